@@ -1,0 +1,92 @@
+//! The live blocks of a process at one moment.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use super::stacks::{StackId, Stacks};
+
+/// What was live at one moment, by address. Names are kept apart because they are resolved late.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct HeapState {
+    pub moment: Moment,
+    pub label: Option<String>,
+    pub gaps: Gaps,
+    /// Ascending by address.
+    pub blocks: Vec<Block>,
+    /// Indexed by `Block::owner`. An entry that no block names means nothing.
+    pub owners: Vec<Owner>,
+    /// Ascending by id: the running threads, those that own a block, and the ancestors of both.
+    pub threads: Vec<Thread>,
+    pub stacks: Arc<Stacks>,
+}
+
+/// When, and in which process, a snapshot was taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Moment {
+    /// Equal only within one run of one process. Stack ids, thread ids and epochs of two
+    /// snapshots can be compared only then.
+    pub run: u64,
+    pub process_id: u32,
+    /// How many snapshots the run took before this one. A block was born after this snapshot
+    /// exactly if its epoch is greater.
+    pub epoch: u32,
+    pub time: SystemTime,
+    /// Time since the first allocation.
+    pub uptime: Duration,
+}
+
+/// What the recorder knows that it missed. The default is a complete record.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Gaps {
+    /// Tracking was paused when the snapshot was taken.
+    pub paused: bool,
+    /// How often tracking has been paused: blocks allocated meanwhile are absent.
+    pub pauses: u64,
+    /// Allocations that could not be recorded.
+    pub missed_allocations: u64,
+    /// Frees that could not be recorded, whose blocks may still be listed.
+    pub missed_frees: u64,
+}
+
+/// One live allocation. A `realloc` ends a block and starts another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Block {
+    pub address: u64,
+    /// As requested by the program.
+    pub size: u64,
+    pub stack: StackId,
+    /// Index into `HeapState::owners`.
+    pub owner: u32,
+    /// How many snapshots the run had taken when the block was born.
+    pub epoch: u32,
+    /// Age in units of [`Block::AGE_TICK`].
+    pub age_ticks: u32,
+}
+
+impl Block {
+    pub const AGE_TICK: Duration = Duration::from_millis(10);
+
+    pub fn age(&self) -> Duration {
+        Self::AGE_TICK * self.age_ticks
+    }
+}
+
+/// Whose a block is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Owner {
+    /// `Thread::id` of the thread that allocated it; 0 if unknown.
+    pub thread: u64,
+}
+
+/// A thread that has used the allocator.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Thread {
+    /// Counts from 1 and is never reused within a run.
+    pub id: u64,
+    /// The thread that spawned it, where that is known. Always less than `id`.
+    pub parent: Option<u64>,
+    /// The kernel's id for it, where there is one.
+    pub os_id: Option<u64>,
+    pub name: Option<String>,
+    pub exited: bool,
+}

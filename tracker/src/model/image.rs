@@ -1,0 +1,55 @@
+//! A process frozen at one moment: its memory, and where references to the heap can start.
+
+use std::ops::Range;
+
+use super::stacks::Module;
+
+/// The memory of a frozen process.
+pub(crate) trait Memory {
+    /// Fills `buffer` from `address` on and returns how many bytes were readable. Each call is a
+    /// system call, so read in large pieces.
+    fn read(&self, address: u64, buffer: &mut [u8]) -> usize;
+}
+
+/// Everything outside the tracked heap that can refer into it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct RootAreas {
+    /// Every loaded module, whether or not it has allocated.
+    pub modules: Vec<LoadedModule>,
+    pub threads: Vec<StoppedThread>,
+    /// Live blocks that the snapshot does not list, such as those of `untracked`. Ascending.
+    pub unlisted_blocks: Vec<Range<u64>>,
+    /// Parts of the areas above that are heaplens's own, and never a root.
+    pub excluded: Vec<Range<u64>>,
+    /// Why roots may be missing, one sentence each. Nothing is called lost unless this is empty.
+    pub incomplete: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct LoadedModule {
+    pub module: Module,
+    pub code: Vec<Range<u64>>,
+    /// Writable segments: the statics.
+    pub data: Vec<Range<u64>>,
+    pub eh_frame_hdr: Option<Range<u64>>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct StoppedThread {
+    pub os_id: u64,
+    pub name: Option<String>,
+    /// The thread that asked for the capture. Its innermost frames are heaplens's own.
+    pub is_caller: bool,
+    pub instruction_pointer: u64,
+    /// General registers, indexed by DWARF register number.
+    pub registers: Vec<u64>,
+    /// Other words that can hold a pointer: vector registers.
+    pub other_registers: Vec<u64>,
+    /// The part of the stack in use, red zone included; more than one range if the thread is on
+    /// a signal or coroutine stack.
+    pub stacks: Vec<Range<u64>>,
+    /// The thread's block of thread-locals for a module, by index into `RootAreas::modules`.
+    pub thread_locals: Vec<(usize, Range<u64>)>,
+    /// The C library's own record of the thread, which holds `pthread_setspecific` values.
+    pub control_block: Range<u64>,
+}

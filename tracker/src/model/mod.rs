@@ -1,0 +1,6 @@
+//! Plain data: what a snapshot holds, and its file format.
+
+pub(crate) mod heap;
+pub(crate) mod image;
+pub(crate) mod names;
+pub(crate) mod stacks;
