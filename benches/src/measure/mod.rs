@@ -1,0 +1,20 @@
+//! The things measured. To add one, write its module and list it here.
+
+mod memory;
+pub mod slowdown;
+mod snapshot;
+
+use crate::Result;
+use crate::options::Options;
+use crate::program::{Profile, Program, Programs};
+use crate::report::Report;
+
+#[derive(Clone, Copy)]
+pub struct Measure {
+    pub name: &'static str,
+    /// What must be built first.
+    pub programs: fn(&Options) -> Vec<Program>,
+    pub run: fn(&Options, &Programs, Profile, &mut Report) -> Result<()>,
+}
+
+pub const MEASURES: [Measure; 3] = [slowdown::MEASURE, memory::MEASURE, snapshot::MEASURE];

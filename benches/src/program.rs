@@ -1,0 +1,167 @@
+//! Builds the measured programs and runs them, each run in a fresh process.
+
+use std::collections::HashMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use workloads::subject::Sample;
+
+use crate::Result;
+use crate::options::Options;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Profile {
+    Release,
+    Dev,
+}
+
+impl Profile {
+    pub const ALL: [Self; 2] = [Self::Release, Self::Dev];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Release => "release",
+            Self::Dev => "dev",
+        }
+    }
+
+    fn folder(self) -> &'static str {
+        match self {
+            Self::Release => "release",
+            Self::Dev => "debug",
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Program {
+    Untracked,
+    Heaplens,
+    TimedSnapshot,
+    Heapscope,
+    Heaptrack,
+    Dhat,
+}
+
+impl Program {
+    /// The profilers that are compared.
+    pub const TOOLS: [Self; 4] = [Self::Heaplens, Self::Heapscope, Self::Heaptrack, Self::Dhat];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Untracked => "System",
+            Self::Heaplens => "heaplens",
+            Self::TimedSnapshot => "heaplens snapshot",
+            Self::Heapscope => "heapscope",
+            Self::Heaptrack => "heaptrack",
+            Self::Dhat => "dhat",
+        }
+    }
+
+    pub fn is_available(self) -> bool {
+        self != Self::Heaptrack || Command::new("heaptrack").arg("--version").output().is_ok()
+    }
+
+    fn binary(self) -> &'static str {
+        match self {
+            Self::Untracked | Self::Heaptrack => "untracked",
+            Self::Heaplens => "tracked",
+            Self::TimedSnapshot => "timed-snapshot",
+            Self::Heapscope => "under-heapscope",
+            Self::Dhat => "under-dhat",
+        }
+    }
+}
+
+/// The built executables.
+pub struct Programs {
+    executables: HashMap<(Program, Profile), PathBuf>,
+    target: PathBuf,
+}
+
+impl Programs {
+    pub fn build(options: &Options) -> Result<Self> {
+        let this_program = env::current_exe()?;
+        let target = this_program.ancestors().nth(2).ok_or("no target folder")?;
+        let mut executables = HashMap::new();
+        for program in options.measures.iter().flat_map(|m| (m.programs)(options)) {
+            for &profile in &options.profiles {
+                executables.insert((program, profile), build(program, profile, target)?);
+            }
+        }
+        Ok(Self {
+            executables,
+            target: target.into(),
+        })
+    }
+
+    pub fn run(
+        &self,
+        program: Program,
+        profile: Profile,
+        workload: &str,
+        rounds: usize,
+    ) -> Result<Sample> {
+        let executable = &self.executables[&(program, profile)];
+        let mut command = Command::new(executable);
+        if program == Program::Heaptrack {
+            command = Command::new("heaptrack");
+            command
+                .arg("--output")
+                .arg(self.target.join("heaptrack"))
+                .arg(executable);
+            // With a display, heaptrack would open its viewer and wait for it.
+            command.env_remove("DISPLAY").env_remove("WAYLAND_DISPLAY");
+        }
+        let output = command.args([workload, &rounds.to_string()]).output()?;
+        match Sample::find(&String::from_utf8_lossy(&output.stdout)) {
+            Some(sample) if output.status.success() => Ok(sample),
+            _ => {
+                let errors = String::from_utf8_lossy(&output.stderr);
+                Err(format!("{command:?} failed ({})\n{errors}", output.status).into())
+            }
+        }
+    }
+}
+
+fn build(program: Program, profile: Profile, target: &Path) -> Result<PathBuf> {
+    eprintln!("building {} ({})", program.name(), profile.name());
+    let benches = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let mut target = target.to_path_buf();
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args([
+        "build",
+        "--quiet",
+        "--profile",
+        profile.name(),
+        "--bin",
+        program.binary(),
+    ]);
+    if matches!(program, Program::Dhat | Program::Heapscope) {
+        seed_lock_file(benches)?;
+        cargo.current_dir(benches.join("peers"));
+        cargo.args(["--ignore-rust-version", "--features", program.name()]);
+    } else {
+        cargo.current_dir(benches).args(["--features", "tracked"]);
+    }
+    if program == Program::Heapscope {
+        cargo.env("RUSTFLAGS", "-C force-frame-pointers=yes");
+        target.push("frame-pointers");
+    }
+    if !cargo.arg("--target-dir").arg(&target).status()?.success() {
+        return Err(format!("could not build {}", program.name()).into());
+    }
+    Ok(target.join(profile.folder()).join(program.binary()))
+}
+
+fn seed_lock_file(benches: &Path) -> Result<()> {
+    let (main, peers) = (
+        benches.join("../Cargo.lock"),
+        benches.join("peers/Cargo.lock"),
+    );
+    if !peers.exists() || peers.metadata()?.modified()? < main.metadata()?.modified()? {
+        fs::write(peers, fs::read(main)?)?;
+    }
+    Ok(())
+}
