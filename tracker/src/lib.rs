@@ -4,4 +4,15 @@
 #![warn(missing_docs)]
 #![cfg(feature = "tracking")]
 
+mod capture;
+mod control;
 mod model;
+mod os;
+mod record;
+
+#[doc(hidden)]
+#[path = "private.rs"]
+pub mod __private;
+
+pub use control::{is_paused, pause, resume, untracked};
+pub use record::Tracker;

@@ -1,0 +1,258 @@
+//! Copies the recorder's tables into a `HeapState`.
+
+use std::hash::{BuildHasher, RandomState};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::SystemTime;
+
+use super::CaptureError;
+use crate::model::heap::{Block, Gaps, HeapState, Moment, Owner, Thread};
+use crate::model::stacks::{Location, Module, Node, StackId, Stacks, Totals};
+use crate::os;
+use crate::record::{self, Frozen, GAP, NO_MODULE, Record, STATUS, ThreadRecord};
+
+const _: () = assert!(os::TICK.as_nanos() == Block::AGE_TICK.as_nanos());
+
+/// Everything that is live now, in the whole process.
+pub(crate) fn heap_state() -> Result<HeapState, CaptureError> {
+    if !record::is_installed() {
+        return Err(CaptureError::NotInstalled);
+    }
+    record::own_memory(|| {
+        let mut copy = RecorderCopy::default();
+        loop {
+            let mut frozen = Frozen::new().ok_or(CaptureError::InsideRecorder)?;
+            let needed = Lengths::of(&frozen);
+            if copy.has_room(&needed) {
+                copy.fill(&mut frozen);
+                drop(frozen);
+                return Ok(copy.into_state());
+            }
+            drop(frozen);
+            copy.make_room(&needed)?;
+        }
+    })
+}
+
+/// Nothing can be allocated while the recorder is frozen, so room is made first.
+struct Lengths {
+    blocks: usize,
+    moving: usize,
+    nodes: usize,
+    owners: usize,
+    threads: usize,
+}
+
+impl Lengths {
+    fn of(frozen: &Frozen) -> Self {
+        let mut moving = 0;
+        frozen.for_each_moving_block(|_, _| moving += 1);
+        Self {
+            blocks: frozen.block_count() + moving,
+            moving,
+            nodes: frozen.nodes().len(),
+            owners: frozen.owners().len(),
+            threads: frozen.threads().len(),
+        }
+    }
+}
+
+#[derive(Default)]
+struct RecorderCopy {
+    blocks: Vec<Block>,
+    moving: Vec<Block>,
+    nodes: Vec<record::Node>,
+    owners: Vec<Owner>,
+    threads: Vec<ThreadRecord>,
+    epoch: u32,
+    tick: u32,
+    gaps: Gaps,
+}
+
+impl RecorderCopy {
+    fn has_room(&self, needed: &Lengths) -> bool {
+        self.blocks.capacity() >= needed.blocks
+            && self.moving.capacity() >= needed.moving
+            && self.nodes.capacity() >= needed.nodes
+            && self.owners.capacity() >= needed.owners
+            && self.threads.capacity() >= needed.threads
+    }
+
+    fn make_room(&mut self, needed: &Lengths) -> Result<(), CaptureError> {
+        /// With a margin, since other threads go on allocating.
+        fn reserve<T>(list: &mut Vec<T>, len: usize) -> bool {
+            *list = Vec::new();
+            list.try_reserve_exact(len + len / 8 + 64).is_ok()
+        }
+        let has_room = reserve(&mut self.blocks, needed.blocks)
+            && reserve(&mut self.moving, needed.moving)
+            && reserve(&mut self.nodes, needed.nodes)
+            && reserve(&mut self.owners, needed.owners)
+            && reserve(&mut self.threads, needed.threads);
+        has_room.then_some(()).ok_or(CaptureError::OutOfMemory {
+            blocks: needed.blocks,
+        })
+    }
+
+    fn fill(&mut self, frozen: &mut Frozen) {
+        self.epoch = frozen.next_epoch();
+        self.tick = os::coarse_tick();
+        let count = |counter: &AtomicUsize| counter.load(Ordering::Relaxed) as u64;
+        self.gaps = Gaps {
+            paused: STATUS.is_paused(),
+            pauses: count(&STATUS.pauses),
+            missed_allocations: count(&STATUS.missed_allocations),
+            missed_frees: count(&STATUS.missed_frees),
+        };
+        frozen.for_each_block(|address, record| {
+            add_block(&mut self.blocks, address, record, self.tick)
+        });
+        frozen.for_each_moving_block(|address, record| {
+            add_block(&mut self.moving, address, record, self.tick)
+        });
+        self.nodes.extend_from_slice(frozen.nodes());
+        frozen.add_thread_totals(&mut self.nodes);
+        self.owners
+            .extend(frozen.owners().iter().map(|owner| Owner {
+                thread: owner.thread,
+            }));
+        self.threads.extend_from_slice(frozen.threads());
+    }
+
+    fn into_state(mut self) -> HeapState {
+        self.blocks.reverse();
+        for block in self.moving {
+            // Where its old address has a new block already, the `realloc` is done but for our
+            // record of it. It stays listed, so that the totals are right.
+            let index = self
+                .blocks
+                .partition_point(|other| other.address < block.address);
+            self.blocks.insert(index, block);
+        }
+        let ticks = self
+            .tick
+            .wrapping_sub(STATUS.first_tick.load(Ordering::Relaxed));
+        HeapState {
+            moment: Moment {
+                run: run_id(),
+                process_id: std::process::id(),
+                epoch: self.epoch,
+                time: SystemTime::now(),
+                uptime: os::TICK * ticks,
+            },
+            label: None,
+            gaps: self.gaps,
+            blocks: self.blocks,
+            owners: self.owners,
+            threads: self.threads.iter().map(thread).collect(),
+            stacks: Arc::new(stacks(&self.nodes)),
+        }
+    }
+}
+
+#[inline(always)]
+fn add_block(blocks: &mut Vec<Block>, address: usize, record: Record, now: u32) {
+    if record.is_listed() {
+        blocks.push(Block {
+            address: address as u64,
+            size: record.size,
+            stack: StackId(record.stack),
+            owner: record.owner,
+            epoch: record.epoch,
+            age_ticks: now.wrapping_sub(record.tick),
+        });
+    }
+}
+
+/// Random, and different in a forked child, whose ids go their own way.
+fn run_id() -> u64 {
+    static SEED: AtomicUsize = AtomicUsize::new(0);
+    let random = RandomState::new().hash_one(SystemTime::now()) as usize | 1;
+    let seed = SEED.compare_exchange(0, random, Ordering::Relaxed, Ordering::Relaxed);
+    let forks = STATUS.forks.load(Ordering::Relaxed) as u64;
+    seed.err().unwrap_or(random) as u64 ^ u64::from(std::process::id()) << 32 ^ forks << 1
+}
+
+fn thread(record: &ThreadRecord) -> Thread {
+    let name = if record.exited || record.os_id == 0 {
+        let name = record.name.split(|&byte| byte == 0).next();
+        name.map(|name| String::from_utf8_lossy(name).into_owned())
+    } else {
+        os::thread_name(record.os_id)
+    };
+    Thread {
+        id: record.id,
+        parent: Some(record.parent).filter(|&id| id != 0),
+        os_id: Some(record.os_id).filter(|&id| id != 0),
+        name: name.filter(|name| !name.is_empty()),
+        exited: record.exited,
+    }
+}
+
+fn stacks(recorded: &[record::Node]) -> Stacks {
+    let mut stacks = Stacks {
+        nodes: Vec::with_capacity(recorded.len()),
+        ..Stacks::default()
+    };
+    for (index, node) in recorded.iter().enumerate() {
+        let module = if node.module == NO_MODULE {
+            None
+        } else {
+            Some(node.module)
+        };
+        let location = match node.address {
+            GAP => Location::Gap,
+            address => Location::Code {
+                module,
+                address: address as u64,
+            },
+        };
+        stacks.nodes.push(Node {
+            caller: StackId(node.caller),
+            location,
+        });
+        if node.blocks != 0 {
+            let stack = StackId(index as u32);
+            stacks.totals.push(Totals {
+                stack,
+                bytes: node.bytes,
+                blocks: node.blocks,
+            });
+        }
+    }
+    if stacks.nodes.is_empty() {
+        stacks.nodes.push(Node {
+            caller: StackId::EMPTY,
+            location: Location::Gap,
+        });
+    }
+    stacks.modules.extend(record::all_modules().map(|module| {
+        Module {
+            path: module_path(module.path, module.is_executable),
+            build_id: module.build_id.to_vec(),
+            bias: module.bias as u64,
+            is_executable: module.is_executable,
+            retained_file: module
+                .retained_file
+                .as_ref()
+                .map(|it| it.start as u64..it.end as u64),
+        }
+    }));
+    stacks.modules.reverse();
+    stacks
+}
+
+pub(super) fn module_path(path: &[u8], is_executable: bool) -> PathBuf {
+    if is_executable && let Ok(path) = std::env::current_exe() {
+        // The kernel appends this once the file is rebuilt.
+        let kept = path
+            .to_str()
+            .and_then(|path| path.strip_suffix(" (deleted)"));
+        return kept.map(PathBuf::from).unwrap_or(path);
+    }
+    #[cfg(unix)]
+    return <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(path).into();
+    #[cfg(not(unix))]
+    String::from_utf8_lossy(path).into_owned().into()
+}

@@ -1,0 +1,8 @@
+//! What only Linux offers: the loader's list of objects, and the extent of stacks.
+
+pub(crate) mod objects;
+#[cfg(all(
+    any(target_arch = "x86_64", target_arch = "aarch64"),
+    not(heaplens_portable)
+))]
+pub(crate) mod stack;

@@ -1,0 +1,19 @@
+//! What differs by platform. Unless it says otherwise, a function here may run inside the
+//! allocator: it does not allocate through it, panic or change `errno`.
+
+#![allow(unsafe_code)]
+
+#[cfg(target_os = "linux")]
+pub(crate) mod linux;
+
+#[cfg_attr(unix, path = "unix.rs")]
+#[cfg_attr(not(unix), path = "other.rs")]
+mod family;
+
+pub(crate) use family::*;
+
+/// Length of one step of [`coarse_tick`].
+pub(crate) const TICK: std::time::Duration = std::time::Duration::from_millis(10);
+
+/// A thread's name as the system keeps it, padded with zeros.
+pub(crate) type ThreadName = [u8; 32];

@@ -1,0 +1,72 @@
+//! Pages, time and threads where there is no Unix, through the standard library.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+use super::{TICK, ThreadName};
+
+const PAGE_BYTES: usize = 4096;
+
+/// Returns `bytes` (not 0) of zeroed, page-aligned memory, or null.
+pub(crate) fn map_pages(bytes: usize) -> *mut u8 {
+    match Layout::from_size_align(bytes.max(1), PAGE_BYTES) {
+        // SAFETY: the size is not zero.
+        Ok(layout) => unsafe { System.alloc_zeroed(layout) },
+        Err(_) => std::ptr::null_mut(),
+    }
+}
+
+/// # Safety
+/// `pages` and `bytes` are those of one call of `map_pages`, and the memory is not used again.
+pub(crate) unsafe fn unmap_pages(pages: *mut u8, bytes: usize) {
+    // SAFETY: `map_pages` allocated it with this layout.
+    unsafe {
+        System.dealloc(
+            pages,
+            Layout::from_size_align_unchecked(bytes.max(1), PAGE_BYTES),
+        )
+    }
+}
+
+/// A clock in steps of `TICK` that wraps after 497 days.
+pub(crate) fn coarse_tick() -> u32 {
+    static START: OnceLock<Instant> = OnceLock::new();
+    (START.get_or_init(Instant::now).elapsed().as_millis() / TICK.as_millis()) as u32
+}
+
+pub(crate) fn sleep_micros(micros: u32) {
+    std::thread::sleep(Duration::from_micros(micros.into()));
+}
+
+/// Not known here.
+pub(crate) fn thread_id() -> u64 {
+    0
+}
+
+/// Not known here.
+pub(crate) fn own_thread_name() -> ThreadName {
+    [0; 32]
+}
+
+/// Not known here.
+pub(crate) fn thread_name(_os_id: u64) -> Option<String> {
+    None
+}
+
+/// Calls `callback` when the calling thread exits.
+pub(crate) fn at_thread_exit(callback: fn()) {
+    struct RunOnDrop(Cell<fn()>);
+    impl Drop for RunOnDrop {
+        fn drop(&mut self) {
+            self.0.get()();
+        }
+    }
+    // Since Rust 1.93, registering the destructor does not use the global allocator.
+    thread_local!(static AT_EXIT: RunOnDrop = const { RunOnDrop(Cell::new(|| ())) });
+    let _ = AT_EXIT.try_with(|at_exit| at_exit.0.set(callback));
+}
+
+/// There is no `fork` here.
+pub(crate) fn around_fork(_: extern "C" fn(), _: extern "C" fn(), _: extern "C" fn()) {}

@@ -1,0 +1,177 @@
+//! Pages, time, threads and forks on Unix.
+
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use super::ThreadName;
+
+/// Puts `errno` back when dropped, so that the program never sees our system calls.
+pub(crate) struct KeepErrno(i32);
+
+impl KeepErrno {
+    pub fn new() -> Self {
+        // SAFETY: the C library returns the address of this thread's `errno`.
+        Self(unsafe { *errno_address() })
+    }
+}
+
+impl Drop for KeepErrno {
+    fn drop(&mut self) {
+        // SAFETY: as in `new`.
+        unsafe { *errno_address() = self.0 };
+    }
+}
+
+#[cfg(any(target_os = "android", target_os = "netbsd", target_os = "openbsd"))]
+use libc::__errno as errno_address;
+#[cfg(target_os = "linux")]
+use libc::__errno_location as errno_address;
+#[cfg(any(target_vendor = "apple", target_os = "freebsd"))]
+use libc::__error as errno_address;
+
+/// Returns `bytes` of zeroed, page-aligned memory, or null.
+pub(crate) fn map_pages(bytes: usize) -> *mut u8 {
+    let _errno = KeepErrno::new();
+    let protection = libc::PROT_READ | libc::PROT_WRITE;
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANON;
+    // SAFETY: a new anonymous mapping overlaps nothing.
+    let pages = unsafe { libc::mmap(ptr::null_mut(), bytes, protection, flags, -1, 0) };
+    if pages == libc::MAP_FAILED {
+        return ptr::null_mut();
+    }
+    // Page faults are most of what a large table costs.
+    #[cfg(target_os = "linux")]
+    if bytes >= 2 << 20 {
+        // SAFETY: advice on our own mapping, which leaves its contents alone.
+        unsafe { libc::madvise(pages, bytes, libc::MADV_HUGEPAGE) };
+    }
+    pages.cast()
+}
+
+/// # Safety
+/// `pages` and `bytes` are those of one call of `map_pages`, and the memory is not used again.
+pub(crate) unsafe fn unmap_pages(pages: *mut u8, bytes: usize) {
+    let _errno = KeepErrno::new();
+    // SAFETY: the caller's promise.
+    unsafe { libc::munmap(pages.cast(), bytes) };
+}
+
+/// A clock in steps of `TICK` that wraps after 497 days. The coarse clock is a read of shared
+/// memory, several times cheaper than the precise one.
+#[inline(always)]
+pub(crate) fn coarse_tick() -> u32 {
+    #[cfg(target_os = "linux")]
+    const CLOCK: libc::clockid_t = libc::CLOCK_MONOTONIC_COARSE;
+    #[cfg(not(target_os = "linux"))]
+    const CLOCK: libc::clockid_t = libc::CLOCK_MONOTONIC;
+    // SAFETY: a `timespec` is plain integers.
+    let mut now: libc::timespec = const { unsafe { std::mem::zeroed() } };
+    // SAFETY: `now` is writable.
+    unsafe { libc::clock_gettime(CLOCK, &raw mut now) };
+    ((now.tv_sec as u32 as u64) * 100 + (now.tv_nsec as u32 / 10_000_000) as u64) as u32
+}
+
+/// Sleeps for under a second without being a cancellation point on Linux.
+pub(crate) fn sleep_micros(micros: u32) {
+    let _errno = KeepErrno::new();
+    // SAFETY: a `timespec` is plain integers.
+    let mut time: libc::timespec = unsafe { std::mem::zeroed() };
+    time.tv_nsec = (micros * 1000) as _;
+    // SAFETY: `time` is readable, and the remainder may be null.
+    unsafe {
+        #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+        libc::syscall(libc::SYS_nanosleep, &raw const time, 0usize);
+        #[cfg(not(all(target_os = "linux", target_pointer_width = "64")))]
+        libc::nanosleep(&time, ptr::null_mut());
+    }
+}
+
+/// The kernel's id of the calling thread, or 0.
+pub(crate) fn thread_id() -> u64 {
+    #[cfg(target_os = "linux")]
+    // SAFETY: takes no argument and cannot fail.
+    return unsafe { libc::syscall(libc::SYS_gettid) } as u64;
+    #[cfg(not(target_os = "linux"))]
+    0
+}
+
+pub(crate) fn own_thread_name() -> ThreadName {
+    #[allow(unused_mut)]
+    let mut name = [0; 32];
+    let _errno = KeepErrno::new();
+    #[cfg(target_os = "linux")]
+    // SAFETY: the kernel writes at most 16 bytes.
+    unsafe {
+        libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr())
+    };
+    #[cfg(target_vendor = "apple")]
+    // SAFETY: the length is the buffer's.
+    unsafe {
+        libc::pthread_getname_np(libc::pthread_self(), name.as_mut_ptr().cast(), name.len())
+    };
+    name
+}
+
+/// The name of a running thread of this process. Allocates.
+pub(crate) fn thread_name(os_id: u64) -> Option<String> {
+    if !cfg!(target_os = "linux") {
+        return None;
+    }
+    let name = std::fs::read(format!("/proc/self/task/{os_id}/comm")).ok()?;
+    Some(String::from_utf8_lossy(name.strip_suffix(b"\n")?).into_owned())
+}
+
+/// The key whose destructor reports a thread's exit, plus one. A key is used because registering
+/// a `thread_local!` destructor waits for the loader's lock.
+static EXIT_KEY: AtomicUsize = AtomicUsize::new(0);
+
+/// Calls `callback` when the calling thread exits, after its `thread_local!` destructors.
+pub(crate) fn at_thread_exit(callback: fn()) {
+    unsafe extern "C" fn run(callback: *mut c_void) {
+        // SAFETY: the only value ever stored under the key is a `fn()`.
+        unsafe { std::mem::transmute::<*mut c_void, fn()>(callback)() }
+    }
+    if EXIT_KEY.load(Ordering::Acquire) == 0 {
+        let mut key = 0;
+        // SAFETY: `key` is writable.
+        if unsafe { libc::pthread_key_create(&mut key, Some(run)) } != 0 {
+            return;
+        }
+        let raced =
+            EXIT_KEY.compare_exchange(0, key as usize + 1, Ordering::AcqRel, Ordering::Acquire);
+        if raced.is_err() {
+            // SAFETY: no one else has seen this key.
+            unsafe { libc::pthread_key_delete(key) };
+        }
+    }
+    if let Some(key) = EXIT_KEY.load(Ordering::Acquire).checked_sub(1) {
+        // SAFETY: the key exists.
+        unsafe { libc::pthread_setspecific(key as _, callback as *const c_void) };
+    }
+}
+
+/// When the tracker is part of a library that is unloaded, threads must not call into it later.
+#[cfg(target_os = "linux")]
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static FORGET_EXIT_KEY: extern "C" fn() = {
+    extern "C" fn forget() {
+        if let Some(key) = EXIT_KEY.swap(0, Ordering::AcqRel).checked_sub(1) {
+            // SAFETY: the key exists, and the swap makes this its only deletion.
+            unsafe { libc::pthread_key_delete(key as _) };
+        }
+    }
+    forget
+};
+
+/// Runs the callbacks on the forking thread: before `fork`, and after it in each process.
+pub(crate) fn around_fork(
+    before: extern "C" fn(),
+    parent: extern "C" fn(),
+    child: extern "C" fn(),
+) {
+    let _errno = KeepErrno::new();
+    // SAFETY: the callbacks are safe functions, which the C library forgets if we are unloaded.
+    unsafe { libc::pthread_atfork(Some(before), Some(parent), Some(child)) };
+}

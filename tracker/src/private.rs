@@ -1,0 +1,21 @@
+//! For heaplens's own macros, viewer and tests. Outside the compatibility promise.
+
+use std::sync::atomic::Ordering;
+
+use crate::record;
+
+/// Copies the stored return addresses of a live block, innermost first and 0 for a gap, and
+/// returns how many there are. Does not allocate.
+pub fn recorded_stack(block: *const u8, addresses: &mut [usize]) -> Option<usize> {
+    record::stack_of_block(block as usize, addresses)
+}
+
+/// How much memory the recorder has mapped.
+pub fn own_bytes() -> u64 {
+    record::own_bytes()
+}
+
+/// How many stacks the fast unwinder has left to the `backtrace` crate.
+pub fn fallback_unwinds() -> u64 {
+    record::STATUS.fallback_unwinds.load(Ordering::Relaxed) as u64
+}

@@ -1,0 +1,168 @@
+//! Stopping the recorder, to read it whole or to fork.
+
+use std::cell::UnsafeCell;
+use std::sync::atomic::Ordering;
+
+use super::live::{Place, Record, WholeTable};
+use super::local::{Mode, ModeGuard, local, start_once};
+use super::lock::Guard;
+use super::memory::Arena;
+use super::modules::MODULES;
+use super::owners::{OWNERS, Owner, Owners, ThreadRecord};
+use super::stacks::{Node, STACKS, Stacks};
+use super::status::STATUS;
+use super::unwind::{self, RulesGuard};
+use crate::os;
+
+/// Holds every lock of the recorder, so every other thread that allocates waits. The holder must
+/// not allocate or free.
+pub(crate) struct Frozen {
+    // Dropped in this order.
+    table: WholeTable,
+    stacks: Guard<'static, Stacks>,
+    _rules: RulesGuard,
+    _modules: Guard<'static, Arena>,
+    owners: Guard<'static, Owners>,
+    _busy: ModeGuard,
+}
+
+impl Frozen {
+    /// `None` if the calling thread was interrupted inside the recorder, and may hold a lock.
+    pub fn new() -> Option<Self> {
+        let busy = ModeGuard::enter(Mode::Busy);
+        if busy.previous as u8 >= Mode::Busy as u8 {
+            return None;
+        }
+        start_once();
+        Some(Self {
+            owners: OWNERS.lock(),
+            _modules: MODULES.lock(),
+            _rules: unwind::lock_rules(),
+            stacks: STACKS.lock(),
+            table: WholeTable::lock(),
+            _busy: busy,
+        })
+    }
+
+    /// The number of blocks that are not inside `realloc`, unlisted ones included.
+    pub fn block_count(&self) -> usize {
+        self.table.len()
+    }
+
+    /// Visits the blocks that are not inside `realloc`, highest address first.
+    pub fn for_each_block(&self, visit: impl FnMut(usize, Record)) {
+        self.table.for_each(visit);
+    }
+
+    /// Visits the blocks that are inside `realloc`, at their old addresses.
+    pub fn for_each_moving_block(&self, visit: impl FnMut(usize, Record)) {
+        self.table.for_each_moving(visit);
+    }
+
+    /// Ends the current epoch and returns it.
+    pub fn next_epoch(&mut self) -> u32 {
+        self.table.next_epoch()
+    }
+
+    pub fn nodes(&self) -> &[Node] {
+        &self.stacks.nodes
+    }
+
+    /// Adds what threads have counted to a copy of `nodes`.
+    pub fn add_thread_totals(&self, nodes: &mut [Node]) {
+        for workspace in self.owners.workspaces() {
+            // SAFETY: workspaces are never freed, and their sites change only under our locks.
+            for site in unsafe { &(*workspace).sites }.iter() {
+                if let Some(node) = nodes.get_mut(site.stack as usize) {
+                    node.bytes = node.bytes.wrapping_add(site.bytes);
+                    node.blocks += site.blocks;
+                }
+            }
+        }
+    }
+
+    pub fn owners(&self) -> &[Owner] {
+        &self.owners.slots
+    }
+
+    pub fn threads(&self) -> &[ThreadRecord] {
+        &self.owners.threads
+    }
+}
+
+/// Copies the return addresses of a live block's stack, innermost first, and returns its depth.
+pub(crate) fn stack_of_block(address: usize, addresses: &mut [usize]) -> Option<usize> {
+    let busy = ModeGuard::enter(Mode::Busy);
+    if busy.previous as u8 >= Mode::Busy as u8 {
+        return None;
+    }
+    let place = Place::of(address);
+    place.shard.lock.acquire();
+    // SAFETY: just acquired.
+    let record = unsafe {
+        let record = place.get();
+        place.shard.lock.release();
+        record
+    };
+    let (mut stack, mut depth) = (record.filter(Record::is_listed)?.stack, 0);
+    let stacks = STACKS.lock();
+    let nodes = &*stacks.nodes;
+    while stack != 0 && depth < addresses.len() {
+        addresses[depth] = nodes[stack as usize].address;
+        stack = nodes[stack as usize].caller;
+        depth += 1;
+    }
+    Some(depth)
+}
+
+/// The locks that a forking thread holds, so that the child inherits none of them half-used.
+struct HeldAcrossFork(UnsafeCell<Option<Frozen>>);
+
+// SAFETY: touched only by the thread that holds every lock, between its own two fork handlers.
+unsafe impl Sync for HeldAcrossFork {}
+
+static HELD_ACROSS_FORK: HeldAcrossFork = HeldAcrossFork(UnsafeCell::new(None));
+
+pub(super) fn survive_forks() {
+    os::around_fork(before_fork, after_fork_in_parent, after_fork_in_child);
+}
+
+extern "C" fn before_fork() {
+    #[cfg(target_os = "linux")]
+    os::linux::objects::before_fork();
+    if let Some(frozen) = Frozen::new() {
+        // SAFETY: this thread now holds every lock; its mode is its own.
+        unsafe {
+            *HELD_ACROSS_FORK.0.get() = Some(frozen);
+            (*local()).mode = Mode::Forking;
+        }
+    }
+}
+
+fn after_fork() -> Option<Frozen> {
+    #[cfg(target_os = "linux")]
+    os::linux::objects::after_fork();
+    // SAFETY: a thread is `Forking` exactly while it holds every lock.
+    unsafe {
+        if (*local()).mode != Mode::Forking {
+            return None;
+        }
+        (*local()).mode = Mode::Busy;
+        (*HELD_ACROSS_FORK.0.get()).take()
+    }
+}
+
+extern "C" fn after_fork_in_parent() {
+    after_fork();
+}
+
+extern "C" fn after_fork_in_child() {
+    STATUS.forks.fetch_add(1, Ordering::Relaxed);
+    if let Some(mut frozen) = after_fork() {
+        frozen.table.forget_moves();
+        // SAFETY: the calling thread's own state.
+        frozen
+            .owners
+            .keep_only(unsafe { (*local()).identity.thread });
+    }
+}

@@ -1,0 +1,296 @@
+//! What happens on each allocation, free and reallocation.
+//!
+//! An allocation unwinds the frames that are new since the thread's last one, makes one lookup in
+//! the thread's own table and takes one shard's lock. A free takes one shard's lock.
+
+use std::sync::atomic::Ordering;
+
+use super::live::{Move, Place, Record, UNLISTED};
+use super::local::{Life, Local, Mode, ModeGuard, attach, detach, local, start_once};
+use super::sites::{Site, Sites};
+use super::status::STATUS;
+pub(super) use super::unwind::allocated;
+use super::word::{compiler_barrier, load_acquire};
+use crate::os;
+
+/// Records `block`, which is null if the allocator failed, and returns it. Reached through
+/// [`allocated`], which adds its caller's registers.
+///
+/// # Safety
+/// The registers are those of a frame on this thread's stack, at a call.
+pub(super) unsafe extern "C" fn record(
+    block: *mut u8,
+    size: usize,
+    moving: Option<&Move>,
+    return_address: usize,
+    stack_pointer: usize,
+    frame_pointer: usize,
+) -> *mut u8 {
+    let local = local();
+    // SAFETY: `local` and its workspace are this thread's, and `Busy` keeps a signal handler out
+    // of them. No lock is held while unwinding.
+    unsafe {
+        if !matches!((*local).mode, Mode::Recording)
+            || load_acquire(&STATUS.paused) != 0
+            || block as usize == 0
+        {
+            record_without_stack(local, block as usize, size, moving);
+            return block;
+        }
+        (*local).mode = Mode::Busy;
+        compiler_barrier();
+        if (*local).workspace as usize == 0 {
+            attach(local, None);
+        }
+        let workspace = (*local).workspace;
+        let mut site = const { std::ptr::null_mut::<Site>() };
+        if workspace as usize != 0 {
+            let unwinder = &mut (*workspace).unwinder;
+            let hash = unwinder.walk(return_address, stack_pointer, frame_pointer);
+            site = Sites::site(&raw mut (*workspace).sites, hash, unwinder);
+        }
+        if site as usize == 0 {
+            STATUS.miss_allocation();
+            carry_over(block as usize, size, moving);
+        } else {
+            let owner = (*local).identity.owner;
+            let stack = (*site).stack;
+            let record = Record {
+                size: size as u64,
+                stack,
+                owner,
+                epoch: 0,
+                tick: os::coarse_tick(),
+            };
+            store(block as usize, record, Birth::Now(site), moving);
+        }
+        if matches!((*local).life, Life::Exiting) && workspace as usize != 0 {
+            detach(local);
+        }
+        compiler_barrier();
+        (*local).mode = Mode::Recording;
+    }
+    block
+}
+
+enum Birth {
+    /// A new block, which counts towards the totals of this site of the calling thread's.
+    Now(*mut Site),
+    /// The record is complete as it is.
+    Kept,
+}
+
+/// Puts a record in the table and ends the move that led to it, in one step as a snapshot sees it.
+///
+/// # Safety
+/// The thread is `Busy` and holds no lock.
+#[inline(always)]
+unsafe fn store(address: usize, mut record: Record, birth: Birth, moving: Option<&Move>) {
+    let mut place = Place::of(address);
+    // SAFETY: each step is taken under the lock of the shard that it touches.
+    unsafe {
+        match moving {
+            None => place.shard.lock.acquire(),
+            Some(moving) => end_move_and_lock(moving, &place),
+        }
+        if let Birth::Now(site) = birth {
+            let site = &mut *site;
+            site.bytes = site.bytes.wrapping_add(record.size);
+            site.blocks += 1;
+            record.epoch = place.epoch();
+        }
+        if !place.insert(&record) {
+            STATUS.miss_allocation();
+        }
+        place.shard.lock.release();
+    }
+}
+
+/// Returns with the lock of `new`'s shard held, which no snapshot has had since the move ended.
+///
+/// # Safety
+/// The thread is `Busy` and holds no lock.
+unsafe fn end_move_and_lock(moving: &Move, new: &Place) {
+    let old = Place::of(moving.origin().0);
+    let (old_rank, new_rank) = (
+        &raw const *old.shard as usize,
+        &raw const *new.shard as usize,
+    );
+    if old_rank < new_rank {
+        old.shard.lock.acquire();
+    }
+    new.shard.lock.acquire();
+    if old_rank > new_rank {
+        old.shard.lock.acquire();
+    }
+    // SAFETY: its lock is held.
+    unsafe { old.end_move(moving) };
+    if old_rank != new_rank {
+        // SAFETY: acquired above.
+        unsafe { old.shard.lock.release() };
+    }
+}
+
+/// A block that was recorded stays so through a `realloc` that is not, or that failed.
+///
+/// # Safety
+/// The thread is `Busy` and holds no lock.
+unsafe fn carry_over(address: usize, size: usize, moving: Option<&Move>) {
+    let Some((old_address, old)) = moving.map(Move::origin) else {
+        return;
+    };
+    let (address, record) = match address {
+        0 => (old_address, old),
+        _ => (
+            address,
+            Record {
+                size: size as u64,
+                ..old
+            },
+        ),
+    };
+    // SAFETY: the caller's promise.
+    unsafe { store(address, record, Birth::Kept, moving) };
+}
+
+/// # Safety
+/// `local` is the calling thread's.
+#[inline(never)]
+unsafe fn record_without_stack(
+    local: *mut Local,
+    address: usize,
+    size: usize,
+    moving: Option<&Move>,
+) {
+    // SAFETY: the thread's own state. Outside `Busy` and `Forking` it holds no lock, and in them
+    // no move was begun.
+    unsafe {
+        match (*local).mode {
+            Mode::Busy | Mode::Forking => return STATUS.miss_allocation(),
+            Mode::Probing => (*local).mode = Mode::Own,
+            _ => {}
+        }
+        if matches!((*local).life, Life::New) {
+            (*local).life = Life::Running;
+        }
+        let mode = (*local).mode;
+        let is_unlisted = matches!(mode, Mode::Unlisted) && address != 0;
+        if moving.is_none() && !is_unlisted {
+            return;
+        }
+        (*local).mode = Mode::Busy;
+        compiler_barrier();
+        if moving.is_some() {
+            carry_over(address, size, moving);
+        } else {
+            start_once();
+            let size = size as u64;
+            let record = Record {
+                size,
+                stack: UNLISTED,
+                owner: u32::MAX,
+                epoch: 0,
+                tick: 0,
+            };
+            store(address, record, Birth::Kept, None);
+        }
+        compiler_barrier();
+        (*local).mode = mode;
+    }
+}
+
+/// Forgets the block at `address`, which is about to be freed.
+#[inline(never)]
+pub(super) fn freeing(address: usize) {
+    // SAFETY: there is no move.
+    unsafe { take(address, None) };
+}
+
+/// Takes the block at `address` out of the table before a `realloc`; false if it has no record.
+///
+/// # Safety
+/// If it has, `moving` stays in place until it is passed to [`allocated`].
+#[inline(never)]
+pub(super) unsafe fn moving(address: usize, moving: &Move) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe { take(address, Some(moving)) }
+}
+
+/// # Safety
+/// As for [`moving`].
+#[inline(always)]
+unsafe fn take(address: usize, moving: Option<&Move>) -> bool {
+    let place = Place::of(address);
+    let local = local();
+    // SAFETY: the thread's own state, and the table under its shard's lock.
+    unsafe {
+        let mode = (*local).mode;
+        if mode as u8 >= Mode::Busy as u8 {
+            remove_reentrantly(&place, mode);
+            return false;
+        }
+        if matches!((*local).life, Life::New) {
+            meet_thread(local, &place);
+        }
+        if !place.may_be_recorded() {
+            return false;
+        }
+        (*local).mode = Mode::Busy;
+        compiler_barrier();
+        place.shard.lock.acquire();
+        let removed = place.remove();
+        let is_moving = if let (Some(moving), Some(record)) = (moving, removed) {
+            place.begin_move(moving, record);
+            true
+        } else {
+            false
+        };
+        place.shard.lock.release();
+        compiler_barrier();
+        (*local).mode = mode;
+        is_moving
+    }
+}
+
+/// The first thing that a std thread asks of the allocator is to free a block that its parent
+/// allocated for it, and that is how it learns its parent.
+///
+/// # Safety
+/// `local` is the calling thread's, which is `New` and holds no lock.
+#[cold]
+unsafe fn meet_thread(local: *mut Local, place: &Place) {
+    let _busy = ModeGuard::enter(Mode::Busy);
+    // SAFETY: the thread's own state, and the table under its shard's lock. The block is still
+    // recorded during `attach`, which keeps its owner from being swept.
+    unsafe {
+        (*local).life = Life::Running;
+        if place.may_be_recorded() {
+            place.shard.lock.acquire();
+            let record = place.get();
+            place.shard.lock.release();
+            if let Some(record) = record.filter(Record::is_listed) {
+                attach(local, Some(record.owner));
+            }
+        }
+    }
+}
+
+/// A free from a signal or fork handler that interrupted the recorder on this thread.
+#[cold]
+fn remove_reentrantly(place: &Place, mode: Mode) {
+    if !place.may_be_recorded() {
+        return;
+    }
+    if mode == Mode::Forking {
+        // SAFETY: this thread holds every lock.
+        unsafe { place.remove() };
+    } else if place.shard.lock.try_acquire() {
+        // SAFETY: just acquired.
+        unsafe {
+            place.remove();
+            place.shard.lock.release();
+        }
+    } else {
+        STATUS.missed_frees.fetch_add(1, Ordering::Relaxed);
+    }
+}

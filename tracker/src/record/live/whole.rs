@@ -1,0 +1,108 @@
+//! The live table with every shard locked.
+
+use super::{ALL_SHARDS, Entry, LINE_SHIFT, LINES, REGION_SHIFT, REGIONS, Record, Region, SHARDS};
+use crate::record::word::load_acquire;
+
+/// Holds every shard's lock.
+pub struct WholeTable(());
+
+impl WholeTable {
+    pub fn lock() -> Self {
+        let mut index = 0;
+        while index < SHARDS {
+            ALL_SHARDS[index].lock.acquire();
+            index += 1;
+        }
+        Self(())
+    }
+
+    /// The number of blocks that are not moving.
+    pub fn len(&self) -> usize {
+        let regions = REGIONS.lock();
+        // SAFETY: regions are never freed, and their shards' locks are held.
+        let blocks_of = |&region: &usize| unsafe { *(*(region as *const Region)).blocks.get() };
+        regions.addresses.iter().map(blocks_of).sum::<usize>()
+    }
+
+    /// Visits the blocks that are not moving, highest address first.
+    pub fn for_each(&self, mut visit: impl FnMut(usize, Record)) {
+        let mut regions = REGIONS.lock();
+        // SAFETY: regions are never freed.
+        let region_at = |address: usize| unsafe { &*(address as *const Region) };
+        regions
+            .addresses
+            .sort_unstable_by_key(|&region| region_at(region).key);
+        for region in regions
+            .addresses
+            .iter()
+            .rev()
+            .map(|&region| region_at(region))
+        {
+            // SAFETY: its shard's lock is held.
+            let mut left = unsafe { *region.blocks.get() };
+            let mut line = LINES;
+            while left != 0 {
+                line -= 1;
+                let start = region.key << REGION_SHIFT | line << LINE_SHIFT;
+                let mut next = load_acquire(&region.chains[line]);
+                while next != 0 {
+                    // SAFETY: chains hold entries, and its shard's lock is held.
+                    let entry = unsafe { &*(next as *const Entry) };
+                    visit(start | entry.size_and_offset as u8 as usize, entry.record());
+                    next = load_acquire(&entry.next);
+                    left -= 1;
+                }
+            }
+        }
+    }
+
+    /// Visits the blocks that are inside `realloc`, at their old addresses.
+    pub fn for_each_moving(&self, mut visit: impl FnMut(usize, Record)) {
+        let mut index = 0;
+        while index < SHARDS {
+            // SAFETY: the lock guards the list, whose members stay in place while they are on it.
+            unsafe {
+                let mut next = (*ALL_SHARDS[index].state.get()).moves;
+                while next as usize != 0 {
+                    let (address, record) = (*next).origin();
+                    visit(address, record);
+                    next = (*(*next).0.get()).next;
+                }
+            }
+            index += 1;
+        }
+    }
+
+    /// Ends the current epoch and returns it.
+    pub fn next_epoch(&mut self) -> u32 {
+        // SAFETY: every lock is held.
+        unsafe {
+            let ended = (*ALL_SHARDS[0].state.get()).epoch;
+            for shard in &ALL_SHARDS {
+                (*shard.state.get()).epoch = ended.saturating_add(1);
+            }
+            ended
+        }
+    }
+
+    /// For a forked child: the moves lie on the stacks of threads that it does not have.
+    pub fn forget_moves(&mut self) {
+        for shard in &ALL_SHARDS {
+            // SAFETY: every lock is held.
+            unsafe { (*shard.state.get()).moves = std::ptr::null() };
+        }
+    }
+}
+
+impl Drop for WholeTable {
+    fn drop(&mut self) {
+        // Backwards, so that another thread that wants them all does not get the first lock and
+        // then wait again for each of the others.
+        let mut index = SHARDS;
+        while index > 0 {
+            index -= 1;
+            // SAFETY: every lock is held.
+            unsafe { ALL_SHARDS[index].lock.release() };
+        }
+    }
+}

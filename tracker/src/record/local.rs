@@ -1,0 +1,204 @@
+//! What the recorder keeps for each thread.
+
+use std::cell::UnsafeCell;
+use std::ptr;
+
+use super::freeze;
+use super::owners::{Identity, OWNERS};
+use super::sites::Sites;
+use super::status::STATUS;
+use super::unwind::Unwinder;
+use super::word::compiler_barrier;
+use crate::os;
+
+/// What becomes of the calling thread's allocations.
+#[derive(Clone, Copy, PartialEq)]
+#[repr(u8)]
+pub(super) enum Mode {
+    Recording,
+    /// Inside `untracked`: recorded without a stack, and left out of snapshots.
+    Unlisted,
+    /// They are heaplens's own, and not recorded.
+    Own,
+    /// As `Own`, and the hook answers by switching to `Own`.
+    Probing,
+    /// Inside the hook, perhaps holding a lock. Only a signal handler can allocate now.
+    Busy,
+    /// Between our two fork handlers, holding every lock. Others' handlers can allocate.
+    Forking,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+#[repr(u8)]
+pub(super) enum Life {
+    /// Has not called the allocator yet.
+    New,
+    Running,
+    /// Has reported its exit, though destructors may still allocate.
+    Exiting,
+}
+
+/// Has no destructor, so it is usable until the thread's last instruction. A signal handler can
+/// re-enter the hook, so it is reached through a raw pointer and never borrowed across a call.
+pub(super) struct Local {
+    pub mode: Mode,
+    pub life: Life,
+    pub identity: Identity,
+    /// Null while the thread is not attached.
+    pub workspace: *mut Workspace,
+}
+
+/// The tables that a thread needs in order to record. They pass from thread to thread.
+pub(super) struct Workspace {
+    pub unwinder: Unwinder,
+    pub sites: Sites,
+}
+
+impl Workspace {
+    pub fn new() -> Option<Self> {
+        Some(Self {
+            unwinder: Unwinder::new()?,
+            sites: Sites::new()?,
+        })
+    }
+}
+
+thread_local! {
+    static LOCAL: UnsafeCell<Local> = const {
+        UnsafeCell::new(Local {
+            mode: Mode::Recording,
+            life: Life::New,
+            identity: Identity { thread: 0, owner: 0 },
+            workspace: ptr::null_mut(),
+        })
+    };
+}
+
+/// Valid on the calling thread for as long as it runs.
+#[inline(always)]
+pub(super) fn local() -> *mut Local {
+    LOCAL.with(UnsafeCell::get)
+}
+
+/// Puts the thread's previous mode back when dropped.
+pub(super) struct ModeGuard {
+    local: *mut Local,
+    pub previous: Mode,
+}
+
+impl ModeGuard {
+    pub fn enter(mode: Mode) -> Self {
+        let local = local();
+        // SAFETY: the calling thread's own state.
+        let previous = unsafe { ptr::replace(&raw mut (*local).mode, mode) };
+        compiler_barrier();
+        Self { local, previous }
+    }
+
+    /// Enters `mode`, unless the thread is already kept from recording for a stronger reason.
+    fn at_least(mode: Mode) -> Self {
+        // SAFETY: the calling thread's own state.
+        let current = unsafe { (*local()).mode };
+        Self::enter(if current as u8 > mode as u8 {
+            current
+        } else {
+            mode
+        })
+    }
+}
+
+impl Drop for ModeGuard {
+    fn drop(&mut self) {
+        compiler_barrier();
+        // SAFETY: the raw pointer keeps the guard on the thread that made it.
+        unsafe { (*self.local).mode = self.previous };
+    }
+}
+
+/// Runs `work`, whose allocations are heaplens's own and are never recorded. Never run the
+/// user's code in it.
+pub(crate) fn own_memory<R>(work: impl FnOnce() -> R) -> R {
+    let _mode = ModeGuard::at_least(Mode::Own);
+    work()
+}
+
+/// Runs `work`, whose allocations are left out of snapshots.
+pub(crate) fn unlisted<R>(work: impl FnOnce() -> R) -> R {
+    let _mode = ModeGuard::at_least(Mode::Unlisted);
+    work()
+}
+
+/// Whether the global allocator is a tracker, or passes through one.
+pub(crate) fn is_installed() -> bool {
+    let guard = ModeGuard::at_least(Mode::Probing);
+    drop(std::hint::black_box(Box::new(0u8)));
+    compiler_barrier();
+    // SAFETY: the calling thread's own state. Volatile, because the compiler assumes that
+    // allocating changes nothing that the program can see.
+    unsafe { ptr::read_volatile(&raw const (*guard.local).mode) != Mode::Probing }
+}
+
+/// Gives the thread an identity and a workspace, unless our memory ran out. `spawner` is the
+/// owner of a live block of its parent's.
+///
+/// # Safety
+/// `local` is the calling thread's, which is `Busy`, holds no lock and is not attached.
+#[cold]
+pub(super) unsafe fn attach(local: *mut Local, spawner: Option<u32>) {
+    start_once();
+    // SAFETY: the caller's promise; a signal handler that finds the thread busy changes nothing.
+    unsafe {
+        if (*local).life == Life::New {
+            (*local).life = Life::Running;
+        }
+        let mut owners = OWNERS.lock();
+        if !owners.reopen((*local).identity) {
+            let Some(identity) = owners.add_thread(spawner) else {
+                return;
+            };
+            (*local).identity = identity;
+        }
+        let workspace = owners.take_workspace();
+        drop(owners);
+        if (*local).life == Life::Running {
+            os::at_thread_exit(on_thread_exit);
+        }
+        if !workspace.is_null() {
+            (*workspace).unwinder.adopt_thread();
+            (*local).workspace = workspace;
+        }
+    }
+}
+
+/// Sets the recorder up if no thread has. Others do not wait, as this can wait for the loader.
+pub(super) fn start_once() {
+    if STATUS.start() {
+        freeze::survive_forks();
+        #[cfg(target_os = "linux")]
+        os::linux::objects::prepare();
+    }
+}
+
+/// # Safety
+/// `local` is the calling thread's, which is `Busy`, holds no lock and has an identity.
+#[cold]
+pub(super) unsafe fn detach(local: *mut Local) {
+    let mut owners = OWNERS.lock();
+    // SAFETY: the caller's promise.
+    unsafe {
+        owners.close((*local).identity);
+        let workspace = ptr::replace(&raw mut (*local).workspace, ptr::null_mut());
+        if !workspace.is_null() {
+            owners.return_workspace(workspace);
+        }
+    }
+}
+
+fn on_thread_exit() {
+    let busy = ModeGuard::enter(Mode::Busy);
+    // SAFETY: the calling thread's own state; `attach` gave it an identity before asking for this.
+    unsafe {
+        (*busy.local).life = Life::Exiting;
+        detach(busy.local);
+    }
+}

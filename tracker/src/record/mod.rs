@@ -1,0 +1,36 @@
+//! The recorder: everything that runs inside the allocator.
+//!
+//! Code here never allocates through the global allocator, never panics, and takes no lock but
+//! [`lock::Lock`]. Locks are taken in the order owners, modules, rules, stacks, shards, regions;
+//! none is held while unwinding or while the wrapped allocator runs.
+//!
+//! Users build this crate at opt-level 0, where every method of a slice, an iterator or an atomic
+//! is a real call. So the few functions that run for each allocation are not generic and use
+//! plain integers and pointers.
+
+#![allow(unsafe_code)]
+
+mod freeze;
+mod hook;
+mod live;
+mod local;
+mod lock;
+mod memory;
+mod modules;
+mod owners;
+mod sites;
+mod stacks;
+mod status;
+mod tracker;
+mod unwind;
+mod word;
+
+pub(crate) use freeze::{Frozen, stack_of_block};
+pub(crate) use live::Record;
+pub(crate) use local::{is_installed, own_memory, unlisted};
+pub(crate) use memory::own_bytes;
+pub(crate) use modules::{NO_MODULE, all_modules};
+pub(crate) use owners::ThreadRecord;
+pub(crate) use stacks::{GAP, Node};
+pub(crate) use status::{STATUS, is_forked_child};
+pub use tracker::Tracker;

@@ -1,0 +1,139 @@
+//! One thread's view of the stacks: their ids, and what it has allocated at each. Keeping the
+//! totals here spares threads from sharing a counter.
+//!
+//! A snapshot reads the table while it holds every lock. So its owner changes the totals only
+//! under a shard's lock, and anything else only under the lock of `STACKS`.
+
+use super::memory::PageVec;
+use super::stacks::{STACKS, Stacks};
+use super::unwind::Unwinder;
+
+const FEWEST_SLOTS: usize = 128;
+/// 4 MiB. A thread with more stacks than fit hands its totals over and starts again.
+const MOST_SLOTS: usize = 1 << 17;
+
+#[derive(Clone, Copy)]
+#[repr(C, align(32))]
+pub(super) struct Site {
+    /// 0 in an unused slot.
+    hash: u64,
+    pub bytes: u64,
+    pub blocks: u64,
+    pub stack: u32,
+}
+
+pub(super) struct Sites {
+    /// Open addressing, at most three quarters full.
+    slots: PageVec<Site>,
+    /// `slots.address()`.
+    start: usize,
+    /// Keeps a byte offset inside `slots`, and on a slot.
+    mask: usize,
+    used: usize,
+}
+
+impl Sites {
+    pub fn new() -> Option<Self> {
+        Self::with_slots(FEWEST_SLOTS)
+    }
+
+    fn with_slots(count: usize) -> Option<Self> {
+        // SAFETY: a site is integers.
+        let slots = unsafe { PageVec::<Site>::zeroed(count) }?;
+        Some(Self {
+            start: slots.address(),
+            mask: (count - 1) * size_of::<Site>(),
+            slots,
+            used: 0,
+        })
+    }
+
+    /// The slot that has `hash`, or the unused one where it belongs.
+    #[inline(always)]
+    fn slot_of(&self, hash: u64) -> *mut Site {
+        let mut offset = hash as usize & self.mask;
+        loop {
+            let site = (self.start + offset) as *mut Site;
+            // SAFETY: the mask keeps it inside `slots`.
+            let found = unsafe { (*site).hash };
+            if found == hash || found == 0 {
+                return site;
+            }
+            offset = (offset + size_of::<Site>()) & self.mask;
+        }
+    }
+
+    /// The site of the stack that `unwinder` just found to have `hash`; null if our memory ran
+    /// out. It stays in place until the next call.
+    ///
+    /// # Safety
+    /// `this` is the calling thread's table, and the thread holds no lock.
+    #[inline(always)]
+    pub unsafe fn site(this: *mut Self, hash: u64, unwinder: &Unwinder) -> *mut Site {
+        // SAFETY: only this thread writes the table, and `slot_of` points into it.
+        unsafe {
+            let site = (*this).slot_of(hash);
+            if (*site).hash != 0 {
+                site
+            } else {
+                Self::add(this, hash, unwinder)
+            }
+        }
+    }
+
+    /// # Safety
+    /// As for `site`.
+    #[cold]
+    unsafe fn add(this: *mut Self, hash: u64, unwinder: &Unwinder) -> *mut Site {
+        let mut stacks = STACKS.lock();
+        let Some(stack) = unwinder.intern(&mut stacks) else {
+            return std::ptr::null_mut();
+        };
+        // SAFETY: the lock keeps snapshots out, and the table is this thread's.
+        let this = unsafe { &mut *this };
+        if this.used * 4 >= this.slots.len() * 3 && this.grow().is_none() {
+            this.hand_over(&mut stacks);
+        }
+        this.used += 1;
+        let site = this.slot_of(hash);
+        // SAFETY: `slot_of` points into the table. A hash of 0 would look unused.
+        unsafe {
+            *site = Site {
+                hash: hash.max(1),
+                bytes: 0,
+                blocks: 0,
+                stack,
+            }
+        };
+        site
+    }
+
+    fn grow(&mut self) -> Option<()> {
+        let count = Some(self.slots.len() * 4).filter(|&count| count <= MOST_SLOTS)?;
+        let larger = Self {
+            used: self.used,
+            ..Self::with_slots(count)?
+        };
+        for site in self.iter() {
+            // SAFETY: `slot_of` points into the new table.
+            unsafe { *larger.slot_of(site.hash) = *site };
+        }
+        *self = larger;
+        Some(())
+    }
+
+    fn hand_over(&mut self, stacks: &mut Stacks) {
+        for site in self.slots.iter_mut().filter(|site| site.hash != 0) {
+            if let Some(node) = stacks.nodes.get_mut(site.stack as usize) {
+                node.bytes = node.bytes.wrapping_add(site.bytes);
+                node.blocks += site.blocks;
+            }
+            site.hash = 0;
+        }
+        self.used = 0;
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Site> {
+        self.slots.iter().filter(|site| site.hash != 0)
+    }
+}

@@ -1,0 +1,146 @@
+//! Every distinct stack, as a tree of return addresses. A stack is found by one 64-bit hash that
+//! is carried from the root down; among a million stacks, two collide once in 30 million runs.
+
+use super::lock::Lock;
+use super::memory::PageVec;
+use super::modules::NO_MODULE;
+
+/// The address that stands for missing frames.
+pub(crate) const GAP: usize = 0;
+/// The hash of the empty stack.
+pub(super) const ROOT_HASH: u64 = 0x243f_6a88_85a3_08d3;
+
+/// One frame of a path from the root.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(super) struct Step {
+    pub address: usize,
+    /// Of the path up to and including this step.
+    pub hash: u64,
+    pub module: u32,
+}
+
+impl Step {
+    pub const GAP: Self = Self {
+        address: GAP,
+        hash: 0,
+        module: NO_MODULE,
+    };
+}
+
+/// Tells apart equal addresses in libraries that were loaded in turn.
+#[inline(always)]
+pub(super) fn location_key(address: usize, module: u32) -> u64 {
+    address as u64 ^ (module as u64) << 48
+}
+
+#[inline(always)]
+pub(super) fn extend_hash(callers: u64, location_key: u64) -> u64 {
+    let product = (callers ^ location_key).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    product ^ product >> 29
+}
+
+/// The innermost frame of a stack. Its index is the stack's id, and 0 is the empty stack.
+#[derive(Clone, Copy)]
+pub(crate) struct Node {
+    pub address: usize,
+    pub caller: u32,
+    pub module: u32,
+    /// Ever allocated here, besides what threads still count in their own tables.
+    pub bytes: u64,
+    pub blocks: u64,
+}
+
+#[derive(Clone, Copy)]
+struct Slot {
+    hash: u64,
+    /// 0 in an unused slot.
+    stack: u32,
+}
+
+pub(super) struct Stacks {
+    pub nodes: PageVec<Node>,
+    /// Open addressing, at most half full.
+    index: PageVec<Slot>,
+}
+
+pub(super) static STACKS: Lock<Stacks> = Lock::new(Stacks {
+    nodes: PageVec::new(),
+    index: PageVec::new(),
+});
+
+impl Stacks {
+    /// The id of the path whose steps, root first, are `step(0)` to `step(depth - 1)`.
+    pub fn intern(&mut self, depth: usize, step: impl Fn(usize) -> Step) -> Option<u32> {
+        while (self.nodes.len() + depth + 1) * 2 > self.index.len() {
+            self.grow()?;
+        }
+        let (mut known, mut stack) = (depth, 0);
+        while known > 0 {
+            stack = slot_of(&mut self.index, step(known - 1).hash).stack;
+            if stack != 0 {
+                break;
+            }
+            known -= 1;
+        }
+        while known < depth {
+            let Step {
+                address,
+                hash,
+                module,
+            } = step(known);
+            let id = u32::try_from(self.nodes.len())
+                .ok()
+                .filter(|&id| id < u32::MAX)?;
+            self.nodes.push(Node {
+                address,
+                caller: stack,
+                module,
+                bytes: 0,
+                blocks: 0,
+            })?;
+            *slot_of(&mut self.index, hash) = Slot { hash, stack: id };
+            (stack, known) = (id, known + 1);
+        }
+        Some(stack)
+    }
+
+    #[cold]
+    fn grow(&mut self) -> Option<()> {
+        if self.nodes.is_empty() {
+            let empty = Node {
+                address: GAP,
+                caller: 0,
+                module: NO_MODULE,
+                bytes: 0,
+                blocks: 0,
+            };
+            self.nodes.push(empty)?;
+        }
+        let len = self.index.len();
+        let len = if len < 1 << 17 {
+            (len * 4).max(2048)
+        } else {
+            len * 2
+        };
+        // SAFETY: a slot is integers.
+        let mut index = unsafe { PageVec::zeroed(len) }?;
+        for slot in self.index.iter() {
+            if slot.stack != 0 {
+                *slot_of(&mut index, slot.hash) = *slot;
+            }
+        }
+        self.index = index;
+        Some(())
+    }
+}
+
+/// The slot that has `hash`, or the unused one where it belongs.
+fn slot_of(index: &mut [Slot], hash: u64) -> &mut Slot {
+    let mask = index.len() - 1;
+    let mut at = hash as usize & mask;
+    while index[at].stack != 0 && index[at].hash != hash {
+        at = (at + 1) & mask;
+    }
+    &mut index[at]
+}

@@ -1,0 +1,53 @@
+//! The unwinder of platforms that have no fast one.
+
+use super::path::Path;
+use super::portable;
+use crate::record::hook;
+use crate::record::live::Move;
+use crate::record::stacks::Stacks;
+
+/// Records `block` under the caller's stack, and returns it.
+#[inline(never)]
+pub fn allocated(block: *mut u8, size: usize, moving: Option<&Move>) -> *mut u8 {
+    let in_this_frame = 0u8;
+    // SAFETY: only the stack pointer is used, and only to tell our frames from the caller's.
+    unsafe {
+        hook::record(
+            block,
+            size,
+            moving,
+            0,
+            &raw const in_this_frame as usize + 1,
+            0,
+        )
+    }
+}
+
+pub struct RulesGuard;
+
+pub fn lock_rules() -> RulesGuard {
+    RulesGuard
+}
+
+pub struct Unwinder(Path);
+
+impl Unwinder {
+    pub fn new() -> Option<Self> {
+        Some(Self(Path::new()))
+    }
+
+    pub fn adopt_thread(&mut self) {}
+
+    /// Finds the stack above `stack_pointer`, and returns its hash.
+    ///
+    /// # Safety
+    /// None is needed; the fast unwinder's needs valid registers.
+    pub unsafe fn walk(&mut self, _: usize, stack_pointer: usize, _: usize) -> u64 {
+        portable::trace(&mut self.0, stack_pointer)
+    }
+
+    /// The id of the stack that was found last.
+    pub fn intern(&self, stacks: &mut Stacks) -> Option<u32> {
+        self.0.intern(stacks)
+    }
+}

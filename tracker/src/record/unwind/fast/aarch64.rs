@@ -1,0 +1,73 @@
+//! What the unwinder needs to know of aarch64.
+
+use std::arch::{asm, naked_asm};
+
+use crate::record::hook;
+use crate::record::live::Move;
+
+/// DWARF register numbers.
+pub const FRAME_POINTER: u64 = 29;
+pub const STACK_POINTER: u64 = 31;
+
+/// The bits of a saved return address that are the address; the rest can be a signature.
+pub const ADDRESS_BITS: usize = (1 << 48) - 1;
+
+/// Records `block` under the caller's stack, and returns it. Having no frame, it sees the
+/// caller's registers exactly, and no frame of ours needs unwinding.
+// SAFETY: it fills in the last three arguments and jumps, leaving the stack as it was.
+#[unsafe(naked)]
+pub extern "C" fn allocated(block: *mut u8, size: usize, moving: Option<&Move>) -> *mut u8 {
+    naked_asm!(
+        ".cfi_startproc",
+        "hint #34", // A landing pad, where branch targets are checked.
+        "mov x3, x30",
+        "mov x4, sp",
+        "mov x5, x29",
+        "b {record}",
+        ".cfi_endproc",
+        record = sym hook::record,
+    )
+}
+
+/// The first `Check` in `start..end` whose slot no longer holds its value, or `end`.
+///
+/// # Safety
+/// The range holds checks whose slots are readable.
+#[inline(always)]
+pub unsafe fn first_failed_check(mut start: usize, end: usize) -> usize {
+    // SAFETY: the caller's promise.
+    unsafe {
+        asm!(
+            "cmp {at}, {end}",
+            "b.hs 3f",
+            "2: ldp {word}, {expected}, [{at}]",
+            "ldr {word}, [{word}]",
+            "cmp {word}, {expected}",
+            "b.ne 3f",
+            "add {at}, {at}, #16",
+            "cmp {at}, {end}",
+            "b.lo 2b",
+            "3:",
+            at = inout(reg) start,
+            end = in(reg) end,
+            word = out(reg) _,
+            expected = out(reg) _,
+            options(nostack, readonly),
+        );
+    }
+    start
+}
+
+/// Reads a word of another function's frame, which Rust's own loads may not.
+///
+/// # Safety
+/// It is readable.
+#[inline(always)]
+pub unsafe fn read_slot(address: usize) -> usize {
+    let word;
+    // SAFETY: the caller's promise.
+    unsafe {
+        asm!("ldr {}, [{}]", lateout(reg) word, in(reg) address, options(nostack, readonly, preserves_flags))
+    };
+    word
+}

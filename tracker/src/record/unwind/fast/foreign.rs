@@ -1,0 +1,74 @@
+//! Walking a stack whose extent is unknown: a coroutine's, a signal handler's, one that `stacker`
+//! grew. The kernel vouches for each page before it is read.
+
+use super::arch::{ADDRESS_BITS, read_slot};
+use super::cfi::Kind;
+use super::rules::RuleTable;
+use crate::os::linux::stack::is_readable;
+use crate::record::modules::ModuleFinder;
+use crate::record::stacks::Step;
+use crate::record::unwind::path::Path;
+
+/// A walk goes down only from one stack to another, so this ends a loop of bad frames.
+const MOST_STACK_SWITCHES: u32 = 1024;
+const SMALLEST_PAGE: usize = 4096;
+
+/// Adds the frames to `path`, and a gap if it cannot reach the outermost.
+///
+/// # Safety
+/// The registers are those of a frame on the calling thread's stack, at a call.
+pub unsafe fn walk(
+    path: &mut Path,
+    rules: &mut RuleTable,
+    mut address: usize,
+    mut sp: usize,
+    mut fp: usize,
+) {
+    let mut modules = ModuleFinder::NEW;
+    let mut known_page = (sp - 1) / SMALLEST_PAGE;
+    let mut read = |frame_end: usize, depth: u32| {
+        let slot = frame_end
+            .checked_sub(depth as usize)
+            .filter(|slot| slot.is_multiple_of(8))?;
+        if slot / SMALLEST_PAGE != known_page && !is_readable(slot) {
+            return None;
+        }
+        known_page = slot / SMALLEST_PAGE;
+        // SAFETY: its page is readable.
+        Some(unsafe { read_slot(slot) })
+    };
+    let mut switches = 0;
+    while switches <= MOST_STACK_SWITCHES {
+        // SAFETY: the address was read from this thread's stack.
+        let rule = unsafe { rules.rule(address, &mut modules) };
+        let recipe = &rule.recipe;
+        if !path.push(Step {
+            address,
+            hash: 0,
+            module: rule.module,
+        }) {
+            return;
+        }
+        let end = match recipe.kind {
+            Kind::FromStackPointer => sp.wrapping_add(recipe.size as usize),
+            Kind::FromFramePointer => fp.wrapping_add(recipe.size as usize),
+            Kind::Outermost => return,
+            Kind::Unknown | Kind::Complex => break,
+        };
+        let Some(return_address) = read(end, recipe.return_address_depth) else {
+            break;
+        };
+        if recipe.frame_pointer_depth != 0 {
+            let Some(saved) = read(end, recipe.frame_pointer_depth) else {
+                break;
+            };
+            fp = saved;
+        }
+        switches += u32::from(end <= sp);
+        (address, sp) = (return_address & ADDRESS_BITS, end);
+        if address == 0 {
+            return;
+        }
+    }
+    path.push(Step::GAP);
+}

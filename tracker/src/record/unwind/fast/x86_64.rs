@@ -1,0 +1,72 @@
+//! What the unwinder needs to know of x86_64.
+
+use std::arch::{asm, naked_asm};
+
+use crate::record::hook;
+use crate::record::live::Move;
+
+/// DWARF register numbers.
+pub const FRAME_POINTER: u64 = 6;
+pub const STACK_POINTER: u64 = 7;
+
+/// The bits of a saved return address that are the address.
+pub const ADDRESS_BITS: usize = usize::MAX;
+
+/// Records `block` under the caller's stack, and returns it. Having no frame, it sees the
+/// caller's registers exactly, and no frame of ours needs unwinding.
+// SAFETY: it fills in the last three arguments and jumps, leaving the stack as it was.
+#[unsafe(naked)]
+pub extern "C" fn allocated(block: *mut u8, size: usize, moving: Option<&Move>) -> *mut u8 {
+    naked_asm!(
+        ".cfi_startproc",
+        "mov rcx, [rsp]",
+        "lea r8, [rsp + 8]",
+        "mov r9, rbp",
+        "jmp {record}",
+        ".cfi_endproc",
+        record = sym hook::record,
+    )
+}
+
+/// The first `Check` in `start..end` whose slot no longer holds its value, or `end`.
+///
+/// # Safety
+/// The range holds checks whose slots are readable.
+#[inline(always)]
+pub unsafe fn first_failed_check(mut start: usize, end: usize) -> usize {
+    // SAFETY: the caller's promise.
+    unsafe {
+        asm!(
+            "cmp {at}, {end}",
+            "jae 3f",
+            ".p2align 4",
+            "2: mov {word}, [{at}]",
+            "mov {word}, [{word}]",
+            "cmp {word}, [{at} + 8]",
+            "jne 3f",
+            "add {at}, 16",
+            "cmp {at}, {end}",
+            "jb 2b",
+            "3:",
+            at = inout(reg) start,
+            end = in(reg) end,
+            word = out(reg) _,
+            options(nostack, readonly),
+        );
+    }
+    start
+}
+
+/// Reads a word of another function's frame, which Rust's own loads may not.
+///
+/// # Safety
+/// It is readable.
+#[inline(always)]
+pub unsafe fn read_slot(address: usize) -> usize {
+    let word;
+    // SAFETY: the caller's promise.
+    unsafe {
+        asm!("mov {}, [{}]", lateout(reg) word, in(reg) address, options(nostack, readonly, preserves_flags))
+    };
+    word
+}

@@ -1,0 +1,32 @@
+//! Unwinding through the `backtrace` crate: slow, but it knows every platform and every rule.
+
+use super::path::Path;
+use crate::record::modules::{ModuleFinder, NO_MODULE};
+use crate::record::stacks::Step;
+
+/// Fills `path` with the frames from the one at `stack_pointer` outward, and returns its hash.
+#[inline(never)]
+pub fn trace(path: &mut Path, stack_pointer: usize) -> u64 {
+    #[cfg(unix)]
+    let _errno = crate::os::KeepErrno::new();
+    let mut modules = ModuleFinder::NEW;
+    path.clear();
+    let visit = |frame: &backtrace::Frame| {
+        let address = frame.ip() as usize;
+        let is_ours = path.is_empty() && (1..stack_pointer).contains(&(frame.sp() as usize));
+        if is_ours || address == 0 {
+            return true;
+        }
+        // SAFETY: the frame is on this thread's stack.
+        let module = unsafe { modules.find(address) }.map_or(NO_MODULE, |module| module.index);
+        path.push(Step {
+            address,
+            hash: 0,
+            module,
+        })
+    };
+    // SAFETY: the system's unwinders are thread-safe. The lock that `backtrace::trace` adds is
+    // for symbolising, during which its holder allocates and would wait for us.
+    unsafe { backtrace::trace_unsynchronized(visit) };
+    path.finish()
+}

@@ -1,0 +1,62 @@
+//! The atomic operations of the hot path. Unoptimised, each of std's costs three nested calls, so
+//! dev builds use the one instruction that it stands for.
+
+pub(super) use implementation::{compiler_barrier, load_acquire, store_release, swap_acquire};
+
+#[cfg(all(debug_assertions, target_arch = "x86_64", not(heaplens_portable)))]
+mod implementation {
+    use std::arch::asm;
+    use std::sync::atomic::AtomicUsize;
+
+    #[inline(always)]
+    pub fn load_acquire(word: &AtomicUsize) -> usize {
+        let value;
+        // SAFETY: an aligned load is an acquiring atomic load on x86_64.
+        unsafe { asm!("mov {}, [{}]", lateout(reg) value, in(reg) word, options(nostack)) };
+        value
+    }
+
+    #[inline(always)]
+    pub fn store_release(word: &AtomicUsize, value: usize) {
+        // SAFETY: an aligned store is a releasing atomic store on x86_64.
+        unsafe { asm!("mov [{}], {}", in(reg) word, in(reg) value, options(nostack)) };
+    }
+
+    #[inline(always)]
+    pub fn swap_acquire(word: &AtomicUsize, mut value: usize) -> usize {
+        // SAFETY: `xchg` with memory is atomic.
+        unsafe { asm!("xchg [{}], {}", in(reg) word, inout(reg) value, options(nostack)) };
+        value
+    }
+
+    #[inline(always)]
+    pub fn compiler_barrier() {
+        // SAFETY: no instruction.
+        unsafe { asm!("", options(nostack)) };
+    }
+}
+
+#[cfg(not(all(debug_assertions, target_arch = "x86_64", not(heaplens_portable))))]
+mod implementation {
+    use std::sync::atomic::{AtomicUsize, Ordering, compiler_fence};
+
+    #[inline(always)]
+    pub fn load_acquire(word: &AtomicUsize) -> usize {
+        word.load(Ordering::Acquire)
+    }
+
+    #[inline(always)]
+    pub fn store_release(word: &AtomicUsize, value: usize) {
+        word.store(value, Ordering::Release);
+    }
+
+    #[inline(always)]
+    pub fn swap_acquire(word: &AtomicUsize, value: usize) -> usize {
+        word.swap(value, Ordering::Acquire)
+    }
+
+    #[inline(always)]
+    pub fn compiler_barrier() {
+        compiler_fence(Ordering::SeqCst);
+    }
+}
