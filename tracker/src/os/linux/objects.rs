@@ -195,10 +195,10 @@ pub(crate) unsafe fn at<'loaded>(address: usize) -> Option<Object<'loaded>> {
 /// # Safety
 /// `path` is null or a C string that lives for `'a`.
 unsafe fn path_from<'a>(path: *const c_char) -> &'a CStr {
-    // SAFETY: the caller's promise.
     if path.is_null() {
         c""
     } else {
+        // SAFETY: the caller's promise.
         unsafe { CStr::from_ptr(path) }
     }
 }

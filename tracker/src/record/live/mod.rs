@@ -354,7 +354,7 @@ impl Place {
         unsafe {
             let mut link = &raw mut (*self.shard.state.get()).moves;
             while *link as usize != 0 {
-                if *link as usize == moving as *const Move as usize {
+                if std::ptr::eq(*link, moving) {
                     *link = (*moving.0.get()).next;
                     return;
                 }
