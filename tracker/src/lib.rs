@@ -6,6 +6,7 @@
 
 mod capture;
 mod control;
+mod debuginfo;
 mod model;
 mod os;
 mod record;

@@ -4,6 +4,8 @@
 #![allow(unsafe_code)]
 
 #[cfg(target_os = "linux")]
+pub(crate) mod file;
+#[cfg(target_os = "linux")]
 pub(crate) mod linux;
 
 #[cfg_attr(unix, path = "unix.rs")]

@@ -1,0 +1,90 @@
+//! Tidying the frames of one address.
+
+use std::sync::Arc;
+
+use crate::model::names::SourceFrame;
+
+/// A legacy or v0 Rust symbol as a path without hashes, and any other name as it is.
+pub(super) fn demangle(symbol: &[u8]) -> Arc<str> {
+    let symbol = String::from_utf8_lossy(symbol);
+    match rustc_demangle::try_demangle(&symbol) {
+        Ok(path) => format!("{path:#}").into(),
+        Err(_) => symbol.into(),
+    }
+}
+
+/// Drops the tracker's frames, and whatever is inlined into them, from an innermost-first list.
+pub(super) fn without_tracker(frames: &[SourceFrame]) -> Arc<[SourceFrame]> {
+    let outermost = frames.iter().rposition(is_tracker);
+    frames[outermost.map_or(0, |index| index + 1)..].into()
+}
+
+fn is_tracker(frame: &SourceFrame) -> bool {
+    match frame.function.as_deref() {
+        Some(function) if has_path(function) => {
+            let function = function.trim_start_matches('<');
+            function.starts_with("heaplens::record::") && !function.contains("::tests::")
+        }
+        _ => frame
+            .file
+            .as_deref()
+            .and_then(own_source_path)
+            .is_some_and(|path| path.starts_with("record")),
+    }
+}
+
+/// With `debug = "line-tables-only"` an inlined call has a bare name such as `alloc<a::B>`.
+pub(super) fn has_path(function: &str) -> bool {
+    let before_generics = function.trim_start_matches('<').split('<').next();
+    before_generics.is_some_and(|name| name.contains("::"))
+}
+
+/// The part of `file` below heaplens's `src` folder, if it is there.
+pub(super) fn own_source_path(file: &str) -> Option<&str> {
+    let this_file = file!();
+    let source_folder = &this_file[..this_file.len() - "debuginfo/frames.rs".len()];
+    file.rsplit_once(source_folder).map(|(_, below)| below)
+}
+
+/// Whether `file` is part of the standard library as it is shipped, which always has line tables.
+pub(super) fn is_shipped_with_rust(file: &str) -> bool {
+    file.starts_with("/rustc/") || file.starts_with("/rust/deps/")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn frame(function: &str, file: &str) -> SourceFrame {
+        SourceFrame {
+            function: Some(function.into()),
+            file: Some(file.into()),
+            line: Some(1),
+        }
+    }
+
+    #[test]
+    fn symbols_lose_their_hashes() {
+        for (symbol, expected) in [
+            ("_ZN3app4main17h0123456789abcdefE", "app::main"),
+            ("_ZN3app4main17h0123456789abcdefE.llvm.1234", "app::main"),
+            ("_RNvCs1234_3app4main", "app::main"),
+            ("malloc", "malloc"),
+        ] {
+            assert_eq!(&*demangle(symbol.as_bytes()), expected);
+        }
+    }
+
+    #[test]
+    fn the_tracker_and_what_it_inlines_are_dropped() {
+        let own_file = file!().replace("debuginfo", "record");
+        let caller = frame("app::run<heaplens::record::Tracker>", "src/main.rs");
+        for tracker in [
+            frame("<heaplens::record::Tracker<A> as GlobalAlloc>::alloc", ""),
+            frame("alloc<std::alloc::System>", &own_file),
+        ] {
+            let frames = [frame("core::ptr::read", "ptr.rs"), tracker, caller.clone()];
+            assert_eq!(*without_tracker(&frames), frames[2..]);
+        }
+    }
+}

@@ -1,0 +1,180 @@
+//! Names for the stacks of this process, each address resolved once.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use crate::model::names::{Names, SourceFrame};
+use crate::model::stacks::{Location, Module, StackId, Stacks};
+
+use super::cache::Cache;
+use super::frames::{is_shipped_with_rust, without_tracker};
+
+/// Keyed by module as well, since an unloaded library's addresses are used again.
+static RESOLVED: Cache<HashMap<Option<Module>, Resolved>> = Cache::new();
+
+#[derive(Default)]
+struct Resolved {
+    frames: HashMap<u64, Arc<[SourceFrame]>>,
+    problem: Option<String>,
+    /// Addresses to look up again, because their module could not be opened.
+    unread: Vec<u64>,
+}
+
+/// What one reading of a module's debug info gave.
+pub(super) struct Batch {
+    /// For each address asked for, innermost first; empty if nothing is known.
+    pub frames: Vec<Vec<SourceFrame>>,
+    /// Why a file that should have had names was of no use.
+    pub problem: Option<String>,
+    /// The cause may pass, as when the process is out of file descriptors.
+    pub is_unread: bool,
+}
+
+const NO_SYMBOLS: &str = "the program is stripped, so its functions have no names: set \
+    `strip = false` and `debug = true` in its Cargo profile";
+const NO_LINES: &str = "the program has no debug info, so files, lines and inlined calls are \
+    missing: set `debug = true` and `strip = false` in its Cargo profile";
+
+/// Resolves every location of the `wanted` stacks, which must have been recorded in this process.
+pub(crate) fn names(stacks: &Stacks, wanted: &[StackId]) -> Names {
+    crate::record::own_memory(|| {
+        let mut names = Names::default();
+        for (index, addresses) in addresses_by_module(stacks, wanted) {
+            let module = index.and_then(|index| stacks.modules.get(index as usize));
+            RESOLVED.with(|cache| {
+                let resolved = cache.entry(module.cloned()).or_default();
+                resolved.extend(module, &addresses);
+                let lists = addresses.iter().map(|address| &resolved.frames[address]);
+                if module.map_or(cfg!(not(target_os = "linux")), |it| it.is_executable) {
+                    let general = advice(lists.clone().flat_map(|list| list.iter()));
+                    let specific = resolved.problem.clone();
+                    names.advice = specific.or(general.map(str::to_owned));
+                }
+                for (&address, list) in addresses.iter().zip(lists) {
+                    let module = index;
+                    let location = Location::Code { module, address };
+                    names.frames.insert(location, Arc::clone(list));
+                }
+            });
+        }
+        names
+    })
+}
+
+/// The distinct return addresses of the `wanted` stacks, ascending within each module.
+fn addresses_by_module(stacks: &Stacks, wanted: &[StackId]) -> BTreeMap<Option<u32>, Vec<u64>> {
+    let mut by_module = BTreeMap::<_, Vec<u64>>::new();
+    let mut seen = vec![false; stacks.nodes.len()];
+    for &stack in wanted {
+        let mut next = stack;
+        while next != StackId::EMPTY && !std::mem::replace(&mut seen[next.index()], true) {
+            let node = stacks.nodes[next.index()];
+            if let Location::Code { module, address } = node.location {
+                by_module.entry(module).or_default().push(address);
+            }
+            next = node.caller;
+        }
+    }
+    for addresses in by_module.values_mut() {
+        addresses.sort_unstable();
+        addresses.dedup();
+    }
+    by_module
+}
+
+impl Resolved {
+    fn extend(&mut self, module: Option<&Module>, addresses: &[u64]) {
+        for address in self.unread.drain(..) {
+            self.frames.remove(&address);
+        }
+        let mut missing = addresses.to_vec();
+        missing.retain(|address| !self.frames.contains_key(address));
+        if missing.is_empty() {
+            return;
+        }
+        let batch = read_names(module, &missing);
+        self.problem = batch.problem;
+        if batch.is_unread {
+            self.unread.clone_from(&missing);
+        }
+        for (address, mut frames) in missing.into_iter().zip(batch.frames) {
+            if frames.is_empty() {
+                frames.push(SourceFrame::default());
+            }
+            self.frames.insert(address, without_tracker(&frames));
+        }
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn read_names(module: Option<&Module>, addresses: &[u64]) -> Batch {
+    match module {
+        Some(module) => super::binary::read_names(module, addresses),
+        None => Batch {
+            frames: vec![Vec::new(); addresses.len()],
+            problem: None,
+            is_unread: false,
+        },
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn read_names(_: Option<&Module>, addresses: &[u64]) -> Batch {
+    let frames = addresses.iter().copied().map(super::portable::frames);
+    Batch {
+        frames: frames.collect(),
+        problem: None,
+        is_unread: false,
+    }
+}
+
+/// Judges by the frames rather than by the sections, because a program built without debug info
+/// still links the standard library's.
+fn advice<'a>(frames: impl Iterator<Item = &'a SourceFrame>) -> Option<&'static str> {
+    let (mut any_unnamed, mut any_rust_name, mut any_line_missing) = (false, false, false);
+    for frame in frames {
+        let function = frame.function.as_deref();
+        let is_rust = function.is_some_and(|name| name.contains("::"));
+        any_unnamed |= function.is_none();
+        any_rust_name |= is_rust;
+        match frame.file.as_deref() {
+            Some(file) if !is_shipped_with_rust(file) && file.ends_with(".rs") => return None,
+            Some(_) => {}
+            // The allocator shims never have lines.
+            None => any_line_missing |= is_rust && !function?.starts_with("__rust"),
+        }
+    }
+    if any_unnamed && !any_rust_name {
+        Some(NO_SYMBOLS)
+    } else {
+        any_line_missing.then_some(NO_LINES)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn advice_for(frames: &[(Option<&str>, Option<&str>)]) -> Option<&'static str> {
+        let frame = |&(function, file): &(Option<&str>, Option<&str>)| SourceFrame {
+            function: function.map(Arc::from),
+            file: file.map(Arc::from),
+            line: None,
+        };
+        advice(frames.iter().map(frame).collect::<Vec<_>>().iter())
+    }
+
+    #[test]
+    fn advice_follows_what_is_missing() {
+        let start = (Some("_start"), None);
+        let shim = (Some("__rustc::__rust_alloc"), None);
+        let runtime = (Some("std::rt::lang_start"), Some("/rustc/1/library/rt.rs"));
+        let bare = (Some("app::main"), None);
+        let full = (Some("app::main"), Some("src/main.rs"));
+        assert_eq!(advice_for(&[(None, None), start]), Some(NO_SYMBOLS));
+        assert_eq!(advice_for(&[bare, runtime, start]), Some(NO_LINES));
+        assert_eq!(advice_for(&[bare, full, runtime, start]), None);
+        assert_eq!(advice_for(&[shim, runtime, start]), None);
+        assert_eq!(advice_for(&[]), None);
+    }
+}

@@ -1,0 +1,30 @@
+//! Read-only mapping of the running executable.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::AsRawFd;
+
+/// Maps the file that the kernel started this process from, and never unmaps it.
+///
+/// No other file is offered, because reading a mapping crashes once its file is truncated, and
+/// this is the one file that the kernel refuses to open for writing.
+pub(crate) fn map_own_executable() -> io::Result<&'static [u8]> {
+    let file = File::open("/proc/self/exe")?;
+    let len = usize::try_from(file.metadata()?.len()).map_err(io::Error::other)?;
+    // SAFETY: a new private mapping at an address of the kernel's choice touches nothing else.
+    let start = unsafe {
+        libc::mmap(
+            std::ptr::null_mut(),
+            len,
+            libc::PROT_READ,
+            libc::MAP_PRIVATE,
+            file.as_raw_fd(),
+            0,
+        )
+    };
+    if start == libc::MAP_FAILED {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: the `len` bytes stay mapped for ever, and their file cannot change while it runs.
+    Ok(unsafe { std::slice::from_raw_parts(start.cast(), len) })
+}
