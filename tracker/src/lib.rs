@@ -4,16 +4,35 @@
 #![warn(missing_docs)]
 #![cfg(feature = "tracking")]
 
+mod analysis;
 mod capture;
 mod control;
 mod debuginfo;
+mod diff;
+mod error;
+mod export;
+mod frame;
+mod gaps;
+mod instance;
 mod model;
 mod os;
+mod own;
 mod record;
+mod site;
+mod snapshot;
+mod take;
 
 #[doc(hidden)]
 #[path = "private.rs"]
 pub mod __private;
 
 pub use control::{is_paused, pause, resume, untracked};
+pub use diff::Diff;
+pub use error::Error;
+pub use frame::Frame;
+pub use gaps::Gaps;
+pub use instance::{Instance, Thread};
 pub use record::Tracker;
+pub use site::{Site, SiteChange};
+pub use snapshot::Snapshot;
+pub use take::{Capture, snapshot};

@@ -19,3 +19,9 @@ pub fn own_bytes() -> u64 {
 pub fn fallback_unwinds() -> u64 {
     record::STATUS.fallback_unwinds.load(Ordering::Relaxed) as u64
 }
+
+/// Writes a file the way snapshots and flamegraphs are written: whole, or not at all.
+pub fn write_atomically(path: &std::path::Path, contents: &[u8]) -> Result<(), crate::Error> {
+    crate::model::file::atomic::write(path, contents)
+        .map_err(|cause| crate::Error::write(path, cause.into()))
+}

@@ -1,0 +1,181 @@
+//! Stacks joined with their names, laid out so that walking one costs no lookup.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::origin::{Classifier, Origin, file_name};
+use crate::model::names::{Names, SourceFrame};
+use crate::model::stacks::{Location, StackId, Stacks};
+
+/// One source frame at one code address, or a gap.
+#[derive(Debug)]
+pub(crate) struct NamedFrame {
+    /// Its index in the table.
+    pub id: usize,
+    pub source: SourceFrame,
+    pub origin: Origin,
+    /// The file name of its module.
+    pub module: Option<Arc<str>>,
+    /// The return address, relative to the module if there is one.
+    pub offset: u64,
+}
+
+impl NamedFrame {
+    /// The function, or else what identifies the code in every run of one build.
+    pub fn label(&self) -> Cow<'_, str> {
+        match (&self.source.function, &self.module) {
+            (Some(function), _) => Cow::Borrowed(function),
+            _ if self.origin == Origin::Gap => Cow::Borrowed("[frames missing]"),
+            (None, Some(module)) => format!("{module}+{:#x}", self.offset).into(),
+            (None, None) => format!("{:#x}", self.offset).into(),
+        }
+    }
+}
+
+/// The frames of some stacks of one snapshot.
+#[derive(Debug)]
+pub(crate) struct FrameTable {
+    stacks: Arc<Stacks>,
+    frames: Vec<NamedFrame>,
+    /// Each node's part of `frames`; `None` for a node that is on none of the stacks.
+    spans: Vec<Option<Range<u32>>>,
+    pub advice: Option<String>,
+}
+
+impl FrameTable {
+    pub fn new(stacks: &Arc<Stacks>, names: &Names, wanted: &[StackId]) -> Self {
+        let mut table = Self {
+            stacks: Arc::clone(stacks),
+            frames: Vec::new(),
+            spans: vec![None; stacks.nodes.len()],
+            advice: names.advice.clone(),
+        };
+        let mut classifier = Classifier::new(&stacks.modules, names);
+        let module_names: Vec<Arc<str>> = stacks
+            .modules
+            .iter()
+            .map(|module| file_name(module).into())
+            .collect();
+        let mut known: HashMap<Location, Range<u32>> = HashMap::new();
+        for &stack in wanted {
+            let mut next = stack;
+            while next != StackId::EMPTY && table.spans[next.index()].is_none() {
+                let node = stacks.nodes[next.index()];
+                let span = known.entry(node.location).or_insert_with(|| {
+                    table.add(node.location, names, &module_names, &mut classifier)
+                });
+                table.spans[next.index()] = Some(span.clone());
+                next = node.caller;
+            }
+        }
+        table
+    }
+
+    fn add(
+        &mut self,
+        location: Location,
+        names: &Names,
+        module_names: &[Arc<str>],
+        classifier: &mut Classifier,
+    ) -> Range<u32> {
+        let start = self.frames.len() as u32;
+        let (module, offset) = match location {
+            Location::Code {
+                module: Some(index),
+                address,
+            } => {
+                let bias = self.stacks.modules[index as usize].bias;
+                (
+                    Some(&module_names[index as usize]),
+                    address.wrapping_sub(bias),
+                )
+            }
+            Location::Code {
+                module: None,
+                address,
+            } => (None, address),
+            Location::Gap => (None, 0),
+        };
+        let unnamed = [SourceFrame::default()];
+        for source in names
+            .frames
+            .get(&location)
+            .map_or(&unnamed[..], |frames| frames)
+        {
+            self.frames.push(NamedFrame {
+                id: self.frames.len(),
+                source: source.clone(),
+                origin: match location {
+                    Location::Gap => Origin::Gap,
+                    Location::Code { .. } => classifier.origin(source, module.map(|name| &**name)),
+                },
+                module: module.cloned(),
+                offset,
+            });
+        }
+        start..self.frames.len() as u32
+    }
+
+    /// Every frame of the table, indexed by `NamedFrame::id`.
+    pub fn all(&self) -> &[NamedFrame] {
+        &self.frames
+    }
+
+    /// The frames of one of the wanted stacks, innermost first, gaps included.
+    pub fn frames(&self, stack: StackId) -> Frames<'_> {
+        Frames {
+            table: self,
+            at_node: &[],
+            next_node: stack,
+        }
+    }
+
+    /// Numbers the frames, by id, so that those with equal keys get the same number.
+    pub fn numbered<'a, K: Hash + Eq>(
+        &'a self,
+        numbers: &mut HashMap<K, u32>,
+        key: impl Fn(&'a NamedFrame) -> K,
+    ) -> Vec<u32> {
+        let number = |frame| {
+            let unused = numbers.len() as u32;
+            *numbers.entry(key(frame)).or_insert(unused)
+        };
+        self.frames.iter().map(number).collect()
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Frames<'a> {
+    table: &'a FrameTable,
+    at_node: &'a [NamedFrame],
+    next_node: StackId,
+}
+
+impl<'a> Iterator for Frames<'a> {
+    type Item = &'a NamedFrame;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        loop {
+            if let [frame, rest @ ..] = self.at_node {
+                self.at_node = rest;
+                return Some(frame);
+            }
+            // The empty stack has no span, which ends the walk.
+            let node = self.next_node.index();
+            let span = self.table.spans.get(node)?.as_ref()?;
+            self.at_node = &self.table.frames[span.start as usize..span.end as usize];
+            self.next_node = self.table.stacks.nodes[node].caller;
+        }
+    }
+}
+
+/// Whether frames are missing from a stack.
+pub(crate) fn is_truncated(stacks: &Stacks, stack: StackId) -> bool {
+    stack == StackId::EMPTY
+        || stacks
+            .locations(stack)
+            .any(|location| location == Location::Gap)
+}

@@ -1,0 +1,7 @@
+//! Pure functions of the model.
+
+pub(crate) mod diff;
+pub(crate) mod frames;
+pub(crate) mod origin;
+pub(crate) mod trim;
+pub(crate) mod usage;

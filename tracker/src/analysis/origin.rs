@@ -1,0 +1,280 @@
+//! Whose code a frame is. This uses only what a snapshot holds, so it works for a loaded file.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use crate::model::names::{Names, SourceFrame};
+use crate::model::stacks::Module;
+
+/// Ordered by how much the frame tells the user.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Origin {
+    /// Not a frame: some are missing here.
+    Gap,
+    /// The allocator's plumbing, heaplens, and what starts a process or a thread.
+    Runtime,
+    /// The standard library.
+    Std,
+    /// A dependency, or code that cannot be placed.
+    Library,
+    /// The user's own code.
+    User,
+}
+
+const STD_CRATES: &[&str] = &["std", "core", "alloc", "test", "hashbrown", "panic_unwind"];
+const RUNTIME_PATHS: &[&str] = &[
+    "alloc::alloc::",
+    "alloc::raw_vec::",
+    "core::ops::function::",
+    "std::panicking::",
+    "std::panic::catch_unwind",
+    "std::rt::lang_start",
+];
+const RUNTIME_FUNCTION_PREFIXES: &[&str] = &["__rust_", "__rg_", "__rdl_", "__libc_", "__scrt_"];
+const START_FUNCTIONS: &[&str] = &[
+    "_start",
+    "_start_c",
+    "start",
+    "start_thread",
+    "libc_start_main_stage2",
+    "clone",
+    "clone3",
+    "__clone",
+    "__clone3",
+    "thread_start",
+    "_pthread_start",
+    "invoke_main",
+    "BaseThreadInitThunk",
+    "RtlUserThreadStart",
+    // The compiler's, which calls the program's `crate::main`.
+    "main",
+];
+const SYSTEM_MODULES: &[&str] = &[
+    "libc.",
+    "libc-2.",
+    "libpthread",
+    "libdl.",
+    "libgcc_s.",
+    "ld-",
+    "linux-vdso.",
+];
+const STD_FOLDERS: &[&str] = &[
+    "/rustc/",
+    "/rust/deps/",
+    "library/std/",
+    "library/core/",
+    "library/alloc/",
+];
+const DEPENDENCY_FOLDERS: &[&str] = &["/registry/src/", "/git/checkouts/", "/vendor/"];
+
+pub(crate) struct Classifier {
+    /// Decides where there are no file names: the crates that the program was built from.
+    user_crates: HashSet<String>,
+    files: HashMap<Arc<str>, Origin>,
+}
+
+impl Classifier {
+    pub fn new(modules: &[Module], names: &Names) -> Self {
+        let executables = modules.iter().filter(|module| module.is_executable);
+        let mut user_crates: HashSet<String> = executables
+            .map(|module| crate_of_executable(&file_name(module)))
+            .collect();
+        for frame in names.frames.values().flat_map(|frames| frames.iter()) {
+            if let Some(name) = frame
+                .function
+                .as_deref()
+                .and_then(|f| f.strip_suffix("::main"))
+                && !name.contains(':')
+            {
+                user_crates.insert(name.to_owned());
+            }
+        }
+        Self {
+            user_crates,
+            files: HashMap::new(),
+        }
+    }
+
+    pub fn origin(&mut self, frame: &SourceFrame, module: Option<&str>) -> Origin {
+        let function = frame.function.as_deref().unwrap_or_default();
+        let home = crate_of_function(function);
+        let is_system = module.is_some_and(|name| starts_with_any(name, SYSTEM_MODULES));
+        // Before the file, because `#[global_allocator]` puts `__rust_alloc` in the user's.
+        if is_system || home == Some("heaplens") || is_plumbing(function) {
+            return Origin::Runtime;
+        }
+        if let Some(file) = &frame.file {
+            return *self
+                .files
+                .entry(Arc::clone(file))
+                .or_insert_with(|| origin_of_file(file));
+        }
+        match home {
+            Some(name) if STD_CRATES.contains(&name) => Origin::Std,
+            Some(name) if self.user_crates.contains(name) => Origin::User,
+            None if START_FUNCTIONS.contains(&function) => Origin::Runtime,
+            _ => Origin::Library,
+        }
+    }
+}
+
+/// The last part of a module's path, whichever system wrote it.
+pub(crate) fn file_name(module: &Module) -> String {
+    let path = module.path.to_string_lossy();
+    path.rsplit(['/', '\\'])
+        .next()
+        .unwrap_or_default()
+        .to_owned()
+}
+
+fn starts_with_any(text: &str, prefixes: &[&str]) -> bool {
+    prefixes.iter().any(|prefix| text.starts_with(prefix))
+}
+
+fn is_plumbing(function: &str) -> bool {
+    let last_segment = function.rsplit(':').next().unwrap_or_default();
+    starts_with_any(function.trim_start_matches('<'), RUNTIME_PATHS)
+        || starts_with_any(last_segment, RUNTIME_FUNCTION_PREFIXES)
+}
+
+fn origin_of_file(file: &str) -> Origin {
+    let file = file.replace('\\', "/");
+    if starts_with_any(&file, STD_FOLDERS) || file.contains("/rustlib/src/rust/") {
+        Origin::Std
+    } else if DEPENDENCY_FOLDERS
+        .iter()
+        .any(|folder| file.contains(folder))
+        || file.starts_with("/usr/include/")
+    {
+        Origin::Library
+    } else {
+        Origin::User
+    }
+}
+
+/// `my-app.exe` and the test binary `my_app-0123456789abcdef` are both built from `my_app`.
+fn crate_of_executable(file_name: &str) -> String {
+    let stem = file_name.strip_suffix(".exe").unwrap_or(file_name);
+    let is_hash = |text: &str| text.len() == 16 && text.bytes().all(|b| b.is_ascii_hexdigit());
+    let name = stem
+        .rsplit_once('-')
+        .filter(|(_, end)| is_hash(end))
+        .map_or(stem, |(name, _)| name);
+    name.replace('-', "_")
+}
+
+/// The crate that defines a function, as far as its name tells.
+fn crate_of_function(function: &str) -> Option<&str> {
+    let Some(qualified) = function.strip_prefix('<') else {
+        return leading_crate(function);
+    };
+    // In `<Type as Trait>::method`, the standard library cannot name another crate's item.
+    let of_type = leading_crate(qualified);
+    let of_trait = trait_of(qualified).and_then(leading_crate);
+    match (of_type, of_trait) {
+        (Some(name), _) if !STD_CRATES.contains(&name) => of_type,
+        // Only the standard library has inherent methods on `str` and `[T]`.
+        _ => of_trait.or(of_type).or(Some("core")),
+    }
+}
+
+fn leading_crate(path: &str) -> Option<&str> {
+    let path = ["&", "*const ", "*", "mut ", "dyn "]
+        .iter()
+        .fold(path, |path, prefix| path.trim_start_matches(prefix));
+    let end = path.find(|c: char| !c.is_alphanumeric() && c != '_')?;
+    (end > 0 && path[end..].starts_with("::")).then(|| &path[..end])
+}
+
+/// What follows the outermost ` as ` in `Type as Trait>::method`.
+fn trait_of(qualified: &str) -> Option<&str> {
+    let mut depth = 0u32;
+    for (at, byte) in qualified.bytes().enumerate() {
+        match byte {
+            b'<' => depth += 1,
+            b'>' if !qualified[..at].ends_with('-') => depth = depth.checked_sub(1)?,
+            b' ' if depth == 0 && qualified[at..].starts_with(" as ") => {
+                return Some(&qualified[at + 4..]);
+            }
+            _ => {}
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Origin::*;
+    use super::*;
+
+    fn origin(function: &str, file: Option<&str>, module: &str) -> Origin {
+        let executable = Module {
+            path: "/bin/my-app-0123456789abcdef".into(),
+            is_executable: true,
+            ..Module::default()
+        };
+        let frame = SourceFrame {
+            function: Some(function.into()),
+            file: file.map(Into::into),
+            line: None,
+        };
+        Classifier::new(&[executable], &Names::default()).origin(&frame, Some(module))
+    }
+
+    #[test]
+    fn files_decide_where_there_are_any() {
+        for (function, file, expected) in [
+            ("shop::add", "/home/shop/src/lib.rs", User),
+            ("add", "src/library/std/cart.rs", User),
+            ("main", "src/main.rs", User),
+            ("__rustc::__rust_alloc", "src/main.rs", Runtime),
+            (
+                "heaplens::untracked",
+                "/home/heaplens/src/control.rs",
+                Runtime,
+            ),
+            ("push", "/rustc/abc/library/alloc/src/vec/mod.rs", Std),
+            (
+                "push",
+                "/t/lib/rustlib/src/rust/library/alloc/src/vec/mod.rs",
+                Std,
+            ),
+            ("resize", "/rust/deps/hashbrown-0.15.5/src/raw/mod.rs", Std),
+            ("parse", "/c/registry/src/x/syn-2.0.1/src/lib.rs", Library),
+            ("parse", r"C:\c\git\checkouts\syn-1\abc\src\lib.rs", Library),
+        ] {
+            assert_eq!(
+                origin(function, Some(file), "app"),
+                expected,
+                "{function} in {file}"
+            );
+        }
+        assert_eq!(
+            origin("start_thread", Some("nptl/create.c"), "libc.so.6"),
+            Runtime
+        );
+    }
+
+    #[test]
+    fn crates_decide_without_files() {
+        for (function, expected) in [
+            ("my_app::serve::{{closure}}", User),
+            ("<my_app::Cart as core::clone::Clone>::clone", User),
+            ("<&mut my_app::Cart as core::fmt::Write>::write_str", User),
+            ("<alloc::vec::Vec<fn() -> u8> as my_app::Fill>::fill", User),
+            ("<alloc::vec::Vec<<my_app::A as my_app::B>::C>>::push", Std),
+            ("<T as alloc::string::ToString>::to_string", Std),
+            ("<[u8]>::to_vec", Std),
+            ("core::ptr::drop_in_place<my_app::Cart>", Std),
+            (
+                "<alloc::alloc::Global as core::alloc::Allocator>::allocate",
+                Runtime,
+            ),
+            ("main", Runtime),
+            ("serde_json::de::from_str", Library),
+            ("sqlite3_open", Library),
+        ] {
+            assert_eq!(origin(function, None, "app"), expected, "{function}");
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! The one error type.
+
+use std::fmt;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::capture::CaptureError;
+use crate::export::printable;
+use crate::model::file::FileError;
+use crate::record::own_memory;
+
+/// Why a snapshot could not be taken, or a file could not be read or written.
+///
+/// It displays as the cause and, if there is one, the file.
+///
+/// ```
+/// let error = heaplens::Snapshot::load("missing.heaplens").unwrap_err();
+/// assert!(error.to_string().starts_with("cannot load missing.heaplens: "));
+/// assert_eq!(error.io_error_kind(), Some(std::io::ErrorKind::NotFound));
+/// ```
+pub struct Error(Box<Cause>);
+
+enum Cause {
+    Capture(CaptureError),
+    Load(PathBuf, FileError),
+    Write(PathBuf, FileError),
+}
+
+impl Error {
+    pub(crate) fn capture(cause: CaptureError) -> Self {
+        own_memory(|| Self(Box::new(Cause::Capture(cause))))
+    }
+
+    pub(crate) fn load(path: &Path, cause: FileError) -> Self {
+        own_memory(|| Self(Box::new(Cause::Load(path.to_owned(), cause))))
+    }
+
+    pub(crate) fn write(path: &Path, cause: FileError) -> Self {
+        own_memory(|| Self(Box::new(Cause::Write(path.to_owned(), cause))))
+    }
+
+    /// The kind of the failure, if reading or writing failed in the operating system.
+    pub fn io_error_kind(&self) -> Option<io::ErrorKind> {
+        match &*self.0 {
+            Cause::Load(_, FileError::Io(error)) | Cause::Write(_, FileError::Io(error)) => {
+                Some(error.kind())
+            }
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (action, path, cause) = match &*self.0 {
+            Cause::Capture(cause) => return fmt::Display::fmt(cause, f),
+            Cause::Load(path, cause) => ("load", path, cause),
+            Cause::Write(path, cause) => ("write", path, cause),
+        };
+        write!(
+            f,
+            "cannot {action} {}: {cause}",
+            printable(&path.to_string_lossy())
+        )
+    }
+}
+
+/// The same as `Display`, because `unwrap` and an error returned from `main` print this.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for Error {}

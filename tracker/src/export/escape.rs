@@ -1,0 +1,38 @@
+//! Keeps names and labels from being read as anything but text.
+
+use std::borrow::Cow;
+
+/// Whether a character can steer a terminal, end or reorder a line, or make XML ill-formed.
+pub(super) fn is_unprintable(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+}
+
+/// Spells out unprintable characters as Rust does: `\n`, `\u{1b}`.
+pub(crate) fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(is_unprintable) {
+        return Cow::Borrowed(text);
+    }
+    let mut spelled = String::new();
+    for c in text.chars() {
+        if is_unprintable(c) {
+            spelled.extend(c.escape_default());
+        } else {
+            spelled.push(c);
+        }
+    }
+    Cow::Owned(spelled)
+}
+
+/// Printable, and with its middle cut out if it is longer than `most` characters.
+pub(super) fn shortened(text: &str, most: usize) -> String {
+    let text = printable(text);
+    let length = text.chars().count();
+    if length <= most {
+        return text.into_owned();
+    }
+    let kept = most.saturating_sub(3) / 2;
+    let start: String = text.chars().take(kept).collect();
+    let end: String = text.chars().skip(length - kept).collect();
+    format!("{start}...{end}")
+}

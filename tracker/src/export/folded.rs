@@ -1,0 +1,95 @@
+//! Folded stacks: one line for each stack, root first, as flamegraph tools read them.
+
+use std::collections::BTreeMap;
+
+use super::escape::is_unprintable;
+use super::{DiffReport, SnapshotReport};
+use crate::analysis::diff::Pair;
+use crate::analysis::frames::{FrameTable, NamedFrame};
+use crate::analysis::trim;
+use crate::model::stacks::StackId;
+
+pub(super) const NO_STACK: &str = "[no stack]";
+
+/// `root;caller;leaf BYTES`
+pub(crate) fn snapshot(report: SnapshotReport) -> String {
+    let folder = Folder::new(report.table);
+    let mut stacks: BTreeMap<String, u64> = BTreeMap::new();
+    for site in &report.overview.tally.sites {
+        *stacks.entry(folder.fold(site.stack)).or_default() += site.live.bytes;
+    }
+    stacks
+        .into_iter()
+        .map(|(stack, bytes)| format!("{stack} {bytes}\n"))
+        .collect()
+}
+
+/// `root;caller;leaf BYTES_BEFORE BYTES_AFTER`, for the sites that changed.
+pub(crate) fn diff(report: DiffReport) -> String {
+    let folders = report.tables.map(|table| Folder::new(table));
+    let mut stacks: BTreeMap<String, Pair<u64>> = BTreeMap::new();
+    for change in report.changes {
+        let bytes = stacks
+            .entry(folders.get(change.side).fold(change.stack))
+            .or_default();
+        bytes.before += change.usage.before.bytes;
+        bytes.after += change.usage.after.bytes;
+    }
+    let line = |(stack, Pair { before, after })| format!("{stack} {before} {after}\n");
+    stacks.into_iter().map(line).collect()
+}
+
+/// The frames that a graph shows of a stack, root first.
+pub(super) fn path(table: &FrameTable, stack: StackId) -> impl Iterator<Item = &NamedFrame> {
+    trim::without_runtime(&Vec::from_iter(table.frames(stack)))
+        .into_iter()
+        .rev()
+}
+
+/// A frame's label on one line, not blank, and not the start of a comment.
+pub(super) fn plain_label(frame: &NamedFrame) -> String {
+    let label = frame.label().replace(is_unprintable, "");
+    match label.trim() {
+        label if label.is_empty() || label.starts_with('#') => format!("_{label}"),
+        label => label.to_owned(),
+    }
+}
+
+struct Folder<'a> {
+    table: &'a FrameTable,
+    /// Indexed by frame id.
+    names: Vec<String>,
+}
+
+impl<'a> Folder<'a> {
+    fn new(table: &'a FrameTable) -> Self {
+        Self {
+            table,
+            names: table.all().iter().map(folded_name).collect(),
+        }
+    }
+
+    fn fold(&self, stack: StackId) -> String {
+        let names: Vec<&str> = path(self.table, stack)
+            .map(|frame| &*self.names[frame.id])
+            .collect();
+        if names.is_empty() {
+            NO_STACK.to_owned()
+        } else {
+            names.join(";")
+        }
+    }
+}
+
+/// The format has no escapes: `;` always separates, and a last word of digits is a count.
+fn folded_name(frame: &NamedFrame) -> String {
+    let mut name = plain_label(frame).replace(';', ":");
+    if let Some((_, word)) = name.rsplit_once(char::is_whitespace)
+        && word
+            .bytes()
+            .all(|byte| byte.is_ascii_digit() || byte == b'.')
+    {
+        name.push('_');
+    }
+    name
+}

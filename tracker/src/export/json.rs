@@ -1,0 +1,176 @@
+//! JSON, with the keys that `docs/file-formats.md` lists.
+//!
+//! Sites are written one at a time: a tree of values for all of them would be many times the text.
+
+use std::time::UNIX_EPOCH;
+
+use serde_json::{Value, json};
+
+use super::{DiffReport, Overview, SnapshotReport};
+use crate::analysis::diff::Relation;
+use crate::analysis::frames::{FrameTable, NamedFrame};
+use crate::analysis::origin::Origin;
+use crate::analysis::trim;
+use crate::analysis::usage::ever_allocated;
+use crate::model::coverage::Coverage;
+use crate::model::stacks::StackId;
+
+/// Raised when a key is removed or changes its meaning.
+const VERSION: u32 = 1;
+
+pub(crate) fn snapshot(report: SnapshotReport) -> String {
+    let SnapshotReport { overview, table } = report;
+    let mut head = summary(overview);
+    head["kind"] = "snapshot".into();
+    head["version"] = VERSION.into();
+    head["advice"] = table.advice.as_deref().into();
+    let threads = overview.heap.threads.iter().map(|thread| {
+        json!({"id": thread.id, "parent": thread.parent, "os_id": thread.os_id,
+               "name": thread.name, "exited": thread.exited})
+    });
+    let sites = overview.tally.sites.iter().map(|site| {
+        let total = ever_allocated(&overview.heap.stacks, site.stack);
+        let figures = json!({"bytes": site.live.bytes, "blocks": site.live.blocks,
+                             "total_bytes": total.bytes, "total_blocks": total.blocks});
+        with_stack(figures, table, 0, site.stack)
+    });
+    Document::new(head)
+        .list("threads", threads)
+        .list("sites", sites)
+        .list("frames", table.all().iter().map(frame))
+        .finish()
+}
+
+pub(crate) fn diff(report: DiffReport) -> String {
+    let head = json!({
+        "kind": "diff",
+        "version": VERSION,
+        "bytes": report.delta().bytes,
+        "blocks": report.delta().blocks,
+        "before": summary(report.overviews.before),
+        "after": summary(report.overviews.after),
+        "matched_by": match report.relation {
+            Relation::SameRun => "stack",
+            Relation::SameBuild => "line",
+            Relation::OtherBuild => "function",
+        },
+        "survivors": report.survivors.map(|tally| {
+            json!({"bytes": tally.total.bytes, "blocks": tally.total.blocks})
+        }),
+        "advice": report.advice(),
+    });
+    // The frames of `after` come first; those of `before` follow unless they are the same.
+    let (before, after) = (report.tables.before, report.tables.after);
+    let more_frames = if std::ptr::eq(before, after) {
+        &[]
+    } else {
+        before.all()
+    };
+    let first_id = |table| {
+        if std::ptr::eq(table, after) {
+            0
+        } else {
+            after.all().len()
+        }
+    };
+
+    let sites = report.changes.iter().map(|change| {
+        let figures = json!({
+            "bytes": change.delta().bytes, "blocks": change.delta().blocks,
+            "bytes_after": change.usage.after.bytes, "blocks_after": change.usage.after.blocks,
+        });
+        let table = *report.tables.get(change.side);
+        with_stack(figures, table, first_id(table), change.stack)
+    });
+    let survivors = report
+        .survivors
+        .iter()
+        .flat_map(|tally| &tally.sites)
+        .map(|site| {
+            let figures = json!({"bytes": site.live.bytes, "blocks": site.live.blocks});
+            with_stack(figures, after, 0, site.stack)
+        });
+    Document::new(head)
+        .list("sites", sites)
+        .list("survivor_sites", survivors)
+        .list("frames", after.all().iter().chain(more_frames).map(frame))
+        .finish()
+}
+
+fn summary(overview: Overview) -> Value {
+    let (moment, gaps) = (overview.heap.moment, overview.heap.gaps);
+    let (covers, born_after) = match overview.coverage {
+        Coverage::Process => ("process", None),
+        Coverage::BornAfter(epoch) => ("survivors", Some(u64::from(epoch) + 1)),
+    };
+    json!({
+        "label": overview.heap.label,
+        "number": u64::from(moment.epoch) + 1,
+        // A string, because many readers round numbers to 53 bits.
+        "run": format!("{:016x}", moment.run),
+        "pid": moment.process_id,
+        "unix_seconds": moment.time.duration_since(UNIX_EPOCH).unwrap_or_default().as_secs_f64(),
+        "uptime_seconds": moment.uptime.as_secs_f64(),
+        "covers": covers,
+        "born_after": born_after,
+        "bytes": overview.tally.total.bytes,
+        "blocks": overview.tally.total.blocks,
+        "gaps": {
+            "paused": gaps.paused,
+            "pauses": gaps.pauses,
+            "missed_allocations": gaps.missed_allocations,
+            "missed_frees": gaps.missed_frees,
+        },
+    })
+}
+
+fn with_stack(mut site: Value, table: &FrameTable, first_id: usize, stack: StackId) -> Value {
+    let frames: Vec<&NamedFrame> = table.frames(stack).collect();
+    let has_gap = frames.iter().any(|frame| frame.origin == Origin::Gap);
+    site["truncated"] = (has_gap || stack == StackId::EMPTY).into();
+    site["own_frame"] = trim::own_frame(&frames).map(|at| frame(frames[at])).into();
+    site["stack"] = frames.iter().map(|frame| first_id + frame.id).collect();
+    site
+}
+
+fn frame(frame: &NamedFrame) -> Value {
+    json!({
+        "function": frame.source.function.as_deref(),
+        "file": frame.source.file.as_deref(),
+        "line": frame.source.line,
+        "module": frame.module.as_deref(),
+        "offset": (frame.origin != Origin::Gap).then(|| format!("{:#x}", frame.offset)),
+        "origin": match frame.origin {
+            Origin::Gap => "gap",
+            Origin::Runtime => "runtime",
+            Origin::Std => "std",
+            Origin::Library => "library",
+            Origin::User => "user",
+        },
+    })
+}
+
+/// An object that is still open for more keys.
+struct Document(String);
+
+impl Document {
+    fn new(head: Value) -> Self {
+        let mut text = head.to_string();
+        text.pop();
+        Self(text)
+    }
+
+    fn list(mut self, key: &str, items: impl Iterator<Item = Value>) -> Self {
+        self.0 += &format!(",\n\"{key}\":[");
+        for (at, item) in items.enumerate() {
+            self.0 += if at == 0 { "\n" } else { ",\n" };
+            self.0 += &item.to_string();
+        }
+        self.0 += "]";
+        self
+    }
+
+    fn finish(self) -> String {
+        self.0 + "}\n"
+    }
+}

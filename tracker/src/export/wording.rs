@@ -1,0 +1,174 @@
+//! Figures and phrases that several outputs share.
+
+use super::Overview;
+use super::escape::shortened;
+use crate::analysis::diff::Pair;
+use crate::analysis::usage::{Delta, Usage};
+use crate::model::coverage::Coverage;
+use crate::model::heap::Gaps;
+
+const LABEL_CHARS: usize = 80;
+
+/// `1,234,567`
+pub(super) fn count(number: u64) -> String {
+    let digits = number.to_string();
+    let mut text = String::new();
+    for (at, digit) in digits.chars().enumerate() {
+        if at > 0 && (digits.len() - at).is_multiple_of(3) {
+            text.push(',');
+        }
+        text.push(digit);
+    }
+    text
+}
+
+/// `1 block`, `2,000 blocks`
+pub(super) fn counted(number: u64, noun: &str) -> String {
+    format!(
+        "{} {noun}{}",
+        count(number),
+        if number == 1 { "" } else { "s" }
+    )
+}
+
+/// Exact below 10 kB, and to three digits from there: `4,096 B`, `15.2 kB`, `152 MB`.
+pub(super) fn size(bytes: u64) -> String {
+    if bytes < 10_000 {
+        return format!("{} B", count(bytes));
+    }
+    let mut value = bytes as f64 / 1000.0;
+    let mut unit = 0;
+    while value >= 999.5 {
+        value /= 1000.0;
+        unit += 1;
+    }
+    let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
+    format!(
+        "{value:.decimals$} {}",
+        ["kB", "MB", "GB", "TB", "PB", "EB"][unit]
+    )
+}
+
+fn sign(change: i64) -> &'static str {
+    match change.signum() {
+        1 => "+",
+        -1 => "-",
+        _ => "",
+    }
+}
+
+/// An amount or a change, as bytes and as blocks.
+pub(super) trait Figures: Copy {
+    fn figures(self) -> [String; 2];
+
+    /// `15.2 kB in 3 blocks`
+    fn phrase(self) -> String {
+        self.figures().join(" in ")
+    }
+}
+
+impl Figures for Usage {
+    fn figures(self) -> [String; 2] {
+        [size(self.bytes), counted(self.blocks, "block")]
+    }
+}
+
+impl Figures for Delta {
+    fn figures(self) -> [String; 2] {
+        [
+            format!("{}{}", sign(self.bytes), size(self.bytes.unsigned_abs())),
+            format!(
+                "{}{}",
+                sign(self.blocks),
+                counted(self.blocks.unsigned_abs(), "block")
+            ),
+        ]
+    }
+}
+
+/// `snapshot 2 "after login"`, counting from 1.
+pub(super) fn title(overview: Overview) -> String {
+    let number = u64::from(overview.heap.moment.epoch) + 1;
+    match &overview.heap.label {
+        Some(label) => format!("snapshot {number} \"{}\"", shortened(label, LABEL_CHARS)),
+        None => format!("snapshot {number}"),
+    }
+}
+
+pub(super) fn coverage(coverage: Coverage) -> String {
+    match coverage {
+        Coverage::Process => "the whole process".to_owned(),
+        Coverage::BornAfter(epoch) => {
+            format!(
+                "only blocks allocated after snapshot {}",
+                u64::from(epoch) + 1
+            )
+        }
+    }
+}
+
+pub(super) fn coverage_of_both(overviews: Pair<Overview>) -> String {
+    let Pair { before, after } = overviews.map(|overview| coverage(overview.coverage));
+    if before == after {
+        after
+    } else {
+        format!("{before} before, but {after} after")
+    }
+}
+
+/// The gaps that bear on a diff: those of either snapshot.
+pub(super) fn gaps_of_both(overviews: Pair<Overview>) -> Gaps {
+    let Pair { before, after } = overviews.map(|overview| overview.heap.gaps);
+    Gaps {
+        paused: before.paused || after.paused,
+        pauses: before.pauses.max(after.pauses),
+        missed_allocations: before.missed_allocations.max(after.missed_allocations),
+        missed_frees: before.missed_frees.max(after.missed_frees),
+    }
+}
+
+/// One sentence for each kind of gap.
+pub(super) fn gaps(gaps: Gaps) -> Vec<String> {
+    let mut sentences = Vec::new();
+    if gaps.paused {
+        sentences
+            .push("taken while tracking was paused; blocks allocated in a pause are absent".into());
+    } else if gaps.pauses > 0 {
+        let times = counted(gaps.pauses, "time");
+        sentences.push(format!(
+            "tracking was paused {times}; blocks allocated in a pause are absent"
+        ));
+    }
+    if gaps.missed_allocations > 0 {
+        let missed = counted(gaps.missed_allocations, "allocation");
+        sentences.push(format!("{missed} could not be recorded"));
+    }
+    if gaps.missed_frees > 0 {
+        let missed = counted(gaps.missed_frees, "free");
+        sentences.push(format!(
+            "{missed} could not be recorded, so freed blocks may be listed"
+        ));
+    }
+    sentences
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_round_across_units() {
+        for (bytes, expected) in [
+            (0, "0 B"),
+            (9_999, "9,999 B"),
+            (10_000, "10.0 kB"),
+            (99_960, "100 kB"),
+            (999_499, "999 kB"),
+            (999_500, "1.00 MB"),
+            (9_996_000, "10.0 MB"),
+            (u64::MAX, "18.4 EB"),
+        ] {
+            assert_eq!(size(bytes), expected);
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! What a snapshot is known to be missing.
+
+use std::fmt;
+
+use crate::model::heap;
+
+/// What the tracker knows that it missed, from the start of the run up to a snapshot.
+///
+/// Blocks hidden with [`untracked`](crate::untracked) are left out on purpose, and are no gap.
+///
+/// ```standalone_crate
+/// # #[global_allocator]
+/// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+/// assert!(heaplens::snapshot().gaps().is_empty());
+/// heaplens::pause();
+/// heaplens::resume();
+/// assert_eq!(heaplens::snapshot().gaps().pauses(), 1);
+/// ```
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Gaps(pub(crate) heap::Gaps);
+
+impl Gaps {
+    /// Whether nothing was missed.
+    pub fn is_empty(&self) -> bool {
+        self.0 == heap::Gaps::default()
+    }
+
+    /// Whether tracking was paused when the snapshot was taken.
+    pub fn is_paused(&self) -> bool {
+        self.0.paused
+    }
+
+    /// How often tracking had been paused. Blocks allocated in a pause are absent.
+    pub fn pauses(&self) -> u64 {
+        self.0.pauses
+    }
+
+    /// How many allocations succeeded but could not be recorded.
+    pub fn missed_allocations(&self) -> u64 {
+        self.0.missed_allocations
+    }
+
+    /// How many frees could not be recorded. Their blocks may still be listed.
+    pub fn missed_frees(&self) -> u64 {
+        self.0.missed_frees
+    }
+}
+
+impl fmt::Debug for Gaps {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

@@ -1,0 +1,159 @@
+//! The protobuf messages of a file. A tag keeps its meaning for ever; new data gets a new tag.
+//!
+//! Each table is the concatenation of its rows in all chunks, and a row refers only to rows that
+//! came before it, in the order of `Chunk`'s fields. A *reference* is a row's index plus one, or 0
+//! for none. The long tables are stored by column, which compresses better.
+
+use prost::Message;
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Chunk {
+    #[prost(string, repeated, tag = "1")]
+    pub strings: Vec<String>,
+    /// In exactly one chunk.
+    #[prost(message, optional, tag = "2")]
+    pub summary: Option<Summary>,
+    #[prost(message, repeated, tag = "3")]
+    pub modules: Vec<Module>,
+    #[prost(message, repeated, tag = "4")]
+    pub locations: Vec<Location>,
+    #[prost(message, optional, tag = "5")]
+    pub nodes: Option<Nodes>,
+    #[prost(message, optional, tag = "6")]
+    pub totals: Option<Totals>,
+    #[prost(message, repeated, tag = "7")]
+    pub threads: Vec<Thread>,
+    #[prost(message, repeated, tag = "8")]
+    pub owners: Vec<Owner>,
+    #[prost(message, optional, tag = "9")]
+    pub blocks: Option<Blocks>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Summary {
+    #[prost(fixed64, tag = "1")]
+    pub run: u64,
+    #[prost(uint32, tag = "2")]
+    pub process_id: u32,
+    #[prost(uint32, tag = "3")]
+    pub epoch: u32,
+    #[prost(uint64, tag = "4")]
+    pub unix_nanos: u64,
+    #[prost(uint64, tag = "5")]
+    pub uptime_nanos: u64,
+    /// Reference to a string.
+    #[prost(uint32, tag = "6")]
+    pub label: u32,
+    /// Reference to a string.
+    #[prost(uint32, tag = "7")]
+    pub advice: u32,
+    #[prost(bool, tag = "8")]
+    pub paused: bool,
+    #[prost(uint64, tag = "9")]
+    pub pauses: u64,
+    #[prost(uint64, tag = "10")]
+    pub missed_allocations: u64,
+    #[prost(uint64, tag = "11")]
+    pub missed_frees: u64,
+    #[prost(uint32, optional, tag = "12")]
+    pub born_after_epoch: Option<u32>,
+    /// How many blocks the file lists.
+    #[prost(uint64, tag = "13")]
+    pub blocks: u64,
+    /// The sum of their sizes.
+    #[prost(uint64, tag = "14")]
+    pub bytes: u64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Module {
+    /// Reference to a string.
+    #[prost(uint32, tag = "1")]
+    pub path: u32,
+    #[prost(bytes = "vec", tag = "2")]
+    pub build_id: Vec<u8>,
+    #[prost(uint64, tag = "3")]
+    pub bias: u64,
+    #[prost(bool, tag = "4")]
+    pub is_executable: bool,
+}
+
+/// A return address and its source frames, innermost first.
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Location {
+    /// Reference to a module.
+    #[prost(uint32, tag = "1")]
+    pub module: u32,
+    #[prost(uint64, tag = "2")]
+    pub address: u64,
+    /// References to strings.
+    #[prost(uint32, repeated, tag = "3")]
+    pub functions: Vec<u32>,
+    /// References to strings.
+    #[prost(uint32, repeated, tag = "4")]
+    pub files: Vec<u32>,
+    /// 0 where unknown.
+    #[prost(uint32, repeated, tag = "5")]
+    pub lines: Vec<u32>,
+}
+
+/// The stack tree without its root, so the first row is stack 1.
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Nodes {
+    /// The node's stack id minus its caller's.
+    #[prost(uint32, repeated, tag = "1")]
+    pub caller_distances: Vec<u32>,
+    /// References to locations; none is a gap.
+    #[prost(uint32, repeated, tag = "2")]
+    pub locations: Vec<u32>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Totals {
+    /// Each stack id minus the one before it in this chunk.
+    #[prost(uint32, repeated, tag = "1")]
+    pub stack_steps: Vec<u32>,
+    #[prost(uint64, repeated, tag = "2")]
+    pub bytes: Vec<u64>,
+    #[prost(uint64, repeated, tag = "3")]
+    pub blocks: Vec<u64>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Thread {
+    #[prost(uint64, tag = "1")]
+    pub id: u64,
+    #[prost(uint64, optional, tag = "2")]
+    pub parent: Option<u64>,
+    #[prost(uint64, optional, tag = "3")]
+    pub os_id: Option<u64>,
+    /// Reference to a string.
+    #[prost(uint32, tag = "4")]
+    pub name: u32,
+    #[prost(bool, tag = "5")]
+    pub exited: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Owner {
+    #[prost(uint64, tag = "1")]
+    pub thread: u64,
+}
+
+/// A step is a value minus the one before it in this chunk; 32-bit steps wrap.
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Blocks {
+    #[prost(uint64, repeated, tag = "1")]
+    pub address_steps: Vec<u64>,
+    #[prost(uint64, repeated, tag = "2")]
+    pub sizes: Vec<u64>,
+    #[prost(uint32, repeated, tag = "3")]
+    pub stacks: Vec<u32>,
+    /// Indexes of owners.
+    #[prost(uint32, repeated, tag = "4")]
+    pub owners: Vec<u32>,
+    #[prost(sint32, repeated, tag = "5")]
+    pub epoch_steps: Vec<i32>,
+    #[prost(sint32, repeated, tag = "6")]
+    pub age_steps: Vec<i32>,
+}

@@ -1,0 +1,134 @@
+//! The stacks that allocate, in a snapshot and in a diff.
+
+use std::fmt;
+
+use crate::analysis::diff::Change;
+use crate::analysis::frames::is_truncated;
+use crate::analysis::usage::{StackUsage, ever_allocated};
+use crate::{Diff, Frame, Snapshot};
+
+/// Which sites are named together when one of them is asked for its frames.
+#[derive(Clone, Copy)]
+pub(crate) enum SiteList {
+    Live,
+    All,
+}
+
+/// One call stack, and the memory that it allocated.
+///
+/// ```standalone_crate
+/// # #[global_allocator]
+/// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+/// let mut page = Vec::new();
+/// for _ in 0..3 {
+///     page = vec![0u8; 100_000];
+/// }
+/// let heap = heaplens::snapshot();
+/// let largest = heap.sites().next().unwrap();
+/// assert_eq!((largest.bytes(), largest.total_bytes()), (100_000, 300_000));
+/// for frame in largest.frames() {
+///     println!("{frame}");
+/// }
+/// # drop(page);
+/// ```
+#[derive(Clone, Copy)]
+pub struct Site<'a> {
+    snapshot: &'a Snapshot,
+    list: SiteList,
+    usage: StackUsage,
+}
+
+impl<'a> Site<'a> {
+    pub(crate) fn new(snapshot: &'a Snapshot, list: SiteList, usage: StackUsage) -> Self {
+        Self {
+            snapshot,
+            list,
+            usage,
+        }
+    }
+
+    /// The bytes from this stack that were live.
+    pub fn bytes(&self) -> u64 {
+        self.usage.live.bytes
+    }
+
+    /// The blocks from this stack that were live.
+    pub fn blocks(&self) -> u64 {
+        self.usage.live.blocks
+    }
+
+    /// The bytes that this stack had ever allocated. A `realloc` counts with its new size.
+    pub fn total_bytes(&self) -> u64 {
+        ever_allocated(&self.snapshot.state().stacks, self.usage.stack).bytes
+    }
+
+    /// The blocks that this stack had ever allocated. A `realloc` counts as one.
+    pub fn total_blocks(&self) -> u64 {
+        ever_allocated(&self.snapshot.state().stacks, self.usage.stack).blocks
+    }
+
+    /// Whether frames are missing: the stack was too deep, or could not be unwound to its end.
+    pub fn is_truncated(&self) -> bool {
+        is_truncated(&self.snapshot.state().stacks, self.usage.stack)
+    }
+
+    /// The stack, innermost call first. The first call on a snapshot reads the debug info.
+    pub fn frames(&self) -> impl Iterator<Item = Frame<'a>> + Clone + use<'a> {
+        Frame::of_stack(self.snapshot.frames(self.list), self.usage.stack)
+    }
+}
+
+impl fmt::Debug for Site<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Site")
+            .field("bytes", &self.bytes())
+            .field("blocks", &self.blocks())
+            .finish_non_exhaustive()
+    }
+}
+
+/// One call stack, and how the memory that it holds changed. [`Diff::sites`] lists them.
+///
+/// Between two runs it stands for all stacks that go by the same names, and has the frames of
+/// the one that best explains the change.
+#[derive(Clone, Copy)]
+pub struct SiteChange<'a> {
+    diff: &'a Diff,
+    change: &'a Change,
+}
+
+impl<'a> SiteChange<'a> {
+    pub(crate) fn new(diff: &'a Diff, change: &'a Change) -> Self {
+        Self { diff, change }
+    }
+
+    /// The net change in live bytes.
+    pub fn bytes(&self) -> i64 {
+        self.change.delta().bytes
+    }
+
+    /// The net change in live blocks.
+    pub fn blocks(&self) -> i64 {
+        self.change.delta().blocks
+    }
+
+    /// Whether frames are missing: the stack was too deep, or could not be unwound to its end.
+    pub fn is_truncated(&self) -> bool {
+        let snapshot = self.diff.snapshots().get(self.change.side);
+        is_truncated(&snapshot.state().stacks, self.change.stack)
+    }
+
+    /// The stack, innermost call first. The first call on a diff reads the debug info.
+    pub fn frames(&self) -> impl Iterator<Item = Frame<'a>> + Clone + use<'a> {
+        Frame::of_stack(self.diff.tables().get(self.change.side), self.change.stack)
+    }
+}
+
+impl fmt::Debug for SiteChange<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SiteChange")
+            .field("bytes", &self.bytes())
+            .field("blocks", &self.blocks())
+            .finish_non_exhaustive()
+    }
+}
