@@ -21,6 +21,8 @@ mod record;
 mod site;
 mod snapshot;
 mod take;
+#[cfg(test)]
+mod tests;
 
 #[doc(hidden)]
 #[path = "private.rs"]

@@ -13,7 +13,9 @@ pub(crate) enum Origin {
     Gap,
     /// The allocator's plumbing, heaplens, and what starts a process or a thread.
     Runtime,
-    /// The standard library.
+    /// The standard library's containers and adapters, which allocate for their caller.
+    Container,
+    /// The rest of the standard library, which also allocates for itself.
     Std,
     /// A dependency, or code that cannot be placed.
     Library,
@@ -103,6 +105,20 @@ impl Classifier {
         if is_system || home == Some("heaplens") || is_plumbing(function) {
             return Origin::Runtime;
         }
+        match self.place(frame, function, home) {
+            Origin::Std
+                if matches!(home, Some("core" | "alloc" | "hashbrown"))
+                    || function
+                        .trim_start_matches('<')
+                        .starts_with("std::collections::") =>
+            {
+                Origin::Container
+            }
+            origin => origin,
+        }
+    }
+
+    fn place(&mut self, frame: &SourceFrame, function: &str, home: Option<&str>) -> Origin {
         if let Some(file) = &frame.file {
             return *self
                 .files
@@ -135,6 +151,8 @@ fn is_plumbing(function: &str) -> bool {
     let last_segment = function.rsplit(':').next().unwrap_or_default();
     starts_with_any(function.trim_start_matches('<'), RUNTIME_PATHS)
         || starts_with_any(last_segment, RUNTIME_FUNCTION_PREFIXES)
+        // An allocator of the user's that wraps the tracker is no more to blame than the tracker.
+        || function.contains("::GlobalAlloc>::")
 }
 
 fn origin_of_file(file: &str) -> Origin {
@@ -227,6 +245,11 @@ mod tests {
             ("shop::add", "/home/shop/src/lib.rs", User),
             ("add", "src/library/std/cart.rs", User),
             ("main", "src/main.rs", User),
+            (
+                "<shop::Counting as core::alloc::global::GlobalAlloc>::alloc",
+                "src/main.rs",
+                Runtime,
+            ),
             ("__rustc::__rust_alloc", "src/main.rs", Runtime),
             (
                 "heaplens::untracked",
@@ -262,14 +285,22 @@ mod tests {
             ("<my_app::Cart as core::clone::Clone>::clone", User),
             ("<&mut my_app::Cart as core::fmt::Write>::write_str", User),
             ("<alloc::vec::Vec<fn() -> u8> as my_app::Fill>::fill", User),
-            ("<alloc::vec::Vec<<my_app::A as my_app::B>::C>>::push", Std),
-            ("<T as alloc::string::ToString>::to_string", Std),
-            ("<[u8]>::to_vec", Std),
-            ("core::ptr::drop_in_place<my_app::Cart>", Std),
+            (
+                "<alloc::vec::Vec<<my_app::A as my_app::B>::C>>::push",
+                Container,
+            ),
+            ("<T as alloc::string::ToString>::to_string", Container),
+            ("<[u8]>::to_vec", Container),
+            ("core::ptr::drop_in_place<my_app::Cart>", Container),
             (
                 "<alloc::alloc::Global as core::alloc::Allocator>::allocate",
                 Runtime,
             ),
+            (
+                "std::collections::hash::map::HashMap<K,V>::insert",
+                Container,
+            ),
+            ("std::io::stdio::stdout", Std),
             ("main", Runtime),
             ("serde_json::de::from_str", Library),
             ("sqlite3_open", Library),

@@ -28,22 +28,13 @@ pub(crate) fn call_made_by<'a>(frames: &[&'a NamedFrame], caller: usize) -> Opti
 }
 
 /// Leaves out the runtime and the standard library, but for the call into it that allocated. A
-/// stack that has nothing else keeps them.
+/// stack that has nothing else keeps the most telling of its frames.
 pub(crate) fn without_runtime<'a>(frames: &[&'a NamedFrame]) -> Vec<&'a NamedFrame> {
-    let innermost = frames
-        .iter()
-        .position(|frame| frame.origin >= Origin::Library);
-    let (mut kept, least) = match innermost {
-        Some(at) => (Vec::from_iter(call_made_by(frames, at)), Origin::Library),
-        None => (
-            Vec::new(),
-            own_frame(frames).map_or(Origin::Gap, |at| frames[at].origin),
-        ),
-    };
-    kept.extend(
-        frames
-            .iter()
-            .filter(|frame| frame.origin >= least || frame.origin == Origin::Gap),
-    );
+    let best = own_frame(frames).map_or(Origin::Gap, |at| frames[at].origin);
+    let least = best.min(Origin::Library);
+    let innermost = frames.iter().position(|frame| frame.origin >= least);
+    let mut kept = Vec::from_iter(innermost.and_then(|at| call_made_by(frames, at)));
+    let is_kept = |frame: &&&NamedFrame| frame.origin >= least || frame.origin == Origin::Gap;
+    kept.extend(frames.iter().filter(is_kept));
     kept
 }

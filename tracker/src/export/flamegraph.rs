@@ -199,6 +199,8 @@ impl Graph {
         options.count_name = "bytes".to_owned();
         options.bgcolors = Some(BackgroundColor::Flat(BACKGROUND));
         options.text_truncate_direction = TextTruncateDirection::Right;
+        // inferno's default lets long names run past their box in common monospace fonts.
+        options.font_width = 0.63;
         options.palette_map = Some(&mut self.palette);
         let mut svg = Vec::new();
         inferno::flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), &mut svg)?;

@@ -143,7 +143,7 @@ fn frame(frame: &NamedFrame) -> Value {
         "origin": match frame.origin {
             Origin::Gap => "gap",
             Origin::Runtime => "runtime",
-            Origin::Std => "std",
+            Origin::Container | Origin::Std => "std",
             Origin::Library => "library",
             Origin::User => "user",
         },

@@ -80,8 +80,8 @@ pub(crate) fn diff(report: DiffReport, style: &Style) -> String {
     for (listing, Movement { net, survivors }) in &merger.rows {
         if *net > Delta::ZERO {
             let hides_more = survivors.minus(Usage::default()) > *net;
-            let note =
-                hides_more.then(|| format!("({} new, older ones freed)", survivors.phrase()));
+            let note = hides_more
+                .then(|| format!("(new: {}; older blocks were freed)", survivors.phrase()));
             grew.push(Row {
                 listing,
                 amount: *net,

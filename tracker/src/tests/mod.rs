@@ -1,0 +1,12 @@
+//! Tests of the views, on made-up heaps.
+
+mod diffs;
+mod exports;
+pub(crate) mod heaps;
+mod text;
+
+#[test]
+#[should_panic(expected = "static ALLOC: heaplens::Tracker = heaplens::Tracker::system();")]
+fn a_snapshot_without_the_tracker_gives_the_line_to_add() {
+    let _ = crate::snapshot();
+}

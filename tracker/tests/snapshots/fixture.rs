@@ -1,0 +1,113 @@
+//! Files of format version 1, which every later heaplens must open. Never record them again.
+
+use heaplens::{Frame, Snapshot};
+
+fn load(name: &str) -> Snapshot {
+    Snapshot::load(crate::fixture(name)).unwrap()
+}
+
+fn shop_frames<'a>(frames: impl Iterator<Item = Frame<'a>>) -> Vec<String> {
+    let in_shop = |frame: &Frame| {
+        frame
+            .function()
+            .is_some_and(|name| name.starts_with("shop::"))
+    };
+    frames
+        .filter(in_shop)
+        .map(|frame| frame.to_string())
+        .collect()
+}
+
+#[test]
+fn version_1_has_its_recorded_contents() {
+    let heap = load("shop-v1.heaplens");
+    assert_eq!(heap.label(), Some("after 100 requests"));
+    assert_eq!((heap.bytes(), heap.blocks()), (20_548, 102));
+    let gaps = heap.gaps();
+    assert_eq!(
+        (
+            gaps.is_paused(),
+            gaps.pauses(),
+            gaps.missed_allocations(),
+            gaps.missed_frees()
+        ),
+        (false, 1, 0, 0)
+    );
+
+    let threads = heap
+        .threads()
+        .map(|t| (t.id(), t.name(), t.parent().map(|parent| parent.id())));
+    assert!(threads.eq([(1, Some("shop"), None), (2, Some("worker"), Some(1))]));
+
+    assert!(heap.sites().map(|site| (site.bytes(), site.blocks())).eq([
+        (20_000, 100),
+        (544, 1),
+        (4, 1)
+    ]));
+    let leak = heap.sites().next().unwrap();
+    assert_eq!((leak.frames().count(), leak.is_truncated()), (23, false));
+    assert_eq!(
+        shop_frames(leak.frames()),
+        [
+            "shop::open_session  /shop/src/main.rs:11",
+            "shop::serve  /shop/src/main.rs:17",
+            "shop::main::{{closure}}  /shop/src/main.rs:26",
+        ]
+    );
+
+    let scratch = heap.all_sites().next().unwrap();
+    assert_eq!(
+        (
+            scratch.bytes(),
+            scratch.total_bytes(),
+            scratch.total_blocks()
+        ),
+        (0, 100_000, 100)
+    );
+    assert_eq!(
+        shop_frames(scratch.frames())[0],
+        "shop::serve  /shop/src/main.rs:16"
+    );
+
+    let sessions: Vec<_> = heap
+        .instances()
+        .filter(|block| block.size() == 200)
+        .collect();
+    assert_eq!(sessions.len(), 100);
+    assert!(
+        sessions
+            .iter()
+            .all(|block| block.thread().unwrap().name() == Some("worker"))
+    );
+    assert!(
+        sessions
+            .windows(2)
+            .all(|pair| pair[0].address() + 200 <= pair[1].address())
+    );
+    assert_eq!(
+        (sessions[0].address(), sessions[99].address()),
+        (0x7f41_e800_1130, 0x7f41_e800_61a0)
+    );
+}
+
+#[test]
+fn two_files_of_one_run_diff_by_stack() {
+    let diff = load("shop-v1.heaplens").diff(&load("shop-v1-before.heaplens"));
+    assert!(
+        diff.sites()
+            .map(|site| (site.bytes(), site.blocks()))
+            .eq([(20_000, 100), (-50_000, -1)])
+    );
+    let freed = diff.sites().last().unwrap();
+    assert_eq!(
+        shop_frames(freed.frames())[0],
+        "shop::load_catalog  /shop/src/main.rs:7"
+    );
+    let survivors = diff.survivors().unwrap();
+    assert_eq!((survivors.bytes(), survivors.blocks()), (20_000, 100));
+    assert!(
+        survivors
+            .to_string()
+            .contains("covers only blocks allocated after snapshot 1;")
+    );
+}
