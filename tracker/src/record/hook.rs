@@ -5,7 +5,7 @@
 
 use std::sync::atomic::Ordering;
 
-use super::live::{Move, Place, Record, UNLISTED};
+use super::live::{Move, Place, Record, Shard, UNLISTED};
 use super::local::{Life, Local, Mode, ModeGuard, attach, detach, local, start_once};
 use super::sites::{Site, Sites};
 use super::status::STATUS;
@@ -86,12 +86,12 @@ enum Birth {
 /// The thread is `Busy` and holds no lock.
 #[inline(always)]
 unsafe fn store(address: usize, mut record: Record, birth: Birth, moving: Option<&Move>) {
-    let mut place = Place::of(address);
+    let place = Place::of(address);
     // SAFETY: each step is taken under the lock of the shard that it touches.
     unsafe {
         match moving {
             None => place.shard.lock.acquire(),
-            Some(moving) => end_move_and_lock(moving, &place),
+            Some(moving) => end_move_and_lock(moving, place.shard),
         }
         if let Birth::Now(site) = birth {
             let site = &mut *site;
@@ -106,20 +106,17 @@ unsafe fn store(address: usize, mut record: Record, birth: Birth, moving: Option
     }
 }
 
-/// Returns with the lock of `new`'s shard held, which no snapshot has had since the move ended.
+/// Returns with the lock of `new` held, which no snapshot has had since the move ended.
 ///
 /// # Safety
 /// The thread is `Busy` and holds no lock.
-unsafe fn end_move_and_lock(moving: &Move, new: &Place) {
+unsafe fn end_move_and_lock(moving: &Move, new: &Shard) {
     let old = Place::of(moving.origin().0);
-    let (old_rank, new_rank) = (
-        &raw const *old.shard as usize,
-        &raw const *new.shard as usize,
-    );
+    let (old_rank, new_rank) = (&raw const *old.shard as usize, &raw const *new as usize);
     if old_rank < new_rank {
         old.shard.lock.acquire();
     }
-    new.shard.lock.acquire();
+    new.lock.acquire();
     if old_rank > new_rank {
         old.shard.lock.acquire();
     }
@@ -220,30 +217,30 @@ pub(super) unsafe fn moving(address: usize, moving: &Move) -> bool {
 /// As for [`moving`].
 #[inline(always)]
 unsafe fn take(address: usize, moving: Option<&Move>) -> bool {
-    let place = Place::of(address);
     let local = local();
     // SAFETY: the thread's own state, and the table under its shard's lock.
     unsafe {
         let mode = (*local).mode;
         if mode as u8 >= Mode::Busy as u8 {
-            remove_reentrantly(&place, mode);
+            remove_reentrantly(address, mode);
             return false;
         }
         if matches!((*local).life, Life::New) {
-            meet_thread(local, &place);
+            meet_thread(local, address);
         }
+        let place = Place::of(address);
         if !place.may_be_recorded() {
             return false;
         }
         (*local).mode = Mode::Busy;
         compiler_barrier();
         place.shard.lock.acquire();
-        let removed = place.remove();
-        let is_moving = if let (Some(moving), Some(record)) = (moving, removed) {
-            place.begin_move(moving, record);
-            true
-        } else {
-            false
+        let is_moving = match (place.remove(), moving) {
+            (Some(entry), Some(moving)) => {
+                place.begin_move(moving, entry.record());
+                true
+            }
+            _ => false,
         };
         place.shard.lock.release();
         compiler_barrier();
@@ -258,7 +255,8 @@ unsafe fn take(address: usize, moving: Option<&Move>) -> bool {
 /// # Safety
 /// `local` is the calling thread's, which is `New` and holds no lock.
 #[cold]
-unsafe fn meet_thread(local: *mut Local, place: &Place) {
+unsafe fn meet_thread(local: *mut Local, address: usize) {
+    let place = Place::of(address);
     let _busy = ModeGuard::enter(Mode::Busy);
     // SAFETY: the thread's own state, and the table under its shard's lock. The block is still
     // recorded during `attach`, which keeps its owner from being swept.
@@ -277,7 +275,8 @@ unsafe fn meet_thread(local: *mut Local, place: &Place) {
 
 /// A free from a signal or fork handler that interrupted the recorder on this thread.
 #[cold]
-fn remove_reentrantly(place: &Place, mode: Mode) {
+fn remove_reentrantly(address: usize, mode: Mode) {
+    let place = Place::of(address);
     if !place.may_be_recorded() {
         return;
     }

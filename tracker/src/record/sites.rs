@@ -7,6 +7,7 @@
 use super::memory::PageVec;
 use super::stacks::{STACKS, Stacks};
 use super::unwind::Unwinder;
+use super::word::prefetch;
 
 const FEWEST_SLOTS: usize = 128;
 /// 4 MiB. A thread with more stacks than fit hands its totals over and starts again.
@@ -20,6 +21,9 @@ pub(super) struct Site {
     pub bytes: u64,
     pub blocks: u64,
     pub stack: u32,
+    /// Byte offset of the site that followed this one last time. Fetching it ahead hides the
+    /// cache miss that is otherwise the largest cost in a program with many stacks.
+    successor: u32,
 }
 
 pub(super) struct Sites {
@@ -30,6 +34,8 @@ pub(super) struct Sites {
     /// Keeps a byte offset inside `slots`, and on a slot.
     mask: usize,
     used: usize,
+    /// Byte offset of the site that was used last.
+    last: usize,
 }
 
 impl Sites {
@@ -45,6 +51,7 @@ impl Sites {
             mask: (count - 1) * size_of::<Site>(),
             slots,
             used: 0,
+            last: 0,
         })
     }
 
@@ -72,12 +79,19 @@ impl Sites {
     pub unsafe fn site(this: *mut Self, hash: u64, unwinder: &Unwinder) -> *mut Site {
         // SAFETY: only this thread writes the table, and `slot_of` points into it.
         unsafe {
-            let site = (*this).slot_of(hash);
-            if (*site).hash != 0 {
-                site
-            } else {
-                Self::add(this, hash, unwinder)
+            let sites = &*this;
+            let mut site = sites.slot_of(hash);
+            if (*site).hash == 0 {
+                site = Self::add(this, hash, unwinder);
+                if site as usize == 0 {
+                    return site;
+                }
             }
+            let (start, last) = ((*this).start, (*this).last);
+            prefetch(start + (*site).successor as usize);
+            (*((start + last) as *mut Site)).successor = (site as usize - start) as u32;
+            (*this).last = site as usize - start;
+            site
         }
     }
 
@@ -86,7 +100,7 @@ impl Sites {
     #[cold]
     unsafe fn add(this: *mut Self, hash: u64, unwinder: &Unwinder) -> *mut Site {
         let mut stacks = STACKS.lock();
-        let Some(stack) = unwinder.intern(&mut stacks) else {
+        let Some(stack) = unwinder.intern(hash, &mut stacks) else {
             return std::ptr::null_mut();
         };
         // SAFETY: the lock keeps snapshots out, and the table is this thread's.
@@ -103,6 +117,7 @@ impl Sites {
                 bytes: 0,
                 blocks: 0,
                 stack,
+                successor: 0,
             }
         };
         site

@@ -36,8 +36,9 @@ pub(super) fn location_key(address: usize, module: u32) -> u64 {
 
 #[inline(always)]
 pub(super) fn extend_hash(callers: u64, location_key: u64) -> u64 {
-    let product = (callers ^ location_key).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    product ^ product >> 29
+    (callers ^ location_key)
+        .wrapping_mul(0x9e37_79b9_7f4a_7c15)
+        .rotate_left(29)
 }
 
 /// The innermost frame of a stack. Its index is the stack's id, and 0 is the empty stack.
@@ -52,6 +53,7 @@ pub(crate) struct Node {
 }
 
 #[derive(Clone, Copy)]
+#[repr(C, packed(4))]
 struct Slot {
     hash: u64,
     /// 0 in an unused slot.
@@ -60,7 +62,7 @@ struct Slot {
 
 pub(super) struct Stacks {
     pub nodes: PageVec<Node>,
-    /// Open addressing, at most half full.
+    /// Open addressing, at most three quarters full.
     index: PageVec<Slot>,
 }
 
@@ -72,7 +74,7 @@ pub(super) static STACKS: Lock<Stacks> = Lock::new(Stacks {
 impl Stacks {
     /// The id of the path whose steps, root first, are `step(0)` to `step(depth - 1)`.
     pub fn intern(&mut self, depth: usize, step: impl Fn(usize) -> Step) -> Option<u32> {
-        while (self.nodes.len() + depth + 1) * 2 > self.index.len() {
+        while (self.nodes.len() + depth + 1) * 4 > self.index.len() * 3 {
             self.grow()?;
         }
         let (mut known, mut stack) = (depth, 0);
@@ -105,6 +107,13 @@ impl Stacks {
         Some(stack)
     }
 
+    /// The id of a stack that is known already.
+    #[allow(dead_code)] // Used by the fast unwinder, where there is one.
+    pub fn find(&mut self, hash: u64) -> Option<u32> {
+        let stack = (!self.index.is_empty()).then(|| slot_of(&mut self.index, hash).stack);
+        stack.filter(|&stack| stack != 0)
+    }
+
     #[cold]
     fn grow(&mut self) -> Option<()> {
         if self.nodes.is_empty() {
@@ -118,8 +127,8 @@ impl Stacks {
             self.nodes.push(empty)?;
         }
         let len = self.index.len();
-        let len = if len < 1 << 17 {
-            (len * 4).max(2048)
+        let len = if len < 1 << 18 {
+            (len * 4).max(1024)
         } else {
             len * 2
         };

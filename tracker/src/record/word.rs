@@ -3,6 +3,21 @@
 
 pub(super) use implementation::{compiler_barrier, load_acquire, store_release, swap_acquire};
 
+/// Starts loading the cache line at `address`, which need not be valid.
+#[inline(always)]
+pub(super) fn prefetch(#[allow(unused_variables)] address: usize) {
+    // SAFETY: a hint, which cannot fault.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::asm!("prefetcht0 [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    // SAFETY: a hint, which cannot fault.
+    #[cfg(target_arch = "aarch64")]
+    unsafe {
+        std::arch::asm!("prfm pstl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+}
+
 #[cfg(all(debug_assertions, target_arch = "x86_64", not(heaplens_portable)))]
 mod implementation {
     use std::arch::asm;

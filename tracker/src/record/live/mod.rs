@@ -14,11 +14,13 @@ use std::sync::atomic::AtomicUsize;
 
 use super::lock::{Lock, RawLock};
 use super::memory::{Arena, PageVec};
-use super::word::{load_acquire, store_release};
+use super::word::{load_acquire, prefetch, store_release};
 
 const LINE_SHIFT: usize = 7;
 const REGION_SHIFT: usize = 16;
 const LINES: usize = 1 << (REGION_SHIFT - LINE_SHIFT);
+const LINE_MASK: usize = LINES - 1;
+const OFFSET_MASK: usize = (1 << LINE_SHIFT) - 1;
 const BUCKETS: usize = 1 << 16;
 const SHARDS: usize = 1024;
 const ENTRIES_PER_REFILL: usize = 64;
@@ -45,7 +47,7 @@ impl Record {
 }
 
 #[repr(C)]
-struct Entry {
+pub(super) struct Entry {
     /// Address of the next entry of the chain, or 0.
     next: AtomicUsize,
     /// The size, above eight bits of offset in the line.
@@ -58,7 +60,7 @@ struct Entry {
 
 impl Entry {
     #[inline(always)]
-    fn record(&self) -> Record {
+    pub fn record(&self) -> Record {
         let Self {
             stack,
             owner,
@@ -158,10 +160,15 @@ static REGIONS: Lock<Regions> = Lock::new(Regions {
     addresses: PageVec::new(),
 });
 
+/// Threads' arenas differ only in high bits, and must not share shards.
+#[inline(always)]
+fn bucket_of(region_key: usize) -> usize {
+    (region_key ^ region_key >> 10 ^ region_key >> 20) & const { BUCKETS - 1 }
+}
+
 /// Where the record of one address belongs.
 pub(super) struct Place {
     address: usize,
-    bucket: usize,
     /// Address of the region, or 0 if there was none yet.
     region: usize,
     pub shard: &'static Shard,
@@ -171,8 +178,7 @@ impl Place {
     #[inline(always)]
     pub fn of(address: usize) -> Self {
         let key = address >> REGION_SHIFT;
-        // Threads' arenas differ only in high bits, and must not share shards.
-        let bucket = (key ^ (key >> 10) ^ (key >> 20)) % BUCKETS;
+        let bucket = bucket_of(key);
         let mut region = load_acquire(&DIRECTORY[bucket]);
         while region != 0 {
             // SAFETY: a published region is never freed, and these two fields never change.
@@ -184,9 +190,8 @@ impl Place {
         }
         Self {
             address,
-            bucket,
             region,
-            shard: &ALL_SHARDS[bucket % SHARDS],
+            shard: &ALL_SHARDS[bucket & const { SHARDS - 1 }],
         }
     }
 
@@ -197,7 +202,7 @@ impl Place {
         self.region != 0 && {
             // SAFETY: a published region is never freed.
             let region = unsafe { &*(self.region as *const Region) };
-            load_acquire(&region.chains[(self.address >> LINE_SHIFT) % LINES]) != 0
+            load_acquire(&region.chains[self.address >> LINE_SHIFT & LINE_MASK]) != 0
         }
     }
 
@@ -207,8 +212,8 @@ impl Place {
     /// The caller holds the shard's lock, and `region` is this place's.
     #[inline(always)]
     unsafe fn find<'a>(&self, region: &'a Region) -> (&'a AtomicUsize, usize) {
-        let offset = (self.address % (1 << LINE_SHIFT)) as u8;
-        let mut link = &region.chains[(self.address >> LINE_SHIFT) % LINES];
+        let offset = (self.address & OFFSET_MASK) as u8;
+        let mut link = &region.chains[self.address >> LINE_SHIFT & LINE_MASK];
         loop {
             let next = load_acquire(link);
             if next == 0 {
@@ -244,13 +249,17 @@ impl Place {
     /// # Safety
     /// The caller holds the shard's lock.
     #[inline(always)]
-    pub unsafe fn insert(&mut self, record: &Record) -> bool {
+    pub unsafe fn insert(&self, record: &Record) -> bool {
         // SAFETY: the lock guards the shard's state, its regions' counts and their entries.
         unsafe {
-            if self.region == 0 && self.add_region().is_none() {
-                return false;
+            let mut region = self.region;
+            if region == 0 {
+                let Some(added) = Self::add_region(self.address) else {
+                    return false;
+                };
+                region = added;
             }
-            let region = &*(self.region as *const Region);
+            let region = &*(region as *const Region);
             let (link, mut address) = self.find(region);
             let is_new = address == 0;
             let shard = &mut *self.shard.state.get();
@@ -261,13 +270,14 @@ impl Place {
                 address = shard.spare;
             }
             let entry = &mut *(address as *mut Entry);
-            entry.size_and_offset = record.size << 8 | (self.address % (1 << LINE_SHIFT)) as u64;
+            entry.size_and_offset = record.size << 8 | (self.address & OFFSET_MASK) as u64;
             entry.stack = record.stack;
             entry.owner = record.owner;
             entry.epoch = record.epoch;
             entry.tick = record.tick;
             if is_new {
                 shard.spare = load_acquire(&entry.next);
+                prefetch(shard.spare);
                 store_release(&entry.next, load_acquire(link));
                 store_release(link, address);
                 *region.blocks.get() += 1;
@@ -279,22 +289,23 @@ impl Place {
     /// # Safety
     /// The caller holds the shard's lock.
     #[cold]
-    unsafe fn add_region(&mut self) -> Option<()> {
+    unsafe fn add_region(address: usize) -> Option<usize> {
         // Another thread may have added it before we had the lock.
-        self.region = Self::of(self.address).region;
-        if self.region == 0 {
-            let mut regions = REGIONS.lock();
-            let region = regions.arena.take::<Region>(1)?.as_ptr();
-            regions.addresses.push(region as usize)?;
-            // SAFETY: zeroed memory is an empty region, and no one else has it yet.
-            unsafe {
-                (*region).key = self.address >> REGION_SHIFT;
-                (*region).next = load_acquire(&DIRECTORY[self.bucket]);
-            }
-            self.region = region as usize;
-            store_release(&DIRECTORY[self.bucket], self.region);
+        let existing = Self::of(address).region;
+        if existing != 0 {
+            return Some(existing);
         }
-        Some(())
+        let key = address >> REGION_SHIFT;
+        let mut regions = REGIONS.lock();
+        let region = regions.arena.take::<Region>(1)?.as_ptr();
+        regions.addresses.push(region as usize)?;
+        // SAFETY: zeroed memory is an empty region, and no one else has it yet.
+        unsafe {
+            (*region).key = key;
+            (*region).next = load_acquire(&DIRECTORY[bucket_of(key)]);
+        }
+        store_release(&DIRECTORY[bucket_of(key)], region as usize);
+        Some(region as usize)
     }
 
     /// # Safety
@@ -307,10 +318,12 @@ impl Place {
         }
     }
 
+    /// Returns the entry that it removed, if any.
+    ///
     /// # Safety
-    /// The caller holds the shard's lock, and `may_be_recorded` was true.
+    /// The caller holds the shard's lock while it uses that, and `may_be_recorded` was true.
     #[inline(always)]
-    pub unsafe fn remove(&self) -> Option<Record> {
+    pub unsafe fn remove(&self) -> Option<&Entry> {
         // SAFETY: the region exists; the lock guards its count, its entries and the shard's state.
         unsafe {
             let region = &*(self.region as *const Region);
@@ -324,7 +337,7 @@ impl Place {
             store_release(&entry.next, shard.spare);
             shard.spare = address;
             *region.blocks.get() -= 1;
-            Some(entry.record())
+            Some(entry)
         }
     }
 

@@ -39,20 +39,21 @@ fn operation() -> impl Strategy<Value = Operation> {
     ]
 }
 
-fn locked<R>(address: usize, work: impl FnOnce(&mut Place) -> R) -> R {
+fn locked<R>(address: usize, work: impl FnOnce(&Place) -> R) -> R {
     let _busy = ModeGuard::enter(Mode::Busy);
-    let mut place = Place::of(address);
+    let place = Place::of(address);
     place.shard.lock.acquire();
-    let result = work(&mut place);
+    let result = work(&place);
     // SAFETY: acquired above.
     unsafe { place.shard.lock.release() };
     result
 }
 
 fn remove(address: usize) -> Option<Record> {
-    // SAFETY: the lock is held.
     locked(address, |place| {
-        place.may_be_recorded().then(|| unsafe { place.remove() })?
+        // SAFETY: the lock is held.
+        let entry = place.may_be_recorded().then(|| unsafe { place.remove() })?;
+        entry.map(Entry::record)
     })
 }
 
@@ -80,7 +81,9 @@ proptest! {
             match operation {
                 Operation::Insert(address, record) => {
                     // SAFETY: the lock is held.
-                    let (inserted, read) = locked(address, |it| unsafe { (it.insert(&record), it.get()) });
+                    let inserted = locked(address, |place| unsafe { place.insert(&record) });
+                    // SAFETY: the lock is held.
+                    let read = locked(address, |place| unsafe { place.get() });
                     prop_assert_eq!((inserted, read), (true, Some(record)));
                     model.insert(address, record);
                 }

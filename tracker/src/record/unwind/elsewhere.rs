@@ -47,7 +47,7 @@ impl Unwinder {
     }
 
     /// The id of the stack that was found last.
-    pub fn intern(&self, stacks: &mut Stacks) -> Option<u32> {
+    pub fn intern(&self, _hash: u64, stacks: &mut Stacks) -> Option<u32> {
         self.0.intern(stacks)
     }
 }

@@ -29,33 +29,27 @@ pub extern "C" fn allocated(block: *mut u8, size: usize, moving: Option<&Move>) 
     )
 }
 
-/// The first `Check` in `start..end` whose slot no longer holds its value, or `end`.
+/// The address of the first `Check` from `start` on that fails on the stack at `base`.
 ///
 /// # Safety
-/// The range holds checks whose slots are readable.
+/// One fails, and the slots of all up to it are readable.
 #[inline(always)]
-pub unsafe fn first_failed_check(mut start: usize, end: usize) -> usize {
+pub unsafe fn first_failed_check(base: usize, mut start: usize) -> usize {
     // SAFETY: the caller's promise.
     unsafe {
         asm!(
-            "cmp {at}, {end}",
-            "b.hs 3f",
-            "2: ldp {word}, {expected}, [{at}]",
-            "ldr {word}, [{word}]",
-            "cmp {word}, {expected}",
-            "b.ne 3f",
-            "add {at}, {at}, #16",
-            "cmp {at}, {end}",
-            "b.lo 2b",
-            "3:",
+            "2: ldp {slot:w}, {value:w}, [{at}], #8",
+            "ldr {slot:w}, [{base}, {slot}]",
+            "cmp {slot:w}, {value:w}",
+            "b.eq 2b",
             at = inout(reg) start,
-            end = in(reg) end,
-            word = out(reg) _,
-            expected = out(reg) _,
+            base = in(reg) base,
+            slot = out(reg) _,
+            value = out(reg) _,
             options(nostack, readonly),
         );
     }
-    start
+    start - 8
 }
 
 /// Reads a word of another function's frame, which Rust's own loads may not.

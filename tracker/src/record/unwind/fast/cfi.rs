@@ -9,8 +9,11 @@ use super::eh_frame::{self, Function, Missing, Reader};
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[repr(u8)]
 pub enum Kind {
-    /// The frame ends `size` bytes above the stack pointer. Zeroed memory is a valid recipe.
-    FromStackPointer = 0,
+    /// There is no frame: the return address was 0. Zeroed memory is this recipe.
+    #[allow(dead_code)]
+    NoFrame = 0,
+    /// The frame ends `size` bytes above the stack pointer, and holds both saved values.
+    FromStackPointer,
     /// It ends `size` bytes above the frame pointer.
     FromFramePointer,
     /// The frame has no caller.
@@ -26,14 +29,25 @@ pub struct Recipe {
     pub kind: Kind,
     pub size: u32,
     /// How far below the frame's end the return address is saved.
-    pub return_address_depth: u32,
+    pub return_address_depth: u16,
     /// The same for the caller's frame pointer; 0 if it is still in its register.
-    pub frame_pointer_depth: u32,
+    pub frame_pointer_depth: u16,
 }
 
 impl Recipe {
     pub const UNKNOWN: Self = Self::only(Kind::Unknown);
     pub const COMPLEX: Self = Self::only(Kind::Complex);
+
+    /// How far below the frame's end it reads.
+    #[inline(always)]
+    pub fn reach(&self) -> usize {
+        let Self {
+            return_address_depth: a,
+            frame_pointer_depth: b,
+            ..
+        } = *self;
+        (if a > b { a } else { b }) as usize
+    }
 
     const fn only(kind: Kind) -> Self {
         Self {
@@ -109,7 +123,9 @@ impl Row {
 
     fn recipe(self) -> Option<Recipe> {
         let depth_of = |saved| match saved {
-            Saved::At(offset) if offset < 0 && offset % 8 == 0 => Some(offset.unsigned_abs()),
+            Saved::At(offset) if offset < 0 && offset % 8 == 0 => {
+                offset.unsigned_abs().try_into().ok()
+            }
             _ => None,
         };
         let kind = match u64::from(self.base) {
@@ -121,7 +137,7 @@ impl Row {
             FRAME_POINTER => Kind::FromFramePointer,
             _ => return None,
         };
-        Some(Recipe {
+        let recipe = Recipe {
             kind,
             size: self.offset.try_into().ok()?,
             return_address_depth: depth_of(self.return_address)?,
@@ -129,7 +145,8 @@ impl Row {
                 Saved::Unchanged => 0,
                 saved => depth_of(saved)?,
             },
-        })
+        };
+        (kind == Kind::FromFramePointer || recipe.size as usize >= recipe.reach()).then_some(recipe)
     }
 }
 

@@ -29,14 +29,21 @@ fn expected(row: &gimli::UnwindTableRow<usize>, return_address: Register) -> Rec
     };
     let frame_pointer_depth = match rule(Register(FRAME_POINTER as u16)) {
         None => 0,
-        Some(RegisterRule::Offset(offset @ ..0)) => -offset as u32,
+        Some(RegisterRule::Offset(offset @ -0xffff..0)) => -offset as u16,
         _ => return Recipe::COMPLEX,
     };
     match (rule(return_address), rule(Register(STACK_POINTER as u16))) {
-        (Some(RegisterRule::Offset(offset @ ..0)), None) => Recipe {
+        // A function's last instructions can leave saved values below the stack pointer.
+        (Some(RegisterRule::Offset(offset)), _)
+            if kind == Kind::FromStackPointer
+                && size < i64::from(frame_pointer_depth).max(-offset) =>
+        {
+            Recipe::COMPLEX
+        }
+        (Some(RegisterRule::Offset(offset @ -0xffff..0)), None) => Recipe {
             kind,
             size: size as u32,
-            return_address_depth: -offset as u32,
+            return_address_depth: -offset as u16,
             frame_pointer_depth,
         },
         _ => Recipe::COMPLEX,
@@ -56,7 +63,7 @@ fn recipes_agree_with_gimli_on_every_loaded_module() {
     let bytes = |range: Range<usize>| unsafe {
         std::slice::from_raw_parts(range.start as *const u8, range.len())
     };
-    let mut seen = [0; 5];
+    let mut seen = [0; 6];
     for (header, span, segments) in modules {
         let bases = gimli::BaseAddresses::default().set_eh_frame_hdr(header.start as u64);
         let index = EhFrameHdr::new(bytes(header.clone()), NativeEndian)
@@ -97,7 +104,7 @@ fn recipes_agree_with_gimli_on_every_loaded_module() {
         }
     }
     assert!(
-        seen[0] > 10_000 && seen[1] > 100 && seen[2] > 0 && seen[4] > 0,
+        seen[1] > 10_000 && seen[2] > 100 && seen[3] > 0 && seen[5] > 0,
         "{seen:?}"
     );
 }

@@ -26,7 +26,7 @@ pub unsafe fn walk(
 ) {
     let mut modules = ModuleFinder::NEW;
     let mut known_page = (sp - 1) / SMALLEST_PAGE;
-    let mut read = |frame_end: usize, depth: u32| {
+    let mut read = |frame_end: usize, depth: u16| {
         let slot = frame_end
             .checked_sub(depth as usize)
             .filter(|slot| slot.is_multiple_of(8))?;
@@ -40,19 +40,19 @@ pub unsafe fn walk(
     let mut switches = 0;
     while switches <= MOST_STACK_SWITCHES {
         // SAFETY: the address was read from this thread's stack.
-        let rule = unsafe { rules.rule(address, &mut modules) };
+        let rule = unsafe { rules.find_or_add(address, &mut modules) };
         let recipe = &rule.recipe;
         if !path.push(Step {
             address,
             hash: 0,
-            module: rule.module,
+            module: rule.module(),
         }) {
             return;
         }
         let end = match recipe.kind {
             Kind::FromStackPointer => sp.wrapping_add(recipe.size as usize),
             Kind::FromFramePointer => fp.wrapping_add(recipe.size as usize),
-            Kind::Outermost => return,
+            Kind::Outermost | Kind::NoFrame => return,
             Kind::Unknown | Kind::Complex => break,
         };
         let Some(return_address) = read(end, recipe.return_address_depth) else {

@@ -5,7 +5,9 @@
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 mod arch;
 mod cfi;
+mod check;
 mod eh_frame;
+mod favourites;
 mod foreign;
 mod rules;
 mod trail;
@@ -13,6 +15,7 @@ mod trail;
 use std::sync::atomic::Ordering;
 
 pub use self::arch::allocated;
+use self::favourites::Favourites;
 pub use self::rules::{RulesGuard, lock_rules};
 use self::trail::{Trail, Walk};
 use super::path::Path;
@@ -25,23 +28,32 @@ use crate::record::status::STATUS;
 const FALLBACK_STACK_BYTES: usize = 12 << 10;
 
 pub struct Unwinder {
+    favourites: Favourites,
     trail: Trail,
     path: Path,
-    /// Which of the two holds the stack that was found last.
-    is_in_path: bool,
+    last: Source,
+}
+
+/// Where the stack that was found last is.
+enum Source {
+    Favourites,
+    Trail,
+    Path,
 }
 
 impl Unwinder {
     pub fn new() -> Option<Self> {
         Some(Self {
+            favourites: Favourites::new(),
             trail: Trail::new()?,
             path: Path::new(),
-            is_in_path: false,
+            last: Source::Path,
         })
     }
 
     /// Makes it the calling thread's.
     pub fn adopt_thread(&mut self) {
+        self.favourites = Favourites::new();
         self.trail.start_on(stack::own_bounds());
     }
 
@@ -53,9 +65,17 @@ impl Unwinder {
     pub unsafe fn walk(&mut self, return_address: usize, sp: usize, fp: usize) -> u64 {
         // SAFETY: the caller's promise.
         unsafe {
+            let hash = self
+                .favourites
+                .recognise(return_address, sp, fp, &self.trail);
+            if hash != 0 {
+                self.last = Source::Favourites;
+                return hash;
+            }
             match self.trail.walk(return_address, sp, fp) {
                 Walk::Done(hash) => {
-                    self.is_in_path = false;
+                    self.last = Source::Trail;
+                    self.favourites.learn(hash, &self.trail);
                     hash
                 }
                 other => self.walk_slowly(other, return_address, sp, fp),
@@ -73,7 +93,7 @@ impl Unwinder {
         sp: usize,
         fp: usize,
     ) -> u64 {
-        self.is_in_path = true;
+        self.last = Source::Path;
         self.path.clear();
         match why {
             Walk::TooDeep => self.trail.copy_ends(&mut self.path),
@@ -95,12 +115,12 @@ impl Unwinder {
         self.path.finish()
     }
 
-    /// The id of the stack that was found last.
-    pub fn intern(&self, stacks: &mut Stacks) -> Option<u32> {
-        if self.is_in_path {
-            self.path.intern(stacks)
-        } else {
-            self.trail.intern(stacks)
+    /// The id of the stack that was found last, whose hash is `hash`.
+    pub fn intern(&self, hash: u64, stacks: &mut Stacks) -> Option<u32> {
+        match self.last {
+            Source::Favourites => stacks.find(hash),
+            Source::Trail => self.trail.intern(stacks),
+            Source::Path => self.path.intern(stacks),
         }
     }
 }

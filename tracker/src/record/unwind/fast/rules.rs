@@ -10,6 +10,7 @@ use super::cfi::{self, Recipe};
 use crate::record::lock::{Guard, Lock};
 use crate::record::memory;
 use crate::record::modules::{ModuleFinder, NO_MODULE};
+use crate::record::stacks::location_key;
 use crate::record::word::{load_acquire, store_release};
 
 /// How to get from a frame to its caller's. Never changed once it is listed.
@@ -17,20 +18,29 @@ use crate::record::word::{load_acquire, store_release};
 pub struct Rule {
     /// 0 in an unused slot.
     key: AtomicUsize,
+    /// `location_key` of the return address and its module.
+    pub location: u64,
     pub recipe: Recipe,
-    pub module: u32,
     pub is_permanent: bool,
 }
 
-/// For code outside every module. Having no key, it is also the table with no rules.
-static UNKNOWN: Rule = Rule {
+impl Rule {
+    pub fn module(&self) -> u32 {
+        Some((self.location >> 48) as u32)
+            .filter(|&it| it != 0xffff)
+            .unwrap_or(NO_MODULE)
+    }
+}
+
+/// For code outside every module, and for a gap.
+pub static UNKNOWN: Rule = Rule {
     key: AtomicUsize::new(0),
+    location: u64::MAX,
     recipe: Recipe::UNKNOWN,
-    module: NO_MODULE,
     is_permanent: false,
 };
 
-/// Open addressing, at most a quarter full. Outgrown tables are never freed, so a thread keeps
+/// Open addressing, at most half full. Outgrown tables are never freed, so a thread keeps
 /// using its copy of this until it misses.
 #[derive(Clone, Copy)]
 pub struct RuleTable {
@@ -63,42 +73,34 @@ impl RuleTable {
         }
     }
 
-    /// The slot that has `key` (not 0), or the unused one where it belongs; and which it is.
+    /// The slot that has `key`, or the unused one where it belongs; and which it is. The key 0
+    /// is found in an unused slot.
     #[inline(always)]
-    fn slot_of(&self, key: usize) -> (*mut Rule, bool) {
-        let mut offset = (key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32) & self.mask;
+    pub fn slot_of(self, key: usize) -> (*mut Rule, bool) {
+        let mut offset = key.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32 & self.mask;
         loop {
             let slot = (self.start + offset) as *mut Rule;
             // SAFETY: the mask keeps it inside the table, which is never freed.
             let found = load_acquire(unsafe { &(*slot).key });
-            if found == key || found == 0 {
-                return (slot, found != 0);
+            if found == key {
+                return (slot, true);
             }
-            offset = (offset + size_of::<Rule>()) & self.mask;
+            if found == 0 {
+                return (slot, false);
+            }
+            offset = (offset + const { size_of::<Rule>() }) & self.mask;
         }
     }
 
     /// # Safety
-    /// `return_address` (not 0) is on the calling thread's stack, and the thread holds no lock.
-    #[inline(always)]
-    pub unsafe fn rule(
+    /// `address` (not 0) is a return address on the calling thread's stack, and the thread holds
+    /// no lock.
+    #[cold]
+    pub unsafe fn find_or_add(
         &mut self,
-        return_address: usize,
+        address: usize,
         modules: &mut ModuleFinder,
     ) -> &'static Rule {
-        // SAFETY: a listed rule never changes; the caller's promise.
-        unsafe {
-            match self.slot_of(return_address) {
-                (rule, true) => &*rule,
-                _ => self.find_or_add(return_address, modules),
-            }
-        }
-    }
-
-    /// # Safety
-    /// As for `rule`.
-    #[cold]
-    unsafe fn find_or_add(&mut self, address: usize, modules: &mut ModuleFinder) -> &'static Rule {
         // SAFETY: the caller's promise.
         let Some(module) = (unsafe { modules.find(address) }) else {
             return &UNKNOWN;
@@ -127,7 +129,8 @@ impl RuleTable {
         // SAFETY: readers touch only the key of an unused slot, and we are the only writer.
         unsafe {
             if !is_listed {
-                publish(slot, key, recipe, module.index, module.is_permanent);
+                let location = location_key(address, module.index);
+                publish(slot, key, location, recipe, module.is_permanent);
                 rules.used += 1;
             }
             &*slot
@@ -137,11 +140,11 @@ impl RuleTable {
 
 /// # Safety
 /// `slot` is unused, and the caller holds the lock.
-unsafe fn publish(slot: *mut Rule, key: usize, recipe: Recipe, module: u32, is_permanent: bool) {
+unsafe fn publish(slot: *mut Rule, key: usize, location: u64, recipe: Recipe, is_permanent: bool) {
     // SAFETY: the caller's promise. The key goes last, and makes the rest visible.
     unsafe {
         (*slot).recipe = recipe;
-        (*slot).module = module;
+        (*slot).location = location;
         (*slot).is_permanent = is_permanent;
         store_release(&(*slot).key, key);
     }
@@ -151,7 +154,7 @@ impl Rules {
     fn table_with_room(&mut self) -> Option<RuleTable> {
         let old = self.table.unwrap_or_else(RuleTable::empty);
         let slots = old.mask / size_of::<Rule>() + 1;
-        if (self.used + 1) * 4 > slots {
+        if (self.used + 1) * 2 > slots {
             let bytes = (slots * 2).max(1024) * size_of::<Rule>();
             let start = memory::map(bytes)?.as_ptr() as usize;
             let new = RuleTable {
@@ -164,7 +167,7 @@ impl Rules {
                 if key != 0 {
                     let slot = new.slot_of(key).0;
                     // SAFETY: keys are distinct, so the slot is unused.
-                    unsafe { publish(slot, key, rule.recipe, rule.module, rule.is_permanent) };
+                    unsafe { publish(slot, key, rule.location, rule.recipe, rule.is_permanent) };
                 }
             }
             self.table = Some(new);

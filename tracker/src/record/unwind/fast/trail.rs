@@ -1,15 +1,14 @@
 //! The thread's previous stack, kept so that the next walk unwinds only what is new.
 //!
 //! A walk goes outward until it meets a frame of the trail with the same stack pointer and return
-//! address. From there on, unwinding would read the same slots as it did last time, so if they
-//! still hold the same values it would find the same frames. Those reads are the **checks**. They
-//! do not depend on each other, which makes them many times cheaper than unwinding.
+//! address, and whose checks (see `check`) hold from there to the root.
 
 use std::ops::Range;
 
 use super::arch::{ADDRESS_BITS, first_failed_check, read_slot};
 use super::cfi::Kind;
-use super::rules::{Rule, RuleTable};
+use super::check::{CHECK, Check, terminate};
+use super::rules::{Rule, RuleTable, UNKNOWN};
 use crate::record::memory::PageVec;
 use crate::record::modules::{ModuleFinder, NO_MODULE};
 use crate::record::stacks::{GAP, ROOT_HASH, Stacks, Step, extend_hash, location_key};
@@ -18,38 +17,49 @@ use crate::record::unwind::path::{DEPTH_LIMIT, INNER_FRAMES, OUTER_FRAMES, Path}
 const FEWEST_FRAMES: usize = 128;
 const FRAME: usize = size_of::<Frame>();
 const FOUND: usize = size_of::<Found>();
-const CHECK: usize = size_of::<Check>();
+const _: () = assert!(
+    FOUND == FRAME,
+    "a walk finds the room that it needs without dividing"
+);
 
 #[derive(Clone, Copy)]
 #[repr(C)]
 struct Frame {
     sp: usize,
-    fp: usize,
+    address: usize,
+    /// The frame pointer, if unwinding from here depends on it; else 0.
+    needed_fp: usize,
     /// Where the checks end that lead from this frame to the root.
     checks_end: usize,
-    step: Step,
-    /// Unwinding from here uses the frame pointer's present value.
-    needs_fp: bool,
-    /// This frame and all its callers are in modules that cannot be replaced.
-    is_permanent: bool,
+    hash: u64,
+    rule: *const Rule,
 }
 
 /// A frame that the present walk has unwound.
 #[derive(Clone, Copy)]
+#[repr(C)]
 struct Found {
+    sp: usize,
+    address: usize,
+    fp: usize,
+    rule: *const Rule,
+    /// Where its caller's address is saved.
+    slot: usize,
+    saved_address: usize,
+}
+
+/// A walk in progress.
+struct Cursor {
+    /// The registers of the next frame to unwind.
     address: usize,
     sp: usize,
     fp: usize,
-    /// The caller's stack pointer; 0 if the walk ended here.
-    end: usize,
-    rule: *const Rule,
-}
-
-#[derive(Clone, Copy)]
-#[repr(C)]
-struct Check {
-    slot: usize,
-    value: usize,
+    /// The innermost frame of the trail that is not known to be gone.
+    old: usize,
+    /// Where the next found frame goes.
+    found: usize,
+    /// The checks hold up to here; 0 until they have been run.
+    checks_hold: usize,
 }
 
 pub enum Walk {
@@ -65,6 +75,8 @@ pub enum Walk {
 pub struct Trail {
     pub rules: RuleTable,
     stack: Range<usize>,
+    /// False if no frame is of a module that can be replaced.
+    may_be_stale: bool,
     /// Addresses in the three arrays. `root` is a frame above all others that never matches.
     root: usize,
     innermost: usize,
@@ -90,18 +102,16 @@ impl Trail {
         };
         frames[0] = Frame {
             sp: usize::MAX,
-            fp: 0,
+            address: GAP,
+            needed_fp: 0,
             checks_end: checks.address(),
-            step: Step {
-                hash: ROOT_HASH,
-                ..Step::GAP
-            },
-            needs_fp: false,
-            is_permanent: true,
+            hash: ROOT_HASH,
+            rule: &UNKNOWN,
         };
         Some(Self {
             rules: RuleTable::empty(),
             stack: 0..0,
+            may_be_stale: false,
             root: frames.address(),
             innermost: frames.address(),
             frames_end: frames.address() + capacity * FRAME,
@@ -111,9 +121,14 @@ impl Trail {
         })
     }
 
-    /// Forgets the previous stack, and reads only within `stack` from now on.
+    /// Forgets the previous stack, and reads only within `stack` (under 4 GiB) from now on.
     pub fn start_on(&mut self, stack: Range<usize>) {
         (self.stack, self.innermost) = (stack, self.root);
+    }
+
+    #[inline(always)]
+    pub fn stack_base(&self) -> usize {
+        self.stack.start
     }
 
     pub fn room_below(&self, sp: usize) -> usize {
@@ -123,91 +138,183 @@ impl Trail {
     /// # Safety
     /// The registers are those of a frame on the calling thread's stack, at a call.
     #[inline(always)]
-    pub unsafe fn walk(&mut self, start_address: usize, start_sp: usize, start_fp: usize) -> Walk {
-        let (mut address, mut sp, mut fp) = (start_address, start_sp, start_fp);
+    pub unsafe fn walk(&mut self, address: usize, sp: usize, fp: usize) -> Walk {
         if sp < self.stack.start || sp >= self.stack.end {
             return Walk::Foreign;
         }
-        let mut modules = ModuleFinder::NEW;
-        let mut old = self.innermost;
-        let mut found = self.found.start;
-        // The checks hold up to here; 0 until they have been run.
-        let mut checks_hold = 0;
+        let (old, found) = (self.innermost, self.found.start);
+        let mut cursor = Cursor {
+            address,
+            sp,
+            fp,
+            old,
+            found,
+            checks_hold: 0,
+        };
+        // SAFETY: the cursor is at the start of a walk of the thread's own stack.
+        unsafe {
+            if (!self.advance(&mut cursor) || self.may_be_stale)
+                && let Err(stop) = self.finish_slowly(&mut cursor)
+            {
+                return match stop {
+                    Some(walk) => walk,
+                    None => self.grow_and_walk(address, sp, fp),
+                };
+            }
+            if cursor.old + (cursor.found - found) >= self.frames_end {
+                return self.grow_and_walk(address, sp, fp);
+            }
+            self.extend(cursor.old, cursor.found)
+        }
+    }
+
+    /// Unwinds until it meets the trail, and then returns true; or until anything unusual. It
+    /// calls nothing, so that its loop stays in registers.
+    ///
+    /// # Safety
+    /// `cursor` is of a walk of the thread's own stack.
+    #[inline(never)]
+    unsafe fn advance(&self, cursor: &mut Cursor) -> bool {
+        let Cursor {
+            mut address,
+            mut sp,
+            mut fp,
+            mut old,
+            mut found,
+            ..
+        } = *cursor;
         // SAFETY: `old` stops at the root, whose stack pointer is above all, and `found` at its
         // array's end. Every slot that is read, now or as a check of a frame at or above `sp`,
         // lies between `sp` and the stack's end.
-        unsafe {
+        let has_met = unsafe {
             let mut frame = &*(old as *const Frame);
             loop {
                 while frame.sp < sp {
                     old -= FRAME;
                     frame = &*(old as *const Frame);
                 }
-                if frame.sp == sp
-                    && frame.step.address == address
-                    && (frame.fp == fp || !frame.needs_fp)
+                if frame.address == address
+                    && frame.sp == sp
+                    && (frame.needed_fp == 0 || frame.needed_fp == fp)
                 {
-                    if checks_hold == 0 {
-                        checks_hold = first_failed_check(self.first_check, frame.checks_end);
+                    if frame.checks_end == self.first_check {
+                        break true;
                     }
-                    if frame.checks_end <= checks_hold {
-                        if frame.is_permanent || self.has_same_modules(old) {
-                            break;
-                        }
-                        old = self.root;
-                        frame = &*(old as *const Frame);
+                    if cursor.checks_hold == 0 {
+                        // This overwrites a check of a frame that is gone.
+                        terminate(self.first_check, frame.checks_end);
+                        cursor.checks_hold = first_failed_check(self.stack.start, self.first_check);
+                    }
+                    if frame.checks_end <= cursor.checks_hold {
+                        break true;
                     }
                 }
+                let (rule, is_listed) = self.rules.slot_of(address);
+                if !is_listed
+                    || address == 0
+                    || !self.unwind(&*rule, found, &mut address, &mut sp, &mut fp)
+                {
+                    break false;
+                }
+                found += FOUND;
+            }
+        };
+        cursor.address = address;
+        cursor.sp = sp;
+        cursor.fp = fp;
+        cursor.old = old;
+        cursor.found = found;
+        has_met
+    }
 
-                if found == self.found.end {
-                    return self.grow_and_walk(start_address, start_sp, start_fp);
-                }
-                let rule = self.rules.rule(address, &mut modules);
-                let end = match rule.recipe.kind {
-                    Kind::FromStackPointer => sp + rule.recipe.size as usize,
-                    Kind::FromFramePointer => fp.wrapping_add(rule.recipe.size as usize),
-                    Kind::Complex => return Walk::ComplexRule,
-                    Kind::Outermost | Kind::Unknown => {
-                        *(found as *mut Found) = Found {
-                            address,
-                            sp,
-                            fp,
-                            end: 0,
-                            rule,
-                        };
-                        found += FOUND;
-                        old = self.restart(matches!(rule.recipe.kind, Kind::Unknown));
-                        break;
+    /// Notes a frame at `found` and moves the registers to its caller's. False, with nothing
+    /// changed, if there is no room or the rule does not lead to a place on the stack.
+    ///
+    /// # Safety
+    /// `found` is in its array or at its end, and `sp` is on the thread's own stack.
+    #[inline(always)]
+    unsafe fn unwind(
+        &self,
+        rule: &Rule,
+        found: usize,
+        address: &mut usize,
+        sp: &mut usize,
+        fp: &mut usize,
+    ) -> bool {
+        let mut end = *sp + rule.recipe.size as usize;
+        if rule.recipe.kind as u8 != Kind::FromStackPointer as u8 {
+            end = fp.wrapping_add(rule.recipe.size as usize);
+            if rule.recipe.kind as u8 != Kind::FromFramePointer as u8
+                || end < *sp + rule.recipe.reach()
+            {
+                return false;
+            }
+        }
+        if end > self.stack.end || found == self.found.end {
+            return false;
+        }
+        // SAFETY: there is room, and both slots lie between `sp` and `end`.
+        unsafe {
+            let new = &mut *(found as *mut Found);
+            new.sp = *sp;
+            new.address = *address;
+            new.fp = *fp;
+            new.rule = rule;
+            new.slot = end - rule.recipe.return_address_depth as usize;
+            new.saved_address = read_slot(new.slot);
+            *address = new.saved_address & ADDRESS_BITS;
+            if rule.recipe.frame_pointer_depth != 0 {
+                *fp = read_slot(end - rule.recipe.frame_pointer_depth as usize);
+            }
+        }
+        *sp = end;
+        true
+    }
+
+    /// Ends a walk that needs new rules, passes through libraries or reaches the root. `Err(None)`
+    /// asks for more room.
+    ///
+    /// # Safety
+    /// As for `advance`.
+    #[cold]
+    #[inline(never)]
+    unsafe fn finish_slowly(&mut self, cursor: &mut Cursor) -> Result<(), Option<Walk>> {
+        let mut modules = ModuleFinder::NEW;
+        let mut has_replaceable = false;
+        // SAFETY: the caller's promise; each address comes from the thread's stack.
+        unsafe {
+            loop {
+                if self.advance(cursor) {
+                    match self.replaceable_frames(cursor.old, &mut modules) {
+                        Some(in_trail) => break has_replaceable |= in_trail,
+                        None => cursor.old = self.root,
                     }
-                };
-                *(found as *mut Found) = Found {
+                }
+                if cursor.address == 0 {
+                    break cursor.old = self.root;
+                }
+                let rule = self.rules.find_or_add(cursor.address, &mut modules);
+                has_replaceable |= !rule.is_permanent;
+                let Cursor {
                     address,
                     sp,
                     fp,
-                    end,
-                    rule,
-                };
-                found += FOUND;
-                let address_depth = rule.recipe.return_address_depth as usize;
-                let fp_depth = rule.recipe.frame_pointer_depth as usize;
-                if end > self.stack.end || end < sp + address_depth || end < sp + fp_depth {
-                    return Walk::Foreign;
-                }
-                address = read_slot(end - address_depth) & ADDRESS_BITS;
-                if fp_depth != 0 {
-                    fp = read_slot(end - fp_depth);
-                }
-                sp = end;
-                if address == 0 {
-                    old = self.root;
-                    break;
+                    found,
+                    ..
+                } = cursor;
+                match rule.recipe.kind {
+                    _ if self.unwind(rule, *found, address, sp, fp) => *found += FOUND,
+                    _ if *found == self.found.end => return Err(None),
+                    Kind::Outermost | Kind::Unknown => {
+                        break cursor.old = self.restart(rule, *address, *sp);
+                    }
+                    Kind::Complex => return Err(Some(Walk::ComplexRule)),
+                    _ => return Err(Some(Walk::Foreign)),
                 }
             }
-            if old + (found - self.found.start) / FOUND * FRAME >= self.frames_end {
-                return self.grow_and_walk(start_address, start_sp, start_fp);
-            }
-            self.extend(old, found)
         }
+        self.may_be_stale = has_replaceable;
+        Ok(())
     }
 
     /// Makes the trail the frames up to `old`, then the found ones up to `found`.
@@ -218,43 +325,41 @@ impl Trail {
     unsafe fn extend(&mut self, mut old: usize, mut found: usize) -> Walk {
         // SAFETY: the caller's promise; a frame has at most two checks, whose slots the walk read.
         unsafe {
-            let caller = &*(old as *const Frame);
-            let (mut hash, mut checks_end) = (caller.step.hash, caller.checks_end);
-            let (mut needs_fp, mut is_permanent) = (caller.needs_fp, caller.is_permanent);
-            while found != self.found.start {
+            let Frame {
+                mut hash,
+                mut checks_end,
+                mut needed_fp,
+                ..
+            } = *(old as *const Frame);
+            let (first_found, base) = (self.found.start, self.stack.start);
+            while found != first_found {
                 found -= FOUND;
                 old += FRAME;
                 let new = &*(found as *const Found);
                 let rule = &*new.rule;
-                if new.end != 0 {
-                    let slot = new.end - rule.recipe.return_address_depth as usize;
-                    *(checks_end as *mut Check) = Check {
-                        slot,
-                        value: read_slot(slot),
-                    };
+                let check = &mut *(checks_end as *mut Check);
+                check.slot = (new.slot - base) as u32;
+                check.value = new.saved_address as u32;
+                checks_end += CHECK;
+                if needed_fp != 0 && rule.recipe.frame_pointer_depth != 0 {
+                    let end = new.slot + rule.recipe.return_address_depth as usize;
+                    let check = &mut *(checks_end as *mut Check);
+                    check.slot = (end - rule.recipe.frame_pointer_depth as usize - base) as u32;
+                    check.value = needed_fp as u32;
                     checks_end += CHECK;
-                    if needs_fp && rule.recipe.frame_pointer_depth != 0 {
-                        let slot = new.end - rule.recipe.frame_pointer_depth as usize;
-                        *(checks_end as *mut Check) = Check {
-                            slot,
-                            value: read_slot(slot),
-                        };
-                        checks_end += CHECK;
-                        needs_fp = false;
-                    }
-                    needs_fp |= matches!(rule.recipe.kind, Kind::FromFramePointer);
+                    needed_fp = 0;
                 }
-                is_permanent &= rule.is_permanent;
-                hash = extend_hash(hash, location_key(new.address, rule.module));
+                if rule.recipe.kind as u8 == Kind::FromFramePointer as u8 {
+                    needed_fp = new.fp;
+                }
+                hash = extend_hash(hash, rule.location);
                 let frame = &mut *(old as *mut Frame);
                 frame.sp = new.sp;
-                frame.fp = new.fp;
+                frame.address = new.address;
+                frame.needed_fp = needed_fp;
                 frame.checks_end = checks_end;
-                frame.step.address = new.address;
-                frame.step.hash = hash;
-                frame.step.module = rule.module;
-                frame.needs_fp = needs_fp;
-                frame.is_permanent = is_permanent;
+                frame.hash = hash;
+                frame.rule = rule;
             }
             self.innermost = old;
             if old > self.root + const { DEPTH_LIMIT * FRAME } {
@@ -265,45 +370,54 @@ impl Trail {
         }
     }
 
-    /// Empties the trail, or leaves only a gap in it; returns its innermost frame.
-    #[cold]
-    fn restart(&mut self, with_gap: bool) -> usize {
-        self.innermost = self.root;
-        if with_gap {
-            self.innermost += FRAME;
-            // SAFETY: there is room for more than two frames.
-            unsafe {
-                let mut gap = *(self.root as *const Frame);
-                gap.step.hash = extend_hash(ROOT_HASH, location_key(GAP, NO_MODULE));
-                *(self.innermost as *mut Frame) = gap;
-            }
+    /// Leaves in the trail only the frame at which a walk ended, after a gap if it has callers.
+    fn restart(&mut self, rule: &'static Rule, address: usize, sp: usize) -> usize {
+        let frames = &mut *self.arrays.0;
+        let mut last = frames[0];
+        let mut depth = 1;
+        if rule.recipe.kind == Kind::Unknown {
+            last.hash = extend_hash(last.hash, location_key(GAP, NO_MODULE));
+            frames[depth] = last;
+            depth += 1;
         }
+        let hash = extend_hash(last.hash, location_key(address, rule.module()));
+        frames[depth] = Frame {
+            sp,
+            address,
+            hash,
+            rule,
+            ..last
+        };
+        self.innermost = self.root + depth * FRAME;
         self.innermost
     }
 
-    /// Another library can have been loaded in the place of one, with equal frames.
+    /// Whether any frame from `old` outward is of a module that can be replaced; `None` if one
+    /// has been, by a library with equal frames.
     ///
     /// # Safety
-    /// The frames from `old` outward are on the calling thread's stack.
-    #[cold]
-    unsafe fn has_same_modules(&self, mut old: usize) -> bool {
-        let mut modules = ModuleFinder::NEW;
-        loop {
-            // SAFETY: the loop ends at the root, which is permanent; the caller's promise.
+    /// Those frames are on the calling thread's stack.
+    unsafe fn replaceable_frames(
+        &self,
+        mut old: usize,
+        modules: &mut ModuleFinder,
+    ) -> Option<bool> {
+        let mut found_any = false;
+        while self.may_be_stale && old != self.root {
+            // SAFETY: a frame of the trail, whose rule is never freed; the caller's promise.
             unsafe {
                 let frame = &*(old as *const Frame);
-                if frame.is_permanent {
-                    return true;
-                }
-                let module = modules
-                    .find(frame.step.address)
-                    .map_or(NO_MODULE, |it| it.index);
-                if module != frame.step.module {
-                    return false;
+                if !(*frame.rule).is_permanent && frame.address != GAP {
+                    found_any = true;
+                    let module = modules.find(frame.address).map_or(NO_MODULE, |it| it.index);
+                    if module != (*frame.rule).module() {
+                        return None;
+                    }
                 }
             }
             old -= FRAME;
         }
+        Some(found_any)
     }
 
     /// # Safety
@@ -324,12 +438,36 @@ impl Trail {
         unsafe { self.walk(address, sp, fp) }
     }
 
+    /// The stack pointer, return address, needed frame pointer and checks that show a stack to be
+    /// this one; `None` if a library on it could be replaced.
+    pub fn lasting_proof(&self) -> Option<(usize, usize, usize, &[Check])> {
+        let frame = &self.arrays.0[self.depth()];
+        let checks = &self.arrays.1[..(frame.checks_end - self.first_check) / CHECK];
+        (!self.may_be_stale && !checks.is_empty()).then_some((
+            frame.sp,
+            frame.address,
+            frame.needed_fp,
+            checks,
+        ))
+    }
+
     fn depth(&self) -> usize {
         (self.innermost - self.root) / FRAME
     }
 
     fn step(&self, from_root: usize) -> Step {
-        self.arrays.0[from_root + 1].step
+        let Frame {
+            address,
+            hash,
+            rule,
+            ..
+        } = self.arrays.0[from_root + 1];
+        // SAFETY: rules are never freed.
+        Step {
+            address,
+            hash,
+            module: unsafe { &*rule }.module(),
+        }
     }
 
     pub fn intern(&self, stacks: &mut Stacks) -> Option<u32> {

@@ -28,33 +28,35 @@ pub extern "C" fn allocated(block: *mut u8, size: usize, moving: Option<&Move>) 
     )
 }
 
-/// The first `Check` in `start..end` whose slot no longer holds its value, or `end`.
+/// The address of the first `Check` from `start` on that fails on the stack at `base`.
 ///
 /// # Safety
-/// The range holds checks whose slots are readable.
+/// One fails, and the slots of all up to it are readable.
 #[inline(always)]
-pub unsafe fn first_failed_check(mut start: usize, end: usize) -> usize {
+pub unsafe fn first_failed_check(base: usize, mut start: usize) -> usize {
     // SAFETY: the caller's promise.
     unsafe {
         asm!(
-            "cmp {at}, {end}",
-            "jae 3f",
+            // Unrolled, because a taken branch costs more than a check.
             ".p2align 4",
-            "2: mov {word}, [{at}]",
-            "mov {word}, [{word}]",
-            "cmp {word}, [{at} + 8]",
+            "2: .rept 4",
+            "mov {value}, [{at}]",
+            "add {at}, 8",
+            "mov {slot:e}, {value:e}",
+            "shr {value}, 32",
+            "cmp {value:e}, [{base} + {slot}]",
             "jne 3f",
-            "add {at}, 16",
-            "cmp {at}, {end}",
-            "jb 2b",
+            ".endr",
+            "jmp 2b",
             "3:",
             at = inout(reg) start,
-            end = in(reg) end,
-            word = out(reg) _,
+            base = in(reg) base,
+            slot = out(reg) _,
+            value = out(reg) _,
             options(nostack, readonly),
         );
     }
-    start
+    start - 8
 }
 
 /// Reads a word of another function's frame, which Rust's own loads may not.
