@@ -21,7 +21,7 @@ use super::resolve::Batch;
 use elf::Elf;
 use split::SplitUnits;
 use store::{Arena, Store};
-pub(super) use symbols::Symbols;
+pub(super) use symbols::{Symbol, SymbolKind, Symbols};
 
 pub(super) type Reader<'data> = EndianSlice<'data, NativeEndian>;
 
@@ -38,6 +38,7 @@ const MAX_FOREIGN_COMPRESSED_LEN: u64 = 256 << 10;
 
 pub(super) struct Binary<'data> {
     pub symbols: Symbols<'data>,
+    pub dwarf: Arc<Dwarf<Reader<'data>>>,
     pub context: Option<addr2line::Context<Reader<'data>>>,
     pub split: SplitUnits<'data>,
     problem: Option<String>,
@@ -54,7 +55,7 @@ pub(super) fn read_names(module: &Module, return_addresses: &[u64]) -> Batch {
         is_unread: false,
     };
     let batch = if module.is_executable {
-        with_kept(module, inside, |binary| binary.map(|it| read(it)))
+        with_kept(module, inside, |binary| binary.map(read))
     } else {
         let arena = Arena::default();
         Binary::open(module, inside, Store::In(&arena)).map(|it| read(&it))
@@ -71,13 +72,13 @@ pub(super) fn read_names(module: &Module, return_addresses: &[u64]) -> Batch {
 pub(super) fn with_kept<R>(
     module: &Module,
     inside: u64,
-    work: impl FnOnce(Result<&mut Binary<'static>, String>) -> R,
+    work: impl FnOnce(Result<&Binary<'static>, String>) -> R,
 ) -> R {
     KEPT.with(|kept| {
         work(match kept.entry(module.clone()) {
-            Entry::Occupied(entry) => Ok(entry.into_mut()),
+            Entry::Occupied(entry) => Ok(&*entry.into_mut()),
             Entry::Vacant(entry) => {
-                Binary::open(module, inside, Store::Forever).map(|binary| entry.insert(binary))
+                Binary::open(module, inside, Store::Forever).map(|binary| &*entry.insert(binary))
             }
         })
     })
@@ -113,7 +114,8 @@ impl<'data> Binary<'data> {
         }
         Ok(Self {
             symbols,
-            context: addr2line::Context::from_arc_dwarf(dwarf).ok(),
+            context: addr2line::Context::from_arc_dwarf(Arc::clone(&dwarf)).ok(),
+            dwarf,
             split: SplitUnits::new(path, store),
             problem,
         })
@@ -124,7 +126,8 @@ impl<'data> Binary<'data> {
         self.problem.clone().or_else(|| self.split.problem())
     }
 
-    fn frames(&self, probes: &[u64]) -> Vec<Vec<SourceFrame>> {
+    /// The source frames at each of the ascending `probes`, which are addresses in the file.
+    pub fn frames(&self, probes: &[u64]) -> Vec<Vec<SourceFrame>> {
         let mut text = SharedText::default();
         let dwarf_frames = |&probe: &u64| self.dwarf_frames(probe, &mut text);
         let mut lists: Vec<_> = probes.iter().map(dwarf_frames).collect();

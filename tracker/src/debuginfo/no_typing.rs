@@ -1,0 +1,12 @@
+//! Takes the place of `typing` on the platforms that it does not support.
+
+use crate::model::stacks::{StackId, Stacks};
+use crate::model::types::Types;
+
+pub(crate) fn types_from_stacks(_: &Stacks, _: &[StackId]) -> Types {
+    let advice = "types are known only on Linux, on x86_64 and aarch64";
+    crate::record::own_memory(|| Types {
+        advice: Some(advice.to_owned()),
+        ..Types::default()
+    })
+}

@@ -1,0 +1,59 @@
+//! The Rust types of heap blocks, from the debug info of the module that heaplens is linked into.
+
+mod origin;
+mod program;
+mod trace;
+mod type_name;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use crate::model::stacks::{StackId, Stacks};
+use crate::model::types::{BlockType, Types};
+
+use program::Program;
+pub(crate) use trace::trace;
+
+/// What each of the `wanted` stacks allocates. They must have been recorded in this process.
+pub(crate) fn types_from_stacks(stacks: &Stacks, wanted: &[StackId]) -> Types {
+    crate::record::own_memory(|| {
+        if wanted.is_empty() {
+            return Types::default();
+        }
+        Program::with(stacks.modules.iter(), |program| {
+            let mut names = Interner::default();
+            let mut by_stack = vec![BlockType::UNKNOWN; stacks.nodes.len()];
+            for &stack in wanted {
+                if let Some(origin) = origin::of_stack(program, stacks, stack) {
+                    let name = names.intern(&origin.name);
+                    by_stack[stack.index()] = BlockType::new(name, origin.is_certain);
+                }
+            }
+            Types {
+                names: names.list,
+                by_stack,
+                advice: program.advice(false),
+                ..Types::default()
+            }
+        })
+    })
+}
+
+/// Numbers distinct strings from 0.
+#[derive(Default)]
+struct Interner {
+    list: Vec<Arc<str>>,
+    indices: HashMap<Arc<str>, u32>,
+}
+
+impl Interner {
+    fn intern(&mut self, text: &str) -> u32 {
+        if let Some(&index) = self.indices.get(text) {
+            return index;
+        }
+        let (text, index) = (Arc::from(text), self.list.len() as u32);
+        self.list.push(Arc::clone(&text));
+        self.indices.insert(text, index);
+        index
+    }
+}

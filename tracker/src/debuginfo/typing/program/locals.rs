@@ -1,0 +1,107 @@
+//! The variables that are in scope at a code address.
+
+use std::sync::Arc;
+
+use gimli::{Encoding, Expression};
+
+use super::units::{Entry, Unit};
+use super::{Die, Program, Reader};
+
+#[derive(Default)]
+pub(in crate::debuginfo::typing) struct Scope {
+    pub frame_base: Option<Encoded>,
+    /// The latest declared first, as it is the likeliest to still own a value that was moved.
+    pub locals: Vec<Local>,
+}
+
+pub(in crate::debuginfo::typing) struct Local {
+    pub name: &'static str,
+    pub die: Die,
+    /// `None` if it is optimised out.
+    pub location: Option<Encoded>,
+    /// Index into the calls at the address.
+    pub call: usize,
+}
+
+/// A DWARF expression.
+#[derive(Clone, Copy)]
+pub(in crate::debuginfo::typing) struct Encoded(pub Expression<Reader>, pub Encoding);
+
+impl Program<'_> {
+    /// `probe` is an address in the file.
+    pub fn scope_at(&mut self, probe: u64) -> Arc<Scope> {
+        if let Some(known) = self.learned.scopes.get(&probe) {
+            return Arc::clone(known);
+        }
+        let scope = Arc::new(self.read_scope(probe).unwrap_or_default());
+        self.learned.scopes.insert(probe, Arc::clone(&scope));
+        scope
+    }
+
+    fn read_scope(&mut self, probe: u64) -> Option<Scope> {
+        let calls = self.calls_at(probe);
+        let (unit, function) = self.entry(calls.last()?.die?)?;
+        let mut scope = Scope {
+            frame_base: expression_at(&unit, &function, gimli::DW_AT_frame_base, probe),
+            locals: Vec::new(),
+        };
+        let mut open = vec![(function, calls.len() - 1)];
+        while let Some((parent, call)) = open.pop() {
+            for child in unit.children(&parent) {
+                match child.tag() {
+                    gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter => {
+                        scope
+                            .locals
+                            .extend(self.read_local(&unit, &child, probe, call));
+                    }
+                    gimli::DW_TAG_lexical_block if covers(&unit, &child, probe) => {
+                        open.push((child, call));
+                    }
+                    gimli::DW_TAG_inlined_subroutine if covers(&unit, &child, probe) => {
+                        open.push((child, call.saturating_sub(1)));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        scope.locals.reverse();
+        Some(scope)
+    }
+
+    fn read_local(&mut self, unit: &Unit, entry: &Entry, probe: u64, call: usize) -> Option<Local> {
+        let lineage = self.lineage(Die {
+            unit: unit.index,
+            offset: entry.offset().0,
+        });
+        let (declared_in, declaration) = lineage.last()?;
+        Some(Local {
+            name: declared_in
+                .text(declaration, gimli::DW_AT_name)
+                .unwrap_or("_"),
+            die: self.reference(declared_in, declaration, gimli::DW_AT_type)?,
+            location: expression_at(unit, entry, gimli::DW_AT_location, probe),
+            call,
+        })
+    }
+}
+
+fn covers(unit: &Unit, entry: &Entry, probe: u64) -> bool {
+    let Ok(mut ranges) = unit.gimli().die_ranges(entry) else {
+        return false;
+    };
+    std::iter::from_fn(|| ranges.next().ok()?).any(|it| (it.begin..it.end).contains(&probe))
+}
+
+fn expression_at(unit: &Unit, entry: &Entry, name: gimli::DwAt, probe: u64) -> Option<Encoded> {
+    let value = entry.attr_value(name)?;
+    let expression = value.exprloc_value().or_else(|| {
+        let mut list = unit.gimli().attr_locations(value).ok()??;
+        let mut entries = std::iter::from_fn(|| list.next().ok()?);
+        Some(
+            entries
+                .find(|it| (it.range.begin..it.range.end).contains(&probe))?
+                .data,
+        )
+    })?;
+    Some(Encoded(expression, unit.gimli().encoding()))
+}

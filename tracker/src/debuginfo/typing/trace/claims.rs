@@ -1,0 +1,341 @@
+//! Deciding which type a block has, and how far to trust that.
+
+use crate::model::graph::{Edge, EdgeKind};
+use crate::model::stacks::StackId;
+use crate::model::types::BlockType;
+
+use super::contents::ContentsId;
+use super::index::ADDRESS_MASK;
+use super::owners::{Pointer, Referent};
+use super::pages::Window;
+use super::queue::Visit;
+use super::walk::Holder;
+use super::{Tracer, flag};
+use crate::debuginfo::typing::origin::{self, Shape};
+
+/// What a stack says about its blocks.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Allocated {
+    pub block_type: BlockType,
+    contents: Option<ContentsId>,
+}
+
+/// The elements in use. They wrap around the end of a `VecDeque`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Extent {
+    pub first: u64,
+    pub len: u64,
+    pub capacity: u64,
+}
+
+impl Extent {
+    pub fn all(len: u64) -> Self {
+        Self {
+            first: 0,
+            len,
+            capacity: len,
+        }
+    }
+}
+
+impl Tracer<'_, '_> {
+    pub fn type_stacks(&mut self) {
+        let stacks = &self.heap.stacks;
+        self.allocated = vec![Allocated::default(); stacks.nodes.len()];
+        let mut is_used = vec![false; stacks.nodes.len()];
+        for block in self.blocks {
+            is_used[block.stack.index()] = true;
+        }
+        for index in (0..is_used.len()).filter(|&index| is_used[index]) {
+            if let Some(origin) =
+                origin::of_stack(self.plans.program, stacks, StackId(index as u32))
+            {
+                let name = self.plans.names.intern(&origin.name);
+                self.allocated[index] = Allocated {
+                    block_type: BlockType::new(name, origin.is_certain),
+                    contents: self.plans.of_origin(&origin),
+                };
+            }
+        }
+    }
+
+    /// Adds the edge for a pointer in the value at `base`, and claims its block.
+    pub fn follow(&mut self, pointer: &Pointer, window: &Window, base: u64, holder: &mut Holder) {
+        let word = window.read(base + pointer.offset, 8);
+        let Some(block) = self.index.find(word) else {
+            return;
+        };
+        let target = &self.blocks[block as usize];
+        let offset = (word & ADDRESS_MASK) - (target.address & ADDRESS_MASK);
+        let may_be_stale = pointer.may_be_stale || holder.is_local || holder.may_be_unused;
+        let mut kind = pointer.kind;
+        match pointer.referent {
+            Referent::Raw(die) => {
+                if offset == 0 && self.allocated[target.stack.index()].block_type.0 == 0 {
+                    self.raw_targets.push((block, die));
+                }
+            }
+            referent => {
+                let is_trusted = holder.is_certain && !may_be_stale;
+                let is_plausible = match self.visit_for(referent, block, window, base) {
+                    Ok(Some(visit)) => {
+                        offset == self.expected_offset(visit)
+                            && self.claim(visit, referent, is_trusted, holder)
+                    }
+                    Ok(None) => offset == 0 || kind == EdgeKind::Raw,
+                    Err(WrongSize) => false,
+                };
+                if !is_plausible {
+                    kind = EdgeKind::Maybe;
+                }
+            }
+        }
+        // Once the value is gone, weak pointers are what keeps the memory.
+        if kind == EdgeKind::Weak && self.pages.word(word) == Some(0) {
+            kind = EdgeKind::Raw;
+        }
+        if holder.may_be_unused {
+            kind = EdgeKind::Maybe;
+        }
+        if kind == EdgeKind::Owning && !may_be_stale {
+            self.states[block as usize].owners += 1;
+        }
+        self.add_edge(Edge::new(block, kind, pointer.label), holder.is_local);
+    }
+
+    pub fn add_edge(&mut self, edge: Edge, is_from_stack: bool) {
+        if !is_from_stack {
+            self.note_pointer_to(edge.target);
+        }
+        self.edges.push(edge);
+    }
+
+    fn note_pointer_to(&mut self, block: u32) {
+        let flags = &mut self.states[block as usize].flags;
+        *flags |= if *flags & flag::POINTED_TO == 0 {
+            flag::POINTED_TO
+        } else {
+            flag::SHARED
+        };
+    }
+
+    /// What a pointer says is in `block`, if it says anything.
+    fn visit_for(
+        &mut self,
+        referent: Referent,
+        block: u32,
+        window: &Window,
+        base: u64,
+    ) -> Result<Option<Visit>, WrongSize> {
+        let (contents, extent) = match referent {
+            Referent::Unknown | Referent::Raw(_) => return Ok(None),
+            Referent::Sized(contents) => (contents, Extent::all(1)),
+            Referent::Slice { contents, len_at } => {
+                (contents, Extent::all(window.read(base + len_at, 8)))
+            }
+            Referent::Buffer {
+                contents,
+                capacity_at,
+                len_at,
+                head_at,
+            } => {
+                let extent = Extent {
+                    first: head_at.map_or(0, |at| window.read(base + at, 8)),
+                    len: window.read(base + len_at, 8),
+                    capacity: window.read(base + capacity_at, 8),
+                };
+                (contents, extent)
+            }
+            Referent::Dynamic { owner, vtable_at } => {
+                let vtable = window.read(base + vtable_at, 8);
+                let Some(contents) = self.plans.of_vtable(vtable, owner, &mut self.pages) else {
+                    return Ok(None);
+                };
+                // Vtables are merged more readily than the code that allocates.
+                let name = self.plans.contents[contents.0 as usize].name;
+                let allocated = self.allocated[self.blocks[block as usize].stack.index()];
+                let other = allocated
+                    .contents
+                    .map(|it| self.plans.contents[it.0 as usize]);
+                if other.is_some_and(|other| other.shape == Shape::One && other.name != name) {
+                    return Ok(None);
+                }
+                (contents, Extent::all(1))
+            }
+        };
+        self.fitting(block, contents, extent)
+            .map(Some)
+            .ok_or(WrongSize)
+    }
+
+    fn fitting(&self, block: u32, id: ContentsId, extent: Extent) -> Option<Visit> {
+        let (contents, size) = (
+            &self.plans.contents[id.0 as usize],
+            self.blocks[block as usize].size,
+        );
+        let fits = match contents.shape {
+            Shape::Table => contents.table_layout(size).is_some(),
+            _ => contents.fits(size, extent.capacity),
+        };
+        if !fits || extent.len > extent.capacity || extent.first > extent.capacity {
+            return self.fitting(block, contents.larger?, extent);
+        }
+        Some(Visit {
+            block,
+            contents: id,
+            extent: Some(extent),
+        })
+    }
+
+    fn expected_offset(&self, visit: Visit) -> u64 {
+        let contents = &self.plans.contents[visit.contents.0 as usize];
+        match contents.shape {
+            Shape::Table => {
+                let layout = contents.table_layout(self.blocks[visit.block as usize].size);
+                layout.map_or(0, |(_, control)| control)
+            }
+            _ => 0,
+        }
+    }
+
+    /// Returns false if the block is known to hold something else.
+    fn claim(&mut self, visit: Visit, by: Referent, is_trusted: bool, holder: &Holder) -> bool {
+        let index = visit.block as usize;
+        let name = self.plans.contents[visit.contents.0 as usize].name;
+        let allocated = self.allocated[self.blocks[index].stack.index()].block_type;
+        let stack_agrees = allocated.0 | 1 == BlockType::new(name, true).0;
+        let is_trusted = is_trusted && !matches!(by, Referent::Dynamic { .. });
+        if !is_trusted && !stack_agrees && allocated.is_certain() {
+            return false;
+        }
+        // A pointer that may be stale, and a stack that may be merged, confirm each other.
+        let is_confirmed = holder.is_certain && !matches!(by, Referent::Dynamic { .. });
+        let is_certain = is_trusted || stack_agrees && (is_confirmed || allocated.is_certain());
+        let claimed = BlockType::new(name, is_certain);
+
+        let state = &mut self.states[index];
+        if state.flags & flag::CLAIMED != 0 {
+            if state.block_type.0 | 1 != claimed.0 | 1 {
+                let is_tentative = state.flags & flag::TENTATIVE != 0;
+                state.flags |= flag::DOUBTED;
+                if is_trusted && is_tentative {
+                    state.block_type = claimed;
+                    state.flags &= !flag::TENTATIVE;
+                } else if is_trusted || is_tentative {
+                    state.block_type.0 &= !1;
+                }
+            } else if state.flags & flag::ON_STACK != 0
+                && self
+                    .extents
+                    .get(&visit.block)
+                    .is_some_and(|&it| Some(it) != visit.extent)
+            {
+                state.flags |= flag::DOUBTED;
+            }
+            return true;
+        }
+        if !is_trusted {
+            state.flags |= flag::TENTATIVE;
+        }
+        if let (Referent::Buffer { .. }, Some(extent)) = (by, visit.extent) {
+            state.flags |= flag::BUFFER;
+            if holder.is_local {
+                state.flags |= flag::ON_STACK;
+            } else if !is_trusted {
+                // A stale copy of a `Vec` has an old length.
+                state.flags |= flag::DOUBTED;
+            }
+            if state.flags & flag::ON_STACK != 0 {
+                self.extents.insert(visit.block, extent);
+            }
+            if holder.is_local {
+                self.note_pointer_to(visit.block);
+            }
+        }
+        self.accept(visit, claimed);
+        true
+    }
+
+    fn accept(&mut self, visit: Visit, block_type: BlockType) {
+        let state = &mut self.states[visit.block as usize];
+        state.block_type = block_type;
+        state.flags |= flag::CLAIMED;
+        self.queue.push(visit);
+    }
+
+    /// Types the blocks that no typed owner led to, from the best evidence to none.
+    pub fn claim_the_rest(&mut self) {
+        self.for_unclaimed(Self::claim_as_allocated);
+        self.claim_raw_targets();
+        // Buffers come late, since an owner that is found first knows their length.
+        self.for_unclaimed(Self::claim_as_buffer);
+        self.claim_raw_targets();
+        self.for_unclaimed(Self::scan_untyped);
+    }
+
+    fn for_unclaimed(&mut self, handle: fn(&mut Self, u32)) {
+        for block in 0..self.states.len() {
+            if self.states[block].flags & flag::CLAIMED == 0 {
+                handle(self, block as u32);
+                self.drain_queue();
+            }
+        }
+    }
+
+    fn claim_as_allocated(&mut self, block: u32) {
+        let allocated = self.allocated[self.blocks[block as usize].stack.index()];
+        if let Some(id) = allocated.contents
+            && let Shape::One | Shape::Table = self.plans.contents[id.0 as usize].shape
+            && let Some(visit) = self.fitting(block, id, Extent::all(1))
+        {
+            self.states[block as usize].flags |= flag::TENTATIVE;
+            self.accept(visit, allocated.block_type);
+        }
+    }
+
+    fn claim_as_buffer(&mut self, block: u32) {
+        let (size, stack) = (
+            self.blocks[block as usize].size,
+            self.blocks[block as usize].stack,
+        );
+        let allocated = self.allocated[stack.index()];
+        let Some(contents) = allocated.contents else {
+            // Without a layout the name cannot be checked, but it is the best there is.
+            self.states[block as usize].block_type = allocated.block_type;
+            return;
+        };
+        let layout = self.plans.contents[contents.0 as usize];
+        if let Shape::Many | Shape::Text = layout.shape
+            && layout.fits(size, size.saturating_sub(layout.header) / layout.stride)
+        {
+            self.states[block as usize].flags |= flag::TENTATIVE;
+            self.accept(
+                Visit {
+                    block,
+                    contents,
+                    extent: None,
+                },
+                allocated.block_type,
+            );
+        }
+    }
+
+    fn claim_raw_targets(&mut self) {
+        while let Some((block, die)) = self.raw_targets.pop() {
+            if self.states[block as usize].flags & flag::CLAIMED == 0
+                && self.blocks[block as usize]
+                    .address
+                    .is_multiple_of(self.plans.program.type_of(die).align.max(1))
+                && let Some(contents) = self.plans.of_raw(die)
+                && let Some(visit) = self.fitting(block, contents, Extent::all(1))
+            {
+                let name = self.plans.contents[contents.0 as usize].name;
+                self.states[block as usize].flags |= flag::TENTATIVE;
+                self.accept(visit, BlockType::new(name, false));
+                self.drain_queue();
+            }
+        }
+    }
+}
+
+struct WrongSize;

@@ -1,0 +1,150 @@
+//! From a word to the block that it points into.
+
+use crate::model::heap::Block;
+
+/// The bits of a pointer that are its address. Programs and allocators keep tags in the rest.
+pub(super) const ADDRESS_MASK: u64 = (1 << 48) - 1;
+
+/// Blocks that are further apart than this get separate tables.
+const CLUSTER_GAP: u64 = 16 << 20;
+
+pub(super) struct BlockIndex<'a> {
+    blocks: &'a [Block],
+    clusters: Box<[Cluster]>,
+    /// No address outside `lowest..=highest` belongs to a block.
+    pub lowest: u64,
+    pub highest: u64,
+}
+
+/// Blocks that lie close together, and a table over equal slices of their addresses.
+struct Cluster {
+    start: u64,
+    end: u64,
+    shift: u32,
+    /// For each slice, and for one more, the first block that starts in or after it.
+    first_blocks: Box<[u32]>,
+}
+
+fn start(block: &Block) -> u64 {
+    block.address & ADDRESS_MASK
+}
+
+impl<'a> BlockIndex<'a> {
+    pub fn new(blocks: &'a [Block]) -> Self {
+        let is_near = |a: &Block, b: &Block| start(b).wrapping_sub(start(a)) < a.size + CLUSTER_GAP;
+        let mut first = 0;
+        let cluster = |members: &[Block]| {
+            first += members.len();
+            Cluster::new(members, first - members.len())
+        };
+        let mut clusters: Box<[_]> = blocks.chunk_by(is_near).map(cluster).collect();
+        clusters.sort_unstable_by_key(|cluster| cluster.start);
+        Self {
+            blocks,
+            lowest: clusters.first().map_or(u64::MAX, |cluster| cluster.start),
+            highest: clusters.last().map_or(0, |cluster| cluster.end),
+            clusters,
+        }
+    }
+
+    /// The block that `word` points into or just past. A block counts as a whole number of
+    /// words, since tags in the low bits can take a pointer past a small one.
+    pub fn find(&self, word: u64) -> Option<u32> {
+        let address = word & ADDRESS_MASK;
+        if address < self.lowest || address > self.highest {
+            return None;
+        }
+        // Plain loops, because the library's searches are several times slower at opt-level 0.
+        let (mut low, mut high) = (0, self.clusters.len());
+        while high - low > 1 {
+            let middle = (low + high) / 2;
+            match self.clusters[middle].start <= address {
+                true => low = middle,
+                false => high = middle,
+            }
+        }
+        let cluster = &self.clusters[low];
+        if address > cluster.end {
+            return None;
+        }
+        let slice = ((address - cluster.start) >> cluster.shift) as usize;
+        let mut low = cluster.first_blocks[slice] as usize;
+        let mut high = cluster.first_blocks[slice + 1] as usize;
+        while low < high {
+            let middle = (low + high) / 2;
+            match self.blocks[middle].address & ADDRESS_MASK <= address {
+                true => low = middle + 1,
+                false => high = middle,
+            }
+        }
+        let block = &self.blocks[low - 1];
+        let offset = address - (block.address & ADDRESS_MASK);
+        match offset <= block.size || offset < (block.size + 7) & !7 {
+            true => Some(low as u32 - 1),
+            false => None,
+        }
+    }
+}
+
+impl Cluster {
+    fn new(members: &[Block], first: usize) -> Self {
+        let (lowest, last) = (start(&members[0]), &members[members.len() - 1]);
+        let end = start(last) + last.size + 7;
+        let shift = ((end - lowest) / members.len() as u64).max(1).ilog2() + 2;
+        let mut first_blocks = Vec::new();
+        for (index, block) in members.iter().enumerate() {
+            let slice = ((start(block) - lowest) >> shift) as usize;
+            while first_blocks.len() <= slice {
+                first_blocks.push((first + index) as u32);
+            }
+        }
+        let len = ((end - lowest) >> shift) as usize + 2;
+        first_blocks.resize(len, (first + members.len()) as u32);
+        Self {
+            start: lowest,
+            end,
+            shift,
+            first_blocks: first_blocks.into(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::model::stacks::StackId;
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn agrees_with_a_linear_search(
+            layout in prop::collection::vec((0..34u32, 0..28u32, 0..20u64), 0..40),
+        ) {
+            let mut end = 4096;
+            let blocks: Vec<_> = layout.iter().map(|&(gap_bits, size_bits, extra)| {
+                let (address, size) = (end + (1 << gap_bits) - 1, (1 << size_bits) + extra);
+                end = address + size;
+                Block { address, size, stack: StackId::EMPTY, owner: 0, epoch: 0, age_ticks: 0 }
+            }).collect();
+            let index = BlockIndex::new(&blocks);
+            let edges = blocks.iter().flat_map(|it| [it.address, it.address + it.size]);
+            for address in edges.flat_map(|edge| edge - 2..edge + 10).chain([0, ADDRESS_MASK]) {
+                let before = blocks.iter().rposition(|it| it.address <= address);
+                let expected = before.filter(|&it| {
+                    let (offset, size) = (address - blocks[it].address, blocks[it].size);
+                    offset == size || offset < size.next_multiple_of(8)
+                });
+                let expected = expected.map(|it| it as u32);
+                prop_assert_eq!(index.find(address), expected);
+                prop_assert_eq!(index.find(address | 0xbeef << 48), expected);
+            }
+        }
+    }
+}

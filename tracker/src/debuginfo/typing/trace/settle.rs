@@ -1,0 +1,149 @@
+//! Keeping the weaker references only where a block would be unreachable without them.
+//!
+//! Stale stack words and moved-from locals are common. Left in, each would look like a second
+//! holder and take a block out of the retained size of its real one.
+
+use std::mem::take;
+
+use crate::model::graph::{Edge, EdgeKind, RootKind};
+
+use super::scan::Alignment;
+use super::{Tracer, flag};
+
+#[derive(Default)]
+struct Marking {
+    count: usize,
+    /// Reached, but their edges are not yet followed.
+    open: Vec<u32>,
+    /// Reached and doubted, but not yet scanned in full.
+    doubted: Vec<u32>,
+}
+
+impl Tracer<'_, '_> {
+    pub fn settle(&mut self) {
+        let mut marking = Marking::default();
+        let mut roots = take(&mut self.roots);
+        let mut candidates = Vec::new();
+        for (index, found) in roots.iter_mut().enumerate() {
+            for edge in take(&mut found.edges) {
+                let is_kept = match found.root.kind {
+                    RootKind::Static | RootKind::ThreadLocal | RootKind::UnlistedBlock => true,
+                    RootKind::Local => edge.kind() == EdgeKind::Weak || self.take_for_local(edge),
+                    RootKind::StackWord | RootKind::Register => false,
+                };
+                if is_kept {
+                    found.edges.push(edge);
+                    if edge.kind() != EdgeKind::Weak {
+                        self.mark(edge.target, &mut marking);
+                    }
+                } else {
+                    // A block that nothing points to first, as it may lead to the others.
+                    let flags = self.states[edge.target as usize].flags;
+                    let rank = (flags & flag::POINTED_TO, found.root.kind, edge.kind());
+                    candidates.push((rank, index, edge));
+                }
+            }
+        }
+        candidates.sort_by_key(|candidate| candidate.0);
+        let last_resorts = roots.iter_mut().enumerate().flat_map(|(index, found)| {
+            let edge = move |block| (index, Edge::new(block, EdgeKind::Maybe, 0));
+            take(&mut found.last_resorts).into_iter().map(edge)
+        });
+        let candidates = candidates.into_iter().map(|(_, index, edge)| (index, edge));
+        for (index, edge) in candidates.chain(last_resorts).collect::<Vec<_>>() {
+            if self.needs_holder(edge.target) {
+                roots[index].edges.push(edge);
+                self.mark(edge.target, &mut marking);
+            }
+        }
+        self.roots = roots;
+        while marking.count < self.states.len() && !marking.doubted.is_empty() {
+            let mut doubted = take(&mut marking.doubted);
+            doubted.sort_unstable();
+            for block in doubted {
+                self.scan_doubted(block, &mut marking);
+            }
+        }
+    }
+
+    /// Whether a local's edge is that of a real owner. If so, no other local can be.
+    fn take_for_local(&mut self, edge: Edge) -> bool {
+        let state = &mut self.states[edge.target as usize];
+        if edge.kind() != EdgeKind::Owning {
+            false
+        } else if state.flags & flag::COUNTED != 0 {
+            !self.has_only_known_owners(edge.target)
+        } else {
+            let is_first = state.owners == 0 && state.flags & flag::OWNED_BY_LOCAL == 0;
+            state.flags |= flag::OWNED_BY_LOCAL;
+            is_first
+        }
+    }
+
+    /// The count check: if blocks and globals account for the whole strong count of an `Rc` or
+    /// `Arc`, any other word that points to it is stale or borrows from one of them.
+    fn has_only_known_owners(&mut self, block: u32) -> bool {
+        let state = self.states[block as usize];
+        state.flags & flag::COUNTED != 0
+            && state.owners > 0
+            && self.pages.word(self.blocks[block as usize].address) == Some(state.owners.into())
+    }
+
+    fn needs_holder(&mut self, block: u32) -> bool {
+        self.states[block as usize].flags & flag::REACHED == 0 && !self.has_only_known_owners(block)
+    }
+
+    fn mark(&mut self, start: u32, marking: &mut Marking) {
+        marking.open.push(start);
+        while let Some(block) = marking.open.pop() {
+            let state = &mut self.states[block as usize];
+            if state.flags & flag::REACHED != 0 {
+                continue;
+            }
+            state.flags |= flag::REACHED;
+            marking.count += 1;
+            // Whatever else points into a buffer may use the part that its owner does not.
+            let shared_buffer = flag::BUFFER | flag::SHARED;
+            if state.flags & flag::DOUBTED != 0 || state.flags & shared_buffer == shared_buffer {
+                marking.doubted.push(block);
+            }
+            for edge in &self.edges[state.first_edge..][..state.edge_count as usize] {
+                if !matches!(edge.kind(), EdgeKind::Weak) {
+                    marking.open.push(edge.target);
+                }
+            }
+        }
+    }
+
+    fn scan_doubted(&mut self, index: u32, marking: &mut Marking) {
+        let (block, state) = (self.blocks[index as usize], self.states[index as usize]);
+        let (mut hits, has_holes) =
+            self.hits(block.address..block.address + block.size, Alignment::Any);
+        self.is_any_block_unreadable |= has_holes;
+        hits.retain(|hit| self.needs_holder(hit.block));
+        if hits.is_empty() {
+            return;
+        }
+        let old_edges = state.first_edge..state.first_edge + state.edge_count as usize;
+        if state.block_type.is_certain() {
+            let weak = self.edges[old_edges.clone()]
+                .iter()
+                .filter(|it| it.kind() == EdgeKind::Weak);
+            let mut weak: Vec<_> = weak.map(|edge| edge.target).collect();
+            weak.sort_unstable();
+            hits.retain(|hit| weak.binary_search(&hit.block).is_err());
+        }
+        let first_edge = self.edges.len();
+        self.edges.extend_from_within(old_edges);
+        for hit in hits {
+            if self.needs_holder(hit.block) {
+                let label = self.plans.offset_label(hit.address - block.address);
+                self.edges
+                    .push(Edge::new(hit.block, EdgeKind::Maybe, label));
+                self.mark(hit.block, marking);
+            }
+        }
+        let state = &mut self.states[index as usize];
+        (state.first_edge, state.edge_count) = (first_edge, (self.edges.len() - first_edge) as u32);
+    }
+}
