@@ -143,7 +143,7 @@ fn build(program: Program, profile: Profile, target: &Path) -> Result<PathBuf> {
         cargo.current_dir(benches.join("peers"));
         cargo.args(["--ignore-rust-version", "--features", program.name()]);
     } else {
-        cargo.current_dir(benches).args(["--features", "tracked"]);
+        cargo.current_dir(benches);
     }
     if program == Program::Heapscope {
         cargo.env("RUSTFLAGS", "-C force-frame-pointers=yes");

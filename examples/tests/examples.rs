@@ -1,0 +1,34 @@
+//! The examples do what their documentation says.
+
+use std::fs;
+
+use heaplens_tests::{Scratch, command, run};
+
+#[test]
+fn leaky_service_shows_the_leaking_line_first_and_draws_it() {
+    let source = include_str!("../src/bin/leaky-service.rs");
+    let line = 1 + source
+        .lines()
+        .position(|line| line.ends_with("// This is what leaks."))
+        .unwrap();
+
+    let folder = Scratch::create();
+    let report = run(command(env!("CARGO_BIN_EXE_leaky-service")).current_dir(&*folder));
+
+    let (heading, frames) = report
+        .split_once("leaky_service::Service::log_in")
+        .expect(&report);
+    assert!(
+        !heading.contains(".rs:"),
+        "another frame comes first:\n{report}"
+    );
+    assert!(heading.contains("+250 blocks"), "{report}");
+    let location = frames.lines().next().unwrap();
+    assert!(
+        location.ends_with(&format!("leaky-service.rs:{line}")),
+        "{report}"
+    );
+
+    let flamegraph = fs::read_to_string(folder.join("grew.svg")).unwrap();
+    assert!(flamegraph.contains("<svg") && flamegraph.contains("Service::log_in"));
+}

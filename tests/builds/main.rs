@@ -1,0 +1,8 @@
+//! Programs built in many ways, seen from outside. This binary itself has no tracker.
+
+#![cfg(target_os = "linux")]
+
+mod across_runs;
+mod leaky;
+mod no_tracker;
+mod symbols;

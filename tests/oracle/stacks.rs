@@ -1,0 +1,112 @@
+//! Compares each block's recorded stack with what `backtrace` sees at the same call.
+
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use heaplens::__private::{fallback_unwinds, recorded_stack};
+
+/// A stack that is no deeper than this must be recorded whole.
+const PROMISED_DEPTH: usize = 256;
+/// A recorded stack may start with the witness, its closure and the tracker's method.
+const MOST_INNER_FRAMES: usize = 3;
+const BUFFER_FRAMES: usize = 2048;
+const GAP: usize = 0;
+
+static IS_COMPARING: AtomicBool = AtomicBool::new(false);
+static COMPARED: AtomicU64 = AtomicU64::new(0);
+static DIFFERENT: AtomicU64 = AtomicU64::new(0);
+/// An allocator may not panic, so the failure waits here.
+static FIRST_DIFFERENCE: OnceLock<String> = OnceLock::new();
+
+/// Checks every stack that allocates during the workload, of which there must be `at_least`.
+pub fn assert_equal_during(at_least: u64, workload: impl FnOnce()) {
+    let fallbacks_before = fallback_unwinds();
+    IS_COMPARING.store(true, SeqCst);
+    workload();
+    IS_COMPARING.store(false, SeqCst);
+    let fallbacks = fallback_unwinds() - fallbacks_before;
+
+    let (compared, different) = (COMPARED.load(SeqCst), DIFFERENT.load(SeqCst));
+    if let Some(first) = FIRST_DIFFERENCE.get() {
+        panic!("{different} of {compared} stacks differ; the first:\n{first}");
+    }
+    assert!(compared >= at_least, "only {compared} stacks were compared");
+    if cfg!(all(
+        any(target_arch = "x86_64", target_arch = "aarch64"),
+        not(heaplens_portable)
+    )) {
+        assert_eq!(fallbacks, 0, "`backtrace` was compared with itself");
+    }
+    println!("{compared} stacks compared");
+}
+
+/// `marker` is the address of a local of the witness: frames above it are the witness's callers.
+pub fn compare(block: *const u8, marker: usize) {
+    if IS_COMPARING.load(SeqCst) {
+        compare_now(block, marker);
+    }
+}
+
+#[inline(never)]
+fn compare_now(block: *const u8, marker: usize) {
+    let (mut traced, mut depth) = ([0; BUFFER_FRAMES], 0);
+    // SAFETY: on Linux this is `_Unwind_Backtrace`, which any number of threads may call at once.
+    unsafe {
+        backtrace::trace_unsynchronized(|frame| {
+            if (depth > 0 || frame.sp().addr() > marker) && !frame.ip().is_null() {
+                traced[depth] = frame.ip().addr();
+                depth += 1;
+            }
+            depth < BUFFER_FRAMES
+        });
+    }
+    let traced = &traced[..depth];
+    let mut recorded = [0; BUFFER_FRAMES];
+    let recorded = recorded_stack(block, &mut recorded).map(|depth| &recorded[..depth]);
+
+    COMPARED.fetch_add(1, SeqCst);
+    if !recorded.is_some_and(|recorded| agree(recorded, traced)) {
+        DIFFERENT.fetch_add(1, SeqCst);
+        FIRST_DIFFERENCE.get_or_init(|| format!("recorded {recorded:x?}\n  traced {traced:x?}"));
+    }
+}
+
+/// Both are innermost first. Only a stack past the depth limit may lack its middle.
+fn agree(recorded: &[usize], traced: &[usize]) -> bool {
+    let starts = 0..recorded.len().min(MOST_INNER_FRAMES + 1);
+    starts.map(|start| &recorded[start..]).any(|recorded| {
+        let Some(gap) = recorded.iter().position(|&address| address == GAP) else {
+            return recorded == traced;
+        };
+        let (inner, outer) = (&recorded[..gap], &recorded[gap + 1..]);
+        (PROMISED_DEPTH..traced.len()).contains(&(inner.len() + outer.len()))
+            && !inner.is_empty()
+            && !outer.is_empty()
+            && traced.starts_with(inner)
+            && traced.ends_with(outer)
+    })
+}
+
+#[test]
+fn the_comparison_rejects_wrong_stacks() {
+    assert!(agree(&[9, 1, 2, 3], &[1, 2, 3]));
+    for wrong in [
+        &[1, 2][..],
+        &[2, 3],
+        &[1, 7, 3],
+        &[1, GAP, 3],
+        &[1, 2, 3, GAP],
+        &[],
+    ] {
+        assert!(!agree(wrong, &[1, 2, 3]), "{wrong:?}");
+    }
+    assert!(!agree(&[9, 9, 9, 9, 1], &[1]));
+
+    let deep: Vec<usize> = (1..=600).collect();
+    assert!(agree(&[&deep[..300], &[GAP], &deep[500..]].concat(), &deep));
+    assert!(!agree(
+        &[&deep[..300], &[GAP], &deep[500..599]].concat(),
+        &deep
+    ));
+}

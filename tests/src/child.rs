@@ -1,0 +1,65 @@
+//! Child processes that cannot hang a test.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+use crate::Scratch;
+
+/// Only a hang should reach this, even under an emulator on a busy machine.
+const TIMEOUT: Duration = Duration::from_secs(180);
+
+/// A command for a program built for the target, under cargo's runner (such as qemu) if one is set.
+pub fn command(program: impl AsRef<OsStr>) -> Command {
+    let runner = target_setting("RUNNER").unwrap_or_default();
+    let mut words = runner
+        .split_whitespace()
+        .map(OsStr::new)
+        .chain([program.as_ref()]);
+    let mut command = Command::new(words.next().expect("the program is a word"));
+    command.args(words);
+    command
+}
+
+/// Returns all that the command printed. Panics, showing that, if it fails or hangs.
+#[track_caller]
+pub fn run(command: &mut Command) -> String {
+    // A file, because a pipe could fill up, or be held open by a stuck grandchild.
+    let scratch = Scratch::create();
+    let log = scratch.join("output");
+    let file = File::create(&log).unwrap();
+    command
+        .stdin(Stdio::null())
+        .stdout(file.try_clone().unwrap())
+        .stderr(file);
+    let mut child = match command.spawn() {
+        Ok(child) => child,
+        Err(error) => panic!("cannot start {command:?}: {error}"),
+    };
+
+    let start = Instant::now();
+    let failure = loop {
+        match child.try_wait().unwrap() {
+            Some(status) => break (!status.success()).then(|| status.to_string()),
+            None if start.elapsed() > TIMEOUT => {
+                child.kill().unwrap();
+                child.wait().unwrap();
+                break Some(format!("still running after {TIMEOUT:?}"));
+            }
+            None => thread::sleep(Duration::from_millis(5)),
+        }
+    };
+    let output = String::from_utf8_lossy(&fs::read(log).unwrap()).into_owned();
+    if let Some(failure) = failure {
+        panic!("{command:?}: {failure}\n{output}");
+    }
+    output
+}
+
+/// The value of `CARGO_TARGET_<TRIPLE>_<name>`.
+pub(crate) fn target_setting(name: &str) -> Option<String> {
+    let triple = env!("TARGET").to_uppercase().replace(['-', '.'], "_");
+    env::var(format!("CARGO_TARGET_{triple}_{name}")).ok()
+}

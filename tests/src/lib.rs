@@ -1,0 +1,16 @@
+//! The harness of the whole-program tests.
+
+mod child;
+mod compile;
+mod isolate;
+mod scratch;
+
+pub use child::{command, run};
+pub use compile::{Linkage, compile_plugin, compile_program, fixture};
+pub use isolate::{Isolation, isolated};
+pub use scratch::Scratch;
+
+/// A count that is too slow to reach without optimisation: the release pass runs all of it.
+pub const fn dev_or_release(dev: usize, release: usize) -> usize {
+    if cfg!(debug_assertions) { dev } else { release }
+}

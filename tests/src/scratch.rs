@@ -1,0 +1,45 @@
+//! Temporary folders.
+
+use std::ops::Deref;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{env, fs, process};
+
+/// An empty folder that is removed when dropped.
+pub struct Scratch(PathBuf);
+
+impl Scratch {
+    pub fn create() -> Self {
+        static CREATED: AtomicUsize = AtomicUsize::new(0);
+        let number = CREATED.fetch_add(1, Ordering::Relaxed);
+        let path = target_folder().join(format!("tmp/{}-{number}", process::id()));
+        // A crashed test with the same process id may have left one.
+        let _ = fs::remove_dir_all(&path);
+        fs::create_dir_all(&path).unwrap();
+        Self(path)
+    }
+}
+
+impl Deref for Scratch {
+    type Target = Path;
+
+    fn deref(&self) -> &Path {
+        &self.0
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(&self.0);
+    }
+}
+
+/// Test binaries are in `<target folder>/<profile>/deps`.
+pub(crate) fn target_folder() -> PathBuf {
+    env::current_exe()
+        .unwrap()
+        .ancestors()
+        .nth(3)
+        .unwrap()
+        .into()
+}

@@ -1,0 +1,114 @@
+//! heaplens is not itself a leak: its cost follows the live set.
+
+use std::fs;
+use std::hint::black_box;
+use std::path::Path;
+
+use heaplens::__private::own_bytes;
+use heaplens::{Snapshot, snapshot};
+use heaplens_tests::{Scratch, dev_or_release, isolated};
+
+use crate::support::only_site;
+
+const MEBIBYTE: u64 = 1 << 20;
+
+allocation_sites!(known_site);
+
+fn resident_bytes() -> u64 {
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let line = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmRSS:"))
+        .unwrap();
+    line.trim().trim_end_matches(" kB").parse::<u64>().unwrap() * 1024
+}
+
+fn report_in_every_way(earlier: &Snapshot, folder: &Path) {
+    let now = snapshot();
+    let diff = now.diff(earlier);
+    for text in [
+        now.to_string(),
+        format!("{diff:#}"),
+        now.to_json(),
+        diff.to_folded(),
+    ] {
+        assert!(text.contains("known_site"), "{text}");
+    }
+    now.write_flamegraph(folder.join("now.svg")).unwrap();
+    diff.write_flamegraph(folder.join("diff.svg")).unwrap();
+    let file = folder.join("now.heaplens");
+    now.save(&file).unwrap();
+    assert_eq!(Snapshot::load(&file).unwrap().bytes(), now.bytes());
+}
+
+#[test]
+fn the_first_report_leaves_an_empty_diff() {
+    isolated(|| {
+        let scratch = Scratch::create();
+        let start = snapshot();
+        let _block = known_site(1000);
+
+        let before = snapshot();
+        println!("{before}");
+        report_in_every_way(&start, &scratch);
+        let diff = snapshot().diff(&before);
+        assert_eq!(
+            (diff.bytes(), diff.blocks(), diff.sites().count()),
+            (0, 0, 0),
+            "{diff:#}"
+        );
+        assert_eq!(diff.survivors().unwrap().blocks(), 0);
+    });
+}
+
+#[test]
+fn resident_memory_is_flat_over_100_reports() {
+    isolated(|| {
+        let scratch = Scratch::create();
+        let start = snapshot();
+        // Enough that keeping each snapshot would show.
+        let _blocks: Vec<_> = (0..1000).map(|_| known_site(100)).collect();
+        let [warm, end] = [5, dev_or_release(10, 100)].map(|reports| {
+            (0..reports).for_each(|_| report_in_every_way(&start, &scratch));
+            resident_bytes()
+        });
+        assert!(end < warm + MEBIBYTE, "from {warm} to {end} bytes");
+    });
+}
+
+#[test]
+fn memory_and_file_size_follow_the_live_set_not_the_allocation_count() {
+    const LIVE: usize = 1000;
+    const ALLOCATIONS: usize = dev_or_release(1_000_000, 100_000_000);
+    isolated(|| {
+        let scratch = Scratch::create();
+        let file = scratch.join("heap.heaplens");
+        let mut live = vec![Vec::new(); LIVE];
+        let mut measures = Vec::new();
+        for allocations in black_box([10 * LIVE, 10 * LIVE, ALLOCATIONS]) {
+            for step in 0..allocations {
+                live[step % LIVE] = known_site(16 + step % 7 * 16);
+            }
+            snapshot().save(&file).unwrap();
+            measures.push([
+                own_bytes(),
+                resident_bytes(),
+                file.metadata().unwrap().len(),
+            ]);
+        }
+
+        let ([own, resident, file_size], last) = (measures[1], measures[2]);
+        assert!(
+            last[0] < own + MEBIBYTE && last[1] < resident + MEBIBYTE,
+            "{measures:?}"
+        );
+        assert!(
+            last[2] < file_size * 3 / 2 && last[2] < 100_000,
+            "{measures:?}"
+        );
+        let saved = Snapshot::load(&file).unwrap();
+        let site = only_site(&saved, "known_site");
+        assert_eq!(site.blocks(), LIVE as u64);
+        assert_eq!(site.total_blocks(), (20 * LIVE + ALLOCATIONS) as u64);
+    });
+}

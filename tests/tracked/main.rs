@@ -1,0 +1,20 @@
+//! Programs that run under the tracker. Each test has a process of its own.
+
+#![cfg(target_os = "linux")]
+
+#[macro_use]
+mod support;
+
+mod allocator_calls;
+mod footprint;
+mod foreign_stacks;
+mod fork;
+mod inner;
+mod locks;
+mod pausing;
+mod plugins;
+mod records;
+mod threads;
+
+#[global_allocator]
+static ALLOC: heaplens::Tracker<inner::Chosen> = heaplens::Tracker::new(inner::Chosen);
