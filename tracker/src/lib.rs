@@ -10,6 +10,8 @@ mod control;
 mod debuginfo;
 mod diff;
 mod error;
+#[allow(dead_code)]
+mod evidence;
 mod export;
 mod frame;
 mod gaps;
@@ -19,10 +21,15 @@ mod os;
 mod own;
 mod record;
 mod site;
+#[allow(dead_code)]
+mod size;
 mod snapshot;
+#[allow(dead_code)]
+mod suppress;
 mod take;
 #[cfg(test)]
 mod tests;
+mod text_file;
 
 #[doc(hidden)]
 #[path = "private.rs"]

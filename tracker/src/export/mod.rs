@@ -7,7 +7,7 @@ pub(crate) mod folded;
 pub(crate) mod json;
 mod listing;
 pub(crate) mod text;
-mod wording;
+pub(crate) mod wording;
 
 use crate::analysis::diff::{Change, Pair, Relation};
 use crate::analysis::frames::FrameTable;
@@ -15,7 +15,7 @@ use crate::analysis::usage::{Delta, Tally, Usage};
 use crate::model::coverage::Coverage;
 use crate::model::heap::HeapState;
 
-pub(crate) use self::escape::printable;
+pub(crate) use self::escape::{printable, shortened};
 
 /// A snapshot, as far as it is known without names.
 #[derive(Clone, Copy)]

@@ -10,7 +10,7 @@ use crate::model::heap::Gaps;
 const LABEL_CHARS: usize = 80;
 
 /// `1,234,567`
-pub(super) fn count(number: u64) -> String {
+pub(crate) fn count(number: u64) -> String {
     let digits = number.to_string();
     let mut text = String::new();
     for (at, digit) in digits.chars().enumerate() {
@@ -23,7 +23,7 @@ pub(super) fn count(number: u64) -> String {
 }
 
 /// `1 block`, `2,000 blocks`
-pub(super) fn counted(number: u64, noun: &str) -> String {
+pub(crate) fn counted(number: u64, noun: &str) -> String {
     format!(
         "{} {noun}{}",
         count(number),
@@ -32,7 +32,7 @@ pub(super) fn counted(number: u64, noun: &str) -> String {
 }
 
 /// Exact below 10 kB, and to three digits from there: `4,096 B`, `15.2 kB`, `152 MB`.
-pub(super) fn size(bytes: u64) -> String {
+pub(crate) fn size(bytes: u64) -> String {
     if bytes < 10_000 {
         return format!("{} B", count(bytes));
     }
@@ -58,7 +58,7 @@ fn sign(change: i64) -> &'static str {
 }
 
 /// An amount or a change, as bytes and as blocks.
-pub(super) trait Figures: Copy {
+pub(crate) trait Figures: Copy {
     fn figures(self) -> [String; 2];
 
     /// `15.2 kB in 3 blocks`
@@ -128,7 +128,7 @@ pub(super) fn gaps_of_both(overviews: Pair<Overview>) -> Gaps {
 }
 
 /// One sentence for each kind of gap.
-pub(super) fn gaps(gaps: Gaps) -> Vec<String> {
+pub(crate) fn gaps(gaps: Gaps) -> Vec<String> {
     let mut sentences = Vec::new();
     if gaps.paused {
         sentences

@@ -1,0 +1,59 @@
+//! The command that runs one test again.
+
+use std::borrow::Cow;
+
+use super::Build;
+use crate::export::printable;
+
+/// Those of our variables that can change whether a test fails.
+const VARIABLES: [&str; 2] = ["HEAPLENS_REFERENCES", "HEAPLENS_SUPPRESSIONS"];
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Runner {
+    Cargo,
+    Nextest,
+}
+
+/// `None` if the program is not a test. Without `test`, it runs all tests of the binary.
+pub(super) fn rerun(build: &Build, runner: Runner, test: Option<&str>) -> Option<String> {
+    let mut words = match runner {
+        _ if build.is_doctest => vec!["cargo", "test", "--doc"],
+        _ if !build.is_test => return None,
+        Runner::Cargo => vec!["cargo", "test"],
+        Runner::Nextest => vec!["cargo", "nextest", "run"],
+    };
+    words.extend(build.package.iter().flat_map(|package| ["-p", package]));
+    words.extend(build.selection.iter().map(String::as_str));
+    match (build.profile.as_deref(), runner) {
+        (None | Some("debug"), _) => {}
+        (Some("release"), _) => words.push("--release"),
+        (Some(profile), Runner::Cargo) => words.extend(["--profile", profile]),
+        (Some(profile), Runner::Nextest) => words.extend(["--cargo-profile", profile]),
+    }
+    match test {
+        // Rustdoc names a doctest after its file and a line that the doctest does not know.
+        Some(file) if build.is_doctest => words.extend(["--", file]),
+        Some(test) => words.extend(["--", "--exact", test]),
+        None => {}
+    }
+    let is_ignored_too = |argument| argument == "--ignored" || argument == "--include-ignored";
+    if test.is_some() && std::env::args_os().any(is_ignored_too) {
+        words.push("--include-ignored");
+    }
+    let variables = VARIABLES.iter().filter(|_| cfg!(unix)).filter_map(|name| {
+        let value = std::env::var(name).ok()?;
+        Some(format!("{name}={}", quoted(&value)).into())
+    });
+    Some(Vec::from_iter(variables.chain(words.into_iter().map(quoted))).join(" "))
+}
+
+/// As one word for a shell, and harmless on a terminal.
+pub(super) fn quoted(word: &str) -> Cow<'_, str> {
+    let is_plain =
+        |c: char| c.is_alphanumeric() || "_-.,:/+@".contains(c) || (cfg!(windows) && c == '\\');
+    if !word.is_empty() && word.chars().all(is_plain) {
+        return word.into();
+    }
+    let quote = if cfg!(windows) { "''" } else { r"'\''" };
+    format!("'{}'", printable(word).replace('\'', quote)).into()
+}

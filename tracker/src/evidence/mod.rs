@@ -1,0 +1,148 @@
+//! What a failure leaves in `target/heaplens/<package>/<target>/<test>/`, and how to repeat it.
+//!
+//! Everything here allocates, so call it inside `own_memory`.
+
+mod build;
+mod command;
+#[cfg(test)]
+mod tests;
+
+use std::panic::Location;
+use std::path::{Path, PathBuf};
+use std::{env, fs, thread};
+
+pub(crate) use self::build::Build;
+use self::command::{Runner, quoted};
+use crate::export::printable;
+use crate::{__private::write_atomically, Error, Snapshot};
+
+/// File systems allow 255.
+const NAME_BYTES: usize = 120;
+
+/// The folder of one failure. Trouble in writing it never hides the failure: the footer tells it.
+pub(crate) struct Evidence {
+    folder: PathBuf,
+    command: Option<String>,
+    last_snapshot: Option<PathBuf>,
+    trouble: Option<String>,
+}
+
+impl Evidence {
+    /// For the test that the calling thread runs. Outside a test, `caller` names the folder.
+    pub fn of_running_test(caller: &Location) -> Self {
+        let build = Build::of_this_program();
+        let thread = thread::current();
+        // The harness names a test's thread after it.
+        let test = env::var("NEXTEST_TEST_NAME").ok().or_else(|| {
+            let name = thread.name().filter(|name| is_test_name(name));
+            name.map(str::to_owned)
+        });
+        let place = format!("{}-{}", caller.file(), caller.line());
+        match test {
+            _ if build.is_doctest => Self::open(&build, &place, Some(caller.file())),
+            Some(test) if build.is_test => Self::open(&build, &test, Some(&test)),
+            _ => Self::open(&build, &place, None),
+        }
+    }
+
+    /// For the test with this name in the harness.
+    pub fn of_test(name: &str) -> Self {
+        Self::open(&Build::of_this_program(), name, Some(name))
+    }
+
+    fn open(build: &Build, name: &str, test: Option<&str>) -> Self {
+        let package = build.package.as_deref().unwrap_or(&build.target);
+        let mut folder = build.target_folder.join("heaplens");
+        folder.extend([package, &build.target, name].map(file_name));
+        let runner = match env::var_os("NEXTEST") {
+            Some(_) => Runner::Nextest,
+            None => Runner::Cargo,
+        };
+        // The files of an earlier failure would pass for this one's.
+        let _ = fs::remove_dir_all(&folder);
+        let trouble = fs::create_dir_all(&folder).err().map(|cause| {
+            let folder = folder.to_string_lossy();
+            format!("cannot create {}: {cause}", printable(&folder))
+        });
+        Self {
+            folder,
+            command: command::rerun(build, runner, test),
+            last_snapshot: None,
+            trouble,
+        }
+    }
+
+    /// Saves `<name>.heaplens`. The footer shows how to open the last one saved.
+    pub fn snapshot(&mut self, name: &str, snapshot: &Snapshot) {
+        let name = format!("{name}.heaplens");
+        if self.file(&name, |path| snapshot.save(path)) {
+            self.last_snapshot = Some(self.folder.join(name));
+        }
+    }
+
+    pub fn text(&mut self, name: &str, text: &str) {
+        self.file(name, |path| write_atomically(path, text.as_bytes()));
+    }
+
+    /// Has `write` make a file, such as a flamegraph, and returns whether it did.
+    pub fn file(&mut self, name: &str, write: impl FnOnce(&Path) -> Result<(), Error>) -> bool {
+        let written = write(&self.folder.join(name));
+        if let Err(error) = &written {
+            self.trouble.get_or_insert_with(|| error.to_string());
+        }
+        written.is_ok()
+    }
+
+    /// The last lines of a failure's message, without a final newline.
+    pub fn footer(&self) -> String {
+        let mut lines = vec![match &self.trouble {
+            None => format!("evidence: {}", printable(&self.folder.to_string_lossy())),
+            Some(trouble) => format!("evidence is incomplete: {trouble}"),
+        }];
+        lines.extend(self.last_snapshot.iter().map(|path| {
+            let path = path.to_string_lossy();
+            format!("open it:  cargo heaplens show {}", quoted(&path))
+        }));
+        lines.extend(self.command.iter().map(|line| format!("rerun:    {line}")));
+        lines.join("\n")
+    }
+}
+
+fn is_test_name(name: &str) -> bool {
+    let is_in_path = |c: char| !c.is_ascii() || c.is_ascii_alphanumeric() || "_:#".contains(c);
+    name != "main" && !name.is_empty() && name.chars().all(is_in_path)
+}
+
+/// One component of a path that is valid on every system, and differs for different Rust paths.
+pub(crate) fn file_name(text: &str) -> String {
+    let dotted = text.replace("::", ".");
+    let is_safe = |c: char| c.is_alphanumeric() || "_-.#".contains(c);
+    let mut name = dotted.replace(|c| !is_safe(c), "_");
+    if name.is_empty() || name.starts_with('.') || name.ends_with('.') || is_device(&name) {
+        name = format!("_{name}_");
+    }
+    let lost_letters = text.contains(|c: char| !c.is_ascii() && !is_safe(c));
+    if name.len() > NAME_BYTES || lost_letters {
+        // FNV-1a, because the name must not change with the compiler.
+        let hash = text.bytes().fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
+            (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+        });
+        name.truncate(name.floor_char_boundary(NAME_BYTES - 17));
+        name += &format!("-{hash:016x}");
+    }
+    name
+}
+
+/// Windows reserves these names, whatever follows a dot.
+fn is_device(name: &str) -> bool {
+    let stem = name.split('.').next().unwrap_or(name).to_ascii_lowercase();
+    matches!(
+        stem.as_bytes(),
+        b"con"
+            | b"prn"
+            | b"aux"
+            | b"nul"
+            | [b'c', b'o', b'm', b'0'..=b'9']
+            | [b'l', b'p', b't', b'0'..=b'9']
+    )
+}

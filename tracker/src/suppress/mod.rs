@@ -1,0 +1,162 @@
+//! Known leaks that fail nothing, in the `leak:PATTERN` format of LeakSanitizer and heaptrack.
+//!
+//! Everything here allocates, so call it inside `own_memory`.
+
+mod harness;
+mod pattern;
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+
+pub(crate) use self::harness::is_output_capture;
+use self::pattern::Pattern;
+use crate::analysis::frames::{FrameTable, NamedFrame};
+use crate::analysis::usage::Usage;
+use crate::export::wording::Figures;
+use crate::export::{printable, shortened};
+use crate::model::stacks::StackId;
+use crate::text_file;
+
+/// Names a file of suppressions for every test and check.
+const VARIABLE: &str = "HEAPLENS_SUPPRESSIONS";
+const PATTERN_CHARS: usize = 100;
+/// How many patterns a report lists of each kind.
+const LISTED: usize = 5;
+
+/// Patterns, and what each has matched. Errors are whole sentences for the user.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Suppressions {
+    rules: Vec<Rule>,
+}
+
+#[derive(Clone, Debug)]
+struct Rule {
+    pattern: Pattern,
+    matched: Usage,
+}
+
+/// What suppresses a stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Match {
+    OutputCapture,
+    Pattern(usize),
+}
+
+impl Suppressions {
+    /// Adds one pattern, with or without its `leak:`.
+    pub fn add_pattern(&mut self, text: &str) -> Result<(), String> {
+        self.add(after_kind(text).unwrap_or(text))
+            .map_err(|cause| format!("invalid suppression `{}`: {cause}", shown(text)))
+    }
+
+    /// A relative path starts at the package's folder.
+    pub fn add_file(&mut self, path: &Path) -> Result<(), String> {
+        let path = text_file::in_package(path);
+        let name = path.to_string_lossy();
+        let name = printable(&name);
+        let text = text_file::read(&path)
+            .map_err(|cause| format!("cannot read the suppressions in {name}: {cause}"))?;
+        self.add_lines(&text)
+            .map_err(|cause| format!("invalid suppression in {name}, {cause}"))
+    }
+
+    /// Adds the file that `HEAPLENS_SUPPRESSIONS` names, if it is set.
+    pub fn add_from_environment(&mut self) -> Result<(), String> {
+        match std::env::var_os(VARIABLE).filter(|path| !path.is_empty()) {
+            Some(path) => self
+                .add_file(path.as_ref())
+                .map_err(|cause| format!("{VARIABLE}: {cause}")),
+            None => Ok(()),
+        }
+    }
+
+    fn add_lines(&mut self, text: &str) -> Result<(), String> {
+        for (number, line) in (1..).zip(text.lines().map(text_file::content)) {
+            if !line.is_empty() {
+                after_kind(line)
+                    .ok_or("each line is `leak:PATTERN`, or a comment that starts with `#`")
+                    .and_then(|pattern| self.add(pattern))
+                    .map_err(|cause| format!("line {number}: `{}`: {cause}", shown(line)))?;
+            }
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, pattern: &str) -> Result<(), &'static str> {
+        let pattern = Pattern::new(pattern)?;
+        if self.rules.iter().all(|rule| rule.pattern != pattern) {
+            let matched = Usage::default();
+            self.rules.push(Rule { pattern, matched });
+        }
+        Ok(())
+    }
+
+    /// The built-in suppression, or else the first pattern that matches the function, file or
+    /// module of any frame.
+    pub fn find(&self, table: &FrameTable, stack: StackId) -> Option<Match> {
+        if is_output_capture(table.frames(stack)) {
+            return Some(Match::OutputCapture);
+        }
+        let matches = |rule: &Rule| {
+            let mut names = table.frames(stack).flat_map(names_of);
+            names.any(|name| rule.pattern.matches(name))
+        };
+        self.rules.iter().position(matches).map(Match::Pattern)
+    }
+
+    /// Notes memory that would have been reported but for this match.
+    pub fn count(&mut self, found: Match, memory: Usage) {
+        if let Match::Pattern(index) = found {
+            self.rules[index].matched += memory;
+        }
+    }
+
+    /// Each pattern, and the memory counted for it.
+    pub fn counts(&self) -> impl Iterator<Item = (&str, Usage)> + Clone {
+        self.rules
+            .iter()
+            .map(|rule| (rule.pattern.text(), rule.matched))
+    }
+
+    /// A line for the patterns that matched and a line for the rest, if there are any.
+    pub fn summary(&self) -> Vec<String> {
+        let (used, unused): (Vec<_>, Vec<_>) = self
+            .counts()
+            .partition(|(_, matched)| *matched != Usage::default());
+        let used = used
+            .iter()
+            .map(|(text, matched)| format!("leak:{} ({})", shown(text), matched.phrase()));
+        let unused = unused
+            .iter()
+            .map(|(text, _)| format!("leak:{}", shown(text)));
+        let lines = [
+            list("suppressed", used),
+            list("unused suppressions", unused),
+        ];
+        lines.into_iter().flatten().collect()
+    }
+}
+
+/// The pattern of `leak:PATTERN`. In `leak::function` the first word is a crate.
+fn after_kind(line: &str) -> Option<&str> {
+    let (kind, pattern) = line.split_once(':')?;
+    (kind.trim().eq_ignore_ascii_case("leak") && !pattern.starts_with(':')).then_some(pattern)
+}
+
+fn names_of(frame: &NamedFrame) -> impl Iterator<Item = &str> {
+    [&frame.source.function, &frame.source.file, &frame.module]
+        .into_iter()
+        .filter_map(Option::as_deref)
+}
+
+fn shown(text: &str) -> String {
+    shortened(text, PATTERN_CHARS)
+}
+
+fn list(heading: &str, items: impl ExactSizeIterator<Item = String>) -> Option<String> {
+    let rest = items.len().saturating_sub(LISTED);
+    let mut listed = Vec::from_iter(items.take(LISTED));
+    listed.extend((rest > 0).then(|| format!("and {rest} more")));
+    (!listed.is_empty()).then(|| format!("{heading}: {}", listed.join(", ")))
+}
