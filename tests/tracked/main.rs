@@ -14,6 +14,7 @@ mod locks;
 mod pausing;
 mod plugins;
 mod records;
+mod scope_figures;
 mod threads;
 
 #[global_allocator]

@@ -72,7 +72,6 @@ fn a_thread_has_its_name_while_it_runs_and_after_it_exits() {
 }
 
 #[test]
-#[ignore = "fails: exited threads are listed until the recorder sweeps them"]
 fn exited_threads_are_listed_only_while_they_or_their_descendants_own_a_block() {
     isolated(|| {
         let listed = || snapshot().threads().count();
@@ -172,11 +171,12 @@ fn short_threads_whose_destructors_allocate_leave_nothing_behind() {
     isolated(|| {
         let before = snapshot();
         let mut own_sizes = [0; 2];
-        for (threads, own_size) in black_box([200, 5000]).into_iter().zip(&mut own_sizes) {
+        // The warm-up is long enough for this thread to map its table of frequent stacks.
+        for (threads, own_size) in black_box([1000, 5000]).into_iter().zip(&mut own_sizes) {
             (0..threads).for_each(|_| thread::spawn(short_thread).join().unwrap());
             *own_size = own_bytes();
         }
-        assert_eq!(DESTRUCTORS_RUN.load(Ordering::Relaxed), 5200 * (1 + ROUNDS));
+        assert_eq!(DESTRUCTORS_RUN.load(Ordering::Relaxed), 6000 * (1 + ROUNDS));
         assert_unchanged_since(&before);
         assert_eq!(own_sizes[1], own_sizes[0], "the recorder's memory grew");
     });

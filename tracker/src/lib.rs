@@ -20,6 +20,7 @@ mod model;
 mod os;
 mod own;
 mod record;
+mod scope;
 mod site;
 #[allow(dead_code)]
 mod size;
@@ -42,6 +43,7 @@ pub use frame::Frame;
 pub use gaps::Gaps;
 pub use instance::{Instance, Thread};
 pub use record::Tracker;
+pub use scope::{Scope, ScopeGuard, Usage, measure};
 pub use site::{Site, SiteChange};
 pub use snapshot::Snapshot;
 pub use take::{Capture, snapshot};

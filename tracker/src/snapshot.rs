@@ -203,6 +203,7 @@ impl Snapshot {
                 .collect(),
             owners: heap.owners.clone(),
             threads: heap.threads.clone(),
+            scopes: heap.scopes.clone(),
             stacks: Arc::clone(&heap.stacks),
         };
         Self::new(

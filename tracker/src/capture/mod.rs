@@ -3,7 +3,10 @@
 #![allow(unsafe_code)]
 
 mod error;
+mod family;
+mod owners;
 mod recorder;
 
 pub(crate) use error::CaptureError;
-pub(crate) use recorder::heap_state;
+pub(crate) use family::{FamilyUsage, Held, live_by_stack};
+pub(crate) use recorder::{gaps, heap_state};

@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::SystemTime;
 
 use super::CaptureError;
-use crate::model::heap::{Block, Gaps, HeapState, Moment, Owner, Thread};
+use super::owners::{self, ScopeRow};
+use crate::model::heap::{Block, Gaps, HeapState, Moment, Owner};
 use crate::model::stacks::{Location, Module, Node, StackId, Stacks, Totals};
 use crate::os;
 use crate::record::{self, Frozen, GAP, NO_MODULE, Record, STATUS, ThreadRecord};
@@ -35,6 +36,17 @@ pub(crate) fn heap_state() -> Result<HeapState, CaptureError> {
     })
 }
 
+/// What the recorder has missed so far.
+pub(crate) fn gaps() -> Gaps {
+    let count = |counter: &AtomicUsize| counter.load(Ordering::Relaxed) as u64;
+    Gaps {
+        paused: STATUS.is_paused(),
+        pauses: count(&STATUS.pauses),
+        missed_allocations: count(&STATUS.missed_allocations),
+        missed_frees: count(&STATUS.missed_frees),
+    }
+}
+
 /// Nothing can be allocated while the recorder is frozen, so room is made first.
 struct Lengths {
     blocks: usize,
@@ -42,6 +54,7 @@ struct Lengths {
     nodes: usize,
     owners: usize,
     threads: usize,
+    scopes: usize,
 }
 
 impl Lengths {
@@ -54,6 +67,7 @@ impl Lengths {
             nodes: frozen.nodes().len(),
             owners: frozen.owners().len(),
             threads: frozen.threads().len(),
+            scopes: frozen.scopes().len(),
         }
     }
 }
@@ -65,6 +79,7 @@ struct RecorderCopy {
     nodes: Vec<record::Node>,
     owners: Vec<Owner>,
     threads: Vec<ThreadRecord>,
+    scopes: Vec<ScopeRow>,
     epoch: u32,
     tick: u32,
     gaps: Gaps,
@@ -77,6 +92,7 @@ impl RecorderCopy {
             && self.nodes.capacity() >= needed.nodes
             && self.owners.capacity() >= needed.owners
             && self.threads.capacity() >= needed.threads
+            && self.scopes.capacity() >= needed.scopes
     }
 
     fn make_room(&mut self, needed: &Lengths) -> Result<(), CaptureError> {
@@ -89,7 +105,8 @@ impl RecorderCopy {
             && reserve(&mut self.moving, needed.moving)
             && reserve(&mut self.nodes, needed.nodes)
             && reserve(&mut self.owners, needed.owners)
-            && reserve(&mut self.threads, needed.threads);
+            && reserve(&mut self.threads, needed.threads)
+            && reserve(&mut self.scopes, needed.scopes);
         has_room.then_some(()).ok_or(CaptureError::OutOfMemory {
             blocks: needed.blocks,
         })
@@ -98,13 +115,7 @@ impl RecorderCopy {
     fn fill(&mut self, frozen: &mut Frozen) {
         self.epoch = frozen.next_epoch();
         self.tick = os::coarse_tick();
-        let count = |counter: &AtomicUsize| counter.load(Ordering::Relaxed) as u64;
-        self.gaps = Gaps {
-            paused: STATUS.is_paused(),
-            pauses: count(&STATUS.pauses),
-            missed_allocations: count(&STATUS.missed_allocations),
-            missed_frees: count(&STATUS.missed_frees),
-        };
+        self.gaps = gaps();
         frozen.for_each_block(|address, record| {
             add_block(&mut self.blocks, address, record, self.tick)
         });
@@ -113,10 +124,8 @@ impl RecorderCopy {
         });
         self.nodes.extend_from_slice(frozen.nodes());
         frozen.add_thread_totals(&mut self.nodes);
-        self.owners
-            .extend(frozen.owners().iter().map(|owner| Owner {
-                thread: owner.thread,
-            }));
+        self.owners.extend(frozen.owners().map(owners::owner));
+        self.scopes.extend(frozen.scopes().iter().map(ScopeRow::of));
         self.threads.extend_from_slice(frozen.threads());
     }
 
@@ -130,6 +139,8 @@ impl RecorderCopy {
                 .partition_point(|other| other.address < block.address);
             self.blocks.insert(index, block);
         }
+        let (threads, scopes) =
+            owners::in_use(&self.blocks, &mut self.owners, &self.threads, &self.scopes);
         let ticks = self
             .tick
             .wrapping_sub(STATUS.first_tick.load(Ordering::Relaxed));
@@ -145,7 +156,8 @@ impl RecorderCopy {
             gaps: self.gaps,
             blocks: self.blocks,
             owners: self.owners,
-            threads: self.threads.iter().map(thread).collect(),
+            threads,
+            scopes,
             stacks: Arc::new(stacks(&self.nodes)),
         }
     }
@@ -158,7 +170,7 @@ fn add_block(blocks: &mut Vec<Block>, address: usize, record: Record, now: u32) 
             address: address as u64,
             size: record.size,
             stack: StackId(record.stack),
-            owner: record.owner,
+            owner: record.owner_index() as u32,
             epoch: record.epoch,
             age_ticks: now.wrapping_sub(record.tick),
         });
@@ -172,22 +184,6 @@ fn run_id() -> u64 {
     let seed = SEED.compare_exchange(0, random, Ordering::Relaxed, Ordering::Relaxed);
     let forks = STATUS.forks.load(Ordering::Relaxed) as u64;
     seed.err().unwrap_or(random) as u64 ^ u64::from(std::process::id()) << 32 ^ forks << 1
-}
-
-fn thread(record: &ThreadRecord) -> Thread {
-    let name = if record.exited || record.os_id == 0 {
-        let name = record.name.split(|&byte| byte == 0).next();
-        name.map(|name| String::from_utf8_lossy(name).into_owned())
-    } else {
-        os::thread_name(record.os_id)
-    };
-    Thread {
-        id: record.id,
-        parent: Some(record.parent).filter(|&id| id != 0),
-        os_id: Some(record.os_id).filter(|&id| id != 0),
-        name: name.filter(|name| !name.is_empty()),
-        exited: record.exited,
-    }
 }
 
 fn stacks(recorded: &[record::Node]) -> Stacks {

@@ -17,7 +17,28 @@ pub(crate) struct HeapState {
     pub owners: Vec<Owner>,
     /// Ascending by id: the running threads, those that own a block, and the ancestors of both.
     pub threads: Vec<Thread>,
+    /// Ascending by id: the scopes that owners name, and those around them.
+    pub scopes: Vec<Scope>,
     pub stacks: Arc<Stacks>,
+}
+
+impl HeapState {
+    /// For each owner, whether it is in the scope `id` or in one nested in it.
+    pub fn owners_in_scope(&self, id: u64) -> Vec<bool> {
+        let mut inside = vec![id];
+        for scope in &self.scopes {
+            if scope
+                .parent
+                .is_some_and(|parent| inside.binary_search(&parent).is_ok())
+            {
+                inside.push(scope.id);
+            }
+        }
+        self.owners
+            .iter()
+            .map(|owner| inside.binary_search(&owner.scope).is_ok())
+            .collect()
+    }
 }
 
 /// When, and in which process, a snapshot was taken.
@@ -76,6 +97,20 @@ impl Block {
 pub(crate) struct Owner {
     /// `Thread::id` of the thread that allocated it; 0 if unknown.
     pub thread: u64,
+    /// `Scope::id` of the innermost scope that the thread was in; 0 if none.
+    pub scope: u64,
+    /// The thread did not enter the scope but was spawned in it, or so was the thread that opened
+    /// the scope or one around it. While it runs, it may be working for others.
+    pub inherited: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Scope {
+    /// Counts from 1 and is never reused within a run.
+    pub id: u64,
+    /// The scope around it. Always less than `id`.
+    pub parent: Option<u64>,
+    pub name: Option<String>,
 }
 
 /// A thread that has used the allocator.

@@ -55,6 +55,11 @@ pub(crate) fn thread_name(_os_id: u64) -> Option<String> {
     None
 }
 
+/// Not known here, so assumed.
+pub(crate) fn is_thread_runnable(_os_id: u64) -> bool {
+    true
+}
+
 /// Calls `callback` when the calling thread exits.
 pub(crate) fn at_thread_exit(callback: fn()) {
     struct RunOnDrop(Cell<fn()>);

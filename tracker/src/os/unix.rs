@@ -122,6 +122,15 @@ pub(crate) fn thread_name(os_id: u64) -> Option<String> {
     Some(String::from_utf8_lossy(name.strip_suffix(b"\n")?).into_owned())
 }
 
+/// Whether a thread of this process is running or waiting for a processor; true if that cannot be
+/// known. Allocates.
+pub(crate) fn is_thread_runnable(os_id: u64) -> bool {
+    let stat = std::fs::read(format!("/proc/self/task/{os_id}/stat")).unwrap_or_default();
+    // The state follows the name, which can hold anything.
+    let after_name = stat.rsplit(|&byte| byte == b')').next();
+    after_name.and_then(|rest| rest.get(1)) != Some(&b'S')
+}
+
 /// The key whose destructor reports a thread's exit, plus one. A key is used because registering
 /// a `thread_local!` destructor waits for the loader's lock.
 static EXIT_KEY: AtomicUsize = AtomicUsize::new(0);

@@ -8,7 +8,7 @@ use super::local::{Mode, ModeGuard, local, start_once};
 use super::lock::Guard;
 use super::memory::Arena;
 use super::modules::MODULES;
-use super::owners::{OWNERS, Owner, Owners, ThreadRecord};
+use super::owners::{OWNERS, Owner, Owners, ScopeRecord, ThreadRecord, owner_at};
 use super::stacks::{Node, STACKS, Stacks};
 use super::status::STATUS;
 use super::unwind::{self, RulesGuard};
@@ -29,10 +29,7 @@ pub(crate) struct Frozen {
 impl Frozen {
     /// `None` if the calling thread was interrupted inside the recorder, and may hold a lock.
     pub fn new() -> Option<Self> {
-        let busy = ModeGuard::enter(Mode::Busy);
-        if busy.previous as u8 >= Mode::Busy as u8 {
-            return None;
-        }
+        let busy = ModeGuard::enter_busy()?;
         start_once();
         Some(Self {
             owners: OWNERS.lock(),
@@ -81,8 +78,18 @@ impl Frozen {
         }
     }
 
-    pub fn owners(&self) -> &[Owner] {
-        &self.owners.slots
+    /// By `Record::owner_index`, unused ones included.
+    pub fn owners(&self) -> impl ExactSizeIterator<Item = &Owner> {
+        (0..self.owners.owner_count).map(|index| -> &Owner { owner_at(index) })
+    }
+
+    /// Ascending by id.
+    pub fn scopes(&self) -> &[&ScopeRecord] {
+        &self.owners.scopes
+    }
+
+    pub fn thread_index(&self, id: u64) -> Option<usize> {
+        self.owners.thread_index(id)
     }
 
     pub fn threads(&self) -> &[ThreadRecord] {
@@ -92,10 +99,7 @@ impl Frozen {
 
 /// Copies the return addresses of a live block's stack, innermost first, and returns its depth.
 pub(crate) fn stack_of_block(address: usize, addresses: &mut [usize]) -> Option<usize> {
-    let busy = ModeGuard::enter(Mode::Busy);
-    if busy.previous as u8 >= Mode::Busy as u8 {
-        return None;
-    }
+    let _busy = ModeGuard::enter_busy()?;
     let place = Place::of(address);
     place.shard.lock.acquire();
     // SAFETY: just acquired.

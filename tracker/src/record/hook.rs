@@ -5,8 +5,10 @@
 
 use std::sync::atomic::Ordering;
 
-use super::live::{Move, Place, Record, Shard, UNLISTED};
+use super::live::{Entry, Move, Place, Record, Shard, UNLISTED};
 use super::local::{Life, Local, Mode, ModeGuard, attach, detach, local, start_once};
+use super::owners::{NO_OWNER, SCOPED, count_birth, count_revival};
+use super::scopes::scoped_owner;
 use super::sites::{Site, Sites};
 use super::status::STATUS;
 pub(super) use super::unwind::allocated;
@@ -53,7 +55,10 @@ pub(super) unsafe extern "C" fn record(
             STATUS.miss_allocation();
             carry_over(block as usize, size, moving);
         } else {
-            let owner = (*local).identity.owner;
+            let mut owner = (*local).identity.owner;
+            if owner >= SCOPED {
+                owner = scoped_owner(local);
+            }
             let stack = (*site).stack;
             let record = Record {
                 size: size as u64,
@@ -101,6 +106,11 @@ unsafe fn store(address: usize, mut record: Record, birth: Birth, moving: Option
         }
         if !place.insert(&record) {
             STATUS.miss_allocation();
+        } else if record.owner >= SCOPED {
+            match birth {
+                Birth::Now(_) => count_birth(record.owner, record.size),
+                Birth::Kept => count_revival(record.owner, record.size),
+            }
         }
         place.shard.lock.release();
     }
@@ -185,7 +195,7 @@ unsafe fn record_without_stack(
             let record = Record {
                 size,
                 stack: UNLISTED,
-                owner: u32::MAX,
+                owner: NO_OWNER,
                 epoch: 0,
                 tick: 0,
             };
@@ -235,13 +245,14 @@ unsafe fn take(address: usize, moving: Option<&Move>) -> bool {
         (*local).mode = Mode::Busy;
         compiler_barrier();
         place.shard.lock.acquire();
-        let is_moving = match (place.remove(), moving) {
-            (Some(entry), Some(moving)) => {
+        let mut is_moving = false;
+        if let Some(entry) = place.remove() {
+            entry.count_death();
+            if let Some(moving) = moving {
                 place.begin_move(moving, entry.record());
-                true
+                is_moving = true;
             }
-            _ => false,
-        };
+        }
         place.shard.lock.release();
         compiler_barrier();
         (*local).mode = mode;
@@ -280,15 +291,14 @@ fn remove_reentrantly(address: usize, mode: Mode) {
     if !place.may_be_recorded() {
         return;
     }
+    // SAFETY: called with the shard's lock held.
+    let remove = || unsafe { place.remove() }.map(Entry::count_death);
     if mode == Mode::Forking {
-        // SAFETY: this thread holds every lock.
-        unsafe { place.remove() };
+        remove();
     } else if place.shard.lock.try_acquire() {
+        remove();
         // SAFETY: just acquired.
-        unsafe {
-            place.remove();
-            place.shard.lock.release();
-        }
+        unsafe { place.shard.lock.release() };
     } else {
         STATUS.missed_frees.fetch_add(1, Ordering::Relaxed);
     }

@@ -82,8 +82,8 @@ pub(super) fn local() -> *mut Local {
 
 /// Puts the thread's previous mode back when dropped.
 pub(super) struct ModeGuard {
-    local: *mut Local,
-    pub previous: Mode,
+    pub local: *mut Local,
+    previous: Mode,
 }
 
 impl ModeGuard {
@@ -93,6 +93,11 @@ impl ModeGuard {
         let previous = unsafe { ptr::replace(&raw mut (*local).mode, mode) };
         compiler_barrier();
         Self { local, previous }
+    }
+
+    /// `None` if the thread was interrupted inside the recorder, and may hold a lock.
+    pub fn enter_busy() -> Option<Self> {
+        Some(Self::at_least(Mode::Busy)).filter(|guard| (guard.previous as u8) < Mode::Busy as u8)
     }
 
     /// Enters `mode`, unless the thread is already kept from recording for a stronger reason.

@@ -116,6 +116,12 @@ impl<T: Copy> PageVec<T> {
         Some(())
     }
 
+    pub fn pop(&mut self) -> Option<T> {
+        let last = *self.last()?;
+        self.len -= 1;
+        Some(last)
+    }
+
     pub fn truncate(&mut self, len: usize) {
         self.len = self.len.min(len);
     }

@@ -47,7 +47,13 @@ impl Run {
             label: None,
             gaps: Gaps::default(),
             blocks: Vec::new(),
-            owners: vec![Owner { thread: 1 }, Owner { thread: 2 }],
+            owners: [1, 2]
+                .map(|thread| Owner {
+                    thread,
+                    ..Owner::default()
+                })
+                .into(),
+            scopes: Vec::new(),
             threads: vec![thread(1, None), thread(2, Some(1))],
             stacks: Arc::new(Stacks {
                 nodes: vec![root],

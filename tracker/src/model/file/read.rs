@@ -67,8 +67,10 @@ impl Tables {
         self.add_totals(chunk.totals.unwrap_or_default())?;
         self.add_threads(chunk.threads)?;
         reserve(&mut self.owners, chunk.owners.len(), limits::OWNERS)?;
-        self.owners
-            .extend(chunk.owners.iter().map(|row| Owner { thread: row.thread }));
+        self.owners.extend(chunk.owners.iter().map(|row| Owner {
+            thread: row.thread,
+            ..Owner::default()
+        }));
         self.add_blocks(chunk.blocks.unwrap_or_default())
     }
 
@@ -291,6 +293,7 @@ impl Tables {
             blocks: self.blocks,
             owners: self.owners,
             threads: self.threads,
+            scopes: Vec::new(),
             stacks: Arc::new(self.stacks),
         };
         let coverage = summary

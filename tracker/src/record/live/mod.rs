@@ -14,6 +14,7 @@ use std::sync::atomic::AtomicUsize;
 
 use super::lock::{Lock, RawLock};
 use super::memory::{Arena, PageVec};
+use super::owners::{SCOPED, count_death};
 use super::word::{load_acquire, prefetch, store_release};
 
 const LINE_SHIFT: usize = 7;
@@ -41,6 +42,11 @@ pub(crate) struct Record {
 
 impl Record {
     #[inline(always)]
+    pub fn owner_index(&self) -> usize {
+        (self.owner & !SCOPED) as usize
+    }
+
+    #[inline(always)]
     pub fn is_listed(&self) -> bool {
         self.stack != UNLISTED
     }
@@ -59,6 +65,14 @@ pub(super) struct Entry {
 }
 
 impl Entry {
+    /// Takes its block out of its scope's figures, if it has one.
+    #[inline(always)]
+    pub fn count_death(&self) {
+        if self.owner >= SCOPED {
+            count_death(self.owner, self.size_and_offset >> 8);
+        }
+    }
+
     #[inline(always)]
     pub fn record(&self) -> Record {
         let Self {

@@ -1,0 +1,197 @@
+//! The exact figures of scopes. Blocks outside every scope pay nothing for them.
+//!
+//! A thread that inherited a scope and still runs may be a pool that works for others too, so its
+//! part is **shared** and is kept apart. Counting happens under the lock of the block's shard.
+
+use std::cell::Cell;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use super::{Owner, Owners, ScopeRecord, owner_at};
+
+pub(super) struct OwnerCounts {
+    /// Written only by the owner's thread.
+    births: AtomicU64,
+    born_bytes: AtomicU64,
+    deaths: AtomicU64,
+    dead_bytes: AtomicU64,
+}
+
+/// Nested scopes are included.
+pub(super) struct ScopeCounts {
+    /// Live bytes of threads that entered it, and of its heirs.
+    live_bytes: [AtomicU64; 2],
+    peak_without_heirs: AtomicU64,
+    peak: AtomicU64,
+    /// What swept owners allocated: not shared, and shared.
+    swept: [Cell<ScopeUsage>; 2],
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct ScopeUsage {
+    pub allocations: u64,
+    pub allocated_bytes: u64,
+    pub live_blocks: u64,
+    pub live_bytes: u64,
+    pub peak_bytes: u64,
+}
+
+impl ScopeUsage {
+    fn plus(self, counts: &OwnerCounts) -> Self {
+        // Deaths first: while other threads work, that errs towards more live, never below zero.
+        let (deaths, dead_bytes) = (counts.deaths.load(Relaxed), counts.dead_bytes.load(Relaxed));
+        let (births, born_bytes) = (counts.births.load(Relaxed), counts.born_bytes.load(Relaxed));
+        let live = |born: u64, dead: u64| (born.wrapping_sub(dead) as i64).max(0) as u64;
+        Self {
+            allocations: self.allocations + births,
+            allocated_bytes: self.allocated_bytes.saturating_add(born_bytes),
+            live_blocks: self.live_blocks + live(births, deaths),
+            live_bytes: self.live_bytes.saturating_add(live(born_bytes, dead_bytes)),
+            peak_bytes: 0,
+        }
+    }
+}
+
+impl OwnerCounts {
+    pub fn reset(&self) {
+        for count in [
+            &self.births,
+            &self.born_bytes,
+            &self.deaths,
+            &self.dead_bytes,
+        ] {
+            count.store(0, Relaxed);
+        }
+    }
+}
+
+impl ScopeCounts {
+    pub fn reset(&self) {
+        let [entered, heirs] = &self.live_bytes;
+        for count in [entered, heirs, &self.peak_without_heirs, &self.peak] {
+            count.store(0, Relaxed);
+        }
+        self.swept
+            .iter()
+            .for_each(|swept| swept.set(ScopeUsage::default()));
+    }
+}
+
+/// The calling thread has allocated a block under its scoped owner.
+#[inline(never)]
+pub fn count_birth(owner: u32, size: u64) {
+    let owner = owner_at(owner);
+    let counts = &owner.counts;
+    counts
+        .births
+        .store(counts.births.load(Relaxed) + 1, Relaxed);
+    counts
+        .born_bytes
+        .store(counts.born_bytes.load(Relaxed).wrapping_add(size), Relaxed);
+    add_live_bytes(owner, size);
+}
+
+#[inline(never)]
+pub fn count_death(owner: u32, size: u64) {
+    let owner = owner_at(owner);
+    owner.counts.deaths.fetch_add(1, Relaxed);
+    owner.counts.dead_bytes.fetch_add(size, Relaxed);
+    add_live_bytes(owner, size.wrapping_neg());
+}
+
+/// Takes back a death: the block lives on, with this size.
+pub fn count_revival(owner: u32, size: u64) {
+    let owner = owner_at(owner);
+    owner.counts.deaths.fetch_sub(1, Relaxed);
+    owner.counts.dead_bytes.fetch_sub(size, Relaxed);
+    add_live_bytes(owner, size);
+}
+
+#[inline(always)]
+fn add_live_bytes(owner: &Owner, change: u64) {
+    let (mut next, mut is_heir) = (owner.scope(), owner.is_heir());
+    while let Some(scope) = next {
+        let counts = &scope.counts;
+        let own = counts.live_bytes[is_heir as usize]
+            .fetch_add(change, Relaxed)
+            .wrapping_add(change);
+        if change as i64 > 0 {
+            let all = own.wrapping_add(counts.live_bytes[!is_heir as usize].load(Relaxed));
+            if all > counts.peak.load(Relaxed) {
+                counts.peak.fetch_max(all, Relaxed);
+            }
+            if !is_heir && own > counts.peak_without_heirs.load(Relaxed) {
+                counts.peak_without_heirs.fetch_max(own, Relaxed);
+            }
+        }
+        is_heir |= scope.is_opened_by_heir();
+        next = scope.parent();
+    }
+}
+
+impl Owners {
+    /// Whether `owner`, which is in `scope` or a nested one, is a running heir of it.
+    fn is_shared(&self, owner: &Owner, scope: &ScopeRecord) -> bool {
+        let scopes = owner
+            .scope()
+            .into_iter()
+            .flat_map(ScopeRecord::with_ancestors);
+        let mut between = scopes.take_while(|it| it.id() != scope.id());
+        (owner.is_heir() || between.any(ScopeRecord::is_opened_by_heir))
+            && self.is_running(owner.thread())
+    }
+
+    pub fn usage(&self, scope: &'static ScopeRecord, with_shared: bool) -> ScopeUsage {
+        let [mut usage, shared] = scope.counts.swept.each_ref().map(Cell::get);
+        let mut left_out = shared.allocations != 0 && !with_shared;
+        if with_shared {
+            usage.allocations += shared.allocations;
+            usage.allocated_bytes = usage.allocated_bytes.saturating_add(shared.allocated_bytes);
+        }
+        for owner in scope.with_descendants().flat_map(ScopeRecord::owners) {
+            if with_shared || !self.is_shared(owner, scope) {
+                usage = usage.plus(&owner.counts);
+            } else {
+                left_out |= owner.counts.births.load(Relaxed) != 0;
+            }
+        }
+        let peak = if left_out {
+            &scope.counts.peak_without_heirs
+        } else {
+            &scope.counts.peak
+        };
+        ScopeUsage {
+            peak_bytes: peak.load(Relaxed).max(usage.live_bytes),
+            ..usage
+        }
+    }
+
+    /// Fills `os_ids` with heirs of `scope` that still run, and returns how many it holds.
+    pub fn running_heirs(&self, scope: &'static ScopeRecord, os_ids: &mut [u64]) -> usize {
+        let owners = scope.with_descendants().flat_map(ScopeRecord::owners);
+        let heirs = owners
+            .filter(|owner| owner.is_heir())
+            .filter_map(|it| self.thread(it.thread()));
+        let running = heirs.filter(|thread| !thread.exited);
+        os_ids
+            .iter_mut()
+            .zip(running)
+            .map(|(slot, thread)| *slot = thread.os_id)
+            .count()
+    }
+
+    /// Keeps the totals of an owner that is about to be swept.
+    pub(super) fn keep_totals(&self, owner: &Owner) {
+        for scope in owner
+            .scope()
+            .into_iter()
+            .flat_map(ScopeRecord::with_ancestors)
+        {
+            let swept = &scope.counts.swept[self.is_shared(owner, scope) as usize];
+            swept.set(ScopeUsage {
+                live_blocks: 0,
+                live_bytes: 0,
+                ..swept.get().plus(&owner.counts)
+            });
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! Whom blocks belong to: threads, scopes, and the small ids by which blocks name them.
+//!
+//! An **owner** is one thread in one scope, or in none. Blocks do not count references to their
+//! owners, since that would cost every allocation a shared write. Instead, once enough owners
+//! have been added, one pass over the live table finds those that nothing names any more.
+
+mod counts;
+mod owner;
+mod scope;
+mod sweep;
+
+use std::ptr;
+
+pub(crate) use self::counts::ScopeUsage;
+pub(super) use self::counts::{count_birth, count_death, count_revival};
+pub(crate) use self::owner::Owner;
+pub(super) use self::owner::{NO_OWNER, SCOPED, owner_at};
+pub(crate) use self::scope::ScopeRecord;
+use super::local::Workspace;
+use super::lock::Lock;
+use super::memory::{Arena, PageVec};
+use crate::os::{self, ThreadName};
+
+#[derive(Clone, Copy)]
+pub(crate) struct ThreadRecord {
+    pub id: u64,
+    /// 0 if unknown.
+    pub parent: u64,
+    pub os_id: u64,
+    /// Known once it has exited.
+    pub name: ThreadName,
+    pub exited: bool,
+    /// Its owner outside every scope, or `NO_OWNER` until it needs one.
+    unscoped: u32,
+    is_needed: bool,
+}
+
+/// A thread's entry in the registry.
+#[derive(Clone, Copy)]
+pub(super) struct Identity {
+    /// 0 before it has one.
+    pub thread: u64,
+    /// What its next block will belong to.
+    pub owner: u32,
+}
+
+pub(super) struct Owners {
+    /// Ascending by id.
+    pub threads: PageVec<ThreadRecord>,
+    last_thread: u64,
+    running_threads: usize,
+    /// Owners below this index exist, in use or not.
+    pub owner_count: u32,
+    unused_owners: PageVec<u32>,
+    pub scopes: PageVec<&'static ScopeRecord>,
+    unused_scopes: PageVec<&'static ScopeRecord>,
+    last_scope: u64,
+    until_sweep: usize,
+    arena: Arena,
+    /// Addresses of all workspaces, and of those that no thread has.
+    workspaces: PageVec<usize>,
+    idle_workspaces: PageVec<usize>,
+}
+
+pub(super) static OWNERS: Lock<Owners> = Lock::new(Owners {
+    threads: PageVec::new(),
+    last_thread: 0,
+    running_threads: 0,
+    owner_count: 0,
+    unused_owners: PageVec::new(),
+    scopes: PageVec::new(),
+    unused_scopes: PageVec::new(),
+    last_scope: 0,
+    until_sweep: sweep::SHORTEST_INTERVAL,
+    arena: Arena::new(),
+    workspaces: PageVec::new(),
+    idle_workspaces: PageVec::new(),
+});
+
+impl Owners {
+    /// Registers the calling thread. `spawner` is the owner of a live block of its parent's.
+    pub fn add_thread(&mut self, spawner: Option<u32>) -> Option<Identity> {
+        self.sweep_if_due();
+        let spawner = spawner.filter(|&owner| owner != NO_OWNER).map(owner_at);
+        let id = self.last_thread + 1;
+        self.threads.push(ThreadRecord {
+            id,
+            parent: spawner.map_or(0, Owner::thread),
+            os_id: os::thread_id(),
+            name: ThreadName::default(),
+            exited: false,
+            unscoped: NO_OWNER,
+            is_needed: false,
+        })?;
+        let scope = spawner
+            .and_then(Owner::scope)
+            .and_then(ScopeRecord::nearest_open);
+        let Some(owner) = self.use_owner(id, scope, true) else {
+            self.threads.truncate(self.threads.len() - 1);
+            return None;
+        };
+        (self.last_thread, self.running_threads) = (id, self.running_threads + 1);
+        scope
+            .into_iter()
+            .flat_map(ScopeRecord::with_ancestors)
+            .for_each(ScopeRecord::add_heir);
+        Some(Identity { thread: id, owner })
+    }
+
+    /// Lets a thread that has reported its exit allocate again, unless it was swept meanwhile.
+    pub fn reopen(&mut self, identity: Identity) -> bool {
+        let is_known = identity.thread != 0 && owner_at(identity.owner).thread() == identity.thread;
+        if is_known {
+            owner_at(identity.owner).is_reopened.set(true);
+        }
+        is_known
+    }
+
+    /// Notes that the calling thread is exiting.
+    pub fn close(&mut self, identity: Identity) {
+        owner_at(identity.owner).is_reopened.set(false);
+        if let Some(thread) = self.thread_mut(identity.thread) {
+            thread.name = os::own_thread_name();
+            if !std::mem::replace(&mut thread.exited, true) {
+                self.running_threads -= 1;
+            }
+        }
+    }
+
+    /// In a forked child, only the forking thread lives on.
+    pub fn keep_only(&mut self, survivor: u64) {
+        for thread in self.threads.iter_mut() {
+            if thread.id == survivor {
+                thread.os_id = os::thread_id();
+            } else {
+                thread.exited = true;
+            }
+        }
+        self.running_threads = self.threads.iter().filter(|thread| !thread.exited).count();
+    }
+
+    fn thread(&self, id: u64) -> Option<&ThreadRecord> {
+        self.threads.get(self.thread_index(id)?)
+    }
+
+    fn thread_mut(&mut self, id: u64) -> Option<&mut ThreadRecord> {
+        let index = self.thread_index(id)?;
+        self.threads.get_mut(index)
+    }
+
+    pub fn thread_index(&self, id: u64) -> Option<usize> {
+        self.threads
+            .binary_search_by_key(&id, |thread| thread.id)
+            .ok()
+    }
+
+    fn is_running(&self, id: u64) -> bool {
+        self.thread(id).is_some_and(|thread| !thread.exited)
+    }
+
+    /// A workspace for the calling thread alone, or null.
+    pub fn take_workspace(&mut self) -> *mut Workspace {
+        if let Some(idle) = self.idle_workspaces.pop() {
+            return idle as *mut Workspace;
+        }
+        let added = Workspace::new().and_then(|workspace| {
+            let place = self.arena.take::<Workspace>(1)?.as_ptr();
+            self.workspaces.push(place as usize)?;
+            // SAFETY: the arena's memory is ours for ever.
+            unsafe { place.write(workspace) };
+            Some(place)
+        });
+        added.unwrap_or(ptr::null_mut())
+    }
+
+    /// The totals stay in it, and the next thread adds to them.
+    pub fn return_workspace(&mut self, workspace: *mut Workspace) {
+        // If this fails, the workspace is only never used again.
+        let _ = self.idle_workspaces.push(workspace as usize);
+    }
+
+    pub fn workspaces(&self) -> impl Iterator<Item = *const Workspace> {
+        self.workspaces
+            .iter()
+            .map(|&address| address as *const Workspace)
+    }
+}

@@ -1,0 +1,115 @@
+//! Recycles the owners, scopes and thread records that nothing names any more.
+
+use super::{NO_OWNER, Owners, ScopeRecord, ThreadRecord, owner_at};
+use crate::record::live::{Record, WholeTable};
+
+/// The fewest new owners and scopes between two sweeps.
+pub const SHORTEST_INTERVAL: usize = 64;
+
+impl Owners {
+    /// The caller holds no shard's lock.
+    pub(super) fn sweep_if_due(&mut self) {
+        if self.until_sweep == 0 {
+            let blocks = mark_owners_of_blocks();
+            let owners = self.sweep_owners();
+            self.sweep_scopes();
+            self.sweep_threads();
+            // Each new owner pays for a bounded share of the next sweep.
+            let kept = owners.max(self.threads.len()).max(self.scopes.len());
+            self.until_sweep = SHORTEST_INTERVAL + kept + blocks / 64;
+        }
+    }
+
+    /// Returns how many are kept.
+    fn sweep_owners(&mut self) -> usize {
+        self.scopes.iter().for_each(|scope| scope.unlink_members());
+        let mut kept = 0;
+        for index in 0..self.owner_count {
+            let owner = owner_at(index);
+            if owner.thread() == 0 {
+                continue;
+            }
+            let is_left =
+                owner.uses.get() == 0 && owner.scope().is_some_and(ScopeRecord::has_ended);
+            let may_allocate =
+                owner.is_reopened.get() || (self.is_running(owner.thread()) && !is_left);
+            let is_needed = owner.is_needed.take() || may_allocate;
+            if !is_needed && self.unused_owners.push(index).is_some() {
+                self.keep_totals(owner);
+                if let Some(thread) = self
+                    .thread_mut(owner.thread())
+                    .filter(|it| it.unscoped == index)
+                {
+                    thread.unscoped = NO_OWNER;
+                }
+                owner.retire();
+                continue;
+            }
+            kept += 1;
+            if let Some(thread) = self.thread_mut(owner.thread()) {
+                thread.is_needed = true;
+            }
+            if let Some(scope) = owner.scope() {
+                scope.link_owner(owner);
+                scope.is_needed.set(true);
+            }
+        }
+        kept
+    }
+
+    fn sweep_scopes(&mut self) {
+        // Parents come first, so going backwards reaches every ancestor.
+        for scope in self.scopes.iter().rev() {
+            scope
+                .is_needed
+                .set(scope.is_needed.get() || scope.handles.get() != 0);
+            if let Some(parent) = scope.parent().filter(|_| scope.is_needed.get()) {
+                parent.is_needed.set(true);
+                scope.link_to_parent();
+            }
+        }
+        self.scopes.retain(|&scope| {
+            let is_needed = scope.is_needed.take();
+            if !is_needed {
+                // If this fails, the record is only never used again.
+                let _ = self.unused_scopes.push(scope);
+            }
+            is_needed
+        });
+    }
+
+    fn sweep_threads(&mut self) {
+        for index in (0..self.threads.len()).rev() {
+            let ThreadRecord {
+                parent,
+                is_needed,
+                exited,
+                ..
+            } = self.threads[index];
+            if let Some(parent) = self.thread_mut(parent) {
+                parent.is_needed |= is_needed || !exited;
+            }
+        }
+        self.threads
+            .retain(|thread| thread.is_needed || !thread.exited);
+        self.threads
+            .iter_mut()
+            .for_each(|thread| thread.is_needed = false);
+    }
+}
+
+/// Returns how many blocks there are.
+fn mark_owners_of_blocks() -> usize {
+    let (mut blocks, mut last) = (0, NO_OWNER);
+    let mut mark = |_, record: Record| {
+        blocks += 1;
+        if record.owner != last && record.owner != NO_OWNER {
+            last = record.owner;
+            owner_at(last).is_needed.set(true);
+        }
+    };
+    let table = WholeTable::lock();
+    table.for_each(&mut mark);
+    table.for_each_moving(&mut mark);
+    blocks
+}

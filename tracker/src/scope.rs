@@ -1,0 +1,239 @@
+//! Scopes: telling one piece of work's allocations from those of the rest of the process.
+
+use std::fmt;
+use std::future::{Future, poll_fn};
+use std::pin::pin;
+use std::time::{Duration, Instant};
+
+use crate::os;
+use crate::record::{self, Entered, ScopeHandle, ScopeUsage, own_memory};
+
+/// A group of allocations, such as those of one test or one request.
+///
+/// A block belongs to the scope that its thread was in when it was allocated, wherever it is
+/// freed, and to every scope around that one. Inside a scope, [`snapshot`](crate::snapshot) lists
+/// only its blocks. A thread that is spawned inside a scope inherits it until the scope ends, which
+/// it does when its last clone is dropped.
+///
+/// ```
+/// # #[global_allocator]
+/// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+/// # fn main() {
+/// let scope = heaplens::Scope::named("load");
+/// let table = scope.run(|| vec![0u8; 4096]);
+/// let unrelated = vec![0u8; 100];
+/// assert_eq!(scope.usage().live_bytes(), 4096);
+/// drop((table, unrelated));
+/// assert_eq!(scope.usage().live_bytes(), 0);
+/// # }
+/// ```
+pub struct Scope(
+    /// `None` if the recorder could not make one. Entering then does nothing, and `usage` panics.
+    Option<ScopeHandle>,
+);
+
+impl Scope {
+    /// A scope inside the one that the calling thread is in. No thread has entered it yet.
+    #[must_use]
+    pub fn new() -> Self {
+        Self::named("")
+    }
+
+    /// The same, with a name for reports. Its first 255 bytes are kept.
+    #[must_use]
+    pub fn named(name: impl AsRef<str>) -> Self {
+        Self(ScopeHandle::open(name.as_ref()))
+    }
+
+    /// The innermost scope that the calling thread is in, for handing to a shared pool.
+    #[must_use]
+    pub fn current() -> Option<Self> {
+        ScopeHandle::current().map(|handle| Self(Some(handle)))
+    }
+
+    /// Puts the calling thread in the scope until the guard is dropped. To cross an `.await`, use
+    /// [`wrap`](Self::wrap).
+    pub fn enter(&self) -> ScopeGuard<'_> {
+        ScopeGuard {
+            _entered: self.0.as_ref().and_then(ScopeHandle::enter),
+            _scope: self,
+        }
+    }
+
+    /// Runs `work` in the scope.
+    pub fn run<R>(&self, work: impl FnOnce() -> R) -> R {
+        let _guard = self.enter();
+        work()
+    }
+
+    /// Makes `future` run in the scope, on whichever thread polls it.
+    pub fn wrap<F: Future>(&self, future: F) -> impl Future<Output = F::Output> + use<F> {
+        let scope = self.clone();
+        async move {
+            let mut future = pin!(future);
+            poll_fn(|context| scope.run(|| future.as_mut().poll(context))).await
+        }
+    }
+
+    /// What has been allocated in the scope so far.
+    ///
+    /// A thread that inherited the scope counts once it has exited. Until then it may be a pool
+    /// that works for others too, so only what it does after [entering](Self::enter) counts.
+    ///
+    /// # Panics
+    /// If the tracker is not installed, or ran out of memory for the scope.
+    #[must_use]
+    #[track_caller]
+    pub fn usage(&self) -> Usage {
+        self.figures(false)
+    }
+
+    /// As `usage`, with the inherited threads that still run.
+    #[track_caller]
+    pub(crate) fn usage_with_shared(&self) -> Usage {
+        self.figures(true)
+    }
+
+    #[track_caller]
+    fn figures(&self, with_shared: bool) -> Usage {
+        assert!(
+            record::is_installed(),
+            "{}",
+            crate::capture::CaptureError::NotInstalled
+        );
+        let usage = self.0.as_ref().and_then(|handle| handle.usage(with_shared));
+        Usage(usage.expect("heaplens could not record this scope"))
+    }
+
+    /// 0 if it could not be recorded.
+    pub(crate) fn id(&self) -> u64 {
+        self.0.as_ref().map_or(0, ScopeHandle::id)
+    }
+
+    /// Ends it now: its threads return to the scope around it. Its figures can still be read.
+    pub(crate) fn end(&self) {
+        self.0.iter().for_each(ScopeHandle::end);
+    }
+
+    /// Whether no thread has run since it opened but its opener, their ancestors and its heirs,
+    /// so that whatever a shared thread did was done for this scope.
+    pub(crate) fn ran_alone(&self) -> bool {
+        self.0.as_ref().is_some_and(ScopeHandle::ran_alone)
+    }
+
+    /// Waits for inherited threads that are on their way out: `thread::scope` returns before its
+    /// threads have exited. One that sleeps, or works for long, is taken to stay.
+    pub(crate) fn settle(&self) {
+        const LONGEST_WAIT: Duration = Duration::from_millis(500);
+        /// An exiting thread can sleep for a moment on a lock.
+        const ASLEEP_FOR: Duration = Duration::from_millis(5);
+        let Some(handle) = &self.0 else { return };
+        let mut heirs = [0; 64];
+        let (mut start, mut last_active) = (None, None);
+        while let count @ 1.. = handle.running_heirs(&mut heirs) {
+            let now = Instant::now();
+            if own_memory(|| {
+                heirs[..count]
+                    .iter()
+                    .any(|&heir| os::is_thread_runnable(heir))
+            }) {
+                last_active = Some(now);
+            }
+            let start = *start.get_or_insert(now);
+            if now - start > LONGEST_WAIT || now - last_active.unwrap_or(start) > ASLEEP_FOR {
+                return;
+            }
+            os::sleep_micros(100);
+        }
+    }
+}
+
+impl Default for Scope {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Clone for Scope {
+    fn clone(&self) -> Self {
+        Self(self.0.as_ref().and_then(ScopeHandle::try_clone))
+    }
+}
+
+impl fmt::Debug for Scope {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_tuple("Scope").field(&self.id()).finish()
+    }
+}
+
+/// Keeps a thread in a [`Scope`]. Guards must be dropped in the reverse order of entering.
+#[must_use = "the thread leaves the scope when the guard is dropped"]
+pub struct ScopeGuard<'scope> {
+    _entered: Option<Entered>,
+    _scope: &'scope Scope,
+}
+
+impl fmt::Debug for ScopeGuard<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.debug_struct("ScopeGuard").finish_non_exhaustive()
+    }
+}
+
+/// The exact figures of a [`Scope`]. A `realloc` counts as a free and an allocation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Usage(ScopeUsage);
+
+impl Usage {
+    /// How many blocks were allocated.
+    pub fn allocations(&self) -> u64 {
+        self.0.allocations
+    }
+
+    /// How many bytes were allocated, freed or not.
+    pub fn allocated_bytes(&self) -> u64 {
+        self.0.allocated_bytes
+    }
+
+    /// The most bytes that were live at once.
+    pub fn peak_bytes(&self) -> u64 {
+        self.0.peak_bytes
+    }
+
+    /// How many of the bytes are still live.
+    pub fn live_bytes(&self) -> u64 {
+        self.0.live_bytes
+    }
+
+    /// How many of the blocks are still live.
+    pub fn live_blocks(&self) -> u64 {
+        self.0.live_blocks
+    }
+}
+
+/// Runs `work` in a scope of its own, and returns its result and what it allocated. Threads that
+/// it spawned count if they have ended; other threads never do.
+///
+/// ```
+/// # #[global_allocator]
+/// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+/// # fn main() {
+/// let (text, usage) = heaplens::measure(|| "ab".repeat(500));
+/// assert_eq!((usage.allocations(), usage.live_bytes()), (1, text.len() as u64));
+/// # }
+/// ```
+///
+/// # Panics
+/// If the figures cannot be known: the tracker is not installed, was paused or dropped records.
+#[track_caller]
+pub fn measure<R>(work: impl FnOnce() -> R) -> (R, Usage) {
+    let before = crate::capture::gaps();
+    let scope = Scope::new();
+    let result = scope.run(work);
+    scope.settle();
+    let usage = scope.usage();
+    assert!(
+        !before.paused && crate::capture::gaps() == before,
+        "heaplens cannot measure this: tracking was paused, or records were dropped"
+    );
+    (result, usage)
+}
