@@ -61,6 +61,27 @@ fn every_short_path_through_frames_of_four_shapes() {
     });
 }
 
+/// A thread guesses its frequent stacks from the one before. Here the guess is often wrong, and
+/// the wrong stack differs from the right one in a single frame.
+#[test]
+fn a_few_paths_in_an_order_that_mostly_repeats() {
+    isolated(|| {
+        assert_equal_during(20_000, || {
+            let mut seed = 1_u64;
+            for round in 0..20_000 {
+                seed = seed.wrapping_mul(0x5851_f42d_4c95_7f2d).wrapping_add(1);
+                let usual = [0x000, 0x3e4, 0x0f1, 0xb33][round % 4];
+                let change = if seed >> 62 == 0 {
+                    1 << ((seed >> 32) % 12)
+                } else {
+                    0
+                };
+                step(6, usual ^ change);
+            }
+        });
+    });
+}
+
 #[test]
 fn random_paths_on_both_sides_of_the_depth_limit() {
     isolated(|| {

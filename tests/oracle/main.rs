@@ -4,6 +4,7 @@
 
 mod counts;
 mod frame_shapes;
+mod odd_rules;
 mod stacks;
 mod witness;
 

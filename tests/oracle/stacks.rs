@@ -21,6 +21,11 @@ static FIRST_DIFFERENCE: OnceLock<String> = OnceLock::new();
 
 /// Checks every stack that allocates during the workload, of which there must be `at_least`.
 pub fn assert_equal_during(at_least: u64, workload: impl FnOnce()) {
+    assert_equal_with_fallbacks(at_least, 0, workload);
+}
+
+/// The same, where exactly `expected` stacks are beyond the fast unwinder.
+pub fn assert_equal_with_fallbacks(at_least: u64, expected: u64, workload: impl FnOnce()) {
     let fallbacks_before = fallback_unwinds();
     IS_COMPARING.store(true, SeqCst);
     workload();
@@ -36,7 +41,10 @@ pub fn assert_equal_during(at_least: u64, workload: impl FnOnce()) {
         any(target_arch = "x86_64", target_arch = "aarch64"),
         not(heaplens_portable)
     )) {
-        assert_eq!(fallbacks, 0, "`backtrace` was compared with itself");
+        assert_eq!(
+            fallbacks, expected,
+            "stacks that compare `backtrace` with itself"
+        );
     }
     println!("{compared} stacks compared");
 }
