@@ -15,6 +15,7 @@ pub(super) struct Origin {
     /// An optimiser merges functions that differ only in their types, and a buffer can change
     /// its type without moving. So only a fixed-size block from unoptimised code is certain.
     pub is_certain: bool,
+    pub is_unoptimised: bool,
     pub shape: Shape,
     /// The type of the value, element or entry. Known only with full debug info.
     pub element: Option<Die>,
@@ -55,7 +56,7 @@ pub(super) fn of_stack(program: &mut Program, stacks: &Stacks, stack: StackId) -
     let calls = library_calls(program, stacks, stack);
     let Some(&first) = calls
         .iter()
-        .find(|it| it.family != Family::Allocator)
+        .find(|it| !matches!(it.family, Family::Allocator | Family::Plumbing))
         .map(|it| &it.family)
     else {
         return by_symbol(program, stacks, stack);
@@ -94,6 +95,7 @@ pub(super) fn of_stack(program: &mut Program, stacks: &Stacks, stack: StackId) -
     Some(Origin {
         name,
         is_certain: is_unoptimised && unmerged.is_some() && keeps_its_type,
+        is_unoptimised,
         shape,
         element,
     })
@@ -185,7 +187,10 @@ fn base_name(call: &Call) -> &'static str {
 fn element_name(step: &Step) -> Option<&'static str> {
     let arguments = type_name::split(step.call.name).1;
     let is_raw_vec = step.call.file.as_deref()?.contains("/raw_vec");
-    let first = *arguments.first()?;
+    // A closure in `Rc<[T]>::allocate_for_slice` has `T` where its caller has the slice.
+    let is_counted_closure =
+        matches!(step.family, Family::Counted(_)) && step.call.name.starts_with('{');
+    let first = *arguments.first().filter(|_| !is_counted_closure)?;
     (!first.ends_with("::Global") && (arguments.len() > 1 || !is_raw_vec)).then_some(first)
 }
 
@@ -265,6 +270,7 @@ fn by_symbol(program: &mut Program, stacks: &Stacks, stack: StackId) -> Option<O
             return Some(Origin {
                 name: "String".to_owned(),
                 is_certain: false,
+                is_unoptimised: false,
                 shape: Shape::Text,
                 element: None,
             });

@@ -73,9 +73,7 @@ impl Program<'_> {
                 .iter()
                 .find_map(|(unit, it)| unit.text(it, gimli::DW_AT_name));
             let file = frame.location.and_then(|location| location.file);
-            if file.is_some_and(|it| !is_shipped_with_rust(it) && own_source_path(it).is_none()) {
-                self.has_seen(Level::Lines);
-            }
+
             calls.push(Call {
                 name: name.unwrap_or_default(),
                 symbol: frame.function.map_or(&[], |function| function.name.slice()),
@@ -84,6 +82,15 @@ impl Program<'_> {
                 has_aliases: false,
                 die,
             });
+        }
+        let is_users = |call: &Call| call.file.is_some() && !call.is_std() && !call.is_heaplens();
+        if self.learned.level != Level::Types && calls.iter().any(is_users) {
+            let has_types = self.unit(unit)?.outline().describes_fields;
+            self.learned.level = if has_types {
+                Level::Types
+            } else {
+                Level::Lines
+            };
         }
         Some(calls)
     }

@@ -9,7 +9,7 @@ use crate::debuginfo::binary::SymbolKind;
 use crate::debuginfo::frames::demangle;
 
 use super::units::{Entry, Unit};
-use super::{Die, Level, Program};
+use super::{Die, Program};
 
 #[derive(Default)]
 pub(in crate::debuginfo::typing) struct Globals {
@@ -68,10 +68,6 @@ impl Program<'_> {
             let Some(unit) = self.unit(index).filter(|unit| unit.is_rust()) else {
                 continue;
             };
-            if !unit.is_shipped_with_rust {
-                let is_full = unit.outline().describes_fields;
-                self.has_seen(if is_full { Level::Types } else { Level::Lines });
-            }
             for entry in unit
                 .outline()
                 .variables

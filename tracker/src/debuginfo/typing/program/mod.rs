@@ -36,7 +36,7 @@ struct Learned {
 }
 
 /// The most that the debug info of the user's code has been seen to hold.
-#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Default, PartialEq)]
 enum Level {
     #[default]
     None,
@@ -97,12 +97,6 @@ impl Program<'_> {
                 "the program {lack}: set `debug = true` and `strip = false` in its Cargo profile"
             ))
         })
-    }
-
-    fn has_seen(&mut self, level: Level) {
-        if self.learned.level < level {
-            self.learned.level = level;
-        }
     }
 }
 

@@ -6,7 +6,6 @@ use std::sync::{Arc, OnceLock};
 use gimli::{AttributeValue, DwAt, Dwarf, DwoId, UnitHeader, UnitOffset, UnitRef};
 
 use crate::debuginfo::binary::Binary;
-use crate::debuginfo::frames::is_shipped_with_rust;
 
 use super::outline::Outline;
 use super::{Program, Reader};
@@ -29,7 +28,7 @@ pub(super) struct Units {
 /// A unit that holds entries: for split debug info, the one that the skeleton stands for.
 pub(super) struct Unit {
     pub index: usize,
-    pub is_shipped_with_rust: bool,
+
     dwarf: Arc<Dwarf<Reader>>,
     parsed: gimli::Unit<Reader>,
     outline: OnceLock<Outline>,
@@ -39,8 +38,7 @@ impl Unit {
     fn load(binary: &Binary<'static>, index: usize, header: UnitHeader<Reader>) -> Option<Self> {
         let mut dwarf = Arc::clone(&binary.dwarf);
         let mut parsed = dwarf.unit(header).ok()?;
-        let folder = parsed.comp_dir.map(|folder| folder.to_string_lossy());
-        let is_shipped_with_rust = folder.is_some_and(|folder| is_shipped_with_rust(&folder));
+
         if let Some(dwo_id) = parsed.dwo_id
             && let Some(split) = binary.split.load(&addr2line::SplitDwarfLoad {
                 dwo_id,
@@ -56,7 +54,6 @@ impl Unit {
         }
         Some(Self {
             index,
-            is_shipped_with_rust,
             dwarf,
             parsed,
             outline: OnceLock::new(),

@@ -17,6 +17,7 @@ use crate::debuginfo::typing::origin::{self, Shape};
 #[derive(Clone, Copy, Default)]
 pub(super) struct Allocated {
     pub block_type: BlockType,
+    pub is_unoptimised: bool,
     contents: Option<ContentsId>,
 }
 
@@ -53,6 +54,7 @@ impl Tracer<'_, '_> {
                 let name = self.plans.names.intern(&origin.name);
                 self.allocated[index] = Allocated {
                     block_type: BlockType::new(name, origin.is_certain),
+                    is_unoptimised: origin.is_unoptimised,
                     contents: self.plans.of_origin(&origin),
                 };
             }
@@ -98,7 +100,11 @@ impl Tracer<'_, '_> {
             kind = EdgeKind::Maybe;
         }
         if kind == EdgeKind::Owning && !may_be_stale {
-            self.states[block as usize].owners += 1;
+            let state = &mut self.states[block as usize];
+            state.owners += 1;
+            if !holder.is_certain {
+                state.flags |= flag::OWNED_BY_GUESS;
+            }
         }
         self.add_edge(Edge::new(block, kind, pointer.label), holder.is_local);
     }
@@ -224,7 +230,9 @@ impl Tracer<'_, '_> {
                 } else if is_trusted || is_tentative {
                     state.block_type.0 &= !1;
                 }
-            } else if state.flags & flag::ON_STACK != 0
+                return is_trusted;
+            }
+            if state.flags & flag::ON_STACK != 0
                 && self
                     .extents
                     .get(&visit.block)

@@ -40,12 +40,6 @@ impl Tracer<'_, '_> {
                 let loaded = &areas.modules[*module];
                 self.walk_area(loaded, range, Home::ThreadLocal, range.start, Some(&name));
             }
-            let hits = self.root_hits(&thread.control_block);
-            self.add_untyped_root(
-                root(RootKind::ThreadLocal, "(pthread key)", Some(&name)),
-                &hits,
-                None,
-            );
         }
         let hits: Vec<_> = areas
             .unlisted_blocks
@@ -158,7 +152,7 @@ impl Tracer<'_, '_> {
         });
     }
 
-    fn add_untyped_root(&mut self, root: Root, hits: &[Hit], start: Option<u64>) {
+    pub fn add_untyped_root(&mut self, root: Root, hits: &[Hit], start: Option<u64>) {
         let (first_edge, mut last_resorts) = (self.edges.len(), Vec::new());
         for hit in hits {
             if hit.address & 7 == 0 {

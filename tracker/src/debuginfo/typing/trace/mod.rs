@@ -14,6 +14,7 @@
 mod claims;
 mod contents;
 mod globals;
+mod in_use;
 mod index;
 mod location;
 mod owners;
@@ -23,6 +24,7 @@ mod preview;
 mod queue;
 mod scan;
 mod settle;
+mod thread_names;
 mod threads;
 mod unwind;
 mod walk;
@@ -130,7 +132,9 @@ mod flag {
     /// A stack word or register points into it.
     pub const ON_STACK: u16 = 1 << 7;
     pub const OWNED_BY_LOCAL: u16 = 1 << 8;
-    pub const REACHED: u16 = 1 << 9;
+    /// One of its `owners` is in a block whose type is a guess.
+    pub const OWNED_BY_GUESS: u16 = 1 << 9;
+    pub const REACHED: u16 = 1 << 10;
 }
 
 struct FoundRoot {

@@ -7,8 +7,9 @@ use std::mem::take;
 
 use crate::model::graph::{Edge, EdgeKind, RootKind};
 
+use super::globals::root;
 use super::scan::Alignment;
-use super::{Tracer, flag};
+use super::{FoundRoot, Tracer, flag};
 
 #[derive(Default)]
 struct Marking {
@@ -64,6 +65,16 @@ impl Tracer<'_, '_> {
                 self.scan_doubted(block, &mut marking);
             }
         }
+        if marking.count < self.states.len() {
+            let names = self.find_thread_names().into_iter();
+            self.roots.push(FoundRoot {
+                root: root(RootKind::UnlistedBlock, "", None),
+                edges: names
+                    .map(|name| Edge::new(name, EdgeKind::Owning, 0))
+                    .collect(),
+                last_resorts: Vec::new(),
+            });
+        }
     }
 
     /// Whether a local's edge is that of a real owner. If so, no other local can be.
@@ -84,9 +95,12 @@ impl Tracer<'_, '_> {
     /// `Arc`, any other word that points to it is stale or borrows from one of them.
     fn has_only_known_owners(&mut self, block: u32) -> bool {
         let state = self.states[block as usize];
+        let counts = self.blocks[block as usize].address;
+        // A guess can take a `Weak` for an owner, unless the weak count shows that there is none.
         state.flags & flag::COUNTED != 0
             && state.owners > 0
-            && self.pages.word(self.blocks[block as usize].address) == Some(state.owners.into())
+            && self.pages.word(counts) == Some(state.owners.into())
+            && (state.flags & flag::OWNED_BY_GUESS == 0 || self.pages.word(counts + 8) == Some(1))
     }
 
     fn needs_holder(&mut self, block: u32) -> bool {

@@ -1,13 +1,13 @@
 //! Roots on stacks and in registers.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use crate::model::graph::{Edge, EdgeKind, Root, RootKind};
 use crate::model::image::StoppedThread;
 
 use super::globals::{MAX_VARIABLE_SIZE, root};
-use super::index::ADDRESS_MASK;
 use super::location::Locator;
 use super::scan::Hit;
 use super::unwind::{Frame, Unwinder};
@@ -18,16 +18,15 @@ use crate::debuginfo::typing::program::Call;
 /// What one thread holds, without heaplens's own frames.
 pub(super) struct Held {
     name: Arc<str>,
-    /// It may be halfway through changing a value.
-    is_busy: bool,
-    frames: Vec<Frame>,
-    stack_words: Vec<Hit>,
+    pub is_caller: bool,
+    /// Its frames show it in the middle of a method of a collection or a smart pointer.
+    pub is_in_collection: bool,
+    pub frames: Vec<Frame>,
+    pub stacks: Vec<Range<u64>>,
+    pub stack_words: Vec<Hit>,
     /// Their `address` means nothing.
-    registers: Vec<Hit>,
+    pub registers: Vec<Hit>,
 }
-
-/// How far behind a pointer to a collection its own pointer to a buffer can be.
-const HEADER_SIZE: u64 = 32;
 
 pub(super) fn thread_name(thread: &StoppedThread) -> Arc<str> {
     thread
@@ -46,7 +45,7 @@ impl Tracer<'_, '_> {
             .iter()
             .map(|it| self.read_thread(it, &mut unwinder))
             .collect();
-        threads.sort_by_key(|held| held.is_busy);
+        threads.sort_by_key(|held| !held.is_caller);
         threads
     }
 
@@ -58,13 +57,19 @@ impl Tracer<'_, '_> {
             0
         };
         frames.drain(..own_frames);
+        self.add_control_block_root(thread, &frames);
 
-        let mut stack_words = Vec::new();
-        for mut range in thread.stacks.iter().cloned() {
+        let (mut stacks, mut stack_words) = (thread.stacks.clone(), Vec::new());
+        for range in &mut stacks {
             if own_frames > 0 && range.contains(&frames[0].bottom()) {
                 range.start = frames[0].bottom();
             }
-            stack_words.extend(self.root_hits(&range));
+            stack_words.extend(self.root_hits(range));
+        }
+        // The C library puts these at the top of the stack's mapping, and they have their own roots.
+        let thread_locals = thread.thread_locals.iter().map(|(_, range)| range);
+        for range in thread_locals.chain([&thread.control_block]) {
+            stack_words.retain(|hit| !range.contains(&hit.address));
         }
         let mut words: Vec<_> = frames[0].registers.iter().map(|it| it.1).collect();
         // On x86_64 a call preserves no vector register.
@@ -84,11 +89,29 @@ impl Tracer<'_, '_> {
         }
         Held {
             name: thread_name(thread),
-            is_busy: !thread.is_caller,
+            is_caller: thread.is_caller,
+            is_in_collection: false,
+            stacks,
             frames,
             stack_words,
             registers,
         }
+    }
+
+    /// The C library's record keeps the start routine and then its argument, which Rust has
+    /// freed long since. Once the routine is running, the argument is its business.
+    fn add_control_block_root(&mut self, thread: &StoppedThread, frames: &[Frame]) {
+        let mut hits = self.root_hits(&thread.control_block);
+        hits.retain(|hit| {
+            let before = self.pages.word(hit.address - 8);
+            before.is_none() || !frames.iter().any(|frame| frame.function == before)
+        });
+        let root = root(
+            RootKind::ThreadLocal,
+            "(pthread key)",
+            Some(&thread_name(thread)),
+        );
+        self.add_untyped_root(root, &hits, None);
     }
 
     /// The innermost frames up to heaplens's last. Their words are stale or our own, except for
@@ -150,19 +173,9 @@ impl Tracer<'_, '_> {
     pub fn walk_threads(&mut self, threads: &mut [Held]) {
         for held in threads {
             for frame in &held.frames {
-                held.is_busy |= self.walk_locals(frame, &held.name);
+                held.is_in_collection |= self.walk_locals(frame, &held.name);
             }
             self.add_word_roots(held);
-        }
-    }
-
-    /// Needs the lengths of buffers, which are known once all owners are walked.
-    pub fn doubt_what_is_in_use(&mut self, threads: &[Held]) {
-        for held in threads {
-            match held.is_busy {
-                true => self.doubt_all_in_reach(held),
-                false => self.doubt_buffers_in_use(held),
-            }
         }
     }
 
@@ -172,21 +185,22 @@ impl Tracer<'_, '_> {
             return false;
         };
         let calls = self.plans.program.calls_at(probe);
-        let mut is_busy = calls
-            .iter()
-            .filter_map(|call| call.file.as_deref())
-            .any(|file| {
-                file.contains("/hashbrown-")
-                    || file.contains("/alloc/src/") && !file.contains("/boxed")
-            });
+        let mut is_in_collection =
+            calls
+                .iter()
+                .filter_map(|call| call.file.as_deref())
+                .any(|file| {
+                    file.contains("/hashbrown-")
+                        || file.contains("/alloc/src/") && !file.contains("/boxed")
+                });
         if calls.iter().all(|call| call.is_std()) {
-            return is_busy;
+            return is_in_collection;
         }
         let scope = self.plans.program.scope_at(probe);
         let locator = Locator::new(frame, &scope, &mut self.pages);
         for local in &scope.locals {
             let own_type = self.plans.program.type_of(local.die);
-            is_busy |= ["::Drain<", "::Splice<", "::ExtractIf<"]
+            is_in_collection |= ["::Drain<", "::Splice<", "::ExtractIf<"]
                 .iter()
                 .any(|it| own_type.name.contains(it));
             let location = local
@@ -220,7 +234,7 @@ impl Tracer<'_, '_> {
                 });
             }
         }
-        is_busy
+        is_in_collection
     }
 
     fn add_word_roots(&mut self, held: &Held) {
@@ -267,35 +281,5 @@ impl Tracer<'_, '_> {
                 .collect(),
             last_resorts: others.iter().map(|hit| hit.block).collect(),
         });
-    }
-
-    /// A thread that stopped at any instruction may be changing what it points to, or the buffer
-    /// of a collection that it points to.
-    fn doubt_all_in_reach(&mut self, held: &Held) {
-        let mut addresses: Vec<_> = held.frames[0].registers.iter().map(|it| it.1).collect();
-        for hit in held.stack_words.iter().chain(&held.registers) {
-            self.states[hit.block as usize].flags |= flag::DOUBTED;
-            addresses.push(hit.word);
-        }
-        for address in addresses.into_iter().map(|word| word & ADDRESS_MASK) {
-            for hit in self.root_hits(&(address..address + HEADER_SIZE)) {
-                self.states[hit.block as usize].flags |= flag::DOUBTED;
-            }
-        }
-    }
-
-    /// The calling thread is at rest, so it matters only if it sees more of a buffer than the
-    /// owner that was walked: through a pointer past the elements, or a longer copy of the `Vec`.
-    fn doubt_buffers_in_use(&mut self, held: &Held) {
-        for hit in held.stack_words.iter().chain(&held.registers) {
-            let Some(extent) = self.extents.get(&hit.block) else {
-                continue;
-            };
-            let is_longer = |len| extent.len < len && len <= extent.capacity;
-            let is_inside = hit.word != self.blocks[hit.block as usize].address;
-            if is_inside || self.pages.word(hit.address + 8).is_some_and(is_longer) {
-                self.states[hit.block as usize].flags |= flag::DOUBTED;
-            }
-        }
     }
 }

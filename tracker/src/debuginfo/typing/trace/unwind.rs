@@ -42,6 +42,8 @@ pub(super) struct Frame {
     pub registers: Vec<(u16, u64)>,
     /// The stack pointer before the call to this function, unless unwinding ended here.
     pub top: Option<u64>,
+    /// Where its function starts, if there is a table for it.
+    pub function: Option<u64>,
 }
 
 impl Frame {
@@ -60,6 +62,7 @@ impl Frame {
 /// How to get from a frame to its caller's.
 #[derive(Clone)]
 struct Rule {
+    function: u64,
     top_register: u16,
     top_offset: i64,
     saved: Vec<(u16, RegisterRule<usize>)>,
@@ -90,6 +93,7 @@ impl<'a> Unwinder<'a> {
             instruction: thread.instruction_pointer,
             registers: std::iter::zip(0.., thread.registers.iter().copied()).collect(),
             top: None,
+            function: None,
         });
         while let Some(mut frame) = next {
             next = self.caller(&mut frame, pages).filter(|caller| {
@@ -111,7 +115,7 @@ impl<'a> Unwinder<'a> {
         let top = frame
             .register(rule.top_register)?
             .checked_add_signed(rule.top_offset)?;
-        frame.top = Some(top);
+        (frame.top, frame.function) = (Some(top), Some(rule.function));
 
         let mut restore = |number: u16| match rule.saved.iter().find(|it| it.0 == number) {
             None | Some((_, RegisterRule::SameValue)) => Ok(frame.register(number)),
@@ -133,6 +137,7 @@ impl<'a> Unwinder<'a> {
             instruction: return_address.checked_sub(1)?,
             registers,
             top: None,
+            function: None,
         })
     }
 
@@ -178,6 +183,7 @@ impl<'a> Unwinder<'a> {
             .registers()
             .map(|(register, rule)| (register.0, rule.clone()));
         (!entry.is_signal_trampoline()).then(|| Rule {
+            function: entry.initial_address(),
             top_register: register.0,
             top_offset: offset,
             saved: saved.collect(),
