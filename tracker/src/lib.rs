@@ -20,6 +20,8 @@ mod model;
 mod os;
 mod own;
 mod record;
+#[allow(dead_code)]
+mod report;
 mod scope;
 mod site;
 #[allow(dead_code)]
@@ -42,7 +44,9 @@ pub use error::Error;
 pub use frame::Frame;
 pub use gaps::Gaps;
 pub use instance::{Instance, Thread};
+pub use model::outcome::{Resource, Verdict};
 pub use record::Tracker;
+pub use report::{Finding, Report};
 pub use scope::{Scope, ScopeGuard, Usage, measure};
 pub use site::{Site, SiteChange};
 pub use snapshot::Snapshot;

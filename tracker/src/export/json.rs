@@ -16,7 +16,7 @@ use crate::model::coverage::Coverage;
 use crate::model::stacks::StackId;
 
 /// Raised when a key is removed or changes its meaning.
-const VERSION: u32 = 1;
+pub(super) const VERSION: u32 = 1;
 
 pub(crate) fn snapshot(report: SnapshotReport) -> String {
     let SnapshotReport { overview, table } = report;
@@ -133,7 +133,7 @@ fn with_stack(mut site: Value, table: &FrameTable, first_id: usize, stack: Stack
     site
 }
 
-fn frame(frame: &NamedFrame) -> Value {
+pub(super) fn frame(frame: &NamedFrame) -> Value {
     json!({
         "function": frame.source.function.as_deref(),
         "file": frame.source.file.as_deref(),

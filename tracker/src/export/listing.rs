@@ -27,7 +27,7 @@ pub(super) struct Listing<'a> {
 }
 
 impl<'a> Listing<'a> {
-    fn new(frames: Vec<&'a NamedFrame>, style: &Style) -> Self {
+    pub fn new(frames: Vec<&'a NamedFrame>, style: &Style) -> Self {
         let at = trim::own_frame(&frames);
         let own = at.map(|at| frames[at]);
         let is_truncated = frames.iter().any(|frame| frame.origin == Origin::Gap);

@@ -6,6 +6,7 @@ pub(crate) mod flamegraph;
 pub(crate) mod folded;
 pub(crate) mod json;
 mod listing;
+pub(crate) mod outcome;
 pub(crate) mod text;
 pub(crate) mod wording;
 

@@ -1,0 +1,75 @@
+//! A report as JSON, with the keys that `docs/check.md` lists.
+
+use serde_json::{Value, json};
+
+use super::verdict_name;
+use crate::analysis::frames::FrameTable;
+use crate::analysis::origin::Origin;
+use crate::export::json::{VERSION, frame};
+use crate::model::outcome::{Ending, Found, Outcome, Resource};
+
+/// `table` has the stacks of the findings, if there are any.
+pub(crate) fn json(outcome: &Outcome, table: Option<&FrameTable>) -> String {
+    let list = |all: &[Found]| Value::from_iter(all.iter().map(|found| finding(found, table)));
+    let (ended_by, error) = match &outcome.ending {
+        Ending::RanOnce => ("ran_once", None),
+        Ending::Settled => ("settled", None),
+        Ending::LostBlocks => ("lost_blocks", None),
+        Ending::Iterations => ("iterations", None),
+        Ending::Time(_) => ("time", None),
+        Ending::Scarce(_) => ("scarcity", None),
+        Ending::CannotKnow(why) => ("error", Some(why)),
+    };
+    let suppressions = outcome
+        .suppressions
+        .iter()
+        .map(|rule| json!({"pattern": rule.pattern, "bytes": rule.bytes, "blocks": rule.blocks}));
+    let report = json!({
+        "kind": "check",
+        "version": VERSION,
+        "verdict": verdict_name(outcome.verdict),
+        "iterations": outcome.iterations,
+        "seconds": outcome.elapsed.as_secs_f64(),
+        "ended_by": ended_by,
+        "error": error,
+        "watched": Value::from_iter(outcome.watched.iter().copied().map(resource_name)),
+        "findings": list(&outcome.findings),
+        "unattributed": list(&outcome.unattributed),
+        "one_time_blocks": outcome.one_time_blocks,
+        "suppressions": Value::from_iter(suppressions),
+    });
+    report.to_string()
+}
+
+fn finding(found: &Found, table: Option<&FrameTable>) -> Value {
+    let frames = table
+        .zip(found.stack)
+        .into_iter()
+        .flat_map(|(table, stack)| table.frames(stack))
+        .filter(|frame| frame.origin != Origin::Gap);
+    json!({
+        "verdict": verdict_name(found.verdict),
+        "resource": resource_name(found.resource),
+        "per_iteration": found.per_iteration.unwrap_or(0.0),
+        "blocks_per_iteration": found.blocks_per_iteration,
+        "amount": found.amount,
+        "blocks": found.blocks,
+        "levelled_off_at": found.levelled_off_at,
+        "declared": found.declared,
+        "lost": found.lost,
+        "type": found.type_name,
+        "path_to_root": found.path_to_root,
+        "other_stacks": found.other_stacks,
+        "frames": Value::from_iter(frames.map(frame)),
+    })
+}
+
+fn resource_name(resource: Resource) -> &'static str {
+    match resource {
+        Resource::Heap => "heap",
+        Resource::Native => "native",
+        Resource::Mappings => "mappings",
+        Resource::Threads => "threads",
+        Resource::Handles => "handles",
+    }
+}

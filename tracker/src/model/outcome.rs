@@ -1,0 +1,114 @@
+//! What a leak check or a leak test found.
+
+use std::time::Duration;
+
+use super::stacks::StackId;
+
+/// Whether repeating some work leaks. The order is from best to worst.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Verdict {
+    /// Nothing grows after set-up.
+    #[default]
+    Clean,
+    /// Something grew and levelled off, or stayed within its declared size: a cache.
+    Bounded,
+    /// The check could not tell: time ran out while held memory was growing, or the tracker
+    /// could not see everything. The report says what to change.
+    Undecided,
+    /// Blocks are lost in every round, or something is still growing when the iterations end.
+    Leak,
+}
+
+/// What grew.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Resource {
+    /// Memory from Rust's global allocator, in bytes.
+    #[default]
+    Heap,
+    /// Memory that C code took from `malloc`, in bytes.
+    Native,
+    /// Address space that was mapped, in bytes.
+    Mappings,
+    /// Running threads.
+    Threads,
+    /// Open file descriptors.
+    Handles,
+}
+
+/// One thing that grew. Amounts are in the resource's unit.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Found {
+    pub verdict: Verdict,
+    pub resource: Resource,
+    /// `None` if it is not growing, or the work ran only once.
+    pub per_iteration: Option<f64>,
+    pub blocks_per_iteration: Option<f64>,
+    /// How much more there is than at the start.
+    pub amount: u64,
+    pub blocks: u64,
+    /// The iteration by which it had stopped growing.
+    pub levelled_off_at: Option<u64>,
+    /// The size that the user declared for it as a cache.
+    pub declared: Option<u64>,
+    /// The stack that accounts for most of it.
+    pub stack: Option<StackId>,
+    /// Over how many more stacks it is spread.
+    pub other_stacks: usize,
+    pub lost: Option<bool>,
+    pub type_name: Option<String>,
+    /// Its path from a root.
+    pub path_to_root: Option<String>,
+}
+
+/// Why the work was not run again.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) enum Ending {
+    /// A test's body, which runs once.
+    #[default]
+    RanOnce,
+    Settled,
+    LostBlocks,
+    Iterations,
+    Time(Duration),
+    /// More iterations could have used this up.
+    Scarce(Resource),
+    /// The tracker cannot see everything, or an option is wrong. Holds whole sentences.
+    CannotKnow(String),
+}
+
+/// A suppression pattern, and what it matched.
+#[derive(Clone, Debug)]
+pub(crate) struct Suppressed {
+    pub pattern: String,
+    pub bytes: u64,
+    pub blocks: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Outcome {
+    pub verdict: Verdict,
+    pub ending: Ending,
+    pub iterations: u64,
+    pub elapsed: Duration,
+    /// The worst first, and of those the largest.
+    pub findings: Vec<Found>,
+    /// Growth that has no owner and did not follow the iterations. It fails nothing.
+    pub unattributed: Vec<Found>,
+    /// Blocks that were allocated once and stayed.
+    pub one_time_blocks: u64,
+    /// Stacks whose new blocks only took the place of older ones.
+    pub replacing_stacks: u64,
+    /// What was measured.
+    pub watched: Vec<Resource>,
+    pub suppressions: Vec<Suppressed>,
+    /// Finished lines for the end of the text: suppressions, notes, evidence.
+    pub footer: Vec<String>,
+}
+
+impl Outcome {
+    pub fn stacks(&self) -> Vec<StackId> {
+        let all = self.findings.iter().chain(&self.unattributed);
+        all.filter_map(|found| found.stack).collect()
+    }
+}

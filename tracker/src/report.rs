@@ -1,0 +1,168 @@
+//! The answer of a leak check.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::analysis::frames::FrameTable;
+use crate::model::outcome::{Found, Outcome, Resource, Verdict};
+use crate::own::{self, Lazy};
+use crate::{Frame, Snapshot, export};
+
+/// What a leak check found.
+///
+/// `{}` prints the three largest findings, `{:.10}` ten, and `{:#}` every frame of each.
+#[derive(Clone)]
+#[must_use = "a report fails nothing until `assert_no_leak` is called"]
+pub struct Report(Arc<Inner>);
+
+struct Inner {
+    outcome: Outcome,
+    /// Has the stacks of the findings.
+    heap: Option<Snapshot>,
+    frames: Lazy<FrameTable>,
+}
+
+impl Report {
+    /// Call it inside `own_memory`.
+    pub(crate) fn new(outcome: Outcome, heap: Option<Snapshot>) -> Self {
+        Self(Arc::new(Inner {
+            outcome,
+            heap,
+            frames: Lazy::default(),
+        }))
+    }
+
+    /// The worst verdict of any finding.
+    pub fn verdict(&self) -> Verdict {
+        self.0.outcome.verdict
+    }
+
+    /// How often the work ran, warm-up included.
+    pub fn iterations(&self) -> u64 {
+        self.0.outcome.iterations
+    }
+
+    /// The leaks, what was still growing, and the caches, in that order and largest first.
+    pub fn findings(&self) -> impl ExactSizeIterator<Item = Finding<'_>> + Clone {
+        self.views(&self.0.outcome.findings)
+    }
+
+    /// Growth that did not follow the iterations, such as a parallel test's. It has no bearing
+    /// on the verdict, so each of these is [`Clean`](Verdict::Clean).
+    pub fn unattributed(&self) -> impl ExactSizeIterator<Item = Finding<'_>> + Clone {
+        self.views(&self.0.outcome.unattributed)
+    }
+
+    /// Passes if the verdict is [`Clean`](Verdict::Clean) or [`Bounded`](Verdict::Bounded).
+    ///
+    /// # Panics
+    ///
+    /// On any other verdict, with the report as the message.
+    #[track_caller]
+    pub fn assert_no_leak(&self) {
+        assert!(self.verdict() <= Verdict::Bounded, "{self}");
+    }
+
+    /// The verdict and every finding as JSON.
+    pub fn to_json(&self) -> String {
+        own::string(|| export::outcome::json(&self.0.outcome, self.table()))
+    }
+
+    fn views<'a>(
+        &'a self,
+        list: &'a [Found],
+    ) -> impl ExactSizeIterator<Item = Finding<'a>> + Clone {
+        let report = self;
+        list.iter().map(move |found| Finding { report, found })
+    }
+
+    fn table(&self) -> Option<&FrameTable> {
+        let heap = self.0.heap.as_ref()?;
+        Some(self.0.frames.get_or(|| heap.name(&self.0.outcome.stacks())))
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        own::display(f, |style| {
+            export::outcome::text(&self.0.outcome, self.table(), style)
+        })
+    }
+}
+
+impl fmt::Debug for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Report")
+            .field("verdict", &self.verdict())
+            .field("iterations", &self.iterations())
+            .field("findings", &self.findings().len())
+            .finish_non_exhaustive()
+    }
+}
+
+/// One thing that grew: a leak or a cache. [`Report::findings`] lists them.
+#[derive(Clone, Copy)]
+pub struct Finding<'a> {
+    report: &'a Report,
+    found: &'a Found,
+}
+
+impl<'a> Finding<'a> {
+    /// The verdict on this finding alone.
+    pub fn verdict(&self) -> Verdict {
+        self.found.verdict
+    }
+
+    /// What grew, which also gives the unit of the figures.
+    pub fn resource(&self) -> Resource {
+        self.found.resource
+    }
+
+    /// How fast it grows; 0 if it has stopped. A buffer that doubles has the rate at which it
+    /// fills.
+    pub fn per_iteration(&self) -> f64 {
+        self.found.per_iteration.unwrap_or(0.0)
+    }
+
+    /// How much more there was at the end than at the start.
+    pub fn amount(&self) -> u64 {
+        self.found.amount
+    }
+
+    /// The iteration by which a cache had stopped growing.
+    pub fn levelled_off_at(&self) -> Option<u64> {
+        self.found.levelled_off_at
+    }
+
+    /// Whether nothing refers to the blocks any more. `None` without the heap graph.
+    pub fn is_lost(&self) -> Option<bool> {
+        self.found.lost
+    }
+
+    /// The type of the largest block, if it is known.
+    pub fn type_name(&self) -> Option<&'a str> {
+        self.found.type_name.as_deref()
+    }
+
+    /// Who holds the blocks, if that is known.
+    pub fn path_to_root(&self) -> Option<&'a str> {
+        self.found.path_to_root.as_deref()
+    }
+
+    /// The stack that allocated it, innermost call first. Only the Rust heap has stacks.
+    pub fn frames(&self) -> impl Iterator<Item = Frame<'a>> + Clone + use<'a> {
+        let stack = self.report.table().zip(self.found.stack).into_iter();
+        stack.flat_map(|(table, stack)| Frame::of_stack(table, stack))
+    }
+}
+
+impl fmt::Debug for Finding<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Finding")
+            .field("verdict", &self.verdict())
+            .field("resource", &self.resource())
+            .field("per_iteration", &self.per_iteration())
+            .field("amount", &self.amount())
+            .finish_non_exhaustive()
+    }
+}
