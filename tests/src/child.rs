@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
@@ -26,6 +26,20 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
 /// Returns all that the command printed. Panics, showing that, if it fails or hangs.
 #[track_caller]
 pub fn run(command: &mut Command) -> String {
+    let (status, output) = finish(command);
+    assert!(status.success(), "{command:?}: {status}\n{output}");
+    output
+}
+
+/// Returns whether the command succeeded, and all that it printed. Panics if it hangs.
+#[track_caller]
+pub fn outcome(command: &mut Command) -> (bool, String) {
+    let (status, output) = finish(command);
+    (status.success(), output)
+}
+
+#[track_caller]
+fn finish(command: &mut Command) -> (ExitStatus, String) {
     // A file, because a pipe could fill up, or be held open by a stuck grandchild.
     let scratch = Scratch::create();
     let log = scratch.join("output");
@@ -40,22 +54,22 @@ pub fn run(command: &mut Command) -> String {
     };
 
     let start = Instant::now();
-    let failure = loop {
+    let status = loop {
         match child.try_wait().unwrap() {
-            Some(status) => break (!status.success()).then(|| status.to_string()),
+            Some(status) => break Some(status),
             None if start.elapsed() > TIMEOUT => {
                 child.kill().unwrap();
                 child.wait().unwrap();
-                break Some(format!("still running after {TIMEOUT:?}"));
+                break None;
             }
             None => thread::sleep(Duration::from_millis(5)),
         }
     };
     let output = String::from_utf8_lossy(&fs::read(log).unwrap()).into_owned();
-    if let Some(failure) = failure {
-        panic!("{command:?}: {failure}\n{output}");
+    match status {
+        Some(status) => (status, output),
+        None => panic!("{command:?}: still running after {TIMEOUT:?}\n{output}"),
     }
-    output
 }
 
 /// The value of `CARGO_TARGET_<TRIPLE>_<name>`.

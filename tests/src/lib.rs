@@ -5,7 +5,7 @@ mod compile;
 mod isolate;
 mod scratch;
 
-pub use child::{command, run};
+pub use child::{command, outcome, run};
 pub use compile::{Linkage, compile_plugin, compile_program, fixture};
 pub use isolate::{Isolation, isolated};
 pub use scratch::Scratch;
@@ -13,4 +13,12 @@ pub use scratch::Scratch;
 /// A count that is too slow to reach without optimisation: the release pass runs all of it.
 pub const fn dev_or_release(dev: usize, release: usize) -> usize {
     if cfg!(debug_assertions) { dev } else { release }
+}
+
+/// How often to repeat a test of a rare failure: `tests/soak` asks for the long count.
+pub fn repetitions(short: usize, long: usize) -> usize {
+    match std::env::var_os("SOAK") {
+        Some(_) => long,
+        None => short,
+    }
 }
