@@ -23,6 +23,11 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
     command
 }
 
+/// Whether the tests run under an emulator, which is many times slower.
+pub fn is_emulated() -> bool {
+    target_setting("RUNNER").is_some()
+}
+
 /// Returns all that the command printed. Panics, showing that, if it fails or hangs.
 #[track_caller]
 pub fn run(command: &mut Command) -> String {

@@ -5,7 +5,7 @@ mod compile;
 mod isolate;
 mod scratch;
 
-pub use child::{command, outcome, run};
+pub use child::{command, is_emulated, outcome, run};
 pub use compile::{Linkage, compile_plugin, compile_program, fixture};
 pub use isolate::{Isolation, isolated};
 pub use scratch::Scratch;

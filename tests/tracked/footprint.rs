@@ -85,7 +85,8 @@ fn memory_and_file_size_follow_the_live_set_not_the_allocation_count() {
         let file = scratch.join("heap.heaplens");
         let mut live = vec![Vec::new(); LIVE];
         let mut measures = Vec::new();
-        for allocations in black_box([10 * LIVE, 10 * LIVE, ALLOCATIONS]) {
+        // An opaque slice keeps the loop from being unrolled, which would add new stacks.
+        for &allocations in black_box(&[10 * LIVE, 10 * LIVE, ALLOCATIONS][..]) {
             for step in 0..allocations {
                 live[step % LIVE] = known_site(16 + step % 7 * 16);
             }

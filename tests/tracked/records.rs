@@ -58,6 +58,19 @@ fn running_totals_count_freed_blocks_and_exited_threads() {
 }
 
 #[test]
+#[ignore = "fails: a site's totals leave out stacks with no live block"]
+fn running_totals_include_emptied_stacks_that_read_the_same() {
+    isolated(|| {
+        let (freed, _kept) = (first_site(100), first_site(20));
+        drop(freed);
+        let after = snapshot();
+        let site = only_site(&after, "first_site");
+        assert_eq!((site.bytes(), site.blocks()), (20, 1));
+        assert_eq!((site.total_bytes(), site.total_blocks()), (120, 2));
+    });
+}
+
+#[test]
 fn ages_follow_the_clock() {
     const PAUSE: Duration = Duration::from_millis(400);
     const COARSENESS: Duration = Duration::from_millis(50);

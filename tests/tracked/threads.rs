@@ -155,7 +155,8 @@ fn set_rounds_left(key: libc::pthread_key_t, rounds: usize) {
 
 #[test]
 fn short_threads_whose_destructors_allocate_leave_nothing_behind() {
-    /// The most that POSIX promises.
+    const THREADS: usize = 5000;
+    /// The most rounds of destructors that POSIX promises.
     const ROUNDS: usize = 4;
     thread_local!(static LOCAL: RefCell<Option<AllocatesOnDrop>> = const { RefCell::new(None) });
     static KEY: std::sync::LazyLock<libc::pthread_key_t> =
@@ -171,12 +172,16 @@ fn short_threads_whose_destructors_allocate_leave_nothing_behind() {
     isolated(|| {
         let before = snapshot();
         let mut own_sizes = [0; 2];
-        // The warm-up is long enough for this thread to map its table of frequent stacks.
-        for (threads, own_size) in black_box([1000, 5000]).into_iter().zip(&mut own_sizes) {
-            (0..threads).for_each(|_| thread::spawn(short_thread).join().unwrap());
+        // The first pass lets the recorder map what it needs once. An opaque slice keeps the loop
+        // from being unrolled, which would add new stacks.
+        for own_size in black_box(&mut own_sizes[..]) {
+            (0..THREADS).for_each(|_| thread::spawn(short_thread).join().unwrap());
             *own_size = own_bytes();
         }
-        assert_eq!(DESTRUCTORS_RUN.load(Ordering::Relaxed), 6000 * (1 + ROUNDS));
+        assert_eq!(
+            DESTRUCTORS_RUN.load(Ordering::Relaxed),
+            2 * THREADS * (1 + ROUNDS)
+        );
         assert_unchanged_since(&before);
         assert_eq!(own_sizes[1], own_sizes[0], "the recorder's memory grew");
     });
