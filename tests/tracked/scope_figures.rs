@@ -66,6 +66,59 @@ fn an_outer_scope_keeps_the_totals_of_recycled_inner_ones() {
 }
 
 #[test]
+fn an_heirs_recycled_scopes_count_once_it_has_ended() {
+    isolated(|| {
+        let requests = || (0..1000).for_each(|_| drop(measure(|| block(100_000))));
+        let ((), usage) = measure(|| thread::spawn(requests).join().unwrap());
+        assert_eq!(usage.allocated_bytes() / 100_000, 1000);
+        assert_eq!(usage.peak_bytes() / 100_000, 1);
+    });
+}
+
+#[test]
+fn a_shared_thread_does_not_hide_the_peak_of_one_that_has_ended() {
+    isolated(|| {
+        let (_, usage) = measure(|| {
+            let (started, start) = mpsc::channel();
+            thread::spawn(move || {
+                started.send(block(1 << 24)).unwrap();
+                std::iter::repeat_with(thread::park).count()
+            });
+            drop(start.recv());
+            thread::spawn(|| drop(block(1 << 20))).join().unwrap();
+        });
+        assert_eq!(usage.peak_bytes() >> 20, 1);
+    });
+}
+
+#[test]
+fn a_relay_of_scopes_does_not_pile_up() {
+    isolated(|| {
+        let outer = Scope::new();
+        let mut last = outer.run(Scope::new);
+        let mut relay = |jobs| {
+            (0..jobs).for_each(|_| last = last.run(|| (block(10), Scope::new()).1));
+            own_bytes()
+        };
+        assert_eq!(relay(2000), relay(10_000));
+        assert_eq!(figures(outer.usage()), [12_000, 120_000, 10, 0, 0]);
+    });
+}
+
+#[test]
+fn a_block_that_c_freed_dies_when_its_address_is_reused() {
+    isolated(|| {
+        let free_in_c = || {
+            let text = Box::into_raw(Box::new([b'x'; 500]));
+            // SAFETY: the inner allocator of this test is `malloc`.
+            unsafe { libc::free(black_box(text).cast()) };
+        };
+        let ((), usage) = measure(|| (0..100).for_each(|_| free_in_c()));
+        assert_eq!((usage.allocations(), usage.live_blocks()), (100, 1));
+    });
+}
+
+#[test]
 fn threads_count_once_they_have_ended() {
     isolated(|| {
         for _ in 0..200 {

@@ -126,21 +126,20 @@ impl Scope {
     pub(crate) fn settle(&self) {
         const LONGEST_WAIT: Duration = Duration::from_millis(500);
         /// An exiting thread can sleep for a moment on a lock.
-        const ASLEEP_FOR: Duration = Duration::from_millis(5);
+        const LOOKS_WHILE_ASLEEP: u32 = 30;
         let Some(handle) = &self.0 else { return };
         let mut heirs = [0; 64];
-        let (mut start, mut last_active) = (None, None);
+        let (mut start, mut looks) = (None, 0);
         while let count @ 1.. = handle.running_heirs(&mut heirs) {
-            let now = Instant::now();
-            if own_memory(|| {
-                heirs[..count]
-                    .iter()
-                    .any(|&heir| os::is_thread_runnable(heir))
-            }) {
-                last_active = Some(now);
-            }
-            let start = *start.get_or_insert(now);
-            if now - start > LONGEST_WAIT || now - last_active.unwrap_or(start) > ASLEEP_FOR {
+            let is_runnable = |&heir: &u64| os::is_thread_runnable(heir);
+            looks = if own_memory(|| heirs[..count].iter().any(is_runnable)) {
+                0
+            } else {
+                looks + 1
+            };
+            if looks == LOOKS_WHILE_ASLEEP
+                || start.get_or_insert_with(Instant::now).elapsed() > LONGEST_WAIT
+            {
                 return;
             }
             os::sleep_micros(100);
@@ -194,7 +193,8 @@ impl Usage {
         self.0.allocated_bytes
     }
 
-    /// The most bytes that were live at once.
+    /// The most bytes that were live at once. While an inherited thread is left out, it is a lower
+    /// bound: the peaks of the other inherited threads are then not added up.
     pub fn peak_bytes(&self) -> u64 {
         self.0.peak_bytes
     }

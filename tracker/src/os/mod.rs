@@ -12,6 +12,11 @@ pub(crate) mod linux;
 #[cfg_attr(not(unix), path = "other.rs")]
 mod family;
 
+#[cfg_attr(all(unix, not(target_vendor = "apple")), path = "exit_key.rs")]
+#[cfg_attr(any(not(unix), target_vendor = "apple"), path = "exit_local.rs")]
+mod exit;
+
+pub(crate) use exit::at_thread_exit;
 pub(crate) use family::*;
 
 /// Length of one step of [`coarse_tick`].

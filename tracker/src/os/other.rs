@@ -1,7 +1,6 @@
 //! Pages, time and threads where there is no Unix, through the standard library.
 
 use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
@@ -58,19 +57,6 @@ pub(crate) fn thread_name(_os_id: u64) -> Option<String> {
 /// Not known here, so assumed.
 pub(crate) fn is_thread_runnable(_os_id: u64) -> bool {
     true
-}
-
-/// Calls `callback` when the calling thread exits.
-pub(crate) fn at_thread_exit(callback: fn()) {
-    struct RunOnDrop(Cell<fn()>);
-    impl Drop for RunOnDrop {
-        fn drop(&mut self) {
-            self.0.get()();
-        }
-    }
-    // Since Rust 1.93, registering the destructor does not use the global allocator.
-    thread_local!(static AT_EXIT: RunOnDrop = const { RunOnDrop(Cell::new(|| ())) });
-    let _ = AT_EXIT.try_with(|at_exit| at_exit.0.set(callback));
 }
 
 /// There is no `fork` here.

@@ -9,6 +9,7 @@ use super::lock::Guard;
 use super::memory::Arena;
 use super::modules::MODULES;
 use super::owners::{OWNERS, Owner, Owners, ScopeRecord, ThreadRecord, owner_at};
+use super::sites::Sites;
 use super::stacks::{Node, STACKS, Stacks};
 use super::status::STATUS;
 use super::unwind::{self, RulesGuard};
@@ -68,13 +69,8 @@ impl Frozen {
     /// Adds what threads have counted to a copy of `nodes`.
     pub fn add_thread_totals(&self, nodes: &mut [Node]) {
         for workspace in self.owners.workspaces() {
-            // SAFETY: workspaces are never freed, and their sites change only under our locks.
-            for site in unsafe { &(*workspace).sites }.iter() {
-                if let Some(node) = nodes.get_mut(site.stack as usize) {
-                    node.bytes = node.bytes.wrapping_add(site.bytes);
-                    node.blocks += site.blocks;
-                }
-            }
+            // SAFETY: workspaces are never freed, and every lock is held.
+            unsafe { Sites::add_totals(&raw const (*workspace).sites, nodes) };
         }
     }
 

@@ -5,7 +5,7 @@
 //! under a shard's lock, and anything else only under the lock of `STACKS`.
 
 use super::memory::PageVec;
-use super::stacks::{STACKS, Stacks};
+use super::stacks::{Node, STACKS, Stacks};
 use super::unwind::Unwinder;
 use super::word::prefetch;
 
@@ -129,7 +129,7 @@ impl Sites {
             used: self.used,
             ..Self::with_slots(count)?
         };
-        for site in self.iter() {
+        for site in self.slots.iter().filter(|site| site.hash != 0) {
             // SAFETY: `slot_of` points into the new table.
             unsafe { *larger.slot_of(site.hash) = *site };
         }
@@ -138,17 +138,31 @@ impl Sites {
     }
 
     fn hand_over(&mut self, stacks: &mut Stacks) {
-        for site in self.slots.iter_mut().filter(|site| site.hash != 0) {
-            if let Some(node) = stacks.nodes.get_mut(site.stack as usize) {
-                node.bytes = node.bytes.wrapping_add(site.bytes);
-                node.blocks += site.blocks;
-            }
-            site.hash = 0;
-        }
+        // SAFETY: only this thread changes the totals, and the lock of `stacks` keeps readers out.
+        unsafe { Self::add_totals(self, &mut stacks.nodes) };
+        self.slots.iter_mut().for_each(|site| site.hash = 0);
         self.used = 0;
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = &Site> {
-        self.slots.iter().filter(|site| site.hash != 0)
+    /// Adds the table's totals to `nodes`. Its thread may be writing `last` and `successor`, so
+    /// this makes no reference to the table or a site.
+    ///
+    /// # Safety
+    /// `this` is valid, and the caller holds every lock, or is its thread and holds that of `STACKS`.
+    pub unsafe fn add_totals(this: *const Self, nodes: &mut [Node]) {
+        // SAFETY: the fields that are read change only under a lock.
+        unsafe {
+            let mut address = (*this).start;
+            while address <= (*this).start + (*this).mask {
+                let site = address as *const Site;
+                if (*site).hash != 0
+                    && let Some(node) = nodes.get_mut((*site).stack as usize)
+                {
+                    node.bytes = node.bytes.wrapping_add((*site).bytes);
+                    node.blocks += (*site).blocks;
+                }
+                address += const { size_of::<Site>() };
+            }
+        }
     }
 }

@@ -224,8 +224,18 @@ pub(crate) fn for_each(mut visit: &mut dyn FnMut(Object<'_>, usize)) {
         }
         0
     }
-    wait_briefly(|| !FORKING.load(Ordering::SeqCst));
-    ITERATING.fetch_add(1, Ordering::SeqCst);
+    // Announce first and look second, as `before_fork` does, so that one always sees the other.
+    let announce = || {
+        ITERATING.fetch_add(1, Ordering::SeqCst);
+        let is_clear = !FORKING.load(Ordering::SeqCst);
+        if !is_clear {
+            ITERATING.fetch_sub(1, Ordering::SeqCst);
+        }
+        is_clear
+    };
+    if !wait_briefly(announce) {
+        ITERATING.fetch_add(1, Ordering::SeqCst);
+    }
     // SAFETY: `call` gets the pointer that it expects, which outlives the iteration.
     unsafe { libc::dl_iterate_phdr(Some(call), (&raw mut visit).cast()) };
     ITERATING.fetch_sub(1, Ordering::SeqCst);
@@ -245,11 +255,12 @@ pub(crate) fn after_fork() {
 }
 
 /// Bounded, because the other side may be waiting for a lock that the program holds.
-fn wait_briefly(is_done: impl Fn() -> bool) {
-    for _ in 0..500 {
-        if is_done() {
-            return;
+fn wait_briefly(is_done: impl Fn() -> bool) -> bool {
+    (0..500).any(|_| {
+        let is_done = is_done();
+        if !is_done {
+            sleep_micros(100);
         }
-        sleep_micros(100);
-    }
+        is_done
+    })
 }

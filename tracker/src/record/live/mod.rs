@@ -284,6 +284,9 @@ impl Place {
                 address = shard.spare;
             }
             let entry = &mut *(address as *mut Entry);
+            if !is_new {
+                entry.count_death();
+            }
             entry.size_and_offset = record.size << 8 | (self.address & OFFSET_MASK) as u64;
             entry.stack = record.stack;
             entry.owner = record.owner;

@@ -29,7 +29,8 @@ fn operation() -> impl Strategy<Value = Operation> {
     let record = (size, any::<[u32; 4]>()).prop_map(|(size, [stack, owner, epoch, tick])| Record {
         size,
         stack,
-        owner,
+        // With the top bit set, it would have to be a real owner.
+        owner: owner & !SCOPED,
         epoch,
         tick,
     });

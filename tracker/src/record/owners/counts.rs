@@ -14,6 +14,9 @@ pub(super) struct OwnerCounts {
     born_bytes: AtomicU64,
     deaths: AtomicU64,
     dead_bytes: AtomicU64,
+    peak: AtomicU64,
+    /// What swept owners of the same thread allocated in nested scopes.
+    swept: Cell<ScopeUsage>,
 }
 
 /// Nested scopes are included.
@@ -36,31 +39,44 @@ pub struct ScopeUsage {
 }
 
 impl ScopeUsage {
-    fn plus(self, counts: &OwnerCounts) -> Self {
-        // Deaths first: while other threads work, that errs towards more live, never below zero.
-        let (deaths, dead_bytes) = (counts.deaths.load(Relaxed), counts.dead_bytes.load(Relaxed));
-        let (births, born_bytes) = (counts.births.load(Relaxed), counts.born_bytes.load(Relaxed));
-        let live = |born: u64, dead: u64| (born.wrapping_sub(dead) as i64).max(0) as u64;
+    /// Peaks may have been at different times, so the result's is only a lower bound.
+    fn plus(self, other: Self) -> Self {
         Self {
-            allocations: self.allocations + births,
-            allocated_bytes: self.allocated_bytes.saturating_add(born_bytes),
-            live_blocks: self.live_blocks + live(births, deaths),
-            live_bytes: self.live_bytes.saturating_add(live(born_bytes, dead_bytes)),
-            peak_bytes: 0,
+            allocations: self.allocations + other.allocations,
+            allocated_bytes: self.allocated_bytes.saturating_add(other.allocated_bytes),
+            live_blocks: self.live_blocks + other.live_blocks,
+            live_bytes: self.live_bytes.saturating_add(other.live_bytes),
+            peak_bytes: self.peak_bytes.max(other.peak_bytes),
         }
     }
 }
 
 impl OwnerCounts {
+    fn usage(&self) -> ScopeUsage {
+        // Deaths first: while other threads work, that errs towards more live, never below zero.
+        let (deaths, dead_bytes) = (self.deaths.load(Relaxed), self.dead_bytes.load(Relaxed));
+        let (births, born_bytes) = (self.births.load(Relaxed), self.born_bytes.load(Relaxed));
+        let live = |born: u64, dead: u64| (born.wrapping_sub(dead) as i64).max(0) as u64;
+        self.swept.get().plus(ScopeUsage {
+            allocations: births,
+            allocated_bytes: born_bytes,
+            live_blocks: live(births, deaths),
+            live_bytes: live(born_bytes, dead_bytes),
+            peak_bytes: self.peak.load(Relaxed),
+        })
+    }
+
     pub fn reset(&self) {
         for count in [
             &self.births,
             &self.born_bytes,
             &self.deaths,
             &self.dead_bytes,
+            &self.peak,
         ] {
             count.store(0, Relaxed);
         }
+        self.swept.take();
     }
 }
 
@@ -84,9 +100,12 @@ pub fn count_birth(owner: u32, size: u64) {
     counts
         .births
         .store(counts.births.load(Relaxed) + 1, Relaxed);
-    counts
-        .born_bytes
-        .store(counts.born_bytes.load(Relaxed).wrapping_add(size), Relaxed);
+    let born_bytes = counts.born_bytes.load(Relaxed).wrapping_add(size);
+    counts.born_bytes.store(born_bytes, Relaxed);
+    let live_bytes = born_bytes.wrapping_sub(counts.dead_bytes.load(Relaxed));
+    if live_bytes > counts.peak.load(Relaxed) {
+        counts.peak.store(live_bytes, Relaxed);
+    }
     add_live_bytes(owner, size);
 }
 
@@ -136,32 +155,31 @@ impl Owners {
             .into_iter()
             .flat_map(ScopeRecord::with_ancestors);
         let mut between = scopes.take_while(|it| it.id() != scope.id());
-        (owner.is_heir() || between.any(ScopeRecord::is_opened_by_heir))
-            && self.is_running(owner.thread())
+        owner.is_heir() && self.is_running(owner.thread())
+            || between.any(|it| self.is_running(it.opening_heir()))
     }
 
     pub fn usage(&self, scope: &'static ScopeRecord, with_shared: bool) -> ScopeUsage {
-        let [mut usage, shared] = scope.counts.swept.each_ref().map(Cell::get);
-        let mut left_out = shared.allocations != 0 && !with_shared;
-        if with_shared {
-            usage.allocations += shared.allocations;
-            usage.allocated_bytes = usage.allocated_bytes.saturating_add(shared.allocated_bytes);
-        }
+        let mut parts = scope.counts.swept.each_ref().map(Cell::get);
         for owner in scope.with_descendants().flat_map(ScopeRecord::owners) {
-            if with_shared || !self.is_shared(owner, scope) {
-                usage = usage.plus(&owner.counts);
-            } else {
-                left_out |= owner.counts.births.load(Relaxed) != 0;
-            }
+            let part = &mut parts[self.is_shared(owner, scope) as usize];
+            *part = part.plus(owner.counts.usage());
         }
-        let peak = if left_out {
-            &scope.counts.peak_without_heirs
-        } else {
-            &scope.counts.peak
-        };
+        let [own, shared] = parts;
+        if with_shared || shared.allocations == 0 {
+            return ScopeUsage {
+                peak_bytes: scope.counts.peak.load(Relaxed),
+                ..own.plus(shared)
+            };
+        }
+        let at_least = scope
+            .counts
+            .peak_without_heirs
+            .load(Relaxed)
+            .max(own.live_bytes);
         ScopeUsage {
-            peak_bytes: peak.load(Relaxed).max(usage.live_bytes),
-            ..usage
+            peak_bytes: own.peak_bytes.max(at_least),
+            ..own
         }
     }
 
@@ -181,17 +199,26 @@ impl Owners {
 
     /// Keeps the totals of an owner that is about to be swept.
     pub(super) fn keep_totals(&self, owner: &Owner) {
+        let totals = ScopeUsage {
+            live_blocks: 0,
+            live_bytes: 0,
+            ..owner.counts.usage()
+        };
+        let add_to = |swept: &Cell<ScopeUsage>| swept.set(swept.get().plus(totals));
         for scope in owner
             .scope()
             .into_iter()
             .flat_map(ScopeRecord::with_ancestors)
         {
-            let swept = &scope.counts.swept[self.is_shared(owner, scope) as usize];
-            swept.set(ScopeUsage {
-                live_blocks: 0,
-                live_bytes: 0,
-                ..swept.get().plus(&owner.counts)
-            });
+            let is_shared = self.is_shared(owner, scope);
+            // With the thread's own share of the scope, they count again once it has exited.
+            let is_its_share = |it: &&Owner| {
+                it.is_heir() && it.thread() == owner.thread() && it.id.get() != owner.id.get()
+            };
+            if is_shared && let Some(share) = scope.owners().find(is_its_share) {
+                return add_to(&share.counts.swept);
+            }
+            add_to(&scope.counts.swept[is_shared as usize]);
         }
     }
 }

@@ -15,8 +15,8 @@ const NAME_BYTES: usize = 255;
 pub struct ScopeRecord {
     id: Cell<u64>,
     parent: Cell<Option<&'static ScopeRecord>>,
-    /// It was opened by a thread that only inherited the parent, which may be a shared one.
-    is_opened_by_heir: Cell<bool>,
+    /// The thread that opened it, if that had only inherited the parent and so may be shared; else 0.
+    opening_heir: Cell<u64>,
     has_ended: AtomicUsize,
     pub(super) counts: ScopeCounts,
     pub(super) handles: Cell<usize>,
@@ -31,8 +31,9 @@ pub struct ScopeRecord {
     name_len: Cell<u8>,
 }
 
-// SAFETY: the cells are touched only under the lock of `OWNERS`, except that the first three and
-// the name are read by whoever has a handle, block or owner of it, which keeps them from changing.
+// SAFETY: the cells are touched only under the lock of `OWNERS`, with two exceptions. The id is read
+// by whoever has a handle, which keeps it from changing. The next two are read under a shard's
+// lock, and change only under all of those or before any block names the scope.
 unsafe impl Sync for ScopeRecord {}
 
 impl ScopeRecord {
@@ -48,7 +49,23 @@ impl ScopeRecord {
 
     #[inline(always)]
     pub fn is_opened_by_heir(&self) -> bool {
-        self.is_opened_by_heir.get()
+        self.opening_heir.get() != 0
+    }
+
+    pub(super) fn opening_heir(&self) -> u64 {
+        self.opening_heir.get()
+    }
+
+    /// Forgets a parent whose figures no one can read any more, so that a relay of scopes, each
+    /// opened in the last, does not make a chain that every allocation walks. The caller holds
+    /// every shard's lock.
+    pub(super) fn skip_unheld_parent(&self) {
+        if let Some(parent) = self.parent().filter(|parent| parent.handles.get() == 0) {
+            self.parent.set(parent.parent());
+            if !self.is_opened_by_heir() {
+                self.opening_heir.set(parent.opening_heir());
+            }
+        }
     }
 
     /// UTF-8, and its length.
@@ -130,9 +147,10 @@ impl Owners {
         scope
             .parent
             .set(owner.scope().and_then(ScopeRecord::nearest_open));
+        let is_heir = owner.is_heir() && scope.parent().is_some();
         scope
-            .is_opened_by_heir
-            .set(owner.is_heir() && scope.parent().is_some());
+            .opening_heir
+            .set(if is_heir { opener.thread } else { 0 });
         store_release(&scope.has_ended, 0);
         scope.counts.reset();
         scope.handles.set(1);

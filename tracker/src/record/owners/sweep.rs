@@ -10,7 +10,13 @@ impl Owners {
     /// The caller holds no shard's lock.
     pub(super) fn sweep_if_due(&mut self) {
         if self.until_sweep == 0 {
-            let blocks = mark_owners_of_blocks();
+            let table = WholeTable::lock();
+            let blocks = mark_owners_of_blocks(&table);
+            // Parents come first, so each has been shortened already.
+            self.scopes
+                .iter()
+                .for_each(|scope| scope.skip_unheld_parent());
+            drop(table);
             let owners = self.sweep_owners();
             self.sweep_scopes();
             self.sweep_threads();
@@ -22,8 +28,6 @@ impl Owners {
 
     /// Returns how many are kept.
     fn sweep_owners(&mut self) -> usize {
-        self.scopes.iter().for_each(|scope| scope.unlink_members());
-        let mut kept = 0;
         for index in 0..self.owner_count {
             let owner = owner_at(index);
             if owner.thread() == 0 {
@@ -43,8 +47,14 @@ impl Owners {
                     thread.unscoped = NO_OWNER;
                 }
                 owner.retire();
-                continue;
             }
+        }
+        self.scopes.iter().for_each(|scope| scope.unlink_members());
+        let mut kept = 0;
+        for owner in (0..self.owner_count)
+            .map(owner_at)
+            .filter(|owner| owner.thread() != 0)
+        {
             kept += 1;
             if let Some(thread) = self.thread_mut(owner.thread()) {
                 thread.is_needed = true;
@@ -99,7 +109,7 @@ impl Owners {
 }
 
 /// Returns how many blocks there are.
-fn mark_owners_of_blocks() -> usize {
+fn mark_owners_of_blocks(table: &WholeTable) -> usize {
     let (mut blocks, mut last) = (0, NO_OWNER);
     let mut mark = |_, record: Record| {
         blocks += 1;
@@ -108,7 +118,6 @@ fn mark_owners_of_blocks() -> usize {
             owner_at(last).is_needed.set(true);
         }
     };
-    let table = WholeTable::lock();
     table.for_each(&mut mark);
     table.for_each_moving(&mut mark);
     blocks
