@@ -12,12 +12,11 @@ const PROMISED_DEPTH: usize = 256;
 const MOST_INNER_FRAMES: usize = 3;
 const BUFFER_FRAMES: usize = 2048;
 const GAP: usize = 0;
-/// Under an emulator `backtrace` is too slow for every stack: after this many, it gets a sample.
-const EMULATED_IN_FULL: u64 = 10_000;
+/// Under an emulator `backtrace` is slow, so past the count that a test demands it gets a sample.
 const EMULATED_STRIDE: u64 = 29;
 
 static IS_COMPARING: AtomicBool = AtomicBool::new(false);
-static STRIDE: AtomicU64 = AtomicU64::new(1);
+static SAMPLE_FROM: AtomicU64 = AtomicU64::new(u64::MAX);
 static SEEN: AtomicU64 = AtomicU64::new(0);
 static COMPARED: AtomicU64 = AtomicU64::new(0);
 static DIFFERENT: AtomicU64 = AtomicU64::new(0);
@@ -32,7 +31,7 @@ pub fn assert_equal_during(at_least: u64, workload: impl FnOnce()) {
 /// The same, where exactly `expected` stacks are beyond the fast unwinder.
 pub fn assert_equal_with_fallbacks(at_least: u64, expected: u64, workload: impl FnOnce()) {
     if heaplens_tests::is_emulated() {
-        STRIDE.store(EMULATED_STRIDE, SeqCst);
+        SAMPLE_FROM.store(at_least, SeqCst);
     }
     let fallbacks_before = fallback_unwinds();
     IS_COMPARING.store(true, SeqCst);
@@ -63,7 +62,7 @@ pub fn compare(block: *const u8, marker: usize) {
         return;
     }
     let seen = SEEN.fetch_add(1, SeqCst);
-    if seen < EMULATED_IN_FULL || seen.is_multiple_of(STRIDE.load(SeqCst)) {
+    if seen < SAMPLE_FROM.load(SeqCst) || seen.is_multiple_of(EMULATED_STRIDE) {
         compare_now(block, marker);
     }
 }
