@@ -157,13 +157,14 @@ impl Tracer<'_, '_> {
                 let Some(contents) = self.plans.of_vtable(vtable, owner, &mut self.pages) else {
                     return Ok(None);
                 };
-                // Vtables are merged more readily than the code that allocates.
+                // An optimiser merges vtables more readily than the code that allocates.
                 let name = self.plans.contents[contents.0 as usize].name;
                 let allocated = self.allocated[self.blocks[block as usize].stack.index()];
                 let other = allocated
                     .contents
                     .map(|it| self.plans.contents[it.0 as usize]);
-                if other.is_some_and(|other| other.shape == Shape::One && other.name != name) {
+                let differs = other.is_some_and(|it| it.shape == Shape::One && it.name != name);
+                if differs && !allocated.is_unoptimised {
                     return Ok(None);
                 }
                 (contents, Extent::all(1))
@@ -208,14 +209,18 @@ impl Tracer<'_, '_> {
     fn claim(&mut self, visit: Visit, by: Referent, is_trusted: bool, holder: &Holder) -> bool {
         let index = visit.block as usize;
         let name = self.plans.contents[visit.contents.0 as usize].name;
-        let allocated = self.allocated[self.blocks[index].stack.index()].block_type;
+        let allocated = self.allocated[self.blocks[index].stack.index()];
+        let may_be_merged = matches!(by, Referent::Dynamic { .. }) && !allocated.is_unoptimised;
+        let allocated = allocated.block_type;
         let stack_agrees = allocated.0 | 1 == BlockType::new(name, true).0;
-        let is_trusted = is_trusted && !matches!(by, Referent::Dynamic { .. });
+        let is_trusted = is_trusted && !may_be_merged;
         if !is_trusted && !stack_agrees && allocated.is_certain() {
+            // Most likely the pointer is stale, but the value may have been replaced in place.
+            self.states[index].flags |= flag::DOUBTED;
             return false;
         }
         // A pointer that may be stale, and a stack that may be merged, confirm each other.
-        let is_confirmed = holder.is_certain && !matches!(by, Referent::Dynamic { .. });
+        let is_confirmed = holder.is_certain && !may_be_merged;
         let is_certain = is_trusted || stack_agrees && (is_confirmed || allocated.is_certain());
         let claimed = BlockType::new(name, is_certain);
 
@@ -296,8 +301,13 @@ impl Tracer<'_, '_> {
             && let Shape::One | Shape::Table = self.plans.contents[id.0 as usize].shape
             && let Some(visit) = self.fitting(block, id, Extent::all(1))
         {
-            self.states[block as usize].flags |= flag::TENTATIVE;
-            self.accept(visit, allocated.block_type);
+            let flags = &mut self.states[block as usize].flags;
+            *flags |= flag::TENTATIVE;
+            let is_disputed = *flags & flag::DOUBTED != 0;
+            self.accept(
+                visit,
+                BlockType(allocated.block_type.0 & !u32::from(is_disputed)),
+            );
         }
     }
 
