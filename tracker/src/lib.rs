@@ -6,6 +6,7 @@
 
 mod analysis;
 mod capture;
+mod check;
 mod control;
 mod debuginfo;
 mod diff;
@@ -38,6 +39,7 @@ mod text_file;
 #[path = "private.rs"]
 pub mod __private;
 
+pub use check::{Check, check};
 pub use control::{is_paused, pause, resume, untracked};
 pub use diff::Diff;
 pub use error::Error;

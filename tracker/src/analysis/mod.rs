@@ -3,5 +3,6 @@
 pub(crate) mod diff;
 pub(crate) mod frames;
 pub(crate) mod origin;
+pub(crate) mod trend;
 pub(crate) mod trim;
 pub(crate) mod usage;

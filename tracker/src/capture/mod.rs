@@ -8,5 +8,5 @@ mod owners;
 mod recorder;
 
 pub(crate) use error::CaptureError;
-pub(crate) use family::{FamilyUsage, Held, live_by_stack};
+pub(crate) use family::{FamilyUsage, Held, end_epoch, live_by_stack};
 pub(crate) use recorder::{gaps, heap_state};

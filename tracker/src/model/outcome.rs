@@ -69,6 +69,8 @@ pub(crate) enum Ending {
     RanOnce,
     Settled,
     LostBlocks,
+    /// A cache outgrew its declared size.
+    PastDeclared,
     Iterations,
     Time(Duration),
     /// More iterations could have used this up.

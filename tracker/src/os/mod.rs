@@ -7,6 +7,8 @@
 pub(crate) mod file;
 #[cfg(target_os = "linux")]
 pub(crate) mod linux;
+pub(crate) mod malloc;
+pub(crate) mod resources;
 
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(not(unix), path = "other.rs")]

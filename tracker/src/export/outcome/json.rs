@@ -15,6 +15,7 @@ pub(crate) fn json(outcome: &Outcome, table: Option<&FrameTable>) -> String {
         Ending::RanOnce => ("ran_once", None),
         Ending::Settled => ("settled", None),
         Ending::LostBlocks => ("lost_blocks", None),
+        Ending::PastDeclared => ("past_declared", None),
         Ending::Iterations => ("iterations", None),
         Ending::Time(_) => ("time", None),
         Ending::Scarce(_) => ("scarcity", None),

@@ -171,7 +171,7 @@ fn advice(outcome: &Outcome, main: &[&Found]) -> Option<&'static str> {
             Resource::Handles => "stopped early, before file descriptors ran out",
         }),
         (Ending::Iterations, Verdict::Leak) if main.iter().any(may_be_cache) => Some(
-            "if it is a cache, raise `Check::max_iterations` or declare it with \
+            "if it is a cache, raise `Check::max_iterations` (or `repeat`), or declare it with \
              `Check::cache(\"function\", \"size\")`",
         ),
         _ => None,

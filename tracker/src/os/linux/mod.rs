@@ -1,6 +1,7 @@
 //! What only Linux offers: the loader's list of objects, and the extent of stacks.
 
 pub(crate) mod objects;
+pub(crate) mod resources;
 #[cfg(all(
     any(target_arch = "x86_64", target_arch = "aarch64"),
     not(heaplens_portable)

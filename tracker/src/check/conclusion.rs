@@ -1,0 +1,157 @@
+//! From the last judgement to the report, and the evidence of a failure.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+use std::panic::Location;
+
+use super::Options;
+use super::judge::Judgement;
+use super::pending::Coverage;
+use super::pending::Pending;
+use super::sampler::Sampler;
+use crate::evidence::Evidence;
+use crate::export::shortened;
+use crate::model::outcome::{Ending, Found, Outcome, Suppressed};
+use crate::{Capture, Report, Resource, Snapshot, Verdict};
+
+/// When time runs out sooner, a counter that follows the work may still be a pool that is filling.
+const ITERATIONS_FOR_COUNTERS: u64 = 1_000;
+
+pub(super) fn cannot_know(why: String, iterations: u64) -> Report {
+    let outcome = Outcome {
+        verdict: Verdict::Undecided,
+        ending: Ending::CannotKnow(why),
+        iterations,
+        ..Outcome::default()
+    };
+    Report::new(outcome, None)
+}
+
+pub(super) struct Ended<'a> {
+    pub ending: Ending,
+    pub iterations: u64,
+    pub sampler: &'a Sampler,
+    pub doubts: &'a [String],
+    pub options: &'a Options,
+    pub caller: &'a Location<'a>,
+}
+
+impl Ended<'_> {
+    pub fn report(self, judgement: Judgement) -> Report {
+        let mut findings = judgement.settled;
+        findings.extend(judgement.growing.into_iter().map(|(found, _)| Found {
+            verdict: self.verdict_of_growing(&found),
+            ..found
+        }));
+        // A leaked thread or descriptor is the cause of the memory that comes with it.
+        let is_memory = |it: &Found| !matches!(it.resource, Resource::Threads | Resource::Handles);
+        findings.sort_by_key(|it| (Reverse(it.verdict), is_memory(it), Reverse(it.amount)));
+        let least = match self.ending {
+            Ending::Scarce(_) => Verdict::Undecided,
+            _ => Verdict::Clean,
+        };
+        let mut suppressions = self.options.suppressions.clone();
+        for (pattern, memory) in judgement.suppressed {
+            suppressions.count(pattern, memory);
+        }
+        let counts = suppressions.counts().map(|(pattern, memory)| Suppressed {
+            pattern: pattern.to_owned(),
+            bytes: memory.bytes,
+            blocks: memory.blocks,
+        });
+        let mut outcome = Outcome {
+            verdict: findings
+                .iter()
+                .map(|it| it.verdict)
+                .fold(least, Verdict::max),
+            ending: self.ending.clone(),
+            iterations: self.iterations,
+            elapsed: self.sampler.elapsed(),
+            findings,
+            unattributed: judgement.unattributed,
+            one_time_blocks: judgement.one_time_blocks,
+            replacing_stacks: judgement.replacing_stacks,
+            watched: self.sampler.watched.clone(),
+            suppressions: counts.collect(),
+            footer: suppressions.summary(),
+        };
+        let has_failed = outcome.verdict > Verdict::Bounded;
+        if !has_failed && outcome.stacks().is_empty() {
+            return Report::new(outcome, None);
+        }
+        let heap = judgement
+            .heap
+            .map_or_else(|| Capture::new().x_whole_process().take(), Ok);
+        let heap = match heap {
+            Ok(heap) => heap,
+            Err(error) => return cannot_know(error.to_string(), self.iterations),
+        };
+        if !has_failed {
+            // It is kept only for its stacks.
+            return Report::new(outcome, Some(heap.x_subset(Coverage::default(), |_| false)));
+        }
+        outcome.footer.extend(self.notes());
+        let evidence = self.save(&Report::new(outcome.clone(), Some(heap.clone())), &heap);
+        outcome.footer.push(evidence.footer());
+        Report::new(outcome, Some(heap))
+    }
+
+    fn verdict_of_growing(&self, found: &Found) -> Verdict {
+        let is_counter = found.resource != Resource::Heap;
+        let is_leak = match self.ending {
+            _ if found.lost == Some(true) => true,
+            Ending::Iterations | Ending::Scarce(_) => true,
+            Ending::Time(_) => is_counter && self.iterations >= ITERATIONS_FOR_COUNTERS,
+            _ => is_counter,
+        };
+        if is_leak {
+            Verdict::Leak
+        } else {
+            Verdict::Undecided
+        }
+    }
+
+    fn notes(&self) -> Vec<String> {
+        let doubt = self.doubts.first().map(|doubt| {
+            format!(
+                "note: lost blocks cannot be told from held ones: {}",
+                shortened(doubt, 300)
+            )
+        });
+        let pause = (self.sampler.before.gaps().pauses() > 0).then(|| {
+            "note: tracking was paused earlier; replacing a block from then looks like growth"
+                .to_owned()
+        });
+        doubt.into_iter().chain(pause).collect()
+    }
+
+    fn save(&self, report: &Report, heap: &Snapshot) -> Evidence {
+        let [before, after] = [&self.sampler.before, heap].map(|heap| self.family_part(heap));
+        let mut evidence = Evidence::of_running_test(self.caller);
+        evidence.text("report.json", &report.to_json());
+        evidence.snapshot("before", &before);
+        evidence.snapshot("after", &after);
+        #[cfg(feature = "flamegraph")]
+        evidence.file("growth.svg", |path| {
+            after.diff(&before).write_flamegraph(path)
+        });
+        evidence
+    }
+
+    fn family_part(&self, heap: &Snapshot) -> Snapshot {
+        let (heads, state) = (&self.sampler.heads, heap.state());
+        let mut family: HashSet<u64> = heads.iter().copied().collect();
+        // Parents come first.
+        for thread in &state.threads {
+            if thread.parent.is_some_and(|parent| family.contains(&parent)) {
+                family.insert(thread.id);
+            }
+        }
+        let is_kin = Vec::from_iter(state.owners.iter().map(|it| family.contains(&it.thread)));
+        let coverage = Coverage {
+            family: heads.first().copied(),
+            ..Coverage::default()
+        };
+        heap.x_subset(coverage, |block| is_kin[block.owner as usize])
+    }
+}

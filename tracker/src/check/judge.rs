@@ -1,0 +1,401 @@
+//! What the samples so far show. Names and the heap graph are read only for what is growing.
+
+use std::collections::{HashMap, HashSet};
+
+use super::Options;
+use super::holders::{Graph, Holders, Rounds};
+use super::labels::{Label, Labels};
+use super::pending::Pending;
+use crate::analysis::trend::attribution::{Attribution, attribute};
+use crate::analysis::trend::curve;
+use crate::analysis::trend::history::{COUNTERS, History, Series, Site};
+use crate::analysis::trend::sites::{self, Suspect};
+use crate::analysis::usage::Usage;
+use crate::model::outcome::Found;
+use crate::model::stacks::StackId;
+use crate::suppress::Match;
+use crate::{Resource, Snapshot, Verdict};
+
+/// What a judgement reads.
+#[derive(Clone, Copy)]
+pub(super) struct Case<'a> {
+    pub history: &'a History,
+    pub options: &'a Options,
+    pub watched: &'a [Resource],
+    pub rounds: Rounds,
+    /// Whether someone else's work may allocate at a site.
+    pub is_shared: &'a dyn Fn(Site) -> bool,
+}
+
+#[derive(Default)]
+pub(super) struct Judgement {
+    /// The work's growth, with the stacks of each. Their verdicts depend on how the run ends.
+    pub growing: Vec<(Found, Vec<StackId>)>,
+    /// Caches, and declared caches that outgrew their size.
+    pub settled: Vec<Found>,
+    pub unattributed: Vec<Found>,
+    pub suppressed: Vec<(Match, Usage)>,
+    /// Counters that grow as fast without the work.
+    pub unrelated: Vec<Resource>,
+    pub one_time_blocks: u64,
+    pub replacing_stacks: u64,
+    /// More iterations may change the answer.
+    pub is_open: bool,
+    /// Longer idle windows may show that some growth is the work's.
+    pub wants_idle: bool,
+    /// With references, and taken for this judgement.
+    pub heap: Option<Snapshot>,
+}
+
+/// What earlier judgements have learnt.
+#[derive(Default)]
+pub(super) struct Judge {
+    labels: Labels,
+    holders: HashMap<StackId, Holders>,
+    /// Stacks that were searched for lost blocks, in vain.
+    searched: HashSet<StackId>,
+    /// The graph is taken at most once for each doubling of the iterations.
+    next_search: u64,
+    /// Why the graph could not be taken, or could not prove a loss.
+    pub doubts: Vec<String>,
+}
+
+impl Judge {
+    pub fn judge(&mut self, case: Case) -> Result<Judgement, String> {
+        let mut judgement = Judgement::default();
+        if case.watched.contains(&Resource::Heap) {
+            self.judge_heap(case, &mut judgement)?;
+        }
+        judge_counters(case, &mut judgement);
+        Ok(judgement)
+    }
+
+    /// Adds types and holders to what has failed the check.
+    pub fn explain(&mut self, rounds: Rounds, judgement: &mut Judgement) {
+        let has_stacks = judgement.growing.iter().any(|it| !it.1.is_empty());
+        if judgement.heap.is_none()
+            && has_stacks
+            && let Some(graph) = self.graph(rounds, true)
+        {
+            describe(&graph, judgement);
+        }
+    }
+
+    fn judge_heap(&mut self, case: Case, judgement: &mut Judgement) -> Result<(), String> {
+        let (history, options) = (case.history, case.options);
+        let series = history.series();
+        let mut suspects = self.suspects(case, &series, judgement);
+        let has_patterns =
+            !options.caches.is_empty() || options.suppressions.counts().next().is_some();
+        if (has_patterns || !suspects.is_empty())
+            && self
+                .labels
+                .learn(&series, options)
+                .map_err(|error| error.to_string())?
+        {
+            *judgement = Judgement::default();
+            suspects = self.suspects(case, &series, judgement);
+        }
+
+        let donors = match suspects.is_empty() {
+            true => Vec::new(),
+            false => sites::donors(history, &Vec::from_iter(&series)),
+        };
+        let graph = self.search(case, &suspects, &donors);
+        let mut lost = Vec::new();
+        if let Some(graph) = &graph {
+            let blocks = graph.blocks(&Vec::from_iter(suspects.iter().map(stacks_of)));
+            let mut is_lost = blocks.iter().map(|it| it.is_lost_in_every_round());
+            lost.extend(suspects.extract_if(.., |_| is_lost.next() == Some(true)));
+        }
+        let replacing =
+            sites::split_off_replacements(history, &mut suspects, &donors, |new, old| {
+                let holders = self.holders.get(&new).zip(self.holders.get(&old));
+                let by_graph = holders.and_then(|(new, old)| new.are_shared_with(old));
+                by_graph.or(self.labels.have_one_origin(new, old).then_some(true))
+            });
+        judgement.replacing_stacks = replacing.len() as u64;
+        judgement.is_open |= !suspects.is_empty();
+
+        let judged = lost.iter().chain(&suspects).chain(&replacing);
+        let judged = HashSet::from_iter(judged.flat_map(|it| &it.sites).map(|it| it.site));
+        self.judge_the_rest(case, &series, &judged, judgement);
+        for (at, &(_, limit)) in options.caches.iter().enumerate() {
+            let sites = self.labelled(&series, Label::Declared(at));
+            judge_declared(case, sites, limit, judgement);
+        }
+        suspects.retain(|suspect| self.labels.of(suspect.stack()) == Label::Plain);
+        let blamed = lost.iter().chain(&suspects);
+        judgement
+            .growing
+            .extend(blamed.map(|it| (found_in_heap(it), stacks_of(it))));
+        if let Some(graph) = graph.filter(|_| !lost.is_empty()) {
+            describe(&graph, judgement);
+        }
+        Ok(())
+    }
+
+    fn labelled<'a>(&self, series: &'a [Series], label: Label) -> Vec<&'a Series> {
+        let has_label = |series: &&Series| self.labels.of(series.site.stack) == label;
+        series.iter().filter(has_label).collect()
+    }
+
+    /// The growth that is the work's. The rest is listed as unattributed.
+    fn suspects<'a>(
+        &self,
+        case: Case,
+        series: &'a [Series],
+        judgement: &mut Judgement,
+    ) -> Vec<Suspect<'a>> {
+        let declared = (0..case.options.caches.len()).map(Label::Declared);
+        let groups = declared
+            .chain([Label::Plain])
+            .map(|label| self.labelled(series, label));
+        let mut suspects = Vec::from_iter(groups.flat_map(|it| sites::suspects(case.history, &it)));
+        suspects.retain_mut(|suspect| {
+            if !suspect.sites.iter().any(|it| (case.is_shared)(it.site)) {
+                return true;
+            }
+            match attribute(case.history, &suspect.levels.bytes) {
+                Attribution::Follows(growth) => {
+                    suspect.blocks_per_iteration *=
+                        growth.per_iteration / suspect.growth.per_iteration;
+                    suspect.growth = growth;
+                    true
+                }
+                other => {
+                    judgement.note_doubt(other);
+                    judgement.unattributed.push(found_in_heap(suspect));
+                    false
+                }
+            }
+        });
+        suspects
+    }
+
+    /// Looks at new suspects without a signal, and returns a full graph if blocks may be lost.
+    fn search(&mut self, case: Case, suspects: &[Suspect], donors: &[&Series]) -> Option<Graph> {
+        let iteration = case.history.samples().last()?.iteration;
+        let is_new = |suspect: &Suspect| !self.searched.contains(&suspect.stack());
+        if iteration < self.next_search || !suspects.iter().any(is_new) {
+            return None;
+        }
+        self.next_search = iteration * 2;
+        let groups = Vec::from_iter(suspects.iter().map(stacks_of));
+        self.searched.extend(suspects.iter().map(Suspect::stack));
+        let quiet = self.graph(case.rounds, false)?;
+        if !donors.is_empty() {
+            let stacks = suspects.iter().map(Suspect::stack);
+            let stacks = stacks.chain(donors.iter().map(|donor| donor.site.stack));
+            let stacks = Vec::from_iter(stacks.map(|stack| vec![stack]));
+            for (stack, blocks) in stacks.iter().zip(quiet.blocks(&stacks)) {
+                self.holders.insert(stack[0], blocks.holders());
+            }
+        }
+        if !quiet.blocks(&groups).iter().any(|it| it.may_be_lost()) {
+            return None;
+        }
+        drop(quiet);
+        let graph = self.graph(case.rounds, true)?;
+        for (suspect, blocks) in suspects.iter().zip(graph.blocks(&groups)) {
+            if blocks.has_lost() {
+                self.searched.remove(&suspect.stack());
+            }
+        }
+        Some(graph)
+    }
+
+    fn graph(&mut self, rounds: Rounds, may_signal: bool) -> Option<Graph> {
+        let graph = Graph::take(rounds, may_signal);
+        match &graph {
+            Ok(Some(graph)) if may_signal => self.doubts = graph.heap.x_doubts(),
+            Ok(_) => {}
+            Err(why) => self.doubts = vec![why.clone()],
+        }
+        graph.ok()?
+    }
+
+    /// The sites that are not growing, or are suppressed.
+    fn judge_the_rest(
+        &self,
+        case: Case,
+        series: &[Series],
+        judged: &HashSet<Site>,
+        judgement: &mut Judgement,
+    ) {
+        let history = case.history;
+        let quarter = sites::sample_at(history, 4);
+        let mut plain = Vec::new();
+        for series in series.iter().filter(|it| !judged.contains(&it.site)) {
+            let label = self.labels.of(series.site.stack);
+            if let Label::Suppressed(pattern) = label {
+                let net = series.net();
+                let [bytes, blocks] = [net.bytes, net.blocks].map(|it| it.max(0) as u64);
+                judgement
+                    .suppressed
+                    .push((pattern, Usage { bytes, blocks }));
+                continue;
+            }
+            let mut is_the_works = true;
+            if series.changed_since(quarter) {
+                let bytes = history.levels([series]).bytes;
+                let is_shared = (case.is_shared)(series.site);
+                let attribution = is_shared.then(|| attribute(history, &bytes));
+                if !curve::is_quiet(&history.curve(&bytes)) {
+                    judgement.note_doubt(attribution.unwrap_or(Attribution::Unclear));
+                }
+                is_the_works = matches!(attribution, None | Some(Attribution::Followed));
+            }
+            if label == Label::Plain && is_the_works {
+                plain.push(series);
+            }
+        }
+        let remainder = sites::remainder(history, &plain);
+        judgement.one_time_blocks = remainder.one_time_blocks;
+        judgement.replacing_stacks += remainder.replacing as u64;
+        judgement
+            .settled
+            .extend(remainder.caches.iter().map(|(series, plateau)| Found {
+                verdict: Verdict::Bounded,
+                amount: plateau.level as u64,
+                blocks: series.net().blocks.max(0) as u64,
+                levelled_off_at: Some(plateau.iteration),
+                stack: Some(series.site.stack),
+                ..Found::default()
+            }));
+    }
+}
+
+impl Judgement {
+    /// For a level that is not quiet, and is not blamed on the work yet.
+    fn note_doubt(&mut self, attribution: Attribution) {
+        self.is_open |= attribution != Attribution::Unrelated;
+        self.wants_idle |= attribution == Attribution::Likely;
+    }
+
+    pub fn has_lost_blocks(&self) -> bool {
+        self.growing.iter().any(|it| it.0.lost == Some(true))
+    }
+
+    pub fn is_past_declared(&self) -> bool {
+        self.settled.iter().any(|it| it.verdict == Verdict::Leak)
+    }
+
+    pub fn blames(&self, resource: Resource) -> bool {
+        self.growing.iter().any(|it| it.0.resource == resource)
+    }
+}
+
+fn stacks_of(suspect: &Suspect) -> Vec<StackId> {
+    suspect.sites.iter().map(|it| it.site.stack).collect()
+}
+
+fn found_in_heap(suspect: &Suspect) -> Found {
+    Found {
+        per_iteration: Some(suspect.growth.per_iteration),
+        blocks_per_iteration: Some(suspect.blocks_per_iteration),
+        amount: suspect.gain().bytes as u64,
+        blocks: suspect.gain().blocks as u64,
+        stack: Some(suspect.stack()),
+        other_stacks: suspect.sites.len() - 1,
+        ..Found::default()
+    }
+}
+
+fn describe(graph: &Graph, judgement: &mut Judgement) {
+    let groups = Vec::from_iter(judgement.growing.iter().map(|it| it.1.clone()));
+    for ((found, stacks), blocks) in judgement.growing.iter_mut().zip(graph.blocks(&groups)) {
+        if !stacks.is_empty() {
+            blocks.describe(found);
+        }
+    }
+    judgement.heap = Some(graph.heap.clone());
+}
+
+fn judge_declared(case: Case, mut sites: Vec<&Series>, limit: u64, judgement: &mut Judgement) {
+    let history = case.history;
+    sites.retain(|series| {
+        let attribution = || attribute(history, &history.levels([*series]).bytes);
+        !(case.is_shared)(series.site) || attribution() != Attribution::Unrelated
+    });
+    let levels = history.levels(sites.iter().copied());
+    let last = |levels: &[i64]| levels.last().map_or(0, |&level| level.max(0) as u64);
+    let (amount, blocks) = (last(&levels.bytes), last(&levels.blocks));
+    if amount == 0 {
+        return;
+    }
+    let bytes = history.curve(&levels.bytes);
+    let growth = curve::growth(&bytes);
+    let plateau = curve::plateau(&bytes).filter(|_| growth.is_none());
+    let largest = sites.iter().max_by_key(|series| series.net());
+    judgement.settled.push(Found {
+        verdict: if amount > limit {
+            Verdict::Leak
+        } else {
+            Verdict::Bounded
+        },
+        per_iteration: growth.map(|growth| growth.per_iteration),
+        blocks_per_iteration: curve::growth(&history.curve(&levels.blocks))
+            .map(|it| it.per_iteration),
+        amount,
+        blocks,
+        levelled_off_at: plateau.map(|plateau| plateau.iteration),
+        declared: Some(limit),
+        stack: largest.map(|series| series.site.stack),
+        other_stacks: sites.len() - 1,
+        ..Found::default()
+    });
+}
+
+fn judge_counters(case: Case, judgement: &mut Judgement) {
+    for (index, resource) in COUNTERS.into_iter().enumerate() {
+        // Each thread has a stack and some memory of the C library's.
+        let comes_with_threads =
+            resource != Resource::Handles && judgement.blames(Resource::Threads);
+        if !case.watched.contains(&resource) || comes_with_threads {
+            continue;
+        }
+        let levels = case.history.counter(index);
+        let curve = case.history.curve(&levels);
+        let attribution = attribute(case.history, &levels);
+        if attribution == Attribution::Unrelated {
+            judgement.unrelated.push(resource);
+        }
+        let found = |per_iteration| Found {
+            resource,
+            per_iteration,
+            amount: levels.last().map_or(0, |&level| level.max(0) as u64),
+            ..Found::default()
+        };
+        match (curve::growth(&curve), attribution) {
+            (Some(_), Attribution::Follows(growth)) => {
+                judgement.is_open = true;
+                let found = found(Some(growth.per_iteration));
+                judgement.growing.push((found, Vec::new()));
+            }
+            (Some(growth), _) => {
+                judgement.note_doubt(attribution);
+                judgement
+                    .unattributed
+                    .push(found(Some(growth.per_iteration)));
+            }
+            (None, _) => {
+                if !curve::is_quiet(&curve) {
+                    judgement.note_doubt(attribution);
+                }
+                let plateau =
+                    curve::plateau(&curve).filter(|_| attribution == Attribution::Followed);
+                judgement.settled.extend(plateau.map(|plateau| Found {
+                    verdict: Verdict::Bounded,
+                    amount: plateau.level as u64,
+                    levelled_off_at: Some(plateau.iteration),
+                    ..found(None)
+                }));
+                let is_others = attribution == Attribution::Unrelated && !curve::is_quiet(&curve);
+                judgement
+                    .unattributed
+                    .extend(Some(found(None)).filter(|it| is_others && it.amount > 0));
+            }
+        }
+    }
+}

@@ -1,0 +1,243 @@
+//! Repeating some work until it is known whether it leaks.
+//!
+//! Everything below this file allocates in `own_memory`, which `Session`'s methods enter.
+
+mod conclusion;
+mod counters;
+mod guard;
+mod holders;
+mod judge;
+mod labels;
+mod pending;
+mod sampler;
+mod session;
+
+use std::future::poll_fn;
+use std::hint::black_box;
+use std::panic::Location;
+use std::path::Path;
+use std::task::Poll;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use self::session::{Session, Step};
+use crate::export::printable;
+use crate::record::own_memory;
+use crate::suppress::Suppressions;
+use crate::{Report, Resource, size};
+
+/// Runs `work` again and again, until it can tell a leak from a cache. Each result is dropped.
+///
+/// It covers the calling thread and every thread descended from it, so it is safe beside parallel
+/// tests. It also watches C `malloc` memory, mappings, threads and file descriptors. [`Check`] has
+/// the options.
+///
+/// ```standalone_crate
+/// # #[global_allocator]
+/// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+/// let mut recent = std::collections::VecDeque::new();
+/// let report = heaplens::check(|| {
+///     recent.push_front(vec![0u8; 256]);
+///     recent.truncate(100);
+/// });
+/// report.assert_no_leak();
+/// assert_eq!(report.verdict(), heaplens::Verdict::Bounded);
+/// ```
+#[track_caller]
+pub fn check<R>(work: impl FnMut() -> R) -> Report {
+    Check::new().run(work)
+}
+
+/// [`check`] with options, and for async work.
+///
+/// A wrong option makes the verdict [`Undecided`](crate::Verdict::Undecided), and the report says
+/// why.
+///
+/// ```standalone_crate
+/// # #[global_allocator]
+/// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+/// fn remember(pages: &mut Vec<Vec<u8>>) {
+///     if pages.len() < 100_000 {
+///         pages.push(vec![0; 100]);
+///     }
+/// }
+///
+/// let mut pages = Vec::new();
+/// heaplens::Check::new()
+///     .max_iterations(2_000)
+///     .cache("remember", "16 MiB")
+///     .run(|| remember(&mut pages))
+///     .assert_no_leak();
+/// ```
+#[derive(Debug, Default)]
+#[must_use]
+pub struct Check(Options);
+
+#[derive(Clone, Debug, Default)]
+struct Options {
+    min_iterations: Option<u64>,
+    max_iterations: Option<u64>,
+    max_time: Option<Duration>,
+    /// Each has one pattern, and its size.
+    caches: Vec<(Suppressions, u64)>,
+    suppressions: Suppressions,
+    ignored: Vec<Resource>,
+    /// What is wrong with the first wrong option.
+    mistake: Option<String>,
+}
+
+impl Check {
+    /// The options that [`check`] uses.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Runs at least this often before it passes, time permitting. The default is 1,000; raise it
+    /// for a leak that starts late, or a buffer that starts large.
+    pub fn min_iterations(mut self, count: u64) -> Self {
+        self.0.min_iterations = Some(count);
+        self
+    }
+
+    /// What is still growing after this many iterations is a leak. The default is 20,000, and the
+    /// least is 4. A cache should be full within half of them.
+    pub fn max_iterations(mut self, count: u64) -> Self {
+        self.0.max_iterations = Some(count);
+        self
+    }
+
+    /// What is still growing after the work has run for this long is undecided. The default is
+    /// 10 seconds. The check's own measuring comes on top.
+    pub fn max_time(mut self, time: Duration) -> Self {
+        self.0.max_time = Some(time);
+        self
+    }
+
+    /// Declares a cache: stacks that match `pattern` may together grow by `size`, such as
+    /// `"64 MiB"`. More than that is a leak, and so are lost blocks.
+    ///
+    /// The pattern is as for [`suppress`](Self::suppress).
+    pub fn cache(self, pattern: impl AsRef<str>, size: impl AsRef<str>) -> Self {
+        let (pattern, size) = (pattern.as_ref(), size.as_ref());
+        self.with(|options| {
+            let bytes = size::parse(size)
+                .map_err(|cause| format!("invalid size \"{}\": {cause}", printable(size)))?;
+            let mut stacks = Suppressions::default();
+            stacks.add_pattern(pattern)?;
+            options.caches.push((stacks, bytes));
+            Ok(())
+        })
+    }
+
+    /// Ignores stacks in which a function, file or module matches `pattern`. It is a part of the
+    /// name, with `*` for any text and `^` and `$` for the ends, and may start with `leak:`.
+    pub fn suppress(self, pattern: impl AsRef<str>) -> Self {
+        let pattern = pattern.as_ref();
+        self.with(|options| options.suppressions.add_pattern(pattern))
+    }
+
+    /// Adds the `leak:PATTERN` lines of a file. A relative path starts at the package's folder.
+    pub fn suppressions(self, path: impl AsRef<Path>) -> Self {
+        let path = path.as_ref();
+        self.with(|options| options.suppressions.add_file(path))
+    }
+
+    /// Leaves one resource out. Only the Rust heap has stacks that a pattern could match.
+    pub fn ignore(mut self, resource: Resource) -> Self {
+        own_memory(|| self.0.ignored.push(resource));
+        self
+    }
+
+    pub(crate) fn with_suppressions(mut self, suppressions: Suppressions) -> Self {
+        self.0.suppressions = suppressions;
+        self
+    }
+
+    fn with(mut self, change: impl FnOnce(&mut Options) -> Result<(), String>) -> Self {
+        if let Err(mistake) = own_memory(|| change(&mut self.0)) {
+            self.0.mistake.get_or_insert(mistake);
+        }
+        self
+    }
+
+    /// Runs the check.
+    #[track_caller]
+    pub fn run<R>(&self, mut work: impl FnMut() -> R) -> Report {
+        let mut session = Session::new(&self.0, Location::caller(), false);
+        loop {
+            match session.next() {
+                Step::Run => drop(black_box(work())),
+                Step::Wait(time) => thread::sleep(time),
+                Step::Done(report) => return report,
+            }
+            // Keeps what the closure holds where the heap graph can see it.
+            black_box(&mut work);
+        }
+    }
+
+    /// Runs the check on async work, under any runtime.
+    ///
+    /// It yields after each iteration and while it waits, so that spawned tasks run. It blocks
+    /// its thread while it measures.
+    ///
+    /// ```standalone_crate
+    /// # #[global_allocator]
+    /// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+    /// # async fn fetch(page: u32) -> String { page.to_string() }
+    /// # let mut test = std::pin::pin!(async {
+    /// let mut page = 0;
+    /// let report = heaplens::Check::new()
+    ///     .run_async(async || {
+    ///         page += 1;
+    ///         fetch(page).await
+    ///     })
+    ///     .await;
+    /// report.assert_no_leak();
+    /// # });
+    /// # let mut context = std::task::Context::from_waker(std::task::Waker::noop());
+    /// # while test.as_mut().poll(&mut context).is_pending() {}
+    /// ```
+    #[track_caller]
+    pub fn run_async<R, F>(&self, mut work: F) -> impl Future<Output = Report> + use<R, F>
+    where
+        F: AsyncFnMut() -> R,
+    {
+        let mut session = Session::new(&self.0, Location::caller(), true);
+        async move {
+            loop {
+                match session.next() {
+                    Step::Run => {
+                        drop(black_box(work().await));
+                        yield_for(Duration::ZERO).await;
+                    }
+                    Step::Wait(time) => yield_for(time).await,
+                    Step::Done(report) => return report,
+                }
+            }
+        }
+    }
+}
+
+impl Clone for Check {
+    fn clone(&self) -> Self {
+        own_memory(|| Self(self.0.clone()))
+    }
+}
+
+/// Yields at least once. Timers belong to a runtime, and a thread to wake us would be counted.
+async fn yield_for(time: Duration) {
+    const NAP: Duration = Duration::from_micros(50);
+    let (until, mut has_yielded) = (Instant::now() + time, false);
+    poll_fn(|context| {
+        if has_yielded {
+            if Instant::now() >= until {
+                return Poll::Ready(());
+            }
+            thread::sleep(NAP);
+        }
+        has_yielded = true;
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}

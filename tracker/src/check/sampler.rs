@@ -1,0 +1,195 @@
+//! Takes the samples of one check.
+
+use std::time::{Duration, Instant};
+
+use super::counters::{Counters, Raw};
+use super::guard::Gauges;
+use super::holders::Rounds;
+use super::pending::Pending;
+use crate::analysis::trend::history::{History, Sample, Site};
+use crate::analysis::usage::Usage;
+use crate::capture::{self, FamilyUsage, Held};
+use crate::model::heap::Gaps;
+use crate::os::resources;
+use crate::{Capture, Resource, Snapshot, record};
+
+/// How many descendants are asked whether they are busy: the oldest and the newest, so many each.
+const ASKED_THREADS: usize = 32;
+
+pub(super) struct Sampler {
+    pub history: History,
+    pub before: Snapshot,
+    /// The threads that have run the work, by heaplens's ids. Only a future has several.
+    pub heads: Vec<u64>,
+    pub watched: Vec<Resource>,
+    pub gauges: Gauges,
+    /// The latest iteration at which something rose that may not be the work's.
+    pub last_unowned_rise: u64,
+    started: Instant,
+    counters: Counters,
+    gaps: Gaps,
+    /// The kernel's ids of some running descendants.
+    descendants: Vec<u64>,
+    has_met_strangers: bool,
+    /// The iteration and the epoch at the end of each round. Each is as long as all before it.
+    rounds: Vec<(u64, u32)>,
+}
+
+impl Sampler {
+    /// Takes the first sample.
+    pub fn start(ignored: &[Resource]) -> Result<Self, String> {
+        let before = Capture::new().x_whole_process().take();
+        let before = before.map_err(|error| error.to_string())?;
+        let all = [Resource::Heap].into_iter().chain(Raw::now().resources());
+        let mut sampler = Self {
+            history: History::default(),
+            heads: vec![record::current_thread_id()],
+            watched: all.filter(|it| !ignored.contains(it)).collect(),
+            gauges: Gauges::default(),
+            last_unowned_rise: 0,
+            started: Instant::now(),
+            counters: Counters::new(),
+            gaps: before.state().gaps,
+            descendants: Vec::with_capacity(2 * ASKED_THREADS),
+            has_met_strangers: false,
+            rounds: Vec::with_capacity(u64::BITS as usize + 1),
+            before,
+        };
+        sampler
+            .rounds
+            .push((0, sampler.before.state().moment.epoch));
+        sampler.sample(0)?;
+        Ok(sampler)
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    pub fn add_calling_thread(&mut self) {
+        let thread = record::current_thread_id();
+        if !self.heads.contains(&thread) {
+            self.heads.push(thread);
+        }
+    }
+
+    pub fn sample(&mut self, iteration: u64) -> Result<(), String> {
+        self.verify_record()?;
+        let (raw, time) = (Raw::now(), self.elapsed());
+        let usage = self.usage()?;
+        let counters = self
+            .counters
+            .levels(raw, &usage, &self.history.own_blocks());
+        let site = |elsewhere| {
+            move |&(stack, Held { bytes, blocks })| {
+                (Site { elsewhere, stack }, Usage { bytes, blocks })
+            }
+        };
+        let own = usage.own.iter().map(site(false));
+        let sites = Vec::from_iter(own.chain(usage.others.iter().map(site(true))));
+        let sample = Sample {
+            iteration,
+            time,
+            counters,
+        };
+        self.history.push(sample, &sites);
+        self.has_met_strangers |= usage.has_strangers;
+
+        let counter_rose = counters
+            .iter()
+            .zip(self.gauges.counters)
+            .any(|(&now, then)| now > then);
+        if iteration > 1
+            && (counter_rose || self.history.latest_rises().any(|it| self.is_shared(it)))
+        {
+            self.last_unowned_rise = iteration;
+        }
+        self.gauges = Gauges {
+            heap_bytes: sites.iter().map(|site| site.1.bytes as i64).sum(),
+            counters,
+            process: raw.process,
+        };
+        let (oldest, rest) = usage
+            .descendants
+            .split_at(usage.descendants.len().min(ASKED_THREADS));
+        self.descendants.clear();
+        self.descendants
+            .extend(oldest.iter().chain(rest.iter().rev().take(ASKED_THREADS)));
+        if self
+            .rounds
+            .last()
+            .is_some_and(|round| iteration > 0 && iteration / 2 >= round.0)
+        {
+            let epoch = capture::end_epoch().map_err(|error| error.to_string())?;
+            self.rounds.push((iteration, epoch));
+        }
+        Ok(())
+    }
+
+    /// Runs heaplens's own work, whose caches must not count as the program's `malloc` memory.
+    /// What `work` returns is discounted too, so it should live on or be small.
+    pub fn discounting<R>(&mut self, work: impl FnOnce(&Self) -> R) -> Result<R, String> {
+        let before = self.counters_now()?;
+        let result = work(self);
+        let after = self.counters_now()?;
+        self.counters.discount(before, after);
+        Ok(result)
+    }
+
+    fn counters_now(&mut self) -> Result<[i64; 4], String> {
+        let (raw, usage) = (Raw::now(), self.usage()?);
+        Ok(self
+            .counters
+            .levels(raw, &usage, &self.history.own_blocks()))
+    }
+
+    fn usage(&self) -> Result<FamilyUsage, String> {
+        capture::live_by_stack(&self.heads, self.counters.backing).map_err(|it| it.to_string())
+    }
+
+    fn verify_record(&self) -> Result<(), String> {
+        let (then, now) = (self.gaps, capture::gaps());
+        let missed = |gaps: Gaps| gaps.missed_allocations + gaps.missed_frees;
+        if now.paused || now.pauses > then.pauses {
+            Err(
+                "tracking was paused during the check, so a leak could go unseen; \
+                 call `heaplens::resume()` before it"
+                    .to_owned(),
+            )
+        } else if missed(now) > missed(then) {
+            Err(format!(
+                "the tracker dropped {} records during the check, for want of memory or in a \
+                 signal handler",
+                missed(now) - missed(then)
+            ))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Whether another test's work may allocate at a site: on a pool that both use, or on a
+    /// runtime's worker that polls both.
+    pub fn is_shared(&self, site: Site) -> bool {
+        self.has_met_strangers && site.elsewhere || self.heads.len() > 1
+    }
+
+    pub fn has_descendants(&self) -> bool {
+        !self.descendants.is_empty()
+    }
+
+    pub fn has_busy_descendant(&self) -> bool {
+        self.descendants.iter().copied().any(resources::is_busy)
+    }
+
+    pub fn rounds(&self, iteration: u64) -> Rounds {
+        let last = self
+            .rounds
+            .partition_point(|round| round.0 <= iteration / 2)
+            - 1;
+        Rounds {
+            start: self.rounds[0].1,
+            previous: self.rounds[last.saturating_sub(1)].1,
+            last: self.rounds[last].1,
+        }
+    }
+}

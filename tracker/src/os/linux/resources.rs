@@ -1,0 +1,139 @@
+//! What the process uses besides the Rust heap, and how much of each is left.
+//!
+//! These functions allocate, so none may run inside the allocator.
+
+use std::fs;
+use std::path::Path;
+
+use crate::os::resources::{Reading, Room};
+
+/// Threads, descriptors and address space. A figure is `None` where `/proc` does not give it.
+pub(crate) fn read() -> Reading {
+    let stat = fs::read_to_string("/proc/self/stat").unwrap_or_default();
+    let field = |number| field_of_stat(&stat, number)?.parse::<u64>().ok();
+    // SAFETY: only asks for a constant.
+    let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64;
+    Reading {
+        // An emulator may leave them 0.
+        threads: field(20).filter(|&count| count > 0),
+        address_space: field(23).filter(|&bytes| bytes > 0),
+        resident: field(24).map(|pages| pages * page),
+        handles: handles(),
+    }
+}
+
+/// Fields count from 1, and the second is a name that may hold anything.
+fn field_of_stat(stat: &str, number: usize) -> Option<&str> {
+    let (_, after_name) = stat.rsplit_once(')')?;
+    after_name.split_ascii_whitespace().nth(number - 3)
+}
+
+fn handles() -> Option<u64> {
+    // Linux 6.2 and later give the count as the folder's size.
+    match fs::metadata("/proc/self/fd").ok()?.len() {
+        0 => Some(fs::read_dir("/proc/self/fd").ok()?.count() as u64 - 1),
+        count => Some(count),
+    }
+}
+
+/// Whether a thread of this process is running or waiting for a processor or a disk.
+pub(crate) fn is_busy(os_id: u64) -> bool {
+    let stat = fs::read_to_string(format!("/proc/self/task/{os_id}/stat")).unwrap_or_default();
+    matches!(field_of_stat(&stat, 3), Some("R" | "D"))
+}
+
+/// Reads a line for each mapping, so it is slow when there are many.
+pub(crate) fn mapping_count() -> Option<u64> {
+    let maps = fs::read("/proc/self/maps").ok()?;
+    Some(maps.split(|&byte| byte == b'\n').count() as u64 - 1)
+}
+
+/// How much more of each the process can have before a limit stops it.
+pub(crate) fn room() -> Room {
+    let now = read();
+    let left = |limit: Option<u64>, used: Option<u64>| Some(limit?.saturating_sub(used?));
+    let least = |limits: &[Option<u64>]| limits.iter().flatten().copied().min();
+    let address_space = left(soft_limit(libc::RLIMIT_AS as _), now.address_space);
+    let mappings = left(number_in("/proc/sys/vm/max_map_count"), mapping_count());
+    Room {
+        memory: least(&[
+            available_memory(),
+            cgroup_room("", "memory.max", "memory.current"),
+            cgroup_room("memory", "memory.limit_in_bytes", "memory.usage_in_bytes"),
+            address_space,
+            soft_limit(libc::RLIMIT_DATA as _),
+        ]),
+        threads: least(&[
+            left(soft_limit(libc::RLIMIT_NPROC as _), now.threads),
+            cgroup_room("", "pids.max", "pids.current"),
+            cgroup_room("pids", "pids.max", "pids.current"),
+            // A stack, a signal stack, and a guard for each.
+            mappings.map(|count| count / 4),
+        ]),
+        handles: left(soft_limit(libc::RLIMIT_NOFILE as _), now.handles),
+        address_space,
+        mappings,
+    }
+}
+
+fn soft_limit(resource: i32) -> Option<u64> {
+    let mut limit = libc::rlimit {
+        rlim_cur: libc::RLIM_INFINITY,
+        rlim_max: libc::RLIM_INFINITY,
+    };
+    // SAFETY: `limit` is writable.
+    unsafe { libc::getrlimit(resource as _, &raw mut limit) };
+    #[allow(clippy::useless_conversion)] // It has 32 bits on some targets.
+    (limit.rlim_cur != libc::RLIM_INFINITY).then_some(limit.rlim_cur.into())
+}
+
+fn number_in(path: impl AsRef<Path>) -> Option<u64> {
+    fs::read_to_string(path).ok()?.trim().parse().ok()
+}
+
+/// The number after `key` in a file with one key on each line.
+fn entry_in(path: impl AsRef<Path>, key: &str) -> Option<u64> {
+    let text = fs::read_to_string(path).ok()?;
+    let mut words = text.split_ascii_whitespace();
+    words.find(|word| *word == key)?;
+    words.next()?.parse().ok()
+}
+
+fn available_memory() -> Option<u64> {
+    Some(entry_in("/proc/meminfo", "MemAvailable:")? * 1024)
+}
+
+/// The least room in our control group and those above it. Version 2 has no controller's name.
+fn cgroup_room(controller: &str, limit: &str, usage: &str) -> Option<u64> {
+    let groups = fs::read_to_string("/proc/self/cgroup").ok()?;
+    let group = groups.lines().find_map(|line| {
+        let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
+        let is_wanted = controllers.split(',').any(|name| name == controller);
+        is_wanted.then(|| Path::new(group.trim_start_matches('/')))
+    })?;
+    let rooms = group.ancestors().filter_map(|group| {
+        let folder = Path::new("/sys/fs/cgroup").join(controller).join(group);
+        let (most, used) = (
+            number_in(folder.join(limit))?,
+            number_in(folder.join(usage))?,
+        );
+        // Cached files count as used, but give way.
+        let cached = ["total_inactive_file", "inactive_file"]
+            .into_iter()
+            .filter(|_| usage.starts_with("memory"))
+            .find_map(|key| entry_in(folder.join("memory.stat"), key));
+        Some(most.saturating_sub(used.saturating_sub(cached.unwrap_or(0))))
+    });
+    rooms.min()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_with_spaces_and_brackets_does_not_shift_the_fields() {
+        assert_eq!(field_of_stat("7 (a) R (b) S 1 2", 3), Some("S"));
+        assert_eq!(field_of_stat("7 (a) R (b) S 1 2", 5), Some("2"));
+    }
+}

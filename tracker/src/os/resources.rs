@@ -1,0 +1,47 @@
+//! Counts of threads, descriptors and address space. Only Linux has them.
+
+#[cfg(target_os = "linux")]
+pub(crate) use super::linux::resources::{is_busy, mapping_count, read, room};
+
+/// What the process has now.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Reading {
+    pub threads: Option<u64>,
+    pub handles: Option<u64>,
+    pub address_space: Option<u64>,
+    pub resident: Option<u64>,
+}
+
+/// How much more it can have; `None` if no limit is known.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Room {
+    pub memory: Option<u64>,
+    pub threads: Option<u64>,
+    pub handles: Option<u64>,
+    pub address_space: Option<u64>,
+    pub mappings: Option<u64>,
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(crate) use elsewhere::*;
+
+#[cfg(not(target_os = "linux"))]
+mod elsewhere {
+    use super::{Reading, Room};
+
+    pub(crate) fn read() -> Reading {
+        Reading::default()
+    }
+
+    pub(crate) fn room() -> Room {
+        Room::default()
+    }
+
+    pub(crate) fn mapping_count() -> Option<u64> {
+        None
+    }
+
+    pub(crate) fn is_busy(_os_id: u64) -> bool {
+        false
+    }
+}
