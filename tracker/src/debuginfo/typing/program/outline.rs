@@ -69,7 +69,7 @@ impl Outline {
                 depth -= 1;
                 continue;
             }
-            if code >= known.len() || matches!(known[code], None) {
+            if code >= known.len() || known[code].is_none() {
                 let abbreviation = unit
                     .abbreviations
                     .get(code as u64)

@@ -19,9 +19,11 @@ pub(in crate::debuginfo::typing) struct Die {
 
 pub(super) type Entry = gimli::DebuggingInformationEntry<Reader>;
 
+type LazyUnit = OnceLock<Option<Arc<Unit>>>;
+
 pub(super) struct Units {
     /// Ascending by offset.
-    slots: Vec<(UnitHeader<Reader>, OnceLock<Option<Arc<Unit>>>)>,
+    slots: Vec<(UnitHeader<Reader>, LazyUnit)>,
     by_dwo_id: OnceLock<HashMap<DwoId, usize>>,
 }
 
