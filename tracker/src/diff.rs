@@ -1,17 +1,21 @@
 //! The change between two snapshots.
 
 use std::cmp::Reverse;
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::analysis::diff::{self, Change, Pair, Relation};
+use crate::analysis::diff::{self, Change, Pair, Relation, Side};
 use crate::analysis::frames::FrameTable;
+use crate::analysis::graph::suspects;
+use crate::analysis::types::{self, TypeDelta};
 use crate::analysis::usage::Tally;
-use crate::export::{self, DiffReport};
+use crate::export::{self, DiffInsight, DiffReport, GrowthHolding};
+use crate::model::coverage::Coverage;
 use crate::own::{self, Lazy};
 use crate::record::own_memory;
 use crate::site::SiteList;
-use crate::{SiteChange, Snapshot};
+use crate::{SiteChange, Snapshot, Suspect, TypeChange};
 
 /// What changed between two snapshots. [`Snapshot::diff`] makes one.
 ///
@@ -44,6 +48,10 @@ struct Inner {
     survivors: Lazy<Tally>,
     /// Within one run, the frames of the changed and the surviving stacks.
     frames: Lazy<FrameTable>,
+    types: Lazy<Vec<TypeDelta>>,
+    /// Indexed as `types`.
+    changes_of_types: Lazy<Vec<Lazy<Vec<Change>>>>,
+    suspects: Lazy<Vec<suspects::Suspect>>,
 }
 
 impl Diff {
@@ -77,13 +85,35 @@ impl Diff {
         changes.iter().map(|change| SiteChange::new(self, change))
     }
 
+    /// The types whose live bytes or blocks changed, from the largest growth in bytes to the
+    /// largest fall. The first call reads the debug info.
+    pub fn types(&self) -> impl ExactSizeIterator<Item = TypeChange<'_>> + Clone {
+        let changes = self.type_changes().iter().enumerate();
+        changes.map(|(index, change)| TypeChange::new(self, index, change))
+    }
+
+    /// The few holders that grew the most, largest growth first. Empty unless both snapshots have
+    /// references.
+    pub fn suspects(&self) -> impl ExactSizeIterator<Item = Suspect<'_>> + Clone {
+        self.suspect_list().iter().map(Suspect)
+    }
+
     /// The blocks that were allocated between the two snapshots and are live in the later one.
     /// Unlike in a net change, no free of an older block can hide them.
     ///
     /// `None` if the snapshots are of different runs, or were diffed in reverse order.
     pub fn survivors(&self) -> Option<Snapshot> {
         let epoch = self.earlier_epoch()?;
-        Some(own_memory(|| self.0.snapshots.after.born_after(epoch)))
+        let coverage = Coverage {
+            born_after: Some(epoch),
+            ..Coverage::default()
+        };
+        Some(
+            self.0
+                .snapshots
+                .after
+                .subset(coverage, |block| block.epoch > epoch),
+        )
     }
 
     /// Writes an SVG flamegraph of the change in bytes: growth in red, beside what was freed in
@@ -103,9 +133,9 @@ impl Diff {
         own::string(|| export::folded::diff(self.report()))
     }
 
-    /// The totals, changed sites, survivors and frames as JSON.
+    /// The totals, changed sites and types, survivors, suspects and frames as JSON.
     pub fn to_json(&self) -> String {
-        own::string(|| export::json::diff(self.report()))
+        own::string(|| export::json::diff(self.report(), self.insight()))
     }
 }
 
@@ -123,6 +153,9 @@ impl Diff {
                 changes_by_blocks: Lazy::default(),
                 survivors: Lazy::default(),
                 frames: Lazy::default(),
+                types: Lazy::default(),
+                changes_of_types: Lazy::default(),
+                suspects: Lazy::default(),
             }))
         })
     }
@@ -152,6 +185,67 @@ impl Diff {
                 relation => diff::by_name(tallies, self.tables(), relation),
             }
         })
+    }
+
+    fn have_references(&self) -> bool {
+        self.0.snapshots.before.has_references() && self.0.snapshots.after.has_references()
+    }
+
+    fn type_changes(&self) -> &[TypeDelta] {
+        self.0.types.get_or(|| {
+            let snapshots = &self.0.snapshots;
+            if self.have_references() {
+                return types::changes(snapshots.map(|it| it.by_type(None)));
+            }
+            // By stack on both sides, or a block that tracing typed better would seem to change.
+            let changed: Option<HashSet<_>> = (self.0.relation == Relation::SameRun)
+                .then(|| self.changes().iter().map(|it| it.stack).collect());
+            let is_wanted = |stack| changed.as_ref().is_none_or(|it| it.contains(&stack));
+            let types = snapshots.map(|it| it.by_type_of_stack(is_wanted));
+            types::changes(types.map(Vec::as_slice))
+        })
+    }
+
+    /// Each is on a side where its stack holds a block.
+    pub(crate) fn changes_of_type(&self, index: usize) -> &[Change] {
+        let types = self.type_changes();
+        let all = self
+            .0
+            .changes_of_types
+            .get_or(|| types.iter().map(|_| Lazy::default()).collect());
+        all[index].get_or(|| {
+            let tallies = types[index].tallies.map(|tally| tally);
+            if self.0.relation != Relation::SameRun {
+                return diff::by_name(tallies, self.tables(), self.0.relation);
+            }
+            let mut changes = diff::by_stack(tallies, Side::After);
+            for change in changes.iter_mut().filter(|it| it.usage.after.blocks == 0) {
+                change.side = Side::Before;
+            }
+            changes
+        })
+    }
+
+    fn suspect_list(&self) -> &[suspects::Suspect] {
+        let Pair { before, after } = &self.0.snapshots;
+        let find = || after.suspects_since(Some(before.weighed()?));
+        self.0.suspects.get_or(|| find().unwrap_or_default())
+    }
+
+    fn insight(&self) -> DiffInsight<'_> {
+        let Pair { before, after } = &self.0.snapshots;
+        let holding = || {
+            let unreachable = |it: &Snapshot| Some(it.unheld()?.unreachable());
+            Some(GrowthHolding {
+                unreachable: unreachable(after)?.minus(unreachable(before)?),
+                proves_loss: before.proves_loss() && after.proves_loss(),
+                suspects: self.suspect_list(),
+            })
+        };
+        DiffInsight {
+            types: self.type_changes(),
+            holding: self.have_references().then(holding).flatten(),
+        }
     }
 
     fn survivor_tally(&self) -> Option<&Tally> {
@@ -194,7 +288,9 @@ impl Diff {
 
 impl fmt::Display for Diff {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        own::display(f, |style| export::text::diff(self.report(), style))
+        own::display(f, |style| {
+            export::text::diff(self.report(), self.insight(), style)
+        })
     }
 }
 

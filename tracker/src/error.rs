@@ -22,11 +22,29 @@ pub struct Error(Box<Cause>);
 
 enum Cause {
     Capture(CaptureError),
+    References(NoReferences),
     Load(PathBuf, FileError),
     Write(PathBuf, FileError),
 }
 
+pub(crate) const NOT_CAPTURED: &str =
+    "the snapshot has no references: take it with `Capture::new().references(true)`";
+
+/// Why there are no references.
+pub(crate) enum NoReferences {
+    Platform,
+    SwitchedOff,
+    /// The value of `HEAPLENS_REFERENCES`.
+    WrongSetting(String),
+    #[cfg(feature = "flamegraph")]
+    NotCaptured,
+}
+
 impl Error {
+    pub(crate) fn references(cause: NoReferences) -> Self {
+        own_memory(|| Self(Box::new(Cause::References(cause))))
+    }
+
     pub(crate) fn capture(cause: CaptureError) -> Self {
         own_memory(|| Self(Box::new(Cause::Capture(cause))))
     }
@@ -37,6 +55,16 @@ impl Error {
 
     pub(crate) fn write(path: &Path, cause: FileError) -> Self {
         own_memory(|| Self(Box::new(Cause::Write(path.to_owned(), cause))))
+    }
+
+    /// Whether references were asked for and are not available here: on this platform, or with
+    /// `HEAPLENS_REFERENCES=off`. A snapshot without them still works. A wrong value of that
+    /// variable is a different error.
+    pub fn is_unavailable(&self) -> bool {
+        matches!(
+            *self.0,
+            Cause::References(NoReferences::Platform | NoReferences::SwitchedOff)
+        )
     }
 
     /// The kind of the failure, if reading or writing failed in the operating system.
@@ -54,6 +82,7 @@ impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (action, path, cause) = match &*self.0 {
             Cause::Capture(cause) => return fmt::Display::fmt(cause, f),
+            Cause::References(cause) => return fmt::Display::fmt(cause, f),
             Cause::Load(path, cause) => ("load", path, cause),
             Cause::Write(path, cause) => ("write", path, cause),
         };
@@ -62,6 +91,24 @@ impl fmt::Display for Error {
             "cannot {action} {}: {cause}",
             printable(&path.to_string_lossy())
         )
+    }
+}
+
+impl fmt::Display for NoReferences {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let unavailable = "references are not available here";
+        match self {
+            Self::Platform => write!(f, "{unavailable}: they need Linux on x86_64 or aarch64"),
+            Self::SwitchedOff => write!(f, "{unavailable}: HEAPLENS_REFERENCES is off"),
+            Self::WrongSetting(value) => {
+                write!(
+                    f,
+                    "HEAPLENS_REFERENCES is {value:?}, but must be `on` or `off`"
+                )
+            }
+            #[cfg(feature = "flamegraph")]
+            Self::NotCaptured => f.write_str(NOT_CAPTURED),
+        }
     }
 }
 

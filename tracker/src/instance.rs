@@ -3,9 +3,13 @@
 use std::fmt;
 use std::time::Duration;
 
+use crate::analysis::graph::routes::Hold;
+use crate::analysis::graph::{paths, references};
 use crate::model::heap::{self, Block};
+use crate::model::types::BlockType;
+use crate::record::own_memory;
 use crate::site::SiteList;
-use crate::{Frame, Snapshot};
+use crate::{Frame, Reachability, Reference, RootPath, Snapshot};
 
 /// One live block.
 ///
@@ -22,11 +26,31 @@ use crate::{Frame, Snapshot};
 pub struct Instance<'a> {
     snapshot: &'a Snapshot,
     block: &'a Block,
+    node: u32,
 }
 
 impl<'a> Instance<'a> {
-    pub(crate) fn new(snapshot: &'a Snapshot, block: &'a Block) -> Self {
-        Self { snapshot, block }
+    pub(crate) fn new(snapshot: &'a Snapshot, index: usize) -> Self {
+        Self {
+            snapshot,
+            block: &snapshot.state().blocks[index],
+            node: snapshot.node(index),
+        }
+    }
+
+    pub(crate) fn block(&self) -> &'a Block {
+        self.block
+    }
+
+    /// Its index in `Snapshot::behind`.
+    pub(crate) fn node(&self) -> u32 {
+        self.node
+    }
+
+    pub(crate) fn block_type(&self) -> BlockType {
+        self.snapshot
+            .block_types()
+            .of_block(self.node as usize, self.block)
     }
 
     /// Where the block was in its process.
@@ -44,6 +68,18 @@ impl<'a> Instance<'a> {
         self.block.age()
     }
 
+    /// How many earlier snapshots of its run it was live in.
+    pub fn snapshots_survived(&self) -> u32 {
+        let now = self.snapshot.state().moment.epoch;
+        now.saturating_sub(self.block.epoch)
+    }
+
+    /// The name of the innermost named [`Scope`](crate::Scope) that it belongs to.
+    pub fn scope_name(&self) -> Option<&'a str> {
+        let heap = self.snapshot.state();
+        heap.scope_name(heap.owners[self.block.owner as usize].scope)
+    }
+
     /// The thread that allocated it, if that is known.
     pub fn thread(&self) -> Option<Thread<'a>> {
         let heap = self.snapshot.state();
@@ -53,6 +89,65 @@ impl<'a> Instance<'a> {
     /// The stack that allocated it, innermost call first.
     pub fn frames(&self) -> impl Iterator<Item = Frame<'a>> + Clone + use<'a> {
         Frame::of_stack(self.snapshot.frames(SiteList::Live), self.block.stack)
+    }
+
+    /// Its type without module paths, such as `Vec<Order>`. The first call on a snapshot reads the
+    /// debug info.
+    pub fn type_name(&self) -> Option<&'a str> {
+        Some(self.snapshot.block_types().name(self.block_type())?)
+    }
+
+    /// False if its type is a guess, or unknown.
+    pub fn is_type_certain(&self) -> bool {
+        self.block_type().is_certain()
+    }
+
+    /// The start of its value on one line, if [`contents`](crate::Capture::contents) were asked
+    /// for.
+    pub fn preview(&self) -> Option<&'a str> {
+        self.snapshot.graph()?;
+        self.snapshot.block_types().preview(self.node as usize)
+    }
+
+    /// Whether nothing leads to it any more. `None` where [`reachability`](Self::reachability) is.
+    pub fn is_lost(&self) -> Option<bool> {
+        use Reachability::{LostDirectly, LostIndirectly};
+        Some(matches!(
+            self.reachability()?,
+            LostDirectly | LostIndirectly
+        ))
+    }
+
+    /// How it is held or lost. `None` without references, and if no holder was found but one may
+    /// have been missed: the snapshot has [`gaps`](Snapshot::gaps), or a thread could not be read.
+    pub fn reachability(&self) -> Option<Reachability> {
+        match self.snapshot.routes()?.of_block[self.node as usize].hold {
+            Hold::Root => Some(Reachability::Held),
+            Hold::StackWord => Some(Reachability::HeldByStackWord),
+            _ if !self.snapshot.proves_loss() => None,
+            Hold::Leader => Some(Reachability::LostDirectly),
+            Hold::Follower => Some(Reachability::LostIndirectly),
+        }
+    }
+
+    /// Its size, and that of every block that is held only through it: what other tools call its
+    /// inclusive size. `None` without references.
+    pub fn retained_bytes(&self) -> Option<u64> {
+        Some(self.snapshot.retention()?.bytes[self.node as usize])
+    }
+
+    /// The best way from a root to it. `None` without references, and if there is none.
+    pub fn path_to_root(&self) -> Option<RootPath> {
+        own_memory(|| paths::of_block(self.snapshot.view()?, self.node).map(RootPath))
+    }
+
+    /// What it refers to. Empty without references.
+    pub fn references(&self) -> impl Iterator<Item = Reference<'a>> + use<'a> {
+        let Self { snapshot, node, .. } = *self;
+        let blocks = &snapshot.behind().state().blocks;
+        let graph = snapshot.graph().into_iter();
+        let referents = graph.flat_map(move |graph| references::of_block(blocks, graph, node));
+        referents.map(move |referent| Reference::new(snapshot, referent))
     }
 }
 

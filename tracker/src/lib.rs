@@ -16,6 +16,7 @@ mod evidence;
 mod export;
 mod frame;
 mod gaps;
+mod holders;
 mod instance;
 mod model;
 mod os;
@@ -34,6 +35,7 @@ mod take;
 #[cfg(test)]
 mod tests;
 mod text_file;
+mod types;
 
 #[doc(hidden)]
 #[path = "private.rs"]
@@ -45,6 +47,7 @@ pub use diff::Diff;
 pub use error::Error;
 pub use frame::Frame;
 pub use gaps::Gaps;
+pub use holders::{Cycle, Reachability, Reference, ReferenceKind, RootPath, Suspect};
 pub use instance::{Instance, Thread};
 pub use model::outcome::{Resource, Verdict};
 pub use record::Tracker;
@@ -53,3 +56,4 @@ pub use scope::{Scope, ScopeGuard, Usage, measure};
 pub use site::{Site, SiteChange};
 pub use snapshot::Snapshot;
 pub use take::{Capture, snapshot};
+pub use types::{Generation, Type, TypeChange};

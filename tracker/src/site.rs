@@ -5,7 +5,7 @@ use std::fmt;
 use crate::analysis::diff::Change;
 use crate::analysis::frames::is_truncated;
 use crate::analysis::usage::{StackUsage, ever_allocated};
-use crate::{Diff, Frame, Snapshot};
+use crate::{Diff, Frame, Instance, RootPath, Snapshot, Type};
 
 /// Which sites are named together when one of them is asked for its frames.
 #[derive(Clone, Copy)]
@@ -36,6 +36,8 @@ pub struct Site<'a> {
     snapshot: &'a Snapshot,
     list: SiteList,
     usage: StackUsage,
+    /// The type whose blocks alone it stands for.
+    only: Option<Type<'a>>,
 }
 
 impl<'a> Site<'a> {
@@ -44,7 +46,13 @@ impl<'a> Site<'a> {
             snapshot,
             list,
             usage,
+            only: None,
         }
+    }
+
+    pub(crate) fn of_type(mut self, only: Type<'a>) -> Self {
+        self.only = Some(only);
+        self
     }
 
     /// The bytes from this stack that were live.
@@ -76,6 +84,21 @@ impl<'a> Site<'a> {
     pub fn frames(&self) -> impl Iterator<Item = Frame<'a>> + Clone + use<'a> {
         Frame::of_stack(self.snapshot.frames(self.list), self.usage.stack)
     }
+
+    /// How its reachable blocks are held: one path for all those that are held alike, largest
+    /// first. Empty without references.
+    pub fn paths_to_root(&self) -> impl ExactSizeIterator<Item = RootPath> + use<> {
+        let node = |it: Instance| (it.block().stack == self.usage.stack).then_some(it.node());
+        let paths = match self.only {
+            Some(only) => self
+                .snapshot
+                .merged_paths(only.instances().filter_map(node)),
+            None => self
+                .snapshot
+                .merged_paths(self.snapshot.instances().filter_map(node)),
+        };
+        paths.into_iter().map(RootPath)
+    }
 }
 
 impl fmt::Debug for Site<'_> {
@@ -95,11 +118,25 @@ impl fmt::Debug for Site<'_> {
 pub struct SiteChange<'a> {
     diff: &'a Diff,
     change: &'a Change,
+    /// A type can change at a stack whose total does not, and which the diff has not named.
+    is_of_type: bool,
 }
 
 impl<'a> SiteChange<'a> {
     pub(crate) fn new(diff: &'a Diff, change: &'a Change) -> Self {
-        Self { diff, change }
+        Self {
+            diff,
+            change,
+            is_of_type: false,
+        }
+    }
+
+    pub(crate) fn of_type(diff: &'a Diff, change: &'a Change) -> Self {
+        Self {
+            diff,
+            change,
+            is_of_type: true,
+        }
     }
 
     /// The net change in live bytes.
@@ -120,7 +157,13 @@ impl<'a> SiteChange<'a> {
 
     /// The stack, innermost call first. The first call on a diff reads the debug info.
     pub fn frames(&self) -> impl Iterator<Item = Frame<'a>> + Clone + use<'a> {
-        Frame::of_stack(self.diff.tables().get(self.change.side), self.change.stack)
+        let Change { side, stack, .. } = *self.change;
+        let table = if self.is_of_type {
+            self.diff.snapshots().get(side).frames(SiteList::Live)
+        } else {
+            *self.diff.tables().get(side)
+        };
+        Frame::of_stack(table, stack)
     }
 }
 

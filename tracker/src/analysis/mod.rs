@@ -2,7 +2,11 @@
 
 pub(crate) mod diff;
 pub(crate) mod frames;
+pub(crate) mod generations;
+pub(crate) mod graph;
+pub(crate) mod kinds;
 pub(crate) mod origin;
 pub(crate) mod trend;
 pub(crate) mod trim;
+pub(crate) mod types;
 pub(crate) mod usage;

@@ -13,6 +13,10 @@ pub(crate) struct Usage {
 }
 
 impl Usage {
+    pub fn of_block(bytes: u64) -> Self {
+        Self { bytes, blocks: 1 }
+    }
+
     pub fn minus(self, other: Self) -> Delta {
         Delta {
             bytes: self.bytes as i64 - other.bytes as i64,

@@ -6,10 +6,12 @@ use std::io;
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
 use inferno::flamegraph::{Options, TextTruncateDirection};
 
-use super::folded::{NO_STACK, path, plain_label};
+use super::folded::{NO_STACK, path, plain, plain_label};
 use super::wording::{self, Figures};
-use super::{DiffReport, SnapshotReport};
+use super::{DiffReport, Overview, SnapshotReport};
 use crate::analysis::frames::FrameTable;
+use crate::analysis::graph::holders::{TOP, UNREACHABLE};
+use crate::analysis::graph::suspects::Weighed;
 use crate::analysis::origin::Origin;
 use crate::model::heap::Gaps;
 use crate::model::stacks::StackId;
@@ -39,7 +41,7 @@ pub(crate) fn snapshot(report: SnapshotReport) -> io::Result<Vec<u8>> {
         wording::title(overview),
         overview.tally.total.phrase()
     );
-    let coverage = wording::coverage(overview.coverage);
+    let coverage = wording::coverage(overview);
     let legend = subtitle(
         "width is live bytes",
         &coverage,
@@ -47,6 +49,34 @@ pub(crate) fn snapshot(report: SnapshotReport) -> io::Result<Vec<u8>> {
         table.advice.as_deref(),
     );
     graph.draw(title, legend, "No memory is live.")
+}
+
+/// Each holder stands on the one that holds it.
+pub(crate) fn holders(overview: Overview, weighed: Weighed) -> io::Result<Vec<u8>> {
+    let (mut graph, holders) = (Graph::default(), &weighed.holders.all);
+    let names = Vec::from_iter((0..).zip(holders).map(|(index, holder)| {
+        let tone = if index == UNREACHABLE {
+            Tone::Grew
+        } else {
+            Tone::Live
+        };
+        graph.name(&plain(&holder.name), tone, holder.parent == TOP)
+    }));
+    for (index, usage) in (0..).zip(weighed.usage).filter(|it| it.1.bytes > 0) {
+        let parent = |&it: &u32| Some(holders[it as usize].parent).filter(|&it| it != TOP);
+        let chain = std::iter::successors(Some(index), parent);
+        let mut stack = Vec::from_iter(chain.map(|it| names[it as usize]));
+        stack.reverse();
+        *graph.stacks.entry(stack).or_default() += usage.bytes;
+    }
+    let (title, total) = (wording::title(overview), overview.tally.total.phrase());
+    let coverage = wording::coverage(overview);
+    let legend = format!("width is bytes held; a shared block is drawn once; covers {coverage}");
+    graph.draw(
+        format!("{title}: who holds {total}"),
+        legend,
+        "No memory is live.",
+    )
 }
 
 /// Growth and shrinkage stand side by side, each as wide as its change. The usual differential

@@ -48,7 +48,11 @@ pub(super) fn path(table: &FrameTable, stack: StackId) -> impl Iterator<Item = &
 
 /// A frame's label on one line, not blank, and not the start of a comment.
 pub(super) fn plain_label(frame: &NamedFrame) -> String {
-    let label = frame.label().replace(is_unprintable, "");
+    plain(&frame.label())
+}
+
+pub(super) fn plain(label: &str) -> String {
+    let label = label.replace(is_unprintable, "");
     match label.trim() {
         label if label.is_empty() || label.starts_with('#') => format!("_{label}"),
         label => label.to_owned(),

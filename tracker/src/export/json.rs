@@ -6,24 +6,29 @@ use std::time::UNIX_EPOCH;
 
 use serde_json::{Value, json};
 
-use super::{DiffReport, Overview, SnapshotReport};
+use super::{DiffInsight, DiffReport, Insight, Overview, SnapshotReport, json_holding};
 use crate::analysis::diff::Relation;
 use crate::analysis::frames::{FrameTable, NamedFrame};
 use crate::analysis::origin::Origin;
 use crate::analysis::trim;
 use crate::analysis::usage::ever_allocated;
-use crate::model::coverage::Coverage;
 use crate::model::stacks::StackId;
 
 /// Raised when a key is removed or changes its meaning.
 pub(super) const VERSION: u32 = 1;
 
-pub(crate) fn snapshot(report: SnapshotReport) -> String {
+pub(crate) fn snapshot(
+    report: SnapshotReport,
+    insight: Insight,
+    retained_by_kind: Option<&[u64]>,
+) -> String {
     let SnapshotReport { overview, table } = report;
     let mut head = summary(overview);
     head["kind"] = "snapshot".into();
     head["version"] = VERSION.into();
     head["advice"] = table.advice.as_deref().into();
+    head["type_advice"] = insight.advice.into();
+    head["references"] = insight.holding.map(json_holding::references).into();
     let threads = overview.heap.threads.iter().map(|thread| {
         json!({"id": thread.id, "parent": thread.parent, "os_id": thread.os_id,
                "name": thread.name, "exited": thread.exited})
@@ -37,11 +42,16 @@ pub(crate) fn snapshot(report: SnapshotReport) -> String {
     Document::new(head)
         .list("threads", threads)
         .list("sites", sites)
+        .list(
+            "types",
+            json_holding::types(overview, insight.types, retained_by_kind),
+        )
+        .list("generations", json_holding::generations(overview, insight))
         .list("frames", table.all().iter().map(frame))
         .finish()
 }
 
-pub(crate) fn diff(report: DiffReport) -> String {
+pub(crate) fn diff(report: DiffReport, insight: DiffInsight) -> String {
     let head = json!({
         "kind": "diff",
         "version": VERSION,
@@ -58,6 +68,7 @@ pub(crate) fn diff(report: DiffReport) -> String {
             json!({"bytes": tally.total.bytes, "blocks": tally.total.blocks})
         }),
         "advice": report.advice(),
+        "references": insight.holding.map(json_holding::growth),
     });
     // The frames of `after` come first; those of `before` follow unless they are the same.
     let (before, after) = (report.tables.before, report.tables.after);
@@ -93,16 +104,24 @@ pub(crate) fn diff(report: DiffReport) -> String {
     Document::new(head)
         .list("sites", sites)
         .list("survivor_sites", survivors)
+        .list("types", insight.types.iter().map(json_holding::type_change))
         .list("frames", after.all().iter().chain(more_frames).map(frame))
         .finish()
 }
 
 fn summary(overview: Overview) -> Value {
     let (moment, gaps) = (overview.heap.moment, overview.heap.gaps);
-    let (covers, born_after) = match overview.coverage {
-        Coverage::Process => ("process", None),
-        Coverage::BornAfter(epoch) => ("survivors", Some(u64::from(epoch) + 1)),
+    let coverage = overview.coverage;
+    let born_after = coverage.born_after.map(|epoch| u64::from(epoch) + 1);
+    let covers = match (born_after, coverage.scope, coverage.family) {
+        (Some(_), ..) => "survivors",
+        (_, Some(_), _) => "scope",
+        (.., Some(_)) => "threads",
+        _ => "process",
     };
+    let scope = coverage
+        .scope
+        .map(|id| json!({"id": id, "name": overview.heap.scope_name(id)}));
     json!({
         "label": overview.heap.label,
         "number": u64::from(moment.epoch) + 1,
@@ -113,6 +132,8 @@ fn summary(overview: Overview) -> Value {
         "uptime_seconds": moment.uptime.as_secs_f64(),
         "covers": covers,
         "born_after": born_after,
+        "scope": scope,
+        "thread": coverage.family,
         "bytes": overview.tally.total.bytes,
         "blocks": overview.tally.total.blocks,
         "gaps": {

@@ -4,7 +4,9 @@ mod escape;
 #[cfg(feature = "flamegraph")]
 pub(crate) mod flamegraph;
 pub(crate) mod folded;
+pub(crate) mod holding;
 pub(crate) mod json;
+mod json_holding;
 mod listing;
 pub(crate) mod outcome;
 pub(crate) mod text;
@@ -12,6 +14,10 @@ pub(crate) mod wording;
 
 use crate::analysis::diff::{Change, Pair, Relation};
 use crate::analysis::frames::FrameTable;
+use crate::analysis::graph::cycles::Cycle;
+use crate::analysis::graph::lost::Unheld;
+use crate::analysis::graph::suspects::Suspect;
+use crate::analysis::types::{TypeDelta, TypeUsage};
 use crate::analysis::usage::{Delta, Tally, Usage};
 use crate::model::coverage::Coverage;
 use crate::model::heap::HeapState;
@@ -32,6 +38,42 @@ pub(crate) struct SnapshotReport<'a> {
     pub overview: Overview<'a>,
     /// Has every stack of the tally.
     pub table: &'a FrameTable,
+}
+
+/// What the text and the JSON of a snapshot read besides.
+#[derive(Clone, Copy)]
+pub(crate) struct Insight<'a> {
+    pub types: &'a [TypeUsage],
+    /// The types of each generation.
+    pub generations: [&'a [TypeUsage]; 4],
+    pub advice: Option<&'a str>,
+    pub holding: Option<Holding<'a>>,
+}
+
+/// What a snapshot's references show.
+#[derive(Clone, Copy)]
+pub(crate) struct Holding<'a> {
+    pub incomplete: &'a [String],
+    /// Whether an unreachable block is certainly lost.
+    pub proves_loss: bool,
+    pub unheld: &'a Unheld,
+    pub suspects: &'a [Suspect],
+    pub cycles: &'a [Cycle],
+}
+
+/// What the text and the JSON of a diff read besides.
+#[derive(Clone, Copy)]
+pub(crate) struct DiffInsight<'a> {
+    pub types: &'a [TypeDelta],
+    pub holding: Option<GrowthHolding<'a>>,
+}
+
+/// What the references of two snapshots show.
+#[derive(Clone, Copy)]
+pub(crate) struct GrowthHolding<'a> {
+    pub proves_loss: bool,
+    pub unreachable: Delta,
+    pub suspects: &'a [Suspect],
 }
 
 /// What an export of a diff reads.

@@ -7,8 +7,9 @@ use std::path::Path;
 use super::escape::shortened;
 use super::listing::{Listing, Merger};
 use super::wording::{self, Figures};
-use super::{DiffReport, SnapshotReport};
+use super::{DiffInsight, DiffReport, Insight, Overview, SnapshotReport, holding};
 use crate::analysis::diff::Relation;
+use crate::analysis::generations::Thresholds;
 use crate::analysis::usage::{Delta, Usage};
 use crate::model::heap::Gaps;
 
@@ -26,8 +27,12 @@ pub(crate) struct Style<'a> {
     pub working_directory: Option<&'a Path>,
 }
 
-pub(crate) fn snapshot(report: SnapshotReport, style: &Style) -> String {
-    let SnapshotReport { overview, table } = report;
+/// What a snapshot is and covers, and what it lacks.
+pub(crate) fn heading(
+    overview: Overview,
+    advice: Option<&str>,
+    incomplete: &[String],
+) -> Vec<String> {
     let moment = overview.heap.moment;
     let mut lines = vec![
         format!(
@@ -37,12 +42,33 @@ pub(crate) fn snapshot(report: SnapshotReport, style: &Style) -> String {
         ),
         format!(
             "covers {}; pid {}, {:.1} s into the run",
-            wording::coverage(overview.coverage),
+            wording::coverage(overview),
             moment.process_id,
             moment.uptime.as_secs_f64(),
         ),
     ];
-    lines.extend(caveats(overview.heap.gaps, table.advice.as_deref()));
+    lines.extend(
+        incomplete
+            .iter()
+            .map(|why| format!("incomplete: {}", shortened(why, ADVICE_CHARS))),
+    );
+    lines.extend(caveats(overview.heap.gaps, advice));
+    lines
+}
+
+pub(crate) fn snapshot(report: SnapshotReport, insight: Insight, style: &Style) -> String {
+    let SnapshotReport { overview, table } = report;
+    // Whatever restores names also restores types, so one note is enough.
+    let advice = table.advice.as_deref().or(insight.advice);
+    let mut lines = heading(
+        overview,
+        advice,
+        insight.holding.map_or(&[], |it| it.incomplete),
+    );
+    if let Some(held) = insight.holding {
+        lines.extend(holding::suspects(held, style));
+        lines.extend(holding::unheld(held, table, style));
+    }
 
     let mut merger = Merger::<Usage>::new(style);
     let numbered = merger.number(table);
@@ -55,7 +81,19 @@ pub(crate) fn snapshot(report: SnapshotReport, style: &Style) -> String {
         .map(|(listing, live)| Row::new(listing, *live))
         .collect();
     rows.sort_by_key(|row| Reverse(row.amount));
-    lines.extend(list(None, &rows, SITES, style));
+    let title = if insight.holding.is_some() {
+        "sites:"
+    } else {
+        ""
+    };
+    lines.extend(list(title, &rows, SITES, style));
+    lines.extend(holding::types(insight.types, style));
+    if insight.holding.is_some() {
+        lines.extend(holding::generations(
+            insight.generations,
+            Thresholds::at(overview.heap.moment),
+        ));
+    }
     lines.join("\n")
 }
 
@@ -65,7 +103,7 @@ struct Movement {
     survivors: Usage,
 }
 
-pub(crate) fn diff(report: DiffReport, style: &Style) -> String {
+pub(crate) fn diff(report: DiffReport, insight: DiffInsight, style: &Style) -> String {
     let mut lines = diff_heading(report);
     let mut merger = Merger::<Movement>::new(style);
     let numbered = report.tables.map(|table| merger.number(table));
@@ -103,10 +141,14 @@ pub(crate) fn diff(report: DiffReport, style: &Style) -> String {
     if grew.is_empty() && shrank.is_empty() {
         lines.push("no site grew or shrank".to_owned());
     }
-    lines.extend(list(Some("grew:"), &grew, SITES, style));
+    if let Some(held) = insight.holding {
+        lines.extend(holding::grown_suspects(held, style));
+    }
+    lines.extend(list("grew:", &grew, SITES, style));
     let heading = "new and still live, at sites that freed at least as much:";
-    lines.extend(list(Some(heading), &replaced, MINOR_SITES, style));
-    lines.extend(list(Some("shrank:"), &shrank, MINOR_SITES, style));
+    lines.extend(list(heading, &replaced, MINOR_SITES, style));
+    lines.extend(list("shrank:", &shrank, MINOR_SITES, style));
+    lines.extend(holding::grown_types(insight.types, style));
     lines.join("\n")
 }
 
@@ -166,45 +208,72 @@ impl<'a, A> Row<'a, A> {
     }
 }
 
-/// The first rows, aligned, and one line for the rest.
-fn list<A>(heading: Option<&str>, rows: &[Row<A>], usual: usize, style: &Style) -> Vec<String>
+fn list<A>(heading: &str, rows: &[Row<A>], usual: usize, style: &Style) -> Vec<String>
 where
     A: Figures + Default + AddAssign,
 {
-    if rows.is_empty() {
-        return Vec::new();
-    }
-    let (shown, rest) = rows.split_at(style.sites.unwrap_or(usual).min(rows.len()));
-    let figures: Vec<[String; 2]> = shown.iter().map(|row| row.amount.figures()).collect();
-    let [bytes_width, blocks_width] = [0, 1].map(|column| {
-        figures
-            .iter()
-            .map(|row| row[column].len())
-            .max()
-            .unwrap_or(0)
-    });
+    let describe = |row: &Row<A>| {
+        let mut lines = vec![row.listing.headline(style)];
+        lines.extend(row.listing.details(style));
+        lines.extend(row.note.clone());
+        lines
+    };
+    Table::new(heading, "site", usual, style).lines(rows, |row| row.amount, describe)
+}
 
-    let mut lines = vec![String::new()];
-    lines.extend(heading.map(str::to_owned));
-    for (row, [bytes, blocks]) in shown.iter().zip(&figures) {
-        let headline = row.listing.headline(style);
-        lines.push(format!(
-            "  {bytes:>bytes_width$}  {blocks:>blocks_width$}  {headline}"
-        ));
+/// The first rows of a list, aligned, and one line for the rest.
+pub(crate) struct Table<'a> {
+    heading: &'a str,
+    noun: &'a str,
+    most: usize,
+}
+
+impl<'a> Table<'a> {
+    /// The heading may be empty.
+    pub fn new(heading: &'a str, noun: &'a str, usual: usize, style: &Style) -> Self {
+        let most = style.sites.unwrap_or(usual);
+        Self {
+            heading,
+            noun,
+            most,
+        }
+    }
+
+    /// `describe` gives a row's headline, and then its details. No rows give no lines.
+    pub fn lines<R, A>(
+        &self,
+        rows: &[R],
+        amount: impl Fn(&R) -> A,
+        describe: impl Fn(&R) -> Vec<String>,
+    ) -> Vec<String>
+    where
+        A: Figures + Default + AddAssign,
+    {
+        if rows.is_empty() {
+            return Vec::new();
+        }
+        let (shown, rest) = rows.split_at(self.most.min(rows.len()));
+        let figures: Vec<[String; 2]> = shown.iter().map(|row| amount(row).figures()).collect();
+        let width = |column: usize| figures.iter().map(|row| row[column].len()).max();
+        let [bytes_width, blocks_width] = [0, 1].map(|column| width(column).unwrap_or(0));
+
+        let mut lines = vec![String::new()];
+        lines.extend((!self.heading.is_empty()).then(|| self.heading.to_owned()));
         let indent = " ".repeat(bytes_width + blocks_width + 8);
-        let details = row.listing.details(style);
-        lines.extend(
-            details
-                .iter()
-                .chain(&row.note)
-                .map(|line| format!("{indent}{line}")),
-        );
+        for (row, [bytes, blocks]) in shown.iter().zip(&figures) {
+            let mut description = describe(row).into_iter();
+            let headline = description.next().unwrap_or_default();
+            lines.push(format!(
+                "  {bytes:>bytes_width$}  {blocks:>blocks_width$}  {headline}"
+            ));
+            lines.extend(description.map(|line| format!("{indent}{line}")));
+        }
+        if !rest.is_empty() {
+            let mut sum = A::default();
+            rest.iter().for_each(|row| sum += amount(row));
+            let more = wording::counted(rest.len() as u64, &format!("more {}", self.noun));
+            lines.push(format!("  and {more}: {}", sum.phrase()));
+        }
+        lines
     }
-    if !rest.is_empty() {
-        let mut sum = A::default();
-        rest.iter().for_each(|row| sum += row.amount);
-        let sites = wording::counted(rest.len() as u64, "more site");
-        lines.push(format!("  and {sites}: {}", sum.phrase()));
-    }
-    lines
 }

@@ -4,7 +4,6 @@ use super::Overview;
 use super::escape::shortened;
 use crate::analysis::diff::Pair;
 use crate::analysis::usage::{Delta, Usage};
-use crate::model::coverage::Coverage;
 use crate::model::heap::Gaps;
 
 const LABEL_CHARS: usize = 80;
@@ -95,20 +94,31 @@ pub(super) fn title(overview: Overview) -> String {
     }
 }
 
-pub(super) fn coverage(coverage: Coverage) -> String {
-    match coverage {
-        Coverage::Process => "the whole process".to_owned(),
-        Coverage::BornAfter(epoch) => {
-            format!(
-                "only blocks allocated after snapshot {}",
-                u64::from(epoch) + 1
-            )
+pub(crate) fn coverage(overview: Overview) -> String {
+    let (coverage, mut parts) = (overview.coverage, Vec::new());
+    parts.extend(coverage.scope.map(|id| {
+        let scope = overview.heap.scopes.iter().find(|scope| scope.id == id);
+        match scope.and_then(|scope| scope.name.as_deref()) {
+            Some(name) => format!("of scope \"{}\"", shortened(name, LABEL_CHARS)),
+            None => format!("of scope {id}"),
         }
+    }));
+    parts.extend(
+        coverage
+            .family
+            .map(|id| format!("from thread {id} and its descendants")),
+    );
+    let born_after = coverage.born_after.map(u64::from);
+    parts.extend(born_after.map(|epoch| format!("allocated after snapshot {}", epoch + 1)));
+    if parts.is_empty() {
+        "the whole process".to_owned()
+    } else {
+        format!("only blocks {}", parts.join(", "))
     }
 }
 
 pub(super) fn coverage_of_both(overviews: Pair<Overview>) -> String {
-    let Pair { before, after } = overviews.map(|overview| coverage(overview.coverage));
+    let Pair { before, after } = overviews.map(|&overview| coverage(overview));
     if before == after {
         after
     } else {

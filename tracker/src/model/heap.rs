@@ -23,6 +23,17 @@ pub(crate) struct HeapState {
 }
 
 impl HeapState {
+    /// The name of the scope `id`, or else of the nearest one around it that has a name.
+    pub fn scope_name(&self, mut id: u64) -> Option<&str> {
+        loop {
+            let scope = &self.scopes[self.scopes.binary_search_by_key(&id, |it| it.id).ok()?];
+            match &scope.name {
+                Some(name) => return Some(name),
+                None => id = scope.parent?,
+            }
+        }
+    }
+
     /// For each owner, whether it is in the scope `id` or in one nested in it.
     pub fn owners_in_scope(&self, id: u64) -> Vec<bool> {
         let mut inside = vec![id];

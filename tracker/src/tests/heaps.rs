@@ -63,8 +63,11 @@ impl Run {
         };
         let stored = Stored {
             heap,
-            coverage: Coverage::Process,
+            coverage: Coverage::default(),
             names: Names::default(),
+            types: Default::default(),
+            graph: None,
+            listed: None,
         };
         Self {
             stored,

@@ -9,10 +9,12 @@ mod container;
 mod error;
 mod limits;
 mod read;
+mod read_graph;
 mod schema;
 #[cfg(test)]
 mod tests;
 mod write;
+mod write_graph;
 
 use std::fs::{self, File};
 use std::path::Path;
@@ -21,8 +23,10 @@ pub(crate) use self::error::FileError;
 pub(crate) use self::read::decode;
 pub(crate) use self::write::encode;
 use super::coverage::Coverage;
+use super::graph::Graph;
 use super::heap::HeapState;
 use super::names::Names;
+use super::types::Types;
 
 /// Everything that a file holds.
 #[derive(Clone, Debug, PartialEq)]
@@ -30,6 +34,21 @@ pub(crate) struct Stored {
     pub heap: HeapState,
     pub coverage: Coverage,
     pub names: Names,
+    pub types: Types,
+    pub graph: Option<Graph>,
+    /// With a graph, the blocks of `heap` that the snapshot covers, if not all. Ascending.
+    pub listed: Option<Vec<u32>>,
+}
+
+/// A `Stored`, borrowed for writing.
+#[derive(Clone, Copy)]
+pub(crate) struct Contents<'a> {
+    pub heap: &'a HeapState,
+    pub coverage: Coverage,
+    pub names: &'a Names,
+    pub types: &'a Types,
+    pub graph: Option<&'a Graph>,
+    pub listed: Option<&'a [u32]>,
 }
 
 pub(crate) fn load(path: &Path) -> Result<Stored, FileError> {

@@ -1,6 +1,7 @@
 //! Turns a file into the model, checking every count, index, order and sum on the way.
 
 use std::io::{self, Read, Seek};
+use std::mem::take;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -11,9 +12,11 @@ use super::error::{FileError, require};
 use super::limits::{self, Limit};
 use super::{Stored, schema};
 use crate::model::coverage::Coverage;
-use crate::model::heap::{Block, Gaps, HeapState, Moment, Owner, Thread};
+use crate::model::graph::Graph;
+use crate::model::heap::{Block, Gaps, HeapState, Moment, Owner, Scope, Thread};
 use crate::model::names::{Names, SourceFrame};
 use crate::model::stacks::{Location, Module, Node, StackId, Stacks, Totals};
+use crate::model::types::Types;
 
 pub(crate) fn decode(file: impl Read + Seek) -> Result<Stored, FileError> {
     let mut chunks = ChunkReader::open(file)?;
@@ -23,6 +26,7 @@ pub(crate) fn decode(file: impl Read + Seek) -> Result<Stored, FileError> {
         location: Location::Gap,
     });
     tables.depths.push(0);
+    tables.graph.first_edge.push(0);
     while let Some(chunk) = chunks.next_chunk()? {
         let chunk = schema::Chunk::decode(chunk)
             .map_err(|_| FileError::Corrupt("a chunk is not a valid message"))?;
@@ -32,46 +36,60 @@ pub(crate) fn decode(file: impl Read + Seek) -> Result<Stored, FileError> {
 }
 
 #[derive(Default)]
-struct Tables {
+pub(super) struct Tables {
     summary: Option<schema::Summary>,
     strings: Vec<Arc<str>>,
     text_bytes: usize,
     locations: Vec<Location>,
     frame_count: usize,
     names: Names,
-    stacks: Stacks,
+    pub stacks: Stacks,
     /// Indexed by stack.
     depths: Vec<u16>,
     threads: Vec<Thread>,
     owners: Vec<Owner>,
-    blocks: Vec<Block>,
+    scopes: Vec<Scope>,
+    pub blocks: Vec<Block>,
     live_bytes: u64,
+    /// The blocks that the snapshot does not cover, and where among them the others belong.
+    pub outside: Vec<Block>,
+    outside_bytes: u64,
+    pub listed: Vec<u32>,
+    pub types: Types,
+    pub preview_bytes: u64,
+    pub graph: Graph,
     /// Bytes of strings copied out of the table, which many rows could otherwise multiply.
     copied_bytes: usize,
 }
 
 impl Tables {
-    fn add(&mut self, chunk: schema::Chunk) -> Result<(), FileError> {
-        self.add_strings(chunk.strings)?;
-        if let Some(summary) = chunk.summary {
-            limits::BLOCKS.check(summary.blocks)?;
+    fn add(&mut self, mut chunk: schema::Chunk) -> Result<(), FileError> {
+        self.add_strings(take(&mut chunk.strings))?;
+        if let Some(summary) = chunk.summary.take() {
+            limits::BLOCKS.check(summary.blocks.saturating_add(summary.outside_blocks))?;
             limits::LIVE_BYTES.check(summary.bytes)?;
             require(
                 self.summary.replace(summary).is_none(),
                 "it has two summaries",
             )?;
         }
-        self.add_modules(chunk.modules)?;
-        self.add_locations(chunk.locations)?;
-        self.add_nodes(chunk.nodes.unwrap_or_default())?;
-        self.add_totals(chunk.totals.unwrap_or_default())?;
-        self.add_threads(chunk.threads)?;
+        self.add_modules(take(&mut chunk.modules))?;
+        self.add_locations(take(&mut chunk.locations))?;
+        self.add_nodes(chunk.nodes.take().unwrap_or_default())?;
+        self.add_totals(chunk.totals.take().unwrap_or_default())?;
+        self.add_threads(take(&mut chunk.threads))?;
         reserve(&mut self.owners, chunk.owners.len(), limits::OWNERS)?;
         self.owners.extend(chunk.owners.iter().map(|row| Owner {
             thread: row.thread,
-            ..Owner::default()
+            scope: row.scope,
+            inherited: row.inherited,
         }));
-        self.add_blocks(chunk.blocks.unwrap_or_default())
+        self.add_blocks(chunk.blocks.take().unwrap_or_default(), true)?;
+        self.add_scopes(take(&mut chunk.scopes))?;
+        self.add_blocks(chunk.outside_blocks.take().unwrap_or_default(), false)?;
+        self.add_listed(&chunk.outside_before)?;
+        self.add_types(&mut chunk)?;
+        self.add_graph(chunk)
     }
 
     fn add_strings(&mut self, rows: Vec<String>) -> Result<(), FileError> {
@@ -85,7 +103,7 @@ impl Tables {
         Ok(())
     }
 
-    fn string(&self, reference: u32) -> Result<Option<Arc<str>>, FileError> {
+    pub fn string(&self, reference: u32) -> Result<Option<Arc<str>>, FileError> {
         Ok(follow(&self.strings, reference, "a string is missing")?.cloned())
     }
 
@@ -216,7 +234,21 @@ impl Tables {
         Ok(())
     }
 
-    fn add_blocks(&mut self, columns: schema::Blocks) -> Result<(), FileError> {
+    fn add_scopes(&mut self, rows: Vec<schema::Scope>) -> Result<(), FileError> {
+        reserve(&mut self.scopes, rows.len(), limits::SCOPES)?;
+        for schema::Scope { id, parent, name } in rows {
+            let previous = self.scopes.last().map_or(0, |scope| scope.id);
+            require(
+                previous < id && parent < Some(id),
+                "scopes are out of order",
+            )?;
+            let name = self.copy_string(name)?;
+            self.scopes.push(Scope { id, parent, name });
+        }
+        Ok(())
+    }
+
+    fn add_blocks(&mut self, columns: schema::Blocks, is_listed: bool) -> Result<(), FileError> {
         // Slices, because indexing a `Vec` is several calls in an unoptimised build.
         let (address_steps, sizes) = (&columns.address_steps[..], &columns.sizes[..]);
         let (stacks, owners) = (&columns.stacks[..], &columns.owners[..]);
@@ -229,15 +261,23 @@ impl Tables {
             epoch_steps.len(),
             age_steps.len(),
         ])?;
-        let stated = self.summary.as_ref().map_or(0, |summary| summary.blocks);
+        let stated = self
+            .summary
+            .as_ref()
+            .map_or((0, 0), |it| (it.blocks, it.outside_blocks));
+        let (blocks, bytes, stated) = if is_listed {
+            (&mut self.blocks, &mut self.live_bytes, stated.0)
+        } else {
+            (&mut self.outside, &mut self.outside_bytes, stated.1)
+        };
         require(
-            (self.blocks.len() + count) as u64 <= stated,
+            (blocks.len() + count) as u64 <= stated,
             "it has more blocks than stated",
         )?;
-        reserve(&mut self.blocks, count, limits::BLOCKS)?;
+        reserve(blocks, count, limits::BLOCKS)?;
 
         let (stack_count, owner_count) = (self.stacks.nodes.len(), self.owners.len());
-        let mut lowest = self.blocks.last().map_or(0, |block| block.address);
+        let mut lowest = blocks.last().map_or(0, |block| block.address);
         let (mut address, mut epoch, mut age_ticks) = (0u64, 0u32, 0u32);
         for i in 0..count {
             address = address.wrapping_add(address_steps[i]);
@@ -251,9 +291,9 @@ impl Tables {
                 return Err(FileError::Corrupt("a block's stack or owner is missing"));
             }
             lowest = address;
-            self.live_bytes = self.live_bytes.saturating_add(size);
+            *bytes = bytes.saturating_add(size);
             let stack = StackId(stack);
-            self.blocks.push(Block {
+            blocks.push(Block {
                 address,
                 size,
                 stack,
@@ -271,9 +311,14 @@ impl Tables {
             .take()
             .ok_or(FileError::Corrupt("it has no summary"))?;
         require(
-            (self.blocks.len() as u64, self.live_bytes) == (summary.blocks, summary.bytes),
+            (self.blocks.len() as u64, self.live_bytes) == (summary.blocks, summary.bytes)
+                && self.outside.len() as u64 == summary.outside_blocks,
             "the blocks do not add up to the stated totals",
         )?;
+        limits::LIVE_BYTES.check(self.live_bytes.saturating_add(self.outside_bytes))?;
+        let listed = self.merge_outside()?;
+        let graph = self.finish_graph(summary.has_references, listed.is_some())?;
+        self.types.advice = self.copy_string(summary.type_advice)?;
         self.names.advice = self.copy_string(summary.advice)?;
         let heap = HeapState {
             moment: Moment {
@@ -293,22 +338,27 @@ impl Tables {
             blocks: self.blocks,
             owners: self.owners,
             threads: self.threads,
-            scopes: Vec::new(),
+            scopes: self.scopes,
             stacks: Arc::new(self.stacks),
         };
-        let coverage = summary
-            .born_after_epoch
-            .map_or(Coverage::Process, Coverage::BornAfter);
+        let coverage = Coverage {
+            born_after: summary.born_after_epoch,
+            scope: summary.scope,
+            family: summary.family,
+        };
         Ok(Stored {
             heap,
             coverage,
             names: self.names,
+            types: self.types,
+            graph,
+            listed,
         })
     }
 }
 
 /// Makes room for rows that have been read, never for rows that a file only announces.
-fn reserve<T>(table: &mut Vec<T>, more: usize, limit: Limit) -> Result<(), FileError> {
+pub(super) fn reserve<T>(table: &mut Vec<T>, more: usize, limit: Limit) -> Result<(), FileError> {
     limit.check(table.len() + more)?;
     table
         .try_reserve(more)
@@ -324,7 +374,7 @@ fn follow<'a, T>(
     reference.checked_sub(1).map(row).transpose()
 }
 
-fn row_count(column_lengths: &[usize]) -> Result<usize, FileError> {
+pub(super) fn row_count(column_lengths: &[usize]) -> Result<usize, FileError> {
     let count = column_lengths[0];
     require(
         column_lengths.iter().all(|&length| length == count),

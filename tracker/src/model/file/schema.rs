@@ -6,6 +6,8 @@
 
 use prost::Message;
 
+use crate::model::graph::RootKind;
+
 #[derive(Clone, PartialEq, Message)]
 pub(super) struct Chunk {
     #[prost(string, repeated, tag = "1")]
@@ -27,6 +29,40 @@ pub(super) struct Chunk {
     pub owners: Vec<Owner>,
     #[prost(message, optional, tag = "9")]
     pub blocks: Option<Blocks>,
+    #[prost(message, repeated, tag = "10")]
+    pub scopes: Vec<Scope>,
+    /// Blocks that the snapshot does not cover, but that its references may lead through.
+    #[prost(message, optional, tag = "11")]
+    pub outside_blocks: Option<Blocks>,
+    /// If there are any: for each of `blocks`, how many more of them precede it. The tables below
+    /// number the blocks of both tables in that order.
+    #[prost(uint32, repeated, tag = "12")]
+    pub outside_before: Vec<u32>,
+    /// References to strings.
+    #[prost(uint32, repeated, tag = "13")]
+    pub type_names: Vec<u32>,
+    /// By stack id: a reference to a type name, shifted left over a bit that is set if it is
+    /// certain.
+    #[prost(uint32, repeated, tag = "14")]
+    pub stack_types: Vec<u32>,
+    /// The same for each block, if there are references.
+    #[prost(uint32, repeated, tag = "15")]
+    pub block_types: Vec<u32>,
+    #[prost(message, repeated, tag = "16")]
+    pub previews: Vec<Preview>,
+    /// References to strings: field paths. The first is empty.
+    #[prost(uint32, repeated, tag = "17")]
+    pub labels: Vec<u32>,
+    /// References to strings: why roots or edges may be missing.
+    #[prost(uint32, repeated, tag = "18")]
+    pub incomplete: Vec<u32>,
+    #[prost(message, repeated, tag = "19")]
+    pub roots: Vec<Root>,
+    /// How many of `edges` each block has, and then each root.
+    #[prost(uint32, repeated, tag = "20")]
+    pub edge_counts: Vec<u32>,
+    #[prost(message, optional, tag = "21")]
+    pub edges: Option<Edges>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -63,6 +99,20 @@ pub(super) struct Summary {
     /// The sum of their sizes.
     #[prost(uint64, tag = "14")]
     pub bytes: u64,
+    /// The id of the only scope that it covers.
+    #[prost(uint64, optional, tag = "15")]
+    pub scope: Option<u64>,
+    /// The id of the only thread that it covers, with its descendants.
+    #[prost(uint64, optional, tag = "16")]
+    pub family: Option<u64>,
+    /// Reference to a string.
+    #[prost(uint32, tag = "17")]
+    pub type_advice: u32,
+    #[prost(bool, tag = "18")]
+    pub has_references: bool,
+    /// How many rows `outside_blocks` has.
+    #[prost(uint64, tag = "19")]
+    pub outside_blocks: u64,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -138,6 +188,22 @@ pub(super) struct Thread {
 pub(super) struct Owner {
     #[prost(uint64, tag = "1")]
     pub thread: u64,
+    /// A scope's id, or 0.
+    #[prost(uint64, tag = "2")]
+    pub scope: u64,
+    #[prost(bool, tag = "3")]
+    pub inherited: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Scope {
+    #[prost(uint64, tag = "1")]
+    pub id: u64,
+    #[prost(uint64, optional, tag = "2")]
+    pub parent: Option<u64>,
+    /// Reference to a string.
+    #[prost(uint32, tag = "3")]
+    pub name: u32,
 }
 
 /// A step is a value minus the one before it in this chunk; 32-bit steps wrap.
@@ -156,4 +222,49 @@ pub(super) struct Blocks {
     pub epoch_steps: Vec<i32>,
     #[prost(sint32, repeated, tag = "6")]
     pub age_steps: Vec<i32>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Preview {
+    /// Index of a block.
+    #[prost(uint32, tag = "1")]
+    pub block: u32,
+    #[prost(string, tag = "2")]
+    pub text: String,
+}
+
+/// Only ever appended to.
+pub(super) const ROOT_KINDS: [RootKind; 6] = [
+    RootKind::Static,
+    RootKind::ThreadLocal,
+    RootKind::Local,
+    RootKind::UnlistedBlock,
+    RootKind::StackWord,
+    RootKind::Register,
+];
+
+/// All but the kind are references to strings.
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Root {
+    /// Index into `ROOT_KINDS`.
+    #[prost(uint32, tag = "1")]
+    pub kind: u32,
+    #[prost(uint32, tag = "2")]
+    pub name: u32,
+    #[prost(uint32, tag = "3")]
+    pub type_name: u32,
+    #[prost(uint32, tag = "4")]
+    pub function: u32,
+    #[prost(uint32, tag = "5")]
+    pub thread: u32,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Edges {
+    /// The index of a block, minus the one before it in this chunk.
+    #[prost(sint32, repeated, tag = "1")]
+    pub target_steps: Vec<i32>,
+    /// The index of a label, shifted left over two bits: owning, raw, guessed or weak.
+    #[prost(uint32, repeated, tag = "2")]
+    pub labels_and_kinds: Vec<u32>,
 }

@@ -35,12 +35,20 @@ fn sample() -> Stored {
         missed_frees: 4,
     };
     run.stored.names.advice = Some("advice".into());
-    run.stored.coverage = Coverage::BornAfter(0);
+    run.stored.coverage.born_after = Some(0);
     run.stored
 }
 
 fn to_file(stored: &Stored) -> Vec<u8> {
-    encode(&stored.heap, stored.coverage, &stored.names).unwrap()
+    encode(Contents {
+        heap: &stored.heap,
+        coverage: stored.coverage,
+        names: &stored.names,
+        types: &stored.types,
+        graph: stored.graph.as_ref(),
+        listed: stored.listed.as_deref(),
+    })
+    .unwrap()
 }
 
 fn from_file(file: &[u8]) -> Result<Stored, FileError> {
@@ -125,7 +133,7 @@ fn look_at(stored: Stored) {
     }
     #[cfg(feature = "flamegraph")]
     crate::export::flamegraph::snapshot(heap.report()).unwrap();
-    encode(heap.state(), Coverage::Process, &Names::default()).unwrap();
+    heap.encode().unwrap();
 }
 
 #[test]

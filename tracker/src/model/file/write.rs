@@ -7,21 +7,23 @@ use prost::Message;
 
 use super::container::ChunkWriter;
 use super::schema::{self, Chunk};
-use super::{FileError, limits};
-use crate::model::coverage::Coverage;
+use super::{Contents, FileError, limits};
 use crate::model::heap::{Block, HeapState};
 use crate::model::names::{Names, SourceFrame};
 use crate::model::stacks::{Location, Stacks, Totals};
 
 /// A row of a table stored by column takes at most 40 bytes, so these fit a chunk.
-const ROWS_PER_CHUNK: usize = 16_384;
+pub(super) const ROWS_PER_CHUNK: usize = 16_384;
 
-pub(crate) fn encode(
-    heap: &HeapState,
-    coverage: Coverage,
-    names: &Names,
-) -> Result<Vec<u8>, FileError> {
+pub(crate) fn encode(contents: Contents) -> Result<Vec<u8>, FileError> {
+    let Contents { heap, names, .. } = contents;
     check_limits(heap)?;
+    let parts = contents
+        .listed
+        .map(|listed| Parts::of(&heap.blocks, listed));
+    let (listed, outside) = parts
+        .as_ref()
+        .map_or((&heap.blocks[..], &[][..]), |it| (&it.listed, &it.outside));
     let mut writer = Writer {
         chunks: ChunkWriter::new(),
         pending: Chunk::default(),
@@ -29,15 +31,53 @@ pub(crate) fn encode(
         strings: HashMap::new(),
         text_bytes: 0,
     };
-    writer.summary(heap, coverage, names)?;
+    writer.summary(contents, listed)?;
     writer.modules(&heap.stacks)?;
     writer.stacks(&heap.stacks, names)?;
     writer.threads(heap)?;
-    for blocks in heap.blocks.chunks(ROWS_PER_CHUNK) {
+    for blocks in listed.chunks(ROWS_PER_CHUNK) {
         writer.pending.blocks = Some(block_columns(blocks));
         writer.flush()?;
     }
+    for blocks in outside.chunks(ROWS_PER_CHUNK) {
+        writer.pending.outside_blocks = Some(block_columns(blocks));
+        writer.flush()?;
+    }
+    for counts in parts
+        .iter()
+        .flat_map(|it| it.outside_before.chunks(ROWS_PER_CHUNK))
+    {
+        writer.pending.outside_before = counts.to_vec();
+        writer.flush()?;
+    }
+    writer.types(contents.types)?;
+    if let Some(graph) = contents.graph {
+        writer.graph(graph)?;
+    }
     writer.chunks.finish()
+}
+
+/// The blocks that a snapshot covers are stored apart, so that a reader that knows nothing of
+/// references lists the right ones.
+#[derive(Default)]
+struct Parts {
+    listed: Vec<Block>,
+    outside: Vec<Block>,
+    outside_before: Vec<u32>,
+}
+
+impl Parts {
+    fn of(blocks: &[Block], listed: &[u32]) -> Self {
+        let (mut parts, mut next) = (Self::default(), 0);
+        for &node in listed {
+            parts.outside.extend(&blocks[next as usize..node as usize]);
+            parts.outside_before.push(node - next);
+            parts.listed.push(blocks[node as usize]);
+            next = node + 1;
+        }
+        parts.outside.extend(&blocks[next as usize..]);
+        parts
+    }
 }
 
 fn check_limits(heap: &HeapState) -> Result<(), FileError> {
@@ -45,27 +85,29 @@ fn check_limits(heap: &HeapState) -> Result<(), FileError> {
     limits::NODES.check(heap.stacks.nodes.len())?;
     limits::MODULES.check(heap.stacks.modules.len())?;
     limits::THREADS.check(heap.threads.len())?;
+    limits::SCOPES.check(heap.scopes.len())?;
     limits::OWNERS.check(heap.owners.len())
 }
 
-struct Writer {
+pub(super) struct Writer {
     chunks: ChunkWriter,
-    pending: Chunk,
+    pub pending: Chunk,
     pending_bytes: usize,
     strings: HashMap<Box<str>, u32>,
     text_bytes: usize,
 }
 
 impl Writer {
-    fn summary(
-        &mut self,
-        heap: &HeapState,
-        coverage: Coverage,
-        names: &Names,
-    ) -> Result<(), FileError> {
+    fn summary(&mut self, contents: Contents, listed: &[Block]) -> Result<(), FileError> {
+        let Contents {
+            heap,
+            coverage,
+            names,
+            ..
+        } = contents;
         let nanos = |time: Duration| u64::try_from(time.as_nanos()).unwrap_or(u64::MAX);
         let mut bytes = 0u64;
-        for block in &heap.blocks {
+        for block in listed {
             bytes = bytes.saturating_add(block.size);
         }
         limits::LIVE_BYTES.check(bytes)?;
@@ -81,12 +123,14 @@ impl Writer {
             pauses: heap.gaps.pauses,
             missed_allocations: heap.gaps.missed_allocations,
             missed_frees: heap.gaps.missed_frees,
-            born_after_epoch: match coverage {
-                Coverage::Process => None,
-                Coverage::BornAfter(epoch) => Some(epoch),
-            },
-            blocks: heap.blocks.len() as u64,
+            born_after_epoch: coverage.born_after,
+            blocks: listed.len() as u64,
             bytes,
+            scope: coverage.scope,
+            family: coverage.family,
+            type_advice: self.string(contents.types.advice.as_deref())?,
+            has_references: contents.graph.is_some(),
+            outside_blocks: (heap.blocks.len() - listed.len()) as u64,
         });
         self.flush()
     }
@@ -180,9 +224,20 @@ impl Writer {
             self.make_room(row.encoded_len())?;
             self.pending.threads.push(row);
         }
+        for scope in &heap.scopes {
+            let row = schema::Scope {
+                id: scope.id,
+                parent: scope.parent,
+                name: self.string(scope.name.as_deref())?,
+            };
+            self.make_room(row.encoded_len())?;
+            self.pending.scopes.push(row);
+        }
         for owner in &heap.owners {
             let row = schema::Owner {
                 thread: owner.thread,
+                scope: owner.scope,
+                inherited: owner.inherited,
             };
             self.make_room(row.encoded_len())?;
             self.pending.owners.push(row);
@@ -191,7 +246,7 @@ impl Writer {
     }
 
     /// The reference to a string, which is stored on first use and cut at the limit.
-    fn string(&mut self, text: Option<&str>) -> Result<u32, FileError> {
+    pub fn string(&mut self, text: Option<&str>) -> Result<u32, FileError> {
         let Some(text) = text else { return Ok(0) };
         let text = &text[..text.floor_char_boundary(limits::STRING_BYTES.most as usize)];
         if let Some(&reference) = self.strings.get(text) {
@@ -208,7 +263,7 @@ impl Writer {
     }
 
     /// Keeps rows within a quarter of a chunk, which leaves the rest for one set of columns.
-    fn make_room(&mut self, row_bytes: usize) -> Result<(), FileError> {
+    pub fn make_room(&mut self, row_bytes: usize) -> Result<(), FileError> {
         let with_tag_and_length = row_bytes + 4;
         if self.pending_bytes + with_tag_and_length > limits::CHUNK_BYTES.most as usize / 4 {
             self.flush()?;
@@ -217,7 +272,7 @@ impl Writer {
         Ok(())
     }
 
-    fn flush(&mut self) -> Result<(), FileError> {
+    pub fn flush(&mut self) -> Result<(), FileError> {
         self.pending_bytes = 0;
         // Unlike `encode_to_vec`, this does not measure every column one more time.
         let mut chunk = Vec::new();

@@ -1,0 +1,101 @@
+//! Live memory added up by type, and its change between two snapshots.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::diff::{Pair, Side};
+use super::kinds::{Kinds, Share};
+use super::usage::{Delta, StackUsage, Tally, Usage};
+
+/// The blocks of one kind.
+#[derive(Debug)]
+pub(crate) struct TypeUsage {
+    pub kind: u32,
+    /// For an unknown type, its sizes and site.
+    pub name: Arc<str>,
+    /// What matches it in another snapshot.
+    key: Arc<str>,
+    pub is_known: bool,
+    pub guessed_blocks: u64,
+    pub tally: Tally,
+}
+
+/// Largest first.
+pub(crate) fn by_type<'a>(
+    kinds: &Kinds,
+    shares: impl Iterator<Item = &'a Share>,
+) -> Vec<TypeUsage> {
+    let with_kind = |share: &'a Share| (kinds.of(share.block_type, share.stack), share);
+    let mut shares: Vec<(u32, &Share)> = shares.map(with_kind).collect();
+    shares.sort_by_key(|(kind, share)| (*kind, share.stack));
+    let groups = shares.chunk_by(|one, other| one.0 == other.0);
+    let mut types = Vec::from_iter(groups.map(|group| add_up(kinds, group)));
+    types.sort_by_key(|it| Reverse(it.tally.total));
+    types
+}
+
+/// `group` is of one kind, ascending by stack.
+fn add_up(kinds: &Kinds, group: &[(u32, &Share)]) -> TypeUsage {
+    let (kind, mut tally) = (group[0].0, Tally::default());
+    let (mut smallest, mut largest, mut guessed_blocks) = (u64::MAX, 0, 0);
+    for (_, share) in group {
+        (smallest, largest) = (smallest.min(share.smallest), largest.max(share.largest));
+        if kinds.is_type(kind) && !share.block_type.is_certain() {
+            guessed_blocks += share.usage.blocks;
+        }
+        tally.total += share.usage;
+        match tally.sites.last_mut() {
+            Some(site) if site.stack == share.stack => site.live += share.usage,
+            _ => tally.sites.push(StackUsage {
+                stack: share.stack,
+                live: share.usage,
+            }),
+        }
+    }
+    tally.sites.sort_by_key(|site| Reverse(site.live));
+    TypeUsage {
+        kind,
+        name: kinds.sized_name(kind, smallest, largest),
+        key: kinds.name(kind),
+        is_known: kinds.is_type(kind),
+        guessed_blocks,
+        tally,
+    }
+}
+
+/// A type that takes a different amount than it did.
+#[derive(Debug, Default)]
+pub(crate) struct TypeDelta {
+    pub name: Arc<str>,
+    pub is_known: bool,
+    pub has_guesses: bool,
+    /// May leave out stacks that did not change.
+    pub tallies: Pair<Tally>,
+}
+
+impl TypeDelta {
+    pub fn delta(&self) -> Delta {
+        let totals: Pair<Usage> = self.tallies.map(|tally| tally.total);
+        totals.after.minus(totals.before)
+    }
+}
+
+/// Largest growth first.
+pub(crate) fn changes(types: Pair<&[TypeUsage]>) -> Vec<TypeDelta> {
+    let mut by_key: BTreeMap<&str, TypeDelta> = BTreeMap::new();
+    for side in [Side::Before, Side::After] {
+        for usage in *types.get(side) {
+            let change = by_key.entry(&usage.key).or_default();
+            (change.name, change.is_known) = (Arc::clone(&usage.name), usage.is_known);
+            change.has_guesses |= usage.guessed_blocks > 0;
+            let tally = change.tallies.get_mut(side);
+            tally.total += usage.tally.total;
+            tally.sites.extend(&usage.tally.sites);
+        }
+    }
+    let has_changed = |change: &TypeDelta| change.delta() != Delta::ZERO;
+    let mut changes = Vec::from_iter(by_key.into_values().filter(has_changed));
+    changes.sort_by_cached_key(|change| Reverse(change.delta()));
+    changes
+}

@@ -1,0 +1,201 @@
+//! Reads types, previews and references, checking every index.
+
+use std::sync::Arc;
+
+use super::error::{FileError, require};
+use super::limits::{self, Limit};
+use super::read::{Tables, reserve, row_count};
+use super::schema;
+use crate::model::graph::{Edge, Graph, Root};
+use crate::model::heap::Block;
+use crate::model::types::{BlockType, Preview};
+
+impl Tables {
+    pub(super) fn add_types(&mut self, chunk: &mut schema::Chunk) -> Result<(), FileError> {
+        let names = self.texts(&chunk.type_names, self.types.names.len(), limits::TYPES)?;
+        self.types.names.extend(names);
+        let (node_count, types) = (self.blocks.len() + self.outside.len(), &mut self.types);
+        let stack_count = self.stacks.nodes.len();
+        for (table, rows, most) in [
+            (&mut types.by_stack, &chunk.stack_types, stack_count),
+            (&mut types.by_block, &chunk.block_types, node_count),
+        ] {
+            require(
+                table.len() + rows.len() <= most,
+                "it has types for missing blocks or stacks",
+            )?;
+            let highest = rows.iter().max().and_then(|&it| BlockType(it).name_index());
+            require(
+                highest.is_none_or(|it| it < types.names.len()),
+                "a type is missing",
+            )?;
+            reserve(table, rows.len(), limits::BLOCKS)?;
+            table.extend(rows.iter().map(|&it| BlockType(it)));
+        }
+        reserve(&mut types.previews, chunk.previews.len(), limits::BLOCKS)?;
+        for schema::Preview { block, text } in std::mem::take(&mut chunk.previews) {
+            self.preview_bytes += text.len() as u64;
+            limits::PREVIEW_BYTES.check(text.len())?;
+            limits::ALL_PREVIEW_BYTES.check(self.preview_bytes)?;
+            require(
+                (block as usize) < node_count,
+                "a preview's block is missing",
+            )?;
+            let is_in_order = types.previews.last().is_none_or(|last| last.block < block);
+            require(is_in_order, "previews are out of order")?;
+            types.previews.push(Preview {
+                block,
+                text: text.into(),
+            });
+        }
+        Ok(())
+    }
+
+    pub(super) fn add_graph(&mut self, chunk: schema::Chunk) -> Result<(), FileError> {
+        let labels = self.texts(&chunk.labels, self.graph.labels.len(), limits::LABELS)?;
+        self.graph.labels.extend(labels);
+        let doubts = self.texts(
+            &chunk.incomplete,
+            self.graph.incomplete.len(),
+            limits::DOUBTS,
+        )?;
+        self.graph
+            .incomplete
+            .extend(doubts.iter().map(|it| it.to_string()));
+        self.add_roots(chunk.roots)?;
+
+        let block_count = self.blocks.len() + self.outside.len();
+        let Graph {
+            roots,
+            first_edge,
+            edges,
+            labels,
+            ..
+        } = &mut self.graph;
+        let count = chunk.edge_counts.len();
+        require(
+            first_edge.len() + count <= block_count + roots.len() + 1,
+            "it has edges of missing nodes",
+        )?;
+        reserve(first_edge, count, limits::EDGES)?;
+        let mut end = first_edge[first_edge.len() - 1];
+        for count in chunk.edge_counts {
+            end = end.saturating_add(count);
+            first_edge.push(end);
+        }
+        limits::EDGES.check(end)?;
+
+        let columns = chunk.edges.unwrap_or_default();
+        let (steps, labels_and_kinds) = (&columns.target_steps[..], &columns.labels_and_kinds[..]);
+        let count = row_count(&[steps.len(), labels_and_kinds.len()])?;
+        require(
+            edges.len() + count <= end as usize,
+            "it has more edges than stated",
+        )?;
+        reserve(edges, count, limits::EDGES)?;
+        let (mut target, label_count) = (0u32, labels.len());
+        for i in 0..count {
+            target = target.wrapping_add(steps[i] as u32);
+            let edge = Edge {
+                target,
+                label_and_kind: labels_and_kinds[i],
+            };
+            if target as usize >= block_count || edge.label() >= label_count {
+                return Err(FileError::Corrupt("an edge's block or label is missing"));
+            }
+            edges.push(edge);
+        }
+        Ok(())
+    }
+
+    fn add_roots(&mut self, rows: Vec<schema::Root>) -> Result<(), FileError> {
+        reserve(&mut self.graph.roots, rows.len(), limits::ROOTS)?;
+        for row in rows {
+            let kind = schema::ROOT_KINDS.get(row.kind as usize);
+            let kind = *kind.ok_or(FileError::Corrupt("a root is of an unknown kind"))?;
+            let is_in_order = self.graph.roots.last().is_none_or(|last| last.kind <= kind);
+            require(is_in_order, "roots are out of order")?;
+            self.graph.roots.push(Root {
+                kind,
+                name: self.string(row.name)?.unwrap_or_default(),
+                type_name: self.string(row.type_name)?,
+                function: self.string(row.function)?,
+                thread: self.string(row.thread)?,
+            });
+        }
+        Ok(())
+    }
+
+    fn texts(
+        &self,
+        references: &[u32],
+        already: usize,
+        limit: Limit,
+    ) -> Result<Vec<Arc<str>>, FileError> {
+        limit.check(already + references.len())?;
+        let text = |&reference| Ok(self.string(reference)?.unwrap_or_default());
+        references.iter().map(text).collect()
+    }
+
+    pub(super) fn add_listed(&mut self, steps: &[u32]) -> Result<(), FileError> {
+        require(
+            self.listed.len() + steps.len() <= self.blocks.len(),
+            "it places missing blocks",
+        )?;
+        reserve(&mut self.listed, steps.len(), limits::BLOCKS)?;
+        for &step in steps {
+            let next = self.listed.last().map_or(0, |last| last.saturating_add(1));
+            self.listed.push(next.saturating_add(step));
+        }
+        Ok(())
+    }
+
+    /// Merges the blocks outside the coverage into `blocks`, and returns where the others now are.
+    pub(super) fn merge_outside(&mut self) -> Result<Option<Vec<u32>>, FileError> {
+        if self.outside.is_empty() {
+            return Ok(None);
+        }
+        let count = self.blocks.len() + self.outside.len();
+        require(
+            self.listed.len() == self.blocks.len()
+                && self.listed.last().is_none_or(|&it| (it as usize) < count),
+            "its blocks have no place in the graph",
+        )?;
+        let mut all: Vec<Block> = Vec::new();
+        reserve(&mut all, count, limits::BLOCKS)?;
+        let mut outside = std::mem::take(&mut self.outside).into_iter();
+        for (&node, &block) in self.listed.iter().zip(&self.blocks) {
+            all.extend(outside.by_ref().take(node as usize - all.len()));
+            all.push(block);
+        }
+        all.extend(outside);
+        require(
+            all.is_sorted_by_key(|block| block.address),
+            "blocks are out of order",
+        )?;
+        self.blocks = all;
+        Ok(Some(std::mem::take(&mut self.listed)))
+    }
+
+    pub(super) fn finish_graph(
+        &mut self,
+        is_stated: bool,
+        is_part: bool,
+    ) -> Result<Option<Graph>, FileError> {
+        let (graph, block_count) = (std::mem::take(&mut self.graph), self.blocks.len());
+        if !is_stated {
+            let is_plain =
+                !is_part && self.types.by_block.is_empty() && self.types.previews.is_empty();
+            require(is_plain, "it has parts of references, but states none")?;
+            return Ok(None);
+        }
+        require(
+            self.types.by_block.len() == block_count
+                && graph.first_edge.len() == block_count + graph.roots.len() + 1
+                && graph.first_edge.last() == Some(&(graph.edges.len() as u32))
+                && graph.labels.first().is_some_and(|first| first.is_empty()),
+            "its references are not all there",
+        )?;
+        Ok(Some(graph))
+    }
+}

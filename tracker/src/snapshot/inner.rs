@@ -1,0 +1,323 @@
+//! What a snapshot keeps, and what it works out on first use.
+//!
+//! Whatever allocates here, other than through `Lazy`, must be called inside `own_memory`.
+
+use std::sync::Arc;
+
+use super::Snapshot;
+use super::traced::{Traced, Weights};
+use crate::analysis::frames::FrameTable;
+use crate::analysis::generations::Generation;
+use crate::analysis::kinds::{Kinds, Share};
+use crate::analysis::types::{self, TypeUsage};
+use crate::analysis::usage::{StackUsage, Tally};
+use crate::debuginfo;
+use crate::export::{Insight, Overview, SnapshotReport};
+use crate::model::coverage::Coverage;
+use crate::model::file::{self, Contents, FileError, Stored};
+use crate::model::graph::Graph;
+use crate::model::heap::{Block, HeapState};
+use crate::model::names::Names;
+use crate::model::stacks::StackId;
+use crate::model::types::Types;
+use crate::own::Lazy;
+use crate::record::own_memory;
+use crate::site::SiteList;
+
+pub(super) struct Inner {
+    pub heap: HeapState,
+    coverage: Coverage,
+    /// The names from its file. Without them, the stacks are this process's.
+    stored_names: Option<Arc<Names>>,
+    /// From its file or from tracing. Without them, the stacks are typed on demand.
+    stored_types: Option<Arc<Types>>,
+    pub references: References,
+    pub cache: Cache,
+}
+
+pub(super) enum References {
+    None,
+    Whole(Box<Traced>),
+    /// A path can lead through any block, so a part keeps the whole behind it.
+    Part {
+        whole: Snapshot,
+        /// The index in `whole` of each block.
+        nodes: Vec<u32>,
+        /// Indexed by block of `whole`.
+        is_listed: Vec<bool>,
+    },
+}
+
+#[derive(Default)]
+pub(super) struct Cache {
+    tally: Lazy<Tally>,
+    live_frames: Lazy<FrameTable>,
+    all_sites: Lazy<Vec<StackUsage>>,
+    all_frames: Lazy<FrameTable>,
+    types: Lazy<Arc<Types>>,
+    shares: Lazy<Vec<Share>>,
+    kinds: Lazy<Kinds>,
+    /// For each generation, and then for all blocks.
+    by_type: [Lazy<Vec<TypeUsage>>; 5],
+    pub weights: Weights,
+}
+
+/// Where a value for a generation, or for all blocks, is cached.
+pub(super) fn slot(generation: Option<Generation>) -> usize {
+    generation.map_or(Generation::ALL.len(), |it| it as usize)
+}
+
+impl Snapshot {
+    fn whole(
+        heap: HeapState,
+        coverage: Coverage,
+        names: Option<Names>,
+        types: Option<Types>,
+        graph: Option<Graph>,
+    ) -> Self {
+        Self(Arc::new(Inner {
+            heap,
+            coverage,
+            stored_names: names.map(Arc::new),
+            stored_types: types.map(Arc::new),
+            references: graph.map_or(References::None, |it| {
+                References::Whole(Box::new(Traced::new(it)))
+            }),
+            cache: Cache::default(),
+        }))
+    }
+
+    pub(crate) fn of_this_process(heap: HeapState, traced: Option<(Types, Graph)>) -> Self {
+        let (types, graph) = traced.unzip();
+        Self::whole(heap, Coverage::default(), None, types, graph)
+    }
+
+    pub(crate) fn from_stored(stored: Stored) -> Self {
+        let Stored {
+            heap,
+            coverage,
+            names,
+            types,
+            graph,
+            listed,
+        } = stored;
+        let whole = |coverage| Self::whole(heap, coverage, Some(names), Some(types), graph);
+        match listed {
+            Some(listed) => whole(Coverage::default()).part(coverage, listed),
+            None => whole(coverage),
+        }
+    }
+
+    /// The blocks to `keep`, which `coverage` describes. Their paths stay as they were.
+    pub(crate) fn subset(&self, coverage: Coverage, keep: impl Fn(&Block) -> bool) -> Self {
+        own_memory(|| {
+            let kept = (0..)
+                .zip(&self.0.heap.blocks)
+                .filter(|(_, block)| keep(block));
+            self.part(coverage, kept.map(|(index, _)| index).collect())
+        })
+    }
+
+    fn part(&self, coverage: Coverage, mut indexes: Vec<u32>) -> Self {
+        let heap = &self.0.heap;
+        let blocks = indexes.iter().map(|&it| heap.blocks[it as usize]).collect();
+        let references = if self.has_references() {
+            let whole = self.behind().clone();
+            let mut is_listed = vec![false; whole.0.heap.blocks.len()];
+            for index in &mut indexes {
+                *index = self.node(*index as usize);
+                is_listed[*index as usize] = true;
+            }
+            References::Part {
+                whole,
+                nodes: indexes,
+                is_listed,
+            }
+        } else {
+            References::None
+        };
+        Self(Arc::new(Inner {
+            heap: HeapState {
+                moment: heap.moment,
+                label: heap.label.clone(),
+                gaps: heap.gaps,
+                blocks,
+                owners: heap.owners.clone(),
+                threads: heap.threads.clone(),
+                scopes: heap.scopes.clone(),
+                stacks: Arc::clone(&heap.stacks),
+            },
+            coverage: self.0.coverage.narrowed(coverage),
+            stored_names: self.0.stored_names.clone(),
+            stored_types: self.0.stored_types.clone(),
+            references,
+            cache: Cache::default(),
+        }))
+    }
+
+    /// The snapshot whose blocks the graph and the types are indexed by: often this one.
+    pub(crate) fn behind(&self) -> &Snapshot {
+        match &self.0.references {
+            References::Part { whole, .. } => whole,
+            _ => self,
+        }
+    }
+
+    /// The index of a block in `behind`.
+    pub(crate) fn node(&self, index: usize) -> u32 {
+        match &self.0.references {
+            References::Part { nodes, .. } => nodes[index],
+            _ => index as u32,
+        }
+    }
+
+    /// Indexed by block of `behind`; empty if all are listed.
+    pub(super) fn is_listed(&self) -> &[bool] {
+        match &self.0.references {
+            References::Part { is_listed, .. } => is_listed,
+            _ => &[],
+        }
+    }
+
+    pub(crate) fn encode(&self) -> Result<Vec<u8>, FileError> {
+        let whole = self.behind();
+        file::encode(Contents {
+            heap: whole.state(),
+            coverage: self.0.coverage,
+            names: &self.names(&whole.all_stacks()),
+            types: self.block_types(),
+            graph: self.graph(),
+            listed: match &self.0.references {
+                References::Part { nodes, .. } => Some(nodes),
+                _ => None,
+            },
+        })
+    }
+
+    pub(crate) fn state(&self) -> &HeapState {
+        &self.0.heap
+    }
+
+    pub(crate) fn tally(&self) -> &Tally {
+        self.0.cache.tally.get_or(|| Tally::of(&self.0.heap))
+    }
+
+    /// The frames of the stacks in one list of sites.
+    pub(crate) fn frames(&self, list: SiteList) -> &FrameTable {
+        let cache = &self.0.cache;
+        match list {
+            SiteList::Live => cache.live_frames.get_or(|| self.name(&self.live_stacks())),
+            SiteList::All => cache.all_frames.get_or(|| self.name(&self.all_stacks())),
+        }
+    }
+
+    pub(crate) fn name(&self, wanted: &[StackId]) -> FrameTable {
+        FrameTable::new(&self.0.heap.stacks, &self.names(wanted), wanted)
+    }
+
+    fn names(&self, wanted: &[StackId]) -> Arc<Names> {
+        match &self.0.stored_names {
+            Some(names) => Arc::clone(names),
+            None if wanted.is_empty() => Arc::default(),
+            None => Arc::new(debuginfo::names(&self.0.heap.stacks, wanted)),
+        }
+    }
+
+    pub(super) fn all_site_usage(&self) -> &[StackUsage] {
+        let all_sites = &self.0.cache.all_sites;
+        all_sites.get_or(|| self.tally().with_emptied_sites(&self.0.heap.stacks))
+    }
+
+    fn live_stacks(&self) -> Vec<StackId> {
+        self.tally().stacks().collect()
+    }
+
+    fn all_stacks(&self) -> Vec<StackId> {
+        Vec::from_iter(self.all_site_usage().iter().map(|site| site.stack))
+    }
+
+    /// Its blocks go by their index in `behind`.
+    pub(crate) fn block_types(&self) -> &Types {
+        match &self.0.stored_types {
+            Some(types) => types,
+            None => self
+                .0
+                .cache
+                .types
+                .get_or(|| self.types_of(&self.live_stacks())),
+        }
+    }
+
+    fn types_of(&self, wanted: &[StackId]) -> Arc<Types> {
+        match &self.0.stored_types {
+            Some(types) => Arc::clone(types),
+            None => Arc::new(debuginfo::types_from_stacks(&self.0.heap.stacks, wanted)),
+        }
+    }
+
+    pub(crate) fn shares(&self) -> &[Share] {
+        self.0.cache.shares.get_or(|| {
+            let types = self.block_types();
+            let mut shares = Share::all(self.behind().state(), &types.by_block, self.is_listed());
+            if !self.has_references() {
+                shares
+                    .iter_mut()
+                    .for_each(|it| it.block_type = types.of_stack(it.stack));
+            }
+            shares
+        })
+    }
+
+    pub(crate) fn kinds(&self) -> &Kinds {
+        let whole = self.behind();
+        let kinds = || Kinds::new(whole.block_types(), whole.shares(), |it| whole.name(it));
+        whole.0.cache.kinds.get_or(kinds)
+    }
+
+    pub(crate) fn by_type(&self, generation: Option<Generation>) -> &[TypeUsage] {
+        self.0.cache.by_type[slot(generation)].get_or(|| {
+            let is_wanted = |share: &&Share| generation.is_none_or(|it| it == share.generation);
+            types::by_type(self.kinds(), self.shares().iter().filter(is_wanted))
+        })
+    }
+
+    /// As `by_type`, but by what stacks alone say, and only for those that are wanted.
+    pub(crate) fn by_type_of_stack(&self, is_wanted: impl Fn(StackId) -> bool) -> Vec<TypeUsage> {
+        let mut shares = Share::all(self.state(), &[], &[]);
+        shares.retain(|share| is_wanted(share.stack));
+        let types = self.types_of(&Vec::from_iter(
+            self.tally().stacks().filter(|&it| is_wanted(it)),
+        ));
+        shares
+            .iter_mut()
+            .for_each(|it| it.block_type = types.of_stack(it.stack));
+        types::by_type(
+            &Kinds::new(&types, &shares, |it| self.name(it)),
+            shares.iter(),
+        )
+    }
+
+    pub(crate) fn overview(&self) -> Overview<'_> {
+        Overview {
+            heap: &self.0.heap,
+            coverage: self.0.coverage,
+            tally: self.tally(),
+        }
+    }
+
+    pub(crate) fn report(&self) -> SnapshotReport<'_> {
+        SnapshotReport {
+            overview: self.overview(),
+            table: self.frames(SiteList::Live),
+        }
+    }
+
+    pub(crate) fn insight(&self) -> Insight<'_> {
+        Insight {
+            types: self.by_type(None),
+            generations: Generation::ALL.map(|it| self.by_type(Some(it))),
+            advice: self.block_types().advice.as_deref(),
+            holding: self.holding(),
+        }
+    }
+}

@@ -1,0 +1,250 @@
+//! Blocks by Rust type and by age.
+
+use std::fmt;
+use std::ops::Range;
+use std::time::Duration;
+
+use crate::analysis::generations::{self, Thresholds};
+use crate::analysis::graph::references;
+use crate::analysis::types::{TypeDelta, TypeUsage};
+use crate::record::own_memory;
+use crate::site::SiteList;
+use crate::{Diff, Instance, Reference, RootPath, Site, SiteChange, Snapshot};
+
+/// The live blocks of one type, such as `Vec<Order>`. Blocks of unknown type are grouped by the
+/// function that allocated them.
+///
+/// ```standalone_crate
+/// # #[global_allocator]
+/// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+/// let prices: Vec<f64> = Vec::with_capacity(100_000);
+/// let heap = heaplens::snapshot();
+/// let largest = heap.types().next().unwrap();
+/// assert_eq!((largest.bytes(), largest.blocks()), (800_000, 1));
+/// assert!(largest.name() == "Vec<f64>" || !largest.is_known());
+/// # drop(prices);
+/// ```
+#[derive(Clone, Copy)]
+pub struct Type<'a> {
+    snapshot: &'a Snapshot,
+    generation: Option<generations::Generation>,
+    usage: &'a TypeUsage,
+}
+
+impl<'a> Type<'a> {
+    pub(crate) fn all(
+        snapshot: &'a Snapshot,
+        generation: Option<generations::Generation>,
+    ) -> impl ExactSizeIterator<Item = Self> + Clone {
+        let view = move |usage| Self {
+            snapshot,
+            generation,
+            usage,
+        };
+        snapshot.by_type(generation).iter().map(view)
+    }
+
+    /// The type without module paths; or, if it is unknown, `<unknown 48 B from app::load>`.
+    pub fn name(&self) -> &'a str {
+        &self.usage.name
+    }
+
+    /// Whether [`name`](Self::name) is that of a type.
+    pub fn is_known(&self) -> bool {
+        self.usage.is_known
+    }
+
+    /// The bytes of its blocks themselves.
+    pub fn bytes(&self) -> u64 {
+        self.usage.tally.total.bytes
+    }
+
+    /// How many blocks have this type.
+    pub fn blocks(&self) -> u64 {
+        self.usage.tally.total.blocks
+    }
+
+    /// For how many of them the type is a guess.
+    pub fn guessed_blocks(&self) -> u64 {
+        self.usage.guessed_blocks
+    }
+
+    /// What its blocks [retain](Instance::retained_bytes), with no byte counted twice. `None`
+    /// without references.
+    pub fn retained_bytes(&self) -> Option<u64> {
+        Some(self.snapshot.retained_by_kind(self.generation)?[self.usage.kind as usize])
+    }
+
+    /// The stacks that allocated its blocks, each with those blocks only. Largest first.
+    pub fn sites(&self) -> impl ExactSizeIterator<Item = Site<'a>> + Clone + use<'a> {
+        let this = *self;
+        let site = move |&usage| Site::new(this.snapshot, SiteList::Live, usage).of_type(this);
+        self.usage.tally.sites.iter().map(site)
+    }
+
+    /// Its blocks, by ascending address.
+    pub fn instances(&self) -> impl Iterator<Item = Instance<'a>> + Clone + use<'a> {
+        let Self {
+            snapshot,
+            generation,
+            usage,
+        } = *self;
+        let (kinds, thresholds) = (snapshot.kinds(), Thresholds::at(snapshot.state().moment));
+        snapshot.instances().filter(move |it| {
+            kinds.of(it.block_type(), it.block().stack) == usage.kind
+                && generation.is_none_or(|wanted| wanted == thresholds.generation(it.block()))
+        })
+    }
+
+    /// How its reachable blocks are held: one path for all those that are held alike, largest
+    /// first. Empty without references.
+    pub fn paths_to_root(&self) -> impl ExactSizeIterator<Item = RootPath> + use<> {
+        let paths = self
+            .snapshot
+            .merged_paths(self.instances().map(|it| it.node()));
+        paths.into_iter().map(RootPath)
+    }
+
+    /// What its blocks refer to, merged by field and type, largest first. Empty without
+    /// references.
+    pub fn references(&self) -> impl ExactSizeIterator<Item = Reference<'a>> + use<'a> {
+        let (snapshot, nodes) = (self.snapshot, self.instances().map(|it| it.node()));
+        let merged = own_memory(|| Some(references::merged(snapshot.view()?, nodes)));
+        let merged = merged.unwrap_or_default().into_iter();
+        merged.map(move |referent| Reference::new(snapshot, referent))
+    }
+}
+
+impl fmt::Debug for Type<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Type")
+            .field("name", &self.name())
+            .field("bytes", &self.bytes())
+            .field("blocks", &self.blocks())
+            .finish_non_exhaustive()
+    }
+}
+
+/// One type, and how the memory that it takes changed. [`Diff::types`] lists them.
+#[derive(Clone, Copy)]
+pub struct TypeChange<'a> {
+    diff: &'a Diff,
+    index: usize,
+    change: &'a TypeDelta,
+}
+
+impl<'a> TypeChange<'a> {
+    pub(crate) fn new(diff: &'a Diff, index: usize, change: &'a TypeDelta) -> Self {
+        Self {
+            diff,
+            index,
+            change,
+        }
+    }
+
+    /// As [`Type::name`].
+    pub fn name(&self) -> &'a str {
+        &self.change.name
+    }
+
+    /// Whether [`name`](Self::name) is that of a type.
+    pub fn is_known(&self) -> bool {
+        self.change.is_known
+    }
+
+    /// Whether the type is known, and a guess for none of the blocks.
+    pub fn is_certain(&self) -> bool {
+        self.change.is_known && !self.change.has_guesses
+    }
+
+    /// The net change in live bytes.
+    pub fn bytes(&self) -> i64 {
+        self.change.delta().bytes
+    }
+
+    /// The net change in live blocks.
+    pub fn blocks(&self) -> i64 {
+        self.change.delta().blocks
+    }
+
+    /// The sites at which it changed, largest growth first.
+    pub fn sites(&self) -> impl ExactSizeIterator<Item = SiteChange<'a>> + Clone + use<'a> {
+        let diff = self.diff;
+        let changes = diff.changes_of_type(self.index).iter();
+        changes.map(move |change| SiteChange::of_type(diff, change))
+    }
+}
+
+impl fmt::Debug for TypeChange<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TypeChange")
+            .field("name", &self.name())
+            .field("bytes", &self.bytes())
+            .field("blocks", &self.blocks())
+            .finish_non_exhaustive()
+    }
+}
+
+/// The blocks of one range of ages, or the large ones. What a leak allocates grows old.
+///
+/// | Name | Blocks |
+/// |---|---|
+/// | `young` | younger than a tenth of the run, taken as at least 0.1 s and at most 10 s |
+/// | `middle-aged` | between the two |
+/// | `old` | at least as old as half of the run, taken as at least 0.5 s and at most 5 min |
+/// | `large` | of 85,000 bytes or more, whatever their age |
+///
+/// ```standalone_crate
+/// # #[global_allocator]
+/// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+/// let image = vec![0u8; 85_000];
+/// let heap = heaplens::snapshot();
+/// let large = heap.generations().find(|it| it.name() == "large").unwrap();
+/// assert_eq!((large.bytes(), large.types().count()), (85_000, 1));
+/// # drop(image);
+/// ```
+#[derive(Clone, Copy)]
+pub struct Generation<'a> {
+    snapshot: &'a Snapshot,
+    which: generations::Generation,
+}
+
+impl<'a> Generation<'a> {
+    pub(crate) fn new(snapshot: &'a Snapshot, which: generations::Generation) -> Self {
+        Self { snapshot, which }
+    }
+
+    /// `young`, `middle-aged`, `old` or `large`.
+    pub fn name(&self) -> &'static str {
+        self.which.name()
+    }
+
+    /// The ages that it covers in this snapshot.
+    pub fn ages(&self) -> Range<Duration> {
+        Thresholds::at(self.snapshot.state().moment).ages(self.which)
+    }
+
+    /// The bytes of its blocks.
+    pub fn bytes(&self) -> u64 {
+        self.types().map(|it| it.bytes()).sum()
+    }
+
+    /// How many blocks it has.
+    pub fn blocks(&self) -> u64 {
+        self.types().map(|it| it.blocks()).sum()
+    }
+
+    /// The types of its blocks, each with those blocks only. Largest first.
+    pub fn types(&self) -> impl ExactSizeIterator<Item = Type<'a>> + Clone + use<'a> {
+        Type::all(self.snapshot, Some(self.which))
+    }
+}
+
+impl fmt::Debug for Generation<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Generation")
+            .field("name", &self.name())
+            .field("ages", &self.ages())
+            .finish_non_exhaustive()
+    }
+}
