@@ -12,6 +12,8 @@ use super::word::prefetch;
 const FEWEST_SLOTS: usize = 128;
 /// 4 MiB. A thread with more stacks than fit hands its totals over and starts again.
 const MOST_SLOTS: usize = 1 << 17;
+/// A table up to this size stays in the processor's cache without being fetched ahead.
+const CACHED_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy)]
 #[repr(C, align(32))]
@@ -81,6 +83,9 @@ impl Sites {
         unsafe {
             let sites = &*this;
             let mut site = sites.slot_of(hash);
+            if sites.mask < CACHED_BYTES && (*site).hash != 0 {
+                return site;
+            }
             if (*site).hash == 0 {
                 site = Self::add(this, hash, unwinder);
                 if site as usize == 0 {

@@ -1,52 +1,13 @@
-//! The thread's previous stack, kept so that the next walk unwinds only what is new.
-//!
-//! A walk goes outward until it meets a frame of the trail with the same stack pointer and return
-//! address, and whose checks (see `check`) hold from there to the root.
+//! Walking the thread's own stack, with the trail's help.
 
-use std::ops::Range;
-
-use super::arch::{ADDRESS_BITS, first_failed_check, read_slot};
-use super::cfi::Kind;
-use super::check::{CHECK, Check, terminate};
-use super::rules::{Rule, RuleTable, UNKNOWN};
-use crate::record::memory::PageVec;
-use crate::record::modules::{ModuleFinder, NO_MODULE};
-use crate::record::stacks::{GAP, ROOT_HASH, Stacks, Step, extend_hash, location_key};
-use crate::record::unwind::path::{DEPTH_LIMIT, INNER_FRAMES, OUTER_FRAMES, Path};
-
-const FEWEST_FRAMES: usize = 128;
-const FRAME: usize = size_of::<Frame>();
-const FOUND: usize = size_of::<Found>();
-const _: () = assert!(
-    FOUND == FRAME,
-    "a walk finds the room that it needs without dividing"
-);
-
-#[derive(Clone, Copy)]
-#[repr(C)]
-struct Frame {
-    sp: usize,
-    address: usize,
-    /// The frame pointer, if unwinding from here depends on it; else 0.
-    needed_fp: usize,
-    /// Where the checks end that lead from this frame to the root.
-    checks_end: usize,
-    hash: u64,
-    rule: *const Rule,
-}
-
-/// A frame that the present walk has unwound.
-#[derive(Clone, Copy)]
-#[repr(C)]
-struct Found {
-    sp: usize,
-    address: usize,
-    fp: usize,
-    rule: *const Rule,
-    /// Where its caller's address is saved.
-    slot: usize,
-    saved_address: usize,
-}
+use super::{BY_SP_MASK, FOUND, FRAME, Found, Frame, Trail, Walk};
+use crate::record::modules::ModuleFinder;
+use crate::record::stacks::extend_hash;
+use crate::record::unwind::path::DEPTH_LIMIT;
+use crate::record::unwind::platform::arch::{ADDRESS_BITS, first_failed_check, read_slot};
+use crate::record::unwind::platform::cfi::Kind;
+use crate::record::unwind::platform::check::{CHECK, Check, terminate};
+use crate::record::unwind::platform::rules::Rule;
 
 /// A walk in progress.
 struct Cursor {
@@ -54,7 +15,7 @@ struct Cursor {
     address: usize,
     sp: usize,
     fp: usize,
-    /// The innermost frame of the trail that is not known to be gone.
+    /// The innermost frame of the trail that can still be met.
     old: usize,
     /// Where the next found frame goes.
     found: usize,
@@ -62,79 +23,7 @@ struct Cursor {
     checks_hold: usize,
 }
 
-pub enum Walk {
-    /// The trail is now the stack, which has this hash.
-    Done(u64),
-    /// The trail is now the stack, which is past the depth limit.
-    TooDeep,
-    ComplexRule,
-    /// The stack is not all within the thread's own, or our memory ran out.
-    Foreign,
-}
-
-pub struct Trail {
-    pub rules: RuleTable,
-    stack: Range<usize>,
-    /// False if no frame is of a module that can be replaced.
-    may_be_stale: bool,
-    /// Addresses in the three arrays. `root` is a frame above all others that never matches.
-    root: usize,
-    innermost: usize,
-    frames_end: usize,
-    first_check: usize,
-    found: Range<usize>,
-    arrays: (PageVec<Frame>, PageVec<Check>, PageVec<Found>),
-}
-
 impl Trail {
-    pub fn new() -> Option<Self> {
-        Self::with_capacity(FEWEST_FRAMES)
-    }
-
-    fn with_capacity(capacity: usize) -> Option<Self> {
-        // SAFETY: all three are integers, booleans and raw pointers.
-        let (mut frames, checks, found) = unsafe {
-            (
-                PageVec::zeroed(capacity)?,
-                PageVec::zeroed(capacity * 2)?,
-                PageVec::zeroed(capacity)?,
-            )
-        };
-        frames[0] = Frame {
-            sp: usize::MAX,
-            address: GAP,
-            needed_fp: 0,
-            checks_end: checks.address(),
-            hash: ROOT_HASH,
-            rule: &UNKNOWN,
-        };
-        Some(Self {
-            rules: RuleTable::empty(),
-            stack: 0..0,
-            may_be_stale: false,
-            root: frames.address(),
-            innermost: frames.address(),
-            frames_end: frames.address() + capacity * FRAME,
-            first_check: checks.address(),
-            found: found.address()..found.address() + capacity * FOUND,
-            arrays: (frames, checks, found),
-        })
-    }
-
-    /// Forgets the previous stack, and reads only within `stack` (under 4 GiB) from now on.
-    pub fn start_on(&mut self, stack: Range<usize>) {
-        (self.stack, self.innermost) = (stack, self.root);
-    }
-
-    #[inline(always)]
-    pub fn stack_base(&self) -> usize {
-        self.stack.start
-    }
-
-    pub fn room_below(&self, sp: usize) -> usize {
-        sp.saturating_sub(self.stack.start)
-    }
-
     /// # Safety
     /// The registers are those of a frame on the calling thread's stack, at a call.
     #[inline(always)]
@@ -183,20 +72,19 @@ impl Trail {
             mut found,
             ..
         } = *cursor;
-        // SAFETY: `old` stops at the root, whose stack pointer is above all, and `found` at its
-        // array's end. Every slot that is read, now or as a check of a frame at or above `sp`,
-        // lies between `sp` and the stack's end.
+        // SAFETY: `by_sp` holds offsets of frames, and `found` stops at its array's end. Every slot
+        // that is read, now or as a check of a frame at `sp`, lies between `sp` and the stack's end.
         let has_met = unsafe {
-            let mut frame = &*(old as *const Frame);
             loop {
-                while frame.sp < sp {
-                    old -= FRAME;
-                    frame = &*(old as *const Frame);
-                }
-                if frame.address == address
-                    && frame.sp == sp
+                let candidate =
+                    self.root + *((self.by_sp + (sp >> 2 & BY_SP_MASK)) as *const u32) as usize;
+                let frame = &*(candidate as *const Frame);
+                // One branch, since a mispredicted one costs as much as unwinding a frame.
+                if (frame.sp ^ sp) | (frame.address ^ address) == 0
+                    && candidate <= old
                     && (frame.needed_fp == 0 || frame.needed_fp == fp)
                 {
+                    old = candidate;
                     if frame.checks_end == self.first_check {
                         break true;
                     }
@@ -263,9 +151,10 @@ impl Trail {
             new.slot = end - rule.recipe.return_address_depth as usize;
             new.saved_address = read_slot(new.slot);
             *address = new.saved_address & ADDRESS_BITS;
-            if rule.recipe.frame_pointer_depth != 0 {
-                *fp = read_slot(end - rule.recipe.frame_pointer_depth as usize);
-            }
+            // Without a branch: where it was not saved, any slot is read and then masked out.
+            let depth = rule.recipe.frame_pointer_depth as usize;
+            let keep = ((depth == 0) as usize).wrapping_neg();
+            *fp = *fp & keep | read_slot(end - (depth | keep & 8)) & !keep;
         }
         *sp = end;
         true
@@ -332,6 +221,7 @@ impl Trail {
                 ..
             } = *(old as *const Frame);
             let (first_found, base) = (self.found.start, self.stack.start);
+            let (root, by_sp) = (self.root, self.by_sp);
             while found != first_found {
                 found -= FOUND;
                 old += FRAME;
@@ -360,6 +250,7 @@ impl Trail {
                 frame.checks_end = checks_end;
                 frame.hash = hash;
                 frame.rule = rule;
+                *((by_sp + (new.sp >> 2 & BY_SP_MASK)) as *mut u32) = (old - root) as u32;
             }
             self.innermost = old;
             if old > self.root + const { DEPTH_LIMIT * FRAME } {
@@ -368,56 +259,6 @@ impl Trail {
                 Walk::Done(hash)
             }
         }
-    }
-
-    /// Leaves in the trail only the frame at which a walk ended, after a gap if it has callers.
-    fn restart(&mut self, rule: &'static Rule, address: usize, sp: usize) -> usize {
-        let frames = &mut *self.arrays.0;
-        let mut last = frames[0];
-        let mut depth = 1;
-        if rule.recipe.kind == Kind::Unknown {
-            last.hash = extend_hash(last.hash, location_key(GAP, NO_MODULE));
-            frames[depth] = last;
-            depth += 1;
-        }
-        let hash = extend_hash(last.hash, location_key(address, rule.module()));
-        frames[depth] = Frame {
-            sp,
-            address,
-            hash,
-            rule,
-            ..last
-        };
-        self.innermost = self.root + depth * FRAME;
-        self.innermost
-    }
-
-    /// Whether any frame from `old` outward is of a module that can be replaced; `None` if one
-    /// has been, by a library with equal frames.
-    ///
-    /// # Safety
-    /// Those frames are on the calling thread's stack.
-    unsafe fn replaceable_frames(
-        &self,
-        mut old: usize,
-        modules: &mut ModuleFinder,
-    ) -> Option<bool> {
-        let mut found_any = false;
-        while self.may_be_stale && old != self.root {
-            // SAFETY: a frame of the trail, whose rule is never freed; the caller's promise.
-            unsafe {
-                let frame = &*(old as *const Frame);
-                if !(*frame.rule).is_permanent && frame.address != GAP {
-                    found_any = true;
-                    let module = modules.find(frame.address).map_or(NO_MODULE, |it| it.index);
-                    if module != (*frame.rule).module() {
-                        return None;
-                    }
-                }
-            }
-            old -= FRAME;
-        }
-        Some(found_any)
     }
 
     /// # Safety
@@ -436,54 +277,5 @@ impl Trail {
         };
         // SAFETY: the caller's promise.
         unsafe { self.walk(address, sp, fp) }
-    }
-
-    /// The stack pointer, return address, needed frame pointer and checks that show a stack to be
-    /// this one; `None` if a library on it could be replaced.
-    pub fn lasting_proof(&self) -> Option<(usize, usize, usize, &[Check])> {
-        let frame = &self.arrays.0[self.depth()];
-        let checks = &self.arrays.1[..(frame.checks_end - self.first_check) / CHECK];
-        (!self.may_be_stale && !checks.is_empty()).then_some((
-            frame.sp,
-            frame.address,
-            frame.needed_fp,
-            checks,
-        ))
-    }
-
-    fn depth(&self) -> usize {
-        (self.innermost - self.root) / FRAME
-    }
-
-    fn step(&self, from_root: usize) -> Step {
-        let Frame {
-            address,
-            hash,
-            rule,
-            ..
-        } = self.arrays.0[from_root + 1];
-        // SAFETY: rules are never freed.
-        Step {
-            address,
-            hash,
-            module: unsafe { &*rule }.module(),
-        }
-    }
-
-    pub fn intern(&self, stacks: &mut Stacks) -> Option<u32> {
-        stacks.intern(self.depth(), |from_root| self.step(from_root))
-    }
-
-    /// Copies the two ends of a trail that is past the depth limit.
-    pub fn copy_ends(&self, path: &mut Path) {
-        let inner = (self.depth() - INNER_FRAMES..self.depth())
-            .rev()
-            .map(|it| self.step(it));
-        let outer = (0..OUTER_FRAMES).rev().map(|it| self.step(it));
-        for step in inner.chain([Step::GAP]).chain(outer) {
-            if !path.push(step) {
-                break;
-            }
-        }
     }
 }
