@@ -25,3 +25,8 @@ pub fn write_atomically(path: &std::path::Path, contents: &[u8]) -> Result<(), c
     crate::model::file::atomic::write(path, contents)
         .map_err(|cause| crate::Error::write(path, cause.into()))
 }
+
+/// How long the latest capture with references held other threads up.
+pub fn last_pause() -> std::time::Duration {
+    crate::capture::last_pause()
+}

@@ -10,6 +10,11 @@ pub(crate) enum CaptureError {
     OutOfMemory {
         blocks: usize,
     },
+    /// References cannot be captured, for this reason.
+    NotAvailable(&'static str),
+    /// With the error number.
+    CloneRefused(Option<i32>),
+    CloneLost,
 }
 
 impl fmt::Display for CaptureError {
@@ -26,6 +31,17 @@ impl fmt::Display for CaptureError {
             Self::OutOfMemory { blocks } => {
                 write!(out, "not enough memory for a snapshot of {blocks} blocks")
             }
+            Self::NotAvailable(reason) => {
+                write!(out, "references are not available here: {reason}")
+            }
+            Self::CloneRefused(number) => write!(
+                out,
+                "references are not available here: the system refused to clone the process: {}",
+                std::io::Error::from_raw_os_error(number.unwrap_or(0))
+            ),
+            Self::CloneLost => out.write_str(
+                "the clone of the process that references are read from was killed or stopped",
+            ),
         }
     }
 }

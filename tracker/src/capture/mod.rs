@@ -5,8 +5,27 @@
 mod error;
 mod family;
 mod owners;
+#[cfg_attr(
+    not(all(
+        target_os = "linux",
+        any(target_arch = "x86_64", target_arch = "aarch64")
+    )),
+    path = "no_process.rs"
+)]
+mod process;
 mod recorder;
 
 pub(crate) use error::CaptureError;
 pub(crate) use family::{FamilyUsage, Held, end_epoch, live_by_stack};
+pub(crate) use process::{frozen_process, last_pause, references_available};
 pub(crate) use recorder::{gaps, heap_state};
+
+/// What `frozen_process` does to other threads.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Threads {
+    /// A signal stops each, which can make its `poll` or `epoll_wait` fail with `EINTR`.
+    Stopped,
+    /// They get no signal. Their registers are unknown, and so are the stacks of those that do
+    /// not wait in a system call: the image can show that a block is held, not that it is lost.
+    Running,
+}

@@ -48,7 +48,7 @@ pub(crate) fn gaps() -> Gaps {
 }
 
 /// Nothing can be allocated while the recorder is frozen, so room is made first.
-struct Lengths {
+pub(super) struct Lengths {
     blocks: usize,
     moving: usize,
     nodes: usize,
@@ -59,10 +59,16 @@ struct Lengths {
 
 impl Lengths {
     fn of(frozen: &Frozen) -> Self {
+        let mut all = Self::without_blocks(frozen);
+        all.blocks += frozen.block_count();
+        all
+    }
+
+    pub fn without_blocks(frozen: &Frozen) -> Self {
         let mut moving = 0;
         frozen.for_each_moving_block(|_, _| moving += 1);
         Self {
-            blocks: frozen.block_count() + moving,
+            blocks: moving,
             moving,
             nodes: frozen.nodes().len(),
             owners: frozen.owners().len(),
@@ -73,20 +79,21 @@ impl Lengths {
 }
 
 #[derive(Default)]
-struct RecorderCopy {
-    blocks: Vec<Block>,
+pub(super) struct RecorderCopy {
+    /// Highest address first.
+    pub blocks: Vec<Block>,
     moving: Vec<Block>,
     nodes: Vec<record::Node>,
     owners: Vec<Owner>,
-    threads: Vec<ThreadRecord>,
+    pub threads: Vec<ThreadRecord>,
     scopes: Vec<ScopeRow>,
     epoch: u32,
-    tick: u32,
+    pub tick: u32,
     gaps: Gaps,
 }
 
 impl RecorderCopy {
-    fn has_room(&self, needed: &Lengths) -> bool {
+    pub fn has_room(&self, needed: &Lengths) -> bool {
         self.blocks.capacity() >= needed.blocks
             && self.moving.capacity() >= needed.moving
             && self.nodes.capacity() >= needed.nodes
@@ -95,7 +102,7 @@ impl RecorderCopy {
             && self.scopes.capacity() >= needed.scopes
     }
 
-    fn make_room(&mut self, needed: &Lengths) -> Result<(), CaptureError> {
+    pub fn make_room(&mut self, needed: &Lengths) -> Result<(), CaptureError> {
         /// With a margin, since other threads go on allocating.
         fn reserve<T>(list: &mut Vec<T>, len: usize) -> bool {
             *list = Vec::new();
@@ -113,12 +120,16 @@ impl RecorderCopy {
     }
 
     fn fill(&mut self, frozen: &mut Frozen) {
-        self.epoch = frozen.next_epoch();
-        self.tick = os::coarse_tick();
-        self.gaps = gaps();
+        self.fill_without_blocks(frozen);
         frozen.for_each_block(|address, record| {
             add_block(&mut self.blocks, address, record, self.tick)
         });
+    }
+
+    pub fn fill_without_blocks(&mut self, frozen: &mut Frozen) {
+        self.epoch = frozen.next_epoch();
+        self.tick = os::coarse_tick();
+        self.gaps = gaps();
         frozen.for_each_moving_block(|address, record| {
             add_block(&mut self.moving, address, record, self.tick)
         });
@@ -129,7 +140,7 @@ impl RecorderCopy {
         self.threads.extend_from_slice(frozen.threads());
     }
 
-    fn into_state(mut self) -> HeapState {
+    pub fn into_state(mut self) -> HeapState {
         self.blocks.reverse();
         for block in self.moving {
             // Where its old address has a new block already, the `realloc` is done but for our
@@ -166,14 +177,19 @@ impl RecorderCopy {
 #[inline(always)]
 fn add_block(blocks: &mut Vec<Block>, address: usize, record: Record, now: u32) {
     if record.is_listed() {
-        blocks.push(Block {
-            address: address as u64,
-            size: record.size,
-            stack: StackId(record.stack),
-            owner: record.owner_index() as u32,
-            epoch: record.epoch,
-            age_ticks: now.wrapping_sub(record.tick),
-        });
+        blocks.push(block(address, record, now));
+    }
+}
+
+#[inline(always)]
+pub(super) fn block(address: usize, record: Record, now: u32) -> Block {
+    Block {
+        address: address as u64,
+        size: record.size,
+        stack: StackId(record.stack),
+        owner: record.owner_index() as u32,
+        epoch: record.epoch,
+        age_ticks: now.wrapping_sub(record.tick),
     }
 }
 

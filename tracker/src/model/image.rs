@@ -9,6 +9,11 @@ pub(crate) trait Memory {
     /// Fills `buffer` from `address` on and returns how many bytes were readable. Each call is a
     /// system call, so read in large pieces.
     fn read(&self, address: u64, buffer: &mut [u8]) -> usize;
+
+    /// Whether the memory went away, so that reads have come up short.
+    fn has_failed(&self) -> bool {
+        false
+    }
 }
 
 /// Everything outside the tracked heap that can refer into it.

@@ -45,6 +45,11 @@ pub(crate) fn thread_id() -> u64 {
 }
 
 /// Not known here.
+pub(crate) fn thread_handle() -> usize {
+    0
+}
+
+/// Not known here.
 pub(crate) fn own_thread_name() -> ThreadName {
     [0; 32]
 }

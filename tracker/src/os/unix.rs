@@ -94,6 +94,12 @@ pub(crate) fn thread_id() -> u64 {
     0
 }
 
+/// The C library's handle of the calling thread.
+pub(crate) fn thread_handle() -> usize {
+    // SAFETY: takes no argument and cannot fail.
+    unsafe { libc::pthread_self() as usize }
+}
+
 pub(crate) fn own_thread_name() -> ThreadName {
     #[allow(unused_mut)]
     let mut name = [0; 32];

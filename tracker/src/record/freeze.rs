@@ -158,6 +158,7 @@ extern "C" fn after_fork_in_parent() {
 
 extern "C" fn after_fork_in_child() {
     STATUS.forks.fetch_add(1, Ordering::Relaxed);
+    super::reallocs::release();
     if let Some(mut frozen) = after_fork() {
         frozen.table.forget_moves();
         // SAFETY: the calling thread's own state.

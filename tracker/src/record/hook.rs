@@ -8,6 +8,7 @@ use std::sync::atomic::Ordering;
 use super::live::{Entry, Move, Place, Record, Shard, UNLISTED};
 use super::local::{Life, Local, Mode, ModeGuard, attach, detach, local, start_once};
 use super::owners::{NO_OWNER, SCOPED, count_birth, count_revival};
+use super::reallocs;
 use super::scopes::scoped_owner;
 use super::sites::{Site, Sites};
 use super::status::STATUS;
@@ -219,6 +220,9 @@ pub(super) fn freeing(address: usize) {
 /// If it has, `moving` stays in place until it is passed to [`allocated`].
 #[inline(never)]
 pub(super) unsafe fn moving(address: usize, moving: &Move) -> bool {
+    if load_acquire(&reallocs::HELD) != 0 {
+        reallocs::wait();
+    }
     // SAFETY: the caller's promise.
     unsafe { take(address, Some(moving)) }
 }

@@ -1,5 +1,7 @@
 //! What only Linux offers: the loader's list of objects, and the extent of stacks.
 
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+pub(crate) mod freeze;
 pub(crate) mod objects;
 pub(crate) mod resources;
 #[cfg(all(

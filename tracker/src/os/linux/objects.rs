@@ -203,8 +203,8 @@ unsafe fn path_from<'a>(path: *const c_char) -> &'a CStr {
     }
 }
 
-/// Calls `visit` with each object and the address of the calling thread's thread-locals for it
-/// (0 if it has none), holding the loader's lock.
+/// Calls `visit` with each object and the id of its thread-locals (0 if it has none), holding
+/// the loader's lock.
 pub(crate) fn for_each(mut visit: &mut dyn FnMut(Object<'_>, usize)) {
     type Visit<'a> = &'a mut dyn FnMut(Object<'_>, usize);
     unsafe extern "C" fn call(
@@ -220,7 +220,7 @@ pub(crate) fn for_each(mut visit: &mut dyn FnMut(Object<'_>, usize)) {
                 path: path_from(info.dlpi_name),
                 headers: slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()),
             };
-            (*visit.cast::<Visit<'_>>())(object, info.dlpi_tls_data as usize);
+            (*visit.cast::<Visit<'_>>())(object, info.dlpi_tls_modid);
         }
         0
     }

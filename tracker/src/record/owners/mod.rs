@@ -27,6 +27,7 @@ pub(crate) struct ThreadRecord {
     /// 0 if unknown.
     pub parent: u64,
     pub os_id: u64,
+    pub handle: usize,
     /// Known once it has exited.
     pub name: ThreadName,
     pub exited: bool,
@@ -87,6 +88,7 @@ impl Owners {
             id,
             parent: spawner.map_or(0, Owner::thread),
             os_id: os::thread_id(),
+            handle: os::thread_handle(),
             name: ThreadName::default(),
             exited: false,
             unscoped: NO_OWNER,

@@ -1,0 +1,81 @@
+//! Reads the clone's memory, a window at a time.
+
+use std::cell::RefCell;
+
+use crate::model::image::Memory;
+use crate::os::linux::freeze::child::{Child, PAGE_BYTES, SLOT_BYTES, SLOTS};
+use crate::os::linux::freeze::turn::Turn;
+
+pub(super) struct Image {
+    windows: RefCell<Windows>,
+    _turn: Turn,
+}
+
+struct Windows {
+    child: Child,
+    /// For each slot, the address that it shows and a bit for each readable page.
+    shown: [Option<(u64, u64)>; SLOTS],
+}
+
+impl Image {
+    pub fn new(child: Child, turn: Turn) -> Self {
+        let shown = [None; SLOTS];
+        Self {
+            windows: RefCell::new(Windows { child, shown }),
+            _turn: turn,
+        }
+    }
+
+    /// As many of `count` words as are readable.
+    pub fn words(&self, address: u64, count: usize) -> Vec<u64> {
+        let mut words = vec![0u64; count];
+        // SAFETY: the same memory, and any bytes are valid words.
+        let bytes = unsafe { std::slice::from_raw_parts_mut(words.as_mut_ptr().cast(), count * 8) };
+        let readable = self.read(address, bytes);
+        words.truncate(readable / 8);
+        words
+    }
+
+    pub fn word(&self, address: u64) -> Option<u64> {
+        let mut bytes = [0; 8];
+        (self.read(address, &mut bytes) == 8).then(|| u64::from_ne_bytes(bytes))
+    }
+}
+
+impl Windows {
+    /// What is readable from `address` on, within its window.
+    fn bytes_at(&mut self, address: u64) -> &[u8] {
+        let offset = address as usize % SLOT_BYTES;
+        let (start, window) = (address - offset as u64, address as usize / SLOT_BYTES);
+        // Heaps and stacks of different threads differ only in high bits.
+        let slot = (window + (window >> 5) + (window >> 9) * 5) % SLOTS;
+        let readable = match self.shown[slot] {
+            Some((shown, readable)) if shown == start => readable,
+            _ => self.child.fetch(slot, start),
+        };
+        self.shown[slot] = Some((start, readable));
+        let page = offset / PAGE_BYTES;
+        let end = (page + (readable >> page).trailing_ones() as usize) * PAGE_BYTES;
+        &self.child.slot(slot)[offset..end.max(offset)]
+    }
+}
+
+impl Memory for Image {
+    fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
+        let (mut windows, mut done) = (self.windows.borrow_mut(), 0);
+        while done < buffer.len() {
+            let bytes = windows.bytes_at(address.saturating_add(done as u64));
+            let count = bytes.len().min(buffer.len() - done);
+            if count == 0 {
+                break;
+            }
+            buffer[done..done + count].copy_from_slice(&bytes[..count]);
+            done += count;
+        }
+        done
+    }
+
+    fn has_failed(&self) -> bool {
+        self.windows.borrow().child.has_failed()
+    }
+}

@@ -1,0 +1,91 @@
+//! A consistent image of the running process. `docs/capture.md` describes the protocol.
+
+mod image;
+mod layout;
+mod modules;
+mod pause;
+mod threads;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use super::{CaptureError, Threads};
+use crate::model::heap::HeapState;
+use crate::model::image::{Memory, RootAreas};
+use crate::os::KeepErrno;
+use crate::os::linux::freeze::own_registers;
+use crate::os::linux::freeze::turn::Turn;
+use crate::record;
+use image::Image;
+use layout::Layout;
+use modules::Modules;
+
+static LAST_PAUSE_NANOS: AtomicU64 = AtomicU64::new(0);
+
+/// How long the latest capture held other threads up.
+pub(crate) fn last_pause() -> Duration {
+    Duration::from_nanos(LAST_PAUSE_NANOS.load(Ordering::Relaxed))
+}
+
+/// Whether `frozen_process` is worth trying.
+pub(crate) fn references_available() -> Result<(), CaptureError> {
+    let is_off = record::own_memory(|| {
+        std::env::var_os("HEAPLENS_REFERENCES").is_some_and(|it| it.eq_ignore_ascii_case("off"))
+    });
+    match is_off {
+        true => Err(CaptureError::NotAvailable("HEAPLENS_REFERENCES is off")),
+        false => Ok(()),
+    }
+}
+
+/// The live blocks, the roots and the memory of the process, all at one moment.
+///
+/// Other threads' captures wait until the memory is dropped, so that the addresses which one
+/// handles never look like references to another.
+#[inline(never)]
+pub(crate) fn frozen_process(
+    threads: Threads,
+) -> Result<(HeapState, RootAreas, impl Memory), CaptureError> {
+    references_available()?;
+    if !record::is_installed() {
+        return Err(CaptureError::NotInstalled);
+    }
+    let _errno = KeepErrno::new();
+    record::own_memory(|| capture(threads))
+}
+
+/// Its frame is where the calling thread's stack starts, so it lasts until the clone is made.
+#[inline(never)]
+fn capture(threads: Threads) -> Result<(HeapState, RootAreas, Image), CaptureError> {
+    let turn = Turn::wait();
+    let registers = own_registers();
+    let modules = Modules::loaded();
+    let mut paused = pause::clone_process(threads)?;
+    LAST_PAUSE_NANOS.store(paused.length.as_nanos() as u64, Ordering::Relaxed);
+    let lists = paused.receive_lists()?;
+
+    let layout = Layout::parse(&lists.maps)
+        .ok_or(CaptureError::NotAvailable("/proc/self/maps cannot be read"))?;
+    let heap = paused.copy.into_state();
+    let image = Image::new(paused.child, turn);
+    let mut areas = RootAreas {
+        unlisted_blocks: lists.unlisted,
+        incomplete: paused.incomplete,
+        ..RootAreas::default()
+    };
+    let reader = threads::Reader {
+        image: &image,
+        layout: &layout,
+        modules: &modules,
+        heap: &heap,
+    };
+    reader.add_caller(registers, &mut areas);
+    for thread in &paused.others {
+        reader.add_other(thread, &mut areas);
+    }
+    areas.modules = modules.list;
+    match image.has_failed() {
+        true => Err(CaptureError::CloneLost),
+        false => Ok((heap, areas, image)),
+    }
+}

@@ -1,0 +1,209 @@
+//! The signal that stops a thread, and its handler.
+//!
+//! The handler links a record on its own stack into a list, and sleeps until it is released. It
+//! stays installed and returns at once while the list is closed, so a late signal does no harm.
+
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+use std::{mem, ptr};
+
+use super::arch::thread_pointer;
+use super::sys::{self, syscall};
+
+/// What a stopped thread says about itself.
+#[derive(Clone, Copy)]
+pub(crate) struct Answer {
+    pub thread: u32,
+    pub thread_pointer: u64,
+    /// Address of its `ucontext_t`.
+    pub context: u64,
+}
+
+struct Waiter {
+    answer: Answer,
+    older: AtomicUsize,
+    is_released: AtomicBool,
+}
+
+const CLOSED: usize = 0;
+const END: usize = 1;
+
+/// `CLOSED`, `END` or the address of a `Waiter`.
+static NEWEST: AtomicUsize = AtomicUsize::new(CLOSED);
+static ARRIVALS: AtomicU32 = AtomicU32::new(0);
+static RELEASES: AtomicU32 = AtomicU32::new(0);
+
+/// May run on a signal stack with a few hundred bytes to spare.
+extern "C" fn handle(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
+    let waiter = Waiter {
+        answer: Answer {
+            thread: sys::thread_id(),
+            thread_pointer: thread_pointer(),
+            context: context as u64,
+        },
+        older: AtomicUsize::new(END),
+        is_released: AtomicBool::new(false),
+    };
+    let mut newest = END;
+    while let Err(actual) =
+        NEWEST.compare_exchange(newest, &raw const waiter as usize, SeqCst, SeqCst)
+    {
+        if actual == CLOSED {
+            return;
+        }
+        newest = actual;
+        waiter.older.store(newest, SeqCst);
+    }
+    ARRIVALS.fetch_add(1, SeqCst);
+    sys::wake_all(&ARRIVALS);
+    loop {
+        let releases = RELEASES.load(SeqCst);
+        if waiter.is_released.load(SeqCst) {
+            return;
+        }
+        sys::wait(&RELEASES, releases, const { Duration::from_secs(60) });
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Signal(c_int);
+
+impl Signal {
+    /// A real-time signal that has our handler, or had none. One that the caller blocks comes
+    /// last, since the program may read it from a `signalfd`.
+    pub fn claim() -> Option<Self> {
+        // Programs count from either end, and emulators lack the highest few.
+        let all = (libc::SIGRTMIN() + 4..=libc::SIGRTMAX() - 7)
+            .rev()
+            .map(Self);
+        let ours = handle as *const () as usize;
+        let blocked = change_mask(libc::SIG_BLOCK, 0);
+        let mut unused = all.clone().filter(|it| it.handler() == Some(libc::SIG_DFL));
+        let signal = (all.clone().find(|it| it.handler() == Some(ours)))
+            .or_else(|| unused.clone().find(|it| !it.is_in(blocked)))
+            .or_else(|| unused.next())?;
+        signal.set_handler(ours).then_some(signal)
+    }
+
+    pub fn is_in(self, set: u64) -> bool {
+        set >> (self.0 - 1) & 1 != 0
+    }
+
+    fn handler(self) -> Option<usize> {
+        // SAFETY: a `sigaction` is plain data, and this call only fills it.
+        unsafe {
+            let mut action: libc::sigaction = mem::zeroed();
+            (libc::sigaction(self.0, ptr::null(), &mut action) == 0).then_some(action.sa_sigaction)
+        }
+    }
+
+    fn set_handler(self, handler: usize) -> bool {
+        // SAFETY: a `sigaction` is plain data, and the handler is `handle` or `SIG_IGN`.
+        unsafe {
+            let mut action: libc::sigaction = mem::zeroed();
+            action.sa_sigaction = handler;
+            action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK;
+            // The C library's own signals too: a stopped thread must not be cancelled.
+            (&raw mut action.sa_mask).write_bytes(0xff, 1);
+            libc::sigaction(self.0, &action, ptr::null_mut()) == 0
+        }
+    }
+
+    /// Takes the signal back from threads that have not received it, so that it cannot surface in
+    /// a `sigwait` or outlive an `exec`.
+    pub fn withdraw(self) {
+        self.set_handler(libc::SIG_IGN);
+        self.set_handler(handle as *const () as usize);
+    }
+
+    pub fn send(self, thread: u32) -> bool {
+        kill(thread, self.0) == 0
+    }
+}
+
+pub(super) fn exists(thread: u32) -> bool {
+    kill(thread, 0) != -libc::ESRCH as isize
+}
+
+fn kill(thread: u32, signal: c_int) -> isize {
+    let (process, thread) = (sys::process_id() as usize, thread as usize);
+    // SAFETY: the signal is ours, or none.
+    unsafe { syscall(libc::SYS_tgkill, process, thread, signal as usize, 0) }
+}
+
+/// While it lives, a thread that gets the signal stays stopped. There is one at a time.
+pub(super) struct Waiters {
+    /// The newest that was visited.
+    seen: usize,
+    arrivals: u32,
+}
+
+impl Waiters {
+    pub fn open() -> Self {
+        NEWEST.store(END, SeqCst);
+        Self {
+            seen: END,
+            arrivals: 0,
+        }
+    }
+
+    pub fn for_each_new(&mut self, mut visit: impl FnMut(Answer)) {
+        self.arrivals = ARRIVALS.load(SeqCst);
+        let mut next = NEWEST.load(SeqCst);
+        let seen = mem::replace(&mut self.seen, next);
+        while next != seen {
+            // SAFETY: a listed waiter stays in place until it is released.
+            let waiter = unsafe { &*(next as *const Waiter) };
+            visit(waiter.answer);
+            next = waiter.older.load(SeqCst);
+        }
+    }
+
+    /// Returns false if the time passed and none came.
+    pub fn wait_for_new(&self, longest: Duration) -> bool {
+        !sys::wait(&ARRIVALS, self.arrivals, longest)
+    }
+}
+
+impl Drop for Waiters {
+    fn drop(&mut self) {
+        let mut next = NEWEST.swap(CLOSED, SeqCst);
+        while next != END {
+            let waiter = next as *const Waiter;
+            // SAFETY: it stays in place until the store, which is our last use of it.
+            unsafe {
+                next = (*waiter).older.load(SeqCst);
+                (*waiter).is_released.store(true, SeqCst);
+            }
+        }
+        RELEASES.fetch_add(1, SeqCst);
+        sys::wake_all(&RELEASES);
+    }
+}
+
+/// Keeps all signals from the calling thread, and from a child that it clones.
+pub(crate) struct BlockedSignals(u64);
+
+impl BlockedSignals {
+    pub fn new() -> Self {
+        // A seccomp filter that refuses a call with this signal would kill us if it were blocked.
+        let refusal = 1 << (libc::SIGSYS - 1);
+        Self(change_mask(libc::SIG_BLOCK, !refusal))
+    }
+}
+
+impl Drop for BlockedSignals {
+    fn drop(&mut self) {
+        change_mask(libc::SIG_SETMASK, self.0);
+    }
+}
+
+/// Returns the mask as it was.
+pub(super) fn change_mask(how: c_int, set: u64) -> u64 {
+    let mut old = 0u64;
+    let (set, old_at) = (&raw const set as usize, &raw mut old as usize);
+    // SAFETY: the kernel's sets are eight bytes long.
+    unsafe { syscall(libc::SYS_rt_sigprocmask, how as usize, set, old_at, 8) };
+    old
+}

@@ -1,0 +1,206 @@
+//! Stops every other thread of the process.
+
+use std::time::Duration;
+
+use super::signal::{self, Answer, Signal, Waiters};
+use super::sys;
+use super::tasks::{self, Status};
+use crate::os::sleep_micros;
+
+/// Time is counted in polls, so that a suspended process does not run out of it.
+const POLL_MICROS: u32 = 1000;
+/// For a thread that the program has told to block the signal.
+const POLLS_IF_BLOCKING: u32 = 10;
+/// For a thread that sleeps within the C library with all signals blocked.
+const POLLS_IF_ASLEEP: u32 = 100;
+/// For a thread that only needs a processor or a disk.
+const MOST_POLLS: u32 = 2000;
+
+/// Why a thread was not stopped.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Refusal {
+    BlocksSignal,
+    KernelWorker,
+    NoAnswer,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum State {
+    New,
+    Signalled,
+    Stopped(Answer),
+    Refused(Refusal),
+    /// The caller, a thread that has exited, or an emulator's own.
+    Ignored,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Outcome {
+    /// Every thread is stopped, refused or ignored.
+    Settled,
+    /// A thread could not answer, perhaps because it needs a lock that a stopped one holds.
+    WorthRetrying,
+    /// There may be threads that we do not know of.
+    Unlisted,
+}
+
+pub(crate) struct Stopper {
+    signal: Signal,
+    /// Ascending by id. Never grows beyond its capacity.
+    pub threads: Vec<(u32, State)>,
+    /// Dropping it resumes the threads.
+    waiters: Option<Waiters>,
+}
+
+/// The C library blocks the signals that it reserves only briefly, as when a thread starts or
+/// exits, and does not let the program block them. Our handler blocks them too.
+fn is_blocking_briefly(status: &Status) -> bool {
+    const FIRST_RESERVED_SIGNAL: u32 = 32;
+    status.blocked_signals >> (FIRST_RESERVED_SIGNAL - 1) & 1 != 0
+}
+
+impl Stopper {
+    /// Finds the threads that must not be sent the signal, while all still run. Allocates.
+    pub fn prepare() -> Result<Self, &'static str> {
+        let signal = Signal::claim().ok_or("the program uses every real-time signal")?;
+        let mut ids = Vec::new();
+        let caller = sys::thread_id();
+        if tasks::for_each(|id| ids.push(id)).is_none() || !signal::exists(caller) {
+            return Err("the threads cannot be listed in /proc/self/task");
+        }
+        let mut threads = Vec::with_capacity(ids.len() * 2 + 256);
+        threads.push((caller, State::Ignored));
+        // qemu starts one thread for itself before the program runs.
+        if tasks::is_emulated() {
+            threads.extend(ids.get(1).map(|&id| (id, State::Ignored)));
+        }
+        ids.retain(|&id| threads.iter().all(|it| it.0 != id));
+        for polls in 0.. {
+            ids.retain(|&id| {
+                let state = first_state(id, signal, polls);
+                threads.extend(state.map(|state| (id, state)));
+                state.is_none()
+            });
+            if ids.is_empty() {
+                break;
+            }
+            sleep_micros(POLL_MICROS);
+        }
+        threads.sort_unstable_by_key(|it| it.0);
+        Ok(Self {
+            signal,
+            threads,
+            waiters: None,
+        })
+    }
+
+    /// Does not allocate, and neither may the caller until `resume`. Its signals are blocked.
+    pub fn stop(&mut self) -> Outcome {
+        self.waiters = Some(Waiters::open());
+        let mut polls = 0;
+        // Only a running thread can start another, so this ends with a listing that adds none.
+        for _ in 0..MOST_POLLS {
+            for (id, state) in &mut self.threads {
+                if matches!(state, State::New) {
+                    *state = match self.signal.send(*id) {
+                        false if !signal::exists(*id) => State::Ignored,
+                        _ => State::Signalled,
+                    };
+                }
+            }
+            if let Some(outcome) = self.await_answers(&mut polls) {
+                return outcome;
+            }
+            let (known, mut has_room) = (self.threads.len(), true);
+            let is_whole = tasks::for_each(|id| has_room &= entry(&mut self.threads, id).is_some());
+            match is_whole {
+                Some(true) if has_room && self.threads.len() == known => return Outcome::Settled,
+                Some(_) if has_room => {}
+                _ => break,
+            }
+        }
+        Outcome::Unlisted
+    }
+
+    /// Returns `None` once no thread is awaited.
+    fn await_answers(&mut self, polls: &mut u32) -> Option<Outcome> {
+        let waiters = self.waiters.as_mut()?;
+        let mut first_awaited = 0;
+        loop {
+            waiters.for_each_new(|answer| {
+                if let Some(state) = entry(&mut self.threads, answer.thread) {
+                    *state = State::Stopped(answer);
+                }
+            });
+            let is_awaited = |it: &(u32, State)| matches!(it.1, State::Signalled);
+            first_awaited += self.threads[first_awaited..].iter().position(is_awaited)?;
+            if waiters.wait_for_new(Duration::from_micros(POLL_MICROS.into())) {
+                continue;
+            }
+            *polls += 1;
+            let mut is_stuck = false;
+            for (id, state) in self.threads.iter_mut().filter(|it| is_awaited(it)) {
+                let status = tasks::status(*id);
+                if !signal::exists(*id) || status.as_ref().is_some_and(|it| it.has_exited) {
+                    *state = State::Ignored;
+                } else if *polls >= MOST_POLLS {
+                    *state = State::Refused(Refusal::NoAnswer);
+                } else if let Some(status) = status
+                    && *polls >= POLLS_IF_BLOCKING
+                    && self.signal.is_in(status.blocked_signals)
+                    && (status.is_asleep || !is_blocking_briefly(&status))
+                {
+                    *state = State::Refused(Refusal::BlocksSignal);
+                    is_stuck = true;
+                }
+            }
+            // A thread that has just answered also sleeps with all signals blocked.
+            if is_stuck && !waiters.wait_for_new(Duration::ZERO) {
+                return Some(Outcome::WorthRetrying);
+            }
+        }
+    }
+
+    pub fn resume(&mut self) {
+        let has_no_signal = |it: &(u32, State)| matches!(it.1, State::Stopped(_) | State::Ignored);
+        if self.waiters.take().is_some() && !self.threads.iter().all(has_no_signal) {
+            self.signal.withdraw();
+        }
+    }
+}
+
+/// `None` if the thread blocks the signal, but may soon take it.
+fn first_state(thread: u32, signal: Signal, polls: u32) -> Option<State> {
+    let Some(status) = tasks::status(thread) else {
+        return Some(State::New);
+    };
+    let patience = match (is_blocking_briefly(&status), status.is_asleep) {
+        (false, _) => POLLS_IF_BLOCKING,
+        (true, true) => POLLS_IF_ASLEEP,
+        (true, false) => MOST_POLLS,
+    };
+    if status.has_exited {
+        Some(State::Ignored)
+    } else if status.is_kernel_worker {
+        Some(State::Refused(Refusal::KernelWorker))
+    } else if signal.is_in(status.blocked_signals) {
+        (polls >= patience).then_some(State::Refused(Refusal::BlocksSignal))
+    } else if status.is_asleep && signal.is_in(tasks::awaited_signals(thread)) {
+        Some(State::Refused(Refusal::BlocksSignal))
+    } else {
+        Some(State::New)
+    }
+}
+
+/// The thread's state, which starts as `New`. `None` if there is no room for it.
+fn entry(threads: &mut Vec<(u32, State)>, id: u32) -> Option<&mut State> {
+    let index = match threads.binary_search_by_key(&id, |it| it.0) {
+        Ok(index) => index,
+        Err(_) if threads.len() == threads.capacity() => return None,
+        Err(index) => {
+            threads.insert(index, (id, State::New));
+            index
+        }
+    };
+    Some(&mut threads[index].1)
+}

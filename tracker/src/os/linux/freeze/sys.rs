@@ -1,0 +1,87 @@
+//! System calls made directly: they take no lock, cannot cancel the thread and leave `errno` alone.
+
+use std::ffi::CStr;
+use std::sync::atomic::AtomicU32;
+use std::time::Duration;
+
+pub(super) use super::arch::syscall;
+
+pub(crate) fn process_id() -> u32 {
+    // SAFETY: takes no argument.
+    unsafe { syscall(libc::SYS_getpid, 0, 0, 0, 0) as u32 }
+}
+
+#[inline(always)]
+pub(crate) fn thread_id() -> u32 {
+    // SAFETY: takes no argument.
+    unsafe { syscall(libc::SYS_gettid, 0, 0, 0, 0) as u32 }
+}
+
+/// Sleeps while `word` is `value`, and returns whether the whole time passed. Works across
+/// processes.
+pub(super) fn wait(word: &AtomicU32, value: u32, longest: Duration) -> bool {
+    let time = [longest.as_secs(), longest.subsec_nanos().into()];
+    let (word, time) = (word.as_ptr() as usize, &raw const time as usize);
+    let operation = libc::FUTEX_WAIT as usize;
+    // SAFETY: both addresses are readable, and a `timespec` is two words.
+    let result = unsafe { syscall(libc::SYS_futex, word, operation, value as usize, time) };
+    result == -libc::ETIMEDOUT as isize
+}
+
+pub(super) fn wake_all(word: &AtomicU32) {
+    let (word, operation) = (word.as_ptr() as usize, libc::FUTEX_WAKE as usize);
+    // SAFETY: touches no memory.
+    unsafe { syscall(libc::SYS_futex, word, operation, i32::MAX as usize, 0) };
+}
+
+/// A file that is open for reading.
+pub(crate) struct File(usize);
+
+impl File {
+    pub fn open(path: &CStr) -> Option<Self> {
+        let (folder, path) = (libc::AT_FDCWD as usize, path.as_ptr() as usize);
+        let flags = (libc::O_RDONLY | libc::O_CLOEXEC) as usize;
+        // SAFETY: the path is a C string.
+        let result = unsafe { syscall(libc::SYS_openat, folder, path, flags, 0) };
+        usize::try_from(result).ok().map(Self)
+    }
+
+    /// Empty at the end of the file.
+    pub fn read<'a>(&self, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+        self.fill(libc::SYS_read, buffer)
+    }
+
+    /// The next `linux_dirent64` records of a folder.
+    pub(super) fn read_entries<'a>(&self, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+        self.fill(libc::SYS_getdents64, buffer)
+    }
+
+    fn fill<'a>(&self, call: i64, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+        let start = buffer.as_mut_ptr() as usize;
+        // SAFETY: both calls write at most that many bytes there.
+        let result = unsafe { syscall(call, self.0, start, buffer.len(), 0) };
+        buffer.get(..usize::try_from(result).ok()?)
+    }
+
+    pub(super) fn link_count(&self) -> usize {
+        // SAFETY: a `stat` is plain integers, laid out as the kernel's on these processors.
+        unsafe {
+            let mut status: libc::stat = std::mem::zeroed();
+            syscall(libc::SYS_fstat, self.0, &raw mut status as usize, 0, 0);
+            status.st_nlink as usize
+        }
+    }
+}
+
+impl Drop for File {
+    fn drop(&mut self) {
+        // SAFETY: the descriptor is ours.
+        unsafe { syscall(libc::SYS_close, self.0, 0, 0, 0) };
+    }
+}
+
+/// An address near the top of the first thread's stack, above all of its frames.
+pub(crate) fn first_stack_top() -> u64 {
+    // SAFETY: takes a plain integer.
+    unsafe { libc::getauxval(libc::AT_RANDOM) & !7 }
+}

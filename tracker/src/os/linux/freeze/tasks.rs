@@ -1,0 +1,110 @@
+//! What `/proc` says about this process's threads. Nothing here allocates unless it says so.
+
+use std::ffi::CStr;
+use std::io::Write;
+use std::os::unix::fs::FileExt;
+
+use super::sys::{self, File};
+
+/// Visits the id of each thread, oldest first. Returns whether that was all of them: the kernel
+/// can skip one when another exits meanwhile.
+pub(crate) fn for_each(mut visit: impl FnMut(u32)) -> Option<bool> {
+    const LENGTH_AT: usize = 16;
+    const NAME_AT: usize = 19;
+    let folder = File::open(c"/proc/self/task")?;
+    let (mut buffer, mut count) = ([0; 2048], 0);
+    loop {
+        let mut entries = folder.read_entries(&mut buffer)?;
+        if entries.is_empty() {
+            // A folder has a link for each folder in it, and two more.
+            return Some(folder.link_count() <= count + 2);
+        }
+        while !entries.is_empty() {
+            let length = u16::from_ne_bytes(*entries.get(LENGTH_AT..)?.first_chunk()?);
+            let (entry, rest) = entries.split_at_checked(length.into())?;
+            let name = CStr::from_bytes_until_nul(entry.get(NAME_AT..)?).ok()?;
+            if let Ok(id) = name.to_str().ok()?.parse() {
+                visit(id);
+                count += 1;
+            }
+            entries = rest;
+        }
+    }
+}
+
+fn read<'a>(thread: u32, file: &str, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+    let mut path = [0; 48];
+    write!(&mut path[..], "/proc/self/task/{thread}/{file}").ok()?;
+    File::open(CStr::from_bytes_until_nul(&path).ok()?)?.read(buffer)
+}
+
+pub(super) struct Status {
+    pub has_exited: bool,
+    /// It waits for an event, and not for a processor or a disk.
+    pub is_asleep: bool,
+    /// Bit n - 1 stands for signal n.
+    pub blocked_signals: u64,
+    /// The kernel runs it for io_uring.
+    pub is_kernel_worker: bool,
+}
+
+/// `None` if the thread is gone, or if no file can be opened.
+pub(super) fn status(thread: u32) -> Option<Status> {
+    const IO_WORKER: u64 = 0x10;
+    let mut buffer = [0; 4096];
+    let text = read(thread, "status", &mut buffer)?;
+    // The first line is the thread's name, which need not be text.
+    let text = str::from_utf8(&text[text.iter().position(|&byte| byte == b'\n')?..]).ok()?;
+    let field = |name| text.split_once(name)?.1.split_ascii_whitespace().next();
+    let state = field("\nState:")?;
+    let (has_exited, is_asleep) = (matches!(state, "Z" | "X"), state == "S");
+    let blocked_signals = u64::from_str_radix(field("\nSigBlk:")?, 16).ok()?;
+    let mut flags = || {
+        let text = read(thread, "stat", &mut buffer)?;
+        let after_name = str::from_utf8(text.rsplit(|&byte| byte == b')').next()?).ok()?;
+        let flags = after_name.split_ascii_whitespace().nth(6)?;
+        flags.parse::<u64>().ok()
+    };
+    Some(Status {
+        has_exited,
+        is_asleep,
+        blocked_signals,
+        is_kernel_worker: blocked_signals != 0 && flags().is_some_and(|it| it & IO_WORKER != 0),
+    })
+}
+
+/// The system call that a thread waits in.
+pub(crate) struct Waiting {
+    call: i64,
+    first_argument: u64,
+    pub stack_pointer: u64,
+}
+
+pub(crate) fn waiting(thread: u32) -> Option<Waiting> {
+    let mut buffer = [0; 256];
+    let text = str::from_utf8(read(thread, "syscall", &mut buffer)?).ok()?;
+    let mut fields = text.split_ascii_whitespace();
+    let number = |field: &str| u64::from_str_radix(field.strip_prefix("0x")?, 16).ok();
+    Some(Waiting {
+        call: fields.next()?.parse().ok()?,
+        first_argument: number(fields.next()?)?,
+        stack_pointer: number(fields.nth(5)?)?,
+    })
+}
+
+/// The signals that the thread would receive as the result of `sigwait`. May allocate.
+pub(super) fn awaited_signals(thread: u32) -> u64 {
+    let Some(waiting) = waiting(thread).filter(|it| it.call == libc::SYS_rt_sigtimedwait) else {
+        return 0;
+    };
+    let mut set = [0; 8];
+    std::fs::File::open("/proc/thread-self/mem")
+        .and_then(|memory| memory.read_exact_at(&mut set, waiting.first_argument))
+        .map_or(u64::MAX, |()| u64::from_ne_bytes(set))
+}
+
+/// Under qemu, `/proc` describes the emulator, whose stack is not ours.
+pub(crate) fn is_emulated() -> bool {
+    let id = sys::thread_id();
+    waiting(id).is_some_and(|it| it.stack_pointer.abs_diff(&raw const id as u64) > 64 << 10)
+}
