@@ -3,7 +3,7 @@
 use super::CaptureError;
 use crate::model::stacks::StackId;
 use crate::os::malloc::{self, Backing};
-use crate::record::{self, Frozen, Record};
+use crate::record::{Frozen, Record};
 
 /// The live blocks of one stack, or of the process.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -120,10 +120,16 @@ fn add_up(
     held: &mut [[u64; 4]],
     usage: &mut FamilyUsage,
 ) {
-    let mut add = |record: Record, chunk: u64| {
+    let has_headers = backing == Backing::Malloc;
+    // A block inside `realloc` comes with address 0, as it may be gone.
+    let mut add = |address: usize, record: Record| {
         usage.process.bytes += record.size;
         usage.process.blocks += 1;
-        usage.chunk_bytes += chunk;
+        usage.chunk_bytes += match has_headers && address != 0 {
+            // SAFETY: a block's record goes before the block does, and none can go while frozen.
+            true => unsafe { malloc::chunk(address, record.size) },
+            false => malloc::usual_chunk(record.size),
+        };
         if record.is_listed() && of_owner[record.owner_index()] <= OTHER {
             let column = of_owner[record.owner_index()] as usize * 2;
             let counts = &mut held[record.stack as usize];
@@ -131,11 +137,6 @@ fn add_up(
             counts[column + 1] += 1;
         }
     };
-    let has_headers = backing == Backing::Malloc;
-    frozen.for_each_block(|address, record| match has_headers {
-        // SAFETY: a block's record goes before the block does, and none can go while frozen.
-        true => add(record, unsafe { malloc::chunk(address, record.size) }),
-        false => add(record, malloc::usual_chunk(record.size)),
-    });
-    frozen.for_each_moving_block(|_, record| add(record, malloc::usual_chunk(record.size)));
+    frozen.for_each_block(&mut add);
+    frozen.for_each_moving_block(|_, record| add(0, record));
 }

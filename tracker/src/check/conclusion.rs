@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::panic::Location;
 
 use super::Options;
-use super::judge::Judgement;
+use super::judgement::Judgement;
 use super::pending::Coverage;
 use super::pending::Pending;
 use super::sampler::Sampler;
@@ -101,7 +101,7 @@ impl Ended<'_> {
         let is_leak = match self.ending {
             _ if found.lost == Some(true) => true,
             Ending::Iterations | Ending::Scarce(_) => true,
-            Ending::Time(_) => is_counter && self.iterations >= ITERATIONS_FOR_COUNTERS,
+            Ending::Time => is_counter && self.iterations >= ITERATIONS_FOR_COUNTERS,
             _ => is_counter,
         };
         if is_leak {

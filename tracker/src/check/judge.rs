@@ -4,48 +4,18 @@ use std::collections::{HashMap, HashSet};
 
 use super::Options;
 use super::holders::{Graph, Holders, Rounds};
+use super::judgement::{Case, Judgement, judge_counters, judge_declared};
 use super::labels::{Label, Labels};
 use super::pending::Pending;
+use super::sampler::Sampler;
 use crate::analysis::trend::attribution::{Attribution, attribute};
 use crate::analysis::trend::curve;
-use crate::analysis::trend::history::{COUNTERS, History, Series, Site};
+use crate::analysis::trend::history::{Series, Site};
 use crate::analysis::trend::sites::{self, Suspect};
 use crate::analysis::usage::Usage;
 use crate::model::outcome::Found;
 use crate::model::stacks::StackId;
-use crate::suppress::Match;
-use crate::{Resource, Snapshot, Verdict};
-
-/// What a judgement reads.
-#[derive(Clone, Copy)]
-pub(super) struct Case<'a> {
-    pub history: &'a History,
-    pub options: &'a Options,
-    pub watched: &'a [Resource],
-    pub rounds: Rounds,
-    /// Whether someone else's work may allocate at a site.
-    pub is_shared: &'a dyn Fn(Site) -> bool,
-}
-
-#[derive(Default)]
-pub(super) struct Judgement {
-    /// The work's growth, with the stacks of each. Their verdicts depend on how the run ends.
-    pub growing: Vec<(Found, Vec<StackId>)>,
-    /// Caches, and declared caches that outgrew their size.
-    pub settled: Vec<Found>,
-    pub unattributed: Vec<Found>,
-    pub suppressed: Vec<(Match, Usage)>,
-    /// Counters that grow as fast without the work.
-    pub unrelated: Vec<Resource>,
-    pub one_time_blocks: u64,
-    pub replacing_stacks: u64,
-    /// More iterations may change the answer.
-    pub is_open: bool,
-    /// Longer idle windows may show that some growth is the work's.
-    pub wants_idle: bool,
-    /// With references, and taken for this judgement.
-    pub heap: Option<Snapshot>,
-}
+use crate::{Resource, Verdict};
 
 /// What earlier judgements have learnt.
 #[derive(Default)]
@@ -58,10 +28,19 @@ pub(super) struct Judge {
     next_search: u64,
     /// Why the graph could not be taken, or could not prove a loss.
     pub doubts: Vec<String>,
+    /// Other threads were seen to work off much of the growth. Their queue keeps its capacity.
+    pub had_backlog: bool,
 }
 
 impl Judge {
-    pub fn judge(&mut self, case: Case) -> Result<Judgement, String> {
+    pub fn judge(&mut self, sampler: &Sampler, options: &Options) -> Result<Judgement, String> {
+        let case = Case {
+            history: &sampler.history,
+            options,
+            watched: &sampler.watched,
+            rounds: sampler.rounds(),
+            is_shared: &|site| sampler.is_shared(site),
+        };
         let mut judgement = Judgement::default();
         if case.watched.contains(&Resource::Heap) {
             self.judge_heap(case, &mut judgement)?;
@@ -153,11 +132,16 @@ impl Judge {
             .map(|label| self.labelled(series, label));
         let mut suspects = Vec::from_iter(groups.flat_map(|it| sites::suspects(case.history, &it)));
         suspects.retain_mut(|suspect| {
+            if self.had_backlog && suspect.blocks_per_iteration == 0.0 {
+                judgement.unattributed.push(found_in_heap(suspect));
+                return false;
+            }
             if !suspect.sites.iter().any(|it| (case.is_shared)(it.site)) {
                 return true;
             }
             match attribute(case.history, &suspect.levels.bytes) {
                 Attribution::Follows(growth) => {
+                    judgement.note_doubt(Attribution::Follows(growth));
                     suspect.blocks_per_iteration *=
                         growth.per_iteration / suspect.growth.per_iteration;
                     suspect.growth = growth;
@@ -266,26 +250,6 @@ impl Judge {
     }
 }
 
-impl Judgement {
-    /// For a level that is not quiet, and is not blamed on the work yet.
-    fn note_doubt(&mut self, attribution: Attribution) {
-        self.is_open |= attribution != Attribution::Unrelated;
-        self.wants_idle |= attribution == Attribution::Likely;
-    }
-
-    pub fn has_lost_blocks(&self) -> bool {
-        self.growing.iter().any(|it| it.0.lost == Some(true))
-    }
-
-    pub fn is_past_declared(&self) -> bool {
-        self.settled.iter().any(|it| it.verdict == Verdict::Leak)
-    }
-
-    pub fn blames(&self, resource: Resource) -> bool {
-        self.growing.iter().any(|it| it.0.resource == resource)
-    }
-}
-
 fn stacks_of(suspect: &Suspect) -> Vec<StackId> {
     suspect.sites.iter().map(|it| it.site.stack).collect()
 }
@@ -310,92 +274,4 @@ fn describe(graph: &Graph, judgement: &mut Judgement) {
         }
     }
     judgement.heap = Some(graph.heap.clone());
-}
-
-fn judge_declared(case: Case, mut sites: Vec<&Series>, limit: u64, judgement: &mut Judgement) {
-    let history = case.history;
-    sites.retain(|series| {
-        let attribution = || attribute(history, &history.levels([*series]).bytes);
-        !(case.is_shared)(series.site) || attribution() != Attribution::Unrelated
-    });
-    let levels = history.levels(sites.iter().copied());
-    let last = |levels: &[i64]| levels.last().map_or(0, |&level| level.max(0) as u64);
-    let (amount, blocks) = (last(&levels.bytes), last(&levels.blocks));
-    if amount == 0 {
-        return;
-    }
-    let bytes = history.curve(&levels.bytes);
-    let growth = curve::growth(&bytes);
-    let plateau = curve::plateau(&bytes).filter(|_| growth.is_none());
-    let largest = sites.iter().max_by_key(|series| series.net());
-    judgement.settled.push(Found {
-        verdict: if amount > limit {
-            Verdict::Leak
-        } else {
-            Verdict::Bounded
-        },
-        per_iteration: growth.map(|growth| growth.per_iteration),
-        blocks_per_iteration: curve::growth(&history.curve(&levels.blocks))
-            .map(|it| it.per_iteration),
-        amount,
-        blocks,
-        levelled_off_at: plateau.map(|plateau| plateau.iteration),
-        declared: Some(limit),
-        stack: largest.map(|series| series.site.stack),
-        other_stacks: sites.len() - 1,
-        ..Found::default()
-    });
-}
-
-fn judge_counters(case: Case, judgement: &mut Judgement) {
-    for (index, resource) in COUNTERS.into_iter().enumerate() {
-        // Each thread has a stack and some memory of the C library's.
-        let comes_with_threads =
-            resource != Resource::Handles && judgement.blames(Resource::Threads);
-        if !case.watched.contains(&resource) || comes_with_threads {
-            continue;
-        }
-        let levels = case.history.counter(index);
-        let curve = case.history.curve(&levels);
-        let attribution = attribute(case.history, &levels);
-        if attribution == Attribution::Unrelated {
-            judgement.unrelated.push(resource);
-        }
-        let found = |per_iteration| Found {
-            resource,
-            per_iteration,
-            amount: levels.last().map_or(0, |&level| level.max(0) as u64),
-            ..Found::default()
-        };
-        match (curve::growth(&curve), attribution) {
-            (Some(_), Attribution::Follows(growth)) => {
-                judgement.is_open = true;
-                let found = found(Some(growth.per_iteration));
-                judgement.growing.push((found, Vec::new()));
-            }
-            (Some(growth), _) => {
-                judgement.note_doubt(attribution);
-                judgement
-                    .unattributed
-                    .push(found(Some(growth.per_iteration)));
-            }
-            (None, _) => {
-                if !curve::is_quiet(&curve) {
-                    judgement.note_doubt(attribution);
-                }
-                let plateau =
-                    curve::plateau(&curve).filter(|_| attribution == Attribution::Followed);
-                judgement.settled.extend(plateau.map(|plateau| Found {
-                    verdict: Verdict::Bounded,
-                    amount: plateau.level as u64,
-                    levelled_off_at: Some(plateau.iteration),
-                    ..found(None)
-                }));
-                let is_others = attribution == Attribution::Unrelated && !curve::is_quiet(&curve);
-                judgement
-                    .unattributed
-                    .extend(Some(found(None)).filter(|it| is_others && it.amount > 0));
-            }
-        }
-    }
 }

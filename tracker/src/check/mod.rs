@@ -2,13 +2,16 @@
 //!
 //! Everything below this file allocates in `own_memory`, which `Session`'s methods enter.
 
+mod budget;
 mod conclusion;
 mod counters;
 mod guard;
 mod holders;
 mod judge;
+mod judgement;
 mod labels;
 mod pending;
+mod run;
 mod sampler;
 mod session;
 

@@ -6,7 +6,7 @@ use super::counters::{Counters, Raw};
 use super::guard::Gauges;
 use super::holders::Rounds;
 use super::pending::Pending;
-use crate::analysis::trend::history::{History, Sample, Site};
+use crate::analysis::trend::history::{COUNTERS, History, Sample, Site};
 use crate::analysis::usage::Usage;
 use crate::capture::{self, FamilyUsage, Held};
 use crate::model::heap::Gaps;
@@ -15,6 +15,7 @@ use crate::{Capture, Resource, Snapshot, record};
 
 /// How many descendants are asked whether they are busy: the oldest and the newest, so many each.
 const ASKED_THREADS: usize = 32;
+const COSTLY_BLOCKS: u64 = 50_000;
 
 pub(super) struct Sampler {
     pub history: History,
@@ -25,12 +26,16 @@ pub(super) struct Sampler {
     pub gauges: Gauges,
     /// The latest iteration at which something rose that may not be the work's.
     pub last_unowned_rise: u64,
+    /// The heap is so large that a sample takes long.
+    pub is_costly: bool,
     started: Instant,
     counters: Counters,
     gaps: Gaps,
     /// The kernel's ids of some running descendants.
     descendants: Vec<u64>,
     has_met_strangers: bool,
+    /// A descendant has lived through a whole window, so others may have sent it work.
+    has_met_workers: bool,
     /// The iteration and the epoch at the end of each round. Each is as long as all before it.
     rounds: Vec<(u64, u32)>,
 }
@@ -47,11 +52,13 @@ impl Sampler {
             watched: all.filter(|it| !ignored.contains(it)).collect(),
             gauges: Gauges::default(),
             last_unowned_rise: 0,
+            is_costly: false,
             started: Instant::now(),
             counters: Counters::new(),
             gaps: before.state().gaps,
             descendants: Vec::with_capacity(2 * ASKED_THREADS),
             has_met_strangers: false,
+            has_met_workers: false,
             rounds: Vec::with_capacity(u64::BITS as usize + 1),
             before,
         };
@@ -64,6 +71,17 @@ impl Sampler {
 
     pub fn elapsed(&self) -> Duration {
         self.started.elapsed()
+    }
+
+    /// Of the latest sample.
+    pub fn iteration(&self) -> u64 {
+        self.history.samples().last().map_or(0, |it| it.iteration)
+    }
+
+    /// In the latest sample.
+    pub fn level(&self, resource: Resource) -> i64 {
+        let counter = COUNTERS.iter().position(|&it| it == resource);
+        counter.map_or(self.gauges.heap_bytes, |at| self.gauges.counters[at])
     }
 
     pub fn add_calling_thread(&mut self) {
@@ -93,7 +111,12 @@ impl Sampler {
             counters,
         };
         self.history.push(sample, &sites);
+        self.is_costly = usage.process.blocks > COSTLY_BLOCKS;
         self.has_met_strangers |= usage.has_strangers;
+        self.has_met_workers |= self
+            .descendants
+            .iter()
+            .any(|it| usage.descendants.contains(it));
 
         let counter_rose = counters
             .iter()
@@ -126,17 +149,14 @@ impl Sampler {
         Ok(())
     }
 
-    /// Runs heaplens's own work, whose caches must not count as the program's `malloc` memory.
-    /// What `work` returns is discounted too, so it should live on or be small.
-    pub fn discounting<R>(&mut self, work: impl FnOnce(&Self) -> R) -> Result<R, String> {
-        let before = self.counters_now()?;
-        let result = work(self);
+    /// Leaves out what heaplens's own work, such as reading debug info, has taken since `before`.
+    pub fn discount_since(&mut self, before: [i64; 4]) -> Result<(), String> {
         let after = self.counters_now()?;
         self.counters.discount(before, after);
-        Ok(result)
+        Ok(())
     }
 
-    fn counters_now(&mut self) -> Result<[i64; 4], String> {
+    pub fn counters_now(&mut self) -> Result<[i64; 4], String> {
         let (raw, usage) = (Raw::now(), self.usage()?);
         Ok(self
             .counters
@@ -170,7 +190,7 @@ impl Sampler {
     /// Whether another test's work may allocate at a site: on a pool that both use, or on a
     /// runtime's worker that polls both.
     pub fn is_shared(&self, site: Site) -> bool {
-        self.has_met_strangers && site.elsewhere || self.heads.len() > 1
+        (site.elsewhere && self.has_met_strangers && self.has_met_workers) || self.heads.len() > 1
     }
 
     pub fn has_descendants(&self) -> bool {
@@ -181,7 +201,8 @@ impl Sampler {
         self.descendants.iter().copied().any(resources::is_busy)
     }
 
-    pub fn rounds(&self, iteration: u64) -> Rounds {
+    pub fn rounds(&self) -> Rounds {
+        let iteration = self.iteration();
         let last = self
             .rounds
             .partition_point(|round| round.0 <= iteration / 2)

@@ -72,7 +72,7 @@ pub(crate) enum Ending {
     /// A cache outgrew its declared size.
     PastDeclared,
     Iterations,
-    Time(Duration),
+    Time,
     /// More iterations could have used this up.
     Scarce(Resource),
     /// The tracker cannot see everything, or an option is wrong. Holds whole sentences.

@@ -4,7 +4,7 @@ pub(crate) use super::robust::Point;
 use super::robust::{drift, floor, median, peak, slope, span, swing, trough};
 
 /// What these first iterations allocate is set-up, however many steps it takes.
-const WARM_UP: u64 = 4;
+pub(super) const WARM_UP: u64 = 4;
 /// So many rises in a row, up to the last sample, are growth whenever they began.
 const UNBROKEN_RISES: usize = 8;
 
@@ -47,6 +47,12 @@ pub(crate) fn growth(curve: &[Point]) -> Option<Growth> {
             rises: rises_above(&floor, 0).len(),
         })
         .filter(|growth| growth.per_iteration > 0.0);
+    }
+    // A buffer that is sized for the largest request so far rises ever more seldom, by little.
+    let set_up = peak(span(&floor, 0, WARM_UP.min(end / 8)));
+    let late = since(&rises, end / 2);
+    if late.len() < UNBROKEN_RISES && sum(late) * 5 < peak(&floor) - set_up {
+        return None;
     }
     let per_iteration = steady_rate(&floor, &rises).or_else(|| stair_rate(&rises, end))?;
     Some(Growth {

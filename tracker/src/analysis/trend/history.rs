@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use super::curve::Point;
+use super::curve::{Point, WARM_UP};
 use crate::analysis::usage::{Delta, Usage};
 use crate::model::outcome::Resource;
 use crate::model::stacks::StackId;
@@ -75,6 +75,12 @@ impl History {
 
     pub fn samples(&self) -> &[Sample] {
         &self.samples
+    }
+
+    /// Whether no site has changed since set-up.
+    pub fn is_still(&self) -> bool {
+        let last = self.changes.last();
+        last.is_none_or(|change| self.samples[change.sample].iteration <= WARM_UP)
     }
 
     /// The sites that gained bytes in the last window.

@@ -7,6 +7,18 @@ const FIRST_JUDGEMENT: u64 = 600;
 const FINE: u64 = 48;
 const COARSE: u64 = 8;
 
+/// How closely the next window needs watching.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Pace {
+    /// Nothing has changed since set-up.
+    Still,
+    /// The same, and samples take long.
+    StillAndCostly,
+    Usual,
+    /// Time may run out at any count.
+    Slow,
+}
+
 /// Counts in iterations, and is the same in every run.
 #[derive(Clone, Debug)]
 pub(crate) struct Schedule {
@@ -29,9 +41,15 @@ impl Schedule {
 
     /// The iteration at which to sample next. Windows vary in length, so that they fall in step
     /// with nothing that the work or a neighbour does periodically.
-    pub fn next_sample(&mut self, done: u64, is_slow: bool) -> u64 {
-        let is_early = !is_slow && done < FIRST_JUDGEMENT.min(self.least) / 4;
-        let usual = done as f64 / if is_early { COARSE } else { FINE } as f64;
+    pub fn next_sample(&mut self, done: u64, pace: Pace) -> u64 {
+        let is_before_least = done < self.least.min(self.most / 8);
+        let divisor = match pace {
+            Pace::StillAndCostly if is_before_least => 1,
+            Pace::Still if is_before_least => COARSE,
+            Pace::Usual if done < FIRST_JUDGEMENT.min(self.least) / 4 => COARSE,
+            _ => FINE,
+        };
+        let usual = done as f64 / divisor as f64;
         let length = (usual * (0.5 + self.fraction())).round().max(1.0) as u64;
         let landmarks = [self.most / 2, self.most, self.least, self.next_judgement];
         let ahead = landmarks.into_iter().filter(|&landmark| landmark > done);

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::attribution::{Attribution, attribute};
 use super::curve;
 use super::history::{History, Sample, Site};
-use super::schedule::Schedule;
+use super::schedule::{Pace, Schedule};
 use super::sites;
 use crate::analysis::usage::Usage;
 use crate::model::stacks::StackId;
@@ -69,7 +69,12 @@ fn judge(mut program: Program) -> (Option<f64>, u64) {
                 return (rates.reduce(|sum, rate| sum + rate), iteration);
             }
         }
-        iteration = schedule.next_sample(iteration, false);
+        let pace = if history.is_still() {
+            Pace::Still
+        } else {
+            Pace::Usual
+        };
+        iteration = schedule.next_sample(iteration, pace);
     }
 }
 
@@ -92,6 +97,15 @@ fn shape(seed: u64) -> (&'static str, Program, Option<f64>) {
     }
     let rate = size as f64;
     match seed % SHAPES {
+        0 if !seed.is_multiple_of(2 * SHAPES) => {
+            let (mut done, mut largest) = (0, 0);
+            let program = move |at| {
+                let requests = (done..at).map(|_| random.between(1, size * 50));
+                (done, largest) = (at, requests.fold(largest, u64::max));
+                vec![blocks(at.min(1), largest)]
+            };
+            ("high-water mark", Box::new(program), None)
+        }
         0 => ("set-up", one!(at => blocks(at.min(1) * 50, size)), None),
         1 => ("cache", one!(at => blocks(at.min(full), size)), None),
         2 => (
@@ -231,7 +245,7 @@ fn synthetic_curves_give_no_false_leak_and_miss_none() {
     let mut wrong = Vec::new();
     for seed in 0..count {
         let (name, program, expected) = shape(seed);
-        let is_noisy = seed / SHAPES % 4 != 0;
+        let is_noisy = !(seed / SHAPES).is_multiple_of(4);
         let program = if is_noisy {
             with_noise(seed, program)
         } else {
@@ -282,7 +296,7 @@ fn attribution(seed: u64, (each, every): (i64, u64), gap: Option<u64>) -> Attrib
     };
     sample(0, 0);
     while iteration < BUDGET {
-        let length = schedule.next_sample(iteration, false) - iteration;
+        let length = schedule.next_sample(iteration, Pace::Usual) - iteration;
         let time = 200 + length * 10;
         (iteration, micros) = (iteration + length, micros + time);
         sample(iteration, micros);

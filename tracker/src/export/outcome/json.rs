@@ -17,7 +17,7 @@ pub(crate) fn json(outcome: &Outcome, table: Option<&FrameTable>) -> String {
         Ending::LostBlocks => ("lost_blocks", None),
         Ending::PastDeclared => ("past_declared", None),
         Ending::Iterations => ("iterations", None),
-        Ending::Time(_) => ("time", None),
+        Ending::Time => ("time", None),
         Ending::Scarce(_) => ("scarcity", None),
         Ending::CannotKnow(why) => ("error", Some(why)),
     };

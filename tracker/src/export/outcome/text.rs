@@ -35,7 +35,7 @@ pub(crate) fn text(outcome: &Outcome, table: Option<&FrameTable>, style: &Style)
     lines.extend(not_leaks(outcome));
     if !outcome.unattributed.is_empty() {
         lines.push(format!(
-            "unattributed: {} grew without following the iterations, which fails nothing",
+            "unattributed: {} grew, but was not seen to follow the iterations; that fails nothing",
             total(&Vec::from_iter(&outcome.unattributed))
         ));
     }
@@ -160,7 +160,7 @@ fn advice(outcome: &Outcome, main: &[&Found]) -> Option<&'static str> {
         found.resource == Resource::Heap && found.lost != Some(true) && found.declared.is_none()
     };
     match (&outcome.ending, outcome.verdict) {
-        (Ending::Time(_), Verdict::Undecided) => Some(
+        (Ending::Time, Verdict::Undecided) => Some(
             "time ran out: raise `Check::max_time`, or declare a cache with \
              `Check::cache(\"function\", \"size\")`",
         ),

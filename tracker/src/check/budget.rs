@@ -1,0 +1,42 @@
+//! How many iterations and how much time a check may take.
+
+use std::time::Duration;
+
+use super::Options;
+
+const MIN_ITERATIONS: u64 = 1_000;
+const MAX_ITERATIONS: u64 = 20_000;
+const MAX_TIME: Duration = Duration::from_secs(10);
+/// No trend shows in fewer, so these run whatever time they take.
+pub(super) const FEWEST_ITERATIONS: u64 = 4;
+
+#[derive(Clone, Copy)]
+pub(super) struct Budget {
+    pub least: u64,
+    pub most: u64,
+    pub time: Duration,
+}
+
+impl Budget {
+    /// A default gives way to what the user asked for.
+    pub fn of(options: &Options) -> Result<Self, String> {
+        let (least, most) = (options.min_iterations, options.max_iterations);
+        let most = most.unwrap_or(MAX_ITERATIONS.max(least.unwrap_or(0)));
+        let least = least.unwrap_or(MIN_ITERATIONS.min(most));
+        if most < FEWEST_ITERATIONS {
+            return Err(format!(
+                "a trend takes at least {FEWEST_ITERATIONS} iterations, and only {most} are allowed"
+            ));
+        }
+        if least > most {
+            return Err(format!(
+                "`min_iterations` is {least}, which is more than `max_iterations`, {most}"
+            ));
+        }
+        Ok(Self {
+            least: least.max(FEWEST_ITERATIONS),
+            most,
+            time: options.max_time.unwrap_or(MAX_TIME),
+        })
+    }
+}

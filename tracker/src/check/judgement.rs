@@ -1,0 +1,177 @@
+//! What the samples show at one moment, and the parts of it that need no heap graph.
+
+use super::Options;
+use super::holders::Rounds;
+use crate::analysis::trend::attribution::{Attribution, attribute};
+use crate::analysis::trend::curve;
+use crate::analysis::trend::history::{COUNTERS, History, Series, Site};
+use crate::analysis::usage::Usage;
+use crate::model::outcome::{Ending, Found};
+use crate::model::stacks::StackId;
+use crate::suppress::Match;
+use crate::{Resource, Snapshot, Verdict};
+
+/// With fewer, each must come with a long idle window to count as evidence.
+const ENOUGH_RISES: usize = 48;
+/// What the C library may take for each new thread: its cache and arena, and its stack.
+const NATIVE_PER_THREAD: i64 = 64 << 10;
+const MAPPED_PER_THREAD: i64 = 128 << 20;
+
+/// What a judgement reads.
+#[derive(Clone, Copy)]
+pub(super) struct Case<'a> {
+    pub history: &'a History,
+    pub options: &'a Options,
+    pub watched: &'a [Resource],
+    pub rounds: Rounds,
+    /// Whether someone else's work may allocate at a site.
+    pub is_shared: &'a dyn Fn(Site) -> bool,
+}
+
+#[derive(Default)]
+pub(super) struct Judgement {
+    /// The work's growth, with the stacks of each. Their verdicts depend on how the run ends.
+    pub growing: Vec<(Found, Vec<StackId>)>,
+    /// Caches, and declared caches that outgrew their size.
+    pub settled: Vec<Found>,
+    pub unattributed: Vec<Found>,
+    pub suppressed: Vec<(Match, Usage)>,
+    /// Counters that grow as fast without the work.
+    pub unrelated: Vec<Resource>,
+    pub one_time_blocks: u64,
+    pub replacing_stacks: u64,
+    /// More iterations may change the answer.
+    pub is_open: bool,
+    /// Longer idle windows may show that some growth is the work's.
+    pub wants_idle: bool,
+    /// With references, and taken for this judgement.
+    pub heap: Option<Snapshot>,
+}
+
+impl Judgement {
+    /// For a level that is growing or not yet quiet.
+    pub fn note_doubt(&mut self, attribution: Attribution) {
+        self.is_open |= attribution != Attribution::Unrelated;
+        self.wants_idle |= match attribution {
+            Attribution::Likely | Attribution::Followed => true,
+            Attribution::Follows(growth) => growth.rises < ENOUGH_RISES,
+            Attribution::Unclear | Attribution::Unrelated => false,
+        };
+    }
+
+    /// The ending of a leak that no further iteration could undo.
+    pub fn proven_ending(&self) -> Option<Ending> {
+        let has_lost = self.growing.iter().any(|it| it.0.lost == Some(true));
+        let is_past_declared = self.settled.iter().any(|it| it.verdict == Verdict::Leak);
+        let lost = has_lost.then_some(Ending::LostBlocks);
+        lost.or(is_past_declared.then_some(Ending::PastDeclared))
+    }
+
+    pub fn blames(&self, resource: Resource) -> bool {
+        self.growing.iter().any(|it| it.0.resource == resource)
+    }
+}
+
+/// The sites of one declared cache, against its size.
+pub(super) fn judge_declared(
+    case: Case,
+    mut sites: Vec<&Series>,
+    limit: u64,
+    judgement: &mut Judgement,
+) {
+    let history = case.history;
+    sites.retain(|series| {
+        let attribution = || attribute(history, &history.levels([*series]).bytes);
+        !(case.is_shared)(series.site) || attribution() != Attribution::Unrelated
+    });
+    let levels = history.levels(sites.iter().copied());
+    let last = |levels: &[i64]| levels.last().map_or(0, |&level| level.max(0) as u64);
+    let (amount, blocks) = (last(&levels.bytes), last(&levels.blocks));
+    if amount == 0 {
+        return;
+    }
+    let bytes = history.curve(&levels.bytes);
+    let growth = curve::growth(&bytes);
+    let plateau = curve::plateau(&bytes).filter(|_| growth.is_none());
+    let largest = sites.iter().max_by_key(|series| series.net());
+    judgement.settled.push(Found {
+        verdict: if amount > limit {
+            Verdict::Leak
+        } else {
+            Verdict::Bounded
+        },
+        per_iteration: growth.map(|growth| growth.per_iteration),
+        blocks_per_iteration: curve::growth(&history.curve(&levels.blocks))
+            .map(|it| it.per_iteration),
+        amount,
+        blocks,
+        levelled_off_at: plateau.map(|plateau| plateau.iteration),
+        declared: Some(limit),
+        stack: largest.map(|series| series.site.stack),
+        other_stacks: sites.len() - 1,
+        ..Found::default()
+    });
+}
+
+pub(super) fn judge_counters(case: Case, judgement: &mut Judgement) {
+    let gain = |levels: &[i64]| curve::recent_change(&case.history.curve(levels)).0;
+    let threads = case.history.counter(0);
+    let new_threads = match attribute(case.history, &threads) {
+        Attribution::Unrelated => 0,
+        _ => gain(&threads),
+    };
+    for (index, resource) in COUNTERS.into_iter().enumerate() {
+        let levels = case.history.counter(index);
+        let per_thread = match resource {
+            Resource::Native => NATIVE_PER_THREAD,
+            Resource::Mappings => MAPPED_PER_THREAD,
+            _ => 0,
+        };
+        let comes_with_threads = (1..=new_threads * per_thread).contains(&gain(&levels));
+        if !case.watched.contains(&resource) || comes_with_threads {
+            judgement.is_open |= comes_with_threads && case.watched.contains(&resource);
+            continue;
+        }
+        let curve = case.history.curve(&levels);
+        let attribution = attribute(case.history, &levels);
+        if attribution == Attribution::Unrelated {
+            judgement.unrelated.push(resource);
+        }
+        let found = |per_iteration| Found {
+            resource,
+            per_iteration,
+            amount: levels.last().map_or(0, |&level| level.max(0) as u64),
+            ..Found::default()
+        };
+        match (curve::growth(&curve), attribution) {
+            (Some(_), Attribution::Follows(growth)) => {
+                judgement.note_doubt(attribution);
+                let found = found(Some(growth.per_iteration));
+                judgement.growing.push((found, Vec::new()));
+            }
+            (Some(growth), _) => {
+                judgement.note_doubt(attribution);
+                judgement
+                    .unattributed
+                    .push(found(Some(growth.per_iteration)));
+            }
+            (None, _) => {
+                if !curve::is_quiet(&curve) {
+                    judgement.note_doubt(attribution);
+                }
+                let plateau =
+                    curve::plateau(&curve).filter(|_| attribution == Attribution::Followed);
+                judgement.settled.extend(plateau.map(|plateau| Found {
+                    verdict: Verdict::Bounded,
+                    amount: plateau.level as u64,
+                    levelled_off_at: Some(plateau.iteration),
+                    ..found(None)
+                }));
+                let is_others = attribution == Attribution::Unrelated && !curve::is_quiet(&curve);
+                judgement
+                    .unattributed
+                    .extend(Some(found(None)).filter(|it| is_others && it.amount > 0));
+            }
+        }
+    }
+}
