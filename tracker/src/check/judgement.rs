@@ -117,7 +117,7 @@ pub(super) fn judge_counters(case: Case, judgement: &mut Judgement) {
     let gain = |levels: &[i64]| curve::recent_change(&case.history.curve(levels)).0;
     let threads = case.history.counter(0);
     let new_threads = match attribute(case.history, &threads) {
-        Attribution::Unrelated => 0,
+        Attribution::Unrelated | Attribution::Unclear => 0,
         _ => gain(&threads),
     };
     for (index, resource) in COUNTERS.into_iter().enumerate() {
