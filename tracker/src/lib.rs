@@ -22,7 +22,6 @@ mod model;
 mod os;
 mod own;
 mod record;
-#[allow(dead_code)]
 mod report;
 mod scope;
 mod site;

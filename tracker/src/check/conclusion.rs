@@ -6,11 +6,10 @@ use std::panic::Location;
 
 use super::Options;
 use super::judgement::Judgement;
-use super::pending::Coverage;
-use super::pending::Pending;
 use super::sampler::Sampler;
 use crate::evidence::Evidence;
 use crate::export::shortened;
+use crate::model::coverage::Coverage;
 use crate::model::outcome::{Ending, Found, Outcome, Suppressed};
 use crate::{Capture, Report, Resource, Snapshot, Verdict};
 
@@ -81,14 +80,14 @@ impl Ended<'_> {
         }
         let heap = judgement
             .heap
-            .map_or_else(|| Capture::new().x_whole_process().take(), Ok);
+            .map_or_else(|| Capture::new().whole_process().take(), Ok);
         let heap = match heap {
             Ok(heap) => heap,
             Err(error) => return cannot_know(error.to_string(), self.iterations),
         };
         if !has_failed {
             // It is kept only for its stacks.
-            return Report::new(outcome, Some(heap.x_subset(Coverage::default(), |_| false)));
+            return Report::new(outcome, Some(heap.subset(Coverage::default(), |_| false)));
         }
         outcome.footer.extend(self.notes());
         let evidence = self.save(&Report::new(outcome.clone(), Some(heap.clone())), &heap);
@@ -152,6 +151,6 @@ impl Ended<'_> {
             family: heads.first().copied(),
             ..Coverage::default()
         };
-        heap.x_subset(coverage, |block| is_kin[block.owner as usize])
+        heap.subset(coverage, |block| is_kin[block.owner as usize])
     }
 }

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::pending::Pending;
 use crate::model::outcome::Found;
 use crate::model::stacks::StackId;
 use crate::{Capture, Instance, Snapshot};
@@ -30,15 +29,15 @@ pub(super) struct Graph {
 impl Graph {
     /// `Ok(None)` where there is no heap graph. Without signals it can only prove blocks held.
     pub fn take(rounds: Rounds, may_signal: bool) -> Result<Option<Self>, String> {
-        let capture = Capture::new().x_whole_process().x_references(true);
+        let capture = Capture::new().whole_process().references(true);
         let capture = if may_signal {
             capture
         } else {
-            capture.x_without_signals()
+            capture.without_signals()
         };
         match capture.take() {
             Ok(heap) => Ok(Some(Self { heap, rounds })),
-            Err(error) if error.x_is_unavailable() => Ok(None),
+            Err(error) if error.is_unavailable() => Ok(None),
             Err(error) => Err(error.to_string()),
         }
     }
@@ -54,11 +53,7 @@ impl Graph {
         }
         let mut lists = vec![Vec::new(); groups.len()];
         for instance in self.heap.instances() {
-            for &at in groups_of
-                .get(&instance.x_block().stack)
-                .into_iter()
-                .flatten()
-            {
+            for &at in groups_of.get(&instance.block().stack).into_iter().flatten() {
                 lists[at].push(instance);
             }
         }
@@ -75,23 +70,23 @@ pub(super) struct Blocks<'a> {
 impl<'a> Blocks<'a> {
     fn young(&self) -> impl Iterator<Item = Instance<'a>> + Clone {
         let all = self.all.iter().copied();
-        all.filter(|instance| instance.x_block().epoch > self.rounds.start)
+        all.filter(|instance| instance.block().epoch > self.rounds.start)
     }
 
     /// Whether several blocks are not proven to be held.
     pub fn may_be_lost(&self) -> bool {
-        let unproven = self.young().filter(|it| it.x_is_lost() != Some(false));
+        let unproven = self.young().filter(|it| it.is_lost() != Some(false));
         unproven.count() >= LEAST_LOST
     }
 
     pub fn has_lost(&self) -> bool {
         self.young()
-            .any(|instance| instance.x_is_lost() == Some(true))
+            .any(|instance| instance.is_lost() == Some(true))
     }
 
     pub fn is_lost_in_every_round(&self) -> bool {
-        let lost = self.young().filter(|it| it.x_is_lost() == Some(true));
-        let mut epochs = lost.map(|instance| instance.x_block().epoch);
+        let lost = self.young().filter(|it| it.is_lost() == Some(true));
+        let mut epochs = lost.map(|instance| instance.block().epoch);
         let Rounds { previous, last, .. } = self.rounds;
         epochs.clone().count() >= LEAST_LOST
             && epochs.clone().any(|epoch| epoch > last)
@@ -100,7 +95,7 @@ impl<'a> Blocks<'a> {
 
     /// The collections, or else the places, that hold some of the blocks.
     pub fn holders(&self) -> Holders {
-        let paths = spread(self.all.clone()).filter_map(|instance| instance.x_path_to_root());
+        let paths = spread(self.all.clone()).filter_map(|instance| instance.path_to_root());
         let certain = paths.filter(|path| !path.is_guess());
         Holders(
             certain
@@ -112,7 +107,7 @@ impl<'a> Blocks<'a> {
     /// Fills in whether the blocks are lost, their type, and who holds them.
     pub fn describe(&self, found: &mut Found) {
         let bytes = |is_lost: Option<bool>| -> u64 {
-            let blocks = self.young().filter(|it| it.x_is_lost() == is_lost);
+            let blocks = self.young().filter(|it| it.is_lost() == is_lost);
             blocks.map(|instance| instance.size()).sum()
         };
         let [lost, held, unknown] = [Some(true), Some(false), None].map(bytes);
@@ -120,15 +115,15 @@ impl<'a> Blocks<'a> {
             true => Some(true),
             false => (held > unknown).then_some(false),
         };
-        let typical = Vec::from_iter(self.young().filter(|it| it.x_is_lost() == found.lost));
-        let typed = typical.iter().filter(|it| it.x_type_name().is_some());
+        let typical = Vec::from_iter(self.young().filter(|it| it.is_lost() == found.lost));
+        let typed = typical.iter().filter(|it| it.type_name().is_some());
         found.type_name = typed.max_by_key(|it| it.size()).and_then(|largest| {
-            let mark = if largest.x_is_type_certain() {
+            let mark = if largest.is_type_certain() {
                 ""
             } else {
                 " (a guess)"
             };
-            Some(format!("{}{mark}", largest.x_type_name()?))
+            Some(format!("{}{mark}", largest.type_name()?))
         });
         if found.lost == Some(true) {
             // Held blocks beside lost ones may be a cache that is still filling.
@@ -140,7 +135,7 @@ impl<'a> Blocks<'a> {
             }
             return;
         }
-        let paths = spread(typical).filter_map(|instance| instance.x_path_to_root());
+        let paths = spread(typical).filter_map(|instance| instance.path_to_root());
         let paths = Vec::from_iter(paths.map(|path| (path.is_guess(), path.to_string())));
         let alike = |text: &str| {
             paths

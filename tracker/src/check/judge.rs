@@ -6,7 +6,6 @@ use super::Options;
 use super::holders::{Graph, Holders, Rounds};
 use super::judgement::{Case, Judgement, judge_counters, judge_declared};
 use super::labels::{Label, Labels};
-use super::pending::Pending;
 use super::sampler::Sampler;
 use crate::analysis::trend::attribution::{Attribution, attribute};
 use crate::analysis::trend::curve;
@@ -192,7 +191,7 @@ impl Judge {
     fn graph(&mut self, rounds: Rounds, may_signal: bool) -> Option<Graph> {
         let graph = Graph::take(rounds, may_signal);
         match &graph {
-            Ok(Some(graph)) if may_signal => self.doubts = graph.heap.x_doubts(),
+            Ok(Some(graph)) if may_signal => self.doubts = graph.heap.doubts(),
             Ok(_) => {}
             Err(why) => self.doubts = vec![why.clone()],
         }
@@ -227,6 +226,19 @@ impl Judge {
                 let attribution = is_shared.then(|| attribute(history, &bytes));
                 if !curve::is_quiet(&history.curve(&bytes)) {
                     judgement.note_doubt(attribution.unwrap_or(Attribution::Unclear));
+                    let net = series.net();
+                    let is_listed = |it: &Found| it.stack == Some(series.site.stack);
+                    if attribution == Some(Attribution::Unrelated)
+                        && net.bytes > 0
+                        && !judgement.unattributed.iter().any(is_listed)
+                    {
+                        judgement.unattributed.push(Found {
+                            amount: net.bytes as u64,
+                            blocks: net.blocks.max(0) as u64,
+                            stack: Some(series.site.stack),
+                            ..Found::default()
+                        });
+                    }
                 }
                 is_the_works = matches!(attribution, None | Some(Attribution::Followed));
             }

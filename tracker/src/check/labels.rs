@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 
 use super::Options;
-use super::pending::Pending;
 use crate::analysis::trend::history::Series;
 use crate::analysis::trim;
 use crate::model::names::SourceFrame;
@@ -42,7 +41,7 @@ impl Labels {
         if new.is_empty() {
             return Ok(false);
         }
-        let table = Capture::new().x_whole_process().take()?.name(&new);
+        let table = Capture::new().whole_process().take()?.name(&new);
         for &stack in &new {
             let declares = |cache: &(Suppressions, u64)| cache.0.find(&table, stack).is_some();
             let label = match options.suppressions.find(&table, stack) {

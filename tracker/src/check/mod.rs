@@ -10,7 +10,6 @@ mod holders;
 mod judge;
 mod judgement;
 mod labels;
-mod pending;
 mod run;
 mod sampler;
 mod session;

@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 use super::counters::{Counters, Raw};
 use super::guard::Gauges;
 use super::holders::Rounds;
-use super::pending::Pending;
 use crate::analysis::trend::history::{COUNTERS, History, Sample, Site};
 use crate::analysis::usage::Usage;
 use crate::capture::{self, FamilyUsage, Held};
@@ -16,6 +15,8 @@ use crate::{Capture, Resource, Snapshot, record};
 /// How many descendants are asked whether they are busy: the oldest and the newest, so many each.
 const ASKED_THREADS: usize = 32;
 const COSTLY_BLOCKS: u64 = 50_000;
+/// The chunks of the check's own blocks are estimated, and may be this much larger.
+const NATIVE_SLACK: i64 = 64;
 
 pub(super) struct Sampler {
     pub history: History,
@@ -30,6 +31,8 @@ pub(super) struct Sampler {
     pub is_costly: bool,
     started: Instant,
     counters: Counters,
+    /// Each counter's lowest level since it last rose.
+    marks: [i64; 4],
     gaps: Gaps,
     /// The kernel's ids of some running descendants.
     descendants: Vec<u64>,
@@ -43,7 +46,7 @@ pub(super) struct Sampler {
 impl Sampler {
     /// Takes the first sample.
     pub fn start(ignored: &[Resource]) -> Result<Self, String> {
-        let before = Capture::new().x_whole_process().take();
+        let before = Capture::new().whole_process().take();
         let before = before.map_err(|error| error.to_string())?;
         let all = [Resource::Heap].into_iter().chain(Raw::now().resources());
         let mut sampler = Self {
@@ -55,6 +58,7 @@ impl Sampler {
             is_costly: false,
             started: Instant::now(),
             counters: Counters::new(),
+            marks: [0; 4],
             gaps: before.state().gaps,
             descendants: Vec::with_capacity(2 * ASKED_THREADS),
             has_met_strangers: false,
@@ -118,10 +122,19 @@ impl Sampler {
             .iter()
             .any(|it| usage.descendants.contains(it));
 
-        let counter_rose = counters
-            .iter()
-            .zip(self.gauges.counters)
-            .any(|(&now, then)| now > then);
+        let mut counter_rose = false;
+        for (at, &level) in counters.iter().enumerate() {
+            let slack = if COUNTERS[at] == Resource::Native {
+                NATIVE_SLACK
+            } else {
+                0
+            };
+            let has_risen = level > self.marks[at] + slack;
+            if has_risen || level < self.marks[at] || iteration <= 1 {
+                self.marks[at] = level;
+            }
+            counter_rose |= has_risen && self.watched.contains(&COUNTERS[at]);
+        }
         if iteration > 1
             && (counter_rose || self.history.latest_rises().any(|it| self.is_shared(it)))
         {

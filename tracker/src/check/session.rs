@@ -8,6 +8,7 @@ use super::run::{Next, Run};
 use super::{Options, conclusion};
 use crate::Report;
 use crate::record::{self, own_memory};
+use crate::take::references_available;
 
 pub(super) enum Step {
     Run,
@@ -49,6 +50,11 @@ impl Session {
             None => {
                 self.options.mistake.take().map_or(Ok(()), Err)?;
                 self.options.suppressions.add_from_environment()?;
+                // A misspelt `HEAPLENS_REFERENCES` must not pass for `off`.
+                match references_available() {
+                    Err(error) if !error.is_unavailable() => return Err(error.to_string()),
+                    _ => {}
+                }
                 let run = Run::start(&self.options, self.is_async)?;
                 if is_hidden {
                     let why = "the check runs inside `heaplens::untracked`, which hides its blocks";

@@ -6,7 +6,6 @@ pub(crate) mod graph;
 pub(crate) mod heap;
 pub(crate) mod image;
 pub(crate) mod names;
-#[allow(dead_code)]
 pub(crate) mod outcome;
 pub(crate) mod stacks;
 pub(crate) mod types;
