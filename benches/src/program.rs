@@ -39,6 +39,7 @@ pub enum Program {
     Untracked,
     Heaplens,
     TimedSnapshot,
+    TimedReferences,
     Heapscope,
     Heaptrack,
     Dhat,
@@ -53,6 +54,7 @@ impl Program {
             Self::Untracked => "System",
             Self::Heaplens => "heaplens",
             Self::TimedSnapshot => "heaplens snapshot",
+            Self::TimedReferences => "heaplens references",
             Self::Heapscope => "heapscope",
             Self::Heaptrack => "heaptrack",
             Self::Dhat => "dhat",
@@ -68,6 +70,7 @@ impl Program {
             Self::Untracked | Self::Heaptrack => "untracked",
             Self::Heaplens => "tracked",
             Self::TimedSnapshot => "timed-snapshot",
+            Self::TimedReferences => "timed-references",
             Self::Heapscope => "under-heapscope",
             Self::Dhat => "under-dhat",
         }

@@ -9,6 +9,8 @@ mod allocator_calls;
 mod footprint;
 mod foreign_stacks;
 mod fork;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+mod holders;
 mod inner;
 mod locks;
 mod pausing;

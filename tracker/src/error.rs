@@ -27,16 +27,10 @@ enum Cause {
     Write(PathBuf, FileError),
 }
 
-pub(crate) const NOT_CAPTURED: &str =
-    "the snapshot has no references: take it with `Capture::new().references(true)`";
-
 /// Why there are no references.
 pub(crate) enum NoReferences {
-    Platform,
-    SwitchedOff,
     /// The value of `HEAPLENS_REFERENCES`.
     WrongSetting(String),
-    #[cfg(feature = "flamegraph")]
     NotCaptured,
 }
 
@@ -57,13 +51,13 @@ impl Error {
         own_memory(|| Self(Box::new(Cause::Write(path.to_owned(), cause))))
     }
 
-    /// Whether references were asked for and are not available here: on this platform, or with
-    /// `HEAPLENS_REFERENCES=off`. A snapshot without them still works. A wrong value of that
-    /// variable is a different error.
+    /// Whether references were asked for and are not available here: on this platform, in a
+    /// sandbox that refuses to clone the process, or with `HEAPLENS_REFERENCES=off`. A snapshot
+    /// without them still works. A wrong value of that variable is a different error.
     pub fn is_unavailable(&self) -> bool {
         matches!(
             *self.0,
-            Cause::References(NoReferences::Platform | NoReferences::SwitchedOff)
+            Cause::Capture(CaptureError::NotAvailable(_) | CaptureError::CloneRefused(_))
         )
     }
 
@@ -96,18 +90,16 @@ impl fmt::Display for Error {
 
 impl fmt::Display for NoReferences {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let unavailable = "references are not available here";
         match self {
-            Self::Platform => write!(f, "{unavailable}: they need Linux on x86_64 or aarch64"),
-            Self::SwitchedOff => write!(f, "{unavailable}: HEAPLENS_REFERENCES is off"),
             Self::WrongSetting(value) => {
                 write!(
                     f,
                     "HEAPLENS_REFERENCES is {value:?}, but must be `on` or `off`"
                 )
             }
-            #[cfg(feature = "flamegraph")]
-            Self::NotCaptured => f.write_str(NOT_CAPTURED),
+            Self::NotCaptured => f.write_str(
+                "the snapshot has no references: take it with `Capture::new().references(true)`",
+            ),
         }
     }
 }

@@ -5,6 +5,7 @@
 #![cfg(feature = "tracking")]
 
 mod analysis;
+mod browse;
 mod capture;
 mod check;
 mod control;

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
+pub use crate::browse::{View, show};
 use crate::record;
 
 /// Copies the stored return addresses of a live block, innermost first and 0 for a gap, and

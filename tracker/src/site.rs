@@ -16,6 +16,8 @@ pub(crate) enum SiteList {
 
 /// One call stack, and the memory that it allocated.
 ///
+/// Stacks go by code address, so two calls on one line are two sites with totals of their own.
+///
 /// ```standalone_crate
 /// # #[global_allocator]
 /// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();

@@ -1,9 +1,14 @@
 //! Taking a snapshot.
 
+use crate::capture::{CaptureError, Threads};
 use crate::error::NoReferences;
 use crate::model::coverage::Coverage;
+use crate::model::graph::Graph;
+use crate::model::heap::HeapState;
+use crate::model::image::Memory;
+use crate::model::types::Types;
 use crate::record::{self, own_memory};
-use crate::{Error, Snapshot, capture};
+use crate::{Error, Snapshot, capture, debuginfo};
 
 /// Takes a snapshot of the live heap: of the innermost [`Scope`](crate::Scope) that the calling
 /// thread is in, or else of the whole process.
@@ -114,7 +119,7 @@ impl Capture {
         own_memory(|| {
             let (mut heap, traced) = if self.references || self.contents {
                 references_available()?;
-                let (heap, types, graph) = traced::take(self)?;
+                let (heap, types, graph) = self.trace().map_err(Error::capture)?;
                 (heap, Some((types, graph)))
             } else {
                 (capture::heap_state().map_err(Error::capture)?, None)
@@ -132,6 +137,20 @@ impl Capture {
             Ok(whole.subset(coverage, |block| is_inside[block.owner as usize]))
         })
     }
+
+    fn trace(&self) -> Result<(HeapState, Types, Graph), CaptureError> {
+        let threads = if self.without_signals {
+            Threads::Running
+        } else {
+            Threads::Stopped
+        };
+        let (heap, areas, memory) = capture::frozen_process(threads)?;
+        let (types, graph) = debuginfo::trace(&heap, &areas, &memory, self.contents);
+        if memory.has_failed() {
+            return Err(CaptureError::CloneLost);
+        }
+        Ok((heap, types, graph))
+    }
 }
 
 impl Clone for Capture {
@@ -148,23 +167,14 @@ pub(crate) fn references_available() -> Result<(), Error> {
     own_memory(|| {
         let value = std::env::var_os("HEAPLENS_REFERENCES").unwrap_or_default();
         let value = value.to_string_lossy();
-        let cause = match &*value.trim().to_ascii_lowercase() {
-            "" | "on" | "1" | "true" if traced::IS_SUPPORTED => return Ok(()),
-            "" | "on" | "1" | "true" => NoReferences::Platform,
-            "off" | "0" | "false" => NoReferences::SwitchedOff,
-            _ => NoReferences::WrongSetting(value.into_owned()),
-        };
-        Err(Error::references(cause))
+        if !["", "on", "off"]
+            .iter()
+            .any(|it| value.eq_ignore_ascii_case(it))
+        {
+            return Err(Error::references(NoReferences::WrongSetting(
+                value.into_owned(),
+            )));
+        }
+        capture::references_available().map_err(Error::capture)
     })
-}
-
-mod traced {
-    use super::{Capture, Error, NoReferences};
-    use crate::model::{graph::Graph, heap::HeapState, types::Types};
-
-    pub const IS_SUPPORTED: bool = false;
-
-    pub fn take(_: &Capture) -> Result<(HeapState, Types, Graph), Error> {
-        Err(Error::references(NoReferences::Platform))
-    }
 }

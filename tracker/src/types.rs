@@ -44,6 +44,10 @@ impl<'a> Type<'a> {
         snapshot.by_type(generation).iter().map(view)
     }
 
+    pub(crate) fn usage(&self) -> &'a TypeUsage {
+        self.usage
+    }
+
     /// The type without module paths; or, if it is unknown, `<unknown 48 B from app::load>`.
     pub fn name(&self) -> &'a str {
         &self.usage.name

@@ -15,11 +15,19 @@ struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Print the sites that hold the most memory
-    #[command(after_help = "Example:\n  cargo heaplens show after.heaplens --top 30")]
+    /// Print suspects and sites, or types, instances or paths to root
+    #[command(after_help = "Examples:
+  cargo heaplens show after.heaplens --top 30
+  cargo heaplens show after.heaplens --view paths --type Session")]
     Show {
         /// A saved snapshot
         file: PathBuf,
+        /// What to list instead of suspects and sites
+        #[arg(long, conflicts_with = "json")]
+        view: Option<View>,
+        /// List only the types whose name contains this
+        #[arg(long = "type", value_name = "TEXT", requires = "view")]
+        type_filter: Option<String>,
         #[command(flatten)]
         display: DisplayOptions,
     },
@@ -48,7 +56,7 @@ pub enum Command {
             short,
             long,
             value_name = "FILE",
-            required_if_eq("format", "flamegraph")
+            required_if_eq_any([("format", "flamegraph"), ("format", "holders")])
         )]
         output: Option<PathBuf>,
         /// Export the change since this snapshot
@@ -59,7 +67,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct DisplayOptions {
-    /// How many sites to list
+    /// How many rows to list
     #[arg(long, value_name = "N")]
     pub top: Option<u16>,
     /// Show every frame, also the allocator's and the runtime's
@@ -71,12 +79,24 @@ pub struct DisplayOptions {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
+pub enum View {
+    /// Types with their stacks, and the generations
+    Types,
+    /// Single blocks, with their values if the snapshot has contents
+    Instances,
+    /// Types with what holds them and what they refer to
+    Paths,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
 pub enum Format {
     /// An interactive SVG
     Flamegraph,
+    /// A flamegraph of who holds the memory; needs references
+    Holders,
     /// One line for each stack
     Folded,
-    /// Totals, sites and frames
+    /// Totals, sites, types, suspects and frames
     Json,
 }
 

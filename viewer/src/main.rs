@@ -10,9 +10,9 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
-use heaplens::Snapshot;
+use heaplens::{__private, Snapshot};
 
-use crate::arguments::{Command, DisplayOptions, Format};
+use crate::arguments::{Command, DisplayOptions, Format, View};
 
 const CANNOT_RUN: u8 = 2;
 
@@ -31,7 +31,28 @@ fn main() -> ExitCode {
 
 fn run(command: Command) -> Outcome {
     match command {
-        Command::Show { file, display } => {
+        Command::Show {
+            file,
+            view: Some(view),
+            type_filter,
+            display,
+        } => {
+            let view = match view {
+                View::Types => __private::View::Types,
+                View::Instances => __private::View::Instances,
+                View::Paths => __private::View::Paths,
+            };
+            let (heap, filter) = (Snapshot::load(file)?, type_filter.unwrap_or_default());
+            let top = display.top.map(usize::from);
+            print(&__private::show(
+                &heap,
+                view,
+                &filter,
+                top,
+                display.all_frames,
+            )?)
+        }
+        Command::Show { file, display, .. } => {
             show(&Snapshot::load(file)?, Snapshot::to_json, &display)
         }
         Command::Diff {
@@ -74,6 +95,13 @@ fn export(file: &Path, since: Option<&Path>, format: Format, output: Option<&Pat
     let text = match format {
         Format::Folded => diff.map_or_else(|| heap.to_folded(), |diff| diff.to_folded()),
         Format::Json => diff.map_or_else(|| heap.to_json(), |diff| diff.to_json()),
+        Format::Holders if diff.is_some() => {
+            return Err("the flamegraph of holders shows one snapshot; leave out --since".into());
+        }
+        Format::Holders => {
+            let path = output.ok_or("a flamegraph needs --output")?;
+            return Ok(heap.write_holder_flamegraph(path)?);
+        }
         Format::Flamegraph => {
             let path = output.ok_or("a flamegraph needs --output")?;
             match diff {
@@ -84,10 +112,7 @@ fn export(file: &Path, since: Option<&Path>, format: Format, output: Option<&Pat
         }
     };
     match output {
-        Some(path) => Ok(heaplens::__private::write_atomically(
-            path,
-            text.as_bytes(),
-        )?),
+        Some(path) => Ok(__private::write_atomically(path, text.as_bytes())?),
         None => print(&text),
     }
 }

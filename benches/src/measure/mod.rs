@@ -1,6 +1,7 @@
 //! The things measured. To add one, write its module and list it here.
 
 mod memory;
+mod references;
 pub mod slowdown;
 mod snapshot;
 
@@ -17,4 +18,9 @@ pub struct Measure {
     pub run: fn(&Options, &Programs, Profile, &mut Report) -> Result<()>,
 }
 
-pub const MEASURES: [Measure; 3] = [slowdown::MEASURE, memory::MEASURE, snapshot::MEASURE];
+pub const MEASURES: [Measure; 4] = [
+    slowdown::MEASURE,
+    memory::MEASURE,
+    snapshot::MEASURE,
+    references::MEASURE,
+];

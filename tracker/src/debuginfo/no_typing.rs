@@ -1,5 +1,8 @@
 //! Takes the place of `typing` on the platforms that it does not support.
 
+use crate::model::graph::Graph;
+use crate::model::heap::HeapState;
+use crate::model::image::{Memory, RootAreas};
 use crate::model::stacks::{StackId, Stacks};
 use crate::model::types::Types;
 
@@ -9,4 +12,8 @@ pub(crate) fn types_from_stacks(_: &Stacks, _: &[StackId]) -> Types {
         advice: Some(advice.to_owned()),
         ..Types::default()
     })
+}
+
+pub(crate) fn trace(_: &HeapState, _: &RootAreas, _: &dyn Memory, _: bool) -> (Types, Graph) {
+    unreachable!("no process can be frozen on this platform")
 }

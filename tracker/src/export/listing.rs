@@ -18,7 +18,7 @@ const NAME_CHARS: usize = 160;
 const CALL_CHARS: usize = 100;
 
 /// The frames that the text shows of a stack.
-pub(super) struct Listing<'a> {
+pub(crate) struct Listing<'a> {
     own: Option<&'a NamedFrame>,
     call: Option<&'a NamedFrame>,
     /// The nearest callers of `own`, or the whole stack if the style asks for it.

@@ -7,7 +7,7 @@ pub(crate) mod folded;
 pub(crate) mod holding;
 pub(crate) mod json;
 mod json_holding;
-mod listing;
+pub(crate) mod listing;
 pub(crate) mod outcome;
 pub(crate) mod text;
 pub(crate) mod wording;

@@ -281,6 +281,10 @@ impl Snapshot {
         })
     }
 
+    pub(crate) fn generation_types(&self) -> [&[TypeUsage]; 4] {
+        Generation::ALL.map(|it| self.by_type(Some(it)))
+    }
+
     /// As `by_type`, but by what stacks alone say, and only for those that are wanted.
     pub(crate) fn by_type_of_stack(&self, is_wanted: impl Fn(StackId) -> bool) -> Vec<TypeUsage> {
         let mut shares = Share::all(self.state(), &[], &[]);
@@ -315,7 +319,7 @@ impl Snapshot {
     pub(crate) fn insight(&self) -> Insight<'_> {
         Insight {
             types: self.by_type(None),
-            generations: Generation::ALL.map(|it| self.by_type(Some(it))),
+            generations: self.generation_types(),
             advice: self.block_types().advice.as_deref(),
             holding: self.holding(),
         }

@@ -2,7 +2,9 @@
 
 mod diffs;
 mod exports;
+pub(crate) mod graphs;
 pub(crate) mod heaps;
+mod holders;
 mod text;
 
 #[test]

@@ -7,6 +7,8 @@
 pub(crate) mod atomic;
 mod container;
 mod error;
+#[cfg(test)]
+mod graph_tests;
 mod limits;
 mod read;
 mod read_graph;

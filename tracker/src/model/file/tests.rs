@@ -12,6 +12,7 @@ use super::container::{ChunkReader, ChunkWriter, HEADER_BYTES, Header, checksum}
 use super::schema::{self, Chunk};
 use super::*;
 use crate::Snapshot;
+use crate::browse::{View, show};
 use crate::model::heap::{Block, Gaps};
 use crate::model::names::SourceFrame;
 use crate::tests::heaps::Run;
@@ -39,7 +40,7 @@ fn sample() -> Stored {
     run.stored
 }
 
-fn to_file(stored: &Stored) -> Vec<u8> {
+pub(super) fn to_file(stored: &Stored) -> Vec<u8> {
     encode(Contents {
         heap: &stored.heap,
         coverage: stored.coverage,
@@ -51,22 +52,22 @@ fn to_file(stored: &Stored) -> Vec<u8> {
     .unwrap()
 }
 
-fn from_file(file: &[u8]) -> Result<Stored, FileError> {
+pub(super) fn from_file(file: &[u8]) -> Result<Stored, FileError> {
     decode(Cursor::new(file))
 }
 
-fn cause(file: &[u8]) -> String {
+pub(super) fn cause(file: &[u8]) -> String {
     from_file(file)
         .expect_err("the file was accepted")
         .to_string()
 }
 
-fn chunks_of(file: &[u8]) -> Vec<Vec<u8>> {
+pub(super) fn chunks_of(file: &[u8]) -> Vec<Vec<u8>> {
     let mut reader = ChunkReader::open(Cursor::new(file)).unwrap();
     std::iter::from_fn(|| reader.next_chunk().unwrap().map(<[u8]>::to_vec)).collect()
 }
 
-fn file_of(chunks: &[Vec<u8>]) -> Vec<u8> {
+pub(super) fn file_of(chunks: &[Vec<u8>]) -> Vec<u8> {
     let mut writer = ChunkWriter::new();
     chunks.iter().for_each(|chunk| writer.push(chunk).unwrap());
     writer.finish().unwrap()
@@ -89,7 +90,7 @@ fn sample_chunk() -> Chunk {
 }
 
 /// Uses every view, on its own and against the file that it was made from.
-fn look_at(stored: Stored) {
+pub(super) fn look_at(stored: Stored) {
     let (heap, original) = (
         Snapshot::from_stored(stored),
         Snapshot::from_stored(sample()),
@@ -114,7 +115,14 @@ fn look_at(stored: Stored) {
         let ancestors = std::iter::successors(block.thread(), |thread| thread.parent());
         let _ = (block.age(), block.frames().count(), ancestors.count());
     }
-    for diff in [heap.diff(&original), original.diff(&heap)] {
+    for view in [View::Types, View::Instances, View::Paths] {
+        let _ = show(&heap, view, "", None, false);
+    }
+    #[cfg(feature = "flamegraph")]
+    if let Some(weighed) = heap.weighed() {
+        crate::export::flamegraph::holders(heap.overview(), weighed).unwrap();
+    }
+    for diff in [heap.diff(&original), original.diff(&heap), heap.diff(&heap)] {
         let _ = (
             format!("{diff}"),
             diff.to_json(),
@@ -125,7 +133,7 @@ fn look_at(stored: Stored) {
             diff.sites_by_blocks().map(|site| site.bytes()).sum::<i64>(),
             diff.bytes()
         );
-        for site in diff.sites() {
+        for site in diff.sites().chain(diff.types().flat_map(|it| it.sites())) {
             let _ = (site.is_truncated(), site.frames().count());
         }
         #[cfg(feature = "flamegraph")]
@@ -335,10 +343,14 @@ fn extreme_values_overflow_no_view() {
     look_at(from_file(&file_of(&[chunk.encode_to_vec()])).unwrap());
 }
 
-/// Overwrites bytes behind recomputed checksums, and looks at every file that still loads.
 #[test]
 fn no_mutation_panics_the_reader_or_a_view() {
-    let content = sample_chunk().encode_to_vec();
+    mutate(&sample_chunk());
+}
+
+/// Overwrites bytes behind recomputed checksums, and looks at every file that still loads.
+pub(super) fn mutate(chunk: &Chunk) {
+    let content = chunk.encode_to_vec();
     let file = file_of(std::slice::from_ref(&content));
     let byte = prop_oneof![0..8u8, any::<u8>()];
     let edits = prop::collection::vec((any::<Index>(), byte), 1..4);
