@@ -5,4 +5,6 @@
 mod across_runs;
 mod leaky;
 mod no_tracker;
+mod recipes;
 mod symbols;
+mod wrong_options;

@@ -37,3 +37,25 @@ fn a_tracker_that_is_used_but_not_global_does_not_count() {
 fn untracked_still_runs_its_closure() {
     assert_eq!(heaplens::untracked(|| vec![1, 2]), [1, 2]);
 }
+
+#[heaplens::test]
+#[ignore = "fails on purpose"]
+fn leak_test() {}
+
+#[heaplens::test]
+#[ignore = "fails on purpose"]
+#[should_panic]
+fn leak_test_that_panics() {
+    panic!("expected");
+}
+
+#[test]
+fn a_leak_test_fails_with_the_line_to_add() {
+    for test in ["no_tracker::leak_test", "no_tracker::leak_test_that_panics"] {
+        let mut harness = heaplens_tests::command(std::env::current_exe().unwrap());
+        let (has_passed, output) =
+            heaplens_tests::outcome(harness.args(["--ignored", "--exact", test]));
+        assert!(!has_passed, "{output}");
+        assert_gives_the_line(&output);
+    }
+}

@@ -35,18 +35,24 @@ pub enum Linkage {
 
 /// Builds a one-file program for the host. heaplens is built once, so each program costs one link.
 pub fn compile_program(source: &Path, output: &Path, linkage: Linkage, flags: &[&str]) {
+    run(compiler(source, output, linkage).args(flags));
+}
+
+/// The command behind [`compile_program`].
+pub fn compiler(source: &Path, output: &Path, linkage: Linkage) -> Command {
     let library = linkage.library_folder();
-    run(Command::new("rustc")
+    let mut rustc = Command::new("rustc");
+    rustc
         .args(["--edition=2024", "--crate-name=program"])
         .arg(format!(
             "--extern=heaplens={}/libheaplens.rlib",
             library.display()
         ))
         .arg(format!("-Ldependency={}/deps", library.display()))
-        .args(flags)
         .arg(source)
         .arg("-o")
-        .arg(output));
+        .arg(output);
+    rustc
 }
 
 impl Linkage {

@@ -6,9 +6,9 @@ mod isolate;
 mod scratch;
 
 pub use child::{command, is_emulated, outcome, run};
-pub use compile::{Linkage, compile_plugin, compile_program, fixture};
+pub use compile::{Linkage, compile_plugin, compile_program, compiler, fixture};
 pub use isolate::{Isolation, isolated};
-pub use scratch::Scratch;
+pub use scratch::{Scratch, target_folder};
 
 /// A count that is too slow to reach without optimisation: the release pass runs all of it.
 pub const fn dev_or_release(dev: usize, release: usize) -> usize {

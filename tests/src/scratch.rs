@@ -35,7 +35,7 @@ impl Drop for Scratch {
 }
 
 /// Test binaries are in `<target folder>/<profile>/deps`.
-pub(crate) fn target_folder() -> PathBuf {
+pub fn target_folder() -> PathBuf {
     env::current_exe()
         .unwrap()
         .ancestors()

@@ -12,13 +12,13 @@ mod control;
 mod debuginfo;
 mod diff;
 mod error;
-#[allow(dead_code)]
 mod evidence;
 mod export;
 mod frame;
 mod gaps;
 mod holders;
 mod instance;
+mod leak_test;
 mod model;
 mod os;
 mod own;
@@ -26,10 +26,8 @@ mod record;
 mod report;
 mod scope;
 mod site;
-#[allow(dead_code)]
 mod size;
 mod snapshot;
-#[allow(dead_code)]
 mod suppress;
 mod take;
 #[cfg(test)]
@@ -57,3 +55,38 @@ pub use site::{Site, SiteChange};
 pub use snapshot::Snapshot;
 pub use take::{Capture, snapshot};
 pub use types::{Generation, Type, TypeChange};
+
+/// A test that fails if it loses memory, or allocates more than its limits.
+///
+/// The body runs once, in a [`Scope`] of its own, so other tests may run at the same time. A block
+/// is lost if it is still live at the end and nothing points to it: what a static or a
+/// thread-local holds passes. The test binary needs a [`Tracker`] as its allocator.
+///
+/// It goes with `Result`, `#[should_panic]` and, above or below it, `#[tokio::test]`.
+///
+/// | Option | The test fails if |
+/// |---|---|
+/// | `max_peak = "1 MiB"` | more bytes were live at once |
+/// | `max_allocations = 100` | it allocated more blocks |
+/// | `max_allocated = "10 MB"` | it allocated more bytes in all |
+/// | `baseline` | one of those figures grew past the file that `HEAPLENS_UPDATE_BASELINES=1` wrote |
+/// | `tolerance = "5%"` | the same, by more than this; 10% by default |
+/// | `strict` | any block outlives it, lost or not |
+/// | `repeat`, `repeat = 50_000` | [`check()`] of its body, for at most so many iterations, does not pass |
+///
+/// `suppress = "PATTERN"` and `suppressions = "FILE"` excuse known leaks, in LeakSanitizer's
+/// format. `crate = path` names this crate where it is renamed or re-exported.
+///
+/// Where there is no heap graph, as on macOS and Windows, limits and `repeat` work, and blocks
+/// that outlive a test give one notice and no failure.
+///
+/// ```standalone_crate,test_harness
+/// #[global_allocator]
+/// static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+///
+/// #[heaplens::test(max_peak = "1 KiB", max_allocations = 1)]
+/// fn joining_allocates_once() {
+///     assert_eq!(["a", "b"].join(", "), "a, b");
+/// }
+/// ```
+pub use heaplens_macros::test;

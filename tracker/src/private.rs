@@ -3,7 +3,9 @@
 use std::sync::atomic::Ordering;
 
 pub use crate::browse::{View, show};
+pub use crate::leak_test::{Returned, Test, Value};
 use crate::record;
+pub use crate::size::parse as parse_size;
 
 /// Copies the stored return addresses of a live block, innermost first and 0 for a gap, and
 /// returns how many there are. Does not allocate.

@@ -62,6 +62,7 @@ pub struct Capture {
     contents: bool,
     whole_process: bool,
     without_signals: bool,
+    after_test_body: bool,
 }
 
 impl Capture {
@@ -107,6 +108,17 @@ impl Capture {
         self
     }
 
+    pub(crate) fn stops_threads(&self) -> bool {
+        !self.without_signals
+    }
+
+    /// Leaves out the stacks and registers of the calling thread and the main one. Once a test's
+    /// body has returned only the harness runs on them, and their stale words would hide a leak.
+    pub(crate) fn after_test_body(mut self) -> Self {
+        self.after_test_body = true;
+        self
+    }
+
     /// Takes the snapshot.
     ///
     /// # Errors
@@ -144,7 +156,15 @@ impl Capture {
         } else {
             Threads::Stopped
         };
-        let (heap, areas, memory) = capture::frozen_process(threads)?;
+        let (heap, mut areas, memory) = capture::frozen_process(threads)?;
+        for thread in areas.threads.iter_mut().filter(|_| self.after_test_body) {
+            if thread.is_caller || thread.os_id == u64::from(std::process::id()) {
+                thread.instruction_pointer = 0;
+                thread.stacks.clear();
+                thread.registers.clear();
+                thread.other_registers.clear();
+            }
+        }
         let (types, graph) = debuginfo::trace(&heap, &areas, &memory, self.contents);
         if memory.has_failed() {
             return Err(CaptureError::CloneLost);

@@ -1,5 +1,6 @@
 //! The things measured. To add one, write its module and list it here.
 
+mod leak_test;
 mod memory;
 mod references;
 pub mod slowdown;
@@ -18,9 +19,10 @@ pub struct Measure {
     pub run: fn(&Options, &Programs, Profile, &mut Report) -> Result<()>,
 }
 
-pub const MEASURES: [Measure; 4] = [
+pub const MEASURES: [Measure; 5] = [
     slowdown::MEASURE,
     memory::MEASURE,
     snapshot::MEASURE,
     references::MEASURE,
+    leak_test::MEASURE,
 ];

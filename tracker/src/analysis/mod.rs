@@ -6,6 +6,7 @@ pub(crate) mod generations;
 pub(crate) mod graph;
 pub(crate) mod kinds;
 pub(crate) mod origin;
+pub(crate) mod survivors;
 pub(crate) mod trend;
 pub(crate) mod trim;
 pub(crate) mod types;

@@ -31,23 +31,12 @@ impl Evidence {
     /// For the test that the calling thread runs. Outside a test, `caller` names the folder.
     pub fn of_running_test(caller: &Location) -> Self {
         let build = Build::of_this_program();
-        let thread = thread::current();
-        // The harness names a test's thread after it.
-        let test = env::var("NEXTEST_TEST_NAME").ok().or_else(|| {
-            let name = thread.name().filter(|name| is_test_name(name));
-            name.map(str::to_owned)
-        });
         let place = format!("{}-{}", caller.file(), caller.line());
-        match test {
+        match running_test() {
             _ if build.is_doctest => Self::open(&build, &place, Some(caller.file())),
             Some(test) if build.is_test => Self::open(&build, &test, Some(&test)),
             _ => Self::open(&build, &place, None),
         }
-    }
-
-    /// For the test with this name in the harness.
-    pub fn of_test(name: &str) -> Self {
-        Self::open(&Build::of_this_program(), name, Some(name))
     }
 
     fn open(build: &Build, name: &str, test: Option<&str>) -> Self {
@@ -108,9 +97,12 @@ impl Evidence {
     }
 }
 
-fn is_test_name(name: &str) -> bool {
+/// The harness's name for the test that the calling thread runs, after which it names the thread.
+pub(crate) fn running_test() -> Option<String> {
     let is_in_path = |c: char| !c.is_ascii() || c.is_ascii_alphanumeric() || "_:#".contains(c);
-    name != "main" && !name.is_empty() && name.chars().all(is_in_path)
+    let is_test = |name: &&str| !matches!(*name, "main" | "") && name.chars().all(is_in_path);
+    let of_thread = || thread::current().name().filter(is_test).map(str::to_owned);
+    env::var("NEXTEST_TEST_NAME").ok().or_else(of_thread)
 }
 
 /// One component of a path that is valid on every system, and differs for different Rust paths.

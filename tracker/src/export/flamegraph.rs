@@ -13,6 +13,7 @@ use crate::analysis::frames::FrameTable;
 use crate::analysis::graph::holders::{TOP, UNREACHABLE};
 use crate::analysis::graph::suspects::Weighed;
 use crate::analysis::origin::Origin;
+use crate::analysis::usage::Tally;
 use crate::model::heap::Gaps;
 use crate::model::stacks::StackId;
 
@@ -106,6 +107,23 @@ pub(crate) fn diff(report: DiffReport) -> io::Result<Vec<u8>> {
         report.advice(),
     );
     graph.draw(title, legend, "No site grew or shrank.")
+}
+
+/// `tally` has what each stack of one test allocated, freed or not.
+pub(crate) fn allocated(table: &FrameTable, tally: &Tally) -> io::Result<Vec<u8>> {
+    let mut graph = Graph::default();
+    let boxes = graph.boxes(table, Tone::Live);
+    for site in &tally.sites {
+        graph.add(None, &boxes, site.stack, site.live.bytes);
+    }
+    let legend = subtitle(
+        "width is bytes allocated, freed or not",
+        "the test's body and its closures",
+        Gaps::default(),
+        table.advice.as_deref(),
+    );
+    let title = format!("{} allocated", tally.total.phrase());
+    graph.draw(title, legend, "No stack passes through the test's body.")
 }
 
 fn subtitle(width: &str, coverage: &str, gaps: Gaps, advice: Option<&str>) -> String {

@@ -1,5 +1,6 @@
 //! Snapshots and diffs as text, JSON, folded stacks and flamegraphs.
 
+pub(crate) mod allocated;
 mod escape;
 #[cfg(feature = "flamegraph")]
 pub(crate) mod flamegraph;

@@ -4,6 +4,7 @@
 //! part is **shared** and is kept apart. Counting happens under the lock of the block's shard.
 
 use std::cell::Cell;
+use std::iter::successors;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::{Owner, Owners, ScopeRecord, owner_at};
@@ -155,8 +156,19 @@ impl Owners {
             .into_iter()
             .flat_map(ScopeRecord::with_ancestors);
         let mut between = scopes.take_while(|it| it.id() != scope.id());
-        owner.is_heir() && self.is_running(owner.thread())
+        self.running_heir(owner, scope).is_some()
             || between.any(|it| self.is_running(it.opening_heir()))
+    }
+
+    /// The thread of an heir's `owner` if it runs, or else a running heir that it descends from: a
+    /// pool's worker spawns threads for whichever test it serves.
+    fn running_heir(&self, owner: &Owner, scope: &ScopeRecord) -> Option<u64> {
+        let thread = self.thread(owner.thread()).filter(|_| owner.is_heir());
+        let is_heir = |id| scope.owners().any(|it| it.is_heir() && it.thread() == id);
+        successors(thread, |thread| self.thread(thread.parent))
+            .take_while(|thread| thread.id > scope.last_older_thread())
+            .find(|it| !it.exited && (it.id == owner.thread() || is_heir(it.id)))
+            .map(|thread| thread.id)
     }
 
     pub fn usage(&self, scope: &'static ScopeRecord, with_shared: bool) -> ScopeUsage {
@@ -212,8 +224,9 @@ impl Owners {
         {
             let is_shared = self.is_shared(owner, scope);
             // With the thread's own share of the scope, they count again once it has exited.
+            let thread = self.running_heir(owner, scope).unwrap_or(owner.thread());
             let is_its_share = |it: &&Owner| {
-                it.is_heir() && it.thread() == owner.thread() && it.id.get() != owner.id.get()
+                it.is_heir() && it.thread() == thread && it.id.get() != owner.id.get()
             };
             if is_shared && let Some(share) = scope.owners().find(is_its_share) {
                 return add_to(&share.counts.swept);

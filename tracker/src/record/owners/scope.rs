@@ -24,6 +24,8 @@ pub struct ScopeRecord {
     first_owner: Cell<Option<&'static Owner>>,
     first_child: Cell<Option<&'static ScopeRecord>>,
     next_sibling: Cell<Option<&'static ScopeRecord>>,
+    /// What `last_thread` was when it opened.
+    last_older_thread: Cell<u64>,
     /// What `last_thread` would be if every thread since it opened had inherited it; `None` if a
     /// stranger was running then.
     last_thread_if_alone: Cell<Option<u64>>,
@@ -90,6 +92,10 @@ impl ScopeRecord {
         self.with_ancestors().find(|scope| !scope.has_ended())
     }
 
+    pub(super) fn last_older_thread(&self) -> u64 {
+        self.last_older_thread.get()
+    }
+
     pub(super) fn add_heir(&self) {
         self.last_thread_if_alone
             .set(self.last_thread_if_alone.get().map(|last| last + 1));
@@ -153,6 +159,7 @@ impl Owners {
             .set(if is_heir { opener.thread } else { 0 });
         store_release(&scope.has_ended, 0);
         scope.counts.reset();
+        scope.last_older_thread.set(self.last_thread);
         scope.handles.set(1);
         scope.unlink_members();
         scope.link_to_parent();

@@ -1,0 +1,49 @@
+//! What the timed test suites share. Tests run in the order of their names, one at a time.
+
+use std::hint::black_box;
+use std::sync::OnceLock;
+use std::time::Instant;
+
+use workloads::subject::Sample;
+
+static START: OnceLock<Instant> = OnceLock::new();
+
+/// Declares 512 empty tests with this attribute.
+macro_rules! tests {
+    ($attribute:meta) => {
+        tests!($attribute, x x x x x x x x x);
+    };
+    ($attribute:meta, x $($levels:tt)*) => {
+        mod a { tests!($attribute, $($levels)*); }
+        mod b { tests!($attribute, $($levels)*); }
+    };
+    ($attribute:meta,) => {
+        #[$attribute]
+        fn empty() {}
+    };
+}
+
+/// Declares the first and the last test.
+macro_rules! stopwatch {
+    () => {
+        #[test]
+        fn a_stopwatch() {
+            frame::start();
+        }
+
+        #[test]
+        fn z_stopwatch() {
+            frame::stop();
+        }
+    };
+}
+
+pub fn start() {
+    let rounds = std::env::var("HELD_ROUNDS").map_or(0, |rounds| rounds.parse().unwrap());
+    std::mem::forget(black_box(workloads::held_blocks(rounds)));
+    START.set(Instant::now()).unwrap();
+}
+
+pub fn stop() {
+    println!("\n{}", Sample::since(*START.get().unwrap(), 0));
+}

@@ -1,0 +1,28 @@
+//! A wrong use of `#[heaplens::test]` is one compile error, on its line, that names the cause.
+
+use std::fs;
+
+use heaplens_tests::{Linkage, Scratch, compiler, fixture, outcome};
+
+#[test]
+fn each_wrong_use_has_its_error() {
+    let (source, scratch) = (fixture("wrong_options.rs"), Scratch::create());
+    let mut rustc = compiler(&source, &scratch.join("out"), Linkage::Dev);
+    // As far as `cargo check` goes.
+    let (_, output) = outcome(rustc.args(["--test", "--emit=metadata", "--error-format=short"]));
+
+    let text = fs::read_to_string(source).unwrap();
+    let marks = (2..).zip(text.lines());
+    let marks = marks.filter_map(|(next, line)| Some((next, line.strip_prefix("//~ ")?)));
+    let expected = Vec::from_iter(marks);
+    let errors = Vec::from_iter(output.lines().filter(|line| line.contains(": error")));
+    for (line, cause) in &expected {
+        let place = format!("wrong_options.rs:{line}:");
+        let is_it = |error: &&str| error.contains(&place) && error.contains(cause);
+        assert!(
+            errors.iter().any(is_it),
+            "no `{cause}` at {place}\n{output}"
+        );
+    }
+    assert_eq!(errors.len(), expected.len(), "{output}");
+}

@@ -1,0 +1,81 @@
+//! What a failure leaves behind.
+
+use std::fs;
+
+use heaplens::Snapshot;
+use heaplens_tests::Scratch;
+
+use crate::support::{fails, lose, only};
+
+#[heaplens::test]
+#[ignore = "fails on purpose"]
+fn r#größe() {
+    lose(9000);
+    for bytes in 1..=200 {
+        std::mem::forget(std::hint::black_box(vec![0u8; bytes]));
+    }
+    lose(1);
+    lose(2);
+    lose(3);
+}
+
+#[test]
+fn a_failure_fits_a_screen_and_leaves_its_evidence() {
+    let target = Scratch::create();
+    let folder = target.join("heaplens/heaplens-tests/leak_tests/evidence.größe");
+    fs::create_dir_all(&folder).unwrap();
+    fs::write(folder.join("stale.svg"), "").unwrap();
+
+    let mut test = only("evidence::größe");
+    let parts = [
+        &format!("evidence: {}\n", folder.display()),
+        "rerun:    cargo test -p heaplens-tests --test leak_tests ",
+        " -- --exact evidence::größe --include-ignored\n",
+        "leak_tests/evidence.rs:10:1",
+    ];
+    let output = fails(test.env("CARGO_TARGET_DIR", &*target), &parts);
+    let message = output.lines().skip_while(|line| !line.starts_with("leak:"));
+    assert!(
+        message
+            .take_while(|line| !line.starts_with("rerun:"))
+            .count()
+            < 24
+    );
+
+    assert!(!folder.join("stale.svg").exists());
+    let leaked = Snapshot::load(folder.join("leaked.heaplens")).unwrap();
+    assert_eq!((leaked.bytes(), leaked.blocks()), (9006 + 20_100, 204));
+    let process = Snapshot::load(folder.join("process.heaplens")).unwrap();
+    assert!(process.blocks() > leaked.blocks());
+    let flamegraph = fs::read_to_string(folder.join("leaked.svg")).unwrap();
+    assert!(flamegraph.contains("support::lose"));
+}
+
+#[test]
+fn a_passed_limit_leaves_a_flamegraph_of_what_was_allocated() {
+    let target = Scratch::create();
+    fails(
+        only("budgets::bytes::planted").env("CARGO_TARGET_DIR", &*target),
+        &[],
+    );
+    let folder = target.join("heaplens/heaplens-tests/leak_tests/budgets.bytes.planted");
+    let flamegraph = fs::read_to_string(folder.join("allocated.svg")).unwrap();
+    assert!(flamegraph.contains("3,000 B in 3 blocks") && flamegraph.contains("budgets::work"));
+    Snapshot::load(folder.join("process.heaplens")).unwrap();
+}
+
+#[test]
+fn an_unwritable_folder_does_not_hide_the_failure() {
+    let scratch = Scratch::create();
+    let file = scratch.join("file");
+    fs::write(&file, "").unwrap();
+    let parts = [
+        "9,000 B lost",
+        "evidence is incomplete: cannot create",
+        "rerun:",
+    ];
+    fails(
+        only("evidence::größe").env("CARGO_TARGET_DIR", file),
+        &parts,
+    );
+}

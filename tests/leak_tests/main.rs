@@ -1,0 +1,22 @@
+//! `#[heaplens::test]` and scopes, as a user meets them.
+//!
+//! A test that must fail is ignored, and the test beside it runs it in a child process.
+
+#![cfg(target_os = "linux")]
+#![forbid(unsafe_code)]
+
+mod asynchronous;
+mod baselines;
+mod budgets;
+mod evidence;
+mod leftovers;
+mod neighbours;
+mod repeating;
+mod scopes;
+mod shapes;
+mod support;
+mod suppressions;
+mod threads;
+
+#[global_allocator]
+static ALLOC: heaplens::Tracker = heaplens::Tracker::system();

@@ -1,0 +1,255 @@
+//! Tests that run at the same time.
+
+use std::hint::black_box;
+use std::io::{ErrorKind, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::sync::{Barrier, LazyLock, Mutex, OnceLock};
+use std::thread;
+use std::time::Duration;
+
+use crate::support::{ends, harness, lose, repetitions};
+
+mod crowd {
+    use super::*;
+
+    /// Exactly `count` blocks, with chances for the others to run in between.
+    fn allocate(count: usize) {
+        for _ in 0..count {
+            let block = black_box(Box::new([0u8; 40]));
+            thread::yield_now();
+            drop(block);
+        }
+    }
+
+    macro_rules! exact {
+        ($($name:ident = $count:literal),*) => {$(
+            #[heaplens::test(max_allocations = $count, max_peak = 40, strict)]
+            #[ignore = "part of a crowd"]
+            fn $name() {
+                allocate($count);
+                let usage = heaplens::Scope::current().unwrap().usage();
+                assert_eq!((usage.allocations(), usage.allocated_bytes()), ($count, $count * 40));
+            }
+        )*};
+    }
+
+    // Tests start in the order of their names, so these mingle with the others below.
+    exact!(
+        a1 = 10,
+        a2 = 20,
+        a3 = 30,
+        a4 = 40,
+        a5 = 50,
+        a6 = 60,
+        a7 = 70,
+        a8 = 80,
+        b1 = 11,
+        b2 = 21,
+        b3 = 31,
+        b4 = 41,
+        b5 = 51,
+        b6 = 61,
+        b7 = 71,
+        b8 = 81,
+        c1 = 12,
+        c2 = 22,
+        c3 = 32,
+        c4 = 42,
+        c5 = 52,
+        c6 = 62,
+        c7 = 72,
+        c8 = 82,
+        d1 = 13,
+        d2 = 23,
+        d3 = 33,
+        d4 = 43,
+        d5 = 53,
+        d6 = 63,
+        d7 = 73,
+        d8 = 83
+    );
+
+    fn make_noise() {
+        static KEPT: Mutex<Vec<String>> = Mutex::new(Vec::new());
+        for round in 0..50 {
+            let text = thread::spawn(move || "noise".repeat(round)).join().unwrap();
+            println!("{text}");
+            KEPT.lock().unwrap().push(text);
+        }
+    }
+
+    #[heaplens::test]
+    #[ignore = "part of a crowd"]
+    fn a_noisy() {
+        make_noise();
+    }
+
+    #[test]
+    #[ignore = "part of a crowd"]
+    fn b_noisy_and_leaking_unwatched() {
+        lose(40);
+        make_noise();
+    }
+
+    #[heaplens::test]
+    #[ignore = "fails on purpose"]
+    fn a_leaking() {
+        allocate(20);
+        lose(40);
+    }
+
+    #[heaplens::test]
+    #[ignore = "fails on purpose"]
+    fn c_leaking_in_a_thread() {
+        thread::spawn(|| lose(24)).join().unwrap();
+    }
+}
+
+#[test]
+fn in_a_crowd_only_planted_leaks_fail() {
+    for _ in 0..repetitions(3, 300) {
+        let mut tests = harness();
+        tests.args(["--test-threads=32", "neighbours::crowd::"]);
+        let parts = [
+            "a_leaking ... FAILED",
+            "leak: 40 B lost",
+            "c_leaking_in_a_thread ... FAILED",
+            "leak: 24 B lost",
+        ];
+        ends(&mut tests, "34 passed; 2 failed", &parts);
+    }
+}
+
+mod sharing {
+    use super::*;
+
+    static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| {
+        let mut builder = tokio::runtime::Builder::new_multi_thread();
+        builder.worker_threads(2).build().unwrap()
+    });
+    static STEP: Barrier = Barrier::new(3);
+
+    fn on_both_pools(work: impl Fn() + Clone + Send + Sync + 'static) {
+        rayon::broadcast(|_| work());
+        let task = RUNTIME.spawn(async move {
+            work();
+            thread::spawn(work).join().unwrap();
+        });
+        RUNTIME.block_on(task).unwrap();
+    }
+
+    #[heaplens::test(max_peak = "500 kB")]
+    #[ignore = "needs its neighbours"]
+    fn starts_the_pools() {
+        on_both_pools(|| drop(black_box(vec![0u8; 100])));
+        STEP.wait();
+        STEP.wait();
+    }
+
+    #[test]
+    #[ignore = "needs its neighbours"]
+    fn leaks_on_them_unwatched() {
+        STEP.wait();
+        on_both_pools(|| lose(1_000_000));
+        STEP.wait();
+    }
+
+    #[heaplens::test]
+    #[ignore = "fails on purpose"]
+    fn leaks_on_them_in_its_scope() {
+        STEP.wait();
+        let scope = heaplens::Scope::current().unwrap();
+        rayon::broadcast(|_| {
+            let _entered = scope.enter();
+            lose(1000);
+            // Stale words on a running thread's stack could stand for a holder.
+            black_box([0u8; 1 << 14]);
+        });
+        STEP.wait();
+    }
+}
+
+#[test]
+fn the_test_that_started_a_pool_is_not_blamed_for_others() {
+    for _ in 0..repetitions(1, 50) {
+        let mut tests = harness();
+        tests.args(["--test-threads=3", "neighbours::sharing::"]);
+        let parts = ["leaks_on_them_in_its_scope ... FAILED", "2,000 B lost"];
+        ends(
+            tests.env("RAYON_NUM_THREADS", "2"),
+            "2 passed; 1 failed",
+            &parts,
+        );
+    }
+}
+
+/// A read with a timeout fails when any signal arrives, whatever the handler's flags.
+mod listening {
+    use super::*;
+
+    static PAIR: LazyLock<(UnixStream, UnixStream)> = LazyLock::new(|| UnixStream::pair().unwrap());
+    static LISTENER: OnceLock<std::path::PathBuf> = OnceLock::new();
+
+    #[test]
+    #[ignore = "needs its neighbour"]
+    fn listens() {
+        let mut socket = &PAIR.0;
+        socket
+            .set_read_timeout(Some(Duration::from_secs(170)))
+            .unwrap();
+        let task = std::fs::canonicalize("/proc/thread-self").unwrap();
+        LISTENER.set(task.join("stat")).unwrap();
+        match socket.read(&mut [0]) {
+            Err(error) if error.kind() == ErrorKind::Interrupted => println!("was interrupted"),
+            result => println!("read {} byte", result.unwrap()),
+        }
+    }
+
+    /// Writes when the calling test's thread ends, which is after it has been judged.
+    fn keep_the_listener_waiting() {
+        struct Release;
+        impl Drop for Release {
+            fn drop(&mut self) {
+                (&PAIR.1).write_all(&[0]).unwrap();
+            }
+        }
+        thread_local!(static RELEASE: Release = const { Release });
+        RELEASE.with(|_| {});
+        while !std::fs::read_to_string(LISTENER.wait())
+            .unwrap()
+            .contains(") S ")
+        {
+            thread::sleep(Duration::from_millis(1));
+        }
+    }
+
+    #[heaplens::test]
+    #[ignore = "needs its neighbour"]
+    fn leaves_held_blocks() {
+        static HELD: OnceLock<Vec<String>> = OnceLock::new();
+        thread_local!(static LOCAL: String = "local".repeat(3));
+        HELD.set(vec!["held".into(); 3]).unwrap();
+        LOCAL.with(|text| println!("{text}"));
+        keep_the_listener_waiting();
+    }
+
+    #[heaplens::test]
+    #[ignore = "fails on purpose"]
+    fn loses_a_block() {
+        lose(100);
+        keep_the_listener_waiting();
+    }
+}
+
+#[test]
+fn only_a_suspected_loss_sends_a_signal() {
+    for (test, tally, heard) in [
+        ("leaves_held_blocks", "2 passed; 0 failed", "read 1 byte"),
+        ("loses_a_block", "1 passed; 1 failed", "was interrupted"),
+    ] {
+        let mut tests = harness();
+        tests.args(["--test-threads=2", "--show-output", "--exact"]);
+        tests.args(["listens", test].map(|name| format!("neighbours::listening::{name}")));
+        ends(&mut tests, tally, &[heard]);
+    }
+}

@@ -1,0 +1,153 @@
+//! The committed figures of a test.
+//!
+//! Each test has a file of its own, so that processes which run at once need no lock and two
+//! branches rarely conflict.
+
+use std::env::consts::{ARCH, OS};
+use std::path::PathBuf;
+use std::{env, fs, io};
+
+use super::Test;
+use super::budget::{FIGURES, Figures};
+use crate::evidence::{self, Build, file_name};
+use crate::export::{printable, shortened};
+use crate::model::file::atomic;
+use crate::{size, text_file};
+
+const FOLDER: &str = "heaplens-baselines";
+const VARIABLE: &str = "HEAPLENS_UPDATE_BASELINES";
+const LIBRARY: &str = if cfg!(target_env = "gnu") {
+    "-gnu"
+} else if cfg!(target_env = "musl") {
+    "-musl"
+} else if cfg!(target_env = "msvc") {
+    "-msvc"
+} else {
+    ""
+};
+
+pub(super) fn is_updating() -> Result<bool, String> {
+    let value = env::var_os(VARIABLE).unwrap_or_default();
+    let value = value.to_string_lossy();
+    match value.trim().to_ascii_lowercase().as_str() {
+        "1" | "true" | "yes" | "on" => Ok(true),
+        "" | "0" | "false" | "no" | "off" => Ok(false),
+        _ => Err(format!(
+            "{VARIABLE} is `{}`: set it to 1 to rewrite baselines, or to 0",
+            shortened(&value, 40)
+        )),
+    }
+}
+
+pub(super) struct File(PathBuf);
+
+impl File {
+    /// `heaplens-baselines/<platform>/<profile>/<crate>/<test>.txt` in the package's folder.
+    pub fn of(test: &Test) -> Self {
+        let (crate_name, in_crate) = test.path.split_once("::").unwrap_or(("", test.path));
+        let name = evidence::running_test().unwrap_or_else(|| in_crate.to_owned());
+        let by_assertions = if cfg!(debug_assertions) {
+            "debug"
+        } else {
+            "release"
+        };
+        let profile = Build::of_this_program().profile;
+        let mut path = text_file::in_package(FOLDER.as_ref());
+        path.extend([
+            format!("{ARCH}-{OS}{LIBRARY}"),
+            file_name(profile.as_deref().unwrap_or(by_assertions)),
+            file_name(crate_name),
+            file_name(&name) + ".txt",
+        ]);
+        Self(path)
+    }
+
+    pub fn read(&self) -> Result<Figures, String> {
+        let name = self.name();
+        match text_file::read(&self.0) {
+            Ok(text) => parse(&text).map_err(|cause| {
+                format!("invalid baseline {name}: {cause}\nrewrite it by running with {VARIABLE}=1")
+            }),
+            Err(cause) if cause.kind() == io::ErrorKind::NotFound => Err(format!(
+                "no baseline for this test, platform and profile: {name} is missing\n\
+                 create it by running with {VARIABLE}=1, and commit it"
+            )),
+            Err(cause) => Err(format!("cannot read the baseline {name}: {cause}")),
+        }
+    }
+
+    pub fn write(&self, figures: Figures) -> Result<(), String> {
+        let mut text = format!("# Rewrite this file by running its test with {VARIABLE}=1.\n");
+        for (figure, amount) in FIGURES.iter().zip(figures) {
+            let unit = if figure.is_size { " B" } else { "" };
+            text += &format!("{} = {amount}{unit}\n", figure.name);
+        }
+        (self.0.parent().map_or(Ok(()), fs::create_dir_all))
+            .and_then(|()| atomic::write(&self.0, text.as_bytes()))
+            .map_err(|cause| format!("cannot write the baseline {}: {cause}", self.name()))
+    }
+
+    pub fn how_to_accept(&self) -> String {
+        format!(
+            "to accept the growth, run with {VARIABLE}=1 and commit {}",
+            self.name()
+        )
+    }
+
+    fn name(&self) -> String {
+        printable(&self.0.to_string_lossy()).into_owned()
+    }
+}
+
+fn parse(text: &str) -> Result<Figures, String> {
+    let mut found = [None; FIGURES.len()];
+    for (number, line) in (1..).zip(text.lines().map(text_file::content)) {
+        if line.is_empty() {
+            continue;
+        }
+        let wrong = |cause: &str| format!("line {number}: `{}`: {cause}", shortened(line, 80));
+        let (name, amount) = line.split_once('=').unwrap_or_default();
+        let at =
+            (FIGURES.iter().position(|figure| figure.name == name.trim())).ok_or_else(|| {
+                wrong("expected `peak`, `allocations` or `allocated`, `=` and a number")
+            })?;
+        if found[at]
+            .replace(size::parse(amount).map_err(wrong)?)
+            .is_some()
+        {
+            return Err(wrong("this figure is given twice"));
+        }
+    }
+    match found.iter().position(Option::is_none) {
+        Some(at) => Err(format!("it has no line for `{}`", FIGURES[at].name)),
+        None => Ok(found.map(Option::unwrap_or_default)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::parse;
+
+    #[test]
+    fn an_edited_file_is_read() {
+        let text = "# mine\n\n allocated=1 MiB\npeak = 1_000 # roughly\nallocations = 2,000";
+        assert_eq!(parse(text), Ok([1000, 2000, 1 << 20]));
+    }
+
+    #[test]
+    fn a_broken_file_is_refused_with_the_cause() {
+        for (text, cause) in [
+            ("", "no line for `peak`"),
+            ("peak = 1\nallocated = 1", "no line for `allocations`"),
+            (
+                "peak = 1\npeak = 2",
+                "line 2: `peak = 2`: this figure is given twice",
+            ),
+            ("<<<<<<< HEAD", "line 1: `<<<<<<< HEAD`: expected `peak`"),
+            ("peak = -1", "negative"),
+        ] {
+            let error = parse(text).unwrap_err();
+            assert!(error.contains(cause), "{error}");
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! What `#[heaplens::test]` expands to.
+//!
+//! | File | Job |
+//! |---|---|
+//! | `trial` | one test from start to verdict |
+//! | `returned` | what the body's value means |
+//! | `budget`, `baseline` | the limits on a scope's figures |
+//! | `leftovers` | which of the blocks that outlive the body fail it |
+//! | `failure` | the message and the evidence |
+//!
+//! The functions here are generic, so each does no more than hold the body's value.
+
+mod baseline;
+mod budget;
+mod failure;
+mod leftovers;
+mod returned;
+mod trial;
+
+use std::hint::black_box;
+use std::panic::{self, Location};
+use std::sync::Once;
+
+pub use self::returned::{Returned, Value};
+use self::trial::Trial;
+use crate::untracked;
+
+/// A test's options, as the attribute documents them.
+#[allow(missing_docs)]
+pub struct Test {
+    /// From the crate's name on.
+    pub path: &'static str,
+    pub max_peak: Option<u64>,
+    pub max_allocations: Option<u64>,
+    pub max_allocated: Option<u64>,
+    pub baseline: bool,
+    pub tolerance_percent: f64,
+    pub strict: bool,
+    pub repeat: bool,
+    pub iterations: Option<u64>,
+    pub patterns: &'static [&'static str],
+    pub pattern_files: &'static [&'static str],
+}
+
+impl Test {
+    /// With no option set.
+    pub const PLAIN: Self = Self {
+        path: "",
+        max_peak: None,
+        max_allocations: None,
+        max_allocated: None,
+        baseline: false,
+        tolerance_percent: 10.0,
+        strict: false,
+        repeat: false,
+        iterations: None,
+        patterns: &[],
+        pattern_files: &[],
+    };
+
+    /// Runs `body`, and panics if it leaks or passes a limit. A failure of its own comes first.
+    #[track_caller]
+    #[inline(never)]
+    pub fn run<R>(&self, body: fn() -> R, meaning: fn(&R) -> Value) -> R {
+        let trial = pass(Trial::begin(self, Location::caller()));
+        if self.repeat {
+            let mut last = None;
+            pass(trial.repeat(&mut || meaning(last.insert(body())) != Value::Failure));
+            return last.expect("the body runs at least once");
+        }
+        let value = trial.scope.run(body);
+        match meaning(&value) {
+            Value::Failure => value,
+            // Its padding could hold a stale pointer, so it must not become a root.
+            Value::Plain => {
+                pass(trial.judge());
+                value
+            }
+            Value::Owning => {
+                let (value, verdict) = keeping_reachable(value, || trial.judge());
+                pass(verdict);
+                value
+            }
+        }
+    }
+
+    /// For `#[should_panic]`. A panic of ours would pass such a test, so it fails by returning.
+    #[track_caller]
+    #[inline(never)]
+    pub fn run_expecting_panic(&self, body: fn()) {
+        let trial = match Trial::begin(self, Location::caller()) {
+            Ok(trial) => trial,
+            Err(message) => return withhold_panic(&message),
+        };
+        if self.has_limits() {
+            hide_panic_hook();
+        }
+        let Err(payload) = trial.scope.run(|| panic::catch_unwind(body)) else {
+            return;
+        };
+        match keeping_reachable(payload, || trial.judge()) {
+            (payload, Ok(())) => panic::resume_unwind(payload),
+            (_, Err(message)) => withhold_panic(&message),
+        }
+    }
+
+    fn has_limits(&self) -> bool {
+        self.baseline
+            || (self
+                .max_peak
+                .or(self.max_allocations)
+                .or(self.max_allocated))
+            .is_some()
+    }
+}
+
+/// This thread's stack is no root while a test is judged, but an untracked block is.
+fn keeping_reachable<T, R>(value: T, work: impl FnOnce() -> R) -> (T, R) {
+    let kept = untracked(|| black_box(Box::new(value)));
+    let result = work();
+    (*black_box(kept), result)
+}
+
+#[track_caller]
+fn pass<T>(verdict: Result<T, String>) -> T {
+    match verdict {
+        Ok(value) => value,
+        Err(message) => panic!("{message}"),
+    }
+}
+
+fn withhold_panic(message: &str) {
+    eprintln!("{message}\nnote: heaplens fails a `#[should_panic]` test by not panicking");
+}
+
+/// Printing a backtrace takes megabytes, and a limit must not depend on `RUST_BACKTRACE`.
+fn hide_panic_hook() {
+    static HIDDEN: Once = Once::new();
+    HIDDEN.call_once(|| {
+        untracked(|| {
+            let hook = panic::take_hook();
+            panic::set_hook(Box::new(move |info| untracked(|| hook(info))));
+        })
+    });
+}
