@@ -1,5 +1,7 @@
 //! Taking a snapshot.
 
+use std::sync::Arc;
+
 use crate::capture::{CaptureError, Threads};
 use crate::error::NoReferences;
 use crate::model::coverage::Coverage;
@@ -54,10 +56,12 @@ pub fn snapshot() -> Snapshot {
 /// assert_eq!(heap.label(), Some("after login"));
 /// # Ok::<(), heaplens::Error>(())
 /// ```
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Capture {
-    label: Option<String>,
+    /// One word, because `None` leaves the rest of a wider value unwritten. Moving that would copy
+    /// stale pointers into the caller's frame, where they hide leaks.
+    label: Option<Arc<String>>,
     references: bool,
     contents: bool,
     whole_process: bool,
@@ -74,7 +78,7 @@ impl Capture {
     /// Names the snapshot in reports and in its file.
     pub fn label(mut self, label: impl AsRef<str>) -> Self {
         let label = label.as_ref();
-        self.label = Some(own_memory(|| label.to_owned()));
+        self.label = Some(own_memory(|| Arc::new(label.to_owned())));
         self
     }
 
@@ -136,7 +140,7 @@ impl Capture {
             } else {
                 (capture::heap_state().map_err(Error::capture)?, None)
             };
-            heap.label.clone_from(&self.label);
+            heap.label = self.label.as_deref().cloned();
             let whole = Snapshot::of_this_process(heap, traced);
             if scope == 0 || self.whole_process {
                 return Ok(whole);
@@ -170,15 +174,6 @@ impl Capture {
             return Err(CaptureError::CloneLost);
         }
         Ok((heap, types, graph))
-    }
-}
-
-impl Clone for Capture {
-    fn clone(&self) -> Self {
-        own_memory(|| Self {
-            label: self.label.clone(),
-            ..*self
-        })
     }
 }
 

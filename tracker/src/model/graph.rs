@@ -44,11 +44,6 @@ impl Graph {
         &self.edges[self.first_edge[node] as usize..self.first_edge[node + 1] as usize]
     }
 
-    /// The edges of `roots[root]`.
-    pub fn edges_of_root(&self, root: usize) -> &[Edge] {
-        self.edges_of(self.block_count() + root)
-    }
-
     pub fn label(&self, edge: Edge) -> &str {
         &self.labels[edge.label()]
     }
