@@ -59,3 +59,10 @@ fn a_leak_test_fails_with_the_line_to_add() {
         assert_gives_the_line(&output);
     }
 }
+
+#[test]
+fn a_check_fails_with_the_line_to_add() {
+    let passes = || heaplens::check(|| ()).assert_no_leak();
+    let payload = panic::catch_unwind(passes).expect_err("there is no tracker");
+    assert_gives_the_line(payload.downcast_ref::<String>().unwrap());
+}

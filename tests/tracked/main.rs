@@ -6,6 +6,7 @@
 mod support;
 
 mod allocator_calls;
+mod checks;
 mod footprint;
 mod foreign_stacks;
 mod fork;

@@ -1,0 +1,186 @@
+//! What the Rust heap cannot show: `malloc` memory, mappings, threads and descriptors.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::hint::black_box;
+use std::time::Duration;
+use std::{mem, ptr, thread};
+
+use heaplens::{Resource, Verdict, check};
+use heaplens_tests::isolated;
+
+use super::*;
+use crate::inner::over_each_allocator;
+
+pub fn malloc(size: usize) -> *mut libc::c_void {
+    // SAFETY: any size may be asked for.
+    black_box(unsafe { libc::malloc(size) })
+}
+
+fn map(bytes: usize, protection: i32) {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+    // SAFETY: a new anonymous mapping overlaps nothing.
+    let pages = unsafe { libc::mmap(ptr::null_mut(), bytes, protection, flags, -1, 0) };
+    assert_ne!(pages, libc::MAP_FAILED);
+}
+
+pub fn lose_a_descriptor() {
+    mem::forget(File::open("/dev/null").unwrap());
+}
+
+pub fn lose_a_thread() {
+    let thread = thread::Builder::new().stack_size(64 << 10);
+    thread.spawn(|| thread::sleep(Duration::MAX)).unwrap();
+}
+
+fn lower_limit(resource: i32, most: u64) {
+    let limit = libc::rlimit {
+        rlim_cur: most,
+        rlim_max: most,
+    };
+    // SAFETY: `limit` is readable, and the process is this test's own.
+    assert_eq!(unsafe { libc::setrlimit(resource as _, &limit) }, 0);
+}
+
+#[test]
+#[cfg(target_env = "gnu")]
+fn malloc_memory_is_told_from_rusts_over_any_allocator() {
+    over_each_allocator(|| {
+        // 56 bytes and malloc's header.
+        assert_leaks(&short().run(|| malloc(56)), Resource::Native, 64.0);
+
+        let mut kept = Vec::with_capacity(4_000);
+        let report = short().run(|| kept.push(block(1 + kept.len() % 700)));
+        assert_leaks(&report, Resource::Heap, 350.0);
+
+        let mut kept = Vec::with_capacity(4_000);
+        let report = short().run(|| kept.push((block(1_000), malloc(24))));
+        let native = leaks(&report, Resource::Native);
+        // malloc does not split a free chunk that is only 16 bytes too large.
+        assert!(
+            (31.0..=48.0).contains(&native[0].per_iteration()),
+            "{report}"
+        );
+    });
+}
+
+#[test]
+fn memory_that_is_hidden_or_handed_back_is_not_blamed_on_c() {
+    over_each_allocator(|| {
+        let report = short().run(|| heaplens::untracked(|| mem::forget(block(3_000))));
+        report.assert_no_leak();
+        let mut jobs = Vec::from_iter((0..4_000).map(|_| block(10_000)));
+        assert_verdict(&short().run(|| jobs.pop()), Verdict::Clean);
+    });
+}
+
+#[test]
+#[cfg(target_env = "gnu")]
+fn a_cache_in_c_is_bounded() {
+    isolated(|| {
+        let mut recent = VecDeque::with_capacity(1_001);
+        let report = check(|| {
+            recent.push_front(malloc(200));
+            if recent.len() > 1_000 {
+                // SAFETY: each block leaves the queue once.
+                unsafe { libc::free(recent.pop_back().unwrap()) };
+            }
+        });
+        assert_verdict(&report, Verdict::Bounded);
+        assert_eq!(
+            report.findings().next().unwrap().resource(),
+            Resource::Native
+        );
+    });
+}
+
+#[test]
+fn mappings_leak_over_any_allocator() {
+    over_each_allocator(|| {
+        assert_leaks(
+            &short().run(|| map(1 << 16, libc::PROT_READ)),
+            Resource::Mappings,
+            65_536.0,
+        );
+    });
+}
+
+#[test]
+fn address_space_is_not_exhausted() {
+    isolated(|| {
+        lower_limit(libc::RLIMIT_AS as _, 8 << 30);
+        let report = check(|| map(16 << 20, libc::PROT_NONE));
+        assert_leaks(&report, Resource::Mappings, f64::from(16 << 20));
+        assert!(report.iterations() < 400, "{report}");
+    });
+}
+
+#[test]
+fn memory_is_not_exhausted() {
+    without_graph(|| {
+        lower_limit(libc::RLIMIT_AS as _, 4 << 30);
+        let mut kept = Vec::with_capacity(1_000);
+        let report = check(|| kept.push(block(10_000_000)));
+        assert_leaks(&report, Resource::Heap, 1e7);
+        assert!(
+            report.to_string().contains("before memory ran out"),
+            "{report}"
+        );
+    });
+}
+
+#[test]
+fn descriptors_leak_and_are_not_exhausted() {
+    isolated(|| {
+        lower_limit(libc::RLIMIT_NOFILE as _, 512);
+        let report = check(|| (lose_a_descriptor(), lose_a_descriptor()));
+        assert_leaks(&report, Resource::Handles, 2.0);
+        assert!(report.iterations() < 150, "{report}");
+        assert_verdict(&check(|| File::open("/dev/null").unwrap()), Verdict::Clean);
+    });
+}
+
+#[test]
+fn threads_leak_and_are_not_exhausted() {
+    without_graph(|| {
+        let report = check(lose_a_thread);
+        let first = report.findings().next().unwrap();
+        assert_eq!(
+            (first.verdict(), first.resource()),
+            (Verdict::Leak, Resource::Threads)
+        );
+        assert!((first.per_iteration() - 1.0).abs() < 0.05, "{report}");
+        assert!(report.iterations() < 1_200, "{report}");
+        assert!(leaks(&report, Resource::Mappings).is_empty(), "{report}");
+    });
+}
+
+#[test]
+fn threads_that_end_are_no_leak() {
+    without_graph(|| {
+        check(|| thread::spawn(|| block(100)).join().unwrap()).assert_no_leak();
+        let detached = || drop(thread::spawn(|| thread::sleep(Duration::from_millis(100))));
+        Check::new()
+            .max_iterations(1_000)
+            .run(detached)
+            .assert_no_leak();
+    });
+}
+
+#[test]
+fn a_resource_can_be_ignored() {
+    isolated(|| {
+        let brief = Check::new().max_iterations(200);
+        assert_verdict(
+            &brief
+                .clone()
+                .ignore(Resource::Handles)
+                .run(lose_a_descriptor),
+            Verdict::Clean,
+        );
+        assert_verdict(
+            &brief.ignore(Resource::Threads).run(lose_a_descriptor),
+            Verdict::Leak,
+        );
+    });
+}
