@@ -6,6 +6,7 @@
 mod support;
 
 mod allocator_calls;
+mod capture;
 mod checks;
 mod footprint;
 mod foreign_stacks;

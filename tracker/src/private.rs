@@ -33,3 +33,11 @@ pub fn write_atomically(path: &std::path::Path, contents: &[u8]) -> Result<(), c
 pub fn last_pause() -> std::time::Duration {
     crate::capture::last_pause()
 }
+
+/// A capture with references that leaves other threads running.
+pub fn capture_without_signals() -> Result<crate::Snapshot, crate::Error> {
+    crate::Capture::new()
+        .references(true)
+        .without_signals()
+        .take()
+}

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::heap::HeapState;
 use super::stacks::Module;
 
 /// The memory of a frozen process.
@@ -9,6 +10,16 @@ pub(crate) trait Memory {
     /// Fills `buffer` from `address` on and returns how many bytes were readable. Each call is a
     /// system call, so read in large pieces.
     fn read(&self, address: u64, buffer: &mut [u8]) -> usize;
+
+    /// Memory outside `roots` and the heap that may hold the only pointer to a block, such as C
+    /// code's, or why it cannot be searched. Slow, so ask only when a block would be lost.
+    fn foreign_areas(
+        &self,
+        _heap: &HeapState,
+        _roots: &RootAreas,
+    ) -> Result<Vec<Range<u64>>, String> {
+        Ok(Vec::new())
+    }
 
     /// Whether the memory went away, so that reads have come up short.
     fn has_failed(&self) -> bool {

@@ -5,7 +5,7 @@
 
 use std::sync::atomic::Ordering;
 
-use super::live::{Entry, Move, Place, Record, Shard, UNLISTED};
+use super::live::{Entry, Move, OWN, Place, Record, Shard, UNLISTED};
 use super::local::{Life, Local, Mode, ModeGuard, attach, detach, local, start_once};
 use super::owners::{NO_OWNER, SCOPED, count_birth, count_revival};
 use super::reallocs;
@@ -182,7 +182,7 @@ unsafe fn record_without_stack(
             (*local).life = Life::Running;
         }
         let mode = (*local).mode;
-        let is_unlisted = matches!(mode, Mode::Unlisted) && address != 0;
+        let is_unlisted = matches!(mode, Mode::Unlisted | Mode::Own) && address != 0;
         if moving.is_none() && !is_unlisted {
             return;
         }
@@ -195,7 +195,11 @@ unsafe fn record_without_stack(
             let size = size as u64;
             let record = Record {
                 size,
-                stack: UNLISTED,
+                stack: if matches!(mode, Mode::Own) {
+                    OWN
+                } else {
+                    UNLISTED
+                },
                 owner: NO_OWNER,
                 epoch: 0,
                 tick: 0,

@@ -18,7 +18,7 @@ pub(super) enum Mode {
     Recording,
     /// Inside `untracked`: recorded without a stack, and left out of snapshots.
     Unlisted,
-    /// They are heaplens's own, and not recorded.
+    /// They are heaplens's own: recorded without a stack, and never a root.
     Own,
     /// As `Own`, and the hook answers by switching to `Own`.
     Probing,
@@ -120,7 +120,7 @@ impl Drop for ModeGuard {
     }
 }
 
-/// Runs `work`, whose allocations are heaplens's own and are never recorded. Never run the
+/// Runs `work`, whose allocations are heaplens's own and are in no snapshot. Never run the
 /// user's code in it.
 pub(crate) fn own_memory<R>(work: impl FnOnce() -> R) -> R {
     let _mode = ModeGuard::at_least(Mode::Own);

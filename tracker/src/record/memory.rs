@@ -15,10 +15,40 @@ pub(crate) fn own_bytes() -> u64 {
     MAPPED_BYTES.load(Ordering::Relaxed) as u64
 }
 
+/// The start and length of each mapping, so that a capture can tell it from the program's. Any
+/// beyond these are searched in vain.
+static MAPPINGS: [[AtomicUsize; 2]; 2048] = [const { [const { AtomicUsize::new(0) }; 2] }; 2048];
+
+/// Changes the entry that starts at `old`, where 0 is an unused one.
+fn replace_mapping(old: usize, start: usize, bytes: usize) {
+    let (before, after) = MAPPINGS.split_at((old | start) / PAGE_BYTES % MAPPINGS.len());
+    for [entry, length] in after.iter().chain(before) {
+        if entry
+            .compare_exchange(old, start, Ordering::Relaxed, Ordering::Relaxed)
+            .is_ok()
+        {
+            if start != 0 {
+                length.store(bytes, Ordering::Relaxed);
+            }
+            return;
+        }
+    }
+}
+
+/// Exact while the recorder is frozen.
+#[allow(dead_code)] // Where references can be captured.
+pub(crate) fn own_mappings() -> impl Iterator<Item = std::ops::Range<usize>> {
+    MAPPINGS.iter().filter_map(|[start, length]| {
+        let start = start.load(Ordering::Relaxed);
+        (start != 0).then(|| start..start + length.load(Ordering::Relaxed))
+    })
+}
+
 /// Zeroed, page-aligned memory.
 pub(super) fn map(bytes: usize) -> Option<NonNull<u8>> {
     let pages = NonNull::new(os::map_pages(bytes))?;
     MAPPED_BYTES.fetch_add(bytes, Ordering::Relaxed);
+    replace_mapping(0, pages.as_ptr() as usize, bytes);
     Some(pages)
 }
 
@@ -163,6 +193,7 @@ impl<T: Copy> Drop for PageVec<T> {
     fn drop(&mut self) {
         if self.capacity != 0 {
             let bytes = self.capacity * size_of::<T>();
+            replace_mapping(self.address(), 0, 0);
             // SAFETY: `reserve` mapped exactly this.
             unsafe { os::unmap_pages(self.start.as_ptr().cast(), bytes) };
             MAPPED_BYTES.fetch_sub(bytes, Ordering::Relaxed);

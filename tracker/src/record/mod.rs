@@ -30,7 +30,7 @@ mod word;
 pub(crate) use freeze::{Frozen, stack_of_block};
 pub(crate) use live::Record;
 pub(crate) use local::{is_installed, own_memory, unlisted};
-pub(crate) use memory::own_bytes;
+pub(crate) use memory::{own_bytes, own_mappings};
 pub(crate) use modules::{NO_MODULE, all_modules};
 pub(crate) use owners::{Owner, ScopeRecord, ScopeUsage, ThreadRecord};
 pub(crate) use reallocs::HeldReallocs;

@@ -2,12 +2,16 @@
 
 use std::cell::RefCell;
 
-use crate::model::image::Memory;
+use super::foreign::{self, Surroundings};
+use super::ranges::Ranges;
+use crate::model::heap::HeapState;
+use crate::model::image::{Memory, RootAreas};
 use crate::os::linux::freeze::child::{Child, PAGE_BYTES, SLOT_BYTES, SLOTS};
 use crate::os::linux::freeze::turn::Turn;
 
 pub(super) struct Image {
     windows: RefCell<Windows>,
+    pub surroundings: Surroundings,
     _turn: Turn,
 }
 
@@ -22,8 +26,13 @@ impl Image {
         let shown = [None; SLOTS];
         Self {
             windows: RefCell::new(Windows { child, shown }),
+            surroundings: Surroundings::default(),
             _turn: turn,
         }
+    }
+
+    pub fn clone_id(&self) -> usize {
+        self.windows.borrow().child.id()
     }
 
     /// As many of `count` words as are readable.
@@ -73,6 +82,10 @@ impl Memory for Image {
             done += count;
         }
         done
+    }
+
+    fn foreign_areas(&self, heap: &HeapState, roots: &RootAreas) -> Result<Ranges, String> {
+        foreign::areas(self, heap, roots)
     }
 
     fn has_failed(&self) -> bool {

@@ -1,9 +1,12 @@
 //! A consistent image of the running process. `docs/capture.md` describes the protocol.
 
+mod foreign;
 mod image;
 mod layout;
+mod malloc;
 mod modules;
 mod pause;
+mod ranges;
 mod threads;
 
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -16,6 +19,7 @@ use crate::os::KeepErrno;
 use crate::os::linux::freeze::own_registers;
 use crate::os::linux::freeze::turn::Turn;
 use crate::record;
+use foreign::Surroundings;
 use image::Image;
 use layout::Layout;
 use modules::Modules;
@@ -67,7 +71,7 @@ fn capture(threads: Threads) -> Result<(HeapState, RootAreas, Image), CaptureErr
     let layout = Layout::parse(&lists.maps)
         .ok_or(CaptureError::NotAvailable("/proc/self/maps cannot be read"))?;
     let heap = paused.copy.into_state();
-    let image = Image::new(paused.child, turn);
+    let mut image = Image::new(paused.child, turn);
     let mut areas = RootAreas {
         unlisted_blocks: lists.unlisted,
         incomplete: paused.incomplete,
@@ -79,11 +83,18 @@ fn capture(threads: Threads) -> Result<(HeapState, RootAreas, Image), CaptureErr
         modules: &modules,
         heap: &heap,
     };
-    reader.add_caller(registers, &mut areas);
+    let mut explained = lists.own_mappings;
+    explained.extend(reader.add_caller(registers, &mut areas));
     for thread in &paused.others {
-        reader.add_other(thread, &mut areas);
+        explained.extend(reader.add_other(thread, &mut areas));
     }
     areas.modules = modules.list;
+    image.surroundings = Surroundings {
+        layout,
+        program_break: lists.program_break,
+        other_blocks: lists.other_blocks,
+        explained,
+    };
     match image.has_failed() {
         true => Err(CaptureError::CloneLost),
         false => Ok((heap, areas, image)),

@@ -12,7 +12,7 @@ use crate::os::linux::freeze::stop::{Outcome, Refusal, State, Stopper};
 use crate::os::linux::freeze::sys::{self, File};
 use crate::os::linux::freeze::{BlockedSignals, tasks};
 use crate::os::{self, sleep_micros};
-use crate::record::{Frozen, HeldReallocs};
+use crate::record::{self, Frozen, HeldReallocs};
 
 const MOST_STOPS: u32 = 5;
 /// Each is a little longer than the last: two seconds in all.
@@ -24,6 +24,12 @@ const BLOCKS: List<Block> = unsafe { List::new(0) };
 const UNLISTED: List<[u64; 2]> = unsafe { List::new(1) };
 // SAFETY: as above.
 const MAPS: List<u8> = unsafe { List::new(2) };
+// SAFETY: as above.
+const OTHER_BLOCKS: List<[u64; 2]> = unsafe { List::new(3) };
+// SAFETY: as above.
+const OWN_MAPPINGS: List<[u64; 2]> = unsafe { List::new(4) };
+// SAFETY: as above.
+const PROGRAM_BREAK: List<u64> = unsafe { List::new(5) };
 
 pub(super) struct Paused {
     pub child: Child,
@@ -39,6 +45,10 @@ pub(super) struct Paused {
 #[derive(Default)]
 pub(super) struct Lists {
     pub unlisted: Vec<Range<u64>>,
+    /// The unlisted blocks and heaplens's own.
+    pub other_blocks: Vec<Range<u64>>,
+    pub own_mappings: Vec<Range<u64>>,
+    pub program_break: u64,
     pub maps: Vec<u8>,
 }
 
@@ -115,7 +125,7 @@ fn freeze() -> Result<Frozen, CaptureError> {
 
 fn is_reallocating(frozen: &Frozen) -> bool {
     let mut is_any = false;
-    frozen.for_each_moving_block(|_, _| is_any = true);
+    frozen.for_each_moving_block(|_, record| is_any |= !record.is_own());
     is_any
 }
 
@@ -142,10 +152,20 @@ fn freeze_between_reallocs(copy: &mut RecorderCopy) -> Result<Frozen, CaptureErr
 /// Runs in the child, where the recorder stays frozen while the program goes on.
 fn send_lists(server: &Server<'_>, frozen: &Frozen, now: u32) {
     let (mut blocks, mut unlisted) = (server.sender(&BLOCKS), server.sender(&UNLISTED));
-    frozen.for_each_block(|address, record| match record.is_listed() {
-        true => blocks.send(block(address, record, now)),
-        false => unlisted.send([address as u64, address as u64 + record.size]),
+    let mut others = server.sender(&OTHER_BLOCKS);
+    frozen.for_each_block(|address, record| {
+        if record.is_listed() {
+            return blocks.send(block(address, record, now));
+        }
+        let range = [address as u64, address as u64 + record.size];
+        others.send(range);
+        if !record.is_own() {
+            unlisted.send(range);
+        }
     });
+    let mut mappings = server.sender(&OWN_MAPPINGS);
+    record::own_mappings().for_each(|it| mappings.send([it.start as u64, it.end as u64]));
+    server.sender(&PROGRAM_BREAK).send(sys::program_break());
     let (mut maps, mut buffer) = (server.sender(&MAPS), [0; 1024]);
     if let Some(file) = File::open(c"/proc/self/maps") {
         while let Some(text @ [_, ..]) = file.read(&mut buffer) {
@@ -165,9 +185,15 @@ impl Paused {
             let ranges = |list| piece.of(list).iter().map(|it: &[u64; 2]| it[0]..it[1]);
             blocks.extend_from_slice(piece.of(&BLOCKS));
             lists.unlisted.extend(ranges(&UNLISTED));
+            lists.other_blocks.extend(ranges(&OTHER_BLOCKS));
+            lists.own_mappings.extend(ranges(&OWN_MAPPINGS));
+            if let [address] = *piece.of(&PROGRAM_BREAK) {
+                lists.program_break = address;
+            }
             lists.maps.extend_from_slice(piece.of(&MAPS));
         });
         lists.unlisted.reverse();
+        lists.other_blocks.reverse();
         match self.child.has_failed() {
             true => Err(CaptureError::CloneLost),
             false => Ok(lists),

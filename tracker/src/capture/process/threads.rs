@@ -15,7 +15,7 @@ use crate::os::linux::freeze::{
 
 const IS_MUSL: bool = cfg!(target_env = "musl");
 /// Covers the part of the C library's record of a thread that can point to the program's data.
-pub(super) const CONTROL_BLOCK_BYTES: u64 = if IS_MUSL { 200 } else { 2304 };
+const CONTROL_BLOCK_BYTES: u64 = if IS_MUSL { 200 } else { 2304 };
 /// From the thread pointer to the address of the thread's table of blocks of thread-locals.
 const TABLE_OFFSET: i64 = match (cfg!(target_arch = "x86_64"), IS_MUSL) {
     (true, _) => 8,
@@ -54,7 +54,7 @@ fn thread_pointer_offset() -> u64 {
 
 /// Both C libraries note in a control block, as address and size, the mapping that holds the
 /// thread's stack and, near its end, the block itself.
-pub(super) fn stack_mapping(words: &[u64], address: u64) -> Option<Range<u64>> {
+fn stack_mapping(words: &[u64], address: u64) -> Option<Range<u64>> {
     words.windows(2).find_map(|pair| {
         let range = pair[0]..pair[0].checked_add(pair[1])?;
         let has_stack = range.start > 4096 && range.start.saturating_add(4096) < address;
@@ -63,17 +63,22 @@ pub(super) fn stack_mapping(words: &[u64], address: u64) -> Option<Range<u64>> {
     })
 }
 
+/// The whole of a thread's own stack, and of its signal stack.
+type Stacks = [Range<u64>; 2];
+
 impl Reader<'_> {
-    pub fn add_caller(&self, registers: Registers, areas: &mut RootAreas) {
+    pub fn add_caller(&self, registers: Registers, areas: &mut RootAreas) -> Stacks {
         let handle = os::thread_handle() as u64;
         let (mut thread, own_stack) = self.thread(sys::thread_id(), handle);
         self.exclude_start_argument(&thread, areas);
-        self.add_stacks(&mut thread, registers, own_stack, 0..0);
+        let stacks = [own_stack, sys::signal_stack()];
+        self.add_stacks(&mut thread, registers, stacks.clone());
         thread.is_caller = true;
         areas.threads.push(thread);
+        stacks
     }
 
-    pub fn add_other(&self, other: &OtherThread, areas: &mut RootAreas) {
+    pub fn add_other(&self, other: &OtherThread, areas: &mut RootAreas) -> Stacks {
         match *other {
             OtherThread::Stopped {
                 answer,
@@ -90,11 +95,12 @@ impl Reader<'_> {
                 let used = stack_pointer.filter(|it| own_stack.contains(it));
                 thread.stacks.extend(used.map(|it| it..own_stack.end));
                 areas.threads.push(thread);
+                [own_stack, 0..0]
             }
         }
     }
 
-    fn add_stopped(&self, answer: Answer, has_started: bool, areas: &mut RootAreas) {
+    fn add_stopped(&self, answer: Answer, has_started: bool, areas: &mut RootAreas) -> Stacks {
         let handle = answer.thread_pointer.wrapping_sub(thread_pointer_offset());
         let (mut thread, own_stack) = self.thread(answer.thread, handle);
         if has_started {
@@ -102,12 +108,14 @@ impl Reader<'_> {
         }
         let read = |address, count| self.image.words(address, count);
         let signal_stack_at = answer.context + offset_of!(libc::ucontext_t, uc_stack) as u64;
+        let mut stacks = [own_stack, 0..0];
         match (
             saved_registers(answer.context, &read),
             &read(signal_stack_at, 3)[..],
         ) {
             (Some(registers), &[start, _, size]) => {
-                self.add_stacks(&mut thread, registers, own_stack, start..start + size);
+                stacks[1] = start..start + size;
+                self.add_stacks(&mut thread, registers, stacks.clone());
             }
             _ => {
                 let reason = format!("the stack of thread {} is unreadable", answer.thread);
@@ -115,6 +123,7 @@ impl Reader<'_> {
             }
         }
         areas.threads.push(thread);
+        stacks
     }
 
     /// All but its registers and stacks, and the extent of the stack that it was given.
@@ -195,8 +204,7 @@ impl Reader<'_> {
         &self,
         thread: &mut StoppedThread,
         registers: Registers,
-        own_stack: Range<u64>,
-        signal_stack: Range<u64>,
+        [own_stack, signal_stack]: Stacks,
     ) {
         let pointer = registers.general[STACK_POINTER];
         let from_pointer =

@@ -28,6 +28,8 @@ const ENTRIES_PER_REFILL: usize = 64;
 
 /// The `stack` of a block that snapshots leave out, but whose contents can hold references.
 pub(super) const UNLISTED: u32 = u32::MAX;
+/// The `stack` of a block of heaplens's own, which a capture must tell from C code's memory.
+pub(super) const OWN: u32 = u32::MAX - 1;
 
 /// What is known of a live block besides its address.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -48,7 +50,11 @@ impl Record {
 
     #[inline(always)]
     pub fn is_listed(&self) -> bool {
-        self.stack != UNLISTED
+        self.stack < OWN
+    }
+
+    pub fn is_own(&self) -> bool {
+        self.stack == OWN
     }
 }
 

@@ -70,6 +70,7 @@ pub(crate) fn trace(
                 extents: HashMap::new(),
                 previews: wants_previews.then(Vec::new),
                 is_any_block_unreadable: false,
+                unsearched: None,
             };
             tracer.type_stacks();
             let mut threads = tracer.read_threads();
@@ -104,6 +105,8 @@ struct Tracer<'a, 'p> {
     extents: HashMap<u32, claims::Extent>,
     previews: Option<Vec<Preview>>,
     is_any_block_unreadable: bool,
+    /// Why memory outside the heap was not searched.
+    unsearched: Option<String>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -150,6 +153,7 @@ impl Tracer<'_, '_> {
             incomplete: self.areas.incomplete.clone(),
             ..Graph::default()
         };
+        graph.incomplete.extend(self.unsearched.take());
         if self.is_any_block_unreadable {
             graph
                 .incomplete

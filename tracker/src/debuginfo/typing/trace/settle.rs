@@ -58,12 +58,10 @@ impl Tracer<'_, '_> {
             }
         }
         self.roots = roots;
-        while marking.count < self.states.len() && !marking.doubted.is_empty() {
-            let mut doubted = take(&mut marking.doubted);
-            doubted.sort_unstable();
-            for block in doubted {
-                self.scan_doubted(block, &mut marking);
-            }
+        self.scan_all_doubted(&mut marking);
+        if marking.count < self.states.len() {
+            self.add_foreign_root(&mut marking);
+            self.scan_all_doubted(&mut marking);
         }
         if marking.count < self.states.len() {
             let names = self.find_thread_names().into_iter();
@@ -75,6 +73,41 @@ impl Tracer<'_, '_> {
                 last_resorts: Vec::new(),
             });
         }
+    }
+
+    fn scan_all_doubted(&mut self, marking: &mut Marking) {
+        while marking.count < self.states.len() && !marking.doubted.is_empty() {
+            let mut doubted = take(&mut marking.doubted);
+            doubted.sort_unstable();
+            for block in doubted {
+                self.scan_doubted(block, marking);
+            }
+        }
+    }
+
+    /// The last resort: C code's memory and the program's own mappings.
+    fn add_foreign_root(&mut self, marking: &mut Marking) {
+        let areas = self.pages.memory.foreign_areas(self.heap, self.areas);
+        self.unsearched = areas.as_ref().err().cloned();
+        let mut edges = Vec::new();
+        for area in areas.unwrap_or_default() {
+            for hit in self.hits(area, Alignment::Words).0 {
+                let block = self.blocks[hit.block as usize];
+                // malloc's old links point at chunk headers, which overlap the block before.
+                let is_link = hit.word & 15 == 0
+                    && hit.word > block.address
+                    && hit.word + 8 >= block.address + block.size;
+                if !is_link && self.needs_holder(hit.block) {
+                    edges.push(Edge::new(hit.block, EdgeKind::Maybe, 0));
+                    self.mark(hit.block, marking);
+                }
+            }
+        }
+        self.roots.push(FoundRoot {
+            root: root(RootKind::UnlistedBlock, "", None),
+            edges,
+            last_resorts: Vec::new(),
+        });
     }
 
     /// Whether a local's edge is that of a real owner. If so, no other local can be.

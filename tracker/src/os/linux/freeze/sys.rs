@@ -85,3 +85,36 @@ pub(crate) fn first_stack_top() -> u64 {
     // SAFETY: takes a plain integer.
     unsafe { libc::getauxval(libc::AT_RANDOM) & !7 }
 }
+
+pub(crate) fn page_bytes() -> u64 {
+    // SAFETY: takes a plain integer.
+    unsafe { libc::getauxval(libc::AT_PAGESZ) }
+}
+
+/// The end of the C library's first heap.
+pub(crate) fn program_break() -> u64 {
+    // SAFETY: an address of 0 only asks.
+    unsafe { syscall(libc::SYS_brk, 0, 0, 0, 0) as u64 }
+}
+
+/// The calling thread's; empty if it has none.
+pub(crate) fn signal_stack() -> std::ops::Range<u64> {
+    let mut stack = [0u64; 3];
+    // SAFETY: only fills a `stack_t`, which is an address, flags and a size.
+    unsafe { syscall(libc::SYS_sigaltstack, 0, &raw mut stack as usize, 0, 0) };
+    stack[0]..stack[0] + stack[2]
+}
+
+/// The version of glibc, and the address of one of its functions.
+pub(crate) fn glibc_version() -> Option<((u32, u32), u64)> {
+    #[cfg(target_env = "gnu")]
+    {
+        // SAFETY: it returns a constant C string.
+        let text = unsafe { CStr::from_ptr(libc::gnu_get_libc_version()) };
+        let mut numbers = text.to_str().ok()?.split('.').map(|it| it.parse().ok());
+        let function = libc::gnu_get_libc_version as *const () as u64;
+        Some(((numbers.next()??, numbers.next()??), function))
+    }
+    #[cfg(not(target_env = "gnu"))]
+    None
+}

@@ -1,0 +1,158 @@
+//! Nothing that is held is called lost, and stale pointers hide no leak.
+
+use std::cell::Cell;
+use std::collections::LinkedList;
+use std::hint::black_box;
+use std::sync::{Barrier, Mutex};
+use std::{ptr, thread};
+
+use heaplens_tests::{dev_or_release, is_emulated, isolated};
+
+use super::{capture, is_lost, leak, plant};
+use crate::support::beside;
+
+#[test]
+fn busy_threads_lose_nothing() {
+    struct Link(Option<Box<Link>>);
+    static CHAIN: Mutex<Option<Box<Link>>> = Mutex::new(None);
+    static LISTS: Mutex<[LinkedList<Box<usize>>; 2]> =
+        Mutex::new([LinkedList::new(), LinkedList::new()]);
+
+    fn relink(step: usize) {
+        let mut chain = CHAIN.lock().unwrap();
+        let (mut left, mut reversed) = (chain.take(), None);
+        while let Some(mut link) = left {
+            left = std::mem::replace(&mut link.0, reversed);
+            reversed = Some(link);
+        }
+        *chain = reversed;
+        drop(chain);
+        let mut lists = LISTS.lock().unwrap();
+        let mut tail = lists[step % 2].split_off(0);
+        tail.push_back(Box::new(step));
+        if tail.len() > 20 {
+            tail.pop_front();
+        }
+        lists[1 - step % 2].append(&mut tail);
+    }
+    fn reallocate(_: usize) {
+        let mut boxes = Vec::new();
+        for number in 0..40 {
+            boxes.reserve_exact(1 + number % 3 * 9000);
+            boxes.push(Box::new(number));
+            boxes.shrink_to_fit();
+        }
+    }
+    fn start_and_exit(step: usize) {
+        let owned = vec![Box::new(step)];
+        let builder = thread::Builder::new().name(format!("short {step}"));
+        drop(builder.spawn(|| black_box(owned)).unwrap().join());
+    }
+    isolated(|| {
+        *CHAIN.lock().unwrap() = (0..50).fold(None, |next, _| Some(Box::new(Link(next))));
+        let check = || {
+            for round in 0..if is_emulated() {
+                5
+            } else {
+                dev_or_release(20, 200)
+            } {
+                for block in capture().instances() {
+                    let frames = || block.frames().map(|it| it.to_string()).collect::<Vec<_>>();
+                    assert_eq!(block.is_lost(), Some(false), "{round}: {:#?}", frames());
+                }
+            }
+        };
+        beside(1, relink, || {
+            beside(2, reallocate, || beside(1, start_and_exit, check));
+        });
+    });
+}
+
+fn map(bytes: usize) -> *mut usize {
+    let access = libc::PROT_READ | libc::PROT_WRITE;
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS;
+    // SAFETY: a new mapping.
+    unsafe { libc::mmap(ptr::null_mut(), bytes, access, flags, -1, 0).cast() }
+}
+
+#[test]
+fn every_kind_of_root_holds_its_block() {
+    thread_local!(static HELD: Cell<usize> = const { Cell::new(0) });
+    isolated(|| {
+        let (ready, done) = (Barrier::new(2), Barrier::new(2));
+        let hold = || {
+            let mut word = 0;
+            plant(7001, |address| word = address);
+            plant(7002, |address| HELD.set(address));
+            // glibc keeps the values of the first 32 keys apart from the rest.
+            let keys = [(); 40].map(|()| {
+                let mut key = 0;
+                // SAFETY: `key` is writable.
+                assert_eq!(unsafe { libc::pthread_key_create(&mut key, None) }, 0);
+                key
+            });
+            for (size, key) in [(7003, keys[0]), (7004, keys[39])] {
+                // SAFETY: the key exists.
+                let set = |it| _ = unsafe { libc::pthread_setspecific(key, it as _) };
+                plant(size, set);
+            }
+            let mut suspended = corosensei::Coroutine::new(|yielder, ()| {
+                let mut word = 0;
+                plant(7005, |address| word = address);
+                yielder.suspend(());
+                black_box(&word);
+            });
+            suspended.resume(());
+            stacker::grow(256 << 10, || {
+                let mut word = 0;
+                plant(7006, |address| word = address);
+                ready.wait();
+                done.wait();
+                black_box(&word);
+            });
+            black_box(&word);
+        };
+        let heap = thread::scope(|scope| {
+            scope.spawn(hold);
+            ready.wait();
+            // Only now, or `hold` could be given a stack with stale copies of these addresses.
+            // SAFETY: each writes within memory that it has just been given.
+            unsafe {
+                leak(7007, |it| *libc::malloc(64).cast::<usize>().add(3) = it);
+                leak(7008, |it| {
+                    *libc::malloc(1 << 20).cast::<usize>().add(9999) = it
+                });
+                leak(7009, |it| *map(64 << 20).add(1 << 20) = it);
+            }
+            leak(7010, |_| ());
+            let heap = capture();
+            done.wait();
+            heap
+        });
+        for size in 7001..=7009 {
+            assert_eq!(is_lost(&heap, size), Some(false), "{size}");
+        }
+        assert_eq!(is_lost(&heap, 7010), Some(true));
+    });
+}
+
+#[test]
+fn freed_memory_dead_stacks_and_old_snapshots_hide_no_leak() {
+    isolated(|| {
+        // More chunks of each size than a thread's cache takes, so that they reach every list.
+        let free_copies = |address: usize| {
+            for words in [5, 13, 60, 3000] {
+                let copies: Vec<_> = (0..40).map(|_| vec![address; words]).collect();
+                drop(black_box(copies));
+            }
+        };
+        leak(7001, free_copies);
+        leak(7002, |address| _ = black_box([address; 512]));
+        let earlier = capture();
+        let heap = capture();
+        for size in [7001, 7002] {
+            assert_eq!(is_lost(&earlier, size), Some(true), "{size}");
+            assert_eq!(is_lost(&heap, size), Some(true), "{size}");
+        }
+    });
+}
