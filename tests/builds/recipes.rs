@@ -111,7 +111,8 @@ fn a_planted_leak_fails_each_kind_of_test() {
     let commands = rerun_commands(&output);
     assert_eq!(commands.len(), 8);
     for command in commands {
-        let again = with_a_leak(&workspace, command);
+        let completed = command.replace("engine  # add", "engine --features leak-tests  # add");
+        let again = with_a_leak(&workspace, &completed);
         assert_eq!(again.matches(" ... FAILED\n").count(), 1);
         assert_eq!(rerun_commands(&again), [command]);
     }

@@ -30,12 +30,7 @@ pub(super) fn rerun(build: &Build, runner: Runner, test: Option<&str>) -> Option
         (Some(profile), Runner::Cargo) => words.extend(["--profile", profile]),
         (Some(profile), Runner::Nextest) => words.extend(["--cargo-profile", profile]),
     }
-    match test {
-        // Rustdoc names a doctest after its file and a line that the doctest does not know.
-        Some(file) if build.is_doctest => words.extend(["--", file]),
-        Some(test) => words.extend(["--", "--exact", test]),
-        None => {}
-    }
+    words.extend(test.iter().flat_map(|test| ["--", "--exact", test]));
     let is_ignored_too = |argument| argument == "--ignored" || argument == "--include-ignored";
     if test.is_some() && std::env::args_os().any(is_ignored_too) {
         words.push("--include-ignored");
@@ -44,7 +39,12 @@ pub(super) fn rerun(build: &Build, runner: Runner, test: Option<&str>) -> Option
         let value = std::env::var(name).ok()?;
         Some(format!("{name}={}", quoted(&value)).into())
     });
-    Some(Vec::from_iter(variables.chain(words.into_iter().map(quoted))).join(" "))
+    let line = Vec::from_iter(variables.chain(words.into_iter().map(quoted))).join(" ");
+    // A doctest knows neither its name nor how it was built.
+    Some(match build.is_doctest {
+        true => line + "  # add the features and profile that you used",
+        false => line,
+    })
 }
 
 /// As one word for a shell, and harmless on a terminal.

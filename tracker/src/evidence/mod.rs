@@ -31,9 +31,14 @@ impl Evidence {
     /// For the test that the calling thread runs. Outside a test, `caller` names the folder.
     pub fn of_running_test(caller: &Location) -> Self {
         let build = Build::of_this_program();
-        let place = format!("{}-{}", caller.file(), caller.line());
+        // Rustdoc merges doctests into a file whose folder changes with every run.
+        let file = Path::new(caller.file());
+        let file = file
+            .file_name()
+            .filter(|_| file.is_absolute())
+            .unwrap_or(file.as_ref());
+        let place = format!("{}-{}", file.display(), caller.line());
         match running_test() {
-            _ if build.is_doctest => Self::open(&build, &place, Some(caller.file())),
             Some(test) if build.is_test => Self::open(&build, &test, Some(&test)),
             _ => Self::open(&build, &place, None),
         }
