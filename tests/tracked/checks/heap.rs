@@ -84,6 +84,24 @@ fn an_unbounded_map_leaks_though_it_is_freed_at_the_end() {
 }
 
 #[test]
+fn what_only_the_closure_owns_is_held() {
+    isolated(|| {
+        // A closure of one word is passed in a register, so no copy stays in this frame.
+        #[inline(never)]
+        fn cache() -> impl FnMut() {
+            let mut recent = Box::new(VecDeque::new());
+            move || {
+                recent.push_front(block(100));
+                recent.truncate(1_500);
+            }
+        }
+        assert_verdict(&short().run(cache()), Verdict::Bounded);
+        let report = Check::new().max_iterations(1_000).run(cache());
+        assert_eq!(leaks(&report, Heap)[0].is_lost(), Some(false), "{report}");
+    });
+}
+
+#[test]
 fn a_buffer_that_doubles_leaks_at_the_rate_at_which_it_fills() {
     without_graph(|| {
         let mut times = Vec::<u64>::new();

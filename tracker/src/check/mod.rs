@@ -164,17 +164,8 @@ impl Check {
 
     /// Runs the check.
     #[track_caller]
-    pub fn run<R>(&self, mut work: impl FnMut() -> R) -> Report {
-        let mut session = Session::new(&self.0, Location::caller(), false);
-        loop {
-            match session.next() {
-                Step::Run => drop(black_box(work())),
-                Step::Wait(time) => thread::sleep(time),
-                Step::Done(report) => return report,
-            }
-            // Keeps what the closure holds where the heap graph can see it.
-            black_box(&mut work);
-        }
+    pub fn run<R>(&self, work: impl FnMut() -> R) -> Report {
+        repeat_work(Session::new(&self.0, Location::caller(), false), work)
     }
 
     /// Runs the check on async work, under any runtime.
@@ -223,6 +214,21 @@ impl Check {
 impl Clone for Check {
     fn clone(&self) -> Self {
         own_memory(|| Self(self.0.clone()))
+    }
+}
+
+/// The heap graph leaves out heaplens's frames, but knows this one by name: it has the closure,
+/// and so holds all that the closure owns.
+#[inline(never)]
+fn repeat_work<R>(mut session: Session, mut work: impl FnMut() -> R) -> Report {
+    loop {
+        // Keeps the closure in memory, and in one piece.
+        black_box(&mut work);
+        match session.next() {
+            Step::Run => drop(black_box(work())),
+            Step::Wait(time) => thread::sleep(time),
+            Step::Done(report) => return report,
+        }
     }
 }
 

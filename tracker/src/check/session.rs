@@ -34,6 +34,8 @@ impl Session {
         }
     }
 
+    /// Not inlined, so that its stale words stay out of the frame that holds the work.
+    #[inline(never)]
     pub fn next(&mut self) -> Step {
         let is_hidden = self.run.is_none() && !is_recording();
         own_memory(|| {

@@ -121,6 +121,11 @@ impl Tracer<'_, '_> {
         for (index, frame) in frames[..frames.len() - 1].iter().enumerate() {
             let calls = self.calls_in(frame);
             let symbol = calls.is_empty().then(|| self.symbol_of(frame)).flatten();
+            let mut names = calls.iter().map(|call| call.name).chain(symbol.as_deref());
+            // It has the closure that `check` was given.
+            if names.any(|name| name.contains("repeat_work")) {
+                break;
+            }
             let (is_own, is_library) = match symbol.as_deref().map(|it| it.trim_start_matches('<'))
             {
                 // With no debug info, `untracked` may have the user's closure inlined in it.
