@@ -6,5 +6,6 @@ mod across_runs;
 mod leaky;
 mod no_tracker;
 mod recipes;
+mod references;
 mod symbols;
 mod wrong_options;

@@ -1,5 +1,7 @@
 //! Blocks that are held in awkward ways, and must not be called lost.
 
+#![expect(clippy::vec_box, reason = "each element has to be a block")]
+
 use std::hint::black_box;
 use std::mem::MaybeUninit;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};

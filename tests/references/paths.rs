@@ -42,11 +42,15 @@ fn through_a_map_in_a_static() {
 
 #[test]
 fn through_a_variant_in_a_thread_local() {
+    #[derive(Default)]
     enum State {
+        #[default]
         Closed,
-        Open { sessions: BTreeMap<u8, Session> },
+        Open {
+            sessions: BTreeMap<u8, Session>,
+        },
     }
-    thread_local!(static STATE: RefCell<State> = RefCell::new(black_box(State::Closed)));
+    thread_local!(static STATE: RefCell<State> = RefCell::default());
     isolated(|| {
         let (session, mark) = session();
         STATE.set(State::Open {
