@@ -1,4 +1,27 @@
 //! Finds memory leaks: is the program leaking, where was that memory allocated, and who holds it?
+//!
+//! Install the [`Tracker`], then compare two [`Snapshot`]s:
+//!
+//! ```
+//! #[global_allocator]
+//! static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+//!
+//! fn main() {
+//!     let before = heaplens::snapshot();
+//!     std::hint::black_box(vec![0u8; 1000].leak());
+//!     let diff = heaplens::snapshot().diff(&before);
+//!     assert_eq!((diff.bytes(), diff.blocks()), (1000, 1));
+//!     println!("{diff}"); // largest growth first, your own line on top
+//! }
+//! ```
+//!
+//! | To learn | Use |
+//! |---|---|
+//! | what grew, and where it was allocated | [`snapshot()`], [`Diff`] |
+//! | who holds it | [`Capture::references`] |
+//! | whether a test loses memory | [`macro@test`] |
+//! | whether growth is a leak or a cache | [`check()`] |
+//! | what a piece of code allocates | [`measure`], [`Scope`] |
 
 #![deny(unsafe_code)]
 #![warn(missing_docs)]
