@@ -120,9 +120,9 @@ fn through_a_variable_of_a_waiting_future() {
         *TASK.lock().unwrap() = Some(task);
         let path = MARK.lock().unwrap().unwrap().path(&capture());
         assert!(path.contains("::TASK -> Box<"), "{path}");
-        assert!(
-            path.ends_with("::handle::{async fn}>.user.history -> Vec<Event>"),
-            "{path}"
-        );
+        // An optimiser may merge vtables, so what is behind a `dyn` is then marked as a guess.
+        let guess = if cfg!(debug_assertions) { "" } else { "?" };
+        let end = format!("::handle::{{async fn}}>{guess}.user.history -> Vec<Event>{guess}");
+        assert!(path.ends_with(&end), "{path}");
     });
 }
