@@ -5,7 +5,7 @@ use std::fmt;
 use crate::analysis::graph::references::Referent;
 use crate::analysis::graph::{cycles, paths, suspects};
 use crate::export::printable;
-use crate::model::graph::{EdgeKind, RootKind};
+use crate::model::graph::EdgeKind;
 use crate::{Instance, Snapshot, own};
 
 /// Whether anything still leads to a block.
@@ -58,10 +58,6 @@ impl RootPath {
     /// How many blocks are at its end: more than one if it stands for several alike.
     pub fn blocks(&self) -> u64 {
         self.0.usage.blocks
-    }
-
-    pub(crate) fn root_kind(&self) -> RootKind {
-        self.0.root_kind
     }
 }
 

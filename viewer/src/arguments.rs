@@ -92,12 +92,12 @@ pub enum View {
 pub enum Format {
     /// An interactive SVG
     Flamegraph,
-    /// A flamegraph of who holds the memory; needs references
-    Holders,
     /// One line for each stack
     Folded,
     /// Totals, sites, types, suspects and frames
     Json,
+    /// A flamegraph of who holds the memory; needs references
+    Holders,
 }
 
 /// Exits if the command line is wrong or asks for help.

@@ -7,6 +7,7 @@ use std::process::{Command, Output};
 const PROGRAM: &str = env!("CARGO_BIN_EXE_cargo-heaplens");
 const BEFORE: &str = "../tracker/tests/fixtures/shop-v1-before.heaplens";
 const AFTER: &str = "../tracker/tests/fixtures/shop-v1.heaplens";
+const TRACED: &str = "../tracker/tests/fixtures/club-v1.heaplens";
 
 fn run(arguments: &[&str]) -> Output {
     Command::new(PROGRAM).args(arguments).output().unwrap()
@@ -131,4 +132,43 @@ fn a_closed_pipe_is_no_error() {
             .output()
             .unwrap(),
     );
+}
+
+#[test]
+fn show_lists_types_instances_and_paths() {
+    let path = "static club::SESSIONS -> HashMap<u64, Session>[].user -> String";
+    for (view, filter, expected) in [
+        ("types", "Member", "32 B from club::befriend"),
+        ("types", "", "young (under 0.1 s); largest: Vec<u64>"),
+        ("types", "Nothing", "no type's name contains \"Nothing\""),
+        ("instances", "String", "= \"user "),
+        ("instances", "Member", "lost indirectly"),
+        ("paths", "String", &format!("300 B held by {path}")),
+        (
+            "paths",
+            "HashMap",
+            "refers to 40.0 kB of Vec<u64> through [].history",
+        ),
+    ] {
+        let text = printed(run(&["show", TRACED, "--view", view, "--type", filter]));
+        assert!(text.contains(expected), "{text}");
+        assert!(filter != "Member" || !text.contains("Vec<u64>"), "{text}");
+    }
+    assert!(complaint(run(&["show", AFTER, "--view", "paths"])).contains("references(true)"));
+}
+
+#[test]
+fn the_flamegraph_of_holders_needs_references() {
+    let output = scratch_file("holders.svg");
+    let export = |file| run(&["export", file, "--format", "holders", "-o", &output]);
+    assert!(complaint(export(AFTER)).contains("has no references"));
+    printed(export(TRACED));
+    let svg = fs::read_to_string(&output).unwrap();
+    for title in [
+        "static club::SESSIONS (27,964 bytes",
+        "[].user: String (300 bytes",
+        "no holder found (64 bytes",
+    ] {
+        assert!(svg.contains(title), "no {title}");
+    }
 }

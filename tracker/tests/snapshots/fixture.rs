@@ -111,3 +111,50 @@ fn two_files_of_one_run_diff_by_stack() {
             .contains("covers only blocks allocated after snapshot 1;")
     );
 }
+
+#[test]
+fn version_1_with_references_has_its_recorded_contents() {
+    let heap = load("club-v1.heaplens");
+    assert!(
+        heap.types()
+            .map(|it| (it.name(), it.bytes(), it.blocks()))
+            .eq([
+                ("Vec<u64>", 24_000, 30),
+                ("HashMap<u64, Session>", 3664, 1),
+                ("String", 300, 30),
+                ("Rc<Member>", 64, 2),
+            ])
+    );
+    assert!(
+        heap.instances()
+            .all(|it| it.scope_name() == Some("evening"))
+    );
+    assert!(
+        heap.instances()
+            .any(|it| it.preview() == Some("\"user 49\""))
+    );
+    assert_eq!(
+        heap.suspects().next().unwrap().path().to_string(),
+        "static club::SESSIONS -> HashMap<u64, Session>[].history -> Vec<u64>"
+    );
+    let cycles = heap.cycles().map(|it| (it.is_lost(), it.bytes()));
+    assert!(cycles.eq([(Some(true), 64)]));
+
+    // Twenty of the fifty sessions are from outside the scope.
+    let map = heap.instances().find(|it| it.size() == 3664).unwrap();
+    assert_eq!(map.retained_bytes(), Some(3664 + 50 * 810));
+    let outside = map
+        .references()
+        .filter(|it| it.target().scope_name().is_none());
+    assert_eq!(outside.count(), 40);
+}
+
+#[test]
+fn a_file_from_before_types_has_only_unknown_ones() {
+    let heap = load("shop-v1.heaplens");
+    assert_eq!(
+        heap.types().next().unwrap().name(),
+        "<unknown 200 B from shop::open_session>"
+    );
+    assert!(!heap.has_references() && heap.suspects().len() == 0);
+}

@@ -28,8 +28,7 @@ pub(crate) fn find(view: View, retention: &Retention) -> Vec<Cycle> {
     let starts = (0..view.blocks.len() as u32).filter(|&block| is_counted(block));
     let mut by_ring: BTreeMap<(bool, String), (u64, u64)> = BTreeMap::new();
     // Knots are many and their shapes few, so each shape is spelled once.
-    let mut by_shape: BTreeMap<(bool, Vec<(u32, usize)>), (Vec<(u32, Edge)>, u64, u64)> =
-        BTreeMap::new();
+    let mut by_shape: BTreeMap<_, (_, u64, u64)> = BTreeMap::new();
     let mut came_from = Vec::new();
     for_each_knot(view.graph, starts, |knot, is_member| {
         let counted = knot.iter().copied().filter(|&block| is_counted(block));
@@ -48,7 +47,7 @@ pub(crate) fn find(view: View, retention: &Retention) -> Vec<Cycle> {
             .iter()
             .map(|&(block, edge)| (view.kind(block), edge.label()));
         let is_reachable = view.routes.of_block[start as usize].hold.is_reachable();
-        let group = by_shape.entry((is_reachable, shape.collect()));
+        let group = by_shape.entry((is_reachable, Vec::from_iter(shape)));
         let (_, count, bytes) = group.or_insert((ring, 0, 0));
         *count += 1;
         for &block in knot {

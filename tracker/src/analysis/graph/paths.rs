@@ -7,14 +7,12 @@ use super::holders::Holders;
 use super::routes::{HEAD_STEPS, Hold};
 use super::{NONE, View};
 use crate::analysis::usage::Usage;
-use crate::model::graph::RootKind;
 
 /// How some reachable blocks are held.
 #[derive(Clone, Debug)]
 pub(crate) struct Path {
     /// Not yet escaped. It says so if it is a guess, or starts at a stack word.
     pub text: Arc<str>,
-    pub root_kind: RootKind,
     pub is_guess: bool,
     /// The blocks at its end.
     pub usage: Usage,
@@ -87,7 +85,6 @@ pub(super) fn spell(view: View, block: u32, usage: Usage, is_guess: bool) -> Opt
     };
     Some(Path {
         text: (joined(&steps) + caveat).into(),
-        root_kind: root.kind,
         is_guess: is_guess || route.hold == Hold::StackWord,
         usage,
     })
