@@ -42,8 +42,11 @@ fn start_pool() -> mpsc::Sender<Job> {
 
 fn run_on(pool: &mpsc::Sender<Job>, job: impl FnOnce() + Send + 'static) {
     let (done, result) = mpsc::sync_channel(1);
-    pool.send(Box::new(move || done.send(job()).unwrap()))
-        .unwrap();
+    pool.send(Box::new(move || {
+        job();
+        done.send(()).unwrap();
+    }))
+    .unwrap();
     result.recv().unwrap();
 }
 

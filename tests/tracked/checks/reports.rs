@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 
 use super::*;
 
+#[allow(clippy::vec_box)] // Each session is meant to be a block of its own.
 static SESSIONS: Mutex<Vec<Box<Session>>> = Mutex::new(Vec::new());
 
 struct Session(#[allow(dead_code)] [u64; 23]);
