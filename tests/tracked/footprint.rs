@@ -68,7 +68,8 @@ fn resident_memory_is_flat_over_100_reports() {
         let start = snapshot();
         // Enough that keeping each snapshot would show.
         let _blocks: Vec<_> = (0..1000).map(|_| known_site(100)).collect();
-        let [warm, end] = [5, dev_or_release(10, 100)].map(|reports| {
+        // Two warm-ups, since measuring allocates from new stacks that later reports must name.
+        let [_, warm, end] = [2, 3, dev_or_release(10, 100)].map(|reports| {
             (0..reports).for_each(|_| report_in_every_way(&start, &scratch));
             resident_bytes()
         });
