@@ -145,10 +145,19 @@ fn an_rc_cycle_is_lost_and_a_weak_one_is_freed() {
         let weak = scope.run(|| (make_family(false), traced()).1);
         assert_eq!((weak.blocks(), weak.cycles().len()), (0, 0), "{weak}");
 
-        let heap = scope.run(|| (make_family(true), traced()).1);
+        // Optimised code leaves a stale word that the cycle is reported as held by, unless it is
+        // made on another thread: see the limits in the manual.
+        let make_cycle = || match cfg!(debug_assertions) {
+            true => make_family(true),
+            false => std::thread::spawn(|| make_family(true)).join().unwrap(),
+        };
+        let heap = scope.run(|| (make_cycle(), traced()).1);
         let blocks = heap.instances().map(|it| (it.is_lost(), it.scope_name()));
         assert!(blocks.eq([(Some(true), Some("family")); 2]), "{heap}");
-        let ring = "Rc<Child>._parent -> Rc<Parent>.child -> (the first again)";
+        let ring = match cfg!(debug_assertions) {
+            true => "Rc<Child>._parent -> Rc<Parent>.child -> (the first again)",
+            false => "Rc<Child>?._parent -> Rc<Parent>?.child -> (the first again)",
+        };
         let cycles = heap
             .cycles()
             .map(|it| (it.to_string(), it.is_lost(), it.bytes()));
@@ -222,7 +231,12 @@ fn a_queue_of_wakers_is_blamed_for_finished_tasks() {
             path.starts_with("static tracked::holders::WAITERS -> VecDeque<Waker>[]"),
             "{path}"
         );
-        assert!(path.ends_with("Arc<Task>.output -> Vec<u8>"), "{path}");
+        // Behind a waker's raw pointer, optimised code gives only a guess.
+        let end = match cfg!(debug_assertions) {
+            true => "Arc<Task>.output -> Vec<u8>",
+            false => "Arc<Task>?.output -> Vec<u8>?",
+        };
+        assert!(path.ends_with(end), "{path}");
     });
 }
 

@@ -110,7 +110,8 @@ fn every_kind_of_root_holds_its_block() {
                 done.wait();
                 black_box(&word);
             });
-            black_box(&word);
+            // The optimiser removes a thread-local that is never read.
+            black_box((&word, HELD.get()));
         };
         let heap = thread::scope(|scope| {
             scope.spawn(hold);
@@ -118,9 +119,11 @@ fn every_kind_of_root_holds_its_block() {
             // Only now, or `hold` could be given a stack with stale copies of these addresses.
             // SAFETY: each writes within memory that it has just been given.
             unsafe {
-                leak(7007, |it| *libc::malloc(64).cast::<usize>().add(3) = it);
+                leak(7007, |it| {
+                    *black_box(libc::malloc(64)).cast::<usize>().add(3) = it
+                });
                 leak(7008, |it| {
-                    *libc::malloc(1 << 20).cast::<usize>().add(9999) = it
+                    *black_box(libc::malloc(1 << 20)).cast::<usize>().add(9999) = it
                 });
                 leak(7009, |it| *map(64 << 20).add(1 << 20) = it);
             }
