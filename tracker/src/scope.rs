@@ -11,7 +11,7 @@ use crate::record::{self, Entered, ScopeHandle, ScopeUsage, own_memory};
 /// A group of allocations, such as those of one test or one request.
 ///
 /// A block belongs to the scope that its thread was in when it was allocated, wherever it is
-/// freed, and to every scope around that one. Inside a scope, [`snapshot`](crate::snapshot) lists
+/// freed, and to every scope around that one. Inside a scope, [`snapshot`](crate::snapshot()) lists
 /// only its blocks. A thread that is spawned inside a scope inherits it until the scope ends, which
 /// it does when its last clone is dropped.
 ///
