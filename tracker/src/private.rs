@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering;
 
 pub use crate::browse::{View, show};
+pub use crate::export::escape::printable;
 pub use crate::leak_test::{Returned, Test, Value};
 use crate::record;
 pub use crate::size::parse as parse_size;

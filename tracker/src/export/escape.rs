@@ -9,7 +9,7 @@ pub(super) fn is_unprintable(c: char) -> bool {
 }
 
 /// Spells out unprintable characters as Rust does: `\n`, `\u{1b}`.
-pub(crate) fn printable(text: &str) -> Cow<'_, str> {
+pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.contains(is_unprintable) {
         return Cow::Borrowed(text);
     }

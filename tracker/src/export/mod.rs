@@ -1,7 +1,7 @@
 //! Snapshots and diffs as text, JSON, folded stacks and flamegraphs.
 
 pub(crate) mod allocated;
-mod escape;
+pub(crate) mod escape;
 #[cfg(feature = "flamegraph")]
 pub(crate) mod flamegraph;
 pub(crate) mod folded;

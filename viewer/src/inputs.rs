@@ -1,0 +1,114 @@
+//! Finds and reads what runs and tests have left.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use heaplens::Snapshot;
+
+use crate::exit::Result;
+use crate::output::shown;
+use crate::progress::Progress;
+
+/// The message of a failed test, in the folder of its evidence.
+const FAILURE_FILE: &str = "failure.txt";
+
+#[derive(Default)]
+pub struct Inputs {
+    /// In the order of the command line, and by path within a folder.
+    pub snapshots: Vec<Loaded>,
+    pub failures: Vec<Failure>,
+}
+
+pub struct Loaded {
+    pub path: PathBuf,
+    pub snapshot: Snapshot,
+}
+
+/// A failed leak test.
+pub struct Failure {
+    /// Its snapshots are those in this folder.
+    pub folder: PathBuf,
+    /// `package/target/test`
+    pub name: String,
+    /// What the test printed.
+    pub message: String,
+}
+
+impl Inputs {
+    /// Reads the named files, and what heaplens wrote in and below the named folders.
+    pub fn load(paths: &[PathBuf]) -> Result<Self> {
+        let mut files = Vec::new();
+        for path in paths {
+            if !path.is_dir() {
+                files.push(path.clone());
+                continue;
+            }
+            let found = files_below(path)?;
+            if found.is_empty() {
+                return Err(format!("{} holds no files of heaplens", shown(path)).into());
+            }
+            files.extend(found);
+        }
+        let mut seen = HashSet::new();
+        files.retain(|file| seen.insert(fs::canonicalize(file).unwrap_or_else(|_| file.clone())));
+
+        let progress = Progress::new("Reading", files.len());
+        let mut inputs = Self::default();
+        for file in files {
+            progress.step(shown(&file), || inputs.add(file))?;
+        }
+        Ok(inputs)
+    }
+
+    fn add(&mut self, path: PathBuf) -> Result<()> {
+        if path.ends_with(FAILURE_FILE) {
+            self.failures.push(Failure::load(&path)?);
+        } else {
+            let snapshot = Snapshot::load(&path)?;
+            self.snapshots.push(Loaded { path, snapshot });
+        }
+        Ok(())
+    }
+}
+
+impl Failure {
+    fn load(file: &Path) -> Result<Self> {
+        let message = fs::read_to_string(file)
+            .map_err(|cause| format!("cannot load {}: {cause}", shown(file)))?;
+        let folder = file.parent().unwrap_or(file).to_owned();
+        let whole = std::path::absolute(&folder).unwrap_or_else(|_| folder.clone());
+        let mut names = Vec::from_iter(whole.iter().rev().take(3).map(|it| it.to_string_lossy()));
+        names.reverse();
+        Ok(Self {
+            name: names.join("/"),
+            folder,
+            message,
+        })
+    }
+}
+
+pub fn snapshot(path: &Path) -> Result<Snapshot> {
+    Ok(Progress::new("Reading", 1).step(shown(path), || Snapshot::load(path))?)
+}
+
+/// The files of heaplens in and below `folder`, by path. Links to folders are not followed.
+fn files_below(folder: &Path) -> Result<Vec<PathBuf>> {
+    let (mut files, mut folders) = (Vec::new(), vec![folder.to_owned()]);
+    while let Some(folder) = folders.pop() {
+        let unreadable = |cause| format!("cannot read {}: {cause}", shown(&folder));
+        for entry in fs::read_dir(&folder).map_err(unreadable)? {
+            let entry = entry.map_err(unreadable)?;
+            let path = entry.path();
+            if entry.file_type().is_ok_and(|it| it.is_dir()) {
+                folders.push(path);
+            } else if path.ends_with(FAILURE_FILE)
+                || path.extension().is_some_and(|it| it == "heaplens")
+            {
+                files.push(path);
+            }
+        }
+    }
+    files.sort();
+    Ok(files)
+}
