@@ -52,6 +52,7 @@ mod site;
 mod size;
 mod snapshot;
 mod suppress;
+mod survey;
 mod take;
 #[cfg(test)]
 mod tests;

@@ -7,6 +7,9 @@ pub use crate::export::escape::printable;
 pub use crate::leak_test::{Returned, Test, Value};
 use crate::record;
 pub use crate::size::parse as parse_size;
+pub use crate::survey::{
+    About, BlockFacts, FrameFacts, LinkFacts, OwnerFacts, References, StackFacts, Survey,
+};
 
 /// Copies the stored return addresses of a live block, innermost first and 0 for a gap, and
 /// returns how many there are. Does not allocate.

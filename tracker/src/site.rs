@@ -5,6 +5,7 @@ use std::fmt;
 use crate::analysis::diff::Change;
 use crate::analysis::frames::is_truncated;
 use crate::analysis::usage::{StackUsage, ever_allocated};
+use crate::model::stacks::StackId;
 use crate::{Diff, Frame, Instance, RootPath, Snapshot, Type};
 
 /// Which sites are named together when one of them is asked for its frames.
@@ -55,6 +56,10 @@ impl<'a> Site<'a> {
     pub(crate) fn of_type(mut self, only: Type<'a>) -> Self {
         self.only = Some(only);
         self
+    }
+
+    pub(crate) fn stack(&self) -> StackId {
+        self.usage.stack
     }
 
     /// The bytes from this stack that were live.

@@ -9,6 +9,7 @@
 //! | `dominators`, `retention` | what would be freed with a block |
 //! | `cycles`, `lost` | what nothing holds, and why |
 //! | `references` | what blocks point to |
+//! | `links` | one block's route and dominator, for the viewer |
 //!
 //! Everything is iterative and keeps a few words for each node: a heap can be one list of ten
 //! million blocks.
@@ -16,6 +17,7 @@
 pub(crate) mod cycles;
 mod dominators;
 pub(crate) mod holders;
+pub(crate) mod links;
 pub(crate) mod lost;
 pub(crate) mod paths;
 pub(crate) mod references;

@@ -45,6 +45,20 @@ impl Retention {
     /// For each kind, what its blocks for which `counts` holds retain. One that is retained by
     /// another of them is not counted again.
     pub fn by_kind(&self, view: View, counts: impl Fn(&Block) -> bool) -> Vec<u64> {
+        let mut retained = vec![0; view.kinds.count()];
+        self.visit_outermost(view, counts, |block| {
+            retained[view.kind(block) as usize] += self.bytes[block as usize];
+        });
+        retained
+    }
+
+    /// Visits the listed blocks for which `counts` holds, but none that another of its kind retains.
+    pub fn visit_outermost(
+        &self,
+        view: View,
+        counts: impl Fn(&Block) -> bool,
+        mut visit: impl FnMut(u32),
+    ) {
         let Dominators { order, of_node } = &self.dominators;
         let top = of_node.len();
         let [mut first_child, mut next_sibling] = [(); 2].map(|()| vec![NONE; top + 1]);
@@ -53,7 +67,6 @@ impl Retention {
             next_sibling[node as usize] = std::mem::replace(first, node);
         }
 
-        let mut retained = vec![0; view.kinds.count()];
         // For each kind, its outermost block above the current node.
         let mut outermost = vec![NONE; view.kinds.count()];
         let mut open_kinds: Vec<u32> = Vec::new();
@@ -65,7 +78,7 @@ impl Retention {
                 if outermost[kind as usize] == NONE {
                     outermost[kind as usize] = node;
                     open_kinds.push(kind);
-                    retained[kind as usize] += self.bytes[node as usize];
+                    visit(node);
                 }
             }
             let mut next = first_child[node as usize];
@@ -77,6 +90,5 @@ impl Retention {
             }
             node = next;
         }
-        retained
     }
 }
