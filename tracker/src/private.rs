@@ -45,3 +45,22 @@ pub fn capture_without_signals() -> Result<crate::Snapshot, crate::Error> {
         .without_signals()
         .take()
 }
+
+/// Counters, address maps, timelines and diagnoses.
+pub mod monitor {
+    pub use crate::analysis::memory::{Group, Part, group_changes, groups, parts};
+    pub use crate::model::address_map::{Region, RegionKind};
+    pub use crate::model::counters::{
+        ALL as ALL_COUNTERS, Counters, Description, OtherProcess, ProcessState, Unit, describe,
+    };
+    pub use crate::model::diagnosis::{Diagnosis, GrowingSite, Growth, Kind, Limit, ResponseTime};
+    pub use crate::model::timeline::{
+        EXTENSION, End, Phase, Run, Sample, SiteFrame, SiteLevel, SnapshotEvent, Timeline,
+    };
+    pub use crate::runs::{Runs, load_runs, load_timeline};
+
+    /// The counters, other processes and address map of a snapshot, if it has them.
+    pub fn process_state(snapshot: &crate::Snapshot) -> Option<&ProcessState> {
+        snapshot.state().process.as_deref()
+    }
+}

@@ -5,6 +5,7 @@ pub(crate) mod frames;
 pub(crate) mod generations;
 pub(crate) mod graph;
 pub(crate) mod kinds;
+pub(crate) mod memory;
 pub(crate) mod origin;
 pub(crate) mod survivors;
 pub(crate) mod trend;

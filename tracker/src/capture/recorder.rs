@@ -164,6 +164,7 @@ impl RecorderCopy {
                 uptime: os::TICK * ticks,
             },
             label: None,
+            process: None,
             gaps: self.gaps,
             blocks: self.blocks,
             owners: self.owners,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use super::counters::ProcessState;
 use super::stacks::{StackId, Stacks};
 
 /// What was live at one moment, by address. Names are kept apart because they are resolved late.
@@ -20,6 +21,8 @@ pub(crate) struct HeapState {
     /// Ascending by id: the scopes that owners name, and those around them.
     pub scopes: Vec<Scope>,
     pub stacks: Arc<Stacks>,
+    /// Of the whole process, whatever the blocks cover. Absent where heaplens looks for itself.
+    pub process: Option<Arc<ProcessState>>,
 }
 
 impl HeapState {

@@ -1,6 +1,9 @@
 //! Plain data: what a snapshot holds, and its file format.
 
+pub(crate) mod address_map;
+pub(crate) mod counters;
 pub(crate) mod coverage;
+pub(crate) mod diagnosis;
 pub(crate) mod file;
 pub(crate) mod graph;
 pub(crate) mod heap;
@@ -8,4 +11,5 @@ pub(crate) mod image;
 pub(crate) mod names;
 pub(crate) mod outcome;
 pub(crate) mod stacks;
+pub(crate) mod timeline;
 pub(crate) mod types;

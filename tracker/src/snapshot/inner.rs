@@ -146,6 +146,7 @@ impl Snapshot {
                 threads: heap.threads.clone(),
                 scopes: heap.scopes.clone(),
                 stacks: Arc::clone(&heap.stacks),
+                process: heap.process.clone(),
             },
             coverage: self.0.coverage.narrowed(coverage),
             stored_names: self.0.stored_names.clone(),

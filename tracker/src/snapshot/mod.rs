@@ -13,7 +13,7 @@ use crate::holders::{Cycle, Suspect};
 use crate::model::file;
 use crate::record::own_memory;
 use crate::site::SiteList;
-use crate::{Diff, Error, Gaps, Generation, Instance, Site, Thread, Type, export, own};
+use crate::{Counter, Diff, Error, Gaps, Generation, Instance, Site, Thread, Type, export, own};
 
 /// The blocks that were live at one moment, and the stacks that allocated them.
 ///
@@ -58,6 +58,12 @@ impl Snapshot {
     /// What the tracker knows that it missed.
     pub fn gaps(&self) -> Gaps {
         Gaps(self.0.heap.gaps)
+    }
+
+    /// A figure of the whole process or its machine when the snapshot was taken. `None` if the
+    /// system does not give it.
+    pub fn counter(&self, counter: Counter) -> Option<u64> {
+        self.0.heap.process.as_ref()?.counters.get(counter)
     }
 
     /// The stacks that hold live blocks, largest first.

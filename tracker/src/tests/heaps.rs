@@ -45,6 +45,7 @@ impl Run {
                 uptime: Duration::from_millis(1500),
             },
             label: None,
+            process: None,
             gaps: Gaps::default(),
             blocks: Vec::new(),
             owners: [1, 2]

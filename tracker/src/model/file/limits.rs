@@ -47,3 +47,5 @@ pub(super) const LABELS: Limit = Limit::new(4_000_000, "field labels");
 pub(super) const ROOTS: Limit = Limit::new(4_000_000, "roots");
 pub(super) const EDGES: Limit = Limit::new(500_000_000, "references");
 pub(super) const DOUBTS: Limit = Limit::new(1024, "reasons for incomplete references");
+pub(super) const PROCESSES: Limit = Limit::new(1024, "other processes");
+pub(super) const REGIONS: Limit = Limit::new(4_000_000, "regions");

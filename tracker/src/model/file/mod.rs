@@ -10,6 +10,7 @@ mod error;
 #[cfg(test)]
 mod graph_tests;
 mod limits;
+mod process;
 mod read;
 mod read_graph;
 mod schema;

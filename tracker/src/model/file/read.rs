@@ -11,6 +11,7 @@ use super::container::ChunkReader;
 use super::error::{FileError, require};
 use super::limits::{self, Limit};
 use super::{Stored, schema};
+use crate::model::counters::ProcessState;
 use crate::model::coverage::Coverage;
 use crate::model::graph::Graph;
 use crate::model::heap::{Block, Gaps, HeapState, Moment, Owner, Scope, Thread};
@@ -58,6 +59,7 @@ pub(super) struct Tables {
     pub types: Types,
     pub preview_bytes: u64,
     pub graph: Graph,
+    pub process: Option<ProcessState>,
     /// Bytes of strings copied out of the table, which many rows could otherwise multiply.
     copied_bytes: usize,
 }
@@ -88,6 +90,7 @@ impl Tables {
         self.add_scopes(take(&mut chunk.scopes))?;
         self.add_blocks(chunk.outside_blocks.take().unwrap_or_default(), false)?;
         self.add_listed(&chunk.outside_before)?;
+        self.add_process(&chunk)?;
         self.add_types(&mut chunk)?;
         self.add_graph(chunk)
     }
@@ -340,6 +343,7 @@ impl Tables {
             threads: self.threads,
             scopes: self.scopes,
             stacks: Arc::new(self.stacks),
+            process: self.process.map(Arc::new),
         };
         let coverage = Coverage {
             born_after: summary.born_after_epoch,

@@ -63,6 +63,11 @@ pub(super) struct Chunk {
     pub edge_counts: Vec<u32>,
     #[prost(message, optional, tag = "21")]
     pub edges: Option<Edges>,
+    #[prost(message, repeated, tag = "30")]
+    pub processes: Vec<Process>,
+    /// Ascending by address.
+    #[prost(message, repeated, tag = "31")]
+    pub regions: Vec<Region>,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -231,6 +236,40 @@ pub(super) struct Preview {
     pub block: u32,
     #[prost(string, tag = "2")]
     pub text: String,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Process {
+    /// Absent for the snapshot's own process and its machine.
+    #[prost(uint32, optional, tag = "1")]
+    pub other_id: Option<u32>,
+    /// Reference to a string.
+    #[prost(uint32, tag = "2")]
+    pub name: u32,
+    /// References to strings: the names of the counters that are known.
+    #[prost(uint32, repeated, tag = "3")]
+    pub counters: Vec<u32>,
+    #[prost(uint64, repeated, tag = "4")]
+    pub values: Vec<u64>,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Region {
+    #[prost(uint64, tag = "1")]
+    pub start: u64,
+    #[prost(uint64, tag = "2")]
+    pub size: u64,
+    /// Index into `RegionKind::ALL`.
+    #[prost(uint32, tag = "3")]
+    pub kind: u32,
+    /// The four bytes of `rw-p`.
+    #[prost(fixed32, tag = "4")]
+    pub permissions: u32,
+    /// Reference to a string.
+    #[prost(uint32, tag = "5")]
+    pub name: u32,
+    #[prost(uint64, optional, tag = "6")]
+    pub resident: Option<u64>,
 }
 
 /// Only ever appended to.

@@ -50,6 +50,9 @@ pub(crate) fn encode(contents: Contents) -> Result<Vec<u8>, FileError> {
         writer.pending.outside_before = counts.to_vec();
         writer.flush()?;
     }
+    if let Some(process) = &heap.process {
+        writer.process(process)?;
+    }
     writer.types(contents.types)?;
     if let Some(graph) = contents.graph {
         writer.graph(graph)?;

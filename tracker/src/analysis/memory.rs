@@ -1,0 +1,105 @@
+//! Where the memory is, and how the address space changed.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::model::address_map::{Region, RegionKind};
+use crate::model::counters::Counter::{self, *};
+use crate::model::counters::Counters;
+
+/// One of the places that memory can be in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Part {
+    /// Its key in JSON.
+    pub name: &'static str,
+    pub title: &'static str,
+    /// For the heaps and the slack as the allocator counts them, and else resident.
+    pub bytes: Option<u64>,
+    /// Address space, for the parts that are regions.
+    pub mapped: Option<u64>,
+    /// Its bytes are counted in another part too, so a sum or a stacked chart leaves it out.
+    pub overlaps: bool,
+}
+
+/// The same parts in the same order, whatever is known.
+pub fn parts(counters: &Counters) -> [Part; 10] {
+    let part = |name, title, bytes: &[Counter], mapped: &[Counter]| Part {
+        name,
+        title,
+        bytes: counters.sum(bytes),
+        mapped: counters.sum(mapped),
+        overlaps: bytes == [NamedHeapBytes],
+    };
+    [
+        part("rust_heap", "Rust heap", &[HeapBytes], &[]),
+        part("named_heaps", "named heaps", &[NamedHeapBytes], &[]),
+        part("native_heap", "native heap", &[NativeBytes], &[]),
+        part(
+            "allocator_slack",
+            "allocator slack",
+            &[AllocatorFree, HeapOverhead],
+            &[],
+        ),
+        part("unattributed", "unattributed", &[Unattributed], &[]),
+        part(
+            "thread_stacks",
+            "thread stacks",
+            &[StackResident],
+            &[StackMapped],
+        ),
+        part(
+            "other_mappings",
+            "other mappings",
+            &[AnonymousResident],
+            &[AnonymousMapped],
+        ),
+        part("code", "code", &[CodeResident], &[CodeMapped]),
+        part("files", "files", &[FileResident], &[FileMapped]),
+        part("heaplens", "heaplens itself", &[Own], &[]),
+    ]
+}
+
+/// The regions of one kind and one module or file, or the change in them.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Group {
+    pub kind: RegionKind,
+    pub name: Option<Arc<str>>,
+    pub regions: i64,
+    pub mapped: i64,
+    pub resident: Option<i64>,
+}
+
+/// Most resident first.
+pub fn groups(regions: &[Region]) -> Vec<Group> {
+    group_changes(&[], regions)
+}
+
+/// The groups that changed, largest change first. Addresses play no part, so the two maps may be
+/// of different runs.
+pub fn group_changes(before: &[Region], after: &[Region]) -> Vec<Group> {
+    let mut groups = BTreeMap::new();
+    for (regions, sign) in [(before, -1i64), (after, 1)] {
+        let signed = |bytes: u64| sign * bytes.min(i64::MAX as u64) as i64;
+        for region in regions {
+            let key = (region.kind, region.name.clone());
+            let group = groups.entry(key).or_insert_with(|| Group {
+                kind: region.kind,
+                name: region.name.clone(),
+                regions: 0,
+                mapped: 0,
+                resident: Some(0),
+            });
+            group.regions += sign;
+            group.mapped = group.mapped.saturating_add(signed(region.size()));
+            let both = group.resident.zip(region.resident);
+            group.resident = both.map(|(sum, bytes)| sum.saturating_add(signed(bytes)));
+        }
+    }
+    let mut groups = Vec::from_iter(groups.into_values());
+    groups.retain(|it| it.regions != 0 || it.mapped != 0 || it.resident.unwrap_or(0) != 0);
+    groups.sort_by_key(|it| {
+        let resident = it.resident.unwrap_or(0).unsigned_abs();
+        std::cmp::Reverse((resident, it.mapped.unsigned_abs()))
+    });
+    groups
+}

@@ -1,0 +1,59 @@
+//! The address space, by region.
+
+use std::sync::Arc;
+
+/// What a region is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum RegionKind {
+    /// An arena of `malloc`, or a mapping that holds Rust blocks.
+    Heap,
+    /// A thread's stack or signal stack, or its guard.
+    Stack,
+    /// Any other anonymous mapping. Large blocks of C code's `malloc` are among these.
+    Anonymous,
+    /// The executable or a library, with its data.
+    Code,
+    /// A mapped file, or shared memory.
+    File,
+    /// heaplens's own.
+    Own,
+}
+
+impl RegionKind {
+    /// Files store an index into this, so it is only ever appended to.
+    pub const ALL: [Self; 6] = [
+        Self::Heap,
+        Self::Stack,
+        Self::Anonymous,
+        Self::Code,
+        Self::File,
+        Self::Own,
+    ];
+
+    pub fn name(self) -> &'static str {
+        ["heap", "stack", "anonymous", "code", "file", "heaplens"][self as usize]
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Region {
+    pub start: u64,
+    /// Greater than `start`.
+    pub end: u64,
+    pub kind: RegionKind,
+    /// As the kernel writes them: `rw-p`.
+    pub permissions: [u8; 4],
+    /// The module or file, or the kernel's name for it, such as `[heap]`.
+    pub name: Option<Arc<str>>,
+    pub resident: Option<u64>,
+}
+
+impl Region {
+    pub fn size(&self) -> u64 {
+        self.end - self.start
+    }
+
+    pub fn permissions(&self) -> &str {
+        str::from_utf8(&self.permissions).unwrap_or("????")
+    }
+}

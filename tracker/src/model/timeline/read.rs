@@ -1,0 +1,181 @@
+//! Reads a timeline, also one that is being written or whose writer was killed.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Read};
+use std::path::Path;
+use std::time::{Duration, UNIX_EPOCH};
+
+use serde_json::Value;
+
+use super::{
+    End, FORMAT, Phase, Run, Sample, SiteFrame, SiteLevel, SnapshotEvent, Timeline, VERSION,
+};
+use crate::model::counters::{self, Counters, OtherProcess};
+
+const MOST_FILE_BYTES: u64 = 256 << 20;
+const MOST_LINE_BYTES: u64 = 1 << 20;
+const MOST_SAMPLES: usize = 500_000;
+/// About 300 years, which keeps sums of times from overflowing.
+const MOST_MILLIS: u64 = 10_000_000_000_000;
+
+pub(crate) fn load(path: &Path) -> io::Result<Timeline> {
+    // Checked before opening, because opening a pipe waits for a writer.
+    let metadata = fs::metadata(path)?;
+    if !metadata.is_file() {
+        return Err(invalid("it is not a regular file"));
+    }
+    if metadata.len() > MOST_FILE_BYTES {
+        return Err(too_large(MOST_FILE_BYTES, "bytes in a timeline"));
+    }
+    decode(BufReader::new(File::open(path)?))
+}
+
+pub(super) fn decode(mut file: impl BufRead) -> io::Result<Timeline> {
+    let mut line = Vec::new();
+    let mut next = |line: &mut Vec<u8>| {
+        line.clear();
+        (&mut file).take(MOST_LINE_BYTES).read_until(b'\n', line)
+    };
+    if next(&mut line)? == 0 {
+        return Err(invalid("it is empty"));
+    }
+    let mut timeline = Timeline::new(header(&line)?);
+    for number in 2u64.. {
+        if next(&mut line)? as u64 == MOST_LINE_BYTES {
+            return Err(too_large(MOST_LINE_BYTES, "bytes in a line"));
+        }
+        let value = serde_json::from_slice(&line).ok();
+        let is_valid = value.and_then(|it| add(&mut timeline, &it)).is_some();
+        // A writer that was killed, or whose disk was full, leaves its last line unfinished.
+        if !line.ends_with(b"\n") {
+            break;
+        }
+        if !is_valid && !line.trim_ascii().is_empty() {
+            return Err(invalid(format!("it is corrupt in line {number}")));
+        }
+        if timeline.samples.len() > MOST_SAMPLES {
+            return Err(too_large(MOST_SAMPLES as u64, "samples"));
+        }
+    }
+    timeline.samples.sort_by_key(|it| it.at);
+    timeline.phases.sort_by_key(|it| it.at);
+    timeline.snapshots.sort_by_key(|it| it.at);
+    Ok(timeline)
+}
+
+fn invalid(cause: impl Into<String>) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, cause.into())
+}
+
+fn too_large(most: u64, of: &str) -> io::Error {
+    invalid(format!("it is too large: the limit is {most} {of}"))
+}
+
+fn header(line: &[u8]) -> io::Result<Run> {
+    let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+    let value: Value = serde_json::from_slice(line).unwrap_or_default();
+    if value["format"] != FORMAT {
+        return Err(invalid("it is not a heaplens timeline"));
+    }
+    if let Some(version) = value["version"].as_u64().filter(|&it| it > VERSION) {
+        return Err(invalid(format!(
+            "it has format version {version}, newer than the version {VERSION} that this heaplens \
+             reads; upgrade heaplens"
+        )));
+    }
+    let run = || {
+        value["version"].as_u64().filter(|&it| it != 0)?;
+        Some(Run {
+            id: text(&value["run"])?,
+            program: text(&value["program"])?,
+            process_id: small(&value["pid"])?,
+            started: UNIX_EPOCH.checked_add(millis(&value["started_unix_ms"])?)?,
+            watched: value["watched"] == true,
+        })
+    };
+    run().ok_or_else(|| invalid("it is corrupt in line 1"))
+}
+
+/// `None` if the line lacks something that its type has.
+fn add(timeline: &mut Timeline, line: &Value) -> Option<()> {
+    let at = millis(&line["ms"]);
+    match line["type"].as_str()? {
+        "sample" => timeline.samples.push(Sample {
+            at: at?,
+            counters: read_counters(&line["counters"])?,
+            sites: list(&line["sites"], |it| {
+                Some(SiteLevel {
+                    site: small(&it[0])?,
+                    bytes: it[1].as_u64()?,
+                    blocks: it[2].as_u64()?,
+                })
+            })?,
+            others: list(&line["others"], |it| {
+                Some(OtherProcess {
+                    process_id: small(&it["pid"])?,
+                    name: text(&it["name"])?,
+                    counters: read_counters(&it["counters"])?,
+                })
+            })?,
+        }),
+        "site" => {
+            let frames = list(&line["frames"], |it| {
+                Some(SiteFrame {
+                    function: text(&it[0])?,
+                    file: text(&it[1]),
+                    line: small(&it[2]),
+                })
+            });
+            timeline.sites.insert(small(&line["site"])?, frames?);
+        }
+        "phase" => timeline.phases.push(Phase {
+            at: at?,
+            name: text(&line["name"])?,
+        }),
+        "snapshot" => timeline.snapshots.push(SnapshotEvent {
+            at: at?,
+            trigger: text(&line["trigger"])?,
+            // Readers join it to the folder, which it must not lead out of.
+            file: text(&line["file"]).filter(|it| Path::new(it).file_name() == Some(it.as_ref())),
+            note: text(&line["note"]),
+        }),
+        "end" => {
+            timeline.end = Some(End {
+                at: at?,
+                cause: text(&line["cause"])?,
+            })
+        }
+        _ => {}
+    }
+    Some(())
+}
+
+fn read_counters(value: &Value) -> Option<Counters> {
+    let mut all = Counters::default();
+    for (name, value) in value.as_object()? {
+        if let Some(counter) = counters::named(name).filter(|_| !value.is_null()) {
+            all.set(counter, value.as_u64()?);
+        }
+    }
+    Some(all)
+}
+
+fn list<T>(value: &Value, item: impl Fn(&Value) -> Option<T>) -> Option<Vec<T>> {
+    match value {
+        Value::Null => Some(Vec::new()),
+        _ => value.as_array()?.iter().map(item).collect(),
+    }
+}
+
+fn text(value: &Value) -> Option<String> {
+    value.as_str().map(str::to_owned)
+}
+
+fn small(value: &Value) -> Option<u32> {
+    value.as_u64()?.try_into().ok()
+}
+
+fn millis(value: &Value) -> Option<Duration> {
+    let millis = value.as_u64().filter(|&it| it <= MOST_MILLIS)?;
+    Some(Duration::from_millis(millis))
+}

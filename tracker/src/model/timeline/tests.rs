@@ -1,0 +1,96 @@
+use std::time::UNIX_EPOCH;
+
+use super::read::decode;
+use super::*;
+use crate::model::counters::Counter;
+
+fn timeline(samples: u64) -> Timeline {
+    let mut timeline = Timeline::new(Run {
+        id: "shop-19700101T000001Z-7".into(),
+        program: "sh\"op\n".into(),
+        process_id: 7,
+        started: UNIX_EPOCH + Duration::from_secs(1),
+        watched: false,
+    });
+    for second in 0..samples {
+        let mut counters = Counters::default();
+        counters.set(Counter::HeapBytes, second * 1000);
+        counters.set(Counter::Swap, 0);
+        timeline.samples.push(Sample {
+            at: Duration::from_secs(second),
+            sites: vec![SiteLevel {
+                site: 4,
+                bytes: second,
+                blocks: 1,
+            }],
+            others: vec![OtherProcess {
+                process_id: 1,
+                name: "in\\it".into(),
+                counters: counters.clone(),
+            }],
+            counters,
+        });
+    }
+    let frame = SiteFrame {
+        function: "shop::<[u8; 2]>::load".into(),
+        file: None,
+        line: Some(3),
+    };
+    timeline.sites.insert(4, vec![frame]);
+    timeline.phases.push(Phase {
+        at: Duration::from_millis(1500),
+        name: "warm\nup".into(),
+    });
+    timeline
+}
+
+#[test]
+fn a_timeline_comes_back_as_it_was_and_missing_is_not_zero() {
+    let written = timeline(3);
+    let read = decode(written.encode().as_bytes()).unwrap();
+    assert_eq!(read, written);
+    assert_eq!(read.samples[0].counters.get(Counter::Swap), Some(0));
+    assert_eq!(read.samples[0].counters.get(Counter::Locked), None);
+}
+
+#[test]
+fn a_file_cut_at_any_byte_gives_its_finished_samples() {
+    let text = timeline(3).encode();
+    for length in text.find('\n').unwrap()..text.len() {
+        let finished = text[..=length].split_inclusive('\n');
+        let finished = finished.filter(|it| it.contains("\"sample\"") && it.ends_with('\n'));
+        let read = decode(&text.as_bytes()[..length]).unwrap();
+        assert_eq!(read.samples.len(), finished.count(), "at {length}");
+    }
+}
+
+#[test]
+fn wrong_files_are_refused_with_the_cause() {
+    let good = timeline(2).encode();
+    for (text, cause) in [
+        (String::new(), "it is empty"),
+        ("hello\n".into(), "not a heaplens timeline"),
+        (good.replace("\"version\":1", "\"version\":2"), "version 2"),
+        (good.replace("\"ms\":1500", "\"ms\":-1"), "line 3"),
+        (good.clone() + &"x".repeat(2 << 20), "too large"),
+    ] {
+        let error = decode(text.as_bytes()).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn what_a_later_release_adds_is_skipped() {
+    let text = timeline(2).encode().replace("\"swap_bytes\"", "\"new\"") + "{\"type\":\"new\"}\n";
+    assert_eq!(decode(text.as_bytes()).unwrap().samples.len(), 2);
+}
+
+#[test]
+fn thinning_halves_the_samples_and_keeps_both_ends() {
+    let mut thinned = timeline(1001);
+    thinned.thin();
+    let seconds = Vec::from_iter(thinned.samples.iter().map(|it| it.at.as_secs()));
+    assert!((495..=505).contains(&seconds.len()), "{}", seconds.len());
+    assert_eq!((seconds[0], seconds[seconds.len() - 1]), (0, 1000));
+    assert!(seconds.windows(2).all(|pair| pair[1] - pair[0] <= 3));
+}

@@ -1,0 +1,50 @@
+//! The timelines of a folder.
+
+use std::path::Path;
+use std::{fs, io};
+
+use crate::Error;
+use crate::model::timeline::{self, EXTENSION, Timeline};
+use crate::record::own_memory;
+
+/// What a folder holds.
+#[derive(Debug, Default)]
+pub struct Runs {
+    /// Oldest first.
+    pub timelines: Vec<Timeline>,
+    /// One for each timeline that could not be read.
+    pub unreadable: Vec<Error>,
+}
+
+pub fn load_timeline(path: &Path) -> Result<Timeline, Error> {
+    own_memory(|| timeline::load(path)).map_err(|cause| Error::load(path, cause.into()))
+}
+
+/// Reads the timelines in a folder, or one timeline. Fails if there is none that can be read.
+pub fn load_runs(path: &Path) -> Result<Runs, Error> {
+    let failed = |cause: io::Error| Error::load(path, cause.into());
+    let mut runs = Runs::default();
+    if !fs::metadata(path).map_err(failed)?.is_dir() {
+        runs.timelines.push(load_timeline(path)?);
+        return Ok(runs);
+    }
+    for entry in fs::read_dir(path).map_err(failed)? {
+        let file = entry.map_err(failed)?.path();
+        if file.extension().is_some_and(|it| it == EXTENSION) {
+            match load_timeline(&file) {
+                Ok(timeline) => runs.timelines.push(timeline),
+                Err(error) => runs.unreadable.push(error),
+            }
+        }
+    }
+    if runs.timelines.is_empty() {
+        let none = io::Error::new(
+            io::ErrorKind::NotFound,
+            "it holds no timeline; run a program that has the tracker with HEAPLENS_DIR set to it",
+        );
+        return Err(runs.unreadable.pop().unwrap_or_else(|| failed(none)));
+    }
+    runs.timelines
+        .sort_by(|a, b| (a.run.started, &a.run.id).cmp(&(b.run.started, &b.run.id)));
+    Ok(runs)
+}
