@@ -3,7 +3,7 @@
 use std::cell::UnsafeCell;
 use std::sync::atomic::Ordering;
 
-use super::live::{Place, Record, WholeTable};
+use super::live::{ALL_SHARDS, Place, Record, WholeTable};
 use super::local::{Mode, ModeGuard, local, start_once};
 use super::lock::Guard;
 use super::memory::Arena;
@@ -91,6 +91,18 @@ impl Frozen {
     pub fn threads(&self) -> &[ThreadRecord] {
         &self.owners.threads
     }
+}
+
+/// False if the calling thread is inside the recorder, or if some thread keeps one of its locks, as
+/// one that a debugger has stopped would for ever.
+pub(crate) fn is_unlocked() -> bool {
+    ModeGuard::enter_busy().is_some_and(|_busy| {
+        OWNERS.comes_free()
+            && MODULES.comes_free()
+            && unwind::rules_come_free()
+            && STACKS.comes_free()
+            && ALL_SHARDS.iter().all(|shard| shard.lock.comes_free())
+    })
 }
 
 /// Copies the return addresses of a live block's stack, innermost first, and returns its depth.

@@ -5,7 +5,9 @@
 
 use std::sync::atomic::Ordering;
 
-use super::live::{Entry, Move, OWN, Place, Record, Shard, UNLISTED};
+use super::alarm;
+use super::level::{self, BATCH};
+use super::live::{Move, OWN, Place, Record, Shard, UNLISTED};
 use super::local::{Life, Local, Mode, ModeGuard, attach, detach, local, start_once};
 use super::owners::{NO_OWNER, SCOPED, count_birth, count_revival};
 use super::reallocs;
@@ -38,6 +40,9 @@ pub(super) unsafe extern "C" fn record(
             || block as usize == 0
         {
             record_without_stack(local, block as usize, size, moving);
+            if block as usize == 0 {
+                alarm::allocation_failed(local, size);
+            }
             return block;
         }
         (*local).mode = Mode::Busy;
@@ -69,12 +74,16 @@ pub(super) unsafe extern "C" fn record(
                 tick: os::coarse_tick(),
             };
             store(block as usize, record, Birth::Now(site), moving);
+            (*local).unreported += size as isize;
         }
         if matches!((*local).life, Life::Exiting) && workspace as usize != 0 {
             detach(local);
         }
         compiler_barrier();
         (*local).mode = Mode::Recording;
+        if (*local).unreported > BATCH {
+            level::report_growth(local);
+        }
     }
     block
 }
@@ -157,6 +166,7 @@ unsafe fn carry_over(address: usize, size: usize, moving: Option<&Move>) {
             },
         ),
     };
+    level::count(&record, 1);
     // SAFETY: the caller's promise.
     unsafe { store(address, record, Birth::Kept, moving) };
 }
@@ -204,6 +214,7 @@ unsafe fn record_without_stack(
                 epoch: 0,
                 tick: 0,
             };
+            level::count(&record, 1);
             store(address, record, Birth::Kept, None);
         }
         compiler_barrier();
@@ -256,12 +267,17 @@ unsafe fn take(address: usize, moving: Option<&Move>) -> bool {
         let mut is_moving = false;
         if let Some(entry) = place.remove() {
             entry.count_death();
+            (*local).unreported -= entry.leave_level();
             if let Some(moving) = moving {
                 place.begin_move(moving, entry.record());
                 is_moving = true;
             }
         }
         place.shard.lock.release();
+        // A thread without a workspace will not report when it exits.
+        if (*local).unreported < const { -BATCH } || (*local).workspace as usize == 0 {
+            level::report(local);
+        }
         compiler_barrier();
         (*local).mode = mode;
         is_moving
@@ -299,8 +315,13 @@ fn remove_reentrantly(address: usize, mode: Mode) {
     if !place.may_be_recorded() {
         return;
     }
-    // SAFETY: called with the shard's lock held.
-    let remove = || unsafe { place.remove() }.map(Entry::count_death);
+    let remove = || {
+        // SAFETY: called with the shard's lock held.
+        if let Some(entry) = unsafe { place.remove() } {
+            entry.count_death();
+            level::count(&entry.record(), -1);
+        }
+    };
     if mode == Mode::Forking {
         remove();
     } else if place.shard.lock.try_acquire() {

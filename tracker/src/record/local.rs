@@ -46,6 +46,8 @@ pub(super) struct Local {
     pub identity: Identity,
     /// Null while the thread is not attached.
     pub workspace: *mut Workspace,
+    /// Its change to the live bytes since it last told `level`.
+    pub unreported: isize,
 }
 
 /// The tables that a thread needs in order to record. They pass from thread to thread.
@@ -70,6 +72,7 @@ thread_local! {
             life: Life::New,
             identity: Identity { thread: 0, owner: 0 },
             workspace: ptr::null_mut(),
+            unreported: 0,
         })
     };
 }
@@ -191,6 +194,7 @@ pub(super) unsafe fn detach(local: *mut Local) {
     let mut owners = OWNERS.lock();
     // SAFETY: the caller's promise.
     unsafe {
+        super::level::report(local);
         owners.close((*local).identity);
         let workspace = ptr::replace(&raw mut (*local).workspace, ptr::null_mut());
         if !workspace.is_null() {

@@ -31,6 +31,16 @@ impl RawLock {
         self.wait(SPINS + YIELDS + 20)
     }
 
+    /// Whether it is free now or within some milliseconds.
+    pub fn comes_free(&self) -> bool {
+        let is_acquired = self.try_acquire();
+        if is_acquired {
+            // SAFETY: just acquired.
+            unsafe { self.release() };
+        }
+        is_acquired
+    }
+
     #[cold]
     fn wait(&self, attempts: u32) -> bool {
         let mut attempt = 0;
@@ -68,6 +78,10 @@ impl<T> Lock<T> {
             raw: RawLock::new(),
             value: UnsafeCell::new(value),
         }
+    }
+
+    pub fn comes_free(&self) -> bool {
+        self.raw.comes_free()
     }
 
     pub fn lock(&self) -> Guard<'_, T> {

@@ -10,8 +10,10 @@
 
 #![allow(unsafe_code)]
 
+pub(crate) mod alarm;
 mod freeze;
 mod hook;
+mod level;
 mod live;
 mod local;
 mod lock;
@@ -27,8 +29,9 @@ mod tracker;
 mod unwind;
 mod word;
 
-pub(crate) use freeze::{Frozen, stack_of_block};
-pub(crate) use live::Record;
+pub(crate) use freeze::{Frozen, is_unlocked, stack_of_block};
+pub(crate) use level::{Levels, levels, raise_peak};
+pub(crate) use live::{Record, for_each_block_rolling};
 pub(crate) use local::{is_installed, own_memory, unlisted};
 pub(crate) use memory::{own_bytes, own_mappings};
 pub(crate) use modules::{NO_MODULE, all_modules};

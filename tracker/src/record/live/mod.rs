@@ -79,6 +79,16 @@ impl Entry {
         }
     }
 
+    /// Takes its block out of the process's level, and returns what is left for the thread's batch.
+    #[inline(always)]
+    pub fn leave_level(&self) -> isize {
+        if self.stack < OWN {
+            return (self.size_and_offset >> 8) as isize;
+        }
+        super::level::count(&self.record(), -1);
+        0
+    }
+
     #[inline(always)]
     pub fn record(&self) -> Record {
         let Self {
@@ -292,6 +302,7 @@ impl Place {
             let entry = &mut *(address as *mut Entry);
             if !is_new {
                 entry.count_death();
+                super::level::count(&entry.record(), -1);
             }
             entry.size_and_offset = record.size << 8 | (self.address & OFFSET_MASK) as u64;
             entry.stack = record.stack;
@@ -423,7 +434,9 @@ impl ShardState {
     }
 }
 
+mod rolling;
 mod whole;
+pub(crate) use rolling::for_each_block_rolling;
 pub(super) use whole::WholeTable;
 
 #[cfg(test)]

@@ -29,6 +29,10 @@ pub fn lock_rules() -> RulesGuard {
     RulesGuard
 }
 
+pub fn rules_come_free() -> bool {
+    true
+}
+
 pub struct Unwinder(Path);
 
 impl Unwinder {

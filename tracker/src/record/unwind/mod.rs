@@ -21,4 +21,4 @@ mod portable;
 )]
 mod platform;
 
-pub(super) use platform::{RulesGuard, Unwinder, allocated, lock_rules};
+pub(super) use platform::{RulesGuard, Unwinder, allocated, lock_rules, rules_come_free};

@@ -16,7 +16,7 @@ use std::sync::atomic::Ordering;
 
 pub use self::arch::allocated;
 use self::favourites::Favourites;
-pub use self::rules::{RulesGuard, lock_rules};
+pub use self::rules::{RulesGuard, lock_rules, rules_come_free};
 use self::trail::{Trail, Walk};
 use super::path::Path;
 use super::portable;

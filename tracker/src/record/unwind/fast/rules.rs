@@ -65,6 +65,10 @@ pub fn lock_rules() -> RulesGuard {
     RULES.lock()
 }
 
+pub fn rules_come_free() -> bool {
+    RULES.comes_free()
+}
+
 impl RuleTable {
     pub fn empty() -> Self {
         Self {

@@ -1,0 +1,127 @@
+//! How the allocator, a signal handler or `exit` wakes the monitor's thread, and waits for it.
+//!
+//! Every wait has an end, since the waiter may hold a lock that the monitor needs.
+
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
+
+use super::local::{Local, Mode};
+use super::status::STATUS;
+use crate::os;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Alarm {
+    /// The live bytes passed the mark.
+    Level = 1,
+    /// The allocator returned null.
+    Failure = 2,
+    Signal = 4,
+    /// A signal is about to end the process.
+    Termination = 8,
+    Exit = 16,
+    Stop = 32,
+}
+
+/// Long enough for a snapshot that is being written to finish first.
+const LEVEL_PATIENCE: Duration = Duration::from_secs(5);
+/// The program is likely to abort as soon as this wait ends.
+const FAILURE_PATIENCE: Duration = Duration::from_secs(60);
+
+/// The alarms that have not been answered.
+static RAISED: AtomicU32 = AtomicU32::new(0);
+/// `STATUS.forks` plus one in the process that has a monitor, whose children have none.
+static LISTENER: AtomicUsize = AtomicUsize::new(0);
+static MARK: AtomicUsize = AtomicUsize::new(usize::MAX);
+/// 1 while failures are wanted.
+static WANTS_FAILURE: AtomicUsize = AtomicUsize::new(0);
+static FAILED_BYTES: AtomicUsize = AtomicUsize::new(0);
+
+impl Alarm {
+    /// Safe in a signal handler. False if no monitor listens.
+    pub fn raise(self) -> bool {
+        is_heard() && {
+            RAISED.fetch_or(self as u32, SeqCst);
+            os::wake::wake(&RAISED);
+            true
+        }
+    }
+
+    pub fn raise_and_wait(self, patience: Duration) {
+        let (start, ticks) = (
+            os::coarse_tick(),
+            patience.as_millis() / os::TICK.as_millis(),
+        );
+        let is_early = || u128::from(os::coarse_tick().wrapping_sub(start)) < ticks;
+        self.raise();
+        while self.is_raised() && is_heard() && is_early() {
+            os::sleep_micros(500);
+        }
+    }
+
+    pub fn is_raised(self) -> bool {
+        RAISED.load(SeqCst) & self as u32 != 0
+    }
+
+    /// Lets its waiters go on.
+    pub fn answer(self) {
+        RAISED.fetch_and(!(self as u32), SeqCst);
+    }
+}
+
+/// Whether this process has a monitor.
+pub(crate) fn is_heard() -> bool {
+    LISTENER.load(SeqCst) == STATUS.forks.load(SeqCst) + 1
+}
+
+pub(crate) fn listen(is_listening: bool) {
+    set_mark(None);
+    want_failure(false);
+    RAISED.store(0, SeqCst);
+    let listener = STATUS.forks.load(SeqCst) + 1;
+    LISTENER.store(if is_listening { listener } else { 0 }, SeqCst);
+}
+
+/// Returns when an alarm is raised, after `timeout`, or for no reason.
+pub(crate) fn wait(timeout: Duration) {
+    os::wake::wait_while_zero(&RAISED, timeout);
+}
+
+/// The thread that takes the live bytes past the mark raises `Level` and removes the mark.
+pub(crate) fn set_mark(bytes: Option<u64>) {
+    let mark = bytes.and_then(|it| it.try_into().ok());
+    MARK.store(mark.unwrap_or(usize::MAX), SeqCst);
+}
+
+/// The next failure raises `Failure` and withdraws the wish.
+pub(crate) fn want_failure(wanted: bool) {
+    WANTS_FAILURE.store(wanted.into(), SeqCst);
+}
+
+/// The size of the allocation that raised `Failure`.
+pub(crate) fn failed_bytes() -> u64 {
+    FAILED_BYTES.load(SeqCst) as u64
+}
+
+pub(super) fn level_reached(live: usize) {
+    if live > MARK.load(SeqCst) && live > MARK.swap(usize::MAX, SeqCst) {
+        Alarm::Level.raise_and_wait(LEVEL_PATIENCE);
+    }
+}
+
+/// # Safety
+/// `local` is the calling thread's.
+#[cold]
+pub(super) unsafe fn allocation_failed(local: *mut Local, size: usize) {
+    // SAFETY: the caller's promise. In these modes the thread holds no lock of the recorder.
+    if !unsafe { matches!((*local).mode, Mode::Recording | Mode::Unlisted) } {
+        return;
+    }
+    let is_first = WANTS_FAILURE.swap(0, SeqCst) != 0;
+    if is_first {
+        FAILED_BYTES.store(size, SeqCst);
+    }
+    // A second thread that fails must not abort the process while the snapshot is written.
+    if is_first || Alarm::Failure.is_raised() {
+        Alarm::Failure.raise_and_wait(FAILURE_PATIENCE);
+    }
+}

@@ -1,0 +1,77 @@
+//! The process's live bytes and their peak, without a shared write for each allocation: a thread
+//! adds up its changes in `Local::unreported`, and reports them once they pass `BATCH`.
+
+use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
+
+use super::alarm;
+use super::live::Record;
+use super::local::Local;
+use crate::os::malloc::usual_chunk;
+
+pub(super) const BATCH: isize = 64 << 10;
+
+/// Negative for a while if one thread reports frees before another reports the allocations.
+static LIVE: AtomicIsize = AtomicIsize::new(0);
+static PEAK: AtomicIsize = AtomicIsize::new(0);
+static OWN_CHUNKS: AtomicIsize = AtomicIsize::new(0);
+static UNLISTED_CHUNKS: AtomicIsize = AtomicIsize::new(0);
+
+/// What the recorder knows of the heap's size without walking it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Levels {
+    pub peak: u64,
+    /// What `malloc` would usually take for heaplens's own blocks.
+    pub own_chunks: u64,
+    /// The same for the blocks that were allocated inside `untracked`.
+    pub unlisted_chunks: u64,
+}
+
+pub(crate) fn levels() -> Levels {
+    let [peak, own_chunks, unlisted_chunks] =
+        [&PEAK, &OWN_CHUNKS, &UNLISTED_CHUNKS].map(|it| it.load(Relaxed).max(0) as u64);
+    Levels {
+        peak,
+        own_chunks,
+        unlisted_chunks,
+    }
+}
+
+/// Takes note of an exact count of the live bytes, so that the peak is never below one.
+pub(crate) fn raise_peak(live: u64) -> u64 {
+    let live = live.min(isize::MAX as u64) as isize;
+    PEAK.fetch_max(live, Relaxed).max(live) as u64
+}
+
+/// Returns the process's live bytes.
+///
+/// # Safety
+/// `local` is the calling thread's.
+#[cold]
+pub(super) unsafe fn report(local: *mut Local) -> isize {
+    // SAFETY: the caller's promise.
+    let change = unsafe { std::ptr::replace(&raw mut (*local).unreported, 0) };
+    let live = LIVE.fetch_add(change, Relaxed).wrapping_add(change);
+    if live > PEAK.load(Relaxed) {
+        PEAK.fetch_max(live, Relaxed);
+    }
+    live
+}
+
+/// # Safety
+/// `local` is the calling thread's, which holds no lock.
+#[cold]
+pub(super) unsafe fn report_growth(local: *mut Local) {
+    // SAFETY: the caller's promise.
+    alarm::level_reached(unsafe { report(local) }.max(0) as usize);
+}
+
+/// Counts a block in (`sign` 1) or out (-1) at once, where no thread's batch does.
+#[inline(never)]
+pub(super) fn count(record: &Record, sign: isize) {
+    let (total, bytes) = match record.is_listed() {
+        true => (&LIVE, record.size),
+        false if record.is_own() => (&OWN_CHUNKS, usual_chunk(record.size)),
+        false => (&UNLISTED_CHUNKS, usual_chunk(record.size)),
+    };
+    total.fetch_add(sign * bytes as isize, Relaxed);
+}

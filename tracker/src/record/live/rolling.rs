@@ -1,0 +1,55 @@
+//! A walk of the live table that holds up only the threads in 64 KiB of the heap at a time.
+
+use super::{
+    ALL_SHARDS, BUCKETS, DIRECTORY, Entry, LINE_SHIFT, LINES, REGION_SHIFT, Record, Region, SHARDS,
+};
+use crate::record::local::ModeGuard;
+use crate::record::word::load_acquire;
+
+/// Visits each block that stays live meanwhile, and some that do not. A block cannot be freed
+/// during its visit, except one inside `realloc`, which comes with address 0.
+///
+/// `visit` must not allocate. `None` if the thread was interrupted inside the recorder.
+pub(crate) fn for_each_block_rolling(mut visit: impl FnMut(usize, Record)) -> Option<()> {
+    let _busy = ModeGuard::enter_busy()?;
+    let mut bucket = 0;
+    while bucket < BUCKETS {
+        let shard = &ALL_SHARDS[bucket & const { SHARDS - 1 }];
+        let mut next_region = load_acquire(&DIRECTORY[bucket]);
+        while next_region != 0 {
+            shard.lock.acquire();
+            // SAFETY: a published region is never freed, and the lock guards its entries.
+            unsafe {
+                let region = &*(next_region as *const Region);
+                let (mut left, mut line) = (*region.blocks.get(), LINES);
+                while left != 0 {
+                    line -= 1;
+                    let start = region.key << REGION_SHIFT | line << LINE_SHIFT;
+                    let mut next = load_acquire(&region.chains[line]);
+                    while next != 0 {
+                        let entry = &*(next as *const Entry);
+                        visit(start | entry.size_and_offset as u8 as usize, entry.record());
+                        next = load_acquire(&entry.next);
+                        left -= 1;
+                    }
+                }
+                next_region = region.next;
+                shard.lock.release();
+            }
+        }
+        bucket += 1;
+    }
+    for shard in &ALL_SHARDS {
+        shard.lock.acquire();
+        // SAFETY: the lock guards the list, whose members stay in place while they are on it.
+        unsafe {
+            let mut next = (*shard.state.get()).moves;
+            while next as usize != 0 {
+                visit(0, (*next).origin().1);
+                next = (*(*next).0.get()).next;
+            }
+            shard.lock.release();
+        }
+    }
+    Some(())
+}
