@@ -37,6 +37,7 @@ mod diff;
 mod error;
 mod evidence;
 mod export;
+mod foreign_file;
 mod frame;
 mod gaps;
 mod holders;

@@ -3,8 +3,13 @@
 use std::sync::atomic::Ordering;
 
 pub use crate::browse::{View, show};
-pub use crate::export::escape::printable;
+pub use crate::evidence::journal::JOURNAL_VARIABLE;
+pub use crate::export::escape::{printable, shortened};
+pub use crate::export::listing::short_path;
+pub use crate::export::wording::{count, counted, size};
+pub use crate::foreign_file::{decode_snapshot, symbolize};
 pub use crate::leak_test::{Returned, Test, Value};
+pub use crate::os::signal::send_signal;
 use crate::record;
 pub use crate::size::parse as parse_size;
 pub use crate::survey::{

@@ -133,6 +133,21 @@ impl FrameTable {
         }
     }
 
+    /// The same frames, with those of one code address together.
+    #[cfg(feature = "remote")]
+    pub fn by_location(&self, stack: StackId) -> impl Iterator<Item = (Location, &[NamedFrame])> {
+        let mut next = stack;
+        std::iter::from_fn(move || {
+            let span = self.spans.get(next.index())?.as_ref()?;
+            let node = self.stacks.nodes[next.index()];
+            next = node.caller;
+            Some((
+                node.location,
+                &self.frames[span.start as usize..span.end as usize],
+            ))
+        })
+    }
+
     /// Numbers the frames, by id, so that those with equal keys get the same number.
     pub fn numbered<'a, K: Hash + Eq>(
         &'a self,

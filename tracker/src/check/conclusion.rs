@@ -134,6 +134,7 @@ impl Ended<'_> {
         evidence.file("growth.svg", |path| {
             after.diff(&before).write_flamegraph(path)
         });
+        evidence.message(&report.to_string());
         evidence
     }
 

@@ -8,6 +8,8 @@
 mod binary;
 mod cache;
 mod frames;
+#[cfg(target_os = "linux")]
+mod offline;
 #[cfg(not(target_os = "linux"))]
 mod portable;
 mod resolve;
@@ -20,5 +22,7 @@ mod resolve;
 )]
 mod typing;
 
+#[cfg(target_os = "linux")]
+pub(crate) use offline::symbolize;
 pub(crate) use resolve::names;
 pub(crate) use typing::*;

@@ -17,3 +17,6 @@ pub(crate) fn types_from_stacks(_: &Stacks, _: &[StackId]) -> Types {
 pub(crate) fn trace(_: &HeapState, _: &RootAreas, _: &dyn Memory, _: bool) -> (Types, Graph) {
     unreachable!("no process can be frozen on this platform")
 }
+
+#[cfg(target_os = "linux")]
+pub(super) fn add_types(_: &mut crate::model::file::Stored, _: u64, _: &super::binary::Binary) {}

@@ -130,7 +130,7 @@ fn read_names(_: Option<&Module>, addresses: &[u64]) -> Batch {
 
 /// Judges by the frames rather than by the sections, because a program built without debug info
 /// still links the standard library's.
-fn advice<'a>(frames: impl Iterator<Item = &'a SourceFrame>) -> Option<&'static str> {
+pub(super) fn advice<'a>(frames: impl Iterator<Item = &'a SourceFrame>) -> Option<&'static str> {
     let (mut any_unnamed, mut any_rust_name, mut any_line_missing) = (false, false, false);
     for frame in frames {
         let function = frame.function.as_deref();

@@ -4,6 +4,7 @@
 
 mod build;
 mod command;
+pub(crate) mod journal;
 #[cfg(test)]
 mod tests;
 
@@ -22,6 +23,7 @@ const NAME_BYTES: usize = 120;
 /// The folder of one failure. Trouble in writing it never hides the failure: the footer tells it.
 pub(crate) struct Evidence {
     folder: PathBuf,
+    test: Option<String>,
     command: Option<String>,
     last_snapshot: Option<PathBuf>,
     trouble: Option<String>,
@@ -60,6 +62,7 @@ impl Evidence {
         });
         Self {
             folder,
+            test: test.map(str::to_owned),
             command: command::rerun(build, runner, test),
             last_snapshot: None,
             trouble,
@@ -76,6 +79,13 @@ impl Evidence {
 
     pub fn text(&mut self, name: &str, text: &str) {
         self.file(name, |path| write_atomically(path, text.as_bytes()));
+    }
+
+    /// Keeps the failure's message, without its footer, for reports.
+    pub fn message(&mut self, message: &str) {
+        self.text("failure.txt", &format!("{message}\n"));
+        let whole = format!("{message}\n{}", self.footer());
+        journal::failure(&self.folder, self.test.as_deref(), &whole);
     }
 
     /// Has `write` make a file, such as a flamegraph, and returns whether it did.

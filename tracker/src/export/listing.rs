@@ -164,7 +164,7 @@ fn describe(frame: &NamedFrame, style: &Style) -> String {
 }
 
 /// A path from the working directory, from a dependency's folder or from the standard library's.
-pub(crate) fn short_path<'a>(file: &'a str, working_directory: Option<&Path>) -> &'a str {
+pub fn short_path<'a>(file: &'a str, working_directory: Option<&Path>) -> &'a str {
     let after_folder_in = |marker: &str| Some(file.split_once(marker)?.1.split_once('/')?.1);
     let below = |folder: &Path| Path::new(file).strip_prefix(folder).ok()?.to_str();
     after_folder_in("/registry/src/")

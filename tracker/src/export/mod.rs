@@ -10,6 +10,8 @@ pub(crate) mod json;
 mod json_holding;
 pub(crate) mod listing;
 pub(crate) mod outcome;
+#[cfg(feature = "remote")]
+pub(crate) mod pprof;
 pub(crate) mod text;
 pub(crate) mod wording;
 

@@ -9,7 +9,7 @@ use crate::model::heap::Gaps;
 const LABEL_CHARS: usize = 80;
 
 /// `1,234,567`
-pub(crate) fn count(number: u64) -> String {
+pub fn count(number: u64) -> String {
     let digits = number.to_string();
     let mut text = String::new();
     for (at, digit) in digits.chars().enumerate() {
@@ -22,7 +22,7 @@ pub(crate) fn count(number: u64) -> String {
 }
 
 /// `1 block`, `2,000 blocks`
-pub(crate) fn counted(number: u64, noun: &str) -> String {
+pub fn counted(number: u64, noun: &str) -> String {
     format!(
         "{} {noun}{}",
         count(number),
@@ -31,7 +31,7 @@ pub(crate) fn counted(number: u64, noun: &str) -> String {
 }
 
 /// Exact below 10 kB, and to three digits from there: `4,096 B`, `15.2 kB`, `152 MB`.
-pub(crate) fn size(bytes: u64) -> String {
+pub fn size(bytes: u64) -> String {
     if bytes < 10_000 {
         return format!("{} B", count(bytes));
     }

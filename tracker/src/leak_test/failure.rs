@@ -51,6 +51,7 @@ pub(super) fn report(
         lines.push(Report::new(outcome, Some(leak.blocks)).to_string());
     }
     lines.extend(suppressions);
+    evidence.message(&lines.join("\n"));
     lines.push(evidence.footer());
     lines.join("\n")
 }

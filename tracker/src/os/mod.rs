@@ -9,6 +9,7 @@ pub(crate) mod file;
 pub(crate) mod linux;
 pub(crate) mod malloc;
 pub(crate) mod resources;
+pub(crate) mod signal;
 pub(crate) mod wake;
 
 #[cfg_attr(unix, path = "unix.rs")]

@@ -1,6 +1,8 @@
 //! The live heap at one moment.
 
 mod inner;
+#[cfg(feature = "remote")]
+mod pprof;
 mod traced;
 
 use std::fmt;

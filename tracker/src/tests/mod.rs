@@ -5,6 +5,8 @@ mod exports;
 pub(crate) mod graphs;
 pub(crate) mod heaps;
 mod holders;
+#[cfg(feature = "remote")]
+mod pprof;
 mod text;
 
 #[test]

@@ -1,5 +1,6 @@
 //! The debug info and symbols of one ELF module.
 
+mod debug_file;
 mod elf;
 mod locate;
 mod split;
@@ -8,6 +9,7 @@ mod symbols;
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use gimli::{Dwarf, EndianSlice, NativeEndian, SectionId};
@@ -18,6 +20,7 @@ use crate::model::stacks::Module;
 use super::cache::Cache;
 use super::frames::demangle;
 use super::resolve::Batch;
+pub(super) use debug_file::DebugFile;
 use elf::Elf;
 use split::SplitUnits;
 use store::{Arena, Store};
@@ -93,18 +96,22 @@ impl<'data> Binary<'data> {
                 module.path.display()
             )
         })?;
+        Ok(Self::read(&file, path, module.is_executable, store))
+    }
+
+    fn read(file: &Elf, path: PathBuf, is_always_worth_it: bool, store: Store<'data>) -> Self {
         let (separate, mut problem) = match file.has(".debug_info") {
             true => (None, None),
-            false => match locate::debug_file(&file, &path) {
+            false => match locate::debug_file(file, &path) {
                 Ok(separate) => (Some(separate), None),
                 Err(problem) => (None, problem),
             },
         };
-        let debug_file = separate.as_ref().unwrap_or(&file);
-        let symbols = Symbols::read(&[&file, debug_file], store);
+        let debug_file = separate.as_ref().unwrap_or(file);
+        let symbols = Symbols::read(&[file, debug_file], store);
 
         let compressed_len = debug_file.compressed_len(".debug_info");
-        let is_worth_reading = module.is_executable
+        let is_worth_reading = is_always_worth_it
             || compressed_len.is_none_or(|len| len <= MAX_FOREIGN_COMPRESSED_LEN)
             || symbols.has_rust_code();
         let dwarf = is_worth_reading.then(|| load_dwarf(debug_file, store));
@@ -112,13 +119,13 @@ impl<'data> Binary<'data> {
         if compressed_len.is_some() && matches!(dwarf.units().next(), Ok(None)) {
             problem = Some(UNSUPPORTED_COMPRESSION.to_owned());
         }
-        Ok(Self {
+        Self {
             symbols,
             context: addr2line::Context::from_arc_dwarf(Arc::clone(&dwarf)).ok(),
             dwarf,
             split: SplitUnits::new(path, store),
             problem,
-        })
+        }
     }
 
     /// Why debug info that the module should have is not available.

@@ -1,5 +1,6 @@
 //! The Rust types of heap blocks, from the debug info of the module that heaplens is linked into.
 
+mod offline;
 mod origin;
 mod program;
 mod trace;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use crate::model::stacks::{StackId, Stacks};
 use crate::model::types::{BlockType, Types};
 
+pub(super) use offline::add_types;
 use program::Program;
 pub(crate) use trace::trace;
 

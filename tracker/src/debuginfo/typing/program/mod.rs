@@ -82,6 +82,16 @@ impl Program<'_> {
         }
     }
 
+    /// The program of another process, which had it loaded at `bias`.
+    pub fn of_file(bias: u64, binary: &Binary<'static>, work: impl FnOnce(&mut Program)) {
+        work(&mut Program {
+            bias,
+            binary: Some(binary),
+            problem: None,
+            learned: &mut Learned::default(),
+        });
+    }
+
     /// Which setting would give more than has been found so far.
     pub fn advice(&self, wants_fields: bool) -> Option<String> {
         let problem = self.problem.clone().or_else(|| self.binary?.problem());

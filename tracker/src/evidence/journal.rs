@@ -1,0 +1,24 @@
+//! Tells `cargo heaplens test` what its test programs did, in a file that it names.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+/// The variable that names the file. Each line is a JSON object.
+pub const JOURNAL_VARIABLE: &str = "CARGO_HEAPLENS_JOURNAL";
+
+/// `test` is the harness's name for the test, where that is known.
+pub(super) fn failure(folder: &Path, test: Option<&str>, message: &str) {
+    append(json!({"folder": folder.to_string_lossy(), "test": test, "message": message}));
+}
+
+fn append(entry: Value) {
+    if let Some(path) = std::env::var_os(JOURNAL_VARIABLE)
+        && let Ok(mut file) = File::options().append(true).open(path)
+    {
+        // One write, so that the lines of parallel tests do not mix.
+        let _ = file.write_all(format!("{entry}\n").as_bytes());
+    }
+}

@@ -1,0 +1,143 @@
+//! Heap profiles for `go tool pprof`, Pyroscope and Parca.
+
+pub(crate) mod schema;
+mod tables;
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::time::UNIX_EPOCH;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use prost::Message;
+
+use self::schema::{Profile, Sample, ValueType};
+use self::tables::Tables;
+use super::{Overview, wording};
+use crate::analysis::frames::FrameTable;
+use crate::analysis::usage::{StackUsage, Usage, ever_allocated};
+use crate::model::stacks::StackId;
+
+/// Pyroscope refuses more by default.
+const MOST_SAMPLES: usize = 16_000;
+const MOST_BYTES: usize = 4 << 20;
+
+const SAMPLE_TYPES: [(&str, &str); 4] = [
+    ("alloc_objects", "count"),
+    ("alloc_space", "bytes"),
+    ("inuse_objects", "count"),
+    ("inuse_space", "bytes"),
+];
+
+/// Which of the values a viewer shows first. Every profile has all four.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Shown {
+    Live,
+    Allocated,
+}
+
+struct Row {
+    stack: StackId,
+    allocated: Usage,
+    live: Usage,
+}
+
+/// `table` has the stacks of `sites`, which are all that have ever allocated.
+pub(crate) fn profile(
+    overview: Overview,
+    sites: &[StackUsage],
+    table: &FrameTable,
+    shown: Shown,
+) -> Vec<u8> {
+    let rows = by_importance(overview, sites);
+    let mut kept = rows.len().min(MOST_SAMPLES - 1);
+    loop {
+        let profile = build(overview, rows.split_at(kept), table, shown);
+        let length = profile.encoded_len();
+        if length <= MOST_BYTES || kept == 0 {
+            let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
+            let written = gzip.write_all(&profile.encode_to_vec());
+            return written.and(gzip.finish()).expect("a Vec takes any bytes");
+        }
+        kept = (kept as f64 * 0.9 * MOST_BYTES as f64 / length as f64) as usize;
+    }
+}
+
+/// By a stack's largest share in any of the four values.
+fn by_importance(overview: Overview, sites: &[StackUsage]) -> Vec<Row> {
+    let mut rows = Vec::from_iter(sites.iter().map(|site| Row {
+        stack: site.stack,
+        allocated: ever_allocated(&overview.heap.stacks, site.stack),
+        live: site.live,
+    }));
+    let mut totals = [0; 4];
+    rows.iter().for_each(|row| row.add_to(&mut totals));
+    rows.sort_by_cached_key(|row| {
+        let share = |(value, total): (i64, i64)| (value as f64 / total.max(1) as f64).to_bits();
+        Reverse(row.values().into_iter().zip(totals).map(share).max())
+    });
+    rows
+}
+
+impl Row {
+    fn values(&self) -> [i64; 4] {
+        let (allocated, live) = (self.allocated, self.live);
+        [allocated.blocks, allocated.bytes, live.blocks, live.bytes]
+            .map(|value| i64::try_from(value).unwrap_or(i64::MAX))
+    }
+
+    fn add_to(&self, sums: &mut [i64; 4]) {
+        for (sum, value) in sums.iter_mut().zip(self.values()) {
+            *sum = sum.saturating_add(value);
+        }
+    }
+}
+
+fn build(
+    overview: Overview,
+    (kept, rest): (&[Row], &[Row]),
+    table: &FrameTable,
+    shown: Shown,
+) -> Profile {
+    let mut tables = Tables::new(&overview.heap.stacks.modules, table);
+    // Stacks that differ only inside the allocator become one.
+    let mut samples = BTreeMap::<Vec<u64>, [i64; 4]>::new();
+    for row in kept {
+        row.add_to(samples.entry(tables.stack(row.stack)).or_default());
+    }
+    let mut comments = vec![format!("covers {}", wording::coverage(overview))];
+    comments.extend(wording::gaps(overview.heap.gaps));
+    comments.extend(table.advice.clone());
+    if !rest.is_empty() {
+        let sums = samples.entry(tables.other_stacks()).or_default();
+        rest.iter().for_each(|row| row.add_to(sums));
+        let stacks = wording::counted(rest.len() as u64, "small stack");
+        comments.push(format!("{stacks} are added up as {}", tables::OTHER_STACKS));
+    }
+
+    let mut value_type = |(name, unit)| ValueType {
+        name: tables.string(name),
+        unit: tables.string(unit),
+    };
+    let sample_types = SAMPLE_TYPES.map(&mut value_type).into();
+    let period_type = Some(value_type(("space", "bytes")));
+    let time = overview.heap.moment.time.duration_since(UNIX_EPOCH);
+    let sample = |(locations, values): (_, [i64; 4])| Sample {
+        locations,
+        values: values.into(),
+    };
+    Profile {
+        sample_types,
+        period_type,
+        period: 1,
+        samples: samples.into_iter().map(sample).collect(),
+        unix_nanos: time.map_or(0, |time| time.as_nanos() as i64),
+        comments: comments.iter().map(|text| tables.string(text)).collect(),
+        default_sample_type: tables.string(match shown {
+            Shown::Live => "inuse_space",
+            Shown::Allocated => "alloc_space",
+        }),
+        ..tables.finish()
+    }
+}

@@ -1,0 +1,13 @@
+//! Signals to other processes.
+
+/// Passes a signal on to a child that has not been waited for. Does nothing off Unix, where the
+/// console interrupts all its processes.
+pub fn send_signal(process_id: u32, signal: i32) {
+    #[cfg(unix)]
+    if let Ok(process_id @ 1..) = libc::pid_t::try_from(process_id) {
+        // SAFETY: it takes no pointer, and a positive id stands for one process.
+        unsafe { libc::kill(process_id, signal) };
+    }
+    #[cfg(not(unix))]
+    let _ = (process_id, signal);
+}

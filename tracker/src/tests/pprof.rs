@@ -1,0 +1,141 @@
+//! What Alloy, Parca and Pyroscope require of a profile. `go tool pprof` reads real ones elsewhere.
+
+use std::io::Read;
+use std::sync::Arc;
+
+use prost::Message;
+
+use super::heaps::Run;
+use crate::Snapshot;
+use crate::export::pprof::schema::{Profile, Sample};
+use crate::model::names::SourceFrame;
+use crate::model::stacks::{Location, Node, StackId, Totals};
+
+/// Also returns the size before compression.
+fn decoded(snapshot: &Snapshot) -> (Profile, usize) {
+    let mut bytes = Vec::new();
+    let gzipped = snapshot.to_pprof();
+    let mut reader = flate2::read::GzDecoder::new(&gzipped[..]);
+    reader.read_to_end(&mut bytes).unwrap();
+    let profile = Profile::decode(&bytes[..]).unwrap();
+
+    assert_eq!(profile.strings[0], "");
+    let counts_from_1 = |ids: Vec<u64>| ids.iter().copied().eq(1..=ids.len() as u64);
+    assert!(counts_from_1(
+        profile.mappings.iter().map(|it| it.id).collect()
+    ));
+    assert!(counts_from_1(
+        profile.locations.iter().map(|it| it.id).collect()
+    ));
+    assert!(counts_from_1(
+        profile.functions.iter().map(|it| it.id).collect()
+    ));
+    for location in &profile.locations {
+        assert!(location.address != 0 && !location.lines.is_empty());
+        if let Some(index) = location.mapping.checked_sub(1) {
+            let mapping = &profile.mappings[index as usize];
+            assert!((mapping.start..mapping.limit).contains(&location.address));
+        }
+    }
+    (profile, bytes.len())
+}
+
+/// Locations between ` < `, and the lines of one between `/`.
+fn spelled(profile: &Profile, sample: &Sample) -> String {
+    let location = |&id: &u64| {
+        let lines = profile.locations[id as usize - 1].lines.iter();
+        let functions = lines.map(|line| &profile.functions[line.function as usize - 1]);
+        Vec::from_iter(functions.map(|it| &*profile.strings[it.name as usize])).join("/")
+    };
+    Vec::from_iter(sample.locations.iter().map(location)).join(" < ")
+}
+
+fn totals(profile: &Profile) -> [i64; 4] {
+    [0, 1, 2, 3].map(|at| profile.samples.iter().map(|it| it.values[at]).sum())
+}
+
+#[test]
+fn a_profile_has_the_four_values_of_every_stack_leaf_first() {
+    let mut run = Run::new(1, 7);
+    let served = "app::main@src/main.rs:3 > app::serve@src/main.rs:9";
+    let freed = run.allocate(&format!("{served} > __rust_alloc"), 100);
+    run.allocate(&format!("{served} > __rust_realloc"), 20);
+    run.free(freed);
+    let freed = run.allocate("... > 0x1234", 5);
+    run.free(freed);
+    run.allocate("", 3);
+    let is_serve = |it: &SourceFrame| it.function.as_deref() == Some("app::serve");
+    let mut names = run.stored.names.frames.values_mut();
+    let frames = names.find(|frames| is_serve(&frames[0])).unwrap();
+    let inlined = SourceFrame {
+        function: Some("app::inlined\n".into()),
+        ..frames[0].clone()
+    };
+    *frames = [inlined, frames[0].clone()].into();
+
+    let (profile, _) = decoded(&run.snapshot());
+    let text = |index: i64| &*profile.strings[index as usize];
+    let types = profile.sample_types.iter().chain(&profile.period_type);
+    assert_eq!(
+        Vec::from_iter(types.map(|it| format!("{}/{}", text(it.name), text(it.unit)))).join(" "),
+        "alloc_objects/count alloc_space/bytes inuse_objects/count inuse_space/bytes space/bytes"
+    );
+    let line = |it: &Sample| format!("{} {:?}", spelled(&profile, it), it.values);
+    let mut samples = Vec::from_iter(profile.samples.iter().map(line));
+    samples.sort();
+    let expected = [
+        "[no stack] [1, 3, 1, 3]",
+        "app+0x1234 < [frames missing] [1, 5, 0, 0]",
+        "app::inlined\\n/app::serve < app::main [2, 120, 1, 20]",
+    ];
+    assert_eq!(samples, expected);
+    let call = (1 << 32) + 0x1234 - 1;
+    assert!(profile.locations.iter().any(|it| it.address == call));
+    assert_eq!(text(profile.mappings[0].build_id), "07".repeat(20));
+    assert_eq!(profile.unix_nanos, 1_700_000_000_000_000_000);
+}
+
+#[test]
+fn an_empty_heap_has_a_profile() {
+    assert_eq!(totals(&decoded(&Run::new(1, 1).snapshot()).0), [0; 4]);
+}
+
+#[test]
+fn past_the_limits_of_scrapers_small_stacks_are_added_up() {
+    for (stacks, name_bytes) in [(17_000, 1), (600, 10_000)] {
+        let mut run = Run::new(1, 1);
+        run.allocate("app::small_but_live", 1);
+        let tree = Arc::make_mut(&mut run.stored.heap.stacks);
+        for number in 1..=stacks {
+            let (module, address) = (Some(0), (2 << 32) + number);
+            let location = Location::Code { module, address };
+            let frame = SourceFrame {
+                function: Some(format!("app::f{number}_{}", "x".repeat(name_bytes)).into()),
+                ..SourceFrame::default()
+            };
+            run.stored.names.frames.insert(location, [frame].into());
+            let (stack, caller) = (StackId(tree.nodes.len() as u32), StackId::EMPTY);
+            tree.nodes.push(Node { caller, location });
+            let (bytes, blocks) = (number + 1, 1);
+            tree.totals.push(Totals {
+                stack,
+                bytes,
+                blocks,
+            });
+        }
+
+        let (profile, length) = decoded(&run.snapshot());
+        assert!(length <= 4 << 20 && profile.samples.len() <= 16_000);
+        assert!(length > 3 << 20 || profile.samples.len() == 16_000);
+        let count = stacks as i64 + 1;
+        assert_eq!(totals(&profile), [count, count * (count + 1) / 2, 1, 1]);
+        let leaves = Vec::from_iter(profile.samples.iter().map(|it| spelled(&profile, it)));
+        for kept in [
+            "[other stacks]",
+            "app::small_but_live",
+            &format!("app::f{stacks}_"),
+        ] {
+            assert!(leaves.iter().any(|it| it.starts_with(kept)), "{kept}");
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! The subcommands that read snapshot files.
+
+use std::fs;
+use std::hint::black_box;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use heaplens_tests::{Scratch, isolated};
+
+use crate::support::*;
+
+#[test]
+fn show_lists_the_largest_site_first() {
+    let text = printed(run(&["show", AFTER]));
+    let first_site = text.split("\n\n").nth(1).unwrap().lines().next().unwrap();
+    assert!(
+        first_site.contains("20.0 kB  100 blocks  shop::open_session"),
+        "{text}"
+    );
+    assert!(!text.contains("__rust_alloc"), "{text}");
+
+    let text = printed(run(&["show", AFTER, "--top", "1", "--all-frames"]));
+    assert_eq!(text.matches("__rust_alloc").count(), 1, "{text}");
+    assert!(printed(run(&["show", AFTER, "--json"])).contains(r#""kind":"snapshot""#));
+}
+
+#[test]
+fn diff_runs_as_a_cargo_subcommand() {
+    let folder = Path::new(PROGRAM).parent().unwrap();
+    // Cargo looks in its own folder first unless that is on the path, after ours.
+    let cargo_home = std::env::var_os("CARGO_HOME").map(|home| PathBuf::from(home).join("bin"));
+    let path = std::env::join_paths([folder.to_owned()].into_iter().chain(cargo_home)).unwrap();
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo
+        .env("PATH", path)
+        .args(["heaplens", "diff", BEFORE, AFTER]);
+    let text = printed(cargo.output().unwrap());
+    assert!(
+        text.contains("grew:\n  +20.0 kB  +100 blocks  shop::open_session"),
+        "{text}"
+    );
+    assert!(
+        text.contains("shrank:\n  -50.0 kB  -1 block  shop::load_catalog"),
+        "{text}"
+    );
+    assert_eq!(text, printed(run(&["diff", BEFORE, AFTER])));
+}
+
+#[test]
+fn export_writes_each_format_of_a_snapshot_and_of_a_diff() {
+    for (format, of_snapshot, of_diff) in [
+        (
+            "flamegraph",
+            "shop::open_session (20,000 bytes",
+            "shop::load_catalog (50,000 bytes",
+        ),
+        ("folded", "::new 20000\n", "::from_elem 50000 0\n"),
+        ("json", r#""bytes":20000"#, r#""bytes":-50000"#),
+    ] {
+        let folder = Scratch::create();
+        let output = path_in(&folder, format);
+        let export = ["export", AFTER, "--format", format, "-o", &output];
+        assert_eq!(printed(run(&export)), "");
+        assert!(
+            fs::read_to_string(&output).unwrap().contains(of_snapshot),
+            "{format}"
+        );
+        printed(run(&[&export[..], &["--since", BEFORE]].concat()));
+        assert!(
+            fs::read_to_string(&output).unwrap().contains(of_diff),
+            "{format}"
+        );
+    }
+    assert!(printed(run(&["export", AFTER, "--format", "folded"])).contains("::new 20000\n"));
+}
+
+#[test]
+fn wrong_usage_says_what_is_wrong() {
+    assert!(complaint(run(&[])).contains("Usage: cargo heaplens"));
+    assert!(complaint(run(&["diff", BEFORE])).contains("<AFTER>"));
+    assert!(complaint(run(&["export", AFTER, "--format", "flamegraph"])).contains("--output"));
+    assert!(complaint(run(&["export", AFTER, "--format", "png"])).contains("flamegraph, folded"));
+}
+
+#[test]
+fn show_lists_types_instances_and_paths() {
+    let path = "static club::SESSIONS -> HashMap<u64, Session>[].user -> String";
+    for (view, filter, expected) in [
+        ("types", "Member", "32 B from club::befriend"),
+        ("types", "", "young (under 0.1 s); largest: Vec<u64>"),
+        ("types", "Nothing", "no type's name contains \"Nothing\""),
+        ("instances", "String", "= \"user "),
+        ("instances", "Member", "lost indirectly"),
+        ("paths", "String", &format!("300 B held by {path}")),
+        (
+            "paths",
+            "HashMap",
+            "refers to 40.0 kB of Vec<u64> through [].history",
+        ),
+    ] {
+        let text = printed(run(&["show", TRACED, "--view", view, "--type", filter]));
+        assert!(text.contains(expected), "{text}");
+        assert!(filter != "Member" || !text.contains("Vec<u64>"), "{text}");
+    }
+    assert!(complaint(run(&["show", AFTER, "--view", "paths"])).contains("references(true)"));
+}
+
+#[test]
+fn the_flamegraph_of_holders_needs_references() {
+    let folder = Scratch::create();
+    let output = path_in(&folder, "holders.svg");
+    let export = |file| run(&["export", file, "--format", "holders", "-o", &output]);
+    assert!(complaint(export(AFTER)).contains("has no references"));
+    printed(export(TRACED));
+    let svg = fs::read_to_string(&output).unwrap();
+    for title in [
+        "static club::SESSIONS (27,964 bytes",
+        "[].user: String (300 bytes",
+        "no holder found (64 bytes",
+    ] {
+        assert!(svg.contains(title), "no {title}");
+    }
+}
+
+#[test]
+fn each_view_has_json() {
+    let view = |view, filter| {
+        let show = ["show", TRACED, "--json", "--top=1", "--view", view, "--type", filter];
+        let document = json(&printed(run(&show)));
+        assert_eq!(document["kind"], view);
+        assert_eq!(document["rows"].as_array().unwrap().len(), 1);
+        document["rows"][0].clone()
+    };
+    assert_has(&view("types", "Member")["sites"].to_string(), &["club::befriend"]);
+    assert_eq!(view("instances", "Member")["lost"], true);
+    let path = &view("paths", "String")["paths"][0];
+    assert_eq!(path["bytes"], 300);
+    assert_has(path["path_to_root"].as_str().unwrap(), &["static club::SESSIONS"]);
+}
+
+#[test]
+fn bad_input_gets_one_line_and_leaves_the_output_alone() {
+    let folder = Scratch::create();
+    let file = |name, contents: &[u8]| {
+        fs::write(folder.join(name), contents).unwrap();
+        path_in(&folder, name)
+    };
+    let whole = fs::read(AFTER).unwrap();
+    let changed = |at: usize| {
+        let mut bytes = whole.clone();
+        bytes[at] += 1;
+        bytes
+    };
+    let kept = file("kept", b"kept");
+    for (input, cause) in [
+        (file("cut.heaplens", &whole[..100]), "truncated"),
+        (file("empty.heaplens", b""), "empty"),
+        (file("corrupt.heaplens", &changed(whole.len() / 2)), "corrupt"),
+        (file("newer.heaplens", &changed(VERSION_AT)), "upgrade heaplens"),
+        ("Cargo.toml".to_owned(), "not a heaplens"),
+        ("nowhere".to_owned(), "os error"),
+    ] {
+        for arguments in [
+            &["show", &input][..],
+            &["diff", &input, AFTER, "--fail-above=0"],
+            &["diff", BEFORE, &input, "--markdown"],
+            &["report", AFTER, &input, "-o", &kept],
+            &["export", &input, "--format=json", "-o", &kept],
+            &["export", AFTER, "--since", &input, "--format=flamegraph", "-o", &kept],
+            &["symbolize", &input, "--debug-file", PROGRAM, "-o", &kept],
+        ] {
+            let text = complaint(run(arguments));
+            assert_has(&text, &[&input, cause]);
+            assert_eq!(text.lines().count(), 1, "{text}");
+            assert_eq!(fs::read_to_string(&kept).unwrap(), "kept");
+        }
+    }
+
+    let input = file("input.heaplens", &whole);
+    for arguments in [&["export", "--format=json"][..], &["report"]] {
+        let output = heaplens(arguments).args([&input, "-o", &input]).output();
+        assert_has(&complaint(output.unwrap()), &["it is an input"]);
+        assert_eq!(fs::read(&input).unwrap(), whole);
+    }
+}
+
+#[test]
+fn a_limit_judges_growth_by_site() {
+    let diff = |limit: &str| run(&["diff", BEFORE, AFTER, "--json", "--fail-above", limit]);
+    let document = json(&ended_with(1, diff("19 kB")).0);
+    assert!(document["bytes"].as_i64().unwrap() < 0, "a free outweighs the growth");
+    let sites = document["sites"].as_array().unwrap().iter();
+    let growth: i64 = sites.map(|it| it["bytes"].as_i64().unwrap().max(0)).sum();
+    assert_eq!(document["limit"]["growth"], growth);
+    assert_eq!(json(&printed(diff(&growth.to_string())))["limit"]["exceeded"], false);
+    let (_, log) = ended_with(1, diff(&(growth - 1).to_string()));
+    assert_has(&log, &["over the limit", " bytes, and the limit is "]);
+
+    let text = printed(run(&["diff", AFTER, AFTER, "--fail-above", "0"]));
+    assert_has(&text, &["within the limit"]);
+    for (size, cause) in [("1,500 kB", "comma"), ("-1", "negative"), ("1 elephant", "unit")] {
+        assert_has(&complaint(diff(size)), &["--fail-above", size, cause]);
+    }
+}
+
+#[test]
+fn a_limit_does_not_pass_what_a_pause_may_hide() {
+    isolated(|| {
+        let folder = Scratch::create();
+        let [first, second, third] = ["1", "2", "3"].map(|name| path_in(&folder, name));
+        heaplens::snapshot().save(&first).unwrap();
+        heaplens::pause();
+        let _hidden = black_box(vec![0u8; 2 << 20]);
+        heaplens::resume();
+        heaplens::snapshot().save(&second).unwrap();
+        heaplens::snapshot().save(&third).unwrap();
+        let (text, _) = ended_with(2, run(&["diff", &first, &second, "--fail-above=1MB"]));
+        assert_has(&text, &["cannot tell, because tracking was paused"]);
+        printed(run(&["diff", &second, &third, "--fail-above=1MB"]));
+    });
+}
