@@ -92,6 +92,14 @@ pub fn snapshot(path: &Path) -> Result<Snapshot> {
     Ok(Progress::new("Reading", 1).step(shown(path), || Snapshot::load(path))?)
 }
 
+pub fn require_references(heap: &Snapshot, path: &Path) -> Result<()> {
+    let how = "take it with `Capture::new().references(true)` or `snapshot --references`";
+    match heap.has_references() {
+        true => Ok(()),
+        false => Err(format!("{} has no references: {how}", shown(path)).into()),
+    }
+}
+
 /// The files of heaplens in and below `folder`, by path. Links to folders are not followed.
 fn files_below(folder: &Path) -> Result<Vec<PathBuf>> {
     let (mut files, mut folders) = (Vec::new(), vec![folder.to_owned()]);

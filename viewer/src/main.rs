@@ -2,12 +2,19 @@
 
 #![forbid(unsafe_code)]
 
+#[allow(dead_code, unused_imports)]
+mod cargo;
 mod commands;
 mod exit;
 mod inputs;
+mod interrupts;
+mod limit;
+#[allow(dead_code)]
 mod output;
+mod paint;
 mod progress;
 mod report;
+mod summary;
 
 use std::process::ExitCode;
 

@@ -3,31 +3,84 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use heaplens::__private::parse_size;
 
 use super::listing::Listing;
 use crate::exit::{Exit, Result};
-use crate::{inputs, output};
+use crate::limit::Judgement;
+use crate::output::shown;
+use crate::progress::Progress;
+use crate::{inputs, output, summary};
 
 /// Print what changed between two snapshots, of one run or of two
 #[derive(Args)]
-#[command(after_help = "Example:\n  cargo heaplens diff before.heaplens after.heaplens")]
+#[command(after_help = "Examples:
+  cargo heaplens diff before.heaplens after.heaplens
+  cargo heaplens diff main.heaplens branch.heaplens --fail-above 1MiB --markdown > comment.md")]
 pub struct Diff {
     /// The earlier snapshot
     before: PathBuf,
     /// The later snapshot
     after: PathBuf,
+    /// Exit with 1 if the sites that grew did so by more than this in all, whatever others freed
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, allow_hyphen_values = true)]
+    fail_above: Option<u64>,
+    /// Let the limit pass although the snapshots are sampled or lack blocks
+    #[arg(long, requires = "fail_above")]
+    allow_incomplete: bool,
+    /// Print Markdown for a pull request
+    #[arg(long, conflicts_with = "json")]
+    markdown: bool,
     #[command(flatten)]
     listing: Listing,
 }
 
 impl Diff {
     pub fn run(self) -> Result<Exit> {
+        if self.listing.json && self.listing.top().is_some() {
+            return Err("the JSON has every site; leave out --top".into());
+        }
         let before = inputs::snapshot(&self.before)?;
-        let diff = inputs::snapshot(&self.after)?.diff(&before);
-        output::print(match self.listing.json {
-            true => diff.to_json(),
-            false => self.listing.text(&diff),
-        })?;
-        Ok(Exit::Fine)
+        let after = inputs::snapshot(&self.after)?;
+        let diff = after.diff(&before);
+        let (judgement, text) = Progress::new("Comparing", 1).step(shown(&self.after), || {
+            let judge = |limit| Judgement::new(limit, &before, &after, &diff);
+            let judgement = match self.fail_above.map(judge) {
+                Some(it) if self.allow_incomplete => Some(it.without_doubt()),
+                judgement => judgement,
+            };
+            let text = self.render(&diff, judgement.as_ref());
+            (judgement, text)
+        });
+        match (self.listing.json, self.markdown) {
+            (true, _) => output::print_json(text?)?,
+            (_, true) => output::print(text?)?,
+            _ => output::print_text(&text?)?,
+        }
+        let exit = judgement.as_ref().map_or(Exit::Fine, Judgement::exit);
+        // Standard output may go to a file, and the log of a failed job should say why.
+        if let Some(judgement) = judgement.filter(|_| exit != Exit::Fine)
+            && (self.listing.json || self.markdown)
+        {
+            output::error(judgement);
+        }
+        Ok(exit)
+    }
+
+    fn render(&self, diff: &heaplens::Diff, judgement: Option<&Judgement>) -> Result<String> {
+        if self.listing.json {
+            let limit = serde_json::Value::from(judgement.map(Judgement::json));
+            return Ok(diff
+                .to_json()
+                .replacen('{', &format!("{{\"limit\":{limit},"), 1));
+        }
+        let text = self.listing.text(diff);
+        match judgement {
+            _ if self.markdown => {
+                summary::diff::markdown(diff, &text, judgement, self.listing.top())
+            }
+            Some(judgement) => Ok(format!("{text}\n{judgement}\n")),
+            None => Ok(text),
+        }
     }
 }

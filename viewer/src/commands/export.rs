@@ -1,16 +1,22 @@
 //! `cargo heaplens export`
 
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
+use heaplens::Snapshot;
+use serde_json::json;
 
 use crate::exit::{Exit, Result};
+use crate::output::shown;
+use crate::progress::Progress;
 use crate::{inputs, output};
 
 /// Write a snapshot, or its change since another, in a format for other tools
 #[derive(Args)]
 #[command(after_help = "Examples:
   cargo heaplens export after.heaplens --format flamegraph -o heap.svg
+  cargo heaplens export after.heaplens --format pprof -o heap.pb.gz
   cargo heaplens export after.heaplens --since before.heaplens --format folded")]
 pub struct Export {
     /// A saved snapshot
@@ -18,7 +24,7 @@ pub struct Export {
     /// What to write
     #[arg(long)]
     format: Format,
-    /// The file to write; without it, text formats go to standard output
+    /// The file to write; without it, all but flamegraphs go to standard output
     #[arg(
         short,
         long,
@@ -29,14 +35,19 @@ pub struct Export {
     /// Export the change since this snapshot
     #[arg(long, value_name = "BEFORE")]
     since: Option<PathBuf>,
+    /// Say what was written, as JSON
+    #[arg(long, requires = "output")]
+    json: bool,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Format {
     /// An interactive SVG
     Flamegraph,
     /// One line for each stack
     Folded,
+    /// A heap profile for `go tool pprof`, Pyroscope and Parca
+    Pprof,
     /// Totals, sites, types, suspects and frames
     Json,
     /// A flamegraph of who holds the memory; needs references
@@ -45,31 +56,58 @@ enum Format {
 
 impl Export {
     pub fn run(self) -> Result<Exit> {
+        if self.format == Format::Pprof && self.output.is_none() && io::stdout().is_terminal() {
+            return Err("a pprof profile is no text; name a file with --output".into());
+        }
         let heap = inputs::snapshot(&self.file)?;
         let before = self.since.as_deref().map(inputs::snapshot).transpose()?;
-        let diff = before.map(|before| heap.diff(&before));
+        if let Some(path) = &self.output {
+            let mut inputs = self.since.iter().chain([&self.file]);
+            inputs.try_for_each(|input| output::spare(input, path))?;
+        }
+        let render = || self.render(&heap, before.as_ref());
+        let contents = Progress::new("Exporting", 1).step(shown(&self.file), render)?;
+        match (&self.output, contents) {
+            (Some(path), Some(contents)) => output::write(path, contents)?,
+            (None, Some(json)) if self.format == Format::Json => {
+                output::print_json(String::from_utf8_lossy(&json))?;
+            }
+            (None, Some(contents)) => output::print(contents)?,
+            (_, None) => {}
+        }
+        if let Some(path) = self.output.filter(|_| self.json) {
+            let (bytes, blocks) = (heap.bytes(), heap.blocks());
+            output::print_json(
+                json!({"output": path.to_string_lossy(), "bytes": bytes, "blocks": blocks}),
+            )?;
+        }
+        Ok(Exit::Fine)
+    }
+
+    /// `None` for a picture, which the library writes itself.
+    fn render(&self, heap: &Snapshot, before: Option<&Snapshot>) -> Result<Option<Vec<u8>>> {
         let picture = || self.output.as_ref().ok_or("a flamegraph needs --output");
-        match (self.format, diff) {
-            (Format::Folded, None) => self.emit(heap.to_folded())?,
-            (Format::Folded, Some(diff)) => self.emit(diff.to_folded())?,
-            (Format::Json, None) => self.emit(heap.to_json())?,
-            (Format::Json, Some(diff)) => self.emit(diff.to_json())?,
+        match (self.format, before.map(|before| heap.diff(before))) {
+            (Format::Folded, None) => return Ok(Some(heap.to_folded().into())),
+            (Format::Folded, Some(diff)) => return Ok(Some(diff.to_folded().into())),
+            (Format::Json, None) => return Ok(Some(heap.to_json().into())),
+            (Format::Json, Some(diff)) => return Ok(Some(diff.to_json().into())),
+            (Format::Pprof, None) => return Ok(Some(heap.to_pprof())),
+            (Format::Pprof, Some(_)) => {
+                return Err("export each snapshot, and compare with `pprof -diff_base`".into());
+            }
             (Format::Flamegraph, None) => heap.write_flamegraph(picture()?)?,
             (Format::Flamegraph, Some(diff)) => diff.write_flamegraph(picture()?)?,
-            (Format::Holders, None) => heap.write_holder_flamegraph(picture()?)?,
+            (Format::Holders, None) => {
+                inputs::require_references(heap, &self.file)?;
+                heap.write_holder_flamegraph(picture()?)?;
+            }
             (Format::Holders, Some(_)) => {
                 return Err(
                     "the flamegraph of holders shows one snapshot; leave out --since".into(),
                 );
             }
         }
-        Ok(Exit::Fine)
-    }
-
-    fn emit(&self, contents: impl AsRef<[u8]>) -> Result<()> {
-        match &self.output {
-            Some(path) => output::write(path, contents),
-            None => output::print(contents),
-        }
+        Ok(None)
     }
 }

@@ -8,19 +8,23 @@ use clap::Args;
 pub struct Listing {
     /// How many rows to list
     #[arg(long, value_name = "N")]
-    pub top: Option<u16>,
+    top: Option<u16>,
     /// Show every frame, also the allocator's and the runtime's
     #[arg(long)]
     pub all_frames: bool,
-    /// Print every site as JSON
-    #[arg(long, conflicts_with_all = ["top", "all_frames"])]
+    /// Print JSON, with every site and frame
+    #[arg(long, conflicts_with = "all_frames")]
     pub json: bool,
 }
 
 impl Listing {
+    pub fn top(&self) -> Option<usize> {
+        self.top.map(usize::from)
+    }
+
     /// Of a snapshot or a diff.
     pub fn text(&self, report: &impl Display) -> String {
-        match (self.top.map(usize::from), self.all_frames) {
+        match (self.top(), self.all_frames) {
             (None, false) => format!("{report}\n"),
             (None, true) => format!("{report:#}\n"),
             (Some(top), false) => format!("{report:.top$}\n"),

@@ -5,35 +5,59 @@ mod export;
 mod listing;
 mod report;
 mod show;
+mod symbolize;
+mod test;
 
-use clap::{Parser, Subcommand};
+use std::ffi::OsString;
 
+use clap::{ColorChoice, CommandFactory, Parser, Subcommand};
+
+use crate::cargo::set_own_options_apart;
 use crate::exit::{Exit, Result};
 
 /// Finds memory leaks in Rust programs
 #[derive(Parser)]
 #[command(version, bin_name = "cargo heaplens", arg_required_else_help = true)]
-#[command(after_help = "Exit codes: 0 fine, 2 wrong usage, unreadable input or unwritable output.")]
+#[command(after_help = "Examples:
+  cargo heaplens run --release -- --port 8080
+  cargo heaplens test
+  cargo heaplens diff before.heaplens after.heaplens --fail-above 1MiB
+
+Exit codes: that of cargo or the program if it fails; or else 0 fine, 1 a leak or a limit exceeded,
+2 wrong usage, unreadable input or unwritable output.")]
 struct Arguments {
     #[command(subcommand)]
     command: Command,
+    /// When to use colour; `auto` respects NO_COLOR
+    #[arg(
+        long,
+        global = true,
+        value_name = "WHEN",
+        default_value_t,
+        display_order = 100
+    )]
+    color: ColorChoice,
 }
 
 #[derive(Subcommand)]
 pub enum Command {
+    Test(test::Test),
     Show(show::Show),
     Diff(diff::Diff),
     Report(report::Report),
     Export(export::Export),
+    Symbolize(symbolize::Symbolize),
 }
 
 impl Command {
     pub fn run(self) -> Result<Exit> {
         match self {
+            Self::Test(command) => command.run(),
             Self::Show(command) => command.run(),
             Self::Diff(command) => command.run(),
             Self::Report(command) => command.run(),
             Self::Export(command) => command.run(),
+            Self::Symbolize(command) => command.run(),
         }
     }
 }
@@ -45,5 +69,23 @@ pub fn parse() -> Command {
     if words.get(1).is_some_and(|word| word == "heaplens") {
         words.remove(1);
     }
-    Arguments::parse_from(words).command
+    let arguments = Arguments::parse_from(with_cargo_options_apart(words));
+    match arguments.color {
+        ColorChoice::Auto => {}
+        ColorChoice::Always => anstream::ColorChoice::Always.write_global(),
+        ColorChoice::Never => anstream::ColorChoice::Never.write_global(),
+    }
+    arguments.command
+}
+
+fn with_cargo_options_apart(mut words: Vec<OsString>) -> Vec<OsString> {
+    let mut all = Arguments::command();
+    all.build();
+    let mut numbered = words.iter().enumerate().skip(1);
+    let found = numbered.find_map(|(at, word)| Some((at, all.find_subcommand(word)?)));
+    if let Some((at, own)) = found.filter(|(_, it)| matches!(it.get_name(), "run" | "test")) {
+        let own_first = set_own_options_apart(words.split_off(at + 1), own);
+        words.extend(own_first);
+    }
+    words
 }

@@ -1,21 +1,23 @@
 //! `cargo heaplens report`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
+use serde_json::json;
 
+use crate::cargo::{Arguments, Project};
 use crate::exit::{Exit, Result};
 use crate::inputs::Inputs;
 use crate::{output, report};
 
-/// Write one self-contained HTML page of snapshots, logs and failed tests
+/// Write one self-contained HTML page of snapshots, timelines and failed tests
 #[derive(Args)]
 #[command(after_help = "Examples:
   cargo heaplens report before.heaplens after.heaplens -o report.html
   cargo heaplens report target/heaplens --source")]
 pub struct Report {
-    /// Snapshots, logs, and folders that hold them
-    #[arg(value_name = "FILES|DIR", default_value = "target/heaplens")]
+    /// Snapshots, timelines, and folders that hold them [default: target/heaplens]
+    #[arg(value_name = "FILES|DIR")]
     paths: Vec<PathBuf>,
     /// The page to write
     #[arg(short, long, value_name = "FILE", default_value = "heaplens.html")]
@@ -29,18 +31,42 @@ pub struct Report {
     /// Include previews of values, which may hold secrets
     #[arg(long)]
     contents: bool,
+    /// Say what was written, as JSON
+    #[arg(long)]
+    json: bool,
 }
 
 impl Report {
-    pub fn run(self) -> Result<Exit> {
+    pub fn run(mut self) -> Result<Exit> {
+        if self.paths.is_empty() {
+            let project = Project::find(&Arguments::default())?;
+            let project = project.map_err(|_| "name the files or the folder to report on")?;
+            self.paths.push(project.folder);
+        }
         let options = report::Options {
             title: self.title,
             source: self.source,
             contents: self.contents,
         };
-        let page = report::html(&Inputs::load(&self.paths)?, &options)?;
-        output::write(&self.output, page)?;
-        output::status("Wrote", output::shown(&self.output));
+        write_with(&self.paths, &options, &self.output)?;
+        match self.json {
+            true => output::print_json(json!({"output": self.output.to_string_lossy()}))?,
+            false => output::status("Wrote", output::shown(&self.output)),
+        }
         Ok(Exit::Fine)
     }
+}
+
+/// The page that `run` and `test` leave.
+pub(super) fn write(paths: &[PathBuf], title: &str, page: &Path) -> Result<()> {
+    let options = report::Options {
+        title: Some(title.to_owned()),
+        ..report::Options::default()
+    };
+    write_with(paths, &options, page)
+}
+
+fn write_with(paths: &[PathBuf], options: &report::Options, page: &Path) -> Result<()> {
+    paths.iter().try_for_each(|it| output::spare(it, page))?;
+    output::write(page, report::html(&Inputs::load(paths)?, options)?)
 }

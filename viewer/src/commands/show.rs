@@ -3,25 +3,28 @@
 use std::path::PathBuf;
 
 use clap::{Args, ValueEnum};
-use heaplens::__private;
+use heaplens::{__private, Snapshot};
 
 use super::listing::Listing;
 use crate::exit::{Exit, Result};
-use crate::{inputs, output};
+use crate::output::shown;
+use crate::progress::Progress;
+use crate::{inputs, output, summary};
 
 /// Print suspects and sites, or types, instances or paths to root
 #[derive(Args)]
 #[command(after_help = "Examples:
   cargo heaplens show after.heaplens --top 30
-  cargo heaplens show after.heaplens --view paths --type Session")]
+  cargo heaplens show after.heaplens --view paths --type Session
+  cargo heaplens show after.heaplens --view instances --json")]
 pub struct Show {
     /// A saved snapshot
     file: PathBuf,
-    /// What to list instead of suspects and sites
-    #[arg(long, conflicts_with = "json")]
+    /// What to list [default: sites, or types with --type]
+    #[arg(long)]
     view: Option<View>,
     /// List only the types whose name contains this
-    #[arg(long = "type", value_name = "TEXT", requires = "view")]
+    #[arg(long = "type", value_name = "TEXT")]
     type_filter: Option<String>,
     #[command(flatten)]
     listing: Listing,
@@ -29,6 +32,8 @@ pub struct Show {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum View {
+    /// Suspects, lost blocks, and the stacks that hold the most
+    Sites,
     /// Types with their stacks, and the generations
     Types,
     /// Single blocks, with their values if the snapshot has contents
@@ -40,18 +45,38 @@ enum View {
 impl Show {
     pub fn run(self) -> Result<Exit> {
         let heap = inputs::snapshot(&self.file)?;
-        let view = self.view.map(|view| match view {
-            View::Types => __private::View::Types,
-            View::Instances => __private::View::Instances,
-            View::Paths => __private::View::Paths,
-        });
-        let filter = self.type_filter.unwrap_or_default();
-        let top = self.listing.top.map(usize::from);
-        output::print(match view {
-            Some(view) => __private::show(&heap, view, &filter, top, self.listing.all_frames)?,
-            None if self.listing.json => heap.to_json(),
-            None => self.listing.text(&heap),
-        })?;
+        let text = Progress::new("Analysing", 1).step(shown(&self.file), || self.render(&heap))?;
+        match self.listing.json {
+            true => output::print_json(text)?,
+            false => output::print_text(&text)?,
+        }
         Ok(Exit::Fine)
+    }
+
+    fn render(&self, heap: &Snapshot) -> Result<String> {
+        let (listing, top) = (&self.listing, self.listing.top());
+        let view = match (self.view, &self.type_filter) {
+            (None | Some(View::Sites), None) => {
+                return match (listing.json, top) {
+                    (true, Some(_)) => Err("the JSON has every site; leave out --top".into()),
+                    (true, None) => Ok(heap.to_json()),
+                    (false, _) => Ok(listing.text(heap)),
+                };
+            }
+            (Some(View::Sites), Some(_)) => {
+                return Err("--view types lists the sites of a type; use it with --type".into());
+            }
+            (None | Some(View::Types), _) => __private::View::Types,
+            (Some(View::Instances), _) => __private::View::Instances,
+            (Some(View::Paths), _) => {
+                inputs::require_references(heap, &self.file)?;
+                __private::View::Paths
+            }
+        };
+        let filter = self.type_filter.as_deref().unwrap_or("");
+        Ok(match listing.json {
+            true => summary::views::json(heap, view, filter, top).to_string(),
+            false => __private::show(heap, view, filter, top, listing.all_frames)?,
+        })
     }
 }

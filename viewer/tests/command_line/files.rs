@@ -9,6 +9,9 @@ use heaplens_tests::{Scratch, isolated};
 
 use crate::support::*;
 
+/// Where a file has its format version.
+const VERSION_AT: usize = 12;
+
 #[test]
 fn show_lists_the_largest_site_first() {
     let text = printed(run(&["show", AFTER]));
@@ -125,17 +128,25 @@ fn the_flamegraph_of_holders_needs_references() {
 #[test]
 fn each_view_has_json() {
     let view = |view, filter| {
-        let show = ["show", TRACED, "--json", "--top=1", "--view", view, "--type", filter];
+        let show = [
+            "show", TRACED, "--json", "--top=1", "--view", view, "--type", filter,
+        ];
         let document = json(&printed(run(&show)));
         assert_eq!(document["kind"], view);
         assert_eq!(document["rows"].as_array().unwrap().len(), 1);
         document["rows"][0].clone()
     };
-    assert_has(&view("types", "Member")["sites"].to_string(), &["club::befriend"]);
+    assert_has(
+        &view("types", "Member")["sites"].to_string(),
+        &["club::befriend"],
+    );
     assert_eq!(view("instances", "Member")["lost"], true);
     let path = &view("paths", "String")["paths"][0];
     assert_eq!(path["bytes"], 300);
-    assert_has(path["path_to_root"].as_str().unwrap(), &["static club::SESSIONS"]);
+    assert_has(
+        path["path_to_root"].as_str().unwrap(),
+        &["static club::SESSIONS"],
+    );
 }
 
 #[test]
@@ -155,8 +166,14 @@ fn bad_input_gets_one_line_and_leaves_the_output_alone() {
     for (input, cause) in [
         (file("cut.heaplens", &whole[..100]), "truncated"),
         (file("empty.heaplens", b""), "empty"),
-        (file("corrupt.heaplens", &changed(whole.len() / 2)), "corrupt"),
-        (file("newer.heaplens", &changed(VERSION_AT)), "upgrade heaplens"),
+        (
+            file("corrupt.heaplens", &changed(whole.len() / 2)),
+            "corrupt",
+        ),
+        (
+            file("newer.heaplens", &changed(VERSION_AT)),
+            "upgrade heaplens",
+        ),
         ("Cargo.toml".to_owned(), "not a heaplens"),
         ("nowhere".to_owned(), "os error"),
     ] {
@@ -166,7 +183,15 @@ fn bad_input_gets_one_line_and_leaves_the_output_alone() {
             &["diff", BEFORE, &input, "--markdown"],
             &["report", AFTER, &input, "-o", &kept],
             &["export", &input, "--format=json", "-o", &kept],
-            &["export", AFTER, "--since", &input, "--format=flamegraph", "-o", &kept],
+            &[
+                "export",
+                AFTER,
+                "--since",
+                &input,
+                "--format=flamegraph",
+                "-o",
+                &kept,
+            ],
             &["symbolize", &input, "--debug-file", PROGRAM, "-o", &kept],
         ] {
             let text = complaint(run(arguments));
@@ -186,19 +211,33 @@ fn bad_input_gets_one_line_and_leaves_the_output_alone() {
 
 #[test]
 fn a_limit_judges_growth_by_site() {
-    let diff = |limit: &str| run(&["diff", BEFORE, AFTER, "--json", "--fail-above", limit]);
-    let document = json(&ended_with(1, diff("19 kB")).0);
-    assert!(document["bytes"].as_i64().unwrap() < 0, "a free outweighs the growth");
-    let sites = document["sites"].as_array().unwrap().iter();
-    let growth: i64 = sites.map(|it| it["bytes"].as_i64().unwrap().max(0)).sum();
-    assert_eq!(document["limit"]["growth"], growth);
-    assert_eq!(json(&printed(diff(&growth.to_string())))["limit"]["exceeded"], false);
-    let (_, log) = ended_with(1, diff(&(growth - 1).to_string()));
-    assert_has(&log, &["over the limit", " bytes, and the limit is "]);
+    let folder = Scratch::create();
+    let [before, after] = ["before", "after"].map(|name| path_in(&folder, name));
+    heaplens::Scope::new().run(|| {
+        let unrelated = black_box(vec![0u8; 500_000]);
+        heaplens::snapshot().save(&before).unwrap();
+        drop(unrelated);
+        let _grown = black_box((vec![0u8; 60_000], vec![1u8; 40_000]));
+        heaplens::snapshot().save(&after).unwrap();
+    });
+    let diff = |limit: &str| run(&["diff", &before, &after, "--json", "--fail-above", limit]);
+    let document = json(&ended_with(1, diff("50 kB")).0);
+    assert_eq!(document["bytes"], -400_000);
+    assert_eq!(document["limit"]["growth"], 100_000);
+    assert_eq!(json(&printed(diff("100k")))["limit"]["exceeded"], false);
+    let (_, log) = ended_with(1, diff("99,999"));
+    assert_has(
+        &log,
+        &["over the limit: sites grew by 100,000 bytes, and the limit is 99,999"],
+    );
 
-    let text = printed(run(&["diff", AFTER, AFTER, "--fail-above", "0"]));
+    let text = printed(run(&["diff", &after, &after, "--fail-above", "0"]));
     assert_has(&text, &["within the limit"]);
-    for (size, cause) in [("1,500 kB", "comma"), ("-1", "negative"), ("1 elephant", "unit")] {
+    for (size, cause) in [
+        ("1,500 kB", "comma"),
+        ("-1", "negative"),
+        ("1 elephant", "unit"),
+    ] {
         assert_has(&complaint(diff(size)), &["--fail-above", size, cause]);
     }
 }
@@ -215,7 +254,14 @@ fn a_limit_does_not_pass_what_a_pause_may_hide() {
         heaplens::snapshot().save(&second).unwrap();
         heaplens::snapshot().save(&third).unwrap();
         let (text, _) = ended_with(2, run(&["diff", &first, &second, "--fail-above=1MB"]));
-        assert_has(&text, &["cannot tell, because tracking was paused"]);
+        assert_has(&text, &["cannot tell", "because tracking was paused"]);
+        printed(run(&[
+            "diff",
+            &first,
+            &second,
+            "--fail-above=1MB",
+            "--allow-incomplete",
+        ]));
         printed(run(&["diff", &second, &third, "--fail-above=1MB"]));
     });
 }

@@ -1,0 +1,83 @@
+//! Reads from the test harness's output which tests failed.
+
+use std::collections::HashMap;
+
+use super::journal::Failure;
+use crate::output::shown;
+
+/// Longer lines are a test's own.
+const LINE_BYTES: usize = 4096;
+
+#[derive(Default)]
+pub struct Harness {
+    pub has_run_tests: bool,
+    pub passed: u64,
+    pub failed: Vec<String>,
+    /// The folders of evidence that the output of failed tests names, and those tests.
+    evidence: HashMap<String, String>,
+    line: Vec<u8>,
+    /// The test whose output is being shown.
+    speaker: String,
+    /// The indented lines since the last `failures:`, which comes before the outputs and again
+    /// before the names.
+    listed: Option<Vec<String>>,
+}
+
+impl Harness {
+    pub fn read(&mut self, output: &[u8]) {
+        for piece in output.split_inclusive(|&byte| byte == b'\n') {
+            if self.line.len() < LINE_BYTES {
+                self.line.extend(piece);
+            }
+            if piece.ends_with(b"\n") {
+                let line = std::mem::take(&mut self.line);
+                let line = anstream::adapter::strip_bytes(&line).into_vec();
+                self.read_line(String::from_utf8_lossy(&line).trim_end());
+            }
+        }
+    }
+
+    fn read_line(&mut self, line: &str) {
+        if line == "failures:" {
+            self.listed = Some(Vec::new());
+        } else if let Some(result) = line.strip_prefix("test result: ") {
+            let before = result.split(" passed").next().unwrap_or("");
+            let passed = before.rsplit(' ').next().and_then(|it| it.parse().ok());
+            self.passed += passed.unwrap_or(0);
+            self.has_run_tests = true;
+            let names = self.listed.take().filter(|_| result.starts_with("FAILED"));
+            self.failed.extend(names.into_iter().flatten());
+        } else if let Some(listed) = &mut self.listed {
+            listed.extend(line.strip_prefix("    ").map(str::to_owned));
+            let heading = line.strip_prefix("---- ");
+            if let Some(test) = heading.and_then(|it| it.strip_suffix(" stdout ----")) {
+                self.speaker = test.to_owned();
+            } else if let Some(folder) = line.strip_prefix("evidence: ") {
+                self.evidence
+                    .insert(folder.to_owned(), self.speaker.clone());
+            }
+        }
+    }
+
+    /// Keeps the failures whose test did fail, and takes those tests out of `failed`.
+    pub fn claim(&mut self, failures: &mut Vec<Failure>) {
+        // A program that aborts lists nothing.
+        if self.failed.is_empty() {
+            return;
+        }
+        failures.retain_mut(|failure| {
+            if let Some(test) = self.evidence.get(&shown(&failure.folder)) {
+                failure.test = Some(test.clone());
+            }
+            self.failed
+                .iter()
+                .any(|it| Some(it) == failure.test.as_ref())
+        });
+        for failure in failures {
+            let same = |test: &String| Some(test) == failure.test.as_ref();
+            if let Some(at) = self.failed.iter().position(same) {
+                self.failed.remove(at);
+            }
+        }
+    }
+}

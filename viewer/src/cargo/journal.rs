@@ -1,0 +1,83 @@
+//! The file in which test programs say that they have a tracker, and where they left evidence.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use heaplens::__private::JOURNAL_VARIABLE;
+use serde_json::Value;
+
+use crate::exit::Result;
+use crate::output::{self, shown};
+
+/// The file is removed when this is dropped.
+pub struct Journal(PathBuf);
+
+#[derive(Default)]
+pub struct Entries {
+    pub has_tracker: bool,
+    /// By folder. A test may have expected its failure, and so have passed.
+    pub failures: Vec<Failure>,
+}
+
+pub struct Failure {
+    pub folder: PathBuf,
+    /// As the harness calls it; unknown in a doctest, or on a thread of the test's own.
+    pub test: Option<String>,
+    pub message: String,
+}
+
+impl Journal {
+    /// Has the programs that `cargo` starts write to a new journal in `folder`.
+    pub fn create(folder: &Path, cargo: &mut Command) -> Result<Self> {
+        output::create_folder(folder)?;
+        let path = std::path::absolute(folder.join(format!(".journal-{}", std::process::id())))?;
+        output::write(&path, "")?;
+        cargo.env(JOURNAL_VARIABLE, &path);
+        Ok(Self(path))
+    }
+
+    pub fn read(self) -> Result<Entries> {
+        let text =
+            fs::read(&self.0).map_err(|it| format!("cannot read {}: {it}", shown(&self.0)))?;
+        let (mut has_tracker, mut failures) = (false, BTreeMap::new());
+        for line in text.split(|&byte| byte == b'\n') {
+            // A line that a killed test left unfinished is skipped.
+            let entry: Value = serde_json::from_slice(line).unwrap_or_default();
+            let text = |key| entry[key].as_str().map(str::to_owned);
+            has_tracker |= entry["tracker"] == true;
+            if let Some((folder, message)) = text("folder").zip(text("message")) {
+                let failure = Failure {
+                    folder: PathBuf::from(&folder),
+                    test: text("test"),
+                    message,
+                };
+                failures.insert(folder, failure);
+            }
+        }
+        Ok(Entries {
+            has_tracker,
+            failures: failures.into_values().collect(),
+        })
+    }
+}
+
+impl Drop for Journal {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.0);
+    }
+}
+
+impl Failure {
+    /// `package/target/test`
+    pub fn name(&self) -> String {
+        let names = self.folder.iter().rev().take(3);
+        let mut names = Vec::from_iter(names.map(|name| name.to_string_lossy()));
+        if let Some((last, test)) = names.first_mut().zip(self.test.as_ref()) {
+            *last = test.into();
+        }
+        names.reverse();
+        names.join("/")
+    }
+}

@@ -1,0 +1,43 @@
+//! Running cargo on the user's project.
+
+mod arguments;
+mod build;
+pub mod child;
+pub mod harness;
+pub mod journal;
+pub mod no_tracker;
+mod project;
+
+use std::process::Command;
+
+use anstream::ColorChoice;
+
+pub use self::arguments::{Arguments, set_own_options_apart};
+pub use self::build::build_program;
+pub use self::project::Project;
+use crate::exit::Error;
+
+/// The `test` profile, and any other that is not optimised, inherits this.
+const OPTIMISE_HEAPLENS: &str = "--config=profile.dev.package.heaplens.opt-level=3";
+
+fn cargo(subcommand: &str) -> Command {
+    let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    cargo.arg(subcommand);
+    match ColorChoice::global() {
+        ColorChoice::Auto => &mut cargo,
+        ColorChoice::Never => cargo.arg("--color=never"),
+        _ => cargo.arg("--color=always"),
+    };
+    cargo
+}
+
+/// A subcommand that builds. The user's options come later, so that they win.
+pub fn building(subcommand: &str) -> Command {
+    let mut cargo = cargo(subcommand);
+    cargo.arg(OPTIMISE_HEAPLENS);
+    cargo
+}
+
+fn cannot_run(cause: std::io::Error) -> Error {
+    format!("cannot run cargo: {cause}").into()
+}

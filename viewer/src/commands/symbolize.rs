@@ -1,0 +1,52 @@
+//! `cargo heaplens symbolize`
+
+use std::path::PathBuf;
+
+use clap::Args;
+use heaplens::__private::{self, counted};
+use serde_json::json;
+
+use crate::exit::{Exit, Result};
+use crate::output::{self, shown};
+use crate::progress::Progress;
+
+/// Name the frames and types in the snapshot of a stripped program
+#[derive(Args)]
+#[command(after_help = "Examples:
+  cargo heaplens symbolize server.heaplens --debug-file target/release/server
+  cargo heaplens symbolize server.heaplens --debug-file server.debug -o named.heaplens")]
+pub struct Symbolize {
+    /// A saved snapshot
+    file: PathBuf,
+    /// The same build of the program or of a library, not stripped, or its separate debug info;
+    /// may be given several times
+    #[arg(long, value_name = "FILE", required = true)]
+    debug_file: Vec<PathBuf>,
+    /// The snapshot to write [default: the one that is read]
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    /// Say what was written, as JSON
+    #[arg(long)]
+    json: bool,
+}
+
+impl Symbolize {
+    pub fn run(self) -> Result<Exit> {
+        let path = self.output.as_ref().unwrap_or(&self.file);
+        for input in &self.debug_file {
+            output::spare(input, path)?;
+        }
+        let progress = Progress::new("Naming", 2);
+        let symbolize = || __private::symbolize(&self.file, &self.debug_file);
+        let (heap, named) = progress.step(shown(&self.file), symbolize)?;
+        progress.step(shown(path), || heap.save(path))?;
+        drop(progress);
+        if self.json {
+            output::print_json(json!({"output": path.to_string_lossy(), "named": named}))?;
+        } else {
+            let calls = counted(named as u64, "call");
+            output::status("Named", format_args!("{calls} in {}", shown(path)));
+        }
+        Ok(Exit::Fine)
+    }
+}

@@ -1,0 +1,122 @@
+//! `cargo heaplens test`
+
+use std::ffi::OsString;
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+
+use crate::cargo::harness::Harness;
+use crate::cargo::journal::{Entries, Journal};
+use crate::cargo::{self, Arguments, Project, child, no_tracker};
+use crate::exit::{Exit, Result};
+use crate::output;
+use crate::summary::tests::Summary;
+
+/// Run the tests, and make one report of all that leak or pass a limit
+#[derive(Args)]
+#[command(override_usage = "cargo heaplens test [OPTIONS] [CARGO OPTIONS] [FILTER] [-- ARGS]")]
+#[command(
+    after_help = "Other options go to `cargo test`, and ARGS to the test harness.
+
+Examples:
+  cargo heaplens test
+  cargo heaplens test --workspace --release sessions -- --include-ignored
+  cargo heaplens test -o leaks --markdown > comment.md"
+)]
+pub struct Test {
+    /// The folder for report.html [default: target/heaplens]
+    #[arg(short, long, value_name = "DIR")]
+    output: Option<PathBuf>,
+    /// Print Markdown for a pull request; the tests print to standard error
+    #[arg(long, conflicts_with = "json")]
+    markdown: bool,
+    /// Print JSON; the tests print to standard error
+    #[arg(long)]
+    json: bool,
+    #[arg(last = true, hide = true)]
+    others: Vec<OsString>,
+}
+
+impl Test {
+    pub fn run(self) -> Result<Exit> {
+        let arguments = Arguments::of_test(self.others.clone());
+        let project = match Project::find(&arguments)? {
+            Ok(project) => project,
+            Err(status) => return Exit::after(status, Ok(Exit::CannotRun)),
+        };
+        let mut cargo = cargo::building("test");
+        if !arguments.has(&["--no-fail-fast"]) {
+            cargo.arg("--no-fail-fast");
+        }
+        cargo
+            .args(arguments.options())
+            .arg("--")
+            .args(&arguments.rest);
+        let folder = self.output.as_ref().unwrap_or(&project.folder);
+        let journal = Journal::create(folder, &mut cargo)?;
+
+        let mut harness = Harness::default();
+        let status = child::run_piped(&mut cargo, |piece| {
+            harness.read(piece);
+            // The tests go on if nobody reads.
+            match self.json || self.markdown {
+                true => drop(io::stderr().write_all(piece)),
+                false => drop(output::print(piece)),
+            }
+        })?;
+        let reported = journal.read().and_then(|entries| {
+            if harness.has_run_tests && !entries.has_tracker {
+                let advice = no_tracker::in_tests(project.dependency());
+                if status.success() {
+                    return Err(advice.into());
+                }
+                output::error(advice);
+            }
+            self.report(status.success(), entries, harness, folder)
+        });
+        Exit::after(status, reported)
+    }
+
+    fn report(
+        &self,
+        has_passed: bool,
+        entries: Entries,
+        mut harness: Harness,
+        folder: &Path,
+    ) -> Result<Exit> {
+        let mut failures = if has_passed {
+            Vec::new()
+        } else {
+            entries.failures
+        };
+        harness.claim(&mut failures);
+
+        let page = folder.join("report.html");
+        let mut written = Ok(());
+        if !failures.is_empty() {
+            let folders = Vec::from_iter(failures.iter().map(|it| it.folder.clone()));
+            written = super::report::write(&folders, "Failed leak tests", &page);
+        } else if harness.has_run_tests {
+            // An earlier one would pass for this run's.
+            let _ = fs::remove_file(&page);
+        }
+        let summary = Summary {
+            has_passed,
+            passed: harness.passed,
+            failures: &failures,
+            others: &harness.failed,
+            report: Some(&*page).filter(|_| written.is_ok() && !failures.is_empty()),
+        };
+        match (self.json, self.markdown) {
+            (true, _) => output::print_json(summary.json())?,
+            (_, true) => output::print(summary.markdown())?,
+            _ if harness.has_run_tests || !failures.is_empty() => {
+                output::print_text(&summary.text())?;
+            }
+            _ => {}
+        }
+        written.map(|()| Exit::Fine)
+    }
+}

@@ -1,0 +1,93 @@
+//! The result of `cargo heaplens test`, in each of its forms.
+
+use std::path::Path;
+
+use heaplens::__private::{counted, printable};
+use serde_json::{Value, json};
+
+use super::markdown::{MOST_BYTES, block, code};
+use crate::cargo::journal::Failure;
+use crate::output::{printable_lines, shown};
+
+const MESSAGE_BYTES: usize = 8000;
+
+pub struct Summary<'a> {
+    pub has_passed: bool,
+    pub passed: u64,
+    /// The tests that heaplens failed.
+    pub failures: &'a [Failure],
+    /// The names of those that failed in another way.
+    pub others: &'a [String],
+    pub report: Option<&'a Path>,
+}
+
+impl Summary<'_> {
+    fn headline(&self) -> String {
+        let tests = |count: usize| counted(count as u64, "test");
+        let passed = format!("{} passed", counted(self.passed, "test"));
+        match (self.failures.len(), self.others.len()) {
+            (0, 0) if self.has_passed => passed,
+            (0, 0) => format!("the tests did not build or did not finish; {passed}"),
+            (0, others) => format!("{} failed, none on memory; {passed}", tests(others)),
+            (ours, 0) => format!("{} failed on memory; {passed}", tests(ours)),
+            (ours, others) => format!(
+                "{} failed on memory and {others} otherwise; {passed}",
+                tests(ours)
+            ),
+        }
+    }
+
+    pub fn text(&self) -> String {
+        let mut text = format!("heaplens: {}\n", self.headline());
+        for failure in self.failures {
+            let message = printable_lines(&failure.message);
+            text += &format!("\n{}:\n{message}\n", printable(&failure.name()));
+        }
+        if !self.others.is_empty() {
+            text += "\nother failures:\n";
+            text.extend(
+                self.others
+                    .iter()
+                    .map(|it| format!("  {}\n", printable(it))),
+            );
+        }
+        text.extend(self.report.map(|it| format!("\nreport: {}\n", shown(it))));
+        text
+    }
+
+    pub fn markdown(&self) -> String {
+        let ours = self.failures.iter().map(|failure| {
+            let message = block(&failure.message, MESSAGE_BYTES);
+            format!("\n#### {}\n\n{message}", code(&failure.name()))
+        });
+        let others = self.others.iter();
+        let others = others.map(|name| format!("\n- {} failed otherwise\n", code(name)));
+        let sections = Vec::from_iter(ours.chain(others));
+
+        let mut page = format!("### heaplens: {}\n", self.headline());
+        for (done, section) in sections.iter().enumerate() {
+            if page.len() + section.len() > MOST_BYTES {
+                let rest = counted((sections.len() - done) as u64, "more failure");
+                return page + &format!("\nThere is no room here for {rest}.\n");
+            }
+            page += section;
+        }
+        page
+    }
+
+    pub fn json(&self) -> Value {
+        let failures = self.failures.iter().map(|it| {
+            json!({"name": it.name(), "test": it.test, "message": it.message,
+                   "evidence": it.folder.to_string_lossy()})
+        });
+        json!({
+            "kind": "tests",
+            "version": 1,
+            "success": self.has_passed,
+            "passed": self.passed,
+            "failures": Value::from_iter(failures),
+            "other_failures": self.others,
+            "report": self.report.map(Path::to_string_lossy),
+        })
+    }
+}

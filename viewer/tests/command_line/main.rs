@@ -1,0 +1,9 @@
+//! The built program, as users run it. This binary has a tracker, to make snapshots for it.
+
+mod files;
+mod markdown;
+mod support;
+mod terminal;
+
+#[global_allocator]
+static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
