@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use heaplens::__private::monitor::{self, Timeline};
 use heaplens::Snapshot;
 
 use crate::exit::Result;
@@ -11,12 +12,14 @@ use crate::output::shown;
 use crate::progress::Progress;
 
 /// The message of a failed test, in the folder of its evidence.
-const FAILURE_FILE: &str = "failure.txt";
+pub const FAILURE_FILE: &str = "failure.txt";
 
 #[derive(Default)]
 pub struct Inputs {
     /// In the order of the command line, and by path within a folder.
     pub snapshots: Vec<Loaded>,
+    /// Oldest first.
+    pub timelines: Vec<Timeline>,
     pub failures: Vec<Failure>,
 }
 
@@ -58,12 +61,15 @@ impl Inputs {
         for file in files {
             progress.step(shown(&file), || inputs.add(file))?;
         }
+        inputs.timelines.sort_by_key(|it| it.run.started);
         Ok(inputs)
     }
 
     fn add(&mut self, path: PathBuf) -> Result<()> {
         if path.ends_with(FAILURE_FILE) {
             self.failures.push(Failure::load(&path)?);
+        } else if path.extension().is_some_and(|it| it == monitor::EXTENSION) {
+            self.timelines.push(monitor::load_timeline(&path)?);
         } else {
             let snapshot = Snapshot::load(&path)?;
             self.snapshots.push(Loaded { path, snapshot });
@@ -111,7 +117,9 @@ fn files_below(folder: &Path) -> Result<Vec<PathBuf>> {
             if entry.file_type().is_ok_and(|it| it.is_dir()) {
                 folders.push(path);
             } else if path.ends_with(FAILURE_FILE)
-                || path.extension().is_some_and(|it| it == "heaplens")
+                || path
+                    .extension()
+                    .is_some_and(|it| it == "heaplens" || it == monitor::EXTENSION)
             {
                 files.push(path);
             }

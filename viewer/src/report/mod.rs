@@ -1,8 +1,34 @@
 //! The report: one HTML file that needs nothing else.
+//!
+//! `page.html` is built from `viewer/page`, whose `src/data/schema.ts` describes the data that goes
+//! into it. Sums cover every block; only the list of single blocks is cut to size.
 
+mod blocks;
+mod code;
+mod heaps;
+mod holders;
+mod instances;
+mod names;
+mod packed;
+mod pool;
+mod process;
+mod runs;
+mod selection;
+mod snapshots;
+mod source;
+mod totals;
+
+use serde::Serialize;
+
+use self::process::CounterData;
+use self::runs::{DiagnosisData, RunData};
+use self::snapshots::{Builder, Ordered, SharedData, SnapshotData};
 use crate::exit::Result;
-use crate::inputs::Inputs;
+use crate::inputs::{Failure, Inputs};
+use crate::output::shown;
 use crate::progress::Progress;
+
+const PAGE: &str = include_str!("page.html");
 
 /// What goes into the page besides figures and names.
 #[derive(Default)]
@@ -14,15 +40,80 @@ pub struct Options {
     pub contents: bool,
 }
 
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct ReportData<'a> {
+    title: String,
+    version: &'static str,
+    with_contents: bool,
+    failures: Vec<FailureData<'a>>,
+    diagnoses: Vec<DiagnosisData>,
+    counters: Vec<CounterData>,
+    runs: Vec<RunData>,
+    snapshots: Vec<SnapshotData>,
+    #[serde(flatten)]
+    shared: SharedData,
+}
+
+#[derive(Serialize)]
+struct FailureData<'a> {
+    name: &'a str,
+    message: &'a str,
+    snapshot: Option<usize>,
+}
+
 pub fn html(inputs: &Inputs, options: &Options) -> Result<String> {
-    let Options {
-        title,
-        source,
-        contents,
-    } = options;
-    let snapshots = inputs.snapshots.iter().map(|it| (&it.path, &it.snapshot));
-    let failures = inputs.failures.iter();
-    let failures = failures.map(|it| (&it.folder, &it.name, &it.message));
-    let _unused = (title, source, contents, snapshots, failures, Progress::new);
-    Err("this build has no report page".into())
+    let ordered = Ordered::new(&inputs.snapshots);
+    let progress = Progress::new("Analysing", ordered.all.len() + 1);
+    let mut builder = Builder::new(&ordered, options);
+    for loaded in &ordered.all {
+        progress.step(shown(&loaded.path), || builder.add(loaded));
+    }
+    Ok(progress.step("the page", || {
+        let (snapshots, shared) = builder.finish();
+        let data = ReportData {
+            title: options
+                .title
+                .clone()
+                .unwrap_or_else(|| title(inputs, &snapshots)),
+            version: env!("CARGO_PKG_VERSION"),
+            with_contents: options.contents,
+            failures: inputs
+                .failures
+                .iter()
+                .map(|it| failure(it, &ordered))
+                .collect(),
+            diagnoses: runs::diagnoses(&inputs.timelines),
+            counters: process::counters(),
+            runs: runs::all(&inputs.timelines, &snapshots),
+            snapshots,
+            shared,
+        };
+        // Without a `<`, no text can end the script element or start a comment in it.
+        let json = String::from_utf8_lossy(&packed::json(&data)).replace('<', "\\u003c");
+        PAGE.replacen("{{data}}", &json, 1)
+    }))
+}
+
+fn title(inputs: &Inputs, snapshots: &[SnapshotData]) -> String {
+    if !inputs.failures.is_empty() {
+        return "Leak tests".to_owned();
+    }
+    let of_runs = inputs.timelines.iter().map(|it| &*it.run.program);
+    let mut programs = of_runs.chain(snapshots.iter().filter_map(|it| it.program.as_deref()));
+    let only = programs
+        .next()
+        .filter(|&first| programs.all(|it| it == first));
+    only.unwrap_or("Memory report").to_owned()
+}
+
+fn failure<'a>(failure: &'a Failure, ordered: &Ordered) -> FailureData<'a> {
+    FailureData {
+        name: &failure.name,
+        message: &failure.message,
+        snapshot: ordered
+            .all
+            .iter()
+            .rposition(|it| it.path.parent() == Some(&failure.folder)),
+    }
 }

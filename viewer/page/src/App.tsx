@@ -1,0 +1,163 @@
+// The frame around every view, and the keys that work everywhere.
+
+import type { ComponentChildren } from "preact";
+
+import { report } from "./data/report";
+import { type Lens, currentLens } from "./model/lens";
+import { adjust, choice, go, href, parameter } from "./model/route";
+import { Toolbar, toggleJustMyCode } from "./Toolbar";
+import { NoSnapshots, Note } from "./ui/parts";
+import { AddressSpace } from "./views/AddressSpace";
+import { Generations } from "./views/Generations";
+import { Heaps } from "./views/Heaps";
+import { Overview, Snapshots } from "./views/Overview";
+import { Retention } from "./views/Retention";
+import { Stacks } from "./views/Stacks";
+import { Types } from "./views/Types";
+
+function withSnapshot(View: (props: { lens: Lens }) => ComponentChildren) {
+  return ({ lens }: { lens: Lens | undefined }) =>
+    lens ? (
+      <View lens={lens} />
+    ) : (
+      <div class="card fill">
+        <NoSnapshots />
+      </div>
+    );
+}
+
+const VIEWS = [
+  { id: "overview", title: "Overview", searches: "suspects", View: Overview },
+  { id: "snapshots", title: "Snapshots", searches: "labels", View: withSnapshot(Snapshots) },
+  { id: "types", title: "Types", searches: "types", View: withSnapshot(Types) },
+  { id: "stacks", title: "Stacks", searches: "functions and files", View: withSnapshot(Stacks) },
+  { id: "retention", title: "Retention", searches: "holders", View: withSnapshot(Retention) },
+  { id: "generations", title: "Generations", searches: "types", View: withSnapshot(Generations) },
+  { id: "heaps", title: "Heaps", searches: "functions and files", View: withSnapshot(Heaps) },
+  { id: "address-space", title: "Address space", searches: "regions", View: withSnapshot(AddressSpace) },
+];
+
+const KEYS = [
+  ["1 – 8", "Go to a view"],
+  ["[  ]", "Previous and next snapshot"],
+  ["/", "Search"],
+  ["m", "Just my code"],
+  ["t", "Light or dark"],
+  ["↑ ↓ ← →", "Move in a table, a tree or a graph"],
+  ["Enter", "Open a row, or zoom in"],
+  ["Esc", "Close the instance, or zoom out"],
+  ["?", "This list"],
+];
+
+export const darkScheme = matchMedia("(prefers-color-scheme: dark)");
+
+export function theme(): "light" | "dark" {
+  const chosen = parameter("theme");
+  return chosen === "light" || chosen === "dark" ? chosen : darkScheme.matches ? "dark" : "light";
+}
+
+const toggleTheme = () => adjust({ theme: theme() === "dark" ? "light" : "dark" });
+const showKeys = () => document.querySelector("dialog")?.showModal();
+
+function stepSnapshot(step: number): void {
+  const index = (currentLens()?.snapshot.index ?? 0) + step;
+  if (index >= 0 && index < report.snapshots.length) go({ snapshot: index + 1, instance: null });
+}
+
+export function onKey(event: KeyboardEvent): void {
+  const { key, target } = event;
+  if (event.defaultPrevented || event.ctrlKey || event.metaKey || document.querySelector("dialog[open]")) return;
+  if (target instanceof HTMLInputElement && target.type === "search") {
+    if (key === "Enter" || key === "ArrowDown") document.querySelector<HTMLElement>("main [tabindex='0']")?.focus();
+    if (key === "Escape" && target.value === "") target.blur();
+    return;
+  }
+  const actions = new Map<string, () => void>([
+    ...VIEWS.map(({ id }, at) => [String(at + 1), () => go({ view: id })] as const),
+    ["[", () => stepSnapshot(-1)],
+    ["]", () => stepSnapshot(1)],
+    ["/", () => document.getElementById("search")?.focus()],
+    ["m", toggleJustMyCode],
+    ["t", toggleTheme],
+    ["?", showKeys],
+    ["Escape", () => adjust({ instance: null })],
+  ]);
+  const action = target instanceof HTMLSelectElement ? undefined : actions.get(key);
+  if (!action) return;
+  event.preventDefault();
+  action();
+}
+
+/** What the reader must know before trusting the figures. */
+function caveats({ snapshot, base }: Lens): string[] {
+  const all = new Set([...snapshot.notes, ...(base?.notes ?? [])]);
+  if (snapshot.coverage !== "the whole process") all.add(`This snapshot covers ${snapshot.coverage}.`);
+  if (base && base.coverage !== snapshot.coverage) all.add(`The one it is compared to covers ${base.coverage}.`);
+  return [...all];
+}
+
+export function App() {
+  const [view, lens] = [choice("view", VIEWS), currentLens()];
+  return (
+    <>
+      <header class="top">
+        <h1 title={`Made by heaplens ${report.version}`}>
+          <svg viewBox="0 0 20 20" aria-hidden="true">
+            <circle cx="9" cy="9" r="7" />
+            <path d="M14 14l4.5 4.5M6 12V10M9 12V8M12 12V6" />
+          </svg>
+          <bdi>{report.title}</bdi>
+        </h1>
+        <nav class="tabs" aria-label="Views">
+          {VIEWS.map((it) => (
+            <a key={it.id} href={href({ view: it.id })} aria-current={it === view ? "page" : undefined}>
+              {it.title}
+            </a>
+          ))}
+        </nav>
+        <button
+          type="button"
+          class="icon"
+          aria-label="Switch between light and dark"
+          title="Light or dark"
+          onClick={toggleTheme}
+        >
+          <svg viewBox="0 0 20 20" aria-hidden="true">
+            <circle cx="10" cy="10" r="7" />
+            <path class="solid" d="M10 3a7 7 0 0 1 0 14z" />
+          </svg>
+        </button>
+        <button
+          type="button"
+          class="icon"
+          aria-label="Keyboard shortcuts"
+          title="Keyboard shortcuts"
+          onClick={showKeys}
+        >
+          <svg viewBox="0 0 20 20" aria-hidden="true">
+            <rect x="2" y="5" width="16" height="10" rx="2" />
+            <path d="M5.5 8.5h.01M8.5 8.5h.01M11.5 8.5h.01M14.5 8.5h.01M7 12h6" />
+          </svg>
+        </button>
+      </header>
+      <Toolbar lens={lens} searches={view.searches} />
+      {lens && caveats(lens).map((text) => <Note key={text}>{text}</Note>)}
+      <main key={view.id}>
+        <view.View lens={lens} />
+      </main>
+      <dialog aria-label="Keyboard shortcuts" onClick={(event) => event.currentTarget.close()}>
+        <h2>Keyboard shortcuts</h2>
+        <dl>
+          {KEYS.map(([keys, action]) => (
+            <div key={keys}>
+              <dt>
+                <kbd>{keys}</kbd>
+              </dt>
+              <dd>{action}</dd>
+            </div>
+          ))}
+        </dl>
+      </dialog>
+    </>
+  );
+}

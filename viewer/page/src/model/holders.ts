@@ -1,0 +1,124 @@
+// The two trees of holders: by path to root, and by dominator.
+
+import { table } from "../data/packed";
+import { labels, report, types } from "../data/report";
+import { type HolderTable, Role } from "../data/schema";
+import { type Amounts, type Lens, addAmounts, groupsOf, isEmpty, noAmounts, tally } from "./lens";
+import { entry, once, recent } from "./memo";
+
+/** A root, with the field of it that leads on: `static app::STATE → State.log`. */
+export function rootText(name: string, type: string, field: string): string {
+  return field === "" || type === "" || field.startsWith("+") ? name + field : `${name} → ${type}${field}`;
+}
+
+export function unreachableText(lens: Lens): string {
+  return lens.snapshot.provesLoss ? "Lost: nothing holds it" : "No holder found";
+}
+
+function holderText(lens: Lens, packed: HolderTable, node: number, field: string): string {
+  const { role, type, label } = table(packed);
+  switch (role[node]) {
+    case Role.top:
+      return "All live blocks";
+    case Role.root:
+      return rootText(labels()[label[node]], labels()[type[node]], field);
+    case Role.unreachable:
+      return unreachableText(lens);
+    case Role.shared:
+      return "Shared by several roots";
+    case Role.rest:
+      return "Smaller holders";
+    default:
+      return types()[type[node]].name + field;
+  }
+}
+
+const isBlock = (role: number) => role === Role.block || role === Role.guessedBlock;
+
+/** One step from the blocks of a type towards their roots. */
+export interface PathStep extends Amounts {
+  key: string;
+  text: string;
+  role: number;
+  type: number | undefined;
+  isGuess: boolean;
+  next: () => PathStep[];
+}
+
+/** `walkers` are amounts, each at the holder that it has come to. */
+function stepsUp(lens: Lens, walkers: [number, Amounts][]): PathStep[] {
+  const { parent, role, type, label } = table(report.holders);
+  const steps = new Map<string, PathStep & { walkers: [number, Amounts][] }>();
+  for (const [node, amounts] of walkers) {
+    const above = parent[node];
+    if (node === 0 || (above === 0 && role[node] !== Role.rest)) continue;
+    const isGuess = role[node] === Role.guessedBlock;
+    const text = isBlock(role[node])
+      ? holderText(lens, report.holders, above, labels()[label[node]])
+      : `Smaller holders below ${holderText(lens, report.holders, above, "")}`;
+    const key = `${text}${isGuess ? "?" : ""}`;
+    const step = entry(steps, key, () => {
+      const onward: [number, Amounts][] = [];
+      const next = once(() => stepsUp(lens, onward));
+      const ownType = isBlock(role[above]) ? type[above] : undefined;
+      return { ...noAmounts(), key, text, role: role[above], type: ownType, isGuess, next, walkers: onward };
+    });
+    addAmounts(step, amounts);
+    step.walkers.push([above, amounts]);
+  }
+  return [...steps.values()];
+}
+
+/** What holds the blocks of a type, as a tree that ends in roots. */
+export const pathsOfType = recent((lens: Lens, type: number): PathStep[] => {
+  const byHolder = new Map<number, Amounts>();
+  tally(lens, groupsOf, (groups, at) =>
+    groups.type[at] === type ? entry(byHolder, groups.holder[at], noAmounts) : undefined,
+  );
+  return stepsUp(
+    lens,
+    [...byHolder].filter(([, amounts]) => !isEmpty(amounts)),
+  );
+});
+
+/** A node of the merged dominator tree. Its amounts are what it retains. */
+export interface Keeper extends Amounts {
+  node: number;
+  text: string;
+  field: string;
+  role: number;
+  type: number | undefined;
+  isLost: boolean;
+  ownBytes: number;
+  children: Keeper[];
+}
+
+export const keeperTree = recent((lens: Lens): Keeper => {
+  const { parent, role, type, label } = table(report.keepers);
+  const keepers = new Map<number, Keeper>();
+  const keeper = (node: number): Keeper =>
+    entry(keepers, node, () => {
+      const above = node === 0 ? undefined : keeper(parent[node]);
+      const made: Keeper = {
+        ...noAmounts(),
+        node,
+        text: holderText(lens, report.keepers, node, ""),
+        field: isBlock(role[node]) ? labels()[label[node]] : "",
+        role: role[node],
+        type: isBlock(role[node]) ? type[node] : undefined,
+        isLost: role[node] === Role.unreachable || (above?.isLost ?? false),
+        ownBytes: 0,
+        children: [],
+      };
+      above?.children.push(made);
+      return made;
+    });
+  const top = keeper(0);
+  tally(lens, groupsOf, (groups, at) => keeper(groups.keeper[at]));
+  // Each came into the map after its parent.
+  for (const it of keepers.values()) it.ownBytes = it.bytes;
+  for (const it of [...keepers.values()].reverse()) {
+    if (it !== top) addAmounts(keeper(parent[it.node]), it);
+  }
+  return top;
+});

@@ -1,0 +1,139 @@
+// What the toolbar has chosen, which every view of a heap shares.
+
+import { table } from "../data/packed";
+import { owners, report } from "../data/report";
+import type { HeapData, SnapshotData } from "../data/schema";
+import { recent } from "./memo";
+import { indexParameter, parameter } from "./route";
+
+export interface Lens {
+  snapshot: SnapshotData;
+  base: SnapshotData | undefined;
+  heapIndex: number;
+  heap: HeapData;
+  baseHeap: HeapData | undefined;
+  /** For each owner, whether it passes the filters; nothing if there are none. */
+  filter: boolean[] | undefined;
+  justMyCode: boolean;
+  /** Types from memory are used only if both sides have them, or blocks would seem to change type. */
+  typeColumn: "type" | "typeByStack";
+}
+
+/** Snapshots count from 1 in the URL, as they do on the page. */
+function snapshotParameter(name: string): SnapshotData | undefined {
+  const number = indexParameter(name, report.snapshots.length + 1);
+  return number === undefined || number === 0 ? undefined : report.snapshots[number - 1];
+}
+
+const filterOf = recent((thread: string | null, scope: string | null) => {
+  if (thread === null && scope === null) return undefined;
+  const passes = (wanted: string | null, name: string | null) => wanted === null || wanted === name;
+  return owners().map((it) => passes(thread, it.thread) && passes(scope, it.scope));
+});
+
+export const lensOf = recent(
+  (
+    snapshot: SnapshotData,
+    base: SnapshotData | undefined,
+    heapIndex: number,
+    filter: boolean[] | undefined,
+    justMyCode: boolean,
+  ): Lens => {
+    const [heap, baseHeap] = [snapshot.heaps[heapIndex], base?.heaps[heapIndex]];
+    const typeColumn = baseHeap && baseHeap.hasReferences !== heap.hasReferences ? "typeByStack" : "type";
+    return { snapshot, base, heapIndex, heap, baseHeap, filter, justMyCode, typeColumn };
+  },
+);
+
+/** Nothing if the report has no snapshot. */
+export function currentLens(): Lens | undefined {
+  const snapshot = snapshotParameter("snapshot") ?? report.snapshots.at(-1);
+  if (!snapshot) return undefined;
+  const previous = snapshot.previous === null ? undefined : report.snapshots[snapshot.previous];
+  const base = parameter("base") === null ? previous : snapshotParameter("base");
+  const heapIndex = Math.max(
+    0,
+    snapshot.heaps.findIndex((it, at) => at > 0 && it.name === parameter("heap")),
+  );
+  const filter = filterOf(parameter("thread"), parameter("scope"));
+  return lensOf(snapshot, base === snapshot ? undefined : base, heapIndex, filter, parameter("code") !== "all");
+}
+
+/** What is in the search box, in lower case. */
+export function searchText(): string {
+  return (parameter("q") ?? "").trim().toLowerCase();
+}
+
+export function matches(search: string, ...texts: (string | null | undefined)[]): boolean {
+  return search === "" || texts.some((text) => text?.toLowerCase().includes(search));
+}
+
+export interface Amounts {
+  bytes: number;
+  blocks: number;
+  bytesChange: number;
+  blocksChange: number;
+}
+
+export const noAmounts = (): Amounts => ({ bytes: 0, blocks: 0, bytesChange: 0, blocksChange: 0 });
+
+export function addAmounts(total: Amounts, part: Amounts): void {
+  total.bytes += part.bytes;
+  total.blocks += part.blocks;
+  total.bytesChange += part.bytesChange;
+  total.blocksChange += part.blocksChange;
+}
+
+export function isEmpty(amounts: Amounts): boolean {
+  return amounts.blocks === 0 && amounts.blocksChange === 0;
+}
+
+type Rows = { rows: number } & Record<"owner" | "bytes" | "blocks", Float64Array>;
+
+/**
+ * Adds the rows that pass the filters, of the snapshot and of its base, each to the amounts that
+ * `into` picks for it.
+ */
+export function tally<T extends Rows>(
+  lens: Lens,
+  rowsOf: (heap: HeapData) => T | undefined,
+  into: (rows: T, row: number, sign: 1 | -1) => Amounts | undefined,
+): void {
+  for (const [heap, sign] of [
+    [lens.heap, 1],
+    [lens.baseHeap, -1],
+  ] as const) {
+    const rows = heap && rowsOf(heap);
+    if (!rows) continue;
+    for (let row = 0; row < rows.rows; row++) {
+      const amounts = lens.filter?.[rows.owner[row]] === false ? undefined : into(rows, row, sign);
+      if (!amounts) continue;
+      amounts.bytesChange += sign * rows.bytes[row];
+      amounts.blocksChange += sign * rows.blocks[row];
+      if (sign < 0) continue;
+      amounts.bytes += rows.bytes[row];
+      amounts.blocks += rows.blocks[row];
+    }
+  }
+}
+
+export const groupsOf = (heap: HeapData) => table(heap.groups);
+export const sitesOf = (heap: HeapData) => table(heap.sites);
+
+/** All the blocks that pass the filters. */
+export function totalOf(lens: Lens): Amounts {
+  const { heap, baseHeap } = lens;
+  if (!lens.filter) {
+    const [bytesChange, blocksChange] = [heap.bytes - (baseHeap?.bytes ?? 0), heap.blocks - (baseHeap?.blocks ?? 0)];
+    return { bytes: heap.bytes, blocks: heap.blocks, bytesChange, blocksChange };
+  }
+  const total = noAmounts();
+  tally(lens, groupsOf, () => total);
+  return total;
+}
+
+/** Holders can be compared only if both sides have them. */
+export function forHolders(lens: Lens): Lens {
+  if (lens.typeColumn === "type") return lens;
+  return lensOf(lens.snapshot, undefined, lens.heapIndex, lens.filter, lens.justMyCode);
+}

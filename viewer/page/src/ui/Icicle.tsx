@@ -1,0 +1,179 @@
+// A tree as rows of boxes, each as wide as its value: the flamegraph and the picture of retention.
+
+import { type HierarchyRectangularNode, hierarchy, partition } from "d3-hierarchy";
+import type { ComponentChildren } from "preact";
+import { useId, useLayoutEffect, useMemo, useState } from "preact/hooks";
+
+import { sum } from "../model/memo";
+import { go, parameter } from "../model/route";
+
+const BOX_HEIGHT = 22;
+/** The widest are drawn. Zooming in brings out the rest. */
+const MOST_BOXES = 400;
+const LEAST_SHARE = 0.002;
+const LEAST_SHARE_FOR_TEXT = 0.02;
+
+export interface Shape<Node> {
+  keyOf: (node: Node) => number;
+  valueOf: (node: Node) => number;
+  childrenOf: (node: Node) => readonly Node[];
+  textOf: (node: Node) => string;
+}
+
+interface Props<Node> {
+  label: string;
+  top: Node;
+  /** Must stay the same object while the tree does. */
+  shape: Shape<Node>;
+  classOf: (node: Node) => string;
+  detailsOf: (node: Node) => ComponentChildren;
+}
+
+/** Without a node, it stands for the children that are too small to draw. */
+interface Box<Node> {
+  node: Node | undefined;
+  value: number;
+  children: Box<Node>[];
+}
+
+type Placed<Node> = HierarchyRectangularNode<Box<Node>>;
+
+/** The nodes from the top down to the one that the URL zooms in on. */
+function zoomPath<Node>(top: Node, shape: Shape<Node>, zoom: string): Node[] {
+  const path = [top];
+  for (const key of zoom.split(".")) {
+    const next = shape.childrenOf(path[path.length - 1]).find((it) => String(shape.keyOf(it)) === key);
+    if (next === undefined || shape.valueOf(next) <= 0) break;
+    path.push(next);
+  }
+  return path;
+}
+
+function layOut<Node>(path: Node[], shape: Shape<Node>): Placed<Node>[] {
+  const focus = path[path.length - 1];
+  const whole = shape.valueOf(focus);
+  let top: Box<Node> = { node: focus, value: whole, children: [] };
+  const waiting: { node: Node; value: number; parent: Box<Node> }[] = [];
+  const opened: [Box<Node>, number][] = [];
+  const open = (box: Box<Node>, node: Node) => {
+    const children = shape.childrenOf(node);
+    opened.push([box, sum(children, shape.valueOf)]);
+    for (const child of children) {
+      const value = shape.valueOf(child);
+      if (value > whole * LEAST_SHARE) waiting.push({ node: child, value, parent: box });
+    }
+  };
+  open(top, focus);
+  while (waiting.length > 0 && opened.length < MOST_BOXES) {
+    const widest = waiting.reduce((best, it, at) => (it.value > waiting[best].value ? at : best), 0);
+    const [{ node, value, parent }] = waiting.splice(widest, 1);
+    const box = { node, value, children: [] };
+    parent.children.push(box);
+    open(box, node);
+  }
+  for (const [box, below] of opened) {
+    const rest = below - sum(box.children, (it) => it.value);
+    if (rest > whole * LEAST_SHARE) box.children.push({ node: undefined, value: rest, children: [] });
+  }
+  for (const node of path.slice(0, -1).reverse()) top = { node, value: whole, children: [top] };
+  const tree = hierarchy(top).sum((box) => box.value - sum(box.children, (it) => it.value));
+  return partition<Box<Node>>()(tree).descendants();
+}
+
+export function Icicle<Node>({ label, top, shape, classOf, detailsOf }: Props<Node>) {
+  const zoom = parameter("zoom") ?? "";
+  const path = useMemo(() => zoomPath(top, shape, zoom), [top, shape, zoom]);
+  const boxes = useMemo(() => layOut(path, shape), [path, shape]);
+  const [pointed, setPointed] = useState<Node>();
+  const id = useId();
+
+  const focus = boxes[path.length - 1];
+  const current = boxes.find((box) => pointed !== undefined && box.data.node === pointed) ?? focus;
+  const zoomTo = (box: Placed<Node>) => {
+    const keys = box
+      .ancestors()
+      .reverse()
+      .slice(1)
+      .flatMap(({ data }) => (data.node === undefined ? [] : [shape.keyOf(data.node)]));
+    go({ zoom: keys.length === 0 ? null : keys.join(".") });
+  };
+  const [keyed, setKeyed] = useState<number>();
+  useLayoutEffect(
+    () => document.getElementById(`${id}-${keyed ?? ""}`)?.scrollIntoView({ block: "nearest" }),
+    [id, keyed],
+  );
+
+  const onKeyDown = (event: KeyboardEvent) => {
+    if (event.altKey || event.metaKey) return;
+    const row = boxes.filter((box) => box.depth === current.depth && box.data.node !== undefined);
+    const neighbours: Record<string, Placed<Node> | null | undefined> = {
+      ArrowUp: current.parent,
+      ArrowDown: current.children?.[0],
+      ArrowLeft: row[row.indexOf(current) - 1],
+      ArrowRight: row[row.indexOf(current) + 1],
+    };
+    const next = neighbours[event.key];
+    if (next?.data.node !== undefined) {
+      setPointed(() => next.data.node);
+      setKeyed(boxes.indexOf(next));
+    } else if (event.key === "Enter") zoomTo(current);
+    else if (event.key === "Escape") zoomTo(boxes[0]);
+    else if (!(event.key in neighbours)) return;
+    event.preventDefault();
+  };
+
+  return (
+    <div class="icicle">
+      <div class="details">
+        <div role="status">{detailsOf(current.data.node ?? top)}</div>
+        {path.length > 1 && (
+          <button type="button" class="button" onClick={() => zoomTo(boxes[0])}>
+            Reset zoom
+          </button>
+        )}
+      </div>
+      <div
+        class="boxes"
+        role="tree"
+        aria-label={label}
+        aria-activedescendant={`${id}-${boxes.indexOf(current)}`}
+        tabIndex={0}
+        onKeyDown={onKeyDown}
+      >
+        <div style={{ height: `${(boxes[0].height + 1) * BOX_HEIGHT}px` }}>
+          {boxes.map((box, at) => {
+            const [{ node }, width] = [box.data, box.x1 - box.x0];
+            const style = `left:${box.x0 * 100}%;width:${width * 100}%;top:${box.depth * BOX_HEIGHT}px`;
+            if (node === undefined)
+              return (
+                <div
+                  key={at}
+                  class="box rest"
+                  style={style}
+                  title="Too small to draw: zoom in"
+                  onClick={() => zoomTo(box)}
+                />
+              );
+            const text = shape.textOf(node);
+            return (
+              <div
+                key={at}
+                id={`${id}-${at}`}
+                role="treeitem"
+                aria-label={text}
+                aria-level={box.depth + 1}
+                aria-selected={box === current}
+                class={`box ${classOf(node)}${box.depth < focus.depth ? " above" : ""}`}
+                style={style}
+                onMouseEnter={() => setPointed(() => node)}
+                onClick={() => zoomTo(box)}
+              >
+                {width >= LEAST_SHARE_FOR_TEXT && text}
+              </div>
+            );
+          })}
+        </div>
+      </div>
+    </div>
+  );
+}

@@ -1,0 +1,135 @@
+// Small pieces that several views use.
+
+import type { ComponentChildren } from "preact";
+
+import { frameName, framePlace, frames } from "../data/report";
+import { type Changes, href } from "../model/route";
+
+export function Card(props: { title: string; aside?: ComponentChildren; class?: string; children: ComponentChildren }) {
+  return (
+    <section class={`card ${props.class ?? ""}`} aria-label={props.title}>
+      <header>
+        <h2>{props.title}</h2>
+        {props.aside !== undefined && <div class="aside">{props.aside}</div>}
+      </header>
+      {props.children}
+    </section>
+  );
+}
+
+interface Choice {
+  id: string;
+  title: string;
+}
+
+/** Links that each set one parameter of the URL. */
+export function Choices(props: {
+  label: string;
+  look: "tabs" | "segments";
+  parameter: string;
+  all: readonly Choice[];
+  current: Choice;
+  also?: Changes;
+}) {
+  return (
+    <nav class={props.look} aria-label={props.label}>
+      {props.all.map(({ id, title }) => (
+        <a
+          key={id}
+          href={href({ ...props.also, [props.parameter]: id })}
+          aria-current={id === props.current.id ? "true" : undefined}
+        >
+          {title}
+        </a>
+      ))}
+    </nav>
+  );
+}
+
+/** Stands where there is no data, and says how to get it. */
+export function Missing(props: { title: string; how?: string; children?: ComponentChildren }) {
+  return (
+    <div class="missing" role="note">
+      <h3>{props.title}</h3>
+      {props.children && <p>{props.children}</p>}
+      {props.how !== undefined && <pre>{props.how}</pre>}
+    </div>
+  );
+}
+
+export function NoReferences() {
+  return (
+    <Missing
+      title="This snapshot has no references"
+      how={'heaplens::Capture::new().references(true).take()?.save("app.heaplens")?;'}
+    >
+      They give paths to root, retained sizes and lost blocks. Capture them on Linux with:
+    </Missing>
+  );
+}
+
+export function NoSnapshots() {
+  return (
+    <Missing
+      title="This report has no snapshots"
+      how={'cargo heaplens run\n\nheaplens::snapshot().save("app.heaplens")?;'}
+    >
+      Record a run of a program that has the tracker, or save a snapshot in its code:
+    </Missing>
+  );
+}
+
+export function Note({ children }: { children: ComponentChildren }) {
+  return (
+    <p class="note" role="note">
+      {children}
+    </p>
+  );
+}
+
+export function Tag({ tone, children }: { tone?: "bad" | "good"; children: ComponentChildren }) {
+  return <span class={`tag ${tone ?? ""}`}>{children}</span>;
+}
+
+export function Code({ text }: { text: string }) {
+  return (
+    <span class="code" title={text}>
+      {text}
+    </span>
+  );
+}
+
+/** A function and its place. Code that is not the user's is fainter. */
+export function FrameText({ frame }: { frame: number | undefined }) {
+  if (frame === undefined) return <span class="faint">(no stack)</span>;
+  const [name, place] = [frameName(frame), framePlace(frame)];
+  return (
+    <span title={`${name}\n${place}`}>
+      <span class={frames().isOwn[frame] === 1 ? "code" : "code foreign"}>{name}</span>{" "}
+      <span class="place">{place}</span>
+    </span>
+  );
+}
+
+/** A path or a ring, as the library spells it. */
+export function PathText({ text }: { text: string }) {
+  return (
+    <span class="code path">
+      {text.split(" -> ").map((step, at) => (
+        <>
+          {at > 0 && <span class="faint"> → </span>}
+          {step}
+        </>
+      ))}
+    </span>
+  );
+}
+
+const HUES = 8;
+
+/** One of the style sheet's soft colours, the same for the same text. */
+export function hueOf(text: string): string {
+  let hash = 0;
+  for (let at = 0; at < text.length; at++) hash = (hash * 31 + text.charCodeAt(at)) % 9973;
+  return `hue-${hash % HUES}`;
+}

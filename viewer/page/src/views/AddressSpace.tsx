@@ -1,0 +1,230 @@
+// The address space: a map in the order of addresses, and its regions by kind and module.
+
+import { useState } from "preact/hooks";
+
+import { type Packed, unpack } from "../data/packed";
+import type { AddressMap, Region, RegionGroup } from "../data/process";
+import { count, counted, size } from "../model/format";
+import { type Lens, matches, searchText } from "../model/lens";
+import { entry, recent, sum } from "../model/memo";
+import { Figure, changeColumn, figureColumn, present } from "../ui/figures";
+import { Grid } from "../ui/Grid";
+import { Card, Code, Missing, Note } from "../ui/parts";
+import type { Column } from "../ui/sorting";
+
+const KINDS: Record<string, [title: string, tone: string] | undefined> = {
+  heap: ["Heap", "series-1"],
+  stack: ["Thread stacks", "series-6"],
+  anonymous: ["Other mappings", "series-5"],
+  code: ["Code", "series-0"],
+  file: ["Files", "series-8"],
+  heaplens: ["heaplens itself", "series-grey"],
+};
+const kindOf = (kind: string) => KINDS[kind] ?? [kind, "series-grey"];
+/** A stretch of the map that is narrower joins the next. */
+const LEAST_SHARE = 0.002;
+
+const mapOf = recent((packed: Packed<AddressMap>) => unpack(packed));
+
+interface Row extends Record<`${"count" | "mapped" | "resident"}${"" | "Change"}`, number> {
+  key: string;
+  text: string;
+  tone?: string;
+  region?: Region;
+  children: Row[];
+}
+
+const emptyRow = (key: string, text: string): Row => ({
+  key,
+  text,
+  children: [],
+  count: 0,
+  mapped: 0,
+  resident: 0,
+  countChange: 0,
+  mappedChange: 0,
+  residentChange: 0,
+});
+
+const nameOf = (group: RegionGroup) => group.name ?? "(anonymous)";
+
+function rowsOf(map: AddressMap, base: AddressMap | undefined, search: string): Row[] {
+  const [kinds, groups] = [new Map<string, Row>(), new Map<string, Row>()];
+  const add = (group: RegionGroup, sign: 1 | -1) => {
+    const [title, tone] = kindOf(group.kind);
+    if (!matches(search, title, group.name)) return undefined;
+    const kind = entry(kinds, group.kind, () => ({ ...emptyRow(group.kind, title), tone }));
+    const row = entry(groups, `${group.kind} ${nameOf(group)}`, () => {
+      const made = emptyRow(nameOf(group), nameOf(group));
+      kind.children.push(made);
+      return made;
+    });
+    for (const figure of ["count", "mapped", "resident"] as const) {
+      for (const it of [kind, row]) {
+        it[`${figure}Change`] += sign * (group[figure] ?? 0);
+        if (sign > 0) it[figure] += group[figure] ?? 0;
+      }
+    }
+    return row;
+  };
+  const rows = map.groups.map((group) => add(group, 1));
+  base?.groups.forEach((group) => add(group, -1));
+  for (const region of map.regions) {
+    const { start, mapped, resident } = region;
+    rows[region.group]?.children.push({
+      ...emptyRow(start, start.padStart(16, "0")),
+      region,
+      count: 1,
+      mapped,
+      resident: resident ?? 0,
+    });
+  }
+  return [...kinds.values()];
+}
+
+function Strip({
+  map,
+  measure,
+  title,
+  onPoint,
+}: {
+  map: AddressMap;
+  measure: "mapped" | "resident";
+  title: string;
+  onPoint: (region?: Region) => void;
+}) {
+  const [whole, search] = [sum(map.regions, (it) => it[measure] ?? 0), searchText()];
+  const stretches: { largest: Region; bytes: number }[] = [];
+  for (const region of map.regions) {
+    const [last, bytes] = [stretches.at(-1), region[measure] ?? 0];
+    if (
+      last &&
+      Math.min(last.bytes, bytes) < whole * LEAST_SHARE &&
+      (last.bytes < whole * LEAST_SHARE || last.largest.group === region.group)
+    ) {
+      if (bytes > (last.largest[measure] ?? 0)) last.largest = region;
+      last.bytes += bytes;
+    } else stretches.push({ largest: region, bytes });
+  }
+  return (
+    <div class="strip">
+      <span>
+        {title} <b>{size(sum(map.groups, (it) => it[measure] ?? 0))}</b>
+      </span>
+      <div
+        class="bar"
+        role="img"
+        aria-label={`${title} memory in the order of addresses`}
+        onMouseLeave={() => onPoint()}
+      >
+        {stretches.map(({ largest, bytes }) => {
+          const group = map.groups[largest.group];
+          const [kind, tone] = kindOf(group.kind);
+          const look = matches(search, kind, group.name) ? tone : "series-empty";
+          return (
+            bytes > 0 && (
+              <span
+                key={largest.start}
+                class={look}
+                style={{ flexGrow: bytes / whole }}
+                onMouseEnter={() => onPoint(largest)}
+              />
+            )
+          );
+        })}
+      </div>
+    </div>
+  );
+}
+
+function Strips({ map, hasResident }: { map: AddressMap; hasResident: boolean }) {
+  const [pointed, setPointed] = useState<Region>();
+  const group = pointed && map.groups.at(pointed.group);
+  const aside = group ? (
+    <>
+      <Code text={`0x${pointed.start} ${pointed.permissions}`} />
+      <bdi>{group.name ?? kindOf(group.kind)[0]}</bdi>
+      <span>
+        {size(pointed.mapped)} mapped{pointed.resident !== null && `, ${size(pointed.resident)} resident`}
+      </span>
+    </>
+  ) : (
+    "From low addresses to high, without the gaps"
+  );
+  return (
+    <Card title="Map" aside={aside}>
+      <Strip map={map} measure="mapped" title="Mapped" onPoint={setPointed} />
+      {hasResident && <Strip map={map} measure="resident" title="Resident" onPoint={setPointed} />}
+    </Card>
+  );
+}
+
+export function AddressSpace({ lens }: { lens: Lens }) {
+  if (!lens.snapshot.map) {
+    return (
+      <Card title="Address space" class="fill">
+        <Missing
+          title="This snapshot has no map of the address space"
+          how={'heaplens::snapshot().save("app.heaplens")?;'}
+        >
+          On Linux every snapshot has one, but for those that a leak test saves:
+        </Missing>
+      </Card>
+    );
+  }
+  const [map, base] = [mapOf(lens.snapshot.map), lens.base?.map ? mapOf(lens.base.map) : undefined];
+  const hasResident = [map, base].every((it) => it?.groups.every((group) => group.resident !== null) ?? true);
+  const change = (id: "countChange" | "mappedChange" | "residentChange", title: string, format = size): Column<Row> => {
+    const column = changeColumn<Row>(id, title, format, (row) => row[id]);
+    return { ...column, cell: (row) => !row.region && column.cell(row) };
+  };
+  const columns = present<Column<Row>>(
+    {
+      id: "name",
+      title: "Kind, module and region",
+      sortBy: (row) => row.text,
+      cell: ({ text, tone, region }) =>
+        region ? (
+          <>
+            <Code text={`0x${region.start}`} /> <span class="code foreign">{region.permissions}</span>
+          </>
+        ) : (
+          <>
+            {tone !== undefined && <span class={`swatch ${tone}`} />}
+            <bdi title={text}>{text}</bdi>
+          </>
+        ),
+    },
+    {
+      ...figureColumn<Row>("count", "Regions", count, (row) => row.count),
+      cell: (row) => !row.region && <Figure value={row.count} format={count} />,
+    },
+    base && change("countChange", "Regions change", count),
+    figureColumn("mapped", "Mapped", size, (row) => row.mapped),
+    base && change("mappedChange", "Mapped change"),
+    hasResident && figureColumn("resident", "Resident", size, (row) => row.resident),
+    hasResident && base && change("residentChange", "Resident change"),
+  );
+  const all = sum(map.groups, (it) => it.count);
+  return (
+    <>
+      <Strips map={map} hasResident={hasResident} />
+      <Card title="Regions" aside={counted(all, "region")} class="fill">
+        {map.regions.length < all && (
+          <Note>
+            This report lists and draws the {count(map.regions.length)} largest regions. The totals are exact.
+          </Note>
+        )}
+        <Grid
+          label="Regions"
+          rows={rowsOf(map, base, searchText())}
+          columns={columns}
+          keyOf={(row) => row.key}
+          sorting={{ parameter: "sort", usual: hasResident ? "-resident" : "-mapped" }}
+          childrenOf={(row) => row.children}
+          startsOpen={(_, __, depth) => depth === 0}
+        />
+      </Card>
+    </>
+  );
+}

@@ -1,0 +1,209 @@
+// Blocks by age, as a pie with generations inside and their types around them.
+
+import { hierarchy, partition } from "d3-hierarchy";
+import { useState } from "preact/hooks";
+
+import type { Generation } from "../data/schema";
+import { counted, duration, percent, size } from "../model/format";
+import { type Lens, lensOf, matches, searchText } from "../model/lens";
+import { sum } from "../model/memo";
+import { type Changes, go, href, parameter } from "../model/route";
+import { type TypeRow, typeRows } from "../model/types";
+import { amountColumns } from "../ui/figures";
+import { Grid } from "../ui/Grid";
+import { Card, Missing } from "../ui/parts";
+import type { Column } from "../ui/sorting";
+import { typeColumn } from "./Types";
+
+const MOST_SLICES = 12;
+const LEAST_SHARE = 0.008;
+/** Where the hole ends, and each of the two rings. */
+const RADII = [42, 69, 99];
+
+interface Slice {
+  name: string;
+  bytes: number;
+  tone: string;
+  opacity: number;
+  type?: number;
+  opens?: Changes;
+  children: Slice[];
+}
+
+function ages({ from, to }: Generation): string {
+  if (to === null) return from === 0 ? "85 kB or more, of any age" : `older than ${duration(from)}`;
+  return from === 0 ? `younger than ${duration(to)}` : `${duration(from)} to ${duration(to)} old`;
+}
+
+function typeSlices(rows: TypeRow[], tone: string, whole: number, opens: (row: TypeRow) => Changes): Slice[] {
+  const largest = rows
+    .filter((it) => it.bytes > whole * LEAST_SHARE)
+    .sort((one, other) => other.bytes - one.bytes)
+    .slice(0, MOST_SLICES);
+  const slices = largest.map((row, at): Slice => {
+    const opacity = 0.8 - (0.5 * at) / Math.max(3, largest.length - 1);
+    return { name: row.name, bytes: row.bytes, tone, opacity, type: row.type, opens: opens(row), children: [] };
+  });
+  const rest = sum(rows, (it) => it.bytes) - sum(largest, (it) => it.bytes);
+  if (rest > 0)
+    slices.push({
+      name: counted(rows.length - largest.length, "smaller type"),
+      bytes: rest,
+      tone,
+      opacity: 0.16,
+      children: [],
+    });
+  return slices;
+}
+
+/** `from` and `to` are shares of the circle. It is drawn in halves, since one arc cannot close. */
+function arc(from: number, to: number, inner: number, outer: number): string {
+  const at = (share: number, radius: number) =>
+    `${radius * Math.sin(share * 2 * Math.PI)} ${-radius * Math.cos(share * 2 * Math.PI)}`;
+  const middle = (from + to) / 2;
+  const along = (radius: number, sweep: number, end: number) =>
+    [middle, end].map((it) => `A${radius} ${radius} 0 0 ${sweep} ${at(it, radius)}`).join("");
+  return `M${at(from, outer)}${along(outer, 1, to)}L${at(to, inner)}${along(inner, 0, from)}Z`;
+}
+
+function Pie({ top }: { top: Slice }) {
+  const [pointed, setPointed] = useState<Slice>();
+  const tree = hierarchy(top).sum((it) => (it.children.length === 0 ? it.bytes : 0));
+  const slices = partition<Slice>()(tree).descendants().slice(1);
+  const shown = slices.find((it) => it.data === pointed)?.data ?? top;
+  return (
+    <figure class="pie">
+      <svg
+        viewBox="-100 -100 200 200"
+        role="group"
+        aria-label="Bytes by generation and type"
+        onMouseLeave={() => setPointed(undefined)}
+      >
+        {slices.map(
+          ({ data, depth, x0, x1 }, at) =>
+            x1 > x0 && (
+              <a
+                key={at}
+                href={data.opens && href(data.opens)}
+                tabIndex={-1}
+                aria-label={data.name}
+                onMouseEnter={() => setPointed(data)}
+              >
+                <path class={data.tone} fill-opacity={data.opacity} d={arc(x0, x1, RADII[depth - 1], RADII[depth])} />
+              </a>
+            ),
+        )}
+        <text class="amount" y="2">
+          {size(shown.bytes)}
+        </text>
+        <text class="share" y="14">
+          {shown === top ? "live" : percent(shown.bytes, top.bytes)}
+        </text>
+      </svg>
+      <figcaption class={shown.type === undefined ? undefined : "code"}>{shown.name}</figcaption>
+    </figure>
+  );
+}
+
+export function Generations(props: { lens: Lens }) {
+  // Blocks move from one generation to the next, so a change would say little.
+  const { snapshot, heapIndex, filter, justMyCode } = props.lens;
+  const [lens, search] = [lensOf(snapshot, undefined, heapIndex, filter, justMyCode), searchText()];
+  const rowsOf = (index: number | undefined) => typeRows(lens, index).filter((it) => matches(search, it.name));
+  const all = snapshot.generations.map((generation, index) => {
+    const rows = rowsOf(index);
+    return {
+      generation,
+      rows,
+      tone: `series-${[2, 0, 1, 3][index]}`,
+      bytes: sum(rows, (it) => it.bytes),
+      blocks: sum(rows, (it) => it.blocks),
+    };
+  });
+  const chosen = all.find((it) => it.generation.name === parameter("generation"));
+  const [whole, drawn] = [sum(all, (it) => it.bytes), chosen ? [chosen] : all];
+  const bytes = sum(drawn, (it) => it.bytes);
+  const children = drawn.map(({ generation: { name }, rows, tone, ...amounts }): Slice => {
+    const opens = (row: TypeRow): Changes => (chosen ? { view: "types", type: row.type } : { generation: name });
+    return {
+      name,
+      bytes: amounts.bytes,
+      tone,
+      opacity: 1,
+      opens: { generation: chosen ? null : name },
+      children: typeSlices(rows, tone, bytes, opens),
+    };
+  });
+  const top = {
+    name: chosen ? `The ${chosen.generation.name} generation` : "All generations",
+    bytes,
+    tone: "",
+    opacity: 1,
+    children,
+  };
+
+  const columns: Column<TypeRow>[] = [
+    {
+      ...typeColumn,
+      cell: (row) => (
+        <a class="quiet" tabIndex={-1} href={href({ view: "types", type: row.type })}>
+          {typeColumn.cell(row)}
+        </a>
+      ),
+    },
+    ...amountColumns<TypeRow>(lens),
+    {
+      id: "share",
+      title: "Share",
+      width: 76,
+      isNumber: true,
+      sortBy: (row) => row.bytes,
+      cell: (row) => percent(row.bytes, bytes),
+    },
+  ];
+  return (
+    <div class="generations">
+      <Card
+        title="Generations"
+        aside={chosen ? <a href={href({ generation: null })}>All generations</a> : "What a leak allocates grows old"}
+      >
+        {bytes === 0 ? (
+          <Missing title="No blocks">Try another generation, search or filter.</Missing>
+        ) : (
+          <Pie top={top} />
+        )}
+        <nav class="legend-rows" aria-label="Generations">
+          {all.map((it) => (
+            <a
+              key={it.tone}
+              href={href({ generation: it === chosen ? null : it.generation.name })}
+              aria-current={it === chosen ? "true" : undefined}
+            >
+              <span class={`swatch ${it.tone}`} />
+              <b>{it.generation.name}</b>
+              <span class="faint">{ages(it.generation)}</span>
+              <span class="number">{size(it.bytes)}</span>
+              <span class="number faint">{percent(it.bytes, whole)}</span>
+            </a>
+          ))}
+        </nav>
+      </Card>
+      <Card
+        title={chosen ? `Types in the ${chosen.generation.name} generation` : "Types in all generations"}
+        aside={counted(
+          sum(drawn, (it) => it.blocks),
+          "block",
+        )}
+      >
+        <Grid
+          label="Types of the generation"
+          rows={chosen?.rows ?? rowsOf(undefined)}
+          columns={columns}
+          keyOf={(row) => row.type}
+          sorting={{ parameter: "sort", usual: "-bytes" }}
+          onOpen={(row) => go({ view: "types", type: row.type })}
+        />
+      </Card>
+    </div>
+  );
+}

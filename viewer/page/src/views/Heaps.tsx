@@ -1,0 +1,120 @@
+// The Rust heap, the named heaps and native allocations, side by side.
+
+import type { HeapData } from "../data/schema";
+import { bottomUp } from "../model/calls";
+import { count, size } from "../model/format";
+import { type Amounts, type Lens, searchText, totalOf } from "../model/lens";
+import { go, href } from "../model/route";
+import { searched, stackWeights } from "../model/stacks";
+import { CallTree } from "../ui/CallTree";
+import { Figure, amountColumns, usualOrder } from "../ui/figures";
+import { Grid } from "../ui/Grid";
+import { Card, Missing, Note, Tag } from "../ui/parts";
+import type { Column } from "../ui/sorting";
+
+const NATIVE = "native";
+
+interface Row extends Amounts {
+  index: number;
+  heap: HeapData;
+}
+
+function poolColumn(id: "cachedBytes" | "reservedBytes", title: string, hint: string): Column<Row> {
+  const cell = ({ heap: { [id]: bytes } }: Row) =>
+    bytes === null ? <span class="faint">–</span> : <Figure value={bytes} format={size} />;
+  return { id, title, hint, width: 104, isNumber: true, sortBy: (row) => row.heap[id] ?? -1, cell };
+}
+
+export function Heaps({ lens }: { lens: Lens }) {
+  const { snapshot, base } = lens;
+  const rows = snapshot.heaps.map((heap, index): Row => ({
+    index,
+    heap,
+    ...totalOf({ ...lens, heap, baseHeap: base?.heaps[index] }),
+  }));
+  const columns: Column<Row>[] = [
+    {
+      id: "name",
+      title: "Heap",
+      sortBy: (row) => row.index,
+      cell: ({ heap, index }) => (
+        <>
+          <bdi>{heap.name}</bdi>
+          {index > 0 && heap.name === NATIVE && <Tag>C and C++</Tag>}
+          {heap.misuse.length > 0 && <Tag tone="bad">misused</Tag>}
+        </>
+      ),
+    },
+    ...amountColumns<Row>(lens),
+    poolColumn("cachedBytes", "Cached", "Given back, and kept for reuse"),
+    poolColumn("reservedBytes", "Reserved", "What it took from the heap below it"),
+  ];
+  const named = snapshot.heaps.slice(1).map((it) => it.name);
+  const calls = bottomUp(
+    searched(stackWeights(lens, undefined, false), lens.justMyCode, searchText()),
+    lens.justMyCode,
+  );
+  const chosen = (row: Row) => ({ heap: row.index === 0 ? null : row.heap.name });
+  return (
+    <>
+      <Card
+        title="Heaps"
+        aside={`${count(rows.length)} in all. The selected one is what every view shows.`}
+        class="short"
+      >
+        <Grid
+          label="Heaps"
+          rows={rows}
+          columns={columns}
+          keyOf={(row) => row.index}
+          sorting={{ parameter: "sort", usual: "name" }}
+          selected={lens.heapIndex}
+          onSelect={(row) => go(chosen(row))}
+          onOpen={(row) => go({ view: "types", ...chosen(row) })}
+        />
+      </Card>
+      {(!named.includes(NATIVE) || named.length < 2) && (
+        <div class="halves">
+          {named.every((it) => it === NATIVE) && (
+            <div class="card">
+              <Missing
+                title="No named heaps"
+                how={'#[heaplens::allocator(heap = "buffers")]\n#[heaplens::deallocator(heap = "buffers")]'}
+              >
+                To see what a pool or an arena hands out, mark its two functions:
+              </Missing>
+            </div>
+          )}
+          {!named.includes(NATIVE) && (
+            <div class="card">
+              <Missing title="No native allocations" how="heaplens::track_native!();">
+                To record what C and C++ code allocates, add this beside the tracker:
+              </Missing>
+            </div>
+          )}
+        </div>
+      )}
+      <Card
+        title="Allocation stacks"
+        class="fill"
+        aside={
+          <>
+            <bdi>{lens.heap.name}</bdi>
+            <a href={href({ view: "types" })}>Show its types</a>
+          </>
+        }
+      >
+        {lens.heap.misuse.map((text) => (
+          <Note key={text}>{text}</Note>
+        ))}
+        <CallTree
+          key={lens.heapIndex}
+          label="Allocation stacks"
+          lens={lens}
+          calls={calls}
+          sorting={{ parameter: "paneSort", usual: usualOrder(lens) }}
+        />
+      </Card>
+    </>
+  );
+}

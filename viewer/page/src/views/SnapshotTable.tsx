@@ -1,0 +1,115 @@
+// The snapshots, each with its change from the one before.
+
+import { report } from "../data/report";
+import type { SnapshotData } from "../data/schema";
+import { type Format, count, dateAndTime, duration, size } from "../model/format";
+import { type Amounts, type Lens, matches, searchText, totalOf } from "../model/lens";
+import { type Changes, go, href } from "../model/route";
+import { Change, Figure, present, textColumn } from "../ui/figures";
+import { Grid } from "../ui/Grid";
+import { Card, Tag } from "../ui/parts";
+import type { Column } from "../ui/sorting";
+
+interface Row extends Amounts {
+  snapshot: SnapshotData;
+}
+
+function opens({ snapshot }: Row, measure: keyof Amounts): Changes {
+  const base = measure.endsWith("Change") && snapshot.previous !== null ? snapshot.previous + 1 : "none";
+  return { view: "types", snapshot: snapshot.index + 1, base, sort: `-${measure}` };
+}
+
+function measureColumns(id: "bytes" | "blocks", title: string, format: Format): Column<Row>[] {
+  const change = `${id}Change` as const;
+  return [
+    {
+      id,
+      title,
+      width: 104,
+      isNumber: true,
+      sortBy: (row) => row[id],
+      cell: (row) => (
+        <a href={href(opens(row, id))}>
+          {row.snapshot.isEstimate && "≈ "}
+          <Figure value={row[id]} format={format} />
+        </a>
+      ),
+    },
+    {
+      id: change,
+      title: `${title} change`,
+      width: 128,
+      isNumber: true,
+      hint: "From the snapshot before",
+      sortBy: (row) => (row.snapshot.previous === null ? 0 : row[change]),
+      cell: (row) =>
+        row.snapshot.previous === null ? (
+          <span class="change faint">–</span>
+        ) : (
+          <a class="quiet" href={href(opens(row, change))}>
+            <Change value={row[change]} format={format} />
+          </a>
+        ),
+    },
+  ];
+}
+
+export function SnapshotTable({ lens, class: look }: { lens: Lens; class?: string }) {
+  const search = searchText();
+  const rows = report.snapshots
+    .filter((it) => matches(search, it.label, it.file))
+    .map((snapshot): Row => {
+      const baseHeap =
+        snapshot.previous === null ? undefined : report.snapshots[snapshot.previous].heaps[lens.heapIndex];
+      return { snapshot, ...totalOf({ ...lens, heap: snapshot.heaps[lens.heapIndex], baseHeap }) };
+    });
+  const hasManyRuns = report.snapshots.some((it) => it.run !== lens.snapshot.run);
+  const columns = present<Column<Row>>(
+    { id: "number", title: "#", width: 48, sortBy: (row) => row.snapshot.index, cell: (row) => row.snapshot.index + 1 },
+    {
+      id: "time",
+      title: "Time",
+      width: 160,
+      sortBy: (row) => row.snapshot.time,
+      cell: (row) => dateAndTime(row.snapshot.time),
+    },
+    {
+      id: "uptime",
+      title: "Into the run",
+      width: 112,
+      isNumber: true,
+      sortBy: (row) => row.snapshot.uptime,
+      cell: (row) => duration(row.snapshot.uptime),
+    },
+    {
+      id: "label",
+      title: "Label",
+      sortBy: (row) => row.snapshot.label ?? row.snapshot.file,
+      cell: ({ snapshot }) => (
+        <span title={`${snapshot.file}\nCovers ${snapshot.coverage}`}>
+          <bdi class={snapshot.label === null ? "faint" : undefined}>{snapshot.label ?? snapshot.file}</bdi>
+          {snapshot.heaps[0].hasReferences && <Tag>references</Tag>}
+          {snapshot.isEstimate && <Tag>sampled</Tag>}
+        </span>
+      ),
+    },
+    hasManyRuns &&
+      textColumn("process", "Process", ({ snapshot }) => `${snapshot.program ?? "pid"} ${snapshot.processId}`, 190),
+    ...measureColumns("blocks", "Blocks", count),
+    ...measureColumns("bytes", "Bytes", size),
+  );
+  return (
+    <Card title="Snapshots" class={look} aside="A value opens its snapshot, and a change opens the diff">
+      <Grid
+        label="Snapshots"
+        rows={rows}
+        columns={columns}
+        keyOf={(row) => row.snapshot.index}
+        sorting={{ parameter: "sort", usual: "number" }}
+        selected={lens.snapshot.index}
+        onSelect={(row) => go({ snapshot: row.snapshot.index + 1, base: null })}
+        onOpen={(row) => go(opens(row, row.snapshot.previous === null ? "bytes" : "bytesChange"))}
+      />
+    </Card>
+  );
+}

@@ -1,0 +1,129 @@
+// What grew most, or is largest: who holds it, and where it was allocated.
+
+import { frameName, framePlace, types } from "../data/report";
+import type { Suspect } from "../data/schema";
+import { counted, size, snapshotName } from "../model/format";
+import { type Lens, forHolders, matches, searchText } from "../model/lens";
+import { sum } from "../model/memo";
+import { href } from "../model/route";
+import { type SiteRow, siteRows } from "../model/stacks";
+import { Change } from "../ui/figures";
+import { Card, Code, FrameText, PathText } from "../ui/parts";
+import { lostRows } from "./Retention";
+
+const MOST_SITES = 5;
+
+export function Suspects({ lens }: { lens: Lens }) {
+  const { base, heap } = lens;
+  const aside = base
+    ? `What grew from ${snapshotName(base)} to ${snapshotName(lens.snapshot)}`
+    : `What is largest in ${snapshotName(lens.snapshot)}`;
+  const lost = heap.hasReferences ? lostRows(forHolders(lens)) : [];
+  return (
+    <Card title="Top suspects" aside={<bdi>{aside}</bdi>}>
+      <div class="suspects">
+        <div>
+          <Holders lens={lens} />
+          {lost.length > 0 && (
+            <a class="suspect" href={href({ view: "retention" })}>
+              <b class="amount up">{size(sum(lost, (it) => it.bytes))}</b>
+              <span>
+                {lens.snapshot.provesLoss ? "Lost" : "No holder found"}:{" "}
+                {counted(
+                  sum(lost, (it) => it.blocks),
+                  "block",
+                )}{" "}
+                that nothing leads to
+              </span>
+            </a>
+          )}
+        </div>
+        <div>
+          <Sites lens={lens} />
+        </div>
+      </div>
+    </Card>
+  );
+}
+
+function Holders({ lens }: { lens: Lens }) {
+  const { suspects, hasReferences } = lens.heap;
+  const known =
+    suspects.find((it) => it.base === (lens.base?.index ?? null)) ?? suspects.find((it) => it.base === null);
+  const list = known?.list.filter((it) => matches(searchText(), it.path)) ?? [];
+  const isGrowth = typeof known?.base === "number";
+  const opens = ({ collection }: Suspect) => {
+    const type = types().findIndex((it) => it.name === collection.replace(/\?$/, ""));
+    return href(type < 0 ? { view: "retention" } : { view: "types", type, pane: "paths" });
+  };
+  return (
+    <>
+      <h3>
+        {lens.base && !isGrowth && hasReferences ? "Largest holders" : "Held by"}
+        {lens.filter && hasReferences && ", in all threads and scopes"}
+      </h3>
+      {!hasReferences && (
+        <p class="hint">
+          To see who holds the memory, take snapshots with <code>Capture::new().references(true)</code>.
+        </p>
+      )}
+      {hasReferences && list.length === 0 && (
+        <p class="hint">{isGrowth ? "No holder grew." : "No holder stands out."}</p>
+      )}
+      {list.map((it, at) => (
+        <a key={at} class="suspect" href={opens(it)}>
+          <b class="amount">{it.growth === null ? size(it.bytes) : <Change value={it.growth} format={size} />}</b>
+          <span>
+            <Code text={it.collection} />{" "}
+            <span class="place">
+              holds {size(it.bytes)} in {counted(it.blocks, "block")}
+            </span>
+          </span>
+          <span class="second" title={it.path}>
+            <PathText text={it.path} />
+          </span>
+        </a>
+      ))}
+    </>
+  );
+}
+
+function Sites({ lens }: { lens: Lens }) {
+  const [search, weight] = [searchText(), (row: SiteRow) => (lens.base ? row.bytesChange : row.bytes)];
+  const isFound = ({ frame }: SiteRow) =>
+    search === "" || (frame !== undefined && matches(search, frameName(frame), framePlace(frame)));
+  const sites = siteRows(lens)
+    .filter((row) => weight(row) > 0 && isFound(row))
+    .sort((one, other) => weight(other) - weight(one));
+  const opens = ({ frame }: SiteRow) =>
+    href({
+      view: "stacks",
+      form: "bottom-up",
+      measure: lens.base ? "change" : null,
+      q: frame === undefined ? null : frameName(frame),
+    });
+  return (
+    <>
+      <h3>Allocated in</h3>
+      {sites.length === 0 && (
+        <p class="hint">
+          {search !== "" ? "Nothing matches the search." : lens.base ? "No site grew." : "No block is live."}
+        </p>
+      )}
+      {sites.slice(0, MOST_SITES).map((row, at) => (
+        <a key={at} class="suspect" href={opens(row)}>
+          <b class="amount">{lens.base ? <Change value={row.bytesChange} format={size} /> : size(row.bytes)}</b>
+          <FrameText frame={row.frame} />
+          <span class="second">
+            {size(row.bytes)} in {counted(row.blocks, "block")}
+            {row.call !== undefined && (
+              <>
+                , through <Code text={frameName(row.call)} />
+              </>
+            )}
+          </span>
+        </a>
+      ))}
+    </>
+  );
+}

@@ -1,0 +1,63 @@
+// Records the examples, makes reports of them, and opens those in Chromium.
+
+import assert from "node:assert/strict";
+import { execFile } from "node:child_process";
+import { existsSync, mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { delimiter, join, resolve } from "node:path";
+import { pathToFileURL } from "node:url";
+import { promisify } from "node:util";
+
+import { chromium } from "playwright-core";
+
+export const root = resolve(import.meta.dirname, "../../..");
+const target = resolve(root, process.env.CARGO_TARGET_DIR ?? "target");
+
+/** A folder that is removed when the process ends. */
+export const scratch = mkdtempSync(join(tmpdir(), "heaplens-page-"));
+process.on("exit", () => rmSync(scratch, { recursive: true, force: true }));
+
+/** Runs a program of the workspace and gives what it printed. */
+export async function run(program, args, { profile = "debug", env = {} } = {}) {
+  const path = join(target, profile, program);
+  assert(existsSync(path), `${path} is not built: viewer/page/test builds it`);
+  const options = { cwd: root, env: { ...process.env, ...env }, maxBuffer: 1 << 30 };
+  return (await promisify(execFile)(path, args, options)).stdout;
+}
+
+let reports = 0;
+
+/** The path of a new report. */
+export async function report(args, options) {
+  const path = join(scratch, `report-${++reports}.html`);
+  await run("cargo-heaplens", ["report", ...args, "-o", path], options);
+  return path;
+}
+
+export function launch() {
+  const folders = (process.env.PATH ?? "").split(delimiter);
+  const candidates = ["chromium", "chromium-browser", "google-chrome"].flatMap((name) =>
+    folders.map((it) => join(it, name)),
+  );
+  const executablePath = candidates.find((it) => existsSync(it));
+  assert(executablePath, "Chromium is not on PATH: on Debian, install the package chromium");
+  return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
+}
+
+/** Opens a report from its file and has `use` drive it. Any error, warning, dialog or request fails. */
+export async function visit(browser, path, fragment, use, options = {}) {
+  const context = await browser.newContext({ viewport: { width: 1440, height: 900 }, offline: true, ...options });
+  const [page, trouble, url] = [await context.newPage(), [], pathToFileURL(path).href];
+  page.setDefaultTimeout(60_000);
+  page.on("console", (message) => trouble.push(`${message.type()}: ${message.text()}`));
+  page.on("pageerror", (error) => trouble.push(error.stack));
+  page.on("dialog", (dialog) => trouble.push(`dialog: ${dialog.message()}`));
+  page.on("request", (request) => request.url() === url || trouble.push(`request: ${request.url()}`));
+  try {
+    await page.goto(`${url}#${fragment}`);
+    return await use(page);
+  } finally {
+    await context.close();
+    assert.deepEqual(trouble, []);
+  }
+}

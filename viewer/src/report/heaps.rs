@@ -1,0 +1,165 @@
+//! The data of one heap in one snapshot.
+
+use heaplens::__private::Survey;
+use heaplens::{Snapshot, Suspect};
+use serde::Serialize;
+
+use super::blocks::Blocks;
+use super::code::Code;
+use super::holders::{Parent, Tree};
+use super::instances::Instances;
+use super::names::Names;
+use super::packed::Table;
+use super::{Options, totals};
+
+const MOST_CYCLES: usize = 1000;
+
+/// How much of each list one snapshot may have. The snapshots share a budget.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    instances: usize,
+    site_rows: usize,
+    pub regions: usize,
+}
+
+impl Limits {
+    pub fn for_each_of(snapshots: usize) -> Self {
+        let share = |all: usize, least, most| (all / snapshots.max(1)).clamp(least, most);
+        Self {
+            instances: share(80_000, 200, 20_000),
+            site_rows: share(700_000, 5000, 200_000),
+            regions: share(40_000, 500, 5000),
+        }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct HeapData {
+    name: String,
+    bytes: u64,
+    blocks: u64,
+    pub cached_bytes: Option<u64>,
+    pub reserved_bytes: Option<u64>,
+    pub misuse: Vec<String>,
+    has_references: bool,
+    suspects: Vec<Suspects>,
+    cycles: Vec<Cycle>,
+    groups: Table,
+    sites: Table,
+    allocated: Table,
+    links: Table,
+    are_links_cut: bool,
+    instances: Instances,
+}
+
+#[derive(Serialize)]
+struct Suspects {
+    base: Option<usize>,
+    list: Vec<SuspectData>,
+}
+
+#[derive(Serialize)]
+struct SuspectData {
+    collection: String,
+    path: String,
+    bytes: u64,
+    blocks: u64,
+    growth: Option<i64>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Cycle {
+    ring: String,
+    count: u64,
+    bytes: u64,
+    is_lost: Option<bool>,
+}
+
+/// What all heaps of all snapshots refer to by number.
+pub struct Shared {
+    pub code: Code,
+    pub names: Names,
+    pub holders: Tree,
+    pub keepers: Tree,
+    with_previews: bool,
+}
+
+impl Shared {
+    pub fn new(options: &Options) -> Self {
+        Self {
+            code: Code::new(options.source),
+            names: Names::default(),
+            holders: Tree::default(),
+            keepers: Tree::default(),
+            with_previews: options.contents,
+        }
+    }
+
+    /// `survey` is of `heap`. `bases` are the snapshots since which to name the holders that grew.
+    pub fn add_heap(
+        &mut self,
+        name: &str,
+        heap: &Snapshot,
+        survey: &Survey,
+        bases: &[(usize, Snapshot)],
+        limits: Limits,
+    ) -> HeapData {
+        let names = &mut self.names;
+        let stacks = self.code.add(survey, &survey.about());
+        let blocks = Blocks::new(survey, stacks, names);
+        let holders = self.holders.add(&blocks, Parent::OnPath, names);
+        let keepers = self.keepers.add(&blocks, Parent::Dominator, names);
+        let (links, are_links_cut) = totals::links(&blocks, names);
+        let cycles = heap.cycles().take(MOST_CYCLES).map(|it| Cycle {
+            ring: it.to_string(),
+            count: it.count(),
+            bytes: it.bytes(),
+            is_lost: it.is_lost(),
+        });
+        HeapData {
+            name: name.to_owned(),
+            bytes: heap.bytes(),
+            blocks: heap.blocks(),
+            cached_bytes: None,
+            reserved_bytes: None,
+            misuse: Vec::new(),
+            has_references: heap.has_references(),
+            suspects: suspects(heap, bases),
+            cycles: cycles.collect(),
+            groups: totals::groups(&blocks, &holders, &keepers),
+            sites: totals::sites(&blocks, limits.site_rows, names),
+            allocated: totals::allocated(
+                survey
+                    .stacks()
+                    .map(|(stack, bytes)| (stacks[&stack], bytes)),
+            ),
+            links,
+            are_links_cut,
+            instances: Instances::of(&blocks, limits.instances, self.with_previews, names),
+        }
+    }
+}
+
+fn suspects(heap: &Snapshot, bases: &[(usize, Snapshot)]) -> Vec<Suspects> {
+    let data = |it: Suspect| SuspectData {
+        collection: it.collection().to_owned(),
+        path: it.path().to_string(),
+        bytes: it.bytes(),
+        blocks: it.blocks(),
+        growth: it.growth(),
+    };
+    let largest = Suspects {
+        base: None,
+        list: heap.suspects().map(data).collect(),
+    };
+    let comparable = bases
+        .iter()
+        .filter(|(_, base)| base.has_references() && heap.has_references());
+    let grown = comparable.map(|(index, base)| Suspects {
+        base: Some(*index),
+        list: heap.diff(base).suspects().map(data).collect(),
+    });
+    grown.chain([largest]).collect()
+}

@@ -1,0 +1,110 @@
+//! The types, owners and labels that all snapshots of a report share.
+
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+
+use heaplens::__private::Survey;
+use serde::Serialize;
+
+use super::pool::Pool;
+
+/// How many threads, and how many scopes, of one snapshot can be filtered by. The rest are one.
+const MOST_FILTERS: usize = 100;
+
+#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TypeName {
+    name: String,
+    is_known: bool,
+}
+
+/// What the filters tell apart. Threads of one name are one, so that they match across runs.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
+pub struct Owner {
+    /// `None` in a row that adds up several threads and scopes.
+    thread: Option<String>,
+    scope: Option<String>,
+}
+
+#[derive(Default)]
+pub struct Names {
+    pub types: Pool<TypeName>,
+    pub owners: Pool<Owner>,
+    /// Fields and roots.
+    pub labels: Pool<String>,
+}
+
+impl Names {
+    /// The report's number for each kind of a snapshot.
+    pub fn add_types(&mut self, survey: &Survey) -> Vec<u32> {
+        let types = survey.kinds().map(|(name, is_known)| {
+            let name = name.to_string();
+            self.types.number(&TypeName { name, is_known })
+        });
+        types.collect()
+    }
+
+    /// The report's number for each owner of a snapshot that has a block.
+    pub fn add_owners(&mut self, survey: &Survey) -> Vec<u32> {
+        let owners = Vec::from_iter(survey.owners());
+        let mut bytes = vec![None; owners.len()];
+        for block in survey.blocks().map(|index| survey.block(index)) {
+            *bytes[block.owner as usize].get_or_insert(0) += block.size;
+        }
+        let threads = owners
+            .iter()
+            .map(|it| match (it.thread_name, it.thread_id) {
+                (Some(name), _) => Some(name.to_owned()),
+                (None, 0) => Some("(unknown thread)".to_owned()),
+                (None, id) => Some(format!("thread {id}")),
+            });
+        let scopes = owners.iter().map(|it| it.scope.map(str::to_owned));
+        let threads = largest(threads.collect(), &bytes, "(other threads)");
+        let scopes = largest(scopes.collect(), &bytes, "(other scopes)");
+        let owners = threads.into_iter().zip(scopes).zip(bytes);
+        let numbers = owners.map(|((thread, scope), bytes)| {
+            bytes.map_or(0, |_| self.owners.number(&Owner { thread, scope }))
+        });
+        numbers.collect()
+    }
+
+    /// The owner that stands for every thread and scope.
+    pub fn anyone(&mut self) -> u32 {
+        self.owners.number(&Owner {
+            thread: None,
+            scope: None,
+        })
+    }
+}
+
+/// Replaces all but the names with the most bytes by `rest`.
+fn largest(names: Vec<Option<String>>, bytes: &[Option<u64>], rest: &str) -> Vec<Option<String>> {
+    let mut sums: HashMap<&str, u64> = HashMap::new();
+    for (name, bytes) in names.iter().zip(bytes) {
+        if let (Some(name), Some(bytes)) = (name, bytes) {
+            *sums.entry(name).or_default() += bytes;
+        }
+    }
+    let mut sums = Vec::from_iter(sums);
+    sums.sort_unstable_by_key(|&(name, bytes)| (Reverse(bytes), name));
+    let kept: HashSet<&str> = sums.iter().take(MOST_FILTERS).map(|it| it.0).collect();
+    let shown = |name: &str| if kept.contains(name) { name } else { rest }.to_owned();
+    names
+        .iter()
+        .map(|name| name.as_deref().map(shown))
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_smallest_names_are_merged() {
+        let names = Vec::from_iter((0..=MOST_FILTERS).map(|it| Some(it.to_string())));
+        let bytes = Vec::from_iter((0..=MOST_FILTERS as u64).map(Some));
+        let shown = largest(names.clone(), &bytes, "rest");
+        assert_eq!(shown[0].as_deref(), Some("rest"));
+        assert_eq!(shown[1..], names[1..]);
+    }
+}

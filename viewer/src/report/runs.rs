@@ -1,0 +1,194 @@
+//! Timelines, and what they are diagnosed as.
+
+use std::collections::BTreeMap;
+
+use heaplens::__private::monitor::{self, ALL_COUNTERS, GrowingSite, Sample, Timeline};
+use heaplens::Counter;
+use serde::Serialize;
+
+use super::packed::Packed;
+use super::process;
+use super::snapshots::{SnapshotData, seconds};
+
+/// All runs share these, but each keeps enough to draw.
+const MOST_SAMPLES: usize = 6000;
+const LEAST_SAMPLES: usize = 200;
+const MOST_NOTES: usize = 3;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct RunData {
+    program: String,
+    process_id: u32,
+    started: f64,
+    samples: Packed,
+    phases: Vec<Phase>,
+    snapshots: Vec<Mark>,
+    notes: Vec<String>,
+    last: Option<Packed>,
+}
+
+#[derive(Serialize)]
+struct Phase {
+    at: f64,
+    name: String,
+}
+
+#[derive(Serialize)]
+struct Mark {
+    at: f64,
+    index: usize,
+}
+
+#[derive(Serialize)]
+struct Samples {
+    at: Vec<f64>,
+    counters: BTreeMap<&'static str, Vec<Option<u64>>>,
+}
+
+/// `timelines` are oldest first.
+pub fn all(timelines: &[Timeline], snapshots: &[SnapshotData]) -> Vec<RunData> {
+    let most_samples = (MOST_SAMPLES / timelines.len().max(1)).max(LEAST_SAMPLES);
+    let mut runs = Vec::from_iter(timelines.iter().map(|it| run(it, most_samples)));
+    for (index, snapshot) in snapshots.iter().enumerate() {
+        // In a container, every restart has the same process id.
+        let is_its_run = |run: &&mut RunData| {
+            run.process_id == snapshot.process_id && run.started <= snapshot.time
+        };
+        if let Some(run) = runs.iter_mut().rfind(is_its_run) {
+            let at = snapshot.time - run.started;
+            run.snapshots.push(Mark { at, index });
+        }
+    }
+    for run in &mut runs {
+        run.snapshots
+            .sort_by(|one, other| one.at.total_cmp(&other.at));
+    }
+    runs
+}
+
+fn run(timeline: &Timeline, most_samples: usize) -> RunData {
+    let samples = thinned(&timeline.samples, most_samples);
+    let counters = ALL_COUNTERS.iter().filter_map(|&counter| {
+        let values = Vec::from_iter(samples.iter().map(|it| it.counters.get(counter)));
+        values
+            .iter()
+            .any(Option::is_some)
+            .then(|| (counter.name(), values))
+    });
+    let phases = timeline.phases.iter().map(|it| Phase {
+        at: it.at.as_secs_f64(),
+        name: it.name.clone(),
+    });
+    let notes = timeline.snapshots.iter().rev().filter_map(|it| {
+        let (at, note) = (it.at.as_secs_f64(), it.note.as_ref()?);
+        Some(format!("The snapshot at {at:.1} s: {note}"))
+    });
+    let others = timeline.samples.iter().rfind(|it| !it.others.is_empty());
+    let others = others.map_or(&[][..], |it| &it.others);
+    RunData {
+        program: timeline.run.program.clone(),
+        process_id: timeline.run.process_id,
+        started: seconds(timeline.run.started),
+        samples: Packed::of(&Samples {
+            at: samples.iter().map(|it| it.at.as_secs_f64()).collect(),
+            counters: counters.collect(),
+        }),
+        phases: phases.collect(),
+        snapshots: Vec::new(),
+        notes: notes.take(MOST_NOTES).collect(),
+        last: timeline
+            .samples
+            .last()
+            .map(|it| process::memory(&it.counters, others)),
+    }
+}
+
+/// Of too many samples, keeps the lowest and the highest of each stretch, so that peaks and troughs
+/// stay.
+fn thinned(samples: &[Sample], most: usize) -> Vec<&Sample> {
+    if samples.len() <= most {
+        return samples.iter().collect();
+    }
+    let resident = |sample: &&Sample| sample.counters.get(Counter::Resident);
+    let mut kept = Vec::from_iter(samples.first().into_iter().chain(samples.last()));
+    for stretch in samples.chunks(samples.len().div_ceil(most / 2)) {
+        kept.extend(stretch.iter().min_by_key(resident));
+        kept.extend(stretch.iter().max_by_key(resident));
+    }
+    kept.sort_by_key(|it| it.at);
+    kept.dedup_by_key(|it| it.at);
+    kept
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct DiagnosisData {
+    kind: &'static str,
+    is_leak: bool,
+    program: String,
+    summary: String,
+    evidence: Vec<String>,
+    sites: Vec<SiteData>,
+}
+
+#[derive(Serialize)]
+struct SiteData {
+    grew: u64,
+    name: String,
+    place: String,
+}
+
+pub fn diagnoses(timelines: &[Timeline]) -> Vec<DiagnosisData> {
+    if timelines.is_empty() {
+        return Vec::new();
+    }
+    let diagnoses = Vec::<monitor::Diagnosis>::new()
+        .into_iter()
+        .map(|it| DiagnosisData {
+            kind: it.kind.name(),
+            is_leak: it.kind.is_leak(),
+            sites: it.sites.iter().filter_map(site).collect(),
+            program: it.program,
+            summary: it.summary,
+            evidence: it.evidence,
+        });
+    diagnoses.collect()
+}
+
+fn site(site: &GrowingSite) -> Option<SiteData> {
+    let frame = site.frames.first()?;
+    Some(SiteData {
+        grew: site.grew_bytes,
+        name: frame.function.clone(),
+        place: match (&frame.file, frame.line) {
+            (Some(file), Some(line)) => format!("{file}:{line}"),
+            (file, _) => file.clone().unwrap_or_default(),
+        },
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+
+    #[test]
+    fn thinning_keeps_the_ends_and_a_single_peak() {
+        let samples = Vec::from_iter((0..4000).map(|second| {
+            let mut sample = Sample {
+                at: Duration::from_secs(second),
+                ..Sample::default()
+            };
+            sample.counters.set(
+                Counter::Resident,
+                if second == 1234 { 900 } else { second % 7 },
+            );
+            sample
+        }));
+        let kept = Vec::from_iter(thinned(&samples, 200).iter().map(|it| it.at.as_secs()));
+        assert!(kept.len() <= 202 && kept.is_sorted());
+        assert!([0, 1234, 3999].iter().all(|it| kept.contains(it)));
+    }
+}

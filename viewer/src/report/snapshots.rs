@@ -1,0 +1,222 @@
+//! Puts the snapshots in order, and turns each into the page's data.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::path::Path;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use heaplens::__private::monitor::process_state;
+use heaplens::__private::{About, Survey};
+use heaplens::Snapshot;
+use serde::Serialize;
+
+use super::code::CodeData;
+use super::heaps::{HeapData, Limits, Shared};
+use super::packed::{Packed, Table};
+use super::pool::Pool;
+use super::{Options, process};
+use crate::inputs::Loaded;
+
+/// By time, but those of one folder stay together: tests that ran at once would be shuffled.
+pub struct Ordered<'a> {
+    pub all: Vec<&'a Loaded>,
+}
+
+impl<'a> Ordered<'a> {
+    pub fn new(snapshots: &'a [Loaded]) -> Self {
+        let mut starts: HashMap<Option<&Path>, SystemTime> = HashMap::new();
+        for Loaded { path, snapshot } in snapshots {
+            let time = Survey::time_of(snapshot);
+            let start = starts.entry(path.parent()).or_insert(time);
+            *start = time.min(*start);
+        }
+        let mut all = Vec::from_iter(snapshots);
+        // Of one moment, the whole process comes before a part of it.
+        all.sort_by_key(|it| {
+            let (folder, time) = (it.path.parent(), Survey::time_of(&it.snapshot));
+            (starts[&folder], folder, time, Reverse(it.snapshot.blocks()))
+        });
+        Self { all }
+    }
+
+    /// Whether the snapshot at `index` starts a series that has nothing to do with the one before.
+    fn starts_series(&self, index: usize) -> bool {
+        let folder = |index: usize| self.all.get(index).map(|it| it.path.parent());
+        index == 0 || folder(index) != folder(index - 1) && folder(index) == folder(index + 1)
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct SnapshotData {
+    index: usize,
+    label: Option<String>,
+    pub file: String,
+    pub program: Option<String>,
+    pub process_id: u32,
+    run: u32,
+    build: u32,
+    previous: Option<usize>,
+    pub time: f64,
+    uptime: f64,
+    coverage: String,
+    notes: Vec<String>,
+    has_contents: bool,
+    proves_loss: bool,
+    is_estimate: bool,
+    generations: Vec<Generation>,
+    heaps: Vec<HeapData>,
+    memory: Option<Packed>,
+    map: Option<Packed>,
+}
+
+#[derive(Serialize)]
+struct Generation {
+    name: &'static str,
+    from: f64,
+    to: Option<f64>,
+}
+
+#[derive(Serialize)]
+pub struct SharedData {
+    code: CodeData,
+    types: Packed,
+    owners: Packed,
+    labels: Packed,
+    holders: Table,
+    keepers: Table,
+}
+
+pub struct Builder<'a> {
+    ordered: &'a Ordered<'a>,
+    shared: Shared,
+    limits: Limits,
+    runs: Pool<u64>,
+    /// Build ids; without one, a run is a build of its own.
+    builds: Pool<Vec<u8>>,
+    done: Vec<SnapshotData>,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(ordered: &'a Ordered, options: &Options) -> Self {
+        Self {
+            ordered,
+            shared: Shared::new(options),
+            limits: Limits::for_each_of(ordered.all.len()),
+            runs: Pool::default(),
+            builds: Pool::default(),
+            done: Vec::new(),
+        }
+    }
+
+    /// Takes the snapshots of `ordered`, one after the other.
+    pub fn add(&mut self, Loaded { path, snapshot }: &Loaded) {
+        let survey = Survey::of(snapshot);
+        let (about, index) = (survey.about(), self.done.len());
+        let (run, build) = (self.runs.number(&about.run), self.build_of(&about));
+        let previous = (!self.ordered.starts_series(index)
+            && self.done[index - 1].coverage == about.coverage)
+            .then(|| index - 1);
+        let first_of_run = self
+            .done
+            .iter()
+            .position(|it| it.run == run && it.coverage == about.coverage);
+        let mut bases = Vec::from_iter(previous.into_iter().chain(first_of_run));
+        bases.dedup();
+        let bases = Vec::from_iter(
+            bases
+                .into_iter()
+                .map(|it| (it, self.ordered.all[it].snapshot.clone())),
+        );
+
+        let heaps = vec![
+            self.shared
+                .add_heap("Rust heap", snapshot, &survey, &bases, self.limits),
+        ];
+        let state = process_state(snapshot);
+        let map = state.filter(|it| !it.regions.is_empty());
+        self.done.push(SnapshotData {
+            index,
+            label: snapshot.label().map(str::to_owned),
+            file: short_name(path),
+            process_id: about.process_id,
+            run,
+            build,
+            previous,
+            time: seconds(about.time),
+            uptime: about.uptime.as_secs_f64(),
+            notes: notes(&about),
+            has_contents: survey.has_previews(),
+            proves_loss: about.proves_loss,
+            is_estimate: false,
+            generations: generations(snapshot),
+            heaps,
+            memory: state.map(|it| process::memory(&it.counters, &it.others)),
+            map: map.map(|it| process::address_map(&it.regions, self.limits.regions)),
+            program: about.program,
+            coverage: about.coverage,
+        });
+    }
+
+    fn build_of(&mut self, about: &About) -> u32 {
+        match &*about.build_id {
+            [] => self.builds.number(&about.run.to_le_bytes()[..]),
+            id => self.builds.number(id),
+        }
+    }
+
+    pub fn finish(self) -> (Vec<SnapshotData>, SharedData) {
+        let Shared {
+            code,
+            names,
+            holders,
+            keepers,
+            ..
+        } = self.shared;
+        let shared = SharedData {
+            code: code.finish(),
+            types: Packed::of(&names.types.values()),
+            owners: Packed::of(&names.owners.values()),
+            labels: Packed::of(&names.labels.values()),
+            holders: holders.table(),
+            keepers: keepers.table(),
+        };
+        (self.done, shared)
+    }
+}
+
+/// Since 1970.
+pub fn seconds(time: SystemTime) -> f64 {
+    time.duration_since(UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_secs_f64()
+}
+
+/// A report is passed around, so it names no more of a path than tells the file from others.
+fn short_name(path: &Path) -> String {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let is_evidence = path.with_file_name(crate::inputs::FAILURE_FILE).exists();
+    match path.parent().and_then(Path::file_name) {
+        Some(test) if is_evidence => format!("{}/{name}", test.to_string_lossy()),
+        _ => name.into_owned(),
+    }
+}
+
+fn notes(about: &About) -> Vec<String> {
+    let doubts = about
+        .doubts
+        .iter()
+        .map(|doubt| format!("Incomplete: {doubt}"));
+    doubts
+        .chain(about.advice.iter().map(|advice| format!("Note: {advice}")))
+        .collect()
+}
+
+fn generations(snapshot: &Snapshot) -> Vec<Generation> {
+    let generations = snapshot.generations().map(|it| Generation {
+        name: it.name(),
+        from: it.ages().start.as_secs_f64(),
+        to: (it.ages().end != Duration::MAX).then(|| it.ages().end.as_secs_f64()),
+    });
+    generations.collect()
+}
