@@ -76,6 +76,19 @@ fn memory_that_is_hidden_or_handed_back_is_not_blamed_on_c() {
 
 #[test]
 #[cfg(target_env = "gnu")]
+fn a_small_leak_in_c_on_every_hundredth_call_is_found() {
+    without_graph(|| {
+        let mut calls = 0;
+        let report = check(|| {
+            calls += 1;
+            (calls % 100 == 0).then(|| malloc(88))
+        });
+        assert_leaks(&report, Resource::Native, 0.96);
+    });
+}
+
+#[test]
+#[cfg(target_env = "gnu")]
 fn a_cache_in_c_is_bounded() {
     isolated(|| {
         let mut recent = VecDeque::with_capacity(1_001);

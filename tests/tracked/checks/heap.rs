@@ -139,6 +139,33 @@ fn lost_blocks_end_the_check_at_once() {
 }
 
 #[test]
+fn lost_blocks_have_their_own_rate_among_those_that_their_stack_keeps() {
+    isolated(|| {
+        // A cache that is still filling, and a short queue whose swings drown the loss.
+        for (len, most_bytes) in [(5_000, 1), (50, 20_000)] {
+            let mut recent = VecDeque::new();
+            let report = check(counting(|call| {
+                let sizes = [16, 12 + call * call * 7919 % most_bytes];
+                let entries = sizes.into_iter().map(add_entry).enumerate();
+                entries.for_each(|(at, entry)| match at {
+                    0 => mem::forget(entry),
+                    _ => recent.push_front(entry),
+                });
+                recent.truncate(len);
+            }));
+            assert_verdict(&report, Verdict::Leak);
+            let leaks = leaks(&report, Heap);
+            assert_eq!(
+                (leaks.len(), leaks[0].is_lost()),
+                (1, Some(true)),
+                "{report}"
+            );
+            assert!((15.0..17.0).contains(&leaks[0].per_iteration()), "{report}");
+        }
+    });
+}
+
+#[test]
 fn blocks_lost_in_set_up_are_no_leak() {
     isolated(|| {
         let mut recent = VecDeque::new();

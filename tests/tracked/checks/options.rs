@@ -1,6 +1,6 @@
 //! Each option of `Check`, passing and failing.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fs, mem, thread};
 
 use heaplens::{Resource::Heap, Verdict};
@@ -81,6 +81,35 @@ fn running_out_of_time_is_undecided_only_while_something_grows() {
         let report = hurried.run(slowly(Box::new(cache(1_000))));
         assert_says(&report, Verdict::Undecided, "raise `Check::max_time`");
         assert!(std::panic::catch_unwind(|| report.assert_no_leak()).is_err());
+    });
+}
+
+#[test]
+fn time_spent_waiting_for_a_processor_is_made_up_for() {
+    without_graph(|| {
+        // SAFETY: a set is plain data, and threads that start later inherit it.
+        unsafe {
+            let mut one: libc::cpu_set_t = std::mem::zeroed();
+            libc::CPU_SET(libc::sched_getcpu() as usize, &mut one);
+            assert_eq!(libc::sched_setaffinity(0, size_of_val(&one), &one), 0);
+        }
+        let spin = |_| {
+            let start = Instant::now();
+            while start.elapsed() < Duration::from_millis(1) {}
+        };
+        let (budget, mut worked) = (Duration::from_millis(400), Duration::ZERO);
+        let hurried = Check::new().max_time(budget);
+        let mut grow = cache(10_000);
+        let work = || {
+            let start = Instant::now();
+            (0..3).for_each(spin);
+            grow();
+            worked += start.elapsed();
+        };
+        // On a thread of its own, so that the rivals are not its descendants.
+        let run = || thread::scope(|scope| scope.spawn(|| hurried.run(work)).join().unwrap());
+        assert_verdict(&crate::support::beside(3, spin, run), Verdict::Undecided);
+        assert!(worked > budget * 5 / 4, "{worked:?}");
     });
 }
 

@@ -2,7 +2,7 @@
 
 use super::CaptureError;
 use crate::model::stacks::StackId;
-use crate::os::malloc::{self, Backing};
+use crate::os::malloc::{self, Backing, Statistics};
 use crate::record::{Frozen, Record};
 
 /// The live blocks of one stack, or of the process.
@@ -22,10 +22,12 @@ pub(crate) struct FamilyUsage {
     pub descendants: Vec<u64>,
     /// Whether a thread runs that is neither of the family nor an ancestor of the first head.
     pub has_strangers: bool,
-    /// Every recorded block, hidden ones too.
+    /// Every recorded block, hidden ones and heaplens's own too.
     pub process: Held,
     /// What `malloc` takes for those, if they are its blocks.
     pub chunk_bytes: u64,
+    /// Read while heaplens has the same blocks of its own as are counted above.
+    pub malloc: Option<Statistics>,
 }
 
 // The first two are also columns of the counts.
@@ -58,6 +60,7 @@ pub(crate) fn live_by_stack(heads: &[u64], backing: Backing) -> Result<FamilyUsa
         of_owner = vec![STRANGER; owners + 64];
         held = vec![[0; 4]; nodes + nodes / 8 + 256];
     }
+    usage.malloc = malloc::statistics();
     // This loop runs unoptimised over every node, so it makes no call for an empty one.
     let (mut rest, mut stack) = (&held[..], 0);
     while let &[[bytes, blocks, their_bytes, their_blocks], ref later @ ..] = rest {

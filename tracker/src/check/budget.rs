@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::Options;
+use crate::os::resources;
 
 const MIN_ITERATIONS: u64 = 1_000;
 const MAX_ITERATIONS: u64 = 20_000;
@@ -15,6 +16,9 @@ pub(super) struct Budget {
     pub least: u64,
     pub most: u64,
     pub time: Duration,
+    /// Before any extension.
+    asked_time: Duration,
+    queued_before: Duration,
 }
 
 impl Budget {
@@ -33,10 +37,21 @@ impl Budget {
                 "`min_iterations` is {least}, which is more than `max_iterations`, {most}"
             ));
         }
+        let time = options.max_time.unwrap_or(MAX_TIME);
         Ok(Self {
             least: least.max(FEWEST_ITERATIONS),
             most,
-            time: options.max_time.unwrap_or(MAX_TIME),
+            time,
+            asked_time: time,
+            queued_before: resources::time_queued(),
         })
+    }
+
+    /// Makes up for the time that the thread has waited for a processor, so that a busy machine
+    /// changes no verdict. At most it doubles the time. Returns whether much is left after `spent`.
+    pub fn extend(&mut self, spent: Duration) -> bool {
+        let queued = resources::time_queued().saturating_sub(self.queued_before);
+        self.time = self.asked_time.saturating_add(queued.min(self.asked_time));
+        self.time.saturating_sub(spent) > self.asked_time / 16
     }
 }

@@ -2,18 +2,19 @@
 
 use crate::analysis::trend::history::COUNTERS;
 use crate::capture::FamilyUsage;
-use crate::os::malloc::{self, Backing, Statistics};
+use crate::os::malloc::{self, Backing};
 use crate::os::resources::{self, Reading};
 use crate::{Resource, record};
 
 /// What an allocator that sits on `malloc` may add to each block.
 const MOST_HEADER_BYTES: u64 = 64;
+/// Changes of `COUNTERS` up to this size are noise: a few of Rust's chunks can only be estimated.
+const SLACK: [i64; 4] = [0, 0, 256, 0];
 
 /// The system's figures at one moment.
 #[derive(Clone, Copy)]
 pub(super) struct Raw {
     pub process: Reading,
-    malloc: Option<Statistics>,
     recorder_bytes: u64,
 }
 
@@ -21,7 +22,6 @@ impl Raw {
     pub fn now() -> Self {
         Self {
             process: resources::read(),
-            malloc: malloc::statistics(),
             recorder_bytes: record::own_bytes(),
         }
     }
@@ -29,7 +29,7 @@ impl Raw {
     /// Those of `COUNTERS` that this system has.
     pub fn resources(&self) -> impl Iterator<Item = Resource> + use<> {
         let process = self.process;
-        let in_use = self.malloc.map(|malloc| malloc.in_use);
+        let in_use = malloc::statistics().map(|malloc| malloc.in_use);
         let figures = [
             process.threads,
             process.handles,
@@ -65,20 +65,17 @@ impl Counters {
         }
     }
 
-    /// The levels of `COUNTERS`, of which only changes mean anything. `own_blocks` are the sizes
-    /// of the check's own blocks that grow as it runs.
-    pub fn levels(&mut self, raw: Raw, usage: &FamilyUsage, own_blocks: &[usize]) -> [i64; 4] {
-        let own_blocks = own_blocks.iter().filter(|&&size| size > 0);
-        let own: u64 = own_blocks.map(|&it| malloc::usual_chunk(it as u64)).sum();
-        let malloc = raw.malloc.unwrap_or_default();
+    /// The levels of `COUNTERS`, of which only changes mean anything.
+    pub fn levels(&mut self, raw: Raw, usage: &FamilyUsage) -> [i64; 4] {
+        let malloc = usage.malloc.unwrap_or_default();
         self.most_arena_bytes = self.most_arena_bytes.max(malloc.arenas);
-        self.most_rust_bytes = self.most_rust_bytes.max(usage.chunk_bytes + own);
+        self.most_rust_bytes = self.most_rust_bytes.max(usage.chunk_bytes);
         self.most_rust_blocks = self.most_rust_blocks.max(usage.process.blocks);
 
         let headers = self.most_rust_blocks * MOST_HEADER_BYTES;
         // Besides its blocks, an allocator maps room that it has not handed out yet.
         let (rust_in_malloc, rust_mapped) = match self.backing {
-            Backing::Malloc => (usage.chunk_bytes + own, self.most_rust_bytes / 2),
+            Backing::Malloc => (usage.chunk_bytes, self.most_rust_bytes / 2),
             Backing::WithinMalloc => (self.most_rust_bytes * 2 + headers, self.most_rust_bytes / 2),
             Backing::Other => (0, self.most_rust_bytes * 3),
         };
@@ -86,13 +83,16 @@ impl Counters {
         let figures = [
             (raw.process.threads, 0),
             (raw.process.handles, 0),
-            (raw.malloc.map(|it| it.in_use), rust_in_malloc),
+            (usage.malloc.map(|it| it.in_use), rust_in_malloc),
             (raw.process.address_space, explained),
         ];
         for (at, (figure, explained)) in figures.into_iter().enumerate() {
             // A figure that cannot be read for a moment, for want of a descriptor, stays as it was.
             if let Some(figure) = figure {
-                self.latest[at] = figure as i64 - explained as i64 - self.ours[at];
+                let level = figure as i64 - explained as i64 - self.ours[at];
+                if (level - self.latest[at]).abs() > SLACK[at] {
+                    self.latest[at] = level;
+                }
             }
         }
         self.latest

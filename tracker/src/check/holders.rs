@@ -18,6 +18,8 @@ pub(super) struct Rounds {
     /// The last round began at least half of the iterations ago, and this one before it.
     pub previous: u32,
     pub last: u32,
+    /// How long those two rounds are.
+    pub iterations: [u64; 2],
 }
 
 /// A snapshot with references, by stack.
@@ -93,6 +95,28 @@ impl<'a> Blocks<'a> {
             && epochs.any(|epoch| epoch > previous && epoch <= last)
     }
 
+    /// The bytes and blocks lost in each iteration, by the round that has lost more: the latest
+    /// blocks may not have been let go of yet.
+    fn rate_of_loss(&self) -> (f64, f64) {
+        let Rounds {
+            previous,
+            last,
+            iterations,
+            ..
+        } = self.rounds;
+        let mut rates = [(0.0, 0.0); 2];
+        for instance in self.young().filter(|it| it.is_lost() == Some(true)) {
+            let epoch = instance.block().epoch;
+            if epoch > previous {
+                let round = usize::from(epoch > last);
+                let share = 1.0 / iterations[round].max(1) as f64;
+                rates[round].0 += instance.size() as f64 * share;
+                rates[round].1 += share;
+            }
+        }
+        rates[usize::from(rates[1].0 > rates[0].0)]
+    }
+
     /// The collections, or else the places, that hold some of the blocks.
     pub fn holders(&self) -> Holders {
         let paths = spread(self.all.clone()).filter_map(|instance| instance.path_to_root());
@@ -127,10 +151,9 @@ impl<'a> Blocks<'a> {
         });
         if found.lost == Some(true) {
             // Held blocks beside lost ones may be a cache that is still filling.
-            let share = lost as f64 / (lost + held + unknown).max(1) as f64;
-            if share < 0.5 {
-                found.per_iteration = found.per_iteration.map(|rate| rate * share);
-                found.blocks_per_iteration = found.blocks_per_iteration.map(|rate| rate * share);
+            let (bytes, blocks) = self.rate_of_loss();
+            if (held + unknown) * 10 > lost && bytes > 0.0 {
+                (found.per_iteration, found.blocks_per_iteration) = (Some(bytes), Some(blocks));
                 (found.amount, found.blocks) = (lost, typical.len() as u64);
             }
             return;

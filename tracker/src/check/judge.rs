@@ -38,6 +38,7 @@ impl Judge {
             options,
             watched: &sampler.watched,
             rounds: sampler.rounds(),
+            has_workers: sampler.has_met_workers,
             is_shared: &|site| sampler.is_shared(site),
         };
         let mut judgement = Judgement::default();

@@ -15,6 +15,8 @@ use crate::{Resource, Snapshot, Verdict};
 const ENOUGH_RISES: usize = 48;
 /// What the C library may take for each new thread: its cache and arena, and its stack.
 const NATIVE_PER_THREAD: i64 = 64 << 10;
+/// What `malloc` caches of the blocks that workers free counts as in use.
+const CACHED_BY_WORKERS: i64 = 16 << 10;
 const MAPPED_PER_THREAD: i64 = 128 << 20;
 
 /// What a judgement reads.
@@ -24,6 +26,8 @@ pub(super) struct Case<'a> {
     pub options: &'a Options,
     pub watched: &'a [Resource],
     pub rounds: Rounds,
+    /// Whether other threads take part in the work.
+    pub has_workers: bool,
     /// Whether someone else's work may allocate at a site.
     pub is_shared: &'a dyn Fn(Site) -> bool,
 }
@@ -130,6 +134,10 @@ pub(super) fn judge_counters(case: Case, judgement: &mut Judgement) {
         let comes_with_threads = (1..=new_threads * per_thread).contains(&gain(&levels));
         if !case.watched.contains(&resource) || comes_with_threads {
             judgement.is_open |= comes_with_threads && case.watched.contains(&resource);
+            continue;
+        }
+        let may_be_cached = levels.iter().all(|&level| level < CACHED_BY_WORKERS);
+        if resource == Resource::Native && case.has_workers && may_be_cached {
             continue;
         }
         let curve = case.history.curve(&levels);

@@ -213,6 +213,8 @@ impl Run {
         if is_due || spent_budget.is_some() || self.scarce.is_some() {
             let before = self.sampler.counters_now()?;
             let judgement = self.judge.judge(&self.sampler, options)?;
+            let may_go_on = judgement.is_open && is_late && self.budget.extend(self.spent);
+            let spent_budget = spent_budget.filter(|it| !(may_go_on && *it == Ending::Time));
             let is_settled = !judgement.is_open && iteration >= budget.least;
             let ending = (judgement.proven_ending().or(spent_budget))
                 .or_else(|| self.ending_for_scarcity(&judgement))

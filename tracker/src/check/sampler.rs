@@ -15,8 +15,6 @@ use crate::{Capture, Resource, Snapshot, record};
 /// How many descendants are asked whether they are busy: the oldest and the newest, so many each.
 const ASKED_THREADS: usize = 32;
 const COSTLY_BLOCKS: u64 = 50_000;
-/// The chunks of the check's own blocks are estimated, and may be this much larger.
-const NATIVE_SLACK: i64 = 64;
 
 pub(super) struct Sampler {
     pub history: History,
@@ -38,7 +36,7 @@ pub(super) struct Sampler {
     descendants: Vec<u64>,
     has_met_strangers: bool,
     /// A descendant has lived through a whole window, so others may have sent it work.
-    has_met_workers: bool,
+    pub has_met_workers: bool,
     /// The iteration and the epoch at the end of each round. Each is as long as all before it.
     rounds: Vec<(u64, u32)>,
 }
@@ -99,9 +97,7 @@ impl Sampler {
         self.verify_record()?;
         let (raw, time) = (Raw::now(), self.elapsed());
         let usage = self.usage()?;
-        let counters = self
-            .counters
-            .levels(raw, &usage, &self.history.own_blocks());
+        let counters = self.counters.levels(raw, &usage);
         let site = |elsewhere| {
             move |&(stack, Held { bytes, blocks })| {
                 (Site { elsewhere, stack }, Usage { bytes, blocks })
@@ -124,12 +120,7 @@ impl Sampler {
 
         let mut counter_rose = false;
         for (at, &level) in counters.iter().enumerate() {
-            let slack = if COUNTERS[at] == Resource::Native {
-                NATIVE_SLACK
-            } else {
-                0
-            };
-            let has_risen = level > self.marks[at] + slack;
+            let has_risen = level > self.marks[at];
             if has_risen || level < self.marks[at] || iteration <= 1 {
                 self.marks[at] = level;
             }
@@ -171,9 +162,7 @@ impl Sampler {
 
     pub fn counters_now(&mut self) -> Result<[i64; 4], String> {
         let (raw, usage) = (Raw::now(), self.usage()?);
-        Ok(self
-            .counters
-            .levels(raw, &usage, &self.history.own_blocks()))
+        Ok(self.counters.levels(raw, &usage))
     }
 
     fn usage(&self) -> Result<FamilyUsage, String> {
@@ -220,10 +209,12 @@ impl Sampler {
             .rounds
             .partition_point(|round| round.0 <= iteration / 2)
             - 1;
+        let (previous, last) = (self.rounds[last.saturating_sub(1)], self.rounds[last]);
         Rounds {
             start: self.rounds[0].1,
-            previous: self.rounds[last.saturating_sub(1)].1,
-            last: self.rounds[last].1,
+            previous: previous.1,
+            last: last.1,
+            iterations: [last.0 - previous.0, iteration - last.0],
         }
     }
 }

@@ -95,11 +95,22 @@ mod glibc {
 
     /// Blocks in a thread's cache count as in use. A full cache is always the same size.
     fn fill_thread_cache() {
+        const MOST_CACHED: usize = 16;
+        let mut blocks = [std::ptr::null_mut(); 4 * MOST_CACHED];
         for size in (24..=1032).step_by(16) {
-            // SAFETY: each block is freed once, and null may be freed.
+            let (mut count, mut fitting) = (0, 0);
+            // SAFETY: each block is freed once, and both functions accept null.
             unsafe {
-                let blocks = [size; 16].map(|size| black_box(libc::malloc(size)));
-                blocks.into_iter().for_each(|block| libc::free(block));
+                // A block that is larger than it need be goes to another size's cache.
+                while fitting < MOST_CACHED && count < blocks.len() {
+                    blocks[count] = black_box(libc::malloc(size));
+                    fitting += usize::from(libc::malloc_usable_size(blocks[count]) == size);
+                    count += 1;
+                }
+                while count > 0 {
+                    count -= 1;
+                    libc::free(blocks[count]);
+                }
             }
         }
     }
@@ -112,6 +123,10 @@ mod glibc {
         if address == UNKNOWN {
             // SAFETY: the name ends in a zero.
             address = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"mallinfo2".as_ptr()) } as usize;
+            if address == 0 {
+                // SAFETY: only clears the message, which the program would take for its own.
+                unsafe { libc::dlerror() };
+            }
             MALLINFO2.store(address, Ordering::Relaxed);
         }
         type Mallinfo2 = unsafe extern "C" fn() -> libc::mallinfo2;

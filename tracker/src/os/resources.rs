@@ -1,7 +1,7 @@
 //! Counts of threads, descriptors and address space. Only Linux has them.
 
 #[cfg(target_os = "linux")]
-pub(crate) use super::linux::resources::{is_busy, mapping_count, read, room};
+pub(crate) use super::linux::resources::{is_busy, mapping_count, read, room, time_queued};
 
 /// What the process has now.
 #[derive(Clone, Copy, Debug, Default)]
@@ -39,6 +39,10 @@ mod elsewhere {
 
     pub(crate) fn mapping_count() -> Option<u64> {
         None
+    }
+
+    pub(crate) fn time_queued() -> std::time::Duration {
+        std::time::Duration::ZERO
     }
 
     pub(crate) fn is_busy(_os_id: u64) -> bool {

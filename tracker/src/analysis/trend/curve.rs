@@ -215,6 +215,12 @@ pub(crate) fn plateau(curve: &[Point]) -> Option<Point> {
     })
 }
 
+/// The slope over the second half of the run.
+pub(super) fn recent_slope(curve: &[Point]) -> f64 {
+    let end = curve.last().map_or(0, |point| point.iteration);
+    slope(span(curve, end / 2, end))
+}
+
 /// The change over the second half of the run, and the range that the level kept to in it.
 pub(crate) fn recent_change(curve: &[Point]) -> (i64, i64) {
     let end = curve.last().map_or(0, |point| point.iteration);

@@ -90,15 +90,6 @@ impl History {
         latest.filter(|it| it.by.bytes > 0).map(|it| it.site)
     }
 
-    /// The sizes of the blocks that the history itself takes.
-    pub fn own_blocks(&self) -> [usize; 3] {
-        [
-            self.samples.capacity() * size_of::<Sample>(),
-            self.changes.capacity() * size_of::<Change>(),
-            self.latest.capacity() * size_of::<(Site, Usage)>(),
-        ]
-    }
-
     /// Every site that has changed, ascending.
     pub fn series(&self) -> Vec<Series> {
         let mut by_site: BTreeMap<Site, Vec<_>> = BTreeMap::new();

@@ -85,12 +85,27 @@ pub(crate) fn suspects<'a>(history: &History, sites: &[&'a Series]) -> Vec<Suspe
 fn suspect<'a>(history: &History, sites: Vec<&'a Series>) -> Option<Suspect<'a>> {
     let levels = history.gains(sites.iter().copied());
     let (bytes, blocks) = (history.curve(&levels.bytes), history.curve(&levels.blocks));
-    let growth = curve::growth(&bytes).filter(|_| !only_resizes(&bytes, &blocks))?;
+    let in_bytes = curve::growth(&bytes).filter(|_| !only_resizes(&bytes, &blocks));
+    let growth =
+        in_bytes.or_else(|| drowned_growth(&bytes, &blocks).filter(|_| sites.len() == 1))?;
     Some(Suspect {
         sites,
         growth,
         blocks_per_iteration: curve::growth(&blocks).map_or(0.0, |it| it.per_iteration),
         levels,
+    })
+}
+
+/// Small blocks that pile up among large ones that come and go show only in the count.
+fn drowned_growth(bytes: &[Point], blocks: &[Point]) -> Option<Growth> {
+    let (gain, count) = (curve::recent_change(blocks).0, blocks.last()?.level);
+    if gain < 100 || gain * 3 < count {
+        return None;
+    }
+    let growth = curve::growth(blocks)?;
+    Some(Growth {
+        per_iteration: curve::recent_slope(bytes).max(growth.per_iteration),
+        ..growth
     })
 }
 

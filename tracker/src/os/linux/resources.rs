@@ -4,12 +4,13 @@
 
 use std::fs;
 use std::path::Path;
+use std::time::Duration;
 
 use crate::os::resources::{Reading, Room};
 
 /// Threads, descriptors and address space. A figure is `None` where `/proc` does not give it.
 pub(crate) fn read() -> Reading {
-    let stat = fs::read_to_string("/proc/self/stat").unwrap_or_default();
+    let stat = read_stat("/proc/self/stat");
     let field = |number| field_of_stat(&stat, number)?.parse::<u64>().ok();
     // SAFETY: only asks for a constant.
     let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64;
@@ -20,6 +21,11 @@ pub(crate) fn read() -> Reading {
         resident: field(24).map(|pages| pages * page),
         handles: handles(),
     }
+}
+
+/// The kernel can cut a thread's name in the middle of a character.
+fn read_stat(path: &str) -> String {
+    String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
 }
 
 /// Fields count from 1, and the second is a name that may hold anything.
@@ -38,8 +44,15 @@ fn handles() -> Option<u64> {
 
 /// Whether a thread of this process is running or waiting for a processor or a disk.
 pub(crate) fn is_busy(os_id: u64) -> bool {
-    let stat = fs::read_to_string(format!("/proc/self/task/{os_id}/stat")).unwrap_or_default();
+    let stat = read_stat(&format!("/proc/self/task/{os_id}/stat"));
     matches!(field_of_stat(&stat, 3), Some("R" | "D"))
+}
+
+/// How long the calling thread has been ready to run but had no processor; zero if unknown.
+pub(crate) fn time_queued() -> Duration {
+    let figures = fs::read_to_string("/proc/thread-self/schedstat").unwrap_or_default();
+    let nanos = figures.split(' ').nth(1).and_then(|it| it.parse().ok());
+    Duration::from_nanos(nanos.unwrap_or(0))
 }
 
 /// Reads a line for each mapping, so it is slow when there are many.
