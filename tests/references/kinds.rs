@@ -86,10 +86,12 @@ fn a_box_whose_value_was_replaced_by_another_type() {
     isolated(|| {
         let mut holder = HOLDER.lock().unwrap();
         let (in_static, in_local) = (&*holder.insert(reused()), reused());
-        let heap = capture();
-        for value in [in_static, &in_local] {
-            let block = Mark::of(&**value).find(&heap);
-            assert!(block.type_name() == Some("Box<Letters>") || !block.is_type_certain());
+        let lost = apart(|| Mark::of(Box::leak(reused())));
+        let marks = [Mark::of(&**in_static), Mark::of(&*in_local), lost];
+        for heap in [capture(), heaplens::snapshot()] {
+            for block in marks.map(|mark| mark.find(&heap)) {
+                assert!(block.type_name() == Some("Box<Letters>") || !block.is_type_certain());
+            }
         }
     });
 }

@@ -145,13 +145,7 @@ fn an_rc_cycle_is_lost_and_a_weak_one_is_freed() {
         let weak = scope.run(|| (make_family(false), traced()).1);
         assert_eq!((weak.blocks(), weak.cycles().len()), (0, 0), "{weak}");
 
-        // Optimised code leaves a stale word that the cycle is reported as held by, unless it is
-        // made on another thread: see the limits in the manual.
-        let make_cycle = || match cfg!(debug_assertions) {
-            true => make_family(true),
-            false => std::thread::spawn(|| make_family(true)).join().unwrap(),
-        };
-        let heap = scope.run(|| (make_cycle(), traced()).1);
+        let heap = scope.run(|| (make_family(true), traced()).1);
         let blocks = heap.instances().map(|it| (it.is_lost(), it.scope_name()));
         assert!(blocks.eq([(Some(true), Some("family")); 2]), "{heap}");
         let ring = match cfg!(debug_assertions) {
@@ -237,6 +231,38 @@ fn a_queue_of_wakers_is_blamed_for_finished_tasks() {
             false => "Arc<Task>?.output -> Vec<u8>?",
         };
         assert!(path.ends_with(end), "{path}");
+    });
+}
+
+#[test]
+fn a_queue_of_wakers_is_blamed_for_finished_tokio_tasks() {
+    isolated(|| {
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .build()
+            .unwrap();
+        for _ in 0..500 {
+            // A task's block has room for its future until the last waker is gone.
+            let task = runtime.spawn(async {
+                let buffer = [1u8; 1000];
+                Careless.await;
+                black_box(&buffer);
+            });
+            runtime.block_on(task).unwrap();
+        }
+        let heap = traced();
+        let top = heap.suspects().next().unwrap();
+        assert_eq!(
+            (top.collection(), top.blocks()),
+            ("VecDeque<Waker>", 501),
+            "{heap}"
+        );
+        assert!(top.retained_bytes() > 500 * 1000, "{heap}");
+        let path = top.path().to_string();
+        assert!(
+            path.starts_with("static tracked::holders::WAITERS -> VecDeque<Waker>[]")
+                && path.contains("-> tokio task of"),
+            "{path}"
+        );
     });
 }
 

@@ -23,12 +23,12 @@ fn all_signals() -> libc::sigset_t {
 
 #[test]
 fn a_thread_that_blocks_or_awaits_signals_makes_the_capture_incomplete() {
-    Isolation::for_each("SIGNALS", &["blocked", "awaited"]).run(|| {
+    Isolation::for_each("SIGNALS", &["blocked", "awaited", "awaited unprivileged"]).run(|| {
         static READY: Barrier = Barrier::new(2);
         let waiter = thread::spawn(|| {
             // SAFETY: changes only this thread's mask.
             unsafe { libc::pthread_sigmask(libc::SIG_BLOCK, &all_signals(), ptr::null_mut()) };
-            let awaits = std::env::var("SIGNALS").unwrap() == "awaited";
+            let awaits = std::env::var("SIGNALS").unwrap() != "blocked";
             READY.wait();
             if awaits {
                 // SAFETY: the set is readable.
@@ -39,6 +39,14 @@ fn a_thread_that_blocks_or_awaits_signals_makes_the_capture_incomplete() {
         });
         READY.wait();
         leak(7001, |_| ());
+        if std::env::var("SIGNALS").unwrap().ends_with("unprivileged") {
+            // SAFETY: both change only this test's process. Either takes away its right to parts
+            // of `/proc/self`, as root or as any other user.
+            unsafe {
+                libc::syscall(libc::SYS_setuid, 65_534);
+                libc::prctl(libc::PR_SET_DUMPABLE, 0usize);
+            }
+        }
         assert_eq!(is_lost(&capture(), 7001), None);
         assert!(!waiter.is_finished(), "it was given our signal");
     });

@@ -3,10 +3,10 @@
 use std::cell::Cell;
 use std::collections::LinkedList;
 use std::hint::black_box;
-use std::sync::{Barrier, Mutex};
+use std::sync::{Arc, Barrier, Mutex};
 use std::{ptr, thread};
 
-use heaplens_tests::{dev_or_release, is_emulated, isolated};
+use heaplens_tests::{dev_or_release, is_emulated, isolated, repetitions};
 
 use super::{capture, is_lost, leak, plant};
 use crate::support::beside;
@@ -51,14 +51,20 @@ fn busy_threads_lose_nothing() {
     isolated(|| {
         *CHAIN.lock().unwrap() = (0..50).fold(None, |next, _| Some(Box::new(Link(next))));
         let check = || {
-            for round in 0..if is_emulated() {
-                5
-            } else {
-                dev_or_release(20, 200)
-            } {
-                for block in capture().instances() {
+            let rounds = match is_emulated() {
+                true => repetitions(2, 40),
+                false => repetitions(dev_or_release(20, 200), 200),
+            };
+            for round in 0..rounds {
+                let heap = capture();
+                for block in heap.instances() {
                     let frames = || block.frames().map(|it| it.to_string()).collect::<Vec<_>>();
-                    assert_eq!(block.is_lost(), Some(false), "{round}: {:#?}", frames());
+                    assert_eq!(
+                        block.is_lost(),
+                        Some(false),
+                        "{round}: {:#?}\n{heap}",
+                        frames()
+                    );
                 }
             }
         };
@@ -136,6 +142,30 @@ fn every_kind_of_root_holds_its_block() {
             assert_eq!(is_lost(&heap, size), Some(false), "{size}");
         }
         assert_eq!(is_lost(&heap, 7010), Some(true));
+    });
+}
+
+/// `Arc::into_raw` points past the counts, and for a small value just where malloc's links do.
+#[test]
+#[cfg(target_env = "gnu")]
+fn an_arc_that_c_code_was_given_is_held() {
+    unsafe extern "C" {
+        fn on_exit(function: extern "C" fn(i32, *const ()), argument: *const ()) -> i32;
+    }
+    extern "C" fn ignore(_: i32, _: *const ()) {}
+    isolated(|| {
+        // SAFETY: one writes within memory that it has just been given; `ignore` reads nothing.
+        let give = || unsafe {
+            let small = Arc::into_raw(Arc::new(1u64));
+            *black_box(libc::malloc(64)).cast::<*const u64>().add(3) = small;
+            on_exit(ignore, Arc::into_raw(Arc::new([1u64; 9])).cast());
+        };
+        thread::spawn(give).join().unwrap();
+        let heap = capture();
+        assert!(
+            heap.instances().all(|it| it.is_lost() == Some(false)),
+            "{heap}"
+        );
     });
 }
 

@@ -35,8 +35,6 @@ pub(crate) struct RootAreas {
     pub threads: Vec<StoppedThread>,
     /// Live blocks that the snapshot does not list, such as those of `untracked`. Ascending.
     pub unlisted_blocks: Vec<Range<u64>>,
-    /// Parts of the areas above that are heaplens's own, and never a root.
-    pub excluded: Vec<Range<u64>>,
     /// Why roots may be missing, one sentence each. Nothing is called lost unless this is empty.
     pub incomplete: Vec<String>,
 }
@@ -68,4 +66,6 @@ pub(crate) struct StoppedThread {
     pub thread_locals: Vec<(usize, Range<u64>)>,
     /// The C library's own record of the thread, which holds `pthread_setspecific` values.
     pub control_block: Range<u64>,
+    /// The addresses of words in `control_block` that hold nothing any more.
+    pub stale_words: Vec<u64>,
 }

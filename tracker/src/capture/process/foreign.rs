@@ -42,7 +42,7 @@ pub(super) fn areas(image: &Image, heap: &HeapState, roots: &RootAreas) -> Resul
     let statics: Ranges = statics
         .map(|it| it.start & !(PAGE - 1)..it.end.next_multiple_of(PAGE))
         .collect();
-    let private = || layout.0.iter().filter(|it| it.is_private);
+    let private = || layout.writable.iter().filter(|it| it.is_private);
     let mut mappings = without(
         private().map(|it| it.range.clone()).collect(),
         statics.clone(),

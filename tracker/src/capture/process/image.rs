@@ -19,13 +19,19 @@ struct Windows {
     child: Child,
     /// For each slot, the address that it shows and a bit for each readable page.
     shown: [Option<(u64, u64)>; SLOTS],
+    forbidden: Ranges,
 }
 
 impl Image {
-    pub fn new(child: Child, turn: Turn) -> Self {
+    /// Nothing in `forbidden` is ever read.
+    pub fn new(child: Child, turn: Turn, forbidden: Ranges) -> Self {
         let shown = [None; SLOTS];
         Self {
-            windows: RefCell::new(Windows { child, shown }),
+            windows: RefCell::new(Windows {
+                child,
+                shown,
+                forbidden,
+            }),
             surroundings: Surroundings::default(),
             _turn: turn,
         }
@@ -60,13 +66,25 @@ impl Windows {
         let slot = (window + (window >> 5) + (window >> 9) * 5) % SLOTS;
         let readable = match self.shown[slot] {
             Some((shown, readable)) if shown == start => readable,
-            _ => self.child.fetch(slot, start),
+            _ => self
+                .child
+                .fetch(slot, start, pages_in(&self.forbidden, start)),
         };
         self.shown[slot] = Some((start, readable));
         let page = offset / PAGE_BYTES;
         let end = (page + (readable >> page).trailing_ones() as usize) * PAGE_BYTES;
         &self.child.slot(slot)[offset..end.max(offset)]
     }
+}
+
+/// A bit for each page of the window at `start` that is in one of `ranges`.
+fn pages_in(ranges: &Ranges, start: u64) -> u64 {
+    let page =
+        |address: u64| address.saturating_sub(start).min(SLOT_BYTES as u64) / PAGE_BYTES as u64;
+    let bits = ranges
+        .iter()
+        .map(|it| (1 << page(it.end)) - (1 << page(it.start)));
+    bits.fold(0, |all, bits: u64| all | bits)
 }
 
 impl Memory for Image {
@@ -90,5 +108,21 @@ impl Memory for Image {
 
     fn has_failed(&self) -> bool {
         self.windows.borrow().child.has_failed()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::layout::Layout;
+
+    #[test]
+    fn the_pages_of_a_device_are_left_out_of_a_window() {
+        let maps = "1e000-21000 rw-s 0 00:05 7 /dev/uio0\n\
+                    21000-23000 rw-p 0 00:00 0\n\
+                    23000-25000 r--s 0 00:05 8 /dev/gpiomem\n\
+                    25000-26000 rw-s 0 00:05 9 /dev/shm/queue\n";
+        let devices = Layout::parse(maps.as_bytes()).unwrap().devices;
+        let pages = [0, 0x2_0000, 0x4_0000].map(|start| super::pages_in(&devices, start));
+        assert_eq!(pages, [0b11 << 30, 0b1_1001, 0]);
     }
 }

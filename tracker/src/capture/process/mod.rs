@@ -61,6 +61,11 @@ pub(crate) fn frozen_process(
 /// Its frame is where the calling thread's stack starts, so it lasts until the clone is made.
 #[inline(never)]
 fn capture(threads: Threads) -> Result<(HeapState, RootAreas, Image), CaptureError> {
+    if would_start_a_namespace() {
+        return Err(CaptureError::NotAvailable(
+            "a clone would be the first process of a new PID namespace",
+        ));
+    }
     let turn = Turn::wait();
     let registers = own_registers();
     let modules = Modules::loaded();
@@ -71,7 +76,7 @@ fn capture(threads: Threads) -> Result<(HeapState, RootAreas, Image), CaptureErr
     let layout = Layout::parse(&lists.maps)
         .ok_or(CaptureError::NotAvailable("/proc/self/maps cannot be read"))?;
     let heap = paused.copy.into_state();
-    let mut image = Image::new(paused.child, turn);
+    let mut image = Image::new(paused.child, turn, layout.devices.clone());
     let mut areas = RootAreas {
         unlisted_blocks: lists.unlisted,
         incomplete: paused.incomplete,
@@ -99,4 +104,12 @@ fn capture(threads: Threads) -> Result<(HeapState, RootAreas, Image), CaptureErr
         true => Err(CaptureError::CloneLost),
         false => Ok((heap, areas, image)),
     }
+}
+
+/// After `unshare(CLONE_NEWPID)` the first child is the namespace's init, and once that has ended
+/// the program could never fork again. Until there is one, this link leads nowhere.
+fn would_start_a_namespace() -> bool {
+    let link = std::path::Path::new("/proc/thread-self/ns/pid_for_children");
+    let dangles = |error: std::io::Error| error.kind() == std::io::ErrorKind::NotFound;
+    link.read_link().is_err_and(dangles) && link.is_symlink()
 }

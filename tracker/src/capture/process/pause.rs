@@ -68,9 +68,10 @@ pub(super) fn clone_process(threads: Threads) -> Result<Paused, CaptureError> {
         let needed = Lengths::without_blocks(&freeze()?);
         copy.make_room(&needed)?;
 
-        let signals = BlockedSignals::new();
         let start = Instant::now();
         let mut frozen = freeze_between_reallocs(&mut copy)?;
+        // Only now: a garbage collector may have stopped a lock's holder, and need our answer.
+        let signals = BlockedSignals::new();
         let outcome = stopper.as_mut().map_or(Outcome::Settled, Stopper::stop);
         stops += 1;
         let cloned = (outcome == Outcome::Settled || stops == MOST_STOPS).then(|| {
@@ -206,7 +207,9 @@ fn stopped_threads(
     copy: &RecorderCopy,
     incomplete: &mut Vec<String>,
 ) -> Vec<OtherThread> {
-    let mut known: Vec<_> = copy.threads.iter().map(|it| it.os_id).collect();
+    // The id of a thread that has exited may be a new one's by now.
+    let running = copy.threads.iter().filter(|it| !it.exited);
+    let mut known: Vec<_> = running.map(|it| it.os_id).collect();
     known.sort_unstable();
     let mut threads = Vec::new();
     for &(id, state) in &stopper.threads {
@@ -224,7 +227,7 @@ fn stopped_threads(
                 };
                 incomplete.push(format!("thread {id} {name:?} was not stopped: {reason}"));
             }
-            State::New | State::Signalled | State::Ignored => {}
+            State::Unexamined | State::New | State::Signalled | State::Ignored => {}
         }
     }
     threads

@@ -53,13 +53,22 @@ fn thread_pointer_offset() -> u64 {
 }
 
 /// Both C libraries note in a control block, as address and size, the mapping that holds the
-/// thread's stack and, near its end, the block itself.
-fn stack_mapping(words: &[u64], address: u64) -> Option<Range<u64>> {
-    words.windows(2).find_map(|pair| {
+/// thread's stack and, near its end, the block itself. `writable` is the memory around the block.
+fn stack_mapping(words: &[u64], address: u64, writable: Option<Range<u64>>) -> Option<Range<u64>> {
+    let mut candidates = words.windows(2).filter_map(|pair| {
         let range = pair[0]..pair[0].checked_add(pair[1])?;
         let has_stack = range.start > 4096 && range.start.saturating_add(4096) < address;
         let is_near_end = address < range.end && range.end - address < 16 << 20;
         (has_stack && is_near_end && (4096..1 << 40).contains(&pair[1])).then_some(range)
+    });
+    // The thread's id and the pointer beside it add up to such a range too. Only a stack that the
+    // program supplied can be unaligned, and that has no guard page.
+    let aligned = candidates
+        .clone()
+        .find(|it| (it.start | it.end) & 4095 == 0);
+    aligned.or_else(|| {
+        let writable = writable?;
+        candidates.find(|it| writable.start <= it.start && it.end <= writable.end)
     })
 }
 
@@ -70,7 +79,7 @@ impl Reader<'_> {
     pub fn add_caller(&self, registers: Registers, areas: &mut RootAreas) -> Stacks {
         let handle = os::thread_handle() as u64;
         let (mut thread, own_stack) = self.thread(sys::thread_id(), handle);
-        self.exclude_start_argument(&thread, areas);
+        self.exclude_start_argument(&mut thread);
         let stacks = [own_stack, sys::signal_stack()];
         self.add_stacks(&mut thread, registers, stacks.clone());
         thread.is_caller = true;
@@ -91,7 +100,7 @@ impl Reader<'_> {
             } => {
                 // Without a stack pointer the stack is left out: its stale part could hide a leak.
                 let (mut thread, own_stack) = self.thread(id, handle);
-                self.exclude_start_argument(&thread, areas);
+                self.exclude_start_argument(&mut thread);
                 let used = stack_pointer.filter(|it| own_stack.contains(it));
                 thread.stacks.extend(used.map(|it| it..own_stack.end));
                 areas.threads.push(thread);
@@ -104,7 +113,7 @@ impl Reader<'_> {
         let handle = answer.thread_pointer.wrapping_sub(thread_pointer_offset());
         let (mut thread, own_stack) = self.thread(answer.thread, handle);
         if has_started {
-            self.exclude_start_argument(&thread, areas);
+            self.exclude_start_argument(&mut thread);
         }
         let read = |address, count| self.image.words(address, count);
         let signal_stack_at = answer.context + offset_of!(libc::ucontext_t, uc_stack) as u64;
@@ -136,7 +145,8 @@ impl Reader<'_> {
         };
         let mut control_block = handle..handle.saturating_add(size);
         let thread_locals = self.thread_locals(handle.wrapping_add(offset));
-        let mapping = stack_mapping(&self.image.words(handle, size as usize / 8), handle);
+        let words = self.image.words(handle, size as usize / 8);
+        let mapping = stack_mapping(&words, handle, self.layout.around(handle));
         let own_stack = match mapping {
             None if id == sys::process_id() => {
                 let top = sys::first_stack_top();
@@ -163,6 +173,7 @@ impl Reader<'_> {
             stacks: Vec::new(),
             thread_locals,
             control_block,
+            stale_words: Vec::new(),
         };
         (thread, own_stack)
     }
@@ -185,7 +196,7 @@ impl Reader<'_> {
 
     /// glibc never clears the argument, which follows the start function. It is usually freed at
     /// once, and would seem to hold the next block at that address.
-    fn exclude_start_argument(&self, thread: &StoppedThread, areas: &mut RootAreas) {
+    fn exclude_start_argument(&self, thread: &mut StoppedThread) {
         if IS_MUSL {
             return;
         }
@@ -194,8 +205,7 @@ impl Reader<'_> {
         let code = || self.modules.list.iter().flat_map(|it| &it.code);
         for (index, word) in words.iter().enumerate() {
             if *word != 0 && code().any(|range| range.contains(word)) {
-                let next = start + index as u64 * 8 + 8;
-                areas.excluded.push(next..next + 8);
+                thread.stale_words.push(start + index as u64 * 8 + 8);
             }
         }
     }
@@ -238,5 +248,23 @@ impl Reader<'_> {
                 mapping.start..end.min(pointer + FOREIGN_STACK_BYTES)
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::stack_mapping;
+
+    #[test]
+    fn a_thread_id_is_not_taken_for_the_address_of_a_stack() {
+        let (start, size, block) = (0x55_0200_0000, 0x20_1000, 0x55_0220_0100);
+        let writable = || Some(start + 4096..start + size);
+        let find = |words: &[u64]| stack_mapping(words, block, writable());
+        let id_and_list = [20_000, block + 0xe0, 0];
+        assert_eq!(find(&id_and_list), None);
+        let mapped = [&id_and_list[..], &[start, size]].concat();
+        assert_eq!(find(&mapped), Some(start..start + size));
+        let supplied = [&id_and_list[..], &[start + 5000, size - 5008]].concat();
+        assert_eq!(find(&supplied), Some(start + 5000..start + size - 8));
     }
 }

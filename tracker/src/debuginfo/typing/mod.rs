@@ -28,7 +28,8 @@ pub(crate) fn types_from_stacks(stacks: &Stacks, wanted: &[StackId]) -> Types {
             for &stack in wanted {
                 if let Some(origin) = origin::of_stack(program, stacks, stack) {
                     let name = names.intern(&origin.name);
-                    by_stack[stack.index()] = BlockType::new(name, origin.is_certain);
+                    let is_certain = origin.is_certain && !origin.may_be_reused();
+                    by_stack[stack.index()] = BlockType::new(name, is_certain);
                 }
             }
             Types {

@@ -21,6 +21,14 @@ pub(super) struct Origin {
     pub element: Option<Die>,
 }
 
+impl Origin {
+    /// Unsafe code can put another type in a plain `Box`, as reusable boxed futures do. So its
+    /// type is shown as certain only once a pointer agrees.
+    pub fn may_be_reused(&self) -> bool {
+        self.is_certain && self.name.starts_with("Box<")
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Shape {
     One,

@@ -12,13 +12,21 @@ use super::queue::Visit;
 use super::walk::Holder;
 use super::{Tracer, flag};
 use crate::debuginfo::typing::origin::{self, Shape};
+use crate::debuginfo::typing::program::Die;
 
 /// What a stack says about its blocks.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Allocated {
     pub block_type: BlockType,
     pub is_unoptimised: bool,
+    may_be_reused: bool,
     contents: Option<ContentsId>,
+}
+
+impl Allocated {
+    pub fn shown_type(&self) -> BlockType {
+        BlockType(self.block_type.0 & !u32::from(self.may_be_reused))
+    }
 }
 
 /// The elements in use. They wrap around the end of a `VecDeque`.
@@ -55,6 +63,7 @@ impl Tracer<'_, '_> {
                 self.allocated[index] = Allocated {
                     block_type: BlockType::new(name, origin.is_certain),
                     is_unoptimised: origin.is_unoptimised,
+                    may_be_reused: origin.may_be_reused(),
                     contents: self.plans.of_origin(&origin),
                 };
             }
@@ -73,8 +82,11 @@ impl Tracer<'_, '_> {
         let mut kind = pointer.kind;
         match pointer.referent {
             Referent::Raw(die) => {
-                if offset == 0 && self.allocated[target.stack.index()].block_type.0 == 0 {
+                let allocated = self.allocated[target.stack.index()];
+                if offset == 0 && allocated.block_type.0 == 0 {
                     self.raw_targets.push((block, die));
+                } else if offset == 0 && allocated.may_be_reused && self.names(die, allocated) {
+                    self.states[block as usize].flags |= flag::CONFIRMED;
                 }
             }
             referent => {
@@ -106,7 +118,18 @@ impl Tracer<'_, '_> {
                 state.flags |= flag::OWNED_BY_GUESS;
             }
         }
+        if kind == EdgeKind::Weak && !may_be_stale {
+            let state = &mut self.states[block as usize];
+            state.observers = state.observers.saturating_add(1);
+        }
         self.add_edge(Edge::new(block, kind, pointer.label), holder.is_local);
+    }
+
+    /// Whether a box of this value is what the stack allocated.
+    fn names(&mut self, value: Die, allocated: Allocated) -> bool {
+        let contents = self.plans.of_allocation(value);
+        let name = contents.map(|it| self.plans.contents[it.0 as usize].name as usize);
+        name == allocated.block_type.name_index()
     }
 
     pub fn add_edge(&mut self, edge: Edge, is_from_stack: bool) {
@@ -211,12 +234,15 @@ impl Tracer<'_, '_> {
         let name = self.plans.contents[visit.contents.0 as usize].name;
         let allocated = self.allocated[self.blocks[index].stack.index()];
         let may_be_merged = matches!(by, Referent::Dynamic { .. }) && !allocated.is_unoptimised;
-        let allocated = allocated.block_type;
+        let (may_be_reused, allocated) = (allocated.may_be_reused, allocated.block_type);
         let stack_agrees = allocated.0 | 1 == BlockType::new(name, true).0;
         let is_trusted = is_trusted && !may_be_merged;
         if !is_trusted && !stack_agrees && allocated.is_certain() {
             // Most likely the pointer is stale, but the value may have been replaced in place.
             self.states[index].flags |= flag::DOUBTED;
+            if may_be_reused {
+                self.states[index].flags |= flag::DISPUTED;
+            }
             return false;
         }
         // A pointer that may be stale, and a stack that may be merged, confirm each other.
@@ -231,7 +257,7 @@ impl Tracer<'_, '_> {
                 state.flags |= flag::DOUBTED;
                 if is_trusted && is_tentative {
                     state.block_type = claimed;
-                    state.flags &= !flag::TENTATIVE;
+                    state.flags &= !(flag::TENTATIVE | flag::MAY_BE_REUSED);
                 } else if is_trusted || is_tentative {
                     state.block_type.0 &= !1;
                 }
@@ -245,6 +271,7 @@ impl Tracer<'_, '_> {
             {
                 state.flags |= flag::DOUBTED;
             }
+            state.flags |= flag::CONFIRMED;
             return true;
         }
         if !is_trusted {
@@ -303,6 +330,9 @@ impl Tracer<'_, '_> {
         {
             let flags = &mut self.states[block as usize].flags;
             *flags |= flag::TENTATIVE;
+            if allocated.may_be_reused {
+                *flags |= flag::MAY_BE_REUSED;
+            }
             let is_disputed = *flags & flag::DOUBTED != 0;
             self.accept(
                 visit,
@@ -319,7 +349,7 @@ impl Tracer<'_, '_> {
         let allocated = self.allocated[stack.index()];
         let Some(contents) = allocated.contents else {
             // Without a layout the name cannot be checked, but it is the best there is.
-            self.states[block as usize].block_type = allocated.block_type;
+            self.states[block as usize].block_type = allocated.shown_type();
             return;
         };
         let layout = self.plans.contents[contents.0 as usize];

@@ -50,15 +50,7 @@ impl Tracer<'_, '_> {
     }
 
     pub fn root_hits(&mut self, range: &Range<u64>) -> Vec<Hit> {
-        let (mut hits, _) = self.hits(range.clone(), Alignment::Any);
-        hits.retain(|hit| {
-            !self
-                .areas
-                .excluded
-                .iter()
-                .any(|it| it.contains(&hit.address))
-        });
-        hits
+        self.hits(range.clone(), Alignment::Any).0
     }
 
     /// Shares the hits in `range` out among the variables, whose addresses count from `origin`.
@@ -82,8 +74,7 @@ impl Tracer<'_, '_> {
             .to_string_lossy();
         let mut hits = self.root_hits(range);
         if file.starts_with("libc.so") || file.starts_with("libc-") {
-            // malloc's lists point at chunk headers, which overlap the end of the block before.
-            hits.retain(|hit| hit.word == self.blocks[hit.block as usize].address);
+            hits.retain(|hit| hit.address & 7 == 0 && !self.may_be_malloc_link(hit));
         }
         let globals = self.plans.program.globals();
         let is_described = loaded.module.bias == self.plans.program.bias;

@@ -24,7 +24,6 @@ mod preview;
 mod queue;
 mod scan;
 mod settle;
-mod thread_names;
 mod threads;
 mod unwind;
 mod walk;
@@ -70,6 +69,7 @@ pub(crate) fn trace(
                 extents: HashMap::new(),
                 previews: wants_previews.then(Vec::new),
                 is_any_block_unreadable: false,
+                is_any_stack_unreadable: false,
                 unsearched: None,
             };
             tracer.type_stacks();
@@ -105,6 +105,7 @@ struct Tracer<'a, 'p> {
     extents: HashMap<u32, claims::Extent>,
     previews: Option<Vec<Preview>>,
     is_any_block_unreadable: bool,
+    is_any_stack_unreadable: bool,
     /// Why memory outside the heap was not searched.
     unsearched: Option<String>,
 }
@@ -116,7 +117,21 @@ struct State {
     block_type: BlockType,
     /// Owning pointers to it from blocks and globals, of those that cannot be stale.
     owners: u32,
+    /// The same for `Weak`s.
+    observers: u16,
     flags: u16,
+}
+
+impl State {
+    fn is_unconfirmed(&self) -> bool {
+        let disputed = flag::DISPUTED | flag::TENTATIVE;
+        self.flags & (flag::MAY_BE_REUSED | flag::CONFIRMED) == flag::MAY_BE_REUSED
+            || self.flags & disputed == disputed
+    }
+
+    fn shown_type(&self) -> BlockType {
+        BlockType(self.block_type.0 & !u32::from(self.is_unconfirmed()))
+    }
 }
 
 mod flag {
@@ -138,6 +153,12 @@ mod flag {
     /// One of its `owners` is in a block whose type is a guess.
     pub const OWNED_BY_GUESS: u16 = 1 << 9;
     pub const REACHED: u16 = 1 << 10;
+    /// It was allocated as a `Box`, and no pointer has said that it still has that type.
+    pub const MAY_BE_REUSED: u16 = 1 << 11;
+    /// A raw pointer or a reference agrees with the type that it was allocated as.
+    pub const CONFIRMED: u16 = 1 << 12;
+    /// It was allocated as a `Box`, and a pointer that may be stale gives it another type.
+    pub const DISPUTED: u16 = 1 << 13;
 }
 
 struct FoundRoot {
@@ -158,6 +179,10 @@ impl Tracer<'_, '_> {
             graph
                 .incomplete
                 .push("the memory of some blocks could not be read".to_owned());
+        }
+        if self.is_any_stack_unreadable {
+            let reason = "part of a thread's stack could not be read";
+            graph.incomplete.push(reason.to_owned());
         }
         self.roots.retain(|found| !found.edges.is_empty());
         self.roots.sort_by_key(|found| found.root.kind);
@@ -192,8 +217,8 @@ impl Tracer<'_, '_> {
         let mut previews = self.previews.unwrap_or_default();
         previews.sort_unstable_by_key(|preview| preview.block);
         let mut types = Types {
-            by_stack: self.allocated.iter().map(|it| it.block_type).collect(),
-            by_block: self.states.iter().map(|state| state.block_type).collect(),
+            by_stack: self.allocated.iter().map(Allocated::shown_type).collect(),
+            by_block: self.states.iter().map(State::shown_type).collect(),
             names: Vec::new(),
             previews,
             advice: self.plans.program.advice(true),

@@ -73,6 +73,12 @@ impl Tracer<'_, '_> {
         (hits, has_holes)
     }
 
+    /// malloc's lists point at chunk headers, which overlap the end of the block before.
+    pub fn may_be_malloc_link(&self, hit: &Hit) -> bool {
+        let block = &self.blocks[hit.block as usize];
+        hit.word & 15 == 0 && hit.word > block.address && hit.word + 8 >= block.address + block.size
+    }
+
     fn hits_in_block(&mut self, range: Range<u64>) -> Vec<Hit> {
         let (hits, has_holes) = self.hits(range, Alignment::Words);
         self.is_any_block_unreadable |= has_holes;

@@ -8,7 +8,7 @@ use std::mem::take;
 use crate::model::graph::{Edge, EdgeKind, RootKind};
 
 use super::globals::root;
-use super::scan::Alignment;
+use super::scan::{Alignment, Hit};
 use super::{FoundRoot, Tracer, flag};
 
 #[derive(Default)]
@@ -63,16 +63,6 @@ impl Tracer<'_, '_> {
             self.add_foreign_root(&mut marking);
             self.scan_all_doubted(&mut marking);
         }
-        if marking.count < self.states.len() {
-            let names = self.find_thread_names().into_iter();
-            self.roots.push(FoundRoot {
-                root: root(RootKind::UnlistedBlock, "", None),
-                edges: names
-                    .map(|name| Edge::new(name, EdgeKind::Owning, 0))
-                    .collect(),
-                last_resorts: Vec::new(),
-            });
-        }
     }
 
     fn scan_all_doubted(&mut self, marking: &mut Marking) {
@@ -92,11 +82,7 @@ impl Tracer<'_, '_> {
         let mut edges = Vec::new();
         for area in areas.unwrap_or_default() {
             for hit in self.hits(area, Alignment::Words).0 {
-                let block = self.blocks[hit.block as usize];
-                // malloc's old links point at chunk headers, which overlap the block before.
-                let is_link = hit.word & 15 == 0
-                    && hit.word > block.address
-                    && hit.word + 8 >= block.address + block.size;
+                let is_link = self.may_be_malloc_link(&hit) && !self.may_be_counted_value(&hit);
                 if !is_link && self.needs_holder(hit.block) {
                     edges.push(Edge::new(hit.block, EdgeKind::Maybe, 0));
                     self.mark(hit.block, marking);
@@ -108,6 +94,13 @@ impl Tracer<'_, '_> {
             edges,
             last_resorts: Vec::new(),
         });
+    }
+
+    /// Whether the word may come from `Arc::into_raw`, which points past the two counts.
+    fn may_be_counted_value(&mut self, hit: &Hit) -> bool {
+        let start = self.blocks[hit.block as usize].address;
+        let is_count = |at| matches!(self.pages.word(at), Some(1..0x1_0000));
+        hit.word == start + 16 && [start, start + 8].into_iter().all(is_count)
     }
 
     /// Whether a local's edge is that of a real owner. If so, no other local can be.
@@ -129,11 +122,14 @@ impl Tracer<'_, '_> {
     fn has_only_known_owners(&mut self, block: u32) -> bool {
         let state = self.states[block as usize];
         let counts = self.blocks[block as usize].address;
-        // A guess can take a `Weak` for an owner, unless the weak count shows that there is none.
+        // A guess can take a `Weak` for an owner, unless every `Weak` has been found as such. The
+        // owners together have one more.
+        let weak_count = u64::from(state.observers) + 1;
         state.flags & flag::COUNTED != 0
             && state.owners > 0
             && self.pages.word(counts) == Some(state.owners.into())
-            && (state.flags & flag::OWNED_BY_GUESS == 0 || self.pages.word(counts + 8) == Some(1))
+            && (state.flags & flag::OWNED_BY_GUESS == 0
+                || self.pages.word(counts + 8) == Some(weak_count))
     }
 
     fn needs_holder(&mut self, block: u32) -> bool {
@@ -151,7 +147,10 @@ impl Tracer<'_, '_> {
             marking.count += 1;
             // Whatever else points into a buffer may use the part that its owner does not.
             let shared_buffer = flag::BUFFER | flag::SHARED;
-            if state.flags & flag::DOUBTED != 0 || state.flags & shared_buffer == shared_buffer {
+            if state.flags & flag::DOUBTED != 0
+                || state.flags & shared_buffer == shared_buffer
+                || state.is_unconfirmed()
+            {
                 marking.doubted.push(block);
             }
             for edge in &self.edges[state.first_edge..][..state.edge_count as usize] {

@@ -9,7 +9,7 @@ use crate::model::image::StoppedThread;
 
 use super::globals::{MAX_VARIABLE_SIZE, root};
 use super::location::Locator;
-use super::scan::Hit;
+use super::scan::{Alignment, Hit};
 use super::unwind::{Frame, Unwinder};
 use super::walk::Holder;
 use super::{FoundRoot, Tracer, flag};
@@ -64,7 +64,9 @@ impl Tracer<'_, '_> {
             if own_frames > 0 && range.contains(&frames[0].bottom()) {
                 range.start = frames[0].bottom();
             }
-            stack_words.extend(self.root_hits(range));
+            let (hits, has_holes) = self.hits(range.clone(), Alignment::Any);
+            self.is_any_stack_unreadable |= has_holes;
+            stack_words.extend(hits);
         }
         // The C library puts these at the top of the stack's mapping, and they have their own roots.
         let thread_locals = thread.thread_locals.iter().map(|(_, range)| range);
@@ -103,6 +105,13 @@ impl Tracer<'_, '_> {
     fn add_control_block_root(&mut self, thread: &StoppedThread, frames: &[Frame]) {
         let mut hits = self.root_hits(&thread.control_block);
         hits.retain(|hit| {
+            if thread
+                .stale_words
+                .iter()
+                .any(|it| (*it..it + 8).contains(&hit.address))
+            {
+                return false;
+            }
             let before = self.pages.word(hit.address - 8);
             before.is_none() || !frames.iter().any(|frame| frame.function == before)
         });

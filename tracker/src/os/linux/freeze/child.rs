@@ -7,7 +7,7 @@ use std::cell::Cell;
 use std::io;
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{ptr, slice};
 
 use super::signal::{BlockedSignals, change_mask};
@@ -35,6 +35,8 @@ struct Header {
     slot: AtomicU32,
     /// The length of a piece, the address of a window, or a bit for each readable page of it.
     value: AtomicU64,
+    /// A bit for each page of a window that must not be touched.
+    forbidden: AtomicU64,
 }
 
 /// The mapping that parent and child share.
@@ -181,7 +183,9 @@ impl Server<'_> {
         let mut request = self.exchange(NO_MORE_LISTS, 0);
         loop {
             let (slot, address) = request;
-            let readable = copy_window(address as usize, self.channel.slot(slot as usize));
+            let forbidden = self.channel.header().forbidden.load(Ordering::Relaxed);
+            let to = self.channel.slot(slot as usize);
+            let readable = copy_window(address as usize, forbidden, to);
             request = self.exchange(slot, readable);
         }
     }
@@ -220,14 +224,17 @@ fn close_all_files() {
 }
 
 /// Returns a bit for each page that was readable.
-fn copy_window(address: usize, slot: *mut u8) -> u64 {
+fn copy_window(address: usize, forbidden: u64, slot: *mut u8) -> u64 {
     let mut readable = 0;
     for page in 0..SLOT_BYTES / PAGE_BYTES {
         let (from, block) = (address + page * PAGE_BYTES, libc::SIG_BLOCK as usize);
+        if from == 0 || forbidden >> page & 1 != 0 {
+            continue;
+        }
         // SAFETY: every signal is blocked already, so the call only shows whether the kernel can
         // read the page. No other thread can unmap it, and it may be the slot itself.
         unsafe {
-            if from != 0 && syscall(libc::SYS_rt_sigprocmask, block, from, 0, 8) == 0 {
+            if syscall(libc::SYS_rt_sigprocmask, block, from, 0, 8) == 0 {
                 ptr::copy(from as *const u8, slot.add(page * PAGE_BYTES), PAGE_BYTES);
                 readable |= 1 << page;
             }
@@ -317,7 +324,10 @@ impl Child {
     }
 
     /// Fills a slot from a page-aligned address, and returns a bit for each readable page.
-    pub fn fetch(&mut self, slot: usize, address: u64) -> u64 {
+    /// `forbidden` has one for each page to leave out.
+    pub fn fetch(&mut self, slot: usize, address: u64, forbidden: u64) -> u64 {
+        let header = self.channel.header();
+        header.forbidden.store(forbidden, Ordering::Relaxed);
         self.channel.pass(CHILD, slot as u32, address);
         self.await_turn().map_or(0, |message| message.1)
     }
@@ -328,13 +338,14 @@ impl Child {
     }
 
     fn await_turn(&self) -> Option<(u32, u64)> {
-        let mut polls = 0;
+        let (mut polls, mut last_poll) = (0, Instant::now());
         while !self.has_failed() {
             if let Some(message) = self.channel.message_for(PARENT) {
                 return Some(message);
             }
-            if sys::wait(&self.channel.header().turn, CHILD, POLL) {
-                polls += 1;
+            // The program's signals can cut every wait short.
+            if sys::wait(&self.channel.header().turn, CHILD, POLL) || last_poll.elapsed() >= POLL {
+                (polls, last_poll) = (polls + 1, Instant::now());
                 if polls == MOST_POLLS || self.reap(libc::WNOHANG) {
                     self.has_failed.set(true);
                     self.end();

@@ -26,6 +26,8 @@ pub(crate) enum Refusal {
 
 #[derive(Clone, Copy)]
 pub(crate) enum State {
+    /// It started after `prepare`, so whether it may be sent the signal is not yet known.
+    Unexamined,
     New,
     Signalled,
     Stopped(Answer),
@@ -46,6 +48,7 @@ pub(crate) enum Outcome {
 
 pub(crate) struct Stopper {
     signal: Signal,
+    is_emulated: bool,
     /// Ascending by id. Never grows beyond its capacity.
     pub threads: Vec<(u32, State)>,
     /// Dropping it resumes the threads.
@@ -53,10 +56,11 @@ pub(crate) struct Stopper {
 }
 
 /// The C library blocks the signals that it reserves only briefly, as when a thread starts or
-/// exits, and does not let the program block them. Our handler blocks them too.
-fn is_blocking_briefly(status: &Status) -> bool {
+/// exits, and does not let the program block them. Our handler blocks them too. An emulator's
+/// masks do not show the difference.
+fn is_blocking_briefly(status: &Status, is_emulated: bool) -> bool {
     const FIRST_RESERVED_SIGNAL: u32 = 32;
-    status.blocked_signals >> (FIRST_RESERVED_SIGNAL - 1) & 1 != 0
+    is_emulated || status.blocked_signals >> (FIRST_RESERVED_SIGNAL - 1) & 1 != 0
 }
 
 impl Stopper {
@@ -70,14 +74,15 @@ impl Stopper {
         }
         let mut threads = Vec::with_capacity(ids.len() * 2 + 256);
         threads.push((caller, State::Ignored));
+        let is_emulated = tasks::is_emulated();
         // qemu starts one thread for itself before the program runs.
-        if tasks::is_emulated() {
+        if is_emulated {
             threads.extend(ids.get(1).map(|&id| (id, State::Ignored)));
         }
         ids.retain(|&id| threads.iter().all(|it| it.0 != id));
         for polls in 0.. {
             ids.retain(|&id| {
-                let state = first_state(id, signal, polls);
+                let state = first_state(id, signal, polls, is_emulated);
                 threads.extend(state.map(|state| (id, state)));
                 state.is_none()
             });
@@ -89,6 +94,7 @@ impl Stopper {
         threads.sort_unstable_by_key(|it| it.0);
         Ok(Self {
             signal,
+            is_emulated,
             threads,
             waiters: None,
         })
@@ -101,7 +107,12 @@ impl Stopper {
         // Only a running thread can start another, so this ends with a listing that adds none.
         for _ in 0..MOST_POLLS {
             for (id, state) in &mut self.threads {
-                if matches!(state, State::New) {
+                if matches!(state, State::Unexamined)
+                    && would_misuse(*id, self.signal, self.is_emulated)
+                {
+                    return Outcome::WorthRetrying;
+                }
+                if matches!(state, State::Unexamined | State::New) {
                     *state = match self.signal.send(*id) {
                         false if !signal::exists(*id) => State::Ignored,
                         _ => State::Signalled,
@@ -148,7 +159,7 @@ impl Stopper {
                 } else if let Some(status) = status
                     && *polls >= POLLS_IF_BLOCKING
                     && self.signal.is_in(status.blocked_signals)
-                    && (status.is_asleep || !is_blocking_briefly(&status))
+                    && (status.is_asleep || !is_blocking_briefly(&status, self.is_emulated))
                 {
                     *state = State::Refused(Refusal::BlocksSignal);
                     is_stuck = true;
@@ -169,12 +180,20 @@ impl Stopper {
     }
 }
 
+/// Whether the program's own code could receive the signal, from `sigwait` or a `signalfd`.
+fn would_misuse(thread: u32, signal: Signal, is_emulated: bool) -> bool {
+    tasks::status(thread).is_some_and(|status| {
+        signal.is_in(status.blocked_signals) && !is_blocking_briefly(&status, is_emulated)
+            || status.is_asleep && tasks::awaits_signals(thread)
+    })
+}
+
 /// `None` if the thread blocks the signal, but may soon take it.
-fn first_state(thread: u32, signal: Signal, polls: u32) -> Option<State> {
+fn first_state(thread: u32, signal: Signal, polls: u32, is_emulated: bool) -> Option<State> {
     let Some(status) = tasks::status(thread) else {
         return Some(State::New);
     };
-    let patience = match (is_blocking_briefly(&status), status.is_asleep) {
+    let patience = match (is_blocking_briefly(&status, is_emulated), status.is_asleep) {
         (false, _) => POLLS_IF_BLOCKING,
         (true, true) => POLLS_IF_ASLEEP,
         (true, false) => MOST_POLLS,
@@ -192,13 +211,13 @@ fn first_state(thread: u32, signal: Signal, polls: u32) -> Option<State> {
     }
 }
 
-/// The thread's state, which starts as `New`. `None` if there is no room for it.
+/// The thread's state, which starts as `Unexamined`. `None` if there is no room for it.
 fn entry(threads: &mut Vec<(u32, State)>, id: u32) -> Option<&mut State> {
     let index = match threads.binary_search_by_key(&id, |it| it.0) {
         Ok(index) => index,
         Err(_) if threads.len() == threads.capacity() => return None,
         Err(index) => {
-            threads.insert(index, (id, State::New));
+            threads.insert(index, (id, State::Unexamined));
             index
         }
     };

@@ -12,12 +12,15 @@ pub(crate) fn for_each(mut visit: impl FnMut(u32)) -> Option<bool> {
     const LENGTH_AT: usize = 16;
     const NAME_AT: usize = 19;
     let folder = File::open(c"/proc/self/task")?;
+    // A thread that exits is counted in place of the one that it hides, so only an earlier count
+    // shows the gap.
+    let links_before = folder.link_count();
     let (mut buffer, mut count) = ([0; 2048], 0);
     loop {
         let mut entries = folder.read_entries(&mut buffer)?;
         if entries.is_empty() {
             // A folder has a link for each folder in it, and two more.
-            return Some(folder.link_count() <= count + 2);
+            return Some(links_before.max(folder.link_count()) <= count + 2);
         }
         while !entries.is_empty() {
             let length = u16::from_ne_bytes(*entries.get(LENGTH_AT..)?.first_chunk()?);
@@ -32,10 +35,14 @@ pub(crate) fn for_each(mut visit: impl FnMut(u32)) -> Option<bool> {
     }
 }
 
-fn read<'a>(thread: u32, file: &str, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+fn open(thread: u32, file: &str) -> Option<File> {
     let mut path = [0; 48];
     write!(&mut path[..], "/proc/self/task/{thread}/{file}").ok()?;
-    File::open(CStr::from_bytes_until_nul(&path).ok()?)?.read(buffer)
+    File::open(CStr::from_bytes_until_nul(&path).ok()?)
+}
+
+fn read<'a>(thread: u32, file: &str, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+    open(thread, file)?.read(buffer)
 }
 
 pub(super) struct Status {
@@ -52,13 +59,25 @@ pub(super) struct Status {
 pub(super) fn status(thread: u32) -> Option<Status> {
     const IO_WORKER: u64 = 0x10;
     let mut buffer = [0; 4096];
-    let text = read(thread, "status", &mut buffer)?;
+    let file = open(thread, "status")?;
+    let text = file.read(&mut buffer)?;
     // The first line is the thread's name, which need not be text.
     let text = str::from_utf8(&text[text.iter().position(|&byte| byte == b'\n')?..]).ok()?;
-    let field = |name| text.split_once(name)?.1.split_ascii_whitespace().next();
-    let state = field("\nState:")?;
+    let state = field(text, "\nState:")?;
     let (has_exited, is_asleep) = (matches!(state, "Z" | "X"), state == "S");
-    let blocked_signals = u64::from_str_radix(field("\nSigBlk:")?, 16).ok()?;
+    let mask = |text: &str| u64::from_str_radix(field(text, "\nSigBlk:")?, 16).ok();
+    let mut blocked_signals = mask(text);
+    // A long list of groups comes before it.
+    while blocked_signals.is_none() {
+        const KEPT: usize = 32;
+        buffer.copy_within(4096 - KEPT.., 0);
+        let len = file
+            .read(&mut buffer[KEPT..])
+            .filter(|it| !it.is_empty())?
+            .len();
+        blocked_signals = mask(str::from_utf8(&buffer[..KEPT + len]).ok()?);
+    }
+    let blocked_signals = blocked_signals?;
     let mut flags = || {
         let text = read(thread, "stat", &mut buffer)?;
         let after_name = str::from_utf8(text.rsplit(|&byte| byte == b')').next()?).ok()?;
@@ -71,6 +90,12 @@ pub(super) fn status(thread: u32) -> Option<Status> {
         blocked_signals,
         is_kernel_worker: blocked_signals != 0 && flags().is_some_and(|it| it & IO_WORKER != 0),
     })
+}
+
+/// The first word after `name`, if its line is whole.
+fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    let (line, _) = text.split_once(name)?.1.split_once('\n')?;
+    line.split_ascii_whitespace().next()
 }
 
 /// The system call that a thread waits in.
@@ -92,10 +117,24 @@ pub(crate) fn waiting(thread: u32) -> Option<Waiting> {
     })
 }
 
+/// Whether the thread is in `sigwait`, which unblocks the signals that it waits for.
+pub(super) fn awaits_signals(thread: u32) -> bool {
+    if let Some(waiting) = waiting(thread) {
+        return waiting.call == libc::SYS_rt_sigtimedwait;
+    }
+    // After `setuid`, only this file can be read.
+    let mut buffer = [0; 128];
+    let function = read(thread, "wchan", &mut buffer).and_then(|it| str::from_utf8(it).ok());
+    function.is_some_and(|it| it.contains("sigtimedwait"))
+}
+
 /// The signals that the thread would receive as the result of `sigwait`. May allocate.
 pub(super) fn awaited_signals(thread: u32) -> u64 {
-    let Some(waiting) = waiting(thread).filter(|it| it.call == libc::SYS_rt_sigtimedwait) else {
+    if !awaits_signals(thread) {
         return 0;
+    }
+    let Some(waiting) = waiting(thread) else {
+        return u64::MAX;
     };
     let mut set = [0; 8];
     std::fs::File::open("/proc/thread-self/mem")
@@ -107,4 +146,36 @@ pub(super) fn awaited_signals(thread: u32) -> u64 {
 pub(crate) fn is_emulated() -> bool {
     let id = sys::thread_id();
     waiting(id).is_some_and(|it| it.stack_pointer.abs_diff(&raw const id as u64) > 64 << 10)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc::channel;
+    use std::thread;
+
+    use super::*;
+
+    /// Without the earlier count, a thread goes unnoticed in about one round in ten.
+    #[test]
+    fn a_thread_that_exits_hides_no_other_from_a_whole_listing() {
+        // Threads that other tests start meanwhile can make up for the missing one.
+        let is_lasting = |rounds| (0..3).all(|_| (0..rounds).any(|_| overlooks_a_thread()));
+        assert!(!is_lasting(if is_emulated() { 20 } else { 300 }));
+    }
+
+    fn overlooks_a_thread() -> bool {
+        let ((leave, told_to_leave), (end, told_to_end)) = (channel::<()>(), channel::<()>());
+        let (tell, told) = channel();
+        let older = thread::spawn(move || told_to_leave.recv());
+        let younger = thread::spawn(move || (tell.send(sys::thread_id()), told_to_end.recv()));
+        let id = told.recv().unwrap();
+        drop(leave);
+        let is_overlooked = (0..6).any(|_| {
+            let mut is_listed = false;
+            for_each(|it| is_listed |= it == id) == Some(true) && !is_listed
+        });
+        drop(end);
+        let _ = (older.join(), younger.join());
+        is_overlooked
+    }
 }
