@@ -98,6 +98,17 @@ impl Diff {
         self.suspect_list().iter().map(Suspect)
     }
 
+    /// Displays how the process's memory, its address map and its counters changed, as
+    /// [`Snapshot::memory`] shows them.
+    pub fn memory(&self) -> impl fmt::Display + '_ {
+        let Pair { before, after } = self.0.snapshots.map(|it| it.state().process.as_deref());
+        fmt::from_fn(move |f| {
+            own::display(f, |style| {
+                export::memory::text(Some(before), after, style.all_frames)
+            })
+        })
+    }
+
     /// The blocks that were allocated between the two snapshots and are live in the later one.
     /// Unlike in a net change, no free of an older block can hide them.
     ///

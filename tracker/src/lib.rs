@@ -65,6 +65,7 @@ mod types;
 #[path = "private.rs"]
 pub mod __private;
 
+pub use capture::counters::reported::{AllocatorFigures, set_allocator_figures};
 pub use check::{Check, check};
 pub use control::{is_paused, pause, resume, untracked};
 pub use diff::Diff;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use crate::capture::counters::{Reading, reported};
 use crate::capture::{CaptureError, Threads};
 use crate::error::NoReferences;
 use crate::model::coverage::Coverage;
@@ -67,6 +68,7 @@ pub struct Capture {
     whole_process: bool,
     without_signals: bool,
     after_test_body: bool,
+    without_counters: bool,
 }
 
 impl Capture {
@@ -123,6 +125,12 @@ impl Capture {
         self
     }
 
+    /// Leaves out the counters and the address map, which take milliseconds.
+    pub(crate) fn without_counters(mut self) -> Self {
+        self.without_counters = true;
+        self
+    }
+
     /// Takes the snapshot.
     ///
     /// # Errors
@@ -132,7 +140,9 @@ impl Capture {
     /// [are not available](Error::is_unavailable).
     pub fn take(&self) -> Result<Snapshot, Error> {
         let scope = record::current_scope_id();
+        let figures = (!self.without_counters).then(reported::allocator_figures);
         own_memory(|| {
+            let reading = figures.map(Reading::now);
             let (mut heap, traced) = if self.references || self.contents {
                 references_available()?;
                 let (heap, types, graph) = self.trace().map_err(Error::capture)?;
@@ -141,6 +151,7 @@ impl Capture {
                 (capture::heap_state().map_err(Error::capture)?, None)
             };
             heap.label = self.label.as_deref().cloned();
+            heap.process = reading.map(|it| Arc::new(it.of_snapshot(&heap)));
             let whole = Snapshot::of_this_process(heap, traced);
             if scope == 0 || self.whole_process {
                 return Ok(whole);

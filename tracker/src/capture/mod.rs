@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+pub(crate) mod counters;
 mod error;
 mod family;
 mod owners;
@@ -15,6 +16,7 @@ mod owners;
 mod process;
 mod recorder;
 
+pub(crate) use counters::counters;
 pub(crate) use error::CaptureError;
 pub(crate) use family::{FamilyUsage, Held, end_epoch, live_by_stack};
 pub(crate) use process::{frozen_process, last_pause, references_available};

@@ -203,7 +203,7 @@ fn run_id() -> u64 {
     seed.err().unwrap_or(random) as u64 ^ u64::from(std::process::id()) << 32 ^ forks << 1
 }
 
-fn stacks(recorded: &[record::Node]) -> Stacks {
+pub(super) fn stacks(recorded: &[record::Node]) -> Stacks {
     let mut stacks = Stacks {
         nodes: Vec::with_capacity(recorded.len()),
         ..Stacks::default()

@@ -41,7 +41,11 @@ impl Labels {
         if new.is_empty() {
             return Ok(false);
         }
-        let table = Capture::new().whole_process().take()?.name(&new);
+        let table = Capture::new()
+            .whole_process()
+            .without_counters()
+            .take()?
+            .name(&new);
         for &stack in &new {
             let declares = |cache: &(Suppressions, u64)| cache.0.find(&table, stack).is_some();
             let label = match options.suppressions.find(&table, stack) {

@@ -44,7 +44,7 @@ pub(super) struct Sampler {
 impl Sampler {
     /// Takes the first sample.
     pub fn start(ignored: &[Resource]) -> Result<Self, String> {
-        let before = Capture::new().whole_process().take();
+        let before = Capture::new().whole_process().without_counters().take();
         let before = before.map_err(|error| error.to_string())?;
         let all = [Resource::Heap].into_iter().chain(Raw::now().resources());
         let mut sampler = Self {

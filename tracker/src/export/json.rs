@@ -6,7 +6,7 @@ use std::time::UNIX_EPOCH;
 
 use serde_json::{Value, json};
 
-use super::{DiffInsight, DiffReport, Insight, Overview, SnapshotReport, json_holding};
+use super::{DiffInsight, DiffReport, Insight, Overview, SnapshotReport, json_holding, memory};
 use crate::analysis::diff::Relation;
 use crate::analysis::frames::{FrameTable, NamedFrame};
 use crate::analysis::origin::Origin;
@@ -27,6 +27,7 @@ pub(crate) fn snapshot(
     head["kind"] = "snapshot".into();
     head["version"] = VERSION.into();
     head["advice"] = table.advice.as_deref().into();
+    head["process"] = overview.heap.process.as_deref().map(memory::json).into();
     head["type_advice"] = insight.advice.into();
     head["references"] = insight.holding.map(json_holding::references).into();
     let threads = overview.heap.threads.iter().map(|thread| {
@@ -52,7 +53,10 @@ pub(crate) fn snapshot(
 }
 
 pub(crate) fn diff(report: DiffReport, insight: DiffInsight) -> String {
+    let processes = report.overviews.map(|it| it.heap.process.as_deref());
+    let processes = processes.before.zip(processes.after);
     let head = json!({
+        "process": processes.map(|(before, after)| memory::json_of_change(before, after)),
         "kind": "diff",
         "version": VERSION,
         "bytes": report.delta().bytes,

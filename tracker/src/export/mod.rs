@@ -9,6 +9,7 @@ pub(crate) mod holding;
 pub(crate) mod json;
 mod json_holding;
 pub(crate) mod listing;
+pub(crate) mod memory;
 pub(crate) mod outcome;
 #[cfg(feature = "remote")]
 pub(crate) mod pprof;

@@ -68,6 +68,7 @@ pub(super) fn find(
 
     let capture = Capture::new()
         .whole_process()
+        .without_counters()
         .references(true)
         .after_test_body();
     let mut look = Look::take(&capture.clone().without_signals(), subject, suppressions)?;
@@ -184,7 +185,11 @@ fn are_still_live(suspects: &Snapshot) -> Result<bool, String> {
 }
 
 fn has_more_than_output(subject: &Subject) -> Result<bool, String> {
-    let process = Capture::new().whole_process().take().map_err(cannot_look)?;
+    let process = Capture::new()
+        .whole_process()
+        .without_counters()
+        .take()
+        .map_err(cannot_look)?;
     let is_owner = survivors::answering_owners(process.state(), subject.scope, subject.is_alone);
     let left = process.subset(subject.coverage(), |block| is_owner[block.owner as usize]);
     let table = left.frames(SiteList::Live);

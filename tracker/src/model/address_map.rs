@@ -49,6 +49,9 @@ pub struct Region {
 }
 
 impl Region {
+    /// The name of a Rust block that has a mapping to itself.
+    pub const LARGE_BLOCK: &str = "[large Rust block]";
+
     pub fn size(&self) -> u64 {
         self.end - self.start
     }

@@ -2,7 +2,16 @@
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::os::fd::AsRawFd;
+use std::sync::OnceLock;
+
+static MAPPED: OnceLock<Range<usize>> = OnceLock::new();
+
+/// Where `map_own_executable` first put the file.
+pub(crate) fn mapped_executable() -> Option<Range<usize>> {
+    MAPPED.get().cloned()
+}
 
 /// Maps the file that the kernel started this process from, and never unmaps it.
 ///
@@ -25,6 +34,7 @@ pub(crate) fn map_own_executable() -> io::Result<&'static [u8]> {
     if start == libc::MAP_FAILED {
         return Err(io::Error::last_os_error());
     }
+    let _ = MAPPED.set(start as usize..start as usize + len);
     // SAFETY: the `len` bytes stay mapped for ever, and their file cannot change while it runs.
     Ok(unsafe { std::slice::from_raw_parts(start.cast(), len) })
 }

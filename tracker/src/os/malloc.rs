@@ -53,7 +53,10 @@ pub(crate) unsafe fn chunk(address: usize, size: u64) -> u64 {
 }
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
-pub(crate) use glibc::{backing, statistics};
+pub(crate) use glibc::{backing, plain_statistics, statistics};
+
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+pub(crate) use statistics as plain_statistics;
 
 #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
 pub(crate) fn statistics() -> Option<Statistics> {
@@ -79,6 +82,11 @@ mod glibc {
             fill_thread_cache();
             totals()
         })
+    }
+
+    /// Leaves the heap as it is, so it varies by what threads have cached.
+    pub(crate) fn plain_statistics() -> Option<Statistics> {
+        is_glibcs().then(totals)
     }
 
     /// Others round this size up to 1,024, or not at all.

@@ -10,6 +10,8 @@ pub(crate) mod linux;
 pub(crate) mod malloc;
 pub(crate) mod resources;
 pub(crate) mod signal;
+#[cfg(not(target_os = "linux"))]
+pub(crate) mod usage;
 pub(crate) mod wake;
 
 #[cfg_attr(unix, path = "unix.rs")]

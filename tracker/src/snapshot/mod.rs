@@ -68,6 +68,17 @@ impl Snapshot {
         self.0.heap.process.as_ref()?.counters.get(counter)
     }
 
+    /// Displays where the whole process's memory was (heaps, allocator slack, stacks, mappings,
+    /// code, files), its address map by module, and every counter. `{:#}` lists each region.
+    pub fn memory(&self) -> impl fmt::Display + '_ {
+        let process = self.0.heap.process.as_deref();
+        fmt::from_fn(move |f| {
+            own::display(f, |style| {
+                export::memory::text(None, process, style.all_frames)
+            })
+        })
+    }
+
     /// The stacks that hold live blocks, largest first.
     pub fn sites(&self) -> impl ExactSizeIterator<Item = Site<'_>> + Clone {
         self.tally()

@@ -9,3 +9,4 @@ pub(crate) mod resources;
     not(heaplens_portable)
 ))]
 pub(crate) mod stack;
+pub(crate) mod units;

@@ -1,0 +1,71 @@
+//! The counters as `/proc` and `/sys/fs/cgroup` give them.
+
+mod cgroup;
+mod map;
+mod process;
+mod system;
+
+use std::fs;
+use std::path::Path;
+
+pub(super) use self::map::Map;
+pub(crate) use self::process::Target;
+pub(crate) use self::system::other_processes;
+use crate::model::counters::{Counter, Counters};
+
+/// Only what tells how much more memory this process can have, which is quick to read.
+pub(crate) fn limits() -> Counters {
+    let mut counters = Counters::default();
+    Target::this().add_memory_and_limits(&mut counters);
+    counters
+}
+
+/// Empty if it cannot be read. A process's name may be any bytes.
+fn text(path: impl AsRef<Path>) -> String {
+    let bytes = fs::read(path).unwrap_or_default();
+    String::from_utf8(bytes)
+        .unwrap_or_else(|it| String::from_utf8_lossy(it.as_bytes()).into_owned())
+}
+
+fn number(path: impl AsRef<Path>) -> Option<u64> {
+    text(path).trim().parse().ok()
+}
+
+/// The numbers after `keys` in a file with a key at the start of each line, in bytes if in `kB`.
+fn entries<const N: usize>(text: &str, keys: [&str; N]) -> [Option<u64>; N] {
+    keys.map(|key| {
+        let mut lines = text.match_indices(key).map(|(at, _)| text.split_at(at));
+        let (_, line) = lines.find(|(before, line)| {
+            (before.is_empty() || before.ends_with('\n'))
+                && line[key.len()..].starts_with([' ', '\t'])
+        })?;
+        let mut words = line[key.len()..].lines().next()?.split_ascii_whitespace();
+        let value: u64 = words.next()?.parse().ok()?;
+        value.checked_mul(if words.next() == Some("kB") { 1024 } else { 1 })
+    })
+}
+
+/// Sets each counter to the entry with its key.
+fn set_entries<const N: usize>(counters: &mut Counters, text: &str, keys: [(Counter, &str); N]) {
+    for ((counter, _), value) in keys.into_iter().zip(entries(text, keys.map(|it| it.1))) {
+        counters.set(counter, value);
+    }
+}
+
+fn both(a: Option<u64>, b: Option<u64>) -> Option<u64> {
+    a?.checked_add(b?)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_key_is_a_whole_word_at_the_start_of_a_line() {
+        let text =
+            "inactive_file 1\nfile_dirty 2\nfile 3\nVmRSS:\t  4 kB\nMax open files  unlimited\n";
+        let found = super::entries(
+            text,
+            ["file", "inactive_file", "VmRSS:", "Max open files", "anon"],
+        );
+        assert_eq!(found, [Some(3), Some(1), Some(4096), None, None]);
+    }
+}
