@@ -9,7 +9,7 @@ use crate::export::printable;
 use crate::model::file::FileError;
 use crate::record::own_memory;
 
-/// Why a snapshot could not be taken, or a file could not be read or written.
+/// Why a snapshot could not be taken, a monitor could not start, or a file could not be read or written.
 ///
 /// It displays as the cause and, if there is one, the file.
 ///
@@ -25,6 +25,7 @@ enum Cause {
     References(NoReferences),
     Load(PathBuf, FileError),
     Write(PathBuf, FileError),
+    Other(String),
 }
 
 /// Why there are no references.
@@ -37,6 +38,10 @@ pub(crate) enum NoReferences {
 impl Error {
     pub(crate) fn references(cause: NoReferences) -> Self {
         own_memory(|| Self(Box::new(Cause::References(cause))))
+    }
+
+    pub(crate) fn other(message: impl AsRef<str>) -> Self {
+        own_memory(|| Self(Box::new(Cause::Other(message.as_ref().to_owned()))))
     }
 
     pub(crate) fn capture(cause: CaptureError) -> Self {
@@ -77,6 +82,7 @@ impl fmt::Display for Error {
         let (action, path, cause) = match &*self.0 {
             Cause::Capture(cause) => return fmt::Display::fmt(cause, f),
             Cause::References(cause) => return fmt::Display::fmt(cause, f),
+            Cause::Other(message) => return f.write_str(&printable(message)),
             Cause::Load(path, cause) => ("load", path, cause),
             Cause::Write(path, cause) => ("write", path, cause),
         };

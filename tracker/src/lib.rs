@@ -21,6 +21,7 @@
 //! | who holds it | [`Capture::references`] |
 //! | whether a test loses memory | [`macro@test`] |
 //! | whether growth is a leak or a cache | [`check()`] |
+//! | which kind of growth a long run has | [`Monitor`] |
 //! | what a piece of code allocates | [`measure`], [`Scope`] |
 
 #![deny(unsafe_code)]
@@ -34,6 +35,7 @@ mod check;
 mod control;
 mod debuginfo;
 mod diff;
+mod entry;
 mod error;
 mod evidence;
 mod export;
@@ -44,6 +46,7 @@ mod holders;
 mod instance;
 mod leak_test;
 mod model;
+mod monitor;
 mod os;
 mod own;
 mod record;
@@ -76,6 +79,7 @@ pub use holders::{Cycle, Reachability, Reference, ReferenceKind, RootPath, Suspe
 pub use instance::{Instance, Thread};
 pub use model::counters::Counter;
 pub use model::outcome::{Resource, Verdict};
+pub use monitor::Monitor;
 pub use record::Tracker;
 pub use report::{Finding, Report};
 pub use scope::{Scope, ScopeGuard, Usage, measure};

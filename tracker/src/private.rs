@@ -53,7 +53,9 @@ pub fn capture_without_signals() -> Result<crate::Snapshot, crate::Error> {
 
 /// Counters, address maps, timelines and diagnoses.
 pub mod monitor {
+    pub use crate::analysis::diagnosis::diagnose;
     pub use crate::analysis::memory::{Group, Part, group_changes, groups, parts};
+    pub use crate::export::diagnosis::{json as diagnosis_json, text as diagnosis_text};
     pub use crate::model::address_map::{Region, RegionKind};
     pub use crate::model::counters::{
         ALL as ALL_COUNTERS, Counters, Description, OtherProcess, ProcessState, Unit, describe,
@@ -62,6 +64,9 @@ pub mod monitor {
     pub use crate::model::timeline::{
         EXTENSION, End, Phase, Run, Sample, SiteFrame, SiteLevel, SnapshotEvent, Timeline,
     };
+    pub use crate::monitor::request::request_snapshot;
+    pub use crate::monitor::variables::duration as parse_duration;
+    pub use crate::monitor::watch::Watch;
     pub use crate::runs::{Runs, load_runs, load_timeline};
 
     /// The counters, other processes and address map of a snapshot, if it has them.

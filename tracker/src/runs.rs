@@ -1,5 +1,7 @@
 //! The timelines of a folder.
 
+#![allow(missing_docs)] // Public only through `__private`.
+
 use std::path::Path;
 use std::{fs, io};
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::capture::counters::{Reading, reported};
+use crate::capture::counters::Reading;
 use crate::capture::{CaptureError, Threads};
 use crate::error::NoReferences;
 use crate::model::coverage::Coverage;
@@ -69,6 +69,8 @@ pub struct Capture {
     without_signals: bool,
     after_test_body: bool,
     without_counters: bool,
+    beside_stopped_threads: bool,
+    on_own_thread: bool,
 }
 
 impl Capture {
@@ -131,6 +133,38 @@ impl Capture {
         self
     }
 
+    /// Does not ask the allocator for its figures, which waits for every lock that it has.
+    pub(crate) fn beside_stopped_threads(mut self) -> Self {
+        self.beside_stopped_threads = true;
+        self
+    }
+
+    /// Leaves out the calling thread's stack, if only heaplens has ever run on it.
+    pub(crate) fn on_own_thread(mut self, is_own: bool) -> Self {
+        self.on_own_thread = is_own;
+        self
+    }
+
+    fn reading(&self) -> Option<Reading> {
+        (!self.without_counters).then(match self.beside_stopped_threads {
+            true => Reading::without_allocator,
+            false => Reading::now,
+        })
+    }
+
+    fn copy(&self) -> Result<HeapState, CaptureError> {
+        let reading = self.reading();
+        let mut heap = capture::heap_state()?;
+        heap.process = reading.map(|it| Arc::new(it.of_snapshot(&heap)));
+        Ok(heap)
+    }
+
+    /// Within the capture's turn, so that no other capture finds addresses on this stack.
+    #[inline(never)]
+    fn add_counters(&self, heap: &mut HeapState) {
+        heap.process = self.reading().map(|it| Arc::new(it.of_snapshot(heap)));
+    }
+
     /// Takes the snapshot.
     ///
     /// # Errors
@@ -140,18 +174,15 @@ impl Capture {
     /// [are not available](Error::is_unavailable).
     pub fn take(&self) -> Result<Snapshot, Error> {
         let scope = record::current_scope_id();
-        let figures = (!self.without_counters).then(reported::allocator_figures);
         own_memory(|| {
-            let reading = figures.map(Reading::now);
             let (mut heap, traced) = if self.references || self.contents {
                 references_available()?;
                 let (heap, types, graph) = self.trace().map_err(Error::capture)?;
                 (heap, Some((types, graph)))
             } else {
-                (capture::heap_state().map_err(Error::capture)?, None)
+                (self.copy().map_err(Error::capture)?, None)
             };
             heap.label = self.label.as_deref().cloned();
-            heap.process = reading.map(|it| Arc::new(it.of_snapshot(&heap)));
             let whole = Snapshot::of_this_process(heap, traced);
             if scope == 0 || self.whole_process {
                 return Ok(whole);
@@ -171,9 +202,11 @@ impl Capture {
         } else {
             Threads::Stopped
         };
-        let (heap, mut areas, memory) = capture::frozen_process(threads)?;
-        for thread in areas.threads.iter_mut().filter(|_| self.after_test_body) {
-            if thread.is_caller || thread.os_id == u64::from(std::process::id()) {
+        let (mut heap, mut areas, memory) = capture::frozen_process(threads)?;
+        self.add_counters(&mut heap);
+        for thread in areas.threads.iter_mut() {
+            let is_harness = thread.is_caller || thread.os_id == u64::from(std::process::id());
+            if self.after_test_body && is_harness || self.on_own_thread && thread.is_caller {
                 thread.instruction_pointer = 0;
                 thread.stacks.clear();
                 thread.registers.clear();

@@ -1,5 +1,7 @@
 //! Where the memory is, and how the address space changed.
 
+#![allow(missing_docs)] // Public only through `__private`.
+
 use std::collections::BTreeMap;
 use std::sync::Arc;
 

@@ -1,6 +1,8 @@
 //! Pure functions of the model.
 
+pub(crate) mod diagnosis;
 pub(crate) mod diff;
+pub(crate) mod figures;
 pub(crate) mod frames;
 pub(crate) mod generations;
 pub(crate) mod graph;

@@ -1,6 +1,23 @@
 //! Work that is done once per process.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
+
+/// How many threads hold a cache or wait for one.
+static USERS: AtomicUsize = AtomicUsize::new(0);
+
+/// Whether reading debug info now could wait for another thread.
+pub(crate) fn is_in_use() -> bool {
+    USERS.load(Ordering::SeqCst) != 0
+}
+
+struct User;
+
+impl Drop for User {
+    fn drop(&mut self) {
+        USERS.fetch_sub(1, Ordering::SeqCst);
+    }
+}
 
 /// A value that threads take turns to use and extend.
 pub(super) struct Cache<T>(Mutex<Option<T>>);
@@ -12,6 +29,8 @@ impl<T: Default> Cache<T> {
 
     /// Call inside `own_memory`, since what `work` adds to the value is never freed.
     pub fn with<R>(&self, work: impl FnOnce(&mut T) -> R) -> R {
+        USERS.fetch_add(1, Ordering::SeqCst);
+        let _user = User;
         let guard = if crate::record::is_forked_child() {
             // The thread that holds the lock may not exist on this side of the fork.
             self.0.try_lock().ok()

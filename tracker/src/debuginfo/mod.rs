@@ -22,6 +22,7 @@ mod resolve;
 )]
 mod typing;
 
+pub(crate) use cache::is_in_use;
 #[cfg(target_os = "linux")]
 pub(crate) use offline::symbolize;
 pub(crate) use resolve::names;

@@ -3,50 +3,11 @@
 use super::Overview;
 use super::escape::shortened;
 use crate::analysis::diff::Pair;
+pub use crate::analysis::figures::{count, counted, size};
 use crate::analysis::usage::{Delta, Usage};
 use crate::model::heap::Gaps;
 
 const LABEL_CHARS: usize = 80;
-
-/// `1,234,567`
-pub fn count(number: u64) -> String {
-    let digits = number.to_string();
-    let mut text = String::new();
-    for (at, digit) in digits.chars().enumerate() {
-        if at > 0 && (digits.len() - at).is_multiple_of(3) {
-            text.push(',');
-        }
-        text.push(digit);
-    }
-    text
-}
-
-/// `1 block`, `2,000 blocks`
-pub fn counted(number: u64, noun: &str) -> String {
-    format!(
-        "{} {noun}{}",
-        count(number),
-        if number == 1 { "" } else { "s" }
-    )
-}
-
-/// Exact below 10 kB, and to three digits from there: `4,096 B`, `15.2 kB`, `152 MB`.
-pub fn size(bytes: u64) -> String {
-    if bytes < 10_000 {
-        return format!("{} B", count(bytes));
-    }
-    let mut value = bytes as f64 / 1000.0;
-    let mut unit = 0;
-    while value >= 999.5 {
-        value /= 1000.0;
-        unit += 1;
-    }
-    let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
-    format!(
-        "{value:.decimals$} {}",
-        ["kB", "MB", "GB", "TB", "PB", "EB"][unit]
-    )
-}
 
 fn sign(change: i64) -> &'static str {
     match change.signum() {
@@ -160,25 +121,4 @@ pub(crate) fn gaps(gaps: Gaps) -> Vec<String> {
         ));
     }
     sentences
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn sizes_round_across_units() {
-        for (bytes, expected) in [
-            (0, "0 B"),
-            (9_999, "9,999 B"),
-            (10_000, "10.0 kB"),
-            (99_960, "100 kB"),
-            (999_499, "999 kB"),
-            (999_500, "1.00 MB"),
-            (9_996_000, "10.0 MB"),
-            (u64::MAX, "18.4 EB"),
-        ] {
-            assert_eq!(size(bytes), expected);
-        }
-    }
 }

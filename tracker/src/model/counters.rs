@@ -1,5 +1,7 @@
 //! The figures of a process and its machine at one moment.
 
+#![allow(missing_docs)] // Public only through `__private`.
+
 use std::fmt;
 
 use super::address_map::Region;
@@ -68,6 +70,7 @@ counters! {
     Resident "resident_bytes" Bytes "Resident memory, heaplens's included.",
     ProgramResident "program_resident_bytes" Bytes "Resident memory, less heaplens's own.",
     Own "own_bytes" Bytes "Resident memory that is heaplens's own.",
+    DeclaredLimit "declared_limit_bytes" Bytes "The limit on resident memory that the monitor was given.",
     Private "private_bytes" Bytes "Anonymous memory that is resident or swapped out.",
     Committed "committed_bytes" Bytes "Private writable address space, touched or not.",
     Virtual "virtual_bytes" Bytes "Address space.",
@@ -173,10 +176,11 @@ impl Counters {
         known.reduce(u64::saturating_add)
     }
 
-    /// How much more memory the process can touch before the machine or its control group has none.
+    /// How much more memory the process can touch before it meets a limit.
     pub fn memory_room(&self) -> Option<u64> {
         let in_group = self.room(Counter::CgroupLimit, Counter::CgroupWorkingSet);
-        let rooms = [in_group, self.get(Counter::SystemAvailable)];
+        let declared = self.room(Counter::DeclaredLimit, Counter::Resident);
+        let rooms = [in_group, declared, self.get(Counter::SystemAvailable)];
         rooms.into_iter().flatten().min()
     }
 

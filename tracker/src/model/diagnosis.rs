@@ -1,5 +1,7 @@
 //! Which kind of growth a process has.
 
+#![allow(missing_docs)] // Public only through `__private`.
+
 use super::timeline::SiteFrame;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

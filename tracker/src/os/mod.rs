@@ -5,6 +5,7 @@
 
 #[cfg(target_os = "linux")]
 pub(crate) mod file;
+pub(crate) mod handlers;
 #[cfg(target_os = "linux")]
 pub(crate) mod linux;
 pub(crate) mod malloc;

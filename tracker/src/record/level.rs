@@ -19,7 +19,8 @@ static UNLISTED_CHUNKS: AtomicIsize = AtomicIsize::new(0);
 /// What the recorder knows of the heap's size without walking it.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Levels {
-    pub peak: u64,
+    /// Within `BATCH` for each thread.
+    pub live: u64,
     /// What `malloc` would usually take for heaplens's own blocks.
     pub own_chunks: u64,
     /// The same for the blocks that were allocated inside `untracked`.
@@ -27,10 +28,10 @@ pub(crate) struct Levels {
 }
 
 pub(crate) fn levels() -> Levels {
-    let [peak, own_chunks, unlisted_chunks] =
-        [&PEAK, &OWN_CHUNKS, &UNLISTED_CHUNKS].map(|it| it.load(Relaxed).max(0) as u64);
+    let [live, own_chunks, unlisted_chunks] =
+        [&LIVE, &OWN_CHUNKS, &UNLISTED_CHUNKS].map(|it| it.load(Relaxed).max(0) as u64);
     Levels {
-        peak,
+        live,
         own_chunks,
         unlisted_chunks,
     }

@@ -130,6 +130,14 @@ pub(crate) fn own_memory<R>(work: impl FnOnce() -> R) -> R {
     work()
 }
 
+/// Runs the user's code from inside `own_memory`.
+pub(crate) fn users_memory<R>(work: impl FnOnce() -> R) -> R {
+    // SAFETY: the calling thread's own state.
+    let is_own = unsafe { (*local()).mode == Mode::Own };
+    let _mode = is_own.then(|| ModeGuard::enter(Mode::Recording));
+    work()
+}
+
 /// Runs `work`, whose allocations are left out of snapshots.
 pub(crate) fn unlisted<R>(work: impl FnOnce() -> R) -> R {
     let _mode = ModeGuard::at_least(Mode::Unlisted);

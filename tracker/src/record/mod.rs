@@ -32,7 +32,7 @@ mod word;
 pub(crate) use freeze::{Frozen, is_unlocked, stack_of_block};
 pub(crate) use level::{Levels, levels, raise_peak};
 pub(crate) use live::{Record, for_each_block_rolling};
-pub(crate) use local::{is_installed, own_memory, unlisted};
+pub(crate) use local::{is_installed, own_memory, unlisted, users_memory};
 pub(crate) use memory::{own_bytes, own_mappings};
 pub(crate) use modules::{NO_MODULE, all_modules};
 pub(crate) use owners::{Owner, ScopeRecord, ScopeUsage, ThreadRecord};

@@ -195,6 +195,32 @@ impl Snapshot {
         })
     }
 
+    /// Without types, and perhaps without names, for when memory is short. `advice` says why.
+    pub(crate) fn encode_lean(
+        &self,
+        with_names: bool,
+        advice: Option<String>,
+    ) -> Result<Vec<u8>, FileError> {
+        let names = match with_names {
+            true => self.names(&self.live_stacks()),
+            false => Arc::new(Names {
+                advice: advice.clone(),
+                ..Names::default()
+            }),
+        };
+        file::encode(Contents {
+            heap: self.state(),
+            coverage: self.0.coverage,
+            names: &names,
+            types: &Types {
+                advice,
+                ..Types::default()
+            },
+            graph: None,
+            listed: None,
+        })
+    }
+
     pub(crate) fn state(&self) -> &HeapState {
         &self.0.heap
     }

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU8, Ordering};
 
 use super::Tally;
-use super::reported::AllocatorFigures;
+use super::reported::{self, AllocatorFigures};
 use crate::model::address_map::{Region, RegionKind};
 use crate::model::counters::Counter::*;
 use crate::model::counters::Counters;
@@ -22,12 +22,12 @@ pub(super) struct Allocator {
 }
 
 impl Allocator {
-    pub fn now(figures: Option<AllocatorFigures>) -> Self {
+    pub fn now() -> Self {
         Self {
             backing: backing(),
             levels: record::levels(),
             glibc: malloc::plain_statistics(),
-            figures,
+            figures: reported::allocator_figures(),
         }
     }
 

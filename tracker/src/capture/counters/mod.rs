@@ -1,6 +1,6 @@
 //! Reads the counters and the address map of this process or another.
 //!
-//! Everything here but `reported::allocator_figures` is called inside `own_memory`.
+//! What allocates here is called inside `own_memory`.
 
 mod attribution;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
@@ -15,7 +15,6 @@ use std::time::{Duration, Instant};
 
 use self::attribution::Allocator;
 pub(crate) use self::platform::{Target, limits, other_processes};
-use self::reported::AllocatorFigures;
 pub(crate) use self::tally::{Census, Tally};
 use super::CaptureError;
 use crate::model::counters::{Counter, Counters, OtherProcess, ProcessState};
@@ -31,8 +30,8 @@ pub(crate) struct Reading {
 }
 
 impl Reading {
-    pub fn now(figures: Option<AllocatorFigures>) -> Self {
-        Self::with(|| Allocator::now(figures))
+    pub fn now() -> Self {
+        Self::with(Allocator::now)
     }
 
     /// For a process with stopped threads, one of which may hold a lock of the allocator.
@@ -43,7 +42,7 @@ impl Reading {
     fn with(allocator: impl FnOnce() -> Allocator) -> Self {
         let this = Target::this();
         let mut counters = this.counters().unwrap_or_default();
-        reported::add_load(&mut counters);
+        reported::add(&mut counters);
         Self {
             counters,
             map: this.map(),
@@ -51,6 +50,8 @@ impl Reading {
         }
     }
 
+    /// Handles the addresses of blocks, which must not be left in a frame that lasts.
+    #[inline(never)]
     pub fn of_snapshot(self, heap: &HeapState) -> ProcessState {
         let tally = Tally::of_snapshot(heap, &self.allocator);
         let mut state = self.join(&tally);
@@ -85,9 +86,8 @@ impl Reading {
 /// The counters of this process and its machine, without a snapshot. Those of the heap are missing
 /// if there is no tracker.
 pub(crate) fn counters() -> Counters {
-    let figures = reported::allocator_figures();
     own_memory(|| {
-        let tracked = record::is_installed().then(|| Reading::now(figures).with_census());
+        let tracked = record::is_installed().then(|| Reading::now().with_census());
         match tracked {
             Some(Ok((counters, _))) => counters,
             _ => Target::this().counters().unwrap_or_default(),

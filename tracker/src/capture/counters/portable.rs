@@ -55,7 +55,9 @@ impl Target {
 }
 
 pub(crate) fn limits() -> Counters {
-    Target::this().counters().unwrap_or_default()
+    let mut counters = Target::this().counters().unwrap_or_default();
+    super::reported::add(&mut counters);
+    counters
 }
 
 pub(crate) fn other_processes(_except: u32) -> Vec<OtherProcess> {

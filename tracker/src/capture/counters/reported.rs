@@ -1,4 +1,4 @@
-//! What the program tells us: its load, and its allocator's figures.
+//! What the program tells us: its load, its memory limit and its allocator's figures.
 
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 use std::time::Duration;
@@ -35,10 +35,18 @@ pub fn set_allocator_figures(read: fn() -> Option<AllocatorFigures>) {
     HOOK.store(read as *mut (), Ordering::Release);
 }
 
-/// Runs the user's code, so call it outside `own_memory`.
-pub(crate) fn allocator_figures() -> Option<AllocatorFigures> {
+pub(super) fn allocator_figures() -> Option<AllocatorFigures> {
     // SAFETY: the pointer is null or a `Hook`.
-    unsafe { std::mem::transmute::<*mut (), Option<Hook>>(HOOK.load(Ordering::Acquire)) }?()
+    let hook =
+        unsafe { std::mem::transmute::<*mut (), Option<Hook>>(HOOK.load(Ordering::Acquire)) };
+    crate::record::users_memory(hook?)
+}
+
+/// 0 for none.
+static MEMORY_LIMIT: AtomicU64 = AtomicU64::new(0);
+
+pub(crate) fn set_memory_limit(bytes: Option<u64>) {
+    MEMORY_LIMIT.store(bytes.unwrap_or(0), Ordering::Relaxed);
 }
 
 static REQUESTS: AtomicU64 = AtomicU64::new(0);
@@ -56,7 +64,9 @@ pub(crate) fn time_request(response_time: Duration) {
 }
 
 /// A program that has reported nothing has no known load, which is not a load of zero.
-pub(super) fn add_load(counters: &mut Counters) {
+pub(super) fn add(counters: &mut Counters) {
+    let limit = MEMORY_LIMIT.load(Ordering::Relaxed);
+    counters.set(Counter::DeclaredLimit, (limit > 0).then_some(limit));
     let [requests, timed, nanos] =
         [&REQUESTS, &TIMED_REQUESTS, &RESPONSE_NANOS].map(|it| it.load(Ordering::Relaxed));
     counters.set(Counter::Requests, (requests > 0).then_some(requests));

@@ -1,5 +1,7 @@
 //! The counters of one run of one process over time, and their file.
 
+#![allow(missing_docs)] // Public only through `__private`.
+
 mod read;
 #[cfg(test)]
 mod tests;

@@ -2,6 +2,7 @@
 
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 pub(crate) mod freeze;
+pub(crate) mod listing;
 pub(crate) mod objects;
 pub(crate) mod resources;
 #[cfg(all(

@@ -17,6 +17,7 @@ use crate::model::counters::{Counter, Counters};
 pub(crate) fn limits() -> Counters {
     let mut counters = Counters::default();
     Target::this().add_memory_and_limits(&mut counters);
+    super::reported::add(&mut counters);
     counters
 }
 

@@ -7,6 +7,7 @@ use std::{fs, io};
 use super::{Map, both, cgroup, entries, number, set_entries, system, text};
 use crate::model::counters::Counter::*;
 use crate::model::counters::Counters;
+use crate::os::linux::listing::numbers_in;
 use crate::os::linux::units;
 
 pub(crate) struct Target {
@@ -136,20 +137,17 @@ impl Target {
             EventHandles,
             OtherHandles,
         ];
-        let Ok(listing) = fs::read_dir(self.folder.join("fd")) else {
+        let Ok(listing) = numbers_in(&self.folder.join("fd")) else {
             return;
         };
         let mut counts = [0u64; KINDS.len()];
-        for entry in listing.flatten() {
-            match fs::read_link(entry.path()) {
+        // Our own listing is among them, but is closed by now.
+        for number in listing {
+            match fs::read_link(self.folder.join(format!("fd/{number}"))) {
                 Ok(target) => counts[kind_of_handle(target.as_os_str().as_bytes())] += 1,
                 Err(error) if error.kind() == io::ErrorKind::PermissionDenied => return,
                 Err(_) => {}
             }
-        }
-        if self.start_time.is_none() {
-            // The listing itself.
-            counts[0] = counts[0].saturating_sub(1);
         }
         counters.set(Handles, counts.iter().sum::<u64>());
         for (kind, count) in KINDS.into_iter().zip(counts) {
@@ -184,7 +182,7 @@ fn kind_of_handle(target: &[u8]) -> usize {
 pub(super) fn handle_count(folder: &Path) -> Option<u64> {
     let folder = folder.join("fd");
     match fs::metadata(&folder).ok()?.len() {
-        0 => Some(fs::read_dir(folder).ok()?.count() as u64),
+        0 => Some(numbers_in(&folder).ok()?.len() as u64),
         count => Some(count),
     }
 }

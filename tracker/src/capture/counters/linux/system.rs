@@ -1,12 +1,13 @@
 //! The machine, and its largest processes.
 
 use std::cmp::Reverse;
-use std::fs;
+use std::path::PathBuf;
 
 use super::process::{Stat, handle_count};
 use super::{both, entries, set_entries, text};
 use crate::model::counters::Counter::*;
 use crate::model::counters::{Counters, OtherProcess};
+use crate::os::linux::listing::numbers_in;
 
 pub(super) fn add_memory(counters: &mut Counters) {
     let keys = [
@@ -37,25 +38,23 @@ pub(super) fn add_activity(counters: &mut Counters) {
 
 /// Those with the most memory, and since they tie up kernel memory, the most threads and handles.
 pub(crate) fn other_processes(except: u32) -> Vec<OtherProcess> {
-    let read = |entry: fs::DirEntry| {
-        let process_id = entry
-            .file_name()
-            .to_str()?
-            .parse()
-            .ok()
-            .filter(|&it| it != except)?;
-        let stat = Stat::read(&entry.path()).ok()?;
+    let read = |process_id: u32| {
+        let folder = PathBuf::from(format!("/proc/{process_id}"));
+        let stat = Stat::read(&folder).ok()?;
         let mut counters = stat.counters();
         // The kernel's own threads have no address space.
         counters.get(Virtual).filter(|&it| it > 0)?;
-        counters.set(Handles, handle_count(&entry.path()));
+        counters.set(Handles, handle_count(&folder));
         Some(OtherProcess {
             process_id,
             name: stat.name,
             counters,
         })
     };
-    let listing = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let listing = numbers_in("/proc".as_ref())
+        .into_iter()
+        .flatten()
+        .filter(|&it| it != except);
     let (mut rest, mut chosen) = (Vec::from_iter(listing.filter_map(read)), Vec::new());
     for (counter, most) in [(Resident, 5), (Threads, 2), (Handles, 2)] {
         rest.sort_by_cached_key(|it| Reverse(it.counters.get(counter)));

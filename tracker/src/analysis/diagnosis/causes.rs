@@ -1,0 +1,188 @@
+//! From curves to kinds: which growth is a cause, and which only an effect.
+
+use super::gauge::{Curve, Curves, Gauge};
+use super::series::{correlation, mean};
+use super::trend::Shape;
+use crate::model::diagnosis::Kind;
+
+/// What a leaked thread or handle may bring with it: its own records, buffers and arena.
+const BYTES_PER_THREAD: f64 = 128e3;
+const BYTES_PER_HANDLE: f64 = 20e3;
+
+const IN_USE: [Gauge; 6] = [
+    Gauge::Heap,
+    Gauge::NamedHeaps,
+    Gauge::Native,
+    Gauge::AnonymousSpace,
+    Gauge::FileSpace,
+    Gauge::Unexplained,
+];
+
+pub(super) struct Cause<'a> {
+    pub kind: Kind,
+    /// Absent for a run in which nothing moves.
+    pub curve: Option<&'a Curve>,
+    /// What else rises, and is explained by it.
+    pub effects: Vec<&'a Curve>,
+}
+
+impl<'a> Cause<'a> {
+    fn new(kind: Kind, curve: &'a Curve) -> Self {
+        Self {
+            kind,
+            curve: Some(curve),
+            effects: Vec::new(),
+        }
+    }
+
+    fn explains(&self, other: &Curve, curves: &Curves) -> bool {
+        let Some(own) = self.curve else { return false };
+        let (rate, its_rate) = (own.trend.per_second, other.trend.per_second);
+        let is_allocators = matches!(other.gauge, Gauge::Free | Gauge::Unexplained);
+        let is_rounding = other.gauge == Gauge::Native && its_rate < rate * curves.rounding;
+        match (self.kind, other.gauge) {
+            (Kind::ThreadLeak, Gauge::ThreadCount | Gauge::StackCount | Gauge::StackSpace) => true,
+            (Kind::ThreadLeak, Gauge::HandleCount) => its_rate <= rate * 4.0,
+            (Kind::ThreadLeak, _) if own.gauge == Gauge::StackSpace => its_rate <= rate / 10.0,
+            (Kind::ThreadLeak, _) => its_rate <= rate * BYTES_PER_THREAD,
+            (Kind::HandleLeak, _) => its_rate <= rate * BYTES_PER_HANDLE,
+            // A pool's chunks are the Rust heap's, or mappings.
+            (Kind::HeapLeak, _) if own.gauge == Gauge::NamedHeaps => its_rate <= rate * 2.0,
+            (Kind::HeapLeak, Gauge::NamedHeaps) => true,
+            (Kind::HeapLeak, _) if is_rounding => true,
+            (Kind::HeapLeak | Kind::NativeLeak, _) if is_allocators => true,
+            // The few blocks that pin the holes, or that keep track of what leaks.
+            _ => its_rate <= rate / 50.0,
+        }
+    }
+}
+
+/// Never empty. The main one comes first.
+pub(super) fn find(curves: &Curves) -> Vec<Cause<'_>> {
+    let mut causes: Vec<Cause> = Vec::new();
+    for (kind, curve) in rising(curves) {
+        let explains = |it: &&mut Cause| it.kind == kind || it.explains(curve, curves);
+        match causes.iter_mut().find(explains) {
+            Some(cause) => cause.effects.push(curve),
+            None => causes.push(Cause::new(kind, curve)),
+        }
+    }
+    // Memory that only rose together with the work may yet fall with it.
+    for cause in &mut causes {
+        if cause.curve.is_some_and(rises_with_load) {
+            cause.kind = Kind::Undecided;
+        }
+    }
+    causes.sort_by_key(|it| it.kind == Kind::Undecided);
+    if causes.is_empty() {
+        causes.push(without_leak(curves));
+    }
+    causes
+}
+
+/// Counts before bytes, since each thread or handle holds bytes, and then the fastest first.
+fn rising(curves: &Curves) -> Vec<(Kind, &Curve)> {
+    let of = |kinds: &[(Kind, Gauge)]| {
+        let each = kinds
+            .iter()
+            .filter_map(|&(kind, it)| Some((kind, curves.rising(it)?)));
+        Vec::from_iter(each)
+    };
+    let mut all = of(&[
+        (Kind::ThreadLeak, Gauge::ThreadCount),
+        (Kind::ThreadLeak, Gauge::StackCount),
+        (Kind::ThreadLeak, Gauge::StackSpace),
+        (Kind::HandleLeak, Gauge::HandleCount),
+    ]);
+    let mut bytes = of(&[
+        (Kind::HeapLeak, Gauge::Heap),
+        (Kind::HeapLeak, Gauge::NamedHeaps),
+        (Kind::NativeLeak, Gauge::Native),
+        (Kind::MappingLeak, Gauge::AnonymousSpace),
+        (Kind::MappingLeak, Gauge::FileSpace),
+        (Kind::Unattributed, Gauge::Unexplained),
+    ]);
+    if curves.rising(Gauge::Footprint).is_some() {
+        bytes.extend(of(&[(Kind::Fragmentation, Gauge::Free)]));
+    }
+    // An allocator's waste grows with any leak, so it comes first only if it is far larger.
+    let weight = |(kind, curve): &(Kind, &Curve)| match (kind, curve.gauge) {
+        (Kind::Fragmentation | Kind::Unattributed, _) => curve.trend.per_second / 10.0,
+        (_, Gauge::NamedHeaps) => curve.trend.per_second * 2.0,
+        _ => curve.trend.per_second,
+    };
+    bytes.sort_by(|a, b| weight(b).total_cmp(&weight(a)));
+    all.extend(bytes);
+    all
+}
+
+fn rises_with_load(curve: &Curve) -> bool {
+    curve.load.as_ref().is_some_and(|load| {
+        let quarter = load.len() / 4;
+        let means = Vec::from_iter(load.chunks_exact(quarter).map(mean));
+        means.windows(2).all(|it| it[1] > it[0] * 1.1)
+            && correlation(&curve.series.values(), load) > 0.95
+    })
+}
+
+fn without_leak(curves: &Curves) -> Cause<'_> {
+    let in_use = || IN_USE.into_iter().filter_map(|it| curves.get(it));
+    let rise = |it: &Curve| it.trend.late.value - it.trend.early.value;
+    let largest = |a: &&Curve, b: &&Curve| rise(a).total_cmp(&rise(b));
+    let swing = in_use().map(|it| it.trend.swing).fold(0.0, f64::max);
+    let filled = in_use().filter(|it| it.trend.shape == Shape::LevelsOff);
+    // Libraries are loaded and the allocator warms up; neither is a cache.
+    let is_data = |it: &&Curve| match it.gauge {
+        Gauge::FileSpace | Gauge::AnonymousSpace => rise(it) > 16e6,
+        Gauge::Unexplained => curves.get(Gauge::Heap).is_none(),
+        _ => true,
+    };
+    let filled = filled.filter(is_data).max_by(largest);
+
+    let counts = [Gauge::ThreadCount, Gauge::StackCount, Gauge::HandleCount];
+    let mut all = in_use().chain(counts.into_iter().filter_map(|it| curves.get(it)));
+    let is_open = |it: &&Curve| {
+        // Beside an exact count of the heap, the noise of the others decides nothing.
+        let is_minor =
+            it.gauge != Gauge::Heap && it.gauge.unit() == "bytes" && rise(it) < swing.max(16e6);
+        it.trend.shape == Shape::Unsettled && !is_minor
+    };
+    if let Some(curve) = all.find(is_open) {
+        return Cause::new(Kind::Undecided, curve);
+    }
+    let footprint = curves.shaped(Gauge::Footprint, Shape::LevelsOff);
+    let holes = footprint.and(curves.shaped(Gauge::Free, Shape::LevelsOff));
+    // After a burst the allocator keeps what the burst needed. Holes are what it keeps beyond that.
+    let needed = swing + filled.map_or(0.0, rise);
+    if let Some(curve) = holes.filter(|it| rise(it) > needed * 2.0 && rise(it) > 16e6) {
+        return Cause::new(Kind::Fragmentation, curve);
+    }
+    let swinging = in_use().filter(|it| follows_work(it));
+    let swinging = swinging.max_by(|a, b| a.trend.swing.total_cmp(&b.trend.swing));
+    match (filled, swinging) {
+        (Some(cache), Some(load)) if rise(cache) > load.trend.swing => {
+            Cause::new(Kind::Cache, cache)
+        }
+        (_, Some(load)) => Cause::new(Kind::Load, load),
+        (Some(cache), None) => Cause::new(Kind::Cache, cache),
+        (None, None) => Cause {
+            kind: Kind::Steady,
+            curve: None,
+            effects: Vec::new(),
+        },
+    }
+}
+
+fn follows_work(curve: &Curve) -> bool {
+    let trend = &curve.trend;
+    let is_large = trend.swing >= (trend.highest / 10.0).max(256e3);
+    match &curve.load {
+        Some(load) => is_large && curve.series.follows(load) >= 0.5,
+        // Single requests come and go too fast to be cycles of the work.
+        None => {
+            is_large
+                && (1..=curve.series.0.len() / 8).contains(&trend.falls)
+                && trend.swing >= trend.highest / 4.0
+        }
+    }
+}

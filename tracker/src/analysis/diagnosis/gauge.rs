@@ -1,0 +1,179 @@
+//! The places where growth can be, each with its own curve. Totals are not among them: on Linux
+//! address space, committed and resident bytes each rise for several causes and miss others.
+
+use super::series::Series;
+use super::trend::{Shape, Trend};
+use crate::model::counters::Counter::*;
+use crate::model::counters::Counters;
+use crate::model::timeline::Sample;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Gauge {
+    ThreadCount,
+    StackCount,
+    StackSpace,
+    HandleCount,
+    Heap,
+    NamedHeaps,
+    Native,
+    FileSpace,
+    AnonymousSpace,
+    Free,
+    Footprint,
+    Unexplained,
+    /// Resident or swapped out, without heaplens's own.
+    Touched,
+    Ours,
+}
+
+const KIB: f64 = 1024.0;
+
+impl Gauge {
+    const ALL: [Self; 14] = [
+        Self::ThreadCount,
+        Self::StackCount,
+        Self::StackSpace,
+        Self::HandleCount,
+        Self::Heap,
+        Self::NamedHeaps,
+        Self::Native,
+        Self::FileSpace,
+        Self::AnonymousSpace,
+        Self::Free,
+        Self::Footprint,
+        Self::Unexplained,
+        Self::Touched,
+        Self::Ours,
+    ];
+
+    pub fn read(self, counters: &Counters) -> Option<u64> {
+        // Without an allocator's figures its large blocks look like any other mapping.
+        let knows_allocator = counters.sum(&[NativeBytes, AllocatorInUse]).is_some();
+        match self {
+            Self::ThreadCount => counters.get(Threads),
+            Self::StackCount => counters.get(Stacks),
+            Self::StackSpace => counters.get(StackMapped),
+            Self::HandleCount => counters.get(Handles),
+            Self::Heap => counters.get(HeapBytes),
+            Self::NamedHeaps => counters.get(NamedHeapBytes),
+            Self::Native => counters.get(NativeBytes),
+            Self::FileSpace => counters.sum(&[FileMapped, CodeMapped]),
+            Self::AnonymousSpace => counters.get(AnonymousMapped).filter(|_| knows_allocator),
+            Self::Free => counters.get(AllocatorFree),
+            Self::Footprint => counters.sum(&[AllocatorInUse, AllocatorFree]),
+            Self::Unexplained if knows_allocator => counters.get(Unattributed),
+            Self::Unexplained => counters
+                .sum(&[Unattributed, AnonymousMapped])
+                .or(counters.get(Resident)),
+            Self::Touched => {
+                let resident = counters.get(ProgramResident).or(counters.get(Resident))?;
+                Some(resident.saturating_add(counters.get(Swap).unwrap_or(0)))
+            }
+            Self::Ours => counters.get(Own),
+        }
+    }
+
+    /// The smallest rise that means anything. The Rust heap is counted exactly; the others move
+    /// with caches and page sizes that we cannot see.
+    fn least(self) -> f64 {
+        match self {
+            Self::ThreadCount | Self::StackCount | Self::HandleCount => 4.0,
+            Self::Heap | Self::NamedHeaps => 16.0 * KIB,
+            Self::Native | Self::FileSpace | Self::AnonymousSpace | Self::Touched | Self::Ours => {
+                128.0 * KIB
+            }
+            Self::Free | Self::Footprint | Self::Unexplained => 1024.0 * KIB,
+            Self::StackSpace => 4096.0 * KIB,
+        }
+    }
+
+    pub fn unit(self) -> &'static str {
+        match self {
+            Self::ThreadCount | Self::StackCount => "threads",
+            Self::HandleCount => "handles",
+            _ => "bytes",
+        }
+    }
+
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::ThreadCount => "the number of threads",
+            Self::StackCount => "the number of thread stacks",
+            Self::StackSpace => "the space of thread stacks",
+            Self::HandleCount => "the number of open handles",
+            Self::Heap => "the Rust heap",
+            Self::NamedHeaps => "what named heaps have handed out",
+            Self::Native => "`malloc` memory outside the Rust heap",
+            Self::FileSpace => "the space of mapped files",
+            Self::AnonymousSpace => "the space of anonymous mappings",
+            Self::Free => "the allocator's free space",
+            Self::Footprint => "the allocator's footprint",
+            Self::Unexplained => "unattributed memory",
+            Self::Touched => "resident memory",
+            Self::Ours => "heaplens's own memory",
+        }
+    }
+}
+
+pub(super) struct Curve {
+    pub gauge: Gauge,
+    pub series: Series,
+    pub trend: Trend,
+    /// Requests per second at each point.
+    pub load: Option<Vec<f64>>,
+}
+
+/// The curves of the gauges that a run has.
+pub(super) struct Curves {
+    all: Vec<Curve>,
+    /// The share of the Rust heap's growth that may pass for C code's: where `malloc`'s own headers
+    /// are unknown, so is its rounding of sizes.
+    pub rounding: f64,
+}
+
+impl Curves {
+    pub fn of(samples: &[Sample]) -> Self {
+        let curve = |gauge: Gauge| {
+            let series = Series::of(samples, |it| gauge.read(it));
+            // A figure that went missing, as `NativeBytes` does at a pause, says nothing of the end.
+            if series.0.len() < samples.len() / 2 {
+                return None;
+            }
+            let load = series.load(samples);
+            let trend = Trend::of(&series, load.as_deref(), gauge.least())?;
+            Some(Curve {
+                gauge,
+                series,
+                trend,
+                load,
+            })
+        };
+        let is_exact = samples
+            .iter()
+            .any(|it| it.counters.get(HeapOverhead).is_some());
+        Self {
+            all: Gauge::ALL.into_iter().filter_map(curve).collect(),
+            rounding: if is_exact { 0.0 } else { 0.3 },
+        }
+    }
+
+    pub fn get(&self, gauge: Gauge) -> Option<&Curve> {
+        self.all.iter().find(|it| it.gauge == gauge)
+    }
+
+    pub fn shaped(&self, gauge: Gauge, shape: Shape) -> Option<&Curve> {
+        self.get(gauge).filter(|it| it.trend.shape == shape)
+    }
+
+    /// A `Vec` that doubles shows between its jumps by the pages that it fills.
+    pub fn rising(&self, gauge: Gauge) -> Option<&Curve> {
+        let is_filling = self.shaped(Gauge::Touched, Shape::Rising).is_some();
+        let doubling = self.shaped(gauge, Shape::Doubling).filter(|_| is_filling);
+        self.shaped(gauge, Shape::Rising).or(doubling)
+    }
+
+    /// Of its troughs, or 0 if they do not rise.
+    pub fn per_second(&self, gauge: Gauge) -> f64 {
+        self.get(gauge).map_or(0.0, |it| it.trend.per_second)
+    }
+}

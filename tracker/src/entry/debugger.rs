@@ -1,0 +1,88 @@
+//! Snapshots at a breakpoint: `call heaplens_snapshot()` in gdb.
+//!
+//! The other threads may be stopped anywhere, so nothing here waits for a lock that it has not
+//! just seen free.
+
+use std::ffi::{CStr, c_char, c_int};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use crate::monitor::{folder, say, variables};
+use crate::record::{self, own_memory};
+use crate::{Capture, Error, debuginfo, os};
+
+const FAILED: c_int = -1;
+const LOCKED: c_int = -2;
+/// A debugger may let the other threads run during the call, and then they let go.
+const ATTEMPTS: u32 = 100;
+
+/// Writes a snapshot of the whole process to `HEAPLENS_DIR` or the working directory, and prints
+/// its name. Returns 0, -1 for an error that it prints, or -2 if a stopped thread is inside heaplens.
+#[unsafe(no_mangle)]
+pub(super) extern "C" fn heaplens_snapshot() -> c_int {
+    static FIRST_CALL: AtomicU64 = AtomicU64::new(0);
+    static TAKEN: AtomicU32 = AtomicU32::new(0);
+    save(|| {
+        let now = SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default()
+            .as_secs();
+        let first = FIRST_CALL.compare_exchange(0, now, Ordering::Relaxed, Ordering::Relaxed);
+        let started = UNIX_EPOCH + Duration::from_secs(first.err().unwrap_or(now));
+        let run = folder::run_name(&folder::program_name(), started, std::process::id());
+        let number = TAKEN.fetch_add(1, Ordering::Relaxed) + 1;
+        let folder = PathBuf::from(std::env::var_os(variables::FOLDER).unwrap_or_default());
+        folder.join(folder::snapshot_name(&run, number, "debugger"))
+    })
+}
+
+/// The same, to a file of the caller's choice.
+///
+/// # Safety
+/// `path` is null, or a string that ends in a zero.
+#[unsafe(no_mangle)]
+pub(super) unsafe extern "C" fn heaplens_snapshot_to(path: *const c_char) -> c_int {
+    if path.is_null() {
+        return heaplens_snapshot();
+    }
+    // SAFETY: the caller's promise.
+    save(|| {
+        unsafe { CStr::from_ptr(path) }
+            .to_string_lossy()
+            .into_owned()
+            .into()
+    })
+}
+
+fn save(path: impl FnOnce() -> PathBuf) -> c_int {
+    let is_free = |_| {
+        let is_free = record::is_unlocked() && !debuginfo::is_in_use();
+        if !is_free {
+            os::sleep_micros(2000);
+        }
+        is_free
+    };
+    if !(0..ATTEMPTS).any(is_free) {
+        // Even formatting a message would allocate, and so wait for the lock.
+        os::handlers::write_to_stderr(
+            "heaplens: no snapshot, since a stopped thread is inside heaplens: continue a little, and try again\n",
+        );
+        return LOCKED;
+    }
+    own_memory(|| {
+        let path = path();
+        let take = || -> Result<(), Error> {
+            let capture = Capture::new().whole_process().label("debugger");
+            capture.beside_stopped_threads().take()?.save(&path)
+        };
+        match take() {
+            Ok(()) => say(format_args!("wrote {}", path.display())),
+            Err(error) => {
+                say(error);
+                return FAILED;
+            }
+        }
+        0
+    })
+}

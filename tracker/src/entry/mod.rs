@@ -1,0 +1,60 @@
+//! What the outside calls: the loader before `main`, and a debugger.
+
+#![allow(unsafe_code)]
+
+mod debugger;
+
+use std::hint::black_box;
+
+use crate::{monitor, record};
+
+#[used]
+#[cfg_attr(
+    all(unix, not(target_vendor = "apple")),
+    unsafe(link_section = ".init_array")
+)]
+#[cfg_attr(
+    target_vendor = "apple",
+    unsafe(link_section = "__DATA,__mod_init_func")
+)]
+#[cfg_attr(windows, unsafe(link_section = ".CRT$XCU"))]
+static BEFORE_MAIN: extern "C" fn() = before_main;
+
+extern "C" fn before_main() {
+    // Nothing else refers to them, so the linker would drop them.
+    black_box((
+        debugger::heaplens_snapshot as *const (),
+        debugger::heaplens_snapshot_to as *const (),
+    ));
+    // A program without the tracker, such as the viewer, may have inherited the variables.
+    if has_variables() && record::is_installed() {
+        record::own_memory(monitor::start_from_environment);
+    }
+}
+
+/// Does not allocate, so a program that sets none starts exactly as it would without us.
+#[cfg(target_os = "linux")]
+fn has_variables() -> bool {
+    use std::ffi::{CStr, c_char};
+
+    unsafe extern "C" {
+        static environ: *const *const c_char;
+    }
+    // SAFETY: the list ends in null and its strings in zeros, and only constructors have run.
+    unsafe {
+        let mut next = environ;
+        while !next.is_null() && !(*next).is_null() {
+            if CStr::from_ptr(*next).to_bytes().starts_with(b"HEAPLENS_") {
+                return true;
+            }
+            next = next.add(1);
+        }
+    }
+    false
+}
+
+#[cfg(not(target_os = "linux"))]
+fn has_variables() -> bool {
+    let is_ours = |name: std::ffi::OsString| name.as_encoded_bytes().starts_with(b"HEAPLENS_");
+    record::own_memory(|| std::env::vars_os().any(|(name, _)| is_ours(name)))
+}

@@ -1,0 +1,164 @@
+//! The folder that runs share: the names of their files, and the room that they may take.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use crate::Error;
+use crate::model::file::atomic;
+use crate::model::timeline::EXTENSION;
+
+pub(super) const DEFAULT: &str = "heaplens";
+/// More would make every snapshot slow, as each lists the folder.
+const MOST_FILES: usize = 2000;
+
+pub(super) struct Folder {
+    /// Absolute, since the program may change its working directory.
+    path: PathBuf,
+    max_disk: u64,
+}
+
+impl Folder {
+    pub fn create(path: &Path, max_disk: u64) -> Result<Self, Error> {
+        let created = std::path::absolute(path).and_then(|it| fs::create_dir_all(&it).map(|()| it));
+        let path = created.map_err(|cause| Error::write(path, cause.into()))?;
+        Ok(Self { path, max_disk })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn max_disk(&self) -> u64 {
+        self.max_disk
+    }
+
+    pub fn save(&self, name: &str, contents: &[u8]) -> Result<(), Error> {
+        let path = self.path.join(name);
+        let saved = fs::create_dir_all(&self.path).and_then(|()| atomic::write(&path, contents));
+        saved.map_err(|cause| Error::write(&path, cause.into()))
+    }
+
+    /// Removes the oldest files of any run until the rest fit. Timelines, and the first snapshot of
+    /// this run, which later ones are compared with, go last. Files with other names are left alone.
+    pub fn prune(&self, timeline: &Path, newest_snapshot: Option<&str>) {
+        let run = timeline.file_stem().unwrap_or_default().to_string_lossy();
+        let first = format!("{run}-0001-");
+        let (mut files, mut bytes) = (Vec::new(), 0);
+        for entry in fs::read_dir(&self.path).into_iter().flatten().flatten() {
+            let (Ok(name), Ok(metadata)) = (entry.file_name().into_string(), entry.metadata())
+            else {
+                continue;
+            };
+            let (path, modified) = (entry.path(), metadata.modified().unwrap_or(UNIX_EPOCH));
+            let is_stale = modified
+                .elapsed()
+                .is_ok_and(|it| it > Duration::from_secs(3600));
+            if name.starts_with(".heaplens-") && name.ends_with(".tmp") && is_stale {
+                // Left by a run that was killed while it wrote.
+                let _ = fs::remove_file(&path);
+            } else if metadata.is_file() && is_of_a_run(&name) {
+                bytes += metadata.len();
+                let is_kept_longer = name.ends_with(EXTENSION) || name.starts_with(&first);
+                if path != timeline && Some(&*name) != newest_snapshot {
+                    files.push((is_kept_longer, modified, path, metadata.len()));
+                }
+            }
+        }
+        files.sort();
+        if newest_snapshot.is_none() {
+            files
+                .iter()
+                .rposition(|it| !it.0)
+                .map(|newest| files.remove(newest));
+        }
+        let mut count = files.len();
+        for (_, _, path, length) in files {
+            if (bytes > self.max_disk || count > MOST_FILES) && fs::remove_file(path).is_ok() {
+                (bytes, count) = (bytes - length, count - 1);
+            }
+        }
+    }
+}
+
+fn is_of_a_run(name: &str) -> bool {
+    const STAMP: &[u8] = b"-00000000T000000Z-0";
+    let fits =
+        |(&byte, &wanted): (&u8, &u8)| byte == wanted || wanted == b'0' && byte.is_ascii_digit();
+    let has_stamp = name
+        .as_bytes()
+        .windows(STAMP.len())
+        .any(|it| it.iter().zip(STAMP).all(fits));
+    has_stamp
+        && name
+            .rsplit_once('.')
+            .is_some_and(|(_, it)| it == EXTENSION || it == "heaplens")
+}
+
+pub(crate) fn program_name() -> String {
+    let path = std::env::current_exe().unwrap_or_default();
+    let name = path
+        .file_name()
+        .map_or("program".into(), |it| it.to_string_lossy());
+    let name = name.trim_end_matches(" (deleted)");
+    name.strip_suffix(std::env::consts::EXE_SUFFIX)
+        .unwrap_or(name)
+        .to_owned()
+}
+
+/// `shop-20260131T235959Z-4711`
+pub(crate) fn run_name(program: &str, started: SystemTime, process_id: u32) -> String {
+    let safe = |it: char| {
+        if it.is_ascii_alphanumeric() || it == '-' {
+            it
+        } else {
+            '_'
+        }
+    };
+    let program = String::from_iter(program.trim_start_matches('-').chars().take(64).map(safe));
+    let seconds = started
+        .duration_since(UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_secs();
+    let (year, month, day) = date(seconds / 86_400);
+    let (hour, minute, second) = (seconds / 3600 % 24, seconds / 60 % 60, seconds % 60);
+    format!("{program}-{year:04}{month:02}{day:02}T{hour:02}{minute:02}{second:02}Z-{process_id}")
+}
+
+pub(crate) fn snapshot_name(run: &str, number: u32, trigger: &str) -> String {
+    format!("{run}-{number:04}-{trigger}.heaplens")
+}
+
+/// The year, month and day that lie so many days after 1970 began.
+fn date(mut days: u64) -> (u64, u64, u64) {
+    let (mut year, mut month) = (1970u64, 1);
+    loop {
+        let is_leap =
+            year.is_multiple_of(4) && (!year.is_multiple_of(100) || year.is_multiple_of(400));
+        let length = match month {
+            2 => 28 + u64::from(is_leap),
+            4 | 6 | 9 | 11 => 30,
+            _ => 31,
+        };
+        if days < length {
+            return (year, month, days + 1);
+        }
+        days -= length;
+        (year, month) = (year + month / 12, month % 12 + 1);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_run_is_named_by_its_program_its_time_and_its_process() {
+        let name =
+            |program, seconds| run_name(program, UNIX_EPOCH + Duration::from_secs(seconds), 7);
+        assert_eq!(name("shop", 1_709_251_199), "shop-20240229T235959Z-7");
+        assert_eq!(name("../a b", 1_735_689_600), "___a_b-20250101T000000Z-7");
+        assert!(is_of_a_run(&snapshot_name(&name("shop", 0), 3, "exit")));
+        assert!(!is_of_a_run("before.heaplens") && !is_of_a_run("shop-20240229T235959Z-7.html"));
+    }
+}

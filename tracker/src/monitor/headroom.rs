@@ -1,0 +1,176 @@
+//! A snapshot that fits in the memory that is left. Near a limit it is most wanted, and a capture
+//! with everything could be what gets the process killed.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use crate::capture::counters;
+use crate::export::wording::size;
+use crate::model::counters::Counter;
+use crate::record::{Frozen, own_memory};
+use crate::{Capture, Error};
+
+/// An encoded snapshot of the whole process.
+pub(crate) struct Taken {
+    pub bytes: Vec<u8>,
+    /// What was left out, and why.
+    pub note: Option<String>,
+}
+
+/// Each holds what those before it do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Detail {
+    Addresses,
+    Names,
+    Types,
+    References,
+}
+
+/// Debug info stays in memory once it has been read.
+static HAS_READ_NAMES: AtomicBool = AtomicBool::new(false);
+static HAS_READ_TYPES: AtomicBool = AtomicBool::new(false);
+
+struct Situation {
+    /// Before the machine, the control group or the declared limit has no more.
+    room: u64,
+    has_address_limit: bool,
+    blocks: u64,
+    nodes: u64,
+    private_bytes: u64,
+    /// Stands for the size of the debug info.
+    program_bytes: u64,
+}
+
+impl Situation {
+    fn now() -> Self {
+        let limits = counters::limits();
+        let counts = Frozen::new().map(|it| (it.block_count(), it.nodes().len()));
+        let (blocks, nodes) = counts.unwrap_or_default();
+        let file =
+            std::fs::metadata("/proc/self/exe").or_else(|_| std::env::current_exe()?.metadata());
+        Self {
+            room: limits.memory_room().unwrap_or(u64::MAX),
+            has_address_limit: limits.get(Counter::VirtualLimit).is_some(),
+            blocks: blocks as u64,
+            nodes: nodes as u64,
+            private_bytes: limits.get(Counter::Private).unwrap_or(0),
+            program_bytes: file.map_or(64 << 20, |it| it.len()),
+        }
+    }
+
+    fn first_names(&self) -> u64 {
+        if HAS_READ_NAMES.load(Relaxed) {
+            0
+        } else {
+            (8 << 20) + self.program_bytes / 2
+        }
+    }
+
+    /// Generous estimates.
+    fn cost(&self, detail: Detail) -> u64 {
+        let first_types = if HAS_READ_TYPES.load(Relaxed) {
+            0
+        } else {
+            self.program_bytes
+        };
+        let steps = [
+            (1 << 20) + self.blocks * 56 + self.nodes * 100,
+            (1 << 20) + self.nodes * 300 + self.first_names(),
+            (2 << 20) + first_types,
+            // The program goes on writing, and each page that it writes is copied for the clone.
+            self.blocks * 200 + self.private_bytes / 4 + self.program_bytes,
+        ];
+        steps[..=detail as usize].iter().sum()
+    }
+
+    fn allows(&self, bytes: u64) -> bool {
+        // The allocator may have reserved address space already, so only trying tells.
+        let can_reserve = || {
+            let mut probe = Vec::<u8>::new();
+            let is_reserved = probe
+                .try_reserve_exact(bytes.try_into().unwrap_or(usize::MAX))
+                .is_ok();
+            std::hint::black_box(probe);
+            is_reserved
+        };
+        bytes <= self.room / 5 * 4 && (!self.has_address_limit || can_reserve())
+    }
+}
+
+/// Whether there is room to name some stacks, which the caller then does.
+pub(super) fn allows_a_few_names() -> bool {
+    let situation = Situation::now();
+    let allows = situation.allows((1 << 20) + situation.nodes * 60 + situation.first_names());
+    HAS_READ_NAMES.fetch_or(allows, Relaxed);
+    allows
+}
+
+/// Whether there is room for this much more of our own.
+pub(super) fn allows(bytes: u64) -> bool {
+    Situation::now().allows(bytes)
+}
+
+/// Drops references, then types, then names, as need be. The result is in our own memory.
+pub(crate) fn capture(label: &str, references: bool) -> Result<Taken, Error> {
+    capture_then(Capture::new().label(label), references, || {})
+}
+
+/// `copied` runs when the heap has been copied, or cannot be, before the slow part.
+pub(super) fn capture_then(
+    capture: Capture,
+    references: bool,
+    copied: impl FnOnce(),
+) -> Result<Taken, Error> {
+    own_memory(|| {
+        let taken = take(capture.whole_process(), references);
+        copied();
+        let (snapshot, detail, note) = taken?;
+        let bytes = match detail {
+            Detail::Addresses | Detail::Names => {
+                snapshot.encode_lean(detail == Detail::Names, note.clone())
+            }
+            Detail::Types | Detail::References => snapshot.encode(),
+        };
+        HAS_READ_NAMES.fetch_or(detail >= Detail::Names, Relaxed);
+        HAS_READ_TYPES.fetch_or(detail >= Detail::Types, Relaxed);
+        let bytes =
+            bytes.map_err(|cause| Error::other(format!("cannot save the snapshot: {cause}")))?;
+        Ok(Taken { bytes, note })
+    })
+}
+
+fn take(
+    capture: Capture,
+    references: bool,
+) -> Result<(crate::Snapshot, Detail, Option<String>), Error> {
+    let situation = Situation::now();
+    let wanted = if references {
+        Detail::References
+    } else {
+        Detail::Types
+    };
+    let details = [
+        Detail::References,
+        Detail::Types,
+        Detail::Names,
+        Detail::Addresses,
+    ];
+    let fits = |it: &Detail| *it <= wanted && situation.allows(situation.cost(*it));
+    let Some(detail) = details.into_iter().find(fits) else {
+        let needed = size(situation.cost(Detail::Addresses));
+        return Err(Error::other(format!(
+            "no snapshot was taken, since the {needed} that it needs are not left"
+        )));
+    };
+    let left_out = ["names", "types", "references"][detail as usize..wanted as usize].join(" and ");
+    let needed = size(situation.cost(wanted));
+    let mut note = (detail < wanted).then(|| {
+        format!("{left_out} were left out, since the {needed} that they need were not left")
+    });
+    if detail == Detail::References {
+        match capture.clone().references(true).take() {
+            Ok(snapshot) => return Ok((snapshot, detail, None)),
+            Err(error) => note = Some(error.to_string()),
+        }
+    }
+    Ok((capture.take()?, detail, note))
+}

@@ -1,0 +1,45 @@
+//! How often to sample.
+
+use std::time::Duration;
+
+const SHORTEST: Duration = Duration::from_millis(100);
+const LONGEST: Duration = Duration::from_secs(10);
+/// Sampling may take one part in so many of a processor.
+const COST_SHARE: u32 = 20;
+
+pub(super) struct Pace {
+    fixed: Option<Duration>,
+    /// Of the last two samples. The first also pays for what is set up once.
+    costs: [Duration; 2],
+}
+
+impl Pace {
+    pub fn new(fixed: Option<Duration>) -> Self {
+        Self {
+            fixed,
+            costs: Default::default(),
+        }
+    }
+
+    /// Short at first, so that a run of seconds can be diagnosed too.
+    pub fn interval(&self, age: Duration) -> Duration {
+        let by_age = (age / 200).clamp(SHORTEST, LONGEST);
+        let by_cost = self.costs[0].min(self.costs[1]) * COST_SHARE;
+        self.fixed.unwrap_or(by_age.max(by_cost))
+    }
+
+    /// Processor time where there is a clock for it, since waiting on a busy machine is no cost.
+    pub fn timed<R>(&mut self, sample: impl FnOnce() -> R) -> R {
+        #[cfg(target_os = "linux")]
+        let clock = crate::os::linux::units::thread_time;
+        #[cfg(not(target_os = "linux"))]
+        let clock = {
+            let start = std::time::Instant::now();
+            move || start.elapsed()
+        };
+        let began = clock();
+        let result = sample();
+        self.costs = [self.costs[1], clock().saturating_sub(began)];
+        result
+    }
+}

@@ -1,0 +1,201 @@
+//! When a snapshot is due.
+
+use std::time::{Duration, Instant};
+
+use super::Monitor;
+use crate::capture::counters;
+use crate::export::wording::size;
+use crate::model::counters::Counter::*;
+use crate::model::counters::Counters;
+use crate::record;
+use crate::record::alarm::{self, Alarm};
+
+const FIRST_PEAK: u64 = 1 << 20;
+/// A level that swings about its threshold, or allocations that keep failing, fire no more often.
+const REST: Duration = Duration::from_secs(60);
+/// A program may cope with a few failures before the one that ends it.
+const FAILURES_WITHOUT_REST: u32 = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Trigger {
+    Timer,
+    Signal,
+    Size,
+    Limit,
+    Peak,
+    Exit,
+    Failure,
+    Request,
+}
+
+impl Trigger {
+    pub fn name(self) -> &'static str {
+        [
+            "timer", "signal", "size", "limit", "peak", "exit", "failure", "request",
+        ][self as usize]
+    }
+
+    pub fn label(self) -> String {
+        match self {
+            Self::Failure => format!("failure to allocate {}", size(alarm::failed_bytes())),
+            _ => self.name().into(),
+        }
+    }
+
+    /// Whether an allocating thread may be waiting for the heap to be copied.
+    pub fn holds_allocator(self) -> bool {
+        matches!(self, Self::Size | Self::Limit | Self::Peak)
+    }
+}
+
+/// Fires once, and again only after a rest and a fall to nine tenths.
+#[derive(Default)]
+struct Latch(Option<Instant>);
+
+impl Latch {
+    fn fires(&mut self, level: u64, threshold: u64) -> bool {
+        self.0
+            .take_if(|fired| level < threshold / 10 * 9 && fired.elapsed() >= REST);
+        let fires = self.is_ready() && level > threshold;
+        if fires {
+            self.0 = Some(Instant::now());
+        }
+        fires
+    }
+
+    fn is_ready(&self) -> bool {
+        self.0.is_none()
+    }
+}
+
+pub(super) struct Triggers {
+    settings: Monitor,
+    next_timer: Option<Instant>,
+    next_peak: Option<u64>,
+    above: Latch,
+    near_limit: Latch,
+    /// The live bytes at which to look at the limit without waiting for the next poll. Absent
+    /// while there is no limit.
+    limit_mark: Option<u64>,
+    failures: u32,
+    last_failure: Instant,
+}
+
+impl Triggers {
+    pub fn new(settings: &Monitor) -> Self {
+        let mut triggers = Self {
+            settings: settings.clone(),
+            next_timer: None,
+            next_peak: settings.at_peak.then_some(FIRST_PEAK),
+            above: Latch::default(),
+            near_limit: Latch::default(),
+            limit_mark: None,
+            failures: 0,
+            last_failure: Instant::now(),
+        };
+        triggers.restart_timer();
+        triggers.observe(&counters::limits());
+        triggers
+    }
+
+    pub fn next_timer(&self) -> Option<Instant> {
+        self.next_timer
+    }
+
+    pub fn restart_timer(&mut self) {
+        self.next_timer = self
+            .settings
+            .every
+            .and_then(|it| Instant::now().checked_add(it));
+    }
+
+    /// Tells the allocator what to wake us for.
+    pub fn arm(&self) {
+        let above = self.settings.above.filter(|_| self.above.is_ready());
+        let limit = self.limit_mark.filter(|_| self.near_limit.is_ready());
+        alarm::set_mark([above, self.next_peak, limit].into_iter().flatten().min());
+        let has_rested =
+            self.failures < FAILURES_WITHOUT_REST || self.last_failure.elapsed() >= REST;
+        alarm::want_failure(self.settings.on_failure && has_rested);
+    }
+
+    /// The next mark is set first, or a thread that is let go could race past it.
+    pub fn release_level(&self) {
+        self.arm();
+        Alarm::Level.answer();
+    }
+
+    pub fn failure_served(&mut self) {
+        self.failures = self.failures.saturating_add(1);
+        self.last_failure = Instant::now();
+        self.arm();
+    }
+
+    /// Takes note of the limit, which can be set or changed at any time. Returns the usage and the
+    /// threshold of the one that is nearest.
+    pub fn observe(&mut self, counters: &Counters) -> Option<(u64, u64)> {
+        let share = self.settings.share?;
+        let of = |(used, limit)| {
+            Some((
+                counters.get(used)?,
+                (counters.get(limit)? as f64 * share) as u64,
+            ))
+        };
+        let limits = [(CgroupWorkingSet, CgroupLimit), (Resident, DeclaredLimit)];
+        let nearest = limits
+            .into_iter()
+            .filter_map(of)
+            .min_by_key(|(used, most)| most.saturating_sub(*used));
+        // Half, since the records of small blocks can take as much as the blocks.
+        let step = nearest.map(|(used, most)| (most.saturating_sub(used) / 2).max(256 << 10));
+        self.limit_mark = step.map(|it| record::levels().live + it);
+        nearest
+    }
+
+    /// One snapshot serves all that are due.
+    pub fn by_size(&mut self) -> Option<Trigger> {
+        let live = record::levels().live;
+        let is_peak = self.next_peak.is_some_and(|it| live > it);
+        if is_peak {
+            self.next_peak = Some(live + live / 4);
+        }
+        let is_above = self
+            .settings
+            .above
+            .is_some_and(|it| self.above.fires(live, it));
+        let usage = self
+            .limit_mark
+            .and_then(|_| self.observe(&counters::limits()));
+        let is_near = usage.is_some_and(|(used, most)| self.near_limit.fires(used, most));
+        let due = [
+            (is_near, Trigger::Limit),
+            (is_above, Trigger::Size),
+            (is_peak, Trigger::Peak),
+        ];
+        due.into_iter()
+            .find_map(|(is_due, trigger)| is_due.then_some(trigger))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_share_is_of_the_control_groups_limit_without_its_idle_files() {
+        let mut triggers = Triggers::new(&Monitor::new().snapshot_at_limit(Some(0.8)));
+        let mut counters = Counters::default();
+        counters.set(CgroupUsage, 990);
+        counters.set(CgroupWorkingSet, 700);
+        assert_eq!(triggers.observe(&counters), None);
+        counters.set(CgroupLimit, 1000);
+        assert_eq!(triggers.observe(&counters), Some((700, 800)));
+    }
+
+    #[test]
+    fn a_level_that_swings_about_its_threshold_fires_once() {
+        let mut latch = Latch::default();
+        let fired = [90, 101, 50, 101].map(|level| latch.fires(level, 100));
+        assert_eq!(fired, [false, true, false, false]);
+    }
+}

@@ -1,0 +1,299 @@
+//! The monitor's settings as environment variables, and the range of each.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use super::Monitor;
+use crate::os::handlers;
+use crate::size;
+
+type Parsed<T> = Result<T, String>;
+type Setter = fn(&mut Monitor, &str) -> Parsed<()>;
+
+pub(crate) const FOLDER: &str = "HEAPLENS_DIR";
+
+const SETTINGS: &[(&str, Setter)] = &[
+    ("HEAPLENS_INTERVAL", |it, text| {
+        set(&mut it.interval, duration(text).map(Some))
+    }),
+    ("HEAPLENS_MAX_DISK", |it, text| {
+        set(&mut it.max_disk, bytes(text))
+    }),
+    ("HEAPLENS_MEMORY_LIMIT", |it, text| {
+        set(&mut it.memory_limit, unless_off(text, bytes))
+    }),
+    ("HEAPLENS_SNAPSHOT_EVERY", |it, text| {
+        set(&mut it.every, unless_off(text, duration))
+    }),
+    ("HEAPLENS_SNAPSHOT_ON_SIGNAL", |it, text| {
+        set(&mut it.signal, unless_off(text, signal))
+    }),
+    ("HEAPLENS_SNAPSHOT_ABOVE", |it, text| {
+        set(&mut it.above, unless_off(text, bytes))
+    }),
+    ("HEAPLENS_SNAPSHOT_AT_LIMIT", |it, text| {
+        set(&mut it.share, unless_off(text, share))
+    }),
+    ("HEAPLENS_SNAPSHOT_AT_PEAK", |it, text| {
+        set(&mut it.at_peak, switch(text))
+    }),
+    ("HEAPLENS_SNAPSHOT_AT_EXIT", |it, text| {
+        set(&mut it.at_exit, switch(text))
+    }),
+    ("HEAPLENS_SNAPSHOT_ON_FAILURE", |it, text| {
+        set(&mut it.on_failure, switch(text))
+    }),
+    ("HEAPLENS_SNAPSHOT_REFERENCES", |it, text| {
+        set(&mut it.references, switch(text))
+    }),
+];
+
+/// Those that are read elsewhere, so that they are not taken for mistakes.
+const OTHERS: &[&str] = &[
+    FOLDER,
+    "HEAPLENS_REFERENCES",
+    "HEAPLENS_SUPPRESSIONS",
+    "HEAPLENS_UPDATE_BASELINES",
+];
+
+#[derive(Default)]
+pub(super) struct Found {
+    pub wants_monitor: bool,
+    /// A wrong value must not stop someone's service, so it is reported and left out.
+    pub problems: Vec<String>,
+}
+
+pub(super) fn apply(settings: &mut Monitor) -> Found {
+    apply_each(settings, std::env::vars_os())
+}
+
+fn apply_each(
+    settings: &mut Monitor,
+    variables: impl Iterator<Item = (OsString, OsString)>,
+) -> Found {
+    let mut found = Found::default();
+    for (name, value) in variables {
+        let (name, text) = (name.to_string_lossy(), value.to_string_lossy());
+        let trimmed = text.trim().trim_matches(['"', '\'']);
+        if !name.starts_with("HEAPLENS_") || trimmed.is_empty() {
+            continue;
+        }
+        if name == FOLDER {
+            settings.folder = Some(value.clone().into());
+            found.wants_monitor = true;
+        } else if let Some((_, setter)) = SETTINGS.iter().find(|it| it.0 == name) {
+            let mut changed = Monitor::new();
+            match setter(&mut changed, trimmed).and_then(|()| check(&changed)) {
+                Ok(()) => {
+                    found.wants_monitor |=
+                        setter(settings, trimmed).is_ok() && switch(trimmed) != Ok(false)
+                }
+                Err(cause) => found
+                    .problems
+                    .push(format!("{name} is {text:?} and is ignored: {cause}")),
+            }
+        } else if let Some(meant) = misspelt(&name) {
+            found
+                .problems
+                .push(format!("{name} is not a setting; did you mean {meant}?"));
+        }
+    }
+    found
+}
+
+pub(super) fn check(settings: &Monitor) -> Parsed<()> {
+    let is_odd = |time: Duration| {
+        !(Duration::from_millis(10)..Duration::from_secs(366 * 86_400)).contains(&time)
+    };
+    let is_spare = |signal| handlers::spare().iter().any(|it| it.1 == signal);
+    Err(
+        if settings.interval.is_some_and(is_odd) || settings.every.is_some_and(is_odd) {
+            "the time between samples or snapshots must be from 10 ms to a year".into()
+        } else if settings.max_disk < 256 << 10 {
+            "the room on disk must be at least 256 KiB".into()
+        } else if settings.memory_limit.is_some_and(|it| it < 1 << 20) {
+            "the memory limit must be at least 1 MiB".into()
+        } else if settings.share.is_some_and(|it| !(it > 0.0 && it <= 1.0)) {
+            "the share of the limit must be above 0 and at most 100%".into()
+        } else if settings.signal.is_some_and(|it| !is_spare(it)) {
+            signal_choices()
+        } else if settings
+            .folder
+            .as_ref()
+            .is_some_and(|it| it.as_os_str().is_empty())
+        {
+            "the monitor's folder has an empty name".into()
+        } else {
+            return Ok(());
+        },
+    )
+}
+
+fn set<T>(field: &mut T, value: Parsed<T>) -> Parsed<()> {
+    *field = value?;
+    Ok(())
+}
+
+fn unless_off<T>(text: &str, parse: fn(&str) -> Parsed<T>) -> Parsed<Option<T>> {
+    match switch(text) {
+        Ok(false) => Ok(None),
+        _ => parse(text).map(Some),
+    }
+}
+
+fn switch(text: &str) -> Parsed<bool> {
+    match &*text.to_ascii_lowercase() {
+        "on" | "1" | "true" | "yes" => Ok(true),
+        "off" | "0" | "false" | "no" => Ok(false),
+        _ => Err("it must be `on` or `off`".into()),
+    }
+}
+
+fn bytes(text: &str) -> Parsed<u64> {
+    size::parse(text).map_err(String::from)
+}
+
+/// A plain number is seconds.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let text = text.trim().to_ascii_lowercase();
+    let (number, unit) = text.split_at(
+        text.find(|it: char| it.is_ascii_alphabetic())
+            .unwrap_or(text.len()),
+    );
+    let seconds = match unit {
+        "ms" => Some(0.001),
+        "" | "s" | "sec" | "second" | "seconds" => Some(1.0),
+        "m" | "min" | "minute" | "minutes" => Some(60.0),
+        "h" | "hour" | "hours" => Some(3600.0),
+        "d" | "day" | "days" => Some(86_400.0),
+        _ => None,
+    };
+    let seconds = seconds
+        .zip(number.trim().parse::<f64>().ok())
+        .map(|(unit, number)| unit * number);
+    let time = seconds.and_then(|it| Duration::try_from_secs_f64(it).ok());
+    time.ok_or_else(|| "a time is a number and one of ms, s, m, h and d, as in `30s`".into())
+}
+
+/// `90%`, `90` or `0.9`
+fn share(text: &str) -> Parsed<f64> {
+    match text.trim_end_matches('%').trim().parse::<f64>() {
+        Ok(number) if text.ends_with('%') || number > 1.0 => Ok(number / 100.0),
+        Ok(number) => Ok(number),
+        Err(_) => Err("it must be a share, as in `90%`, or `off`".into()),
+    }
+}
+
+fn signal(text: &str) -> Parsed<i32> {
+    let text = text.to_ascii_uppercase();
+    let name = text.strip_prefix("SIG").unwrap_or(&text);
+    let found = handlers::spare()
+        .into_iter()
+        .find(|it| it.0 == name || name.parse() == Ok(it.1));
+    found.map(|it| it.1).ok_or_else(signal_choices)
+}
+
+fn signal_choices() -> String {
+    match Vec::from_iter(handlers::spare().into_iter().map(|it| it.0)) {
+        names if names.is_empty() => "this system has no signals".into(),
+        names => format!("the signal must be one of {}", names.join(", ")),
+    }
+}
+
+/// The setting that is at most two edits from a name that is none.
+fn misspelt(name: &str) -> Option<&'static str> {
+    let known = SETTINGS.iter().map(|it| it.0).chain(OTHERS.iter().copied());
+    let name = name.to_ascii_uppercase();
+    let (edits, nearest) = known
+        .map(|it| (edits(it.as_bytes(), name.as_bytes()), it))
+        .min()?;
+    (1..=2).contains(&edits).then_some(nearest)
+}
+
+fn edits(from: &[u8], to: &[u8]) -> usize {
+    let mut row = Vec::from_iter(0..=to.len());
+    for (done, a) in from.iter().enumerate() {
+        let mut diagonal = std::mem::replace(&mut row[0], done + 1);
+        for (at, b) in to.iter().enumerate() {
+            let best = (diagonal + usize::from(a != b))
+                .min(row[at] + 1)
+                .min(row[at + 1] + 1);
+            diagonal = std::mem::replace(&mut row[at + 1], best);
+        }
+    }
+    row[to.len()]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn applied(name: &str, value: &str) -> (Monitor, Found) {
+        let mut settings = Monitor::new();
+        let found = apply_each(&mut settings, [(name.into(), value.into())].into_iter());
+        (settings, found)
+    }
+
+    #[test]
+    fn values_are_read_as_people_write_them() {
+        for text in ["90s", " 1.5 min\r", "90", "\"90000MS\"", "0.025h"] {
+            assert_eq!(
+                applied("HEAPLENS_INTERVAL", text).0.interval,
+                Some(Duration::from_secs(90)),
+                "{text}"
+            );
+        }
+        for text in ["75%", "75 %", "75", "0.75"] {
+            assert_eq!(
+                applied("HEAPLENS_SNAPSHOT_AT_LIMIT", text).0.share,
+                Some(0.75),
+                "{text}"
+            );
+        }
+        assert_eq!(
+            applied("HEAPLENS_SNAPSHOT_ABOVE", "2 GiB").0.above,
+            Some(2 << 30)
+        );
+        let (settings, found) = applied("HEAPLENS_SNAPSHOT_AT_LIMIT", "OFF");
+        assert_eq!((settings.share, found.wants_monitor), (None, false));
+        assert!(applied("HEAPLENS_SNAPSHOT_AT_PEAK", "1").1.wants_monitor);
+        assert!(!applied("HEAPLENS_DIR", "").1.wants_monitor);
+    }
+
+    #[test]
+    fn a_wrong_value_is_named_and_changes_nothing() {
+        let odd = [
+            "-1",
+            "1e999",
+            "NaN",
+            "soon",
+            "9999999999999999999999 h",
+            "\u{1b}[2J",
+        ];
+        let all = SETTINGS.iter().flat_map(|it| odd.map(|text| (it.0, text)));
+        let out_of_range = [
+            ("HEAPLENS_INTERVAL", "0"),
+            ("HEAPLENS_MAX_DISK", "1 kB"),
+            ("HEAPLENS_SNAPSHOT_AT_LIMIT", "120%"),
+            ("HEAPLENS_SNAPSHOT_ON_SIGNAL", "KILL"),
+        ];
+        for (name, text) in all.chain(out_of_range) {
+            let (settings, found) = applied(name, text);
+            assert!(
+                found
+                    .problems
+                    .concat()
+                    .starts_with(&format!("{name} is {text:?}")),
+                "{name}={text}"
+            );
+            assert_eq!(format!("{settings:?}"), format!("{:?}", Monitor::new()));
+        }
+    }
+
+    #[test]
+    fn a_near_miss_of_a_name_is_pointed_out() {
+        assert_eq!(misspelt("HEAPLENS_INTERVALL"), Some("HEAPLENS_INTERVAL"));
+        assert_eq!(misspelt("HEAPLENS_REFERENCES"), None);
+        assert_eq!(misspelt("HEAPLENS_OF_MY_OWN"), None);
+    }
+}
