@@ -26,6 +26,7 @@ const THUMBNAILS_KEPT: usize = 48;
 
 static SESSIONS: LazyLock<Mutex<HashMap<u64, Session>>> = LazyLock::new(Mutex::default);
 static THUMBNAILS: Mutex<VecDeque<Thumbnail>> = Mutex::new(VecDeque::new());
+static JOURNAL: Mutex<Option<Box<JournalEntry>>> = Mutex::new(None);
 
 struct Product {
     name: String,
@@ -53,6 +54,12 @@ struct Thumbnail {
     pixels: Box<[u16]>,
 }
 
+#[expect(dead_code, reason = "only an audit would read it")]
+struct JournalEntry {
+    cents: u32,
+    earlier: Option<Box<JournalEntry>>,
+}
+
 struct Order {
     invoice: Option<Rc<Invoice>>,
 }
@@ -73,7 +80,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let catalogue = Catalogue::load();
     let mut drafts = Vec::from_iter((0..400).map(|number| format!("{number:>2000}")));
-    save(&folder, 0, "opening")?;
+    save(&folder, 1, "opening")?;
     for (number, phase) in (1..).zip(&phases) {
         let visitors = number * VISITS_PER_PHASE..(number + 1) * VISITS_PER_PHASE;
         thread::scope(|threads| {
@@ -87,7 +94,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         if number == 2 {
             drafts.clear();
         }
-        save(&folder, number, phase)?;
+        save(&folder, number + 1, phase)?;
     }
     println!("The snapshots are in {}.", folder.display());
     Ok(())
@@ -150,13 +157,17 @@ impl Session {
     }
 }
 
-fn check_out(visitor: u64) -> Option<u32> {
+fn check_out(visitor: u64) -> Option<()> {
     let session = SESSIONS.lock().unwrap().remove(&visitor)?;
     let events = session
         .history
         .iter()
         .filter(|it| it.page.starts_with("/products"));
-    Some(events.map(|it| it.cents).sum())
+    let cents = events.map(|it| it.cents).sum();
+    let mut journal = JOURNAL.lock().unwrap();
+    let earlier = journal.take();
+    *journal = Some(Box::new(JournalEntry { cents, earlier }));
+    Some(())
 }
 
 /// No leak: the cache drops its oldest picture when it is full.

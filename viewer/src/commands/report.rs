@@ -31,6 +31,9 @@ pub struct Report {
     /// Include previews of values, which may hold secrets
     #[arg(long)]
     contents: bool,
+    /// List about this many blocks of each snapshot one by one [default: 20000, fewer for many snapshots]
+    #[arg(long, value_name = "N")]
+    instances: Option<usize>,
     /// Say what was written, as JSON
     #[arg(long)]
     json: bool,
@@ -47,6 +50,7 @@ impl Report {
             title: self.title,
             source: self.source,
             contents: self.contents,
+            instances: self.instances,
         };
         write_with(&self.paths, &options, &self.output)?;
         match self.json {

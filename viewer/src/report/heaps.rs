@@ -23,10 +23,10 @@ pub struct Limits {
 }
 
 impl Limits {
-    pub fn for_each_of(snapshots: usize) -> Self {
+    pub fn for_each_of(snapshots: usize, options: &Options) -> Self {
         let share = |all: usize, least, most| (all / snapshots.max(1)).clamp(least, most);
         Self {
-            instances: share(80_000, 200, 20_000),
+            instances: options.instances.unwrap_or(share(80_000, 200, 20_000)),
             site_rows: share(700_000, 5000, 200_000),
             regions: share(40_000, 500, 5000),
         }

@@ -86,7 +86,7 @@ impl Instances {
                 &chosen,
                 blocks.all.len(),
                 references,
-                most * EDGES_PER_BLOCK,
+                most.saturating_mul(EDGES_PER_BLOCK),
                 names,
             )
         };

@@ -38,6 +38,8 @@ pub struct Options {
     pub source: bool,
     /// Previews of values, where a snapshot has them.
     pub contents: bool,
+    /// About how many blocks of each heap to list one by one, if not as many as keep the page small.
+    pub instances: Option<usize>,
 }
 
 #[derive(Serialize)]

@@ -39,10 +39,16 @@ impl<'a> Ordered<'a> {
         Self { all }
     }
 
-    /// Whether the snapshot at `index` starts a series that has nothing to do with the one before.
-    fn starts_series(&self, index: usize) -> bool {
+    /// The snapshot before the one at `index`, unless that one starts a folder of several or is
+    /// only a part of the one before.
+    fn previous(&self, index: usize) -> Option<usize> {
+        let previous = index.checked_sub(1)?;
         let folder = |index: usize| self.all.get(index).map(|it| it.path.parent());
-        index == 0 || folder(index) != folder(index - 1) && folder(index) == folder(index + 1)
+        let starts_folder = folder(index) != folder(previous) && folder(index) == folder(index + 1);
+        let [before, after] = [previous, index].map(|it| &self.all[it].snapshot);
+        let is_part =
+            Survey::time_of(before) == Survey::time_of(after) && before.blocks() != after.blocks();
+        (!starts_folder && !is_part).then_some(previous)
     }
 }
 
@@ -102,7 +108,7 @@ impl<'a> Builder<'a> {
         Self {
             ordered,
             shared: Shared::new(options),
-            limits: Limits::for_each_of(ordered.all.len()),
+            limits: Limits::for_each_of(ordered.all.len(), options),
             runs: Pool::default(),
             builds: Pool::default(),
             done: Vec::new(),
@@ -114,9 +120,7 @@ impl<'a> Builder<'a> {
         let survey = Survey::of(snapshot);
         let (about, index) = (survey.about(), self.done.len());
         let (run, build) = (self.runs.number(&about.run), self.build_of(&about));
-        let previous = (!self.ordered.starts_series(index)
-            && self.done[index - 1].coverage == about.coverage)
-            .then(|| index - 1);
+        let previous = self.ordered.previous(index);
         let first_of_run = self
             .done
             .iter()

@@ -23,7 +23,7 @@ impl<const K: usize, const S: usize> Sums<K, S> {
         let sums = self.0.entry(key).or_insert([0; S]);
         sums.iter_mut()
             .zip(amounts)
-            .for_each(|(sum, amount)| *sum += amount);
+            .for_each(|(sum, amount)| *sum = sum.saturating_add(amount));
     }
 
     fn sorted(self) -> Vec<([u32; K], [u64; S])> {

@@ -23,3 +23,9 @@ export function framePlace(frame: number): string {
   if (file[frame] === 0) return "";
   return words()[file[frame] - 1] + (line[frame] === 0 ? "" : `:${line[frame]}`);
 }
+
+/** As `framePlace`, with no more folders than it takes to tell which `mod.rs` it is. */
+export function shortPlace(frame: number): string {
+  const place = framePlace(frame);
+  return /(?:[^/]+\/(?:src\/)?(?:mod|lib|main)\.rs(?::\d+)?|[^/]*)$/.exec(place)?.[0] ?? place;
+}

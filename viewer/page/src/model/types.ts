@@ -34,7 +34,8 @@ export const typeRows = recent((lens: Lens, generation: number | undefined): Typ
     }
     return row;
   });
-  return [...found.values()];
+  // Rows that a column finds equal stay in this order.
+  return [...found.values()].sort((one, other) => other.bytes - one.bytes);
 }, 8);
 
 export interface Referent {

@@ -4,14 +4,19 @@ import { type HierarchyRectangularNode, hierarchy, partition } from "d3-hierarch
 import type { ComponentChildren } from "preact";
 import { useId, useLayoutEffect, useMemo, useState } from "preact/hooks";
 
+import type { Format } from "../model/format";
 import { sum } from "../model/memo";
 import { go, parameter } from "../model/route";
 
 const BOX_HEIGHT = 22;
+/** A shallow tree has room for a second line, with the value. */
+const TALL_BOX_HEIGHT = 42;
+const MOST_TALL_ROWS = 10;
+const CHARACTER_WIDTH = 7;
 /** The widest are drawn. Zooming in brings out the rest. */
 const MOST_BOXES = 400;
 const LEAST_SHARE = 0.002;
-const LEAST_SHARE_FOR_TEXT = 0.02;
+const LEAST_SHARE_FOR_TEXT = 0.028;
 
 export interface Shape<Node> {
   keyOf: (node: Node) => number;
@@ -27,6 +32,7 @@ interface Props<Node> {
   shape: Shape<Node>;
   classOf: (node: Node) => string;
   detailsOf: (node: Node) => ComponentChildren;
+  format: Format | undefined;
 }
 
 /** Without a node, it stands for the children that are too small to draw. */
@@ -80,13 +86,26 @@ function layOut<Node>(path: Node[], shape: Shape<Node>): Placed<Node>[] {
   return partition<Box<Node>>()(tree).descendants();
 }
 
-export function Icicle<Node>({ label, top, shape, classOf, detailsOf }: Props<Node>) {
+/** Drops the first modules of a function's path until it fits, since its end says the most. */
+function fitted(text: string, pixels: number): string {
+  let shown = text;
+  while ((shown.length + 2) * CHARACTER_WIDTH > pixels) {
+    const shorter = shown.replace(/^((?:static |thread-local )?)\w+::(?=[\w<])/, "$1");
+    if (shorter === shown) break;
+    shown = shorter;
+  }
+  return shown;
+}
+
+export function Icicle<Node>({ label, top, shape, classOf, detailsOf, format }: Props<Node>) {
   const zoom = parameter("zoom") ?? "";
   const path = useMemo(() => zoomPath(top, shape, zoom), [top, shape, zoom]);
   const boxes = useMemo(() => layOut(path, shape), [path, shape]);
   const [pointed, setPointed] = useState<Node>();
   const id = useId();
 
+  const isTall = format !== undefined && boxes[0].height < MOST_TALL_ROWS;
+  const height = isTall ? TALL_BOX_HEIGHT : BOX_HEIGHT;
   const focus = boxes[path.length - 1];
   const current = boxes.find((box) => pointed !== undefined && box.data.node === pointed) ?? focus;
   const zoomTo = (box: Placed<Node>) => {
@@ -140,10 +159,10 @@ export function Icicle<Node>({ label, top, shape, classOf, detailsOf }: Props<No
         tabIndex={0}
         onKeyDown={onKeyDown}
       >
-        <div style={{ height: `${(boxes[0].height + 1) * BOX_HEIGHT}px` }}>
+        <div style={{ height: `${(boxes[0].height + 1) * height}px`, "--box": `${height}px` }}>
           {boxes.map((box, at) => {
             const [{ node }, width] = [box.data, box.x1 - box.x0];
-            const style = `left:${box.x0 * 100}%;width:${width * 100}%;top:${box.depth * BOX_HEIGHT}px`;
+            const style = `left:${box.x0 * 100}%;width:${width * 100}%;top:${box.depth * height}px`;
             if (node === undefined)
               return (
                 <div
@@ -168,7 +187,8 @@ export function Icicle<Node>({ label, top, shape, classOf, detailsOf }: Props<No
                 onMouseEnter={() => setPointed(() => node)}
                 onClick={() => zoomTo(box)}
               >
-                {width >= LEAST_SHARE_FOR_TEXT && text}
+                {width >= LEAST_SHARE_FOR_TEXT && fitted(text, width * innerWidth)}
+                {width >= LEAST_SHARE_FOR_TEXT && isTall && <small>{format(shape.valueOf(node))}</small>}
               </div>
             );
           })}

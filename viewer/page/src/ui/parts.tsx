@@ -2,7 +2,7 @@
 
 import type { ComponentChildren } from "preact";
 
-import { frameName, framePlace, frames } from "../data/report";
+import { frameName, framePlace, frames, shortPlace } from "../data/report";
 import { type Changes, href } from "../model/route";
 
 export function Card(props: { title: string; aside?: ComponentChildren; class?: string; children: ComponentChildren }) {
@@ -106,7 +106,7 @@ export function FrameText({ frame }: { frame: number | undefined }) {
   return (
     <span title={`${name}\n${place}`}>
       <span class={frames().isOwn[frame] === 1 ? "code" : "code foreign"}>{name}</span>{" "}
-      <span class="place">{place}</span>
+      <span class="place">{shortPlace(frame)}</span>
     </span>
   );
 }

@@ -18,7 +18,9 @@ import { typeColumn } from "./Types";
 const MOST_SLICES = 12;
 const LEAST_SHARE = 0.008;
 /** Where the hole ends, and each of the two rings. */
-const RADII = [42, 69, 99];
+const RADII = [30, 58, 99];
+/** A slice with less of the circle has no label. */
+const LEAST_SHARE_FOR_TEXT = 0.025;
 
 interface Slice {
   name: string;
@@ -41,7 +43,7 @@ function typeSlices(rows: TypeRow[], tone: string, whole: number, opens: (row: T
     .sort((one, other) => other.bytes - one.bytes)
     .slice(0, MOST_SLICES);
   const slices = largest.map((row, at): Slice => {
-    const opacity = 0.8 - (0.5 * at) / Math.max(3, largest.length - 1);
+    const opacity = 0.55 - (0.3 * at) / Math.max(3, largest.length - 1);
     return { name: row.name, bytes: row.bytes, tone, opacity, type: row.type, opens: opens(row), children: [] };
   });
   const rest = sum(rows, (it) => it.bytes) - sum(largest, (it) => it.bytes);
@@ -64,6 +66,18 @@ function arc(from: number, to: number, inner: number, outer: number): string {
   const along = (radius: number, sweep: number, end: number) =>
     [middle, end].map((it) => `A${radius} ${radius} 0 0 ${sweep} ${at(it, radius)}`).join("");
   return `M${at(from, outer)}${along(outer, 1, to)}L${at(to, inner)}${along(inner, 0, from)}Z`;
+}
+
+/** Along the radius, and never upside down. */
+function Label({ text, share, depth }: { text: string; share: number; depth: number }) {
+  const [inner, outer] = [RADII[depth - 1], RADII[depth]];
+  const most = Math.floor((outer - inner) / 2.7);
+  const transform = `rotate(${share * 360 - 90}) translate(${(inner + outer) / 2}) rotate(${share > 0.5 ? 180 : 0})`;
+  return (
+    <text class={depth === 1 ? "label inner" : "label"} transform={transform}>
+      {text.length > most ? `${text.slice(0, most - 1)}…` : text}
+    </text>
+  );
 }
 
 function Pie({ top }: { top: Slice }) {
@@ -90,13 +104,20 @@ function Pie({ top }: { top: Slice }) {
                 onMouseEnter={() => setPointed(data)}
               >
                 <path class={data.tone} fill-opacity={data.opacity} d={arc(x0, x1, RADII[depth - 1], RADII[depth])} />
+                {x1 - x0 > LEAST_SHARE_FOR_TEXT && (
+                  <Label
+                    text={depth === 1 ? data.name.replace("-aged", "") : data.name}
+                    share={(x0 + x1) / 2}
+                    depth={depth}
+                  />
+                )}
               </a>
             ),
         )}
-        <text class="amount" y="2">
+        <text class="amount" y="1">
           {size(shown.bytes)}
         </text>
-        <text class="share" y="14">
+        <text class="share" y="10">
           {shown === top ? "live" : percent(shown.bytes, top.bytes)}
         </text>
       </svg>

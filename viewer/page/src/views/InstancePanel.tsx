@@ -1,6 +1,6 @@
 // One block: its value, the stack that allocated it, what holds it and what it refers to.
 
-import { excerpts, frameName, framePlace, frames, owners, report } from "../data/report";
+import { excerpts, frameName, framePlace, frames, owners, report, shortPlace } from "../data/report";
 import { Hold } from "../data/schema";
 import { counted, duration, size } from "../model/format";
 import {
@@ -36,10 +36,11 @@ export function InstancePanel({ lens, block }: Props) {
     ["Address", address(heap, block)],
     ["Size", size(blocks.size[block])],
     held !== undefined && ["Retained size", size(held)],
-    ["Age", `${duration(blocks.age[block] / 1000)}, ${snapshot.generations[blocks.generation[block]].name}`],
+    ["Age", duration(blocks.age[block] / 1000)],
+    ["Generation", snapshot.generations[blocks.generation[block]].name],
     ["Survived", counted(blocks.survived[block], "snapshot")],
     ["Thread", threadText(owner.thread ?? "", blocks.thread[block])],
-    owner.scope !== null && ["Scope", owner.scope],
+    ["Scope", owner.scope ?? "none"],
   );
   return (
     <aside class="card instance" aria-label="Instance">
@@ -120,7 +121,7 @@ function Stack({ lens, stack }: { lens: Lens; stack: number }) {
           <div class={frames().isOwn[frame] === 1 ? "frame" : "frame foreign"}>
             <Code text={frameName(frame)} />
             <span class="place" title={framePlace(frame)}>
-              <bdi>{framePlace(frame)}</bdi>
+              {shortPlace(frame)}
             </span>
           </div>
           <Source frame={frame} isInnermost={at === shown.indexOf(site.frame ?? -1)} />
@@ -172,6 +173,9 @@ function Neighbours({ lens, title, rows, empty }: { lens: Lens; title: string; r
             </a>
           )}
           {kindText(it.kind) !== undefined && <Tag>{kindText(it.kind)}</Tag>}
+          {it.block !== undefined && (
+            <span class="detail code">{previewsOf(heap).at(it.block) ?? address(heap, it.block)}</span>
+          )}
         </>
       ),
     },

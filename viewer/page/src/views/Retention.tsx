@@ -43,7 +43,8 @@ export function Retention(props: { lens: Lens }) {
         {it.role === Role.guessedBlock && <Tag>a guess</Tag>}
       </span>
       <span>
-        retains <b>{size(it.bytes)}</b> in {counted(it.blocks, "block")}
+        {it !== top && "retains "}
+        <b>{size(it.bytes)}</b> in {counted(it.blocks, "block")}
       </span>
       {lens.base && <Change value={it.bytesChange} format={size} />}
       <span class="faint">{percent(it.bytes, top.bytes)}</span>
@@ -52,11 +53,11 @@ export function Retention(props: { lens: Lens }) {
   );
   return (
     <div class="retention">
-      <Card title="Holders" aside="Each box retains the boxes below it. Width is retained bytes." class="wide">
+      <Card title="Holders" aside="Each box retains the boxes below it. Width is retained bytes." class="holders">
         {top.bytes === 0 ? (
           <Missing title="No blocks">Try another snapshot or filter.</Missing>
         ) : (
-          <Icicle label="Holders" top={top} shape={SHAPE} classOf={classOf} detailsOf={detailsOf} />
+          <Icicle label="Holders" top={top} shape={SHAPE} classOf={classOf} format={size} detailsOf={detailsOf} />
         )}
       </Card>
       <Lost lens={lens} />
@@ -140,11 +141,11 @@ function Cycles({ lens }: { lens: Lens }) {
     {
       id: "state",
       title: "State",
-      width: 76,
+      width: 120,
       sortBy: state,
-      cell: (it) => <Tag tone={it.isLost ? "bad" : undefined}>{state(it)}</Tag>,
+      cell: (it) => <span class={it.isLost ? "up" : undefined}>{state(it)}</span>,
     },
-    { ...figureColumn<Cycle>("count", "Count", count, (it) => it.count), width: 72 },
+    figureColumn("count", "Count", count, (it) => it.count),
     figureColumn("bytes", "Size", size, (it) => it.bytes),
   ];
   return (

@@ -69,7 +69,7 @@ export function SnapshotTable({ lens, class: look }: { lens: Lens; class?: strin
     {
       id: "time",
       title: "Time",
-      width: 160,
+      width: 176,
       sortBy: (row) => row.snapshot.time,
       cell: (row) => dateAndTime(row.snapshot.time),
     },

@@ -136,5 +136,14 @@ function Flamegraph({ lens, stacks, measure }: { lens: Lens; stacks: StackWeight
       )}
     </>
   );
-  return <Icicle label="Flamegraph" top={top} shape={measure.shape} classOf={classOf} detailsOf={detailsOf} />;
+  return (
+    <Icicle
+      label="Flamegraph"
+      top={top}
+      shape={measure.shape}
+      classOf={classOf}
+      format={width === "moved" ? undefined : format}
+      detailsOf={detailsOf}
+    />
+  );
 }

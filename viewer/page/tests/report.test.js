@@ -1,0 +1,7 @@
+// One file, so that all tests share one browser and one recording.
+
+import "./suites/walk.js";
+import "./suites/graphs.js";
+import "./suites/process.js";
+import "./suites/everywhere.js";
+import "./suites/inputs.js";
