@@ -9,6 +9,7 @@ mod asynchronous;
 mod baselines;
 mod budgets;
 mod evidence;
+mod heaps;
 mod leftovers;
 mod neighbours;
 mod repeating;

@@ -40,10 +40,15 @@ pub fn compile_program(source: &Path, output: &Path, linkage: Linkage, flags: &[
 
 /// The command behind [`compile_program`].
 pub fn compiler(source: &Path, output: &Path, linkage: Linkage) -> Command {
+    compiler_of("program", source, output, linkage)
+}
+
+/// The same for a crate of another name.
+pub fn compiler_of(name: &str, source: &Path, output: &Path, linkage: Linkage) -> Command {
     let library = linkage.library_folder();
     let mut rustc = Command::new("rustc");
     rustc
-        .args(["--edition=2024", "--crate-name=program"])
+        .args(["--edition=2024", "--crate-name", name])
         .arg(format!(
             "--extern=heaplens={}/libheaplens.rlib",
             library.display()

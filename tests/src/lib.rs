@@ -6,7 +6,7 @@ mod isolate;
 mod scratch;
 
 pub use child::{command, is_emulated, outcome, run};
-pub use compile::{Linkage, compile_plugin, compile_program, compiler, fixture};
+pub use compile::{Linkage, compile_plugin, compile_program, compiler, compiler_of, fixture};
 pub use isolate::{Isolation, isolated};
 pub use scratch::{Scratch, target_folder};
 

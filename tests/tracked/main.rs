@@ -11,6 +11,7 @@ mod checks;
 mod footprint;
 mod foreign_stacks;
 mod fork;
+mod heaps;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod holders;
 mod inner;

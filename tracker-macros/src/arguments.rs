@@ -53,6 +53,24 @@ impl Argument {
         Some(quoted.strip_prefix('"')?.strip_suffix('"')?.to_owned())
     }
 
+    /// The value of `crate`.
+    pub fn crate_path(&self) -> Result<TokenStream> {
+        match self.value[..] {
+            [] | [TokenTree::Literal(_), ..] => {
+                self.takes("a path without quotes, as in `crate = support::heaplens`")
+            }
+            _ => Ok(self.tokens()),
+        }
+    }
+
+    /// The value of `heap`.
+    pub fn heap_name(&self) -> Result<TokenStream> {
+        match self.text() {
+            Some(name) if !name.trim().is_empty() => Ok(self.tokens()),
+            _ => self.takes("a name in quotes, as in `heap = \"buffers\"`"),
+        }
+    }
+
     /// The error "`name` takes `what`".
     pub fn takes<T>(&self, what: &str) -> Result<T> {
         Error::at(self.value_span(), format!("`{}` takes {what}", self.name))

@@ -5,6 +5,7 @@
 
 mod arguments;
 mod function;
+mod marks;
 mod test;
 mod tokens;
 
@@ -12,7 +13,25 @@ use proc_macro::TokenStream;
 
 #[proc_macro_attribute]
 pub fn test(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    expand(test::expand, arguments, item)
+}
+
+#[proc_macro_attribute]
+pub fn allocator(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    expand(marks::allocator, arguments, item)
+}
+
+#[proc_macro_attribute]
+pub fn deallocator(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    expand(marks::deallocator, arguments, item)
+}
+
+fn expand(
+    attribute: fn(TokenStream, TokenStream) -> tokens::Result<TokenStream>,
+    arguments: TokenStream,
+    item: TokenStream,
+) -> TokenStream {
     // Keeping the item keeps an editor's help for it, and spares errors that only follow from ours.
-    test::expand(arguments, item.clone())
+    attribute(arguments, item.clone())
         .unwrap_or_else(|error| [error.into_tokens(), item].into_iter().collect())
 }

@@ -86,3 +86,12 @@ pub fn group_in(token: &TokenTree, delimiter: Delimiter) -> Option<&Group> {
         _ => None,
     }
 }
+
+/// Whether any token, at any depth, is such.
+pub fn mentions(tokens: &[TokenTree], is_such: &dyn Fn(&TokenTree) -> bool) -> bool {
+    tokens.iter().any(|token| match token {
+        _ if is_such(token) => true,
+        TokenTree::Group(group) => mentions(&Vec::from_iter(group.stream()), is_such),
+        _ => false,
+    })
+}

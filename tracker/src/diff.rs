@@ -109,6 +109,13 @@ impl Diff {
         })
     }
 
+    /// The change in one heap alone. See [`Snapshot::heap`].
+    #[must_use]
+    pub fn heap(&self, name: &str) -> Diff {
+        let Pair { before, after } = self.0.snapshots.map(|snapshot| snapshot.heap(name));
+        after.diff(&before)
+    }
+
     /// The blocks that were allocated between the two snapshots and are live in the later one.
     /// Unlike in a net change, no free of an older block can hide them.
     ///

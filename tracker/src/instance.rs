@@ -80,6 +80,16 @@ impl<'a> Instance<'a> {
         heap.scope_name(heap.owners[self.block.owner as usize].scope)
     }
 
+    /// The name of the custom allocator's heap that it is in, or `native`. `None` for the global
+    /// allocator.
+    pub fn heap(&self) -> Option<&'a str> {
+        self.snapshot
+            .state()
+            .stacks
+            .heaps
+            .title_of(self.block.stack)
+    }
+
     /// The thread that allocated it, if that is known.
     pub fn thread(&self) -> Option<Thread<'a>> {
         let heap = self.snapshot.state();

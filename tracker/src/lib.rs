@@ -23,70 +23,119 @@
 //! | whether growth is a leak or a cache | [`check()`] |
 //! | which kind of growth a long run has | [`Monitor`] |
 //! | what a piece of code allocates | [`measure`], [`Scope`] |
+//! | who has a pool's or an arena's blocks | [`macro@allocator`], [`Heap`] |
+//! | what C code allocates | [`track_native!`] |
 
 #![deny(unsafe_code)]
 #![warn(missing_docs)]
-#![cfg(feature = "tracking")]
+#![cfg_attr(not(feature = "tracking"), allow(rustdoc::broken_intra_doc_links))]
 
+#[cfg(feature = "tracking")]
 mod analysis;
+#[cfg(feature = "tracking")]
 mod browse;
+#[cfg(feature = "tracking")]
 mod capture;
+#[cfg(feature = "tracking")]
 mod check;
+#[cfg(feature = "tracking")]
 mod control;
+#[cfg(feature = "tracking")]
 mod debuginfo;
+#[cfg(feature = "tracking")]
 mod diff;
+#[cfg(feature = "tracking")]
 mod entry;
+#[cfg(feature = "tracking")]
 mod error;
+#[cfg(feature = "tracking")]
 mod evidence;
+#[cfg(feature = "tracking")]
 mod export;
+#[cfg(feature = "tracking")]
 mod foreign_file;
+#[cfg(feature = "tracking")]
 mod frame;
+#[cfg(feature = "tracking")]
 mod gaps;
+#[cfg(feature = "tracking")]
+mod heaps;
+#[cfg(feature = "tracking")]
 mod holders;
+#[cfg(feature = "tracking")]
 mod instance;
+#[cfg(feature = "tracking")]
 mod leak_test;
+mod marks;
+#[cfg(feature = "tracking")]
 mod model;
+#[cfg(feature = "tracking")]
 mod monitor;
+#[cfg(feature = "tracking")]
 mod os;
+#[cfg(feature = "tracking")]
 mod own;
+#[cfg(feature = "tracking")]
 mod record;
+#[cfg(feature = "tracking")]
 mod report;
+#[cfg(feature = "tracking")]
 mod runs;
+#[cfg(feature = "tracking")]
 mod scope;
+#[cfg(feature = "tracking")]
 mod site;
+#[cfg(feature = "tracking")]
 mod size;
+#[cfg(feature = "tracking")]
 mod snapshot;
+#[cfg(feature = "tracking")]
 mod suppress;
+#[cfg(feature = "tracking")]
 mod survey;
+#[cfg(feature = "tracking")]
 mod take;
-#[cfg(test)]
+#[cfg(all(test, feature = "tracking"))]
 mod tests;
+#[cfg(feature = "tracking")]
 mod text_file;
+#[cfg(feature = "tracking")]
 mod types;
 
+#[cfg(feature = "tracking")]
 #[doc(hidden)]
 #[path = "private.rs"]
 pub mod __private;
 
-pub use capture::counters::reported::{AllocatorFigures, set_allocator_figures};
-pub use check::{Check, check};
-pub use control::{is_paused, pause, resume, untracked};
-pub use diff::Diff;
-pub use error::Error;
-pub use frame::Frame;
-pub use gaps::Gaps;
-pub use holders::{Cycle, Reachability, Reference, ReferenceKind, RootPath, Suspect};
-pub use instance::{Instance, Thread};
-pub use model::counters::Counter;
-pub use model::outcome::{Resource, Verdict};
-pub use monitor::Monitor;
-pub use record::Tracker;
-pub use report::{Finding, Report};
-pub use scope::{Scope, ScopeGuard, Usage, measure};
-pub use site::{Site, SiteChange};
-pub use snapshot::Snapshot;
-pub use take::{Capture, snapshot};
-pub use types::{Generation, Type, TypeChange};
+#[cfg(feature = "allocator-api2")]
+pub use marks::Marked;
+#[doc(hidden)]
+pub use marks::expansion as __marks;
+pub use marks::{Heap, HeapBlock};
+#[cfg(feature = "tracking")]
+pub use {
+    capture::counters::reported::{AllocatorFigures, set_allocator_figures},
+    check::{Check, check},
+    control::{is_paused, pause, resume, untracked},
+    diff::Diff,
+    error::Error,
+    frame::Frame,
+    gaps::Gaps,
+    heaps::{HeapUsage, Misuse},
+    holders::{Cycle, Reachability, Reference, ReferenceKind, RootPath, Suspect},
+    instance::{Instance, Thread},
+    model::counters::Counter,
+    model::heaps::MisuseKind,
+    model::outcome::{Resource, Verdict},
+    monitor::Monitor,
+    record::Tracker,
+    report::{Finding, Report},
+    scope::{Scope, ScopeGuard, Usage, measure},
+    site::{Site, SiteChange},
+    snapshot::Snapshot,
+    take::{Capture, snapshot},
+    types::{Generation, Type, TypeChange},
+};
 
 /// A test that fails if it loses memory, or allocates more than its limits.
 ///
@@ -107,7 +156,7 @@ pub use types::{Generation, Type, TypeChange};
 /// | `repeat`, `repeat = 50_000` | [`check()`] of its body, for at most so many iterations, does not pass |
 ///
 /// `suppress = "PATTERN"` and `suppressions = "FILE"` excuse known leaks, in LeakSanitizer's
-/// format. `crate = path` names this crate where it is renamed or re-exported.
+/// format. `heap = "NAME"` limits the search for leaks to one [`Heap`]. `crate = path` names this crate where it is renamed or re-exported.
 ///
 /// Where there is no heap graph, as on macOS and Windows, limits and `repeat` work, and blocks
 /// that outlive a test give one notice and no failure.
@@ -121,4 +170,50 @@ pub use types::{Generation, Type, TypeChange};
 ///     assert_eq!(["a", "b"].join(", "), "a, b");
 /// }
 /// ```
+#[cfg(feature = "tracking")]
 pub use heaplens_macros::test;
+
+/// Marks a function that hands out memory, so that the block belongs to its caller.
+///
+/// With `heap = "NAME"` the value that it returns is a block of that [`Heap`], until a
+/// [`deallocator`](macro@deallocator) takes it back. The value is a `Vec`, `String`, `Box`,
+/// reference, `NonNull` or raw pointer, an `Option` or `Result` of one, or another [`HeapBlock`].
+///
+/// A pointer's size comes from a parameter that is a `Layout` or is named `size` or `bytes`, else
+/// from one that counts elements and is named `len`, `count`, `capacity` or `n`, else from its
+/// type. `size = EXPRESSION` gives the bytes where that would be wrong.
+///
+/// Without a heap it marks a plain wrapper: what the function allocates shows at its caller.
+///
+/// ```standalone_crate
+/// # #[global_allocator]
+/// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+/// #[derive(Default)]
+/// struct Pool(Vec<Vec<u8>>);
+///
+/// impl Pool {
+///     #[heaplens::allocator(heap = "buffers")]
+///     fn take(&mut self) -> Vec<u8> {
+///         self.0.pop().unwrap_or_else(|| Vec::with_capacity(4096))
+///     }
+///
+///     #[heaplens::deallocator(heap = "buffers")]
+///     fn give(&mut self, buffer: Vec<u8>) {
+///         self.0.push(buffer);
+///     }
+/// }
+///
+/// let mut pool = Pool::default();
+/// let buffer = pool.take();
+/// assert_eq!(heaplens::snapshot().heap("buffers").bytes(), 4096);
+/// pool.give(buffer);
+/// assert_eq!(heaplens::snapshot().heap("buffers").bytes(), 0);
+/// ```
+pub use heaplens_macros::allocator;
+
+/// Marks a function that takes back a block of the [`Heap`] `heap = "NAME"`.
+///
+/// The block is its one parameter that is not a number or a `Layout`, or else `self`, as in a
+/// guard's `drop`. `block = EXPRESSION` names another. A `Vec`, `String` or `Box` that the heap never
+/// handed out joins its cache. See [`allocator`](macro@allocator) for an example.
+pub use heaplens_macros::deallocator;

@@ -11,6 +11,12 @@ pub use crate::foreign_file::{decode_snapshot, symbolize};
 pub use crate::leak_test::{Returned, Test, Value};
 pub use crate::os::signal::send_signal;
 use crate::record;
+#[cfg(all(
+    target_os = "linux",
+    target_env = "gnu",
+    not(target_feature = "crt-static")
+))]
+pub use crate::record::native;
 pub use crate::size::parse as parse_size;
 pub use crate::survey::{
     About, BlockFacts, FrameFacts, LinkFacts, OwnerFacts, References, StackFacts, Survey,

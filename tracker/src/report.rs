@@ -149,7 +149,7 @@ impl<'a> Finding<'a> {
         self.found.path_to_root.as_deref()
     }
 
-    /// The stack that allocated it, innermost call first. Only the Rust heap has stacks.
+    /// The stack that allocated it, innermost call first. Only heaps have stacks.
     pub fn frames(&self) -> impl Iterator<Item = Frame<'a>> + Clone + use<'a> {
         let stack = self.report.table().zip(self.found.stack).into_iter();
         stack.flat_map(|(table, stack)| Frame::of_stack(table, stack))

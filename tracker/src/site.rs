@@ -82,6 +82,16 @@ impl<'a> Site<'a> {
         ever_allocated(&self.snapshot.state().stacks, self.usage.stack).blocks
     }
 
+    /// The name of the custom allocator's heap that its blocks are in, or `native`. `None` for the
+    /// global allocator.
+    pub fn heap(&self) -> Option<&'a str> {
+        self.snapshot
+            .state()
+            .stacks
+            .heaps
+            .title_of(self.usage.stack)
+    }
+
     /// Whether frames are missing: the stack was too deep, or could not be unwound to its end.
     pub fn is_truncated(&self) -> bool {
         is_truncated(&self.snapshot.state().stacks, self.usage.stack)

@@ -66,6 +66,7 @@ pub struct Capture {
     references: bool,
     contents: bool,
     whole_process: bool,
+    counts_cached: bool,
     without_signals: bool,
     after_test_body: bool,
     without_counters: bool,
@@ -106,6 +107,13 @@ impl Capture {
     /// Covers the whole process, also when the calling thread is in a scope.
     pub fn whole_process(mut self) -> Self {
         self.whole_process = true;
+        self
+    }
+
+    /// Also lists what custom allocators hold and have not handed out, as if it were live: one site
+    /// for the cache of each [`Heap`](crate::Heap).
+    pub fn count_cached(mut self, wanted: bool) -> Self {
+        self.counts_cached = wanted;
         self
     }
 
@@ -183,7 +191,7 @@ impl Capture {
                 (self.copy().map_err(Error::capture)?, None)
             };
             heap.label = self.label.as_deref().cloned();
-            let whole = Snapshot::of_this_process(heap, traced);
+            let whole = Snapshot::of_this_process(heap, traced).settle_caches(self.counts_cached);
             if scope == 0 || self.whole_process {
                 return Ok(whole);
             }
@@ -217,6 +225,7 @@ impl Capture {
         if memory.has_failed() {
             return Err(CaptureError::CloneLost);
         }
+        heap.stacks.heaps.shrink_caches(&mut heap.blocks);
         Ok((heap, types, graph))
     }
 }

@@ -8,7 +8,7 @@ use crate::tokens::{Error, Result, code, code_at};
 /// Marks the attribute that was moved below the others.
 pub const DEFERRED: &str = "__deferred";
 const NAMES: &str = "`max_peak`, `max_allocations`, `max_allocated`, `baseline`, `tolerance`, \
-     `strict`, `repeat`, `suppress`, `suppressions` and `crate`";
+     `strict`, `repeat`, `heap`, `suppress`, `suppressions` and `crate`";
 
 pub struct Options {
     /// The path of the heaplens crate.
@@ -25,7 +25,7 @@ impl Options {
         let named = |name: &str| Vec::from_iter(arguments.iter().filter(|it| it.name == name));
         let span_of = |name| named(name).first().map(|argument| argument.span);
         let library = match named("crate").first() {
-            Some(argument) => path(argument)?,
+            Some(argument) => argument.crate_path()?,
             None => code("::heaplens", &[]),
         };
 
@@ -42,6 +42,7 @@ impl Options {
             match name {
                 "max_peak" | "max_allocated" => add(name, some(size(argument, &library)?)),
                 "max_allocations" => add(name, some(number(argument)?)),
+                "heap" => add(name, some(argument.heap_name()?)),
                 "tolerance" => add("tolerance_percent", percentage(argument)?),
                 "baseline" | "strict" if argument.value.is_empty() => add(name, code("true", &[])),
                 "baseline" | "strict" => return argument.takes("no value"),
@@ -69,6 +70,11 @@ impl Options {
         if let (Some(span), Some(_)) = (span_of("strict"), span_of("repeat")) {
             let message =
                 "`strict` cannot go with `repeat`, which judges growth and not what is left";
+            return Error::at(span, message);
+        }
+        let budgets = ["max_peak", "max_allocations", "max_allocated", "baseline"];
+        if let (Some(span), Some(_)) = (budgets.into_iter().find_map(span_of), span_of("heap")) {
+            let message = "a budget covers all heaps: put it on a test without `heap`";
             return Error::at(span, message);
         }
         Ok(Self {
@@ -160,13 +166,4 @@ fn texts(arguments: &[&Argument], what: &str) -> Result<TokenStream> {
         list.extend(code("$,", &[argument.tokens()]));
     }
     Ok(code("&[$]", &[list]))
-}
-
-fn path(argument: &Argument) -> Result<TokenStream> {
-    match argument.value[..] {
-        [] | [TokenTree::Literal(_), ..] => {
-            argument.takes("a path without quotes, as in `crate = support::heaplens`")
-        }
-        _ => Ok(argument.tokens()),
-    }
 }

@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::origin::{Classifier, Origin, file_name};
+use crate::model::heaps::NamedHeap;
 use crate::model::names::{Names, SourceFrame};
 use crate::model::stacks::{Location, StackId, Stacks};
 
@@ -42,6 +43,9 @@ pub(crate) struct FrameTable {
     frames: Vec<NamedFrame>,
     /// Each node's part of `frames`; `None` for a node that is on none of the stacks.
     spans: Vec<Option<Range<u32>>>,
+    /// Where the frames of a stack begin that passes through a marked allocator: at a node, and
+    /// after so many of its frames.
+    callers_of_allocators: HashMap<StackId, (StackId, usize)>,
     pub advice: Option<String>,
 }
 
@@ -51,6 +55,7 @@ impl FrameTable {
             stacks: Arc::clone(stacks),
             frames: Vec::new(),
             spans: vec![None; stacks.nodes.len()],
+            callers_of_allocators: HashMap::new(),
             advice: names.advice.clone(),
         };
         let mut classifier = Classifier::new(&stacks.modules, names);
@@ -61,6 +66,9 @@ impl FrameTable {
             .collect();
         let mut known: HashMap<Location, Range<u32>> = HashMap::new();
         for &stack in wanted {
+            if let Some(heap) = stacks.heaps.cached_by(stack) {
+                table.add_cache(stack, heap);
+            }
             let mut next = stack;
             while next != StackId::EMPTY && table.spans[next.index()].is_none() {
                 let node = stacks.nodes[next.index()];
@@ -71,7 +79,56 @@ impl FrameTable {
                 next = node.caller;
             }
         }
+        let marks = Vec::from_iter(
+            table
+                .frames
+                .iter()
+                .map(|frame| marked_allocator(frame).is_some()),
+        );
+        if marks.contains(&true) {
+            let caller = |&stack| Some((stack, table.caller_of_allocator(stack, &marks)?));
+            table.callers_of_allocators = wanted.iter().filter_map(caller).collect();
+        }
         table
+    }
+
+    /// A heap's cache has no stack, and shows as the place that names the heap.
+    fn add_cache(&mut self, stack: StackId, heap: &NamedHeap) {
+        let id = self.frames.len();
+        self.spans[stack.index()] = Some(id as u32..id as u32 + 1);
+        self.frames.push(NamedFrame {
+            id,
+            source: SourceFrame {
+                function: Some(format!("[cache of heap {}]", heap.title).into()),
+                file: heap.place.as_ref().map(|it| Arc::clone(&it.0)),
+                line: heap.place.as_ref().map(|it| it.1),
+            },
+            origin: Origin::User,
+            module: None,
+            offset: 0,
+        });
+    }
+
+    /// `marks` says by frame whether it is an allocator's mark. The outermost counts.
+    fn caller_of_allocator(&self, stack: StackId, marks: &[bool]) -> Option<(StackId, usize)> {
+        let (mut next, mut caller, mut mark) = (stack, None, None::<&NamedFrame>);
+        while let Some(span) = self.spans.get(next.index()).cloned().flatten() {
+            for (at, frame) in self.frames[span.start as usize..span.end as usize]
+                .iter()
+                .enumerate()
+            {
+                if let Some(mark) = mark.take() {
+                    // Without debug info, an allocator that was inlined has no frame.
+                    let is_named_so = |name| frame.label().contains(name);
+                    let is_allocator = mark.source.line.is_some()
+                        || marked_allocator(mark).is_some_and(is_named_so);
+                    caller = Some((next, at + usize::from(is_allocator)));
+                }
+                mark = marks[frame.id].then_some(frame);
+            }
+            next = self.stacks.nodes[next.index()].caller;
+        }
+        caller
     }
 
     fn add(
@@ -124,8 +181,18 @@ impl FrameTable {
         &self.frames
     }
 
-    /// The frames of one of the wanted stacks, innermost first, gaps included.
+    /// The frames of one of the wanted stacks, innermost first, gaps included. They begin at the
+    /// caller of a marked allocator.
     pub fn frames(&self, stack: StackId) -> Frames<'_> {
+        let Some(&(node, skipped)) = self.callers_of_allocators.get(&stack) else {
+            return self.frames_with_allocators(stack);
+        };
+        let mut frames = self.frames_with_allocators(node);
+        frames.by_ref().take(skipped).for_each(drop);
+        frames
+    }
+
+    pub fn frames_with_allocators(&self, stack: StackId) -> Frames<'_> {
         Frames {
             table: self,
             at_node: &[],
@@ -187,10 +254,19 @@ impl<'a> Iterator for Frames<'a> {
     }
 }
 
+/// The name of the function whose `#[heaplens::allocator]` made this frame.
+fn marked_allocator(frame: &NamedFrame) -> Option<&str> {
+    let (_, rest) = frame
+        .source
+        .function
+        .as_deref()?
+        .split_once("__heaplens_in_")?;
+    rest.split(|c: char| !c.is_alphanumeric() && c != '_')
+        .next()
+}
+
 /// Whether frames are missing from a stack.
 pub(crate) fn is_truncated(stacks: &Stacks, stack: StackId) -> bool {
-    stack == StackId::EMPTY
-        || stacks
-            .locations(stack)
-            .any(|location| location == Location::Gap)
+    let has_gap = stacks.locations(stack).any(|it| it == Location::Gap);
+    stack == StackId::EMPTY || (has_gap && stacks.heaps.cached_by(stack).is_none())
 }

@@ -33,6 +33,17 @@ const RUNTIME_PATHS: &[&str] = &[
     "std::rt::lang_start",
 ];
 const RUNTIME_FUNCTION_PREFIXES: &[&str] = &["__rust_", "__rg_", "__rdl_", "__libc_", "__scrt_"];
+/// What `track_native!` defines.
+const MALLOC_FAMILY: &[&str] = &[
+    "malloc",
+    "calloc",
+    "realloc",
+    "memalign",
+    "aligned_alloc",
+    "posix_memalign",
+    "valloc",
+    "pvalloc",
+];
 const START_FUNCTIONS: &[&str] = &[
     "_start",
     "_start_c",
@@ -151,6 +162,8 @@ fn is_plumbing(function: &str) -> bool {
     let last_segment = function.rsplit(':').next().unwrap_or_default();
     starts_with_any(function.trim_start_matches('<'), RUNTIME_PATHS)
         || starts_with_any(last_segment, RUNTIME_FUNCTION_PREFIXES)
+        || MALLOC_FAMILY.contains(&function.rsplit("::_::").next().unwrap_or_default())
+        || starts_with_any(function, &["operator new", "_Znw", "_Zna"])
         // An allocator of the user's that wraps the tracker is no more to blame than the tracker.
         || function.contains("::GlobalAlloc>::")
 }

@@ -1,7 +1,12 @@
 //! What some threads and their descendants hold, by stack, without copying any block.
 
 use super::CaptureError;
+use super::heaps::{HeapLengths, HeapsCopy};
+use super::recorder::block;
+use crate::model::heap::Block;
+use crate::model::heaps::{Heaps, NATIVE};
 use crate::model::stacks::StackId;
+use crate::os;
 use crate::os::malloc::{self, Backing, Statistics};
 use crate::record::{Frozen, Record};
 
@@ -28,6 +33,10 @@ pub(crate) struct FamilyUsage {
     pub chunk_bytes: u64,
     /// Read while heaplens has the same blocks of its own as are counted above.
     pub malloc: Option<Statistics>,
+    /// What `malloc` takes for the family's blocks of the heap `native`. No native block is in the
+    /// two figures above.
+    pub native_chunk_bytes: u64,
+    pub heaps: Heaps,
 }
 
 // The first two are also columns of the counts.
@@ -36,10 +45,15 @@ const OTHER: u8 = 1;
 const STRANGER: u8 = 2;
 const ANCESTOR: u8 = 3;
 
-/// `heads` are thread ids. Call it, and drop the result, inside `own_memory`.
-pub(crate) fn live_by_stack(heads: &[u64], backing: Backing) -> Result<FamilyUsage, CaptureError> {
+/// `heads` are thread ids, and `only` names the one heap to count. Call it, and drop the result, inside `own_memory`.
+pub(crate) fn live_by_stack(
+    heads: &[u64],
+    backing: Backing,
+    only: Option<&str>,
+) -> Result<FamilyUsage, CaptureError> {
     let mut usage = FamilyUsage::default();
     let (mut of_thread, mut of_owner, mut held) = (Vec::new(), Vec::new(), Vec::new());
+    let mut named = Named::default();
     loop {
         let frozen = Frozen::new().ok_or(CaptureError::InsideRecorder)?;
         let (threads, owners, nodes) = (
@@ -47,20 +61,29 @@ pub(crate) fn live_by_stack(heads: &[u64], backing: Backing) -> Result<FamilyUsa
             frozen.owners().len(),
             frozen.nodes().len(),
         );
-        if of_thread.len() >= threads && of_owner.len() >= owners && held.len() >= nodes {
+        if of_thread.len() >= threads
+            && of_owner.len() >= owners
+            && held.len() >= nodes
+            && named.has_room(&frozen)
+        {
             classify(&frozen, heads, &mut of_thread, &mut of_owner);
             list_running(&frozen, heads, &of_thread, &mut usage);
-            add_up(&frozen, &of_owner, backing, &mut held, &mut usage);
+            add_up(
+                &frozen, &of_owner, backing, &mut held, &mut named, &mut usage,
+            );
             break;
         }
         // Nothing can be allocated while the recorder is frozen.
+        let (lengths, blocks) = (HeapLengths::of(&frozen), frozen.block_count());
         drop(frozen);
+        named.make_room(lengths, blocks, nodes)?;
         of_thread = vec![STRANGER; threads + 64];
         usage.descendants = Vec::with_capacity(threads + 64);
         of_owner = vec![STRANGER; owners + 64];
         held = vec![[0; 4]; nodes + nodes / 8 + 256];
     }
     usage.malloc = malloc::statistics();
+    usage.heaps = named.add_to(&mut held, &of_owner, only);
     // This loop runs unoptimised over every node, so it makes no call for an empty one.
     let (mut rest, mut stack) = (&held[..], 0);
     while let &[[bytes, blocks, their_bytes, their_blocks], ref later @ ..] = rest {
@@ -121,25 +144,115 @@ fn add_up(
     of_owner: &[u8],
     backing: Backing,
     held: &mut [[u64; 4]],
+    named: &mut Named,
     usage: &mut FamilyUsage,
 ) {
     let has_headers = backing == Backing::Malloc;
+    let now = os::coarse_tick();
+    named.copy.fill(frozen, now);
+    for tagged in frozen.tagged_stacks() {
+        named.is_native[tagged.stack as usize] = tagged.tag.heap == NATIVE;
+    }
+    let Named {
+        is_native, blocks, ..
+    } = named;
+    let (is_native, keeps_blocks) = (is_native.as_slice(), blocks.capacity() != 0);
     // A block inside `realloc` comes with address 0, as it may be gone.
     let mut add = |address: usize, record: Record| {
-        usage.process.bytes += record.size;
-        usage.process.blocks += 1;
-        usage.chunk_bytes += match has_headers && address != 0 {
+        let is_native = record.is_listed() && is_native[record.stack as usize];
+        let is_kin = record.is_listed() && of_owner[record.owner_index()] <= OTHER;
+        let chunk_bytes = match (has_headers || is_native) && address != 0 {
             // SAFETY: a block's record goes before the block does, and none can go while frozen.
             true => unsafe { malloc::chunk(address, record.size) },
             false => malloc::usual_chunk(record.size),
         };
-        if record.is_listed() && of_owner[record.owner_index()] <= OTHER {
-            let column = of_owner[record.owner_index()] as usize * 2;
-            let counts = &mut held[record.stack as usize];
-            counts[column] += record.size;
-            counts[column + 1] += 1;
+        if !is_native {
+            usage.process.bytes += record.size;
+            usage.process.blocks += 1;
+            usage.chunk_bytes += chunk_bytes;
+        } else if is_kin {
+            usage.native_chunk_bytes += chunk_bytes;
+        }
+        if keeps_blocks && record.is_listed() && address != 0 {
+            blocks.push(block(address, record, now));
+        } else if is_kin {
+            count(
+                held,
+                of_owner[record.owner_index()],
+                record.stack,
+                record.size,
+            );
         }
     };
     frozen.for_each_block(&mut add);
     frozen.for_each_moving_block(|_, record| add(0, record));
+}
+
+#[inline(always)]
+fn count(held: &mut [[u64; 4]], kin: u8, stack: u32, size: u64) {
+    let (counts, column) = (&mut held[stack as usize], kin as usize * 2);
+    counts[column] += size;
+    counts[column + 1] += 1;
+}
+
+/// What named heaps add. Only where there are marks must blocks be copied, to fit those in.
+#[derive(Default)]
+struct Named {
+    copy: HeapsCopy,
+    /// By stack.
+    is_native: Vec<bool>,
+    /// Highest address first.
+    blocks: Vec<Block>,
+}
+
+impl Named {
+    fn has_room(&self, frozen: &Frozen) -> bool {
+        let lengths = HeapLengths::of(frozen);
+        self.copy.has_room(lengths)
+            && self.is_native.len() >= frozen.nodes().len()
+            && (!lengths.has_marks() || self.blocks.capacity() >= frozen.block_count())
+    }
+
+    fn make_room(
+        &mut self,
+        lengths: HeapLengths,
+        blocks: usize,
+        nodes: usize,
+    ) -> Result<(), CaptureError> {
+        self.is_native = vec![false; nodes + nodes / 8 + 256];
+        let room = if lengths.has_marks() {
+            blocks + blocks / 8 + 64
+        } else {
+            0
+        };
+        let has_room = self.copy.make_room(lengths) && self.blocks.try_reserve_exact(room).is_ok();
+        has_room
+            .then_some(())
+            .ok_or(CaptureError::OutOfMemory { blocks })
+    }
+
+    fn add_to(mut self, held: &mut [[u64; 4]], of_owner: &[u8], only: Option<&str>) -> Heaps {
+        self.blocks.reverse();
+        let mut heaps = self.copy.into_heaps(&mut self.blocks);
+        heaps.shrink_caches(&mut self.blocks);
+        let lent = std::mem::take(&mut heaps.lent);
+        for block in self
+            .blocks
+            .iter()
+            .chain(lent.iter().filter(|_| only.is_some()))
+        {
+            if let (kin @ ..=OTHER, 1..) = (of_owner[block.owner as usize], block.size) {
+                count(held, kin, block.stack.0, block.size);
+            }
+        }
+        if let Some(choice) = only.map(|name| heaps.choose(name)) {
+            for (stack, counts) in (0..).zip(held).filter(|it| *it.1 != [0; 4]) {
+                if !heaps.is_chosen(heaps.id_of(StackId(stack)), choice) {
+                    *counts = [0; 4];
+                }
+            }
+        }
+        heaps.loose = Vec::new();
+        heaps
+    }
 }

@@ -5,6 +5,8 @@
 pub(crate) mod counters;
 mod error;
 mod family;
+mod heaps;
+mod nesting;
 mod owners;
 #[cfg_attr(
     not(all(
@@ -19,6 +21,7 @@ mod recorder;
 pub(crate) use counters::counters;
 pub(crate) use error::CaptureError;
 pub(crate) use family::{FamilyUsage, Held, end_epoch, live_by_stack};
+pub(crate) use heaps::heap_names;
 pub(crate) use process::{frozen_process, last_pause, references_available};
 pub(crate) use recorder::{gaps, heap_state};
 

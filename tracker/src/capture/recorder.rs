@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::SystemTime;
 
 use super::CaptureError;
+use super::heaps::{HeapLengths, HeapsCopy};
 use super::owners::{self, ScopeRow};
 use crate::model::heap::{Block, Gaps, HeapState, Moment, Owner};
 use crate::model::stacks::{Location, Module, Node, StackId, Stacks, Totals};
@@ -28,7 +29,9 @@ pub(crate) fn heap_state() -> Result<HeapState, CaptureError> {
             if copy.has_room(&needed) {
                 copy.fill(&mut frozen);
                 drop(frozen);
-                return Ok(copy.into_state());
+                let mut state = copy.into_state();
+                state.stacks.heaps.shrink_caches(&mut state.blocks);
+                return Ok(state);
             }
             drop(frozen);
             copy.make_room(&needed)?;
@@ -55,6 +58,7 @@ pub(super) struct Lengths {
     owners: usize,
     threads: usize,
     scopes: usize,
+    heaps: HeapLengths,
 }
 
 impl Lengths {
@@ -74,6 +78,7 @@ impl Lengths {
             owners: frozen.owners().len(),
             threads: frozen.threads().len(),
             scopes: frozen.scopes().len(),
+            heaps: HeapLengths::of(frozen),
         }
     }
 }
@@ -87,6 +92,7 @@ pub(super) struct RecorderCopy {
     owners: Vec<Owner>,
     pub threads: Vec<ThreadRecord>,
     scopes: Vec<ScopeRow>,
+    heaps: HeapsCopy,
     epoch: u32,
     pub tick: u32,
     gaps: Gaps,
@@ -100,6 +106,7 @@ impl RecorderCopy {
             && self.owners.capacity() >= needed.owners
             && self.threads.capacity() >= needed.threads
             && self.scopes.capacity() >= needed.scopes
+            && self.heaps.has_room(needed.heaps)
     }
 
     pub fn make_room(&mut self, needed: &Lengths) -> Result<(), CaptureError> {
@@ -113,7 +120,8 @@ impl RecorderCopy {
             && reserve(&mut self.nodes, needed.nodes)
             && reserve(&mut self.owners, needed.owners)
             && reserve(&mut self.threads, needed.threads)
-            && reserve(&mut self.scopes, needed.scopes);
+            && reserve(&mut self.scopes, needed.scopes)
+            && self.heaps.make_room(needed.heaps);
         has_room.then_some(()).ok_or(CaptureError::OutOfMemory {
             blocks: needed.blocks,
         })
@@ -138,8 +146,10 @@ impl RecorderCopy {
         self.owners.extend(frozen.owners().map(owners::owner));
         self.scopes.extend(frozen.scopes().iter().map(ScopeRow::of));
         self.threads.extend_from_slice(frozen.threads());
+        self.heaps.fill(frozen, self.tick);
     }
 
+    /// Cached blocks have their whole size still: see `Heaps::parents`.
     pub fn into_state(mut self) -> HeapState {
         self.blocks.reverse();
         for block in self.moving {
@@ -150,6 +160,7 @@ impl RecorderCopy {
                 .partition_point(|other| other.address < block.address);
             self.blocks.insert(index, block);
         }
+        let heaps = self.heaps.into_heaps(&mut self.blocks);
         let (threads, scopes) =
             owners::in_use(&self.blocks, &mut self.owners, &self.threads, &self.scopes);
         let ticks = self
@@ -170,7 +181,10 @@ impl RecorderCopy {
             owners: self.owners,
             threads,
             scopes,
-            stacks: Arc::new(stacks(&self.nodes)),
+            stacks: Arc::new(Stacks {
+                heaps,
+                ..stacks(&self.nodes)
+            }),
         }
     }
 }

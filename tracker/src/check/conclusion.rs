@@ -10,6 +10,7 @@ use super::sampler::Sampler;
 use crate::evidence::Evidence;
 use crate::export::shortened;
 use crate::model::coverage::Coverage;
+use crate::model::heaps::{Heaps, NATIVE};
 use crate::model::outcome::{Ending, Found, Outcome, Suppressed};
 use crate::{Capture, Report, Resource, Snapshot, Verdict};
 
@@ -37,11 +38,21 @@ pub(super) struct Ended<'a> {
 
 impl Ended<'_> {
     pub fn report(self, judgement: Judgement) -> Report {
+        let heaps = &self.sampler.heaps;
+        if let Some(why) = self
+            .options
+            .heap
+            .as_ref()
+            .and_then(|it| heaps.complaint_about(it))
+        {
+            return cannot_know(why, self.iterations);
+        }
         let mut findings = judgement.settled;
         findings.extend(judgement.growing.into_iter().map(|(found, _)| Found {
             verdict: self.verdict_of_growing(&found),
             ..found
         }));
+        tell_heaps_apart(&mut findings, heaps);
         // A leaked thread or descriptor is the cause of the memory that comes with it.
         let is_memory = |it: &Found| !matches!(it.resource, Resource::Threads | Resource::Handles);
         findings.sort_by_key(|it| (Reverse(it.verdict), is_memory(it), Reverse(it.amount)));
@@ -152,6 +163,31 @@ impl Ended<'_> {
             family: heads.first().copied(),
             ..Coverage::default()
         };
-        heap.subset(coverage, |block| is_kin[block.owner as usize])
+        let is_live = |stack| state.stacks.heaps.cached_by(stack).is_none();
+        let part = heap.subset(coverage, |it| {
+            is_kin[it.owner as usize] && is_live(it.stack)
+        });
+        self.options
+            .heap
+            .as_ref()
+            .map_or(part.clone(), |name| part.heap(name))
+    }
+}
+
+/// Gives native blocks their resource, and drops the cache of a heap whose blocks grow: that is
+/// only the room which the heap keeps ahead of them.
+fn tell_heaps_apart(findings: &mut Vec<Found>, heaps: &Heaps) {
+    let cached_by = |found: &Found| Some(heaps.cached_by(found.stack?)?.id);
+    let is_growing = |it: &&Found| it.verdict > Verdict::Bounded && cached_by(it).is_none();
+    let stacks = findings.iter().filter(is_growing).filter_map(|it| it.stack);
+    let growing = Vec::from_iter(stacks.map(|stack| heaps.id_of(stack)));
+    findings.retain(|found| cached_by(found).is_none_or(|heap| !growing.contains(&heap)));
+    for found in findings {
+        if found
+            .stack
+            .is_some_and(|stack| heaps.id_of(stack) == NATIVE)
+        {
+            found.resource = Resource::Native;
+        }
     }
 }

@@ -83,7 +83,10 @@ impl Counters {
         let figures = [
             (raw.process.threads, 0),
             (raw.process.handles, 0),
-            (usage.malloc.map(|it| it.in_use), rust_in_malloc),
+            (
+                usage.malloc.map(|it| it.in_use),
+                rust_in_malloc + usage.native_chunk_bytes,
+            ),
             (raw.process.address_space, explained),
         ];
         for (at, (figure, explained)) in figures.into_iter().enumerate() {

@@ -31,7 +31,10 @@ pub(super) struct Graph {
 impl Graph {
     /// `Ok(None)` where there is no heap graph. Without signals it can only prove blocks held.
     pub fn take(rounds: Rounds, may_signal: bool) -> Result<Option<Self>, String> {
-        let capture = Capture::new().whole_process().references(true);
+        let capture = Capture::new()
+            .whole_process()
+            .references(true)
+            .count_cached(true);
         let capture = if may_signal {
             capture
         } else {

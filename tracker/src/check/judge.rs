@@ -39,6 +39,7 @@ impl Judge {
             watched: &sampler.watched,
             rounds: sampler.rounds(),
             has_workers: sampler.has_met_workers,
+            heaps: &sampler.heaps,
             is_shared: &|site| sampler.is_shared(site),
         };
         let mut judgement = Judgement::default();
@@ -78,7 +79,11 @@ impl Judge {
 
         let donors = match suspects.is_empty() {
             true => Vec::new(),
-            false => sites::donors(history, &Vec::from_iter(&series)),
+            false => {
+                // A pool that is drained by a leak is not being replaced.
+                let is_live = |it: &&Series| case.heaps.cached_by(it.site.stack).is_none();
+                sites::donors(history, &Vec::from_iter(series.iter().filter(is_live)))
+            }
         };
         let graph = self.search(case, &suspects, &donors);
         let mut lost = Vec::new();

@@ -6,6 +6,7 @@ use crate::analysis::trend::attribution::{Attribution, attribute};
 use crate::analysis::trend::curve;
 use crate::analysis::trend::history::{COUNTERS, History, Series, Site};
 use crate::analysis::usage::Usage;
+use crate::model::heaps::Heaps;
 use crate::model::outcome::{Ending, Found};
 use crate::model::stacks::StackId;
 use crate::suppress::Match;
@@ -28,6 +29,7 @@ pub(super) struct Case<'a> {
     pub rounds: Rounds,
     /// Whether other threads take part in the work.
     pub has_workers: bool,
+    pub heaps: &'a Heaps,
     /// Whether someone else's work may allocate at a site.
     pub is_shared: &'a dyn Fn(Site) -> bool,
 }

@@ -84,6 +84,7 @@ struct Options {
     caches: Vec<(Suppressions, u64)>,
     suppressions: Suppressions,
     ignored: Vec<Resource>,
+    heap: Option<String>,
     /// What is wrong with the first wrong option.
     mistake: Option<String>,
 }
@@ -144,9 +145,17 @@ impl Check {
         self.with(|options| options.suppressions.add_file(path))
     }
 
-    /// Leaves one resource out. Only the Rust heap has stacks that a pattern could match.
+    /// Leaves one resource out. Only heaps have stacks that a pattern could match.
     pub fn ignore(mut self, resource: Resource) -> Self {
         own_memory(|| self.0.ignored.push(resource));
+        self
+    }
+
+    /// Watches only one heap, named as for [`Snapshot::heap`](crate::Snapshot::heap), and that
+    /// heap's cache. If no such heap has been used by the end, the verdict is undecided.
+    pub fn heap(mut self, name: impl AsRef<str>) -> Self {
+        let name = name.as_ref();
+        self.0.heap = Some(own_memory(|| name.to_owned()));
         self
     }
 

@@ -86,7 +86,7 @@ impl Run {
         let budget = Budget::of(options)?;
         Ok(Self {
             iteration: 0,
-            sampler: Sampler::start(&options.ignored)?,
+            sampler: Sampler::start(options)?,
             judge: Judge::default(),
             phase: Phase::Running {
                 until: 1,

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, Instant};
 
+use super::Options;
 use super::counters::{Counters, Raw};
 use super::guard::Gauges;
 use super::holders::Rounds;
@@ -9,6 +10,7 @@ use crate::analysis::trend::history::{COUNTERS, History, Sample, Site};
 use crate::analysis::usage::Usage;
 use crate::capture::{self, FamilyUsage, Held};
 use crate::model::heap::Gaps;
+use crate::model::heaps::{Heaps, NATIVE};
 use crate::os::resources;
 use crate::{Capture, Resource, Snapshot, record};
 
@@ -27,6 +29,10 @@ pub(super) struct Sampler {
     pub last_unowned_rise: u64,
     /// The heap is so large that a sample takes long.
     pub is_costly: bool,
+    /// As of the latest sample.
+    pub heaps: Heaps,
+    only_heap: Option<String>,
+    ignores_native: bool,
     started: Instant,
     counters: Counters,
     /// Each counter's lowest level since it last rose.
@@ -43,14 +49,22 @@ pub(super) struct Sampler {
 
 impl Sampler {
     /// Takes the first sample.
-    pub fn start(ignored: &[Resource]) -> Result<Self, String> {
+    pub fn start(options: &Options) -> Result<Self, String> {
         let before = Capture::new().whole_process().without_counters().take();
         let before = before.map_err(|error| error.to_string())?;
         let all = [Resource::Heap].into_iter().chain(Raw::now().resources());
+        let all = all.take(if options.heap.is_some() {
+            1
+        } else {
+            usize::MAX
+        });
         let mut sampler = Self {
+            heaps: Heaps::default(),
+            only_heap: options.heap.clone(),
+            ignores_native: options.ignored.contains(&Resource::Native),
             history: History::default(),
             heads: vec![record::current_thread_id()],
-            watched: all.filter(|it| !ignored.contains(it)).collect(),
+            watched: all.filter(|it| !options.ignored.contains(it)).collect(),
             gauges: Gauges::default(),
             last_unowned_rise: 0,
             is_costly: false,
@@ -150,6 +164,7 @@ impl Sampler {
             let epoch = capture::end_epoch().map_err(|error| error.to_string())?;
             self.rounds.push((iteration, epoch));
         }
+        self.heaps = usage.heaps;
         Ok(())
     }
 
@@ -166,7 +181,16 @@ impl Sampler {
     }
 
     fn usage(&self) -> Result<FamilyUsage, String> {
-        capture::live_by_stack(&self.heads, self.counters.backing).map_err(|it| it.to_string())
+        let usage = capture::live_by_stack(
+            &self.heads,
+            self.counters.backing,
+            self.only_heap.as_deref(),
+        );
+        let mut usage = usage.map_err(|error| error.to_string())?;
+        for sites in [&mut usage.own, &mut usage.others] {
+            sites.retain(|site| !self.ignores_native || usage.heaps.id_of(site.0) != NATIVE);
+        }
+        Ok(usage)
     }
 
     fn verify_record(&self) -> Result<(), String> {

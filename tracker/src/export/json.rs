@@ -37,11 +37,13 @@ pub(crate) fn snapshot(
     let sites = overview.tally.sites.iter().map(|site| {
         let total = ever_allocated(&overview.heap.stacks, site.stack);
         let figures = json!({"bytes": site.live.bytes, "blocks": site.live.blocks,
-                             "total_bytes": total.bytes, "total_blocks": total.blocks});
+                             "total_bytes": total.bytes, "total_blocks": total.blocks,
+                             "heap": overview.heap.stacks.heaps.title_of(site.stack)});
         with_stack(figures, table, 0, site.stack)
     });
     Document::new(head)
         .list("threads", threads)
+        .list("heaps", super::heaps::json(report))
         .list("sites", sites)
         .list(
             "types",
@@ -138,6 +140,9 @@ fn summary(overview: Overview) -> Value {
         "born_after": born_after,
         "scope": scope,
         "thread": coverage.family,
+        "heap": coverage.heap.map(|it| overview.heap.stacks.heaps.name_of_choice(it).unwrap_or("")),
+        "counts_cached": coverage.counts_cached,
+        "tracks_native": overview.heap.stacks.heaps.tracks_native(),
         "bytes": overview.tally.total.bytes,
         "blocks": overview.tally.total.blocks,
         "gaps": {
@@ -149,7 +154,12 @@ fn summary(overview: Overview) -> Value {
     })
 }
 
-fn with_stack(mut site: Value, table: &FrameTable, first_id: usize, stack: StackId) -> Value {
+pub(super) fn with_stack(
+    mut site: Value,
+    table: &FrameTable,
+    first_id: usize,
+    stack: StackId,
+) -> Value {
     let frames: Vec<&NamedFrame> = table.frames(stack).collect();
     let has_gap = frames.iter().any(|frame| frame.origin == Origin::Gap);
     site["truncated"] = (has_gap || stack == StackId::EMPTY).into();

@@ -6,6 +6,7 @@ pub(crate) mod escape;
 #[cfg(feature = "flamegraph")]
 pub(crate) mod flamegraph;
 pub(crate) mod folded;
+mod heaps;
 pub(crate) mod holding;
 pub(crate) mod json;
 mod json_holding;

@@ -41,10 +41,15 @@ pub(crate) fn heading(
             overview.tally.total.phrase()
         ),
         format!(
-            "covers {}; pid {}, {:.1} s into the run",
+            "covers {}; pid {}, {:.1} s into the run{}",
             wording::coverage(overview),
             moment.process_id,
             moment.uptime.as_secs_f64(),
+            if overview.heap.stacks.heaps.tracks_native() {
+                ""
+            } else {
+                "; native memory is not tracked"
+            },
         ),
     ];
     lines.extend(
@@ -87,6 +92,7 @@ pub(crate) fn snapshot(report: SnapshotReport, insight: Insight, style: &Style) 
         ""
     };
     lines.extend(list(title, &rows, SITES, style));
+    lines.extend(super::heaps::text(report, style));
     lines.extend(holding::types(insight.types, style));
     if insight.holding.is_some() {
         lines.extend(holding::generations(

@@ -71,10 +71,21 @@ pub(crate) fn coverage(overview: Overview) -> String {
     );
     let born_after = coverage.born_after.map(u64::from);
     parts.extend(born_after.map(|epoch| format!("allocated after snapshot {}", epoch + 1)));
-    if parts.is_empty() {
-        "the whole process".to_owned()
+    parts.extend(coverage.heap.map(
+        |choice| match overview.heap.stacks.heaps.name_of_choice(choice) {
+            Some(name) => format!("of heap \"{}\"", shortened(name, LABEL_CHARS)),
+            None => "of a heap that had not been used".to_owned(),
+        },
+    ));
+    let cached = if coverage.counts_cached {
+        ", with what heaps have cached"
     } else {
-        format!("only blocks {}", parts.join(", "))
+        ""
+    };
+    if parts.is_empty() {
+        format!("the whole process{cached}")
+    } else {
+        format!("only blocks {}{cached}", parts.join(", "))
     }
 }
 

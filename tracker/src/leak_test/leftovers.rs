@@ -37,6 +37,8 @@ pub(super) struct Subject {
     pub is_alone: bool,
     /// What a static or a thread-local holds fails it too.
     pub is_strict: bool,
+    /// The one heap whose blocks can fail it.
+    pub heap: Option<&'static str>,
 }
 
 /// The blocks that fail a test.
@@ -53,6 +55,13 @@ pub(super) fn find(
     subject: &Subject,
     suppressions: &mut Suppressions,
 ) -> Result<Option<Leak>, String> {
+    if let Some(name) = subject.heap
+        && let Some(why) = capture::heap_names()
+            .map_err(|it| it.to_string())?
+            .complaint_about(name)
+    {
+        return Err(format!("heaplens cannot judge this test: {why}"));
+    }
     if subject.blocks == 0 {
         return Ok(None);
     }
@@ -110,7 +119,8 @@ impl Look {
         subject: &Subject,
         suppressions: &Suppressions,
     ) -> Result<Self, String> {
-        let process = capture.take().map_err(cannot_look)?;
+        // The graph is indexed by all blocks, cached ones too.
+        let process = capture.take().map_err(cannot_look)?.behind().clone();
         let has_stopped_threads = capture.stops_threads();
         let graph = process.graph().expect("references were asked for");
         let blocks = &process.state().blocks;
@@ -122,7 +132,15 @@ impl Look {
         };
         let is_owner =
             survivors::answering_owners(process.state(), subject.scope, subject.is_alone);
-        let is_suspect = |&at: &usize| is_owner[blocks[at].owner as usize] && !excused[at];
+        let heaps = &process.state().stacks.heaps;
+        let choice = subject.heap.map(|name| heaps.choose(name));
+        let can_fail = |block: &Block| {
+            heaps.cached_by(block.stack).is_none()
+                && choice.is_none_or(|it| heaps.is_chosen(heaps.id_of(block.stack), it))
+        };
+        let is_suspect = |&at: &usize| {
+            is_owner[blocks[at].owner as usize] && !excused[at] && can_fail(&blocks[at])
+        };
         let suspects = Vec::from_iter((0..blocks.len()).filter(is_suspect));
 
         let mut stacks = Vec::from_iter(suspects.iter().map(|&at| blocks[at].stack));
@@ -136,7 +154,8 @@ impl Look {
         let address = |&at: &usize| blocks[at].address;
         let failing = Vec::from_iter(rest.iter().map(address));
         let lost = Vec::from_iter(rest.iter().filter(|&&at| !held[at]).map(address));
-        let is_failing = |block: &Block| failing.binary_search(&block.address).is_ok();
+        let is_failing =
+            |block: &Block| failing.binary_search(&block.address).is_ok() && can_fail(block);
         let failing = process.subset(subject.coverage(), is_failing);
         Ok(Self {
             is_proven: has_stopped_threads
@@ -177,10 +196,11 @@ impl Subject {
 fn are_still_live(suspects: &Snapshot) -> Result<bool, String> {
     let now = capture::heap_state().map_err(|cause| cause.to_string())?;
     Ok(suspects.state().blocks.iter().all(|then| {
-        let found = now
-            .blocks
-            .binary_search_by_key(&then.address, |it| it.address);
-        found.is_ok_and(|at| now.blocks[at].epoch == then.epoch)
+        // Of the blocks at one address, the last is the one that is handed out.
+        let end = now.blocks.partition_point(|it| it.address <= then.address);
+        now.blocks[..end]
+            .last()
+            .is_some_and(|it| (it.address, it.epoch) == (then.address, then.epoch))
     }))
 }
 

@@ -51,6 +51,7 @@ impl<'a> Trial<'a> {
             },
             is_alone,
             is_strict: self.test.strict,
+            heap: self.test.heap,
         };
         let summary = own_memory(|| {
             let excess = budget::excess(self.test, budget::figures(usage))?;
@@ -73,6 +74,9 @@ impl<'a> Trial<'a> {
         let mut check = Check::new().with_suppressions(own_memory(|| self.suppressions.clone()));
         if let Some(iterations) = self.test.iterations {
             check = check.max_iterations(iterations);
+        }
+        if let Some(name) = self.test.heap {
+            check = check.heap(name);
         }
         let (mut is_passing, mut worst) = (true, Figures::default());
         let report = self.scope.run(|| {

@@ -1,5 +1,7 @@
 //! Which of a process's live blocks a snapshot lists.
 
+use super::heaps::HeapChoice;
+
 /// The conditions that every listed block meets. The default is the whole process.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Coverage {
@@ -9,6 +11,10 @@ pub(crate) struct Coverage {
     pub scope: Option<u64>,
     /// Allocated by the thread with this id, or by one descended from it.
     pub family: Option<u64>,
+    /// Handed out by these heaps.
+    pub heap: Option<HeapChoice>,
+    /// What heaps have cached is listed too.
+    pub counts_cached: bool,
 }
 
 impl Coverage {
@@ -18,6 +24,8 @@ impl Coverage {
             born_after: part.born_after.max(self.born_after),
             scope: part.scope.or(self.scope),
             family: part.family.or(self.family),
+            heap: part.heap.or(self.heap),
+            counts_cached: part.counts_cached || self.counts_cached,
         }
     }
 }

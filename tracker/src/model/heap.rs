@@ -101,6 +101,10 @@ pub(crate) struct Block {
 impl Block {
     pub const AGE_TICK: Duration = Duration::from_millis(10);
 
+    pub fn end(&self) -> u64 {
+        self.address + self.size
+    }
+
     pub fn age(&self) -> Duration {
         Self::AGE_TICK * self.age_ticks
     }

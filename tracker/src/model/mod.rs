@@ -7,6 +7,7 @@ pub(crate) mod diagnosis;
 pub(crate) mod file;
 pub(crate) mod graph;
 pub(crate) mod heap;
+pub(crate) mod heaps;
 pub(crate) mod image;
 pub(crate) mod names;
 pub(crate) mod outcome;

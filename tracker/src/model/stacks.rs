@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::path::PathBuf;
 
+use super::heaps::Heaps;
+
 /// Every stack that has allocated. A stack is named by its innermost node.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Stacks {
@@ -13,6 +15,7 @@ pub(crate) struct Stacks {
     pub totals: Vec<Totals>,
     /// Indexed by `Location::Code::module`. Within a run it only grows, as `nodes` does.
     pub modules: Vec<Module>,
+    pub heaps: Heaps,
 }
 
 impl Stacks {

@@ -31,3 +31,15 @@ pub(crate) const TICK: std::time::Duration = std::time::Duration::from_millis(10
 
 /// A thread's name as the system keeps it, padded with zeros.
 pub(crate) type ThreadName = [u8; 32];
+
+/// Whether the module that is loaded with this bias is the dynamic loader.
+pub(crate) fn is_loader(#[allow(unused_variables)] bias: usize) -> bool {
+    #[cfg(target_os = "linux")]
+    {
+        let _errno = KeepErrno::new();
+        // SAFETY: takes a plain integer.
+        bias == unsafe { libc::getauxval(libc::AT_BASE) } as usize
+    }
+    #[cfg(not(target_os = "linux"))]
+    false
+}

@@ -3,6 +3,7 @@
 use std::cell::UnsafeCell;
 use std::sync::atomic::Ordering;
 
+use super::heaps::{HeapRecord, MisuseRecord, TaggedStack};
 use super::live::{ALL_SHARDS, Place, Record, WholeTable};
 use super::local::{Mode, ModeGuard, local, start_once};
 use super::lock::Guard;
@@ -55,6 +56,30 @@ impl Frozen {
     /// Visits the blocks that are inside `realloc`, at their old addresses.
     pub fn for_each_moving_block(&self, visit: impl FnMut(usize, Record)) {
         self.table.for_each_moving(visit);
+    }
+
+    /// The number of marks, returned ones included.
+    pub fn mark_count(&self) -> usize {
+        self.table.mark_count()
+    }
+
+    /// Visits the marks of named heaps with their heap's id, in no order.
+    pub fn for_each_mark(&self, visit: impl FnMut(u16, usize, Record)) {
+        self.table.for_each_mark(visit);
+    }
+
+    /// By id, from `FIRST_NAMED` on.
+    pub fn heaps(&self) -> &[HeapRecord] {
+        &self.stacks.named.heaps
+    }
+
+    /// Ascending by stack.
+    pub fn tagged_stacks(&self) -> &[TaggedStack] {
+        &self.stacks.named.tagged
+    }
+
+    pub fn misuses(&self) -> &[MisuseRecord] {
+        &self.stacks.named.misuses
     }
 
     /// Ends the current epoch and returns it.
@@ -140,6 +165,12 @@ pub(super) fn survive_forks() {
 }
 
 extern "C" fn before_fork() {
+    #[cfg(all(
+        target_os = "linux",
+        target_env = "gnu",
+        not(target_feature = "crt-static")
+    ))]
+    super::native::before_fork();
     #[cfg(target_os = "linux")]
     os::linux::objects::before_fork();
     if let Some(frozen) = Frozen::new() {
@@ -166,10 +197,22 @@ fn after_fork() -> Option<Frozen> {
 
 extern "C" fn after_fork_in_parent() {
     after_fork();
+    #[cfg(all(
+        target_os = "linux",
+        target_env = "gnu",
+        not(target_feature = "crt-static")
+    ))]
+    super::native::after_fork(false);
 }
 
 extern "C" fn after_fork_in_child() {
     STATUS.forks.fetch_add(1, Ordering::Relaxed);
+    #[cfg(all(
+        target_os = "linux",
+        target_env = "gnu",
+        not(target_feature = "crt-static")
+    ))]
+    super::native::after_fork(true);
     super::reallocs::release();
     if let Some(mut frozen) = after_fork() {
         frozen.table.forget_moves();

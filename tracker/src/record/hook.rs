@@ -88,7 +88,7 @@ pub(super) unsafe extern "C" fn record(
     block
 }
 
-enum Birth {
+pub(super) enum Birth {
     /// A new block, which counts towards the totals of this site of the calling thread's.
     Now(*mut Site),
     /// The record is complete as it is.
@@ -100,7 +100,12 @@ enum Birth {
 /// # Safety
 /// The thread is `Busy` and holds no lock.
 #[inline(always)]
-unsafe fn store(address: usize, mut record: Record, birth: Birth, moving: Option<&Move>) {
+pub(super) unsafe fn store(
+    address: usize,
+    mut record: Record,
+    birth: Birth,
+    moving: Option<&Move>,
+) {
     let place = Place::of(address);
     // SAFETY: each step is taken under the lock of the shard that it touches.
     unsafe {
@@ -152,7 +157,7 @@ unsafe fn end_move_and_lock(moving: &Move, new: &Shard) {
 ///
 /// # Safety
 /// The thread is `Busy` and holds no lock.
-unsafe fn carry_over(address: usize, size: usize, moving: Option<&Move>) {
+pub(super) unsafe fn carry_over(address: usize, size: usize, moving: Option<&Move>) {
     let Some((old_address, old)) = moving.map(Move::origin) else {
         return;
     };
@@ -174,7 +179,7 @@ unsafe fn carry_over(address: usize, size: usize, moving: Option<&Move>) {
 /// # Safety
 /// `local` is the calling thread's.
 #[inline(never)]
-unsafe fn record_without_stack(
+pub(super) unsafe fn record_without_stack(
     local: *mut Local,
     address: usize,
     size: usize,
@@ -226,7 +231,7 @@ unsafe fn record_without_stack(
 #[inline(never)]
 pub(super) fn freeing(address: usize) {
     // SAFETY: there is no move.
-    unsafe { take(address, None) };
+    unsafe { take::<true>(address, None) };
 }
 
 /// Takes the block at `address` out of the table before a `realloc`; false if it has no record.
@@ -239,13 +244,27 @@ pub(super) unsafe fn moving(address: usize, moving: &Move) -> bool {
         reallocs::wait();
     }
     // SAFETY: the caller's promise.
-    unsafe { take(address, Some(moving)) }
+    unsafe { take::<true>(address, Some(moving)) }
+}
+
+/// [`freeing`] or [`moving`] for C code. That tells nothing of the thread's parent, and may come
+/// too late in its life to learn of its exit.
+///
+/// # Safety
+/// As for [`moving`].
+#[allow(dead_code)] // Where `malloc` can be tracked.
+pub(super) unsafe fn take_native(address: usize, moving: Option<&Move>) -> bool {
+    if moving.is_some() && load_acquire(&reallocs::HELD) != 0 {
+        reallocs::wait();
+    }
+    // SAFETY: the caller's promise.
+    unsafe { take::<false>(address, moving) }
 }
 
 /// # Safety
 /// As for [`moving`].
 #[inline(always)]
-unsafe fn take(address: usize, moving: Option<&Move>) -> bool {
+unsafe fn take<const IS_RUSTS: bool>(address: usize, moving: Option<&Move>) -> bool {
     let local = local();
     // SAFETY: the thread's own state, and the table under its shard's lock.
     unsafe {
@@ -254,7 +273,7 @@ unsafe fn take(address: usize, moving: Option<&Move>) -> bool {
             remove_reentrantly(address, mode);
             return false;
         }
-        if matches!((*local).life, Life::New) {
+        if IS_RUSTS && matches!((*local).life, Life::New) {
             meet_thread(local, address);
         }
         let place = Place::of(address);

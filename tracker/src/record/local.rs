@@ -4,6 +4,7 @@ use std::cell::UnsafeCell;
 use std::ptr;
 
 use super::freeze;
+use super::heaps::Backings;
 use super::owners::{Identity, OWNERS};
 use super::sites::Sites;
 use super::status::STATUS;
@@ -43,17 +44,22 @@ pub(super) enum Life {
 pub(super) struct Local {
     pub mode: Mode,
     pub life: Life,
+    /// Inside the global allocator or a replaced `malloc`, where `malloc` is tracked.
+    pub is_in_allocator: bool,
     pub identity: Identity,
     /// Null while the thread is not attached.
     pub workspace: *mut Workspace,
     /// Its change to the live bytes since it last told `level`.
     pub unreported: isize,
+    /// The address of its latest mark, inverted so as to be no reference, and who made that.
+    pub last_mark: [usize; 2],
 }
 
 /// The tables that a thread needs in order to record. They pass from thread to thread.
 pub(super) struct Workspace {
     pub unwinder: Unwinder,
     pub sites: Sites,
+    pub backings: Backings,
 }
 
 impl Workspace {
@@ -61,6 +67,7 @@ impl Workspace {
         Some(Self {
             unwinder: Unwinder::new()?,
             sites: Sites::new()?,
+            backings: Backings::new(),
         })
     }
 }
@@ -70,6 +77,8 @@ thread_local! {
         UnsafeCell::new(Local {
             mode: Mode::Recording,
             life: Life::New,
+            is_in_allocator: false,
+            last_mark: [0; 2],
             identity: Identity { thread: 0, owner: 0 },
             workspace: ptr::null_mut(),
             unreported: 0,
@@ -142,6 +151,29 @@ pub(crate) fn users_memory<R>(work: impl FnOnce() -> R) -> R {
 pub(crate) fn unlisted<R>(work: impl FnOnce() -> R) -> R {
     let _mode = ModeGuard::at_least(Mode::Unlisted);
     work()
+}
+
+/// Runs `work`, whose calls of `malloc` are not C code's.
+#[inline(always)]
+pub(super) fn in_allocator<R>(work: impl FnOnce() -> R) -> R {
+    let local = local();
+    // SAFETY: the calling thread's own state. The barriers keep the compiler, which assumes that
+    // `malloc` reads nothing of ours, from dropping the stores.
+    unsafe {
+        let previous = (*local).is_in_allocator;
+        (*local).is_in_allocator = true;
+        opaque_barrier(local);
+        let result = work();
+        opaque_barrier(local);
+        (*local).is_in_allocator = previous;
+        result
+    }
+}
+
+#[inline(always)]
+fn opaque_barrier(local: *mut Local) {
+    std::hint::black_box(local);
+    compiler_barrier();
 }
 
 /// Whether the global allocator is a tracker, or passes through one.

@@ -12,6 +12,7 @@
 
 pub(crate) mod alarm;
 mod freeze;
+mod heaps;
 mod hook;
 mod level;
 mod live;
@@ -19,6 +20,12 @@ mod local;
 mod lock;
 mod memory;
 mod modules;
+#[cfg(all(
+    target_os = "linux",
+    target_env = "gnu",
+    not(target_feature = "crt-static")
+))]
+pub mod native;
 mod owners;
 mod reallocs;
 mod scopes;
@@ -30,6 +37,10 @@ mod unwind;
 mod word;
 
 pub(crate) use freeze::{Frozen, is_unlocked, stack_of_block};
+pub(crate) use heaps::{
+    FIRST_NAMED, HeapKey, HeapRecord, HeapSource, MisuseKind, MisuseRecord, NATIVE, TaggedStack,
+    free_within, hand_out, take_back, tracks_native,
+};
 pub(crate) use level::{Levels, levels, raise_peak};
 pub(crate) use live::{Record, for_each_block_rolling};
 pub(crate) use local::{is_installed, own_memory, unlisted, users_memory};
@@ -39,5 +50,5 @@ pub(crate) use owners::{Owner, ScopeRecord, ScopeUsage, ThreadRecord};
 pub(crate) use reallocs::HeldReallocs;
 pub(crate) use scopes::{Entered, ScopeHandle, current_scope_id, current_thread_id};
 pub(crate) use stacks::{GAP, Node};
-pub(crate) use status::{STATUS, is_forked_child};
+pub(crate) use status::{STATUS, has_started, is_forked_child};
 pub use tracker::Tracker;

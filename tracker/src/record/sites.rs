@@ -87,7 +87,7 @@ impl Sites {
                 return site;
             }
             if (*site).hash == 0 {
-                site = Self::add(this, hash, unwinder);
+                site = Self::add(this, hash, &|stacks| unwinder.intern(hash, stacks));
                 if site as usize == 0 {
                     return site;
                 }
@@ -100,12 +100,35 @@ impl Sites {
         }
     }
 
+    /// As `site`, but null for a stack that is new to the thread.
+    ///
+    /// # Safety
+    /// As for `site`.
+    #[inline(always)]
+    pub unsafe fn known(this: *mut Self, hash: u64) -> *mut Site {
+        // SAFETY: only this thread writes the table, and `slot_of` points into it.
+        unsafe {
+            let site = (*this).slot_of(hash);
+            if (*site).hash == 0 {
+                const { std::ptr::null_mut() }
+            } else {
+                site
+            }
+        }
+    }
+
+    /// The site of a stack that is new to the thread, whose id `intern` gives.
+    ///
     /// # Safety
     /// As for `site`.
     #[cold]
-    unsafe fn add(this: *mut Self, hash: u64, unwinder: &Unwinder) -> *mut Site {
+    pub unsafe fn add(
+        this: *mut Self,
+        hash: u64,
+        intern: &dyn Fn(&mut Stacks) -> Option<u32>,
+    ) -> *mut Site {
         let mut stacks = STACKS.lock();
-        let Some(stack) = unwinder.intern(hash, &mut stacks) else {
+        let Some(stack) = intern(&mut stacks) else {
             return std::ptr::null_mut();
         };
         // SAFETY: the lock keeps snapshots out, and the table is this thread's.

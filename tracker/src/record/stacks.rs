@@ -1,9 +1,11 @@
 //! Every distinct stack, as a tree of return addresses. A stack is found by one 64-bit hash that
 //! is carried from the root down; among a million stacks, two collide once in 30 million runs.
 
+use super::heaps::{NATIVE, Registry, Tag, TaggedStack};
+use super::live::UNLISTED;
 use super::lock::Lock;
 use super::memory::PageVec;
-use super::modules::NO_MODULE;
+use super::modules::{NO_MODULE, all_modules};
 
 /// The address that stands for missing frames.
 pub(crate) const GAP: usize = 0;
@@ -64,11 +66,13 @@ pub(super) struct Stacks {
     pub nodes: PageVec<Node>,
     /// Open addressing, at most three quarters full.
     index: PageVec<Slot>,
+    pub named: Registry,
 }
 
 pub(super) static STACKS: Lock<Stacks> = Lock::new(Stacks {
     nodes: PageVec::new(),
     index: PageVec::new(),
+    named: Registry::new(),
 });
 
 impl Stacks {
@@ -107,8 +111,42 @@ impl Stacks {
         Some(stack)
     }
 
+    /// The id of the stack that has the frames of `stack`, but is of the heap of `tag`.
+    pub fn twin(&mut self, stack: u32, hash: u64, tag: Tag) -> Option<u32> {
+        if let Some(twin) = self.find(hash) {
+            return Some(twin);
+        }
+        if tag.heap == NATIVE && self.is_loaders(stack) {
+            return Some(UNLISTED);
+        }
+        while (self.nodes.len() + 2) * 4 > self.index.len() * 3 {
+            self.grow()?;
+        }
+        let twin = u32::try_from(self.nodes.len()).ok()?;
+        let (bytes, blocks) = (0, 0);
+        self.nodes.push(Node {
+            bytes,
+            blocks,
+            ..self.nodes[stack as usize]
+        })?;
+        self.named.tagged.push(TaggedStack { stack: twin, tag })?;
+        *slot_of(&mut self.index, hash) = Slot { hash, stack: twin };
+        Some(twin)
+    }
+
+    /// Whether the dynamic loader allocates here for itself. It keeps such blocks for threads that
+    /// have exited, where only their cached stacks point to them.
+    fn is_loaders(&self, stack: u32) -> bool {
+        let node = |id: u32| self.nodes.get(id as usize).filter(|_| id != 0);
+        let frames = std::iter::successors(node(stack), |it| node(it.caller));
+        let mut modules = frames.map(|frame| all_modules().find(|it| it.index == frame.module));
+        let first_library = modules.find(|module| !module.is_some_and(|it| it.is_executable));
+        first_library
+            .flatten()
+            .is_some_and(|it| crate::os::is_loader(it.bias))
+    }
+
     /// The id of a stack that is known already.
-    #[allow(dead_code)] // Used by the fast unwinder, where there is one.
     pub fn find(&mut self, hash: u64) -> Option<u32> {
         let stack = (!self.index.is_empty()).then(|| slot_of(&mut self.index, hash).stack);
         stack.filter(|&stack| stack != 0)

@@ -1,7 +1,8 @@
 //! Process-wide switches, and counts of what went unrecorded. None is written for each allocation.
 
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 
+use super::word::load_acquire;
 use crate::os;
 
 pub(crate) struct Status {
@@ -16,7 +17,8 @@ pub(crate) struct Status {
     pub forks: AtomicUsize,
     /// `os::coarse_tick` at the first allocation.
     pub first_tick: AtomicU32,
-    started: AtomicBool,
+    /// 1 once a tracker has been called.
+    started: AtomicUsize,
 }
 
 pub(crate) static STATUS: Status = Status {
@@ -27,7 +29,7 @@ pub(crate) static STATUS: Status = Status {
     fallback_unwinds: AtomicUsize::new(0),
     forks: AtomicUsize::new(0),
     first_tick: AtomicU32::new(0),
-    started: AtomicBool::new(false),
+    started: AtomicUsize::new(0),
 };
 
 impl Status {
@@ -41,6 +43,11 @@ impl Status {
         self.paused.load(Ordering::SeqCst) != 0
     }
 
+    pub(super) fn has_seen_every_block(&self) -> bool {
+        self.pauses.load(Ordering::Relaxed) == 0
+            && self.missed_allocations.load(Ordering::Relaxed) == 0
+    }
+
     #[cold]
     pub(super) fn miss_allocation(&self) {
         self.missed_allocations.fetch_add(1, Ordering::Relaxed);
@@ -48,8 +55,7 @@ impl Status {
 
     /// True for exactly one caller, who sets the recorder up.
     pub(super) fn start(&self) -> bool {
-        let is_first =
-            !self.started.load(Ordering::Relaxed) && !self.started.swap(true, Ordering::Relaxed);
+        let is_first = !has_started() && self.started.swap(1, Ordering::Relaxed) == 0;
         if is_first {
             self.first_tick.store(os::coarse_tick(), Ordering::Relaxed);
         }
@@ -60,4 +66,10 @@ impl Status {
 /// After a fork, a lock of std's that another thread held stays locked for ever.
 pub(crate) fn is_forked_child() -> bool {
     STATUS.forks.load(Ordering::Relaxed) != 0
+}
+
+/// Whether a tracker has been called.
+#[inline(always)]
+pub(crate) fn has_started() -> bool {
+    load_acquire(&STATUS.started) != 0
 }

@@ -2,8 +2,11 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 
+use super::heaps::{EXTRAS, HAS_MARKS, lift_marks, lower_marks, release_marks, tracks_native};
 use super::hook;
 use super::live::Move;
+use super::local::in_allocator;
+use super::word::load_acquire;
 
 /// A global allocator that records every live block with its call stack, and leaves the
 /// allocating to `A`.
@@ -41,6 +44,17 @@ impl<A> Tracker<A> {
     }
 }
 
+/// Calls the wrapped allocator. Where `malloc` is tracked, it must not record the block again.
+macro_rules! forward {
+    ($call:expr) => {
+        if tracks_native() {
+            in_allocator(|| $call)
+        } else {
+            $call
+        }
+    };
+}
+
 // These methods are compiled with the user's crate, so they only forward. Inlining them leaves
 // one frame fewer to unwind.
 // SAFETY: every request goes to `inner` unchanged, and its answer comes back unchanged.
@@ -48,17 +62,15 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Tracker<A> {
     #[inline(always)]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promises are passed on.
-        hook::allocated(unsafe { self.inner.alloc(layout) }, layout.size(), None)
+        let block = unsafe { forward!(self.inner.alloc(layout)) };
+        hook::allocated(block, layout.size(), None)
     }
 
     #[inline(always)]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         // SAFETY: the caller's promises are passed on.
-        hook::allocated(
-            unsafe { self.inner.alloc_zeroed(layout) },
-            layout.size(),
-            None,
-        )
+        let block = unsafe { forward!(self.inner.alloc_zeroed(layout)) };
+        hook::allocated(block, layout.size(), None)
     }
 
     #[inline(always)]
@@ -66,7 +78,17 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Tracker<A> {
         // The record goes first: once the block is free, another thread can be given its address.
         hook::freeing(block as usize);
         // SAFETY: the caller's promises are passed on.
-        unsafe { self.inner.dealloc(block, layout) }
+        unsafe {
+            match load_acquire(&EXTRAS) {
+                0 => self.inner.dealloc(block, layout),
+                extras => {
+                    if extras & HAS_MARKS != 0 {
+                        release_marks(block as usize, layout.size());
+                    }
+                    forward!(self.inner.dealloc(block, layout));
+                }
+            }
+        }
     }
 
     #[inline(always)]
@@ -76,12 +98,21 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Tracker<A> {
         // must not unwind. The caller's promises are passed on.
         unsafe {
             let is_moving = hook::moving(block as usize, &moving);
-            let new_block = self.inner.realloc(block, layout, size);
+            let has_marks =
+                load_acquire(&EXTRAS) & HAS_MARKS != 0 && lift_marks(block as usize, layout.size());
+            let new_block = forward!(self.inner.realloc(block, layout, size));
             hook::allocated(
                 new_block,
                 size,
                 if is_moving { Some(&moving) } else { None },
-            )
+            );
+            if has_marks {
+                match new_block as usize {
+                    0 => lower_marks(block as usize, layout.size(), layout.size()),
+                    address => lower_marks(address, layout.size(), size),
+                }
+            }
+            new_block
         }
     }
 }

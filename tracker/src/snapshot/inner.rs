@@ -118,7 +118,26 @@ impl Snapshot {
         })
     }
 
-    fn part(&self, coverage: Coverage, mut indexes: Vec<u32>) -> Self {
+    /// The same names, types and references for other blocks, which have the same indexes.
+    pub(super) fn with_state(&self, heap: HeapState) -> Self {
+        let (names, types) = (
+            self.0.stored_names.as_deref(),
+            self.0.stored_types.as_deref(),
+        );
+        Self::whole(
+            heap,
+            Coverage::default(),
+            names.cloned(),
+            types.cloned(),
+            self.graph().cloned(),
+        )
+    }
+
+    pub(super) fn coverage(&self) -> Coverage {
+        self.0.coverage
+    }
+
+    pub(super) fn part(&self, coverage: Coverage, mut indexes: Vec<u32>) -> Self {
         let heap = &self.0.heap;
         let blocks = indexes.iter().map(|&it| heap.blocks[it as usize]).collect();
         let references = if self.has_references() {
@@ -256,11 +275,16 @@ impl Snapshot {
     }
 
     fn live_stacks(&self) -> Vec<StackId> {
-        self.tally().stacks().collect()
+        self.tally().stacks().chain(self.misused_stacks()).collect()
     }
 
     fn all_stacks(&self) -> Vec<StackId> {
-        Vec::from_iter(self.all_site_usage().iter().map(|site| site.stack))
+        let sites = self.all_site_usage().iter().map(|site| site.stack);
+        sites.chain(self.misused_stacks()).collect()
+    }
+
+    fn misused_stacks(&self) -> impl Iterator<Item = StackId> {
+        self.0.heap.stacks.heaps.misuses.iter().map(|it| it.stack)
     }
 
     /// Its blocks go by their index in `behind`.

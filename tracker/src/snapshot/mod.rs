@@ -1,5 +1,6 @@
 //! The live heap at one moment.
 
+mod heaps;
 mod inner;
 #[cfg(feature = "remote")]
 mod pprof;

@@ -95,11 +95,11 @@ impl Suppressions {
     /// The built-in suppression, or else the first pattern that matches the function, file or
     /// module of any frame.
     pub fn find(&self, table: &FrameTable, stack: StackId) -> Option<Match> {
-        if is_output_capture(table.frames(stack)) {
+        if is_output_capture(table.frames_with_allocators(stack)) {
             return Some(Match::OutputCapture);
         }
         let matches = |rule: &Rule| {
-            let mut names = table.frames(stack).flat_map(names_of);
+            let mut names = table.frames_with_allocators(stack).flat_map(names_of);
             names.any(|name| rule.pattern.matches(name))
         };
         self.rules.iter().position(matches).map(Match::Pattern)

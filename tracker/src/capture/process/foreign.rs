@@ -10,7 +10,8 @@ use super::image::Image;
 use super::layout::Layout;
 use super::malloc::Malloc;
 use super::ranges::{Blocks, Ranges, without};
-use crate::model::heap::HeapState;
+use crate::model::heap::{Block, HeapState};
+use crate::model::heaps::NATIVE;
 use crate::model::image::RootAreas;
 use crate::os::linux::freeze::{sys, tasks};
 
@@ -36,7 +37,8 @@ pub(super) fn areas(image: &Image, heap: &HeapState, roots: &RootAreas) -> Resul
         explained,
         ..
     } = &image.surroundings;
-    let blocks_from = |address| Blocks::new(&heap.blocks, other_blocks, address);
+    let blocks = &*heap.stacks.heaps.outermost(&heap.blocks);
+    let blocks_from = |address| Blocks::new(blocks, other_blocks, address);
     let has_block = |it: &Range<u64>| blocks_from(it.start).next_from(it.start).start < it.end;
     let statics = roots.modules.iter().flat_map(|it| &it.data);
     let statics: Ranges = statics
@@ -55,10 +57,14 @@ pub(super) fn areas(image: &Image, heap: &HeapState, roots: &RootAreas) -> Resul
     }
     let mut areas = Vec::new();
     if let Some(malloc) = Malloc::find(image, roots, &mappings) {
-        let chunks = malloc.chunks_in_use(&heap.blocks, other_blocks);
+        let chunks = malloc.chunks_in_use(blocks, other_blocks);
         areas = without(chunks, holes.clone());
         holes.extend(malloc.heaps.iter().map(|it| it.extent.clone()));
-        if !malloc.heaps.iter().any(|it| has_block(&it.chunks)) {
+        if !malloc
+            .heaps
+            .iter()
+            .any(|it| has_global_block(heap, blocks, &it.chunks))
+        {
             // Another allocator is tracked, whose free memory looks like any other mapping.
             let stacks = private().filter(|it| it.is_guarded && !has_block(&it.range));
             mappings = without(stacks.map(|it| it.range.clone()).collect(), statics);
@@ -79,6 +85,12 @@ pub(super) fn areas(image: &Image, heap: &HeapState, roots: &RootAreas) -> Resul
     let dead_stacks = thread_stacks(image, &touched);
     areas.extend(without(touched, dead_stacks));
     Ok(areas)
+}
+
+fn has_global_block(heap: &HeapState, blocks: &[Block], range: &Range<u64>) -> bool {
+    let from = &blocks[blocks.partition_point(|it| it.address < range.start)..];
+    let mut inside = from.iter().take_while(|it| it.address < range.end);
+    inside.any(|it| heap.stacks.heaps.id_of(it.stack) != NATIVE)
 }
 
 fn within(ranges: Ranges, most_bytes: u64) -> Result<Ranges, String> {

@@ -1,5 +1,6 @@
 //! The Rust types of heap blocks, from the debug info of the module that heaplens is linked into.
 
+mod marked;
 mod offline;
 mod origin;
 mod program;
@@ -32,12 +33,14 @@ pub(crate) fn types_from_stacks(stacks: &Stacks, wanted: &[StackId]) -> Types {
                     by_stack[stack.index()] = BlockType::new(name, is_certain);
                 }
             }
-            Types {
+            let mut types = Types {
                 names: names.list,
                 by_stack,
                 advice: program.advice(false),
                 ..Types::default()
-            }
+            };
+            marked::add(&mut types, stacks, &[]);
+            types
         })
     })
 }

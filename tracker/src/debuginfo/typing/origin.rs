@@ -61,6 +61,9 @@ const MAX_LIBRARY_FRAMES: usize = 48;
 const MERGED_FUNCTIONS: [&str; 3] = ["grow_one", "reserve_rehash", "grow"];
 
 pub(super) fn of_stack(program: &mut Program, stacks: &Stacks, stack: StackId) -> Option<Origin> {
+    if stacks.heaps.tag(stack).is_some() {
+        return None;
+    }
     let calls = library_calls(program, stacks, stack);
     let Some(&first) = calls
         .iter()

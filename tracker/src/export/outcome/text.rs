@@ -95,7 +95,7 @@ fn headline(found: &Found, outcome: &Outcome) -> String {
 
 fn details(found: &Found, table: Option<&FrameTable>, style: &Style, lines: &mut Vec<String>) {
     let mut line = |label: &str, text: &str| lines.push(format!("  {label:<9}  {text}"));
-    if found.resource != Resource::Heap {
+    if found.stack.is_none() && found.resource != Resource::Heap {
         if found.verdict != Verdict::Bounded {
             let held = amount(found.resource, found.amount);
             let why = "it grows while the work runs and not while it waits";
@@ -157,7 +157,7 @@ fn not_leaks(outcome: &Outcome) -> Option<String> {
 
 fn advice(outcome: &Outcome, main: &[&Found]) -> Option<&'static str> {
     let may_be_cache = |found: &&Found| {
-        found.resource == Resource::Heap && found.lost != Some(true) && found.declared.is_none()
+        found.stack.is_some() && found.lost != Some(true) && found.declared.is_none()
     };
     match (&outcome.ending, outcome.verdict) {
         (Ending::Time, Verdict::Undecided) => Some(

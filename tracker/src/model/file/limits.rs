@@ -49,3 +49,4 @@ pub(super) const EDGES: Limit = Limit::new(500_000_000, "references");
 pub(super) const DOUBTS: Limit = Limit::new(1024, "reasons for incomplete references");
 pub(super) const PROCESSES: Limit = Limit::new(1024, "other processes");
 pub(super) const REGIONS: Limit = Limit::new(4_000_000, "regions");
+pub(super) const MISUSES: Limit = Limit::new(32_000_000, "stacks with misuse");

@@ -9,6 +9,7 @@ mod container;
 mod error;
 #[cfg(test)]
 mod graph_tests;
+mod heaps;
 mod limits;
 mod process;
 mod read;

@@ -48,13 +48,14 @@ pub(super) struct Tables {
     /// Indexed by stack.
     depths: Vec<u16>,
     threads: Vec<Thread>,
-    owners: Vec<Owner>,
+    pub owners: Vec<Owner>,
     scopes: Vec<Scope>,
     pub blocks: Vec<Block>,
     live_bytes: u64,
     /// The blocks that the snapshot does not cover, and where among them the others belong.
     pub outside: Vec<Block>,
     outside_bytes: u64,
+    pub lent_bytes: u64,
     pub listed: Vec<u32>,
     pub types: Types,
     pub preview_bytes: u64,
@@ -91,6 +92,7 @@ impl Tables {
         self.add_blocks(chunk.outside_blocks.take().unwrap_or_default(), false)?;
         self.add_listed(&chunk.outside_before)?;
         self.add_process(&chunk)?;
+        self.add_heaps(&mut chunk)?;
         self.add_types(&mut chunk)?;
         self.add_graph(chunk)
     }
@@ -323,6 +325,11 @@ impl Tables {
         let graph = self.finish_graph(summary.has_references, listed.is_some())?;
         self.types.advice = self.copy_string(summary.type_advice)?;
         self.names.advice = self.copy_string(summary.advice)?;
+        let choice = summary
+            .heap
+            .as_ref()
+            .map(|it| self.read_choice(it))
+            .transpose()?;
         let heap = HeapState {
             moment: Moment {
                 run: summary.run,
@@ -349,6 +356,8 @@ impl Tables {
             born_after: summary.born_after_epoch,
             scope: summary.scope,
             family: summary.family,
+            heap: choice,
+            counts_cached: summary.counts_cached,
         };
         Ok(Stored {
             heap,

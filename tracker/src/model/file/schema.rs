@@ -63,6 +63,20 @@ pub(super) struct Chunk {
     pub edge_counts: Vec<u32>,
     #[prost(message, optional, tag = "21")]
     pub edges: Option<Edges>,
+    /// Ascending by id.
+    #[prost(message, repeated, tag = "22")]
+    pub heaps: Vec<Heap>,
+    /// Ascending: the stacks whose blocks are not the global allocator's.
+    #[prost(uint32, repeated, tag = "23")]
+    pub tagged_stacks: Vec<u32>,
+    /// The id of the heap of each.
+    #[prost(uint32, repeated, tag = "24")]
+    pub stack_heaps: Vec<u32>,
+    #[prost(message, repeated, tag = "25")]
+    pub misuses: Vec<Misuse>,
+    /// Ascending by address.
+    #[prost(message, repeated, tag = "26")]
+    pub lent_blocks: Vec<LentBlock>,
     #[prost(message, repeated, tag = "30")]
     pub processes: Vec<Process>,
     /// Ascending by address.
@@ -118,6 +132,74 @@ pub(super) struct Summary {
     /// How many rows `outside_blocks` has.
     #[prost(uint64, tag = "19")]
     pub outside_blocks: u64,
+    /// The only heaps that it covers.
+    #[prost(message, optional, tag = "20")]
+    pub heap: Option<HeapChoice>,
+    #[prost(bool, tag = "21")]
+    pub counts_cached: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct HeapChoice {
+    /// A heap's id, or 0 for the global allocator. Absent if no heap had the name.
+    #[prost(uint32, optional, tag = "1")]
+    pub heap: Option<u32>,
+    #[prost(bool, tag = "2")]
+    pub with_namesakes: bool,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Heap {
+    /// 1 is C's `malloc`.
+    #[prost(uint32, tag = "1")]
+    pub id: u32,
+    /// Reference to a string, as are the next two.
+    #[prost(uint32, tag = "2")]
+    pub name: u32,
+    #[prost(uint32, tag = "3")]
+    pub title: u32,
+    #[prost(uint32, tag = "4")]
+    pub file: u32,
+    #[prost(uint32, tag = "5")]
+    pub line: u32,
+    #[prost(uint32, optional, tag = "6")]
+    pub cache_stack: Option<u32>,
+    #[prost(uint64, tag = "7")]
+    pub used_bytes: u64,
+    #[prost(uint64, tag = "8")]
+    pub used_blocks: u64,
+    #[prost(uint64, tag = "9")]
+    pub cached_bytes: u64,
+}
+
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct Misuse {
+    #[prost(uint32, tag = "1")]
+    pub heap: u32,
+    /// Index into `MisuseKind::ALL`.
+    #[prost(uint32, tag = "2")]
+    pub kind: u32,
+    #[prost(uint32, tag = "3")]
+    pub stack: u32,
+    #[prost(uint64, tag = "4")]
+    pub count: u64,
+}
+
+/// A block that one heap handed out and another has taken for its own memory.
+#[derive(Clone, PartialEq, Message)]
+pub(super) struct LentBlock {
+    #[prost(uint64, tag = "1")]
+    pub address: u64,
+    #[prost(uint64, tag = "2")]
+    pub size: u64,
+    #[prost(uint32, tag = "3")]
+    pub stack: u32,
+    #[prost(uint32, tag = "4")]
+    pub owner: u32,
+    #[prost(uint32, tag = "5")]
+    pub epoch: u32,
+    #[prost(uint32, tag = "6")]
+    pub age_ticks: u32,
 }
 
 #[derive(Clone, PartialEq, Message)]

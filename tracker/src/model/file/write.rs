@@ -35,6 +35,7 @@ pub(crate) fn encode(contents: Contents) -> Result<Vec<u8>, FileError> {
     writer.modules(&heap.stacks)?;
     writer.stacks(&heap.stacks, names)?;
     writer.threads(heap)?;
+    writer.heaps(&heap.stacks.heaps)?;
     for blocks in listed.chunks(ROWS_PER_CHUNK) {
         writer.pending.blocks = Some(block_columns(blocks));
         writer.flush()?;
@@ -131,6 +132,8 @@ impl Writer {
             bytes,
             scope: coverage.scope,
             family: coverage.family,
+            heap: coverage.heap.map(super::heaps::write_choice),
+            counts_cached: coverage.counts_cached,
             type_advice: self.string(contents.types.advice.as_deref())?,
             has_references: contents.graph.is_some(),
             outside_blocks: (heap.blocks.len() - listed.len()) as u64,

@@ -2,6 +2,8 @@
 
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 pub(crate) mod freeze;
+#[cfg(all(target_env = "gnu", not(target_feature = "crt-static")))]
+pub(crate) mod glibc;
 pub(crate) mod listing;
 pub(crate) mod objects;
 pub(crate) mod resources;

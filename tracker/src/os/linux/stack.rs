@@ -25,6 +25,50 @@ pub(crate) fn own_bounds() -> Range<usize> {
     top - size.min(120 << 20)..top
 }
 
+/// The same from glibc's own records. `pthread_getattr_np` cannot be asked inside `malloc`, which it
+/// calls while it holds the thread's lock.
+pub(crate) fn own_bounds_without_locks() -> Range<usize> {
+    const WORD: usize = size_of::<usize>();
+    /// The control block is smaller, and has the stack's address, size and guard size in a row.
+    const SEARCHED_BYTES: usize = 2048;
+    const LARGEST_PAGE: usize = 64 << 10;
+    let _errno = KeepErrno::new();
+    let here = 0u8;
+    let here = &raw const here as usize;
+    // SAFETY: takes no argument.
+    let block = unsafe { libc::pthread_self() } as usize;
+    if is_readable(block + SEARCHED_BYTES + 2 * WORD) {
+        for address in (block..block + SEARCHED_BYTES).step_by(WORD) {
+            // SAFETY: both ends are readable, and less than a page apart.
+            let [start, size, guard] = unsafe { (address as *const [usize; 3]).read_volatile() };
+            let end = start.wrapping_add(size);
+            if start != 0
+                && guard < size
+                && (start.saturating_add(guard)..block).contains(&here)
+                && (address..address + LARGEST_PAGE).contains(&end)
+            {
+                return start + guard..end;
+            }
+        }
+    }
+    let mut limit = libc::rlimit {
+        rlim_cur: 0,
+        rlim_max: 0,
+    };
+    // SAFETY: `limit` is writable. The kernel puts the random bytes above the first thread's frames.
+    let top = unsafe {
+        libc::getrlimit(libc::RLIMIT_STACK, &mut limit);
+        libc::getauxval(libc::AT_RANDOM) as usize & !7
+    };
+    // Arguments and environment take up to a quarter of the limit.
+    let first_thread = top.saturating_sub(limit.rlim_cur.min(120 << 20) as usize / 4 * 3)..top;
+    if first_thread.contains(&here) {
+        first_thread
+    } else {
+        0..0
+    }
+}
+
 /// Asks the kernel whether the eight bytes at `address` can be read.
 pub(crate) fn is_readable(address: usize) -> bool {
     // The kernel copies the mask in before it rejects the invalid operation. Address 8 is never

@@ -110,7 +110,7 @@ impl Entry {
 
 #[repr(C)]
 struct Region {
-    /// Its addresses, shifted right by `REGION_SHIFT`.
+    /// Its addresses, shifted right by `REGION_SHIFT`, below its layer.
     key: usize,
     /// Address of the next region of the bucket, or 0.
     next: usize,
@@ -170,6 +170,8 @@ unsafe impl Sync for Shard {}
 struct Regions {
     arena: Arena,
     addresses: PageVec<usize>,
+    /// Those of the other layers.
+    of_marks: PageVec<usize>,
 }
 
 static DIRECTORY: [AtomicUsize; BUCKETS] = [const { AtomicUsize::new(0) }; BUCKETS];
@@ -188,6 +190,7 @@ pub(super) static ALL_SHARDS: [Shard; SHARDS] = [const {
 static REGIONS: Lock<Regions> = Lock::new(Regions {
     arena: Arena::new(),
     addresses: PageVec::new(),
+    of_marks: PageVec::new(),
 });
 
 /// Threads' arenas differ only in high bits, and must not share shards.
@@ -284,7 +287,7 @@ impl Place {
         unsafe {
             let mut region = self.region;
             if region == 0 {
-                let Some(added) = Self::add_region(self.address) else {
+                let Some(added) = Self::add_region(self.address, 0) else {
                     return false;
                 };
                 region = added;
@@ -323,19 +326,22 @@ impl Place {
     /// # Safety
     /// The caller holds the shard's lock.
     #[cold]
-    unsafe fn add_region(address: usize) -> Option<usize> {
+    unsafe fn add_region(address: usize, layer: usize) -> Option<usize> {
         // Another thread may have added it before we had the lock.
-        let existing = Self::of(address).region;
+        let existing = Self::in_layer(address, layer).region;
         if existing != 0 {
             return Some(existing);
         }
         let key = address >> REGION_SHIFT;
         let mut regions = REGIONS.lock();
         let region = regions.arena.take::<Region>(1)?.as_ptr();
-        regions.addresses.push(region as usize)?;
+        match layer {
+            0 => regions.addresses.push(region as usize)?,
+            _ => regions.of_marks.push(region as usize)?,
+        }
         // SAFETY: zeroed memory is an empty region, and no one else has it yet.
         unsafe {
-            (*region).key = key;
+            (*region).key = key | layer << layers::LAYER_SHIFT;
             (*region).next = load_acquire(&DIRECTORY[bucket_of(key)]);
         }
         store_release(&DIRECTORY[bucket_of(key)], region as usize);
@@ -437,6 +443,8 @@ impl ShardState {
 mod rolling;
 mod whole;
 pub(crate) use rolling::for_each_block_rolling;
+mod layers;
+pub(super) use layers::{Layers, RETURNED, may_be_marked, retain_marks, with_backing};
 pub(super) use whole::WholeTable;
 
 #[cfg(test)]

@@ -1,12 +1,13 @@
 //! A walk of the live table that holds up only the threads in 64 KiB of the heap at a time.
 
+use super::layers::LAYER_SHIFT;
 use super::{
     ALL_SHARDS, BUCKETS, DIRECTORY, Entry, LINE_SHIFT, LINES, REGION_SHIFT, Record, Region, SHARDS,
 };
 use crate::record::local::ModeGuard;
 use crate::record::word::load_acquire;
 
-/// Visits each block that stays live meanwhile, and some that do not. A block cannot be freed
+/// Visits each block that stays live meanwhile, and some that do not, but no mark. A block cannot be freed
 /// during its visit, except one inside `realloc`, which comes with address 0.
 ///
 /// `visit` must not allocate. `None` if the thread was interrupted inside the recorder.
@@ -22,6 +23,9 @@ pub(crate) fn for_each_block_rolling(mut visit: impl FnMut(usize, Record)) -> Op
             unsafe {
                 let region = &*(next_region as *const Region);
                 let (mut left, mut line) = (*region.blocks.get(), LINES);
+                if region.key >> LAYER_SHIFT != 0 {
+                    left = 0;
+                }
                 while left != 0 {
                     line -= 1;
                     let start = region.key << REGION_SHIFT | line << LINE_SHIFT;

@@ -1,5 +1,6 @@
 //! The live table with every shard locked.
 
+use super::layers::LAYER_SHIFT;
 use super::{ALL_SHARDS, Entry, LINE_SHIFT, LINES, REGION_SHIFT, REGIONS, Record, Region, SHARDS};
 use crate::record::word::load_acquire;
 
@@ -18,10 +19,13 @@ impl WholeTable {
 
     /// The number of blocks that are not moving.
     pub fn len(&self) -> usize {
-        let regions = REGIONS.lock();
+        self.count_in(&REGIONS.lock().addresses)
+    }
+
+    fn count_in(&self, regions: &[usize]) -> usize {
         // SAFETY: regions are never freed, and their shards' locks are held.
         let blocks_of = |&region: &usize| unsafe { *(*(region as *const Region)).blocks.get() };
-        regions.addresses.iter().map(blocks_of).sum::<usize>()
+        regions.iter().map(blocks_of).sum::<usize>()
     }
 
     /// Visits the blocks that are not moving, highest address first.
@@ -32,26 +36,40 @@ impl WholeTable {
         regions
             .addresses
             .sort_unstable_by_key(|&region| region_at(region).key);
-        for region in regions
-            .addresses
-            .iter()
-            .rev()
-            .map(|&region| region_at(region))
-        {
-            // SAFETY: its shard's lock is held.
-            let mut left = unsafe { *region.blocks.get() };
-            let mut line = LINES;
-            while left != 0 {
-                line -= 1;
-                let start = region.key << REGION_SHIFT | line << LINE_SHIFT;
-                let mut next = load_acquire(&region.chains[line]);
-                while next != 0 {
-                    // SAFETY: chains hold entries, and its shard's lock is held.
-                    let entry = unsafe { &*(next as *const Entry) };
-                    visit(start | entry.size_and_offset as u8 as usize, entry.record());
-                    next = load_acquire(&entry.next);
-                    left -= 1;
-                }
+        for &region in regions.addresses.iter().rev() {
+            self.for_each_in(region_at(region), &mut visit);
+        }
+    }
+
+    pub fn mark_count(&self) -> usize {
+        self.count_in(&REGIONS.lock().of_marks)
+    }
+
+    /// Visits the marks of named heaps with their heap's id, in no order.
+    pub fn for_each_mark(&self, mut visit: impl FnMut(u16, usize, Record)) {
+        for &region in REGIONS.lock().of_marks.iter() {
+            // SAFETY: regions are never freed.
+            let region = unsafe { &*(region as *const Region) };
+            let heap = (region.key >> LAYER_SHIFT) as u16;
+            self.for_each_in(region, &mut |address, record| visit(heap, address, record));
+        }
+    }
+
+    fn for_each_in(&self, region: &Region, visit: &mut impl FnMut(usize, Record)) {
+        // SAFETY: its shard's lock is held.
+        let mut left = unsafe { *region.blocks.get() };
+        let mut line = LINES;
+        while left != 0 {
+            line -= 1;
+            // The shift also drops the layer.
+            let start = region.key << REGION_SHIFT | line << LINE_SHIFT;
+            let mut next = load_acquire(&region.chains[line]);
+            while next != 0 {
+                // SAFETY: chains hold entries, and its shard's lock is held.
+                let entry = unsafe { &*(next as *const Entry) };
+                visit(start | entry.size_and_offset as u8 as usize, entry.record());
+                next = load_acquire(&entry.next);
+                left -= 1;
             }
         }
     }

@@ -118,6 +118,14 @@ pub fn count_death(owner: u32, size: u64) {
     add_live_bytes(owner, size.wrapping_neg());
 }
 
+/// Takes back one of the calling thread's births.
+pub fn take_back_birth(owner: u32, size: u64) {
+    let owner = owner_at(owner);
+    owner.counts.births.fetch_sub(1, Relaxed);
+    owner.counts.born_bytes.fetch_sub(size, Relaxed);
+    add_live_bytes(owner, size.wrapping_neg());
+}
+
 /// Takes back a death: the block lives on, with this size.
 pub fn count_revival(owner: u32, size: u64) {
     let owner = owner_at(owner);

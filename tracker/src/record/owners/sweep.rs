@@ -11,7 +11,7 @@ impl Owners {
     pub(super) fn sweep_if_due(&mut self) {
         if self.until_sweep == 0 {
             let table = WholeTable::lock();
-            let blocks = mark_owners_of_blocks(&table);
+            let blocks = self.mark_owners_of_blocks(&table);
             // Parents come first, so each has been shortened already.
             self.scopes
                 .iter()
@@ -106,19 +106,25 @@ impl Owners {
             .iter_mut()
             .for_each(|thread| thread.is_needed = false);
     }
-}
 
-/// Returns how many blocks there are.
-fn mark_owners_of_blocks(table: &WholeTable) -> usize {
-    let (mut blocks, mut last) = (0, NO_OWNER);
-    let mut mark = |_, record: Record| {
-        blocks += 1;
-        if record.owner != last && record.owner != NO_OWNER {
-            last = record.owner;
-            owner_at(last).is_needed.set(true);
+    /// Returns how many blocks there are.
+    fn mark_owners_of_blocks(&self, table: &WholeTable) -> usize {
+        let (mut blocks, mut last) = (0, NO_OWNER);
+        let mut mark = |_, record: Record| {
+            blocks += 1;
+            if record.owner != last && record.owner != NO_OWNER {
+                last = record.owner;
+                owner_at(last).is_needed.set(true);
+            }
+        };
+        table.for_each(&mut mark);
+        table.for_each_moving(&mut mark);
+        table.for_each_mark(|_, address, record| mark(address, record));
+        for workspace in self.workspaces() {
+            // SAFETY: workspaces are never freed, and this list changes only under a shard's lock.
+            let lifted = unsafe { &(*workspace).backings.lifted };
+            lifted.iter().for_each(|it| mark(0, it.record));
         }
-    };
-    table.for_each(&mut mark);
-    table.for_each_moving(&mut mark);
-    blocks
+        blocks
+    }
 }

@@ -2,6 +2,7 @@
 
 use super::path::Path;
 use super::portable;
+use crate::record::heaps::{self, Request};
 use crate::record::hook;
 use crate::record::live::Move;
 use crate::record::stacks::Stacks;
@@ -16,6 +17,26 @@ pub fn allocated(block: *mut u8, size: usize, moving: Option<&Move>) -> *mut u8 
             block,
             size,
             moving,
+            0,
+            &raw const in_this_frame as usize + 1,
+            0,
+        )
+    }
+}
+
+/// Carries out `request` with the caller's stack.
+///
+/// # Safety
+/// The thread's mode is below `Busy`.
+#[inline(never)]
+pub(in crate::record) unsafe fn with_stack(address: usize, size: usize, request: &Request<'_>) {
+    let in_this_frame = 0u8;
+    // SAFETY: as above, and the caller's promise.
+    unsafe {
+        heaps::record(
+            address,
+            size,
+            request,
             0,
             &raw const in_this_frame as usize + 1,
             0,

@@ -21,4 +21,6 @@ mod portable;
 )]
 mod platform;
 
-pub(super) use platform::{RulesGuard, Unwinder, allocated, lock_rules, rules_come_free};
+pub(super) use platform::{
+    RulesGuard, Unwinder, allocated, lock_rules, rules_come_free, with_stack,
+};

@@ -73,9 +73,18 @@ impl Tracer<'_, '_> {
     /// Adds the edge for a pointer in the value at `base`, and claims its block.
     pub fn follow(&mut self, pointer: &Pointer, window: &Window, base: u64, holder: &mut Holder) {
         let word = window.read(base + pointer.offset, 8);
-        let Some(block) = self.index.find(word) else {
+        let Some(mut block) = self.index.find(word) else {
             return;
         };
+        // The owner of an arena's chunk points where the first block in it does.
+        while let Some(parent) = self.index.parent(block)
+            && self.blocks[parent as usize].address == self.blocks[block as usize].address
+            && self
+                .visit_for(pointer.referent, block, window, base)
+                .is_err()
+        {
+            block = parent;
+        }
         let target = &self.blocks[block as usize];
         let offset = (word & ADDRESS_MASK) - (target.address & ADDRESS_MASK);
         let may_be_stale = pointer.may_be_stale || holder.is_local || holder.may_be_unused;

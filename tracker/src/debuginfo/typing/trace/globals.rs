@@ -131,15 +131,24 @@ impl Tracer<'_, '_> {
         // Code writes to a global without holding a pointer to it, so any global may be changing.
         let mut known: Vec<_> = edges.iter().map(|edge| edge.target).collect();
         known.sort_unstable();
+        // The owner of an arena's chunk points where the first block in it does.
+        let is_owners = |hit: &&Hit| {
+            let chunk = self.index.parent(hit.block);
+            chunk.is_some_and(|it| {
+                self.blocks[it as usize].address == hit.word && known.binary_search(&it).is_ok()
+            })
+        };
         let others = hits
             .iter()
+            .filter(|hit| !is_owners(hit))
             .map(|hit| hit.block)
             .filter(|it| known.binary_search(it).is_err());
+        let last_resorts = others.collect();
         root.type_name = Some(self.type_name(die));
         self.roots.push(FoundRoot {
             root,
             edges,
-            last_resorts: others.collect(),
+            last_resorts,
         });
     }
 

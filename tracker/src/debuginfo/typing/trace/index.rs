@@ -10,6 +10,8 @@ const CLUSTER_GAP: u64 = 16 << 20;
 
 pub(super) struct BlockIndex<'a> {
     blocks: &'a [Block],
+    /// As `Heaps::parents` gives them.
+    pub parents: Vec<Option<u32>>,
     clusters: Box<[Cluster]>,
     /// No address outside `lowest..=highest` belongs to a block.
     pub lowest: u64,
@@ -30,8 +32,14 @@ fn start(block: &Block) -> u64 {
 }
 
 impl<'a> BlockIndex<'a> {
-    pub fn new(blocks: &'a [Block]) -> Self {
-        let is_near = |a: &Block, b: &Block| start(b).wrapping_sub(start(a)) < a.size + CLUSTER_GAP;
+    pub fn new(blocks: &'a [Block], parents: Vec<Option<u32>>) -> Self {
+        // How far above a block's start those around it reach.
+        let mut reach = 0;
+        let is_near = |a: &Block, b: &Block| {
+            let (step, size) = (start(b).wrapping_sub(start(a)), a.size.max(reach));
+            reach = size.saturating_sub(step);
+            step < size + CLUSTER_GAP
+        };
         let mut first = 0;
         let cluster = |members: &[Block]| {
             first += members.len();
@@ -41,6 +49,7 @@ impl<'a> BlockIndex<'a> {
         clusters.sort_unstable_by_key(|cluster| cluster.start);
         Self {
             blocks,
+            parents,
             lowest: clusters.first().map_or(u64::MAX, |cluster| cluster.start),
             highest: clusters.last().map_or(0, |cluster| cluster.end),
             clusters,
@@ -77,19 +86,32 @@ impl<'a> BlockIndex<'a> {
                 false => high = middle,
             }
         }
-        let block = &self.blocks[low - 1];
-        let offset = address - (block.address & ADDRESS_MASK);
-        match offset <= block.size || offset < (block.size + 7) & !7 {
-            true => Some(low as u32 - 1),
-            false => None,
+        let mut found = low as u32 - 1;
+        loop {
+            let block = &self.blocks[found as usize];
+            let offset = address - (block.address & ADDRESS_MASK);
+            if offset <= block.size || offset < (block.size + 7) & !7 {
+                return Some(found);
+            }
+            found = self.parent(found)?;
         }
+    }
+
+    /// The block that a custom allocator has cut this one from.
+    #[inline(always)]
+    pub fn parent(&self, block: u32) -> Option<u32> {
+        *self.parents.get(block as usize)?
     }
 }
 
 impl Cluster {
     fn new(members: &[Block], first: usize) -> Self {
-        let (lowest, last) = (start(&members[0]), &members[members.len() - 1]);
-        let end = start(last) + last.size + 7;
+        let (lowest, mut end) = (start(&members[0]), 0);
+        for block in members {
+            if start(block) + block.size + 7 > end {
+                end = start(block) + block.size + 7;
+            }
+        }
         let shift = ((end - lowest) / members.len() as u64).max(1).ilog2() + 2;
         let mut first_blocks = Vec::new();
         for (index, block) in members.iter().enumerate() {
@@ -133,7 +155,7 @@ mod tests {
                 end = address + size;
                 Block { address, size, stack: StackId::EMPTY, owner: 0, epoch: 0, age_ticks: 0 }
             }).collect();
-            let index = BlockIndex::new(&blocks);
+            let index = BlockIndex::new(&blocks, Vec::new());
             let edges = blocks.iter().flat_map(|it| [it.address, it.address + it.size]);
             for address in edges.flat_map(|edge| edge - 2..edge + 10).chain([0, ADDRESS_MASK]) {
                 let before = blocks.iter().rposition(|it| it.address <= address);

@@ -17,6 +17,7 @@ mod globals;
 mod in_use;
 mod index;
 mod location;
+mod nested;
 mod owners;
 mod pages;
 mod plans;
@@ -57,7 +58,7 @@ pub(crate) fn trace(
                 heap,
                 blocks: &heap.blocks,
                 areas,
-                index: BlockIndex::new(&heap.blocks),
+                index: BlockIndex::new(&heap.blocks, heap.stacks.heaps.parents(&heap.blocks)),
                 pages: Pages::new(memory),
                 plans: Plans::new(program),
                 allocated: Vec::new(),
@@ -73,6 +74,7 @@ pub(crate) fn trace(
                 unsearched: None,
             };
             tracer.type_stacks();
+            tracer.scan_backings();
             let mut threads = tracer.read_threads();
             tracer.walk_globals();
             tracer.walk_threads(&mut threads);
@@ -159,6 +161,8 @@ mod flag {
     pub const CONFIRMED: u16 = 1 << 12;
     /// It was allocated as a `Box`, and a pointer that may be stale gives it another type.
     pub const DISPUTED: u16 = 1 << 13;
+    /// A custom allocator has handed out parts of it.
+    pub const BACKING: u16 = 1 << 15;
 }
 
 struct FoundRoot {
@@ -224,6 +228,7 @@ impl Tracer<'_, '_> {
             advice: self.plans.program.advice(true),
         };
         keep_used_names(&mut types, &self.plans.names.list);
+        super::marked::add(&mut types, &self.heap.stacks, self.blocks);
         (types, graph)
     }
 }

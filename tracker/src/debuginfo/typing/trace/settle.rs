@@ -12,7 +12,7 @@ use super::scan::{Alignment, Hit};
 use super::{FoundRoot, Tracer, flag};
 
 #[derive(Default)]
-struct Marking {
+pub(super) struct Marking {
     count: usize,
     /// Reached, but their edges are not yet followed.
     open: Vec<u32>,
@@ -66,6 +66,13 @@ impl Tracer<'_, '_> {
     }
 
     fn scan_all_doubted(&mut self, marking: &mut Marking) {
+        self.scan_reached_doubted(marking);
+        while marking.count < self.states.len() && self.hold_nested(marking) {
+            self.scan_reached_doubted(marking);
+        }
+    }
+
+    fn scan_reached_doubted(&mut self, marking: &mut Marking) {
         while marking.count < self.states.len() && !marking.doubted.is_empty() {
             let mut doubted = take(&mut marking.doubted);
             doubted.sort_unstable();
@@ -136,7 +143,7 @@ impl Tracer<'_, '_> {
         self.states[block as usize].flags & flag::REACHED == 0 && !self.has_only_known_owners(block)
     }
 
-    fn mark(&mut self, start: u32, marking: &mut Marking) {
+    pub(super) fn mark(&mut self, start: u32, marking: &mut Marking) {
         marking.open.push(start);
         while let Some(block) = marking.open.pop() {
             let state = &mut self.states[block as usize];
@@ -166,6 +173,9 @@ impl Tracer<'_, '_> {
         let (mut hits, has_holes) =
             self.hits(block.address..block.address + block.size, Alignment::Any);
         self.is_any_block_unreadable |= has_holes;
+        if state.flags & flag::BACKING != 0 {
+            hits.retain(|hit| self.index.find(hit.address + 1) == Some(index));
+        }
         hits.retain(|hit| self.needs_holder(hit.block));
         if hits.is_empty() {
             return;

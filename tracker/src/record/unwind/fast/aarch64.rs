@@ -1,9 +1,6 @@
 //! What the unwinder needs to know of aarch64.
 
-use std::arch::{asm, naked_asm};
-
-use crate::record::hook;
-use crate::record::live::Move;
+use std::arch::asm;
 
 /// DWARF register numbers.
 pub const FRAME_POINTER: u64 = 29;
@@ -12,22 +9,23 @@ pub const STACK_POINTER: u64 = 31;
 /// The bits of a saved return address that are the address; the rest can be a signature.
 pub const ADDRESS_BITS: usize = (1 << 48) - 1;
 
-/// Records `block` under the caller's stack, and returns it. Having no frame, it sees the
-/// caller's registers exactly, and no frame of ours needs unwinding.
-// SAFETY: it fills in the last three arguments and jumps, leaving the stack as it was.
-#[unsafe(naked)]
-pub extern "C" fn allocated(block: *mut u8, size: usize, moving: Option<&Move>) -> *mut u8 {
-    naked_asm!(
-        ".cfi_startproc",
-        "hint #34", // A landing pad, where branch targets are checked.
-        "mov x3, x30",
-        "mov x4, sp",
-        "mov x5, x29",
-        "b {record}",
-        ".cfi_endproc",
-        record = sym hook::record,
-    )
+/// The body of a function that passes its three arguments on, with the caller's registers. Having
+/// no frame, it sees those exactly, and no frame of ours needs unwinding.
+macro_rules! jump_with_registers {
+    ($record:path) => {
+        std::arch::naked_asm!(
+            ".cfi_startproc",
+            "hint #34", // A landing pad, where branch targets are checked.
+            "mov x3, x30",
+            "mov x4, sp",
+            "mov x5, x29",
+            "b {record}",
+            ".cfi_endproc",
+            record = sym $record,
+        )
+    };
 }
+pub(super) use jump_with_registers;
 
 /// The address of the first `Check` from `start` on that fails on the stack at `base`.
 ///

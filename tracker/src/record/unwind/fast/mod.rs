@@ -14,18 +14,49 @@ mod trail;
 
 use std::sync::atomic::Ordering;
 
-pub use self::arch::allocated;
 use self::favourites::Favourites;
 pub use self::rules::{RulesGuard, lock_rules, rules_come_free};
 use self::trail::{Trail, Walk};
 use super::path::Path;
 use super::portable;
 use crate::os::linux::stack;
+use crate::record::heaps::{self, Request};
+use crate::record::hook;
+use crate::record::live::Move;
+use crate::record::local::local;
 use crate::record::stacks::Stacks;
 use crate::record::status::STATUS;
 
 /// With less stack left than this, the system's unwinder could overflow it.
 const FALLBACK_STACK_BYTES: usize = 12 << 10;
+
+/// Records `block` under the caller's stack, and returns it.
+// SAFETY: it fills in the last three arguments and jumps, leaving the stack as it was.
+#[unsafe(naked)]
+pub extern "C" fn allocated(block: *mut u8, size: usize, moving: Option<&Move>) -> *mut u8 {
+    arch::jump_with_registers!(hook::record)
+}
+
+/// Carries out `request` with the caller's stack.
+///
+/// # Safety
+/// The thread's mode is below `Busy`.
+// SAFETY: as above.
+#[unsafe(naked)]
+pub(in crate::record) unsafe extern "C" fn with_stack(
+    address: usize,
+    size: usize,
+    request: &Request<'_>,
+) {
+    arch::jump_with_registers!(heaps::record)
+}
+
+/// The C library and the system's unwinder call `malloc` while they hold locks, so it must not
+/// call them.
+fn is_in_malloc() -> bool {
+    // SAFETY: the calling thread's own state.
+    unsafe { (*local()).is_in_allocator }
+}
 
 pub struct Unwinder {
     favourites: Favourites,
@@ -54,7 +85,10 @@ impl Unwinder {
     /// Makes it the calling thread's.
     pub fn adopt_thread(&mut self) {
         self.favourites = Favourites::new();
-        self.trail.start_on(stack::own_bounds());
+        self.trail.start_on(match is_in_malloc() {
+            true => stack::own_bounds_without_locks(),
+            false => stack::own_bounds(),
+        });
     }
 
     /// Finds the stack from the frame with these registers outward, and returns its hash.
@@ -97,7 +131,9 @@ impl Unwinder {
         self.path.clear();
         match why {
             Walk::TooDeep => self.trail.copy_ends(&mut self.path),
-            Walk::ComplexRule if self.trail.room_below(sp) >= FALLBACK_STACK_BYTES => {
+            Walk::ComplexRule
+                if self.trail.room_below(sp) >= FALLBACK_STACK_BYTES && !is_in_malloc() =>
+            {
                 STATUS.fallback_unwinds.fetch_add(1, Ordering::Relaxed);
                 return portable::trace(&mut self.path, sp);
             }

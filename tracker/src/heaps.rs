@@ -1,0 +1,124 @@
+//! The named heaps of a snapshot, and their misuse.
+
+use std::fmt;
+
+use crate::model::heaps::{self, MisuseKind, NamedHeap};
+use crate::{Frame, Snapshot};
+
+/// The figures of one custom allocator's heap, or of `native`. [`Snapshot::heaps`] lists them.
+///
+/// They are the whole process's, whatever the snapshot covers.
+///
+/// ```standalone_crate
+/// # #[global_allocator]
+/// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+/// static SLAB: heaplens::Heap = heaplens::Heap::named("slab");
+///
+/// let memory = vec![0u8; 4096];
+/// SLAB.allocated(memory.as_ptr(), 96);
+/// let snapshot = heaplens::snapshot();
+/// let slab = snapshot.heaps().next().unwrap();
+/// assert_eq!((slab.used_bytes(), slab.cached_bytes(), slab.reserved_bytes()), (96, 4000, 4096));
+/// ```
+#[derive(Clone, Copy)]
+pub struct HeapUsage<'a> {
+    snapshot: &'a Snapshot,
+    heap: &'a NamedHeap,
+}
+
+impl<'a> HeapUsage<'a> {
+    pub(crate) fn new(snapshot: &'a Snapshot, heap: &'a NamedHeap) -> Self {
+        Self { snapshot, heap }
+    }
+
+    /// Its name, as `crate::name` if several crates have chosen the same.
+    pub fn name(&self) -> &'a str {
+        &self.heap.title
+    }
+
+    /// The bytes that it had handed out.
+    pub fn used_bytes(&self) -> u64 {
+        self.heap.used_bytes
+    }
+
+    /// How many blocks it had handed out.
+    pub fn used_blocks(&self) -> u64 {
+        self.heap.used_blocks
+    }
+
+    /// The tracked memory that it held and had not handed out.
+    pub fn cached_bytes(&self) -> u64 {
+        self.heap.cached_bytes
+    }
+
+    /// Used and cached bytes together.
+    pub fn reserved_bytes(&self) -> u64 {
+        self.heap.used_bytes + self.heap.cached_bytes
+    }
+
+    /// The stacks at which its marks have contradicted each other so far.
+    pub fn misuses(&self) -> impl Iterator<Item = Misuse<'a>> + Clone + use<'a> {
+        let (snapshot, id) = (self.snapshot, self.heap.id);
+        let all = snapshot.state().stacks.heaps.misuses.iter();
+        all.filter(move |it| it.heap == id)
+            .map(move |misuse| Misuse { snapshot, misuse })
+    }
+}
+
+impl fmt::Debug for HeapUsage<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HeapUsage")
+            .field("name", &self.name())
+            .field("used_bytes", &self.used_bytes())
+            .field("cached_bytes", &self.cached_bytes())
+            .finish_non_exhaustive()
+    }
+}
+
+/// One stack at which a heap was misused. [`HeapUsage::misuses`] lists them.
+///
+/// ```standalone_crate
+/// # #[global_allocator]
+/// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+/// static SLAB: heaplens::Heap = heaplens::Heap::named("slab");
+///
+/// let memory = vec![0u8; 4096];
+/// SLAB.freed(memory.as_ptr());
+/// let snapshot = heaplens::snapshot();
+/// let misuse = snapshot.heaps().flat_map(|heap| heap.misuses()).next().unwrap();
+/// assert_eq!((misuse.kind(), misuse.count()), (heaplens::MisuseKind::UnknownBlock, 1));
+/// ```
+#[derive(Clone, Copy)]
+pub struct Misuse<'a> {
+    snapshot: &'a Snapshot,
+    misuse: &'a heaps::Misuse,
+}
+
+impl<'a> Misuse<'a> {
+    /// What was wrong.
+    pub fn kind(&self) -> MisuseKind {
+        self.misuse.kind
+    }
+
+    /// How often it happened there.
+    pub fn count(&self) -> u64 {
+        self.misuse.count
+    }
+
+    /// The stack, innermost call first.
+    pub fn frames(&self) -> impl Iterator<Item = Frame<'a>> + Clone + use<'a> {
+        Frame::of_stack(
+            self.snapshot.frames(crate::site::SiteList::Live),
+            self.misuse.stack,
+        )
+    }
+}
+
+impl fmt::Debug for Misuse<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Misuse")
+            .field("kind", &self.kind())
+            .field("count", &self.count())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,135 @@
+//! The values that stand for a block.
+
+use std::any::type_name;
+use std::ptr::NonNull;
+
+/// What a marked allocator returns, and a marked deallocator takes.
+///
+/// Implement it for a guard of your own:
+///
+/// ```
+/// struct Lease {
+///     buffer: Vec<u8>,
+/// }
+///
+/// impl heaplens::HeapBlock for Lease {
+///     fn extent(&self) -> Option<(*const u8, usize)> {
+///         self.buffer.extent()
+///     }
+/// }
+///
+/// impl Drop for Lease {
+///     #[heaplens::deallocator(heap = "buffers")]
+///     fn drop(&mut self) {
+///         // Put the buffer back in its pool.
+///     }
+/// }
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "heaplens cannot tell which block a `{Self}` stands for",
+    note = "implement `heaplens::HeapBlock` for it, or mark the block by hand with `heaplens::Heap`"
+)]
+pub trait HeapBlock {
+    /// The address and the size in bytes of the block, or `None` if there is none. A collection
+    /// counts with its capacity.
+    fn extent(&self) -> Option<(*const u8, usize)>;
+
+    /// The type that reports show, or empty.
+    #[doc(hidden)]
+    fn shown_type() -> &'static str {
+        type_name::<Self>()
+    }
+
+    /// Whether a value that no heap handed out can be given to one.
+    #[doc(hidden)]
+    fn owns_memory() -> bool {
+        true
+    }
+}
+
+impl<T> HeapBlock for Vec<T> {
+    #[inline(always)]
+    fn extent(&self) -> Option<(*const u8, usize)> {
+        Some((
+            self.as_ptr() as *const u8,
+            self.capacity() * const { size_of::<T>() },
+        ))
+    }
+}
+
+impl HeapBlock for String {
+    #[inline(always)]
+    fn extent(&self) -> Option<(*const u8, usize)> {
+        Some((self.as_ptr(), self.capacity()))
+    }
+}
+
+impl<T: ?Sized> HeapBlock for Box<T> {
+    #[inline(always)]
+    fn extent(&self) -> Option<(*const u8, usize)> {
+        Some((&raw const **self as *const u8, size_of_val(&**self)))
+    }
+}
+
+/// For the types that point to a block and do not own it.
+macro_rules! pointers {
+    ($(<T $(: ?$sized:ident)?> $pointer:ty => $pointee:ty, |$it:ident| $address:expr, $size:expr;)*) => {$(
+        impl<T $(: ?$sized)?> HeapBlock for $pointer {
+            #[inline(always)]
+            fn extent(&self) -> Option<(*const u8, usize)> {
+                let $it = self;
+                let address = $address as *const u8;
+                if address.is_null() { None } else { Some((address, $size)) }
+            }
+
+            fn shown_type() -> &'static str {
+                type_name::<$pointee>()
+            }
+
+            fn owns_memory() -> bool {
+                false
+            }
+        }
+    )*};
+}
+
+pointers! {
+    <T: ?Sized> &T => T, |it| &raw const **it, size_of_val(&**it);
+    <T: ?Sized> &mut T => T, |it| &raw const **it, size_of_val(&**it);
+    <T> NonNull<T> => T, |it| it.as_ptr(), size_of::<T>();
+    <T> *mut T => T, |it| *it, size_of::<T>();
+    <T> *const T => T, |it| *it, size_of::<T>();
+    <T> NonNull<[T]> => [T], |it| it.as_ptr(), it.len().saturating_mul(size_of::<T>());
+    <T> *mut [T] => [T], |it| *it, it.len().saturating_mul(size_of::<T>());
+    <T> *const [T] => [T], |it| *it, it.len().saturating_mul(size_of::<T>());
+}
+
+impl<B: HeapBlock> HeapBlock for Option<B> {
+    #[inline(always)]
+    fn extent(&self) -> Option<(*const u8, usize)> {
+        self.as_ref()?.extent()
+    }
+
+    fn shown_type() -> &'static str {
+        B::shown_type()
+    }
+
+    fn owns_memory() -> bool {
+        B::owns_memory()
+    }
+}
+
+impl<B: HeapBlock, E> HeapBlock for Result<B, E> {
+    #[inline(always)]
+    fn extent(&self) -> Option<(*const u8, usize)> {
+        self.as_ref().ok()?.extent()
+    }
+
+    fn shown_type() -> &'static str {
+        B::shown_type()
+    }
+
+    fn owns_memory() -> bool {
+        B::owns_memory()
+    }
+}

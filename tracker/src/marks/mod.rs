@@ -1,0 +1,103 @@
+//! What a custom allocator is marked with. Without the feature `tracking` this is all of heaplens,
+//! and does nothing.
+
+#[cfg(feature = "allocator-api2")]
+mod adapter;
+mod block;
+pub mod expansion;
+mod native;
+
+#[cfg(feature = "allocator-api2")]
+pub use self::adapter::Marked;
+pub use self::block::HeapBlock;
+#[cfg(feature = "tracking")]
+use crate::record;
+
+/// The heap of a custom allocator, marked by hand. [`allocator`](macro@crate::allocator) and
+/// [`deallocator`](macro@crate::deallocator) do the same for a function.
+///
+/// A block belongs to the stack and the scope that it is handed out to. The memory that it was cut
+/// from counts as *cached* by the heap, and is no one's leak. The marks do nothing in a program that
+/// has no tracker, and never panic: a contradiction is counted, and snapshots show it.
+///
+/// ```standalone_crate
+/// # #[global_allocator]
+/// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+/// static ARENA: heaplens::Heap = heaplens::Heap::named("arena");
+///
+/// let chunk = vec![0u8; 4096];
+/// ARENA.allocated(chunk.as_ptr(), 100);
+/// ARENA.allocated(chunk[100..].as_ptr(), 20);
+/// assert_eq!(heaplens::snapshot().heap("arena").bytes(), 120);
+///
+/// ARENA.freed_within(chunk.as_ptr(), chunk.len());
+/// assert_eq!(heaplens::snapshot().heap("arena").bytes(), 0);
+/// ```
+#[derive(Debug)]
+pub struct Heap {
+    #[cfg(feature = "tracking")]
+    key: record::HeapKey,
+}
+
+#[cfg_attr(not(feature = "tracking"), allow(unused_variables))]
+impl Heap {
+    /// Within one package a name means one heap, in attributes too. Keep it in a `static`.
+    #[track_caller]
+    pub const fn named(name: &'static str) -> Self {
+        Self::in_module(name, "")
+    }
+
+    #[track_caller]
+    const fn in_module(name: &'static str, module_path: &'static str) -> Self {
+        Self {
+            #[cfg(feature = "tracking")]
+            key: record::HeapKey::new(record::HeapSource {
+                name,
+                module_path,
+                place: std::panic::Location::caller(),
+            }),
+        }
+    }
+
+    /// Notes that the `size` bytes at `block` have been handed out. An empty block is ignored, and
+    /// must not be passed to [`freed`](Self::freed).
+    #[inline(always)]
+    pub fn allocated(&self, block: *const u8, size: usize) {
+        self.hand_out(block, size, "");
+    }
+
+    /// Notes that a block is back. Call it before the memory can be handed out again, or freed.
+    #[inline(always)]
+    pub fn freed(&self, block: *const u8) {
+        self.take_back(block, false);
+    }
+
+    /// Notes that all blocks that start in the `len` bytes at `chunk` are gone, as when an arena is
+    /// reset.
+    ///
+    /// Freeing memory of the global allocator ends the blocks in it without this. Memory from
+    /// anywhere else, such as a mapping or the stack, needs it before it goes away.
+    #[inline(always)]
+    pub fn freed_within(&self, chunk: *const u8, len: usize) {
+        #[cfg(feature = "tracking")]
+        if record::has_started() {
+            record::free_within(&self.key, chunk as usize, len);
+        }
+    }
+
+    #[inline(always)]
+    fn hand_out(&self, block: *const u8, size: usize, type_name: &'static str) {
+        #[cfg(feature = "tracking")]
+        if record::has_started() {
+            record::hand_out(&self.key, block as usize, size, type_name);
+        }
+    }
+
+    #[inline(always)]
+    fn take_back(&self, block: *const u8, may_be_new: bool) {
+        #[cfg(feature = "tracking")]
+        if record::has_started() {
+            record::take_back(&self.key, block as usize, may_be_new);
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Finding the stack of a call on a named heap, and passing it to the job that needs it.
+
+use super::marks;
+use super::registry::{MisuseKind, Tag};
+use crate::os;
+use crate::record::hook::{self, Birth};
+use crate::record::level::{self, BATCH};
+use crate::record::live::{Move, Record, UNLISTED};
+use crate::record::local::{Life, Mode, attach, detach, local};
+use crate::record::owners::{NO_OWNER, SCOPED};
+use crate::record::scopes::scoped_owner;
+use crate::record::sites::{Site, Sites};
+use crate::record::stacks::STACKS;
+use crate::record::status::STATUS;
+use crate::record::word::compiler_barrier;
+
+pub(in crate::record) struct Request<'a> {
+    pub tag: Tag,
+    pub job: Job<'a>,
+}
+
+pub(in crate::record) enum Job<'a> {
+    /// Records a block of `malloc`'s, and ends the move that led to it.
+    #[allow(dead_code)] // Where `malloc` can be tracked.
+    Native(Option<&'a Move>),
+    /// The same address twice is no misuse if the flag is set.
+    HandOut(bool),
+    Misuse(MisuseKind),
+}
+
+/// Reached through [`with_stack`](crate::record::unwind::with_stack), which adds its caller's
+/// registers.
+///
+/// # Safety
+/// The registers are those of a frame on this thread's stack, at a call, and the thread's mode is
+/// below `Busy`.
+pub(in crate::record) unsafe extern "C" fn record(
+    address: usize,
+    size: usize,
+    request: &Request<'_>,
+    return_address: usize,
+    stack_pointer: usize,
+    frame_pointer: usize,
+) {
+    let local = local();
+    // SAFETY: `local` and its workspace are this thread's, and `Busy` keeps a signal handler out
+    // of them. No lock is held while unwinding.
+    unsafe {
+        let mode = (*local).mode;
+        (*local).mode = Mode::Busy;
+        compiler_barrier();
+        if (*local).workspace as usize == 0 {
+            attach(local, None);
+        }
+        let workspace = (*local).workspace;
+        let mut site = const { std::ptr::null_mut::<Site>() };
+        if workspace as usize != 0 {
+            let unwinder = &mut (*workspace).unwinder;
+            let hash = unwinder.walk(return_address, stack_pointer, frame_pointer);
+            let sites = &raw mut (*workspace).sites;
+            site = Sites::known(sites, request.tag.hash_with(hash));
+            if site as usize == 0 {
+                site = Sites::add(sites, request.tag.hash_with(hash), &|stacks| {
+                    let stack = unwinder.intern(hash, stacks)?;
+                    stacks.twin(stack, request.tag.hash_with(hash), request.tag)
+                });
+            }
+        }
+        let mut record = Record {
+            size: size as u64,
+            stack: UNLISTED,
+            owner: NO_OWNER,
+            epoch: 0,
+            tick: os::coarse_tick(),
+        };
+        if site as usize == 0 {
+            STATUS.miss_allocation();
+        } else if (*site).stack != UNLISTED {
+            record.stack = (*site).stack;
+            record.owner = (*local).identity.owner;
+            if record.owner >= SCOPED {
+                record.owner = scoped_owner(local);
+            }
+        }
+        let misuse = match request.job {
+            Job::Native(moving) if site as usize == 0 => {
+                hook::carry_over(address, size, moving);
+                None
+            }
+            Job::Native(moving) => {
+                match record.is_listed() {
+                    true => (*local).unreported += size as isize,
+                    false => level::count(&record, 1),
+                }
+                hook::store(address, record, Birth::Now(site), moving);
+                None
+            }
+            Job::HandOut(may_repeat) => {
+                let overlaps = marks::put(local, request.tag.heap, address, record, site);
+                if overlaps && !may_repeat {
+                    Some(MisuseKind::Overlap)
+                } else {
+                    None
+                }
+            }
+            Job::Misuse(kind) => Some(kind),
+        };
+        if let Some(kind) = misuse {
+            let stack = if record.is_listed() { record.stack } else { 0 };
+            STACKS
+                .lock()
+                .named
+                .count_misuse(request.tag.heap, kind, stack);
+        }
+        if matches!((*local).life, Life::Exiting) && workspace as usize != 0 {
+            detach(local);
+        }
+        compiler_barrier();
+        (*local).mode = mode;
+        if (*local).unreported > BATCH {
+            level::report_growth(local);
+        }
+    }
+}

@@ -1,0 +1,390 @@
+//! The marks of named heaps. Each heap has a **layer** of regions of its own, so a mark can start
+//! at the same address as the block that it lies in. All layers of an address share one shard.
+
+use super::{
+    ALL_SHARDS, DIRECTORY, Entry, LINE_MASK, LINE_SHIFT, OFFSET_MASK, OWN, Place, REGION_SHIFT,
+    Record, Region, SHARDS, Shard, bucket_of,
+};
+use crate::record::owners::{NO_OWNER, SCOPED};
+use crate::record::word::{load_acquire, store_release};
+
+/// The `stack` of a mark whose block is back in its heap. It stays, to show that the memory around
+/// it is the heap's.
+pub(crate) const RETURNED: u32 = OWN;
+
+/// A region's key has its layer from this bit up. Layer 0 is the global allocator's.
+pub(super) const LAYER_SHIFT: usize = usize::BITS as usize - REGION_SHIFT;
+const KEY_MASK: usize = (1 << LAYER_SHIFT) - 1;
+const IN_REGION: usize = (1 << REGION_SHIFT) - 1;
+/// How far below a new mark an overlapping one is looked for. A snapshot finds the rest.
+const OVERLAP_REACH: usize = 1024;
+/// How far below a mark the start of the block around it is looked for: 1 GiB.
+const BACKING_REACH_REGIONS: usize = 1 << 14;
+
+impl Entry {
+    #[inline(always)]
+    pub fn size(&self) -> usize {
+        (self.size_and_offset >> 8) as usize
+    }
+
+    #[inline(always)]
+    pub fn is_returned(&self) -> bool {
+        self.stack == RETURNED
+    }
+
+    #[inline(always)]
+    pub fn tick(&self) -> u32 {
+        self.tick
+    }
+
+    #[inline(always)]
+    pub fn set(&mut self, record: &Record) {
+        self.stack = record.stack;
+        self.owner = record.owner;
+        self.epoch = record.epoch;
+        self.tick = record.tick;
+    }
+
+    /// Ends a mark's life as a block that is handed out.
+    #[inline(always)]
+    pub fn set_returned(&mut self) {
+        self.count_death();
+        self.stack = RETURNED;
+        self.owner = NO_OWNER;
+    }
+
+    pub fn set_empty(&mut self) {
+        self.size_and_offset &= 0xff;
+    }
+
+    /// Makes it older than a mark of `tick`.
+    pub fn predate(&mut self, tick: u32) {
+        if self.tick == tick {
+            self.tick = tick.wrapping_sub(1);
+        }
+    }
+
+    /// Keeps its owner, but is no longer in the figures of that one's scope. Returns the owner if
+    /// it was.
+    pub fn leave_scope(&mut self) -> Option<u32> {
+        let owner = self.owner;
+        self.owner &= !SCOPED;
+        (owner >= SCOPED).then_some(owner)
+    }
+}
+
+impl Region {
+    /// Visits the entries that start in `first..=last`, highest first, and unlinks those for which
+    /// `keep` is false. Both addresses are the region's.
+    ///
+    /// # Safety
+    /// The caller holds the lock of `shard`, which is the region's.
+    unsafe fn retain(
+        &self,
+        shard: &Shard,
+        first: usize,
+        last: usize,
+        keep: &mut dyn FnMut(usize, &mut Entry) -> bool,
+    ) {
+        let mut line = (last >> LINE_SHIFT) + 1;
+        // SAFETY: the lock guards the count, the entries and the shard's state.
+        unsafe {
+            while line > first >> LINE_SHIFT && *self.blocks.get() != 0 {
+                line -= 1;
+                let mut link = &self.chains[line & LINE_MASK];
+                let mut next = load_acquire(link);
+                while next != 0 {
+                    let entry = &mut *(next as *mut Entry);
+                    let address = line << LINE_SHIFT | entry.size_and_offset as usize & OFFSET_MASK;
+                    if address < first || address > last || keep(address, entry) {
+                        link = &(*(next as *const Entry)).next;
+                    } else {
+                        let state = &mut *shard.state.get();
+                        store_release(link, load_acquire(&entry.next));
+                        store_release(&entry.next, state.spare);
+                        state.spare = next;
+                        *self.blocks.get() -= 1;
+                    }
+                    next = load_acquire(link);
+                }
+            }
+        }
+    }
+
+    /// The entry that starts highest at or below `address`, which may lie above the region.
+    ///
+    /// # Safety
+    /// The caller holds the shard's lock while it uses that.
+    unsafe fn at_or_below(&self, address: usize) -> Option<(usize, *mut Entry)> {
+        let start = (self.key & KEY_MASK) << REGION_SHIFT;
+        let last = address.min(start | IN_REGION);
+        let mut line = (last >> LINE_SHIFT) + 1;
+        // SAFETY: the lock guards the count and the entries.
+        unsafe {
+            while line > start >> LINE_SHIFT && *self.blocks.get() != 0 {
+                line -= 1;
+                let mut next = load_acquire(&self.chains[line & LINE_MASK]);
+                while next != 0 {
+                    let entry = next as *mut Entry;
+                    let at = line << LINE_SHIFT | (*entry).size_and_offset as usize & OFFSET_MASK;
+                    if at <= last {
+                        return Some((at, entry));
+                    }
+                    next = load_acquire(&(*entry).next);
+                }
+            }
+        }
+        None
+    }
+}
+
+/// The regions of one stretch of addresses, in all layers.
+struct Regions {
+    key: usize,
+    next: usize,
+}
+
+impl Regions {
+    #[inline(always)]
+    fn of(key: usize) -> Self {
+        let next = load_acquire(&DIRECTORY[bucket_of(key)]);
+        Self { key, next }
+    }
+
+    /// The next one, and its layer.
+    #[inline(always)]
+    fn step(&mut self) -> Option<(usize, &'static Region)> {
+        while self.next != 0 {
+            // SAFETY: a published region is never freed, and these two fields never change.
+            let region = unsafe { &*(self.next as *const Region) };
+            self.next = region.next;
+            if region.key & KEY_MASK == self.key {
+                return Some((region.key >> LAYER_SHIFT, region));
+            }
+        }
+        None
+    }
+}
+
+fn shard_of(key: usize) -> &'static Shard {
+    &ALL_SHARDS[bucket_of(key) % SHARDS]
+}
+
+impl Place {
+    #[inline(always)]
+    pub fn in_layer(address: usize, layer: usize) -> Self {
+        let key = address >> REGION_SHIFT;
+        let bucket = bucket_of(key);
+        let mut region = load_acquire(&DIRECTORY[bucket]);
+        while region != 0 {
+            // SAFETY: a published region is never freed, and these two fields never change.
+            let found = unsafe { &*(region as *const Region) };
+            if found.key == key | layer << LAYER_SHIFT {
+                break;
+            }
+            region = found.next;
+        }
+        Self {
+            address,
+            region,
+            shard: &ALL_SHARDS[bucket & const { SHARDS - 1 }],
+        }
+    }
+
+    /// Its entry, or null.
+    ///
+    /// # Safety
+    /// The caller holds the shard's lock while it uses that.
+    #[inline(always)]
+    pub unsafe fn entry(&self) -> *mut Entry {
+        if self.region == 0 {
+            return const { std::ptr::null_mut() };
+        }
+        // SAFETY: the caller's promise, and the region is this place's.
+        unsafe { self.find(&*(self.region as *const Region)).1 as *mut Entry }
+    }
+
+    /// Adds a mark in place of those that it overlaps nearby, and returns whether one of them was
+    /// handed out. `None` if our memory ran out.
+    ///
+    /// # Safety
+    /// The caller holds the shard's lock, and this place is in `layer`.
+    pub unsafe fn add_mark(&mut self, layer: usize, record: &Record) -> Option<bool> {
+        let start = self.address;
+        let first = start.saturating_sub(OVERLAP_REACH).max(start & !IN_REGION);
+        let last = (start.saturating_add(record.size as usize) - 1).min(start | IN_REGION);
+        let mut overlaps = false;
+        // SAFETY: the caller's promise.
+        unsafe {
+            if self.region == 0 {
+                self.region = Self::add_region(start, layer)?;
+            }
+            let region = &*(self.region as *const Region);
+            region.retain(self.shard, first, last.max(start), &mut |address, entry| {
+                let is_apart = address < start && start - address >= entry.size();
+                if !is_apart {
+                    overlaps |= !entry.is_returned();
+                    entry.count_death();
+                }
+                is_apart
+            });
+            self.insert(record).then_some(overlaps)
+        }
+    }
+
+    /// Visits the marks that other heaps have at this very address, and removes those for which
+    /// `keep` is false.
+    ///
+    /// # Safety
+    /// The caller holds the shard's lock.
+    #[inline(always)]
+    pub unsafe fn retain_rivals(
+        &self,
+        layer: usize,
+        keep: &mut dyn FnMut(usize, &mut Entry) -> bool,
+    ) {
+        let mut regions = Regions::of(self.address >> REGION_SHIFT);
+        while let Some((other, region)) = regions.step() {
+            if other != layer && other != 0 {
+                // SAFETY: the caller's promise.
+                unsafe { region.retain(self.shard, self.address, self.address, keep) };
+            }
+        }
+    }
+}
+
+/// Which heaps' marks are meant.
+#[derive(Clone, Copy)]
+pub(in crate::record) enum Layers {
+    Only(usize),
+    Except(usize),
+}
+
+impl Layers {
+    pub const ALL: Self = Self::Except(0);
+
+    #[inline(always)]
+    fn has(self, layer: usize) -> bool {
+        match self {
+            Self::Only(only) => layer == only,
+            Self::Except(except) => layer != except && layer != 0,
+        }
+    }
+}
+
+/// False if no mark of `layers` starts in the `size` bytes at `start`. Needs no lock, since whoever
+/// ends a block has seen the marks in it.
+#[inline(always)]
+pub(in crate::record) fn may_be_marked(start: usize, size: usize, layers: Layers) -> bool {
+    if size == 0 || start > usize::MAX - size {
+        return size != 0;
+    }
+    let last = start + size - 1;
+    let mut key = start >> REGION_SHIFT;
+    while key <= last >> REGION_SHIFT {
+        let mut regions = Regions::of(key);
+        while let Some((layer, region)) = regions.step() {
+            let mut at = if key == start >> REGION_SHIFT {
+                start & !OFFSET_MASK
+            } else {
+                key << REGION_SHIFT
+            };
+            while layers.has(layer) && at <= last && at >> REGION_SHIFT == key {
+                if load_acquire(&region.chains[at >> LINE_SHIFT & LINE_MASK]) != 0 {
+                    return true;
+                }
+                at = at.wrapping_add(const { 1 << LINE_SHIFT });
+            }
+        }
+        key += 1;
+    }
+    false
+}
+
+/// Visits the marks of `layers` that start in the `size` bytes at `start`, with their layer and
+/// address, and removes those for which `keep` is false.
+///
+/// # Safety
+/// The thread is `Busy` and holds no lock.
+pub(in crate::record) unsafe fn retain_marks(
+    start: usize,
+    size: usize,
+    layers: Layers,
+    keep: &mut dyn FnMut(usize, usize, &mut Entry) -> bool,
+) {
+    if size == 0 {
+        return;
+    }
+    let last = start.saturating_add(size - 1);
+    let mut key = start >> REGION_SHIFT;
+    while key <= last >> REGION_SHIFT {
+        let mut regions = Regions::of(key);
+        while let Some((layer, region)) = regions.step() {
+            if layers.has(layer) {
+                let (shard, base) = (shard_of(key), key << REGION_SHIFT);
+                let (first, last) = (start.max(base), last.min(base | IN_REGION));
+                shard.lock.acquire();
+                // SAFETY: just acquired.
+                unsafe {
+                    region.retain(shard, first, last, &mut |at, entry| keep(layer, at, entry));
+                    shard.lock.release();
+                }
+            }
+        }
+        key += 1;
+    }
+}
+
+/// Calls `visit` on the smallest block, or handed-out mark of another heap, that the `size` bytes
+/// at `address` lie in. Returns addresses for which the answer is the same.
+///
+/// # Safety
+/// The thread is `Busy` and holds no lock.
+pub(in crate::record) unsafe fn with_backing(
+    address: usize,
+    size: usize,
+    layer: usize,
+    visit: impl FnOnce(&mut Entry),
+) -> std::ops::Range<usize> {
+    let top = address >> REGION_SHIFT;
+    for key in (top.saturating_sub(BACKING_REACH_REGIONS)..=top).rev() {
+        let mut regions = Regions::of(key);
+        if regions.next == 0 {
+            continue;
+        }
+        let shard = shard_of(key);
+        let (mut backing, mut has_met_block) = (None::<(usize, *mut Entry)>, false);
+        shard.lock.acquire();
+        // SAFETY: the lock is held while entries are used.
+        unsafe {
+            while let Some((other, region)) = regions.step() {
+                if other != layer
+                    && let Some((start, entry)) = region.at_or_below(address)
+                {
+                    has_met_block |= other == 0;
+                    let room = (*entry).size().saturating_sub(address - start);
+                    // A mark that fills a block has taken that block's place.
+                    let rank = |entry: *mut Entry| ((*entry).size(), other == 0);
+                    let is_smaller =
+                        |best: (usize, *mut Entry)| rank(entry) < ((*best.1).size(), true);
+                    if room >= size && !(*entry).is_returned() && backing.is_none_or(is_smaller) {
+                        backing = Some((start, entry));
+                    }
+                }
+            }
+            if let Some((start, entry)) = backing {
+                let extent = start..start + (*entry).size();
+                visit(&mut *entry);
+                shard.lock.release();
+                return extent;
+            }
+            shard.lock.release();
+        }
+        if has_met_block && key == top {
+            return address & !OFFSET_MASK..address | OFFSET_MASK;
+        } else if has_met_block {
+            break;
+        }
+    }
+    address & !IN_REGION..address | IN_REGION
+}

@@ -1,0 +1,177 @@
+//! What `track_native!` puts in the place of the `malloc` family. Each function leaves the work to
+//! glibc's own, and records the block in the heap `native`.
+//!
+//! What the C library allocates for the global allocator or for heaplens passes unrecorded.
+
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::Ordering;
+
+use super::heaps::{
+    EXTRAS, HAS_MARKS, HAS_NATIVE, Job, NATIVE, Request, Tag, lift_marks, lower_marks,
+    release_marks, tracks_native,
+};
+use super::hook;
+use super::live::Move;
+use super::local::{Life, Mode, in_allocator, local};
+use super::status::STATUS;
+use super::unwind::with_stack;
+use super::word::load_acquire;
+use crate::os::linux::glibc;
+
+const TAG: Tag = Tag {
+    heap: NATIVE,
+    type_name: "",
+};
+
+/// Whether the calling thread is inside the global allocator or the recorder.
+#[inline(always)]
+fn is_for_rust() -> bool {
+    let local = local();
+    // SAFETY: the calling thread's own state.
+    unsafe { (*local).is_in_allocator || matches!((*local).mode, Mode::Busy) }
+}
+
+#[inline(always)]
+fn record(block: *mut c_void, size: usize, moving: Option<&Move>) -> *mut c_void {
+    if is_for_rust() {
+        return block;
+    }
+    if !tracks_native() {
+        EXTRAS.fetch_or(HAS_NATIVE, Ordering::SeqCst);
+    }
+    // SAFETY: the thread's own state, and it is not `Busy`.
+    unsafe {
+        if matches!((*local()).mode, Mode::Recording)
+            && load_acquire(&STATUS.paused) == 0
+            && block as usize != 0
+        {
+            let job = Job::Native(moving);
+            in_allocator(|| with_stack(block as usize, size, &Request { tag: TAG, job }));
+        } else if moving.is_some() {
+            hook::record_without_stack(local(), block as usize, size, moving);
+        }
+    }
+    block
+}
+
+/// `malloc`.
+pub fn malloc(size: usize) -> *mut c_void {
+    record(glibc::malloc(size), size, None)
+}
+
+/// `calloc`.
+pub fn calloc(count: usize, size: usize) -> *mut c_void {
+    let block = glibc::calloc(count, size);
+    // A std thread can need this table of `pthread_setspecific` before the free that names its
+    // parent.
+    // SAFETY: the calling thread's own state.
+    if count == 32 && size == 2 * size_of::<usize>() && unsafe { (*local()).life } == Life::New {
+        return block;
+    }
+    record(block, count.wrapping_mul(size), None)
+}
+
+/// `memalign`.
+pub fn memalign(alignment: usize, size: usize) -> *mut c_void {
+    record(glibc::memalign(alignment, size), size, None)
+}
+
+/// `aligned_alloc`.
+pub fn aligned_alloc(alignment: usize, size: usize) -> *mut c_void {
+    record(glibc::aligned_alloc(alignment, size), size, None)
+}
+
+/// `valloc`.
+pub fn valloc(size: usize) -> *mut c_void {
+    record(glibc::valloc(size), size, None)
+}
+
+/// `pvalloc`.
+pub fn pvalloc(size: usize) -> *mut c_void {
+    let (block, size) = glibc::pvalloc(size);
+    record(block, size, None)
+}
+
+/// `posix_memalign`.
+///
+/// # Safety
+/// `result` is writable.
+pub unsafe fn posix_memalign(result: *mut *mut c_void, alignment: usize, size: usize) -> c_int {
+    if !alignment.is_power_of_two() || alignment < size_of::<usize>() {
+        return libc::EINVAL;
+    }
+    let block = record(glibc::memalign(alignment, size), size, None);
+    if block.is_null() {
+        return libc::ENOMEM;
+    }
+    // SAFETY: the caller's promise.
+    unsafe { *result = block };
+    0
+}
+
+/// `free`.
+///
+/// # Safety
+/// As for C's.
+pub unsafe fn free(block: *mut c_void) {
+    // SAFETY: the caller's promise. There is no move.
+    unsafe {
+        if block as usize != 0 && !is_for_rust() {
+            if load_acquire(&EXTRAS) & HAS_MARKS != 0 {
+                release_marks(block as usize, libc::malloc_usable_size(block));
+            }
+            hook::take_native(block as usize, None);
+        }
+        glibc::free(block);
+    }
+}
+
+/// `realloc`.
+///
+/// # Safety
+/// As for C's.
+pub unsafe fn realloc(block: *mut c_void, size: usize) -> *mut c_void {
+    // SAFETY: the caller's promise. `moving` stays in place until `record` ends the move.
+    unsafe {
+        if block.is_null() || is_for_rust() {
+            return record(glibc::realloc(block, size), size, None);
+        }
+        if size == 0 {
+            free(block);
+            return std::ptr::null_mut();
+        }
+        let usable = libc::malloc_usable_size(block);
+        let has_marks =
+            load_acquire(&EXTRAS) & HAS_MARKS != 0 && lift_marks(block as usize, usable);
+        let moving = Move::NONE;
+        let is_moving = hook::take_native(block as usize, Some(&moving));
+        let moving = is_moving.then_some(&moving);
+        let new_block = record(glibc::realloc(block, size), size, moving);
+        if has_marks {
+            let old_size = moving.map_or(usable, |it| it.origin().1.size as usize);
+            match new_block.is_null() {
+                true => lower_marks(block as usize, old_size, old_size),
+                false => lower_marks(new_block as usize, old_size, size),
+            }
+        }
+        new_block
+    }
+}
+
+pub(super) fn before_fork() {
+    if tracks_native() {
+        glibc::lock_streams();
+    }
+}
+
+pub(super) fn after_fork(is_child: bool) {
+    // SAFETY: `before_fork` took the lock. The flag was set by then, as the first `malloc` precedes
+    // the second thread.
+    unsafe {
+        match is_child {
+            _ if !tracks_native() => {}
+            true => glibc::reset_streams_lock(),
+            false => glibc::unlock_streams(),
+        }
+    }
+}
