@@ -48,7 +48,7 @@ must_fail! {
     ["leak: 3,000 B lost", "Vec<u8>", "a_buffer_that_is_never_returned::planted"],
     #[heaplens::test]
     fn a_buffer_that_is_never_returned() {
-        heaplens::untracked(|| give(Vec::with_capacity(3000)));
+        give(take());
         mem::forget(black_box(take()));
     }
 }

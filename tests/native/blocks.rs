@@ -212,10 +212,7 @@ fn a_rust_block_that_only_c_holds_is_not_lost_until_c_loses_it() {
                 let ours = heap
                     .instances()
                     .filter(|it| [4001, 4002].contains(&it.size()));
-                Vec::from_iter(ours.map(|it| {
-                    println!("{:?}", it.path_to_root().map(|it| it.to_string()));
-                    it.is_lost()
-                }))
+                Vec::from_iter(ours.map(|it| it.is_lost()))
             };
             thread::spawn(look).join().unwrap()
         };

@@ -36,7 +36,11 @@ pub(super) struct Malloc<'a> {
 /// glibc's module, if it provides `malloc` and marks free chunks as version 2.34 does.
 fn library(areas: &RootAreas) -> Option<&LoadedModule> {
     let (version, function) = crate::os::linux::freeze::sys::glibc_version()?;
-    let functions = [function, libc::malloc as *const () as u64];
+    let functions = match crate::record::tracks_native() {
+        // Our own `malloc` passes every call on to it.
+        true => [function; 2],
+        false => [function, libc::malloc as *const () as u64],
+    };
     let has = |module: &LoadedModule, address| module.code.iter().any(|it| it.contains(address));
     let mut modules = areas.modules.iter();
     modules.find(|module| version >= (2, 34) && functions.iter().all(|it| has(module, it)))

@@ -90,10 +90,17 @@ impl<'a> BlockIndex<'a> {
         loop {
             let block = &self.blocks[found as usize];
             let offset = address - (block.address & ADDRESS_MASK);
-            if offset <= block.size || offset < (block.size + 7) & !7 {
+            if offset < block.size {
                 return Some(found);
             }
-            found = self.parent(found)?;
+            // What lies just past a block in an arena is the arena's own.
+            match self.parent(found) {
+                Some(parent) if offset >= (block.size + 7) & !7 => found = parent,
+                _ => {
+                    return (offset == block.size || offset < (block.size + 7) & !7)
+                        .then_some(found);
+                }
+            }
         }
     }
 
