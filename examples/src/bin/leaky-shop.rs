@@ -13,10 +13,10 @@ use std::error::Error;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::{Arc, LazyLock, Mutex};
-use std::time::Duration;
-use std::{env, fs, thread};
+use std::time::{Duration, Instant};
+use std::{env, thread};
 
-use heaplens::{Capture, Scope};
+use heaplens::{Capture, Monitor, Scope};
 
 #[global_allocator]
 static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
@@ -76,12 +76,16 @@ fn main() -> Result<(), Box<dyn Error>> {
     if phases.is_empty() {
         phases.extend(["morning", "lunch rush", "evening"].map(String::from));
     }
-    fs::create_dir_all(&folder)?;
+    Monitor::new()
+        .folder(&folder)
+        .snapshot_at_exit(false)
+        .start()?;
 
     let catalogue = Catalogue::load();
-    let mut drafts = Vec::from_iter((0..400).map(|number| format!("{number:>2000}")));
+    let mut drafts = Vec::from_iter((0..4000).map(|number| format!("Draft no. {number}")));
     save(&folder, 1, "opening")?;
     for (number, phase) in (1..).zip(&phases) {
+        Monitor::phase(phase);
         let visitors = number * VISITS_PER_PHASE..(number + 1) * VISITS_PER_PHASE;
         thread::scope(|threads| {
             let named = |name: &str| thread::Builder::new().name(name.to_owned());
@@ -96,7 +100,10 @@ fn main() -> Result<(), Box<dyn Error>> {
         }
         save(&folder, number + 1, phase)?;
     }
-    println!("The snapshots are in {}.", folder.display());
+    println!(
+        "The timeline and the snapshots are in {}.",
+        folder.display()
+    );
     Ok(())
 }
 
@@ -125,6 +132,7 @@ impl Catalogue {
 
 fn serve(catalogue: &Catalogue, visitors: std::ops::Range<u64>) {
     for visitor in visitors {
+        let started = Instant::now();
         let mut session = Session::open(visitor);
         for click in 0..5 + visitor % 12 {
             let (id, product) = catalogue.search(visitor * 31 + click);
@@ -136,7 +144,8 @@ fn serve(catalogue: &Catalogue, visitors: std::ops::Range<u64>) {
         if visitor % 3 == 0 {
             check_out(visitor);
         }
-        thread::sleep(Duration::from_millis(5));
+        Monitor::time_request(started.elapsed());
+        thread::sleep(Duration::from_millis(8));
     }
 }
 
@@ -144,7 +153,7 @@ impl Session {
     fn open(visitor: u64) -> Self {
         Self {
             customer: format!("customer-{visitor}"),
-            history: Vec::with_capacity(64), // This is what leaks.
+            history: Vec::with_capacity(256), // This is what leaks.
             basket: Vec::new(),
         }
     }

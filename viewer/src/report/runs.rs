@@ -143,7 +143,7 @@ pub fn diagnoses(timelines: &[Timeline]) -> Vec<DiagnosisData> {
     if timelines.is_empty() {
         return Vec::new();
     }
-    let diagnoses = Vec::<monitor::Diagnosis>::new()
+    let diagnoses = monitor::diagnose(timelines)
         .into_iter()
         .map(|it| DiagnosisData {
             kind: it.kind.name(),

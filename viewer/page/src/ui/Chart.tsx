@@ -17,6 +17,8 @@ const MARK_WIDTH = 20;
 
 export interface Line {
   title: string;
+  /** A variable of the style sheet. */
+  colour: string;
   values: (number | null)[];
 }
 
@@ -75,7 +77,7 @@ function optionsOf(
     height: HEIGHT,
     padding: [TOP, 24, 0, 0],
     cursor: { y: false },
-    legend: { markers: { width: 0, fill: (_, at) => colour(`--series-${at - 1}`) } },
+    legend: { markers: { width: 0, fill: (_, at) => (at === 0 ? "none" : colour(lines[at - 1].colour)) } },
     scales: {
       // A snapshot at exit comes after the last sample.
       x: {
@@ -85,7 +87,7 @@ function optionsOf(
           to === plot.data[0].at(-1) ? Math.max(to, end, 0.01) : to,
         ],
       },
-      y: { range: (_, __, most) => [0, most > 0 ? most * 1.08 : 1] },
+      y: { range: (_, __, most) => [0, most > 0 ? most * 1.16 : 1] },
     },
     axes: [
       {
@@ -107,12 +109,12 @@ function optionsOf(
     series: [
       { label: "At", value: (plot, at: number | null) => duration(at ?? plot.data[0].at(-1) ?? 0) },
       ...lines.map((line, at): uPlot.Series => {
-        const [stroke, last] = [colour(`--series-${at}`), line.values.findLast((it) => it !== null) ?? null];
+        const [stroke, last] = [colour(line.colour), line.values.findLast((it) => it !== null) ?? null];
         const text = (value: number | null) => (value === null ? "unknown" : format(value));
         return {
           label: line.title,
           stroke,
-          fill: at < 2 ? `${stroke}14` : undefined,
+          fill: at === 0 ? `${stroke}14` : undefined,
           width: 1.5,
           points: { show: line.values.length < 3 },
           value: (_, value: number | null, __, index) => text(index === null ? last : value),

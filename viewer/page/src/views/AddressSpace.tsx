@@ -137,6 +137,16 @@ function Strip({
   );
 }
 
+/** A file's name comes before its folder. */
+function Name({ text }: { text: string }) {
+  const end = text.lastIndexOf("/") + 1;
+  return (
+    <span title={text}>
+      <bdi>{text.slice(end)}</bdi> <bdi class="place">{text.slice(0, end)}</bdi>
+    </span>
+  );
+}
+
 function Strips({ map, hasResident }: { map: AddressMap; hasResident: boolean }) {
   const [pointed, setPointed] = useState<Region>();
   const group = pointed && map.groups.at(pointed.group);
@@ -191,7 +201,7 @@ export function AddressSpace({ lens }: { lens: Lens }) {
         ) : (
           <>
             {tone !== undefined && <span class={`swatch ${tone}`} />}
-            <bdi title={text}>{text}</bdi>
+            <Name text={text} />
           </>
         ),
     },

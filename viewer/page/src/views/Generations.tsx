@@ -71,7 +71,7 @@ function arc(from: number, to: number, inner: number, outer: number): string {
 /** Along the radius, and never upside down. */
 function Label({ text, share, depth }: { text: string; share: number; depth: number }) {
   const [inner, outer] = [RADII[depth - 1], RADII[depth]];
-  const most = Math.floor((outer - inner) / 2.7);
+  const most = Math.floor((outer - inner) / 3);
   const transform = `rotate(${share * 360 - 90}) translate(${(inner + outer) / 2}) rotate(${share > 0.5 ? 180 : 0})`;
   return (
     <text class={depth === 1 ? "label inner" : "label"} transform={transform}>

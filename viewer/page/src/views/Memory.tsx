@@ -13,7 +13,7 @@ import { HOW_TO_RECORD, currentRun } from "./Timeline";
 
 const memoryOf = recent((packed: Packed<MemoryData>) => unpack(packed));
 
-/** In the order of the library's parts. The first three match the timeline's lines. */
+/** In the order of the library's parts. They match the timeline's lines, and heaplens itself has none. */
 const PART_TONES = [
   "series-1",
   "series-4",
@@ -24,13 +24,12 @@ const PART_TONES = [
   "series-5",
   "series-0",
   "series-8",
-  "series-grey",
 ];
 
 interface Share {
   title: string;
   bytes: number | undefined;
-  /** Without one, it is part of another share and not in the bar. */
+  /** Without one it is not in the bar: it is within another share, or not the program's. */
   tone?: string;
   change?: number;
 }
@@ -51,7 +50,7 @@ function Shares({ label, shares }: { label: string; shares: Share[] }) {
       <table class="shares" aria-label={label}>
         <tbody>
           {shares.map(({ title, bytes, tone, change }) => (
-            <tr key={title} class={bytes === undefined ? "faint" : undefined}>
+            <tr key={title} class={bytes === undefined || tone === undefined ? "faint" : undefined}>
               <th scope="row">
                 <span class={`swatch ${tone ?? ""}`} />
                 {title}
@@ -87,11 +86,13 @@ function processShares(memory: MemoryData, base: MemoryData | undefined): Share[
   return memory.parts.flatMap(({ title, bytes, overlaps }, at) => {
     const before = base?.parts[at].bytes ?? null;
     const change = bytes === null || before === null ? undefined : bytes - before;
-    const capitalised = title.startsWith("heaplens") ? title : title[0].toUpperCase() + title.slice(1);
+    const capitalised = title.startsWith("heaplens")
+      ? `${title}, not counted above`
+      : title[0].toUpperCase() + title.slice(1);
     const share = {
       title: overlaps ? `${capitalised}, within the rest` : capitalised,
       bytes: bytes ?? undefined,
-      tone: overlaps ? undefined : PART_TONES[at],
+      tone: overlaps ? undefined : PART_TONES.at(at),
       change,
     };
     return overlaps && !bytes ? [] : [share];
@@ -110,7 +111,11 @@ function machineShares({ counters }: MemoryData): Share[] {
       ? undefined
       : Math.max(0, total - available - (own ?? 0) - (kernel ?? 0));
   return [
-    { title: "This process", bytes: own, tone: "series-0" },
+    {
+      title: counters.own_bytes === undefined ? "This process" : "This process, with heaplens",
+      bytes: own,
+      tone: "series-0",
+    },
     { title: "Everything else in use", bytes: rest, tone: "series-grey" },
     { title: "Kernel, unreclaimable", bytes: kernel, tone: "series-3" },
     { title: "Available", bytes: available, tone: "series-empty" },
@@ -150,7 +155,11 @@ export function Memory({ lens }: { lens: Lens | undefined }) {
         <Facts
           memory={memory}
           names={[
-            ["Resident", "resident_bytes", size],
+            [
+              "Resident",
+              memory.counters.program_resident_bytes === undefined ? "resident_bytes" : "program_resident_bytes",
+              size,
+            ],
             ["Virtual", "virtual_bytes", size],
             ["Threads", "threads", count],
             ["Handles", "handles", count],

@@ -108,8 +108,10 @@ function Flamegraph({ lens, stacks, measure }: { lens: Lens; stacks: StackWeight
   const classOf = ({ frame, bytesChange, moved }: Call) => {
     if (frame === undefined) return "plain";
     if (search !== "") return matchingFrames(search)[frame] === 1 ? "match" : "plain";
-    if (width === "moved") return Math.abs(bytesChange) < moved / 10 ? "plain" : bytesChange > 0 ? "grew" : "shrank";
-    return frames().isOwn[frame] === 1 ? hueOf(frameName(frame)) : "plain";
+    const isOwn = frames().isOwn[frame] === 1;
+    if (width !== "moved") return isOwn ? hueOf(frameName(frame)) : "plain";
+    if (Math.abs(bytesChange) < moved / 10) return "plain";
+    return (bytesChange > 0 ? "grew" : "shrank") + (isOwn ? "" : " pale");
   };
   const detailsOf = (call: Call) => (
     <>

@@ -77,7 +77,11 @@ const plotOf = recent((run: RunData, id: string): Plot => {
         ? null
         : Math.max(0, value - before) / (at[index] - at[index - 1]);
     };
-    return { title: titles[name], values: isTotal ? values.map(rate) : values };
+    return {
+      title: titles[name],
+      colour: `--series-${Object.keys(titles).indexOf(name)}`,
+      values: isTotal ? values.map(rate) : values,
+    };
   });
   const isFlatZero = (values: (number | null)[]) => values.every((it) => it === 0);
   return {

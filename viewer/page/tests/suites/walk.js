@@ -19,7 +19,7 @@ test("the table of snapshots has each one's change from the one before, in red o
       assert.equal(shown[at]["Blocks change"], at === 0 ? "–" : snapshot.blocks - all[at - 1].blocks);
     });
     const look = async (label) => {
-      const change = row(page, "Snapshots", label).locator(".change").last();
+      const change = row(page, "Snapshots", label).locator(".change").first();
       const [red, green] = (await change.evaluate((it) => getComputedStyle(it).color)).match(/\d+/g).map(Number);
       return [(await change.textContent()).at(-1), red > green ? "red" : "green"];
     };
@@ -40,7 +40,7 @@ test("a change leads to the diff, a type, an instance, its stack and its path to
     const instance = page.getByRole("complementary", { name: "Instance" });
     await says(instance.getByRole("heading", { level: 2 }), /^Vec<Event>$/);
     await says(instance.locator(".value"), /^\[Event \{ page: "\/products\/Teapot/);
-    await says(instance.locator(".facts"), /Size2,048 B.*Threadstorefront/);
+    await says(instance.locator(".facts"), /Size8,192 B.*Threadstorefront/);
     const frames = await instance.getByRole("listitem").allTextContents();
     assert.match(frames[0], /Vec<T>::with_capacity/);
     assert.match(frames[1], /^leaky_shop::Session::openleaky-shop.rs:\d+/);
@@ -126,7 +126,7 @@ test("a type has trees of its stacks, its paths to root and what it refers to", 
       .slice(0, 2)
       .map((it) => [it.level, it["Refers to"], it.Size]);
     assert.deepEqual(referenced, [
-      [1, "[].history: Vec<Event>", 600 * 2048],
+      [1, "[].history: Vec<Event>", 600 * 8192],
       [2, "[].page: String", stacks[0].Size],
     ]);
   }));
@@ -147,6 +147,6 @@ test("the overview names the holder and the line that grew", () =>
   openShop("snapshot=4", async (page) => {
     const suspects = card(page, "Top suspects");
     await says(suspects.getByRole("link").first(), /static leaky_shop::SESSIONS → HashMap<u64, Session>\[\].history/);
-    await follow(suspects.getByRole("link", { name: /^\+410 kB.*Session::open/ }));
-    assert.equal((await rows(page, "Bottom-up stacks"))[0]["Size change"], 200 * 2048);
+    await follow(suspects.getByRole("link", { name: /^\+1.64 MB.*Session::open/ }));
+    assert.equal((await rows(page, "Bottom-up stacks"))[0]["Size change"], 200 * 8192);
   }));
