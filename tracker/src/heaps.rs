@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::model::heaps::{self, MisuseKind, NamedHeap};
+use crate::model::stacks::StackId;
 use crate::{Frame, Snapshot};
 
 /// The figures of one custom allocator's heap, or of `native`. [`Snapshot::heaps`] lists them.
@@ -95,6 +96,10 @@ pub struct Misuse<'a> {
 }
 
 impl<'a> Misuse<'a> {
+    pub(crate) fn stack(&self) -> StackId {
+        self.misuse.stack
+    }
+
     /// What was wrong.
     pub fn kind(&self) -> MisuseKind {
         self.misuse.kind

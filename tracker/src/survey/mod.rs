@@ -11,7 +11,6 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 pub use self::references::{LinkFacts, References};
-use crate::Snapshot;
 use crate::analysis::frames::FrameTable;
 use crate::analysis::generations::Thresholds;
 use crate::analysis::kinds::{Kinds, Share};
@@ -23,6 +22,7 @@ use crate::model::heap::{Block, HeapState};
 use crate::model::stacks::StackId;
 use crate::model::types::Types;
 use crate::site::SiteList;
+use crate::{Misuse, Snapshot};
 
 /// What a snapshot says about itself.
 pub struct About {
@@ -152,6 +152,26 @@ impl<'a> Survey<'a> {
         snapshot.state().moment.time
     }
 
+    /// As [`FrameFacts::short_file`].
+    pub fn short_file<'f>(file: &'f str, folder: Option<&Path>) -> &'f str {
+        short_path(file, folder)
+    }
+
+    /// The frame to blame for a misuse of one of the snapshot's heaps, on one line.
+    pub fn blamed(&self, misuse: Misuse) -> Option<String> {
+        let frames = Vec::from_iter(self.frames.frames(misuse.stack()));
+        let frame = frames[trim::own_frame(&frames)?];
+        let file = frame
+            .source
+            .file
+            .as_deref()
+            .and_then(|it| it.rsplit(['/', '\\']).next());
+        Some(match file.zip(frame.source.line) {
+            Some((file, line)) => format!("{} ({file}:{line})", frame.label()),
+            None => frame.label().into_owned(),
+        })
+    }
+
     /// What the snapshot says about itself.
     pub fn about(&self) -> About {
         let moment = self.heap.moment;
@@ -186,10 +206,20 @@ impl<'a> Survey<'a> {
     }
 
     /// Every stack that has allocated: its number, which lasts for the run, and the bytes that it
-    /// ever allocated.
+    /// ever allocated in the heaps that the snapshot covers.
     pub fn stacks(&self) -> impl Iterator<Item = (u32, u64)> + use<'a> {
         let sites = self.snapshot.behind().all_sites();
-        sites.map(|site| (site.stack().0, site.total_bytes()))
+        let (heaps, choice) = (
+            &self.heap.stacks.heaps,
+            self.snapshot.overview().coverage.heap,
+        );
+        sites.map(move |site| {
+            let is_covered = choice.is_none_or(|it| heaps.is_chosen(heaps.id_of(site.stack()), it));
+            (
+                site.stack().0,
+                if is_covered { site.total_bytes() } else { 0 },
+            )
+        })
     }
 
     /// The frames of one of [`stacks`](Self::stacks).

@@ -1,7 +1,7 @@
 //! The data of one heap in one snapshot.
 
 use heaplens::__private::Survey;
-use heaplens::{Snapshot, Suspect};
+use heaplens::{HeapUsage, MisuseKind, Snapshot, Suspect};
 use serde::Serialize;
 
 use super::blocks::Blocks;
@@ -13,6 +13,8 @@ use super::packed::Table;
 use super::{Options, totals};
 
 const MOST_CYCLES: usize = 1000;
+const MOST_MISUSES: usize = 5;
+const LEAST_INSTANCES: usize = 200;
 
 /// How much of each list one snapshot may have. The snapshots share a budget.
 #[derive(Clone, Copy)]
@@ -26,9 +28,20 @@ impl Limits {
     pub fn for_each_of(snapshots: usize, options: &Options) -> Self {
         let share = |all: usize, least, most| (all / snapshots.max(1)).clamp(least, most);
         Self {
-            instances: options.instances.unwrap_or(share(80_000, 200, 20_000)),
+            instances: options
+                .instances
+                .unwrap_or(share(80_000, LEAST_INSTANCES, 20_000)),
             site_rows: share(700_000, 5000, 200_000),
             regions: share(40_000, 500, 5000),
+        }
+    }
+
+    /// The heaps of a snapshot share its budget of instances by their number of blocks.
+    pub fn for_part(self, blocks: u64, of: u64) -> Self {
+        let share = (self.instances as f64 * blocks as f64 / of.max(1) as f64) as usize;
+        Self {
+            instances: share.max(LEAST_INSTANCES).min(self.instances),
+            ..self
         }
     }
 }
@@ -39,9 +52,9 @@ pub struct HeapData {
     name: String,
     bytes: u64,
     blocks: u64,
-    pub cached_bytes: Option<u64>,
-    pub reserved_bytes: Option<u64>,
-    pub misuse: Vec<String>,
+    cached_bytes: Option<u64>,
+    reserved_bytes: Option<u64>,
+    misuse: Vec<String>,
     has_references: bool,
     suspects: Vec<Suspects>,
     cycles: Vec<Cycle>,
@@ -51,6 +64,33 @@ pub struct HeapData {
     links: Table,
     are_links_cut: bool,
     instances: Instances,
+}
+
+impl HeapData {
+    /// `survey` is of the snapshot that `usage` is from.
+    pub fn add_usage(&mut self, usage: HeapUsage, survey: &Survey) {
+        // What `malloc` keeps is not tracked memory, so 0 would be wrong.
+        if usage.name() != "native" {
+            self.cached_bytes = Some(usage.cached_bytes());
+            self.reserved_bytes = Some(usage.reserved_bytes());
+        }
+        let misuses = usage.misuses().take(MOST_MISUSES).map(|misuse| {
+            let what = match misuse.kind() {
+                MisuseKind::UnknownBlock => "Free of an unknown block",
+                MisuseKind::DoubleFree => "Double free",
+                MisuseKind::Overlap => "Overlapping block",
+                _ => "Misuse",
+            };
+            let site = survey
+                .blamed(misuse)
+                .unwrap_or_else(|| "unknown code".to_owned());
+            format!("{what} in {site}: {} so far", misuse.count())
+        });
+        self.misuse.extend(misuses);
+        let more = usage.misuses().skip(MOST_MISUSES).count();
+        self.misuse
+            .extend((more > 0).then(|| format!("Further stacks with misuse: {more}")));
+    }
 }
 
 #[derive(Serialize)]
@@ -103,7 +143,7 @@ impl Shared {
         name: &str,
         heap: &Snapshot,
         survey: &Survey,
-        bases: &[(usize, Snapshot)],
+        bases: &[(usize, &Snapshot)],
         limits: Limits,
     ) -> HeapData {
         let names = &mut self.names;
@@ -142,7 +182,7 @@ impl Shared {
     }
 }
 
-fn suspects(heap: &Snapshot, bases: &[(usize, Snapshot)]) -> Vec<Suspects> {
+fn suspects(heap: &Snapshot, bases: &[(usize, &Snapshot)]) -> Vec<Suspects> {
     let data = |it: Suspect| SuspectData {
         collection: it.collection().to_owned(),
         path: it.path().to_string(),

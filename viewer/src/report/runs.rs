@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use heaplens::__private::Survey;
 use heaplens::__private::monitor::{self, ALL_COUNTERS, GrowingSite, Sample, Timeline};
 use heaplens::Counter;
 use serde::Serialize;
@@ -157,13 +158,17 @@ pub fn diagnoses(timelines: &[Timeline]) -> Vec<DiagnosisData> {
 }
 
 fn site(site: &GrowingSite) -> Option<SiteData> {
-    let frame = site.frames.first()?;
+    let (frame, folder) = (site.frames.first()?, std::env::current_dir().ok());
+    let file = frame
+        .file
+        .as_deref()
+        .map(|it| Survey::short_file(it, folder.as_deref()));
     Some(SiteData {
         grew: site.grew_bytes,
         name: frame.function.clone(),
-        place: match (&frame.file, frame.line) {
+        place: match (file, frame.line) {
             (Some(file), Some(line)) => format!("{file}:{line}"),
-            (file, _) => file.clone().unwrap_or_default(),
+            (file, _) => file.unwrap_or_default().to_owned(),
         },
     })
 }

@@ -1,7 +1,7 @@
 //! Puts the snapshots in order, and turns each into the page's data.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -100,15 +100,28 @@ pub struct Builder<'a> {
     runs: Pool<u64>,
     /// Build ids; without one, a run is a build of its own.
     builds: Pool<Vec<u8>>,
+    heap_names: Vec<String>,
+    /// For each snapshot that is done, the snapshots of its heaps.
+    parts: Vec<Vec<Snapshot>>,
     done: Vec<SnapshotData>,
 }
 
 impl<'a> Builder<'a> {
     pub fn new(ordered: &'a Ordered, options: &Options) -> Self {
+        let heaps = ordered.all.iter().flat_map(|it| it.snapshot.heaps());
+        let mut heap_names =
+            Vec::from_iter(BTreeSet::from_iter(heaps.map(|it| it.name().to_owned())));
+        if !heap_names.is_empty() {
+            heap_names.insert(0, "global".to_owned());
+        }
+        // With named heaps every block is in the report twice.
+        let copies = ordered.all.len() * if heap_names.is_empty() { 1 } else { 2 };
         Self {
             ordered,
+            heap_names,
+            parts: Vec::new(),
             shared: Shared::new(options),
-            limits: Limits::for_each_of(ordered.all.len(), options),
+            limits: Limits::for_each_of(copies, options),
             runs: Pool::default(),
             builds: Pool::default(),
             done: Vec::new(),
@@ -127,16 +140,7 @@ impl<'a> Builder<'a> {
             .position(|it| it.run == run && it.coverage == about.coverage);
         let mut bases = Vec::from_iter(previous.into_iter().chain(first_of_run));
         bases.dedup();
-        let bases = Vec::from_iter(
-            bases
-                .into_iter()
-                .map(|it| (it, self.ordered.all[it].snapshot.clone())),
-        );
-
-        let heaps = vec![
-            self.shared
-                .add_heap("Rust heap", snapshot, &survey, &bases, self.limits),
-        ];
+        let heaps = self.add_heaps(snapshot, &survey, &bases);
         let state = process_state(snapshot);
         let map = state.filter(|it| !it.regions.is_empty());
         self.done.push(SnapshotData {
@@ -160,6 +164,43 @@ impl<'a> Builder<'a> {
             program: about.program,
             coverage: about.coverage,
         });
+    }
+
+    /// The whole snapshot, and then the part of each heap that any snapshot of the report has.
+    fn add_heaps(
+        &mut self,
+        snapshot: &Snapshot,
+        survey: &Survey,
+        bases: &[usize],
+    ) -> Vec<HeapData> {
+        let parts = self.heap_names.iter().map(|name| snapshot.heap(name));
+        let parts = Vec::from_iter(std::iter::once(snapshot.clone()).chain(parts));
+        let bases =
+            |heap: usize| Vec::from_iter(bases.iter().map(|&it| (it, &self.parts[it][heap])));
+        let title = if self.heap_names.is_empty() {
+            "Rust heap"
+        } else {
+            "All heaps"
+        };
+        let mut heaps = vec![
+            self.shared
+                .add_heap(title, snapshot, survey, &bases(0), self.limits),
+        ];
+        for (at, name) in (1..).zip(&self.heap_names) {
+            let (part, limits) = (
+                &parts[at],
+                self.limits.for_part(parts[at].blocks(), snapshot.blocks()),
+            );
+            let mut heap = self
+                .shared
+                .add_heap(name, part, &Survey::of(part), &bases(at), limits);
+            if let Some(usage) = snapshot.heaps().find(|it| it.name() == name) {
+                heap.add_usage(usage, survey);
+            }
+            heaps.push(heap);
+        }
+        self.parts.push(parts);
+        heaps
     }
 
     fn build_of(&mut self, about: &About) -> u32 {

@@ -120,7 +120,9 @@ pub fn sites(blocks: &Blocks, most_rows: usize, names: &mut Names) -> Table {
 /// The bytes that each stack ever allocated.
 pub fn allocated(stacks: impl Iterator<Item = (u32, u64)>) -> Table {
     let mut sums = Sums::new();
-    stacks.for_each(|(stack, bytes)| sums.add([stack], [bytes]));
+    stacks
+        .filter(|it| it.1 > 0)
+        .for_each(|(stack, bytes)| sums.add([stack], [bytes]));
     sums.table(["stack", "bytes"])
 }
 

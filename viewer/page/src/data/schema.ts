@@ -91,7 +91,7 @@ export interface SnapshotData {
   provesLoss: boolean;
   isEstimate: boolean;
   generations: Generation[];
-  /** The same list in every snapshot: first its own blocks, then each named heap. */
+  /** The same list in every snapshot: all its blocks and, if there are named heaps, `global` and each of those. */
   heaps: HeapData[];
   memory: Packed<MemoryData> | null;
   map: Packed<AddressMap> | null;

@@ -2,7 +2,7 @@
 
 import type { HeapData } from "../data/schema";
 import { bottomUp } from "../model/calls";
-import { count, size } from "../model/format";
+import { size } from "../model/format";
 import { type Amounts, type Lens, searchText, totalOf } from "../model/lens";
 import { go, href } from "../model/route";
 import { searched, stackWeights } from "../model/stacks";
@@ -40,16 +40,17 @@ export function Heaps({ lens }: { lens: Lens }) {
       cell: ({ heap, index }) => (
         <>
           <bdi>{heap.name}</bdi>
-          {index > 0 && heap.name === NATIVE && <Tag>C and C++</Tag>}
+          {index === 1 && <Tag>Rust’s allocator</Tag>}
+          {index > 1 && heap.name === NATIVE && <Tag>C and C++</Tag>}
           {heap.misuse.length > 0 && <Tag tone="bad">misused</Tag>}
         </>
       ),
     },
     ...amountColumns<Row>(lens),
-    poolColumn("cachedBytes", "Cached", "Given back, and kept for reuse"),
-    poolColumn("reservedBytes", "Reserved", "What it took from the heap below it"),
+    poolColumn("cachedBytes", "Cached", "Held by the heap, and not handed out"),
+    poolColumn("reservedBytes", "Reserved", "Handed out and cached together"),
   ];
-  const named = snapshot.heaps.slice(1).map((it) => it.name);
+  const named = snapshot.heaps.slice(2).map((it) => it.name);
   const calls = bottomUp(
     searched(stackWeights(lens, undefined, false), lens.justMyCode, searchText()),
     lens.justMyCode,
@@ -57,11 +58,7 @@ export function Heaps({ lens }: { lens: Lens }) {
   const chosen = (row: Row) => ({ heap: row.index === 0 ? null : row.heap.name });
   return (
     <>
-      <Card
-        title="Heaps"
-        aside={`${count(rows.length)} in all. The selected one is what every view shows.`}
-        class="short"
-      >
+      <Card title="Heaps" aside="Every view shows the selected one" class="short">
         <Grid
           label="Heaps"
           rows={rows}

@@ -11,6 +11,7 @@ import { Chart, type Mark, type Plot } from "../ui/Chart";
 import { Card, Choices, Missing, Note } from "../ui/parts";
 
 interface Preset {
+  /** The name of no counter. */
   id: string;
   title: string;
   /** Titles by counter. All have one unit. */
@@ -32,7 +33,7 @@ const PRESETS: Preset[] = [
   },
   { id: "allocation", title: "Allocation", lines: { allocated_bytes_total: "Allocated" } },
   {
-    id: "handles",
+    id: "resources",
     title: "Threads and handles",
     lines: { threads: "Threads", handles: "Handles", socket_handles: "Sockets", mappings: "Mappings" },
   },

@@ -136,9 +136,7 @@ test("a lost instance says so, and its ring ends", () =>
     await row(page, "Types", "Rc<RefCell<Order>>").click();
     await row(page, "Instances", "lost directly").click();
     await row(page, "Paths to root", "Rc<Invoice>").locator(".twisty").click();
-    await row(page, "Paths to root", /^Rc<RefCell<Order>>/)
-      .locator(".twisty")
-      .click();
+
     const path = await column(page, "Paths to root", "Paths to root");
     assert.deepEqual([path.length, path[0], path[3]], [4, "Lost: nothing holds it", "(a cycle)"]);
   }));
