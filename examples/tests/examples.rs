@@ -1,5 +1,7 @@
 //! The examples do what their documentation says.
 
+mod fleet;
+
 use std::fs;
 
 use heaplens_tests::{Scratch, command, run};

@@ -2,6 +2,7 @@
 
 mod child;
 mod compile;
+pub mod http;
 mod isolate;
 mod scratch;
 

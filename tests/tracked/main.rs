@@ -8,6 +8,7 @@ mod support;
 mod allocator_calls;
 mod capture;
 mod checks;
+mod endpoint;
 mod footprint;
 mod foreign_stacks;
 mod fork;

@@ -77,6 +77,11 @@ mod os;
 mod own;
 #[cfg(feature = "tracking")]
 mod record;
+#[cfg(feature = "remote")]
+pub mod remote;
+#[cfg(all(feature = "tracking", not(feature = "remote")))]
+#[path = "no_remote.rs"]
+mod remote;
 #[cfg(feature = "tracking")]
 mod report;
 #[cfg(feature = "tracking")]

@@ -17,6 +17,8 @@ use crate::record;
     not(target_feature = "crt-static")
 ))]
 pub use crate::record::native;
+#[cfg(feature = "remote")]
+pub use crate::remote::endpoint::SNAPSHOT_PATH;
 pub use crate::size::parse as parse_size;
 pub use crate::survey::{
     About, BlockFacts, FrameFacts, LinkFacts, OwnerFacts, References, StackFacts, Survey,
@@ -26,6 +28,11 @@ pub use crate::survey::{
 /// returns how many there are. Does not allocate.
 pub fn recorded_stack(block: *const u8, addresses: &mut [usize]) -> Option<usize> {
     record::stack_of_block(block as usize, addresses)
+}
+
+/// Why the snapshot has no heap of this name, if it has none.
+pub fn complaint_about_heap(snapshot: &crate::Snapshot, name: &str) -> Option<String> {
+    snapshot.state().stacks.heaps.complaint_about(name)
 }
 
 /// How much memory the recorder has mapped.
@@ -70,7 +77,7 @@ pub mod monitor {
     pub use crate::model::timeline::{
         EXTENSION, End, Phase, Run, Sample, SiteFrame, SiteLevel, SnapshotEvent, Timeline,
     };
-    pub use crate::monitor::request::request_snapshot;
+    pub use crate::monitor::request::{request_references, request_snapshot};
     pub use crate::monitor::variables::duration as parse_duration;
     pub use crate::monitor::watch::Watch;
     pub use crate::runs::{Runs, load_runs, load_timeline};

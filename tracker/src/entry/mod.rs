@@ -28,6 +28,7 @@ extern "C" fn before_main() {
     ));
     // A program without the tracker, such as the viewer, may have inherited the variables.
     if has_variables() && record::is_installed() {
+        record::own_memory(crate::evidence::journal::started);
         record::own_memory(monitor::start_from_environment);
     }
 }

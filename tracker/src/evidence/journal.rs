@@ -1,4 +1,4 @@
-//! Tells `cargo heaplens test` what its test programs did, in a file that it names.
+//! Tells `cargo heaplens run` and `test` what their programs did, in a file that it names.
 
 use std::fs::File;
 use std::io::Write;
@@ -7,7 +7,12 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 /// The variable that names the file. Each line is a JSON object.
-pub const JOURNAL_VARIABLE: &str = "CARGO_HEAPLENS_JOURNAL";
+pub const JOURNAL_VARIABLE: &str = "HEAPLENS_JOURNAL";
+
+/// The program has a tracker.
+pub(crate) fn started() {
+    append(json!({"tracker": true}));
+}
 
 /// `test` is the harness's name for the test, where that is known.
 pub(super) fn failure(folder: &Path, test: Option<&str>, message: &str) {

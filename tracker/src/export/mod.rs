@@ -12,6 +12,8 @@ pub(crate) mod json;
 mod json_holding;
 pub(crate) mod listing;
 pub(crate) mod memory;
+#[cfg(feature = "remote")]
+pub(crate) mod metrics;
 pub(crate) mod outcome;
 #[cfg(feature = "remote")]
 pub(crate) mod pprof;

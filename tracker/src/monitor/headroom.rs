@@ -114,6 +114,22 @@ pub(crate) fn capture(label: &str, references: bool) -> Result<Taken, Error> {
     capture_then(Capture::new().label(label), references, || {})
 }
 
+/// A snapshot of the whole process, if there is room to name its stacks, which the caller then does.
+#[cfg(feature = "remote")]
+pub(crate) fn snapshot_to_name() -> Result<crate::Snapshot, Error> {
+    let situation = Situation::now();
+    let needed = situation.cost(Detail::Names);
+    if !situation.allows(needed) {
+        let needed = size(needed);
+        return Err(Error::other(format!(
+            "no profile was made, since the {needed} that it needs are not left"
+        )));
+    }
+    let snapshot = Capture::new().whole_process().take()?;
+    HAS_READ_NAMES.store(true, Relaxed);
+    Ok(snapshot)
+}
+
 /// `copied` runs when the heap has been copied, or cannot be, before the slow part.
 pub(super) fn capture_then(
     capture: Capture,

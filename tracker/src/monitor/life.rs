@@ -1,6 +1,6 @@
 //! Starting and stopping the one monitor of a process, and the handlers that wake it.
 
-use std::ffi::c_int;
+use std::ffi::{CStr, c_int};
 use std::io;
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::sync::{Mutex, MutexGuard, Once, PoisonError};
@@ -14,13 +14,32 @@ use crate::capture::CaptureError;
 use crate::os::handlers;
 use crate::record::alarm::{self, Alarm};
 use crate::record::{self, own_memory};
+use crate::remote::endpoint::Endpoint;
 
 /// The exit goes on without its snapshot after this long.
 const EXIT_PATIENCE: Duration = Duration::from_secs(120);
 
 struct Running {
-    thread: JoinHandle<()>,
+    /// That of the worker, unless there is only an endpoint.
+    thread: Option<JoinHandle<()>>,
+    endpoint: Option<Endpoint>,
+    process_id: u32,
     is_from_environment: bool,
+}
+
+impl Running {
+    fn new(
+        thread: Option<JoinHandle<()>>,
+        endpoint: Option<Endpoint>,
+        is_from_environment: bool,
+    ) -> Option<Self> {
+        (thread.is_some() || endpoint.is_some()).then(|| Self {
+            thread,
+            endpoint,
+            process_id: std::process::id(),
+            is_from_environment,
+        })
+    }
 }
 
 static RUNNING: Mutex<Option<Running>> = Mutex::new(None);
@@ -29,10 +48,8 @@ static FATAL_SIGNAL: AtomicI32 = AtomicI32::new(0);
 
 fn running() -> MutexGuard<'static, Option<Running>> {
     let mut running = RUNNING.lock().unwrap_or_else(PoisonError::into_inner);
-    // After a fork the handle is of a thread that is not there.
-    if !alarm::is_heard() && record::is_forked_child() {
-        std::mem::forget(running.take());
-    }
+    // After a fork the handles are of threads that are not there.
+    std::mem::forget(running.take_if(|it| it.process_id != std::process::id()));
     running
 }
 
@@ -41,7 +58,8 @@ pub(super) fn start(mut settings: Monitor) -> Result<(), Error> {
         return Err(Error::capture(CaptureError::NotInstalled));
     }
     let mut running = running();
-    let problems = variables::apply(&mut settings).problems;
+    let wants_files = !settings.is_only_an_endpoint();
+    let found = variables::apply(&mut settings);
     variables::check(&settings).map_err(Error::other)?;
     match &*running {
         Some(it) if it.is_from_environment => end(running.take()),
@@ -50,9 +68,11 @@ pub(super) fn start(mut settings: Monitor) -> Result<(), Error> {
                 "a monitor is running already: call `Monitor::stop` first",
             ));
         }
-        None => problems.iter().for_each(say),
+        None => found.problems.iter().for_each(say),
     }
-    *running = Some(launch(settings, false)?);
+    let endpoint = Endpoint::start(&settings.endpoint)?;
+    let thread = (wants_files || found.wants_monitor).then(|| launch(settings));
+    *running = Running::new(thread.transpose()?, endpoint, false);
     Ok(())
 }
 
@@ -61,14 +81,20 @@ pub(crate) fn start_from_environment() {
     let mut settings = Monitor::new();
     let found = variables::apply(&mut settings);
     found.problems.iter().for_each(say);
-    if found.wants_monitor {
-        match launch(settings, true) {
-            Ok(launched) => *running() = Some(launched),
-            Err(error) => say(format_args!(
-                "there is no monitor, as asked for by HEAPLENS_DIR or its like: {error}"
-            )),
-        }
-    }
+    let endpoint = Endpoint::start(&settings.endpoint).unwrap_or_default();
+    let thread = found.wants_monitor.then(|| launch(settings)).transpose();
+    let thread = thread.unwrap_or_else(|error| {
+        say(format_args!(
+            "there is no monitor, as asked for by HEAPLENS_DIR or its like: {error}"
+        ));
+        None
+    });
+    *running() = Running::new(thread, endpoint, true);
+}
+
+#[cfg(feature = "remote")]
+pub(super) fn address() -> Option<std::net::SocketAddr> {
+    Some(running().as_ref()?.endpoint.as_ref()?.address)
 }
 
 pub(super) fn stop() {
@@ -77,12 +103,15 @@ pub(super) fn stop() {
 
 fn end(running: Option<Running>) {
     if let Some(running) = running {
-        Alarm::Stop.raise();
-        let _ = running.thread.join();
+        drop(running.endpoint);
+        if let Some(thread) = running.thread {
+            Alarm::Stop.raise();
+            let _ = thread.join();
+        }
     }
 }
 
-fn launch(settings: Monitor, is_from_environment: bool) -> Result<Running, Error> {
+fn launch(settings: Monitor) -> Result<JoinHandle<()>, Error> {
     static AT_EXIT: Once = Once::new();
     let (signal, at_exit) = (settings.signal, settings.at_exit);
     if let Some(signal) = signal
@@ -106,23 +135,23 @@ fn launch(settings: Monitor, is_from_environment: bool) -> Result<Running, Error
         let _listening = listening;
         worker.run();
     };
-    let thread = spawn("heaplens", signal, work)
-        .map_err(|cause| Error::other(format!("cannot start the monitor's thread: {cause}")))?;
-    Ok(Running {
-        thread,
-        is_from_environment,
-    })
+    spawn(c"heaplens", signal, work)
+        .map_err(|cause| Error::other(format!("cannot start the monitor's thread: {cause}")))
 }
 
 /// Starts a thread whose allocations are heaplens's own, and that takes none of the program's
 /// signals but `signal`. Call it inside `own_memory`.
 pub(crate) fn spawn(
-    name: &str,
+    name: &'static CStr,
     signal: Option<c_int>,
     work: impl FnOnce() + Send + 'static,
 ) -> io::Result<JoinHandle<()>> {
-    let builder = thread::Builder::new().name(name.into());
-    handlers::with_signals_blocked(signal, || builder.spawn(|| own_memory(work)))
+    // std would copy a name of its own on the new thread, as a block of the program's.
+    let named = || {
+        crate::os::name_own_thread(name);
+        own_memory(work);
+    };
+    handlers::with_signals_blocked(signal, || thread::Builder::new().spawn(named))
 }
 
 /// Dropped however the thread ends, so that nothing waits for it in vain.

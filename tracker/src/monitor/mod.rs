@@ -3,6 +3,8 @@
 pub(crate) mod folder;
 pub(crate) mod headroom;
 mod life;
+#[cfg(feature = "remote")]
+mod listening;
 mod log;
 mod pace;
 mod phases;
@@ -21,6 +23,7 @@ use crate::Error;
 use crate::capture::counters::reported;
 use crate::export::printable;
 use crate::record::own_memory;
+use crate::remote::endpoint;
 
 /// Logs the process's counters and largest sites to a folder, and takes snapshots on triggers.
 /// `cargo heaplens diagnose FOLDER` then says which kind of growth it has.
@@ -64,6 +67,7 @@ pub struct Monitor {
     at_exit: bool,
     on_failure: bool,
     references: bool,
+    endpoint: endpoint::Settings,
 }
 
 impl Default for Monitor {
@@ -81,6 +85,7 @@ impl Default for Monitor {
             at_exit: true,
             on_failure: true,
             references: false,
+            endpoint: endpoint::Settings::default(),
         }
     }
 }
@@ -177,12 +182,13 @@ impl Monitor {
     /// # Errors
     ///
     /// If no [`Tracker`](crate::Tracker) is the global allocator, a setting is out of range, the
-    /// folder cannot be written, or the program has a monitor running already.
+    /// folder cannot be written, the endpoint cannot listen, or the program has a monitor running
+    /// already.
     pub fn start(self) -> Result<(), Error> {
         own_memory(|| life::start(self))
     }
 
-    /// Finishes the timeline and ends the monitor's thread, if there is one.
+    /// Finishes the timeline, closes the endpoint and ends the monitor's threads, if there are any.
     pub fn stop() {
         own_memory(life::stop);
     }
@@ -202,6 +208,16 @@ impl Monitor {
     pub fn phase(name: impl AsRef<str>) {
         let name = name.as_ref();
         own_memory(|| phases::mark(name));
+    }
+
+    fn is_only_an_endpoint(&self) -> bool {
+        let has_trigger =
+            self.every.is_some() || self.signal.is_some() || self.above.is_some() || self.at_peak;
+        let wants_files = self.folder.is_some()
+            || self.interval.is_some()
+            || self.memory_limit.is_some()
+            || has_trigger;
+        self.endpoint.address.is_some() && !wants_files
     }
 }
 

@@ -13,17 +13,27 @@ use crate::model::timeline::{self, EXTENSION, Timeline};
 
 const POLL: Duration = Duration::from_millis(25);
 
-fn request_file(timeline: &Path) -> PathBuf {
-    timeline.with_extension("request")
+fn request_file(timeline: &Path, references: bool) -> PathBuf {
+    timeline.with_extension(if references { "references" } else { "request" })
 }
 
-/// Whether a snapshot has been asked for since the last call.
-pub(super) fn take(timeline: &Path) -> bool {
-    fs::remove_file(request_file(timeline)).is_ok()
+/// Whether a snapshot has been asked for since the last call, and then whether with references.
+pub(super) fn take(timeline: &Path) -> Option<bool> {
+    let is_asked = |&references: &bool| fs::remove_file(request_file(timeline, references)).is_ok();
+    [true, false].into_iter().find(is_asked)
 }
 
 /// Returns the snapshot's file, in the monitor's folder.
 pub fn request_snapshot(process_id: u32, timeout: Duration) -> Result<PathBuf, Error> {
+    ask(process_id, timeout, false)
+}
+
+/// The same, with references whatever the monitor's setting is.
+pub fn request_references(process_id: u32, timeout: Duration) -> Result<PathBuf, Error> {
+    ask(process_id, timeout, true)
+}
+
+fn ask(process_id: u32, timeout: Duration, references: bool) -> Result<PathBuf, Error> {
     let failed = |cause: &str| {
         Error::other(format!(
             "cannot get a snapshot of process {process_id}: {cause}"
@@ -31,7 +41,7 @@ pub fn request_snapshot(process_id: u32, timeout: Duration) -> Result<PathBuf, E
     };
     let (path, known) = find_timeline(process_id).map_err(|cause| failed(&cause))?;
     let (asked, start) = (SystemTime::now(), Instant::now());
-    let request = request_file(&path);
+    let request = request_file(&path, references);
     match fs::File::create_new(&request) {
         Err(cause) if cause.kind() != io::ErrorKind::AlreadyExists => {
             return Err(Error::write(&request, cause.into()));

@@ -51,8 +51,11 @@ const SETTINGS: &[(&str, Setter)] = &[
 /// Those that are read elsewhere, so that they are not taken for mistakes.
 const OTHERS: &[&str] = &[
     FOLDER,
+    "HEAPLENS_HOSTS",
+    "HEAPLENS_LISTEN",
     "HEAPLENS_REFERENCES",
     "HEAPLENS_SUPPRESSIONS",
+    "HEAPLENS_TOKEN",
     "HEAPLENS_UPDATE_BASELINES",
 ];
 
@@ -76,6 +79,9 @@ fn apply_each(
         let (name, text) = (name.to_string_lossy(), value.to_string_lossy());
         let trimmed = text.trim().trim_matches(['"', '\'']);
         if !name.starts_with("HEAPLENS_") || trimmed.is_empty() {
+            continue;
+        }
+        if settings.endpoint.apply(&name, &text) {
             continue;
         }
         if name == FOLDER {

@@ -99,8 +99,11 @@ impl Worker {
             Alarm::Signal.answer();
             self.snapshot(Trigger::Signal);
         }
-        if request::take(self.log.path()) {
+        if let Some(references) = request::take(self.log.path()) {
+            let usual = self.settings.references;
+            self.settings.references |= references;
             self.snapshot(Trigger::Request);
+            self.settings.references = usual;
         }
         if self
             .triggers

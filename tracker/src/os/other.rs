@@ -54,6 +54,9 @@ pub(crate) fn own_thread_name() -> ThreadName {
     [0; 32]
 }
 
+/// Not done here.
+pub(crate) fn name_own_thread(_: &std::ffi::CStr) {}
+
 /// Not known here.
 pub(crate) fn thread_name(_os_id: u64) -> Option<String> {
     None

@@ -117,6 +117,16 @@ pub(crate) fn own_thread_name() -> ThreadName {
     name
 }
 
+/// Does nothing but on Linux, which keeps 15 bytes.
+pub(crate) fn name_own_thread(_name: &std::ffi::CStr) {
+    let _errno = KeepErrno::new();
+    #[cfg(target_os = "linux")]
+    // SAFETY: the kernel only reads the string.
+    unsafe {
+        libc::prctl(libc::PR_SET_NAME, _name.as_ptr())
+    };
+}
+
 /// The name of a running thread of this process. Allocates.
 pub(crate) fn thread_name(os_id: u64) -> Option<String> {
     if !cfg!(target_os = "linux") {

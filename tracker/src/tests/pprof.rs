@@ -8,6 +8,7 @@ use prost::Message;
 use super::heaps::Run;
 use crate::Snapshot;
 use crate::export::pprof::schema::{Profile, Sample};
+use crate::model::heaps::{NamedHeap, Tag};
 use crate::model::names::SourceFrame;
 use crate::model::stacks::{Location, Node, StackId, Totals};
 
@@ -138,4 +139,29 @@ fn past_the_limits_of_scrapers_small_stacks_are_added_up() {
             assert!(leaves.iter().any(|it| it.starts_with(kept)), "{kept}");
         }
     }
+}
+
+#[test]
+fn a_named_heap_is_a_label_and_has_a_profile_of_its_own() {
+    let mut run = Run::new(1, 1);
+    run.allocate("app::take", 100);
+    run.allocate("app::other", 7);
+    let heaps = &mut Arc::make_mut(&mut run.stored.heap.stacks).heaps;
+    heaps.list.push(NamedHeap {
+        id: 2,
+        name: "pool".into(),
+        title: "pool".into(),
+        ..NamedHeap::default()
+    });
+    heaps.tags.push(Tag {
+        stack: StackId(1),
+        heap: 2,
+        type_name: None,
+    });
+    let snapshot = run.snapshot();
+    let (profile, _) = decoded(&snapshot);
+    let labels = profile.samples.iter().flat_map(|it| &it.labels);
+    let labels = labels.map(|it| [it.key, it.text].map(|at| &*profile.strings[at as usize]));
+    assert_eq!(Vec::from_iter(labels), [["heap", "pool"]]);
+    assert_eq!(totals(&decoded(&snapshot.heap("pool")).0), [1, 100, 1, 100]);
 }

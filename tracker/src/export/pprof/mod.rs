@@ -12,7 +12,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
 
-use self::schema::{Profile, Sample, ValueType};
+use self::schema::{Label, Profile, Sample, ValueType};
 use self::tables::Tables;
 use super::{Overview, wording};
 use crate::analysis::frames::FrameTable;
@@ -66,7 +66,10 @@ pub(crate) fn profile(
 
 /// By a stack's largest share in any of the four values.
 fn by_importance(overview: Overview, sites: &[StackUsage]) -> Vec<Row> {
-    let mut rows = Vec::from_iter(sites.iter().map(|site| Row {
+    let (heaps, choice) = (&overview.heap.stacks.heaps, overview.coverage.heap);
+    let is_covered =
+        |site: &&StackUsage| choice.is_none_or(|it| heaps.is_chosen(heaps.id_of(site.stack), it));
+    let mut rows = Vec::from_iter(sites.iter().filter(is_covered).map(|site| Row {
         stack: site.stack,
         allocated: ever_allocated(&overview.heap.stacks, site.stack),
         live: site.live,
@@ -102,15 +105,17 @@ fn build(
 ) -> Profile {
     let mut tables = Tables::new(&overview.heap.stacks.modules, table);
     // Stacks that differ only inside the allocator become one.
-    let mut samples = BTreeMap::<Vec<u64>, [i64; 4]>::new();
+    let mut samples = BTreeMap::<(Vec<u64>, Option<i64>), [i64; 4]>::new();
     for row in kept {
-        row.add_to(samples.entry(tables.stack(row.stack)).or_default());
+        let heap = overview.heap.stacks.heaps.title_of(row.stack);
+        let key = (tables.stack(row.stack), heap.map(|it| tables.string(it)));
+        row.add_to(samples.entry(key).or_default());
     }
     let mut comments = vec![format!("covers {}", wording::coverage(overview))];
     comments.extend(wording::gaps(overview.heap.gaps));
     comments.extend(table.advice.clone());
     if !rest.is_empty() {
-        let sums = samples.entry(tables.other_stacks()).or_default();
+        let sums = samples.entry((tables.other_stacks(), None)).or_default();
         rest.iter().for_each(|row| row.add_to(sums));
         let stacks = wording::counted(rest.len() as u64, "small stack");
         comments.push(format!("{stacks} are added up as {}", tables::OTHER_STACKS));
@@ -123,8 +128,10 @@ fn build(
     let sample_types = SAMPLE_TYPES.map(&mut value_type).into();
     let period_type = Some(value_type(("space", "bytes")));
     let time = overview.heap.moment.time.duration_since(UNIX_EPOCH);
-    let sample = |(locations, values): (_, [i64; 4])| Sample {
+    let key = tables.string("heap");
+    let sample = |((locations, heap), values): ((_, Option<i64>), [i64; 4])| Sample {
         locations,
+        labels: Vec::from_iter(heap.map(|text| Label { key, text })),
         values: values.into(),
     };
     Profile {

@@ -1,0 +1,51 @@
+//! The monitor's settings for the HTTP endpoint.
+
+use std::net::SocketAddr;
+
+use super::{Monitor, life};
+use crate::record::own_memory;
+
+impl Monitor {
+    /// Serves `/metrics`, `/debug/pprof/heap`, `/debug/pprof/allocs` and `/snapshot` over HTTP.
+    ///
+    /// `address` is `"on"` for 127.0.0.1:9473, a port on 127.0.0.1, or a host and a port. Any but a
+    /// loopback address needs a [`token`](Self::token). Unless it is also given a folder, an
+    /// interval, a limit or a trigger, such a monitor writes no files.
+    ///
+    /// ```standalone_crate
+    /// # #[global_allocator]
+    /// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+    /// use heaplens::Monitor;
+    ///
+    /// Monitor::new().listen("127.0.0.1:0").token("secret").start()?;
+    /// println!("http://{}/metrics", Monitor::address().unwrap());
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
+    pub fn listen(mut self, address: impl AsRef<str>) -> Self {
+        self.endpoint.address = Some(ours(address.as_ref()));
+        self
+    }
+
+    /// What every request must carry: as a bearer token, or as the password of basic authentication.
+    pub fn token(mut self, token: impl AsRef<str>) -> Self {
+        self.endpoint.token = Some(ours(token.as_ref()));
+        self
+    }
+
+    /// Adds a name by which clients may call the endpoint, besides `localhost` and its addresses.
+    /// `"*"` allows any.
+    pub fn allow_host(mut self, name: impl AsRef<str>) -> Self {
+        let name = ours(name.as_ref());
+        own_memory(|| self.endpoint.hosts.push(name));
+        self
+    }
+
+    /// Where the running monitor listens, if it does.
+    pub fn address() -> Option<SocketAddr> {
+        life::address()
+    }
+}
+
+fn ours(text: &str) -> String {
+    own_memory(|| text.to_owned())
+}

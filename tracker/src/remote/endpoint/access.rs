@@ -1,0 +1,194 @@
+//! Where the endpoint listens, and whom it answers.
+
+use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
+
+use super::Settings;
+use super::response::Response;
+
+const USUAL_PORT: u16 = 9473;
+
+pub(super) struct Access {
+    pub address: SocketAddr,
+    token: Option<String>,
+    hosts: Vec<String>,
+}
+
+impl Access {
+    pub fn new(address: &str, settings: &Settings) -> Result<Self, String> {
+        let mut hosts = settings.hosts.clone();
+        hosts.extend(["localhost", without_port(address)].map(str::to_owned));
+        hosts.retain(|host| !host.is_empty());
+        let address = resolve(address.trim())?;
+        let token = settings.token.as_deref().map(str::trim);
+        match token {
+            Some("") => return Err("the token is empty".into()),
+            Some(token) if !token.bytes().all(|byte| byte.is_ascii_graphic()) => {
+                return Err("the token has spaces, or letters outside ASCII".into());
+            }
+            None if !is_loopback(address.ip()) => {
+                let how = "set HEAPLENS_TOKEN or `Monitor::token`";
+                return Err(format!("any but a loopback address needs a token: {how}"));
+            }
+            _ => {}
+        }
+        Ok(Self {
+            address,
+            token: token.map(str::to_owned),
+            hosts,
+        })
+    }
+
+    /// `headers` gives the values of all those that have a name.
+    pub fn check<'a>(&self, headers: impl Fn(&str) -> Vec<&'a str>) -> Result<(), Response> {
+        let [host] = headers("host")[..] else {
+            return Err(Response::text(400, "a request needs one Host header"));
+        };
+        if !self.is_called(without_port(host)) {
+            let why = "this Host is not allowed; add it to HEAPLENS_HOSTS or `Monitor::allow_host`";
+            return Err(Response::text(403, why));
+        }
+        let Some(token) = &self.token else {
+            return Ok(());
+        };
+        match headers("authorization")[..] {
+            [given] if secret(given).is_some_and(|it| is_same(&it, token.as_bytes())) => Ok(()),
+            _ => Err(Response::text(401, "the token is missing or wrong")),
+        }
+    }
+
+    /// A web page can point a name of its own at any address, and then read what is there.
+    fn is_called(&self, host: &str) -> bool {
+        let is_it = |name: &String| {
+            name == "*" || without_port(name).eq_ignore_ascii_case(host.trim_end_matches('.'))
+        };
+
+        let is_address = |ip| is_loopback(ip) || !is_loopback(self.address.ip());
+        self.hosts.iter().any(is_it) || host.parse().is_ok_and(is_address)
+    }
+}
+
+fn resolve(address: &str) -> Result<SocketAddr, String> {
+    let local = |port| SocketAddr::from((Ipv4Addr::LOCALHOST, port));
+    let port = address.strip_prefix("localhost").unwrap_or(address);
+    if address.eq_ignore_ascii_case("on") {
+        Ok(local(USUAL_PORT))
+    } else if let Ok(port) = port.strip_prefix(':').unwrap_or(address).parse() {
+        Ok(local(port))
+    } else {
+        let forms = "write `on`, a port, or an address such as 0.0.0.0:9473";
+        let mut found = address
+            .to_socket_addrs()
+            .map_err(|it| format!("{it}; {forms}"))?;
+        found
+            .next()
+            .ok_or_else(|| "the host has no address".to_owned())
+    }
+}
+
+fn is_loopback(ip: IpAddr) -> bool {
+    ip.to_canonical().is_loopback()
+}
+
+/// Any port will do, since a tunnel or a container changes it.
+fn without_port(host: &str) -> &str {
+    let is_port = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+    let split = host.rsplit_once(':').filter(|(_, port)| is_port(port));
+    let host = split.map_or(host, |(host, _)| host);
+    let inside = host.strip_prefix('[').and_then(|it| it.strip_suffix(']'));
+    inside.unwrap_or(host)
+}
+
+/// A bearer token, or the password of basic authentication, which is all that pprof can send.
+fn secret(authorization: &str) -> Option<Vec<u8>> {
+    let (scheme, value) = authorization.split_once(' ')?;
+    if scheme.eq_ignore_ascii_case("bearer") {
+        return Some(value.trim().into());
+    }
+    let pair = from_base64(value.trim()).filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
+    pair.splitn(2, |&byte| byte == b':').nth(1).map(Vec::from)
+}
+
+fn from_base64(text: &str) -> Option<Vec<u8>> {
+    const DIGITS: &str = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    let (mut bytes, mut bits, mut count) = (Vec::new(), 0usize, 0);
+    for digit in text.trim_end_matches('=').chars() {
+        (bits, count) = (bits << 6 | DIGITS.find(digit)?, count + 6);
+        if count >= 8 {
+            count -= 8;
+            bytes.push((bits >> count) as u8);
+        }
+    }
+    Some(bytes)
+}
+
+/// Takes as long wherever the first difference is.
+fn is_same(given: &[u8], token: &[u8]) -> bool {
+    let pairs = given.iter().zip(token);
+    let difference = pairs.fold(0, |sum, (a, b)| std::hint::black_box(sum | (a ^ b)));
+    given.len() == token.len() && difference == 0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn access(address: &str, token: Option<&str>, hosts: &[&str]) -> Option<Access> {
+        let settings = Settings {
+            token: token.map(str::to_owned),
+            hosts: hosts.iter().map(|&host| host.to_owned()).collect(),
+            ..Settings::default()
+        };
+        Access::new(address, &settings).ok()
+    }
+
+    #[test]
+    fn only_loopback_goes_without_a_token() {
+        for (text, address) in [
+            ("on", "127.0.0.1:9473"),
+            ("80", "127.0.0.1:80"),
+            (" :80 ", "127.0.0.1:80"),
+            ("localhost:80", "127.0.0.1:80"),
+            ("[::1]:80", "[::1]:80"),
+        ] {
+            assert_eq!(
+                access(text, None, &[]).unwrap().address.to_string(),
+                address
+            );
+        }
+        for text in ["0.0.0.0:80", "[::]:80", "192.0.2.1:80"] {
+            assert!(access(text, Some("secret"), &[]).is_some());
+            for token in [None, Some(""), Some("two words")] {
+                assert!(access(text, token, &[]).is_none(), "{text} {token:?}");
+            }
+        }
+        for text in ["", "65536", "127.0.0.1", "yes"] {
+            assert!(access(text, Some("secret"), &[]).is_none(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_name_must_be_listed_and_an_address_must_be_possible() {
+        let local = access("80", None, &[]).unwrap();
+        let open = access("0.0.0.0:80", Some("secret"), &["App.example"]).unwrap();
+        let any = access("0.0.0.0:80", Some("secret"), &["*"]).unwrap();
+        for (host, expected) in [
+            ("LOCALHOST:1", [true, true]),
+            ("127.0.0.1", [true, true]),
+            ("[::1]:80", [true, true]),
+            ("192.0.2.1:80", [false, true]),
+            ("app.example.:80", [false, true]),
+            ("localhost.example", [false, false]),
+            ("127.0.0.1.example:80", [false, false]),
+            ("localhost:80@example", [false, false]),
+            ("", [false, false]),
+        ] {
+            let host = without_port(host);
+            assert_eq!(
+                [&local, &open].map(|it| it.is_called(host)),
+                expected,
+                "{host}"
+            );
+            assert!(any.is_called(host));
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! One client. No call here waits for it, and each state has a deadline.
+
+use std::io::{self, Read, Write};
+use std::net::{Shutdown, TcpStream};
+use std::sync::mpsc::{Receiver, TryRecvError};
+use std::time::{Duration, Instant};
+
+use super::request::HEAD_BYTES;
+use super::response::Response;
+
+const TO_ASK: Duration = Duration::from_secs(5);
+const TO_CAPTURE: Duration = Duration::from_secs(300);
+const TO_READ_ON: Duration = Duration::from_secs(10);
+const TO_READ_ALL: Duration = Duration::from_secs(120);
+const TO_CLOSE: Duration = Duration::from_secs(1);
+
+pub(super) struct Connection {
+    stream: TcpStream,
+    state: State,
+    /// When the state began.
+    since: Instant,
+    /// A snapshot or a profile is being made for it, or is in memory.
+    pub has_capture: bool,
+}
+
+enum State {
+    Asking(Vec<u8>),
+    Waiting(Receiver<Response>),
+    Reading {
+        response: Response,
+        sent: usize,
+        last: Instant,
+    },
+    /// Closing with input unread would reset the connection, and lose the answer.
+    Closing,
+    Closed,
+}
+
+/// What becomes of the bytes that a client has sent so far.
+pub(super) enum Answer {
+    Incomplete,
+    Now(Response),
+    Later(Receiver<Response>),
+}
+
+impl Connection {
+    pub fn new(stream: TcpStream) -> io::Result<Self> {
+        stream.set_nonblocking(true)?;
+        stream.set_nodelay(true)?;
+        Ok(Self {
+            stream,
+            state: State::Asking(Vec::new()),
+            since: Instant::now(),
+            has_capture: false,
+        })
+    }
+
+    pub fn is_closed(&self) -> bool {
+        matches!(self.state, State::Closed)
+    }
+
+    /// Takes one step, and returns whether there was one to take.
+    pub fn advance(&mut self, answer: impl FnOnce(&[u8]) -> Answer) -> bool {
+        use io::ErrorKind::{Interrupted, WouldBlock};
+        match self.step(answer) {
+            Ok(()) => true,
+            Err(error) if matches!(error.kind(), WouldBlock | Interrupted) => {
+                self.check_deadline();
+                false
+            }
+            Err(_) => {
+                self.enter(State::Closed);
+                true
+            }
+        }
+    }
+
+    fn step(&mut self, answer: impl FnOnce(&[u8]) -> Answer) -> io::Result<()> {
+        let mut buffer = [0; HEAD_BYTES];
+        let some = |length| match length {
+            0 => Err(io::Error::from(io::ErrorKind::UnexpectedEof)),
+            length => Ok(length),
+        };
+        match &mut self.state {
+            State::Asking(received) => {
+                let length = some(
+                    self.stream
+                        .read(&mut buffer[..HEAD_BYTES - received.len()])?,
+                )?;
+                received.extend(&buffer[..length]);
+                match answer(received) {
+                    Answer::Incomplete => self.check_deadline(),
+                    Answer::Now(response) => self.respond(response),
+                    Answer::Later(response) => {
+                        self.has_capture = true;
+                        self.enter(State::Waiting(response));
+                    }
+                }
+            }
+            State::Waiting(response) => match response.try_recv() {
+                Ok(response) => self.respond(response),
+                Err(TryRecvError::Empty) => return Err(io::ErrorKind::WouldBlock.into()),
+                Err(_) => self.respond(Response::text(500, "the capture failed")),
+            },
+            State::Reading {
+                response: Response { head, body },
+                sent,
+                last,
+            } => {
+                let rest = match sent.checked_sub(head.len()) {
+                    None => &head[*sent..],
+                    Some(of_body) => &body[of_body..],
+                };
+                *sent += some(self.stream.write(rest)?)?;
+                *last = Instant::now();
+                if *sent == head.len() + body.len() {
+                    self.has_capture = false;
+                    self.enter(State::Closing);
+                    self.stream.shutdown(Shutdown::Write)?;
+                }
+                self.check_deadline();
+            }
+            State::Closing => {
+                some(self.stream.read(&mut buffer)?)?;
+                self.check_deadline();
+            }
+            State::Closed => {}
+        }
+        Ok(())
+    }
+
+    fn check_deadline(&mut self) {
+        let time = self.since.elapsed();
+        match self.state {
+            State::Asking(_) if time > TO_ASK => {
+                self.respond(Response::text(408, "the request took too long"));
+            }
+            State::Waiting(_) if time > TO_CAPTURE => {
+                self.respond(Response::text(503, "the capture takes too long"));
+            }
+            State::Reading { last, .. } if time > TO_READ_ALL || last.elapsed() > TO_READ_ON => {
+                self.enter(State::Closed);
+            }
+            State::Closing if time > TO_CLOSE => self.enter(State::Closed),
+            _ => {}
+        }
+    }
+
+    fn respond(&mut self, response: Response) {
+        self.enter(State::Reading {
+            response,
+            sent: 0,
+            last: Instant::now(),
+        });
+    }
+
+    fn enter(&mut self, state: State) {
+        (self.state, self.since) = (state, Instant::now());
+    }
+}
+
+impl Drop for Connection {
+    /// A forked child may have a copy of the descriptor.
+    fn drop(&mut self) {
+        let _ = self.stream.shutdown(Shutdown::Both);
+    }
+}

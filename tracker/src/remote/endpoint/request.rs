@@ -1,0 +1,92 @@
+//! From the bytes of a request to what it asks for.
+
+use super::access::Access;
+use super::response::Response;
+use crate::export::pprof::Shown;
+
+/// Where the endpoint serves a snapshot file.
+pub const SNAPSHOT_PATH: &str = "/snapshot";
+
+/// With the request line.
+pub(super) const HEAD_BYTES: usize = 8 << 10;
+const HEADERS: usize = 64;
+
+const PATHS: &str = "/metrics
+/debug/pprof/heap
+/debug/pprof/allocs
+/snapshot
+/snapshot?references=1";
+
+pub(super) enum Route {
+    Metrics,
+    Capture(Wanted),
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Wanted {
+    Profile(Shown),
+    Snapshot { references: bool },
+}
+
+/// `None` while the request is incomplete. An error is the answer.
+pub(super) fn route(received: &[u8], access: &Access) -> Result<Option<Route>, Response> {
+    let mut headers = [httparse::EMPTY_HEADER; HEADERS];
+    let mut request = httparse::Request::new(&mut headers);
+    match request.parse(received) {
+        Ok(status) if status.is_complete() => {}
+        Ok(_) if received.len() < HEAD_BYTES => return Ok(None),
+        Ok(_) | Err(httparse::Error::TooManyHeaders) => {
+            let why = format!("a request has {HEAD_BYTES} bytes and {HEADERS} headers at most");
+            return Err(Response::text(431, &why));
+        }
+        Err(cause) => return Err(Response::text(400, &format!("this is not HTTP/1: {cause}"))),
+    }
+    let values = |name: &str| {
+        let named = request
+            .headers
+            .iter()
+            .filter(|it| it.name.eq_ignore_ascii_case(name));
+        Vec::from_iter(named.map(|it| str::from_utf8(it.value).unwrap_or("?").trim()))
+    };
+    access.check(values)?;
+    if request.method != Some("GET") {
+        return Err(Response::text(405, "only GET is supported"));
+    }
+    let has_length = values("content-length").iter().any(|&length| length != "0");
+    if has_length || !values("transfer-encoding").is_empty() {
+        return Err(Response::text(413, "a request has no body"));
+    }
+    of_target(request.path.unwrap_or("")).map(Some)
+}
+
+fn of_target(target: &str) -> Result<Route, Response> {
+    let (path, query) = target.split_once('?').unwrap_or((target, ""));
+    let parameter = |name| {
+        let mut pairs = query
+            .split('&')
+            .map(|it| it.split_once('=').unwrap_or((it, "")));
+        pairs.find_map(|(key, value)| (key == name).then_some(value))
+    };
+    let profile = |shown| match parameter("seconds") {
+        Some(_) => Err(Response::text(
+            400,
+            "`seconds` is not supported; fetch two profiles, and compare them with -diff_base",
+        )),
+        None => Ok(Route::Capture(Wanted::Profile(shown))),
+    };
+    match path {
+        "/metrics" => Ok(Route::Metrics),
+        "/debug/pprof/heap" => profile(Shown::Live),
+        "/debug/pprof/allocs" => profile(Shown::Allocated),
+        SNAPSHOT_PATH => {
+            let references = match parameter("references") {
+                None | Some("0" | "false") => false,
+                Some("" | "1" | "true") => true,
+                Some(_) => return Err(Response::text(400, "`references` is 0 or 1")),
+            };
+            Ok(Route::Capture(Wanted::Snapshot { references }))
+        }
+        "/" => Err(Response::text(200, PATHS)),
+        _ => Err(Response::text(404, &format!("there is only:\n{PATHS}"))),
+    }
+}

@@ -1,0 +1,93 @@
+//! Metrics, profiles and snapshots to serve from the program's own HTTP server.
+//!
+//! [`Monitor::listen`](crate::Monitor::listen) serves the same with no server of yours. Each
+//! function covers the whole process and blocks, a capture perhaps for seconds, so an async server
+//! should call it where blocking is allowed. Captures take turns.
+//!
+//! ```standalone_crate
+//! # #[global_allocator]
+//! # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+//! use heaplens::remote;
+//!
+//! /// The content type and the body.
+//! fn respond(path: &str) -> Result<(&str, Vec<u8>), heaplens::Error> {
+//!     Ok(match path {
+//!         "/debug/pprof/heap" => (remote::BINARY_CONTENT_TYPE, remote::heap_profile()?),
+//!         _ => (remote::METRICS_CONTENT_TYPE, remote::metrics().into_bytes()),
+//!     })
+//! }
+//! assert!(respond("/metrics")?.1.starts_with(b"# HELP heaplens_heap_bytes"));
+//! # Ok::<(), heaplens::Error>(())
+//! ```
+
+pub(crate) mod endpoint;
+
+use std::sync::{Mutex, PoisonError};
+
+use crate::export::pprof::Shown;
+use crate::monitor::headroom;
+use crate::record::{self, own_memory};
+use crate::{Error, capture, export, own};
+
+/// The `Content-Type` of [`metrics`].
+pub const METRICS_CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+/// The `Content-Type` of profiles and snapshots. Scrapers refuse others.
+pub const BINARY_CONTENT_TYPE: &str = "application/octet-stream";
+
+/// For `/metrics`: each [`Counter`](crate::Counter) that is known, in Prometheus's text format. It
+/// takes no snapshot, and reads no debug info.
+pub fn metrics() -> String {
+    own::string(|| export::metrics::text(&capture::counters()))
+}
+
+/// For `/debug/pprof/heap`: a [profile](crate::Snapshot::to_pprof) that opens on live bytes.
+///
+/// # Errors
+///
+/// If no [`Tracker`](crate::Tracker) is the global allocator, or too little memory is left.
+pub fn heap_profile() -> Result<Vec<u8>, Error> {
+    for_caller(profile(Shown::Live))
+}
+
+/// For `/debug/pprof/allocs`: the same profile, opening on all bytes ever allocated.
+///
+/// # Errors
+///
+/// As [`heap_profile`].
+pub fn allocs_profile() -> Result<Vec<u8>, Error> {
+    for_caller(profile(Shown::Allocated))
+}
+
+/// For `/snapshot`: the contents of a snapshot file, without references. If memory is short, types
+/// and then names are left out.
+///
+/// # Errors
+///
+/// As [`heap_profile`].
+pub fn snapshot() -> Result<Vec<u8>, Error> {
+    for_caller(snapshot_file(false))
+}
+
+fn profile(shown: Shown) -> Result<Vec<u8>, Error> {
+    in_turn(|| Ok(headroom::snapshot_to_name()?.pprof(shown)))
+}
+
+fn snapshot_file(references: bool) -> Result<Vec<u8>, Error> {
+    in_turn(|| Ok(headroom::capture("download", references)?.bytes))
+}
+
+/// Two captures at once would each count on the same headroom.
+fn in_turn<R>(capture: impl FnOnce() -> R) -> R {
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = match record::is_forked_child() {
+        // Its holder may not exist on this side of the fork.
+        true => TURN.try_lock().ok(),
+        false => Some(TURN.lock().unwrap_or_else(PoisonError::into_inner)),
+    };
+    own_memory(capture)
+}
+
+/// A copy that is tracked like any other `Vec`.
+fn for_caller(ours: Result<Vec<u8>, Error>) -> Result<Vec<u8>, Error> {
+    ours.map(|bytes| bytes.as_slice().to_vec())
+}
