@@ -2,14 +2,13 @@
 
 #![forbid(unsafe_code)]
 
-#[allow(dead_code, unused_imports)]
 mod cargo;
 mod commands;
+mod download;
 mod exit;
 mod inputs;
 mod interrupts;
 mod limit;
-#[allow(dead_code)]
 mod output;
 mod paint;
 mod progress;

@@ -38,7 +38,7 @@ impl Journal {
         Ok(Self(path))
     }
 
-    pub fn read(self) -> Result<Entries> {
+    pub fn read(&self) -> Result<Entries> {
         let text =
             fs::read(&self.0).map_err(|it| format!("cannot read {}: {it}", shown(&self.0)))?;
         let (mut has_tracker, mut failures) = (false, BTreeMap::new());

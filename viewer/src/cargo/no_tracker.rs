@@ -8,7 +8,7 @@ const LINES: &str = "    #[global_allocator]
 If there is an allocator already, wrap it: `Tracker<Jemalloc> = Tracker::new(Jemalloc)`.";
 
 /// `has_library` says whether heaplens was built for the program at all.
-pub fn in_program(name: &str, has_library: bool, dependency: Option<Dependency>) -> String {
+pub fn in_program(has_library: bool, dependency: Option<Dependency>) -> String {
     let first = match dependency {
         _ if has_library => "Add",
         None => "Add heaplens to [dependencies] with `cargo add heaplens`, and add",
@@ -21,10 +21,7 @@ pub fn in_program(name: &str, has_library: bool, dependency: Option<Dependency>)
         }
         Some(Dependency::Normal) => "Turn on the feature `tracking` of heaplens, and add",
     };
-    format!(
-        "{name} has no tracker, so nothing is recorded.\n\
-         {first} this to its main.rs, outside any #[cfg(test)]:\n\n{LINES}"
-    )
+    format!("{first} this to its main.rs, outside any #[cfg(test)]:\n\n{LINES}")
 }
 
 pub fn in_tests(dependency: Option<Dependency>) -> String {

@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use clap::Args;
 use heaplens::__private::parse_size;
 
+use super::heap::Heap;
 use super::listing::Listing;
 use crate::exit::{Exit, Result};
 use crate::limit::Judgement;
 use crate::output::shown;
 use crate::progress::Progress;
-use crate::{inputs, output, summary};
+use crate::{output, summary};
 
 /// Print what changed between two snapshots, of one run or of two
 #[derive(Args)]
@@ -28,9 +29,14 @@ pub struct Diff {
     /// Let the limit pass although the snapshots are sampled or lack blocks
     #[arg(long, requires = "fail_above")]
     allow_incomplete: bool,
+    /// Print the change in the address map and the counters, instead of the sites
+    #[arg(long, conflicts_with = "markdown")]
+    memory: bool,
     /// Print Markdown for a pull request
     #[arg(long, conflicts_with = "json")]
     markdown: bool,
+    #[command(flatten)]
+    heap: Heap,
     #[command(flatten)]
     listing: Listing,
 }
@@ -40,8 +46,7 @@ impl Diff {
         if self.listing.json && self.listing.top().is_some() {
             return Err("the JSON has every site; leave out --top".into());
         }
-        let before = inputs::snapshot(&self.before)?;
-        let after = inputs::snapshot(&self.after)?;
+        let [before, after] = self.heap.load_all([&self.before, &self.after])?;
         let diff = after.diff(&before);
         let (judgement, text) = Progress::new("Comparing", 1).step(shown(&self.after), || {
             let judge = |limit| Judgement::new(limit, &before, &after, &diff);
@@ -74,7 +79,10 @@ impl Diff {
                 .to_json()
                 .replacen('{', &format!("{{\"limit\":{limit},"), 1));
         }
-        let text = self.listing.text(diff);
+        let text = match self.memory {
+            true => self.listing.text(&diff.memory()),
+            false => self.listing.text(diff),
+        };
         match judgement {
             _ if self.markdown => {
                 summary::diff::markdown(diff, &text, judgement, self.listing.top())

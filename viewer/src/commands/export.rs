@@ -7,6 +7,7 @@ use clap::{Args, ValueEnum};
 use heaplens::Snapshot;
 use serde_json::json;
 
+use super::heap::Heap;
 use crate::exit::{Exit, Result};
 use crate::output::shown;
 use crate::progress::Progress;
@@ -35,6 +36,8 @@ pub struct Export {
     /// Export the change since this snapshot
     #[arg(long, value_name = "BEFORE")]
     since: Option<PathBuf>,
+    #[command(flatten)]
+    heap: Heap,
     /// Say what was written, as JSON
     #[arg(long, requires = "output")]
     json: bool,
@@ -59,8 +62,13 @@ impl Export {
         if self.format == Format::Pprof && self.output.is_none() && io::stdout().is_terminal() {
             return Err("a pprof profile is no text; name a file with --output".into());
         }
-        let heap = inputs::snapshot(&self.file)?;
-        let before = self.since.as_deref().map(inputs::snapshot).transpose()?;
+        let (before, heap) = match &self.since {
+            Some(since) => {
+                let [before, after] = self.heap.load_all([since, &self.file])?;
+                (Some(before), after)
+            }
+            None => (None, self.heap.load(&self.file)?),
+        };
         if let Some(path) = &self.output {
             let mut inputs = self.since.iter().chain([&self.file]);
             inputs.try_for_each(|input| output::spare(input, path))?;

@@ -1,12 +1,17 @@
 //! The subcommands. Each file has the arguments of one, and what it does.
 
+mod diagnose;
 mod diff;
 mod export;
+mod heap;
 mod listing;
 mod report;
+mod run;
 mod show;
+mod snapshot;
 mod symbolize;
 mod test;
+mod watch;
 
 use std::ffi::OsString;
 
@@ -41,22 +46,30 @@ struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Command {
+    Run(run::Run),
     Test(test::Test),
     Show(show::Show),
     Diff(diff::Diff),
     Report(report::Report),
     Export(export::Export),
+    Watch(watch::Watch),
+    Diagnose(diagnose::Diagnose),
+    Snapshot(snapshot::Snapshot),
     Symbolize(symbolize::Symbolize),
 }
 
 impl Command {
     pub fn run(self) -> Result<Exit> {
         match self {
+            Self::Run(command) => command.run(),
             Self::Test(command) => command.run(),
             Self::Show(command) => command.run(),
             Self::Diff(command) => command.run(),
             Self::Report(command) => command.run(),
             Self::Export(command) => command.run(),
+            Self::Watch(command) => command.run(),
+            Self::Diagnose(command) => command.run(),
+            Self::Snapshot(command) => command.run(),
             Self::Symbolize(command) => command.run(),
         }
     }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use clap::{Args, ValueEnum};
 use heaplens::{__private, Snapshot};
 
+use super::heap::Heap;
 use super::listing::Listing;
 use crate::exit::{Exit, Result};
 use crate::output::shown;
@@ -27,6 +28,8 @@ pub struct Show {
     #[arg(long = "type", value_name = "TEXT")]
     type_filter: Option<String>,
     #[command(flatten)]
+    heap: Heap,
+    #[command(flatten)]
     listing: Listing,
 }
 
@@ -40,11 +43,13 @@ enum View {
     Instances,
     /// Types with what holds them and what they refer to
     Paths,
+    /// Where the process's memory is, its address map and its counters
+    Memory,
 }
 
 impl Show {
     pub fn run(self) -> Result<Exit> {
-        let heap = inputs::snapshot(&self.file)?;
+        let heap = self.heap.load(&self.file)?;
         let text = Progress::new("Analysing", 1).step(shown(&self.file), || self.render(&heap))?;
         match self.listing.json {
             true => output::print_json(text)?,
@@ -56,15 +61,18 @@ impl Show {
     fn render(&self, heap: &Snapshot) -> Result<String> {
         let (listing, top) = (&self.listing, self.listing.top());
         let view = match (self.view, &self.type_filter) {
-            (None | Some(View::Sites), None) => {
+            (Some(View::Memory), None) if !listing.json => {
+                return Ok(listing.text(&heap.memory()));
+            }
+            (None | Some(View::Sites | View::Memory), None) => {
                 return match (listing.json, top) {
                     (true, Some(_)) => Err("the JSON has every site; leave out --top".into()),
                     (true, None) => Ok(heap.to_json()),
                     (false, _) => Ok(listing.text(heap)),
                 };
             }
-            (Some(View::Sites), Some(_)) => {
-                return Err("--view types lists the sites of a type; use it with --type".into());
+            (Some(View::Sites | View::Memory), Some(_)) => {
+                return Err("--type goes with the views types, instances and paths".into());
             }
             (None | Some(View::Types), _) => __private::View::Types,
             (Some(View::Instances), _) => __private::View::Instances,

@@ -265,3 +265,43 @@ fn a_limit_does_not_pass_what_a_pause_may_hide() {
         printed(run(&["diff", &second, &third, "--fail-above=1MB"]));
     });
 }
+
+#[test]
+fn one_heap_or_the_memory_of_the_process_can_be_shown() {
+    static ARENA: heaplens::Heap = heaplens::Heap::named("arena");
+    isolated(|| {
+        let folder = Scratch::create();
+        let [before, after, profile] = ["1", "2", "3"].map(|name| path_in(&folder, name));
+        heaplens::snapshot().save(&before).unwrap();
+        let (chunk, _other) = black_box((vec![0u8; 4096], vec![0u8; 900_000]));
+        ARENA.allocated(chunk.as_ptr(), 1234);
+        heaplens::snapshot().save(&after).unwrap();
+        for command in [
+            &["show", &after, "--json"][..],
+            &["diff", &before, &after, "--json", "--fail-above=2kB"],
+            &["export", &after, "--since", &before, "--format=json"],
+            &["export", &after, "--format=pprof", "-o", &profile, "--json"],
+        ] {
+            let of_heap = |name| run(&[command, &["--heap", name]].concat());
+            assert_eq!(json(&printed(of_heap("arena")))["bytes"], 1234);
+            assert_has(
+                &complaint(of_heap("area")),
+                &[&after, "\"area\"", "\"arena\""],
+            );
+        }
+        let contents = fs::read(&profile).unwrap();
+        assert_eq!(
+            contents,
+            heaplens::Snapshot::load(&after)
+                .unwrap()
+                .heap("arena")
+                .to_pprof()
+        );
+        for command in [
+            &["show", &after, "--view=memory"][..],
+            &["diff", &before, &after, "--memory"],
+        ] {
+            assert_has(&printed(run(command)), &["Rust heap"]);
+        }
+    });
+}

@@ -2,6 +2,10 @@
 
 mod files;
 mod markdown;
+#[cfg(target_os = "linux")]
+mod processes;
+#[cfg(target_os = "linux")]
+mod projects;
 mod support;
 mod terminal;
 

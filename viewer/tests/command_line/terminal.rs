@@ -7,7 +7,7 @@ use crate::support::*;
 #[test]
 fn every_subcommand_has_help_with_examples_and_json() {
     let help = printed(run(&["--help"]));
-    for name in "test show diff report export symbolize".split(' ') {
+    for name in "run test show diff report export watch diagnose snapshot symbolize".split(' ') {
         assert_has(&help, &[&format!("\n  {name} "), "Exit codes"]);
         let example = format!("Examples:\n  cargo heaplens {name}");
         let help = printed(run(&["heaplens", name, "--help"]));

@@ -1,0 +1,54 @@
+//! `cargo heaplens diagnose`
+
+use std::path::PathBuf;
+
+use clap::Args;
+use heaplens::__private::monitor::{self, Diagnosis};
+
+use crate::exit::{Exit, Result};
+use crate::output::{self, shown};
+use crate::progress::Progress;
+
+/// Say which kind of growth the recorded runs have, and show the evidence
+#[derive(Args)]
+#[command(after_help = "The exit code is 1 for a leak or for fragmentation.
+
+Examples:
+  cargo heaplens diagnose /var/log/shop/heaplens
+  cargo heaplens diagnose logs --json | jq -r '.diagnoses[0].kind'")]
+pub struct Diagnose {
+    /// A folder that a monitor, `run` or `watch` wrote, or one timeline
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+    /// Print JSON, the main diagnosis first
+    #[arg(long)]
+    json: bool,
+}
+
+impl Diagnose {
+    pub fn run(self) -> Result<Exit> {
+        let (diagnoses, unreadable) =
+            Progress::new("Diagnosing", 1).step(shown(&self.folder), || {
+                let runs = monitor::load_runs(&self.folder)?;
+                Result::Ok((monitor::diagnose(&runs.timelines), runs.unreadable))
+            })?;
+        print(&diagnoses, self.json)?;
+        unreadable.iter().for_each(output::error);
+        // The run that is left out may be the one that leaks.
+        Ok(match exit(&diagnoses) {
+            Exit::Fine if !unreadable.is_empty() => Exit::CannotRun,
+            exit => exit,
+        })
+    }
+}
+
+pub(super) fn print(diagnoses: &[Diagnosis], as_json: bool) -> Result<()> {
+    match as_json {
+        true => output::print_json(monitor::diagnosis_json(diagnoses)),
+        false => output::print_text(&monitor::diagnosis_text(diagnoses)),
+    }
+}
+
+pub(super) fn exit(diagnoses: &[Diagnosis]) -> Exit {
+    Exit::found_if(diagnoses.iter().any(|it| it.kind.is_leak()))
+}

@@ -1,0 +1,147 @@
+//! `cargo heaplens run`
+
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use heaplens::__private::send_signal;
+use heaplens_tests::target_folder;
+
+use super::{Project, SHOP};
+use crate::support::*;
+
+const DEPENDENCY: &str = "[dependencies]\nHEAPLENS\n[features]\ndiscounts = []";
+const EMPTY: &str = "fn main() {}";
+
+#[test]
+fn a_leak_is_diagnosed_and_not_held_against_the_next_run() {
+    let project = Project::new("leaking-shop", DEPENDENCY, &[("src/main.rs", SHOP)]);
+    let (out, log) = ended_with(1, project.run("run --json -o logs -- leak 10"));
+    let main = &json(&out)["diagnoses"][0];
+    assert_eq!(main["kind"], "heap-leak", "{out}");
+    assert_has(&main.to_string(), &["keep_receipt"]);
+    assert_has(&log, &["open with", "logs/report.html"]);
+    let page = fs::read_to_string(project.path("logs/report.html")).unwrap();
+    assert_has(&page, &["<html", "leaking-shop"]);
+    assert_eq!(ended_with(1, project.run("diagnose logs --json")).0, out);
+
+    let (out, _) = ended_with(0, project.run("run -o logs -- idle 0"));
+    assert_has(&out, &["undecided", "live at the exit", "keep_receipt"]);
+    let timelines = project.files("logs", ".timeline");
+    assert_eq!(timelines.len(), 2);
+    assert_has(
+        &ended_with(1, project.run("diagnose logs")).0,
+        &["heap-leak", "keep_receipt"],
+    );
+
+    project.write("logs/damaged.timeline", "not one\n");
+    assert_has(
+        &ended_with(1, project.run("diagnose logs")).1,
+        &["damaged.timeline"],
+    );
+    timelines.iter().for_each(|it| fs::remove_file(it).unwrap());
+    for (line, name) in [
+        ("diagnose logs", "damaged.timeline"),
+        ("diagnose src", "src"),
+    ] {
+        let error = complaint(project.run(line));
+        assert!(
+            error.contains(name) && error.lines().count() == 1,
+            "{error}"
+        );
+    }
+}
+
+#[test]
+fn arguments_go_to_cargo_and_to_the_program_whose_status_wins() {
+    let files = [
+        ("src/bin/other.rs", "broken"),
+        ("src/bin/busy-shop.rs", SHOP),
+    ];
+    let sections = format!("default-run = 'busy-shop'\n{DEPENDENCY}");
+    let project = Project::new("busy-shop", &sections, &files);
+    let line =
+        "heaplens run --features discounts --output=logs -p busy-shop -- idle 0 7 -o --json --";
+    let (out, _) = ended_with(7, project.run(line));
+    let words = r#"open with ["idle", "0", "7", "-o", "--json", "--"] and discounts true"#;
+    assert_has(&out, &[words, "undecided"]);
+    assert_eq!(project.files("logs", ".timeline").len(), 1);
+
+    let (out, log) = ended_with(0, project.run("run idle 0"));
+    let usual = target_folder().join("heaplens/runs/busy-shop");
+    assert_has(&out, &["discounts false"]);
+    assert_has(&log, &[&path_in(&usual, "report.html")]);
+    fs::remove_dir_all(usual).unwrap();
+
+    let (_, log) = ended_with(101, project.run("run --bin other"));
+    assert!(
+        log.contains("expected one of") && !log.contains("tracker"),
+        "{log}"
+    );
+    assert_has(
+        &ended_with(1, project.run("run --no-such-option")).1,
+        &["--no-such-option"],
+    );
+}
+
+#[test]
+fn only_heaplens_is_optimised_in_a_dev_build() {
+    let project = Project::new("slow-shop", DEPENDENCY, &[("src/main.rs", SHOP)]);
+    let (out, _) = ended_with(
+        0,
+        project.run("run --message-format json -o logs -- idle 0"),
+    );
+    let level = |name: &str| {
+        let artifacts = out
+            .lines()
+            .filter(|it| it.contains("compiler-artifact"))
+            .map(json);
+        let found = artifacts
+            .into_iter()
+            .find(|it| it["target"]["name"] == name);
+        found.unwrap()["profile"]["opt_level"].clone()
+    };
+    assert_eq!([level("heaplens"), level("slow-shop")], ["3", "0"]);
+}
+
+#[test]
+fn an_interrupt_ends_the_program_and_the_diagnosis_follows() {
+    let project = Project::new("endless-shop", DEPENDENCY, &[("src/main.rs", SHOP)]);
+    for signal in [2, 15] {
+        let mut command = project.command("run --json -o logs -- idle 600");
+        let command = command.stdin(Stdio::null()).stdout(Stdio::piped());
+        let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
+        let mut log = BufReader::new(child.stderr.take().unwrap()).lines();
+        assert!(log.any(|line| line.unwrap().starts_with("open with")));
+        send_signal(child.id(), signal);
+        let (out, _) = ended_with(128 + signal, child.wait_with_output().unwrap());
+        assert!(json(&out)["diagnoses"][0]["kind"].is_string());
+    }
+    assert_eq!(project.files("logs", "exit.heaplens").len(), 2);
+}
+
+#[test]
+fn a_program_with_no_tracker_is_told_what_to_add() {
+    let optional = "[dependencies]\nHEAPLENS\nheaplens.optional = true";
+    for (name, sections, advice) in [
+        ("bare", "", "Add heaplens to [dependencies]"),
+        (
+            "tested",
+            "[dev-dependencies]\nHEAPLENS",
+            "only a dev-dependency",
+        ),
+        ("optional", optional, "--features"),
+        ("unused", DEPENDENCY, "\nAdd this to its main.rs"),
+    ] {
+        let project = Project::new(name, sections, &[("src/main.rs", EMPTY)]);
+        let log = complaint(project.run("run -o logs"));
+        assert_has(&log, &["has no tracker", advice, "#[global_allocator]"]);
+    }
+}
+
+#[test]
+fn one_of_several_programs_must_be_chosen() {
+    let files = [("src/bin/left.rs", EMPTY), ("src/bin/right.rs", EMPTY)];
+    let log = complaint(Project::new("twins", "", &files).run("run"));
+    assert_has(&log, &["--bin: left, right"]);
+}

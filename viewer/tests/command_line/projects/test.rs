@@ -1,0 +1,94 @@
+//! `cargo heaplens test`
+
+use std::fs;
+
+use super::Project;
+use crate::markdown;
+use crate::support::*;
+
+const DEPENDENCY: &str = "[dev-dependencies]\nHEAPLENS";
+
+#[test]
+fn all_failures_of_all_test_programs_are_in_one_report() {
+    let files = [
+        ("tests/orders.rs", include_str!("../sources/orders.rs")),
+        ("tests/stock.rs", include_str!("../sources/stock.rs")),
+    ];
+    let project = Project::new("tested-shop", DEPENDENCY, &files);
+    let (out, log) = ended_with(101, project.run("test --json -o leaks"));
+    assert_has(&log, &["test bad_order ... FAILED"]);
+    let summary = json(&out);
+    let failures = summary["failures"].as_array().unwrap();
+    let names = [
+        "tested-shop/orders/bad_order",
+        "tested-shop/orders/bad_on_another_thread",
+        "tested-shop/stock/bad_peak",
+    ];
+    assert_eq!(Vec::from_iter(failures.iter().map(|it| &it["name"])), names);
+    assert_eq!(summary["other_failures"], serde_json::json!(["bad_sum"]));
+    assert_eq!(summary["passed"], 3);
+    let page = project.path(summary["report"].as_str().unwrap());
+    assert_has(&fs::read_to_string(&page).unwrap(), &["<html"]);
+
+    let (out, _) = ended_with(101, project.run("test -o leaks --markdown --quiet"));
+    assert_has(
+        &out,
+        &["3 tests failed on memory and 1 otherwise", "`bad_sum`"],
+    );
+    let (_, blocks) = markdown::read(&out);
+    assert_eq!(blocks.len(), 3);
+    assert_has(&blocks[0], &["leak: 700 B", "forget_order", "rerun:"]);
+
+    let (out, _) = ended_with(
+        101,
+        project.run("test -o leaks --test stock -- --nocapture"),
+    );
+    let (_, summary) = out
+        .split_once("heaplens: 1 test failed on memory")
+        .expect(&out);
+    assert_has(
+        summary,
+        &[names[2], "max_peak", "report: leaks/report.html"],
+    );
+
+    for (line, passed) in [("good", "2 tests"), ("--test stock plain", "1 test")] {
+        let (out, _) = ended_with(0, project.run(&format!("test -o leaks {line}")));
+        assert_has(&out, &[&format!("heaplens: {passed} passed")]);
+    }
+    assert_eq!(project.files("leaks", ""), [""; 0]);
+    ended_with(0, project.run("test --no-run"));
+}
+
+#[test]
+fn tests_with_no_tracker_are_told_what_to_add() {
+    for (name, sections, source, code, advice) in [
+        ("bare-tests", "", "#[test] fn t() {}", 2, "cargo add --dev"),
+        (
+            "plain-tests",
+            DEPENDENCY,
+            "#[test] fn t() {}",
+            2,
+            "\nAdd this",
+        ),
+        (
+            "marked-tests",
+            DEPENDENCY,
+            "#[heaplens::test] fn t() {}",
+            101,
+            "\nAdd this",
+        ),
+    ] {
+        let project = Project::new(name, sections, &[("src/lib.rs", source)]);
+        let (_, log) = ended_with(code, project.run("test --lib"));
+        assert_has(
+            &log,
+            &["nothing was checked", advice, "#[global_allocator]"],
+        );
+    }
+    let project = Project::new("broken-tests", "", &[("src/lib.rs", "broken")]);
+    let (out, log) = ended_with(101, project.run("test --markdown"));
+    assert!(
+        out.contains("did not build") && !log.contains("tracker"),
+        "{out}{log}"
+    );
+}
