@@ -40,6 +40,11 @@ pub enum Program {
     Heaplens,
     TimedSnapshot,
     TimedReferences,
+    Paused,
+    Sampled,
+    SamplingError,
+    MarksTracked,
+    MarksUntracked,
     Heapscope,
     Heaptrack,
     Dhat,
@@ -55,6 +60,11 @@ impl Program {
             Self::Heaplens => "heaplens",
             Self::TimedSnapshot => "heaplens snapshot",
             Self::TimedReferences => "heaplens references",
+            Self::Paused => "heaplens paused",
+            Self::Sampled => "heaplens sampling",
+            Self::SamplingError => "heaplens sampling error",
+            Self::MarksTracked => "marks with a tracker",
+            Self::MarksUntracked => "marks without a tracker",
             Self::Heapscope => "heapscope",
             Self::Heaptrack => "heaptrack",
             Self::Dhat => "dhat",
@@ -68,7 +78,10 @@ impl Program {
     fn binary(self) -> &'static str {
         match self {
             Self::Untracked | Self::Heaptrack => "untracked",
-            Self::Heaplens => "tracked",
+            Self::Heaplens | Self::Paused | Self::Sampled => "tracked",
+            Self::SamplingError => "sampling-error",
+            Self::MarksTracked => "marks-tracked",
+            Self::MarksUntracked => "marks-untracked",
             Self::TimedSnapshot => "timed-snapshot",
             Self::TimedReferences => "timed-references",
             Self::Heapscope => "under-heapscope",
@@ -117,6 +130,11 @@ impl Programs {
             // With a display, heaptrack would open its viewer and wait for it.
             command.env_remove("DISPLAY").env_remove("WAYLAND_DISPLAY");
         }
+        command.envs(match program {
+            Program::Paused => Some(("START_PAUSED", "1")),
+            Program::Sampled => Some(("HEAPLENS_SAMPLE", "512 KiB")),
+            _ => None,
+        });
         let output = command.args([workload, &rounds.to_string()]).output()?;
         match Sample::find(&String::from_utf8_lossy(&output.stdout)) {
             Some(sample) if output.status.success() => Ok(sample),

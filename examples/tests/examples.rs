@@ -34,3 +34,25 @@ fn leaky_service_shows_the_leaking_line_first_and_draws_it() {
     let flamegraph = fs::read_to_string(folder.join("grew.svg")).unwrap();
     assert!(flamegraph.contains("<svg") && flamegraph.contains("Service::log_in"));
 }
+
+#[test]
+fn pools_blames_the_function_that_keeps_a_buffer() {
+    let report = run(&mut command(env!("CARGO_BIN_EXE_pools")));
+    let (_, grew) = report.split_once("\ngrew:\n").expect(&report);
+    let first = grew.lines().next().unwrap();
+    assert!(
+        first.contains("+10 blocks  pools::Server::audit"),
+        "{report}"
+    );
+    assert!(
+        grew.contains("+80 B") && !grew.contains("answer"),
+        "{report}"
+    );
+    for heap in [
+        "frames: 45056 B used, 4096 B cached",
+        "lines: 0 B used, 200 B cached",
+        "scratch: 0 B used",
+    ] {
+        assert!(report.contains(heap), "{report}");
+    }
+}

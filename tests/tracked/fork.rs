@@ -59,7 +59,7 @@ fn a_child_forked_while_another_thread_reports_can_report() {
         let _inherited = parent_site(1000);
         let report = |step| {
             churn(step);
-            assert!(snapshot().to_string().contains("tracked::"));
+            assert!(snapshot().to_string().contains("::parent_site"));
         };
         beside(1, report, || {
             for _ in 0..4 {

@@ -20,6 +20,7 @@ mod locks;
 mod pausing;
 mod plugins;
 mod records;
+mod sampling;
 mod scope_figures;
 mod threads;
 

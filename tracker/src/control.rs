@@ -1,6 +1,7 @@
-//! Switching tracking off and on.
+//! Switching tracking off and on, or down to a sample.
 
 use crate::record::{self, STATUS};
+use crate::{Error, size};
 
 /// Stops recording new blocks, on every thread, until [`resume`].
 ///
@@ -50,4 +51,43 @@ pub fn is_paused() -> bool {
 /// ```
 pub fn untracked<R>(work: impl FnOnce() -> R) -> R {
     record::unlisted(work)
+}
+
+/// From now on records only about one block for every `interval` allocated, such as `"512 KiB"`,
+/// which is cheap enough for production. `HEAPLENS_SAMPLE` does the same from the start.
+///
+/// Totals, sites and types become unbiased estimates, and reports say so. Instances are the sampled
+/// blocks alone. What a [`Scope`](crate::Scope) allocates is still recorded in full. References,
+/// leak tests and checks are refused, and the marks of custom allocators are ignored. It lasts
+/// until the process ends.
+///
+/// # Errors
+///
+/// If `interval` is no size from 1 B to 1 GiB, or another one is in force already.
+///
+/// ```standalone_crate
+/// # #[global_allocator]
+/// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+/// heaplens::start_sampling("4 KiB")?;
+/// let rows = vec![vec![0u8; 1000]; 10_000];
+/// let heap = heaplens::snapshot();
+/// assert!((8_000_000..12_000_000).contains(&heap.sites().next().unwrap().bytes()));
+/// assert_eq!(heap.gaps().sample_interval(), Some(4096));
+/// # drop(rows);
+/// # Ok::<(), heaplens::Error>(())
+/// ```
+pub fn start_sampling(interval: impl AsRef<str>) -> Result<(), Error> {
+    let text = interval.as_ref();
+    record::own_memory(|| {
+        sample_every(text)
+            .map_err(|cause| Error::other(format!("cannot sample every {text:?}: {cause}")))
+    })
+}
+
+pub(crate) fn sample_every(text: &str) -> Result<(), String> {
+    match size::parse(text)? {
+        bytes @ 1..=record::LONGEST_INTERVAL => record::start_sampling(bytes)
+            .map_err(|other| format!("the heap is already sampled every {other} bytes")),
+        _ => Err("the interval must be from 1 B to 1 GiB".to_owned()),
+    }
 }

@@ -35,6 +35,12 @@ impl Gaps {
         self.0.pauses
     }
 
+    /// The mean bytes between two recorded blocks, if the heap was
+    /// [sampled](crate::start_sampling). Totals, sites and types are then estimates.
+    pub fn sample_interval(&self) -> Option<u64> {
+        Some(self.0.sample_interval).filter(|&bytes| bytes != 0)
+    }
+
     /// How many allocations succeeded but could not be recorded.
     pub fn missed_allocations(&self) -> u64 {
         self.0.missed_allocations

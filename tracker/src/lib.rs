@@ -121,7 +121,7 @@ pub use marks::{Heap, HeapBlock};
 pub use {
     capture::counters::reported::{AllocatorFigures, set_allocator_figures},
     check::{Check, check},
-    control::{is_paused, pause, resume, untracked},
+    control::{is_paused, pause, resume, start_sampling, untracked},
     diff::Diff,
     error::Error,
     frame::Frame,

@@ -243,6 +243,10 @@ pub(crate) fn references_available() -> Result<(), Error> {
                 value.into_owned(),
             )));
         }
+        if record::sample_interval() != 0 {
+            let why = "the heap is sampled, so most blocks are unknown";
+            return Err(Error::capture(CaptureError::NotAvailable(why)));
+        }
         capture::references_available().map_err(Error::capture)
     })
 }

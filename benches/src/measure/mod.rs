@@ -1,8 +1,10 @@
 //! The things measured. To add one, write its module and list it here.
 
 mod leak_test;
+mod marks;
 mod memory;
 mod references;
+mod sampling;
 pub mod slowdown;
 mod snapshot;
 
@@ -19,10 +21,12 @@ pub struct Measure {
     pub run: fn(&Options, &Programs, Profile, &mut Report) -> Result<()>,
 }
 
-pub const MEASURES: [Measure; 5] = [
+pub const MEASURES: [Measure; 7] = [
     slowdown::MEASURE,
     memory::MEASURE,
     snapshot::MEASURE,
     references::MEASURE,
     leak_test::MEASURE,
+    marks::MEASURE,
+    sampling::MEASURE,
 ];

@@ -22,7 +22,7 @@ pub struct Workload {
     release_rounds: usize,
     dev_rounds: usize,
     /// Built on real crates, and so part of the mean. The others do nothing but allocate.
-    is_realistic: bool,
+    pub is_realistic: bool,
 }
 
 pub const WORKLOADS: [Workload; 8] = [
@@ -52,7 +52,7 @@ impl Workload {
     }
 
     /// Where a peer would take many seconds it gets fewer rounds, and so does its baseline.
-    fn rounds(self, tool: Program, profile: Profile) -> usize {
+    pub fn rounds(self, tool: Program, profile: Profile) -> usize {
         let rounds = match profile {
             Profile::Release => self.release_rounds,
             Profile::Dev => self.dev_rounds,

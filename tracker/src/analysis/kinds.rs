@@ -35,6 +35,7 @@ impl Share {
         let mut shares: Vec<Self> = Vec::new();
         let (latest, mut rest, mut index) = (&mut latest[..], &heap.blocks[..], 0);
         let (is_traced, is_part) = (!by_block.is_empty(), !is_listed.is_empty());
+        let is_sampled = heap.gaps.sample_interval != 0;
         while let [block, others @ ..] = rest {
             (rest, index) = (others, index + 1);
             if is_part && !is_listed[index - 1] {
@@ -46,14 +47,19 @@ impl Share {
                 BlockType::UNKNOWN
             };
             let generation = thresholds.generation(block);
+            let (bytes, blocks) = if is_sampled {
+                heap.estimate(block)
+            } else {
+                (block.size, 1)
+            };
             let first = &mut latest[block.stack.0 as usize];
             let (known, mut at) = (&mut shares[..], *first);
             while at != NONE {
                 let share = &mut known[at as usize];
                 if share.block_type.0 == block_type.0 && share.generation as u8 == generation as u8
                 {
-                    share.usage.bytes += block.size;
-                    share.usage.blocks += 1;
+                    share.usage.bytes += bytes;
+                    share.usage.blocks += blocks;
                     if block.size < share.smallest {
                         share.smallest = block.size;
                     } else if block.size > share.largest {
@@ -68,7 +74,7 @@ impl Share {
                     stack: block.stack,
                     block_type,
                     generation,
-                    usage: Usage::of_block(block.size),
+                    usage: Usage { bytes, blocks },
                     smallest: block.size,
                     largest: block.size,
                     sibling: *first,

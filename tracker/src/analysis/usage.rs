@@ -83,11 +83,17 @@ impl Tally {
         // This loop runs unoptimised over millions of blocks, so its body makes no call.
         let slots = &mut by_stack[..];
         let mut rest: &[Block] = &heap.blocks;
+        let is_sampled = heap.gaps.sample_interval != 0;
         while let [block, others @ ..] = rest {
             if block.epoch as u64 >= first_epoch {
                 let slot = &mut slots[block.stack.0 as usize];
-                slot.bytes += block.size;
-                slot.blocks += 1;
+                let (bytes, blocks) = if is_sampled {
+                    heap.estimate(block)
+                } else {
+                    (block.size, 1)
+                };
+                slot.bytes += bytes;
+                slot.blocks += blocks;
             }
             rest = others;
         }

@@ -34,6 +34,7 @@ pub(super) fn owner(owner: &record::Owner) -> Owner {
         thread: owner.thread(),
         scope: owner.scope().map_or(0, ScopeRecord::id),
         inherited: owner.is_heir() || scopes.any(ScopeRecord::is_opened_by_heir),
+        is_sampled: false,
     }
 }
 

@@ -10,11 +10,15 @@ use super::CaptureError;
 use super::heaps::{HeapLengths, HeapsCopy};
 use super::owners::{self, ScopeRow};
 use crate::model::heap::{Block, Gaps, HeapState, Moment, Owner};
+use crate::model::heaps::{Heaps, NATIVE};
 use crate::model::stacks::{Location, Module, Node, StackId, Stacks, Totals};
 use crate::os;
 use crate::record::{self, Frozen, GAP, NO_MODULE, Record, STATUS, ThreadRecord};
 
 const _: () = assert!(os::TICK.as_nanos() == Block::AGE_TICK.as_nanos());
+
+/// Set in the owner of a sampled block, until it has an owner that says so.
+const SAMPLED: u32 = 1 << 31;
 
 /// Everything that is live now, in the whole process.
 pub(crate) fn heap_state() -> Result<HeapState, CaptureError> {
@@ -47,6 +51,7 @@ pub(crate) fn gaps() -> Gaps {
         pauses: count(&STATUS.pauses),
         missed_allocations: count(&STATUS.missed_allocations),
         missed_frees: count(&STATUS.missed_frees),
+        sample_interval: record::sample_interval(),
     }
 }
 
@@ -149,10 +154,34 @@ impl RecorderCopy {
         self.heaps.fill(frozen, self.tick);
     }
 
+    fn give_samples_owners(&mut self) {
+        let count = self.owners.len();
+        self.owners.extend_from_within(..);
+        self.owners[count..]
+            .iter_mut()
+            .for_each(|it| it.is_sampled = true);
+        for block in self.blocks.iter_mut().filter(|it| it.owner >= SAMPLED) {
+            block.owner = block.owner - SAMPLED + count as u32;
+        }
+    }
+
+    fn add_unseen_native(&self, heaps: &mut Heaps) {
+        for block in &self.blocks {
+            if self.owners[block.owner as usize].is_sampled && heaps.id_of(block.stack) == NATIVE {
+                let (bytes, blocks) =
+                    record::estimate(block.size, self.gaps.sample_interval, block.address);
+                // It has the lowest id.
+                let native = &mut heaps.list[0];
+                native.used_bytes += bytes - block.size;
+                native.used_blocks += blocks - 1;
+            }
+        }
+    }
+
     /// Cached blocks have their whole size still: see `Heaps::parents`.
     pub fn into_state(mut self) -> HeapState {
         self.blocks.reverse();
-        for block in self.moving {
+        for block in std::mem::take(&mut self.moving) {
             // Where its old address has a new block already, the `realloc` is done but for our
             // record of it. It stays listed, so that the totals are right.
             let index = self
@@ -160,7 +189,13 @@ impl RecorderCopy {
                 .partition_point(|other| other.address < block.address);
             self.blocks.insert(index, block);
         }
-        let heaps = self.heaps.into_heaps(&mut self.blocks);
+        if self.gaps.sample_interval != 0 {
+            self.give_samples_owners();
+        }
+        let mut heaps = std::mem::take(&mut self.heaps).into_heaps(&mut self.blocks);
+        if self.gaps.sample_interval != 0 && heaps.tracks_native() {
+            self.add_unseen_native(&mut heaps);
+        }
         let (threads, scopes) =
             owners::in_use(&self.blocks, &mut self.owners, &self.threads, &self.scopes);
         let ticks = self
@@ -192,7 +227,9 @@ impl RecorderCopy {
 #[inline(always)]
 fn add_block(blocks: &mut Vec<Block>, address: usize, record: Record, now: u32) {
     if record.is_listed() {
-        blocks.push(block(address, record, now));
+        let mut block = block(address, record, now);
+        block.owner |= if record.is_sample() { SAMPLED } else { 0 };
+        blocks.push(block);
     }
 }
 

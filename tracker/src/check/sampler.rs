@@ -196,7 +196,9 @@ impl Sampler {
     fn verify_record(&self) -> Result<(), String> {
         let (then, now) = (self.gaps, capture::gaps());
         let missed = |gaps: Gaps| gaps.missed_allocations + gaps.missed_frees;
-        if now.paused || now.pauses > then.pauses {
+        if now.sample_interval != 0 {
+            Err("the heap is sampled, so a leak could go unseen; unset HEAPLENS_SAMPLE".to_owned())
+        } else if now.paused || now.pauses > then.pauses {
             Err(
                 "tracking was paused during the check, so a leak could go unseen; \
                  call `heaplens::resume()` before it"

@@ -145,11 +145,13 @@ fn summary(overview: Overview) -> Value {
         "tracks_native": overview.heap.stacks.heaps.tracks_native(),
         "bytes": overview.tally.total.bytes,
         "blocks": overview.tally.total.blocks,
+        "estimated": gaps.sample_interval != 0,
         "gaps": {
             "paused": gaps.paused,
             "pauses": gaps.pauses,
             "missed_allocations": gaps.missed_allocations,
             "missed_frees": gaps.missed_frees,
+            "sample_interval": Some(gaps.sample_interval).filter(|&it| it != 0),
         },
     })
 }

@@ -106,12 +106,19 @@ pub(super) fn gaps_of_both(overviews: Pair<Overview>) -> Gaps {
         pauses: before.pauses.max(after.pauses),
         missed_allocations: before.missed_allocations.max(after.missed_allocations),
         missed_frees: before.missed_frees.max(after.missed_frees),
+        sample_interval: before.sample_interval.max(after.sample_interval),
     }
 }
 
 /// One sentence for each kind of gap.
 pub(crate) fn gaps(gaps: Gaps) -> Vec<String> {
     let mut sentences = Vec::new();
+    if gaps.sample_interval != 0 {
+        let interval = size(gaps.sample_interval);
+        sentences.push(format!(
+            "sampled about every {interval}, so all figures are estimates"
+        ));
+    }
     if gaps.paused {
         sentences
             .push("taken while tracking was paused; blocks allocated in a pause are absent".into());

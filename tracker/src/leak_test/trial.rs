@@ -114,7 +114,9 @@ impl<'a> Trial<'a> {
 
     fn require_full_record(&self) -> Result<(), String> {
         let now = capture::gaps();
-        let cause = if now.paused || now.pauses != self.gaps.pauses {
+        let cause = if now.sample_interval != 0 {
+            "the heap is sampled, so a leak could go unseen; unset HEAPLENS_SAMPLE"
+        } else if now.paused || now.pauses != self.gaps.pauses {
             "tracking was paused while it ran. `heaplens::pause` affects every thread; \
              `heaplens::untracked` hides the allocations of one"
         } else if now != self.gaps || self.scope.id() == 0 {

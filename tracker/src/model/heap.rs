@@ -26,6 +26,14 @@ pub(crate) struct HeapState {
 }
 
 impl HeapState {
+    /// The bytes and the blocks that one of its blocks stands for: itself, unless it was sampled.
+    pub fn estimate(&self, block: &Block) -> (u64, u64) {
+        match self.owners[block.owner as usize].is_sampled {
+            true => crate::record::estimate(block.size, self.gaps.sample_interval, block.address),
+            false => (block.size, 1),
+        }
+    }
+
     /// The name of the scope `id`, or else of the nearest one around it that has a name.
     pub fn scope_name(&self, mut id: u64) -> Option<&str> {
         loop {
@@ -81,6 +89,8 @@ pub(crate) struct Gaps {
     pub missed_allocations: u64,
     /// Frees that could not be recorded, whose blocks may still be listed.
     pub missed_frees: u64,
+    /// The mean bytes between two sampled blocks, or 0 if every block is recorded.
+    pub sample_interval: u64,
 }
 
 /// One live allocation. A `realloc` ends a block and starts another.
@@ -120,6 +130,8 @@ pub(crate) struct Owner {
     /// The thread did not enter the scope but was spawned in it, or so was the thread that opened
     /// the scope or one around it. While it runs, it may be working for others.
     pub inherited: bool,
+    /// Its blocks were sampled, and each stands for others too.
+    pub is_sampled: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

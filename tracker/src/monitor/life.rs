@@ -78,6 +78,7 @@ pub(super) fn start(mut settings: Monitor) -> Result<(), Error> {
 
 /// Call it inside `own_memory`, in a program that has the tracker.
 pub(crate) fn start_from_environment() {
+    variables::apply_sampling().iter().for_each(say);
     let mut settings = Monitor::new();
     let found = variables::apply(&mut settings);
     found.problems.iter().for_each(say);

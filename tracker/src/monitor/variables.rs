@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use super::Monitor;
 use crate::os::handlers;
-use crate::size;
+use crate::{control, size};
 
 type Parsed<T> = Result<T, String>;
 type Setter = fn(&mut Monitor, &str) -> Parsed<()>;
 
 pub(crate) const FOLDER: &str = "HEAPLENS_DIR";
+
+const SAMPLE: &str = "HEAPLENS_SAMPLE";
 
 const SETTINGS: &[(&str, Setter)] = &[
     ("HEAPLENS_INTERVAL", |it, text| {
@@ -54,6 +56,7 @@ const OTHERS: &[&str] = &[
     "HEAPLENS_HOSTS",
     "HEAPLENS_LISTEN",
     "HEAPLENS_REFERENCES",
+    SAMPLE,
     "HEAPLENS_SUPPRESSIONS",
     "HEAPLENS_TOKEN",
     "HEAPLENS_UPDATE_BASELINES",
@@ -64,6 +67,24 @@ pub(super) struct Found {
     pub wants_monitor: bool,
     /// A wrong value must not stop someone's service, so it is reported and left out.
     pub problems: Vec<String>,
+}
+
+/// Starts sampling if the environment asks for it, and says what is wrong if it cannot.
+pub(crate) fn apply_sampling() -> Option<String> {
+    let value = std::env::var_os(SAMPLE)?;
+    let text = value.to_string_lossy();
+    let started = match text.trim().trim_matches(['"', '\'']) {
+        "" => Ok(()),
+        trimmed => match switch(trimmed) {
+            Ok(false) => Ok(()),
+            Ok(true) => control::sample_every("512 KiB"),
+            Err(_) => control::sample_every(trimmed),
+        },
+    };
+    Some(format!(
+        "{SAMPLE} is {text:?} and is ignored: {}",
+        started.err()?
+    ))
 }
 
 pub(super) fn apply(settings: &mut Monitor) -> Found {

@@ -6,11 +6,13 @@
 use std::sync::atomic::Ordering;
 
 use super::alarm;
+use super::extras::{EXTRAS, IS_PAUSED, IS_SAMPLING, IS_SPARSE, has_extra};
 use super::level::{self, BATCH};
 use super::live::{Move, OWN, Place, Record, Shard, UNLISTED};
 use super::local::{Life, Local, Mode, ModeGuard, attach, detach, local, start_once};
 use super::owners::{NO_OWNER, SCOPED, count_birth, count_revival};
 use super::reallocs;
+use super::sampling::{self, Choice, as_sample};
 use super::scopes::scoped_owner;
 use super::sites::{Site, Sites};
 use super::status::STATUS;
@@ -35,15 +37,14 @@ pub(super) unsafe extern "C" fn record(
     // SAFETY: `local` and its workspace are this thread's, and `Busy` keeps a signal handler out
     // of them. No lock is held while unwinding.
     unsafe {
-        if !matches!((*local).mode, Mode::Recording)
-            || load_acquire(&STATUS.paused) != 0
-            || block as usize == 0
+        let mut is_sample = false;
+        if !matches!((*local).mode, Mode::Recording) || has_extra(IS_SPARSE) || block as usize == 0
         {
-            record_without_stack(local, block as usize, size, moving);
-            if block as usize == 0 {
-                alarm::allocation_failed(local, size);
+            match choose(local, block as usize, size, moving) {
+                Choice::Skip => return block,
+                Choice::Exact => {}
+                Choice::Sample => is_sample = true,
             }
-            return block;
         }
         (*local).mode = Mode::Busy;
         compiler_barrier();
@@ -64,6 +65,8 @@ pub(super) unsafe extern "C" fn record(
             let mut owner = (*local).identity.owner;
             if owner >= SCOPED {
                 owner = scoped_owner(local);
+            } else if is_sample {
+                owner = as_sample(local, site, block as usize, size);
             }
             let stack = (*site).stack;
             let record = Record {
@@ -81,11 +84,34 @@ pub(super) unsafe extern "C" fn record(
         }
         compiler_barrier();
         (*local).mode = Mode::Recording;
-        if (*local).unreported > BATCH {
+        if (*local).unreported > BATCH || is_sample {
             level::report_growth(local);
         }
     }
     block
+}
+
+/// Deals with a block that is to get no stack, or else says how it is to be recorded.
+///
+/// # Safety
+/// `local` is the calling thread's.
+#[inline(never)]
+unsafe fn choose(local: *mut Local, address: usize, size: usize, moving: Option<&Move>) -> Choice {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let extras = load_acquire(&EXTRAS);
+        if matches!((*local).mode, Mode::Recording) && address != 0 && extras & IS_PAUSED == 0 {
+            return match extras & IS_SAMPLING {
+                0 => Choice::Exact,
+                _ => sampling::choose(local, size, moving),
+            };
+        }
+        record_without_stack(local, address, size, moving);
+        if address == 0 {
+            alarm::allocation_failed(local, size);
+        }
+    }
+    Choice::Skip
 }
 
 pub(super) enum Birth {

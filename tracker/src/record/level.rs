@@ -76,3 +76,7 @@ pub(super) fn count(record: &Record, sign: isize) {
     };
     total.fetch_add(sign * bytes as isize, Relaxed);
 }
+
+pub(super) fn add(bytes: isize) {
+    LIVE.fetch_add(bytes, Relaxed);
+}

@@ -6,6 +6,7 @@ use std::ptr;
 use super::freeze;
 use super::heaps::Backings;
 use super::owners::{Identity, OWNERS};
+use super::sampling::Countdown;
 use super::sites::Sites;
 use super::status::STATUS;
 use super::unwind::Unwinder;
@@ -53,6 +54,7 @@ pub(super) struct Local {
     pub unreported: isize,
     /// The address of its latest mark, inverted so as to be no reference, and who made that.
     pub last_mark: [usize; 2],
+    pub countdown: Countdown,
 }
 
 /// The tables that a thread needs in order to record. They pass from thread to thread.
@@ -79,6 +81,7 @@ thread_local! {
             life: Life::New,
             is_in_allocator: false,
             last_mark: [0; 2],
+            countdown: Countdown::NEW,
             identity: Identity { thread: 0, owner: 0 },
             workspace: ptr::null_mut(),
             unreported: 0,
@@ -205,6 +208,7 @@ pub(super) unsafe fn attach(local: *mut Local, spawner: Option<u32>) {
                 return;
             };
             (*local).identity = identity;
+            (*local).countdown.cancel();
         }
         let workspace = owners.take_workspace();
         drop(owners);

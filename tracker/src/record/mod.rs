@@ -11,6 +11,7 @@
 #![allow(unsafe_code)]
 
 pub(crate) mod alarm;
+mod extras;
 mod freeze;
 mod heaps;
 mod hook;
@@ -28,6 +29,7 @@ mod modules;
 pub mod native;
 mod owners;
 mod reallocs;
+mod sampling;
 mod scopes;
 mod sites;
 mod stacks;
@@ -36,10 +38,11 @@ mod tracker;
 mod unwind;
 mod word;
 
+pub(crate) use extras::tracks_native;
 pub(crate) use freeze::{Frozen, is_unlocked, stack_of_block};
 pub(crate) use heaps::{
     FIRST_NAMED, HeapKey, HeapRecord, HeapSource, MisuseKind, MisuseRecord, NATIVE, TaggedStack,
-    free_within, hand_out, take_back, tracks_native,
+    free_within, hand_out, take_back,
 };
 pub(crate) use level::{Levels, levels, raise_peak};
 pub(crate) use live::{Record, for_each_block_rolling};
@@ -48,6 +51,7 @@ pub(crate) use memory::{own_bytes, own_mappings};
 pub(crate) use modules::{NO_MODULE, all_modules};
 pub(crate) use owners::{Owner, ScopeRecord, ScopeUsage, ThreadRecord};
 pub(crate) use reallocs::HeldReallocs;
+pub(crate) use sampling::{LONGEST_INTERVAL, estimate, sample_interval, start_sampling};
 pub(crate) use scopes::{Entered, ScopeHandle, current_scope_id, current_thread_id};
 pub(crate) use stacks::{GAP, Node};
 pub(crate) use status::{STATUS, has_started, is_forked_child};

@@ -6,14 +6,14 @@
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering;
 
-use super::heaps::{
-    EXTRAS, HAS_MARKS, HAS_NATIVE, Job, NATIVE, Request, Tag, lift_marks, lower_marks,
-    release_marks, tracks_native,
+use super::extras::{
+    EXTRAS, HAS_MARKS, HAS_NATIVE, IS_PAUSED, IS_SAMPLING, IS_SPARSE, has_extra, tracks_native,
 };
+use super::heaps::{Job, NATIVE, Request, Tag, lift_marks, lower_marks, release_marks};
 use super::hook;
 use super::live::Move;
 use super::local::{Life, Mode, in_allocator, local};
-use super::status::STATUS;
+use super::sampling::{Choice, choose, passes_over};
 use super::unwind::with_stack;
 use super::word::load_acquire;
 use crate::os::linux::glibc;
@@ -36,16 +36,25 @@ fn record(block: *mut c_void, size: usize, moving: Option<&Move>) -> *mut c_void
     if is_for_rust() {
         return block;
     }
-    if !tracks_native() {
+    let extras = load_acquire(&EXTRAS);
+    if extras & HAS_NATIVE == 0 {
         EXTRAS.fetch_or(HAS_NATIVE, Ordering::SeqCst);
+    }
+    if extras & IS_SPARSE != 0 && moving.is_none() && passes_over(extras, block as usize, size) {
+        return block;
     }
     // SAFETY: the thread's own state, and it is not `Busy`.
     unsafe {
         if matches!((*local()).mode, Mode::Recording)
-            && load_acquire(&STATUS.paused) == 0
+            && extras & IS_PAUSED == 0
             && block as usize != 0
         {
-            let job = Job::Native(moving);
+            let is_sample = extras & IS_SAMPLING != 0
+                && match choose(local(), size, moving) {
+                    Choice::Skip => return block,
+                    choice => matches!(choice, Choice::Sample),
+                };
+            let job = Job::Native { moving, is_sample };
             in_allocator(|| with_stack(block as usize, size, &Request { tag: TAG, job }));
         } else if moving.is_some() {
             hook::record_without_stack(local(), block as usize, size, moving);
@@ -117,7 +126,7 @@ pub unsafe fn free(block: *mut c_void) {
     // SAFETY: the caller's promise. There is no move.
     unsafe {
         if block as usize != 0 && !is_for_rust() {
-            if load_acquire(&EXTRAS) & HAS_MARKS != 0 {
+            if has_extra(HAS_MARKS) {
                 release_marks(block as usize, libc::malloc_usable_size(block));
             }
             hook::take_native(block as usize, None);
@@ -141,8 +150,7 @@ pub unsafe fn realloc(block: *mut c_void, size: usize) -> *mut c_void {
             return std::ptr::null_mut();
         }
         let usable = libc::malloc_usable_size(block);
-        let has_marks =
-            load_acquire(&EXTRAS) & HAS_MARKS != 0 && lift_marks(block as usize, usable);
+        let has_marks = has_extra(HAS_MARKS) && lift_marks(block as usize, usable);
         let moving = Move::NONE;
         let is_moving = hook::take_native(block as usize, Some(&moving));
         let moving = is_moving.then_some(&moving);

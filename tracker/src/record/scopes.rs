@@ -23,6 +23,8 @@ fn with_identity<R>(work: impl FnOnce(&mut Owners, &mut Identity) -> Option<R>) 
         if (*local).identity.thread == 0 {
             attach(local, None);
         }
+        // It may be about to enter a scope, where nothing is sampled.
+        (*local).countdown.cancel();
         let identity = Some(&mut (*local).identity).filter(|it| it.thread != 0)?;
         work(&mut OWNERS.lock(), identity)
     }

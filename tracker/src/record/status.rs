@@ -2,12 +2,11 @@
 
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 
+use super::extras::{EXTRAS, IS_PAUSED};
 use super::word::load_acquire;
 use crate::os;
 
 pub(crate) struct Status {
-    /// 1 while paused.
-    pub(super) paused: AtomicUsize,
     pub pauses: AtomicUsize,
     pub missed_allocations: AtomicUsize,
     pub missed_frees: AtomicUsize,
@@ -22,7 +21,6 @@ pub(crate) struct Status {
 }
 
 pub(crate) static STATUS: Status = Status {
-    paused: AtomicUsize::new(0),
     pauses: AtomicUsize::new(0),
     missed_allocations: AtomicUsize::new(0),
     missed_frees: AtomicUsize::new(0),
@@ -34,13 +32,15 @@ pub(crate) static STATUS: Status = Status {
 
 impl Status {
     pub fn set_paused(&self, paused: bool) {
-        if self.paused.swap(paused.into(), Ordering::SeqCst) == 0 && paused {
+        if !paused {
+            EXTRAS.fetch_and(!IS_PAUSED, Ordering::SeqCst);
+        } else if EXTRAS.fetch_or(IS_PAUSED, Ordering::SeqCst) & IS_PAUSED == 0 {
             self.pauses.fetch_add(1, Ordering::SeqCst);
         }
     }
 
     pub fn is_paused(&self) -> bool {
-        self.paused.load(Ordering::SeqCst) != 0
+        EXTRAS.load(Ordering::SeqCst) & IS_PAUSED != 0
     }
 
     pub(super) fn has_seen_every_block(&self) -> bool {

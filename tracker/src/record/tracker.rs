@@ -2,10 +2,12 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 
-use super::heaps::{EXTRAS, HAS_MARKS, lift_marks, lower_marks, release_marks, tracks_native};
+use super::extras::{EXTRAS, HAS_MARKS, HAS_NATIVE, IS_SPARSE};
+use super::heaps::{lift_marks, lower_marks, release_marks};
 use super::hook;
-use super::live::Move;
+use super::live::{Move, Place};
 use super::local::in_allocator;
+use super::sampling::passes_over;
 use super::word::load_acquire;
 
 /// A global allocator that records every live block with its call stack, and leaves the
@@ -46,12 +48,30 @@ impl<A> Tracker<A> {
 
 /// Calls the wrapped allocator. Where `malloc` is tracked, it must not record the block again.
 macro_rules! forward {
-    ($call:expr) => {
-        if tracks_native() {
+    ($extras:ident, $call:expr) => {
+        if $extras & HAS_NATIVE != 0 {
             in_allocator(|| $call)
         } else {
             $call
         }
+    };
+}
+
+/// Records a block that is new.
+macro_rules! allocated {
+    ($extras:ident, $block:ident, $size:expr) => {
+        if $extras & IS_SPARSE != 0 && passes_over($extras, $block as usize, $size) {
+            $block
+        } else {
+            hook::allocated($block, $size, None)
+        }
+    };
+}
+
+/// Spares the call of the hook where most blocks have no record.
+macro_rules! may_be_recorded {
+    ($extras:ident, $block:ident) => {
+        $extras & IS_SPARSE == 0 || Place::of($block as usize).may_be_recorded()
     };
 }
 
@@ -61,51 +81,49 @@ macro_rules! forward {
 unsafe impl<A: GlobalAlloc> GlobalAlloc for Tracker<A> {
     #[inline(always)]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        let extras = load_acquire(&EXTRAS);
         // SAFETY: the caller's promises are passed on.
-        let block = unsafe { forward!(self.inner.alloc(layout)) };
-        hook::allocated(block, layout.size(), None)
+        let block = unsafe { forward!(extras, self.inner.alloc(layout)) };
+        allocated!(extras, block, layout.size())
     }
 
     #[inline(always)]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        let extras = load_acquire(&EXTRAS);
         // SAFETY: the caller's promises are passed on.
-        let block = unsafe { forward!(self.inner.alloc_zeroed(layout)) };
-        hook::allocated(block, layout.size(), None)
+        let block = unsafe { forward!(extras, self.inner.alloc_zeroed(layout)) };
+        allocated!(extras, block, layout.size())
     }
 
     #[inline(always)]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
+        let extras = load_acquire(&EXTRAS);
         // The record goes first: once the block is free, another thread can be given its address.
-        hook::freeing(block as usize);
-        // SAFETY: the caller's promises are passed on.
-        unsafe {
-            match load_acquire(&EXTRAS) {
-                0 => self.inner.dealloc(block, layout),
-                extras => {
-                    if extras & HAS_MARKS != 0 {
-                        release_marks(block as usize, layout.size());
-                    }
-                    forward!(self.inner.dealloc(block, layout));
-                }
-            }
+        if may_be_recorded!(extras, block) {
+            hook::freeing(block as usize);
         }
+        if extras & HAS_MARKS != 0 {
+            release_marks(block as usize, layout.size());
+        }
+        // SAFETY: the caller's promises are passed on.
+        unsafe { forward!(extras, self.inner.dealloc(block, layout)) }
     }
 
     #[inline(always)]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        let moving = Move::NONE;
+        let (extras, moving) = (load_acquire(&EXTRAS), Move::NONE);
         // SAFETY: `moving` stays in place until `allocated` ends the move, since an allocator
         // must not unwind. The caller's promises are passed on.
         unsafe {
-            let is_moving = hook::moving(block as usize, &moving);
-            let has_marks =
-                load_acquire(&EXTRAS) & HAS_MARKS != 0 && lift_marks(block as usize, layout.size());
-            let new_block = forward!(self.inner.realloc(block, layout, size));
-            hook::allocated(
-                new_block,
-                size,
-                if is_moving { Some(&moving) } else { None },
-            );
+            let is_moving =
+                may_be_recorded!(extras, block) && hook::moving(block as usize, &moving);
+            let has_marks = extras & HAS_MARKS != 0 && lift_marks(block as usize, layout.size());
+            let new_block = forward!(extras, self.inner.realloc(block, layout, size));
+            if is_moving {
+                hook::allocated(new_block, size, Some(&moving));
+            } else {
+                allocated!(extras, new_block, size);
+            }
             if has_marks {
                 match new_block as usize {
                     0 => lower_marks(block as usize, layout.size(), layout.size()),

@@ -50,7 +50,10 @@ impl Snapshot {
 
     /// How many blocks were live.
     pub fn blocks(&self) -> u64 {
-        self.0.heap.blocks.len() as u64
+        match self.0.heap.gaps.sample_interval {
+            0 => self.0.heap.blocks.len() as u64,
+            _ => self.tally().total.blocks,
+        }
     }
 
     /// The name given with [`Capture::label`](crate::Capture::label).

@@ -137,7 +137,7 @@ fn build(
     Profile {
         sample_types,
         period_type,
-        period: 1,
+        period: overview.heap.gaps.sample_interval.max(1) as i64,
         samples: samples.into_iter().map(sample).collect(),
         unix_nanos: time.map_or(0, |time| time.as_nanos() as i64),
         comments: comments.iter().map(|text| tables.string(text)).collect(),

@@ -50,3 +50,5 @@ pub(super) const DOUBTS: Limit = Limit::new(1024, "reasons for incomplete refere
 pub(super) const PROCESSES: Limit = Limit::new(1024, "other processes");
 pub(super) const REGIONS: Limit = Limit::new(4_000_000, "regions");
 pub(super) const MISUSES: Limit = Limit::new(32_000_000, "stacks with misuse");
+pub(super) const SAMPLE_INTERVAL: Limit =
+    Limit::new(crate::record::LONGEST_INTERVAL, "bytes between samples");

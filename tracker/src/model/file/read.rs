@@ -71,6 +71,7 @@ impl Tables {
         if let Some(summary) = chunk.summary.take() {
             limits::BLOCKS.check(summary.blocks.saturating_add(summary.outside_blocks))?;
             limits::LIVE_BYTES.check(summary.bytes)?;
+            limits::SAMPLE_INTERVAL.check(summary.sample_interval)?;
             require(
                 self.summary.replace(summary).is_none(),
                 "it has two summaries",
@@ -86,6 +87,7 @@ impl Tables {
             thread: row.thread,
             scope: row.scope,
             inherited: row.inherited,
+            is_sampled: row.is_sampled,
         }));
         self.add_blocks(chunk.blocks.take().unwrap_or_default(), true)?;
         self.add_scopes(take(&mut chunk.scopes))?;
@@ -344,6 +346,7 @@ impl Tables {
                 pauses: summary.pauses,
                 missed_allocations: summary.missed_allocations,
                 missed_frees: summary.missed_frees,
+                sample_interval: summary.sample_interval,
             },
             blocks: self.blocks,
             owners: self.owners,

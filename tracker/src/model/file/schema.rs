@@ -137,6 +137,8 @@ pub(super) struct Summary {
     pub heap: Option<HeapChoice>,
     #[prost(bool, tag = "21")]
     pub counts_cached: bool,
+    #[prost(uint64, tag = "22")]
+    pub sample_interval: u64,
 }
 
 #[derive(Clone, PartialEq, Message)]
@@ -280,6 +282,8 @@ pub(super) struct Owner {
     pub scope: u64,
     #[prost(bool, tag = "3")]
     pub inherited: bool,
+    #[prost(bool, tag = "4")]
+    pub is_sampled: bool,
 }
 
 #[derive(Clone, PartialEq, Message)]

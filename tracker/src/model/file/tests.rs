@@ -30,6 +30,7 @@ fn sample() -> Stored {
     run.allocate("", 1);
     run.stored.heap.label = Some("später".into());
     run.stored.heap.gaps = Gaps {
+        sample_interval: 0,
         paused: true,
         pauses: 2,
         missed_allocations: 3,

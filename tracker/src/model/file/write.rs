@@ -127,6 +127,7 @@ impl Writer {
             pauses: heap.gaps.pauses,
             missed_allocations: heap.gaps.missed_allocations,
             missed_frees: heap.gaps.missed_frees,
+            sample_interval: heap.gaps.sample_interval,
             born_after_epoch: coverage.born_after,
             blocks: listed.len() as u64,
             bytes,
@@ -244,6 +245,7 @@ impl Writer {
                 thread: owner.thread,
                 scope: owner.scope,
                 inherited: owner.inherited,
+                is_sampled: owner.is_sampled,
             };
             self.make_room(row.encoded_len())?;
             self.pending.owners.push(row);

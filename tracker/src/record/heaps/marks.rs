@@ -8,8 +8,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use super::backing::{self, Birthright};
 use super::registry::{Habit, HeapSource, MisuseKind, Tag};
 use super::stack::{Job, Request};
-use super::{EXTRAS, HAS_RIVALS};
 use crate::os;
+use crate::record::extras::{HAS_RIVALS, IS_PAUSED, IS_SAMPLING, has_extra};
 use crate::record::live::{Layers, Place, RETURNED, Record, UNLISTED, may_be_marked, retain_marks};
 use crate::record::local::{Local, Mode, ModeGuard, local};
 use crate::record::owners::{NO_OWNER, SCOPED, count_birth};
@@ -56,6 +56,10 @@ impl HeapKey {
 
     #[cold]
     fn register(&self) -> u16 {
+        // A sample lacks the blocks that marks lie in.
+        if has_extra(IS_SAMPLING) {
+            return 0;
+        }
         let _busy = ModeGuard::enter(Mode::Busy);
         let id = STACKS.lock().heap_id(&self.source).unwrap_or(0);
         if id == 0 {
@@ -94,7 +98,7 @@ pub(crate) fn hand_out(key: &HeapKey, address: usize, size: usize, type_name: &'
     // no lock.
     unsafe {
         let heap = key.id(local);
-        if heap == 0 || size == 0 || address < LOWEST_ADDRESS {
+        if heap == 0 || size == 0 || address < LOWEST_ADDRESS || has_extra(IS_SAMPLING) {
             return;
         }
         let tag = Tag { heap, type_name };
@@ -102,7 +106,7 @@ pub(crate) fn hand_out(key: &HeapKey, address: usize, size: usize, type_name: &'
         if size as u64 > MOST_BYTES || address > usize::MAX - size {
             let job = Job::Misuse(MisuseKind::Overlap);
             with_stack(address, size, &Request { tag, job });
-        } else if matches!((*local).mode, Mode::Recording) && load_acquire(&STATUS.paused) == 0 {
+        } else if matches!((*local).mode, Mode::Recording) && !has_extra(IS_PAUSED) {
             let job = Job::HandOut(may_repeat);
             with_stack(address, size, &Request { tag, job });
         } else {
@@ -156,7 +160,7 @@ pub(super) unsafe fn put(
             entry = const { std::ptr::null_mut() };
         }
         record.epoch = place.epoch();
-        if load_acquire(&EXTRAS) & HAS_RIVALS != 0 {
+        if has_extra(HAS_RIVALS) {
             outrank_rivals(&place, layer, &record);
         }
         let overlaps = if is_reused {
@@ -230,8 +234,11 @@ pub(crate) fn take_back(key: &HeapKey, address: usize, may_be_new: bool) {
             (*entry).set_returned();
         }
         place.shard.lock.release();
-        if size != 0 && load_acquire(&EXTRAS) & HAS_RIVALS != 0 {
+        if size != 0 && has_extra(HAS_RIVALS) {
             free_nested(heap as usize, address, size, tick);
+        }
+        if misuse.is_some() && has_extra(IS_SAMPLING) {
+            misuse = None;
         }
         if matches!(misuse, Some(MisuseKind::UnknownBlock))
             && may_be_new
@@ -352,7 +359,7 @@ pub(crate) fn free_within(key: &HeapKey, start: usize, size: usize) {
         }
         let _busy = ModeGuard::enter(Mode::Busy);
         let layer = usize::from(heap);
-        if load_acquire(&EXTRAS) & HAS_RIVALS != 0 {
+        if has_extra(HAS_RIVALS) {
             for offset in (0..size).step_by(WINDOW) {
                 free_nests_within(layer, start.wrapping_add(offset), WINDOW.min(size - offset));
             }

@@ -8,8 +8,6 @@ mod marks;
 mod registry;
 mod stack;
 
-use std::sync::atomic::AtomicUsize;
-
 pub(super) use self::backing::{Backings, lift_marks, lower_marks, release_marks};
 pub(crate) use self::marks::{HeapKey, free_within, hand_out, take_back};
 pub(super) use self::registry::Registry;
@@ -17,18 +15,3 @@ pub(crate) use self::registry::{
     FIRST_NAMED, HeapRecord, HeapSource, MisuseKind, MisuseRecord, NATIVE, Tag, TaggedStack,
 };
 pub(super) use self::stack::{Job, Request, record};
-use super::word::load_acquire;
-
-/// What frees and reallocations must see to besides the live table; 0 in most programs.
-pub(super) static EXTRAS: AtomicUsize = AtomicUsize::new(0);
-/// A named heap has been used.
-pub(super) const HAS_MARKS: usize = 1;
-/// So has a second one, so marks may nest.
-const HAS_RIVALS: usize = 2;
-/// `malloc` is tracked.
-pub(super) const HAS_NATIVE: usize = 4;
-
-#[inline(always)]
-pub(crate) fn tracks_native() -> bool {
-    load_acquire(&EXTRAS) & HAS_NATIVE != 0
-}

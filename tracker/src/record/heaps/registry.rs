@@ -3,7 +3,7 @@
 use std::panic::Location;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::{EXTRAS, HAS_MARKS, HAS_RIVALS};
+use crate::record::extras::{EXTRAS, HAS_MARKS, HAS_RIVALS};
 use crate::record::memory::PageVec;
 use crate::record::stacks::{ROOT_HASH, Stacks, extend_hash};
 

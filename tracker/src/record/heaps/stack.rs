@@ -8,6 +8,7 @@ use crate::record::level::{self, BATCH};
 use crate::record::live::{Move, Record, UNLISTED};
 use crate::record::local::{Life, Mode, attach, detach, local};
 use crate::record::owners::{NO_OWNER, SCOPED};
+use crate::record::sampling::as_sample;
 use crate::record::scopes::scoped_owner;
 use crate::record::sites::{Site, Sites};
 use crate::record::stacks::STACKS;
@@ -22,7 +23,10 @@ pub(in crate::record) struct Request<'a> {
 pub(in crate::record) enum Job<'a> {
     /// Records a block of `malloc`'s, and ends the move that led to it.
     #[allow(dead_code)] // Where `malloc` can be tracked.
-    Native(Option<&'a Move>),
+    Native {
+        moving: Option<&'a Move>,
+        is_sample: bool,
+    },
     /// The same address twice is no misuse if the flag is set.
     HandOut(bool),
     Misuse(MisuseKind),
@@ -83,11 +87,14 @@ pub(in crate::record) unsafe extern "C" fn record(
             }
         }
         let misuse = match request.job {
-            Job::Native(moving) if site as usize == 0 => {
+            Job::Native { moving, .. } if site as usize == 0 => {
                 hook::carry_over(address, size, moving);
                 None
             }
-            Job::Native(moving) => {
+            Job::Native { moving, is_sample } => {
+                if is_sample && record.is_listed() && record.owner < SCOPED {
+                    record.owner = as_sample(local, site, address, size);
+                }
                 match record.is_listed() {
                     true => (*local).unreported += size as isize,
                     false => level::count(&record, 1),

@@ -14,7 +14,8 @@ use std::sync::atomic::AtomicUsize;
 
 use super::lock::{Lock, RawLock};
 use super::memory::{Arena, PageVec};
-use super::owners::{SCOPED, count_death};
+use super::owners::{INDEX, SAMPLED, SCOPED, count_death};
+use super::sampling::{estimate, sample_interval};
 use super::word::{load_acquire, prefetch, store_release};
 
 const LINE_SHIFT: usize = 7;
@@ -45,7 +46,21 @@ pub(crate) struct Record {
 impl Record {
     #[inline(always)]
     pub fn owner_index(&self) -> usize {
-        (self.owner & !SCOPED) as usize
+        (self.owner & INDEX) as usize
+    }
+
+    #[inline(always)]
+    pub fn is_sample(&self) -> bool {
+        self.owner >= SCOPED | SAMPLED
+    }
+
+    /// The bytes and the blocks that the block at `address` stands for.
+    #[inline(always)]
+    pub fn estimate(&self, address: usize) -> (u64, u64) {
+        match self.is_sample() {
+            true => estimate(self.size, sample_interval(), address as u64),
+            false => (self.size, 1),
+        }
     }
 
     #[inline(always)]

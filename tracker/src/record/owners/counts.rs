@@ -7,7 +7,8 @@ use std::cell::Cell;
 use std::iter::successors;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::{Owner, Owners, ScopeRecord, owner_at};
+use super::{Owner, Owners, SAMPLED, ScopeRecord, owner_at};
+use crate::record::sampling::count_unseen;
 
 pub(super) struct OwnerCounts {
     /// Written only by the owner's thread.
@@ -96,6 +97,9 @@ impl ScopeCounts {
 /// The calling thread has allocated a block under its scoped owner.
 #[inline(never)]
 pub fn count_birth(owner: u32, size: u64) {
+    if owner & SAMPLED != 0 {
+        return count_unseen(size, 1);
+    }
     let owner = owner_at(owner);
     let counts = &owner.counts;
     counts
@@ -112,6 +116,9 @@ pub fn count_birth(owner: u32, size: u64) {
 
 #[inline(never)]
 pub fn count_death(owner: u32, size: u64) {
+    if owner & SAMPLED != 0 {
+        return count_unseen(size, -1);
+    }
     let owner = owner_at(owner);
     owner.counts.deaths.fetch_add(1, Relaxed);
     owner.counts.dead_bytes.fetch_add(size, Relaxed);
@@ -128,6 +135,9 @@ pub fn take_back_birth(owner: u32, size: u64) {
 
 /// Takes back a death: the block lives on, with this size.
 pub fn count_revival(owner: u32, size: u64) {
+    if owner & SAMPLED != 0 {
+        return count_unseen(size, 1);
+    }
     let owner = owner_at(owner);
     owner.counts.deaths.fetch_sub(1, Relaxed);
     owner.counts.dead_bytes.fetch_sub(size, Relaxed);

@@ -14,7 +14,7 @@ use std::ptr;
 pub(crate) use self::counts::ScopeUsage;
 pub(super) use self::counts::{count_birth, count_death, count_revival, take_back_birth};
 pub(crate) use self::owner::Owner;
-pub(super) use self::owner::{NO_OWNER, SCOPED, owner_at};
+pub(super) use self::owner::{INDEX, NO_OWNER, SAMPLED, SCOPED, owner_at};
 pub(crate) use self::scope::ScopeRecord;
 use super::local::Workspace;
 use super::lock::Lock;

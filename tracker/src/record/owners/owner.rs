@@ -9,6 +9,10 @@ use crate::record::word::{load_acquire, store_release};
 
 /// Set in the id of an owner that has a scope; the rest of an id is an index.
 pub const SCOPED: u32 = 1 << 31;
+/// Set, with `SCOPED`, in the owner of a sampled block. It has no scope, but its death needs
+/// counting too.
+pub const SAMPLED: u32 = 1 << 30;
+pub const INDEX: u32 = SAMPLED - 1;
 pub const NO_OWNER: u32 = SCOPED - 1;
 
 const CHUNK_OWNERS: usize = 512;
@@ -64,7 +68,7 @@ impl Owner {
 /// `id` is one that `Owners` gave out, or an index below its `owner_count`.
 #[inline(always)]
 pub fn owner_at(id: u32) -> &'static Owner {
-    let index = (id & !SCOPED) as usize;
+    let index = (id & INDEX) as usize;
     let chunk = load_acquire(&CHUNKS[index / CHUNK_OWNERS]);
     debug_assert!(chunk != 0);
     // SAFETY: its chunk was published before the id, and is never freed.

@@ -1,0 +1,45 @@
+//! Runs a workload twice, the second time sampled. Its checksum is the largest error, in
+//! thousandths, in the bytes that the three functions which allocate most have allocated.
+
+use std::collections::HashMap;
+use std::hint::black_box;
+use std::time::Instant;
+
+use workloads::subject::{self, Sample};
+
+#[global_allocator]
+static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+
+/// By the innermost function that is not the standard library's.
+fn allocated_bytes() -> HashMap<String, u64> {
+    let mut totals = HashMap::new();
+    for site in heaplens::snapshot().all_sites() {
+        let is_libraries = |file: &str| file.contains("/registry/") || file.contains("workloads/");
+        if let Some(frame) = site.frames().find(|it| it.file().is_some_and(is_libraries)) {
+            *totals
+                .entry(frame.function().unwrap_or_default().to_owned())
+                .or_default() += site.total_bytes();
+        }
+    }
+    totals
+}
+
+fn main() {
+    let ((name, rounds), start) = (subject::arguments(), Instant::now());
+    black_box(workloads::run(&name, rounds));
+    let exact = allocated_bytes();
+    heaplens::start_sampling("512 KiB").unwrap();
+    black_box(workloads::run(&name, rounds));
+    let both = allocated_bytes();
+
+    let mut top = Vec::from_iter(&exact);
+    top.sort_by_key(|(_, bytes)| std::cmp::Reverse(**bytes));
+    let error = |(function, &bytes): (&String, &u64)| {
+        (both[function] - bytes).abs_diff(bytes) * 1000 / bytes
+    };
+    let worst = top.into_iter().take(3).map(error).max();
+    println!(
+        "{}",
+        Sample::since(start, worst.expect("the workload allocates"))
+    );
+}

@@ -1,0 +1,99 @@
+//! What a paused and a sampling tracker cost, and how far a sample's top sites are off.
+
+use super::Measure;
+use crate::Result;
+use crate::options::Options;
+use crate::program::{Profile, Program, Programs};
+use crate::report::{Report, Target};
+use crate::statistics::{geometric_mean, median};
+
+pub const MEASURE: Measure = Measure {
+    name: "sampling",
+    programs: |_| {
+        vec![
+            Program::Untracked,
+            Program::Paused,
+            Program::Sampled,
+            Program::SamplingError,
+        ]
+    },
+    run,
+};
+
+/// The differences are small, so it takes many short runs, each beside its own baseline.
+const RUNS_PER_REPEAT: usize = 5;
+/// An error of 10% is three standard deviations for a site of 470 MB.
+const LONG_RUN: usize = 10;
+
+fn run(
+    options: &Options,
+    programs: &Programs,
+    profile: Profile,
+    report: &mut Report,
+) -> Result<()> {
+    if profile == Profile::Dev {
+        return Ok(());
+    }
+    let mut rows = vec![
+        [
+            "Sampling, release",
+            "paused",
+            "every 512 KiB",
+            "error of top sites",
+        ]
+        .map(String::from)
+        .to_vec(),
+    ];
+    let (mut slowdowns, mut worst_error) = ([Vec::new(), Vec::new()], 0f64);
+    for workload in options.workloads.iter().filter(|it| it.is_realistic) {
+        eprintln!("timing {} (sampling)", workload.name);
+        let rounds = options.scaled(workload.rounds(Program::Heaplens, profile));
+        let run = |program, rounds| programs.run(program, profile, workload.name, rounds);
+        let mut ratios = [Vec::new(), Vec::new()];
+        for _ in 0..options.repeats * RUNS_PER_REPEAT {
+            let time =
+                |program| run(program, rounds.div_ceil(2)).map(|it| it.elapsed.as_secs_f64());
+            let (paused, untracked, sampled) = (
+                time(Program::Paused)?,
+                time(Program::Untracked)?,
+                time(Program::Sampled)?,
+            );
+            ratios[0].push(paused / untracked);
+            ratios[1].push(sampled / untracked);
+        }
+        let [paused, sampled] = ratios.map(|ratios| median(&ratios));
+        let error = run(Program::SamplingError, rounds * LONG_RUN)?.checksum as f64 / 10.0;
+        rows.push(vec![
+            workload.name.into(),
+            format!("{paused:.3}x"),
+            format!("{sampled:.3}x"),
+            format!("{error:.1}%"),
+        ]);
+        slowdowns[0].push(paused);
+        slowdowns[1].push(sampled);
+        worst_error = worst_error.max(error);
+    }
+    if rows.len() > 1 {
+        report.print_table(&rows);
+        let [paused, sampled] = slowdowns.map(|slowdowns| geometric_mean(&slowdowns));
+        report.judge(Target::at_most(
+            "mean slowdown when paused".into(),
+            1.03,
+            paused,
+            "x",
+        ));
+        report.judge(Target::at_most(
+            "mean slowdown when sampling".into(),
+            1.05,
+            sampled,
+            "x",
+        ));
+        report.judge(Target::at_most(
+            "largest error of a top site".into(),
+            10.0,
+            worst_error,
+            "%",
+        ));
+    }
+    Ok(())
+}

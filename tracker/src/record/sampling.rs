@@ -1,0 +1,187 @@
+//! Recording only some blocks: none in a pause, and a sample by bytes in production.
+//!
+//! Each byte is picked with the same chance, so a block of `size` bytes is recorded with the
+//! probability `p = 1 - exp(-size / interval)`, and stands for `1 / p` such blocks. What a scope
+//! allocates is always recorded, so that its figures stay exact.
+
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use super::extras::{EXTRAS, IS_PAUSED, IS_SAMPLING};
+use super::level;
+use super::live::{Move, Place};
+use super::local::{Life, Local, Mode, ModeGuard, local};
+use super::owners::{SAMPLED, SCOPED};
+use super::sites::Site;
+use crate::os;
+
+pub(crate) const LONGEST_INTERVAL: u64 = 1 << 30;
+
+/// The mean number of bytes between two picks; 0 until sampling starts.
+static INTERVAL: AtomicUsize = AtomicUsize::new(0);
+
+pub(crate) fn sample_interval() -> u64 {
+    INTERVAL.load(Ordering::SeqCst) as u64
+}
+
+/// The error is the other interval that is in force already.
+pub(crate) fn start_sampling(interval: u64) -> Result<(), u64> {
+    let interval = interval.clamp(1, LONGEST_INTERVAL) as usize;
+    match INTERVAL.compare_exchange(0, interval, Ordering::SeqCst, Ordering::SeqCst) {
+        Err(other) if other != interval => Err(other as u64),
+        _ => {
+            EXTRAS.fetch_or(IS_SAMPLING, Ordering::SeqCst);
+            Ok(())
+        }
+    }
+}
+
+/// The bytes and the blocks that a sampled block stands for. The blocks are rounded up or down by
+/// `noise`, which is any number that differs from block to block, so that their sum has no bias.
+pub(crate) fn estimate(size: u64, interval: u64, noise: u64) -> (u64, u64) {
+    if size == 0 || interval == 0 {
+        return (size, 1);
+    }
+    let blocks = -1.0 / (-(size as f64) / interval as f64).exp_m1();
+    let bytes = ((size as f64 * blocks).round() as u64).max(size);
+    (bytes, (blocks + unit_fraction(mix(noise))) as u64)
+}
+
+/// SplitMix64's.
+fn mix(mut value: u64) -> u64 {
+    value = (value ^ value >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    value = (value ^ value >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+    value ^ value >> 31
+}
+
+/// At least 0, and less than 1.
+fn unit_fraction(random: u64) -> f64 {
+    (random >> 11) as f64 / (1u64 << 53) as f64
+}
+
+/// One thread's way to its next pick.
+pub(super) struct Countdown {
+    /// How many bytes pass before it.
+    left: usize,
+    is_drawn: bool,
+    /// 0 before the first draw.
+    random: u64,
+}
+
+impl Countdown {
+    pub const NEW: Self = Self {
+        left: 0,
+        is_drawn: false,
+        random: 0,
+    };
+
+    /// Sends the thread's next allocation to [`choose`]. A new draw is as good as the old one.
+    pub fn cancel(&mut self) {
+        (self.left, self.is_drawn) = (0, false);
+    }
+
+    fn draw(&mut self) {
+        if self.random == 0 {
+            self.random =
+                mix(&raw const *self as u64) ^ os::thread_id() << 32 ^ u64::from(os::coarse_tick());
+        }
+        self.random = self.random.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let steps = -(1.0 - unit_fraction(mix(self.random))).ln();
+        (self.left, self.is_drawn) = ((steps * sample_interval() as f64) as usize, true);
+    }
+}
+
+/// Whether a new block needs no call of the hook. `extras` has `IS_PAUSED` or `IS_SAMPLING`.
+#[inline(always)]
+pub(super) fn passes_over(extras: usize, block: usize, size: usize) -> bool {
+    let local = local();
+    // SAFETY: the calling thread's own state. A signal handler that allocates in between can only
+    // move a pick.
+    unsafe {
+        if !matches!(
+            ((*local).mode, (*local).life),
+            (Mode::Recording, Life::Running)
+        ) || block == 0
+        {
+            return false;
+        }
+        if extras & IS_PAUSED != 0 {
+            return true;
+        }
+        let is_passed = size <= (*local).countdown.left;
+        if is_passed {
+            (*local).countdown.left -= size;
+        }
+        is_passed
+    }
+}
+
+pub(super) enum Choice {
+    Skip,
+    Exact,
+    Sample,
+}
+
+/// What becomes of a block while sampling. A move that leads to a skipped block is ended.
+///
+/// # Safety
+/// `local` is the calling thread's, which is `Recording`.
+#[cold]
+pub(super) unsafe fn choose(local: *mut Local, size: usize, moving: Option<&Move>) -> Choice {
+    let _busy = ModeGuard::enter(Mode::Busy);
+    // SAFETY: the thread's own state, and a move's list under its shard's lock.
+    unsafe {
+        if (*local).life == Life::New {
+            (*local).life = Life::Running;
+        }
+        let countdown = &mut (*local).countdown;
+        if (*local).identity.owner >= SCOPED {
+            countdown.cancel();
+            return Choice::Exact;
+        }
+        if !countdown.is_drawn {
+            countdown.draw();
+        }
+        if size > countdown.left {
+            countdown.draw();
+            return Choice::Sample;
+        }
+        countdown.left -= size;
+        if let Some(moving) = moving {
+            let old = Place::of(moving.origin().0);
+            old.shard.lock.acquire();
+            old.end_move(moving);
+            old.shard.lock.release();
+        }
+        Choice::Skip
+    }
+}
+
+/// Adds to a site's totals what a sampled block stands for besides itself, and returns its owner.
+///
+/// # Safety
+/// `local` and `site` are the calling thread's, which is `Busy` and holds no lock.
+#[cold]
+pub(super) unsafe fn as_sample(
+    local: *mut Local,
+    site: *mut Site,
+    address: usize,
+    size: usize,
+) -> u32 {
+    // SAFETY: the caller's promise; totals change under a shard's lock.
+    unsafe {
+        let (bytes, blocks) = estimate(size as u64, sample_interval(), !(*local).countdown.random);
+        let shard = Place::of(address).shard;
+        shard.lock.acquire();
+        (*site).bytes = (*site).bytes.wrapping_add(bytes - size as u64);
+        (*site).blocks += blocks - 1;
+        shard.lock.release();
+        (*local).identity.owner | SCOPED | SAMPLED
+    }
+}
+
+/// Counts what a sampled block stands for besides itself into (`sign` 1) or out of (-1) the
+/// process's level.
+#[cold]
+pub(super) fn count_unseen(size: u64, sign: isize) {
+    level::add(sign * (estimate(size, sample_interval(), 0).0 - size) as isize);
+}
