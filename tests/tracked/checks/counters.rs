@@ -169,6 +169,49 @@ fn threads_leak_and_are_not_exhausted() {
 }
 
 #[test]
+fn threads_that_keep_running_are_stopped_early() {
+    without_graph(|| {
+        let tick = || loop {
+            let start = std::time::Instant::now();
+            while start.elapsed() < Duration::from_micros(100) {}
+            thread::sleep(Duration::from_millis(10));
+        };
+        let report = check(|| drop(thread::spawn(tick)));
+        assert_verdict(&report, Verdict::Leak);
+        let rate = leaks(&report, Resource::Threads)[0].per_iteration();
+        assert!(
+            (0.9..1.1).contains(&rate) && report.iterations() < 300,
+            "{report}"
+        );
+    });
+}
+
+#[test]
+#[cfg(target_env = "gnu")]
+fn what_malloc_caches_for_workers_is_no_leak_and_hides_none() {
+    with_and_without_graph(|has_graph| {
+        let start = |_| {
+            let (worker, jobs) = std::sync::mpsc::sync_channel::<Vec<u8>>(0);
+            thread::spawn(|| jobs.into_iter().for_each(drop));
+            worker
+        };
+        // Each cache has room for 448 blocks, so these fill for the whole check.
+        let (workers, mut calls) = (Vec::from_iter((0..31).map(start)), 0);
+        let mut work = || {
+            calls += 1;
+            workers[calls % 31]
+                .send(block(1 + calls * 16 % 1024))
+                .unwrap();
+        };
+        assert_verdict(&short().run(&mut work), Verdict::Clean);
+        if has_graph {
+            let report = short().run(|| (work(), malloc(2_000)));
+            assert_eq!(leaks(&report, Resource::Native).len(), 1, "{report}");
+        }
+    });
+}
+
+#[test]
 fn threads_that_end_are_no_leak() {
     without_graph(|| {
         check(|| thread::spawn(|| block(100)).join().unwrap()).assert_no_leak();

@@ -112,6 +112,20 @@ fn a_buffer_that_doubles_leaks_at_the_rate_at_which_it_fills() {
 }
 
 #[test]
+fn tables_that_double_together_leak_at_their_average_rate() {
+    without_graph(|| {
+        let mut shards = vec![HashMap::new(); 64];
+        let report = check(counting(|call| {
+            let key = (call as u64).pow(2).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            shards[(key >> 58) as usize].insert(call, key);
+        }));
+        // Each ends with 512 buckets of 17 bytes: 28 B for each iteration.
+        let rate = leaks(&report, Heap)[0].per_iteration();
+        assert!((20.0..40.0).contains(&rate), "{report}");
+    });
+}
+
+#[test]
 fn a_leak_on_every_hundredth_call_is_found() {
     with_and_without_graph(|has_graph| {
         let report = check(counting(|call| {

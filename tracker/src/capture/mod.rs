@@ -22,7 +22,7 @@ pub(crate) use counters::counters;
 pub(crate) use error::CaptureError;
 pub(crate) use family::{FamilyUsage, Held, end_epoch, live_by_stack};
 pub(crate) use heaps::heap_names;
-pub(crate) use process::{frozen_process, last_pause, references_available};
+pub(crate) use process::{bytes_of_c_code, frozen_process, last_pause, references_available};
 pub(crate) use recorder::{gaps, heap_state};
 
 /// What `frozen_process` does to other threads.

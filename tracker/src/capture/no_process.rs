@@ -20,6 +20,10 @@ pub(crate) fn last_pause() -> Duration {
     Duration::ZERO
 }
 
+pub(crate) fn bytes_of_c_code() -> Option<u64> {
+    None
+}
+
 pub(crate) fn references_available() -> Result<(), CaptureError> {
     Err(REFUSAL)
 }

@@ -38,15 +38,17 @@ impl Judge {
             options,
             watched: &sampler.watched,
             rounds: sampler.rounds(),
-            has_workers: sampler.has_met_workers,
+            threads: sampler
+                .has_met_workers
+                .then_some(sampler.gauges.process.threads.unwrap_or(1)),
             heaps: &sampler.heaps,
             is_shared: &|site| sampler.is_shared(site),
         };
         let mut judgement = Judgement::default();
+        judge_counters(case, &mut judgement);
         if case.watched.contains(&Resource::Heap) {
             self.judge_heap(case, &mut judgement)?;
         }
-        judge_counters(case, &mut judgement);
         Ok(judgement)
     }
 
@@ -64,6 +66,7 @@ impl Judge {
     fn judge_heap(&mut self, case: Case, judgement: &mut Judgement) -> Result<(), String> {
         let (history, options) = (case.history, case.options);
         let series = history.series();
+        let of_counters = judgement.clone();
         let mut suspects = self.suspects(case, &series, judgement);
         let has_patterns =
             !options.caches.is_empty() || options.suppressions.counts().next().is_some();
@@ -73,7 +76,7 @@ impl Judge {
                 .learn(&series, options)
                 .map_err(|error| error.to_string())?
         {
-            *judgement = Judgement::default();
+            *judgement = of_counters;
             suspects = self.suspects(case, &series, judgement);
         }
 
@@ -85,7 +88,11 @@ impl Judge {
                 sites::donors(history, &Vec::from_iter(series.iter().filter(is_live)))
             }
         };
-        let graph = self.search(case, &suspects, &donors);
+        // A graph of many threads is slow, and the one that explains their leak is enough.
+        let graph = match judgement.blames(Resource::Threads) {
+            true => None,
+            false => self.search(case, &suspects, &donors),
+        };
         let mut lost = Vec::new();
         if let Some(graph) = &graph {
             let blocks = graph.blocks(&Vec::from_iter(suspects.iter().map(stacks_of)));

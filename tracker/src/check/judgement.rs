@@ -2,6 +2,7 @@
 
 use super::Options;
 use super::holders::Rounds;
+use super::thread_caches::{self, Explained};
 use crate::analysis::trend::attribution::{Attribution, attribute};
 use crate::analysis::trend::curve;
 use crate::analysis::trend::history::{COUNTERS, History, Series, Site};
@@ -16,8 +17,6 @@ use crate::{Resource, Snapshot, Verdict};
 const ENOUGH_RISES: usize = 48;
 /// What the C library may take for each new thread: its cache and arena, and its stack.
 const NATIVE_PER_THREAD: i64 = 64 << 10;
-/// What `malloc` caches of the blocks that workers free counts as in use.
-const CACHED_BY_WORKERS: i64 = 16 << 10;
 const MAPPED_PER_THREAD: i64 = 128 << 20;
 
 /// What a judgement reads.
@@ -27,14 +26,14 @@ pub(super) struct Case<'a> {
     pub options: &'a Options,
     pub watched: &'a [Resource],
     pub rounds: Rounds,
-    /// Whether other threads take part in the work.
-    pub has_workers: bool,
+    /// How many threads the process has, if others take part in the work.
+    pub threads: Option<u64>,
     pub heaps: &'a Heaps,
     /// Whether someone else's work may allocate at a site.
     pub is_shared: &'a dyn Fn(Site) -> bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Judgement {
     /// The work's growth, with the stacks of each. Their verdicts depend on how the run ends.
     pub growing: Vec<(Found, Vec<StackId>)>,
@@ -138,9 +137,15 @@ pub(super) fn judge_counters(case: Case, judgement: &mut Judgement) {
             judgement.is_open |= comes_with_threads && case.watched.contains(&resource);
             continue;
         }
-        let may_be_cached = levels.iter().all(|&level| level < CACHED_BY_WORKERS);
-        if resource == Resource::Native && case.has_workers && may_be_cached {
-            continue;
+        if let (Resource::Native, Some(threads)) = (resource, case.threads) {
+            let level = levels.last().copied().unwrap_or(0);
+            match thread_caches::explain(threads, level, gain(&levels)) {
+                Explained::No => {}
+                explained => {
+                    judgement.is_open |= explained == Explained::SoFar;
+                    continue;
+                }
+            }
         }
         let curve = case.history.curve(&levels);
         let attribution = attribute(case.history, &levels);

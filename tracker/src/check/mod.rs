@@ -5,6 +5,7 @@
 mod budget;
 mod conclusion;
 mod counters;
+mod crowd;
 mod guard;
 mod holders;
 mod judge;
@@ -13,6 +14,7 @@ mod labels;
 mod run;
 mod sampler;
 mod session;
+mod thread_caches;
 
 use std::future::poll_fn;
 use std::hint::black_box;

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use super::Options;
 use super::budget::{Budget, FEWEST_ITERATIONS};
+use super::crowd::{WATCHING, Watch};
 use super::guard::Guard;
 use super::judge::Judge;
 use super::judgement::Judgement;
@@ -40,9 +41,16 @@ pub(super) enum Next {
 }
 
 enum Phase {
-    Running { until: u64, since: Instant },
-    Settling { since: Instant },
+    Running {
+        until: u64,
+        since: Instant,
+    },
+    Settling {
+        since: Instant,
+    },
     Idling,
+    /// Idling, to see whether new threads do too.
+    Watching(Watch),
     Draining(Drain),
 }
 
@@ -127,10 +135,14 @@ impl Run {
                     }
                     self.end_running_window(options)?
                 }
-                Phase::Idling | Phase::Draining(_) => {
+                Phase::Idling | Phase::Watching(_) | Phase::Draining(_) => {
                     self.sampler.sample(self.iteration)?;
                     match mem::replace(&mut self.phase, Phase::Idling) {
                         Phase::Draining(drain) => self.drain(drain, options)?,
+                        Phase::Watching(watch) if watch.is_load_high() => {
+                            self.scarce.get_or_insert(Resource::Threads);
+                            self.decide(options)?
+                        }
                         _ => self.decide(options)?,
                     }
                 }
@@ -183,6 +195,10 @@ impl Run {
         let (length, gauges) = (self.window_start.elapsed(), self.sampler.gauges);
         let guard = self.guard.get_or_insert_with(|| Guard::new(gauges));
         self.scarce = guard.scarce(&gauges);
+        if let Some(watch) = self.sampler.crowd.watch() {
+            self.phase = Phase::Watching(watch);
+            return Ok(Some(Next::Wait(WATCHING)));
+        }
         if !is_paired {
             return self.decide(options);
         }

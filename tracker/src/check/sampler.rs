@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::Options;
 use super::counters::{Counters, Raw};
+use super::crowd::Crowd;
 use super::guard::Gauges;
 use super::holders::Rounds;
 use crate::analysis::trend::history::{COUNTERS, History, Sample, Site};
@@ -25,6 +26,7 @@ pub(super) struct Sampler {
     pub heads: Vec<u64>,
     pub watched: Vec<Resource>,
     pub gauges: Gauges,
+    pub crowd: Crowd,
     /// The latest iteration at which something rose that may not be the work's.
     pub last_unowned_rise: u64,
     /// The heap is so large that a sample takes long.
@@ -66,6 +68,7 @@ impl Sampler {
             heads: vec![record::current_thread_id()],
             watched: all.filter(|it| !options.ignored.contains(it)).collect(),
             gauges: Gauges::default(),
+            crowd: Crowd::default(),
             last_unowned_rise: 0,
             is_costly: false,
             started: Instant::now(),
@@ -150,6 +153,9 @@ impl Sampler {
             counters,
             process: raw.process,
         };
+        if iteration > 0 {
+            self.crowd.update(&usage.descendants);
+        }
         let (oldest, rest) = usage
             .descendants
             .split_at(usage.descendants.len().min(ASKED_THREADS));

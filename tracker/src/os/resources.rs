@@ -1,7 +1,9 @@
 //! Counts of threads, descriptors and address space. Only Linux has them.
 
 #[cfg(target_os = "linux")]
-pub(crate) use super::linux::resources::{is_busy, mapping_count, read, room, time_queued};
+pub(crate) use super::linux::resources::{
+    is_busy, mapping_count, read, room, time_queued, time_running,
+};
 
 /// What the process has now.
 #[derive(Clone, Copy, Debug, Default)]
@@ -42,6 +44,10 @@ mod elsewhere {
     }
 
     pub(crate) fn time_queued() -> std::time::Duration {
+        std::time::Duration::ZERO
+    }
+
+    pub(crate) fn time_running(_os_id: u64) -> std::time::Duration {
         std::time::Duration::ZERO
     }
 

@@ -54,7 +54,13 @@ pub(crate) fn growth(curve: &[Point]) -> Option<Growth> {
     if late.len() < UNBROKEN_RISES && sum(late) * 5 < peak(&floor) - set_up {
         return None;
     }
-    let per_iteration = steady_rate(&floor, &rises).or_else(|| stair_rate(&rises, end))?;
+    // Many tables that double at about the same time climb steeply, but not all the time.
+    let is_old = (peak(&floor) - set_up - sum(late)) * 4 >= sum(late);
+    let steady = steady_rate(&floor, &rises).map(|rate| match is_old {
+        true => rate.min(1.25 * sum(late) as f64 / (end - end / 2) as f64),
+        false => rate,
+    });
+    let per_iteration = steady.or_else(|| stair_rate(&rises, end))?;
     Some(Growth {
         per_iteration,
         rises: rises.len(),

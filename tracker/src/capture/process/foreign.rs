@@ -40,15 +40,8 @@ pub(super) fn areas(image: &Image, heap: &HeapState, roots: &RootAreas) -> Resul
     let blocks = &*heap.stacks.heaps.outermost(&heap.blocks);
     let blocks_from = |address| Blocks::new(blocks, other_blocks, address);
     let has_block = |it: &Range<u64>| blocks_from(it.start).next_from(it.start).start < it.end;
-    let statics = roots.modules.iter().flat_map(|it| &it.data);
-    let statics: Ranges = statics
-        .map(|it| it.start & !(PAGE - 1)..it.end.next_multiple_of(PAGE))
-        .collect();
     let private = || layout.writable.iter().filter(|it| it.is_private);
-    let mut mappings = without(
-        private().map(|it| it.range.clone()).collect(),
-        statics.clone(),
-    );
+    let mut mappings = private_mappings(layout, roots);
 
     let mut holes = explained.clone();
     for thread in &roots.threads {
@@ -67,7 +60,7 @@ pub(super) fn areas(image: &Image, heap: &HeapState, roots: &RootAreas) -> Resul
         {
             // Another allocator is tracked, whose free memory looks like any other mapping.
             let stacks = private().filter(|it| it.is_guarded && !has_block(&it.range));
-            mappings = without(stacks.map(|it| it.range.clone()).collect(), statics);
+            mappings = without(stacks.map(|it| it.range.clone()).collect(), statics(roots));
         }
     }
     // The stacks of threads that were not stopped would be among the mappings.
@@ -91,6 +84,26 @@ fn has_global_block(heap: &HeapState, blocks: &[Block], range: &Range<u64>) -> b
     let from = &blocks[blocks.partition_point(|it| it.address < range.start)..];
     let mut inside = from.iter().take_while(|it| it.address < range.end);
     inside.any(|it| heap.stacks.heaps.id_of(it.stack) != NATIVE)
+}
+
+pub(super) fn malloc_bytes(image: &Image, heap: &HeapState, roots: &RootAreas) -> Option<u64> {
+    let surroundings = &image.surroundings;
+    let malloc = Malloc::find(image, roots, &private_mappings(&surroundings.layout, roots))?;
+    let blocks = heap.stacks.heaps.outermost(&heap.blocks);
+    let chunks = malloc.chunks_in_use(&blocks, &surroundings.other_blocks);
+    Some(chunks.iter().map(|it| it.end - it.start).sum())
+}
+
+fn statics(roots: &RootAreas) -> Ranges {
+    let segments = roots.modules.iter().flat_map(|it| &it.data);
+    let pages = segments.map(|it| it.start & !(PAGE - 1)..it.end.next_multiple_of(PAGE));
+    pages.collect()
+}
+
+/// Without the modules' statics.
+fn private_mappings(layout: &Layout, roots: &RootAreas) -> Ranges {
+    let private = layout.writable.iter().filter(|it| it.is_private);
+    without(private.map(|it| it.range.clone()).collect(), statics(roots))
 }
 
 fn within(ranges: Ranges, most_bytes: u64) -> Result<Ranges, String> {

@@ -58,6 +58,16 @@ pub(crate) fn frozen_process(
     record::own_memory(|| capture(threads))
 }
 
+/// How much of `malloc`'s heaps is in use and is no block of Rust's. It sends no signal.
+pub(crate) fn bytes_of_c_code() -> Option<u64> {
+    references_available().ok()?;
+    let _errno = KeepErrno::new();
+    record::own_memory(|| {
+        let (heap, areas, image) = capture(Threads::Running).ok()?;
+        foreign::malloc_bytes(&image, &heap, &areas).filter(|_| !image.has_failed())
+    })
+}
+
 /// Its frame is where the calling thread's stack starts, so it lasts until the clone is made.
 #[inline(never)]
 fn capture(threads: Threads) -> Result<(HeapState, RootAreas, Image), CaptureError> {

@@ -167,7 +167,9 @@ fn advice(outcome: &Outcome, main: &[&Found]) -> Option<&'static str> {
         (Ending::Scarce(resource), Verdict::Leak | Verdict::Undecided) => Some(match resource {
             Resource::Heap | Resource::Native => "stopped early, before memory ran out",
             Resource::Mappings => "stopped early, before memory or mappings ran out",
-            Resource::Threads => "stopped early, before threads ran out",
+            Resource::Threads => {
+                "stopped early, before threads ran out or took over the processors"
+            }
             Resource::Handles => "stopped early, before file descriptors ran out",
         }),
         (Ending::Iterations, Verdict::Leak) if main.iter().any(may_be_cache) => Some(

@@ -50,8 +50,17 @@ pub(crate) fn is_busy(os_id: u64) -> bool {
 
 /// How long the calling thread has been ready to run but had no processor; zero if unknown.
 pub(crate) fn time_queued() -> Duration {
-    let figures = fs::read_to_string("/proc/thread-self/schedstat").unwrap_or_default();
-    let nanos = figures.split(' ').nth(1).and_then(|it| it.parse().ok());
+    scheduled_time("/proc/thread-self/schedstat", 1)
+}
+
+/// How long a thread of this process has had a processor; zero if unknown.
+pub(crate) fn time_running(os_id: u64) -> Duration {
+    scheduled_time(&format!("/proc/self/task/{os_id}/schedstat"), 0)
+}
+
+fn scheduled_time(path: &str, index: usize) -> Duration {
+    let figures = fs::read_to_string(path).unwrap_or_default();
+    let nanos = figures.split(' ').nth(index).and_then(|it| it.parse().ok());
     Duration::from_nanos(nanos.unwrap_or(0))
 }
 
