@@ -43,7 +43,6 @@ pub struct Service {
     sessions: VecDeque<(Instant, Vec<u8>)>,
     audit_log: Vec<String>,
     tokens: VecDeque<Vec<u8>>,
-    in_flight: Vec<Vec<u8>>,
 }
 
 impl Service {
@@ -60,7 +59,6 @@ impl Service {
             sessions: VecDeque::new(),
             audit_log: Vec::new(),
             tokens: (0..tokens).map(|_| vec![0; TOKEN_BYTES]).collect(),
-            in_flight: Vec::new(),
         }
     }
 
@@ -74,7 +72,7 @@ impl Service {
             Kind::HeapLeak => self.audit(request),
             Kind::NativeLeak => call_c_library(),
             Kind::MappingLeak if request.is_multiple_of(4) => map_scratch_space(),
-            Kind::Fragmentation => self.replace_token(),
+            Kind::Fragmentation if request.is_multiple_of(8) => self.replace_tokens(),
             _ => {}
         }
     }
@@ -107,15 +105,12 @@ impl Service {
 
     /// Each token is what is left of a read buffer after `shrink_to_fit`. It stays where the buffer
     /// began, and the hole behind it is just too small for the next buffer.
-    fn replace_token(&mut self) {
-        self.in_flight.push(vec![1; 16 << 10]);
-        if self.in_flight.len() == 8 {
-            for mut buffer in self.in_flight.drain(..) {
-                buffer.truncate(TOKEN_BYTES);
-                buffer.shrink_to_fit();
-                self.tokens.pop_front();
-                self.tokens.push_back(buffer);
-            }
+    fn replace_tokens(&mut self) {
+        for mut buffer in [(); 8].map(|()| vec![1; 16 << 10]) {
+            buffer.truncate(TOKEN_BYTES);
+            buffer.shrink_to_fit();
+            self.tokens.pop_front();
+            self.tokens.push_back(buffer);
         }
     }
 }

@@ -1,6 +1,8 @@
 //! The examples do what their documentation says.
 
 mod fleet;
+#[cfg(target_os = "linux")]
+mod leaky_app;
 
 use std::fs;
 

@@ -6,6 +6,7 @@ mod across_runs;
 mod leaky;
 mod marked_library;
 mod native;
+mod monitor;
 mod no_tracker;
 mod recipes;
 mod references;

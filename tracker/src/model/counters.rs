@@ -70,7 +70,7 @@ counters! {
     Resident "resident_bytes" Bytes "Resident memory, heaplens's included.",
     ProgramResident "program_resident_bytes" Bytes "Resident memory, less heaplens's own.",
     Own "own_bytes" Bytes "Resident memory that is heaplens's own.",
-    DeclaredLimit "declared_limit_bytes" Bytes "The limit on resident memory that the monitor was given.",
+    DeclaredLimit "declared_limit_bytes" Bytes "The limit on private memory that the monitor was given.",
     Private "private_bytes" Bytes "Anonymous memory that is resident or swapped out.",
     Committed "committed_bytes" Bytes "Private writable address space, touched or not.",
     Virtual "virtual_bytes" Bytes "Address space.",
@@ -179,9 +179,15 @@ impl Counters {
     /// How much more memory the process can touch before it meets a limit.
     pub fn memory_room(&self) -> Option<u64> {
         let in_group = self.room(Counter::CgroupLimit, Counter::CgroupWorkingSet);
-        let declared = self.room(Counter::DeclaredLimit, Counter::Resident);
+        let declared = self.room(Counter::DeclaredLimit, self.declared_usage());
         let rooms = [in_group, declared, self.get(Counter::SystemAvailable)];
         rooms.into_iter().flatten().min()
+    }
+
+    /// What counts against the declared limit. Mapped files give way, as in a control group.
+    pub fn declared_usage(&self) -> Counter {
+        self.get(Counter::Private)
+            .map_or(Counter::Resident, |_| Counter::Private)
     }
 
     pub fn room(&self, limit: Counter, used: Counter) -> Option<u64> {

@@ -61,7 +61,7 @@ impl Situation {
         if HAS_READ_NAMES.load(Relaxed) {
             0
         } else {
-            (8 << 20) + self.program_bytes / 2
+            (4 << 20) + self.program_bytes / 4
         }
     }
 

@@ -6,6 +6,7 @@ mod life;
 #[cfg(feature = "remote")]
 mod listening;
 mod log;
+mod namer;
 mod pace;
 mod phases;
 pub(crate) mod request;
@@ -118,7 +119,7 @@ impl Monitor {
         self
     }
 
-    /// A limit on resident memory that the system does not show, such as a supervisor's. It is
+    /// A limit on private memory that the system does not show, such as a supervisor's. It is
     /// treated as the control group's is.
     pub fn memory_limit(mut self, bytes: u64) -> Self {
         self.memory_limit = Some(bytes);

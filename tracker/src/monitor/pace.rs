@@ -25,7 +25,9 @@ impl Pace {
     pub fn interval(&self, age: Duration) -> Duration {
         let by_age = (age / 200).clamp(SHORTEST, LONGEST);
         let by_cost = self.costs[0].min(self.costs[1]) * COST_SHARE;
-        self.fixed.unwrap_or(by_age.max(by_cost))
+        // A fixed rhythm can beat against the program's own, and make a slow rise out of a fast cycle.
+        let jitter = 0.75 + f64::from(age.subsec_micros() % 100) / 200.0;
+        self.fixed.unwrap_or(by_age.max(by_cost).mul_f64(jitter))
     }
 
     /// Processor time where there is a clock for it, since waiting on a busy machine is no cost.

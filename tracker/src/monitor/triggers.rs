@@ -141,7 +141,10 @@ impl Triggers {
                 (counters.get(limit)? as f64 * share) as u64,
             ))
         };
-        let limits = [(CgroupWorkingSet, CgroupLimit), (Resident, DeclaredLimit)];
+        let limits = [
+            (CgroupWorkingSet, CgroupLimit),
+            (counters.declared_usage(), DeclaredLimit),
+        ];
         let nearest = limits
             .into_iter()
             .filter_map(of)

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::folder::{self, Folder};
 use super::log::Log;
+use super::namer::Namer;
 use super::pace::Pace;
 use super::sites::Sites;
 use super::triggers::{Trigger, Triggers};
@@ -23,6 +24,7 @@ pub(super) struct Worker {
     log: Log,
     pace: Pace,
     sites: Sites,
+    namer: Namer,
     triggers: Triggers,
     snapshots: u32,
     last_complaint: Option<String>,
@@ -40,6 +42,9 @@ impl Worker {
         Ok(Self {
             pace: Pace::new(settings.interval),
             sites: Sites::default(),
+            namer: Namer::start().map_err(|cause| {
+                Error::other(format!("cannot start the monitor's threads: {cause}"))
+            })?,
             triggers: Triggers::new(&settings),
             snapshots: 0,
             last_complaint: None,
@@ -73,10 +78,11 @@ impl Worker {
                 }
                 break cause.into();
             }
-            self.name_sites();
+            self.write_names(false);
             let next = next_sample.min(self.triggers.next_timer().unwrap_or(next_sample));
             alarm::wait(next.saturating_duration_since(Instant::now()).min(POLL));
         };
+        self.write_names(true);
         self.write_phases();
         let at = self.log.age();
         self.append(Line::End(&End { at, cause }));
@@ -125,7 +131,7 @@ impl Worker {
         match taken {
             Ok((counters, census)) => {
                 self.triggers.observe(&counters);
-                let sites = self.sites.choose(census, at);
+                let sites = self.sites.choose(census, at, &mut self.namer);
                 let written = self.log.append_sample(at, counters, sites);
                 self.report(written);
             }
@@ -141,13 +147,10 @@ impl Worker {
         }
     }
 
-    fn name_sites(&mut self) {
-        if self.sites.has_unnamed() {
-            let sites = &mut self.sites;
-            for (site, frames) in self.log.with_spare_handle(|| sites.name()) {
-                if self.append(Line::Site(site, &frames)) {
-                    self.sites.mark_named(site);
-                }
+    fn write_names(&mut self, may_wait: bool) {
+        for (site, frames) in self.namer.take(may_wait) {
+            if self.append(Line::Site(site, &frames)) {
+                self.sites.mark_named(site);
             }
         }
     }

@@ -175,7 +175,13 @@ fn without_leak(curves: &Curves) -> Cause<'_> {
 
 fn follows_work(curve: &Curve) -> bool {
     let trend = &curve.trend;
-    let is_large = trend.swing >= (trend.highest / 10.0).max(256e3);
+    // The others are differences of figures that are read one after another, and so jitter.
+    let least = if curve.gauge == Gauge::Heap {
+        256e3
+    } else {
+        4e6
+    };
+    let is_large = trend.swing >= (trend.highest / 10.0).max(least);
     match &curve.load {
         Some(load) => is_large && curve.series.follows(load) >= 0.5,
         // Single requests come and go too fast to be cycles of the work.

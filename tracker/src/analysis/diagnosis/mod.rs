@@ -5,6 +5,7 @@
 
 mod causes;
 mod evidence;
+mod floor;
 mod gauge;
 mod kernel;
 mod outlook;

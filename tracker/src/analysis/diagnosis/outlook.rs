@@ -80,7 +80,7 @@ fn first_limit(curve: &Curve, curves: &Curves, later: &[Sample]) -> Option<Limit
         ),
         limit(
             "the declared memory limit",
-            &|it| it.room(DeclaredLimit, Resident),
+            &|it| it.room(DeclaredLimit, it.declared_usage()),
             memory,
         ),
         limit(

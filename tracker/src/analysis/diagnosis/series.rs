@@ -63,8 +63,12 @@ impl Series {
             return None;
         }
         let per_request = slope(&level, &swings);
-        let adjusted = self.0.iter().zip(load).map(|(point, load)| Point {
-            value: point.value - per_request * load,
+        // Memory lags behind the load, which shows as a part that follows the load's own change.
+        let around = |at: usize| load[(at + 2).min(load.len() - 1)] - load[at.saturating_sub(2)];
+        let changes = Vec::from_iter((0..load.len()).map(around));
+        let lag = slope(&residuals(&level, &swings), &changes);
+        let adjusted = self.0.iter().enumerate().map(|(at, point)| Point {
+            value: point.value - per_request * load[at] - lag * changes[at],
             ..*point
         });
         Some(Self(adjusted.collect()))

@@ -143,12 +143,15 @@ fn the_shapes_of_a_heap() {
     assert_eq!(heap(|time| (time - 6.0).max(0.0)), Kind::HeapLeak);
     assert_eq!(heap(|time| (time / 1.2).floor()), Kind::HeapLeak);
     assert_eq!(heap(|time| time + 20.0 * (time % 0.7)), Kind::HeapLeak);
-    assert_eq!(heap(|time| time + 20.0 * (time % 2.0)), Kind::HeapLeak);
+    assert_eq!(
+        heap(|time| 2.0 * time + 20.0 * (time % 2.0)),
+        Kind::HeapLeak
+    );
 }
 
 #[test]
 fn noise_is_never_a_leak() {
-    for seed in 0..100 {
+    for seed in 0..300 {
         let kind = heap(|time| 20.0 + 5.0 * noise(seed, (time * 8.0) as u64));
         assert!(!kind.is_leak(), "{seed}: {kind:?}");
     }

@@ -1,0 +1,94 @@
+//! Each kind of `leaky_app` is diagnosed as itself from a run of ten seconds.
+
+use std::thread;
+
+use heaplens::__private::monitor::{diagnose, diagnosis_json, diagnosis_text, load_runs};
+use heaplens_tests::{Scratch, command, repetitions, run};
+use serde_json::Value;
+
+/// Runs the kinds side by side, and returns the main diagnosis of each from the last round.
+fn assert_diagnosed(program: &str, figures: &str, kinds: &[&str]) -> Vec<Value> {
+    let diagnosed = |kind: &str| {
+        let folder = Scratch::create();
+        let mut app = command(program);
+        app.args([kind, "--seconds", "10"])
+            .env("LEAKY_APP_FIGURES", figures);
+        run(app
+            .env("HEAPLENS_DIR", &*folder)
+            .env("HEAPLENS_SNAPSHOT_AT_EXIT", "off"));
+        let found = diagnose(&load_runs(&folder).unwrap().timelines);
+        let text = diagnosis_text(&found);
+        assert!(
+            text.starts_with(&format!("{kind} (")),
+            "not {kind}:\n{text}"
+        );
+        assert!(
+            found[1..].iter().all(|it| !it.kind.is_leak()),
+            "more than {kind}:\n{text}"
+        );
+        serde_json::from_str::<Value>(&diagnosis_json(&found)).unwrap()["diagnoses"][0].take()
+    };
+    let round = |_| {
+        thread::scope(|scope| {
+            let runs = Vec::from_iter(kinds.iter().map(|kind| scope.spawn(|| diagnosed(kind))));
+            Vec::from_iter(runs.into_iter().map(|it| it.join().unwrap()))
+        })
+    };
+    Vec::from_iter((0..repetitions(1, 10)).map(round))
+        .pop()
+        .unwrap()
+}
+
+#[test]
+fn every_kind_over_the_system_allocator() {
+    let kinds = [
+        "heap-leak",
+        "handle-leak",
+        "steady",
+        "cache",
+        "load",
+        "thread-leak",
+        "native-leak",
+        "mapping-leak",
+        "fragmentation",
+    ];
+    let found = assert_diagnosed(env!("CARGO_BIN_EXE_leaky_app"), "", &kinds);
+    let (heap, handles) = (&found[0], &found[1]);
+    assert_eq!(
+        heap["sites"][0]["frames"][0]["function"], "leaky_app::service::Service::audit",
+        "{heap}"
+    );
+    // 150 times `request 1234;`, and the entry of the log.
+    assert!(
+        (1500.0..2400.0).contains(&heap["per_request"].as_f64().unwrap()),
+        "{heap}"
+    );
+    assert!(
+        heap["seconds_to_limit"].is_number() && heap["response_time"].is_object(),
+        "{heap}"
+    );
+    assert!(
+        (0.1..0.15).contains(&handles["per_request"].as_f64().unwrap()),
+        "{handles}"
+    );
+}
+
+#[test]
+#[cfg(feature = "jemalloc")]
+fn over_jemalloc_with_its_figures_and_without() {
+    let (program, kinds) = (
+        env!("CARGO_BIN_EXE_leaky_app_jemalloc"),
+        ["heap-leak", "cache", "steady"],
+    );
+    thread::scope(|scope| {
+        for (figures, is_known) in [("on", true), ("off", false)] {
+            scope.spawn(move || {
+                let steady = assert_diagnosed(program, figures, &kinds).remove(2);
+                let lacks_figures = steady
+                    .to_string()
+                    .contains("Not known: the allocator's free space");
+                assert_eq!(lacks_figures, !is_known, "{steady}");
+            });
+        }
+    });
+}

@@ -1,0 +1,108 @@
+//! Snapshots from a real gdb.
+
+use std::process::Command;
+
+use heaplens::Snapshot;
+use heaplens_tests::{Scratch, run};
+
+use super::{MIB, program};
+
+fn gdb(folder: &Scratch, steps: &str, commands: &[&str]) -> String {
+    let is_installed = Command::new("gdb").arg("--version").output().is_ok();
+    assert!(is_installed, "this test needs gdb: run `.ci/install gdb`");
+    let mut gdb = Command::new("gdb");
+    gdb.args(["-batch", "-nx", "-iex", "set debuginfod enabled off"]);
+    gdb.args(commands.iter().flat_map(|it| ["-ex", it]));
+    run(gdb
+        .arg("--args")
+        .arg(program())
+        .args(steps.split(' '))
+        .current_dir(&**folder))
+}
+
+#[test]
+fn two_breakpoints_give_two_snapshots_whose_diff_is_what_lay_between() {
+    let folder = Scratch::create();
+    let call = "call heaplens_snapshot()";
+    let commands = [
+        "break program::stop_here",
+        "run",
+        call,
+        "continue",
+        "up",
+        call,
+        "continue",
+    ];
+    let output = gdb(&folder, "hold:1 stop hold:2 stop", &commands);
+    assert!(
+        output.contains("$2 = 0") && output.contains("exited normally"),
+        "{output}"
+    );
+
+    let mut files = Vec::from_iter(folder.read_dir().unwrap().map(|it| it.unwrap().path()));
+    files.sort();
+    let [before, after] = [0, 1].map(|it| Snapshot::load(&files[it]).unwrap());
+    let diff = after.diff(&before);
+    let site = diff.sites().next().unwrap();
+    assert_eq!(
+        (site.bytes(), site.blocks()),
+        (2 * MIB as i64, 32),
+        "{diff}"
+    );
+    assert!(
+        site.frames()
+            .any(|it| it.function() == Some("program::hold"))
+    );
+    // Besides, the program has dropped two of its arguments.
+    assert_eq!(
+        diff.bytes(),
+        2 * MIB as i64 - "stophold:2".len() as i64,
+        "{diff}"
+    );
+}
+
+#[test]
+fn a_thread_that_is_stopped_with_a_lock_gives_an_error_and_no_hang() {
+    let folder = Scratch::create();
+    let commands = [
+        "break program::stop_here",
+        "run",
+        // It is called with a lock of the live table held.
+        "break heaplens::record::live::Place::add_region",
+        "continue",
+        "delete",
+        "set scheduler-locking on",
+        "call heaplens_snapshot()",
+        "thread 1",
+        "set language c",
+        "call (int) heaplens_snapshot_to(\"locked.heaplens\")",
+    ];
+    let output = gdb(&folder, "allocate-elsewhere", &commands);
+    assert!(
+        output.contains("$1 = -2") && output.contains("$2 = -2"),
+        "{output}"
+    );
+    assert!(
+        output.contains("a stopped thread is inside heaplens"),
+        "{output}"
+    );
+    assert_eq!(folder.read_dir().unwrap().count(), 0);
+}
+
+#[test]
+fn a_file_can_be_named() {
+    let folder = Scratch::create();
+    let commands = [
+        "break program::stop_here",
+        "run",
+        "set language c",
+        "call (int) heaplens_snapshot_to(\"named.heaplens\")",
+        "call (int) heaplens_snapshot_to(\"no/such/folder\")",
+    ];
+    let output = gdb(&folder, "stop", &commands);
+    assert!(
+        output.contains("$1 = 0") && output.contains("$2 = -1"),
+        "{output}"
+    );
+    Snapshot::load(folder.join("named.heaplens")).unwrap();
+}

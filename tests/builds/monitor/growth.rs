@@ -1,0 +1,54 @@
+//! Growth that totals would mislead about.
+
+use heaplens::__private::monitor::{diagnose, diagnosis_text};
+use heaplens::Counter::{self, *};
+use heaplens_tests::repetitions;
+
+use super::{MIB, Run};
+
+#[test]
+fn growth_is_put_down_to_the_region_that_grew() {
+    for _ in 0..repetitions(1, 10) {
+        let steps = [
+            "map-files",
+            "map-anonymous",
+            "never-join",
+            "healthy-threads",
+        ];
+        let [files, anonymous, unjoined, healthy] =
+            steps.map(|it| Run::start(it, &[])).map(|mut run| {
+                run.succeed();
+                run.timeline()
+            });
+        for (timeline, kind) in [
+            (&files, "mapping-leak"),
+            (&anonymous, "mapping-leak"),
+            (&unjoined, "thread-leak"),
+            (&healthy, "steady"),
+        ] {
+            let found = diagnose(std::slice::from_ref(timeline));
+            assert_eq!(found[0].kind.name(), kind, "{}", diagnosis_text(&found));
+            assert!(
+                found[1..].iter().all(|it| !it.kind.is_leak()),
+                "{}",
+                diagnosis_text(&found)
+            );
+        }
+
+        // Each case is what it claims to be.
+        let rise = |timeline: &heaplens::__private::monitor::Timeline, counter: Counter| {
+            let later = &timeline.samples[timeline.samples.len() / 2..timeline.samples.len() - 1];
+            let [first, last] =
+                [0, later.len() - 1].map(|it| later[it].counters.get(counter).unwrap());
+            last.saturating_sub(first)
+        };
+        assert!(rise(&files, Virtual) > 10 * MIB && rise(&files, Committed) < 2 * MIB);
+        assert!(rise(&anonymous, Private) > 2 * MIB);
+        assert!(rise(&unjoined, Stacks) > 10 && rise(&unjoined, Threads) < 5);
+        let space = healthy
+            .samples
+            .iter()
+            .filter_map(|it| it.counters.get(Virtual));
+        assert!(space.max() > Some(500 * MIB));
+    }
+}

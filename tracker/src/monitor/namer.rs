@@ -1,0 +1,82 @@
+//! Names sites on a thread of its own. The first reading of a large program's debug info takes
+//! seconds, which would be a gap in the timeline.
+
+use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
+
+use crate::analysis::frames::{FrameTable, NamedFrame};
+use crate::analysis::trim;
+use crate::capture::counters::Census;
+use crate::debuginfo;
+use crate::model::stacks::StackId;
+use crate::model::timeline::SiteFrame;
+
+const FRAMES: usize = 8;
+const MOST_TEXT_BYTES: usize = 1000;
+
+pub(super) type Named = Vec<(u32, Vec<SiteFrame>)>;
+
+/// Its thread ends when it is dropped.
+pub(super) struct Namer {
+    tasks: Sender<(Census, Vec<StackId>)>,
+    results: Receiver<Named>,
+    is_busy: bool,
+}
+
+impl Namer {
+    pub fn start() -> std::io::Result<Self> {
+        let ((tasks, waiting), (finished, results)) = (mpsc::channel(), mpsc::channel());
+        let work = move || {
+            let _ = waiting
+                .iter()
+                .try_for_each(|(census, wanted)| finished.send(name(census, wanted)));
+        };
+        super::spawn("heaplens-names", None, work)?;
+        Ok(Self {
+            tasks,
+            results,
+            is_busy: false,
+        })
+    }
+
+    pub fn is_busy(&self) -> bool {
+        self.is_busy
+    }
+
+    pub fn begin(&mut self, census: Census, wanted: Vec<StackId>) {
+        self.is_busy = self.tasks.send((census, wanted)).is_ok();
+    }
+
+    /// Empty unless a task has finished since the last call.
+    pub fn take(&mut self, may_wait: bool) -> Named {
+        let result = match may_wait && self.is_busy {
+            true => self.results.recv().map_err(TryRecvError::from),
+            false => self.results.try_recv(),
+        };
+        self.is_busy &= result == Err(TryRecvError::Empty);
+        result.unwrap_or_default()
+    }
+}
+
+fn name(census: Census, wanted: Vec<StackId>) -> Named {
+    let stacks = census.stacks();
+    let table = FrameTable::new(&stacks, &debuginfo::names(&stacks, &wanted), &wanted);
+    let frames_of = |stack| {
+        let frames = trim::without_runtime(&Vec::from_iter(table.frames(stack)));
+        let own = trim::own_frame(&frames).unwrap_or(0);
+        frames[own..]
+            .iter()
+            .take(FRAMES)
+            .map(|it| site_frame(it))
+            .collect()
+    };
+    wanted.iter().map(|&it| (it.0, frames_of(it))).collect()
+}
+
+fn site_frame(frame: &NamedFrame) -> SiteFrame {
+    let cut = |text: &str| text[..text.floor_char_boundary(MOST_TEXT_BYTES)].to_owned();
+    SiteFrame {
+        function: cut(&frame.label()),
+        file: frame.source.file.as_deref().map(cut),
+        line: frame.source.line,
+    }
+}
