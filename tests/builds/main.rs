@@ -5,8 +5,8 @@
 mod across_runs;
 mod leaky;
 mod marked_library;
-mod native;
 mod monitor;
+mod native;
 mod no_tracker;
 mod recipes;
 mod references;

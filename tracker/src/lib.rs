@@ -142,6 +142,12 @@ pub use {
     types::{Generation, Type, TypeChange},
 };
 
+/// `heaplens_snapshot` under a short path: in Rust code gdb knows functions only by their paths.
+#[cfg(feature = "tracking")]
+extern "C" fn debugger_snapshot() -> std::ffi::c_int {
+    std::hint::black_box(entry::heaplens_snapshot())
+}
+
 /// A test that fails if it loses memory, or allocates more than its limits.
 ///
 /// The body runs once, in a [`Scope`] of its own, so other tests may run at the same time. A block

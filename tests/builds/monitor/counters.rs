@@ -120,7 +120,8 @@ fn two_snapshots_say_where_the_memory_went() {
         (HeapBytes, 14 * MIB, MIB / 16),
         (NativeBytes, 7_000_000, MIB / 4),
         (AnonymousMapped, 5 * MIB, MIB / 4),
-        (AnonymousResident, 5 * MIB, MIB / 4),
+        // `malloc` does not say how much of its own mappings is untouched.
+        (AnonymousResident, 5 * MIB, MIB),
         (FileMapped, 7 * MIB, 0),
         (FileResident, 0, 0),
         (StackMapped, 6 * MIB, MIB / 4),

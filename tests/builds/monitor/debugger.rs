@@ -23,7 +23,7 @@ fn gdb(folder: &Scratch, steps: &str, commands: &[&str]) -> String {
 #[test]
 fn two_breakpoints_give_two_snapshots_whose_diff_is_what_lay_between() {
     let folder = Scratch::create();
-    let call = "call heaplens_snapshot()";
+    let call = "call heaplens::debugger_snapshot()";
     let commands = [
         "break program::stop_here",
         "run",
@@ -72,7 +72,7 @@ fn a_thread_that_is_stopped_with_a_lock_gives_an_error_and_no_hang() {
         "continue",
         "delete",
         "set scheduler-locking on",
-        "call heaplens_snapshot()",
+        "call heaplens::debugger_snapshot()",
         "thread 1",
         "set language c",
         "call (int) heaplens_snapshot_to(\"locked.heaplens\")",

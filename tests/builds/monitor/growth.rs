@@ -52,3 +52,22 @@ fn growth_is_put_down_to_the_region_that_grew() {
         assert!(space.max() > Some(500 * MIB));
     }
 }
+
+#[test]
+fn a_pool_that_is_never_given_anything_back_leaks_though_the_heap_is_level() {
+    let mut run = Run::start("never-return", &[]);
+    run.succeed();
+    let found = diagnose(&[run.timeline()]);
+    let text = diagnosis_text(&found);
+    assert!(
+        text.starts_with("heap-leak") && text.contains("named heaps"),
+        "{text}"
+    );
+    assert!(text.contains("program::perform"), "{text}");
+    let at_exit = run.snapshots("exit").remove(0);
+    assert_eq!(
+        at_exit.counter(NamedHeapBytes),
+        Some(at_exit.heap("pool").bytes())
+    );
+    assert!(at_exit.counter(HeapBytes).unwrap().abs_diff(20 * MIB) < MIB / 8);
+}

@@ -1,4 +1,5 @@
-//! Snapshots at a breakpoint: `call heaplens_snapshot()` in gdb.
+//! Snapshots at a breakpoint: `call heaplens::debugger_snapshot()` in gdb, and
+//! `expr (int) heaplens_snapshot()` in lldb.
 //!
 //! The other threads may be stopped anywhere, so nothing here waits for a lock that it has not
 //! just seen free.
@@ -20,7 +21,7 @@ const ATTEMPTS: u32 = 100;
 /// Writes a snapshot of the whole process to `HEAPLENS_DIR` or the working directory, and prints
 /// its name. Returns 0, -1 for an error that it prints, or -2 if a stopped thread is inside heaplens.
 #[unsafe(no_mangle)]
-pub(super) extern "C" fn heaplens_snapshot() -> c_int {
+pub(crate) extern "C" fn heaplens_snapshot() -> c_int {
     static FIRST_CALL: AtomicU64 = AtomicU64::new(0);
     static TAKEN: AtomicU32 = AtomicU32::new(0);
     save(|| {

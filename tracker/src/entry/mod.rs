@@ -6,6 +6,7 @@ mod debugger;
 
 use std::hint::black_box;
 
+pub(crate) use self::debugger::heaplens_snapshot;
 use crate::{monitor, record};
 
 #[used]
@@ -23,7 +24,8 @@ static BEFORE_MAIN: extern "C" fn() = before_main;
 extern "C" fn before_main() {
     // Nothing else refers to them, so the linker would drop them.
     black_box((
-        debugger::heaplens_snapshot as *const (),
+        crate::debugger_snapshot as *const (),
+        heaplens_snapshot as *const (),
         debugger::heaplens_snapshot_to as *const (),
     ));
     // A program without the tracker, such as the viewer, may have inherited the variables.

@@ -70,6 +70,7 @@ counters! {
     Resident "resident_bytes" Bytes "Resident memory, heaplens's included.",
     ProgramResident "program_resident_bytes" Bytes "Resident memory, less heaplens's own.",
     Own "own_bytes" Bytes "Resident memory that is heaplens's own.",
+    OwnAllocated "own_allocated_bytes_total" Bytes "Bytes that heaplens has allocated for itself so far.",
     DeclaredLimit "declared_limit_bytes" Bytes "The limit on private memory that the monitor was given.",
     Private "private_bytes" Bytes "Anonymous memory that is resident or swapped out.",
     Committed "committed_bytes" Bytes "Private writable address space, touched or not.",

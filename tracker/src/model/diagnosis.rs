@@ -59,7 +59,7 @@ pub struct Diagnosis {
     /// Sentences. They state everything that the fields below do, but for the sites.
     pub evidence: Vec<String>,
     pub growth: Option<Growth>,
-    /// For a heap leak or a cache: where the growth was allocated, largest first.
+    /// For growth of a heap that is tracked: where the growth was allocated, largest first.
     pub sites: Vec<GrowingSite>,
 }
 

@@ -58,7 +58,7 @@ impl Namer {
 }
 
 fn name(census: Census, wanted: Vec<StackId>) -> Named {
-    let stacks = census.stacks();
+    let stacks = census.into_stacks();
     let table = FrameTable::new(&stacks, &debuginfo::names(&stacks, &wanted), &wanted);
     let frames_of = |stack| {
         let frames = trim::without_runtime(&Vec::from_iter(table.frames(stack)));

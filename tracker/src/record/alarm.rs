@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use super::local::{Local, Mode};
-use super::status::STATUS;
 use crate::os;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,8 +28,9 @@ const FAILURE_PATIENCE: Duration = Duration::from_secs(60);
 
 /// The alarms that have not been answered.
 static RAISED: AtomicU32 = AtomicU32::new(0);
-/// `STATUS.forks` plus one in the process that has a monitor, whose children have none.
-static LISTENER: AtomicUsize = AtomicUsize::new(0);
+/// The id of the process that has a monitor, or 0. A forked child has none, and can be sent a
+/// signal before any fork handler has told it so.
+static LISTENER: AtomicU32 = AtomicU32::new(0);
 static MARK: AtomicUsize = AtomicUsize::new(usize::MAX);
 /// 1 while failures are wanted.
 static WANTS_FAILURE: AtomicUsize = AtomicUsize::new(0);
@@ -70,14 +70,14 @@ impl Alarm {
 
 /// Whether this process has a monitor.
 pub(crate) fn is_heard() -> bool {
-    LISTENER.load(SeqCst) == STATUS.forks.load(SeqCst) + 1
+    LISTENER.load(SeqCst) == std::process::id()
 }
 
 pub(crate) fn listen(is_listening: bool) {
     set_mark(None);
     want_failure(false);
     RAISED.store(0, SeqCst);
-    let listener = STATUS.forks.load(SeqCst) + 1;
+    let listener = std::process::id();
     LISTENER.store(if is_listening { listener } else { 0 }, SeqCst);
 }
 

@@ -1,7 +1,7 @@
 //! The process's live bytes and their peak, without a shared write for each allocation: a thread
 //! adds up its changes in `Local::unreported`, and reports them once they pass `BATCH`.
 
-use std::sync::atomic::{AtomicIsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicIsize, AtomicUsize, Ordering::Relaxed};
 
 use super::alarm;
 use super::live::Record;
@@ -14,6 +14,7 @@ pub(super) const BATCH: isize = 64 << 10;
 static LIVE: AtomicIsize = AtomicIsize::new(0);
 static PEAK: AtomicIsize = AtomicIsize::new(0);
 static OWN_CHUNKS: AtomicIsize = AtomicIsize::new(0);
+static OWN_ALLOCATED: AtomicUsize = AtomicUsize::new(0);
 static UNLISTED_CHUNKS: AtomicIsize = AtomicIsize::new(0);
 
 /// What the recorder knows of the heap's size without walking it.
@@ -25,6 +26,8 @@ pub(crate) struct Levels {
     pub own_chunks: u64,
     /// The same for the blocks that were allocated inside `untracked`.
     pub unlisted_chunks: u64,
+    /// The bytes that heaplens has ever allocated for itself.
+    pub own_allocated: u64,
 }
 
 pub(crate) fn levels() -> Levels {
@@ -34,6 +37,7 @@ pub(crate) fn levels() -> Levels {
         live,
         own_chunks,
         unlisted_chunks,
+        own_allocated: OWN_ALLOCATED.load(Relaxed) as u64,
     }
 }
 
@@ -75,6 +79,9 @@ pub(super) fn count(record: &Record, sign: isize) {
         false => (&UNLISTED_CHUNKS, usual_chunk(record.size)),
     };
     total.fetch_add(sign * bytes as isize, Relaxed);
+    if sign > 0 && record.is_own() {
+        OWN_ALLOCATED.fetch_add(bytes as usize, Relaxed);
+    }
 }
 
 pub(super) fn add(bytes: isize) {

@@ -134,7 +134,12 @@ pub(super) struct Curves {
 impl Curves {
     pub fn of(samples: &[Sample]) -> Self {
         let curve = |gauge: Gauge| {
-            let series = Series::of(samples, |it| gauge.read(it));
+            let series = match gauge {
+                Gauge::Free | Gauge::Footprint | Gauge::Unexplained => {
+                    Series::without_our_leavings(samples, |it| gauge.read(it))
+                }
+                _ => Series::of(samples, |it| gauge.read(it)),
+            };
             // A figure that went missing, as `NativeBytes` does at a pause, says nothing of the end.
             if series.0.len() < samples.len() / 2 {
                 return None;

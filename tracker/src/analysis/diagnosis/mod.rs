@@ -16,7 +16,7 @@ mod tests;
 mod trend;
 
 use self::evidence::Case;
-use self::gauge::{Curves, Gauge};
+use self::gauge::{Curve, Curves, Gauge};
 use self::phrases::{sentence, span};
 use crate::model::diagnosis::{Diagnosis, Kind};
 use crate::model::timeline::{Sample, Timeline};
@@ -134,16 +134,23 @@ fn of_run(timeline: &Timeline) -> Option<Vec<Diagnosis>> {
             .curve
             .filter(|it| cause.kind.is_leak() && curves.rising(it.gauge).is_some());
         let growth = leak.map(|it| outlook::growth(it, &curves, samples));
-        let heap = cause
-            .curve
-            .iter()
-            .chain(&cause.effects)
-            .find(|it| it.gauge == Gauge::Heap);
+        let has_sites =
+            |it: &&&Curve| matches!(it.gauge, Gauge::Heap | Gauge::NamedHeaps | Gauge::Native);
+        let heap = cause.curve.iter().chain(&cause.effects).find(has_sites);
         let heap = heap.filter(|_| cause.kind != Kind::Load);
         // What a leak's run holds from its first third on leaves out caches that had filled by then.
-        let since = |it: &gauge::Curve| match growth {
-            Some(_) => it.trend.troughs[(it.trend.troughs.len() - 1) / 3].seconds,
-            None => it.trend.early.seconds,
+        let sites = |Curve { trend, .. }: &Curve| {
+            let since = match growth {
+                Some(_) => trend.troughs[(trend.troughs.len() - 1) / 3].seconds,
+                None => trend.early.seconds,
+            };
+            let mut sites = outlook::growing_sites(timeline, samples, since);
+            // Where C code is not tracked, the sites are Rust's and have no part in its growth.
+            let least = (trend.late.value - trend.early.value)
+                .min(trend.per_second * seconds_of(samples))
+                / 50.0;
+            sites.retain(|it| it.grew_bytes as f64 >= least);
+            sites
         };
         Diagnosis {
             kind: cause.kind,
@@ -151,9 +158,7 @@ fn of_run(timeline: &Timeline) -> Option<Vec<Diagnosis>> {
             runs: vec![timeline.run.id.clone()],
             summary: case.summary(),
             evidence: case.evidence(growth.as_ref()),
-            sites: heap.map_or(Vec::new(), |it| {
-                outlook::growing_sites(timeline, samples, since(it))
-            }),
+            sites: heap.map_or(Vec::new(), |it| sites(it)),
             growth,
         }
     };

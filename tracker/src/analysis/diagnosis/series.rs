@@ -16,7 +16,7 @@ pub(super) struct Series(pub Vec<Point>);
 impl Series {
     /// Each value is the median of itself and its neighbours. Counters are not read at one instant,
     /// so a difference of two can be far off in a single sample.
-    pub fn of(samples: &[Sample], figure: impl Fn(&Counters) -> Option<u64>) -> Self {
+    pub fn of(samples: &[Sample], mut figure: impl FnMut(&Counters) -> Option<u64>) -> Self {
         let point = |sample: &Sample| {
             Some(Point {
                 seconds: sample.at.as_secs_f64(),
@@ -33,6 +33,39 @@ impl Series {
             point.value = point.value.clamp(low, high);
         }
         Self(smooth)
+    }
+
+    /// As `of`, for a figure that includes the allocator's free space. A capture frees megabytes of
+    /// our own, so a rise while we allocated more than usual is left out.
+    pub fn without_our_leavings(
+        samples: &[Sample],
+        figure: impl Fn(&Counters) -> Option<u64>,
+    ) -> Self {
+        let rise = |figure: &dyn Fn(&Counters) -> Option<u64>, pair: &[Sample]| {
+            let ends = figure(&pair[0].counters).zip(figure(&pair[1].counters));
+            ends.map_or(0.0, |(before, after)| after.saturating_sub(before) as f64)
+        };
+        let ours = Vec::from_iter(
+            samples
+                .windows(2)
+                .map(|it| rise(&|it| it.get(Counter::OwnAllocated), it)),
+        );
+        let mut usual = ours.clone();
+        usual.sort_by(f64::total_cmp);
+        let usual = usual.get(usual.len() / 2).copied().unwrap_or(0.0);
+        // What a capture frees at its end can show a few samples after it last allocated.
+        let (mut credit, mut left) = (0.0f64, vec![0.0]);
+        for (pair, ours) in samples.windows(2).zip(ours) {
+            credit = credit / 2.0 + (ours - usual * 2.0).max(0.0);
+            let explained = rise(&figure, pair).min(credit);
+            credit -= explained;
+            left.push(left[left.len() - 1] + explained);
+        }
+        let mut left = left.into_iter();
+        Self::of(samples, |it| {
+            let left = left.next()? as u64;
+            Some(figure(it)?.saturating_sub(left))
+        })
     }
 
     /// Requests per second around each sample that `self` has; `None` if no load is reported.

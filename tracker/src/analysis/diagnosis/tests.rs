@@ -326,3 +326,19 @@ fn restarts_are_diagnosed_together() {
         [Kind::HeapLeak, Kind::Steady]
     );
 }
+
+#[test]
+fn what_our_own_captures_leave_free_is_not_fragmentation() {
+    let run = |ours: f64| {
+        simulate(10.0, 80, |time| {
+            let captures = (time / 1.5).floor() * 2.0 * MB;
+            vec![
+                (AllocatorInUse, MB),
+                (AllocatorFree, captures),
+                (OwnAllocated, time * MB + captures * ours),
+            ]
+        })
+    };
+    assert_eq!(kinds(&[run(0.0)]), [Kind::Fragmentation]);
+    assert_eq!(kinds(&[run(3.0)]), [Kind::Steady]);
+}

@@ -102,6 +102,7 @@ pub(super) fn add_heap(
 
     let own = counters.get(Own).unwrap_or_else(record::own_bytes) + tally.own_chunks;
     counters.set(Own, own);
+    counters.set(OwnAllocated, allocator.levels.own_allocated);
     counters.set(ProgramResident, counters.room(Resident, Own));
 
     if let Some(glibc) = allocator.glibc {

@@ -4,8 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::attribution::Allocator;
-use crate::capture::{CaptureError, Held, gaps, recorder};
+use crate::capture::{CaptureError, Held, gaps, heap_names, recorder};
 use crate::model::heap::{Gaps, HeapState};
+use crate::model::heaps::{GLOBAL, Heaps, NATIVE};
 use crate::model::stacks::{StackId, Stacks};
 use crate::os::malloc::{self, Backing};
 use crate::record::{self, Frozen, Node};
@@ -36,13 +37,17 @@ pub(crate) struct Tally {
 /// The live blocks by stack.
 pub(crate) struct Census {
     nodes: Vec<Node>,
+    heaps: Heaps,
     /// Ascending by stack, without stacks that hold nothing.
     pub sites: Vec<(StackId, Held)>,
 }
 
 impl Census {
-    pub fn stacks(&self) -> Arc<Stacks> {
-        Arc::new(recorder::stacks(&self.nodes))
+    pub fn into_stacks(self) -> Arc<Stacks> {
+        Arc::new(Stacks {
+            heaps: self.heaps,
+            ..recorder::stacks(&self.nodes)
+        })
     }
 }
 
@@ -58,6 +63,12 @@ impl Tally {
     }
 
     pub(super) fn of_snapshot(heap: &HeapState, allocator: &Allocator) -> Self {
+        // A snapshot has cut a pool's memory up into what was handed out of it.
+        if !heap.stacks.heaps.list.is_empty()
+            && let Ok((tally, _)) = Self::rolling(allocator)
+        {
+            return tally;
+        }
         let mut tally = Self::new(allocator, heap.gaps);
         tally.own_chunks = allocator.levels.own_chunks;
         tally.unlisted_chunks = allocator.levels.unlisted_chunks;
@@ -83,10 +94,31 @@ impl Tally {
     pub(super) fn rolling(allocator: &Allocator) -> Result<(Self, Census), CaptureError> {
         let mut tally = Self::new(allocator, gaps());
         let nodes = nodes_with_totals()?;
+        let heaps = heap_names()?;
+        let mut heap_of = vec![GLOBAL; nodes.len()];
+        for tag in heaps
+            .tags
+            .iter()
+            .filter(|it| it.stack.index() < nodes.len())
+        {
+            heap_of[tag.stack.index()] = tag.heap;
+        }
+        let (heap_of, mut named_bytes) = (&heap_of[..], 0);
         let mut held = vec![Held::default(); nodes.len()];
         let (by_stack, stacks) = (&mut held[..], nodes.len());
         let (has_headers, mut megabyte) = (allocator.backing == Backing::Malloc, 0);
         let walked = record::for_each_block_rolling(|address, record| {
+            let stack = record.stack as usize;
+            if stack < stacks {
+                by_stack[stack].bytes += record.size;
+                by_stack[stack].blocks += 1;
+                // C code's blocks are what `malloc` has in use besides Rust's, tracked or not.
+                match heap_of[stack] {
+                    GLOBAL => {}
+                    NATIVE => return,
+                    _ => return named_bytes += record.size,
+                }
+            }
             let chunk = match has_headers && address != 0 {
                 // SAFETY: a block cannot be freed during its visit.
                 true => unsafe { malloc::chunk(address, record.size) },
@@ -96,10 +128,6 @@ impl Tally {
                 tally.live.bytes += record.size;
                 tally.live.blocks += 1;
                 tally.chunks += chunk;
-                if (record.stack as usize) < stacks {
-                    by_stack[record.stack as usize].bytes += record.size;
-                    by_stack[record.stack as usize].blocks += 1;
-                }
             } else if record.is_own() {
                 tally.own_chunks += chunk;
             } else {
@@ -117,20 +145,30 @@ impl Tally {
             .saturating_sub(allocator.levels.own_chunks);
         tally.own_chunks = tally.own_chunks.saturating_sub(since);
         tally.landmarks.sort_unstable();
+        tally.named_bytes = heaps.has_caches().then_some(named_bytes);
 
         let (mut sites, mut stack) = (Vec::new(), 0);
         let (mut rest, by_stack) = (&nodes[..], &held[..]);
         while let [node, later @ ..] = rest {
             if node.blocks != 0 {
-                tally.allocated.bytes = tally.allocated.bytes.wrapping_add(node.bytes);
-                tally.allocated.blocks += node.blocks;
+                if heap_of[stack] == GLOBAL {
+                    tally.allocated.bytes = tally.allocated.bytes.wrapping_add(node.bytes);
+                    tally.allocated.blocks += node.blocks;
+                }
                 if by_stack[stack].blocks != 0 {
                     sites.push((StackId(stack as u32), by_stack[stack]));
                 }
             }
             (rest, stack) = (later, stack + 1);
         }
-        Ok((tally, Census { nodes, sites }))
+        Ok((
+            tally,
+            Census {
+                nodes,
+                heaps,
+                sites,
+            },
+        ))
     }
 
     /// Never allocates.

@@ -7,8 +7,9 @@ use super::{
 use crate::record::local::ModeGuard;
 use crate::record::word::load_acquire;
 
-/// Visits each block that stays live meanwhile, and some that do not, but no mark. A block cannot be freed
-/// during its visit, except one inside `realloc`, which comes with address 0.
+/// Visits each block that stays live meanwhile, and some that do not. A block cannot be freed
+/// during its visit, except one inside `realloc`, which comes with address 0. What named heaps have
+/// handed out comes with address 0 too, and a stack that is tagged with the heap.
 ///
 /// `visit` must not allocate. `None` if the thread was interrupted inside the recorder.
 pub(crate) fn for_each_block_rolling(mut visit: impl FnMut(usize, Record)) -> Option<()> {
@@ -23,16 +24,18 @@ pub(crate) fn for_each_block_rolling(mut visit: impl FnMut(usize, Record)) -> Op
             unsafe {
                 let region = &*(next_region as *const Region);
                 let (mut left, mut line) = (*region.blocks.get(), LINES);
-                if region.key >> LAYER_SHIFT != 0 {
-                    left = 0;
-                }
+                let has_marks = region.key >> LAYER_SHIFT != 0;
                 while left != 0 {
                     line -= 1;
                     let start = region.key << REGION_SHIFT | line << LINE_SHIFT;
                     let mut next = load_acquire(&region.chains[line]);
                     while next != 0 {
                         let entry = &*(next as *const Entry);
-                        visit(start | entry.size_and_offset as u8 as usize, entry.record());
+                        if !has_marks {
+                            visit(start | entry.size_and_offset as u8 as usize, entry.record());
+                        } else if entry.record().is_listed() {
+                            visit(0, entry.record());
+                        }
                         next = load_acquire(&entry.next);
                         left -= 1;
                     }
