@@ -121,3 +121,15 @@ fn a_program_that_has_used_up_its_descriptors_is_still_watched() {
             .any(|it| it.counters.get(Counter::Handles) >= Some(60))
     });
 }
+
+#[test]
+fn a_program_that_takes_our_descriptors_for_its_own_files_gets_no_samples_in_them() {
+    // With so long an interval, nothing is being written at that moment.
+    let mut run = Run::start("wait reuse-handles", &[("INTERVAL", "1h")]);
+    run.until_waiting();
+    run.until("sample", |it| !it.samples.is_empty());
+    run.go_on();
+    run.succeed();
+    assert_eq!(std::fs::read(run.folder.join("own")).unwrap(), b"");
+    assert_eq!(run.snapshots("exit").len(), 1);
+}

@@ -1,12 +1,13 @@
 //! Writes a run's timeline as it happens.
 
 use std::collections::HashSet;
-use std::fs::{File, OpenOptions};
-use std::io::{self, Seek, SeekFrom, Write};
+use std::fs::File;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
 use super::folder::{self, Folder};
+use super::handle::Handle;
 use crate::Error;
 use crate::capture::counters;
 use crate::model::counters::{Counter, Counters};
@@ -21,10 +22,7 @@ pub(super) struct Log {
     run: Run,
     start: Instant,
     path: PathBuf,
-    file: File,
-    /// Closed while we read `/proc`, so that a program which has used up its descriptors can still
-    /// be watched.
-    spare: Option<File>,
+    handle: Handle,
     /// Up to the end of the last whole line.
     bytes: u64,
     most_bytes: u64,
@@ -45,12 +43,12 @@ impl Log {
         let name = folder::run_name(program, started, process_id);
         let (mut id, mut attempt) = (name.clone(), 1);
         // In a container every restart has the same process id, and may fall in the same second.
-        let (path, file) = loop {
+        let path = loop {
             let path = folder.path().join(format!("{id}.{EXTENSION}"));
             match File::create_new(&path) {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => attempt += 1,
                 Err(error) => return Err(Error::write(&path, error.into())),
-                Ok(file) => break (path, file),
+                Ok(_) => break path,
             }
             id = format!("{name}.{attempt}");
         };
@@ -65,8 +63,7 @@ impl Log {
         let mut log = Self {
             run: run.clone(),
             start,
-            spare: file.try_clone().ok(),
-            file,
+            handle: Handle::open(&path).map_err(|cause| Error::write(&path, cause.into()))?,
             path,
             bytes: 0,
             most_bytes,
@@ -97,23 +94,35 @@ impl Log {
     }
 
     pub fn with_spare_handle<R>(&mut self, work: impl FnOnce() -> R) -> R {
-        self.spare = None;
+        self.handle.close_spare();
         let result = work();
-        self.spare = self.file.try_clone().ok();
+        self.handle.open_spare();
         result
     }
 
     /// One write for each line, which the kernel keeps even if we are killed next.
     pub fn append(&mut self, line: Line) -> Result<(), Error> {
-        let text = line.to_string();
-        if let Err(cause) = self.file.write_all(text.as_bytes()) {
-            // Half a line would spoil the next one, once the disk has room again.
-            let _ = self.file.set_len(self.bytes);
-            let _ = self.file.seek(SeekFrom::Start(self.bytes));
-            return Err(Error::write(&self.path, cause.into()));
+        self.write(&line.to_string())
+            .map_err(|cause| Error::write(&self.path, cause.into()))
+    }
+
+    fn write(&mut self, text: &str) -> io::Result<()> {
+        if self.handle.file().is_none() {
+            self.handle = Handle::open(&self.path)?;
         }
+        let mut file = self.handle.file().ok_or(io::ErrorKind::NotFound)?;
+        // Half a line would spoil the next one, once the disk has room again.
+        file.write_all(text.as_bytes())
+            .inspect_err(|_| self.cut_to_whole_lines())?;
         self.bytes += text.len() as u64;
         Ok(())
+    }
+
+    fn cut_to_whole_lines(&self) {
+        // Windows does not let a file that is open for appending be cut.
+        let writable = File::options().write(true).open(&self.path);
+        let file = writable.as_ref().ok().or(self.handle.file());
+        let _ = file.map(|it| it.set_len(self.bytes));
     }
 
     /// Adds the rates and, now and then, the other processes.
@@ -158,9 +167,9 @@ impl Log {
     /// Replaces the file by one of about half its size. Returns the sites that it still names.
     pub fn thin(&mut self) -> Result<HashSet<u32>, Error> {
         self.thin_at = self.bytes + self.most_bytes / 8;
-        self.spare = None;
+        self.handle.close_spare();
         let thinned = self.rewrite();
-        self.spare = self.file.try_clone().ok();
+        self.handle.open_spare();
         thinned.map_err(|cause| Error::write(&self.path, cause.into()))
     }
 
@@ -179,8 +188,8 @@ impl Log {
             text = timeline.encode();
         }
         atomic::write(&self.path, text.as_bytes())?;
-        self.file = OpenOptions::new().write(true).open(&self.path)?;
-        self.bytes = self.file.seek(SeekFrom::End(0))?;
+        self.handle = Handle::open(&self.path)?;
+        self.bytes = text.len() as u64;
         self.thin_at = self.most_bytes.max(self.bytes + self.most_bytes / 8);
         Ok(timeline.sites.into_keys().collect())
     }

@@ -1,6 +1,7 @@
 //! Watching a process for hours: a thread that logs counters and takes snapshots on triggers.
 
 pub(crate) mod folder;
+mod handle;
 pub(crate) mod headroom;
 mod life;
 #[cfg(feature = "remote")]

@@ -30,7 +30,7 @@ impl Namer {
                 .iter()
                 .try_for_each(|(census, wanted)| finished.send(name(census, wanted)));
         };
-        super::spawn("heaplens-names", None, work)?;
+        super::spawn(c"heaplens-names", None, work)?;
         Ok(Self {
             tasks,
             results,

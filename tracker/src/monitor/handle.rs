@@ -1,0 +1,63 @@
+//! The open file of a timeline, in a process whose descriptors are not ours to rely on.
+
+use std::fs::{File, OpenOptions};
+use std::io;
+use std::path::Path;
+
+pub(super) struct Handle {
+    /// Present until it is dropped.
+    file: Option<File>,
+    /// Closed while we read `/proc`, so that a program which has used up its descriptors can still
+    /// be watched.
+    spare: Option<File>,
+    identity: Option<(u64, u64)>,
+}
+
+impl Handle {
+    /// For appending. Creates the file if someone has removed it.
+    pub fn open(path: &Path) -> io::Result<Self> {
+        let opened = OpenOptions::new().append(true).create(true).open(path)?;
+        // A copy is never one of the standard streams, whose number is free if they were closed.
+        let file = opened.try_clone().unwrap_or(opened);
+        Ok(Self {
+            identity: identity(&file),
+            spare: file.try_clone().ok(),
+            file: Some(file),
+        })
+    }
+
+    /// `None` if the program has closed it, as a daemon closes all that it inherits. The number may
+    /// be one of the program's files by now.
+    pub fn file(&self) -> Option<&File> {
+        self.file
+            .as_ref()
+            .filter(|it| identity(it) == self.identity)
+    }
+
+    pub fn close_spare(&mut self) {
+        std::mem::forget(self.spare.take_if(|it| identity(it) != self.identity));
+        self.spare = None;
+    }
+
+    pub fn open_spare(&mut self) {
+        self.close_spare();
+        self.spare = self.file().and_then(|it| it.try_clone().ok());
+    }
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        self.close_spare();
+        std::mem::forget(self.file.take_if(|it| identity(it) != self.identity));
+    }
+}
+
+fn identity(#[allow(unused_variables)] file: &File) -> Option<(u64, u64)> {
+    #[cfg(unix)]
+    {
+        use std::os::unix::fs::MetadataExt;
+        file.metadata().ok().map(|it| (it.dev(), it.ino()))
+    }
+    #[cfg(not(unix))]
+    None
+}
