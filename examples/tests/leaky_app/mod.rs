@@ -1,10 +1,14 @@
 //! Each kind of `leaky_app` is diagnosed as itself from a run of ten seconds.
 
+use std::sync::Mutex;
 use std::thread;
 
 use heaplens::__private::monitor::{diagnose, diagnosis_json, diagnosis_text, load_runs};
 use heaplens_tests::{Scratch, command, repetitions, run};
 use serde_json::Value;
+
+/// Fifteen programs at once on two processors would leave each too few samples.
+static ONE_TEST_AT_A_TIME: Mutex<()> = Mutex::new(());
 
 /// Runs the kinds side by side, and returns the main diagnosis of each from the last round.
 fn assert_diagnosed(program: &str, figures: &str, kinds: &[&str]) -> Vec<Value> {
@@ -41,6 +45,7 @@ fn assert_diagnosed(program: &str, figures: &str, kinds: &[&str]) -> Vec<Value> 
 
 #[test]
 fn every_kind_over_the_system_allocator() {
+    let _turn = ONE_TEST_AT_A_TIME.lock();
     let kinds = [
         "heap-leak",
         "handle-leak",
@@ -76,6 +81,7 @@ fn every_kind_over_the_system_allocator() {
 #[test]
 #[cfg(feature = "jemalloc")]
 fn over_jemalloc_with_its_figures_and_without() {
+    let _turn = ONE_TEST_AT_A_TIME.lock();
     let (program, kinds) = (
         env!("CARGO_BIN_EXE_leaky_app_jemalloc"),
         ["heap-leak", "cache", "steady"],

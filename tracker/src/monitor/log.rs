@@ -16,7 +16,7 @@ use crate::model::timeline::{self, EXTENSION, Line, Run, Sample, SiteLevel};
 
 const MOST_BYTES: u64 = 8 << 20;
 /// Listing every process of the machine costs more than the rest of a sample.
-const BETWEEN_LISTINGS: Duration = Duration::from_secs(2);
+const BETWEEN_LISTINGS: Duration = Duration::from_secs(8);
 
 pub(super) struct Log {
     run: Run,

@@ -107,7 +107,7 @@ impl Monitor {
     }
 
     /// The time between samples, 10 ms or more. By default it grows from 100 ms to 10 s as the run
-    /// goes on, and is longer if sampling would take over 5% of a processor.
+    /// goes on, and is longer if sampling would take over 5% of a processor (20% in the first 15 s).
     pub fn interval(mut self, interval: Duration) -> Self {
         self.interval = Some(interval);
         self

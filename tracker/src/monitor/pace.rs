@@ -4,8 +4,8 @@ use std::time::Duration;
 
 const SHORTEST: Duration = Duration::from_millis(100);
 const LONGEST: Duration = Duration::from_secs(10);
-/// Sampling may take one part in so many of a processor.
-const COST_SHARE: u32 = 20;
+/// Until then sampling may take a fifth of a processor, and afterwards a twentieth.
+const YOUTH: Duration = Duration::from_secs(15);
 
 pub(super) struct Pace {
     fixed: Option<Duration>,
@@ -24,7 +24,7 @@ impl Pace {
     /// Short at first, so that a run of seconds can be diagnosed too.
     pub fn interval(&self, age: Duration) -> Duration {
         let by_age = (age / 200).clamp(SHORTEST, LONGEST);
-        let by_cost = self.costs[0].min(self.costs[1]) * COST_SHARE;
+        let by_cost = self.costs[0].min(self.costs[1]) * if age < YOUTH { 5 } else { 20 };
         // A fixed rhythm can beat against the program's own, and make a slow rise out of a fast cycle.
         let jitter = 0.75 + f64::from(age.subsec_micros() % 100) / 200.0;
         self.fixed.unwrap_or(by_age.max(by_cost).mul_f64(jitter))

@@ -34,16 +34,30 @@ fn number(path: impl AsRef<Path>) -> Option<u64> {
 
 /// The numbers after `keys` in a file with a key at the start of each line, in bytes if in `kB`.
 fn entries<const N: usize>(text: &str, keys: [&str; N]) -> [Option<u64>; N] {
-    keys.map(|key| {
-        let mut lines = text.match_indices(key).map(|(at, _)| text.split_at(at));
-        let (_, line) = lines.find(|(before, line)| {
-            (before.is_empty() || before.ends_with('\n'))
-                && line[key.len()..].starts_with([' ', '\t'])
-        })?;
-        let mut words = line[key.len()..].lines().next()?.split_ascii_whitespace();
-        let value: u64 = words.next()?.parse().ok()?;
-        value.checked_mul(if words.next() == Some("kB") { 1024 } else { 1 })
-    })
+    let mut values = [None; N];
+    for line in text.split('\n') {
+        // This runs unoptimised for hundreds of lines, so most are passed over without a call.
+        let [first, ..] = line.as_bytes() else {
+            continue;
+        };
+        let mut at = 0;
+        while at < N {
+            if keys[at].as_bytes()[0] == *first
+                && let Some(rest) = line.strip_prefix(keys[at])
+                && rest.starts_with([' ', '\t'])
+            {
+                values[at] = quantity(rest);
+            }
+            at += 1;
+        }
+    }
+    values
+}
+
+fn quantity(text: &str) -> Option<u64> {
+    let mut words = text.split_ascii_whitespace();
+    let value: u64 = words.next()?.parse().ok()?;
+    value.checked_mul(if words.next() == Some("kB") { 1024 } else { 1 })
 }
 
 /// Sets each counter to the entry with its key.
