@@ -138,16 +138,17 @@ fn paths_lead_to_an_arenas_blocks_and_through_them() {
 
 #[test]
 fn a_slot_that_is_never_given_back_is_lost_though_its_slab_is_held() {
-    static SLAB: Heap = Heap::named("slab");
     static MEMORY: Mutex<Vec<u8>> = Mutex::new(Vec::new());
+    #[heaplens::allocator(heap = "slab", size = 48)]
+    fn take(slot: usize) -> *mut () {
+        MEMORY.lock().unwrap()[slot * 64..].as_mut_ptr().cast()
+    }
+    #[heaplens::deallocator(heap = "slab")]
+    fn give(_slot: *mut ()) {}
     isolated(|| {
         let fill = || {
-            let mut memory = MEMORY.lock().unwrap();
-            memory.resize(4096, 0);
-            for slot in memory.chunks(64).take(3) {
-                SLAB.allocated(slot.as_ptr(), 48);
-            }
-            SLAB.freed(memory[64..].as_ptr());
+            MEMORY.lock().unwrap().resize(4096, 0);
+            give([0, 1, 2].map(take)[1]);
         };
         std::thread::spawn(fill).join().unwrap();
         let heap = Capture::new().references(true).take().unwrap().heap("slab");
@@ -227,5 +228,49 @@ fn any_allocator_of_allocator_api2_is_marked_in_one_line() {
         drop((numbers, nothing));
         assert_eq!(figures("arena")[0], 0);
         assert_eq!(change_since(&before), (0, 0));
+    });
+}
+
+#[test]
+fn slots_that_go_by_index_are_not_lost() {
+    static MEMORY: Mutex<Vec<u8>> = Mutex::new(Vec::new());
+    isolated(|| {
+        let fill = || {
+            let mut memory = MEMORY.lock().unwrap();
+            memory.resize(4096, 0);
+            memory
+                .chunks(64)
+                .for_each(|slot| ARENA.allocated(slot.as_ptr(), 48));
+            ARENA.freed(memory[64..].as_ptr());
+        };
+        std::thread::spawn(fill).join().unwrap();
+        let heap = Capture::new()
+            .references(true)
+            .take()
+            .unwrap()
+            .heap("arena");
+        assert_eq!(
+            Vec::from_iter(heap.instances().map(|it| it.is_lost())),
+            [Some(false); 63]
+        );
+    });
+}
+
+#[test]
+fn a_block_at_the_address_of_an_unmapped_arena_is_not_its_cache() {
+    const SIZE: usize = 64 << 20;
+    isolated(|| {
+        let probe = black_box(Vec::<u8>::with_capacity(SIZE));
+        let address = probe.as_ptr();
+        drop(probe);
+        // As if the address had been mapped in between.
+        ARENA.allocated(address.wrapping_add(SIZE / 2), 100);
+        ARENA.freed_within(address, SIZE);
+        let block = black_box(Vec::<u8>::with_capacity(SIZE));
+        assert!(block.as_ptr().addr().abs_diff(address.addr()) < SIZE / 2);
+        assert_eq!(
+            instance_at(&snapshot(), block.as_ptr()).unwrap().size(),
+            SIZE as u64
+        );
     });
 }

@@ -164,12 +164,30 @@ fn a_marked_function_may_call_another() {
         buffer.clear();
         give(buffer)
     }
+    #[allocator(heap = "shapes")]
+    fn retry(times: u32) -> Vec<u8> {
+        match times {
+            0 => take(),
+            _ => retry(times - 1),
+        }
+    }
+    #[allocator(heap = "shapes")]
+    #[deallocator(heap = "shapes")]
+    fn grow(mut buffer: Vec<u8>) -> Vec<u8> {
+        buffer.reserve_exact(70);
+        buffer
+    }
     callers!(for_a; |byte: u8| -> Vec<u8> { take_filled(byte) });
     isolated(|| {
         let buffer = for_a(1);
         assert_used(500);
         assert_eq!(blame(&snapshot().heap("shapes")), [(500, "for_a")]);
         let _cached = give_cleared(buffer);
+        assert_used(0);
+
+        let (buffer, usage) = heaplens::measure(|| retry(2));
+        assert_eq!((usage.allocations(), usage.live_bytes()), (1, 50));
+        assert_eq!(grow(buffer).capacity(), 70);
         assert_used(0);
     });
 }
@@ -227,4 +245,51 @@ fn the_caller_of_a_plain_wrapper_is_the_site_even_if_it_is_inlined() {
         assert!(blame(&after).contains(&(555, "for_b")), "{after:#}");
         assert_eq!(instance_at(&after, blocks.0.as_ptr()).unwrap().heap(), None);
     });
+}
+
+#[test]
+fn only_the_outermost_type_says_what_the_block_is() {
+    struct Lease(Vec<*mut u8>);
+    impl heaplens::HeapBlock for Lease {
+        fn extent(&self) -> Option<(*const u8, usize)> {
+            self.0.extent()
+        }
+    }
+    impl Lease {
+        #[deallocator(heap = "shapes")]
+        fn release(self, cache: &mut [Vec<*mut u8>]) {
+            cache[0] = self.0;
+        }
+    }
+    #[allocator(heap = "shapes")]
+    fn pointers(capacity: usize) -> Vec<*mut u8> {
+        Vec::with_capacity(capacity)
+    }
+    isolated(|| {
+        let (lease, mut cache) = (Lease(pointers(5)), [Vec::new()]);
+        assert_used(40);
+        lease.release(&mut cache);
+        assert_eq!(figures("shapes"), [0, 40, 40]);
+    });
+}
+
+#[test]
+fn parameters_are_dropped_in_their_usual_order() {
+    struct Logged<'a>(char, &'a std::cell::RefCell<String>);
+    impl Drop for Logged<'_> {
+        fn drop(&mut self) {
+            self.1.borrow_mut().push(self.0);
+        }
+    }
+    #[allocator]
+    fn wrapper(first: Logged, _unused: Logged, last: Logged) -> bool {
+        black_box(&first).0 < black_box(&last).0
+    }
+    let log = Default::default();
+    assert!(wrapper(
+        Logged('a', &log),
+        Logged('b', &log),
+        Logged('c', &log)
+    ));
+    assert_eq!(log.take(), "cba");
 }

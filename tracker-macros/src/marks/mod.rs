@@ -15,6 +15,13 @@ use crate::tokens::{Error, Result, code, code_at, is_word, mentions, stream};
 pub fn allocator(arguments: TokenStream, item: TokenStream) -> Result<TokenStream> {
     let function = parse("allocator", item)?;
     let options = Options::parse(arguments, &["heap", "size", "crate"])?;
+    if function
+        .attribute_paths()
+        .any(|path| path == ["track_caller"])
+    {
+        let message = "`#[track_caller]` would have no effect here: mark the block by hand with `heaplens::Heap`";
+        return Error::at(Span::call_site(), message);
+    }
     let name = function.name.to_string();
     let marker = format!("__heaplens_in_{}", name.trim_start_matches("r#"));
     let body = match (&options.heap, &options.size) {
@@ -41,12 +48,15 @@ pub fn deallocator(arguments: TokenStream, item: TokenStream) -> Result<TokenStr
     let marks = options.expansion();
     let take_back = code_at(
         generated_at(place),
-        "$::take_back(&__HEAPLENS_HEAP, $, $);",
+        &format!(
+            "$::take_back(&__HEAPLENS_HEAP, $, $, {});",
+            options.block.is_none()
+        ),
         &[marks.clone(), block, size],
     );
     let body = code(
-        "$ if $::is_tracking() { $ } $",
-        &[heap, marks, take_back, function.body.stream()],
+        "if $::is_tracking() { $ $ } $",
+        &[marks, heap, take_back, function.body.stream()],
     );
     Ok(with_body(function, body))
 }
@@ -86,7 +96,10 @@ fn with_body(function: Function, body: TokenStream) -> TokenStream {
 
 /// The body as a closure or a future, so that `return` and `?` come back to the mark.
 fn deferred_body(function: &Function, options: &Options) -> TokenStream {
-    let body = TokenStream::from(TokenTree::from(function.body.clone()));
+    let body = code(
+        "$ $",
+        &[parameters::captures(function), function.body.stream()],
+    );
     let output = match &function.output[..] {
         [] => code("()", &[]),
         output if mentions(output, &|it| is_word(it, "impl")) => code("_", &[]),
@@ -96,10 +109,10 @@ fn deferred_body(function: &Function, options: &Options) -> TokenStream {
         // The first `return` gives the block its type, which `?` and coercions need.
         true => code(
             "async move { if let ::core::option::Option::Some(typed) = ::core::option::Option::None::<$> { return typed; } $ }",
-            &[output, function.body.stream()],
+            &[output, body],
         ),
         false => code(
-            "$::once(#[inline(always)] move || -> $ $)",
+            "$::once(#[inline(always)] move || -> $ { $ })",
             &[options.expansion(), output, body],
         ),
     }
@@ -126,14 +139,18 @@ fn handing_out(function: &Function, options: &Options, marker: &str) -> Result<T
     let marks = options.expansion();
     let hand_out = code_at(
         generated_at(output.span()),
-        "$::hand_out(&__HEAPLENS_HEAP, &__heaplens_block, __heaplens_size)",
+        "$::hand_out(&__HEAPLENS_HEAP, &__heaplens_block, __heaplens_size, __heaplens_since)",
         std::slice::from_ref(&marks),
     );
-    let run = if function.is_async { ".await" } else { "()" };
+    let (run, since) = match function.is_async {
+        true => (".await", "ANY_HAND_OUTS"),
+        false => ("()", "hand_outs()"),
+    };
     Ok(code(
         &format!(
             "$ $
             let __heaplens_size = $;
+            let __heaplens_since = $::{since};
             let __heaplens_block = ${run};
             if $::is_tracking() {{
                 {marker}(#[inline(always)] || $);
@@ -144,6 +161,7 @@ fn handing_out(function: &Function, options: &Options, marker: &str) -> Result<T
             options.heap_item().unwrap_or_default(),
             marker_function(marker),
             parameters::size_of_handed_out(function, options)?,
+            marks.clone(),
             deferred_body(function, options),
             marks,
             hand_out,

@@ -36,6 +36,8 @@ pub(crate) struct FamilyUsage {
     /// What `malloc` takes for the family's blocks of the heap `native`. No native block is in the
     /// two figures above.
     pub native_chunk_bytes: u64,
+    /// How much more it may take. Their headers are not read, since C may have freed them unseen.
+    pub native_slack_bytes: u64,
     pub heaps: Heaps,
 }
 
@@ -156,13 +158,13 @@ fn add_up(
     let Named {
         is_native, blocks, ..
     } = named;
-    let (is_native, keeps_blocks) = (is_native.as_slice(), blocks.capacity() != 0);
+    let (is_native, keeps_blocks) = (is_native.as_slice(), frozen.mark_count() != 0);
     // A block inside `realloc` comes with address 0, as it may be gone.
     let mut add = |address: usize, record: Record| {
         let is_native = record.is_listed() && is_native[record.stack as usize];
         let is_kin = record.is_listed() && of_owner[record.owner_index()] <= OTHER;
-        let chunk_bytes = match (has_headers || is_native) && address != 0 {
-            // SAFETY: a block's record goes before the block does, and none can go while frozen.
+        let chunk_bytes = match has_headers && !is_native && address != 0 {
+            // SAFETY: a Rust block's record goes before the block does, and none can go while frozen.
             true => unsafe { malloc::chunk(address, record.size) },
             false => malloc::usual_chunk(record.size),
         };
@@ -172,6 +174,7 @@ fn add_up(
             usage.chunk_bytes += chunk_bytes;
         } else if is_kin {
             usage.native_chunk_bytes += chunk_bytes;
+            usage.native_slack_bytes += if record.size < 128 << 10 { 16 } else { 4096 };
         }
         if keeps_blocks && record.is_listed() && address != 0 {
             blocks.push(block(address, record, now));

@@ -160,7 +160,12 @@ impl RecorderCopy {
         self.owners[count..]
             .iter_mut()
             .for_each(|it| it.is_sampled = true);
-        for block in self.blocks.iter_mut().filter(|it| it.owner >= SAMPLED) {
+        for block in self
+            .blocks
+            .iter_mut()
+            .chain(&mut self.moving)
+            .filter(|it| it.owner >= SAMPLED)
+        {
             block.owner = block.owner - SAMPLED + count as u32;
         }
     }
@@ -181,6 +186,10 @@ impl RecorderCopy {
     /// Cached blocks have their whole size still: see `Heaps::parents`.
     pub fn into_state(mut self) -> HeapState {
         self.blocks.reverse();
+        if self.gaps.sample_interval != 0 {
+            self.give_samples_owners();
+        }
+        let mut heaps = std::mem::take(&mut self.heaps).into_heaps(&mut self.blocks);
         for block in std::mem::take(&mut self.moving) {
             // Where its old address has a new block already, the `realloc` is done but for our
             // record of it. It stays listed, so that the totals are right.
@@ -189,10 +198,6 @@ impl RecorderCopy {
                 .partition_point(|other| other.address < block.address);
             self.blocks.insert(index, block);
         }
-        if self.gaps.sample_interval != 0 {
-            self.give_samples_owners();
-        }
-        let mut heaps = std::mem::take(&mut self.heaps).into_heaps(&mut self.blocks);
         if self.gaps.sample_interval != 0 && heaps.tracks_native() {
             self.add_unseen_native(&mut heaps);
         }

@@ -48,6 +48,7 @@ pub(super) struct Counters {
     most_arena_bytes: u64,
     most_rust_bytes: u64,
     most_rust_blocks: u64,
+    most_native_slack: u64,
     /// What heaplens's own work has added.
     ours: [i64; 4],
     latest: [i64; 4],
@@ -60,6 +61,7 @@ impl Counters {
             most_arena_bytes: 0,
             most_rust_bytes: 0,
             most_rust_blocks: 0,
+            most_native_slack: 0,
             ours: [0; 4],
             latest: [0; 4],
         }
@@ -70,6 +72,7 @@ impl Counters {
         let malloc = usage.malloc.unwrap_or_default();
         self.most_arena_bytes = self.most_arena_bytes.max(malloc.arenas);
         self.most_rust_bytes = self.most_rust_bytes.max(usage.chunk_bytes);
+        self.most_native_slack = self.most_native_slack.max(usage.native_slack_bytes);
         self.most_rust_blocks = self.most_rust_blocks.max(usage.process.blocks);
 
         let headers = self.most_rust_blocks * MOST_HEADER_BYTES;
@@ -85,7 +88,7 @@ impl Counters {
             (raw.process.handles, 0),
             (
                 usage.malloc.map(|it| it.in_use),
-                rust_in_malloc + usage.native_chunk_bytes,
+                rust_in_malloc + usage.native_chunk_bytes + self.most_native_slack,
             ),
             (raw.process.address_space, explained),
         ];

@@ -34,9 +34,22 @@ pub fn once<R, F: FnOnce() -> R>(body: F) -> F {
     body
 }
 
+/// What an allocator passes to [`hand_out`] as `since`, so that it may call another.
+#[inline(always)]
+pub fn hand_outs() -> usize {
+    #[cfg(feature = "tracking")]
+    if is_tracking() {
+        return crate::record::hand_outs();
+    }
+    0
+}
+
+/// The same for an async allocator, which may change threads.
+pub const ANY_HAND_OUTS: usize = usize::MAX;
+
 /// Marks the block of `value` as handed out.
 #[inline(always)]
-pub fn hand_out<B: HeapBlock>(heap: &Heap, value: &B, size: Size) {
+pub fn hand_out<B: HeapBlock>(heap: &Heap, value: &B, size: Size, since: usize) {
     if let Some((block, own)) = value.extent() {
         let (size, type_name) = match size {
             Size::Own => (own, B::shown_type()),
@@ -44,22 +57,25 @@ pub fn hand_out<B: HeapBlock>(heap: &Heap, value: &B, size: Size) {
             Size::Bytes(bytes) => (bytes, ""),
             Size::Elements(count) => (count.saturating_mul(own), ""),
         };
-        heap.hand_out(block, size, type_name);
+        heap.hand_out(block, size, type_name, Some(since));
     }
 }
 
-/// Marks the block of `value` as returned.
+/// Marks the block of `value` as returned. `is_parameter` says that the caller passed it in.
 #[inline(always)]
-pub fn take_back<B: HeapBlock>(heap: &Heap, value: &B, size: Size) {
-    let Some((block, own)) = value.extent() else {
-        return;
-    };
-    let is_empty = match size {
-        Size::Own => own == 0,
-        Size::Bytes(bytes) => bytes == 0,
-        Size::Elements(count) => count == 0 || own == 0,
-    };
-    if !is_empty {
-        heap.take_back(block, B::owns_memory());
+#[cfg_attr(not(feature = "tracking"), allow(unused_variables))]
+pub fn take_back<B: HeapBlock>(heap: &Heap, value: &B, size: Size, is_parameter: bool) {
+    #[cfg(feature = "tracking")]
+    if let Some((block, own)) = value.extent() {
+        use crate::record::{self, Returned};
+        let returned = match (B::owns_memory(), is_parameter) {
+            (true, _) => Returned::Owner,
+            (false, true) => Returned::Pointer,
+            (false, false) => Returned::Address,
+        };
+        match (size, own) {
+            (Size::Bytes(0) | Size::Elements(0), _) | (Size::Own | Size::Elements(_), 0) => {}
+            _ => record::take_back(&heap.key, block as usize, returned),
+        }
     }
 }

@@ -63,13 +63,16 @@ impl Heap {
     /// must not be passed to [`freed`](Self::freed).
     #[inline(always)]
     pub fn allocated(&self, block: *const u8, size: usize) {
-        self.hand_out(block, size, "");
+        self.hand_out(block, size, "", None);
     }
 
     /// Notes that a block is back. Call it before the memory can be handed out again, or freed.
     #[inline(always)]
     pub fn freed(&self, block: *const u8) {
-        self.take_back(block, false);
+        #[cfg(feature = "tracking")]
+        if record::has_started() {
+            record::take_back(&self.key, block as usize, record::Returned::Address);
+        }
     }
 
     /// Notes that all blocks that start in the `len` bytes at `chunk` are gone, as when an arena is
@@ -86,18 +89,16 @@ impl Heap {
     }
 
     #[inline(always)]
-    fn hand_out(&self, block: *const u8, size: usize, type_name: &'static str) {
+    fn hand_out(
+        &self,
+        block: *const u8,
+        size: usize,
+        type_name: &'static str,
+        since: Option<usize>,
+    ) {
         #[cfg(feature = "tracking")]
         if record::has_started() {
-            record::hand_out(&self.key, block as usize, size, type_name);
-        }
-    }
-
-    #[inline(always)]
-    fn take_back(&self, block: *const u8, may_be_new: bool) {
-        #[cfg(feature = "tracking")]
-        if record::has_started() {
-            record::take_back(&self.key, block as usize, may_be_new);
+            record::hand_out(&self.key, block as usize, size, type_name, since);
         }
     }
 }

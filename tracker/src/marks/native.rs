@@ -50,6 +50,11 @@ macro_rules! track_native {
 #[macro_export]
 macro_rules! __replace_malloc {
     ($($name:ident($($argument:ident: $type:ty),*) -> $output:ty;)*) => {
+        const _: () = {
+            #[used]
+            #[unsafe(link_section = ".preinit_array")]
+            static START: extern "C" fn() = $crate::__private::native::start;
+        };
         const _: () = {$(
             #[unsafe(no_mangle)]
             unsafe extern "C" fn $name($($argument: $type),*) -> $output {

@@ -45,15 +45,17 @@ pub(super) enum Life {
 pub(super) struct Local {
     pub mode: Mode,
     pub life: Life,
-    /// Inside the global allocator or a replaced `malloc`, where `malloc` is tracked.
+    /// Inside the global allocator or a replaced `malloc`, in a program that has marks or that.
     pub is_in_allocator: bool,
     pub identity: Identity,
     /// Null while the thread is not attached.
     pub workspace: *mut Workspace,
     /// Its change to the live bytes since it last told `level`.
     pub unreported: isize,
-    /// The address of its latest mark, inverted so as to be no reference, and who made that.
-    pub last_mark: [usize; 2],
+    /// How many blocks it has marked as handed out.
+    pub hand_outs: usize,
+    /// The block that it returned last, inverted so as to be no reference, and through which mark.
+    pub last_return: [usize; 2],
     pub countdown: Countdown,
 }
 
@@ -80,7 +82,8 @@ thread_local! {
             mode: Mode::Recording,
             life: Life::New,
             is_in_allocator: false,
-            last_mark: [0; 2],
+            hand_outs: 0,
+            last_return: [0; 2],
             countdown: Countdown::NEW,
             identity: Identity { thread: 0, owner: 0 },
             workspace: ptr::null_mut(),

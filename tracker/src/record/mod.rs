@@ -41,8 +41,8 @@ mod word;
 pub(crate) use extras::tracks_native;
 pub(crate) use freeze::{Frozen, is_unlocked, stack_of_block};
 pub(crate) use heaps::{
-    FIRST_NAMED, HeapKey, HeapRecord, HeapSource, MisuseKind, MisuseRecord, NATIVE, TaggedStack,
-    free_within, hand_out, take_back,
+    FIRST_NAMED, HeapKey, HeapRecord, HeapSource, MisuseKind, MisuseRecord, NATIVE, Returned,
+    TaggedStack, free_within, hand_out, hand_outs, take_back,
 };
 pub(crate) use level::{Levels, levels, raise_peak};
 pub(crate) use live::{Record, for_each_block_rolling};

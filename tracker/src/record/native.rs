@@ -12,7 +12,7 @@ use super::extras::{
 use super::heaps::{Job, NATIVE, Request, Tag, lift_marks, lower_marks, release_marks};
 use super::hook;
 use super::live::Move;
-use super::local::{Life, Mode, in_allocator, local};
+use super::local::{Life, Mode, ModeGuard, in_allocator, local, start_once};
 use super::sampling::{Choice, choose, passes_over};
 use super::unwind::with_stack;
 use super::word::load_acquire;
@@ -38,7 +38,7 @@ fn record(block: *mut c_void, size: usize, moving: Option<&Move>) -> *mut c_void
     }
     let extras = load_acquire(&EXTRAS);
     if extras & HAS_NATIVE == 0 {
-        EXTRAS.fetch_or(HAS_NATIVE, Ordering::SeqCst);
+        return block;
     }
     if extras & IS_SPARSE != 0 && moving.is_none() && passes_over(extras, block as usize, size) {
         return block;
@@ -61,6 +61,14 @@ fn record(block: *mut c_void, size: usize, moving: Option<&Move>) -> *mut c_void
         }
     }
     block
+}
+
+/// Call it before any library's constructor. Fork handlers run newest first, and those of a library
+/// must not run while ours holds up `malloc`.
+pub extern "C" fn start() {
+    EXTRAS.fetch_or(HAS_NATIVE, Ordering::SeqCst);
+    let _busy = ModeGuard::enter(Mode::Busy);
+    start_once();
 }
 
 /// `malloc`.
@@ -173,8 +181,7 @@ pub(super) fn before_fork() {
 }
 
 pub(super) fn after_fork(is_child: bool) {
-    // SAFETY: `before_fork` took the lock. The flag was set by then, as the first `malloc` precedes
-    // the second thread.
+    // SAFETY: `before_fork` took the lock. The flag is set before any fork.
     unsafe {
         match is_child {
             _ if !tracks_native() => {}

@@ -46,10 +46,10 @@ impl<A> Tracker<A> {
     }
 }
 
-/// Calls the wrapped allocator. Where `malloc` is tracked, it must not record the block again.
+/// Calls the wrapped allocator. Neither `malloc` nor a mark in it must record the block again.
 macro_rules! forward {
     ($extras:ident, $call:expr) => {
-        if $extras & HAS_NATIVE != 0 {
+        if $extras & const { HAS_NATIVE | HAS_MARKS } != 0 {
             in_allocator(|| $call)
         } else {
             $call

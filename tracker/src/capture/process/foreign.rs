@@ -14,6 +14,7 @@ use crate::model::heap::{Block, HeapState};
 use crate::model::heaps::NATIVE;
 use crate::model::image::RootAreas;
 use crate::os::linux::freeze::{sys, tasks};
+use crate::os::malloc::usual_chunk;
 
 const PAGE: u64 = 4096;
 const MOST_MAPPED_BYTES: u64 = 1 << 40;
@@ -52,6 +53,7 @@ pub(super) fn areas(image: &Image, heap: &HeapState, roots: &RootAreas) -> Resul
     if let Some(malloc) = Malloc::find(image, roots, &mappings) {
         let chunks = malloc.chunks_in_use(blocks, other_blocks);
         areas = without(chunks, holes.clone());
+        areas.extend(native_slack(heap, blocks));
         holes.extend(malloc.heaps.iter().map(|it| it.extent.clone()));
         if !malloc
             .heaps
@@ -78,6 +80,19 @@ pub(super) fn areas(image: &Image, heap: &HeapState, roots: &RootAreas) -> Resul
     let dead_stacks = thread_stacks(image, &touched);
     areas.extend(without(touched, dead_stacks));
     Ok(areas)
+}
+
+/// C code may use all of a chunk that `malloc_usable_size` tells it of.
+fn native_slack<'a>(
+    heap: &'a HeapState,
+    blocks: &'a [Block],
+) -> impl Iterator<Item = Range<u64>> + 'a {
+    let heaps = &heap.stacks.heaps;
+    let blocks = blocks.iter().take_while(|_| heaps.tracks_native());
+    let native = blocks.filter(|it| heaps.id_of(it.stack) == NATIVE);
+    native
+        .map(|it| it.end() & !7..it.address + usual_chunk(it.size) - 8)
+        .filter(|it| !it.is_empty())
 }
 
 fn has_global_block(heap: &HeapState, blocks: &[Block], range: &Range<u64>) -> bool {

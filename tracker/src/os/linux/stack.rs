@@ -47,7 +47,7 @@ pub(crate) fn own_bounds_without_locks() -> Range<usize> {
                 && (start.saturating_add(guard)..block).contains(&here)
                 && (address..address + LARGEST_PAGE).contains(&end)
             {
-                return start + guard..end;
+                return (start + guard).max(end.saturating_sub(120 << 20))..end;
             }
         }
     }

@@ -6,7 +6,9 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::os;
-use crate::record::live::{Layers, Place, Record, may_be_marked, retain_marks, with_backing};
+use crate::record::live::{
+    Entry, Layers, Place, Record, may_be_marked, retain_marks, with_backing,
+};
 use crate::record::local::{Local, ModeGuard};
 use crate::record::memory::PageVec;
 use crate::record::owners::{SCOPED, count_death, count_revival, take_back_birth};
@@ -25,6 +27,8 @@ pub(in crate::record) struct Backings {
     /// Layers, and addresses in which the block around a mark has been dealt with.
     adopted: [(usize, Range<usize>); 4],
     generation: usize,
+    /// The last chunk that was found to lie in no block, which takes long to find.
+    unbacked: usize,
     /// The marks of the block that the thread is reallocating. Changed only under a shard's lock.
     pub lifted: PageVec<Lifted>,
 }
@@ -34,7 +38,7 @@ pub(in crate::record) struct Lifted {
     layer: usize,
     offset: usize,
     pub record: Record,
-    /// It is the thread's `last_mark`.
+    /// It is the thread's `last_return`.
     is_last: bool,
 }
 
@@ -43,6 +47,7 @@ impl Backings {
         Self {
             adopted: [const { (0, 0..0) }; 4],
             generation: 0,
+            unbacked: 0,
             lifted: PageVec::new(),
         }
     }
@@ -88,17 +93,45 @@ pub(super) unsafe fn adopt(
             at += 1;
         }
         let own = (*local).identity.owner;
-        let extent = with_backing(address, size, layer, |backing| {
-            match backing.leave_scope() {
-                Some(owner) if owner == own && birthright == Birthright::Passes => {
-                    take_back_birth(owner, backing.size() as u64);
-                }
-                Some(owner) => count_death(owner, backing.size() as u64),
-                None => {}
-            }
-        });
+        let heir = Some(own).filter(|_| birthright == Birthright::Passes);
+        let extent = with_backing(address, size, layer, |backing| leave_scope(backing, heir));
         adopted.rotate_right(1);
         adopted[0] = (layer, extent);
+    }
+}
+
+/// Takes a block out of its scope's figures, as if it had never been if `heir` is its owner and the
+/// calling thread's.
+pub(super) fn leave_scope(block: &mut Entry, heir: Option<u32>) {
+    match block.leave_scope() {
+        Some(owner) if Some(owner) == heir => take_back_birth(owner, block.size() as u64),
+        Some(owner) => count_death(owner, block.size() as u64),
+        None => {}
+    }
+}
+
+/// Whether `address`, in the chunk that starts at `chunk`, lies in a block that heaplens will see go.
+///
+/// # Safety
+/// `local` is the calling thread's, which is `Busy` and holds no lock.
+pub(super) unsafe fn is_backed(
+    local: *mut Local,
+    layer: usize,
+    address: usize,
+    chunk: usize,
+) -> bool {
+    // SAFETY: the caller's promise; no other thread reads this field.
+    unsafe {
+        let workspace = (*local).workspace;
+        if workspace.is_null() || (*workspace).backings.unbacked == chunk {
+            return false;
+        }
+        let mut is_backed = false;
+        with_backing(address, 1, layer, |_| is_backed = true);
+        if !is_backed {
+            (*workspace).backings.unbacked = chunk;
+        }
+        is_backed
     }
 }
 
@@ -148,10 +181,13 @@ pub(in crate::record) fn lift_marks(address: usize, size: usize) -> bool {
                 layer,
                 offset,
                 record,
-                is_last: (*busy.local).last_mark[0] == !at,
+                is_last: (*busy.local).last_return[0] == !at,
             };
-            has_lifted |=
-                !workspace.is_null() && (*workspace).backings.lifted.push(lifted).is_some();
+            if !workspace.is_null() && (*workspace).backings.lifted.push(lifted).is_some() {
+                has_lifted = true;
+            } else {
+                STATUS.miss_allocation();
+            }
             false
         });
     }
@@ -209,7 +245,7 @@ pub(in crate::record) fn lower_marks(address: usize, old_size: usize, size: usiz
                 );
             }
             if mark.is_last {
-                (*busy.local).last_mark[0] = !at;
+                (*busy.local).last_return[0] = !at;
             }
             let mut place = Place::in_layer(at, mark.layer);
             place.shard.lock.acquire();

@@ -40,7 +40,10 @@ impl HeapKey {
     #[inline(always)]
     unsafe fn id(&self, local: *mut Local) -> u16 {
         // SAFETY: the caller's promise.
-        match unsafe { (*local).mode } {
+        let (mode, is_in_allocator) = unsafe { ((*local).mode, (*local).is_in_allocator) };
+        match mode {
+            // The tracker records the blocks of the allocator that it wraps.
+            Mode::Recording | Mode::Unlisted if is_in_allocator => 0,
             Mode::Recording | Mode::Unlisted => match load_acquire(&self.id) {
                 0 => self.register(),
                 id => id as u16,
@@ -69,21 +72,39 @@ impl HeapKey {
         id
     }
 
-    /// Notes a step, and returns whether it repeats the last one through another mention of the
+    /// Notes a return, and says whether it repeats the last one through another mention of the
     /// heap: one marked function has called another.
     ///
     /// # Safety
     /// `local` is the calling thread's.
     #[inline(always)]
-    unsafe fn repeats(&self, local: *mut Local, address: usize, is_return: bool) -> bool {
-        let by = &raw const *self as usize | is_return as usize;
+    unsafe fn repeats_return(&self, local: *mut Local, address: usize) -> bool {
+        let by = &raw const *self as usize;
         // SAFETY: the caller's promise.
         unsafe {
-            let [last_address, last_by] = (*local).last_mark;
-            (*local).last_mark = [!address, by];
-            last_address == !address && last_by != by && (last_by ^ by) & 1 == 0
+            let [last_address, last_by] = (*local).last_return;
+            (*local).last_return = [!address, by];
+            last_address == !address && last_by != by
         }
     }
+}
+
+/// How many blocks the calling thread has marked as handed out.
+#[inline(always)]
+pub(crate) fn hand_outs() -> usize {
+    // SAFETY: the calling thread's own state.
+    unsafe { (*local()).hand_outs }
+}
+
+/// What stands for a block that comes back.
+#[derive(Clone, Copy)]
+pub(crate) enum Returned {
+    /// An address, which may have been worked out from an index.
+    Address,
+    /// The pointer that its holder had to keep.
+    Pointer,
+    /// A value that owns memory, and may give the heap a block that it never handed out.
+    Owner,
 }
 
 /// No allocator has blocks below this, but empty collections point there.
@@ -91,8 +112,15 @@ const LOWEST_ADDRESS: usize = 4096;
 /// A larger block or chunk is misuse, and would take long to search.
 const MOST_BYTES: u64 = 1 << 40;
 
+/// `since` is what [`hand_outs`] gave when the allocator began, if it may have called another.
 #[inline(never)]
-pub(crate) fn hand_out(key: &HeapKey, address: usize, size: usize, type_name: &'static str) {
+pub(crate) fn hand_out(
+    key: &HeapKey,
+    address: usize,
+    size: usize,
+    type_name: &'static str,
+    since: Option<usize>,
+) {
     let local = local();
     // SAFETY: the thread's own state. `id` is 0 unless its mode is below `Busy`, and then it holds
     // no lock.
@@ -102,11 +130,15 @@ pub(crate) fn hand_out(key: &HeapKey, address: usize, size: usize, type_name: &'
             return;
         }
         let tag = Tag { heap, type_name };
-        let may_repeat = key.repeats(local, address, false);
+        let may_repeat = matches!(since, Some(since) if since != (*local).hand_outs);
+        (*local).hand_outs = ((*local).hand_outs + 1) & const { usize::MAX >> 1 };
         if size as u64 > MOST_BYTES || address > usize::MAX - size {
             let job = Job::Misuse(MisuseKind::Overlap);
             with_stack(address, size, &Request { tag, job });
         } else if matches!((*local).mode, Mode::Recording) && !has_extra(IS_PAUSED) {
+            if may_repeat {
+                withdraw(local, heap, address);
+            }
             let job = Job::HandOut(may_repeat);
             with_stack(address, size, &Request { tag, job });
         } else {
@@ -119,6 +151,25 @@ pub(crate) fn hand_out(key: &HeapKey, address: usize, size: usize, type_name: &'
                 std::ptr::null_mut(),
             );
         }
+    }
+}
+
+/// Undoes an inner allocator's mark, which the outer one is about to make again.
+///
+/// # Safety
+/// `local` is the calling thread's, whose mode is below `Busy`.
+#[cold]
+unsafe fn withdraw(local: *mut Local, heap: u16, address: usize) {
+    let _busy = ModeGuard::enter(Mode::Busy);
+    let place = Place::in_layer(address, heap.into());
+    place.shard.lock.acquire();
+    // SAFETY: the thread's own state, and the table under its shard's lock.
+    unsafe {
+        if let Some(entry) = place.entry().as_mut() {
+            backing::leave_scope(entry, Some((*local).identity.owner));
+            entry.set_returned();
+        }
+        place.shard.lock.release();
     }
 }
 
@@ -202,9 +253,8 @@ unsafe fn outrank_rivals(place: &Place, layer: usize, record: &Record) {
     }
 }
 
-/// If `may_be_new`, a whole block of the global allocator's is a gift to the heap and no misuse.
 #[inline(never)]
-pub(crate) fn take_back(key: &HeapKey, address: usize, may_be_new: bool) {
+pub(crate) fn take_back(key: &HeapKey, address: usize, returned: Returned) {
     let local = local();
     // SAFETY: the thread's own state, and the table under its shard's lock. `id` is 0 unless the
     // thread's mode is below `Busy`, and then it holds no lock.
@@ -213,9 +263,9 @@ pub(crate) fn take_back(key: &HeapKey, address: usize, may_be_new: bool) {
         if heap == 0 || address < LOWEST_ADDRESS {
             return;
         }
-        let may_repeat = key.repeats(local, address, true);
-        let (habits, habit) = Habit::FreesBlocks.of(heap);
-        if load_acquire(habits) & habit == 0 {
+        let may_repeat = key.repeats_return(local, address);
+        let (habits, habit) = Habit::FreesPointers.of(heap);
+        if matches!(returned, Returned::Pointer) && load_acquire(habits) & habit == 0 {
             habits.fetch_or(habit, Ordering::Relaxed);
         }
         let place = Place::in_layer(address, heap as usize);
@@ -241,7 +291,7 @@ pub(crate) fn take_back(key: &HeapKey, address: usize, may_be_new: bool) {
             misuse = None;
         }
         if matches!(misuse, Some(MisuseKind::UnknownBlock))
-            && may_be_new
+            && matches!(returned, Returned::Owner)
             && accept_gift(local, heap, address)
         {
             misuse = None;
@@ -352,7 +402,6 @@ pub(crate) fn free_within(key: &HeapKey, start: usize, size: usize) {
             );
             return with_stack(start, 0, &Request { tag, job });
         }
-        (*local).last_mark = [0; 2];
         let (habits, habit) = Habit::FreesRegions.of(heap);
         if load_acquire(habits) & habit == 0 {
             habits.fetch_or(habit, Ordering::Relaxed);
@@ -365,12 +414,25 @@ pub(crate) fn free_within(key: &HeapKey, start: usize, size: usize) {
             }
         }
         // One entry stays, so that the chunk is still known to be the heap's.
-        let mut is_first = true;
-        retain_marks(start, size, Layers::Only(layer), &mut |_, _, entry| {
-            entry.set_returned();
-            entry.set_empty();
-            std::mem::replace(&mut is_first, false)
-        });
+        let mut kept = None;
+        retain_marks(
+            start,
+            size,
+            Layers::Only(layer),
+            &mut |_, address, entry| {
+                entry.set_returned();
+                entry.set_empty();
+                *kept.get_or_insert(address) == address
+            },
+        );
+        // But other memory goes away unseen, and the entry would pass to whatever comes next.
+        if let Some(address) = kept
+            && !backing::is_backed(local, layer, address, start)
+        {
+            retain_marks(address, 1, Layers::Only(layer), &mut |_, _, entry| {
+                entry.size() != 0
+            });
+        }
     }
 }
 

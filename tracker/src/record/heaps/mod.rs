@@ -9,7 +9,7 @@ mod registry;
 mod stack;
 
 pub(super) use self::backing::{Backings, lift_marks, lower_marks, release_marks};
-pub(crate) use self::marks::{HeapKey, free_within, hand_out, take_back};
+pub(crate) use self::marks::{HeapKey, Returned, free_within, hand_out, hand_outs, take_back};
 pub(super) use self::registry::Registry;
 pub(crate) use self::registry::{
     FIRST_NAMED, HeapRecord, HeapSource, MisuseKind, MisuseRecord, NATIVE, Tag, TaggedStack,

@@ -64,7 +64,7 @@ static HABITS: [AtomicUsize; MOST_HEAPS / 16] = [const { AtomicUsize::new(0) }; 
 
 #[derive(Clone, Copy)]
 pub(super) enum Habit {
-    FreesBlocks,
+    FreesPointers,
     FreesRegions,
 }
 
@@ -78,10 +78,11 @@ impl Habit {
 }
 
 impl HeapRecord {
-    /// Whether a block of `heap` that nothing points to can never come back.
+    /// Whether a block of `heap` that nothing points to can never come back: not by a reset, nor by
+    /// its index.
     pub fn frees_one_by_one(heap: u16) -> bool {
         let has = |habit: Habit| habit.of(heap).0.load(Ordering::Relaxed) & habit.of(heap).1 != 0;
-        has(Habit::FreesBlocks) && !has(Habit::FreesRegions)
+        has(Habit::FreesPointers) && !has(Habit::FreesRegions)
     }
 }
 
