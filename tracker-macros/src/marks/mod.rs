@@ -6,7 +6,7 @@
 mod options;
 mod parameters;
 
-use proc_macro::{Span, TokenStream, TokenTree};
+use proc_macro::{Span, TokenStream};
 
 use self::options::Options;
 use crate::function::Function;
