@@ -15,6 +15,8 @@ use super::snapshots::{SnapshotData, seconds};
 const MOST_SAMPLES: usize = 6000;
 const LEAST_SAMPLES: usize = 200;
 const MOST_NOTES: usize = 3;
+/// In seconds. A timeline can start before the first allocation, from which uptime counts.
+const CLOCK_SLACK: f64 = 5.0;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -53,8 +55,9 @@ pub fn all(timelines: &[Timeline], snapshots: &[SnapshotData]) -> Vec<RunData> {
     let mut runs = Vec::from_iter(timelines.iter().map(|it| run(it, most_samples)));
     for (index, snapshot) in snapshots.iter().enumerate() {
         // In a container, every restart has the same process id.
+let began = snapshot.time - snapshot.uptime - CLOCK_SLACK;
         let is_its_run = |run: &&mut RunData| {
-            run.process_id == snapshot.process_id && run.started <= snapshot.time
+            run.process_id == snapshot.process_id && (began..=snapshot.time).contains(&run.started)
         };
         if let Some(run) = runs.iter_mut().rfind(is_its_run) {
             let at = snapshot.time - run.started;

@@ -64,7 +64,7 @@ pub struct SnapshotData {
     build: u32,
     previous: Option<usize>,
     pub time: f64,
-    uptime: f64,
+    pub uptime: f64,
     coverage: String,
     notes: Vec<String>,
     has_contents: bool,

@@ -70,10 +70,10 @@ function stepsUp(lens: Lens, walkers: [number, Amounts][]): PathStep[] {
 }
 
 /** What holds the blocks of a type, as a tree that ends in roots. */
-export const pathsOfType = recent((lens: Lens, type: number): PathStep[] => {
+export const pathsOfType = recent((lens: Lens, column: Lens["typeColumn"], type: number): PathStep[] => {
   const byHolder = new Map<number, Amounts>();
   tally(lens, groupsOf, (groups, at) =>
-    groups.type[at] === type ? entry(byHolder, groups.holder[at], noAmounts) : undefined,
+    groups[column][at] === type ? entry(byHolder, groups.holder[at], noAmounts) : undefined,
   );
   return stepsUp(
     lens,

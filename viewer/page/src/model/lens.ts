@@ -4,7 +4,7 @@ import { table } from "../data/packed";
 import { owners, report } from "../data/report";
 import type { HeapData, SnapshotData } from "../data/schema";
 import { recent } from "./memo";
-import { indexParameter, parameter } from "./route";
+import { type Changes, indexParameter, parameter } from "./route";
 
 export interface Lens {
   snapshot: SnapshotData;
@@ -136,4 +136,10 @@ export function totalOf(lens: Lens): Amounts {
 export function forHolders(lens: Lens): Lens {
   if (lens.typeColumn === "type") return lens;
   return lensOf(lens.snapshot, undefined, lens.heapIndex, lens.filter, lens.justMyCode);
+}
+
+/** Opens a type that was found in memory, which a comparison by stacks alone may not have. */
+export function opensType(type: number): Changes {
+  const changes = { view: "types", type };
+  return currentLens()?.typeColumn === "typeByStack" ? { ...changes, base: "none" } : changes;
 }

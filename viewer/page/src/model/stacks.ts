@@ -48,8 +48,11 @@ export const stackWeights = recent((lens: Lens, type: number | undefined, withTo
       found.push((known = byStack[stack] = { stack, bytes: 0, blocks: 0, bytesChange: 0, blocksChange: 0, total: 0 }));
     return known;
   };
+  const isByStack = lens.typeColumn === "typeByStack";
   tally(lens, sitesOf, (sites, at) =>
-    type === undefined || sites[lens.typeColumn][at] === type ? weights(sites.stack[at]) : undefined,
+    type === undefined || (isByStack ? sites.typeByStack : sites.type)[at] === type
+      ? weights(sites.stack[at])
+      : undefined,
   );
   if (withTotals) {
     const allocated = table(lens.heap.allocated);

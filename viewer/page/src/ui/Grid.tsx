@@ -7,7 +7,8 @@ import { type Column, type Sorting, orderOf, sortByColumn, sorted } from "./sort
 
 /** As `--row` in the style sheet. */
 const ROW_HEIGHT = 26;
-const SPARE_ROWS = 12;
+const SPARE_ROWS = 6;
+const USUAL_ROWS = 16;
 const PAGE_ROWS = 15;
 /** Deeper rows are indented no further, or their names would leave the column. */
 const MOST_INDENTS = 24;
@@ -57,6 +58,7 @@ export function Grid<Row>(props: Props<Row>) {
   const [toggled, setToggled] = useState<ReadonlyMap<string, boolean>>(new Map());
   const [cursor, setCursor] = useState<string>();
   const [firstInSight, setFirstInSight] = useState(0);
+  const [inSight, setInSight] = useState(USUAL_ROWS);
   const scroller = useRef<HTMLDivElement>(null);
   const id = useId();
 
@@ -77,6 +79,11 @@ export function Grid<Row>(props: Props<Row>) {
     const top = current * ROW_HEIGHT;
     box.scrollTop = Math.min(top, Math.max(box.scrollTop, top + 2 * ROW_HEIGHT + 2 - box.clientHeight));
   }, [current, isChosen]);
+
+  const windowHeight = innerHeight;
+  useLayoutEffect(() => {
+    setInSight(Math.max(USUAL_ROWS, Math.ceil((scroller.current?.clientHeight ?? 0) / ROW_HEIGHT)));
+  }, [lines, windowHeight]);
 
   const hasChildren = (line: Line<Row>) => (childrenOf?.(line.row).length ?? 0) > 0;
   const setOpen = (line: Line<Row>, isOpen: boolean) => setToggled(new Map(toggled).set(line.path, isOpen));
@@ -115,7 +122,6 @@ export function Grid<Row>(props: Props<Row>) {
     event.preventDefault();
   };
 
-  const inSight = Math.ceil(innerHeight / ROW_HEIGHT);
   const first = Math.max(0, Math.min(firstInSight, lines.length - inSight) - SPARE_ROWS);
   const shown = lines.slice(first, first + inSight + 2 * SPARE_ROWS);
   const spacer = (rows: number) => rows > 0 && <tr aria-hidden="true" style={{ height: `${rows * ROW_HEIGHT}px` }} />;

@@ -5,7 +5,7 @@ import { useState } from "preact/hooks";
 
 import type { Generation } from "../data/schema";
 import { counted, duration, percent, size } from "../model/format";
-import { type Lens, lensOf, matches, searchText } from "../model/lens";
+import { type Lens, lensOf, matches, opensType, searchText } from "../model/lens";
 import { sum } from "../model/memo";
 import { type Changes, go, href, parameter } from "../model/route";
 import { type TypeRow, typeRows } from "../model/types";
@@ -145,7 +145,7 @@ export function Generations(props: { lens: Lens }) {
   const [whole, drawn] = [sum(all, (it) => it.bytes), chosen ? [chosen] : all];
   const bytes = sum(drawn, (it) => it.bytes);
   const children = drawn.map(({ generation: { name }, rows, tone, ...amounts }): Slice => {
-    const opens = (row: TypeRow): Changes => (chosen ? { view: "types", type: row.type } : { generation: name });
+    const opens = (row: TypeRow): Changes => (chosen ? opensType(row.type) : { generation: name });
     return {
       name,
       bytes: amounts.bytes,
@@ -167,7 +167,7 @@ export function Generations(props: { lens: Lens }) {
     {
       ...typeColumn,
       cell: (row) => (
-        <a class="quiet" tabIndex={-1} href={href({ view: "types", type: row.type })}>
+        <a class="quiet" tabIndex={-1} href={href(opensType(row.type))}>
           {typeColumn.cell(row)}
         </a>
       ),
@@ -222,7 +222,7 @@ export function Generations(props: { lens: Lens }) {
           columns={columns}
           keyOf={(row) => row.type}
           sorting={{ parameter: "sort", usual: "-bytes" }}
-          onOpen={(row) => go({ view: "types", type: row.type })}
+          onOpen={(row) => go(opensType(row.type))}
         />
       </Card>
     </div>

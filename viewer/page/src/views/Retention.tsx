@@ -5,7 +5,17 @@ import { type Cycle, Hold, Role } from "../data/schema";
 import { count, counted, percent, size } from "../model/format";
 import { type Keeper, keeperTree } from "../model/holders";
 import { holdText } from "../model/instances";
-import { type Amounts, type Lens, forHolders, matches, noAmounts, searchText, sitesOf, tally } from "../model/lens";
+import {
+  type Amounts,
+  type Lens,
+  forHolders,
+  matches,
+  noAmounts,
+  opensType,
+  searchText,
+  sitesOf,
+  tally,
+} from "../model/lens";
 import { entry, recent, sum } from "../model/memo";
 import { go, href } from "../model/route";
 import { siteOf } from "../model/stacks";
@@ -48,7 +58,7 @@ export function Retention(props: { lens: Lens }) {
       </span>
       {lens.base && <Change value={it.bytesChange} format={size} />}
       <span class="faint">{percent(it.bytes, top.bytes)}</span>
-      {it.type !== undefined && <a href={href({ view: "types", type: it.type })}>Show type</a>}
+      {it.type !== undefined && <a href={href(opensType(it.type))}>Show type</a>}
     </>
   );
   return (
@@ -94,7 +104,7 @@ function Lost({ lens }: { lens: Lens }) {
       title: "Type",
       sortBy: name,
       cell: (it) => (
-        <a class="quiet" tabIndex={-1} href={href({ view: "types", type: it.type })}>
+        <a class="quiet" tabIndex={-1} href={href(opensType(it.type))}>
           <Code text={name(it)} />
         </a>
       ),
@@ -117,7 +127,7 @@ function Lost({ lens }: { lens: Lens }) {
         columns={columns}
         keyOf={(it) => it.key}
         sorting={{ parameter: "sort", usual: "-bytes" }}
-        onOpen={(it) => go({ view: "types", type: it.type })}
+        onOpen={(it) => go(opensType(it.type))}
         empty={all.length === 0 ? "Every block has a holder." : undefined}
       />
     </Card>

@@ -3,7 +3,7 @@
 import { frameName, framePlace, types } from "../data/report";
 import type { Suspect } from "../data/schema";
 import { counted, size, snapshotName } from "../model/format";
-import { type Lens, forHolders, matches, searchText } from "../model/lens";
+import { type Lens, forHolders, matches, opensType, searchText } from "../model/lens";
 import { sum } from "../model/memo";
 import { href } from "../model/route";
 import { type SiteRow, siteRows } from "../model/stacks";
@@ -54,7 +54,7 @@ function Holders({ lens }: { lens: Lens }) {
   const isGrowth = typeof known?.base === "number";
   const opens = ({ collection }: Suspect) => {
     const type = types().findIndex((it) => it.name === collection.replace(/\?$/, ""));
-    return href(type < 0 ? { view: "retention" } : { view: "types", type, pane: "paths" });
+    return href(type < 0 ? { view: "retention" } : { ...opensType(type), pane: "paths" });
   };
   return (
     <>

@@ -114,7 +114,7 @@ function Paths(props: Props) {
   return (
     <Grid
       label="Paths to root"
-      rows={pathsOfType(lens, props.row.type)}
+      rows={pathsOfType(lens, props.lens.typeColumn, props.row.type)}
       columns={[name, ...amountColumns<PathStep>(lens)]}
       keyOf={(step) => step.key}
       sorting={{ parameter: "paneSort", usual: usualOrder(lens) }}
