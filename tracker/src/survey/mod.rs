@@ -83,6 +83,10 @@ pub struct BlockFacts {
     pub address: u64,
     /// As requested.
     pub size: u64,
+    /// The bytes that it stands for: its size, unless it was sampled.
+    pub bytes: u64,
+    /// The same in blocks.
+    pub blocks: u64,
     /// As in [`Survey::stacks`].
     pub stack: u32,
     /// Index into [`Survey::owners`].
@@ -270,7 +274,10 @@ impl<'a> Survey<'a> {
         let by_stack = |kinds: &Kinds| {
             self.kinds.count() as u32 + kinds.of(self.types.of_stack(block.stack), block.stack)
         };
+        let (bytes, blocks) = self.heap.estimate(block);
         BlockFacts {
+            bytes,
+            blocks,
             is_listed: self.listed.is_empty() || self.listed[index as usize],
             address: block.address,
             size: block.size,

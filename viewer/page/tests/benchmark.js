@@ -12,7 +12,7 @@ const MOST_RATIO = 5;
 const ROUNDS = 9;
 const release = { profile: "release" };
 
-/** What is clicked, one after the other. Each is the first use of its data since the page opened. */
+/** What is clicked, one after the other, in a page that has just opened. */
 const STEPS = {
   Snapshots: "a[href*='view=snapshots']",
   Types: "a[href*='view=types']",
@@ -26,6 +26,8 @@ const STEPS = {
   Generations: "a[href*='view=generations']",
   Heaps: "a[href*='view=heaps']",
   "Address space": "a[href*='view=address-space']",
+  "Flamegraph again": "a[href*='view=stacks']",
+  "With every frame": "input[type=checkbox]",
 };
 
 async function record(name, snapshots, blocks, stacks) {
@@ -74,6 +76,8 @@ await visit(browser, large.path, "view=generations", async (page) => {
   );
   await page.getByRole("link", { name: "String", exact: true }).last().click();
   await page.getByText(/This report lists [\d,]+ of [\d,]+ instances. The totals are exact./).waitFor();
+  await page.goto(page.url().replace(/#.*/, "#view=stacks&thread=worker-0"));
+  await page.getByText(/more pass the filters, in small stacks/).waitFor();
 });
 const rounds = [];
 for (let round = 0; round < ROUNDS; round++) {

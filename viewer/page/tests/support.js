@@ -21,7 +21,7 @@ process.on("exit", () => rmSync(scratch, { recursive: true, force: true }));
 export async function run(program, args, { profile = "debug", env = {} } = {}) {
   const path = join(target, profile, program);
   assert(existsSync(path), `${path} is not built: viewer/page/test builds it`);
-  const options = { cwd: root, env: { ...process.env, ...env }, maxBuffer: 1 << 30 };
+  const options = { cwd: scratch, env: { ...process.env, ...env }, maxBuffer: 1 << 30 };
   return (await promisify(execFile)(path, args, options)).stdout;
 }
 

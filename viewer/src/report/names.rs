@@ -49,7 +49,7 @@ impl Names {
         let owners = Vec::from_iter(survey.owners());
         let mut bytes = vec![None; owners.len()];
         for block in survey.blocks().map(|index| survey.block(index)) {
-            *bytes[block.owner as usize].get_or_insert(0) += block.size;
+            *bytes[block.owner as usize].get_or_insert(0) += block.bytes;
         }
         let threads = owners
             .iter()

@@ -55,7 +55,7 @@ pub fn all(timelines: &[Timeline], snapshots: &[SnapshotData]) -> Vec<RunData> {
     let mut runs = Vec::from_iter(timelines.iter().map(|it| run(it, most_samples)));
     for (index, snapshot) in snapshots.iter().enumerate() {
         // In a container, every restart has the same process id.
-let began = snapshot.time - snapshot.uptime - CLOCK_SLACK;
+        let began = snapshot.time - snapshot.uptime - CLOCK_SLACK;
         let is_its_run = |run: &&mut RunData| {
             run.process_id == snapshot.process_id && (began..=snapshot.time).contains(&run.started)
         };

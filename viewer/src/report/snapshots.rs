@@ -156,7 +156,7 @@ impl<'a> Builder<'a> {
             notes: notes(&about),
             has_contents: survey.has_previews(),
             proves_loss: about.proves_loss,
-            is_estimate: false,
+            is_estimate: snapshot.gaps().sample_interval().is_some(),
             generations: generations(snapshot),
             heaps,
             memory: state.map(|it| process::memory(&it.counters, &it.others)),

@@ -1,5 +1,5 @@
 //! Every listed block of a snapshot, added up in the ways that the views need. These sums are
-//! exact, however many instances the report leaves out.
+//! the library's, however many instances the report leaves out.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -60,7 +60,12 @@ pub fn groups(blocks: &Blocks, holders: &[u32], keepers: &[u32]) -> Table {
                 holders[at],
                 keepers[at],
             ],
-            [1, block.size, retained, block.is_guess.into()],
+            [
+                block.blocks,
+                block.bytes,
+                retained,
+                block.blocks * u64::from(block.is_guess),
+            ],
         );
     }
     sums.table([
@@ -88,7 +93,7 @@ pub fn sites(blocks: &Blocks, most_rows: usize, names: &mut Names) -> Table {
             blocks.hold(index),
             block.owner,
         ];
-        sums.add(key, [1, block.size]);
+        sums.add(key, [block.blocks, block.bytes]);
     }
     let mut excess = sums.0.len().saturating_sub(most_rows);
     if excess > 0 {

@@ -30,6 +30,9 @@ const emptyCall = (key: number, frame: number | undefined, children: () => Call[
   moved: 0,
 });
 
+/** Rows that a column finds equal stay in this order. */
+const largestFirst = (one: Call, other: Call) => other.bytes - one.bytes;
+
 /** Ranks all stacks so that those at and below any node are one range. */
 const layoutOf = recent(({ back, leaf }: FrameTree) => {
   const nodes = back.length;
@@ -95,7 +98,7 @@ export const topDown = recent((stacks: StackWeights[], justMyCode: boolean): Cal
         if (isUsed) entry(byFunction, name[tree.frame[child]], () => []).push(child);
       }
     }
-    return Array.from(byFunction, ([key, members]) => callOf(key, members));
+    return Array.from(byFunction, ([key, members]) => callOf(key, members)).sort(largestFirst);
   };
   return callOf(0, [0]);
 });
@@ -126,7 +129,7 @@ export const bottomUp = recent((stacks: StackWeights[], justMyCode: boolean): Ca
       group.members.push(stack);
       group.callers.push(node - back[node]);
     });
-    return Array.from(byFrame.values(), (group) => group.call);
+    return Array.from(byFrame.values(), (group) => group.call).sort(largestFirst);
   };
   return callsAt(
     stacks,

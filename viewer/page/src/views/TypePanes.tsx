@@ -105,8 +105,8 @@ function Paths(props: Props) {
     sortBy: (step) => step.text,
     cell: (step) => (
       <>
-        <Code text={step.text} />
         {step.role === Role.root && <Tag tone="good">root</Tag>}
+        <Code text={step.text} />
         {step.isGuess && <Tag>a guess</Tag>}
       </>
     ),

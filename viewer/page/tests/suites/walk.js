@@ -116,7 +116,7 @@ test("a type has trees of its stacks, its paths to root and what it refers to", 
     assert.deepEqual(path, [
       [1, "Vec<Event>[].page", stacks[0].Size],
       [2, "HashMap<u64, Session>[].history", stacks[0].Size],
-      [3, "static leaky_shop::SESSIONSroot", stacks[0].Size],
+      [3, "rootstatic leaky_shop::SESSIONS", stacks[0].Size],
     ]);
 
     await row(page, "Types", "HashMap<u64, Session>").click();
