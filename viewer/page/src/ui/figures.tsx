@@ -34,7 +34,7 @@ export function figureColumn<Row>(
   value: (row: Row) => number,
   hint?: string,
 ): Column<Row> {
-  const width = Math.max(80, 7 * title.length + 22);
+  const width = Math.max(92, 7 * title.length + 22);
   return {
     id,
     title,
@@ -47,7 +47,7 @@ export function figureColumn<Row>(
 }
 
 export function changeColumn<Row>(id: string, title: string, format: Format, value: (row: Row) => number): Column<Row> {
-  const width = Math.max(104, 7 * title.length + 22);
+  const width = Math.max(112, 7 * title.length + 22);
   return {
     id,
     title,

@@ -95,12 +95,13 @@ test("the pie drills from a generation to its types", () =>
       const { x, y, width, height } = await pie.getByRole("link", { name, exact: true }).locator("text").boundingBox();
       await page.mouse.click(x + width / 2, y + height / 2);
     };
-    await clickSlice("old");
-    await card(page, "Types in the old generation").waitFor();
-    const old = last.generations.find((it) => it.name === "old");
+    // Which one that is depends on how fast the machine is.
+    const [largest] = last.generations.toSorted((one, other) => other.bytes - one.bytes);
+    await clickSlice(largest.name);
+    await card(page, `Types in the ${largest.name} generation`).waitFor();
     assert.deepEqual(
       await column(page, "Types of the generation", "Size"),
-      old.types.map((it) => it.bytes),
+      largest.types.map((it) => it.bytes),
     );
     await clickSlice("Vec<Event>");
     await says(card(page, "Selected type").locator(".aside"), /^Vec<Event>$/);
