@@ -13,10 +13,10 @@ fn good_order() {
     black_box(vec![1u8; 700]);
 }
 
-#[heaplens::test]
+#[test]
 #[should_panic]
 fn good_and_expected_leak() {
-    forget_order();
+    heaplens::check(forget_order).assert_no_leak();
 }
 
 #[heaplens::test]
