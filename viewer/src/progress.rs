@@ -1,9 +1,11 @@
 //! A progress bar on standard error, if that is a terminal and the work is long.
 
+use std::io;
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use anstream::{AutoStream, ColorChoice};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 /// Work that ends sooner shows nothing.
@@ -22,6 +24,10 @@ impl Progress {
         let template = match steps {
             0 | 1 => "{prefix:>12.cyan.bold} {spinner} {wide_msg}",
             _ => "{prefix:>12.cyan.bold} [{bar:25}] {pos}/{len} {spinner} {wide_msg}",
+        };
+        let template = match AutoStream::choice(&io::stderr()) {
+            ColorChoice::Never => &template.replace(".cyan.bold", ""),
+            _ => template,
         };
         let style = ProgressStyle::with_template(template).expect("the template is valid");
         let bar = ProgressBar::with_draw_target(Some(steps as u64), ProgressDrawTarget::hidden())

@@ -37,7 +37,7 @@ pub const BINARY_CONTENT_TYPE: &str = "application/octet-stream";
 /// For `/metrics`: each [`Counter`](crate::Counter) that is known, in Prometheus's text format. It
 /// takes no snapshot, and reads no debug info.
 pub fn metrics() -> String {
-    own::string(|| export::metrics::text(&capture::counters()))
+    own::string(|| export::metrics::text(&capture::counters(), capture::gaps()))
 }
 
 /// For `/debug/pprof/heap`: a [profile](crate::Snapshot::to_pprof) that opens on live bytes.

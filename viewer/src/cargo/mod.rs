@@ -17,8 +17,12 @@ pub use self::build::build_program;
 pub use self::project::Project;
 use crate::exit::Error;
 
-/// The `test` profile, and any other that is not optimised, inherits this.
-const OPTIMISE_HEAPLENS: &str = "--config=profile.dev.package.heaplens.opt-level=3";
+/// The `test` profile, and any other that is not optimised, inherits these. An incremental build
+/// has too many codegen units to optimise well.
+const OPTIMISE_HEAPLENS: [&str; 2] = [
+    "--config=profile.dev.package.heaplens.opt-level=3",
+    "--config=profile.dev.package.heaplens.incremental=false",
+];
 
 fn cargo(subcommand: &str) -> Command {
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
@@ -34,7 +38,7 @@ fn cargo(subcommand: &str) -> Command {
 /// A subcommand that builds. The user's options come later, so that they win.
 pub fn building(subcommand: &str) -> Command {
     let mut cargo = cargo(subcommand);
-    cargo.arg(OPTIMISE_HEAPLENS);
+    cargo.args(OPTIMISE_HEAPLENS);
     cargo
 }
 

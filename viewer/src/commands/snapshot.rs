@@ -65,8 +65,12 @@ impl Snapshot {
             }))?;
         } else {
             let (bytes, blocks) = (size(heap.bytes()), counted(heap.blocks(), "block"));
+            let about = heap
+                .gaps()
+                .sample_interval()
+                .map_or("", |_| "an estimated ");
             let path = shown(&self.output);
-            output::status("Wrote", format_args!("{path}: {bytes} in {blocks}"));
+            output::status("Wrote", format_args!("{path}: {about}{bytes} in {blocks}"));
         }
         Ok(Exit::Fine)
     }

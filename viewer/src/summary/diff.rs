@@ -7,7 +7,7 @@ use heaplens::__private::{count, counted, short_path, size};
 use heaplens::Diff;
 use serde_json::Value;
 
-use super::markdown::{MOST_BYTES, block, cell};
+use super::markdown::{MOST_BYTES, block, cell, code};
 use crate::exit::Result;
 use crate::limit::Judgement;
 
@@ -25,6 +25,10 @@ pub fn markdown(
     let mut page = format!("### heaplens: {change} in {blocks}\n\n");
     if let Some(judgement) = judgement {
         page += &format!("**{judgement}**\n\n");
+    }
+    // Above all that the figures are estimates, which must not be folded away.
+    for caveat in text.lines().filter(|line| line.starts_with("incomplete: ")) {
+        page += &format!("{}\n\n", code(caveat));
     }
     let rows = grown_lines(&serde_json::from_str(&diff.to_json())?);
     page += match rows.is_empty() {

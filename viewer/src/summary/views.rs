@@ -23,7 +23,9 @@ pub fn json(heap: &Snapshot, view: View, filter: &str, top: Option<usize>) -> Va
             ("instances", blocks.len(), Value::from_iter(rows))
         }
     };
-    json!({"kind": kind, "version": 1, "count": count, "rows": rows})
+    let sample_interval = heap.gaps().sample_interval();
+    json!({"kind": kind, "version": 1, "count": count, "rows": rows,
+           "sample_interval": sample_interval})
 }
 
 fn totals(ty: &Type) -> Value {

@@ -243,7 +243,7 @@ fn a_limit_judges_growth_by_site() {
 }
 
 #[test]
-fn a_limit_does_not_pass_what_a_pause_may_hide() {
+fn a_limit_does_not_pass_what_a_pause_or_sampling_may_hide() {
     isolated(|| {
         let folder = Scratch::create();
         let [first, second, third] = ["1", "2", "3"].map(|name| path_in(&folder, name));
@@ -263,6 +263,16 @@ fn a_limit_does_not_pass_what_a_pause_may_hide() {
             "--allow-incomplete",
         ]));
         printed(run(&["diff", &second, &third, "--fail-above=1MB"]));
+
+        heaplens::start_sampling("4 KiB").unwrap();
+        heaplens::snapshot().save(&first).unwrap();
+        let diff = ["diff", &first, &first, "--fail-above=1MB", "--markdown"];
+        let (markdown, log) = ended_with(2, run(&diff));
+        assert_has(&log, &["cannot tell", "sampled"]);
+        assert_has(
+            markdown.split("<details>").next().unwrap(),
+            &["`incomplete: sampled"],
+        );
     });
 }
 

@@ -151,3 +151,25 @@ fn a_wrong_answer_gets_one_line_and_leaves_the_output_alone() {
     }
     assert_eq!(fs::read_to_string(&file).unwrap(), "kept");
 }
+
+#[test]
+fn long_work_shows_progress_on_a_terminal_and_nowhere_else() {
+    let folder = Scratch::create();
+    let (id, logs) = (std::process::id().to_string(), path_in(&folder, "logs"));
+    let watch = ["watch", &id, "-o", &logs, "--for=2s"];
+    // `script` gives it a terminal.
+    let mut script = Command::new("script");
+    script.args([
+        "-qec",
+        &format!("'{PROGRAM}' '{}'", watch.join("' '")),
+        "/dev/null",
+    ]);
+    let screen = heaplens_tests::run(script.envs([("TERM", "xterm"), ("NO_COLOR", "1")]));
+    assert_has(&screen, &["Sampling", "undecided"]);
+    assert!(
+        !screen.contains("\x1b[1m") && !screen.contains("\x1b[3"),
+        "{screen:?}"
+    );
+    let (_, log) = ended_with(0, run(&watch));
+    assert!(!log.contains("Sampling") && !log.contains('\x1b'), "{log}");
+}

@@ -165,3 +165,28 @@ impl Drop for Connection {
         let _ = self.stream.shutdown(Shutdown::Both);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::net::TcpListener;
+
+    use super::*;
+
+    #[test]
+    fn a_client_that_does_not_read_blocks_nothing_and_is_dropped() {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let _client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        let mut connection = Connection::new(listener.accept().unwrap().0).unwrap();
+        // More than any socket's buffers hold.
+        connection.respond(Response::download(Ok(vec![0; 256 << 20])));
+        while connection.advance(|_| unreachable!()) {}
+        for _ in 0..1000 {
+            let State::Reading { last, .. } = &mut connection.state else {
+                return assert!(connection.is_closed());
+            };
+            *last -= TO_READ_ON;
+            connection.advance(|_| unreachable!());
+        }
+        panic!("it is still open");
+    }
+}

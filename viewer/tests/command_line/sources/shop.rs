@@ -17,7 +17,10 @@ fn keep_receipt() {
 fn main() {
     let words = Vec::from_iter(env::args().skip(1));
     keep_receipt();
-    println!("open with {words:?} and discounts {}", cfg!(feature = "discounts"));
+    println!(
+        "open with {words:?} and discounts {}",
+        cfg!(feature = "discounts")
+    );
     let end = Instant::now() + Duration::from_secs(words[1].parse().unwrap());
     while Instant::now() < end {
         if words[0] == "leak" {
