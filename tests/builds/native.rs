@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use heaplens_tests::{Linkage, Scratch, compile_program, fixture, run};
+use heaplens_tests::{Linkage, Scratch, compile_program, fixture, repetitions, run};
 
 /// Builds the C and the C++ fixture in `folder`, as objects and as one shared library.
 fn compile_libraries(folder: &Path) {
@@ -41,11 +41,13 @@ fn leaked_bytes_equal_valgrinds_however_the_library_is_linked() {
     let lost = lost.lines().next().unwrap().replace(',', "");
     assert!(lost.ends_with(" in 14 blocks"), "{verdict}");
 
-    for (linkage, libraries, flags) in [
+    let builds = [
         (Linkage::Dev, &shared[..], &["-g"][..]),
         (Linkage::Dev, &statically, &["-g"]),
         (Linkage::Lto, &shared, &["-O", "-Clto=fat"]),
-    ] {
+    ];
+    // The last takes a minute to link.
+    for (linkage, libraries, flags) in builds.into_iter().take(repetitions(2, 3)) {
         let report = run(&mut Command::new(build(linkage, libraries, flags)));
         assert!(
             report.starts_with(&format!("left: {lost}\n")),

@@ -1,8 +1,10 @@
 //! Compiles the sources in `fixtures/`.
 
+use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
+use std::time::SystemTime;
 
 use crate::child::{run, target_setting};
 use crate::scratch::target_folder;
@@ -45,15 +47,15 @@ pub fn compiler(source: &Path, output: &Path, linkage: Linkage) -> Command {
 
 /// The same for a crate of another name.
 pub fn compiler_of(name: &str, source: &Path, output: &Path, linkage: Linkage) -> Command {
-    let library = linkage.library_folder();
+    let library = linkage.library();
     let mut rustc = Command::new("rustc");
     rustc
         .args(["--edition=2024", "--crate-name", name])
+        .arg(format!("--extern=heaplens={}", library.display()))
         .arg(format!(
-            "--extern=heaplens={}/libheaplens.rlib",
-            library.display()
+            "-Ldependency={}",
+            library.parent().unwrap().display()
         ))
-        .arg(format!("-Ldependency={}/deps", library.display()))
         .arg(source)
         .arg("-o")
         .arg(output);
@@ -61,31 +63,55 @@ pub fn compiler_of(name: &str, source: &Path, output: &Path, linkage: Linkage) -
 }
 
 impl Linkage {
-    fn library_folder(self) -> &'static Path {
+    fn library(self) -> &'static Path {
         static DEV: OnceLock<PathBuf> = OnceLock::new();
         static LTO: OnceLock<PathBuf> = OnceLock::new();
-        const LTO_ARGUMENTS: &[&str] = &[
-            "--profile=lto",
-            "--config=profile.lto.inherits='release'",
-            "--config=profile.lto.lto=true",
-            "--config=profile.lto.debug='line-tables-only'",
-            "--no-default-features",
-            "--features=tracking",
-        ];
         match self {
-            Self::Dev => DEV.get_or_init(|| build_library("debug", &[])),
-            Self::Lto => LTO.get_or_init(|| build_library("lto", LTO_ARGUMENTS)),
+            // Cargo has just built it for the running test.
+            Self::Dev => DEV.get_or_init(|| {
+                let test = env::current_exe().unwrap();
+                newest_library(test.parent().unwrap(), modified(&test))
+            }),
+            Self::Lto => LTO.get_or_init(build_for_lto),
         }
     }
 }
 
-fn build_library(folder: &str, arguments: &[&str]) -> PathBuf {
+fn modified(file: &Path) -> SystemTime {
+    file.metadata().unwrap().modified().unwrap()
+}
+
+fn newest_library(folder: &Path, until: SystemTime) -> PathBuf {
+    let files = folder
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let is_library = |file: &PathBuf| {
+        let name = file.file_name().unwrap().to_string_lossy();
+        name.starts_with("libheaplens-") && name.ends_with(".rlib") && modified(file) <= until
+    };
+    files
+        .filter(is_library)
+        .max_by_key(|file| modified(file))
+        .expect("cargo has built heaplens")
+}
+
+fn build_for_lto() -> PathBuf {
     // No timeout: a cold build may take any time.
     let output = Command::new(env!("CARGO"))
         .current_dir(env!("CARGO_MANIFEST_DIR"))
         .args(["build", "--package=heaplens", "--target-dir"])
         .arg(target_folder())
-        .args(arguments)
+        .args([
+            "--profile=lto",
+            "--config=profile.lto.inherits='release'",
+            "--config=profile.lto.lto=true",
+            // The program's link optimises it all again.
+            "--config=profile.lto.opt-level=1",
+            "--config=profile.lto.debug='line-tables-only'",
+            "--no-default-features",
+            "--features=tracking",
+        ])
         .output()
         .unwrap();
     assert!(
@@ -93,5 +119,5 @@ fn build_library(folder: &str, arguments: &[&str]) -> PathBuf {
         "{}",
         String::from_utf8_lossy(&output.stderr)
     );
-    target_folder().join(folder)
+    newest_library(&target_folder().join("lto/deps"), SystemTime::now())
 }

@@ -190,3 +190,32 @@ fn a_timeline_of_version_1_has_its_recorded_contents() {
         "{text}"
     );
 }
+
+#[test]
+fn version_1_with_named_heaps_has_its_recorded_contents() {
+    let heap = load("pantry-v1.heaplens");
+    let figures = heap.heaps().filter(|it| it.name() != "native");
+    let figures = figures.map(|it| (it.name(), it.used_bytes(), it.cached_bytes()));
+    assert!(figures.eq([("pages", 1000, 3000), ("jars", 30, 970)]));
+    assert_eq!(
+        [heap.heap("pages").bytes(), heap.heap("jars").bytes()],
+        [1000, 30]
+    );
+    assert!(heap.heap("native").instances().any(|it| it.size() == 55));
+    let misuses = heap.heaps().flat_map(|it| it.misuses());
+    assert!(
+        misuses
+            .map(|it| (it.kind(), it.count()))
+            .eq([(heaplens::MisuseKind::UnknownBlock, 1)])
+    );
+}
+
+#[test]
+fn version_1_of_a_sampled_heap_has_its_recorded_estimates() {
+    let heap = load("pantry-v1-sampled.heaplens");
+    assert_eq!(heap.gaps().sample_interval(), Some(1024));
+    assert_eq!(
+        (heap.bytes(), heap.blocks(), heap.instances().len()),
+        (131_028, 1071, 103)
+    );
+}
