@@ -53,6 +53,7 @@ fn estimates_of_small_and_large_blocks_have_no_bias() {
 
         let truth = 3_200_000 + 12_800_000 + (1 << 20);
         assert_near(heap.bytes(), truth);
+        assert_near(heap.counter(Counter::HeapBytes).unwrap(), truth);
         assert_near(heap.counter(Counter::HeapPeak).unwrap(), truth);
         assert_eq!(heap.types().map(|it| it.bytes()).sum::<u64>(), heap.bytes());
         assert_eq!(

@@ -11,12 +11,11 @@ use serde_json::Value;
 static ONE_TEST_AT_A_TIME: Mutex<()> = Mutex::new(());
 
 /// Runs the kinds side by side, and returns the main diagnosis of each from the last round.
-fn assert_diagnosed(program: &str, figures: &str, kinds: &[&str]) -> Vec<Value> {
+fn assert_diagnosed(program: &str, (name, value): (&str, &str), kinds: &[&str]) -> Vec<Value> {
     let diagnosed = |kind: &str| {
         let folder = Scratch::create();
         let mut app = command(program);
-        app.args([kind, "--seconds", "10"])
-            .env("LEAKY_APP_FIGURES", figures);
+        app.args([kind, "--seconds", "10"]).env(name, value);
         run(app
             .env("HEAPLENS_DIR", &*folder)
             .env("HEAPLENS_SNAPSHOT_AT_EXIT", "off"));
@@ -57,7 +56,11 @@ fn every_kind_over_the_system_allocator() {
         "mapping-leak",
         "fragmentation",
     ];
-    let found = assert_diagnosed(env!("CARGO_BIN_EXE_leaky_app"), "", &kinds);
+    let found = assert_diagnosed(
+        env!("CARGO_BIN_EXE_leaky_app"),
+        ("HEAPLENS_SAMPLE", "off"),
+        &kinds,
+    );
     let (heap, handles) = (&found[0], &found[1]);
     assert_eq!(
         heap["sites"][0]["frames"][0]["function"], "leaky_app::service::Service::audit",
@@ -89,7 +92,8 @@ fn over_jemalloc_with_its_figures_and_without() {
     thread::scope(|scope| {
         for (figures, is_known) in [("on", true), ("off", false)] {
             scope.spawn(move || {
-                let steady = assert_diagnosed(program, figures, &kinds).remove(2);
+                let steady =
+                    assert_diagnosed(program, ("LEAKY_APP_FIGURES", figures), &kinds).remove(2);
                 let lacks_figures = steady
                     .to_string()
                     .contains("Not known: the allocator's free space");
@@ -97,4 +101,20 @@ fn over_jemalloc_with_its_figures_and_without() {
             });
         }
     });
+}
+
+#[test]
+fn with_a_sampled_heap() {
+    let _turn = ONE_TEST_AT_A_TIME.lock();
+    let sampled = ("HEAPLENS_SAMPLE", "8 KiB");
+    let found = assert_diagnosed(
+        env!("CARGO_BIN_EXE_leaky_app"),
+        sampled,
+        &["heap-leak", "cache", "steady"],
+    );
+    assert!(
+        found[0].to_string().contains("its figures are estimates"),
+        "{}",
+        found[0]
+    );
 }

@@ -60,6 +60,7 @@ counters! {
     AllocatedBytes "allocated_bytes_total" Bytes "Bytes allocated so far.",
     Allocations "allocations_total" Count "Blocks allocated so far.",
     AllocationRate "allocation_bytes_per_second" BytesPerSecond "Bytes allocated per second since the previous sample, or in a snapshot since the start.",
+    SampleInterval "sample_interval_bytes" Bytes "The mean bytes between two sampled blocks. Where it is known, the heap's figures are estimates.",
     NamedHeapBytes "named_heap_bytes" Bytes "Live bytes that named heaps have handed out.",
     NativeBytes "native_bytes" Bytes "What `malloc` has in use that is not the Rust heap's.",
     AllocatorInUse "allocator_in_use_bytes" Bytes "What the allocator has handed out, less heaplens's own.",

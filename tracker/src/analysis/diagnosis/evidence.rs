@@ -49,6 +49,14 @@ impl Case<'_> {
             lines.push(format!("with it rose {}", list(&effects)));
         }
         lines.extend(self.unmoved());
+        let interval = self
+            .samples
+            .last()
+            .and_then(|it| it.counters.get(SampleInterval));
+        lines.extend(interval.map(|it| {
+            let interval = amount("bytes", it as f64);
+            format!("the heap is sampled every {interval}, so its figures are estimates, and growth of a few such steps counts as unattributed")
+        }));
         if let Some(growth) = growth {
             lines.extend(self.cause.curve.and_then(|it| self.phases(it)));
             lines.extend(outlook(growth));

@@ -1,7 +1,7 @@
 //! The places where growth can be, each with its own curve. Totals are not among them: on Linux
 //! address space, committed and resident bytes each rise for several causes and miss others.
 
-use super::series::Series;
+use super::series::{Series, mean};
 use super::trend::{Shape, Trend};
 use crate::model::counters::Counter::*;
 use crate::model::counters::Counters;
@@ -49,6 +49,7 @@ impl Gauge {
     pub fn read(self, counters: &Counters) -> Option<u64> {
         // Without an allocator's figures its large blocks look like any other mapping.
         let knows_allocator = counters.sum(&[NativeBytes, AllocatorInUse]).is_some();
+        let is_sampled = counters.get(SampleInterval).is_some();
         match self {
             Self::ThreadCount => counters.get(Threads),
             Self::StackCount => counters.get(Stacks),
@@ -61,6 +62,10 @@ impl Gauge {
             Self::AnonymousSpace => counters.get(AnonymousMapped).filter(|_| knows_allocator),
             Self::Free => counters.get(AllocatorFree),
             Self::Footprint => counters.sum(&[AllocatorInUse, AllocatorFree]),
+            // Less a sampled heap it would be as noisy as that, and hide a leak that sampling misses.
+            Self::Unexplained if is_sampled && counters.get(AllocatorInUse).is_some() => {
+                counters.get(AllocatorInUse)
+            }
             Self::Unexplained if knows_allocator => counters.get(Unattributed),
             Self::Unexplained => counters
                 .sum(&[Unattributed, AnonymousMapped])
@@ -85,6 +90,19 @@ impl Gauge {
             Self::Free | Self::Footprint | Self::Unexplained => 1024.0 * KIB,
             Self::StackSpace => 4096.0 * KIB,
         }
+    }
+
+    /// The standard error of its figure, which a sampled heap has.
+    fn error(self, counters: &Counters) -> f64 {
+        let is_estimate = self == Self::Heap
+            || self == Self::Unexplained && counters.get(AllocatorInUse).is_none();
+        let sampled = counters
+            .get(SampleInterval)
+            .zip(counters.get(HeapBytes))
+            .filter(|_| is_estimate);
+        sampled.map_or(0.0, |(interval, bytes)| {
+            (interval as f64 * bytes.max(interval) as f64).sqrt()
+        })
     }
 
     pub fn unit(self) -> &'static str {
@@ -145,7 +163,10 @@ impl Curves {
                 return None;
             }
             let load = series.load(samples);
-            let trend = Trend::of(&series, load.as_deref(), gauge.least())?;
+            let error = mean(&Vec::from_iter(
+                samples.iter().map(|it| gauge.error(&it.counters)),
+            ));
+            let trend = Trend::of(&series, load.as_deref(), gauge.least(), error)?;
             Some(Curve {
                 gauge,
                 series,

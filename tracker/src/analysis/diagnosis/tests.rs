@@ -342,3 +342,30 @@ fn what_our_own_captures_leave_free_is_not_fragmentation() {
     assert_eq!(kinds(&[run(0.0)]), [Kind::Fragmentation]);
     assert_eq!(kinds(&[run(3.0)]), [Kind::Steady]);
 }
+
+#[test]
+fn the_noise_of_a_sampled_heap_is_no_leak_and_hides_no_large_one() {
+    const INTERVAL: f64 = 524_288.0;
+    // A full cache that slowly replaces its entries: each is a sample or not for as long as it stays.
+    let run = |seed: u64, leak_per_second: f64| {
+        simulate(10.0, 80, |time| {
+            let entries = (time * 200.0) as u64..(time * 200.0) as u64 + 2000;
+            let sampled = entries.filter(|&it| noise(seed, it) > 0.96).count() as f64 * INTERVAL;
+            let leaked = leak_per_second * time;
+            vec![
+                (HeapBytes, sampled + leaked),
+                (AllocatorInUse, 21.0 * MB + leaked),
+                (SampleInterval, INTERVAL),
+            ]
+        })
+    };
+    for seed in 0..30 {
+        assert_eq!(kinds(&[run(seed, 0.0)]), [Kind::Steady], "{seed}");
+        assert_eq!(kinds(&[run(seed, 10.0 * MB)]), [Kind::HeapLeak], "{seed}");
+        assert_eq!(
+            kinds(&[run(seed, 0.3 * MB)]),
+            [Kind::Unattributed],
+            "{seed}"
+        );
+    }
+}

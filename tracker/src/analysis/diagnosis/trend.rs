@@ -28,7 +28,7 @@ pub(super) struct Trend {
     /// When it first came within a twentieth of its rise from the last trough.
     pub settled_seconds: f64,
     pub highest: f64,
-    /// The deepest fall, and how many falls were at least a third as deep.
+    /// The deepest fall unless chance explains it, and how many falls were at least a third as deep.
     pub swing: f64,
     pub falls: usize,
     /// What follows the reported load was taken out before the troughs were compared.
@@ -36,8 +36,10 @@ pub(super) struct Trend {
 }
 
 impl Trend {
-    /// `least` is the smallest rise that means anything. `None` for too few points.
-    pub fn of(series: &Series, load: Option<&[f64]>, least: f64) -> Option<Self> {
+    /// `least` is the smallest rise that means anything, and `error` the standard error of a
+    /// value. `None` for too few points.
+    pub fn of(series: &Series, load: Option<&[f64]>, least: f64, error: f64) -> Option<Self> {
+        let (least_fill, least) = ((least * 8.0).max(error * 4.0), least.max(error * 4.0));
         let [first, .., last] = series.0[..] else {
             return None;
         };
@@ -73,7 +75,7 @@ impl Trend {
         };
         let rise = late.value - early.value;
         let has_filled = rise
-            >= (least * 8.0)
+            >= least_fill
                 .max(late.value / 10.0)
                 .max(plain.noise * 2.0)
                 .max(swing / 2.0);
@@ -95,7 +97,7 @@ impl Trend {
             late,
             settled_seconds: start.iter().find(is_settled).unwrap_or(&late).seconds,
             highest: points.iter().map(|it| it.value).fold(0.0, f64::max),
-            swing,
+            swing: if swing > error * 6.0 { swing } else { 0.0 },
             falls: plain.falls,
             troughs: std::mem::take(
                 &mut if is_load_adjusted {

@@ -98,6 +98,10 @@ pub(super) fn add_heap(
     counters.set(HeapPeak, record::raise_peak(tally.live.bytes));
     counters.set(AllocatedBytes, tally.allocated.bytes);
     counters.set(Allocations, tally.allocated.blocks);
+    counters.set(
+        SampleInterval,
+        Some(record::sample_interval()).filter(|&it| it != 0),
+    );
     counters.set(NamedHeapBytes, tally.named_bytes);
 
     let own = counters.get(Own).unwrap_or_else(record::own_bytes) + tally.own_chunks;

@@ -63,8 +63,9 @@ impl Tally {
     }
 
     pub(super) fn of_snapshot(heap: &HeapState, allocator: &Allocator) -> Self {
-        // A snapshot has cut a pool's memory up into what was handed out of it.
-        if !heap.stacks.heaps.list.is_empty()
+        // A snapshot has cut a pool's memory up into what was handed out of it, and a sampled
+        // heap has so few blocks that a second walk costs nothing.
+        if (!heap.stacks.heaps.list.is_empty() || heap.gaps.sample_interval != 0)
             && let Ok((tally, _)) = Self::rolling(allocator)
         {
             return tally;
@@ -109,9 +110,10 @@ impl Tally {
         let (has_headers, mut megabyte) = (allocator.backing == Backing::Malloc, 0);
         let walked = record::for_each_block_rolling(|address, record| {
             let stack = record.stack as usize;
+            let (bytes, blocks) = record.estimate(address);
             if stack < stacks {
-                by_stack[stack].bytes += record.size;
-                by_stack[stack].blocks += 1;
+                by_stack[stack].bytes += bytes;
+                by_stack[stack].blocks += blocks;
                 // C code's blocks are what `malloc` has in use besides Rust's, tracked or not.
                 match heap_of[stack] {
                     GLOBAL => {}
@@ -119,15 +121,17 @@ impl Tally {
                     _ => return named_bytes += record.size,
                 }
             }
-            let chunk = match has_headers && address != 0 {
+            // A stack that is newer than our copy may be C code's, whose block can go unseen.
+            let is_rusts = stack < stacks || !record.is_listed();
+            let chunk = match has_headers && address != 0 && is_rusts {
                 // SAFETY: a block cannot be freed during its visit.
                 true => unsafe { malloc::chunk(address, record.size) },
                 false => malloc::usual_chunk(record.size),
             };
             if record.is_listed() {
-                tally.live.bytes += record.size;
-                tally.live.blocks += 1;
-                tally.chunks += chunk;
+                tally.live.bytes += bytes;
+                tally.live.blocks += blocks;
+                tally.chunks += bytes + (chunk - record.size) * blocks;
             } else if record.is_own() {
                 tally.own_chunks += chunk;
             } else {
