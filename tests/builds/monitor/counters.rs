@@ -167,3 +167,13 @@ fn two_snapshots_say_where_the_memory_went() {
     assert_eq!(json["process"]["counters"]["threads"], 3);
     assert!(json["process"]["counters"]["requests_total"].is_null());
 }
+
+#[test]
+fn a_rust_block_that_c_code_freed_and_unmapped_is_not_read() {
+    let mut run = Run::start("free-in-c wait", &[]);
+    run.until_waiting();
+    let so_far = run.timeline().samples.len();
+    run.until("samples", |it| it.samples.len() > so_far + 1);
+    run.go_on();
+    run.succeed();
+}

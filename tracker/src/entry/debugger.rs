@@ -33,7 +33,8 @@ pub(crate) extern "C" fn heaplens_snapshot() -> c_int {
         let started = UNIX_EPOCH + Duration::from_secs(first.err().unwrap_or(now));
         let run = folder::run_name(&folder::program_name(), started, std::process::id());
         let number = TAKEN.fetch_add(1, Ordering::Relaxed) + 1;
-        let folder = PathBuf::from(std::env::var_os(variables::FOLDER).unwrap_or_default());
+        let folder = std::env::var_os(variables::FOLDER).filter(|_| !os::handlers::is_privileged());
+        let folder = PathBuf::from(folder.unwrap_or_default());
         folder.join(folder::snapshot_name(&run, number, "debugger"))
     })
 }
@@ -48,17 +49,17 @@ pub(super) unsafe extern "C" fn heaplens_snapshot_to(path: *const c_char) -> c_i
         return heaplens_snapshot();
     }
     // SAFETY: the caller's promise.
-    save(|| {
-        unsafe { CStr::from_ptr(path) }
-            .to_string_lossy()
-            .into_owned()
-            .into()
-    })
+    let path = unsafe { CStr::from_ptr(path) };
+    save(|| path.to_string_lossy().into_owned().into())
 }
 
 fn save(path: impl FnOnce() -> PathBuf) -> c_int {
+    #[cfg(unix)]
+    let _errno = os::KeepErrno::new();
     let is_free = |_| {
-        let is_free = record::is_unlocked() && !debuginfo::is_in_use();
+        // A forked child never waits for the caches of debug info.
+        let is_free =
+            record::is_unlocked() && (record::is_forked_child() || !debuginfo::is_in_use());
         if !is_free {
             os::sleep_micros(2000);
         }

@@ -74,11 +74,19 @@ impl Folder {
         }
         let mut count = files.len();
         for (_, _, path, length) in files {
-            if (bytes > self.max_disk || count > MOST_FILES) && fs::remove_file(path).is_ok() {
+            if (bytes > self.max_disk || count > MOST_FILES)
+                && !is_being_written(&path)
+                && fs::remove_file(path).is_ok()
+            {
                 (bytes, count) = (bytes - length, count - 1);
             }
         }
     }
+}
+
+fn is_being_written(path: &Path) -> bool {
+    fs::File::open(path)
+        .is_ok_and(|it| matches!(it.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
 }
 
 fn is_of_a_run(name: &str) -> bool {

@@ -19,6 +19,9 @@ impl Handle {
         let opened = OpenOptions::new().append(true).create(true).open(path)?;
         // A copy is never one of the standard streams, whose number is free if they were closed.
         let file = opened.try_clone().unwrap_or(opened);
+        // Tells other runs that tidy the folder to leave it. On Windows it would keep readers out.
+        #[cfg(unix)]
+        let _ = file.try_lock();
         Ok(Self {
             identity: identity(&file),
             spare: file.try_clone().ok(),

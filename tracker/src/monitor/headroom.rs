@@ -84,15 +84,7 @@ impl Situation {
 
     fn allows(&self, bytes: u64) -> bool {
         // The allocator may have reserved address space already, so only trying tells.
-        let can_reserve = || {
-            let mut probe = Vec::<u8>::new();
-            let is_reserved = probe
-                .try_reserve_exact(bytes.try_into().unwrap_or(usize::MAX))
-                .is_ok();
-            std::hint::black_box(probe);
-            is_reserved
-        };
-        bytes <= self.room / 5 * 4 && (!self.has_address_limit || can_reserve())
+        bytes <= self.room / 5 * 4 && (!self.has_address_limit || can_reserve(bytes))
     }
 }
 
@@ -102,6 +94,21 @@ pub(super) fn allows_a_few_names() -> bool {
     let allows = situation.allows((1 << 20) + situation.nodes * 60 + situation.first_names());
     HAS_READ_NAMES.fetch_or(allows, Relaxed);
     allows
+}
+
+/// Allocates nothing but its probe.
+pub(super) fn can_take_a_sample() -> bool {
+    let nodes = Frozen::new().map_or(0, |it| it.nodes().len());
+    can_reserve((1 << 20) + nodes as u64 * 100)
+}
+
+fn can_reserve(bytes: u64) -> bool {
+    let mut probe = Vec::<u8>::new();
+    let is_reserved = probe
+        .try_reserve_exact(bytes.try_into().unwrap_or(usize::MAX))
+        .is_ok();
+    std::hint::black_box(probe);
+    is_reserved
 }
 
 /// Whether there is room for this much more of our own.
@@ -158,6 +165,11 @@ fn take(
     capture: Capture,
     references: bool,
 ) -> Result<(crate::Snapshot, Detail, Option<String>), Error> {
+    if !can_reserve(64 << 10) {
+        return Err(Error::other(
+            "no snapshot was taken, since no memory is left",
+        ));
+    }
     let situation = Situation::now();
     let wanted = if references {
         Detail::References

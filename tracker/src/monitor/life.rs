@@ -18,6 +18,11 @@ use crate::remote::endpoint::Endpoint;
 
 /// The exit goes on without its snapshot after this long.
 const EXIT_PATIENCE: Duration = Duration::from_secs(120);
+/// The thread that a fatal signal interrupts does no more work, but after this long it goes on in
+/// case it holds a lock that the snapshot needs.
+const ENDING_PATIENCE: Duration = Duration::from_secs(10);
+/// The signal takes effect after this long, whatever the monitor is doing.
+const ENDING_DEADLINE: Duration = Duration::from_secs(60);
 
 struct Running {
     /// That of the worker, unless there is only an endpoint.
@@ -126,7 +131,8 @@ fn launch(settings: Monitor) -> Result<JoinHandle<()>, Error> {
     alarm::listen(true);
     let listening = Listening;
     worker.arm();
-    if at_exit {
+    // These signals do not end the first process of a container.
+    if at_exit && std::process::id() != 1 {
         handlers::ENDING
             .into_iter()
             .for_each(|it| _ = handlers::handle(it, on_ending_signal));
@@ -196,7 +202,11 @@ extern "C" fn on_ending_signal(signal: c_int) {
     // So a second signal ends the process at once.
     handlers::restore_default(signal);
     FATAL_SIGNAL.store(signal, Ordering::SeqCst);
-    if !Alarm::Termination.raise() {
+    if alarm::is_heard() {
+        handlers::send_later(signal, ENDING_DEADLINE);
+        Alarm::Termination.raise_and_wait(ENDING_PATIENCE);
+    }
+    if !alarm::is_heard() {
         die_if_asked();
     }
 }

@@ -132,6 +132,12 @@ impl Log {
         mut counters: Counters,
         sites: Vec<SiteLevel>,
     ) -> Result<(), Error> {
+        // While there is no memory to thin the file, each further eighth doubles the gap.
+        let excess = self.bytes.saturating_sub(self.most_bytes) / (self.most_bytes / 8);
+        let gap = Duration::from_secs((1 << excess.min(30)) - 1);
+        if self.previous.as_ref().is_some_and(|it| at - it.0 < gap) {
+            return Ok(());
+        }
         for (rate, total) in [
             (Counter::AllocationRate, Counter::AllocatedBytes),
             (Counter::SystemPagingRate, Counter::SystemPaged),

@@ -187,7 +187,8 @@ impl Monitor {
     /// folder cannot be written, the endpoint cannot listen, or the program has a monitor running
     /// already.
     pub fn start(self) -> Result<(), Error> {
-        own_memory(|| life::start(self))
+        // The copy is ours, also if `self` is a clone that the program made.
+        own_memory(|| life::start(self.clone()))
     }
 
     /// Finishes the timeline, closes the endpoint and ends the monitor's threads, if there are any.

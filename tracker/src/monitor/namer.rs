@@ -10,6 +10,7 @@ use crate::debuginfo;
 use crate::model::stacks::StackId;
 use crate::model::timeline::SiteFrame;
 
+const PATIENCE: std::time::Duration = std::time::Duration::from_secs(30);
 const FRAMES: usize = 8;
 const MOST_TEXT_BYTES: usize = 1000;
 
@@ -49,7 +50,10 @@ impl Namer {
     /// Empty unless a task has finished since the last call.
     pub fn take(&mut self, may_wait: bool) -> Named {
         let result = match may_wait && self.is_busy {
-            true => self.results.recv().map_err(TryRecvError::from),
+            true => self
+                .results
+                .recv_timeout(PATIENCE)
+                .map_err(|_| TryRecvError::Disconnected),
             false => self.results.try_recv(),
         };
         self.is_busy &= result == Err(TryRecvError::Empty);

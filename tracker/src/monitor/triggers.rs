@@ -128,7 +128,7 @@ impl Triggers {
     pub fn failure_served(&mut self) {
         self.failures = self.failures.saturating_add(1);
         self.last_failure = Instant::now();
-        self.arm();
+        alarm::end_failure(self.failures < FAILURES_WITHOUT_REST);
     }
 
     /// Takes note of the limit, which can be set or changed at any time. Returns the usage and the

@@ -88,7 +88,10 @@ pub(crate) fn apply_sampling() -> Option<String> {
 }
 
 pub(super) fn apply(settings: &mut Monitor) -> Found {
-    apply_each(settings, std::env::vars_os())
+    apply_each(
+        settings,
+        std::env::vars_os().filter(|_| !handlers::is_privileged()),
+    )
 }
 
 fn apply_each(

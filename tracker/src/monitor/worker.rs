@@ -13,7 +13,7 @@ use super::{Monitor, headroom, phases, request, say};
 use crate::capture::counters::{Reading, reported};
 use crate::model::timeline::{End, Line, SnapshotEvent};
 use crate::record::alarm::{self, Alarm};
-use crate::{Capture, Error};
+use crate::{Capture, Counter, Error};
 
 /// How often the memory limit and the file of a request are looked at.
 const POLL: Duration = Duration::from_millis(200);
@@ -27,6 +27,8 @@ pub(super) struct Worker {
     namer: Namer,
     triggers: Triggers,
     snapshots: u32,
+    /// Allocations can fail here, and one of ours would abort a program that copes with its own.
+    may_run_out: bool,
     last_complaint: Option<String>,
 }
 
@@ -47,6 +49,7 @@ impl Worker {
             })?,
             triggers: Triggers::new(&settings),
             snapshots: 0,
+            may_run_out: false,
             last_complaint: None,
             settings,
             folder,
@@ -91,12 +94,13 @@ impl Worker {
 
     fn serve_triggers(&mut self) {
         if Alarm::Failure.is_raised() {
+            self.may_run_out = true;
             self.snapshot(Trigger::Failure);
             self.triggers.failure_served();
-            Alarm::Failure.answer();
         }
         let is_waiting = Alarm::Level.is_raised();
-        match self.triggers.by_size() {
+        let due = self.has_working_room().then(|| self.triggers.by_size());
+        match due.flatten() {
             Some(trigger) => self.snapshot(trigger),
             None if is_waiting => self.triggers.release_level(),
             None => self.triggers.arm(),
@@ -121,7 +125,14 @@ impl Worker {
         }
     }
 
+    fn has_working_room(&self) -> bool {
+        !self.may_run_out || headroom::can_take_a_sample()
+    }
+
     fn sample(&mut self) {
+        if !self.has_working_room() {
+            return;
+        }
         self.write_phases();
         let at = self.log.age();
         let log = &mut self.log;
@@ -130,6 +141,7 @@ impl Worker {
             .timed(|| log.with_spare_handle(|| Reading::now().with_census()));
         match taken {
             Ok((counters, census)) => {
+                self.may_run_out |= counters.get(Counter::VirtualLimit).is_some();
                 self.triggers.observe(&counters);
                 let sites = self.sites.choose(census, at, &mut self.namer);
                 let written = self.log.append_sample(at, counters, sites);
@@ -168,6 +180,11 @@ impl Worker {
             (&self.triggers, &self.folder, self.settings.references);
         let saved = self.log.with_spare_handle(|| {
             let capture = Capture::new().label(trigger.label()).on_own_thread(true);
+            // The thread that waits in the signal's handler may have been inside `malloc`.
+            let capture = match Alarm::Termination.is_raised() {
+                true => capture.beside_stopped_threads(),
+                false => capture,
+            };
             let taken = headroom::capture_then(capture, references, || {
                 if trigger.holds_allocator() {
                     triggers.release_level();

@@ -87,6 +87,40 @@ mod platform {
         unsafe { libc::kill(libc::getpid(), signal) };
     }
 
+    /// Safe in a signal handler. Only Linux has a timer for it that is not the program's.
+    #[allow(unused_variables)]
+    pub(crate) fn send_later(signal: c_int, delay: std::time::Duration) {
+        let _errno = KeepErrno::new();
+        #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+        // SAFETY: both structures are plain integers, and the kernel writes only the timer's id.
+        unsafe {
+            let (mut event, mut time): (libc::sigevent, libc::itimerspec) = mem::zeroed();
+            (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_SIGNAL, signal);
+            time.it_value.tv_sec = delay.as_secs() as _;
+            let mut timer: c_int = 0;
+            if libc::syscall(
+                libc::SYS_timer_create,
+                libc::CLOCK_MONOTONIC,
+                &raw const event,
+                &raw mut timer,
+            ) == 0
+            {
+                libc::syscall(libc::SYS_timer_settime, timer, 0, &raw const time, 0usize);
+            }
+        }
+    }
+
+    /// Whether the program has rights that whoever set its environment lacks, as with setuid.
+    pub(crate) fn is_privileged() -> bool {
+        // SAFETY: these calls have no precondition.
+        unsafe {
+            #[cfg(target_os = "linux")]
+            return libc::getauxval(libc::AT_SECURE) != 0;
+            #[cfg(not(target_os = "linux"))]
+            return libc::getuid() != libc::geteuid() || libc::getgid() != libc::getegid();
+        }
+    }
+
     /// Runs `spawn` with signals blocked, so that its thread inherits that. A program that blocks a
     /// signal in its own threads, to wait for it, would otherwise die of it in ours.
     pub(crate) fn with_signals_blocked<R>(except: Option<c_int>, spawn: impl FnOnce() -> R) -> R {
@@ -145,6 +179,12 @@ mod platform {
     pub(crate) fn restore_default(_: c_int) {}
 
     pub(crate) fn send_to_this_process(_: c_int) {}
+
+    pub(crate) fn send_later(_: c_int, _: std::time::Duration) {}
+
+    pub(crate) fn is_privileged() -> bool {
+        false
+    }
 
     pub(crate) fn with_signals_blocked<R>(_: Option<c_int>, spawn: impl FnOnce() -> R) -> R {
         spawn()

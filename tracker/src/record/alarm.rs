@@ -5,7 +5,7 @@
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
-use super::local::{Local, Mode};
+use super::local::{Local, Mode, ModeGuard};
 use crate::os;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,8 +32,10 @@ static RAISED: AtomicU32 = AtomicU32::new(0);
 /// signal before any fork handler has told it so.
 static LISTENER: AtomicU32 = AtomicU32::new(0);
 static MARK: AtomicUsize = AtomicUsize::new(usize::MAX);
-/// 1 while failures are wanted.
-static WANTS_FAILURE: AtomicUsize = AtomicUsize::new(0);
+static FAILURES: AtomicU32 = AtomicU32::new(IGNORED);
+const IGNORED: u32 = 0;
+const WANTED: u32 = 1;
+const BEING_SERVED: u32 = 2;
 static FAILED_BYTES: AtomicUsize = AtomicUsize::new(0);
 
 impl Alarm {
@@ -46,15 +48,10 @@ impl Alarm {
         }
     }
 
+    /// Does not wait on a thread that was interrupted inside the recorder, and may hold its locks.
     pub fn raise_and_wait(self, patience: Duration) {
-        let (start, ticks) = (
-            os::coarse_tick(),
-            patience.as_millis() / os::TICK.as_millis(),
-        );
-        let is_early = || u128::from(os::coarse_tick().wrapping_sub(start)) < ticks;
-        self.raise();
-        while self.is_raised() && is_heard() && is_early() {
-            os::sleep_micros(500);
+        if self.raise() && ModeGuard::enter_busy().is_some() {
+            wait_while(|| self.is_raised(), patience);
         }
     }
 
@@ -68,6 +65,16 @@ impl Alarm {
     }
 }
 
+fn wait_while(is_pending: impl Fn() -> bool, patience: Duration) {
+    let (start, ticks) = (
+        os::coarse_tick(),
+        patience.as_millis() / os::TICK.as_millis(),
+    );
+    while is_pending() && is_heard() && u128::from(os::coarse_tick().wrapping_sub(start)) < ticks {
+        os::sleep_micros(500);
+    }
+}
+
 /// Whether this process has a monitor.
 pub(crate) fn is_heard() -> bool {
     LISTENER.load(SeqCst) == std::process::id()
@@ -75,7 +82,7 @@ pub(crate) fn is_heard() -> bool {
 
 pub(crate) fn listen(is_listening: bool) {
     set_mark(None);
-    want_failure(false);
+    FAILURES.store(IGNORED, SeqCst);
     RAISED.store(0, SeqCst);
     let listener = std::process::id();
     LISTENER.store(if is_listening { listener } else { 0 }, SeqCst);
@@ -94,7 +101,18 @@ pub(crate) fn set_mark(bytes: Option<u64>) {
 
 /// The next failure raises `Failure` and withdraws the wish.
 pub(crate) fn want_failure(wanted: bool) {
-    WANTS_FAILURE.store(wanted.into(), SeqCst);
+    let (from, to) = if wanted {
+        (IGNORED, WANTED)
+    } else {
+        (WANTED, IGNORED)
+    };
+    let _ = FAILURES.compare_exchange(from, to, SeqCst, SeqCst);
+}
+
+/// Lets every thread whose allocation failed go on.
+pub(crate) fn end_failure(is_next_wanted: bool) {
+    Alarm::Failure.answer();
+    FAILURES.store(if is_next_wanted { WANTED } else { IGNORED }, SeqCst);
 }
 
 /// The size of the allocation that raised `Failure`.
@@ -116,12 +134,13 @@ pub(super) unsafe fn allocation_failed(local: *mut Local, size: usize) {
     if !unsafe { matches!((*local).mode, Mode::Recording | Mode::Unlisted) } {
         return;
     }
-    let is_first = WANTS_FAILURE.swap(0, SeqCst) != 0;
-    if is_first {
+    if FAILURES
+        .compare_exchange(WANTED, BEING_SERVED, SeqCst, SeqCst)
+        .is_ok()
+    {
         FAILED_BYTES.store(size, SeqCst);
+        Alarm::Failure.raise();
     }
-    // A second thread that fails must not abort the process while the snapshot is written.
-    if is_first || Alarm::Failure.is_raised() {
-        Alarm::Failure.raise_and_wait(FAILURE_PATIENCE);
-    }
+    // Threads run out together, and a second must not abort while the snapshot is written.
+    wait_while(|| FAILURES.load(SeqCst) == BEING_SERVED, FAILURE_PATIENCE);
 }

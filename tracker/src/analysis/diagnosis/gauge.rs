@@ -144,8 +144,8 @@ pub(super) struct Curve {
 /// The curves of the gauges that a run has.
 pub(super) struct Curves {
     all: Vec<Curve>,
-    /// The share of the Rust heap's growth that may pass for C code's: where `malloc`'s own headers
-    /// are unknown, so is its rounding of sizes.
+    /// The share of the Rust heap's growth that may pass for C code's, since the allocator's
+    /// rounding of sizes is estimated for glibc and unknown for others.
     pub rounding: f64,
 }
 
@@ -174,12 +174,12 @@ impl Curves {
                 load,
             })
         };
-        let is_exact = samples
+        let is_glibc = samples
             .iter()
             .any(|it| it.counters.get(HeapOverhead).is_some());
         Self {
             all: Gauge::ALL.into_iter().filter_map(curve).collect(),
-            rounding: if is_exact { 0.0 } else { 0.3 },
+            rounding: if is_glibc { 0.1 } else { 0.3 },
         }
     }
 

@@ -95,7 +95,12 @@ pub(super) fn add_heap(
 ) {
     counters.set(HeapBytes, tally.live.bytes);
     counters.set(HeapBlocks, tally.live.blocks);
-    counters.set(HeapPeak, record::raise_peak(tally.live.bytes));
+    let peak = record::raise_peak(if tally.is_of_one_moment {
+        tally.live.bytes
+    } else {
+        0
+    });
+    counters.set(HeapPeak, peak.max(tally.live.bytes));
     counters.set(AllocatedBytes, tally.allocated.bytes);
     counters.set(Allocations, tally.allocated.blocks);
     counters.set(

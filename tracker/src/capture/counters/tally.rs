@@ -27,6 +27,8 @@ pub(crate) struct Tally {
     pub unlisted_chunks: u64,
     /// Every block of the program is recorded.
     pub is_complete: bool,
+    /// Counted at one moment. A walk beside running threads can meet a block twice as it moves.
+    pub is_of_one_moment: bool,
     /// Whether the blocks come from `malloc`, and not from mappings of another allocator.
     pub is_in_malloc: bool,
     pub large_blocks: Vec<Range<u64>>,
@@ -73,6 +75,7 @@ impl Tally {
         let mut tally = Self::new(allocator, heap.gaps);
         tally.own_chunks = allocator.levels.own_chunks;
         tally.unlisted_chunks = allocator.levels.unlisted_chunks;
+        tally.is_of_one_moment = true;
         tally.live.blocks = heap.blocks.len() as u64;
         // This loop runs unoptimised over every block, so it makes no call for most.
         let (mut rest, mut megabyte) = (&heap.blocks[..], 0);
@@ -107,7 +110,7 @@ impl Tally {
         let (heap_of, mut named_bytes) = (&heap_of[..], 0);
         let mut held = vec![Held::default(); nodes.len()];
         let (by_stack, stacks) = (&mut held[..], nodes.len());
-        let (has_headers, mut megabyte) = (allocator.backing == Backing::Malloc, 0);
+        let mut megabyte = 0;
         let walked = record::for_each_block_rolling(|address, record| {
             let stack = record.stack as usize;
             let (bytes, blocks) = record.estimate(address);
@@ -121,13 +124,8 @@ impl Tally {
                     _ => return named_bytes += record.size,
                 }
             }
-            // A stack that is newer than our copy may be C code's, whose block can go unseen.
-            let is_rusts = stack < stacks || !record.is_listed();
-            let chunk = match has_headers && address != 0 && is_rusts {
-                // SAFETY: a block cannot be freed during its visit.
-                true => unsafe { malloc::chunk(address, record.size) },
-                false => malloc::usual_chunk(record.size),
-            };
+            // Not from its header: C code may have freed the block, and its page be gone.
+            let chunk = malloc::usual_chunk(record.size);
             if record.is_listed() {
                 tally.live.bytes += bytes;
                 tally.live.blocks += blocks;

@@ -7,9 +7,8 @@ use super::{
 use crate::record::local::ModeGuard;
 use crate::record::word::load_acquire;
 
-/// Visits each block that stays live meanwhile, and some that do not. A block cannot be freed
-/// during its visit, except one inside `realloc`, which comes with address 0. What named heaps have
-/// handed out comes with address 0 too, and a stack that is tagged with the heap.
+/// Visits each block that stays live meanwhile, and some that do not. One inside `realloc` comes
+/// with address 0, as does what named heaps have handed out, whose stack is tagged with the heap.
 ///
 /// `visit` must not allocate. `None` if the thread was interrupted inside the recorder.
 pub(crate) fn for_each_block_rolling(mut visit: impl FnMut(usize, Record)) -> Option<()> {
