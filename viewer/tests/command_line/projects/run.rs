@@ -75,7 +75,7 @@ fn arguments_go_to_cargo_and_to_the_program_whose_status_wins() {
 
     let (_, log) = ended_with(101, project.run("run --bin other"));
     assert!(
-        log.contains("expected one of") && !log.contains("tracker"),
+        log.contains("expected one of") && !log.contains("#[global_allocator]"),
         "{log}"
     );
     assert_has(

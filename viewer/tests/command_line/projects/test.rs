@@ -88,7 +88,7 @@ fn tests_with_no_tracker_are_told_what_to_add() {
     let project = Project::new("broken-tests", "", &[("src/lib.rs", "broken")]);
     let (out, log) = ended_with(101, project.run("test --markdown"));
     assert!(
-        out.contains("did not build") && !log.contains("tracker"),
+        out.contains("did not build") && !log.contains("#[global_allocator]"),
         "{out}{log}"
     );
 }
