@@ -18,6 +18,7 @@ mod owners;
 mod process;
 mod recorder;
 
+#[cfg(feature = "remote")]
 pub(crate) use counters::counters;
 pub(crate) use error::CaptureError;
 pub(crate) use family::{FamilyUsage, Held, end_epoch, live_by_stack};

@@ -117,6 +117,7 @@ pub(super) fn allows(bytes: u64) -> bool {
 }
 
 /// Drops references, then types, then names, as need be. The result is in our own memory.
+#[cfg(feature = "remote")]
 pub(crate) fn capture(label: &str, references: bool) -> Result<Taken, Error> {
     capture_then(Capture::new().label(label), references, || {})
 }

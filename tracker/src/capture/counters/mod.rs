@@ -85,6 +85,7 @@ impl Reading {
 
 /// The counters of this process and its machine, without a snapshot. Those of the heap are missing
 /// if there is no tracker.
+#[cfg_attr(not(feature = "remote"), allow(dead_code))]
 pub(crate) fn counters() -> Counters {
     own_memory(|| {
         let tracked = record::is_installed().then(|| Reading::now().with_census());
