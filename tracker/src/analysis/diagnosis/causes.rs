@@ -182,8 +182,8 @@ fn follows_work(curve: &Curve) -> bool {
         4e6
     };
     let is_large = trend.swing >= (trend.highest / 10.0).max(least);
-    match &curve.load {
-        Some(load) => is_large && curve.series.follows(load) >= 0.5,
+    match curve.follows_load {
+        Some(correlation) => is_large && correlation >= 0.5,
         // Single requests come and go too fast to be cycles of the work.
         None => {
             is_large

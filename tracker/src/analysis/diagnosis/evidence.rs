@@ -103,9 +103,9 @@ impl Case<'_> {
     }
 
     fn detail(&self, curve: &Curve) -> Option<String> {
-        Some(match (self.cause.kind, &curve.load) {
-            (Kind::Load, Some(load)) => {
-                format!("it follows the rate of requests, with a correlation of {:.2}", curve.series.follows(load))
+        Some(match (self.cause.kind, curve.follows_load) {
+            (Kind::Load, Some(correlation)) => {
+                format!("it follows the rate of requests, with a correlation of {:.2}", correlation)
             }
             (Kind::Load, None) => "the program reports no load, so that this is the work is an assumption".into(),
             (Kind::Undecided, _) if curve.trend.shape == Shape::Rising => {

@@ -1,7 +1,7 @@
 //! The places where growth can be, each with its own curve. Totals are not among them: on Linux
 //! address space, committed and resident bytes each rise for several causes and miss others.
 
-use super::series::{Series, mean};
+use super::series::{Series, follows_at_once, mean};
 use super::trend::{Shape, Trend};
 use crate::model::counters::Counter::*;
 use crate::model::counters::Counters;
@@ -139,6 +139,8 @@ pub(super) struct Curve {
     pub trend: Trend,
     /// Requests per second at each point.
     pub load: Option<Vec<f64>>,
+    /// From -1 to 1: how closely the level follows that.
+    pub follows_load: Option<f64>,
 }
 
 /// The curves of the gauges that a run has.
@@ -167,7 +169,9 @@ impl Curves {
                 samples.iter().map(|it| gauge.error(&it.counters)),
             ));
             let trend = Trend::of(&series, load.as_deref(), gauge.least(), error)?;
+            let at_once = || follows_at_once(samples, |it| gauge.read(it));
             Some(Curve {
+                follows_load: load.as_ref().map(|it| series.follows(it).max(at_once())),
                 gauge,
                 series,
                 trend,

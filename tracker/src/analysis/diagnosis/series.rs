@@ -168,3 +168,21 @@ fn residuals(y: &[f64], x: &[f64]) -> Vec<f64> {
     let slope = slope(y, x);
     y.iter().zip(x).map(|(y, x)| y - slope * x).collect()
 }
+
+/// How closely a figure follows the requests since the sample before. Nothing is smoothed, which
+/// would flatten cycles that have only a few samples each.
+pub(super) fn follows_at_once(
+    samples: &[Sample],
+    figure: impl Fn(&Counters) -> Option<u64>,
+) -> f64 {
+    let pair = |it: &[Sample]| {
+        let [before, after] = [0, 1].map(|at| it[at].counters.get(Counter::Requests));
+        let seconds = (it[1].at - it[0].at).as_secs_f64().max(1e-3);
+        Some((
+            figure(&it[1].counters)? as f64,
+            after?.saturating_sub(before?) as f64 / seconds,
+        ))
+    };
+    let (levels, rates): (Vec<_>, Vec<_>) = samples.windows(2).filter_map(pair).unzip();
+    correlation(&levels, &rates)
+}

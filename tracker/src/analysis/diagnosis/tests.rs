@@ -369,3 +369,15 @@ fn the_noise_of_a_sampled_heap_is_no_leak_and_hides_no_large_one() {
         );
     }
 }
+
+#[test]
+fn load_is_told_from_a_few_samples_in_each_cycle() {
+    for samples in 14..40 {
+        let requests = |time: f64| 200.0 * (time - 0.95 * (TAU * time / 2.5).sin() * 2.5 / TAU);
+        let run = simulate(10.0, samples, |time| {
+            let sessions = requests(time) - requests((time - 0.33).max(0.0));
+            vec![(HeapBytes, sessions * 60e3), (Requests, requests(time))]
+        });
+        assert_eq!(kinds(&[run]), [Kind::Load], "{samples} samples");
+    }
+}
