@@ -137,3 +137,22 @@ fn a_wrong_value_of_the_variable_is_named_and_ignored() {
         "{output}"
     );
 }
+
+#[test]
+fn a_worker_does_not_join_the_scope_of_a_job_that_it_drops() {
+    isolated(|| {
+        start_sampling("1 GiB").unwrap();
+        let job = std::sync::Mutex::new(None);
+        let work = || {
+            while job.lock().unwrap().take().is_none() {
+                thread::yield_now();
+            }
+            tiny(77)
+        };
+        thread::scope(|threads| {
+            let (worker, scope) = (threads.spawn(work), heaplens::Scope::new());
+            *job.lock().unwrap() = Some(scope.run(|| tiny(1)));
+            assert_eq!(recorded_size(worker.join().unwrap().as_ptr()), None);
+        });
+    });
+}

@@ -20,8 +20,8 @@ pub const MEASURE: Measure = Measure {
     run,
 };
 
-/// The differences are small, so it takes many short runs, each beside its own baseline.
-const RUNS_PER_REPEAT: usize = 5;
+/// The differences are small, so it takes many runs, each beside its own baseline.
+const RUNS_PER_REPEAT: usize = 3;
 /// An error of 10% is three standard deviations for a site of 470 MB.
 const LONG_RUN: usize = 10;
 
@@ -51,8 +51,7 @@ fn run(
         let run = |program, rounds| programs.run(program, profile, workload.name, rounds);
         let mut ratios = [Vec::new(), Vec::new()];
         for _ in 0..options.repeats * RUNS_PER_REPEAT {
-            let time =
-                |program| run(program, rounds.div_ceil(2)).map(|it| it.elapsed.as_secs_f64());
+            let time = |program| run(program, rounds).map(|it| it.elapsed.as_secs_f64());
             let (paused, untracked, sampled) = (
                 time(Program::Paused)?,
                 time(Program::Untracked)?,

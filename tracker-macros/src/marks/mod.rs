@@ -137,9 +137,9 @@ fn handing_out(function: &Function, options: &Options, marker: &str) -> Result<T
         return Error::at(function.name.span(), message);
     };
     let marks = options.expansion();
-    let hand_out = code_at(
+    let block = code_at(
         generated_at(output.span()),
-        "$::hand_out(&__HEAPLENS_HEAP, &__heaplens_block, __heaplens_size, __heaplens_since)",
+        "$::Block::of(&__heaplens_value, __heaplens_size)",
         std::slice::from_ref(&marks),
     );
     let (run, since) = match function.is_async {
@@ -148,23 +148,28 @@ fn handing_out(function: &Function, options: &Options, marker: &str) -> Result<T
     };
     Ok(code(
         &format!(
-            "$ $
+            "$
+            #[inline(never)]
+            fn {marker}(block: $::Block, since: ::core::primitive::usize) {{
+                block.hand_out(&__HEAPLENS_HEAP, since);
+                ::core::hint::black_box(());
+            }}
             let __heaplens_size = $;
             let __heaplens_since = $::{since};
-            let __heaplens_block = ${run};
+            let __heaplens_value = ${run};
             if $::is_tracking() {{
-                {marker}(#[inline(always)] || $);
+                {marker}($, __heaplens_since);
             }}
-            __heaplens_block"
+            __heaplens_value"
         ),
         &[
             options.heap_item().unwrap_or_default(),
-            marker_function(marker),
+            marks.clone(),
             parameters::size_of_handed_out(function, options)?,
             marks.clone(),
             deferred_body(function, options),
             marks,
-            hand_out,
+            block,
         ],
     ))
 }

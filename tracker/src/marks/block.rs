@@ -36,12 +36,14 @@ pub trait HeapBlock {
 
     /// The type that reports show, or empty.
     #[doc(hidden)]
+    #[inline(always)]
     fn shown_type() -> &'static str {
         type_name::<Self>()
     }
 
     /// Whether a value that no heap handed out can be given to one.
     #[doc(hidden)]
+    #[inline(always)]
     fn owns_memory() -> bool {
         true
     }
@@ -82,11 +84,13 @@ macro_rules! pointers {
                 if address.is_null() { None } else { Some((address, $size)) }
             }
 
-            fn shown_type() -> &'static str {
+            #[inline(always)]
+    fn shown_type() -> &'static str {
                 type_name::<$pointee>()
             }
 
-            fn owns_memory() -> bool {
+            #[inline(always)]
+    fn owns_memory() -> bool {
                 false
             }
         }
@@ -110,10 +114,12 @@ impl<B: HeapBlock> HeapBlock for Option<B> {
         self.as_ref()?.extent()
     }
 
+    #[inline(always)]
     fn shown_type() -> &'static str {
         B::shown_type()
     }
 
+    #[inline(always)]
     fn owns_memory() -> bool {
         B::owns_memory()
     }
@@ -125,10 +131,12 @@ impl<B: HeapBlock, E> HeapBlock for Result<B, E> {
         self.as_ref().ok()?.extent()
     }
 
+    #[inline(always)]
     fn shown_type() -> &'static str {
         B::shown_type()
     }
 
+    #[inline(always)]
     fn owns_memory() -> bool {
         B::owns_memory()
     }

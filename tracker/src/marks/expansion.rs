@@ -34,7 +34,7 @@ pub fn once<R, F: FnOnce() -> R>(body: F) -> F {
     body
 }
 
-/// What an allocator passes to [`hand_out`] as `since`, so that it may call another.
+/// What an allocator passes to [`Block::hand_out`] as `since`, so that it may call another.
 #[inline(always)]
 pub fn hand_outs() -> usize {
     #[cfg(feature = "tracking")]
@@ -47,17 +47,42 @@ pub fn hand_outs() -> usize {
 /// The same for an async allocator, which may change threads.
 pub const ANY_HAND_OUTS: usize = usize::MAX;
 
-/// Marks the block of `value` as handed out.
-#[inline(always)]
-pub fn hand_out<B: HeapBlock>(heap: &Heap, value: &B, size: Size, since: usize) {
-    if let Some((block, own)) = value.extent() {
+/// A block to mark as handed out. It is apart from the value, which can then stay in registers.
+#[derive(Clone, Copy)]
+pub struct Block {
+    address: *const u8,
+    size: usize,
+    type_name: &'static str,
+}
+
+impl Block {
+    /// The block of `value`, which is empty if there is none.
+    #[inline(always)]
+    pub fn of<B: HeapBlock>(value: &B, size: Size) -> Self {
+        let Some((address, own)) = value.extent() else {
+            return Self {
+                address: std::ptr::null(),
+                size: 0,
+                type_name: "",
+            };
+        };
         let (size, type_name) = match size {
             Size::Own => (own, B::shown_type()),
             Size::Bytes(bytes) if bytes == own && own > 1 => (own, B::shown_type()),
             Size::Bytes(bytes) => (bytes, ""),
             Size::Elements(count) => (count.saturating_mul(own), ""),
         };
-        heap.hand_out(block, size, type_name, Some(since));
+        Self {
+            address,
+            size,
+            type_name,
+        }
+    }
+
+    /// Marks it.
+    #[inline(always)]
+    pub fn hand_out(self, heap: &Heap, since: usize) {
+        heap.hand_out(self.address, self.size, self.type_name, Some(since));
     }
 }
 

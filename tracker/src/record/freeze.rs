@@ -214,6 +214,8 @@ extern "C" fn after_fork_in_child() {
     ))]
     super::native::after_fork(true);
     super::reallocs::release();
+    // SAFETY: the calling thread's own state. Workers that are forked alike must not sample alike.
+    unsafe { (*local()).countdown = super::sampling::Countdown::NEW };
     if let Some(mut frozen) = after_fork() {
         frozen.table.forget_moves();
         // SAFETY: the calling thread's own state.

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicIsize, AtomicUsize, Ordering::Relaxed};
 use super::alarm;
 use super::live::Record;
 use super::local::Local;
+use super::sampling;
 use crate::os::malloc::usual_chunk;
 
 pub(super) const BATCH: isize = 64 << 10;
@@ -55,7 +56,7 @@ pub(crate) fn raise_peak(live: u64) -> u64 {
 pub(super) unsafe fn report(local: *mut Local) -> isize {
     // SAFETY: the caller's promise.
     let change = unsafe { std::ptr::replace(&raw mut (*local).unreported, 0) };
-    let live = LIVE.fetch_add(change, Relaxed).wrapping_add(change);
+    let live = sampling::at_least(LIVE.fetch_add(change, Relaxed).wrapping_add(change));
     if live > PEAK.load(Relaxed) {
         PEAK.fetch_max(live, Relaxed);
     }

@@ -159,8 +159,9 @@ pub(crate) fn unlisted<R>(work: impl FnOnce() -> R) -> R {
     work()
 }
 
-/// Runs `work`, whose calls of `malloc` are not C code's.
-#[inline(always)]
+/// Runs `work`, whose calls of `malloc` are not C code's. Out of line, it costs other programs no
+/// registers.
+#[inline(never)]
 pub(super) fn in_allocator<R>(work: impl FnOnce() -> R) -> R {
     let local = local();
     // SAFETY: the calling thread's own state. The barriers keep the compiler, which assumes that

@@ -55,7 +55,17 @@ fn record(block: *mut c_void, size: usize, moving: Option<&Move>) -> *mut c_void
                     choice => matches!(choice, Choice::Sample),
                 };
             let job = Job::Native { moving, is_sample };
-            in_allocator(|| with_stack(block as usize, size, &Request { tag: TAG, job }));
+            in_allocator(|| {
+                with_stack(
+                    block as usize,
+                    size,
+                    &Request {
+                        local: local(),
+                        tag: TAG,
+                        job,
+                    },
+                )
+            });
         } else if moving.is_some() {
             hook::record_without_stack(local(), block as usize, size, moving);
         }

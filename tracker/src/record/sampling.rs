@@ -81,8 +81,10 @@ impl Countdown {
 
     fn draw(&mut self) {
         if self.random == 0 {
-            self.random =
-                mix(&raw const *self as u64) ^ os::thread_id() << 32 ^ u64::from(os::coarse_tick());
+            static SEEDS: AtomicUsize = AtomicUsize::new(0);
+            let seed =
+                SEEDS.fetch_add(1, Ordering::Relaxed) as u64 ^ u64::from(std::process::id()) << 32;
+            self.random = mix(seed) ^ &raw const *self as u64 ^ u64::from(os::coarse_tick());
         }
         self.random = self.random.wrapping_add(0x9e37_79b9_7f4a_7c15);
         let steps = -(1.0 - unit_fraction(mix(self.random))).ln();
@@ -113,6 +115,19 @@ pub(super) fn passes_over(extras: usize, block: usize, size: usize) -> bool {
         }
         is_passed
     }
+}
+
+/// Whether a block may have a record, or its free is the one that names the thread's parent.
+#[inline(always)]
+pub(super) fn needs_hook_to_free(address: usize) -> bool {
+    // SAFETY: the calling thread's own state.
+    Place::of(address).may_be_recorded() || matches!(unsafe { (*local()).life }, Life::New)
+}
+
+/// What an estimate of the live bytes is all but certain to reach. The peak of the estimates
+/// themselves would rise on their noise alone.
+pub(super) fn at_least(live: isize) -> isize {
+    live - (3.0 * (live.max(0) as f64 * sample_interval() as f64).sqrt()) as isize
 }
 
 pub(super) enum Choice {

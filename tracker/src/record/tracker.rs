@@ -5,9 +5,9 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use super::extras::{EXTRAS, HAS_MARKS, HAS_NATIVE, IS_SPARSE};
 use super::heaps::{lift_marks, lower_marks, release_marks};
 use super::hook;
-use super::live::{Move, Place};
+use super::live::Move;
 use super::local::in_allocator;
-use super::sampling::passes_over;
+use super::sampling::{needs_hook_to_free, passes_over};
 use super::word::load_acquire;
 
 /// A global allocator that records every live block with its call stack, and leaves the
@@ -50,7 +50,7 @@ impl<A> Tracker<A> {
 macro_rules! forward {
     ($extras:ident, $call:expr) => {
         if $extras & const { HAS_NATIVE | HAS_MARKS } != 0 {
-            in_allocator(|| $call)
+            in_allocator(move || $call)
         } else {
             $call
         }
@@ -71,7 +71,7 @@ macro_rules! allocated {
 /// Spares the call of the hook where most blocks have no record.
 macro_rules! may_be_recorded {
     ($extras:ident, $block:ident) => {
-        $extras & IS_SPARSE == 0 || Place::of($block as usize).may_be_recorded()
+        $extras & IS_SPARSE == 0 || needs_hook_to_free($block as usize)
     };
 }
 

@@ -9,7 +9,7 @@ use super::backing::{self, Birthright};
 use super::registry::{Habit, HeapSource, MisuseKind, Tag};
 use super::stack::{Job, Request};
 use crate::os;
-use crate::record::extras::{HAS_RIVALS, IS_PAUSED, IS_SAMPLING, has_extra};
+use crate::record::extras::{EXTRAS, HAS_RIVALS, IS_PAUSED, IS_SAMPLING, has_extra};
 use crate::record::live::{Layers, Place, RETURNED, Record, UNLISTED, may_be_marked, retain_marks};
 use crate::record::local::{Local, Mode, ModeGuard, local};
 use crate::record::owners::{NO_OWNER, SCOPED, count_birth};
@@ -71,22 +71,6 @@ impl HeapKey {
         self.id.store(id.into(), Ordering::Release);
         id
     }
-
-    /// Notes a return, and says whether it repeats the last one through another mention of the
-    /// heap: one marked function has called another.
-    ///
-    /// # Safety
-    /// `local` is the calling thread's.
-    #[inline(always)]
-    unsafe fn repeats_return(&self, local: *mut Local, address: usize) -> bool {
-        let by = &raw const *self as usize;
-        // SAFETY: the caller's promise.
-        unsafe {
-            let [last_address, last_by] = (*local).last_return;
-            (*local).last_return = [!address, by];
-            last_address == !address && last_by != by
-        }
-    }
 }
 
 /// How many blocks the calling thread has marked as handed out.
@@ -125,22 +109,22 @@ pub(crate) fn hand_out(
     // SAFETY: the thread's own state. `id` is 0 unless its mode is below `Busy`, and then it holds
     // no lock.
     unsafe {
-        let heap = key.id(local);
-        if heap == 0 || size == 0 || address < LOWEST_ADDRESS || has_extra(IS_SAMPLING) {
+        let (heap, extras) = (key.id(local), load_acquire(&EXTRAS));
+        if heap == 0 || size == 0 || address < LOWEST_ADDRESS || extras & IS_SAMPLING != 0 {
             return;
         }
         let tag = Tag { heap, type_name };
         let may_repeat = matches!(since, Some(since) if since != (*local).hand_outs);
-        (*local).hand_outs = ((*local).hand_outs + 1) & const { usize::MAX >> 1 };
+        (*local).hand_outs = ((*local).hand_outs & const { usize::MAX >> 2 }) + 1;
         if size as u64 > MOST_BYTES || address > usize::MAX - size {
             let job = Job::Misuse(MisuseKind::Overlap);
-            with_stack(address, size, &Request { tag, job });
-        } else if matches!((*local).mode, Mode::Recording) && !has_extra(IS_PAUSED) {
+            with_stack(address, size, &Request { local, tag, job });
+        } else if matches!((*local).mode, Mode::Recording) && extras & IS_PAUSED == 0 {
             if may_repeat {
                 withdraw(local, heap, address);
             }
             let job = Job::HandOut(may_repeat);
-            with_stack(address, size, &Request { tag, job });
+            with_stack(address, size, &Request { local, tag, job });
         } else {
             let _busy = ModeGuard::enter(Mode::Busy);
             put(
@@ -263,10 +247,8 @@ pub(crate) fn take_back(key: &HeapKey, address: usize, returned: Returned) {
         if heap == 0 || address < LOWEST_ADDRESS {
             return;
         }
-        let may_repeat = key.repeats_return(local, address);
-        let (habits, habit) = Habit::FreesPointers.of(heap);
-        if matches!(returned, Returned::Pointer) && load_acquire(habits) & habit == 0 {
-            habits.fetch_or(habit, Ordering::Relaxed);
+        if let Returned::Pointer = returned {
+            Habit::FreesPointers.note(heap);
         }
         let place = Place::in_layer(address, heap as usize);
         let mode = (*local).mode;
@@ -274,46 +256,67 @@ pub(crate) fn take_back(key: &HeapKey, address: usize, returned: Returned) {
         compiler_barrier();
         place.shard.lock.acquire();
         let entry = place.entry();
-        let (mut size, mut tick, mut misuse) = (0, 0, None);
-        if entry as usize == 0 || (*entry).size() == 0 {
-            misuse = Some(MisuseKind::UnknownBlock);
-        } else if (*entry).is_returned() {
-            misuse = Some(MisuseKind::DoubleFree);
-        } else {
-            (size, tick) = ((*entry).size(), (*entry).tick());
-            (*entry).set_returned();
+        if entry as usize == 0 || (*entry).is_returned() {
+            let is_known = entry as usize != 0 && (*entry).size() != 0;
+            place.shard.lock.release();
+            compiler_barrier();
+            (*local).mode = mode;
+            return take_back_oddly(local, key, heap, address, returned, is_known);
         }
-        place.shard.lock.release();
-        if size != 0 && has_extra(HAS_RIVALS) {
+        (*entry).set_returned();
+        if has_extra(HAS_RIVALS) {
+            let (size, tick) = ((*entry).size(), (*entry).tick());
+            place.shard.lock.release();
             free_nested(heap as usize, address, size, tick);
+        } else {
+            place.shard.lock.release();
         }
-        if misuse.is_some() && has_extra(IS_SAMPLING) {
-            misuse = None;
-        }
-        if matches!(misuse, Some(MisuseKind::UnknownBlock))
-            && matches!(returned, Returned::Owner)
-            && accept_gift(local, heap, address)
-        {
-            misuse = None;
-        }
+        (*local).last_return = [!address, &raw const *key as usize];
         compiler_barrier();
         (*local).mode = mode;
-        if let Some(kind) = misuse
-            && !may_repeat
-        {
-            let tag = Tag {
+    }
+}
+
+/// Deals with the return of a block that is not handed out.
+///
+/// # Safety
+/// `local` is the calling thread's, whose mode is below `Busy`.
+#[cold]
+unsafe fn take_back_oddly(
+    local: *mut Local,
+    key: &HeapKey,
+    heap: u16,
+    address: usize,
+    returned: Returned,
+    is_known: bool,
+) {
+    let by = &raw const *key as usize;
+    // SAFETY: the caller's promise.
+    unsafe {
+        let [last_address, last_by] = std::mem::replace(&mut (*local).last_return, [!address, by]);
+        // One marked function has called another, or the block was handed out while sampling.
+        if (last_address == !address && last_by != by) || has_extra(IS_SAMPLING) {
+            return;
+        }
+        if !is_known && matches!(returned, Returned::Owner) {
+            let _busy = ModeGuard::enter(Mode::Busy);
+            if accept_gift(local, heap, address) {
+                return;
+            }
+        }
+        let kind = if is_known {
+            MisuseKind::DoubleFree
+        } else {
+            MisuseKind::UnknownBlock
+        };
+        let (tag, job) = (
+            Tag {
                 heap,
                 type_name: "",
-            };
-            with_stack(
-                address,
-                0,
-                &Request {
-                    tag,
-                    job: Job::Misuse(kind),
-                },
-            );
-        }
+            },
+            Job::Misuse(kind),
+        );
+        with_stack(address, 0, &Request { local, tag, job });
     }
 }
 
@@ -400,12 +403,9 @@ pub(crate) fn free_within(key: &HeapKey, start: usize, size: usize) {
                 },
                 Job::Misuse(MisuseKind::UnknownBlock),
             );
-            return with_stack(start, 0, &Request { tag, job });
+            return with_stack(start, 0, &Request { local, tag, job });
         }
-        let (habits, habit) = Habit::FreesRegions.of(heap);
-        if load_acquire(habits) & habit == 0 {
-            habits.fetch_or(habit, Ordering::Relaxed);
-        }
+        Habit::FreesRegions.note(heap);
         let _busy = ModeGuard::enter(Mode::Busy);
         let layer = usize::from(heap);
         if has_extra(HAS_RIVALS) {

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use crate::record::extras::{EXTRAS, HAS_MARKS, HAS_RIVALS};
 use crate::record::memory::PageVec;
 use crate::record::stacks::{ROOT_HASH, Stacks, extend_hash};
+use crate::record::word::load_acquire;
 
 /// The id of the heap of C's `malloc`. 0 is the global allocator's.
 pub(crate) const NATIVE: u16 = 1;
@@ -69,9 +70,16 @@ pub(super) enum Habit {
 }
 
 impl Habit {
+    pub fn note(self, heap: u16) {
+        let (word, bit) = self.of(heap);
+        if load_acquire(word) & bit == 0 {
+            word.fetch_or(bit, Ordering::Relaxed);
+        }
+    }
+
     /// The word and the bit that say whether `heap` has it.
     #[inline(always)]
-    pub fn of(self, heap: u16) -> (&'static AtomicUsize, usize) {
+    fn of(self, heap: u16) -> (&'static AtomicUsize, usize) {
         let bit = heap as usize * 2 + self as usize;
         (&HABITS[bit / 32], 1 << (bit % 32))
     }

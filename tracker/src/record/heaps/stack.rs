@@ -6,7 +6,7 @@ use crate::os;
 use crate::record::hook::{self, Birth};
 use crate::record::level::{self, BATCH};
 use crate::record::live::{Move, Record, UNLISTED};
-use crate::record::local::{Life, Mode, attach, detach, local};
+use crate::record::local::{Life, Local, Mode, attach, detach};
 use crate::record::owners::{NO_OWNER, SCOPED};
 use crate::record::sampling::as_sample;
 use crate::record::scopes::scoped_owner;
@@ -16,6 +16,8 @@ use crate::record::status::STATUS;
 use crate::record::word::compiler_barrier;
 
 pub(in crate::record) struct Request<'a> {
+    /// The calling thread's.
+    pub local: *mut Local,
     pub tag: Tag,
     pub job: Job<'a>,
 }
@@ -46,7 +48,7 @@ pub(in crate::record) unsafe extern "C" fn record(
     stack_pointer: usize,
     frame_pointer: usize,
 ) {
-    let local = local();
+    let local = request.local;
     // SAFETY: `local` and its workspace are this thread's, and `Busy` keeps a signal handler out
     // of them. No lock is held while unwinding.
     unsafe {
@@ -62,11 +64,12 @@ pub(in crate::record) unsafe extern "C" fn record(
             let unwinder = &mut (*workspace).unwinder;
             let hash = unwinder.walk(return_address, stack_pointer, frame_pointer);
             let sites = &raw mut (*workspace).sites;
-            site = Sites::known(sites, request.tag.hash_with(hash));
+            let twin_hash = request.tag.hash_with(hash);
+            site = Sites::known(sites, twin_hash);
             if site as usize == 0 {
-                site = Sites::add(sites, request.tag.hash_with(hash), &|stacks| {
+                site = Sites::add(sites, twin_hash, &|stacks| {
                     let stack = unwinder.intern(hash, stacks)?;
-                    stacks.twin(stack, request.tag.hash_with(hash), request.tag)
+                    stacks.twin(stack, twin_hash, request.tag)
                 });
             }
         }
@@ -124,7 +127,7 @@ pub(in crate::record) unsafe extern "C" fn record(
         }
         compiler_barrier();
         (*local).mode = mode;
-        if (*local).unreported > BATCH {
+        if (*local).unreported > BATCH || record.is_sample() {
             level::report_growth(local);
         }
     }
