@@ -107,6 +107,9 @@ unsafe fn choose(local: *mut Local, address: usize, size: usize, moving: Option<
             };
         }
         record_without_stack(local, address, size, moving);
+        if matches!((*local).mode, Mode::Recording) && extras & IS_PAUSED != 0 {
+            (*local).countdown.snooze();
+        }
         if address == 0 {
             alarm::allocation_failed(local, size);
         }

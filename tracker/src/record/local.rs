@@ -120,8 +120,12 @@ impl ModeGuard {
 
     /// Enters `mode`, unless the thread is already kept from recording for a stronger reason.
     fn at_least(mode: Mode) -> Self {
-        // SAFETY: the calling thread's own state.
-        let current = unsafe { (*local()).mode };
+        let local = local();
+        // SAFETY: the calling thread's own state. In these modes no allocation may pass the hook by.
+        let current = unsafe {
+            (*local).countdown.cancel();
+            (*local).mode
+        };
         Self::enter(if current as u8 > mode as u8 {
             current
         } else {

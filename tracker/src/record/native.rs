@@ -40,7 +40,7 @@ fn record(block: *mut c_void, size: usize, moving: Option<&Move>) -> *mut c_void
     if extras & HAS_NATIVE == 0 {
         return block;
     }
-    if extras & IS_SPARSE != 0 && moving.is_none() && passes_over(extras, block as usize, size) {
+    if extras & IS_SPARSE != 0 && moving.is_none() && passes_over(block as usize, size) {
         return block;
     }
     // SAFETY: the thread's own state, and it is not `Busy`.

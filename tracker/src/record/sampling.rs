@@ -6,7 +6,7 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::extras::{EXTRAS, IS_PAUSED, IS_SAMPLING};
+use super::extras::{EXTRAS, IS_SAMPLING};
 use super::level;
 use super::live::{Move, Place};
 use super::local::{Life, Local, Mode, ModeGuard, local};
@@ -79,6 +79,13 @@ impl Countdown {
         (self.left, self.is_drawn) = (0, false);
     }
 
+    /// Lets the thread's next allocations pass, in a pause.
+    pub fn snooze(&mut self) {
+        if !self.is_drawn && sample_interval() == 0 {
+            self.left = 256 << 10;
+        }
+    }
+
     fn draw(&mut self) {
         if self.random == 0 {
             static SEEDS: AtomicUsize = AtomicUsize::new(0);
@@ -92,24 +99,15 @@ impl Countdown {
     }
 }
 
-/// Whether a new block needs no call of the hook. `extras` has `IS_PAUSED` or `IS_SAMPLING`.
+/// Whether a new block needs no call of the hook, in a pause or while sampling. The countdown is 0
+/// unless the thread is running, in no scope and in the mode `Recording`.
 #[inline(always)]
-pub(super) fn passes_over(extras: usize, block: usize, size: usize) -> bool {
+pub(super) fn passes_over(block: usize, size: usize) -> bool {
     let local = local();
     // SAFETY: the calling thread's own state. A signal handler that allocates in between can only
     // move a pick.
     unsafe {
-        if !matches!(
-            ((*local).mode, (*local).life),
-            (Mode::Recording, Life::Running)
-        ) || block == 0
-        {
-            return false;
-        }
-        if extras & IS_PAUSED != 0 {
-            return true;
-        }
-        let is_passed = size <= (*local).countdown.left;
+        let is_passed = size <= (*local).countdown.left && block != 0;
         if is_passed {
             (*local).countdown.left -= size;
         }

@@ -60,7 +60,7 @@ macro_rules! forward {
 /// Records a block that is new.
 macro_rules! allocated {
     ($extras:ident, $block:ident, $size:expr) => {
-        if $extras & IS_SPARSE != 0 && passes_over($extras, $block as usize, $size) {
+        if $extras & IS_SPARSE != 0 && passes_over($block as usize, $size) {
             $block
         } else {
             hook::allocated($block, $size, None)
