@@ -33,6 +33,7 @@ impl<'a> HeapUsage<'a> {
     }
 
     /// Its name, as `crate::name` if several crates have chosen the same.
+    #[allow(clippy::misnamed_getters)] // The field `name` is not unique.
     pub fn name(&self) -> &'a str {
         &self.heap.title
     }

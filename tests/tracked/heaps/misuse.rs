@@ -41,7 +41,7 @@ fn assert_misuse(kind: MisuseKind, count: u64, function: &str, text: &str) {
 #[test]
 fn a_free_of_an_unknown_block() {
     isolated(|| {
-        let memory = vec![0u8; 100];
+        let memory = std::hint::black_box(vec![0u8; 100]);
         (0..3).for_each(|at| frees(&memory[at..]));
         assert_misuse(
             MisuseKind::UnknownBlock,
@@ -55,7 +55,7 @@ fn a_free_of_an_unknown_block() {
 #[test]
 fn a_double_free() {
     isolated(|| {
-        let memory = vec![0u8; 100];
+        let memory = std::hint::black_box(vec![0u8; 100]);
         SLAB.allocated(memory.as_ptr(), 10);
         (0..2).for_each(|_| frees(&memory));
         assert_misuse(MisuseKind::DoubleFree, 1, "frees", "double free, 1 time");
@@ -106,7 +106,7 @@ fn nonsense_does_not_panic_or_hang() {
 #[test]
 fn a_block_from_a_pause_or_from_untracked_comes_back_without_misuse() {
     isolated(|| {
-        let memory = vec![0u8; 100];
+        let memory = std::hint::black_box(vec![0u8; 100]);
         heaplens::untracked(|| SLAB.allocated(memory.as_ptr(), 10));
         heaplens::pause();
         SLAB.allocated(memory[10..].as_ptr(), 10);

@@ -28,7 +28,7 @@ fn own_frame_comes_first_and_look_alikes_merge() {
     assert_eq!(
         heap.to_string(),
         "snapshot 1 \"busy\": 77.0 kB in 3 blocks live
-covers the whole process; pid 71, 1.5 s into the run
+covers the whole process; pid 71, 1.5 s into the run; native memory is not tracked
 
   42.0 kB  2 blocks  app::load  src/load.rs:20
                        via  json::parse
