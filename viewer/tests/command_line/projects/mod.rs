@@ -1,5 +1,5 @@
-//! Real cargo projects. They share our lock file and target folder, so that heaplens is built once
-//! more, optimised, and its dependencies not at all.
+//! Real cargo projects. They share our lock file and target folder, so that they share one
+//! plain dev build of heaplens with the other tests that make projects.
 
 mod run;
 mod symbolize;
@@ -14,6 +14,11 @@ use heaplens_tests::{Scratch, target_folder};
 use crate::support::{heaplens, path_in};
 
 const SHOP: &str = include_str!("../sources/shop.rs");
+/// Undoes the command's own settings, whose build takes minutes.
+const PLAIN_BUILD: [&str; 2] = [
+    "--config=profile.dev.package.heaplens.opt-level=0",
+    "--config=profile.dev.package.heaplens.incremental=true",
+];
 
 struct Project {
     folder: Scratch,
@@ -51,7 +56,15 @@ impl Project {
     }
 
     fn command(&self, line: &str) -> Command {
-        let mut command = heaplens(&Vec::from_iter(line.split(' ')));
+        let mut words = Vec::from_iter(line.split(' '));
+        if let Some(at) = words.iter().position(|it| matches!(*it, "run" | "test")) {
+            words.splice(at + 1..at + 1, PLAIN_BUILD);
+        }
+        self.exact_command(&words)
+    }
+
+    fn exact_command(&self, words: &[&str]) -> Command {
+        let mut command = heaplens(words);
         for (name, _) in env::vars_os() {
             if name.to_string_lossy().starts_with("NEXTEST") {
                 command.env_remove(name);

@@ -7,7 +7,7 @@ use std::process::Stdio;
 use heaplens::__private::send_signal;
 use heaplens_tests::target_folder;
 
-use super::{Project, SHOP};
+use super::{PLAIN_BUILD, Project, SHOP};
 use crate::support::*;
 
 const DEPENDENCY: &str = "[dependencies]\nHEAPLENS\n[features]\ndiscounts = []";
@@ -86,22 +86,28 @@ fn arguments_go_to_cargo_and_to_the_program_whose_status_wins() {
 
 #[test]
 fn only_heaplens_is_optimised_in_a_dev_build() {
-    let project = Project::new("slow-shop", DEPENDENCY, &[("src/main.rs", SHOP)]);
-    let (out, _) = ended_with(
-        0,
-        project.run("run --message-format json -o logs -- idle 0"),
-    );
-    let level = |name: &str| {
-        let artifacts = out
-            .lines()
-            .filter(|it| it.contains("compiler-artifact"))
-            .map(json);
-        let found = artifacts
-            .into_iter()
-            .find(|it| it["target"]["name"] == name);
-        found.unwrap()["profile"]["opt_level"].clone()
+    // The real library takes minutes to optimise.
+    let stand_in =
+        "[package]\nname = 'heaplens'\n[features]\ndefault = ['tracking']\ntracking = []";
+    let files = [
+        ("src/main.rs", EMPTY),
+        ("stand-in/Cargo.toml", stand_in),
+        ("stand-in/src/lib.rs", ""),
+    ];
+    let sections = "[dependencies]\nheaplens.path = 'stand-in'";
+    let project = Project::new("slow-shop", sections, &files);
+    let levels = |options: &[&str]| {
+        let words = [&["run", "--message-format", "json", "-o", "logs"], options].concat();
+        let (out, log) = ended_with(2, project.exact_command(&words).output().unwrap());
+        assert_has(&log, &["Recording", "has no tracker"]);
+        ["heaplens", "slow-shop"].map(|name| {
+            let lines = out.lines().filter(|it| it.contains("compiler-artifact"));
+            let found = lines.map(json).find(|it| it["target"]["name"] == name);
+            found.expect(&out)["profile"]["opt_level"].clone()
+        })
     };
-    assert_eq!([level("heaplens"), level("slow-shop")], ["3", "0"]);
+    assert_eq!(levels(&[]), ["3", "0"]);
+    assert_eq!(levels(&PLAIN_BUILD[..1]), ["0", "0"]);
 }
 
 #[test]
