@@ -12,7 +12,7 @@ use heaplens_tests::{Scratch, isolated};
 
 use crate::support::assert_unchanged_since;
 
-fn serving(monitor: Monitor, client: impl FnOnce(SocketAddr)) {
+pub fn serving(monitor: Monitor, client: impl FnOnce(SocketAddr)) {
     monitor.listen("0").start().unwrap();
     let address = Monitor::address().unwrap();
     assert!(address.ip().is_loopback());
@@ -136,6 +136,32 @@ fn a_request_needs_the_token_and_a_known_host() {
                 }
             },
         );
+    });
+}
+
+#[test]
+fn web_pages_are_refused_and_references_must_be_allowed() {
+    isolated(|| {
+        let references = "GET /snapshot?references=1";
+        serving(Monitor::new(), |server| {
+            for (header, status) in [
+                ("Origin: http://other.example", 403),
+                ("Sec-Fetch-Site: cross-site", 403),
+                ("Sec-Fetch-Site: same-site", 403),
+                ("Sec-Fetch-Site: same-origin", 200),
+                ("Sec-Fetch-Site: none", 200),
+            ] {
+                let answer = ask(server, "GET /", &format!("{header}\r\n"));
+                assert_eq!(answer.status, status, "{header}");
+            }
+            let refused = ask(server, references, "");
+            assert!(refused.status == 403 && refused.text().contains("token"));
+        });
+        for monitor in [Monitor::new().token("t"), Monitor::new().references(true)] {
+            serving(monitor, |server| {
+                ask(server, references, "Authorization: Bearer t\r\n").ok();
+            });
+        }
     });
 }
 

@@ -10,7 +10,7 @@ use crate::support::{assert_unchanged_since, beside, churn, only_site, recorded_
 allocation_sites!(parent_site, child_site);
 
 /// Runs `child` in a forked process, and fails if that panics, crashes or hangs.
-fn in_forked_child(child: impl FnOnce()) {
+pub fn in_forked_child(child: impl FnOnce()) {
     // SAFETY: glibc keeps `malloc` usable in the child, which never returns from here.
     let id = unsafe { libc::fork() };
     assert!(id >= 0, "cannot fork");

@@ -9,6 +9,7 @@ mod allocator_calls;
 mod capture;
 mod checks;
 mod endpoint;
+mod endpoint_host;
 mod footprint;
 mod foreign_stacks;
 mod fork;

@@ -22,7 +22,7 @@ pub(crate) mod endpoint {
     pub(crate) enum Endpoint {}
 
     impl Endpoint {
-        pub fn start(_: &Settings) -> Result<Option<Self>, Error> {
+        pub fn start(_: &Settings, _: bool) -> Result<Option<Self>, Error> {
             Ok(None)
         }
     }

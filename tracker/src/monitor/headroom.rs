@@ -2,12 +2,17 @@
 //! with everything could be what gets the process killed.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
 
+use super::turn::Turn;
 use crate::capture::counters;
 use crate::export::wording::size;
 use crate::model::counters::Counter;
 use crate::record::{Frozen, own_memory};
 use crate::{Capture, Error};
+
+/// How long the monitor waits for its turn. A thread of the program may be waiting for the monitor.
+const PATIENCE: Duration = Duration::from_secs(2);
 
 /// An encoded snapshot of the whole process.
 pub(crate) struct Taken {
@@ -117,9 +122,10 @@ pub(super) fn allows(bytes: u64) -> bool {
 }
 
 /// Drops references, then types, then names, as need be. The result is in our own memory.
+/// The caller has the [`Turn`].
 #[cfg(feature = "remote")]
 pub(crate) fn capture(label: &str, references: bool) -> Result<Taken, Error> {
-    capture_then(Capture::new().label(label), references, || {})
+    encoded(Capture::new().label(label), references, true, || {})
 }
 
 /// A snapshot of the whole process, if there is room to name its stacks, which the caller then does.
@@ -138,14 +144,24 @@ pub(crate) fn snapshot_to_name() -> Result<crate::Snapshot, Error> {
     Ok(snapshot)
 }
 
-/// `copied` runs when the heap has been copied, or cannot be, before the slow part.
+/// For the monitor. `copied` runs when the heap has been copied, or cannot be, before the slow part.
 pub(super) fn capture_then(
     capture: Capture,
     references: bool,
     copied: impl FnOnce(),
 ) -> Result<Taken, Error> {
+    let turn = Turn::take(PATIENCE);
+    encoded(capture, references, turn.is_some(), copied)
+}
+
+fn encoded(
+    capture: Capture,
+    references: bool,
+    has_turn: bool,
+    copied: impl FnOnce(),
+) -> Result<Taken, Error> {
     own_memory(|| {
-        let taken = take(capture.whole_process(), references);
+        let taken = take(capture.whole_process(), references, has_turn);
         copied();
         let (snapshot, detail, note) = taken?;
         let bytes = match detail {
@@ -165,13 +181,18 @@ pub(super) fn capture_then(
 fn take(
     capture: Capture,
     references: bool,
+    has_turn: bool,
 ) -> Result<(crate::Snapshot, Detail, Option<String>), Error> {
     if !can_reserve(64 << 10) {
         return Err(Error::other(
             "no snapshot was taken, since no memory is left",
         ));
     }
-    let situation = Situation::now();
+    let mut situation = Situation::now();
+    if !has_turn {
+        // The other capture counts on four fifths.
+        situation.room /= 5;
+    }
     let wanted = if references {
         Detail::References
     } else {

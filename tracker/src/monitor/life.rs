@@ -75,7 +75,7 @@ pub(super) fn start(mut settings: Monitor) -> Result<(), Error> {
         }
         None => found.problems.iter().for_each(say),
     }
-    let endpoint = Endpoint::start(&settings.endpoint)?;
+    let endpoint = Endpoint::start(&settings.endpoint, settings.references)?;
     let thread = (wants_files || found.wants_monitor).then(|| launch(settings));
     *running = Running::new(thread.transpose()?, endpoint, false);
     Ok(())
@@ -87,7 +87,7 @@ pub(crate) fn start_from_environment() {
     let mut settings = Monitor::new();
     let found = variables::apply(&mut settings);
     found.problems.iter().for_each(say);
-    let endpoint = Endpoint::start(&settings.endpoint).unwrap_or_default();
+    let endpoint = Endpoint::start(&settings.endpoint, settings.references).unwrap_or_default();
     let thread = found.wants_monitor.then(|| launch(settings)).transpose();
     let thread = thread.unwrap_or_else(|error| {
         say(format_args!(

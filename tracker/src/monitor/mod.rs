@@ -13,6 +13,7 @@ mod phases;
 pub(crate) mod request;
 mod sites;
 mod triggers;
+pub(crate) mod turn;
 pub(crate) mod variables;
 pub(crate) mod watch;
 mod worker;

@@ -11,6 +11,9 @@ pub(crate) mod linux;
 pub(crate) mod malloc;
 pub(crate) mod resources;
 pub(crate) mod signal;
+#[cfg(feature = "remote")]
+#[cfg_attr(not(unix), path = "socket_other.rs")]
+pub(crate) mod socket;
 #[cfg(not(target_os = "linux"))]
 pub(crate) mod usage;
 pub(crate) mod wake;

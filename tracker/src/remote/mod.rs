@@ -22,11 +22,12 @@
 
 pub(crate) mod endpoint;
 
-use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
 
 use crate::export::pprof::Shown;
 use crate::monitor::headroom;
-use crate::record::{self, own_memory};
+use crate::monitor::turn::Turn;
+use crate::record::own_memory;
 use crate::{Error, capture, export, own};
 
 /// The `Content-Type` of [`metrics`].
@@ -76,14 +77,8 @@ fn snapshot_file(references: bool) -> Result<Vec<u8>, Error> {
     in_turn(|| Ok(headroom::capture("download", references)?.bytes))
 }
 
-/// Two captures at once would each count on the same headroom.
 fn in_turn<R>(capture: impl FnOnce() -> R) -> R {
-    static TURN: Mutex<()> = Mutex::new(());
-    let _turn = match record::is_forked_child() {
-        // Its holder may not exist on this side of the fork.
-        true => TURN.try_lock().ok(),
-        false => Some(TURN.lock().unwrap_or_else(PoisonError::into_inner)),
-    };
+    let _turn = Turn::take(Duration::MAX);
     own_memory(capture)
 }
 

@@ -9,6 +9,8 @@ const USUAL_PORT: u16 = 9473;
 
 pub(super) struct Access {
     pub address: SocketAddr,
+    /// Capturing them interrupts every thread of the program.
+    pub allows_references: bool,
     token: Option<String>,
     hosts: Vec<String>,
 }
@@ -33,6 +35,7 @@ impl Access {
         }
         Ok(Self {
             address,
+            allows_references: token.is_some(),
             token: token.map(str::to_owned),
             hosts,
         })
@@ -46,6 +49,11 @@ impl Access {
         if !self.is_called(without_port(host)) {
             let why = "this Host is not allowed; add it to HEAPLENS_HOSTS or `Monitor::allow_host`";
             return Err(Response::text(403, why));
+        }
+        // A page cannot read the answer, but could keep the program busy with captures.
+        let is_foreign = |site: &&str| !matches!(*site, "none" | "same-origin");
+        if !headers("origin").is_empty() || headers("sec-fetch-site").iter().any(is_foreign) {
+            return Err(Response::text(403, "requests from web pages are refused"));
         }
         let Some(token) = &self.token else {
             return Ok(());

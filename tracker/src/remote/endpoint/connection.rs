@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::request::HEAD_BYTES;
 use super::response::Response;
+use crate::os::socket::Socket;
 
 const TO_ASK: Duration = Duration::from_secs(5);
 const TO_CAPTURE: Duration = Duration::from_secs(300);
@@ -15,7 +16,7 @@ const TO_READ_ALL: Duration = Duration::from_secs(120);
 const TO_CLOSE: Duration = Duration::from_secs(1);
 
 pub(super) struct Connection {
-    stream: TcpStream,
+    stream: Socket<TcpStream>,
     state: State,
     /// When the state began.
     since: Instant,
@@ -40,6 +41,9 @@ enum State {
 pub(super) enum Answer {
     Incomplete,
     Now(Response),
+    /// After the next reading of the counters.
+    Soon(Receiver<Response>),
+    /// After a capture.
     Later(Receiver<Response>),
 }
 
@@ -48,7 +52,7 @@ impl Connection {
         stream.set_nonblocking(true)?;
         stream.set_nodelay(true)?;
         Ok(Self {
-            stream,
+            stream: Socket::new(stream),
             state: State::Asking(Vec::new()),
             since: Instant::now(),
             has_capture: false,
@@ -76,6 +80,7 @@ impl Connection {
     }
 
     fn step(&mut self, answer: impl FnOnce(&[u8]) -> Answer) -> io::Result<()> {
+        let mut stream = self.stream.get().ok_or(io::ErrorKind::NotConnected)?;
         let mut buffer = [0; HEAD_BYTES];
         let some = |length| match length {
             0 => Err(io::Error::from(io::ErrorKind::UnexpectedEof)),
@@ -83,14 +88,12 @@ impl Connection {
         };
         match &mut self.state {
             State::Asking(received) => {
-                let length = some(
-                    self.stream
-                        .read(&mut buffer[..HEAD_BYTES - received.len()])?,
-                )?;
+                let length = some(stream.read(&mut buffer[..HEAD_BYTES - received.len()])?)?;
                 received.extend(&buffer[..length]);
                 match answer(received) {
                     Answer::Incomplete => self.check_deadline(),
                     Answer::Now(response) => self.respond(response),
+                    Answer::Soon(response) => self.enter(State::Waiting(response)),
                     Answer::Later(response) => {
                         self.has_capture = true;
                         self.enter(State::Waiting(response));
@@ -111,17 +114,17 @@ impl Connection {
                     None => &head[*sent..],
                     Some(of_body) => &body[of_body..],
                 };
-                *sent += some(self.stream.write(rest)?)?;
+                *sent += some(stream.write(rest)?)?;
                 *last = Instant::now();
                 if *sent == head.len() + body.len() {
+                    stream.shutdown(Shutdown::Write)?;
                     self.has_capture = false;
                     self.enter(State::Closing);
-                    self.stream.shutdown(Shutdown::Write)?;
                 }
                 self.check_deadline();
             }
             State::Closing => {
-                some(self.stream.read(&mut buffer)?)?;
+                some(stream.read(&mut buffer)?)?;
                 self.check_deadline();
             }
             State::Closed => {}
@@ -162,7 +165,9 @@ impl Connection {
 impl Drop for Connection {
     /// A forked child may have a copy of the descriptor.
     fn drop(&mut self) {
-        let _ = self.stream.shutdown(Shutdown::Both);
+        if let Some(stream) = self.stream.get() {
+            let _ = stream.shutdown(Shutdown::Both);
+        }
     }
 }
 

@@ -2,19 +2,20 @@
 
 mod access;
 mod connection;
+mod listener;
 mod request;
 mod response;
+mod scrapes;
 mod server;
 mod settings;
 
-use std::io::ErrorKind;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
+use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
-use std::time::Duration;
 
 use self::access::Access;
+use self::listener::Listener;
 pub use self::request::SNAPSHOT_PATH;
 pub(crate) use self::settings::Settings;
 use crate::Error;
@@ -29,12 +30,15 @@ pub(crate) struct Endpoint {
 
 impl Endpoint {
     /// `None` if none is asked for. What the environment asks for must not stop a service, so its
-    /// failure is only told.
-    pub fn start(settings: &Settings) -> Result<Option<Self>, Error> {
+    /// failure is only told. `references` is whether the monitor was asked for them.
+    pub fn start(settings: &Settings, references: bool) -> Result<Option<Self>, Error> {
         let Some(address) = &settings.address else {
             return Ok(None);
         };
-        match (Self::bind(address, settings), settings.is_from_environment) {
+        match (
+            Self::bind(address, settings, references),
+            settings.is_from_environment,
+        ) {
             (Ok((endpoint, is_port_chosen)), true) if !is_port_chosen => {
                 say(format_args!("listening on http://{}", endpoint.address));
                 Ok(Some(endpoint))
@@ -53,19 +57,20 @@ impl Endpoint {
     }
 
     /// Also returns whether the settings chose the port.
-    fn bind(address: &str, settings: &Settings) -> Result<(Self, bool), String> {
-        let access = Access::new(address, settings)?;
+    fn bind(address: &str, settings: &Settings, references: bool) -> Result<(Self, bool), String> {
+        let mut access = Access::new(address, settings)?;
+        access.allows_references |= references;
         let is_port_chosen = access.address.port() != 0;
         let serve = || {
-            let listener = TcpListener::bind(access.address)?;
-            let (address, should_stop) = (listener.local_addr()?, Arc::<AtomicBool>::default());
+            let listener = Listener::bind(access.address)?;
+            let (address, should_stop) = (listener.address, Arc::<AtomicBool>::default());
             let (jobs, queue) = mpsc::sync_channel(server::MOST_CAPTURES);
             let stop = Arc::clone(&should_stop);
             let maker = spawn(c"heaplens-heap", None, move || {
                 server::make_captures(queue, &stop)
             })?;
             let stop = Arc::clone(&should_stop);
-            let talk = move || server::serve(&listener, &access, &jobs, &stop);
+            let talk = move || server::serve(listener, &access, &jobs, &stop);
             let threads = vec![spawn(c"heaplens-http", None, talk)?, maker];
             std::io::Result::Ok(Self {
                 address,
@@ -80,16 +85,6 @@ impl Endpoint {
 impl Drop for Endpoint {
     fn drop(&mut self) {
         self.should_stop.store(true, Ordering::Release);
-        let mut address = self.address;
-        match address.ip() {
-            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
-            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
-            _ => {}
-        }
-        // Only a client ends the wait in `accept`. If we cannot be one, the next will do it.
-        let woken = TcpStream::connect_timeout(&address, Duration::from_secs(2));
-        if woken.is_ok() || woken.is_err_and(|it| it.kind() == ErrorKind::ConnectionRefused) {
-            self.threads.drain(..).for_each(|it| drop(it.join()));
-        }
+        self.threads.drain(..).for_each(|it| drop(it.join()));
     }
 }

@@ -56,10 +56,10 @@ pub(super) fn route(received: &[u8], access: &Access) -> Result<Option<Route>, R
     if has_length || !values("transfer-encoding").is_empty() {
         return Err(Response::text(413, "a request has no body"));
     }
-    of_target(request.path.unwrap_or("")).map(Some)
+    of_target(request.path.unwrap_or(""), access).map(Some)
 }
 
-fn of_target(target: &str) -> Result<Route, Response> {
+fn of_target(target: &str, access: &Access) -> Result<Route, Response> {
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
     let parameter = |name| {
         let mut pairs = query
@@ -84,6 +84,11 @@ fn of_target(target: &str) -> Result<Route, Response> {
                 Some("" | "1" | "true") => true,
                 Some(_) => return Err(Response::text(400, "`references` is 0 or 1")),
             };
+            if references && !access.allows_references {
+                let why = "references interrupt the program's threads, so it must have a token, \
+                           or HEAPLENS_SNAPSHOT_REFERENCES=on or `Monitor::references`";
+                return Err(Response::text(403, why));
+            }
             Ok(Route::Capture(Wanted::Snapshot { references }))
         }
         "/" => Err(Response::text(200, PATHS)),

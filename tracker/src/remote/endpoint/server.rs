@@ -1,6 +1,5 @@
 //! The endpoint's two threads: one talks to all clients, and one makes captures.
 
-use std::net::TcpListener;
 use std::panic::catch_unwind;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
@@ -9,8 +8,10 @@ use std::time::{Duration, Instant};
 
 use super::access::Access;
 use super::connection::{Answer, Connection};
+use super::listener::Listener;
 use super::request::{self, Route, Wanted};
 use super::response::Response;
+use super::scrapes::Scrapes;
 use crate::remote;
 
 /// Descriptors are the program's, so the endpoint takes few.
@@ -19,27 +20,31 @@ const MOST_CONNECTIONS: usize = 32;
 pub(super) const MOST_CAPTURES: usize = 4;
 const SHORTEST_NAP: Duration = Duration::from_micros(200);
 const LONGEST_NAP: Duration = Duration::from_millis(20);
+/// How soon an idle endpoint sees that it is to stop, or that its socket was closed.
+const IDLE_WAIT: Duration = Duration::from_millis(200);
 
 pub(super) type Job = (Wanted, Sender<Response>);
 
-/// With no client it waits in `accept`. Otherwise it polls, since std cannot wait for several.
+/// With no client it waits for one. Otherwise it goes round them, with naps.
 pub(super) fn serve(
-    listener: &TcpListener,
+    mut listener: Listener,
     access: &Access,
     jobs: &SyncSender<Job>,
     should_stop: &AtomicBool,
 ) {
     let mut connections = Vec::<Connection>::new();
-    let (mut nap, mut pace) = (SHORTEST_NAP, Pace::default());
+    let (mut nap, mut scrapes) = (SHORTEST_NAP, Scrapes::new());
     while !should_stop.load(Ordering::Acquire) {
-        let mut has_moved = accept(listener, &mut connections);
+        listener = match listener.kept_open() {
+            Some(listener) => listener,
+            None => return,
+        };
+        let mut has_moved = accept(&listener, &mut connections);
         let mut captures = connections.iter().filter(|it| it.has_capture).count();
         for connection in &mut connections {
             has_moved |= connection.advance(|received| match request::route(received, access) {
                 Ok(None) => Answer::Incomplete,
-                Ok(Some(Route::Metrics)) => {
-                    Answer::Now(Response::metrics(pace.run(remote::metrics)))
-                }
+                Ok(Some(Route::Metrics)) => scrapes.ask(),
                 Ok(Some(Route::Capture(wanted))) => {
                     let (sender, response) = mpsc::channel();
                     if captures >= MOST_CAPTURES || jobs.try_send((wanted, sender)).is_err() {
@@ -51,6 +56,7 @@ pub(super) fn serve(
                 Err(response) => Answer::Now(response),
             });
         }
+        has_moved |= scrapes.answer_waiting();
         connections.retain(|connection| !connection.is_closed());
         if has_moved {
             nap = SHORTEST_NAP;
@@ -62,11 +68,9 @@ pub(super) fn serve(
 }
 
 /// When all places are taken the oldest client gives way, so that idle ones keep nobody out.
-fn accept(listener: &TcpListener, connections: &mut Vec<Connection>) -> bool {
-    let accepted = listener
-        .set_nonblocking(!connections.is_empty())
-        .and_then(|()| listener.accept());
-    let Ok(connection) = accepted.and_then(|(stream, _)| Connection::new(stream)) else {
+fn accept(listener: &Listener, connections: &mut Vec<Connection>) -> bool {
+    let patience = IDLE_WAIT * u32::from(connections.is_empty());
+    let Some(Ok(connection)) = listener.accept(patience).map(Connection::new) else {
         return false;
     };
     let oldest = connections.iter().position(|it| !it.has_capture);
@@ -77,36 +81,26 @@ fn accept(listener: &TcpListener, connections: &mut Vec<Connection>) -> bool {
     true
 }
 
+/// A capture holds the program up, so each is followed by a rest as long as itself: a client that
+/// asks without end gets half the time.
 pub(super) fn make_captures(jobs: Receiver<Job>, should_stop: &AtomicBool) {
-    let mut pace = Pace::default();
-    let is_wanted = |_: &Job| !should_stop.load(Ordering::Acquire);
-    for (wanted, client) in jobs.into_iter().take_while(is_wanted) {
-        let contents = || match wanted {
-            Wanted::Profile(shown) => remote::profile(shown),
-            Wanted::Snapshot { references } => remote::snapshot_file(references),
-        };
-        if let Ok(contents) = pace.run(|| catch_unwind(contents)) {
-            let _ = client.send(Response::download(contents));
+    let is_running = || !should_stop.load(Ordering::Acquire);
+    let mut rests_until = Instant::now();
+    for (wanted, client) in jobs {
+        while is_running() && Instant::now() < rests_until {
+            thread::sleep(LONGEST_NAP);
         }
-    }
-}
-
-/// Reading the heap holds the program up, so a client that asks without end gets half the time.
-#[derive(Default)]
-struct Pace {
-    rests_until: Option<Instant>,
-}
-
-impl Pace {
-    const LONGEST_REST: Duration = Duration::from_secs(2);
-
-    fn run<R>(&mut self, work: impl FnOnce() -> R) -> R {
-        if let Some(until) = self.rests_until {
-            thread::sleep(until.saturating_duration_since(Instant::now()));
+        if !is_running() {
+            return;
         }
         let start = Instant::now();
-        let result = work();
-        self.rests_until = Some(Instant::now() + start.elapsed().min(Self::LONGEST_REST));
-        result
+        let contents = catch_unwind(|| match wanted {
+            Wanted::Profile(shown) => remote::profile(shown),
+            Wanted::Snapshot { references } => remote::snapshot_file(references),
+        });
+        rests_until = Instant::now() + start.elapsed();
+        if let Ok(contents) = contents {
+            let _ = client.send(Response::download(contents));
+        }
     }
 }
