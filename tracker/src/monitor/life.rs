@@ -109,6 +109,7 @@ pub(super) fn stop() {
 
 fn end(running: Option<Running>) {
     if let Some(running) = running {
+        #[cfg_attr(not(feature = "remote"), allow(clippy::drop_non_drop))]
         drop(running.endpoint);
         if let Some(thread) = running.thread {
             Alarm::Stop.raise();
