@@ -121,6 +121,7 @@ fn not_position_independent() {
 }
 
 #[test]
+#[ignore = "builds heaplens once more: `tests/optimised` runs it"]
 fn fat_lto_with_panic_abort() {
     let flags = [
         "-Cdebuginfo=line-tables-only",

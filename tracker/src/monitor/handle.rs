@@ -7,9 +7,9 @@ use std::path::Path;
 pub(super) struct Handle {
     /// Present until it is dropped.
     file: Option<File>,
-    /// Closed while we read `/proc`, so that a program which has used up its descriptors can still
-    /// be watched.
-    spare: Option<File>,
+    /// One is closed while we read `/proc`, so that a program which has used up its descriptors can
+    /// still be watched. The program may take that number meanwhile, so there is another.
+    spares: [Option<File>; 2],
     identity: Option<(u64, u64)>,
 }
 
@@ -24,7 +24,7 @@ impl Handle {
         let _ = file.try_lock();
         Ok(Self {
             identity: identity(&file),
-            spare: file.try_clone().ok(),
+            spares: [(); 2].map(|()| file.try_clone().ok()),
             file: Some(file),
         })
     }
@@ -38,19 +38,24 @@ impl Handle {
     }
 
     pub fn close_spare(&mut self) {
-        std::mem::forget(self.spare.take_if(|it| identity(it) != self.identity));
-        self.spare = None;
+        let spare = self.spares.iter_mut().find_map(Option::take);
+        if let Some(programs) = spare.filter(|it| identity(it) != self.identity) {
+            std::mem::forget(programs);
+        }
     }
 
     pub fn open_spare(&mut self) {
-        self.close_spare();
-        self.spare = self.file().and_then(|it| it.try_clone().ok());
+        for at in 0..self.spares.len() {
+            if self.spares[at].is_none() {
+                self.spares[at] = self.file().and_then(|it| it.try_clone().ok());
+            }
+        }
     }
 }
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        self.close_spare();
+        (0..self.spares.len()).for_each(|_| self.close_spare());
         std::mem::forget(self.file.take_if(|it| identity(it) != self.identity));
     }
 }
