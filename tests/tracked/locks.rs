@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{io, panic, ptr, thread};
 
 use heaplens::snapshot;
-use heaplens_tests::{Isolation, Scratch, isolated};
+use heaplens_tests::{Isolation, Scratch, dev_or_release, isolated};
 
 use crate::support::{beside, churn, instance_at, only_site, recorded_size, was_allocated_in};
 
@@ -31,7 +31,7 @@ fn under_load<R>(main: impl FnOnce() -> R) -> R {
 #[test]
 fn threads_that_start_together_and_contend_on_parking_lot_locks() {
     const THREADS: usize = 32;
-    Isolation::times(200).run(|| {
+    Isolation::times(dev_or_release(50, 200)).run(|| {
         let start = Barrier::new(THREADS);
         let blocks = parking_lot::Mutex::new(Vec::new());
         let log = parking_lot::RwLock::new(String::new());

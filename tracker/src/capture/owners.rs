@@ -107,10 +107,13 @@ fn scope(row: &ScopeRow) -> Scope {
 }
 
 fn thread(record: &ThreadRecord) -> Thread {
+    let kept = |name: os::ThreadName| name.split(|&byte| byte == 0).next().and_then(text);
     let name = if record.exited || record.os_id == 0 {
-        record.name.split(|&byte| byte == 0).next().and_then(text)
+        kept(record.name)
     } else {
-        os::thread_name(record.os_id).filter(|name| !name.is_empty())
+        let name = os::thread_name(record.os_id).filter(|name| !name.is_empty());
+        // It may have exited since the recorder was copied.
+        name.or_else(|| kept(record::name_at_exit(record.id)?))
     };
     Thread {
         id: record.id,

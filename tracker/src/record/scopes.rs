@@ -44,6 +44,11 @@ pub(crate) fn current_thread_id() -> u64 {
     with_identity(|_, identity| Some(identity.thread)).unwrap_or(0)
 }
 
+/// The name that a thread had when it exited; empty while it runs.
+pub(crate) fn name_at_exit(id: u64) -> Option<crate::os::ThreadName> {
+    with_owners(|owners| Some(owners.threads[owners.thread_index(id)?].name))?
+}
+
 /// Keeps a scope's record alive. The scope ends with its last handle.
 pub(crate) struct ScopeHandle(&'static ScopeRecord);
 
