@@ -1,5 +1,6 @@
 //! Runs a workload twice, the second time sampled. Its checksum is the largest error, in
-//! thousandths, in the bytes that the three functions which allocate most have allocated.
+//! thousandths, in the bytes that the three functions which allocate most have allocated. One with
+//! under 5% of all bytes is no top site.
 
 use std::collections::HashMap;
 use std::hint::black_box;
@@ -32,7 +33,8 @@ fn main() {
     black_box(workloads::run(&name, rounds));
     let both = allocated_bytes();
 
-    let mut top = Vec::from_iter(&exact);
+    let least = exact.values().sum::<u64>() / 20;
+    let mut top = Vec::from_iter(exact.iter().filter(|(_, bytes)| **bytes >= least));
     top.sort_by_key(|(_, bytes)| std::cmp::Reverse(**bytes));
     let error = |(function, &bytes): (&String, &u64)| {
         (both[function] - bytes).abs_diff(bytes) * 1000 / bytes

@@ -50,15 +50,15 @@ fn run(
         let rounds = options.scaled(workload.rounds(Program::Heaplens, profile));
         let run = |program, rounds| programs.run(program, profile, workload.name, rounds);
         let mut ratios = [Vec::new(), Vec::new()];
-        for _ in 0..options.repeats * RUNS_PER_REPEAT {
-            let time = |program| run(program, rounds).map(|it| it.elapsed.as_secs_f64());
-            let (paused, untracked, sampled) = (
-                time(Program::Paused)?,
-                time(Program::Untracked)?,
-                time(Program::Sampled)?,
-            );
-            ratios[0].push(paused / untracked);
-            ratios[1].push(sampled / untracked);
+        for turn in 0..options.repeats * RUNS_PER_REPEAT {
+            // Each takes each place in the order.
+            let mut seconds = [0.0; 3];
+            for at in [turn, turn + 1, turn + 2].map(|it| it % 3) {
+                let program = [Program::Untracked, Program::Paused, Program::Sampled][at];
+                seconds[at] = run(program, rounds)?.elapsed.as_secs_f64();
+            }
+            ratios[0].push(seconds[1] / seconds[0]);
+            ratios[1].push(seconds[2] / seconds[0]);
         }
         let [paused, sampled] = ratios.map(|ratios| median(&ratios));
         let error = run(Program::SamplingError, rounds * LONG_RUN)?.checksum as f64 / 10.0;

@@ -75,6 +75,24 @@ macro_rules! may_be_recorded {
     };
 }
 
+impl<A: GlobalAlloc> Tracker<A> {
+    /// Out of line, it lets a free that needs no hook save no register.
+    ///
+    /// # Safety
+    /// As for `dealloc`.
+    #[cfg_attr(debug_assertions, inline(always))]
+    #[cfg_attr(not(debug_assertions), inline(never))]
+    unsafe fn forget_and_free(&self, block: *mut u8, layout: Layout, extras: usize) {
+        // The record goes first: once the block is free, another thread can be given its address.
+        hook::freeing(block as usize);
+        if extras & HAS_MARKS != 0 {
+            release_marks(block as usize, layout.size());
+        }
+        // SAFETY: the caller's promises are passed on.
+        unsafe { forward!(extras, self.inner.dealloc(block, layout)) }
+    }
+}
+
 // These methods are compiled with the user's crate, so they only forward. Inlining them leaves
 // one frame fewer to unwind.
 // SAFETY: every request goes to `inner` unchanged, and its answer comes back unchanged.
@@ -98,15 +116,14 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Tracker<A> {
     #[inline(always)]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
         let extras = load_acquire(&EXTRAS);
-        // The record goes first: once the block is free, another thread can be given its address.
-        if may_be_recorded!(extras, block) {
-            hook::freeing(block as usize);
-        }
-        if extras & HAS_MARKS != 0 {
-            release_marks(block as usize, layout.size());
-        }
         // SAFETY: the caller's promises are passed on.
-        unsafe { forward!(extras, self.inner.dealloc(block, layout)) }
+        unsafe {
+            if extras & const { HAS_MARKS | HAS_NATIVE } != 0 || may_be_recorded!(extras, block) {
+                self.forget_and_free(block, layout, extras);
+            } else {
+                self.inner.dealloc(block, layout);
+            }
+        }
     }
 
     #[inline(always)]

@@ -196,13 +196,14 @@ pub(super) unsafe fn put(
         }
         record.epoch = place.epoch();
         if has_extra(HAS_RIVALS) {
-            outrank_rivals(&place, layer, &record);
+            outrank_rivals(&place, layer, &{ record });
         }
         let overlaps = if is_reused {
             (*entry).set(&record);
             Some(false)
         } else {
-            place.add_mark(layer, &record)
+            // A copy, so that the usual path keeps the record in registers.
+            place.add_mark(layer, &{ record })
         };
         if site as usize != 0 {
             (*site).bytes = (*site).bytes.wrapping_add(record.size);

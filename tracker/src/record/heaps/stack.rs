@@ -100,7 +100,7 @@ pub(in crate::record) unsafe extern "C" fn record(
                 }
                 match record.is_listed() {
                     true => (*local).unreported += size as isize,
-                    false => level::count(&record, 1),
+                    false => level::count(&{ record }, 1),
                 }
                 hook::store(address, record, Birth::Now(site), moving);
                 None
