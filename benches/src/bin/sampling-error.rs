@@ -1,4 +1,4 @@
-//! Runs a workload twice, the second time sampled. Its checksum is the largest error, in
+//! Runs a workload once in full, and then sampled. Its checksum is the largest error, in
 //! thousandths, in the bytes that the three functions which allocate most have allocated. One with
 //! under 5% of all bytes is no top site.
 
@@ -10,6 +10,9 @@ use workloads::subject::{self, Sample};
 
 #[global_allocator]
 static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+
+/// Each site is sampled until it has allocated this much, where 10% is four standard errors.
+const ENOUGH_BYTES: u64 = 840_000_000;
 
 /// By the innermost function that is not the standard library's.
 fn allocated_bytes() -> HashMap<String, u64> {
@@ -29,19 +32,20 @@ fn main() {
     let ((name, rounds), start) = (subject::arguments(), Instant::now());
     black_box(workloads::run(&name, rounds));
     let exact = allocated_bytes();
-    heaplens::start_sampling("512 KiB").unwrap();
-    black_box(workloads::run(&name, rounds));
-    let both = allocated_bytes();
-
     let least = exact.values().sum::<u64>() / 20;
     let mut top = Vec::from_iter(exact.iter().filter(|(_, bytes)| **bytes >= least));
     top.sort_by_key(|(_, bytes)| std::cmp::Reverse(**bytes));
+    top.truncate(3);
+
+    let times = ENOUGH_BYTES.div_ceil(*top.last().expect("the workload allocates").1);
+    heaplens::start_sampling("512 KiB").unwrap();
+    for _ in 0..times {
+        black_box(workloads::run(&name, rounds));
+    }
+    let both = allocated_bytes();
     let error = |(function, &bytes): (&String, &u64)| {
-        (both[function] - bytes).abs_diff(bytes) * 1000 / bytes
+        (both[function] - bytes).abs_diff(bytes * times) * 1000 / (bytes * times)
     };
-    let worst = top.into_iter().take(3).map(error).max();
-    println!(
-        "{}",
-        Sample::since(start, worst.expect("the workload allocates"))
-    );
+    let worst = top.into_iter().map(error).max().unwrap_or_default();
+    println!("{}", Sample::since(start, worst));
 }

@@ -22,8 +22,6 @@ pub const MEASURE: Measure = Measure {
 
 /// The differences are small, so it takes many runs, each beside its own baseline.
 const RUNS_PER_REPEAT: usize = 3;
-/// An error of 10% is three standard deviations for a site of 470 MB.
-const LONG_RUN: usize = 10;
 
 fn run(
     options: &Options,
@@ -61,7 +59,7 @@ fn run(
             ratios[1].push(seconds[2] / seconds[0]);
         }
         let [paused, sampled] = ratios.map(|ratios| median(&ratios));
-        let error = run(Program::SamplingError, rounds * LONG_RUN)?.checksum as f64 / 10.0;
+        let error = run(Program::SamplingError, rounds)?.checksum as f64 / 10.0;
         rows.push(vec![
             workload.name.into(),
             format!("{paused:.3}x"),

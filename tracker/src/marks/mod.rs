@@ -63,7 +63,9 @@ impl Heap {
     /// must not be passed to [`freed`](Self::freed).
     #[inline(always)]
     pub fn allocated(&self, block: *const u8, size: usize) {
-        self.hand_out(block, size, "", None);
+        if expansion::is_tracking() {
+            self.hand_out_by_hand(block, size);
+        }
     }
 
     /// Notes that a block is back. Call it before the memory can be handed out again, or freed.
@@ -88,6 +90,12 @@ impl Heap {
         }
     }
 
+    #[inline(never)]
+    fn hand_out_by_hand(&self, block: *const u8, size: usize) {
+        self.hand_out(block, size, "", None);
+    }
+
+    /// Only under a tracker, and from a function that is not inlined: one frame is all it adds.
     #[inline(always)]
     fn hand_out(
         &self,
@@ -97,8 +105,6 @@ impl Heap {
         since: Option<usize>,
     ) {
         #[cfg(feature = "tracking")]
-        if record::has_started() {
-            record::hand_out(&self.key, block as usize, size, type_name, since);
-        }
+        record::hand_out(&self.key, block as usize, size, type_name, since);
     }
 }

@@ -97,7 +97,7 @@ const LOWEST_ADDRESS: usize = 4096;
 const MOST_BYTES: u64 = 1 << 40;
 
 /// `since` is what [`hand_outs`] gave when the allocator began, if it may have called another.
-#[inline(never)]
+#[inline(always)]
 pub(crate) fn hand_out(
     key: &HeapKey,
     address: usize,
@@ -126,16 +126,26 @@ pub(crate) fn hand_out(
             let job = Job::HandOut(may_repeat);
             with_stack(address, size, &Request { local, tag, job });
         } else {
-            let _busy = ModeGuard::enter(Mode::Busy);
-            put(
-                local,
-                heap,
-                address,
-                ownerless(size, UNLISTED),
-                std::ptr::null_mut(),
-            );
+            put_unlisted(local, heap, address, size);
         }
     }
+}
+
+/// # Safety
+/// `local` is the calling thread's, whose mode is below `Busy`.
+#[inline(never)]
+unsafe fn put_unlisted(local: *mut Local, heap: u16, address: usize, size: usize) {
+    let _busy = ModeGuard::enter(Mode::Busy);
+    // SAFETY: the caller's promise.
+    unsafe {
+        put(
+            local,
+            heap,
+            address,
+            ownerless(size, UNLISTED),
+            std::ptr::null_mut(),
+        )
+    };
 }
 
 /// Undoes an inner allocator's mark, which the outer one is about to make again.
