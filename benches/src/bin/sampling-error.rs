@@ -1,4 +1,4 @@
-//! Runs a workload once in full, and then sampled. Its checksum is the largest error, in
+//! Runs a workload twice in full, and then sampled. Its checksum is the largest error, in
 //! thousandths, in the bytes that the three functions which allocate most have allocated. One with
 //! under 5% of all bytes is no top site.
 
@@ -32,10 +32,22 @@ fn main() {
     let ((name, rounds), start) = (subject::arguments(), Instant::now());
     black_box(workloads::run(&name, rounds));
     let exact = allocated_bytes();
+    black_box(workloads::run(&name, rounds));
+    let twice = allocated_bytes();
     let least = exact.values().sum::<u64>() / 20;
     let mut top = Vec::from_iter(exact.iter().filter(|(_, bytes)| **bytes >= least));
     top.sort_by_key(|(_, bytes)| std::cmp::Reverse(**bytes));
     top.truncate(3);
+    // What a channel allocates depends on scheduling, so no other run has its exact figure.
+    top.retain(|&(function, &bytes)| {
+        if twice[function] != 2 * bytes {
+            eprintln!(
+                "{function} varies: {bytes} B, then {}",
+                twice[function] - bytes
+            );
+        }
+        twice[function].abs_diff(2 * bytes) <= bytes / 1000
+    });
 
     let times = ENOUGH_BYTES.div_ceil(*top.last().expect("the workload allocates").1);
     heaplens::start_sampling("512 KiB").unwrap();
@@ -44,7 +56,7 @@ fn main() {
     }
     let both = allocated_bytes();
     let error = |(function, &bytes): (&String, &u64)| {
-        (both[function] - bytes).abs_diff(bytes * times) * 1000 / (bytes * times)
+        (both[function] - twice[function]).abs_diff(bytes * times) * 1000 / (bytes * times)
     };
     let worst = top.into_iter().map(error).max().unwrap_or_default();
     println!("{}", Sample::since(start, worst));
