@@ -1,5 +1,6 @@
 //! The atomic operations of the hot path. Unoptimised, each of std's costs three nested calls, so
-//! dev builds use the one instruction that it stands for.
+//! dev builds use the one instruction that it stands for. ThreadSanitizer and the loom models cannot
+//! see into those, and ask for std's with `--cfg heaplens_std_atomics`.
 
 pub(super) use implementation::{compiler_barrier, load_acquire, store_release, swap_acquire};
 
@@ -18,7 +19,7 @@ pub(super) fn prefetch(#[allow(unused_variables)] address: usize) {
     }
 }
 
-#[cfg(all(debug_assertions, target_arch = "x86_64", not(heaplens_portable)))]
+#[cfg(all(debug_assertions, target_arch = "x86_64", not(heaplens_std_atomics)))]
 mod implementation {
     use std::arch::asm;
     use std::sync::atomic::AtomicUsize;
@@ -51,7 +52,7 @@ mod implementation {
     }
 }
 
-#[cfg(not(all(debug_assertions, target_arch = "x86_64", not(heaplens_portable))))]
+#[cfg(not(all(debug_assertions, target_arch = "x86_64", not(heaplens_std_atomics))))]
 mod implementation {
     use std::sync::atomic::{AtomicUsize, Ordering, compiler_fence};
 
