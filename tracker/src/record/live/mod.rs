@@ -23,8 +23,10 @@ const REGION_SHIFT: usize = 16;
 const LINES: usize = 1 << (REGION_SHIFT - LINE_SHIFT);
 const LINE_MASK: usize = LINES - 1;
 const OFFSET_MASK: usize = (1 << LINE_SHIFT) - 1;
-const BUCKETS: usize = 1 << 16;
-const SHARDS: usize = 1024;
+/// The loom models branch at each lock that a snapshot takes, and can afford only a few.
+const IS_MODEL: bool = cfg!(heaplens_two_shards);
+const BUCKETS: usize = if IS_MODEL { 2 } else { 1 << 16 };
+const SHARDS: usize = if IS_MODEL { 2 } else { 1024 };
 const ENTRIES_PER_REFILL: usize = 64;
 
 /// The `stack` of a block that snapshots leave out, but whose contents can hold references.
