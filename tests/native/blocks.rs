@@ -43,7 +43,7 @@ fn a_block_is_native_or_rusts_and_never_both() {
             "from_c"
         ));
         let total =
-            |it: &heaplens::Snapshot| it.all_sites().map(|it| it.total_blocks()).sum::<u64>();
+            |it: &heaplens::Snapshot| it.all_sites().map(|it| it.allocations()).sum::<u64>();
         assert_eq!(total(&after) - total(&before), 2);
         free(native);
         drop(rusts);
@@ -264,7 +264,7 @@ fn an_arena_over_native_memory_counts_once_and_ends_with_it() {
         assert_eq!(
             instance_at(&snapshot(), chunk.wrapping_add(100))
                 .unwrap()
-                .heap(),
+                .heap_name(),
             Some("arena")
         );
         free(chunk);

@@ -104,7 +104,7 @@ fn a_request_needs_the_token_and_a_known_host() {
         assert!(!format!("{:?}", Monitor::new().token("secret")).contains("secret"));
 
         serving(
-            Monitor::new().token("secret").allow_host("shop.example"),
+            Monitor::new().token("secret").hosts(["shop.example"]),
             |server| {
                 for (host, authorization, status) in [
                     ("localhost", "Bearer secret", 200),
@@ -157,7 +157,10 @@ fn web_pages_are_refused_and_references_must_be_allowed() {
             let refused = ask(server, references, "");
             assert!(refused.status == 403 && refused.text().contains("token"));
         });
-        for monitor in [Monitor::new().token("t"), Monitor::new().references(true)] {
+        for monitor in [
+            Monitor::new().token("t"),
+            Monitor::new().snapshot_references(true),
+        ] {
             serving(monitor, |server| {
                 ask(server, references, "Authorization: Bearer t\r\n").ok();
             });

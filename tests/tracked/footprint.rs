@@ -111,6 +111,6 @@ fn memory_and_file_size_follow_the_live_set_not_the_allocation_count() {
         let saved = Snapshot::load(&file).unwrap();
         let site = only_site(&saved, "known_site");
         assert_eq!(site.blocks(), LIVE as u64);
-        assert_eq!(site.total_blocks(), (20 * LIVE + ALLOCATIONS) as u64);
+        assert_eq!(site.allocations(), (20 * LIVE + ALLOCATIONS) as u64);
     });
 }

@@ -64,7 +64,7 @@ fn a_session_map_is_the_one_suspect() {
             let found = Vec::from_iter(
                 suspects
                     .iter()
-                    .map(|it| (it.collection(), it.path().to_string())),
+                    .map(|it| (it.collection(), it.path_to_root().to_string())),
             );
             assert_eq!(
                 found,
@@ -166,7 +166,7 @@ fn an_rc_cycle_is_lost_and_a_weak_one_is_freed() {
         );
         assert!(
             scope
-                .run(|| Capture::new().whole_process().take())
+                .run(|| Capture::new().whole_process(true).take())
                 .unwrap()
                 .blocks()
                 > 2
@@ -220,7 +220,7 @@ fn a_queue_of_wakers_is_blamed_for_finished_tasks() {
             "{heap}"
         );
         assert!(top.retained_bytes() > 500 * 2000, "{heap}");
-        let path = top.path().to_string();
+        let path = top.path_to_root().to_string();
         assert!(
             path.starts_with("static tracked::holders::WAITERS -> VecDeque<Waker>[]"),
             "{path}"
@@ -257,7 +257,7 @@ fn a_queue_of_wakers_is_blamed_for_finished_tokio_tasks() {
             "{heap}"
         );
         assert!(top.retained_bytes() > 500 * 1000, "{heap}");
-        let path = top.path().to_string();
+        let path = top.path_to_root().to_string();
         assert!(
             path.starts_with("static tracked::holders::WAITERS -> VecDeque<Waker>[]")
                 && path.contains("-> tokio task of"),

@@ -53,7 +53,7 @@ fn running_totals_count_freed_blocks_and_exited_threads() {
         let after = snapshot();
         let site = only_site(&after, "first_site");
         assert_eq!((site.bytes(), site.blocks()), (300, kept.len() as u64));
-        assert_eq!((site.total_bytes(), site.total_blocks()), (3000, 30));
+        assert_eq!((site.allocated_bytes(), site.allocations()), (3000, 30));
     });
 }
 
@@ -68,7 +68,7 @@ fn stacks_that_read_the_same_keep_their_own_running_totals() {
         let alike = after
             .all_sites()
             .filter(|site| crate::support::passes_through(site, "first_site"));
-        let totals = alike.map(|site| (site.bytes(), site.total_bytes(), site.total_blocks()));
+        let totals = alike.map(|site| (site.bytes(), site.allocated_bytes(), site.allocations()));
         assert_eq!(Vec::from_iter(totals), [(0, 100, 1), (20, 20, 1)]);
     });
 }

@@ -48,8 +48,8 @@ fn estimates_of_small_and_large_blocks_have_no_bias() {
             .find(|it| passes_through(it, "passing"))
             .unwrap();
         assert_eq!(passed.bytes(), 0);
-        assert_near(passed.total_bytes(), 9_600_000);
-        assert_near(passed.total_blocks(), 100_000);
+        assert_near(passed.allocated_bytes(), 9_600_000);
+        assert_near(passed.allocations(), 100_000);
 
         let truth = 3_200_000 + 12_800_000 + (1 << 20);
         assert_near(heap.bytes(), truth);

@@ -136,7 +136,7 @@ impl Page<'_> {
             format!("{:.2} s old", block.age().as_secs_f64()),
             format!(
                 "survived {}",
-                wording::counted(block.snapshots_survived().into(), "snapshot")
+                wording::counted(block.snapshots_survived(), "snapshot")
             ),
         ];
         facts.extend(block.thread().map(|thread| match thread.name() {

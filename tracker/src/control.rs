@@ -1,7 +1,7 @@
 //! Switching tracking off and on, or down to a sample.
 
 use crate::record::{self, STATUS};
-use crate::{Error, size};
+use crate::{Error, Size, size};
 
 /// Stops recording new blocks, on every thread, until [`resume`].
 ///
@@ -76,10 +76,10 @@ pub fn untracked<R>(work: impl FnOnce() -> R) -> R {
 /// # drop(rows);
 /// # Ok::<(), heaplens::Error>(())
 /// ```
-pub fn start_sampling(interval: impl AsRef<str>) -> Result<(), Error> {
-    let text = interval.as_ref();
+pub fn start_sampling(interval: impl Size) -> Result<(), Error> {
     record::own_memory(|| {
-        sample_every(text)
+        let text = interval.to_string();
+        sample_every(&text)
             .map_err(|cause| Error::other(format!("cannot sample every {text:?}: {cause}")))
     })
 }

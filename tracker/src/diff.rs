@@ -100,6 +100,7 @@ impl Diff {
 
     /// Displays how the process's memory, its address map and its counters changed, as
     /// [`Snapshot::memory`] shows them.
+    #[must_use]
     pub fn memory(&self) -> impl fmt::Display + '_ {
         let Pair { before, after } = self.0.snapshots.map(|it| it.state().process.as_deref());
         fmt::from_fn(move |f| {
@@ -111,7 +112,8 @@ impl Diff {
 
     /// The change in one heap alone. See [`Snapshot::heap`].
     #[must_use]
-    pub fn heap(&self, name: &str) -> Diff {
+    pub fn heap(&self, name: impl AsRef<str>) -> Diff {
+        let name = name.as_ref();
         let Pair { before, after } = self.0.snapshots.map(|snapshot| snapshot.heap(name));
         after.diff(&before)
     }
@@ -147,11 +149,13 @@ impl Diff {
 
     /// Differential folded stacks of the sites that changed: `root;caller;leaf BEFORE AFTER`, in
     /// bytes.
+    #[must_use]
     pub fn to_folded(&self) -> String {
         own::string(|| export::folded::diff(self.report()))
     }
 
     /// The totals, changed sites and types, survivors, suspects and frames as JSON.
+    #[must_use]
     pub fn to_json(&self) -> String {
         own::string(|| export::json::diff(self.report(), self.insight()))
     }

@@ -151,7 +151,7 @@ impl fmt::Debug for Reference<'_> {
 /// if let Ok(heap) = heaplens::Capture::new().references(true).take() {
 ///     let top = heap.suspects().next().unwrap();
 ///     assert_eq!(top.blocks(), 1001);
-///     println!("{} B pile up in {}: {}", top.bytes(), top.collection(), top.path());
+///     println!("{} B pile up in {}: {}", top.bytes(), top.collection(), top.path_to_root());
 /// }
 /// ```
 #[derive(Clone, Copy)]
@@ -183,8 +183,8 @@ impl<'a> Suspect<'a> {
         &self.0.collection
     }
 
-    /// The path through the collection to where most of the bytes are.
-    pub fn path(&self) -> RootPath {
+    /// The path from a root, through the collection, to where most of the bytes are.
+    pub fn path_to_root(&self) -> RootPath {
         RootPath(self.0.path.clone())
     }
 }
@@ -194,7 +194,7 @@ impl fmt::Debug for Suspect<'_> {
         f.debug_struct("Suspect")
             .field("bytes", &self.bytes())
             .field("collection", &self.collection())
-            .field("path", &self.path())
+            .field("path_to_root", &self.path_to_root())
             .finish_non_exhaustive()
     }
 }

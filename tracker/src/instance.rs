@@ -69,9 +69,9 @@ impl<'a> Instance<'a> {
     }
 
     /// How many earlier snapshots of its run it was live in.
-    pub fn snapshots_survived(&self) -> u32 {
+    pub fn snapshots_survived(&self) -> u64 {
         let now = self.snapshot.state().moment.epoch;
-        now.saturating_sub(self.block.epoch)
+        now.saturating_sub(self.block.epoch).into()
     }
 
     /// The name of the innermost named [`Scope`](crate::Scope) that it belongs to.
@@ -82,7 +82,7 @@ impl<'a> Instance<'a> {
 
     /// The name of the custom allocator's heap that it is in, or `native`. `None` for the global
     /// allocator.
-    pub fn heap(&self) -> Option<&'a str> {
+    pub fn heap_name(&self) -> Option<&'a str> {
         self.snapshot
             .state()
             .stacks

@@ -93,6 +93,8 @@ mod site;
 #[cfg(feature = "tracking")]
 mod size;
 #[cfg(feature = "tracking")]
+mod size_argument;
+#[cfg(feature = "tracking")]
 mod snapshot;
 #[cfg(feature = "tracking")]
 mod suppress;
@@ -137,6 +139,7 @@ pub use {
     report::{Finding, Report},
     scope::{Scope, ScopeGuard, Usage, measure},
     site::{Site, SiteChange},
+    size_argument::Size,
     snapshot::Snapshot,
     take::{Capture, snapshot},
     types::{Generation, Type, TypeChange},

@@ -64,6 +64,7 @@ impl Report {
     }
 
     /// The verdict and every finding as JSON.
+    #[must_use]
     pub fn to_json(&self) -> String {
         own::string(|| export::outcome::json(&self.0.outcome, self.table()))
     }

@@ -179,7 +179,7 @@ impl fmt::Debug for ScopeGuard<'_> {
 }
 
 /// The exact figures of a [`Scope`]. A `realloc` counts as a free and an allocation.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Usage(ScopeUsage);
 
 impl Usage {
@@ -207,6 +207,12 @@ impl Usage {
     /// How many of the blocks are still live.
     pub fn live_blocks(&self) -> u64 {
         self.0.live_blocks
+    }
+}
+
+impl fmt::Debug for Usage {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(out)
     }
 }
 

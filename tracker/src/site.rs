@@ -28,7 +28,7 @@ pub(crate) enum SiteList {
 /// }
 /// let heap = heaplens::snapshot();
 /// let largest = heap.sites().next().unwrap();
-/// assert_eq!((largest.bytes(), largest.total_bytes()), (100_000, 300_000));
+/// assert_eq!((largest.bytes(), largest.allocated_bytes()), (100_000, 300_000));
 /// for frame in largest.frames() {
 ///     println!("{frame}");
 /// }
@@ -73,18 +73,18 @@ impl<'a> Site<'a> {
     }
 
     /// The bytes that this stack had ever allocated. A `realloc` counts with its new size.
-    pub fn total_bytes(&self) -> u64 {
+    pub fn allocated_bytes(&self) -> u64 {
         ever_allocated(&self.snapshot.state().stacks, self.usage.stack).bytes
     }
 
     /// The blocks that this stack had ever allocated. A `realloc` counts as one.
-    pub fn total_blocks(&self) -> u64 {
+    pub fn allocations(&self) -> u64 {
         ever_allocated(&self.snapshot.state().stacks, self.usage.stack).blocks
     }
 
     /// The name of the custom allocator's heap that its blocks are in, or `native`. `None` for the
     /// global allocator.
-    pub fn heap(&self) -> Option<&'a str> {
+    pub fn heap_name(&self) -> Option<&'a str> {
         self.snapshot
             .state()
             .stacks
@@ -164,6 +164,12 @@ impl<'a> SiteChange<'a> {
     /// The net change in live blocks.
     pub fn blocks(&self) -> i64 {
         self.change.delta().blocks
+    }
+
+    /// As [`Site::heap_name`].
+    pub fn heap_name(&self) -> Option<&'a str> {
+        let snapshot = self.diff.snapshots().get(self.change.side);
+        snapshot.state().stacks.heaps.title_of(self.change.stack)
     }
 
     /// Whether frames are missing: the stack was too deep, or could not be unwound to its end.

@@ -105,8 +105,8 @@ impl Capture {
     }
 
     /// Covers the whole process, also when the calling thread is in a scope.
-    pub fn whole_process(mut self) -> Self {
-        self.whole_process = true;
+    pub fn whole_process(mut self, wanted: bool) -> Self {
+        self.whole_process = wanted;
         self
     }
 

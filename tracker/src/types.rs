@@ -58,6 +58,11 @@ impl<'a> Type<'a> {
         self.usage.is_known
     }
 
+    /// Whether the type is known, and a guess for none of the blocks.
+    pub fn is_certain(&self) -> bool {
+        self.is_known() && self.guessed_blocks() == 0
+    }
+
     /// The bytes of its blocks themselves.
     pub fn bytes(&self) -> u64 {
         self.usage.tally.total.bytes
@@ -156,7 +161,7 @@ impl<'a> TypeChange<'a> {
         self.change.is_known
     }
 
-    /// Whether the type is known, and a guess for none of the blocks.
+    /// As [`Type::is_certain`].
     pub fn is_certain(&self) -> bool {
         self.change.is_known && !self.change.has_guesses
     }

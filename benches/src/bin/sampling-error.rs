@@ -22,7 +22,7 @@ fn allocated_bytes() -> HashMap<String, u64> {
         if let Some(frame) = site.frames().find(|it| it.file().is_some_and(is_libraries)) {
             *totals
                 .entry(frame.function().unwrap_or_default().to_owned())
-                .or_default() += site.total_bytes();
+                .or_default() += site.allocated_bytes();
         }
     }
     totals

@@ -77,7 +77,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         phases.extend(["morning", "lunch rush", "evening"].map(String::from));
     }
     Monitor::new()
-        .folder(&folder)
+        .dir(&folder)
         .snapshot_at_exit(false)
         .start()?;
 

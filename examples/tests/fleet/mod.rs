@@ -184,8 +184,8 @@ fn go_tool_pprof_shows_our_totals_from_a_file_and_from_the_url() {
         [
             heap.bytes(),
             heap.blocks(),
-            sum(|it| it.total_bytes()),
-            sum(|it| it.total_blocks()),
+            sum(|it| it.allocated_bytes()),
+            sum(|it| it.allocations()),
         ]
     };
     // The service may still be tidying up after its last request.

@@ -243,7 +243,10 @@ fn the_caller_of_a_plain_wrapper_is_the_site_even_if_it_is_inlined() {
         let after = snapshot();
         assert!(blame(&after).contains(&(444, "for_a")), "{after:#}");
         assert!(blame(&after).contains(&(555, "for_b")), "{after:#}");
-        assert_eq!(instance_at(&after, blocks.0.as_ptr()).unwrap().heap(), None);
+        assert_eq!(
+            instance_at(&after, blocks.0.as_ptr()).unwrap().heap_name(),
+            None
+        );
     });
 }
 

@@ -146,7 +146,7 @@ fn heap_totals_agree_with_a_model() {
                     prop_assert_eq!(figures, wanted[usize::from(heap.name() == "inner")]);
                     prop_assert_eq!(heap.misuses().count(), 0);
                 }
-                let of_heaps = all.instances().filter(|it| it.heap().is_some());
+                let of_heaps = all.instances().filter(|it| it.heap_name().is_some());
                 prop_assert_eq!(
                     of_heaps.map(|it| it.size() as usize).sum::<usize>(),
                     wanted[0][1]

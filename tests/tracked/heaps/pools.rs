@@ -53,7 +53,7 @@ fn a_buffer_first_allocated_for_a_and_kept_by_b_is_blamed_on_b() {
         let after = snapshot();
         assert_eq!(blame(&after.heap("buffers")), [(1000, "for_b")]);
         assert_eq!(
-            instance_at(&after, address).unwrap().heap(),
+            instance_at(&after, address).unwrap().heap_name(),
             Some("buffers")
         );
         assert_eq!(after.diff(&before).heap("buffers").bytes(), 1000);

@@ -91,7 +91,7 @@ impl Ended<'_> {
         }
         let heap = judgement
             .heap
-            .map_or_else(|| Capture::new().whole_process().take(), Ok);
+            .map_or_else(|| Capture::new().whole_process(true).take(), Ok);
         let heap = match heap {
             Ok(heap) => heap,
             Err(error) => return cannot_know(error.to_string(), self.iterations),

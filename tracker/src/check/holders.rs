@@ -32,7 +32,7 @@ impl Graph {
     /// `Ok(None)` where there is no heap graph. Without signals it can only prove blocks held.
     pub fn take(rounds: Rounds, may_signal: bool) -> Result<Option<Self>, String> {
         let capture = Capture::new()
-            .whole_process()
+            .whole_process(true)
             .references(true)
             .count_cached(true);
         let capture = if may_signal {

@@ -42,7 +42,7 @@ impl Labels {
             return Ok(false);
         }
         let table = Capture::new()
-            .whole_process()
+            .whole_process(true)
             .without_counters()
             .take()?
             .name(&new);

@@ -25,10 +25,9 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use self::session::{Session, Step};
-use crate::export::printable;
 use crate::record::own_memory;
 use crate::suppress::Suppressions;
-use crate::{Report, Resource, size};
+use crate::{Report, Resource, Size, size_argument};
 
 /// Runs `work` again and again, until it can tell a leak from a cache. Each result is dropped.
 ///
@@ -122,11 +121,10 @@ impl Check {
     /// `"64 MiB"`. More than that is a leak, and so are lost blocks.
     ///
     /// The pattern is as for [`suppress`](Self::suppress).
-    pub fn cache(self, pattern: impl AsRef<str>, size: impl AsRef<str>) -> Self {
-        let (pattern, size) = (pattern.as_ref(), size.as_ref());
+    pub fn cache(self, pattern: impl AsRef<str>, size: impl Size) -> Self {
+        let pattern = pattern.as_ref();
         self.with(|options| {
-            let bytes = size::parse(size)
-                .map_err(|cause| format!("invalid size \"{}\": {cause}", printable(size)))?;
+            let bytes = size_argument::bytes(&size)?;
             let mut stacks = Suppressions::default();
             stacks.add_pattern(pattern)?;
             options.caches.push((stacks, bytes));

@@ -52,7 +52,7 @@ pub(super) struct Sampler {
 impl Sampler {
     /// Takes the first sample.
     pub fn start(options: &Options) -> Result<Self, String> {
-        let before = Capture::new().whole_process().without_counters().take();
+        let before = Capture::new().whole_process(true).without_counters().take();
         let before = before.map_err(|error| error.to_string())?;
         let all = [Resource::Heap].into_iter().chain(Raw::now().resources());
         let all = all.take(if options.heap.is_some() {

@@ -75,7 +75,7 @@ fn save(path: impl FnOnce() -> PathBuf) -> c_int {
     own_memory(|| {
         let path = path();
         let take = || -> Result<(), Error> {
-            let capture = Capture::new().whole_process().label("debugger");
+            let capture = Capture::new().whole_process(true).label("debugger");
             capture.beside_stopped_threads().take()?.save(&path)
         };
         match take() {

@@ -37,7 +37,7 @@ pub(crate) fn snapshot(
     let sites = overview.tally.sites.iter().map(|site| {
         let total = ever_allocated(&overview.heap.stacks, site.stack);
         let figures = json!({"bytes": site.live.bytes, "blocks": site.live.blocks,
-                             "total_bytes": total.bytes, "total_blocks": total.blocks,
+                             "allocated_bytes": total.bytes, "allocations": total.blocks,
                              "heap": overview.heap.stacks.heaps.title_of(site.stack)});
         with_stack(figures, table, 0, site.stack)
     });

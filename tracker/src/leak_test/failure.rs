@@ -27,7 +27,7 @@ pub(super) fn report(
     let mut evidence = Evidence::of_running_test(place);
     let process = match &leak {
         Some(leak) => Some(leak.process.clone()),
-        None => Capture::new().whole_process().take().ok(),
+        None => Capture::new().whole_process(true).take().ok(),
     };
     let mut lines = excess.lines;
     if let Some(process) = &process {

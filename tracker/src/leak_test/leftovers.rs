@@ -76,7 +76,7 @@ pub(super) fn find(
     }
 
     let capture = Capture::new()
-        .whole_process()
+        .whole_process(true)
         .without_counters()
         .references(true)
         .after_test_body();
@@ -206,7 +206,7 @@ fn are_still_live(suspects: &Snapshot) -> Result<bool, String> {
 
 fn has_more_than_output(subject: &Subject) -> Result<bool, String> {
     let process = Capture::new()
-        .whole_process()
+        .whole_process(true)
         .without_counters()
         .take()
         .map_err(cannot_look)?;

@@ -7,6 +7,8 @@ mod block;
 pub mod expansion;
 mod native;
 
+use std::fmt;
+
 #[cfg(feature = "allocator-api2")]
 pub use self::adapter::Marked;
 pub use self::block::HeapBlock;
@@ -33,8 +35,11 @@ use crate::record;
 /// ARENA.freed_within(chunk.as_ptr(), chunk.len());
 /// assert_eq!(heaplens::snapshot().heap("arena").bytes(), 0);
 /// ```
-#[derive(Debug)]
 pub struct Heap {
+    /// A key is written to. So is this, in the compiler's eyes, or a library could do with a
+    /// `const` heap what stops compiling once a program turns `tracking` on.
+    #[cfg(not(feature = "tracking"))]
+    _key: std::sync::atomic::AtomicBool,
     #[cfg(feature = "tracking")]
     key: record::HeapKey,
 }
@@ -50,6 +55,8 @@ impl Heap {
     #[track_caller]
     const fn in_module(name: &'static str, module_path: &'static str) -> Self {
         Self {
+            #[cfg(not(feature = "tracking"))]
+            _key: std::sync::atomic::AtomicBool::new(false),
             #[cfg(feature = "tracking")]
             key: record::HeapKey::new(record::HeapSource {
                 name,
@@ -106,5 +113,14 @@ impl Heap {
     ) {
         #[cfg(feature = "tracking")]
         record::hand_out(&self.key, block as usize, size, type_name, since);
+    }
+}
+
+impl fmt::Debug for Heap {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut heap = f.debug_struct("Heap");
+        #[cfg(feature = "tracking")]
+        heap.field("name", &self.key.source.name);
+        heap.finish_non_exhaustive()
     }
 }

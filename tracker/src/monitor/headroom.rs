@@ -139,7 +139,7 @@ pub(crate) fn snapshot_to_name() -> Result<crate::Snapshot, Error> {
             "no profile was made, since the {needed} that it needs are not left"
         )));
     }
-    let snapshot = Capture::new().whole_process().take()?;
+    let snapshot = Capture::new().whole_process(true).take()?;
     HAS_READ_NAMES.store(true, Relaxed);
     Ok(snapshot)
 }
@@ -161,7 +161,7 @@ fn encoded(
     copied: impl FnOnce(),
 ) -> Result<Taken, Error> {
     own_memory(|| {
-        let taken = take(capture.whole_process(), references, has_turn);
+        let taken = take(capture.whole_process(true), references, has_turn);
         copied();
         let (snapshot, detail, note) = taken?;
         let bytes = match detail {

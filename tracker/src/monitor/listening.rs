@@ -9,7 +9,7 @@ impl Monitor {
     /// Serves `/metrics`, `/debug/pprof/heap`, `/debug/pprof/allocs` and `/snapshot` over HTTP.
     ///
     /// `address` is `"on"` for 127.0.0.1:9473, a port on 127.0.0.1, or a host and a port. Any but a
-    /// loopback address needs a [`token`](Self::token). Unless it is also given a folder, an
+    /// loopback address needs a [`token`](Self::token). Unless it is also given a [`dir`](Self::dir), an
     /// interval, a limit or a trigger, such a monitor writes no files.
     ///
     /// ```standalone_crate
@@ -32,11 +32,13 @@ impl Monitor {
         self
     }
 
-    /// Adds a name by which clients may call the endpoint, besides `localhost` and its addresses.
+    /// Adds names by which clients may call the endpoint, besides `localhost` and its addresses.
     /// `"*"` allows any.
-    pub fn allow_host(mut self, name: impl AsRef<str>) -> Self {
-        let name = ours(name.as_ref());
-        own_memory(|| self.endpoint.hosts.push(name));
+    pub fn hosts(mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        for name in names {
+            let name = ours(name.as_ref());
+            own_memory(|| self.endpoint.hosts.push(name));
+        }
         self
     }
 

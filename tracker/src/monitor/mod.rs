@@ -22,11 +22,11 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub(crate) use self::life::{spawn, start_from_environment};
-use crate::Error;
 use crate::capture::counters::reported;
 use crate::export::printable;
 use crate::record::own_memory;
 use crate::remote::endpoint;
+use crate::{Error, Size, size_argument};
 
 /// Logs the process's counters and largest sites to a folder, and takes snapshots on triggers.
 /// `cargo heaplens diagnose FOLDER` then says which kind of growth it has.
@@ -42,9 +42,9 @@ use crate::remote::endpoint;
 ///
 /// # let folder = std::env::temp_dir().join(format!("doc-{}", std::process::id()));
 /// Monitor::new()
-///     .folder(&folder)
+///     .dir(&folder)
 ///     .snapshot_every(Duration::from_secs(3600))
-///     .snapshot_above(2 << 30)
+///     .snapshot_above("2 GiB")
 ///     .start()?;
 ///
 /// Monitor::phase("serving");
@@ -71,6 +71,8 @@ pub struct Monitor {
     on_failure: bool,
     references: bool,
     endpoint: endpoint::Settings,
+    /// What is wrong with the first size that could not be read.
+    mistake: Option<String>,
 }
 
 impl Default for Monitor {
@@ -89,6 +91,7 @@ impl Default for Monitor {
             on_failure: true,
             references: false,
             endpoint: endpoint::Settings::default(),
+            mistake: None,
         }
     }
 }
@@ -101,7 +104,7 @@ impl Monitor {
     }
 
     /// Where the files go. It is created if need be, and each run names its files apart.
-    pub fn folder(mut self, folder: impl AsRef<Path>) -> Self {
+    pub fn dir(mut self, folder: impl AsRef<Path>) -> Self {
         let folder = folder.as_ref();
         self.folder = Some(own_memory(|| folder.to_owned()));
         self
@@ -116,15 +119,15 @@ impl Monitor {
 
     /// The most that the files of all runs in the folder may take: 1 GiB by default, and at least
     /// 256 KiB. Old snapshots go first, and the newest always stays.
-    pub fn max_disk(mut self, bytes: u64) -> Self {
-        self.max_disk = bytes;
+    pub fn max_disk(mut self, size: impl Size) -> Self {
+        self.max_disk = self.bytes(&size).unwrap_or(self.max_disk);
         self
     }
 
     /// A limit on private memory that the system does not show, such as a supervisor's. It is
     /// treated as the control group's is.
-    pub fn memory_limit(mut self, bytes: u64) -> Self {
-        self.memory_limit = Some(bytes);
+    pub fn memory_limit(mut self, size: impl Size) -> Self {
+        self.memory_limit = self.bytes(&size);
         self
     }
 
@@ -142,8 +145,8 @@ impl Monitor {
 
     /// Takes a snapshot when the live heap passes this size. The thread that takes it there waits
     /// until the heap is copied, so a short spike is caught.
-    pub fn snapshot_above(mut self, bytes: u64) -> Self {
-        self.above = Some(bytes);
+    pub fn snapshot_above(mut self, size: impl Size) -> Self {
+        self.above = self.bytes(&size);
         self
     }
 
@@ -174,7 +177,7 @@ impl Monitor {
     }
 
     /// Gives the snapshots [references](crate::Capture::references), where there is room for them.
-    pub fn references(mut self, wanted: bool) -> Self {
+    pub fn snapshot_references(mut self, wanted: bool) -> Self {
         self.references = wanted;
         self
     }
@@ -184,10 +187,13 @@ impl Monitor {
     ///
     /// # Errors
     ///
-    /// If no [`Tracker`](crate::Tracker) is the global allocator, a setting is out of range, the
+    /// If no [`Tracker`](crate::Tracker) is the global allocator, a setting is invalid, the
     /// folder cannot be written, the endpoint cannot listen, or the program has a monitor running
     /// already.
-    pub fn start(self) -> Result<(), Error> {
+    pub fn start(&self) -> Result<(), Error> {
+        if let Some(mistake) = &self.mistake {
+            return Err(Error::other(mistake));
+        }
         // The copy is ours, also if `self` is a clone that the program made.
         own_memory(|| life::start(self.clone()))
     }
@@ -212,6 +218,12 @@ impl Monitor {
     pub fn phase(name: impl AsRef<str>) {
         let name = name.as_ref();
         own_memory(|| phases::mark(name));
+    }
+
+    fn bytes(&mut self, size: &dyn Size) -> Option<u64> {
+        let read = own_memory(|| size_argument::bytes(size));
+        read.map_err(|mistake| _ = self.mistake.get_or_insert(mistake))
+            .ok()
     }
 
     fn is_only_an_endpoint(&self) -> bool {

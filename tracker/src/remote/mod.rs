@@ -37,6 +37,7 @@ pub const BINARY_CONTENT_TYPE: &str = "application/octet-stream";
 
 /// For `/metrics`: each [`Counter`](crate::Counter) that is known, in Prometheus's text format. It
 /// takes no snapshot, and reads no debug info.
+#[must_use]
 pub fn metrics() -> String {
     own::string(|| export::metrics::text(&capture::counters(), capture::gaps()))
 }

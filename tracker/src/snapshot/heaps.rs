@@ -15,7 +15,11 @@ impl Snapshot {
     ///
     /// If several crates have chosen the name, it means all those heaps, and `"crate::name"` one.
     #[must_use]
-    pub fn heap(&self, name: &str) -> Snapshot {
+    pub fn heap(&self, name: impl AsRef<str>) -> Snapshot {
+        self.heap_named(name.as_ref())
+    }
+
+    fn heap_named(&self, name: &str) -> Snapshot {
         let heaps = &self.state().stacks.heaps;
         let choice = heaps.choose(name);
         let coverage = Coverage {

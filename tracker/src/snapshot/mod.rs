@@ -74,6 +74,7 @@ impl Snapshot {
 
     /// Displays where the whole process's memory was (heaps, allocator slack, stacks, mappings,
     /// code, files), its address map by module, and every counter. `{:#}` lists each region.
+    #[must_use]
     pub fn memory(&self) -> impl fmt::Display + '_ {
         let process = self.0.heap.process.as_deref();
         fmt::from_fn(move |f| {
@@ -92,7 +93,7 @@ impl Snapshot {
     }
 
     /// Every stack that has ever allocated, also those that hold nothing now. The largest
-    /// [`total_bytes`](Site::total_bytes) comes first.
+    /// [`allocated_bytes`](Site::allocated_bytes) comes first.
     pub fn all_sites(&self) -> impl ExactSizeIterator<Item = Site<'_>> + Clone {
         self.all_site_usage()
             .iter()
@@ -201,11 +202,13 @@ impl Snapshot {
     }
 
     /// Folded stacks for other flamegraph tools: a line `root;caller;leaf BYTES` for each stack.
+    #[must_use]
     pub fn to_folded(&self) -> String {
         own::string(|| export::folded::snapshot(self.report()))
     }
 
     /// The totals, threads, sites, types, generations, suspects and frames as JSON.
+    #[must_use]
     pub fn to_json(&self) -> String {
         own::string(|| {
             export::json::snapshot(self.report(), self.insight(), self.retained_by_kind(None))

@@ -10,6 +10,7 @@ impl Snapshot {
     /// bytes and blocks of each stack.
     ///
     /// Past 16,000 stacks or 4 MiB, the smallest stacks are added up as one. The totals stay exact.
+    #[must_use]
     pub fn to_pprof(&self) -> Vec<u8> {
         own_memory(|| self.pprof(Shown::Live)).as_slice().to_vec()
     }

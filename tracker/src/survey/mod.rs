@@ -221,7 +221,11 @@ impl<'a> Survey<'a> {
             let is_covered = choice.is_none_or(|it| heaps.is_chosen(heaps.id_of(site.stack()), it));
             (
                 site.stack().0,
-                if is_covered { site.total_bytes() } else { 0 },
+                if is_covered {
+                    site.allocated_bytes()
+                } else {
+                    0
+                },
             )
         })
     }

@@ -66,7 +66,10 @@ fn figures_need_no_names_and_a_diff_names_only_what_moved() {
 
     let diff = after.diff(&before);
     assert_eq!(
-        after.sites().map(|site| site.total_bytes()).sum::<u64>(),
+        after
+            .sites()
+            .map(|site| site.allocated_bytes())
+            .sum::<u64>(),
         after.bytes()
     );
     assert_eq!(
@@ -106,7 +109,7 @@ fn an_emptied_site_keeps_its_totals() {
         (
             site.frames().next().unwrap().function().unwrap(),
             site.bytes(),
-            site.total_bytes(),
+            site.allocated_bytes(),
         )
     });
     assert!(all.eq([("app::gone", 0, 500), ("app::kept", 10, 10)]));

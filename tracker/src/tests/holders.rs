@@ -259,9 +259,13 @@ fn suspects_name_the_collection_and_follow_growth() {
 
     let sessions =
         "static STATE -> Arc<Server>.sessions -> HashMap<u64, Session>[].history -> Vec<Event>";
-    let found = before
-        .suspects()
-        .map(|it| (it.collection(), it.retained_bytes(), it.path().to_string()));
+    let found = before.suspects().map(|it| {
+        (
+            it.collection(),
+            it.retained_bytes(),
+            it.path_to_root().to_string(),
+        )
+    });
     assert_eq!(
         Vec::from_iter(found),
         [
@@ -276,7 +280,7 @@ fn suspects_name_the_collection_and_follow_growth() {
     let diff = after.diff(&before);
     let grown = diff
         .suspects()
-        .map(|it| (it.collection(), it.growth(), it.path().to_string()));
+        .map(|it| (it.collection(), it.growth(), it.path_to_root().to_string()));
     assert_eq!(
         Vec::from_iter(grown),
         [("HashMap<u64, Session>", Some(4300), sessions.to_owned())]

@@ -59,8 +59,8 @@ fn version_1_has_its_recorded_contents() {
     assert_eq!(
         (
             scratch.bytes(),
-            scratch.total_bytes(),
-            scratch.total_blocks()
+            scratch.allocated_bytes(),
+            scratch.allocations()
         ),
         (0, 100_000, 100)
     );
@@ -134,7 +134,7 @@ fn version_1_with_references_has_its_recorded_contents() {
             .any(|it| it.preview() == Some("\"user 49\""))
     );
     assert_eq!(
-        heap.suspects().next().unwrap().path().to_string(),
+        heap.suspects().next().unwrap().path_to_root().to_string(),
         "static club::SESSIONS -> HashMap<u64, Session>[].history -> Vec<u64>"
     );
     let cycles = heap.cycles().map(|it| (it.is_lost(), it.bytes()));

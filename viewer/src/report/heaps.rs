@@ -185,7 +185,7 @@ impl Shared {
 fn suspects(heap: &Snapshot, bases: &[(usize, &Snapshot)]) -> Vec<Suspects> {
     let data = |it: Suspect| SuspectData {
         collection: it.collection().to_owned(),
-        path: it.path().to_string(),
+        path: it.path_to_root().to_string(),
         bytes: it.bytes(),
         blocks: it.blocks(),
         growth: it.growth(),

@@ -66,7 +66,7 @@ fn snapshot_asks_a_process_or_its_endpoint() {
     isolated(|| {
         let folder = Scratch::create();
         let (file, token) = (path_in(&folder, "now.heaplens"), path_in(&folder, "token"));
-        let monitor = Monitor::new().folder(folder.join("logs"));
+        let monitor = Monitor::new().dir(folder.join("logs"));
         monitor.listen("0").token("secret").start().unwrap();
         let url = format!("http://{}", Monitor::address().unwrap());
         let _block = black_box(vec![0u8; 7_654_321]);

@@ -107,7 +107,7 @@ pub(super) fn look_at(stored: Stored) {
     );
     for site in heap.all_sites() {
         let _ = (
-            site.total_bytes(),
+            site.allocated_bytes(),
             site.is_truncated(),
             site.frames().count(),
         );

@@ -47,7 +47,7 @@ impl Access {
             return Err(Response::text(400, "a request needs one Host header"));
         };
         if !self.is_called(without_port(host)) {
-            let why = "this Host is not allowed; add it to HEAPLENS_HOSTS or `Monitor::allow_host`";
+            let why = "this Host is not allowed; add it to HEAPLENS_HOSTS or `Monitor::hosts`";
             return Err(Response::text(403, why));
         }
         // A page cannot read the answer, but could keep the program busy with captures.

@@ -86,7 +86,7 @@ fn of_target(target: &str, access: &Access) -> Result<Route, Response> {
             };
             if references && !access.allows_references {
                 let why = "references interrupt the program's threads, so it must have a token, \
-                           or HEAPLENS_SNAPSHOT_REFERENCES=on or `Monitor::references`";
+                           or HEAPLENS_SNAPSHOT_REFERENCES=on or `Monitor::snapshot_references`";
                 return Err(Response::text(403, why));
             }
             Ok(Route::Capture(Wanted::Snapshot { references }))
