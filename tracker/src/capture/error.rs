@@ -13,6 +13,7 @@ pub(crate) enum CaptureError {
     /// References cannot be captured, for this reason.
     NotAvailable(&'static str),
     /// With the error number.
+    #[allow(dead_code)] // Where references can be captured.
     CloneRefused(Option<i32>),
     CloneLost,
 }

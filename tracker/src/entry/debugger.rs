@@ -54,7 +54,7 @@ pub(super) unsafe extern "C" fn heaplens_snapshot_to(path: *const c_char) -> c_i
 }
 
 fn save(path: impl FnOnce() -> PathBuf) -> c_int {
-    #[cfg(unix)]
+    #[cfg(any(unix, windows))]
     let _errno = os::KeepErrno::new();
     let is_free = |_| {
         // A forked child never waits for the caches of debug info.

@@ -17,17 +17,37 @@ pub(crate) mod socket;
 #[cfg(not(target_os = "linux"))]
 pub(crate) mod usage;
 pub(crate) mod wake;
+#[cfg(windows)]
+pub(crate) mod windows;
 
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(not(unix), path = "other.rs")]
 mod family;
 
+#[cfg(not(windows))]
 #[cfg_attr(all(unix, not(target_vendor = "apple")), path = "exit_key.rs")]
 #[cfg_attr(any(not(unix), target_vendor = "apple"), path = "exit_local.rs")]
 mod exit;
 
+#[cfg(not(windows))]
 pub(crate) use exit::at_thread_exit;
 pub(crate) use family::*;
+#[cfg(windows)]
+pub(crate) use windows::{KeepErrno, exit::*, threads::*};
+
+/// A thread-local that is there from the thread's first instruction to its last.
+#[cfg(not(all(
+    windows,
+    target_env = "gnu",
+    any(target_arch = "x86_64", target_arch = "x86")
+)))]
+pub(crate) use std::thread_local as lasting_thread_local;
+#[cfg(all(
+    windows,
+    target_env = "gnu",
+    any(target_arch = "x86_64", target_arch = "x86")
+))]
+pub(crate) use windows::lasting::lasting_thread_local;
 
 /// Length of one step of [`coarse_tick`].
 pub(crate) const TICK: std::time::Duration = std::time::Duration::from_millis(10);

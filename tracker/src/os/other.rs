@@ -4,7 +4,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-use super::{TICK, ThreadName};
+use super::TICK;
 
 const PAGE_BYTES: usize = 4096;
 
@@ -36,10 +36,13 @@ pub(crate) fn coarse_tick() -> u32 {
 }
 
 pub(crate) fn sleep_micros(micros: u32) {
+    #[cfg(windows)]
+    let _errno = super::KeepErrno::new();
     std::thread::sleep(Duration::from_micros(micros.into()));
 }
 
 /// Not known here.
+#[cfg(not(windows))]
 pub(crate) fn thread_id() -> u64 {
     0
 }
@@ -50,7 +53,8 @@ pub(crate) fn thread_handle() -> usize {
 }
 
 /// Not known here.
-pub(crate) fn own_thread_name() -> ThreadName {
+#[cfg(not(windows))]
+pub(crate) fn own_thread_name() -> super::ThreadName {
     [0; 32]
 }
 
@@ -58,6 +62,7 @@ pub(crate) fn own_thread_name() -> ThreadName {
 pub(crate) fn name_own_thread(_: &std::ffi::CStr) {}
 
 /// Not known here.
+#[cfg(not(windows))]
 pub(crate) fn thread_name(_os_id: u64) -> Option<String> {
     None
 }

@@ -6,12 +6,14 @@ use super::Usage;
 
 const QUERY_LIMITED_INFORMATION: u32 = 0x1000;
 const STILL_ACTIVE: u32 = 259;
+const PROCESS_VM_COUNTERS: u32 = 3;
 
-/// `PROCESS_MEMORY_COUNTERS`
+/// `VM_COUNTERS`
 #[derive(Default)]
 #[repr(C)]
 struct ProcessMemory {
-    size: u32,
+    _peak_address_space: usize,
+    address_space: usize,
     faults: u32,
     _peak_working_set: usize,
     working_set: usize,
@@ -29,9 +31,7 @@ struct MemoryStatus {
     total: u64,
     available: u64,
     _page_file: [u64; 2],
-    total_virtual: u64,
-    available_virtual: u64,
-    _extended: u64,
+    _virtual: [u64; 3],
 }
 
 #[link(name = "kernel32")]
@@ -39,8 +39,19 @@ unsafe extern "system" {
     fn OpenProcess(access: u32, inherit: i32, process_id: u32) -> *mut c_void;
     fn GetExitCodeProcess(process: *mut c_void, code: *mut u32) -> i32;
     fn GetProcessHandleCount(process: *mut c_void, count: *mut u32) -> i32;
-    fn K32GetProcessMemoryInfo(process: *mut c_void, memory: *mut ProcessMemory, size: u32) -> i32;
     fn GlobalMemoryStatusEx(status: *mut MemoryStatus) -> i32;
+}
+
+// `GetProcessMemoryInfo` calls this, and leaves the address space out.
+#[link(name = "ntdll")]
+unsafe extern "system" {
+    fn NtQueryInformationProcess(
+        process: *mut c_void,
+        class: u32,
+        memory: *mut ProcessMemory,
+        size: u32,
+        written: Option<&mut u32>,
+    ) -> i32;
 }
 
 pub(crate) fn of_process(process_id: u32) -> io::Result<Usage> {
@@ -52,36 +63,30 @@ pub(crate) fn of_process(process_id: u32) -> io::Result<Usage> {
     // SAFETY: the handle is open, and nothing else closes it.
     let process = unsafe { OwnedHandle::from_raw_handle(handle) };
     let (mut memory, mut status) = (ProcessMemory::default(), MemoryStatus::default());
-    (memory.size, status.size) = (size_of_val(&memory) as u32, size_of_val(&status) as u32);
+    status.size = size_of_val(&status) as u32;
     let (mut code, mut handles) = (STILL_ACTIVE, 0);
     // SAFETY: the handle is open, and each pointer is to a value of the type that is written.
-    let [_, has_memory, has_handles, has_status] = unsafe {
-        let process = process.as_raw_handle();
-        [
-            GetExitCodeProcess(process, &raw mut code),
-            K32GetProcessMemoryInfo(process, &raw mut memory, memory.size),
-            GetProcessHandleCount(process, &raw mut handles),
-            GlobalMemoryStatusEx(&raw mut status),
-        ]
+    // What a call fails to write stays as it is.
+    unsafe {
+        let (process, size) = (process.as_raw_handle(), size_of_val(&memory) as u32);
+        GetExitCodeProcess(process, &raw mut code);
+        NtQueryInformationProcess(process, PROCESS_VM_COUNTERS, &raw mut memory, size, None);
+        GetProcessHandleCount(process, &raw mut handles);
+        GlobalMemoryStatusEx(&raw mut status);
     }
-    .map(|result| result != 0);
     if code != STILL_ACTIVE {
         return Err(io::ErrorKind::NotFound.into());
     }
-    // Windows tells only the caller how much address space it uses.
-    let is_caller = process_id == std::process::id();
+    // None of these is 0 while a process runs, but Wine says so for what it does not count.
+    let known = |figure: u64| (figure != 0).then_some(figure);
     Ok(Usage {
-        resident: has_memory.then_some(memory.working_set as u64),
-        committed: has_memory.then_some(memory.committed as u64),
-        minor_faults: has_memory.then_some(memory.faults.into()),
-        handles: has_handles.then_some(handles.into()),
-        address_space: (has_status && is_caller).then(|| {
-            status
-                .total_virtual
-                .saturating_sub(status.available_virtual)
-        }),
-        system_total: has_status.then_some(status.total),
-        system_available: has_status.then_some(status.available),
+        resident: known(memory.working_set as u64),
+        address_space: known(memory.address_space as u64),
+        committed: known(memory.committed as u64),
+        minor_faults: known(memory.faults.into()),
+        handles: known(handles.into()),
+        system_total: known(status.total),
+        system_available: known(status.total).and(Some(status.available)),
         ..Usage::default()
     })
 }

@@ -7,7 +7,7 @@ use crate::record::stacks::Step;
 /// Fills `path` with the frames from the one at `stack_pointer` outward, and returns its hash.
 #[inline(never)]
 pub fn trace(path: &mut Path, stack_pointer: usize) -> u64 {
-    #[cfg(unix)]
+    #[cfg(any(unix, windows))]
     let _errno = crate::os::KeepErrno::new();
     let mut modules = ModuleFinder::NEW;
     path.clear();
