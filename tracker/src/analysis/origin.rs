@@ -47,10 +47,8 @@ const MALLOC_FAMILY: &[&str] = &[
 const START_FUNCTIONS: &[&str] = &[
     "_start",
     "_start_c",
-    "start",
     "start_thread",
     "libc_start_main_stage2",
-    "clone",
     "clone3",
     "__clone",
     "__clone3",
@@ -59,9 +57,11 @@ const START_FUNCTIONS: &[&str] = &[
     "invoke_main",
     "BaseThreadInitThunk",
     "RtlUserThreadStart",
-    // The compiler's, which calls the program's `crate::main`.
-    "main",
+    "mainCRTStartup",
+    "__tmainCRTStartup",
 ];
+/// With a file these can be the user's. `main` is the compiler's, which calls `crate::main`.
+const START_FUNCTIONS_WITHOUT_FILE: &[&str] = &["start", "clone", "main"];
 const SYSTEM_MODULES: &[&str] = &[
     "libc.",
     "libc-2.",
@@ -112,8 +112,12 @@ impl Classifier {
         let function = frame.function.as_deref().unwrap_or_default();
         let home = crate_of_function(function);
         let is_system = module.is_some_and(|name| starts_with_any(name, SYSTEM_MODULES));
+        // A static C library and Windows's have no module to go by, and can have debug info.
+        let is_musls = |file: &str| file.ends_with("src/thread/pthread_create.c");
+        let is_start =
+            START_FUNCTIONS.contains(&function) || frame.file.as_deref().is_some_and(is_musls);
         // Before the file, because `#[global_allocator]` puts `__rust_alloc` in the user's.
-        if is_system || home == Some("heaplens") || is_plumbing(function) {
+        if is_system || is_start || home == Some("heaplens") || is_plumbing(function) {
             return Origin::Runtime;
         }
         match self.place(frame, function, home) {
@@ -139,7 +143,7 @@ impl Classifier {
         match home {
             Some(name) if STD_CRATES.contains(&name) => Origin::Std,
             Some(name) if self.user_crates.contains(name) => Origin::User,
-            None if START_FUNCTIONS.contains(&function) => Origin::Runtime,
+            None if START_FUNCTIONS_WITHOUT_FILE.contains(&function) => Origin::Runtime,
             _ => Origin::Library,
         }
     }
@@ -258,6 +262,10 @@ mod tests {
             ("shop::add", "/home/shop/src/lib.rs", User),
             ("add", "src/library/std/cart.rs", User),
             ("main", "src/main.rs", User),
+            ("start", "engine/start.c", User),
+            ("start", "musl/src/thread/pthread_create.c", Runtime),
+            ("RtlUserThreadStart", "dlls/ntdll/thread.c", Runtime),
+            ("__tmainCRTStartup", "crt/crtexe.c", Runtime),
             (
                 "<shop::Counting as core::alloc::global::GlobalAlloc>::alloc",
                 "src/main.rs",

@@ -8,6 +8,7 @@ pub(crate) mod file;
 pub(crate) mod graph;
 pub(crate) mod heap;
 pub(crate) mod heaps;
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub(crate) mod image;
 pub(crate) mod names;
 pub(crate) mod outcome;

@@ -55,6 +55,7 @@ pub(crate) struct BlockType(pub u32);
 impl BlockType {
     pub const UNKNOWN: Self = Self(0);
 
+    #[allow(dead_code)] // Where types are known.
     pub fn new(name_index: u32, is_certain: bool) -> Self {
         Self((name_index + 1) << 1 | is_certain as u32)
     }

@@ -9,7 +9,7 @@ use super::alarm;
 use super::extras::{EXTRAS, IS_PAUSED, IS_SAMPLING, IS_SPARSE, has_extra};
 use super::level::{self, BATCH};
 use super::live::{Move, OWN, Place, Record, Shard, UNLISTED};
-use super::local::{Life, Local, Mode, ModeGuard, attach, detach, local, start_once};
+use super::local::{Life, Local, Mode, ModeGuard, attach, detach, local, meet_block, start_once};
 use super::owners::{NO_OWNER, SCOPED, count_birth, count_revival};
 use super::reallocs;
 use super::sampling::{self, Choice, as_sample};
@@ -350,7 +350,7 @@ unsafe fn meet_thread(local: *mut Local, address: usize) {
             let record = place.get();
             place.shard.lock.release();
             if let Some(record) = record.filter(Record::is_listed) {
-                attach(local, Some(record.owner));
+                meet_block(local, record.owner, record.size);
             }
         }
     }

@@ -5,7 +5,7 @@ use std::ptr;
 
 use super::freeze;
 use super::heaps::Backings;
-use super::owners::{Identity, OWNERS};
+use super::owners::{Identity, OWNERS, SCOPED};
 use super::sampling::Countdown;
 use super::sites::Sites;
 use super::status::STATUS;
@@ -33,7 +33,7 @@ pub(super) enum Mode {
 #[derive(Clone, Copy, PartialEq)]
 #[repr(u8)]
 pub(super) enum Life {
-    /// Has not called the allocator yet.
+    /// May yet free the block that names its parent.
     New,
     Running,
     /// Has reported its exit, though destructors may still allocate.
@@ -76,7 +76,7 @@ impl Workspace {
     }
 }
 
-thread_local! {
+os::lasting_thread_local! {
     static LOCAL: UnsafeCell<Local> = const {
         UnsafeCell::new(Local {
             mode: Mode::Recording,
@@ -207,7 +207,8 @@ pub(super) unsafe fn attach(local: *mut Local, spawner: Option<u32>) {
     start_once();
     // SAFETY: the caller's promise; a signal handler that finds the thread busy changes nothing.
     unsafe {
-        if (*local).life == Life::New {
+        // On Windows it may yet meet its parent: see `meet_block`.
+        if (*local).life == Life::New && !(cfg!(windows) && spawner.is_none()) {
             (*local).life = Life::Running;
         }
         let mut owners = OWNERS.lock();
@@ -220,12 +221,35 @@ pub(super) unsafe fn attach(local: *mut Local, spawner: Option<u32>) {
         }
         let workspace = owners.take_workspace();
         drop(owners);
-        if (*local).life == Life::Running {
+        if (*local).life != Life::Exiting {
             os::at_thread_exit(on_thread_exit);
         }
         if !workspace.is_null() {
             (*workspace).unwinder.adopt_thread();
             (*local).workspace = workspace;
+        }
+    }
+}
+
+/// Learns the thread's parent from a block that it frees while it is new.
+///
+/// On Windows, a std thread with a name first allocates a copy of that and frees it. So a thread
+/// stays new while it frees only its one block, and gives up the identity that it took for that.
+///
+/// # Safety
+/// `local` is the calling thread's, which is `Busy` and holds no lock. The block is still recorded.
+pub(super) unsafe fn meet_block(local: *mut Local, owner: u32, size: u64) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let (identity, held) = ((*local).identity, (*local).unreported);
+        if identity.thread == 0 {
+            attach(local, Some(owner));
+        } else if owner == identity.owner && held as u64 == size {
+            (*local).life = Life::New;
+        } else if owner != identity.owner && held == 0 && identity.owner < SCOPED {
+            detach(local);
+            (*local).identity.thread = 0;
+            attach(local, Some(owner));
         }
     }
 }
@@ -236,6 +260,12 @@ pub(super) fn start_once() {
         freeze::survive_forks();
         #[cfg(target_os = "linux")]
         os::linux::objects::prepare();
+        #[cfg(windows)]
+        {
+            os::prepare_thread_names();
+            // A killed thread may hold a lock, and in this mode the hook waits for none.
+            os::when_left_alone(|| std::mem::forget(ModeGuard::enter(Mode::Busy)));
+        }
     }
 }
 

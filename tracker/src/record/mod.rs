@@ -47,12 +47,13 @@ pub(crate) use heaps::{
 pub(crate) use level::{Levels, levels, raise_peak};
 pub(crate) use live::{Record, for_each_block_rolling};
 pub(crate) use local::{is_installed, own_memory, unlisted, users_memory};
-pub(crate) use memory::{own_bytes, own_mappings};
+pub(crate) use memory::own_bytes;
 pub(crate) use modules::{NO_MODULE, all_modules};
 pub(crate) use owners::{Owner, ScopeRecord, ScopeUsage, ThreadRecord};
-pub(crate) use reallocs::HeldReallocs;
 pub(crate) use sampling::{LONGEST_INTERVAL, estimate, sample_interval, start_sampling};
 pub(crate) use scopes::{Entered, ScopeHandle, current_scope_id, current_thread_id, name_at_exit};
 pub(crate) use stacks::{GAP, Node};
 pub(crate) use status::{STATUS, has_started, is_forked_child};
 pub use tracker::Tracker;
+#[allow(unused_imports)] // Where references can be captured.
+pub(crate) use {memory::own_mappings, reallocs::HeldReallocs};

@@ -14,4 +14,6 @@ pub(super) use self::registry::Registry;
 pub(crate) use self::registry::{
     FIRST_NAMED, HeapRecord, HeapSource, MisuseKind, MisuseRecord, NATIVE, Tag, TaggedStack,
 };
-pub(super) use self::stack::{Job, Request, record};
+#[allow(unused_imports)] // Where `malloc` can be tracked.
+pub(super) use self::stack::Job;
+pub(super) use self::stack::{Request, record};

@@ -27,6 +27,7 @@ pub(crate) struct ThreadRecord {
     /// 0 if unknown.
     pub parent: u64,
     pub os_id: u64,
+    #[allow(dead_code)] // Where references can be captured.
     pub handle: usize,
     /// Known once it has exited.
     pub name: ThreadName,
