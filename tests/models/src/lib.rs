@@ -1,0 +1,100 @@
+//! The library's `record` module as it is, over a std that loom watches. The models are in `tests/`.
+
+#![cfg(target_os = "linux")]
+
+extern crate loom_std as std;
+extern crate self as backtrace;
+
+// The library's own build lints these, and uses all of them.
+#[allow(warnings, clippy::all)]
+#[path = "../../../tracker/src/os/mod.rs"]
+mod real_os;
+#[allow(warnings, clippy::all)]
+#[path = "../../../tracker/src/record/mod.rs"]
+mod record;
+
+mod os {
+    pub(crate) use std::model::map as map_pages;
+
+    pub(crate) use crate::real_os::*;
+
+    macro_rules! lasting_thread_local {
+        (static $name:ident: $type:ty = $first:expr;) => {
+            static $name: std::model::LocalKey<$type> = std::model::LocalKey(|| $first);
+        };
+    }
+    pub(crate) use lasting_thread_local;
+
+    pub(crate) unsafe fn unmap_pages(_: *mut u8, _: usize) {}
+
+    pub(crate) fn sleep_micros(_: u32) {
+        std::thread::yield_now();
+    }
+
+    pub(crate) fn at_thread_exit(_: fn()) {}
+
+    pub(crate) fn around_fork(_: extern "C" fn(), _: extern "C" fn(), _: extern "C" fn()) {}
+}
+
+/// In place of `backtrace`'s: every stack is empty.
+unsafe fn trace_unsynchronized(_: impl FnMut(&Frame) -> bool) {}
+
+enum Frame {}
+
+impl Frame {
+    fn ip(&self) -> *mut u8 {
+        match *self {}
+    }
+
+    fn sp(&self) -> *mut u8 {
+        match *self {}
+    }
+}
+
+pub use record::Tracker;
+
+/// A block's address and size.
+pub type Block = (usize, u64);
+
+/// What the recorder shows while it is frozen. Blocks ascend.
+#[derive(Debug, Default)]
+pub struct Snapshot {
+    pub blocks: Vec<Block>,
+    /// Those that are inside `realloc`.
+    pub moving: Vec<Block>,
+    pub epoch: u32,
+    /// Those of `blocks` that say that they were born after the last snapshot.
+    pub young: Vec<Block>,
+    /// How many blocks the threads have ever counted.
+    pub allocations: u64,
+}
+
+/// Makes the calls that a capture does.
+pub fn snapshot() -> Snapshot {
+    let mut frozen = record::Frozen::new().unwrap();
+    let mut seen = Snapshot {
+        epoch: frozen.next_epoch(),
+        ..Snapshot::default()
+    };
+    frozen.for_each_moving_block(|address, it| seen.moving.push((address, it.size)));
+    frozen.for_each_block(|address, it| {
+        seen.blocks.insert(0, (address, it.size));
+        if it.epoch == seen.epoch {
+            seen.young.insert(0, (address, it.size));
+        }
+    });
+    let mut nodes = frozen.nodes().to_vec();
+    frozen.add_thread_totals(&mut nodes);
+    seen.allocations = nodes.iter().map(|it| it.blocks).sum();
+    seen.moving.sort_unstable();
+    assert_eq!(frozen.block_count(), seen.blocks.len());
+    seen
+}
+
+/// What a walk that locks one shard at a time meets, ascending.
+pub fn rolling_walk() -> Vec<Block> {
+    let mut blocks = Vec::new();
+    record::for_each_block_rolling(|address, it| blocks.push((address, it.size))).unwrap();
+    blocks.sort_unstable();
+    blocks
+}

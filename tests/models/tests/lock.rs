@@ -1,0 +1,96 @@
+//! The lock of each shard, and of the recorder's other tables.
+
+#![cfg(target_os = "linux")]
+
+extern crate loom_std as std;
+
+#[path = "../../../tracker/src/record/lock.rs"]
+mod lock;
+#[allow(dead_code, unused_imports)]
+#[path = "../../../tracker/src/record/word.rs"]
+mod word;
+
+mod os {
+    pub fn sleep_micros(_: u32) {
+        std::thread::yield_now();
+    }
+}
+
+use std::cell::UnsafeCell;
+use std::model::{Racer, outcomes, race};
+
+use lock::{Lock, RawLock};
+
+/// Each thread appends its digit to a number. The results are the orders in which they did.
+fn orders_of(threads: u32) -> Vec<u32> {
+    static NUMBER: Lock<u32> = Lock::new(0);
+    fn append(digit: u32) {
+        let mut number = NUMBER.lock();
+        let before = *number;
+        // Gives loom a place to switch.
+        word::load_acquire(&std::sync::atomic::AtomicUsize::new(0));
+        *number = before * 10 + digit;
+    }
+    Vec::from_iter(outcomes(move || {
+        let others = (2..=threads).map(|digit| Box::new(move || append(digit)) as Racer);
+        race(others, || append(1));
+        *NUMBER.lock()
+    }))
+}
+
+#[test]
+fn the_next_holder_sees_what_the_last_wrote() {
+    assert_eq!(orders_of(2), [12, 21]);
+}
+
+#[test]
+fn two_waiters_each_get_a_turn() {
+    assert_eq!(orders_of(3), [123, 132, 213, 231, 312, 321]);
+}
+
+#[test]
+fn trying_is_as_good_as_waiting_when_it_succeeds() {
+    struct Shard(RawLock, UnsafeCell<u32>);
+    // SAFETY: loom checks that the lock guards the cell.
+    unsafe impl Sync for Shard {}
+    static SHARD: Shard = Shard(RawLock::new(), UnsafeCell::new(0));
+    /// # Safety
+    /// The caller holds the lock.
+    unsafe fn count_and_release() -> u32 {
+        // SAFETY: the caller's promise.
+        unsafe {
+            *SHARD.1.get() += 1;
+            let count = *SHARD.1.get();
+            SHARD.0.release();
+            count
+        }
+    }
+    let counts = outcomes(|| {
+        let waiter = || {
+            SHARD.0.acquire();
+            // SAFETY: just acquired.
+            unsafe { count_and_release() };
+        };
+        let trier = || {
+            let is_acquired = SHARD.0.try_acquire();
+            // SAFETY: just acquired.
+            is_acquired.then(|| unsafe { count_and_release() })
+        };
+        race([Box::new(waiter) as Racer], trier)
+    });
+    assert_eq!(Vec::from_iter(counts), [Some(1), Some(2)]);
+}
+
+#[test]
+fn a_thread_that_holds_it_gives_up_and_leaves_it_held() {
+    static LOCK: Lock<()> = Lock::new(());
+    let answers = outcomes(|| {
+        race([], || {
+            let guard = LOCK.lock();
+            let while_held = [LOCK.comes_free(), LOCK.comes_free()];
+            drop(guard);
+            (while_held, [LOCK.comes_free(), LOCK.comes_free()])
+        })
+    });
+    assert_eq!(Vec::from_iter(answers), [([false; 2], [true; 2])]);
+}
