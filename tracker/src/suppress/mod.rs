@@ -138,10 +138,12 @@ impl Suppressions {
     }
 }
 
-/// The pattern of `leak:PATTERN`. In `leak::function` the first word is a crate.
+/// The pattern of `leak:PATTERN`. In `leak::function` the first word is a crate, but
+/// `leak:::function` has a pattern that starts with `::`.
 fn after_kind(line: &str) -> Option<&str> {
     let (kind, pattern) = line.split_once(':')?;
-    (kind.trim().eq_ignore_ascii_case("leak") && !pattern.starts_with(':')).then_some(pattern)
+    let is_path = pattern.starts_with(':') && !pattern.starts_with("::");
+    (kind.trim().eq_ignore_ascii_case("leak") && !is_path).then_some(pattern)
 }
 
 fn names_of(frame: &NamedFrame) -> impl Iterator<Item = &str> {

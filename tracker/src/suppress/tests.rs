@@ -32,6 +32,11 @@ fn patterns_match_as_leak_sanitizers_do() {
 }
 
 #[test]
+fn a_pattern_may_start_with_a_path_separator() {
+    assert_eq!(patterns(b"leak:::intern$").unwrap(), ["::intern$"]);
+}
+
+#[test]
 fn files_are_read_as_editors_save_them() {
     let text = "# known\n\n  leak:app::größe  # why\n\tLEAK : run::{closure#0}\nleak:app::größe";
     let marked = format!("\u{feff}{}", text.replace('\n', "\r\n"));
