@@ -9,27 +9,39 @@ use crate::{Error, Size, size};
 /// freed. Every later snapshot says that it may lack blocks.
 ///
 /// ```
-/// # #[global_allocator]
-/// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
-/// # fn main() {
+/// # use with_tracker as _;
 /// let before = heaplens::snapshot();
 /// heaplens::pause();
 /// let table = vec![0u8; 1 << 20];
 /// heaplens::resume();
 /// assert_eq!(heaplens::snapshot().diff(&before).bytes(), 0);
 /// # drop(table);
-/// # }
 /// ```
 pub fn pause() {
     STATUS.set_paused(true);
 }
 
 /// Records new blocks again after [`pause`]. Pauses do not nest: one call ends any number.
+///
+/// ```
+/// # use with_tracker as _;
+/// heaplens::pause();
+/// heaplens::resume();
+/// let (_table, usage) = heaplens::measure(|| vec![0u8; 100]);
+/// assert_eq!(usage.live_bytes(), 100);
+/// ```
 pub fn resume() {
     STATUS.set_paused(false);
 }
 
 /// Whether [`pause`] is in force.
+///
+/// ```
+/// # use with_tracker as _;
+/// assert!(!heaplens::is_paused());
+/// heaplens::pause();
+/// assert!(heaplens::is_paused());
+/// ```
 pub fn is_paused() -> bool {
     STATUS.is_paused()
 }
@@ -40,14 +52,11 @@ pub fn is_paused() -> bool {
 /// tracked from then on.
 ///
 /// ```
-/// # #[global_allocator]
-/// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
-/// # fn main() {
+/// # use with_tracker as _;
 /// let before = heaplens::snapshot();
 /// let fixture = heaplens::untracked(|| vec![0u8; 1 << 20]);
 /// assert_eq!(heaplens::snapshot().diff(&before).bytes(), 0);
 /// # drop(fixture);
-/// # }
 /// ```
 pub fn untracked<R>(work: impl FnOnce() -> R) -> R {
     record::unlisted(work)
@@ -65,9 +74,8 @@ pub fn untracked<R>(work: impl FnOnce() -> R) -> R {
 ///
 /// If `interval` is no size from 1 B to 1 GiB, or another one is in force already.
 ///
-/// ```standalone_crate
-/// # #[global_allocator]
-/// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+/// ```
+/// # use with_tracker as _;
 /// heaplens::start_sampling("4 KiB")?;
 /// let rows = vec![vec![0u8; 1000]; 10_000];
 /// let heap = heaplens::snapshot();

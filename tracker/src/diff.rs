@@ -22,9 +22,8 @@ use crate::{SiteChange, Snapshot, Suspect, TypeChange};
 /// `{}` prints the ten sites that grew most, `{:.30}` thirty, and `{:#}` every frame of each.
 /// A diff keeps both snapshots alive.
 ///
-/// ```standalone_crate
-/// # #[global_allocator]
-/// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+/// ```
+/// # use with_tracker as _;
 /// let old = vec![0u8; 1000];
 /// let before = heaplens::snapshot();
 /// drop(old);
@@ -56,12 +55,27 @@ struct Inner {
 
 impl Diff {
     /// The net change in live bytes.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let before = heaplens::snapshot();
+    /// let _buffer = vec![0u8; 500];
+    /// assert_eq!(heaplens::snapshot().diff(&before).bytes(), 500);
+    /// ```
     pub fn bytes(&self) -> i64 {
         let bytes = self.0.snapshots.map(Snapshot::bytes);
         bytes.after as i64 - bytes.before as i64
     }
 
     /// The net change in live blocks.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let rows = vec![vec![0u8; 10]; 3];
+    /// let before = heaplens::snapshot();
+    /// drop(rows);
+    /// assert_eq!(heaplens::snapshot().diff(&before).blocks(), -4);
+    /// ```
     pub fn blocks(&self) -> i64 {
         let blocks = self.0.snapshots.map(Snapshot::blocks);
         blocks.after as i64 - blocks.before as i64
@@ -69,6 +83,13 @@ impl Diff {
 
     /// The sites whose live bytes or blocks changed, from the largest growth in bytes to the
     /// largest fall.
+    ///
+    /// ```
+    /// let before = heaplens::Snapshot::load("tests/fixtures/shop-v1-before.heaplens")?;
+    /// let after = heaplens::Snapshot::load("tests/fixtures/shop-v1.heaplens")?;
+    /// assert!(after.diff(&before).sites().map(|site| site.bytes()).eq([20_000, -50_000]));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn sites(&self) -> impl ExactSizeIterator<Item = SiteChange<'_>> + Clone {
         self.changes()
             .iter()
@@ -76,6 +97,15 @@ impl Diff {
     }
 
     /// The same sites, from the largest growth in blocks to the largest fall.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let before = heaplens::snapshot();
+    /// let _large = vec![0u8; 10_000];
+    /// let _small: [Box<u8>; 50] = std::array::from_fn(|_| Box::new(0));
+    /// let diff = heaplens::snapshot().diff(&before);
+    /// assert!(diff.sites_by_blocks().map(|site| site.blocks()).eq([50, 1]));
+    /// ```
     pub fn sites_by_blocks(&self) -> impl ExactSizeIterator<Item = SiteChange<'_>> + Clone {
         let changes = self.0.changes_by_blocks.get_or(|| {
             let mut changes = self.changes().to_vec();
@@ -87,6 +117,13 @@ impl Diff {
 
     /// The types whose live bytes or blocks changed, from the largest growth in bytes to the
     /// largest fall. The first call reads the debug info.
+    ///
+    /// ```
+    /// let before = heaplens::Snapshot::load("tests/fixtures/shop-v1-before.heaplens")?;
+    /// let after = heaplens::Snapshot::load("tests/fixtures/shop-v1.heaplens")?;
+    /// assert!(after.diff(&before).types().map(|ty| ty.blocks()).eq([100, -1]));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn types(&self) -> impl ExactSizeIterator<Item = TypeChange<'_>> + Clone {
         let changes = self.type_changes().iter().enumerate();
         changes.map(|(index, change)| TypeChange::new(self, index, change))
@@ -94,12 +131,33 @@ impl Diff {
 
     /// The few holders that grew the most, largest growth first. Empty unless both snapshots have
     /// references.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// # if cfg!(not(target_os = "linux")) { return Ok(()); }
+    /// static LOG: std::sync::Mutex<Vec<String>> = std::sync::Mutex::new(Vec::new());
+    ///
+    /// let capture = heaplens::Capture::new().references(true);
+    /// let before = capture.take()?;
+    /// LOG.lock().unwrap().resize(1000, "x".repeat(100));
+    /// let diff = capture.take()?.diff(&before);
+    /// assert_eq!(diff.suspects().next().unwrap().growth(), Some(diff.bytes()));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn suspects(&self) -> impl ExactSizeIterator<Item = Suspect<'_>> + Clone {
         self.suspect_list().iter().map(Suspect)
     }
 
     /// Displays how the process's memory, its address map and its counters changed, as
     /// [`Snapshot::memory`] shows them.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let before = heaplens::snapshot();
+    /// let _table = vec![1u8; 5_000_000];
+    /// let text = heaplens::snapshot().diff(&before).memory().to_string();
+    /// assert!(text.lines().any(|line| line.contains("Rust heap") && line.contains("+5.00 MB")));
+    /// ```
     #[must_use]
     pub fn memory(&self) -> impl fmt::Display + '_ {
         let Pair { before, after } = self.0.snapshots.map(|it| it.state().process.as_deref());
@@ -111,6 +169,16 @@ impl Diff {
     }
 
     /// The change in one heap alone. See [`Snapshot::heap`].
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// static ARENA: heaplens::Heap = heaplens::Heap::named("arena");
+    ///
+    /// let before = heaplens::snapshot();
+    /// let (chunk, _other) = (vec![0u8; 4096], vec![0u8; 500]);
+    /// ARENA.allocated(chunk.as_ptr(), 64);
+    /// assert_eq!(heaplens::snapshot().diff(&before).heap("arena").bytes(), 64);
+    /// ```
     #[must_use]
     pub fn heap(&self, name: impl AsRef<str>) -> Diff {
         let name = name.as_ref();
@@ -122,6 +190,16 @@ impl Diff {
     /// Unlike in a net change, no free of an older block can hide them.
     ///
     /// `None` if the snapshots are of different runs, or were diffed in reverse order.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let old = vec![0u8; 1000];
+    /// let before = heaplens::snapshot();
+    /// drop(old);
+    /// let _leaked = vec![0u8; 1000].leak();
+    /// let diff = heaplens::snapshot().diff(&before);
+    /// assert_eq!((diff.bytes(), diff.survivors().unwrap().bytes()), (0, 1000));
+    /// ```
     pub fn survivors(&self) -> Option<Snapshot> {
         let epoch = self.earlier_epoch()?;
         let coverage = Coverage {
@@ -139,6 +217,15 @@ impl Diff {
     /// Writes an SVG flamegraph of the change in bytes: growth in red, beside what was freed in
     /// blue. An empty diff gives a picture that says so.
     ///
+    /// ```
+    /// let before = heaplens::Snapshot::load("tests/fixtures/shop-v1-before.heaplens")?;
+    /// let after = heaplens::Snapshot::load("tests/fixtures/shop-v1.heaplens")?;
+    /// # let _folder = with_tracker::ScratchFolder::enter();
+    /// after.diff(&before).write_flamegraph("grew.svg")?;
+    /// assert!(std::fs::read_to_string("grew.svg").unwrap().contains("shop::open_session"));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// If the file cannot be written. An existing file is then left as it was.
@@ -149,12 +236,26 @@ impl Diff {
 
     /// Differential folded stacks of the sites that changed: `root;caller;leaf BEFORE AFTER`, in
     /// bytes.
+    ///
+    /// ```
+    /// let before = heaplens::Snapshot::load("tests/fixtures/shop-v1-before.heaplens")?;
+    /// let after = heaplens::Snapshot::load("tests/fixtures/shop-v1.heaplens")?;
+    /// assert!(after.diff(&before).to_folded().lines().any(|line| line.ends_with(" 0 20000")));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     #[must_use]
     pub fn to_folded(&self) -> String {
         own::string(|| export::folded::diff(self.report()))
     }
 
     /// The totals, changed sites and types, survivors, suspects and frames as JSON.
+    ///
+    /// ```
+    /// let before = heaplens::Snapshot::load("tests/fixtures/shop-v1-before.heaplens")?;
+    /// let after = heaplens::Snapshot::load("tests/fixtures/shop-v1.heaplens")?;
+    /// assert!(after.diff(&before).to_json().contains("-30000"));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     #[must_use]
     pub fn to_json(&self) -> String {
         own::string(|| export::json::diff(self.report(), self.insight()))

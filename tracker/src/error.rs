@@ -59,6 +59,14 @@ impl Error {
     /// Whether references were asked for and are not available here: on this platform, in a
     /// sandbox that refuses to clone the process, or with `HEAPLENS_REFERENCES=off`. A snapshot
     /// without them still works. A wrong value of that variable is a different error.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// heaplens::start_sampling("512 KiB")?;
+    /// let error = heaplens::Capture::new().references(true).take().unwrap_err();
+    /// assert!(error.is_unavailable());
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn is_unavailable(&self) -> bool {
         matches!(
             *self.0,
@@ -67,6 +75,11 @@ impl Error {
     }
 
     /// The kind of the failure, if reading or writing failed in the operating system.
+    ///
+    /// ```
+    /// let error = heaplens::Snapshot::load("Cargo.toml").unwrap_err();
+    /// assert_eq!(error.io_error_kind(), None); // It could be read, but is no snapshot.
+    /// ```
     pub fn io_error_kind(&self) -> Option<io::ErrorKind> {
         match &*self.0 {
             Cause::Load(_, FileError::Io(error)) | Cause::Write(_, FileError::Io(error)) => {

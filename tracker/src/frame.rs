@@ -7,9 +7,17 @@ use crate::analysis::origin::Origin;
 use crate::export::printable;
 use crate::model::stacks::StackId;
 
-/// One call in the stack of an allocation. An inlined call is a frame too.
+/// One call in the stack of an allocation. An inlined call is a frame too, and so are the calls of
+/// the allocator and the runtime, which reports hide.
 ///
 /// It displays as `function  file:line`, with the module and offset where there is no name.
+///
+/// ```
+/// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+/// let mut frames = heap.sites().next().unwrap().frames();
+/// assert!(frames.any(|frame| frame.to_string() == "club::log_in  /club/src/main.rs:23"));
+/// # Ok::<(), heaplens::Error>(())
+/// ```
 #[derive(Clone, Copy)]
 pub struct Frame<'a>(&'a NamedFrame);
 
@@ -25,16 +33,39 @@ impl<'a> Frame<'a> {
     }
 
     /// The function's path, demangled and without a hash. `None` without symbols.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// let mut frames = heap.sites().next().unwrap().frames();
+    /// assert!(frames.any(|frame| frame.function() == Some("club::log_in")));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn function(&self) -> Option<&'a str> {
         self.0.source.function.as_deref()
     }
 
     /// The source file, as the compiler recorded it. `None` without debug info.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// let mut frames = heap.sites().next().unwrap().frames();
+    /// let call = frames.find(|frame| frame.function() == Some("club::log_in")).unwrap();
+    /// assert_eq!(call.file(), Some("/club/src/main.rs"));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn file(&self) -> Option<&'a str> {
         self.0.source.file.as_deref()
     }
 
     /// The line of the call, counting from 1. `None` without debug info.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// let mut frames = heap.sites().next().unwrap().frames();
+    /// let call = frames.find(|frame| frame.function() == Some("club::main")).unwrap();
+    /// assert_eq!(call.line(), Some(35));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn line(&self) -> Option<u32> {
         self.0.source.line
     }

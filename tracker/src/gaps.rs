@@ -8,9 +8,8 @@ use crate::model::heap;
 ///
 /// Blocks hidden with [`untracked`](crate::untracked) are left out on purpose, and are no gap.
 ///
-/// ```standalone_crate
-/// # #[global_allocator]
-/// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+/// ```
+/// # use with_tracker as _;
 /// assert!(heaplens::snapshot().gaps().is_empty());
 /// heaplens::pause();
 /// heaplens::resume();
@@ -21,32 +20,71 @@ pub struct Gaps(pub(crate) heap::Gaps);
 
 impl Gaps {
     /// Whether nothing was missed.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let _hidden = heaplens::untracked(|| vec![0u8; 100]);
+    /// assert!(heaplens::snapshot().gaps().is_empty());
+    /// ```
     pub fn is_empty(&self) -> bool {
         self.0 == heap::Gaps::default()
     }
 
     /// Whether tracking was paused when the snapshot was taken.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// heaplens::pause();
+    /// assert!(heaplens::snapshot().gaps().is_paused());
+    /// ```
     pub fn is_paused(&self) -> bool {
         self.0.paused
     }
 
     /// How often tracking had been paused. Blocks allocated in a pause are absent.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// for _ in 0..3 {
+    ///     heaplens::pause();
+    ///     heaplens::resume();
+    /// }
+    /// assert_eq!(heaplens::snapshot().gaps().pauses(), 3);
+    /// ```
     pub fn pauses(&self) -> u64 {
         self.0.pauses
     }
 
     /// The mean bytes between two recorded blocks, if the heap was
     /// [sampled](crate::start_sampling). Totals, sites and types are then estimates.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// assert_eq!(heaplens::snapshot().gaps().sample_interval(), None);
+    /// heaplens::start_sampling("64 kB")?;
+    /// assert_eq!(heaplens::snapshot().gaps().sample_interval(), Some(64_000));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn sample_interval(&self) -> Option<u64> {
         Some(self.0.sample_interval).filter(|&bytes| bytes != 0)
     }
 
     /// How many allocations succeeded but could not be recorded.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// assert_eq!(heaplens::snapshot().gaps().missed_allocations(), 0, "the totals are too low");
+    /// ```
     pub fn missed_allocations(&self) -> u64 {
         self.0.missed_allocations
     }
 
     /// How many frees could not be recorded. Their blocks may still be listed.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// assert_eq!(heaplens::snapshot().gaps().missed_frees(), 0, "the totals are too high");
+    /// ```
     pub fn missed_frees(&self) -> u64 {
         self.0.missed_frees
     }

@@ -10,9 +10,8 @@ use crate::{Frame, Snapshot};
 ///
 /// They are the whole process's, whatever the snapshot covers.
 ///
-/// ```standalone_crate
-/// # #[global_allocator]
-/// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+/// ```
+/// # use with_tracker as _;
 /// static SLAB: heaplens::Heap = heaplens::Heap::named("slab");
 ///
 /// let memory = vec![0u8; 4096];
@@ -33,32 +32,73 @@ impl<'a> HeapUsage<'a> {
     }
 
     /// Its name, as `crate::name` if several crates have chosen the same.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/pantry-v1.heaplens")?;
+    /// assert!(heap.heaps().map(|it| it.name()).eq(["native", "pages", "jars"]));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     #[allow(clippy::misnamed_getters)] // The field `name` is not unique.
     pub fn name(&self) -> &'a str {
         &self.heap.title
     }
 
     /// The bytes that it had handed out.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/pantry-v1.heaplens")?;
+    /// let jars = heap.heaps().find(|it| it.name() == "jars").unwrap();
+    /// assert_eq!(jars.used_bytes(), heap.heap("jars").bytes());
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn used_bytes(&self) -> u64 {
         self.heap.used_bytes
     }
 
     /// How many blocks it had handed out.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/pantry-v1.heaplens")?;
+    /// let jars = heap.heaps().find(|it| it.name() == "jars").unwrap();
+    /// assert_eq!(jars.used_blocks(), 1);
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn used_blocks(&self) -> u64 {
         self.heap.used_blocks
     }
 
     /// The tracked memory that it held and had not handed out.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/pantry-v1.heaplens")?;
+    /// let jars = heap.heaps().find(|it| it.name() == "jars").unwrap();
+    /// assert_eq!(jars.cached_bytes(), 970);
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn cached_bytes(&self) -> u64 {
         self.heap.cached_bytes
     }
 
     /// Used and cached bytes together.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/pantry-v1.heaplens")?;
+    /// let jars = heap.heaps().find(|it| it.name() == "jars").unwrap();
+    /// assert_eq!((jars.used_bytes(), jars.reserved_bytes()), (30, 1000));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn reserved_bytes(&self) -> u64 {
         self.heap.used_bytes + self.heap.cached_bytes
     }
 
     /// The stacks at which its marks have contradicted each other so far.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/pantry-v1.heaplens")?;
+    /// let misused = heap.heaps().filter(|it| it.misuses().count() > 0);
+    /// assert!(misused.map(|it| it.name()).eq(["jars"]));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn misuses(&self) -> impl Iterator<Item = Misuse<'a>> + Clone + use<'a> {
         let (snapshot, id) = (self.snapshot, self.heap.id);
         let all = snapshot.state().stacks.heaps.misuses.iter();
@@ -79,9 +119,8 @@ impl fmt::Debug for HeapUsage<'_> {
 
 /// One stack at which a heap was misused. [`HeapUsage::misuses`] lists them.
 ///
-/// ```standalone_crate
-/// # #[global_allocator]
-/// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+/// ```
+/// # use with_tracker as _;
 /// static SLAB: heaplens::Heap = heaplens::Heap::named("slab");
 ///
 /// let memory = vec![0u8; 4096];
@@ -102,16 +141,38 @@ impl<'a> Misuse<'a> {
     }
 
     /// What was wrong.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/pantry-v1.heaplens")?;
+    /// let jars = heap.heaps().find(|it| it.name() == "jars").unwrap();
+    /// assert_eq!(jars.misuses().next().unwrap().kind(), heaplens::MisuseKind::UnknownBlock);
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn kind(&self) -> MisuseKind {
         self.misuse.kind
     }
 
     /// How often it happened there.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/pantry-v1.heaplens")?;
+    /// let jars = heap.heaps().find(|it| it.name() == "jars").unwrap();
+    /// assert_eq!(jars.misuses().map(|misuse| misuse.count()).sum::<u64>(), 1);
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn count(&self) -> u64 {
         self.misuse.count
     }
 
     /// The stack, innermost call first.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/pantry-v1.heaplens")?;
+    /// let jars = heap.heaps().find(|it| it.name() == "jars").unwrap();
+    /// let mut frames = jars.misuses().next().unwrap().frames();
+    /// assert!(frames.any(|frame| frame.function() == Some("pantry::main")));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn frames(&self) -> impl Iterator<Item = Frame<'a>> + Clone + use<'a> {
         Frame::of_stack(
             self.snapshot.frames(crate::site::SiteList::Live),

@@ -9,6 +9,16 @@ use crate::model::graph::EdgeKind;
 use crate::{Instance, Snapshot, own};
 
 /// Whether anything still leads to a block.
+///
+/// ```
+/// use heaplens::Reachability::{LostDirectly, LostIndirectly};
+///
+/// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+/// let members = heap.types().find(|ty| ty.name() == "Rc<Member>").unwrap();
+/// let states = Vec::from_iter(members.instances().flat_map(|block| block.reachability()));
+/// assert!(states.contains(&LostDirectly) && states.contains(&LostIndirectly));
+/// # Ok::<(), heaplens::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Reachability {
@@ -31,31 +41,48 @@ pub enum Reachability {
 ///
 /// A guessed type ends in `?`. The middle of a path of more than 24 blocks is left out.
 ///
-/// ```standalone_crate
-/// # #[global_allocator]
-/// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
-/// static LOG: std::sync::Mutex<Vec<u64>> = std::sync::Mutex::new(Vec::new());
-/// LOG.lock().unwrap().resize(100_000, 0);
-/// if let Ok(heap) = heaplens::Capture::new().references(true).take() {
-///     let block = heap.instances().max_by_key(|block| block.size()).unwrap();
-///     assert!(block.path_to_root().unwrap().to_string().starts_with("static "));
-/// }
+/// ```
+/// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+/// let names = heap.types().find(|ty| ty.name() == "String").unwrap();
+/// let path = names.paths_to_root().next().unwrap();
+/// assert!(path.to_string().ends_with("HashMap<u64, Session>[].user -> String"));
+/// # Ok::<(), heaplens::Error>(())
 /// ```
 #[derive(Clone)]
 pub struct RootPath(pub(crate) paths::Path);
 
 impl RootPath {
     /// Whether it passes through a word that only looks like a pointer. Its text then says so.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// assert!(!heap.suspects().next().unwrap().path_to_root().is_guess());
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn is_guess(&self) -> bool {
         self.0.is_guess
     }
 
     /// The bytes of the blocks at its end.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// let histories = heap.types().next().unwrap();
+    /// assert!(histories.paths_to_root().map(|path| path.bytes()).eq([24_000]));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn bytes(&self) -> u64 {
         self.0.usage.bytes
     }
 
     /// How many blocks are at its end: more than one if it stands for several alike.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// let histories = heap.types().next().unwrap();
+    /// assert!(histories.paths_to_root().map(|path| path.blocks()).eq([30]));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn blocks(&self) -> u64 {
         self.0.usage.blocks
     }
@@ -74,6 +101,13 @@ impl fmt::Debug for RootPath {
 }
 
 /// What a reference does for its target.
+///
+/// ```
+/// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+/// let map = heap.types().find(|ty| ty.name() == "HashMap<u64, Session>").unwrap();
+/// assert!(map.references().all(|it| it.kind() == heaplens::ReferenceKind::Owning));
+/// # Ok::<(), heaplens::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ReferenceKind {
@@ -89,6 +123,14 @@ pub enum ReferenceKind {
 
 /// A reference from a block to another; or, for a [`Type`](crate::Type), all those from one field
 /// to one type.
+///
+/// ```
+/// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+/// let map = heap.types().find(|ty| ty.name() == "HashMap<u64, Session>").unwrap();
+/// let largest = map.references().next().unwrap();
+/// assert_eq!((largest.field(), largest.bytes()), ("[].history", 40_000));
+/// # Ok::<(), heaplens::Error>(())
+/// ```
 #[derive(Clone, Copy)]
 pub struct Reference<'a> {
     snapshot: &'a Snapshot,
@@ -101,11 +143,25 @@ impl<'a> Reference<'a> {
     }
 
     /// Where it is in its block: `[].history`, or `+24` if the layout is unknown. It may be empty.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// let map = heap.types().find(|ty| ty.name() == "HashMap<u64, Session>").unwrap();
+    /// assert!(map.references().map(|it| it.field()).eq(["[].history", "[].user"]));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn field(&self) -> &'a str {
         self.referent.field
     }
 
     /// Whether it owns its target.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// let members = heap.types().find(|ty| ty.name() == "Rc<Member>").unwrap();
+    /// assert_eq!(members.references().next().unwrap().kind(), heaplens::ReferenceKind::Owning);
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn kind(&self) -> ReferenceKind {
         match self.referent.kind {
             EdgeKind::Owning => ReferenceKind::Owning,
@@ -116,16 +172,37 @@ impl<'a> Reference<'a> {
     }
 
     /// The block referred to, or the largest of them. It may be outside what the snapshot covers.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// let map = heap.types().find(|ty| ty.name() == "HashMap<u64, Session>").unwrap();
+    /// assert_eq!(map.references().next().unwrap().target().type_name(), Some("Vec<u64>"));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn target(&self) -> Instance<'a> {
         Instance::new(self.snapshot.behind(), self.referent.target as usize)
     }
 
     /// The bytes of the blocks referred to.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// let map = heap.types().find(|ty| ty.name() == "HashMap<u64, Session>").unwrap();
+    /// assert!(map.references().map(|it| it.bytes()).eq([40_000, 500]));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn bytes(&self) -> u64 {
         self.referent.usage.bytes
     }
 
     /// How many blocks are referred to.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// let map = heap.types().find(|ty| ty.name() == "HashMap<u64, Session>").unwrap();
+    /// assert!(map.references().map(|it| it.blocks()).eq([50, 50]));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn blocks(&self) -> u64 {
         self.referent.usage.blocks
     }
@@ -143,47 +220,82 @@ impl fmt::Debug for Reference<'_> {
 
 /// A holder of much of the heap, or of much of its growth.
 ///
-/// ```standalone_crate
-/// # #[global_allocator]
-/// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
-/// static LOG: std::sync::Mutex<Vec<String>> = std::sync::Mutex::new(Vec::new());
-/// LOG.lock().unwrap().resize(1000, "x".repeat(100));
-/// if let Ok(heap) = heaplens::Capture::new().references(true).take() {
-///     let top = heap.suspects().next().unwrap();
-///     assert_eq!(top.blocks(), 1001);
-///     println!("{} B pile up in {}: {}", top.bytes(), top.collection(), top.path_to_root());
-/// }
+/// ```
+/// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+/// let top = heap.suspects().next().unwrap();
+/// assert_eq!((top.collection(), top.bytes()), ("HashMap<u64, Session>", 27_964));
+/// # Ok::<(), heaplens::Error>(())
 /// ```
 #[derive(Clone, Copy)]
 pub struct Suspect<'a>(pub(crate) &'a suspects::Suspect);
 
 impl<'a> Suspect<'a> {
     /// The bytes of the blocks whose path to root passes through it.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// assert!(heap.suspects().next().unwrap().bytes() > heap.bytes() * 9 / 10);
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn bytes(&self) -> u64 {
         self.0.held.bytes
     }
 
     /// How many such blocks there are.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// assert_eq!(heap.suspects().next().unwrap().blocks(), 61);
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn blocks(&self) -> u64 {
         self.0.held.blocks
     }
 
     /// The part of [`bytes`](Self::bytes) that nothing else holds too.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// let top = heap.suspects().next().unwrap();
+    /// assert_eq!(top.retained_bytes(), top.bytes()); // Nothing in the map is shared.
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn retained_bytes(&self) -> u64 {
         self.0.retained_bytes
     }
 
     /// By how much [`bytes`](Self::bytes) grew. `None` unless the suspect is a diff's.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// assert_eq!(heap.suspects().next().unwrap().growth(), None);
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn growth(&self) -> Option<i64> {
         Some(self.0.growth?.bytes)
     }
 
     /// The type in which the bytes pile up.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// assert_eq!(heap.suspects().next().unwrap().collection(), "HashMap<u64, Session>");
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn collection(&self) -> &'a str {
         &self.0.collection
     }
 
     /// The path from a root, through the collection, to where most of the bytes are.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// assert_eq!(
+    ///     heap.suspects().next().unwrap().path_to_root().to_string(),
+    ///     "static club::SESSIONS -> HashMap<u64, Session>[].history -> Vec<u64>",
+    /// );
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn path_to_root(&self) -> RootPath {
         RootPath(self.0.path.clone())
     }
@@ -205,6 +317,15 @@ impl fmt::Debug for Suspect<'_> {
 /// ```text
 /// Rc<Parent>.child -> Rc<Child>.parent -> (the first again)
 /// ```
+///
+/// ```
+/// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+/// assert_eq!(
+///     heap.cycles().next().unwrap().to_string(),
+///     "Rc<Member>.friend -> Rc<Member>.friend -> (the first again)",
+/// );
+/// # Ok::<(), heaplens::Error>(())
+/// ```
 #[derive(Clone, Copy)]
 pub struct Cycle<'a> {
     snapshot: &'a Snapshot,
@@ -218,17 +339,35 @@ impl<'a> Cycle<'a> {
 
     /// As [`Instance::is_lost`]. A cycle that is held is lost with its last holder, unless that
     /// breaks it.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// assert_eq!(heap.cycles().next().unwrap().is_lost(), Some(true));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn is_lost(&self) -> Option<bool> {
         let is_lost = !self.cycle.is_reachable;
         (!is_lost || self.snapshot.proves_loss()).then_some(is_lost)
     }
 
     /// How many separate cycles have this ring.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// assert_eq!(heap.cycles().map(|cycle| cycle.count()).sum::<u64>(), 1);
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn count(&self) -> u64 {
         self.cycle.count
     }
 
     /// The bytes of their blocks, and of what those retain.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// assert_eq!(heap.cycles().next().unwrap().bytes(), 64);
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn bytes(&self) -> u64 {
         self.cycle.bytes
     }

@@ -13,9 +13,8 @@ use crate::{Frame, Reachability, Reference, RootPath, Snapshot};
 
 /// One live block.
 ///
-/// ```standalone_crate
-/// # #[global_allocator]
-/// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+/// ```
+/// # use with_tracker as _;
 /// let buffer = vec![0u8; 300];
 /// let heap = heaplens::snapshot();
 /// let block = heap.instances().find(|block| block.address() == buffer.as_ptr() as u64).unwrap();
@@ -54,27 +53,65 @@ impl<'a> Instance<'a> {
     }
 
     /// Where the block was in its process.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let text = String::from("hello");
+    /// assert!(heaplens::snapshot().instances().any(|block| block.address() == text.as_ptr() as u64));
+    /// ```
     pub fn address(&self) -> u64 {
         self.block.address
     }
 
     /// Its size in bytes, as the program requested it.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// assert_eq!(heap.instances().map(|block| block.size()).sum::<u64>(), heap.bytes());
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn size(&self) -> u64 {
         self.block.size
     }
 
     /// Roughly how long before the snapshot it was allocated, or last reallocated.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let _buffer = vec![0u8; 12_345];
+    /// std::thread::sleep(std::time::Duration::from_millis(200));
+    /// let heap = heaplens::snapshot();
+    /// let block = heap.instances().find(|block| block.size() == 12_345).unwrap();
+    /// assert!(block.age().as_millis() >= 100);
+    /// ```
     pub fn age(&self) -> Duration {
         self.block.age()
     }
 
     /// How many earlier snapshots of its run it was live in.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let _buffer = vec![0u8; 12_345];
+    /// let _earlier = (heaplens::snapshot(), heaplens::snapshot());
+    /// let heap = heaplens::snapshot();
+    /// let block = heap.instances().find(|block| block.size() == 12_345).unwrap();
+    /// assert_eq!(block.snapshots_survived(), 2);
+    /// ```
     pub fn snapshots_survived(&self) -> u64 {
         let now = self.snapshot.state().moment.epoch;
         now.saturating_sub(self.block.epoch).into()
     }
 
     /// The name of the innermost named [`Scope`](crate::Scope) that it belongs to.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let _buffer = heaplens::Scope::named("import").run(|| vec![0u8; 12_345]);
+    /// let heap = heaplens::snapshot();
+    /// let block = heap.instances().find(|block| block.size() == 12_345).unwrap();
+    /// assert_eq!(block.scope_name(), Some("import"));
+    /// ```
     pub fn scope_name(&self) -> Option<&'a str> {
         let heap = self.snapshot.state();
         heap.scope_name(heap.owners[self.block.owner as usize].scope)
@@ -82,6 +119,13 @@ impl<'a> Instance<'a> {
 
     /// The name of the custom allocator's heap that it is in, or `native`. `None` for the global
     /// allocator.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/pantry-v1.heaplens")?;
+    /// let block = heap.instances().find(|block| block.size() == 30).unwrap();
+    /// assert_eq!(block.heap_name(), Some("jars"));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn heap_name(&self) -> Option<&'a str> {
         self.snapshot
             .state()
@@ -91,35 +135,75 @@ impl<'a> Instance<'a> {
     }
 
     /// The thread that allocated it, if that is known.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// assert!(heap.instances().all(|block| block.thread().unwrap().name() == Some("club")));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn thread(&self) -> Option<Thread<'a>> {
         let heap = self.snapshot.state();
         Thread::with_id(&heap.threads, heap.owners[self.block.owner as usize].thread)
     }
 
     /// The stack that allocated it, innermost call first.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// let history = heap.instances().find(|block| block.size() == 800).unwrap();
+    /// assert!(history.frames().any(|frame| frame.function() == Some("club::log_in")));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn frames(&self) -> impl Iterator<Item = Frame<'a>> + Clone + use<'a> {
         Frame::of_stack(self.snapshot.frames(SiteList::Live), self.block.stack)
     }
 
     /// Its type without module paths, such as `Vec<Order>`. The first call on a snapshot reads the
     /// debug info.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// let history = heap.instances().find(|block| block.size() == 800).unwrap();
+    /// assert_eq!(history.type_name(), Some("Vec<u64>"));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn type_name(&self) -> Option<&'a str> {
         Some(self.snapshot.block_types().name(self.block_type())?)
     }
 
     /// False if its type is a guess, or unknown.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// let history = heap.instances().find(|block| block.size() == 800).unwrap();
+    /// assert!(history.is_type_certain());
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn is_type_certain(&self) -> bool {
         self.block_type().is_certain()
     }
 
     /// The start of its value on one line, if [`contents`](crate::Capture::contents) were asked
     /// for.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// assert!(heap.instances().any(|block| block.preview() == Some("\"user 20\"")));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn preview(&self) -> Option<&'a str> {
         self.snapshot.graph()?;
         self.snapshot.block_types().preview(self.node as usize)
     }
 
     /// Whether nothing leads to it any more. `None` where [`reachability`](Self::reachability) is.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// let lost = heap.instances().filter(|block| block.is_lost() == Some(true));
+    /// assert!(lost.map(|block| block.type_name()).eq([Some("Rc<Member>"); 2]));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn is_lost(&self) -> Option<bool> {
         use Reachability::{LostDirectly, LostIndirectly};
         Some(matches!(
@@ -130,6 +214,13 @@ impl<'a> Instance<'a> {
 
     /// How it is held or lost. `None` without references, and if no holder was found but one may
     /// have been missed: the snapshot has [`gaps`](Snapshot::gaps), or a thread could not be read.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// let history = heap.instances().find(|block| block.size() == 800).unwrap();
+    /// assert_eq!(history.reachability(), Some(heaplens::Reachability::Held));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn reachability(&self) -> Option<Reachability> {
         match self.snapshot.routes()?.of_block[self.node as usize].hold {
             Hold::Root => Some(Reachability::Held),
@@ -142,16 +233,37 @@ impl<'a> Instance<'a> {
 
     /// Its size, and that of every block that is held only through it: what other tools call its
     /// inclusive size. `None` without references.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// let map = heap.instances().max_by_key(|block| block.size()).unwrap();
+    /// assert_eq!((map.size(), map.retained_bytes()), (3664, Some(44_164)));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn retained_bytes(&self) -> Option<u64> {
         Some(self.snapshot.retention()?.bytes[self.node as usize])
     }
 
     /// The best way from a root to it. `None` without references, and if there is none.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// let history = heap.instances().find(|block| block.size() == 800).unwrap();
+    /// assert!(history.path_to_root().unwrap().to_string().starts_with("static club::SESSIONS -> "));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn path_to_root(&self) -> Option<RootPath> {
         own_memory(|| paths::of_block(self.snapshot.view()?, self.node).map(RootPath))
     }
 
     /// What it refers to. Empty without references.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// let map = heap.instances().max_by_key(|block| block.size()).unwrap();
+    /// assert_eq!(map.references().filter(|it| it.field() == "[].user").count(), 50);
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn references(&self) -> impl Iterator<Item = Reference<'a>> + use<'a> {
         let Self { snapshot, node, .. } = *self;
         let blocks = &snapshot.behind().state().blocks;
@@ -171,6 +283,13 @@ impl fmt::Debug for Instance<'_> {
 }
 
 /// A thread that has used the allocator. It may have exited.
+///
+/// ```
+/// let heap = heaplens::Snapshot::load("tests/fixtures/shop-v1.heaplens")?;
+/// let of_worker = heap.instances().filter(|it| it.thread().unwrap().name() == Some("worker"));
+/// assert_eq!(of_worker.count(), 100);
+/// # Ok::<(), heaplens::Error>(())
+/// ```
 #[derive(Clone, Copy)]
 pub struct Thread<'a> {
     all: &'a [heap::Thread],
@@ -188,16 +307,35 @@ impl<'a> Thread<'a> {
     }
 
     /// heaplens's number for the thread. It counts from 1 and is not reused within a run.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/shop-v1.heaplens")?;
+    /// assert!(heap.threads().map(|thread| thread.id()).eq([1, 2]));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn id(&self) -> u64 {
         self.thread.id
     }
 
     /// Its name in the operating system, which may have cut it short.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/shop-v1.heaplens")?;
+    /// assert_eq!(heap.threads().last().unwrap().name(), Some("worker"));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn name(&self) -> Option<&'a str> {
         self.thread.name.as_deref()
     }
 
     /// The thread that spawned it, if that is known.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/shop-v1.heaplens")?;
+    /// let worker = heap.threads().last().unwrap();
+    /// assert_eq!(worker.parent().unwrap().id(), 1);
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn parent(&self) -> Option<Thread<'a>> {
         Self::with_id(self.all, self.thread.parent?)
     }

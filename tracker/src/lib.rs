@@ -25,6 +25,21 @@
 //! | what a piece of code allocates | [`measure`], [`Scope`] |
 //! | who has a pool's or an arena's blocks | [`macro@allocator`], [`Heap`] |
 //! | what C code allocates | [`track_native!`] |
+//!
+//! The examples leave the allocator line out. Those that need types and lines load a saved snapshot:
+//!
+//! | Snapshot | Of a program in which |
+//! |---|---|
+//! | `club` | `static SESSIONS: HashMap<u64, Session>` gained 30 sessions, and two `Rc<Member>`s own each other |
+//! | `shop` | a catalogue of 50,000 bytes was freed, and a thread leaked 100 blocks of 200 bytes |
+//! | `pantry` | the heaps `pages` and `jars` are marked, and C's `malloc` is tracked |
+//!
+//! | Feature | Default | Adds |
+//! |---|---|---|
+//! | `tracking` | yes | the tracker and all that reads it; without it only the marks are left, and do nothing |
+//! | `flamegraph` | yes | SVG flamegraphs, through inferno, whose licence is CDDL |
+//! | `remote` | yes | pprof profiles, Prometheus metrics and the HTTP endpoint |
+//! | `allocator-api2` | no | `Heap::mark` |
 
 #![deny(unsafe_code)]
 #![warn(missing_docs)]
@@ -199,9 +214,8 @@ pub use heaplens_macros::test;
 ///
 /// Without a heap it marks a plain wrapper: what the function allocates shows at its caller.
 ///
-/// ```standalone_crate
-/// # #[global_allocator]
-/// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+/// ```
+/// # use with_tracker as _;
 /// #[derive(Default)]
 /// struct Pool(Vec<Vec<u8>>);
 ///
@@ -230,4 +244,16 @@ pub use heaplens_macros::allocator;
 /// The block is its one parameter that is not a number or a `Layout`, or else `self`, as in a
 /// guard's `drop`. `block = EXPRESSION` names another. A `Vec`, `String` or `Box` that the heap never
 /// handed out joins its cache. See [`allocator`](macro@allocator) for an example.
+///
+/// ```
+/// # use with_tracker as _;
+/// #[heaplens::deallocator(heap = "buffers", block = buffer)]
+/// fn give(pool: &mut Vec<Vec<u8>>, buffer: Vec<u8>) {
+///     pool.push(buffer);
+/// }
+///
+/// let mut pool = Vec::new();
+/// give(&mut pool, Vec::with_capacity(4096));
+/// assert_eq!(heaplens::snapshot().heaps().next().unwrap().cached_bytes(), 4096);
+/// ```
 pub use heaplens_macros::deallocator;

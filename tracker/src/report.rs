@@ -11,6 +11,12 @@ use crate::{Frame, Snapshot, export};
 /// What a leak check found.
 ///
 /// `{}` prints the three largest findings, `{:.10}` ten, and `{:#}` every frame of each.
+///
+/// ```
+/// # use with_tracker as _;
+/// let report = heaplens::check(|| vec![0u8; 100]);
+/// assert!(report.to_string().starts_with("clean: nothing grew"));
+/// ```
 #[derive(Clone)]
 #[must_use = "a report fails nothing until `assert_no_leak` is called"]
 pub struct Report(Arc<Inner>);
@@ -33,27 +39,60 @@ impl Report {
     }
 
     /// The worst verdict of any finding.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// assert_eq!(heaplens::check(|| "ab".repeat(10)).verdict(), heaplens::Verdict::Clean);
+    /// ```
     pub fn verdict(&self) -> Verdict {
         self.0.outcome.verdict
     }
 
     /// How often the work ran, warm-up included.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let mut calls = 0;
+    /// let report = heaplens::check(|| calls += 1);
+    /// assert_eq!(report.iterations(), calls);
+    /// ```
     pub fn iterations(&self) -> u64 {
         self.0.outcome.iterations
     }
 
     /// The leaks, what was still growing, and the caches, in that order and largest first.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let mut recent = std::collections::VecDeque::with_capacity(101);
+    /// let report = heaplens::check(|| {
+    ///     recent.push_front(vec![0u8; 256]);
+    ///     recent.truncate(100);
+    /// });
+    /// assert_eq!(report.findings().len(), 1);
+    /// ```
     pub fn findings(&self) -> impl ExactSizeIterator<Item = Finding<'_>> + Clone {
         self.views(&self.0.outcome.findings)
     }
 
     /// Growth that did not follow the iterations, such as a parallel test's. It has no bearing
     /// on the verdict, so each of these is [`Clean`](Verdict::Clean).
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let report = heaplens::check(|| vec![0u8; 100]);
+    /// assert!(report.unattributed().all(|it| it.verdict() == heaplens::Verdict::Clean));
+    /// ```
     pub fn unattributed(&self) -> impl ExactSizeIterator<Item = Finding<'_>> + Clone {
         self.views(&self.0.outcome.unattributed)
     }
 
     /// Passes if the verdict is [`Clean`](Verdict::Clean) or [`Bounded`](Verdict::Bounded).
+    ///
+    /// ```should_panic
+    /// # use with_tracker as _;
+    /// heaplens::check(|| vec![0u8; 100].leak().len()).assert_no_leak();
+    /// ```
     ///
     /// # Panics
     ///
@@ -64,6 +103,12 @@ impl Report {
     }
 
     /// The verdict and every finding as JSON.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let json = heaplens::check(|| vec![0u8; 100]).to_json();
+    /// assert!(json.contains("\"verdict\"") && json.contains("\"clean\""));
+    /// ```
     #[must_use]
     pub fn to_json(&self) -> String {
         own::string(|| export::outcome::json(&self.0.outcome, self.table()))
@@ -102,6 +147,18 @@ impl fmt::Debug for Report {
 }
 
 /// One thing that grew: a leak or a cache. [`Report::findings`] lists them.
+///
+/// ```
+/// # use with_tracker as _;
+/// let mut recent = std::collections::VecDeque::with_capacity(101);
+/// let report = heaplens::check(|| {
+///     recent.push_front(vec![0u8; 256]);
+///     recent.truncate(100);
+/// });
+/// for finding in report.findings() {
+///     assert!(finding.amount() < 1 << 20, "a cache is too large: {report}");
+/// }
+/// ```
 #[derive(Clone, Copy)]
 pub struct Finding<'a> {
     report: &'a Report,
@@ -110,47 +167,140 @@ pub struct Finding<'a> {
 
 impl<'a> Finding<'a> {
     /// The verdict on this finding alone.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let mut recent = std::collections::VecDeque::with_capacity(101);
+    /// let report = heaplens::check(|| {
+    ///     recent.push_front(vec![0u8; 256]);
+    ///     recent.truncate(100);
+    /// });
+    /// assert_eq!(report.findings().next().unwrap().verdict(), heaplens::Verdict::Bounded);
+    /// ```
     pub fn verdict(&self) -> Verdict {
         self.found.verdict
     }
 
     /// What grew, which also gives the unit of the figures.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let mut recent = std::collections::VecDeque::with_capacity(101);
+    /// let report = heaplens::check(|| {
+    ///     recent.push_front(vec![0u8; 256]);
+    ///     recent.truncate(100);
+    /// });
+    /// assert_eq!(report.findings().next().unwrap().resource(), heaplens::Resource::Heap);
+    /// ```
     pub fn resource(&self) -> Resource {
         self.found.resource
     }
 
     /// How fast it grows; 0 if it has stopped. A buffer that doubles has the rate at which it
     /// fills.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let report = heaplens::check(|| std::mem::forget(vec![0u8; 100]));
+    /// assert_eq!(report.findings().next().unwrap().per_iteration(), 100.0);
+    /// ```
     pub fn per_iteration(&self) -> f64 {
         self.found.per_iteration.unwrap_or(0.0)
     }
 
     /// How much more there was at the end than at the start.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let mut recent = std::collections::VecDeque::with_capacity(101);
+    /// let report = heaplens::check(|| {
+    ///     recent.push_front(vec![0u8; 256]);
+    ///     recent.truncate(100);
+    /// });
+    /// assert_eq!(report.findings().next().unwrap().amount(), 100 * 256);
+    /// ```
     pub fn amount(&self) -> u64 {
         self.found.amount
     }
 
     /// The iteration by which a cache had stopped growing.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let mut recent = std::collections::VecDeque::with_capacity(101);
+    /// let report = heaplens::check(|| {
+    ///     recent.push_front(vec![0u8; 256]);
+    ///     recent.truncate(100);
+    /// });
+    /// assert!(report.findings().next().unwrap().levelled_off_at() >= Some(100));
+    /// ```
     pub fn levelled_off_at(&self) -> Option<u64> {
         self.found.levelled_off_at
     }
 
     /// Whether nothing refers to the blocks any more. `None` without the heap graph.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// # if cfg!(not(target_os = "linux")) { return; }
+    /// let report = heaplens::check(|| std::mem::forget(vec![0u8; 100]));
+    /// assert_eq!(report.findings().next().unwrap().is_lost(), Some(true));
+    /// ```
     pub fn is_lost(&self) -> Option<bool> {
         self.found.lost
     }
 
     /// The type of the largest block, if it is known.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// # if cfg!(not(target_os = "linux")) { return; }
+    /// let report = heaplens::check(|| std::mem::forget(format!("{:>100}", 1)));
+    /// assert_eq!(report.findings().next().unwrap().type_name(), Some("String"));
+    /// ```
     pub fn type_name(&self) -> Option<&'a str> {
-        self.found.type_name.as_deref()
+        Some(self.found.type_name.as_deref()?.trim_end_matches('?'))
+    }
+
+    /// False if that type is a guess, or unknown.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// // No pointer is left to confirm what the block was allocated as.
+    /// let report = heaplens::check(|| std::mem::forget(format!("{:>100}", 1)));
+    /// assert!(!report.findings().next().unwrap().is_type_certain());
+    /// ```
+    pub fn is_type_certain(&self) -> bool {
+        let name = self.found.type_name.as_ref();
+        name.is_some_and(|name| !name.ends_with('?'))
     }
 
     /// Who holds the blocks, if that is known.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// # if cfg!(not(target_os = "linux")) { return; }
+    /// static LOG: std::sync::Mutex<Vec<String>> = std::sync::Mutex::new(Vec::new());
+    ///
+    /// let report = heaplens::check(|| LOG.lock().unwrap().push("x".repeat(100)));
+    /// assert!(report.findings().next().unwrap().path_to_root().unwrap().contains("LOG"));
+    /// ```
     pub fn path_to_root(&self) -> Option<&'a str> {
         self.found.path_to_root.as_deref()
     }
 
     /// The stack that allocated it, innermost call first. Only heaps have stacks.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let mut recent = std::collections::VecDeque::with_capacity(101);
+    /// let report = heaplens::check(|| {
+    ///     recent.push_front(vec![0u8; 256]);
+    ///     recent.truncate(100);
+    /// });
+    /// let mut functions = report.findings().next().unwrap().frames().flat_map(|it| it.function());
+    /// assert!(functions.any(|name| name.contains("from_elem")));
+    /// ```
     pub fn frames(&self) -> impl Iterator<Item = Frame<'a>> + Clone + use<'a> {
         let stack = self.report.table().zip(self.found.stack).into_iter();
         stack.flat_map(|(table, stack)| Frame::of_stack(table, stack))

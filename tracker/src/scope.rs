@@ -16,16 +16,13 @@ use crate::record::{self, Entered, ScopeHandle, ScopeUsage, own_memory};
 /// it does when its last clone is dropped.
 ///
 /// ```
-/// # #[global_allocator]
-/// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
-/// # fn main() {
+/// # use with_tracker as _;
 /// let scope = heaplens::Scope::named("load");
 /// let table = scope.run(|| vec![0u8; 4096]);
 /// let unrelated = vec![0u8; 100];
 /// assert_eq!(scope.usage().live_bytes(), 4096);
 /// drop((table, unrelated));
 /// assert_eq!(scope.usage().live_bytes(), 0);
-/// # }
 /// ```
 pub struct Scope(
     /// `None` if the recorder could not make one. Entering then does nothing, and `usage` panics.
@@ -34,18 +31,39 @@ pub struct Scope(
 
 impl Scope {
     /// A scope inside the one that the calling thread is in. No thread has entered it yet.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let (outer, _unrelated) = (heaplens::Scope::new(), vec![0u8; 5]);
+    /// let _table = outer.run(|| heaplens::Scope::new().run(|| vec![0u8; 100]));
+    /// assert_eq!(outer.usage().live_bytes(), 100);
+    /// ```
     #[must_use]
     pub fn new() -> Self {
         Self::named("")
     }
 
     /// The same, with a name for reports. Its first 255 bytes are kept.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let _table = heaplens::Scope::named("import").run(|| vec![0u8; 100]);
+    /// assert!(heaplens::snapshot().instances().any(|block| block.scope_name() == Some("import")));
+    /// ```
     #[must_use]
     pub fn named(name: impl AsRef<str>) -> Self {
         Self(ScopeHandle::open(name.as_ref()))
     }
 
     /// The innermost scope that the calling thread is in, for handing to a shared pool.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// use heaplens::Scope;
+    ///
+    /// assert!(Scope::current().is_none());
+    /// assert!(Scope::new().run(Scope::current).is_some());
+    /// ```
     #[must_use]
     pub fn current() -> Option<Self> {
         ScopeHandle::current().map(|handle| Self(Some(handle)))
@@ -53,6 +71,14 @@ impl Scope {
 
     /// Puts the calling thread in the scope until the guard is dropped. To cross an `.await`, use
     /// [`wrap`](Self::wrap).
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let scope = heaplens::Scope::new();
+    /// let _guard = scope.enter();
+    /// let _table = vec![0u8; 100];
+    /// assert_eq!(heaplens::snapshot().bytes(), 100);
+    /// ```
     pub fn enter(&self) -> ScopeGuard<'_> {
         ScopeGuard {
             _entered: self.0.as_ref().and_then(ScopeHandle::enter),
@@ -61,12 +87,28 @@ impl Scope {
     }
 
     /// Runs `work` in the scope.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let scope = heaplens::Scope::new();
+    /// let text = scope.run(|| "ab".repeat(5));
+    /// assert_eq!(scope.usage().live_bytes(), text.len() as u64);
+    /// ```
     pub fn run<R>(&self, work: impl FnOnce() -> R) -> R {
         let _guard = self.enter();
         work()
     }
 
     /// Makes `future` run in the scope, on whichever thread polls it.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// # with_tracker::block_on(async {
+    /// let scope = heaplens::Scope::new();
+    /// let _page = scope.wrap(async { vec![0u8; 100] }).await;
+    /// assert_eq!(scope.usage().live_bytes(), 100);
+    /// # });
+    /// ```
     pub fn wrap<F: Future>(&self, future: F) -> impl Future<Output = F::Output> + use<F> {
         let scope = self.clone();
         async move {
@@ -79,6 +121,13 @@ impl Scope {
     ///
     /// A thread that inherited the scope counts once it has exited. Until then it may be a pool
     /// that works for others too, so only what it does after [entering](Self::enter) counts.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let scope = heaplens::Scope::new();
+    /// drop(scope.run(|| vec![0u8; 100]));
+    /// assert_eq!((scope.usage().allocated_bytes(), scope.usage().live_bytes()), (100, 0));
+    /// ```
     ///
     /// # Panics
     /// If the tracker is not installed, or ran out of memory for the scope.
@@ -166,6 +215,15 @@ impl fmt::Debug for Scope {
 }
 
 /// Keeps a thread in a [`Scope`]. Guards must be dropped in the reverse order of entering.
+///
+/// ```
+/// # use with_tracker as _;
+/// let scope = heaplens::Scope::new();
+/// let guard = scope.enter();
+/// assert!(heaplens::Scope::current().is_some());
+/// drop(guard);
+/// assert!(heaplens::Scope::current().is_none());
+/// ```
 #[must_use = "the thread leaves the scope when the guard is dropped"]
 pub struct ScopeGuard<'scope> {
     _entered: Option<Entered>,
@@ -179,32 +237,68 @@ impl fmt::Debug for ScopeGuard<'_> {
 }
 
 /// The exact figures of a [`Scope`]. A `realloc` counts as a free and an allocation.
+///
+/// ```
+/// # use with_tracker as _;
+/// let (_, usage) = heaplens::measure(|| Vec::<u8>::with_capacity(10).reserve_exact(30));
+/// assert_eq!((usage.allocations(), usage.allocated_bytes()), (2, 40));
+/// ```
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Usage(ScopeUsage);
 
 impl Usage {
     /// How many blocks were allocated.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let (_, usage) = heaplens::measure(|| "42".parse::<u32>());
+    /// assert_eq!(usage.allocations(), 0);
+    /// ```
     pub fn allocations(&self) -> u64 {
         self.0.allocations
     }
 
     /// How many bytes were allocated, freed or not.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let (_, usage) = heaplens::measure(|| (0..3).for_each(|_| drop(vec![0u8; 100])));
+    /// assert_eq!(usage.allocated_bytes(), 300);
+    /// ```
     pub fn allocated_bytes(&self) -> u64 {
         self.0.allocated_bytes
     }
 
     /// The most bytes that were live at once. While an inherited thread is left out, it is a lower
     /// bound: the peaks of the other inherited threads are then not added up.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let (_, usage) = heaplens::measure(|| [100, 700, 200].map(|size| vec![0u8; size].len()));
+    /// assert_eq!(usage.peak_bytes(), 700);
+    /// ```
     pub fn peak_bytes(&self) -> u64 {
         self.0.peak_bytes
     }
 
     /// How many of the bytes are still live.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let (_kept, usage) = heaplens::measure(|| vec![0u8; 100][..10].to_vec());
+    /// assert_eq!(usage.live_bytes(), 10);
+    /// ```
     pub fn live_bytes(&self) -> u64 {
         self.0.live_bytes
     }
 
     /// How many of the blocks are still live.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let (_rows, usage) = heaplens::measure(|| vec![vec![0u8; 10]; 3]);
+    /// assert_eq!(usage.live_blocks(), 4);
+    /// ```
     pub fn live_blocks(&self) -> u64 {
         self.0.live_blocks
     }
@@ -220,12 +314,9 @@ impl fmt::Debug for Usage {
 /// it spawned count if they have ended; other threads never do.
 ///
 /// ```
-/// # #[global_allocator]
-/// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
-/// # fn main() {
+/// # use with_tracker as _;
 /// let (text, usage) = heaplens::measure(|| "ab".repeat(500));
 /// assert_eq!((usage.allocations(), usage.live_bytes()), (1, text.len() as u64));
-/// # }
 /// ```
 ///
 /// # Panics

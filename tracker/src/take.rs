@@ -25,10 +25,8 @@ use crate::{Error, Snapshot, capture, debuginfo};
 ///
 /// # Examples
 ///
-/// ```standalone_crate
-/// #[global_allocator]
-/// static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
-///
+/// ```
+/// # use with_tracker as _;
 /// let before = heaplens::snapshot();
 /// let kept = vec![0u8; 4096];
 /// let diff = heaplens::snapshot().diff(&before);
@@ -46,9 +44,8 @@ pub fn snapshot() -> Snapshot {
 
 /// Takes a snapshot with options, and without panicking.
 ///
-/// ```standalone_crate
-/// # #[global_allocator]
-/// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+/// ```
+/// # use with_tracker as _;
 /// let capture = heaplens::Capture::new().label("after login");
 /// let heap = match capture.clone().references(true).take() {
 ///     Err(error) if error.is_unavailable() => capture.take()?,
@@ -76,11 +73,23 @@ pub struct Capture {
 
 impl Capture {
     /// The options that [`snapshot`] uses.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// assert!(!heaplens::Capture::new().take()?.has_references());
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn new() -> Self {
         Self::default()
     }
 
     /// Names the snapshot in reports and in its file.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// assert_eq!(heaplens::Capture::new().label("at noon").take()?.label(), Some("at noon"));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn label(mut self, label: impl AsRef<str>) -> Self {
         let label = label.as_ref();
         self.label = Some(own_memory(|| Arc::new(label.to_owned())));
@@ -92,6 +101,15 @@ impl Capture {
     ///
     /// The other threads are stopped for a moment by a signal, so a `poll` or a read with a timeout
     /// may return `EINTR` there. It works on Linux, on x86_64 and aarch64.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// # if cfg!(not(target_os = "linux")) { return Ok(()); }
+    /// let _rows = std::hint::black_box(vec![vec![0u8; 1000]; 10]);
+    /// let heap = heaplens::Capture::new().references(true).take()?;
+    /// assert!(heap.instances().any(|block| block.retained_bytes() == Some(block.size() + 10_000)));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn references(mut self, wanted: bool) -> Self {
         self.references = wanted;
         self
@@ -99,12 +117,31 @@ impl Capture {
 
     /// Also keeps a short [`preview`](crate::Instance::preview) of each block's value, which
     /// implies [`references`](Self::references). The snapshot and its file may then hold secrets.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// # if cfg!(not(target_os = "linux")) { return Ok(()); }
+    /// let _secret = std::hint::black_box(format!("{:*>20}", "swordfish"));
+    /// let heap = heaplens::Capture::new().contents(true).take()?;
+    /// assert!(heap.instances().flat_map(|block| block.preview()).any(|it| it.contains("swordfish")));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn contents(mut self, wanted: bool) -> Self {
         self.contents = wanted;
         self
     }
 
     /// Covers the whole process, also when the calling thread is in a scope.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let _outside = vec![0u8; 1000];
+    /// let scope = heaplens::Scope::new();
+    /// let _guard = scope.enter();
+    /// assert_eq!(heaplens::snapshot().bytes(), 0);
+    /// assert!(heaplens::Capture::new().whole_process(true).take()?.bytes() >= 1000);
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn whole_process(mut self, wanted: bool) -> Self {
         self.whole_process = wanted;
         self
@@ -112,6 +149,17 @@ impl Capture {
 
     /// Also lists what custom allocators hold and have not handed out, as if it were live: one site
     /// for the cache of each [`Heap`](crate::Heap).
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// static ARENA: heaplens::Heap = heaplens::Heap::named("arena");
+    ///
+    /// let chunk = vec![0u8; 4096];
+    /// ARENA.allocated(chunk.as_ptr(), 96);
+    /// let with_cache = heaplens::Capture::new().count_cached(true).take()?;
+    /// assert_eq!(with_cache.bytes() - heaplens::snapshot().bytes(), 4000);
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn count_cached(mut self, wanted: bool) -> Self {
         self.counts_cached = wanted;
         self
@@ -174,6 +222,12 @@ impl Capture {
     }
 
     /// Takes the snapshot.
+    ///
+    /// ```standalone_crate
+    /// // This program has no tracker.
+    /// let error = heaplens::Capture::new().take().unwrap_err();
+    /// assert!(error.to_string().contains("#[global_allocator]"));
+    /// ```
     ///
     /// # Errors
     ///

@@ -35,9 +35,8 @@ use crate::{Report, Resource, Size, size_argument};
 /// tests. It also watches C `malloc` memory, mappings, threads and file descriptors. [`Check`] has
 /// the options.
 ///
-/// ```standalone_crate
-/// # #[global_allocator]
-/// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+/// ```
+/// # use with_tracker as _;
 /// let mut recent = std::collections::VecDeque::new();
 /// let report = heaplens::check(|| {
 ///     recent.push_front(vec![0u8; 256]);
@@ -56,9 +55,8 @@ pub fn check<R>(work: impl FnMut() -> R) -> Report {
 /// A wrong option makes the verdict [`Undecided`](crate::Verdict::Undecided), and the report says
 /// why.
 ///
-/// ```standalone_crate
-/// # #[global_allocator]
-/// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+/// ```
+/// # use with_tracker as _;
 /// fn remember(pages: &mut Vec<Vec<u8>>) {
 ///     if pages.len() < 100_000 {
 ///         pages.push(vec![0; 100]);
@@ -92,12 +90,23 @@ struct Options {
 
 impl Check {
     /// The options that [`check`] uses.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// heaplens::Check::new().run(|| vec![0u8; 100]).assert_no_leak();
+    /// ```
     pub fn new() -> Self {
         Self::default()
     }
 
     /// Runs at least this often before it passes, time permitting. The default is 1,000; raise it
     /// for a leak that starts late, or a buffer that starts large.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let report = heaplens::Check::new().min_iterations(5000).run(|| vec![0u8; 100]);
+    /// assert!(report.iterations() >= 5000);
+    /// ```
     pub fn min_iterations(mut self, count: u64) -> Self {
         self.0.min_iterations = Some(count);
         self
@@ -105,6 +114,12 @@ impl Check {
 
     /// What is still growing after this many iterations is a leak. The default is 20,000, and the
     /// least is 4. A cache should be full within half of them.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let report = heaplens::Check::new().max_iterations(50).run(|| vec![0u8; 100]);
+    /// assert_eq!(report.iterations(), 50);
+    /// ```
     pub fn max_iterations(mut self, count: u64) -> Self {
         self.0.max_iterations = Some(count);
         self
@@ -112,6 +127,15 @@ impl Check {
 
     /// What is still growing after the work has run for this long is undecided. The default is
     /// 10 seconds. The check's own measuring comes on top.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// use std::time::Duration;
+    ///
+    /// let slow = || std::thread::sleep(Duration::from_millis(10));
+    /// let report = heaplens::Check::new().max_time(Duration::from_millis(200)).run(slow);
+    /// assert!(report.iterations() < 1000);
+    /// ```
     pub fn max_time(mut self, time: Duration) -> Self {
         self.0.max_time = Some(time);
         self
@@ -121,6 +145,13 @@ impl Check {
     /// `"64 MiB"`. More than that is a leak, and so are lost blocks.
     ///
     /// The pattern is as for [`suppress`](Self::suppress).
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let mut pages = Vec::with_capacity(2000);
+    /// let check = heaplens::Check::new().max_iterations(2000).cache("from_elem", "1 MiB");
+    /// assert_eq!(check.run(|| pages.push(vec![0u8; 100])).verdict(), heaplens::Verdict::Bounded);
+    /// ```
     pub fn cache(self, pattern: impl AsRef<str>, size: impl Size) -> Self {
         let pattern = pattern.as_ref();
         self.with(|options| {
@@ -134,18 +165,42 @@ impl Check {
 
     /// Ignores stacks in which a function, file or module matches `pattern`. It is a part of the
     /// name, with `*` for any text and `^` and `$` for the ends, and may start with `leak:`.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// fn intern(name: &str) -> &'static str {
+    ///     name.to_owned().leak()
+    /// }
+    ///
+    /// heaplens::Check::new().suppress("::intern$").run(|| intern("a")).assert_no_leak();
+    /// ```
     pub fn suppress(self, pattern: impl AsRef<str>) -> Self {
         let pattern = pattern.as_ref();
         self.with(|options| options.suppressions.add_pattern(pattern))
     }
 
     /// Adds the `leak:PATTERN` lines of a file. A relative path starts at the package's folder.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// # fn intern(name: &str) -> &'static str { name.to_owned().leak() }
+    /// # let _folder = with_tracker::ScratchFolder::enter();
+    /// let file = std::path::absolute("leaks.supp").unwrap();
+    /// std::fs::write(&file, "# Names are never freed.\nleak:intern$\n").unwrap();
+    /// heaplens::Check::new().suppressions(&file).run(|| intern("a")).assert_no_leak();
+    /// ```
     pub fn suppressions(self, path: impl AsRef<Path>) -> Self {
         let path = path.as_ref();
         self.with(|options| options.suppressions.add_file(path))
     }
 
     /// Leaves one resource out. Only heaps have stacks that a pattern could match.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let check = heaplens::Check::new().max_iterations(100).ignore(heaplens::Resource::Handles);
+    /// check.run(|| std::mem::forget(std::io::pipe().unwrap())).assert_no_leak();
+    /// ```
     pub fn ignore(mut self, resource: Resource) -> Self {
         own_memory(|| self.0.ignored.push(resource));
         self
@@ -153,6 +208,19 @@ impl Check {
 
     /// Watches only one heap, named as for [`Snapshot::heap`](crate::Snapshot::heap), and that
     /// heap's cache. If no such heap has been used by the end, the verdict is undecided.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// static SLAB: heaplens::Heap = heaplens::Heap::named("slab");
+    ///
+    /// let memory = vec![0u8; 4096];
+    /// let report = heaplens::Check::new().heap("slab").run(|| {
+    ///     SLAB.allocated(memory.as_ptr(), 64);
+    ///     SLAB.freed(memory.as_ptr());
+    ///     std::mem::forget(vec![0u8; 10]); // In another heap.
+    /// });
+    /// report.assert_no_leak();
+    /// ```
     pub fn heap(mut self, name: impl AsRef<str>) -> Self {
         let name = name.as_ref();
         self.0.heap = Some(own_memory(|| name.to_owned()));
@@ -172,6 +240,14 @@ impl Check {
     }
 
     /// Runs the check.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let check = heaplens::Check::new().max_iterations(100);
+    /// for size in [1, 1000] {
+    ///     check.run(|| vec![0u8; size]).assert_no_leak();
+    /// }
+    /// ```
     #[track_caller]
     pub fn run<R>(&self, work: impl FnMut() -> R) -> Report {
         repeat_work(Session::new(&self.0, Location::caller(), false), work)
@@ -182,11 +258,10 @@ impl Check {
     /// It yields after each iteration and while it waits, so that spawned tasks run. It blocks
     /// its thread while it measures.
     ///
-    /// ```standalone_crate
-    /// # #[global_allocator]
-    /// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+    /// ```
+    /// # use with_tracker as _;
     /// # async fn fetch(page: u32) -> String { page.to_string() }
-    /// # let mut test = std::pin::pin!(async {
+    /// # with_tracker::block_on(async {
     /// let mut page = 0;
     /// let report = heaplens::Check::new()
     ///     .run_async(async || {
@@ -196,8 +271,6 @@ impl Check {
     ///     .await;
     /// report.assert_no_leak();
     /// # });
-    /// # let mut context = std::task::Context::from_waker(std::task::Waker::noop());
-    /// # while test.as_mut().poll(&mut context).is_pending() {}
     /// ```
     #[track_caller]
     pub fn run_async<R, F>(&self, mut work: F) -> impl Future<Output = Report> + use<R, F>

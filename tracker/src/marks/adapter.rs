@@ -11,6 +11,17 @@ use allocator_api2::alloc::{AllocError, Allocator};
 use super::Heap;
 
 /// An allocator whose blocks are in a [`Heap`]. [`Heap::mark`] makes one.
+///
+/// ```
+/// # use with_tracker as _;
+/// use allocator_api2::{alloc::Global, boxed::Box};
+///
+/// static NODES: heaplens::Heap = heaplens::Heap::named("nodes");
+/// static IN_NODES: heaplens::Marked<Global> = NODES.mark(Global);
+///
+/// let _node = Box::new_in([0u8; 48], IN_NODES);
+/// assert_eq!(heaplens::snapshot().heap("nodes").bytes(), 48);
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Marked<A> {
     heap: &'static Heap,
@@ -19,11 +30,10 @@ pub struct Marked<A> {
 
 impl Heap {
     /// Marks everything that `allocator` hands out and takes back. Needs the feature
-    /// `allocator-api2`.
+    /// `allocator-api2`, and is for version 0.2 of that crate.
     ///
-    /// ```standalone_crate
-    /// # #[global_allocator]
-    /// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+    /// ```
+    /// # use with_tracker as _;
     /// use allocator_api2::{alloc::Global, vec::Vec};
     ///
     /// static SCRATCH: heaplens::Heap = heaplens::Heap::named("scratch");
@@ -44,6 +54,16 @@ type Allocated = Result<NonNull<[u8]>, AllocError>;
 
 impl<A> Marked<A> {
     /// The allocator that is marked.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// use allocator_api2::{alloc::Global, boxed::Box};
+    ///
+    /// static NODES: heaplens::Heap = heaplens::Heap::named("nodes");
+    ///
+    /// let _unmarked = Box::new_in([0u8; 48], *NODES.mark(Global).inner());
+    /// assert_eq!(heaplens::snapshot().heap("nodes").bytes(), 0);
+    /// ```
     pub const fn inner(&self) -> &A {
         &self.inner
     }

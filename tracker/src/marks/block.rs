@@ -8,6 +8,7 @@ use std::ptr::NonNull;
 /// Implement it for a guard of your own:
 ///
 /// ```
+/// # use with_tracker as _;
 /// struct Lease {
 ///     buffer: Vec<u8>,
 /// }
@@ -21,9 +22,14 @@ use std::ptr::NonNull;
 /// impl Drop for Lease {
 ///     #[heaplens::deallocator(heap = "buffers")]
 ///     fn drop(&mut self) {
-///         // Put the buffer back in its pool.
+///         POOL.lock().unwrap().push(std::mem::take(&mut self.buffer));
 ///     }
 /// }
+///
+/// static POOL: std::sync::Mutex<Vec<Vec<u8>>> = std::sync::Mutex::new(Vec::new());
+///
+/// drop(Lease { buffer: Vec::with_capacity(4096) });
+/// assert_eq!(heaplens::snapshot().heaps().next().unwrap().cached_bytes(), 4096);
 /// ```
 #[diagnostic::on_unimplemented(
     message = "heaplens cannot tell which block a `{Self}` stands for",
@@ -32,6 +38,13 @@ use std::ptr::NonNull;
 pub trait HeapBlock {
     /// The address and the size in bytes of the block, or `None` if there is none. A collection
     /// counts with its capacity.
+    ///
+    /// ```
+    /// use heaplens::HeapBlock;
+    ///
+    /// let numbers = Vec::<u32>::with_capacity(10);
+    /// assert_eq!(numbers.extent(), Some((numbers.as_ptr().cast(), 40)));
+    /// ```
     fn extent(&self) -> Option<(*const u8, usize)>;
 
     /// The type that reports show, or empty.
@@ -85,12 +98,12 @@ macro_rules! pointers {
             }
 
             #[inline(always)]
-    fn shown_type() -> &'static str {
+            fn shown_type() -> &'static str {
                 type_name::<$pointee>()
             }
 
             #[inline(always)]
-    fn owns_memory() -> bool {
+            fn owns_memory() -> bool {
                 false
             }
         }

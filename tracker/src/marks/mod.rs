@@ -22,9 +22,8 @@ use crate::record;
 /// from counts as *cached* by the heap, and is no one's leak. The marks do nothing in a program that
 /// has no tracker, and never panic: a contradiction is counted, and snapshots show it.
 ///
-/// ```standalone_crate
-/// # #[global_allocator]
-/// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+/// ```
+/// # use with_tracker as _;
 /// static ARENA: heaplens::Heap = heaplens::Heap::named("arena");
 ///
 /// let chunk = vec![0u8; 4096];
@@ -47,6 +46,15 @@ pub struct Heap {
 #[cfg_attr(not(feature = "tracking"), allow(unused_variables))]
 impl Heap {
     /// Within one package a name means one heap, in attributes too. Keep it in a `static`.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// static SLAB: heaplens::Heap = heaplens::Heap::named("slab");
+    ///
+    /// let memory = vec![0u8; 4096];
+    /// SLAB.allocated(memory.as_ptr(), 64);
+    /// assert!(heaplens::snapshot().heaps().map(|heap| heap.name()).eq(["slab"]));
+    /// ```
     #[track_caller]
     pub const fn named(name: &'static str) -> Self {
         Self::in_module(name, "")
@@ -68,6 +76,15 @@ impl Heap {
 
     /// Notes that the `size` bytes at `block` have been handed out. An empty block is ignored, and
     /// must not be passed to [`freed`](Self::freed).
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// static SLAB: heaplens::Heap = heaplens::Heap::named("slab");
+    ///
+    /// let memory = vec![0u8; 4096];
+    /// SLAB.allocated(memory[64..].as_ptr(), 64);
+    /// assert_eq!(heaplens::snapshot().heap("slab").bytes(), 64);
+    /// ```
     #[inline(always)]
     pub fn allocated(&self, block: *const u8, size: usize) {
         if expansion::is_tracking() {
@@ -76,6 +93,16 @@ impl Heap {
     }
 
     /// Notes that a block is back. Call it before the memory can be handed out again, or freed.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// static SLAB: heaplens::Heap = heaplens::Heap::named("slab");
+    ///
+    /// let memory = vec![0u8; 4096];
+    /// SLAB.allocated(memory.as_ptr(), 64);
+    /// SLAB.freed(memory.as_ptr());
+    /// assert_eq!(heaplens::snapshot().heap("slab").blocks(), 0);
+    /// ```
     #[inline(always)]
     pub fn freed(&self, block: *const u8) {
         #[cfg(feature = "tracking")]
@@ -89,6 +116,16 @@ impl Heap {
     ///
     /// Freeing memory of the global allocator ends the blocks in it without this. Memory from
     /// anywhere else, such as a mapping or the stack, needs it before it goes away.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// static SLAB: heaplens::Heap = heaplens::Heap::named("slab");
+    ///
+    /// let memory = vec![0u8; 4096];
+    /// memory.chunks(1024).for_each(|slot| SLAB.allocated(slot.as_ptr(), 64));
+    /// SLAB.freed_within(memory.as_ptr(), 2048);
+    /// assert_eq!(heaplens::snapshot().heap("slab").blocks(), 2);
+    /// ```
     #[inline(always)]
     pub fn freed_within(&self, chunk: *const u8, len: usize) {
         #[cfg(feature = "tracking")]

@@ -15,8 +15,15 @@
 ///
 /// heaplens::track_native!();
 ///
+/// unsafe extern "C" {
+///     safe fn malloc(size: usize) -> *mut std::ffi::c_void;
+/// }
+///
 /// fn main() {
-///     println!("{}", heaplens::snapshot().heap("native"));
+///     let before = heaplens::snapshot();
+///     std::hint::black_box(malloc(500));
+///     let native = heaplens::snapshot().diff(&before).heap("native");
+///     assert_eq!(native.bytes(), if before.tracks_native() { 500 } else { 0 });
 /// }
 /// ```
 #[macro_export]

@@ -32,6 +32,12 @@ macro_rules! counters {
         /// A figure of the process or its machine, for [`Snapshot::counter`](crate::Snapshot::counter).
         ///
         /// `docs/counters.md` gives the source of each.
+        ///
+        /// ```
+        /// # use with_tracker as _;
+        /// let _table = vec![0u8; 1 << 20];
+        /// assert!(heaplens::snapshot().counter(heaplens::Counter::HeapPeak) >= Some(1 << 20));
+        /// ```
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[non_exhaustive]
         pub enum Counter {
@@ -138,6 +144,10 @@ pub fn describe(counter: Counter) -> Description {
 
 impl Counter {
     /// Its key in JSON and in a timeline, such as `resident_bytes`.
+    ///
+    /// ```
+    /// assert_eq!(heaplens::Counter::Resident.name(), "resident_bytes");
+    /// ```
     pub fn name(self) -> &'static str {
         DESCRIPTIONS[self as usize].0
     }

@@ -56,6 +56,19 @@ pub(crate) struct Tag {
 }
 
 /// How a custom allocator's marks can contradict each other.
+///
+/// ```
+/// # use with_tracker as _;
+/// static SLAB: heaplens::Heap = heaplens::Heap::named("slab");
+///
+/// let memory = vec![0u8; 4096];
+/// SLAB.allocated(memory.as_ptr(), 64);
+/// SLAB.freed(memory.as_ptr());
+/// SLAB.freed(memory.as_ptr());
+/// let heap = heaplens::snapshot();
+/// let kinds = heap.heaps().flat_map(|it| it.misuses()).map(|misuse| misuse.kind());
+/// assert!(kinds.eq([heaplens::MisuseKind::DoubleFree]));
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum MisuseKind {

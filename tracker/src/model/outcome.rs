@@ -5,6 +5,11 @@ use std::time::Duration;
 use super::stacks::StackId;
 
 /// Whether repeating some work leaks. The order is from best to worst.
+///
+/// ```
+/// # use with_tracker as _;
+/// assert!(heaplens::check(|| vec![0u8; 100]).verdict() <= heaplens::Verdict::Bounded);
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Verdict {
     /// Nothing grows after set-up.
@@ -20,6 +25,13 @@ pub enum Verdict {
 }
 
 /// What grew.
+///
+/// ```
+/// # use with_tracker as _;
+/// # if cfg!(not(target_os = "linux")) { return; }
+/// let report = heaplens::check(|| std::mem::forget(std::fs::File::open("/dev/null")));
+/// assert_eq!(report.findings().next().unwrap().resource(), heaplens::Resource::Handles);
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Resource {

@@ -12,13 +12,12 @@ impl Monitor {
     /// loopback address needs a [`token`](Self::token). Unless it is also given a [`dir`](Self::dir), an
     /// interval, a limit or a trigger, such a monitor writes no files.
     ///
-    /// ```standalone_crate
-    /// # #[global_allocator]
-    /// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+    /// ```
+    /// # use with_tracker as _;
     /// use heaplens::Monitor;
     ///
     /// Monitor::new().listen("127.0.0.1:0").token("secret").start()?;
-    /// println!("http://{}/metrics", Monitor::address().unwrap());
+    /// assert!(Monitor::address().unwrap().ip().is_loopback());
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn listen(mut self, address: impl AsRef<str>) -> Self {
@@ -27,6 +26,16 @@ impl Monitor {
     }
 
     /// What every request must carry: as a bearer token, or as the password of basic authentication.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// # use with_tracker::status_of;
+    /// heaplens::Monitor::new().listen("127.0.0.1:0").token("secret").start()?;
+    /// # let address = heaplens::Monitor::address().unwrap();
+    /// assert_eq!(status_of(address, "Host: localhost"), 401);
+    /// assert_eq!(status_of(address, "Host: localhost\r\nAuthorization: Bearer secret"), 200);
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn token(mut self, token: impl AsRef<str>) -> Self {
         self.endpoint.token = Some(ours(token.as_ref()));
         self
@@ -34,6 +43,16 @@ impl Monitor {
 
     /// Adds names by which clients may call the endpoint, besides `localhost` and its addresses.
     /// `"*"` allows any.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// # use with_tracker::status_of;
+    /// heaplens::Monitor::new().listen("127.0.0.1:0").hosts(["shop.example"]).start()?;
+    /// # let address = heaplens::Monitor::address().unwrap();
+    /// assert_eq!(status_of(address, "Host: shop.example"), 200);
+    /// assert_eq!(status_of(address, "Host: other.example"), 403);
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn hosts(mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         for name in names {
             let name = ours(name.as_ref());
@@ -43,6 +62,16 @@ impl Monitor {
     }
 
     /// Where the running monitor listens, if it does.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// use heaplens::Monitor;
+    ///
+    /// assert_eq!(Monitor::address(), None);
+    /// Monitor::new().listen("127.0.0.1:0").start()?;
+    /// assert_ne!(Monitor::address().unwrap().port(), 0);
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn address() -> Option<SocketAddr> {
         life::address()
     }

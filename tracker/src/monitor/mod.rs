@@ -32,17 +32,17 @@ use crate::{Error, Size, size_argument};
 /// `cargo heaplens diagnose FOLDER` then says which kind of growth it has.
 ///
 /// A program needs none of this code: `HEAPLENS_DIR=FOLDER` starts a monitor before `main`. Each
-/// setting has a variable, listed in `docs/configuration.md`, which overrides what the code says.
+/// setting has a variable of its name, such as `HEAPLENS_MAX_DISK`, which overrides what the code
+/// says. In the examples, `gets_file` waits for a file whose name has the given end.
 ///
-/// ```standalone_crate
-/// # #[global_allocator]
-/// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+/// ```
+/// # use with_tracker as _;
 /// use heaplens::Monitor;
 /// use std::time::{Duration, Instant};
 ///
-/// # let folder = std::env::temp_dir().join(format!("doc-{}", std::process::id()));
+/// # let _folder = with_tracker::ScratchFolder::enter();
 /// Monitor::new()
-///     .dir(&folder)
+///     .dir("runs")
 ///     .snapshot_every(Duration::from_secs(3600))
 ///     .snapshot_above("2 GiB")
 ///     .start()?;
@@ -51,8 +51,7 @@ use crate::{Error, Size, size_argument};
 /// let received = Instant::now();
 /// // Serve a request.
 /// Monitor::time_request(received.elapsed());
-/// # Monitor::stop();
-/// # std::fs::remove_dir_all(folder).unwrap();
+/// # assert!(with_tracker::gets_file("runs", ".timeline"));
 /// # Ok::<(), heaplens::Error>(())
 /// ```
 #[derive(Clone, Debug)]
@@ -99,11 +98,27 @@ impl Default for Monitor {
 impl Monitor {
     /// Logs to the folder `heaplens`, and takes a snapshot at exit, when an allocation fails and at
     /// 90% of the memory limit.
+    ///
+    /// ```
+    /// # use with_tracker::gets_file;
+    /// # let _folder = with_tracker::ScratchFolder::enter();
+    /// heaplens::Monitor::new().start()?;
+    /// assert!(gets_file("heaplens", ".timeline"));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn new() -> Self {
         Self::default()
     }
 
     /// Where the files go. It is created if need be, and each run names its files apart.
+    ///
+    /// ```
+    /// # use with_tracker::gets_file;
+    /// # let _folder = with_tracker::ScratchFolder::enter();
+    /// heaplens::Monitor::new().dir("logs/memory").start()?;
+    /// assert!(gets_file("logs/memory", ".timeline"));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn dir(mut self, folder: impl AsRef<Path>) -> Self {
         let folder = folder.as_ref();
         self.folder = Some(own_memory(|| folder.to_owned()));
@@ -112,6 +127,12 @@ impl Monitor {
 
     /// The time between samples, 10 ms or more. By default it grows from 100 ms to 10 s as the run
     /// goes on, and is longer if sampling would take over 5% of a processor (20% in the first 15 s).
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let too_often = heaplens::Monitor::new().interval(std::time::Duration::from_millis(1));
+    /// assert!(too_often.start().unwrap_err().to_string().contains("from 10 ms"));
+    /// ```
     pub fn interval(mut self, interval: Duration) -> Self {
         self.interval = Some(interval);
         self
@@ -119,6 +140,12 @@ impl Monitor {
 
     /// The most that the files of all runs in the folder may take: 1 GiB by default, and at least
     /// 256 KiB. Old snapshots go first, and the newest always stays.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let error = heaplens::Monitor::new().max_disk("100 kB").start().unwrap_err();
+    /// assert!(error.to_string().contains("at least 256 KiB"));
+    /// ```
     pub fn max_disk(mut self, size: impl Size) -> Self {
         self.max_disk = self.bytes(&size).unwrap_or(self.max_disk);
         self
@@ -126,18 +153,45 @@ impl Monitor {
 
     /// A limit on private memory that the system does not show, such as a supervisor's. It is
     /// treated as the control group's is.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// # let _folder = with_tracker::ScratchFolder::enter();
+    /// heaplens::Monitor::new().memory_limit("2 GiB").start()?;
+    /// assert_eq!(heaplens::snapshot().counter(heaplens::Counter::DeclaredLimit), Some(2 << 30));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn memory_limit(mut self, size: impl Size) -> Self {
         self.memory_limit = self.bytes(&size);
         self
     }
 
     /// Takes a snapshot whenever this much time has passed since the timer's last.
+    ///
+    /// ```
+    /// # use with_tracker::gets_file;
+    /// # let _folder = with_tracker::ScratchFolder::enter();
+    /// heaplens::Monitor::new().snapshot_every(std::time::Duration::from_millis(200)).start()?;
+    /// assert!(gets_file("heaplens", "-timer.heaplens"));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn snapshot_every(mut self, period: Duration) -> Self {
         self.every = Some(period);
         self
     }
 
     /// Takes a snapshot on a Unix signal that the program does not handle, such as `libc::SIGUSR2`.
+    ///
+    /// ```
+    /// # use with_tracker::gets_file;
+    /// # let _folder = with_tracker::ScratchFolder::enter();
+    /// # #[cfg(unix)] {
+    /// heaplens::Monitor::new().snapshot_on_signal(libc::SIGUSR2).start()?;
+    /// unsafe { libc::raise(libc::SIGUSR2) }; // Or `kill -USR2 PID`.
+    /// assert!(gets_file("heaplens", "-signal.heaplens"));
+    /// # }
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn snapshot_on_signal(mut self, signal: i32) -> Self {
         self.signal = Some(signal);
         self
@@ -145,12 +199,30 @@ impl Monitor {
 
     /// Takes a snapshot when the live heap passes this size. The thread that takes it there waits
     /// until the heap is copied, so a short spike is caught.
+    ///
+    /// ```
+    /// # use with_tracker::gets_file;
+    /// # let _folder = with_tracker::ScratchFolder::enter();
+    /// heaplens::Monitor::new().snapshot_above("4 MiB").start()?;
+    /// drop(vec![0u8; 5 << 20]);
+    /// assert!(gets_file("heaplens", "-size.heaplens"));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn snapshot_above(mut self, size: impl Size) -> Self {
         self.above = self.bytes(&size);
         self
     }
 
     /// Takes a snapshot at this share, above 0 and up to 1, of the memory limit; `None` for never.
+    ///
+    /// ```
+    /// # use with_tracker::gets_file;
+    /// # let _folder = with_tracker::ScratchFolder::enter();
+    /// heaplens::Monitor::new().memory_limit("1 GiB").snapshot_at_limit(Some(0.02)).start()?;
+    /// let _table = vec![1u8; 30 << 20];
+    /// assert!(gets_file("heaplens", "-limit.heaplens"));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn snapshot_at_limit(mut self, share: Option<f64>) -> Self {
         self.share = share;
         self
@@ -158,6 +230,15 @@ impl Monitor {
 
     /// Takes a snapshot when the live heap passes 1 MiB, and each time it is a quarter larger than
     /// in the last such snapshot. The allocating thread waits as for [`snapshot_above`](Self::snapshot_above).
+    ///
+    /// ```
+    /// # use with_tracker::gets_file;
+    /// # let _folder = with_tracker::ScratchFolder::enter();
+    /// heaplens::Monitor::new().snapshot_at_peak(true).start()?;
+    /// drop(vec![0u8; 2 << 20]);
+    /// assert!(gets_file("heaplens", "-peak.heaplens"));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn snapshot_at_peak(mut self, wanted: bool) -> Self {
         self.at_peak = wanted;
         self
@@ -165,18 +246,50 @@ impl Monitor {
 
     /// Takes a snapshot when `main` returns or unwinds, on `process::exit`, and on `SIGINT` and
     /// `SIGTERM` unless the program handles them.
+    ///
+    /// ```
+    /// # use with_tracker::gets_file;
+    /// # let _folder = with_tracker::ScratchFolder::enter();
+    /// # if with_tracker::is_the_child() {
+    /// heaplens::Monitor::new().snapshot_at_exit(true).start()?;
+    /// # std::process::exit(0);
+    /// # }
+    /// // Once the program has ended:
+    /// assert!(gets_file("heaplens", "-exit.heaplens"));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn snapshot_at_exit(mut self, wanted: bool) -> Self {
         self.at_exit = wanted;
         self
     }
 
     /// Takes a snapshot when the allocator returns null, before the program can abort.
+    ///
+    /// ```
+    /// # use with_tracker::gets_file;
+    /// # let _folder = with_tracker::ScratchFolder::enter();
+    /// heaplens::Monitor::new().snapshot_on_failure(true).start()?;
+    /// assert!(Vec::<u8>::new().try_reserve(isize::MAX as usize).is_err());
+    /// assert!(gets_file("heaplens", "-failure.heaplens"));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn snapshot_on_failure(mut self, wanted: bool) -> Self {
         self.on_failure = wanted;
         self
     }
 
     /// Gives the snapshots [references](crate::Capture::references), where there is room for them.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// # if cfg!(not(target_os = "linux")) { return Ok(()); }
+    /// # let _folder = with_tracker::ScratchFolder::enter();
+    /// heaplens::Monitor::new().snapshot_at_peak(true).snapshot_references(true).start()?;
+    /// drop(vec![0u8; 2 << 20]);
+    /// # let file = with_tracker::awaited_file("heaplens", "-peak.heaplens").unwrap();
+    /// assert!(heaplens::Snapshot::load(file)?.has_references());
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn snapshot_references(mut self, wanted: bool) -> Self {
         self.references = wanted;
         self
@@ -184,6 +297,15 @@ impl Monitor {
 
     /// Starts the monitor's thread, which runs until the process ends or [`stop`](Self::stop) is
     /// called. It takes the place of a monitor that the environment started.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// # let _folder = with_tracker::ScratchFolder::enter();
+    /// let monitor = heaplens::Monitor::new();
+    /// monitor.start()?;
+    /// assert!(monitor.start().unwrap_err().to_string().contains("running already"));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -199,22 +321,58 @@ impl Monitor {
     }
 
     /// Finishes the timeline, closes the endpoint and ends the monitor's threads, if there are any.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// # let _folder = with_tracker::ScratchFolder::enter();
+    /// use heaplens::Monitor;
+    ///
+    /// Monitor::new().dir("first").start()?;
+    /// Monitor::stop();
+    /// assert!(Monitor::new().dir("second").start().is_ok());
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn stop() {
         own_memory(life::stop);
     }
 
     /// Reports work done, so that a diagnosis can tell load from a leak and give a rate per request.
     /// It is one atomic addition, and needs no running monitor.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// heaplens::Monitor::count_requests(25);
+    /// assert_eq!(heaplens::snapshot().counter(heaplens::Counter::Requests), Some(25));
+    /// ```
     pub fn count_requests(count: u64) {
         reported::count_requests(count);
     }
 
     /// Counts one request as [`count_requests`](Self::count_requests) does, with its response time.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// heaplens::Monitor::time_request(std::time::Duration::from_micros(3));
+    /// assert_eq!(heaplens::snapshot().counter(heaplens::Counter::ResponseTime), Some(3000));
+    /// ```
     pub fn time_request(response_time: Duration) {
         reported::time_request(response_time);
     }
 
     /// Marks the start of a phase on the timeline, which lasts until the next.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// # let _folder = with_tracker::ScratchFolder::enter();
+    /// use heaplens::Monitor;
+    ///
+    /// Monitor::new().start()?;
+    /// Monitor::phase("nightly import");
+    /// Monitor::stop();
+    /// # let timeline = with_tracker::awaited_file("heaplens", ".timeline").unwrap();
+    /// assert!(std::fs::read_to_string(timeline).unwrap().contains("nightly import"));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn phase(name: impl AsRef<str>) {
         let name = name.as_ref();
         own_memory(|| phases::mark(name));

@@ -29,6 +29,13 @@ pub struct Tracker<A = System> {
 
 impl Tracker<System> {
     /// Tracks the system's allocator.
+    ///
+    /// ```standalone_crate
+    /// #[global_allocator]
+    /// static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+    ///
+    /// assert_eq!(heaplens::measure(|| Box::new(0u64)).1.live_bytes(), 8);
+    /// ```
     pub const fn system() -> Self {
         Self::new(System)
     }
@@ -36,11 +43,28 @@ impl Tracker<System> {
 
 impl<A> Tracker<A> {
     /// Tracks another allocator, as in `Tracker::new(MiMalloc)`.
+    ///
+    /// ```standalone_crate
+    /// # use std::alloc::System as MiMalloc;
+    /// #[global_allocator]
+    /// static ALLOC: heaplens::Tracker<MiMalloc> = heaplens::Tracker::new(MiMalloc);
+    ///
+    /// assert_eq!(heaplens::measure(|| Box::new(0u64)).1.live_bytes(), 8);
+    /// ```
     pub const fn new(inner: A) -> Self {
         Self { inner }
     }
 
     /// The allocator that is tracked.
+    ///
+    /// ```
+    /// struct Capped {
+    ///     limit: usize,
+    /// }
+    ///
+    /// static ALLOC: heaplens::Tracker<Capped> = heaplens::Tracker::new(Capped { limit: 1 << 30 });
+    /// assert_eq!(ALLOC.inner().limit, 1 << 30);
+    /// ```
     pub const fn inner(&self) -> &A {
         &self.inner
     }

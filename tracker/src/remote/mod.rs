@@ -4,9 +4,8 @@
 //! function covers the whole process and blocks, a capture perhaps for seconds, so an async server
 //! should call it where blocking is allowed. Captures take turns.
 //!
-//! ```standalone_crate
-//! # #[global_allocator]
-//! # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+//! ```
+//! # use with_tracker as _;
 //! use heaplens::remote;
 //!
 //! /// The content type and the body.
@@ -31,18 +30,38 @@ use crate::record::own_memory;
 use crate::{Error, capture, export, own};
 
 /// The `Content-Type` of [`metrics`].
+///
+/// ```
+/// assert!(heaplens::remote::METRICS_CONTENT_TYPE.starts_with("text/plain"));
+/// ```
 pub const METRICS_CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 /// The `Content-Type` of profiles and snapshots. Scrapers refuse others.
+///
+/// ```
+/// assert_eq!(heaplens::remote::BINARY_CONTENT_TYPE, "application/octet-stream");
+/// ```
 pub const BINARY_CONTENT_TYPE: &str = "application/octet-stream";
 
 /// For `/metrics`: each [`Counter`](crate::Counter) that is known, in Prometheus's text format. It
 /// takes no snapshot, and reads no debug info.
+///
+/// ```
+/// # use with_tracker as _;
+/// heaplens::Monitor::count_requests(7);
+/// assert!(heaplens::remote::metrics().contains("\nheaplens_requests_total 7\n"));
+/// ```
 #[must_use]
 pub fn metrics() -> String {
     own::string(|| export::metrics::text(&capture::counters(), capture::gaps()))
 }
 
 /// For `/debug/pprof/heap`: a [profile](crate::Snapshot::to_pprof) that opens on live bytes.
+///
+/// ```
+/// # use with_tracker as _;
+/// assert!(heaplens::remote::heap_profile()?.starts_with(&[0x1f, 0x8b])); // It is gzipped already.
+/// # Ok::<(), heaplens::Error>(())
+/// ```
 ///
 /// # Errors
 ///
@@ -53,6 +72,12 @@ pub fn heap_profile() -> Result<Vec<u8>, Error> {
 
 /// For `/debug/pprof/allocs`: the same profile, opening on all bytes ever allocated.
 ///
+/// ```
+/// # use with_tracker as _;
+/// assert!(heaplens::remote::allocs_profile()?.starts_with(&[0x1f, 0x8b]));
+/// # Ok::<(), heaplens::Error>(())
+/// ```
+///
 /// # Errors
 ///
 /// As [`heap_profile`].
@@ -62,6 +87,15 @@ pub fn allocs_profile() -> Result<Vec<u8>, Error> {
 
 /// For `/snapshot`: the contents of a snapshot file, without references. If memory is short, types
 /// and then names are left out.
+///
+/// ```
+/// # use with_tracker as _;
+/// # let _folder = with_tracker::ScratchFolder::enter();
+/// let _table = vec![0u8; 100_000];
+/// std::fs::write("download.heaplens", heaplens::remote::snapshot()?).unwrap();
+/// assert!(heaplens::Snapshot::load("download.heaplens")?.bytes() >= 100_000);
+/// # Ok::<(), heaplens::Error>(())
+/// ```
 ///
 /// # Errors
 ///

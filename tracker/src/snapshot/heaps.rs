@@ -14,6 +14,12 @@ impl Snapshot {
     /// `"global"` for the global allocator's own. It is empty if no such heap has been used yet.
     ///
     /// If several crates have chosen the name, it means all those heaps, and `"crate::name"` one.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/pantry-v1.heaplens")?;
+    /// assert_eq!((heap.heap("pages").bytes(), heap.heap("jars").bytes()), (1000, 30));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     #[must_use]
     pub fn heap(&self, name: impl AsRef<str>) -> Snapshot {
         self.heap_named(name.as_ref())
@@ -38,12 +44,23 @@ impl Snapshot {
     }
 
     /// The heaps of custom allocators that have been used, and `native` if it is tracked.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/pantry-v1.heaplens")?;
+    /// assert_eq!(heap.heaps().map(|it| it.cached_bytes()).sum::<u64>(), 3970);
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn heaps(&self) -> impl ExactSizeIterator<Item = HeapUsage<'_>> + Clone {
         let list = self.state().stacks.heaps.list.iter();
         list.map(|heap| HeapUsage::new(self, heap))
     }
 
     /// Whether C's `malloc` was tracked, by [`track_native!`](crate::track_native).
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// assert!(!heaplens::snapshot().tracks_native());
+    /// ```
     pub fn tracks_native(&self) -> bool {
         self.state().stacks.heaps.tracks_native()
     }

@@ -24,18 +24,16 @@ use crate::{Counter, Diff, Error, Gaps, Generation, Instance, Site, Thread, Type
 /// it has references. `{:.30}` prints thirty of each, and `{:#}` every frame. Cloning is cheap, and
 /// a snapshot's own memory never shows in another.
 ///
-/// ```standalone_crate
-/// # #[global_allocator]
-/// # static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+/// ```
+/// # use with_tracker as _;
 /// let table = vec![0u8; 1 << 20];
 /// let heap = heaplens::snapshot();
 /// println!("{heap}");
 /// assert_eq!(heap.sites().next().unwrap().bytes(), 1 << 20);
 ///
-/// # let path = std::env::temp_dir().join(format!("doc-{}.heaplens", std::process::id()));
-/// heap.save(&path)?;
-/// assert_eq!(heaplens::Snapshot::load(&path)?.bytes(), heap.bytes());
-/// # std::fs::remove_file(&path).unwrap();
+/// # let _folder = with_tracker::ScratchFolder::enter();
+/// heap.save("now.heaplens")?;
+/// assert_eq!(heaplens::Snapshot::load("now.heaplens")?.bytes(), heap.bytes());
 /// # drop(table);
 /// # Ok::<(), heaplens::Error>(())
 /// ```
@@ -44,11 +42,23 @@ pub struct Snapshot(Arc<Inner>);
 
 impl Snapshot {
     /// The bytes that were live, as the program requested them.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let (_table, heap) = heaplens::Scope::new().run(|| (vec![0u32; 250], heaplens::snapshot()));
+    /// assert_eq!(heap.bytes(), 1000);
+    /// ```
     pub fn bytes(&self) -> u64 {
         self.tally().total.bytes
     }
 
     /// How many blocks were live.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// assert_eq!(heap.blocks(), 63);
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn blocks(&self) -> u64 {
         match self.0.heap.gaps.sample_interval {
             0 => self.0.heap.blocks.len() as u64,
@@ -57,23 +67,45 @@ impl Snapshot {
     }
 
     /// The name given with [`Capture::label`](crate::Capture::label).
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/shop-v1.heaplens")?;
+    /// assert_eq!(heap.label(), Some("after 100 requests"));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn label(&self) -> Option<&str> {
         self.0.heap.label.as_deref()
     }
 
     /// What the tracker knows that it missed.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// assert!(heaplens::snapshot().gaps().is_empty());
+    /// ```
     pub fn gaps(&self) -> Gaps {
         Gaps(self.0.heap.gaps)
     }
 
     /// A figure of the whole process or its machine when the snapshot was taken. `None` if the
     /// system does not give it.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let heap = heaplens::snapshot();
+    /// assert_eq!(heap.counter(heaplens::Counter::HeapBytes), Some(heap.bytes()));
+    /// ```
     pub fn counter(&self, counter: Counter) -> Option<u64> {
         self.0.heap.process.as_ref()?.counters.get(counter)
     }
 
     /// Displays where the whole process's memory was (heaps, allocator slack, stacks, mappings,
     /// code, files), its address map by module, and every counter. `{:#}` lists each region.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// assert!(heaplens::snapshot().memory().to_string().contains("Rust heap"));
+    /// ```
     #[must_use]
     pub fn memory(&self) -> impl fmt::Display + '_ {
         let process = self.0.heap.process.as_deref();
@@ -85,6 +117,12 @@ impl Snapshot {
     }
 
     /// The stacks that hold live blocks, largest first.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// assert!(heap.sites().map(|site| site.bytes()).eq([24_000, 3664, 300, 32, 32]));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn sites(&self) -> impl ExactSizeIterator<Item = Site<'_>> + Clone {
         self.tally()
             .sites
@@ -94,6 +132,14 @@ impl Snapshot {
 
     /// Every stack that has ever allocated, also those that hold nothing now. The largest
     /// [`allocated_bytes`](Site::allocated_bytes) comes first.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// drop(vec![0u8; 1_000_000]);
+    /// let heap = heaplens::snapshot();
+    /// let busiest = heap.all_sites().next().unwrap();
+    /// assert_eq!((busiest.allocated_bytes(), busiest.bytes()), (1_000_000, 0));
+    /// ```
     pub fn all_sites(&self) -> impl ExactSizeIterator<Item = Site<'_>> + Clone {
         self.all_site_usage()
             .iter()
@@ -101,50 +147,106 @@ impl Snapshot {
     }
 
     /// Every live block, by ascending address.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// assert_eq!(heap.instances().filter(|block| block.size() == 800).count(), 30);
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn instances(&self) -> impl ExactSizeIterator<Item = Instance<'_>> + Clone {
         (0..self.0.heap.blocks.len()).map(|index| Instance::new(self, index))
     }
 
     /// The live blocks by type, largest first. The first call reads the debug info.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// assert_eq!(heap.types().next().unwrap().name(), "Vec<u64>");
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn types(&self) -> impl ExactSizeIterator<Item = Type<'_>> + Clone {
         Type::all(self, None)
     }
 
     /// The young, the middle-aged, the old and the large blocks.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// let old = heap.generations().find(|it| it.name() == "old").unwrap();
+    /// assert_eq!(old.bytes(), 0);
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn generations(&self) -> impl ExactSizeIterator<Item = Generation<'_>> + Clone {
         let all = generations::Generation::ALL.into_iter();
         all.map(|which| Generation::new(self, which))
     }
 
     /// One line that says why types or field names are missing, and which setting gives more.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// assert_eq!(heap.type_advice(), None); // It was built with `debug = true`.
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn type_advice(&self) -> Option<&str> {
         self.block_types().advice.as_deref()
     }
 
     /// Whether it was taken with [`Capture::references`](crate::Capture::references).
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// assert!(heap.has_references());
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn has_references(&self) -> bool {
         !matches!(self.0.references, References::None)
     }
 
     /// The few holders that hold the most, largest first. Empty without references.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// assert!(heap.suspects().map(|it| it.collection()).eq(["HashMap<u64, Session>"]));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn suspects(&self) -> impl ExactSizeIterator<Item = Suspect<'_>> + Clone {
         self.suspect_list().iter().map(Suspect)
     }
 
     /// The cycles of `Rc`s and `Arc`s: first those that nothing holds, then the largest. Empty
     /// without references.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// assert_eq!(heap.cycles().filter(|cycle| cycle.is_lost() == Some(true)).count(), 1);
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn cycles(&self) -> impl ExactSizeIterator<Item = Cycle<'_>> + Clone {
         self.cycle_list().iter().map(|it| Cycle::new(self, it))
     }
 
     /// The threads that have used the allocator and are running or own a live block, and their
     /// ancestors. The oldest comes first.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/shop-v1.heaplens")?;
+    /// assert_eq!(heap.threads().len(), 2);
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     pub fn threads(&self) -> impl ExactSizeIterator<Item = Thread<'_>> + Clone {
         let threads = &self.0.heap.threads;
         threads.iter().map(|thread| Thread::new(threads, thread))
     }
 
     /// What changed from `earlier` to this snapshot. The two may be of different runs or builds.
+    ///
+    /// ```
+    /// let before = heaplens::Snapshot::load("tests/fixtures/shop-v1-before.heaplens")?;
+    /// let after = heaplens::Snapshot::load("tests/fixtures/shop-v1.heaplens")?;
+    /// assert_eq!((after.diff(&before).bytes(), before.diff(&after).bytes()), (-30_000, 30_000));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     #[must_use]
     pub fn diff(&self, earlier: &Snapshot) -> Diff {
         Diff::new(earlier, self)
@@ -153,6 +255,14 @@ impl Snapshot {
     /// Writes the snapshot to a file that opens without the program. It holds names, types and
     /// references, but nothing of what is in the blocks unless [`contents`](crate::Capture::contents)
     /// were asked for.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// # let _folder = with_tracker::ScratchFolder::enter();
+    /// heap.save("copy.heaplens")?;
+    /// assert_eq!(heaplens::Snapshot::load("copy.heaplens")?.diff(&heap).sites().len(), 0);
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -163,6 +273,12 @@ impl Snapshot {
     }
 
     /// Reads a file that [`save`](Self::save) wrote. This needs no tracker.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// assert_eq!(heap.bytes(), 28_028);
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -175,6 +291,14 @@ impl Snapshot {
     }
 
     /// Writes an SVG flamegraph in which width is live bytes.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// # let _folder = with_tracker::ScratchFolder::enter();
+    /// heap.write_flamegraph("live.svg")?;
+    /// assert!(std::fs::read_to_string("live.svg").unwrap().contains("club::log_in"));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     ///
     /// # Errors
     ///
@@ -189,6 +313,14 @@ impl Snapshot {
     /// Writes an SVG flamegraph of who holds the live bytes: each box stands on the root or the
     /// type that holds it.
     ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// # let _folder = with_tracker::ScratchFolder::enter();
+    /// heap.write_holder_flamegraph("holders.svg")?;
+    /// assert!(std::fs::read_to_string("holders.svg").unwrap().contains("club::SESSIONS"));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// If the snapshot has no references, or the file cannot be written.
@@ -202,12 +334,25 @@ impl Snapshot {
     }
 
     /// Folded stacks for other flamegraph tools: a line `root;caller;leaf BYTES` for each stack.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// let folded = heap.to_folded();
+    /// assert!(folded.lines().any(|line| line.contains(";club::log_in;") && line.ends_with(" 24000")));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     #[must_use]
     pub fn to_folded(&self) -> String {
         own::string(|| export::folded::snapshot(self.report()))
     }
 
     /// The totals, threads, sites, types, generations, suspects and frames as JSON.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// assert!(heap.to_json().contains("\"HashMap<u64, Session>\""));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     #[must_use]
     pub fn to_json(&self) -> String {
         own::string(|| {

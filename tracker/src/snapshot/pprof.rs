@@ -10,6 +10,12 @@ impl Snapshot {
     /// bytes and blocks of each stack.
     ///
     /// Past 16,000 stacks or 4 MiB, the smallest stacks are added up as one. The totals stay exact.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// assert!(heap.to_pprof().starts_with(&[0x1f, 0x8b])); // The signature of gzip.
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
     #[must_use]
     pub fn to_pprof(&self) -> Vec<u8> {
         own_memory(|| self.pprof(Shown::Live)).as_slice().to_vec()

@@ -6,6 +6,13 @@ use std::time::Duration;
 use crate::model::counters::{Counter, Counters};
 
 /// What an allocator says of itself, for [`set_allocator_figures`].
+///
+/// ```
+/// use heaplens::AllocatorFigures;
+///
+/// let (compact, fragmented) = (AllocatorFigures::new(900, 1000), AllocatorFigures::new(900, 9000));
+/// assert_ne!(compact, fragmented);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct AllocatorFigures {
     pub(super) in_use: u64,
@@ -14,6 +21,13 @@ pub struct AllocatorFigures {
 
 impl AllocatorFigures {
     /// From the bytes that it has handed out, and the bytes that it keeps in memory, those included.
+    ///
+    /// ```
+    /// use heaplens::AllocatorFigures;
+    ///
+    /// // A footprint counts as no less than what is in use.
+    /// assert_eq!(AllocatorFigures::new(5000, 4096), AllocatorFigures::new(5000, 5000));
+    /// ```
     pub fn new(in_use: u64, footprint: u64) -> Self {
         Self {
             in_use,
@@ -28,9 +42,36 @@ static HOOK: AtomicPtr<()> = AtomicPtr::new(std::ptr::null_mut());
 
 /// Tells heaplens how to ask the allocator inside the [`Tracker`](crate::Tracker) for its figures.
 ///
-/// glibc's `malloc` needs none. With another allocator and no figures, fragmentation and its own
-/// overhead show as unattributed. `read` is called for every snapshot and every sample, on any
-/// thread. `docs/counters.md` has the recipe for jemalloc.
+/// Over glibc's `malloc` its own figures are used instead. With another allocator and no figures,
+/// fragmentation and its own overhead show as unattributed. `read` is called for every snapshot and
+/// every sample, on any thread. `docs/counters.md` has the recipe for jemalloc.
+///
+/// ```standalone_crate
+/// # use std::alloc::{GlobalAlloc, Layout};
+/// # use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+/// # static mut MEMORY: [u8; 1 << 26] = [0; 1 << 26];
+/// # struct Bump(AtomicUsize);
+/// # unsafe impl GlobalAlloc for Bump {
+/// #     unsafe fn alloc(&self, it: Layout) -> *mut u8 {
+/// #         let start = self.0.fetch_add(it.size() + it.align(), Relaxed);
+/// #         let block = (&raw mut MEMORY).cast::<u8>().wrapping_add(start);
+/// #         let fits = start + it.size() + it.align() <= 1 << 26;
+/// #         if fits { block.wrapping_add(block.align_offset(it.align())) } else { 0 as _ }
+/// #     }
+/// #     unsafe fn dealloc(&self, _: *mut u8, _: Layout) {}
+/// # }
+/// # impl Bump {
+/// #     const fn new() -> Self { Self(AtomicUsize::new(0)) }
+/// #     fn used(&self) -> u64 { self.0.load(Relaxed) as u64 }
+/// # }
+/// use heaplens::{AllocatorFigures, Counter, Tracker};
+///
+/// #[global_allocator]
+/// static ALLOC: Tracker<Bump> = Tracker::new(Bump::new());
+///
+/// heaplens::set_allocator_figures(|| Some(AllocatorFigures::new(ALLOC.inner().used(), 64 << 20)));
+/// assert!(heaplens::snapshot().counter(Counter::AllocatorFree) > Some(32 << 20));
+/// ```
 pub fn set_allocator_figures(read: fn() -> Option<AllocatorFigures>) {
     HOOK.store(read as *mut (), Ordering::Release);
 }
