@@ -185,7 +185,8 @@ extern "C" fn debugger_snapshot() -> std::ffi::c_int {
 /// | `repeat`, `repeat = 50_000` | [`check()`] of its body, for at most so many iterations, does not pass |
 ///
 /// `suppress = "PATTERN"` and `suppressions = "FILE"` excuse known leaks, in LeakSanitizer's
-/// format. `heap = "NAME"` limits the search for leaks to one [`Heap`]. `crate = path` names this crate where it is renamed or re-exported.
+/// format. `heap = "NAME"` limits the search for leaks to one [`Heap`]. `crate = path` names this
+/// crate where it is renamed or re-exported.
 ///
 /// Where there is no heap graph, as on macOS and Windows, limits and `repeat` work, and blocks
 /// that outlive a test give one notice and no failure.
@@ -243,7 +244,7 @@ pub use heaplens_macros::allocator;
 ///
 /// The block is its one parameter that is not a number or a `Layout`, or else `self`, as in a
 /// guard's `drop`. `block = EXPRESSION` names another. A `Vec`, `String` or `Box` that the heap never
-/// handed out joins its cache. See [`allocator`](macro@allocator) for an example.
+/// handed out joins its cache.
 ///
 /// ```
 /// # use with_tracker as _;

@@ -4,9 +4,11 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::analysis::frames::FrameTable;
+use crate::analysis::graph::paths;
+use crate::analysis::usage::Usage;
 use crate::model::outcome::{Found, Outcome, Resource, Verdict};
 use crate::own::{self, Lazy};
-use crate::{Frame, Snapshot, export};
+use crate::{Frame, RootPath, Snapshot, export};
 
 /// What a leak check found.
 ///
@@ -259,7 +261,7 @@ impl<'a> Finding<'a> {
     /// assert_eq!(report.findings().next().unwrap().type_name(), Some("String"));
     /// ```
     pub fn type_name(&self) -> Option<&'a str> {
-        Some(self.found.type_name.as_deref()?.trim_end_matches('?'))
+        self.found.type_name.as_deref()
     }
 
     /// False if that type is a guess, or unknown.
@@ -271,11 +273,10 @@ impl<'a> Finding<'a> {
     /// assert!(!report.findings().next().unwrap().is_type_certain());
     /// ```
     pub fn is_type_certain(&self) -> bool {
-        let name = self.found.type_name.as_ref();
-        name.is_some_and(|name| !name.ends_with('?'))
+        self.found.is_type_certain
     }
 
-    /// Who holds the blocks, if that is known.
+    /// Who holds the blocks, if that is known: one typical path, which stands for them all.
     ///
     /// ```
     /// # use with_tracker as _;
@@ -283,10 +284,18 @@ impl<'a> Finding<'a> {
     /// static LOG: std::sync::Mutex<Vec<String>> = std::sync::Mutex::new(Vec::new());
     ///
     /// let report = heaplens::check(|| LOG.lock().unwrap().push("x".repeat(100)));
-    /// assert!(report.findings().next().unwrap().path_to_root().unwrap().contains("LOG"));
+    /// let path = report.findings().next().unwrap().path_to_root().unwrap();
+    /// assert!(path.to_string().contains("LOG"));
     /// ```
-    pub fn path_to_root(&self) -> Option<&'a str> {
-        self.found.path_to_root.as_deref()
+    pub fn path_to_root(&self) -> Option<RootPath> {
+        Some(RootPath(paths::Path {
+            text: self.found.path_to_root.clone()?,
+            is_guess: self.found.is_path_guess,
+            usage: Usage {
+                bytes: self.found.amount,
+                blocks: self.found.blocks,
+            },
+        }))
     }
 
     /// The stack that allocated it, innermost call first. Only heaps have stacks.

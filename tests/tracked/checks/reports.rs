@@ -75,6 +75,7 @@ fn a_failure_names_the_rate_the_site_and_the_holder_and_leaves_evidence() {
             [json!("leak"), json!("heap"), json!(184.0), json!(false)]
         );
         assert!(leak["path_to_root"].as_str().unwrap().contains("SESSIONS"));
+        assert_eq!([&leak["certain"], &leak["guess"]], [true, false]);
         assert!(leak["frames"].to_string().contains("log_in"));
     });
 }

@@ -91,8 +91,10 @@ fn an_arena_that_is_reset_is_no_leak_and_one_that_is_not_is() {
         );
         assert_eq!(
             (finding.is_lost(), finding.type_name()),
-            (Some(false), Some("[u64; 8] (a guess)"))
+            (Some(false), Some("[u64; 8]"))
         );
+        assert!(!finding.is_type_certain());
+        assert!(report.to_string().contains("largest: [u64; 8]?\n"));
     });
 }
 

@@ -19,10 +19,9 @@ const ITERATIONS_FOR_COUNTERS: u64 = 1_000;
 
 pub(super) fn cannot_know(why: String, iterations: u64) -> Report {
     let outcome = Outcome {
-        verdict: Verdict::Undecided,
         ending: Ending::CannotKnow(why),
         iterations,
-        ..Outcome::default()
+        ..Outcome::of(Verdict::Undecided)
     };
     Report::new(outcome, None)
 }

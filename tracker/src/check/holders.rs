@@ -144,14 +144,10 @@ impl<'a> Blocks<'a> {
         };
         let typical = Vec::from_iter(self.young().filter(|it| it.is_lost() == found.lost));
         let typed = typical.iter().filter(|it| it.type_name().is_some());
-        found.type_name = typed.max_by_key(|it| it.size()).and_then(|largest| {
-            let mark = if largest.is_type_certain() {
-                ""
-            } else {
-                " (a guess)"
-            };
-            Some(format!("{}{mark}", largest.type_name()?))
-        });
+        if let Some(largest) = typed.max_by_key(|it| it.size()) {
+            found.type_name = largest.type_name().map(str::to_owned);
+            found.is_type_certain = largest.is_type_certain();
+        }
         if found.lost == Some(true) {
             // Held blocks beside lost ones may be a cache that is still filling.
             let (bytes, blocks) = self.rate_of_loss();
@@ -162,7 +158,7 @@ impl<'a> Blocks<'a> {
             return;
         }
         let paths = spread(typical).filter_map(|instance| instance.path_to_root());
-        let paths = Vec::from_iter(paths.map(|path| (path.is_guess(), path.to_string())));
+        let paths = Vec::from_iter(paths.map(|path| (path.0.is_guess, path.0.text)));
         let alike = |text: &str| {
             paths
                 .iter()
@@ -173,6 +169,7 @@ impl<'a> Blocks<'a> {
             .iter()
             .min_by_key(|(is_guess, text)| (*is_guess, std::cmp::Reverse(alike(text)), text.len()));
         found.path_to_root = best.map(|path| path.1.clone());
+        found.is_path_guess = best.is_some_and(|path| path.0);
     }
 }
 

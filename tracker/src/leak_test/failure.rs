@@ -43,10 +43,9 @@ pub(super) fn report(
         #[cfg(feature = "flamegraph")]
         evidence.file("leaked.svg", |path| leak.blocks.write_flamegraph(path));
         let outcome = Outcome {
-            verdict: Verdict::Leak,
             iterations: 1,
             findings: findings(&leak),
-            ..Outcome::default()
+            ..Outcome::of(Verdict::Leak)
         };
         lines.push(Report::new(outcome, Some(leak.blocks)).to_string());
     }
@@ -90,6 +89,7 @@ fn findings(leak: &Leak) -> Vec<Found> {
     groups.sort_by_key(|((is_lost, _), group)| Reverse((group.main.0, *is_lost, group.usage)));
     let found = |((is_lost, _), group): ((bool, _), Group)| {
         let main = group.main.1;
+        let path = main.path_to_root();
         Found {
             verdict: Verdict::Leak,
             amount: group.usage.bytes,
@@ -98,7 +98,9 @@ fn findings(leak: &Leak) -> Vec<Found> {
             other_stacks: group.stacks.len() - 1,
             lost: Some(is_lost),
             type_name: main.type_name().map(str::to_owned),
-            path_to_root: main.path_to_root().map(|path| path.to_string()),
+            is_type_certain: main.is_type_certain(),
+            is_path_guess: path.as_ref().is_some_and(|path| path.is_guess()),
+            path_to_root: path.map(|path| path.0.text),
             ..Found::default()
         }
     };

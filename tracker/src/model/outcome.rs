@@ -1,5 +1,6 @@
 //! What a leak check or a leak test found.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::stacks::StackId;
@@ -10,10 +11,9 @@ use super::stacks::StackId;
 /// # use with_tracker as _;
 /// assert!(heaplens::check(|| vec![0u8; 100]).verdict() <= heaplens::Verdict::Bounded);
 /// ```
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Verdict {
     /// Nothing grows after set-up.
-    #[default]
     Clean,
     /// Something grew and levelled off, or stayed within its declared size: a cache.
     Bounded,
@@ -32,11 +32,10 @@ pub enum Verdict {
 /// let report = heaplens::check(|| std::mem::forget(std::fs::File::open("/dev/null")));
 /// assert_eq!(report.findings().next().unwrap().resource(), heaplens::Resource::Handles);
 /// ```
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Resource {
     /// Memory from Rust's global allocator, in bytes.
-    #[default]
     Heap,
     /// Memory that C code took from `malloc`, in bytes.
     Native,
@@ -49,7 +48,7 @@ pub enum Resource {
 }
 
 /// One thing that grew. Amounts are in the resource's unit.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub(crate) struct Found {
     pub verdict: Verdict,
     pub resource: Resource,
@@ -69,15 +68,39 @@ pub(crate) struct Found {
     pub other_stacks: usize,
     pub lost: Option<bool>,
     pub type_name: Option<String>,
-    /// Its path from a root.
-    pub path_to_root: Option<String>,
+    pub is_type_certain: bool,
+    /// Not yet escaped.
+    pub path_to_root: Option<Arc<str>>,
+    pub is_path_guess: bool,
+}
+
+// Not derived, since a default verdict or resource would be public.
+impl Default for Found {
+    fn default() -> Self {
+        Self {
+            verdict: Verdict::Clean,
+            resource: Resource::Heap,
+            per_iteration: None,
+            blocks_per_iteration: None,
+            amount: 0,
+            blocks: 0,
+            levelled_off_at: None,
+            declared: None,
+            stack: None,
+            other_stacks: 0,
+            lost: None,
+            type_name: None,
+            is_type_certain: false,
+            path_to_root: None,
+            is_path_guess: false,
+        }
+    }
 }
 
 /// Why the work was not run again.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Ending {
     /// A test's body, which runs once.
-    #[default]
     RanOnce,
     Settled,
     LostBlocks,
@@ -99,7 +122,7 @@ pub(crate) struct Suppressed {
     pub blocks: u64,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub(crate) struct Outcome {
     pub verdict: Verdict,
     pub ending: Ending,
@@ -121,6 +144,23 @@ pub(crate) struct Outcome {
 }
 
 impl Outcome {
+    /// With no findings and no iterations.
+    pub fn of(verdict: Verdict) -> Self {
+        Self {
+            verdict,
+            ending: Ending::RanOnce,
+            iterations: 0,
+            elapsed: Duration::ZERO,
+            findings: Vec::new(),
+            unattributed: Vec::new(),
+            one_time_blocks: 0,
+            replacing_stacks: 0,
+            watched: Vec::new(),
+            suppressions: Vec::new(),
+            footer: Vec::new(),
+        }
+    }
+
     pub fn stacks(&self) -> Vec<StackId> {
         let all = self.findings.iter().chain(&self.unattributed);
         all.filter_map(|found| found.stack).collect()

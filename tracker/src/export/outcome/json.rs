@@ -59,7 +59,9 @@ fn finding(found: &Found, table: Option<&FrameTable>) -> Value {
         "declared": found.declared,
         "lost": found.lost,
         "type": found.type_name,
-        "path_to_root": found.path_to_root,
+        "certain": found.is_type_certain,
+        "path_to_root": found.path_to_root.as_deref(),
+        "guess": found.is_path_guess,
         "other_stacks": found.other_stacks,
         "frames": Value::from_iter(frames.map(frame)),
     })

@@ -114,7 +114,8 @@ fn details(found: &Found, table: Option<&FrameTable>, style: &Style, lines: &mut
         _ => counted(found.blocks, "block"),
     };
     if let Some(name) = &found.type_name {
-        what += &format!("; largest: {}", shortened(name, LINE_CHARS / 2));
+        let mark = if found.is_type_certain { "" } else { "?" };
+        what += &format!("; largest: {}{mark}", shortened(name, LINE_CHARS / 2));
     }
     line("what", &what);
     if let Some((table, stack)) = table.zip(found.stack) {
