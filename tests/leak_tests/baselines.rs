@@ -36,7 +36,7 @@ fn test(name: &str, package: &Path, bytes: usize) -> Command {
     test
 }
 
-fn file_of_usual(package: &Path) -> PathBuf {
+pub fn file_of_usual(package: &Path) -> PathBuf {
     let library = if cfg!(target_env = "musl") {
         "musl"
     } else {

@@ -11,6 +11,8 @@ mod budgets;
 mod evidence;
 mod heaps;
 mod leftovers;
+#[cfg(target_os = "linux")]
+mod limits;
 mod neighbours;
 mod repeating;
 mod scopes;

@@ -1,11 +1,13 @@
 //! The harness of the whole-program tests.
 
+mod cap;
 mod child;
 mod compile;
 pub mod http;
 mod isolate;
 mod scratch;
 
+pub use cap::capped;
 pub use child::{command, is_emulated, outcome, run};
 pub use compile::{Linkage, compile_plugin, compile_program, compiler, compiler_of, fixture};
 pub use isolate::{Isolation, isolated};

@@ -9,6 +9,7 @@ pub use crate::export::listing::short_path;
 pub use crate::export::wording::{count, counted, size};
 pub use crate::foreign_file::{decode_snapshot, symbolize};
 pub use crate::leak_test::{Returned, Test, Value};
+pub use crate::model::file::read_snapshot;
 pub use crate::os::signal::send_signal;
 use crate::record;
 #[cfg(all(
@@ -23,6 +24,11 @@ pub use crate::size::parse as parse_size;
 pub use crate::survey::{
     About, BlockFacts, FrameFacts, LinkFacts, OwnerFacts, References, StackFacts, Survey,
 };
+pub use crate::text_file::read as read_text;
+
+#[cfg(fuzzing)]
+#[path = "fuzzing.rs"]
+pub mod fuzzing;
 
 /// Copies the stored return addresses of a live block, innermost first and 0 for a gap, and
 /// returns how many there are. Does not allocate.

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::time::{Duration, Instant};
 
-use heaplens::__private::{SNAPSHOT_PATH, shortened};
+use heaplens::__private::{SNAPSHOT_PATH, read_snapshot, shortened};
 
 const HEAD_BYTES: u64 = 64 << 10;
 /// The limit of the file format.
@@ -23,7 +23,7 @@ impl Url {
             Some((scheme, rest)) if scheme.eq_ignore_ascii_case("http") => rest,
             Some(_) => return Err("only http:// is supported; for https, use `curl -o FILE URL`"),
             None if text.contains(':') => text,
-            None => return Err("give a process id, or a URL such as http://localhost:9464"),
+            None => return Err("give a process id, or a URL such as http://localhost:9473"),
         };
         let rest = rest.split('#').next().unwrap_or(rest);
         let (authority, target) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
@@ -69,32 +69,7 @@ impl Url {
         stream.set_write_timeout(Some(timeout))?;
         stream.write_all((request + "\r\n").as_bytes())?;
 
-        let mut answer = BufReader::new(Timed { stream, deadline });
-        let (status, length) = read_head(&mut answer)?;
-        let mut body = Vec::new();
-        if !status.starts_with("200") {
-            let _ = answer
-                .take(length.unwrap_or(1000).min(1000))
-                .read_to_end(&mut body);
-            let text = String::from_utf8_lossy(&body);
-            let why = format!(
-                "it answered {status}: {}",
-                text.lines().next().unwrap_or("")
-            );
-            return Err(io::Error::other(shortened(
-                why.trim_end_matches([':', ' ']),
-                400,
-            )));
-        }
-        if length.is_some_and(|length| length > BODY_BYTES) {
-            return Err(io::Error::other(
-                "the answer is larger than a snapshot can be",
-            ));
-        }
-        answer
-            .take(length.unwrap_or(BODY_BYTES))
-            .read_to_end(&mut body)?;
-        Ok(body)
+        read_answer(BufReader::new(Timed { stream, deadline }))
     }
 
     fn connect(&self, timeout: Duration) -> io::Result<TcpStream> {
@@ -108,20 +83,58 @@ impl Url {
     }
 }
 
+/// The body, if the status is 200.
+pub fn read_answer(mut answer: impl BufRead) -> io::Result<Vec<u8>> {
+    let (status, length) = read_head(&mut answer)?;
+    let mut body = Vec::new();
+    if status.split(' ').next() != Some("200") {
+        let _ = answer
+            .take(length.unwrap_or(1000).min(1000))
+            .read_to_end(&mut body);
+        let text = String::from_utf8_lossy(&body);
+        let why = format!(
+            "it answered {status}: {}",
+            text.lines().next().unwrap_or("")
+        );
+        return Err(io::Error::other(shortened(
+            why.trim_end_matches([':', ' ']),
+            400,
+        )));
+    }
+    if length.is_some_and(|length| length > BODY_BYTES) {
+        return Err(io::Error::other(
+            "the answer is larger than a snapshot can be",
+        ));
+    }
+    let body = answer.take(length.unwrap_or(u64::MAX));
+    read_snapshot(body).map_err(|cause| match cause.kind() {
+        io::ErrorKind::InvalidData => io::Error::other(format!("its answer is of no use: {cause}")),
+        _ => cause,
+    })
+}
+
 /// The status with its reason, and the length of the body if it is stated.
 fn read_head(answer: &mut impl BufRead) -> io::Result<(String, Option<u64>)> {
-    let mut lines = answer.take(HEAD_BYTES).split(b'\n');
-    let mut next = || match lines.next() {
-        Some(line) => line.map(|line| String::from_utf8_lossy(&line).trim().to_owned()),
-        None => Err(io::Error::other("the answer ends early")),
+    let mut head = answer.take(HEAD_BYTES);
+    let mut next = || {
+        let mut line = Vec::new();
+        head.read_until(b'\n', &mut line)?;
+        match (line.last(), head.limit()) {
+            (Some(b'\n'), _) => Ok(String::from_utf8_lossy(&line).trim().to_owned()),
+            (_, 0) => Err(io::Error::other(format!(
+                "the answer's head is too large: the limit is {HEAD_BYTES} bytes"
+            ))),
+            _ => Err(io::Error::other("the answer ends early")),
+        }
     };
+    let not_http = || io::Error::other("the answer is not HTTP");
     let first = next()?;
     let status = first.split_once(' ').filter(|it| it.0.starts_with("HTTP/"));
-    let (_, status) = status.ok_or_else(|| io::Error::other("the answer is not HTTP"))?;
+    let (_, status) = status.ok_or_else(not_http)?;
     let mut length = None;
     while let Some((name, value)) = next()?.split_once(':') {
         if name.eq_ignore_ascii_case("content-length") {
-            length = value.trim().parse().ok();
+            length = Some(value.trim().parse().map_err(|_| not_http())?);
         }
     }
     Ok((status.to_owned(), length))

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use heaplens::__private::monitor::{self, Timeline};
+use heaplens::__private::read_text;
 use heaplens::Snapshot;
 
 use crate::exit::Result;
@@ -80,8 +81,8 @@ impl Inputs {
 
 impl Failure {
     fn load(file: &Path) -> Result<Self> {
-        let message = fs::read_to_string(file)
-            .map_err(|cause| format!("cannot load {}: {cause}", shown(file)))?;
+        let message =
+            read_text(file).map_err(|cause| format!("cannot load {}: {cause}", shown(file)))?;
         let folder = file.parent().unwrap_or(file).to_owned();
         let whole = std::path::absolute(&folder).unwrap_or_else(|_| folder.clone());
         let mut names = Vec::from_iter(whole.iter().rev().take(3).map(|it| it.to_string_lossy()));

@@ -99,7 +99,7 @@ impl File {
     }
 }
 
-fn parse(text: &str) -> Result<Figures, String> {
+pub(crate) fn parse(text: &str) -> Result<Figures, String> {
     let mut found = [None; FIGURES.len()];
     for (number, line) in (1..).zip(text.lines().map(text_file::content)) {
         if line.is_empty() {

@@ -10,7 +10,7 @@
 //!
 //! The functions here are generic, so each does no more than hold the body's value.
 
-mod baseline;
+pub(crate) mod baseline;
 mod budget;
 mod failure;
 mod leftovers;

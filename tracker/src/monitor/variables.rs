@@ -4,7 +4,9 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use super::Monitor;
+use crate::export::printable;
 use crate::os::handlers;
+use crate::text_file::{unquoted, unquoted_path};
 use crate::{control, size};
 
 type Parsed<T> = Result<T, String>;
@@ -13,6 +15,8 @@ type Setter = fn(&mut Monitor, &str) -> Parsed<()>;
 pub(crate) const FOLDER: &str = "HEAPLENS_DIR";
 
 const SAMPLE: &str = "HEAPLENS_SAMPLE";
+
+const MOST_VALUE_BYTES: usize = 256;
 
 const SETTINGS: &[(&str, Setter)] = &[
     ("HEAPLENS_INTERVAL", |it, text| {
@@ -63,7 +67,7 @@ const OTHERS: &[&str] = &[
 ];
 
 #[derive(Default)]
-pub(super) struct Found {
+pub(crate) struct Found {
     pub wants_monitor: bool,
     /// A wrong value must not stop someone's service, so it is reported and left out.
     pub problems: Vec<String>,
@@ -73,7 +77,10 @@ pub(super) struct Found {
 pub(crate) fn apply_sampling() -> Option<String> {
     let value = std::env::var_os(SAMPLE)?;
     let text = value.to_string_lossy();
-    let started = match text.trim().trim_matches(['"', '\'']) {
+    if text.len() > MOST_VALUE_BYTES {
+        return Some(too_long(SAMPLE));
+    }
+    let started = match unquoted(&text) {
         "" => Ok(()),
         trimmed => match switch(trimmed) {
             Ok(false) => Ok(()),
@@ -94,14 +101,14 @@ pub(super) fn apply(settings: &mut Monitor) -> Found {
     )
 }
 
-fn apply_each(
+pub(crate) fn apply_each(
     settings: &mut Monitor,
     variables: impl Iterator<Item = (OsString, OsString)>,
 ) -> Found {
     let mut found = Found::default();
     for (name, value) in variables {
         let (name, text) = (name.to_string_lossy(), value.to_string_lossy());
-        let trimmed = text.trim().trim_matches(['"', '\'']);
+        let trimmed = unquoted(&text);
         if !name.starts_with("HEAPLENS_") || trimmed.is_empty() {
             continue;
         }
@@ -109,9 +116,13 @@ fn apply_each(
             continue;
         }
         if name == FOLDER {
-            settings.folder = Some(value.clone().into());
+            settings.folder = Some(unquoted_path(&value).to_owned());
             found.wants_monitor = true;
         } else if let Some((_, setter)) = SETTINGS.iter().find(|it| it.0 == name) {
+            if text.len() > MOST_VALUE_BYTES {
+                found.problems.push(too_long(&name));
+                continue;
+            }
             let mut changed = Monitor::new();
             match setter(&mut changed, trimmed).and_then(|()| check(&changed)) {
                 Ok(()) => {
@@ -123,6 +134,7 @@ fn apply_each(
                     .push(format!("{name} is {text:?} and is ignored: {cause}")),
             }
         } else if let Some(meant) = misspelt(&name) {
+            let name = printable(&name);
             found
                 .problems
                 .push(format!("{name} is not a setting; did you mean {meant}?"));
@@ -131,7 +143,11 @@ fn apply_each(
     found
 }
 
-pub(super) fn check(settings: &Monitor) -> Parsed<()> {
+fn too_long(name: &str) -> String {
+    format!("{name} is too long and is ignored: the limit is {MOST_VALUE_BYTES} bytes")
+}
+
+pub(crate) fn check(settings: &Monitor) -> Parsed<()> {
     let is_odd = |time: Duration| {
         !(Duration::from_millis(10)..Duration::from_secs(366 * 86_400)).contains(&time)
     };
@@ -191,10 +207,10 @@ pub fn duration(text: &str) -> Result<Duration, String> {
             .unwrap_or(text.len()),
     );
     let seconds = match unit {
-        "ms" => Some(0.001),
-        "" | "s" | "sec" | "second" | "seconds" => Some(1.0),
-        "m" | "min" | "minute" | "minutes" => Some(60.0),
-        "h" | "hour" | "hours" => Some(3600.0),
+        "ms" | "msec" | "millisecond" | "milliseconds" => Some(0.001),
+        "" | "s" | "sec" | "secs" | "second" | "seconds" => Some(1.0),
+        "m" | "min" | "mins" | "minute" | "minutes" => Some(60.0),
+        "h" | "hr" | "hrs" | "hour" | "hours" => Some(3600.0),
         "d" | "day" | "days" => Some(86_400.0),
         _ => None,
     };
@@ -208,6 +224,8 @@ pub fn duration(text: &str) -> Result<Duration, String> {
 /// `90%`, `90` or `0.9`
 fn share(text: &str) -> Parsed<f64> {
     match text.trim_end_matches('%').trim().parse::<f64>() {
+        // As a switch it would mean `on`, and at 100% no memory is left for a snapshot.
+        Ok(_) if text == "1" => Err("it could mean `1%` or `100%`, so write one of those".into()),
         Ok(number) if text.ends_with('%') || number > 1.0 => Ok(number / 100.0),
         Ok(number) => Ok(number),
         Err(_) => Err("it must be a share, as in `90%`, or `off`".into()),
@@ -232,12 +250,13 @@ fn signal_choices() -> String {
 
 /// The setting that is at most two edits from a name that is none.
 fn misspelt(name: &str) -> Option<&'static str> {
+    let in_capitals = name.to_ascii_uppercase();
     let known = SETTINGS.iter().map(|it| it.0).chain(OTHERS.iter().copied());
-    let name = name.to_ascii_uppercase();
     let (edits, nearest) = known
-        .map(|it| (edits(it.as_bytes(), name.as_bytes()), it))
+        .filter(|it| it.len().abs_diff(name.len()) <= 2)
+        .map(|it| (edits(it.as_bytes(), in_capitals.as_bytes()), it))
         .min()?;
-    (1..=2).contains(&edits).then_some(nearest)
+    (edits <= 2 && nearest != name).then_some(nearest)
 }
 
 fn edits(from: &[u8], to: &[u8]) -> usize {
@@ -266,7 +285,14 @@ mod tests {
 
     #[test]
     fn values_are_read_as_people_write_them() {
-        for text in ["90s", " 1.5 min\r", "90", "\"90000MS\"", "0.025h"] {
+        for text in [
+            "90s",
+            " 1.5 min\r",
+            "90",
+            "\"90000MS\"",
+            "0.025h",
+            "90 secs",
+        ] {
             assert_eq!(
                 applied("HEAPLENS_INTERVAL", text).0.interval,
                 Some(Duration::from_secs(90)),
@@ -288,6 +314,16 @@ mod tests {
         assert_eq!((settings.share, found.wants_monitor), (None, false));
         assert!(applied("HEAPLENS_SNAPSHOT_AT_PEAK", "1").1.wants_monitor);
         assert!(!applied("HEAPLENS_DIR", "").1.wants_monitor);
+        for text in ["my logs", "my logs\r", "\"my logs\"", " 'my logs' "] {
+            assert_eq!(
+                applied("HEAPLENS_DIR", text).0.folder,
+                Some("my logs".into())
+            );
+        }
+        assert_eq!(
+            applied("HEAPLENS_DIR", "users'").0.folder,
+            Some("users'".into())
+        );
     }
 
     #[test]
@@ -305,6 +341,7 @@ mod tests {
             ("HEAPLENS_INTERVAL", "0"),
             ("HEAPLENS_MAX_DISK", "1 kB"),
             ("HEAPLENS_SNAPSHOT_AT_LIMIT", "120%"),
+            ("HEAPLENS_SNAPSHOT_AT_LIMIT", "1"),
             ("HEAPLENS_SNAPSHOT_ON_SIGNAL", "KILL"),
         ];
         for (name, text) in all.chain(out_of_range) {
@@ -323,6 +360,12 @@ mod tests {
     #[test]
     fn a_near_miss_of_a_name_is_pointed_out() {
         assert_eq!(misspelt("HEAPLENS_INTERVALL"), Some("HEAPLENS_INTERVAL"));
+        assert_eq!(misspelt("HEAPLENS_dir"), Some("HEAPLENS_DIR"));
+        let problem = applied("HEAPLENS_DIR\u{1b}", "logs").1.problems.concat();
+        assert!(
+            problem.starts_with(r"HEAPLENS_DIR\u{1b} is not"),
+            "{problem}"
+        );
         assert_eq!(misspelt("HEAPLENS_REFERENCES"), None);
         assert_eq!(misspelt("HEAPLENS_OF_MY_OWN"), None);
     }

@@ -7,10 +7,11 @@ mod pattern;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashSet;
 use std::path::Path;
 
 pub(crate) use self::harness::is_output_capture;
-use self::pattern::Pattern;
+pub(crate) use self::pattern::Pattern;
 use crate::analysis::frames::{FrameTable, NamedFrame};
 use crate::analysis::usage::Usage;
 use crate::export::wording::Figures;
@@ -20,6 +21,8 @@ use crate::text_file;
 
 /// Names a file of suppressions for every test and check.
 const VARIABLE: &str = "HEAPLENS_SUPPRESSIONS";
+/// Each is tried on every frame of every leak.
+const MOST_PATTERNS: usize = 10_000;
 const PATTERN_CHARS: usize = 100;
 /// How many patterns a report lists of each kind.
 const LISTED: usize = 5;
@@ -28,6 +31,7 @@ const LISTED: usize = 5;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Suppressions {
     rules: Vec<Rule>,
+    known: HashSet<Pattern>,
 }
 
 #[derive(Clone, Debug)]
@@ -63,15 +67,16 @@ impl Suppressions {
 
     /// Adds the file that `HEAPLENS_SUPPRESSIONS` names, if it is set.
     pub fn add_from_environment(&mut self) -> Result<(), String> {
-        match std::env::var_os(VARIABLE).filter(|path| !path.is_empty()) {
-            Some(path) => self
-                .add_file(path.as_ref())
+        let value = std::env::var_os(VARIABLE).unwrap_or_default();
+        match text_file::unquoted_path(&value) {
+            path if path.as_os_str().is_empty() => Ok(()),
+            path => self
+                .add_file(path)
                 .map_err(|cause| format!("{VARIABLE}: {cause}")),
-            None => Ok(()),
         }
     }
 
-    fn add_lines(&mut self, text: &str) -> Result<(), String> {
+    pub fn add_lines(&mut self, text: &str) -> Result<(), String> {
         for (number, line) in (1..).zip(text.lines().map(text_file::content)) {
             if !line.is_empty() {
                 after_kind(line)
@@ -85,10 +90,15 @@ impl Suppressions {
 
     fn add(&mut self, pattern: &str) -> Result<(), &'static str> {
         let pattern = Pattern::new(pattern)?;
-        if self.rules.iter().all(|rule| rule.pattern != pattern) {
-            let matched = Usage::default();
-            self.rules.push(Rule { pattern, matched });
+        if self.known.contains(&pattern) {
+            return Ok(());
         }
+        if self.rules.len() == MOST_PATTERNS {
+            return Err("there are too many patterns: the limit is 10000");
+        }
+        self.known.insert(pattern.clone());
+        let matched = Usage::default();
+        self.rules.push(Rule { pattern, matched });
         Ok(())
     }
 

@@ -1,7 +1,9 @@
 //! LeakSanitizer's patterns: a part of a name, with `*` for any text and `^` and `$` for its ends.
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Pattern(String);
+const MOST_BYTES: usize = 4096;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Pattern(String);
 
 impl Pattern {
     pub fn new(text: &str) -> Result<Self, &'static str> {
@@ -10,7 +12,15 @@ impl Pattern {
             text if text.contains(['\u{fffd}', '\0']) => {
                 Err("the pattern is not UTF-8 text; save the file as UTF-8")
             }
-            text => Ok(Self(text.to_owned())),
+            text if text.len() > MOST_BYTES => {
+                Err("the pattern is too long: the limit is 4096 bytes")
+            }
+            text => {
+                // Each part between stars then uses up some of a name, which bounds the work.
+                let (mut text, mut previous) = (text.to_owned(), ' ');
+                text.retain(|it| (std::mem::replace(&mut previous, it), it) != ('*', '*'));
+                Ok(Self(text))
+            }
         }
     }
 

@@ -5,7 +5,9 @@ use std::time::Duration;
 use std::{env, fs};
 
 use clap::Args;
-use heaplens::__private::{counted, decode_snapshot, monitor, printable, size};
+use heaplens::__private::{
+    counted, decode_snapshot, monitor, printable, read_snapshot, read_text, size,
+};
 use serde_json::json;
 
 use crate::download::Url;
@@ -82,8 +84,9 @@ impl Snapshot {
             false => monitor::request_snapshot(process_id, self.timeout),
         };
         let path = Progress::new("Asking", 1).step(&source, ask)?;
-        let contents =
-            fs::read(&path).map_err(|it| format!("cannot load {}: {it}", shown(&path)))?;
+        let contents = fs::File::open(&path)
+            .and_then(read_snapshot)
+            .map_err(|it| format!("cannot load {}: {it}", shown(&path)))?;
         Ok((contents, source))
     }
 
@@ -99,8 +102,9 @@ impl Snapshot {
 
     fn token(&self) -> Result<Option<String>> {
         let token = match &self.token_file {
-            Some(path) => fs::read_to_string(path)
-                .map_err(|cause| format!("cannot load {}: {cause}", shown(path)))?,
+            Some(path) => {
+                read_text(path).map_err(|cause| format!("cannot load {}: {cause}", shown(path)))?
+            }
             None => env::var("HEAPLENS_TOKEN").unwrap_or_default(),
         };
         let token = token.trim_start_matches('\u{feff}').trim();

@@ -1,6 +1,8 @@
 //! The built program, as users run it. This binary has a tracker, to make snapshots for it.
 
 mod files;
+#[cfg(target_os = "linux")]
+mod limits;
 mod markdown;
 #[cfg(target_os = "linux")]
 mod processes;

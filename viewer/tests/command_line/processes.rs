@@ -108,6 +108,8 @@ fn a_wrong_answer_gets_one_line_and_leaves_the_output_alone() {
             b"HTTP/1.1 200 OK\r\nContent-Length: 9999999999\r\n\r\n",
             "larger",
         ),
+        (b"HTTP/1.1 200 OK\r\nContent-Length: -1\r\n\r\n", "not HTTP"),
+        (b"HTTP/1.1 2000 OK\r\n\r\n", "it answered 2000"),
         (
             b"HTTP/1.1 502 Bad Gateway\r\n\r\nno\x1b[2J\nmore",
             r"502 Bad Gateway: no\u{1b}",

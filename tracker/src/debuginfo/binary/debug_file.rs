@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::Path;
 
 use super::Binary;
-use super::elf::Elf;
+use super::elf::{Elf, MAX_SECTION_LEN};
 use super::store::Store;
 
 pub(in crate::debuginfo) struct DebugFile {
@@ -21,6 +21,10 @@ impl DebugFile {
         }
         File::open(path).map_err(|cause| cause.to_string())?;
         let file = Elf::open(path).ok_or("it is not an ELF file, or it is truncated")?;
+        if file.longest_section() > MAX_SECTION_LEN {
+            let limit = format!("the limit is {MAX_SECTION_LEN} bytes in a section");
+            return Err(format!("it is too large: {limit}"));
+        }
         Ok(Self {
             build_id: file.build_id(),
             binary: Binary::read(&file, path.to_owned(), true, Store::Forever),

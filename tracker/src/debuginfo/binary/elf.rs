@@ -23,6 +23,8 @@ pub(super) const ENDIAN: NativeEndian = NativeEndian {};
 
 /// Deflate cannot do better, so a header that claims more is corrupt.
 const MAX_COMPRESSION_RATIO: u64 = 1032;
+/// 32-bit DWARF can address no more.
+pub(super) const MAX_SECTION_LEN: u64 = 4 << 30;
 
 /// A field that is 32 or 64 bits wide, by target.
 pub(super) fn wide(word: impl Into<u64>) -> u64 {
@@ -60,7 +62,7 @@ impl Source {
         match self {
             Self::Mapped(bytes) => Some(bytes[offset as usize..end as usize].into()),
             Self::Part(file, range) => {
-                let mut bytes = vec![0; usize::try_from(len).ok()?];
+                let mut bytes = zeros(len)?;
                 file.read_exact_at(&mut bytes, range.start + offset).ok()?;
                 Some(bytes.into())
             }
@@ -120,6 +122,20 @@ impl Elf {
     pub fn compressed_len(&self, name: &str) -> Option<u64> {
         let flagged = self.find(name).filter(|section| is_compressed(section));
         Some(wide(flagged.or(self.find_renamed(name))?.sh_size(ENDIAN)))
+    }
+
+    /// The length that the longest section claims to have, once it is inflated.
+    pub fn longest_section(&self) -> u64 {
+        let len = |section: &Section| {
+            let (offset, stored) = section.file_range(ENDIAN)?;
+            if !is_compressed(section) {
+                return Some(stored);
+            }
+            let bytes = self.source.read(offset, size_of::<Compression>() as u64)?;
+            let (header, _) = pod::from_bytes::<Compression>(&bytes).ok()?;
+            Some(wide(header.ch_size(ENDIAN)))
+        };
+        self.sections.iter().filter_map(len).max().unwrap_or(0)
     }
 
     /// A section's contents, inflated if need be.
@@ -203,11 +219,23 @@ fn read_stored(source: &Source, section: &Section) -> Option<Cow<'static, [u8]>>
     source.read(offset, len)
 }
 
+/// `None` past the limit, or if there is no memory for them.
+fn zeros(len: u64) -> Option<Vec<u8>> {
+    let len = usize::try_from(len)
+        .ok()
+        .filter(|_| len <= MAX_SECTION_LEN)?;
+    // `vec!` would abort, but is far faster than `resize` in a dev build.
+    std::hint::black_box(&mut Vec::<u8>::new())
+        .try_reserve_exact(len)
+        .ok()?;
+    Some(vec![0; len])
+}
+
 fn inflate(stream: &[u8], len: u64) -> Option<Cow<'static, [u8]>> {
     if len / MAX_COMPRESSION_RATIO > stream.len() as u64 {
         return None;
     }
-    let mut bytes = vec![0; usize::try_from(len).ok()?];
+    let mut bytes = zeros(len)?;
     let mut decoder = flate2::bufread::ZlibDecoder::new(stream);
     decoder.read_exact(&mut bytes).ok()?;
     Some(bytes.into())

@@ -73,6 +73,19 @@ impl Header {
     }
 }
 
+/// Copies a file from a stream, no further than its header says that it goes. What is no snapshot
+/// is `InvalidData` at its first bytes, so a stream without end fills no memory.
+pub fn read_snapshot(mut stream: impl Read) -> io::Result<Vec<u8>> {
+    let mut file = Vec::new();
+    (&mut stream)
+        .take(HEADER_BYTES as u64)
+        .read_to_end(&mut file)?;
+    let header = Header::parse(&file)
+        .map_err(|cause| io::Error::new(io::ErrorKind::InvalidData, cause.to_string()))?;
+    stream.take(header.payload_bytes).read_to_end(&mut file)?;
+    Ok(file)
+}
+
 pub(super) fn checksum(bytes: &[u8]) -> u32 {
     let mut crc = Crc::new();
     crc.update(bytes);

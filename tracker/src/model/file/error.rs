@@ -1,5 +1,6 @@
 //! Why a snapshot file cannot be read or written.
 
+use std::collections::TryReserveError;
 use std::{fmt, io};
 
 use super::container::VERSION;
@@ -19,6 +20,12 @@ pub(crate) enum FileError {
 impl From<io::Error> for FileError {
     fn from(error: io::Error) -> Self {
         Self::Io(error)
+    }
+}
+
+impl From<TryReserveError> for FileError {
+    fn from(_: TryReserveError) -> Self {
+        Self::Io(io::ErrorKind::OutOfMemory.into())
     }
 }
 

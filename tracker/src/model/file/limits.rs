@@ -1,5 +1,8 @@
 //! The most that a file may hold. They bound the memory that reading one takes.
 
+use std::collections::TryReserveError;
+use std::hint::black_box;
+
 use super::FileError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +22,12 @@ impl Limit {
             _ => Err(FileError::TooLarge(self)),
         }
     }
+}
+
+/// Fails where the many small allocations of decoding would abort the process. Two bytes can become
+/// a row of a hundred, in a `Vec` that doubles.
+pub(crate) fn require_memory_to_decode(input: &[u8]) -> Result<(), TryReserveError> {
+    black_box(&mut Vec::<u8>::new()).try_reserve_exact(input.len() * 100)
 }
 
 pub(super) const FILE_BYTES: Limit = Limit::new(2 << 30, "bytes in a file");

@@ -23,7 +23,9 @@ mod write_graph;
 use std::fs::{self, File};
 use std::path::Path;
 
+pub use self::container::read_snapshot;
 pub(crate) use self::error::FileError;
+pub(crate) use self::limits::require_memory_to_decode;
 pub(crate) use self::read::decode;
 pub(crate) use self::write::encode;
 use super::coverage::Coverage;

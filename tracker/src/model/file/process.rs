@@ -3,7 +3,7 @@
 use prost::Message;
 
 use super::error::{FileError, require};
-use super::read::Tables;
+use super::read::{Tables, reserve};
 use super::write::Writer;
 use super::{limits, schema};
 use crate::model::address_map::{Region, RegionKind};
@@ -59,7 +59,7 @@ impl Tables {
                     counters.set(counter, value);
                 }
             }
-            let name = self.string(row.name)?.as_deref().unwrap_or("").to_owned();
+            let name = self.copy_string(row.name)?.unwrap_or_default();
             let process = self.process.get_or_insert_default();
             match row.other_id {
                 None => process.counters = counters,
@@ -81,6 +81,7 @@ impl Tables {
             let is_text = permissions.iter().all(|it| b"rwxps-".contains(it));
             require(is_text, "a region's permissions are unknown")?;
             let kind = RegionKind::ALL.get(row.kind as usize);
+            reserve(regions, 1, limits::REGIONS)?;
             regions.push(Region {
                 start: row.start,
                 end,
@@ -89,7 +90,6 @@ impl Tables {
                 name,
                 resident: row.resident,
             });
-            limits::REGIONS.check(regions.len())?;
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Turns a file into the model, checking every count, index, order and sum on the way.
 
-use std::io::{self, Read, Seek};
+use std::io::{Read, Seek};
 use std::mem::take;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
@@ -29,6 +29,7 @@ pub(crate) fn decode(file: impl Read + Seek) -> Result<Stored, FileError> {
     tables.depths.push(0);
     tables.graph.first_edge.push(0);
     while let Some(chunk) = chunks.next_chunk()? {
+        limits::require_memory_to_decode(chunk)?;
         let chunk = schema::Chunk::decode(chunk)
             .map_err(|_| FileError::Corrupt("a chunk is not a valid message"))?;
         tables.add(chunk)?;
@@ -114,13 +115,16 @@ impl Tables {
         Ok(follow(&self.strings, reference, "a string is missing")?.cloned())
     }
 
-    fn copy_string(&mut self, reference: u32) -> Result<Option<String>, FileError> {
+    pub fn copy_string(&mut self, reference: u32) -> Result<Option<String>, FileError> {
         let Some(text) = self.string(reference)? else {
             return Ok(None);
         };
         self.copied_bytes += text.len();
         limits::TEXT_BYTES.check(self.copied_bytes)?;
-        Ok(Some(String::from(&*text)))
+        let mut copy = String::new();
+        copy.try_reserve_exact(text.len())?;
+        copy.push_str(&text);
+        Ok(Some(copy))
     }
 
     fn add_modules(&mut self, rows: Vec<schema::Module>) -> Result<(), FileError> {
@@ -141,6 +145,7 @@ impl Tables {
 
     fn add_locations(&mut self, rows: Vec<schema::Location>) -> Result<(), FileError> {
         reserve(&mut self.locations, rows.len(), limits::LOCATIONS)?;
+        self.names.frames.try_reserve(rows.len())?;
         for row in rows {
             let count = row_count(&[row.functions.len(), row.files.len(), row.lines.len()])?;
             self.frame_count += count;
@@ -376,9 +381,7 @@ impl Tables {
 /// Makes room for rows that have been read, never for rows that a file only announces.
 pub(super) fn reserve<T>(table: &mut Vec<T>, more: usize, limit: Limit) -> Result<(), FileError> {
     limit.check(table.len() + more)?;
-    table
-        .try_reserve(more)
-        .map_err(|_| FileError::Io(io::ErrorKind::OutOfMemory.into()))
+    Ok(table.try_reserve(more)?)
 }
 
 fn follow<'a, T>(

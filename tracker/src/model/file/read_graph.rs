@@ -54,14 +54,11 @@ impl Tables {
     pub(super) fn add_graph(&mut self, chunk: schema::Chunk) -> Result<(), FileError> {
         let labels = self.texts(&chunk.labels, self.graph.labels.len(), limits::LABELS)?;
         self.graph.labels.extend(labels);
-        let doubts = self.texts(
-            &chunk.incomplete,
-            self.graph.incomplete.len(),
-            limits::DOUBTS,
-        )?;
-        self.graph
-            .incomplete
-            .extend(doubts.iter().map(|it| it.to_string()));
+        limits::DOUBTS.check(self.graph.incomplete.len() + chunk.incomplete.len())?;
+        for &reference in &chunk.incomplete {
+            let doubt = self.copy_string(reference)?.unwrap_or_default();
+            self.graph.incomplete.push(doubt);
+        }
         self.add_roots(chunk.roots)?;
 
         let block_count = self.blocks.len() + self.outside.len();

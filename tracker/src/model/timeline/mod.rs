@@ -10,6 +10,8 @@ mod write;
 use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
+#[cfg(any(test, fuzzing))]
+pub(crate) use self::read::decode;
 pub(crate) use self::read::load;
 pub(crate) use self::write::Line;
 use super::counters::{Counters, OtherProcess};

@@ -11,10 +11,14 @@ use super::{
     End, FORMAT, Phase, Run, Sample, SiteFrame, SiteLevel, SnapshotEvent, Timeline, VERSION,
 };
 use crate::model::counters::{self, Counters, OtherProcess};
+use crate::model::file::require_memory_to_decode;
 
 const MOST_FILE_BYTES: u64 = 256 << 20;
 const MOST_LINE_BYTES: u64 = 1 << 20;
+const MOST_LINES: u64 = 1_000_000;
+/// Each has room for every counter, which can be twenty times its size in the file.
 const MOST_SAMPLES: usize = 500_000;
+const MOST_OTHERS: usize = 500_000;
 /// About 300 years, which keeps sums of times from overflowing.
 const MOST_MILLIS: u64 = 10_000_000_000_000;
 
@@ -30,31 +34,52 @@ pub(crate) fn load(path: &Path) -> io::Result<Timeline> {
     decode(BufReader::new(File::open(path)?))
 }
 
-pub(super) fn decode(mut file: impl BufRead) -> io::Result<Timeline> {
+pub(crate) fn decode(mut file: impl BufRead) -> io::Result<Timeline> {
     let mut line = Vec::new();
     let mut next = |line: &mut Vec<u8>| {
         line.clear();
-        (&mut file).take(MOST_LINE_BYTES).read_until(b'\n', line)
+        (&mut file)
+            .take(MOST_LINE_BYTES + 1)
+            .read_until(b'\n', line)
     };
     if next(&mut line)? == 0 {
         return Err(invalid("it is empty"));
     }
-    let mut timeline = Timeline::new(header(&line)?);
+    let (mut timeline, mut others) = (Timeline::new(header(&line)?), 0);
     for number in 2u64.. {
-        if next(&mut line)? as u64 == MOST_LINE_BYTES {
-            return Err(too_large(MOST_LINE_BYTES, "bytes in a line"));
+        let samples = timeline.samples.len();
+        match next(&mut line)? as u64 {
+            0 => break,
+            length if length > MOST_LINE_BYTES => {
+                return Err(too_large(MOST_LINE_BYTES, "bytes in a line"));
+            }
+            _ if number > MOST_LINES => return Err(too_large(MOST_LINES, "lines")),
+            _ if line.trim_ascii().is_empty() => continue,
+            _ => {}
         }
+        timeline.samples.try_reserve(1)?;
+        timeline.phases.try_reserve(1)?;
+        timeline.snapshots.try_reserve(1)?;
+        require_memory_to_decode(&line)?;
         let value = serde_json::from_slice(&line).ok();
         let is_valid = value.and_then(|it| add(&mut timeline, &it)).is_some();
-        // A writer that was killed, or whose disk was full, leaves its last line unfinished.
-        if !line.ends_with(b"\n") {
-            break;
-        }
-        if !is_valid && !line.trim_ascii().is_empty() {
+        let is_whole = line.ends_with(b"\n");
+        if is_whole && !is_valid {
             return Err(invalid(format!("it is corrupt in line {number}")));
         }
         if timeline.samples.len() > MOST_SAMPLES {
             return Err(too_large(MOST_SAMPLES as u64, "samples"));
+        }
+        others += timeline
+            .samples
+            .get(samples)
+            .map_or(0, |it| it.others.len());
+        if others > MOST_OTHERS {
+            return Err(too_large(MOST_OTHERS as u64, "samples of other processes"));
+        }
+        // A writer that was killed, or whose disk was full, leaves its last line unfinished.
+        if !is_whole {
+            break;
         }
     }
     timeline.samples.sort_by_key(|it| it.at);

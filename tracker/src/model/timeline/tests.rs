@@ -1,6 +1,5 @@
 use std::time::UNIX_EPOCH;
 
-use super::read::decode;
 use super::*;
 use crate::model::counters::Counter;
 

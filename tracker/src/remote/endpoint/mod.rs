@@ -82,6 +82,21 @@ impl Endpoint {
     }
 }
 
+/// What an endpoint on a loopback address would answer, or `None` while the request is incomplete.
+/// A request that it would serve gives an empty answer.
+#[cfg(fuzzing)]
+pub fn answer(received: &[u8], token: Option<&str>) -> Option<Vec<u8>> {
+    let settings = Settings {
+        token: token.map(str::to_owned),
+        ..Settings::default()
+    };
+    let access = Access::new("on", &settings).expect("the token is valid");
+    match request::route(received, &access) {
+        Ok(route) => route.map(|_| Vec::new()),
+        Err(response) => Some([response.head, response.body].concat()),
+    }
+}
+
 impl Drop for Endpoint {
     fn drop(&mut self) {
         self.should_stop.store(true, Ordering::Release);

@@ -16,7 +16,7 @@ pub(crate) struct Settings {
 impl Settings {
     /// Returns whether the variable is one of the endpoint's. `value` is not empty.
     pub fn apply(&mut self, name: &str, value: &str) -> bool {
-        let unquoted = value.trim().trim_matches(['"', '\'']);
+        let unquoted = crate::text_file::unquoted(value);
         match name {
             "HEAPLENS_LISTEN" => {
                 self.is_from_environment = true;

@@ -1,0 +1,45 @@
+//! The parsers that the targets in `fuzz/` cannot reach otherwise, on input in memory.
+
+use std::io;
+
+use crate::model::timeline::{self, Timeline};
+use crate::monitor::variables;
+#[cfg(feature = "remote")]
+pub use crate::remote::endpoint::answer;
+use crate::suppress::{Pattern, Suppressions};
+use crate::{Monitor, Snapshot, leak_test, text_file};
+
+/// What `Snapshot::save` writes.
+pub fn encode_snapshot(snapshot: &Snapshot) -> Result<Vec<u8>, String> {
+    snapshot.encode().map_err(|cause| cause.to_string())
+}
+
+/// What `load_timeline` makes of a file.
+pub fn decode_timeline(file: &[u8]) -> io::Result<Timeline> {
+    timeline::decode(file)
+}
+
+/// The patterns in a file of suppressions.
+pub fn patterns(file: &[u8]) -> Result<Vec<String>, String> {
+    let mut suppressions = Suppressions::default();
+    suppressions.add_lines(&text_file::decode(file))?;
+    std::hint::black_box(suppressions.summary());
+    Ok(suppressions.counts().map(|it| it.0.to_owned()).collect())
+}
+
+/// `None` if the pattern is not valid.
+pub fn pattern_matches(pattern: &str, name: &str) -> Option<bool> {
+    Some(Pattern::new(pattern).ok()?.matches(name))
+}
+
+/// The figures in a baseline's file.
+pub fn baseline(file: &[u8]) -> Result<[u64; 3], String> {
+    leak_test::baseline::parse(&text_file::decode(file))
+}
+
+/// What is said about a variable, or else why the settings that it gives are out of range.
+pub fn variable(name: &str, value: &str) -> Result<Vec<String>, String> {
+    let mut settings = Monitor::new();
+    let found = variables::apply_each(&mut settings, [(name.into(), value.into())].into_iter());
+    variables::check(&settings).map(|()| found.problems)
+}

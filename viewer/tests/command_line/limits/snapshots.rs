@@ -1,0 +1,222 @@
+//! Snapshot files, made here from the tags in `docs/file-formats.md`.
+
+use flate2::{Compress, Compression, Crc, FlushCompress};
+
+use super::*;
+
+/// Chunks, each with how often it is repeated.
+type Chunks = Vec<(Vec<u8>, u64)>;
+
+fn varint(mut value: u64) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    while value >= 0x80 {
+        bytes.push(value as u8 | 0x80);
+        value >>= 7;
+    }
+    bytes.push(value as u8);
+    bytes
+}
+
+fn number(tag: u64, value: u64) -> Vec<u8> {
+    [varint(tag << 3), varint(value)].concat()
+}
+
+fn field(tag: u64, bytes: &[u8]) -> Vec<u8> {
+    [&varint(tag << 3 | 2), &varint(bytes.len() as u64), bytes].concat()
+}
+
+/// Columns that have one value in all their rows.
+fn columns(rows: u64, values: &[(u64, u8)]) -> Vec<u8> {
+    let column = |&(tag, value): &(u64, u8)| field(tag, &vec![value; rows as usize]);
+    Vec::from_iter(values.iter().map(column)).concat()
+}
+
+fn checksum(bytes: &[u8]) -> u32 {
+    let mut crc = Crc::new();
+    crc.update(bytes);
+    crc.sum()
+}
+
+pub fn header(payload_bytes: u64, content_bytes: u64, payload_checksum: u32) -> Vec<u8> {
+    let mut header = b"\x89heaplens\r\n\x1a\x01\0\0\0".to_vec();
+    header.extend(payload_bytes.to_le_bytes());
+    header.extend(content_bytes.to_le_bytes());
+    header.extend(payload_checksum.to_le_bytes());
+    header.extend(checksum(&header).to_le_bytes());
+    header
+}
+
+/// A repeated chunk is compressed once, so a file of gigabytes is made at once.
+fn file(chunks: &Chunks) -> Vec<u8> {
+    let (mut payload, mut content_bytes) = (Vec::new(), 0);
+    for (chunk, times) in chunks {
+        let content = [&(chunk.len() as u32).to_le_bytes(), &chunk[..]].concat();
+        let mut packed = Vec::with_capacity(content.len() * 2 + 100);
+        Compress::new(Compression::new((*times > 1).into()), false)
+            .compress_vec(&content, &mut packed, FlushCompress::Full)
+            .unwrap();
+        payload.extend(packed.repeat(*times as usize));
+        content_bytes += content.len() as u64 * times;
+    }
+    payload.extend(b"\x01\0\0\xff\xff");
+    [
+        header(payload.len() as u64, content_bytes, checksum(&payload)),
+        payload,
+    ]
+    .concat()
+}
+
+fn show(mebibytes: u64, chunks: &Chunks) -> Output {
+    let folder = Scratch::create();
+    let path = path_in(&folder, "file");
+    fs::write(&path, file(chunks)).unwrap();
+    run_in(mebibytes, &["show", &path])
+}
+
+fn once(chunk: Vec<u8>) -> Chunks {
+    vec![(chunk, 1)]
+}
+
+/// So many rows, where `chunk` makes a chunk of some.
+fn table(rows: u64, chunk: impl Fn(u64) -> Vec<u8>) -> Chunks {
+    let chunks = [(50_000, rows / 50_000), (rows % 50_000, 1)];
+    let chunks = chunks.into_iter().filter(|it| it.0 * it.1 != 0);
+    chunks.map(|(rows, times)| (chunk(rows), times)).collect()
+}
+
+fn same_rows(rows: u64, tag: u64, row: &[u8]) -> Chunks {
+    table(rows, |rows| field(tag, row).repeat(rows as usize))
+}
+
+fn numbered_rows(rows: u64, tag: u64, row: impl Fn(u64) -> Vec<u8>) -> Chunks {
+    let ids = |first: u64| first..(first + 20_000).min(rows + 1);
+    let chunk = |first| Vec::from_iter(ids(first).map(|id| field(tag, &row(id)))).concat();
+    (1..=rows)
+        .step_by(20_000)
+        .map(|first| (chunk(first), 1))
+        .collect()
+}
+
+/// The most, what of, and a file with so many.
+type Limit = (u64, &'static str, fn(u64) -> Chunks);
+
+/// The files have no summary, which is the last thing that is found out about them.
+fn try_each(mebibytes: u64, limits: &[Limit]) {
+    for (most, of, make) in limits {
+        assert_refused(show(mebibytes, &make(*most)), "it has no summary");
+        assert_refused(
+            show(mebibytes, &make(most + 1)),
+            &format!("the limit is {most} {of}"),
+        );
+    }
+}
+
+fn frames(count: u64) -> Vec<u8> {
+    field(4, &columns(count, &[(3, 0), (4, 0), (5, 0)]))
+}
+
+#[test]
+fn a_snapshot_is_read_up_to_its_limits() {
+    try_each(
+        MEBIBYTES,
+        &[
+            (1 << 20, "bytes in a chunk", |n| {
+                once(field(99, &vec![0; n as usize - 5]))
+            }),
+            (64 << 10, "bytes in a string", |n| {
+                once(columns(n, &[(1, b'a')]))
+            }),
+            (256, "bytes in a build id", |n| {
+                once(field(3, &columns(n, &[(2, 0)])))
+            }),
+            (100_000, "modules", |n| same_rows(n, 3, &[])),
+            (1024, "frames at one address", |n| once(frames(n))),
+            (1024, "addresses in a stack", |n| {
+                once(field(5, &columns(n, &[(1, 1), (2, 0)])))
+            }),
+            (1024, "reasons", |n| once(columns(n, &[(18, 0)]))),
+            (1024, "other processes", |n| same_rows(n, 30, &number(1, 1))),
+            (1 << 61, "live bytes", |n| {
+                once(field(22, &[number(1, 1), number(7, n)].concat()))
+            }),
+            (500_000_000, "references", |n| {
+                once([field(19, &[]), number(20, n)].concat())
+            }),
+        ],
+    );
+}
+
+#[test]
+fn what_a_snapshot_states_takes_no_memory() {
+    let summary = |tag, value| show(MEBIBYTES, &once(field(2, &number(tag, value))));
+    assert_refused(summary(13, 100_000_000), "do not add up");
+    assert_refused(summary(13, 100_000_001), "the limit is 100000000 blocks");
+    ended_with(0, summary(22, 1 << 30));
+    assert_refused(summary(22, (1 << 30) + 1), "bytes between samples");
+
+    let folder = Scratch::create();
+    let path = path_in(&folder, "file");
+    for (payload_bytes, content_bytes, cause) in [
+        ((2 << 30) - 40, 4 << 30, "data after its end"),
+        ((2 << 30) - 39, 0, "2147483648 bytes in a file"),
+        (0, (4 << 30) + 1, "4294967296 bytes after decompression"),
+    ] {
+        sparse(&path, &header(payload_bytes, content_bytes, 0), 3 << 30);
+        assert_refused(run_in(MEBIBYTES, &["show", &path]), cause);
+    }
+}
+
+/// Rows of a few bytes, whose field `name` becomes a copy of a long string.
+fn copies(table: u64, name: u64) -> Chunks {
+    let text = once(columns(64 << 10, &[(1, b'a')]));
+    [text, same_rows(10_000, table, &number(name, 1))].concat()
+}
+
+#[test]
+fn a_bomb_is_refused_when_memory_runs_out() {
+    let stated = once([field(2, &number(13, 100_000_000)), field(8, &[])].concat());
+    let blocks = |rows| field(9, &columns(rows, &[1, 2, 3, 4, 5, 6].map(|tag| (tag, 0))));
+    let frames = columns(1024, &[(3, 0), (4, 0), (5, 0)]);
+    let location = |address| field(4, &[&number(2, address), &frames[..]].concat());
+    for bomb in [
+        [stated, table(100_000_000, blocks)].concat(),
+        vec![(columns(64 << 10, &[(1, b'a')]), 8000)],
+        Vec::from_iter((1..2000).map(|address| (location(address), 1))),
+        same_rows(4_000_000, 19, &[]),
+        copies(3, 1),
+    ] {
+        assert_refused(show(64, &bomb), "out of memory");
+    }
+    assert_refused(show(MEBIBYTES, &copies(30, 2)), "536870912 bytes of text");
+}
+
+#[test]
+#[ignore = "takes minutes"]
+fn the_longest_tables_are_read_up_to_their_limits() {
+    fn region(id: u64) -> Vec<u8> {
+        [number(1, id), number(2, 1), b"\x25rw-p".to_vec()].concat()
+    }
+    try_each(
+        MANY_MEBIBYTES,
+        &[
+            (8_000_000, "strings", |n| same_rows(n, 1, &[])),
+            (4_000_000, "code addresses", |n| same_rows(n, 4, &[])),
+            (16_000_000, "source frames", |n| {
+                vec![(frames(1000), n / 1000), (frames(n % 1000), 1)]
+            }),
+            (4_000_000, "threads", |n| {
+                numbered_rows(n, 7, |id| number(1, id))
+            }),
+            (16_000_000, "owners", |n| same_rows(n, 8, &[])),
+            (4_000_000, "scopes", |n| {
+                numbered_rows(n, 10, |id| number(1, id))
+            }),
+            (4_000_000, "types", |n| table(n, |n| columns(n, &[(13, 0)]))),
+            (4_000_000, "field labels", |n| {
+                table(n, |n| columns(n, &[(17, 0)]))
+            }),
+            (4_000_000, "roots", |n| same_rows(n, 19, &[])),
+            (4_000_000, "regions", |n| numbered_rows(n, 31, region)),
+        ],
+    );
+}
