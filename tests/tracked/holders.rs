@@ -332,9 +332,9 @@ fn blocks_planted_at_known_times_land_in_their_generations() {
 
 #[test]
 fn references_can_be_switched_off_and_a_wrong_setting_is_named() {
-    Isolation::for_each("HEAPLENS_REFERENCES", &["off", "of"]).run(|| {
+    Isolation::for_each("HEAPLENS_REFERENCES", &["off", "0", "\"False\"\r", "of"]).run(|| {
         let error = Capture::new().references(true).take().unwrap_err();
-        let is_off = std::env::var("HEAPLENS_REFERENCES").unwrap() == "off";
+        let is_off = std::env::var("HEAPLENS_REFERENCES").unwrap() != "of";
         let expected = if is_off {
             "not available here"
         } else {

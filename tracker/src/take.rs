@@ -10,6 +10,7 @@ use crate::model::graph::Graph;
 use crate::model::heap::HeapState;
 use crate::model::image::Memory;
 use crate::model::types::Types;
+use crate::os::environment;
 use crate::record::{self, own_memory};
 use crate::{Error, Snapshot, capture, debuginfo};
 
@@ -287,16 +288,8 @@ impl Capture {
 /// Whether the platform and the environment allow a capture with references.
 pub(crate) fn references_available() -> Result<(), Error> {
     own_memory(|| {
-        let value = std::env::var_os("HEAPLENS_REFERENCES").unwrap_or_default();
-        let value = value.to_string_lossy();
-        if !["", "on", "off"]
-            .iter()
-            .any(|it| value.eq_ignore_ascii_case(it))
-        {
-            return Err(Error::references(NoReferences::WrongSetting(
-                value.into_owned(),
-            )));
-        }
+        environment::switch("HEAPLENS_REFERENCES")
+            .map_err(|value| Error::references(NoReferences::WrongSetting(value)))?;
         if record::sample_interval() != 0 {
             let why = "the heap is sampled, so most blocks are unknown";
             return Err(Error::capture(CaptureError::NotAvailable(why)));

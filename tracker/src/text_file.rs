@@ -1,6 +1,5 @@
-//! Small text files that people edit, in the encodings that their editors save, and variables.
+//! Small text files that people edit, in the encodings that their editors save.
 
-use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -42,19 +41,6 @@ pub(crate) fn content(line: &str) -> &str {
     let starts_comment = |&at: &usize| at == 0 || line[..at].ends_with(char::is_whitespace);
     let mut marks = line.match_indices('#').map(|(at, _)| at);
     line[..marks.find(starts_comment).unwrap_or(line.len())].trim()
-}
-
-/// A variable's value. Those from an environment file can come with its quotes and line ending.
-pub(crate) fn unquoted(value: &str) -> &str {
-    let value = value.trim();
-    let inside = |quote| value.strip_prefix(quote)?.strip_suffix(quote);
-    inside('"').or(inside('\'')).map_or(value, str::trim)
-}
-
-pub(crate) fn unquoted_path(value: &OsStr) -> &Path {
-    value
-        .to_str()
-        .map_or(value.as_ref(), |it| unquoted(it).as_ref())
 }
 
 /// A relative path starts at the package's folder under cargo, even if a test has changed the

@@ -33,8 +33,9 @@ pub(crate) extern "C" fn heaplens_snapshot() -> c_int {
         let started = UNIX_EPOCH + Duration::from_secs(first.err().unwrap_or(now));
         let run = folder::run_name(&folder::program_name(), started, std::process::id());
         let number = TAKEN.fetch_add(1, Ordering::Relaxed) + 1;
-        let folder = std::env::var_os(variables::FOLDER).filter(|_| !os::handlers::is_privileged());
-        let folder = PathBuf::from(folder.unwrap_or_default());
+        let folder =
+            os::environment::path(variables::FOLDER).filter(|_| !os::handlers::is_privileged());
+        let folder = folder.unwrap_or_default();
         folder.join(folder::snapshot_name(&run, number, "debugger"))
     })
 }

@@ -5,13 +5,14 @@
 
 use std::env::consts::{ARCH, OS};
 use std::path::PathBuf;
-use std::{env, fs, io};
+use std::{fs, io};
 
 use super::Test;
 use super::budget::{FIGURES, Figures};
 use crate::evidence::{self, Build, file_name};
 use crate::export::{printable, shortened};
 use crate::model::file::atomic;
+use crate::os::environment;
 use crate::{size, text_file};
 
 const FOLDER: &str = "heaplens-baselines";
@@ -27,12 +28,9 @@ const LIBRARY: &str = if cfg!(target_env = "gnu") {
 };
 
 pub(super) fn is_updating() -> Result<bool, String> {
-    let value = env::var_os(VARIABLE).unwrap_or_default();
-    let value = value.to_string_lossy();
-    match value.trim().to_ascii_lowercase().as_str() {
-        "1" | "true" | "yes" | "on" => Ok(true),
-        "" | "0" | "false" | "no" | "off" => Ok(false),
-        _ => Err(format!(
+    match environment::switch(VARIABLE) {
+        Ok(is_on) => Ok(is_on == Some(true)),
+        Err(value) => Err(format!(
             "{VARIABLE} is `{}`: set it to 1 to rewrite baselines, or to 0",
             shortened(&value, 40)
         )),

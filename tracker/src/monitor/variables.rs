@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use super::Monitor;
 use crate::export::printable;
+use crate::os::environment::{as_switch, unquoted, unquoted_path};
 use crate::os::handlers;
-use crate::text_file::{unquoted, unquoted_path};
 use crate::{control, size};
 
 type Parsed<T> = Result<T, String>;
@@ -188,11 +188,7 @@ fn unless_off<T>(text: &str, parse: fn(&str) -> Parsed<T>) -> Parsed<Option<T>> 
 }
 
 fn switch(text: &str) -> Parsed<bool> {
-    match &*text.to_ascii_lowercase() {
-        "on" | "1" | "true" | "yes" => Ok(true),
-        "off" | "0" | "false" | "no" => Ok(false),
-        _ => Err("it must be `on` or `off`".into()),
-    }
+    as_switch(text).ok_or_else(|| "it must be `on` or `off`".into())
 }
 
 fn bytes(text: &str) -> Parsed<u64> {

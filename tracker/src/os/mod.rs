@@ -3,6 +3,7 @@
 
 #![allow(unsafe_code)]
 
+pub(crate) mod environment;
 #[cfg(target_os = "linux")]
 pub(crate) mod file;
 pub(crate) mod handlers;

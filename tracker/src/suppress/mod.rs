@@ -17,6 +17,7 @@ use crate::analysis::usage::Usage;
 use crate::export::wording::Figures;
 use crate::export::{printable, shortened};
 use crate::model::stacks::StackId;
+use crate::os::environment;
 use crate::text_file;
 
 /// Names a file of suppressions for every test and check.
@@ -67,13 +68,9 @@ impl Suppressions {
 
     /// Adds the file that `HEAPLENS_SUPPRESSIONS` names, if it is set.
     pub fn add_from_environment(&mut self) -> Result<(), String> {
-        let value = std::env::var_os(VARIABLE).unwrap_or_default();
-        match text_file::unquoted_path(&value) {
-            path if path.as_os_str().is_empty() => Ok(()),
-            path => self
-                .add_file(path)
-                .map_err(|cause| format!("{VARIABLE}: {cause}")),
-        }
+        environment::path(VARIABLE)
+            .map_or(Ok(()), |path| self.add_file(&path))
+            .map_err(|cause| format!("{VARIABLE}: {cause}"))
     }
 
     pub fn add_lines(&mut self, text: &str) -> Result<(), String> {

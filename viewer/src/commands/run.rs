@@ -94,7 +94,7 @@ impl Run {
             .args(&arguments.rest);
         cargo.env("HEAPLENS_DIR", std::path::absolute(folder)?);
         // What a program frees on its way out is not in the snapshot at its exit.
-        if env::var_os("HEAPLENS_SNAPSHOT_AT_PEAK").is_none() {
+        if env::var_os("HEAPLENS_SNAPSHOT_AT_PEAK").is_none_or(|it| it.is_empty()) {
             cargo.env("HEAPLENS_SNAPSHOT_AT_PEAK", "on");
         }
         if self.json {

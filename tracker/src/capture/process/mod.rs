@@ -15,9 +15,9 @@ use std::time::Duration;
 use super::{CaptureError, Threads};
 use crate::model::heap::HeapState;
 use crate::model::image::{Memory, RootAreas};
-use crate::os::KeepErrno;
 use crate::os::linux::freeze::own_registers;
 use crate::os::linux::freeze::turn::Turn;
+use crate::os::{KeepErrno, environment};
 use crate::record;
 use foreign::Surroundings;
 use image::Image;
@@ -33,9 +33,8 @@ pub(crate) fn last_pause() -> Duration {
 
 /// Whether `frozen_process` is worth trying.
 pub(crate) fn references_available() -> Result<(), CaptureError> {
-    let is_off = record::own_memory(|| {
-        std::env::var_os("HEAPLENS_REFERENCES").is_some_and(|it| it.eq_ignore_ascii_case("off"))
-    });
+    let is_off =
+        record::own_memory(|| environment::switch("HEAPLENS_REFERENCES") == Ok(Some(false)));
     match is_off {
         true => Err(CaptureError::NotAvailable("HEAPLENS_REFERENCES is off")),
         false => Ok(()),

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use crate::os::environment::{as_switch, unquoted};
+
 #[derive(Clone, Default)]
 pub(crate) struct Settings {
     /// `on`, a port, or a host and a port.
@@ -16,14 +18,13 @@ pub(crate) struct Settings {
 impl Settings {
     /// Returns whether the variable is one of the endpoint's. `value` is not empty.
     pub fn apply(&mut self, name: &str, value: &str) -> bool {
-        let unquoted = crate::text_file::unquoted(value);
+        let unquoted = unquoted(value);
         match name {
             "HEAPLENS_LISTEN" => {
                 self.is_from_environment = true;
-                self.address = match &*unquoted.to_ascii_lowercase() {
-                    "off" | "0" | "false" | "no" => None,
-                    "1" | "true" | "yes" => Some("on".to_owned()),
-                    _ => Some(unquoted.to_owned()),
+                self.address = match as_switch(unquoted) {
+                    Some(is_on) => is_on.then(|| "on".to_owned()),
+                    None => Some(unquoted.to_owned()),
                 };
             }
             "HEAPLENS_TOKEN" => self.token = Some(value.to_owned()),
