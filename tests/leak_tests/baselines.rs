@@ -65,7 +65,7 @@ fn a_baseline_is_required_written_enforced_and_rewritten() {
 
     passes(usual(1000).env(UPDATE, "1"), &[]);
     let written = fs::read_to_string(&file).unwrap();
-    assert!(written.ends_with("peak = 1000 B\nallocations = 1\nallocated = 1000 B\n"));
+    assert!(written.ends_with("version = 1\npeak = 1000 B\nallocations = 1\nallocated = 1000 B\n"));
     passes(&mut usual(10), &[]);
     passes(&mut usual(1100), &[]);
     let grown = "1,101 B live at the peak; the baseline is 1,000 B, with a `tolerance` of 10%";

@@ -17,6 +17,7 @@ use crate::{size, text_file};
 
 const FOLDER: &str = "heaplens-baselines";
 const VARIABLE: &str = "HEAPLENS_UPDATE_BASELINES";
+const VERSION: u64 = 1;
 const LIBRARY: &str = if cfg!(target_env = "gnu") {
     "-gnu"
 } else if cfg!(target_env = "musl") {
@@ -76,6 +77,7 @@ impl File {
 
     pub fn write(&self, figures: Figures) -> Result<(), String> {
         let mut text = format!("# Rewrite this file by running its test with {VARIABLE}=1.\n");
+        text += &format!("version = {VERSION}\n");
         for (figure, amount) in FIGURES.iter().zip(figures) {
             let unit = if figure.is_size { " B" } else { "" };
             text += &format!("{} = {amount}{unit}\n", figure.name);
@@ -99,8 +101,18 @@ impl File {
 
 pub(crate) fn parse(text: &str) -> Result<Figures, String> {
     let mut found = [None; FIGURES.len()];
-    for (number, line) in (1..).zip(text.lines().map(text_file::content)) {
-        if line.is_empty() {
+    let lines = (1..).zip(text.lines().map(text_file::content));
+    // First, because a later version may have lines that this one takes for mistakes.
+    if let Some(version) = lines.clone().filter_map(|it| version_in(it.1)).max()
+        && version > VERSION
+    {
+        return Err(format!(
+            "it has format version {version}, newer than the version {VERSION} that this heaplens \
+             reads; upgrade heaplens"
+        ));
+    }
+    for (number, line) in lines {
+        if line.is_empty() || version_in(line) == Some(VERSION) {
             continue;
         }
         let wrong = |cause: &str| format!("line {number}: `{}`: {cause}", shortened(line, 80));
@@ -122,9 +134,25 @@ pub(crate) fn parse(text: &str) -> Result<Figures, String> {
     }
 }
 
+fn version_in(line: &str) -> Option<u64> {
+    let (name, version) = line.split_once('=')?;
+    version
+        .trim()
+        .parse()
+        .ok()
+        .filter(|_| name.trim() == "version")
+}
+
 #[cfg(test)]
 mod tests {
     use super::parse;
+
+    /// Every later heaplens must read this file. Never write it again.
+    #[test]
+    fn version_1_has_its_recorded_contents() {
+        let text = include_str!("../../tests/fixtures/shop-v1-baseline.txt");
+        assert_eq!(parse(text), Ok([20_548, 203, 170_548]));
+    }
 
     #[test]
     fn an_edited_file_is_read() {
@@ -143,6 +171,8 @@ mod tests {
             ),
             ("<<<<<<< HEAD", "line 1: `<<<<<<< HEAD`: expected `peak`"),
             ("peak = -1", "negative"),
+            ("threads = 3\nversion = 2", "format version 2, newer"),
+            ("version = 0", "line 1: `version = 0`"),
         ] {
             let error = parse(text).unwrap_err();
             assert!(error.contains(cause), "{error}");
