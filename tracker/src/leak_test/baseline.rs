@@ -149,7 +149,7 @@ mod tests {
 
     /// Every later heaplens must read this file. Never write it again.
     #[test]
-    fn version_1_has_its_recorded_contents() {
+    fn a_file_of_version_1_is_read() {
         let text = include_str!("../../tests/fixtures/shop-v1-baseline.txt");
         assert_eq!(parse(text), Ok([20_548, 203, 170_548]));
     }

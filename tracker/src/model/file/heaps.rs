@@ -97,6 +97,7 @@ impl Tables {
             let tags = &mut self.stacks.heaps.tags;
             let previous = tags.last().map_or(StackId::EMPTY, |it| it.stack);
             require(previous < stack, "the stacks of heaps are out of order")?;
+            reserve(tags, 1, limits::NODES)?;
             tags.push(Tag {
                 stack,
                 heap,

@@ -173,6 +173,7 @@ impl Tables {
     fn add_nodes(&mut self, columns: schema::Nodes) -> Result<(), FileError> {
         let count = row_count(&[columns.caller_distances.len(), columns.locations.len()])?;
         reserve(&mut self.stacks.nodes, count, limits::NODES)?;
+        reserve(&mut self.depths, count, limits::NODES)?;
         for (&distance, &location) in columns.caller_distances.iter().zip(&columns.locations) {
             let id = self.stacks.nodes.len() as u32;
             require(

@@ -3,16 +3,16 @@
 use std::sync::Arc;
 
 use super::error::{FileError, require};
-use super::limits::{self, Limit};
 use super::read::{Tables, reserve, row_count};
-use super::schema;
+use super::{limits, schema};
 use crate::model::graph::{Edge, Graph, Root};
 use crate::model::heap::Block;
 use crate::model::types::{BlockType, Preview};
 
 impl Tables {
     pub(super) fn add_types(&mut self, chunk: &mut schema::Chunk) -> Result<(), FileError> {
-        let names = self.texts(&chunk.type_names, self.types.names.len(), limits::TYPES)?;
+        let names = self.texts(&chunk.type_names)?;
+        reserve(&mut self.types.names, names.len(), limits::TYPES)?;
         self.types.names.extend(names);
         let (node_count, types) = (self.blocks.len() + self.outside.len(), &mut self.types);
         let stack_count = self.stacks.nodes.len();
@@ -52,7 +52,8 @@ impl Tables {
     }
 
     pub(super) fn add_graph(&mut self, chunk: schema::Chunk) -> Result<(), FileError> {
-        let labels = self.texts(&chunk.labels, self.graph.labels.len(), limits::LABELS)?;
+        let labels = self.texts(&chunk.labels)?;
+        reserve(&mut self.graph.labels, labels.len(), limits::LABELS)?;
         self.graph.labels.extend(labels);
         limits::DOUBTS.check(self.graph.incomplete.len() + chunk.incomplete.len())?;
         for &reference in &chunk.incomplete {
@@ -123,13 +124,7 @@ impl Tables {
         Ok(())
     }
 
-    fn texts(
-        &self,
-        references: &[u32],
-        already: usize,
-        limit: Limit,
-    ) -> Result<Vec<Arc<str>>, FileError> {
-        limit.check(already + references.len())?;
+    fn texts(&self, references: &[u32]) -> Result<Vec<Arc<str>>, FileError> {
         let text = |&reference| Ok(self.string(reference)?.unwrap_or_default());
         references.iter().map(text).collect()
     }
