@@ -10,7 +10,7 @@ pub(crate) struct Status {
     pub pauses: AtomicUsize,
     pub missed_allocations: AtomicUsize,
     pub missed_frees: AtomicUsize,
-    /// Stacks that went through the `backtrace` crate where there is a fast unwinder.
+    /// Stacks that went through the system's unwinder where there is a fast one.
     pub fallback_unwinds: AtomicUsize,
     /// How many forks lie between the first process and this one.
     pub forks: AtomicUsize,
