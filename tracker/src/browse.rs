@@ -9,6 +9,7 @@ use crate::export::holding::{self, PATH_CHARS, TYPE_CHARS};
 use crate::export::listing::Listing;
 use crate::export::text::{self, Style, Table};
 use crate::export::{shortened, wording};
+use crate::model::sort::Sort;
 use crate::model::stacks::StackId;
 use crate::site::SiteList;
 use crate::{Error, Instance, Reachability, Snapshot, Type, own};
@@ -119,7 +120,7 @@ impl Page<'_> {
         let is_wanted =
             |it: &Instance| is_wanted[kinds.of(it.block_type(), it.block().stack) as usize];
         let mut blocks = Vec::from_iter(self.heap.instances().filter(is_wanted));
-        blocks.sort_by_cached_key(|it| Reverse(it.retained_bytes().unwrap_or(it.size())));
+        blocks.order_by_key(|it| Reverse(it.retained_bytes().unwrap_or(it.size())));
         let table = Table::new("", "instance", ROWS, self.style);
         table.lines(
             &blocks,

@@ -12,6 +12,7 @@ use crate::analysis::types::{self, TypeDelta};
 use crate::analysis::usage::Tally;
 use crate::export::{self, DiffInsight, DiffReport, GrowthHolding};
 use crate::model::coverage::Coverage;
+use crate::model::sort::Sort;
 use crate::own::{self, Lazy};
 use crate::record::own_memory;
 use crate::site::SiteList;
@@ -109,7 +110,7 @@ impl Diff {
     pub fn sites_by_blocks(&self) -> impl ExactSizeIterator<Item = SiteChange<'_>> + Clone {
         let changes = self.0.changes_by_blocks.get_or(|| {
             let mut changes = self.changes().to_vec();
-            changes.sort_by_cached_key(|change| Reverse(change.delta().blocks));
+            changes.order_by_key(|change| Reverse(change.delta().blocks));
             changes
         });
         changes.iter().map(|change| SiteChange::new(self, change))

@@ -8,6 +8,7 @@ use super::origin::file_name;
 use super::trim;
 use super::usage::{Delta, StackUsage, Tally, Usage};
 use crate::model::heap::HeapState;
+use crate::model::sort::Sort;
 use crate::model::stacks::{Module, StackId};
 
 /// How two snapshots are related, which decides what counts as the same site.
@@ -187,6 +188,6 @@ fn change_of_group(members: &Pair<Vec<StackUsage>>) -> Option<Change> {
 
 fn sorted(changes: impl Iterator<Item = Change>) -> Vec<Change> {
     let mut changes: Vec<Change> = changes.collect();
-    changes.sort_by_cached_key(|change| Reverse(change.delta()));
+    changes.order_by_key(|change| Reverse(change.delta()));
     changes
 }

@@ -9,6 +9,7 @@ use super::generations::{Generation, Thresholds};
 use super::trim;
 use super::usage::Usage;
 use crate::model::heap::HeapState;
+use crate::model::sort::Sort;
 use crate::model::stacks::StackId;
 use crate::model::types::{BlockType, Types};
 
@@ -104,7 +105,7 @@ impl Kinds {
     ) -> Self {
         let is_unknown = |share: &&Share| share.block_type.name_index().is_none();
         let mut stacks = Vec::from_iter(shares.iter().filter(is_unknown).map(|it| it.stack));
-        stacks.sort_unstable();
+        stacks.order();
         stacks.dedup();
         let mut kinds = Self {
             names: types.names.clone(),

@@ -2,12 +2,12 @@
 
 #![allow(missing_docs)] // Public only through `__private`.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::model::address_map::{Region, RegionKind};
 use crate::model::counters::Counter::{self, *};
 use crate::model::counters::Counters;
+use crate::model::sort::{Sort, merged};
 
 /// One of the places that memory can be in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,27 +79,29 @@ pub fn groups(regions: &[Region]) -> Vec<Group> {
 /// The groups that changed, largest change first. Addresses play no part, so the two maps may be
 /// of different runs.
 pub fn group_changes(before: &[Region], after: &[Region]) -> Vec<Group> {
-    let mut groups = BTreeMap::new();
+    let mut singles = Vec::new();
     for (regions, sign) in [(before, -1i64), (after, 1)] {
         let signed = |bytes: u64| sign * bytes.min(i64::MAX as u64) as i64;
         for region in regions {
-            let key = (region.kind, region.name.clone());
-            let group = groups.entry(key).or_insert_with(|| Group {
+            let single = Group {
                 kind: region.kind,
                 name: region.name.clone(),
-                regions: 0,
-                mapped: 0,
-                resident: Some(0),
-            });
-            group.regions += sign;
-            group.mapped = group.mapped.saturating_add(signed(region.size()));
-            let both = group.resident.zip(region.resident);
-            group.resident = both.map(|(sum, bytes)| sum.saturating_add(signed(bytes)));
+                regions: sign,
+                mapped: signed(region.size()),
+                resident: region.resident.map(signed),
+            };
+            singles.push(((region.kind, &region.name), single));
         }
     }
-    let mut groups = Vec::from_iter(groups.into_values());
+    let groups = merged(singles, |group, single| {
+        group.regions += single.regions;
+        group.mapped = group.mapped.saturating_add(single.mapped);
+        let both = group.resident.zip(single.resident);
+        group.resident = both.map(|(sum, bytes)| sum.saturating_add(bytes));
+    });
+    let mut groups = Vec::from_iter(groups.into_iter().map(|(_, group)| group));
     groups.retain(|it| it.regions != 0 || it.mapped != 0 || it.resident.unwrap_or(0) != 0);
-    groups.sort_by_key(|it| {
+    groups.order_by_key(|it| {
         let resident = it.resident.unwrap_or(0).unsigned_abs();
         std::cmp::Reverse((resident, it.mapped.unsigned_abs()))
     });

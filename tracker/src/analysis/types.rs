@@ -1,12 +1,12 @@
 //! Live memory added up by type, and its change between two snapshots.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::diff::{Pair, Side};
 use super::kinds::{Kinds, Share};
 use super::usage::{Delta, StackUsage, Tally, Usage};
+use crate::model::sort::Sort;
 
 /// The blocks of one kind.
 #[derive(Debug)]
@@ -28,10 +28,10 @@ pub(crate) fn by_type<'a>(
 ) -> Vec<TypeUsage> {
     let with_kind = |share: &'a Share| (kinds.of(share.block_type, share.stack), share);
     let mut shares: Vec<(u32, &Share)> = shares.map(with_kind).collect();
-    shares.sort_by_key(|(kind, share)| (*kind, share.stack));
+    shares.order_by_key(|(kind, share)| (*kind, share.stack));
     let groups = shares.chunk_by(|one, other| one.0 == other.0);
     let mut types = Vec::from_iter(groups.map(|group| add_up(kinds, group)));
-    types.sort_by_key(|it| Reverse(it.tally.total));
+    types.order_by_key(|it| Reverse(it.tally.total));
     types
 }
 
@@ -53,7 +53,7 @@ fn add_up(kinds: &Kinds, group: &[(u32, &Share)]) -> TypeUsage {
             }),
         }
     }
-    tally.sites.sort_by_key(|site| Reverse(site.live));
+    tally.sites.order_by_key(|site| Reverse(site.live));
     TypeUsage {
         kind,
         name: kinds.sized_name(kind, smallest, largest),
@@ -83,19 +83,27 @@ impl TypeDelta {
 
 /// Largest growth first.
 pub(crate) fn changes(types: Pair<&[TypeUsage]>) -> Vec<TypeDelta> {
-    let mut by_key: BTreeMap<&str, TypeDelta> = BTreeMap::new();
+    let mut usages = Vec::new();
     for side in [Side::Before, Side::After] {
         for usage in *types.get(side) {
-            let change = by_key.entry(&usage.key).or_default();
+            usages.push((side, usage));
+        }
+    }
+    usages.order_by_key(|&(_, usage)| &*usage.key);
+    let mut changes = Vec::new();
+    for of_one_type in usages.chunk_by(|a, b| a.1.key == b.1.key) {
+        let mut change = TypeDelta::default();
+        for &(side, usage) in of_one_type {
             (change.name, change.is_known) = (Arc::clone(&usage.name), usage.is_known);
             change.has_guesses |= usage.guessed_blocks > 0;
             let tally = change.tallies.get_mut(side);
             tally.total += usage.tally.total;
             tally.sites.extend(&usage.tally.sites);
         }
+        if change.delta() != Delta::ZERO {
+            changes.push(change);
+        }
     }
-    let has_changed = |change: &TypeDelta| change.delta() != Delta::ZERO;
-    let mut changes = Vec::from_iter(by_key.into_values().filter(has_changed));
-    changes.sort_by_cached_key(|change| Reverse(change.delta()));
+    changes.order_by_key(|change| Reverse(change.delta()));
     changes
 }

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::ops::AddAssign;
 
 use crate::model::heap::{Block, HeapState};
+use crate::model::sort::Sort;
 use crate::model::stacks::{StackId, Stacks};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -108,7 +109,7 @@ impl Tally {
                 });
             }
         }
-        tally.sites.sort_by_key(|site| Reverse(site.live));
+        tally.sites.order_by_key(|site| Reverse(site.live));
         tally
     }
 
@@ -130,7 +131,7 @@ impl Tally {
             stack: totals.stack,
             live: Usage::default(),
         }));
-        sites.sort_by_cached_key(|site| Reverse(ever_allocated(stacks, site.stack)));
+        sites.order_by_key(|site| Reverse(ever_allocated(stacks, site.stack)));
         sites
     }
 }

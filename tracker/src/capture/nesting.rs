@@ -7,6 +7,7 @@ use std::cmp::Reverse;
 
 use crate::model::heap::Block;
 use crate::model::heaps::{Heaps, Misuse, MisuseKind};
+use crate::model::sort::Sort;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Mark {
@@ -48,6 +49,7 @@ struct Nesting<'a> {
 
 /// Returns the blocks in the order that `Heaps::parents` describes, and adds up each heap's figures.
 pub(super) fn nest(blocks: &[Block], mut marks: Vec<Mark>, heaps: &mut Heaps) -> Vec<Block> {
+    // In place, since there may be millions.
     marks.sort_unstable_by_key(|Mark { block, state, .. }| {
         let is_cached = *state == State::Cached;
         (
@@ -88,10 +90,7 @@ pub(super) fn nest(blocks: &[Block], mut marks: Vec<Mark>, heaps: &mut Heaps) ->
     }
     nesting.close_before(u64::MAX);
     nesting.result.extend_from_slice(rest);
-    nesting
-        .heaps
-        .lent
-        .sort_unstable_by_key(|block| block.address);
+    nesting.heaps.lent.order_by_key(|block| block.address);
     nesting.result
 }
 

@@ -12,6 +12,7 @@ use crate::export::shortened;
 use crate::model::coverage::Coverage;
 use crate::model::heaps::{Heaps, NATIVE};
 use crate::model::outcome::{Ending, Found, Outcome, Suppressed};
+use crate::model::sort::Sort;
 use crate::{Capture, Report, Resource, Snapshot, Verdict};
 
 /// When time runs out sooner, a counter that follows the work may still be a pool that is filling.
@@ -54,7 +55,7 @@ impl Ended<'_> {
         tell_heaps_apart(&mut findings, heaps);
         // A leaked thread or descriptor is the cause of the memory that comes with it.
         let is_memory = |it: &Found| !matches!(it.resource, Resource::Threads | Resource::Handles);
-        findings.sort_by_key(|it| (Reverse(it.verdict), is_memory(it), Reverse(it.amount)));
+        findings.order_by_key(|it| (Reverse(it.verdict), is_memory(it), Reverse(it.amount)));
         let least = match self.ending {
             Ending::Scarce(_) => Verdict::Undecided,
             _ => Verdict::Clean,

@@ -1,6 +1,6 @@
 //! What the heap graph says about growing sites: lost, or held and by whom.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{HashMap, HashSet};
 
 use crate::model::outcome::Found;
 use crate::model::stacks::StackId;
@@ -51,10 +51,12 @@ impl Graph {
     pub fn blocks(&self, groups: &[Vec<StackId>]) -> Vec<Blocks<'_>> {
         let mut groups_of: HashMap<StackId, Vec<usize>> = HashMap::new();
         for (at, group) in groups.iter().enumerate() {
-            let stacks = BTreeSet::from_iter(group);
-            stacks
-                .into_iter()
-                .for_each(|&it| groups_of.entry(it).or_default().push(at));
+            for &stack in group {
+                let groups = groups_of.entry(stack).or_default();
+                if groups.last() != Some(&at) {
+                    groups.push(at);
+                }
+            }
         }
         let mut lists = vec![Vec::new(); groups.len()];
         for instance in self.heap.instances() {
@@ -185,7 +187,7 @@ fn holder(path: &str) -> &str {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Holders(BTreeSet<String>);
+pub(super) struct Holders(HashSet<String>);
 
 impl Holders {
     /// Whether one holder has blocks of both. Paths into a linked structure differ from block to

@@ -7,6 +7,7 @@ use super::frames::without_tracker;
 use super::resolve::advice;
 use crate::model::file::Stored;
 use crate::model::names::SourceFrame;
+use crate::model::sort::Sort;
 use crate::model::stacks::{Location, Module};
 
 /// Returns how many code addresses got a name, or else why the file is of no use.
@@ -38,7 +39,7 @@ fn name_frames(stored: &mut Stored, index: u32, of: &Module, file: &DebugFile) -
     };
     let mut addresses = Vec::from_iter(stored.names.frames.keys().filter_map(in_module));
     let probe = |address: &u64| address.wrapping_sub(of.bias).wrapping_sub(1);
-    addresses.sort_unstable_by_key(probe);
+    addresses.order_by_key(probe);
     let lists = file
         .binary
         .frames(&Vec::from_iter(addresses.iter().map(probe)));

@@ -7,6 +7,7 @@ use super::text::Style;
 use super::wording::Figures;
 use crate::analysis::frames::FrameTable;
 use crate::analysis::usage::{Tally, Usage};
+use crate::model::sort::Sort;
 
 const SITES: usize = 3;
 const STACK_LINES: usize = 2;
@@ -24,7 +25,7 @@ pub(crate) fn text(table: &FrameTable, tally: &Tally, by_blocks: bool) -> Vec<St
         *merger.row(&numbered, site.stack) += site.live;
     }
     let mut rows = merger.rows;
-    rows.sort_by_key(|(_, sum)| Reverse((by_blocks.then_some(sum.blocks), *sum)));
+    rows.order_by_key(|(_, sum)| Reverse((by_blocks.then_some(sum.blocks), *sum)));
 
     let mut lines = Vec::new();
     for (listing, sum) in rows.iter().take(SITES) {

@@ -1,12 +1,11 @@
 //! Folded stacks: one line for each stack, root first, as flamegraph tools read them.
 
-use std::collections::BTreeMap;
-
 use super::escape::is_unprintable;
 use super::{DiffReport, SnapshotReport};
 use crate::analysis::diff::Pair;
 use crate::analysis::frames::{FrameTable, NamedFrame};
 use crate::analysis::trim;
+use crate::model::sort::merged;
 use crate::model::stacks::StackId;
 
 pub(super) const NO_STACK: &str = "[no stack]";
@@ -14,29 +13,32 @@ pub(super) const NO_STACK: &str = "[no stack]";
 /// `root;caller;leaf BYTES`
 pub(crate) fn snapshot(report: SnapshotReport) -> String {
     let folder = Folder::new(report.table);
-    let mut stacks: BTreeMap<String, u64> = BTreeMap::new();
+    let (mut stacks, mut text) = (Vec::new(), String::new());
     for site in &report.overview.tally.sites {
-        *stacks.entry(folder.fold(site.stack)).or_default() += site.live.bytes;
+        stacks.push((folder.fold(site.stack), site.live.bytes));
     }
-    stacks
-        .into_iter()
-        .map(|(stack, bytes)| format!("{stack} {bytes}\n"))
-        .collect()
+    for (stack, bytes) in merged(stacks, |sum, bytes| *sum += bytes) {
+        text += &format!("{stack} {bytes}\n");
+    }
+    text
 }
 
 /// `root;caller;leaf BYTES_BEFORE BYTES_AFTER`, for the sites that changed.
 pub(crate) fn diff(report: DiffReport) -> String {
     let folders = report.tables.map(|table| Folder::new(table));
-    let mut stacks: BTreeMap<String, Pair<u64>> = BTreeMap::new();
+    let (mut stacks, mut text) = (Vec::new(), String::new());
     for change in report.changes {
-        let bytes = stacks
-            .entry(folders.get(change.side).fold(change.stack))
-            .or_default();
-        bytes.before += change.usage.before.bytes;
-        bytes.after += change.usage.after.bytes;
+        let stack = folders.get(change.side).fold(change.stack);
+        stacks.push((stack, change.usage.map(|usage| usage.bytes)));
     }
-    let line = |(stack, Pair { before, after })| format!("{stack} {before} {after}\n");
-    stacks.into_iter().map(line).collect()
+    let add = |sum: &mut Pair<u64>, bytes: &Pair<u64>| {
+        sum.before += bytes.before;
+        sum.after += bytes.after;
+    };
+    for (stack, Pair { before, after }) in merged(stacks, add) {
+        text += &format!("{stack} {before} {after}\n");
+    }
+    text
 }
 
 /// The frames that a graph shows of a stack, root first.

@@ -12,6 +12,7 @@ use crate::analysis::diff::Relation;
 use crate::analysis::generations::Thresholds;
 use crate::analysis::usage::{Delta, Usage};
 use crate::model::heap::Gaps;
+use crate::model::sort::Sort;
 
 const SITES: usize = 10;
 /// For the parts of a diff that follow its growth.
@@ -85,7 +86,7 @@ pub(crate) fn snapshot(report: SnapshotReport, insight: Insight, style: &Style) 
         .iter()
         .map(|(listing, live)| Row::new(listing, *live))
         .collect();
-    rows.sort_by_key(|row| Reverse(row.amount));
+    rows.order_by_key(|row| Reverse(row.amount));
     let title = if insight.holding.is_some() {
         "sites:"
     } else {
@@ -140,9 +141,9 @@ pub(crate) fn diff(report: DiffReport, insight: DiffInsight, style: &Style) -> S
             shrank.push(Row::new(listing, *net));
         }
     }
-    grew.sort_by_key(|row| Reverse(row.amount));
-    replaced.sort_by_key(|row| Reverse(row.amount));
-    shrank.sort_by_key(|row| row.amount);
+    grew.order_by_key(|row| Reverse(row.amount));
+    replaced.order_by_key(|row| Reverse(row.amount));
+    shrank.order_by_key(|row| row.amount);
 
     if grew.is_empty() && shrank.is_empty() {
         lines.push("no site grew or shrank".to_owned());

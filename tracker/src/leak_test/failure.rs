@@ -12,6 +12,7 @@ use crate::analysis::trim;
 use crate::analysis::usage::{StackUsage, Tally, Usage};
 use crate::evidence::Evidence;
 use crate::model::outcome::{Found, Outcome, Verdict};
+use crate::model::sort::Sort;
 use crate::model::stacks::StackId;
 use crate::site::SiteList;
 use crate::suppress::is_output_capture;
@@ -86,7 +87,7 @@ fn findings(leak: &Leak) -> Vec<Found> {
         }
     }
     let mut groups = Vec::from_iter(groups);
-    groups.sort_by_key(|((is_lost, _), group)| Reverse((group.main.0, *is_lost, group.usage)));
+    groups.order_by_key(|((is_lost, _), group)| Reverse((group.main.0, *is_lost, group.usage)));
     let found = |((is_lost, _), group): ((bool, _), Group)| {
         let main = group.main.1;
         let path = main.path_to_root();

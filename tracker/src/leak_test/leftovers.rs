@@ -17,6 +17,7 @@ use crate::analysis::usage::Usage;
 use crate::model::coverage::Coverage;
 use crate::model::graph::RootKind;
 use crate::model::heap::Block;
+use crate::model::sort::Sort;
 use crate::site::SiteList;
 use crate::suppress::{Match, Suppressions, is_output_capture};
 use crate::{Capture, Error, Snapshot, capture, take};
@@ -144,7 +145,7 @@ impl Look {
         let suspects = Vec::from_iter((0..blocks.len()).filter(is_suspect));
 
         let mut stacks = Vec::from_iter(suspects.iter().map(|&at| blocks[at].stack));
-        stacks.sort_unstable();
+        stacks.order();
         stacks.dedup();
         let table = process.name(&stacks);
         let matches = Vec::from_iter(stacks.iter().map(|&stack| suppressions.find(&table, stack)));

@@ -12,6 +12,8 @@ pub(crate) mod heaps;
 pub(crate) mod image;
 pub(crate) mod names;
 pub(crate) mod outcome;
+pub(crate) mod protobuf;
+pub(crate) mod sort;
 pub(crate) mod stacks;
 pub(crate) mod timeline;
 pub(crate) mod types;

@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use crate::Error;
 use crate::model::file::atomic;
+use crate::model::sort::Sort;
 use crate::model::timeline::EXTENSION;
 
 pub(super) const DEFAULT: &str = "heaplens";
@@ -65,7 +66,7 @@ impl Folder {
                 }
             }
         }
-        files.sort();
+        files.order();
         if newest_snapshot.is_none() {
             files
                 .iter()

@@ -8,6 +8,7 @@ use super::headroom;
 use super::namer::Namer;
 use crate::capture::Held;
 use crate::capture::counters::Census;
+use crate::model::sort::Sort;
 use crate::model::stacks::StackId;
 use crate::model::timeline::SiteLevel;
 
@@ -34,7 +35,7 @@ impl Sites {
         };
         let mut chosen = largest(&census.sites, |it| it.1.bytes);
         chosen.extend(largest(&census.sites, growth));
-        chosen.sort_unstable_by_key(|(stack, held)| (Reverse(held.bytes), *stack));
+        chosen.order_by_key(|(stack, held)| (Reverse(held.bytes), *stack));
         chosen.dedup();
         if at >= self.next_census {
             self.earlier = [std::mem::take(&mut self.earlier[1]), census.sites.clone()];

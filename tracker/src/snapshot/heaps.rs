@@ -7,6 +7,7 @@ use crate::HeapUsage;
 use crate::model::coverage::Coverage;
 use crate::model::heap::Block;
 use crate::model::heaps::{GLOBAL, HeapChoice};
+use crate::model::sort::Sort;
 use crate::record::own_memory;
 
 impl Snapshot {
@@ -123,7 +124,7 @@ impl Snapshot {
             }
         }
         if !self.has_references() {
-            state.blocks.sort_by_key(|block| block.address);
+            state.blocks.order_by_key(|block| block.address);
             listed = Vec::from_iter(0..state.blocks.len() as u32);
         }
         listed.sort_unstable();

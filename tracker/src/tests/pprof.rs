@@ -3,13 +3,12 @@
 use std::io::Read;
 use std::sync::Arc;
 
-use prost::Message;
-
 use super::heaps::Run;
 use crate::Snapshot;
 use crate::export::pprof::schema::{Profile, Sample};
 use crate::model::heaps::{NamedHeap, Tag};
 use crate::model::names::SourceFrame;
+use crate::model::protobuf::Message;
 use crate::model::stacks::{Location, Node, StackId, Totals};
 
 /// Also returns the size before compression.

@@ -8,6 +8,7 @@ use super::paths::{joined, left_out};
 use super::retention::Retention;
 use super::{NONE, View, counted};
 use crate::model::graph::{Edge, EdgeKind, Graph};
+use crate::model::sort::{Sort, merged};
 
 const MOST_STEPS: usize = 24;
 
@@ -26,7 +27,6 @@ pub(crate) struct Cycle {
 pub(crate) fn find(view: View, retention: &Retention) -> Vec<Cycle> {
     let is_counted = counted(view.types);
     let starts = (0..view.blocks.len() as u32).filter(|&block| is_counted(block));
-    let mut by_ring: BTreeMap<(bool, String), (u64, u64)> = BTreeMap::new();
     // Knots are many and their shapes few, so each shape is spelled once.
     let mut by_shape: BTreeMap<_, (_, u64, u64)> = BTreeMap::new();
     let mut came_from = Vec::new();
@@ -56,11 +56,14 @@ pub(crate) fn find(view: View, retention: &Retention) -> Vec<Cycle> {
             }
         }
     });
+    let mut by_ring = Vec::new();
     for ((is_reachable, _), (ring, count, bytes)) in by_shape {
-        let group = by_ring.entry((is_reachable, spell(view, &ring, &is_counted)));
-        let sums = group.or_default();
-        *sums = (sums.0 + count, sums.1.saturating_add(bytes));
+        let key = (is_reachable, spell(view, &ring, &is_counted));
+        by_ring.push((key, (count, bytes)));
     }
+    let by_ring = merged(by_ring, |sums, (count, bytes)| {
+        *sums = (sums.0 + count, sums.1.saturating_add(*bytes));
+    });
     let cycle = |((is_reachable, ring), (count, bytes)): ((bool, String), _)| Cycle {
         ring: ring.into(),
         is_reachable,
@@ -68,7 +71,7 @@ pub(crate) fn find(view: View, retention: &Retention) -> Vec<Cycle> {
         bytes,
     };
     let mut cycles = Vec::from_iter(by_ring.into_iter().map(cycle));
-    cycles.sort_by_key(|cycle| (cycle.is_reachable, Reverse(cycle.bytes)));
+    cycles.order_by_key(|cycle| (cycle.is_reachable, Reverse(cycle.bytes)));
     cycles
 }
 

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use super::View;
 use super::routes::Hold;
 use crate::analysis::usage::Usage;
+use crate::model::sort::Sort;
 use crate::model::stacks::StackId;
 
 #[derive(Debug, Default)]
@@ -52,7 +53,7 @@ impl Unheld {
         unheld.groups.extend(groups.into_values());
         unheld
             .groups
-            .sort_by_key(|group| Reverse((group.is_direct, group.usage)));
+            .order_by_key(|group| Reverse((group.is_direct, group.usage)));
         unheld
     }
 

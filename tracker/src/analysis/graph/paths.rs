@@ -7,6 +7,7 @@ use super::holders::Holders;
 use super::routes::{HEAD_STEPS, Hold};
 use super::{NONE, View};
 use crate::analysis::usage::Usage;
+use crate::model::sort::Sort;
 
 /// How some reachable blocks are held.
 #[derive(Clone, Debug)]
@@ -43,7 +44,7 @@ pub(crate) fn merged(
         }
     }
     groups.retain(|group| group.1 != NONE);
-    groups.sort_by_key(|group| Reverse(group.0));
+    groups.order_by_key(|group| Reverse(group.0));
     let path = |(usage, block, is_guess)| spell(view, block, usage, is_guess);
     groups.into_iter().filter_map(path).collect()
 }

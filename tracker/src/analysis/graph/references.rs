@@ -8,6 +8,7 @@ use super::holders::{field, fields};
 use crate::analysis::usage::Usage;
 use crate::model::graph::{EdgeKind, Graph};
 use crate::model::heap::Block;
+use crate::model::sort::Sort;
 
 /// References of one kind, from one field, to blocks of one type.
 #[derive(Clone, Copy, Debug)]
@@ -57,6 +58,6 @@ pub(crate) fn merged<'a>(view: View<'a>, blocks: impl Iterator<Item = u32>) -> V
         })
     };
     let mut referents = Vec::from_iter(groups.into_iter().filter_map(referent));
-    referents.sort_by_key(|referent| Reverse(referent.usage));
+    referents.order_by_key(|referent| Reverse(referent.usage));
     referents
 }

@@ -9,6 +9,7 @@ use std::collections::VecDeque;
 
 use super::{NONE, counted};
 use crate::model::graph::{Edge, EdgeKind, Graph, RootKind};
+use crate::model::sort::Sort;
 use crate::model::types::Types;
 
 /// How many blocks at the start of a long route can be found without walking all of it.
@@ -200,7 +201,7 @@ fn starts(graph: &Graph, types: &Types, routes: &[Route]) -> Vec<u32> {
     }
     // The first of a ring leads it: the top of a tree with back pointers, or else an `Rc`.
     let is_counted = counted(types);
-    candidates.sort_by_cached_key(|&block| (is_owned[block as usize], !is_counted(block)));
+    candidates.order_by_key(|&block| (is_owned[block as usize], !is_counted(block)));
 
     let mut open = Vec::new();
     candidates.retain(|&start| {

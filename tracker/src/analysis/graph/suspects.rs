@@ -12,6 +12,7 @@ use super::paths::{self, Path};
 use super::retention::Retention;
 use super::{NONE, View};
 use crate::analysis::usage::{Delta, Usage};
+use crate::model::sort::Sort;
 
 const MOST_SUSPECTS: usize = 5;
 /// A suspect has at least one part in this many of the whole weight.
@@ -69,7 +70,7 @@ pub(crate) fn find(
     };
     let mut chosen = spreading_holders(after.holders, &changes);
     chosen.retain(|&holder| growth(holder).bytes > 0);
-    chosen.sort_by_key(|&holder| Reverse(growth(holder)));
+    chosen.order_by_key(|&holder| Reverse(growth(holder)));
     chosen.truncate(MOST_SUSPECTS);
 
     let retained = retained_bytes(view, retention, after.holders, &chosen);
@@ -123,7 +124,7 @@ fn changes(after: Weighed, before: Option<Weighed>) -> Vec<Change> {
     }
     for index in 0..changes.len() {
         let mut children = std::mem::take(&mut changes[index].children);
-        children.sort_by_key(|&child| (Reverse(changes[child as usize].weight), child));
+        children.order_by_key(|&child| (Reverse(changes[child as usize].weight), child));
         changes[index].children = children;
     }
     changes

@@ -3,6 +3,7 @@
 use super::curve::{self, Growth, Point};
 use super::history::{History, Levels, Series};
 use crate::analysis::usage::Delta;
+use crate::model::sort::Sort;
 use crate::model::stacks::StackId;
 
 /// Several one-time allocations can line up like two or three steps of one buffer.
@@ -72,7 +73,7 @@ pub(crate) fn suspects<'a>(history: &History, sites: &[&'a Series]) -> Vec<Suspe
     ];
     let pooled = pools.into_iter().find_map(|is_member| {
         let mut members = Vec::from_iter(rest.iter().copied().filter(|it| is_member(it)));
-        members.sort_by_cached_key(|series| -series.net_since(half).bytes);
+        members.order_by_key(|series| -series.net_since(half).bytes);
         let mut pool = suspect(history, members)?;
         pool.sites.retain(|series| series.changed_since(half));
         let is_spread = pool.sites.len() > 1 || rest.len() > 1;
@@ -159,7 +160,7 @@ pub(crate) fn split_off_replacements<'a>(
             members.extend(others);
             related.extend(their_donors);
         }
-        related.sort_unstable();
+        related.order();
         related.dedup();
         groups.push((members, related));
     }

@@ -3,13 +3,14 @@
 use std::ops::Range;
 
 use crate::model::heap::Block;
+use crate::model::sort::Sort;
 
 pub(super) type Ranges = Vec<Range<u64>>;
 
 /// The parts of `ranges` that lie in none of `holes`.
 pub(super) fn without(ranges: Ranges, mut holes: Ranges) -> Ranges {
     holes.retain(|hole| !hole.is_empty());
-    holes.sort_unstable_by_key(|hole| hole.start);
+    holes.order_by_key(|hole| hole.start);
     holes.dedup_by(|next, kept| {
         let overlaps = next.start <= kept.end;
         if overlaps {

@@ -4,19 +4,19 @@ pub(crate) mod schema;
 mod tables;
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 use std::io::Write;
 use std::time::UNIX_EPOCH;
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
-use prost::Message;
 
 use self::schema::{Label, Profile, Sample, ValueType};
 use self::tables::Tables;
 use super::{Overview, wording};
 use crate::analysis::frames::FrameTable;
 use crate::analysis::usage::{StackUsage, Usage, ever_allocated};
+use crate::model::protobuf::Message;
+use crate::model::sort::{Sort, merged};
 use crate::model::stacks::StackId;
 
 /// Pyroscope refuses more by default.
@@ -53,11 +53,11 @@ pub(crate) fn profile(
     let rows = by_importance(overview, sites);
     let mut kept = rows.len().min(MOST_SAMPLES - 1);
     loop {
-        let profile = build(overview, rows.split_at(kept), table, shown);
-        let length = profile.encoded_len();
+        let profile = build(overview, rows.split_at(kept), table, shown).encode_to_vec();
+        let length = profile.len();
         if length <= MOST_BYTES || kept == 0 {
             let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
-            let written = gzip.write_all(&profile.encode_to_vec());
+            let written = gzip.write_all(&profile);
             return written.and(gzip.finish()).expect("a Vec takes any bytes");
         }
         kept = (kept as f64 * 0.9 * MOST_BYTES as f64 / length as f64) as usize;
@@ -74,9 +74,8 @@ fn by_importance(overview: Overview, sites: &[StackUsage]) -> Vec<Row> {
         allocated: ever_allocated(&overview.heap.stacks, site.stack),
         live: site.live,
     }));
-    let mut totals = [0; 4];
-    rows.iter().for_each(|row| row.add_to(&mut totals));
-    rows.sort_by_cached_key(|row| {
+    let totals = totals(&rows);
+    rows.order_by_key(|row| {
         let share = |(value, total): (i64, i64)| (value as f64 / total.max(1) as f64).to_bits();
         Reverse(row.values().into_iter().zip(totals).map(share).max())
     });
@@ -89,12 +88,20 @@ impl Row {
         [allocated.blocks, allocated.bytes, live.blocks, live.bytes]
             .map(|value| i64::try_from(value).unwrap_or(i64::MAX))
     }
+}
 
-    fn add_to(&self, sums: &mut [i64; 4]) {
-        for (sum, value) in sums.iter_mut().zip(self.values()) {
-            *sum = sum.saturating_add(value);
-        }
+fn add(sums: &mut [i64; 4], values: &[i64; 4]) {
+    for (sum, value) in sums.iter_mut().zip(values) {
+        *sum = sum.saturating_add(*value);
     }
+}
+
+fn totals(rows: &[Row]) -> [i64; 4] {
+    let mut sums = [0; 4];
+    for row in rows {
+        add(&mut sums, &row.values());
+    }
+    sums
 }
 
 fn build(
@@ -104,22 +111,22 @@ fn build(
     shown: Shown,
 ) -> Profile {
     let mut tables = Tables::new(&overview.heap.stacks.modules, table);
-    // Stacks that differ only inside the allocator become one.
-    let mut samples = BTreeMap::<(Vec<u64>, Option<i64>), [i64; 4]>::new();
+    let mut samples = Vec::new();
     for row in kept {
         let heap = overview.heap.stacks.heaps.title_of(row.stack);
         let key = (tables.stack(row.stack), heap.map(|it| tables.string(it)));
-        row.add_to(samples.entry(key).or_default());
+        samples.push((key, row.values()));
     }
     let mut comments = vec![format!("covers {}", wording::coverage(overview))];
     comments.extend(wording::gaps(overview.heap.gaps));
     comments.extend(table.advice.clone());
     if !rest.is_empty() {
-        let sums = samples.entry((tables.other_stacks(), None)).or_default();
-        rest.iter().for_each(|row| row.add_to(sums));
+        samples.push(((tables.other_stacks(), None), totals(rest)));
         let stacks = wording::counted(rest.len() as u64, "small stack");
         comments.push(format!("{stacks} are added up as {}", tables::OTHER_STACKS));
     }
+    // Stacks that differ only inside the allocator become one.
+    let samples = merged(samples, add);
 
     let mut value_type = |(name, unit)| ValueType {
         name: tables.string(name),

@@ -1,12 +1,11 @@
 //! Files with types and references.
 
-use prost::Message;
-
 use super::schema::Chunk;
 use super::tests::{cause, chunks_of, file_of, from_file, look_at, mutate, to_file};
 use super::*;
 use crate::model::graph::{EdgeKind, RootKind};
 use crate::model::heap::Scope;
+use crate::model::protobuf::Message;
 use crate::model::types::{BlockType, Preview};
 use crate::tests::graphs::Web;
 

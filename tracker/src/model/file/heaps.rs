@@ -2,14 +2,13 @@
 
 use std::mem::take;
 
-use prost::Message;
-
 use super::error::require;
 use super::read::{Tables, reserve, row_count};
 use super::write::{ROWS_PER_CHUNK, Writer};
 use super::{FileError, limits, schema};
 use crate::model::heap::Block;
 use crate::model::heaps::{GLOBAL, HeapChoice, Heaps, Misuse, MisuseKind, NamedHeap, Tag};
+use crate::model::protobuf::Message;
 use crate::model::stacks::StackId;
 
 pub(super) fn write_choice(choice: HeapChoice) -> schema::HeapChoice {

@@ -1,13 +1,12 @@
 //! The counters, the other processes and the address map in a snapshot's file.
 
-use prost::Message;
-
 use super::error::{FileError, require};
 use super::read::{Tables, reserve};
 use super::write::Writer;
 use super::{limits, schema};
 use crate::model::address_map::{Region, RegionKind};
 use crate::model::counters::{self, Counters, OtherProcess, ProcessState};
+use crate::model::protobuf::Message;
 
 impl Writer {
     pub fn process(&mut self, process: &ProcessState) -> Result<(), FileError> {

@@ -5,8 +5,6 @@ use std::mem::take;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
-use prost::Message;
-
 use super::container::ChunkReader;
 use super::error::{FileError, require};
 use super::limits::{self, Limit};
@@ -16,6 +14,7 @@ use crate::model::coverage::Coverage;
 use crate::model::graph::Graph;
 use crate::model::heap::{Block, Gaps, HeapState, Moment, Owner, Scope, Thread};
 use crate::model::names::{Names, SourceFrame};
+use crate::model::protobuf::Message;
 use crate::model::stacks::{Location, Module, Node, StackId, Stacks, Totals};
 use crate::model::types::Types;
 

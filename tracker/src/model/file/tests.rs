@@ -6,7 +6,6 @@ use std::sync::Arc;
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed};
-use prost::Message;
 
 use super::container::{ChunkReader, ChunkWriter, HEADER_BYTES, Header, checksum};
 use super::schema::{self, Chunk};
@@ -15,6 +14,7 @@ use crate::Snapshot;
 use crate::browse::{View, show};
 use crate::model::heap::{Block, Gaps};
 use crate::model::names::SourceFrame;
+use crate::model::protobuf::Message;
 use crate::tests::heaps::Run;
 
 fn sample() -> Stored {

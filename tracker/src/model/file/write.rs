@@ -3,13 +3,12 @@
 use std::collections::HashMap;
 use std::time::{Duration, UNIX_EPOCH};
 
-use prost::Message;
-
 use super::container::ChunkWriter;
 use super::schema::{self, Chunk};
 use super::{Contents, FileError, limits};
 use crate::model::heap::{Block, HeapState};
 use crate::model::names::{Names, SourceFrame};
+use crate::model::protobuf::Message;
 use crate::model::stacks::{Location, Stacks, Totals};
 
 /// A row of a table stored by column takes at most 40 bytes, so these fit a chunk.
@@ -282,9 +281,7 @@ impl Writer {
 
     pub fn flush(&mut self) -> Result<(), FileError> {
         self.pending_bytes = 0;
-        // Unlike `encode_to_vec`, this does not measure every column one more time.
-        let mut chunk = Vec::new();
-        std::mem::take(&mut self.pending).encode_raw(&mut chunk);
+        let chunk = std::mem::take(&mut self.pending).encode_to_vec();
         if chunk.is_empty() {
             return Ok(());
         }

@@ -1,10 +1,9 @@
 //! Writes types, previews and references.
 
-use prost::Message;
-
 use super::write::{ROWS_PER_CHUNK, Writer};
 use super::{FileError, limits, schema};
 use crate::model::graph::Graph;
+use crate::model::protobuf::Message;
 use crate::model::types::Types;
 
 impl Writer {

@@ -7,6 +7,7 @@ use super::process::{Stat, handle_count};
 use super::{both, entries, set_entries, text};
 use crate::model::counters::Counter::*;
 use crate::model::counters::{Counters, OtherProcess};
+use crate::model::sort::Sort;
 use crate::os::linux::listing::numbers_in;
 
 pub(super) fn add_memory(counters: &mut Counters) {
@@ -57,9 +58,9 @@ pub(crate) fn other_processes(except: u32) -> Vec<OtherProcess> {
         .filter(|&it| it != except);
     let (mut rest, mut chosen) = (Vec::from_iter(listing.filter_map(read)), Vec::new());
     for (counter, most) in [(Resident, 5), (Threads, 2), (Handles, 2)] {
-        rest.sort_by_cached_key(|it| Reverse(it.counters.get(counter)));
+        rest.order_by_key(|it| Reverse(it.counters.get(counter)));
         chosen.extend(rest.drain(..most.min(rest.len())));
     }
-    chosen.sort_by_key(|it| Reverse(it.counters.get(Resident)));
+    chosen.order_by_key(|it| Reverse(it.counters.get(Resident)));
     chosen
 }

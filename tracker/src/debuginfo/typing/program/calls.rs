@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::debuginfo::binary::{Symbol, SymbolKind};
 use crate::debuginfo::frames::{demangle, is_shipped_with_rust, own_source_path};
+use crate::model::sort::Sort;
 
 use super::{Die, Level, Program};
 
@@ -118,7 +119,7 @@ impl Program<'_> {
         let symbols = self.binary?.symbols;
         let functions = self.learned.functions.get_or_insert_with(|| {
             let mut all: Vec<_> = symbols.of_kind(SymbolKind::Function).collect();
-            all.sort_unstable_by_key(|symbol| symbol.address);
+            all.order_by_key(|symbol| symbol.address);
             let function = |aliases: &[Symbol]| Function {
                 symbol: aliases[0],
                 has_aliases: aliases.len() > 1,

@@ -7,6 +7,7 @@ use gimli::Operation;
 
 use crate::debuginfo::binary::SymbolKind;
 use crate::debuginfo::frames::demangle;
+use crate::model::sort::Sort;
 
 use super::units::{Entry, Unit};
 use super::{Die, Program};
@@ -78,7 +79,7 @@ impl Program<'_> {
             }
         }
         let variables = &mut globals.variables;
-        variables.sort_unstable_by_key(|it| (it.home, it.address, it.die.is_none()));
+        variables.order_by_key(|it| (it.home, it.address, it.die.is_none()));
         variables.dedup_by_key(|it| (it.home, it.address));
         Arc::clone(self.learned.globals.insert(Arc::new(globals)))
     }

@@ -7,6 +7,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use crate::model::graph::RootKind;
+use crate::model::sort::Sort;
 
 use super::index::ADDRESS_MASK;
 use super::threads::Held;
@@ -26,7 +27,7 @@ impl Tracer<'_, '_> {
             .iter()
             .flat_map(|thread| &thread.thread_locals);
         outside_heap.extend(thread_locals.map(|(_, range)| range.clone()));
-        outside_heap.sort_unstable_by_key(|range| range.start);
+        outside_heap.order_by_key(|range| range.start);
 
         for held in threads {
             match held.is_caller && !held.is_in_collection {

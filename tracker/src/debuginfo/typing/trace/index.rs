@@ -1,6 +1,7 @@
 //! From a word to the block that it points into.
 
 use crate::model::heap::Block;
+use crate::model::sort::Sort;
 
 /// The bits of a pointer that are its address. Programs and allocators keep tags in the rest.
 pub(super) const ADDRESS_MASK: u64 = (1 << 48) - 1;
@@ -46,7 +47,7 @@ impl<'a> BlockIndex<'a> {
             Cluster::new(members, first - members.len())
         };
         let mut clusters: Box<[_]> = blocks.chunk_by(is_near).map(cluster).collect();
-        clusters.sort_unstable_by_key(|cluster| cluster.start);
+        clusters.order_by_key(|cluster| cluster.start);
         Self {
             blocks,
             parents,

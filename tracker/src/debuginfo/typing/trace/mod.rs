@@ -34,6 +34,7 @@ use std::collections::HashMap;
 use crate::model::graph::{Edge, Graph, Root};
 use crate::model::heap::{Block, HeapState};
 use crate::model::image::{Memory, RootAreas};
+use crate::model::sort::Sort;
 use crate::model::types::{BlockType, Preview, Types};
 
 use super::program::{Die, Program};
@@ -189,7 +190,7 @@ impl Tracer<'_, '_> {
             graph.incomplete.push(reason.to_owned());
         }
         self.roots.retain(|found| !found.edges.is_empty());
-        self.roots.sort_by_key(|found| found.root.kind);
+        self.roots.order_by_key(|found| found.root.kind);
         drop(self.pages);
 
         let of_block = |it: &State| &self.edges[it.first_edge..][..it.edge_count as usize];
@@ -219,7 +220,7 @@ impl Tracer<'_, '_> {
         graph.labels = self.plans.labels.list;
 
         let mut previews = self.previews.unwrap_or_default();
-        previews.sort_unstable_by_key(|preview| preview.block);
+        previews.order_by_key(|preview| preview.block);
         let mut types = Types {
             by_stack: self.allocated.iter().map(Allocated::shown_type).collect(),
             by_block: self.states.iter().map(State::shown_type).collect(),

@@ -6,6 +6,7 @@
 use std::mem::take;
 
 use crate::model::graph::{Edge, EdgeKind, RootKind};
+use crate::model::sort::Sort;
 
 use super::globals::root;
 use super::scan::{Alignment, Hit};
@@ -45,7 +46,7 @@ impl Tracer<'_, '_> {
                 }
             }
         }
-        candidates.sort_by_key(|candidate| candidate.0);
+        candidates.order_by_key(|candidate| candidate.0);
         let last_resorts = roots.iter_mut().enumerate().flat_map(|(index, found)| {
             let edge = move |block| (index, Edge::new(block, EdgeKind::Maybe, 0));
             take(&mut found.last_resorts).into_iter().map(edge)

@@ -1,11 +1,11 @@
 //! Roots on stacks and in registers.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
 use crate::model::graph::{Edge, EdgeKind, Root, RootKind};
 use crate::model::image::StoppedThread;
+use crate::model::sort::{Sort, merged};
 
 use super::globals::{MAX_VARIABLE_SIZE, root};
 use super::location::Locator;
@@ -45,7 +45,7 @@ impl Tracer<'_, '_> {
             .iter()
             .map(|it| self.read_thread(it, &mut unwinder))
             .collect();
-        threads.sort_by_key(|held| !held.is_caller);
+        threads.order_by_key(|held| !held.is_caller);
         threads
     }
 
@@ -252,19 +252,16 @@ impl Tracer<'_, '_> {
     }
 
     fn add_word_roots(&mut self, held: &Held) {
-        let mut by_frame = BTreeMap::<_, Vec<Hit>>::new();
+        let mut by_frame = Vec::new();
         for hit in &held.stack_words {
             let inner = held
                 .frames
                 .partition_point(|frame| frame.bottom() <= hit.address);
             let is_within =
                 |&index: &usize| held.frames[index].top.is_some_and(|top| hit.address < top);
-            by_frame
-                .entry(inner.checked_sub(1).filter(is_within))
-                .or_default()
-                .push(*hit);
+            by_frame.push((inner.checked_sub(1).filter(is_within), vec![*hit]));
         }
-        for (index, hits) in by_frame {
+        for (index, hits) in merged(by_frame, |all, hit| all.extend_from_slice(hit)) {
             let function = index.and_then(|index| {
                 let frame = &held.frames[index];
                 let path = self.calls_in(frame).last().map(|call| call.path());

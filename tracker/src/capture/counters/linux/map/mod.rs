@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use super::super::Tally;
 use crate::model::address_map::{Region, RegionKind};
+use crate::model::sort::Sort;
 use crate::os::linux::units;
 use crate::{os, record};
 
@@ -100,7 +101,7 @@ impl Map {
         for (range, _) in &mut cuts {
             *range = range.start / page * page..range.end.next_multiple_of(page);
         }
-        cuts.sort_unstable_by_key(|(range, _)| range.start);
+        cuts.order_by_key(|(range, _)| range.start);
         let mut regions = Vec::new();
         for Mapping { region, .. } in self.0 {
             let first = cuts.partition_point(|(range, _)| range.end <= region.start);
