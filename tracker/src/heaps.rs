@@ -3,6 +3,7 @@
 use std::fmt;
 
 use crate::model::heaps::{self, MisuseKind, NamedHeap};
+#[cfg(feature = "__viewer")]
 use crate::model::stacks::StackId;
 use crate::{Frame, Snapshot};
 
@@ -136,6 +137,7 @@ pub struct Misuse<'a> {
 }
 
 impl<'a> Misuse<'a> {
+    #[cfg(feature = "__viewer")]
     pub(crate) fn stack(&self) -> StackId {
         self.misuse.stack
     }

@@ -45,89 +45,68 @@
 #![warn(missing_docs)]
 #![cfg_attr(not(feature = "tracking"), allow(rustdoc::broken_intra_doc_links))]
 
-#[cfg(feature = "tracking")]
-mod analysis;
-#[cfg(feature = "tracking")]
-mod browse;
-#[cfg(feature = "tracking")]
-mod capture;
-#[cfg(feature = "tracking")]
-mod check;
-#[cfg(feature = "tracking")]
-mod control;
-#[cfg(feature = "tracking")]
-mod debuginfo;
-#[cfg(feature = "tracking")]
-mod diff;
-#[cfg(feature = "tracking")]
-mod entry;
-#[cfg(feature = "tracking")]
-mod error;
-#[cfg(feature = "tracking")]
-mod evidence;
-#[cfg(feature = "tracking")]
-mod export;
-#[cfg(feature = "tracking")]
-mod foreign_file;
-#[cfg(feature = "tracking")]
-mod frame;
-#[cfg(feature = "tracking")]
-mod gaps;
-#[cfg(feature = "tracking")]
-mod heaps;
-#[cfg(feature = "tracking")]
-mod holders;
-#[cfg(feature = "tracking")]
-mod instance;
-#[cfg(feature = "tracking")]
-mod leak_test;
-mod marks;
-#[cfg(feature = "tracking")]
-mod model;
-#[cfg(feature = "tracking")]
-mod monitor;
-#[cfg(feature = "tracking")]
-mod os;
-#[cfg(feature = "tracking")]
-mod own;
-#[cfg(feature = "tracking")]
-mod record;
-#[cfg(feature = "remote")]
-pub mod remote;
-#[cfg(all(feature = "tracking", not(feature = "remote")))]
-#[path = "no_remote.rs"]
-mod remote;
-#[cfg(feature = "tracking")]
-mod report;
-#[cfg(feature = "tracking")]
-mod runs;
-#[cfg(feature = "tracking")]
-mod scope;
-#[cfg(feature = "tracking")]
-mod site;
-#[cfg(feature = "tracking")]
-mod size;
-#[cfg(feature = "tracking")]
-mod size_argument;
-#[cfg(feature = "tracking")]
-mod snapshot;
-#[cfg(feature = "tracking")]
-mod suppress;
-#[cfg(feature = "tracking")]
-mod survey;
-#[cfg(feature = "tracking")]
-mod take;
-#[cfg(all(test, feature = "tracking"))]
-mod tests;
-#[cfg(feature = "tracking")]
-mod text_file;
-#[cfg(feature = "tracking")]
-mod types;
+/// Puts items under one condition. With this name and form, rustfmt finds the modules inside.
+macro_rules! cfg_if {
+    (if #[cfg($condition:meta)] { $($item:item)* }) => { $(#[cfg($condition)] $item)* };
+}
 
-#[cfg(feature = "tracking")]
-#[doc(hidden)]
-#[path = "private.rs"]
-pub mod __private;
+mod marks;
+
+cfg_if! {
+    if #[cfg(feature = "tracking")] {
+        mod analysis;
+        mod capture;
+        mod check;
+        mod control;
+        mod debuginfo;
+        mod diff;
+        mod entry;
+        mod error;
+        mod evidence;
+        mod export;
+        mod frame;
+        mod gaps;
+        mod heaps;
+        mod holders;
+        mod instance;
+        mod leak_test;
+        mod model;
+        mod monitor;
+        mod os;
+        mod own;
+        mod record;
+        mod report;
+        mod scope;
+        mod site;
+        mod size;
+        mod size_argument;
+        mod snapshot;
+        mod suppress;
+        mod take;
+        mod text_file;
+        mod types;
+
+        #[doc(hidden)]
+        #[path = "private.rs"]
+        pub mod __private;
+        #[cfg(feature = "remote")]
+        pub mod remote;
+        #[cfg(not(feature = "remote"))]
+        #[path = "no_remote.rs"]
+        mod remote;
+        #[cfg(test)]
+        mod tests;
+    }
+}
+
+cfg_if! {
+    if #[cfg(feature = "__viewer")] {
+        mod browse;
+        mod foreign_file;
+        mod runs;
+        mod survey;
+    }
+}
 
 #[cfg(feature = "allocator-api2")]
 pub use marks::Marked;

@@ -60,3 +60,8 @@ pub(crate) fn write_file<E: Into<FileError>>(
     own_memory(|| Ok(atomic::write(path, &render().map_err(Into::into)?)?))
         .map_err(|cause| Error::write(path, cause))
 }
+
+/// Writes a file the way snapshots and flamegraphs are written: whole, or not at all.
+pub fn write_atomically(path: &Path, contents: &[u8]) -> Result<(), Error> {
+    atomic::write(path, contents).map_err(|cause| Error::write(path, cause.into()))
+}

@@ -2,15 +2,18 @@
 
 use std::sync::atomic::Ordering;
 
+#[cfg(feature = "__viewer")]
 pub use crate::browse::{View, show};
 pub use crate::evidence::journal::JOURNAL_VARIABLE;
 pub use crate::export::escape::{printable, shortened};
 pub use crate::export::listing::short_path;
 pub use crate::export::wording::{count, counted, size};
+#[cfg(feature = "__viewer")]
 pub use crate::foreign_file::{decode_snapshot, symbolize};
 pub use crate::leak_test::{Returned, Test, Value};
 pub use crate::model::file::read_snapshot;
 pub use crate::os::signal::send_signal;
+pub use crate::own::write_atomically;
 use crate::record;
 #[cfg(all(
     target_os = "linux",
@@ -21,6 +24,7 @@ pub use crate::record::native;
 #[cfg(feature = "remote")]
 pub use crate::remote::endpoint::SNAPSHOT_PATH;
 pub use crate::size::parse as parse_size;
+#[cfg(feature = "__viewer")]
 pub use crate::survey::{
     About, BlockFacts, FrameFacts, LinkFacts, OwnerFacts, References, StackFacts, Survey,
 };
@@ -46,15 +50,9 @@ pub fn own_bytes() -> u64 {
     record::own_bytes()
 }
 
-/// How many stacks the fast unwinder has left to the `backtrace` crate.
+/// How many stacks the fast unwinder has left to the system's.
 pub fn fallback_unwinds() -> u64 {
     record::STATUS.fallback_unwinds.load(Ordering::Relaxed) as u64
-}
-
-/// Writes a file the way snapshots and flamegraphs are written: whole, or not at all.
-pub fn write_atomically(path: &std::path::Path, contents: &[u8]) -> Result<(), crate::Error> {
-    crate::model::file::atomic::write(path, contents)
-        .map_err(|cause| crate::Error::write(path, cause.into()))
 }
 
 /// How long the latest capture with references held other threads up.
@@ -71,6 +69,7 @@ pub fn capture_without_signals() -> Result<crate::Snapshot, crate::Error> {
 }
 
 /// Counters, address maps, timelines and diagnoses.
+#[cfg(feature = "__viewer")]
 pub mod monitor {
     pub use crate::analysis::diagnosis::diagnose;
     pub use crate::analysis::memory::{Group, Part, group_changes, groups, parts};
@@ -83,7 +82,7 @@ pub mod monitor {
     pub use crate::model::timeline::{
         EXTENSION, End, Phase, Run, Sample, SiteFrame, SiteLevel, SnapshotEvent, Timeline,
     };
-    pub use crate::monitor::request::{request_references, request_snapshot};
+    pub use crate::monitor::request::asking::{request_references, request_snapshot};
     pub use crate::monitor::variables::duration as parse_duration;
     pub use crate::monitor::watch::Watch;
     pub use crate::runs::{Runs, load_runs, load_timeline};

@@ -5,6 +5,7 @@ use std::fmt;
 use crate::analysis::diff::Change;
 use crate::analysis::frames::is_truncated;
 use crate::analysis::usage::{StackUsage, ever_allocated};
+#[cfg(feature = "__viewer")]
 use crate::model::stacks::StackId;
 use crate::{Diff, Frame, Instance, RootPath, Snapshot, Type};
 
@@ -57,6 +58,7 @@ impl<'a> Site<'a> {
         self
     }
 
+    #[cfg(feature = "__viewer")]
     pub(crate) fn stack(&self) -> StackId {
         self.usage.stack
     }

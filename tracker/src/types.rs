@@ -40,6 +40,7 @@ impl<'a> Type<'a> {
         snapshot.by_type(generation).iter().map(view)
     }
 
+    #[cfg(feature = "__viewer")]
     pub(crate) fn usage(&self) -> &'a TypeUsage {
         self.usage
     }

@@ -8,7 +8,7 @@
 mod binary;
 mod cache;
 mod frames;
-#[cfg(target_os = "linux")]
+#[cfg(all(target_os = "linux", feature = "__viewer"))]
 mod offline;
 #[cfg(not(target_os = "linux"))]
 mod portable;
@@ -23,7 +23,7 @@ mod resolve;
 mod typing;
 
 pub(crate) use cache::is_in_use;
-#[cfg(target_os = "linux")]
+#[cfg(all(target_os = "linux", feature = "__viewer"))]
 pub(crate) use offline::symbolize;
 pub(crate) use resolve::names;
 pub(crate) use typing::*;

@@ -18,5 +18,5 @@ pub(crate) fn trace(_: &HeapState, _: &RootAreas, _: &dyn Memory, _: bool) -> (T
     unreachable!("no process can be frozen on this platform")
 }
 
-#[cfg(target_os = "linux")]
+#[cfg(all(target_os = "linux", feature = "__viewer"))]
 pub(super) fn add_types(_: &mut crate::model::file::Stored, _: u64, _: &super::binary::Binary) {}

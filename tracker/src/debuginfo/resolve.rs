@@ -1,6 +1,6 @@
 //! Names for the stacks of this process, each address resolved once.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::model::names::{Names, SourceFrame};
@@ -62,20 +62,24 @@ pub(crate) fn names(stacks: &Stacks, wanted: &[StackId]) -> Names {
 }
 
 /// The distinct return addresses of the `wanted` stacks, ascending within each module.
-fn addresses_by_module(stacks: &Stacks, wanted: &[StackId]) -> BTreeMap<Option<u32>, Vec<u64>> {
-    let mut by_module = BTreeMap::<_, Vec<u64>>::new();
+fn addresses_by_module(stacks: &Stacks, wanted: &[StackId]) -> Vec<(Option<u32>, Vec<u64>)> {
+    let mut by_module: Vec<(_, Vec<u64>)> = Vec::new();
     let mut seen = vec![false; stacks.nodes.len()];
     for &stack in wanted {
         let mut next = stack;
         while next != StackId::EMPTY && !std::mem::replace(&mut seen[next.index()], true) {
             let node = stacks.nodes[next.index()];
             if let Location::Code { module, address } = node.location {
-                by_module.entry(module).or_default().push(address);
+                let at = by_module.partition_point(|it| it.0 < module);
+                match by_module.get_mut(at) {
+                    Some((known, addresses)) if *known == module => addresses.push(address),
+                    _ => by_module.insert(at, (module, vec![address])),
+                }
             }
             next = node.caller;
         }
     }
-    for addresses in by_module.values_mut() {
+    for (_, addresses) in &mut by_module {
         addresses.sort_unstable();
         addresses.dedup();
     }

@@ -15,7 +15,8 @@ use std::{env, fs, thread};
 pub(crate) use self::build::Build;
 use self::command::{Runner, quoted};
 use crate::export::printable;
-use crate::{__private::write_atomically, Error, Snapshot};
+use crate::own::write_atomically;
+use crate::{Error, Snapshot};
 
 /// File systems allow 255.
 const NAME_BYTES: usize = 120;

@@ -1,6 +1,7 @@
 //! Snapshots and diffs as text, JSON, folded stacks and flamegraphs.
 
 pub(crate) mod allocated;
+#[cfg(feature = "__viewer")]
 pub(crate) mod diagnosis;
 pub(crate) mod escape;
 #[cfg(feature = "flamegraph")]

@@ -3,6 +3,7 @@
 pub(crate) mod address_map;
 pub(crate) mod counters;
 pub(crate) mod coverage;
+#[cfg(feature = "__viewer")]
 pub(crate) mod diagnosis;
 pub(crate) mod file;
 pub(crate) mod graph;

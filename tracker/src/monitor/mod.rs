@@ -15,6 +15,7 @@ mod sites;
 mod triggers;
 pub(crate) mod turn;
 pub(crate) mod variables;
+#[cfg(feature = "__viewer")]
 pub(crate) mod watch;
 mod worker;
 

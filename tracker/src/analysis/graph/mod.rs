@@ -17,6 +17,7 @@
 pub(crate) mod cycles;
 mod dominators;
 pub(crate) mod holders;
+#[cfg(feature = "__viewer")]
 pub(crate) mod links;
 pub(crate) mod lost;
 pub(crate) mod paths;

@@ -9,7 +9,6 @@ mod platform;
 pub(crate) mod reported;
 mod tally;
 
-use std::io;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -97,7 +96,8 @@ pub(crate) fn counters() -> Counters {
 }
 
 /// The counters of a process whose heap we know nothing of.
-pub(crate) fn of_untracked(process: &Target) -> io::Result<Counters> {
+#[cfg(feature = "__viewer")]
+pub(crate) fn of_untracked(process: &Target) -> std::io::Result<Counters> {
     let map = process.map();
     // Read last, so that a map that was cut short by the exit is never used.
     let mut counters = process.counters()?;

@@ -27,10 +27,12 @@ impl Target {
         Self(std::process::id())
     }
 
+    #[cfg(feature = "__viewer")]
     pub fn open(process_id: u32) -> io::Result<Self> {
         usage::of_process(process_id).map(|_| Self(process_id))
     }
 
+    #[cfg(feature = "__viewer")]
     pub fn name(&self) -> Option<String> {
         None
     }

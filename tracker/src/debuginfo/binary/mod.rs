@@ -1,5 +1,6 @@
 //! The debug info and symbols of one ELF module.
 
+#[cfg(feature = "__viewer")]
 mod debug_file;
 mod elf;
 mod locate;
@@ -20,6 +21,7 @@ use crate::model::stacks::Module;
 use super::cache::Cache;
 use super::frames::demangle;
 use super::resolve::Batch;
+#[cfg(feature = "__viewer")]
 pub(super) use debug_file::DebugFile;
 use elf::Elf;
 use split::SplitUnits;

@@ -1,6 +1,7 @@
 //! The Rust types of heap blocks, from the debug info of the module that heaplens is linked into.
 
 mod marked;
+#[cfg(feature = "__viewer")]
 mod offline;
 mod origin;
 mod program;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 use crate::model::stacks::{StackId, Stacks};
 use crate::model::types::{BlockType, Types};
 
+#[cfg(feature = "__viewer")]
 pub(super) use offline::add_types;
 use program::Program;
 pub(crate) use trace::trace;

@@ -42,7 +42,7 @@ fn sample() -> Stored {
 }
 
 fn sample_chunk() -> Chunk {
-    Chunk::decode(&*chunks_of(&to_file(&sample())).concat()).unwrap()
+    Chunk::decode(&chunks_of(&to_file(&sample())).concat()).unwrap()
 }
 
 #[test]

@@ -87,7 +87,7 @@ fn sealed(payload: &[u8], content_bytes: u64) -> Vec<u8> {
 
 /// The sample as a single chunk: concatenating protobuf messages merges them.
 fn sample_chunk() -> Chunk {
-    Chunk::decode(&*chunks_of(&to_file(&sample())).concat()).unwrap()
+    Chunk::decode(&chunks_of(&to_file(&sample())).concat()).unwrap()
 }
 
 /// Uses every view, on its own and against the file that it was made from.

@@ -77,12 +77,14 @@ impl Target {
         }
     }
 
+    #[cfg(feature = "__viewer")]
     pub fn open(process_id: u32) -> io::Result<Self> {
         let folder = PathBuf::from(format!("/proc/{process_id}"));
         let start_time = Stat::read(&folder)?.field(22);
         Ok(Self { folder, start_time })
     }
 
+    #[cfg(feature = "__viewer")]
     pub fn name(&self) -> Option<String> {
         Some(Stat::read(&self.folder).ok()?.name)
     }

@@ -83,6 +83,7 @@ impl Program<'_> {
     }
 
     /// The program of another process, which had it loaded at `bias`.
+    #[cfg(feature = "__viewer")]
     pub fn of_file(bias: u64, binary: &Binary<'static>, work: impl FnOnce(&mut Program)) {
         work(&mut Program {
             bias,

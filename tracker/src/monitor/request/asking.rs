@@ -1,27 +1,14 @@
-//! Asking another process's monitor for a snapshot.
-//!
-//! A signal would kill a process that has no monitor. So the asker finds the timeline among the
-//! process's open files and puts an empty file beside it, which the monitor looks for and removes.
-//! The answer is a line of the timeline.
+//! The side that asks.
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 use std::{fs, io, thread};
 
+use super::request_file;
 use crate::Error;
 use crate::model::timeline::{self, EXTENSION, Timeline};
 
 const POLL: Duration = Duration::from_millis(25);
-
-fn request_file(timeline: &Path, references: bool) -> PathBuf {
-    timeline.with_extension(if references { "references" } else { "request" })
-}
-
-/// Whether a snapshot has been asked for since the last call, and then whether with references.
-pub(super) fn take(timeline: &Path) -> Option<bool> {
-    let is_asked = |&references: &bool| fs::remove_file(request_file(timeline, references)).is_ok();
-    [true, false].into_iter().find(is_asked)
-}
 
 /// Returns the snapshot's file, in the monitor's folder.
 pub fn request_snapshot(process_id: u32, timeout: Duration) -> Result<PathBuf, Error> {
