@@ -3,7 +3,6 @@
 #![cfg(target_os = "linux")]
 
 extern crate loom_std as std;
-extern crate self as backtrace;
 
 // The library's own build lints these, and uses all of them.
 #[allow(warnings, clippy::all)]
@@ -31,24 +30,12 @@ mod os {
         std::thread::yield_now();
     }
 
+    /// Every stack is empty.
+    pub(crate) fn for_each_frame(_: &mut dyn FnMut(usize, usize) -> bool) {}
+
     pub(crate) fn at_thread_exit(_: fn()) {}
 
     pub(crate) fn around_fork(_: extern "C" fn(), _: extern "C" fn(), _: extern "C" fn()) {}
-}
-
-/// In place of `backtrace`'s: every stack is empty.
-unsafe fn trace_unsynchronized(_: impl FnMut(&Frame) -> bool) {}
-
-enum Frame {}
-
-impl Frame {
-    fn ip(&self) -> *mut u8 {
-        match *self {}
-    }
-
-    fn sp(&self) -> *mut u8 {
-        match *self {}
-    }
 }
 
 pub use record::Tracker;

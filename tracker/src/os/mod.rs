@@ -15,6 +15,7 @@ pub(crate) mod signal;
 #[cfg(feature = "remote")]
 #[cfg_attr(not(unix), path = "socket_other.rs")]
 pub(crate) mod socket;
+mod unwinder;
 #[cfg(not(target_os = "linux"))]
 pub(crate) mod usage;
 pub(crate) mod wake;
@@ -33,6 +34,7 @@ mod exit;
 #[cfg(not(windows))]
 pub(crate) use exit::at_thread_exit;
 pub(crate) use family::*;
+pub(crate) use unwinder::for_each_frame;
 #[cfg(windows)]
 pub(crate) use windows::{KeepErrno, exit::*, threads::*};
 
