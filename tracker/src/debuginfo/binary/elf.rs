@@ -125,6 +125,7 @@ impl Elf {
     }
 
     /// The length that the longest section claims to have, once it is inflated.
+    #[cfg(feature = "__viewer")]
     pub fn longest_section(&self) -> u64 {
         let len = |section: &Section| {
             let (offset, stored) = section.file_range(ENDIAN)?;
