@@ -69,7 +69,8 @@ impl Gaps {
         Some(self.0.sample_interval).filter(|&bytes| bytes != 0)
     }
 
-    /// How many allocations succeeded but could not be recorded.
+    /// How many allocations succeeded but could not be recorded. A scope that could not be entered,
+    /// for lack of memory, counts as one.
     ///
     /// ```
     /// # use with_tracker as _;

@@ -4,6 +4,7 @@ use std::marker::PhantomData;
 
 use super::local::{Life, Local, ModeGuard, attach};
 use super::owners::{Identity, OWNERS, Owners, ScopeRecord, ScopeUsage, owner_at};
+use super::status::STATUS;
 
 /// Runs `work` on the registry. `None` in a signal handler that interrupted the recorder.
 fn with_owners<R>(work: impl FnOnce(&mut Owners) -> R) -> Option<R> {
@@ -81,7 +82,11 @@ impl ScopeHandle {
 
     pub fn enter(&self) -> Option<Entered> {
         let previous = with_identity(|owners, identity| {
-            let owner = owners.enter(identity.thread, self.0)?;
+            let Some(owner) = owners.enter(identity.thread, self.0) else {
+                // The scope will lack what is allocated meanwhile, and must not pass for clean.
+                STATUS.miss_allocation();
+                return None;
+            };
             Some(std::mem::replace(&mut identity.owner, owner))
         })?;
         Some(Entered {

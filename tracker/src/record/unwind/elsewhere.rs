@@ -58,7 +58,7 @@ pub struct Unwinder(Path);
 
 impl Unwinder {
     pub fn new() -> Option<Self> {
-        Some(Self(Path::new()))
+        Path::new().map(Self)
     }
 
     pub fn adopt_thread(&mut self) {}

@@ -12,8 +12,13 @@ pub const DEPTH_LIMIT: usize = INNER_FRAMES + OUTER_FRAMES;
 pub struct Path(PageVec<Step>);
 
 impl Path {
-    pub const fn new() -> Self {
-        Self(PageVec::new())
+    /// It has room for some frames from the start, so that a stack that outgrows our memory still
+    /// has its inner end, and a frame to turn into the gap.
+    pub fn new() -> Option<Self> {
+        let mut steps = PageVec::new();
+        steps.push(Step::GAP)?;
+        steps.truncate(0);
+        Some(Self(steps))
     }
 
     pub fn clear(&mut self) {

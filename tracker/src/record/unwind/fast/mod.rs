@@ -77,7 +77,7 @@ impl Unwinder {
         Some(Self {
             favourites: Favourites::new(),
             trail: Trail::new()?,
-            path: Path::new(),
+            path: Path::new()?,
             last: Source::Path,
         })
     }
