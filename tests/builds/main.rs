@@ -10,5 +10,17 @@ mod native;
 mod no_tracker;
 mod recipes;
 mod references;
+mod short_of_memory;
 mod symbols;
 mod wrong_options;
+
+use heaplens_tests::{Linkage, Scratch, compile_program, fixture, target_folder};
+
+/// Builds a fixture that many tests run, and moves it into place whole.
+fn shared_program(name: &str) -> std::path::PathBuf {
+    let (scratch, source) = (Scratch::create(), fixture(&format!("{name}.rs")));
+    let (built, path) = (scratch.join(name), target_folder().join("tmp").join(name));
+    compile_program(&source, &built, Linkage::Dev, &["-Cdebuginfo=2"]);
+    std::fs::rename(built, &path).unwrap();
+    path
+}

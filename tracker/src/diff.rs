@@ -412,6 +412,10 @@ impl Diff {
 
 impl fmt::Display for Diff {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let bytes = self.0.snapshots.map(Snapshot::bytes_to_report);
+        if let Err(error) = own::require_room(bytes.before + bytes.after) {
+            return fmt::Display::fmt(&error, f);
+        }
         own::display(f, |style| {
             export::text::diff(self.report(), self.insight(), style)
         })

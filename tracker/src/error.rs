@@ -18,7 +18,10 @@ use crate::record::own_memory;
 /// assert!(error.to_string().starts_with("cannot load missing.heaplens: "));
 /// assert_eq!(error.io_error_kind(), Some(std::io::ErrorKind::NotFound));
 /// ```
-pub struct Error(Box<Cause>);
+pub struct Error(
+    /// `None` if memory is short, which must be told without allocating.
+    Option<Box<Cause>>,
+);
 
 enum Cause {
     Capture(CaptureError),
@@ -36,24 +39,36 @@ pub(crate) enum NoReferences {
 }
 
 impl Error {
+    fn new(cause: impl FnOnce() -> Cause) -> Self {
+        own_memory(|| Self(Some(Box::new(cause()))))
+    }
+
+    fn cause(&self) -> &Cause {
+        static OUT_OF_MEMORY: Cause = Cause::Capture(CaptureError::OutOfMemory);
+        self.0.as_deref().unwrap_or(&OUT_OF_MEMORY)
+    }
+
     pub(crate) fn references(cause: NoReferences) -> Self {
-        own_memory(|| Self(Box::new(Cause::References(cause))))
+        Self::new(|| Cause::References(cause))
     }
 
     pub(crate) fn other(message: impl AsRef<str>) -> Self {
-        own_memory(|| Self(Box::new(Cause::Other(message.as_ref().to_owned()))))
+        Self::new(|| Cause::Other(message.as_ref().to_owned()))
     }
 
     pub(crate) fn capture(cause: CaptureError) -> Self {
-        own_memory(|| Self(Box::new(Cause::Capture(cause))))
+        match cause {
+            CaptureError::OutOfMemory => Self(None),
+            _ => Self::new(|| Cause::Capture(cause)),
+        }
     }
 
     pub(crate) fn load(path: &Path, cause: FileError) -> Self {
-        own_memory(|| Self(Box::new(Cause::Load(path.to_owned(), cause))))
+        Self::new(|| Cause::Load(path.to_owned(), cause))
     }
 
     pub(crate) fn write(path: &Path, cause: FileError) -> Self {
-        own_memory(|| Self(Box::new(Cause::Write(path.to_owned(), cause))))
+        Self::new(|| Cause::Write(path.to_owned(), cause))
     }
 
     /// Whether references were asked for and are not available here: on this platform, in a
@@ -69,7 +84,7 @@ impl Error {
     /// ```
     pub fn is_unavailable(&self) -> bool {
         matches!(
-            *self.0,
+            self.cause(),
             Cause::Capture(CaptureError::NotAvailable(_) | CaptureError::CloneRefused(_))
         )
     }
@@ -81,7 +96,7 @@ impl Error {
     /// assert_eq!(error.io_error_kind(), None); // It could be read, but is no snapshot.
     /// ```
     pub fn io_error_kind(&self) -> Option<io::ErrorKind> {
-        match &*self.0 {
+        match self.cause() {
             Cause::Load(_, FileError::Io(error)) | Cause::Write(_, FileError::Io(error)) => {
                 Some(error.kind())
             }
@@ -92,7 +107,7 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (action, path, cause) = match &*self.0 {
+        let (action, path, cause) = match self.cause() {
             Cause::Capture(cause) => return fmt::Display::fmt(cause, f),
             Cause::References(cause) => return fmt::Display::fmt(cause, f),
             Cause::Other(message) => return f.write_str(&printable(message)),

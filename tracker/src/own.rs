@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use crate::Error;
+use crate::capture::room;
 use crate::export::text::Style;
 use crate::model::file::{FileError, atomic};
 use crate::record::own_memory;
@@ -28,6 +29,11 @@ impl<T> Lazy<T> {
             })
         })
     }
+}
+
+/// Fails if the process has a limit on memory that does not leave this much.
+pub(crate) fn require_room(bytes: u64) -> Result<(), Error> {
+    own_memory(|| room::require(|| bytes)).map_err(Error::capture)
 }
 
 /// Renders in our own memory, and returns a copy that is the caller's.

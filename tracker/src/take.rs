@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::capture::counters::Reading;
-use crate::capture::{CaptureError, Threads};
+use crate::capture::{CaptureError, Threads, room};
 use crate::error::NoReferences;
 use crate::model::coverage::Coverage;
 use crate::model::graph::Graph;
@@ -233,11 +233,12 @@ impl Capture {
     /// # Errors
     ///
     /// If no [`Tracker`](crate::Tracker) is the global allocator, with the line to add; if its
-    /// records cannot be read at this moment; or if references were asked for and
-    /// [are not available](Error::is_unavailable).
+    /// records cannot be read at this moment; if the process's limit on memory leaves too little; or
+    /// if references were asked for and [are not available](Error::is_unavailable).
     pub fn take(&self) -> Result<Snapshot, Error> {
         let scope = record::current_scope_id();
         own_memory(|| {
+            room::to_begin().map_err(Error::capture)?;
             let (mut heap, traced) = if self.references || self.contents {
                 references_available()?;
                 let (heap, types, graph) = self.trace().map_err(Error::capture)?;
@@ -246,8 +247,11 @@ impl Capture {
                 (self.copy().map_err(Error::capture)?, None)
             };
             heap.label = self.label.as_deref().cloned();
+            let is_whole = scope == 0 || self.whole_process;
+            let parts = u64::from(heap.stacks.heaps.has_caches()) + u64::from(!is_whole);
+            room::for_parts(&heap, parts).map_err(Error::capture)?;
             let whole = Snapshot::of_this_process(heap, traced).settle_caches(self.counts_cached);
-            if scope == 0 || self.whole_process {
+            if is_whole {
                 return Ok(whole);
             }
             let is_inside = whole.state().owners_in_scope(scope);
@@ -266,6 +270,7 @@ impl Capture {
             Threads::Stopped
         };
         let (mut heap, mut areas, memory) = capture::frozen_process(threads)?;
+        room::to_trace(&heap)?;
         self.add_counters(&mut heap);
         for thread in areas.threads.iter_mut() {
             let is_harness = thread.is_caller || thread.os_id == u64::from(std::process::id());

@@ -7,7 +7,6 @@ mod growth;
 mod settings;
 mod triggers;
 
-use std::fs;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
@@ -16,7 +15,7 @@ use std::time::{Duration, Instant};
 
 use heaplens::__private::monitor::{Timeline, load_runs};
 use heaplens::Snapshot;
-use heaplens_tests::{Linkage, Scratch, compile_program, fixture, target_folder};
+use heaplens_tests::Scratch;
 
 const MIB: u64 = 1 << 20;
 /// Only a hang should reach this.
@@ -25,18 +24,7 @@ const PATIENCE: Duration = Duration::from_secs(180);
 /// Built once, as `fixtures/monitored.rs`.
 fn program() -> &'static Path {
     static BUILT: OnceLock<PathBuf> = OnceLock::new();
-    BUILT.get_or_init(|| {
-        let (scratch, path) = (Scratch::create(), target_folder().join("tmp/monitored"));
-        let built = scratch.join("monitored");
-        compile_program(
-            &fixture("monitored.rs"),
-            &built,
-            Linkage::Dev,
-            &["-Cdebuginfo=2"],
-        );
-        fs::rename(built, &path).unwrap();
-        path
-    })
+    BUILT.get_or_init(|| crate::shared_program("monitored"))
 }
 
 fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {

@@ -7,9 +7,7 @@ pub(crate) enum CaptureError {
     NotInstalled,
     /// Asked from a signal handler that interrupted the recorder.
     InsideRecorder,
-    OutOfMemory {
-        blocks: usize,
-    },
+    OutOfMemory,
     /// References cannot be captured, for this reason.
     NotAvailable(&'static str),
     /// With the error number.
@@ -29,9 +27,7 @@ impl fmt::Display for CaptureError {
             Self::InsideRecorder => out.write_str(
                 "cannot take a snapshot on a thread that was interrupted while allocating",
             ),
-            Self::OutOfMemory { blocks } => {
-                write!(out, "not enough memory for a snapshot of {blocks} blocks")
-            }
+            Self::OutOfMemory => out.write_str("not enough memory is left for a snapshot"),
             Self::NotAvailable(reason) => {
                 write!(out, "references are not available here: {reason}")
             }

@@ -229,9 +229,7 @@ impl Named {
             0
         };
         let has_room = self.copy.make_room(lengths) && self.blocks.try_reserve_exact(room).is_ok();
-        has_room
-            .then_some(())
-            .ok_or(CaptureError::OutOfMemory { blocks })
+        has_room.then_some(()).ok_or(CaptureError::OutOfMemory)
     }
 
     fn add_to(mut self, held: &mut [[u64; 4]], of_owner: &[u8], only: Option<&str>) -> Heaps {

@@ -26,8 +26,12 @@ impl HeapLengths {
         ])
     }
 
+    pub fn marks(&self) -> usize {
+        self.0[0]
+    }
+
     pub fn has_marks(&self) -> bool {
-        self.0[0] != 0
+        self.marks() != 0
     }
 }
 
@@ -136,7 +140,7 @@ pub(crate) fn heap_names() -> Result<Heaps, CaptureError> {
         }
         drop(frozen);
         if !copy.make_room(lengths) {
-            return Err(CaptureError::OutOfMemory { blocks: 0 });
+            return Err(CaptureError::OutOfMemory);
         }
     }
 }

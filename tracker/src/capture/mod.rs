@@ -17,6 +17,7 @@ mod owners;
 )]
 mod process;
 mod recorder;
+pub(crate) mod room;
 
 #[cfg(feature = "remote")]
 pub(crate) use counters::counters;

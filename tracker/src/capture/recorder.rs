@@ -6,9 +6,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::SystemTime;
 
-use super::CaptureError;
 use super::heaps::{HeapLengths, HeapsCopy};
 use super::owners::{self, ScopeRow};
+use super::{CaptureError, room};
 use crate::model::heap::{Block, Gaps, HeapState, Moment, Owner};
 use crate::model::heaps::{Heaps, NATIVE};
 use crate::model::stacks::{Location, Module, Node, StackId, Stacks, Totals};
@@ -86,6 +86,16 @@ impl Lengths {
             heaps: HeapLengths::of(frozen),
         }
     }
+
+    /// A generous estimate of what is allocated after the copy, for the state and its counters.
+    fn bytes_of_state(&self) -> u64 {
+        let nested = match self.heaps.marks() {
+            0 => 0,
+            marks => self.blocks + marks,
+        };
+        let named = self.threads + self.scopes;
+        nested as u64 * 56 + self.nodes as u64 * 64 + self.owners as u64 * 64 + named as u64 * 400
+    }
 }
 
 #[derive(Default)]
@@ -127,9 +137,8 @@ impl RecorderCopy {
             && reserve(&mut self.threads, needed.threads)
             && reserve(&mut self.scopes, needed.scopes)
             && self.heaps.make_room(needed.heaps);
-        has_room.then_some(()).ok_or(CaptureError::OutOfMemory {
-            blocks: needed.blocks,
-        })
+        has_room.then_some(()).ok_or(CaptureError::OutOfMemory)?;
+        room::require(|| needed.bytes_of_state())
     }
 
     fn fill(&mut self, frozen: &mut Frozen) {

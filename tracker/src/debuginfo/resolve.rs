@@ -34,6 +34,9 @@ const NO_SYMBOLS: &str = "the program is stripped, so its functions have no name
     `strip = false` and `debug = true` in its Cargo profile";
 const NO_LINES: &str = "the program has no debug info, so files, lines and inlined calls are \
     missing: set `debug = true` and `strip = false` in its Cargo profile";
+#[cfg(target_os = "linux")]
+const NO_ROOM: &str = "names were left out, since the process's limit on memory leaves too little \
+    to read debug info: raise the limit, or save the snapshot and run `cargo heaplens symbolize`";
 
 /// Resolves every location of the `wanted` stacks, which must have been recorded in this process.
 pub(crate) fn names(stacks: &Stacks, wanted: &[StackId]) -> Names {
@@ -113,6 +116,11 @@ impl Resolved {
 #[cfg(target_os = "linux")]
 fn read_names(module: Option<&Module>, addresses: &[u64]) -> Batch {
     match module {
+        Some(module) if !has_room_to_read(module, addresses.len()) => Batch {
+            frames: vec![Vec::new(); addresses.len()],
+            problem: Some(NO_ROOM.to_owned()),
+            is_unread: true,
+        },
         Some(module) => super::binary::read_names(module, addresses),
         None => Batch {
             frames: vec![Vec::new(); addresses.len()],
@@ -120,6 +128,19 @@ fn read_names(module: Option<&Module>, addresses: &[u64]) -> Batch {
             is_unread: false,
         },
     }
+}
+
+/// The program's file is mapped and a library's is read. Indexes take less than half as much again.
+#[cfg(target_os = "linux")]
+fn has_room_to_read(module: &Module, addresses: usize) -> bool {
+    use crate::os::probe::{has_room, program_bytes, unmapped_program_bytes};
+    has_room(|| {
+        let debug_info = match module.is_executable {
+            true => unmapped_program_bytes() + program_bytes() / 2,
+            false => module.path.metadata().map_or(0, |it| it.len()) * 3 / 2,
+        };
+        (4 << 20) + debug_info + addresses as u64 * 1000
+    })
 }
 
 #[cfg(not(target_os = "linux"))]

@@ -8,6 +8,7 @@ use super::turn::Turn;
 use crate::capture::counters;
 use crate::export::wording::size;
 use crate::model::counters::Counter;
+use crate::os::probe::{can_reserve, program_bytes};
 use crate::record::{Frozen, own_memory};
 use crate::{Capture, Error};
 
@@ -50,15 +51,13 @@ impl Situation {
         let limits = counters::limits();
         let counts = Frozen::new().map(|it| (it.block_count(), it.nodes().len()));
         let (blocks, nodes) = counts.unwrap_or_default();
-        let file =
-            std::fs::metadata("/proc/self/exe").or_else(|_| std::env::current_exe()?.metadata());
         Self {
             room: limits.memory_room().unwrap_or(u64::MAX),
             has_address_limit: limits.get(Counter::VirtualLimit).is_some(),
             blocks: blocks as u64,
             nodes: nodes as u64,
             private_bytes: limits.get(Counter::Private).unwrap_or(0),
-            program_bytes: file.map_or(64 << 20, |it| it.len()),
+            program_bytes: program_bytes(),
         }
     }
 
@@ -105,15 +104,6 @@ pub(super) fn allows_a_few_names() -> bool {
 pub(super) fn can_take_a_sample() -> bool {
     let nodes = Frozen::new().map_or(0, |it| it.nodes().len());
     can_reserve((1 << 20) + nodes as u64 * 100)
-}
-
-fn can_reserve(bytes: u64) -> bool {
-    let mut probe = Vec::<u8>::new();
-    let is_reserved = probe
-        .try_reserve_exact(bytes.try_into().unwrap_or(usize::MAX))
-        .is_ok();
-    std::hint::black_box(probe);
-    is_reserved
 }
 
 /// Whether there is room for this much more of our own.

@@ -10,6 +10,7 @@ pub(crate) mod handlers;
 #[cfg(target_os = "linux")]
 pub(crate) mod linux;
 pub(crate) mod malloc;
+pub(crate) mod probe;
 pub(crate) mod resources;
 pub(crate) mod signal;
 #[cfg(feature = "remote")]

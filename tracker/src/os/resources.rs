@@ -2,7 +2,7 @@
 
 #[cfg(target_os = "linux")]
 pub(crate) use super::linux::resources::{
-    is_busy, mapping_count, read, room, time_queued, time_running,
+    has_memory_limit, is_busy, mapping_count, read, room, time_queued, time_running,
 };
 
 /// What the process has now.
@@ -37,6 +37,10 @@ mod elsewhere {
 
     pub(crate) fn room() -> Room {
         Room::default()
+    }
+
+    pub(crate) fn has_memory_limit() -> bool {
+        false
     }
 
     pub(crate) fn mapping_count() -> Option<u64> {

@@ -199,6 +199,13 @@ impl Snapshot {
         }
     }
 
+    /// A generous estimate of what printing or saving takes, besides the debug info.
+    pub(crate) fn bytes_to_report(&self) -> u64 {
+        let heap = self.behind().state();
+        let per_block = if self.has_references() { 300 } else { 64 };
+        heap.blocks.len() as u64 * per_block + heap.stacks.nodes.len() as u64 * 400
+    }
+
     pub(crate) fn encode(&self) -> Result<Vec<u8>, FileError> {
         let whole = self.behind();
         file::encode(Contents {

@@ -266,9 +266,10 @@ impl Snapshot {
     ///
     /// # Errors
     ///
-    /// If the file cannot be written or would pass a limit of the format. An existing file is
-    /// then left as it was.
+    /// If the file cannot be written or would pass a limit of the format, or if the process's limit
+    /// on memory leaves too little. An existing file is then left as it was.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        own::require_room(self.bytes_to_report())?;
         own::write_file(path.as_ref(), || self.encode())
     }
 
@@ -363,6 +364,9 @@ impl Snapshot {
 
 impl fmt::Display for Snapshot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Err(error) = own::require_room(self.bytes_to_report()) {
+            return fmt::Display::fmt(&error, f);
+        }
         own::display(f, |style| {
             export::text::snapshot(self.report(), self.insight(), style)
         })

@@ -198,6 +198,6 @@ fn nodes_with_totals() -> Result<Vec<Node>, CaptureError> {
         drop(frozen);
         nodes
             .try_reserve_exact(needed + needed / 8 + 64)
-            .map_err(|_| CaptureError::OutOfMemory { blocks: needed })?;
+            .map_err(|_| CaptureError::OutOfMemory)?;
     }
 }

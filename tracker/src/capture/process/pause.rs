@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::threads::OtherThread;
 use crate::capture::recorder::{Lengths, RecorderCopy, block};
+use crate::capture::room;
 use crate::capture::{CaptureError, Threads};
 use crate::model::heap::Block;
 use crate::os::linux::freeze::child::{Channel, Child, List, Server};
@@ -179,9 +180,10 @@ impl Paused {
     pub fn receive_lists(&mut self) -> Result<Lists, CaptureError> {
         let (mut lists, blocks) = (Lists::default(), &mut self.copy.blocks);
         if blocks.try_reserve_exact(self.block_count + 64).is_err() {
-            let blocks = self.block_count;
-            return Err(CaptureError::OutOfMemory { blocks });
+            return Err(CaptureError::OutOfMemory);
         }
+        // The other lists, and the copy of the blocks that marks are fitted into.
+        room::require(|| self.block_count as u64 * 64)?;
         self.child.receive_lists(|piece| {
             let ranges = |list| piece.of(list).iter().map(|it: &[u64; 2]| it[0]..it[1]);
             blocks.extend_from_slice(piece.of(&BLOCKS));

@@ -13,6 +13,7 @@ use std::sync::Arc;
 
 use crate::model::stacks::{StackId, Stacks};
 use crate::model::types::{BlockType, Types};
+use crate::os::probe::{has_room, program_bytes, unmapped_program_bytes};
 
 #[cfg(feature = "__viewer")]
 pub(super) use offline::add_types;
@@ -24,6 +25,14 @@ pub(crate) fn types_from_stacks(stacks: &Stacks, wanted: &[StackId]) -> Types {
     crate::record::own_memory(|| {
         if wanted.is_empty() {
             return Types::default();
+        }
+        if !has_room(|| (4 << 20) + unmapped_program_bytes() + program_bytes()) {
+            let advice =
+                "types were left out, since the process's limit on memory leaves too little";
+            return Types {
+                advice: Some(advice.to_owned()),
+                ..Types::default()
+            };
         }
         Program::with(stacks.modules.iter(), |program| {
             let mut names = Interner::default();

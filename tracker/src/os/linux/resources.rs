@@ -98,6 +98,11 @@ pub(crate) fn room() -> Room {
     }
 }
 
+/// Whether `ulimit -v` or `ulimit -d` is set. Does not allocate.
+pub(crate) fn has_memory_limit() -> bool {
+    soft_limit(libc::RLIMIT_AS as _).is_some() || soft_limit(libc::RLIMIT_DATA as _).is_some()
+}
+
 fn soft_limit(resource: i32) -> Option<u64> {
     let mut limit = libc::rlimit {
         rlim_cur: libc::RLIM_INFINITY,

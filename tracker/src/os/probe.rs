@@ -1,0 +1,56 @@
+//! Trying whether memory can be had. A failed allocation aborts the program, so under a limit the
+//! room for our own work is tried first. Another thread can still take it meanwhile.
+//!
+//! These allocate: call them inside `own_memory`.
+
+/// For what does not grow with the heap. Near a limit, `malloc` may spend a page on each block.
+const SLACK_BYTES: u64 = 1 << 20;
+/// Unoptimised, the compressor's state is copied through several frames.
+const STACK_BYTES: usize = 1 << 20;
+
+/// Only trying tells, since the allocator may have reserved address space already.
+pub(crate) fn can_reserve(bytes: u64) -> bool {
+    let mut probe = Vec::<u8>::new();
+    let is_reserved = probe
+        .try_reserve_exact(bytes.try_into().unwrap_or(usize::MAX))
+        .is_ok();
+    std::hint::black_box(probe);
+    is_reserved
+}
+
+/// Without a limit nothing is tried, because a large block changes how `malloc` treats later ones.
+pub(crate) fn has_room(bytes: impl FnOnce() -> u64) -> bool {
+    // The first leaves `bytes` room to allocate.
+    let fits = || can_reserve(SLACK_BYTES) && can_reserve(SLACK_BYTES + bytes());
+    !super::resources::has_memory_limit() || beside_stack_growth(fits)
+}
+
+/// Only the main thread's stack is mapped as it grows, and what `malloc` keeps is of no use to it.
+fn beside_stack_growth(fits: impl FnOnce() -> bool) -> bool {
+    if super::thread_id() != u64::from(std::process::id()) {
+        return fits();
+    }
+    let pages = super::map_pages(STACK_BYTES);
+    if pages.is_null() {
+        return false;
+    }
+    let fits = fits();
+    // SAFETY: mapped above, and never used.
+    unsafe { super::unmap_pages(pages, STACK_BYTES) };
+    fits
+}
+
+/// Stands for the size of the debug info.
+pub(crate) fn program_bytes() -> u64 {
+    let file = std::fs::metadata("/proc/self/exe").or_else(|_| std::env::current_exe()?.metadata());
+    file.map_or(64 << 20, |it| it.len())
+}
+
+/// What it would take to map the program's file, unless that has been done.
+pub(crate) fn unmapped_program_bytes() -> u64 {
+    #[cfg(target_os = "linux")]
+    if super::file::mapped_executable().is_some() {
+        return 0;
+    }
+    program_bytes()
+}
