@@ -129,6 +129,9 @@ pub(crate) enum RootKind {
 impl Root {
     /// The start of a path that leaves this root by an edge labelled `label`.
     pub fn describe(&self, label: &str) -> String {
+        if self.is_in_hook() {
+            return "an allocation in progress".to_owned();
+        }
         let name = &self.name;
         let mut text = match self.kind {
             RootKind::Static => format!("static {name}"),
@@ -149,11 +152,34 @@ impl Root {
             _ => text + label,
         }
     }
+
+    /// The block that sets off a snapshot has no other holder yet: its thread waits in the hook.
+    fn is_in_hook(&self) -> bool {
+        let function = self.function.as_deref().unwrap_or_default();
+        ["heaplens::record::hook::", "heaplens::record::tracker::"]
+            .iter()
+            .any(|module| function.trim_start_matches('<').starts_with(module))
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_hook_is_not_named_as_a_holder() {
+        let local_of = |function: &str| Root {
+            kind: RootKind::Local,
+            name: "block".into(),
+            type_name: None,
+            function: Some(function.into()),
+            thread: None,
+        };
+        assert_eq!(
+            ["heaplens::record::hook::record", "app::record"].map(|it| local_of(it).describe("")),
+            ["an allocation in progress", "local `block` in app::record"]
+        );
+    }
 
     #[test]
     fn an_edge_packs_into_eight_bytes() {
