@@ -9,6 +9,7 @@ mod asynchronous;
 mod baselines;
 mod budgets;
 mod evidence;
+mod harness;
 mod heaps;
 mod leftovers;
 #[cfg(target_os = "linux")]

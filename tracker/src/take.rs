@@ -281,6 +281,7 @@ impl Capture {
                 thread.other_registers.clear();
             }
         }
+        areas.without_harness = self.after_test_body;
         let (types, graph) = debuginfo::trace(&heap, &areas, &memory, self.contents);
         if memory.has_failed() {
             return Err(CaptureError::CloneLost);

@@ -37,6 +37,8 @@ pub(crate) struct RootAreas {
     pub unlisted_blocks: Vec<Range<u64>>,
     /// Why roots may be missing, one sentence each. Nothing is called lost unless this is empty.
     pub incomplete: Vec<String>,
+    /// The test harness's results and captured output hold nothing.
+    pub without_harness: bool,
 }
 
 #[derive(Clone, Debug)]

@@ -14,6 +14,7 @@
 mod claims;
 mod contents;
 mod globals;
+mod harness;
 mod in_use;
 mod index;
 mod location;
@@ -81,6 +82,9 @@ pub(crate) fn trace(
             tracer.walk_threads(&mut threads);
             tracer.claim_the_rest();
             tracer.doubt_what_is_in_use(&threads);
+            if areas.without_harness {
+                tracer.forget_harness_words();
+            }
             tracer.settle();
             tracer.finish()
         })
