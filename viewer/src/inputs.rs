@@ -100,7 +100,8 @@ pub fn snapshot(path: &Path) -> Result<Snapshot> {
 }
 
 pub fn require_references(heap: &Snapshot, path: &Path) -> Result<()> {
-    let how = "take it with `Capture::new().references(true)` or `snapshot --references`";
+    let how = "take it with `Capture::new().references(true)`, `snapshot --references` or \
+               HEAPLENS_SNAPSHOT_REFERENCES=on";
     match heap.has_references() {
         true => Ok(()),
         false => Err(format!("{} has no references: {how}", shown(path)).into()),
