@@ -120,6 +120,80 @@ fn in_a_crowd_only_planted_leaks_fail() {
     }
 }
 
+/// Words on other threads' stacks that look like references.
+mod stale_words {
+    use std::mem::MaybeUninit;
+    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+    use super::*;
+    use crate::support::{fails, only};
+
+    static STEP: Barrier = Barrier::new(2);
+
+    #[heaplens::test]
+    #[ignore = "fails on purpose"]
+    fn loses_on_a_stack_that_is_used_again() {
+        thread::spawn(|| lose(24)).join().unwrap();
+        thread::spawn(|| {
+            let unwritten = MaybeUninit::<[u8; 1 << 14]>::uninit();
+            STEP.wait();
+            loop {
+                black_box(&unwritten);
+                thread::park();
+            }
+        });
+        STEP.wait();
+    }
+
+    #[test]
+    fn a_thread_that_has_exited_leaves_none() {
+        let test = "neighbours::stale_words::loses_on_a_stack_that_is_used_again";
+        fails(&mut only(test), &["leak: 24 B lost"]);
+    }
+
+    mod pair {
+        use super::*;
+
+        static INVERTED_ADDRESS: AtomicUsize = AtomicUsize::new(0);
+        static LOSER: OnceLock<std::path::PathBuf> = OnceLock::new();
+
+        #[heaplens::test]
+        #[ignore = "fails on purpose"]
+        fn loses() {
+            STEP.wait();
+            let task = std::fs::canonicalize("/proc/thread-self").unwrap();
+            LOSER.set(task.join("syscall")).unwrap();
+            let lose = || INVERTED_ADDRESS.store(!(vec![0u8; 56].leak().as_ptr() as usize), SeqCst);
+            thread::spawn(lose).join().unwrap();
+            STEP.wait();
+            STEP.wait();
+        }
+
+        /// Until the other test has looked once and waits, or has ended.
+        #[heaplens::test]
+        #[ignore = "needs its neighbour"]
+        fn has_the_address() {
+            STEP.wait();
+            STEP.wait();
+            let address = !INVERTED_ADDRESS.load(SeqCst);
+            black_box(&address);
+            STEP.wait();
+            let sleeping = format!("{} ", libc::SYS_clock_nanosleep);
+            while std::fs::read_to_string(LOSER.wait()).is_ok_and(|it| !it.starts_with(&sleeping)) {
+                thread::sleep(Duration::from_millis(1));
+            }
+            black_box(&address);
+        }
+    }
+
+    #[test]
+    fn a_neighbours_are_outlasted() {
+        let mut tests = harness();
+        tests.args(["--test-threads=2", "neighbours::stale_words::pair::"]);
+        ends(&mut tests, "1 passed; 1 failed", &["leak: 56 B lost"]);
+    }
+}
+
 mod sharing {
     use super::*;
 

@@ -1,6 +1,6 @@
 //! Whose the blocks are that outlive a scope, and what excuses them.
 
-use crate::model::graph::{EdgeKind, Graph, Root};
+use crate::model::graph::{EdgeKind, Graph, Root, RootKind};
 use crate::model::heap::{HeapState, Thread};
 
 /// For each owner, whether `scope` answers for its blocks.
@@ -12,9 +12,7 @@ pub(crate) fn answering_owners(heap: &HeapState, scope: u64, is_alone: bool) -> 
     if is_alone {
         return inside;
     }
-    let members = || heap.owners.iter().zip(&inside).filter(|it| *it.1);
-    let mut heirs = Vec::from_iter(members().filter(|it| it.0.inherited).map(|it| it.0.thread));
-    heirs.sort_unstable();
+    let heirs = heirs(heap, &inside);
     let thread = |id| {
         let at = heap.threads.binary_search_by_key(&id, |it| it.id).ok()?;
         Some(&heap.threads[at])
@@ -26,6 +24,27 @@ pub(crate) fn answering_owners(heap: &HeapState, scope: u64, is_alone: bool) -> 
     Vec::from_iter(owners.map(|(owner, &is_inside)| {
         is_inside && !(owner.inherited && works_for_others(owner.thread))
     }))
+}
+
+/// The threads that inherited the scope whose owners are `inside`, ascending.
+fn heirs(heap: &HeapState, inside: &[bool]) -> Vec<u64> {
+    let members = heap.owners.iter().zip(inside).filter(|it| *it.1);
+    let mut heirs = Vec::from_iter(members.filter(|it| it.0.inherited).map(|it| it.0.thread));
+    heirs.sort_unstable();
+    heirs
+}
+
+pub(crate) fn has_running_heir(heap: &HeapState, scope: u64) -> bool {
+    let heirs = heirs(heap, &heap.owners_in_scope(scope));
+    let mut running = heap.threads.iter().filter(|it| !it.exited);
+    running.any(|it| heirs.binary_search(&it.id).is_ok())
+}
+
+/// Those of the `held` blocks to which only locals, stack words and registers lead.
+pub(crate) fn held_only_by_stacks(graph: &Graph, held: &[bool]) -> impl Iterator<Item = usize> {
+    let on_stacks = [RootKind::Local, RootKind::StackWord, RootKind::Register];
+    let otherwise = reachable(graph, |root| !on_stacks.contains(&root.kind));
+    (0..held.len()).filter(move |&at| held[at] && !otherwise[at])
 }
 
 /// For each block, whether a path leads to it from one of the chosen roots.

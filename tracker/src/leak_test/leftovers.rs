@@ -6,6 +6,9 @@
 //! 2. A look that stops no thread clears what statics, thread-locals and waiting threads hold.
 //! 3. A look with all threads stopped proves the rest held or lost. Its signal can interrupt a
 //!    neighbouring test's system calls, which is why it comes last.
+//!
+//! A word on a neighbouring test's stack can be left over from an older block at the same address.
+//! So where only stacks hold a block, the look is repeated, to outlast that neighbour.
 
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -22,7 +25,7 @@ use crate::site::SiteList;
 use crate::suppress::{Match, Suppressions, is_output_capture};
 use crate::{Capture, Error, Snapshot, capture, take};
 
-/// A thread that is starting or ending cannot always be stopped, so a look may need repeating.
+/// Before each repetition of a look. A thread that is starting or ending cannot always be stopped.
 const WAITS: [Duration; 3] = [
     Duration::from_millis(10),
     Duration::from_millis(100),
@@ -81,17 +84,24 @@ pub(super) fn find(
         .without_counters()
         .references(true)
         .after_test_body();
-    let mut look = Look::take(&capture.clone().without_signals(), subject, suppressions)?;
-    let mut waits = WAITS.iter();
-    while !look.lost.is_empty() && !look.is_proven {
-        let has_stopped = look.has_stopped_threads;
-        if has_stopped {
-            let Some(&wait) = waits.next() else {
-                return Err(look.why_unproven());
-            };
+    let quiet_capture = capture.clone().without_signals();
+    let mut look = Look::take(&quiet_capture, subject, suppressions)?;
+    let (mut for_proof, mut for_neighbours) = (WAITS.iter(), WAITS.iter());
+    loop {
+        let next = if !look.lost.is_empty() && !look.is_proven {
+            if look.has_stopped_threads {
+                thread::sleep(*for_proof.next().ok_or_else(|| look.why_unproven())?);
+            }
+            &capture
+        } else if look.may_hide_a_loss
+            && let Some(&wait) = for_neighbours.next()
+        {
             thread::sleep(wait);
-        }
-        look = Look::take(&capture, subject, suppressions)?;
+            &quiet_capture
+        } else {
+            break;
+        };
+        look = Look::take(next, subject, suppressions)?;
     }
     for &(found, size) in &look.suppressed {
         suppressions.count(found, Usage::of_block(size));
@@ -112,6 +122,8 @@ struct Look {
     suppressed: Vec<(Match, u64)>,
     has_stopped_threads: bool,
     is_proven: bool,
+    /// Nothing fails the test, but a neighbour's stack may be all that holds one of its blocks.
+    may_hide_a_loss: bool,
 }
 
 impl Look {
@@ -152,6 +164,13 @@ impl Look {
         let match_of = |at: usize| matches[stacks.binary_search(&blocks[at].stack).ok()?];
         let Claims { claimed, rest } = survivors::claim(graph, &suspects, match_of);
 
+        // A thread that the test left running has good reason to hold its blocks.
+        let may_hide_a_loss = rest.is_empty()
+            && !subject.is_alone
+            && !survivors::has_running_heir(process.state(), subject.scope)
+            && survivors::held_only_by_stacks(graph, &held)
+                .any(|at| is_owner[blocks[at].owner as usize] && can_fail(&blocks[at]));
+
         let address = |&at: &usize| blocks[at].address;
         let failing = Vec::from_iter(rest.iter().map(address));
         let lost = Vec::from_iter(rest.iter().filter(|&&at| !held[at]).map(address));
@@ -164,6 +183,7 @@ impl Look {
                 && (lost.is_empty() || are_still_live(&failing)?),
             suppressed: Vec::from_iter(claimed.iter().map(|&(at, by)| (by, blocks[at].size))),
             has_stopped_threads,
+            may_hide_a_loss,
             failing,
             lost,
             process: process.clone(),

@@ -290,6 +290,10 @@ fn on_thread_exit() {
     // SAFETY: the calling thread's own state; `attach` gave it an identity before asking for this.
     unsafe {
         (*busy.local).life = Life::Exiting;
+        let workspace = (*busy.local).workspace;
+        if !workspace.is_null() {
+            (*workspace).unwinder.leave_thread();
+        }
         detach(busy.local);
     }
 }

@@ -88,3 +88,14 @@ pub(crate) fn is_readable(address: usize) -> bool {
     }
     address != 0 && error_of(address) == Some(libc::EINVAL)
 }
+
+/// How much of an exited thread's stack glibc hands on to a new thread as it is.
+pub(crate) const REUSED_BYTES: usize = 16 << 10;
+
+/// Zeroes `REUSED_BYTES` below the caller. An address that is left there would lie in the next
+/// thread's frames, and pass for a reference to a block that is lost.
+#[inline(never)]
+pub(crate) fn wipe() {
+    let mut dead_frames = [0u8; REUSED_BYTES];
+    std::hint::black_box(&mut dead_frames);
+}

@@ -63,6 +63,8 @@ impl Unwinder {
 
     pub fn adopt_thread(&mut self) {}
 
+    pub fn leave_thread(&self) {}
+
     /// Finds the stack above `stack_pointer`, and returns its hash.
     ///
     /// # Safety

@@ -91,6 +91,14 @@ impl Unwinder {
         });
     }
 
+    /// Wipes the dead frames of the calling thread, which is exiting.
+    pub fn leave_thread(&self) {
+        let in_this_frame = 0u8;
+        if self.trail.room_below(&raw const in_this_frame as usize) >= 2 * stack::REUSED_BYTES {
+            stack::wipe();
+        }
+    }
+
     /// Finds the stack from the frame with these registers outward, and returns its hash.
     ///
     /// # Safety

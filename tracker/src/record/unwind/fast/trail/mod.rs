@@ -126,7 +126,10 @@ impl Trail {
     }
 
     pub fn room_below(&self, sp: usize) -> usize {
-        sp.saturating_sub(self.stack.start)
+        match self.stack.contains(&sp) {
+            true => sp - self.stack.start,
+            false => 0,
+        }
     }
 
     /// Leaves in the trail only the frame at which a walk ended, after a gap if it has callers.
