@@ -133,7 +133,7 @@ mod stale_words {
     #[heaplens::test]
     #[ignore = "fails on purpose"]
     fn loses_on_a_stack_that_is_used_again() {
-        thread::spawn(|| lose(24)).join().unwrap();
+        thread::spawn(|| lose(200)).join().unwrap();
         thread::spawn(|| {
             let unwritten = MaybeUninit::<[u8; 1 << 14]>::uninit();
             STEP.wait();
@@ -148,7 +148,7 @@ mod stale_words {
     #[test]
     fn a_thread_that_has_exited_leaves_none() {
         let test = "neighbours::stale_words::loses_on_a_stack_that_is_used_again";
-        fails(&mut only(test), &["leak: 24 B lost"]);
+        fails(&mut only(test), &["leak: 200 B lost"]);
     }
 
     mod pair {

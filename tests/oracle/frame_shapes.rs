@@ -82,6 +82,36 @@ fn a_few_paths_in_an_order_that_mostly_repeats() {
     });
 }
 
+/// A thread keeps 98,303 stacks and 131,072 groups of their checks. Past that it starts again, and
+/// what it had learnt of the frequent paths must not mislead it.
+#[test]
+fn more_paths_than_a_thread_keeps() {
+    isolated(|| {
+        assert_equal_during(20_000, || {
+            for choices in 0..100_000_u64 {
+                step(16, choices);
+                if choices % 16 == 0 {
+                    step(6, [0x000, 0x3e4, 0x0f1][choices as usize % 3]);
+                }
+            }
+        });
+    });
+}
+
+/// What a thread has learnt passes to the next, whose stack may or may not be the same memory.
+#[test]
+fn the_same_paths_on_threads_with_stacks_of_several_sizes() {
+    isolated(|| {
+        assert_equal_during(3000, || {
+            for kibibytes in [256, 256, 2048, 192, 4096, 256] {
+                let builder = std::thread::Builder::new().stack_size(kibibytes << 10);
+                let paths = || (0..500).for_each(|round| step(6, round % 50 * 77));
+                builder.spawn(paths).unwrap().join().unwrap();
+            }
+        });
+    });
+}
+
 #[test]
 fn random_paths_on_both_sides_of_the_depth_limit() {
     isolated(|| {

@@ -58,6 +58,29 @@ fn running_totals_count_freed_blocks_and_exited_threads() {
 }
 
 #[test]
+fn running_totals_outlast_more_stacks_than_a_thread_keeps() {
+    const PATHS: u64 = 110_000;
+    #[inline(never)]
+    fn descend<const COPY: u64>(path: u64) {
+        const WAYS: [fn(u64); 4] = [descend::<0>, descend::<1>, descend::<2>, descend::<3>];
+        match path {
+            0 => drop(black_box(Box::new([0u8; 777]))),
+            _ => WAYS[path as usize % 4](path / 4),
+        }
+        black_box(COPY);
+    }
+    isolated(|| {
+        (0..PATHS).for_each(descend::<0>);
+        let after = snapshot();
+        let totals = after
+            .all_sites()
+            .map(|it| (it.allocated_bytes(), it.allocations()));
+        let ours = totals.filter(|&(bytes, blocks)| bytes == 777 * blocks);
+        assert_eq!(ours.map(|it| it.1).sum::<u64>(), PATHS);
+    });
+}
+
+#[test]
 fn stacks_that_read_the_same_keep_their_own_running_totals() {
     isolated(|| {
         let (freed, _kept) = (first_site(100), first_site(20));

@@ -172,8 +172,8 @@ fn judge(results: &Results, options: &Options, profile: Profile, report: &mut Re
     let ours = |workload| results.slowdown(Program::Heaplens, workload);
     if let Some(mean) = results.mean(Program::Heaplens) {
         let limit = match profile {
-            Profile::Release => 1.6,
-            Profile::Dev => 1.8,
+            Profile::Release => 1.4,
+            Profile::Dev => 1.5,
         };
         let measure = format!("geometric mean slowdown, {}", profile.name());
         report.judge(Target::at_most(measure, limit, mean, "x"));

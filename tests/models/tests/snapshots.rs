@@ -18,8 +18,9 @@ use loom_std::sync::atomic::AtomicUsize;
 /// Each is at the top of its region, where a snapshot starts to read.
 const FIRST: usize = 0x2_ff80;
 const LAST: usize = 0x3_ff80;
-/// Keeps an address in the same chain of the table.
-const NEXT_DOOR: usize = 32;
+/// Keeps an address in the same chain and slot of the table. Here a region gets slots with its second
+/// block, so a model's first block near `LAST` adds them, and a neighbour spills into the chain.
+const NEXT_DOOR: usize = 8;
 /// Keeps an address under the same lock, but in a region that the table does not have yet.
 const FAR: usize = 0x2_0000;
 

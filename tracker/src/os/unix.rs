@@ -67,7 +67,9 @@ pub(crate) fn coarse_tick() -> u32 {
     let mut now: libc::timespec = const { unsafe { std::mem::zeroed() } };
     // SAFETY: `now` is writable.
     unsafe { libc::clock_gettime(CLOCK, &raw mut now) };
-    ((now.tv_sec as u32 as u64) * 100 + (now.tv_nsec as u32 / 10_000_000) as u64) as u32
+    (now.tv_sec as u32)
+        .wrapping_mul(100)
+        .wrapping_add(now.tv_nsec as u32 / 10_000_000)
 }
 
 /// Sleeps for under a second without being a cancellation point on Linux.

@@ -1,7 +1,7 @@
 //! What happens on each allocation, free and reallocation.
 //!
-//! An allocation unwinds the frames that are new since the thread's last one, makes one lookup in
-//! the thread's own table and takes one shard's lock. A free takes one shard's lock.
+//! An allocation checks a guess at its stack, or else unwinds, and takes one shard's lock. A free
+//! takes one shard's lock.
 
 use std::sync::atomic::Ordering;
 
@@ -14,10 +14,10 @@ use super::owners::{NO_OWNER, SCOPED, count_birth, count_revival};
 use super::reallocs;
 use super::sampling::{self, Choice, as_sample};
 use super::scopes::scoped_owner;
-use super::sites::{Site, Sites};
+use super::sites::Site;
 use super::status::STATUS;
 pub(super) use super::unwind::allocated;
-use super::word::{compiler_barrier, load_acquire};
+use super::word::{compiler_barrier, load_acquire, peek, poke};
 use crate::os;
 
 /// Records `block`, which is null if the allocator failed, and returns it. Reached through
@@ -25,6 +25,7 @@ use crate::os;
 ///
 /// # Safety
 /// The registers are those of a frame on this thread's stack, at a call.
+#[allow(clippy::redundant_pattern_matching)] // `is_some` is a call in a dev build.
 pub(super) unsafe extern "C" fn record(
     block: *mut u8,
     size: usize,
@@ -36,6 +37,74 @@ pub(super) unsafe extern "C" fn record(
     let local = local();
     // SAFETY: `local` and its workspace are this thread's, and `Busy` keeps a signal handler out
     // of them. No lock is held while unwinding.
+    unsafe {
+        let workspace = peek(local).workspace;
+        if peek(local).mode as u8 != Mode::Recording as u8
+            || load_acquire(&EXTRAS) & IS_SPARSE != 0
+            || block as usize == 0
+            || workspace as usize == 0
+            || matches!(moving, Some(_))
+        {
+            return record_unusual(
+                block,
+                size,
+                moving,
+                return_address,
+                stack_pointer,
+                frame_pointer,
+            );
+        }
+        poke(local).mode = Mode::Busy;
+        compiler_barrier();
+        let (tick, place) = (os::coarse_tick(), Place::of(block as usize));
+        place.prefetch();
+        let (unwinder, sites) = (
+            poke(&raw mut (*workspace).unwinder),
+            &raw mut (*workspace).sites,
+        );
+        let site = unwinder.site(sites, return_address, stack_pointer, frame_pointer);
+        if site as usize == 0 {
+            STATUS.miss_allocation();
+        } else {
+            let mut owner = peek(local).identity.owner;
+            if owner >= SCOPED {
+                owner = scoped_owner(local);
+            }
+            let record = Record {
+                size: size as u64,
+                stack: peek(site).stack,
+                owner,
+                epoch: 0,
+                tick,
+            };
+            store(&place, record, Birth::Now(site), None);
+            poke(local).unreported += size as isize;
+        }
+        compiler_barrier();
+        poke(local).mode = Mode::Recording;
+        if peek(local).unreported > BATCH {
+            level::report_growth(local);
+        }
+    }
+    block
+}
+
+/// The same in full: for a `realloc`, a sample, a block that is to get no stack, and a thread that
+/// is starting or exiting. Apart, it costs the usual block neither registers nor branches.
+///
+/// # Safety
+/// As for `record`.
+#[inline(never)]
+unsafe extern "C" fn record_unusual(
+    block: *mut u8,
+    size: usize,
+    moving: Option<&Move>,
+    return_address: usize,
+    stack_pointer: usize,
+    frame_pointer: usize,
+) -> *mut u8 {
+    let local = local();
+    // SAFETY: as in `record`.
     unsafe {
         let mut is_sample = false;
         if !matches!((*local).mode, Mode::Recording) || has_extra(IS_SPARSE) || block as usize == 0
@@ -55,8 +124,8 @@ pub(super) unsafe extern "C" fn record(
         let mut site = const { std::ptr::null_mut::<Site>() };
         if workspace as usize != 0 {
             let unwinder = &mut (*workspace).unwinder;
-            let hash = unwinder.walk(return_address, stack_pointer, frame_pointer);
-            site = Sites::site(&raw mut (*workspace).sites, hash, unwinder);
+            let sites = &raw mut (*workspace).sites;
+            site = unwinder.site(sites, return_address, stack_pointer, frame_pointer);
         }
         if site as usize == 0 {
             STATUS.miss_allocation();
@@ -68,15 +137,14 @@ pub(super) unsafe extern "C" fn record(
             } else if is_sample {
                 owner = as_sample(local, site, block as usize, size);
             }
-            let stack = (*site).stack;
             let record = Record {
                 size: size as u64,
-                stack,
+                stack: (*site).stack,
                 owner,
                 epoch: 0,
                 tick: os::coarse_tick(),
             };
-            store(block as usize, record, Birth::Now(site), moving);
+            store(&Place::of(block as usize), record, Birth::Now(site), moving);
             (*local).unreported += size as isize;
         }
         if matches!((*local).life, Life::Exiting) && workspace as usize != 0 {
@@ -129,13 +197,7 @@ pub(super) enum Birth {
 /// # Safety
 /// The thread is `Busy` and holds no lock.
 #[inline(always)]
-pub(super) unsafe fn store(
-    address: usize,
-    mut record: Record,
-    birth: Birth,
-    moving: Option<&Move>,
-) {
-    let place = Place::of(address);
+pub(super) unsafe fn store(place: &Place, mut record: Record, birth: Birth, moving: Option<&Move>) {
     // SAFETY: each step is taken under the lock of the shard that it touches.
     unsafe {
         match moving {
@@ -143,7 +205,7 @@ pub(super) unsafe fn store(
             Some(moving) => end_move_and_lock(moving, place.shard),
         }
         if let Birth::Now(site) = birth {
-            let site = &mut *site;
+            let site = poke(site);
             site.bytes = site.bytes.wrapping_add(record.size);
             site.blocks += 1;
             record.epoch = place.epoch();
@@ -202,7 +264,7 @@ pub(super) unsafe fn carry_over(address: usize, size: usize, moving: Option<&Mov
     };
     level::count(&record, 1);
     // SAFETY: the caller's promise.
-    unsafe { store(address, record, Birth::Kept, moving) };
+    unsafe { store(&Place::of(address), record, Birth::Kept, moving) };
 }
 
 /// # Safety
@@ -249,7 +311,7 @@ pub(super) unsafe fn record_without_stack(
                 tick: 0,
             };
             level::count(&record, 1);
-            store(address, record, Birth::Kept, None);
+            store(&Place::of(address), record, Birth::Kept, None);
         }
         compiler_barrier();
         (*local).mode = mode;
@@ -297,39 +359,61 @@ unsafe fn take<const IS_RUSTS: bool>(address: usize, moving: Option<&Move>) -> b
     let local = local();
     // SAFETY: the thread's own state, and the table under its shard's lock.
     unsafe {
-        let mode = (*local).mode;
+        let mode = peek(local).mode;
         if mode as u8 >= Mode::Busy as u8 {
             remove_reentrantly(address, mode);
             return false;
         }
-        if IS_RUSTS && matches!((*local).life, Life::New) {
+        if IS_RUSTS && peek(local).life as u8 == Life::New as u8 {
             meet_thread(local, address);
         }
         let place = Place::of(address);
-        if !place.may_be_recorded() {
+        // Taking the lock would wait for a slot that is being read, which is seldom in the cache.
+        if !place.has_slot() && !place.may_be_recorded() {
             return false;
         }
-        (*local).mode = Mode::Busy;
+        poke(local).mode = Mode::Busy;
         compiler_barrier();
         place.shard.lock.acquire();
-        let mut is_moving = false;
-        if let Some(entry) = place.remove() {
-            entry.count_death();
-            (*local).unreported -= entry.leave_level();
-            if let Some(moving) = moving {
-                place.begin_move(moving, entry.record());
-                is_moving = true;
-            }
-        }
+        let size = match moving {
+            None => place.remove_if_usual(),
+            Some(_) => 0,
+        };
+        poke(local).unreported -= size as isize;
+        let is_moving = size == 0 && remove_otherwise(local, address, moving);
         place.shard.lock.release();
         // A thread without a workspace will not report when it exits.
-        if (*local).unreported < const { -BATCH } || (*local).workspace as usize == 0 {
+        if peek(local).unreported < const { -BATCH } || peek(local).workspace as usize == 0 {
             level::report(local);
         }
         compiler_barrier();
-        (*local).mode = mode;
+        poke(local).mode = mode;
         is_moving
     }
+}
+
+/// Returns whether the block is now moving.
+///
+/// # Safety
+/// As for [`moving`]. `local` is the calling thread's, which holds the lock of the address's shard.
+#[inline(never)]
+unsafe fn remove_otherwise(local: *mut Local, address: usize, moving: Option<&Move>) -> bool {
+    let place = Place::of(address);
+    // SAFETY: the caller's promise.
+    unsafe {
+        let Some(record) = place.remove() else {
+            return false;
+        };
+        record.count_death();
+        match record.is_listed() {
+            true => (*local).unreported -= record.size as isize,
+            false => level::count(&record, -1),
+        }
+        if let Some(moving) = moving {
+            place.begin_move(moving, record);
+        }
+    }
+    moving.is_some()
 }
 
 /// The first thing that a std thread asks of the allocator is to free a block that its parent
@@ -365,9 +449,9 @@ fn remove_reentrantly(address: usize, mode: Mode) {
     }
     let remove = || {
         // SAFETY: called with the shard's lock held.
-        if let Some(entry) = unsafe { place.remove() } {
-            entry.count_death();
-            level::count(&entry.record(), -1);
+        if let Some(record) = unsafe { place.remove() } {
+            record.count_death();
+            level::count(&record, -1);
         }
     };
     if mode == Mode::Forking {

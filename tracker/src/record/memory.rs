@@ -141,7 +141,7 @@ impl<T: Copy> PageVec<T> {
             self.reserve(self.len + 1)?;
         }
         // SAFETY: there is room for one more.
-        unsafe { self.start.as_ptr().add(self.len).write(value) };
+        unsafe { *((self.address() + self.len * const { size_of::<T>() }) as *mut T) = value };
         self.len += 1;
         Some(())
     }
@@ -153,7 +153,9 @@ impl<T: Copy> PageVec<T> {
     }
 
     pub fn truncate(&mut self, len: usize) {
-        self.len = self.len.min(len);
+        if len < self.len {
+            self.len = len;
+        }
     }
 
     pub fn retain(&mut self, mut keep: impl FnMut(&T) -> bool) {
@@ -168,8 +170,15 @@ impl<T: Copy> PageVec<T> {
     }
 
     /// For hot loops, which keep the address instead of making slices. Growth moves it.
+    #[inline(always)]
     pub fn address(&self) -> usize {
         self.start.as_ptr() as usize
+    }
+
+    /// `len`, without the calls that making a slice takes in a dev build.
+    #[inline(always)]
+    pub fn count(&self) -> usize {
+        self.len
     }
 }
 

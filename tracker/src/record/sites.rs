@@ -1,131 +1,149 @@
 //! One thread's view of the stacks: their ids, and what it has allocated at each. Keeping the
 //! totals here spares threads from sharing a counter.
 //!
-//! A snapshot reads the table while it holds every lock. So its owner changes the totals only
-//! under a shard's lock, and anything else only under the lock of `STACKS`.
+//! A snapshot reads the totals while it holds every lock. So their thread changes them only under a
+//! shard's lock, and adds or moves sites only under the lock of `STACKS`.
 
+use super::heaps::Tag;
 use super::memory::PageVec;
 use super::stacks::{Node, STACKS, Stacks};
-use super::unwind::Unwinder;
-use super::word::prefetch;
+use super::unwind::Hint;
 
-const FEWEST_SLOTS: usize = 128;
-/// 4 MiB. A thread with more stacks than fit hands its totals over and starts again.
-const MOST_SLOTS: usize = 1 << 17;
-/// A table up to this size stays in the processor's cache without being fetched ahead.
-const CACHED_BYTES: usize = 256 << 10;
+const FEWEST_KEYS: usize = 128;
+/// For 98,303 sites. A thread with more stacks hands its totals over and starts again.
+const MOST_KEYS: usize = 1 << 17;
+const SITE: usize = size_of::<Site>();
+const KEY: usize = size_of::<Key>();
 
+/// All zeros is a site that is no stack's.
 #[derive(Clone, Copy)]
 #[repr(C, align(32))]
 pub(super) struct Site {
-    /// 0 in an unused slot.
     hash: u64,
     pub bytes: u64,
     pub blocks: u64,
     pub stack: u32,
-    /// Byte offset of the site that followed this one last time. Fetching it ahead hides the
-    /// cache miss that is otherwise the largest cost in a program with many stacks.
-    successor: u32,
+    /// Offset of the site that was last asked for as this one's twin.
+    twin: u32,
+    pub hint: Hint,
 }
 
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Key {
+    high_hash: u32,
+    /// Of the site; 0 in an unused key.
+    offset: u32,
+}
+
+/// A site's *offset* is its distance in bytes from the first, which is never used. An offset always
+/// leads to some site, so whoever keeps one as a guess need only check what it finds.
 pub(super) struct Sites {
+    /// In the order of their first use, which programs tend to repeat.
+    sites: PageVec<Site>,
+    /// `sites.address()`.
+    pub start: usize,
+    used_bytes: usize,
     /// Open addressing, at most three quarters full.
-    slots: PageVec<Site>,
-    /// `slots.address()`.
-    start: usize,
-    /// Keeps a byte offset inside `slots`, and on a slot.
+    keys: PageVec<Key>,
+    /// `keys.address()`.
+    first_key: usize,
+    /// Keeps a byte offset inside `keys`, and on a key.
     mask: usize,
-    used: usize,
-    /// Byte offset of the site that was used last.
-    last: usize,
 }
 
 impl Sites {
     pub fn new() -> Option<Self> {
-        Self::with_slots(FEWEST_SLOTS)
+        Self::with_keys(FEWEST_KEYS)
     }
 
-    fn with_slots(count: usize) -> Option<Self> {
-        // SAFETY: a site is integers.
-        let slots = unsafe { PageVec::<Site>::zeroed(count) }?;
+    fn with_keys(count: usize) -> Option<Self> {
+        // SAFETY: both are integers.
+        let (sites, keys) = unsafe { (PageVec::zeroed(count / 4 * 3)?, PageVec::zeroed(count)?) };
         Some(Self {
-            start: slots.address(),
-            mask: (count - 1) * size_of::<Site>(),
-            slots,
-            used: 0,
-            last: 0,
+            start: sites.address(),
+            sites,
+            used_bytes: SITE,
+            first_key: keys.address(),
+            keys,
+            mask: (count - 1) * KEY,
         })
     }
 
-    /// The slot that has `hash`, or the unused one where it belongs.
+    /// A power of two above the number of sites.
     #[inline(always)]
-    fn slot_of(&self, hash: u64) -> *mut Site {
-        let mut offset = hash as usize & self.mask;
+    #[allow(dead_code)] // Where there is a fast unwinder.
+    pub fn bound(&self) -> usize {
+        self.mask / KEY + 1
+    }
+
+    /// The key that has `hash`, or the unused one where it belongs.
+    #[inline(always)]
+    fn key_of(&self, hash: u64) -> *mut Key {
+        let mut at = hash as usize & self.mask;
         loop {
-            let site = (self.start + offset) as *mut Site;
-            // SAFETY: the mask keeps it inside `slots`.
-            let found = unsafe { (*site).hash };
-            if found == hash || found == 0 {
-                return site;
+            let key = (self.first_key + at) as *mut Key;
+            // SAFETY: the mask keeps it inside `keys`, and an offset leads to a site.
+            unsafe {
+                let Key { high_hash, offset } = *key;
+                if offset == 0
+                    || high_hash == (hash >> 32) as u32
+                        && (*((self.start + offset as usize) as *const Site)).hash == hash
+                {
+                    return key;
+                }
             }
-            offset = (offset + size_of::<Site>()) & self.mask;
+            at = (at + KEY) & self.mask;
         }
     }
 
-    /// The site of the stack that `unwinder` just found to have `hash`; null if our memory ran
-    /// out. It stays in place until the next call.
+    /// The site that has `hash`. If it is new to the thread, `intern` gives its stack's id. Null if
+    /// our memory ran out. It stays in place until the next call.
     ///
     /// # Safety
     /// `this` is the calling thread's table, and the thread holds no lock.
     #[inline(always)]
-    pub unsafe fn site(this: *mut Self, hash: u64, unwinder: &Unwinder) -> *mut Site {
-        // SAFETY: only this thread writes the table, and `slot_of` points into it.
+    pub unsafe fn site(
+        this: *mut Self,
+        hash: u64,
+        intern: &mut dyn FnMut(&mut Stacks) -> Option<u32>,
+    ) -> *mut Site {
+        // SAFETY: only this thread writes the table, and `key_of` points into it.
         unsafe {
             let sites = &*this;
-            let mut site = sites.slot_of(hash);
-            if sites.mask < CACHED_BYTES && (*site).hash != 0 {
-                return site;
+            match (*sites.key_of(hash)).offset {
+                0 => Self::add(this, hash, intern),
+                offset => (sites.start + offset as usize) as *mut Site,
             }
-            if (*site).hash == 0 {
-                site = Self::add(this, hash, &|stacks| unwinder.intern(hash, stacks));
-                if site as usize == 0 {
-                    return site;
-                }
-            }
-            let (start, last) = ((*this).start, (*this).last);
-            prefetch(start + (*site).successor as usize);
-            (*((start + last) as *mut Site)).successor = (site as usize - start) as u32;
-            (*this).last = site as usize - start;
-            site
         }
     }
 
-    /// As `site`, but null for a stack that is new to the thread.
+    /// The site of the stack of `site` under `tag`, as `site` gives it.
     ///
     /// # Safety
-    /// As for `site`.
+    /// As for `site`, which returned `site` last.
     #[inline(always)]
-    pub unsafe fn known(this: *mut Self, hash: u64) -> *mut Site {
-        // SAFETY: only this thread writes the table, and `slot_of` points into it.
+    pub unsafe fn twin(this: *mut Self, site: *mut Site, tag: &Tag) -> *mut Site {
+        // SAFETY: only this thread writes the table, and an offset leads to a site.
         unsafe {
-            let site = (*this).slot_of(hash);
-            if (*site).hash == 0 {
-                const { std::ptr::null_mut() }
-            } else {
-                site
+            let (sites, hash) = (&*this, tag.hash_with((*site).hash));
+            let last = (sites.start + (*site).twin as usize) as *mut Site;
+            if (*last).hash == hash {
+                return last;
             }
+            let stack = (*site).stack;
+            (*site).twin = (*sites.key_of(hash)).offset;
+            Self::site(this, hash, &mut |stacks| stacks.twin(stack, *tag))
         }
     }
 
-    /// The site of a stack that is new to the thread, whose id `intern` gives.
-    ///
     /// # Safety
     /// As for `site`.
     #[cold]
-    pub unsafe fn add(
+    unsafe fn add(
         this: *mut Self,
         hash: u64,
-        intern: &dyn Fn(&mut Stacks) -> Option<u32>,
+        intern: &mut dyn FnMut(&mut Stacks) -> Option<u32>,
     ) -> *mut Site {
         let mut stacks = STACKS.lock();
         let Some(stack) = intern(&mut stacks) else {
@@ -133,33 +151,36 @@ impl Sites {
         };
         // SAFETY: the lock keeps snapshots out, and the table is this thread's.
         let this = unsafe { &mut *this };
-        if this.used * 4 >= this.slots.len() * 3 && this.grow().is_none() {
+        if this.used_bytes == this.bound() / 4 * 3 * SITE && this.grow().is_none() {
             this.hand_over(&mut stacks);
         }
-        this.used += 1;
-        let site = this.slot_of(hash);
-        // SAFETY: `slot_of` points into the table. A hash of 0 would look unused.
-        unsafe {
-            *site = Site {
-                hash: hash.max(1),
-                bytes: 0,
-                blocks: 0,
-                stack,
-                successor: 0,
-            }
-        };
+        let site = (this.start + this.used_bytes) as *mut Site;
+        // SAFETY: there is room for it, and it is all zeros.
+        unsafe { ((*site).hash, (*site).stack) = (hash, stack) };
+        this.list_next();
         site
     }
 
+    /// Makes the site after the used ones a used one.
+    #[inline(always)]
+    fn list_next(&mut self) {
+        // SAFETY: callers have written that site, and `key_of` points into the table.
+        unsafe {
+            let hash = (*((self.start + self.used_bytes) as *const Site)).hash;
+            *self.key_of(hash) = Key {
+                high_hash: (hash >> 32) as u32,
+                offset: self.used_bytes as u32,
+            };
+        }
+        self.used_bytes += SITE;
+    }
+
     fn grow(&mut self) -> Option<()> {
-        let count = Some(self.slots.len() * 4).filter(|&count| count <= MOST_SLOTS)?;
-        let larger = Self {
-            used: self.used,
-            ..Self::with_slots(count)?
-        };
-        for site in self.slots.iter().filter(|site| site.hash != 0) {
-            // SAFETY: `slot_of` points into the new table.
-            unsafe { *larger.slot_of(site.hash) = *site };
+        let count = Some(self.keys.len() * 4).filter(|&count| count <= MOST_KEYS)?;
+        let mut larger = Self::with_keys(count)?;
+        larger.sites[..self.sites.len()].copy_from_slice(&self.sites);
+        while larger.used_bytes < self.used_bytes {
+            larger.list_next();
         }
         *self = larger;
         Some(())
@@ -167,29 +188,31 @@ impl Sites {
 
     fn hand_over(&mut self, stacks: &mut Stacks) {
         // SAFETY: only this thread changes the totals, and the lock of `stacks` keeps readers out.
-        unsafe { Self::add_totals(self, &mut stacks.nodes) };
-        self.slots.iter_mut().for_each(|site| site.hash = 0);
-        self.used = 0;
+        // Zeros are an unused site and an unused key.
+        unsafe {
+            Self::add_totals(self, &mut stacks.nodes);
+            self.sites.as_mut_ptr().write_bytes(0, self.sites.len());
+            self.keys.as_mut_ptr().write_bytes(0, self.keys.len());
+        }
+        self.used_bytes = SITE;
     }
 
-    /// Adds the table's totals to `nodes`. Its thread may be writing `last` and `successor`, so
-    /// this makes no reference to the table or a site.
+    /// Adds the table's totals to `nodes`. Its thread may be writing hints and twins, so this makes
+    /// no reference to the table or a site.
     ///
     /// # Safety
     /// `this` is valid, and the caller holds every lock, or is its thread and holds that of `STACKS`.
     pub unsafe fn add_totals(this: *const Self, nodes: &mut [Node]) {
         // SAFETY: the fields that are read change only under a lock.
         unsafe {
-            let mut address = (*this).start;
-            while address <= (*this).start + (*this).mask {
+            let mut address = (*this).start + SITE;
+            while address < (*this).start + (*this).used_bytes {
                 let site = address as *const Site;
-                if (*site).hash != 0
-                    && let Some(node) = nodes.get_mut((*site).stack as usize)
-                {
+                if let Some(node) = nodes.get_mut((*site).stack as usize) {
                     node.bytes = node.bytes.wrapping_add((*site).bytes);
                     node.blocks += (*site).blocks;
                 }
-                address += const { size_of::<Site>() };
+                address += SITE;
             }
         }
     }

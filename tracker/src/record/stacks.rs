@@ -1,8 +1,10 @@
-//! Every distinct stack, as a tree of return addresses. A stack is found by one 64-bit hash that
-//! is carried from the root down; among a million stacks, two collide once in 30 million runs.
+//! Every distinct stack, as a tree of return addresses.
+//!
+//! A thread knows a stack by one 64-bit hash that is carried from the root down; among a million
+//! stacks, two collide once in 30 million runs. It comes here only for one that is new to it.
 
 use super::heaps::{NATIVE, Registry, Tag, TaggedStack};
-use super::live::UNLISTED;
+use super::live::{OWN, UNLISTED};
 use super::lock::Lock;
 use super::memory::PageVec;
 use super::modules::{NO_MODULE, all_modules};
@@ -11,21 +13,19 @@ use super::modules::{NO_MODULE, all_modules};
 pub(crate) const GAP: usize = 0;
 /// The hash of the empty stack.
 pub(super) const ROOT_HASH: u64 = 0x243f_6a88_85a3_08d3;
+pub(super) const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
 
 /// One frame of a path from the root.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct Step {
     pub address: usize,
-    /// Of the path up to and including this step.
-    pub hash: u64,
     pub module: u32,
 }
 
 impl Step {
     pub const GAP: Self = Self {
         address: GAP,
-        hash: 0,
         module: NO_MODULE,
     };
 }
@@ -37,10 +37,10 @@ pub(super) fn location_key(address: usize, module: u32) -> u64 {
 }
 
 #[inline(always)]
+#[allow(clippy::manual_rotate)] // `rotate_left` is a call in a dev build.
 pub(super) fn extend_hash(callers: u64, location_key: u64) -> u64 {
-    (callers ^ location_key)
-        .wrapping_mul(0x9e37_79b9_7f4a_7c15)
-        .rotate_left(29)
+    let mixed = (callers ^ location_key).wrapping_mul(MIXER);
+    mixed << 29 | mixed >> 35
 }
 
 /// The innermost frame of a stack. Its index is the stack's id, and 0 is the empty stack.
@@ -52,85 +52,104 @@ pub(crate) struct Node {
     /// Ever allocated here, besides what threads still count in their own tables.
     pub bytes: u64,
     pub blocks: u64,
-}
-
-#[derive(Clone, Copy)]
-#[repr(C, packed(4))]
-struct Slot {
-    hash: u64,
-    /// 0 in an unused slot.
-    stack: u32,
+    /// The first of the stacks that are one frame deeper, or 0. They form a binary tree through
+    /// `siblings`, which branches on the bits of a hash, since generated code can make thousands.
+    callees: u32,
+    siblings: [u32; 2],
+    /// The first of its twins, or 0. Each twin names the next.
+    twin: u32,
 }
 
 pub(super) struct Stacks {
     pub nodes: PageVec<Node>,
-    /// Open addressing, at most three quarters full.
-    index: PageVec<Slot>,
     pub named: Registry,
 }
 
 pub(super) static STACKS: Lock<Stacks> = Lock::new(Stacks {
     nodes: PageVec::new(),
-    index: PageVec::new(),
     named: Registry::new(),
 });
 
 impl Stacks {
-    /// The id of the path whose steps, root first, are `step(0)` to `step(depth - 1)`.
-    pub fn intern(&mut self, depth: usize, step: impl Fn(usize) -> Step) -> Option<u32> {
-        while (self.nodes.len() + depth + 1) * 4 > self.index.len() * 3 {
-            self.grow()?;
+    /// The id of the empty stack, which the others are found from.
+    pub fn root(&mut self) -> Option<u32> {
+        match self.nodes.is_empty() {
+            true => self.add(0, Step::GAP),
+            false => Some(0),
         }
-        let (mut known, mut stack) = (depth, 0);
-        while known > 0 {
-            stack = slot_of(&mut self.index, step(known - 1).hash).stack;
-            if stack != 0 {
-                break;
+    }
+
+    /// The id of the stack that is `caller` and then `step`.
+    ///
+    /// # Safety
+    /// `caller` is a stack's id.
+    pub unsafe fn callee(&mut self, caller: u32, step: Step) -> Option<u32> {
+        const NODE: usize = size_of::<Node>();
+        let start = self.nodes.address();
+        let mut turns = location_key(step.address, step.module).wrapping_mul(MIXER);
+        // SAFETY: links are ids of nodes. Adding one can move them all, so the link is found again.
+        unsafe {
+            let mut link = &raw mut (*((start + caller as usize * NODE) as *mut Node)).callees;
+            while *link != 0 {
+                let node = &mut *((start + *link as usize * NODE) as *mut Node);
+                if node.address == step.address && node.module == step.module {
+                    return Some(*link);
+                }
+                link = &raw mut node.siblings[(turns >> 63) as usize];
+                turns <<= 1;
             }
-            known -= 1;
+            let id = self.add(caller, step)?;
+            *((self.nodes.address() + (link as usize - start)) as *mut u32) = id;
+            Some(id)
         }
-        while known < depth {
-            let Step {
-                address,
-                hash,
-                module,
-            } = step(known);
-            let id = u32::try_from(self.nodes.len())
-                .ok()
-                .filter(|&id| id < u32::MAX)?;
-            self.nodes.push(Node {
-                address,
-                caller: stack,
-                module,
-                bytes: 0,
-                blocks: 0,
-            })?;
-            *slot_of(&mut self.index, hash) = Slot { hash, stack: id };
-            (stack, known) = (id, known + 1);
+    }
+
+    #[inline(always)]
+    fn add(&mut self, caller: u32, step: Step) -> Option<u32> {
+        let id = self.nodes.count();
+        if id >= OWN as usize {
+            return None;
         }
-        Some(stack)
+        self.nodes.push(Node {
+            address: step.address,
+            caller,
+            module: step.module,
+            bytes: 0,
+            blocks: 0,
+            callees: 0,
+            siblings: [0, 0],
+            twin: 0,
+        })?;
+        Some(id as u32)
     }
 
     /// The id of the stack that has the frames of `stack`, but is of the heap of `tag`.
-    pub fn twin(&mut self, stack: u32, hash: u64, tag: Tag) -> Option<u32> {
-        if let Some(twin) = self.find(hash) {
-            return Some(twin);
+    pub fn twin(&mut self, stack: u32, tag: Tag) -> Option<u32> {
+        let node = self.nodes[stack as usize];
+        let mut twin = node.twin;
+        while twin != 0 {
+            let tagged = &self.named.tagged;
+            let other = tagged[tagged.partition_point(|it| it.stack < twin)].tag;
+            if (other.heap, other.type_name) == (tag.heap, tag.type_name) {
+                return Some(twin);
+            }
+            twin = self.nodes[twin as usize].twin;
         }
         if tag.heap == NATIVE && self.is_loaders(stack) {
             return Some(UNLISTED);
         }
-        while (self.nodes.len() + 2) * 4 > self.index.len() * 3 {
-            self.grow()?;
-        }
-        let twin = u32::try_from(self.nodes.len()).ok()?;
-        let (bytes, blocks) = (0, 0);
-        self.nodes.push(Node {
-            bytes,
-            blocks,
-            ..self.nodes[stack as usize]
-        })?;
+        let twin = self.add_tagged(stack, tag)?;
+        self.nodes[twin as usize].twin = node.twin;
+        self.nodes[stack as usize].twin = twin;
+        Some(twin)
+    }
+
+    /// As `twin`, but one of its own that `twin` will not find.
+    pub fn add_tagged(&mut self, stack: u32, tag: Tag) -> Option<u32> {
+        let node = self.nodes[stack as usize];
+        let (address, module) = (node.address, node.module);
+        let twin = self.add(node.caller, Step { address, module })?;
         self.named.tagged.push(TaggedStack { stack: twin, tag })?;
-        *slot_of(&mut self.index, hash) = Slot { hash, stack: twin };
         Some(twin)
     }
 
@@ -145,49 +164,4 @@ impl Stacks {
             .flatten()
             .is_some_and(|it| crate::os::is_loader(it.bias))
     }
-
-    /// The id of a stack that is known already.
-    pub fn find(&mut self, hash: u64) -> Option<u32> {
-        let stack = (!self.index.is_empty()).then(|| slot_of(&mut self.index, hash).stack);
-        stack.filter(|&stack| stack != 0)
-    }
-
-    #[cold]
-    fn grow(&mut self) -> Option<()> {
-        if self.nodes.is_empty() {
-            let empty = Node {
-                address: GAP,
-                caller: 0,
-                module: NO_MODULE,
-                bytes: 0,
-                blocks: 0,
-            };
-            self.nodes.push(empty)?;
-        }
-        let len = self.index.len();
-        let len = if len < 1 << 18 {
-            (len * 4).max(1024)
-        } else {
-            len * 2
-        };
-        // SAFETY: a slot is integers.
-        let mut index = unsafe { PageVec::zeroed(len) }?;
-        for slot in self.index.iter() {
-            if slot.stack != 0 {
-                *slot_of(&mut index, slot.hash) = *slot;
-            }
-        }
-        self.index = index;
-        Some(())
-    }
-}
-
-/// The slot that has `hash`, or the unused one where it belongs.
-fn slot_of(index: &mut [Slot], hash: u64) -> &mut Slot {
-    let mask = index.len() - 1;
-    let mut at = hash as usize & mask;
-    while index[at].stack != 0 && index[at].hash != hash {
-        at = (at + 1) & mask;
-    }
-    &mut index[at]
 }

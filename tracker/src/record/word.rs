@@ -1,8 +1,31 @@
-//! The atomic operations of the hot path. Unoptimised, each of std's costs three nested calls, so
+//! The hot path's accesses to memory. Unoptimised, each of std's atomic operations costs three nested calls, so
 //! dev builds use the one instruction that it stands for. ThreadSanitizer and the loom models cannot
 //! see into those, and ask for std's with `--cfg heaplens_std_atomics`.
 
 pub(super) use implementation::{compiler_barrier, load_acquire, store_release, swap_acquire};
+
+/// `&*pointer`, without the two checks that a dev build adds to each use of a raw pointer. They
+/// would be a quarter of the hook's instructions.
+///
+/// # Safety
+/// As for `&*pointer`.
+#[inline(always)]
+#[allow(clippy::transmute_ptr_to_ref)]
+pub(super) unsafe fn peek<'a, T>(pointer: *const T) -> &'a T {
+    // SAFETY: the caller's promise.
+    unsafe { std::mem::transmute::<*const T, &T>(pointer) }
+}
+
+/// The same for `&mut *pointer`.
+///
+/// # Safety
+/// As for that.
+#[inline(always)]
+#[allow(clippy::transmute_ptr_to_ref)]
+pub(super) unsafe fn poke<'a, T>(pointer: *mut T) -> &'a mut T {
+    // SAFETY: the caller's promise.
+    unsafe { std::mem::transmute::<*mut T, &mut T>(pointer) }
+}
 
 /// Starts loading the cache line at `address`, which need not be valid.
 #[inline(always)]

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::record::extras::{EXTRAS, HAS_MARKS, HAS_RIVALS};
 use crate::record::memory::PageVec;
-use crate::record::stacks::{ROOT_HASH, Stacks, extend_hash};
+use crate::record::stacks::{Stacks, extend_hash};
 use crate::record::word::load_acquire;
 
 /// The id of the heap of C's `malloc`. 0 is the global allocator's.
@@ -104,7 +104,7 @@ pub(crate) struct Tag {
 
 impl Tag {
     #[inline(always)]
-    pub(super) fn hash_with(&self, stack_hash: u64) -> u64 {
+    pub(in crate::record) fn hash_with(&self, stack_hash: u64) -> u64 {
         let key = self.type_name.as_ptr() as u64 ^ !(self.heap as u64) << 48;
         extend_hash(stack_hash, key)
     }
@@ -188,7 +188,8 @@ impl Stacks {
             heap,
             type_name: "",
         };
-        let cache_stack = self.twin(0, tag.hash_with(!ROOT_HASH), tag)?;
+        let root = self.root()?;
+        let cache_stack = self.add_tagged(root, tag)?;
         let source = *source;
         self.named.heaps.push(HeapRecord {
             source,

@@ -5,7 +5,7 @@ use super::registry::{MisuseKind, Tag};
 use crate::os;
 use crate::record::hook::{self, Birth};
 use crate::record::level::{self, BATCH};
-use crate::record::live::{Move, Record, UNLISTED};
+use crate::record::live::{Move, Place, Record, UNLISTED};
 use crate::record::local::{Life, Local, Mode, attach, detach};
 use crate::record::owners::{NO_OWNER, SCOPED};
 use crate::record::sampling::as_sample;
@@ -61,16 +61,11 @@ pub(in crate::record) unsafe extern "C" fn record(
         let workspace = (*local).workspace;
         let mut site = const { std::ptr::null_mut::<Site>() };
         if workspace as usize != 0 {
-            let unwinder = &mut (*workspace).unwinder;
-            let hash = unwinder.walk(return_address, stack_pointer, frame_pointer);
             let sites = &raw mut (*workspace).sites;
-            let twin_hash = request.tag.hash_with(hash);
-            site = Sites::known(sites, twin_hash);
-            if site as usize == 0 {
-                site = Sites::add(sites, twin_hash, &|stacks| {
-                    let stack = unwinder.intern(hash, stacks)?;
-                    stacks.twin(stack, twin_hash, request.tag)
-                });
+            let unwinder = &mut (*workspace).unwinder;
+            site = unwinder.site(sites, return_address, stack_pointer, frame_pointer);
+            if site as usize != 0 {
+                site = Sites::twin(sites, site, &request.tag);
             }
         }
         let mut record = Record {
@@ -102,7 +97,7 @@ pub(in crate::record) unsafe extern "C" fn record(
                     true => (*local).unreported += size as isize,
                     false => level::count(&{ record }, 1),
                 }
-                hook::store(address, record, Birth::Now(site), moving);
+                hook::store(&Place::of(address), record, Birth::Now(site), moving);
                 None
             }
             Job::HandOut(may_repeat) => {

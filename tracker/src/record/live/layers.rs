@@ -1,12 +1,14 @@
 //! The marks of named heaps. Each heap has a **layer** of regions of its own, so a mark can start
 //! at the same address as the block that it lies in. All layers of an address share one shard.
 
+use super::region::Region;
+use super::slots::GRANULE_SHIFT;
 use super::{
-    ALL_SHARDS, DIRECTORY, Entry, LINE_MASK, LINE_SHIFT, OFFSET_MASK, OWN, Place, REGION_SHIFT,
-    Record, Region, SHARDS, Shard, bucket_of,
+    ALL_SHARDS, DIRECTORY, Entry, LINE_SHIFT, OFFSET_MASK, OWN, Place, REGION_SHIFT, Record,
+    SHARDS, Shard, bucket_of,
 };
 use crate::record::owners::{NO_OWNER, SCOPED};
-use crate::record::word::{load_acquire, store_release};
+use crate::record::word::load_acquire;
 
 /// The `stack` of a mark whose block is back in its heap. It stays, to show that the memory around
 /// it is the heap's.
@@ -75,7 +77,7 @@ impl Entry {
 
 impl Region {
     /// Visits the entries that start in `first..=last`, highest first, and unlinks those for which
-    /// `keep` is false. Both addresses are the region's.
+    /// `keep` is false. Both addresses are the region's, which is one of marks.
     ///
     /// # Safety
     /// The caller holds the lock of `shard`, which is the region's.
@@ -91,19 +93,15 @@ impl Region {
         unsafe {
             while line > first >> LINE_SHIFT && *self.blocks.get() != 0 {
                 line -= 1;
-                let mut link = &self.chains[line & LINE_MASK];
+                let mut link = self.chain(line << LINE_SHIFT);
                 let mut next = load_acquire(link);
                 while next != 0 {
                     let entry = &mut *(next as *mut Entry);
-                    let address = line << LINE_SHIFT | entry.size_and_offset as usize & OFFSET_MASK;
+                    let address = entry.address(line << LINE_SHIFT);
                     if address < first || address > last || keep(address, entry) {
                         link = &(*(next as *const Entry)).next;
                     } else {
-                        let state = &mut *shard.state.get();
-                        store_release(link, load_acquire(&entry.next));
-                        store_release(&entry.next, state.spare);
-                        state.spare = next;
-                        *self.blocks.get() -= 1;
+                        self.unlink(shard, link);
                     }
                     next = load_acquire(link);
                 }
@@ -111,30 +109,58 @@ impl Region {
         }
     }
 
-    /// The entry that starts highest at or below `address`, which may lie above the region.
+    /// The block or mark that starts highest at or below `address`, which may lie above the region.
     ///
     /// # Safety
-    /// The caller holds the shard's lock while it uses that.
-    unsafe fn at_or_below(&self, address: usize) -> Option<(usize, *mut Entry)> {
-        let start = (self.key & KEY_MASK) << REGION_SHIFT;
-        let last = address.min(start | IN_REGION);
+    /// The caller holds the shard's lock.
+    unsafe fn at_or_below(&self, address: usize) -> Option<(usize, Record)> {
+        let last = address.min(self.start() | IN_REGION);
         let mut line = (last >> LINE_SHIFT) + 1;
-        // SAFETY: the lock guards the count and the entries.
+        // SAFETY: the lock guards the count, the slots and the entries.
         unsafe {
-            while line > start >> LINE_SHIFT && *self.blocks.get() != 0 {
+            while line > self.start() >> LINE_SHIFT && *self.blocks.get() != 0 {
                 line -= 1;
-                let mut next = load_acquire(&self.chains[line & LINE_MASK]);
-                while next != 0 {
-                    let entry = next as *mut Entry;
-                    let at = line << LINE_SHIFT | (*entry).size_and_offset as usize & OFFSET_MASK;
-                    if at <= last {
-                        return Some((at, entry));
+                let (low, high) = (
+                    line << LINE_SHIFT,
+                    last.min(line << LINE_SHIFT | OFFSET_MASK),
+                );
+                let entry = load_acquire(self.find(high).0) as *const Entry;
+                let mut highest = entry.as_ref().map(|it| it.address(low));
+                let mut granule = (high >> GRANULE_SHIFT) + 1;
+                while granule > low >> GRANULE_SHIFT
+                    && let Some(slot) = self.slot((granule - 1) << GRANULE_SHIFT)
+                {
+                    granule -= 1;
+                    if let Some(at) = slot.address(granule << GRANULE_SHIFT)
+                        && at <= high
+                    {
+                        highest = highest.max(Some(at));
                     }
-                    next = load_acquire(&(*entry).next);
+                }
+                if let Some(at) = highest {
+                    return Some((at, self.get(at)?));
                 }
             }
         }
         None
+    }
+
+    /// Lets `visit` change the owner of the block or mark at `address`, which it has.
+    ///
+    /// # Safety
+    /// The caller holds the shard's lock.
+    unsafe fn with_entry(&self, address: usize, visit: impl FnOnce(&mut Entry)) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.slot(address) {
+                Some(slot) if slot.size_at(address) != 0 => {
+                    let mut entry = Entry::stand_in(address, &slot.record());
+                    visit(&mut entry);
+                    (*slot.origin()).owner = entry.owner;
+                }
+                _ => visit(&mut *(self.find(address).1 as *mut Entry)),
+            }
+        }
     }
 }
 
@@ -171,39 +197,6 @@ fn shard_of(key: usize) -> &'static Shard {
 }
 
 impl Place {
-    #[inline(always)]
-    pub fn in_layer(address: usize, layer: usize) -> Self {
-        let key = address >> REGION_SHIFT;
-        let bucket = bucket_of(key);
-        let mut region = load_acquire(&DIRECTORY[bucket]);
-        while region != 0 {
-            // SAFETY: a published region is never freed, and these two fields never change.
-            let found = unsafe { &*(region as *const Region) };
-            if found.key == key | layer << LAYER_SHIFT {
-                break;
-            }
-            region = found.next;
-        }
-        Self {
-            address,
-            region,
-            shard: &ALL_SHARDS[bucket & const { SHARDS - 1 }],
-        }
-    }
-
-    /// Its entry, or null.
-    ///
-    /// # Safety
-    /// The caller holds the shard's lock while it uses that.
-    #[inline(always)]
-    pub unsafe fn entry(&self) -> *mut Entry {
-        if self.region == 0 {
-            return const { std::ptr::null_mut() };
-        }
-        // SAFETY: the caller's promise, and the region is this place's.
-        unsafe { self.find(&*(self.region as *const Region)).1 as *mut Entry }
-    }
-
     /// Adds a mark in place of those that it overlaps nearby, and returns whether one of them was
     /// handed out. `None` if our memory ran out.
     ///
@@ -217,7 +210,7 @@ impl Place {
         // SAFETY: the caller's promise.
         unsafe {
             if self.region == 0 {
-                self.region = Self::add_region(start, layer)?;
+                self.region = &raw const *Region::add(start, layer)? as usize;
             }
             let region = &*(self.region as *const Region);
             region.retain(self.shard, first, last.max(start), &mut |address, entry| {
@@ -228,7 +221,7 @@ impl Place {
                 }
                 is_apart
             });
-            self.insert(record).then_some(overlaps)
+            region.link(self.shard, start, record).then_some(overlaps)
         }
     }
 
@@ -290,7 +283,7 @@ pub(in crate::record) fn may_be_marked(start: usize, size: usize, layers: Layers
                 key << REGION_SHIFT
             };
             while layers.has(layer) && at <= last && at >> REGION_SHIFT == key {
-                if load_acquire(&region.chains[at >> LINE_SHIFT & LINE_MASK]) != 0 {
+                if load_acquire(region.chain(at)) != 0 {
                     return true;
                 }
                 at = at.wrapping_add(const { 1 << LINE_SHIFT });
@@ -353,28 +346,27 @@ pub(in crate::record) unsafe fn with_backing(
             continue;
         }
         let shard = shard_of(key);
-        let (mut backing, mut has_met_block) = (None::<(usize, *mut Entry)>, false);
+        let (mut backing, mut has_met_block) = (None::<(&Region, usize, usize)>, false);
         shard.lock.acquire();
         // SAFETY: the lock is held while entries are used.
         unsafe {
             while let Some((other, region)) = regions.step() {
                 if other != layer
-                    && let Some((start, entry)) = region.at_or_below(address)
+                    && let Some((start, record)) = region.at_or_below(address)
                 {
                     has_met_block |= other == 0;
-                    let room = (*entry).size().saturating_sub(address - start);
+                    let whole = record.size as usize;
+                    let room = whole.saturating_sub(address - start);
                     // A mark that fills a block has taken that block's place.
-                    let rank = |entry: *mut Entry| ((*entry).size(), other == 0);
-                    let is_smaller =
-                        |best: (usize, *mut Entry)| rank(entry) < ((*best.1).size(), true);
-                    if room >= size && !(*entry).is_returned() && backing.is_none_or(is_smaller) {
-                        backing = Some((start, entry));
+                    let is_smaller = |(_, _, best)| (whole, other == 0) < (best, true);
+                    if room >= size && record.stack != RETURNED && backing.is_none_or(is_smaller) {
+                        backing = Some((region, start, whole));
                     }
                 }
             }
-            if let Some((start, entry)) = backing {
-                let extent = start..start + (*entry).size();
-                visit(&mut *entry);
+            if let Some((region, start, whole)) = backing {
+                let extent = start..start + whole;
+                region.with_entry(start, visit);
                 shard.lock.release();
                 return extent;
             }

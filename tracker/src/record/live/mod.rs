@@ -3,20 +3,34 @@
 //!
 //! - A **line** is 128 bytes of address space. The blocks that start in it form a chain, highest
 //!   address first, since allocators mostly count upwards.
-//! - A **region** is 64 KiB of address space, and holds its lines' chains. Regions are found
-//!   through `DIRECTORY` without a lock, and are never freed.
+//! - A **region** is 64 KiB of address space, and holds its lines' chains. If it is busy with small
+//!   blocks it also has `slots`, which are faster. Regions are found through `DIRECTORY` without a
+//!   lock, and are never freed.
 //! - A **shard** is the lock of some regions, and their spare entries.
 //!
-//! A block costs one 32-byte entry, and the heap's extent 1/16 of its size.
+//! A region costs 1/16 of its extent, and its slots 1/2. A block in a chain costs a 32-byte entry.
+
+mod layers;
+mod place;
+mod region;
+mod rolling;
+mod slots;
+#[cfg(test)]
+mod tests;
+mod whole;
 
 use std::cell::UnsafeCell;
 use std::sync::atomic::AtomicUsize;
 
+pub(super) use self::layers::{Layers, RETURNED, may_be_marked, retain_marks, with_backing};
+pub(super) use self::place::Place;
+pub(crate) use self::rolling::for_each_block_rolling;
+pub(super) use self::whole::WholeTable;
 use super::lock::{Lock, RawLock};
 use super::memory::{Arena, PageVec};
 use super::owners::{INDEX, SAMPLED, SCOPED, count_death};
 use super::sampling::{estimate, sample_interval};
-use super::word::{load_acquire, prefetch, store_release};
+use super::word::store_release;
 
 const LINE_SHIFT: usize = 7;
 const REGION_SHIFT: usize = 16;
@@ -73,6 +87,14 @@ impl Record {
     pub fn is_own(&self) -> bool {
         self.stack == OWN
     }
+
+    /// Takes its block out of its scope's figures, if it has one.
+    #[inline(always)]
+    pub(super) fn count_death(&self) {
+        if self.owner >= SCOPED {
+            count_death(self.owner, self.size);
+        }
+    }
 }
 
 #[repr(C)]
@@ -96,14 +118,22 @@ impl Entry {
         }
     }
 
-    /// Takes its block out of the process's level, and returns what is left for the thread's batch.
-    #[inline(always)]
-    pub fn leave_level(&self) -> isize {
-        if self.stack < OWN {
-            return (self.size_and_offset >> 8) as isize;
+    /// An entry that is in no chain.
+    fn stand_in(address: usize, record: &Record) -> Self {
+        Self {
+            next: AtomicUsize::new(0),
+            size_and_offset: record.size << 8 | (address & OFFSET_MASK) as u64,
+            stack: record.stack,
+            owner: record.owner,
+            epoch: record.epoch,
+            tick: record.tick,
         }
-        super::level::count(&self.record(), -1);
-        0
+    }
+
+    /// Where its block starts, given any address of its line.
+    #[inline(always)]
+    fn address(&self, in_line: usize) -> usize {
+        in_line & !OFFSET_MASK | self.size_and_offset as usize & OFFSET_MASK
     }
 
     #[inline(always)]
@@ -123,16 +153,6 @@ impl Entry {
             tick,
         }
     }
-}
-
-#[repr(C)]
-struct Region {
-    /// Its addresses, shifted right by `REGION_SHIFT`, below its layer.
-    key: usize,
-    /// Address of the next region of the bucket, or 0.
-    next: usize,
-    blocks: UnsafeCell<usize>,
-    chains: [AtomicUsize; LINES],
 }
 
 /// A block inside `realloc`. Its address may be reused at any moment, so it leaves the table, and
@@ -216,224 +236,6 @@ fn bucket_of(region_key: usize) -> usize {
     (region_key ^ region_key >> 10 ^ region_key >> 20) & const { BUCKETS - 1 }
 }
 
-/// Where the record of one address belongs.
-pub(super) struct Place {
-    address: usize,
-    /// Address of the region, or 0 if there was none yet.
-    region: usize,
-    pub shard: &'static Shard,
-}
-
-impl Place {
-    #[inline(always)]
-    pub fn of(address: usize) -> Self {
-        let key = address >> REGION_SHIFT;
-        let bucket = bucket_of(key);
-        let mut region = load_acquire(&DIRECTORY[bucket]);
-        while region != 0 {
-            // SAFETY: a published region is never freed, and these two fields never change.
-            let found = unsafe { &*(region as *const Region) };
-            if found.key == key {
-                break;
-            }
-            region = found.next;
-        }
-        Self {
-            address,
-            region,
-            shard: &ALL_SHARDS[bucket & const { SHARDS - 1 }],
-        }
-    }
-
-    /// False if the address is certainly not recorded. Needs no lock: a block's record was
-    /// written before whoever frees it learnt its address.
-    #[inline(always)]
-    pub fn may_be_recorded(&self) -> bool {
-        self.region != 0 && {
-            // SAFETY: a published region is never freed.
-            let region = unsafe { &*(self.region as *const Region) };
-            load_acquire(&region.chains[self.address >> LINE_SHIFT & LINE_MASK]) != 0
-        }
-    }
-
-    /// The link at which the address is or belongs, and its entry if it has one (else 0).
-    ///
-    /// # Safety
-    /// The caller holds the shard's lock, and `region` is this place's.
-    #[inline(always)]
-    unsafe fn find<'a>(&self, region: &'a Region) -> (&'a AtomicUsize, usize) {
-        let offset = (self.address & OFFSET_MASK) as u8;
-        let mut link = &region.chains[self.address >> LINE_SHIFT & LINE_MASK];
-        loop {
-            let next = load_acquire(link);
-            if next == 0 {
-                return (link, 0);
-            }
-            // SAFETY: chains hold entries, which the lock guards.
-            let entry = unsafe { &*(next as *const Entry) };
-            if entry.size_and_offset as u8 <= offset {
-                return (
-                    link,
-                    if entry.size_and_offset as u8 == offset {
-                        next
-                    } else {
-                        0
-                    },
-                );
-            }
-            link = &entry.next;
-        }
-    }
-
-    /// # Safety
-    /// The caller holds the shard's lock.
-    #[inline(always)]
-    pub unsafe fn epoch(&self) -> u32 {
-        // SAFETY: the caller's promise.
-        unsafe { (*self.shard.state.get()).epoch }
-    }
-
-    /// Replaces any record of the address, such as one whose block C code freed. False if our
-    /// memory ran out.
-    ///
-    /// # Safety
-    /// The caller holds the shard's lock.
-    #[inline(always)]
-    pub unsafe fn insert(&self, record: &Record) -> bool {
-        // SAFETY: the lock guards the shard's state, its regions' counts and their entries.
-        unsafe {
-            let mut region = self.region;
-            if region == 0 {
-                let Some(added) = Self::add_region(self.address, 0) else {
-                    return false;
-                };
-                region = added;
-            }
-            let region = &*(region as *const Region);
-            let (link, mut address) = self.find(region);
-            let is_new = address == 0;
-            let shard = &mut *self.shard.state.get();
-            if is_new {
-                if shard.spare == 0 && shard.refill().is_none() {
-                    return false;
-                }
-                address = shard.spare;
-            }
-            let entry = &mut *(address as *mut Entry);
-            if !is_new {
-                entry.count_death();
-                super::level::count(&entry.record(), -1);
-            }
-            entry.size_and_offset = record.size << 8 | (self.address & OFFSET_MASK) as u64;
-            entry.stack = record.stack;
-            entry.owner = record.owner;
-            entry.epoch = record.epoch;
-            entry.tick = record.tick;
-            if is_new {
-                shard.spare = load_acquire(&entry.next);
-                prefetch(shard.spare);
-                store_release(&entry.next, load_acquire(link));
-                store_release(link, address);
-                *region.blocks.get() += 1;
-            }
-            true
-        }
-    }
-
-    /// # Safety
-    /// The caller holds the shard's lock.
-    #[cold]
-    unsafe fn add_region(address: usize, layer: usize) -> Option<usize> {
-        // Another thread may have added it before we had the lock.
-        let existing = Self::in_layer(address, layer).region;
-        if existing != 0 {
-            return Some(existing);
-        }
-        let key = address >> REGION_SHIFT;
-        let mut regions = REGIONS.lock();
-        let region = regions.arena.take::<Region>(1)?.as_ptr();
-        match layer {
-            0 => regions.addresses.push(region as usize)?,
-            _ => regions.of_marks.push(region as usize)?,
-        }
-        // SAFETY: zeroed memory is an empty region, and no one else has it yet.
-        unsafe {
-            (*region).key = key | layer << layers::LAYER_SHIFT;
-            (*region).next = load_acquire(&DIRECTORY[bucket_of(key)]);
-        }
-        store_release(&DIRECTORY[bucket_of(key)], region as usize);
-        Some(region as usize)
-    }
-
-    /// # Safety
-    /// The caller holds the shard's lock.
-    pub unsafe fn get(&self) -> Option<Record> {
-        // SAFETY: the caller's promise; `region` and the entry are each valid or null.
-        unsafe {
-            let (_, entry) = self.find((self.region as *const Region).as_ref()?);
-            (entry as *const Entry).as_ref().map(Entry::record)
-        }
-    }
-
-    /// Returns the entry that it removed, if any.
-    ///
-    /// # Safety
-    /// The caller holds the shard's lock while it uses that, and `may_be_recorded` was true.
-    #[inline(always)]
-    pub unsafe fn remove(&self) -> Option<&Entry> {
-        // SAFETY: the region exists; the lock guards its count, its entries and the shard's state.
-        unsafe {
-            let region = &*(self.region as *const Region);
-            let (link, address) = self.find(region);
-            if address == 0 {
-                return None;
-            }
-            let entry = &*(address as *const Entry);
-            let shard = &mut *self.shard.state.get();
-            store_release(link, load_acquire(&entry.next));
-            store_release(&entry.next, shard.spare);
-            shard.spare = address;
-            *region.blocks.get() -= 1;
-            Some(entry)
-        }
-    }
-
-    /// Lists a removed block as moving.
-    ///
-    /// # Safety
-    /// The caller holds the shard's lock, and keeps `moving` in place until `end_move`.
-    #[inline(always)]
-    pub unsafe fn begin_move(&self, moving: &Move, record: Record) {
-        // SAFETY: the lock guards the list, and `moving` is on no list yet.
-        unsafe {
-            let shard = &mut *self.shard.state.get();
-            *moving.0.get() = MoveState {
-                next: shard.moves,
-                address: self.address,
-                record,
-            };
-            shard.moves = moving;
-        }
-    }
-
-    /// # Safety
-    /// The caller holds the shard's lock.
-    #[inline(always)]
-    pub unsafe fn end_move(&self, moving: &Move) {
-        // SAFETY: the lock guards the list, whose members stay in place while they are on it.
-        unsafe {
-            let mut link = &raw mut (*self.shard.state.get()).moves;
-            while *link as usize != 0 {
-                if std::ptr::eq(*link, moving) {
-                    *link = (*moving.0.get()).next;
-                    return;
-                }
-                link = &raw mut (*(**link).0.get()).next;
-            }
-        }
-    }
-}
-
 impl ShardState {
     #[cold]
     fn refill(&mut self) -> Option<()> {
@@ -456,13 +258,3 @@ impl ShardState {
         Some(())
     }
 }
-
-mod rolling;
-mod whole;
-pub(crate) use rolling::for_each_block_rolling;
-mod layers;
-pub(super) use layers::{Layers, RETURNED, may_be_marked, retain_marks, with_backing};
-pub(super) use whole::WholeTable;
-
-#[cfg(test)]
-mod tests;

@@ -1,9 +1,8 @@
 //! A walk of the live table that holds up only the threads in 64 KiB of the heap at a time.
 
 use super::layers::LAYER_SHIFT;
-use super::{
-    ALL_SHARDS, BUCKETS, DIRECTORY, Entry, LINE_SHIFT, LINES, REGION_SHIFT, Record, Region, SHARDS,
-};
+use super::region::Region;
+use super::{ALL_SHARDS, BUCKETS, DIRECTORY, Record, SHARDS};
 use crate::record::local::ModeGuard;
 use crate::record::word::load_acquire;
 
@@ -22,23 +21,14 @@ pub(crate) fn for_each_block_rolling(mut visit: impl FnMut(usize, Record)) -> Op
             // SAFETY: a published region is never freed, and the lock guards its entries.
             unsafe {
                 let region = &*(next_region as *const Region);
-                let (mut left, mut line) = (*region.blocks.get(), LINES);
                 let has_marks = region.key >> LAYER_SHIFT != 0;
-                while left != 0 {
-                    line -= 1;
-                    let start = region.key << REGION_SHIFT | line << LINE_SHIFT;
-                    let mut next = load_acquire(&region.chains[line]);
-                    while next != 0 {
-                        let entry = &*(next as *const Entry);
-                        if !has_marks {
-                            visit(start | entry.size_and_offset as u8 as usize, entry.record());
-                        } else if entry.record().is_listed() {
-                            visit(0, entry.record());
-                        }
-                        next = load_acquire(&entry.next);
-                        left -= 1;
+                region.for_each(&mut |address, record| {
+                    if !has_marks {
+                        visit(address, record);
+                    } else if record.is_listed() {
+                        visit(0, record);
                     }
-                }
+                });
                 next_region = region.next;
                 shard.lock.release();
             }

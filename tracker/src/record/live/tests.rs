@@ -15,18 +15,29 @@ const BASE: usize = 0xf << (usize::BITS - 4);
 enum Operation {
     Insert(usize, Record),
     Remove(usize),
+    FindBacking(usize),
 }
 
-/// Crowded lines, the edges of lines and regions, and regions that share a bucket.
+/// Crowded lines and granules, the edges of lines and regions, and regions that share a bucket.
 fn address() -> impl Strategy<Value = usize> {
-    let region = prop::sample::select(vec![0, 1, 2, 1 << 10 | 1, usize::MAX >> 20]);
-    let offset = prop_oneof![0..12usize, 120..136usize, 0xfffa..0x10000usize];
-    (region, offset).prop_map(|(region, offset)| BASE | region << REGION_SHIFT | offset)
+    let region = prop::sample::select(vec![0, 1, 2, 1 << 10 | 1, 1 << 19]);
+    let aligned = (0..20usize).prop_map(|word| word * 8);
+    let offset = prop_oneof![0..12usize, 120..136usize, 0xfff6..0x10000usize, aligned];
+    (region, offset).prop_map(|(region, offset)| region << REGION_SHIFT | offset)
 }
 
+/// Around the limits of what a slot holds, and of an entry.
 fn operation() -> impl Strategy<Value = Operation> {
-    let size = prop_oneof![0..300u64, (4 << 30) - 2..(4u64 << 30) + 2, 0..1u64 << 56];
-    let record = (size, any::<[u32; 4]>()).prop_map(|(size, [stack, owner, epoch, tick])| Record {
+    let size = prop_oneof![
+        6 => 0..300u64,
+        1 => 1022..1026u64,
+        1 => (4 << 30) - 2..(4u64 << 30) + 2,
+        1 => 0..1u64 << 56
+    ];
+    let stack = prop_oneof![5 => any::<u32>(), 1 => Just(UNLISTED)];
+    let epoch = prop_oneof![4 => 0..9u32, 1 => (1 << 17) - 2..(1u32 << 17) + 2, 1 => any::<u32>()];
+    let record = (size, stack, epoch, any::<[u32; 2]>());
+    let record = record.prop_map(|(size, stack, epoch, [owner, tick])| Record {
         size,
         stack,
         // With the top bit set, it would have to be a real owner.
@@ -35,8 +46,9 @@ fn operation() -> impl Strategy<Value = Operation> {
         tick,
     });
     prop_oneof![
-        (address(), record).prop_map(|(address, record)| Operation::Insert(address, record)),
-        address().prop_map(Operation::Remove),
+        4 => (address(), record).prop_map(|(address, record)| Operation::Insert(address, record)),
+        3 => address().prop_map(Operation::Remove),
+        1 => address().prop_map(Operation::FindBacking),
     ]
 }
 
@@ -50,12 +62,26 @@ fn locked<R>(address: usize, work: impl FnOnce(&Place) -> R) -> R {
     result
 }
 
+/// As the hook does it.
 fn remove(address: usize) -> Option<Record> {
-    locked(address, |place| {
-        // SAFETY: the lock is held.
-        let entry = place.may_be_recorded().then(|| unsafe { place.remove() })?;
-        entry.map(Entry::record)
+    // SAFETY: the lock is held.
+    locked(address, |place| unsafe {
+        let before = place.get();
+        assert!(before.is_none() || place.may_be_recorded());
+        match place.remove_if_usual() {
+            0 => place.remove(),
+            size => before.filter(|it| it.size == size && it.is_listed()),
+        }
     })
+}
+
+/// The extent of the block that `address` lies in, if it is the nearest one below in its region.
+fn backing(address: usize) -> Option<std::ops::Range<usize>> {
+    let _busy = ModeGuard::enter(Mode::Busy);
+    let mut is_found = false;
+    // SAFETY: the thread is `Busy` and holds no lock.
+    let extent = unsafe { with_backing(address, 1, 1, |_| is_found = true) };
+    Some(extent).filter(|it| is_found && it.start >> REGION_SHIFT == address >> REGION_SHIFT)
 }
 
 fn listed() -> Vec<(usize, Record)> {
@@ -70,17 +96,23 @@ fn listed() -> Vec<(usize, Record)> {
 }
 
 proptest! {
-    #![proptest_config(Config { cases: 64, rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(Config { cases: 24, rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..Config::default() })]
 
     #[test]
-    fn table_agrees_with_a_map(operations in prop::collection::vec(operation(), 1..600)) {
+    fn table_agrees_with_a_map(operations in prop::collection::vec(operation(), 1..4000)) {
+        let is_long = operations.len() > 3000;
         for (address, _) in listed() {
             remove(address);
         }
+        // Regions keep their slots, so each case has new ones, and sees them get theirs.
+        static CASES: AtomicUsize = AtomicUsize::new(0);
+        let case = CASES.fetch_add(1, std::sync::atomic::Ordering::Relaxed) % 1024;
+        let moved = |address: usize| BASE | (address ^ case << 36);
         let mut model = BTreeMap::new();
         for operation in operations {
             match operation {
                 Operation::Insert(address, record) => {
+                    let address = moved(address);
                     // SAFETY: the lock is held.
                     let inserted = locked(address, |place| unsafe { place.insert(&record) });
                     // SAFETY: the lock is held.
@@ -88,9 +120,20 @@ proptest! {
                     prop_assert_eq!((inserted, read), (true, Some(record)));
                     model.insert(address, record);
                 }
-                Operation::Remove(address) => prop_assert_eq!(remove(address), model.remove(&address)),
+                Operation::Remove(address) => {
+                    prop_assert_eq!(remove(moved(address)), model.remove(&moved(address)));
+                }
+                Operation::FindBacking(address) => {
+                    let address = moved(address);
+                    let region = address >> REGION_SHIFT << REGION_SHIFT;
+                    let below = model.range(region..=address).next_back();
+                    let extent = below.map(|(&start, it)| start..start + it.size as usize);
+                    prop_assert_eq!(backing(address), extent.filter(|it| it.contains(&address)));
+                }
             }
         }
+        let with_slots = model.keys().filter(|&&address| Place::of(address).has_slot());
+        prop_assert!(!is_long || with_slots.count() > 0);
         prop_assert_eq!(listed(), model.into_iter().rev().collect::<Vec<_>>());
     }
 }

@@ -1,8 +1,8 @@
 //! The live table with every shard locked.
 
 use super::layers::LAYER_SHIFT;
-use super::{ALL_SHARDS, Entry, LINE_SHIFT, LINES, REGION_SHIFT, REGIONS, Record, Region, SHARDS};
-use crate::record::word::load_acquire;
+use super::region::Region;
+use super::{ALL_SHARDS, REGIONS, Record, SHARDS};
 
 /// Holds every shard's lock.
 pub struct WholeTable(());
@@ -24,7 +24,8 @@ impl WholeTable {
 
     fn count_in(&self, regions: &[usize]) -> usize {
         // SAFETY: regions are never freed, and their shards' locks are held.
-        let blocks_of = |&region: &usize| unsafe { *(*(region as *const Region)).blocks.get() };
+        let blocks_of =
+            |&region: &usize| unsafe { *(*(region as *const Region)).blocks.get() as usize };
         regions.iter().map(blocks_of).sum::<usize>()
     }
 
@@ -37,7 +38,8 @@ impl WholeTable {
             .addresses
             .sort_unstable_by_key(|&region| region_at(region).key);
         for &region in regions.addresses.iter().rev() {
-            self.for_each_in(region_at(region), &mut visit);
+            // SAFETY: every lock is held.
+            unsafe { region_at(region).for_each(&mut visit) };
         }
     }
 
@@ -51,26 +53,8 @@ impl WholeTable {
             // SAFETY: regions are never freed.
             let region = unsafe { &*(region as *const Region) };
             let heap = (region.key >> LAYER_SHIFT) as u16;
-            self.for_each_in(region, &mut |address, record| visit(heap, address, record));
-        }
-    }
-
-    fn for_each_in(&self, region: &Region, visit: &mut impl FnMut(usize, Record)) {
-        // SAFETY: its shard's lock is held.
-        let mut left = unsafe { *region.blocks.get() };
-        let mut line = LINES;
-        while left != 0 {
-            line -= 1;
-            // The shift also drops the layer.
-            let start = region.key << REGION_SHIFT | line << LINE_SHIFT;
-            let mut next = load_acquire(&region.chains[line]);
-            while next != 0 {
-                // SAFETY: chains hold entries, and its shard's lock is held.
-                let entry = unsafe { &*(next as *const Entry) };
-                visit(start | entry.size_and_offset as u8 as usize, entry.record());
-                next = load_acquire(&entry.next);
-                left -= 1;
-            }
+            // SAFETY: every lock is held.
+            unsafe { region.for_each(&mut |address, record| visit(heap, address, record)) };
         }
     }
 

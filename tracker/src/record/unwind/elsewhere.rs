@@ -5,7 +5,7 @@ use super::portable;
 use crate::record::heaps::{self, Request};
 use crate::record::hook;
 use crate::record::live::Move;
-use crate::record::stacks::Stacks;
+use crate::record::sites::{Site, Sites};
 
 /// Records `block` under the caller's stack, and returns it.
 #[inline(never)]
@@ -54,6 +54,10 @@ pub fn rules_come_free() -> bool {
     true
 }
 
+/// This unwinder keeps nothing with a site.
+#[derive(Clone, Copy)]
+pub struct Hint;
+
 pub struct Unwinder(Path);
 
 impl Unwinder {
@@ -65,16 +69,13 @@ impl Unwinder {
 
     pub fn leave_thread(&self) {}
 
-    /// Finds the stack above `stack_pointer`, and returns its hash.
+    /// The site of the stack above `sp`, as `Sites::site` gives it.
     ///
     /// # Safety
-    /// None is needed; the fast unwinder's needs valid registers.
-    pub unsafe fn walk(&mut self, _: usize, stack_pointer: usize, _: usize) -> u64 {
-        portable::trace(&mut self.0, stack_pointer)
-    }
-
-    /// The id of the stack that was found last.
-    pub fn intern(&self, _hash: u64, stacks: &mut Stacks) -> Option<u32> {
-        self.0.intern(stacks)
+    /// As for `Sites::site`.
+    pub unsafe fn site(&mut self, sites: *mut Sites, _: usize, sp: usize, _: usize) -> *mut Site {
+        let hash = portable::trace(&mut self.0, sp);
+        // SAFETY: the caller's promise.
+        unsafe { Sites::site(sites, hash, &mut |stacks| self.0.intern(stacks)) }
     }
 }

@@ -22,5 +22,5 @@ mod portable;
 mod platform;
 
 pub(super) use platform::{
-    RulesGuard, Unwinder, allocated, lock_rules, rules_come_free, with_stack,
+    Hint, RulesGuard, Unwinder, allocated, lock_rules, rules_come_free, with_stack,
 };

@@ -46,19 +46,22 @@ impl Path {
             self.0[INNER_FRAMES] = Step::GAP;
             self.0.truncate(DEPTH_LIMIT + 1);
         }
-        let steps = &mut *self.0;
+        let steps = &*self.0;
         let (mut hash, mut index) = (ROOT_HASH, steps.len());
         while index > 0 {
             index -= 1;
-            let step = &mut steps[index];
+            let step = &steps[index];
             hash = extend_hash(hash, location_key(step.address, step.module));
-            step.hash = hash;
         }
         hash
     }
 
     pub fn intern(&self, stacks: &mut Stacks) -> Option<u32> {
-        let steps = &*self.0;
-        stacks.intern(steps.len(), |from_root| steps[steps.len() - 1 - from_root])
+        let mut stack = stacks.root()?;
+        for &step in self.0.iter().rev() {
+            // SAFETY: `stacks` gave the id.
+            stack = unsafe { stacks.callee(stack, step) }?;
+        }
+        Some(stack)
     }
 }

@@ -18,11 +18,7 @@ pub fn trace(path: &mut Path, stack_pointer: usize) -> u64 {
         }
         // SAFETY: the frame is on this thread's stack.
         let module = unsafe { modules.find(address) }.map_or(NO_MODULE, |module| module.index);
-        path.push(Step {
-            address,
-            hash: 0,
-            module,
-        })
+        path.push(Step { address, module })
     });
     path.finish()
 }

@@ -50,6 +50,43 @@ pub unsafe fn first_failed_check(base: usize, mut start: usize) -> usize {
     start - 8
 }
 
+/// Runs the checks of `count` groups on the stack at `base`: those of `group`, then of the outer
+/// ones, whose offsets count from `groups`. Returns 0 if all hold; else a word that is not 0, and
+/// has in its low half what the first to fail has found.
+///
+/// # Safety
+/// `count` is not 0, there are that many, and all their slots are readable.
+#[inline(always)]
+pub unsafe fn surprise(base: usize, group: usize, groups: usize, count: usize) -> usize {
+    let found;
+    // SAFETY: the caller's promise.
+    unsafe {
+        asm!(
+            "2: .rept 7",
+            "ldp {word:w}, {value:w}, [{at}], #8",
+            "ldr {word:w}, [{base}, {word}]",
+            "cmp {word:w}, {value:w}",
+            "b.ne 3f",
+            ".endr",
+            "ldr {at:w}, [{at}]",
+            "add {at}, {at}, {groups}",
+            "subs {count}, {count}, #1",
+            "b.ne 2b",
+            "b 4f",
+            "3: orr {count}, {word}, #0x100000000",
+            "4:",
+            at = inout(reg) group => _,
+            count = inout(reg) count => found,
+            base = in(reg) base,
+            groups = in(reg) groups,
+            word = out(reg) _,
+            value = out(reg) _,
+            options(nostack, readonly),
+        );
+    }
+    found
+}
+
 /// Reads a word of another function's frame, which Rust's own loads may not.
 ///
 /// # Safety

@@ -26,3 +26,41 @@ pub unsafe fn terminate(start: usize, end: usize) {
     // SAFETY: the caller's promise. One store, so that the loop's one load can be forwarded.
     unsafe { *(end as *mut u64) = *(start as *const u64) ^ 1 << 32 }
 }
+
+pub const GROUP_CHECKS: usize = 7;
+
+/// Checks of neighbouring frames. A stack's are run innermost first, so the first to fail has read a
+/// true return address or frame pointer, of a stack that is the same up to there.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Group {
+    /// Each is a `Check`, innermost first.
+    pub checks: [u64; GROUP_CHECKS],
+    /// Offset of the group of their callers.
+    pub outer: u32,
+}
+
+const _: () = assert!(size_of::<Group>() == 64, "`surprise` relies on it");
+
+impl Group {
+    pub const EMPTY: Self = Self {
+        checks: [0; GROUP_CHECKS],
+        outer: 0,
+    };
+
+    #[inline(always)]
+    pub fn equals(&self, other: &Self) -> bool {
+        // Comparing arrays takes several calls in a dev build.
+        let ([a, b, c, d, e, f, g], theirs) = (self.checks, &other.checks);
+        let inner = a ^ theirs[0] | b ^ theirs[1] | c ^ theirs[2] | d ^ theirs[3];
+        self.outer == other.outer && inner | e ^ theirs[4] | f ^ theirs[5] | g ^ theirs[6] == 0
+    }
+
+    /// A word that depends on all of it, for a hash.
+    #[inline(always)]
+    pub fn fold(&self) -> u64 {
+        let [a, b, c, d, e, f, g] = self.checks;
+        let folded = a ^ b << 1 ^ c << 2 ^ d << 3 ^ e << 4 ^ f << 5 ^ g << 6;
+        folded ^ folded >> 32 ^ (self.outer as u64) << 8
+    }
+}

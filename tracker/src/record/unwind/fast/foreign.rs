@@ -44,7 +44,6 @@ pub unsafe fn walk(
         let recipe = &rule.recipe;
         if !path.push(Step {
             address,
-            hash: 0,
             module: rule.module(),
         }) {
             return;

@@ -1,5 +1,6 @@
 //! The unwinder of x86_64 and aarch64 Linux. It reduces the unwind tables to one small rule for
-//! each return address, and reuses what is unchanged of the thread's previous stack.
+//! each return address, and reuses what is unchanged of the last stack that it unwound. Most stacks
+//! it need not unwind at all: it guesses them, and checks the guess.
 
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
@@ -7,14 +8,17 @@ mod arch;
 mod cfi;
 mod check;
 mod eh_frame;
-mod favourites;
 mod foreign;
+mod guesses;
+mod proofs;
 mod rules;
 mod trail;
 
 use std::sync::atomic::Ordering;
 
-use self::favourites::Favourites;
+use self::guesses::Guesses;
+pub use self::guesses::Hint;
+use self::proofs::Proofs;
 pub use self::rules::{RulesGuard, lock_rules, rules_come_free};
 use self::trail::{Trail, Walk};
 use super::path::Path;
@@ -24,8 +28,9 @@ use crate::record::heaps::{self, Request};
 use crate::record::hook;
 use crate::record::live::Move;
 use crate::record::local::local;
-use crate::record::stacks::Stacks;
+use crate::record::sites::{Site, Sites};
 use crate::record::status::STATUS;
+use crate::record::word::peek;
 
 /// With less stack left than this, the system's unwinder could overflow it.
 const FALLBACK_STACK_BYTES: usize = 12 << 10;
@@ -59,36 +64,30 @@ fn is_in_malloc() -> bool {
 }
 
 pub struct Unwinder {
-    favourites: Favourites,
+    guesses: Guesses,
+    proofs: Proofs,
     trail: Trail,
     path: Path,
-    last: Source,
-}
-
-/// Where the stack that was found last is.
-enum Source {
-    Favourites,
-    Trail,
-    Path,
 }
 
 impl Unwinder {
     pub fn new() -> Option<Self> {
         Some(Self {
-            favourites: Favourites::new(),
+            guesses: Guesses::new()?,
+            proofs: Proofs::new(),
             trail: Trail::new()?,
             path: Path::new()?,
-            last: Source::Path,
         })
     }
 
     /// Makes it the calling thread's.
     pub fn adopt_thread(&mut self) {
-        self.favourites = Favourites::new();
-        self.trail.start_on(match is_in_malloc() {
+        let stack = match is_in_malloc() {
             true => stack::own_bounds_without_locks(),
             false => stack::own_bounds(),
-        });
+        };
+        self.proofs.start_on(stack.clone());
+        self.trail.start_on(stack);
     }
 
     /// Wipes the dead frames of the calling thread, which is exiting.
@@ -99,34 +98,88 @@ impl Unwinder {
         }
     }
 
-    /// Finds the stack from the frame with these registers outward, and returns its hash.
+    /// The site of the stack from the frame with these registers outward, as `Sites::site` gives it.
     ///
     /// # Safety
-    /// They are those of a frame on the calling thread's stack, at a call.
+    /// They are those of a frame on the calling thread's stack, at a call. The thread holds no lock,
+    /// and `sites` are those that this unwinder has always been given.
     #[inline(always)]
-    pub unsafe fn walk(&mut self, return_address: usize, sp: usize, fp: usize) -> u64 {
+    pub unsafe fn site(
+        &mut self,
+        sites: *mut Sites,
+        address: usize,
+        sp: usize,
+        fp: usize,
+    ) -> *mut Site {
         // SAFETY: the caller's promise.
         unsafe {
-            let hash = self
-                .favourites
-                .recognise(return_address, sp, fp, &self.trail);
-            if hash != 0 {
-                self.last = Source::Favourites;
-                return hash;
+            let start = peek(sites).start;
+            let site = self.guesses.first(start, &self.proofs, address, sp, fp);
+            if site as usize != 0 {
+                return site;
             }
-            match self.trail.walk(return_address, sp, fp) {
-                Walk::Done(hash) => {
-                    self.last = Source::Trail;
-                    self.favourites.learn(hash, &self.trail);
-                    hash
-                }
-                other => self.walk_slowly(other, return_address, sp, fp),
-            }
+            self.unexpected_site(sites, address, sp, fp)
         }
     }
 
     /// # Safety
-    /// As for `walk`.
+    /// As for `site`.
+    #[inline(never)]
+    unsafe fn unexpected_site(
+        &mut self,
+        sites: *mut Sites,
+        address: usize,
+        sp: usize,
+        fp: usize,
+    ) -> *mut Site {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let start = peek(sites).start;
+            let mut site = self.guesses.further(start, &self.proofs, address, sp, fp);
+            if site as usize == 0 {
+                site = self.unwound_site(sites, address, sp, fp);
+                if site as usize == 0 {
+                    return site;
+                }
+                self.guesses.solve(&*sites, site);
+            }
+            self.guesses.follow((*sites).start, site, &self.proofs);
+            site
+        }
+    }
+
+    /// # Safety
+    /// As for `site`.
+    #[inline(never)]
+    unsafe fn unwound_site(
+        &mut self,
+        sites: *mut Sites,
+        address: usize,
+        sp: usize,
+        fp: usize,
+    ) -> *mut Site {
+        // SAFETY: the caller's promise. Only this thread touches a site's hint.
+        unsafe {
+            let walk = self.trail.walk(address, sp, fp);
+            let Walk::Done(hash) = walk else {
+                let hash = self.walk_slowly(walk, address, sp, fp);
+                return Sites::site(sites, hash, &mut |stacks| self.path.intern(stacks));
+            };
+            let site = Sites::site(sites, hash, &mut |stacks| self.trail.intern(stacks));
+            if site as usize != 0 {
+                let proof = &mut (*site).hint.proof;
+                if !self.proofs.fits(proof, address, sp, fp) {
+                    self.proofs.prove(proof, &mut self.trail);
+                }
+            }
+            site
+        }
+    }
+
+    /// Makes `path` the stack, and returns its hash.
+    ///
+    /// # Safety
+    /// As for `site`.
     #[cold]
     unsafe fn walk_slowly(
         &mut self,
@@ -135,7 +188,6 @@ impl Unwinder {
         sp: usize,
         fp: usize,
     ) -> u64 {
-        self.last = Source::Path;
         self.path.clear();
         match why {
             Walk::TooDeep => self.trail.copy_ends(&mut self.path),
@@ -157,14 +209,5 @@ impl Unwinder {
             },
         }
         self.path.finish()
-    }
-
-    /// The id of the stack that was found last, whose hash is `hash`.
-    pub fn intern(&self, hash: u64, stacks: &mut Stacks) -> Option<u32> {
-        match self.last {
-            Source::Favourites => stacks.find(hash),
-            Source::Trail => self.trail.intern(stacks),
-            Source::Path => self.path.intern(stacks),
-        }
     }
 }

@@ -25,10 +25,12 @@ pub struct Rule {
 }
 
 impl Rule {
+    #[inline(always)]
     pub fn module(&self) -> u32 {
-        Some((self.location >> 48) as u32)
-            .filter(|&it| it != 0xffff)
-            .unwrap_or(NO_MODULE)
+        match self.location >> 48 {
+            0xffff => NO_MODULE,
+            module => module as u32,
+        }
     }
 }
 

@@ -57,6 +57,43 @@ pub unsafe fn first_failed_check(base: usize, mut start: usize) -> usize {
     start - 8
 }
 
+/// Runs the checks of `count` groups on the stack at `base`: those of `group`, then of the outer
+/// ones, whose offsets count from `groups`. Returns 0 if all hold; else a word that is not 0, and
+/// has in its low half what the first to fail has found.
+///
+/// # Safety
+/// `count` is not 0, there are that many, and all their slots are readable.
+#[inline(always)]
+pub unsafe fn surprise(base: usize, group: usize, groups: usize, count: usize) -> usize {
+    let found;
+    // SAFETY: the caller's promise.
+    unsafe {
+        asm!(
+            "2: .irp offset, 0, 8, 16, 24, 32, 40, 48",
+            "mov {word:e}, [{at} + \\offset]",
+            "mov {word:e}, [{base} + {word}]",
+            "cmp {word:e}, [{at} + \\offset + 4]",
+            "jne 3f",
+            ".endr",
+            "mov {at:e}, [{at} + 56]",
+            "add {at}, {groups}",
+            "dec {count}",
+            "jnz 2b",
+            "jmp 4f",
+            "3: bts {word}, 32",
+            "mov {count}, {word}",
+            "4:",
+            at = inout(reg) group => _,
+            count = inout(reg) count => found,
+            base = in(reg) base,
+            groups = in(reg) groups,
+            word = out(reg) _,
+            options(nostack, readonly),
+        );
+    }
+    found
+}
+
 /// Reads a word of another function's frame, which Rust's own loads may not.
 ///
 /// # Safety

@@ -1,4 +1,4 @@
-//! The thread's previous stack, kept so that the next walk unwinds only what is new.
+//! The stack that the thread unwound last, kept so that the next walk unwinds only what is new.
 //!
 //! A walk goes outward until it meets a frame of the trail with the same stack pointer and return
 //! address, and whose checks (see `check`) hold from there to the root.
@@ -39,6 +39,17 @@ struct Frame {
     rule: *const Rule,
 }
 
+impl Frame {
+    #[inline(always)]
+    fn step(&self) -> Step {
+        Step {
+            address: self.address,
+            // SAFETY: rules are never freed.
+            module: unsafe { &*self.rule }.module(),
+        }
+    }
+}
+
 /// A frame that the present walk has unwound.
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -75,7 +86,26 @@ pub struct Trail {
     found: Range<usize>,
     /// By stack pointer, the offset from `root` of the frame that may have it.
     by_sp: usize,
+    /// The innermost frame that has been in the trail since the last `intern`, and since the last
+    /// `lasting_evidence`.
+    interned: usize,
+    proven: usize,
+    /// By depth, the id of the stack up to each frame, as far as `interned`.
+    stack_ids: PageVec<u32>,
     arrays: (PageVec<Frame>, PageVec<Check>, PageVec<Found>, PageVec<u32>),
+}
+
+/// What shows a stack to be that of the trail.
+pub struct Evidence {
+    pub sp: usize,
+    pub address: usize,
+    pub needed_fp: usize,
+    /// Address of the outermost check.
+    pub first_check: usize,
+    /// Never 0.
+    pub check_count: usize,
+    /// How many of the outer ones are as they were last time.
+    pub unchanged_checks: usize,
 }
 
 impl Trail {
@@ -111,6 +141,10 @@ impl Trail {
             first_check: checks.address(),
             found: found.address()..found.address() + capacity * FOUND,
             by_sp: by_sp.address(),
+            interned: frames.address(),
+            proven: frames.address(),
+            // SAFETY: they are integers.
+            stack_ids: unsafe { PageVec::zeroed(capacity) }?,
             arrays: (frames, checks, found, by_sp),
         })
     }
@@ -118,11 +152,6 @@ impl Trail {
     /// Forgets the previous stack, and reads only within `stack` (under 4 GiB) from now on.
     pub fn start_on(&mut self, stack: Range<usize>) {
         (self.stack, self.innermost) = (stack, self.root);
-    }
-
-    #[inline(always)]
-    pub fn stack_base(&self) -> usize {
-        self.stack.start
     }
 
     pub fn room_below(&self, sp: usize) -> usize {
@@ -134,6 +163,7 @@ impl Trail {
 
     /// Leaves in the trail only the frame at which a walk ended, after a gap if it has callers.
     fn restart(&mut self, rule: &'static Rule, address: usize, sp: usize) -> usize {
+        (self.interned, self.proven) = (self.root, self.root);
         let frames = &mut *self.arrays.0;
         let mut last = frames[0];
         let mut depth = 1;
@@ -183,17 +213,28 @@ impl Trail {
         Some(found_any)
     }
 
-    /// The stack pointer, return address, needed frame pointer and checks that show a stack to be
-    /// this one; `None` if a library on it could be replaced.
-    pub fn lasting_proof(&self) -> Option<(usize, usize, usize, &[Check])> {
-        let frame = &self.arrays.0[self.depth()];
-        let checks = &self.arrays.1[..(frame.checks_end - self.first_check) / CHECK];
-        (!self.may_be_stale && !checks.is_empty()).then_some((
-            frame.sp,
-            frame.address,
-            frame.needed_fp,
-            checks,
-        ))
+    /// `None` if a library on the stack could be replaced.
+    #[inline(always)]
+    pub fn lasting_evidence(&mut self) -> Option<Evidence> {
+        // SAFETY: both are frames of the trail.
+        let (frame, proven) = unsafe {
+            (
+                &*(self.innermost as *const Frame),
+                &*(self.proven as *const Frame),
+            )
+        };
+        if self.may_be_stale || frame.checks_end == self.first_check {
+            return None;
+        }
+        self.proven = self.innermost;
+        Some(Evidence {
+            sp: frame.sp,
+            address: frame.address,
+            needed_fp: frame.needed_fp,
+            first_check: self.first_check,
+            check_count: (frame.checks_end - self.first_check) / CHECK,
+            unchanged_checks: (proven.checks_end - self.first_check) / CHECK,
+        })
     }
 
     fn depth(&self) -> usize {
@@ -201,23 +242,28 @@ impl Trail {
     }
 
     fn step(&self, from_root: usize) -> Step {
-        let Frame {
-            address,
-            hash,
-            rule,
-            ..
-        } = self.arrays.0[from_root + 1];
-        // SAFETY: rules are never freed.
-        let module = unsafe { &*rule }.module();
-        Step {
-            address,
-            hash,
-            module,
-        }
+        self.arrays.0[from_root + 1].step()
     }
 
-    pub fn intern(&self, stacks: &mut Stacks) -> Option<u32> {
-        stacks.intern(self.depth(), |from_root| self.step(from_root))
+    /// The id of its stack.
+    pub fn intern(&mut self, stacks: &mut Stacks) -> Option<u32> {
+        const ID: usize = size_of::<u32>();
+        let mut id = self.stack_ids.address() + (self.interned - self.root) / FRAME * ID;
+        // SAFETY: there is an id for each frame, and those up to `interned` are stacks'.
+        unsafe {
+            let mut stack = match self.interned == self.root {
+                true => stacks.root()?,
+                false => *(id as *const u32),
+            };
+            while self.interned != self.innermost {
+                let frame = self.interned + FRAME;
+                stack = stacks.callee(stack, (*(frame as *const Frame)).step())?;
+                id += ID;
+                *(id as *mut u32) = stack;
+                self.interned = frame;
+            }
+            Some(stack)
+        }
     }
 
     /// Copies the two ends of a trail that is past the depth limit.

@@ -8,6 +8,7 @@ use crate::record::unwind::platform::arch::{ADDRESS_BITS, first_failed_check, re
 use crate::record::unwind::platform::cfi::Kind;
 use crate::record::unwind::platform::check::{CHECK, Check, terminate};
 use crate::record::unwind::platform::rules::Rule;
+use crate::record::word::{peek, poke};
 
 /// A walk in progress.
 struct Cursor {
@@ -78,7 +79,7 @@ impl Trail {
             loop {
                 let candidate =
                     self.root + *((self.by_sp + (sp >> 2 & BY_SP_MASK)) as *const u32) as usize;
-                let frame = &*(candidate as *const Frame);
+                let frame = peek(candidate as *const Frame);
                 // One branch, since a mispredicted one costs as much as unwinding a frame.
                 if (frame.sp ^ sp) | (frame.address ^ address) == 0
                     && candidate <= old
@@ -100,7 +101,7 @@ impl Trail {
                 let (rule, is_listed) = self.rules.slot_of(address);
                 if !is_listed
                     || address == 0
-                    || !self.unwind(&*rule, found, &mut address, &mut sp, &mut fp)
+                    || !self.unwind(peek(rule), found, &mut address, &mut sp, &mut fp)
                 {
                     break false;
                 }
@@ -143,7 +144,7 @@ impl Trail {
         }
         // SAFETY: there is room, and both slots lie between `sp` and `end`.
         unsafe {
-            let new = &mut *(found as *mut Found);
+            let new = poke(found as *mut Found);
             new.sp = *sp;
             new.address = *address;
             new.fp = *fp;
@@ -220,20 +221,26 @@ impl Trail {
                 mut needed_fp,
                 ..
             } = *(old as *const Frame);
+            if old < self.interned {
+                self.interned = old;
+            }
+            if old < self.proven {
+                self.proven = old;
+            }
             let (first_found, base) = (self.found.start, self.stack.start);
             let (root, by_sp) = (self.root, self.by_sp);
             while found != first_found {
                 found -= FOUND;
                 old += FRAME;
-                let new = &*(found as *const Found);
-                let rule = &*new.rule;
-                let check = &mut *(checks_end as *mut Check);
+                let new = peek(found as *const Found);
+                let rule = peek(new.rule);
+                let check = poke(checks_end as *mut Check);
                 check.slot = (new.slot - base) as u32;
                 check.value = new.saved_address as u32;
                 checks_end += CHECK;
                 if needed_fp != 0 && rule.recipe.frame_pointer_depth != 0 {
                     let end = new.slot + rule.recipe.return_address_depth as usize;
-                    let check = &mut *(checks_end as *mut Check);
+                    let check = poke(checks_end as *mut Check);
                     check.slot = (end - rule.recipe.frame_pointer_depth as usize - base) as u32;
                     check.value = needed_fp as u32;
                     checks_end += CHECK;
@@ -243,7 +250,7 @@ impl Trail {
                     needed_fp = new.fp;
                 }
                 hash = extend_hash(hash, rule.location);
-                let frame = &mut *(old as *mut Frame);
+                let frame = poke(old as *mut Frame);
                 frame.sp = new.sp;
                 frame.address = new.address;
                 frame.needed_fp = needed_fp;

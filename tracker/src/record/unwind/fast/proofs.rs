@@ -1,0 +1,206 @@
+//! Proofs: all the checks (see `check`) of a stack, kept so that it is recognised without unwinding.
+//!
+//! Checks lie in **groups** of one cache line. A proof has its innermost group to itself. The outer
+//! ones are shared by all stacks that begin alike, which keeps proofs small and mostly in the cache.
+
+use std::ops::Range;
+
+use super::arch;
+use super::check::{CHECK, GROUP_CHECKS, Group};
+use super::trail::Trail;
+use crate::record::memory::PageVec;
+use crate::record::stacks::MIXER;
+use crate::record::word::prefetch;
+
+const GROUP: usize = size_of::<Group>();
+const FEWEST_GROUPS: usize = 1 << 9;
+/// 8 MiB. With more, all proofs are given up.
+const MOST_GROUPS: usize = 1 << 17;
+
+/// All zeros is a proof that never holds.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Proof {
+    sp: usize,
+    /// The low half of the return address, below the generation.
+    call: u64,
+    /// The low half of the frame pointer with its lowest bit set, or 0 if it does not matter.
+    needed_fp: u32,
+    group_count: u32,
+    innermost: Group,
+}
+
+impl Proof {
+    /// The offset of the first group that it shares.
+    #[inline(always)]
+    pub fn second_group(&self) -> u32 {
+        self.innermost.outer
+    }
+}
+
+/// What a thread's proofs share.
+pub struct Proofs {
+    stack: Range<usize>,
+    /// In the high half. A proof of an earlier one is of another stack, or its groups are gone.
+    generation: u64,
+    groups: PageVec<Group>,
+    /// `groups.address()`.
+    start: usize,
+    used_bytes: usize,
+    /// By a hash of its contents, the offset of the last group that had it. Twice as long as `groups`.
+    by_contents: PageVec<u32>,
+    /// The offsets of the shared groups of the last proof, outermost first.
+    last_groups: PageVec<u32>,
+}
+
+impl Proofs {
+    pub const fn new() -> Self {
+        Self {
+            stack: 0..0,
+            generation: 0,
+            groups: PageVec::new(),
+            start: 0,
+            used_bytes: 0,
+            by_contents: PageVec::new(),
+            last_groups: PageVec::new(),
+        }
+    }
+
+    /// Keeps the proofs if the thread has the stack of the previous one.
+    pub fn start_on(&mut self, stack: Range<usize>) {
+        if stack != self.stack {
+            self.stack = stack;
+            self.give_up_proofs();
+        }
+    }
+
+    fn give_up_proofs(&mut self) {
+        self.generation = self.generation.wrapping_add(1 << 32);
+    }
+
+    #[inline(always)]
+    pub fn fetch_group(&self, offset: u32) {
+        prefetch(self.start + offset as usize);
+    }
+
+    /// Whether `proof` is for these registers.
+    #[inline(always)]
+    pub fn fits(&self, proof: &Proof, address: usize, sp: usize, fp: usize) -> bool {
+        proof.sp == sp
+            && proof.call == address as u32 as u64 | self.generation
+            && (proof.needed_fp == 0 || proof.needed_fp == fp as u32 | 1)
+    }
+
+    /// 0 if the stack is that of `proof`; else a word that tells how it differs.
+    ///
+    /// # Safety
+    /// `proof` fits the registers of a frame on the calling thread's stack.
+    #[inline(always)]
+    pub unsafe fn surprise(&self, proof: &Proof) -> usize {
+        let (group, count) = (
+            &raw const proof.innermost as usize,
+            proof.group_count as usize,
+        );
+        // SAFETY: a proof that fits has its groups, and its slots lie between `sp` and the stack's end.
+        unsafe { arch::surprise(self.stack.start, group, self.start, count) }
+    }
+
+    /// Makes `proof` that of the stack which `trail` is, unless that has no lasting one or our
+    /// memory ran out.
+    pub fn prove(&mut self, proof: &mut Proof, trail: &mut Trail) -> Option<()> {
+        let evidence = trail.lasting_evidence()?;
+        let shared = (evidence.check_count - 1) / GROUP_CHECKS;
+        let unchanged = evidence.unchanged_checks / GROUP_CHECKS;
+        self.last_groups.truncate(unchanged);
+        self.last_groups.truncate(shared);
+        if self.used_bytes + shared * GROUP > self.groups.count() * GROUP {
+            self.make_room()?;
+        }
+        let mut done = self.last_groups.count();
+        let mut group = Group::EMPTY;
+        if done != 0 {
+            group.outer = self.last_groups[done - 1];
+        }
+        while done < shared {
+            let first = evidence.first_check + done * const { GROUP_CHECKS * CHECK };
+            // SAFETY: that many checks of the trail follow.
+            let [a, b, c, d, e, f, g] = unsafe { *(first as *const [u64; GROUP_CHECKS]) };
+            group.checks = [g, f, e, d, c, b, a];
+            group.outer = self.share(&group);
+            self.last_groups.push(group.outer)?;
+            done += 1;
+        }
+        // It is filled up with checks that come twice.
+        let last = evidence.first_check + (evidence.check_count - 1) * CHECK;
+        let mut index = 0;
+        while index < GROUP_CHECKS {
+            let behind = if index < evidence.check_count {
+                index
+            } else {
+                0
+            };
+            // SAFETY: a check of the trail.
+            group.checks[index] = unsafe { *((last - behind * CHECK) as *const _) };
+            index += 1;
+        }
+        *proof = Proof {
+            sp: evidence.sp,
+            call: evidence.address as u32 as u64 | self.generation,
+            needed_fp: evidence.needed_fp as u32 | (evidence.needed_fp != 0) as u32,
+            group_count: shared as u32 + 1,
+            innermost: group,
+        };
+        Some(())
+    }
+
+    /// The offset of a group that equals `group`. There is room for one more.
+    fn share(&mut self, group: &Group) -> u32 {
+        // SAFETY: the slot is in `by_contents`, and offsets below `used_bytes` are those of groups.
+        unsafe {
+            let slot = self.slot_of(group);
+            let known = *slot as usize;
+            if known >= self.used_bytes || !group.equals(&*((self.start + known) as *const Group)) {
+                *((self.start + self.used_bytes) as *mut Group) = *group;
+                *slot = self.used_bytes as u32;
+                self.used_bytes += GROUP;
+            }
+            *slot
+        }
+    }
+
+    #[inline(always)]
+    fn slot_of(&self, group: &Group) -> *mut u32 {
+        let hash = group.fold().wrapping_mul(MIXER) >> 40;
+        let index = hash as usize & (self.by_contents.count() - 1);
+        (self.by_contents.address() + index * const { size_of::<u32>() }) as *mut u32
+    }
+
+    /// For the groups of any one proof.
+    #[cold]
+    fn make_room(&mut self) -> Option<()> {
+        let count = (self.groups.len() * 4).max(FEWEST_GROUPS);
+        if count > MOST_GROUPS {
+            self.give_up_proofs();
+            self.last_groups.truncate(0);
+            self.used_bytes = 0;
+            return Some(());
+        }
+        // SAFETY: both are integers.
+        let (mut groups, by_contents) =
+            unsafe { (PageVec::zeroed(count)?, PageVec::zeroed(count * 2)?) };
+        groups[..self.groups.len()].copy_from_slice(&self.groups);
+        (self.start, self.groups, self.by_contents) = (groups.address(), groups, by_contents);
+        let mut offset = 0;
+        while offset < self.used_bytes {
+            // SAFETY: a group, and a slot of `by_contents`.
+            unsafe { *self.slot_of(&*((self.start + offset) as *const Group)) = offset as u32 };
+            offset += GROUP;
+        }
+        Some(())
+    }
+}
+
+const _: () = assert!(
+    2 * (crate::record::unwind::path::DEPTH_LIMIT + 1) < FEWEST_GROUPS * GROUP_CHECKS,
+    "a frame has at most two checks, and one step of growth makes room for any proof"
+);
