@@ -11,6 +11,7 @@ use crate::analysis::graph::suspects;
 use crate::analysis::types::{self, TypeDelta};
 use crate::analysis::usage::Tally;
 use crate::export::{self, DiffInsight, DiffReport, GrowthHolding};
+use crate::model::collect::CollectVec;
 use crate::model::coverage::Coverage;
 use crate::model::sort::Sort;
 use crate::own::{self, Lazy};
@@ -336,7 +337,7 @@ impl Diff {
         let all = self
             .0
             .changes_of_types
-            .get_or(|| types.iter().map(|_| Lazy::default()).collect());
+            .get_or(|| types.iter().map(|_| Lazy::default()).collect_vec());
         all[index].get_or(|| {
             let tallies = types[index].tallies.map(|tally| tally);
             if self.0.relation != Relation::SameRun {
@@ -387,7 +388,11 @@ impl Diff {
             return snapshots.map(|snapshot| snapshot.frames(SiteList::Live));
         }
         let table = self.0.frames.get_or(|| {
-            let mut wanted: Vec<_> = self.changes().iter().map(|change| change.stack).collect();
+            let mut wanted = self
+                .changes()
+                .iter()
+                .map(|change| change.stack)
+                .collect_vec();
             wanted.extend(self.survivor_tally().into_iter().flat_map(Tally::stacks));
             snapshots
                 .get(diff::later(snapshots.map(Snapshot::state)))

@@ -7,6 +7,7 @@ use super::frames::{FrameTable, NamedFrame};
 use super::origin::file_name;
 use super::trim;
 use super::usage::{Delta, StackUsage, Tally, Usage};
+use crate::model::collect::CollectVec;
 use crate::model::heap::HeapState;
 use crate::model::sort::Sort;
 use crate::model::stacks::{Module, StackId};
@@ -145,11 +146,11 @@ pub(crate) fn by_name(
             )
         });
         for &site in &tallies.get(side).sites {
-            let mut frames: Vec<&NamedFrame> = table.frames(site.stack).collect();
+            let mut frames: Vec<&NamedFrame> = table.frames(site.stack).collect_vec();
             if !with_lines {
                 frames = trim::without_runtime(&frames);
             }
-            let key = frames.iter().map(|frame| numbered[frame.id]).collect();
+            let key = frames.iter().map(|frame| numbered[frame.id]).collect_vec();
             let group = *group_of.entry(key).or_insert_with(|| {
                 groups.push(Pair::default());
                 groups.len() - 1
@@ -187,7 +188,7 @@ fn change_of_group(members: &Pair<Vec<StackUsage>>) -> Option<Change> {
 }
 
 fn sorted(changes: impl Iterator<Item = Change>) -> Vec<Change> {
-    let mut changes: Vec<Change> = changes.collect();
+    let mut changes: Vec<Change> = changes.collect_vec();
     changes.order_by_key(|change| Reverse(change.delta()));
     changes
 }

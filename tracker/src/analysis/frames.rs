@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::origin::{Classifier, Origin, file_name};
+use crate::model::collect::CollectVec;
 use crate::model::heaps::NamedHeap;
 use crate::model::names::{Names, SourceFrame};
 use crate::model::stacks::{Location, StackId, Stacks};
@@ -63,7 +64,7 @@ impl FrameTable {
             .modules
             .iter()
             .map(|module| file_name(module).into())
-            .collect();
+            .collect_vec();
         let mut known: HashMap<Location, Range<u32>> = HashMap::new();
         for &stack in wanted {
             if let Some(heap) = stacks.heaps.cached_by(stack) {
@@ -79,12 +80,11 @@ impl FrameTable {
                 next = node.caller;
             }
         }
-        let marks = Vec::from_iter(
-            table
-                .frames
-                .iter()
-                .map(|frame| marked_allocator(frame).is_some()),
-        );
+        let marks = table
+            .frames
+            .iter()
+            .map(|frame| marked_allocator(frame).is_some())
+            .collect_vec();
         if marks.contains(&true) {
             let caller = |&stack| Some((stack, table.caller_of_allocator(stack, &marks)?));
             table.callers_of_allocators = wanted.iter().filter_map(caller).collect();
@@ -225,7 +225,7 @@ impl FrameTable {
             let unused = numbers.len() as u32;
             *numbers.entry(key(frame)).or_insert(unused)
         };
-        self.frames.iter().map(number).collect()
+        self.frames.iter().map(number).collect_vec()
     }
 }
 

@@ -8,6 +8,7 @@ use super::frames::FrameTable;
 use super::generations::{Generation, Thresholds};
 use super::trim;
 use super::usage::Usage;
+use crate::model::collect::CollectVec;
 use crate::model::heap::HeapState;
 use crate::model::sort::Sort;
 use crate::model::stacks::StackId;
@@ -104,7 +105,11 @@ impl Kinds {
         name: impl FnOnce(&[StackId]) -> FrameTable,
     ) -> Self {
         let is_unknown = |share: &&Share| share.block_type.name_index().is_none();
-        let mut stacks = Vec::from_iter(shares.iter().filter(is_unknown).map(|it| it.stack));
+        let mut stacks = shares
+            .iter()
+            .filter(is_unknown)
+            .map(|it| it.stack)
+            .collect_vec();
         stacks.order();
         stacks.dedup();
         let mut kinds = Self {
@@ -164,7 +169,7 @@ impl Kinds {
 
 /// Without a line, so that it survives an edit.
 fn site_name(table: &FrameTable, stack: StackId) -> String {
-    let frames = Vec::from_iter(table.frames(stack));
+    let frames = table.frames(stack).collect_vec();
     let Some(own) = trim::own_frame(&frames) else {
         return "no stack".to_owned();
     };

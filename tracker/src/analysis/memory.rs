@@ -5,6 +5,7 @@
 use std::sync::Arc;
 
 use crate::model::address_map::{Region, RegionKind};
+use crate::model::collect::CollectVec;
 use crate::model::counters::Counter::{self, *};
 use crate::model::counters::Counters;
 use crate::model::sort::{Sort, merged};
@@ -99,7 +100,7 @@ pub fn group_changes(before: &[Region], after: &[Region]) -> Vec<Group> {
         let both = group.resident.zip(single.resident);
         group.resident = both.map(|(sum, bytes)| sum.saturating_add(bytes));
     });
-    let mut groups = Vec::from_iter(groups.into_iter().map(|(_, group)| group));
+    let mut groups = groups.into_iter().map(|(_, group)| group).collect_vec();
     groups.retain(|it| it.regions != 0 || it.mapped != 0 || it.resident.unwrap_or(0) != 0);
     groups.order_by_key(|it| {
         let resident = it.resident.unwrap_or(0).unsigned_abs();

@@ -2,6 +2,7 @@
 
 use super::frames::NamedFrame;
 use super::origin::Origin;
+use crate::model::collect::CollectVec;
 
 /// The frame to blame: the innermost of those closest to being the user's own.
 pub(crate) fn own_frame(frames: &[&NamedFrame]) -> Option<usize> {
@@ -33,7 +34,9 @@ pub(crate) fn without_runtime<'a>(frames: &[&'a NamedFrame]) -> Vec<&'a NamedFra
     let best = own_frame(frames).map_or(Origin::Gap, |at| frames[at].origin);
     let least = best.min(Origin::Library);
     let innermost = frames.iter().position(|frame| frame.origin >= least);
-    let mut kept = Vec::from_iter(innermost.and_then(|at| call_made_by(frames, at)));
+    let mut kept = innermost
+        .and_then(|at| call_made_by(frames, at))
+        .collect_vec();
     let is_kept = |frame: &&&NamedFrame| frame.origin >= least || frame.origin == Origin::Gap;
     kept.extend(frames.iter().filter(is_kept));
     kept

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::diff::{Pair, Side};
 use super::kinds::{Kinds, Share};
 use super::usage::{Delta, StackUsage, Tally, Usage};
+use crate::model::collect::CollectVec;
 use crate::model::sort::Sort;
 
 /// The blocks of one kind.
@@ -27,10 +28,10 @@ pub(crate) fn by_type<'a>(
     shares: impl Iterator<Item = &'a Share>,
 ) -> Vec<TypeUsage> {
     let with_kind = |share: &'a Share| (kinds.of(share.block_type, share.stack), share);
-    let mut shares: Vec<(u32, &Share)> = shares.map(with_kind).collect();
+    let mut shares: Vec<(u32, &Share)> = shares.map(with_kind).collect_vec();
     shares.order_by_key(|(kind, share)| (*kind, share.stack));
     let groups = shares.chunk_by(|one, other| one.0 == other.0);
-    let mut types = Vec::from_iter(groups.map(|group| add_up(kinds, group)));
+    let mut types = groups.map(|group| add_up(kinds, group)).collect_vec();
     types.order_by_key(|it| Reverse(it.tally.total));
     types
 }

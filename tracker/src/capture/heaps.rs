@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::CaptureError;
 use super::nesting::{self, Mark, State};
 use super::recorder::block;
+use crate::model::collect::CollectVec;
 use crate::model::heap::Block;
 use crate::model::heaps::{Heaps, Misuse, MisuseKind, NATIVE, NATIVE_NAME, NamedHeap, Tag};
 use crate::model::stacks::StackId;
@@ -85,8 +86,8 @@ impl HeapsCopy {
             type_name: Some(it.tag.type_name).filter(|name| !name.is_empty()),
         };
         let mut heaps = Heaps {
-            tags: self.tagged.iter().map(tag).collect(),
-            misuses: self.misuses.iter().map(misuse).collect(),
+            tags: self.tagged.iter().map(tag).collect_vec(),
+            misuses: self.misuses.iter().map(misuse).collect_vec(),
             ..Heaps::default()
         };
         if record::tracks_native() {

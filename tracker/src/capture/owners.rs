@@ -1,5 +1,6 @@
 //! Turns the recorder's threads and scopes into the model's.
 
+use crate::model::collect::CollectVec;
 use crate::model::heap::{Block, Owner, Scope, Thread};
 use crate::os;
 use crate::record::{self, ScopeRecord, ThreadRecord};
@@ -66,7 +67,10 @@ pub(super) fn in_use(
     let scopes = with_ancestors(scopes, named, |it| {
         (it.id, it.parent.unwrap_or(0), it.is_open)
     });
-    (threads.map(thread).collect(), scopes.map(scope).collect())
+    (
+        threads.map(thread).collect_vec(),
+        scopes.map(scope).collect_vec(),
+    )
 }
 
 /// The rows that are `named` or alive, and their ancestors. `describe` gives a row's id, its

@@ -9,6 +9,7 @@ use super::judgement::Judgement;
 use super::sampler::Sampler;
 use crate::evidence::Evidence;
 use crate::export::shortened;
+use crate::model::collect::CollectVec;
 use crate::model::coverage::Coverage;
 use crate::model::heaps::{Heaps, NATIVE};
 use crate::model::outcome::{Ending, Found, Outcome, Suppressed};
@@ -82,7 +83,7 @@ impl Ended<'_> {
             one_time_blocks: judgement.one_time_blocks,
             replacing_stacks: judgement.replacing_stacks,
             watched: self.sampler.watched.clone(),
-            suppressions: counts.collect(),
+            suppressions: counts.collect_vec(),
             footer: suppressions.summary(),
         };
         let has_failed = outcome.verdict > Verdict::Bounded;
@@ -132,7 +133,7 @@ impl Ended<'_> {
             "note: tracking was paused earlier; replacing a block from then looks like growth"
                 .to_owned()
         });
-        doubt.into_iter().chain(pause).collect()
+        doubt.into_iter().chain(pause).collect_vec()
     }
 
     fn save(&self, report: &Report, heap: &Snapshot) -> Evidence {
@@ -158,7 +159,11 @@ impl Ended<'_> {
                 family.insert(thread.id);
             }
         }
-        let is_kin = Vec::from_iter(state.owners.iter().map(|it| family.contains(&it.thread)));
+        let is_kin = state
+            .owners
+            .iter()
+            .map(|it| family.contains(&it.thread))
+            .collect_vec();
         let coverage = Coverage {
             family: heads.first().copied(),
             ..Coverage::default()
@@ -180,7 +185,7 @@ fn tell_heaps_apart(findings: &mut Vec<Found>, heaps: &Heaps) {
     let cached_by = |found: &Found| Some(heaps.cached_by(found.stack?)?.id);
     let is_growing = |it: &&Found| it.verdict > Verdict::Bounded && cached_by(it).is_none();
     let stacks = findings.iter().filter(is_growing).filter_map(|it| it.stack);
-    let growing = Vec::from_iter(stacks.map(|stack| heaps.id_of(stack)));
+    let growing = stacks.map(|stack| heaps.id_of(stack)).collect_vec();
     findings.retain(|found| cached_by(found).is_none_or(|heap| !growing.contains(&heap)));
     for found in findings {
         if found

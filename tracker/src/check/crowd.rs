@@ -3,6 +3,7 @@
 
 use std::time::{Duration, Instant};
 
+use crate::model::collect::CollectVec;
 use crate::os::resources;
 
 /// So many new threads are watched, and they stand for the rest.
@@ -41,7 +42,7 @@ impl Crowd {
             .iter()
             .map(|&id| (id, resources::time_running(id)));
         Some(Watch {
-            times: times.collect(),
+            times: times.collect_vec(),
             since: Instant::now(),
             threads: self.added,
         })

@@ -1,6 +1,7 @@
 //! Stops a check before the work's leak uses something up.
 
 use crate::Resource;
+use crate::model::collect::CollectVec;
 use crate::os::resources::{self, Reading, Room};
 
 const PAGE_BYTES: i64 = 4096;
@@ -114,7 +115,7 @@ impl Guard {
     pub fn extend(&mut self) -> bool {
         let shares = shares(&resources::room());
         let mut is_enough = true;
-        for at in Vec::from_iter(self.exceeded()) {
+        for at in self.exceeded().collect_vec() {
             self.allowed[at] = self.grown[at] + shares[at];
             let is_capped = shares[at] == LIMITS[at].most as i64;
             is_enough &= is_capped

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use crate::model::collect::CollectVec;
 use crate::model::outcome::Found;
 use crate::model::stacks::StackId;
 use crate::{Capture, Instance, Snapshot};
@@ -65,7 +66,10 @@ impl Graph {
             }
         }
         let rounds = self.rounds;
-        Vec::from_iter(lists.into_iter().map(|all| Blocks { all, rounds }))
+        lists
+            .into_iter()
+            .map(|all| Blocks { all, rounds })
+            .collect_vec()
     }
 }
 
@@ -144,7 +148,10 @@ impl<'a> Blocks<'a> {
             true => Some(true),
             false => (held > unknown).then_some(false),
         };
-        let typical = Vec::from_iter(self.young().filter(|it| it.is_lost() == found.lost));
+        let typical = self
+            .young()
+            .filter(|it| it.is_lost() == found.lost)
+            .collect_vec();
         let typed = typical.iter().filter(|it| it.type_name().is_some());
         if let Some(largest) = typed.max_by_key(|it| it.size()) {
             found.type_name = largest.type_name().map(str::to_owned);
@@ -160,7 +167,9 @@ impl<'a> Blocks<'a> {
             return;
         }
         let paths = spread(typical).filter_map(|instance| instance.path_to_root());
-        let paths = Vec::from_iter(paths.map(|path| (path.0.is_guess, path.0.text)));
+        let paths = paths
+            .map(|path| (path.0.is_guess, path.0.text))
+            .collect_vec();
         let alike = |text: &str| {
             paths
                 .iter()

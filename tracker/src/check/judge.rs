@@ -12,6 +12,7 @@ use crate::analysis::trend::curve;
 use crate::analysis::trend::history::{Series, Site};
 use crate::analysis::trend::sites::{self, Suspect};
 use crate::analysis::usage::Usage;
+use crate::model::collect::CollectVec;
 use crate::model::outcome::Found;
 use crate::model::stacks::StackId;
 use crate::{Resource, Verdict};
@@ -85,7 +86,7 @@ impl Judge {
             false => {
                 // A pool that is drained by a leak is not being replaced.
                 let is_live = |it: &&Series| case.heaps.cached_by(it.site.stack).is_none();
-                sites::donors(history, &Vec::from_iter(series.iter().filter(is_live)))
+                sites::donors(history, &series.iter().filter(is_live).collect_vec())
             }
         };
         // A graph of many threads is slow, and the one that explains their leak is enough.
@@ -95,7 +96,7 @@ impl Judge {
         };
         let mut lost = Vec::new();
         if let Some(graph) = &graph {
-            let blocks = graph.blocks(&Vec::from_iter(suspects.iter().map(stacks_of)));
+            let blocks = graph.blocks(&suspects.iter().map(stacks_of).collect_vec());
             let mut is_lost = blocks.iter().map(|it| it.is_lost_in_every_round());
             lost.extend(suspects.extract_if(.., |_| is_lost.next() == Some(true)));
         }
@@ -128,7 +129,7 @@ impl Judge {
 
     fn labelled<'a>(&self, series: &'a [Series], label: Label) -> Vec<&'a Series> {
         let has_label = |series: &&Series| self.labels.of(series.site.stack) == label;
-        series.iter().filter(has_label).collect()
+        series.iter().filter(has_label).collect_vec()
     }
 
     /// The growth that is the work's. The rest is listed as unattributed.
@@ -142,7 +143,9 @@ impl Judge {
         let groups = declared
             .chain([Label::Plain])
             .map(|label| self.labelled(series, label));
-        let mut suspects = Vec::from_iter(groups.flat_map(|it| sites::suspects(case.history, &it)));
+        let mut suspects = groups
+            .flat_map(|it| sites::suspects(case.history, &it))
+            .collect_vec();
         suspects.retain_mut(|suspect| {
             if self.had_backlog && suspect.blocks_per_iteration == 0.0 {
                 judgement.unattributed.push(found_in_heap(suspect));
@@ -177,13 +180,13 @@ impl Judge {
             return None;
         }
         self.next_search = iteration * 2;
-        let groups = Vec::from_iter(suspects.iter().map(stacks_of));
+        let groups = suspects.iter().map(stacks_of).collect_vec();
         self.searched.extend(suspects.iter().map(Suspect::stack));
         let quiet = self.graph(case.rounds, false)?;
         if !donors.is_empty() {
             let stacks = suspects.iter().map(Suspect::stack);
             let stacks = stacks.chain(donors.iter().map(|donor| donor.site.stack));
-            let stacks = Vec::from_iter(stacks.map(|stack| vec![stack]));
+            let stacks = stacks.map(|stack| vec![stack]).collect_vec();
             for (stack, blocks) in stacks.iter().zip(quiet.blocks(&stacks)) {
                 self.holders.insert(stack[0], blocks.holders());
             }
@@ -276,7 +279,7 @@ impl Judge {
 }
 
 fn stacks_of(suspect: &Suspect) -> Vec<StackId> {
-    suspect.sites.iter().map(|it| it.site.stack).collect()
+    suspect.sites.iter().map(|it| it.site.stack).collect_vec()
 }
 
 fn found_in_heap(suspect: &Suspect) -> Found {
@@ -292,7 +295,11 @@ fn found_in_heap(suspect: &Suspect) -> Found {
 }
 
 fn describe(graph: &Graph, judgement: &mut Judgement) {
-    let groups = Vec::from_iter(judgement.growing.iter().map(|it| it.1.clone()));
+    let groups = judgement
+        .growing
+        .iter()
+        .map(|it| it.1.clone())
+        .collect_vec();
     for ((found, stacks), blocks) in judgement.growing.iter_mut().zip(graph.blocks(&groups)) {
         if !stacks.is_empty() {
             blocks.describe(found);

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::Options;
 use crate::analysis::trend::history::Series;
 use crate::analysis::trim;
+use crate::model::collect::CollectVec;
 use crate::model::names::SourceFrame;
 use crate::model::stacks::StackId;
 use crate::suppress::{Match, Suppressions};
@@ -37,7 +38,9 @@ impl Labels {
     /// Names the stacks that are new, and returns whether any of them is not plain.
     pub fn learn(&mut self, series: &[Series], options: &Options) -> Result<bool, Error> {
         let stacks = series.iter().map(|series| series.site.stack);
-        let new = Vec::from_iter(stacks.filter(|stack| !self.0.contains_key(stack)));
+        let new = stacks
+            .filter(|stack| !self.0.contains_key(stack))
+            .collect_vec();
         if new.is_empty() {
             return Ok(false);
         }
@@ -56,7 +59,7 @@ impl Labels {
                     .position(declares)
                     .map_or(Label::Plain, Label::Declared),
             };
-            let frames = Vec::from_iter(table.frames(stack));
+            let frames = table.frames(stack).collect_vec();
             let origin = trim::own_frame(&frames).map(|at| frames[at].source.clone());
             self.0.insert(stack, (label, origin));
         }

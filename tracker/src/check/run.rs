@@ -17,6 +17,7 @@ use super::judgement::Judgement;
 use super::sampler::Sampler;
 use crate::Resource;
 use crate::analysis::trend::schedule::{Pace, Schedule};
+use crate::model::collect::CollectVec;
 use crate::model::outcome::Ending;
 
 /// Descendants catch up after so many iterations. If they did only once in a window, their queues
@@ -299,7 +300,7 @@ impl Run {
                     found.amount as i64 / 200,
                 )
             });
-        let levels = Vec::from_iter(levels);
+        let levels = levels.collect_vec();
         if levels.is_empty() || matches!(ending, Ending::LostBlocks | Ending::PastDeclared) {
             return Next::End(ending);
         }

@@ -10,6 +10,7 @@ use super::holders::Rounds;
 use crate::analysis::trend::history::{COUNTERS, History, Sample, Site};
 use crate::analysis::usage::Usage;
 use crate::capture::{self, FamilyUsage, Held};
+use crate::model::collect::CollectVec;
 use crate::model::heap::Gaps;
 use crate::model::heaps::{Heaps, NATIVE};
 use crate::os::resources;
@@ -66,7 +67,7 @@ impl Sampler {
             ignores_native: options.ignored.contains(&Resource::Native),
             history: History::default(),
             heads: vec![record::current_thread_id()],
-            watched: all.filter(|it| !options.ignored.contains(it)).collect(),
+            watched: all.filter(|it| !options.ignored.contains(it)).collect_vec(),
             gauges: Gauges::default(),
             crowd: Crowd::default(),
             last_unowned_rise: 0,
@@ -121,7 +122,7 @@ impl Sampler {
             }
         };
         let own = usage.own.iter().map(site(false));
-        let sites = Vec::from_iter(own.chain(usage.others.iter().map(site(true))));
+        let sites = own.chain(usage.others.iter().map(site(true))).collect_vec();
         let sample = Sample {
             iteration,
             time,

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use super::Build;
 use crate::export::printable;
+use crate::model::collect::CollectVec;
 
 /// Those of our variables that can change whether a test fails.
 const VARIABLES: [&str; 2] = ["HEAPLENS_REFERENCES", "HEAPLENS_SUPPRESSIONS"];
@@ -39,7 +40,10 @@ pub(super) fn rerun(build: &Build, runner: Runner, test: Option<&str>) -> Option
         let value = std::env::var(name).ok()?;
         Some(format!("{name}={}", quoted(&value)).into())
     });
-    let line = Vec::from_iter(variables.chain(words.into_iter().map(quoted))).join(" ");
+    let line = variables
+        .chain(words.into_iter().map(quoted))
+        .collect_vec()
+        .join(" ");
     // A doctest knows neither its name nor how it was built.
     Some(match build.is_doctest {
         true => line + "  # add the features and profile that you used",

@@ -14,6 +14,7 @@ use crate::analysis::graph::holders::{TOP, UNREACHABLE};
 use crate::analysis::graph::suspects::Weighed;
 use crate::analysis::origin::Origin;
 use crate::analysis::usage::Tally;
+use crate::model::collect::CollectVec;
 use crate::model::heap::Gaps;
 use crate::model::stacks::StackId;
 
@@ -55,18 +56,21 @@ pub(crate) fn snapshot(report: SnapshotReport) -> io::Result<Vec<u8>> {
 /// Each holder stands on the one that holds it.
 pub(crate) fn holders(overview: Overview, weighed: Weighed) -> io::Result<Vec<u8>> {
     let (mut graph, holders) = (Graph::default(), &weighed.holders.all);
-    let names = Vec::from_iter((0..).zip(holders).map(|(index, holder)| {
-        let tone = if index == UNREACHABLE {
-            Tone::Grew
-        } else {
-            Tone::Live
-        };
-        graph.name(&plain(&holder.name), tone, holder.parent == TOP)
-    }));
+    let names = (0..)
+        .zip(holders)
+        .map(|(index, holder)| {
+            let tone = if index == UNREACHABLE {
+                Tone::Grew
+            } else {
+                Tone::Live
+            };
+            graph.name(&plain(&holder.name), tone, holder.parent == TOP)
+        })
+        .collect_vec();
     for (index, usage) in (0..).zip(weighed.usage).filter(|it| it.1.bytes > 0) {
         let parent = |&it: &u32| Some(holders[it as usize].parent).filter(|&it| it != TOP);
         let chain = std::iter::successors(Some(index), parent);
-        let mut stack = Vec::from_iter(chain.map(|it| names[it as usize]));
+        let mut stack = chain.map(|it| names[it as usize]).collect_vec();
         stack.reverse();
         *graph.stacks.entry(stack).or_default() += usage.bytes;
     }
@@ -206,7 +210,7 @@ impl Graph {
         let by_frame = frames.map(|f| self.name(&plain_label(f), tone, f.origin == Origin::User));
         Boxes {
             table,
-            by_frame: by_frame.collect(),
+            by_frame: by_frame.collect_vec(),
             no_stack: self.name(NO_STACK, tone, false),
         }
     }
@@ -217,7 +221,7 @@ impl Graph {
         }
         let mut names: Vec<u32> = path(boxes.table, stack)
             .map(|f| boxes.by_frame[f.id])
-            .collect();
+            .collect_vec();
         if names.is_empty() {
             names.push(boxes.no_stack);
         }
@@ -235,10 +239,10 @@ impl Graph {
             let names: Vec<&str> = names
                 .iter()
                 .map(|&name| &*self.names[name as usize])
-                .collect();
+                .collect_vec();
             format!("{} {bytes}", names.join(";"))
         };
-        let lines: Vec<String> = self.stacks.iter().map(line).collect();
+        let lines: Vec<String> = self.stacks.iter().map(line).collect_vec();
 
         self.palette.insert("", ROOT);
         let mut options = Options::default();

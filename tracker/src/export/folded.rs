@@ -5,6 +5,7 @@ use super::{DiffReport, SnapshotReport};
 use crate::analysis::diff::Pair;
 use crate::analysis::frames::{FrameTable, NamedFrame};
 use crate::analysis::trim;
+use crate::model::collect::CollectVec;
 use crate::model::sort::merged;
 use crate::model::stacks::StackId;
 
@@ -43,7 +44,7 @@ pub(crate) fn diff(report: DiffReport) -> String {
 
 /// The frames that a graph shows of a stack, root first.
 pub(super) fn path(table: &FrameTable, stack: StackId) -> impl Iterator<Item = &NamedFrame> {
-    trim::without_runtime(&Vec::from_iter(table.frames(stack)))
+    trim::without_runtime(&table.frames(stack).collect_vec())
         .into_iter()
         .rev()
 }
@@ -71,14 +72,14 @@ impl<'a> Folder<'a> {
     fn new(table: &'a FrameTable) -> Self {
         Self {
             table,
-            names: table.all().iter().map(folded_name).collect(),
+            names: table.all().iter().map(folded_name).collect_vec(),
         }
     }
 
     fn fold(&self, stack: StackId) -> String {
         let names: Vec<&str> = path(self.table, stack)
             .map(|frame| &*self.names[frame.id])
-            .collect();
+            .collect_vec();
         if names.is_empty() {
             NO_STACK.to_owned()
         } else {

@@ -8,6 +8,7 @@ use super::listing::Merger;
 use super::text::Style;
 use super::wording::{counted, size};
 use super::{Overview, SnapshotReport};
+use crate::model::collect::CollectVec;
 use crate::model::heaps::{MisuseKind, NamedHeap};
 
 const NAME_CHARS: usize = 60;
@@ -89,7 +90,7 @@ pub(super) fn json(report: SnapshotReport<'_>) -> impl Iterator<Item = Value> {
         json!({
             "name": &*heap.title, "used_bytes": heap.used_bytes, "used_blocks": heap.used_blocks,
             "cached_bytes": heap.cached_bytes, "reserved_bytes": heap.used_bytes + heap.cached_bytes,
-            "misuses": Vec::from_iter(misuses),
+            "misuses": misuses.collect_vec(),
         })
     })
 }

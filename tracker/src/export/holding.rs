@@ -11,6 +11,7 @@ use crate::analysis::graph::lost::Group;
 use crate::analysis::graph::suspects::Suspect;
 use crate::analysis::types::{TypeDelta, TypeUsage};
 use crate::analysis::usage::{Delta, Usage};
+use crate::model::collect::CollectVec;
 
 const ROWS: usize = 5;
 pub(crate) const TYPE_CHARS: usize = 120;
@@ -73,7 +74,7 @@ pub(super) fn unheld(holding: Holding, frames: &FrameTable, style: &Style) -> Ve
         } else {
             "indirectly"
         };
-        let site = Listing::new(frames.frames(group.stack).collect(), style).headline(style);
+        let site = Listing::new(frames.frames(group.stack).collect_vec(), style).headline(style);
         vec![
             format!("{}, {how}", shortened(&group.name, TYPE_CHARS)),
             format!("from {site}"),

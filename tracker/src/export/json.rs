@@ -12,6 +12,7 @@ use crate::analysis::frames::{FrameTable, NamedFrame};
 use crate::analysis::origin::Origin;
 use crate::analysis::trim;
 use crate::analysis::usage::ever_allocated;
+use crate::model::collect::CollectVec;
 use crate::model::stacks::StackId;
 
 /// Raised when a key is removed or changes its meaning.
@@ -162,7 +163,7 @@ pub(super) fn with_stack(
     first_id: usize,
     stack: StackId,
 ) -> Value {
-    let frames: Vec<&NamedFrame> = table.frames(stack).collect();
+    let frames: Vec<&NamedFrame> = table.frames(stack).collect_vec();
     let has_gap = frames.iter().any(|frame| frame.origin == Origin::Gap);
     site["truncated"] = (has_gap || stack == StackId::EMPTY).into();
     site["own_frame"] = trim::own_frame(&frames).map(|at| frame(frames[at])).into();

@@ -9,6 +9,7 @@ use super::text::Style;
 use crate::analysis::frames::{FrameTable, NamedFrame};
 use crate::analysis::origin::Origin;
 use crate::analysis::trim;
+use crate::model::collect::CollectVec;
 use crate::model::stacks::StackId;
 
 const CALLERS: usize = 3;
@@ -38,7 +39,7 @@ impl<'a> Listing<'a> {
                     .iter()
                     .filter(|f| f.origin == frames[at].origin);
                 let most = if is_named { CALLERS } else { UNNAMED_CALLERS };
-                let others = callers.take(most).copied().collect();
+                let others = callers.take(most).copied().collect_vec();
                 Self {
                     own,
                     call: trim::call_made_by(&frames, at),
@@ -63,7 +64,7 @@ impl<'a> Listing<'a> {
     pub fn details(&self, style: &Style) -> Vec<String> {
         let others = self.others.iter().map(|frame| describe(frame, style));
         if style.all_frames {
-            return others.map(|frame| format!("at {frame}")).collect();
+            return others.map(|frame| format!("at {frame}")).collect_vec();
         }
         let call = self
             .call
@@ -74,7 +75,7 @@ impl<'a> Listing<'a> {
         call.into_iter()
             .chain(others.map(|frame| format!("from {frame}")))
             .chain(truncated)
-            .collect()
+            .collect_vec()
     }
 }
 
@@ -121,7 +122,7 @@ impl<'a, T: Default> Merger<'a, T> {
     }
 
     pub fn row(&mut self, numbered: &Numbered<'a>, stack: StackId) -> &mut T {
-        let listing = Listing::new(numbered.table.frames(stack).collect(), self.style);
+        let listing = Listing::new(numbered.table.frames(stack).collect_vec(), self.style);
         let mut key = vec![
             listing
                 .own

@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 use super::shortened;
 use super::wording::{count, size};
 use crate::analysis::memory::{Group, group_changes, groups, parts};
+use crate::model::collect::CollectVec;
 use crate::model::counters::{self, Counter, Counters, ProcessState, Unit};
 
 const MISSING: &str = "unknown";
@@ -204,8 +205,8 @@ pub(super) fn json(process: &ProcessState) -> Value {
         json!({"start": format!("{:#x}", it.start), "bytes": it.size(), "resident_bytes": it.resident,
                "kind": it.kind.name(), "permissions": it.permissions(), "name": it.name.as_deref()})
     });
-    json!({"counters": Map::from_iter(all), "memory": memory, "others": Vec::from_iter(others),
-           "regions": Vec::from_iter(regions)})
+    json!({"counters": Map::from_iter(all), "memory": memory, "others": others.collect_vec(),
+           "regions": regions.collect_vec()})
 }
 
 /// The value of a diff's key `process`.
@@ -224,5 +225,5 @@ pub(super) fn json_of_change(before: &ProcessState, after: &ProcessState) -> Val
             json!({"kind": it.kind.name(), "name": it.name.as_deref(), "regions": it.regions,
                "bytes": it.mapped, "resident_bytes": it.resident})
         });
-    json!({"counters": Map::from_iter(all), "memory": Vec::from_iter(memory), "regions": Vec::from_iter(regions)})
+    json!({"counters": Map::from_iter(all), "memory": memory.collect_vec(), "regions": regions.collect_vec()})
 }

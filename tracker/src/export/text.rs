@@ -11,6 +11,7 @@ use super::{DiffInsight, DiffReport, Insight, Overview, SnapshotReport, holding}
 use crate::analysis::diff::Relation;
 use crate::analysis::generations::Thresholds;
 use crate::analysis::usage::{Delta, Usage};
+use crate::model::collect::CollectVec;
 use crate::model::heap::Gaps;
 use crate::model::sort::Sort;
 
@@ -81,11 +82,11 @@ pub(crate) fn snapshot(report: SnapshotReport, insight: Insight, style: &Style) 
     for site in &overview.tally.sites {
         *merger.row(&numbered, site.stack) += site.live;
     }
-    let mut rows: Vec<_> = merger
+    let mut rows = merger
         .rows
         .iter()
         .map(|(listing, live)| Row::new(listing, *live))
-        .collect();
+        .collect_vec();
     rows.order_by_key(|row| Reverse(row.amount));
     let title = if insight.holding.is_some() {
         "sites:"
@@ -260,7 +261,7 @@ impl<'a> Table<'a> {
             return Vec::new();
         }
         let (shown, rest) = rows.split_at(self.most.min(rows.len()));
-        let figures: Vec<[String; 2]> = shown.iter().map(|row| amount(row).figures()).collect();
+        let figures: Vec<[String; 2]> = shown.iter().map(|row| amount(row).figures()).collect_vec();
         let width = |column: usize| figures.iter().map(|row| row[column].len()).max();
         let [bytes_width, blocks_width] = [0, 1].map(|column| width(column).unwrap_or(0));
 

@@ -11,6 +11,7 @@ use crate::analysis::frames::{FrameTable, NamedFrame};
 use crate::analysis::trim;
 use crate::analysis::usage::{StackUsage, Tally, Usage};
 use crate::evidence::Evidence;
+use crate::model::collect::CollectVec;
 use crate::model::outcome::{Found, Outcome, Verdict};
 use crate::model::sort::Sort;
 use crate::model::stacks::StackId;
@@ -86,7 +87,7 @@ fn findings(leak: &Leak) -> Vec<Found> {
             group.main = (is_cause, block);
         }
     }
-    let mut groups = Vec::from_iter(groups);
+    let mut groups = groups.collect_vec();
     groups.order_by_key(|((is_lost, _), group)| Reverse((group.main.0, *is_lost, group.usage)));
     let found = |((is_lost, _), group): ((bool, _), Group)| {
         let main = group.main.1;
@@ -105,16 +106,16 @@ fn findings(leak: &Leak) -> Vec<Found> {
             ..Found::default()
         }
     };
-    groups.into_iter().map(found).collect()
+    groups.into_iter().map(found).collect_vec()
 }
 
 /// What a report shows of a stack: the frame to blame, and its caller.
 fn own_lines(table: &FrameTable, stack: StackId) -> Vec<(String, Option<u32>)> {
-    let frames = Vec::from_iter(table.frames(stack));
+    let frames = table.frames(stack).collect_vec();
     let own = &frames[trim::own_frame(&frames).unwrap_or(0)..];
     let alike = own.iter().filter(|frame| frame.origin == own[0].origin);
     let line = |frame: &&NamedFrame| (frame.label().into_owned(), frame.source.line);
-    alike.take(2).map(line).collect()
+    alike.take(2).map(line).collect_vec()
 }
 
 /// The recorder keeps totals by stack and not by scope, so this finds the stacks that pass

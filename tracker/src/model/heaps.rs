@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use super::heap::Block;
 use super::stacks::StackId;
+use crate::model::collect::CollectVec;
 
 /// The id and the name of the heap of the global allocator, which has no `NamedHeap`.
 pub(crate) const GLOBAL: u16 = 0;
@@ -173,7 +174,7 @@ impl Heaps {
     /// Why `name` can be no limit for a test or a check, if it cannot.
     pub fn complaint_about(&self, name: &str) -> Option<String> {
         let titles = self.list.iter().map(|heap| &*heap.title);
-        let titles = Vec::from_iter([GLOBAL_NAME].into_iter().chain(titles));
+        let titles = [GLOBAL_NAME].into_iter().chain(titles).collect_vec();
         let hint = match name {
             NATIVE_NAME => "; C allocations need `heaplens::track_native!()`",
             _ => "",
@@ -198,7 +199,11 @@ impl Heaps {
     /// were handed out of it. Afterwards it has only the rest.
     pub fn parents(&self, blocks: &[Block]) -> Vec<Option<u32>> {
         let (mut parents, mut open) = (Vec::new(), Vec::<usize>::new());
-        let caches = Vec::from_iter(self.list.iter().filter_map(|heap| heap.cache_stack));
+        let caches = self
+            .list
+            .iter()
+            .filter_map(|heap| heap.cache_stack)
+            .collect_vec();
         for (at, block) in blocks.iter().enumerate().take_while(|_| !caches.is_empty()) {
             let ends_before =
                 |it: &mut usize| blocks[*it].end() < block.end().max(block.address + 1);

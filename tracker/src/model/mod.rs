@@ -1,6 +1,7 @@
 //! Plain data: what a snapshot holds, and its file format.
 
 pub(crate) mod address_map;
+pub(crate) mod collect;
 pub(crate) mod counters;
 pub(crate) mod coverage;
 #[cfg(feature = "__viewer")]

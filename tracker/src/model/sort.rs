@@ -3,6 +3,8 @@
 //! Each call of a sort of `std` compiles some thirty functions of its own, in every user's build.
 //! These calls share one, which orders positions.
 
+use crate::model::collect::CollectVec;
+
 /// In place of the sorts of `std`, wherever allocating is allowed.
 pub(crate) trait Sort<T> {
     /// Stable. Asks for the key of each item once.
@@ -52,7 +54,7 @@ fn ranking<K: Ord>(keys: &[K]) -> Vec<usize> {
 }
 
 fn ranking_by(count: usize, compare: &dyn Fn(usize, usize) -> std::cmp::Ordering) -> Vec<usize> {
-    let mut positions = Vec::from_iter(0..count);
+    let mut positions = (0..count).collect_vec();
     positions.sort_by(|&a, &b| compare(a, b));
     positions
 }

@@ -7,6 +7,7 @@ use crate::analysis::frames::{FrameTable, NamedFrame};
 use crate::analysis::trim;
 use crate::capture::counters::Census;
 use crate::debuginfo;
+use crate::model::collect::CollectVec;
 use crate::model::stacks::StackId;
 use crate::model::timeline::SiteFrame;
 
@@ -65,15 +66,15 @@ fn name(census: Census, wanted: Vec<StackId>) -> Named {
     let stacks = census.into_stacks();
     let table = FrameTable::new(&stacks, &debuginfo::names(&stacks, &wanted), &wanted);
     let frames_of = |stack| {
-        let frames = trim::without_runtime(&Vec::from_iter(table.frames(stack)));
+        let frames = trim::without_runtime(&table.frames(stack).collect_vec());
         let own = trim::own_frame(&frames).unwrap_or(0);
         frames[own..]
             .iter()
             .take(FRAMES)
             .map(|it| site_frame(it))
-            .collect()
+            .collect_vec()
     };
-    wanted.iter().map(|&it| (it.0, frames_of(it))).collect()
+    wanted.iter().map(|&it| (it.0, frames_of(it))).collect_vec()
 }
 
 fn site_frame(frame: &NamedFrame) -> SiteFrame {

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
+use crate::model::collect::CollectVec;
 use crate::model::timeline::Phase;
 use crate::record::{self, alarm};
 
@@ -33,5 +34,5 @@ pub(super) fn take(start: Instant) -> Vec<Phase> {
         at: time.saturating_duration_since(start),
         name,
     });
-    phases.collect()
+    phases.collect_vec()
 }

@@ -8,6 +8,7 @@ use super::headroom;
 use super::namer::Namer;
 use crate::capture::Held;
 use crate::capture::counters::Census;
+use crate::model::collect::CollectVec;
 use crate::model::sort::Sort;
 use crate::model::stacks::StackId;
 use crate::model::timeline::SiteLevel;
@@ -42,7 +43,9 @@ impl Sites {
             self.next_census = at * 2;
         }
         let stacks = chosen.iter().map(|it| it.0);
-        let unnamed = Vec::from_iter(stacks.filter(|it| !self.named.contains(&it.0)));
+        let unnamed = stacks
+            .filter(|it| !self.named.contains(&it.0))
+            .collect_vec();
         if !unnamed.is_empty() && !namer.is_busy() && headroom::allows_a_few_names() {
             namer.begin(census, unnamed);
         }
@@ -51,7 +54,7 @@ impl Sites {
             bytes: held.bytes,
             blocks: held.blocks,
         };
-        chosen.into_iter().map(level).collect()
+        chosen.into_iter().map(level).collect_vec()
     }
 
     pub fn mark_named(&mut self, site: u32) {
@@ -78,5 +81,5 @@ fn largest(
             least = best.get(SITES - 1).map_or(0, |it| it.0);
         }
     }
-    best.into_iter().map(|it| it.1).collect()
+    best.into_iter().map(|it| it.1).collect_vec()
 }

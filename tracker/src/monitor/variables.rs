@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::Monitor;
 use crate::export::printable;
+use crate::model::collect::CollectVec;
 use crate::os::environment::{as_switch, unquoted, unquoted_path};
 use crate::os::handlers;
 use crate::{control, size};
@@ -238,7 +239,7 @@ fn signal(text: &str) -> Parsed<i32> {
 }
 
 fn signal_choices() -> String {
-    match Vec::from_iter(handlers::spare().into_iter().map(|it| it.0)) {
+    match handlers::spare().into_iter().map(|it| it.0).collect_vec() {
         names if names.is_empty() => "this system has no signals".into(),
         names => format!("the signal must be one of {}", names.join(", ")),
     }
@@ -256,7 +257,7 @@ fn misspelt(name: &str) -> Option<&'static str> {
 }
 
 fn edits(from: &[u8], to: &[u8]) -> usize {
-    let mut row = Vec::from_iter(0..=to.len());
+    let mut row = (0..=to.len()).collect_vec();
     for (done, a) in from.iter().enumerate() {
         let mut diagonal = std::mem::replace(&mut row[0], done + 1);
         for (at, b) in to.iter().enumerate() {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Snapshot;
 use crate::HeapUsage;
+use crate::model::collect::CollectVec;
 use crate::model::coverage::Coverage;
 use crate::model::heap::Block;
 use crate::model::heaps::{GLOBAL, HeapChoice};
@@ -94,13 +95,15 @@ impl Snapshot {
                     .is_none_or(|it| it[block.owner as usize])
                 && coverage.born_after.is_none_or(|epoch| block.epoch > epoch)
         };
-        let lent = Vec::from_iter(heaps.lent.iter().filter(is_covered));
+        let lent = heaps.lent.iter().filter(is_covered).collect_vec();
         if lent.is_empty() || coverage.heap.is_some() {
             return self.clone();
         }
         let mut state = state.clone();
         Arc::make_mut(&mut state.stacks).heaps.lent.clear();
-        let mut listed = Vec::from_iter((0..self.state().blocks.len()).map(|at| self.node(at)));
+        let mut listed = (0..self.state().blocks.len())
+            .map(|at| self.node(at))
+            .collect_vec();
         for block in lent {
             if !self.has_references() {
                 state.blocks.push(*block);
@@ -125,7 +128,7 @@ impl Snapshot {
         }
         if !self.has_references() {
             state.blocks.order_by_key(|block| block.address);
-            listed = Vec::from_iter(0..state.blocks.len() as u32);
+            listed = (0..state.blocks.len() as u32).collect_vec();
         }
         listed.sort_unstable();
         listed.dedup();

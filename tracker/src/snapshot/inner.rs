@@ -13,6 +13,7 @@ use crate::analysis::types::{self, TypeUsage};
 use crate::analysis::usage::{StackUsage, Tally};
 use crate::debuginfo;
 use crate::export::{Insight, Overview, SnapshotReport};
+use crate::model::collect::CollectVec;
 use crate::model::coverage::Coverage;
 use crate::model::file::{self, Contents, FileError, Stored};
 use crate::model::graph::Graph;
@@ -114,7 +115,7 @@ impl Snapshot {
             let kept = (0..)
                 .zip(&self.0.heap.blocks)
                 .filter(|(_, block)| keep(block));
-            self.part(coverage, kept.map(|(index, _)| index).collect())
+            self.part(coverage, kept.map(|(index, _)| index).collect_vec())
         })
     }
 
@@ -139,7 +140,10 @@ impl Snapshot {
 
     pub(super) fn part(&self, coverage: Coverage, mut indexes: Vec<u32>) -> Self {
         let heap = &self.0.heap;
-        let blocks = indexes.iter().map(|&it| heap.blocks[it as usize]).collect();
+        let blocks = indexes
+            .iter()
+            .map(|&it| heap.blocks[it as usize])
+            .collect_vec();
         let references = if self.has_references() {
             let whole = self.behind().clone();
             let mut is_listed = vec![false; whole.0.heap.blocks.len()];
@@ -282,12 +286,15 @@ impl Snapshot {
     }
 
     fn live_stacks(&self) -> Vec<StackId> {
-        self.tally().stacks().chain(self.misused_stacks()).collect()
+        self.tally()
+            .stacks()
+            .chain(self.misused_stacks())
+            .collect_vec()
     }
 
     fn all_stacks(&self) -> Vec<StackId> {
         let sites = self.all_site_usage().iter().map(|site| site.stack);
-        sites.chain(self.misused_stacks()).collect()
+        sites.chain(self.misused_stacks()).collect_vec()
     }
 
     fn misused_stacks(&self) -> impl Iterator<Item = StackId> {
@@ -347,9 +354,13 @@ impl Snapshot {
     pub(crate) fn by_type_of_stack(&self, is_wanted: impl Fn(StackId) -> bool) -> Vec<TypeUsage> {
         let mut shares = Share::all(self.state(), &[], &[]);
         shares.retain(|share| is_wanted(share.stack));
-        let types = self.types_of(&Vec::from_iter(
-            self.tally().stacks().filter(|&it| is_wanted(it)),
-        ));
+        let types = self.types_of(
+            &self
+                .tally()
+                .stacks()
+                .filter(|&it| is_wanted(it))
+                .collect_vec(),
+        );
         shares
             .iter_mut()
             .for_each(|it| it.block_type = types.of_stack(it.stack));

@@ -16,6 +16,7 @@ use crate::analysis::frames::{FrameTable, NamedFrame};
 use crate::analysis::usage::Usage;
 use crate::export::wording::Figures;
 use crate::export::{printable, shortened};
+use crate::model::collect::CollectVec;
 use crate::model::stacks::StackId;
 use crate::os::environment;
 use crate::text_file;
@@ -141,7 +142,7 @@ impl Suppressions {
             list("suppressed", used),
             list("unused suppressions", unused),
         ];
-        lines.into_iter().flatten().collect()
+        lines.into_iter().flatten().collect_vec()
     }
 }
 
@@ -165,7 +166,7 @@ fn shown(text: &str) -> String {
 
 fn list(heading: &str, items: impl ExactSizeIterator<Item = String>) -> Option<String> {
     let rest = items.len().saturating_sub(LISTED);
-    let mut listed = Vec::from_iter(items.take(LISTED));
+    let mut listed = items.take(LISTED).collect_vec();
     listed.extend((rest > 0).then(|| format!("and {rest} more")));
     (!listed.is_empty()).then(|| format!("{heading}: {}", listed.join(", ")))
 }

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::paths::{joined, left_out};
 use super::retention::Retention;
 use super::{NONE, View, counted};
+use crate::model::collect::CollectVec;
 use crate::model::graph::{Edge, EdgeKind, Graph};
 use crate::model::sort::{Sort, merged};
 
@@ -47,7 +48,7 @@ pub(crate) fn find(view: View, retention: &Retention) -> Vec<Cycle> {
             .iter()
             .map(|&(block, edge)| (view.kind(block), edge.label()));
         let is_reachable = view.routes.of_block[start as usize].hold.is_reachable();
-        let group = by_shape.entry((is_reachable, Vec::from_iter(shape)));
+        let group = by_shape.entry((is_reachable, shape.collect_vec()));
         let (_, count, bytes) = group.or_insert((ring, 0, 0));
         *count += 1;
         for &block in knot {
@@ -70,7 +71,7 @@ pub(crate) fn find(view: View, retention: &Retention) -> Vec<Cycle> {
         count,
         bytes,
     };
-    let mut cycles = Vec::from_iter(by_ring.into_iter().map(cycle));
+    let mut cycles = by_ring.into_iter().map(cycle).collect_vec();
     cycles.order_by_key(|cycle| (cycle.is_reachable, Reverse(cycle.bytes)));
     cycles
 }
@@ -78,7 +79,7 @@ pub(crate) fn find(view: View, retention: &Retention) -> Vec<Cycle> {
 /// A short ring starts where its text is least, so that it reads the same wherever it was entered.
 fn spell(view: View, ring: &[(u32, Edge)], is_counted: impl Fn(u32) -> bool) -> String {
     let step = |&(block, edge): &(u32, Edge)| view.name(block) + view.graph.label(edge);
-    let mut steps = Vec::from_iter(ring.iter().take(MOST_STEPS).map(step));
+    let mut steps = ring.iter().take(MOST_STEPS).map(step).collect_vec();
     if ring.len() > MOST_STEPS {
         steps.push(left_out(ring.len() - MOST_STEPS));
     } else {
@@ -108,10 +109,7 @@ fn shortest_ring(
         }
     }
     let before = |step: &(u32, Edge)| (step.0 != start).then(|| came_from[step.0 as usize]);
-    let mut ring = Vec::from_iter(std::iter::successors(
-        Some(came_from[start as usize]),
-        before,
-    ));
+    let mut ring = std::iter::successors(Some(came_from[start as usize]), before).collect_vec();
     ring.reverse();
     ring
 }

@@ -9,6 +9,7 @@ use std::collections::HashMap;
 
 use super::{NONE, View};
 use crate::analysis::usage::Usage;
+use crate::model::collect::CollectVec;
 use crate::model::graph::EdgeKind;
 
 /// Above the roots and `UNREACHABLE`.
@@ -49,10 +50,15 @@ impl Holders {
         tree.add(TOP, String::new(), NONE, NONE);
         tree.add(TOP, "no holder found".to_owned(), NONE, NONE);
         let mut by_name = HashMap::new();
-        let of_root = Vec::from_iter(view.graph.roots.iter().map(|root| {
-            let holder = by_name.entry(root.describe(""));
-            *holder.or_insert_with_key(|name| tree.add(TOP, name.clone(), NONE, NONE))
-        }));
+        let of_root = view
+            .graph
+            .roots
+            .iter()
+            .map(|root| {
+                let holder = by_name.entry(root.describe(""));
+                *holder.or_insert_with_key(|name| tree.add(TOP, name.clone(), NONE, NONE))
+            })
+            .collect_vec();
         for holder in &mut tree.all {
             (holder.members, holder.arrivals) = (1, 1);
         }
@@ -98,7 +104,9 @@ impl Holders {
 pub(super) fn fields(view: View) -> Vec<u32> {
     let mut first = HashMap::new();
     let labels = (0..).zip(&view.graph.labels);
-    Vec::from_iter(labels.map(|(index, label)| *first.entry(field(label)).or_insert(index)))
+    labels
+        .map(|(index, label)| *first.entry(field(label)).or_insert(index))
+        .collect_vec()
 }
 
 pub(super) fn field(label: &str) -> &str {

@@ -28,6 +28,7 @@ pub(crate) mod suspects;
 
 use self::routes::Routes;
 use super::kinds::Kinds;
+use crate::model::collect::CollectVec;
 use crate::model::graph::Graph;
 use crate::model::heap::Block;
 use crate::model::types::Types;
@@ -71,7 +72,11 @@ impl View<'_> {
 /// For each block, whether it is an `Rc` or an `Arc`.
 fn counted(types: &Types) -> impl Fn(u32) -> bool {
     let is_counted = |name: &str| name.starts_with("Rc<") || name.starts_with("Arc<");
-    let by_name = Vec::from_iter(types.names.iter().map(|name| is_counted(name)));
+    let by_name = types
+        .names
+        .iter()
+        .map(|name| is_counted(name))
+        .collect_vec();
     move |block| {
         let name = types.by_block[block as usize].name_index();
         name.is_some_and(|name| by_name[name])

@@ -7,6 +7,7 @@ use super::holders::Holders;
 use super::routes::{HEAD_STEPS, Hold};
 use super::{NONE, View};
 use crate::analysis::usage::Usage;
+use crate::model::collect::CollectVec;
 use crate::model::sort::Sort;
 
 /// How some reachable blocks are held.
@@ -46,7 +47,7 @@ pub(crate) fn merged(
     groups.retain(|group| group.1 != NONE);
     groups.order_by_key(|group| Reverse(group.0));
     let path = |(usage, block, is_guess)| spell(view, block, usage, is_guess);
-    groups.into_iter().filter_map(path).collect()
+    groups.into_iter().filter_map(path).collect_vec()
 }
 
 pub(super) fn spell(view: View, block: u32, usage: Usage, is_guess: bool) -> Option<Path> {
@@ -64,10 +65,10 @@ pub(super) fn spell(view: View, block: u32, usage: Usage, is_guess: bool) -> Opt
     let label = |block: u32| view.graph.label(routes[block as usize].edge());
     let step_to = |block: u32| view.name(routes[block as usize].from) + label(block);
 
-    let mut head = Vec::from_iter(back_from(route.head_end));
+    let mut head = back_from(route.head_end).collect_vec();
     let first = head.pop()?;
     let tail_length = route.length.saturating_sub(HEAD_STEPS).min(HEAD_STEPS);
-    let tail = Vec::from_iter(back_from(block).take(tail_length as usize));
+    let tail = back_from(block).take(tail_length as usize).collect_vec();
     let root = &view.graph.roots[routes[first as usize].from as usize - routes.len()];
 
     let mut steps = vec![root.describe(label(first))];
@@ -101,5 +102,9 @@ pub(super) fn joined(steps: &[String]) -> String {
         1 | 2 => run.join(" -> "),
         times => format!("{} ({times} times)", run[0]),
     };
-    Vec::from_iter(steps.chunk_by(|one, other| one == other).map(run)).join(" -> ")
+    steps
+        .chunk_by(|one, other| one == other)
+        .map(run)
+        .collect_vec()
+        .join(" -> ")
 }

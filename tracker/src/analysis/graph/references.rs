@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use super::View;
 use super::holders::{field, fields};
 use crate::analysis::usage::Usage;
+use crate::model::collect::CollectVec;
 use crate::model::graph::{EdgeKind, Graph};
 use crate::model::heap::Block;
 use crate::model::sort::Sort;
@@ -57,7 +58,7 @@ pub(crate) fn merged<'a>(view: View<'a>, blocks: impl Iterator<Item = u32>) -> V
             },
         })
     };
-    let mut referents = Vec::from_iter(groups.into_iter().filter_map(referent));
+    let mut referents = groups.into_iter().filter_map(referent).collect_vec();
     referents.order_by_key(|referent| Reverse(referent.usage));
     referents
 }

@@ -8,6 +8,7 @@
 use std::collections::VecDeque;
 
 use super::{NONE, counted};
+use crate::model::collect::CollectVec;
 use crate::model::graph::{Edge, EdgeKind, Graph, RootKind};
 use crate::model::sort::Sort;
 use crate::model::types::Types;
@@ -190,9 +191,10 @@ impl Search<'_> {
 /// Unreachable blocks that together lead to all the others, and none to a later one. So in reverse
 /// order, each that has not been reached by then is a leader.
 fn starts(graph: &Graph, types: &Types, routes: &[Route]) -> Vec<u32> {
-    let mut is_seen = Vec::from_iter(routes.iter().map(|route| route.length != 0));
-    let mut candidates =
-        Vec::from_iter((0..routes.len() as u32).filter(|&it| !is_seen[it as usize]));
+    let mut is_seen = routes.iter().map(|route| route.length != 0).collect_vec();
+    let mut candidates = (0..routes.len() as u32)
+        .filter(|&it| !is_seen[it as usize])
+        .collect_vec();
     let mut is_owned = vec![false; routes.len()];
     for &block in &candidates {
         for edge in graph.edges_of(block as usize) {

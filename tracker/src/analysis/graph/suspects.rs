@@ -12,6 +12,7 @@ use super::paths::{self, Path};
 use super::retention::Retention;
 use super::{NONE, View};
 use crate::analysis::usage::{Delta, Usage};
+use crate::model::collect::CollectVec;
 use crate::model::sort::Sort;
 
 const MOST_SUSPECTS: usize = 5;
@@ -86,24 +87,26 @@ pub(crate) fn find(
             path: paths::spell(view, example(last), after.usage[last as usize], false)?,
         })
     };
-    chosen.iter().zip(retained).filter_map(suspect).collect()
+    chosen
+        .iter()
+        .zip(retained)
+        .filter_map(suspect)
+        .collect_vec()
 }
 
 fn changes(after: Weighed, before: Option<Weighed>) -> Vec<Change> {
     let holders = &after.holders.all;
-    let mut changes =
-        Vec::from_iter(
-            holders
-                .iter()
-                .zip(after.usage)
-                .map(|(holder, &usage)| Change {
-                    members: holder.members,
-                    arrivals: holder.arrivals,
-                    own_bytes: usage.bytes,
-                    after: usage,
-                    ..Change::default()
-                }),
-        );
+    let mut changes = holders
+        .iter()
+        .zip(after.usage)
+        .map(|(holder, &usage)| Change {
+            members: holder.members,
+            arrivals: holder.arrivals,
+            own_bytes: usage.bytes,
+            after: usage,
+            ..Change::default()
+        })
+        .collect_vec();
     if let Some(before) = before {
         subtract(&mut changes, after.holders, before);
     }
@@ -182,7 +185,7 @@ fn heavy_chain(changes: &[Change], suspect: u32) -> Vec<u32> {
         let child = changes[*holder as usize].children.first().copied();
         child.filter(|&child| changes[child as usize].weight >= least)
     };
-    std::iter::successors(Some(suspect), heaviest_child).collect()
+    std::iter::successors(Some(suspect), heaviest_child).collect_vec()
 }
 
 /// The holder of the chain where blocks multiply most; if they do not, the one that is largest

@@ -2,6 +2,7 @@
 
 pub(crate) use super::robust::Point;
 use super::robust::{drift, floor, median, peak, slope, span, swing, trough};
+use crate::model::collect::CollectVec;
 
 /// What these first iterations allocate is set-up, however many steps it takes.
 pub(super) const WARM_UP: u64 = 4;
@@ -73,7 +74,7 @@ fn rises_above(floor: &[Point], noise: i64) -> Vec<Rise> {
         by: pair[1].iteration,
         size: pair[1].level - pair[0].level,
     });
-    rises.filter(|rise| rise.size > noise).collect()
+    rises.filter(|rise| rise.size > noise).collect_vec()
 }
 
 /// The rises that were seen after this iteration.
@@ -162,7 +163,11 @@ fn is_fading(rises: &[Rise], end: u64) -> bool {
 /// answers to the wait before it, which one late step of a full cache does not.
 fn stair_rate(rises: &[Rise], end: u64) -> Option<f64> {
     let largest = since(rises, end / 2).iter().map(|rise| rise.size).max()?;
-    let steps = Vec::from_iter(rises.iter().copied().filter(|it| it.size * 24 >= largest));
+    let steps = rises
+        .iter()
+        .copied()
+        .filter(|it| it.size * 24 >= largest)
+        .collect_vec();
     let [earlier @ .., previous, last] = &steps[..] else {
         return None;
     };
@@ -209,7 +214,7 @@ pub(crate) fn plateau(curve: &[Point]) -> Option<Point> {
     let recent = span(curve, end / 2, end);
     let usual = match swing(recent) {
         0 => peak(recent),
-        _ => median(recent.iter().map(|point| point.level as f64).collect()) as i64,
+        _ => median(recent.iter().map(|point| point.level as f64).collect_vec()) as i64,
     };
     let rises = curve.windows(2).filter(|it| it[1].level > it[0].level);
     if usual <= peak(span(curve, 0, WARM_UP)) || rises.count() < 2 {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::curve::{Point, WARM_UP};
 use crate::analysis::usage::{Delta, Usage};
+use crate::model::collect::CollectVec;
 use crate::model::outcome::Resource;
 use crate::model::stacks::StackId;
 
@@ -98,13 +99,18 @@ impl History {
             changes.push((change.sample, change.by));
         }
         let series = by_site.into_iter();
-        Vec::from_iter(series.map(|(site, changes)| Series { site, changes }))
+        series
+            .map(|(site, changes)| Series { site, changes })
+            .collect_vec()
     }
 
     /// The level of `COUNTERS[index]` in each sample.
     pub fn counter(&self, index: usize) -> Vec<i64> {
         let start = self.samples.first().map_or(0, |it| it.counters[index]);
-        Vec::from_iter(self.samples.iter().map(|it| it.counters[index] - start))
+        self.samples
+            .iter()
+            .map(|it| it.counters[index] - start)
+            .collect_vec()
     }
 
     /// What some sites hold together in each sample.

@@ -3,6 +3,7 @@
 use super::curve::{self, Growth, Point};
 use super::history::{History, Levels, Series};
 use crate::analysis::usage::Delta;
+use crate::model::collect::CollectVec;
 use crate::model::sort::Sort;
 use crate::model::stacks::StackId;
 
@@ -72,7 +73,11 @@ pub(crate) fn suspects<'a>(history: &History, sites: &[&'a Series]) -> Vec<Suspe
         |series| series.changes().all(|change| change.blocks.abs() <= 1),
     ];
     let pooled = pools.into_iter().find_map(|is_member| {
-        let mut members = Vec::from_iter(rest.iter().copied().filter(|it| is_member(it)));
+        let mut members = rest
+            .iter()
+            .copied()
+            .filter(|it| is_member(it))
+            .collect_vec();
         members.order_by_key(|series| -series.net_since(half).bytes);
         let mut pool = suspect(history, members)?;
         pool.sites.retain(|series| series.changed_since(half));
@@ -132,7 +137,7 @@ pub(crate) fn donors<'a>(history: &History, sites: &[&'a Series]) -> Vec<&'a Ser
             -change * 4 >= range * 3 && falls.count() >= 2 * rises.count()
         }
     };
-    sites.iter().copied().filter(is_shrinking).collect()
+    sites.iter().copied().filter(is_shrinking).collect_vec()
 }
 
 /// Splits off the suspects that only take the place of what related donors free, and lowers the
@@ -152,9 +157,9 @@ pub(crate) fn split_off_replacements<'a>(
             suspect.blocks_per_iteration > 0.0
                 && is_related(suspect.stack(), donor.site.stack).unwrap_or_else(similar)
         });
-        let mut related = Vec::from_iter(related);
+        let mut related = related.collect_vec();
         let shares = |group: &mut (_, Vec<usize>)| group.1.iter().any(|at| related.contains(at));
-        let joined = Vec::from_iter(groups.extract_if(.., shares));
+        let joined = groups.extract_if(.., shares).collect_vec();
         let mut members = vec![suspect];
         for (others, their_donors) in joined {
             members.extend(others);
@@ -167,7 +172,7 @@ pub(crate) fn split_off_replacements<'a>(
 
     let mut replacements = Vec::new();
     for (mut members, related) in groups {
-        let related = Vec::from_iter(related.iter().map(|&at| donors[at]));
+        let related = related.iter().map(|&at| donors[at]).collect_vec();
         match net_share(history, &members, &related) {
             Some(share) => {
                 for member in &mut members {

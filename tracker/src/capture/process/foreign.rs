@@ -10,6 +10,7 @@ use super::image::Image;
 use super::layout::Layout;
 use super::malloc::Malloc;
 use super::ranges::{Blocks, Ranges, without};
+use crate::model::collect::CollectVec;
 use crate::model::heap::{Block, HeapState};
 use crate::model::heaps::NATIVE;
 use crate::model::image::RootAreas;
@@ -62,7 +63,10 @@ pub(super) fn areas(image: &Image, heap: &HeapState, roots: &RootAreas) -> Resul
         {
             // Another allocator is tracked, whose free memory looks like any other mapping.
             let stacks = private().filter(|it| it.is_guarded && !has_block(&it.range));
-            mappings = without(stacks.map(|it| it.range.clone()).collect(), statics(roots));
+            mappings = without(
+                stacks.map(|it| it.range.clone()).collect_vec(),
+                statics(roots),
+            );
         }
     }
     // The stacks of threads that were not stopped would be among the mappings.
@@ -112,13 +116,16 @@ pub(super) fn malloc_bytes(image: &Image, heap: &HeapState, roots: &RootAreas) -
 fn statics(roots: &RootAreas) -> Ranges {
     let segments = roots.modules.iter().flat_map(|it| &it.data);
     let pages = segments.map(|it| it.start & !(PAGE - 1)..it.end.next_multiple_of(PAGE));
-    pages.collect()
+    pages.collect_vec()
 }
 
 /// Without the modules' statics.
 fn private_mappings(layout: &Layout, roots: &RootAreas) -> Ranges {
     let private = layout.writable.iter().filter(|it| it.is_private);
-    without(private.map(|it| it.range.clone()).collect(), statics(roots))
+    without(
+        private.map(|it| it.range.clone()).collect_vec(),
+        statics(roots),
+    )
 }
 
 fn within(ranges: Ranges, most_bytes: u64) -> Result<Ranges, String> {

@@ -9,6 +9,7 @@ use std::ops::Range;
 
 use super::image::Image;
 use super::ranges::{Blocks, Ranges};
+use crate::model::collect::CollectVec;
 use crate::model::heap::Block;
 use crate::model::image::{LoadedModule, RootAreas};
 
@@ -50,7 +51,7 @@ impl<'a> Malloc<'a> {
     /// `mappings` are the writable ones, less the modules' statics.
     pub fn find(image: &'a Image, areas: &RootAreas, mappings: &Ranges) -> Option<Self> {
         let read = |it: &Range<u64>| image.words(it.start & !7, (it.end - it.start) as usize / 8);
-        let statics = library(areas)?.data.iter().flat_map(read).collect();
+        let statics = library(areas)?.data.iter().flat_map(read).collect_vec();
         let mut heaps = Vec::new();
         let end = image.surroundings.program_break;
         let mut below = mappings.iter().rev().skip_while(|it| it.start >= end);

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::capture::recorder::module_path;
+use crate::model::collect::CollectVec;
 use crate::model::image::LoadedModule;
 use crate::model::stacks::Module;
 use crate::os::linux::objects::{self, Object};
@@ -43,7 +44,7 @@ fn describe(object: &Object<'_>) -> LoadedModule {
     let wide = |range: Range<usize>| range.start as u64..range.end as u64;
     let segments = |flag: u32| {
         let with_flag = object.segments(libc::PT_LOAD).filter(|it| it.1 & flag != 0);
-        with_flag.map(|it| wide(it.0)).collect()
+        with_flag.map(|it| wide(it.0)).collect_vec()
     };
     let (path, build_id) = (object.path.to_bytes(), object.build_id());
     let recorded = record::all_modules()

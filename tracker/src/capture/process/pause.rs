@@ -7,6 +7,7 @@ use super::threads::OtherThread;
 use crate::capture::recorder::{Lengths, RecorderCopy, block};
 use crate::capture::room;
 use crate::capture::{CaptureError, Threads};
+use crate::model::collect::CollectVec;
 use crate::model::heap::Block;
 use crate::os::linux::freeze::child::{Channel, Child, List, Server};
 use crate::os::linux::freeze::stop::{Outcome, Refusal, State, Stopper};
@@ -211,7 +212,7 @@ fn stopped_threads(
 ) -> Vec<OtherThread> {
     // The id of a thread that has exited may be a new one's by now.
     let running = copy.threads.iter().filter(|it| !it.exited);
-    let mut known: Vec<_> = running.map(|it| it.os_id).collect();
+    let mut known = running.map(|it| it.os_id).collect_vec();
     known.sort_unstable();
     let mut threads = Vec::new();
     for &(id, state) in &stopper.threads {
@@ -245,5 +246,5 @@ fn running_threads(copy: &RecorderCopy) -> Vec<OtherThread> {
             handle: it.handle as u64,
             stack_pointer: tasks::waiting(it.os_id as u32).map(|it| it.stack_pointer),
         })
-        .collect()
+        .collect_vec()
 }

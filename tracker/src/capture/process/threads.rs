@@ -6,6 +6,7 @@ use std::ops::Range;
 use super::image::Image;
 use super::layout::Layout;
 use super::modules::Modules;
+use crate::model::collect::CollectVec;
 use crate::model::heap::HeapState;
 use crate::model::image::{RootAreas, StoppedThread};
 use crate::os;
@@ -191,7 +192,7 @@ impl Reader<'_> {
                 self.layout.around(start)?;
                 Some((it.module, start..start + it.size))
             })
-            .collect()
+            .collect_vec()
     }
 
     /// glibc never clears the argument, which follows the start function. It is usually freed at

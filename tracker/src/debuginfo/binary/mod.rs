@@ -15,6 +15,7 @@ use std::sync::Arc;
 
 use gimli::{Dwarf, EndianSlice, NativeEndian, SectionId};
 
+use crate::model::collect::CollectVec;
 use crate::model::names::SourceFrame;
 use crate::model::stacks::Module;
 
@@ -52,7 +53,7 @@ pub(super) struct Binary<'data> {
 /// The source frames of the calls before the ascending `return_addresses`.
 pub(super) fn read_names(module: &Module, return_addresses: &[u64]) -> Batch {
     let probe = |address: &u64| address.wrapping_sub(module.bias).wrapping_sub(1);
-    let probes: Vec<_> = return_addresses.iter().map(probe).collect();
+    let probes = return_addresses.iter().map(probe).collect_vec();
     let inside = return_addresses[0].wrapping_sub(1);
     let read = |binary: &Binary| Batch {
         frames: binary.frames(&probes),
@@ -139,7 +140,7 @@ impl<'data> Binary<'data> {
     pub fn frames(&self, probes: &[u64]) -> Vec<Vec<SourceFrame>> {
         let mut text = SharedText::default();
         let dwarf_frames = |&probe: &u64| self.dwarf_frames(probe, &mut text);
-        let mut lists: Vec<_> = probes.iter().map(dwarf_frames).collect();
+        let mut lists = probes.iter().map(dwarf_frames).collect_vec();
 
         // DWARF can lack a function, or give its name without the path.
         let lacks_path = |list: &[SourceFrame]| {

@@ -2,6 +2,8 @@
 //!
 //! The allocation stack and the typed walk both name blocks here, so that they can be compared.
 
+use crate::model::collect::CollectVec;
+
 const DEFAULT_ARGUMENTS: [&str; 4] = [
     ", alloc::alloc::Global",
     ", std::hash::random::RandomState",
@@ -84,7 +86,7 @@ fn anonymous(path: &str) -> String {
             .replace('_', " "),
         false => segment.to_owned(),
     };
-    segments.map(tidy).collect::<Vec<_>>().join("::")
+    segments.map(tidy).collect_vec().join("::")
 }
 
 /// The name of a block that was allocated as a `Box` of the type `full`.

@@ -6,6 +6,7 @@ use crate::export::listing::Listing;
 use crate::export::shortened;
 use crate::export::text::Style;
 use crate::export::wording::{count, counted, size};
+use crate::model::collect::CollectVec;
 use crate::model::outcome::{Ending, Found, Outcome, Resource, Verdict};
 
 const FINDINGS: usize = 3;
@@ -15,7 +16,7 @@ const LINE_CHARS: usize = 240;
 
 /// `table` has the stacks of the findings, if there are any.
 pub(crate) fn text(outcome: &Outcome, table: Option<&FrameTable>, style: &Style) -> String {
-    let main = Vec::from_iter(with_verdict(outcome, outcome.verdict));
+    let main = with_verdict(outcome, outcome.verdict).collect_vec();
     let (shown, rest) = main.split_at(style.sites.unwrap_or(FINDINGS).min(main.len()));
     let mut lines = Vec::new();
     if main.is_empty() || outcome.verdict == Verdict::Bounded {
@@ -29,14 +30,14 @@ pub(crate) fn text(outcome: &Outcome, table: Option<&FrameTable>, style: &Style)
         lines.push(format!("and {} more: {}", rest.len(), total(rest)));
     }
     if outcome.verdict == Verdict::Leak {
-        let open = Vec::from_iter(with_verdict(outcome, Verdict::Undecided));
+        let open = with_verdict(outcome, Verdict::Undecided).collect_vec();
         lines.extend((!open.is_empty()).then(|| format!("also growing: {}", total(&open))));
     }
     lines.extend(not_leaks(outcome));
     if !outcome.unattributed.is_empty() {
         lines.push(format!(
             "unattributed: {} grew, but was not seen to follow the iterations; that fails nothing",
-            total(&Vec::from_iter(&outcome.unattributed))
+            total(&(&outcome.unattributed).collect_vec())
         ));
     }
     lines.extend(advice(outcome, &main).map(str::to_owned));
@@ -119,7 +120,7 @@ fn details(found: &Found, table: Option<&FrameTable>, style: &Style, lines: &mut
     }
     line("what", &what);
     if let Some((table, stack)) = table.zip(found.stack) {
-        let listing = Listing::new(table.frames(stack).collect(), style);
+        let listing = Listing::new(table.frames(stack).collect_vec(), style);
         line("allocated", &listing.headline(style));
         let is_named = table.frames(stack).any(|it| it.source.function.is_some());
         let most = match is_named && !style.all_frames {
@@ -141,7 +142,7 @@ fn details(found: &Found, table: Option<&FrameTable>, style: &Style, lines: &mut
 
 fn not_leaks(outcome: &Outcome) -> Option<String> {
     let mut parts = Vec::new();
-    let caches = Vec::from_iter(with_verdict(outcome, Verdict::Bounded));
+    let caches = with_verdict(outcome, Verdict::Bounded).collect_vec();
     if outcome.verdict != Verdict::Bounded && !caches.is_empty() {
         let number = counted(caches.len() as u64, "cache");
         parts.push(format!("{number} (bounded at {})", total(&caches)));
@@ -191,7 +192,7 @@ fn total(findings: &[&Found]) -> String {
         }
     }
     let parts = sums.iter().map(|&(resource, sum)| amount(resource, sum));
-    Vec::from_iter(parts).join(", ")
+    parts.collect_vec().join(", ")
 }
 
 fn amount(resource: Resource, amount: u64) -> String {

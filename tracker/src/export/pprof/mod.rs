@@ -15,6 +15,7 @@ use self::tables::Tables;
 use super::{Overview, wording};
 use crate::analysis::frames::FrameTable;
 use crate::analysis::usage::{StackUsage, Usage, ever_allocated};
+use crate::model::collect::CollectVec;
 use crate::model::protobuf::Message;
 use crate::model::sort::{Sort, merged};
 use crate::model::stacks::StackId;
@@ -69,11 +70,15 @@ fn by_importance(overview: Overview, sites: &[StackUsage]) -> Vec<Row> {
     let (heaps, choice) = (&overview.heap.stacks.heaps, overview.coverage.heap);
     let is_covered =
         |site: &&StackUsage| choice.is_none_or(|it| heaps.is_chosen(heaps.id_of(site.stack), it));
-    let mut rows = Vec::from_iter(sites.iter().filter(is_covered).map(|site| Row {
-        stack: site.stack,
-        allocated: ever_allocated(&overview.heap.stacks, site.stack),
-        live: site.live,
-    }));
+    let mut rows = sites
+        .iter()
+        .filter(is_covered)
+        .map(|site| Row {
+            stack: site.stack,
+            allocated: ever_allocated(&overview.heap.stacks, site.stack),
+            live: site.live,
+        })
+        .collect_vec();
     let totals = totals(&rows);
     rows.order_by_key(|row| {
         let share = |(value, total): (i64, i64)| (value as f64 / total.max(1) as f64).to_bits();
@@ -138,16 +143,19 @@ fn build(
     let key = tables.string("heap");
     let sample = |((locations, heap), values): ((_, Option<i64>), [i64; 4])| Sample {
         locations,
-        labels: Vec::from_iter(heap.map(|text| Label { key, text })),
+        labels: heap.map(|text| Label { key, text }).collect_vec(),
         values: values.into(),
     };
     Profile {
         sample_types,
         period_type,
         period: overview.heap.gaps.sample_interval.max(1) as i64,
-        samples: samples.into_iter().map(sample).collect(),
+        samples: samples.into_iter().map(sample).collect_vec(),
         unix_nanos: time.map_or(0, |time| time.as_nanos() as i64),
-        comments: comments.iter().map(|text| tables.string(text)).collect(),
+        comments: comments
+            .iter()
+            .map(|text| tables.string(text))
+            .collect_vec(),
         default_sample_type: tables.string(match shown {
             Shown::Live => "inuse_space",
             Shown::Allocated => "alloc_space",

@@ -7,6 +7,7 @@ use crate::analysis::frames::{FrameTable, NamedFrame};
 use crate::analysis::origin::Origin;
 use crate::export::folded::NO_STACK;
 use crate::export::printable;
+use crate::model::collect::CollectVec;
 use crate::model::stacks::{self, Module, StackId};
 
 pub(super) const OTHER_STACKS: &str = "[other stacks]";
@@ -101,7 +102,7 @@ impl<'a> Tables<'a> {
             function: self.function(&frame.label(), frame.source.file.as_deref()),
             line: frame.source.line.unwrap_or(0).into(),
         });
-        let lines = lines.collect();
+        let lines = lines.collect_vec();
         self.add_location(mapping, address, lines)
     }
 

@@ -2,6 +2,7 @@
 
 use super::write::{ROWS_PER_CHUNK, Writer};
 use super::{FileError, limits, schema};
+use crate::model::collect::CollectVec;
 use crate::model::graph::Graph;
 use crate::model::protobuf::Message;
 use crate::model::types::Types;
@@ -15,11 +16,11 @@ impl Writer {
             self.pending.type_names.push(reference);
         }
         for rows in types.by_stack.chunks(ROWS_PER_CHUNK) {
-            self.pending.stack_types = rows.iter().map(|it| it.0).collect();
+            self.pending.stack_types = rows.iter().map(|it| it.0).collect_vec();
             self.flush()?;
         }
         for rows in types.by_block.chunks(ROWS_PER_CHUNK) {
-            self.pending.block_types = rows.iter().map(|it| it.0).collect();
+            self.pending.block_types = rows.iter().map(|it| it.0).collect_vec();
             self.flush()?;
         }
         let mut text_bytes = 0;
@@ -70,7 +71,7 @@ impl Writer {
         let mut start = 0;
         for ends in graph.first_edge[1..].chunks(ROWS_PER_CHUNK) {
             let count = |&end: &u32| end - std::mem::replace(&mut start, end);
-            self.pending.edge_counts = ends.iter().map(count).collect();
+            self.pending.edge_counts = ends.iter().map(count).collect_vec();
             self.flush()?;
         }
         for edges in graph.edges.chunks(ROWS_PER_CHUNK) {

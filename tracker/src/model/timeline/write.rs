@@ -6,6 +6,7 @@ use std::time::UNIX_EPOCH;
 use serde_json::json;
 
 use super::{End, FORMAT, Phase, Run, Sample, SiteFrame, SnapshotEvent, Timeline, VERSION};
+use crate::model::collect::CollectVec;
 use crate::model::counters::Counters;
 
 /// Displays as one line of the file, with its line break.
@@ -37,7 +38,7 @@ impl fmt::Display for Line<'_> {
             Self::Sample(sample) => write_sample(f, sample),
             Self::Site(site, frames) => {
                 let frame = |it: &SiteFrame| json!([it.function, it.file, it.line]);
-                let frames = json!(Vec::from_iter(frames.iter().map(frame)));
+                let frames = json!(frames.iter().map(frame).collect_vec());
                 write!(f, r#"{{"type":"site","site":{site},"frames":{frames}"#)
             }
             Self::Phase(Phase { at, name }) => {

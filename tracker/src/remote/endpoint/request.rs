@@ -3,6 +3,7 @@
 use super::access::Access;
 use super::response::Response;
 use crate::export::pprof::Shown;
+use crate::model::collect::CollectVec;
 
 /// Where the endpoint serves a snapshot file.
 pub const SNAPSHOT_PATH: &str = "/snapshot";
@@ -46,7 +47,9 @@ pub(super) fn route(received: &[u8], access: &Access) -> Result<Option<Route>, R
             .headers
             .iter()
             .filter(|it| it.name.eq_ignore_ascii_case(name));
-        Vec::from_iter(named.map(|it| str::from_utf8(it.value).unwrap_or("?").trim()))
+        named
+            .map(|it| str::from_utf8(it.value).unwrap_or("?").trim())
+            .collect_vec()
     };
     access.check(values)?;
     if request.method != Some("GET") {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::model::collect::CollectVec;
 use crate::os::environment::{as_switch, unquoted};
 
 #[derive(Clone, Default)]
@@ -29,7 +30,7 @@ impl Settings {
             }
             "HEAPLENS_TOKEN" => self.token = Some(value.to_owned()),
             "HEAPLENS_HOSTS" => {
-                self.hosts = unquoted.split([',', ' ']).map(str::to_owned).collect()
+                self.hosts = unquoted.split([',', ' ']).map(str::to_owned).collect_vec()
             }
             _ => return false,
         }

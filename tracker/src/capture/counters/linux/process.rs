@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::{Map, both, cgroup, entries, number, set_entries, system, text};
+use crate::model::collect::CollectVec;
 use crate::model::counters::Counter::*;
 use crate::model::counters::Counters;
 use crate::os::linux::listing::numbers_in;
@@ -36,7 +37,7 @@ impl Stat {
         let fields = after.split(' ').take(22).map(|it| it.parse().ok());
         let mut stat = Self {
             name: before.split_once('(')?.1.to_owned(),
-            fields: fields.collect(),
+            fields: fields.collect_vec(),
             has_exited: false,
         };
         // The first thread is a zombie too when it has ended and others run on.

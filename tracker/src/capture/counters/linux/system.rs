@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use super::process::{Stat, handle_count};
 use super::{both, entries, set_entries, text};
+use crate::model::collect::CollectVec;
 use crate::model::counters::Counter::*;
 use crate::model::counters::{Counters, OtherProcess};
 use crate::model::sort::Sort;
@@ -56,7 +57,7 @@ pub(crate) fn other_processes(except: u32) -> Vec<OtherProcess> {
         .into_iter()
         .flatten()
         .filter(|&it| it != except);
-    let (mut rest, mut chosen) = (Vec::from_iter(listing.filter_map(read)), Vec::new());
+    let (mut rest, mut chosen) = (listing.filter_map(read).collect_vec(), Vec::new());
     for (counter, most) in [(Resident, 5), (Threads, 2), (Handles, 2)] {
         rest.order_by_key(|it| Reverse(it.counters.get(counter)));
         chosen.extend(rest.drain(..most.min(rest.len())));

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::debuginfo::binary::{Symbol, SymbolKind};
 use crate::debuginfo::frames::{demangle, is_shipped_with_rust, own_source_path};
+use crate::model::collect::CollectVec;
 use crate::model::sort::Sort;
 
 use super::{Die, Level, Program};
@@ -118,7 +119,7 @@ impl Program<'_> {
     fn function_at(&mut self, probe: u64) -> Option<&Function> {
         let symbols = self.binary?.symbols;
         let functions = self.learned.functions.get_or_insert_with(|| {
-            let mut all: Vec<_> = symbols.of_kind(SymbolKind::Function).collect();
+            let mut all = symbols.of_kind(SymbolKind::Function).collect_vec();
             all.order_by_key(|symbol| symbol.address);
             let function = |aliases: &[Symbol]| Function {
                 symbol: aliases[0],
@@ -126,7 +127,7 @@ impl Program<'_> {
             };
             all.chunk_by(|a, b| a.address == b.address)
                 .map(function)
-                .collect()
+                .collect_vec()
         });
         let after = functions.partition_point(|it| it.symbol.address <= probe);
         functions[..after]

@@ -7,6 +7,7 @@ use gimli::Operation;
 
 use crate::debuginfo::binary::SymbolKind;
 use crate::debuginfo::frames::demangle;
+use crate::model::collect::CollectVec;
 use crate::model::sort::Sort;
 
 use super::units::{Entry, Unit};
@@ -52,7 +53,7 @@ impl Global {
             .split("::")
             .take_while(|segment| !is_generated(segment));
         let named = written.filter(|segment| !segment.starts_with("{impl#"));
-        named.collect::<Vec<_>>().join("::").into()
+        named.collect_vec().join("::").into()
     }
 }
 

@@ -6,6 +6,7 @@ use gimli::{AttributeValue, DW_AT_name, DW_AT_type};
 
 use super::units::{Entry, Unit, number};
 use super::{Die, Program};
+use crate::model::collect::CollectVec;
 
 #[derive(Default)]
 pub(in crate::debuginfo::typing) struct Type {
@@ -118,7 +119,11 @@ impl Program<'_> {
                         unit.text(it, DW_AT_name)?,
                     ))
                 };
-                let constants = unit.children(&entry).iter().filter_map(constant).collect();
+                let constants = unit
+                    .children(&entry)
+                    .iter()
+                    .filter_map(constant)
+                    .collect_vec();
                 parsed.kind = Kind::Constants(constants);
             }
             gimli::DW_TAG_structure_type | gimli::DW_TAG_union_type => {

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use gimli::{AttributeValue, DwAt, Dwarf, DwoId, UnitHeader, UnitOffset, UnitRef};
 
 use crate::debuginfo::binary::Binary;
+use crate::model::collect::CollectVec;
 
 use super::outline::Outline;
 use super::{Program, Reader};
@@ -149,7 +150,9 @@ impl Program<'_> {
             let mut headers = self.binary.map(|binary| binary.dwarf.units());
             let headers = std::iter::from_fn(|| headers.as_mut()?.next().ok()?);
             Units {
-                slots: headers.map(|header| (header, OnceLock::new())).collect(),
+                slots: headers
+                    .map(|header| (header, OnceLock::new()))
+                    .collect_vec(),
                 by_dwo_id: OnceLock::new(),
             }
         })

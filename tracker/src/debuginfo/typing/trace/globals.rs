@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::model::collect::CollectVec;
 use crate::model::graph::{Edge, EdgeKind, Root, RootKind};
 use crate::model::image::LoadedModule;
 
@@ -41,11 +42,11 @@ impl Tracer<'_, '_> {
                 self.walk_area(loaded, range, Home::ThreadLocal, range.start, Some(&name));
             }
         }
-        let hits: Vec<_> = areas
+        let hits = areas
             .unlisted_blocks
             .iter()
             .flat_map(|it| self.root_hits(it))
-            .collect();
+            .collect_vec();
         self.add_untyped_root(root(RootKind::UnlistedBlock, "", None), &hits, None);
     }
 
@@ -129,7 +130,7 @@ impl Tracer<'_, '_> {
         self.drain_queue();
 
         // Code writes to a global without holding a pointer to it, so any global may be changing.
-        let mut known: Vec<_> = edges.iter().map(|edge| edge.target).collect();
+        let mut known = edges.iter().map(|edge| edge.target).collect_vec();
         known.sort_unstable();
         // The owner of an arena's chunk points where the first block in it does.
         let is_owners = |hit: &&Hit| {
@@ -143,7 +144,7 @@ impl Tracer<'_, '_> {
             .filter(|hit| !is_owners(hit))
             .map(|hit| hit.block)
             .filter(|it| known.binary_search(it).is_err());
-        let last_resorts = others.collect();
+        let last_resorts = others.collect_vec();
         root.type_name = Some(self.type_name(die));
         self.roots.push(FoundRoot {
             root,

@@ -6,6 +6,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
+use crate::model::collect::CollectVec;
 use crate::model::graph::RootKind;
 use crate::model::sort::Sort;
 
@@ -19,7 +20,10 @@ const HEADER_SIZE: u64 = 32;
 impl Tracer<'_, '_> {
     /// Needs the lengths of buffers, which are known once all owners are walked.
     pub fn doubt_what_is_in_use(&mut self, threads: &[Held]) {
-        let mut outside_heap: Vec<_> = threads.iter().flat_map(|it| it.stacks.clone()).collect();
+        let mut outside_heap = threads
+            .iter()
+            .flat_map(|it| it.stacks.clone())
+            .collect_vec();
         let areas = self.areas;
         outside_heap.extend(areas.modules.iter().flat_map(|module| module.data.clone()));
         let thread_locals = areas
@@ -50,7 +54,7 @@ impl Tracer<'_, '_> {
     /// A thread that stopped at any instruction may be changing what it points to, or the buffer
     /// of a collection that it points to.
     fn doubt_all_in_reach(&mut self, held: &Held, outside_heap: &[Range<u64>]) {
-        let mut headers: Vec<_> = held.frames[0].registers.iter().map(|it| it.1).collect();
+        let mut headers = held.frames[0].registers.iter().map(|it| it.1).collect_vec();
         for range in &held.stacks {
             headers.extend(
                 self.pages

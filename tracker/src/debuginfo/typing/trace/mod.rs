@@ -32,6 +32,7 @@ mod walk;
 
 use std::collections::HashMap;
 
+use crate::model::collect::CollectVec;
 use crate::model::graph::{Edge, Graph, Root};
 use crate::model::heap::{Block, HeapState};
 use crate::model::image::{Memory, RootAreas};
@@ -220,14 +221,18 @@ impl Tracer<'_, '_> {
                 .incomplete
                 .push("the heap has more than 2^32 references".to_owned());
         }
-        graph.roots = self.roots.into_iter().map(|found| found.root).collect();
+        graph.roots = self.roots.into_iter().map(|found| found.root).collect_vec();
         graph.labels = self.plans.labels.list;
 
         let mut previews = self.previews.unwrap_or_default();
         previews.order_by_key(|preview| preview.block);
         let mut types = Types {
-            by_stack: self.allocated.iter().map(Allocated::shown_type).collect(),
-            by_block: self.states.iter().map(State::shown_type).collect(),
+            by_stack: self
+                .allocated
+                .iter()
+                .map(Allocated::shown_type)
+                .collect_vec(),
+            by_block: self.states.iter().map(State::shown_type).collect_vec(),
             names: Vec::new(),
             previews,
             advice: self.plans.program.advice(true),

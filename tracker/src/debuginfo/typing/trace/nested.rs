@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use crate::model::collect::CollectVec;
 use crate::model::graph::{Edge, EdgeKind, RootKind};
 
 use super::globals::root;
@@ -12,7 +13,7 @@ impl Tracer<'_, '_> {
     /// Finds the pointers in each backing but for those in the blocks that it has handed out,
     /// which is why no type is trusted to describe it.
     pub fn scan_backings(&mut self) {
-        let mut backings = Vec::from_iter(self.index.parents.iter().flatten().copied());
+        let mut backings = self.index.parents.iter().flatten().copied().collect_vec();
         backings.sort_unstable();
         backings.dedup();
         for backing in backings {

@@ -1,5 +1,6 @@
 //! The start of a block's value, written much as `Debug` would write it.
 
+use crate::model::collect::CollectVec;
 use crate::model::types::Preview;
 
 use super::Tracer;
@@ -76,11 +77,11 @@ impl Tracer<'_, '_> {
         let mut text = if printable.len() >= bytes.len().min(8) {
             format!("{printable:?}")
         } else {
-            let hex: Vec<_> = bytes
+            let hex = bytes
                 .iter()
                 .take(16)
                 .map(|byte| format!("{byte:02x}"))
-                .collect();
+                .collect_vec();
             hex.join(" ")
         };
         if block.size > printable.len().max(16) as u64 {

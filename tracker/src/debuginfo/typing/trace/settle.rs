@@ -5,6 +5,7 @@
 
 use std::mem::take;
 
+use crate::model::collect::CollectVec;
 use crate::model::graph::{Edge, EdgeKind, RootKind};
 use crate::model::sort::Sort;
 
@@ -52,7 +53,7 @@ impl Tracer<'_, '_> {
             take(&mut found.last_resorts).into_iter().map(edge)
         });
         let candidates = candidates.into_iter().map(|(_, index, edge)| (index, edge));
-        for (index, edge) in candidates.chain(last_resorts).collect::<Vec<_>>() {
+        for (index, edge) in candidates.chain(last_resorts).collect_vec() {
             if self.needs_holder(edge.target) {
                 roots[index].edges.push(edge);
                 self.mark(edge.target, &mut marking);
@@ -186,7 +187,7 @@ impl Tracer<'_, '_> {
             let weak = self.edges[old_edges.clone()]
                 .iter()
                 .filter(|it| it.kind() == EdgeKind::Weak);
-            let mut weak: Vec<_> = weak.map(|edge| edge.target).collect();
+            let mut weak = weak.map(|edge| edge.target).collect_vec();
             weak.sort_unstable();
             hits.retain(|hit| weak.binary_search(&hit.block).is_err());
         }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::model::collect::CollectVec;
 use crate::model::graph::{Edge, EdgeKind, Root, RootKind};
 use crate::model::image::StoppedThread;
 use crate::model::sort::{Sort, merged};
@@ -40,11 +41,11 @@ impl Tracer<'_, '_> {
     pub fn read_threads(&mut self) -> Vec<Held> {
         let areas = self.areas;
         let mut unwinder = Unwinder::new(areas, self.pages.memory);
-        let mut threads: Vec<_> = areas
+        let mut threads = areas
             .threads
             .iter()
             .map(|it| self.read_thread(it, &mut unwinder))
-            .collect();
+            .collect_vec();
         threads.order_by_key(|held| !held.is_caller);
         threads
     }
@@ -73,7 +74,7 @@ impl Tracer<'_, '_> {
         for range in thread_locals.chain([&thread.control_block]) {
             stack_words.retain(|hit| !range.contains(&hit.address));
         }
-        let mut words: Vec<_> = frames[0].registers.iter().map(|it| it.1).collect();
+        let mut words = frames[0].registers.iter().map(|it| it.1).collect_vec();
         // On x86_64 a call preserves no vector register.
         if own_frames == 0 || cfg!(target_arch = "aarch64") {
             words.extend(&thread.other_registers);
@@ -85,7 +86,7 @@ impl Tracer<'_, '_> {
                 block: self.index.find(word)?,
             })
         };
-        let registers: Vec<_> = words.iter().copied().filter_map(hit).collect();
+        let registers = words.iter().copied().filter_map(hit).collect_vec();
         for hit in stack_words.iter().chain(&registers) {
             self.states[hit.block as usize].flags |= flag::ON_STACK;
         }
@@ -289,8 +290,8 @@ impl Tracer<'_, '_> {
             edges: aligned
                 .iter()
                 .map(|hit| Edge::new(hit.block, EdgeKind::Maybe, 0))
-                .collect(),
-            last_resorts: others.iter().map(|hit| hit.block).collect(),
+                .collect_vec(),
+            last_resorts: others.iter().map(|hit| hit.block).collect_vec(),
         });
     }
 }

@@ -6,6 +6,7 @@ use gimli::{
     BaseAddresses, CfaRule, EhFrame, EhFrameHdr, NativeEndian, RegisterRule, UnwindSection,
 };
 
+use crate::model::collect::CollectVec;
 use crate::model::image::{LoadedModule, Memory, RootAreas, StoppedThread};
 
 use super::index::ADDRESS_MASK;
@@ -91,7 +92,7 @@ impl<'a> Unwinder<'a> {
         let mut frames = Vec::new();
         let mut next = Some(Frame {
             instruction: thread.instruction_pointer,
-            registers: std::iter::zip(0.., thread.registers.iter().copied()).collect(),
+            registers: std::iter::zip(0.., thread.registers.iter().copied()).collect_vec(),
             top: None,
             function: None,
         });
@@ -186,7 +187,7 @@ impl<'a> Unwinder<'a> {
             function: entry.initial_address(),
             top_register: register.0,
             top_offset: offset,
-            saved: saved.collect(),
+            saved: saved.collect_vec(),
         })
     }
 

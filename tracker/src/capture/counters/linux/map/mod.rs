@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use super::super::Tally;
 use crate::model::address_map::{Region, RegionKind};
+use crate::model::collect::CollectVec;
 use crate::model::sort::Sort;
 use crate::os::linux::units;
 use crate::{os, record};
@@ -84,9 +85,9 @@ impl Map {
         kinds::classify(&mut self.0);
         let Some(tally) = tally else {
             kinds::find_other_allocator(&mut self.0, &[]);
-            return self.0.into_iter().map(|it| it.region).collect();
+            return self.0.into_iter().map(|it| it.region).collect_vec();
         };
-        let mut cuts = Vec::from_iter(own_ranges().map(|it| (it, RegionKind::Own)));
+        let mut cuts = own_ranges().map(|it| (it, RegionKind::Own)).collect_vec();
         if tally.is_in_malloc {
             cuts.extend(
                 tally
