@@ -7,29 +7,16 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-use object::read::elf::{CompressionHeader, FileHeader, NoteIterator, SectionHeader};
-use object::{NativeEndian, elf, pod};
+use object::{elf, pod};
 
+use super::layout::{self, Compression, ENDIAN, Header, Section, wide};
 use super::store::Store;
-
-#[cfg(target_pointer_width = "64")]
-pub(super) type Header = elf::FileHeader64<NativeEndian>;
-#[cfg(not(target_pointer_width = "64"))]
-pub(super) type Header = elf::FileHeader32<NativeEndian>;
-type Section = <Header as FileHeader>::SectionHeader;
-type Compression = <Header as FileHeader>::CompressionHeader;
-
-pub(super) const ENDIAN: NativeEndian = NativeEndian {};
+use crate::os::linux::objects::find_build_id;
 
 /// Deflate cannot do better, so a header that claims more is corrupt.
 const MAX_COMPRESSION_RATIO: u64 = 1032;
 /// 32-bit DWARF can address no more.
 pub(super) const MAX_SECTION_LEN: u64 = 4 << 30;
-
-/// A field that is 32 or 64 bits wide, by target.
-pub(super) fn wide(word: impl Into<u64>) -> u64 {
-    word.into()
-}
 
 /// Where a file's bytes come from.
 pub(super) enum Source {
@@ -80,14 +67,14 @@ pub(super) struct Elf {
 impl Elf {
     pub fn parse(source: Source) -> Option<Self> {
         let bytes = source.read(0, size_of::<Header>() as u64)?;
-        let header = Header::parse(&*bytes).ok()?;
+        let header = layout::header(&bytes)?;
         let read_sections = |count: u64| {
             let len = count.checked_mul(size_of::<Section>() as u64)?;
-            let bytes = source.read(wide(header.e_shoff(ENDIAN)), len)?;
+            let bytes = source.read(wide(header.e_shoff.get(ENDIAN)), len)?;
             Some(pod::slice_from_all_bytes::<Section>(&bytes).ok()?.to_vec())
         };
-        let sections = read_sections(header.e_shnum(ENDIAN).into())?;
-        let names_index = header.shstrndx(ENDIAN, &*bytes).ok()?;
+        let sections = read_sections(header.e_shnum.get(ENDIAN).into())?;
+        let names_index = header.e_shstrndx.get(ENDIAN).index()?;
         let section_names = read_stored(&source, sections.get(names_index as usize)?)?;
         Some(Self {
             source,
@@ -102,10 +89,12 @@ impl Elf {
 
     fn find(&self, name: &str) -> Option<&Section> {
         self.sections.iter().find(|section| {
-            let rest = self.section_names.get(section.sh_name(ENDIAN) as usize..);
+            let rest = self
+                .section_names
+                .get(section.sh_name.get(ENDIAN) as usize..);
             let after = rest.and_then(|rest| rest.strip_prefix(name.as_bytes()));
             after.is_some_and(|after| after.first() == Some(&0))
-                && section.sh_type(ENDIAN) != elf::SHT_NOBITS
+                && section.sh_type.get(ENDIAN) != elf::SHT_NOBITS
         })
     }
 
@@ -121,20 +110,22 @@ impl Elf {
     /// The size in the file of a section that is compressed.
     pub fn compressed_len(&self, name: &str) -> Option<u64> {
         let flagged = self.find(name).filter(|section| is_compressed(section));
-        Some(wide(flagged.or(self.find_renamed(name))?.sh_size(ENDIAN)))
+        Some(wide(
+            flagged.or(self.find_renamed(name))?.sh_size.get(ENDIAN),
+        ))
     }
 
     /// The length that the longest section claims to have, once it is inflated.
     #[cfg(feature = "__viewer")]
     pub fn longest_section(&self) -> u64 {
         let len = |section: &Section| {
-            let (offset, stored) = section.file_range(ENDIAN)?;
+            let (offset, stored) = file_range(section)?;
             if !is_compressed(section) {
                 return Some(stored);
             }
             let bytes = self.source.read(offset, size_of::<Compression>() as u64)?;
             let (header, _) = pod::from_bytes::<Compression>(&bytes).ok()?;
-            Some(wide(header.ch_size(ENDIAN)))
+            Some(wide(header.ch_size.get(ENDIAN)))
         };
         self.sections.iter().filter_map(len).max().unwrap_or(0)
     }
@@ -151,10 +142,10 @@ impl Elf {
             return Some(stored);
         }
         let (header, stream) = pod::from_bytes::<Compression>(&stored).ok()?;
-        if header.ch_type(ENDIAN) != elf::ELFCOMPRESS_ZLIB {
+        if header.ch_type.get(ENDIAN) != elf::ELFCOMPRESS_ZLIB {
             return None;
         }
-        inflate(stream, wide(header.ch_size(ENDIAN)))
+        inflate(stream, wide(header.ch_size.get(ENDIAN)))
     }
 
     /// Like `read`, but empty if the section is missing.
@@ -170,16 +161,9 @@ impl Elf {
     pub fn build_id(&self) -> Vec<u8> {
         let in_section = |section: &Section| {
             let bytes = read_stored(&self.source, section)?;
-            let align = section.sh_addralign(ENDIAN);
-            let mut notes = NoteIterator::<Header>::new(ENDIAN, align, &bytes).ok()?;
-            while let Some(note) = notes.next().ok()? {
-                if note.name() == b"GNU" && note.n_type(ENDIAN) == elf::NT_GNU_BUILD_ID {
-                    return Some(note.desc().to_vec());
-                }
-            }
-            None
+            find_build_id(&bytes).map(<[u8]>::to_vec)
         };
-        let is_note = |section: &&Section| section.sh_type(ENDIAN) == elf::SHT_NOTE;
+        let is_note = |section: &&Section| section.sh_type.get(ENDIAN) == elf::SHT_NOTE;
         let mut notes = self.sections.iter().filter(is_note);
         notes.find_map(in_section).unwrap_or_default()
     }
@@ -189,7 +173,7 @@ impl Elf {
     pub fn is_loaded_at(&self, bias: u64) -> bool {
         let equals_memory = |name| {
             let section = self.find(name)?;
-            let start = bias.wrapping_add(wide(section.sh_addr(ENDIAN)));
+            let start = bias.wrapping_add(wide(section.sh_addr.get(ENDIAN)));
             let stored = read_stored(&self.source, section)?;
             let len = stored.len() as u64;
             let loaded = Source::own_memory(start..start.checked_add(len)?)?.read(0, len);
@@ -212,11 +196,16 @@ impl Elf {
 }
 
 fn is_compressed(section: &Section) -> bool {
-    section.sh_flags(ENDIAN).contains(elf::SHF_COMPRESSED)
+    layout::flags(section).contains(elf::SHF_COMPRESSED)
+}
+
+fn file_range(section: &Section) -> Option<(u64, u64)> {
+    let (offset, len) = (section.sh_offset.get(ENDIAN), section.sh_size.get(ENDIAN));
+    (section.sh_type.get(ENDIAN) != elf::SHT_NOBITS).then_some((wide(offset), wide(len)))
 }
 
 fn read_stored(source: &Source, section: &Section) -> Option<Cow<'static, [u8]>> {
-    let (offset, len) = section.file_range(ENDIAN)?;
+    let (offset, len) = file_range(section)?;
     source.read(offset, len)
 }
 

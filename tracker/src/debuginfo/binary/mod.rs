@@ -3,6 +3,7 @@
 #[cfg(feature = "__viewer")]
 mod debug_file;
 mod elf;
+mod layout;
 mod locate;
 mod split;
 mod store;

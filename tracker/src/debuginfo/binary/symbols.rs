@@ -1,16 +1,14 @@
 //! The ELF symbol table, which names functions and statics where DWARF does not.
 
-use object::read::elf::{FileHeader, Sym};
 use object::{elf, pod};
 
-use super::elf::{ENDIAN, Elf, Header, wide};
+use super::elf::Elf;
+use super::layout::{ENDIAN, SymbolEntry, wide};
 use super::store::Store;
-
-type Entry = <Header as FileHeader>::Sym;
 
 #[derive(Clone, Copy, Default)]
 pub(in crate::debuginfo) struct Symbols<'data> {
-    entries: &'data [Entry],
+    entries: &'data [SymbolEntry],
     names: &'data [u8],
 }
 
@@ -61,11 +59,12 @@ impl<'data> Symbols<'data> {
         // On 32-bit Arm the lowest bit of a function's address marks Thumb code.
         let thumb_bit = u64::from(cfg!(target_arch = "arm") && kind == SymbolKind::Function);
         let entries = self.entries.iter();
-        let defined = entries.filter(move |it| it.st_type() == wanted && !it.is_undefined(ENDIAN));
+        let defined = entries
+            .filter(move |it| it.st_type() == wanted && it.st_shndx.get(ENDIAN) != elf::SHN_UNDEF);
         defined.map(move |entry| Symbol {
-            address: wide(entry.st_value(ENDIAN)) & !thumb_bit,
-            size: wide(entry.st_size(ENDIAN)),
-            name_offset: entry.st_name(ENDIAN),
+            address: wide(entry.st_value.get(ENDIAN)) & !thumb_bit,
+            size: wide(entry.st_size.get(ENDIAN)),
+            name_offset: entry.st_name.get(ENDIAN),
         })
     }
 

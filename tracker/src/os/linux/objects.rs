@@ -110,7 +110,7 @@ impl<'loaded> Object<'loaded> {
     }
 }
 
-fn find_build_id(mut notes: &[u8]) -> Option<&[u8]> {
+pub(crate) fn find_build_id(mut notes: &[u8]) -> Option<&[u8]> {
     const BUILD_ID: usize = 3;
     loop {
         let word = |at| Some(u32::from_ne_bytes(*notes.get(at..)?.first_chunk()?) as usize);
