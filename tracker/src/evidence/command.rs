@@ -23,7 +23,9 @@ pub(super) fn rerun(build: &Build, runner: Runner, test: Option<&str>) -> Option
         Runner::Cargo => vec!["cargo", "test"],
         Runner::Nextest => vec!["cargo", "nextest", "run"],
     };
-    words.extend(build.package.iter().flat_map(|package| ["-p", package]));
+    if let Some(package) = &build.package {
+        words.extend(["-p", package]);
+    }
     words.extend(build.selection.iter().map(String::as_str));
     match (build.profile.as_deref(), runner) {
         (None | Some("debug"), _) => {}
@@ -31,7 +33,9 @@ pub(super) fn rerun(build: &Build, runner: Runner, test: Option<&str>) -> Option
         (Some(profile), Runner::Cargo) => words.extend(["--profile", profile]),
         (Some(profile), Runner::Nextest) => words.extend(["--cargo-profile", profile]),
     }
-    words.extend(test.iter().flat_map(|test| ["--", "--exact", test]));
+    if let Some(test) = test {
+        words.extend(["--", "--exact", test]);
+    }
     let is_ignored_too = |argument| argument == "--ignored" || argument == "--include-ignored";
     if test.is_some() && std::env::args_os().any(is_ignored_too) {
         words.push("--include-ignored");

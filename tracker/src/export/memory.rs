@@ -184,18 +184,21 @@ fn write_counters(text: &mut String, before: Option<&Counters>, after: &Counters
     }
 }
 
+/// An object with a key for each counter that `value` has something for.
+fn by_counter(value: &dyn Fn(Counter) -> Option<Value>) -> Value {
+    let mut object = Map::new();
+    for &counter in counters::ALL {
+        if let Some(value) = value(counter) {
+            object.insert(counter.name().into(), value);
+        }
+    }
+    object.into()
+}
+
 /// The value of a snapshot's key `process`.
 pub(super) fn json(process: &ProcessState) -> Value {
-    let known = |counters: &Counters| {
-        Map::from_iter(
-            counters
-                .iter()
-                .map(|(it, value)| (it.name().into(), value.into())),
-        )
-    };
-    let all = counters::ALL
-        .iter()
-        .map(|&it| (it.name().into(), process.counters.get(it).into()));
+    let known = |counters: &Counters| by_counter(&|it| counters.get(it).map(Value::from));
+    let all = by_counter(&|it| Some(process.counters.get(it).into()));
     let memory = parts(&process.counters)
         .map(|it| json!({"part": it.name, "bytes": it.bytes, "mapped_bytes": it.mapped}));
     let others = process.others.iter();
@@ -205,7 +208,7 @@ pub(super) fn json(process: &ProcessState) -> Value {
         json!({"start": format!("{:#x}", it.start), "bytes": it.size(), "resident_bytes": it.resident,
                "kind": it.kind.name(), "permissions": it.permissions(), "name": it.name.as_deref()})
     });
-    json!({"counters": Map::from_iter(all), "memory": memory, "others": others.collect_vec(),
+    json!({"counters": all, "memory": memory, "others": others.collect_vec(),
            "regions": regions.collect_vec()})
 }
 
@@ -213,9 +216,7 @@ pub(super) fn json(process: &ProcessState) -> Value {
 pub(super) fn json_of_change(before: &ProcessState, after: &ProcessState) -> Value {
     let minus = |after: Option<u64>, before: Option<u64>| Some(after?.wrapping_sub(before?) as i64);
     let change = |it| minus(after.counters.get(it), before.counters.get(it));
-    let all = counters::ALL
-        .iter()
-        .map(|&it| (it.name().into(), change(it).into()));
+    let all = by_counter(&|it| Some(change(it).into()));
     let memory = parts(&after.counters).into_iter().zip(parts(&before.counters)).map(|(now, then)| {
         json!({"part": now.name, "bytes": minus(now.bytes, then.bytes), "mapped_bytes": minus(now.mapped, then.mapped)})
     });
@@ -225,5 +226,5 @@ pub(super) fn json_of_change(before: &ProcessState, after: &ProcessState) -> Val
             json!({"kind": it.kind.name(), "name": it.name.as_deref(), "regions": it.regions,
                "bytes": it.mapped, "resident_bytes": it.resident})
         });
-    json!({"counters": Map::from_iter(all), "memory": memory.collect_vec(), "regions": regions.collect_vec()})
+    json!({"counters": all, "memory": memory.collect_vec(), "regions": regions.collect_vec()})
 }

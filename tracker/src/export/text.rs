@@ -257,30 +257,48 @@ impl<'a> Table<'a> {
     where
         A: Figures + Default + AddAssign,
     {
-        if rows.is_empty() {
+        let (mut shown, mut sum) = (Vec::new(), A::default());
+        for row in rows {
+            match shown.len() < self.most {
+                true => shown.push((amount(row).figures(), describe(row))),
+                false => sum += amount(row),
+            }
+        }
+        self.aligned(&shown, rows.len() - shown.len(), &sum.phrase())
+    }
+
+    /// Apart from `lines`, so that it is compiled once.
+    fn aligned(
+        &self,
+        shown: &[([String; 2], Vec<String>)],
+        more: usize,
+        sum_of_more: &str,
+    ) -> Vec<String> {
+        if shown.is_empty() && more == 0 {
             return Vec::new();
         }
-        let (shown, rest) = rows.split_at(self.most.min(rows.len()));
-        let figures: Vec<[String; 2]> = shown.iter().map(|row| amount(row).figures()).collect_vec();
-        let width = |column: usize| figures.iter().map(|row| row[column].len()).max();
-        let [bytes_width, blocks_width] = [0, 1].map(|column| width(column).unwrap_or(0));
+        let (mut bytes_width, mut blocks_width) = (0, 0);
+        for ([bytes, blocks], _) in shown {
+            bytes_width = bytes_width.max(bytes.len());
+            blocks_width = blocks_width.max(blocks.len());
+        }
 
         let mut lines = vec![String::new()];
         lines.extend((!self.heading.is_empty()).then(|| self.heading.to_owned()));
         let indent = " ".repeat(bytes_width + blocks_width + 8);
-        for (row, [bytes, blocks]) in shown.iter().zip(&figures) {
-            let mut description = describe(row).into_iter();
-            let headline = description.next().unwrap_or_default();
+        for ([bytes, blocks], description) in shown {
+            let mut description = description.iter();
+            let headline = description.next().map_or("", String::as_str);
             lines.push(format!(
                 "  {bytes:>bytes_width$}  {blocks:>blocks_width$}  {headline}"
             ));
-            lines.extend(description.map(|line| format!("{indent}{line}")));
+            for line in description {
+                lines.push(format!("{indent}{line}"));
+            }
         }
-        if !rest.is_empty() {
-            let mut sum = A::default();
-            rest.iter().for_each(|row| sum += amount(row));
-            let more = wording::counted(rest.len() as u64, &format!("more {}", self.noun));
-            lines.push(format!("  and {more}: {}", sum.phrase()));
+        if more > 0 {
+            let more = wording::counted(more as u64, &format!("more {}", self.noun));
+            lines.push(format!("  and {more}: {sum_of_more}"));
         }
         lines
     }

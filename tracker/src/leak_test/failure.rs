@@ -1,7 +1,7 @@
 //! The message and the evidence of a failed test. Call it inside `own_memory`.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::panic::Location;
 
 use super::Test;
@@ -68,8 +68,11 @@ struct Group<'a> {
 fn findings(leak: &Leak) -> Vec<Found> {
     let table = leak.blocks.frames(SiteList::Live);
     let stacks = leak.blocks.tally().stacks();
-    let lines = BTreeMap::from_iter(stacks.map(|stack| (stack, own_lines(table, stack))));
-    let mut groups = BTreeMap::new();
+    let mut lines = HashMap::new();
+    for stack in stacks {
+        lines.insert(stack, own_lines(table, stack));
+    }
+    let mut groups = HashMap::new();
     for block in leak.blocks.instances() {
         let stack = block.block().stack;
         let is_lost = leak.lost.binary_search(&block.address()).is_ok();
@@ -88,7 +91,9 @@ fn findings(leak: &Leak) -> Vec<Found> {
         }
     }
     let mut groups = groups.collect_vec();
-    groups.order_by_key(|((is_lost, _), group)| Reverse((group.main.0, *is_lost, group.usage)));
+    groups.order_by_key(|&((is_lost, lines), ref group)| {
+        (Reverse((group.main.0, is_lost, group.usage)), lines)
+    });
     let found = |((is_lost, _), group): ((bool, _), Group)| {
         let main = group.main.1;
         let path = main.path_to_root();

@@ -59,14 +59,18 @@ fn ranking_by(count: usize, compare: &dyn Fn(usize, usize) -> std::cmp::Ordering
     positions
 }
 
-/// Brings the item at `sources[i]` to `i`, one cycle of the permutation at a time.
-fn arrange<T>(items: &mut [T], mut sources: Vec<usize>) {
+/// Brings the item at `sources[i]` to `i`.
+fn arrange<T>(items: &mut [T], sources: Vec<usize>) {
+    follow_cycles(sources, &mut |a, b| items.swap(a, b));
+}
+
+fn follow_cycles(mut sources: Vec<usize>, swap: &mut dyn FnMut(usize, usize)) {
     let sources = sources.as_mut_slice();
     for start in 0..sources.len() {
         let mut at = start;
         while sources[at] != start {
             let source = sources[at];
-            items.swap(at, source);
+            swap(at, source);
             sources[at] = at;
             at = source;
         }

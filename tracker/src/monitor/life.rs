@@ -154,6 +154,15 @@ pub(crate) fn spawn(
     signal: Option<c_int>,
     work: impl FnOnce() + Send + 'static,
 ) -> io::Result<JoinHandle<()>> {
+    // Boxed, so that std's threads are compiled for one closure.
+    spawn_boxed(name, signal, Box::new(work))
+}
+
+fn spawn_boxed(
+    name: &'static CStr,
+    signal: Option<c_int>,
+    work: Box<dyn FnOnce() + Send>,
+) -> io::Result<JoinHandle<()>> {
     // std would copy a name of its own on the new thread, as a block of the program's.
     let named = || {
         crate::os::name_own_thread(name);

@@ -135,8 +135,8 @@ impl Snapshot {
         Some(retained.get_or(|| retention.by_kind(view, counts)))
     }
 
-    pub(crate) fn merged_paths(&self, nodes: impl Iterator<Item = u32>) -> Vec<Path> {
-        let merge = || Some(paths::merged(self.view()?, self.holders()?, nodes));
+    pub(crate) fn merged_paths(&self, mut nodes: impl Iterator<Item = u32>) -> Vec<Path> {
+        let merge = || Some(paths::merged(self.view()?, self.holders()?, &mut nodes));
         own_memory(merge).unwrap_or_default()
     }
 

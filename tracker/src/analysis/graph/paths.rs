@@ -31,7 +31,7 @@ pub(crate) fn of_block(view: View, block: u32) -> Option<Path> {
 pub(crate) fn merged(
     view: View,
     holders: &Holders,
-    blocks: impl Iterator<Item = u32>,
+    blocks: &mut dyn Iterator<Item = u32>,
 ) -> Vec<Path> {
     let routes = &view.routes.of_block;
     let mut groups = vec![(Usage::default(), NONE, false); holders.all.len()];
