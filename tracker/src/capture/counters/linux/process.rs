@@ -6,7 +6,7 @@ use std::{fs, io};
 
 use super::{Map, both, cgroup, entries, number, set_entries, system, text};
 use crate::model::collect::CollectVec;
-use crate::model::counters::Counter::*;
+use crate::model::counters::Counter::{self, *};
 use crate::model::counters::Counters;
 use crate::os::linux::listing::numbers_in;
 use crate::os::linux::units;
@@ -133,7 +133,7 @@ impl Target {
     }
 
     fn add_handles(&self, counters: &mut Counters) {
-        const KINDS: [crate::Counter; 5] = [
+        const KINDS: [Counter; 5] = [
             FileHandles,
             SocketHandles,
             PipeHandles,
