@@ -83,7 +83,7 @@ pub mod monitor {
         EXTENSION, End, Phase, Run, Sample, SiteFrame, SiteLevel, SnapshotEvent, Timeline,
     };
     pub use crate::monitor::request::asking::{request_references, request_snapshot};
-    pub use crate::monitor::variables::duration as parse_duration;
+    pub use crate::monitor::variables::values::duration as parse_duration;
     pub use crate::monitor::watch::Watch;
     pub use crate::runs::{Runs, load_runs, load_timeline};
 

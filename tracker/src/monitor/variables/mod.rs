@@ -1,14 +1,18 @@
 //! The monitor's settings as environment variables, and the range of each.
 
+mod spelling;
+pub(crate) mod values;
+
 use std::ffi::OsString;
 use std::time::Duration;
 
+use self::spelling::misspelt;
+use self::values::{bytes, duration, share, signal, signal_choices, switch, unless_off};
 use super::Monitor;
+use crate::control;
 use crate::export::printable;
-use crate::model::collect::CollectVec;
-use crate::os::environment::{as_switch, unquoted, unquoted_path};
+use crate::os::environment::{unquoted, unquoted_path};
 use crate::os::handlers;
-use crate::{control, size};
 
 type Parsed<T> = Result<T, String>;
 type Setter = fn(&mut Monitor, &str) -> Parsed<()>;
@@ -179,95 +183,6 @@ pub(crate) fn check(settings: &Monitor) -> Parsed<()> {
 fn set<T>(field: &mut T, value: Parsed<T>) -> Parsed<()> {
     *field = value?;
     Ok(())
-}
-
-fn unless_off<T>(text: &str, parse: fn(&str) -> Parsed<T>) -> Parsed<Option<T>> {
-    match switch(text) {
-        Ok(false) => Ok(None),
-        _ => parse(text).map(Some),
-    }
-}
-
-fn switch(text: &str) -> Parsed<bool> {
-    as_switch(text).ok_or_else(|| "it must be `on` or `off`".into())
-}
-
-fn bytes(text: &str) -> Parsed<u64> {
-    size::parse(text).map_err(String::from)
-}
-
-/// A plain number is seconds.
-pub fn duration(text: &str) -> Result<Duration, String> {
-    let text = text.trim().to_ascii_lowercase();
-    let (number, unit) = text.split_at(
-        text.find(|it: char| it.is_ascii_alphabetic())
-            .unwrap_or(text.len()),
-    );
-    let seconds = match unit {
-        "ms" | "msec" | "millisecond" | "milliseconds" => Some(0.001),
-        "" | "s" | "sec" | "secs" | "second" | "seconds" => Some(1.0),
-        "m" | "min" | "mins" | "minute" | "minutes" => Some(60.0),
-        "h" | "hr" | "hrs" | "hour" | "hours" => Some(3600.0),
-        "d" | "day" | "days" => Some(86_400.0),
-        _ => None,
-    };
-    let seconds = seconds
-        .zip(number.trim().parse::<f64>().ok())
-        .map(|(unit, number)| unit * number);
-    let time = seconds.and_then(|it| Duration::try_from_secs_f64(it).ok());
-    time.ok_or_else(|| "a time is a number and one of ms, s, m, h and d, as in `30s`".into())
-}
-
-/// `90%`, `90` or `0.9`
-fn share(text: &str) -> Parsed<f64> {
-    match text.trim_end_matches('%').trim().parse::<f64>() {
-        // As a switch it would mean `on`, and at 100% no memory is left for a snapshot.
-        Ok(_) if text == "1" => Err("it could mean `1%` or `100%`, so write one of those".into()),
-        Ok(number) if text.ends_with('%') || number > 1.0 => Ok(number / 100.0),
-        Ok(number) => Ok(number),
-        Err(_) => Err("it must be a share, as in `90%`, or `off`".into()),
-    }
-}
-
-fn signal(text: &str) -> Parsed<i32> {
-    let text = text.to_ascii_uppercase();
-    let name = text.strip_prefix("SIG").unwrap_or(&text);
-    let found = handlers::spare()
-        .into_iter()
-        .find(|it| it.0 == name || name.parse() == Ok(it.1));
-    found.map(|it| it.1).ok_or_else(signal_choices)
-}
-
-fn signal_choices() -> String {
-    match handlers::spare().into_iter().map(|it| it.0).collect_vec() {
-        names if names.is_empty() => "this system has no signals".into(),
-        names => format!("the signal must be one of {}", names.join(", ")),
-    }
-}
-
-/// The setting that is at most two edits from a name that is none.
-fn misspelt(name: &str) -> Option<&'static str> {
-    let in_capitals = name.to_ascii_uppercase();
-    let known = SETTINGS.iter().map(|it| it.0).chain(OTHERS.iter().copied());
-    let (edits, nearest) = known
-        .filter(|it| it.len().abs_diff(name.len()) <= 2)
-        .map(|it| (edits(it.as_bytes(), in_capitals.as_bytes()), it))
-        .min()?;
-    (edits <= 2 && nearest != name).then_some(nearest)
-}
-
-fn edits(from: &[u8], to: &[u8]) -> usize {
-    let mut row = (0..=to.len()).collect_vec();
-    for (done, a) in from.iter().enumerate() {
-        let mut diagonal = std::mem::replace(&mut row[0], done + 1);
-        for (at, b) in to.iter().enumerate() {
-            let best = (diagonal + usize::from(a != b))
-                .min(row[at] + 1)
-                .min(row[at + 1] + 1);
-            diagonal = std::mem::replace(&mut row[at + 1], best);
-        }
-    }
-    row[to.len()]
 }
 
 #[cfg(test)]
