@@ -15,6 +15,7 @@ use crate::model::heap::{Block, HeapState};
 use crate::model::heaps::NATIVE;
 use crate::model::image::RootAreas;
 use crate::os::linux::freeze::{sys, tasks};
+use crate::os::linux::units;
 use crate::os::malloc::usual_chunk;
 
 const PAGE: u64 = 4096;
@@ -147,7 +148,7 @@ fn touched_pages(image: &Image, ranges: Ranges) -> Ranges {
     let Some(file) = file.filter(|_| !tasks::is_emulated()) else {
         return ranges;
     };
-    let (page, mut untouched) = (sys::page_bytes(), Ranges::new());
+    let (page, mut untouched) = (units::page_bytes(), Ranges::new());
     for range in ranges.iter().filter(|it| it.end - it.start > 4 * page) {
         let pages = range.start / page..range.end / page;
         for first in pages.clone().step_by(PAGES_PER_READ as usize) {

@@ -27,14 +27,9 @@ unsafe extern "C" {
     pub(crate) fn reset_streams_lock();
 }
 
-fn page_bytes() -> usize {
-    // SAFETY: takes a plain integer.
-    unsafe { libc::getauxval(libc::AT_PAGESZ) as usize }
-}
-
 /// The block, and its size in whole pages.
 pub(crate) fn pvalloc(size: usize) -> (*mut c_void, usize) {
-    let rounded = size.checked_next_multiple_of(page_bytes());
+    let rounded = size.checked_next_multiple_of(super::units::page_bytes() as usize);
     (__libc_pvalloc(size), rounded.unwrap_or(size))
 }
 

@@ -4,6 +4,7 @@
 pub(crate) mod freeze;
 #[cfg(all(target_env = "gnu", not(target_feature = "crt-static")))]
 pub(crate) mod glibc;
+pub(crate) mod kernel_files;
 pub(crate) mod listing;
 pub(crate) mod objects;
 pub(crate) mod resources;

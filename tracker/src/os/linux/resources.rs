@@ -6,32 +6,26 @@ use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
+use super::kernel_files::{cgroup_folders, number, split_stat, text};
+use super::units::page_bytes;
 use crate::os::resources::{Reading, Room};
 
 /// Threads, descriptors and address space. A figure is `None` where `/proc` does not give it.
 pub(crate) fn read() -> Reading {
-    let stat = read_stat("/proc/self/stat");
+    let stat = text("/proc/self/stat");
     let field = |number| field_of_stat(&stat, number)?.parse::<u64>().ok();
-    // SAFETY: only asks for a constant.
-    let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64;
     Reading {
         // An emulator may leave them 0.
         threads: field(20).filter(|&count| count > 0),
         address_space: field(23).filter(|&bytes| bytes > 0),
-        resident: field(24).map(|pages| pages * page),
+        resident: field(24).map(|pages| pages * page_bytes()),
         handles: handles(),
     }
 }
 
-/// The kernel can cut a thread's name in the middle of a character.
-fn read_stat(path: &str) -> String {
-    String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned()
-}
-
-/// Fields count from 1, and the second is a name that may hold anything.
+/// Numbered as in `proc_pid_stat(5)`.
 fn field_of_stat(stat: &str, number: usize) -> Option<&str> {
-    let (_, after_name) = stat.rsplit_once(')')?;
-    after_name.split_ascii_whitespace().nth(number - 3)
+    split_stat(stat)?.1.split_ascii_whitespace().nth(number - 3)
 }
 
 fn handles() -> Option<u64> {
@@ -44,7 +38,7 @@ fn handles() -> Option<u64> {
 
 /// Whether a thread of this process is running or waiting for a processor or a disk.
 pub(crate) fn is_busy(os_id: u64) -> bool {
-    let stat = read_stat(&format!("/proc/self/task/{os_id}/stat"));
+    let stat = text(format!("/proc/self/task/{os_id}/stat"));
     matches!(field_of_stat(&stat, 3), Some("R" | "D"))
 }
 
@@ -76,7 +70,7 @@ pub(crate) fn room() -> Room {
     let left = |limit: Option<u64>, used: Option<u64>| Some(limit?.saturating_sub(used?));
     let least = |limits: &[Option<u64>]| limits.iter().flatten().copied().min();
     let address_space = left(soft_limit(libc::RLIMIT_AS as _), now.address_space);
-    let mappings = left(number_in("/proc/sys/vm/max_map_count"), mapping_count());
+    let mappings = left(number("/proc/sys/vm/max_map_count"), mapping_count());
     Room {
         memory: least(&[
             available_memory(),
@@ -114,10 +108,6 @@ fn soft_limit(resource: i32) -> Option<u64> {
     (limit.rlim_cur != libc::RLIM_INFINITY).then_some(limit.rlim_cur.into())
 }
 
-fn number_in(path: impl AsRef<Path>) -> Option<u64> {
-    fs::read_to_string(path).ok()?.trim().parse().ok()
-}
-
 /// The number after `key` in a file with one key on each line.
 fn entry_in(path: impl AsRef<Path>, key: &str) -> Option<u64> {
     let text = fs::read_to_string(path).ok()?;
@@ -130,20 +120,12 @@ fn available_memory() -> Option<u64> {
     Some(entry_in("/proc/meminfo", "MemAvailable:")? * 1024)
 }
 
-/// The least room in our control group and those above it. Version 2 has no controller's name.
+/// The least room in our control group and those above it.
 fn cgroup_room(controller: &str, limit: &str, usage: &str) -> Option<u64> {
-    let groups = fs::read_to_string("/proc/self/cgroup").ok()?;
-    let group = groups.lines().find_map(|line| {
-        let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
-        let is_wanted = controllers.split(',').any(|name| name == controller);
-        is_wanted.then(|| Path::new(group.trim_start_matches('/')))
-    })?;
-    let rooms = group.ancestors().filter_map(|group| {
-        let folder = Path::new("/sys/fs/cgroup").join(controller).join(group);
-        let (most, used) = (
-            number_in(folder.join(limit))?,
-            number_in(folder.join(usage))?,
-        );
+    let (root, groups) = (Path::new("/sys/fs/cgroup"), text("/proc/self/cgroup"));
+    let folders = cgroup_folders(root, &groups, controller);
+    let rooms = folders.iter().filter_map(|folder| {
+        let (most, used) = (number(folder.join(limit))?, number(folder.join(usage))?);
         // Cached files count as used, but give way.
         let cached = ["total_inactive_file", "inactive_file"]
             .into_iter()

@@ -5,51 +5,38 @@ use std::path::{Path, PathBuf};
 use super::{entries, number, set_entries, text};
 use crate::model::counters::Counter::*;
 use crate::model::counters::Counters;
+use crate::os::linux::kernel_files::cgroup_folders;
 
 /// Version 1 writes "no limit" as a number near 2^63.
 const NO_LIMIT: u64 = 1 << 62;
 
 /// `groups` is the process's `cgroup` file.
 pub(super) fn add(counters: &mut Counters, root: &Path, groups: &str) {
+    let folders = |controller| cgroup_folders(root, groups, controller);
     // A line for version 2 does not mean that it accounts memory, so version 1 is tried first.
     if let Some(folder) = nearest(
         counters,
-        folders(root, groups, "memory"),
+        folders("memory"),
         "limit_in_bytes",
         "usage_in_bytes",
     ) {
         add_version_1(counters, &folder);
-    } else if let Some(folder) = nearest(counters, folders(root, groups, ""), "max", "current") {
+    } else if let Some(folder) = nearest(counters, folders(""), "max", "current") {
         add_version_2(counters, &folder);
     }
-    let folders = folders(root, groups, "pids").chain(folders(root, groups, ""));
+    let folders = folders("pids").into_iter().chain(folders(""));
     let limits = folders.filter_map(|it| number(it.join("pids.max")));
     counters.set(ThreadLimit, limits.chain(counters.get(ThreadLimit)).min());
-}
-
-/// The process's group and those above it. In a container only the outer ones may exist.
-fn folders<'a>(
-    root: &'a Path,
-    groups: &'a str,
-    controller: &'a str,
-) -> impl Iterator<Item = PathBuf> {
-    let group = groups.lines().find_map(|line| {
-        let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
-        let is_wanted = controllers.split(',').any(|name| name == controller);
-        is_wanted.then(|| Path::new(group.trim_start_matches('/')))
-    });
-    let all = group.into_iter().flat_map(Path::ancestors);
-    all.map(move |group| root.join(controller).join(group))
 }
 
 /// Sets the limit and usage of the group with the least room, or else of the innermost.
 fn nearest(
     counters: &mut Counters,
-    folders: impl Iterator<Item = PathBuf>,
+    folders: Vec<PathBuf>,
     limit: &str,
     usage: &str,
 ) -> Option<PathBuf> {
-    let groups = folders.filter_map(|folder| {
+    let groups = folders.into_iter().filter_map(|folder| {
         let read = |name| number(folder.join(format!("memory.{name}")));
         Some((
             read(usage)?,

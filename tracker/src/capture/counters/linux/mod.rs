@@ -5,13 +5,11 @@ mod map;
 mod process;
 mod system;
 
-use std::fs;
-use std::path::Path;
-
 pub(super) use self::map::Map;
 pub(crate) use self::process::Target;
 pub(crate) use self::system::other_processes;
 use crate::model::counters::{Counter, Counters};
+use crate::os::linux::kernel_files::{number, text};
 
 /// Only what tells how much more memory this process can have, which is quick to read.
 pub(crate) fn limits() -> Counters {
@@ -19,17 +17,6 @@ pub(crate) fn limits() -> Counters {
     Target::this().add_memory_and_limits(&mut counters);
     super::reported::add(&mut counters);
     counters
-}
-
-/// Empty if it cannot be read. A process's name may be any bytes.
-fn text(path: impl AsRef<Path>) -> String {
-    let bytes = fs::read(path).unwrap_or_default();
-    String::from_utf8(bytes)
-        .unwrap_or_else(|it| String::from_utf8_lossy(it.as_bytes()).into_owned())
-}
-
-fn number(path: impl AsRef<Path>) -> Option<u64> {
-    text(path).trim().parse().ok()
 }
 
 /// The numbers after `keys` in a file with a key at the start of each line, in bytes if in `kB`.

@@ -8,6 +8,7 @@ use super::{Map, both, cgroup, entries, number, set_entries, system, text};
 use crate::model::collect::CollectVec;
 use crate::model::counters::Counter::{self, *};
 use crate::model::counters::Counters;
+use crate::os::linux::kernel_files::split_stat;
 use crate::os::linux::listing::numbers_in;
 use crate::os::linux::units;
 
@@ -32,11 +33,10 @@ impl Stat {
     }
 
     fn parse(line: &str) -> Option<Self> {
-        // The name may hold anything.
-        let (before, after) = line.rsplit_once(") ")?;
+        let (name, after) = split_stat(line)?;
         let fields = after.split(' ').take(22).map(|it| it.parse().ok());
         let mut stat = Self {
-            name: before.split_once('(')?.1.to_owned(),
+            name: name.to_owned(),
             fields: fields.collect_vec(),
             has_exited: false,
         };

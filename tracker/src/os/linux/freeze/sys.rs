@@ -86,11 +86,6 @@ pub(crate) fn first_stack_top() -> u64 {
     unsafe { libc::getauxval(libc::AT_RANDOM) & !7 }
 }
 
-pub(crate) fn page_bytes() -> u64 {
-    // SAFETY: takes a plain integer.
-    unsafe { libc::getauxval(libc::AT_PAGESZ) }
-}
-
 /// The end of the C library's first heap.
 pub(crate) fn program_break() -> u64 {
     // SAFETY: an address of 0 only asks.
