@@ -248,11 +248,7 @@ mod tests {
     }
 
     proptest::proptest! {
-        #![proptest_config(proptest::test_runner::Config {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(4),
-            failure_persistence: None,
-            ..Default::default()
-        })]
+        #![proptest_config(crate::tests::repeatable(256, 4))]
 
         #[test]
         fn decimals_agree_with_integer_arithmetic(whole in 0..1u64 << 20, parts in 0..10_000u64) {

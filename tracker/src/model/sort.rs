@@ -93,6 +93,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(crate::tests::repeatable(256, 1))]
+
         #[test]
         fn agrees_with_the_stable_sort_of_std(items: Vec<(u8, u8)>) {
             let (mut ours, mut theirs) = (items.clone(), items);

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 
 use super::heaps::Run;
 use crate::{Diff, Snapshot};
@@ -181,12 +180,7 @@ fn another_compilers_runtime_does_not_split_a_site() {
 }
 
 proptest! {
-    #![proptest_config(Config {
-        cases: 64,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Config::default()
-    })]
+    #![proptest_config(crate::tests::repeatable(64, 1))]
 
     #[test]
     fn every_kind_of_diff_equals_a_plain_map(

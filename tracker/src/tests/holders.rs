@@ -1,7 +1,6 @@
 //! Paths, retained sizes, lost blocks, cycles and suspects.
 
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 
 use super::graphs::{Node, Web};
 use crate::model::coverage::Coverage;
@@ -186,12 +185,7 @@ fn retained_sizes_losses_and_cycles_match_their_definitions() {
     const COUNT: u32 = 14;
     let edges = prop::collection::vec((0..COUNT, 0..COUNT), 0..26);
     let starts = prop::collection::vec(0..COUNT, 0..3);
-    let config = Config {
-        cases: 300,
-        rng_seed: RngSeed::Fixed(5),
-        failure_persistence: None,
-        ..Config::default()
-    };
+    let config = crate::tests::repeatable(300, 5);
     proptest!(config, |(edges in edges, starts in starts)| {
         let mut web = Web::new();
         for node in 0..COUNT {

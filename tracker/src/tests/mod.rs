@@ -9,6 +9,18 @@ mod holders;
 mod pprof;
 mod text;
 
+use proptest::test_runner::{Config, RngSeed};
+
+/// The same cases in every run, and no file of past failures.
+pub(crate) fn repeatable(cases: u32, seed: u64) -> Config {
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(seed),
+        failure_persistence: None,
+        ..Config::default()
+    }
+}
+
 #[test]
 #[should_panic(expected = "static ALLOC: heaplens::Tracker = heaplens::Tracker::system();")]
 fn a_snapshot_without_the_tracker_gives_the_line_to_add() {

@@ -183,7 +183,6 @@ mod tests {
     use petgraph::algo::dominators::simple_fast;
     use petgraph::graph::{DiGraph, NodeIndex};
     use proptest::prelude::*;
-    use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
     use crate::model::graph::EdgeKind;
@@ -210,12 +209,7 @@ mod tests {
 
     #[test]
     fn agrees_with_petgraph() {
-        let config = Config {
-            cases: 600,
-            rng_seed: RngSeed::Fixed(3),
-            failure_persistence: None,
-            ..Config::default()
-        };
+        let config = crate::tests::repeatable(600, 3);
         proptest!(config, |((count, edges, starts) in graphs())| {
             let from_top = starts.iter().map(|&start| (count, start));
             let oracle = DiGraph::<(), ()>::from_edges(edges.iter().copied().chain(from_top));

@@ -1,7 +1,7 @@
 //! Files with types and references.
 
 use super::schema::Chunk;
-use super::tests::{cause, chunks_of, file_of, from_file, look_at, mutate, to_file};
+use super::tests::{Damage, assert_refused, chunks_of, from_file, look_at, mutate, to_file};
 use super::*;
 use crate::model::graph::{EdgeKind, RootKind};
 use crate::model::heap::Scope;
@@ -74,7 +74,6 @@ fn references_and_scopes_survive_a_round_trip() {
 
 #[test]
 fn each_broken_invariant_of_references_is_named() {
-    type Damage = fn(&mut Chunk);
     let cases: &[(&str, Damage)] = &[
         ("scopes are out of order", |c| c.scopes[1].parent = Some(5)),
         ("states none", |c| {
@@ -106,15 +105,7 @@ fn each_broken_invariant_of_references_is_named() {
         }),
         ("block or label is missing", |c| c.labels.truncate(1)),
     ];
-    for (expected, damage) in cases {
-        let mut chunk = sample_chunk();
-        damage(&mut chunk);
-        let cause = cause(&file_of(&[chunk.encode_to_vec()]));
-        assert!(
-            cause.contains(expected),
-            "{cause:?} is not about {expected:?}"
-        );
-    }
+    assert_refused(&sample_chunk(), cases);
 }
 
 #[test]

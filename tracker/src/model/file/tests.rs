@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use proptest::prelude::*;
 use proptest::sample::Index;
-use proptest::test_runner::{Config, RngSeed};
 
 use super::container::{ChunkReader, ChunkWriter, HEADER_BYTES, Header, checksum};
 use super::schema::{self, Chunk};
@@ -145,6 +144,21 @@ pub(super) fn look_at(stored: Stored) {
     heap.encode().unwrap();
 }
 
+pub(super) type Damage = fn(&mut Chunk);
+
+/// Each damage by itself must give a cause with its words.
+pub(super) fn assert_refused(sound: &Chunk, cases: &[(&str, Damage)]) {
+    for (expected, damage) in cases {
+        let mut chunk = sound.clone();
+        damage(&mut chunk);
+        let cause = cause(&file_of(&[chunk.encode_to_vec()]));
+        assert!(
+            cause.contains(expected),
+            "{cause:?} is not about {expected:?}"
+        );
+    }
+}
+
 #[test]
 fn everything_survives_a_round_trip() {
     for stored in [sample(), Run::new(1, 1).stored] {
@@ -276,7 +290,6 @@ fn each_broken_invariant_is_named() {
     fn nodes(chunk: &mut Chunk) -> &mut schema::Nodes {
         chunk.nodes.as_mut().unwrap()
     }
-    type Damage = fn(&mut Chunk);
     let cases: &[(&str, Damage)] = &[
         ("no summary", |c| (c.summary, c.blocks) = (None, None)),
         ("100000000 blocks", |c| summary(c).blocks = u64::MAX),
@@ -319,15 +332,7 @@ fn each_broken_invariant_is_named() {
         from_file(&file_of(&[sample_chunk().encode_to_vec()])).unwrap(),
         sample()
     );
-    for (expected, damage) in cases {
-        let mut chunk = sample_chunk();
-        damage(&mut chunk);
-        let cause = cause(&file_of(&[chunk.encode_to_vec()]));
-        assert!(
-            cause.contains(expected),
-            "{cause:?} is not about {expected:?}"
-        );
-    }
+    assert_refused(&sample_chunk(), cases);
 }
 
 #[test]
@@ -355,12 +360,7 @@ pub(super) fn mutate(chunk: &Chunk) {
     let file = file_of(std::slice::from_ref(&content));
     let byte = prop_oneof![0..8u8, any::<u8>()];
     let edits = prop::collection::vec((any::<Index>(), byte), 1..4);
-    let config = Config {
-        cases: 1500,
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Config::default()
-    };
+    let config = crate::tests::repeatable(1500, 1);
     let loaded = std::cell::Cell::new(0);
     proptest!(config, |(edits in edits)| {
         let (mut content, mut payload) = (content.clone(), file[HEADER_BYTES..].to_vec());

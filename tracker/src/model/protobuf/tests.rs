@@ -122,6 +122,8 @@ fn compare(ours: &Ours, theirs: &Theirs) {
 }
 
 proptest! {
+    #![proptest_config(crate::tests::repeatable(256, 1))]
+
     #[test]
     fn a_message_reads_and_writes_as_with_prost(theirs in message()) {
         compare(&Ours::decode(&theirs.encode_to_vec()).unwrap(), &theirs);

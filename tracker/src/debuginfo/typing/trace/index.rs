@@ -147,11 +147,7 @@ mod tests {
     use crate::model::stacks::StackId;
 
     proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
+        #![proptest_config(crate::tests::repeatable(256, 1))]
 
         #[test]
         fn agrees_with_a_linear_search(
