@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::stacks::StackId;
 use crate::model::collect::CollectVec;
 
-/// Whether repeating some work leaks. The order is from best to worst.
+/// Whether repeating some work leaks. The order is from best to worst, and there will be no others.
 ///
 /// ```
 /// # use with_tracker as _;
