@@ -36,6 +36,11 @@ pub const fn parse(text: &str) -> Parsed<u64> {
     let Some(unit) = bytes_in(unit) else {
         return Err(UNKNOWN_UNIT);
     };
+    times(number, unit)
+}
+
+/// `number` times `unit`, rounded down. Times and shares have their numbers read here too.
+pub(crate) const fn times(number: &[u8], unit: u64) -> Parsed<u64> {
     match decimal_mark(number, unit) {
         Ok(mark) => multiply(number, mark, unit),
         Err(cause) => Err(cause),

@@ -117,6 +117,9 @@ pub(crate) fn parse(text: &str) -> Result<Figures, String> {
         }
         let wrong = |cause: &str| format!("line {number}: `{}`: {cause}", shortened(line, 80));
         let (name, amount) = line.split_once('=').unwrap_or_default();
+        if name.trim() == "version" {
+            return Err(wrong("the version is a plain number, from 1"));
+        }
         let at =
             (FIGURES.iter().position(|figure| figure.name == name.trim())).ok_or_else(|| {
                 wrong("expected `peak`, `allocations` or `allocated`, `=` and a number")
@@ -172,7 +175,7 @@ mod tests {
             ("<<<<<<< HEAD", "line 1: `<<<<<<< HEAD`: expected `peak`"),
             ("peak = -1", "negative"),
             ("threads = 3\nversion = 2", "format version 2, newer"),
-            ("version = 0", "line 1: `version = 0`"),
+            ("version = \"1\"", "the version is a plain number"),
         ] {
             let error = parse(text).unwrap_err();
             assert!(error.contains(cause), "{error}");

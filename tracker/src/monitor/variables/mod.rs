@@ -204,6 +204,8 @@ mod tests {
             "\"90000MS\"",
             "0.025h",
             "90 secs",
+            "1,5 min",
+            "90_000ms",
         ] {
             assert_eq!(
                 applied("HEAPLENS_INTERVAL", text).0.interval,
@@ -211,7 +213,7 @@ mod tests {
                 "{text}"
             );
         }
-        for text in ["75%", "75 %", "75", "0.75"] {
+        for text in ["75%", "75 %", "75", "0.75", "0,75"] {
             assert_eq!(
                 applied("HEAPLENS_SNAPSHOT_AT_LIMIT", text).0.share,
                 Some(0.75),
@@ -251,6 +253,8 @@ mod tests {
         let all = SETTINGS.iter().flat_map(|it| odd.map(|text| (it.0, text)));
         let out_of_range = [
             ("HEAPLENS_INTERVAL", "0"),
+            ("HEAPLENS_INTERVAL", "1,500 s"),
+            ("HEAPLENS_INTERVAL", "1:30"),
             ("HEAPLENS_MAX_DISK", "1 kB"),
             ("HEAPLENS_SNAPSHOT_AT_LIMIT", "120%"),
             ("HEAPLENS_SNAPSHOT_AT_LIMIT", "1"),

@@ -30,30 +30,41 @@ pub fn duration(text: &str) -> Result<Duration, String> {
         text.find(|it: char| it.is_ascii_alphabetic())
             .unwrap_or(text.len()),
     );
-    let seconds = match unit {
-        "ms" | "msec" | "millisecond" | "milliseconds" => Some(0.001),
-        "" | "s" | "sec" | "secs" | "second" | "seconds" => Some(1.0),
-        "m" | "min" | "mins" | "minute" | "minutes" => Some(60.0),
-        "h" | "hr" | "hrs" | "hour" | "hours" => Some(3600.0),
-        "d" | "day" | "days" => Some(86_400.0),
-        _ => None,
+    let wrong = "a time is a number and one of ms, s, m, h and d, as in `30s`";
+    let millis = match unit {
+        "ms" | "msec" | "millisecond" | "milliseconds" => 1,
+        "" | "s" | "sec" | "secs" | "second" | "seconds" => 1000,
+        "m" | "min" | "mins" | "minute" | "minutes" => 60_000,
+        "h" | "hr" | "hrs" | "hour" | "hours" => 3_600_000,
+        "d" | "day" | "days" => 86_400_000,
+        _ => return Err(wrong.into()),
     };
-    let seconds = seconds
-        .zip(number.trim().parse::<f64>().ok())
-        .map(|(unit, number)| unit * number);
-    let time = seconds.and_then(|it| Duration::try_from_secs_f64(it).ok());
-    time.ok_or_else(|| "a time is a number and one of ms, s, m, h and d, as in `30s`".into())
+    let nanos = millionths(number, millis).ok_or(wrong)??;
+    Ok(Duration::from_nanos(nanos))
 }
 
 /// `90%`, `90` or `0.9`
 pub(super) fn share(text: &str) -> Parsed<f64> {
-    match text.trim_end_matches('%').trim().parse::<f64>() {
-        // As a switch it would mean `on`, and at 100% no memory is left for a snapshot.
-        Ok(_) if text == "1" => Err("it could mean `1%` or `100%`, so write one of those".into()),
-        Ok(number) if text.ends_with('%') || number > 1.0 => Ok(number / 100.0),
-        Ok(number) => Ok(number),
-        Err(_) => Err("it must be a share, as in `90%`, or `off`".into()),
+    // As a switch it would mean `on`, and at 100% no memory is left for a snapshot.
+    if text == "1" {
+        return Err("it could mean `1%` or `100%`, so write one of those".into());
     }
+    let wrong = "it must be a share, as in `90%`, or `off`";
+    let number = millionths(text.trim_end_matches('%'), 1).ok_or(wrong)?? as f64 / 1e6;
+    match text.ends_with('%') || number > 1.0 {
+        true => Ok(number / 100.0),
+        false => Ok(number),
+    }
+}
+
+/// A million times `number` times `unit`, by the rules of sizes. `None` if it is no number at all.
+fn millionths(number: &str, unit: u64) -> Option<Result<u64, &'static str>> {
+    let number = number.trim().trim_start_matches('+');
+    let is_number = matches!(
+        number.as_bytes(),
+        [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..]
+    ) && !number.contains(|it: char| it.is_alphabetic() || it == ':');
+    is_number.then(|| size::times(number.as_bytes(), unit * 1_000_000))
 }
 
 pub(super) fn signal(text: &str) -> Parsed<i32> {
