@@ -22,8 +22,8 @@ struct Excerpt {
 
 #[derive(Default)]
 pub struct Excerpts {
-    /// A file that cannot be read has no lines.
-    files: HashMap<String, Vec<String>>,
+    /// A file that cannot be read is empty.
+    files: HashMap<String, String>,
     by_frame: BTreeMap<u32, Excerpt>,
 }
 
@@ -32,12 +32,13 @@ impl Excerpts {
         if self.by_frame.contains_key(&frame) {
             return;
         }
-        let lines = self.files.entry(file.to_owned());
-        let lines = lines.or_insert_with(|| read_lines(file.as_ref()).unwrap_or_default());
+        let text = self.files.entry(file.to_owned());
+        let text = text.or_insert_with(|| read(file.as_ref()).unwrap_or_default());
         let line = line as usize;
-        if (1..=lines.len()).contains(&line) {
-            let first = line.saturating_sub(LINES_AROUND).max(1);
-            let lines = lines[first - 1..lines.len().min(line + LINES_AROUND)].to_vec();
+        let first = line.saturating_sub(LINES_AROUND).max(1);
+        let around = text.lines().take(line + LINES_AROUND).skip(first - 1);
+        let lines = Vec::from_iter(around.map(|it| it.chars().take(LINE_CHARS).collect()));
+        if (first..first + lines.len()).contains(&line) {
             self.by_frame.insert(frame, Excerpt { first, lines });
         }
     }
@@ -47,13 +48,11 @@ impl Excerpts {
     }
 }
 
-fn read_lines(path: &Path) -> Option<Vec<String>> {
+fn read(path: &Path) -> Option<String> {
     let is_source = EXTENSIONS.contains(&path.extension()?.to_str()?);
     let metadata = fs::metadata(path).ok()?;
     if !is_source || !metadata.is_file() || metadata.len() > FILE_BYTES {
         return None;
     }
-    let text = String::from_utf8_lossy(&fs::read(path).ok()?).into_owned();
-    let shortened = |line: &str| line.chars().take(LINE_CHARS).collect();
-    Some(text.lines().map(shortened).collect())
+    Some(String::from_utf8_lossy(&fs::read(path).ok()?).into_owned())
 }

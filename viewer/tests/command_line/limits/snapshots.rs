@@ -115,6 +115,20 @@ fn frames(count: u64) -> Vec<u8> {
     field(4, &columns(count, &[(3, 0), (4, 0), (5, 0)]))
 }
 
+/// The columns of so many blocks of one byte, which have stack `stack`.
+fn blocks(rows: u64, stack: u8) -> Vec<u8> {
+    field(
+        9,
+        &columns(rows, &[(1, 0), (2, 1), (3, stack), (4, 0), (5, 0), (6, 0)]),
+    )
+}
+
+/// The summary of so many blocks of one byte, and their owner.
+fn stating(blocks: u64) -> Vec<u8> {
+    let summary = [number(13, blocks), number(14, blocks)].concat();
+    [field(2, &summary), field(8, &[])].concat()
+}
+
 #[test]
 fn a_snapshot_is_read_up_to_its_limits() {
     try_each(
@@ -147,6 +161,44 @@ fn a_snapshot_is_read_up_to_its_limits() {
 }
 
 #[test]
+fn a_preview_is_read_up_to_its_limit() {
+    let show = |bytes| {
+        let preview = field(16, &columns(bytes, &[(2, b'a')]));
+        show(
+            MEBIBYTES,
+            &once([stating(1), blocks(1, 0), preview].concat()),
+        )
+    };
+    assert_refused(show(1024), "parts of references, but states none");
+    assert_refused(show(1025), "the limit is 1024 bytes in a preview");
+}
+
+#[test]
+fn a_source_file_past_its_limit_is_left_out() {
+    let folder = Scratch::create();
+    let [snapshot, source, page] =
+        ["a.heaplens", "main.rs", "a.html"].map(|it| path_in(&folder, it));
+    let tables = [
+        field(1, b"app::main"),
+        field(1, source.as_bytes()),
+        field(4, &columns(1, &[(3, 1), (4, 2), (5, 1)])),
+        field(5, &columns(1, &[(1, 1), (2, 1)])),
+        stating(1),
+        blocks(1, 1),
+    ];
+    fs::write(&snapshot, file(&once(tables.concat()))).unwrap();
+    let report = |bytes| {
+        fs::write(&source, "\n".repeat(bytes)).unwrap();
+        let arguments = ["report", &snapshot, "--source", "-o", &page];
+        ended_with(0, run_in(128, &arguments));
+        fs::read(&page).unwrap()
+    };
+    let without_source = report(0);
+    assert!(report(8 << 20) != without_source);
+    assert!(report((8 << 20) + 1) == without_source);
+}
+
+#[test]
 fn what_a_snapshot_states_takes_no_memory() {
     let summary = |tag, value| show(MEBIBYTES, &once(field(2, &number(tag, value))));
     assert_refused(summary(13, 100_000_000), "do not add up");
@@ -174,12 +226,14 @@ fn copies(table: u64, name: u64) -> Chunks {
 
 #[test]
 fn a_bomb_is_refused_when_memory_runs_out() {
-    let stated = once([field(2, &number(13, 100_000_000)), field(8, &[])].concat());
-    let blocks = |rows| field(9, &columns(rows, &[1, 2, 3, 4, 5, 6].map(|tag| (tag, 0))));
     let frames = columns(1024, &[(3, 0), (4, 0), (5, 0)]);
     let location = |address| field(4, &[&number(2, address), &frames[..]].concat());
     for bomb in [
-        [stated, table(100_000_000, blocks)].concat(),
+        [
+            once(stating(100_000_000)),
+            table(100_000_000, |rows| blocks(rows, 0)),
+        ]
+        .concat(),
         vec![(columns(64 << 10, &[(1, b'a')]), 8000)],
         Vec::from_iter((1..2000).map(|address| (location(address), 1))),
         same_rows(4_000_000, 19, &[]),
@@ -196,9 +250,34 @@ fn the_longest_tables_are_read_up_to_their_limits() {
     fn region(id: u64) -> Vec<u8> {
         [number(1, id), number(2, 1), b"\x25rw-p".to_vec()].concat()
     }
+    /// Each node's caller is a whole chunk before it, which keeps the stacks within their limit.
+    fn nodes(rows: u64) -> Chunks {
+        let chunk = |distances: Vec<u64>| {
+            let packed = Vec::from_iter(distances.iter().copied().flat_map(varint));
+            field(
+                5,
+                &[
+                    field(1, &packed),
+                    columns(distances.len() as u64, &[(2, 0)]),
+                ]
+                .concat(),
+            )
+        };
+        // The empty stack is a node too, and has no row.
+        let rest = table(rows - 50_001, |rows| chunk(vec![50_000; rows as usize]));
+        [once(chunk((1..=50_000).collect())), rest].concat()
+    }
     try_each(
         MANY_MEBIBYTES,
         &[
+            (32_000_000, "stack nodes", nodes),
+            (32_000_000, "stacks with misuse", |n| {
+                [
+                    once(field(22, &number(1, 1))),
+                    same_rows(n, 25, &number(1, 1)),
+                ]
+                .concat()
+            }),
             (8_000_000, "strings", |n| same_rows(n, 1, &[])),
             (4_000_000, "code addresses", |n| same_rows(n, 4, &[])),
             (16_000_000, "source frames", |n| {
