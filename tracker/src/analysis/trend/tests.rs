@@ -241,7 +241,7 @@ fn with_noise(seed: u64, mut program: Program) -> Program {
 
 #[test]
 fn synthetic_curves_give_no_false_leak_and_miss_none() {
-    let count = std::env::var("HEAPLENS_CURVES").map_or(200, |text| text.parse().unwrap());
+    let count = std::env::var("CURVES").map_or(200, |text| text.parse().unwrap());
     let mut wrong = Vec::new();
     for seed in 0..count {
         let (name, program, expected) = shape(seed);

@@ -10,6 +10,7 @@ use self::spelling::misspelt;
 use self::values::{bytes, duration, share, signal, signal_choices, switch, unless_off};
 use super::Monitor;
 use crate::control;
+use crate::evidence::journal::JOURNAL_VARIABLE;
 use crate::export::printable;
 use crate::os::environment::{unquoted, unquoted_path};
 use crate::os::handlers;
@@ -63,6 +64,7 @@ const SETTINGS: &[(&str, Setter)] = &[
 const OTHERS: &[&str] = &[
     FOLDER,
     "HEAPLENS_HOSTS",
+    JOURNAL_VARIABLE,
     "HEAPLENS_LISTEN",
     "HEAPLENS_REFERENCES",
     SAMPLE,
@@ -271,6 +273,24 @@ mod tests {
             );
             assert_eq!(format!("{settings:?}"), format!("{:?}", Monitor::new()));
         }
+    }
+
+    #[test]
+    fn the_manual_lists_each_variable_and_its_examples_are_valid() {
+        let rows = include_str!("../../../../docs/configuration.md").lines();
+        let mut listed = Vec::new();
+        for row in rows.filter(|row| row.starts_with("| `HEAPLENS_")) {
+            let cells = Vec::from_iter(row.split('|').map(|it| it.trim_matches([' ', '`'])));
+            // This system may have no signals.
+            if !cells[1].ends_with("SIGNAL") || cfg!(unix) {
+                assert_eq!(applied(cells[1], cells[2]).1.problems, [""; 0]);
+            }
+            listed.push(cells[1]);
+        }
+        let mut read = Vec::from_iter(SETTINGS.iter().map(|it| it.0).chain(OTHERS.iter().copied()));
+        read.sort_unstable();
+        listed.sort_unstable();
+        assert_eq!(listed, read);
     }
 
     #[test]
