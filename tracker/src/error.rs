@@ -35,6 +35,7 @@ enum Cause {
 pub(crate) enum NoReferences {
     /// The value of `HEAPLENS_REFERENCES`.
     WrongSetting(String),
+    #[cfg(any(feature = "flamegraph", feature = "__viewer"))]
     NotCaptured,
 }
 
@@ -131,6 +132,7 @@ impl fmt::Display for NoReferences {
                     "HEAPLENS_REFERENCES is {value:?}, but must be `on` or `off`"
                 )
             }
+            #[cfg(any(feature = "flamegraph", feature = "__viewer"))]
             Self::NotCaptured => f.write_str(
                 "the snapshot has no references: take it with `Capture::new().references(true)`",
             ),

@@ -18,6 +18,7 @@ pub enum Unit {
 
 /// What is known of a counter besides its value.
 #[derive(Clone, Copy, Debug)]
+#[cfg_attr(not(any(feature = "remote", feature = "__viewer")), allow(dead_code))]
 pub struct Description {
     /// Its key in files and JSON.
     pub name: &'static str,
