@@ -8,7 +8,7 @@ use crate::{Diff, Snapshot};
 const MARKUP: &str = "</script><b a=\"&\">]]>";
 
 /// A snapshot, and a diff in which the same stacks grew and another was freed entirely.
-fn awkward() -> (Snapshot, Diff) {
+pub(super) fn awkward() -> (Snapshot, Diff) {
     let mut run = Run::new(1, 1);
     let freed = run.allocate("app::main > app::freed", 6400);
     let before = run.snapshot();

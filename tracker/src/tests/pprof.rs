@@ -96,6 +96,21 @@ fn a_profile_has_the_four_values_of_every_stack_leaf_first() {
 }
 
 #[test]
+fn awkward_names_and_stacks_that_read_the_same_keep_their_bytes() {
+    let (snapshot, _) = super::exports::awkward();
+    let (profile, _) = decoded(&snapshot);
+    let bytes_under = |frames: &str| -> i64 {
+        let samples = profile.samples.iter();
+        let under = samples.filter(|it| spelled(&profile, it).ends_with(frames));
+        under.map(|it| it.values[3]).sum()
+    };
+    assert_eq!(bytes_under("app::make<[u8; 2]> < app::main"), 100);
+    assert_eq!(bytes_under("app::worker 12 < app::main"), 200);
+    assert_eq!(bytes_under("app::twin < app::main"), 420);
+    assert_eq!(bytes_under(""), snapshot.bytes() as i64);
+}
+
+#[test]
 fn an_empty_heap_has_a_profile() {
     assert_eq!(totals(&decoded(&Run::new(1, 1).snapshot()).0), [0; 4]);
 }
