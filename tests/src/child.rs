@@ -58,11 +58,12 @@ fn finish(command: &mut Command) -> (ExitStatus, String) {
         Err(error) => panic!("cannot start {command:?}: {error}"),
     };
 
+    let timeout = TIMEOUT * if crate::is_sanitized() { 3 } else { 1 };
     let start = Instant::now();
     let status = loop {
         match child.try_wait().unwrap() {
             Some(status) => break Some(status),
-            None if start.elapsed() > TIMEOUT => {
+            None if start.elapsed() > timeout => {
                 child.kill().unwrap();
                 child.wait().unwrap();
                 break None;
@@ -73,7 +74,7 @@ fn finish(command: &mut Command) -> (ExitStatus, String) {
     let output = String::from_utf8_lossy(&fs::read(log).unwrap()).into_owned();
     match status {
         Some(status) => (status, output),
-        None => panic!("{command:?}: still running after {TIMEOUT:?}\n{output}"),
+        None => panic!("{command:?}: still running after {timeout:?}\n{output}"),
     }
 }
 

@@ -18,6 +18,16 @@ pub const fn dev_or_release(dev: usize, release: usize) -> usize {
     if cfg!(debug_assertions) { dev } else { release }
 }
 
+/// Whether `tests/sanitizers` runs the tests.
+pub fn is_sanitized() -> bool {
+    std::env::var_os("SANITIZER").is_some()
+}
+
+/// A tenth of a count under a sanitizer, which is much slower and does not wait for a crash.
+pub fn unless_sanitized(count: usize) -> usize {
+    if is_sanitized() { count / 10 } else { count }
+}
+
 /// How often to repeat a test of a rare failure: `tests/soak` asks for the long count.
 pub fn repetitions(short: usize, long: usize) -> usize {
     match std::env::var_os("SOAK") {

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use heaplens::__private::own_bytes;
 use heaplens::{Snapshot, snapshot};
-use heaplens_tests::{Scratch, dev_or_release, isolated};
+use heaplens_tests::{Scratch, dev_or_release, isolated, repetitions};
 
 use crate::support::only_site;
 
@@ -69,7 +69,8 @@ fn resident_memory_is_flat_over_100_reports() {
         // Enough that keeping each snapshot would show.
         let _blocks: Vec<_> = (0..1000).map(|_| known_site(100)).collect();
         // Two warm-ups, since measuring allocates from new stacks that later reports must name.
-        let [_, warm, end] = [2, 3, dev_or_release(10, 100)].map(|reports| {
+        let many = repetitions(dev_or_release(10, 100), 100);
+        let [_, warm, end] = [2, 3, many].map(|reports| {
             (0..reports).for_each(|_| report_in_every_way(&start, &scratch));
             resident_bytes()
         });
@@ -80,14 +81,14 @@ fn resident_memory_is_flat_over_100_reports() {
 #[test]
 fn memory_and_file_size_follow_the_live_set_not_the_allocation_count() {
     const LIVE: usize = 1000;
-    const ALLOCATIONS: usize = dev_or_release(1_000_000, 100_000_000);
+    let many = repetitions(dev_or_release(1_000_000, 100_000_000), 100_000_000);
     isolated(|| {
         let scratch = Scratch::create();
         let file = scratch.join("heap.heaplens");
         let mut live = vec![Vec::new(); LIVE];
         let mut measures = Vec::new();
         // An opaque slice keeps the loop from being unrolled, which would add new stacks.
-        for &allocations in black_box(&[10 * LIVE, 10 * LIVE, ALLOCATIONS][..]) {
+        for &allocations in black_box(&[10 * LIVE, 10 * LIVE, many][..]) {
             for step in 0..allocations {
                 live[step % LIVE] = known_site(16 + step % 7 * 16);
             }
@@ -111,6 +112,6 @@ fn memory_and_file_size_follow_the_live_set_not_the_allocation_count() {
         let saved = Snapshot::load(&file).unwrap();
         let site = only_site(&saved, "known_site");
         assert_eq!(site.blocks(), LIVE as u64);
-        assert_eq!(site.allocations(), (20 * LIVE + ALLOCATIONS) as u64);
+        assert_eq!(site.allocations(), (20 * LIVE + many) as u64);
     });
 }

@@ -3,7 +3,7 @@
 use std::{env, fs, panic, process};
 
 use heaplens::snapshot;
-use heaplens_tests::{Scratch, dev_or_release, isolated};
+use heaplens_tests::{Scratch, dev_or_release, isolated, repetitions, unless_sanitized};
 
 use crate::support::{assert_unchanged_since, beside, churn, only_site, recorded_size};
 
@@ -38,7 +38,7 @@ fn children_of_a_busy_process_allocate_exit_and_leave_its_files_alone() {
 
         let before = snapshot();
         beside(8, churn, || {
-            for fork in 0..dev_or_release(250, 1000) {
+            for fork in 0..repetitions(unless_sanitized(dev_or_release(250, 1000)), 1000) {
                 in_forked_child(|| {
                     (0..32).for_each(|step| churn(fork + step * 8));
                     inherited.reserve_exact(2000);

@@ -4,13 +4,18 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::ffi::CStr;
 use std::sync::OnceLock;
 
-use heaplens_tests::Isolation;
+use heaplens_tests::{Isolation, is_sanitized};
 use mimalloc::MiMalloc;
 
 /// Runs the test once over each allocator.
 #[track_caller]
 pub fn over_each_allocator(body: impl FnOnce()) {
-    Isolation::for_each("INNER_ALLOCATOR", &["system", "mimalloc"]).run(body);
+    // A sanitizer knows nothing of mimalloc's blocks, nor of the order in which threads get them.
+    let names: &[_] = match is_sanitized() {
+        true => &["system"],
+        false => &["system", "mimalloc"],
+    };
+    Isolation::for_each("INNER_ALLOCATOR", names).run(body);
 }
 
 pub struct Chosen;

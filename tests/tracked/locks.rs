@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{io, panic, ptr, thread};
 
 use heaplens::snapshot;
-use heaplens_tests::{Isolation, Scratch, dev_or_release, isolated};
+use heaplens_tests::{Isolation, Scratch, dev_or_release, isolated, repetitions, unless_sanitized};
 
 use crate::support::{beside, churn, instance_at, only_site, recorded_size, was_allocated_in};
 
@@ -31,7 +31,7 @@ fn under_load<R>(main: impl FnOnce() -> R) -> R {
 #[test]
 fn threads_that_start_together_and_contend_on_parking_lot_locks() {
     const THREADS: usize = 32;
-    Isolation::times(dev_or_release(50, 200)).run(|| {
+    Isolation::times(repetitions(unless_sanitized(dev_or_release(50, 200)), 200)).run(|| {
         let start = Barrier::new(THREADS);
         let blocks = parking_lot::Mutex::new(Vec::new());
         let log = parking_lot::RwLock::new(String::new());
@@ -64,7 +64,7 @@ fn threads_that_start_together_and_contend_on_parking_lot_locks() {
 #[test]
 fn threads_that_print_backtraces_while_others_allocate_and_report() {
     fn print_backtraces() {
-        for step in 0..20 {
+        for step in 0..unless_sanitized(20) {
             let from_crate = format!("{:?}", backtrace::Backtrace::new());
             let from_std = std::backtrace::Backtrace::force_capture().to_string();
             assert!(
@@ -91,7 +91,7 @@ fn threads_that_print_backtraces_while_others_allocate_and_report() {
 #[test]
 fn caught_panics_that_print_backtraces() {
     fn panic_repeatedly() {
-        for step in 0..50 {
+        for step in 0..unless_sanitized(50) {
             let payload = panic::catch_unwind(|| panic!("planned {step}")).unwrap_err();
             let message: &String = payload.downcast_ref().unwrap();
             assert_eq!(

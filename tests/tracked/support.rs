@@ -39,9 +39,13 @@ pub fn passes_through(site: &Site<'_>, function: &str) -> bool {
         .any(|frame| is_named(frame.function(), function))
 }
 
-/// Whether the last part of a path is `function`.
+/// Whether the last part of a path is `function`, before the generic arguments of a v0 name.
 fn is_named(path: Option<&str>, function: &str) -> bool {
-    path.and_then(|path| path.rsplit("::").next()) == Some(function)
+    let plain = path.and_then(|path| match path.ends_with('>') {
+        true => path.split("::<").next(),
+        false => Some(path),
+    });
+    plain.and_then(|path| path.rsplit("::").next()) == Some(function)
 }
 
 /// The one site whose stack has the function.

@@ -6,12 +6,12 @@ use std::collections::{BTreeMap, HashSet};
 use std::ffi::c_void;
 use std::hint::black_box;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Mutex, mpsc};
+use std::sync::{LazyLock, Mutex, mpsc};
 use std::{ptr, thread};
 
 use heaplens::__private::own_bytes;
 use heaplens::{Tracker, snapshot};
-use heaplens_tests::isolated;
+use heaplens_tests::{is_sanitized, isolated, unless_sanitized};
 
 use crate::inner::over_each_allocator;
 use crate::support::{assert_unchanged_since, beside, change_since, churn, instance_at};
@@ -104,7 +104,7 @@ fn snapshots_among_allocating_threads_list_each_steady_block_once() {
         let steady: Vec<_> = (0..2000).map(|_| any_site(STEADY_SIZE as usize)).collect();
         let before = snapshot();
         beside(4, trade, || {
-            for _ in 0..100 {
+            for _ in 0..unless_sanitized(100) {
                 let now = snapshot();
                 let blocks: BTreeMap<_, _> =
                     now.instances().map(|b| (b.address(), b.size())).collect();
@@ -156,18 +156,19 @@ fn set_rounds_left(key: libc::pthread_key_t, rounds: usize) {
 #[test]
 fn short_threads_whose_destructors_allocate_leave_nothing_behind() {
     const THREADS: usize = 5000;
-    /// The most rounds of destructors that POSIX promises.
-    const ROUNDS: usize = 4;
+    /// The most rounds of destructors that POSIX promises. A sanitizer drops its own state of the
+    /// thread in the last, and can run no code after that.
+    static ROUNDS: LazyLock<usize> = LazyLock::new(|| if is_sanitized() { 3 } else { 4 });
     thread_local!(static LOCAL: RefCell<Option<AllocatesOnDrop>> = const { RefCell::new(None) });
-    static KEY: std::sync::LazyLock<libc::pthread_key_t> =
-        std::sync::LazyLock::new(|| key_with_late_destructor(destructor));
+    static KEY: LazyLock<libc::pthread_key_t> =
+        LazyLock::new(|| key_with_late_destructor(destructor));
     extern "C" fn destructor(rounds_left: *mut c_void) {
         drop(AllocatesOnDrop(any_site(32)));
         set_rounds_left(*KEY, rounds_left.addr() - 1);
     }
     fn short_thread() {
         LOCAL.set(Some(AllocatesOnDrop(any_site(32))));
-        set_rounds_left(*KEY, ROUNDS);
+        set_rounds_left(*KEY, *ROUNDS);
     }
     isolated(|| {
         let before = snapshot();
@@ -180,7 +181,7 @@ fn short_threads_whose_destructors_allocate_leave_nothing_behind() {
         }
         assert_eq!(
             DESTRUCTORS_RUN.load(Ordering::Relaxed),
-            2 * THREADS * (1 + ROUNDS)
+            2 * THREADS * (1 + *ROUNDS)
         );
         assert_unchanged_since(&before);
         assert_eq!(own_sizes[1], own_sizes[0], "the recorder's memory grew");
