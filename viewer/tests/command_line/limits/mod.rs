@@ -134,10 +134,8 @@ fn others(thousands: usize) -> String {
 #[test]
 #[ignore = "takes a minute"]
 fn the_longest_timeline_is_diagnosed() {
-    assert_has(
-        &printed(diagnose(MANY_MEBIBYTES, &samples(500_000))),
-        &["heap"],
-    );
+    let (diagnosis, _) = ended_with(1, diagnose(MANY_MEBIBYTES, &samples(500_000)));
+    assert_has(&diagnosis, &["heap-leak", "36.0 MB per hour"]);
     ended_with(0, diagnose(MANY_MEBIBYTES, &others(500)));
     assert_refused(
         diagnose(MANY_MEBIBYTES, &samples(500_001)),
