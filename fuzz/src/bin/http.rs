@@ -27,7 +27,10 @@ fuzz_target!(|bytes: &[u8]| {
         Ok(body) => assert!(body.len() < bytes.len()),
         Err(cause) => assert_printable(&cause.to_string()),
     }
-    if let Ok(url) = download::Url::parse(&String::from_utf8_lossy(bytes), bytes.len() % 2 == 0) {
+    if let Ok(url) = download::Url::parse(
+        &String::from_utf8_lossy(bytes),
+        bytes.len().is_multiple_of(2),
+    ) {
         assert_printable(url.authority());
     }
 });

@@ -49,7 +49,7 @@ fn use_all(heap: &Snapshot) {
         use_snapshot(&heap.heap(usage.name()));
     }
     // These are slow, so a quarter of the inputs get them.
-    if heap.instances().len() % 4 == 0 {
+    if heap.instances().len().is_multiple_of(4) {
         black_box(heap.to_pprof());
         heap.write_flamegraph("/dev/null").unwrap();
         heap.diff(&EARLIER).write_flamegraph("/dev/null").unwrap();
