@@ -86,22 +86,18 @@ pub(super) fn find(
         .after_test_body();
     let quiet_capture = capture.clone().without_signals();
     let mut look = Look::take(&quiet_capture, subject, suppressions)?;
-    let (mut for_proof, mut for_neighbours) = (WAITS.iter(), WAITS.iter());
-    loop {
-        let next = if !look.lost.is_empty() && !look.is_proven {
-            if look.has_stopped_threads {
-                thread::sleep(*for_proof.next().ok_or_else(|| look.why_unproven())?);
-            }
-            &capture
-        } else if look.may_hide_a_loss
-            && let Some(&wait) = for_neighbours.next()
-        {
-            thread::sleep(wait);
-            &quiet_capture
-        } else {
+    look = look.prove(&capture, subject, suppressions)?;
+    for wait in WAITS {
+        if !look.may_hide_a_loss {
             break;
-        };
-        look = Look::take(next, subject, suppressions)?;
+        }
+        thread::sleep(wait);
+        // What has been seen held stays so unless it is proven lost.
+        let again = Look::take(&quiet_capture, subject, suppressions);
+        match again.and_then(|it| it.prove(&capture, subject, suppressions)) {
+            Ok(again) => look = again,
+            Err(_) => break,
+        }
     }
     for &(found, size) in &look.suppressed {
         suppressions.count(found, Usage::of_block(size));
@@ -188,6 +184,23 @@ impl Look {
             lost,
             process: process.clone(),
         })
+    }
+
+    /// Looks again with all threads stopped, for as long as blocks seem lost without proof.
+    fn prove(
+        mut self,
+        capture: &Capture,
+        subject: &Subject,
+        suppressions: &Suppressions,
+    ) -> Result<Self, String> {
+        let mut waits = WAITS.iter();
+        while !self.lost.is_empty() && !self.is_proven {
+            if self.has_stopped_threads {
+                thread::sleep(*waits.next().ok_or_else(|| self.why_unproven())?);
+            }
+            self = Self::take(capture, subject, suppressions)?;
+        }
+        Ok(self)
     }
 
     fn why_unproven(&self) -> String {

@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering;
 use super::alarm;
 use super::extras::{EXTRAS, IS_PAUSED, IS_SAMPLING, IS_SPARSE, has_extra};
 use super::level::{self, BATCH};
-use super::live::{Move, OWN, Place, Record, Shard, UNLISTED};
+use super::live::{Move, OWN, Place, Record, Shard, Shortcut, UNLISTED};
 use super::local::{Life, Local, Mode, ModeGuard, attach, detach, local, meet_block, start_once};
 use super::owners::{NO_OWNER, SCOPED, count_birth, count_revival};
 use super::reallocs;
@@ -56,7 +56,7 @@ pub(super) unsafe extern "C" fn record(
         }
         poke(local).mode = Mode::Busy;
         compiler_barrier();
-        let (tick, place) = (os::coarse_tick(), Place::of(block as usize));
+        let (tick, place) = (os::coarse_tick(), Shortcut::to(block as usize));
         place.prefetch();
         let (unwinder, sites) = (
             poke(&raw mut (*workspace).unwinder),
@@ -144,7 +144,12 @@ unsafe extern "C" fn record_unusual(
                 epoch: 0,
                 tick: os::coarse_tick(),
             };
-            store(&Place::of(block as usize), record, Birth::Now(site), moving);
+            store(
+                &Shortcut::to(block as usize),
+                record,
+                Birth::Now(site),
+                moving,
+            );
             (*local).unreported += size as isize;
         }
         if matches!((*local).life, Life::Exiting) && workspace as usize != 0 {
@@ -197,7 +202,12 @@ pub(super) enum Birth {
 /// # Safety
 /// The thread is `Busy` and holds no lock.
 #[inline(always)]
-pub(super) unsafe fn store(place: &Place, mut record: Record, birth: Birth, moving: Option<&Move>) {
+pub(super) unsafe fn store(
+    place: &Shortcut,
+    mut record: Record,
+    birth: Birth,
+    moving: Option<&Move>,
+) {
     // SAFETY: each step is taken under the lock of the shard that it touches.
     unsafe {
         match moving {
@@ -208,7 +218,7 @@ pub(super) unsafe fn store(place: &Place, mut record: Record, birth: Birth, movi
             let site = poke(site);
             site.bytes = site.bytes.wrapping_add(record.size);
             site.blocks += 1;
-            record.epoch = place.epoch();
+            record.epoch = place.shard.epoch();
         }
         if !place.insert(&record) {
             STATUS.miss_allocation();
@@ -264,7 +274,7 @@ pub(super) unsafe fn carry_over(address: usize, size: usize, moving: Option<&Mov
     };
     level::count(&record, 1);
     // SAFETY: the caller's promise.
-    unsafe { store(&Place::of(address), record, Birth::Kept, moving) };
+    unsafe { store(&Shortcut::to(address), record, Birth::Kept, moving) };
 }
 
 /// # Safety
@@ -311,7 +321,7 @@ pub(super) unsafe fn record_without_stack(
                 tick: 0,
             };
             level::count(&record, 1);
-            store(&Place::of(address), record, Birth::Kept, None);
+            store(&Shortcut::to(address), record, Birth::Kept, None);
         }
         compiler_barrier();
         (*local).mode = mode;
@@ -321,8 +331,31 @@ pub(super) unsafe fn record_without_stack(
 /// Forgets the block at `address`, which is about to be freed.
 #[inline(never)]
 pub(super) fn freeing(address: usize) {
-    // SAFETY: there is no move.
-    unsafe { take::<true>(address, None) };
+    let (local, place) = (local(), Shortcut::to(address));
+    // SAFETY: the thread's own state, and the slot under its shard's lock. There is no move.
+    unsafe {
+        if peek(local).mode as u8 == Mode::Recording as u8
+            && peek(local).life as u8 != Life::New as u8
+            && peek(local).workspace as usize != 0
+            && place.has_slot()
+        {
+            poke(local).mode = Mode::Busy;
+            compiler_barrier();
+            place.shard.lock.acquire();
+            let size = place.remove_if_usual();
+            place.shard.lock.release();
+            poke(local).unreported -= size as isize;
+            if peek(local).unreported < const { -BATCH } {
+                level::report(local);
+            }
+            compiler_barrier();
+            poke(local).mode = Mode::Recording;
+            if size != 0 {
+                return;
+            }
+        }
+        take::<true>(address, None);
+    }
 }
 
 /// Takes the block at `address` out of the table before a `realloc`; false if it has no record.
@@ -354,7 +387,7 @@ pub(super) unsafe fn take_native(address: usize, moving: Option<&Move>) -> bool 
 
 /// # Safety
 /// As for [`moving`].
-#[inline(always)]
+#[inline(never)]
 unsafe fn take<const IS_RUSTS: bool>(address: usize, moving: Option<&Move>) -> bool {
     let local = local();
     // SAFETY: the thread's own state, and the table under its shard's lock.
@@ -368,19 +401,24 @@ unsafe fn take<const IS_RUSTS: bool>(address: usize, moving: Option<&Move>) -> b
             meet_thread(local, address);
         }
         let place = Place::of(address);
-        // Taking the lock would wait for a slot that is being read, which is seldom in the cache.
-        if !place.has_slot() && !place.may_be_recorded() {
+        if !place.may_be_recorded() {
             return false;
         }
         poke(local).mode = Mode::Busy;
         compiler_barrier();
         place.shard.lock.acquire();
-        let size = match moving {
-            None => place.remove_if_usual(),
-            Some(_) => 0,
-        };
-        poke(local).unreported -= size as isize;
-        let is_moving = size == 0 && remove_otherwise(local, address, moving);
+        let mut is_moving = false;
+        if let Some(record) = place.remove() {
+            record.count_death();
+            match record.is_listed() {
+                true => poke(local).unreported -= record.size as isize,
+                false => level::count(&record, -1),
+            }
+            if let Some(moving) = moving {
+                place.begin_move(moving, record);
+                is_moving = true;
+            }
+        }
         place.shard.lock.release();
         // A thread without a workspace will not report when it exits.
         if peek(local).unreported < const { -BATCH } || peek(local).workspace as usize == 0 {
@@ -390,30 +428,6 @@ unsafe fn take<const IS_RUSTS: bool>(address: usize, moving: Option<&Move>) -> b
         poke(local).mode = mode;
         is_moving
     }
-}
-
-/// Returns whether the block is now moving.
-///
-/// # Safety
-/// As for [`moving`]. `local` is the calling thread's, which holds the lock of the address's shard.
-#[inline(never)]
-unsafe fn remove_otherwise(local: *mut Local, address: usize, moving: Option<&Move>) -> bool {
-    let place = Place::of(address);
-    // SAFETY: the caller's promise.
-    unsafe {
-        let Some(record) = place.remove() else {
-            return false;
-        };
-        record.count_death();
-        match record.is_listed() {
-            true => (*local).unreported -= record.size as isize,
-            false => level::count(&record, -1),
-        }
-        if let Some(moving) = moving {
-            place.begin_move(moving, record);
-        }
-    }
-    moving.is_some()
 }
 
 /// The first thing that a std thread asks of the allocator is to free a block that its parent

@@ -15,9 +15,12 @@ pub(crate) fn own_bytes() -> u64 {
     MAPPED_BYTES.load(Ordering::Relaxed) as u64
 }
 
+/// A thread that allocates has a dozen.
+const MOST_MAPPINGS: usize = 1 << 14;
 /// The start and length of each mapping, so that a capture can tell it from the program's. Any
-/// beyond these are searched in vain.
-static MAPPINGS: [[AtomicUsize; 2]; 2048] = [const { [const { AtomicUsize::new(0) }; 2] }; 2048];
+/// beyond these are searched as the program's, where a saved register can hide a leak.
+static MAPPINGS: [[AtomicUsize; 2]; MOST_MAPPINGS] =
+    [const { [const { AtomicUsize::new(0) }; 2] }; MOST_MAPPINGS];
 
 /// Changes the entry that starts at `old`, where 0 is an unused one.
 fn replace_mapping(old: usize, start: usize, bytes: usize) {

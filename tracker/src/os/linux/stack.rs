@@ -89,8 +89,9 @@ pub(crate) fn is_readable(address: usize) -> bool {
     address != 0 && error_of(address) == Some(libc::EINVAL)
 }
 
-/// How much of an exited thread's stack glibc hands on to a new thread as it is.
-pub(crate) const REUSED_BYTES: usize = 16 << 10;
+/// How much of an exited thread's stack glibc hands on to a new thread as it is, on x86_64. On aarch64
+/// it is 128 KiB, but few threads reach that deep.
+pub(crate) const REUSED_BYTES: usize = 20 << 10;
 
 /// Zeroes `REUSED_BYTES` below the caller. An address that is left there would lie in the next
 /// thread's frames, and pass for a reference to a block that is lost.

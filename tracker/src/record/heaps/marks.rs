@@ -204,7 +204,7 @@ pub(super) unsafe fn put(
             place.shard.lock.acquire();
             entry = const { std::ptr::null_mut() };
         }
-        record.epoch = place.epoch();
+        record.epoch = place.shard.epoch();
         if has_extra(HAS_RIVALS) {
             outrank_rivals(&place, layer, &{ record });
         }

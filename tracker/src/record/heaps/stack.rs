@@ -5,7 +5,7 @@ use super::registry::{MisuseKind, Tag};
 use crate::os;
 use crate::record::hook::{self, Birth};
 use crate::record::level::{self, BATCH};
-use crate::record::live::{Move, Place, Record, UNLISTED};
+use crate::record::live::{Move, Record, Shortcut, UNLISTED};
 use crate::record::local::{Life, Local, Mode, attach, detach};
 use crate::record::owners::{NO_OWNER, SCOPED};
 use crate::record::sampling::as_sample;
@@ -97,7 +97,7 @@ pub(in crate::record) unsafe extern "C" fn record(
                     true => (*local).unreported += size as isize,
                     false => level::count(&{ record }, 1),
                 }
-                hook::store(&Place::of(address), record, Birth::Now(site), moving);
+                hook::store(&Shortcut::to(address), record, Birth::Now(site), moving);
                 None
             }
             Job::HandOut(may_repeat) => {

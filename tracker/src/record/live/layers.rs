@@ -91,7 +91,7 @@ impl Region {
         let mut line = (last >> LINE_SHIFT) + 1;
         // SAFETY: the lock guards the count, the entries and the shard's state.
         unsafe {
-            while line > first >> LINE_SHIFT && *self.blocks.get() != 0 {
+            while line > first >> LINE_SHIFT && *self.blocks() != 0 {
                 line -= 1;
                 let mut link = self.chain(line << LINE_SHIFT);
                 let mut next = load_acquire(link);
@@ -118,7 +118,7 @@ impl Region {
         let mut line = (last >> LINE_SHIFT) + 1;
         // SAFETY: the lock guards the count, the slots and the entries.
         unsafe {
-            while line > self.start() >> LINE_SHIFT && *self.blocks.get() != 0 {
+            while line > self.start() >> LINE_SHIFT && *self.blocks() != 0 {
                 line -= 1;
                 let (low, high) = (
                     line << LINE_SHIFT,

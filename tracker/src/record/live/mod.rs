@@ -14,6 +14,7 @@ mod layers;
 mod place;
 mod region;
 mod rolling;
+mod shortcut;
 mod slots;
 #[cfg(test)]
 mod tests;
@@ -25,12 +26,14 @@ use std::sync::atomic::AtomicUsize;
 pub(super) use self::layers::{Layers, RETURNED, may_be_marked, retain_marks, with_backing};
 pub(super) use self::place::Place;
 pub(crate) use self::rolling::for_each_block_rolling;
+use self::shortcut::Resident;
+pub(super) use self::shortcut::Shortcut;
 pub(super) use self::whole::WholeTable;
 use super::lock::{Lock, RawLock};
 use super::memory::{Arena, PageVec};
 use super::owners::{INDEX, SAMPLED, SCOPED, count_death};
 use super::sampling::{estimate, sample_interval};
-use super::word::store_release;
+use super::word::{peek, store_release};
 
 const LINE_SHIFT: usize = 7;
 const REGION_SHIFT: usize = 16;
@@ -191,6 +194,7 @@ impl Move {
 pub(super) struct Shard {
     pub lock: RawLock,
     state: UnsafeCell<ShardState>,
+    resident: Resident,
 }
 
 struct ShardState {
@@ -201,7 +205,7 @@ struct ShardState {
     epoch: u32,
 }
 
-// SAFETY: `state` is touched only with `lock` held.
+// SAFETY: its cells are touched only with `lock` held.
 unsafe impl Sync for Shard {}
 
 struct Regions {
@@ -221,6 +225,7 @@ pub(super) static ALL_SHARDS: [Shard; SHARDS] = [const {
     Shard {
         lock: RawLock::new(),
         state: UnsafeCell::new(state),
+        resident: Resident::NONE,
     }
 }; SHARDS];
 /// Taken only by the holder of a shard's lock.
@@ -234,6 +239,16 @@ static REGIONS: Lock<Regions> = Lock::new(Regions {
 #[inline(always)]
 fn bucket_of(region_key: usize) -> usize {
     (region_key ^ region_key >> 10 ^ region_key >> 20) & const { BUCKETS - 1 }
+}
+
+impl Shard {
+    /// # Safety
+    /// The caller holds its lock.
+    #[inline(always)]
+    pub unsafe fn epoch(&self) -> u32 {
+        // SAFETY: the caller's promise.
+        unsafe { peek(self.state.get()).epoch }
+    }
 }
 
 impl ShardState {

@@ -2,22 +2,17 @@
 
 use super::layers::LAYER_SHIFT;
 use super::region::Region;
-use super::slots::{Slot, slot_of};
 use super::{
-    ALL_SHARDS, DIRECTORY, Entry, Move, MoveState, OWN, REGION_SHIFT, Record, SHARDS, Shard,
-    bucket_of,
+    ALL_SHARDS, DIRECTORY, Entry, Move, MoveState, REGION_SHIFT, Record, SHARDS, Shard, bucket_of,
 };
 use crate::record::level;
-use crate::record::owners::{SCOPED, count_death};
-use crate::record::word::{load_acquire, peek, poke, prefetch};
+use crate::record::word::{load_acquire, peek};
 
 /// Where the record of one address belongs.
 pub(in crate::record) struct Place {
     pub(super) address: usize,
     /// Address of the region, or 0 if there was none yet.
     pub(super) region: usize,
-    /// Address of the slot, or 0 if there was none yet.
-    slot: usize,
     pub shard: &'static Shard,
 }
 
@@ -32,15 +27,11 @@ impl Place {
     pub fn in_layer(address: usize, layer: usize) -> Self {
         let bucket = bucket_of(address >> REGION_SHIFT);
         let key = address >> REGION_SHIFT | layer << LAYER_SHIFT;
-        let (mut region, mut slot) = (load_acquire(&DIRECTORY[bucket]), 0);
+        let mut region = load_acquire(&DIRECTORY[bucket]);
         while region != 0 {
             // SAFETY: a published region is never freed, and `key` and `next` never change.
             let found = unsafe { peek(region as *const Region) };
             if found.key == key {
-                slot = load_acquire(&found.slots);
-                if slot != 0 {
-                    slot = slot_of(slot, address);
-                }
                 break;
             }
             region = found.next;
@@ -48,65 +39,33 @@ impl Place {
         Self {
             address,
             region,
-            slot,
             shard: &ALL_SHARDS[bucket & const { SHARDS - 1 }],
         }
-    }
-
-    #[inline(always)]
-    pub fn has_slot(&self) -> bool {
-        self.slot != 0
-    }
-
-    #[inline(always)]
-    pub fn prefetch(&self) {
-        prefetch(self.slot);
     }
 
     /// False if the address is certainly not recorded. Needs no lock: a block's record was written
     /// before whoever frees it learnt its address, and never passes between a chain and a slot.
     #[inline(always)]
     pub fn may_be_recorded(&self) -> bool {
-        // SAFETY: published regions and slots are never freed.
-        unsafe {
-            if self.slot != 0 {
-                return !peek(self.slot as *const Slot).is_empty();
-            }
-            self.region != 0
-                && load_acquire(peek(self.region as *const Region).chain(self.address)) != 0
+        if self.region == 0 {
+            return false;
+        }
+        // SAFETY: a published region is never freed.
+        let region = unsafe { peek(self.region as *const Region) };
+        match region.slot(self.address) {
+            Some(slot) => !slot.is_empty(),
+            None => load_acquire(region.chain(self.address)) != 0,
         }
     }
 
-    /// # Safety
-    /// The caller holds the shard's lock.
-    #[inline(always)]
-    pub unsafe fn epoch(&self) -> u32 {
-        // SAFETY: the caller's promise.
-        unsafe { peek(self.shard.state.get()).epoch }
-    }
-
-    /// Replaces any record of the address, such as one whose block C code freed. False if our
-    /// memory ran out.
+    /// Records a block of the global allocator's. Replaces any record of the address, such as one
+    /// whose block C code freed. False if our memory ran out.
     ///
     /// # Safety
-    /// The caller holds the shard's lock, and the place is of the global allocator's layer.
-    #[inline(always)]
-    pub unsafe fn insert(&self, record: &Record) -> bool {
-        // SAFETY: the lock guards the slot and the region's count.
-        unsafe {
-            if self.slot != 0 && peek(self.slot as *const Slot).fill(self.address, record, false) {
-                *poke(peek(self.region as *const Region).blocks.get()) += 1;
-                return true;
-            }
-            // Copies, so that the usual path keeps the originals in registers.
-            Self::insert_slowly(self.address, self.region, self.shard, &{ *record })
-        }
-    }
-
-    /// # Safety
-    /// As for `insert`, on the place that has these parts.
+    /// The caller holds the lock of the address's shard.
     #[inline(never)]
-    unsafe fn insert_slowly(address: usize, region: usize, shard: &Shard, record: &Record) -> bool {
+    pub(super) unsafe fn insert(address: usize, record: &Record) -> bool {
+        let Self { region, shard, .. } = Self::of(address);
         // SAFETY: the caller's promise; a published region is never freed.
         unsafe {
             let region = match region {
@@ -142,32 +101,6 @@ impl Place {
         }
         // SAFETY: the caller's promise, and the region is this place's.
         unsafe { peek(self.region as *const Region).find(self.address).1 as *mut Entry }
-    }
-
-    /// Removes the record if it is in a slot and snapshots list it, as most are, and takes it out
-    /// of its scope's figures. Returns its size; 0 if it did nothing.
-    ///
-    /// # Safety
-    /// The caller holds the shard's lock.
-    #[inline(always)]
-    pub unsafe fn remove_if_usual(&self) -> u64 {
-        if self.slot == 0 {
-            return 0;
-        }
-        // SAFETY: the lock guards the slot and the region's count.
-        unsafe {
-            let slot = peek(self.slot as *const Slot);
-            let (size, origin) = (slot.size_at(self.address), peek(slot.origin()));
-            if size == 0 || origin.stack >= OWN {
-                return 0;
-            }
-            if origin.owner >= SCOPED {
-                count_death(origin.owner, size);
-            }
-            slot.vacate();
-            *poke(peek(self.region as *const Region).blocks.get()) -= 1;
-            size
-        }
     }
 
     /// # Safety

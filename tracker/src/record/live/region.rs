@@ -11,7 +11,7 @@ use super::{
     DIRECTORY, Entry, LINE_MASK, LINE_SHIFT, LINES, OFFSET_MASK, Place, REGION_SHIFT, REGIONS,
     Record, Shard, bucket_of,
 };
-use crate::record::word::{load_acquire, prefetch, store_release};
+use crate::record::word::{load_acquire, peek, prefetch, store_release};
 
 const GRANULE: usize = 1 << GRANULE_SHIFT;
 
@@ -24,7 +24,9 @@ pub(super) struct Region {
     pub next: usize,
     /// Address of its slots, or 0.
     pub slots: AtomicUsize,
-    pub blocks: UnsafeCell<u32>,
+    /// Where the count of its blocks is: `own_blocks`, or its shard's for a resident.
+    count: UnsafeCell<*const UnsafeCell<usize>>,
+    own_blocks: UnsafeCell<usize>,
     /// How many small blocks it had while it had no slots.
     small_blocks: UnsafeCell<u32>,
     chains: [AtomicUsize; LINES],
@@ -54,9 +56,20 @@ impl Region {
         unsafe {
             (*region).key = key | layer << LAYER_SHIFT;
             (*region).next = load_acquire(&DIRECTORY[bucket_of(key)]);
+            *(*region).count.get() = &raw const (*region).own_blocks;
             store_release(&DIRECTORY[bucket_of(key)], region as usize);
             Some(&*region)
         }
+    }
+
+    /// How many blocks it has.
+    ///
+    /// # Safety
+    /// The lock is held while that is used.
+    #[inline(always)]
+    pub unsafe fn blocks(&self) -> *mut usize {
+        // SAFETY: the caller's promise; neither regions nor shards are freed.
+        unsafe { peek(*peek(self.count.get())).get() }
     }
 
     /// Its lowest address. The shift drops the layer.
@@ -125,17 +138,19 @@ impl Region {
     pub unsafe fn insert(&self, shard: &Shard, address: usize, record: &Record) -> bool {
         // SAFETY: the caller's promise.
         unsafe {
-            if CAN_HAVE_SLOTS && record.size <= SMALL_SIZE && load_acquire(&self.slots) == 0 {
+            // Samples are too few to be worth the memory.
+            let is_small = record.size <= SMALL_SIZE && !record.is_sample();
+            if CAN_HAVE_SLOTS && is_small && load_acquire(&self.slots) == 0 {
                 *self.small_blocks.get() += 1;
                 if *self.small_blocks.get() == SMALL_BLOCKS {
-                    self.add_slots();
+                    self.add_slots(shard);
                 }
             }
             let slot = self.slot(address);
             if let Some(slot) = slot
                 && slot.fill(address, record, true)
             {
-                *self.blocks.get() += 1;
+                *self.blocks() += 1;
                 return true;
             }
             let is_added = self.link(shard, address, record);
@@ -166,7 +181,7 @@ impl Region {
             prefetch(shard.spare);
             store_release(&entry.next, load_acquire(link));
             store_release(link, new);
-            *self.blocks.get() += 1;
+            *self.blocks() += 1;
         }
         true
     }
@@ -184,7 +199,7 @@ impl Region {
             store_release(link, load_acquire(next));
             store_release(next, shard.spare);
             shard.spare = old;
-            *self.blocks.get() -= 1;
+            *self.blocks() -= 1;
         }
     }
 
@@ -199,7 +214,7 @@ impl Region {
                 if slot.size_at(address) != 0 {
                     let record = slot.record();
                     slot.vacate();
-                    *self.blocks.get() -= 1;
+                    *self.blocks() -= 1;
                     return Some(record);
                 } else if !slot.has_spilled() {
                     return None;
@@ -236,9 +251,9 @@ impl Region {
     /// The blocks that it has stay in their chains. If our memory ran out, it will try again.
     ///
     /// # Safety
-    /// The lock is held, and it has no slots.
+    /// As for `insert`, and it has no slots.
     #[cold]
-    unsafe fn add_slots(&self) {
+    unsafe fn add_slots(&self, shard: &Shard) {
         let slots = REGIONS.lock().arena.take::<Slot>(GRANULES);
         // SAFETY: the caller's promise; zeroed memory is empty slots.
         unsafe {
@@ -249,6 +264,9 @@ impl Region {
                     (*(slot_of(slots, address) as *const Slot)).set_spilled(true);
                 });
                 store_release(&self.slots, slots);
+                if let Some(count) = shard.resident.admit(self.key, slots, *self.blocks()) {
+                    *self.count.get() = count;
+                }
             }
         }
     }
@@ -263,7 +281,7 @@ impl Region {
         let mut offset = 1 << REGION_SHIFT;
         // SAFETY: the caller's promise; chains hold entries.
         unsafe {
-            let mut left = *self.blocks.get();
+            let mut left = *self.blocks();
             while left != 0 {
                 offset -= step;
                 let start = self.start() | offset;

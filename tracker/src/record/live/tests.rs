@@ -68,7 +68,12 @@ fn remove(address: usize) -> Option<Record> {
     locked(address, |place| unsafe {
         let before = place.get();
         assert!(before.is_none() || place.may_be_recorded());
-        match place.remove_if_usual() {
+        let shortcut = Shortcut::to(address);
+        match if shortcut.has_slot() {
+            shortcut.remove_if_usual()
+        } else {
+            0
+        } {
             0 => place.remove(),
             size => before.filter(|it| it.size == size && it.is_listed()),
         }
@@ -114,7 +119,7 @@ proptest! {
                 Operation::Insert(address, record) => {
                     let address = moved(address);
                     // SAFETY: the lock is held.
-                    let inserted = locked(address, |place| unsafe { place.insert(&record) });
+                    let inserted = locked(address, |_| unsafe { Shortcut::to(address).insert(&record) });
                     // SAFETY: the lock is held.
                     let read = locked(address, |place| unsafe { place.get() });
                     prop_assert_eq!((inserted, read), (true, Some(record)));
@@ -132,7 +137,7 @@ proptest! {
                 }
             }
         }
-        let with_slots = model.keys().filter(|&&address| Place::of(address).has_slot());
+        let with_slots = model.keys().filter(|&&address| Shortcut::to(address).has_slot());
         prop_assert!(!is_long || with_slots.count() > 0);
         prop_assert_eq!(listed(), model.into_iter().rev().collect::<Vec<_>>());
     }
@@ -141,4 +146,9 @@ proptest! {
 #[test]
 fn an_entry_is_half_a_cache_line() {
     assert!(size_of::<Entry>() <= 32);
+}
+
+#[test]
+fn a_shard_is_one_cache_line() {
+    assert_eq!(size_of::<Shard>(), 64);
 }

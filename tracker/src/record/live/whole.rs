@@ -24,8 +24,7 @@ impl WholeTable {
 
     fn count_in(&self, regions: &[usize]) -> usize {
         // SAFETY: regions are never freed, and their shards' locks are held.
-        let blocks_of =
-            |&region: &usize| unsafe { *(*(region as *const Region)).blocks.get() as usize };
+        let blocks_of = |&region: &usize| unsafe { *(*(region as *const Region)).blocks() };
         regions.iter().map(blocks_of).sum::<usize>()
     }
 

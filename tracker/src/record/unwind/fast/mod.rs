@@ -92,8 +92,7 @@ impl Unwinder {
 
     /// Wipes the dead frames of the calling thread, which is exiting.
     pub fn leave_thread(&self) {
-        let in_this_frame = 0u8;
-        if self.trail.room_below(&raw const in_this_frame as usize) >= 2 * stack::REUSED_BYTES {
+        if self.trail.room_left() >= 2 * stack::REUSED_BYTES {
             stack::wipe();
         }
     }
@@ -192,7 +191,7 @@ impl Unwinder {
         match why {
             Walk::TooDeep => self.trail.copy_ends(&mut self.path),
             Walk::ComplexRule
-                if self.trail.room_below(sp) >= FALLBACK_STACK_BYTES && !is_in_malloc() =>
+                if self.trail.room_left() >= FALLBACK_STACK_BYTES && !is_in_malloc() =>
             {
                 STATUS.fallback_unwinds.fetch_add(1, Ordering::Relaxed);
                 return portable::trace(&mut self.path, sp);

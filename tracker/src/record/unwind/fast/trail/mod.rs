@@ -154,7 +154,10 @@ impl Trail {
         (self.stack, self.innermost) = (stack, self.root);
     }
 
-    pub fn room_below(&self, sp: usize) -> usize {
+    /// How much of the thread's own stack is below the caller; 0 on another stack.
+    pub fn room_left(&self) -> usize {
+        let in_this_frame = 0u8;
+        let sp = &raw const in_this_frame as usize;
         match self.stack.contains(&sp) {
             true => sp - self.stack.start,
             false => 0,
