@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use heaplens::{Capture, Heap, Scope};
-use heaplens_tests::isolated;
+use heaplens_tests::{isolated, unless_sanitized};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
@@ -124,7 +124,7 @@ fn expected(chunks: &[Chunk]) -> [[usize; 2]; 2] {
 fn heap_totals_agree_with_a_model() {
     isolated(|| {
         let config = Config {
-            cases: 60,
+            cases: unless_sanitized(60) as u32,
             rng_seed: RngSeed::Fixed(24),
             failure_persistence: None,
             ..Config::default()
