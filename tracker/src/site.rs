@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::analysis::diff::Change;
-use crate::analysis::frames::is_truncated;
+use crate::analysis::frames::{FrameTable, is_truncated};
 use crate::analysis::usage::{StackUsage, ever_allocated};
 #[cfg(feature = "__viewer")]
 use crate::model::stacks::StackId;
@@ -136,7 +136,8 @@ impl<'a> Site<'a> {
     /// assert!(heaplens::snapshot().sites().next().unwrap().is_truncated());
     /// ```
     pub fn is_truncated(&self) -> bool {
-        is_truncated(&self.snapshot.state().stacks, self.usage.stack)
+        let table = || self.snapshot.frames(self.list);
+        is_truncated(&self.snapshot.state().stacks, self.usage.stack, table)
     }
 
     /// The stack, innermost call first. The first call on a snapshot reads the debug info.
@@ -273,7 +274,7 @@ impl<'a> SiteChange<'a> {
     /// ```
     pub fn is_truncated(&self) -> bool {
         let snapshot = self.diff.snapshots().get(self.change.side);
-        is_truncated(&snapshot.state().stacks, self.change.stack)
+        is_truncated(&snapshot.state().stacks, self.change.stack, || self.table())
     }
 
     /// The stack, innermost call first. The first call on a diff reads the debug info.
@@ -287,13 +288,16 @@ impl<'a> SiteChange<'a> {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn frames(&self) -> impl Iterator<Item = Frame<'a>> + Clone + use<'a> {
-        let Change { side, stack, .. } = *self.change;
-        let table = if self.is_of_type {
+        Frame::of_stack(self.table(), self.change.stack)
+    }
+
+    fn table(&self) -> &'a FrameTable {
+        let side = self.change.side;
+        if self.is_of_type {
             self.diff.snapshots().get(side).frames(SiteList::Live)
         } else {
-            *self.diff.tables().get(side)
-        };
-        Frame::of_stack(table, stack)
+            self.diff.tables().get(side)
+        }
     }
 }
 

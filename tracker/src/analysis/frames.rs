@@ -6,7 +6,7 @@ use std::hash::Hash;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::origin::{Classifier, Origin, file_name};
+use super::origin::{Classifier, Origin, file_name, is_musls_start};
 use crate::model::collect::CollectVec;
 use crate::model::heaps::NamedHeap;
 use crate::model::names::{Names, SourceFrame};
@@ -206,13 +206,25 @@ impl FrameTable {
         let mut next = stack;
         std::iter::from_fn(move || {
             let span = self.spans.get(next.index())?.as_ref()?;
-            let node = self.stacks.nodes[next.index()];
-            next = node.caller;
-            Some((
-                node.location,
-                &self.frames[span.start as usize..span.end as usize],
-            ))
+            let frames = &self.frames[span.start as usize..span.end as usize];
+            let location = self.stacks.nodes[next.index()].location;
+            next = self.caller(next, frames);
+            Some((location, frames))
         })
+    }
+
+    /// The node outside `node`, whose frames are given. musl has no unwind tables, so an unwinder
+    /// sees a gap beyond the function that starts a thread, where nothing is missing.
+    fn caller(&self, node: StackId, frames: &[NamedFrame]) -> StackId {
+        let caller = self.stacks.nodes[node.index()].caller;
+        let is_start = |it: &NamedFrame| it.origin == Origin::Runtime && is_musls_start(&it.source);
+        let outside = self.stacks.nodes[caller.index()];
+        match (outside.location, outside.caller) {
+            (Location::Gap, StackId::EMPTY) if frames.last().is_some_and(is_start) => {
+                StackId::EMPTY
+            }
+            _ => caller,
+        }
     }
 
     /// Numbers the frames, by id, so that those with equal keys get the same number.
@@ -249,7 +261,7 @@ impl<'a> Iterator for Frames<'a> {
             let node = self.next_node.index();
             let span = self.table.spans.get(node)?.as_ref()?;
             self.at_node = &self.table.frames[span.start as usize..span.end as usize];
-            self.next_node = self.table.stacks.nodes[node].caller;
+            self.next_node = self.table.caller(self.next_node, self.at_node);
         }
     }
 }
@@ -265,8 +277,16 @@ fn marked_allocator(frame: &NamedFrame) -> Option<&str> {
         .next()
 }
 
-/// Whether frames are missing from a stack.
-pub(crate) fn is_truncated(stacks: &Stacks, stack: StackId) -> bool {
+/// Whether frames are missing from a stack. Only one with a gap needs its names.
+pub(crate) fn is_truncated<'a>(
+    stacks: &Stacks,
+    stack: StackId,
+    table: impl FnOnce() -> &'a FrameTable,
+) -> bool {
     let has_gap = stacks.locations(stack).any(|it| it == Location::Gap);
-    stack == StackId::EMPTY || (has_gap && stacks.heaps.cached_by(stack).is_none())
+    let shows_gap = || {
+        let mut frames = table().frames_with_allocators(stack);
+        frames.any(|it| it.origin == Origin::Gap)
+    };
+    stack == StackId::EMPTY || (has_gap && stacks.heaps.cached_by(stack).is_none() && shows_gap())
 }

@@ -158,6 +158,14 @@ pub(crate) fn file_name(module: &Module) -> String {
         .to_owned()
 }
 
+/// Whether a frame of the runtime is the outermost that musl puts on a thread's stack.
+pub(crate) fn is_musls_start(frame: &SourceFrame) -> bool {
+    matches!(
+        frame.function.as_deref(),
+        Some("start" | "libc_start_main_stage2")
+    )
+}
+
 fn starts_with_any(text: &str, prefixes: &[&str]) -> bool {
     prefixes.iter().any(|prefix| text.starts_with(prefix))
 }

@@ -96,6 +96,32 @@ fn length_is_bounded_and_the_rest_is_summed() {
 }
 
 #[test]
+fn nothing_is_missing_beyond_where_musl_starts_a_thread() {
+    for (stack, is_truncated) in [
+        ("... > start > app::work", false),
+        ("... > libc_start_main_stage2 > main > app::main", false),
+        ("... > qsort > app::compare", true),
+        ("... > start@engine/start.c:4 > app::work", true),
+        ("app::main > ... > start > app::work", true),
+    ] {
+        let mut run = Run::new(1, 1);
+        let before = run.snapshot();
+        run.allocate(stack, 8);
+        let after = run.snapshot();
+        let diff = after.diff(&before);
+        let answers = [
+            after.sites().next().unwrap().is_truncated(),
+            diff.sites().next().unwrap().is_truncated(),
+            after
+                .to_string()
+                .contains("frames of this stack are missing"),
+            after.to_folded().contains("[frames missing]"),
+        ];
+        assert_eq!(answers, [is_truncated; 4], "{stack}");
+    }
+}
+
+#[test]
 fn gaps_and_advice_are_stated() {
     let mut run = Run::new(1, 1);
     let before = run.snapshot();
