@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::collections::LinkedList;
 use std::hint::black_box;
-use std::sync::{Arc, Barrier, Mutex};
+use std::sync::{Barrier, Mutex};
 use std::{ptr, thread};
 
 use heaplens_tests::{dev_or_release, is_emulated, isolated, repetitions};
@@ -149,6 +149,8 @@ fn every_kind_of_root_holds_its_block() {
 #[test]
 #[cfg(target_env = "gnu")]
 fn an_arc_that_c_code_was_given_is_held() {
+    use std::sync::Arc;
+
     unsafe extern "C" {
         fn on_exit(function: extern "C" fn(i32, *const ()), argument: *const ()) -> i32;
     }

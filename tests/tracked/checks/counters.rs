@@ -1,6 +1,5 @@
 //! What the Rust heap cannot show: `malloc` memory, mappings, threads and descriptors.
 
-use std::collections::VecDeque;
 use std::fs::File;
 use std::hint::black_box;
 use std::time::Duration;
@@ -91,7 +90,7 @@ fn a_small_leak_in_c_on_every_hundredth_call_is_found() {
 #[cfg(target_env = "gnu")]
 fn a_cache_in_c_is_bounded() {
     isolated(|| {
-        let mut recent = VecDeque::with_capacity(1_001);
+        let mut recent = std::collections::VecDeque::with_capacity(1_001);
         let report = check(|| {
             recent.push_front(malloc(200));
             if recent.len() > 1_000 {

@@ -26,6 +26,7 @@ const MOST_TOUCHED_BYTES: u64 = 1 << 30;
 #[derive(Default)]
 pub(super) struct Surroundings {
     pub layout: Layout,
+    #[cfg_attr(target_env = "musl", allow(dead_code))]
     pub program_break: u64,
     /// The live blocks that are not listed, heaplens's own among them. Ascending.
     pub other_blocks: Ranges,

@@ -3,6 +3,7 @@
 mod foreign;
 mod image;
 mod layout;
+#[cfg_attr(target_env = "musl", path = "malloc_musl.rs")]
 mod malloc;
 mod modules;
 mod pause;

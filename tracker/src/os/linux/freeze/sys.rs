@@ -101,6 +101,7 @@ pub(crate) fn signal_stack() -> std::ops::Range<u64> {
 }
 
 /// The version of glibc, and the address of one of its functions.
+#[cfg(not(target_env = "musl"))]
 pub(crate) fn glibc_version() -> Option<((u32, u32), u64)> {
     #[cfg(target_env = "gnu")]
     {
