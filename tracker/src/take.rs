@@ -269,6 +269,7 @@ impl Capture {
         } else {
             Threads::Stopped
         };
+        room::to_clone()?;
         let (mut heap, mut areas, memory) = capture::frozen_process(threads)?;
         room::to_trace(&heap)?;
         self.add_counters(&mut heap);

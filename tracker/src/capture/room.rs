@@ -20,6 +20,11 @@ pub(crate) fn for_parts(heap: &HeapState, parts: u64) -> Result<(), CaptureError
     require(|| parts * heap.blocks.len() as u64 * (size_of::<Block>() as u64 + 12))
 }
 
+/// With a wide margin, since what is read from the clone is not known before there is one.
+pub(crate) fn to_clone() -> Result<(), CaptureError> {
+    require(|| (96 << 20) + unmapped_program_bytes() + program_bytes())
+}
+
 /// For the graph, and for the debug info, which is mapped and then indexed.
 pub(crate) fn to_trace(heap: &HeapState) -> Result<(), CaptureError> {
     let graph = heap.blocks.len() as u64 * 200;
