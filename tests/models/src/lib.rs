@@ -1,6 +1,7 @@
 //! The library's `record` module as it is, over a std that loom watches. The models are in `tests/`.
 
-#![cfg(target_os = "linux")]
+// `cargo test --lib` and `--doc` would find the library's own tests in those files.
+#![cfg(all(target_os = "linux", not(test), not(doctest)))]
 
 extern crate loom_std as std;
 
