@@ -124,8 +124,10 @@ impl<T: Copy> PageVec<T> {
 
     fn reserve(&mut self, wanted: usize) -> Option<()> {
         if wanted > self.capacity {
+            // Each step touches new pages for a copy, so the steps are few while that is cheap.
+            let is_small = self.capacity * size_of::<T>() < 8 << 20;
             let capacity = wanted
-                .max(self.capacity * 2)
+                .max(self.capacity * if is_small { 4 } else { 2 })
                 .max(PAGE_BYTES / size_of::<T>());
             let start = map(capacity.checked_mul(size_of::<T>())?)?.cast();
             // SAFETY: the new mapping is larger, and apart from the old one.

@@ -8,6 +8,7 @@ use super::heaps::Tag;
 use super::memory::PageVec;
 use super::stacks::{Node, STACKS, Stacks};
 use super::unwind::Hint;
+use super::word::peek;
 
 const FEWEST_KEYS: usize = 128;
 /// For 98,303 sites. A thread with more stacks hands its totals over and starts again.
@@ -126,9 +127,9 @@ impl Sites {
     pub unsafe fn twin(this: *mut Self, site: *mut Site, tag: &Tag) -> *mut Site {
         // SAFETY: only this thread writes the table, and an offset leads to a site.
         unsafe {
-            let (sites, hash) = (&*this, tag.hash_with((*site).hash));
-            let last = (sites.start + (*site).twin as usize) as *mut Site;
-            if (*last).hash == hash {
+            let (sites, hash) = (peek(this), tag.hash_with(peek(site).hash));
+            let last = (sites.start + peek(site).twin as usize) as *mut Site;
+            if peek(last).hash == hash {
                 return last;
             }
             let stack = (*site).stack;

@@ -17,7 +17,7 @@ use crate::record::sites::Site;
 use crate::record::stacks::STACKS;
 use crate::record::status::STATUS;
 use crate::record::unwind::with_stack;
-use crate::record::word::{compiler_barrier, load_acquire};
+use crate::record::word::{compiler_barrier, load_acquire, peek, poke};
 
 /// One mention of a heap in the program. Several can stand for one heap.
 #[derive(Debug)]
@@ -40,7 +40,7 @@ impl HeapKey {
     #[inline(always)]
     unsafe fn id(&self, local: *mut Local) -> u16 {
         // SAFETY: the caller's promise.
-        let (mode, is_in_allocator) = unsafe { ((*local).mode, (*local).is_in_allocator) };
+        let (mode, is_in_allocator) = unsafe { (peek(local).mode, peek(local).is_in_allocator) };
         match mode {
             // The tracker records the blocks of the allocator that it wraps.
             Mode::Recording | Mode::Unlisted if is_in_allocator => 0,
@@ -77,7 +77,7 @@ impl HeapKey {
 #[inline(always)]
 pub(crate) fn hand_outs() -> usize {
     // SAFETY: the calling thread's own state.
-    unsafe { (*local()).hand_outs }
+    unsafe { peek(local()).hand_outs }
 }
 
 /// What stands for a block that comes back.
@@ -114,12 +114,12 @@ pub(crate) fn hand_out(
             return;
         }
         let tag = Tag { heap, type_name };
-        let may_repeat = matches!(since, Some(since) if since != (*local).hand_outs);
-        (*local).hand_outs = ((*local).hand_outs & const { usize::MAX >> 2 }) + 1;
+        let may_repeat = matches!(since, Some(since) if since != peek(local).hand_outs);
+        poke(local).hand_outs = (peek(local).hand_outs & const { usize::MAX >> 2 }) + 1;
         if size as u64 > MOST_BYTES || address > usize::MAX - size {
             let job = Job::Misuse(MisuseKind::Overlap);
             with_stack(address, size, &Request { local, tag, job });
-        } else if matches!((*local).mode, Mode::Recording) && extras & IS_PAUSED == 0 {
+        } else if matches!(peek(local).mode, Mode::Recording) && extras & IS_PAUSED == 0 {
             if may_repeat {
                 withdraw(local, heap, address);
             }
@@ -197,7 +197,8 @@ pub(super) unsafe fn put(
         place.shard.lock.acquire();
         let mut entry = place.entry();
         // What overlapped it since it came back would have removed it.
-        let is_reused = entry as usize != 0 && (*entry).is_returned() && (*entry).size() == size;
+        let is_reused =
+            entry as usize != 0 && peek(entry).is_returned() && peek(entry).size() == size;
         if !is_reused && record.owner >= SCOPED {
             place.shard.lock.release();
             backing::adopt(local, layer, address, size, Birthright::Passes);
@@ -209,15 +210,15 @@ pub(super) unsafe fn put(
             outrank_rivals(&place, layer, &{ record });
         }
         let overlaps = if is_reused {
-            (*entry).set(&record);
+            poke(entry).set(&record);
             Some(false)
         } else {
             // A copy, so that the usual path keeps the record in registers.
             place.add_mark(layer, &{ record })
         };
         if site as usize != 0 {
-            (*site).bytes = (*site).bytes.wrapping_add(record.size);
-            (*site).blocks += 1;
+            poke(site).bytes = peek(site).bytes.wrapping_add(record.size);
+            poke(site).blocks += 1;
         }
         match overlaps {
             None => STATUS.miss_allocation(),
@@ -262,29 +263,29 @@ pub(crate) fn take_back(key: &HeapKey, address: usize, returned: Returned) {
             Habit::FreesPointers.note(heap);
         }
         let place = Place::in_layer(address, heap as usize);
-        let mode = (*local).mode;
-        (*local).mode = Mode::Busy;
+        let mode = peek(local).mode;
+        poke(local).mode = Mode::Busy;
         compiler_barrier();
         place.shard.lock.acquire();
         let entry = place.entry();
-        if entry as usize == 0 || (*entry).is_returned() {
-            let is_known = entry as usize != 0 && (*entry).size() != 0;
+        if entry as usize == 0 || peek(entry).is_returned() {
+            let is_known = entry as usize != 0 && peek(entry).size() != 0;
             place.shard.lock.release();
             compiler_barrier();
-            (*local).mode = mode;
+            poke(local).mode = mode;
             return take_back_oddly(local, key, heap, address, returned, is_known);
         }
-        (*entry).set_returned();
+        poke(entry).set_returned();
         if has_extra(HAS_RIVALS) {
-            let (size, tick) = ((*entry).size(), (*entry).tick());
+            let (size, tick) = (peek(entry).size(), peek(entry).tick());
             place.shard.lock.release();
             free_nested(heap as usize, address, size, tick);
         } else {
             place.shard.lock.release();
         }
-        (*local).last_return = [!address, &raw const *key as usize];
+        poke(local).last_return = [!address, &raw const *key as usize];
         compiler_barrier();
-        (*local).mode = mode;
+        poke(local).mode = mode;
     }
 }
 

@@ -70,6 +70,7 @@ pub(super) enum Habit {
 }
 
 impl Habit {
+    #[inline(always)]
     pub fn note(self, heap: u16) {
         let (word, bit) = self.of(heap);
         if load_acquire(word) & bit == 0 {

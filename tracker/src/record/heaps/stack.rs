@@ -13,7 +13,7 @@ use crate::record::scopes::scoped_owner;
 use crate::record::sites::{Site, Sites};
 use crate::record::stacks::STACKS;
 use crate::record::status::STATUS;
-use crate::record::word::compiler_barrier;
+use crate::record::word::{compiler_barrier, peek, poke};
 
 pub(in crate::record) struct Request<'a> {
     /// The calling thread's.
@@ -52,17 +52,17 @@ pub(in crate::record) unsafe extern "C" fn record(
     // SAFETY: `local` and its workspace are this thread's, and `Busy` keeps a signal handler out
     // of them. No lock is held while unwinding.
     unsafe {
-        let mode = (*local).mode;
-        (*local).mode = Mode::Busy;
+        let mode = peek(local).mode;
+        poke(local).mode = Mode::Busy;
         compiler_barrier();
-        if (*local).workspace as usize == 0 {
+        if peek(local).workspace as usize == 0 {
             attach(local, None);
         }
-        let workspace = (*local).workspace;
+        let workspace = peek(local).workspace;
         let mut site = const { std::ptr::null_mut::<Site>() };
         if workspace as usize != 0 {
             let sites = &raw mut (*workspace).sites;
-            let unwinder = &mut (*workspace).unwinder;
+            let unwinder = poke(&raw mut (*workspace).unwinder);
             site = unwinder.site(sites, return_address, stack_pointer, frame_pointer);
             if site as usize != 0 {
                 site = Sites::twin(sites, site, &request.tag);
@@ -77,9 +77,9 @@ pub(in crate::record) unsafe extern "C" fn record(
         };
         if site as usize == 0 {
             STATUS.miss_allocation();
-        } else if (*site).stack != UNLISTED {
-            record.stack = (*site).stack;
-            record.owner = (*local).identity.owner;
+        } else if peek(site).stack != UNLISTED {
+            record.stack = peek(site).stack;
+            record.owner = peek(local).identity.owner;
             if record.owner >= SCOPED {
                 record.owner = scoped_owner(local);
             }
@@ -94,7 +94,7 @@ pub(in crate::record) unsafe extern "C" fn record(
                     record.owner = as_sample(local, site, address, size);
                 }
                 match record.is_listed() {
-                    true => (*local).unreported += size as isize,
+                    true => poke(local).unreported += size as isize,
                     false => level::count(&{ record }, 1),
                 }
                 hook::store(&Shortcut::to(address), record, Birth::Now(site), moving);
@@ -117,12 +117,12 @@ pub(in crate::record) unsafe extern "C" fn record(
                 .named
                 .count_misuse(request.tag.heap, kind, stack);
         }
-        if matches!((*local).life, Life::Exiting) && workspace as usize != 0 {
+        if matches!(peek(local).life, Life::Exiting) && workspace as usize != 0 {
             detach(local);
         }
         compiler_barrier();
-        (*local).mode = mode;
-        if (*local).unreported > BATCH || record.is_sample() {
+        poke(local).mode = mode;
+        if peek(local).unreported > BATCH || record.is_sample() {
             level::report_growth(local);
         }
     }

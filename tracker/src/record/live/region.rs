@@ -107,7 +107,7 @@ impl Region {
                 return (link, 0);
             }
             // SAFETY: chains hold entries, which the lock guards.
-            let entry = unsafe { &*(next as *const Entry) };
+            let entry = unsafe { peek(next as *const Entry) };
             if entry.size_and_offset as u8 <= offset {
                 let is_found = entry.size_and_offset as u8 == offset;
                 return (link, if is_found { next } else { 0 });

@@ -69,10 +69,12 @@ pub unsafe fn surprise(base: usize, group: usize, groups: usize, count: usize) -
     // SAFETY: the caller's promise.
     unsafe {
         asm!(
+            // One load for both halves of a check, since loads are what limits this loop.
             "2: .irp offset, 0, 8, 16, 24, 32, 40, 48",
-            "mov {word:e}, [{at} + \\offset]",
-            "mov {word:e}, [{base} + {word}]",
-            "cmp {word:e}, [{at} + \\offset + 4]",
+            "mov {value}, [{at} + \\offset]",
+            "mov {slot:e}, {value:e}",
+            "shr {value}, 32",
+            "cmp {value:e}, [{base} + {slot}]",
             "jne 3f",
             ".endr",
             "mov {at:e}, [{at} + 56]",
@@ -80,14 +82,15 @@ pub unsafe fn surprise(base: usize, group: usize, groups: usize, count: usize) -
             "dec {count}",
             "jnz 2b",
             "jmp 4f",
-            "3: bts {word}, 32",
-            "mov {count}, {word}",
+            "3: mov {count:e}, [{base} + {slot}]",
+            "bts {count}, 32",
             "4:",
             at = inout(reg) group => _,
             count = inout(reg) count => found,
             base = in(reg) base,
             groups = in(reg) groups,
-            word = out(reg) _,
+            slot = out(reg) _,
+            value = out(reg) _,
             options(nostack, readonly),
         );
     }
