@@ -133,7 +133,9 @@ mod stale_words {
     #[heaplens::test]
     #[ignore = "fails on purpose"]
     fn loses_on_a_stack_that_is_used_again() {
-        thread::spawn(|| lose(200)).join().unwrap();
+        // glibc's next chunk would start inside a block of 200 bytes, and the new thread's own calls
+        // of `malloc` leave pointers to that.
+        thread::spawn(|| lose(201)).join().unwrap();
         thread::spawn(|| {
             let unwritten = MaybeUninit::<[u8; 1 << 14]>::uninit();
             STEP.wait();
@@ -148,7 +150,7 @@ mod stale_words {
     #[test]
     fn a_thread_that_has_exited_leaves_none() {
         let test = "neighbours::stale_words::loses_on_a_stack_that_is_used_again";
-        fails(&mut only(test), &["leak: 200 B lost"]);
+        fails(&mut only(test), &["leak: 201 B lost"]);
     }
 
     mod pair {
