@@ -7,7 +7,7 @@ use std::sync::{Barrier, LazyLock, Mutex, OnceLock};
 use std::thread;
 use std::time::Duration;
 
-use crate::support::{ends, harness, lose, repetitions};
+use crate::support::{ends, harness, lose, repetitions, wipe_dead_frames};
 
 mod crowd {
     use super::*;
@@ -238,8 +238,7 @@ mod sharing {
         rayon::broadcast(|_| {
             let _entered = scope.enter();
             lose(1000);
-            // Stale words on a running thread's stack could stand for a holder.
-            black_box([0u8; 1 << 14]);
+            wipe_dead_frames();
         });
         STEP.wait();
     }

@@ -13,6 +13,13 @@ pub fn lose(bytes: usize) {
     std::mem::forget(black_box(vec![0u8; bytes]));
 }
 
+/// Stale words on a running thread's stack could stand for a holder. Only a frame of its own lies
+/// where the caller's earlier calls had theirs.
+#[inline(never)]
+pub fn wipe_dead_frames() {
+    black_box(&mut [0u8; 1 << 14]);
+}
+
 /// This binary, running its ignored tests too, as `cargo test` would.
 pub fn harness() -> Command {
     let mut harness = command(env::current_exe().unwrap());

@@ -6,7 +6,7 @@ use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
-use crate::support::{ends, harness, lose, must_fail, only, passes, repetitions};
+use crate::support::{ends, harness, lose, must_fail, only, passes, repetitions, wipe_dead_frames};
 
 #[heaplens::test(strict)]
 fn made_on_one_thread_and_freed_on_another() {
@@ -34,8 +34,7 @@ must_fail! {
         let (done, is_done) = mpsc::channel();
         thread::spawn(move || {
             lose(616);
-            // Stale words on a running thread's stack could stand for a holder.
-            black_box([0u8; 1 << 14]);
+            wipe_dead_frames();
             done.send(()).unwrap();
             loop {
                 thread::park();

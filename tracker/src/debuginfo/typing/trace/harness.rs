@@ -32,8 +32,10 @@ impl Tracer<'_, '_> {
     /// Each is the `Vec` in an `Arc` that a thread-local has.
     fn output_buffers(&self) -> Vec<usize> {
         let captures = self.roots.iter().filter(|it| {
+            // What follows the name depends on how the standard library's symbols are mangled.
+            let path = it.root.name.split("::").take(4);
             it.root.kind == RootKind::ThreadLocal
-                && it.root.name.starts_with("std::io::stdio::OUTPUT_CAPTURE::")
+                && path.eq(["std", "io", "stdio", "OUTPUT_CAPTURE"])
         });
         let arcs = captures.flat_map(|it| &it.edges);
         let buffers = arcs.flat_map(|arc| {
