@@ -29,7 +29,7 @@ fn run(
         (Program::TimedSnapshot, large_rounds),
     ];
     let mut milliseconds = runs.map(|_| Vec::new());
-    for _ in 0..options.slow_repeats() {
+    for _ in 0..options.repeats {
         for ((program, rounds), times) in runs.into_iter().zip(&mut milliseconds) {
             let sample = programs.run(program, profile, "hold", rounds)?;
             times.push(sample.elapsed.as_secs_f64() * 1e3);

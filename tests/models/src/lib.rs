@@ -31,6 +31,27 @@ mod os {
         std::thread::yield_now();
     }
 
+    /// Loom needs the same steps in each run, so no time passes.
+    pub(crate) struct Clock;
+
+    impl Clock {
+        pub const NEW: Self = Self;
+
+        pub fn prepare() {}
+
+        pub fn is_current(&self) -> bool {
+            true
+        }
+
+        pub fn last_tick(&self) -> u32 {
+            0
+        }
+
+        pub fn tick(&mut self) -> u32 {
+            0
+        }
+    }
+
     /// Every stack is empty.
     pub(crate) fn for_each_frame(_: &mut dyn FnMut(usize, usize) -> bool) {}
 

@@ -39,6 +39,8 @@ pub(crate) fn heap_state() -> Result<HeapState, CaptureError> {
             }
             drop(frozen);
             copy.make_room(&needed)?;
+            // Or else every thread that allocates would wait for the page faults.
+            os::populate(&mut copy.blocks.spare_capacity_mut()[..needed.blocks]);
         }
     })
 }
@@ -100,7 +102,7 @@ impl Lengths {
 
 #[derive(Default)]
 pub(super) struct RecorderCopy {
-    /// Highest address first.
+    /// Ascending by address.
     pub blocks: Vec<Block>,
     moving: Vec<Block>,
     nodes: Vec<record::Node>,
@@ -143,8 +145,8 @@ impl RecorderCopy {
 
     fn fill(&mut self, frozen: &mut Frozen) {
         self.fill_without_blocks(frozen);
-        frozen.for_each_block(|address, record| {
-            add_block(&mut self.blocks, address, record, self.tick)
+        frozen.list_blocks(&mut self.blocks, |blocks, address, record| {
+            add_block(blocks, address, record, self.tick)
         });
     }
 
@@ -194,7 +196,6 @@ impl RecorderCopy {
 
     /// Cached blocks have their whole size still: see `Heaps::parents`.
     pub fn into_state(mut self) -> HeapState {
-        self.blocks.reverse();
         if self.gaps.sample_interval != 0 {
             self.give_samples_owners();
         }

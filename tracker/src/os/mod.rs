@@ -3,6 +3,11 @@
 
 #![allow(unsafe_code)]
 
+#[cfg_attr(
+    not(all(target_os = "linux", target_arch = "x86_64", not(heaplens_portable))),
+    path = "clock_other.rs"
+)]
+mod clock;
 pub(crate) mod environment;
 #[cfg(target_os = "linux")]
 pub(crate) mod file;
@@ -32,6 +37,7 @@ mod family;
 #[cfg_attr(any(not(unix), target_vendor = "apple"), path = "exit_local.rs")]
 mod exit;
 
+pub(crate) use clock::Clock;
 #[cfg(not(windows))]
 pub(crate) use exit::at_thread_exit;
 pub(crate) use family::*;

@@ -29,6 +29,8 @@ pub(crate) unsafe fn unmap_pages(pages: *mut u8, bytes: usize) {
     }
 }
 
+pub(crate) fn populate<T>(_: &mut [T]) {}
+
 /// A clock in steps of `TICK` that wraps after 497 days.
 pub(crate) fn coarse_tick() -> u32 {
     static START: OnceLock<Instant> = OnceLock::new();

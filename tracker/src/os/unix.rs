@@ -55,10 +55,37 @@ pub(crate) unsafe fn unmap_pages(pages: *mut u8, bytes: usize) {
     unsafe { libc::munmap(pages.cast(), bytes) };
 }
 
+/// Has the system supply the pages of a large list at once, which is faster than a fault for each.
+pub(crate) fn populate<T>(#[allow(unused_variables)] list: &mut [T]) {
+    #[cfg(target_os = "linux")]
+    if size_of_val(list) >= 1 << 20 {
+        const LARGEST_PAGE: usize = 64 << 10;
+        let _errno = KeepErrno::new();
+        let list = list.as_mut_ptr_range();
+        let start = (list.start as usize).next_multiple_of(LARGEST_PAGE);
+        let bytes = list.end as usize - start;
+        // SAFETY: it changes no contents. Kernels before 5.14 refuse it.
+        unsafe { libc::madvise(start as _, bytes, libc::MADV_POPULATE_WRITE) };
+    }
+}
+
 /// A clock in steps of `TICK` that wraps after 497 days. The coarse clock is a read of shared
 /// memory, several times cheaper than the precise one.
 #[inline(always)]
 pub(crate) fn coarse_tick() -> u32 {
+    tick_of(coarse_time())
+}
+
+#[inline(always)]
+pub(super) fn tick_of([seconds, nanos]: [u64; 2]) -> u32 {
+    (seconds as u32)
+        .wrapping_mul(100)
+        .wrapping_add(nanos as u32 / 10_000_000)
+}
+
+/// Seconds and nanoseconds.
+#[inline(always)]
+pub(super) fn coarse_time() -> [u64; 2] {
     #[cfg(target_os = "linux")]
     const CLOCK: libc::clockid_t = libc::CLOCK_MONOTONIC_COARSE;
     #[cfg(not(target_os = "linux"))]
@@ -67,9 +94,7 @@ pub(crate) fn coarse_tick() -> u32 {
     let mut now: libc::timespec = const { unsafe { std::mem::zeroed() } };
     // SAFETY: `now` is writable.
     unsafe { libc::clock_gettime(CLOCK, &raw mut now) };
-    (now.tv_sec as u32)
-        .wrapping_mul(100)
-        .wrapping_add(now.tv_nsec as u32 / 10_000_000)
+    [now.tv_sec as u64, now.tv_nsec as u64]
 }
 
 /// Sleeps for under a second without being a cancellation point on Linux.

@@ -53,6 +53,11 @@ impl Frozen {
         self.table.for_each(visit);
     }
 
+    /// Lets `add` make a list of the same, which then ascends by address. The list must have room.
+    pub fn list_blocks<T>(&self, list: &mut Vec<T>, add: impl FnMut(&mut Vec<T>, usize, Record)) {
+        self.table.list(list, add);
+    }
+
     /// Visits the blocks that are inside `realloc`, at their old addresses.
     pub fn for_each_moving_block(&self, visit: impl FnMut(usize, Record)) {
         self.table.for_each_moving(visit);

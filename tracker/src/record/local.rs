@@ -57,6 +57,8 @@ pub(super) struct Local {
     /// The block that it returned last, inverted so as to be no reference, and through which mark.
     pub last_return: [usize; 2],
     pub countdown: Countdown,
+    /// Used only while `Busy`.
+    pub clock: os::Clock,
 }
 
 /// The tables that a thread needs in order to record. They pass from thread to thread.
@@ -85,6 +87,7 @@ os::lasting_thread_local! {
             hand_outs: 0,
             last_return: [0; 2],
             countdown: Countdown::NEW,
+            clock: os::Clock::NEW,
             identity: Identity { thread: 0, owner: 0 },
             workspace: ptr::null_mut(),
             unreported: 0,
@@ -96,6 +99,13 @@ os::lasting_thread_local! {
 #[inline(always)]
 pub(super) fn local() -> *mut Local {
     LOCAL.with(UnsafeCell::get)
+}
+
+/// The same for code that is inlined into the user's. There the compiler could keep the address
+/// across a call in which a coroutine moves to another thread.
+#[inline(never)]
+pub(super) fn local_now() -> *mut Local {
+    std::hint::black_box(local())
 }
 
 /// Puts the thread's previous mode back when dropped.
@@ -258,6 +268,7 @@ pub(super) unsafe fn meet_block(local: *mut Local, owner: u32, size: u64) {
 pub(super) fn start_once() {
     if STATUS.start() {
         freeze::survive_forks();
+        os::Clock::prepare();
         #[cfg(target_os = "linux")]
         os::linux::objects::prepare();
         #[cfg(windows)]

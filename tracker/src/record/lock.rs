@@ -26,6 +26,11 @@ impl RawLock {
         }
     }
 
+    #[inline(always)]
+    pub fn acquire_if_free(&self) -> bool {
+        swap_acquire(&self.0, 1) == 0
+    }
+
     /// Gives up after some milliseconds: for a caller that may itself be the holder.
     pub fn try_acquire(&self) -> bool {
         self.wait(SPINS + YIELDS + 20)

@@ -8,7 +8,7 @@ use super::heaps::Tag;
 use super::memory::PageVec;
 use super::stacks::{Node, STACKS, Stacks};
 use super::unwind::Hint;
-use super::word::peek;
+use super::word::{peek, poke};
 
 const FEWEST_KEYS: usize = 128;
 /// For 98,303 sites. A thread with more stacks hands its totals over and starts again.
@@ -27,6 +27,20 @@ pub(super) struct Site {
     /// Offset of the site that was last asked for as this one's twin.
     twin: u32,
     pub hint: Hint,
+}
+
+impl Site {
+    /// Adds a block to its totals.
+    ///
+    /// # Safety
+    /// `this` is the calling thread's, which holds a shard's lock.
+    #[inline(always)]
+    pub unsafe fn count(this: *mut Self, size: u64) {
+        // SAFETY: the caller's promise.
+        let site = unsafe { poke(this) };
+        site.bytes = site.bytes.wrapping_add(size);
+        site.blocks += 1;
+    }
 }
 
 #[derive(Clone, Copy)]

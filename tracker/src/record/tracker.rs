@@ -84,7 +84,9 @@ macro_rules! forward {
 /// Records a block that is new.
 macro_rules! allocated {
     ($extras:ident, $block:ident, $size:expr) => {
-        if $extras & IS_SPARSE != 0 && passes_over($block as usize, $size) {
+        if $extras & IS_SPARSE == 0 {
+            hook::allocated_usually($block, $size)
+        } else if passes_over($block as usize, $size) {
             $block
         } else {
             hook::allocated($block, $size, None)
@@ -107,8 +109,7 @@ impl<A: GlobalAlloc> Tracker<A> {
     #[cfg_attr(debug_assertions, inline(always))]
     #[cfg_attr(not(debug_assertions), inline(never))]
     unsafe fn forget_and_free(&self, block: *mut u8, layout: Layout, extras: usize) {
-        // The record goes first: once the block is free, another thread can be given its address.
-        hook::freeing(block as usize);
+        let block = hook::usual::freeing(block);
         if extras & HAS_MARKS != 0 {
             release_marks(block as usize, layout.size());
         }
@@ -142,7 +143,12 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Tracker<A> {
         let extras = load_acquire(&EXTRAS);
         // SAFETY: the caller's promises are passed on.
         unsafe {
-            if extras & const { HAS_MARKS | HAS_NATIVE } != 0 || may_be_recorded!(extras, block) {
+            // The record goes first: once the block is free, another thread can be given its address.
+            if extras == 0 {
+                (self.inner).dealloc(hook::usual::freeing(block), layout);
+            } else if extras & const { HAS_MARKS | HAS_NATIVE } != 0
+                || may_be_recorded!(extras, block)
+            {
                 self.forget_and_free(block, layout, extras);
             } else {
                 self.inner.dealloc(block, layout);

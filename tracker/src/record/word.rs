@@ -42,6 +42,18 @@ pub(super) fn prefetch(#[allow(unused_variables)] address: usize) {
     }
 }
 
+/// The same for a line that is about to be written, and that another processor may have.
+#[inline(always)]
+pub(super) fn prefetch_to_write(address: usize) {
+    // SAFETY: a hint, which cannot fault.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::asm!("prefetchw [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    prefetch(address);
+}
+
 #[cfg(all(debug_assertions, target_arch = "x86_64", not(heaplens_std_atomics)))]
 mod implementation {
     use std::arch::asm;

@@ -196,6 +196,7 @@ impl Paused {
             }
             lists.maps.extend_from_slice(piece.of(&MAPS));
         });
+        blocks.reverse();
         lists.unlisted.reverse();
         lists.other_blocks.reverse();
         match self.child.has_failed() {

@@ -11,7 +11,7 @@ use super::stack::{Job, Request};
 use crate::os;
 use crate::record::extras::{EXTRAS, HAS_RIVALS, IS_PAUSED, IS_SAMPLING, has_extra};
 use crate::record::live::{Layers, Place, RETURNED, Record, UNLISTED, may_be_marked, retain_marks};
-use crate::record::local::{Local, Mode, ModeGuard, local};
+use crate::record::local::{Local, Mode, ModeGuard, local, local_now};
 use crate::record::owners::{NO_OWNER, SCOPED, count_birth};
 use crate::record::sites::Site;
 use crate::record::stacks::STACKS;
@@ -77,7 +77,7 @@ impl HeapKey {
 #[inline(always)]
 pub(crate) fn hand_outs() -> usize {
     // SAFETY: the calling thread's own state.
-    unsafe { peek(local()).hand_outs }
+    unsafe { peek(local_now()).hand_outs }
 }
 
 /// What stands for a block that comes back.
@@ -105,7 +105,7 @@ pub(crate) fn hand_out(
     type_name: &'static str,
     since: Option<usize>,
 ) {
-    let local = local();
+    let local = local_now();
     // SAFETY: the thread's own state. `id` is 0 unless its mode is below `Busy`, and then it holds
     // no lock.
     unsafe {
@@ -217,8 +217,7 @@ pub(super) unsafe fn put(
             place.add_mark(layer, &{ record })
         };
         if site as usize != 0 {
-            poke(site).bytes = peek(site).bytes.wrapping_add(record.size);
-            poke(site).blocks += 1;
+            Site::count(site, record.size);
         }
         match overlaps {
             None => STATUS.miss_allocation(),

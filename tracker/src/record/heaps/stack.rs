@@ -2,7 +2,6 @@
 
 use super::marks;
 use super::registry::{MisuseKind, Tag};
-use crate::os;
 use crate::record::hook::{self, Birth};
 use crate::record::level::{self, BATCH};
 use crate::record::live::{Move, Record, Shortcut, UNLISTED};
@@ -73,7 +72,7 @@ pub(in crate::record) unsafe extern "C" fn record(
             stack: UNLISTED,
             owner: NO_OWNER,
             epoch: 0,
-            tick: os::coarse_tick(),
+            tick: poke(local).clock.tick(),
         };
         if site as usize == 0 {
             STATUS.miss_allocation();

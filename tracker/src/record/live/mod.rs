@@ -26,7 +26,6 @@ use std::sync::atomic::AtomicUsize;
 pub(super) use self::layers::{Layers, RETURNED, may_be_marked, retain_marks, with_backing};
 pub(super) use self::place::Place;
 pub(crate) use self::rolling::for_each_block_rolling;
-use self::shortcut::Resident;
 pub(super) use self::shortcut::Shortcut;
 pub(super) use self::whole::WholeTable;
 use super::lock::{Lock, RawLock};
@@ -194,7 +193,8 @@ impl Move {
 pub(super) struct Shard {
     pub lock: RawLock,
     state: UnsafeCell<ShardState>,
-    resident: Resident,
+    /// How many blocks its resident has: see `shortcut`.
+    residents_blocks: UnsafeCell<usize>,
 }
 
 struct ShardState {
@@ -225,7 +225,7 @@ pub(super) static ALL_SHARDS: [Shard; SHARDS] = [const {
     Shard {
         lock: RawLock::new(),
         state: UnsafeCell::new(state),
-        resident: Resident::NONE,
+        residents_blocks: UnsafeCell::new(0),
     }
 }; SHARDS];
 /// Taken only by the holder of a shard's lock.

@@ -9,7 +9,7 @@ use super::slots::{
 };
 use super::{
     DIRECTORY, Entry, LINE_MASK, LINE_SHIFT, LINES, OFFSET_MASK, Place, REGION_SHIFT, REGIONS,
-    Record, Shard, bucket_of,
+    Record, Shard, bucket_of, shortcut,
 };
 use crate::record::word::{load_acquire, peek, prefetch, store_release};
 
@@ -142,8 +142,9 @@ impl Region {
             let is_small = record.size <= SMALL_SIZE && !record.is_sample();
             if CAN_HAVE_SLOTS && is_small && load_acquire(&self.slots) == 0 {
                 *self.small_blocks.get() += 1;
-                if *self.small_blocks.get() == SMALL_BLOCKS {
-                    self.add_slots(shard);
+                let count = *self.small_blocks.get();
+                if count == SMALL_BLOCKS || count == 2 && self.continues_busy_region() {
+                    self.add_slots();
                 }
             }
             let slot = self.slot(address);
@@ -248,12 +249,34 @@ impl Region {
         }
     }
 
+    /// Whether the region below has slots, and its last part has its share of `SMALL_BLOCKS`. Then the
+    /// heap is growing by small blocks, and the first ones here need not wait in chains.
+    #[cold]
+    fn continues_busy_region(&self) -> bool {
+        const PART: usize = 8;
+        let below = Place::of(self.start().wrapping_sub(1)).region;
+        if below == 0 {
+            return false;
+        }
+        // SAFETY: a published region is never freed, and these need no lock.
+        let below = unsafe { peek(below as *const Self) };
+        let (mut granule, mut missing) = (GRANULES - GRANULES / PART, SMALL_BLOCKS as usize / PART);
+        while granule < GRANULES && missing != 0 {
+            match below.slot(granule << GRANULE_SHIFT) {
+                Some(slot) => missing -= !slot.is_empty() as usize,
+                None => return false,
+            }
+            granule += 1;
+        }
+        missing == 0
+    }
+
     /// The blocks that it has stay in their chains. If our memory ran out, it will try again.
     ///
     /// # Safety
     /// As for `insert`, and it has no slots.
     #[cold]
-    unsafe fn add_slots(&self, shard: &Shard) {
+    unsafe fn add_slots(&self) {
         let slots = REGIONS.lock().arena.take::<Slot>(GRANULES);
         // SAFETY: the caller's promise; zeroed memory is empty slots.
         unsafe {
@@ -264,7 +287,7 @@ impl Region {
                     (*(slot_of(slots, address) as *const Slot)).set_spilled(true);
                 });
                 store_release(&self.slots, slots);
-                if let Some(count) = shard.resident.admit(self.key, slots, *self.blocks()) {
+                if let Some(count) = shortcut::admit(self.key, slots, *self.blocks()) {
                     *self.count.get() = count;
                 }
             }

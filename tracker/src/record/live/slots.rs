@@ -12,7 +12,8 @@ use crate::record::word::{load_acquire, poke, store_release};
 
 pub(super) const GRANULE_SHIFT: usize = 5;
 pub(super) const GRANULES: usize = 1 << (REGION_SHIFT - GRANULE_SHIFT);
-/// A region gets slots once it has had this many blocks of up to `SMALL_SIZE` bytes.
+/// A region gets slots once it has had this many blocks of up to `SMALL_SIZE` bytes, or sooner if it
+/// continues a busy one.
 pub(super) const SMALL_BLOCKS: u32 = if IS_MODEL { 2 } else { 128 };
 pub(super) const SMALL_SIZE: u64 = 256;
 /// A slot's state needs a word of 64 bits.
@@ -27,6 +28,7 @@ const SIZE_BITS: u64 = 10;
 const EPOCH_SHIFT: u64 = SIZE_SHIFT + SIZE_BITS;
 const EPOCH_BITS: u64 = 32 - EPOCH_SHIFT;
 const SIZE: u64 = (1 << SIZE_BITS) - 1;
+pub(super) const LARGEST_SIZE: usize = SIZE as usize;
 
 #[repr(C, align(16))]
 pub(super) struct Slot {

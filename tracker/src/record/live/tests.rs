@@ -70,7 +70,7 @@ fn remove(address: usize) -> Option<Record> {
         assert!(before.is_none() || place.may_be_recorded());
         let shortcut = Shortcut::to(address);
         match if shortcut.has_slot() {
-            shortcut.remove_if_usual()
+            shortcut.remove_if_usual().0
         } else {
             0
         } {
@@ -141,6 +141,34 @@ proptest! {
         prop_assert!(!is_long || with_slots.count() > 0);
         prop_assert_eq!(listed(), model.into_iter().rev().collect::<Vec<_>>());
     }
+}
+
+#[test]
+#[cfg(target_pointer_width = "64")]
+fn a_region_gets_slots_early_only_above_one_that_is_busy_to_its_end() {
+    let record = Record {
+        size: 32,
+        stack: UNLISTED,
+        owner: 0,
+        epoch: 0,
+        tick: 0,
+    };
+    let has_slots_after = |region: usize, count: usize| {
+        // Below `BASE`, whose blocks are the other test's.
+        let start = BASE - (64 << REGION_SHIFT) + (region << REGION_SHIFT);
+        for address in (start..).step_by(64).take(count) {
+            // SAFETY: the lock is held.
+            assert!(locked(address, |_| unsafe {
+                Shortcut::to(address).insert(&record)
+            }));
+        }
+        // SAFETY: it has blocks, and a region is never freed.
+        let region = unsafe { &*(Place::of(start).region as *const region::Region) };
+        region.slot(start).is_some()
+    };
+    let counts = [1024, 2, 2, 200, 2];
+    let has_slots = [0, 1, 2, 3, 4].map(|region| has_slots_after(region, counts[region]));
+    assert_eq!(has_slots, [true, true, false, true, false]);
 }
 
 #[test]

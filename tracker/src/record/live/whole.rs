@@ -2,7 +2,8 @@
 
 use super::layers::LAYER_SHIFT;
 use super::region::Region;
-use super::{ALL_SHARDS, REGIONS, Record, SHARDS};
+use super::{ALL_SHARDS, REGIONS, Record, Regions, SHARDS};
+use crate::record::lock::Guard;
 
 /// Holds every shard's lock.
 pub struct WholeTable(());
@@ -30,15 +31,21 @@ impl WholeTable {
 
     /// Visits the blocks that are not moving, highest address first.
     pub fn for_each(&self, mut visit: impl FnMut(usize, Record)) {
-        let mut regions = REGIONS.lock();
-        // SAFETY: regions are never freed.
-        let region_at = |address: usize| unsafe { &*(address as *const Region) };
-        regions
-            .addresses
-            .sort_unstable_by_key(|&region| region_at(region).key);
-        for &region in regions.addresses.iter().rev() {
-            // SAFETY: every lock is held.
-            unsafe { region_at(region).for_each(&mut visit) };
+        for &region in sorted_regions().addresses.iter().rev() {
+            // SAFETY: regions are never freed, and every lock is held.
+            unsafe { (*(region as *const Region)).for_each(&mut visit) };
+        }
+    }
+
+    /// Lets `add` make a list of those blocks, which then ascends by address.
+    pub fn list<T>(&self, list: &mut Vec<T>, mut add: impl FnMut(&mut Vec<T>, usize, Record)) {
+        for &region in sorted_regions().addresses.iter() {
+            let start = list.len();
+            let mut visit = |address, record| add(list, address, record);
+            // SAFETY: regions are never freed, and every lock is held.
+            unsafe { (*(region as *const Region)).for_each(&mut visit) };
+            // This part is still in the cache, which the whole list may not be.
+            list[start..].reverse();
         }
     }
 
@@ -93,6 +100,14 @@ impl WholeTable {
             unsafe { (*shard.state.get()).moves = std::ptr::null() };
         }
     }
+}
+
+fn sorted_regions() -> Guard<'static, Regions> {
+    let mut regions = REGIONS.lock();
+    // SAFETY: regions are never freed.
+    let key_of = |&region: &usize| unsafe { (*(region as *const Region)).key };
+    regions.addresses.sort_unstable_by_key(key_of);
+    regions
 }
 
 impl Drop for WholeTable {

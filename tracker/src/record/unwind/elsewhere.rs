@@ -24,6 +24,15 @@ pub fn allocated(block: *mut u8, size: usize, moving: Option<&Move>) -> *mut u8 
     }
 }
 
+/// The same for a block that is new, while every block is recorded.
+#[inline(never)]
+pub fn allocated_usually(block: *mut u8, size: usize) -> *mut u8 {
+    let in_this_frame = 0u8;
+    let stack_pointer = &raw const in_this_frame as usize + 1;
+    // SAFETY: as above.
+    unsafe { hook::usual::record(block, size, 0, 0, stack_pointer, 0) }
+}
+
 /// Carries out `request` with the caller's stack.
 ///
 /// # Safety
@@ -68,6 +77,28 @@ impl Unwinder {
     pub fn adopt_thread(&mut self) {}
 
     pub fn leave_thread(&self) {}
+
+    /// It makes no guesses.
+    ///
+    /// # Safety
+    /// None; the fast unwinder's has conditions.
+    pub unsafe fn expected_site(&mut self, _: &Sites, _: usize, _: usize, _: usize) -> *mut Site {
+        std::ptr::null_mut()
+    }
+
+    /// # Safety
+    /// As for `site`.
+    #[inline(always)]
+    pub unsafe fn unexpected_site(
+        &mut self,
+        sites: *mut Sites,
+        address: usize,
+        sp: usize,
+        fp: usize,
+    ) -> *mut Site {
+        // SAFETY: the caller's promise.
+        unsafe { self.site(sites, address, sp, fp) }
+    }
 
     /// The site of the stack above `sp`, as `Sites::site` gives it.
     ///

@@ -22,5 +22,6 @@ mod portable;
 mod platform;
 
 pub(super) use platform::{
-    Hint, RulesGuard, Unwinder, allocated, lock_rules, rules_come_free, with_stack,
+    Hint, RulesGuard, Unwinder, allocated, allocated_usually, lock_rules, rules_come_free,
+    with_stack,
 };

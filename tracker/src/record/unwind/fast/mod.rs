@@ -42,6 +42,13 @@ pub extern "C" fn allocated(block: *mut u8, size: usize, moving: Option<&Move>) 
     arch::jump_with_registers!(hook::record)
 }
 
+/// The same for a block that is new, while every block is recorded.
+// SAFETY: as above. The third argument is not read.
+#[unsafe(naked)]
+pub extern "C" fn allocated_usually(block: *mut u8, size: usize) -> *mut u8 {
+    arch::jump_with_registers!(hook::usual::record)
+}
+
 /// Carries out `request` with the caller's stack.
 ///
 /// # Safety
@@ -112,8 +119,7 @@ impl Unwinder {
     ) -> *mut Site {
         // SAFETY: the caller's promise.
         unsafe {
-            let start = peek(sites).start;
-            let site = self.guesses.first(start, &self.proofs, address, sp, fp);
+            let site = self.expected_site(peek(sites), address, sp, fp);
             if site as usize != 0 {
                 return site;
             }
@@ -121,10 +127,26 @@ impl Unwinder {
         }
     }
 
+    /// The first half of `site`. Null if the second is needed.
+    ///
     /// # Safety
     /// As for `site`.
-    #[inline(never)]
-    unsafe fn unexpected_site(
+    #[inline(always)]
+    pub unsafe fn expected_site(
+        &mut self,
+        sites: &Sites,
+        address: usize,
+        sp: usize,
+        fp: usize,
+    ) -> *mut Site {
+        // SAFETY: the caller's promise.
+        unsafe { (self.guesses).first(sites.start, &self.proofs, address, sp, fp) }
+    }
+
+    /// # Safety
+    /// As for `site`, and `expected_site` has just failed.
+    #[cfg_attr(not(debug_assertions), inline(always))]
+    pub unsafe fn unexpected_site(
         &mut self,
         sites: *mut Sites,
         address: usize,

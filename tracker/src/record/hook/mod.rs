@@ -1,31 +1,34 @@
 //! What happens on each allocation, free and reallocation.
 //!
 //! An allocation checks a guess at its stack, or else unwinds, and takes one shard's lock. A free
-//! takes one shard's lock.
+//! takes one shard's lock. Most go through `usual`; what is here deals with any.
+
+pub(super) mod usual;
 
 use std::sync::atomic::Ordering;
 
-use super::alarm;
-use super::extras::{EXTRAS, IS_PAUSED, IS_SAMPLING, IS_SPARSE, has_extra};
-use super::level::{self, BATCH};
-use super::live::{Move, OWN, Place, Record, Shard, Shortcut, UNLISTED};
-use super::local::{Life, Local, Mode, ModeGuard, attach, detach, local, meet_block, start_once};
-use super::owners::{NO_OWNER, SCOPED, count_birth, count_revival};
-use super::reallocs;
-use super::sampling::{self, Choice, as_sample};
-use super::scopes::scoped_owner;
-use super::sites::Site;
-use super::status::STATUS;
-pub(super) use super::unwind::allocated;
-use super::word::{compiler_barrier, load_acquire, peek, poke};
-use crate::os;
+use crate::record::alarm;
+use crate::record::extras::{EXTRAS, IS_PAUSED, IS_SAMPLING, IS_SPARSE, has_extra};
+use crate::record::level::{self, BATCH};
+use crate::record::live::{Move, OWN, Place, Record, Shard, Shortcut, UNLISTED};
+use crate::record::local::{
+    Life, Local, Mode, ModeGuard, attach, detach, local, meet_block, start_once,
+};
+use crate::record::owners::{NO_OWNER, SCOPED, count_birth, count_revival};
+use crate::record::reallocs;
+use crate::record::sampling::{self, Choice, as_sample};
+use crate::record::scopes::scoped_owner;
+use crate::record::sites::Site;
+use crate::record::status::STATUS;
+pub(super) use crate::record::unwind::{allocated, allocated_usually};
+use crate::record::word::{compiler_barrier, load_acquire, peek, poke};
 
 /// Records `block`, which is null if the allocator failed, and returns it. Reached through
-/// [`allocated`], which adds its caller's registers.
+/// [`allocated`], which adds its caller's registers, and from [`usual`].
 ///
 /// # Safety
 /// The registers are those of a frame on this thread's stack, at a call.
-#[allow(clippy::redundant_pattern_matching)] // `is_some` is a call in a dev build.
+#[inline(never)]
 pub(super) unsafe extern "C" fn record(
     block: *mut u8,
     size: usize,
@@ -37,74 +40,6 @@ pub(super) unsafe extern "C" fn record(
     let local = local();
     // SAFETY: `local` and its workspace are this thread's, and `Busy` keeps a signal handler out
     // of them. No lock is held while unwinding.
-    unsafe {
-        let workspace = peek(local).workspace;
-        if peek(local).mode as u8 != Mode::Recording as u8
-            || load_acquire(&EXTRAS) & IS_SPARSE != 0
-            || block as usize == 0
-            || workspace as usize == 0
-            || matches!(moving, Some(_))
-        {
-            return record_unusual(
-                block,
-                size,
-                moving,
-                return_address,
-                stack_pointer,
-                frame_pointer,
-            );
-        }
-        poke(local).mode = Mode::Busy;
-        compiler_barrier();
-        let (tick, place) = (os::coarse_tick(), Shortcut::to(block as usize));
-        place.prefetch();
-        let (unwinder, sites) = (
-            poke(&raw mut (*workspace).unwinder),
-            &raw mut (*workspace).sites,
-        );
-        let site = unwinder.site(sites, return_address, stack_pointer, frame_pointer);
-        if site as usize == 0 {
-            STATUS.miss_allocation();
-        } else {
-            let mut owner = peek(local).identity.owner;
-            if owner >= SCOPED {
-                owner = scoped_owner(local);
-            }
-            let record = Record {
-                size: size as u64,
-                stack: peek(site).stack,
-                owner,
-                epoch: 0,
-                tick,
-            };
-            store(&place, record, Birth::Now(site), None);
-            poke(local).unreported += size as isize;
-        }
-        compiler_barrier();
-        poke(local).mode = Mode::Recording;
-        if peek(local).unreported > BATCH {
-            level::report_growth(local);
-        }
-    }
-    block
-}
-
-/// The same in full: for a `realloc`, a sample, a block that is to get no stack, and a thread that
-/// is starting or exiting. Apart, it costs the usual block neither registers nor branches.
-///
-/// # Safety
-/// As for `record`.
-#[inline(never)]
-unsafe extern "C" fn record_unusual(
-    block: *mut u8,
-    size: usize,
-    moving: Option<&Move>,
-    return_address: usize,
-    stack_pointer: usize,
-    frame_pointer: usize,
-) -> *mut u8 {
-    let local = local();
-    // SAFETY: as in `record`.
     unsafe {
         let mut is_sample = false;
         if !matches!((*local).mode, Mode::Recording) || has_extra(IS_SPARSE) || block as usize == 0
@@ -131,26 +66,7 @@ unsafe extern "C" fn record_unusual(
             STATUS.miss_allocation();
             carry_over(block as usize, size, moving);
         } else {
-            let mut owner = (*local).identity.owner;
-            if owner >= SCOPED {
-                owner = scoped_owner(local);
-            } else if is_sample {
-                owner = as_sample(local, site, block as usize, size);
-            }
-            let record = Record {
-                size: size as u64,
-                stack: (*site).stack,
-                owner,
-                epoch: 0,
-                tick: os::coarse_tick(),
-            };
-            store(
-                &Shortcut::to(block as usize),
-                record,
-                Birth::Now(site),
-                moving,
-            );
-            (*local).unreported += size as isize;
+            record_at(local, site, block as usize, size, is_sample, moving);
         }
         if matches!((*local).life, Life::Exiting) && workspace as usize != 0 {
             detach(local);
@@ -161,7 +77,41 @@ unsafe extern "C" fn record_unusual(
             level::report_growth(local);
         }
     }
-    block
+    // As in `usual`, so that it can jump here.
+    std::hint::black_box(block)
+}
+
+/// Records a new block of `site`.
+///
+/// # Safety
+/// `local` and `site` are the calling thread's, which is `Busy` and holds no lock.
+#[inline(always)]
+unsafe fn record_at(
+    local: *mut Local,
+    site: *mut Site,
+    address: usize,
+    size: usize,
+    is_sample: bool,
+    moving: Option<&Move>,
+) {
+    // SAFETY: the caller's promise.
+    unsafe {
+        let mut owner = peek(local).identity.owner;
+        if owner >= SCOPED {
+            owner = scoped_owner(local);
+        } else if is_sample {
+            owner = as_sample(local, site, address, size);
+        }
+        let record = Record {
+            size: size as u64,
+            stack: peek(site).stack,
+            owner,
+            epoch: 0,
+            tick: poke(local).clock.tick(),
+        };
+        store(&Shortcut::to(address), record, Birth::Now(site), moving);
+        poke(local).unreported += size as isize;
+    }
 }
 
 /// Deals with a block that is to get no stack, or else says how it is to be recorded.
@@ -215,9 +165,7 @@ pub(super) unsafe fn store(
             Some(moving) => end_move_and_lock(moving, place.shard),
         }
         if let Birth::Now(site) = birth {
-            let site = poke(site);
-            site.bytes = site.bytes.wrapping_add(record.size);
-            site.blocks += 1;
+            Site::count(site, record.size);
             record.epoch = place.shard.epoch();
         }
         if !place.insert(&record) {
@@ -328,36 +276,6 @@ pub(super) unsafe fn record_without_stack(
     }
 }
 
-/// Forgets the block at `address`, which is about to be freed.
-#[inline(never)]
-pub(super) fn freeing(address: usize) {
-    let (local, place) = (local(), Shortcut::to(address));
-    // SAFETY: the thread's own state, and the slot under its shard's lock. There is no move.
-    unsafe {
-        if peek(local).mode as u8 == Mode::Recording as u8
-            && peek(local).life as u8 != Life::New as u8
-            && peek(local).workspace as usize != 0
-            && place.has_slot()
-        {
-            poke(local).mode = Mode::Busy;
-            compiler_barrier();
-            place.shard.lock.acquire();
-            let size = place.remove_if_usual();
-            place.shard.lock.release();
-            poke(local).unreported -= size as isize;
-            if peek(local).unreported < const { -BATCH } {
-                level::report(local);
-            }
-            compiler_barrier();
-            poke(local).mode = Mode::Recording;
-            if size != 0 {
-                return;
-            }
-        }
-        take::<true>(address, None);
-    }
-}
-
 /// Takes the block at `address` out of the table before a `realloc`; false if it has no record.
 ///
 /// # Safety
@@ -371,7 +289,7 @@ pub(super) unsafe fn moving(address: usize, moving: &Move) -> bool {
     unsafe { take::<true>(address, Some(moving)) }
 }
 
-/// [`freeing`] or [`moving`] for C code. That tells nothing of the thread's parent, and may come
+/// [`usual::freeing`] or [`moving`] for C code. That tells nothing of the thread's parent, and may come
 /// too late in its life to learn of its exit.
 ///
 /// # Safety
