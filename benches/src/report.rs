@@ -36,7 +36,7 @@ impl Report {
         let compiler = compiler().unwrap_or_else(|| "unknown rustc".into());
         println!("{processor}, {cores} cores, {compiler}.");
         let (repeats, slow) = (options.repeats, options.slow_repeats());
-        println!("Medians of {repeats} interleaved runs; of {slow} for peers and snapshots.");
+        println!("Medians of {repeats} interleaved runs; of {slow} for peers and references.");
         for (name, value) in env::vars_os() {
             let name = name.to_string_lossy();
             if name.ends_with("RUSTFLAGS") || name.starts_with("CARGO_PROFILE_") {
