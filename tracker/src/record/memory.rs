@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use crate::os;
 
 const PAGE_BYTES: usize = 4096;
+const HUGE_PAGE_BYTES: usize = 2 << 20;
 
 static MAPPED_BYTES: AtomicUsize = AtomicUsize::new(0);
 
@@ -82,7 +83,7 @@ impl Arena {
             let usual = if self.total < 1 << 20 {
                 128 << 10
             } else {
-                2 << 20
+                HUGE_PAGE_BYTES
             };
             let chunk = bytes.next_multiple_of(PAGE_BYTES).max(usual);
             self.next = map(chunk)?.as_ptr() as usize;
@@ -126,10 +127,15 @@ impl<T: Copy> PageVec<T> {
         if wanted > self.capacity {
             // Each step touches new pages for a copy, so the steps are few while that is cheap.
             let is_small = self.capacity * size_of::<T>() < 8 << 20;
-            let capacity = wanted
+            let mut capacity = wanted
                 .max(self.capacity * if is_small { 4 } else { 2 })
                 .max(PAGE_BYTES / size_of::<T>());
-            let start = map(capacity.checked_mul(size_of::<T>())?)?.cast();
+            let bytes = capacity.checked_mul(size_of::<T>())?;
+            // Linux aligns a mapping for huge pages only if it is a whole number of them.
+            if bytes >= HUGE_PAGE_BYTES / 2 {
+                capacity = bytes.checked_next_multiple_of(HUGE_PAGE_BYTES)? / size_of::<T>();
+            }
+            let start = map(capacity * size_of::<T>())?.cast();
             // SAFETY: the new mapping is larger, and apart from the old one.
             unsafe { ptr::copy_nonoverlapping(self.start.as_ptr(), start.as_ptr(), self.len) };
             *self = Self {

@@ -102,6 +102,17 @@ macro_rules! may_be_recorded {
 }
 
 impl<A: GlobalAlloc> Tracker<A> {
+    /// For such a layout `System` needs a variable on the stack. Out of line, that does not keep
+    /// `alloc` from jumping to the hook, which then sees its caller's address at once.
+    ///
+    /// # Safety
+    /// As for `alloc`.
+    #[inline(never)]
+    unsafe fn alloc_aligned(&self, layout: Layout, extras: usize) -> *mut u8 {
+        // SAFETY: the caller's promises are passed on.
+        unsafe { forward!(extras, self.inner.alloc(layout)) }
+    }
+
     /// Out of line, it lets a free that needs no hook save no register.
     ///
     /// # Safety
@@ -125,8 +136,14 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Tracker<A> {
     #[inline(always)]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         let extras = load_acquire(&EXTRAS);
+        let is_plain = cfg!(debug_assertions) || layout.align() <= layout.size().min(16);
         // SAFETY: the caller's promises are passed on.
-        let block = unsafe { forward!(extras, self.inner.alloc(layout)) };
+        let block = unsafe {
+            match is_plain {
+                true => forward!(extras, self.inner.alloc(layout)),
+                false => self.alloc_aligned(layout, extras),
+            }
+        };
         allocated!(extras, block, layout.size())
     }
 
