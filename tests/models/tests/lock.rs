@@ -48,8 +48,8 @@ fn two_waiters_each_get_a_turn() {
     assert_eq!(orders_of(3), [123, 132, 213, 231, 312, 321]);
 }
 
-#[test]
-fn trying_is_as_good_as_waiting_when_it_succeeds() {
+/// What a thread that gets the lock by `attempt` counts, beside one that waits for it.
+fn counts_of(attempt: fn(&RawLock) -> bool) -> Vec<Option<u32>> {
     struct Shard(RawLock, UnsafeCell<u32>);
     // SAFETY: loom checks that the lock guards the cell.
     unsafe impl Sync for Shard {}
@@ -65,20 +65,33 @@ fn trying_is_as_good_as_waiting_when_it_succeeds() {
             count
         }
     }
-    let counts = outcomes(|| {
+    let counts = outcomes(move || {
         let waiter = || {
             SHARD.0.acquire();
             // SAFETY: just acquired.
             unsafe { count_and_release() };
         };
-        let trier = || {
-            let is_acquired = SHARD.0.try_acquire();
+        let trier = move || {
+            let is_acquired = attempt(&SHARD.0);
             // SAFETY: just acquired.
             is_acquired.then(|| unsafe { count_and_release() })
         };
         race([Box::new(waiter) as Racer], trier)
     });
-    assert_eq!(Vec::from_iter(counts), [Some(1), Some(2)]);
+    Vec::from_iter(counts)
+}
+
+#[test]
+fn trying_is_as_good_as_waiting_when_it_succeeds() {
+    assert_eq!(counts_of(RawLock::try_acquire), [Some(1), Some(2)]);
+}
+
+#[test]
+fn a_single_attempt_that_fails_leaves_the_lock_to_its_holder() {
+    assert_eq!(
+        counts_of(RawLock::acquire_if_free),
+        [None, Some(1), Some(2)]
+    );
 }
 
 #[test]
