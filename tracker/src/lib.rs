@@ -142,7 +142,7 @@ pub use {
 /// `heaplens_snapshot` under a short path: in Rust code gdb knows functions only by their paths.
 #[cfg(feature = "tracking")]
 extern "C" fn debugger_snapshot() -> std::ffi::c_int {
-    std::hint::black_box(entry::heaplens_snapshot())
+    std::hint::black_box(entry::take_snapshot())
 }
 
 /// A test that fails if it loses memory, or allocates more than its limits.

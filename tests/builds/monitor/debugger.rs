@@ -1,4 +1,4 @@
-//! Snapshots from a real gdb.
+//! Snapshots from a real gdb and lldb.
 
 use std::process::Command;
 
@@ -105,4 +105,31 @@ fn a_file_can_be_named() {
         "{output}"
     );
     Snapshot::load(folder.join("named.heaplens")).unwrap();
+}
+
+#[test]
+fn lldb_can_call_both_functions() {
+    let is_installed = Command::new("lldb").arg("--version").output().is_ok();
+    assert!(is_installed, "this test needs lldb: run `.ci/install lldb`");
+    let folder = Scratch::create();
+    let commands = [
+        // A container may forbid that.
+        "settings set target.disable-aslr false",
+        "breakpoint set --func-regex program::stop_here",
+        "run",
+        "expr (int) heaplens_snapshot()",
+        "expr (int) heaplens_snapshot_to(\"named.heaplens\")",
+        "kill",
+    ];
+    let output = run(Command::new("lldb")
+        .args(["--batch", "--no-lldbinit"])
+        .args(commands.iter().flat_map(|it| ["--one-line", it]))
+        .arg(program())
+        .args(["hold:1", "stop"])
+        .current_dir(&*folder));
+    let files = Vec::from_iter(folder.read_dir().unwrap().map(|it| it.unwrap().path()));
+    assert_eq!(files.len(), 2, "{output}");
+    for file in files {
+        assert!(Snapshot::load(file).unwrap().bytes() >= MIB);
+    }
 }

@@ -18,10 +18,37 @@ const LOCKED: c_int = -2;
 /// A debugger may let the other threads run during the call, and then they let go.
 const ATTEMPTS: u32 = 100;
 
+/// Gives a function a name for C. lldb cannot call one that has Rust's debug info, and a naked one has
+/// none.
+macro_rules! export {
+    ($name:ident($($argument:ident: $type:ty)?) = $function:ident) => {
+        #[cfg(all(unix, any(target_arch = "x86_64", target_arch = "aarch64")))]
+        #[unsafe(no_mangle)]
+        // SAFETY: it jumps to a function of the same signature, and changes nothing.
+        #[unsafe(naked)]
+        pub(super) unsafe extern "C" fn $name($($argument: $type)?) -> c_int {
+            #[cfg(target_arch = "x86_64")]
+            std::arch::naked_asm!("jmp {}", sym $function);
+            #[cfg(target_arch = "aarch64")]
+            std::arch::naked_asm!("hint #34", "b {}", sym $function);
+        }
+
+        #[cfg(not(all(unix, any(target_arch = "x86_64", target_arch = "aarch64"))))]
+        #[unsafe(no_mangle)]
+        #[allow(unused_unsafe)]
+        pub(super) unsafe extern "C" fn $name($($argument: $type)?) -> c_int {
+            // SAFETY: the caller's promise, which is the one that the function asks for.
+            unsafe { $function($($argument)?) }
+        }
+    };
+}
+
+export!(heaplens_snapshot() = take_snapshot);
+export!(heaplens_snapshot_to(path: *const c_char) = take_snapshot_to);
+
 /// Writes a snapshot of the whole process to `HEAPLENS_DIR` or the working directory, and prints
 /// its name. Returns 0, -1 for an error that it prints, or -2 if a stopped thread is inside heaplens.
-#[unsafe(no_mangle)]
-pub(crate) extern "C" fn heaplens_snapshot() -> c_int {
+pub(crate) extern "C" fn take_snapshot() -> c_int {
     static FIRST_CALL: AtomicU64 = AtomicU64::new(0);
     static TAKEN: AtomicU32 = AtomicU32::new(0);
     save(|| {
@@ -44,10 +71,9 @@ pub(crate) extern "C" fn heaplens_snapshot() -> c_int {
 ///
 /// # Safety
 /// `path` is null, or a string that ends in a zero.
-#[unsafe(no_mangle)]
-pub(super) unsafe extern "C" fn heaplens_snapshot_to(path: *const c_char) -> c_int {
+unsafe extern "C" fn take_snapshot_to(path: *const c_char) -> c_int {
     if path.is_null() {
-        return heaplens_snapshot();
+        return take_snapshot();
     }
     // SAFETY: the caller's promise.
     let path = unsafe { CStr::from_ptr(path) };

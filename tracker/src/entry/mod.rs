@@ -6,7 +6,7 @@ mod debugger;
 
 use std::hint::black_box;
 
-pub(crate) use self::debugger::heaplens_snapshot;
+pub(crate) use self::debugger::take_snapshot;
 use crate::{monitor, record};
 
 #[used]
@@ -25,7 +25,7 @@ extern "C" fn before_main() {
     // Nothing else refers to them, so the linker would drop them.
     black_box((
         crate::debugger_snapshot as *const (),
-        heaplens_snapshot as *const (),
+        debugger::heaplens_snapshot as *const (),
         debugger::heaplens_snapshot_to as *const (),
     ));
     // A program without the tracker, such as the viewer, may have inherited the variables.
