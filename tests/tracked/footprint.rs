@@ -14,6 +14,13 @@ const MEBIBYTE: u64 = 1 << 20;
 
 allocation_sites!(known_site);
 
+/// With huge pages, touching one more byte can add 2 MiB, and after that as much again adds nothing.
+fn count_small_pages() {
+    // SAFETY: takes plain integers.
+    let result = unsafe { libc::prctl(libc::PR_SET_THP_DISABLE, 1usize, 0usize, 0usize, 0usize) };
+    assert_eq!(result, 0);
+}
+
 fn resident_bytes() -> u64 {
     let status = fs::read_to_string("/proc/self/status").unwrap();
     let line = status
@@ -64,6 +71,7 @@ fn the_first_report_leaves_an_empty_diff() {
 #[test]
 fn resident_memory_is_flat_over_100_reports() {
     isolated(|| {
+        count_small_pages();
         let scratch = Scratch::create();
         let start = snapshot();
         // Enough that keeping each snapshot would show.
@@ -83,6 +91,7 @@ fn memory_and_file_size_follow_the_live_set_not_the_allocation_count() {
     const LIVE: usize = 1000;
     let many = repetitions(dev_or_release(1_000_000, 100_000_000), 100_000_000);
     isolated(|| {
+        count_small_pages();
         let scratch = Scratch::create();
         let file = scratch.join("heap.heaplens");
         let mut live = vec![Vec::new(); LIVE];

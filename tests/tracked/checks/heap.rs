@@ -1,7 +1,7 @@
 //! Each shape that the Rust heap can take under repeated work.
 
 use std::cell::RefCell;
-use std::collections::{HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::hint::black_box;
 use std::rc::Rc;
 use std::sync::{Arc, Condvar, LazyLock, Mutex, mpsc};
@@ -64,6 +64,24 @@ fn a_small_cache_is_bounded_where_it_filled() {
             "{report}"
         );
         assert!(report.iterations() < 2_000, "{report}");
+    });
+}
+
+#[test]
+fn a_cache_that_evicts_the_least_recently_used_is_bounded() {
+    with_and_without_graph(|_| {
+        let (mut entries, mut keys_by_use) = (HashMap::new(), BTreeMap::new());
+        let report = check(counting(|call| {
+            let key = (call.wrapping_mul(call).wrapping_mul(0x9e37_79b9) >> 13) % 600;
+            let (last_use, _) = entries.entry(key).or_insert_with(|| (call, block(100)));
+            keys_by_use.remove(&std::mem::replace(last_use, call));
+            keys_by_use.insert(call, key);
+            if entries.len() > 300 {
+                entries.remove(&keys_by_use.pop_first().unwrap().1);
+            }
+        }));
+        assert_verdict(&report, Verdict::Bounded);
+        assert_eq!(entries.len(), 300);
     });
 }
 
