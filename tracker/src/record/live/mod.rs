@@ -86,6 +86,7 @@ impl Record {
         self.stack < OWN
     }
 
+    #[inline(always)]
     pub fn is_own(&self) -> bool {
         self.stack == OWN
     }

@@ -138,8 +138,9 @@ impl Region {
     pub unsafe fn insert(&self, shard: &Shard, address: usize, record: &Record) -> bool {
         // SAFETY: the caller's promise.
         unsafe {
-            // Samples are too few to be worth the memory.
-            let is_small = record.size <= SMALL_SIZE && !record.is_sample();
+            // Samples are too few to be worth the memory. Our own blocks wander through every gap
+            // of the heap, so that each report would add slots.
+            let is_small = record.size <= SMALL_SIZE && !record.is_sample() && !record.is_own();
             if CAN_HAVE_SLOTS && is_small && load_acquire(&self.slots) == 0 {
                 *self.small_blocks.get() += 1;
                 let count = *self.small_blocks.get();

@@ -143,32 +143,39 @@ proptest! {
     }
 }
 
-#[test]
-#[cfg(target_pointer_width = "64")]
-fn a_region_gets_slots_early_only_above_one_that_is_busy_to_its_end() {
+/// Whether a region has slots once it has got `count` small blocks of `stack`.
+fn has_slots_after(region: usize, count: usize, stack: u32) -> bool {
     let record = Record {
         size: 32,
-        stack: UNLISTED,
+        stack,
         owner: 0,
         epoch: 0,
         tick: 0,
     };
-    let has_slots_after = |region: usize, count: usize| {
-        // Below `BASE`, whose blocks are the other test's.
-        let start = BASE - (64 << REGION_SHIFT) + (region << REGION_SHIFT);
-        for address in (start..).step_by(64).take(count) {
-            // SAFETY: the lock is held.
-            assert!(locked(address, |_| unsafe {
-                Shortcut::to(address).insert(&record)
-            }));
-        }
-        // SAFETY: it has blocks, and a region is never freed.
-        let region = unsafe { &*(Place::of(start).region as *const region::Region) };
-        region.slot(start).is_some()
-    };
+    // Below `BASE`, whose blocks are the other test's.
+    let start = BASE - (64 << REGION_SHIFT) + (region << REGION_SHIFT);
+    for address in (start..).step_by(64).take(count) {
+        // SAFETY: the lock is held.
+        let inserted = locked(address, |_| unsafe {
+            Shortcut::to(address).insert(&record)
+        });
+        assert!(inserted);
+    }
+    // SAFETY: it has blocks, and a region is never freed.
+    let region = unsafe { &*(Place::of(start).region as *const region::Region) };
+    region.slot(start).is_some()
+}
+
+#[test]
+fn a_region_gets_slots_early_only_above_one_that_is_busy_to_its_end() {
     let counts = [1024, 2, 2, 200, 2];
-    let has_slots = [0, 1, 2, 3, 4].map(|region| has_slots_after(region, counts[region]));
+    let has_slots = [0, 1, 2, 3, 4].map(|it| has_slots_after(it, counts[it], UNLISTED));
     assert_eq!(has_slots, [true, true, false, true, false]);
+}
+
+#[test]
+fn our_own_blocks_give_a_region_no_slots() {
+    assert!(!has_slots_after(10, 1024, OWN));
 }
 
 #[test]
