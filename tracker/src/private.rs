@@ -45,6 +45,11 @@ pub fn complaint_about_heap(snapshot: &crate::Snapshot, name: &str) -> Option<St
     snapshot.state().stacks.heaps.complaint_about(name)
 }
 
+/// Whether this is the line that a snapshot or a diff prints when it has no room for its report.
+pub fn is_refusal_to_print(text: &str) -> bool {
+    text == crate::capture::CaptureError::OutOfMemory.to_string()
+}
+
 /// How much memory the recorder has mapped.
 pub fn own_bytes() -> u64 {
     record::own_bytes()

@@ -12,7 +12,7 @@ pub enum Exit {
     Fine,
     /// A leak, or a limit exceeded.
     Found,
-    /// Wrong usage, unreadable input or unwritable output.
+    /// Wrong usage, unreadable input, unwritable output or too little memory.
     CannotRun,
     /// Cargo, or what it ran, failed with this code.
     Child(u8),

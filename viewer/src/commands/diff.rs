@@ -80,8 +80,8 @@ impl Diff {
                 .replacen('{', &format!("{{\"limit\":{limit},"), 1));
         }
         let text = match self.memory {
-            true => self.listing.text(&diff.memory()),
-            false => self.listing.text(diff),
+            true => self.listing.text(&diff.memory())?,
+            false => self.listing.text(diff)?,
         };
         match judgement {
             _ if self.markdown => {

@@ -3,6 +3,9 @@
 use std::fmt::Display;
 
 use clap::Args;
+use heaplens::__private::is_refusal_to_print;
+
+use crate::exit::Result;
 
 #[derive(Args)]
 pub struct Listing {
@@ -23,12 +26,16 @@ impl Listing {
     }
 
     /// Of a snapshot or a diff.
-    pub fn text(&self, report: &impl Display) -> String {
-        match (self.top(), self.all_frames) {
-            (None, false) => format!("{report}\n"),
-            (None, true) => format!("{report:#}\n"),
-            (Some(top), false) => format!("{report:.top$}\n"),
-            (Some(top), true) => format!("{report:#.top$}\n"),
+    pub fn text(&self, report: &impl Display) -> Result<String> {
+        let text = match (self.top(), self.all_frames) {
+            (None, false) => format!("{report}"),
+            (None, true) => format!("{report:#}"),
+            (Some(top), false) => format!("{report:.top$}"),
+            (Some(top), true) => format!("{report:#.top$}"),
+        };
+        match is_refusal_to_print(&text) {
+            true => Err("cannot print the report: out of memory".into()),
+            false => Ok(text + "\n"),
         }
     }
 }

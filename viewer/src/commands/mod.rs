@@ -29,7 +29,7 @@ use crate::exit::{Exit, Result};
   cargo heaplens diff before.heaplens after.heaplens --fail-above 1MiB
 
 Exit codes: that of cargo or the program if it fails; or else 0 fine, 1 a leak or a limit exceeded,
-2 wrong usage, unreadable input or unwritable output.")]
+2 wrong usage, unreadable input, unwritable output or too little memory.")]
 struct Arguments {
     #[command(subcommand)]
     command: Command,

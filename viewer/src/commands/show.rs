@@ -62,13 +62,13 @@ impl Show {
         let (listing, top) = (&self.listing, self.listing.top());
         let view = match (self.view, &self.type_filter) {
             (Some(View::Memory), None) if !listing.json => {
-                return Ok(listing.text(&heap.memory()));
+                return listing.text(&heap.memory());
             }
             (None | Some(View::Sites | View::Memory), None) => {
                 return match (listing.json, top) {
                     (true, Some(_)) => Err("the JSON has every site; leave out --top".into()),
                     (true, None) => Ok(heap.to_json()),
-                    (false, _) => Ok(listing.text(heap)),
+                    (false, _) => listing.text(heap),
                 };
             }
             (Some(View::Sites | View::Memory), Some(_)) => {

@@ -245,6 +245,31 @@ fn a_bomb_is_refused_when_memory_runs_out() {
 }
 
 #[test]
+fn a_report_without_room_is_an_error() {
+    const COUNT: u64 = 1_000_000;
+    let folder = Scratch::create();
+    let path = path_in(&folder, "file");
+    let chunks = [once(stating(COUNT)), table(COUNT, |rows| blocks(rows, 0))];
+    fs::write(&path, file(&chunks.concat())).unwrap();
+    for arguments in [
+        &["show", &path][..],
+        &["diff", &path, &path],
+        &["diff", &path, &path, "--markdown"],
+    ] {
+        // A thread's own arena would take address space at a moment that varies.
+        let run = |cap| capped(heaplens(arguments).env("MALLOC_ARENA_MAX", "1"), cap).output();
+        let runs = (64..MEBIBYTES).step_by(16).map(|cap| run(cap).unwrap());
+        let first_to_load = runs
+            .map(complaint)
+            .find(|error| !error.contains("cannot load"));
+        assert_eq!(
+            first_to_load.as_deref(),
+            Some("error: cannot print the report: out of memory\n")
+        );
+    }
+}
+
+#[test]
 #[ignore = "takes minutes"]
 fn the_longest_tables_are_read_up_to_their_limits() {
     fn region(id: u64) -> Vec<u8> {
