@@ -64,6 +64,7 @@ cfg_if! {
         mod error;
         mod evidence;
         mod export;
+        mod findings;
         mod frame;
         mod gaps;
         mod heaps;

@@ -21,6 +21,7 @@ use crate::record;
     not(target_feature = "crt-static")
 ))]
 pub use crate::record::native;
+pub use crate::record::use_fresh_blocks;
 #[cfg(feature = "remote")]
 pub use crate::remote::endpoint::SNAPSHOT_PATH;
 pub use crate::size::parse as parse_size;

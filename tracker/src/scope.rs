@@ -164,12 +164,6 @@ impl Scope {
         self.0.iter().for_each(ScopeHandle::end);
     }
 
-    /// Whether no thread has run since it opened but its opener, their ancestors and its heirs,
-    /// so that whatever a shared thread did was done for this scope.
-    pub(crate) fn ran_alone(&self) -> bool {
-        self.0.as_ref().is_some_and(ScopeHandle::ran_alone)
-    }
-
     /// Waits for inherited threads that are on their way out: `thread::scope` returns before its
     /// threads have exited. One that sleeps, or works for long, is taken to stay.
     pub(crate) fn settle(&self) {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::capture::counters::Reading;
 use crate::capture::{CaptureError, Threads, room};
+use crate::debuginfo::FillLevels;
 use crate::error::NoReferences;
 use crate::model::coverage::Coverage;
 use crate::model::graph::Graph;
@@ -66,11 +67,14 @@ pub struct Capture {
     whole_process: bool,
     counts_cached: bool,
     without_signals: bool,
-    after_test_body: bool,
+    wants_sightings: bool,
     without_counters: bool,
     beside_stopped_threads: bool,
     on_own_thread: bool,
 }
+
+/// Says for each block whether a test may answer for it.
+pub(crate) type TestBlocks<'a> = &'a dyn Fn(&HeapState) -> Vec<bool>;
 
 impl Capture {
     /// The options that [`snapshot`] uses.
@@ -173,14 +177,9 @@ impl Capture {
         self
     }
 
-    pub(crate) fn stops_threads(&self) -> bool {
-        !self.without_signals
-    }
-
-    /// Leaves out the stacks and registers of the calling thread and the main one. Once a test's
-    /// body has returned only the harness runs on them, and their stale words would hide a leak.
-    pub(crate) fn after_test_body(mut self) -> Self {
-        self.after_test_body = true;
+    /// Also notes where the addresses of unreachable blocks were seen.
+    pub(crate) fn with_sightings(mut self) -> Self {
+        self.wants_sightings = true;
         self
     }
 
@@ -236,12 +235,18 @@ impl Capture {
     /// records cannot be read at this moment; if the process's limit on memory leaves too little; or
     /// if references were asked for and [are not available](Error::is_unavailable).
     pub fn take(&self) -> Result<Snapshot, Error> {
+        self.take_after(None)
+    }
+
+    /// After the body of a test, only the harness runs on the calling thread and the main one, and
+    /// their stale words would hide a leak. So they hold none of the blocks that `of_test` picks.
+    pub(crate) fn take_after(&self, of_test: Option<TestBlocks>) -> Result<Snapshot, Error> {
         let scope = record::current_scope_id();
         own_memory(|| {
             room::to_begin().map_err(Error::capture)?;
             let (mut heap, traced) = if self.references || self.contents {
                 references_available()?;
-                let (heap, types, graph) = self.trace().map_err(Error::capture)?;
+                let (heap, types, graph) = self.trace(of_test).map_err(Error::capture)?;
                 (heap, Some((types, graph)))
             } else {
                 (self.copy().map_err(Error::capture)?, None)
@@ -263,7 +268,10 @@ impl Capture {
         })
     }
 
-    fn trace(&self) -> Result<(HeapState, Types, Graph), CaptureError> {
+    fn trace(
+        &self,
+        of_test: Option<TestBlocks>,
+    ) -> Result<(HeapState, Types, Graph), CaptureError> {
         let threads = if self.without_signals {
             Threads::Running
         } else {
@@ -274,15 +282,17 @@ impl Capture {
         room::to_trace(&heap)?;
         self.add_counters(&mut heap);
         for thread in areas.threads.iter_mut() {
-            let is_harness = thread.is_caller || thread.os_id == u64::from(std::process::id());
-            if self.after_test_body && is_harness || self.on_own_thread && thread.is_caller {
+            let is_main = thread.os_id == u64::from(std::process::id());
+            thread.is_harness = of_test.is_some() && (thread.is_caller || is_main);
+            if self.on_own_thread && thread.is_caller {
                 thread.instruction_pointer = 0;
                 thread.stacks.clear();
                 thread.registers.clear();
                 thread.other_registers.clear();
             }
         }
-        areas.without_harness = self.after_test_body;
+        areas.of_test = of_test.map(|pick| pick(&heap)).unwrap_or_default();
+        areas.wants_sightings = self.wants_sightings;
         let (types, graph) = debuginfo::trace(&heap, &areas, &memory, self.contents);
         if memory.has_failed() {
             return Err(CaptureError::CloneLost);
@@ -290,6 +300,14 @@ impl Capture {
         heap.stacks.heaps.shrink_caches(&mut heap.blocks);
         Ok((heap, types, graph))
     }
+}
+
+/// Sends no signal, and reads no debug info. Call it inside `own_memory`.
+pub(crate) fn fill_levels() -> Result<FillLevels, CaptureError> {
+    room::to_clone()?;
+    let (heap, areas, memory) = capture::frozen_process(Threads::Running)?;
+    room::to_trace(&heap)?;
+    Ok(FillLevels::read(&heap, &areas, &memory))
 }
 
 /// Whether the platform and the environment allow a capture with references.

@@ -85,7 +85,7 @@ fn wrap(function: Function, options: Options) -> Result<TokenStream> {
         code("($).run_expecting_panic($)", &[test, body])
     } else {
         let template = "($).run($, |value| $::__private::Returned(value).meaning())";
-        code(template, &[test, body, library])
+        code(template, &[test, body, library.clone()])
     };
     let marker = if is_test {
         ""
@@ -93,11 +93,12 @@ fn wrap(function: Function, options: Options) -> Result<TokenStream> {
         "#[::core::prelude::v1::test]"
     };
     Ok(code(
-        &format!("$ {marker} $ {{ $ $ }}"),
+        &format!("$ {marker} $ {{ $ $::__announce_test!(); $ }}"),
         &[
             function.attributes,
             stream(&function.signature),
             function.inner_attributes,
+            library,
             call,
         ],
     ))

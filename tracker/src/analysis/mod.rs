@@ -1,5 +1,6 @@
 //! Pure functions of the model.
 
+pub(crate) mod culprit;
 #[cfg(feature = "__viewer")]
 pub(crate) mod diagnosis;
 pub(crate) mod diff;

@@ -207,7 +207,7 @@ fn crate_of_executable(file_name: &str) -> String {
 }
 
 /// The crate that defines a function, as far as its name tells.
-fn crate_of_function(function: &str) -> Option<&str> {
+pub(crate) fn crate_of_function(function: &str) -> Option<&str> {
     let Some(qualified) = function.strip_prefix('<') else {
         return leading_crate(function);
     };

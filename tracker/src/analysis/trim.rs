@@ -28,6 +28,15 @@ pub(crate) fn call_made_by<'a>(frames: &[&'a NamedFrame], caller: usize) -> Opti
         .copied()
 }
 
+/// The innermost frame of a dependency, if the frame at `caller` allocated through one.
+pub(crate) fn in_dependency<'a>(
+    frames: &[&'a NamedFrame],
+    caller: usize,
+) -> Option<&'a NamedFrame> {
+    let mut callees = frames[..caller].iter().copied();
+    callees.find(|frame| frame.origin == Origin::Library)
+}
+
 /// Leaves out the runtime and the standard library, but for the call into it that allocated. A
 /// stack that has nothing else keeps the most telling of its frames.
 pub(crate) fn without_runtime<'a>(frames: &[&'a NamedFrame]) -> Vec<&'a NamedFrame> {

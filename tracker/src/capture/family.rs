@@ -3,12 +3,13 @@
 use super::CaptureError;
 use super::heaps::{HeapLengths, HeapsCopy};
 use super::recorder::block;
-use crate::model::heap::Block;
+use crate::model::heap::{Block, Kin};
 use crate::model::heaps::{Heaps, NATIVE};
+use crate::model::sort::Sort;
 use crate::model::stacks::StackId;
 use crate::os;
 use crate::os::malloc::{self, Backing, Statistics};
-use crate::record::{Frozen, Record};
+use crate::record::{FIRST_THREAD, Frozen, Record};
 
 /// The live blocks of one stack, or of the process.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -19,12 +20,12 @@ pub(crate) struct Held {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct FamilyUsage {
-    /// Of the first head. Ascending by stack, without stacks that hold nothing.
-    pub own: Vec<(StackId, Held)>,
-    /// The same for the other heads, and for the descendants of all, whenever they were spawned.
-    pub others: Vec<(StackId, Held)>,
+    /// Ascending, without those that hold nothing.
+    pub sites: Vec<(Kin, StackId, Held)>,
     /// The kernel's ids of the running descendants, oldest first; 0 where it has none.
     pub descendants: Vec<u64>,
+    /// The same for the shared threads.
+    pub shared: Vec<u64>,
     /// Whether a thread runs that is neither of the family nor an ancestor of the first head.
     pub has_strangers: bool,
     /// Every recorded block, hidden ones and heaplens's own too.
@@ -41,11 +42,12 @@ pub(crate) struct FamilyUsage {
     pub heaps: Heaps,
 }
 
-// The first two are also columns of the counts.
-const OWN: u8 = 0;
-const OTHER: u8 = 1;
-const STRANGER: u8 = 2;
-const ANCESTOR: u8 = 3;
+// The first three are also columns of the counts.
+const OWN: u8 = Kin::Own as u8;
+const OTHER: u8 = Kin::Descendant as u8;
+const SHARED: u8 = Kin::Shared as u8;
+const STRANGER: u8 = 3;
+const ANCESTOR: u8 = 4;
 
 /// `heads` are thread ids, and `only` names the one heap to count. Call it, and drop the result, inside `own_memory`.
 pub(crate) fn live_by_stack(
@@ -81,23 +83,25 @@ pub(crate) fn live_by_stack(
         named.make_room(lengths, blocks, nodes)?;
         of_thread = vec![STRANGER; threads + 64];
         usage.descendants = Vec::with_capacity(threads + 64);
+        usage.shared = Vec::with_capacity(threads + 64);
         of_owner = vec![STRANGER; owners + 64];
-        held = vec![[0; 4]; nodes + nodes / 8 + 256];
+        held = vec![[0; 6]; nodes + nodes / 8 + 256];
     }
     usage.malloc = malloc::statistics();
     usage.heaps = named.add_to(&mut held, &of_owner, only);
     // This loop runs unoptimised over every node, so it makes no call for an empty one.
     let (mut rest, mut stack) = (&held[..], 0);
-    while let &[[bytes, blocks, their_bytes, their_blocks], ref later @ ..] = rest {
-        if blocks != 0 {
-            usage.own.push((StackId(stack), Held { bytes, blocks }));
-        }
-        if their_blocks != 0 {
-            let (bytes, blocks) = (their_bytes, their_blocks);
-            usage.others.push((StackId(stack), Held { bytes, blocks }));
+    while let &[counts @ [_, own, _, descendants, _, shared], ref later @ ..] = rest {
+        if own | descendants | shared != 0 {
+            let kins = [Kin::Own, Kin::Descendant, Kin::Shared];
+            for (kin, &[bytes, blocks]) in kins.into_iter().zip(counts.as_chunks().0) {
+                let site = (kin, StackId(stack), Held { bytes, blocks });
+                usage.sites.extend((blocks != 0).then_some(site));
+            }
         }
         (rest, stack) = (later, stack + 1);
     }
+    usage.sites.order_by_key(|site| site.0);
     Ok(usage)
 }
 
@@ -118,15 +122,22 @@ fn classify(frozen: &Frozen, heads: &[u64], of_thread: &mut [u8], of_owner: &mut
             of_thread[index] = OTHER;
         }
     }
-    for (index, owner) in frozen.owners().enumerate() {
-        of_owner[index] = kin(of_thread, owner.thread());
-    }
     let mut next = heads.first().and_then(|&head| frozen.thread_index(head));
     while let Some(index) = next {
         if of_thread[index] == STRANGER {
             of_thread[index] = ANCESTOR;
         }
         next = frozen.thread_index(frozen.threads()[index].parent);
+    }
+    for (index, thread) in frozen.threads().iter().enumerate() {
+        let is_helper = thread.id != FIRST_THREAD && thread.parent != FIRST_THREAD;
+        let is_shared = !thread.exited || kin(of_thread, thread.parent) == SHARED;
+        if of_thread[index] == STRANGER && is_helper && is_shared {
+            of_thread[index] = SHARED;
+        }
+    }
+    for (index, owner) in frozen.owners().enumerate() {
+        of_owner[index] = kin(of_thread, owner.thread());
     }
 }
 
@@ -135,6 +146,10 @@ fn list_running(frozen: &Frozen, heads: &[u64], of_thread: &[u8], usage: &mut Fa
         match kin {
             _ if thread.exited || heads.contains(&thread.id) => {}
             OTHER => usage.descendants.push(thread.os_id),
+            SHARED => {
+                usage.shared.push(thread.os_id);
+                usage.has_strangers = true;
+            }
             STRANGER => usage.has_strangers = true,
             _ => {}
         }
@@ -145,7 +160,7 @@ fn add_up(
     frozen: &Frozen,
     of_owner: &[u8],
     backing: Backing,
-    held: &mut [[u64; 4]],
+    held: &mut [[u64; 6]],
     named: &mut Named,
     usage: &mut FamilyUsage,
 ) {
@@ -162,7 +177,7 @@ fn add_up(
     // A block inside `realloc` comes with address 0, as it may be gone.
     let mut add = |address: usize, record: Record| {
         let is_native = record.is_listed() && is_native[record.stack as usize];
-        let is_kin = record.is_listed() && of_owner[record.owner_index()] <= OTHER;
+        let is_kin = record.is_listed() && of_owner[record.owner_index()] <= SHARED;
         let chunk_bytes = match has_headers && !is_native && address != 0 {
             // SAFETY: a Rust block's record goes before the block does, and none can go while frozen.
             true => unsafe { malloc::chunk(address, record.size) },
@@ -192,7 +207,7 @@ fn add_up(
 }
 
 #[inline(always)]
-fn count(held: &mut [[u64; 4]], kin: u8, stack: u32, size: u64) {
+fn count(held: &mut [[u64; 6]], kin: u8, stack: u32, size: u64) {
     let (counts, column) = (&mut held[stack as usize], kin as usize * 2);
     counts[column] += size;
     counts[column + 1] += 1;
@@ -232,7 +247,7 @@ impl Named {
         has_room.then_some(()).ok_or(CaptureError::OutOfMemory)
     }
 
-    fn add_to(mut self, held: &mut [[u64; 4]], of_owner: &[u8], only: Option<&str>) -> Heaps {
+    fn add_to(mut self, held: &mut [[u64; 6]], of_owner: &[u8], only: Option<&str>) -> Heaps {
         self.blocks.reverse();
         let mut heaps = self.copy.into_heaps(&mut self.blocks);
         heaps.shrink_caches(&mut self.blocks);
@@ -242,14 +257,14 @@ impl Named {
             .iter()
             .chain(lent.iter().filter(|_| only.is_some()))
         {
-            if let (kin @ ..=OTHER, 1..) = (of_owner[block.owner as usize], block.size) {
+            if let (kin @ ..=SHARED, 1..) = (of_owner[block.owner as usize], block.size) {
                 count(held, kin, block.stack.0, block.size);
             }
         }
         if let Some(choice) = only.map(|name| heaps.choose(name)) {
-            for (stack, counts) in (0..).zip(held).filter(|it| *it.1 != [0; 4]) {
+            for (stack, counts) in (0..).zip(held).filter(|it| *it.1 != [0; 6]) {
                 if !heaps.is_chosen(heaps.id_of(StackId(stack)), choice) {
-                    *counts = [0; 4];
+                    *counts = [0; 6];
                 }
             }
         }

@@ -25,7 +25,7 @@ pub(crate) use error::CaptureError;
 pub(crate) use family::{FamilyUsage, Held, end_epoch, live_by_stack};
 pub(crate) use heaps::heap_names;
 pub(crate) use process::{bytes_of_c_code, frozen_process, last_pause, references_available};
-pub(crate) use recorder::{gaps, heap_state};
+pub(crate) use recorder::{are_still_live, gaps, heap_state};
 
 /// What `frozen_process` does to other threads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

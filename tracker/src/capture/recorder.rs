@@ -45,6 +45,17 @@ pub(crate) fn heap_state() -> Result<HeapState, CaptureError> {
     })
 }
 
+/// A lost block is never freed. One that has been was in the hands of a thread all along.
+pub(crate) fn are_still_live(blocks: &[Block]) -> Result<bool, CaptureError> {
+    let now = heap_state()?.blocks;
+    Ok(blocks.iter().all(|then| {
+        // Of the blocks at one address, the last is the one that is handed out.
+        let end = now.partition_point(|it| it.address <= then.address);
+        let found = now[..end].last();
+        found.is_some_and(|it| (it.address, it.epoch) == (then.address, then.epoch))
+    }))
+}
+
 /// What the recorder has missed so far.
 pub(crate) fn gaps() -> Gaps {
     let count = |counter: &AtomicUsize| counter.load(Ordering::Relaxed) as u64;

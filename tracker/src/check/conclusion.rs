@@ -1,7 +1,6 @@
 //! From the last judgement to the report, and the evidence of a failure.
 
 use std::cmp::Reverse;
-use std::collections::HashSet;
 use std::panic::Location;
 
 use super::Options;
@@ -31,6 +30,8 @@ pub(super) fn cannot_know(why: String, iterations: u64) -> Report {
 pub(super) struct Ended<'a> {
     pub ending: Ending,
     pub iterations: u64,
+    /// Time ran out before there were enough of them.
+    pub is_cut_short: bool,
     pub sampler: &'a Sampler,
     pub doubts: &'a [String],
     pub options: &'a Options,
@@ -49,10 +50,12 @@ impl Ended<'_> {
             return cannot_know(why, self.iterations);
         }
         let mut findings = judgement.settled;
-        findings.extend(judgement.growing.into_iter().map(|(found, _)| Found {
+        findings.extend(judgement.growing.into_iter().map(|found| Found {
             verdict: self.verdict_of_growing(&found),
             ..found
         }));
+        findings.extend(judgement.lost);
+        findings.retain(|it| it.verdict > Verdict::Bounded || !is_noise(it));
         tell_heaps_apart(&mut findings, heaps);
         // A leaked thread or descriptor is the cause of the memory that comes with it.
         let is_memory = |it: &Found| !matches!(it.resource, Resource::Threads | Resource::Handles);
@@ -79,8 +82,13 @@ impl Ended<'_> {
             iterations: self.iterations,
             elapsed: self.sampler.elapsed(),
             findings,
-            unattributed: judgement.unattributed,
-            one_time_blocks: judgement.one_time_blocks,
+            unattributed: judgement
+                .unattributed
+                .into_iter()
+                .filter(|it| !is_noise(it))
+                .collect_vec(),
+            one_time_blocks: judgement.one_time.blocks,
+            one_time_bytes: judgement.one_time.bytes,
             replacing_stacks: judgement.replacing_stacks,
             watched: self.sampler.watched.clone(),
             suppressions: counts.collect_vec(),
@@ -90,8 +98,7 @@ impl Ended<'_> {
         if !has_failed && outcome.stacks().is_empty() {
             return Report::new(outcome, None);
         }
-        let heap = judgement
-            .heap
+        let heap = (judgement.heap.filter(|_| has_failed))
             .map_or_else(|| Capture::new().whole_process(true).take(), Ok);
         let heap = match heap {
             Ok(heap) => heap,
@@ -110,9 +117,11 @@ impl Ended<'_> {
     fn verdict_of_growing(&self, found: &Found) -> Verdict {
         let is_counter = found.resource != Resource::Heap;
         let is_leak = match self.ending {
-            _ if found.lost == Some(true) => true,
-            Ending::Iterations | Ending::Scarce(_) => true,
-            Ending::Time => is_counter && self.iterations >= ITERATIONS_FOR_COUNTERS,
+            Ending::Iterations | Ending::Growth | Ending::Scarce(_) => true,
+            Ending::Backlog => false,
+            Ending::Time => {
+                !self.is_cut_short || is_counter && self.iterations >= ITERATIONS_FOR_COUNTERS
+            }
             _ => is_counter,
         };
         if is_leak {
@@ -152,31 +161,27 @@ impl Ended<'_> {
 
     fn family_part(&self, heap: &Snapshot) -> Snapshot {
         let (heads, state) = (&self.sampler.heads, heap.state());
-        let mut family: HashSet<u64> = heads.iter().copied().collect();
-        // Parents come first.
-        for thread in &state.threads {
-            if thread.parent.is_some_and(|parent| family.contains(&parent)) {
-                family.insert(thread.id);
-            }
-        }
-        let is_kin = state
-            .owners
-            .iter()
-            .map(|it| family.contains(&it.thread))
-            .collect_vec();
+        let kin = self.sampler.kin_of_owners(state);
         let coverage = Coverage {
             family: heads.first().copied(),
             ..Coverage::default()
         };
         let is_live = |stack| state.stacks.heaps.cached_by(stack).is_none();
         let part = heap.subset(coverage, |it| {
-            is_kin[it.owner as usize] && is_live(it.stack)
+            kin[it.owner as usize].is_some() && is_live(it.stack)
         });
         self.options
             .heap
             .as_ref()
             .map_or(part.clone(), |name| part.heap(name))
     }
+}
+
+/// The C library's own buffers and caches come and go by this much.
+fn is_noise(found: &Found) -> bool {
+    const NOISE_BYTES: u64 = 16 << 10;
+    let is_memory = matches!(found.resource, Resource::Native | Resource::Mappings);
+    is_memory && found.stack.is_none() && found.amount < NOISE_BYTES
 }
 
 /// Gives native blocks their resource, and drops the cache of a heap whose blocks grow: that is

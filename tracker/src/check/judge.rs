@@ -1,130 +1,167 @@
-//! What the samples so far show. Names and the heap graph are read only for what is growing.
+//! What the samples and the looks so far show of the heap.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
-use super::Options;
-use super::holders::{Graph, Holders, Rounds};
+use super::describe::{Part, Places, Undescribed};
 use super::judgement::{Case, Judgement, judge_counters, judge_declared};
 use super::labels::{Label, Labels};
-use super::sampler::Sampler;
+use super::looks::Looks;
 use crate::analysis::trend::attribution::{Attribution, attribute};
 use crate::analysis::trend::curve;
-use crate::analysis::trend::history::{Series, Site};
+use crate::analysis::trend::history::{Kin, Series, Site};
+use crate::analysis::trend::leaks::{self, Assessment, Leak};
 use crate::analysis::trend::sites::{self, Suspect};
 use crate::analysis::usage::Usage;
 use crate::model::collect::CollectVec;
 use crate::model::outcome::Found;
-use crate::model::stacks::StackId;
+use crate::take::references_available;
 use crate::{Resource, Verdict};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Looking {
+    /// If there is something new to see, and the time to.
+    IfDue,
+    /// If the work has left anything, or a collection seems to fill up.
+    ForVerdict,
+}
 
 /// What earlier judgements have learnt.
 #[derive(Default)]
 pub(super) struct Judge {
     labels: Labels,
-    holders: HashMap<StackId, Holders>,
-    /// Stacks that were searched for lost blocks, in vain.
-    searched: HashSet<StackId>,
-    /// The graph is taken at most once for each doubling of the iterations.
-    next_search: u64,
-    /// Why the graph could not be taken, or could not prove a loss.
-    pub doubts: Vec<String>,
+    pub looks: Looks,
+    /// The sample at which the latest look was taken.
+    looked_at: Option<usize>,
+    /// As of the latest judgement.
+    has_rising_length: bool,
+    has_leaks: bool,
     /// Other threads were seen to work off much of the growth. Their queue keeps its capacity.
     pub had_backlog: bool,
 }
 
 impl Judge {
-    pub fn judge(&mut self, sampler: &Sampler, options: &Options) -> Result<Judgement, String> {
-        let case = Case {
-            history: &sampler.history,
-            options,
-            watched: &sampler.watched,
-            rounds: sampler.rounds(),
-            threads: sampler
-                .has_met_workers
-                .then_some(sampler.gauges.process.threads.unwrap_or(1)),
-            heaps: &sampler.heaps,
-            is_shared: &|site| sampler.is_shared(site),
+    pub fn judge(&mut self, case: Case, looking: Looking) -> Result<Judgement, String> {
+        let mut judgement = Judgement {
+            is_final: looking == Looking::ForVerdict,
+            ..Judgement::default()
         };
-        let mut judgement = Judgement::default();
         judge_counters(case, &mut judgement);
-        if case.watched.contains(&Resource::Heap) {
-            self.judge_heap(case, &mut judgement)?;
+        if case.sampler.watched.contains(&Resource::Heap) {
+            let judged = self.judge_heap(case, looking, &mut judgement);
+            judged.map_err(|error| error.to_string())?;
         }
         Ok(judgement)
     }
 
-    /// Adds types and holders to what has failed the check.
-    pub fn explain(&mut self, rounds: Rounds, judgement: &mut Judgement) {
-        let has_stacks = judgement.growing.iter().any(|it| !it.1.is_empty());
-        if judgement.heap.is_none()
-            && has_stacks
-            && let Some(graph) = self.graph(rounds, true)
-        {
-            describe(&graph, judgement);
-        }
+    /// How many elements the fastest growing collection will have gained by this iteration.
+    pub fn elements_by(&self, iteration: u64) -> u64 {
+        self.looks.holdings.elements_by(iteration)
     }
 
-    fn judge_heap(&mut self, case: Case, judgement: &mut Judgement) -> Result<(), String> {
-        let (history, options) = (case.history, case.options);
+    fn judge_heap(
+        &mut self,
+        case: Case,
+        looking: Looking,
+        judgement: &mut Judgement,
+    ) -> Result<(), crate::Error> {
+        let (history, options) = (&case.sampler.history, case.options);
         let series = history.series();
-        let of_counters = judgement.clone();
-        let mut suspects = self.suspects(case, &series, judgement);
+        let has_graph = references_available().is_ok();
         let has_patterns =
             !options.caches.is_empty() || options.suppressions.counts().next().is_some();
-        if (has_patterns || !suspects.is_empty())
-            && self
-                .labels
-                .learn(&series, options)
-                .map_err(|error| error.to_string())?
+        // The built-in suppression needs names too, but only of what could fail the check.
+        let is_rising = |it: &Series| curve::is_rising(&history.curve(&history.levels([it]).bytes));
+        if has_patterns
+            || series
+                .iter()
+                .any(|it| has_graph && is_left(it) || is_rising(it))
         {
-            *judgement = of_counters;
-            suspects = self.suspects(case, &series, judgement);
+            self.labels.learn(&series, options)?;
         }
 
-        let donors = match suspects.is_empty() {
-            true => Vec::new(),
-            false => {
-                // A pool that is drained by a leak is not being replaced.
-                let is_live = |it: &&Series| case.heaps.cached_by(it.site.stack).is_none();
-                sites::donors(history, &series.iter().filter(is_live).collect_vec())
-            }
-        };
-        // A graph of many threads is slow, and the one that explains their leak is enough.
-        let graph = match judgement.blames(Resource::Threads) {
-            true => None,
-            false => self.search(case, &suspects, &donors),
-        };
-        let mut lost = Vec::new();
-        if let Some(graph) = &graph {
-            let blocks = graph.blocks(&suspects.iter().map(stacks_of).collect_vec());
-            let mut is_lost = blocks.iter().map(|it| it.is_lost_in_every_round());
-            lost.extend(suspects.extract_if(.., |_| is_lost.next() == Some(true)));
+        let mut sight = None;
+        // A graph of many threads is slow, and only the last is needed to explain their leak.
+        let is_deferred = judgement.blames(Resource::Threads) && looking == Looking::IfDue;
+        if !is_deferred && self.wants_look(case, &series, looking) {
+            let is_for_verdict = looking == Looking::ForVerdict;
+            let (taken, lost) = self
+                .looks
+                .take(case, &series, &self.labels, is_for_verdict)?;
+            self.looked_at = Some(history.samples().len() - 1);
+            // Only a shared thread's rare loss waits for the look that is meant to be the last.
+            judgement.is_final |=
+                !lost.is_empty() || !series.iter().any(|it| it.site.kin == Kin::Shared);
+            judgement.lost = lost;
+            sight = Some(taken);
         }
-        let replacing =
-            sites::split_off_replacements(history, &mut suspects, &donors, |new, old| {
-                let holders = self.holders.get(&new).zip(self.holders.get(&old));
-                let by_graph = holders.and_then(|(new, old)| new.are_shared_with(old));
-                by_graph.or(self.labels.have_one_origin(new, old).then_some(true))
-            });
-        judgement.replacing_stacks = replacing.len() as u64;
-        judgement.is_open |= !suspects.is_empty();
 
-        let judged = lost.iter().chain(&suspects).chain(&replacing);
-        let judged = HashSet::from_iter(judged.flat_map(|it| &it.sites).map(|it| it.site));
-        self.judge_the_rest(case, &series, &judged, judgement);
+        let mut suspects = self.suspects(case, &series, judgement);
+        let mut replacing = Vec::new();
+        if !has_graph && !suspects.is_empty() {
+            // A pool that is drained by a leak is not being replaced.
+            let is_live = |it: &&Series| case.sampler.heaps.cached_by(it.site.stack).is_none();
+            let donors = sites::donors(history, &series.iter().filter(is_live).collect_vec());
+            let is_related = |new, old| self.labels.have_one_origin(new, old).then_some(true);
+            replacing = sites::split_off_replacements(history, &mut suspects, &donors, is_related);
+        }
+        let judged = suspects.iter().chain(&replacing).flat_map(|it| &it.sites);
+        let judged: HashSet<Site> = judged.map(|it| it.site).collect();
+        let mut assessment = leaks::assess(&self.looks.holdings, suspects);
+        let is_replaced =
+            |leak: &Leak| replacing.iter().any(|it| leak.holder == Some(it.stack().0));
+        assessment.leaks.retain(|leak| !is_replaced(leak));
+        assessment.replacing.append(&mut replacing);
+        self.note(&assessment, judgement);
+
+        let blamed = assessment.leaks.iter().flat_map(|it| &it.suspects);
+        let decided = blamed.chain(&assessment.replacing).flat_map(|it| &it.sites);
+        let decided: HashSet<Site> = decided.map(|it| it.site).collect();
+        let rest = series.iter().filter(|it| !decided.contains(&it.site));
+        judgement.caches =
+            self.judge_the_rest(case, &rest.collect_vec(), &judged, &assessment, judgement);
         for (at, &(_, limit)) in options.caches.iter().enumerate() {
             let sites = self.labelled(&series, Label::Declared(at));
             judge_declared(case, sites, limit, judgement);
         }
-        suspects.retain(|suspect| self.labels.of(suspect.stack()) == Label::Plain);
-        let blamed = lost.iter().chain(&suspects);
+        let growing = assessment.leaks.iter().map(|it| self.part_of(it));
+        let growing = growing.collect_vec();
         judgement
             .growing
-            .extend(blamed.map(|it| (found_in_heap(it), stacks_of(it))));
-        if let Some(graph) = graph.filter(|_| !lost.is_empty()) {
-            describe(&graph, judgement);
-        }
+            .extend(growing.iter().map(|it| it.found.clone()));
+        judgement.undescribed = sight.map(|sight| Undescribed { sight, growing });
         Ok(())
+    }
+
+    fn wants_look(&mut self, case: Case, series: &[Series], looking: Looking) -> bool {
+        let is_for_verdict = looking == Looking::ForVerdict;
+        let is_searched =
+            |it: &&Series| !matches!(self.labels.of(it.site.stack), Label::Suppressed(_));
+        let mut left = series.iter().filter(is_searched).filter(|it| is_left(it));
+        let has_news = match self.looked_at.filter(|_| !is_for_verdict) {
+            Some(sample) => left.any(|it| it.changed_since(sample)),
+            None => left.next().is_some(),
+        };
+        let is_wanted = has_news
+            || self.has_rising_length
+            || self.has_leaks
+            || match self.looked_at {
+                // Lengths take two looks to compare.
+                Some(_) => is_for_verdict || self.looks.holdings.earlier().is_none(),
+                None => self.looks.is_filling(case, is_for_verdict),
+            };
+        // With few iterations to go, there will be no later time.
+        let is_hurried = self.has_rising_length
+            || case.options.max_iterations.is_some() && self.looks.holdings.earlier().is_none();
+        is_wanted && (is_for_verdict || self.looks.is_affordable(case, is_hurried))
+    }
+
+    fn note(&mut self, assessment: &Assessment, judgement: &mut Judgement) {
+        let is_by_length = assessment.leaks.iter().any(|it| it.is_by_length);
+        self.has_rising_length = assessment.has_rising_length || is_by_length;
+        judgement.replacing_stacks = assessment.replacing.len() as u64;
+        self.has_leaks = !assessment.leaks.is_empty();
+        judgement.is_open |=
+            self.has_rising_length || self.has_leaks || self.looks.is_first_look_at_a_sign();
     }
 
     fn labelled<'a>(&self, series: &'a [Series], label: Label) -> Vec<&'a Series> {
@@ -139,118 +176,137 @@ impl Judge {
         series: &'a [Series],
         judgement: &mut Judgement,
     ) -> Vec<Suspect<'a>> {
-        let declared = (0..case.options.caches.len()).map(Label::Declared);
-        let groups = declared
-            .chain([Label::Plain])
-            .map(|label| self.labelled(series, label));
-        let mut suspects = groups
-            .flat_map(|it| sites::suspects(case.history, &it))
-            .collect_vec();
+        let history = &case.sampler.history;
+        let look = self
+            .looks
+            .holdings
+            .latest()
+            .filter(|_| references_available().is_ok());
+        let mut suspects = sites::suspects(history, &self.labelled(series, Label::Plain), look);
         suspects.retain_mut(|suspect| {
-            if self.had_backlog && suspect.blocks_per_iteration == 0.0 {
-                judgement.unattributed.push(found_in_heap(suspect));
-                return false;
-            }
-            if !suspect.sites.iter().any(|it| (case.is_shared)(it.site)) {
+            let is_queue = self.had_backlog && suspect.blocks_per_iteration == 0.0;
+            if !is_queue
+                && !suspect
+                    .sites
+                    .iter()
+                    .any(|it| case.sampler.is_shared(it.site))
+            {
                 return true;
             }
-            match attribute(case.history, &suspect.levels.bytes) {
-                Attribution::Follows(growth) => {
-                    judgement.note_doubt(Attribution::Follows(growth));
-                    suspect.blocks_per_iteration *=
-                        growth.per_iteration / suspect.growth.per_iteration;
-                    suspect.growth = growth;
-                    true
-                }
-                other => {
-                    judgement.note_doubt(other);
-                    judgement.unattributed.push(found_in_heap(suspect));
-                    false
-                }
-            }
+            let attribution = (!is_queue).then(|| attribute(history, &suspect.levels.bytes));
+            judgement.note_doubt(attribution.unwrap_or(Attribution::Unrelated));
+            let Some(Attribution::Follows(growth)) = attribution else {
+                judgement
+                    .unattributed
+                    .push(found_at(std::slice::from_ref(suspect)));
+                return false;
+            };
+            suspect.blocks_per_iteration *= growth.per_iteration / suspect.growth.per_iteration;
+            suspect.growth = growth;
+            true
         });
         suspects
     }
 
-    /// Looks at new suspects without a signal, and returns a full graph if blocks may be lost.
-    fn search(&mut self, case: Case, suspects: &[Suspect], donors: &[&Series]) -> Option<Graph> {
-        let iteration = case.history.samples().last()?.iteration;
-        let is_new = |suspect: &Suspect| !self.searched.contains(&suspect.stack());
-        if iteration < self.next_search || !suspects.iter().any(is_new) {
-            return None;
-        }
-        self.next_search = iteration * 2;
-        let groups = suspects.iter().map(stacks_of).collect_vec();
-        self.searched.extend(suspects.iter().map(Suspect::stack));
-        let quiet = self.graph(case.rounds, false)?;
-        if !donors.is_empty() {
-            let stacks = suspects.iter().map(Suspect::stack);
-            let stacks = stacks.chain(donors.iter().map(|donor| donor.site.stack));
-            let stacks = stacks.map(|stack| vec![stack]).collect_vec();
-            for (stack, blocks) in stacks.iter().zip(quiet.blocks(&stacks)) {
-                self.holders.insert(stack[0], blocks.holders());
+    fn part_of(&self, leak: &Leak) -> Part {
+        let mut found = Found {
+            per_iteration: Some(leak.per_iteration),
+            blocks_per_iteration: Some(leak.blocks_per_iteration),
+            ..found_at(&leak.suspects)
+        };
+        let look = self.looks.holdings.latest();
+        let holding = look.zip(leak.holder).map(|(look, it)| &look.holders[&it]);
+        let mut is_reserved = false;
+        if let Some((holder, holding)) = leak
+            .holder
+            .zip(holding)
+            .filter(|_| leak.suspects.is_empty())
+        {
+            (found.amount, found.blocks) = (holding.young().bytes, holding.young().blocks);
+            is_reserved = found.blocks == 0;
+            if let Some(length) = holding.length.filter(|_| is_reserved) {
+                let gained = self.looks.holdings.elements_gained(holder);
+                (found.amount, found.blocks) = (gained * length.element_bytes, 1);
             }
         }
-        if !quiet.blocks(&groups).iter().any(|it| it.may_be_lost()) {
-            return None;
+        Part {
+            found,
+            holder: leak.holder,
+            is_reserved,
         }
-        drop(quiet);
-        let graph = self.graph(case.rounds, true)?;
-        for (suspect, blocks) in suspects.iter().zip(graph.blocks(&groups)) {
-            if blocks.has_lost() {
-                self.searched.remove(&suspect.stack());
-            }
-        }
-        Some(graph)
     }
 
-    fn graph(&mut self, rounds: Rounds, may_signal: bool) -> Option<Graph> {
-        let graph = Graph::take(rounds, may_signal);
-        match &graph {
-            Ok(Some(graph)) if may_signal => self.doubts = graph.heap.doubts(),
-            Ok(_) => {}
-            Err(why) => self.doubts = vec![why.clone()],
+    /// Puts the findings of the last judgement together by holder.
+    pub fn describe(&mut self, judgement: &mut Judgement) {
+        let Some(Undescribed { sight, growing }) = judgement.undescribed.take() else {
+            return judgement.settled.append(&mut judgement.caches);
+        };
+        let Looks {
+            holdings,
+            numbering,
+            lost_once,
+            ..
+        } = &mut self.looks;
+        judgement.settled.append(lost_once);
+        judgement
+            .growing
+            .truncate(judgement.growing.len() - growing.len());
+        if !growing.is_empty() || !judgement.caches.is_empty() {
+            let places = Places::new(&sight, holdings, numbering);
+            let look = holdings.latest().expect("a look has just been taken");
+            let caches = judgement.caches.drain(..).map(|found| Part {
+                holder: found.stack.and_then(|it| look.of_stack.get(&it).copied()),
+                found,
+                is_reserved: false,
+            });
+            let [growing, caches] = [growing, caches.collect_vec()].map(|it| places.merge(it));
+            // A holder that nothing reaches has been reported as lost.
+            let is_held = |it: &Found| it.lost.is_some() || judgement.lost.is_empty();
+            judgement
+                .growing
+                .extend(growing.into_iter().filter(is_held));
+            judgement.settled.extend(caches.into_iter().filter(is_held));
         }
-        graph.ok()?
+        judgement.heap = Some(sight.heap);
     }
 
-    /// The sites that are not growing, or are suppressed.
+    /// The sites that are not growing, or are suppressed. Returns the caches among them. `judged`
+    /// are those that the looks have had their say on.
     fn judge_the_rest(
         &self,
         case: Case,
-        series: &[Series],
+        series: &[&Series],
         judged: &HashSet<Site>,
+        assessment: &Assessment,
         judgement: &mut Judgement,
-    ) {
-        let history = case.history;
+    ) -> Vec<Found> {
+        let (history, look) = (&case.sampler.history, self.looks.holdings.latest());
         let quarter = sites::sample_at(history, 4);
         let mut plain = Vec::new();
-        for series in series.iter().filter(|it| !judged.contains(&it.site)) {
-            let label = self.labels.of(series.site.stack);
+        for &series in series {
+            let (label, net) = (self.labels.of(series.site.stack), series.net());
+            let [bytes, blocks] = [net.bytes, net.blocks].map(|it| it.max(0) as u64);
             if let Label::Suppressed(pattern) = label {
-                let net = series.net();
-                let [bytes, blocks] = [net.bytes, net.blocks].map(|it| it.max(0) as u64);
                 judgement
                     .suppressed
                     .push((pattern, Usage { bytes, blocks }));
                 continue;
             }
-            let mut is_the_works = true;
-            if series.changed_since(quarter) {
-                let bytes = history.levels([series]).bytes;
-                let is_shared = (case.is_shared)(series.site);
-                let attribution = is_shared.then(|| attribute(history, &bytes));
-                if !curve::is_quiet(&history.curve(&bytes)) {
+            let holder = look.and_then(|it| it.of_stack.get(&series.site.stack).copied());
+            let mut is_the_works = series.site.kin != Kin::Shared;
+            if series.changed_since(quarter) && !judged.contains(&series.site) {
+                let is_shared = case.sampler.is_shared(series.site);
+                let attribution =
+                    is_shared.then(|| attribute(history, &history.levels([series]).bytes));
+                if sites::is_in_doubt(history, &self.looks.holdings, series) {
                     judgement.note_doubt(attribution.unwrap_or(Attribution::Unclear));
-                    let net = series.net();
                     let is_listed = |it: &Found| it.stack == Some(series.site.stack);
                     if attribution == Some(Attribution::Unrelated)
-                        && net.bytes > 0
                         && !judgement.unattributed.iter().any(is_listed)
                     {
                         judgement.unattributed.push(Found {
-                            amount: net.bytes as u64,
-                            blocks: net.blocks.max(0) as u64,
+                            amount: bytes,
+                            blocks,
                             stack: Some(series.site.stack),
                             ..Found::default()
                         });
@@ -258,52 +314,51 @@ impl Judge {
                 }
                 is_the_works = matches!(attribution, None | Some(Attribution::Followed));
             }
-            if label == Label::Plain && is_the_works {
+            let is_leaking =
+                holder.is_some() && assessment.leaks.iter().any(|it| it.holder == holder);
+            if label == Label::Plain && is_the_works && !is_leaking {
                 plain.push(series);
             }
         }
         let remainder = sites::remainder(history, &plain);
-        judgement.one_time_blocks = remainder.one_time_blocks;
+        let lost_once = self.looks.lost_once.iter();
+        judgement.one_time = Usage {
+            bytes: (remainder.one_time.bytes)
+                .saturating_sub(lost_once.clone().map(|it| it.amount).sum()),
+            blocks: (remainder.one_time.blocks).saturating_sub(lost_once.map(|it| it.blocks).sum()),
+        };
         judgement.replacing_stacks += remainder.replacing as u64;
-        judgement
-            .settled
-            .extend(remainder.caches.iter().map(|(series, plateau)| Found {
-                verdict: Verdict::Bounded,
-                amount: plateau.level as u64,
-                blocks: series.net().blocks.max(0) as u64,
-                levelled_off_at: Some(plateau.iteration),
-                stack: Some(series.site.stack),
-                ..Found::default()
-            }));
+        let cache = |(series, plateau): &(&Series, curve::Point)| Found {
+            verdict: Verdict::Bounded,
+            amount: plateau.level as u64,
+            blocks: series.net().blocks.max(0) as u64,
+            levelled_off_at: Some(plateau.iteration),
+            stack: Some(series.site.stack),
+            ..Found::default()
+        };
+        remainder.caches.iter().map(cache).collect_vec()
     }
 }
 
-fn stacks_of(suspect: &Suspect) -> Vec<StackId> {
-    suspect.sites.iter().map(|it| it.site.stack).collect_vec()
+/// Whether blocks that the work allocated at a site may still be live. A site that has older blocks
+/// can lose a new one and free an old one.
+fn is_left(series: &Series) -> bool {
+    series.is_occupied && series.changes().any(|it| it.blocks > 0 || it.bytes > 0)
 }
 
-fn found_in_heap(suspect: &Suspect) -> Found {
+fn found_at(suspects: &[Suspect]) -> Found {
+    let main = suspects.iter().max_by_key(|it| it.gain().bytes);
     Found {
-        per_iteration: Some(suspect.growth.per_iteration),
-        blocks_per_iteration: Some(suspect.blocks_per_iteration),
-        amount: suspect.gain().bytes as u64,
-        blocks: suspect.gain().blocks as u64,
-        stack: Some(suspect.stack()),
-        other_stacks: suspect.sites.len() - 1,
+        per_iteration: main.map(|it| it.growth.per_iteration),
+        blocks_per_iteration: main.map(|it| it.blocks_per_iteration),
+        amount: suspects.iter().map(|it| it.gain().bytes as u64).sum(),
+        blocks: suspects.iter().map(|it| it.gain().blocks as u64).sum(),
+        stack: main.map(Suspect::stack),
+        other_stacks: suspects
+            .iter()
+            .map(|it| it.sites.len())
+            .sum::<usize>()
+            .saturating_sub(1),
         ..Found::default()
     }
-}
-
-fn describe(graph: &Graph, judgement: &mut Judgement) {
-    let groups = judgement
-        .growing
-        .iter()
-        .map(|it| it.1.clone())
-        .collect_vec();
-    for ((found, stacks), blocks) in judgement.growing.iter_mut().zip(graph.blocks(&groups)) {
-        if !stacks.is_empty() {
-            blocks.describe(found);
-        }
-    }
-    judgement.heap = Some(graph.heap.clone());
 }

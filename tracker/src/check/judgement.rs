@@ -1,15 +1,16 @@
 //! What the samples show at one moment, and the parts of it that need no heap graph.
 
+use std::time::Duration;
+
 use super::Options;
-use super::holders::Rounds;
+use super::describe::Undescribed;
+use super::sampler::Sampler;
 use super::thread_caches::{self, Explained};
 use crate::analysis::trend::attribution::{Attribution, attribute};
 use crate::analysis::trend::curve;
-use crate::analysis::trend::history::{COUNTERS, History, Series, Site};
+use crate::analysis::trend::history::{COUNTERS, Series};
 use crate::analysis::usage::Usage;
-use crate::model::heaps::Heaps;
 use crate::model::outcome::{Ending, Found};
-use crate::model::stacks::StackId;
 use crate::suppress::Match;
 use crate::{Resource, Snapshot, Verdict};
 
@@ -19,37 +20,42 @@ const ENOUGH_RISES: usize = 48;
 const NATIVE_PER_THREAD: i64 = 64 << 10;
 const MAPPED_PER_THREAD: i64 = 128 << 20;
 
+/// What `malloc` takes for Rust's blocks is known to about this part of their growth.
+const ESTIMATE_ERROR: i64 = 1000;
+
 /// What a judgement reads.
 #[derive(Clone, Copy)]
 pub(super) struct Case<'a> {
-    pub history: &'a History,
+    pub sampler: &'a Sampler,
     pub options: &'a Options,
-    pub watched: &'a [Resource],
-    pub rounds: Rounds,
-    /// How many threads the process has, if others take part in the work.
-    pub threads: Option<u64>,
-    pub heaps: &'a Heaps,
-    /// Whether someone else's work may allocate at a site.
-    pub is_shared: &'a dyn Fn(Site) -> bool,
+    /// How long the work has run.
+    pub worked: Duration,
 }
 
-#[derive(Clone, Default)]
+#[derive(Default)]
 pub(super) struct Judgement {
-    /// The work's growth, with the stacks of each. Their verdicts depend on how the run ends.
-    pub growing: Vec<(Found, Vec<StackId>)>,
-    /// Caches, and declared caches that outgrew their size.
+    /// What the work has lost after its first iteration.
+    pub lost: Vec<Found>,
+    /// The work's growth, whose verdict depends on how the run ends.
+    pub growing: Vec<Found>,
+    /// Caches, what the first iteration lost, and declared caches that outgrew their size.
     pub settled: Vec<Found>,
+    /// The caches in the heap, until they are described.
+    pub caches: Vec<Found>,
+    pub undescribed: Option<Undescribed>,
     pub unattributed: Vec<Found>,
     pub suppressed: Vec<(Match, Usage)>,
     /// Counters that grow as fast without the work.
     pub unrelated: Vec<Resource>,
-    pub one_time_blocks: u64,
+    pub one_time: Usage,
     pub replacing_stacks: u64,
     /// More iterations may change the answer.
     pub is_open: bool,
     /// Longer idle windows may show that some growth is the work's.
     pub wants_idle: bool,
-    /// With references, and taken for this judgement.
+    /// No look that it rests on is an old one, so a verdict can.
+    pub is_final: bool,
+    /// Taken for this judgement.
     pub heap: Option<Snapshot>,
 }
 
@@ -66,14 +72,14 @@ impl Judgement {
 
     /// The ending of a leak that no further iteration could undo.
     pub fn proven_ending(&self) -> Option<Ending> {
-        let has_lost = self.growing.iter().any(|it| it.0.lost == Some(true));
+        let has_lost = !self.lost.is_empty();
         let is_past_declared = self.settled.iter().any(|it| it.verdict == Verdict::Leak);
         let lost = has_lost.then_some(Ending::LostBlocks);
         lost.or(is_past_declared.then_some(Ending::PastDeclared))
     }
 
     pub fn blames(&self, resource: Resource) -> bool {
-        self.growing.iter().any(|it| it.0.resource == resource)
+        self.growing.iter().any(|it| it.resource == resource)
     }
 }
 
@@ -84,10 +90,10 @@ pub(super) fn judge_declared(
     limit: u64,
     judgement: &mut Judgement,
 ) {
-    let history = case.history;
+    let history = &case.sampler.history;
     sites.retain(|series| {
         let attribution = || attribute(history, &history.levels([*series]).bytes);
-        !(case.is_shared)(series.site) || attribution() != Attribution::Unrelated
+        !case.sampler.is_shared(series.site) || attribution() != Attribution::Unrelated
     });
     let levels = history.levels(sites.iter().copied());
     let last = |levels: &[i64]| levels.last().map_or(0, |&level| level.max(0) as u64);
@@ -119,25 +125,33 @@ pub(super) fn judge_declared(
 }
 
 pub(super) fn judge_counters(case: Case, judgement: &mut Judgement) {
-    let gain = |levels: &[i64]| curve::recent_change(&case.history.curve(levels)).0;
-    let threads = case.history.counter(0);
-    let new_threads = match attribute(case.history, &threads) {
+    let (sampler, history) = (case.sampler, &case.sampler.history);
+    let all_threads = sampler.gauges.process.threads.unwrap_or(1);
+    let workers = (sampler.has_met_workers || sampler.has_helpers()).then_some(all_threads);
+    let gain = |levels: &[i64]| curve::recent_change(&history.curve(levels)).0;
+    let heap_gain = sampler.growth(0).bytes as i64;
+    let threads = history.counter(0);
+    let new_threads = match attribute(history, &threads) {
         Attribution::Unrelated | Attribution::Unclear => 0,
         _ => gain(&threads),
     };
     for (index, resource) in COUNTERS.into_iter().enumerate() {
-        let levels = case.history.counter(index);
+        let levels = history.counter(index);
         let per_thread = match resource {
             Resource::Native => NATIVE_PER_THREAD,
             Resource::Mappings => MAPPED_PER_THREAD,
             _ => 0,
         };
         let comes_with_threads = (1..=new_threads * per_thread).contains(&gain(&levels));
-        if !case.watched.contains(&resource) || comes_with_threads {
-            judgement.is_open |= comes_with_threads && case.watched.contains(&resource);
+        if !sampler.watched.contains(&resource) || comes_with_threads {
+            judgement.is_open |= comes_with_threads && sampler.watched.contains(&resource);
             continue;
         }
-        if let (Resource::Native, Some(threads)) = (resource, case.threads) {
+        // An aligned block leaves a gap before it, which a thread's cache may keep.
+        if resource == Resource::Native && gain(&levels) * ESTIMATE_ERROR < heap_gain {
+            continue;
+        }
+        if let (Resource::Native, Some(threads)) = (resource, workers) {
             let level = levels.last().copied().unwrap_or(0);
             match thread_caches::explain(threads, level, gain(&levels)) {
                 Explained::No => {}
@@ -147,8 +161,8 @@ pub(super) fn judge_counters(case: Case, judgement: &mut Judgement) {
                 }
             }
         }
-        let curve = case.history.curve(&levels);
-        let attribution = attribute(case.history, &levels);
+        let curve = history.curve(&levels);
+        let attribution = attribute(history, &levels);
         if attribution == Attribution::Unrelated {
             judgement.unrelated.push(resource);
         }
@@ -162,7 +176,14 @@ pub(super) fn judge_counters(case: Case, judgement: &mut Judgement) {
             (Some(_), Attribution::Follows(growth)) => {
                 judgement.note_doubt(attribution);
                 let found = found(Some(growth.per_iteration));
-                judgement.growing.push((found, Vec::new()));
+                judgement.growing.push(found);
+            }
+            // Steps are too few to be sure from the clock, but there is no one else to blame.
+            (Some(growth), Attribution::Likely | Attribution::Followed)
+                if !sampler.has_rivals() =>
+            {
+                judgement.is_open = true;
+                judgement.growing.push(found(Some(growth.per_iteration)));
             }
             (Some(growth), _) => {
                 judgement.note_doubt(attribution);
@@ -171,7 +192,7 @@ pub(super) fn judge_counters(case: Case, judgement: &mut Judgement) {
                     .push(found(Some(growth.per_iteration)));
             }
             (None, _) => {
-                if !curve::is_quiet(&curve) {
+                if curve::is_rising(&curve) {
                     judgement.note_doubt(attribution);
                 }
                 let plateau =
@@ -182,7 +203,7 @@ pub(super) fn judge_counters(case: Case, judgement: &mut Judgement) {
                     levelled_off_at: Some(plateau.iteration),
                     ..found(None)
                 }));
-                let is_others = attribution == Attribution::Unrelated && !curve::is_quiet(&curve);
+                let is_others = attribution == Attribution::Unrelated && curve::is_rising(&curve);
                 judgement
                     .unattributed
                     .extend(Some(found(None)).filter(|it| is_others && it.amount > 0));

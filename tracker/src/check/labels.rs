@@ -35,14 +35,14 @@ impl Labels {
         one.is_some_and(|frame| frame.line.is_some()) && one == other
     }
 
-    /// Names the stacks that are new, and returns whether any of them is not plain.
-    pub fn learn(&mut self, series: &[Series], options: &Options) -> Result<bool, Error> {
+    /// Names the stacks that are new.
+    pub fn learn(&mut self, series: &[Series], options: &Options) -> Result<(), Error> {
         let stacks = series.iter().map(|series| series.site.stack);
         let new = stacks
             .filter(|stack| !self.0.contains_key(stack))
             .collect_vec();
         if new.is_empty() {
-            return Ok(false);
+            return Ok(());
         }
         let table = Capture::new()
             .whole_process(true)
@@ -63,6 +63,6 @@ impl Labels {
             let origin = trim::own_frame(&frames).map(|at| frames[at].source.clone());
             self.0.insert(stack, (label, origin));
         }
-        Ok(new.iter().any(|&stack| self.of(stack) != Label::Plain))
+        Ok(())
     }
 }

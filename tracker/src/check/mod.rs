@@ -6,14 +6,20 @@ mod budget;
 mod conclusion;
 mod counters;
 mod crowd;
+mod describe;
+mod drain;
+mod dropping;
 mod guard;
-mod holders;
 mod judge;
 mod judgement;
 mod labels;
+mod look;
+mod looks;
 mod run;
 mod sampler;
 mod session;
+#[cfg(test)]
+mod simulation;
 mod thread_caches;
 
 use std::future::poll_fn;
@@ -27,7 +33,7 @@ use std::time::{Duration, Instant};
 use self::session::{Session, Step};
 use crate::record::own_memory;
 use crate::suppress::Suppressions;
-use crate::{Report, Resource, Size, size_argument};
+use crate::{Report, Resource, Size, Verdict, size_argument};
 
 /// Runs `work` again and again, until it can tell a leak from a cache. Each result is dropped.
 ///
@@ -285,8 +291,8 @@ impl Check {
                         drop(black_box(work().await));
                         yield_for(Duration::ZERO).await;
                     }
-                    Step::Wait(time) => yield_for(time).await,
-                    Step::Done(report) => return report,
+                    Step::Wait => yield_for(session.wait).await,
+                    Step::Done => return finish(session.into_report(), work),
                 }
             }
         }
@@ -307,11 +313,24 @@ fn repeat_work<R>(mut session: Session, mut work: impl FnMut() -> R) -> Report {
         // Keeps the closure in memory, and in one piece.
         black_box(&mut work);
         match session.next() {
-            Step::Run => drop(black_box(work())),
-            Step::Wait(time) => thread::sleep(time),
-            Step::Done(report) => return report,
+            Step::Run => run_once(&mut work),
+            Step::Wait => thread::sleep(session.wait),
+            Step::Done => return finish(session.into_report(), work),
         }
     }
+}
+
+/// Its frame takes what the work leaves on the stack, and is gone when the heap is read.
+#[inline(never)]
+fn run_once<R>(work: &mut impl FnMut() -> R) {
+    drop(black_box(work()));
+}
+
+fn finish<W>(report: Report, work: W) -> Report {
+    if report.verdict() > Verdict::Bounded {
+        dropping::drop_leaky(work);
+    }
+    report
 }
 
 /// Yields at least once. Timers belong to a runtime, and a thread to wake us would be counted.

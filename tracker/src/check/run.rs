@@ -2,29 +2,31 @@
 //!
 //! ```text
 //! window: (Running -> Settling)+ -> a sample -> (Idling -> a sample)
-//! check:  window+ -> (Draining) -> the end
+//! check:  (window+ -> a judgement -> (Draining | Resting))+ -> the end
 //! ```
 
 use std::mem;
 use std::time::{Duration, Instant};
 
 use super::Options;
-use super::budget::{Budget, FEWEST_ITERATIONS};
+use super::budget::{Budget, FEWEST_ITERATIONS, Progress};
 use super::crowd::{WATCHING, Watch};
+use super::drain::{DRAINING, Drain};
 use super::guard::Guard;
-use super::judge::Judge;
-use super::judgement::Judgement;
+use super::judge::{Judge, Looking};
+use super::judgement::{Case, Judgement};
 use super::sampler::Sampler;
 use crate::Resource;
+use crate::analysis::trend::curve::SHORTEST_PAUSE;
 use crate::analysis::trend::schedule::{Pace, Schedule};
-use crate::model::collect::CollectVec;
 use crate::model::outcome::Ending;
+use crate::os::resources;
 
-/// Descendants catch up after so many iterations. If they did only once in a window, their queues
+/// Other threads catch up after so many iterations. If they did only once in a window, their queues
 /// and pools would grow with the windows, just as a leak does.
 const BURST: u64 = 16;
-/// How long a burst waits for descendants to finish what the work gave them, and how often in a
-/// row in vain before they are taken to be always busy.
+/// How long a burst waits for them to finish what the work gave them, and how often in a row in
+/// vain before they are taken to be always busy.
 const SETTLING: Duration = Duration::from_millis(100);
 const VAIN_SETTLINGS: u32 = 3;
 const SETTLING_STEP: Duration = Duration::from_micros(100);
@@ -32,13 +34,15 @@ const SETTLING_STEP: Duration = Duration::from_micros(100);
 const FREE_IDLING: Duration = Duration::from_secs(1);
 /// A budget of fewer iterations has so few windows that each must idle longer to tell as much.
 const ENOUGH_WINDOWS: f64 = 64.0;
-/// How long growth has to show that it is a backlog, before it is blamed.
-const DRAINING: Duration = Duration::from_millis(250);
+/// Slow work is first judged after this long, so that a lost block ends it early.
+const FIRST_TIMED_JUDGEMENT: Duration = Duration::from_millis(250);
+/// Growth is tested for a backlog again after so many times the iterations, or twice if it was one.
+const BETWEEN_DRAINS: u64 = 16;
 
 pub(super) enum Next {
     Run,
     Wait(Duration),
-    End(Ending),
+    End(Ending, Box<Judgement>),
 }
 
 enum Phase {
@@ -49,45 +53,40 @@ enum Phase {
     Settling {
         since: Instant,
     },
+    /// To see whether growth goes on without the work.
     Idling,
     /// Idling, to see whether new threads do too.
     Watching(Watch),
     Draining(Drain),
-}
-
-/// The run would end, with growth that other threads or tasks may yet work off.
-struct Drain {
-    ending: Ending,
-    since: Instant,
-    /// Each resource, its latest level, and the least fall that counts.
-    levels: Vec<(Resource, i64, i64)>,
-    /// When the wait began.
-    heap_level: i64,
-    heap_growth: i64,
+    /// To give entries the time to expire.
+    Resting,
 }
 
 pub(super) struct Run {
     pub iteration: u64,
     pub sampler: Sampler,
     pub judge: Judge,
+    pub budget: Budget,
     phase: Phase,
-    budget: Budget,
     is_async: bool,
     schedule: Schedule,
     guard: Option<Guard>,
     scarce: Option<Resource>,
     window_start: Instant,
     window_end: u64,
-    /// The time that counts against the budget, up to the start of the burst.
-    spent: Duration,
+    /// As of the latest sample, but for `worked`, which goes up to the start of the burst.
+    progress: Progress,
+    /// When the first iteration was over, and how long the thread had been queued by then.
+    set_up: (Instant, Duration),
     idled: Duration,
     settled: Duration,
     vain_settlings: u32,
     wants_idle: bool,
-    /// Slow work is judged by the clock too, so that lost blocks end it early.
-    next_timed_judgement: Duration,
-    /// The judgement that ended the run.
-    last_judgement: Option<Judgement>,
+    has_judged: bool,
+    was_enough: bool,
+    /// The iteration of the latest drain, and whether it was given up.
+    drained: Option<(u64, bool)>,
+    rests: u32,
 }
 
 impl Run {
@@ -103,18 +102,21 @@ impl Run {
             },
             budget,
             is_async,
-            schedule: Schedule::new(budget.least, budget.most),
+            schedule: Schedule::new(budget.least, budget.most()),
             guard: None,
             scarce: None,
             window_start: Instant::now(),
             window_end: 1,
-            spent: Duration::ZERO,
+            progress: Progress::default(),
+            set_up: (Instant::now(), Duration::ZERO),
             idled: Duration::ZERO,
             settled: Duration::ZERO,
             vain_settlings: 0,
             wants_idle: false,
-            next_timed_judgement: budget.time / 8,
-            last_judgement: None,
+            has_judged: false,
+            was_enough: false,
+            drained: None,
+            rests: 0,
         })
     }
 
@@ -130,23 +132,13 @@ impl Run {
                         return Ok(Next::Wait(SETTLING_STEP));
                     }
                     self.settled += since.elapsed();
-                    if self.iteration < self.window_end && self.spent < self.budget.time {
+                    if self.iteration < self.window_end && !self.is_window_overdue() {
                         self.start_burst();
                         continue;
                     }
                     self.end_running_window(options)?
                 }
-                Phase::Idling | Phase::Watching(_) | Phase::Draining(_) => {
-                    self.sampler.sample(self.iteration)?;
-                    match mem::replace(&mut self.phase, Phase::Idling) {
-                        Phase::Draining(drain) => self.drain(drain, options)?,
-                        Phase::Watching(watch) if watch.is_load_high() => {
-                            self.scarce.get_or_insert(Resource::Threads);
-                            self.decide(options)?
-                        }
-                        _ => self.decide(options)?,
-                    }
-                }
+                _ => self.end_wait(options)?,
             };
             if let Some(next) = next {
                 return Ok(next);
@@ -154,34 +146,28 @@ impl Run {
         }
     }
 
-    /// What the samples show, once the run has ended.
-    pub fn judgement(&mut self, options: &Options) -> Result<Judgement, String> {
-        let latest = self.last_judgement.take();
-        latest.map_or_else(|| self.judge.judge(&self.sampler, options), Ok)
-    }
-
     fn run_until(&mut self, until: u64, since: Instant) -> Option<Next> {
-        let spent = self.spent + since.elapsed();
         let is_first = self.iteration == self.sampler.iteration();
-        if self.iteration < until && (is_first || spent < self.budget.time) {
+        if self.iteration < until && (is_first || !self.is_window_overdue()) {
             self.iteration += 1;
             return Some(Next::Run);
         }
-        self.spent = spent;
+        self.progress.worked += since.elapsed();
         let since = Instant::now();
         self.phase = Phase::Settling { since };
         None
     }
 
+    /// Work that has become slow must not overrun the budget within one window.
+    fn is_window_overdue(&self) -> bool {
+        self.window_start.elapsed() > self.budget.patience() / SHORTEST_PAUSE as u32
+    }
+
     fn is_unsettled(&mut self, since: Instant) -> bool {
-        if self.vain_settlings >= VAIN_SETTLINGS || self.settled >= self.budget.time {
+        if self.vain_settlings >= VAIN_SETTLINGS || self.settled >= self.budget.patience() {
             return false;
         }
-        let (is_busy, is_late) = (
-            self.sampler.has_busy_descendant(),
-            since.elapsed() >= SETTLING,
-        );
-        match (is_busy, is_late) {
+        match (self.sampler.has_busy_helper(), since.elapsed() >= SETTLING) {
             (false, _) => self.vain_settlings = 0,
             (true, true) => self.vain_settlings += 1,
             (true, false) => return true,
@@ -193,6 +179,10 @@ impl Run {
         // Decided before this window is seen: idling only after a rise would bias the comparison.
         let is_paired = self.sampler.last_unowned_rise > self.iteration / 3;
         self.sampler.sample(self.iteration)?;
+        if self.iteration == 1 {
+            self.set_up = (Instant::now(), resources::time_queued());
+            self.progress.worked = Duration::ZERO;
+        }
         let (length, gauges) = (self.window_start.elapsed(), self.sampler.gauges);
         let guard = self.guard.get_or_insert_with(|| Guard::new(gauges));
         self.scarce = guard.scarce(&gauges);
@@ -203,53 +193,131 @@ impl Run {
         if !is_paired {
             return self.decide(options);
         }
-        let scale =
-            match self.idled < FREE_IDLING || self.wants_idle && self.idled < self.budget.time {
-                true => (ENOUGH_WINDOWS / self.budget.most as f64).max(1.0),
-                false => 0.1,
-            };
+        let patience = self.budget.patience();
+        let scale = match self.idled < FREE_IDLING || self.wants_idle && self.idled < patience {
+            true => (ENOUGH_WINDOWS / self.budget.most() as f64).max(1.0),
+            false => 0.1,
+        };
         let time = length.mul_f64(scale * (2.0 + 4.0 * self.schedule.fraction()));
-        let time = time.min(self.budget.time.max(FREE_IDLING) / 4);
+        let time = time.min(patience.max(FREE_IDLING) / 4);
         self.idled += time;
         self.phase = Phase::Idling;
         Ok(Some(Next::Wait(time)))
     }
 
-    /// After a window: ends the run, or starts the next window.
-    fn decide(&mut self, options: &Options) -> Result<Option<Next>, String> {
-        let (budget, iteration) = (self.budget, self.iteration);
-        let is_late = self.spent >= budget.time && iteration >= FEWEST_ITERATIONS;
-        let spent_budget = (iteration >= budget.most).then_some(Ending::Iterations);
-        let spent_budget = spent_budget.or(is_late.then_some(Ending::Time));
-        let is_timed =
-            self.spent >= self.next_timed_judgement && iteration >= 2 * FEWEST_ITERATIONS;
-        if is_timed {
-            self.next_timed_judgement = self.spent * 2;
+    fn end_wait(&mut self, options: &Options) -> Result<Option<Next>, String> {
+        self.sampler.sample(self.iteration)?;
+        match mem::replace(&mut self.phase, Phase::Idling) {
+            Phase::Draining(mut drain) => {
+                let is_falling = drain.is_falling(&self.sampler);
+                if is_falling && drain.length() < self.budget.patience() {
+                    self.phase = Phase::Draining(drain);
+                    return Ok(Some(Next::Wait(DRAINING)));
+                }
+                if drain.was_backlog(&self.sampler) {
+                    self.judge.had_backlog = true;
+                    // Others were at the work meanwhile.
+                    self.progress.worked += drain.length();
+                }
+                self.drained = Some((self.iteration, is_falling));
+                self.judge(options)
+            }
+            Phase::Resting => {
+                // Expiry often needs the work to run, and may only make a level stop rising.
+                self.start_window(self.iteration + self.iteration / SHORTEST_PAUSE + 1);
+                Ok(None)
+            }
+            Phase::Watching(watch) if watch.is_load_high() => {
+                self.scarce.get_or_insert(Resource::Threads);
+                self.decide(options)
+            }
+            _ => self.decide(options),
         }
-        let is_due = self.schedule.is_judgement_due(iteration) || is_timed;
-        if is_due || spent_budget.is_some() || self.scarce.is_some() {
-            let before = self.sampler.counters_now()?;
-            let judgement = self.judge.judge(&self.sampler, options)?;
-            let may_go_on = judgement.is_open && is_late && self.budget.extend(self.spent);
-            let spent_budget = spent_budget.filter(|it| !(may_go_on && *it == Ending::Time));
-            let is_settled = !judgement.is_open && iteration >= budget.least;
-            let ending = (judgement.proven_ending().or(spent_budget))
-                .or_else(|| self.ending_for_scarcity(&judgement))
-                .or(is_settled.then_some(Ending::Settled));
-            self.wants_idle = judgement.wants_idle;
-            self.last_judgement = Some(judgement).filter(|_| ending.is_some());
-            self.sampler.discount_since(before)?;
-            if let Some(ending) = ending {
-                return Ok(Some(self.end(ending)));
+    }
+
+    fn update_progress(&mut self) {
+        self.progress = Progress {
+            iterations: self.iteration,
+            worked: self.progress.worked,
+            elapsed: (self.set_up.0.elapsed() + self.judge.looks.cost()).saturating_sub(self.idled),
+            queued: resources::time_queued().saturating_sub(self.set_up.1),
+            growth: self.sampler.growth(self.judge.elements_by(self.iteration)),
+        };
+    }
+
+    /// After a window: judges if it is time to, or starts the next window.
+    fn decide(&mut self, options: &Options) -> Result<Option<Next>, String> {
+        self.update_progress();
+        let is_enough = self.budget.is_enough(&self.progress);
+        let is_slow = !self.has_judged
+            && self.progress.worked >= FIRST_TIMED_JUDGEMENT
+            && self.iteration >= FEWEST_ITERATIONS;
+        if is_enough && !mem::replace(&mut self.was_enough, true)
+            || is_slow
+            || self.schedule.is_judgement_due(self.iteration)
+            || self.budget.limit(&self.progress).is_some()
+            || self.scarce.is_some()
+        {
+            return self.judge(options);
+        }
+        self.start_next_window();
+        Ok(None)
+    }
+
+    /// Ends the run, waits, or starts the next window. No verdict rests on an old look.
+    fn judge(&mut self, options: &Options) -> Result<Option<Next>, String> {
+        self.schedule.has_judged(self.iteration);
+        self.has_judged = true;
+        self.update_progress();
+        self.sampler.end_round()?;
+        for looking in [Looking::IfDue, Looking::ForVerdict] {
+            let case = Case {
+                sampler: &self.sampler,
+                options,
+                worked: self.progress.worked,
+            };
+            let judgement = self.judge.judge(case, looking)?;
+            self.sampler.discount_own_work()?;
+            self.wants_idle = judgement.wants_idle && self.sampler.has_rivals();
+            if let Some(ending) = judgement.proven_ending() {
+                if judgement.is_final {
+                    return Ok(Some(Next::End(ending, Box::new(judgement))));
+                }
+                continue;
+            }
+            let ending = self.ending(&judgement);
+            if let Some(wait) = self.wait_before(ending.as_ref(), &judgement) {
+                return Ok(Some(Next::Wait(wait)));
+            }
+            match ending {
+                Some(ending) if judgement.is_final => {
+                    return Ok(Some(Next::End(ending, Box::new(judgement))));
+                }
+                Some(_) => {}
+                None => break,
             }
         }
-        self.start_window();
+        self.scarce = None;
+        self.start_next_window();
         Ok(None)
+    }
+
+    fn ending(&mut self, judgement: &Judgement) -> Option<Ending> {
+        let is_settled = !judgement.is_open && self.budget.is_enough(&self.progress);
+        let is_growing = !judgement.growing.is_empty();
+        match (self.budget).ending(&self.progress, is_growing, is_settled, self.rests) {
+            Some(_) if self.drained == Some((self.iteration, true)) => Some(Ending::Backlog),
+            None | Some(Ending::Settled) if self.scarce.is_some() => {
+                let settled = is_settled.then_some(Ending::Settled);
+                self.ending_for_scarcity(judgement).or(settled)
+            }
+            ending => ending,
+        }
     }
 
     /// Stopping helps only if it is the work that uses the resource up.
     fn ending_for_scarcity(&mut self, judgement: &Judgement) -> Option<Ending> {
-        let resource = self.scarce.take()?;
+        let resource = self.scarce?;
         let is_blamed = judgement.blames(resource)
             || resource == Resource::Mappings && judgement.blames(Resource::Threads);
         let may_go_on = !is_blamed
@@ -257,92 +325,53 @@ impl Run {
         (!may_go_on).then_some(Ending::Scarce(resource))
     }
 
-    fn start_window(&mut self) {
-        let pace = if self.spent > self.budget.time / 32 {
-            Pace::Slow
-        } else if self.sampler.history.is_still() && self.sampler.last_unowned_rise == 0 {
-            if self.sampler.is_costly {
-                Pace::StillAndCostly
-            } else {
-                Pace::Still
-            }
+    /// Growth gets its chances to go away by itself: as a backlog, and as entries that expire.
+    fn wait_before(&mut self, ending: Option<&Ending>, judgement: &Judgement) -> Option<Duration> {
+        if ending == Some(&Ending::Growth)
+            && self.scarce.is_none()
+            && let Some(rest) = self.budget.rest(&self.progress, self.rests)
+        {
+            self.rests += 1;
+            self.phase = Phase::Resting;
+            return Some(rest);
+        }
+        let has_helpers = self.is_async || self.sampler.has_helpers();
+        let between = if self.judge.had_backlog {
+            2
         } else {
-            Pace::Usual
+            BETWEEN_DRAINS
         };
-        self.window_end = self.schedule.next_sample(self.iteration, pace);
-        self.window_start = Instant::now();
+        let is_due = match (self.drained, ending) {
+            (Some((at, _)), Some(_)) => at < self.iteration,
+            (Some((at, _)), None) => has_helpers && at.saturating_mul(between) <= self.iteration,
+            (None, _) => has_helpers || ending.is_some(),
+        };
+        let drain = Drain::of(judgement, &self.sampler, has_helpers).filter(|_| is_due)?;
+        self.phase = Phase::Draining(drain);
+        Some(DRAINING)
+    }
+
+    fn start_next_window(&mut self) {
+        let is_still = self.sampler.history.is_still() && self.sampler.last_unowned_rise == 0;
+        let is_early = self.budget.is_early(&self.progress);
+        let pace = Pace::of(self.sampler.blocks, is_still, is_early);
+        let end = self.schedule.next_sample(self.iteration, pace);
+        self.start_window(end);
+    }
+
+    fn start_window(&mut self, end: u64) {
+        (self.window_end, self.window_start) = (end, Instant::now());
         self.start_burst();
     }
 
     fn start_burst(&mut self) {
-        let most = if self.sampler.has_descendants() {
-            BURST
-        } else {
-            u64::MAX
+        let most = match self.sampler.has_helpers() {
+            true => BURST,
+            false => u64::MAX,
         };
         self.phase = Phase::Running {
             until: self.window_end.min(self.iteration.saturating_add(most)),
             since: Instant::now(),
         };
-    }
-
-    fn end(&mut self, ending: Ending) -> Next {
-        let has_helpers = self.is_async || self.sampler.has_descendants();
-        let growing = self.last_judgement.iter().flat_map(|it| &it.growing);
-        let in_heap = growing.clone().filter(|it| it.0.resource == Resource::Heap);
-        let heap_growth = in_heap.map(|it| it.0.amount as i64).sum();
-        let levels = growing
-            .filter(|(found, _)| has_helpers || found.resource != Resource::Heap)
-            .map(|(found, _)| {
-                (
-                    found.resource,
-                    self.sampler.level(found.resource),
-                    found.amount as i64 / 200,
-                )
-            });
-        let levels = levels.collect_vec();
-        if levels.is_empty() || matches!(ending, Ending::LostBlocks | Ending::PastDeclared) {
-            return Next::End(ending);
-        }
-        self.phase = Phase::Draining(Drain {
-            ending,
-            since: Instant::now(),
-            levels,
-            heap_level: self.sampler.level(Resource::Heap),
-            heap_growth,
-        });
-        Next::Wait(DRAINING)
-    }
-
-    /// Waits for as long as what grew keeps falling.
-    fn drain(&mut self, mut drain: Drain, options: &Options) -> Result<Option<Next>, String> {
-        let mut is_falling = false;
-        for (resource, level, least_fall) in &mut drain.levels {
-            let before = mem::replace(level, self.sampler.level(*resource));
-            is_falling |= before - *level > *least_fall;
-        }
-        if is_falling {
-            self.last_judgement = None;
-            if drain.since.elapsed() < self.budget.time {
-                self.phase = Phase::Draining(drain);
-                return Ok(Some(Next::Wait(DRAINING)));
-            }
-        }
-        if self.last_judgement.is_some() {
-            return Ok(Some(Next::End(drain.ending)));
-        }
-        let fell = drain.heap_level - self.sampler.level(Resource::Heap);
-        self.judge.had_backlog |= drain.heap_growth > 0 && fell * 4 > drain.heap_growth;
-        let has_drained = self.judge.judge(&self.sampler, options)?.growing.is_empty();
-        self.spent += drain.since.elapsed();
-        Ok(match drain.ending {
-            Ending::Scarce(_) if has_drained && self.spent < self.budget.time => {
-                self.start_window();
-                None
-            }
-            Ending::Scarce(_) if has_drained => Some(Next::End(Ending::Time)),
-            _ if is_falling => Some(Next::End(Ending::Time)),
-            ending => Some(Next::End(ending)),
-        })
     }
 }

@@ -1,24 +1,26 @@
 //! Takes the samples of one check.
 
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use super::Options;
+use super::budget::Growth;
 use super::counters::{Counters, Raw};
 use super::crowd::Crowd;
 use super::guard::Gauges;
-use super::holders::Rounds;
-use crate::analysis::trend::history::{COUNTERS, History, Sample, Site};
+use crate::analysis::culprit;
+use crate::analysis::trend::history::{COUNTERS, History, Kin, Sample, Site};
+use crate::analysis::trend::schedule::ROUND;
 use crate::analysis::usage::Usage;
 use crate::capture::{self, FamilyUsage, Held};
 use crate::model::collect::CollectVec;
-use crate::model::heap::Gaps;
+use crate::model::heap::{Gaps, HeapState};
 use crate::model::heaps::{Heaps, NATIVE};
 use crate::os::resources;
 use crate::{Capture, Resource, Snapshot, record};
 
 /// How many descendants are asked whether they are busy: the oldest and the newest, so many each.
 const ASKED_THREADS: usize = 32;
-const COSTLY_BLOCKS: u64 = 50_000;
 
 pub(super) struct Sampler {
     pub history: History,
@@ -30,8 +32,8 @@ pub(super) struct Sampler {
     pub crowd: Crowd,
     /// The latest iteration at which something rose that may not be the work's.
     pub last_unowned_rise: u64,
-    /// The heap is so large that a sample takes long.
-    pub is_costly: bool,
+    /// Of the whole process. A sample passes over all.
+    pub blocks: u64,
     /// As of the latest sample.
     pub heaps: Heaps,
     only_heap: Option<String>,
@@ -43,11 +45,17 @@ pub(super) struct Sampler {
     gaps: Gaps,
     /// The kernel's ids of some running descendants.
     descendants: Vec<u64>,
-    has_met_strangers: bool,
+    /// Those of the shared threads, while no other test runs: their work is then ours to wait for.
+    shared: Vec<u64>,
+    /// A thread has run that is neither a descendant nor an ancestor.
+    pub has_met_strangers: bool,
+    pub has_met_tests: bool,
+    /// What the sites held after the first iteration, and what they hold now.
+    held: [Usage; 2],
     /// A descendant has lived through a whole window, so others may have sent it work.
     pub has_met_workers: bool,
-    /// The iteration and the epoch at the end of each round. Each is as long as all before it.
-    rounds: Vec<(u64, u32)>,
+    /// The iteration and the epoch at the end of each round.
+    pub rounds: Vec<(u64, u32)>,
 }
 
 impl Sampler {
@@ -71,15 +79,18 @@ impl Sampler {
             gauges: Gauges::default(),
             crowd: Crowd::default(),
             last_unowned_rise: 0,
-            is_costly: false,
+            blocks: 0,
             started: Instant::now(),
             counters: Counters::new(),
             marks: [0; 4],
             gaps: before.state().gaps,
             descendants: Vec::with_capacity(2 * ASKED_THREADS),
+            shared: Vec::new(),
             has_met_strangers: false,
+            has_met_tests: false,
+            held: [Usage::default(); 2],
             has_met_workers: false,
-            rounds: Vec::with_capacity(u64::BITS as usize + 1),
+            rounds: Vec::new(),
             before,
         };
         sampler
@@ -116,21 +127,33 @@ impl Sampler {
         let (raw, time) = (Raw::now(), self.elapsed());
         let usage = self.usage()?;
         let counters = self.counters.levels(raw, &usage);
-        let site = |elsewhere| {
-            move |&(stack, Held { bytes, blocks })| {
-                (Site { elsewhere, stack }, Usage { bytes, blocks })
-            }
+        let site = |&(kin, stack, Held { bytes, blocks }): &_| {
+            (Site { kin, stack }, Usage { bytes, blocks })
         };
-        let own = usage.own.iter().map(site(false));
-        let sites = own.chain(usage.others.iter().map(site(true))).collect_vec();
+        let sites = usage.sites.iter().map(site).collect_vec();
+        self.held[1] = Usage::default();
+        sites.iter().for_each(|site| self.held[1] += site.1);
+        if iteration <= 1 {
+            self.held[0] = self.held[1];
+        }
         let sample = Sample {
             iteration,
             time,
             counters,
         };
         self.history.push(sample, &sites);
-        self.is_costly = usage.process.blocks > COSTLY_BLOCKS;
+        self.blocks = usage.process.blocks;
         self.has_met_strangers |= usage.has_strangers;
+        let has_other_tests = record::company().has_other_tests;
+        self.has_met_tests |= has_other_tests;
+        self.shared.clear();
+        self.shared
+            .extend(
+                usage
+                    .shared
+                    .iter()
+                    .take(if has_other_tests { 0 } else { ASKED_THREADS }),
+            );
         self.has_met_workers |= self
             .descendants
             .iter()
@@ -150,7 +173,7 @@ impl Sampler {
             self.last_unowned_rise = iteration;
         }
         self.gauges = Gauges {
-            heap_bytes: sites.iter().map(|site| site.1.bytes as i64).sum(),
+            heap_bytes: self.held[1].bytes as i64,
             counters,
             process: raw.process,
         };
@@ -163,28 +186,48 @@ impl Sampler {
         self.descendants.clear();
         self.descendants
             .extend(oldest.iter().chain(rest.iter().rev().take(ASKED_THREADS)));
-        if self
+        self.heaps = usage.heaps;
+        match self
             .rounds
             .last()
-            .is_some_and(|round| iteration > 0 && iteration / 2 >= round.0)
+            .is_some_and(|it| iteration > it.0 + it.0 / ROUND)
         {
-            let epoch = capture::end_epoch().map_err(|error| error.to_string())?;
-            self.rounds.push((iteration, epoch));
+            true => self.end_round(),
+            false => Ok(()),
         }
-        self.heaps = usage.heaps;
+    }
+
+    /// At the latest sample, unless one has ended there.
+    pub fn end_round(&mut self) -> Result<(), String> {
+        if self.rounds.last().is_some_and(|it| it.0 < self.iteration()) {
+            let epoch = capture::end_epoch().map_err(|error| error.to_string())?;
+            self.rounds.push((self.iteration(), epoch));
+        }
         Ok(())
     }
 
-    /// Leaves out what heaplens's own work, such as reading debug info, has taken since `before`.
-    pub fn discount_since(&mut self, before: [i64; 4]) -> Result<(), String> {
-        let after = self.counters_now()?;
-        self.counters.discount(before, after);
-        Ok(())
+    /// Since the first iteration. The caller knows of the `elements`.
+    pub fn growth(&self, elements: u64) -> Growth {
+        let gain = self.held[1].minus(self.held[0]);
+        let native = COUNTERS.iter().position(|&it| it == Resource::Native);
+        let native = native.filter(|_| self.watched.contains(&Resource::Native));
+        let start = self.history.samples().get(1).map(|it| it.counters);
+        let native = native
+            .zip(start)
+            .map(|(at, start)| self.gauges.counters[at] - start[at]);
+        Growth {
+            bytes: gain.bytes.max(native.unwrap_or(0)).max(0) as u64,
+            blocks: gain.blocks.max(0) as u64,
+            elements,
+        }
     }
 
-    pub fn counters_now(&mut self) -> Result<[i64; 4], String> {
+    /// Leaves out what heaplens's own work, such as reading debug info, has taken since the sample.
+    pub fn discount_own_work(&mut self) -> Result<(), String> {
         let (raw, usage) = (Raw::now(), self.usage()?);
-        Ok(self.counters.levels(raw, &usage))
+        let after = self.counters.levels(raw, &usage);
+        self.counters.discount(self.gauges.counters, after);
+        Ok(())
     }
 
     fn usage(&self) -> Result<FamilyUsage, String> {
@@ -194,9 +237,8 @@ impl Sampler {
             self.only_heap.as_deref(),
         );
         let mut usage = usage.map_err(|error| error.to_string())?;
-        for sites in [&mut usage.own, &mut usage.others] {
-            sites.retain(|site| !self.ignores_native || usage.heaps.id_of(site.0) != NATIVE);
-        }
+        let is_ignored = |stack| self.ignores_native && usage.heaps.id_of(stack) == NATIVE;
+        usage.sites.retain(|site| !is_ignored(site.1));
         Ok(usage)
     }
 
@@ -225,29 +267,42 @@ impl Sampler {
     /// Whether another test's work may allocate at a site: on a pool that both use, or on a
     /// runtime's worker that polls both.
     pub fn is_shared(&self, site: Site) -> bool {
-        (site.elsewhere && self.has_met_strangers && self.has_met_workers) || self.heads.len() > 1
-    }
-
-    pub fn has_descendants(&self) -> bool {
-        !self.descendants.is_empty()
-    }
-
-    pub fn has_busy_descendant(&self) -> bool {
-        self.descendants.iter().copied().any(resources::is_busy)
-    }
-
-    pub fn rounds(&self) -> Rounds {
-        let iteration = self.iteration();
-        let last = self
-            .rounds
-            .partition_point(|round| round.0 <= iteration / 2)
-            - 1;
-        let (previous, last) = (self.rounds[last.saturating_sub(1)], self.rounds[last]);
-        Rounds {
-            start: self.rounds[0].1,
-            previous: previous.1,
-            last: last.1,
-            iterations: [last.0 - previous.0, iteration - last.0],
+        match site.kin {
+            Kin::Descendant if self.has_met_strangers && self.has_met_workers => true,
+            kin => kin == Kin::Shared || self.heads.len() > 1,
         }
+    }
+
+    /// Whether anyone but the work may be the cause of growth.
+    pub fn has_rivals(&self) -> bool {
+        self.has_met_strangers || self.heads.len() > 1
+    }
+
+    /// Whether other threads may be taking part in the work.
+    pub fn has_helpers(&self) -> bool {
+        !self.descendants.is_empty() || !self.shared.is_empty()
+    }
+
+    pub fn has_busy_helper(&self) -> bool {
+        let helpers = self.descendants.iter().chain(&self.shared);
+        helpers.copied().any(resources::is_busy)
+    }
+
+    /// For each owner of a snapshot; `None` for one that the check does not cover.
+    pub fn kin_of_owners(&self, heap: &HeapState) -> Vec<Option<Kin>> {
+        let mut family: HashSet<u64> = self.heads.iter().copied().collect();
+        // Parents come first.
+        for thread in &heap.threads {
+            if thread.parent.is_some_and(|parent| family.contains(&parent)) {
+                family.insert(thread.id);
+            }
+        }
+        let shared = culprit::shared_threads(heap, self.heads[0]);
+        let kin = |thread: u64| match thread {
+            _ if thread == self.heads[0] => Some(Kin::Own),
+            _ if family.contains(&thread) => Some(Kin::Descendant),
+            _ => shared.binary_search(&thread).ok().map(|_| Kin::Shared),
+        };
+        heap.owners.iter().map(|it| kin(it.thread)).collect_vec()
     }
 }

@@ -10,10 +10,14 @@ use crate::Report;
 use crate::record::{self, own_memory};
 use crate::take::references_available;
 
+/// It has no fields: their padding would carry stale words into the frame that holds the work.
+#[derive(Clone, Copy)]
 pub(super) enum Step {
     Run,
-    Wait(Duration),
-    Done(Report),
+    /// For `Session::wait`.
+    Wait,
+    /// With `Session::into_report`.
+    Done,
 }
 
 pub(super) struct Session {
@@ -22,6 +26,8 @@ pub(super) struct Session {
     is_async: bool,
     /// `None` before the first step, which a future takes on the thread that polls it.
     run: Option<Box<Run>>,
+    pub wait: Duration,
+    report: Option<Report>,
 }
 
 impl Session {
@@ -31,6 +37,8 @@ impl Session {
             caller,
             is_async,
             run: None,
+            wait: Duration::ZERO,
+            report: None,
         }
     }
 
@@ -41,9 +49,14 @@ impl Session {
         own_memory(|| {
             self.try_next(is_hidden).unwrap_or_else(|why| {
                 let iterations = self.run.as_ref().map_or(0, |run| run.iteration);
-                Step::Done(conclusion::cannot_know(why, iterations))
+                self.report = Some(conclusion::cannot_know(why, iterations));
+                Step::Done
             })
         })
+    }
+
+    pub fn into_report(self) -> Report {
+        self.report.expect("the last step makes it")
     }
 
     fn try_next(&mut self, is_hidden: bool) -> Result<Step, String> {
@@ -67,19 +80,23 @@ impl Session {
         };
         Ok(match run.next(&self.options)? {
             Next::Run => Step::Run,
-            Next::Wait(time) => Step::Wait(time),
-            Next::End(ending) => {
-                let mut judgement = run.judgement(&self.options)?;
-                run.judge.explain(run.sampler.rounds(), &mut judgement);
+            Next::Wait(time) => {
+                self.wait = time;
+                Step::Wait
+            }
+            Next::End(ending, mut judgement) => {
+                run.judge.describe(&mut judgement);
                 let ended = conclusion::Ended {
                     ending,
                     iterations: run.iteration,
+                    is_cut_short: run.budget.is_cut_short(run.iteration),
                     sampler: &run.sampler,
-                    doubts: &run.judge.doubts,
+                    doubts: &run.judge.looks.doubts,
                     options: &self.options,
                     caller: self.caller,
                 };
-                Step::Done(ended.report(judgement))
+                self.report = Some(ended.report(*judgement));
+                Step::Done
             }
         })
     }

@@ -18,5 +18,17 @@ pub(crate) fn trace(_: &HeapState, _: &RootAreas, _: &dyn Memory, _: bool) -> (T
     unreachable!("no process can be frozen on this platform")
 }
 
+pub(crate) struct FillLevels;
+
+impl FillLevels {
+    pub fn read(_: &HeapState, _: &RootAreas, _: &dyn Memory) -> Self {
+        Self
+    }
+
+    pub fn have_risen_since(&self, _: &Self) -> bool {
+        false
+    }
+}
+
 #[cfg(all(target_os = "linux", feature = "__viewer"))]
 pub(super) fn add_types(_: &mut crate::model::file::Stored, _: u64, _: &super::binary::Binary) {}

@@ -19,6 +19,11 @@ pub(super) fn failure(folder: &Path, test: Option<&str>, message: &str) {
     append(json!({"folder": folder.to_string_lossy(), "test": test, "message": message}));
 }
 
+/// One of these tests may have lost memory on a thread that they share.
+pub(crate) fn unsettled(tests: &[&str]) {
+    append(json!({"unsettled": tests}));
+}
+
 fn append(entry: Value) {
     if let Some(path) = std::env::var_os(JOURNAL_VARIABLE)
         && let Ok(mut file) = File::options().append(true).open(path)

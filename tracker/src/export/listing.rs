@@ -22,6 +22,8 @@ const CALL_CHARS: usize = 100;
 pub(crate) struct Listing<'a> {
     own: Option<&'a NamedFrame>,
     call: Option<&'a NamedFrame>,
+    /// The line that allocated, if it is in a dependency.
+    in_dependency: Option<&'a NamedFrame>,
     /// The nearest callers of `own`, or the whole stack if the style asks for it.
     others: Vec<&'a NamedFrame>,
     is_truncated: bool,
@@ -43,6 +45,7 @@ impl<'a> Listing<'a> {
                 Self {
                     own,
                     call: trim::call_made_by(&frames, at),
+                    in_dependency: trim::in_dependency(&frames, at),
                     others,
                     is_truncated,
                 }
@@ -50,6 +53,7 @@ impl<'a> Listing<'a> {
             _ => Self {
                 own,
                 call: None,
+                in_dependency: None,
                 others: frames,
                 is_truncated,
             },
@@ -76,6 +80,22 @@ impl<'a> Listing<'a> {
             .chain(others.map(|frame| format!("from {frame}")))
             .chain(truncated)
             .collect_vec()
+    }
+
+    /// For a leak: the call that was made, the line in a dependency, and the nearest caller.
+    pub fn leak_details(&self, style: &Style) -> Vec<String> {
+        let mut details = self.details(style);
+        if style.all_frames || self.own.is_none_or(|it| it.source.function.is_none()) {
+            return details;
+        }
+        details.truncate(2);
+        if let Some(frame) = self.in_dependency {
+            let is_the_call = self.call.is_some_and(|call| call.id == frame.id);
+            let after_call = usize::from(self.call.is_some());
+            let line = format!("in   {}", describe(frame, style));
+            details.splice(after_call - usize::from(is_the_call)..after_call, [line]);
+        }
+        details
     }
 }
 

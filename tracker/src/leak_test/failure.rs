@@ -1,23 +1,19 @@
 //! The message and the evidence of a failed test. Call it inside `own_memory`.
 
-use std::cmp::Reverse;
-use std::collections::HashMap;
 use std::panic::Location;
 
 use super::Test;
 use super::budget::Excess;
 use super::leftovers::Leak;
-use crate::analysis::frames::{FrameTable, NamedFrame};
-use crate::analysis::trim;
+use crate::analysis::frames::NamedFrame;
 use crate::analysis::usage::{StackUsage, Tally, Usage};
 use crate::evidence::Evidence;
+use crate::findings::{self, Group};
 use crate::model::collect::CollectVec;
 use crate::model::outcome::{Found, Outcome, Verdict};
-use crate::model::sort::Sort;
-use crate::model::stacks::StackId;
 use crate::site::SiteList;
 use crate::suppress::is_output_capture;
-use crate::{Capture, Instance, Reachability, Report, Snapshot, export};
+use crate::{Capture, Report, Snapshot, export};
 
 pub(super) fn report(
     test: &Test,
@@ -57,70 +53,17 @@ pub(super) fn report(
     lines.join("\n")
 }
 
-/// The blocks that one line of the user's code allocated.
-struct Group<'a> {
-    usage: Usage,
-    stacks: Vec<StackId>,
-    /// A block that nothing points to explains more than those which it holds.
-    main: (bool, Instance<'a>),
-}
-
+/// Lost blocks come first.
 fn findings(leak: &Leak) -> Vec<Found> {
-    let table = leak.blocks.frames(SiteList::Live);
-    let stacks = leak.blocks.tally().stacks();
-    let mut lines = HashMap::new();
-    for stack in stacks {
-        lines.insert(stack, own_lines(table, stack));
-    }
-    let mut groups = HashMap::new();
-    for block in leak.blocks.instances() {
-        let stack = block.block().stack;
-        let is_lost = leak.lost.binary_search(&block.address()).is_ok();
-        let is_cause = is_lost && block.reachability() != Some(Reachability::LostIndirectly);
-        let group = groups.entry((is_lost, &lines[&stack])).or_insert(Group {
-            usage: Usage::default(),
-            stacks: Vec::new(),
-            main: (is_cause, block),
-        });
-        group.usage += Usage::of_block(block.size());
-        if !group.stacks.contains(&stack) {
-            group.stacks.push(stack);
-        }
-        if (is_cause, block.size()) > (group.main.0, group.main.1.size()) {
-            group.main = (is_cause, block);
-        }
-    }
-    let mut groups = groups.collect_vec();
-    groups.order_by_key(|&((is_lost, lines), ref group)| {
-        (Reverse((group.main.0, is_lost, group.usage)), lines)
-    });
-    let found = |((is_lost, _), group): ((bool, _), Group)| {
-        let main = group.main.1;
-        let path = main.path_to_root();
-        Found {
-            verdict: Verdict::Leak,
-            amount: group.usage.bytes,
-            blocks: group.usage.blocks,
-            stack: Some(main.block().stack),
-            other_stacks: group.stacks.len() - 1,
-            lost: Some(is_lost),
-            type_name: main.type_name().map(str::to_owned),
-            is_type_certain: main.is_type_certain(),
-            is_path_guess: path.as_ref().is_some_and(|path| path.is_guess()),
-            path_to_root: path.map(|path| path.0.text),
-            ..Found::default()
-        }
+    let lost = findings::lost(&leak.process, &leak.lost);
+    let groups = lost
+        .into_iter()
+        .chain(findings::held(&leak.process, &leak.held));
+    let found = |group: Group| Found {
+        verdict: Verdict::Leak,
+        ..group.found
     };
-    groups.into_iter().map(found).collect_vec()
-}
-
-/// What a report shows of a stack: the frame to blame, and its caller.
-fn own_lines(table: &FrameTable, stack: StackId) -> Vec<(String, Option<u32>)> {
-    let frames = table.frames(stack).collect_vec();
-    let own = &frames[trim::own_frame(&frames).unwrap_or(0)..];
-    let alike = own.iter().filter(|frame| frame.origin == own[0].origin);
-    let line = |frame: &&NamedFrame| (frame.label().into_owned(), frame.source.line);
-    alike.take(2).map(line).collect_vec()
+    groups.map(found).collect_vec()
 }
 
 /// The recorder keeps totals by stack and not by scope, so this finds the stacks that pass

@@ -7,23 +7,28 @@
 //! 3. A look with all threads stopped proves the rest held or lost. Its signal can interrupt a
 //!    neighbouring test's system calls, which is why it comes last.
 //!
-//! A word on a neighbouring test's stack can be left over from an older block at the same address.
-//! So where only stacks hold a block, the look is repeated, to outlast that neighbour.
+//! Where only stacks hold a block, their words may be stale. If one is the stack of the thread that
+//! allocated the block, step 3 shows which of its frames are newer. Else the look is repeated, to
+//! outlast a neighbouring test.
 
+use std::collections::HashSet;
 use std::io::{self, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
+use super::shared::{self, Answerable, BlockId, Start, id_of};
 use crate::analysis::survivors::{self, Claims};
 use crate::analysis::usage::Usage;
+use crate::capture::Threads;
+use crate::model::collect::CollectVec;
 use crate::model::coverage::Coverage;
 use crate::model::graph::RootKind;
-use crate::model::heap::Block;
-use crate::model::sort::Sort;
+use crate::model::heap::{Block, HeapState};
+use crate::model::stacks::StackId;
 use crate::site::SiteList;
 use crate::suppress::{Match, Suppressions, is_output_capture};
-use crate::{Capture, Error, Snapshot, capture, take};
+use crate::{Capture, Error, Snapshot, capture, record, take};
 
 /// Before each repetition of a look. A thread that is starting or ending cannot always be stopped.
 const WAITS: [Duration; 3] = [
@@ -33,8 +38,9 @@ const WAITS: [Duration; 3] = [
 ];
 
 /// A test whose body has returned.
-pub(super) struct Subject {
+pub(super) struct Subject<'a> {
     pub scope: u64,
+    pub start: &'a Start,
     /// How many live blocks it answers for, by the counters.
     pub blocks: u64,
     /// Whatever a shared thread did, it did for this test.
@@ -50,8 +56,9 @@ pub(super) struct Leak {
     /// The process that they are part of.
     pub process: Snapshot,
     pub blocks: Snapshot,
-    /// The addresses of those that nothing holds, ascending.
-    pub lost: Vec<u64>,
+    /// The same by their index in `process`: those that nothing holds, and the rest.
+    pub lost: Vec<u32>,
+    pub held: Vec<u32>,
 }
 
 /// An error says why the test cannot be judged.
@@ -66,7 +73,7 @@ pub(super) fn find(
     {
         return Err(format!("heaplens cannot judge this test: {why}"));
     }
-    if subject.blocks == 0 {
+    if subject.blocks == 0 && !record::company().has_helpers {
         return Ok(None);
     }
     match take::references_available() {
@@ -74,27 +81,33 @@ pub(super) fn find(
         Err(cause) if cause.is_unavailable() => return give_notice(subject, &cause).map(|()| None),
         Err(cause) => return Err(cause.to_string()),
     }
+    let shared = (subject.start).answerable(subject.scope, subject.is_alone, suppressions);
+    let shared = shared.map_err(cannot_look)?;
     // What the harness keeps of a test's output is one block, and needs no graph.
-    if subject.blocks == 1 && !has_more_than_output(subject)? {
+    if shared.blocks.is_empty()
+        && (subject.blocks == 0 || subject.blocks == 1 && !has_more_than_output(subject)?)
+    {
         return Ok(None);
     }
 
-    let capture = Capture::new()
-        .whole_process(true)
-        .without_counters()
-        .references(true)
-        .after_test_body();
-    let quiet_capture = capture.clone().without_signals();
-    let mut look = Look::take(&quiet_capture, subject, suppressions)?;
-    look = look.prove(&capture, subject, suppressions)?;
+    let search = Search {
+        subject,
+        shared: &shared,
+        suppressions,
+    };
+    let mut look = search
+        .look(Threads::Running)
+        .and_then(|it| search.prove(it))?;
     for wait in WAITS {
         if !look.may_hide_a_loss {
             break;
         }
         thread::sleep(wait);
         // What has been seen held stays so unless it is proven lost.
-        let again = Look::take(&quiet_capture, subject, suppressions);
-        match again.and_then(|it| it.prove(&capture, subject, suppressions)) {
+        match search
+            .look(Threads::Running)
+            .and_then(|it| search.prove(it))
+        {
             Ok(again) => look = again,
             Err(_) => break,
         }
@@ -102,109 +115,162 @@ pub(super) fn find(
     for &(found, size) in &look.suppressed {
         suppressions.count(found, Usage::of_block(size));
     }
-    Ok((look.failing.blocks() > 0).then(|| Leak {
-        process: look.process,
-        blocks: look.failing,
-        lost: look.lost,
-    }))
+    subject.start.leave_unsettled(&look.unsettled);
+    shared::blame(look.leak.blocks.state().blocks.iter().map(id_of));
+    Ok((look.leak.blocks.blocks() > 0).then_some(look.leak))
+}
+
+struct Search<'a> {
+    subject: &'a Subject<'a>,
+    shared: &'a Answerable,
+    suppressions: &'a Suppressions,
 }
 
 /// What one capture makes of a test's blocks.
 struct Look {
-    process: Snapshot,
-    failing: Snapshot,
-    /// The addresses of those failing blocks that seem to have no holder.
-    lost: Vec<u64>,
+    /// Its lost blocks may only seem so.
+    leak: Leak,
     suppressed: Vec<(Match, u64)>,
+    /// Lost on a shared thread that loses such blocks without the test too.
+    unsettled: Vec<BlockId>,
     has_stopped_threads: bool,
+    /// Nothing is left that stopping the threads could show.
     is_proven: bool,
     /// Nothing fails the test, but a neighbour's stack may be all that holds one of its blocks.
     may_hide_a_loss: bool,
 }
 
-impl Look {
-    fn take(
-        capture: &Capture,
-        subject: &Subject,
-        suppressions: &Suppressions,
-    ) -> Result<Self, String> {
+impl Search<'_> {
+    /// For each block, whether it can fail the test.
+    fn answers_for(&self, heap: &HeapState) -> Vec<bool> {
+        let subject = self.subject;
+        let is_owner = survivors::answering_owners(heap, subject.scope, subject.is_alone);
+        let heaps = &heap.stacks.heaps;
+        let choice = subject.heap.map(|name| heaps.choose(name));
+        let answers = |block: &Block| {
+            (is_owner[block.owner as usize] || self.is_shared(block))
+                && heaps.cached_by(block.stack).is_none()
+                && choice.is_none_or(|it| heaps.is_chosen(heaps.id_of(block.stack), it))
+        };
+        heap.blocks.iter().map(answers).collect_vec()
+    }
+
+    fn is_shared(&self, block: &Block) -> bool {
+        !self.shared.blocks.is_empty() && self.shared.blocks.binary_search(&id_of(block)).is_ok()
+    }
+
+    fn look(&self, threads: Threads) -> Result<Look, String> {
+        let (subject, has_stopped_threads) = (self.subject, threads == Threads::Stopped);
+        let capture = Capture::new()
+            .whole_process(true)
+            .without_counters()
+            .references(true);
+        let capture = match threads {
+            Threads::Stopped => capture.with_sightings(),
+            Threads::Running => capture.without_signals(),
+        };
+        let process = capture.take_after(Some(&|heap| self.answers_for(heap)));
         // The graph is indexed by all blocks, cached ones too.
-        let process = capture.take().map_err(cannot_look)?.behind().clone();
-        let has_stopped_threads = capture.stops_threads();
+        let process = process.map_err(cannot_look)?.behind().clone();
         let graph = process.graph().expect("references were asked for");
-        let blocks = &process.state().blocks;
+        let (state, is_tests) = (process.state(), self.answers_for(process.state()));
+        let blocks = &state.blocks;
 
         let held = survivors::reachable(graph, |_| true);
         let excused = match subject.is_strict {
             true => &survivors::reachable(graph, |root| root.kind == RootKind::UnlistedBlock),
             false => &held,
         };
-        let is_owner =
-            survivors::answering_owners(process.state(), subject.scope, subject.is_alone);
-        let heaps = &process.state().stacks.heaps;
-        let choice = subject.heap.map(|name| heaps.choose(name));
-        let can_fail = |block: &Block| {
-            heaps.cached_by(block.stack).is_none()
-                && choice.is_none_or(|it| heaps.is_chosen(heaps.id_of(block.stack), it))
-        };
         let is_suspect = |&at: &usize| {
-            is_owner[blocks[at].owner as usize] && !excused[at] && can_fail(&blocks[at])
+            is_tests[at] && !excused[at] && !(held[at] && self.is_shared(&blocks[at]))
         };
-        let suspects = Vec::from_iter((0..blocks.len()).filter(is_suspect));
+        let suspects = (0..blocks.len()).filter(is_suspect).collect_vec();
+        let Claims { claimed, mut rest } = self.suppressions.claim(&process, &suspects);
+        let unsettled = self.split_off_background(state, &held, &is_tests, &mut rest);
 
-        let mut stacks = Vec::from_iter(suspects.iter().map(|&at| blocks[at].stack));
-        stacks.order();
-        stacks.dedup();
-        let table = process.name(&stacks);
-        let matches = Vec::from_iter(stacks.iter().map(|&stack| suppressions.find(&table, stack)));
-        let match_of = |at: usize| matches[stacks.binary_search(&blocks[at].stack).ok()?];
-        let Claims { claimed, rest } = survivors::claim(graph, &suspects, match_of);
-
+        let on_stacks = survivors::held_only_by_stacks(graph, &held).filter(|&at| is_tests[at]);
+        let on_stacks = on_stacks.collect_vec();
+        let is_of_running_helper = |&at: &usize| {
+            let thread = state.owners[blocks[at].owner as usize].thread;
+            let mut running = state.threads.iter().filter(|it| !it.exited);
+            thread != record::current_thread_id() && running.any(|it| it.id == thread)
+        };
         // A thread that the test left running has good reason to hold its blocks.
         let may_hide_a_loss = rest.is_empty()
             && !subject.is_alone
-            && !survivors::has_running_heir(process.state(), subject.scope)
-            && survivors::held_only_by_stacks(graph, &held)
-                .any(|at| is_owner[blocks[at].owner as usize] && can_fail(&blocks[at]));
+            && !survivors::has_running_heir(state, subject.scope)
+            && on_stacks.iter().any(|&at| !self.is_shared(&blocks[at]));
 
-        let address = |&at: &usize| blocks[at].address;
-        let failing = Vec::from_iter(rest.iter().map(address));
-        let lost = Vec::from_iter(rest.iter().filter(|&&at| !held[at]).map(address));
-        let is_failing =
-            |block: &Block| failing.binary_search(&block.address).is_ok() && can_fail(block);
-        let failing = process.subset(subject.coverage(), is_failing);
-        Ok(Self {
-            is_proven: has_stopped_threads
-                && process.doubts().is_empty()
-                && (lost.is_empty() || are_still_live(&failing)?),
-            suppressed: Vec::from_iter(claimed.iter().map(|&(at, by)| (by, blocks[at].size))),
+        let failing = rest.iter().map(|&at| at as u32).collect_vec();
+        let (held, lost): (Vec<u32>, Vec<u32>) = failing.iter().partition(|&&at| held[at as usize]);
+        let failing = process.part(subject.coverage(), failing);
+        let is_proven = match has_stopped_threads {
+            true => lost.is_empty() || process.doubts().is_empty() && are_still_live(&failing)?,
+            false => lost.is_empty() && !on_stacks.iter().any(is_of_running_helper),
+        };
+        Ok(Look {
+            suppressed: claimed
+                .iter()
+                .map(|&(at, by)| (by, blocks[at].size))
+                .collect_vec(),
+            unsettled,
             has_stopped_threads,
+            is_proven,
             may_hide_a_loss,
-            failing,
-            lost,
-            process: process.clone(),
+            leak: Leak {
+                process: process.clone(),
+                blocks: failing,
+                lost,
+                held,
+            },
         })
     }
 
-    /// Looks again with all threads stopped, for as long as blocks seem lost without proof.
-    fn prove(
-        mut self,
-        capture: &Capture,
-        subject: &Subject,
-        suppressions: &Suppressions,
-    ) -> Result<Self, String> {
-        let mut waits = WAITS.iter();
-        while !self.lost.is_empty() && !self.is_proven {
-            if self.has_stopped_threads {
-                thread::sleep(*waits.next().ok_or_else(|| self.why_unproven())?);
-            }
-            self = Self::take(capture, subject, suppressions)?;
-        }
-        Ok(self)
+    /// A shared thread that has lost blocks at the same stack before or after the test, and for no
+    /// other test, does so by itself. Unless the stack names the test, running alone proves nothing.
+    fn split_off_background(
+        &self,
+        heap: &HeapState,
+        held: &[bool],
+        is_tests: &[bool],
+        failing: &mut Vec<usize>,
+    ) -> Vec<BlockId> {
+        let is_shared = |&&at: &&usize| self.is_shared(&heap.blocks[at]);
+        let stacks = failing
+            .iter()
+            .filter(is_shared)
+            .map(|&at| heap.blocks[at].stack);
+        let stacks: HashSet<StackId> = stacks.collect();
+        let others = (0..held.len()).filter(|&at| !held[at] && !is_tests[at]);
+        let others = others.map(|at| &heap.blocks[at]);
+        let others = others.filter(|it| stacks.contains(&it.stack) && !shared::is_blamed(it));
+        let background: HashSet<StackId> = others.map(|it| it.stack).collect();
+        let is_background = |at: &mut usize| {
+            let block = &heap.blocks[*at];
+            background.contains(&block.stack)
+                && self.is_shared(block)
+                && !self.shared.naming.contains(&block.stack)
+        };
+        let blocks = failing.extract_if(.., is_background);
+        blocks.map(|at| id_of(&heap.blocks[at])).collect_vec()
     }
 
+    /// Looks again with all threads stopped, for as long as blocks seem lost without proof.
+    fn prove(&self, mut look: Look) -> Result<Look, String> {
+        let mut waits = WAITS.iter();
+        while !look.is_proven {
+            if look.has_stopped_threads {
+                thread::sleep(*waits.next().ok_or_else(|| look.why_unproven())?);
+            }
+            look = self.look(Threads::Stopped)?;
+        }
+        Ok(look)
+    }
+}
+
+impl Look {
     fn why_unproven(&self) -> String {
-        let mut doubts = self.process.doubts();
+        let mut doubts = self.leak.process.doubts();
         if doubts.is_empty() {
             doubts.push("another thread keeps freeing blocks that seem lost".to_owned());
         }
@@ -212,12 +278,12 @@ impl Look {
             "heaplens cannot judge this test: it found no holder for these blocks, \
              but cannot prove them lost: {}\n{:.3}",
             doubts.join("; "),
-            self.failing
+            self.leak.blocks
         )
     }
 }
 
-impl Subject {
+impl Subject<'_> {
     pub fn coverage(&self) -> Coverage {
         Coverage {
             scope: Some(self.scope),
@@ -226,16 +292,8 @@ impl Subject {
     }
 }
 
-/// A lost block is never freed. One that has been was in the hands of a thread all along.
 fn are_still_live(suspects: &Snapshot) -> Result<bool, String> {
-    let now = capture::heap_state().map_err(|cause| cause.to_string())?;
-    Ok(suspects.state().blocks.iter().all(|then| {
-        // Of the blocks at one address, the last is the one that is handed out.
-        let end = now.blocks.partition_point(|it| it.address <= then.address);
-        now.blocks[..end]
-            .last()
-            .is_some_and(|it| (it.address, it.epoch) == (then.address, then.epoch))
-    }))
+    capture::are_still_live(&suspects.state().blocks).map_err(|cause| cause.to_string())
 }
 
 fn has_more_than_output(subject: &Subject) -> Result<bool, String> {
@@ -254,7 +312,8 @@ fn has_more_than_output(subject: &Subject) -> Result<bool, String> {
 /// Once for each process, and past the harness, which would hide a passing test's output.
 fn give_notice(subject: &Subject, cause: &Error) -> Result<(), String> {
     static GIVEN: AtomicBool = AtomicBool::new(false);
-    if !GIVEN.load(Ordering::Relaxed)
+    if subject.blocks > 0
+        && !GIVEN.load(Ordering::Relaxed)
         && has_more_than_output(subject)?
         && !GIVEN.swap(true, Ordering::Relaxed)
     {

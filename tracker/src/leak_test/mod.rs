@@ -6,6 +6,7 @@
 //! | `returned` | what the body's value means |
 //! | `budget`, `baseline` | the limits on a scope's figures |
 //! | `leftovers` | which of the blocks that outlive the body fail it |
+//! | `shared` | which blocks of shared threads it answers for |
 //! | `failure` | the message and the evidence |
 //!
 //! The functions here are generic, so each does no more than hold the body's value.
@@ -15,6 +16,7 @@ mod budget;
 mod failure;
 mod leftovers;
 mod returned;
+mod shared;
 mod trial;
 
 use std::hint::black_box;
@@ -24,6 +26,21 @@ use std::sync::Once;
 pub use self::returned::{Returned, Value};
 use self::trial::Trial;
 use crate::untracked;
+
+/// Tells the tracker, before `main`, that the program has leak tests. It is a macro of this crate's
+/// so that `forbid(unsafe_code)` in the user's does not see the attribute.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __announce_test {
+    () => {
+        #[cfg(target_os = "linux")]
+        const _: () = {
+            #[used]
+            #[unsafe(link_section = ".init_array")]
+            static ANNOUNCE: extern "C" fn() = $crate::__private::use_fresh_blocks;
+        };
+    };
+}
 
 /// A test's options, as the attribute documents them.
 #[allow(missing_docs)]

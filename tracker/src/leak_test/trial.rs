@@ -4,6 +4,7 @@ use std::panic::Location;
 
 use super::budget::{self, Excess, Figures};
 use super::leftovers::{self, Subject};
+use super::shared::Start;
 use super::{Test, failure};
 use crate::capture::{self, CaptureError};
 use crate::model::heap::Gaps;
@@ -17,6 +18,7 @@ pub(super) struct Trial<'a> {
     place: &'static Location<'static>,
     suppressions: Suppressions,
     gaps: Gaps,
+    start: Start,
 }
 
 impl<'a> Trial<'a> {
@@ -27,6 +29,7 @@ impl<'a> Trial<'a> {
         let trial = Self {
             suppressions: own_memory(|| suppressions_of(test))?,
             gaps: capture::gaps(),
+            start: own_memory(|| Start::now(test.path)),
             scope: Scope::named(test.path),
             test,
             place,
@@ -37,35 +40,43 @@ impl<'a> Trial<'a> {
 
     /// Call it once the body has returned. If it left no block, this costs a few counters.
     #[inline(never)]
-    pub fn judge(mut self) -> Result<(), String> {
+    pub fn judge(self) -> Result<(), String> {
         self.scope.settle();
-        let is_alone = self.scope.ran_alone();
         self.scope.end();
         self.require_full_record()?;
-        let usage = self.scope.usage();
+        let figures = budget::figures(self.scope.usage());
+        let excess = own_memory(|| budget::excess(self.test, figures))?;
+        let summary = self.judge_leftovers(&self.scope, excess)?;
+        summary.iter().for_each(|line| eprintln!("{line}"));
+        Ok(())
+    }
+
+    /// Fails for `excess`, or for what one run of the body has left in `scope`. Else it returns what
+    /// the suppressions matched.
+    fn judge_leftovers(&self, scope: &Scope, excess: Excess) -> Result<Vec<String>, String> {
+        let is_alone = self.start.is_alone();
         let subject = Subject {
-            scope: self.scope.id(),
+            scope: scope.id(),
+            start: &self.start,
             blocks: match is_alone {
-                true => self.scope.usage_with_shared().live_blocks(),
-                false => usage.live_blocks(),
+                true => scope.usage_with_shared().live_blocks(),
+                false => scope.usage().live_blocks(),
             },
             is_alone,
             is_strict: self.test.strict,
             heap: self.test.heap,
         };
-        let summary = own_memory(|| {
-            let excess = budget::excess(self.test, budget::figures(usage))?;
-            let leak = leftovers::find(&subject, &mut self.suppressions)?;
-            let summary = self.suppressions.summary();
+        own_memory(|| {
+            let mut suppressions = self.suppressions.clone();
+            let leak = leftovers::find(&subject, &mut suppressions)?;
+            let summary = suppressions.summary();
             if leak.is_none() && excess.lines.is_empty() {
                 return Ok(summary);
             }
             Err(failure::report(
                 self.test, self.place, leak, excess, summary,
             ))
-        })?;
-        summary.iter().for_each(|line| eprintln!("{line}"));
-        Ok(())
+        })
     }
 
     /// Runs `body` under a check until it returns false, which means that the test has failed.
@@ -79,14 +90,20 @@ impl<'a> Trial<'a> {
             check = check.heap(name);
         }
         let (mut is_passing, mut worst) = (true, Figures::default());
+        let (mut first, mut is_first) = (Ok(()), true);
         let report = self.scope.run(|| {
             check.run(|| {
-                if is_passing && self.test.has_limits() {
+                if is_passing && (is_first || self.test.has_limits()) {
                     let scope = Scope::new();
                     is_passing = scope.run(&mut *body);
                     scope.settle();
                     let figures = budget::figures(scope.usage());
                     worst = std::array::from_fn(|at| worst[at].max(figures[at]));
+                    // A check passes what the first iteration leaves, which the plain test may not.
+                    if std::mem::take(&mut is_first) && is_passing {
+                        first = self.judge_leftovers(&scope, Excess::default()).map(drop);
+                        is_passing = first.is_ok();
+                    }
                 } else if is_passing {
                     is_passing = body();
                 }
@@ -94,7 +111,7 @@ impl<'a> Trial<'a> {
         });
         self.scope.end();
         if !is_passing {
-            return Ok(());
+            return first;
         }
         report.assert_no_leak();
         // It tells which suppressions were used.

@@ -33,6 +33,53 @@ pub(crate) struct Graph {
     /// Why roots or edges may be missing, one sentence each. Nothing is called lost unless this
     /// is empty.
     pub incomplete: Vec<String>,
+    pub details: Details,
+}
+
+/// What a verdict and its message need besides the references. No file has it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Details {
+    /// Of the collections whose owner was found, in no order.
+    pub lengths: Vec<Length>,
+    /// Ascending by block.
+    pub sightings: Vec<Sighting>,
+    /// Each field that a label names.
+    pub fields: Vec<Field>,
+}
+
+/// How many elements a collection has in one of its blocks.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Length {
+    pub block: u32,
+    pub element_bytes: u32,
+    pub elements: u64,
+}
+
+/// An unreachable block's address, in memory that was taken to be dead.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Sighting {
+    pub block: u32,
+    pub place: Place,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+#[allow(dead_code)] // Where references can be captured.
+pub(crate) enum Place {
+    /// Of this block.
+    SpareCapacity(u32),
+    /// In this block of a channel.
+    ConsumedSlot(u32),
+    /// On the stack of the thread of this name.
+    FinishedCall(Arc<str>),
+    /// Of this name.
+    EndingThreadLocal(Arc<str>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Field {
+    /// The full path of the type that declares it, without generic arguments.
+    pub owner: Arc<str>,
+    pub name: &'static str,
 }
 
 impl Graph {

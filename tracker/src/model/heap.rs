@@ -144,6 +144,16 @@ pub(crate) struct Scope {
     pub name: Option<String>,
 }
 
+/// How a thread is related to the one that runs a check.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Kin {
+    Own,
+    /// Spawned by it or by one of those, or another thread that has polled an async check.
+    Descendant,
+    /// Not one of those, but running and no test's own, as a pool's worker is; or spawned by one such.
+    Shared,
+}
+
 /// A thread that has used the allocator.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Thread {

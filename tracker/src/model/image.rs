@@ -37,8 +37,9 @@ pub(crate) struct RootAreas {
     pub unlisted_blocks: Vec<Range<u64>>,
     /// Why roots may be missing, one sentence each. Nothing is called lost unless this is empty.
     pub incomplete: Vec<String>,
-    /// The test harness's results and captured output hold nothing.
-    pub without_harness: bool,
+    /// By block, whether a test whose body has returned may answer for it. Else empty.
+    pub of_test: Vec<bool>,
+    pub wants_sightings: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -56,6 +57,8 @@ pub(crate) struct StoppedThread {
     pub name: Option<String>,
     /// The thread that asked for the capture. Its innermost frames are heaplens's own.
     pub is_caller: bool,
+    /// Only the test harness is left on its stack.
+    pub is_harness: bool,
     pub instruction_pointer: u64,
     /// General registers, indexed by DWARF register number.
     pub registers: Vec<u64>,

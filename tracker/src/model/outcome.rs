@@ -1,5 +1,6 @@
 //! What a leak check or a leak test found.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -21,7 +22,8 @@ pub enum Verdict {
     /// The check could not tell: time ran out while held memory was growing, or the tracker
     /// could not see everything. The report says what to change.
     Undecided,
-    /// Blocks are lost in every round, or something is still growing when the iterations end.
+    /// A block is lost after the first iteration, or something is still growing when the check's
+    /// budget is spent.
     Leak,
 }
 
@@ -73,6 +75,42 @@ pub(crate) struct Found {
     /// Not yet escaped.
     pub path_to_root: Option<Arc<str>>,
     pub is_path_guess: bool,
+    pub holding: Option<Holding>,
+    /// The collection that it piles up in, if that has a length.
+    pub collection: Option<Collection>,
+    /// The fields by which lost blocks own each other. Not yet escaped.
+    pub ring: Option<Arc<str>>,
+    pub seen: Option<Seen>,
+    /// The iterations in which its lost blocks were allocated, or a few more.
+    pub lost_in: Option<RangeInclusive<u64>>,
+}
+
+/// A path to root, made short. Nothing in it is escaped yet.
+#[derive(Clone, Debug)]
+pub(crate) struct Holding {
+    /// The user's last type and field before the collection: `App.tokens`.
+    pub own_field: Option<String>,
+    /// From the root on.
+    pub steps: Vec<String>,
+    pub caveat: Option<&'static str>,
+}
+
+/// All collections at one path, as one.
+#[derive(Clone, Debug)]
+pub(crate) struct Collection {
+    pub type_name: String,
+    pub elements: u64,
+    /// `None` if it is not growing.
+    pub per_iteration: Option<f64>,
+}
+
+/// Where a lost block's address was seen and not believed: a path to root, or a name.
+#[derive(Clone, Debug)]
+pub(crate) enum Seen {
+    SpareCapacity(Arc<str>),
+    ConsumedSlot(Arc<str>),
+    FinishedCall(Arc<str>),
+    EndingThreadLocal(Arc<str>),
 }
 
 // Not derived, since a default verdict or resource would be public.
@@ -94,6 +132,11 @@ impl Default for Found {
             is_type_certain: false,
             path_to_root: None,
             is_path_guess: false,
+            holding: None,
+            collection: None,
+            ring: None,
+            seen: None,
+            lost_in: None,
         }
     }
 }
@@ -109,6 +152,10 @@ pub(crate) enum Ending {
     PastDeclared,
     Iterations,
     Time,
+    /// Held memory grew by as much as a check allows.
+    Growth,
+    /// Other threads were still working the growth off when time ran out.
+    Backlog,
     /// More iterations could have used this up.
     Scarce(Resource),
     /// The tracker cannot see everything, or an option is wrong. Holds whole sentences.
@@ -135,6 +182,7 @@ pub(crate) struct Outcome {
     pub unattributed: Vec<Found>,
     /// Blocks that were allocated once and stayed.
     pub one_time_blocks: u64,
+    pub one_time_bytes: u64,
     /// Stacks whose new blocks only took the place of older ones.
     pub replacing_stacks: u64,
     /// What was measured.
@@ -155,6 +203,7 @@ impl Outcome {
             findings: Vec::new(),
             unattributed: Vec::new(),
             one_time_blocks: 0,
+            one_time_bytes: 0,
             replacing_stacks: 0,
             watched: Vec::new(),
             suppressions: Vec::new(),

@@ -17,6 +17,12 @@ pub(crate) fn map_pages(bytes: usize) -> *mut u8 {
     }
 }
 
+/// Only Linux keeps freed blocks in a quarantine.
+///
+/// # Safety
+/// None is needed; the signature is that of the function for Unix.
+pub(crate) unsafe fn free_system_block(_: *mut u8) {}
+
 /// # Safety
 /// `pages` and `bytes` are those of one call of `map_pages`, and the memory is not used again.
 pub(crate) unsafe fn unmap_pages(pages: *mut u8, bytes: usize) {

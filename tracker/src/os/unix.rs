@@ -55,6 +55,15 @@ pub(crate) unsafe fn unmap_pages(pages: *mut u8, bytes: usize) {
     unsafe { libc::munmap(pages.cast(), bytes) };
 }
 
+/// Frees a block of `System`'s, which on Unix is `malloc`'s, without its layout.
+///
+/// # Safety
+/// The block is live, and is not used again.
+pub(crate) unsafe fn free_system_block(block: *mut u8) {
+    // SAFETY: `System` made the block with a function of the `malloc` family, and it is live.
+    unsafe { libc::free(block.cast()) };
+}
+
 /// Has the system supply the pages of a large list at once, which is faster than a fault for each.
 pub(crate) fn populate<T>(#[allow(unused_variables)] list: &mut [T]) {
     #[cfg(target_os = "linux")]

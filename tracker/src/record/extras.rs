@@ -15,7 +15,9 @@ pub(super) const HAS_RIVALS: usize = 1 << 1;
 pub(super) const HAS_NATIVE: usize = 1 << 2;
 pub(super) const IS_PAUSED: usize = 1 << 3;
 pub(super) const IS_SAMPLING: usize = 1 << 4;
-/// Either of these: most blocks get no record.
+/// The program has leak tests: see `fresh`.
+pub(super) const WANTS_FRESH_BLOCKS: usize = 1 << 5;
+/// Paused or sampling: most blocks get no record.
 pub(super) const IS_SPARSE: usize = IS_PAUSED | IS_SAMPLING;
 
 #[inline(always)]

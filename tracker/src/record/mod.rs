@@ -13,6 +13,7 @@
 pub(crate) mod alarm;
 mod extras;
 mod freeze;
+mod fresh;
 mod heaps;
 mod hook;
 mod level;
@@ -40,6 +41,7 @@ mod word;
 
 pub(crate) use extras::tracks_native;
 pub(crate) use freeze::{Frozen, is_unlocked, stack_of_block};
+pub use fresh::use_fresh_blocks;
 pub(crate) use heaps::{
     FIRST_NAMED, HeapKey, HeapRecord, HeapSource, MisuseKind, MisuseRecord, NATIVE, Returned,
     TaggedStack, free_within, hand_out, hand_outs, take_back,
@@ -49,9 +51,11 @@ pub(crate) use live::{Record, for_each_block_rolling};
 pub(crate) use local::{is_installed, own_memory, unlisted, users_memory};
 pub(crate) use memory::own_bytes;
 pub(crate) use modules::{NO_MODULE, all_modules};
-pub(crate) use owners::{Owner, ScopeRecord, ScopeUsage, ThreadRecord};
+pub(crate) use owners::{Company, FIRST_THREAD, Owner, ScopeRecord, ScopeUsage, ThreadRecord};
 pub(crate) use sampling::{LONGEST_INTERVAL, estimate, sample_interval, start_sampling};
-pub(crate) use scopes::{Entered, ScopeHandle, current_scope_id, current_thread_id, name_at_exit};
+pub(crate) use scopes::{
+    Entered, ScopeHandle, company, current_scope_id, current_thread_id, name_at_exit,
+};
 pub(crate) use stacks::{GAP, Node};
 pub(crate) use status::{STATUS, has_started, is_forked_child};
 pub use tracker::Tracker;

@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use super::local::{Life, Local, ModeGuard, attach};
-use super::owners::{Identity, OWNERS, Owners, ScopeRecord, ScopeUsage, owner_at};
+use super::owners::{Company, Identity, OWNERS, Owners, ScopeRecord, ScopeUsage, owner_at};
 use super::status::STATUS;
 
 /// Runs `work` on the registry. `None` in a signal handler that interrupted the recorder.
@@ -43,6 +43,17 @@ pub(crate) fn current_scope_id() -> u64 {
 /// The id that snapshots give the calling thread, or 0.
 pub(crate) fn current_thread_id() -> u64 {
     with_identity(|_, identity| Some(identity.thread)).unwrap_or(0)
+}
+
+/// Who runs beside the calling thread.
+pub(crate) fn company() -> Company {
+    let known = with_identity(|owners, identity| Some(owners.company(identity.thread)));
+    known.unwrap_or(Company {
+        has_other_tests: true,
+        has_helpers: false,
+        tests: 0,
+        last_thread: u64::MAX,
+    })
 }
 
 /// The name that a thread had when it exited; empty while it runs.
@@ -97,10 +108,6 @@ impl ScopeHandle {
 
     pub fn usage(&self, with_shared: bool) -> Option<ScopeUsage> {
         with_owners(|owners| owners.usage(self.0, with_shared))
-    }
-
-    pub fn ran_alone(&self) -> bool {
-        with_owners(|owners| owners.ran_alone(self.0)).unwrap_or(false)
     }
 
     /// Fills `os_ids` with threads that inherited it and still run; returns how many it holds.

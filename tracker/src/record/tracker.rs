@@ -2,7 +2,8 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 
-use super::extras::{EXTRAS, HAS_MARKS, HAS_NATIVE, IS_SPARSE};
+use super::extras::{EXTRAS, HAS_MARKS, HAS_NATIVE, IS_SPARSE, WANTS_FRESH_BLOCKS};
+use super::fresh;
 use super::heaps::{lift_marks, lower_marks, release_marks};
 use super::hook;
 use super::live::Move;
@@ -124,14 +125,55 @@ impl<A: GlobalAlloc> Tracker<A> {
         if extras & HAS_MARKS != 0 {
             release_marks(block as usize, layout.size());
         }
-        // SAFETY: the caller's promises are passed on.
-        unsafe { forward!(extras, self.inner.dealloc(block, layout)) }
+        // SAFETY: the caller has given the block up, and its record is gone.
+        unsafe {
+            if extras & WANTS_FRESH_BLOCKS != 0 && fresh::is_quarantined::<A>(extras, layout.size())
+            {
+                fresh::quarantine(block, layout.size());
+            } else {
+                forward!(extras, self.inner.dealloc(block, layout));
+            }
+        }
+    }
+
+    /// `realloc` in a program that wants [fresh] blocks.
+    ///
+    /// # Safety
+    /// As for `realloc`, and the block has no record.
+    #[inline(never)]
+    unsafe fn realloc_fresh(
+        &self,
+        block: *mut u8,
+        layout: Layout,
+        size: usize,
+        extras: usize,
+    ) -> *mut u8 {
+        let old_size = layout.size();
+        let must_move = old_size < size
+            && old_size <= fresh::MOST_MOVED
+            && fresh::is_quarantined::<A>(extras, old_size);
+        // SAFETY: `realloc`'s caller vouches for the new layout, and gives the old block up if
+        // there is a new one. That is the larger, and only `old_size` of its bytes are written.
+        unsafe {
+            let new_block = if must_move {
+                let new_layout = Layout::from_size_align_unchecked(size, layout.align());
+                forward!(extras, self.inner.alloc(new_layout))
+            } else {
+                forward!(extras, self.inner.realloc(block, layout, size))
+            };
+            if must_move && new_block as usize != 0 {
+                new_block.copy_from_nonoverlapping(block, old_size);
+                fresh::quarantine(block, old_size);
+            }
+            fresh::clear(extras, new_block, old_size, size);
+            new_block
+        }
     }
 }
 
 // These methods are compiled with the user's crate, so they only forward. Inlining them leaves
 // one frame fewer to unwind.
-// SAFETY: every request goes to `inner` unchanged, and its answer comes back unchanged.
+// SAFETY: every block is one that `inner` made for that layout, and goes back to it at most once.
 unsafe impl<A: GlobalAlloc> GlobalAlloc for Tracker<A> {
     #[inline(always)]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
@@ -144,6 +186,13 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Tracker<A> {
                 false => self.alloc_aligned(layout, extras),
             }
         };
+        if extras & const { IS_SPARSE | WANTS_FRESH_BLOCKS } == 0 {
+            return hook::allocated_usually(block, layout.size());
+        }
+        if extras & WANTS_FRESH_BLOCKS != 0 {
+            // SAFETY: the block is new.
+            unsafe { fresh::clear(extras, block, 0, layout.size()) };
+        }
         allocated!(extras, block, layout.size())
     }
 
@@ -182,7 +231,10 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Tracker<A> {
             let is_moving =
                 may_be_recorded!(extras, block) && hook::moving(block as usize, &moving);
             let has_marks = extras & HAS_MARKS != 0 && lift_marks(block as usize, layout.size());
-            let new_block = forward!(extras, self.inner.realloc(block, layout, size));
+            let new_block = match extras & WANTS_FRESH_BLOCKS {
+                0 => forward!(extras, self.inner.realloc(block, layout, size)),
+                _ => self.realloc_fresh(block, layout, size, extras),
+            };
             if is_moving {
                 hook::allocated(new_block, size, Some(&moving));
             } else {

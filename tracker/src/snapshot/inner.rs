@@ -138,7 +138,8 @@ impl Snapshot {
         self.0.coverage
     }
 
-    pub(super) fn part(&self, coverage: Coverage, mut indexes: Vec<u32>) -> Self {
+    /// The blocks at `indexes`, which ascend.
+    pub(crate) fn part(&self, coverage: Coverage, mut indexes: Vec<u32>) -> Self {
         let heap = &self.0.heap;
         let blocks = indexes
             .iter()

@@ -82,7 +82,7 @@ impl Snapshot {
         Some(traced.retention.get_or(find))
     }
 
-    fn holders(&self) -> Option<&Holders> {
+    pub(crate) fn holders(&self) -> Option<&Holders> {
         let view = self.view()?;
         Some(self.traced()?.holders.get_or(|| Holders::find(view)))
     }

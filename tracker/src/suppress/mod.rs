@@ -13,13 +13,15 @@ use std::path::Path;
 pub(crate) use self::harness::is_output_capture;
 pub(crate) use self::pattern::Pattern;
 use crate::analysis::frames::{FrameTable, NamedFrame};
+use crate::analysis::survivors::{self, Claims};
 use crate::analysis::usage::Usage;
 use crate::export::wording::Figures;
 use crate::export::{printable, shortened};
 use crate::model::collect::CollectVec;
+use crate::model::sort::Sort;
 use crate::model::stacks::StackId;
 use crate::os::environment;
-use crate::text_file;
+use crate::{Snapshot, text_file};
 
 /// Names a file of suppressions for every test and check.
 const VARIABLE: &str = "HEAPLENS_SUPPRESSIONS";
@@ -111,6 +113,21 @@ impl Suppressions {
             names.any(|name| rule.pattern.matches(name))
         };
         self.rules.iter().position(matches).map(Match::Pattern)
+    }
+
+    /// Sorts `suspects`, which ascend, into those that are suppressed, or held by one that is, and
+    /// the rest. `process` has references.
+    pub fn claim(&self, process: &Snapshot, suspects: &[usize]) -> Claims<Match> {
+        let blocks = &process.state().blocks;
+        let mut stacks = suspects.iter().map(|&at| blocks[at].stack).collect_vec();
+        stacks.dedup();
+        stacks.order();
+        stacks.dedup();
+        let table = process.name(&stacks);
+        let matches = stacks.iter().map(|&it| self.find(&table, it)).collect_vec();
+        let match_of = |at: usize| matches[stacks.binary_search(&blocks[at].stack).ok()?];
+        let graph = process.graph().expect("the snapshot has references");
+        survivors::claim(graph, suspects, match_of)
     }
 
     /// Notes memory that would have been reported but for this match.

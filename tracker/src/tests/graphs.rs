@@ -97,6 +97,7 @@ impl Web {
             .for_each(|edge| first_edge[index(edge.0) + 1] += 1);
         (1..first_edge.len()).for_each(|node| first_edge[node] += first_edge[node - 1]);
         stored.graph = Some(Graph {
+            details: Default::default(),
             roots: self.roots.clone(),
             first_edge,
             edges: edges.iter().map(|edge| edge.1).collect(),

@@ -98,6 +98,11 @@ impl Arguments {
         self.options.iter().flatten()
     }
 
+    pub fn without_filters(&self) -> impl Iterator<Item = &OsString> {
+        let is_option = |it: &&Vec<OsString>| it[0].as_encoded_bytes().starts_with(b"-");
+        self.options.iter().filter(is_option).flatten()
+    }
+
     /// The words of the options that are one of `names`, or else of all the others.
     pub fn select(&self, names: &[&str], is_named: bool) -> Vec<&OsString> {
         let is_wanted = |option: &&Vec<OsString>| {

@@ -1,6 +1,6 @@
 //! The file in which test programs say that they have a tracker, and where they left evidence.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -19,6 +19,8 @@ pub struct Entries {
     pub has_tracker: bool,
     /// By folder. A test may have expected its failure, and so have passed.
     pub failures: Vec<Failure>,
+    /// The tests that were running when a thread that they share lost memory.
+    pub unsettled: BTreeSet<String>,
 }
 
 pub struct Failure {
@@ -34,19 +36,28 @@ impl Journal {
         output::create_folder(folder)?;
         let path = std::path::absolute(folder.join(format!(".journal-{}", std::process::id())))?;
         output::write(&path, "")?;
-        cargo.env(JOURNAL_VARIABLE, &path);
-        Ok(Self(path))
+        let journal = Self(path);
+        journal.add_to(cargo);
+        Ok(journal)
+    }
+
+    /// Has the programs of a further command write to it too.
+    pub fn add_to(&self, cargo: &mut Command) {
+        cargo.env(JOURNAL_VARIABLE, &self.0);
     }
 
     pub fn read(&self) -> Result<Entries> {
         let text =
             fs::read(&self.0).map_err(|it| format!("cannot read {}: {it}", shown(&self.0)))?;
         let (mut has_tracker, mut failures) = (false, BTreeMap::new());
+        let mut unsettled = BTreeSet::new();
         for line in text.split(|&byte| byte == b'\n') {
             // A line that a killed test left unfinished is skipped.
             let entry: Value = serde_json::from_slice(line).unwrap_or_default();
             let text = |key| entry[key].as_str().map(str::to_owned);
             has_tracker |= entry["tracker"] == true;
+            let tests = entry["unsettled"].as_array().into_iter().flatten();
+            unsettled.extend(tests.filter_map(Value::as_str).map(str::to_owned));
             if let Some((folder, message)) = text("folder").zip(text("message")) {
                 let failure = Failure {
                     folder: PathBuf::from(&folder),
@@ -59,6 +70,7 @@ impl Journal {
         Ok(Entries {
             has_tracker,
             failures: failures.into_values().collect(),
+            unsettled,
         })
     }
 }

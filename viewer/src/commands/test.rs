@@ -4,8 +4,10 @@ use std::ffi::OsString;
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus};
 
 use clap::Args;
+use heaplens::__private::printable;
 
 use crate::cargo::harness::Harness;
 use crate::cargo::journal::{Entries, Journal};
@@ -46,10 +48,7 @@ impl Test {
             Ok(project) => project,
             Err(status) => return Exit::after(status, Ok(Exit::CannotRun)),
         };
-        let mut cargo = cargo::building("test");
-        if !arguments.has(&["--no-fail-fast"]) {
-            cargo.arg("--no-fail-fast");
-        }
+        let mut cargo = cargo_test(&arguments);
         cargo
             .args(arguments.options())
             .arg("--")
@@ -58,14 +57,24 @@ impl Test {
         let journal = Journal::create(folder, &mut cargo)?;
 
         let mut harness = Harness::default();
-        let status = child::run_piped(&mut cargo, |piece| {
-            harness.read(piece);
-            // The tests go on if nobody reads.
-            match self.json || self.markdown {
-                true => drop(io::stderr().write_all(piece)),
-                false => drop(output::print(piece)),
+        let mut status = self.run_tests(&mut cargo, &mut harness)?;
+        for test in journal.read().map(|it| it.unsettled).unwrap_or_default() {
+            if harness.failed.contains(&test) {
+                continue;
             }
-        })?;
+            eprintln!("heaplens: running {} alone", printable(&test));
+            let mut cargo = cargo_test(&arguments);
+            cargo.args(arguments.without_filters());
+            cargo.args(["--", "--include-ignored", "--exact", &test]);
+            journal.add_to(&mut cargo);
+            let (passed, failed) = (harness.passed, harness.failed.len());
+            let alone = self.run_tests(&mut cargo, &mut harness)?;
+            // It has been counted as passed.
+            harness.passed = passed.saturating_sub((harness.failed.len() - failed) as u64);
+            if status.success() {
+                status = alone;
+            }
+        }
         let reported = journal.read().and_then(|entries| {
             if harness.has_run_tests && !entries.has_tracker {
                 let advice = no_tracker::in_tests(project.dependency());
@@ -77,6 +86,17 @@ impl Test {
             self.report(status.success(), entries, harness, folder)
         });
         Exit::after(status, reported)
+    }
+
+    fn run_tests(&self, cargo: &mut Command, harness: &mut Harness) -> Result<ExitStatus> {
+        child::run_piped(cargo, |piece| {
+            harness.read(piece);
+            // The tests go on if nobody reads.
+            match self.json || self.markdown {
+                true => drop(io::stderr().write_all(piece)),
+                false => drop(output::print(piece)),
+            }
+        })
     }
 
     fn report(
@@ -119,4 +139,12 @@ impl Test {
         }
         written.map(|()| Exit::Fine)
     }
+}
+
+fn cargo_test(arguments: &Arguments) -> Command {
+    let mut cargo = cargo::building("test");
+    if !arguments.has(&["--no-fail-fast"]) {
+        cargo.arg("--no-fail-fast");
+    }
+    cargo
 }

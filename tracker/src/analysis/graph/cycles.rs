@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::paths::{joined, left_out};
 use super::retention::Retention;
-use super::{NONE, View, counted};
+use super::{View, counted};
 use crate::model::collect::CollectVec;
 use crate::model::graph::{Edge, EdgeKind, Graph};
 use crate::model::sort::{Sort, merged};
@@ -30,7 +30,6 @@ pub(crate) fn find(view: View, retention: &Retention) -> Vec<Cycle> {
     let starts = (0..view.blocks.len() as u32).filter(|&block| is_counted(block));
     // Knots are many and their shapes few, so each shape is spelled once.
     let mut by_shape: BTreeMap<_, (_, u64, u64)> = BTreeMap::new();
-    let mut came_from = Vec::new();
     for_each_knot(view.graph, starts, |knot, is_member| {
         let counted = knot.iter().copied().filter(|&block| is_counted(block));
         let Some(start) = counted.min_by_key(|&block| view.kind(block)) else {
@@ -39,11 +38,9 @@ pub(crate) fn find(view: View, retention: &Retention) -> Vec<Cycle> {
         if !knot.iter().any(|&block| view.is_listed(block)) {
             return;
         }
-        came_from.resize(
-            view.blocks.len(),
-            (NONE, Edge::new(NONE, EdgeKind::Owning, 0)),
-        );
-        let ring = shortest_ring(view.graph, start, is_member, &mut came_from);
+        let Some(ring) = shortest_ring(view.graph, start, is_member) else {
+            return;
+        };
         let shape = ring
             .iter()
             .map(|&(block, edge)| (view.kind(block), edge.label()));
@@ -76,6 +73,13 @@ pub(crate) fn find(view: View, retention: &Retention) -> Vec<Cycle> {
     cycles
 }
 
+/// The shortest ring of owners through an unreachable block, if it is on one.
+pub(crate) fn ring_through(view: View, block: u32) -> Option<Arc<str>> {
+    let is_lost = |block: u32| !view.routes.of_block[block as usize].hold.is_reachable();
+    let ring = shortest_ring(view.graph, block, &is_lost)?;
+    Some(spell(view, &ring, counted(view.types)).into())
+}
+
 /// A short ring starts where its text is least, so that it reads the same wherever it was entered.
 fn spell(view: View, ring: &[(u32, Edge)], is_counted: impl Fn(u32) -> bool) -> String {
     let step = |&(block, edge): &(u32, Edge)| view.name(block) + view.graph.label(edge);
@@ -95,23 +99,21 @@ fn shortest_ring(
     graph: &Graph,
     start: u32,
     is_member: &dyn Fn(u32) -> bool,
-    came_from: &mut [(u32, Edge)],
-) -> Vec<(u32, Edge)> {
-    let mut open = VecDeque::from([start]);
-    while came_from[start as usize].0 == NONE
-        && let Some(block) = open.pop_front()
-    {
-        for edge in owning(graph, block) {
-            if is_member(edge.target) && came_from[edge.target as usize].0 == NONE {
-                came_from[edge.target as usize] = (block, edge);
+) -> Option<Vec<(u32, Edge)>> {
+    let (mut open, mut came_from) = (VecDeque::from([start]), BTreeMap::new());
+    while !came_from.contains_key(&start) {
+        let block = open.pop_front()?;
+        for edge in owning(graph, block).filter(|edge| is_member(edge.target)) {
+            came_from.entry(edge.target).or_insert_with(|| {
                 open.push_back(edge.target);
-            }
+                (block, edge)
+            });
         }
     }
-    let before = |step: &(u32, Edge)| (step.0 != start).then(|| came_from[step.0 as usize]);
-    let mut ring = std::iter::successors(Some(came_from[start as usize]), before).collect_vec();
+    let before = |step: &(u32, Edge)| (step.0 != start).then(|| came_from[&step.0]);
+    let mut ring = std::iter::successors(Some(came_from[&start]), before).collect_vec();
     ring.reverse();
-    ring
+    Some(ring)
 }
 
 fn owning(graph: &Graph, block: u32) -> impl Iterator<Item = Edge> {

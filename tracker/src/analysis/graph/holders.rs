@@ -27,7 +27,7 @@ pub(crate) struct Holder {
     /// `static app::CACHE` or `[].history: Vec<Event>`. It identifies it among its siblings.
     pub name: String,
     /// Its block nearest to a root; `NONE` if it has none.
-    pub(super) example: u32,
+    pub example: u32,
     /// How many blocks or roots it has, and how many of those were not folded into it.
     pub(super) members: u64,
     pub(super) arrivals: u64,
@@ -37,7 +37,7 @@ pub(crate) struct Holder {
 
 pub(crate) struct Holders {
     pub all: Vec<Holder>,
-    pub(super) of_block: Vec<u32>,
+    pub of_block: Vec<u32>,
 }
 
 impl Holders {

@@ -4,8 +4,10 @@
 //! |---|---|
 //! | `routes` | whether a block is reachable, and by which edge at best |
 //! | `paths` | how a route reads |
+//! | `summary` | how it reads in a failure's message |
 //! | `holders` | routes merged by their shape |
 //! | `suspects` | which few holders matter |
+//! | `groups` | which blocks are one leak |
 //! | `dominators`, `retention` | what would be freed with a block |
 //! | `cycles`, `lost` | what nothing holds, and why |
 //! | `references` | what blocks point to |
@@ -16,6 +18,7 @@
 
 pub(crate) mod cycles;
 mod dominators;
+pub(crate) mod groups;
 pub(crate) mod holders;
 #[cfg(feature = "__viewer")]
 pub(crate) mod links;
@@ -24,6 +27,7 @@ pub(crate) mod paths;
 pub(crate) mod references;
 pub(crate) mod retention;
 pub(crate) mod routes;
+pub(crate) mod summary;
 pub(crate) mod suspects;
 
 use self::routes::Routes;

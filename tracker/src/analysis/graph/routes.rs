@@ -115,7 +115,7 @@ impl Routes {
         }
     }
 
-    pub(super) fn unreachable(&self) -> &[u32] {
+    pub fn unreachable(&self) -> &[u32] {
         &self.order[self.reachable..]
     }
 }

@@ -1,19 +1,46 @@
-//! Whether one curve is still growing, has been quiet for long enough, or has levelled off.
+//! Whether one curve is growing, may yet turn out to be, or has levelled off.
+//!
+//! All rules read the curve's *floor*: at each point, the part of the level that is never given
+//! back. They hold for any level, be it bytes, blocks or elements.
 
 pub(crate) use super::robust::Point;
-use super::robust::{drift, floor, median, peak, slope, span, swing, trough};
+use super::robust::{floor, level_at, median, peak, span, swing};
 use crate::model::collect::CollectVec;
 
 /// What these first iterations allocate is set-up, however many steps it takes.
 pub(super) const WARM_UP: u64 = 4;
-/// So many rises in a row, up to the last sample, are growth whenever they began.
-const UNBROKEN_RISES: usize = 8;
+/// Only the last seven eighths of a run are judged: three doublings, so three steps of a buffer.
+const JUDGED: u64 = 8;
+/// Growth gains so many times the deepest fall. A random walk does that once in some thousand runs.
+const GAIN_OVER_FALL: i64 = 5;
+/// The later part of the run starts a little after half, so that it has one step of a buffer that
+/// doubles, and not sometimes two.
+const LATER_PART: f64 = 0.55;
+/// Growth keeps at least this share of its earlier pace. A straight line keeps all of it, a
+/// logarithm 0.38, and a cache of random keys 0.5 when it is four fifths full.
+const KEPT_PACE: f64 = 0.5;
+/// Growth has stopped once it has paused so many times longer than ever before. A buffer that
+/// doubles pauses twice as long each time.
+const OVERDUE: u64 = 3;
+/// A pause within this part of the run is too short to tell.
+pub(crate) const SHORTEST_PAUSE: u64 = 16;
+/// Fewer rises are *steps*. One or two of those are no trend, and their pace is only roughly known.
+const MANY_RISES: usize = 8;
+const FEWEST_STEPS: usize = 3;
+/// Beside steps, a rise of less than this part of the largest is noise.
+const SMALLEST_STEP: i64 = 64;
+/// Steps must add this part of the level. A high-water mark rises ever more seldom, by little.
+const LEAST_STEP_SHARE: i64 = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Growth {
     pub per_iteration: f64,
     /// How often it was seen to rise for good.
     pub rises: usize,
+    /// The iteration by which it last did.
+    pub last_rise: u64,
+    /// It comes in a few steps, as in a buffer that doubles.
+    pub is_stepped: bool,
 }
 
 /// A lasting rise, somewhere between two samples.
@@ -30,51 +57,78 @@ impl Rise {
     }
 }
 
-/// `Some` if the curve grew in the second half of the run, and gives no sign of having stopped.
+/// `Some` if the curve grows at a pace that lasts, by more than it swings, and has not stopped.
 pub(crate) fn growth(curve: &[Point]) -> Option<Growth> {
-    let end = curve.last()?.iteration;
-    // One long tooth of a sawtooth climbs as steadily as a leak, but no higher than the last.
-    let margin = swing(span(curve, end / 8, end)) / 8;
-    if peak(span(curve, end - end / 4, end)) <= peak(span(curve, end / 8, end / 2)) + margin {
-        return None;
-    }
-    let recent = span(curve, end / 2, end);
-    let noise = swing(recent);
     let floor = floor(curve);
-    let rises = rises_above(&floor, noise);
-    if noise > 0 && troughs_climb(curve, noise) {
-        return Some(Growth {
-            per_iteration: slope(recent),
-            rises: rises_above(&floor, 0).len(),
-        })
-        .filter(|growth| growth.per_iteration > 0.0);
-    }
-    // A buffer that is sized for the largest request so far rises ever more seldom, by little.
-    let set_up = peak(span(&floor, 0, WARM_UP.min(end / 8)));
-    let late = since(&rises, end / 2);
-    if late.len() < UNBROKEN_RISES && sum(late) * 5 < peak(&floor) - set_up {
+    let all = rises(&floor);
+    let recent = since(&all, curve.last()?.iteration / JUDGED);
+    let largest = recent.iter().map(|it| it.size).max()?;
+    let steps = all
+        .iter()
+        .copied()
+        .filter(|it| it.size * SMALLEST_STEP >= largest);
+    let in_steps = growth_by(&steps.collect_vec(), curve, &floor).filter(|it| it.is_stepped);
+    in_steps.or_else(|| growth_by(&all, curve, &floor))
+}
+
+fn growth_by(all: &[Rise], curve: &[Point], floor: &[Point]) -> Option<Growth> {
+    let (end, last) = (curve.last()?.iteration, *all.last()?);
+    let judged = since(all, last.by / JUDGED);
+    let (earlier, later) = judged.split_at(judged.len() - since_share(judged, LATER_PART).len());
+
+    let pauses = judged.windows(2).map(|pair| pair[1].after - pair[0].by);
+    let has_stopped = end - last.by > OVERDUE * pauses.max().unwrap_or(0) + end / SHORTEST_PAUSE;
+    let is_noise = sum(later) <= GAIN_OVER_FALL * swing(span(curve, end / 4, end));
+    if has_stopped || is_noise || all.len() < FEWEST_STEPS {
         return None;
     }
-    // Many tables that double at about the same time climb steeply, but not all the time.
-    let is_old = (peak(&floor) - set_up - sum(late)) * 4 >= sum(late);
-    let steady = steady_rate(&floor, &rises).map(|rate| match is_old {
-        true => rate.min(1.25 * sum(late) as f64 / (end - end / 2) as f64),
-        false => rate,
-    });
-    let per_iteration = steady.or_else(|| stair_rate(&rises, end))?;
+    let rises_each_time = judged.iter().rev().zip(floor.windows(2).rev());
+    let unbroken = rises_each_time.take_while(|(rise, pair)| rise.by == pair[1].iteration);
+    let is_stepped = judged.len() < MANY_RISES && unbroken.count() < judged.len();
+    let per_iteration = match (earlier.last(), later) {
+        (Some(&before), _) => {
+            let start = all[..all.len() - judged.len()].last();
+            // The first rise of all has no wait before it to go by, but for the run's own start.
+            let start = start.map_or(earlier[0].after.min(last.by / JUDGED) as f64, |it| it.at());
+            let earlier_pace = sum(earlier) as f64 / (before.at() - start);
+            let pace = sum(later) as f64 / (last.at() - before.at());
+            let is_slight =
+                is_stepped && sum(judged) * LEAST_STEP_SHARE < peak(floor) - set_up(floor);
+            if pace < KEPT_PACE * earlier_pace && !is_straight(later) || is_slight {
+                return None;
+            }
+            // Each rise makes the room that is used up before the next.
+            (sum(later) - last.size + before.size) as f64 / (last.at() - before.at())
+        }
+        // It began late.
+        (None, [first, rest @ ..]) if !is_stepped && rest.len() + 1 >= FEWEST_STEPS => {
+            sum(rest) as f64 / (last.at() - first.at())
+        }
+        (None, _) => return None,
+    };
     Some(Growth {
-        per_iteration,
-        rises: rises.len(),
+        per_iteration: match is_stepped {
+            true => per_iteration,
+            false => steady_pace(judged).unwrap_or(per_iteration),
+        },
+        rises: all.len(),
+        last_rise: last.by,
+        is_stepped,
     })
 }
 
-fn rises_above(floor: &[Point], noise: i64) -> Vec<Rise> {
+/// The rises after the first iteration.
+fn rises(floor: &[Point]) -> Vec<Rise> {
     let rises = floor.windows(2).map(|pair| Rise {
         after: pair[0].iteration,
         by: pair[1].iteration,
         size: pair[1].level - pair[0].level,
     });
-    rises.filter(|rise| rise.size > noise).collect_vec()
+    rises.filter(|it| it.size > 0 && it.by > 1).collect_vec()
+}
+
+fn set_up(floor: &[Point]) -> i64 {
+    level_at(floor, WARM_UP)
 }
 
 /// The rises that were seen after this iteration.
@@ -82,129 +136,69 @@ fn since(rises: &[Rise], iteration: u64) -> &[Rise] {
     &rises[rises.partition_point(|rise| rise.by <= iteration)..]
 }
 
+/// The same for a share of the way to the last of them.
+fn since_share(rises: &[Rise], share: f64) -> &[Rise] {
+    since(
+        rises,
+        rises.last().map_or(0, |it| (it.by as f64 * share) as u64),
+    )
+}
+
 fn sum(rises: &[Rise]) -> i64 {
     rises.iter().map(|rise| rise.size).sum()
 }
 
-/// For a noisy curve: whether the troughs of the last four eighths of the run rise in turn, by
-/// more than noise and one late step can explain.
-fn troughs_climb(curve: &[Point], noise: i64) -> bool {
-    let end = curve[curve.len() - 1].iteration;
-    let eighth = |at: u64| trough(span(curve, end * at / 8, end * (at + 1) / 8));
-    let troughs = [4, 5, 6, 7].map(eighth);
-    let climbs = [0, 1, 2].map(|at| troughs[at + 1] - troughs[at]);
-    let (total, largest) = (
-        troughs[3] - troughs[0],
-        climbs[0].max(climbs[1]).max(climbs[2]),
-    );
-    let earlier_climb = (troughs[0] - eighth(2)) / 2;
-    let is_fading = climbs[2] * 5 < climbs[0] * 2 && climbs[0] * 3 < earlier_climb * 2;
-    // The size of a full cache wanders as its entries change, but only by a few percent.
-    let is_wander = total * 10 < troughs[0] && drift(span(curve, end / 2, end)) < 6.0;
-    climbs.iter().all(|&climb| climb > 0)
-        && (total - largest) * 2 >= noise
-        && climbs[2] * 8 >= largest
-        && !is_fading
-        && !is_wander
-}
-
-/// The rate of growth that comes in many rises.
-fn steady_rate(floor: &[Point], rises: &[Rise]) -> Option<f64> {
-    let end = floor.last()?.iteration;
-    let (late, recent) = (since(rises, end / 8), since(rises, end / 2));
-    let last = recent.last()?;
-    let pauses = late.windows(2).map(|pair| pair[1].after - pair[0].by);
-    let is_overdue = end - last.by > 3 * pauses.max().unwrap_or(0) + end / 16;
-    if is_overdue || late.len() < 4 || is_fading(rises, end) {
-        return None;
-    }
-    let (gain, largest) = (sum(recent), recent.iter().map(|rise| rise.size).max()?);
-    let has_rise = |at: &u64| {
-        let first = since(recent, end * at / 8).first();
-        first.is_some_and(|rise| rise.by <= end * (at + 1) / 8)
-    };
-    let is_throughout = recent.len() >= 4 && (4..8).filter(has_rise).count() >= 3;
-    let keeps_pace = recent.len() >= 2 && (gain - largest) * 4 >= sum(late) - gain;
-    let is_joined = |pair: &&[Rise]| pair[0].by == pair[1].after;
-    let unbroken = recent.windows(2).rev().take_while(is_joined).count() + 1;
-    let is_unbroken = unbroken >= UNBROKEN_RISES && last.by == end;
-    if is_unbroken {
-        let start = recent[recent.len() - unbroken].after;
-        // Unless it has come in bursts all along, it began here.
-        if sum(since(late, start)) == sum(late) || unbroken == recent.len() && is_throughout {
-            return Some(slope(span(floor, start, end)));
+/// From the first of many rises to the last, so that neither the wait for the first counts nor
+/// that for the next.
+fn pace(rises: &[Rise]) -> Option<f64> {
+    match rises {
+        [first, .., last] if rises.len() >= FEWEST_STEPS => {
+            Some(sum(&rises[1..]) as f64 / (last.by - first.by) as f64)
         }
+        _ => None,
     }
-    if !(is_throughout || keeps_pace || is_unbroken) {
-        return None;
-    }
-    // From one rise to another, so that the wait for the next one does not count.
-    let counted = if recent.len() >= 4 { recent } else { late };
-    Some(sum(&counted[1..]) as f64 / (last.at() - counted[0].at()))
-        .map(|rate| rate.min(filled_rate(counted).max(rate / 1.5)))
 }
 
-/// How fast the room that each rise added was used up, which brought on the next rise.
-fn filled_rate(rises: &[Rise]) -> f64 {
-    let last = rises.len() - 1;
-    sum(&rises[..last]) as f64 / (rises[last].at() - rises[0].at())
+/// Whether each rise is in the window after that of the one before.
+fn is_unbroken(rises: &[Rise]) -> bool {
+    rises.windows(2).all(|pair| pair[0].by == pair[1].after)
 }
 
-/// A cache that fills with random keys gains far less in each quarter of the run than in the one
-/// before, and its last few keys can come very late.
-fn is_fading(rises: &[Rise], end: u64) -> bool {
-    let [after_first, after_second, fourth] = [1, 2, 3].map(|at| sum(since(rises, end * at / 4)));
-    let (second, third) = (after_first - after_second, after_second - fourth);
-    let is_trickle = after_second * 8 < second && since(rises, end / 2).len() < 8;
-    is_trickle || (fourth * 2 < third && third * 2 < second)
+/// The pace of late, where there are rises enough to tell.
+fn steady_pace(judged: &[Rise]) -> Option<f64> {
+    let later = since_share(judged, LATER_PART);
+    // Many tables that double at about the same time climb steeply, but not all the time.
+    let with_previous = &judged[(judged.len() - later.len()).saturating_sub(1)..];
+    pace(if is_unbroken(with_previous) {
+        later
+    } else {
+        judged
+    })
 }
 
-/// The rate of growth that comes in a few steps, as in a buffer that doubles. Each step then
-/// answers to the wait before it, which one late step of a full cache does not.
-fn stair_rate(rises: &[Rise], end: u64) -> Option<f64> {
-    let largest = since(rises, end / 2).iter().map(|rise| rise.size).max()?;
-    let steps = rises
-        .iter()
-        .copied()
-        .filter(|it| it.size * 24 >= largest)
-        .collect_vec();
-    let [earlier @ .., previous, last] = &steps[..] else {
-        return None;
+/// A leak beside a cache that has filled is slower than before, but no longer slowing down.
+fn is_straight(later: &[Rise]) -> bool {
+    /// A cache of random keys that fails `KEPT_PACE` loses more than this within the later part.
+    const STRAIGHT: f64 = 0.9;
+    let (first, second) = later.split_at(later.len() / 2);
+    let paces = pace(first).zip(pace(second));
+    later.len() >= MANY_RISES
+        && is_unbroken(later)
+        && paces
+            .is_some_and(|(first, second)| (STRAIGHT..1.0 / STRAIGHT).contains(&(second / first)))
+}
+
+/// Whether more iterations could show growth: the floor has risen of late, by more than it swings.
+pub(crate) fn is_rising(curve: &[Point]) -> bool {
+    let Some(last) = curve.last() else {
+        return false;
     };
-    let before = earlier
-        .last()
-        .filter(|rise| rise.by > 1 || previous.by <= WARM_UP);
-    let waits = [
-        previous.at() - before.map_or(0.0, |rise| rise.at()),
-        last.at() - previous.at(),
-    ];
-    let factor = last.size as f64 / previous.size as f64;
-    let keeps_pace = (0.7..=3.5).contains(&(factor * waits[0] / waits[1]))
-        && (0.7..=4.5).contains(&factor)
-        && (before.is_some() || last.at() <= 2.6 * previous.at());
-    let next_wait = match before {
-        Some(_) => waits[1] * factor.max(1.0),
-        None => last.at(),
-    };
-    let is_overdue = end as f64 > last.by as f64 + 1.3 * next_wait;
-    (last.by > end / 2 && keeps_pace && !is_overdue && !is_fading(rises, end))
-        .then(|| filled_rate(&[*previous, *last]))
-}
-
-/// Whether nothing was gained in the last three quarters of the run. Half would not do, since a
-/// buffer that doubles stays level for that long.
-pub(crate) fn is_quiet(curve: &[Point]) -> bool {
-    let end = curve.last().map_or(0, |point| point.iteration);
-    let watched = span(curve, end / 4, end);
-    let margin = swing(watched) / 8;
-    if swing(watched) == 0 {
-        return peak(watched) == trough(watched);
-    }
-    let recent = span(curve, end / 2, end);
-    let gave_all_back = trough(span(curve, end - end / 4, end)) <= 0;
-    gave_all_back
-        || (trough(recent) <= trough(span(curve, end / 8, end / 4)) + margin
-            && peak(recent) <= peak(span(curve, 0, end / 2)) + margin)
+    let floor = floor(curve);
+    let is_stepped = since(&rises(&floor), last.iteration / JUDGED).len() < MANY_RISES;
+    // A buffer that doubles stays level for half of the run.
+    let start = last.iteration / if is_stepped { 4 } else { 2 };
+    let noise = swing(span(curve, last.iteration / JUDGED, last.iteration));
+    last.level - level_at(&floor, start.max(1)) > noise
 }
 
 /// For a curve that has stopped growing: if it grew after set-up and more than once, when it
@@ -226,15 +220,10 @@ pub(crate) fn plateau(curve: &[Point]) -> Option<Point> {
     })
 }
 
-/// The slope over the second half of the run.
-pub(super) fn recent_slope(curve: &[Point]) -> f64 {
-    let end = curve.last().map_or(0, |point| point.iteration);
-    slope(span(curve, end / 2, end))
-}
-
 /// The change over the second half of the run, and the range that the level kept to in it.
 pub(crate) fn recent_change(curve: &[Point]) -> (i64, i64) {
     let end = curve.last().map_or(0, |point| point.iteration);
+    let trough = |points: &[Point]| points.iter().map(|it| it.level).min().unwrap_or(0);
     match span(curve, end / 2, end) {
         recent @ [first, .., last] => (last.level - first.level, peak(recent) - trough(recent)),
         _ => (0, 0),

@@ -17,10 +17,11 @@ pub(crate) const COUNTERS: [Resource; 4] = [
     Resource::Mappings,
 ];
 
+pub(crate) use crate::model::heap::Kin;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct Site {
-    /// Allocated by another thread than the one that runs the check.
-    pub elsewhere: bool,
+    pub kin: Kin,
     pub stack: StackId,
 }
 
@@ -100,7 +101,11 @@ impl History {
         }
         let series = by_site.into_iter();
         series
-            .map(|(site, changes)| Series { site, changes })
+            .map(|(site, changes)| Series {
+                site,
+                is_occupied: self.latest.binary_search_by_key(&site, |it| it.0).is_ok(),
+                changes,
+            })
             .collect_vec()
     }
 
@@ -161,6 +166,8 @@ impl History {
 #[derive(Clone, Debug)]
 pub(crate) struct Series {
     pub site: Site,
+    /// It has blocks in the latest sample.
+    pub is_occupied: bool,
     /// By sample, ascending and not empty.
     changes: Vec<(usize, Delta)>,
 }

@@ -1,4 +1,4 @@
-//! Statistics of a curve that a few stray points do not move.
+//! What is read off a curve.
 
 /// A level after some iterations.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,8 +14,10 @@ pub(super) fn span(curve: &[Point], from: u64, to: u64) -> &[Point] {
     &curve[start.saturating_sub(1)..end]
 }
 
-pub(super) fn trough(points: &[Point]) -> i64 {
-    points.iter().map(|point| point.level).min().unwrap_or(0)
+/// That of the last point at or before the iteration, or else of the first.
+pub(super) fn level_at(curve: &[Point], iteration: u64) -> i64 {
+    let after = curve.partition_point(|point| point.iteration <= iteration);
+    curve.get(after.saturating_sub(1)).map_or(0, |it| it.level)
 }
 
 pub(super) fn peak(points: &[Point]) -> i64 {
@@ -48,34 +50,4 @@ pub(super) fn median(mut values: Vec<f64>) -> f64 {
         0 => 0.0,
         count => *values.select_nth_unstable_by(count / 2, f64::total_cmp).1,
     }
-}
-
-/// The Theil-Sen slope. Pairs less than a third of the span apart are left out: where growth
-/// comes in steps, most of them are level.
-pub(super) fn slope(points: &[Point]) -> f64 {
-    let [first, .., last] = points else {
-        return 0.0;
-    };
-    let least = ((last.iteration - first.iteration) / 3).max(1);
-    let mut slopes = Vec::new();
-    for (at, from) in points.iter().enumerate() {
-        for to in &points[at..] {
-            let apart = to.iteration - from.iteration;
-            if apart >= least {
-                slopes.push((to.level - from.level) as f64 / apart as f64);
-            }
-        }
-    }
-    median(slopes)
-}
-
-/// The mean change between neighbouring points, in standard errors. A random walk stays below 5.
-pub(super) fn drift(points: &[Point]) -> f64 {
-    let changes = points
-        .windows(2)
-        .map(|pair| (pair[1].level - pair[0].level) as f64);
-    let count = changes.len() as f64;
-    let mean = changes.clone().sum::<f64>() / count;
-    let variance = changes.map(|change| (change - mean).powi(2)).sum::<f64>() / (count - 1.0);
-    mean / (variance / count).sqrt()
 }

@@ -1,29 +1,43 @@
 //! When to sample, and when to judge.
 
-/// The first judgement, which looks for lost blocks and so reads debug info if anything is
-/// growing. Small caches are full by then, and pay nothing.
-const FIRST_JUDGEMENT: u64 = 600;
-/// A window is about this share of the iterations so far: 33 samples for each doubling.
-const FINE: u64 = 48;
-const COARSE: u64 = 8;
+/// The first judgement reads debug info if any block is left, so the shortest checks wait for
+/// their end. It is late enough to give a loss its rate.
+const FIRST_JUDGEMENT: u64 = 1024;
+/// Each later one comes after this part more iterations: nine within the span that is judged.
+const BETWEEN_JUDGEMENTS: u64 = 4;
+/// A round ends after this part more iterations, or at a judgement.
+pub(crate) const ROUND: u64 = 6;
+/// A sample of so many blocks takes a millisecond in a dev build, and one of so many over ten.
+const SOME_BLOCKS: u64 = 4_000;
+const MANY_BLOCKS: u64 = 50_000;
 
-/// How closely the next window needs watching.
+/// The next window is about this part of the iterations so far.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Pace {
-    /// Nothing has changed since set-up.
-    Still,
-    /// The same, and samples take long.
-    StillAndCostly,
-    Usual,
-    /// Time may run out at any count.
-    Slow,
+    /// 22 samples for each doubling.
+    Fine = 32,
+    Medium = 16,
+    Coarse = 8,
+    Sparse = 2,
+}
+
+impl Pace {
+    /// `is_still` if nothing has changed since set-up, and `is_early` if the run will be far longer.
+    pub fn of(blocks: u64, is_still: bool, is_early: bool) -> Self {
+        match (blocks, is_still, is_early) {
+            (SOME_BLOCKS.., true, _) | (SOME_BLOCKS.., _, true) => Self::Sparse,
+            (_, true, _) => Self::Coarse,
+            (MANY_BLOCKS.., ..) => Self::Medium,
+            _ => Self::Fine,
+        }
+    }
 }
 
 /// Counts in iterations, and is the same in every run.
 #[derive(Clone, Debug)]
 pub(crate) struct Schedule {
-    least: u64,
-    most: u64,
+    /// The iterations at which a limit may end the run.
+    limits: [u64; 2],
     next_judgement: u64,
     random: u64,
 }
@@ -32,9 +46,8 @@ impl Schedule {
     /// For a run that may end after `least` iterations, and must after `most`.
     pub fn new(least: u64, most: u64) -> Self {
         Self {
-            least,
-            most,
-            next_judgement: FIRST_JUDGEMENT.min(least),
+            limits: [least, most],
+            next_judgement: FIRST_JUDGEMENT.min(most / 8).max(2),
             random: 0x9e37_79b9_7f4a_7c15,
         }
     }
@@ -42,29 +55,23 @@ impl Schedule {
     /// The iteration at which to sample next. Windows vary in length, so that they fall in step
     /// with nothing that the work or a neighbour does periodically.
     pub fn next_sample(&mut self, done: u64, pace: Pace) -> u64 {
-        let is_before_least = done < self.least.min(self.most / 8);
-        let divisor = match pace {
-            Pace::StillAndCostly if is_before_least => 1,
-            Pace::Still if is_before_least => COARSE,
-            Pace::Usual if done < FIRST_JUDGEMENT.min(self.least) / 4 => COARSE,
-            _ => FINE,
-        };
-        let usual = done as f64 / divisor as f64;
+        let usual = done as f64 / f64::from(pace as u32);
         let length = (usual * (0.5 + self.fraction())).round().max(1.0) as u64;
-        let landmarks = [self.most / 2, self.most, self.least, self.next_judgement];
-        let ahead = landmarks.into_iter().filter(|&landmark| landmark > done);
+        let judgement = Some(self.next_judgement).filter(|_| pace != Pace::Sparse);
+        let ahead = self
+            .limits
+            .into_iter()
+            .chain(judgement)
+            .filter(|&it| it > done);
         ahead.fold(done.saturating_add(length), u64::min)
     }
 
-    pub fn is_judgement_due(&mut self, done: u64) -> bool {
-        let is_due = done >= self.next_judgement;
-        if is_due {
-            self.next_judgement = done.saturating_add(done / 3 + 1);
-            if done < self.least {
-                self.next_judgement = self.next_judgement.saturating_mul(2).min(self.least);
-            }
-        }
-        is_due
+    pub fn is_judgement_due(&self, done: u64) -> bool {
+        done >= self.next_judgement
+    }
+
+    pub fn has_judged(&mut self, done: u64) {
+        self.next_judgement = done.saturating_add(done / BETWEEN_JUDGEMENTS + 1);
     }
 
     /// Uniform in `0.0..1.0`.

@@ -1,8 +1,11 @@
 //! Which sites of the heap are growing, alone or together, and which only replace older blocks.
 
+use std::collections::BTreeMap;
+
 use super::curve::{self, Growth, Point};
-use super::history::{History, Levels, Series};
-use crate::analysis::usage::Delta;
+use super::history::{History, Kin, Levels, Series};
+use super::holdings::{Holdings, Look};
+use crate::analysis::usage::{Delta, Usage};
 use crate::model::collect::CollectVec;
 use crate::model::sort::Sort;
 use crate::model::stacks::StackId;
@@ -41,59 +44,60 @@ pub(crate) fn sample_at(history: &History, divisor: u64) -> usize {
     later.saturating_sub(1)
 }
 
-/// Every site that grows by itself, and the rest if they grow together.
-pub(crate) fn suspects<'a>(history: &History, sites: &[&'a Series]) -> Vec<Suspect<'a>> {
+/// Every site that grows by itself, and others that grow together: those of one holder, if `look`
+/// has the heap graph's, or else all.
+pub(crate) fn suspects<'a>(
+    history: &History,
+    sites: &[&'a Series],
+    look: Option<&Look>,
+) -> Vec<Suspect<'a>> {
     let half = sample_at(history, 2);
-    let all = history.gains(sites.iter().copied());
-    let all_grow = curve::growth(&history.curve(&all.bytes)).is_some();
-    let block_range = curve::recent_change(&history.curve(&all.blocks)).1;
-    // In a full cache that several stacks feed, one's share drifts up as the others' drifts down.
-    let is_drift = |suspect: &Suspect| {
-        let (gain, range) = curve::recent_change(&history.curve(&suspect.levels.blocks));
-        let is_minor = Some(&(suspect.gain().bytes * 8)) < all.bytes.last();
-        let is_within_chance = is_minor && block_range < 8 && range > 0 && gain < 8;
-        !all_grow && (range > 2 * block_range + 1 || is_within_chance)
-    };
-
     let (mut suspects, mut rest) = (Vec::new(), Vec::new());
     for &series in sites {
         let may_grow = series.changed_since(half) && series.changes().nth(1).is_some();
         let alone = may_grow.then(|| suspect(history, vec![series])).flatten();
-        match alone.filter(|suspect| !is_drift(suspect)) {
+        match alone {
             Some(suspect) => suspects.push(suspect),
             None => rest.push(series),
         }
     }
 
+    let pooled = |mut members: Vec<&'a Series>| {
+        members.order_by_key(|series| -series.net_since(half).bytes);
+        let mut pool = suspect(history, Some(members).filter(|it| it.len() > 1)?)?;
+        pool.sites.retain(|series| series.changed_since(half));
+        (!pool.sites.is_empty() && pool.growth.rises >= POOLED_RISES).then_some(pool)
+    };
+    if let Some(look) = look {
+        let mut by_holder: BTreeMap<u32, Vec<&Series>> = BTreeMap::new();
+        for series in rest {
+            if let Some(&holder) = look.of_stack.get(&series.site.stack) {
+                by_holder.entry(holder).or_default().push(series);
+            }
+        }
+        suspects.extend(by_holder.into_values().filter_map(pooled));
+        return suspects;
+    }
     // The narrower pools keep one site's swings from drowning the others' growth.
-    let pools: [fn(&Series) -> bool; 4] = [
-        |series| !series.site.elsewhere,
+    let pools: [fn(&Series) -> bool; 3] = [
+        |series| series.site.kin == Kin::Own,
         |_| true,
-        |series| series.changes().all(|change| change.bytes >= 0),
         |series| series.changes().all(|change| change.blocks.abs() <= 1),
     ];
-    let pooled = pools.into_iter().find_map(|is_member| {
-        let mut members = rest
-            .iter()
+    let members = |is_member: fn(&Series) -> bool| {
+        rest.iter()
             .copied()
             .filter(|it| is_member(it))
-            .collect_vec();
-        members.order_by_key(|series| -series.net_since(half).bytes);
-        let mut pool = suspect(history, members)?;
-        pool.sites.retain(|series| series.changed_since(half));
-        let is_spread = pool.sites.len() > 1 || rest.len() > 1;
-        (is_spread && pool.growth.rises >= POOLED_RISES && !is_drift(&pool)).then_some(pool)
-    });
-    suspects.extend(pooled);
+            .collect_vec()
+    };
+    suspects.extend(pools.into_iter().map(members).find_map(pooled));
     suspects
 }
 
 fn suspect<'a>(history: &History, sites: Vec<&'a Series>) -> Option<Suspect<'a>> {
     let levels = history.gains(sites.iter().copied());
     let (bytes, blocks) = (history.curve(&levels.bytes), history.curve(&levels.blocks));
-    let in_bytes = curve::growth(&bytes).filter(|_| !only_resizes(&bytes, &blocks));
-    let growth =
-        in_bytes.or_else(|| drowned_growth(&bytes, &blocks).filter(|_| sites.len() == 1))?;
+    let growth = curve::growth(&bytes)?;
     Some(Suspect {
         sites,
         growth,
@@ -102,26 +106,16 @@ fn suspect<'a>(history: &History, sites: Vec<&'a Series>) -> Option<Suspect<'a>>
     })
 }
 
-/// Small blocks that pile up among large ones that come and go show only in the count.
-fn drowned_growth(bytes: &[Point], blocks: &[Point]) -> Option<Growth> {
-    let (gain, count) = (curve::recent_change(blocks).0, blocks.last()?.level);
-    if gain < 100 || gain * 3 < count {
-        return None;
-    }
-    let growth = curve::growth(blocks)?;
-    Some(Growth {
-        per_iteration: curve::recent_slope(bytes).max(growth.per_iteration),
-        ..growth
-    })
-}
-
-/// Whether a fixed number of entries became slightly larger, as keys do when a counter in them
-/// gains a digit.
-fn only_resizes(bytes: &[Point], blocks: &[Point]) -> bool {
-    let last = |curve: &[Point]| curve.last().map_or(0, |point| point.level);
-    last(blocks) >= 32
-        && curve::recent_change(blocks).1 == 0
-        && curve::recent_change(bytes).0 * 5 < last(bytes)
+/// Whether a site that is not growing may yet turn out to be. Where its blocks are collections, their
+/// lengths tell whether they will make room again.
+pub(crate) fn is_in_doubt(history: &History, holdings: &Holdings, series: &Series) -> bool {
+    let look = holdings.latest();
+    let holding = look.and_then(|it| it.holders.get(it.of_stack.get(&series.site.stack)?));
+    let has_length = holding.is_some_and(|it| it.length.is_some());
+    let levels = history.levels([series]);
+    let is_rising = |levels: &[i64]| curve::is_rising(&history.curve(levels));
+    is_rising(&levels.bytes)
+        && (!has_length || series.net().blocks > 1 && is_rising(&levels.blocks))
 }
 
 /// The sites that have been losing blocks throughout the second half of the run.
@@ -140,7 +134,7 @@ pub(crate) fn donors<'a>(history: &History, sites: &[&'a Series]) -> Vec<&'a Ser
     sites.iter().copied().filter(is_shrinking).collect_vec()
 }
 
-/// Splits off the suspects that only take the place of what related donors free, and lowers the
+/// Without the heap graph, splits off the suspects that only take the place of what related donors free, and lowers the
 /// others' rates by as much. `is_related` knows more than sizes tell, or else gives `None`.
 pub(crate) fn split_off_replacements<'a>(
     history: &History,
@@ -218,7 +212,7 @@ pub(crate) struct Remainder<'a> {
     pub caches: Vec<(&'a Series, Point)>,
     /// Sites that levelled off by taking the place of blocks older than the check.
     pub replacing: usize,
-    pub one_time_blocks: u64,
+    pub one_time: Usage,
 }
 
 pub(crate) fn remainder<'a>(history: &History, sites: &[&'a Series]) -> Remainder<'a> {
@@ -234,7 +228,12 @@ pub(crate) fn remainder<'a>(history: &History, sites: &[&'a Series]) -> Remainde
                 cached += net;
             }
             None if net.blocks < 0 => freed += net,
-            None => remainder.one_time_blocks += net.blocks as u64,
+            None => {
+                remainder.one_time += Usage {
+                    bytes: net.bytes.max(0) as u64,
+                    blocks: net.blocks as u64,
+                }
+            }
         }
     }
     let is_exchange = -freed.blocks * 10 >= cached.blocks * 9

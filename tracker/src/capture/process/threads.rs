@@ -168,6 +168,7 @@ impl Reader<'_> {
             os_id: id.into(),
             name: os::thread_name(id.into()),
             is_caller: false,
+            is_harness: false,
             instruction_pointer: 0,
             registers: Vec::new(),
             other_registers: Vec::new(),

@@ -18,7 +18,7 @@ use crate::os::probe::{has_room, program_bytes, unmapped_program_bytes};
 #[cfg(feature = "__viewer")]
 pub(super) use offline::add_types;
 use program::Program;
-pub(crate) use trace::trace;
+pub(crate) use trace::{FillLevels, trace};
 
 /// What each of the `wanted` stacks allocates. They must have been recorded in this process.
 pub(crate) fn types_from_stacks(stacks: &Stacks, wanted: &[StackId]) -> Types {

@@ -112,6 +112,50 @@ pub(super) fn of_stack(program: &mut Program, stacks: &Stacks, stack: StackId) -
     })
 }
 
+/// Whose code asked for a block.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) enum Maker {
+    /// The precompiled standard library or its test harness, for itself.
+    Std,
+    /// The user's or a dependency's, itself or through a container.
+    Program,
+    #[default]
+    Unknown,
+}
+
+pub(super) fn maker(program: &mut Program, stacks: &Stacks, stack: StackId) -> Maker {
+    // These allocate for their caller.
+    const CONTAINERS: [&str; 3] = ["/library/core/", "/library/alloc/", "/hashbrown-"];
+    let (mut is_past_allocator, mut has_undescribed) = (false, false);
+    for location in stacks.locations(stack).take(MAX_LIBRARY_FRAMES) {
+        let calls = file_address(program, stacks, location).map(|it| program.calls_at(it));
+        let calls = calls.unwrap_or_default();
+        has_undescribed |= calls.is_empty();
+        for call in calls.iter() {
+            is_past_allocator |= has_undescribed || family(call) == Some(Family::Allocator);
+            let file = call.file.as_deref().unwrap_or_default();
+            if !is_past_allocator {
+                continue;
+            } else if !call.is_std() {
+                return if has_undescribed {
+                    Maker::Unknown
+                } else {
+                    Maker::Program
+                };
+            }
+            // Code without debug info may be a callback of the program's, but not below one of the
+            // standard library's own dependencies.
+            if call.is_precompiled
+                && !CONTAINERS.iter().any(|it| file.contains(it))
+                && (!has_undescribed || !file.contains("/library/"))
+            {
+                return Maker::Std;
+            }
+        }
+    }
+    Maker::Unknown
+}
+
 struct Step {
     call: Arc<Call>,
     family: Family,

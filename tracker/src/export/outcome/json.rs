@@ -17,7 +17,8 @@ pub(crate) fn json(outcome: &Outcome, table: Option<&FrameTable>) -> String {
         Ending::LostBlocks => ("lost_blocks", None),
         Ending::PastDeclared => ("past_declared", None),
         Ending::Iterations => ("iterations", None),
-        Ending::Time => ("time", None),
+        Ending::Time | Ending::Backlog => ("time", None),
+        Ending::Growth => ("growth", None),
         Ending::Scarce(_) => ("scarcity", None),
         Ending::CannotKnow(why) => ("error", Some(why)),
     };
@@ -37,6 +38,7 @@ pub(crate) fn json(outcome: &Outcome, table: Option<&FrameTable>) -> String {
         "findings": list(&outcome.findings),
         "unattributed": list(&outcome.unattributed),
         "one_time_blocks": outcome.one_time_blocks,
+        "one_time_bytes": outcome.one_time_bytes,
         "suppressions": Value::from_iter(suppressions),
     });
     report.to_string()
@@ -62,6 +64,10 @@ fn finding(found: &Found, table: Option<&FrameTable>) -> Value {
         "certain": found.is_type_certain,
         "path_to_root": found.path_to_root.as_deref(),
         "guess": found.is_path_guess,
+        "holder": found.holding.as_ref().and_then(|it| it.own_field.as_deref()),
+        "elements": found.collection.as_ref().map(|it| it.elements),
+        "elements_per_iteration": found.collection.as_ref().and_then(|it| it.per_iteration),
+        "cycle": found.ring.as_deref(),
         "other_stacks": found.other_stacks,
         "frames": Value::from_iter(frames.map(frame)),
     })

@@ -1,5 +1,7 @@
 //! The report of a leak check or a leak test.
 
+mod figures;
+mod finding;
 mod json;
 mod text;
 

@@ -9,6 +9,7 @@ mod owner;
 mod scope;
 mod sweep;
 
+use std::iter::successors;
 use std::ptr;
 
 pub(crate) use self::counts::ScopeUsage;
@@ -37,6 +38,21 @@ pub(crate) struct ThreadRecord {
     is_needed: bool,
 }
 
+/// The id of the thread that allocates first: the main one.
+pub(crate) const FIRST_THREAD: u64 = 1;
+
+/// Who else is running, as one thread sees it. A test harness runs each test on a child of the
+/// first thread, unless it runs them on that thread itself.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Company {
+    pub has_other_tests: bool,
+    /// Threads that run no test, and are not the first.
+    pub has_helpers: bool,
+    /// How many tests have been started.
+    pub tests: u64,
+    pub last_thread: u64,
+}
+
 /// A thread's entry in the registry.
 #[derive(Clone, Copy)]
 pub(super) struct Identity {
@@ -50,7 +66,8 @@ pub(super) struct Owners {
     /// Ascending by id.
     pub threads: PageVec<ThreadRecord>,
     last_thread: u64,
-    running_threads: usize,
+    /// How many children the first thread has had.
+    tests: u64,
     /// Owners below this index exist, in use or not.
     pub owner_count: u32,
     unused_owners: PageVec<u32>,
@@ -67,7 +84,7 @@ pub(super) struct Owners {
 pub(super) static OWNERS: Lock<Owners> = Lock::new(Owners {
     threads: PageVec::new(),
     last_thread: 0,
-    running_threads: 0,
+    tests: 0,
     owner_count: 0,
     unused_owners: PageVec::new(),
     scopes: PageVec::new(),
@@ -102,11 +119,8 @@ impl Owners {
             self.threads.truncate(self.threads.len() - 1);
             return None;
         };
-        (self.last_thread, self.running_threads) = (id, self.running_threads + 1);
-        scope
-            .into_iter()
-            .flat_map(ScopeRecord::with_ancestors)
-            .for_each(ScopeRecord::add_heir);
+        self.last_thread = id;
+        self.tests += u64::from(spawner.map(Owner::thread) == Some(FIRST_THREAD));
         Some(Identity { thread: id, owner })
     }
 
@@ -124,9 +138,7 @@ impl Owners {
         owner_at(identity.owner).is_reopened.set(false);
         if let Some(thread) = self.thread_mut(identity.thread) {
             thread.name = os::own_thread_name();
-            if !std::mem::replace(&mut thread.exited, true) {
-                self.running_threads -= 1;
-            }
+            thread.exited = true;
         }
     }
 
@@ -139,7 +151,27 @@ impl Owners {
                 thread.exited = true;
             }
         }
-        self.running_threads = self.threads.iter().filter(|thread| !thread.exited).count();
+    }
+
+    pub fn company(&self, observer: u64) -> Company {
+        let line = successors(self.thread(observer), |it| self.thread(it.parent));
+        let is_in_line = |id: u64| line.clone().any(|it| it.id == id);
+        let runs_tests = observer != FIRST_THREAD;
+        let mut company = Company {
+            // Where it does not descend from the first thread, it cannot tell which others are tests.
+            has_other_tests: !is_in_line(FIRST_THREAD),
+            has_helpers: false,
+            tests: if runs_tests { self.tests } else { 0 },
+            last_thread: self.last_thread,
+        };
+        for thread in self.threads.iter().filter(|it| !it.exited) {
+            match thread.parent {
+                _ if thread.id == FIRST_THREAD || is_in_line(thread.id) => {}
+                FIRST_THREAD if runs_tests => company.has_other_tests = true,
+                _ => company.has_helpers = true,
+            }
+        }
+        company
     }
 
     fn thread(&self, id: u64) -> Option<&ThreadRecord> {

@@ -26,9 +26,6 @@ pub struct ScopeRecord {
     next_sibling: Cell<Option<&'static ScopeRecord>>,
     /// What `last_thread` was when it opened.
     last_older_thread: Cell<u64>,
-    /// What `last_thread` would be if every thread since it opened had inherited it; `None` if a
-    /// stranger was running then.
-    last_thread_if_alone: Cell<Option<u64>>,
     name: Cell<[u8; NAME_BYTES]>,
     name_len: Cell<u8>,
 }
@@ -96,11 +93,6 @@ impl ScopeRecord {
         self.last_older_thread.get()
     }
 
-    pub(super) fn add_heir(&self) {
-        self.last_thread_if_alone
-            .set(self.last_thread_if_alone.get().map(|last| last + 1));
-    }
-
     pub(super) fn owners(&self) -> impl Iterator<Item = &'static Owner> {
         successors(self.first_owner.get(), |owner| owner.next_in_scope.get())
     }
@@ -164,14 +156,6 @@ impl Owners {
         scope.unlink_members();
         scope.link_to_parent();
 
-        let family = successors(self.thread(opener.thread), |thread| {
-            self.thread(thread.parent)
-        });
-        let is_alone = family.filter(|thread| !thread.exited).count() == self.running_threads;
-        scope
-            .last_thread_if_alone
-            .set(is_alone.then_some(self.last_thread));
-
         let name = &name.as_bytes()[..name.floor_char_boundary(NAME_BYTES)];
         let mut bytes = [0; NAME_BYTES];
         bytes[..name.len()].copy_from_slice(name);
@@ -190,10 +174,5 @@ impl Owners {
         if scope.handles.get() == 0 {
             scope.end();
         }
-    }
-
-    /// Whether no thread has run since it opened but its opener, their ancestors and its heirs.
-    pub fn ran_alone(&self, scope: &ScopeRecord) -> bool {
-        scope.last_thread_if_alone.get() == Some(self.last_thread)
     }
 }

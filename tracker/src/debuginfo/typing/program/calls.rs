@@ -19,6 +19,8 @@ pub(in crate::debuginfo::typing) struct Call {
     pub is_outermost: bool,
     /// It is outermost, and its code stands for other functions too.
     pub has_aliases: bool,
+    /// It was compiled with the standard library, and so knows none of the program's types.
+    pub is_precompiled: bool,
     pub(super) die: Option<Die>,
 }
 
@@ -67,6 +69,8 @@ impl Program<'_> {
         let (binary, unit) = (self.binary?, self.unit_with_code(probe)?);
         let lookup = binary.context.as_ref()?.find_frames(probe);
         let mut frames = binary.split.complete(lookup).ok()?;
+        let folder = self.unit(unit)?.gimli().comp_dir;
+        let is_precompiled = folder.is_some_and(|it| is_shipped_with_rust(&it.to_string_lossy()));
         let mut calls = Vec::new();
         while let Some(frame) = frames.next().ok()? {
             let die = frame.dw_die_offset.map(|it| Die { unit, offset: it.0 });
@@ -82,6 +86,7 @@ impl Program<'_> {
                 file: file.map(Box::from),
                 is_outermost: false,
                 has_aliases: false,
+                is_precompiled,
                 die,
             });
         }
@@ -95,6 +100,12 @@ impl Program<'_> {
             };
         }
         Some(calls)
+    }
+
+    /// Whether the code at `probe` was compiled with full debug info.
+    pub fn describes_variables(&mut self, probe: u64) -> bool {
+        let unit = self.unit_with_code(probe).and_then(|it| self.unit(it));
+        unit.is_some_and(|it| it.outline().describes_fields)
     }
 
     /// For a slice this is its element, since DWARF has no type for a slice itself.

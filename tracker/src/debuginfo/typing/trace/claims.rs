@@ -1,6 +1,6 @@
 //! Deciding which type a block has, and how far to trust that.
 
-use crate::model::graph::{Edge, EdgeKind};
+use crate::model::graph::{Edge, EdgeKind, Length};
 use crate::model::stacks::StackId;
 use crate::model::types::BlockType;
 
@@ -10,8 +10,8 @@ use super::owners::{Pointer, Referent};
 use super::pages::Window;
 use super::queue::Visit;
 use super::walk::Holder;
-use super::{Tracer, flag};
-use crate::debuginfo::typing::origin::{self, Shape};
+use super::{State, Tracer, flag};
+use crate::debuginfo::typing::origin::{self, Maker, Shape};
 use crate::debuginfo::typing::program::Die;
 
 /// What a stack says about its blocks.
@@ -19,6 +19,7 @@ use crate::debuginfo::typing::program::Die;
 pub(super) struct Allocated {
     pub block_type: BlockType,
     pub is_unoptimised: bool,
+    pub maker: Maker,
     may_be_reused: bool,
     contents: Option<ContentsId>,
 }
@@ -65,8 +66,11 @@ impl Tracer<'_, '_> {
                     is_unoptimised: origin.is_unoptimised,
                     may_be_reused: origin.may_be_reused(),
                     contents: self.plans.of_origin(&origin),
+                    maker: Maker::Unknown,
                 };
             }
+            self.allocated[index].maker =
+                origin::maker(self.plans.program, stacks, StackId(index as u32));
         }
     }
 
@@ -146,6 +150,23 @@ impl Tracer<'_, '_> {
             self.note_pointer_to(edge.target);
         }
         self.edges.push(edge);
+    }
+
+    /// Drops some of the edges of a block that has been walked.
+    pub fn retain_edges(&mut self, block: u32, is_kept: &dyn Fn(&Self, Edge) -> bool) {
+        let State {
+            first_edge,
+            edge_count,
+            ..
+        } = self.states[block as usize];
+        let mut kept = 0;
+        for at in first_edge..first_edge + edge_count as usize {
+            if is_kept(self, self.edges[at]) {
+                self.edges[first_edge + kept] = self.edges[at];
+                kept += 1;
+            }
+        }
+        self.states[block as usize].edge_count = kept as u32;
     }
 
     fn note_pointer_to(&mut self, block: u32) {
@@ -300,6 +321,17 @@ impl Tracer<'_, '_> {
             if holder.is_local {
                 self.note_pointer_to(visit.block);
             }
+        }
+        let contents = &self.plans.contents[visit.contents.0 as usize];
+        if let Some(extent) = visit.extent
+            && (matches!(by, Referent::Buffer { .. }) || matches!(contents.shape, Shape::Table))
+        {
+            self.lengths.push(Length {
+                block: visit.block,
+                // Each entry of a table has a control byte too.
+                element_bytes: contents.stride as u32 + u32::from(contents.shape == Shape::Table),
+                elements: extent.len,
+            });
         }
         self.accept(visit, claimed);
         true

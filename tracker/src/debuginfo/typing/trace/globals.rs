@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::model::collect::CollectVec;
 use crate::model::graph::{Edge, EdgeKind, Root, RootKind};
-use crate::model::image::LoadedModule;
+use crate::model::image::{LoadedModule, StoppedThread};
 
 use super::scan::{Alignment, Hit};
 use super::threads::thread_name;
@@ -36,10 +36,9 @@ impl Tracer<'_, '_> {
             }
         }
         for thread in &areas.threads {
-            let name = thread_name(thread);
             for (module, range) in &thread.thread_locals {
                 let loaded = &areas.modules[*module];
-                self.walk_area(loaded, range, Home::ThreadLocal, range.start, Some(&name));
+                self.walk_area(loaded, range, Home::ThreadLocal, range.start, Some(thread));
             }
         }
         let hits = areas
@@ -61,8 +60,14 @@ impl Tracer<'_, '_> {
         range: &Range<u64>,
         home: Home,
         origin: u64,
-        thread: Option<&Arc<str>>,
+        thread: Option<&StoppedThread>,
     ) {
+        // The main thread lasts as long as the process.
+        let is_ending = thread.is_some_and(|it| {
+            it.is_harness && it.is_caller && it.os_id != u64::from(std::process::id())
+        });
+        let thread = thread.map(thread_name);
+        let thread = thread.as_ref();
         let kind = match home {
             Home::Static => RootKind::Static,
             Home::ThreadLocal => RootKind::ThreadLocal,
@@ -106,7 +111,12 @@ impl Tracer<'_, '_> {
             }
             let root = root(kind, &name, thread);
             match variable.die.filter(|_| variable.size <= MAX_VARIABLE_SIZE) {
-                Some(die) => self.add_typed_root(root, die, address..address + variable.size, hits),
+                Some(die) => {
+                    self.add_typed_root(root, die, address..address + variable.size, hits);
+                    if is_ending && self.is_abandoned(variable, origin) {
+                        self.abandon_last_root();
+                    }
+                }
                 None => self.add_untyped_root(root, hits, Some(address)),
             }
         }

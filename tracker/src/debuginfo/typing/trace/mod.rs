@@ -6,15 +6,18 @@
 //! 3. Scan the rest for words that look like pointers.
 //! 4. Settle which of the weaker roots are needed.
 //!
-//! The walk passes over dead words, such as a `Vec`'s spare capacity, and that is what exposes
-//! leaks. But a type can be wrong, and a thread can be halfway through a change. A block for
+//! The walk passes over dead words, such as a `Vec`'s spare capacity or a channel's consumed slots,
+//! and that is what exposes leaks. But a type can be wrong, and a thread can be halfway through a change. A block for
 //! which either is possible is *doubted*: before anything is left unreachable, step 4 scans
 //! every byte of each doubted block that is reachable.
 
+mod channels;
 mod claims;
 mod contents;
+mod dead_frames;
+mod ended_test;
+mod fill_levels;
 mod globals;
-mod harness;
 mod in_use;
 mod index;
 mod location;
@@ -26,14 +29,16 @@ mod preview;
 mod queue;
 mod scan;
 mod settle;
+mod sightings;
 mod threads;
 mod unwind;
 mod walk;
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use crate::model::collect::CollectVec;
-use crate::model::graph::{Edge, Graph, Root};
+use crate::model::graph::{Edge, Graph, Length, Place, Root};
 use crate::model::heap::{Block, HeapState};
 use crate::model::image::{Memory, RootAreas};
 use crate::model::sort::Sort;
@@ -41,6 +46,7 @@ use crate::model::types::{BlockType, Preview, Types};
 
 use super::program::{Die, Program};
 use claims::Allocated;
+pub(crate) use fill_levels::FillLevels;
 use index::BlockIndex;
 use pages::Pages;
 use plans::Plans;
@@ -69,6 +75,10 @@ pub(crate) fn trace(
                 queue: Queue::new(heap.blocks.len()),
                 edges: Vec::new(),
                 roots: Vec::new(),
+                harness_roots: Vec::new(),
+                vacant: Vec::new(),
+                passed_over: Vec::new(),
+                lengths: Vec::new(),
                 raw_targets: Vec::new(),
                 extents: HashMap::new(),
                 previews: wants_previews.then(Vec::new),
@@ -82,10 +92,8 @@ pub(crate) fn trace(
             tracer.walk_globals();
             tracer.walk_threads(&mut threads);
             tracer.claim_the_rest();
+            tracer.drop_edges_of_vacant_slots();
             tracer.doubt_what_is_in_use(&threads);
-            if areas.without_harness {
-                tracer.forget_harness_words();
-            }
             tracer.settle();
             tracer.finish()
         })
@@ -107,6 +115,13 @@ struct Tracer<'a, 'p> {
     /// The edges of each block lie together, in the order in which blocks were walked.
     edges: Vec<Edge>,
     roots: Vec<FoundRoot>,
+    /// These hold none of a finished test's blocks.
+    harness_roots: Vec<FoundRoot>,
+    /// The slots of channels that have no message.
+    vacant: Vec<Range<u64>>,
+    /// Blocks whose address was in a root that is taken to be dead.
+    passed_over: Vec<(u32, Place)>,
+    lengths: Vec<Length>,
     /// Blocks with no known type, and what a raw pointer to their start says they hold.
     raw_targets: Vec<(u32, Die)>,
     /// The elements in use, for the buffers that a stack points to.
@@ -167,6 +182,8 @@ mod flag {
     pub const CONFIRMED: u16 = 1 << 12;
     /// It was allocated as a `Box`, and a pointer that may be stale gives it another type.
     pub const DISPUTED: u16 = 1 << 13;
+    /// It has no layout, and only precompiled code has written it.
+    pub const STD_PRIVATE: u16 = 1 << 14;
     /// A custom allocator has handed out parts of it.
     pub const BACKING: u16 = 1 << 15;
 }
@@ -184,6 +201,11 @@ impl Tracer<'_, '_> {
             incomplete: self.areas.incomplete.clone(),
             ..Graph::default()
         };
+        if self.areas.wants_sightings {
+            graph.details.sightings = self.sightings();
+        }
+        graph.details.lengths = self.lengths;
+        graph.details.fields = self.plans.fields.into_iter().collect_vec();
         graph.incomplete.extend(self.unsearched.take());
         if self.is_any_block_unreadable {
             graph

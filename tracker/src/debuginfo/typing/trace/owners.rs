@@ -202,7 +202,9 @@ impl Plans<'_, '_> {
     fn table(&mut self, place: &Place, of: &Type) -> Option<Step> {
         let (at, _) = self.nested(of, &["table", "ctrl"])?;
         let contents = self.of_table(*of.arguments.first()?)?;
-        Some(self.pointer(place, at, EdgeKind::Owning, Referent::Sized(contents)))
+        let len_at = place.offset + self.nested(of, &["table", "items"])?.0;
+        let referent = Referent::Slice { contents, len_at };
+        Some(self.pointer(place, at, EdgeKind::Owning, referent))
     }
 
     fn tree_root(&mut self, place: &Place, of: &Type) -> Option<Step> {
@@ -240,6 +242,11 @@ impl Plans<'_, '_> {
                 count,
             });
         }
+        let entry_bytes = self.program.type_of(key).size + self.program.type_of(value).size;
+        steps.push(Step::Length {
+            offset: place.offset + len.offset,
+            element_bytes: entry_bytes as u32,
+        });
         // An iterator that owns the tree keeps only leaves, and finds the rest through this.
         steps.push(self.pointer(place, parent.offset, EdgeKind::Raw, Referent::Unknown));
         Some(())

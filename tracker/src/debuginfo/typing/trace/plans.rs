@@ -1,10 +1,11 @@
 //! A type reduced to a *plan*: the steps that find the pointers in one of its values.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
-use crate::model::graph::EdgeKind;
+use crate::model::graph::{self, EdgeKind};
 
+use super::channels::Slots;
 use super::contents::{Contents, ContentsId, Key};
 use super::owners::{Pointer, Referent};
 use super::pages::size_mask;
@@ -36,6 +37,13 @@ pub(super) enum Step {
         stride: u64,
         count: Count,
     },
+    /// The `u16` that counts the entries of a B-tree's node.
+    Length {
+        offset: u64,
+        element_bytes: u32,
+    },
+    /// Part of a channel, which tells the slots that have no message.
+    Slots(Box<Slots>),
     /// The other steps may miss a pointer.
     Doubt,
 }
@@ -104,6 +112,7 @@ pub(super) struct Plans<'a, 'p> {
     /// Labels such as `+24`, by offset in words.
     offset_labels: Vec<u32>,
     pub names: Interner,
+    pub fields: HashSet<graph::Field>,
     pub contents: Vec<Contents>,
     pub contents_by_key: HashMap<Key, Option<ContentsId>>,
     plans: Vec<Plan>,
@@ -136,6 +145,7 @@ impl<'a, 'p> Plans<'a, 'p> {
             offset_labels: Vec::new(),
             labels,
             names: Interner::default(),
+            fields: HashSet::new(),
             contents: Vec::new(),
             contents_by_key: HashMap::new(),
             plans: Vec::new(),
@@ -196,10 +206,15 @@ impl<'a, 'p> Plans<'a, 'p> {
             Kind::Struct => {
                 let is_hidden = place.hides_fields || is_hidden(&own_type);
                 let is_newtype = matches!(own_type.fields[..], [Field { name: "__0", .. }]);
+                steps.extend(self.slots_step(place, &own_type));
                 for field in &own_type.fields {
                     let label = if is_hidden || is_newtype {
                         ""
                     } else {
+                        self.fields.insert(graph::Field {
+                            owner: own_type.path().into(),
+                            name: field.name,
+                        });
                         &field_label(field.name)
                     };
                     self.add_steps(&place.inner(field.die, field.offset, label), steps);

@@ -8,6 +8,7 @@ use super::index::ADDRESS_MASK;
 use super::pages::Window;
 use super::walk::CHUNK;
 use super::{Tracer, flag};
+use crate::debuginfo::typing::origin::Maker;
 
 /// A word that points into a block.
 #[derive(Clone, Copy)]
@@ -111,9 +112,29 @@ impl Tracer<'_, '_> {
         }
     }
 
+    /// Precompiled code comes without the layouts of its types, so their padding cannot be passed
+    /// over. But it knows none of the program's types either: besides its own blocks, it can own
+    /// only a trait object, whose pointer has that of a vtable after it.
+    pub fn may_be_held_by_std(&mut self, hit: &Hit) -> bool {
+        let block = self.blocks[hit.block as usize];
+        self.allocated[block.stack.index()].maker != Maker::Program
+            || hit.word == block.address && {
+                // A vtable starts with a destructor, and then the value's size. An `Arc` adds counts.
+                let vtable = self.pages.word(hit.address + 8).filter(|it| it & 7 == 0);
+                let size = vtable.and_then(|it| self.pages.word((it & ADDRESS_MASK) + 8));
+                size.is_some_and(|size| size <= block.size && block.size - size < 16 + 128)
+                    && vtable.is_some_and(|it| self.index.find(it).is_none())
+            }
+    }
+
     pub fn scan_untyped(&mut self, index: u32) {
         let (block, first_edge) = (self.blocks[index as usize], self.edges.len());
-        for hit in self.hits_in_block(block.address..block.address + block.size) {
+        let mut hits = self.hits_in_block(block.address..block.address + block.size);
+        if self.allocated[block.stack.index()].maker == Maker::Std {
+            self.states[index as usize].flags |= flag::STD_PRIVATE;
+            hits.retain(|hit| self.may_be_held_by_std(hit));
+        }
+        for hit in hits {
             let label = self.plans.offset_label(hit.address - block.address);
             self.add_edge(Edge::new(hit.block, EdgeKind::Maybe, label), false);
         }
@@ -122,6 +143,10 @@ impl Tracer<'_, '_> {
         }
         let state = &mut self.states[index as usize];
         (state.first_edge, state.edge_count) = (first_edge, (self.edges.len() - first_edge) as u32);
-        state.flags |= flag::CLAIMED | flag::DOUBTED;
+        state.flags |= flag::CLAIMED;
+        // The standard library packs no struct.
+        if state.flags & flag::STD_PRIVATE == 0 {
+            state.flags |= flag::DOUBTED;
+        }
     }
 }

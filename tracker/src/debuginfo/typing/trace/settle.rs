@@ -61,13 +61,18 @@ impl Tracer<'_, '_> {
         }
         self.roots = roots;
         self.scan_all_doubted(&mut marking);
+        // Foreign memory is slow to search, so it comes last unless a verdict depends on it.
+        if !self.is_any_test_block_unreached() {
+            self.hold_for_harness(&mut marking);
+        }
         if marking.count < self.states.len() {
             self.add_foreign_root(&mut marking);
             self.scan_all_doubted(&mut marking);
         }
+        self.hold_for_harness(&mut marking);
     }
 
-    fn scan_all_doubted(&mut self, marking: &mut Marking) {
+    pub fn scan_all_doubted(&mut self, marking: &mut Marking) {
         self.scan_reached_doubted(marking);
         while marking.count < self.states.len() && self.hold_nested(marking) {
             self.scan_reached_doubted(marking);
@@ -141,7 +146,7 @@ impl Tracer<'_, '_> {
                 || self.pages.word(counts + 8) == Some(weak_count))
     }
 
-    fn needs_holder(&mut self, block: u32) -> bool {
+    pub fn needs_holder(&mut self, block: u32) -> bool {
         self.states[block as usize].flags & flag::REACHED == 0 && !self.has_only_known_owners(block)
     }
 
@@ -178,7 +183,11 @@ impl Tracer<'_, '_> {
         if state.flags & flag::BACKING != 0 {
             hits.retain(|hit| self.index.find(hit.address + 1) == Some(index));
         }
-        hits.retain(|hit| self.needs_holder(hit.block));
+        hits.retain(|hit| {
+            self.needs_holder(hit.block)
+                && !self.is_vacant(hit.address)
+                && (state.flags & flag::STD_PRIVATE == 0 || self.may_be_held_by_std(hit))
+        });
         if hits.is_empty() {
             return;
         }

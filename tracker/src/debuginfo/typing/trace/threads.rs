@@ -18,7 +18,7 @@ use crate::debuginfo::typing::program::Call;
 
 /// What one thread holds, without heaplens's own frames.
 pub(super) struct Held {
-    name: Arc<str>,
+    pub name: Arc<str>,
     pub is_caller: bool,
     /// Its frames show it in the middle of a method of a collection or a smart pointer.
     pub is_in_collection: bool,
@@ -41,11 +41,15 @@ impl Tracer<'_, '_> {
     pub fn read_threads(&mut self) -> Vec<Held> {
         let areas = self.areas;
         let mut unwinder = Unwinder::new(areas, self.pages.memory);
-        let mut threads = areas
-            .threads
-            .iter()
-            .map(|it| self.read_thread(it, &mut unwinder))
-            .collect_vec();
+        let mut threads = Vec::new();
+        for thread in &areas.threads {
+            if thread.is_harness {
+                self.add_control_block_root(thread, &[]);
+                self.add_harness_stack(thread);
+            } else {
+                threads.push(self.read_thread(thread, &mut unwinder));
+            }
+        }
         threads.order_by_key(|held| !held.is_caller);
         threads
     }
@@ -75,8 +79,10 @@ impl Tracer<'_, '_> {
             stack_words.retain(|hit| !range.contains(&hit.address));
         }
         let mut words = frames[0].registers.iter().map(|it| it.1).collect_vec();
+        let is_waiting = !thread.is_caller && self.is_waiting(thread);
+        let is_in_call = own_frames > 0 || is_waiting && self.probe(&frames[0]).is_none();
         // On x86_64 a call preserves no vector register.
-        if own_frames == 0 || cfg!(target_arch = "aarch64") {
+        if !is_in_call || cfg!(target_arch = "aarch64") {
             words.extend(&thread.other_registers);
         }
         let hit = |word| {
@@ -87,10 +93,7 @@ impl Tracer<'_, '_> {
             })
         };
         let registers = words.iter().copied().filter_map(hit).collect_vec();
-        for hit in stack_words.iter().chain(&registers) {
-            self.states[hit.block as usize].flags |= flag::ON_STACK;
-        }
-        Held {
+        let mut held = Held {
             name: thread_name(thread),
             is_caller: thread.is_caller,
             is_in_collection: false,
@@ -98,7 +101,14 @@ impl Tracer<'_, '_> {
             frames,
             stack_words,
             registers,
+        };
+        if is_waiting {
+            self.drop_words_of_finished_calls(thread, &mut held);
         }
+        for hit in held.stack_words.iter().chain(&held.registers) {
+            self.states[hit.block as usize].flags |= flag::ON_STACK;
+        }
+        held
     }
 
     /// The C library's record keeps the start routine and then its argument, which Rust has
@@ -161,7 +171,7 @@ impl Tracer<'_, '_> {
     }
 
     /// Where the frame's code is in the program's file, if it is there.
-    fn probe(&self, frame: &Frame) -> Option<u64> {
+    pub fn probe(&self, frame: &Frame) -> Option<u64> {
         let bias = self.plans.program.bias;
         let home = self
             .areas

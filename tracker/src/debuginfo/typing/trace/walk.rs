@@ -7,6 +7,7 @@ use super::plans::{Count, Step};
 use super::queue::Visit;
 use super::{Tracer, flag};
 use crate::debuginfo::typing::origin::Shape;
+use crate::model::graph::Length;
 
 /// Large blocks are copied out of the image in pieces of about this size.
 pub(super) const CHUNK: u64 = 256 << 10;
@@ -21,6 +22,8 @@ pub(super) struct Holder {
     pub may_be_unused: bool,
     /// Set by the walk when it may have missed a pointer.
     pub is_doubted: bool,
+    /// Set by the walk of a B-tree's node: its entries, and the size of each.
+    pub length: Option<(u64, u32)>,
 }
 
 impl Tracer<'_, '_> {
@@ -71,6 +74,13 @@ impl Tracer<'_, '_> {
         }
         if self.previews.is_some() && !is_dropped {
             self.add_preview(visit.block, &contents, visit.extent);
+        }
+        if let Some((elements, element_bytes)) = holder.length {
+            self.lengths.push(Length {
+                block: visit.block,
+                element_bytes,
+                elements,
+            });
         }
         let state = &mut self.states[index];
         (state.first_edge, state.edge_count) = (first_edge, (self.edges.len() - first_edge) as u32);
@@ -201,6 +211,13 @@ impl Tracer<'_, '_> {
                         self.run(&steps, window, base + element * stride, holder);
                     }
                 }
+                &Step::Length {
+                    offset,
+                    element_bytes,
+                } => holder.length = Some((window.read(base + offset, 2), element_bytes)),
+                // A local may be an old copy.
+                Step::Slots(_) if holder.is_local || holder.may_be_unused => {}
+                Step::Slots(slots) => self.find_vacant_slots(slots, window, base),
                 Step::Doubt => holder.is_doubted = true,
             }
             index += 1;

@@ -1,0 +1,228 @@
+//! When to read the heap itself, and what the readings so far have shown.
+
+use std::collections::HashSet;
+use std::time::{Duration, Instant};
+
+use super::judgement::Case;
+use super::labels::{Label, Labels};
+use super::look::Sight;
+use crate::analysis::culprit;
+use crate::analysis::graph::groups::Numbering;
+use crate::analysis::trend::attribution::{Attribution, attribute};
+use crate::analysis::trend::history::{Series, Site};
+use crate::analysis::trend::holdings::{FIRST_ROUND_OF_WORK, Holdings};
+use crate::capture::Threads;
+use crate::debuginfo::FillLevels;
+use crate::model::collect::CollectVec;
+use crate::model::outcome::{Found, Verdict};
+use crate::model::stacks::StackId;
+use crate::{Error, evidence, findings, take};
+
+/// While a length is in doubt, a look that takes no longer than this is made at each judgement.
+pub(super) const CHEAP_LOOK: Duration = Duration::from_millis(200);
+/// The first look also reads the debug info. The second is guessed to take this part of its time.
+const FIRST_LOOK_FACTOR: u32 = 4;
+/// Fill levels are read again after so many times the iterations, and for the verdict.
+const BETWEEN_FILL_LEVELS: u64 = 16;
+/// A loss in fewer rounds may be one event, whose rate only the whole run can give.
+const ROUNDS_FOR_A_RATE: usize = 3;
+
+#[derive(Default)]
+pub(super) struct Looks {
+    pub holdings: Holdings,
+    pub numbering: Numbering,
+    /// Why the graph could not be taken, or could not prove a loss.
+    pub doubts: Vec<String>,
+    /// What was lost in the first iteration, as of the latest proof.
+    pub lost_once: Vec<Found>,
+    /// Those blocks' addresses.
+    lost_addresses: HashSet<u64>,
+    /// How long the work had run by the latest look, and how long that took.
+    latest: Option<(Duration, Duration)>,
+    /// A look without signals has taken blocks for lost that a running thread held.
+    needs_signals: bool,
+    /// The cheap sign of a growing length, and the iteration at which it was read.
+    fill_levels: Option<(u64, FillLevels)>,
+    is_filling: bool,
+}
+
+impl Looks {
+    /// Looks take no longer than the work does.
+    pub fn is_affordable(&self, case: Case, is_hurried: bool) -> bool {
+        self.latest.is_none_or(|(worked, cost)| {
+            case.worked >= worked + cost || is_hurried && cost <= CHEAP_LOOK
+        })
+    }
+
+    /// How long the next look will take, at least.
+    pub fn cost(&self) -> Duration {
+        self.latest.map_or(Duration::ZERO, |it| it.1)
+    }
+
+    /// Whether a collection seems to fill up, so that lengths must be read from now on. It needs
+    /// no debug info, which work that leaves no block is spared.
+    pub fn is_filling(&mut self, case: Case, is_for_verdict: bool) -> bool {
+        let iteration = case.sampler.iteration();
+        // With a limit on the iterations, it must show while there are some left.
+        let between = match case.options.max_iterations {
+            Some(_) => 2,
+            None => BETWEEN_FILL_LEVELS,
+        };
+        let is_due = self.fill_levels.as_ref().is_none_or(|&(at, _)| {
+            at < iteration && (is_for_verdict || at.saturating_mul(between) <= iteration)
+        });
+        if is_due
+            && !self.is_filling
+            && let Ok(levels) = take::fill_levels()
+        {
+            let earlier = self.fill_levels.as_ref();
+            self.is_filling = earlier.is_some_and(|it| levels.have_risen_since(&it.1));
+            self.fill_levels = Some((iteration, levels));
+        }
+        self.is_filling
+    }
+
+    /// The sign has been seen, and there is no earlier look to compare lengths with.
+    pub fn is_first_look_at_a_sign(&self) -> bool {
+        self.is_filling && self.holdings.earlier().is_none()
+    }
+
+    /// Takes a look. Also returns what was lost after the first iteration.
+    pub fn take(
+        &mut self,
+        case: Case,
+        series: &[Series],
+        labels: &Labels,
+        is_for_verdict: bool,
+    ) -> Result<(Sight, Vec<Found>), Error> {
+        let start = Instant::now();
+        let threads = match self.needs_signals {
+            true => Threads::Stopped,
+            false => Threads::Running,
+        };
+        let mut sight = self.sight(case, threads)?;
+        let unreachable = |sight: &Sight| {
+            sight.unreachable(&mut |site| {
+                !matches!(labels.of(site.stack), Label::Suppressed(_))
+                    && (!case.sampler.is_shared(site)
+                        || is_the_works(case, sight, series, site, is_for_verdict))
+            })
+        };
+        let mut blocks = unreachable(&sight);
+        let is_known = |&at: &u32| {
+            self.lost_addresses
+                .contains(&sight.blocks()[at as usize].address)
+        };
+        let mut lost = Vec::new();
+        if !blocks.iter().all(is_known) {
+            if !sight.heap.proves_loss() && sight.threads == Threads::Running {
+                drop(sight);
+                sight = self.sight(case, Threads::Stopped)?;
+                blocks = unreachable(&sight);
+                self.needs_signals = blocks.is_empty();
+            }
+            self.doubts = sight.heap.doubts();
+            if !blocks.is_empty() && sight.proves_loss(&blocks) {
+                lost = self.sort_out(&sight, blocks);
+            }
+        }
+        self.holdings
+            .push(sight.look(case, labels, &mut self.numbering));
+        let factor = if self.latest.is_none() {
+            FIRST_LOOK_FACTOR
+        } else {
+            1
+        };
+        self.latest = Some((case.worked, start.elapsed() / factor));
+        Ok((sight, lost))
+    }
+
+    /// Without references if they cannot be had.
+    fn sight(&mut self, case: Case, threads: Threads) -> Result<Sight, Error> {
+        Sight::take(case, threads, true).or_else(|error| {
+            if !error.is_unavailable() {
+                self.doubts = vec![error.to_string()];
+            }
+            Sight::take(case, threads, false)
+        })
+    }
+
+    /// Keeps what the first iteration lost, and returns the findings of the rest.
+    fn sort_out(&mut self, sight: &Sight, blocks: Vec<u32>) -> Vec<Found> {
+        let round_of = |&at: &u32| sight.round_of(&sight.blocks()[at as usize]);
+        let (mut leaks, mut once) = (Vec::new(), Vec::new());
+        for mut group in findings::lost(&sight.heap, &blocks) {
+            let mut by_round = vec![(0, 0); sight.rounds.len()];
+            for at in &group.blocks {
+                let sums = &mut by_round[round_of(at)];
+                *sums = (sums.0 + sight.blocks()[*at as usize].size, sums.1 + 1);
+            }
+            let rounds = (FIRST_ROUND_OF_WORK..by_round.len()).filter(|&it| by_round[it].1 > 0);
+            let rounds = rounds.collect_vec();
+            let (Some(&first), Some(&last)) = (rounds.first(), rounds.last()) else {
+                let addresses = group
+                    .blocks
+                    .iter()
+                    .map(|&at| sight.blocks()[at as usize].address);
+                self.lost_addresses.extend(addresses);
+                once.push(group.found);
+                continue;
+            };
+            let span = sight.rounds[first - 1] + 1..=sight.rounds[last];
+            let has_rate = rounds.len() >= ROUNDS_FOR_A_RATE;
+            let iterations = match has_rate {
+                true => span.end() + 1 - span.start(),
+                false => sight.rounds[sight.rounds.len() - 1] - 1,
+            };
+            let later = &by_round[FIRST_ROUND_OF_WORK..];
+            let rate = |sum: u64| Some(sum as f64 / iterations as f64);
+            group.found.per_iteration = rate(later.iter().map(|it| it.0).sum());
+            group.found.blocks_per_iteration =
+                rate(later.iter().map(|it| it.1).sum()).filter(|_| has_rate);
+            group.found.lost_in = Some(span);
+            group.found.verdict = Verdict::Leak;
+            leaks.push(group.found);
+        }
+        self.lost_once = once;
+        leaks
+    }
+}
+
+/// Whether what a shared thread loses at a site is the work's doing.
+fn is_the_works(
+    case: Case,
+    sight: &Sight,
+    series: &[Series],
+    site: Site,
+    is_for_verdict: bool,
+) -> bool {
+    let Some(series) = series.iter().find(|it| it.site == site) else {
+        return false;
+    };
+    let history = &case.sampler.history;
+    match attribute(history, &history.levels([series]).bytes) {
+        Attribution::Follows(_) | Attribution::Followed => true,
+        // Too rare to be sure from the clock, so there must be no one else that it could be.
+        Attribution::Likely => {
+            is_named(sight, site.stack)
+                || is_for_verdict
+                    && !case.sampler.has_met_tests
+                    && !has_older_loss(sight, site.stack)
+        }
+        Attribution::Unclear | Attribution::Unrelated => false,
+    }
+}
+
+fn is_named(sight: &Sight, stack: StackId) -> bool {
+    evidence::running_test().is_some_and(|test| {
+        let mut tests = vec![&*test];
+        tests.extend(culprit::names_of_tests(sight.heap.state()));
+        culprit::named_by(sight.heap.name(&[stack]).frames(stack), &tests) == Some(0)
+    })
+}
+
+fn has_older_loss(sight: &Sight, stack: StackId) -> bool {
+    let unreachable = sight.heap.routes().map_or(&[][..], |it| it.unreachable());
+    let mut blocks = unreachable.iter().map(|&at| &sight.blocks()[at as usize]);
+    blocks.any(|it| it.stack == stack && sight.round_of(it) == 0)
+}

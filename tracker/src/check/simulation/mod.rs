@@ -1,0 +1,197 @@
+//! Seeded work, judged by the real rules, schedule and budgets, with a made-up heap and clock.
+//!
+//! `SHAPES=n` runs so many leaks and as many healthy shapes, and `--nocapture` prints the rates.
+
+mod heap;
+mod shapes;
+
+use std::time::Duration;
+
+use self::heap::Heap;
+use self::shapes::{Reach, Work};
+use super::Options;
+use super::budget::{Budget, Growth, Progress};
+use crate::analysis::trend::curve::SHORTEST_PAUSE;
+use crate::analysis::trend::history::{History, Sample};
+use crate::analysis::trend::holdings::Holdings;
+use crate::analysis::trend::schedule::{Pace, ROUND, Schedule};
+use crate::analysis::trend::{leaks, sites};
+use crate::analysis::usage::Usage;
+use crate::model::outcome::Ending;
+use crate::tests::Random;
+
+/// As measured in a dev build: a look's fixed cost and that of each block.
+const LOOK: (Duration, Duration) = (Duration::from_millis(50), Duration::from_micros(5));
+const MOST_WRONG: f64 = 0.005;
+
+struct Run {
+    heap: Heap,
+    history: History,
+    holdings: Holdings,
+    progress: Progress,
+    at_start: Usage,
+    /// How long the work must have run for the next look to be affordable.
+    next_look: Duration,
+    has_rising_length: bool,
+}
+
+impl Run {
+    fn sample(&mut self) {
+        let iteration = self.progress.iterations;
+        let sample = Sample {
+            iteration,
+            ..Sample::default()
+        };
+        self.history.push(sample, &self.heap.sites());
+        if self
+            .heap
+            .rounds
+            .last()
+            .is_none_or(|&it| iteration > it + it / ROUND)
+        {
+            self.heap.rounds.push(iteration);
+        }
+        let gain = self.heap.total.minus(self.at_start);
+        self.progress.elapsed = self.heap.now;
+        self.progress.growth = Growth {
+            bytes: gain.bytes.max(0) as u64,
+            blocks: gain.blocks.max(0) as u64,
+            elements: self.holdings.elements_by(iteration),
+        };
+    }
+
+    /// The rate of the leak, if there is one, and whether anything is in doubt.
+    fn judge(&mut self, is_for_verdict: bool) -> (Option<f64>, bool) {
+        if self.heap.rounds.last() != Some(&self.progress.iterations) {
+            self.heap.rounds.push(self.progress.iterations);
+        }
+        let cost = LOOK.0 + LOOK.1 * self.heap.total.blocks as u32;
+        let is_hurried = self.has_rising_length && cost <= super::looks::CHEAP_LOOK;
+        if is_for_verdict || is_hurried || self.progress.worked >= self.next_look {
+            self.holdings.push(self.heap.look());
+            self.heap.now += cost;
+            self.next_look = self.progress.worked + cost;
+        }
+        let series = self.history.series();
+        let suspects = sites::suspects(
+            &self.history,
+            &Vec::from_iter(&series),
+            self.holdings.latest(),
+        );
+        let judged = Vec::from_iter(suspects.iter().flat_map(|it| &it.sites).map(|it| it.site));
+        let assessment = leaks::assess(&self.holdings, suspects);
+        self.has_rising_length = assessment.has_rising_length;
+        let mut rest = series.iter().filter(|it| !judged.contains(&it.site));
+        let is_open = assessment.has_rising_length
+            || !assessment.leaks.is_empty()
+            || self.holdings.earlier().is_none()
+            || rest.any(|it| sites::is_in_doubt(&self.history, &self.holdings, it));
+        let rates = assessment.leaks.iter().map(|it| it.per_iteration);
+        (rates.reduce(|sum, rate| sum + rate), is_open)
+    }
+}
+
+/// What `Run` does for work that has no helpers, each iteration of which takes about `cost`.
+fn check(heap: Heap, mut work: Work, cost: Duration, mut random: Random) -> (Option<f64>, u64) {
+    let budget = Budget::of(&Options::default()).unwrap();
+    let mut schedule = Schedule::new(budget.least, budget.most());
+    let mut run = Run {
+        at_start: heap.total,
+        heap,
+        history: History::default(),
+        holdings: Holdings::default(),
+        progress: Progress::default(),
+        next_look: Duration::ZERO,
+        has_rising_length: false,
+    };
+    run.sample();
+    let (mut rests, mut until, mut was_enough) = (0, 1, false);
+    loop {
+        // A machine's speed varies.
+        let cost = cost * random.between(70, 130) as u32 / 100;
+        while run.progress.iterations < until {
+            run.progress.iterations += 1;
+            run.progress.worked += cost;
+            run.heap.now += cost;
+            work(&mut run.heap, run.progress.iterations);
+        }
+        run.sample();
+        let done = run.progress.iterations;
+        let (limit, is_enough) = (budget.limit(&run.progress), budget.is_enough(&run.progress));
+        let is_first_enough = is_enough && !std::mem::replace(&mut was_enough, true);
+        let is_slow = run.holdings.latest().is_none() && run.progress.worked.as_millis() >= 250;
+        if schedule.is_judgement_due(done)
+            || limit.is_some()
+            || is_first_enough
+            || is_slow && done >= 4
+        {
+            schedule.has_judged(done);
+            for is_for_verdict in [false, true] {
+                let (leak, is_open) = run.judge(is_for_verdict);
+                let is_settled = is_enough && !is_open;
+                let ending = budget.ending(&run.progress, leak.is_some(), is_settled, rests);
+                if ending == Some(Ending::Growth)
+                    && let Some(rest) = budget.rest(&run.progress, rests)
+                {
+                    (rests, run.heap.now) = (rests + 1, run.heap.now + rest);
+                    until = done + done / SHORTEST_PAUSE + 1;
+                    break;
+                }
+                match ending {
+                    Some(_) if is_for_verdict => return (leak, done),
+                    Some(_) => {}
+                    None => break,
+                }
+            }
+        }
+        if until == done {
+            let pace = Pace::of(run.heap.total.blocks, false, budget.is_early(&run.progress));
+            until = schedule.next_sample(done, pace);
+        }
+    }
+}
+
+/// The time of an iteration, and how far a check of such work gets.
+fn speed(random: &mut Random) -> (Duration, Reach) {
+    let micros = random.spread(20, 50_000);
+    let within = |seconds: f64| (seconds * 1e6 / micros as f64) as u64;
+    let reach = Reach {
+        least: within(0.3).max(1000).min(within(10.0)),
+        most: within(10.0).max(20_000).min(within(50.0)).min(400_000) / 2,
+    };
+    (Duration::from_micros(micros), reach)
+}
+
+/// Runs one shape for each seed, and lists those of which `try_one` says what is wrong.
+fn assert_rarely_wrong(what: &str, try_one: impl Fn(u64) -> Option<String>) {
+    let count = std::env::var("SHAPES").map_or(1000, |text| text.parse().unwrap());
+    let wrong = Vec::from_iter((0..count).filter_map(try_one));
+    println!("{} {what} in {count}\n{}", wrong.len(), wrong.join("\n"));
+    assert!((wrong.len() as f64) < MOST_WRONG * count as f64);
+}
+
+#[test]
+fn few_leaks_are_missed_or_given_a_wrong_rate() {
+    assert_rarely_wrong("misses", |seed| {
+        let (mut random, mut heap) = (Random(seed), Heap::default());
+        let (cost, reach) = speed(&mut random);
+        let (name, work, rate) =
+            shapes::leaky(seed % shapes::LEAKY, random.fork(), reach, &mut heap);
+        match check(heap, work, cost, random) {
+            // Room that is made for elements counts too.
+            (Some(found), _) if (rate / 3.0..rate * 3.0).contains(&found) => None,
+            (found, done) => Some(format!("{seed} {name}: {found:?} after {done}, not {rate}")),
+        }
+    });
+}
+
+#[test]
+fn few_healthy_shapes_are_called_leaks() {
+    assert_rarely_wrong("false alarms", |seed| {
+        let (mut random, mut heap) = (Random(!seed), Heap::default());
+        let (cost, reach) = speed(&mut random);
+        let (name, work) = shapes::healthy(seed % shapes::HEALTHY, random.fork(), reach, &mut heap);
+        let (found, done) = check(heap, work, cost, random);
+        found.map(|rate| format!("{seed} {name}: {rate} after {done}"))
+    });
+}

@@ -1,0 +1,197 @@
+//! The slots of channels that have no message. A consumed slot keeps the bytes of the message that
+//! it had, and holds nothing, like a `Vec`'s spare capacity.
+//!
+//! This relies on private field names. A channel that has other names keeps all of its slots.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use crate::model::collect::CollectVec;
+use crate::model::graph::EdgeKind;
+use crate::model::sort::Sort;
+
+use super::Tracer;
+use super::pages::Window;
+use super::plans::{Place, Plans, Step};
+use super::scan::Alignment;
+use crate::debuginfo::typing::program::{Kind, Type};
+
+/// Set in the state of a slot of a list once its message has been taken.
+const READ: u64 = 2;
+
+/// How to tell the vacant slots. Offsets in the value count as those of other steps do.
+pub(super) enum Slots {
+    /// One slot of an unbounded channel.
+    Listed { state_at: u64, slot: Range<u64> },
+    /// A ring, in which a slot's stamp is one ahead of its index while it has a message.
+    Ring {
+        buffer_at: u64,
+        len_at: u64,
+        stride: u64,
+        stamp_at: u64,
+    },
+    /// The receiver's end of tokio's list of blocks.
+    Tokio {
+        first_block_at: u64,
+        index_at: u64,
+        block: TokioBlock,
+    },
+}
+
+/// Offsets count from the start of the block.
+pub(super) struct TokioBlock {
+    size: u64,
+    start_index_at: u64,
+    next_at: u64,
+    ready_bits_at: u64,
+    values_at: u64,
+    stride: u64,
+    len: u64,
+}
+
+impl Plans<'_, '_> {
+    pub fn slots_step(&mut self, place: &Place, of: &Type) -> Option<Step> {
+        let at = |name| Some(place.offset + of.field(name)?.offset);
+        let slots = match of.path() {
+            "std::sync::mpmc::list::Slot"
+            | "crossbeam_channel::flavors::list::Slot"
+            | "crossbeam_queue::seg_queue::Slot"
+            | "crossbeam_deque::deque::Slot" => Slots::Listed {
+                state_at: at("state")?,
+                slot: place.offset..place.offset + of.size,
+            },
+            "std::sync::mpmc::array::Channel"
+            | "crossbeam_channel::flavors::array::Channel"
+            | "crossbeam_queue::array_queue::ArrayQueue" => {
+                let (buffer_at, pointer) = self.nested(of, &["buffer", "data_ptr"])?;
+                let slot = self.program.type_of(pointer).target?;
+                let slot = self.program.type_of(slot);
+                Slots::Ring {
+                    buffer_at: place.offset + buffer_at,
+                    len_at: place.offset + self.nested(of, &["buffer", "length"])?.0,
+                    stride: slot.size,
+                    stamp_at: slot.field("stamp")?.offset,
+                }
+            }
+            "tokio::sync::mpsc::list::Rx" => Slots::Tokio {
+                first_block_at: at("free_head")?,
+                index_at: at("index")?,
+                block: self.tokio_block(of)?,
+            },
+            _ => return None,
+        };
+        Some(Step::Slots(Box::new(slots)))
+    }
+
+    fn tokio_block(&mut self, receiver: &Type) -> Option<TokioBlock> {
+        let (_, pointer) = self.nested(receiver, &["free_head", "pointer"])?;
+        let block = self.program.type_of(pointer).target?;
+        let block = self.program.type_of(block);
+        let (values_at, values) = self.nested(&block, &["values", "__0"])?;
+        let values = self.program.type_of(values);
+        let Kind::Array { len: len @ 1..=64 } = values.kind else {
+            return None;
+        };
+        Some(TokioBlock {
+            size: block.size,
+            start_index_at: self.nested(&block, &["header", "start_index"])?.0,
+            next_at: self.nested(&block, &["header", "next"])?.0,
+            ready_bits_at: self.nested(&block, &["header", "ready_slots"])?.0,
+            values_at,
+            stride: values.size / len,
+            len,
+        })
+    }
+}
+
+impl Tracer<'_, '_> {
+    /// Notes the vacant slots of the value at `base`.
+    pub fn find_vacant_slots(&mut self, slots: &Slots, window: &Window, base: u64) {
+        let read = |offset: u64| window.read(base + offset, 8);
+        match *slots {
+            Slots::Listed { state_at, ref slot } if read(state_at) & READ != 0 => {
+                self.vacate(base + slot.start, slot.end - slot.start);
+            }
+            Slots::Listed { .. } => {}
+            Slots::Ring {
+                buffer_at,
+                len_at,
+                stride,
+                stamp_at,
+            } => {
+                let (start, len) = (read(buffer_at), read(len_at));
+                if self.is_block(start, len.saturating_mul(stride)) {
+                    let ring = self.read_block(start, len * stride);
+                    for index in 0..len {
+                        let slot = start + index * stride;
+                        // A lap is an even number of steps.
+                        if (ring.read(slot + stamp_at, 8) ^ index) & 1 == 0 {
+                            self.vacate(slot, stride);
+                        }
+                    }
+                }
+            }
+            Slots::Tokio {
+                first_block_at,
+                index_at,
+                ref block,
+            } => self.vacate_tokio_blocks(read(first_block_at), read(index_at), block),
+        }
+    }
+
+    fn vacate_tokio_blocks(&mut self, mut address: u64, next_index: u64, block: &TokioBlock) {
+        let mut seen = HashSet::new();
+        while self.is_block(address, block.size) && seen.insert(address) {
+            let window = self.read_block(address, block.size);
+            let read = |offset: u64| window.read(address + offset, 8);
+            for slot in 0..block.len {
+                let is_ready = read(block.ready_bits_at) >> slot & 1 == 1;
+                if !is_ready || read(block.start_index_at).saturating_add(slot) < next_index {
+                    self.vacate(
+                        address + block.values_at + slot * block.stride,
+                        block.stride,
+                    );
+                }
+            }
+            address = read(block.next_at);
+        }
+    }
+
+    fn is_block(&self, address: u64, size: u64) -> bool {
+        let block = self.index.find(address).map(|it| self.blocks[it as usize]);
+        block.is_some_and(|it| (it.address, it.size) == (address, size))
+    }
+
+    fn vacate(&mut self, start: u64, len: u64) {
+        match self.vacant.last_mut() {
+            Some(last) if last.end == start => last.end += len,
+            _ => self.vacant.push(start..start + len),
+        }
+    }
+
+    /// Needs `drop_edges_of_vacant_slots` to have run.
+    pub fn is_vacant(&self, address: u64) -> bool {
+        let after = self.vacant.partition_point(|it| it.start <= address);
+        after > 0 && address < self.vacant[after - 1].end
+    }
+
+    /// Call it once all blocks are walked: a channel's slots may be met before its header.
+    pub fn drop_edges_of_vacant_slots(&mut self) {
+        self.vacant.order_by_key(|range| range.start);
+        let holders = self.vacant.iter().map(|it| self.index.find(it.start));
+        let mut holders = holders.flatten().collect_vec();
+        holders.dedup();
+        for holder in holders {
+            if self.states[holder as usize].edge_count == 0 {
+                continue;
+            }
+            let block = self.blocks[holder as usize];
+            let hits = self.hits(block.address..block.end(), Alignment::Words).0;
+            let in_use = hits.iter().filter(|hit| !self.is_vacant(hit.address));
+            let held: HashSet<u32> = in_use.map(|hit| hit.block).collect();
+            self.retain_edges(holder, &|_, edge| {
+                edge.kind() != EdgeKind::Maybe || held.contains(&edge.target)
+            });
+        }
+    }
+}

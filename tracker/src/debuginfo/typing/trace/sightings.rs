@@ -1,0 +1,55 @@
+//! Where the address of a lost block was seen and not believed, since a reader may know better.
+
+use std::mem::take;
+
+use crate::model::collect::CollectVec;
+use crate::model::graph::{Place, Sighting};
+use crate::model::sort::Sort;
+
+use super::scan::Alignment;
+use super::{Tracer, flag};
+
+/// A report shows one, so the search ends after so many bytes.
+const MOST_SEARCHED: u64 = 16 << 20;
+
+impl Tracer<'_, '_> {
+    /// Call it after `settle`. At most one for each block, ascending.
+    pub fn sightings(&mut self) -> Vec<Sighting> {
+        let is_reached =
+            |tracer: &Self, at: u32| tracer.states[at as usize].flags & flag::REACHED != 0;
+        let mut seen = take(&mut self.passed_over);
+        if (0..self.states.len() as u32).any(|at| !is_reached(self, at)) {
+            let whole = |block: u32| {
+                let block = &self.blocks[block as usize];
+                block.address..block.end()
+            };
+            let buffers = self
+                .lengths
+                .iter()
+                .map(|it| (Some(it.block), whole(it.block), false));
+            let slots = self
+                .vacant
+                .iter()
+                .map(|it| (self.index.find(it.start), it.clone(), true));
+            let mut left = MOST_SEARCHED;
+            for (holder, range, is_slot) in slots.chain(buffers).collect_vec() {
+                let len = range.end - range.start;
+                let Some(holder) = holder.filter(|&it| is_reached(self, it) && len <= left) else {
+                    continue;
+                };
+                left -= len;
+                let place = match is_slot {
+                    true => Place::ConsumedSlot(holder),
+                    false => Place::SpareCapacity(holder),
+                };
+                let hits = self.hits(range, Alignment::Words).0;
+                seen.extend(hits.iter().map(|hit| (hit.block, place.clone())));
+            }
+        }
+        seen.retain(|it| !is_reached(self, it.0));
+        seen.order_by_key(|it| it.0);
+        seen.dedup_by_key(|it| it.0);
+        let sighting = |(block, place)| Sighting { block, place };
+        seen.into_iter().map(sighting).collect_vec()
+    }
+}

@@ -1,0 +1,181 @@
+//! From the blocks that fail a test or a check to its findings, one for each leak.
+//!
+//! Blocks go by their index in a snapshot of the whole process that has references. Everything here
+//! allocates, so call it inside `own_memory`.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
+
+use crate::Snapshot;
+use crate::analysis::frames::{FrameTable, NamedFrame};
+use crate::analysis::graph::{View, cycles, groups, paths, summary};
+use crate::analysis::origin::{Origin, crate_of_function};
+use crate::analysis::trim;
+use crate::analysis::usage::Usage;
+use crate::model::collect::CollectVec;
+use crate::model::graph::Place;
+use crate::model::outcome::{Found, Seen};
+use crate::model::sort::Sort;
+use crate::model::stacks::StackId;
+
+/// One leak. Its verdict and its rate are for the caller to give.
+pub(crate) struct Group {
+    pub found: Found,
+    pub blocks: Vec<u32>,
+}
+
+/// What lost blocks have in common if they are one leak.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+enum Cause {
+    Ring(Arc<str>),
+    Lines(Vec<(String, Option<u32>)>),
+}
+
+/// Groups `blocks`, which ascend and are unreachable, under their roots or cycles. Largest first.
+pub(crate) fn lost(heap: &Snapshot, blocks: &[u32]) -> Vec<Group> {
+    let view = heap.view().expect("the snapshot has references");
+    let heads = groups::heads(view, blocks);
+    let table = heap.name(&stacks_of(view, &heads));
+    let mut causes = HashMap::new();
+    let mut members: BTreeMap<Cause, (u32, Vec<u32>)> = BTreeMap::new();
+    for (&block, &head) in blocks.iter().zip(&heads) {
+        let stack = view.blocks[head as usize].stack;
+        let cause = causes.entry(stack).or_insert_with(|| {
+            let ring = cycles::ring_through(view, head);
+            let cause = ring.map_or_else(|| Cause::Lines(lines_of(&table, stack)), Cause::Ring);
+            (cause, head, Vec::new())
+        });
+        cause.2.push(block);
+    }
+    let mut causes = causes.collect_vec();
+    causes.order_by_key(|(stack, it)| (Reverse(view.blocks[it.1 as usize].size), *stack));
+    for (_, (cause, head, blocks)) in causes {
+        members
+            .entry(cause)
+            .or_insert((head, Vec::new()))
+            .1
+            .extend(blocks);
+    }
+    let group = |(cause, (head, blocks)): (Cause, (u32, Vec<u32>))| Group {
+        found: Found {
+            lost: Some(true),
+            ring: match cause {
+                Cause::Ring(ring) => Some(ring),
+                Cause::Lines(_) => None,
+            },
+            seen: seen(view, &blocks),
+            ..typical(view, head, &blocks)
+        },
+        blocks,
+    };
+    largest_first(members.into_iter().map(group).collect_vec())
+}
+
+/// Groups `blocks`, which are reachable, by the collection that they pile up in. Largest first.
+pub(crate) fn held(heap: &Snapshot, blocks: &[u32]) -> Vec<Group> {
+    let view = heap.view().expect("the snapshot has references");
+    let holders = heap.holders().expect("it has references");
+    let mut young = vec![0; holders.all.len()];
+    for &block in blocks {
+        young[holders.of_block[block as usize] as usize] += 1;
+    }
+    let collections = groups::collections(view, holders, &young);
+    let mut members: BTreeMap<u32, Vec<u32>> = BTreeMap::new();
+    for &block in blocks {
+        let collection = collections[holders.of_block[block as usize] as usize];
+        members.entry(collection).or_default().push(block);
+    }
+    let group = |(collection, blocks): (u32, Vec<u32>)| {
+        let largest = blocks
+            .iter()
+            .max_by_key(|&&it| view.blocks[it as usize].size);
+        let example = largest.copied().unwrap_or_default();
+        let mut found = typical(view, example, &blocks);
+        add_holder(heap, example, collection, &mut found);
+        Group { found, blocks }
+    };
+    largest_first(members.into_iter().map(group).collect_vec())
+}
+
+/// Fills in the type of `example` and who holds it. `collection` is a holder on its route.
+pub(crate) fn add_holder(heap: &Snapshot, example: u32, collection: u32, found: &mut Found) {
+    let (Some(view), Some(holders)) = (heap.view(), heap.holders()) else {
+        return;
+    };
+    add_type(view, example, found);
+    let Some(path) = paths::of_block(view, example) else {
+        return;
+    };
+    let table = heap.name(&stacks_of(view, &summary::blocks_on_route(view, example)));
+    let users = table.all().iter().filter(|it| it.origin == Origin::User);
+    let functions = users.filter_map(|it| it.source.function.as_deref());
+    let user_crates: HashSet<&str> = functions.filter_map(crate_of_function).collect();
+    let is_collection = |block: u32| holders.of_block[block as usize] == collection;
+    found.holding = summary::holding(view, example, &user_crates, &is_collection);
+    (found.lost, found.is_path_guess) = (Some(false), path.is_guess);
+    found.path_to_root = Some(path.text);
+}
+
+fn add_type(view: View, block: u32, found: &mut Found) {
+    let block_type = view.types.by_block[block as usize];
+    found.type_name = view.types.name(block_type).map(|it| it.to_string());
+    found.is_type_certain = block_type.is_certain();
+}
+
+fn typical(view: View, example: u32, blocks: &[u32]) -> Found {
+    let mut usage = Usage::default();
+    for &block in blocks {
+        usage += Usage::of_block(view.blocks[block as usize].size);
+    }
+    let mut found = Found {
+        amount: usage.bytes,
+        blocks: usage.blocks,
+        stack: Some(view.blocks[example as usize].stack),
+        other_stacks: stacks_of(view, blocks).len() - 1,
+        ..Found::default()
+    };
+    add_type(view, example, &mut found);
+    found
+}
+
+fn largest_first(mut groups: Vec<Group>) -> Vec<Group> {
+    groups.order_by_key(|it| Reverse(it.found.amount));
+    groups
+}
+
+/// Distinct, and ascending.
+pub(crate) fn stacks_of(view: View, blocks: &[u32]) -> Vec<StackId> {
+    let stacks = blocks.iter().map(|&it| view.blocks[it as usize].stack);
+    let mut stacks = stacks.collect_vec();
+    stacks.dedup();
+    stacks.order();
+    stacks.dedup();
+    stacks
+}
+
+/// What a report shows of a stack: the line in a dependency, the frame to blame, and its caller.
+fn lines_of(table: &FrameTable, stack: StackId) -> Vec<(String, Option<u32>)> {
+    let frames = table.frames(stack).collect_vec();
+    let at = trim::own_frame(&frames).unwrap_or(0);
+    let alike = frames[at..]
+        .iter()
+        .filter(|it| it.origin == frames[at].origin);
+    let shown = trim::in_dependency(&frames, at)
+        .into_iter()
+        .chain(alike.take(2).copied());
+    let line = |frame: &NamedFrame| (frame.label().into_owned(), frame.source.line);
+    shown.map(line).collect_vec()
+}
+
+fn seen(view: View, blocks: &[u32]) -> Option<Seen> {
+    let sightings = &view.graph.details.sightings;
+    let at = |block: &u32| sightings.binary_search_by_key(block, |it| it.block).ok();
+    let path = |block: u32| paths::of_block(view, block).map(|it| it.text);
+    Some(match &sightings[blocks.iter().find_map(at)?].place {
+        &Place::SpareCapacity(holder) => Seen::SpareCapacity(path(holder)?),
+        &Place::ConsumedSlot(holder) => Seen::ConsumedSlot(path(holder)?),
+        Place::FinishedCall(thread) => Seen::FinishedCall(thread.clone()),
+        Place::EndingThreadLocal(name) => Seen::EndingThreadLocal(name.clone()),
+    })
+}

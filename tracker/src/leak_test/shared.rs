@@ -1,0 +1,251 @@
+//! The blocks that shared threads, such as a pool's workers, allocated while a test ran.
+//!
+//! The test answers for such a block if it ran alone, or if the block's stack names it. The others
+//! are *unsettled*: those that are lost when the program ends are printed, with the tests that were
+//! running. Everything here allocates, so call it inside `own_memory`.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::time::{Duration, Instant};
+
+use crate::analysis::culprit;
+use crate::analysis::survivors;
+use crate::evidence::journal;
+use crate::export::printable;
+use crate::model::collect::CollectVec;
+use crate::model::heap::{Block, HeapState};
+use crate::model::outcome::{Found, Outcome, Verdict};
+use crate::model::sort::Sort;
+use crate::model::stacks::StackId;
+use crate::record::{self, Company, own_memory};
+use crate::suppress::Suppressions;
+use crate::{Capture, Error, Report, Snapshot, capture, findings, os};
+
+/// How long a test that runs alone waits for shared threads to finish what it gave them.
+const LONGEST_WAIT: Duration = Duration::from_millis(500);
+
+/// Its address and its epoch, which no other block of the run has.
+pub(super) type BlockId = (u64, u32);
+
+pub(super) fn id_of(block: &Block) -> BlockId {
+    (block.address, block.epoch)
+}
+
+#[derive(Default)]
+struct Ledger {
+    /// Every leak test that has begun, as the harness names it.
+    tests: Vec<&'static str>,
+    /// With the tests that were running when each was allocated.
+    unsettled: HashMap<BlockId, Vec<&'static str>>,
+    /// Those that have failed a test.
+    blamed: HashSet<BlockId>,
+    /// The kernel's ids of the threads that were waited for in vain.
+    always_busy: Vec<u64>,
+}
+
+fn with_ledger<R>(work: impl FnOnce(&mut Ledger) -> R) -> R {
+    static LEDGER: Mutex<Option<Ledger>> = Mutex::new(None);
+    let mut ledger: MutexGuard<_> = LEDGER.lock().unwrap_or_else(PoisonError::into_inner);
+    work(ledger.get_or_insert_default())
+}
+
+/// The blocks of shared threads that a test answers for.
+#[derive(Default)]
+pub(super) struct Answerable {
+    /// Ascending.
+    pub blocks: Vec<BlockId>,
+    /// Those of their stacks that name the test.
+    pub naming: HashSet<StackId>,
+}
+
+/// The other threads as they were when a test began.
+pub(super) struct Start {
+    name: &'static str,
+    company: Company,
+    /// Not needed, and not taken, if no helper was running.
+    epoch: Option<u32>,
+}
+
+impl Start {
+    /// `path` starts with the crate's name.
+    pub fn now(path: &'static str) -> Self {
+        let name = path.split_once("::").map_or(path, |it| it.1);
+        with_ledger(|ledger| ledger.tests.push(name));
+        let company = record::company();
+        let epoch = company.has_helpers.then(|| capture::end_epoch().ok());
+        Self {
+            name,
+            company,
+            epoch: epoch.flatten(),
+        }
+    }
+
+    /// Whether no other test has run since.
+    pub fn is_alone(&self) -> bool {
+        !self.company.has_other_tests && record::company().tests == self.company.tests
+    }
+
+    /// The blocks that the test answers for besides those of `scope`.
+    pub fn answerable(
+        &self,
+        scope: u64,
+        is_alone: bool,
+        suppressions: &Suppressions,
+    ) -> Result<Answerable, Error> {
+        if !record::company().has_helpers {
+            return Ok(Answerable::default());
+        }
+        let capture = Capture::new().whole_process(true).without_counters();
+        let mut process = capture.take()?;
+        if is_alone && wait_for_shared_threads(process.state()) {
+            process = capture.take()?;
+        }
+        let blocks = self.born_since(process.state(), scope, is_alone);
+        let mut stacks = blocks.iter().map(|it| it.stack).collect_vec();
+        stacks.order();
+        stacks.dedup();
+        let table = process.name(&stacks);
+
+        let mut tests = vec![self.name];
+        with_ledger(|ledger| tests.extend(&ledger.tests));
+        let leak_tests = tests.len();
+        tests.extend(culprit::names_of_tests(process.state()));
+        let culprits = stacks
+            .iter()
+            .map(|&it| culprit::named_by(table.frames(it), &tests));
+        let culprits = culprits.collect_vec();
+
+        let (mut answerable, mut unsettled) = (Answerable::default(), Vec::new());
+        for block in blocks {
+            match culprits[stacks.partition_point(|&it| it < block.stack)] {
+                Some(0) => {
+                    answerable.blocks.push(id_of(block));
+                    answerable.naming.insert(block.stack);
+                }
+                None if is_alone => answerable.blocks.push(id_of(block)),
+                Some(other) if other < leak_tests => {}
+                _ if suppressions.find(&table, block.stack).is_some() => {}
+                _ => unsettled.push(id_of(block)),
+            }
+        }
+        self.leave_unsettled(&unsettled);
+        answerable.blocks.order();
+        Ok(answerable)
+    }
+
+    fn born_since<'a>(&self, heap: &'a HeapState, scope: u64, is_alone: bool) -> Vec<&'a Block> {
+        let shared = culprit::shared_threads(heap, record::current_thread_id());
+        let is_own = survivors::answering_owners(heap, scope, is_alone);
+        let is_wanted = |block: &&Block| {
+            let owner = &heap.owners[block.owner as usize];
+            let is_new = owner.thread > self.company.last_thread
+                || self.epoch.is_some_and(|epoch| block.epoch > epoch);
+            // A thread that has entered a scope says whose work it does.
+            is_new
+                && !is_own[block.owner as usize]
+                && (owner.scope == 0 || owner.inherited)
+                && shared.binary_search(&owner.thread).is_ok()
+        };
+        heap.blocks.iter().filter(is_wanted).collect_vec()
+    }
+
+    pub fn leave_unsettled(&self, blocks: &[BlockId]) {
+        static AT_EXIT: Once = Once::new();
+        if !blocks.is_empty() {
+            AT_EXIT.call_once(|| os::handlers::at_exit(report_unsettled));
+            with_ledger(|ledger| {
+                for &block in blocks {
+                    ledger.unsettled.entry(block).or_default().push(self.name);
+                }
+            });
+        }
+    }
+}
+
+/// Notes that these blocks have failed a test.
+pub(super) fn blame(blocks: impl Iterator<Item = BlockId>) {
+    with_ledger(|ledger| ledger.blamed.extend(blocks));
+}
+
+pub(super) fn is_blamed(block: &Block) -> bool {
+    with_ledger(|ledger| ledger.blamed.contains(&id_of(block)))
+}
+
+/// Or else the next test would answer for a job that this one has left. Returns whether it waited.
+fn wait_for_shared_threads(heap: &HeapState) -> bool {
+    let shared = culprit::shared_threads(heap, record::current_thread_id());
+    let running = heap
+        .threads
+        .iter()
+        .filter(|it| !it.exited && shared.contains(&it.id));
+    let mut threads = running.filter_map(|it| it.os_id).collect_vec();
+    with_ledger(|ledger| threads.retain(|it| !ledger.always_busy.contains(it)));
+    let (start, mut has_waited) = (Instant::now(), false);
+    while threads.iter().copied().any(os::resources::is_busy) {
+        if start.elapsed() > LONGEST_WAIT {
+            threads.retain(|&it| os::resources::is_busy(it));
+            with_ledger(|ledger| ledger.always_busy.append(&mut threads));
+        }
+        os::sleep_micros(100);
+        has_waited = true;
+    }
+    has_waited
+}
+
+extern "C" fn report_unsettled() {
+    if record::is_forked_child() {
+        return;
+    }
+    own_memory(|| {
+        let unsettled = with_ledger(|ledger| {
+            let mut unsettled = std::mem::take(&mut ledger.unsettled);
+            unsettled.retain(|block, _| !ledger.blamed.contains(block));
+            unsettled
+        });
+        let Some((process, lost)) = lost_of(&unsettled) else {
+            return;
+        };
+        for group in findings::lost(&process, &lost) {
+            let blocks = group
+                .blocks
+                .iter()
+                .map(|&it| &process.state().blocks[it as usize]);
+            let tests = blocks.flat_map(|it| unsettled[&id_of(it)].iter().copied());
+            let tests = tests.collect::<BTreeSet<_>>().collect_vec();
+            let outcome = Outcome {
+                findings: vec![Found {
+                    verdict: Verdict::Leak,
+                    ..group.found
+                }],
+                ..Outcome::of(Verdict::Leak)
+            };
+            let report = Report::new(outcome, Some(process.clone()));
+            os::handlers::write_to_stderr(&format!(
+                "\nheaplens: a thread that tests share has lost memory, and no test has failed for it\n\
+                 {report}\n\
+                 these leak tests were running: {}\n\
+                 run each alone to see whose it is, as `cargo heaplens test` does\n",
+                printable(&tests.join(", "))
+            ));
+            journal::unsettled(&tests);
+        }
+    });
+}
+
+/// Each capture costs more than the one before, and is taken only if blocks are still in question.
+fn lost_of<T>(blocks: &HashMap<BlockId, T>) -> Option<(Snapshot, Vec<u32>)> {
+    let plain = Capture::new().whole_process(true).without_counters();
+    let stopped = plain.clone().references(true).with_sightings();
+    let mut last = None;
+    for capture in [plain, stopped.clone().without_signals(), stopped] {
+        let process = capture.take().ok()?.behind().clone();
+        let is_held = process.graph().map(|it| survivors::reachable(it, |_| true));
+        let all = (0..).zip(&process.state().blocks);
+        let lost = all.filter(|&(at, block)| {
+            is_held.as_ref().is_none_or(|it| !it[at as usize]) && blocks.contains_key(&id_of(block))
+        });
+        let lost = lost.map(|it| it.0).collect_vec();
+        last = Some((process, Some(lost).filter(|it| !it.is_empty())?));
+    }
+    last.filter(|it| it.0.proves_loss())
+}
