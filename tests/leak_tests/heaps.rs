@@ -54,7 +54,7 @@ must_fail! {
 }
 
 must_fail! {
-    ["leak: 3,000 B per iteration"],
+    ["leak: 3,000 B lost"],
     #[heaplens::test(repeat, heap = "buffers")]
     fn a_leak_in_the_chosen_heap() {
         mem::forget(black_box(take()));

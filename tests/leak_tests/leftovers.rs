@@ -63,7 +63,7 @@ must_fail! {
 struct Node(RefCell<Option<Rc<Node>>>);
 
 must_fail! {
-    [" lost", "Rc<", "Node"],
+    ["leak: 64 B lost", "cycle      Rc<Node> -> Rc<Node> -> (the first again)"],
     #[heaplens::test]
     fn a_cycle() {
         let first = Rc::new(Node(RefCell::new(None)));

@@ -15,9 +15,11 @@ mod leftovers;
 #[cfg(target_os = "linux")]
 mod limits;
 mod neighbours;
+mod pools;
 mod repeating;
 mod scopes;
 mod shapes;
+mod stale;
 mod support;
 mod suppressions;
 mod threads;

@@ -5,7 +5,7 @@ use std::hint::black_box;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::support::{fails, must_fail, only};
+use crate::support::{fails, lose, must_fail, only};
 
 static LOG: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
 
@@ -48,6 +48,26 @@ fn growth_fails_without_a_graph_too() {
 }
 
 static RUNS: AtomicUsize = AtomicUsize::new(0);
+
+must_fail! {
+    ["leak: 900 B lost"],
+    #[heaplens::test(repeat)]
+    fn a_loss_in_the_first_iteration() {
+        if RUNS.fetch_add(1, Ordering::Relaxed) == 0 {
+            lose(900);
+        }
+    }
+}
+
+must_fail! {
+    ["leak: 900 B lost, from iteration 2"],
+    #[heaplens::test(repeat)]
+    fn a_loss_in_the_second_iteration() {
+        if RUNS.fetch_add(1, Ordering::Relaxed) == 1 {
+            lose(900);
+        }
+    }
+}
 
 must_fail! {
     ["Error: 30"],

@@ -302,12 +302,14 @@ impl Capture {
     }
 }
 
-/// Sends no signal, and reads no debug info. Call it inside `own_memory`.
-pub(crate) fn fill_levels() -> Result<FillLevels, CaptureError> {
+/// Of the buffers whose owners are picked. Sends no signal, and reads no debug info. Call it inside `own_memory`.
+pub(crate) fn fill_levels(
+    of_owners: &dyn Fn(&HeapState) -> Vec<bool>,
+) -> Result<FillLevels, CaptureError> {
     room::to_clone()?;
     let (heap, areas, memory) = capture::frozen_process(Threads::Running)?;
     room::to_trace(&heap)?;
-    Ok(FillLevels::read(&heap, &areas, &memory))
+    Ok(FillLevels::read(&heap, &areas, &memory, &of_owners(&heap)))
 }
 
 /// Whether the platform and the environment allow a capture with references.

@@ -78,7 +78,7 @@ fn memory_that_is_hidden_or_handed_back_is_not_blamed_on_c() {
 fn a_small_leak_in_c_on_every_hundredth_call_is_found() {
     without_graph(|| {
         let mut calls = 0;
-        let report = check(|| {
+        let report = long().run(|| {
             calls += 1;
             (calls % 100 == 0).then(|| malloc(88))
         });
@@ -107,6 +107,23 @@ fn a_cache_in_c_is_bounded() {
 }
 
 #[test]
+#[cfg(target_env = "gnu")]
+fn a_buffer_in_c_that_doubles_is_a_leak() {
+    isolated(|| {
+        let (mut buffer, mut capacity) = (ptr::null_mut(), 0);
+        let report = long().run(counting(|call| {
+            if call * 1_000 > capacity {
+                capacity = (2 * capacity).max(4_096);
+                // SAFETY: the buffer is null or the latest that `realloc` gave.
+                buffer = black_box(unsafe { libc::realloc(buffer, capacity) });
+            }
+        }));
+        assert_leaks(&report, Resource::Native, 1_000.0);
+        assert!(report.to_string().contains("track_native!"), "{report}");
+    });
+}
+
+#[test]
 fn mappings_leak_over_any_allocator() {
     over_each_allocator(|| {
         assert_leaks(
@@ -130,7 +147,7 @@ fn address_space_is_not_exhausted() {
 #[test]
 fn memory_is_not_exhausted() {
     without_graph(|| {
-        lower_limit(libc::RLIMIT_AS as _, 4 << 30);
+        lower_limit(libc::RLIMIT_AS as _, 3 << 29);
         let mut kept = Vec::with_capacity(1_000);
         let report = check(|| kept.push(block(10_000_000)));
         assert_leaks(&report, Resource::Heap, 1e7);

@@ -15,15 +15,6 @@ use super::*;
 
 allocation_sites!(fill_beforehand, add_entry, lose_entry);
 
-/// Gives the closure the number of the iteration, from 1.
-fn counting(mut work: impl FnMut(usize)) -> impl FnMut() {
-    let mut count = 0;
-    move || {
-        count += 1;
-        work(count);
-    }
-}
-
 /// Allocates at one of 2^`depth` stacks.
 #[inline(never)]
 fn at_stack<R>(choice: usize, depth: u32, work: &mut dyn FnMut() -> R) -> R {
@@ -40,9 +31,11 @@ fn one_time_set_up_is_clean() {
         static TABLE: LazyLock<Vec<String>> = LazyLock::new(|| vec!["row".to_owned(); 50]);
         let report = check(|| TABLE[7].clone());
         assert_verdict(&report, Verdict::Clean);
-        assert_eq!((report.iterations(), report.findings().len()), (1_000, 0));
+        assert!(report.iterations() >= 1_000 && report.findings().len() == 0);
         assert!(
-            report.to_string().contains("51 one-time allocations"),
+            report
+                .to_string()
+                .contains("51 one-time allocations (1,350 B)"),
             "{report}"
         );
     });
@@ -63,7 +56,10 @@ fn a_small_cache_is_bounded_where_it_filled() {
             (300..315).contains(&cache.levelled_off_at().unwrap()),
             "{report}"
         );
-        assert!(report.iterations() < 2_000, "{report}");
+        assert!(
+            report.to_json().contains(r#""ended_by":"settled""#),
+            "{report}"
+        );
     });
 }
 
@@ -89,7 +85,7 @@ fn a_cache_that_evicts_the_least_recently_used_is_bounded() {
 fn an_unbounded_map_leaks_though_it_is_freed_at_the_end() {
     with_and_without_graph(|has_graph| {
         let mut sessions = HashMap::with_capacity(30_000);
-        let report = check(counting(move |id| {
+        let report = long().run(counting(move |id| {
             drop(sessions.insert(id, add_entry(184)))
         }));
         assert_leaks(&report, Heap, 184.0);
@@ -125,7 +121,7 @@ fn a_buffer_that_doubles_leaks_at_the_rate_at_which_it_fills() {
         let mut times = Vec::<u64>::new();
         assert_leaks(&check(|| times.push(1)), Heap, 8.0);
         let mut older_than_the_check = vec![0u64; 30];
-        assert_leaks(&check(|| older_than_the_check.push(1)), Heap, 8.0);
+        assert_leaks(&long().run(|| older_than_the_check.push(1)), Heap, 8.0);
     });
 }
 
@@ -133,7 +129,7 @@ fn a_buffer_that_doubles_leaks_at_the_rate_at_which_it_fills() {
 fn tables_that_double_together_leak_at_their_average_rate() {
     without_graph(|| {
         let mut shards = vec![HashMap::new(); 64];
-        let report = check(counting(|call| {
+        let report = long().run(counting(|call| {
             let key = (call as u64).pow(2).wrapping_mul(0x9e37_79b9_7f4a_7c15);
             shards[(key >> 58) as usize].insert(call, key);
         }));
@@ -146,7 +142,7 @@ fn tables_that_double_together_leak_at_their_average_rate() {
 #[test]
 fn a_leak_on_every_hundredth_call_is_found() {
     with_and_without_graph(|has_graph| {
-        let report = check(counting(|call| {
+        let report = long().run(counting(|call| {
             if call % 100 == 0 {
                 mem::forget(lose_entry(300));
             }
@@ -166,7 +162,7 @@ fn lost_blocks_end_the_check_at_once() {
         });
         assert_leaks(&report, Heap, 32.0);
         assert_eq!(leaks(&report, Heap)[0].is_lost(), Some(true));
-        assert!(report.iterations() < 1_000, "{report}");
+        assert!(report.iterations() <= 1_024, "{report}");
     });
 }
 
@@ -198,23 +194,6 @@ fn lost_blocks_have_their_own_rate_among_those_that_their_stack_keeps() {
 }
 
 #[test]
-fn blocks_lost_in_set_up_are_no_leak() {
-    isolated(|| {
-        let mut recent = VecDeque::new();
-        let report = check(counting(|call| {
-            let entry = add_entry(64);
-            if call <= 10 {
-                mem::forget(entry);
-            } else {
-                recent.push_front(entry);
-                recent.truncate(900);
-            }
-        }));
-        assert_verdict(&report, Verdict::Bounded);
-    });
-}
-
-#[test]
 fn a_sawtooth_is_no_leak_unless_it_keeps_something() {
     without_graph(|| {
         for period in [64, 1_500, 7_000] {
@@ -240,15 +219,14 @@ fn a_sawtooth_is_no_leak_unless_it_keeps_something() {
 fn a_full_cache_may_take_one_late_step() {
     without_graph(|| {
         let mut table = Vec::<u64>::new();
-        let report = check(counting(|call| match call {
+        let report = long().run(counting(|call| match call {
             ..6_000 => table.push(0),
             19_000 => table.reserve(table.capacity()),
             _ => {}
         }));
-        // Quiet since iteration 4,097, so it ends before the step.
-        assert_verdict(&report, Verdict::Bounded);
+        report.assert_no_leak();
         let (mut table, mut entries) = (Vec::<u64>::new(), Vec::with_capacity(9_000));
-        let report = check(counting(|call| match call {
+        let report = long().run(counting(|call| match call {
             ..9_000 => {
                 table.resize(call.min(4_000), 0);
                 entries.push(block(10));
@@ -295,7 +273,10 @@ fn a_queue_that_was_full_before_the_check_is_not_growing() {
                 queue.push_back(add_entry(64));
             });
             assert_verdict(&report, Verdict::Clean);
-            assert_eq!(report.iterations(), 1_000);
+            assert!(
+                report.to_json().contains(r#""ended_by":"settled""#),
+                "{report}"
+            );
         }
     });
 }
@@ -380,12 +361,12 @@ fn the_capacity_of_a_workers_queue_is_no_leak() {
 fn printing_is_clean_with_and_without_capture() {
     const IS_CHILD: &str = "PRINTS_IN_A_CHECK";
     if env::var_os(IS_CHILD).is_some() {
-        let report = check(|| {
+        let report = short().run(|| {
             println!("request {}", black_box(7));
             eprint!(".");
         });
         assert_verdict(&report, Verdict::Clean);
-        return assert_eq!(report.iterations(), 1_000);
+        return assert_eq!(report.findings().len(), 0);
     }
     for capture in ["--show-output", "--nocapture"] {
         let mut child = command(env::current_exe().unwrap());

@@ -2,6 +2,8 @@
 
 mod counters;
 mod heap;
+mod holders;
+mod lost;
 mod neighbours;
 mod options;
 mod reports;
@@ -11,9 +13,14 @@ use std::hint::black_box;
 use heaplens::{Check, Finding, Report, Resource, Verdict};
 use heaplens_tests::Isolation;
 
-/// A fifth of the default budget, where the budget is not what is tested.
+/// For where the budget is not what is tested.
 fn short() -> Check {
     Check::new().max_iterations(4_000)
+}
+
+/// The same for shapes that take more iterations to show.
+fn long() -> Check {
+    Check::new().max_iterations(20_000)
 }
 
 /// Runs the test with the heap graph and without, and tells it which.
@@ -27,6 +34,15 @@ fn with_and_without_graph(body: impl FnOnce(bool)) {
 #[track_caller]
 fn without_graph(body: impl FnOnce()) {
     Isolation::for_each("HEAPLENS_REFERENCES", &["off"]).run(body);
+}
+
+/// Gives the closure the number of the iteration, from 1.
+fn counting(mut work: impl FnMut(usize)) -> impl FnMut() {
+    let mut count = 0;
+    move || {
+        count += 1;
+        work(count);
+    }
 }
 
 fn block(size: usize) -> Vec<u8> {

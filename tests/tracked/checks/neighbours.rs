@@ -113,7 +113,7 @@ fn a_leak_on_a_shared_pool_is_blamed_when_it_follows_the_iterations() {
                 let steady = short().run(|| run_on(&pool, || mem::forget(block(80))));
                 [
                     steady,
-                    check(|| run_on(&pool, || LOG.lock().unwrap().push(0))),
+                    long().run(|| run_on(&pool, || LOG.lock().unwrap().push(0))),
                 ]
             },
         );

@@ -53,12 +53,12 @@ fn the_fewest_iterations_are_enough_for_a_plain_leak() {
 #[test]
 fn min_iterations_reaches_a_leak_that_starts_late() {
     without_graph(|| {
+        // Slow enough for a check to pass after 1,000 iterations.
         let late = || {
-            let mut calls = 0;
-            move || {
-                calls += 1;
-                mem::forget(new_leak(if calls > 2_500 { 100 } else { 0 }));
-            }
+            counting(|call| {
+                thread::sleep(Duration::from_micros(600));
+                mem::forget(new_leak(if call > 2_500 { 100 } else { 0 }));
+            })
         };
         assert_verdict(&short().run(late()), Verdict::Clean);
         assert_leaks(&short().min_iterations(3_000).run(late()), Heap, 100.0);
@@ -130,7 +130,7 @@ fn a_declared_cache_may_grow_to_its_size_and_no_further() {
             let report = short()
                 .cache("cache_page", "1 MB")
                 .run(|| mem::forget(cache_page(100)));
-            assert_says(&report, Verdict::Leak, "lost in every round");
+            assert_says(&report, Verdict::Leak, "per iteration lost");
         }
     });
 }
@@ -154,7 +154,7 @@ fn suppressions_cover_only_what_they_match_and_are_counted() {
             assert_says(
                 &report,
                 Verdict::Clean,
-                "suppressed: leak:known_* (10.0 kB in 1,000 blocks)",
+                "suppressed: leak:known_* (40.0 kB in 4,000 blocks)",
             );
             assert_says(&report, Verdict::Clean, "unused suppressions: leak:gone");
             assert_leaks(

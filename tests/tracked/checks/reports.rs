@@ -100,16 +100,13 @@ fn mappings_of_the_program() -> usize {
 }
 
 #[test]
-fn a_passing_check_reads_no_debug_info() {
+fn a_check_that_leaves_no_block_reads_no_debug_info() {
     isolated(|| {
-        let (before, mut recent) = (mappings_of_the_program(), VecDeque::new());
-        let report = check(|| {
-            recent.push_front(block(100));
-            recent.truncate(500);
-        });
-        report.assert_no_leak();
+        let before = mappings_of_the_program();
+        check(|| block(100)).assert_no_leak();
         assert_eq!(mappings_of_the_program(), before);
-        assert!(report.to_string().contains("a_passing_check_reads"));
+        let mut kept = None;
+        check(|| kept = Some(block(100))).assert_no_leak();
         assert!(mappings_of_the_program() > before);
     });
 }

@@ -94,7 +94,7 @@ fn an_arena_that_is_reset_is_no_leak_and_one_that_is_not_is() {
             (Some(false), Some("[u64; 8]"))
         );
         assert!(!finding.is_type_certain());
-        assert!(report.to_string().contains("largest: [u64; 8]?\n"));
+        assert!(report.to_string().contains("type: [u64; 8]?\n"));
     });
 }
 

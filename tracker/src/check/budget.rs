@@ -32,7 +32,7 @@ const MOST_GROWTH: Growth = Growth {
 /// Once growth has reached that, the check rests, for so long and then for twice as long each time.
 const FIRST_REST: Duration = Duration::from_millis(250);
 
-/// How much more is held than at the start.
+/// How much the work's growth amounts to.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Growth {
     pub bytes: u64,
@@ -143,26 +143,6 @@ impl Budget {
             Some(Ending::Growth)
         } else {
             self.is_out_of_time(progress).then_some(Ending::Time)
-        }
-    }
-
-    /// Whether the check ends after a judgement, unless something runs out first.
-    pub fn ending(
-        &self,
-        progress: &Progress,
-        is_growing: bool,
-        is_settled: bool,
-        rests: u32,
-    ) -> Option<Ending> {
-        match self.limit(progress) {
-            // What has grown so much and then stopped or expired, or is suppressed, ends nothing.
-            Some(Ending::Growth) if !is_growing => {
-                let late = self.is_out_of_time(progress).then_some(Ending::Time);
-                (is_settled || rests > 0)
-                    .then_some(Ending::Settled)
-                    .or(late)
-            }
-            limit => limit.or(is_settled.then_some(Ending::Settled)),
         }
     }
 

@@ -55,7 +55,10 @@ impl Judge {
 
     /// How many elements the fastest growing collection will have gained by this iteration.
     pub fn elements_by(&self, iteration: u64) -> u64 {
-        self.looks.holdings.elements_by(iteration)
+        match self.has_rising_length || self.has_leaks {
+            true => self.looks.holdings.elements_by(iteration),
+            false => 0,
+        }
     }
 
     fn judge_heap(
@@ -74,7 +77,7 @@ impl Judge {
         if has_patterns
             || series
                 .iter()
-                .any(|it| has_graph && is_left(it) || is_rising(it))
+                .any(|it| has_graph && is_left(case, it) || is_rising(it))
         {
             self.labels.learn(&series, options)?;
         }
@@ -136,7 +139,10 @@ impl Judge {
         let is_for_verdict = looking == Looking::ForVerdict;
         let is_searched =
             |it: &&Series| !matches!(self.labels.of(it.site.stack), Label::Suppressed(_));
-        let mut left = series.iter().filter(is_searched).filter(|it| is_left(it));
+        let mut left = series
+            .iter()
+            .filter(is_searched)
+            .filter(|it| is_left(case, it));
         let has_news = match self.looked_at.filter(|_| !is_for_verdict) {
             Some(sample) => left.any(|it| it.changed_since(sample)),
             None => left.next().is_some(),
@@ -149,8 +155,9 @@ impl Judge {
                 Some(_) => is_for_verdict || self.looks.holdings.earlier().is_none(),
                 None => self.looks.is_filling(case, is_for_verdict),
             };
-        // With few iterations to go, there will be no later time.
+        // With few iterations to go, there will be no later time for a second look.
         let is_hurried = self.has_rising_length
+            || self.looks.is_first_look_at_a_sign()
             || case.options.max_iterations.is_some() && self.looks.holdings.earlier().is_none();
         is_wanted && (is_for_verdict || self.looks.is_affordable(case, is_hurried))
     }
@@ -194,7 +201,10 @@ impl Judge {
                 return true;
             }
             let attribution = (!is_queue).then(|| attribute(history, &suspect.levels.bytes));
-            judgement.note_doubt(attribution.unwrap_or(Attribution::Unrelated));
+            judgement.note_doubt_at(
+                suspect.sites[0].site,
+                attribution.unwrap_or(Attribution::Unrelated),
+            );
             let Some(Attribution::Follows(growth)) = attribution else {
                 judgement
                     .unattributed
@@ -248,6 +258,11 @@ impl Judge {
             ..
         } = &mut self.looks;
         judgement.settled.append(lost_once);
+        // What a declared cache has lost is no cache.
+        let is_lost = |it: &Found| judgement.lost.iter().any(|lost| lost.stack == it.stack);
+        judgement
+            .settled
+            .retain(|it| it.declared.is_none() || !is_lost(it));
         judgement
             .growing
             .truncate(judgement.growing.len() - growing.len());
@@ -299,7 +314,8 @@ impl Judge {
                 let attribution =
                     is_shared.then(|| attribute(history, &history.levels([series]).bytes));
                 if sites::is_in_doubt(history, &self.looks.holdings, series) {
-                    judgement.note_doubt(attribution.unwrap_or(Attribution::Unclear));
+                    judgement
+                        .note_doubt_at(series.site, attribution.unwrap_or(Attribution::Unclear));
                     let is_listed = |it: &Found| it.stack == Some(series.site.stack);
                     if attribution == Some(Attribution::Unrelated)
                         && !judgement.unattributed.iter().any(is_listed)
@@ -342,8 +358,15 @@ impl Judge {
 
 /// Whether blocks that the work allocated at a site may still be live. A site that has older blocks
 /// can lose a new one and free an old one.
-fn is_left(series: &Series) -> bool {
-    series.is_occupied && series.changes().any(|it| it.blocks > 0 || it.bytes > 0)
+fn is_left(case: Case, series: &Series) -> bool {
+    let history = &case.sampler.history;
+    let is_others = || {
+        let attribution = attribute(history, &history.levels([series]).bytes);
+        matches!(attribution, Attribution::Unclear | Attribution::Unrelated)
+    };
+    series.is_occupied
+        && series.changes().any(|it| it.blocks > 0 || it.bytes > 0)
+        && !(case.sampler.is_shared(series.site) && is_others())
 }
 
 fn found_at(suspects: &[Suspect]) -> Found {

@@ -8,7 +8,7 @@ use super::sampler::Sampler;
 use super::thread_caches::{self, Explained};
 use crate::analysis::trend::attribution::{Attribution, attribute};
 use crate::analysis::trend::curve;
-use crate::analysis::trend::history::{COUNTERS, Series};
+use crate::analysis::trend::history::{COUNTERS, Kin, Series, Site};
 use crate::analysis::usage::Usage;
 use crate::model::outcome::{Ending, Found};
 use crate::suppress::Match;
@@ -70,12 +70,31 @@ impl Judgement {
         };
     }
 
+    /// Other tests' threads are waited for only while nothing speaks against the work.
+    pub fn note_doubt_at(&mut self, site: Site, attribution: Attribution) {
+        if site.kin != Kin::Shared || attribution != Attribution::Unclear {
+            self.note_doubt(attribution);
+        }
+    }
+
     /// The ending of a leak that no further iteration could undo.
     pub fn proven_ending(&self) -> Option<Ending> {
         let has_lost = !self.lost.is_empty();
         let is_past_declared = self.settled.iter().any(|it| it.verdict == Verdict::Leak);
         let lost = has_lost.then_some(Ending::LostBlocks);
         lost.or(is_past_declared.then_some(Ending::PastDeclared))
+    }
+
+    /// Of the memory that is growing.
+    pub fn growth(&self) -> Usage {
+        let mut sum = Usage::default();
+        for found in &self.growing {
+            if matches!(found.resource, Resource::Heap | Resource::Native) {
+                sum.bytes += found.amount;
+                sum.blocks += found.blocks;
+            }
+        }
+        sum
     }
 
     pub fn blames(&self, resource: Resource) -> bool {
@@ -129,7 +148,7 @@ pub(super) fn judge_counters(case: Case, judgement: &mut Judgement) {
     let all_threads = sampler.gauges.process.threads.unwrap_or(1);
     let workers = (sampler.has_met_workers || sampler.has_helpers()).then_some(all_threads);
     let gain = |levels: &[i64]| curve::recent_change(&history.curve(levels)).0;
-    let heap_gain = sampler.growth(0).bytes as i64;
+    let heap_gain = sampler.gain().bytes as i64;
     let threads = history.counter(0);
     let new_threads = match attribute(history, &threads) {
         Attribution::Unrelated | Attribution::Unclear => 0,
@@ -148,7 +167,8 @@ pub(super) fn judge_counters(case: Case, judgement: &mut Judgement) {
             continue;
         }
         // An aligned block leaves a gap before it, which a thread's cache may keep.
-        if resource == Resource::Native && gain(&levels) * ESTIMATE_ERROR < heap_gain {
+        if resource == Resource::Native && (1..heap_gain / ESTIMATE_ERROR).contains(&gain(&levels))
+        {
             continue;
         }
         if let (Resource::Native, Some(threads)) = (resource, workers) {
@@ -195,8 +215,9 @@ pub(super) fn judge_counters(case: Case, judgement: &mut Judgement) {
                 if curve::is_rising(&curve) {
                     judgement.note_doubt(attribution);
                 }
-                let plateau =
-                    curve::plateau(&curve).filter(|_| attribution == Attribution::Followed);
+                let is_the_works = attribution == Attribution::Followed
+                    || attribution == Attribution::Likely && !sampler.has_rivals();
+                let plateau = curve::plateau(&curve).filter(|_| is_the_works);
                 judgement.settled.extend(plateau.map(|plateau| Found {
                     verdict: Verdict::Bounded,
                     amount: plateau.level as u64,

@@ -200,7 +200,7 @@ impl Sight {
         let Some(graph) = self.heap.graph() else {
             return;
         };
-        let mut is_known = vec![None; self.is_watched.len() * 4];
+        let mut is_plain = vec![None; self.is_watched.len()];
         for length in &graph.details.lengths {
             let block = &self.blocks()[length.block as usize];
             let holding = &mut holdings[of_block[length.block as usize] as usize];
@@ -209,17 +209,14 @@ impl Sight {
                 element_bytes: length.element_bytes.into(),
             });
             sum.elements += length.elements;
-            let (stack, kin) = (block.stack, self.kin[block.owner as usize]);
-            let slot = stack.0 as usize * 4 + kin.map_or(3, |it| it as usize);
-            holding.is_excused |= *is_known[slot].get_or_insert_with(|| {
-                let may_be_others = match kin {
-                    Some(kin) => case.sampler.is_shared(Site { kin, stack }),
-                    None => case.sampler.has_met_strangers,
-                };
-                may_be_others
-                    || !self.is_watched[stack.0 as usize]
-                    || labels.of(stack) != Label::Plain
+            let stack = block.stack.0 as usize;
+            let is_plain = is_plain[stack].get_or_insert_with(|| {
+                self.is_watched[stack] && labels.of(block.stack) == Label::Plain
             });
+            holding.is_excused |= !*is_plain
+                || !case
+                    .sampler
+                    .is_the_works_alone(self.kin[block.owner as usize]);
         }
     }
 }

@@ -11,9 +11,11 @@ use crate::analysis::graph::groups::Numbering;
 use crate::analysis::trend::attribution::{Attribution, attribute};
 use crate::analysis::trend::history::{Series, Site};
 use crate::analysis::trend::holdings::{FIRST_ROUND_OF_WORK, Holdings};
+use crate::analysis::trend::robust::median;
 use crate::capture::Threads;
 use crate::debuginfo::FillLevels;
 use crate::model::collect::CollectVec;
+use crate::model::heap::HeapState;
 use crate::model::outcome::{Found, Verdict};
 use crate::model::stacks::StackId;
 use crate::{Error, evidence, findings, take};
@@ -47,10 +49,11 @@ pub(super) struct Looks {
 }
 
 impl Looks {
-    /// Looks take no longer than the work does.
-    pub fn is_affordable(&self, case: Case, is_hurried: bool) -> bool {
+    /// Looks take no longer than the work does, unless a length needs them.
+    pub fn is_affordable(&self, case: Case, is_length_in_doubt: bool) -> bool {
+        let is_needed = self.holdings.are_too_few(case.sampler.iteration());
         self.latest.is_none_or(|(worked, cost)| {
-            case.worked >= worked + cost || is_hurried && cost <= CHEAP_LOOK
+            case.worked >= worked + cost || is_length_in_doubt && (is_needed || cost <= CHEAP_LOOK)
         })
     }
 
@@ -71,9 +74,14 @@ impl Looks {
         let is_due = self.fill_levels.as_ref().is_none_or(|&(at, _)| {
             at < iteration && (is_for_verdict || at.saturating_mul(between) <= iteration)
         });
+        let of_owners = |heap: &HeapState| {
+            let kin = case.sampler.kin_of_owners(heap).into_iter();
+            kin.map(|it| case.sampler.is_the_works_alone(it))
+                .collect_vec()
+        };
         if is_due
             && !self.is_filling
-            && let Ok(levels) = take::fill_levels()
+            && let Ok(levels) = take::fill_levels(&of_owners)
         {
             let earlier = self.fill_levels.as_ref();
             self.is_filling = earlier.is_some_and(|it| levels.have_risen_since(&it.1));
@@ -174,11 +182,19 @@ impl Looks {
                 true => span.end() + 1 - span.start(),
                 false => sight.rounds[sight.rounds.len() - 1] - 1,
             };
-            let later = &by_round[FIRST_ROUND_OF_WORK..];
-            let rate = |sum: u64| Some(sum as f64 / iterations as f64);
-            group.found.per_iteration = rate(later.iter().map(|it| it.0).sum());
-            group.found.blocks_per_iteration =
-                rate(later.iter().map(|it| it.1).sum()).filter(|_| has_rate);
+            let rate = |sum: fn(&(u64, u64)) -> u64| {
+                let sums = rounds.iter().map(|&it| (it, sum(&by_round[it]) as f64));
+                let pace = |(it, sum): (usize, f64)| {
+                    sum / (sight.rounds[it] - sight.rounds[it - 1]) as f64
+                };
+                // The usual round tells best, as the latest blocks may not have been let go of yet.
+                match has_rate && rounds.len() == last + 1 - first && first == FIRST_ROUND_OF_WORK {
+                    true => median(sums.map(pace).collect_vec()),
+                    false => sums.map(|it| it.1).sum::<f64>() / iterations as f64,
+                }
+            };
+            group.found.per_iteration = Some(rate(|it| it.0));
+            group.found.blocks_per_iteration = has_rate.then(|| rate(|it| it.1));
             group.found.lost_in = Some(span);
             group.found.verdict = Verdict::Leak;
             leaks.push(group.found);

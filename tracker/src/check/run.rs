@@ -9,7 +9,7 @@ use std::mem;
 use std::time::{Duration, Instant};
 
 use super::Options;
-use super::budget::{Budget, FEWEST_ITERATIONS, Progress};
+use super::budget::{Budget, FEWEST_ITERATIONS, Growth, Progress};
 use super::crowd::{WATCHING, Watch};
 use super::drain::{DRAINING, Drain};
 use super::guard::Guard;
@@ -19,6 +19,7 @@ use super::sampler::Sampler;
 use crate::Resource;
 use crate::analysis::trend::curve::SHORTEST_PAUSE;
 use crate::analysis::trend::schedule::{Pace, Schedule};
+use crate::analysis::usage::Usage;
 use crate::model::outcome::Ending;
 use crate::os::resources;
 
@@ -87,6 +88,8 @@ pub(super) struct Run {
     /// The iteration of the latest drain, and whether it was given up.
     drained: Option<(u64, bool)>,
     rests: u32,
+    /// What was gained by the latest judgement and is not growth of the work's.
+    excused: Usage,
 }
 
 impl Run {
@@ -117,6 +120,7 @@ impl Run {
             was_enough: false,
             drained: None,
             rests: 0,
+            excused: Usage::default(),
         })
     }
 
@@ -236,12 +240,17 @@ impl Run {
     }
 
     fn update_progress(&mut self) {
+        let gain = self.sampler.gain();
         self.progress = Progress {
             iterations: self.iteration,
             worked: self.progress.worked,
             elapsed: (self.set_up.0.elapsed() + self.judge.looks.cost()).saturating_sub(self.idled),
             queued: resources::time_queued().saturating_sub(self.set_up.1),
-            growth: self.sampler.growth(self.judge.elements_by(self.iteration)),
+            growth: Growth {
+                bytes: gain.bytes.saturating_sub(self.excused.bytes),
+                blocks: gain.blocks.saturating_sub(self.excused.blocks),
+                elements: self.judge.elements_by(self.iteration),
+            },
         };
     }
 
@@ -268,7 +277,6 @@ impl Run {
     fn judge(&mut self, options: &Options) -> Result<Option<Next>, String> {
         self.schedule.has_judged(self.iteration);
         self.has_judged = true;
-        self.update_progress();
         self.sampler.end_round()?;
         for looking in [Looking::IfDue, Looking::ForVerdict] {
             let case = Case {
@@ -278,6 +286,14 @@ impl Run {
             };
             let judgement = self.judge.judge(case, looking)?;
             self.sampler.discount_own_work()?;
+            let (gain, growth) = (self.sampler.gain(), judgement.growth());
+            self.excused = Usage {
+                bytes: gain.bytes.saturating_sub(growth.bytes),
+                blocks: gain.blocks.saturating_sub(growth.blocks),
+            };
+            if looking == Looking::IfDue {
+                self.update_progress();
+            }
             self.wants_idle = judgement.wants_idle && self.sampler.has_rivals();
             if let Some(ending) = judgement.proven_ending() {
                 if judgement.is_final {
@@ -304,14 +320,10 @@ impl Run {
 
     fn ending(&mut self, judgement: &Judgement) -> Option<Ending> {
         let is_settled = !judgement.is_open && self.budget.is_enough(&self.progress);
-        let is_growing = !judgement.growing.is_empty();
-        match (self.budget).ending(&self.progress, is_growing, is_settled, self.rests) {
+        match self.budget.limit(&self.progress) {
             Some(_) if self.drained == Some((self.iteration, true)) => Some(Ending::Backlog),
-            None | Some(Ending::Settled) if self.scarce.is_some() => {
-                let settled = is_settled.then_some(Ending::Settled);
-                self.ending_for_scarcity(judgement).or(settled)
-            }
-            ending => ending,
+            Some(ending) => Some(ending),
+            None => (self.ending_for_scarcity(judgement)).or(is_settled.then_some(Ending::Settled)),
         }
     }
 

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use super::Options;
-use super::budget::Growth;
 use super::counters::{Counters, Raw};
 use super::crowd::Crowd;
 use super::guard::Gauges;
@@ -206,8 +205,8 @@ impl Sampler {
         Ok(())
     }
 
-    /// Since the first iteration. The caller knows of the `elements`.
-    pub fn growth(&self, elements: u64) -> Growth {
+    /// What the sites and C code have gained since the first iteration.
+    pub fn gain(&self) -> Usage {
         let gain = self.held[1].minus(self.held[0]);
         let native = COUNTERS.iter().position(|&it| it == Resource::Native);
         let native = native.filter(|_| self.watched.contains(&Resource::Native));
@@ -215,10 +214,9 @@ impl Sampler {
         let native = native
             .zip(start)
             .map(|(at, start)| self.gauges.counters[at] - start[at]);
-        Growth {
-            bytes: gain.bytes.max(native.unwrap_or(0)).max(0) as u64,
+        Usage {
+            bytes: (gain.bytes.max(0) + native.unwrap_or(0).max(0)) as u64,
             blocks: gain.blocks.max(0) as u64,
-            elements,
         }
     }
 
@@ -267,10 +265,18 @@ impl Sampler {
     /// Whether another test's work may allocate at a site: on a pool that both use, or on a
     /// runtime's worker that polls both.
     pub fn is_shared(&self, site: Site) -> bool {
-        match site.kin {
-            Kin::Descendant if self.has_met_strangers && self.has_met_workers => true,
-            kin => kin == Kin::Shared || self.heads.len() > 1,
-        }
+        !self.is_the_works_alone(Some(site.kin))
+    }
+
+    /// Whether only the work changes the blocks that a thread of this kin has allocated.
+    pub fn is_the_works_alone(&self, kin: Option<Kin>) -> bool {
+        self.heads.len() == 1
+            && match kin {
+                Some(Kin::Own) => true,
+                Some(Kin::Descendant) => !(self.has_met_strangers && self.has_met_workers),
+                Some(Kin::Shared) => false,
+                None => !self.has_met_strangers,
+            }
     }
 
     /// Whether anyone but the work may be the cause of growth.

@@ -21,7 +21,7 @@ pub(crate) fn trace(_: &HeapState, _: &RootAreas, _: &dyn Memory, _: bool) -> (T
 pub(crate) struct FillLevels;
 
 impl FillLevels {
-    pub fn read(_: &HeapState, _: &RootAreas, _: &dyn Memory) -> Self {
+    pub fn read(_: &HeapState, _: &RootAreas, _: &dyn Memory, _: &[bool]) -> Self {
         Self
     }
 

@@ -21,6 +21,21 @@ use crate::{monitor, record};
 #[cfg_attr(windows, unsafe(link_section = ".CRT$XCU"))]
 static BEFORE_MAIN: extern "C" fn() = before_main;
 
+/// Tells the tracker, before `main`, that the program has leak tests. It is a macro of this crate's
+/// so that `forbid(unsafe_code)` in the user's does not see the attribute.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __announce_test {
+    () => {
+        #[cfg(target_os = "linux")]
+        const _: () = {
+            #[used]
+            #[unsafe(link_section = ".init_array")]
+            static ANNOUNCE: extern "C" fn() = $crate::__private::use_fresh_blocks;
+        };
+    };
+}
+
 extern "C" fn before_main() {
     // Nothing else refers to them, so the linker would drop them.
     black_box((

@@ -27,21 +27,6 @@ pub use self::returned::{Returned, Value};
 use self::trial::Trial;
 use crate::untracked;
 
-/// Tells the tracker, before `main`, that the program has leak tests. It is a macro of this crate's
-/// so that `forbid(unsafe_code)` in the user's does not see the attribute.
-#[doc(hidden)]
-#[macro_export]
-macro_rules! __announce_test {
-    () => {
-        #[cfg(target_os = "linux")]
-        const _: () = {
-            #[used]
-            #[unsafe(link_section = ".init_array")]
-            static ANNOUNCE: extern "C" fn() = $crate::__private::use_fresh_blocks;
-        };
-    };
-}
-
 /// A test's options, as the attribute documents them.
 #[allow(missing_docs)]
 pub struct Test {

@@ -97,8 +97,11 @@ fn growth_by(all: &[Rise], curve: &[Point], floor: &[Point]) -> Option<Growth> {
             if pace < KEPT_PACE * earlier_pace && !is_straight(later) || is_slight {
                 return None;
             }
-            // Each rise makes the room that is used up before the next.
-            (sum(later) - last.size + before.size) as f64 / (last.at() - before.at())
+            match is_stepped {
+                // Each step makes the room that is used up before the next.
+                true => (sum(later) - last.size + before.size) as f64 / (last.at() - before.at()),
+                false => sum(later) as f64 / (last.by - before.by) as f64,
+            }
         }
         // It began late.
         (None, [first, rest @ ..]) if !is_stepped && rest.len() + 1 >= FEWEST_STEPS => {

@@ -103,6 +103,14 @@ impl Holdings {
         self.0.iter().rfind(|look| look.iteration() as f64 <= most)
     }
 
+    /// Whether a rising length cannot be judged at this iteration without a look there.
+    pub fn are_too_few(&self, iteration: u64) -> bool {
+        self.0.len() <= FEWEST_RISES_OF_A_LENGTH + 1
+            || self
+                .latest()
+                .is_some_and(|it| it.iteration() * 2 <= iteration)
+    }
+
     /// A look in which a holder was not found tells nothing: its blocks may have had another path.
     fn lengths(&self, holder: u32) -> Vec<Point> {
         let point = |look: &Look| {
@@ -146,7 +154,7 @@ impl Holdings {
         };
         let gained = |(number, after): (&u32, &Holding)| {
             let before = then.holders.get(number)?;
-            let length = after.length.filter(|it| it.element_bytes > 1)?;
+            let length = (after.length).filter(|it| it.element_bytes > 1 && !after.is_excused)?;
             let gained = length.elements.checked_sub(before.length?.elements)?;
             (after.young().blocks <= before.young().blocks).then_some(gained)
         };

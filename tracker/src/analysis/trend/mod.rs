@@ -11,7 +11,7 @@ pub(crate) mod curve;
 pub(crate) mod history;
 pub(crate) mod holdings;
 pub(crate) mod leaks;
-mod robust;
+pub(crate) mod robust;
 pub(crate) mod schedule;
 pub(crate) mod sites;
 #[cfg(test)]

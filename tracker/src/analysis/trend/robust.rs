@@ -45,7 +45,7 @@ pub(super) fn floor(curve: &[Point]) -> Vec<Point> {
     floor
 }
 
-pub(super) fn median(mut values: Vec<f64>) -> f64 {
+pub(crate) fn median(mut values: Vec<f64>) -> f64 {
     match values.len() {
         0 => 0.0,
         count => *values.select_nth_unstable_by(count / 2, f64::total_cmp).1,

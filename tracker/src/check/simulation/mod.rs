@@ -30,6 +30,7 @@ struct Run {
     holdings: Holdings,
     progress: Progress,
     at_start: Usage,
+    excused: Usage,
     /// How long the work must have run for the next look to be affordable.
     next_look: Duration,
     has_rising_length: bool,
@@ -51,12 +52,16 @@ impl Run {
         {
             self.heap.rounds.push(iteration);
         }
-        let gain = self.heap.total.minus(self.at_start);
         self.progress.elapsed = self.heap.now;
+        self.update_growth();
+    }
+
+    fn update_growth(&mut self) {
+        let gain = self.heap.total.minus(self.excused);
         self.progress.growth = Growth {
             bytes: gain.bytes.max(0) as u64,
             blocks: gain.blocks.max(0) as u64,
-            elements: self.holdings.elements_by(iteration),
+            elements: self.holdings.elements_by(self.progress.iterations),
         };
     }
 
@@ -66,7 +71,8 @@ impl Run {
             self.heap.rounds.push(self.progress.iterations);
         }
         let cost = LOOK.0 + LOOK.1 * self.heap.total.blocks as u32;
-        let is_hurried = self.has_rising_length && cost <= super::looks::CHEAP_LOOK;
+        let is_needed = self.holdings.are_too_few(self.progress.iterations);
+        let is_hurried = self.has_rising_length && (is_needed || cost <= super::looks::CHEAP_LOOK);
         if is_for_verdict || is_hurried || self.progress.worked >= self.next_look {
             self.holdings.push(self.heap.look());
             self.heap.now += cost;
@@ -97,6 +103,7 @@ fn check(heap: Heap, mut work: Work, cost: Duration, mut random: Random) -> (Opt
     let mut schedule = Schedule::new(budget.least, budget.most());
     let mut run = Run {
         at_start: heap.total,
+        excused: heap.total,
         heap,
         history: History::default(),
         holdings: Holdings::default(),
@@ -129,7 +136,15 @@ fn check(heap: Heap, mut work: Work, cost: Duration, mut random: Random) -> (Opt
             for is_for_verdict in [false, true] {
                 let (leak, is_open) = run.judge(is_for_verdict);
                 let is_settled = is_enough && !is_open;
-                let ending = budget.ending(&run.progress, leak.is_some(), is_settled, rests);
+                run.excused = if leak.is_some() {
+                    run.at_start
+                } else {
+                    run.heap.total
+                };
+                run.update_growth();
+                let ending = budget
+                    .limit(&run.progress)
+                    .or(is_settled.then_some(Ending::Settled));
                 if ending == Some(Ending::Growth)
                     && let Some(rest) = budget.rest(&run.progress, rests)
                 {

@@ -60,6 +60,33 @@ fn all_failures_of_all_test_programs_are_in_one_report() {
 }
 
 #[test]
+fn a_loss_on_a_shared_thread_is_settled_by_running_its_tests_alone() {
+    let files = [("tests/pool.rs", include_str!("../sources/pool.rs"))];
+    let project = Project::new("tested-pool", DEPENDENCY, &files);
+    let (out, log) = ended_with(101, project.run("test --json -o leaks -- --test-threads=2"));
+    assert_has(
+        &log,
+        &[
+            "2 passed",
+            "no test has failed for it",
+            "running guilty alone",
+        ],
+    );
+    let summary = json(&out);
+    let failures = summary["failures"].as_array().unwrap();
+    let names = Vec::from_iter(failures.iter().map(|it| &it["name"]));
+    assert_eq!(names, ["tested-pool/pool/guilty"]);
+    assert_has(
+        failures[0]["message"].as_str().unwrap(),
+        &["leak: 800 B lost"],
+    );
+    assert_eq!(
+        (&summary["passed"], &summary["success"]),
+        (&1.into(), &false.into())
+    );
+}
+
+#[test]
 fn tests_with_no_tracker_are_told_what_to_add() {
     for (name, sections, source, code, advice) in [
         ("bare-tests", "", "#[test] fn t() {}", 2, "cargo add --dev"),

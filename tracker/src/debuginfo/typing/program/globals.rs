@@ -36,6 +36,13 @@ pub(in crate::debuginfo::typing) enum Home {
     ThreadLocal,
 }
 
+impl Home {
+    /// A variable must have room for a pointer, but a thread-local of any size may have a destructor.
+    fn is_of_interest(self, size: u64) -> bool {
+        size >= if self == Self::ThreadLocal { 1 } else { 8 }
+    }
+}
+
 enum Name {
     Path(String),
     Symbol(&'static [u8]),
@@ -85,7 +92,7 @@ impl Program<'_> {
         Arc::clone(self.learned.globals.insert(Arc::new(globals)))
     }
 
-    /// Adds the symbols that are large enough for a pointer, and returns their places by name.
+    /// Adds the symbols that are of interest, and returns their places by name.
     fn symbols_into(&self, variables: &mut Vec<Global>) -> HashMap<&'static [u8], (Home, u64)> {
         let symbols = self.binary.map(|binary| binary.symbols).unwrap_or_default();
         let mut places = HashMap::new();
@@ -93,7 +100,10 @@ impl Program<'_> {
             (SymbolKind::Static, Home::Static),
             (SymbolKind::ThreadLocal, Home::ThreadLocal),
         ] {
-            for symbol in symbols.of_kind(kind).filter(|symbol| symbol.size >= 8) {
+            for symbol in symbols
+                .of_kind(kind)
+                .filter(|it| home.is_of_interest(it.size))
+            {
                 let name = symbols.name(symbol);
                 if name.starts_with(b"anon.") || name.starts_with(b".L") {
                     continue;
@@ -130,7 +140,7 @@ impl Program<'_> {
             return Some(());
         }
         let own_type = self.type_of(die);
-        if own_type.size >= 8 {
+        if home.is_of_interest(own_type.size) {
             globals.variables.push(Global {
                 home,
                 address,

@@ -77,6 +77,16 @@ impl Tracer<'_, '_> {
     /// Adds the edge for a pointer in the value at `base`, and claims its block.
     pub fn follow(&mut self, pointer: &Pointer, window: &Window, base: u64, holder: &mut Holder) {
         let word = window.read(base + pointer.offset, 8);
+        if let Some(raw_pointers) = &mut holder.raw_pointers {
+            if let Referent::Raw(die) = pointer.referent {
+                raw_pointers.push((word, die));
+            }
+            let edge = self
+                .index
+                .find(word)
+                .map(|it| Edge::new(it, pointer.kind, 0));
+            return self.edges.extend(edge);
+        }
         let Some(mut block) = self.index.find(word) else {
             return;
         };

@@ -18,7 +18,8 @@ use super::pages::Window;
 use super::scan::Hit;
 use super::threads::Held;
 use super::unwind::Frame;
-use crate::debuginfo::typing::program::Kind;
+use super::walk::Holder;
+use crate::debuginfo::typing::program::Die;
 
 impl Tracer<'_, '_> {
     /// Whether the thread was stopped at a system call, which has yet to restart or has just failed.
@@ -105,9 +106,9 @@ impl Tracer<'_, '_> {
             || self.plans.program.describes_variables(probe)
     }
 
-    /// The blocks that any word of a variable points into, or of what it borrows from the stack.
+    /// The blocks that a variable of any frame points into, or what it borrows from the stack does.
     fn blocks_in_variables(&mut self, held: &Held) -> HashSet<u32> {
-        let mut values: Vec<Window> = Vec::new();
+        let mut values: Vec<(Die, Window, u64)> = Vec::new();
         for frame in &held.frames {
             let Some(probe) = self.probe(frame) else {
                 continue;
@@ -115,31 +116,35 @@ impl Tracer<'_, '_> {
             let scope = self.plans.program.scope_at(probe);
             let locator = Locator::new(frame, &scope, &mut self.pages);
             for local in &scope.locals {
-                let own_type = self.plans.program.type_of(local.die);
-                let size = own_type.size.min(MAX_VARIABLE_SIZE);
-                let location = local.location.filter(|_| size >= 8);
+                let size = self.plans.program.type_of(local.die).size;
+                let location = (local.location).filter(|_| (8..=MAX_VARIABLE_SIZE).contains(&size));
                 let value = location.and_then(|it| locator.value(it, size, &mut self.pages));
-                let Some((window, base)) = value else {
-                    continue;
-                };
-                let referent = own_type
-                    .target
-                    .filter(|_| matches!(own_type.kind, Kind::Pointer));
-                let referent = referent.map(|die| self.plans.program.type_of(die).size);
-                for offset in (0..size).step_by(8) {
-                    let word = window.read(base + offset, 8);
-                    if let Some(stack) = held.stacks.iter().find(|it| it.contains(&word)) {
-                        let len = referent.unwrap_or(BORROWED_BYTES).min(stack.end - word);
-                        values.push(self.pages.window(word, len));
-                    }
-                }
-                values.push(window);
+                values.extend(value.map(|(window, base)| (local.die, window, base)));
             }
         }
-        let words = values.iter().flat_map(|window| &window.words);
-        words.filter_map(|&word| self.index.find(word)).collect()
+        let (first_edge, mut borrowed) = (self.edges.len(), HashSet::new());
+        while let Some((die, window, base)) = values.pop() {
+            let mut holder = Holder {
+                is_local: true,
+                raw_pointers: Some(Vec::new()),
+                ..Holder::default()
+            };
+            let plan = self.plans.of_variable(die);
+            let steps = self.plans.steps(plan);
+            self.run(&steps, &window, base, &mut holder);
+            for (address, die) in holder.raw_pointers.into_iter().flatten() {
+                let stack = held.stacks.iter().find(|it| it.contains(&address));
+                if let Some(stack) = stack.filter(|_| borrowed.insert((address, die))) {
+                    let size = self
+                        .plans
+                        .program
+                        .type_of(die)
+                        .size
+                        .min(stack.end - address);
+                    values.push((die, self.pages.window(address, size), address));
+                }
+            }
+        }
+        self.edges.drain(first_edge..).map(|it| it.target).collect()
     }
 }
-
-/// What a word inside a larger variable is taken to borrow, its type being unknown: a `String`.
-const BORROWED_BYTES: u64 = 24;

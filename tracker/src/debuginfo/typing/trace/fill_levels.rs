@@ -23,7 +23,12 @@ const READ_OF_A_BLOCK: u64 = 64 << 10;
 pub(crate) struct FillLevels(Vec<[u64; 3]>);
 
 impl FillLevels {
-    pub fn read(heap: &HeapState, areas: &RootAreas, memory: &dyn Memory) -> Self {
+    pub fn read(
+        heap: &HeapState,
+        areas: &RootAreas,
+        memory: &dyn Memory,
+        of_owners: &[bool],
+    ) -> Self {
         let index = BlockIndex::new(&heap.blocks, heap.stacks.heaps.parents(&heap.blocks));
         let mut ranges = areas
             .modules
@@ -47,7 +52,10 @@ impl FillLevels {
                 if word < index.lowest || word > index.highest {
                     continue;
                 }
-                let size = index.find(word).map(|it| heap.blocks[it as usize].size);
+                let block = index.find(word).map(|it| &heap.blocks[it as usize]);
+                let size = block
+                    .filter(|it| of_owners[it.owner as usize])
+                    .map(|it| it.size);
                 let Some(size @ SMALLEST_BUFFER..) = size else {
                     continue;
                 };

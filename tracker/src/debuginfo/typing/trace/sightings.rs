@@ -26,6 +26,7 @@ impl Tracer<'_, '_> {
             let buffers = self
                 .lengths
                 .iter()
+                .filter(|it| it.element_bytes >= 8)
                 .map(|it| (Some(it.block), whole(it.block), false));
             let slots = self
                 .vacant

@@ -7,6 +7,7 @@ use super::plans::{Count, Step};
 use super::queue::Visit;
 use super::{Tracer, flag};
 use crate::debuginfo::typing::origin::Shape;
+use crate::debuginfo::typing::program::Die;
 use crate::model::graph::Length;
 
 /// Large blocks are copied out of the image in pieces of about this size.
@@ -22,6 +23,8 @@ pub(super) struct Holder {
     pub may_be_unused: bool,
     /// Set by the walk when it may have missed a pointer.
     pub is_doubted: bool,
+    /// If it is `Some`, the walk claims no block, and lists here where raw pointers lead.
+    pub raw_pointers: Option<Vec<(u64, Die)>>,
     /// Set by the walk of a B-tree's node: its entries, and the size of each.
     pub length: Option<(u64, u32)>,
 }

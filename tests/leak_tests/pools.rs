@@ -1,0 +1,167 @@
+//! Blocks that are lost on a pool which another test started.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Barrier, LazyLock};
+use std::thread;
+use std::time::Duration;
+
+use crate::support::{ends, harness, lose, repetitions};
+
+static RUNTIME: LazyLock<tokio::runtime::Runtime> =
+    LazyLock::new(|| tokio::runtime::Builder::new_multi_thread().build().unwrap());
+
+/// No frame on the pool's stacks names the caller.
+fn lose_anonymously() {
+    rayon::scope(|scope| scope.spawn(|_| lose(700)));
+    RUNTIME
+        .block_on(RUNTIME.spawn(async { lose(900) }))
+        .unwrap();
+}
+
+fn use_the_pools() {
+    rayon::scope(|scope| scope.spawn(|_| drop(vec![0u8; 700])));
+    RUNTIME.block_on(RUNTIME.spawn(async {})).unwrap();
+}
+
+/// Runs the tests of a module below, and returns their output.
+#[track_caller]
+fn run(module: &str, threads: u32, tally: &str, parts: &[&str]) -> String {
+    let mut tests = harness();
+    tests.arg(format!("--test-threads={threads}"));
+    ends(tests.arg(format!("pools::{module}::")), tally, parts)
+}
+
+mod in_turn {
+    #[test]
+    #[ignore = "starts the pools"]
+    fn a_starts() {
+        super::use_the_pools();
+    }
+
+    #[heaplens::test]
+    #[ignore = "fails on purpose"]
+    fn b_loses() {
+        super::lose_anonymously();
+    }
+
+    #[heaplens::test]
+    #[ignore = "follows the others"]
+    fn c_is_innocent() {
+        super::use_the_pools();
+    }
+
+    #[heaplens::test]
+    #[ignore = "fails on purpose"]
+    fn d_loses_at_the_same_stacks() {
+        super::lose_anonymously();
+    }
+}
+
+#[test]
+fn a_test_that_ran_alone_answers_for_them() {
+    for _ in 0..repetitions(1, 100) {
+        let failed = [
+            "b_loses ... FAILED",
+            "same_stacks ... FAILED",
+            "700 B lost",
+            "900 B lost",
+        ];
+        let output = run("in_turn", 1, "2 passed; 2 failed", &failed);
+        assert!(!output.contains("no test has failed for it"));
+    }
+}
+
+mod together {
+    use super::*;
+
+    static STEP: Barrier = Barrier::new(3);
+
+    #[heaplens::test]
+    #[ignore = "needs its neighbours"]
+    fn starts() {
+        use_the_pools();
+        STEP.wait();
+        STEP.wait();
+    }
+
+    #[heaplens::test]
+    #[ignore = "fails on purpose"]
+    fn loses_in_its_own_closure() {
+        STEP.wait();
+        rayon::scope(|scope| scope.spawn(|_| lose(500)));
+        STEP.wait();
+    }
+
+    #[heaplens::test]
+    #[ignore = "needs its neighbours"]
+    fn loses_anonymously() {
+        STEP.wait();
+        lose_anonymously();
+        STEP.wait();
+    }
+}
+
+#[test]
+fn beside_others_only_a_stack_that_names_a_test_fails_it_and_the_rest_is_printed() {
+    for _ in 0..repetitions(1, 100) {
+        let parts = [
+            "loses_in_its_own_closure ... FAILED",
+            "leak: 500 B lost",
+            "no test has failed for it\nleak: 900 B lost",
+            "were running: pools::together::loses_anonymously, \
+             pools::together::loses_in_its_own_closure, pools::together::starts\n",
+        ];
+        let output = run("together", 3, "2 passed; 1 failed", &parts);
+        assert!(!output.contains("failed for it\nleak: 500 B"));
+    }
+}
+
+mod background {
+    use super::*;
+
+    static HAS_LOST: AtomicBool = AtomicBool::new(false);
+
+    fn start_a_ticker() {
+        thread::spawn(|| {
+            loop {
+                lose(40);
+                HAS_LOST.store(true, Ordering::Relaxed);
+                thread::sleep(Duration::from_millis(2));
+            }
+        });
+    }
+
+    fn wait_for_two_losses() {
+        for _ in 0..2 {
+            HAS_LOST.store(false, Ordering::Relaxed);
+            while !HAS_LOST.load(Ordering::Relaxed) {
+                thread::sleep(Duration::from_millis(1));
+            }
+        }
+    }
+
+    #[test]
+    #[ignore = "leaves a thread running"]
+    fn a_starts() {
+        start_a_ticker();
+        wait_for_two_losses();
+    }
+
+    #[heaplens::test]
+    #[ignore = "follows the other"]
+    fn b_is_innocent() {
+        wait_for_two_losses();
+    }
+}
+
+#[test]
+fn a_thread_that_loses_blocks_by_itself_fails_no_test() {
+    for _ in 0..repetitions(1, 100) {
+        run(
+            "background",
+            1,
+            "2 passed; 0 failed",
+            &["no test has failed for it"],
+        );
+    }
+}

@@ -1,0 +1,209 @@
+//! Memory that still has a lost block's address and holds nothing, beside memory that does hold.
+
+use std::cell::Cell;
+use std::hint::black_box;
+use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
+use std::sync::{LazyLock, Mutex};
+use std::{mem, ptr, thread};
+
+use heaplens::Snapshot;
+
+use crate::support::{fails, lose, must_fail, only, passes};
+
+fn parcel() -> Box<[u8; 300]> {
+    black_box(Box::new([1; 300]))
+}
+
+type Parcel = Box<[u8; 300]>;
+
+must_fail! {
+    ["leak: 300 B lost", "still in the spare capacity of static", "SHELF"],
+    #[heaplens::test]
+    fn popped_from_a_vec() {
+        static SHELF: Mutex<Vec<Parcel>> = Mutex::new(Vec::new());
+        SHELF.lock().unwrap().push(parcel());
+        mem::forget(SHELF.lock().unwrap().pop());
+    }
+}
+
+/// For each kind of channel, a message that was received and lost fails, and those that wait pass.
+macro_rules! channels {
+    ($($name:ident: ($sender:ty, $receiver:ty) = $new:expr, $send:ident;)*) => {$(
+        mod $name {
+            use super::*;
+
+            fn send_and_receive(sent: usize, received: usize, take: fn(Parcel)) {
+                static ENDS: LazyLock<Mutex<($sender, $receiver)>> = LazyLock::new(|| Mutex::new($new));
+                let mut ends = ENDS.lock().unwrap();
+                let (sender, receiver) = &mut *ends;
+                (0..sent).for_each(|_| sender.$send(parcel()).unwrap());
+                (0..received).for_each(|_| take(receiver.try_recv().unwrap()));
+            }
+
+            must_fail! {
+                ["leak: 300 B lost", "still in a consumed slot of"],
+                #[heaplens::test]
+                fn received() {
+                    send_and_receive(3, 2, drop);
+                    send_and_receive(0, 1, mem::forget);
+                }
+            }
+
+            #[heaplens::test]
+            fn waiting() {
+                // The ring wraps around, and the lists use a block again.
+                for _ in 0..9 {
+                    send_and_receive(40, 37, drop);
+                }
+            }
+        }
+    )*};
+}
+
+channels! {
+    std_list: (Sender<Parcel>, Receiver<Parcel>) = mpsc::channel(), send;
+    std_ring: (SyncSender<Parcel>, Receiver<Parcel>) = mpsc::sync_channel(70), send;
+    crossbeam_list: (crossbeam_channel::Sender<Parcel>, crossbeam_channel::Receiver<Parcel>) =
+        crossbeam_channel::unbounded(), send;
+    crossbeam_ring: (crossbeam_channel::Sender<Parcel>, crossbeam_channel::Receiver<Parcel>) =
+        crossbeam_channel::bounded(70), send;
+    tokio_list: (tokio::sync::mpsc::Sender<Parcel>, tokio::sync::mpsc::Receiver<Parcel>) =
+        tokio::sync::mpsc::channel(70), try_send;
+}
+
+thread_local! {
+    static BARE: Cell<*mut [u8; 300]> = const { Cell::new(ptr::null_mut()) };
+    static LAZY: &'static [u8; 300] = Box::leak(parcel());
+}
+
+must_fail! {
+    ["leak: 300 B lost", "thread-local leak_tests::stale::BARE, which has no destructor"],
+    #[heaplens::test]
+    fn a_pointer_in_a_thread_local() {
+        BARE.set(Box::into_raw(parcel()));
+    }
+}
+
+must_fail! {
+    ["leak: 300 B lost", "LAZY"],
+    #[heaplens::test]
+    fn a_reference_in_a_lazy_thread_local() {
+        LAZY.with(|it| black_box(it.len()));
+    }
+}
+
+#[heaplens::test]
+fn a_pointer_that_a_guard_may_free_is_held() {
+    struct Guard;
+    impl Drop for Guard {
+        fn drop(&mut self) {
+            BARE.set(ptr::null_mut());
+        }
+    }
+    thread_local!(static GUARD: Guard = const { Guard });
+    GUARD.with(|_| BARE.set(Box::into_raw(parcel())));
+}
+
+/// Starts a worker that runs `job` and then waits for ever, in frames that write little.
+fn leave_a_worker(job: fn() -> Option<Parcel>) {
+    #[inline(never)]
+    fn wait(kept: Option<Parcel>, done: Sender<()>) -> ! {
+        let unwritten = mem::MaybeUninit::<[usize; 400]>::uninit();
+        done.send(()).unwrap();
+        loop {
+            black_box((&kept, unwritten.as_ptr() as usize + 3200));
+            thread::park();
+        }
+    }
+    let (done, is_done) = mpsc::channel();
+    thread::spawn(move || wait(job(), done));
+    is_done.recv().unwrap();
+}
+
+#[heaplens::test]
+#[ignore = "leaves a thread running"]
+fn given_to_a_later_call() {
+    leave_a_worker(|| Some(parcel()));
+}
+
+#[test]
+fn what_a_waiting_worker_was_given_is_held() {
+    passes(&mut only("stale::given_to_a_later_call"), &[]);
+}
+
+#[cfg(debug_assertions)]
+must_fail! {
+    ["leak: 640 B lost"],
+    #[heaplens::test]
+    fn left_by_a_finished_call_on_a_worker() {
+        static STEP: std::sync::Barrier = std::sync::Barrier::new(2);
+        static NEVER: LazyLock<(Sender<()>, Mutex<Receiver<()>>)> = LazyLock::new(|| {
+            let (sender, receiver) = mpsc::channel();
+            (sender, Mutex::new(receiver))
+        });
+        #[inline(never)]
+        fn lose_all_over_the_stack() {
+            black_box([vec![0u8; 640].leak().as_ptr(); 500]);
+        }
+        thread::spawn(|| {
+            lose_all_over_the_stack();
+            STEP.wait();
+            NEVER.1.lock().unwrap().recv().unwrap();
+        });
+        STEP.wait();
+    }
+}
+
+#[heaplens::test]
+#[should_panic]
+#[ignore = "fails on purpose"]
+fn loses_and_then_fills_the_cache_of_debug_info() {
+    black_box([black_box(vec![0u8; 56]).leak().as_ptr(); 4000]);
+    panic!("with a backtrace");
+}
+
+#[test]
+fn the_padding_of_the_standard_librarys_blocks_holds_nothing() {
+    let mut test = only("stale::loses_and_then_fills_the_cache_of_debug_info");
+    fails(test.env("RUST_BACKTRACE", "1"), &["leak: 56 B lost"]);
+}
+
+#[heaplens::test]
+fn the_standard_library_holds_its_own_blocks_and_trait_objects() {
+    static KEPT: Mutex<Vec<std::io::Error>> = Mutex::new(Vec::new());
+    KEPT.lock()
+        .unwrap()
+        .push(std::io::Error::other("text".repeat(9)));
+    black_box(std::backtrace::Backtrace::force_capture().to_string());
+}
+
+#[heaplens::test]
+fn a_new_block_has_no_recent_address() {
+    let freed = black_box(vec![usize::MAX; 10]);
+    let old = freed.as_ptr() as usize;
+    drop(freed);
+    let mut grown = black_box(vec![7u8; 10]);
+    let moved_from = grown.as_ptr() as usize;
+    grown.reserve(70);
+    let new = [80, 10].map(|size| black_box(Vec::<u8>::with_capacity(size)));
+    assert!(
+        new.iter()
+            .all(|it| ![old, moved_from].contains(&(it.as_ptr() as usize)))
+    );
+    assert_eq!(grown, [7; 10]);
+}
+
+#[heaplens::test]
+#[ignore = "fails on purpose"]
+fn loses_one_block() {
+    lose(44);
+}
+
+#[test]
+fn the_snapshot_of_the_process_calls_only_lost_blocks_lost() {
+    let output = fails(&mut only("stale::loses_one_block"), &[]);
+    let folder = output.lines().find_map(|it| it.strip_prefix("evidence: "));
+    let process = Snapshot::load(format!("{}/process.heaplens", folder.unwrap())).unwrap();
+    let lost = process.instances().filter(|it| it.is_lost() != Some(false));
+    assert_eq!(Vec::from_iter(lost.map(|it| it.size())), [44], "{process}");
+}

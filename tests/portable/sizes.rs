@@ -1,0 +1,130 @@
+//! A test that loses one block fails, whatever its size, and its clean twin passes.
+//!
+//! Whether a stale word hides a block is a matter of chance, so this is tried many times: with
+//! `SOAK=n`, n times for each size from 1 to 512 in each of four ways.
+
+#![cfg(target_os = "linux")]
+#![forbid(unsafe_code)]
+
+use std::env;
+use std::hint::black_box;
+use std::sync::Mutex;
+
+use heaplens_tests::{command, outcome};
+
+#[global_allocator]
+static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+
+const BATCH: usize = 16;
+
+/// That of the test with this number, in the batch that the parent process has chosen.
+fn size(number: usize) -> usize {
+    let first = heaplens::untracked(|| env::var("FIRST_SIZE").unwrap().parse::<usize>());
+    first.unwrap() + number
+}
+
+macro_rules! batch {
+    ($($name:ident = $number:literal),*) => {
+        const NAMES: [&str; BATCH] = [$(stringify!($name)),*];
+
+        mod loses {$(
+            #[heaplens::test]
+            #[ignore = "fails on purpose"]
+            fn $name() {
+                std::mem::forget(super::block(super::size($number)));
+            }
+        )*}
+
+        mod keeps {$(
+            #[heaplens::test]
+            #[ignore = "part of a batch"]
+            fn $name() {
+                drop(super::block(super::size($number)));
+                super::KEPT.lock().unwrap().push(super::block(super::size($number)));
+            }
+        )*}
+    };
+}
+
+batch!(
+    a = 0,
+    b = 1,
+    c = 2,
+    d = 3,
+    e = 4,
+    f = 5,
+    g = 6,
+    h = 7,
+    i = 8,
+    j = 9,
+    k = 10,
+    l = 11,
+    m = 12,
+    n = 13,
+    o = 14,
+    p = 15
+);
+
+static KEPT: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
+
+fn block(size: usize) -> Vec<u8> {
+    black_box(vec![1; size])
+}
+
+/// Runs some of a batch in one process, and returns what is wrong with their results.
+fn faults(first_size: usize, backtrace: &str, twins: &[&str], numbers: &[usize]) -> Vec<String> {
+    let tests = numbers
+        .iter()
+        .flat_map(|&at| twins.iter().map(move |&twin| (twin, at)));
+    let name = |(twin, at): (&str, usize)| format!("{twin}::{}", NAMES[at]);
+    let mut harness = command(env::current_exe().unwrap());
+    harness.args(["--ignored", "--test-threads=8", "--exact"]);
+    harness
+        .args(tests.clone().map(name))
+        .env_remove("RUST_TEST_NOCAPTURE");
+    harness
+        .env("FIRST_SIZE", first_size.to_string())
+        .env("RUST_BACKTRACE", backtrace);
+    let (_, output) = outcome(&mut harness);
+    let is_wrong = |&(twin, at): &(&str, usize)| match twin {
+        "loses" => !output.contains(&format!("leak: {} B lost", first_size + at)),
+        _ => !output.contains(&format!("test {} ... ok", name((twin, at)))),
+    };
+    let fault = |(twin, at)| {
+        let (size, tests) = (first_size + at, numbers.len() * twins.len());
+        format!("{twin} {size} B, with RUST_BACKTRACE={backtrace} and {tests} in the process")
+    };
+    tests.filter(is_wrong).map(fault).collect()
+}
+
+#[track_caller]
+fn assert_all_right(backtrace: &str) {
+    let passes = env::var("SOAK").ok().map(|text| text.parse().unwrap());
+    let (first_sizes, alone) = match passes {
+        Some(passes) => (
+            Vec::from_iter((1..=512).step_by(BATCH)).repeat(passes),
+            BATCH,
+        ),
+        None => (vec![1], 2),
+    };
+    let (all, mut wrong) = (Vec::from_iter(0..BATCH), Vec::new());
+    for &first_size in &first_sizes {
+        wrong.extend(faults(first_size, backtrace, &["loses", "keeps"], &all));
+        for twin in ["loses", "keeps"] {
+            wrong.extend((0..alone).flat_map(|at| faults(first_size, backtrace, &[twin], &[at])));
+        }
+    }
+    let runs = first_sizes.len() * (BATCH + alone);
+    println!("{} wrong in {runs} runs of each twin", wrong.len());
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
+fn without_backtraces() {
+    assert_all_right("0");
+}
+
+#[test]
+fn with_backtraces() {
+    assert_all_right("1");
+}

@@ -1,0 +1,202 @@
+//! Growth that only the heap itself shows, and caches that only time or its length can clear.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use heaplens::{Resource::Heap, Verdict, check};
+use heaplens_tests::isolated;
+
+use super::*;
+
+#[track_caller]
+fn assert_one_leak(report: &Report, rate: f64, parts: &[&str]) {
+    assert_leaks(report, Heap, rate);
+    assert_eq!(leaks(report, Heap).len(), 1, "{report}");
+    for part in parts {
+        assert!(
+            report.to_string().contains(part),
+            "no `{part}` in\n{report}"
+        );
+    }
+}
+
+#[test]
+fn elements_that_need_no_new_block_are_a_leak() {
+    isolated(|| {
+        let mut ids = Vec::with_capacity(10_000_000);
+        let report = check(|| ids.push(7u64));
+        assert_one_leak(
+            &report,
+            8.0,
+            &["local `ids`", "Vec<u64> has ", "gains 1 element per"],
+        );
+    });
+}
+
+#[test]
+fn each_kind_of_collection_has_its_length_judged() {
+    isolated(|| {
+        let mut map = HashMap::<usize, usize>::from_iter((10_000..18_000).map(|it| (it, it)));
+        let report = short().run(counting(|call| _ = map.insert(call, call)));
+        assert_one_leak(
+            &report,
+            17.0,
+            &["HashMap<usize, usize> has 12,000 elements"],
+        );
+
+        let mut queue = VecDeque::with_capacity(5_000);
+        let report = short().run(|| queue.push_front(1u32));
+        assert_one_leak(&report, 4.0, &["VecDeque<u32> has 4,000 elements"]);
+
+        let mut text = String::with_capacity(50_000);
+        assert_one_leak(
+            &short().run(|| text += "line\n"),
+            5.0,
+            &["String has 20,000"],
+        );
+
+        let mut shards = [(); 2].map(|()| HashMap::with_capacity(5_000)).to_vec();
+        let report = short().run(counting(|call| {
+            _ = shards[call * call % 7 % 2].insert(call, call)
+        }));
+        assert_one_leak(&report, 17.0, &["HashMap<usize, usize> has 4,000 elements"]);
+
+        let mut tree = BTreeMap::new();
+        let report = short().run(counting(|call| _ = tree.insert(call, call)));
+        assert_eq!(leaks(&report, Heap).len(), 1, "{report}");
+        assert!(
+            report
+                .to_string()
+                .contains("BTreeMap<usize, usize> has 4,000"),
+            "{report}"
+        );
+    });
+}
+
+#[test]
+fn a_leak_is_found_under_swings_that_are_larger() {
+    with_and_without_graph(|_| {
+        // One stack allocates both. A batch is 150 kB, and 20 kB stay in all.
+        let mut batch = Vec::with_capacity(10_000);
+        let report = long().run(counting(|call| {
+            batch.push((call, block(100)));
+            if call % 1_500 == 0 {
+                batch.retain(|it| it.0 % 100 == 0);
+            }
+        }));
+        assert_leaks(&report, Heap, 1.0);
+    });
+}
+
+#[test]
+fn large_caches_are_bounded() {
+    isolated(|| {
+        let (mut entries, mut order) = (HashMap::new(), VecDeque::new());
+        let report = check(counting(|call| {
+            entries.insert(call, block(64));
+            order.push_back(call);
+            if order.len() > 60_000 {
+                entries.remove(&order.pop_front().unwrap());
+            }
+        }));
+        assert_verdict(&report, Verdict::Bounded);
+        let cache = report.findings().next().unwrap();
+        assert!(
+            cache
+                .path_to_root()
+                .unwrap()
+                .to_string()
+                .contains("`entries`"),
+            "{report}"
+        );
+        assert!(cache.type_name().is_some(), "{report}");
+    });
+}
+
+#[test]
+fn a_map_of_few_possible_keys_is_bounded() {
+    isolated(|| {
+        let (mut entries, mut state) = (HashMap::new(), 1u64);
+        let report = check(|| {
+            state = state
+                .wrapping_mul(6_364_136_223_846_793_005)
+                .wrapping_add(1);
+            entries
+                .entry((state >> 33) % 20_000)
+                .or_insert_with(|| block(64));
+        });
+        assert_verdict(&report, Verdict::Bounded);
+    });
+}
+
+#[test]
+fn entries_are_given_the_time_to_expire() {
+    isolated(|| {
+        // Large ones reach the budget of memory long before the first expires.
+        let mut entries = VecDeque::new();
+        let report = check(|| {
+            entries.push_back((Instant::now(), block(100_000)));
+            while entries[0].0.elapsed() > Duration::from_secs(3) {
+                entries.pop_front();
+            }
+        });
+        report.assert_no_leak();
+    });
+}
+
+struct App {
+    name: String,
+    sessions: HashMap<usize, Session>,
+}
+
+struct Session {
+    _token: String,
+    _history: Vec<u64>,
+}
+
+#[test]
+fn one_leak_is_one_finding_and_leads_with_the_users_field() {
+    isolated(|| {
+        let app = Arc::new(std::sync::Mutex::new(App {
+            name: "shop".to_owned(),
+            sessions: HashMap::with_capacity(5_000),
+        }));
+        let report = short().run(counting(|call| {
+            let mut app = app.lock().unwrap();
+            let session = Session {
+                _token: app.name.repeat(6),
+                _history: vec![1; 12],
+            };
+            app.sessions.insert(call, session);
+        }));
+        assert_one_leak(
+            &report,
+            120.0,
+            &["held by    App.sessions\n", "and by 1 other stack"],
+        );
+    });
+}
+
+struct Link(#[allow(dead_code)] Option<Box<Link>>);
+
+#[test]
+fn a_lists_hops_are_folded_and_dropping_it_does_not_take_the_report_along() {
+    isolated(|| {
+        // Dropping so many links overflows a thread's own stack.
+        let mut head = None;
+        let grow = move || head = Some(Box::new(Link(head.take())));
+        let report = Check::new().max_iterations(100_000).run(grow);
+        assert_one_leak(&report, 8.0, &["Box<Link> (one of a chain of "]);
+
+        struct Panics(Vec<Vec<u8>>);
+        impl Drop for Panics {
+            fn drop(&mut self) {
+                panic!("in drop");
+            }
+        }
+        let mut state = Panics(Vec::with_capacity(4_000));
+        let report = short().run(move || std::hint::black_box(&mut state).0.push(block(50)));
+        assert_leaks(&report, Heap, 50.0);
+    });
+}

@@ -1,0 +1,101 @@
+//! Lost is lost, whatever the curve.
+
+use std::collections::VecDeque;
+use std::{mem, thread};
+
+use heaplens::{Resource::Heap, Verdict, check};
+use heaplens_tests::isolated;
+
+use super::*;
+
+/// Loses 500 bytes in the iterations that `is_lost` picks.
+fn losing(is_lost: fn(usize) -> bool) -> Report {
+    check(counting(|call| {
+        let entry = block(500);
+        if is_lost(call) {
+            mem::forget(entry);
+        }
+    }))
+}
+
+#[track_caller]
+fn assert_lost(report: &Report) {
+    assert_verdict(report, Verdict::Leak);
+    let lost = Vec::from_iter(report.findings().map(|it| it.is_lost()));
+    assert_eq!(lost, [Some(true)], "{report}");
+}
+
+#[test]
+fn any_loss_after_the_first_iteration_is_a_leak() {
+    isolated(|| {
+        let cases: [fn(usize) -> bool; 5] = [
+            |call| call <= 100,
+            |call| call == 2,
+            |call| call == 777,
+            |call| call > 5_000,
+            |call| call % 6_000 == 0,
+        ];
+        for is_lost in cases {
+            assert_lost(&losing(is_lost));
+        }
+    });
+}
+
+#[test]
+fn a_loss_in_the_first_iteration_alone_is_listed_as_lost() {
+    isolated(|| {
+        let report = losing(|call| call == 1);
+        assert_verdict(&report, Verdict::Clean);
+        let listed = Vec::from_iter(report.findings().map(|it| (it.is_lost(), it.amount())));
+        assert_eq!(listed, [(Some(true), 500)], "{report}");
+        let text = report.to_string();
+        assert!(
+            text.contains("lost once: 500 B") && !text.contains("cache"),
+            "{text}"
+        );
+    });
+}
+
+#[test]
+fn a_cache_that_loses_what_it_evicts_leaks() {
+    isolated(|| {
+        let mut recent = VecDeque::new();
+        let report = check(|| {
+            recent.push_back(block(64));
+            if recent.len() > 4_000 {
+                mem::forget(recent.pop_front());
+            }
+        });
+        assert_verdict(&report, Verdict::Leak);
+        assert_eq!(leaks(&report, Heap)[0].is_lost(), Some(true), "{report}");
+    });
+}
+
+#[test]
+fn a_loss_in_a_dependency_shows_its_line_there() {
+    isolated(|| {
+        let report = check(|| mem::forget(bytes::BytesMut::zeroed(100)));
+        assert_lost(&report);
+        let text = report.to_string();
+        let line = text.lines().find(|it| it.trim_start().starts_with("in   "));
+        assert!(
+            line.is_some_and(|it| it.contains("src/bytes_mut.rs:")),
+            "{text}"
+        );
+    });
+}
+
+#[test]
+fn a_pool_that_another_test_started_is_covered() {
+    isolated(|| {
+        // Tests are children of the first thread, so here this thread stands in for one that has
+        // started the pool, and the check runs where the pool is no descendant.
+        rayon::join(|| (), || ());
+        let on_pool = |job: fn()| {
+            let work = move || rayon::scope(|scope| scope.spawn(|_| job()));
+            thread::spawn(move || check(work)).join().unwrap()
+        };
+        assert_leaks(&on_pool(|| mem::forget(block(900))), Heap, 900.0);
+        on_pool(|| drop(block(900))).assert_no_leak();
+    });
+}
