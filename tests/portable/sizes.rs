@@ -40,7 +40,7 @@ macro_rules! batch {
             #[ignore = "part of a batch"]
             fn $name() {
                 drop(super::block(super::size($number)));
-                super::KEPT.lock().unwrap().push(super::block(super::size($number)));
+                super::keep_now_and_then(super::size($number));
             }
         )*}
     };
@@ -69,6 +69,13 @@ static KEPT: Mutex<Vec<Vec<u8>>> = Mutex::new(Vec::new());
 
 fn block(size: usize) -> Vec<u8> {
     black_box(vec![1; size])
+}
+
+/// A held block costs as much to judge as a lost one, so only some twins have one.
+fn keep_now_and_then(size: usize) {
+    if size % 7 == 1 {
+        KEPT.lock().unwrap().push(block(size));
+    }
 }
 
 /// Runs some of a batch in one process, and returns what is wrong with their results.

@@ -33,7 +33,7 @@ pub(super) struct Judge {
     /// The sample at which the latest look was taken.
     looked_at: Option<usize>,
     /// As of the latest judgement.
-    has_rising_length: bool,
+    pub has_rising_length: bool,
     has_leaks: bool,
     /// Other threads were seen to work off much of the growth. Their queue keeps its capacity.
     pub had_backlog: bool,

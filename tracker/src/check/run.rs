@@ -366,7 +366,12 @@ impl Run {
     fn start_next_window(&mut self) {
         let is_still = self.sampler.history.is_still() && self.sampler.last_unowned_rise == 0;
         let is_early = self.budget.is_early(&self.progress);
-        let pace = Pace::of(self.sampler.blocks, is_still, is_early);
+        // Lengths are read at judgements, which the sparsest pace passes over.
+        let needs_looks = self.judge.has_rising_length || self.iteration >= self.budget.most() / 8;
+        let pace = match Pace::of(self.sampler.blocks, is_still, is_early) {
+            Pace::Sparse if needs_looks => Pace::Coarse,
+            pace => pace,
+        };
         let end = self.schedule.next_sample(self.iteration, pace);
         self.start_window(end);
     }

@@ -21,7 +21,7 @@ pub(super) struct Allocated {
     pub is_unoptimised: bool,
     pub maker: Maker,
     may_be_reused: bool,
-    contents: Option<ContentsId>,
+    pub contents: Option<ContentsId>,
 }
 
 impl Allocated {

@@ -142,6 +142,8 @@ impl Tracer<'_, '_> {
         // Code writes to a global without holding a pointer to it, so any global may be changing.
         let mut known = edges.iter().map(|edge| edge.target).collect_vec();
         known.sort_unstable();
+        let mut hits = hits.to_vec();
+        hits.retain(|hit| !self.plans.is_padding(die, hit.address - range.start));
         // The owner of an arena's chunk points where the first block in it does.
         let is_owners = |hit: &&Hit| {
             let chunk = self.index.parent(hit.block);

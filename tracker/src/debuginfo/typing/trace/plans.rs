@@ -224,6 +224,32 @@ impl<'a, 'p> Plans<'a, 'p> {
         }
     }
 
+    /// Whether no field of a value has the byte at `offset`. Moves fill such bytes from the stack.
+    pub fn is_padding(&mut self, mut die: Die, mut offset: u64) -> bool {
+        for _ in 0..MAX_DEPTH {
+            let own_type = self.program.type_of(die);
+            (die, offset) = match (&own_type.kind, own_type.target) {
+                (Kind::Struct, _) if offset < own_type.size => {
+                    let mut covers = |field: &&Field| {
+                        let inner = self.program.type_of(field.die);
+                        let is_unknown = matches!(inner.kind, Kind::Opaque);
+                        offset >= field.offset && (offset - field.offset < inner.size || is_unknown)
+                    };
+                    match own_type.fields.iter().find(&mut covers) {
+                        Some(field) => (field.die, offset - field.offset),
+                        // A type without fields may stand for a foreign one.
+                        None => return !own_type.fields.is_empty(),
+                    }
+                }
+                (&Kind::Array { len }, Some(element)) if offset < own_type.size => {
+                    (element, offset % (own_type.size / len))
+                }
+                _ => return false,
+            };
+        }
+        false
+    }
+
     /// Far offsets share a label, since they are most likely elements.
     pub fn offset_label(&mut self, offset: u64) -> u32 {
         if offset >= 512 || offset & 7 != 0 {

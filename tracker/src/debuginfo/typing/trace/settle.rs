@@ -8,10 +8,12 @@ use std::mem::take;
 use crate::model::collect::CollectVec;
 use crate::model::graph::{Edge, EdgeKind, RootKind};
 use crate::model::sort::Sort;
+use crate::model::types::BlockType;
 
 use super::globals::root;
 use super::scan::{Alignment, Hit};
 use super::{FoundRoot, Tracer, flag};
+use crate::debuginfo::typing::origin::Shape;
 
 #[derive(Default)]
 pub(super) struct Marking {
@@ -175,6 +177,27 @@ impl Tracer<'_, '_> {
         }
     }
 
+    /// A thread can be halfway through changing a value, but does not write to its padding.
+    fn is_in_padding(&mut self, index: u32, address: u64) -> bool {
+        let (block, block_type) = (
+            &self.blocks[index as usize],
+            self.states[index as usize].shown_type(),
+        );
+        let contents = self.allocated[block.stack.index()].contents;
+        let contents = contents
+            .map(|it| self.plans.contents[it.0 as usize])
+            .filter(|it| {
+                block_type == BlockType::new(it.name, true)
+                    && matches!(it.shape, Shape::One | Shape::Many)
+            });
+        contents.is_some_and(|contents| {
+            let offset = (address - block.address).checked_sub(contents.header);
+            let offset = offset.and_then(|it| it.checked_rem(contents.stride));
+            (contents.value.zip(offset))
+                .is_some_and(|((die, _), at)| self.plans.is_padding(die, at))
+        })
+    }
+
     fn scan_doubted(&mut self, index: u32, marking: &mut Marking) {
         let (block, state) = (self.blocks[index as usize], self.states[index as usize]);
         let (mut hits, has_holes) =
@@ -186,6 +209,7 @@ impl Tracer<'_, '_> {
         hits.retain(|hit| {
             self.needs_holder(hit.block)
                 && !self.is_vacant(hit.address)
+                && !self.is_in_padding(index, hit.address)
                 && (state.flags & flag::STD_PRIVATE == 0 || self.may_be_held_by_std(hit))
         });
         if hits.is_empty() {
