@@ -150,7 +150,7 @@ extern "C" fn debugger_snapshot() -> std::ffi::c_int {
 ///
 /// The body runs once, in a [`Scope`] of its own, so other tests may run at the same time. A block
 /// is lost if it is still live at the end and nothing points to it: what a static or a
-/// thread-local holds passes. The test binary needs a [`Tracker`] as its allocator.
+/// thread-local owns passes. The test binary needs a [`Tracker`] as its allocator.
 ///
 /// It goes with `Result`, `#[should_panic]` and, above or below it, `#[tokio::test]`.
 ///

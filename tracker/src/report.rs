@@ -62,7 +62,8 @@ impl Report {
         self.0.outcome.iterations
     }
 
-    /// The leaks, what was still growing, and the caches, in that order and largest first.
+    /// The leaks, what was still growing, the caches, and what the first iteration alone lost, in
+    /// that order and largest first.
     ///
     /// ```
     /// # use with_tracker as _;
@@ -252,7 +253,7 @@ impl<'a> Finding<'a> {
         self.found.lost
     }
 
-    /// The type of the largest block, if it is known.
+    /// The type of the blocks that make up most of it, or of the root of lost ones, if it is known.
     ///
     /// ```
     /// # use with_tracker as _;
@@ -283,7 +284,8 @@ impl<'a> Finding<'a> {
     /// # if cfg!(not(target_os = "linux")) { return; }
     /// static LOG: std::sync::Mutex<Vec<String>> = std::sync::Mutex::new(Vec::new());
     ///
-    /// let report = heaplens::check(|| LOG.lock().unwrap().push("x".repeat(100)));
+    /// let check = heaplens::Check::new().max_iterations(1000);
+    /// let report = check.run(|| LOG.lock().unwrap().push("x".repeat(100)));
     /// let path = report.findings().next().unwrap().path_to_root().unwrap();
     /// assert!(path.to_string().contains("LOG"));
     /// ```

@@ -37,9 +37,10 @@ use crate::{Report, Resource, Size, Verdict, size_argument};
 
 /// Runs `work` again and again, until it can tell a leak from a cache. Each result is dropped.
 ///
-/// It covers the calling thread and every thread descended from it, so it is safe beside parallel
-/// tests. It also watches C `malloc` memory, mappings, threads and file descriptors. [`Check`] has
-/// the options.
+/// Fast work runs for about a second if nothing grows, and for ten if something does. A lost block
+/// ends it at once. It covers the calling thread, its descendants and shared pools, and is safe
+/// beside parallel tests. It also watches C `malloc` memory, mappings, threads and file descriptors.
+/// [`Check`] has the options.
 ///
 /// ```
 /// # use with_tracker as _;
@@ -106,7 +107,7 @@ impl Check {
     }
 
     /// Runs at least this often before it passes, time permitting. The default is 1,000; raise it
-    /// for a leak that starts late, or a buffer that starts large.
+    /// for slow work with a leak that starts late.
     ///
     /// ```
     /// # use with_tracker as _;
@@ -118,8 +119,8 @@ impl Check {
         self
     }
 
-    /// What is still growing after this many iterations is a leak. The default is 20,000, and the
-    /// least is 4. A cache should be full within half of them.
+    /// What is still growing after this many iterations is a leak. The least is 4, and a cache
+    /// should be full within half of them. By default, time and memory set the limit.
     ///
     /// ```
     /// # use with_tracker as _;
@@ -131,8 +132,9 @@ impl Check {
         self
     }
 
-    /// What is still growing after the work has run for this long is undecided. The default is
-    /// 10 seconds. The check's own measuring comes on top.
+    /// Ends the check once the work has run for this long; its own measuring comes on top. What is
+    /// still growing then is undecided, unless there were 20,000 iterations. By default, growth gets
+    /// 10 seconds, and that of slow work up to 50.
     ///
     /// ```
     /// # use with_tracker as _;

@@ -19,7 +19,7 @@ pub enum Verdict {
     Clean,
     /// Something grew and levelled off, or stayed within its declared size: a cache.
     Bounded,
-    /// The check could not tell: time ran out while held memory was growing, or the tracker
+    /// The check could not tell: `max_time` ran out while held memory was growing, or the tracker
     /// could not see everything. The report says what to change.
     Undecided,
     /// A block is lost after the first iteration, or something is still growing when the check's
