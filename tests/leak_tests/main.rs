@@ -3,12 +3,14 @@
 //! A test that must fail is ignored, and the test beside it runs it in a child process.
 
 #![cfg(target_os = "linux")]
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod asynchronous;
 mod baselines;
 mod budgets;
 mod evidence;
+#[allow(unsafe_code)]
+mod fresh;
 mod harness;
 mod heaps;
 mod leftovers;

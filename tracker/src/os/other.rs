@@ -24,6 +24,19 @@ pub(crate) fn map_pages(bytes: usize) -> *mut u8 {
 pub(crate) unsafe fn free_system_block(_: *mut u8) {}
 
 /// # Safety
+/// None is needed; the signature is that of the function for Unix.
+pub(crate) unsafe fn system_block_size(_: *mut u8) -> usize {
+    0
+}
+
+/// # Safety
+/// The `len` bytes at `start` are the caller's to write.
+pub(crate) unsafe fn clear(start: *mut u8, len: usize) {
+    // SAFETY: the caller's promise.
+    unsafe { start.write_bytes(0, len) };
+}
+
+/// # Safety
 /// `pages` and `bytes` are those of one call of `map_pages`, and the memory is not used again.
 pub(crate) unsafe fn unmap_pages(pages: *mut u8, bytes: usize) {
     // SAFETY: `map_pages` allocated it with this layout.

@@ -64,6 +64,52 @@ pub(crate) unsafe fn free_system_block(block: *mut u8) {
     unsafe { libc::free(block.cast()) };
 }
 
+/// What `malloc` has set aside for a block of `System`'s, or 0 if that is unknown.
+///
+/// # Safety
+/// The block is live.
+pub(crate) unsafe fn system_block_size(#[allow(unused_variables)] block: *mut u8) -> usize {
+    #[cfg(target_os = "linux")]
+    // SAFETY: `System` made the block with a function of the `malloc` family.
+    return unsafe { libc::malloc_usable_size(block.cast()) };
+    #[cfg(not(target_os = "linux"))]
+    0
+}
+
+/// Writes zeros, but not to pages that have never been touched: a reservation stays one.
+///
+/// # Safety
+/// The `len` bytes at `start` are the caller's to write.
+pub(crate) unsafe fn clear(start: *mut u8, len: usize) {
+    /// Asking the kernel takes about as long as clearing this much.
+    #[cfg(target_os = "linux")]
+    const WORTH_ASKING: usize = 32 << 10;
+    #[cfg(target_os = "linux")]
+    if len >= WORTH_ASKING {
+        let _errno = KeepErrno::new();
+        let page = super::linux::units::page_bytes() as usize;
+        let (mut done, mut residence) = (0, [0; 256]);
+        while done < len {
+            let offset = (start as usize + done) % page;
+            let bytes = (offset + len - done).min(residence.len() * page);
+            let first = (start as usize + done - offset) as *mut libc::c_void;
+            // SAFETY: it writes one byte for each page, and `residence` has as many.
+            let is_known = unsafe { libc::mincore(first, bytes, residence.as_mut_ptr()) } == 0;
+            for flags in &residence[..bytes.div_ceil(page)] {
+                let step = (page - (start as usize + done) % page).min(len - done);
+                if !is_known || flags & 1 != 0 {
+                    // SAFETY: `done + step` is at most `len`.
+                    unsafe { start.add(done).write_bytes(0, step) };
+                }
+                done += step;
+            }
+        }
+        return;
+    }
+    // SAFETY: the caller's promise.
+    unsafe { start.write_bytes(0, len) };
+}
+
 /// Has the system supply the pages of a large list at once, which is faster than a fault for each.
 pub(crate) fn populate<T>(#[allow(unused_variables)] list: &mut [T]) {
     #[cfg(target_os = "linux")]

@@ -19,17 +19,20 @@ use super::local::{Mode, in_allocator, local, own_memory};
 use super::word::peek;
 use crate::os;
 
-/// Clearing makes pages resident, so the rest of a large reservation is left alone.
+/// Clearing takes time, and a larger block is seldom searched for words without a type.
 const MOST_CLEARED: usize = 1 << 20;
 /// A larger block may grow in place: copying it at each small step would take quadratic time.
 pub(super) const MOST_MOVED: usize = 4 << 10;
 
-/// The latest freed blocks of some sizes. Each ring holds at most 4 MiB.
+/// The latest freed blocks of some sizes. Each ring holds about 4 MiB at most.
 struct Ring<const SLOTS: usize> {
     next: AtomicUsize,
     /// 0, or an address negated so as to be no reference.
     slots: [AtomicUsize; SLOTS],
 }
+
+/// The first word of a block that waits. It spares other blocks the search for a double free.
+const WAITS: usize = usize::MAX / 255 * 0xdf;
 
 const SMALL_BYTES: usize = 512;
 const MEDIUM_BYTES: usize = 8 << 10;
@@ -51,6 +54,11 @@ impl<const SLOTS: usize> Ring<SLOTS> {
         let slot = &self.slots[self.next.fetch_add(1, Ordering::Relaxed) % SLOTS];
         slot.swap(address.wrapping_neg(), Ordering::AcqRel)
             .wrapping_neg()
+    }
+
+    fn has(&self, address: usize) -> bool {
+        let mut slots = self.slots.iter();
+        slots.any(|it| it.load(Ordering::Acquire) == address.wrapping_neg())
     }
 }
 
@@ -75,11 +83,7 @@ fn is_wanted(extras: usize) -> bool {
 pub(super) unsafe fn clear(extras: usize, block: *mut u8, start: usize, size: usize) {
     if block as usize != 0 && start < size && is_wanted(extras) {
         // SAFETY: the range is inside the block, and holds no value.
-        unsafe {
-            block
-                .add(start)
-                .write_bytes(0, MOST_CLEARED.min(size - start))
-        };
+        unsafe { os::clear(block.add(start), MOST_CLEARED.min(size - start)) };
     }
 }
 
@@ -96,11 +100,25 @@ pub(super) fn is_quarantined<A>(extras: usize, size: usize) -> bool {
 /// `block` is `System`'s, has `size` bytes and no record, and its owner has given it up.
 #[inline(never)]
 pub(super) unsafe fn quarantine(block: *mut u8, size: usize) {
+    // SAFETY: the block is live. One that has shrunk may still take up a page.
+    let room = unsafe { os::system_block_size(block) }.max(size);
+    if room >= size_of::<usize>() {
+        // SAFETY: `malloc` aligns for a word, and the block has room for one that no one else uses.
+        let first = unsafe { block.cast::<usize>().read_volatile() };
+        let address = block as usize;
+        // The system would have caught it, had it been given the block.
+        if first == WAITS && (SMALL.has(address) || MEDIUM.has(address) || LARGE.has(address)) {
+            os::handlers::write_to_stderr("heaplens: double free detected\n");
+            std::process::abort();
+        }
+        // SAFETY: the same word.
+        unsafe { block.cast::<usize>().write_volatile(WAITS) };
+    }
     // SAFETY: the state is the calling thread's, and there is no move.
     own_memory(|| unsafe { hook::record_without_stack(local(), block as usize, size, None) });
-    let oldest = match size {
+    let oldest = match room {
         0..=SMALL_BYTES => SMALL.exchange(block as usize),
-        _ if size <= MEDIUM_BYTES => MEDIUM.exchange(block as usize),
+        _ if room <= MEDIUM_BYTES => MEDIUM.exchange(block as usize),
         _ => LARGE.exchange(block as usize),
     };
     if oldest != 0 {

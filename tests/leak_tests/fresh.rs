@@ -1,0 +1,50 @@
+//! What clearing new blocks and keeping freed ones must not do to a program.
+
+use std::fs;
+use std::hint::black_box;
+
+use heaplens_tests::{isolated, outcome};
+
+use crate::support::only;
+
+fn resident_pages() -> usize {
+    let figures = fs::read_to_string("/proc/self/statm").unwrap();
+    figures.split(' ').nth(1).unwrap().parse().unwrap()
+}
+
+#[test]
+fn a_reservation_takes_no_memory() {
+    isolated(|| {
+        let before = resident_pages();
+        let reserved = [(); 200].map(|()| black_box(Vec::<u8>::with_capacity(1 << 20)));
+        assert!(resident_pages() < before + reserved.len() * 25);
+    });
+}
+
+#[test]
+fn a_large_block_that_was_in_use_is_cleared() {
+    for len in [33_000, 100_001, 131_100, 700_000] {
+        for _ in 0..40 {
+            // SAFETY: the tracker has written the bytes, or the kernel has.
+            let mut block = unsafe { black_box(Box::<[u8]>::new_uninit_slice(len)).assume_init() };
+            assert!(*block == *vec![0; len], "{len}");
+            black_box(&mut block).fill(7);
+        }
+    }
+}
+
+#[test]
+#[ignore = "aborts on purpose"]
+fn frees_twice() {
+    let block = Box::into_raw(Box::new(1u64));
+    for _ in 0..2 {
+        // SAFETY: none the second time, which is what the allocator must notice.
+        drop(unsafe { Box::from_raw(black_box(block)) });
+    }
+}
+
+#[test]
+fn a_double_free_still_ends_the_program() {
+    let (has_passed, output) = outcome(&mut only("fresh::frees_twice"));
+    assert!(!has_passed && output.contains("double free detected"));
+}
