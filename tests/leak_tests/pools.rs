@@ -165,3 +165,37 @@ fn a_thread_that_loses_blocks_by_itself_fails_no_test() {
         );
     }
 }
+
+mod late {
+    use super::*;
+
+    fn lose_after(millis: u64) {
+        rayon::spawn(move || {
+            thread::sleep(Duration::from_millis(millis));
+            lose(5000);
+            HAS_LOST.store(true, Ordering::Relaxed);
+        });
+    }
+
+    static HAS_LOST: AtomicBool = AtomicBool::new(false);
+
+    #[test]
+    #[ignore = "leaves a job running"]
+    fn a_gives_a_long_job() {
+        lose_after(1500);
+    }
+
+    #[heaplens::test]
+    #[ignore = "follows the other"]
+    fn b_is_innocent() {
+        while !HAS_LOST.load(Ordering::Relaxed) {
+            thread::sleep(Duration::from_millis(1));
+        }
+    }
+}
+
+#[test]
+fn a_job_that_an_earlier_test_left_fails_no_later_one() {
+    let printed = ["no test has failed for it\nleak: 5,000 B lost"];
+    run("late", 1, "2 passed; 0 failed", &printed);
+}

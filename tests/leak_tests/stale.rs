@@ -104,6 +104,39 @@ fn a_pointer_that_a_guard_may_free_is_held() {
     GUARD.with(|_| BARE.set(Box::into_raw(parcel())));
 }
 
+#[heaplens::test]
+fn a_guard_may_be_inside_a_type_of_the_standard_library() {
+    struct Guard;
+    impl Drop for Guard {
+        fn drop(&mut self) {
+            BARE.set(ptr::null_mut());
+        }
+    }
+    thread_local!(static GUARD: Cell<Option<Guard>> = const { Cell::new(None) });
+    GUARD.set(Some(Guard));
+    BARE.set(Box::into_raw(parcel()));
+}
+
+must_fail! {
+    ["leak: 300 B lost"],
+    #[heaplens::test]
+    fn popped_while_another_thread_is_inside_a_collection() {
+        static SHELF: Mutex<Vec<Parcel>> = Mutex::new(Vec::new());
+        let (inside, is_inside) = mpsc::channel();
+        thread::spawn(move || {
+            Vec::from([1]).retain(|_| {
+                inside.send(()).unwrap();
+                loop {
+                    thread::park();
+                }
+            });
+        });
+        is_inside.recv().unwrap();
+        SHELF.lock().unwrap().push(parcel());
+        mem::forget(SHELF.lock().unwrap().pop());
+    }
+}
+
 /// Starts a worker that runs `job` and then waits for ever, in frames that write little.
 fn leave_a_worker(job: fn() -> Option<Parcel>) {
     #[inline(never)]

@@ -1,6 +1,7 @@
 //! `#[heaplens::test]`. Those that must fail are ignored, and run in a child process.
 
 use std::hint::black_box;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{LazyLock, Mutex};
 use std::thread;
 
@@ -53,7 +54,11 @@ mod planted {
     #[heaplens::test(repeat = 2000)]
     #[ignore = "fails on purpose"]
     fn repeated_leak() {
-        lose(72);
+        // A loss in the first run would fail as a plain test does, where that can be seen.
+        static HAS_RUN: AtomicBool = AtomicBool::new(false);
+        if HAS_RUN.swap(true, Ordering::Relaxed) {
+            lose(72);
+        }
     }
 
     #[heaplens::test]

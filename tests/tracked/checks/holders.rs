@@ -35,6 +35,22 @@ fn elements_that_need_no_new_block_are_a_leak() {
 }
 
 #[test]
+fn a_workers_local_has_its_length_judged() {
+    isolated(|| {
+        let (sender, receiver) = std::sync::mpsc::sync_channel(0);
+        std::thread::spawn(move || {
+            let mut seen = Vec::with_capacity(1 << 20);
+            for id in receiver {
+                seen.push(id);
+            }
+        });
+        sender.send(0u64).unwrap();
+        let report = short().run(|| sender.send(7).unwrap());
+        assert_one_leak(&report, 8.0, &["local `seen`"]);
+    });
+}
+
+#[test]
 fn each_kind_of_collection_has_its_length_judged() {
     isolated(|| {
         let mut map = HashMap::<usize, usize>::from_iter((10_000..18_000).map(|it| (it, it)));

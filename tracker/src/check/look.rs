@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use super::judgement::Case;
 use super::labels::{Label, Labels};
 use crate::analysis::graph::groups::Numbering;
+use crate::analysis::survivors;
 use crate::analysis::trend::history::{Kin, Site};
 use crate::analysis::trend::holdings::{FIRST_ROUND_OF_WORK, Holding, Length, Look};
 use crate::analysis::usage::Usage;
@@ -13,6 +14,7 @@ use crate::model::collect::CollectVec;
 use crate::model::heap::Block;
 use crate::model::heaps::NATIVE;
 use crate::model::stacks::StackId;
+use crate::record::{self, FIRST_THREAD};
 use crate::{Capture, Error, Resource, Snapshot};
 
 /// A snapshot of the whole process, and what the check knows of each block.
@@ -109,6 +111,25 @@ impl Sight {
     pub fn proves_loss(&self, blocks: &[u32]) -> bool {
         let blocks = blocks.iter().map(|&at| self.blocks()[at as usize]);
         self.heap.proves_loss() && capture::are_still_live(&blocks.collect_vec()) == Ok(true)
+    }
+
+    /// Whether a worker has a block of its own in a variable, whose type only stopping it shows.
+    pub fn hides_a_workers_local(&self, case: Case) -> bool {
+        let (heap, Some(graph)) = (self.heap.state(), self.heap.graph()) else {
+            return false;
+        };
+        let workers = heap.threads.iter().filter(|it| {
+            !it.exited && it.id != FIRST_THREAD && it.id != record::current_thread_id()
+        });
+        let workers = workers.map(|it| it.id).collect_vec();
+        let is_workers = |at: usize| {
+            let owner = heap.blocks[at].owner as usize;
+            workers.contains(&heap.owners[owner].thread)
+                && case.sampler.is_the_works_alone(self.kin[owner])
+        };
+        !workers.is_empty()
+            && survivors::held_only_by_stacks(graph, &survivors::reachable(graph, |_| true))
+                .any(is_workers)
     }
 
     /// For each block the index of its holder, and for each of those its number and its parent's.

@@ -41,7 +41,7 @@ pub(super) struct Looks {
     lost_addresses: HashSet<u64>,
     /// How long the work had run by the latest look, and how long that took.
     latest: Option<(Duration, Duration)>,
-    /// A look without signals has taken blocks for lost that a running thread held.
+    /// A look without signals has missed what a running thread holds.
     needs_signals: bool,
     /// The cheap sign of a growing length, and the iteration at which it was read.
     fill_levels: Option<(u64, FillLevels)>,
@@ -109,6 +109,16 @@ impl Looks {
             false => Threads::Running,
         };
         let mut sight = self.sight(case, threads)?;
+        if threads == Threads::Running
+            && sight.hides_a_workers_local(case)
+            && self.is_filling(case, is_for_verdict)
+        {
+            drop(sight);
+            sight = self.sight(case, Threads::Stopped)?;
+            self.needs_signals = true;
+            // The earlier looks lack its length.
+            self.holdings = Holdings::default();
+        }
         let unreachable = |sight: &Sight| {
             sight.unreachable(&mut |site| {
                 !matches!(labels.of(site.stack), Label::Suppressed(_))
@@ -127,7 +137,7 @@ impl Looks {
                 drop(sight);
                 sight = self.sight(case, Threads::Stopped)?;
                 blocks = unreachable(&sight);
-                self.needs_signals = blocks.is_empty();
+                self.needs_signals |= blocks.is_empty();
             }
             self.doubts = sight.heap.doubts();
             if !blocks.is_empty() && sight.proves_loss(&blocks) {

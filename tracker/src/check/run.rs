@@ -21,7 +21,7 @@ use crate::analysis::trend::curve::SHORTEST_PAUSE;
 use crate::analysis::trend::schedule::{Pace, Schedule};
 use crate::analysis::usage::Usage;
 use crate::model::outcome::Ending;
-use crate::os::resources;
+use crate::os::{self, resources};
 
 /// Other threads catch up after so many iterations. If they did only once in a window, their queues
 /// and pools would grow with the windows, just as a leak does.
@@ -184,7 +184,7 @@ impl Run {
         let is_paired = self.sampler.last_unowned_rise > self.iteration / 3;
         self.sampler.sample(self.iteration)?;
         if self.iteration == 1 {
-            self.set_up = (Instant::now(), resources::time_queued());
+            self.set_up = (Instant::now(), resources::time_queued(os::thread_id()));
             self.progress.worked = Duration::ZERO;
         }
         let (length, gauges) = (self.window_start.elapsed(), self.sampler.gauges);
@@ -245,7 +245,7 @@ impl Run {
             iterations: self.iteration,
             worked: self.progress.worked,
             elapsed: (self.set_up.0.elapsed() + self.judge.looks.cost()).saturating_sub(self.idled),
-            queued: resources::time_queued().saturating_sub(self.set_up.1),
+            queued: resources::time_queued(os::thread_id()).saturating_sub(self.set_up.1),
             growth: Growth {
                 bytes: gain.bytes.saturating_sub(self.excused.bytes),
                 blocks: gain.blocks.saturating_sub(self.excused.blocks),

@@ -13,7 +13,8 @@ use crate::analysis::survivors;
 use crate::evidence::journal;
 use crate::export::printable;
 use crate::model::collect::CollectVec;
-use crate::model::heap::{Block, HeapState};
+use crate::model::graph::{Root, RootKind};
+use crate::model::heap::{Block, HeapState, Thread};
 use crate::model::outcome::{Found, Outcome, Verdict};
 use crate::model::sort::Sort;
 use crate::model::stacks::StackId;
@@ -21,7 +22,8 @@ use crate::record::{self, Company, own_memory};
 use crate::suppress::Suppressions;
 use crate::{Capture, Error, Report, Snapshot, capture, findings, os};
 
-/// How long a test that runs alone waits for shared threads to finish what it gave them.
+/// How long a test that runs alone waits for a shared thread to finish a job, before and after it.
+/// Time that the thread spends waiting for a processor comes on top.
 const LONGEST_WAIT: Duration = Duration::from_millis(500);
 
 /// Its address and its epoch, which no other block of the run has.
@@ -64,6 +66,8 @@ pub(super) struct Start {
     company: Company,
     /// Not needed, and not taken, if no helper was running.
     epoch: Option<u32>,
+    /// The kernel's ids of the threads that were in the middle of an earlier test's job.
+    occupied: Vec<u64>,
 }
 
 impl Start {
@@ -71,12 +75,14 @@ impl Start {
     pub fn now(path: &'static str) -> Self {
         let name = path.split_once("::").map_or(path, |it| it.1);
         with_ledger(|ledger| ledger.tests.push(name));
+        let occupied = wait_for_jobs();
         let company = record::company();
         let epoch = company.has_helpers.then(|| capture::end_epoch().ok());
         Self {
             name,
             company,
             epoch: epoch.flatten(),
+            occupied,
         }
     }
 
@@ -92,14 +98,14 @@ impl Start {
         is_alone: bool,
         suppressions: &Suppressions,
     ) -> Result<Answerable, Error> {
+        wait_for_jobs();
         if !record::company().has_helpers {
             return Ok(Answerable::default());
         }
         let capture = Capture::new().whole_process(true).without_counters();
-        let mut process = capture.take()?;
-        if is_alone && wait_for_shared_threads(process.state()) {
-            process = capture.take()?;
-        }
+        let process = capture.take()?;
+        // Another test may have begun meanwhile.
+        let is_alone = is_alone && self.is_alone();
         let blocks = self.born_since(process.state(), scope, is_alone);
         let mut stacks = blocks.iter().map(|it| it.stack).collect_vec();
         stacks.order();
@@ -115,8 +121,13 @@ impl Start {
             .map(|&it| culprit::named_by(table.frames(it), &tests));
         let culprits = culprits.collect_vec();
 
+        let heap = process.state();
+        let is_occupied = |it: &&Thread| it.os_id.is_some_and(|id| self.occupied.contains(&id));
+        let occupied = heap.threads.iter().filter(is_occupied).collect_vec();
         let (mut answerable, mut unsettled) = (Answerable::default(), Vec::new());
         for block in blocks {
+            let thread = heap.owners[block.owner as usize].thread;
+            let is_alone = is_alone && occupied.iter().all(|it| it.id != thread);
             match culprits[stacks.partition_point(|&it| it < block.stack)] {
                 Some(0) => {
                     answerable.blocks.push(id_of(block));
@@ -171,25 +182,31 @@ pub(super) fn is_blamed(block: &Block) -> bool {
     with_ledger(|ledger| ledger.blamed.contains(&id_of(block)))
 }
 
-/// Or else the next test would answer for a job that this one has left. Returns whether it waited.
-fn wait_for_shared_threads(heap: &HeapState) -> bool {
-    let shared = culprit::shared_threads(heap, record::current_thread_id());
-    let running = heap
-        .threads
-        .iter()
-        .filter(|it| !it.exited && shared.contains(&it.id));
-    let mut threads = running.filter_map(|it| it.os_id).collect_vec();
-    with_ledger(|ledger| threads.retain(|it| !ledger.always_busy.contains(it)));
-    let (start, mut has_waited) = (Instant::now(), false);
-    while threads.iter().copied().any(os::resources::is_busy) {
-        if start.elapsed() > LONGEST_WAIT {
-            threads.retain(|&it| os::resources::is_busy(it));
-            with_ledger(|ledger| ledger.always_busy.append(&mut threads));
+/// Waits while no other test runs, or else one would answer for a job that another has left. Returns
+/// the threads that are still at a job.
+fn wait_for_jobs() -> Vec<u64> {
+    use os::resources::{is_at_a_job, other_threads, time_queued};
+    if record::company().has_other_tests {
+        return Vec::new();
+    }
+    let mut unfinished = with_ledger(|ledger| ledger.always_busy.clone());
+    unfinished.retain(|&it| is_at_a_job(it));
+    let threads = other_threads().into_iter();
+    let threads = threads.filter(|it| !unfinished.contains(it));
+    let mut threads = threads.map(|it| (it, time_queued(it))).collect_vec();
+    let start = Instant::now();
+    // One thread may wake another, so all must be idle at once.
+    while let Some(at) = threads.iter().position(|it| is_at_a_job(it.0))
+        && !record::company().has_other_tests
+    {
+        let (thread, queued) = threads[at];
+        if start.elapsed() > LONGEST_WAIT + time_queued(thread).saturating_sub(queued) {
+            unfinished.push(threads.swap_remove(at).0);
         }
         os::sleep_micros(100);
-        has_waited = true;
     }
-    has_waited
+    with_ledger(|ledger| ledger.always_busy.clone_from(&unfinished));
+    unfinished
 }
 
 extern "C" fn report_unsettled() {
@@ -237,9 +254,12 @@ fn lost_of<T>(blocks: &HashMap<BlockId, T>) -> Option<(Snapshot, Vec<u32>)> {
     let plain = Capture::new().whole_process(true).without_counters();
     let stopped = plain.clone().references(true).with_sightings();
     let mut last = None;
-    for capture in [plain, stopped.clone().without_signals(), stopped] {
+    let running = stopped.clone().without_signals();
+    for (capture, is_final) in [(plain, false), (running, false), (stopped, true)] {
         let process = capture.take().ok()?.behind().clone();
-        let is_held = process.graph().map(|it| survivors::reachable(it, |_| true));
+        // Only a stopped thread shows which words of its stack are dead.
+        let holds = |root: &Root| is_final || root.kind != RootKind::StackWord;
+        let is_held = process.graph().map(|it| survivors::reachable(it, holds));
         let all = (0..).zip(&process.state().blocks);
         let lost = all.filter(|&(at, block)| {
             is_held.as_ref().is_none_or(|it| !it[at as usize]) && blocks.contains_key(&id_of(block))

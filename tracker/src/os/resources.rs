@@ -2,7 +2,8 @@
 
 #[cfg(target_os = "linux")]
 pub(crate) use super::linux::resources::{
-    has_memory_limit, is_busy, mapping_count, read, room, time_queued, time_running,
+    has_memory_limit, is_at_a_job, is_busy, mapping_count, other_threads, read, room, time_queued,
+    time_running,
 };
 
 /// What the process has now.
@@ -47,12 +48,20 @@ mod elsewhere {
         None
     }
 
-    pub(crate) fn time_queued() -> std::time::Duration {
+    pub(crate) fn time_queued(_os_id: u64) -> std::time::Duration {
         std::time::Duration::ZERO
     }
 
     pub(crate) fn time_running(_os_id: u64) -> std::time::Duration {
         std::time::Duration::ZERO
+    }
+
+    pub(crate) fn is_at_a_job(_os_id: u64) -> bool {
+        false
+    }
+
+    pub(crate) fn other_threads() -> Vec<u64> {
+        Vec::new()
     }
 
     pub(crate) fn is_busy(_os_id: u64) -> bool {

@@ -42,17 +42,36 @@ pub(crate) fn is_busy(os_id: u64) -> bool {
     matches!(field_of_stat(&stat, 3), Some("R" | "D"))
 }
 
-/// How long the calling thread has been ready to run but had no processor; zero if unknown.
-pub(crate) fn time_queued() -> Duration {
-    scheduled_time("/proc/thread-self/schedstat", 1)
+/// Whether it is busy or sleeps for a set time. A worker that has no job waits for an event.
+pub(crate) fn is_at_a_job(os_id: u64) -> bool {
+    let is_sleep = |call: &str| {
+        let sleeps = [libc::SYS_nanosleep, libc::SYS_clock_nanosleep];
+        call == "running" || call.parse().is_ok_and(|it| sleeps.contains(&it))
+    };
+    let call = text(format!("/proc/self/task/{os_id}/syscall"));
+    call.split_ascii_whitespace().next().is_some_and(is_sleep) || is_busy(os_id)
+}
+
+/// The kernel's ids of all threads but the first and the caller.
+pub(crate) fn other_threads() -> Vec<u64> {
+    let entries = fs::read_dir("/proc/self/task").into_iter().flatten();
+    let threads = entries.filter_map(|it| it.ok()?.file_name().to_str()?.parse().ok());
+    let known = [crate::os::thread_id(), std::process::id().into()];
+    threads.filter(|it| !known.contains(it)).collect()
+}
+
+/// How long a thread of this process has been ready to run but had no processor; zero if unknown.
+pub(crate) fn time_queued(os_id: u64) -> Duration {
+    scheduled_time(os_id, 1)
 }
 
 /// How long a thread of this process has had a processor; zero if unknown.
 pub(crate) fn time_running(os_id: u64) -> Duration {
-    scheduled_time(&format!("/proc/self/task/{os_id}/schedstat"), 0)
+    scheduled_time(os_id, 0)
 }
 
-fn scheduled_time(path: &str, index: usize) -> Duration {
+fn scheduled_time(os_id: u64, index: usize) -> Duration {
+    let path = format!("/proc/self/task/{os_id}/schedstat");
     let figures = fs::read_to_string(path).unwrap_or_default();
     let nanos = figures.split(' ').nth(index).and_then(|it| it.parse().ok());
     Duration::from_nanos(nanos.unwrap_or(0))

@@ -97,7 +97,7 @@ impl Tracer<'_, '_> {
 
     /// Whether debug info lists all that the frame can own. The C library's frames and those of the
     /// precompiled standard library only borrow, from a frame that does.
-    fn has_variables(&mut self, frame: &Frame) -> bool {
+    pub fn has_variables(&mut self, frame: &Frame) -> bool {
         let Some(probe) = self.probe(frame) else {
             return frame.top.is_some();
         };

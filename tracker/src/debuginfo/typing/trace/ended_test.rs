@@ -45,9 +45,12 @@ impl Tracer<'_, '_> {
         // A crate may keep a bare pointer for speed, and free it in a guard of its own.
         let globals = self.plans.program.globals();
         let mut others = globals.variables.iter();
+        let may_have_guard = |name: String| {
+            let mut paths = name.split(|it: char| !it.is_alphanumeric() && !"_:".contains(it));
+            paths.any(|it| it == "dyn" || it.split("::").next() == Some(home))
+        };
         let is_guarded = others.any(|other| {
-            let dropped = self.dropped_type(other);
-            dropped.is_some_and(|it| it.split("::").next() == Some(home))
+            self.dropped_type(other).is_some_and(may_have_guard)
                 && self.is_initialised(other, origin)
         });
         !is_guarded

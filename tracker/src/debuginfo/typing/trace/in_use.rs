@@ -40,7 +40,7 @@ impl Tracer<'_, '_> {
             }
         }
         // Optimised code changes a global collection without keeping any pointer to it.
-        if threads.iter().any(|held| held.is_in_collection) {
+        if threads.iter().any(|it| it.is_in_optimised_collection) {
             let globals = self
                 .roots
                 .iter()

@@ -1,9 +1,10 @@
 //! Where the address of a lost block was seen and not believed, since a reader may know better.
 
+use std::collections::HashSet;
 use std::mem::take;
 
 use crate::model::collect::CollectVec;
-use crate::model::graph::{Place, Sighting};
+use crate::model::graph::{EdgeKind, Place, Sighting};
 use crate::model::sort::Sort;
 
 use super::scan::Alignment;
@@ -43,7 +44,13 @@ impl Tracer<'_, '_> {
                     true => Place::ConsumedSlot(holder),
                     false => Place::SpareCapacity(holder),
                 };
-                let hits = self.hits(range, Alignment::Words).0;
+                let mut hits = self.hits(range, Alignment::Words).0;
+                // A `Weak` among the elements is not in dead memory.
+                let state = self.states[holder as usize];
+                let edges = &self.edges[state.first_edge..][..state.edge_count as usize];
+                let observed = edges.iter().filter(|it| it.kind() == EdgeKind::Weak);
+                let observed: HashSet<u32> = observed.map(|it| it.target).collect();
+                hits.retain(|hit| !observed.contains(&hit.block));
                 seen.extend(hits.iter().map(|hit| (hit.block, place.clone())));
             }
         }

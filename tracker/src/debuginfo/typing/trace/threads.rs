@@ -22,6 +22,8 @@ pub(super) struct Held {
     pub is_caller: bool,
     /// Its frames show it in the middle of a method of a collection or a smart pointer.
     pub is_in_collection: bool,
+    /// One of those frames does not list its variables.
+    pub is_in_optimised_collection: bool,
     pub frames: Vec<Frame>,
     pub stacks: Vec<Range<u64>>,
     pub stack_words: Vec<Hit>,
@@ -97,6 +99,7 @@ impl Tracer<'_, '_> {
             name: thread_name(thread),
             is_caller: thread.is_caller,
             is_in_collection: false,
+            is_in_optimised_collection: false,
             stacks,
             frames,
             stack_words,
@@ -198,7 +201,10 @@ impl Tracer<'_, '_> {
     pub fn walk_threads(&mut self, threads: &mut [Held]) {
         for held in threads {
             for frame in &held.frames {
-                held.is_in_collection |= self.walk_locals(frame, &held.name);
+                if self.walk_locals(frame, &held.name) {
+                    held.is_in_collection = true;
+                    held.is_in_optimised_collection |= !self.has_variables(frame);
+                }
             }
             self.add_word_roots(held);
         }
