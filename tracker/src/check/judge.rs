@@ -103,7 +103,14 @@ impl Judge {
         if !has_graph && !suspects.is_empty() {
             // A pool that is drained by a leak is not being replaced.
             let is_live = |it: &&Series| case.sampler.heaps.cached_by(it.site.stack).is_none();
-            let donors = sites::donors(history, &series.iter().filter(is_live).collect_vec());
+            // What falls on a shared thread may be a neighbour's, which has only ended.
+            let is_shared = |it: &Series| it.site.kin == Kin::Shared;
+            let is_on_a_pool = suspects
+                .iter()
+                .flat_map(|it| &it.sites)
+                .any(|it| is_shared(it));
+            let donors = series.iter().filter(|it| is_on_a_pool || !is_shared(it));
+            let donors = sites::donors(history, &donors.filter(is_live).collect_vec());
             let is_related = |new, old| self.labels.have_one_origin(new, old).then_some(true);
             replacing = sites::split_off_replacements(history, &mut suspects, &donors, is_related);
         }
