@@ -263,6 +263,7 @@ impl Run {
             && self.iteration >= FEWEST_ITERATIONS;
         if is_enough && !mem::replace(&mut self.was_enough, true)
             || is_slow
+            || self.rests > 0
             || self.schedule.is_judgement_due(self.iteration)
             || self.budget.limit(&self.progress).is_some()
             || self.scarce.is_some()
@@ -319,11 +320,12 @@ impl Run {
     }
 
     fn ending(&mut self, judgement: &Judgement) -> Option<Ending> {
-        let is_settled = !judgement.is_open && self.budget.is_enough(&self.progress);
-        match self.budget.limit(&self.progress) {
+        match (self.budget).ending(&self.progress, self.rests, judgement.is_open) {
+            ending @ (None | Some(Ending::Settled)) => {
+                self.ending_for_scarcity(judgement).or(ending)
+            }
             Some(_) if self.drained == Some((self.iteration, true)) => Some(Ending::Backlog),
-            Some(ending) => Some(ending),
-            None => (self.ending_for_scarcity(judgement)).or(is_settled.then_some(Ending::Settled)),
+            limit => limit,
         }
     }
 

@@ -32,7 +32,7 @@ pub(crate) unsafe fn system_block_size(_: *mut u8) -> usize {
 /// # Safety
 /// The `len` bytes at `start` are the caller's to write.
 pub(crate) unsafe fn clear(start: *mut u8, len: usize) {
-    // SAFETY: the caller's promise.
+    // SAFETY: those `len` bytes are writable.
     unsafe { start.write_bytes(0, len) };
 }
 

@@ -106,7 +106,7 @@ pub(crate) unsafe fn clear(start: *mut u8, len: usize) {
         }
         return;
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: those `len` bytes are writable.
     unsafe { start.write_bytes(0, len) };
 }
 

@@ -130,21 +130,19 @@ fn check(heap: Heap, mut work: Work, cost: Duration, mut random: Random) -> (Opt
         if schedule.is_judgement_due(done)
             || limit.is_some()
             || is_first_enough
+            || rests > 0
             || is_slow && done >= 4
         {
             schedule.has_judged(done);
             for is_for_verdict in [false, true] {
                 let (leak, is_open) = run.judge(is_for_verdict);
-                let is_settled = is_enough && !is_open;
                 run.excused = if leak.is_some() {
                     run.at_start
                 } else {
                     run.heap.total
                 };
                 run.update_growth();
-                let ending = budget
-                    .limit(&run.progress)
-                    .or(is_settled.then_some(Ending::Settled));
+                let ending = budget.ending(&run.progress, rests, is_open);
                 if ending == Some(Ending::Growth)
                     && let Some(rest) = budget.rest(&run.progress, rests)
                 {
