@@ -1,12 +1,13 @@
 //! Memory that still has a lost block's address and holds nothing, beside memory that does hold.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::hint::black_box;
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
-use std::sync::{LazyLock, Mutex};
+use std::sync::{LazyLock, Mutex, OnceLock};
 use std::{mem, ptr, thread};
 
 use heaplens::Snapshot;
+use heaplens_tests::outcome;
 
 use crate::support::{fails, lose, must_fail, only, passes};
 
@@ -92,29 +93,79 @@ must_fail! {
     }
 }
 
-#[heaplens::test]
-fn a_pointer_that_a_guard_may_free_is_held() {
-    struct Guard;
-    impl Drop for Guard {
-        fn drop(&mut self) {
-            BARE.set(ptr::null_mut());
-        }
+/// Frees what `BARE` points to.
+struct Guard;
+
+impl Drop for Guard {
+    #[allow(unsafe_code)]
+    fn drop(&mut self) {
+        // SAFETY: each test that makes a guard puts a box there.
+        drop(unsafe { Box::from_raw(BARE.get()) });
     }
+}
+
+#[heaplens::test]
+fn a_pointer_that_a_guard_frees_is_held() {
     thread_local!(static GUARD: Guard = const { Guard });
     GUARD.with(|_| BARE.set(Box::into_raw(parcel())));
 }
 
 #[heaplens::test]
 fn a_guard_may_be_inside_a_type_of_the_standard_library() {
-    struct Guard;
-    impl Drop for Guard {
-        fn drop(&mut self) {
-            BARE.set(ptr::null_mut());
-        }
-    }
     thread_local!(static GUARD: Cell<Option<Guard>> = const { Cell::new(None) });
     GUARD.set(Some(Guard));
     BARE.set(Box::into_raw(parcel()));
+}
+
+#[heaplens::test]
+#[ignore = "fails on purpose"]
+fn a_reference_in_a_thread_locals_vec() {
+    thread_local!(static LIST: RefCell<Vec<&'static [u8; 300]>> = RefCell::default());
+    LIST.with_borrow_mut(|it| it.push(Box::leak(parcel())));
+}
+
+#[heaplens::test]
+#[ignore = "fails on purpose"]
+fn a_pointer_beside_a_destructor_that_ignores_it() {
+    struct Name(String);
+    thread_local!(static NAME: Name = const { Name(String::new()) });
+    NAME.with(|it| it.0.len());
+    BARE.set(Box::into_raw(parcel()));
+}
+
+#[test]
+fn what_the_destructors_of_thread_locals_leave_fails_the_program() {
+    for name in [
+        "stale::a_reference_in_a_thread_locals_vec",
+        "stale::a_pointer_beside_a_destructor_that_ignores_it",
+    ] {
+        let (has_passed, output) = outcome(&mut only(name));
+        let parts = [&format!("test {name} has failed"), "leak: 300 B lost"];
+        assert!(
+            !has_passed && parts.iter().all(|it| output.contains(it)),
+            "{output}"
+        );
+    }
+}
+
+must_fail! {
+    ["leak: 9 B lost", "an unused variant of", "SLOT"],
+    #[heaplens::test]
+    fn taken_from_a_static() {
+        static SLOT: Mutex<OnceLock<String>> = Mutex::new(OnceLock::new());
+        SLOT.lock().unwrap().set("a".repeat(9)).unwrap();
+        mem::forget(SLOT.lock().unwrap().take());
+    }
+}
+
+must_fail! {
+    ["leak: 300 B lost"],
+    #[heaplens::test]
+    fn spelt_by_the_halves_of_two_words() {
+        static WORDS: Mutex<[u64; 2]> = Mutex::new([0; 2]);
+        let address = Box::into_raw(parcel()) as u64;
+        *WORDS.lock().unwrap() = [address << 32, address >> 32 | 0x55aa << 16];
+    }
 }
 
 must_fail! {
@@ -185,6 +236,70 @@ must_fail! {
         });
         STEP.wait();
     }
+}
+
+/// Returns when the worker has run `work` on the first message, and waits for the next.
+fn send_to_a_worker(work: fn(Receiver<Parcel>, Sender<()>)) {
+    static OPEN: Mutex<Option<Sender<Parcel>>> = Mutex::new(None);
+    let ((sender, messages), (done, is_done)) = (mpsc::channel(), mpsc::channel());
+    thread::spawn(move || work(messages, done));
+    sender.send(parcel()).unwrap();
+    is_done.recv().unwrap();
+    *OPEN.lock().unwrap() = Some(sender);
+}
+
+#[cfg(debug_assertions)]
+must_fail! {
+    ["leak: 300 B lost"],
+    #[heaplens::test]
+    fn the_last_message_of_a_workers_loop() {
+        send_to_a_worker(|messages, done| {
+            for message in messages {
+                mem::forget(message);
+                done.send(()).unwrap();
+            }
+        });
+    }
+}
+
+#[heaplens::test]
+#[ignore = "leaves a thread running"]
+fn kept_by_a_workers_loop() {
+    send_to_a_worker(|messages, done| {
+        let mut last = None;
+        for message in messages {
+            last = Some(message);
+            done.send(()).unwrap();
+        }
+        drop(last);
+    });
+}
+
+#[heaplens::test]
+#[ignore = "leaves a thread running"]
+fn being_returned_by_a_worker() {
+    struct Wait(Sender<()>);
+    impl Drop for Wait {
+        fn drop(&mut self) {
+            self.0.send(()).unwrap();
+            loop {
+                thread::park();
+            }
+        }
+    }
+    fn next(messages: &Receiver<Parcel>, done: Sender<()>) -> Parcel {
+        let _wait = Wait(done);
+        let message = messages.recv().unwrap();
+        black_box(&message);
+        message
+    }
+    send_to_a_worker(|messages, done| drop(next(&messages, done)));
+}
+
+#[test]
+fn what_a_worker_has_moved_out_of_a_variable_is_held() {
+    passes(&mut only("stale::kept_by_a_workers_loop"), &[]);
+    passes(&mut only("stale::being_returned_by_a_worker"), &[]);
 }
 
 #[heaplens::test]

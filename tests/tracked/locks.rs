@@ -27,6 +27,27 @@ fn under_load<R>(main: impl FnOnce() -> R) -> R {
     result
 }
 
+/// If all of them polled the tracker's lock, its holder would get no processor.
+#[test]
+fn thousands_of_threads_end_together() {
+    isolated(|| {
+        let threads = unless_sanitized(2000);
+        let end = Barrier::new(threads);
+        thread::scope(|scope| {
+            for _ in 0..threads {
+                let builder = thread::Builder::new().stack_size(64 << 10);
+                let work = || (known_site(77), end.wait());
+                builder.spawn_scoped(scope, move || drop(work())).unwrap();
+            }
+        });
+        assert!(
+            snapshot()
+                .instances()
+                .all(|it| !was_allocated_in(&it, "known_site"))
+        );
+    });
+}
+
 /// `parking_lot` allocates while it holds all its bucket locks, when the first threads park.
 #[test]
 fn threads_that_start_together_and_contend_on_parking_lot_locks() {

@@ -13,7 +13,12 @@ mod real_os;
 #[path = "../../../tracker/src/record/mod.rs"]
 mod record;
 
+/// A queue only delays threads, which loom does anyway.
+#[path = "../../../tracker/src/os/queue_other.rs"]
+mod queue;
+
 mod os {
+    pub(crate) use crate::queue::Queue;
     pub(crate) use std::model::map as map_pages;
 
     pub(crate) use crate::real_os::*;

@@ -10,7 +10,13 @@ mod lock;
 #[path = "../../../tracker/src/record/word.rs"]
 mod word;
 
+/// A queue only delays threads, which loom does anyway.
+#[path = "../../../tracker/src/os/queue_other.rs"]
+mod queue;
+
 mod os {
+    pub(crate) use crate::queue::Queue;
+
     pub fn sleep_micros(_: u32) {
         std::thread::yield_now();
     }

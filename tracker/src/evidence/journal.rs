@@ -24,6 +24,11 @@ pub(crate) fn unsettled(tests: &[&str]) {
     append(json!({"unsettled": tests}));
 }
 
+/// The harness has counted this test as passed, and its `failure` has come since.
+pub(crate) fn late_failure(test: &str) {
+    append(json!({"late_failure": test}));
+}
+
 fn append(entry: Value) {
     if let Some(path) = std::env::var_os(JOURNAL_VARIABLE)
         && let Ok(mut file) = File::options().append(true).open(path)

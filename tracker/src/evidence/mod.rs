@@ -47,6 +47,11 @@ impl Evidence {
         }
     }
 
+    /// For a test whose thread has ended.
+    pub fn of_test(test: &str) -> Self {
+        Self::open(&Build::of_this_program(), test, Some(test))
+    }
+
     fn open(build: &Build, name: &str, test: Option<&str>) -> Self {
         let package = build.package.as_deref().unwrap_or(&build.target);
         let mut folder = build.target_folder.join("heaplens");

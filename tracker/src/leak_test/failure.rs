@@ -36,21 +36,24 @@ pub(super) fn report(
             lines.extend(sites.into_iter().filter(|_| leak.is_none()));
         }
     }
-    if let Some(leak) = leak {
-        evidence.snapshot("leaked", &leak.blocks);
-        #[cfg(feature = "flamegraph")]
-        evidence.file("leaked.svg", |path| leak.blocks.write_flamegraph(path));
-        let outcome = Outcome {
-            iterations: 1,
-            findings: findings(&leak),
-            ..Outcome::of(Verdict::Leak)
-        };
-        lines.push(Report::new(outcome, Some(leak.blocks)).to_string());
-    }
+    lines.extend(leak.map(|it| describe(it, &mut evidence)));
     lines.extend(suppressions);
     evidence.message(&lines.join("\n"));
     lines.push(evidence.footer());
     lines.join("\n")
+}
+
+/// Also saves the blocks.
+pub(super) fn describe(leak: Leak, evidence: &mut Evidence) -> String {
+    evidence.snapshot("leaked", &leak.blocks);
+    #[cfg(feature = "flamegraph")]
+    evidence.file("leaked.svg", |path| leak.blocks.write_flamegraph(path));
+    let outcome = Outcome {
+        iterations: 1,
+        findings: findings(&leak),
+        ..Outcome::of(Verdict::Leak)
+    };
+    Report::new(outcome, Some(leak.blocks)).to_string()
 }
 
 /// Lost blocks come first.

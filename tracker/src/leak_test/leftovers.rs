@@ -7,9 +7,8 @@
 //! 3. A look with all threads stopped proves the rest held or lost. Its signal can interrupt a
 //!    neighbouring test's system calls, which is why it comes last.
 //!
-//! Where only stacks hold a block, their words may be stale. If one is the stack of the thread that
-//! allocated the block, step 3 shows which of its frames are newer. Else the look is repeated, to
-//! outlast a neighbouring test.
+//! Where only stacks hold a block, their words may be stale. Step 3 shows which words of a waiting
+//! thread are. For a running one the look is repeated, to outlast a neighbouring test.
 
 use std::collections::HashSet;
 use std::io::{self, Write};
@@ -17,18 +16,19 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
+use super::at_exit;
 use super::shared::{self, Answerable, BlockId, Start, id_of};
 use crate::analysis::survivors::{self, Claims};
 use crate::analysis::usage::Usage;
 use crate::capture::Threads;
 use crate::model::collect::CollectVec;
 use crate::model::coverage::Coverage;
-use crate::model::graph::RootKind;
+use crate::model::graph::{Root, RootKind};
 use crate::model::heap::{Block, HeapState};
 use crate::model::stacks::StackId;
 use crate::site::SiteList;
 use crate::suppress::{Match, Suppressions, is_output_capture};
-use crate::{Capture, Error, Snapshot, capture, record, take};
+use crate::{Capture, Error, Snapshot, capture, os, record, take};
 
 /// Before each repetition of a look. A thread that is starting or ending cannot always be stopped.
 const WAITS: [Duration; 3] = [
@@ -115,7 +115,10 @@ pub(super) fn find(
     for &(found, size) in &look.suppressed {
         suppressions.count(found, Usage::of_block(size));
     }
-    subject.start.leave_unsettled(&look.unsettled);
+    at_exit::leave_unsettled(subject.start.name, &look.unsettled);
+    if look.leak.blocks.blocks() == 0 {
+        at_exit::await_destructors(subject.start.name, &look.of_thread_locals);
+    }
     shared::blame(look.leak.blocks.state().blocks.iter().map(id_of));
     Ok((look.leak.blocks.blocks() > 0).then_some(look.leak))
 }
@@ -133,6 +136,8 @@ struct Look {
     suppressed: Vec<(Match, u64)>,
     /// Lost on a shared thread that loses such blocks without the test too.
     unsettled: Vec<BlockId>,
+    /// Held only by thread-locals that end with the test's thread.
+    of_thread_locals: Vec<BlockId>,
     has_stopped_threads: bool,
     /// Nothing is left that stopping the threads could show.
     is_proven: bool,
@@ -190,23 +195,19 @@ impl Search<'_> {
 
         let on_stacks = survivors::held_only_by_stacks(graph, &held).filter(|&at| is_tests[at]);
         let on_stacks = on_stacks.collect_vec();
-        let is_of_running_helper = |&at: &usize| {
-            let thread = state.owners[blocks[at].owner as usize].thread;
-            let mut running = state.threads.iter().filter(|it| !it.exited);
-            thread != record::current_thread_id() && running.any(|it| it.id == thread)
-        };
         // A thread that the test left running has good reason to hold its blocks.
         let may_hide_a_loss = rest.is_empty()
             && !subject.is_alone
             && !survivors::has_running_heir(state, subject.scope)
             && on_stacks.iter().any(|&at| !self.is_shared(&blocks[at]));
 
+        let of_thread_locals = self.held_by_own_thread_locals(&process, &held, &is_tests);
         let failing = rest.iter().map(|&at| at as u32).collect_vec();
         let (held, lost): (Vec<u32>, Vec<u32>) = failing.iter().partition(|&&at| held[at as usize]);
         let failing = process.part(subject.coverage(), failing);
         let is_proven = match has_stopped_threads {
             true => lost.is_empty() || process.doubts().is_empty() && are_still_live(&failing)?,
-            false => lost.is_empty() && !on_stacks.iter().any(is_of_running_helper),
+            false => lost.is_empty() && on_stacks.is_empty(),
         };
         Ok(Look {
             suppressed: claimed
@@ -214,6 +215,7 @@ impl Search<'_> {
                 .map(|&(at, by)| (by, blocks[at].size))
                 .collect_vec(),
             unsettled,
+            of_thread_locals,
             has_stopped_threads,
             is_proven,
             may_hide_a_loss,
@@ -224,6 +226,25 @@ impl Search<'_> {
                 held,
             },
         })
+    }
+
+    fn held_by_own_thread_locals(
+        &self,
+        process: &Snapshot,
+        held: &[bool],
+        is_tests: &[bool],
+    ) -> Vec<BlockId> {
+        let graph = process.graph().expect("references were asked for");
+        let own_name = os::thread_name(os::thread_id());
+        let lasts = |root: &Root| match root.kind {
+            RootKind::ThreadLocal => root.thread.as_deref() != own_name.as_deref(),
+            _ => true,
+        };
+        let lasting = survivors::reachable(graph, lasts);
+        let ending = (0..held.len()).filter(|&at| is_tests[at] && held[at] && !lasting[at]);
+        let ending = self.suppressions.claim(process, &ending.collect_vec()).rest;
+        let blocks = &process.state().blocks;
+        ending.iter().map(|&at| id_of(&blocks[at])).collect_vec()
     }
 
     /// A shared thread that has lost blocks at the same stack before or after the test, and for no
@@ -243,7 +264,8 @@ impl Search<'_> {
         let stacks: HashSet<StackId> = stacks.collect();
         let others = (0..held.len()).filter(|&at| !held[at] && !is_tests[at]);
         let others = others.map(|at| &heap.blocks[at]);
-        let others = others.filter(|it| stacks.contains(&it.stack) && !shared::is_blamed(it));
+        let others =
+            others.filter(|it| stacks.contains(&it.stack) && !shared::is_blamed(id_of(it)));
         let background: HashSet<StackId> = others.map(|it| it.stack).collect();
         let is_background = |at: &mut usize| {
             let block = &heap.blocks[*at];

@@ -7,10 +7,12 @@
 //! | `budget`, `baseline` | the limits on a scope's figures |
 //! | `leftovers` | which of the blocks that outlive the body fail it |
 //! | `shared` | which blocks of shared threads it answers for |
+//! | `at_exit` | the blocks that can be judged only when the program ends |
 //! | `failure` | the message and the evidence |
 //!
 //! The functions here are generic, so each does no more than hold the body's value.
 
+mod at_exit;
 pub(crate) mod baseline;
 mod budget;
 mod failure;

@@ -4,23 +4,20 @@
 //! are *unsettled*: those that are lost when the program ends are printed, with the tests that were
 //! running. Everything here allocates, so call it inside `own_memory`.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
-use std::sync::{Mutex, MutexGuard, Once, PoisonError};
+use std::collections::HashSet;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use super::at_exit;
 use crate::analysis::culprit;
 use crate::analysis::survivors;
-use crate::evidence::journal;
-use crate::export::printable;
 use crate::model::collect::CollectVec;
-use crate::model::graph::{Root, RootKind};
 use crate::model::heap::{Block, HeapState, Thread};
-use crate::model::outcome::{Found, Outcome, Verdict};
 use crate::model::sort::Sort;
 use crate::model::stacks::StackId;
-use crate::record::{self, Company, own_memory};
+use crate::record::{self, Company};
 use crate::suppress::Suppressions;
-use crate::{Capture, Error, Report, Snapshot, capture, findings, os};
+use crate::{Capture, Error, capture, os};
 
 /// How long a test that runs alone waits for a shared thread to finish a job, before and after it.
 /// Time that the thread spends waiting for a processor comes on top.
@@ -37,9 +34,7 @@ pub(super) fn id_of(block: &Block) -> BlockId {
 struct Ledger {
     /// Every leak test that has begun, as the harness names it.
     tests: Vec<&'static str>,
-    /// With the tests that were running when each was allocated.
-    unsettled: HashMap<BlockId, Vec<&'static str>>,
-    /// Those that have failed a test.
+    /// The blocks that have failed a test.
     blamed: HashSet<BlockId>,
     /// The kernel's ids of the threads that were waited for in vain.
     always_busy: Vec<u64>,
@@ -62,7 +57,8 @@ pub(super) struct Answerable {
 
 /// The other threads as they were when a test began.
 pub(super) struct Start {
-    name: &'static str,
+    /// As the harness has it.
+    pub name: &'static str,
     company: Company,
     /// Not needed, and not taken, if no helper was running.
     epoch: Option<u32>,
@@ -139,7 +135,7 @@ impl Start {
                 _ => unsettled.push(id_of(block)),
             }
         }
-        self.leave_unsettled(&unsettled);
+        at_exit::leave_unsettled(self.name, &unsettled);
         answerable.blocks.order();
         Ok(answerable)
     }
@@ -159,18 +155,6 @@ impl Start {
         };
         heap.blocks.iter().filter(is_wanted).collect_vec()
     }
-
-    pub fn leave_unsettled(&self, blocks: &[BlockId]) {
-        static AT_EXIT: Once = Once::new();
-        if !blocks.is_empty() {
-            AT_EXIT.call_once(|| os::handlers::at_exit(report_unsettled));
-            with_ledger(|ledger| {
-                for &block in blocks {
-                    ledger.unsettled.entry(block).or_default().push(self.name);
-                }
-            });
-        }
-    }
 }
 
 /// Notes that these blocks have failed a test.
@@ -178,8 +162,8 @@ pub(super) fn blame(blocks: impl Iterator<Item = BlockId>) {
     with_ledger(|ledger| ledger.blamed.extend(blocks));
 }
 
-pub(super) fn is_blamed(block: &Block) -> bool {
-    with_ledger(|ledger| ledger.blamed.contains(&id_of(block)))
+pub(super) fn is_blamed(block: BlockId) -> bool {
+    with_ledger(|ledger| ledger.blamed.contains(&block))
 }
 
 /// Waits while no other test runs, or else one would answer for a job that another has left. Returns
@@ -207,65 +191,4 @@ fn wait_for_jobs() -> Vec<u64> {
     }
     with_ledger(|ledger| ledger.always_busy.clone_from(&unfinished));
     unfinished
-}
-
-extern "C" fn report_unsettled() {
-    if record::is_forked_child() {
-        return;
-    }
-    own_memory(|| {
-        let unsettled = with_ledger(|ledger| {
-            let mut unsettled = std::mem::take(&mut ledger.unsettled);
-            unsettled.retain(|block, _| !ledger.blamed.contains(block));
-            unsettled
-        });
-        let Some((process, lost)) = lost_of(&unsettled) else {
-            return;
-        };
-        for group in findings::lost(&process, &lost) {
-            let blocks = group
-                .blocks
-                .iter()
-                .map(|&it| &process.state().blocks[it as usize]);
-            let tests = blocks.flat_map(|it| unsettled[&id_of(it)].iter().copied());
-            let tests = tests.collect::<BTreeSet<_>>().collect_vec();
-            let outcome = Outcome {
-                findings: vec![Found {
-                    verdict: Verdict::Leak,
-                    ..group.found
-                }],
-                ..Outcome::of(Verdict::Leak)
-            };
-            let report = Report::new(outcome, Some(process.clone()));
-            os::handlers::write_to_stderr(&format!(
-                "\nheaplens: a thread that tests share has lost memory, and no test has failed for it\n\
-                 {report}\n\
-                 these leak tests were running: {}\n\
-                 run each alone to see whose it is, as `cargo heaplens test` does\n",
-                printable(&tests.join(", "))
-            ));
-            journal::unsettled(&tests);
-        }
-    });
-}
-
-/// Each capture costs more than the one before, and is taken only if blocks are still in question.
-fn lost_of<T>(blocks: &HashMap<BlockId, T>) -> Option<(Snapshot, Vec<u32>)> {
-    let plain = Capture::new().whole_process(true).without_counters();
-    let stopped = plain.clone().references(true).with_sightings();
-    let mut last = None;
-    let running = stopped.clone().without_signals();
-    for (capture, is_final) in [(plain, false), (running, false), (stopped, true)] {
-        let process = capture.take().ok()?.behind().clone();
-        // Only a stopped thread shows which words of its stack are dead.
-        let holds = |root: &Root| is_final || root.kind != RootKind::StackWord;
-        let is_held = process.graph().map(|it| survivors::reachable(it, holds));
-        let all = (0..).zip(&process.state().blocks);
-        let lost = all.filter(|&(at, block)| {
-            is_held.as_ref().is_none_or(|it| !it[at as usize]) && blocks.contains_key(&id_of(block))
-        });
-        let lost = lost.map(|it| it.0).collect_vec();
-        last = Some((process, Some(lost).filter(|it| !it.is_empty())?));
-    }
-    last.filter(|it| it.0.proves_loss())
 }

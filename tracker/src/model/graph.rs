@@ -69,6 +69,8 @@ pub(crate) enum Place {
     SpareCapacity(u32),
     /// In this block of a channel.
     ConsumedSlot(u32),
+    /// Of the static or thread-local of this name.
+    UnusedVariant(Arc<str>),
     /// On the stack of the thread of this name.
     FinishedCall(Arc<str>),
     /// Of this name.

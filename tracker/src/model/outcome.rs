@@ -109,6 +109,7 @@ pub(crate) struct Collection {
 pub(crate) enum Seen {
     SpareCapacity(Arc<str>),
     ConsumedSlot(Arc<str>),
+    UnusedVariant(Arc<str>),
     FinishedCall(Arc<str>),
     EndingThreadLocal(Arc<str>),
 }

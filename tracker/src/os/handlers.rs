@@ -4,10 +4,16 @@ use std::ffi::c_int;
 
 unsafe extern "C" {
     safe fn atexit(callback: extern "C" fn()) -> c_int;
+    safe fn _exit(status: c_int) -> !;
 }
 
 pub(crate) fn at_exit(callback: extern "C" fn()) {
     atexit(callback);
+}
+
+/// Unlike `process::exit`, it may be called by a callback of `at_exit`.
+pub(crate) fn exit_at_once(status: c_int) -> ! {
+    _exit(status)
 }
 
 pub(crate) use platform::*;

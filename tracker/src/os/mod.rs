@@ -16,6 +16,8 @@ pub(crate) mod handlers;
 pub(crate) mod linux;
 pub(crate) mod malloc;
 pub(crate) mod probe;
+#[cfg_attr(not(target_os = "linux"), path = "queue_other.rs")]
+mod queue;
 pub(crate) mod resources;
 pub(crate) mod signal;
 #[cfg(feature = "remote")]
@@ -41,6 +43,7 @@ pub(crate) use clock::Clock;
 #[cfg(not(windows))]
 pub(crate) use exit::at_thread_exit;
 pub(crate) use family::*;
+pub(crate) use queue::Queue;
 pub(crate) use unwinder::for_each_frame;
 #[cfg(windows)]
 pub(crate) use windows::{KeepErrno, exit::*, threads::*};

@@ -1,5 +1,5 @@
-//! A lock that never allocates. Waiters poll, so that unlocking is one plain store and a forked
-//! child has no queue to repair; they sleep when the holder seems descheduled.
+//! A lock that never allocates. It is polled, so that unlocking is one plain store. Thousands of
+//! polling threads would starve its holder, so after a short spin one polls and the others queue.
 
 use std::cell::UnsafeCell;
 use std::ops::{Deref, DerefMut};
@@ -12,28 +12,34 @@ const SPINS: u32 = 100;
 const YIELDS: u32 = 8;
 const LONGEST_SLEEP_MICROS: u32 = 500;
 
-pub(super) struct RawLock(AtomicUsize);
+pub(super) struct RawLock {
+    word: AtomicUsize,
+    queue: os::Queue,
+}
 
 impl RawLock {
     pub const fn new() -> Self {
-        Self(AtomicUsize::new(0))
+        Self {
+            word: AtomicUsize::new(0),
+            queue: os::Queue::new(),
+        }
     }
 
     #[inline(always)]
     pub fn acquire(&self) {
-        if swap_acquire(&self.0, 1) != 0 {
-            self.wait(u32::MAX);
+        if swap_acquire(&self.word, 1) != 0 {
+            self.wait();
         }
     }
 
     #[inline(always)]
     pub fn acquire_if_free(&self) -> bool {
-        swap_acquire(&self.0, 1) == 0
+        swap_acquire(&self.word, 1) == 0
     }
 
     /// Gives up after some milliseconds: for a caller that may itself be the holder.
     pub fn try_acquire(&self) -> bool {
-        self.wait(SPINS + YIELDS + 20)
+        self.poll(0, SPINS + YIELDS + 20)
     }
 
     /// Whether it is free now or within some milliseconds.
@@ -47,9 +53,19 @@ impl RawLock {
     }
 
     #[cold]
-    fn wait(&self, attempts: u32) -> bool {
-        let mut attempt = 0;
-        while load_acquire(&self.0) != 0 || swap_acquire(&self.0, 1) != 0 {
+    fn wait(&self) {
+        while !self.poll(0, SPINS) {
+            if let Some(_turn) = self.queue.wait() {
+                self.poll(SPINS, u32::MAX);
+                return;
+            }
+        }
+    }
+
+    /// Each attempt is more patient than the one before.
+    #[cold]
+    fn poll(&self, mut attempt: u32, attempts: u32) -> bool {
+        while load_acquire(&self.word) != 0 || swap_acquire(&self.word, 1) != 0 {
             match attempt {
                 _ if attempt == attempts => return false,
                 0..SPINS => std::hint::spin_loop(),
@@ -65,7 +81,7 @@ impl RawLock {
     /// The caller holds the lock.
     #[inline(always)]
     pub unsafe fn release(&self) {
-        store_release(&self.0, 0);
+        store_release(&self.word, 0);
     }
 }
 

@@ -21,6 +21,8 @@ pub struct Entries {
     pub failures: Vec<Failure>,
     /// The tests that were running when a thread that they share lost memory.
     pub unsettled: BTreeSet<String>,
+    /// The tests that failed after the harness had counted them as passed.
+    pub late_failures: BTreeSet<String>,
 }
 
 pub struct Failure {
@@ -50,7 +52,7 @@ impl Journal {
         let text =
             fs::read(&self.0).map_err(|it| format!("cannot read {}: {it}", shown(&self.0)))?;
         let (mut has_tracker, mut failures) = (false, BTreeMap::new());
-        let mut unsettled = BTreeSet::new();
+        let (mut unsettled, mut late_failures) = (BTreeSet::new(), BTreeSet::new());
         for line in text.split(|&byte| byte == b'\n') {
             // A line that a killed test left unfinished is skipped.
             let entry: Value = serde_json::from_slice(line).unwrap_or_default();
@@ -58,6 +60,7 @@ impl Journal {
             has_tracker |= entry["tracker"] == true;
             let tests = entry["unsettled"].as_array().into_iter().flatten();
             unsettled.extend(tests.filter_map(Value::as_str).map(str::to_owned));
+            late_failures.extend(text("late_failure"));
             if let Some((folder, message)) = text("folder").zip(text("message")) {
                 let failure = Failure {
                     folder: PathBuf::from(&folder),
@@ -71,6 +74,7 @@ impl Journal {
             has_tracker,
             failures: failures.into_values().collect(),
             unsettled,
+            late_failures,
         })
     }
 }

@@ -111,6 +111,8 @@ impl Test {
         } else {
             entries.failures
         };
+        harness.passed = (harness.passed).saturating_sub(entries.late_failures.len() as u64);
+        harness.failed.extend(entries.late_failures);
         harness.claim(&mut failures);
 
         let page = folder.join("report.html");

@@ -150,11 +150,10 @@ fn seen(seen: &Seen) -> String {
     let (place, name, remark) = match seen {
         Seen::SpareCapacity(path) => ("the spare capacity of", path, ""),
         Seen::ConsumedSlot(path) => ("a consumed slot of", path, ""),
-        Seen::FinishedCall(thread) => (
-            "what a finished call left on the stack of thread",
-            thread,
-            "",
-        ),
+        Seen::UnusedVariant(name) => ("an unused variant of", name, ""),
+        Seen::FinishedCall(thread) => {
+            ("what finished code left on the stack of thread", thread, "")
+        }
         Seen::EndingThreadLocal(name) => (
             "the thread-local",
             name,

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use crate::model::collect::CollectVec;
-use crate::model::graph::{Edge, EdgeKind, Root, RootKind};
+use crate::model::graph::{Edge, EdgeKind, Place, Root, RootKind};
 use crate::model::image::{LoadedModule, StoppedThread};
 
 use super::scan::{Alignment, Hit};
@@ -139,7 +139,6 @@ impl Tracer<'_, '_> {
         let edges = self.edges.split_off(first_edge);
         self.drain_queue();
 
-        // Code writes to a global without holding a pointer to it, so any global may be changing.
         let mut known = edges.iter().map(|edge| edge.target).collect_vec();
         known.sort_unstable();
         let mut hits = hits.to_vec();
@@ -151,12 +150,18 @@ impl Tracer<'_, '_> {
                 self.blocks[it as usize].address == hit.word && known.binary_search(&it).is_ok()
             })
         };
-        let others = hits
-            .iter()
-            .filter(|hit| !is_owners(hit))
-            .map(|hit| hit.block)
-            .filter(|it| known.binary_search(it).is_err());
-        let last_resorts = others.collect_vec();
+        let others =
+            (hits.iter()).filter(|hit| !is_owners(hit) && known.binary_search(&hit.block).is_err());
+        let mut last_resorts = Vec::new();
+        for hit in others {
+            if holder.is_doubted || hit.address & 7 != 0 {
+                last_resorts.push(hit.block);
+            } else {
+                self.unused_variants.push((range.clone(), hit.block));
+                let place = Place::UnusedVariant(root.name.clone());
+                self.passed_over.push((hit.block, place));
+            }
+        }
         root.type_name = Some(self.type_name(die));
         self.roots.push(FoundRoot {
             root,

@@ -51,17 +51,33 @@ impl Tracer<'_, '_> {
         }
     }
 
+    /// The blocks in unused variants of the globals that the thread may be halfway through writing.
+    pub fn blocks_in_transit(&mut self, held: &Held) -> Vec<u32> {
+        if held.is_caller || held.is_waiting || self.unused_variants.is_empty() {
+            return Vec::new();
+        }
+        // Optimised code writes to a global without a pointer to it or a copy of the value.
+        let is_optimised = !self.has_variables(&held.frames[0]);
+        let words = self.words_of(held);
+        let is_written =
+            |it: &&(Range<u64>, u32)| is_optimised || words.iter().any(|word| it.0.contains(word));
+        let written = self.unused_variants.iter().filter(is_written);
+        written.map(|it| it.1).collect_vec()
+    }
+
+    fn words_of(&mut self, held: &Held) -> Vec<u64> {
+        let mut words = held.frames[0].registers.iter().map(|it| it.1).collect_vec();
+        for range in &held.stacks {
+            let len = range.end - range.start;
+            words.extend(self.pages.window(range.start, len).words);
+        }
+        words
+    }
+
     /// A thread that stopped at any instruction may be changing what it points to, or the buffer
     /// of a collection that it points to.
     fn doubt_all_in_reach(&mut self, held: &Held, outside_heap: &[Range<u64>]) {
-        let mut headers = held.frames[0].registers.iter().map(|it| it.1).collect_vec();
-        for range in &held.stacks {
-            headers.extend(
-                self.pages
-                    .window(range.start, range.end - range.start)
-                    .words,
-            );
-        }
+        let mut headers = self.words_of(held);
         headers.retain(|word| {
             let after = outside_heap.partition_point(|range| range.start <= *word);
             // Its own stack has been scanned in full.

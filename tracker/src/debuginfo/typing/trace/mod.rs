@@ -77,6 +77,7 @@ pub(crate) fn trace(
                 roots: Vec::new(),
                 harness_roots: Vec::new(),
                 vacant: Vec::new(),
+                unused_variants: Vec::new(),
                 passed_over: Vec::new(),
                 lengths: Vec::new(),
                 raw_targets: Vec::new(),
@@ -119,6 +120,8 @@ struct Tracer<'a, 'p> {
     harness_roots: Vec<FoundRoot>,
     /// The slots of channels that have no message.
     vacant: Vec<Range<u64>>,
+    /// Blocks whose address is in an unused variant of a global, with where that global is.
+    unused_variants: Vec<(Range<u64>, u32)>,
     /// Blocks whose address was in a root that is taken to be dead.
     passed_over: Vec<(u32, Place)>,
     lengths: Vec<Length>,

@@ -40,8 +40,9 @@ pub(super) enum Referent {
     },
 }
 
-/// The value of `Once`'s state word when it has run.
+/// The values of `Once`'s state word when it has run, and before it starts.
 const ONCE_COMPLETE: u64 = 0;
+const ONCE_INCOMPLETE: u64 = 3;
 /// The value of a lazy thread-local's state when it is initialised.
 const THREAD_LOCAL_ALIVE: u64 = 1;
 
@@ -64,14 +65,18 @@ impl Plans<'_, '_> {
             "alloc::collections::btree::node::InternalNode" => {
                 return self.add_branch(place, of, steps);
             }
-            "std::sync::once_lock::OnceLock" => {
-                self.lazy(place, of, "once", "value", ONCE_COMPLETE)?
-            }
+            "std::sync::once_lock::OnceLock" => self.lazy(
+                place,
+                of,
+                ["once", "value"],
+                ONCE_COMPLETE,
+                Some(ONCE_INCOMPLETE),
+            )?,
             "std::sync::lazy_lock::LazyLock" => {
-                self.lazy(place, of, "once", "data", ONCE_COMPLETE)?
+                self.lazy(place, of, ["once", "data"], ONCE_COMPLETE, None)?
             }
             "std::sys::thread_local::native::lazy::Storage" => {
-                self.lazy(place, of, "state", "value", THREAD_LOCAL_ALIVE)?
+                self.lazy(place, of, ["state", "value"], THREAD_LOCAL_ALIVE, None)?
             }
             "core::mem::manually_drop::ManuallyDrop" => {
                 let mut value = place.inner(*of.arguments.first()?, 0, "");
@@ -271,21 +276,23 @@ impl Plans<'_, '_> {
         Some(())
     }
 
-    /// A union that holds the type's first argument when the field `state` has the value `set`.
+    /// A union that holds the type's first argument when the field `state` has the value `set`,
+    /// and nothing when it has the value `empty`.
     fn lazy(
         &mut self,
         place: &Place,
         of: &Type,
-        state: &str,
-        value: &str,
+        [state, value]: [&str; 2],
         set: u64,
+        empty: Option<u64>,
     ) -> Option<Step> {
         let (state, value) = (of.field(state)?, of.field(value)?);
         let plan = self.plan(vec![place.inner(*of.arguments.first()?, value.offset, "")]);
+        let empty = empty.map(|it| (it, self.ready(Vec::new())));
         Some(Step::Choice {
             offset: place.offset + state.offset,
             size: self.program.type_of(state.die).size.min(8),
-            cases: Box::new([(set, plan)]),
+            cases: [(set, plan)].into_iter().chain(empty).collect(),
             otherwise: self.plan(vec![place.inner(value.die, value.offset, "")]),
         })
     }

@@ -22,7 +22,7 @@ pub(super) struct Hit {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Alignment {
     Words,
-    /// Also the words of packed structs, at eight times the cost.
+    /// Also the untagged words of packed structs, at eight times the cost.
     Any,
 }
 
@@ -52,7 +52,9 @@ impl Tracer<'_, '_> {
                         0 => low,
                         _ => low >> (skew * 8) | high << (64 - skew * 8),
                     };
-                    if word & ADDRESS_MASK >= lowest && word & ADDRESS_MASK <= highest {
+                    // The halves of two neighbouring pointers would often pass for a tagged one.
+                    let target = if skew == 0 { word & ADDRESS_MASK } else { word };
+                    if target >= lowest && target <= highest {
                         let address = next + index as u64 * 8 + skew;
                         if address >= range.start
                             && address + 8 <= range.end

@@ -20,6 +20,8 @@ use crate::debuginfo::typing::program::Call;
 pub(super) struct Held {
     pub name: Arc<str>,
     pub is_caller: bool,
+    /// It was stopped at a system call.
+    pub is_waiting: bool,
     /// Its frames show it in the middle of a method of a collection or a smart pointer.
     pub is_in_collection: bool,
     /// One of those frames does not list its variables.
@@ -98,6 +100,7 @@ impl Tracer<'_, '_> {
         let mut held = Held {
             name: thread_name(thread),
             is_caller: thread.is_caller,
+            is_waiting,
             is_in_collection: false,
             is_in_optimised_collection: false,
             stacks,
@@ -106,7 +109,7 @@ impl Tracer<'_, '_> {
             registers,
         };
         if is_waiting {
-            self.drop_words_of_finished_calls(thread, &mut held);
+            self.drop_dead_words(thread, &mut held);
         }
         for hit in held.stack_words.iter().chain(&held.registers) {
             self.states[hit.block as usize].flags |= flag::ON_STACK;
@@ -188,7 +191,7 @@ impl Tracer<'_, '_> {
         is_inside.then(|| frame.instruction - bias)
     }
 
-    fn calls_in(&mut self, frame: &Frame) -> Arc<[Arc<Call>]> {
+    pub fn calls_in(&mut self, frame: &Frame) -> Arc<[Arc<Call>]> {
         self.probe(frame)
             .map(|probe| self.plans.program.calls_at(probe))
             .unwrap_or_default()
@@ -297,6 +300,10 @@ impl Tracer<'_, '_> {
             root(RootKind::Register, "", Some(&held.name)),
             &held.registers,
         );
+        let in_transit = self.blocks_in_transit(held);
+        if let Some(registers) = self.roots.last_mut() {
+            registers.last_resorts.extend(in_transit);
+        }
     }
 
     fn add_word_root(&mut self, root: Root, hits: &[Hit]) {

@@ -184,11 +184,11 @@ impl Stopper {
 fn would_misuse(thread: u32, signal: Signal, is_emulated: bool) -> bool {
     tasks::status(thread).is_some_and(|status| {
         signal.is_in(status.blocked_signals) && !is_blocking_briefly(&status, is_emulated)
-            || status.is_asleep && tasks::awaits_signals(thread)
+            || status.is_asleep && tasks::awaits_signals(thread) == Some(true)
     })
 }
 
-/// `None` if the thread blocks the signal, but may soon take it.
+/// `None` if the thread blocks the signal but may soon take it, or if that is not yet known.
 fn first_state(thread: u32, signal: Signal, polls: u32, is_emulated: bool) -> Option<State> {
     let Some(status) = tasks::status(thread) else {
         return Some(State::New);
@@ -204,8 +204,14 @@ fn first_state(thread: u32, signal: Signal, polls: u32, is_emulated: bool) -> Op
         Some(State::Refused(Refusal::KernelWorker))
     } else if signal.is_in(status.blocked_signals) {
         (polls >= patience).then_some(State::Refused(Refusal::BlocksSignal))
-    } else if status.is_asleep && signal.is_in(tasks::awaited_signals(thread)) {
-        Some(State::Refused(Refusal::BlocksSignal))
+    } else if status.is_asleep {
+        match tasks::awaits_signals(thread) {
+            Some(true) if signal.is_in(tasks::awaited_signals(thread)) => {
+                Some(State::Refused(Refusal::BlocksSignal))
+            }
+            None if polls < POLLS_IF_ASLEEP => None,
+            _ => Some(State::New),
+        }
     } else {
         Some(State::New)
     }

@@ -117,22 +117,22 @@ pub(crate) fn waiting(thread: u32) -> Option<Waiting> {
     })
 }
 
-/// Whether the thread is in `sigwait`, which unblocks the signals that it waits for.
-pub(super) fn awaits_signals(thread: u32) -> bool {
+/// Whether a thread that was asleep is in `sigwait`, which unblocks the signals that it waits for.
+/// `None` while the kernel does not say, as when it has yet to take the thread off its run queue.
+pub(super) fn awaits_signals(thread: u32) -> Option<bool> {
     if let Some(waiting) = waiting(thread) {
-        return waiting.call == libc::SYS_rt_sigtimedwait;
+        return Some(waiting.call == libc::SYS_rt_sigtimedwait);
     }
     // After `setuid`, only this file can be read.
     let mut buffer = [0; 128];
-    let function = read(thread, "wchan", &mut buffer).and_then(|it| str::from_utf8(it).ok());
-    function.is_some_and(|it| it.contains("sigtimedwait"))
+    match read(thread, "wchan", &mut buffer).and_then(|it| str::from_utf8(it).ok()) {
+        Some("0") => None,
+        function => Some(function.is_some_and(|it| it.contains("sigtimedwait"))),
+    }
 }
 
-/// The signals that the thread would receive as the result of `sigwait`. May allocate.
+/// The signals that a thread in `sigwait` would receive as its result. May allocate.
 pub(super) fn awaited_signals(thread: u32) -> u64 {
-    if !awaits_signals(thread) {
-        return 0;
-    }
     let Some(waiting) = waiting(thread) else {
         return u64::MAX;
     };
