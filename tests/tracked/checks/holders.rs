@@ -51,6 +51,21 @@ fn a_workers_local_has_its_length_judged() {
 }
 
 #[test]
+fn a_table_that_doubles_in_a_workers_local_has_its_length_judged() {
+    isolated(|| {
+        let (sender, receiver) = std::sync::mpsc::sync_channel(0);
+        std::thread::spawn(move || {
+            let mut seen = HashMap::new();
+            for id in receiver {
+                seen.insert(id, ());
+            }
+        });
+        let report = short().run(counting(|call| sender.send(call).unwrap()));
+        assert_one_leak(&report, 9.0, &["local `seen`", "gains 1 element"]);
+    });
+}
+
+#[test]
 fn each_kind_of_collection_has_its_length_judged() {
     isolated(|| {
         let mut map = HashMap::<usize, usize>::from_iter((10_000..18_000).map(|it| (it, it)));
@@ -203,7 +218,7 @@ fn a_lists_hops_are_folded_and_dropping_it_does_not_take_the_report_along() {
         let mut head = None;
         let grow = move || head = Some(Box::new(Link(head.take())));
         let report = Check::new().max_iterations(100_000).run(grow);
-        assert_one_leak(&report, 8.0, &["Box<Link> (one of a chain of "]);
+        assert_one_leak(&report, 8.0, &["Box<Link> (number ", " in a chain)"]);
 
         struct Panics(Vec<Vec<u8>>);
         impl Drop for Panics {

@@ -113,23 +113,22 @@ impl Sight {
         self.heap.proves_loss() && capture::are_still_live(&blocks.collect_vec()) == Ok(true)
     }
 
-    /// Whether a worker has a block of its own in a variable, whose type only stopping it shows.
-    pub fn hides_a_workers_local(&self, case: Case) -> bool {
-        let (heap, Some(graph)) = (self.heap.state(), self.heap.graph()) else {
-            return false;
-        };
+    /// The latest round in which a worker has allocated a block that it keeps in a variable, whose
+    /// type only stopping it shows.
+    pub fn round_of_a_workers_local(&self, case: Case) -> Option<usize> {
+        let (heap, graph) = (self.heap.state(), self.heap.graph()?);
         let workers = heap.threads.iter().filter(|it| {
             !it.exited && it.id != FIRST_THREAD && it.id != record::current_thread_id()
         });
-        let workers = workers.map(|it| it.id).collect_vec();
-        let is_workers = |at: usize| {
-            let owner = heap.blocks[at].owner as usize;
+        let workers = Some(workers.map(|it| it.id).collect_vec()).filter(|it| !it.is_empty())?;
+        let is_workers = |block: &&Block| {
+            let owner = block.owner as usize;
             workers.contains(&heap.owners[owner].thread)
                 && case.sampler.is_the_works_alone(self.kin[owner])
         };
-        !workers.is_empty()
-            && survivors::held_only_by_stacks(graph, &survivors::reachable(graph, |_| true))
-                .any(is_workers)
+        let held = survivors::reachable(graph, |_| true);
+        let blocks = survivors::held_only_by_stacks(graph, &held).map(|at| &heap.blocks[at]);
+        blocks.filter(is_workers).map(|it| self.round_of(it)).max()
     }
 
     /// For each block the index of its holder, and for each of those its number and its parent's.

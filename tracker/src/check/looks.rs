@@ -28,6 +28,9 @@ const FIRST_LOOK_FACTOR: u32 = 4;
 const BETWEEN_FILL_LEVELS: u64 = 16;
 /// A loss in fewer rounds may be one event, whose rate only the whole run can give.
 const ROUNDS_FOR_A_RATE: usize = 3;
+/// A steady loss may miss one of so many rounds: an early one has a single block, which a stale word
+/// can hold.
+const ROUNDS_FOR_A_GAP: usize = 16;
 
 #[derive(Default)]
 pub(super) struct Looks {
@@ -110,8 +113,8 @@ impl Looks {
         };
         let mut sight = self.sight(case, threads)?;
         if threads == Threads::Running
-            && sight.hides_a_workers_local(case)
-            && self.is_filling(case, is_for_verdict)
+            && let Some(round) = sight.round_of_a_workers_local(case)
+            && (round >= FIRST_ROUND_OF_WORK || self.is_filling(case, is_for_verdict))
         {
             drop(sight);
             sight = self.sight(case, Threads::Stopped)?;
@@ -188,6 +191,8 @@ impl Looks {
             };
             let span = sight.rounds[first - 1] + 1..=sight.rounds[last];
             let has_rate = rounds.len() >= ROUNDS_FOR_A_RATE;
+            let gaps = last + 1 - FIRST_ROUND_OF_WORK - rounds.len();
+            let is_steady = gaps * ROUNDS_FOR_A_GAP <= rounds.len();
             let iterations = match has_rate {
                 true => span.end() + 1 - span.start(),
                 false => sight.rounds[sight.rounds.len() - 1] - 1,
@@ -198,7 +203,7 @@ impl Looks {
                     sum / (sight.rounds[it] - sight.rounds[it - 1]) as f64
                 };
                 // The usual round tells best, as the latest blocks may not have been let go of yet.
-                match has_rate && rounds.len() == last + 1 - first && first == FIRST_ROUND_OF_WORK {
+                match has_rate && is_steady {
                     true => median(sums.map(pace).collect_vec()),
                     false => sums.map(|it| it.1).sum::<f64>() / iterations as f64,
                 }

@@ -59,7 +59,7 @@ pub(crate) fn holding(
         let label = field.as_ref().map_or(&*step.label, |it| it.1);
         let mut text = abridged(&step.name) + label;
         if step.hops > 0 {
-            text += &format!(" (one of a chain of {})", count(step.hops + 1));
+            text += &format!(" (number {} in a chain)", count(step.hops + 1));
         }
         is_past_kept |= is_kept(step.block);
         if field.is_none() && !is_kept(step.block) && at + 1 < steps.len() {

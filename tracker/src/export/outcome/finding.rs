@@ -115,6 +115,7 @@ fn what(found: &Found) -> String {
         _ if found.per_iteration.is_some() && found.lost != Some(true) => {
             format!("{held}, growing in size")
         }
+        _ if found.blocks == 0 => "in the end, no more blocks than at the start".to_owned(),
         _ => blocks,
     };
     if let Some(name) = &found.type_name {
