@@ -382,7 +382,8 @@ fn found_at(suspects: &[Suspect]) -> Found {
         per_iteration: main.map(|it| it.growth.per_iteration),
         blocks_per_iteration: main.map(|it| it.blocks_per_iteration),
         amount: suspects.iter().map(|it| it.gain().bytes as u64).sum(),
-        blocks: suspects.iter().map(|it| it.gain().blocks as u64).sum(),
+        // A buffer that has replaced an older one is no further block, but it is one.
+        blocks: (suspects.iter().map(|it| (it.gain().blocks as u64).max(1))).sum(),
         stack: main.map(Suspect::stack),
         other_stacks: suspects
             .iter()
