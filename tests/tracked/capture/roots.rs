@@ -82,6 +82,31 @@ fn map(bytes: usize) -> *mut usize {
 }
 
 #[test]
+fn shared_and_read_only_mappings_hold_their_blocks() {
+    isolated(|| {
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        let flags = libc::MAP_SHARED | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        // SAFETY: each writes within a new mapping.
+        unsafe {
+            // Too large to search, but for its pages that exist.
+            leak(7001, |it| {
+                let shared = libc::mmap(ptr::null_mut(), 4 << 30, access, flags, -1, 0);
+                *shared.cast::<usize>().add(1 << 24) = it;
+            });
+            leak(7002, |it| {
+                let sealed = map(1 << 20);
+                *sealed.add(9999) = it;
+                assert_eq!(libc::mprotect(sealed.cast(), 1 << 20, libc::PROT_READ), 0);
+            });
+        }
+        leak(7003, |_| ());
+        let heap = capture();
+        let lost = [7001, 7002, 7003].map(|size| is_lost(&heap, size));
+        assert_eq!(lost, [Some(false), Some(false), Some(true)]);
+    });
+}
+
+#[test]
 fn every_kind_of_root_holds_its_block() {
     thread_local!(static HELD: Cell<usize> = const { Cell::new(0) });
     isolated(|| {

@@ -30,7 +30,7 @@ pub(super) struct Surroundings {
     pub program_break: u64,
     /// The live blocks that are not listed, heaplens's own among them. Ascending.
     pub other_blocks: Ranges,
-    /// The recorder's mappings, and the whole of each thread's stack and signal stack.
+    /// heaplens's own mappings, and the whole of each thread's stack and signal stack.
     pub explained: Ranges,
 }
 
@@ -77,11 +77,19 @@ pub(super) fn areas(image: &Image, heap: &HeapState, roots: &RootAreas) -> Resul
     }
     let first_stack = private().find(|it| it.range.contains(&sys::first_stack_top()));
     holes.extend(first_stack.map(|it| it.range.clone()));
+    mappings.extend(layout.read_only.iter().cloned());
+    let shared = without(layout.shared.clone(), holes.clone());
     let mut gaps = Vec::new();
     for range in without(mappings, holes) {
         blocks_from(range.start).add_gaps(range, &mut gaps);
     }
-    let touched = touched_pages(image, within(gaps, MOST_MAPPED_BYTES)?);
+    let mut touched = touched_pages(image, within(gaps, MOST_MAPPED_BYTES)?);
+    // The clone has no page of these yet, and to read one that does not exist would make it.
+    for range in within(shared, MOST_MAPPED_BYTES)? {
+        for part in sys::resident_parts(range, units::page_bytes()) {
+            blocks_from(part.start).add_gaps(part, &mut touched);
+        }
+    }
     let touched = within(touched, MOST_TOUCHED_BYTES)?;
     let dead_stacks = thread_stacks(image, &touched);
     areas.extend(without(touched, dead_stacks));

@@ -1,4 +1,4 @@
-//! The writable mappings of the frozen process.
+//! The mappings of the frozen process to which pointers can have been written.
 
 use std::ops::Range;
 
@@ -13,6 +13,10 @@ pub(super) struct Mapping {
 pub(super) struct Layout {
     /// Ascending.
     pub writable: Vec<Mapping>,
+    /// Private ones that no file backs, and that can now only be read.
+    pub read_only: Vec<Range<u64>>,
+    /// Shared ones that no file on a disk backs.
+    pub shared: Vec<Range<u64>>,
     /// Reading a device's memory can change the device.
     pub devices: Vec<Range<u64>>,
 }
@@ -23,28 +27,40 @@ fn is_device(path: &str) -> bool {
         || path.contains("[vfio-")
 }
 
+fn is_anonymous(path: &str) -> bool {
+    let prefixes = ["[anon", "/dev/zero", "/dev/shm/", "/memfd:", "/SYSV"];
+    path.is_empty() || prefixes.iter().any(|it| path.starts_with(it))
+}
+
 impl Layout {
     /// From the text of `/proc/self/maps`.
     pub fn parse(maps: &[u8]) -> Option<Self> {
-        let (mut writable, mut devices, mut guard_end) = (Vec::new(), Vec::new(), 0);
+        let (mut layout, mut guard_end) = (Self::default(), 0);
         for line in String::from_utf8_lossy(maps).lines() {
             let mut fields = line.split_ascii_whitespace();
             let (start, end) = fields.next()?.split_once('-')?;
             let range = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
-            let access = fields.next()?;
+            let (access, path) = (fields.next()?, fields.nth(3).unwrap_or_default());
             if access.starts_with("---") {
                 guard_end = range.end;
-            } else if fields.nth(3).is_some_and(is_device) {
-                devices.push(range);
-            } else if access.starts_with("rw") {
-                writable.push(Mapping {
+            } else if is_device(path) {
+                layout.devices.push(range.clone());
+            } else if is_anonymous(path) && access.starts_with('r') {
+                match access {
+                    "r--p" => layout.read_only.push(range.clone()),
+                    "r--s" | "rw-s" => layout.shared.push(range.clone()),
+                    _ => {}
+                }
+            }
+            if access.starts_with("rw") && !is_device(path) {
+                layout.writable.push(Mapping {
                     is_private: access.ends_with('p'),
                     is_guarded: guard_end == range.start,
                     range,
                 });
             }
         }
-        (!writable.is_empty()).then_some(Self { writable, devices })
+        (!layout.writable.is_empty()).then_some(layout)
     }
 
     /// Neighbours are joined, since advice or a lock on part of a mapping splits it.

@@ -269,6 +269,11 @@ pub(crate) struct Child {
 }
 
 impl Child {
+    /// The addresses of the mapping that has copies of the clone's memory.
+    pub fn shared_mapping(&self) -> std::ops::Range<u64> {
+        self.channel.0 as u64..self.channel.0 as u64 + SHARED_BYTES as u64
+    }
+
     /// Clones the process, and calls `send_lists` in the clone. Does not allocate.
     pub fn spawn(
         channel: Channel,

@@ -1,6 +1,7 @@
 //! System calls made directly: they take no lock, cannot cancel the thread and leave `errno` alone.
 
 use std::ffi::CStr;
+use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
@@ -86,6 +87,34 @@ pub(crate) fn first_stack_top() -> u64 {
     unsafe { libc::getauxval(libc::AT_RANDOM) & !7 }
 }
 
+/// The parts of a mapping that are in memory. Allocates.
+pub(crate) fn resident_parts(mapping: Range<u64>, page: u64) -> Vec<Range<u64>> {
+    let (mut parts, mut flags): (Vec<Range<u64>>, _) = (Vec::new(), [0u8; 1024]);
+    let step = flags.len() * page as usize;
+    for start in (mapping.start & !(page - 1)..mapping.end).step_by(step) {
+        let len = step.min((mapping.end - start) as usize);
+        flags.fill(0);
+        // SAFETY: it writes one byte for each page, and `flags` has as many.
+        unsafe {
+            syscall(
+                libc::SYS_mincore,
+                start as usize,
+                len,
+                flags.as_mut_ptr() as usize,
+                0,
+            )
+        };
+        let pages = (start..).step_by(page as usize).zip(flags);
+        for (at, _) in pages.filter(|it| it.1 & 1 != 0) {
+            match parts.last_mut() {
+                Some(last) if last.end == at => last.end += page,
+                _ => parts.push(at..at + page),
+            }
+        }
+    }
+    parts
+}
+
 /// The end of the C library's first heap.
 pub(crate) fn program_break() -> u64 {
     // SAFETY: an address of 0 only asks.
@@ -93,7 +122,7 @@ pub(crate) fn program_break() -> u64 {
 }
 
 /// The calling thread's; empty if it has none.
-pub(crate) fn signal_stack() -> std::ops::Range<u64> {
+pub(crate) fn signal_stack() -> Range<u64> {
     let mut stack = [0u64; 3];
     // SAFETY: only fills a `stack_t`, which is an address, flags and a size.
     unsafe { syscall(libc::SYS_sigaltstack, 0, &raw mut stack as usize, 0, 0) };
