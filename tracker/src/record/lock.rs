@@ -2,6 +2,7 @@
 //! polling threads would starve its holder, so after a short spin one polls and the others queue.
 
 use std::cell::UnsafeCell;
+use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::AtomicUsize;
 
@@ -107,11 +108,12 @@ impl<T> Lock<T> {
 
     pub fn lock(&self) -> Guard<'_, T> {
         self.raw.acquire();
-        Guard(self)
+        Guard(self, PhantomData)
     }
 }
 
-pub(super) struct Guard<'a, T>(&'a Lock<T>);
+/// Like a `&mut T`, it is `Sync` only if `T` is.
+pub(super) struct Guard<'a, T>(&'a Lock<T>, PhantomData<&'a mut T>);
 
 impl<T> Deref for Guard<'_, T> {
     type Target = T;

@@ -70,8 +70,10 @@ impl Owner {
 pub fn owner_at(id: u32) -> &'static Owner {
     let index = (id & INDEX) as usize;
     let chunk = load_acquire(&CHUNKS[index / CHUNK_OWNERS]);
-    debug_assert!(chunk != 0);
-    // SAFETY: its chunk was published before the id, and is never freed.
+    if chunk == 0 {
+        std::process::abort();
+    }
+    // SAFETY: a published chunk has `CHUNK_OWNERS` valid owners, and is never freed.
     unsafe { &*((chunk + index % CHUNK_OWNERS * const { size_of::<Owner>() }) as *const Owner) }
 }
 
