@@ -3,6 +3,7 @@
 #![cfg(target_os = "linux")]
 
 mod across_runs;
+mod inference;
 mod leaky;
 mod marked_library;
 mod monitor;

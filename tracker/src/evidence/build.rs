@@ -4,6 +4,8 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use crate::model::json::{self, Access};
+
 /// The kinds of target, by what their fingerprint's name starts with, and their flags.
 const KINDS: [(&str, &str); 6] = [
     ("lib-", "--lib"),
@@ -99,8 +101,12 @@ impl Build {
         self.selection
             .extend((flag != "--lib").then(|| name.to_owned()));
 
-        let fingerprint: serde_json::Value = serde_json::from_slice(&fs::read(file).ok()?).ok()?;
-        let list = |key| serde_json::from_str::<Vec<String>>(fingerprint.get(key)?.as_str()?).ok();
+        let fingerprint = json::parse(&fs::read(file).ok()?);
+        let list = |key| -> Option<Vec<String>> {
+            let names = json::parse(fingerprint.key(key).as_str()?.as_bytes());
+            let names = names.as_array()?.iter();
+            names.map(|it| it.as_str().map(str::to_owned)).collect()
+        };
         let (mut features, declared) = (list("features")?, list("declared_features")?);
         let is_default = |feature: &String| feature == "default";
         if declared.iter().any(is_default) && !features.iter().any(is_default) {

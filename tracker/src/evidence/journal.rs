@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 
-use serde_json::{Value, json};
+use crate::model::json::{ToJson, Value, array, json};
 
 /// The variable that names the file. Each line is a JSON object.
 pub const JOURNAL_VARIABLE: &str = "HEAPLENS_JOURNAL";
@@ -16,12 +16,12 @@ pub(crate) fn started() {
 
 /// `test` is the harness's name for the test, where that is known.
 pub(super) fn failure(folder: &Path, test: Option<&str>, message: &str) {
-    append(json!({"folder": folder.to_string_lossy(), "test": test, "message": message}));
+    append(json!({"folder": &*folder.to_string_lossy(), "test": test, "message": message}));
 }
 
 /// One of these tests may have lost memory on a thread that they share.
 pub(crate) fn unsettled(tests: &[&str]) {
-    append(json!({"unsettled": tests}));
+    append(json!({"unsettled": array(tests)}));
 }
 
 /// The harness has counted this test as passed, and its `failure` has come since.
@@ -34,6 +34,6 @@ fn append(entry: Value) {
         && let Ok(mut file) = File::options().append(true).open(path)
     {
         // One write, so that the lines of parallel tests do not mix.
-        let _ = file.write_all(format!("{entry}\n").as_bytes());
+        let _ = file.write_all((entry.json_text() + "\n").as_bytes());
     }
 }

@@ -4,12 +4,11 @@
 
 use std::fmt::Write;
 
-use serde_json::{Value, json};
-
 use super::json::VERSION;
 use super::printable;
 use super::wording::size;
 use crate::model::diagnosis::{Diagnosis, GrowingSite};
+use crate::model::json::{ToJson, Value, array, json};
 use crate::model::timeline::SiteFrame;
 
 const FRAMES_IN_TEXT: usize = 3;
@@ -61,8 +60,8 @@ pub fn text(diagnoses: &[Diagnosis]) -> String {
 }
 
 pub fn json(diagnoses: &[Diagnosis]) -> String {
-    let diagnoses = Vec::from_iter(diagnoses.iter().map(diagnosis));
-    json!({"version": VERSION, "diagnoses": diagnoses}).to_string()
+    let diagnoses = array(diagnoses.iter().map(diagnosis));
+    json!({"version": VERSION, "diagnoses": diagnoses}).json_text()
 }
 
 fn diagnosis(it: &Diagnosis) -> Value {
@@ -74,16 +73,16 @@ fn diagnosis(it: &Diagnosis) -> Value {
     json!({
         "kind": it.kind.name(),
         "program": it.program,
-        "runs": it.runs,
+        "runs": array(&it.runs),
         "summary": it.summary,
-        "evidence": it.evidence,
+        "evidence": array(&it.evidence),
         "unit": growth.map(|it| it.unit),
         "per_hour": growth.map(|it| it.per_hour),
         "per_request": growth.and_then(|it| it.per_request),
         "response_time": response_time,
         "limit": limit.map(|it| it.name),
         "seconds_to_limit": limit.map(|it| it.seconds_left),
-        "sites": Vec::from_iter(it.sites.iter().map(site)),
+        "sites": array(it.sites.iter().map(site)),
     })
 }
 
@@ -92,5 +91,5 @@ fn site(it: &GrowingSite) -> Value {
         .frames
         .iter()
         .map(|it| json!({"function": it.function, "file": it.file, "line": it.line}));
-    json!({"grew_bytes": it.grew_bytes, "bytes": it.bytes, "frames": Vec::from_iter(frames)})
+    json!({"grew_bytes": it.grew_bytes, "bytes": it.bytes, "frames": array(frames)})
 }

@@ -1,15 +1,13 @@
 //! Named heaps and their misuse, as text and as JSON.
 
-use serde_json::{Value, json};
-
 use super::escape::shortened;
 use super::json::with_stack;
 use super::listing::Merger;
 use super::text::Style;
 use super::wording::{counted, size};
 use super::{Overview, SnapshotReport};
-use crate::model::collect::CollectVec;
 use crate::model::heaps::{MisuseKind, NamedHeap};
+use crate::model::json::{Value, array, json};
 
 const NAME_CHARS: usize = 60;
 const SHOWN_MISUSES: usize = 5;
@@ -90,7 +88,7 @@ pub(super) fn json(report: SnapshotReport<'_>) -> impl Iterator<Item = Value> {
         json!({
             "name": &*heap.title, "used_bytes": heap.used_bytes, "used_blocks": heap.used_blocks,
             "cached_bytes": heap.cached_bytes, "reserved_bytes": heap.used_bytes + heap.cached_bytes,
-            "misuses": misuses.collect_vec(),
+            "misuses": array(misuses),
         })
     })
 }

@@ -4,8 +4,6 @@
 
 use std::time::UNIX_EPOCH;
 
-use serde_json::{Value, json};
-
 use super::{DiffInsight, DiffReport, Insight, Overview, SnapshotReport, json_holding, memory};
 use crate::analysis::diff::Relation;
 use crate::analysis::frames::{FrameTable, NamedFrame};
@@ -13,6 +11,7 @@ use crate::analysis::origin::Origin;
 use crate::analysis::trim;
 use crate::analysis::usage::ever_allocated;
 use crate::model::collect::CollectVec;
+use crate::model::json::{Access, ToJson, Value, array, json};
 use crate::model::stacks::StackId;
 
 /// Raised when a key is removed or changes its meaning.
@@ -25,12 +24,15 @@ pub(crate) fn snapshot(
 ) -> String {
     let SnapshotReport { overview, table } = report;
     let mut head = summary(overview);
-    head["kind"] = "snapshot".into();
-    head["version"] = VERSION.into();
-    head["advice"] = table.advice.as_deref().into();
-    head["process"] = overview.heap.process.as_deref().map(memory::json).into();
-    head["type_advice"] = insight.advice.into();
-    head["references"] = insight.holding.map(json_holding::references).into();
+    head.set("kind", "snapshot");
+    head.set("version", VERSION);
+    head.set("advice", table.advice.as_deref());
+    head.set(
+        "process",
+        overview.heap.process.as_deref().map(memory::json),
+    );
+    head.set("type_advice", insight.advice);
+    head.set("references", insight.holding.map(json_holding::references));
     let threads = overview.heap.threads.iter().map(|thread| {
         json!({"id": thread.id, "parent": thread.parent, "os_id": thread.os_id,
                "name": thread.name, "exited": thread.exited})
@@ -147,13 +149,13 @@ fn summary(overview: Overview) -> Value {
         "bytes": overview.tally.total.bytes,
         "blocks": overview.tally.total.blocks,
         "estimated": gaps.sample_interval != 0,
-        "gaps": {
+        "gaps": json!({
             "paused": gaps.paused,
             "pauses": gaps.pauses,
             "missed_allocations": gaps.missed_allocations,
             "missed_frees": gaps.missed_frees,
             "sample_interval": Some(gaps.sample_interval).filter(|&it| it != 0),
-        },
+        }),
     })
 }
 
@@ -165,9 +167,15 @@ pub(super) fn with_stack(
 ) -> Value {
     let frames: Vec<&NamedFrame> = table.frames(stack).collect_vec();
     let has_gap = frames.iter().any(|frame| frame.origin == Origin::Gap);
-    site["truncated"] = (has_gap || stack == StackId::EMPTY).into();
-    site["own_frame"] = trim::own_frame(&frames).map(|at| frame(frames[at])).into();
-    site["stack"] = frames.iter().map(|frame| first_id + frame.id).collect();
+    site.set("truncated", has_gap || stack == StackId::EMPTY);
+    site.set(
+        "own_frame",
+        trim::own_frame(&frames).map(|at| frame(frames[at])),
+    );
+    site.set(
+        "stack",
+        array(frames.iter().map(|frame| first_id + frame.id)),
+    );
     site
 }
 
@@ -193,7 +201,7 @@ struct Document(String);
 
 impl Document {
     fn new(head: Value) -> Self {
-        let mut text = head.to_string();
+        let mut text = head.json_text();
         text.pop();
         Self(text)
     }
@@ -202,7 +210,7 @@ impl Document {
         self.0 += &format!(",\n\"{key}\":[");
         for (at, item) in items.enumerate() {
             self.0 += if at == 0 { "\n" } else { ",\n" };
-            self.0 += &item.to_string();
+            self.0 += &item.json_text();
         }
         self.0 += "]";
         self

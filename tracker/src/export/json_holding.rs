@@ -3,14 +3,13 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use serde_json::{Value, json};
-
 use super::holding::total;
 use super::{GrowthHolding, Holding, Insight, Overview};
 use crate::analysis::generations::{Generation, Thresholds};
 use crate::analysis::graph::suspects::Suspect;
 use crate::analysis::types::{TypeDelta, TypeUsage};
 use crate::analysis::usage::Usage;
+use crate::model::json::{Access, Value, array, json};
 
 pub(super) fn types<'a>(
     overview: Overview,
@@ -23,17 +22,17 @@ pub(super) fn types<'a>(
             json!({"site": site_index.get(&site.stack), "bytes": site.live.bytes, "blocks": site.live.blocks})
         });
         let mut object = type_totals(it);
-        object["retained_bytes"] = retained_by_kind.map(|all| all[it.kind as usize]).into();
-        object["sites"] = sites.collect();
+        object.set("retained_bytes", retained_by_kind.map(|all| all[it.kind as usize]));
+        object.set("sites", array(sites));
         object
     })
 }
 
 fn type_totals(it: &TypeUsage) -> Value {
     let mut object = usage(it.tally.total);
-    object["name"] = (&*it.name).into();
-    object["known"] = it.is_known.into();
-    object["guessed_blocks"] = it.guessed_blocks.into();
+    object.set("name", &it.name);
+    object.set("known", it.is_known);
+    object.set("guessed_blocks", it.guessed_blocks);
     object
 }
 
@@ -50,12 +49,13 @@ pub(super) fn generations(overview: Overview, insight: Insight) -> impl Iterator
             insight.generations[generation as usize],
         );
         let mut object = usage(total(types));
-        object["name"] = generation.name().into();
-        object["from_seconds"] = ages.start.as_secs_f64().into();
-        object["to_seconds"] = (ages.end != Duration::MAX)
-            .then_some(ages.end.as_secs_f64())
-            .into();
-        object["types"] = types.iter().map(type_totals).collect();
+        object.set("name", generation.name());
+        object.set("from_seconds", ages.start.as_secs_f64());
+        object.set(
+            "to_seconds",
+            (ages.end != Duration::MAX).then_some(ages.end.as_secs_f64()),
+        );
+        object.set("types", array(types.iter().map(type_totals)));
         object
     })
 }
@@ -68,20 +68,20 @@ pub(super) fn references(holding: Holding) -> Value {
     });
     let lost = |sum| holding.proves_loss.then(|| usage(sum));
     json!({
-        "incomplete": holding.incomplete,
-        "suspects": Value::from_iter(holding.suspects.iter().map(suspect)),
+        "incomplete": array(holding.incomplete),
+        "suspects": array(holding.suspects.iter().map(suspect)),
         "unreachable": usage(holding.unheld.unreachable()),
         "lost_directly": lost(holding.unheld.direct),
         "lost_indirectly": lost(holding.unheld.indirect),
         "held_by_stack_words": usage(holding.unheld.by_stack_words),
-        "cycles": Value::from_iter(cycles),
+        "cycles": array(cycles),
     })
 }
 
 pub(super) fn growth(holding: GrowthHolding) -> Value {
     let change = json!({"bytes": holding.unreachable.bytes, "blocks": holding.unreachable.blocks});
     json!({
-        "suspects": Value::from_iter(holding.suspects.iter().map(suspect)),
+        "suspects": array(holding.suspects.iter().map(suspect)),
         "lost": holding.proves_loss.then_some(&change),
         "unreachable": change,
     })

@@ -12,6 +12,7 @@ pub(crate) mod heap;
 pub(crate) mod heaps;
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub(crate) mod image;
+pub(crate) mod json;
 pub(crate) mod names;
 pub(crate) mod outcome;
 pub(crate) mod protobuf;

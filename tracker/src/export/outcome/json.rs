@@ -1,16 +1,15 @@
 //! A report as JSON, with the keys that `docs/check.md` lists.
 
-use serde_json::{Value, json};
-
 use super::verdict_name;
 use crate::analysis::frames::FrameTable;
 use crate::analysis::origin::Origin;
 use crate::export::json::{VERSION, frame};
+use crate::model::json::{ToJson, Value, array, json};
 use crate::model::outcome::{Ending, Found, Outcome, Resource};
 
 /// `table` has the stacks of the findings, if there are any.
 pub(crate) fn json(outcome: &Outcome, table: Option<&FrameTable>) -> String {
-    let list = |all: &[Found]| Value::from_iter(all.iter().map(|found| finding(found, table)));
+    let list = |all: &[Found]| array(all.iter().map(|found| finding(found, table)));
     let (ended_by, error) = match &outcome.ending {
         Ending::RanOnce => ("ran_once", None),
         Ending::Settled => ("settled", None),
@@ -34,14 +33,14 @@ pub(crate) fn json(outcome: &Outcome, table: Option<&FrameTable>) -> String {
         "seconds": outcome.elapsed.as_secs_f64(),
         "ended_by": ended_by,
         "error": error,
-        "watched": Value::from_iter(outcome.watched.iter().copied().map(resource_name)),
+        "watched": array(outcome.watched.iter().copied().map(resource_name)),
         "findings": list(&outcome.findings),
         "unattributed": list(&outcome.unattributed),
         "one_time_blocks": outcome.one_time_blocks,
         "one_time_bytes": outcome.one_time_bytes,
-        "suppressions": Value::from_iter(suppressions),
+        "suppressions": array(suppressions),
     });
-    report.to_string()
+    report.json_text()
 }
 
 fn finding(found: &Found, table: Option<&FrameTable>) -> Value {
@@ -69,7 +68,7 @@ fn finding(found: &Found, table: Option<&FrameTable>) -> Value {
         "elements_per_iteration": found.collection.as_ref().and_then(|it| it.per_iteration),
         "cycle": found.ring.as_deref(),
         "other_stacks": found.other_stacks,
-        "frames": Value::from_iter(frames.map(frame)),
+        "frames": array(frames.map(frame)),
     })
 }
 

@@ -5,13 +5,12 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 use std::time::{Duration, UNIX_EPOCH};
 
-use serde_json::Value;
-
 use super::{
     End, FORMAT, Phase, Run, Sample, SiteFrame, SiteLevel, SnapshotEvent, Timeline, VERSION,
 };
 use crate::model::counters::{self, Counters, OtherProcess};
 use crate::model::file::require_memory_to_decode;
+use crate::model::json::{Access, Value, parse};
 use crate::model::sort::Sort;
 
 const MOST_FILE_BYTES: u64 = 256 << 20;
@@ -62,8 +61,7 @@ pub(crate) fn decode(mut file: impl BufRead) -> io::Result<Timeline> {
         timeline.phases.try_reserve(1)?;
         timeline.snapshots.try_reserve(1)?;
         require_memory_to_decode(&line)?;
-        let value = serde_json::from_slice(&line).ok();
-        let is_valid = value.and_then(|it| add(&mut timeline, &it)).is_some();
+        let is_valid = add(&mut timeline, &parse(&line)).is_some();
         let is_whole = line.ends_with(b"\n");
         if is_whole && !is_valid {
             return Err(invalid(format!("it is corrupt in line {number}")));
@@ -99,24 +97,24 @@ fn too_large(most: u64, of: &str) -> io::Error {
 
 fn header(line: &[u8]) -> io::Result<Run> {
     let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
-    let value: Value = serde_json::from_slice(line).unwrap_or_default();
-    if value["format"] != FORMAT {
+    let value = parse(line);
+    if value.key("format").as_str() != Some(FORMAT) {
         return Err(invalid("it is not a heaplens timeline"));
     }
-    if let Some(version) = value["version"].as_u64().filter(|&it| it > VERSION) {
+    if let Some(version) = value.key("version").as_u64().filter(|&it| it > VERSION) {
         return Err(invalid(format!(
             "it has format version {version}, newer than the version {VERSION} that this heaplens \
              reads; upgrade heaplens"
         )));
     }
     let run = || {
-        value["version"].as_u64().filter(|&it| it != 0)?;
+        value.key("version").as_u64().filter(|&it| it != 0)?;
         Some(Run {
-            id: text(&value["run"])?,
-            program: text(&value["program"])?,
-            process_id: small(&value["pid"])?,
-            started: UNIX_EPOCH.checked_add(millis(&value["started_unix_ms"])?)?,
-            watched: value["watched"] == true,
+            id: text(value.key("run"))?,
+            program: text(value.key("program"))?,
+            process_id: small(value.key("pid"))?,
+            started: UNIX_EPOCH.checked_add(millis(value.key("started_unix_ms"))?)?,
+            watched: matches!(value.key("watched"), Value::Bool(true)),
         })
     };
     run().ok_or_else(|| invalid("it is corrupt in line 1"))
@@ -124,51 +122,52 @@ fn header(line: &[u8]) -> io::Result<Run> {
 
 /// `None` if the line lacks something that its type has.
 fn add(timeline: &mut Timeline, line: &Value) -> Option<()> {
-    let at = millis(&line["ms"]);
-    match line["type"].as_str()? {
+    let at = millis(line.key("ms"));
+    match line.key("type").as_str()? {
         "sample" => timeline.samples.push(Sample {
             at: at?,
-            counters: read_counters(&line["counters"])?,
-            sites: list(&line["sites"], |it| {
+            counters: read_counters(line.key("counters"))?,
+            sites: list(line.key("sites"), |it| {
                 Some(SiteLevel {
-                    site: small(&it[0])?,
-                    bytes: it[1].as_u64()?,
-                    blocks: it[2].as_u64()?,
+                    site: small(it.item(0))?,
+                    bytes: it.item(1).as_u64()?,
+                    blocks: it.item(2).as_u64()?,
                 })
             })?,
-            others: list(&line["others"], |it| {
+            others: list(line.key("others"), |it| {
                 Some(OtherProcess {
-                    process_id: small(&it["pid"])?,
-                    name: text(&it["name"])?,
-                    counters: read_counters(&it["counters"])?,
+                    process_id: small(it.key("pid"))?,
+                    name: text(it.key("name"))?,
+                    counters: read_counters(it.key("counters"))?,
                 })
             })?,
         }),
         "site" => {
-            let frames = list(&line["frames"], |it| {
+            let frames = list(line.key("frames"), |it| {
                 Some(SiteFrame {
-                    function: text(&it[0])?,
-                    file: text(&it[1]),
-                    line: small(&it[2]),
+                    function: text(it.item(0))?,
+                    file: text(it.item(1)),
+                    line: small(it.item(2)),
                 })
             });
-            timeline.sites.insert(small(&line["site"])?, frames?);
+            timeline.sites.insert(small(line.key("site"))?, frames?);
         }
         "phase" => timeline.phases.push(Phase {
             at: at?,
-            name: text(&line["name"])?,
+            name: text(line.key("name"))?,
         }),
         "snapshot" => timeline.snapshots.push(SnapshotEvent {
             at: at?,
-            trigger: text(&line["trigger"])?,
+            trigger: text(line.key("trigger"))?,
             // Readers join it to the folder, which it must not lead out of.
-            file: text(&line["file"]).filter(|it| Path::new(it).file_name() == Some(it.as_ref())),
-            note: text(&line["note"]),
+            file: text(line.key("file"))
+                .filter(|it| Path::new(it).file_name() == Some(it.as_ref())),
+            note: text(line.key("note")),
         }),
         "end" => {
             timeline.end = Some(End {
                 at: at?,
-                cause: text(&line["cause"])?,
+                cause: text(line.key("cause"))?,
             })
         }
         _ => {}
@@ -177,9 +176,12 @@ fn add(timeline: &mut Timeline, line: &Value) -> Option<()> {
 }
 
 fn read_counters(value: &Value) -> Option<Counters> {
+    let Value::Object(object) = value else {
+        return None;
+    };
     let mut all = Counters::default();
-    for (name, value) in value.as_object()? {
-        if let Some(counter) = counters::named(name).filter(|_| !value.is_null()) {
+    for (name, value) in object {
+        if let Some(counter) = counters::named(name).filter(|_| !matches!(value, Value::Null)) {
             all.set(counter, value.as_u64()?);
         }
     }

@@ -3,11 +3,9 @@
 use std::fmt::{self, Write};
 use std::time::UNIX_EPOCH;
 
-use serde_json::json;
-
 use super::{End, FORMAT, Phase, Run, Sample, SiteFrame, SnapshotEvent, Timeline, VERSION};
-use crate::model::collect::CollectVec;
 use crate::model::counters::Counters;
+use crate::model::json::{ToJson, array, json};
 
 /// Displays as one line of the file, with its line break.
 #[derive(Clone, Copy)]
@@ -28,8 +26,8 @@ impl fmt::Display for Line<'_> {
                 write!(
                     f,
                     r#"{{"format":"{FORMAT}","version":{VERSION},"run":{},"program":{},"pid":{},"started_unix_ms":{},"watched":{}"#,
-                    json!(run.id),
-                    json!(run.program),
+                    run.id.json_text(),
+                    run.program.json_text(),
                     run.process_id,
                     started.as_millis(),
                     run.watched
@@ -38,23 +36,23 @@ impl fmt::Display for Line<'_> {
             Self::Sample(sample) => write_sample(f, sample),
             Self::Site(site, frames) => {
                 let frame = |it: &SiteFrame| json!([it.function, it.file, it.line]);
-                let frames = json!(frames.iter().map(frame).collect_vec());
+                let frames = array(frames.iter().map(frame)).json_text();
                 write!(f, r#"{{"type":"site","site":{site},"frames":{frames}"#)
             }
             Self::Phase(Phase { at, name }) => {
-                let (ms, name) = (at.as_millis(), json!(name));
+                let (ms, name) = (at.as_millis(), name.json_text());
                 write!(f, r#"{{"type":"phase","ms":{ms},"name":{name}"#)
             }
             Self::Snapshot(event) => write!(
                 f,
                 r#"{{"type":"snapshot","ms":{},"trigger":{},"file":{},"note":{}"#,
                 event.at.as_millis(),
-                json!(event.trigger),
-                json!(event.file),
-                json!(event.note)
+                event.trigger.json_text(),
+                event.file.json_text(),
+                event.note.json_text()
             ),
             Self::End(End { at, cause }) => {
-                let (ms, cause) = (at.as_millis(), json!(cause));
+                let (ms, cause) = (at.as_millis(), cause.json_text());
                 write!(f, r#"{{"type":"end","ms":{ms},"cause":{cause}"#)
             }
         }?;
@@ -78,7 +76,7 @@ fn write_sample(f: &mut fmt::Formatter<'_>, sample: &Sample) -> fmt::Result {
     }
     f.write_str(r#"],"others":["#)?;
     for (index, it) in sample.others.iter().enumerate() {
-        let (pid, name) = (it.process_id, json!(it.name));
+        let (pid, name) = (it.process_id, it.name.json_text());
         write!(f, r#"{}{{"pid":{pid},"name":{name},"#, comma(index))?;
         write_counters(f, &it.counters)?;
         f.write_char('}')?;
