@@ -248,30 +248,12 @@ fn send_to_a_worker(work: fn(Receiver<Parcel>, Sender<()>)) {
     *OPEN.lock().unwrap() = Some(sender);
 }
 
-#[cfg(debug_assertions)]
-must_fail! {
-    ["leak: 300 B lost"],
-    #[heaplens::test]
-    fn the_last_message_of_a_workers_loop() {
-        send_to_a_worker(|messages, done| {
-            for message in messages {
-                mem::forget(message);
-                done.send(()).unwrap();
-            }
-        });
-    }
-}
-
 #[heaplens::test]
 #[ignore = "leaves a thread running"]
-fn kept_by_a_workers_loop() {
+fn in_a_workers_temporary() {
     send_to_a_worker(|messages, done| {
-        let mut last = None;
-        for message in messages {
-            last = Some(message);
-            done.send(()).unwrap();
-        }
-        drop(last);
+        let pair = || Some((messages.recv().ok()?, done.send(()), messages.recv().ok()?));
+        drop(pair());
     });
 }
 
@@ -298,7 +280,7 @@ fn being_returned_by_a_worker() {
 
 #[test]
 fn what_a_worker_has_moved_out_of_a_variable_is_held() {
-    passes(&mut only("stale::kept_by_a_workers_loop"), &[]);
+    passes(&mut only("stale::in_a_workers_temporary"), &[]);
     passes(&mut only("stale::being_returned_by_a_worker"), &[]);
 }
 

@@ -21,7 +21,7 @@ impl Queue {
         Self(AtomicU32::new(0))
     }
 
-    /// `None` if the turn has not come for a long time.
+    /// `None` if the turn has not come for a long time, or the sleep was interrupted.
     pub fn wait(&self) -> Option<Turn<'_>> {
         let ours = std::process::id() << 1;
         let mut taken = ours;
@@ -34,11 +34,11 @@ impl Queue {
             match exchange {
                 Err(_) => {}
                 Ok(_) if is_free => return Some(Turn(&self.0)),
-                Ok(_) if futex(&self.0, libc::FUTEX_WAIT, new) == Err(libc::ETIMEDOUT) => {
-                    return None;
-                }
-                // Others may sleep too.
-                Ok(_) => taken = new,
+                Ok(_) => match futex(&self.0, libc::FUTEX_WAIT, new) {
+                    // Others may sleep too.
+                    Ok(()) | Err(libc::EAGAIN) => taken = new,
+                    Err(_) => return None,
+                },
             }
         }
     }

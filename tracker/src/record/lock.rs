@@ -11,6 +11,8 @@ use crate::os;
 
 const SPINS: u32 = 100;
 const YIELDS: u32 = 8;
+/// So many attempts take some milliseconds.
+const SHORT_WAIT: u32 = SPINS + YIELDS + 20;
 const LONGEST_SLEEP_MICROS: u32 = 500;
 
 pub(super) struct RawLock {
@@ -40,7 +42,7 @@ impl RawLock {
 
     /// Gives up after some milliseconds: for a caller that may itself be the holder.
     pub fn try_acquire(&self) -> bool {
-        self.poll(0, SPINS + YIELDS + 20)
+        self.poll(0, SHORT_WAIT)
     }
 
     /// Whether it is free now or within some milliseconds.
@@ -55,11 +57,13 @@ impl RawLock {
 
     #[cold]
     fn wait(&self) {
-        while !self.poll(0, SPINS) {
+        let mut attempts = SPINS;
+        while !self.poll(0, attempts) {
             if let Some(_turn) = self.queue.wait() {
                 self.poll(SPINS, u32::MAX);
                 return;
             }
+            attempts = SHORT_WAIT;
         }
     }
 

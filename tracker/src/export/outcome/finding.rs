@@ -152,9 +152,11 @@ fn seen(seen: &Seen) -> String {
         Seen::SpareCapacity(path) => ("the spare capacity of", path, ""),
         Seen::ConsumedSlot(path) => ("a consumed slot of", path, ""),
         Seen::UnusedVariant(name) => ("an unused variant of", name, ""),
-        Seen::FinishedCall(thread) => {
-            ("what finished code left on the stack of thread", thread, "")
-        }
+        Seen::FinishedCall(thread) => (
+            "what a finished call left on the stack of thread",
+            thread,
+            "",
+        ),
         Seen::EndingThreadLocal(name) => (
             "the thread-local",
             name,

@@ -12,8 +12,6 @@ pub(in crate::debuginfo::typing) struct Scope {
     pub frame_base: Option<Encoded>,
     /// The latest declared first, as it is the likeliest to still own a value that was moved.
     pub locals: Vec<Local>,
-    /// The function's other variables.
-    pub out_of_scope: Vec<Local>,
 }
 
 pub(in crate::debuginfo::typing) struct Local {
@@ -45,25 +43,22 @@ impl Program<'_> {
         let (unit, function) = self.entry(calls.last()?.die?)?;
         let mut scope = Scope {
             frame_base: expression_at(&unit, &function, gimli::DW_AT_frame_base, probe),
-            ..Scope::default()
+            locals: Vec::new(),
         };
-        let mut open = vec![(function, calls.len() - 1, true)];
-        while let Some((parent, call, is_in_scope)) = open.pop() {
+        let mut open = vec![(function, calls.len() - 1)];
+        while let Some((parent, call)) = open.pop() {
             for child in unit.children(&parent) {
                 match child.tag() {
                     gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter => {
-                        let local = self.read_local(&unit, &child, probe, call);
-                        match is_in_scope {
-                            true => scope.locals.extend(local),
-                            false => scope.out_of_scope.extend(local),
-                        }
+                        scope
+                            .locals
+                            .extend(self.read_local(&unit, &child, probe, call));
                     }
-                    gimli::DW_TAG_lexical_block => {
-                        let is_in_scope = is_in_scope && covers(&unit, &child, probe);
-                        open.push((child, call, is_in_scope));
+                    gimli::DW_TAG_lexical_block if covers(&unit, &child, probe) => {
+                        open.push((child, call));
                     }
                     gimli::DW_TAG_inlined_subroutine if covers(&unit, &child, probe) => {
-                        open.push((child, call.saturating_sub(1), is_in_scope));
+                        open.push((child, call.saturating_sub(1)));
                     }
                     _ => {}
                 }

@@ -16,7 +16,7 @@ use crate::model::stacks::Module;
 
 pub(super) use calls::Call;
 pub(super) use globals::{Global, Home};
-pub(super) use locals::{Encoded, Local, Scope};
+pub(super) use locals::{Encoded, Scope};
 pub(super) use types::{Field, Kind, Type};
 pub(super) use units::Die;
 

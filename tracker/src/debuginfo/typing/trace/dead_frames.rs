@@ -1,17 +1,13 @@
-//! Words that finished code has left in the frames of a waiting thread, such as a pool's worker.
+//! Words that a finished call has left in the frames of a waiting thread, such as a pool's worker.
 //!
 //! A block's stack says which of its thread's frames are older than the block. The others were
 //! entered after the allocating call had returned, over the words that it left. They can have the
 //! block only by being given it or by fetching it, and unoptimised code then has it in a variable.
-//!
-//! The same goes for the frame of a variable that had the block and is out of scope, such as the
-//! last message of a worker's loop, and for the frames that are newer than that.
 
 use std::collections::{HashMap, HashSet};
-use std::ops::Range;
 
 use crate::model::collect::CollectVec;
-use crate::model::graph::{Edge, EdgeKind, Place};
+use crate::model::graph::Place;
 use crate::model::image::StoppedThread;
 use crate::model::stacks::{Location, StackId};
 
@@ -23,10 +19,7 @@ use super::scan::Hit;
 use super::threads::Held;
 use super::unwind::Frame;
 use super::walk::Holder;
-use crate::debuginfo::typing::program::{Die, Local, Scope};
-
-/// A type, and the memory and address of a value of it.
-type Value = (Die, Window, u64);
+use crate::debuginfo::typing::program::Die;
 
 impl Tracer<'_, '_> {
     /// Whether the thread was stopped at a system call, which has yet to restart or has just failed.
@@ -44,7 +37,7 @@ impl Tracer<'_, '_> {
     }
 
     /// `held` is that of a waiting `thread`.
-    pub fn drop_dead_words(&mut self, thread: &StoppedThread, held: &mut Held) {
+    pub fn drop_words_of_finished_calls(&mut self, thread: &StoppedThread, held: &mut Held) {
         let is_it = |id: u64| {
             let known = self.heap.threads.binary_search_by_key(&id, |it| it.id);
             known.is_ok_and(|at| {
@@ -62,36 +55,15 @@ impl Tracer<'_, '_> {
                 limits.insert(hit.block, limit);
             }
         }
-        let described = held.frames.iter().take_while(|it| self.has_variables(it));
-        let described = described.collect_vec();
-        let end = described.last().and_then(|it| it.top).unwrap_or(0);
-        limits.retain(|_, &mut limit| limit < end);
-        for (callee, frame) in described.iter().zip(described.iter().skip(1)) {
-            // A scope's result is in no variable while the scope's other values are dropped.
-            let calls = self.calls_in(callee);
-            if calls.iter().any(|it| it.name.starts_with("drop_in_place")) {
-                continue;
-            }
-            let values = self.values(frame, |scope| &scope.out_of_scope);
-            let owning = self.edges_of(values, &[]).into_iter();
-            for block in owning
-                .filter(|it| it.kind() == EdgeKind::Owning)
-                .map(|it| it.target)
-            {
-                let limit = limits.entry(block).or_default();
-                *limit = frame.top.unwrap_or(0).max(*limit);
-            }
-        }
         if limits.is_empty() {
             return;
         }
-        let values = (held.frames.iter()).flat_map(|it| self.values(it, |scope| &scope.locals));
-        let values = values.collect_vec();
-        let edges = self.edges_of(values, &held.stacks);
-        let in_variables: HashSet<u32> = edges.iter().map(|it| it.target).collect();
+        let described = held.frames.iter().take_while(|it| self.has_variables(it));
+        let described = described.last().and_then(|it| it.top).unwrap_or(0);
+        let in_variables = self.blocks_in_variables(held);
         // A register's address is 0, so it counts as the innermost frame's.
         let is_dead = |hit: &mut Hit| {
-            let limit = limits.get(&hit.block);
+            let limit = limits.get(&hit.block).filter(|&&limit| limit < described);
             limit.is_some_and(|&limit| hit.address < limit) && !in_variables.contains(&hit.block)
         };
         for words in [&mut held.stack_words, &mut held.registers] {
@@ -134,24 +106,22 @@ impl Tracer<'_, '_> {
             || self.plans.program.describes_variables(probe)
     }
 
-    /// Of those of the frame's variables that `choose` lists.
-    fn values(&mut self, frame: &Frame, choose: fn(&Scope) -> &Vec<Local>) -> Vec<Value> {
-        let Some(probe) = self.probe(frame) else {
-            return Vec::new();
-        };
-        let scope = self.plans.program.scope_at(probe);
-        let locator = Locator::new(frame, &scope, &mut self.pages);
-        let value = |local: &Local| {
-            let size = self.plans.program.type_of(local.die).size;
-            let location = (local.location).filter(|_| (8..=MAX_VARIABLE_SIZE).contains(&size))?;
-            let (window, base) = locator.value(location, size, &mut self.pages)?;
-            Some((local.die, window, base))
-        };
-        choose(&scope).iter().filter_map(value).collect_vec()
-    }
-
-    /// Also those of what the values borrow from `stacks`.
-    fn edges_of(&mut self, mut values: Vec<Value>, stacks: &[Range<u64>]) -> Vec<Edge> {
+    /// The blocks that a variable of any frame points into, or what it borrows from the stack does.
+    fn blocks_in_variables(&mut self, held: &Held) -> HashSet<u32> {
+        let mut values: Vec<(Die, Window, u64)> = Vec::new();
+        for frame in &held.frames {
+            let Some(probe) = self.probe(frame) else {
+                continue;
+            };
+            let scope = self.plans.program.scope_at(probe);
+            let locator = Locator::new(frame, &scope, &mut self.pages);
+            for local in &scope.locals {
+                let size = self.plans.program.type_of(local.die).size;
+                let location = (local.location).filter(|_| (8..=MAX_VARIABLE_SIZE).contains(&size));
+                let value = location.and_then(|it| locator.value(it, size, &mut self.pages));
+                values.extend(value.map(|(window, base)| (local.die, window, base)));
+            }
+        }
         let (first_edge, mut borrowed) = (self.edges.len(), HashSet::new());
         while let Some((die, window, base)) = values.pop() {
             let mut holder = Holder {
@@ -163,7 +133,7 @@ impl Tracer<'_, '_> {
             let steps = self.plans.steps(plan);
             self.run(&steps, &window, base, &mut holder);
             for (address, die) in holder.raw_pointers.into_iter().flatten() {
-                let stack = stacks.iter().find(|it| it.contains(&address));
+                let stack = held.stacks.iter().find(|it| it.contains(&address));
                 if let Some(stack) = stack.filter(|_| borrowed.insert((address, die))) {
                     let size = self
                         .plans
@@ -175,6 +145,6 @@ impl Tracer<'_, '_> {
                 }
             }
         }
-        self.edges.split_off(first_edge)
+        self.edges.drain(first_edge..).map(|it| it.target).collect()
     }
 }

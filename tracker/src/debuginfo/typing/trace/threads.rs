@@ -109,7 +109,7 @@ impl Tracer<'_, '_> {
             registers,
         };
         if is_waiting {
-            self.drop_dead_words(thread, &mut held);
+            self.drop_words_of_finished_calls(thread, &mut held);
         }
         for hit in held.stack_words.iter().chain(&held.registers) {
             self.states[hit.block as usize].flags |= flag::ON_STACK;
@@ -191,7 +191,7 @@ impl Tracer<'_, '_> {
         is_inside.then(|| frame.instruction - bias)
     }
 
-    pub fn calls_in(&mut self, frame: &Frame) -> Arc<[Arc<Call>]> {
+    fn calls_in(&mut self, frame: &Frame) -> Arc<[Arc<Call>]> {
         self.probe(frame)
             .map(|probe| self.plans.program.calls_at(probe))
             .unwrap_or_default()
