@@ -328,3 +328,46 @@ fn only_a_suspected_loss_sends_a_signal() {
         ends(&mut tests, tally, &[heard]);
     }
 }
+
+mod finished {
+    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+
+    use super::*;
+
+    static ADDRESS: AtomicUsize = AtomicUsize::new(0);
+    static STEP: Barrier = Barrier::new(2);
+
+    #[heaplens::test]
+    #[ignore = "one of a pair"]
+    fn loses() {
+        ADDRESS.store(black_box(vec![0u8; 77]).leak().as_ptr() as usize, SeqCst);
+        STEP.wait();
+        STEP.wait();
+    }
+
+    #[heaplens::test]
+    fn body() {}
+
+    /// As a failed test does, whose capture has met every address and whose backtrace takes time.
+    #[test]
+    #[ignore = "one of a pair"]
+    fn lingers() {
+        body();
+        STEP.wait();
+        let stale = [ADDRESS.swap(0, SeqCst)];
+        black_box(&stale);
+        STEP.wait();
+        thread::sleep(Duration::from_secs(5));
+    }
+}
+
+#[test]
+fn the_stack_of_a_test_whose_body_has_returned_holds_nothing() {
+    let pair = [
+        "neighbours::finished::loses",
+        "neighbours::finished::lingers",
+    ];
+    let mut tests = harness();
+    tests.args(["--test-threads=2", "--exact"]).args(pair);
+    ends(&mut tests, "1 passed; 1 failed", &["leak: 77 B lost"]);
+}

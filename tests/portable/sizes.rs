@@ -99,7 +99,9 @@ fn faults(first_size: usize, backtrace: &str, twins: &[&str], numbers: &[usize])
     };
     let fault = |(twin, at)| {
         let (size, tests) = (first_size + at, numbers.len() * twins.len());
-        format!("{twin} {size} B, with RUST_BACKTRACE={backtrace} and {tests} in the process")
+        format!(
+            "{twin} {size} B, with RUST_BACKTRACE={backtrace} and {tests} in the process:\n{output}"
+        )
     };
     tests.filter(is_wrong).map(fault).collect()
 }
@@ -123,7 +125,7 @@ fn assert_all_right(backtrace: &str) {
     }
     let runs = first_sizes.len() * (BATCH + alone);
     println!("{} wrong in {runs} runs of each twin", wrong.len());
-    assert!(wrong.is_empty(), "{wrong:#?}");
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }
 
 #[test]

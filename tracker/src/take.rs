@@ -1,5 +1,6 @@
 //! Taking a snapshot.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::capture::counters::Reading;
@@ -8,7 +9,7 @@ use crate::debuginfo::FillLevels;
 use crate::error::NoReferences;
 use crate::model::coverage::Coverage;
 use crate::model::graph::Graph;
-use crate::model::heap::HeapState;
+use crate::model::heap::{HeapState, Thread};
 use crate::model::image::Memory;
 use crate::model::types::Types;
 use crate::os::environment;
@@ -73,8 +74,14 @@ pub struct Capture {
     on_own_thread: bool,
 }
 
-/// Says for each block whether a test may answer for it.
-pub(crate) type TestBlocks<'a> = &'a dyn Fn(&HeapState) -> Vec<bool>;
+/// A test whose body has returned.
+#[derive(Clone, Copy)]
+pub(crate) struct EndedTest<'a> {
+    /// For each block, whether it is the test's.
+    pub blocks: &'a dyn Fn(&HeapState) -> Vec<bool>,
+    /// The threads of the other tests whose bodies have returned, by heaplens's ids.
+    pub neighbours: &'a HashSet<u64>,
+}
 
 impl Capture {
     /// The options that [`snapshot`] uses.
@@ -238,15 +245,15 @@ impl Capture {
         self.take_after(None)
     }
 
-    /// After the body of a test, only the harness runs on the calling thread and the main one, and
-    /// their stale words would hide a leak. So they hold none of the blocks that `of_test` picks.
-    pub(crate) fn take_after(&self, of_test: Option<TestBlocks>) -> Result<Snapshot, Error> {
+    /// After the body of a test, only the harness runs on its thread, as on the main one, and their
+    /// stale words would hide a leak. So they hold none of the blocks of `test`.
+    pub(crate) fn take_after(&self, test: Option<EndedTest>) -> Result<Snapshot, Error> {
         let scope = record::current_scope_id();
         own_memory(|| {
             room::to_begin().map_err(Error::capture)?;
             let (mut heap, traced) = if self.references || self.contents {
                 references_available()?;
-                let (heap, types, graph) = self.trace(of_test).map_err(Error::capture)?;
+                let (heap, types, graph) = self.trace(test).map_err(Error::capture)?;
                 (heap, Some((types, graph)))
             } else {
                 (self.copy().map_err(Error::capture)?, None)
@@ -268,10 +275,7 @@ impl Capture {
         })
     }
 
-    fn trace(
-        &self,
-        of_test: Option<TestBlocks>,
-    ) -> Result<(HeapState, Types, Graph), CaptureError> {
+    fn trace(&self, test: Option<EndedTest>) -> Result<(HeapState, Types, Graph), CaptureError> {
         let threads = if self.without_signals {
             Threads::Running
         } else {
@@ -281,9 +285,17 @@ impl Capture {
         let (mut heap, mut areas, memory) = capture::frozen_process(threads)?;
         room::to_trace(&heap)?;
         self.add_counters(&mut heap);
+        let has_ended = |it: &&Thread| test.is_some_and(|test| test.neighbours.contains(&it.id));
+        let ended = heap
+            .threads
+            .iter()
+            .filter(|it| !it.exited)
+            .filter(has_ended);
+        let ended: HashSet<u64> = ended.filter_map(|it| it.os_id).collect();
         for thread in areas.threads.iter_mut() {
             let is_main = thread.os_id == u64::from(std::process::id());
-            thread.is_harness = of_test.is_some() && (thread.is_caller || is_main);
+            thread.is_harness =
+                test.is_some() && (thread.is_caller || is_main) || ended.contains(&thread.os_id);
             if self.on_own_thread && thread.is_caller {
                 thread.instruction_pointer = 0;
                 thread.stacks.clear();
@@ -291,7 +303,7 @@ impl Capture {
                 thread.other_registers.clear();
             }
         }
-        areas.of_test = of_test.map(|pick| pick(&heap)).unwrap_or_default();
+        areas.of_test = test.map(|it| (it.blocks)(&heap)).unwrap_or_default();
         areas.wants_sightings = self.wants_sightings;
         let (types, graph) = debuginfo::trace(&heap, &areas, &memory, self.contents);
         if memory.has_failed() {

@@ -60,7 +60,7 @@ fn a_neighbours_descriptors_threads_and_malloc_memory_fail_nothing() {
             mem::forget(block(100));
         };
         let work = || thread::sleep(Duration::from_micros(100));
-        let report = beside(Duration::from_millis(5), leak_all, || check(work));
+        let report = beside(Duration::from_millis(15), leak_all, || check(work));
         assert_verdict(&report, Verdict::Clean);
         let listed = Vec::from_iter(report.unattributed().map(|it| it.resource()));
         assert!(listed.contains(&Resource::Handles), "{report}");

@@ -174,7 +174,10 @@ impl Search<'_> {
             Threads::Stopped => capture.with_sightings(),
             Threads::Running => capture.without_signals(),
         };
-        let process = capture.take_after(Some(&|heap| self.answers_for(heap)));
+        let process = capture.take_after(Some(take::EndedTest {
+            blocks: &|heap| self.answers_for(heap),
+            neighbours: &shared::finished_threads(),
+        }));
         // The graph is indexed by all blocks, cached ones too.
         let process = process.map_err(cannot_look)?.behind().clone();
         let graph = process.graph().expect("references were asked for");

@@ -36,6 +36,8 @@ struct Ledger {
     tests: Vec<&'static str>,
     /// The blocks that have failed a test.
     blamed: HashSet<BlockId>,
+    /// The threads on which a test's body has returned, and no other has begun.
+    finished: HashSet<u64>,
     /// The kernel's ids of the threads that were waited for in vain.
     always_busy: Vec<u64>,
 }
@@ -70,7 +72,10 @@ impl Start {
     /// `path` starts with the crate's name.
     pub fn now(path: &'static str) -> Self {
         let name = path.split_once("::").map_or(path, |it| it.1);
-        with_ledger(|ledger| ledger.tests.push(name));
+        with_ledger(|ledger| {
+            ledger.tests.push(name);
+            ledger.finished.remove(&record::current_thread_id());
+        });
         let occupied = wait_for_jobs();
         let company = record::company();
         let epoch = company.has_helpers.then(|| capture::end_epoch().ok());
@@ -155,6 +160,15 @@ impl Start {
         };
         heap.blocks.iter().filter(is_wanted).collect_vec()
     }
+}
+
+/// Notes that the calling thread has only the harness left to run.
+pub(super) fn finish_body() {
+    with_ledger(|ledger| ledger.finished.insert(record::current_thread_id()));
+}
+
+pub(super) fn finished_threads() -> HashSet<u64> {
+    with_ledger(|ledger| ledger.finished.clone())
 }
 
 /// Notes that these blocks have failed a test.

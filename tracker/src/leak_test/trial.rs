@@ -4,7 +4,7 @@ use std::panic::Location;
 
 use super::budget::{self, Excess, Figures};
 use super::leftovers::{self, Subject};
-use super::shared::Start;
+use super::shared::{self, Start};
 use super::{Test, failure};
 use crate::capture::{self, CaptureError};
 use crate::model::heap::Gaps;
@@ -43,6 +43,7 @@ impl<'a> Trial<'a> {
     pub fn judge(self) -> Result<(), String> {
         self.scope.settle();
         self.scope.end();
+        own_memory(shared::finish_body);
         self.require_full_record()?;
         let figures = budget::figures(self.scope.usage());
         let excess = own_memory(|| budget::excess(self.test, figures))?;
