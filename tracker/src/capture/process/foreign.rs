@@ -14,6 +14,7 @@ use crate::model::collect::CollectVec;
 use crate::model::heap::{Block, HeapState};
 use crate::model::heaps::NATIVE;
 use crate::model::image::RootAreas;
+use crate::os::linux::freeze::child::Channel;
 use crate::os::linux::freeze::{sys, tasks};
 use crate::os::linux::units;
 use crate::os::malloc::usual_chunk;
@@ -30,7 +31,7 @@ pub(super) struct Surroundings {
     pub program_break: u64,
     /// The live blocks that are not listed, heaplens's own among them. Ascending.
     pub other_blocks: Ranges,
-    /// heaplens's own mappings, and the whole of each thread's stack and signal stack.
+    /// The recorder's mappings, and the whole of each thread's stack and signal stack.
     pub explained: Ranges,
 }
 
@@ -78,7 +79,10 @@ pub(super) fn areas(image: &Image, heap: &HeapState, roots: &RootAreas) -> Resul
     let first_stack = private().find(|it| it.range.contains(&sys::first_stack_top()));
     holes.extend(first_stack.map(|it| it.range.clone()));
     mappings.extend(layout.read_only.iter().cloned());
-    let shared = without(layout.shared.clone(), holes.clone());
+    let mut shared = layout.shared.clone();
+    // A channel has copies of all that a capture has read.
+    shared.retain(|it| !Channel::is_in(it.end - it.start, || image.words(it.start, 1).pop()));
+    let shared = without(shared, holes.clone());
     let mut gaps = Vec::new();
     for range in without(mappings, holes) {
         blocks_from(range.start).add_gaps(range, &mut gaps);

@@ -86,8 +86,6 @@ fn capture(threads: Threads) -> Result<(HeapState, RootAreas, Image), CaptureErr
     let layout = Layout::parse(&lists.maps)
         .ok_or(CaptureError::NotAvailable("/proc/self/maps cannot be read"))?;
     let heap = paused.copy.into_state();
-    let mut explained = lists.own_mappings;
-    explained.push(paused.child.shared_mapping());
     let mut image = Image::new(paused.child, turn, layout.devices.clone());
     let mut areas = RootAreas {
         unlisted_blocks: lists.unlisted,
@@ -100,6 +98,7 @@ fn capture(threads: Threads) -> Result<(HeapState, RootAreas, Image), CaptureErr
         modules: &modules,
         heap: &heap,
     };
+    let mut explained = lists.own_mappings;
     explained.extend(reader.add_caller(registers, &mut areas));
     for thread in &paused.others {
         explained.extend(reader.add_other(thread, &mut areas));

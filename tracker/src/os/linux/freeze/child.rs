@@ -25,12 +25,16 @@ const POLL: Duration = Duration::from_millis(20);
 /// A child that is silent for this many is given up.
 const MOST_POLLS: u32 = 500;
 
+/// The first word of a channel.
+const SIGNATURE: u64 = u64::from_le_bytes(*b"heaplens");
+
 const CHILD: u32 = 0;
 const PARENT: u32 = 1;
 const NO_MORE_LISTS: u32 = u32::MAX;
 
 #[repr(C)]
 struct Header {
+    signature: AtomicU64,
     turn: AtomicU32,
     slot: AtomicU32,
     /// The length of a piece, the address of a window, or a bit for each readable page of it.
@@ -49,8 +53,21 @@ impl Channel {
         // SAFETY: a new anonymous mapping overlaps nothing.
         match unsafe { libc::mmap(ptr::null_mut(), SHARED_BYTES, protection, flags, -1, 0) } {
             libc::MAP_FAILED => Err(io::Error::last_os_error()),
-            start => Ok(Self(start.cast())),
+            start => {
+                let channel = Self(start.cast());
+                channel
+                    .header()
+                    .signature
+                    .store(SIGNATURE, Ordering::SeqCst);
+                Ok(channel)
+            }
         }
+    }
+
+    /// Whether a shared mapping is a channel, such as one that `fork` has handed down.
+    pub fn is_in(bytes: u64, first_word: impl FnOnce() -> Option<u64>) -> bool {
+        let page = crate::os::linux::units::page_bytes();
+        bytes == (SHARED_BYTES as u64).next_multiple_of(page) && first_word() == Some(SIGNATURE)
     }
 
     fn header(&self) -> &Header {
@@ -269,11 +286,6 @@ pub(crate) struct Child {
 }
 
 impl Child {
-    /// The addresses of the mapping that has copies of the clone's memory.
-    pub fn shared_mapping(&self) -> std::ops::Range<u64> {
-        self.channel.0 as u64..self.channel.0 as u64 + SHARED_BYTES as u64
-    }
-
     /// Clones the process, and calls `send_lists` in the clone. Does not allocate.
     pub fn spawn(
         channel: Channel,
