@@ -171,17 +171,21 @@ pub(super) fn judge_counters(case: Case, judgement: &mut Judgement) {
         {
             continue;
         }
-        if let (Resource::Native, Some(threads)) = (resource, workers) {
+        let curve = history.curve(&levels);
+        if resource == Resource::Native {
             let level = levels.last().copied().unwrap_or(0);
-            match thread_caches::explain(threads, level, gain(&levels)) {
-                Explained::No => {}
-                explained => {
-                    judgement.is_open |= explained == Explained::SoFar;
-                    continue;
-                }
+            let explained = match workers {
+                Some(threads) => thread_caches::explain(threads, level, gain(&levels)),
+                None if curve::is_rising(&curve) => sampler
+                    .first_native_rise
+                    .explain(sampler.iteration(), level),
+                None => Explained::No,
+            };
+            if explained != Explained::No {
+                judgement.is_open |= explained == Explained::SoFar;
+                continue;
             }
         }
-        let curve = history.curve(&levels);
         let attribution = attribute(history, &levels);
         if attribution == Attribution::Unrelated {
             judgement.unrelated.push(resource);

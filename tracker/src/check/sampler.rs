@@ -7,6 +7,7 @@ use super::Options;
 use super::counters::{Counters, Raw};
 use super::crowd::Crowd;
 use super::guard::Gauges;
+use super::thread_caches::FirstRise;
 use crate::analysis::culprit;
 use crate::analysis::trend::history::{COUNTERS, History, Kin, Sample, Site};
 use crate::analysis::trend::schedule::ROUND;
@@ -29,6 +30,7 @@ pub(super) struct Sampler {
     pub watched: Vec<Resource>,
     pub gauges: Gauges,
     pub crowd: Crowd,
+    pub first_native_rise: FirstRise,
     /// The latest iteration at which something rose that may not be the work's.
     pub last_unowned_rise: u64,
     /// Of the whole process. A sample passes over all.
@@ -77,6 +79,7 @@ impl Sampler {
             watched: all.filter(|it| !options.ignored.contains(it)).collect_vec(),
             gauges: Gauges::default(),
             crowd: Crowd::default(),
+            first_native_rise: FirstRise::default(),
             last_unowned_rise: 0,
             blocks: 0,
             started: Instant::now(),

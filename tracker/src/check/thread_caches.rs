@@ -1,5 +1,7 @@
-//! glibc counts the free blocks in each thread's cache as in use. So workers that free blocks of
-//! many sizes look like C code that keeps them.
+//! glibc counts the free blocks in each thread's cache as in use. So threads that free blocks of
+//! many sizes, as heaplens does between samples, look like C code that keeps them.
+
+use std::cell::Cell;
 
 use crate::capture;
 
@@ -31,5 +33,71 @@ pub(super) fn explain(threads: u64, level: i64, recent: i64) -> Explained {
         Some(bytes) if bytes > recent => Explained::No,
         _ if recent > 0 => Explained::SoFar,
         _ => Explained::Yes,
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Reading {
+    iteration: u64,
+    level: i64,
+    /// What C code really has.
+    bytes: u64,
+}
+
+/// When the level was first seen to rise, in work that has no threads of its own.
+#[derive(Default)]
+pub(super) struct FirstRise(Cell<Option<Reading>>);
+
+impl FirstRise {
+    /// Whether the one thread's cache explains the rise since then. Unlike [`explain`], it leaves a
+    /// leak of a few kilobytes to be seen.
+    pub fn explain(&self, iteration: u64, level: i64) -> Explained {
+        let bytes = (level <= MOST_PER_THREAD).then(capture::bytes_of_c_code);
+        let reading = |bytes| Reading {
+            iteration,
+            level,
+            bytes,
+        };
+        bytes
+            .flatten()
+            .map_or(Explained::No, |it| self.compare(reading(it)))
+    }
+
+    fn compare(&self, now: Reading) -> Explained {
+        let first = self.0.get().unwrap_or(now);
+        self.0.set(Some(first));
+        match (
+            now.level - first.level,
+            now.bytes as i64 - first.bytes as i64,
+        ) {
+            (1.., ..=0) => Explained::Yes,
+            // Nothing has happened since that could tell, and so little is no leak without proof.
+            (_, ..=0) if now.iteration > first.iteration && now.level < USUAL => Explained::SoFar,
+            (rise @ 1.., gain) if 2 * gain < rise => Explained::SoFar,
+            _ => Explained::No,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_rise_is_the_caches_unless_c_code_has_gained_as_much() {
+        let first = FirstRise::default();
+        let at = |iteration, level, bytes| {
+            first.compare(Reading {
+                iteration,
+                level,
+                bytes,
+            })
+        };
+        assert!(at(10, 300, 2_000) == Explained::No);
+        assert!(at(10, 300, 2_000) == Explained::No);
+        assert!(at(20, 300, 2_000) == Explained::SoFar);
+        assert!(at(30, 1_900, 2_000) == Explained::Yes);
+        assert!(at(30, 1_900, 2_096) == Explained::SoFar);
+        assert!(at(30, 1_900, 3_536) == Explained::No);
     }
 }
