@@ -13,6 +13,7 @@ mod recipes;
 mod references;
 mod short_of_memory;
 mod symbols;
+mod toolchains;
 mod wrong_options;
 
 use heaplens_tests::{Linkage, Scratch, compile_program, fixture, target_folder};

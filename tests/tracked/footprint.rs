@@ -8,7 +8,7 @@ use heaplens::__private::own_bytes;
 use heaplens::{Snapshot, snapshot};
 use heaplens_tests::{Scratch, dev_or_release, isolated, repetitions};
 
-use crate::support::only_site;
+use crate::support::{only_site, passes_through};
 
 const MEBIBYTE: u64 = 1 << 20;
 
@@ -122,5 +122,45 @@ fn memory_and_file_size_follow_the_live_set_not_the_allocation_count() {
         let site = only_site(&saved, "known_site");
         assert_eq!(site.blocks(), LIVE as u64);
         assert_eq!(site.allocations(), (20 * LIVE + many) as u64);
+    });
+}
+
+/// Allocates at a stack that is different for each `path`, as a recursive parser does.
+#[inline(never)]
+fn descend(path: u64, depth: u32) -> Vec<u8> {
+    match (depth, path & 1) {
+        (0, _) => known_site(10),
+        (_, 0) => black_box(descend(path >> 1, depth - 1)),
+        _ => black_box(descend(path >> 1, black_box(depth) - 1)),
+    }
+}
+
+#[test]
+fn stacks_without_number_take_bounded_memory_and_keep_their_ends() {
+    const ROUND: u64 = 60_000;
+    isolated(|| {
+        let parse = |input: u64| descend(input.wrapping_mul(0x9e37_79b9_7f4a_7c15), 60);
+        let mut own = Vec::new();
+        for &round in black_box(&[0, 1, 2, 3][..]) {
+            (round * ROUND..(round + 1) * ROUND).for_each(|input| drop(parse(input)));
+            own.push(own_bytes());
+        }
+        assert!(
+            own[3] < 128 * MEBIBYTE && own[3] < own[1] + MEBIBYTE,
+            "{own:?}"
+        );
+
+        let _kept = (parse(u64::MAX), known_site(20));
+        let heap = snapshot();
+        for (bytes, is_cut) in [(10, true), (20, false)] {
+            let mut sites = heap.sites().filter(|it| passes_through(it, "known_site"));
+            let site = sites.find(|it| it.bytes() == bytes).unwrap();
+            assert_eq!(site.is_truncated(), is_cut);
+            let mut functions = site.frames().filter_map(|it| it.function());
+            assert!(
+                functions.any(|it| it.contains("stacks_without_number")),
+                "{heap:#}"
+            );
+        }
     });
 }

@@ -23,6 +23,7 @@ mod plugins;
 mod records;
 mod sampling;
 mod scope_figures;
+mod small_stacks;
 mod threads;
 
 #[global_allocator]

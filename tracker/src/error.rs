@@ -64,6 +64,11 @@ impl Error {
         }
     }
 
+    /// Whether the heap graph has failed its self-check.
+    pub(crate) fn is_untrusted(&self) -> bool {
+        matches!(self.cause(), Cause::Capture(CaptureError::Untrusted(_)))
+    }
+
     pub(crate) fn load(path: &Path, cause: FileError) -> Self {
         Self::new(|| Cause::Load(path.to_owned(), cause))
     }

@@ -85,6 +85,7 @@ cfg_if! {
         mod suppress;
         mod take;
         mod text_file;
+        mod toolchain;
         mod types;
 
         #[doc(hidden)]

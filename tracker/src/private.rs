@@ -66,14 +66,6 @@ pub fn last_pause() -> std::time::Duration {
     crate::capture::last_pause()
 }
 
-/// A capture with references that leaves other threads running.
-pub fn capture_without_signals() -> Result<crate::Snapshot, crate::Error> {
-    crate::Capture::new()
-        .references(true)
-        .without_signals()
-        .take()
-}
-
 /// Counters, address maps, timelines and diagnoses.
 #[cfg(feature = "__viewer")]
 pub mod monitor {

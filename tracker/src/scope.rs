@@ -6,7 +6,7 @@ use std::pin::pin;
 use std::time::{Duration, Instant};
 
 use crate::os;
-use crate::record::{self, Entered, ScopeHandle, ScopeUsage, own_memory};
+use crate::record::{Entered, ScopeHandle, ScopeUsage, own_memory};
 
 /// A group of allocations, such as those of one test or one request.
 ///
@@ -145,11 +145,9 @@ impl Scope {
 
     #[track_caller]
     fn figures(&self, with_shared: bool) -> Usage {
-        assert!(
-            record::is_installed(),
-            "{}",
-            crate::capture::CaptureError::NotInstalled
-        );
+        if let Err(cause) = crate::capture::require_tracker() {
+            panic!("{cause}");
+        }
         let usage = self.0.as_ref().and_then(|handle| handle.usage(with_shared));
         Usage(usage.expect("heaplens could not record this scope"))
     }

@@ -111,8 +111,7 @@ impl Capture {
     /// Also finds who refers to each block, which gives paths to root, retained sizes, lost blocks
     /// and better types.
     ///
-    /// The other threads are stopped for a moment by a signal, so a `poll` or a read with a timeout
-    /// may return `EINTR` there. It works on Linux, on x86_64 and aarch64.
+    /// The other threads are stopped for a moment. It works on Linux, on x86_64 and aarch64.
     ///
     /// ```
     /// # use with_tracker as _;
@@ -305,10 +304,11 @@ impl Capture {
         }
         areas.of_test = test.map(|it| (it.blocks)(&heap)).unwrap_or_default();
         areas.wants_sightings = self.wants_sightings;
-        let (types, graph) = debuginfo::trace(&heap, &areas, &memory, self.contents);
+        let traced = debuginfo::trace(&heap, &areas, &memory, self.contents);
         if memory.has_failed() {
             return Err(CaptureError::CloneLost);
         }
+        let (types, graph) = traced.map_err(CaptureError::Untrusted)?;
         heap.stacks.heaps.shrink_caches(&mut heap.blocks);
         Ok((heap, types, graph))
     }

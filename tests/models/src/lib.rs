@@ -12,6 +12,9 @@ mod real_os;
 #[allow(warnings, clippy::all)]
 #[path = "../../../tracker/src/record/mod.rs"]
 mod record;
+#[allow(warnings, clippy::all)]
+#[path = "../../../tracker/src/toolchain/mod.rs"]
+mod toolchain;
 
 /// A queue only delays threads, which loom does anyway.
 #[path = "../../../tracker/src/os/queue_other.rs"]

@@ -2,7 +2,7 @@
 
 use std::net::TcpListener;
 use std::sync::Barrier;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 use std::{fs, io, mem, ptr, thread};
 
@@ -210,28 +210,5 @@ fn parallel_captures_and_a_forked_childs_take_turns() {
                 assert_eq!((libc::waitpid(child, &mut status, 0), status), (child, 0));
             }
         });
-    });
-}
-
-#[test]
-fn only_a_capture_that_stops_threads_interrupts_their_poll() {
-    static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
-    isolated(|| {
-        let poller = thread::spawn(|| {
-            drop(std::hint::black_box(Box::new(0)));
-            // SAFETY: there is no descriptor to read.
-            unsafe { libc::poll(ptr::null_mut(), 0, -1) };
-            IS_INTERRUPTED.store(true, SeqCst);
-        });
-        let kept = std::hint::black_box(vec![0u8; 7001]);
-        for _ in 0..5 {
-            let heap = heaplens::__private::capture_without_signals().unwrap();
-            let mut blocks = heap.instances().filter(|it| it.size() == 7001);
-            assert!(blocks.next().unwrap().path_to_root().is_some());
-        }
-        assert!(!IS_INTERRUPTED.load(SeqCst));
-        capture();
-        poller.join().unwrap();
-        drop(kept);
     });
 }

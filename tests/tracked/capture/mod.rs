@@ -2,6 +2,7 @@
 
 #![cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 
+mod calls;
 mod host;
 mod roots;
 

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::collections::LinkedList;
 use std::hint::black_box;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Barrier, Mutex};
 use std::{ptr, thread};
 
@@ -214,5 +215,38 @@ fn freed_memory_dead_stacks_and_old_snapshots_hide_no_leak() {
             assert_eq!(is_lost(&earlier, size), Some(true), "{size}");
             assert_eq!(is_lost(&heap, size), Some(true), "{size}");
         }
+    });
+}
+
+/// It follows the arena, whose length differs between versions of glibc.
+#[test]
+fn the_first_chunk_that_a_c_thread_gets_can_hold_a_block() {
+    static CHUNK: AtomicUsize = AtomicUsize::new(0);
+    extern "C" fn allocate(_: *mut libc::c_void) -> *mut libc::c_void {
+        // SAFETY: neither has a precondition.
+        unsafe {
+            CHUNK.store(libc::malloc(24) as usize, SeqCst);
+            loop {
+                libc::pause();
+            }
+        }
+    }
+    isolated(|| {
+        let (mut thread, none) = (std::mem::MaybeUninit::uninit(), std::ptr::null_mut());
+        // SAFETY: there is room for the id, and the function takes no argument.
+        unsafe { libc::pthread_create(thread.as_mut_ptr(), std::ptr::null(), allocate, none) };
+        while CHUNK.load(SeqCst) == 0 {
+            std::thread::yield_now();
+        }
+        // SAFETY: the chunk is never freed, and has room for a word.
+        leak(7001, |address| unsafe {
+            *(CHUNK.load(SeqCst) as *mut usize) = address
+        });
+        leak(7002, |_| ());
+        let heap = capture();
+        assert_eq!(
+            [7001, 7002].map(|it| is_lost(&heap, it)),
+            [Some(false), Some(true)]
+        );
     });
 }

@@ -227,6 +227,33 @@ fn what_malloc_caches_for_workers_is_no_leak_and_hides_none() {
     });
 }
 
+/// glibc 2.43 caches 16 blocks of each size, where earlier versions cache 7.
+#[test]
+#[cfg(target_env = "gnu")]
+fn a_larger_cache_of_each_thread_is_no_leak_either() {
+    let counts = [
+        "glibc.malloc.tcache_count=16",
+        "glibc.malloc.tcache_count=40",
+    ];
+    heaplens_tests::Isolation::for_each("GLIBC_TUNABLES", &counts).run(|| {
+        let start = |_| {
+            let (worker, jobs) = std::sync::mpsc::sync_channel::<Vec<u8>>(0);
+            thread::spawn(|| jobs.into_iter().for_each(drop));
+            worker
+        };
+        let (workers, mut calls) = (Vec::from_iter((0..7).map(start)), 0);
+        let report = Check::new().max_iterations(8_000).run(|| {
+            calls += 1;
+            workers[calls % 7]
+                .send(block(1 + calls * 16 % 1024))
+                .unwrap();
+        });
+        report.assert_no_leak();
+        let mut resources = report.findings().map(|it| it.resource());
+        assert!(resources.all(|it| it == Resource::Heap), "{report}");
+    });
+}
+
 #[test]
 fn threads_that_end_are_no_leak() {
     without_graph(|| {

@@ -5,6 +5,11 @@ use std::sync::Arc;
 
 use crate::model::names::{Names, SourceFrame};
 use crate::model::stacks::Module;
+use crate::toolchain::functions::{
+    CONTAINER_CRATES, RUNTIME_PATHS, RUNTIME_PREFIXES, STD_COLLECTIONS, STD_CRATES,
+};
+use crate::toolchain::glibc;
+use crate::toolchain::sources::{self, StdFile};
 
 /// Ordered by how much the frame tells the user.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -23,16 +28,6 @@ pub(crate) enum Origin {
     User,
 }
 
-const STD_CRATES: &[&str] = &["std", "core", "alloc", "test", "hashbrown", "panic_unwind"];
-const RUNTIME_PATHS: &[&str] = &[
-    "alloc::alloc::",
-    "alloc::raw_vec::",
-    "core::ops::function::",
-    "std::panicking::",
-    "std::panic::catch_unwind",
-    "std::rt::lang_start",
-];
-const RUNTIME_FUNCTION_PREFIXES: &[&str] = &["__rust_", "__rg_", "__rdl_", "__libc_", "__scrt_"];
 /// What `track_native!` defines.
 const MALLOC_FAMILY: &[&str] = &[
     "malloc",
@@ -62,27 +57,14 @@ const START_FUNCTIONS: &[&str] = &[
 ];
 /// With a file these can be the user's. `main` is the compiler's, which calls `crate::main`.
 const START_FUNCTIONS_WITHOUT_FILE: &[&str] = &["start", "clone", "main"];
-const SYSTEM_MODULES: &[&str] = &[
-    "libc.",
-    "libc-2.",
-    "libpthread",
-    "libdl.",
-    "libgcc_s.",
-    "ld-",
-    "linux-vdso.",
-];
-const STD_FOLDERS: &[&str] = &[
-    "/rustc/",
-    "/rust/deps/",
-    "library/std/",
-    "library/core/",
-    "library/alloc/",
-];
-const DEPENDENCY_FOLDERS: &[&str] = &["/registry/src/", "/git/checkouts/", "/vendor/"];
 
 pub(crate) struct Classifier {
     /// Decides where there are no file names: the crates that the program was built from.
     user_crates: HashSet<String>,
+    /// Where the functions of the standard library say that it is.
+    std_folders: Vec<String>,
+    /// The file names of the modules that come with the C library.
+    system_modules: Vec<String>,
     files: HashMap<Arc<str>, Origin>,
 }
 
@@ -92,7 +74,15 @@ impl Classifier {
         let mut user_crates: HashSet<String> = executables
             .map(|module| crate_of_executable(&file_name(module)))
             .collect();
+        let mut std_folders: Vec<String> = Vec::new();
         for frame in names.frames.values().flat_map(|frames| frames.iter()) {
+            if let Some((function, file)) = frame.function.as_deref().zip(frame.file.as_deref())
+                && let Some(file) = StdFile::of(file)
+                && leading_crate(function.trim_start_matches('<')) == Some(file.crate_name)
+                && !std_folders.iter().any(|it| it == file.folder)
+            {
+                std_folders.push(file.folder.to_owned());
+            }
             if let Some(name) = frame
                 .function
                 .as_deref()
@@ -102,8 +92,15 @@ impl Classifier {
                 user_crates.insert(name.to_owned());
             }
         }
+        let libraries = modules.iter().filter(|module| !module.is_executable);
+        let is_system = |name: &String| {
+            starts_with_any(name, &glibc::C_LIBRARY)
+                || starts_with_any(name, &glibc::OTHER_LIBRARIES)
+        };
         Self {
             user_crates,
+            std_folders,
+            system_modules: libraries.map(file_name).filter(is_system).collect(),
             files: HashMap::new(),
         }
     }
@@ -111,7 +108,7 @@ impl Classifier {
     pub fn origin(&mut self, frame: &SourceFrame, module: Option<&str>) -> Origin {
         let function = frame.function.as_deref().unwrap_or_default();
         let home = crate_of_function(function);
-        let is_system = module.is_some_and(|name| starts_with_any(name, SYSTEM_MODULES));
+        let is_system = module.is_some_and(|name| self.system_modules.iter().any(|it| it == name));
         // A static C library and Windows's have no module to go by, and can have debug info.
         let is_musls = |file: &str| file.ends_with("src/thread/pthread_create.c");
         let is_start =
@@ -122,10 +119,10 @@ impl Classifier {
         }
         match self.place(frame, function, home) {
             Origin::Std
-                if matches!(home, Some("core" | "alloc" | "hashbrown"))
+                if home.is_some_and(|it| CONTAINER_CRATES.contains(&it))
                     || function
                         .trim_start_matches('<')
-                        .starts_with("std::collections::") =>
+                        .starts_with(STD_COLLECTIONS) =>
             {
                 Origin::Container
             }
@@ -135,10 +132,11 @@ impl Classifier {
 
     fn place(&mut self, frame: &SourceFrame, function: &str, home: Option<&str>) -> Origin {
         if let Some(file) = &frame.file {
-            return *self
-                .files
-                .entry(Arc::clone(file))
-                .or_insert_with(|| origin_of_file(file));
+            let known = self.files.entry(Arc::clone(file));
+            let origin = *known.or_insert_with(|| origin_of_file(file, &self.std_folders));
+            if origin != Origin::User || !sources::may_be_trimmed_dependency(file) {
+                return origin;
+            }
         }
         match home {
             Some(name) if STD_CRATES.contains(&name) => Origin::Std,
@@ -173,22 +171,18 @@ fn starts_with_any(text: &str, prefixes: &[&str]) -> bool {
 fn is_plumbing(function: &str) -> bool {
     let last_segment = function.rsplit(':').next().unwrap_or_default();
     starts_with_any(function.trim_start_matches('<'), RUNTIME_PATHS)
-        || starts_with_any(last_segment, RUNTIME_FUNCTION_PREFIXES)
+        || starts_with_any(last_segment, RUNTIME_PREFIXES)
         || MALLOC_FAMILY.contains(&function.rsplit("::_::").next().unwrap_or_default())
         || starts_with_any(function, &["operator new", "_Znw", "_Zna"])
         // An allocator of the user's that wraps the tracker is no more to blame than the tracker.
         || function.contains("::GlobalAlloc>::")
 }
 
-fn origin_of_file(file: &str) -> Origin {
+fn origin_of_file(file: &str, std_folders: &[String]) -> Origin {
     let file = file.replace('\\', "/");
-    if starts_with_any(&file, STD_FOLDERS) || file.contains("/rustlib/src/rust/") {
+    if sources::is_surely_std(&file) || std_folders.iter().any(|it| file.starts_with(it)) {
         Origin::Std
-    } else if DEPENDENCY_FOLDERS
-        .iter()
-        .any(|folder| file.contains(folder))
-        || file.starts_with("/usr/include/")
-    {
+    } else if sources::is_dependency(&file) || file.starts_with("/usr/include/") {
         Origin::Library
     } else {
         Origin::User
@@ -249,6 +243,7 @@ fn trait_of(qualified: &str) -> Option<&str> {
 mod tests {
     use super::Origin::*;
     use super::*;
+    use crate::model::stacks::Location;
 
     fn origin(function: &str, file: Option<&str>, module: &str) -> Origin {
         let executable = Module {
@@ -261,7 +256,18 @@ mod tests {
             file: file.map(Into::into),
             line: None,
         };
-        Classifier::new(&[executable], &Names::default()).origin(&frame, Some(module))
+        let c_library = Module {
+            path: "/lib/libc.so.6".into(),
+            ..Module::default()
+        };
+        let start = SourceFrame {
+            function: Some("std::rt::lang_start".into()),
+            file: Some("/usr/src/rustc-1.97.1/library/std/src/rt.rs".into()),
+            line: None,
+        };
+        let mut names = Names::default();
+        names.frames.insert(Location::Gap, [start].into());
+        Classifier::new(&[executable, c_library], &names).origin(&frame, Some(module))
     }
 
     #[test]
@@ -291,6 +297,18 @@ mod tests {
                 "/t/lib/rustlib/src/rust/library/alloc/src/vec/mod.rs",
                 Std,
             ),
+            ("run", "/usr/src/rustc-1.97.1/library/test/src/lib.rs", Std),
+            ("books::add", "/home/books/library/core/src/lib.rs", User),
+            ("my_app::add", "./src/main.rs", User),
+            ("my_app::add", "/cargo/build-dir/out/tables.rs", User),
+            ("syn::parse", "/cargo/git/0123/abc/src/lib.rs", Library),
+            ("parse", "/cargo/deps/syn-2.0.1/src/lib.rs", Library),
+            (
+                "parse",
+                "./x-0123456789abcdef/syn-2.0.1/src/lib.rs",
+                Library,
+            ),
+            ("parse", "/unpacked/syn-2.0.1/src/lib.rs", User),
             ("resize", "/rust/deps/hashbrown-0.15.5/src/raw/mod.rs", Std),
             ("parse", "/c/registry/src/x/syn-2.0.1/src/lib.rs", Library),
             ("parse", r"C:\c\git\checkouts\syn-1\abc\src\lib.rs", Library),

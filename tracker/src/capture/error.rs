@@ -2,9 +2,13 @@
 
 use std::fmt;
 
+use crate::model::image::Misread;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum CaptureError {
     NotInstalled,
+    /// The standard library allocates past the tracker.
+    Bypassed,
     /// Asked from a signal handler that interrupted the recorder.
     InsideRecorder,
     OutOfMemory,
@@ -14,6 +18,7 @@ pub(crate) enum CaptureError {
     #[allow(dead_code)] // Where references can be captured.
     CloneRefused(Option<i32>),
     CloneLost,
+    Untrusted(Misread),
 }
 
 impl fmt::Display for CaptureError {
@@ -23,6 +28,17 @@ impl fmt::Display for CaptureError {
                 "heaplens is not this program's allocator. Add this to the binary or test:\n\n    \
                  #[global_allocator]\n    \
                  static ALLOC: heaplens::Tracker = heaplens::Tracker::system();\n",
+            ),
+            Self::Bypassed => out.write_str(
+                "heaplens cannot see what the standard library allocates and frees, since that is \
+                 linked dynamically. Build without `-C prefer-dynamic`, and without dependencies \
+                 of the crate type `dylib`",
+            ),
+            Self::Untrusted(Misread { what, compiler }) => write!(
+                out,
+                "the heap graph is not trusted with this toolchain ({}): heaplens misreads {what} in \
+                 a small heap of its own. Update heaplens, or use an older toolchain",
+                compiler.as_deref().unwrap_or("an unknown rustc")
             ),
             Self::InsideRecorder => out.write_str(
                 "cannot take a snapshot on a thread that was interrupted while allocating",

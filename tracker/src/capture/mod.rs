@@ -25,12 +25,12 @@ pub(crate) use error::CaptureError;
 pub(crate) use family::{FamilyUsage, Held, end_epoch, live_by_stack};
 pub(crate) use heaps::heap_names;
 pub(crate) use process::{bytes_of_c_code, frozen_process, last_pause, references_available};
-pub(crate) use recorder::{are_still_live, gaps, heap_state};
+pub(crate) use recorder::{are_still_live, gaps, heap_state, require_tracker};
 
 /// What `frozen_process` does to other threads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Threads {
-    /// A signal stops each, which can make its `poll` or `epoll_wait` fail with `EINTR`.
+    /// A signal stops each, which can take some milliseconds of the scheduler's.
     Stopped,
     /// They get no signal. Their registers are unknown, and so are the stacks of those that do
     /// not wait in a system call: the image can show that a block is held, not that it is lost.

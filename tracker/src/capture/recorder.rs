@@ -1,7 +1,8 @@
 //! Copies the recorder's tables into a `HeapState`.
 
 use std::hash::{BuildHasher, RandomState};
-use std::path::PathBuf;
+use std::hint::black_box;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::SystemTime;
@@ -20,11 +21,21 @@ const _: () = assert!(os::TICK.as_nanos() == Block::AGE_TICK.as_nanos());
 /// Set in the owner of a sampled block, until it has an owner that says so.
 const SAMPLED: u32 = 1 << 31;
 
-/// Everything that is live now, in the whole process.
-pub(crate) fn heap_state() -> Result<HeapState, CaptureError> {
+/// Fails unless a tracker sees all that Rust allocates.
+pub(crate) fn require_tracker() -> Result<(), CaptureError> {
     if !record::is_installed() {
         return Err(CaptureError::NotInstalled);
     }
+    // This function is not generic, so the standard library's own copy of it runs.
+    let in_std = || drop(black_box(Path::new(black_box("probe")).to_path_buf()));
+    record::is_tracked(&in_std)
+        .then_some(())
+        .ok_or(CaptureError::Bypassed)
+}
+
+/// Everything that is live now, in the whole process.
+pub(crate) fn heap_state() -> Result<HeapState, CaptureError> {
+    require_tracker()?;
     record::own_memory(|| {
         let mut copy = RecorderCopy::default();
         loop {
@@ -334,12 +345,8 @@ pub(super) fn stacks(recorded: &[record::Node]) -> Stacks {
 }
 
 pub(super) fn module_path(path: &[u8], is_executable: bool) -> PathBuf {
-    if is_executable && let Ok(path) = std::env::current_exe() {
-        // The kernel appends this once the file is rebuilt.
-        let kept = path
-            .to_str()
-            .and_then(|path| path.strip_suffix(" (deleted)"));
-        return kept.map(PathBuf::from).unwrap_or(path);
+    if is_executable && let Some(path) = os::program_path() {
+        return path;
     }
     #[cfg(unix)]
     return <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(path).into();

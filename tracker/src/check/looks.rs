@@ -161,7 +161,9 @@ impl Looks {
     /// Without references if they cannot be had.
     fn sight(&mut self, case: Case, threads: Threads) -> Result<Sight, Error> {
         Sight::take(case, threads, true).or_else(|error| {
-            if !error.is_unavailable() {
+            if error.is_untrusted() {
+                return Err(error);
+            } else if !error.is_unavailable() {
                 self.doubts = vec![error.to_string()];
             }
             Sight::take(case, threads, false)

@@ -4,9 +4,8 @@
 use std::cell::Cell;
 
 use crate::capture;
+use crate::os::malloc::thread_cache_bytes;
 
-/// Seven blocks of each size up to 1,040 bytes.
-const MOST_PER_THREAD: i64 = 256 << 10;
 /// What the C library and Rust's own runtime have from `malloc` in any program.
 const USUAL: i64 = 16 << 10;
 const USUAL_PER_THREAD: i64 = 2 << 10;
@@ -25,7 +24,7 @@ pub(super) fn explain(threads: u64, level: i64, recent: i64) -> Explained {
     if level < USUAL {
         return Explained::Yes;
     }
-    if level > threads * MOST_PER_THREAD {
+    if level > threads * thread_cache_bytes() as i64 {
         return Explained::No;
     }
     match capture::bytes_of_c_code().map(|bytes| bytes as i64) {
@@ -52,7 +51,7 @@ impl FirstRise {
     /// Whether the one thread's cache explains the rise since then. Unlike [`explain`], it leaves a
     /// leak of a few kilobytes to be seen.
     pub fn explain(&self, iteration: u64, level: i64) -> Explained {
-        let bytes = (level <= MOST_PER_THREAD).then(capture::bytes_of_c_code);
+        let bytes = (level <= thread_cache_bytes() as i64).then(capture::bytes_of_c_code);
         let reading = |bytes| Reading {
             iteration,
             level,

@@ -46,11 +46,6 @@ pub(super) fn own_source_path(file: &str) -> Option<&str> {
     file.rsplit_once(source_folder).map(|(_, below)| below)
 }
 
-/// Whether `file` is part of the standard library as it is shipped, which always has line tables.
-pub(super) fn is_shipped_with_rust(file: &str) -> bool {
-    file.starts_with("/rustc/") || file.starts_with("/rust/deps/")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

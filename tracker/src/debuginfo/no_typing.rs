@@ -2,7 +2,7 @@
 
 use crate::model::graph::Graph;
 use crate::model::heap::HeapState;
-use crate::model::image::{Memory, RootAreas};
+use crate::model::image::{Memory, Misread, RootAreas};
 use crate::model::stacks::{StackId, Stacks};
 use crate::model::types::Types;
 
@@ -14,7 +14,12 @@ pub(crate) fn types_from_stacks(_: &Stacks, _: &[StackId]) -> Types {
     })
 }
 
-pub(crate) fn trace(_: &HeapState, _: &RootAreas, _: &dyn Memory, _: bool) -> (Types, Graph) {
+pub(crate) fn trace(
+    _: &HeapState,
+    _: &RootAreas,
+    _: &dyn Memory,
+    _: bool,
+) -> Result<(Types, Graph), Misread> {
     unreachable!("no process can be frozen on this platform")
 }
 

@@ -7,7 +7,8 @@ use crate::model::names::{Names, SourceFrame};
 use crate::model::stacks::{Location, Module, StackId, Stacks};
 
 use super::cache::Cache;
-use super::frames::{is_shipped_with_rust, without_tracker};
+use super::frames::without_tracker;
+use crate::toolchain::sources;
 
 /// Keyed by module as well, since an unloaded library's addresses are used again.
 static RESOLVED: Cache<HashMap<Option<Module>, Resolved>> = Cache::new();
@@ -163,7 +164,7 @@ pub(super) fn advice<'a>(frames: impl Iterator<Item = &'a SourceFrame>) -> Optio
         any_unnamed |= function.is_none();
         any_rust_name |= is_rust;
         match frame.file.as_deref() {
-            Some(file) if !is_shipped_with_rust(file) && file.ends_with(".rs") => return None,
+            Some(file) if !sources::is_std(file) && file.ends_with(".rs") => return None,
             Some(_) => {}
             // The allocator shims never have lines.
             None => any_line_missing |= is_rust && !function?.starts_with("__rust"),

@@ -11,6 +11,7 @@ use crate::analysis::origin::Origin;
 use crate::analysis::trim;
 use crate::model::collect::CollectVec;
 use crate::model::stacks::StackId;
+use crate::toolchain::sources;
 
 const CALLERS: usize = 3;
 /// Without names the allocator's frames cannot be hidden, so it takes more to get past them.
@@ -186,11 +187,11 @@ fn describe(frame: &NamedFrame, style: &Style) -> String {
 
 /// A path from the working directory, from a dependency's folder or from the standard library's.
 pub fn short_path<'a>(file: &'a str, working_directory: Option<&Path>) -> &'a str {
-    let after_folder_in = |marker: &str| Some(file.split_once(marker)?.1.split_once('/')?.1);
     let below = |folder: &Path| Path::new(file).strip_prefix(folder).ok()?.to_str();
-    after_folder_in("/registry/src/")
-        .or_else(|| after_folder_in("/rustlib/src/"))
-        .or_else(|| Some(file.strip_prefix("/rustc/")?.split_once('/')?.1))
-        .or_else(|| below(working_directory.filter(|folder| folder.parent().is_some())?))
+    let in_project = || below(working_directory.filter(|folder| folder.parent().is_some())?);
+    let in_std = || Some(&file[file.rfind("library/")?..]).filter(|_| sources::is_std(file));
+    sources::in_registry(file)
+        .or_else(|| in_project().filter(|_| !sources::is_surely_std(file)))
+        .or_else(in_std)
         .unwrap_or(file)
 }

@@ -4,8 +4,8 @@
 //!
 //! 1. Counters tell whether anything is left at all.
 //! 2. A look that stops no thread clears what statics, thread-locals and waiting threads hold.
-//! 3. A look with all threads stopped proves the rest held or lost. Its signal can interrupt a
-//!    neighbouring test's system calls, which is why it comes last.
+//! 3. A look with all threads stopped proves the rest held or lost. It waits for each thread to get
+//!    a processor.
 //!
 //! Where only stacks hold a block, their words may be stale. Step 3 shows which words of a waiting
 //! thread are. For a running one the look is repeated, to outlast a neighbouring test.

@@ -6,9 +6,9 @@ use super::budget::{self, Excess, Figures};
 use super::leftovers::{self, Subject};
 use super::shared::{self, Start};
 use super::{Test, failure};
-use crate::capture::{self, CaptureError};
+use crate::capture;
 use crate::model::heap::Gaps;
-use crate::record::{self, own_memory};
+use crate::record::own_memory;
 use crate::suppress::Suppressions;
 use crate::{Check, Scope};
 
@@ -23,9 +23,7 @@ pub(super) struct Trial<'a> {
 
 impl<'a> Trial<'a> {
     pub fn begin(test: &'a Test, place: &'static Location<'static>) -> Result<Self, String> {
-        if !record::is_installed() {
-            return Err(CaptureError::NotInstalled.to_string());
-        }
+        capture::require_tracker().map_err(|cause| cause.to_string())?;
         let trial = Self {
             suppressions: own_memory(|| suppressions_of(test))?,
             gaps: capture::gaps(),

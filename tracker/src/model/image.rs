@@ -40,6 +40,35 @@ pub(crate) struct RootAreas {
     /// By block, whether a test whose body has returned may answer for it. Else empty.
     pub of_test: Vec<bool>,
     pub wants_sightings: bool,
+    pub planted: Option<Planted>,
+}
+
+/// A heap of heaplens's own, of which it is known what the graph must say.
+#[derive(Clone, Debug)]
+pub(crate) struct Planted {
+    /// The static that holds it.
+    pub root: Range<u64>,
+    pub blocks: Vec<PlantedBlock>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct PlantedBlock {
+    /// For a message.
+    pub what: &'static str,
+    pub range: Range<u64>,
+    /// How the name of its type starts.
+    pub type_start: &'static str,
+    /// How many elements it has, if it is a collection's.
+    pub length: Option<u64>,
+    pub is_held: bool,
+}
+
+/// The graph of the planted heap was wrong.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Misread {
+    pub what: &'static str,
+    /// As the program's file names it.
+    pub compiler: Option<String>,
 }
 
 #[derive(Clone, Debug)]

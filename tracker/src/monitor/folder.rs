@@ -105,13 +105,12 @@ fn is_of_a_run(name: &str) -> bool {
 }
 
 pub(crate) fn program_name() -> String {
-    let path = std::env::current_exe().unwrap_or_default();
+    let path = crate::os::program_path().unwrap_or_default();
     let name = path
         .file_name()
         .map_or("program".into(), |it| it.to_string_lossy());
-    let name = name.trim_end_matches(" (deleted)");
     name.strip_suffix(std::env::consts::EXE_SUFFIX)
-        .unwrap_or(name)
+        .unwrap_or(&name)
         .to_owned()
 }
 

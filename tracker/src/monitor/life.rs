@@ -10,10 +10,10 @@ use std::time::Duration;
 use super::worker::Worker;
 use super::{Monitor, say, variables};
 use crate::Error;
-use crate::capture::CaptureError;
+use crate::capture;
 use crate::os::handlers;
 use crate::record::alarm::{self, Alarm};
-use crate::record::{self, own_memory};
+use crate::record::own_memory;
 use crate::remote::endpoint::Endpoint;
 
 /// The exit goes on without its snapshot after this long.
@@ -59,9 +59,7 @@ fn running() -> MutexGuard<'static, Option<Running>> {
 }
 
 pub(super) fn start(mut settings: Monitor) -> Result<(), Error> {
-    if !record::is_installed() {
-        return Err(Error::capture(CaptureError::NotInstalled));
-    }
+    capture::require_tracker().map_err(Error::capture)?;
     let mut running = running();
     let wants_files = !settings.is_only_an_endpoint();
     let found = variables::apply(&mut settings);

@@ -1,9 +1,12 @@
-//! Read-only mapping of the running executable.
+//! The files that the process has mapped, and a read-only mapping of the running executable.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::fd::AsRawFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
 use std::sync::OnceLock;
 
 static MAPPED: OnceLock<Range<usize>> = OnceLock::new();
@@ -37,4 +40,24 @@ pub(crate) fn map_own_executable() -> io::Result<&'static [u8]> {
     let _ = MAPPED.set(start as usize..start as usize + len);
     // SAFETY: the `len` bytes stay mapped for ever, and their file cannot change while it runs.
     Ok(unsafe { std::slice::from_raw_parts(start.cast(), len) })
+}
+
+/// The file that is mapped at an address.
+pub(crate) fn mapped_path(address: u64) -> Option<PathBuf> {
+    let maps = std::fs::read("/proc/self/maps").ok()?;
+    maps.split(|&byte| byte == b'\n').find_map(|line| {
+        let (fields, path) = line.split_at(line.iter().position(|&byte| byte == b'/')?);
+        let (start, end) = str::from_utf8(fields)
+            .ok()?
+            .split(' ')
+            .next()?
+            .split_once('-')?;
+        let range = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
+        range.contains(&address).then(|| without_deleted_mark(path))
+    })
+}
+
+/// The kernel appends the mark once the file is rebuilt.
+pub(super) fn without_deleted_mark(path: &[u8]) -> PathBuf {
+    OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)).into()
 }

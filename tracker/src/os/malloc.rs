@@ -53,7 +53,7 @@ pub(crate) unsafe fn chunk(address: usize, size: u64) -> u64 {
 }
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
-pub(crate) use glibc::{backing, plain_statistics, statistics};
+pub(crate) use glibc::{backing, plain_statistics, statistics, thread_cache_bytes};
 
 #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
 pub(crate) use statistics as plain_statistics;
@@ -68,13 +68,19 @@ pub(crate) fn backing() -> Backing {
     Backing::Other
 }
 
+#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
+pub(crate) fn thread_cache_bytes() -> u64 {
+    0
+}
+
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod glibc {
     use std::ffi::c_void;
     use std::hint::black_box;
     use std::sync::atomic::{AtomicUsize, Ordering};
 
-    use super::{Backing, Statistics, WORD};
+    use super::{Backing, Statistics, WORD, usual_chunk};
+    use crate::toolchain::glibc::cached_sizes;
 
     /// `None` if something else has taken the place of glibc's `malloc`.
     pub(crate) fn statistics() -> Option<Statistics> {
@@ -101,24 +107,68 @@ mod glibc {
         usable > 1001 && (usable as u64 + WORD).is_multiple_of(16)
     }
 
-    /// Blocks in a thread's cache count as in use. A full cache is always the same size.
-    fn fill_thread_cache() {
-        const MOST_CACHED: usize = 16;
-        let mut blocks = [std::ptr::null_mut(); 4 * MOST_CACHED];
-        for size in (24..=1032).step_by(16) {
-            let (mut count, mut fitting) = (0, 0);
-            // SAFETY: each block is freed once, and both functions accept null.
+    /// More than `GLIBC_TUNABLES` is likely to allow of each size.
+    const MOST_CACHED: usize = 256;
+    type Blocks = [*mut c_void; 4 * MOST_CACHED];
+
+    /// Allocates until `wanted` blocks are of just this size, and returns all that it got. A block
+    /// that is larger than it need be goes to another size's cache.
+    fn allocate(size: usize, wanted: usize, blocks: &mut Blocks) -> &[*mut c_void] {
+        let (mut count, mut fitting) = (0, 0);
+        while fitting < wanted && count < 4 * wanted {
+            // SAFETY: neither has a precondition but a block or null.
             unsafe {
-                // A block that is larger than it need be goes to another size's cache.
-                while fitting < MOST_CACHED && count < blocks.len() {
-                    blocks[count] = black_box(libc::malloc(size));
-                    fitting += usize::from(libc::malloc_usable_size(blocks[count]) == size);
-                    count += 1;
-                }
-                while count > 0 {
-                    count -= 1;
-                    libc::free(blocks[count]);
-                }
+                blocks[count] = black_box(libc::malloc(size));
+                fitting += usize::from(libc::malloc_usable_size(blocks[count]) == size);
+            }
+            count += 1;
+        }
+        &blocks[..count]
+    }
+
+    /// How many blocks of each size a thread's cache takes. Of many that are freed it takes the
+    /// first, and hands out the last of those first.
+    fn cached_blocks() -> usize {
+        static MEASURED: AtomicUsize = AtomicUsize::new(0);
+        let measure = |size: usize| {
+            let mut blocks: Blocks = [std::ptr::null_mut(); _];
+            let blocks = allocate(size, MOST_CACHED, &mut blocks);
+            // SAFETY: each block is freed once, and afterwards only its address is used.
+            unsafe {
+                blocks.iter().for_each(|&it| libc::free(it));
+                let next = black_box(libc::malloc(size));
+                libc::free(next);
+                blocks
+                    .iter()
+                    .position(|&it| it == next)
+                    .map_or(1, |it| it + 1)
+            }
+        };
+        if MEASURED.load(Ordering::Relaxed) == 0 {
+            // `malloc` may have stocked one size's cache meanwhile. Fast bins take none of these.
+            let most = [200, 216, 232].map(measure).into_iter().max();
+            MEASURED.store(most.unwrap_or(1).min(MOST_CACHED), Ordering::Relaxed);
+        }
+        MEASURED.load(Ordering::Relaxed)
+    }
+
+    /// The most that one thread's cache holds, and `malloc` counts as in use.
+    pub(crate) fn thread_cache_bytes() -> u64 {
+        let chunks = cached_sizes().map(|size| usual_chunk(size as u64));
+        // With the cache's own table, and what else the C library keeps for a thread.
+        chunks.sum::<u64>() * cached_blocks() as u64 + (16 << 10)
+    }
+
+    /// A full cache is always the same size.
+    fn fill_thread_cache() {
+        let mut blocks: Blocks = [std::ptr::null_mut(); _];
+        let wanted = (2 * cached_blocks()).min(MOST_CACHED);
+        for size in cached_sizes() {
+            let mut blocks = allocate(size, wanted, &mut blocks);
+            while let [earlier @ .., last] = blocks {
+                // SAFETY: each block is freed once, and null is accepted.
+                unsafe { libc::free(*last) };
+                blocks = earlier;
             }
         }
     }

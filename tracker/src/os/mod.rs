@@ -16,6 +16,7 @@ pub(crate) mod handlers;
 pub(crate) mod linux;
 pub(crate) mod malloc;
 pub(crate) mod probe;
+mod program;
 #[cfg_attr(not(target_os = "linux"), path = "queue_other.rs")]
 mod queue;
 pub(crate) mod resources;
@@ -43,6 +44,7 @@ pub(crate) use clock::Clock;
 #[cfg(not(windows))]
 pub(crate) use exit::at_thread_exit;
 pub(crate) use family::*;
+pub(crate) use program::program_path;
 pub(crate) use queue::Queue;
 pub(crate) use unwinder::for_each_frame;
 #[cfg(windows)]
@@ -68,14 +70,24 @@ pub(crate) const TICK: std::time::Duration = std::time::Duration::from_millis(10
 /// A thread's name as the system keeps it, padded with zeros.
 pub(crate) type ThreadName = [u8; 32];
 
-/// Whether the module that is loaded with this bias is the dynamic loader.
-pub(crate) fn is_loader(#[allow(unused_variables)] bias: usize) -> bool {
-    #[cfg(target_os = "linux")]
+/// Whether the module that is loaded at these addresses is glibc's dynamic loader.
+pub(crate) fn is_loader(#[allow(unused_variables)] span: &std::ops::Range<usize>) -> bool {
+    #[cfg(all(
+        target_os = "linux",
+        target_env = "gnu",
+        not(target_feature = "crt-static")
+    ))]
     {
-        let _errno = KeepErrno::new();
-        // SAFETY: takes a plain integer.
-        bias == unsafe { libc::getauxval(libc::AT_BASE) } as usize
+        // The kernel's `AT_BASE` is 0 when it has started the loader as the program.
+        unsafe extern "C" {
+            fn __tls_get_addr();
+        }
+        span.contains(&(__tls_get_addr as *const () as usize))
     }
-    #[cfg(not(target_os = "linux"))]
+    #[cfg(not(all(
+        target_os = "linux",
+        target_env = "gnu",
+        not(target_feature = "crt-static")
+    )))]
     false
 }

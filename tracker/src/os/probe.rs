@@ -42,8 +42,12 @@ fn beside_stack_growth(fits: impl FnOnce() -> bool) -> bool {
 
 /// Stands for the size of the debug info.
 pub(crate) fn program_bytes() -> u64 {
-    let file = std::fs::metadata("/proc/self/exe").or_else(|_| std::env::current_exe()?.metadata());
-    file.map_or(64 << 20, |it| it.len())
+    // The link still leads to a file that has been rebuilt.
+    #[cfg(target_os = "linux")]
+    let path = super::program::through_loader().unwrap_or_else(|| "/proc/self/exe".into());
+    #[cfg(not(target_os = "linux"))]
+    let path = super::program_path().unwrap_or_default();
+    path.metadata().map_or(64 << 20, |it| it.len())
 }
 
 /// What it would take to map the program's file, unless that has been done.

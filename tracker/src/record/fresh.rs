@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::extras::{EXTRAS, IS_SPARSE, WANTS_FRESH_BLOCKS};
 use super::hook;
-use super::local::{Mode, in_allocator, local, own_memory};
+use super::local::{Mode, in_allocator, local, own_mode};
 use super::word::peek;
 use crate::os;
 
@@ -114,8 +114,10 @@ pub(super) unsafe fn quarantine(block: *mut u8, size: usize) {
         // SAFETY: the same word.
         unsafe { block.cast::<usize>().write_volatile(WAITS) };
     }
+    let mode = own_mode();
     // SAFETY: the state is the calling thread's, and there is no move.
-    own_memory(|| unsafe { hook::record_without_stack(local(), block as usize, size, None) });
+    unsafe { hook::record_without_stack(local(), block as usize, size, None) };
+    drop(mode);
     let oldest = match room {
         0..=SMALL_BYTES => SMALL.exchange(block as usize),
         _ if room <= MEDIUM_BYTES => MEDIUM.exchange(block as usize),

@@ -5,6 +5,7 @@ use std::ptr;
 
 use super::freeze;
 use super::heaps::Backings;
+use super::own_stack;
 use super::owners::{Identity, OWNERS, SCOPED};
 use super::sampling::Countdown;
 use super::sites::Sites;
@@ -59,6 +60,11 @@ pub(super) struct Local {
     pub countdown: Countdown,
     /// Used only while `Busy`.
     pub clock: os::Clock,
+    /// The bounds of its stack, once `own_memory` has asked for them.
+    #[allow(dead_code)] // Where stacks can be switched.
+    pub stack_start: usize,
+    #[allow(dead_code)] // As above.
+    pub stack_end: usize,
 }
 
 /// The tables that a thread needs in order to record. They pass from thread to thread.
@@ -91,6 +97,8 @@ os::lasting_thread_local! {
             identity: Identity { thread: 0, owner: 0 },
             workspace: ptr::null_mut(),
             unreported: 0,
+            stack_start: 0,
+            stack_end: 0,
         })
     };
 }
@@ -152,11 +160,28 @@ impl Drop for ModeGuard {
     }
 }
 
-/// Runs `work`, whose allocations are heaplens's own and are in no snapshot. Never run the
-/// user's code in it.
+/// Runs `work`, whose allocations are heaplens's own and are in no snapshot, on a stack that is
+/// deep enough. Never run the user's code in it.
 pub(crate) fn own_memory<R>(work: impl FnOnce() -> R) -> R {
-    let _mode = ModeGuard::at_least(Mode::Own);
-    work()
+    let mode = ModeGuard::at_least(Mode::Own);
+    if mode.previous as u8 >= Mode::Own as u8 || own_stack::has_room() {
+        return work();
+    }
+    on_own_stack(work)
+}
+
+/// Out of line, so that its copies of the result take no room on the usual way.
+#[cold]
+#[inline(never)]
+fn on_own_stack<R>(work: impl FnOnce() -> R) -> R {
+    let (mut work, mut result) = (Some(work), None);
+    own_stack::switch(&mut || result = work.take().map(|it| it()));
+    result.expect("the work has run")
+}
+
+/// `own_memory` for the hook, which stays on the thread's stack.
+pub(super) fn own_mode() -> ModeGuard {
+    ModeGuard::at_least(Mode::Own)
 }
 
 /// Runs the user's code from inside `own_memory`.
@@ -199,8 +224,13 @@ fn opaque_barrier(local: *mut Local) {
 
 /// Whether the global allocator is a tracker, or passes through one.
 pub(crate) fn is_installed() -> bool {
+    is_tracked(&|| drop(std::hint::black_box(Box::new(0u8))))
+}
+
+/// Whether a tracker sees what `allocate` allocates.
+pub(crate) fn is_tracked(allocate: &dyn Fn()) -> bool {
     let guard = ModeGuard::at_least(Mode::Probing);
-    drop(std::hint::black_box(Box::new(0u8)));
+    allocate();
     compiler_barrier();
     // SAFETY: the calling thread's own state. Volatile, because the compiler assumes that
     // allocating changes nothing that the program can see.

@@ -56,6 +56,15 @@ pub(super) fn map(bytes: usize) -> Option<NonNull<u8>> {
     Some(pages)
 }
 
+/// # Safety
+/// `pages` and `bytes` are those of one call of `map`, and the memory is not used again.
+pub(super) unsafe fn unmap(pages: NonNull<u8>, bytes: usize) {
+    replace_mapping(pages.as_ptr() as usize, 0, 0);
+    // SAFETY: the caller's promise.
+    unsafe { os::unmap_pages(pages.as_ptr(), bytes) };
+    MAPPED_BYTES.fetch_sub(bytes, Ordering::Relaxed);
+}
+
 /// Hands out zeroed memory that is never returned.
 pub(super) struct Arena {
     next: usize,
@@ -212,11 +221,8 @@ impl<T: Copy> DerefMut for PageVec<T> {
 impl<T: Copy> Drop for PageVec<T> {
     fn drop(&mut self) {
         if self.capacity != 0 {
-            let bytes = self.capacity * size_of::<T>();
-            replace_mapping(self.address(), 0, 0);
             // SAFETY: `reserve` mapped exactly this.
-            unsafe { os::unmap_pages(self.start.as_ptr().cast(), bytes) };
-            MAPPED_BYTES.fetch_sub(bytes, Ordering::Relaxed);
+            unsafe { unmap(self.start.cast(), self.capacity * size_of::<T>()) };
         }
     }
 }

@@ -28,6 +28,14 @@ mod modules;
     not(target_feature = "crt-static")
 ))]
 pub mod native;
+#[cfg_attr(
+    not(all(
+        target_os = "linux",
+        any(target_arch = "x86_64", target_arch = "aarch64")
+    )),
+    path = "no_own_stack.rs"
+)]
+pub(crate) mod own_stack;
 mod owners;
 mod reallocs;
 mod sampling;
@@ -48,7 +56,7 @@ pub(crate) use heaps::{
 };
 pub(crate) use level::{Levels, levels, raise_peak};
 pub(crate) use live::{Record, for_each_block_rolling};
-pub(crate) use local::{is_installed, own_memory, unlisted, users_memory};
+pub(crate) use local::{is_installed, is_tracked, own_memory, unlisted, users_memory};
 pub(crate) use memory::own_bytes;
 pub(crate) use modules::{NO_MODULE, all_modules};
 pub(crate) use owners::{Company, FIRST_THREAD, Owner, ScopeRecord, ScopeUsage, ThreadRecord};

@@ -104,6 +104,22 @@ impl Stacks {
         }
     }
 
+    /// Whether the stack of these steps, innermost first, is in the tree, which has its root.
+    pub fn has(&self, steps: &[Step]) -> bool {
+        let (nodes, mut stack) = (&*self.nodes, 0);
+        steps.iter().rev().all(|step| {
+            let mut turns = location_key(step.address, step.module).wrapping_mul(MIXER);
+            stack = nodes[stack].callees as usize;
+            while stack != 0
+                && (nodes[stack].address, nodes[stack].module) != (step.address, step.module)
+            {
+                stack = nodes[stack].siblings[(turns >> 63) as usize] as usize;
+                turns <<= 1;
+            }
+            stack != 0
+        })
+    }
+
     #[inline(always)]
     fn add(&mut self, caller: u32, step: Step) -> Option<u32> {
         let id = self.nodes.count();
@@ -162,6 +178,6 @@ impl Stacks {
         let first_library = modules.find(|module| !module.is_some_and(|it| it.is_executable));
         first_library
             .flatten()
-            .is_some_and(|it| crate::os::is_loader(it.bias))
+            .is_some_and(|it| crate::os::is_loader(&it.span))
     }
 }

@@ -2,6 +2,7 @@
 
 use crate::analysis::frames::NamedFrame;
 use crate::analysis::origin::Origin;
+use crate::toolchain::functions::{WriteFmt, is_printing, write_fmt};
 
 /// Whether a stack, innermost call first, allocated for `print!` or for a panic's message.
 ///
@@ -17,20 +18,55 @@ pub(crate) fn is_output_capture<'a>(frames: impl Iterator<Item = &'a NamedFrame>
             }
         } else if is_printing(function) {
             return true;
-        } else if function.contains("std::io::") && function.contains("write_fmt") {
-            is_formatting = function.contains("write_fmt::Adapter");
+        } else if let Some(end) = write_fmt(function) {
+            is_formatting = end == WriteFmt::Adapter;
         }
     }
     false
 }
 
-fn is_printing(function: &str) -> bool {
-    [
-        "print_to_buffer_if_capture_used",
-        "std::io::stdio::_print",
-        "std::io::stdio::_eprint",
-        "std::panicking::default_hook",
-    ]
-    .iter()
-    .any(|name| function.contains(name))
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::names::SourceFrame;
+
+    fn is_output(functions: &[&str], io: &str) -> bool {
+        let frame = |function: &&str| NamedFrame {
+            id: 0,
+            source: SourceFrame {
+                function: Some(function.replace("IO", io).into()),
+                ..SourceFrame::default()
+            },
+            origin: match function.contains("app::") {
+                true => Origin::User,
+                false => Origin::Std,
+            },
+            module: None,
+            offset: 0,
+        };
+        is_output_capture(Vec::from_iter(functions.iter().map(frame)).iter())
+    }
+
+    #[test]
+    fn printing_is_told_from_a_formatters_own_block_in_whichever_crate_io_is() {
+        let writing = [
+            "<alloc::vec::Vec<u8> as IO::Write>::write_all",
+            "<IO::default_write_fmt::Adapter<T> as core::fmt::Write>::write_str",
+        ];
+        let printing = [
+            "<app::Order as core::fmt::Debug>::fmt",
+            "core::fmt::write",
+            "IO::default_write_fmt",
+            "std::io::stdio::print_to_buffer_if_capture_used",
+        ];
+        let own_buffer = [&writing[..], &["core::fmt::write", "IO::default_write_fmt"]].concat();
+        for io in ["std::io", "core::io::write", "alloc::io"] {
+            assert!(is_output(&[&writing[..], &printing].concat(), io), "{io}");
+            assert!(
+                !is_output(&[&own_buffer[..], &printing].concat(), io),
+                "{io}"
+            );
+            assert!(!is_output(&printing, io), "{io}");
+        }
+    }
 }

@@ -18,7 +18,7 @@ pub(crate) use self::tally::{Census, Tally};
 use super::CaptureError;
 use crate::model::counters::{Counter, Counters, OtherProcess, ProcessState};
 use crate::model::heap::HeapState;
-use crate::record::{self, own_memory};
+use crate::record::own_memory;
 
 /// What the system and the allocator say. It is read just before the heap is counted, since the
 /// difference between the two is put down to C code.
@@ -87,7 +87,9 @@ impl Reading {
 #[cfg_attr(not(feature = "remote"), allow(dead_code))]
 pub(crate) fn counters() -> Counters {
     own_memory(|| {
-        let tracked = record::is_installed().then(|| Reading::now().with_census());
+        let tracked = super::require_tracker()
+            .ok()
+            .map(|()| Reading::now().with_census());
         match tracked {
             Some(Ok((counters, _))) => counters,
             _ => Target::this().counters().unwrap_or_default(),

@@ -9,6 +9,7 @@ use std::os::unix::fs::FileExt;
 use super::image::Image;
 use super::layout::Layout;
 use super::malloc::Malloc;
+use super::planted;
 use super::ranges::{Blocks, Ranges, without};
 use crate::model::collect::CollectVec;
 use crate::model::heap::{Block, HeapState};
@@ -56,6 +57,18 @@ pub(super) fn areas(image: &Image, heap: &HeapState, roots: &RootAreas) -> Resul
     let mut areas = Vec::new();
     if let Some(malloc) = Malloc::find(image, roots, &mappings) {
         let chunks = malloc.chunks_in_use(blocks, other_blocks);
+        if let Some(chunk) = planted::chunk()
+            && malloc.heaps.iter().any(|it| it.extent.contains(&chunk))
+            && !chunks
+                .iter()
+                .chain(other_blocks)
+                .any(|it| it.contains(&chunk))
+        {
+            return Err(format!(
+                "heaplens misreads the `malloc` of this C library ({})",
+                sys::c_library()
+            ));
+        }
         areas = without(chunks, holes.clone());
         areas.extend(native_slack(heap, blocks));
         holes.extend(malloc.heaps.iter().map(|it| it.extent.clone()));

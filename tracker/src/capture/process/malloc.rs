@@ -1,8 +1,6 @@
 //! Finds the chunks of glibc's `malloc` that C code is using.
 //!
-//! A chunk starts with two words: the size of the chunk before it, if that is free, and its own
-//! size, whose lowest bit says that the chunk before it is in use. Chunks on the lists of a
-//! thread's cache or of a fast bin are free, but are marked as in use.
+//! Chunks on the lists of a thread's cache or of a fast bin are free, but are marked as in use.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -12,12 +10,7 @@ use super::ranges::{Blocks, Ranges};
 use crate::model::collect::CollectVec;
 use crate::model::heap::Block;
 use crate::model::image::{LoadedModule, RootAreas};
-
-const HEADER: u64 = 16;
-/// The size and alignment of each heap but the first.
-const HEAP_BYTES: u64 = 64 << 20;
-const ARENA_BYTES: u64 = 2200;
-const FAST_BINS: usize = 10;
+use crate::toolchain::glibc::{self, CHUNK_HEADER_BYTES as HEADER, FAST_BINS, HEAP_BYTES};
 
 pub(super) struct Heap {
     /// All that belongs to it.
@@ -44,7 +37,9 @@ fn library(areas: &RootAreas) -> Option<&LoadedModule> {
     };
     let has = |module: &LoadedModule, address| module.code.iter().any(|it| it.contains(address));
     let mut modules = areas.modules.iter();
-    modules.find(|module| version >= (2, 34) && functions.iter().all(|it| has(module, it)))
+    modules.find(|module| {
+        version >= glibc::FIRST_VERSION_WITH_KEYS && functions.iter().all(|it| has(module, it))
+    })
 }
 
 impl<'a> Malloc<'a> {
@@ -147,9 +142,10 @@ impl<'a> Malloc<'a> {
         None
     }
 
-    /// In an arena, the first chunk of each fast bin comes just before the address of the top.
+    /// Their first chunks. Newer versions have none, so each word must lead to a free chunk of its
+    /// bin's size.
     fn fast_bins(&self, heap: &Heap, top: Option<u64>) -> Vec<u64> {
-        let mut bins = match heap.arena {
+        let bins = match heap.arena {
             Some(arena) => self.image.words(arena + 16, FAST_BINS),
             None => {
                 let mut windows = self.statics.windows(FAST_BINS + 1);
@@ -157,8 +153,17 @@ impl<'a> Malloc<'a> {
                 found.map_or(Vec::new(), |words| words[..FAST_BINS].to_vec())
             }
         };
-        bins.retain(|&chunk| self.holds(chunk));
-        bins
+        let is_first = |&(size, chunk): &(u64, u64)| {
+            self.holds(chunk)
+                && self.image.word(chunk + 8).is_some_and(|it| it & !7 == size)
+                && self.link(chunk + HEADER).is_some()
+        };
+        let sizes = (2 * HEADER..).step_by(HEADER as usize);
+        sizes
+            .zip(bins)
+            .filter(is_first)
+            .map(|it| it.1)
+            .collect_vec()
     }
 
     /// The link in the first word of a free chunk's contents, if that word could be one.
@@ -172,19 +177,58 @@ impl<'a> Malloc<'a> {
     }
 }
 
-/// A heap starts with its arena, the heap before it, its size and how much of it is accessible.
-/// The arena lies just after that header, in its first heap.
 fn heap_at(image: &Image, start: u64) -> Option<Heap> {
     let [arena, previous, size, accessible] = image.words(start, 4).try_into().ok()?;
     let header = arena % HEAP_BYTES;
-    let is_heap = matches!(header, 32 | 48)
+    let is_heap = glibc::HEAP_HEADER_BYTES.contains(&header)
         && previous % HEAP_BYTES == 0
         && (4096..=accessible).contains(&size)
         && accessible <= HEAP_BYTES;
-    let first = start + header + if previous == 0 { ARENA_BYTES } else { 0 };
-    is_heap.then(|| Heap {
+    let end = is_heap.then(|| start + size)?;
+    let first = match previous {
+        0 => first_chunk_after_arena(&|address| image.word(address), start + header..end)?,
+        _ => start + header,
+    };
+    Some(Heap {
         extent: start..start + HEAP_BYTES,
-        chunks: first.next_multiple_of(HEADER)..start + size,
+        chunks: first..end,
         arena: Some(arena),
     })
+}
+
+/// The length of an arena differs between versions. Its words are addresses, which are no sizes,
+/// and then a few counts, which do not lead on to a further chunk.
+fn first_chunk_after_arena(word: &dyn Fn(u64) -> Option<u64>, heap: Range<u64>) -> Option<u64> {
+    let next = |chunk: u64| {
+        let size = word(chunk + 8)? & !7;
+        (size >= 2 * HEADER && size % HEADER == 0 && size <= heap.end - chunk).then(|| chunk + size)
+    };
+    // No chunk is before the first, which glibc says as if one were in use.
+    let is_first = |&chunk: &u64| {
+        word(chunk) == Some(0)
+            && word(chunk + 8).is_some_and(|it| it & 1 == 1)
+            && next(chunk).is_some_and(|it| it == heap.end || next(it).is_some())
+    };
+    let end = heap.end.min(heap.start + glibc::MOST_ARENA_BYTES);
+    (heap.start..end).step_by(HEADER as usize).find(is_first)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_chunk_is_found_after_an_arena_of_any_length() {
+        const START: u64 = 0x7f00_0000_0030;
+        let heap = START..START - 0x30 + 0x2_1000;
+        for arena_words in [276, 264] {
+            // The bins, a map of them, the next arena, none that is free, 33 threads, and two sizes.
+            let mut words = vec![START + 96; arena_words - 8];
+            words.extend([0, 0x41, START, 0, 0, 33, 0x2_1000, 0x2_1000]);
+            let first = START + 8 * words.len() as u64;
+            words.extend([0, 0x35, 0, 0, 0, 0, 0, (heap.end - first - 0x30) | 1]);
+            let word = |address: u64| words.get((address - START) as usize / 8).copied();
+            assert_eq!(first_chunk_after_arena(&word, heap.clone()), Some(first));
+        }
+    }
 }

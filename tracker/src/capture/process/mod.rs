@@ -7,6 +7,7 @@ mod layout;
 mod malloc;
 mod modules;
 mod pause;
+mod planted;
 mod ranges;
 mod threads;
 
@@ -16,7 +17,7 @@ use std::time::Duration;
 use super::{CaptureError, Threads};
 use crate::model::heap::HeapState;
 use crate::model::image::{Memory, RootAreas};
-use crate::os::linux::freeze::own_registers;
+use crate::os::linux::freeze::CallerRegisters;
 use crate::os::linux::freeze::turn::Turn;
 use crate::os::{KeepErrno, environment};
 use crate::record;
@@ -51,9 +52,7 @@ pub(crate) fn frozen_process(
     threads: Threads,
 ) -> Result<(HeapState, RootAreas, impl Memory), CaptureError> {
     references_available()?;
-    if !record::is_installed() {
-        return Err(CaptureError::NotInstalled);
-    }
+    super::require_tracker()?;
     let _errno = KeepErrno::new();
     record::own_memory(|| capture(threads))
 }
@@ -77,7 +76,8 @@ fn capture(threads: Threads) -> Result<(HeapState, RootAreas, Image), CaptureErr
         ));
     }
     let turn = Turn::wait();
-    let registers = own_registers();
+    planted::plant();
+    let registers = CallerRegisters::now().into_registers();
     let modules = Modules::loaded();
     let mut paused = pause::clone_process(threads)?;
     LAST_PAUSE_NANOS.store(paused.length.as_nanos() as u64, Ordering::Relaxed);
@@ -90,6 +90,7 @@ fn capture(threads: Threads) -> Result<(HeapState, RootAreas, Image), CaptureErr
     let mut areas = RootAreas {
         unlisted_blocks: lists.unlisted,
         incomplete: paused.incomplete,
+        planted: planted::describe(&lists.other_blocks),
         ..RootAreas::default()
     };
     let reader = threads::Reader {
@@ -97,8 +98,9 @@ fn capture(threads: Threads) -> Result<(HeapState, RootAreas, Image), CaptureErr
         layout: &layout,
         modules: &modules,
         heap: &heap,
+        own_mappings: &lists.own_mappings,
     };
-    let mut explained = lists.own_mappings;
+    let mut explained = lists.own_mappings.clone();
     explained.extend(reader.add_caller(registers, &mut areas));
     for thread in &paused.others {
         explained.extend(reader.add_other(thread, &mut areas));

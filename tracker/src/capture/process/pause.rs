@@ -10,7 +10,7 @@ use crate::capture::{CaptureError, Threads};
 use crate::model::collect::CollectVec;
 use crate::model::heap::Block;
 use crate::os::linux::freeze::child::{Channel, Child, List, Server};
-use crate::os::linux::freeze::stop::{Outcome, Refusal, State, Stopper};
+use crate::os::linux::freeze::stop::{Outcome, Refusal, State, Stopper, Target};
 use crate::os::linux::freeze::sys::{self, File};
 use crate::os::linux::freeze::{BlockedSignals, tasks};
 use crate::os::{self, sleep_micros};
@@ -216,7 +216,7 @@ fn stopped_threads(
     let mut known = running.map(|it| it.os_id).collect_vec();
     known.sort_unstable();
     let mut threads = Vec::new();
-    for &(id, state) in &stopper.threads {
+    for &Target { id, state, .. } in &stopper.threads {
         match state {
             State::Stopped(answer) => threads.push(OtherThread::Stopped {
                 answer,

@@ -11,12 +11,19 @@ use crate::model::heap::HeapState;
 use crate::model::image::{RootAreas, StoppedThread};
 use crate::os;
 use crate::os::linux::freeze::{
-    Answer, RED_ZONE, Registers, STACK_POINTER, saved_registers, sys, thread_pointer,
+    Answer, CallerRegisters, RED_ZONE, Registers, STACK_POINTER, saved_registers, sys,
+    thread_pointer,
 };
+use crate::record::own_stack::CALLER_BYTES;
+use crate::toolchain::glibc;
 
 const IS_MUSL: bool = cfg!(target_env = "musl");
 /// Covers the part of the C library's record of a thread that can point to the program's data.
-const CONTROL_BLOCK_BYTES: u64 = if IS_MUSL { 200 } else { 2304 };
+const CONTROL_BLOCK_BYTES: u64 = if IS_MUSL {
+    200
+} else {
+    glibc::CONTROL_BLOCK_BYTES
+};
 /// From the thread pointer to the address of the thread's table of blocks of thread-locals.
 const TABLE_OFFSET: i64 = match (cfg!(target_arch = "x86_64"), IS_MUSL) {
     (true, _) => 8,
@@ -46,6 +53,8 @@ pub(super) struct Reader<'a> {
     pub layout: &'a Layout,
     pub modules: &'a Modules,
     pub heap: &'a HeapState,
+    /// The recorder's, among which are the stacks that heaplens works on.
+    pub own_mappings: &'a [Range<u64>],
 }
 
 /// How far the thread pointer lies above the control block, in every thread.
@@ -102,6 +111,11 @@ impl Reader<'_> {
                 // Without a stack pointer the stack is left out: its stale part could hide a leak.
                 let (mut thread, own_stack) = self.thread(id, handle);
                 self.exclude_start_argument(&mut thread);
+                let of_caller = |it| {
+                    self.caller_of_own_stack(it)
+                        .map(|it| it.general[STACK_POINTER])
+                };
+                let stack_pointer = stack_pointer.map(|it| of_caller(it).unwrap_or(it));
                 let used = stack_pointer.filter(|it| own_stack.contains(it));
                 thread.stacks.extend(used.map(|it| it..own_stack.end));
                 areas.threads.push(thread);
@@ -218,6 +232,9 @@ impl Reader<'_> {
         registers: Registers,
         [own_stack, signal_stack]: Stacks,
     ) {
+        let registers = self
+            .caller_of_own_stack(registers.general[STACK_POINTER])
+            .unwrap_or(registers);
         let pointer = registers.general[STACK_POINTER];
         let from_pointer =
             |stack: Range<u64>| pointer.saturating_sub(RED_ZONE).max(stack.start) & !7..stack.end;
@@ -236,6 +253,15 @@ impl Reader<'_> {
         thread.instruction_pointer = registers.instruction_pointer;
         thread.registers = registers.general;
         thread.other_registers = registers.vector;
+    }
+
+    /// If `pointer` is in a stack of heaplens's, the registers with which the thread left its own.
+    fn caller_of_own_stack(&self, pointer: u64) -> Option<Registers> {
+        let stack = self.own_mappings.iter().find(|it| it.contains(&pointer))?;
+        let words = (self.image).words(stack.end - CALLER_BYTES as u64, CallerRegisters::WORDS);
+        let caller = CallerRegisters(words.try_into().ok()?).into_registers();
+        let outer = Some(caller.general[STACK_POINTER]).filter(|it| !stack.contains(it))?;
+        Some(self.caller_of_own_stack(outer).unwrap_or(caller))
     }
 
     /// A coroutine's stack, which is a block or lies between blocks.

@@ -40,26 +40,8 @@ pub(super) fn module_file(module: &Module, address: u64) -> Option<(Elf, PathBuf
         return Some((elf, module.path.clone()));
     }
     // The recorded path may be the loader's, or relative to a folder that the program has left.
-    let path = mapped_path(address)?;
+    let path = crate::os::file::mapped_path(address)?;
     Some((accept(Source::file(&path))?, path))
-}
-
-fn mapped_path(address: u64) -> Option<PathBuf> {
-    let maps = std::fs::read("/proc/self/maps").ok()?;
-    maps.split(|&byte| byte == b'\n').find_map(|line| {
-        let (fields, path) = line.split_at(line.iter().position(|&byte| byte == b'/')?);
-        let (start, end) = str::from_utf8(fields)
-            .ok()?
-            .split(' ')
-            .next()?
-            .split_once('-')?;
-        let range = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
-        range.contains(&address).then(|| without_deleted_mark(path))
-    })
-}
-
-fn without_deleted_mark(path: &[u8]) -> PathBuf {
-    OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)).into()
 }
 
 /// The separate debug file of `stripped`, looked for where gdb looks. The error says why a file

@@ -48,6 +48,8 @@ pub(super) struct Binary<'data> {
     pub dwarf: Arc<Dwarf<Reader<'data>>>,
     pub context: Option<addr2line::Context<Reader<'data>>>,
     pub split: SplitUnits<'data>,
+    /// Such as `rustc version 1.95.0 (59807616e 2026-04-14)`.
+    pub compiler: Option<String>,
     problem: Option<String>,
 }
 
@@ -128,6 +130,7 @@ impl<'data> Binary<'data> {
             context: addr2line::Context::from_arc_dwarf(Arc::clone(&dwarf)).ok(),
             dwarf,
             split: SplitUnits::new(path, store),
+            compiler: compiler(file),
             problem,
         }
     }
@@ -183,6 +186,13 @@ impl<'data> Binary<'data> {
         }
         list
     }
+}
+
+fn compiler(file: &Elf) -> Option<String> {
+    let comments = file.read(".comment")?;
+    let mut comments = comments.split(|&byte| byte == 0);
+    let rustc = comments.find(|it| it.starts_with(b"rustc"))?;
+    Some(String::from_utf8_lossy(rustc).into_owned())
 }
 
 const UNSUPPORTED_COMPRESSION: &str = "the program's debug info is damaged, or compressed with \

@@ -6,6 +6,8 @@
 use std::sync::Arc;
 
 use crate::model::stacks::{Location, StackId, Stacks};
+use crate::toolchain::functions;
+use crate::toolchain::sources::{self, Family};
 
 use super::program::{Call, Die, Program};
 use super::type_name::{self, short};
@@ -39,26 +41,9 @@ pub(super) enum Shape {
     Text,
 }
 
-/// The part of the standard library that a call is in.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Family {
-    Allocator,
-    Boxed,
-    Buffer,
-    Counted(&'static str),
-    Table,
-    Text(&'static str),
-    /// `core`, whose iterators and conversions stand between the frames that matter.
-    Plumbing,
-    Other,
-}
-
 /// The tracker, the allocator shims and allocators that wrap the tracker.
 const MAX_ALLOCATOR_FRAMES: usize = 8;
 const MAX_LIBRARY_FRAMES: usize = 48;
-
-/// Functions that are the same code for many types, and so are merged even in the shipped `std`.
-const MERGED_FUNCTIONS: [&str; 3] = ["grow_one", "reserve_rehash", "grow"];
 
 pub(super) fn of_stack(program: &mut Program, stacks: &Stacks, stack: StackId) -> Option<Origin> {
     if stacks.heaps.tag(stack).is_some() {
@@ -76,7 +61,11 @@ pub(super) fn of_stack(program: &mut Program, stacks: &Stacks, stack: StackId) -
     let is_allocator_call = |it: &&Step| it.family == Family::Allocator && it.call.is_outermost;
     let is_unoptimised = cfg!(debug_assertions) && calls.iter().any(|it| is_allocator_call(&it));
 
-    let names_element = |it: &Step| it.family == first && element_name(it).is_some();
+    let is_like_first = |family| match (first, family) {
+        (Family::Buffer(_), Family::Buffer(_)) => true,
+        _ => family == first,
+    };
+    let names_element = |it: &Step| is_like_first(it.family) && element_name(it).is_some();
     let unmerged = calls
         .iter()
         .position(|it| names_element(it) && !it.may_be_merged);
@@ -86,7 +75,7 @@ pub(super) fn of_stack(program: &mut Program, stacks: &Stacks, stack: StackId) -
     let mut element = program.first_type_argument(&step.call);
 
     let (name, shape) = match first {
-        Family::Buffer => buffer(full, outer),
+        Family::Buffer(_) => buffer(full, outer),
         Family::Table => (type_name::table(full), Shape::Table),
         Family::Counted(pointer) => counted(pointer, full, outer),
         Family::Boxed if full == "str" => ("Box<str>".to_owned(), Shape::Text),
@@ -124,8 +113,6 @@ pub(super) enum Maker {
 }
 
 pub(super) fn maker(program: &mut Program, stacks: &Stacks, stack: StackId) -> Maker {
-    // These allocate for their caller.
-    const CONTAINERS: [&str; 3] = ["/library/core/", "/library/alloc/", "/hashbrown-"];
     let (mut is_past_allocator, mut has_undescribed) = (false, false);
     for location in stacks.locations(stack).take(MAX_LIBRARY_FRAMES) {
         let calls = file_address(program, stacks, location).map(|it| program.calls_at(it));
@@ -146,8 +133,8 @@ pub(super) fn maker(program: &mut Program, stacks: &Stacks, stack: StackId) -> M
             // Code without debug info may be a callback of the program's, but not below one of the
             // standard library's own dependencies.
             if call.is_precompiled
-                && !CONTAINERS.iter().any(|it| file.contains(it))
-                && (!has_undescribed || !file.contains("/library/"))
+                && !sources::is_container(file)
+                && (!has_undescribed || sources::is_std_dependency(file))
             {
                 return Maker::Std;
             }
@@ -176,7 +163,7 @@ fn library_calls(program: &mut Program, stacks: &Stacks, stack: StackId) -> Vec<
         {
             break;
         }
-        let may_be_merged = function.is_some_and(|name| MERGED_FUNCTIONS.contains(&name))
+        let may_be_merged = function.is_some_and(|name| functions::MERGED.contains(&name))
             || calls.last().is_some_and(|call| call.has_aliases);
         for call in calls.iter() {
             match family(call) {
@@ -203,35 +190,7 @@ fn file_address(program: &Program, stacks: &Stacks, location: Location) -> Optio
 }
 
 fn family(call: &Call) -> Option<Family> {
-    let file = call.file.as_deref()?;
-    if file.contains("/allocator-api2-") {
-        return Some(Family::Allocator);
-    }
-    if let Some((_, below)) = file.rsplit_once("/hashbrown-") {
-        return Some(match below.contains("/src/raw") {
-            _ if below.ends_with("/alloc.rs") => Family::Allocator,
-            true => Family::Table,
-            false => Family::Other,
-        });
-    }
-    let (_, below) = file.rsplit_once("/library/")?;
-    let (library, path) = below.split_once("/src/")?;
-    let is = |prefixes: &[&str]| prefixes.iter().any(|prefix| path.starts_with(prefix));
-    Some(match library {
-        "core" => Family::Plumbing,
-        "alloc" if path == "alloc.rs" => Family::Allocator,
-        "alloc" if is(&["boxed"]) => Family::Boxed,
-        "alloc" if is(&["raw_vec", "vec/", "slice.rs", "borrow.rs"]) => Family::Buffer,
-        "alloc" if is(&["collections/vec_deque", "collections/binary_heap"]) => Family::Buffer,
-        "alloc" if path == "sync.rs" => Family::Counted("Arc"),
-        "alloc" if path == "rc.rs" => Family::Counted("Rc"),
-        "alloc" if is(&["string.rs", "str.rs", "fmt.rs"]) => Family::Text("String"),
-        "alloc" if path == "ffi/c_str.rs" => Family::Text("CString"),
-        "std" if path == "path.rs" => Family::Text("PathBuf"),
-        "std" if path.contains("os_str") => Family::Text("OsString"),
-        "alloc" | "std" => Family::Other,
-        _ => return None,
-    })
+    Family::of(call.file.as_deref()?)
 }
 
 fn base_name(call: &Call) -> &'static str {
@@ -241,7 +200,7 @@ fn base_name(call: &Call) -> &'static str {
 /// The first generic argument, unless it is the allocator.
 fn element_name(step: &Step) -> Option<&'static str> {
     let arguments = type_name::split(step.call.name).1;
-    let is_raw_vec = step.call.file.as_deref()?.contains("/raw_vec");
+    let is_raw_vec = sources::is_raw_vec(step.call.file.as_deref()?);
     // A closure in `Rc<[T]>::allocate_for_slice` has `T` where its caller has the slice.
     let is_counted_closure =
         matches!(step.family, Family::Counted(_)) && step.call.name.starts_with('{');
@@ -252,7 +211,6 @@ fn element_name(step: &Step) -> Option<&'static str> {
 fn buffer(element: &str, outer: &[Step]) -> (String, Shape) {
     let (mut text, mut container, mut is_boxed) = (None, "Vec", false);
     for step in outer {
-        let file = step.call.file.as_deref().unwrap_or_default();
         let is_same_element = element_name(step) == Some(element);
         match step.family {
             Family::Plumbing => {}
@@ -263,13 +221,8 @@ fn buffer(element: &str, outer: &[Step]) -> (String, Shape) {
                 is_boxed |= base_name(&step.call) == "into_boxed_str";
             }
             Family::Boxed if is_same_element || text.is_some() => is_boxed = true,
-            Family::Buffer if is_same_element && file.contains("/vec_deque/") => {
-                container = "VecDeque";
-            }
-            Family::Buffer if is_same_element && file.contains("/binary_heap/") => {
-                container = "BinaryHeap";
-            }
-            Family::Buffer if is_same_element || element_name(step).is_none() => {
+            Family::Buffer(Some(name)) if is_same_element => container = name,
+            Family::Buffer(_) if is_same_element || element_name(step).is_none() => {
                 is_boxed |= base_name(&step.call) == "into_boxed_slice";
             }
             _ => break,
@@ -286,7 +239,7 @@ fn buffer(element: &str, outer: &[Step]) -> (String, Shape) {
 fn counted(pointer: &str, value: &str, outer: &[Step]) -> (String, Shape) {
     let mut same_file = outer
         .iter()
-        .take_while(|it| !matches!(it.family, Family::Buffer));
+        .take_while(|it| !matches!(it.family, Family::Buffer(_)));
     let makes_text = |step: &Step| step.call.path().contains(&format!("{pointer}<str>"));
     match value == "[u8]" && same_file.any(makes_text) {
         true => (format!("{pointer}<str>"), Shape::Text),
@@ -313,7 +266,7 @@ fn is_vec_macro(steps: &[Step]) -> bool {
         .iter()
         .take_while(|it| it.family == Family::Boxed)
         .last();
-    outermost.is_some_and(|step| base_name(&step.call) == "new_uninit")
+    outermost.is_some_and(|step| base_name(&step.call) == functions::VEC_MACRO)
 }
 
 /// With no debug info, only the functions that make strings say what they allocate.
@@ -321,7 +274,8 @@ fn by_symbol(program: &mut Program, stacks: &Stacks, stack: StackId) -> Option<O
     for location in stacks.locations(stack).take(MAX_ALLOCATOR_FRAMES + 4) {
         let name = program.function_symbol(file_address(program, stacks, location)?)?;
         let name = name.trim_start_matches('<');
-        if name.starts_with("alloc::string::String") || name.starts_with("alloc::fmt::format") {
+        let is_any = |prefixes: &[&str]| prefixes.iter().any(|it| name.starts_with(it));
+        if is_any(&functions::MAKING_STRINGS) {
             return Some(Origin {
                 name: "String".to_owned(),
                 is_certain: false,
@@ -330,14 +284,7 @@ fn by_symbol(program: &mut Program, stacks: &Stacks, stack: StackId) -> Option<O
                 element: None,
             });
         }
-        let is_inner = [
-            "heaplens::",
-            "__rust",
-            "alloc::alloc::",
-            "alloc::raw_vec::",
-            "alloc::vec::",
-        ];
-        if !is_inner.iter().any(|prefix| name.starts_with(prefix)) {
+        if !is_any(&functions::BELOW_STRINGS) && !name.starts_with("heaplens::") {
             break;
         }
     }

@@ -3,13 +3,7 @@
 //! The allocation stack and the typed walk both name blocks here, so that they can be compared.
 
 use crate::model::collect::CollectVec;
-
-const DEFAULT_ARGUMENTS: [&str; 4] = [
-    ", alloc::alloc::Global",
-    ", std::hash::random::RandomState",
-    ", allocator_api2::stable::alloc::global::Global",
-    ", hashbrown::raw::alloc::inner::Global",
-];
+use crate::toolchain::types::{CELLS, DEFAULT_ARGUMENTS, Known, SET_VALUE};
 
 /// Splits `a::B<C, D<E>>` into `a::B` and its arguments.
 pub(super) fn split(name: &str) -> (&str, Vec<&str>) {
@@ -93,25 +87,24 @@ fn anonymous(path: &str) -> String {
 pub(super) fn boxed(full: &str) -> String {
     let (path, arguments) = split(full);
     let argument = |index: usize| short(arguments.get(index).unwrap_or(&"_"));
-    match path {
-        "alloc::sync::ArcInner" => format!("Arc<{}>", argument(0)),
-        "alloc::rc::RcInner" => format!("Rc<{}>", argument(0)),
-        "alloc::collections::btree::node::LeafNode"
-        | "alloc::collections::btree::node::InternalNode" => match argument(1).as_str() {
-            "SetValZST" => format!("BTreeSet<{}> node", argument(0)),
+    match Known::of(path) {
+        Some(Known::ArcBlock) => format!("Arc<{}>", argument(0)),
+        Some(Known::RcBlock) => format!("Rc<{}>", argument(0)),
+        Some(Known::TreeLeaf | Known::TreeBranch) => match argument(1).as_str() {
+            SET_VALUE => format!("BTreeSet<{}> node", argument(0)),
             value => format!("BTreeMap<{}, {value}> node", argument(0)),
         },
-        "alloc::collections::linked_list::Node" => format!("LinkedList<{}> node", argument(0)),
-        "std::sync::mpmc::counter::Counter" => {
+        Some(Known::ListNode) => format!("LinkedList<{}> node", argument(0)),
+        Some(Known::Channel) => {
             let message = arguments
                 .first()
                 .and_then(|it| split(it).1.first().copied());
             format!("channel of {}", short(message.unwrap_or("_")))
         }
-        "std::sync::mpmc::list::Block" | "tokio::sync::mpsc::block::Block" => {
+        Some(Known::ChannelBlock) => {
             format!("channel block of {}", argument(0))
         }
-        "tokio::runtime::task::core::Cell" => format!("tokio task of {}", argument(0)),
+        Some(Known::TokioTask) => format!("tokio task of {}", argument(0)),
         _ => format!("Box<{}>", short(full)),
     }
 }
@@ -127,16 +120,7 @@ pub(super) fn table(full: &str) -> String {
 
 /// The type inside locks, cells and lazy wrappers, whose fields paths leave out.
 pub(super) fn unwrapped(mut full: &str) -> &str {
-    const WRAPPERS: [&str; 7] = [
-        "core::cell::",
-        "core::option::",
-        "std::sync::poison::",
-        "std::sync::lazy_lock::",
-        "std::sync::once_lock::",
-        "std::sys::thread_local::",
-        "core::mem::",
-    ];
-    while WRAPPERS.iter().any(|module| full.starts_with(module))
+    while CELLS.iter().any(|module| full.starts_with(module))
         && let Some(inner) = split(full).1.first()
     {
         full = inner;

@@ -8,9 +8,7 @@ pub(crate) mod kernel_files;
 pub(crate) mod listing;
 pub(crate) mod objects;
 pub(crate) mod resources;
-#[cfg(all(
-    any(target_arch = "x86_64", target_arch = "aarch64"),
-    not(heaplens_portable)
-))]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[cfg_attr(heaplens_portable, allow(dead_code))]
 pub(crate) mod stack;
 pub(crate) mod units;

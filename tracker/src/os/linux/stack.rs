@@ -5,6 +5,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::os::KeepErrno;
+use crate::toolchain::glibc::REUSED_STACK_BYTES;
 
 /// The calling thread's own stack; empty if unknown. May call the C library's `malloc`.
 pub(crate) fn own_bounds() -> Range<usize> {
@@ -89,14 +90,20 @@ pub(crate) fn is_readable(address: usize) -> bool {
     address != 0 && error_of(address) == Some(libc::EINVAL)
 }
 
-/// How much of an exited thread's stack glibc hands on to a new thread as it is, on x86_64. On aarch64
-/// it is 128 KiB, but few threads reach that deep.
-pub(crate) const REUSED_BYTES: usize = 20 << 10;
+/// Makes the start of a stack's mapping inaccessible, so that an overflow faults.
+///
+/// # Safety
+/// The `bytes` at `start` are whole pages of a mapping, and nothing uses them.
+pub(crate) unsafe fn make_guard(start: std::ptr::NonNull<u8>, bytes: usize) {
+    let _errno = KeepErrno::new();
+    // SAFETY: the caller's promise.
+    unsafe { libc::mprotect(start.as_ptr().cast(), bytes, libc::PROT_NONE) };
+}
 
-/// Zeroes `REUSED_BYTES` below the caller. An address that is left there would lie in the next
+/// Zeroes `REUSED_STACK_BYTES` below the caller. An address that is left there would lie in the next
 /// thread's frames, and pass for a reference to a block that is lost.
 #[inline(never)]
 pub(crate) fn wipe() {
-    let mut dead_frames = [0u8; REUSED_BYTES];
+    let mut dead_frames = [0u8; REUSED_STACK_BYTES];
     std::hint::black_box(&mut dead_frames);
 }

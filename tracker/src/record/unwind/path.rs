@@ -1,12 +1,24 @@
-//! A stack as a plain list, and the depth limit.
+//! A stack as a plain list, and the limits on its depth and on the tree of all stacks.
 
 use crate::record::memory::PageVec;
-use crate::record::stacks::{ROOT_HASH, Stacks, Step, extend_hash, location_key};
+use crate::record::stacks::{GAP, ROOT_HASH, Stacks, Step, extend_hash, location_key};
 
 /// A deeper stack keeps this many frames of each end, with a gap between them.
 pub const INNER_FRAMES: usize = 384;
 pub const OUTER_FRAMES: usize = 128;
 pub const DEPTH_LIMIT: usize = INNER_FRAMES + OUTER_FRAMES;
+
+/// Once the tree has so many nodes, a new stack keeps only its two ends, each as far as it has no
+/// recursion: that is what makes stacks without number.
+const ROOMY_NODES: usize = 1 << 20;
+/// With each so many more, the ends may be only half as long, until nothing is left of them.
+const NODES_FOR_A_HALVING: usize = 1 << 16;
+
+/// Whether new stacks are stored whole.
+#[inline(always)]
+pub fn is_roomy(stacks: &Stacks) -> bool {
+    stacks.nodes.count() < ROOMY_NODES
+}
 
 /// Innermost frame first.
 pub struct Path(PageVec<Step>);
@@ -57,11 +69,31 @@ impl Path {
     }
 
     pub fn intern(&self, stacks: &mut Stacks) -> Option<u32> {
+        let steps = &*self.0;
+        let (mut outer, mut inner) = (steps, &steps[..0]);
+        if !is_roomy(stacks) && !stacks.has(steps) {
+            let halvings = (stacks.nodes.count() - ROOMY_NODES) / NODES_FOR_A_HALVING;
+            let most = OUTER_FRAMES.checked_shr(halvings as u32).unwrap_or(0);
+            let inner_len = until_recursion(steps.iter().take(most));
+            let outer_len = until_recursion(steps.iter().rev().take(most));
+            if inner_len + outer_len < steps.len() {
+                (outer, inner) = (&steps[steps.len() - outer_len..], &steps[..inner_len]);
+            }
+        }
+        let gap = (outer.len() < steps.len()).then_some(&Step::GAP);
         let mut stack = stacks.root()?;
-        for &step in self.0.iter().rev() {
+        for &step in outer.iter().rev().chain(gap).chain(inner.iter().rev()) {
             // SAFETY: `stacks` gave the id.
             stack = unsafe { stacks.callee(stack, step) }?;
         }
         Some(stack)
     }
+}
+
+/// How many steps come before the first gap, or the first that has come before.
+fn until_recursion<'a>(steps: impl Iterator<Item = &'a Step> + Clone) -> usize {
+    let is_new = |&(at, step): &(usize, &Step)| {
+        step.address != GAP && steps.clone().take(at).all(|it| it.address != step.address)
+    };
+    steps.clone().enumerate().take_while(is_new).count()
 }

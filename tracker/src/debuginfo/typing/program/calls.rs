@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use crate::debuginfo::binary::{Symbol, SymbolKind};
-use crate::debuginfo::frames::{demangle, is_shipped_with_rust, own_source_path};
+use crate::debuginfo::frames::{demangle, own_source_path};
 use crate::model::collect::CollectVec;
 use crate::model::sort::Sort;
+use crate::toolchain::sources;
 
 use super::{Die, Level, Program};
 
@@ -27,10 +28,7 @@ pub(in crate::debuginfo::typing) struct Call {
 impl Call {
     /// Whether it is in the standard library, whose sources may be installed anywhere.
     pub fn is_std(&self) -> bool {
-        let libraries = ["/library/core/", "/library/alloc/", "/library/std/"];
-        let is_std =
-            |file| is_shipped_with_rust(file) || libraries.iter().any(|it| file.contains(it));
-        self.file.as_deref().is_some_and(is_std)
+        self.file.as_deref().is_some_and(sources::is_std)
     }
 
     pub fn is_heaplens(&self) -> bool {
@@ -69,8 +67,7 @@ impl Program<'_> {
         let (binary, unit) = (self.binary?, self.unit_with_code(probe)?);
         let lookup = binary.context.as_ref()?.find_frames(probe);
         let mut frames = binary.split.complete(lookup).ok()?;
-        let folder = self.unit(unit)?.gimli().comp_dir;
-        let is_precompiled = folder.is_some_and(|it| is_shipped_with_rust(&it.to_string_lossy()));
+        let is_precompiled = sources::is_std(&self.unit(unit)?.root_file());
         let mut calls = Vec::new();
         while let Some(frame) = frames.next().ok()? {
             let die = frame.dw_die_offset.map(|it| Die { unit, offset: it.0 });

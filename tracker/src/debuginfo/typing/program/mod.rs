@@ -33,6 +33,7 @@ struct Learned {
     functions: Option<Vec<calls::Function>>,
     globals: Option<Arc<globals::Globals>>,
     level: Level,
+    has_passed_self_check: bool,
 }
 
 /// The most that the debug info of the user's code has been seen to hold.
@@ -91,6 +92,18 @@ impl Program<'_> {
             problem: None,
             learned: &mut Learned::default(),
         });
+    }
+
+    pub fn is_trusted(&self) -> bool {
+        self.learned.has_passed_self_check
+    }
+
+    pub fn trust(&mut self) {
+        self.learned.has_passed_self_check = true;
+    }
+
+    pub fn compiler(&self) -> Option<String> {
+        self.binary?.compiler.clone()
     }
 
     /// Which setting would give more than has been found so far.

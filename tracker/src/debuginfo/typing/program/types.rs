@@ -86,6 +86,21 @@ impl Program<'_> {
 
     fn parse_type(&mut self, die: Die, depth: u32) -> Option<Type> {
         let (unit, entry) = self.entry(die).filter(|_| depth < MAX_NESTING)?;
+        // Another name for a type, as `usize` is for `u64`, or a qualifier.
+        if let gimli::DW_TAG_typedef
+        | gimli::DW_TAG_const_type
+        | gimli::DW_TAG_volatile_type
+        | gimli::DW_TAG_atomic_type = entry.tag()
+        {
+            let target = self.reference(&unit, &entry, DW_AT_type)?;
+            let target = self.parse_type(target, depth + 1)?;
+            let is_number = matches!(target.kind, Kind::Primitive(_));
+            let name = unit.full_name(&entry).filter(|_| is_number);
+            return Some(Type {
+                name: name.unwrap_or(target.name),
+                ..target
+            });
+        }
         let mut parsed = Type {
             name: unit.full_name(&entry).unwrap_or_default(),
             size: number(&entry, gimli::DW_AT_byte_size).unwrap_or(0),

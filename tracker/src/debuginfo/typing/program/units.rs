@@ -1,6 +1,7 @@
 //! Compilation units, and the entries in them.
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use gimli::{AttributeValue, DwAt, Dwarf, DwoId, UnitHeader, UnitOffset, UnitRef};
@@ -128,6 +129,13 @@ impl Unit {
             let name = entry.and_then(|entry| self.text(&entry, gimli::DW_AT_name));
             [self.path(namespace.parent), name.unwrap_or_default(), "::"].concat()
         })
+    }
+
+    /// The source file that its crate starts with, and what the compiler has appended to that.
+    pub fn root_file(&self) -> String {
+        let [folder, name] = [self.parsed.comp_dir, self.parsed.name]
+            .map(|text| text.map(|it| it.to_string_lossy()).unwrap_or_default());
+        Path::new(&*folder).join(&*name).display().to_string()
     }
 
     pub fn is_rust(&self) -> bool {

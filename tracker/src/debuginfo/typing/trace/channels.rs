@@ -1,7 +1,7 @@
 //! The slots of channels that have no message. A consumed slot keeps the bytes of the message that
 //! it had, and holds nothing, like a `Vec`'s spare capacity.
 //!
-//! This relies on private field names. A channel that has other names keeps all of its slots.
+//! A channel whose fields are not those that `toolchain` lists keeps all of its slots.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -15,9 +15,8 @@ use super::pages::Window;
 use super::plans::{Place, Plans, Step};
 use super::scan::Alignment;
 use crate::debuginfo::typing::program::{Kind, Type};
-
-/// Set in the state of a slot of a list once its message has been taken.
-const READ: u64 = 2;
+use crate::toolchain::fields::{channel, tokio_channel};
+use crate::toolchain::types::Known;
 
 /// How to tell the vacant slots. Offsets in the value count as those of other steps do.
 pub(super) enum Slots {
@@ -51,31 +50,25 @@ pub(super) struct TokioBlock {
 
 impl Plans<'_, '_> {
     pub fn slots_step(&mut self, place: &Place, of: &Type) -> Option<Step> {
-        let at = |name| Some(place.offset + of.field(name)?.offset);
-        let slots = match of.path() {
-            "std::sync::mpmc::list::Slot"
-            | "crossbeam_channel::flavors::list::Slot"
-            | "crossbeam_queue::seg_queue::Slot"
-            | "crossbeam_deque::deque::Slot" => Slots::Listed {
-                state_at: at("state")?,
+        let slots = match Known::of(&of.name)? {
+            Known::ListedSlot => Slots::Listed {
+                state_at: place.offset + self.nested(of, channel::STATE)?.0,
                 slot: place.offset..place.offset + of.size,
             },
-            "std::sync::mpmc::array::Channel"
-            | "crossbeam_channel::flavors::array::Channel"
-            | "crossbeam_queue::array_queue::ArrayQueue" => {
-                let (buffer_at, pointer) = self.nested(of, &["buffer", "data_ptr"])?;
+            Known::Ring => {
+                let (buffer_at, pointer) = self.nested(of, channel::SLOTS)?;
                 let slot = self.program.type_of(pointer).target?;
                 let slot = self.program.type_of(slot);
                 Slots::Ring {
                     buffer_at: place.offset + buffer_at,
-                    len_at: place.offset + self.nested(of, &["buffer", "length"])?.0,
+                    len_at: place.offset + self.nested(of, channel::LEN)?.0,
                     stride: slot.size,
-                    stamp_at: slot.field("stamp")?.offset,
+                    stamp_at: self.nested(&slot, channel::STAMP)?.0,
                 }
             }
-            "tokio::sync::mpsc::list::Rx" => Slots::Tokio {
-                first_block_at: at("free_head")?,
-                index_at: at("index")?,
+            Known::TokioReceiver => Slots::Tokio {
+                first_block_at: place.offset + self.nested(of, tokio_channel::FIRST_BLOCK)?.0,
+                index_at: place.offset + self.nested(of, tokio_channel::INDEX)?.0,
                 block: self.tokio_block(of)?,
             },
             _ => return None,
@@ -84,19 +77,19 @@ impl Plans<'_, '_> {
     }
 
     fn tokio_block(&mut self, receiver: &Type) -> Option<TokioBlock> {
-        let (_, pointer) = self.nested(receiver, &["free_head", "pointer"])?;
+        let (_, pointer) = self.nested(receiver, tokio_channel::FIRST_BLOCK)?;
         let block = self.program.type_of(pointer).target?;
         let block = self.program.type_of(block);
-        let (values_at, values) = self.nested(&block, &["values", "__0"])?;
+        let (values_at, values) = self.nested(&block, tokio_channel::VALUES)?;
         let values = self.program.type_of(values);
         let Kind::Array { len: len @ 1..=64 } = values.kind else {
             return None;
         };
         Some(TokioBlock {
             size: block.size,
-            start_index_at: self.nested(&block, &["header", "start_index"])?.0,
-            next_at: self.nested(&block, &["header", "next"])?.0,
-            ready_bits_at: self.nested(&block, &["header", "ready_slots"])?.0,
+            start_index_at: self.nested(&block, tokio_channel::START_INDEX)?.0,
+            next_at: self.nested(&block, tokio_channel::NEXT)?.0,
+            ready_bits_at: self.nested(&block, tokio_channel::READY_BITS)?.0,
             values_at,
             stride: values.size / len,
             len,
@@ -109,7 +102,7 @@ impl Tracer<'_, '_> {
     pub fn find_vacant_slots(&mut self, slots: &Slots, window: &Window, base: u64) {
         let read = |offset: u64| window.read(base + offset, 8);
         match *slots {
-            Slots::Listed { state_at, ref slot } if read(state_at) & READ != 0 => {
+            Slots::Listed { state_at, ref slot } if read(state_at) & channel::IS_READ != 0 => {
                 self.vacate(base + slot.start, slot.end - slot.start);
             }
             Slots::Listed { .. } => {}

@@ -5,6 +5,8 @@ use super::plans::{Place, PlanId, Plans};
 use crate::debuginfo::typing::origin::{Origin, Shape};
 use crate::debuginfo::typing::program::{Die, Kind};
 use crate::debuginfo::typing::type_name::{self, short};
+use crate::toolchain::fields::tree;
+use crate::toolchain::types::Known;
 
 #[derive(Clone, Copy)]
 pub(super) struct ContentsId(pub u32);
@@ -122,13 +124,13 @@ impl Plans<'_, '_> {
         self.cached(Key::Allocation(die), |plans| {
             let whole = plans.program.type_of(die);
             let name = type_name::boxed(&whole.name);
-            match whole.path() {
-                "alloc::rc::RcInner" | "alloc::sync::ArcInner" => {
+            match Known::of(&whole.name) {
+                Some(Known::RcBlock | Known::ArcBlock) => {
                     plans.values(&name, Shape::One, *whole.arguments.first()?, Owner::Rc)
                 }
-                "alloc::collections::btree::node::LeafNode" => {
-                    // The parent is an `Option<NonNull<InternalNode>>`.
-                    let option = plans.program.type_of(whole.field("parent")?.die);
+                Some(Known::TreeLeaf) => {
+                    let (_, parent) = plans.nested(&whole, tree::PARENT)?;
+                    let option = plans.program.type_of(parent);
                     let Kind::Enum { variants, .. } = &option.kind else {
                         return None;
                     };

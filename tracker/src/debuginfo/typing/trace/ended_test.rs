@@ -14,9 +14,8 @@ use super::threads::thread_name;
 use super::{FoundRoot, Tracer, flag};
 use crate::debuginfo::typing::program::{Global, Home};
 use crate::debuginfo::typing::type_name::split;
-
-/// What `thread_local!` wraps a value in.
-const STORAGE: &str = "std::sys::thread_local::";
+use crate::toolchain::fields::THREAD_LOCAL;
+use crate::toolchain::types::THREAD_LOCAL_STORAGE;
 
 impl Tracer<'_, '_> {
     pub fn add_harness_stack(&mut self, thread: &StoppedThread) {
@@ -63,15 +62,15 @@ impl Tracer<'_, '_> {
             .filter(|_| variable.home == Home::ThreadLocal)?;
         let storage = self.plans.program.type_of(die);
         let (path, arguments) = split(&storage.name);
-        let is_dropped = path.starts_with(STORAGE) && arguments.get(1) != Some(&"!");
+        let is_dropped = path.starts_with(THREAD_LOCAL_STORAGE) && arguments.get(1) != Some(&"!");
         Some((*arguments.first().filter(|_| is_dropped)?).to_owned())
     }
 
     fn is_initialised(&mut self, variable: &Global, origin: u64) -> bool {
         let storage = variable.die.map(|die| self.plans.program.type_of(die));
-        let state = storage.and_then(|it| it.field("state"));
-        state.is_none_or(|state| {
-            let address = origin + variable.address + state.offset;
+        let state = storage.and_then(|it| self.plans.nested(&it, THREAD_LOCAL.state));
+        state.is_none_or(|(offset, _)| {
+            let address = origin + variable.address + offset;
             self.pages.window(address, 1).read(address, 1) != 0
         })
     }

@@ -13,6 +13,7 @@ use super::walk::Holder;
 use super::{FoundRoot, Tracer};
 use crate::debuginfo::typing::program::{Die, Global, Home};
 use crate::debuginfo::typing::type_name::{short, unwrapped};
+use crate::toolchain::glibc;
 
 /// A larger variable is scanned as words, which needs no copy of it.
 pub(super) const MAX_VARIABLE_SIZE: u64 = 64 << 20;
@@ -79,7 +80,7 @@ impl Tracer<'_, '_> {
             .unwrap_or_default()
             .to_string_lossy();
         let mut hits = self.root_hits(range);
-        if file.starts_with("libc.so") || file.starts_with("libc-") {
+        if glibc::C_LIBRARY.iter().any(|it| file.starts_with(it)) {
             hits.retain(|hit| hit.address & 7 == 0 && !self.may_be_malloc_link(hit));
         }
         let globals = self.plans.program.globals();
@@ -105,8 +106,8 @@ impl Tracer<'_, '_> {
                 continue;
             };
             let (name, address) = (variable.name(), origin + variable.address);
-            // `main_arena` is malloc's, where the C library is linked statically.
-            if name.trim_start_matches('<').starts_with("heaplens::") || &*name == "main_arena" {
+            if name.trim_start_matches('<').starts_with("heaplens::") || &*name == glibc::MAIN_ARENA
+            {
                 continue;
             }
             let root = root(kind, &name, thread);
@@ -127,7 +128,7 @@ impl Tracer<'_, '_> {
         short(unwrapped(&self.plans.program.type_of(die).name)).into()
     }
 
-    fn add_typed_root(&mut self, mut root: Root, die: Die, range: Range<u64>, hits: &[Hit]) {
+    pub fn add_typed_root(&mut self, mut root: Root, die: Die, range: Range<u64>, hits: &[Hit]) {
         let window = self.pages.window(range.start, range.end - range.start);
         let mut holder = Holder {
             is_certain: true,

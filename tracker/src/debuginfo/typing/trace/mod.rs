@@ -28,6 +28,7 @@ mod plans;
 mod preview;
 mod queue;
 mod scan;
+mod self_check;
 mod settle;
 mod sightings;
 mod threads;
@@ -40,7 +41,7 @@ use std::ops::Range;
 use crate::model::collect::CollectVec;
 use crate::model::graph::{Edge, Graph, Length, Place, Root};
 use crate::model::heap::{Block, HeapState};
-use crate::model::image::{Memory, RootAreas};
+use crate::model::image::{Memory, Misread, RootAreas};
 use crate::model::sort::Sort;
 use crate::model::types::{BlockType, Preview, Types};
 
@@ -59,34 +60,20 @@ pub(crate) fn trace(
     areas: &RootAreas,
     memory: &dyn Memory,
     wants_previews: bool,
-) -> (Types, Graph) {
+) -> Result<(Types, Graph), Misread> {
     crate::record::own_memory(|| {
         let modules = areas.modules.iter().map(|loaded| &loaded.module);
         Program::with(modules, |program| {
-            let mut tracer = Tracer {
-                heap,
-                blocks: &heap.blocks,
-                areas,
-                index: BlockIndex::new(&heap.blocks, heap.stacks.heaps.parents(&heap.blocks)),
-                pages: Pages::new(memory),
-                plans: Plans::new(program),
-                allocated: Vec::new(),
-                states: vec![State::default(); heap.blocks.len()],
-                queue: Queue::new(heap.blocks.len()),
-                edges: Vec::new(),
-                roots: Vec::new(),
-                harness_roots: Vec::new(),
-                vacant: Vec::new(),
-                unused_variants: Vec::new(),
-                passed_over: Vec::new(),
-                lengths: Vec::new(),
-                raw_targets: Vec::new(),
-                extents: HashMap::new(),
-                previews: wants_previews.then(Vec::new),
-                is_any_block_unreadable: false,
-                is_any_stack_unreadable: false,
-                unsearched: None,
-            };
+            if let Some(planted) = areas.planted.as_ref().filter(|_| !program.is_trusted()) {
+                let mistake = self_check::first_mistake(program, planted, heap, memory);
+                if let Some(what) = mistake {
+                    let compiler = program.compiler();
+                    return Err(Misread { what, compiler });
+                }
+                program.trust();
+            }
+            let mut tracer = Tracer::new(heap, areas, memory, program);
+            tracer.previews = wants_previews.then(Vec::new);
             tracer.type_stacks();
             tracer.scan_backings();
             let mut threads = tracer.read_threads();
@@ -96,7 +83,7 @@ pub(crate) fn trace(
             tracer.drop_edges_of_vacant_slots();
             tracer.doubt_what_is_in_use(&threads);
             tracer.settle();
-            tracer.finish()
+            Ok(tracer.finish())
         })
     })
 }
@@ -198,7 +185,39 @@ struct FoundRoot {
     last_resorts: Vec<u32>,
 }
 
-impl Tracer<'_, '_> {
+impl<'a, 'p> Tracer<'a, 'p> {
+    fn new(
+        heap: &'a HeapState,
+        areas: &'a RootAreas,
+        memory: &'a dyn Memory,
+        program: &'a mut Program<'p>,
+    ) -> Self {
+        Self {
+            heap,
+            blocks: &heap.blocks,
+            areas,
+            index: BlockIndex::new(&heap.blocks, heap.stacks.heaps.parents(&heap.blocks)),
+            pages: Pages::new(memory),
+            plans: Plans::new(program),
+            allocated: Vec::new(),
+            states: vec![State::default(); heap.blocks.len()],
+            queue: Queue::new(heap.blocks.len()),
+            edges: Vec::new(),
+            roots: Vec::new(),
+            harness_roots: Vec::new(),
+            vacant: Vec::new(),
+            unused_variants: Vec::new(),
+            passed_over: Vec::new(),
+            lengths: Vec::new(),
+            raw_targets: Vec::new(),
+            extents: HashMap::new(),
+            previews: None,
+            is_any_block_unreadable: false,
+            is_any_stack_unreadable: false,
+            unsearched: None,
+        }
+    }
+
     fn finish(mut self) -> (Types, Graph) {
         let mut graph = Graph {
             incomplete: self.areas.incomplete.clone(),

@@ -1,7 +1,7 @@
 //! The standard library's owning pointers and lazy cells.
 //!
-//! This relies on private field names. A type that has other names is walked as the plain struct
-//! that it is: its pointers count as raw, and their blocks are typed by their stacks.
+//! A type whose fields are not those that `toolchain` lists is walked as the plain struct that it
+//! is, and the self-check then refuses the graph.
 
 use crate::model::graph::EdgeKind;
 
@@ -9,6 +9,8 @@ use super::contents::{ContentsId, Owner};
 use super::plans::{Count, Place, Plans, Step};
 use crate::debuginfo::typing::program::{Die, Kind, Type};
 use crate::debuginfo::typing::type_name::{short, split};
+use crate::toolchain::fields::{self, buffer, table, tree};
+use crate::toolchain::types::{Known, TREE_OWNER};
 
 pub(super) struct Pointer {
     pub offset: u64,
@@ -40,52 +42,30 @@ pub(super) enum Referent {
     },
 }
 
-/// The values of `Once`'s state word when it has run, and before it starts.
-const ONCE_COMPLETE: u64 = 0;
-const ONCE_INCOMPLETE: u64 = 3;
-/// The value of a lazy thread-local's state when it is initialised.
-const THREAD_LOCAL_ALIVE: u64 = 1;
-
 impl Plans<'_, '_> {
     /// Adds nothing, and returns `None`, for a type that needs no special handling.
     pub fn add_std_steps(&mut self, place: &Place, of: &Type, steps: &mut Vec<Step>) -> Option<()> {
-        let step = match of.path() {
-            "alloc::boxed::Box" => self.boxed(place, of)?,
-            "alloc::rc::Rc" => self.counted(place, of, Owner::Rc, EdgeKind::Owning)?,
-            "alloc::rc::Weak" => self.counted(place, of, Owner::Rc, EdgeKind::Weak)?,
-            "alloc::sync::Arc" => self.counted(place, of, Owner::Arc, EdgeKind::Owning)?,
-            "alloc::sync::Weak" => self.counted(place, of, Owner::Arc, EdgeKind::Weak)?,
-            "alloc::vec::Vec" => self.buffer(place, of, "Vec")?,
-            "alloc::collections::vec_deque::VecDeque" => self.buffer(place, of, "VecDeque")?,
-            "hashbrown::raw::RawTable" | "hashbrown::raw::inner::RawTable" => {
-                self.table(place, of)?
-            }
-            "alloc::collections::btree::node::NodeRef" => self.tree_root(place, of)?,
-            "alloc::collections::btree::node::LeafNode" => return self.add_leaf(place, of, steps),
-            "alloc::collections::btree::node::InternalNode" => {
-                return self.add_branch(place, of, steps);
-            }
-            "std::sync::once_lock::OnceLock" => self.lazy(
-                place,
-                of,
-                ["once", "value"],
-                ONCE_COMPLETE,
-                Some(ONCE_INCOMPLETE),
-            )?,
-            "std::sync::lazy_lock::LazyLock" => {
-                self.lazy(place, of, ["once", "data"], ONCE_COMPLETE, None)?
-            }
-            "std::sys::thread_local::native::lazy::Storage" => {
-                self.lazy(place, of, ["state", "value"], THREAD_LOCAL_ALIVE, None)?
-            }
-            "core::mem::manually_drop::ManuallyDrop" => {
+        let step = match Known::of(&of.name)? {
+            Known::Box => self.boxed(place, of)?,
+            Known::Strong => self.counted(place, of, EdgeKind::Owning)?,
+            Known::Weak => self.counted(place, of, EdgeKind::Weak)?,
+            Known::Vec => self.buffer(place, of, "Vec")?,
+            Known::VecDeque => self.buffer(place, of, "VecDeque")?,
+            Known::Table => self.table(place, of)?,
+            Known::TreeRoot => self.tree_root(place, of)?,
+            Known::TreeLeaf => return self.add_leaf(place, of, steps),
+            Known::TreeBranch => return self.add_branch(place, of, steps),
+            Known::OnceLock => self.lazy(place, of, &fields::ONCE_LOCK)?,
+            Known::LazyLock => self.lazy(place, of, &fields::LAZY_LOCK)?,
+            Known::LazyThreadLocal => self.lazy(place, of, &fields::THREAD_LOCAL)?,
+            Known::ManuallyDrop => {
                 let mut value = place.inner(*of.arguments.first()?, 0, "");
                 value.may_be_stale = true;
                 self.add_steps(&value, steps);
                 return Some(());
             }
-            path => {
-                let (wrapper, [field]) = (wrapper_name(path)?, &of.fields[..]) else {
+            Known::Buffer(wrapper) => {
+                let [field] = &of.fields[..] else {
                     return None;
                 };
                 let mut buffer = place.inner(field.die, field.offset, "");
@@ -93,11 +73,12 @@ impl Plans<'_, '_> {
                 self.add_steps(&buffer, steps);
                 return Some(());
             }
+            _ => return None,
         };
         steps.push(step);
         // A custom allocator is a field too, and may hold pointers.
-        let paths: [&[&str]; 2] = [&["alloc"], &["buf", "inner", "alloc"]];
-        if let Some((offset, die)) = paths.iter().find_map(|names| self.nested(of, names)) {
+        let mut allocators = fields::ALLOCATORS.iter();
+        if let Some((offset, die)) = allocators.find_map(|names| self.nested(of, names)) {
             self.add_steps(&place.inner(die, offset, ""), steps);
         }
         Some(())
@@ -131,9 +112,19 @@ impl Plans<'_, '_> {
         Some(self.pointer(place, at, EdgeKind::Owning, referent))
     }
 
-    fn counted(&mut self, place: &Place, of: &Type, owner: Owner, kind: EdgeKind) -> Option<Step> {
-        let (offset, die) = self.nested(of, &["ptr", "pointer"])?;
-        let (place, raw) = (place.inner(die, offset, ""), self.program.type_of(die));
+    fn counted(&mut self, place: &Place, of: &Type, kind: EdgeKind) -> Option<Step> {
+        let (offset, non_null) = self.nested(of, fields::COUNTED_BLOCK)?;
+        let non_null = self.program.type_of(non_null);
+        let owner = match Known::of(split(&non_null.name).1.first()?)? {
+            Known::RcBlock => Owner::Rc,
+            Known::ArcBlock => Owner::Arc,
+            _ => return None,
+        };
+        let (inner, die) = self.nested(&non_null, fields::POINTER)?;
+        let (place, raw) = (
+            place.inner(die, offset + inner, ""),
+            self.program.type_of(die),
+        );
         let (at, referent) = self.referent(&place, &raw, split(&of.name).1.first()?, owner)?;
         Some(self.pointer(&place, at, kind, referent))
     }
@@ -168,7 +159,7 @@ impl Plans<'_, '_> {
             .map_or_else(|| owner.name_for(value), str::to_owned);
         let contents = match value {
             _ if place.wrapper.is_some() => self.of_text(&name, owner),
-            "str" | "std::path::Path" | "std::ffi::os_str::OsStr" | "core::ffi::c_str::CStr" => {
+            _ if value == "str" || Known::of(value) == Some(Known::Text) => {
                 self.of_text(&name, owner)
             }
             _ if value.starts_with('[') => self.of_elements(&name, element, owner),
@@ -180,11 +171,11 @@ impl Plans<'_, '_> {
     }
 
     fn buffer(&mut self, place: &Place, of: &Type, container: &str) -> Option<Step> {
-        let (at, _) = self.nested(of, &["buf", "inner", "ptr"])?;
-        let capacity_at = place.offset + self.nested(of, &["buf", "inner", "cap"])?.0;
-        let len_at = place.offset + of.field("len")?.offset;
+        let (at, _) = self.nested(of, buffer::ADDRESS)?;
+        let capacity_at = place.offset + self.nested(of, buffer::CAPACITY)?.0;
+        let len_at = place.offset + self.nested(of, buffer::LEN)?.0;
         let head_at = match container {
-            "VecDeque" => Some(place.offset + of.field("head")?.offset),
+            "VecDeque" => Some(place.offset + self.nested(of, buffer::HEAD)?.0),
             _ => None,
         };
         let contents = match place.wrapper {
@@ -205,9 +196,9 @@ impl Plans<'_, '_> {
     }
 
     fn table(&mut self, place: &Place, of: &Type) -> Option<Step> {
-        let (at, _) = self.nested(of, &["table", "ctrl"])?;
+        let (at, _) = self.nested(of, table::CONTROL_BYTES)?;
         let contents = self.of_table(*of.arguments.first()?)?;
-        let len_at = place.offset + self.nested(of, &["table", "items"])?.0;
+        let len_at = place.offset + self.nested(of, table::LEN)?.0;
         let referent = Referent::Slice { contents, len_at };
         Some(self.pointer(place, at, EdgeKind::Owning, referent))
     }
@@ -216,26 +207,28 @@ impl Plans<'_, '_> {
         split(&of.name)
             .1
             .first()
-            .filter(|borrow| borrow.ends_with("::Owned"))?;
-        let (at, pointer) = self.nested(of, &["node", "pointer"])?;
+            .filter(|borrow| borrow.ends_with(TREE_OWNER))?;
+        let (at, pointer) = self.nested(of, tree::ROOT)?;
         let leaf = self.program.type_of(pointer).target?;
         let referent = Referent::Sized(self.of_allocation(leaf)?);
         Some(self.pointer(place, at, EdgeKind::Owning, referent))
     }
 
     fn add_leaf(&mut self, place: &Place, of: &Type, steps: &mut Vec<Step>) -> Option<()> {
-        let (&[key, value], len) = (&of.arguments[..], of.field("len")?) else {
+        let &[key, value] = &of.arguments[..] else {
             return None;
         };
-        let (keys, values, parent) = (of.field("keys")?, of.field("vals")?, of.field("parent")?);
-        let Kind::Array { len: limit } = self.program.type_of(keys.die).kind else {
+        let len_at = place.offset + self.nested(of, tree::LEN)?.0;
+        let (keys, values) = (self.nested(of, tree::KEYS)?, self.nested(of, tree::VALUES)?);
+        let (parent_at, _) = self.nested(of, tree::PARENT)?;
+        let Kind::Array { len: limit } = self.program.type_of(keys.1).kind else {
             return None;
         };
         let is_set = self.program.type_of(value).size == 0;
         let key_label = if is_set { "[]" } else { "[key]" };
         for (die, array, label) in [(key, keys, key_label), (value, values, "[]")] {
-            let plan = self.plan(vec![place.inner(die, array.offset, label)]);
-            let (stride, offset) = (self.program.type_of(die).size, place.offset + len.offset);
+            let plan = self.plan(vec![place.inner(die, array.0, label)]);
+            let (stride, offset) = (self.program.type_of(die).size, len_at);
             let count = Count::Stored {
                 offset,
                 extra: 0,
@@ -249,21 +242,23 @@ impl Plans<'_, '_> {
         }
         let entry_bytes = self.program.type_of(key).size + self.program.type_of(value).size;
         steps.push(Step::Length {
-            offset: place.offset + len.offset,
+            offset: len_at,
             element_bytes: entry_bytes as u32,
         });
         // An iterator that owns the tree keeps only leaves, and finds the rest through this.
-        steps.push(self.pointer(place, parent.offset, EdgeKind::Raw, Referent::Unknown));
+        steps.push(self.pointer(place, parent_at, EdgeKind::Raw, Referent::Unknown));
         Some(())
     }
 
     fn add_branch(&mut self, place: &Place, of: &Type, steps: &mut Vec<Step>) -> Option<()> {
-        let (leaf, children) = (of.field("data")?, of.field("edges")?);
-        let offset = place.offset + self.nested(of, &["data", "len"])?.0;
-        let limit = self.program.type_of(children.die).size / 8;
-        let referent = Referent::Sized(self.of_allocation(leaf.die)?);
-        let child = self.pointer(place, children.offset, EdgeKind::Owning, referent);
-        self.add_steps(&place.inner(leaf.die, leaf.offset, ""), steps);
+        let (leaf_at, leaf) = self.nested(of, tree::LEAF)?;
+        let (children_at, children) = self.nested(of, tree::CHILDREN)?;
+        let leaf_type = self.program.type_of(leaf);
+        let offset = place.offset + leaf_at + self.nested(&leaf_type, tree::LEN)?.0;
+        let limit = self.program.type_of(children).size / 8;
+        let referent = Referent::Sized(self.of_allocation(leaf)?);
+        let child = self.pointer(place, children_at, EdgeKind::Owning, referent);
+        self.add_steps(&place.inner(leaf, leaf_at, ""), steps);
         steps.push(Step::Repeat {
             plan: self.ready(vec![child]),
             stride: 8,
@@ -276,36 +271,17 @@ impl Plans<'_, '_> {
         Some(())
     }
 
-    /// A union that holds the type's first argument when the field `state` has the value `set`,
-    /// and nothing when it has the value `empty`.
-    fn lazy(
-        &mut self,
-        place: &Place,
-        of: &Type,
-        [state, value]: [&str; 2],
-        set: u64,
-        empty: Option<u64>,
-    ) -> Option<Step> {
-        let (state, value) = (of.field(state)?, of.field(value)?);
-        let plan = self.plan(vec![place.inner(*of.arguments.first()?, value.offset, "")]);
-        let empty = empty.map(|it| (it, self.ready(Vec::new())));
+    /// The value is of the type's first argument.
+    fn lazy(&mut self, place: &Place, of: &Type, lazy: &fields::Lazy) -> Option<Step> {
+        let (state_at, state) = self.nested(of, lazy.state)?;
+        let (value_at, value) = self.nested(of, lazy.value)?;
+        let plan = self.plan(vec![place.inner(*of.arguments.first()?, value_at, "")]);
+        let empty = lazy.when_empty.map(|it| (it, self.ready(Vec::new())));
         Some(Step::Choice {
-            offset: place.offset + state.offset,
-            size: self.program.type_of(state.die).size.min(8),
-            cases: [(set, plan)].into_iter().chain(empty).collect(),
-            otherwise: self.plan(vec![place.inner(value.die, value.offset, "")]),
+            offset: place.offset + state_at,
+            size: self.program.type_of(state).size.min(8),
+            cases: [(lazy.when_set, plan)].into_iter().chain(empty).collect(),
+            otherwise: self.plan(vec![place.inner(value, value_at, "")]),
         })
     }
-}
-
-/// Types that are one buffer under another name.
-fn wrapper_name(path: &str) -> Option<&'static str> {
-    Some(match path {
-        "alloc::string::String" => "String",
-        "std::path::PathBuf" => "PathBuf",
-        "std::ffi::os_str::OsString" => "OsString",
-        "alloc::ffi::c_str::CString" => "CString",
-        "alloc::collections::binary_heap::BinaryHeap" => "BinaryHeap",
-        _ => return None,
-    })
 }

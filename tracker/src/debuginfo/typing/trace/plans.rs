@@ -11,6 +11,7 @@ use super::owners::{Pointer, Referent};
 use super::pages::size_mask;
 use crate::debuginfo::typing::Interner;
 use crate::debuginfo::typing::program::{Die, Field, Kind, Program, Type};
+use crate::toolchain::types::WITH_HIDDEN_FIELDS;
 
 #[derive(Clone, Copy)]
 pub(super) struct PlanId(usize);
@@ -121,19 +122,6 @@ pub(super) struct Plans<'a, 'p> {
 
 /// Deeper values are scanned as words, which bounds the recursion.
 const MAX_DEPTH: u32 = 96;
-
-/// Libraries whose fields are an implementation detail of a container or a lock.
-const HIDDEN: [&str; 9] = [
-    "core::",
-    "alloc::",
-    "std::",
-    "hashbrown::",
-    "lock_api::",
-    "once_cell::",
-    "tokio::loom::",
-    "&",
-    "*",
-];
 
 impl<'a, 'p> Plans<'a, 'p> {
     pub fn new(program: &'a mut Program<'p>) -> Self {
@@ -332,9 +320,8 @@ impl<'a, 'p> Plans<'a, 'p> {
 }
 
 fn is_hidden(own_type: &Type) -> bool {
-    HIDDEN
-        .iter()
-        .any(|prefix| own_type.name.starts_with(prefix))
+    let name = &own_type.name;
+    name.starts_with(['&', '*']) || WITH_HIDDEN_FIELDS.iter().any(|it| name.starts_with(it))
 }
 
 pub(super) fn field_label(name: &str) -> String {

@@ -11,6 +11,8 @@ use super::plans::field_label;
 use crate::debuginfo::typing::origin::Shape;
 use crate::debuginfo::typing::program::{Die, Field, Kind, Type};
 use crate::debuginfo::typing::type_name::short;
+use crate::toolchain::fields::string;
+use crate::toolchain::types::{Known, SHOWN_AS_A_FIELD};
 
 /// No further field or element is begun once a preview is this long.
 const LONG_ENOUGH: usize = 80;
@@ -18,17 +20,6 @@ const MAX_TEXT: u64 = 64;
 const MAX_DEPTH: u32 = 12;
 /// The most that is read of one value. Fields further in are left out.
 const MAX_VALUE_SIZE: u64 = 4096;
-
-/// Types that are shown as the value in them, and the field that holds it.
-const WRAPPERS: [(&str, &str); 7] = [
-    ("core::cell::", "value"),
-    ("core::sync::atomic::", "v"),
-    ("core::mem::", "value"),
-    ("std::sync::poison::", "data"),
-    ("core::pin::", "pointer"),
-    ("core::num::", "__0"),
-    ("lock_api::", "data"),
-];
 
 impl Tracer<'_, '_> {
     pub fn add_preview(&mut self, index: u32, contents: &Contents, extent: Option<Extent>) {
@@ -168,14 +159,16 @@ impl Tracer<'_, '_> {
     }
 
     fn write_struct(&mut self, of: &Type, window: &Window, at: u64, depth: u32, out: &mut String) {
-        let wrapper = WRAPPERS
+        let wrapper = SHOWN_AS_A_FIELD
             .iter()
             .find(|(module, _)| of.name.starts_with(module));
         if let Some(field) = wrapper.and_then(|(_, field)| of.field(field)) {
             return self.write_value(field.die, window, at + field.offset, depth + 1, out);
         }
         let text_fields: [&[&str]; 2] = match of.name.as_str() {
-            "alloc::string::String" => [&["vec", "buf", "inner", "ptr"], &["vec", "len"]],
+            name if Known::of(name) == Some(Known::Buffer("String")) => {
+                [string::ADDRESS, string::LEN]
+            }
             "&str" => [&["data_ptr"], &["length"]],
             _ => [&[], &[]],
         };

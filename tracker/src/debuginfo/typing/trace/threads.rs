@@ -15,6 +15,8 @@ use super::unwind::{Frame, Unwinder};
 use super::walk::Holder;
 use super::{FoundRoot, Tracer, flag};
 use crate::debuginfo::typing::program::Call;
+use crate::toolchain::types::DRAINING;
+use crate::toolchain::{self, sources};
 
 /// What one thread holds, without heaplens's own frames.
 pub(super) struct Held {
@@ -157,9 +159,7 @@ impl Tracer<'_, '_> {
                 // With no debug info, `untracked` may have the user's closure inlined in it.
                 Some(name) => (
                     name.starts_with("heaplens::") && !name.contains("untracked"),
-                    ["core::", "alloc::", "std::"]
-                        .iter()
-                        .any(|it| name.starts_with(it)),
+                    toolchain::is_in(name, toolchain::STD),
                 ),
                 None => {
                     let has_user_code = calls.iter().any(|it| !it.is_std() && !it.is_heaplens());
@@ -219,14 +219,10 @@ impl Tracer<'_, '_> {
             return false;
         };
         let calls = self.plans.program.calls_at(probe);
-        let mut is_in_collection =
-            calls
-                .iter()
-                .filter_map(|call| call.file.as_deref())
-                .any(|file| {
-                    file.contains("/hashbrown-")
-                        || file.contains("/alloc/src/") && !file.contains("/boxed")
-                });
+        let mut is_in_collection = calls
+            .iter()
+            .filter_map(|call| call.file.as_deref())
+            .any(sources::changes_collections);
         if calls.iter().all(|call| call.is_std()) {
             return is_in_collection;
         }
@@ -234,9 +230,7 @@ impl Tracer<'_, '_> {
         let locator = Locator::new(frame, &scope, &mut self.pages);
         for local in &scope.locals {
             let own_type = self.plans.program.type_of(local.die);
-            is_in_collection |= ["::Drain<", "::Splice<", "::ExtractIf<"]
-                .iter()
-                .any(|it| own_type.name.contains(it));
+            is_in_collection |= DRAINING.iter().any(|it| own_type.name.contains(it));
             let location = local
                 .location
                 .filter(|_| (8..=MAX_VARIABLE_SIZE).contains(&own_type.size));

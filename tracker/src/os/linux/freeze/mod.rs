@@ -1,16 +1,18 @@
 //! Stopping the other threads, and cloning the process into a child that serves its memory.
 
-#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
-#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+#[cfg_attr(target_arch = "x86_64", path = "x86_64/mod.rs")]
+#[cfg_attr(target_arch = "aarch64", path = "aarch64/mod.rs")]
 mod arch;
 pub(crate) mod child;
+mod delivery;
+mod restart;
 mod signal;
 pub(crate) mod stop;
 pub(crate) mod sys;
 pub(crate) mod tasks;
 pub(crate) mod turn;
 
-pub(crate) use arch::{RED_ZONE, STACK_POINTER, own_registers, saved_registers, thread_pointer};
+pub(crate) use arch::{CallerRegisters, RED_ZONE, STACK_POINTER, saved_registers, thread_pointer};
 pub(crate) use signal::{Answer, BlockedSignals};
 
 /// The registers of one thread.

@@ -3,12 +3,13 @@
 //! The handler links a record on its own stack into a list, and sleeps until it is released. It
 //! stays installed and returns at once while the list is closed, so a late signal does no harm.
 
+use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 use std::{mem, ptr};
 
-use super::arch::thread_pointer;
+use super::arch::{Resumption, thread_pointer};
 use super::sys::{self, syscall};
 
 /// What a stopped thread says about itself.
@@ -18,11 +19,15 @@ pub(crate) struct Answer {
     pub thread_pointer: u64,
     /// Address of its `ucontext_t`.
     pub context: u64,
+    /// How often it had gone to sleep.
+    pub sleeps: u64,
 }
 
 struct Waiter {
     answer: Answer,
     older: AtomicUsize,
+    /// Set before `is_released`, and read after.
+    resumption: Cell<Option<Resumption>>,
     is_released: AtomicBool,
 }
 
@@ -41,8 +46,10 @@ extern "C" fn handle(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
             thread: sys::thread_id(),
             thread_pointer: thread_pointer(),
             context: context as u64,
+            sleeps: sys::own_sleeps(),
         },
         older: AtomicUsize::new(END),
+        resumption: Cell::new(None),
         is_released: AtomicBool::new(false),
     };
     let mut newest = END;
@@ -60,10 +67,44 @@ extern "C" fn handle(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
     loop {
         let releases = RELEASES.load(SeqCst);
         if waiter.is_released.load(SeqCst) {
-            return;
+            break;
         }
         sys::wait(&RELEASES, releases, const { Duration::from_secs(60) });
     }
+    // SAFETY: the kernel has put it in this handler's frame, and no other thread reads it any more.
+    let context = unsafe { &mut *context.cast::<libc::ucontext_t>() };
+    if let Some(resumption) = waiter.resumption.get()
+        && !is_programs_handler_due(context)
+    {
+        resumption.apply(context);
+    }
+}
+
+/// A signal of the program's that came meanwhile would have interrupted the call too, and the
+/// program may count on that.
+fn is_programs_handler_due(context: &libc::ucontext_t) -> bool {
+    let (mut due, mut action) = (0u64, [0usize; 4]);
+    // SAFETY: the kernel's sets are eight bytes long, and its `sigaction` is four words, of which
+    // the handler is the first.
+    unsafe {
+        syscall(libc::SYS_rt_sigpending, &raw mut due as usize, 8, 0, 0);
+        due &= !*(&raw const context.uc_sigmask).cast::<u64>();
+        while due != 0 {
+            let signal = due.trailing_zeros() as usize + 1;
+            syscall(
+                libc::SYS_rt_sigaction,
+                signal,
+                0,
+                &raw mut action as usize,
+                8,
+            );
+            if action[0] > libc::SIG_IGN && action[0] != handle as *const () as usize {
+                return true;
+            }
+            due &= due - 1;
+        }
+    }
+    false
 }
 
 #[derive(Clone, Copy)]
@@ -117,17 +158,34 @@ impl Signal {
         self.set_handler(handle as *const () as usize);
     }
 
-    pub fn send(self, thread: u32) -> bool {
-        kill(thread, self.0) == 0
+    pub fn number(self) -> c_int {
+        self.0
+    }
+
+    pub fn send(self, thread: u32) {
+        kill(sys::process_id(), thread, self.0);
+    }
+
+    /// Sends it if the thread's processor time is still `time`, with as little as can be between
+    /// the two.
+    pub fn send_unless_run(self, thread: u32, time: [u64; 2]) -> bool {
+        let process = sys::process_id();
+        let [seconds, nanos] = sys::processor_time(thread);
+        let is_still = seconds == time[0] && nanos == time[1];
+        if is_still {
+            kill(process, thread, self.0);
+        }
+        is_still
     }
 }
 
 pub(super) fn exists(thread: u32) -> bool {
-    kill(thread, 0) != -libc::ESRCH as isize
+    kill(sys::process_id(), thread, 0) != -libc::ESRCH as isize
 }
 
-fn kill(thread: u32, signal: c_int) -> isize {
-    let (process, thread) = (sys::process_id() as usize, thread as usize);
+#[inline(always)]
+fn kill(process: u32, thread: u32, signal: c_int) -> isize {
+    let (process, thread) = (process as usize, thread as usize);
     // SAFETY: the signal is ours, or none.
     unsafe { syscall(libc::SYS_tgkill, process, thread, signal as usize, 0) }
 }
@@ -156,6 +214,17 @@ impl Waiters {
             // SAFETY: a listed waiter stays in place until it is released.
             let waiter = unsafe { &*(next as *const Waiter) };
             visit(waiter.answer);
+            next = waiter.older.load(SeqCst);
+        }
+    }
+
+    /// Lets the threads go on, each in the way that `resumption` gives.
+    pub fn release(self, mut resumption: impl FnMut(Answer) -> Option<Resumption>) {
+        let mut next = NEWEST.load(SeqCst);
+        while next != END {
+            // SAFETY: a listed waiter stays in place, and leaves its cell alone, until it is released.
+            let waiter = unsafe { &*(next as *const Waiter) };
+            waiter.resumption.set(resumption(waiter.answer));
             next = waiter.older.load(SeqCst);
         }
     }

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use super::delivery::Delivery;
+use super::restart;
 use super::signal::{self, Answer, Signal, Waiters};
 use super::sys;
 use super::tasks::{self, Status};
@@ -46,12 +48,40 @@ pub(crate) enum Outcome {
     Unlisted,
 }
 
+pub(crate) struct Target {
+    pub id: u32,
+    pub state: State,
+    delivery: Delivery,
+}
+
+impl Target {
+    fn new(id: u32, state: State) -> Self {
+        Self {
+            id,
+            state,
+            delivery: Delivery::default(),
+        }
+    }
+
+    fn is_awaited(&self) -> bool {
+        matches!(self.state, State::Signalled)
+    }
+
+    fn signal(&mut self, signal: Signal, is_emulated: bool) {
+        self.state = match self.delivery.attempt(self.id, signal, is_emulated) {
+            true if signal::exists(self.id) => State::Signalled,
+            true => State::Ignored,
+            false => State::Refused(Refusal::BlocksSignal),
+        };
+    }
+}
+
 pub(crate) struct Stopper {
     signal: Signal,
     is_emulated: bool,
     /// Ascending by id. Never grows beyond its capacity.
-    pub threads: Vec<(u32, State)>,
-    /// Dropping it resumes the threads.
+    pub threads: Vec<Target>,
+    /// Dropping it releases the threads.
     waiters: Option<Waiters>,
 }
 
@@ -73,17 +103,17 @@ impl Stopper {
             return Err("the threads cannot be listed in /proc/self/task");
         }
         let mut threads = Vec::with_capacity(ids.len() * 2 + 256);
-        threads.push((caller, State::Ignored));
+        threads.push(Target::new(caller, State::Ignored));
         let is_emulated = tasks::is_emulated();
         // qemu starts one thread for itself before the program runs.
         if is_emulated {
-            threads.extend(ids.get(1).map(|&id| (id, State::Ignored)));
+            threads.extend(ids.get(1).map(|&id| Target::new(id, State::Ignored)));
         }
-        ids.retain(|&id| threads.iter().all(|it| it.0 != id));
+        ids.retain(|&id| threads.iter().all(|it| it.id != id));
         for polls in 0.. {
             ids.retain(|&id| {
                 let state = first_state(id, signal, polls, is_emulated);
-                threads.extend(state.map(|state| (id, state)));
+                threads.extend(state.map(|state| Target::new(id, state)));
                 state.is_none()
             });
             if ids.is_empty() {
@@ -91,7 +121,7 @@ impl Stopper {
             }
             sleep_micros(POLL_MICROS);
         }
-        threads.sort_unstable_by_key(|it| it.0);
+        threads.sort_unstable_by_key(|it| it.id);
         Ok(Self {
             signal,
             is_emulated,
@@ -106,21 +136,20 @@ impl Stopper {
         let mut polls = 0;
         // Only a running thread can start another, so this ends with a listing that adds none.
         for _ in 0..MOST_POLLS {
-            for (id, state) in &mut self.threads {
-                if matches!(state, State::Unexamined)
-                    && would_misuse(*id, self.signal, self.is_emulated)
-                {
-                    return Outcome::WorthRetrying;
-                }
-                if matches!(state, State::Unexamined | State::New) {
-                    *state = match self.signal.send(*id) {
-                        false if !signal::exists(*id) => State::Ignored,
-                        _ => State::Signalled,
-                    };
+            let (signal, is_emulated) = (self.signal, self.is_emulated);
+            let is_unfit = |it: &Target| {
+                matches!(it.state, State::Unexamined) && would_misuse(it.id, signal, is_emulated)
+            };
+            if self.threads.iter().any(is_unfit) {
+                return Outcome::WorthRetrying;
+            }
+            for thread in &mut self.threads {
+                if matches!(thread.state, State::Unexamined | State::New) {
+                    thread.signal(signal, is_emulated);
                 }
             }
-            if let Some(outcome) = self.await_answers(&mut polls) {
-                return outcome;
+            if !self.await_answers(&mut polls) {
+                return Outcome::WorthRetrying;
             }
             let (known, mut has_room) = (self.threads.len(), true);
             let is_whole = tasks::for_each(|id| has_room &= entry(&mut self.threads, id).is_some());
@@ -133,48 +162,69 @@ impl Stopper {
         Outcome::Unlisted
     }
 
-    /// Returns `None` once no thread is awaited.
-    fn await_answers(&mut self, polls: &mut u32) -> Option<Outcome> {
-        let waiters = self.waiters.as_mut()?;
-        let mut first_awaited = 0;
+    /// Returns false if a thread has turned out to block the signal. The others are still waited
+    /// for, since a call is restarted only for one that has answered.
+    fn await_answers(&mut self, polls: &mut u32) -> bool {
+        let Some(waiters) = &mut self.waiters else {
+            return true;
+        };
+        let blockers = |threads: &[Target]| {
+            let blocks = |it: &&Target| matches!(it.state, State::Refused(Refusal::BlocksSignal));
+            threads.iter().filter(blocks).count()
+        };
+        let (known_blockers, mut first_awaited) = (blockers(&self.threads), 0);
         loop {
             waiters.for_each_new(|answer| {
-                if let Some(state) = entry(&mut self.threads, answer.thread) {
-                    *state = State::Stopped(answer);
+                if let Some(thread) = entry(&mut self.threads, answer.thread) {
+                    thread.state = State::Stopped(answer);
                 }
             });
-            let is_awaited = |it: &(u32, State)| matches!(it.1, State::Signalled);
-            first_awaited += self.threads[first_awaited..].iter().position(is_awaited)?;
+            let rest = &self.threads[first_awaited..];
+            match rest.iter().position(Target::is_awaited) {
+                Some(at) => first_awaited += at,
+                // A thread that has just answered also sleeps with all signals blocked.
+                None if waiters.wait_for_new(Duration::ZERO) => continue,
+                None => return blockers(&self.threads) <= known_blockers,
+            }
             if waiters.wait_for_new(Duration::from_micros(POLL_MICROS.into())) {
                 continue;
             }
             *polls += 1;
-            let mut is_stuck = false;
-            for (id, state) in self.threads.iter_mut().filter(|it| is_awaited(it)) {
-                let status = tasks::status(*id);
-                if !signal::exists(*id) || status.as_ref().is_some_and(|it| it.has_exited) {
-                    *state = State::Ignored;
+            for thread in self.threads.iter_mut().filter(|it| it.is_awaited()) {
+                let status = tasks::status(thread.id);
+                if status.as_ref().is_some_and(|it| it.has_exited) {
+                    thread.state = State::Ignored;
                 } else if *polls >= MOST_POLLS {
-                    *state = State::Refused(Refusal::NoAnswer);
+                    thread.state = State::Refused(Refusal::NoAnswer);
                 } else if let Some(status) = status
-                    && *polls >= POLLS_IF_BLOCKING
                     && self.signal.is_in(status.blocked_signals)
-                    && (status.is_asleep || !is_blocking_briefly(&status, self.is_emulated))
                 {
-                    *state = State::Refused(Refusal::BlocksSignal);
-                    is_stuck = true;
+                    if *polls >= POLLS_IF_BLOCKING
+                        && (status.is_asleep || !is_blocking_briefly(&status, self.is_emulated))
+                    {
+                        thread.state = State::Refused(Refusal::BlocksSignal);
+                    }
+                } else {
+                    thread.signal(self.signal, self.is_emulated);
                 }
-            }
-            // A thread that has just answered also sleeps with all signals blocked.
-            if is_stuck && !waiters.wait_for_new(Duration::ZERO) {
-                return Some(Outcome::WorthRetrying);
             }
         }
     }
 
     pub fn resume(&mut self) {
-        let has_no_signal = |it: &(u32, State)| matches!(it.1, State::Stopped(_) | State::Ignored);
-        if self.waiters.take().is_some() && !self.threads.iter().all(has_no_signal) {
+        let Some(waiters) = self.waiters.take() else {
+            return;
+        };
+        for thread in &mut self.threads {
+            thread.delivery.cancel_timer();
+        }
+        waiters.release(|answer| {
+            let delivery = &entry(&mut self.threads, answer.thread)?.delivery;
+            let sleep = delivery.is_sent.then_some(delivery.sleep)?;
+            restart::resumption(answer, sleep)
+        });
+        let has_no_signal = |it: &Target| matches!(it.state, State::Stopped(_) | State::Ignored);
+        if !self.threads.iter().all(has_no_signal) {
             self.signal.withdraw();
         }
     }
@@ -217,15 +267,15 @@ fn first_state(thread: u32, signal: Signal, polls: u32, is_emulated: bool) -> Op
     }
 }
 
-/// The thread's state, which starts as `Unexamined`. `None` if there is no room for it.
-fn entry(threads: &mut Vec<(u32, State)>, id: u32) -> Option<&mut State> {
-    let index = match threads.binary_search_by_key(&id, |it| it.0) {
+/// A new one is `Unexamined`. `None` if there is no room for it.
+fn entry(threads: &mut Vec<Target>, id: u32) -> Option<&mut Target> {
+    let index = match threads.binary_search_by_key(&id, |it| it.id) {
         Ok(index) => index,
         Err(_) if threads.len() == threads.capacity() => return None,
         Err(index) => {
-            threads.insert(index, (id, State::Unexamined));
+            threads.insert(index, Target::new(id, State::Unexamined));
             index
         }
     };
-    Some(&mut threads[index].1)
+    Some(&mut threads[index])
 }

@@ -1,6 +1,7 @@
 //! System calls made directly: they take no lock, cannot cancel the thread and leave `errno` alone.
 
-use std::ffi::CStr;
+use std::ffi::{CStr, c_int};
+use std::mem::{self, MaybeUninit};
 use std::ops::Range;
 use std::sync::atomic::AtomicU32;
 use std::time::Duration;
@@ -35,6 +36,92 @@ pub(super) fn wake_all(word: &AtomicU32) {
     unsafe { syscall(libc::SYS_futex, word, operation, i32::MAX as usize, 0) };
 }
 
+/// The clock of a thread's processor time, as `pthread_getcpuclockid` makes it.
+fn processor_clock(thread: u32) -> usize {
+    (!(thread as i32) << 3 | 6) as usize
+}
+
+/// Seconds and nanoseconds; zeros if the thread is gone.
+#[inline(always)]
+pub(super) fn processor_time(thread: u32) -> [u64; 2] {
+    let (clock, mut time) = (processor_clock(thread), [0; 2]);
+    // SAFETY: a `timespec` is two words.
+    unsafe { syscall(libc::SYS_clock_gettime, clock, &raw mut time as usize, 0, 0) };
+    time
+}
+
+/// How often the calling thread has gone to sleep.
+#[inline(always)]
+pub(super) fn own_sleeps() -> u64 {
+    let mut usage = MaybeUninit::<libc::rusage>::zeroed();
+    let who = libc::RUSAGE_THREAD as usize;
+    // SAFETY: zeros are a valid `rusage`, and the kernel's is no longer than the C library's.
+    unsafe {
+        syscall(libc::SYS_getrusage, who, &raw mut usage as usize, 0, 0);
+        usage.assume_init_ref().ru_nvcsw as u64
+    }
+}
+
+/// Sends a thread a signal at the first tick of the clock that finds it running.
+pub(super) struct ProcessorTimer(c_int);
+
+impl ProcessorTimer {
+    pub fn start(thread: u32, signal: c_int) -> Option<Self> {
+        // SAFETY: zeros are a valid `sigevent`, the kernel's id of a timer is an `int`, and an
+        // `itimerspec` is four words.
+        unsafe {
+            let (mut event, mut id): (libc::sigevent, c_int) = (mem::zeroed(), 0);
+            event.sigev_signo = signal;
+            event.sigev_notify = libc::SIGEV_THREAD_ID;
+            event.sigev_notify_thread_id = thread as c_int;
+            let (event, id_at) = (&raw const event as usize, &raw mut id as usize);
+            let clock = processor_clock(thread);
+            let timer =
+                (syscall(libc::SYS_timer_create, clock, event, id_at, 0) == 0).then(|| Self(id))?;
+            let once_at_once = [0u64, 0, 0, 1];
+            let setting = &raw const once_at_once as usize;
+            (syscall(libc::SYS_timer_settime, id as usize, 0, setting, 0) == 0).then_some(timer)
+        }
+    }
+}
+
+impl Drop for ProcessorTimer {
+    fn drop(&mut self) {
+        // SAFETY: the timer is ours.
+        unsafe { syscall(libc::SYS_timer_delete, self.0 as usize, 0, 0, 0) };
+    }
+}
+
+/// Runs `work` on one processor. Under a seccomp filter it does not, since systemd's kill a
+/// process that sets its affinity.
+pub(super) fn on_processor<R>(processor: usize, work: impl FnOnce() -> R) -> Option<R> {
+    let (mut before, mut only) = ([0u64; 16], [0u64; 16]);
+    *only.get_mut(processor / 64)? = 1 << (processor % 64);
+    // SAFETY: both calls touch only the set, whose length they are given.
+    let affinity = |call, set: &mut [u64; 16]| unsafe {
+        syscall(call, 0, size_of_val(set), set.as_mut_ptr() as usize, 0) >= 0
+    };
+    // SAFETY: only asks.
+    let is_free = unsafe { syscall(libc::SYS_prctl, libc::PR_GET_SECCOMP as usize, 0, 0, 0) } == 0;
+    let is_moved = is_free
+        && affinity(libc::SYS_sched_getaffinity, &mut before)
+        && affinity(libc::SYS_sched_setaffinity, &mut only);
+    is_moved.then(|| {
+        let result = work();
+        affinity(libc::SYS_sched_setaffinity, &mut before);
+        result
+    })
+}
+
+/// `None` if the descriptor is no socket, or has no such timeout. May change `errno`.
+pub(super) fn socket_timeout(socket: c_int, option: c_int) -> Option<Duration> {
+    let mut time = [0u64; 2];
+    let (at, mut len) = (time.as_mut_ptr().cast(), size_of_val(&time) as u32);
+    // SAFETY: a `timeval` is two words, and the call writes no more than `len` bytes.
+    unsafe { libc::getsockopt(socket, libc::SOL_SOCKET, option, at, &mut len) };
+    Some(Duration::from_secs(time[0]) + Duration::from_micros(time[1])).filter(|it| !it.is_zero())
+}
+
 /// A file that is open for reading.
 pub(crate) struct File(usize);
 
@@ -67,7 +154,7 @@ impl File {
     pub(super) fn link_count(&self) -> usize {
         // SAFETY: a `stat` is plain integers, laid out as the kernel's on these processors.
         unsafe {
-            let mut status: libc::stat = std::mem::zeroed();
+            let mut status: libc::stat = mem::zeroed();
             syscall(libc::SYS_fstat, self.0, &raw mut status as usize, 0, 0);
             status.st_nlink as usize
         }
@@ -142,4 +229,13 @@ pub(crate) fn glibc_version() -> Option<((u32, u32), u64)> {
     }
     #[cfg(not(target_env = "gnu"))]
     None
+}
+
+/// Its name, for a message. Allocates.
+pub(crate) fn c_library() -> String {
+    #[cfg(not(target_env = "musl"))]
+    if let Some(((major, minor), _)) = glibc_version() {
+        return format!("glibc {major}.{minor}");
+    }
+    "musl".to_owned()
 }

@@ -3,6 +3,7 @@
 use std::ffi::CStr;
 use std::io::Write;
 use std::os::unix::fs::FileExt;
+use std::time::Duration;
 
 use super::sys::{self, File};
 
@@ -57,6 +58,7 @@ pub(super) struct Status {
 
 /// `None` if the thread is gone, or if no file can be opened.
 pub(super) fn status(thread: u32) -> Option<Status> {
+    const FLAGS: usize = 9;
     const IO_WORKER: u64 = 0x10;
     let mut buffer = [0; 4096];
     let file = open(thread, "status")?;
@@ -78,12 +80,7 @@ pub(super) fn status(thread: u32) -> Option<Status> {
         blocked_signals = mask(str::from_utf8(&buffer[..KEPT + len]).ok()?);
     }
     let blocked_signals = blocked_signals?;
-    let mut flags = || {
-        let text = read(thread, "stat", &mut buffer)?;
-        let after_name = str::from_utf8(text.rsplit(|&byte| byte == b')').next()?).ok()?;
-        let flags = after_name.split_ascii_whitespace().nth(6)?;
-        flags.parse::<u64>().ok()
-    };
+    let mut flags = || stat_field(thread, FLAGS, &mut buffer);
     Some(Status {
         has_exited,
         is_asleep,
@@ -98,22 +95,92 @@ fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
     line.split_ascii_whitespace().next()
 }
 
-/// The system call that a thread waits in.
-pub(crate) struct Waiting {
-    call: i64,
-    first_argument: u64,
-    pub stack_pointer: u64,
+/// A number of the file `stat`, counted as proc(5) does.
+fn stat_field(thread: u32, number: usize, buffer: &mut [u8]) -> Option<u64> {
+    let text = read(thread, "stat", buffer)?;
+    let after_name = str::from_utf8(text.rsplit(|&byte| byte == b')').next()?).ok()?;
+    after_name
+        .split_ascii_whitespace()
+        .nth(number - 3)?
+        .parse()
+        .ok()
 }
 
-pub(crate) fn waiting(thread: u32) -> Option<Waiting> {
+/// A system call that a thread is in.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Call {
+    pub(super) number: i64,
+    pub(super) arguments: [u64; 6],
+    pub stack_pointer: u64,
+    pub(super) return_address: u64,
+}
+
+impl Call {
+    pub(super) fn awaits_signals(&self) -> bool {
+        self.number == libc::SYS_rt_sigtimedwait
+    }
+}
+
+pub(super) enum Activity {
+    InCall(Call),
+    /// Or it waits for a processor or a page.
+    Running,
+    /// The kernel does not say, as after `setuid`.
+    Unknown,
+}
+
+pub(super) fn activity(thread: u32) -> Activity {
     let mut buffer = [0; 256];
-    let text = str::from_utf8(read(thread, "syscall", &mut buffer)?).ok()?;
+    let Some(Ok(text)) = read(thread, "syscall", &mut buffer).map(str::from_utf8) else {
+        return Activity::Unknown;
+    };
     let mut fields = text.split_ascii_whitespace();
-    let number = |field: &str| u64::from_str_radix(field.strip_prefix("0x")?, 16).ok();
-    Some(Waiting {
-        call: fields.next()?.parse().ok()?,
-        first_argument: number(fields.next()?)?,
-        stack_pointer: number(fields.nth(5)?)?,
+    let number = fields.next().and_then(|it| it.parse().ok());
+    let mut word = || u64::from_str_radix(fields.next()?.strip_prefix("0x")?, 16).ok();
+    let mut call = || {
+        Some(Call {
+            number: number?,
+            arguments: [word()?, word()?, word()?, word()?, word()?, word()?],
+            stack_pointer: word()?,
+            return_address: word()?,
+        })
+    };
+    call().map_or(Activity::Running, Activity::InCall)
+}
+
+pub(crate) fn waiting(thread: u32) -> Option<Call> {
+    match activity(thread) {
+        Activity::InCall(call) => Some(call),
+        Activity::Running | Activity::Unknown => None,
+    }
+}
+
+/// When and where a thread last had a processor.
+#[derive(Clone, Copy)]
+pub(super) struct LastRun {
+    /// By that processor's scheduler.
+    pub time: Duration,
+    pub processor: usize,
+    /// How often the thread had gone to sleep.
+    pub sleeps: u64,
+}
+
+pub(super) fn last_run(thread: u32) -> Option<LastRun> {
+    const PROCESSOR: usize = 39;
+    let mut buffer = [0; 4096];
+    // The scheduler brings its figures for a running thread up to date when it is asked this.
+    sys::processor_time(thread);
+    let processor = stat_field(thread, PROCESSOR, &mut buffer)? as usize;
+    let text = read(thread, "sched", &mut buffer)?;
+    let text = str::from_utf8(&text[text.iter().position(|&byte| byte == b'\n')?..]).ok()?;
+    let value = |name| field(text.split_once(name)?.1, ":");
+    let (millis, nanos) = value("\nse.exec_start")?.split_once('.')?;
+    let time = Duration::from_millis(millis.parse().ok()?);
+    // Some kernels clear it when they move a thread.
+    (!time.is_zero()).then_some(LastRun {
+        time: time + Duration::from_nanos(nanos.parse().ok()?),
+        processor,
+        sleeps: value("\nnr_voluntary_switches")?.parse().ok()?,
     })
 }
 
@@ -121,7 +188,7 @@ pub(crate) fn waiting(thread: u32) -> Option<Waiting> {
 /// `None` while the kernel does not say, as when it has yet to take the thread off its run queue.
 pub(super) fn awaits_signals(thread: u32) -> Option<bool> {
     if let Some(waiting) = waiting(thread) {
-        return Some(waiting.call == libc::SYS_rt_sigtimedwait);
+        return Some(waiting.awaits_signals());
     }
     // After `setuid`, only this file can be read.
     let mut buffer = [0; 128];
@@ -138,7 +205,7 @@ pub(super) fn awaited_signals(thread: u32) -> u64 {
     };
     let mut set = [0; 8];
     std::fs::File::open("/proc/thread-self/mem")
-        .and_then(|memory| memory.read_exact_at(&mut set, waiting.first_argument))
+        .and_then(|memory| memory.read_exact_at(&mut set, waiting.arguments[0]))
         .map_or(u64::MAX, |()| u64::from_ne_bytes(set))
 }
 

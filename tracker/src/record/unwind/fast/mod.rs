@@ -21,7 +21,7 @@ pub use self::guesses::Hint;
 use self::proofs::Proofs;
 pub use self::rules::{RulesGuard, lock_rules, rules_come_free};
 use self::trail::{Trail, Walk};
-use super::path::Path;
+use super::path::{self, Path};
 use super::portable;
 use crate::os::linux::stack;
 use crate::record::heaps::{self, Request};
@@ -31,6 +31,7 @@ use crate::record::local::local;
 use crate::record::sites::{Site, Sites};
 use crate::record::status::STATUS;
 use crate::record::word::peek;
+use crate::toolchain::glibc::REUSED_STACK_BYTES;
 
 /// With less stack left than this, the system's unwinder could overflow it.
 const FALLBACK_STACK_BYTES: usize = 12 << 10;
@@ -99,7 +100,7 @@ impl Unwinder {
 
     /// Wipes the dead frames of the calling thread, which is exiting.
     pub fn leave_thread(&self) {
-        if self.trail.room_left() >= 2 * stack::REUSED_BYTES {
+        if self.trail.room_left() >= 2 * REUSED_STACK_BYTES {
             stack::wipe();
         }
     }
@@ -186,7 +187,14 @@ impl Unwinder {
                 let hash = self.walk_slowly(walk, address, sp, fp);
                 return Sites::site(sites, hash, &mut |stacks| self.path.intern(stacks));
             };
-            let site = Sites::site(sites, hash, &mut |stacks| self.trail.intern(stacks));
+            let site = Sites::site(sites, hash, &mut |stacks| {
+                if path::is_roomy(stacks) {
+                    return self.trail.intern(stacks);
+                }
+                self.path.clear();
+                self.trail.copy_to(&mut self.path);
+                self.path.intern(stacks)
+            });
             if site as usize != 0 {
                 let proof = &mut (*site).hint.proof;
                 if !self.proofs.fits(proof, address, sp, fp) {
@@ -211,7 +219,7 @@ impl Unwinder {
     ) -> u64 {
         self.path.clear();
         match why {
-            Walk::TooDeep => self.trail.copy_ends(&mut self.path),
+            Walk::TooDeep => self.trail.copy_to(&mut self.path),
             Walk::ComplexRule
                 if self.trail.room_left() >= FALLBACK_STACK_BYTES && !is_in_malloc() =>
             {

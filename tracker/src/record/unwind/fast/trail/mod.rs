@@ -269,13 +269,17 @@ impl Trail {
         }
     }
 
-    /// Copies the two ends of a trail that is past the depth limit.
-    pub fn copy_ends(&self, path: &mut Path) {
-        let inner = (self.depth() - INNER_FRAMES..self.depth())
-            .rev()
-            .map(|it| self.step(it));
-        let outer = (0..OUTER_FRAMES).rev().map(|it| self.step(it));
-        for step in inner.chain([Step::GAP]).chain(outer) {
+    /// Copies its frames: past the depth limit, the two ends with a gap between.
+    pub fn copy_to(&self, path: &mut Path) {
+        let mut left = self.depth();
+        while left > 0 {
+            let step = if left > OUTER_FRAMES && self.depth() - left == INNER_FRAMES {
+                left = OUTER_FRAMES;
+                Step::GAP
+            } else {
+                left -= 1;
+                self.step(left)
+            };
             if !path.push(step) {
                 break;
             }

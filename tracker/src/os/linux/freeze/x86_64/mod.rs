@@ -1,8 +1,11 @@
 //! System calls and registers on x86_64.
 
+mod resume;
+
 use std::arch::asm;
 use std::arch::x86_64::__cpuid_count;
 
+pub(super) use self::resume::{OVERWRITES_FIRST_ARGUMENT, Resumption, interrupted_call};
 use super::{ReadWords, Registers};
 
 /// How far below the stack pointer a function may keep values.
@@ -38,30 +41,43 @@ pub(crate) fn thread_pointer() -> u64 {
     pointer
 }
 
-/// The registers that a call preserves, as they are in the function that this is inlined into.
-#[inline(always)]
-pub(crate) fn own_registers() -> Registers {
-    let mut words = [0u64; 17];
-    // SAFETY: writes within `words`.
-    unsafe {
-        asm!(
-            "mov [rdi + 8 * 3], rbx",
-            "mov [rdi + 8 * 6], rbp",
-            "mov [rdi + 8 * 7], rsp",
-            "mov [rdi + 8 * 12], r12",
-            "mov [rdi + 8 * 13], r13",
-            "mov [rdi + 8 * 14], r14",
-            "mov [rdi + 8 * 15], r15",
-            "lea rax, [rip]",
-            "mov [rdi + 8 * 16], rax",
-            in("rdi") &raw mut words,
-            out("rax") _,
-        );
+/// The registers that a call preserves.
+#[repr(transparent)]
+pub(crate) struct CallerRegisters(pub [u64; Self::WORDS]);
+
+impl CallerRegisters {
+    pub const WORDS: usize = 17;
+
+    /// As they are in the function that this is inlined into.
+    #[inline(always)]
+    pub fn now() -> Self {
+        let mut words = [0u64; Self::WORDS];
+        // SAFETY: writes within `words`.
+        unsafe {
+            asm!(
+                "mov [rdi + 8 * 3], rbx",
+                "mov [rdi + 8 * 6], rbp",
+                "mov [rdi + 8 * 7], rsp",
+                "mov [rdi + 8 * 12], r12",
+                "mov [rdi + 8 * 13], r13",
+                "mov [rdi + 8 * 14], r14",
+                "mov [rdi + 8 * 15], r15",
+                "lea rax, [rip]",
+                "mov [rdi + 8 * 16], rax",
+                in("rdi") &raw mut words,
+                out("rax") _,
+            );
+        }
+        Self(words)
     }
-    Registers {
-        instruction_pointer: words[16],
-        general: words[..16].to_vec(),
-        vector: Vec::new(),
+
+    pub fn into_registers(self) -> Registers {
+        let Self(words) = self;
+        Registers {
+            instruction_pointer: words[16],
+            general: words[..16].to_vec(),
+            vector: Vec::new(),
+        }
     }
 }
 
@@ -75,11 +91,13 @@ pub(crate) fn saved_registers(context: u64, read: ReadWords<'_>) -> Option<Regis
     let saved: [u64; 24] = read(machine, 24).try_into().ok()?;
     let mut general = FIRST_EIGHT.map(|index| saved[index as usize]).to_vec();
     general.extend(&saved[..8]);
-    Some(Registers {
+    let mut registers = Registers {
         instruction_pointer: saved[REG_RIP as usize],
         general,
         vector: vector_registers(saved[23], read),
-    })
+    };
+    resume::leave_wait(&mut registers, read);
+    Some(registers)
 }
 
 /// Reads an XSAVE area, in which the parts that were not in use hold stale bytes.

@@ -1,0 +1,231 @@
+//! A system call of the program's neither fails nor loses count of its time because of a capture.
+
+use std::io::{ErrorKind, Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::time::{Duration, Instant};
+use std::{io, mem, ptr, thread};
+
+use heaplens_tests::{isolated, repetitions};
+
+use super::{capture, is_lost, leak};
+
+/// Waits for input on a socket, for at most some time. Returns whether it came.
+type Wait = fn(&UnixStream, Duration) -> io::Result<bool>;
+
+fn count(result: i32) -> io::Result<bool> {
+    match result {
+        ..0 => Err(io::Error::last_os_error()),
+        _ => Ok(result > 0),
+    }
+}
+
+fn timespec(time: Duration) -> libc::timespec {
+    libc::timespec {
+        tv_sec: time.as_secs() as _,
+        tv_nsec: time.subsec_nanos().into(),
+    }
+}
+
+fn input_of(socket: &UnixStream) -> libc::pollfd {
+    libc::pollfd {
+        fd: socket.as_raw_fd(),
+        events: libc::POLLIN,
+        revents: 0,
+    }
+}
+
+fn read(mut socket: &UnixStream, time: Duration) -> io::Result<bool> {
+    socket.set_read_timeout(Some(time))?;
+    match socket.read(&mut [0]) {
+        Err(error) if error.kind() == ErrorKind::WouldBlock => Ok(false),
+        result => result.map(|len| len == 1),
+    }
+}
+
+fn poll(socket: &UnixStream, time: Duration) -> io::Result<bool> {
+    // SAFETY: the list has one entry.
+    count(unsafe { libc::poll(&mut input_of(socket), 1, time.as_millis() as i32) })
+}
+
+fn ppoll(socket: &UnixStream, time: Duration) -> io::Result<bool> {
+    // SAFETY: the list has one entry, and there is no mask.
+    count(unsafe { libc::ppoll(&mut input_of(socket), 1, &timespec(time), ptr::null()) })
+}
+
+fn select(socket: &UnixStream, time: Duration) -> io::Result<bool> {
+    let (socket, none) = (socket.as_raw_fd(), ptr::null_mut());
+    // SAFETY: zeros are an empty set, which has room for so low a descriptor.
+    unsafe {
+        let mut set = mem::zeroed();
+        libc::FD_SET(socket, &mut set);
+        let time = timespec(time);
+        count(libc::pselect(
+            socket + 1,
+            &mut set,
+            none,
+            none,
+            &time,
+            ptr::null(),
+        ))
+    }
+}
+
+fn epoll(socket: &UnixStream, time: Duration) -> io::Result<bool> {
+    let mut event = libc::epoll_event {
+        events: libc::EPOLLIN as u32,
+        u64: 0,
+    };
+    // SAFETY: there is room for one event, and the descriptor is ours until it is closed.
+    unsafe {
+        let set = libc::epoll_create1(0);
+        libc::epoll_ctl(set, libc::EPOLL_CTL_ADD, socket.as_raw_fd(), &mut event);
+        let result = count(libc::epoll_wait(
+            set,
+            &mut event,
+            1,
+            time.as_millis() as i32,
+        ));
+        libc::close(set);
+        result
+    }
+}
+
+fn sleep(_: &UnixStream, time: Duration) -> io::Result<bool> {
+    // SAFETY: asks for no remainder.
+    count(unsafe { libc::nanosleep(&timespec(time), ptr::null_mut()) })
+}
+
+fn semaphore(_: &UnixStream, time: Duration) -> io::Result<bool> {
+    let end = timespec(std::time::UNIX_EPOCH.elapsed().unwrap() + time);
+    // SAFETY: the semaphore is initialised before its use.
+    let result = unsafe {
+        let mut semaphore = mem::zeroed();
+        libc::sem_init(&mut semaphore, 0, 0);
+        count(libc::sem_timedwait(&mut semaphore, &end))
+    };
+    result.or_else(|error| {
+        (error.kind() == ErrorKind::TimedOut)
+            .then_some(false)
+            .ok_or(error)
+    })
+}
+
+const WAITS_FOR_INPUT: [Wait; 5] = [read, poll, ppoll, select, epoll];
+
+fn all_waits() -> Vec<Wait> {
+    [&WAITS_FOR_INPUT[..], &[sleep, semaphore]].concat()
+}
+
+#[test]
+fn a_waiting_call_still_gets_its_input() {
+    isolated(|| {
+        leak(7001, |_| ());
+        let start = |wait: Wait| {
+            let (ours, theirs) = UnixStream::pair().unwrap();
+            let waiter = thread::spawn(move || wait(&theirs, Duration::from_secs(600)));
+            (ours, waiter)
+        };
+        let waiters = WAITS_FOR_INPUT.map(start);
+        for _ in 0..10 {
+            assert_eq!(is_lost(&capture(), 7001), Some(true));
+        }
+        for (at, (mut socket, waiter)) in waiters.into_iter().enumerate() {
+            let _ = socket.write_all(b"x");
+            assert!(waiter.join().unwrap().unwrap(), "wait {at}");
+        }
+    });
+}
+
+/// A timeout that started again at each capture would never end.
+#[test]
+fn a_timeout_ends_between_captures_and_never_early() {
+    isolated(|| {
+        let first = Instant::now();
+        capture();
+        let time = Duration::from_secs(first.elapsed().as_secs() + 1);
+        let start = |wait: Wait| {
+            thread::spawn(move || {
+                let (_ours, theirs) = UnixStream::pair().unwrap();
+                let start = Instant::now();
+                (wait(&theirs, time), start.elapsed())
+            })
+        };
+        let waiters = Vec::from_iter(all_waits().into_iter().map(start));
+        while waiters.iter().any(|it| !it.is_finished()) {
+            capture();
+        }
+        for (at, waiter) in waiters.into_iter().enumerate() {
+            let (result, waited) = waiter.join().unwrap();
+            assert!(!result.unwrap() && waited >= time, "wait {at}: {waited:?}");
+        }
+    });
+}
+
+/// One waiter has had most of its time at the capture, and the other starts after it.
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn the_time_before_a_capture_counts() {
+    isolated(|| {
+        capture();
+        let start = |wait: Wait, seconds| {
+            let (ours, theirs) = UnixStream::pair().unwrap();
+            thread::spawn(move || (wait(&theirs, Duration::from_secs(seconds)).unwrap(), ours))
+        };
+        let early = [read, poll, epoll, sleep].map(|wait| start(wait, 5));
+        thread::sleep(Duration::from_secs(4));
+        capture();
+        start(sleep, 3).join().unwrap();
+        assert_eq!(early.map(|it| it.is_finished()), [true; 4]);
+    });
+}
+
+/// Each thread goes from one kind of call to the next, so that captures meet them at every point.
+#[test]
+fn short_calls_in_a_row_never_fail() {
+    static IS_OVER: AtomicBool = AtomicBool::new(false);
+    isolated(|| {
+        let start = |busy_micros: u64| {
+            thread::spawn(move || {
+                let (_ours, theirs) = UnixStream::pair().unwrap();
+                let waits = all_waits().into_iter().enumerate().cycle();
+                for (at, wait) in waits.take_while(|_| !IS_OVER.load(SeqCst)) {
+                    let result = wait(&theirs, Duration::from_millis(1));
+                    assert!(matches!(result, Ok(false)), "wait {at}: {result:?}");
+                    let start = Instant::now();
+                    while start.elapsed() < Duration::from_micros(busy_micros) {}
+                }
+            })
+        };
+        let threads = [0, 0, 20, 500].map(start);
+        for _ in 0..repetitions(100, 5_000) {
+            capture();
+        }
+        IS_OVER.store(true, SeqCst);
+        threads.into_iter().for_each(|it| it.join().unwrap());
+    });
+}
+
+#[test]
+fn a_signal_of_the_programs_still_interrupts_a_call() {
+    extern "C" fn nothing(_: i32) {}
+    isolated(|| {
+        // SAFETY: the handler does nothing.
+        unsafe { libc::signal(libc::SIGUSR1, nothing as *const () as usize) };
+        let (_ours, theirs) = UnixStream::pair().unwrap();
+        let waiter = thread::spawn(move || poll(&theirs, Duration::from_secs(600)));
+        for _ in 0..3 {
+            capture();
+        }
+        assert!(!waiter.is_finished());
+        while !waiter.is_finished() {
+            let thread = std::os::unix::thread::JoinHandleExt::as_pthread_t(&waiter);
+            // SAFETY: the thread has not been joined.
+            unsafe { libc::pthread_kill(thread as _, libc::SIGUSR1) };
+            thread::sleep(Duration::from_millis(10));
+        }
+        let error = waiter.join().unwrap().unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::Interrupted);
+    });
+}

@@ -1,0 +1,151 @@
+//! Lets a system call that our signal has interrupted go on, for the time that it had left.
+//!
+//! `SA_RESTART` covers most calls. The others have failed with `EINTR` before the handler runs, so
+//! the program counter is wound back to the call. Those that would then wait their whole timeout
+//! again first wait for the rest of it, in `ppoll`.
+
+use std::ffi::c_int;
+use std::time::Duration;
+
+use super::arch::{self, Resumption};
+use super::signal::Answer;
+use super::sys;
+use super::tasks::{self, Call, LastRun};
+use crate::os::linux::stack::is_readable;
+
+/// A thread in a system call.
+#[derive(Clone, Copy)]
+pub(super) struct Sleep {
+    call: Call,
+    since: Option<LastRun>,
+}
+
+impl Sleep {
+    pub fn of(thread: u32, call: Call) -> Self {
+        let is_needed = arch::OVERWRITES_FIRST_ARGUMENT || Timeout::of(&call).is_some();
+        let since = is_needed.then(|| tasks::last_run(thread)).flatten();
+        Self { call, since }
+    }
+}
+
+/// The timeout of a call that does not keep count of it.
+#[derive(Clone, Copy)]
+pub(super) struct Timeout {
+    pub time: Duration,
+    pub awaited: Awaited,
+    /// What the call fails with when the time has passed, or 0 if it returns that.
+    #[cfg_attr(target_arch = "aarch64", expect(dead_code))]
+    pub error: c_int,
+}
+
+#[derive(Clone, Copy)]
+#[cfg_attr(target_arch = "aarch64", expect(dead_code))]
+pub(super) enum Awaited {
+    Nothing,
+    /// These events of the descriptor in the first argument.
+    Descriptor(i16),
+    /// The first two arguments are those of `poll`.
+    List,
+}
+
+/// How a stopped thread is to go on, if the signal has made its call fail.
+pub(super) fn resumption(answer: Answer, sleep: Option<Sleep>) -> Option<Resumption> {
+    let is_same_sleep = |it: &Sleep| it.since.is_none_or(|it| it.sleeps == answer.sleeps);
+    let seen = sleep.filter(|it| !arch::OVERWRITES_FIRST_ARGUMENT || is_same_sleep(it));
+    // SAFETY: the thread is stopped, so the context that its handler was given stays in place.
+    let context = unsafe { &*(answer.context as *const libc::ucontext_t) };
+    let call = arch::interrupted_call(context, seen.map(|it| it.call))?;
+    // The descriptor is closed in spite of the error.
+    if call.number == libc::SYS_close {
+        return None;
+    }
+    // Its timeout would start again, and every caller expects to be woken for nothing.
+    if call.number == libc::SYS_futex && is_plain_wait(call.arguments[1]) {
+        return Some(Resumption::returning(&call, 0));
+    }
+    let Some(mut timeout) = Timeout::of(&call) else {
+        return Some(Resumption::restarting(&call));
+    };
+    let since = sleep.filter(is_same_sleep).and_then(|it| it.since);
+    let slept = since.and_then(|it| time_since(it, answer.thread));
+    timeout.time = timeout.time.saturating_sub(slept.unwrap_or_default());
+    Some(Resumption::waiting(&call, timeout))
+}
+
+fn is_plain_wait(operation: u64) -> bool {
+    operation as c_int & libc::FUTEX_CMD_MASK == libc::FUTEX_WAIT
+}
+
+/// Each processor's scheduler has a clock of its own, so the same one is read again.
+fn time_since(then: LastRun, thread: u32) -> Option<Duration> {
+    let is_there = |now: &LastRun| now.processor == then.processor;
+    let read_there = || sys::on_processor(then.processor, || tasks::last_run(sys::thread_id()))?;
+    let now = tasks::last_run(thread).filter(is_there);
+    let now = now.or_else(read_there).filter(is_there)?;
+    now.time.checked_sub(then.time)
+}
+
+impl Timeout {
+    fn of(call: &Call) -> Option<Self> {
+        let [first, second, third, fourth, fifth, _] = call.arguments;
+        let millis = |it: u64| u64::try_from(it as c_int).ok().map(Duration::from_millis);
+        // The kernel writes what is left, which may be just where it will read it.
+        let sleep = |time: u64, left: u64| time_at(time).filter(|_| time != left);
+        let is_relative_sleep = || {
+            let clocks = [
+                libc::CLOCK_REALTIME,
+                libc::CLOCK_MONOTONIC,
+                libc::CLOCK_BOOTTIME,
+            ];
+            second as c_int == 0 && clocks.contains(&(first as c_int))
+        };
+        let receiving = || sys::socket_timeout(first as c_int, libc::SO_RCVTIMEO);
+        let sending = || sys::socket_timeout(first as c_int, libc::SO_SNDTIMEO);
+        let (input, output) = (
+            Awaited::Descriptor(libc::POLLIN),
+            Awaited::Descriptor(libc::POLLOUT),
+        );
+        let (time, awaited, error) = match call.number {
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_poll => (millis(third), Awaited::List, 0),
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_epoll_wait => (millis(fourth), input, 0),
+            libc::SYS_epoll_pwait if fifth == 0 => (millis(fourth), input, 0),
+            libc::SYS_epoll_pwait2 if fifth == 0 => (time_at(fourth), input, 0),
+            libc::SYS_nanosleep => (sleep(first, second), Awaited::Nothing, 0),
+            libc::SYS_clock_nanosleep if is_relative_sleep() => {
+                (sleep(third, fourth), Awaited::Nothing, 0)
+            }
+            libc::SYS_read
+            | libc::SYS_readv
+            | libc::SYS_recvfrom
+            | libc::SYS_recvmsg
+            | libc::SYS_recvmmsg
+            | libc::SYS_accept
+            | libc::SYS_accept4 => (receiving(), input, libc::EAGAIN),
+            libc::SYS_write
+            | libc::SYS_writev
+            | libc::SYS_sendto
+            | libc::SYS_sendmsg
+            | libc::SYS_sendmmsg => (sending(), output, libc::EAGAIN),
+            libc::SYS_connect => (sending(), output, libc::EINPROGRESS),
+            _ => return None,
+        };
+        Some(Self {
+            time: time?,
+            awaited,
+            error,
+        })
+    }
+}
+
+/// The `timespec` at an address of the program's.
+fn time_at(address: u64) -> Option<Duration> {
+    let time = address as usize as *const [u64; 2];
+    if !is_readable(time as usize) || !is_readable(time as usize + 8) {
+        return None;
+    }
+    // SAFETY: the kernel has just read both words, and any value will do.
+    let [seconds, nanos] = unsafe { time.read_unaligned() };
+    Duration::from_secs(seconds).checked_add(Duration::from_nanos(nanos))
+}

@@ -1,0 +1,50 @@
+//! glibc's `malloc` and its record of a thread. What differs between versions is measured instead:
+//! the length of an arena, whether it has fast bins, and how many blocks a thread caches.
+
+// https://sourceware.org/git/?p=glibc.git;a=blob;f=malloc/malloc.c
+
+/// A chunk starts with two words: the size of the chunk before it, if that is free, and its own
+/// size, whose lowest bit says that the chunk before it is in use.
+pub(crate) const CHUNK_HEADER_BYTES: u64 = 16;
+/// From this version on, a free chunk's link is mangled and its second word is a random key.
+pub(crate) const FIRST_VERSION_WITH_KEYS: (u32, u32) = (2, 34);
+/// The requests that fill each size of chunk that a thread's cache takes.
+pub(crate) fn cached_sizes() -> impl Iterator<Item = usize> {
+    (24..=1032).step_by(16)
+}
+/// In an arena that has them, their first chunks come just before the address of the top.
+pub(crate) const FAST_BINS: usize = 10;
+pub(crate) const MOST_ARENA_BYTES: u64 = 4096;
+/// The first arena, which is a static of the program where glibc is linked statically.
+pub(crate) const MAIN_ARENA: &str = "main_arena";
+
+// https://sourceware.org/git/?p=glibc.git;a=blob;f=malloc/arena.c
+
+/// The size and alignment of each heap but the first.
+pub(crate) const HEAP_BYTES: u64 = 64 << 20;
+/// A heap starts with its arena, the heap before it, its size and how much of it is accessible.
+/// The arena follows that header, in its first heap.
+pub(crate) const HEAP_HEADER_BYTES: [u64; 2] = [32, 48];
+
+// https://sourceware.org/git/?p=glibc.git;a=blob;f=nptl/descr.h
+
+/// Covers the part of the record of a thread that can point to the program's data.
+pub(crate) const CONTROL_BLOCK_BYTES: u64 = 2304;
+
+// https://sourceware.org/git/?p=glibc.git;a=blob;f=nptl/allocatestack.c
+
+/// How much of an exited thread's stack a new thread gets as it is, on x86_64. On aarch64 it is
+/// 128 KiB, but few threads reach that deep.
+pub(crate) const REUSED_STACK_BYTES: usize = 20 << 10;
+
+/// How the file name of the C library starts, and those of the others that come with it.
+pub(crate) const C_LIBRARY: [&str; 2] = ["libc.", "libc-2."];
+pub(crate) const OTHER_LIBRARIES: [&str; 7] = [
+    "libpthread",
+    "libdl.",
+    "libgcc_s.",
+    "ld-linux",
+    "ld-musl",
+    "ld-2.",
+    "linux-vdso.",
+];
