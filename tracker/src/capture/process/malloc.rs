@@ -196,16 +196,19 @@ fn heap_at(image: &Image, start: u64) -> Option<Heap> {
     })
 }
 
-/// The length of an arena differs between versions. Its words are addresses, which are no sizes,
-/// and then a few counts, which do not lead on to a further chunk.
+/// The length of an arena differs between versions. It ends with how much memory it has had.
 fn first_chunk_after_arena(word: &dyn Fn(u64) -> Option<u64>, heap: Range<u64>) -> Option<u64> {
     let next = |chunk: u64| {
         let size = word(chunk + 8)? & !7;
         (size >= 2 * HEADER && size % HEADER == 0 && size <= heap.end - chunk).then(|| chunk + size)
     };
+    let is_amount = |it: u64| it.is_multiple_of(4096) && (1..heap.start).contains(&it);
     // No chunk is before the first, which glibc says as if one were in use.
     let is_first = |&chunk: &u64| {
-        word(chunk) == Some(0)
+        [8, 16]
+            .iter()
+            .any(|back| word(chunk - back).is_some_and(is_amount))
+            && word(chunk) == Some(0)
             && word(chunk + 8).is_some_and(|it| it & 1 == 1)
             && next(chunk).is_some_and(|it| it == heap.end || next(it).is_some())
     };
@@ -227,7 +230,7 @@ mod tests {
             words.extend([0, 0x41, START, 0, 0, 33, 0x2_1000, 0x2_1000]);
             let first = START + 8 * words.len() as u64;
             words.extend([0, 0x35, 0, 0, 0, 0, 0, (heap.end - first - 0x30) | 1]);
-            let word = |address: u64| words.get((address - START) as usize / 8).copied();
+            let word = |address: u64| words.get(address.checked_sub(START)? as usize / 8).copied();
             assert_eq!(first_chunk_after_arena(&word, heap.clone()), Some(first));
         }
     }
