@@ -1,5 +1,6 @@
 //! Compiles the sources in `fixtures/`.
 
+use std::collections::BTreeSet;
 use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -7,7 +8,7 @@ use std::sync::OnceLock;
 use std::time::SystemTime;
 
 use crate::child::{run, target_setting};
-use crate::scratch::target_folder;
+use crate::scratch::{profile_folder, target_folder};
 
 pub fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))
@@ -47,15 +48,10 @@ pub fn compiler(source: &Path, output: &Path, linkage: Linkage) -> Command {
 
 /// The same for a crate of another name.
 pub fn compiler_of(name: &str, source: &Path, output: &Path, linkage: Linkage) -> Command {
-    let library = linkage.library();
     let mut rustc = Command::new("rustc");
     rustc
         .args(["--edition=2024", "--crate-name", name])
-        .arg(format!("--extern=heaplens={}", library.display()))
-        .arg(format!(
-            "-Ldependency={}",
-            library.parent().unwrap().display()
-        ))
+        .args(linkage.flags())
         .arg(source)
         .arg("-o")
         .arg(output);
@@ -63,14 +59,15 @@ pub fn compiler_of(name: &str, source: &Path, output: &Path, linkage: Linkage) -
 }
 
 impl Linkage {
-    fn library(self) -> &'static Path {
-        static DEV: OnceLock<PathBuf> = OnceLock::new();
-        static LTO: OnceLock<PathBuf> = OnceLock::new();
+    /// What makes rustc find this build of heaplens.
+    pub fn flags(self) -> &'static [String] {
+        static DEV: OnceLock<Vec<String>> = OnceLock::new();
+        static LTO: OnceLock<Vec<String>> = OnceLock::new();
         match self {
-            // Cargo has just built it for the running test.
+            // Cargo has just built it for the running test. Asking cargo where would build it
+            // again, unless with the very packages and options of that run.
             Self::Dev => DEV.get_or_init(|| {
-                let test = env::current_exe().unwrap();
-                newest_library(test.parent().unwrap(), modified(&test))
+                newest_library(profile_folder(), modified(&env::current_exe().unwrap()))
             }),
             Self::Lto => LTO.get_or_init(build_for_lto),
         }
@@ -81,25 +78,44 @@ fn modified(file: &Path) -> SystemTime {
     file.metadata().unwrap().modified().unwrap()
 }
 
-fn newest_library(folder: &Path, until: SystemTime) -> PathBuf {
-    let files = folder
-        .read_dir()
-        .unwrap()
-        .map(|entry| entry.unwrap().path());
-    let is_library = |file: &PathBuf| {
-        let name = file.file_name().unwrap().to_string_lossy();
-        name.starts_with("libheaplens-") && name.ends_with(".rlib") && modified(file) <= until
-    };
-    files
-        .filter(is_library)
-        .max_by_key(|file| modified(file))
-        .expect("cargo has built heaplens")
+/// Cargo keeps libraries in one folder or each in its own, as its layout has it.
+fn libraries_below(folder: &Path, levels: usize) -> Vec<PathBuf> {
+    let mut found = Vec::new();
+    // Another test's build may remove a folder meanwhile.
+    for entry in folder.read_dir().into_iter().flatten().flatten() {
+        let path = entry.path();
+        if (path.extension()).is_some_and(|it| it == "rlib" || it == env::consts::DLL_EXTENSION) {
+            found.push(path);
+        } else if levels > 0 && entry.file_type().is_ok_and(|it| it.is_dir()) {
+            found.extend(libraries_below(&path, levels - 1));
+        }
+    }
+    found
 }
 
-fn build_for_lto() -> PathBuf {
+fn newest_library(profile: &Path, until: SystemTime) -> Vec<String> {
+    let libraries = libraries_below(profile, 4);
+    let is_ours = |file: &&PathBuf| {
+        let name = file.file_name().unwrap().to_string_lossy();
+        name.starts_with("libheaplens-") && modified(file) <= until
+    };
+    let ours = libraries
+        .iter()
+        .filter(is_ours)
+        .max_by_key(|it| modified(it));
+    let ours = ours.expect("cargo has built heaplens");
+    let folders = BTreeSet::from_iter(libraries.iter().filter_map(|it| it.parent()));
+    let search = |folder: &Path| format!("-Ldependency={}", folder.display());
+    let mut flags = vec![format!("--extern=heaplens={}", ours.display())];
+    flags.extend(folders.into_iter().map(search));
+    flags
+}
+
+fn build_for_lto() -> Vec<String> {
     // No timeout: a cold build may take any time.
     let output = Command::new(env!("CARGO"))
         .current_dir(env!("CARGO_MANIFEST_DIR"))
+        .env("CARGO_BUILD_BUILD_DIR", target_folder())
         .args(["build", "--package=heaplens", "--target-dir"])
         .arg(target_folder())
         .args([
@@ -119,5 +135,5 @@ fn build_for_lto() -> PathBuf {
         "{}",
         String::from_utf8_lossy(&output.stderr)
     );
-    newest_library(&target_folder().join("lto/deps"), SystemTime::now())
+    newest_library(&target_folder().join("lto"), SystemTime::now())
 }

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::{env, fs, process};
+use std::{fs, process};
 
 /// An empty folder that is removed when dropped.
 pub struct Scratch(PathBuf);
@@ -34,12 +34,14 @@ impl Drop for Scratch {
     }
 }
 
-/// Test binaries are in `<target folder>/<profile>/deps`.
+/// The folder that cargo builds in. Projects that tests make use it as their target folder.
 pub fn target_folder() -> PathBuf {
-    env::current_exe()
-        .unwrap()
-        .ancestors()
-        .nth(3)
-        .unwrap()
-        .into()
+    profile_folder().parent().unwrap().into()
+}
+
+/// In every layout, the output of a build script is somewhere below `<profile>/build`.
+pub(crate) fn profile_folder() -> &'static Path {
+    let mut folders = Path::new(env!("OUT_DIR")).ancestors();
+    let build = folders.find(|folder| folder.ends_with("build"));
+    build.and_then(Path::parent).expect("a profile's folder")
 }
