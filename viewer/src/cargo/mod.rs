@@ -6,15 +6,18 @@ pub mod child;
 pub mod harness;
 pub mod journal;
 pub mod no_tracker;
+mod options;
 mod project;
+mod words;
 
 use std::process::Command;
 
 use anstream::ColorChoice;
 
-pub use self::arguments::{Arguments, set_own_options_apart};
+pub use self::arguments::Arguments;
 pub use self::build::build_program;
 pub use self::project::Project;
+pub use self::words::set_own_options_apart;
 use crate::exit::Error;
 
 /// The `test` profile, and any other that is not optimised, inherits these. An incremental build

@@ -39,7 +39,7 @@ impl Project {
         let metadata: Value = serde_json::from_slice(&output.stdout)
             .map_err(|cause| format!("cannot read the output of cargo metadata: {cause}"))?;
 
-        let spec = arguments.value(&["-p", "--package"]);
+        let spec = arguments.value("--package");
         let spec = spec.as_ref().map(|spec| spec.to_string_lossy());
         let is_selected = |package: &&Value| match &spec {
             Some(spec) => package["name"].as_str() == spec.split('@').next(),
@@ -53,7 +53,7 @@ impl Project {
                 .unwrap_or("target")
                 .into()
         };
-        let target_folder = arguments.value(&["--target-dir"]).unwrap_or_else(usual);
+        let target_folder = arguments.value("--target-dir").unwrap_or_else(usual);
         Ok(Ok(Self {
             folder: PathBuf::from(target_folder).join("heaplens"),
             packages: packages.cloned().collect(),

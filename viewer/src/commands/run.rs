@@ -22,7 +22,7 @@ const PATIENCE: Duration = Duration::from_secs(5);
 
 /// Build and run a program, record it, and say which kind of growth it has
 #[derive(Args)]
-#[command(override_usage = "cargo heaplens run [OPTIONS] [CARGO OPTIONS] [-- ARGS]")]
+#[command(override_usage = "cargo heaplens run [OPTIONS] [CARGO OPTIONS] [--] [ARGS]")]
 #[command(
     after_help = "Other options go to `cargo run`, and ARGS to the program. Ctrl-C ends the \
 program, and the\ndiagnosis follows. HEAPLENS_* variables set what is recorded.
@@ -46,7 +46,7 @@ pub struct Run {
 
 impl Run {
     pub fn run(self) -> Result<Exit> {
-        let arguments = Arguments::of_run(self.others.clone());
+        let arguments = Arguments::new(&self.others);
         let project = match Project::find(&arguments)? {
             Ok(project) => project,
             Err(status) => return Exit::after(status, Ok(Exit::CannotRun)),
@@ -85,7 +85,7 @@ impl Run {
         silence: &str,
     ) -> Result<(ExitStatus, bool)> {
         let mut cargo = cargo::building("run");
-        if !arguments.has(&["-q", "--quiet", "-v", "--verbose"]) {
+        if !arguments.has(&["--quiet", "--verbose"]) {
             cargo.arg("--quiet");
         }
         cargo

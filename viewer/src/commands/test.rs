@@ -43,7 +43,7 @@ pub struct Test {
 
 impl Test {
     pub fn run(self) -> Result<Exit> {
-        let arguments = Arguments::of_test(self.others.clone());
+        let arguments = Arguments::new(&self.others);
         let project = match Project::find(&arguments)? {
             Ok(project) => project,
             Err(status) => return Exit::after(status, Ok(Exit::CannotRun)),

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
 
 use heaplens::__private::send_signal;
@@ -67,9 +68,12 @@ fn arguments_go_to_cargo_and_to_the_program_whose_status_wins() {
     assert_has(&out, &[words, "undecided"]);
     assert_eq!(project.files("logs", ".timeline").len(), 1);
 
-    let (out, log) = ended_with(0, project.run("run idle 0"));
+    let (out, log) = ended_with(0, project.run("run idle 0 0 -o bar --json"));
     let usual = target_folder().join("heaplens/runs/busy-shop");
-    assert_has(&out, &["discounts false"]);
+    assert_has(
+        &out,
+        &[r#""0", "-o", "bar", "--json"] and discounts false"#],
+    );
     assert_has(&log, &[&path_in(&usual, "report.html")]);
     fs::remove_dir_all(usual).unwrap();
 
@@ -82,6 +86,28 @@ fn arguments_go_to_cargo_and_to_the_program_whose_status_wins() {
         &ended_with(1, project.run("run --no-such-option")).1,
         &["--no-such-option"],
     );
+}
+
+#[test]
+fn a_short_option_that_only_a_newer_cargo_has_reaches_each_use_of_cargo() {
+    // It declares `-m` if the real one does not.
+    let newer = format!(
+        "#!/bin/sh\n{:?} \"$@\" | sed 's/^      --manifest-path/  -m, --manifest-path/'",
+        env!("CARGO")
+    );
+    let files = [("src/main.rs", SHOP), ("away/cargo", &newer)];
+    let project = Project::new("distant-shop", DEPENDENCY, &files);
+    // What cargo would find without the option.
+    project.write("away/Cargo.toml", "broken");
+    let cargo = project.path("away/cargo");
+    fs::set_permissions(&cargo, fs::Permissions::from_mode(0o755)).unwrap();
+    let mut command = project.command("run -qm ../Cargo.toml -o ../logs idle 0");
+    command
+        .current_dir(project.path("away"))
+        .env("CARGO", cargo);
+    let (out, _) = ended_with(0, command.output().unwrap());
+    assert_has(&out, &[r#"open with ["idle", "0"]"#]);
+    assert_eq!(project.files("logs", ".timeline").len(), 1);
 }
 
 #[test]
