@@ -11,6 +11,7 @@ mod native;
 mod no_tracker;
 mod recipes;
 mod references;
+mod rerun;
 mod short_of_memory;
 mod symbols;
 mod toolchains;

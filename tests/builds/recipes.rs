@@ -111,10 +111,11 @@ fn a_planted_leak_fails_each_kind_of_test() {
     let commands = rerun_commands(&output);
     assert_eq!(commands.len(), 8);
     for command in commands {
-        let completed = command.replace("engine  # add", "engine --features leak-tests  # add");
-        let again = with_a_leak(&workspace, &completed);
-        assert_eq!(again.matches(" ... FAILED\n").count(), 1);
-        assert_eq!(rerun_commands(&again), [command]);
+        let again = with_a_leak(&workspace, command);
+        // A doctest does not know its name, so both packages' run.
+        let tests = if command.contains(" --doc ") { 2 } else { 1 };
+        assert_eq!(again.matches(" ... FAILED\n").count(), tests);
+        assert_eq!(rerun_commands(&again), vec![command; tests]);
     }
 
     let all = format!("cargo nextest run --no-fail-fast {FEATURE}");

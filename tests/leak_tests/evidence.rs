@@ -1,6 +1,8 @@
 //! What a failure leaves behind.
 
 use std::fs;
+use std::path::Path;
+use std::process::Command;
 
 use heaplens::Snapshot;
 use heaplens_tests::Scratch;
@@ -19,6 +21,13 @@ fn r#größe() {
     lose(3);
 }
 
+/// Runs a test as if without cargo, whose `--target-dir` would win over the variable.
+fn into(target: &Path, test: &str) -> Command {
+    let mut test = only(test);
+    test.env("CARGO_TARGET_DIR", target).env_remove("CARGO");
+    test
+}
+
 #[test]
 fn a_failure_fits_a_screen_and_leaves_its_evidence() {
     let target = Scratch::create();
@@ -26,14 +35,13 @@ fn a_failure_fits_a_screen_and_leaves_its_evidence() {
     fs::create_dir_all(&folder).unwrap();
     fs::write(folder.join("stale.svg"), "").unwrap();
 
-    let mut test = only("evidence::größe");
     let parts = [
         &format!("evidence: {}\n", folder.display()),
-        "rerun:    cargo test -p heaplens-tests --test leak_tests ",
-        " -- --exact evidence::größe --include-ignored\n",
-        "leak_tests/evidence.rs:10:1",
+        " test -p heaplens-tests ",
+        " -- --exact evidence::größe --include-ignored  # add the features",
+        "leak_tests/evidence.rs:12:1",
     ];
-    let output = fails(test.env("CARGO_TARGET_DIR", &*target), &parts);
+    let output = fails(&mut into(&target, "evidence::größe"), &parts);
     let message = output.lines().skip_while(|line| !line.starts_with("leak:"));
     assert!(
         message
@@ -54,10 +62,7 @@ fn a_failure_fits_a_screen_and_leaves_its_evidence() {
 #[test]
 fn a_passed_limit_leaves_a_flamegraph_of_what_was_allocated() {
     let target = Scratch::create();
-    fails(
-        only("budgets::bytes::planted").env("CARGO_TARGET_DIR", &*target),
-        &[],
-    );
+    fails(&mut into(&target, "budgets::bytes::planted"), &[]);
     let folder = target.join("heaplens/heaplens-tests/leak_tests/budgets.bytes.planted");
     let flamegraph = fs::read_to_string(folder.join("allocated.svg")).unwrap();
     assert!(flamegraph.contains("3,000 B in 3 blocks") && flamegraph.contains("budgets::work"));
@@ -74,8 +79,5 @@ fn an_unwritable_folder_does_not_hide_the_failure() {
         "evidence is incomplete: cannot create",
         "rerun:",
     ];
-    fails(
-        only("evidence::größe").env("CARGO_TARGET_DIR", file),
-        &parts,
-    );
+    fails(&mut into(&file, "evidence::größe"), &parts);
 }

@@ -1,143 +1,109 @@
-//! How the running program was built, as far as cargo's folders and variables tell.
+//! How the running program was built, from its path and from what cargo tells.
 
-use std::ffi::OsStr;
+use std::env;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::sync::OnceLock;
 
-use crate::model::json::{self, Access};
+use super::invocation::Invocation;
+use super::layout::{Kind, Layout};
+use super::workspace::{Target, Workspace};
+use crate::model::collect::CollectVec;
 
-/// The kinds of target, by what their fingerprint's name starts with, and their flags.
-const KINDS: [(&str, &str); 6] = [
-    ("lib-", "--lib"),
-    ("proc-macro-", "--lib"),
-    ("integration-test-", "--test"),
-    ("bin-", "--bin"),
-    ("example-", "--example"),
-    ("bench-", "--bench"),
-];
-
-#[derive(Debug, Default)]
-pub(crate) struct Build {
-    pub target_folder: PathBuf,
+#[derive(Debug)]
+pub(super) struct Build {
+    pub layout: Layout,
     pub package: Option<String>,
-    /// The cargo target's name, such as `server` for `tests/server.rs`.
-    pub target: String,
-    /// The folder of the profile: `debug`, `release` or a custom profile's name.
-    pub profile: Option<String>,
-    /// Whether it is a test binary that cargo built.
-    pub is_test: bool,
-    pub is_doctest: bool,
-    /// What selects this binary and its features on cargo's command line.
-    pub selection: Vec<String>,
+    pub invocation: Option<Invocation>,
+    pub workspace: Option<Workspace>,
 }
 
 impl Build {
-    pub fn of_this_program() -> Self {
-        let mut build = Self::at(
-            &env::current_exe().unwrap_or_default(),
-            env::var("CARGO_PKG_NAME").ok(),
-        );
-        let chosen = env::var_os("CARGO_TARGET_DIR").map(PathBuf::from);
-        // A relative one starts where cargo was run, which is not known here.
-        if let Some(chosen) = chosen.filter(|folder| folder.is_absolute()) {
-            build.target_folder = chosen;
-        } else if build.profile.is_none() {
-            build.target_folder = workspace_folder().join("target");
-        }
-        build
+    /// The first call may start a process, so this is only for a failure.
+    pub fn of_this_program() -> &'static Self {
+        static BUILD: OnceLock<Build> = OnceLock::new();
+        BUILD.get_or_init(|| {
+            let mut build = Self {
+                layout: Layout::of_this_program(),
+                package: env::var("CARGO_PKG_NAME").ok(),
+                invocation: None,
+                workspace: None,
+            };
+            if let Some(cargo) = env::var_os("CARGO") {
+                let invocation = Invocation::of_this_process();
+                let folder =
+                    (invocation.as_ref()).map_or_else(package_folder, |it| it.folder.clone());
+                build.workspace = Workspace::ask(&cargo, &folder, invocation.as_ref());
+                build.invocation = invocation;
+                // A cargo that has no such target only runs the test that started this program.
+                if build.layout.kind != Kind::Doctest && build.targets(None).is_empty() {
+                    build.invocation = None;
+                }
+            }
+            build
+        })
     }
 
-    pub(super) fn at(executable: &Path, package: Option<String>) -> Self {
-        let stem = executable.file_stem().unwrap_or_default().to_string_lossy();
-        let is_hash = |text: &str| text.len() == 16 && text.bytes().all(|b| b.is_ascii_hexdigit());
-        let hashed = stem.rsplit_once('-').filter(|(_, end)| is_hash(end));
-        let is_doctest = stem == "rust_out";
-        let mut build = Self {
-            package,
-            target: match hashed {
-                Some((name, _)) => name.to_owned(),
-                None if is_doctest => "doctests".to_owned(),
-                None => stem.to_string(),
-            },
-            is_doctest,
-            ..Self::default()
-        };
-        let mut folders = executable.ancestors().skip(1).take(2);
-        let Some(profile) = folders.find(|folder| folder.join(".fingerprint").is_dir()) else {
-            build.is_test = hashed.is_some();
-            return build;
-        };
-        build.profile = name_of(profile).map(str::to_owned);
-        if let Some((_, hash)) = hashed {
-            build.is_test = executable.parent().and_then(name_of) == Some("deps");
-            build.read_fingerprint(&profile.join(".fingerprint"), hash);
-        }
-        let mut folder = profile.parent().unwrap_or(profile);
-        if let Some((parent, triple)) = folder.parent().zip(name_of(folder))
-            && triple.matches('-').count() >= 2
-            && parent.join(".rustc_info.json").is_file()
-            && !folder.join(".rustc_info.json").is_file()
-        {
-            build.selection.extend(["--target".into(), triple.into()]);
-            folder = parent;
-        }
-        build.target_folder = folder.to_owned();
-        build
-    }
-
-    /// Cargo does not promise this layout. Without it the command is less narrow, but still runs.
-    fn read_fingerprint(&mut self, fingerprints: &Path, hash: &str) -> Option<()> {
-        let suffix = format!("-{hash}");
-        let unit = entries(fingerprints).find(|unit| has_suffix(unit, &suffix))?;
-        self.package = Some(name_of(&unit)?.strip_suffix(&suffix)?.to_owned());
-        let file = entries(&unit).find(|file| has_suffix(file, ".json"))?;
-        let name = file.file_stem()?.to_str()?.strip_prefix("test-")?;
-        let (flag, name) = KINDS
+    /// Those that this program may be: a library and a program often have one name. `source` is a
+    /// file of its code, which settles that if it is the root of one.
+    pub fn targets(&self, source: Option<&Path>) -> Vec<&Target> {
+        let crate_name = |name: &str| name.replace('-', "_");
+        let mut targets = self
+            .workspace
             .iter()
-            .find_map(|(kind, flag)| Some((*flag, name.strip_prefix(kind)?)))?;
-        self.is_test = true;
-        self.target = name.to_owned();
-        self.selection.push(flag.to_owned());
-        self.selection
-            .extend((flag != "--lib").then(|| name.to_owned()));
-
-        let fingerprint = json::parse(&fs::read(file).ok()?);
-        let list = |key| -> Option<Vec<String>> {
-            let names = json::parse(fingerprint.key(key).as_str()?.as_bytes());
-            let names = names.as_array()?.iter();
-            names.map(|it| it.as_str().map(str::to_owned)).collect()
+            .flat_map(|it| &it.targets)
+            .collect_vec();
+        targets.retain(|target| {
+            Some(&target.package) == self.package.as_ref()
+                && crate_name(&target.name) == crate_name(&self.layout.name)
+        });
+        // The code of a library also runs in the tests of the package's other targets.
+        let is_root = |it: &&&Target| {
+            it.flag != "--lib" && source.is_some_and(|file| it.source.ends_with(file))
         };
-        let (mut features, declared) = (list("features")?, list("declared_features")?);
-        let is_default = |feature: &String| feature == "default";
-        if declared.iter().any(is_default) && !features.iter().any(is_default) {
-            self.selection.push("--no-default-features".to_owned());
+        match targets.iter().find(is_root) {
+            Some(target) => vec![target],
+            None => targets,
         }
-        features.retain(|feature| !is_default(feature));
-        if !features.is_empty() {
-            self.selection
-                .extend(["--features".to_owned(), features.join(",")]);
-        }
-        Some(())
+    }
+
+    /// The cargo target's name, such as `server` for `tests/server.rs`.
+    pub fn target_name(&self, source: Option<&Path>) -> &str {
+        let targets = self.targets(source);
+        targets.first().map_or(&self.layout.name, |it| &it.name)
+    }
+
+    pub fn target_folder(&self) -> PathBuf {
+        let invocation = self.invocation.as_ref();
+        let given =
+            invocation.and_then(|it| Some(it.folder.join(it.values("--target-dir").last()?)));
+        // A relative one starts where cargo was run, which only the invocation tells.
+        let variable = env::var_os("CARGO_TARGET_DIR").map(PathBuf::from);
+        let root = self.layout.root();
+        // Without the invocation's options, cargo may have described another build than this.
+        let described = self.workspace.as_ref().filter(|workspace| {
+            let is_its = |root: &Path| {
+                let root = root.canonicalize().ok();
+                let folders = [&workspace.build_folder, &workspace.target_folder];
+                folders.iter().any(|it| it.canonicalize().ok() == root)
+            };
+            invocation.is_some() || root.is_none_or(is_its)
+        });
+        given
+            .or(variable.filter(|folder| folder.is_absolute()))
+            .or(described.map(|workspace| workspace.target_folder.clone()))
+            .or(root.map(Path::to_owned))
+            .unwrap_or_else(|| workspace_folder().join("target"))
     }
 }
 
-fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    let entries = fs::read_dir(folder).into_iter().flatten();
-    entries.flatten().map(|entry| entry.path())
-}
-
-fn name_of(path: &Path) -> Option<&str> {
-    path.file_name().and_then(OsStr::to_str)
-}
-
-fn has_suffix(path: &Path, suffix: &str) -> bool {
-    name_of(path).is_some_and(|name| name.ends_with(suffix))
+fn package_folder() -> PathBuf {
+    let package = env::var_os("CARGO_MANIFEST_DIR").map(PathBuf::from);
+    package.unwrap_or_else(|| env::current_dir().unwrap_or_default())
 }
 
 /// The nearest folder with a lock file, from the package's up.
 fn workspace_folder() -> PathBuf {
-    let package = env::var_os("CARGO_MANIFEST_DIR").map(PathBuf::from);
-    let start = package.unwrap_or_else(|| env::current_dir().unwrap_or_default());
+    let start = package_folder();
     let mut folders = start.ancestors();
     let workspace = folders.find(|folder| folder.join("Cargo.lock").is_file());
     workspace.unwrap_or(&start).to_owned()

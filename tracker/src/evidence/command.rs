@@ -1,58 +1,126 @@
 //! The command that runs one test again.
 
 use std::borrow::Cow;
+use std::env;
+use std::path::Path;
 
-use super::Build;
+use super::build::Build;
+use super::invocation::{Invocation, Runner};
+use super::layout::Kind;
+use super::workspace::Target;
 use crate::export::printable;
 use crate::model::collect::CollectVec;
 
-/// Those of our variables that can change whether a test fails.
-const VARIABLES: [&str; 2] = ["HEAPLENS_REFERENCES", "HEAPLENS_SUPPRESSIONS"];
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Runner {
-    Cargo,
-    Nextest,
-}
+/// Variables that can change whether a test fails.
+const VARIABLES: [&str; 3] = [
+    "CARGO_BUILD_TARGET",
+    "HEAPLENS_REFERENCES",
+    "HEAPLENS_SUPPRESSIONS",
+];
 
 /// `None` if the program is not a test. Without `test`, it runs all tests of the binary.
-pub(super) fn rerun(build: &Build, runner: Runner, test: Option<&str>) -> Option<String> {
-    let mut words = match runner {
-        _ if build.is_doctest => vec!["cargo", "test", "--doc"],
-        _ if !build.is_test => return None,
-        Runner::Cargo => vec!["cargo", "test"],
-        Runner::Nextest => vec!["cargo", "nextest", "run"],
+pub(super) fn rerun(build: &Build, source: Option<&Path>, test: Option<&str>) -> Option<String> {
+    let runner = match &build.invocation {
+        Some(invocation) => invocation.runner,
+        None if env::var_os("NEXTEST").is_some() => Runner::Nextest,
+        None => Runner::Cargo,
     };
-    if let Some(package) = &build.package {
-        words.extend(["-p", package]);
-    }
-    words.extend(build.selection.iter().map(String::as_str));
-    match (build.profile.as_deref(), runner) {
-        (None | Some("debug"), _) => {}
-        (Some("release"), _) => words.push("--release"),
-        (Some(profile), Runner::Cargo) => words.extend(["--profile", profile]),
-        (Some(profile), Runner::Nextest) => words.extend(["--cargo-profile", profile]),
-    }
+    let toolchain = chosen_toolchain();
+    let mut words = vec!["cargo"];
+    words.extend(toolchain.as_deref());
+    words.extend(arguments(build, runner, source)?);
     if let Some(test) = test {
         words.extend(["--", "--exact", test]);
     }
     let is_ignored_too = |argument| argument == "--ignored" || argument == "--include-ignored";
-    if test.is_some() && std::env::args_os().any(is_ignored_too) {
+    if test.is_some() && env::args_os().any(is_ignored_too) {
         words.push("--include-ignored");
     }
     let variables = VARIABLES.iter().filter(|_| cfg!(unix)).filter_map(|name| {
-        let value = std::env::var(name).ok()?;
+        let value = env::var(name).ok()?;
         Some(format!("{name}={}", quoted(&value)).into())
     });
     let line = variables
         .chain(words.into_iter().map(quoted))
         .collect_vec()
         .join(" ");
-    // A doctest knows neither its name nor how it was built.
-    Some(match build.is_doctest {
-        true => line + "  # add the features and profile that you used",
-        false => line,
+    Some(match (&build.invocation, build.layout.profile()) {
+        (Some(_), _) => line,
+        (None, Some(_)) => line + "  # add the features that you used",
+        (None, None) => line + "  # add the features and profile that you used",
     })
+}
+
+/// Rustup takes `+nightly` off the command line before cargo starts.
+fn chosen_toolchain() -> Option<String> {
+    env::var_os("RUSTUP_TOOLCHAIN_SOURCE").filter(|source| source == "cli")?;
+    Some(format!("+{}", env::var("RUSTUP_TOOLCHAIN").ok()?))
+}
+
+/// The subcommand, and the options that build and select the program.
+pub(super) fn arguments<'a>(
+    build: &'a Build,
+    runner: Runner,
+    source: Option<&Path>,
+) -> Option<Vec<&'a str>> {
+    let mut words = match (build.layout.kind, runner) {
+        (Kind::Program, _) => return None,
+        (Kind::Doctest, _) => vec!["test", "--doc"],
+        (Kind::Test, Runner::Cargo) => vec!["test"],
+        (Kind::Test, Runner::Nextest) => vec!["nextest", "run"],
+    };
+    // Cargo unifies the features of the packages that it builds together, so those stay together.
+    let is_alone = (build.invocation.as_ref()).is_none_or(|it| selects_one_package(build, it));
+    if let Some(package) = build.package.as_ref().filter(|_| is_alone) {
+        words.extend(["-p", package]);
+    }
+    let targets = build.targets(source);
+    words.extend(targets.iter().flat_map(|target| target.selector()));
+    match &build.invocation {
+        Some(invocation) => {
+            for (name, value) in &invocation.options {
+                if !(is_alone && *name == "--package") {
+                    words.push(name);
+                    words.extend(value.as_deref());
+                }
+            }
+        }
+        None => words.extend(options_in_path(build, runner)),
+    }
+    // A test of the same name may fail in a program that runs earlier.
+    if targets.len() > 1 || (!is_alone && has_namesakes(build, &targets)) {
+        words.push("--no-fail-fast");
+    }
+    Some(words)
+}
+
+fn selects_one_package(build: &Build, invocation: &Invocation) -> bool {
+    match invocation.values("--package").collect_vec()[..] {
+        _ if invocation.has("--workspace") || invocation.has("--all") => false,
+        [] => (build.workspace.as_ref()).is_some_and(|it| it.default_members == 1),
+        [only] => Some(only) == build.package.as_deref(),
+        _ => false,
+    }
+}
+
+/// Whether what selects `targets` may select those of other packages too.
+fn has_namesakes(build: &Build, targets: &[&Target]) -> bool {
+    let all = build.workspace.iter().flat_map(|it| &it.targets);
+    let selected = all.filter(|it| targets.iter().any(|ours| ours.selector() == it.selector()));
+    targets.is_empty() || selected.count() > targets.len()
+}
+
+fn options_in_path(build: &Build, runner: Runner) -> Vec<&str> {
+    let mut words = match (build.layout.profile(), runner) {
+        (None | Some("debug"), _) => vec![],
+        (Some("release"), _) => vec!["--release"],
+        (Some(profile), Runner::Cargo) => vec!["--profile", profile],
+        (Some(profile), Runner::Nextest) => vec!["--cargo-profile", profile],
+    };
+    if let Some(triple) = build.layout.triple() {
+        words.extend(["--target", triple]);
+    }
+    words
 }
 
 /// As one word for a shell, and harmless on a terminal.

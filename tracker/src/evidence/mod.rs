@@ -4,16 +4,21 @@
 
 mod build;
 mod command;
+mod invocation;
 pub(crate) mod journal;
+mod layout;
 #[cfg(test)]
 mod tests;
+mod workspace;
 
 use std::panic::Location;
 use std::path::{Path, PathBuf};
 use std::{env, fs, thread};
 
-pub(crate) use self::build::Build;
-use self::command::{Runner, quoted};
+use self::build::Build;
+use self::command::quoted;
+use self::layout::Kind;
+pub(crate) use self::layout::Layout;
 use crate::export::printable;
 use crate::own::write_atomically;
 use crate::{Error, Snapshot};
@@ -35,31 +40,31 @@ impl Evidence {
     pub fn of_running_test(caller: &Location) -> Self {
         let build = Build::of_this_program();
         // Rustdoc merges doctests into a file whose folder changes with every run.
-        let file = Path::new(caller.file());
-        let file = file
+        let source = Path::new(caller.file());
+        let file = source
             .file_name()
-            .filter(|_| file.is_absolute())
-            .unwrap_or(file.as_ref());
+            .filter(|_| source.is_absolute())
+            .unwrap_or(source.as_ref());
         let place = format!("{}-{}", file.display(), caller.line());
         match running_test() {
-            Some(test) if build.is_test => Self::open(&build, &test, Some(&test)),
-            _ => Self::open(&build, &place, None),
+            Some(test) if build.layout.kind == Kind::Test => {
+                Self::open(Some(source), &test, Some(&test))
+            }
+            _ => Self::open(Some(source), &place, None),
         }
     }
 
     /// For a test whose thread has ended.
     pub fn of_test(test: &str) -> Self {
-        Self::open(&Build::of_this_program(), test, Some(test))
+        Self::open(None, test, Some(test))
     }
 
-    fn open(build: &Build, name: &str, test: Option<&str>) -> Self {
-        let package = build.package.as_deref().unwrap_or(&build.target);
-        let mut folder = build.target_folder.join("heaplens");
-        folder.extend([package, &build.target, name].map(file_name));
-        let runner = match env::var_os("NEXTEST") {
-            Some(_) => Runner::Nextest,
-            None => Runner::Cargo,
-        };
+    fn open(source: Option<&Path>, name: &str, test: Option<&str>) -> Self {
+        let build = Build::of_this_program();
+        let target = build.target_name(source);
+        let package = build.package.as_deref().unwrap_or(target);
+        let mut folder = build.target_folder().join("heaplens");
+        folder.extend([package, target, name].map(file_name));
         // The files of an earlier failure would pass for this one's.
         let _ = fs::remove_dir_all(&folder);
         let trouble = fs::create_dir_all(&folder).err().map(|cause| {
@@ -69,7 +74,7 @@ impl Evidence {
         Self {
             folder,
             test: test.map(str::to_owned),
-            command: command::rerun(build, runner, test),
+            command: command::rerun(build, source, test),
             last_snapshot: None,
             trouble,
         }

@@ -9,7 +9,7 @@ use std::{fs, io};
 
 use super::Test;
 use super::budget::{FIGURES, Figures};
-use crate::evidence::{self, Build, file_name};
+use crate::evidence::{self, Layout, file_name};
 use crate::export::{printable, shortened};
 use crate::model::file::atomic;
 use crate::os::environment;
@@ -50,11 +50,11 @@ impl File {
         } else {
             "release"
         };
-        let profile = Build::of_this_program().profile;
+        let layout = Layout::of_this_program();
         let mut path = text_file::in_package(FOLDER.as_ref());
         path.extend([
             format!("{ARCH}-{OS}{LIBRARY}"),
-            file_name(profile.as_deref().unwrap_or(by_assertions)),
+            file_name(layout.profile().unwrap_or(by_assertions)),
             file_name(crate_name),
             file_name(&name) + ".txt",
         ]);
