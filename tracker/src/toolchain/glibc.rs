@@ -26,6 +26,18 @@ pub(crate) const HEAP_BYTES: u64 = 64 << 20;
 /// The arena follows that header, in its first heap.
 pub(crate) const HEAP_HEADER_BYTES: [u64; 2] = [32, 48];
 
+// https://sourceware.org/git/?p=glibc.git;a=blob;f=sysdeps/unix/sysv/linux/x86_64/syscall_cancel.S
+
+/// `mov [rsp + 8], r11; syscall; ret`, from version 2.41 on.
+#[cfg(target_arch = "x86_64")]
+pub(crate) const END_OF_CANCELLABLE_CALL: [u8; 8] =
+    [0x4c, 0x89, 0x5c, 0x24, 0x08, 0x0f, 0x05, 0xc3];
+/// `mov rsi, [rsp + ...]`, with which its caller passes on the number of the call.
+#[cfg(target_arch = "x86_64")]
+pub(crate) const LOAD_OF_NUMBER: [u8; 4] = [0x48, 0x8b, 0x74, 0x24];
+#[cfg(target_arch = "x86_64")]
+pub(crate) const MOST_CODE_BYTES: u64 = 4 << 20;
+
 // https://sourceware.org/git/?p=glibc.git;a=blob;f=nptl/descr.h
 
 /// Covers the part of the record of a thread that can point to the program's data.

@@ -10,6 +10,7 @@ use crate::os::linux::freeze::restart::{Awaited, Timeout};
 use crate::os::linux::freeze::tasks::Call;
 use crate::os::linux::freeze::{ReadWords, Registers};
 use crate::os::linux::stack::is_readable;
+use crate::toolchain::glibc;
 
 /// The result takes the place of the call's number instead.
 pub(in super::super) const OVERWRITES_FIRST_ARGUMENT: bool = false;
@@ -29,15 +30,43 @@ pub(in super::super) fn interrupted_call(context: &ucontext_t, seen: Option<Call
         stack_pointer: register(REG_RSP),
         return_address: register(REG_RIP),
     };
+    let (after, stack) = (register(REG_RIP), register(REG_RSP));
     let same = seen.filter(|it| *it == call(it.number));
-    same.or_else(|| number_in_code(register(REG_RIP)).map(call))
+    // The thread may have woken and begun another call in the instant before the signal.
+    (number_on_stack(after, stack).map(call))
+        .or(same)
+        .or_else(|| number_in_code(after).map(call))
 }
 
-/// For a thread that has woken and begun another call in the instant before the signal.
-fn number_in_code(return_address: u64) -> Option<i64> {
-    let start = return_address.checked_sub(8)? as usize;
-    // SAFETY: the kernel has just read those eight bytes, which are code of a stopped thread.
-    let code = is_readable(start).then(|| unsafe { (start as *const [u8; 8]).read() })?;
+/// The bytes that end at `address`, in the code or on the stack of a stopped thread.
+fn bytes_before<const N: usize>(address: u64) -> Option<[u8; N]> {
+    let (start, last_word) = (
+        address.checked_sub(N as u64)? as usize,
+        address as usize - 8,
+    );
+    // SAFETY: the kernel has just read both ends, which are less than a page apart.
+    (is_readable(start) && is_readable(last_word))
+        .then(|| unsafe { (start as *const [u8; N]).read() })
+}
+
+/// glibc makes all calls that can be cancelled at one place, whose caller has the number for its
+/// seventh argument, just above its own return address.
+fn number_on_stack(after_call: u64, stack: u64) -> Option<i64> {
+    let word = |address: u64| bytes_before(address + 8).map(u64::from_ne_bytes);
+    if bytes_before(after_call + 1)? != glibc::END_OF_CANCELLABLE_CALL {
+        return None;
+    }
+    let caller: [u8; 32] = bytes_before(word(stack)?)?;
+    let load = caller
+        .windows(5)
+        .rfind(|it| it[..4] == glibc::LOAD_OF_NUMBER)?;
+    let place = stack + 8 + u64::from(load[4]);
+    let is_return_address = word(place - 8)?.abs_diff(after_call) < glibc::MOST_CODE_BYTES;
+    Some(word(place)? as i64).filter(|it| is_return_address && (0..512).contains(it))
+}
+
+fn number_in_code(after_call: u64) -> Option<i64> {
+    let code: [u8; 8] = bytes_before(after_call)?;
     match code {
         // A prefix would make the instruction one for `r8d`.
         [0x41, 0xb8, ..] | [_, _, _, 0x45, 0x31, 0xc0, ..] => None,
