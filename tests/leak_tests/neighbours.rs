@@ -1,7 +1,7 @@
 //! Tests that run at the same time.
 
 use std::hint::black_box;
-use std::io::{ErrorKind, Read, Write};
+use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
 use std::sync::{Barrier, LazyLock, Mutex, OnceLock};
 use std::thread;
@@ -274,10 +274,7 @@ mod listening {
             .unwrap();
         let task = std::fs::canonicalize("/proc/thread-self").unwrap();
         LISTENER.set(task.join("stat")).unwrap();
-        match socket.read(&mut [0]) {
-            Err(error) if error.kind() == ErrorKind::Interrupted => println!("was interrupted"),
-            result => println!("read {} byte", result.unwrap()),
-        }
+        println!("read {} byte", socket.read(&mut [0]).unwrap());
     }
 
     /// Writes when the calling test's thread ends, which is after it has been judged.
@@ -317,15 +314,15 @@ mod listening {
 }
 
 #[test]
-fn only_a_suspected_loss_sends_a_signal() {
-    for (test, tally, heard) in [
-        ("leaves_held_blocks", "2 passed; 0 failed", "read 1 byte"),
-        ("loses_a_block", "1 passed; 1 failed", "was interrupted"),
+fn a_neighbours_timed_read_goes_on() {
+    for (test, tally) in [
+        ("leaves_held_blocks", "2 passed; 0 failed"),
+        ("loses_a_block", "1 passed; 1 failed"),
     ] {
         let mut tests = harness();
         tests.args(["--test-threads=2", "--show-output", "--exact"]);
         tests.args(["listens", test].map(|name| format!("neighbours::listening::{name}")));
-        ends(&mut tests, tally, &[heard]);
+        ends(&mut tests, tally, &["read 1 byte"]);
     }
 }
 

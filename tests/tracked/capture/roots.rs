@@ -167,7 +167,7 @@ fn every_kind_of_root_holds_its_block() {
         for size in 7001..=7009 {
             assert_eq!(is_lost(&heap, size), Some(false), "{size}");
         }
-        assert_eq!(is_lost(&heap, 7010), Some(true));
+        assert_eq!(is_lost(&heap, 7010), Some(true), "{heap}");
     });
 }
 
