@@ -10,6 +10,7 @@ use crate::model::collect::CollectVec;
 use crate::model::heap::HeapState;
 use crate::model::image::{RootAreas, StoppedThread};
 use crate::os;
+use crate::os::linux::freeze::child::PAGE_BYTES;
 use crate::os::linux::freeze::{
     Answer, CallerRegisters, RED_ZONE, Registers, STACK_POINTER, saved_registers, sys,
     thread_pointer,
@@ -241,7 +242,11 @@ impl Reader<'_> {
         // Where it left its own stack is unknown, so all of that counts.
         let whole = || {
             let mapped = self.layout.around(own_stack.end - 1);
-            mapped.map_or(own_stack.end, |it| it.start.max(own_stack.start))..own_stack.end
+            let start = mapped.map_or(own_stack.end, |it| it.start.max(own_stack.start));
+            // A guard need not be a mapping of its own.
+            let mut pages = (start..own_stack.end).step_by(PAGE_BYTES);
+            let readable = pages.find(|&it| self.image.word(it).is_some());
+            readable.unwrap_or(start)..own_stack.end
         };
         thread.stacks = if signal_stack.contains(&pointer) {
             vec![from_pointer(signal_stack), whole()]

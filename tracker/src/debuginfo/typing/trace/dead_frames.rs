@@ -101,16 +101,20 @@ impl Tracer<'_, '_> {
         let Some(probe) = self.probe(frame) else {
             return frame.top.is_some();
         };
+        self.is_precompiled(probe) || self.plans.program.describes_variables(probe)
+    }
+
+    fn is_precompiled(&mut self, probe: u64) -> bool {
         let calls = self.plans.program.calls_at(probe);
         calls.last().is_some_and(|it| it.is_precompiled)
-            || self.plans.program.describes_variables(probe)
     }
 
     /// The blocks that a variable of any frame points into, or what it borrows from the stack does.
     fn blocks_in_variables(&mut self, held: &Held) -> HashSet<u32> {
         let mut values: Vec<(Die, Window, u64)> = Vec::new();
         for frame in &held.frames {
-            let Some(probe) = self.probe(frame) else {
+            // A distribution's standard library lists its variables, even those that are not set yet.
+            let Some(probe) = self.probe(frame).filter(|&it| !self.is_precompiled(it)) else {
                 continue;
             };
             let scope = self.plans.program.scope_at(probe);
