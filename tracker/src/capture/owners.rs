@@ -3,7 +3,7 @@
 use crate::model::collect::CollectVec;
 use crate::model::heap::{Block, Owner, Scope, Thread};
 use crate::os;
-use crate::record::{self, ScopeRecord, ThreadRecord};
+use crate::record::{self, Frozen, ScopeRecord, ThreadRecord};
 
 /// What can be copied of a scope without allocating.
 #[derive(Clone, Copy)]
@@ -15,12 +15,12 @@ pub(super) struct ScopeRow {
 }
 
 impl ScopeRow {
-    pub fn of(scope: &&ScopeRecord) -> Self {
+    pub fn of(scope: &ScopeRecord, frozen: &Frozen) -> Self {
         let parent = scope.parent().map(ScopeRecord::id);
         Self {
             id: scope.id(),
             parent,
-            name: scope.name(),
+            name: frozen.name_of(scope),
             is_open: !scope.has_ended(),
         }
     }

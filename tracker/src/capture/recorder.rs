@@ -182,7 +182,8 @@ impl RecorderCopy {
         self.nodes.extend_from_slice(frozen.nodes());
         frozen.add_thread_totals(&mut self.nodes);
         self.owners.extend(frozen.owners().map(owners::owner));
-        self.scopes.extend(frozen.scopes().iter().map(ScopeRow::of));
+        self.scopes
+            .extend(frozen.scopes().iter().map(|it| ScopeRow::of(it, frozen)));
         self.threads.extend_from_slice(frozen.threads());
         self.heaps.fill(frozen, self.tick);
     }

@@ -114,6 +114,11 @@ impl Frozen {
         &self.owners.scopes
     }
 
+    /// UTF-8, and its length.
+    pub fn name_of(&self, scope: &ScopeRecord) -> ([u8; 255], usize) {
+        self.owners.name_of(scope)
+    }
+
     pub fn thread_index(&self, id: u64) -> Option<usize> {
         self.owners.thread_index(id)
     }

@@ -3,10 +3,10 @@
 //! A thread that inherited a scope and still runs may be a pool that works for others too, so its
 //! part is **shared** and is kept apart. Counting happens under the lock of the block's shard.
 
-use std::cell::Cell;
 use std::iter::successors;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use super::fields::{Key, Locked};
 use super::{Owner, Owners, SAMPLED, ScopeRecord, owner_at};
 use crate::record::sampling::count_unseen;
 
@@ -18,7 +18,7 @@ pub(super) struct OwnerCounts {
     dead_bytes: AtomicU64,
     peak: AtomicU64,
     /// What swept owners of the same thread allocated in nested scopes.
-    swept: Cell<ScopeUsage>,
+    swept: Locked<ScopeUsage>,
 }
 
 /// Nested scopes are included.
@@ -28,7 +28,7 @@ pub(super) struct ScopeCounts {
     peak_without_heirs: AtomicU64,
     peak: AtomicU64,
     /// What swept owners allocated: not shared, and shared.
-    swept: [Cell<ScopeUsage>; 2],
+    swept: [Locked<ScopeUsage>; 2],
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -54,12 +54,12 @@ impl ScopeUsage {
 }
 
 impl OwnerCounts {
-    fn usage(&self) -> ScopeUsage {
+    fn usage(&self, key: &Key) -> ScopeUsage {
         // Deaths first: while other threads work, that errs towards more live, never below zero.
         let (deaths, dead_bytes) = (self.deaths.load(Relaxed), self.dead_bytes.load(Relaxed));
         let (births, born_bytes) = (self.births.load(Relaxed), self.born_bytes.load(Relaxed));
         let live = |born: u64, dead: u64| (born.wrapping_sub(dead) as i64).max(0) as u64;
-        self.swept.get().plus(ScopeUsage {
+        self.swept.get(key).plus(ScopeUsage {
             allocations: births,
             allocated_bytes: born_bytes,
             live_blocks: live(births, deaths),
@@ -68,7 +68,7 @@ impl OwnerCounts {
         })
     }
 
-    pub fn reset(&self) {
+    pub fn reset(&self, key: &Key) {
         for count in [
             &self.births,
             &self.born_bytes,
@@ -78,19 +78,19 @@ impl OwnerCounts {
         ] {
             count.store(0, Relaxed);
         }
-        self.swept.take();
+        self.swept.set(key, ScopeUsage::default());
     }
 }
 
 impl ScopeCounts {
-    pub fn reset(&self) {
+    pub fn reset(&self, key: &Key) {
         let [entered, heirs] = &self.live_bytes;
         for count in [entered, heirs, &self.peak_without_heirs, &self.peak] {
             count.store(0, Relaxed);
         }
         self.swept
             .iter()
-            .for_each(|swept| swept.set(ScopeUsage::default()));
+            .for_each(|swept| swept.set(key, ScopeUsage::default()));
     }
 }
 
@@ -175,25 +175,28 @@ impl Owners {
             .flat_map(ScopeRecord::with_ancestors);
         let mut between = scopes.take_while(|it| it.id() != scope.id());
         self.running_heir(owner, scope).is_some()
-            || between.any(|it| self.is_running(it.opening_heir()))
+            || between.any(|it| self.is_running(it.opening_heir(&self.key)))
     }
 
     /// The thread of an heir's `owner` if it runs, or else a running heir that it descends from: a
     /// pool's worker spawns threads for whichever test it serves.
     fn running_heir(&self, owner: &Owner, scope: &ScopeRecord) -> Option<u64> {
         let thread = self.thread(owner.thread()).filter(|_| owner.is_heir());
-        let is_heir = |id| scope.owners().any(|it| it.is_heir() && it.thread() == id);
+        let is_heir = |id| self.find_owner(id, scope, true).is_some();
         successors(thread, |thread| self.thread(thread.parent))
-            .take_while(|thread| thread.id > scope.last_older_thread())
+            .take_while(|thread| thread.id > scope.last_older_thread(&self.key))
             .find(|it| !it.exited && (it.id == owner.thread() || is_heir(it.id)))
             .map(|thread| thread.id)
     }
 
     pub fn usage(&self, scope: &'static ScopeRecord, with_shared: bool) -> ScopeUsage {
-        let mut parts = scope.counts.swept.each_ref().map(Cell::get);
-        for owner in scope.with_descendants().flat_map(ScopeRecord::owners) {
+        let mut parts = scope.counts.swept.each_ref().map(|it| it.get(&self.key));
+        for owner in scope
+            .with_descendants(&self.key)
+            .flat_map(|it| it.owners(&self.key))
+        {
             let part = &mut parts[self.is_shared(owner, scope) as usize];
-            *part = part.plus(owner.counts.usage());
+            *part = part.plus(owner.counts.usage(&self.key));
         }
         let [own, shared] = parts;
         if with_shared || shared.allocations == 0 {
@@ -215,7 +218,9 @@ impl Owners {
 
     /// Fills `os_ids` with heirs of `scope` that still run, and returns how many it holds.
     pub fn running_heirs(&self, scope: &'static ScopeRecord, os_ids: &mut [u64]) -> usize {
-        let owners = scope.with_descendants().flat_map(ScopeRecord::owners);
+        let owners = scope
+            .with_descendants(&self.key)
+            .flat_map(|it| it.owners(&self.key));
         let heirs = owners
             .filter(|owner| owner.is_heir())
             .filter_map(|it| self.thread(it.thread()));
@@ -232,9 +237,9 @@ impl Owners {
         let totals = ScopeUsage {
             live_blocks: 0,
             live_bytes: 0,
-            ..owner.counts.usage()
+            ..owner.counts.usage(&self.key)
         };
-        let add_to = |swept: &Cell<ScopeUsage>| swept.set(swept.get().plus(totals));
+        let add_to = |swept: &Locked<ScopeUsage>| swept.update(&self.key, |it| it.plus(totals));
         for scope in owner
             .scope()
             .into_iter()
@@ -243,10 +248,10 @@ impl Owners {
             let is_shared = self.is_shared(owner, scope);
             // With the thread's own share of the scope, they count again once it has exited.
             let thread = self.running_heir(owner, scope).unwrap_or(owner.thread());
-            let is_its_share = |it: &&Owner| {
-                it.is_heir() && it.thread() == thread && it.id.get() != owner.id.get()
-            };
-            if is_shared && let Some(share) = scope.owners().find(is_its_share) {
+            if is_shared
+                && let Some(share) = self.find_owner(thread, scope, true)
+                && !std::ptr::eq(share, owner)
+            {
                 return add_to(&share.counts.swept);
             }
             add_to(&scope.counts.swept[is_shared as usize]);

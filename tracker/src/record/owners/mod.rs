@@ -5,6 +5,7 @@
 //! have been added, one pass over the live table finds those that nothing names any more.
 
 mod counts;
+mod fields;
 mod owner;
 mod scope;
 mod sweep;
@@ -14,6 +15,7 @@ use std::ptr;
 
 pub(crate) use self::counts::ScopeUsage;
 pub(super) use self::counts::{count_birth, count_death, count_revival, take_back_birth};
+use self::fields::Key;
 pub(crate) use self::owner::Owner;
 pub(super) use self::owner::{INDEX, NO_OWNER, SAMPLED, SCOPED, owner_at};
 pub(crate) use self::scope::ScopeRecord;
@@ -35,6 +37,8 @@ pub(crate) struct ThreadRecord {
     pub exited: bool,
     /// Its owner outside every scope, or `NO_OWNER` until it needs one.
     unscoped: u32,
+    /// The first of its other owners, or `NO_OWNER`.
+    first_scoped: u32,
     is_needed: bool,
 }
 
@@ -63,6 +67,7 @@ pub(super) struct Identity {
 }
 
 pub(super) struct Owners {
+    key: Key,
     /// Ascending by id.
     pub threads: PageVec<ThreadRecord>,
     last_thread: u64,
@@ -82,6 +87,8 @@ pub(super) struct Owners {
 }
 
 pub(super) static OWNERS: Lock<Owners> = Lock::new(Owners {
+    // SAFETY: this is the one place that makes a key.
+    key: unsafe { Key::the_only_one() },
     threads: PageVec::new(),
     last_thread: 0,
     tests: 0,
@@ -110,6 +117,7 @@ impl Owners {
             name: ThreadName::default(),
             exited: false,
             unscoped: NO_OWNER,
+            first_scoped: NO_OWNER,
             is_needed: false,
         })?;
         let scope = spawner
@@ -128,14 +136,14 @@ impl Owners {
     pub fn reopen(&mut self, identity: Identity) -> bool {
         let is_known = identity.thread != 0 && owner_at(identity.owner).thread() == identity.thread;
         if is_known {
-            owner_at(identity.owner).is_reopened.set(true);
+            owner_at(identity.owner).is_reopened.set(&self.key, true);
         }
         is_known
     }
 
     /// Notes that the calling thread is exiting.
     pub fn close(&mut self, identity: Identity) {
-        owner_at(identity.owner).is_reopened.set(false);
+        owner_at(identity.owner).is_reopened.set(&self.key, false);
         if let Some(thread) = self.thread_mut(identity.thread) {
             thread.name = os::own_thread_name();
             thread.exited = true;

@@ -1,9 +1,10 @@
 //! The table of owners, whose entries never move, so that a free can reach one without a lock.
 
-use std::cell::Cell;
-use std::sync::atomic::AtomicUsize;
+use std::iter::successors;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use super::counts::OwnerCounts;
+use super::fields::{Flag, Key, Link, Locked};
 use super::{Identity, Owners, ScopeRecord};
 use crate::record::word::{load_acquire, store_release};
 
@@ -24,27 +25,25 @@ static CHUNKS: [AtomicUsize; MOST_CHUNKS] = [const { AtomicUsize::new(0) }; MOST
 #[repr(align(64))]
 pub struct Owner {
     /// 0 while unused.
-    thread: Cell<u64>,
-    scope: Cell<Option<&'static ScopeRecord>>,
+    thread: AtomicU64,
+    scope: Link<ScopeRecord>,
     /// The thread was spawned in the scope, and did not enter it.
-    is_heir: Cell<bool>,
-    pub(super) id: Cell<u32>,
-    pub(super) next_in_scope: Cell<Option<&'static Owner>>,
+    is_heir: Flag,
+    pub(super) id: Locked<u32>,
+    pub(super) next_in_scope: Locked<Option<&'static Owner>>,
+    /// The id of its thread's next owner that has a scope, or `NO_OWNER`.
+    next_of_thread: Locked<u32>,
     /// How often it is the thread's present owner, or one that the thread will return to.
-    pub(super) uses: Cell<u32>,
+    pub(super) uses: Locked<u32>,
     /// Its thread is allocating after it reported its exit.
-    pub(super) is_reopened: Cell<bool>,
-    pub(super) is_needed: Cell<bool>,
+    pub(super) is_reopened: Locked<bool>,
+    pub(super) is_needed: Locked<bool>,
     pub(super) counts: OwnerCounts,
 }
 
-// SAFETY: the cells are touched only under the lock of `OWNERS`, except that the first three are
-// read by whoever has a block or a use of the owner, which keeps them from changing.
-unsafe impl Sync for Owner {}
-
 impl Owner {
     pub fn thread(&self) -> u64 {
-        self.thread.get()
+        self.thread.load(Relaxed)
     }
 
     #[inline(always)]
@@ -57,11 +56,11 @@ impl Owner {
         self.is_heir.get()
     }
 
-    pub(super) fn retire(&self) {
-        self.thread.set(0);
+    pub(super) fn retire(&self, key: &Key) {
+        self.thread.store(0, Relaxed);
         self.scope.set(None);
-        self.uses.set(0);
-        self.counts.reset();
+        self.uses.set(key, 0);
+        self.counts.reset(key);
     }
 }
 
@@ -87,9 +86,7 @@ impl Owners {
     ) -> Option<u32> {
         let is_heir = is_heir && scope.is_some();
         let existing = match scope {
-            Some(scope) => scope
-                .owners()
-                .find(|it| it.thread() == thread && it.is_heir() == is_heir),
+            Some(scope) => self.find_owner(thread, scope, is_heir),
             None => Some(self.thread(thread)?.unscoped)
                 .filter(|&id| id != NO_OWNER)
                 .map(owner_at),
@@ -99,24 +96,55 @@ impl Owners {
             None => {
                 let index = self.unused_owners.pop().or_else(|| self.extend_owners())?;
                 let owner = owner_at(index);
-                owner.thread.set(thread);
+                owner.thread.store(thread, Relaxed);
                 owner.scope.set(scope);
                 owner.is_heir.set(is_heir);
-                owner.id.set(if scope.is_some() {
-                    index | SCOPED
-                } else {
-                    index
-                });
+                owner.id.set(
+                    &self.key,
+                    if scope.is_some() {
+                        index | SCOPED
+                    } else {
+                        index
+                    },
+                );
                 match scope {
-                    Some(scope) => scope.link_owner(owner),
+                    Some(scope) => self.link_owner(owner, scope),
                     None => self.thread_mut(thread)?.unscoped = index,
                 }
                 self.until_sweep = self.until_sweep.saturating_sub(1);
                 owner
             }
         };
-        owner.uses.set(owner.uses.get().saturating_add(1));
-        Some(owner.id.get())
+        owner.uses.update(&self.key, |it| it.saturating_add(1));
+        Some(owner.id.get(&self.key))
+    }
+
+    /// A scope can have thousands of threads, and a thread thousands of scopes. The owner is on the
+    /// lists of both, so the search ends with the shorter.
+    pub(super) fn find_owner(
+        &self,
+        thread: u64,
+        scope: &ScopeRecord,
+        is_heir: bool,
+    ) -> Option<&'static Owner> {
+        let at = |id| (id != NO_OWNER).then(|| owner_at(id));
+        let first = at(self.thread(thread)?.first_scoped);
+        let of_thread = successors(first, |it| at(it.next_of_thread.get(&self.key)));
+        let pairs = scope.owners(&self.key).zip(of_thread);
+        pairs.flat_map(<[_; 2]>::from).find(|it| {
+            it.thread() == thread
+                && it.is_heir() == is_heir
+                && it.scope().is_some_and(|it| it.id() == scope.id())
+        })
+    }
+
+    /// Puts an owner on the lists of its scope and its thread.
+    pub(super) fn link_owner(&mut self, owner: &'static Owner, scope: &ScopeRecord) {
+        scope.link_owner(&self.key, owner);
+        let id = owner.id.get(&self.key);
+        let thread = self.thread_mut(owner.thread());
+        let next = thread.map_or(NO_OWNER, |it| std::mem::replace(&mut it.first_scoped, id));
+        owner.next_of_thread.set(&self.key, next);
     }
 
     fn extend_owners(&mut self) -> Option<u32> {
@@ -135,7 +163,7 @@ impl Owners {
     /// Ends one use of an owner.
     pub fn release_owner(&mut self, id: u32) {
         let owner = owner_at(id);
-        owner.uses.set(owner.uses.get().saturating_sub(1));
+        owner.uses.update(&self.key, |it| it.saturating_sub(1));
     }
 
     /// The owner of a thread that enters `scope`; the caller releases it.
@@ -150,7 +178,7 @@ impl Owners {
         let new = self.use_owner(identity.thread, old.scope()?.nearest_open(), old.is_heir())?;
         owner_at(new)
             .is_reopened
-            .set(old.is_reopened.replace(false));
+            .set(&self.key, old.is_reopened.replace(&self.key, false));
         self.release_owner(identity.owner);
         Some(new)
     }

@@ -1,44 +1,41 @@
 //! The recorder's side of a scope.
 
-use std::cell::Cell;
 use std::iter::successors;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use super::counts::ScopeCounts;
+use super::fields::{Flag, Key, Link, Locked};
 use super::{Identity, Owner, Owners, owner_at};
-use crate::record::word::{load_acquire, store_release};
+use crate::record::live::WholeTable;
 
 /// A longer name is cut.
 const NAME_BYTES: usize = 255;
 
 /// All zeros is an unused scope.
 pub struct ScopeRecord {
-    id: Cell<u64>,
-    parent: Cell<Option<&'static ScopeRecord>>,
+    id: AtomicU64,
+    parent: Link<ScopeRecord>,
     /// The thread that opened it, if that had only inherited the parent and so may be shared; else 0.
-    opening_heir: Cell<u64>,
-    has_ended: AtomicUsize,
+    opening_heir: Locked<u64>,
+    /// Whether that is not 0, for the hook.
+    is_opened_by_heir: Flag,
+    has_ended: Flag,
     pub(super) counts: ScopeCounts,
-    pub(super) handles: Cell<usize>,
-    pub(super) is_needed: Cell<bool>,
-    first_owner: Cell<Option<&'static Owner>>,
-    first_child: Cell<Option<&'static ScopeRecord>>,
-    next_sibling: Cell<Option<&'static ScopeRecord>>,
+    pub(super) handles: Locked<usize>,
+    pub(super) is_needed: Locked<bool>,
+    first_owner: Locked<Option<&'static Owner>>,
+    first_child: Locked<Option<&'static ScopeRecord>>,
+    next_sibling: Locked<Option<&'static ScopeRecord>>,
     /// What `last_thread` was when it opened.
-    last_older_thread: Cell<u64>,
-    name: Cell<[u8; NAME_BYTES]>,
-    name_len: Cell<u8>,
+    last_older_thread: Locked<u64>,
+    name: Locked<[u8; NAME_BYTES]>,
+    name_len: Locked<u8>,
 }
-
-// SAFETY: the cells are touched only under the lock of `OWNERS`, with two exceptions. The id is read
-// by whoever has a handle, which keeps it from changing. The next two are read under a shard's
-// lock, and change only under all of those or before any block names the scope.
-unsafe impl Sync for ScopeRecord {}
 
 impl ScopeRecord {
     /// Counts from 1, and is never reused within a run.
     pub fn id(&self) -> u64 {
-        self.id.get()
+        self.id.load(Relaxed)
     }
 
     #[inline(always)]
@@ -48,37 +45,37 @@ impl ScopeRecord {
 
     #[inline(always)]
     pub fn is_opened_by_heir(&self) -> bool {
-        self.opening_heir.get() != 0
+        self.is_opened_by_heir.get()
     }
 
-    pub(super) fn opening_heir(&self) -> u64 {
-        self.opening_heir.get()
+    pub(super) fn opening_heir(&self, key: &Key) -> u64 {
+        self.opening_heir.get(key)
+    }
+
+    fn set_opening_heir(&self, key: &Key, thread: u64) {
+        self.opening_heir.set(key, thread);
+        self.is_opened_by_heir.set(thread != 0);
     }
 
     /// Forgets a parent whose figures no one can read any more, so that a relay of scopes, each
-    /// opened in the last, does not make a chain that every allocation walks. The caller holds
-    /// every shard's lock.
-    pub(super) fn skip_unheld_parent(&self) {
-        if let Some(parent) = self.parent().filter(|parent| parent.handles.get() == 0) {
+    /// opened in the last, does not make a chain that every allocation walks. No thread is
+    /// counting meanwhile, as that takes a lock of the table.
+    pub(super) fn skip_unheld_parent(&self, key: &Key, _: &WholeTable) {
+        if let Some(parent) = self.parent().filter(|parent| parent.handles.get(key) == 0) {
             self.parent.set(parent.parent());
             if !self.is_opened_by_heir() {
-                self.opening_heir.set(parent.opening_heir());
+                self.set_opening_heir(key, parent.opening_heir(key));
             }
         }
     }
 
-    /// UTF-8, and its length.
-    pub fn name(&self) -> ([u8; NAME_BYTES], usize) {
-        (self.name.get(), self.name_len.get().into())
-    }
-
     #[inline(always)]
     pub fn has_ended(&self) -> bool {
-        load_acquire(&self.has_ended) != 0
+        self.has_ended.get()
     }
 
     pub fn end(&self) {
-        store_release(&self.has_ended, 1);
+        self.has_ended.set(true);
     }
 
     pub fn with_ancestors(&'static self) -> impl Iterator<Item = &'static Self> {
@@ -89,41 +86,46 @@ impl ScopeRecord {
         self.with_ancestors().find(|scope| !scope.has_ended())
     }
 
-    pub(super) fn last_older_thread(&self) -> u64 {
-        self.last_older_thread.get()
+    pub(super) fn last_older_thread(&self, key: &Key) -> u64 {
+        self.last_older_thread.get(key)
     }
 
-    pub(super) fn owners(&self) -> impl Iterator<Item = &'static Owner> {
-        successors(self.first_owner.get(), |owner| owner.next_in_scope.get())
+    pub(super) fn owners(&self, key: &Key) -> impl Iterator<Item = &'static Owner> {
+        successors(self.first_owner.get(key), |owner| {
+            owner.next_in_scope.get(key)
+        })
     }
 
     /// This scope and every one inside it, without recursion.
-    pub(super) fn with_descendants(&'static self) -> impl Iterator<Item = &'static Self> {
+    pub(super) fn with_descendants(
+        &'static self,
+        key: &Key,
+    ) -> impl Iterator<Item = &'static Self> {
         successors(Some(self), move |scope| {
             let mut way_up = scope.with_ancestors().take_while(|it| it.id() != self.id());
             scope
                 .first_child
-                .get()
-                .or_else(|| way_up.find_map(|it| it.next_sibling.get()))
+                .get(key)
+                .or_else(|| way_up.find_map(|it| it.next_sibling.get(key)))
         })
     }
 
-    pub(super) fn link_owner(&self, owner: &'static Owner) {
+    pub(super) fn link_owner(&self, key: &Key, owner: &'static Owner) {
         owner
             .next_in_scope
-            .set(self.first_owner.replace(Some(owner)));
+            .set(key, self.first_owner.replace(key, Some(owner)));
     }
 
-    pub(super) fn link_to_parent(&'static self) {
+    pub(super) fn link_to_parent(&'static self, key: &Key) {
         let siblings = self
             .parent()
-            .and_then(|parent| parent.first_child.replace(Some(self)));
-        self.next_sibling.set(siblings);
+            .and_then(|parent| parent.first_child.replace(key, Some(self)));
+        self.next_sibling.set(key, siblings);
     }
 
-    pub(super) fn unlink_members(&self) {
-        self.first_owner.set(None);
-        self.first_child.set(None);
+    pub(super) fn unlink_members(&self, key: &Key) {
+        self.first_owner.set(key, None);
+        self.first_child.set(key, None);
     }
 }
 
@@ -141,37 +143,43 @@ impl Owners {
         self.until_sweep = self.until_sweep.saturating_sub(1);
 
         let owner = owner_at(opener.owner);
-        scope.id.set(self.last_scope);
+        scope.id.store(self.last_scope, Relaxed);
         scope
             .parent
             .set(owner.scope().and_then(ScopeRecord::nearest_open));
         let is_heir = owner.is_heir() && scope.parent().is_some();
-        scope
-            .opening_heir
-            .set(if is_heir { opener.thread } else { 0 });
-        store_release(&scope.has_ended, 0);
-        scope.counts.reset();
-        scope.last_older_thread.set(self.last_thread);
-        scope.handles.set(1);
-        scope.unlink_members();
-        scope.link_to_parent();
+        scope.set_opening_heir(&self.key, if is_heir { opener.thread } else { 0 });
+        scope.has_ended.set(false);
+        scope.counts.reset(&self.key);
+        scope.last_older_thread.set(&self.key, self.last_thread);
+        scope.handles.set(&self.key, 1);
+        scope.unlink_members(&self.key);
+        scope.link_to_parent(&self.key);
 
         let name = &name.as_bytes()[..name.floor_char_boundary(NAME_BYTES)];
         let mut bytes = [0; NAME_BYTES];
         bytes[..name.len()].copy_from_slice(name);
-        scope.name.set(bytes);
-        scope.name_len.set(name.len() as u8);
+        scope.name.set(&self.key, bytes);
+        scope.name_len.set(&self.key, name.len() as u8);
         Some(scope)
     }
 
+    /// UTF-8, and its length.
+    pub fn name_of(&self, scope: &ScopeRecord) -> ([u8; NAME_BYTES], usize) {
+        (
+            scope.name.get(&self.key),
+            scope.name_len.get(&self.key).into(),
+        )
+    }
+
     pub fn add_handle(&mut self, scope: &ScopeRecord) {
-        scope.handles.set(scope.handles.get().saturating_add(1));
+        scope.handles.update(&self.key, |it| it.saturating_add(1));
     }
 
     /// A scope ends with its last handle.
     pub fn drop_handle(&mut self, scope: &ScopeRecord) {
-        scope.handles.set(scope.handles.get().saturating_sub(1));
-        if scope.handles.get() == 0 {
+        scope.handles.update(&self.key, |it| it.saturating_sub(1));
+        if scope.handles.get(&self.key) == 0 {
             scope.end();
         }
     }

@@ -15,7 +15,7 @@ impl Owners {
             // Parents come first, so each has been shortened already.
             self.scopes
                 .iter()
-                .for_each(|scope| scope.skip_unheld_parent());
+                .for_each(|scope| scope.skip_unheld_parent(&self.key, &table));
             drop(table);
             let owners = self.sweep_owners();
             self.sweep_scopes();
@@ -34,10 +34,10 @@ impl Owners {
                 continue;
             }
             let is_left =
-                owner.uses.get() == 0 && owner.scope().is_some_and(ScopeRecord::has_ended);
+                owner.uses.get(&self.key) == 0 && owner.scope().is_some_and(ScopeRecord::has_ended);
             let may_allocate =
-                owner.is_reopened.get() || (self.is_running(owner.thread()) && !is_left);
-            let is_needed = owner.is_needed.take() || may_allocate;
+                owner.is_reopened.get(&self.key) || (self.is_running(owner.thread()) && !is_left);
+            let is_needed = owner.is_needed.replace(&self.key, false) || may_allocate;
             if !is_needed && self.unused_owners.push(index).is_some() {
                 self.keep_totals(owner);
                 if let Some(thread) = self
@@ -46,10 +46,15 @@ impl Owners {
                 {
                     thread.unscoped = NO_OWNER;
                 }
-                owner.retire();
+                owner.retire(&self.key);
             }
         }
-        self.scopes.iter().for_each(|scope| scope.unlink_members());
+        self.scopes
+            .iter()
+            .for_each(|scope| scope.unlink_members(&self.key));
+        self.threads
+            .iter_mut()
+            .for_each(|thread| thread.first_scoped = NO_OWNER);
         let mut kept = 0;
         for owner in (0..self.owner_count)
             .map(owner_at)
@@ -60,8 +65,8 @@ impl Owners {
                 thread.is_needed = true;
             }
             if let Some(scope) = owner.scope() {
-                scope.link_owner(owner);
-                scope.is_needed.set(true);
+                self.link_owner(owner, scope);
+                scope.is_needed.set(&self.key, true);
             }
         }
         kept
@@ -70,16 +75,17 @@ impl Owners {
     fn sweep_scopes(&mut self) {
         // Parents come first, so going backwards reaches every ancestor.
         for scope in self.scopes.iter().rev() {
-            scope
-                .is_needed
-                .set(scope.is_needed.get() || scope.handles.get() != 0);
-            if let Some(parent) = scope.parent().filter(|_| scope.is_needed.get()) {
-                parent.is_needed.set(true);
-                scope.link_to_parent();
+            scope.is_needed.set(
+                &self.key,
+                scope.is_needed.get(&self.key) || scope.handles.get(&self.key) != 0,
+            );
+            if let Some(parent) = scope.parent().filter(|_| scope.is_needed.get(&self.key)) {
+                parent.is_needed.set(&self.key, true);
+                scope.link_to_parent(&self.key);
             }
         }
         self.scopes.retain(|&scope| {
-            let is_needed = scope.is_needed.take();
+            let is_needed = scope.is_needed.replace(&self.key, false);
             if !is_needed {
                 // If this fails, the record is only never used again.
                 let _ = self.unused_scopes.push(scope);
@@ -114,7 +120,7 @@ impl Owners {
             blocks += 1;
             if record.owner != last && record.owner != NO_OWNER {
                 last = record.owner;
-                owner_at(last).is_needed.set(true);
+                owner_at(last).is_needed.set(&self.key, true);
             }
         };
         table.for_each(&mut mark);
