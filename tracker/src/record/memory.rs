@@ -4,6 +4,7 @@ use std::ops::{Deref, DerefMut};
 use std::ptr::{self, NonNull};
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use super::mappings;
 use crate::os;
 
 const PAGE_BYTES: usize = 4096;
@@ -13,53 +14,25 @@ static MAPPED_BYTES: AtomicUsize = AtomicUsize::new(0);
 
 /// How much memory the recorder has mapped.
 pub(crate) fn own_bytes() -> u64 {
-    MAPPED_BYTES.load(Ordering::Relaxed) as u64
-}
-
-/// A thread that allocates has a dozen.
-const MOST_MAPPINGS: usize = 1 << 14;
-/// The start and length of each mapping, so that a capture can tell it from the program's. Any
-/// beyond these are searched as the program's, where a saved register can hide a leak.
-static MAPPINGS: [[AtomicUsize; 2]; MOST_MAPPINGS] =
-    [const { [const { AtomicUsize::new(0) }; 2] }; MOST_MAPPINGS];
-
-/// Changes the entry that starts at `old`, where 0 is an unused one.
-fn replace_mapping(old: usize, start: usize, bytes: usize) {
-    let (before, after) = MAPPINGS.split_at((old | start) / PAGE_BYTES % MAPPINGS.len());
-    for [entry, length] in after.iter().chain(before) {
-        if entry
-            .compare_exchange(old, start, Ordering::Relaxed, Ordering::Relaxed)
-            .is_ok()
-        {
-            if start != 0 {
-                length.store(bytes, Ordering::Relaxed);
-            }
-            return;
-        }
-    }
-}
-
-/// Exact while the recorder is frozen.
-#[allow(dead_code)] // Where references can be captured.
-pub(crate) fn own_mappings() -> impl Iterator<Item = std::ops::Range<usize>> {
-    MAPPINGS.iter().filter_map(|[start, length]| {
-        let start = start.load(Ordering::Relaxed);
-        (start != 0).then(|| start..start + length.load(Ordering::Relaxed))
-    })
+    (MAPPED_BYTES.load(Ordering::Relaxed) + mappings::table_bytes()) as u64
 }
 
 /// Zeroed, page-aligned memory.
 pub(super) fn map(bytes: usize) -> Option<NonNull<u8>> {
     let pages = NonNull::new(os::map_pages(bytes))?;
+    if mappings::add(pages.as_ptr() as usize, bytes).is_none() {
+        // SAFETY: mapped above, and never used.
+        unsafe { os::unmap_pages(pages.as_ptr(), bytes) };
+        return None;
+    }
     MAPPED_BYTES.fetch_add(bytes, Ordering::Relaxed);
-    replace_mapping(0, pages.as_ptr() as usize, bytes);
     Some(pages)
 }
 
 /// # Safety
 /// `pages` and `bytes` are those of one call of `map`, and the memory is not used again.
 pub(super) unsafe fn unmap(pages: NonNull<u8>, bytes: usize) {
-    replace_mapping(pages.as_ptr() as usize, 0, 0);
+    mappings::remove(pages.as_ptr() as usize);
     // SAFETY: the caller's promise.
     unsafe { os::unmap_pages(pages.as_ptr(), bytes) };
     MAPPED_BYTES.fetch_sub(bytes, Ordering::Relaxed);

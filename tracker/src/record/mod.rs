@@ -20,6 +20,7 @@ mod level;
 mod live;
 mod local;
 mod lock;
+mod mappings;
 mod memory;
 mod modules;
 #[cfg(all(
@@ -68,4 +69,4 @@ pub(crate) use stacks::{GAP, Node};
 pub(crate) use status::{STATUS, has_started, is_forked_child};
 pub use tracker::Tracker;
 #[allow(unused_imports)] // Where references can be captured.
-pub(crate) use {memory::own_mappings, reallocs::HeldReallocs};
+pub(crate) use {mappings::own_mappings, reallocs::HeldReallocs};
