@@ -7,6 +7,7 @@ mod references;
 mod sampling;
 pub mod slowdown;
 mod snapshot;
+mod threads;
 
 use crate::Result;
 use crate::options::Options;
@@ -21,7 +22,7 @@ pub struct Measure {
     pub run: fn(&Options, &Programs, Profile, &mut Report) -> Result<()>,
 }
 
-pub const MEASURES: [Measure; 7] = [
+pub const MEASURES: [Measure; 8] = [
     slowdown::MEASURE,
     memory::MEASURE,
     snapshot::MEASURE,
@@ -29,4 +30,5 @@ pub const MEASURES: [Measure; 7] = [
     leak_test::MEASURE,
     marks::MEASURE,
     sampling::MEASURE,
+    threads::MEASURE,
 ];
