@@ -3,6 +3,8 @@
 #![cfg(target_os = "linux")]
 
 mod across_runs;
+mod cramped;
+mod full_disk;
 mod inference;
 mod leaky;
 mod marked_library;
@@ -21,9 +23,18 @@ use heaplens_tests::{Linkage, Scratch, compile_program, fixture, target_folder};
 
 /// Builds a fixture that many tests run, and moves it into place whole.
 fn shared_program(name: &str) -> std::path::PathBuf {
+    shared_program_with(name, &[])
+}
+
+fn shared_program_with(name: &str, flags: &[&str]) -> std::path::PathBuf {
     let (scratch, source) = (Scratch::create(), fixture(&format!("{name}.rs")));
     let (built, path) = (scratch.join(name), target_folder().join("tmp").join(name));
-    compile_program(&source, &built, Linkage::Dev, &["-Cdebuginfo=2"]);
+    compile_program(
+        &source,
+        &built,
+        Linkage::Dev,
+        &[&["-Cdebuginfo=2"], flags].concat(),
+    );
     std::fs::rename(built, &path).unwrap();
     path
 }

@@ -6,12 +6,14 @@ mod compile;
 pub mod http;
 mod isolate;
 mod scratch;
+mod tiny_disk;
 
 pub use cap::capped;
 pub use child::{command, is_emulated, outcome, run};
 pub use compile::{Linkage, compile_plugin, compile_program, compiler, compiler_of, fixture};
 pub use isolate::{Isolation, isolated};
 pub use scratch::{Scratch, target_folder};
+pub use tiny_disk::on_tiny_disk;
 
 /// A count that is too slow to reach without optimisation: the release pass runs all of it.
 pub const fn dev_or_release(dev: usize, release: usize) -> usize {

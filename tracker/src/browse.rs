@@ -11,6 +11,7 @@ use crate::export::text::{self, Style, Table};
 use crate::export::{shortened, wording};
 use crate::model::sort::Sort;
 use crate::model::stacks::StackId;
+use crate::record::own_memory;
 use crate::site::SiteList;
 use crate::{Error, Instance, Reachability, Snapshot, Type, own};
 
@@ -39,7 +40,8 @@ pub fn show(
     if matches!(view, View::Paths) && !heap.has_references() {
         return Err(Error::references(NoReferences::NotCaptured));
     }
-    Ok(own::string(|| {
+    own::require_room(heap.bytes_to_report())?;
+    Ok(own_memory(|| {
         let folder = std::env::current_dir().ok();
         let style = Style {
             all_frames,

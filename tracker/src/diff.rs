@@ -10,14 +10,15 @@ use crate::analysis::frames::FrameTable;
 use crate::analysis::graph::suspects;
 use crate::analysis::types::{self, TypeDelta};
 use crate::analysis::usage::Tally;
-use crate::export::{self, DiffInsight, DiffReport, GrowthHolding};
+use crate::export::extent::{self, Extent};
+use crate::export::{self, DiffInsight, DiffReport, GrowthHolding, refusal};
 use crate::model::collect::CollectVec;
 use crate::model::coverage::Coverage;
 use crate::model::sort::Sort;
 use crate::own::{self, Lazy};
 use crate::record::own_memory;
 use crate::site::SiteList;
-use crate::{SiteChange, Snapshot, Suspect, TypeChange};
+use crate::{Error, SiteChange, Snapshot, Suspect, TypeChange};
 
 /// What changed between two snapshots. [`Snapshot::diff`] makes one.
 ///
@@ -164,7 +165,7 @@ impl Diff {
     pub fn memory(&self) -> impl fmt::Display + '_ {
         let Pair { before, after } = self.0.snapshots.map(|it| it.state().process.as_deref());
         fmt::from_fn(move |f| {
-            own::display(f, |style| {
+            own::display_within(f, self.bytes_to_describe(), |style| {
                 export::memory::text(Some(before), after, style.all_frames)
             })
         })
@@ -230,14 +231,18 @@ impl Diff {
     ///
     /// # Errors
     ///
-    /// If the file cannot be written. An existing file is then left as it was.
+    /// If the file cannot be written, or if the process's limit on memory leaves too little. An
+    /// existing file is then left as it was.
     #[cfg(feature = "flamegraph")]
-    pub fn write_flamegraph(&self, path: impl AsRef<std::path::Path>) -> Result<(), crate::Error> {
+    pub fn write_flamegraph(&self, path: impl AsRef<std::path::Path>) -> Result<(), Error> {
+        self.require_room_to(Extent::to_draw)?;
         own::write_file(path.as_ref(), || export::flamegraph::diff(self.report()))
     }
 
     /// Differential folded stacks of the sites that changed: `root;caller;leaf BEFORE AFTER`, in
     /// bytes.
+    ///
+    /// If the process's limit on memory leaves too little, it is one line that starts with `# `.
     ///
     /// ```
     /// let before = heaplens::Snapshot::load("tests/fixtures/shop-v1-before.heaplens")?;
@@ -247,10 +252,15 @@ impl Diff {
     /// ```
     #[must_use]
     pub fn to_folded(&self) -> String {
-        own::string(|| export::folded::diff(self.report()))
+        own::string_or(refusal::COMMENT, &|| {
+            self.require_room_to(Extent::to_fold)?;
+            Ok(export::folded::diff(self.report()))
+        })
     }
 
     /// The totals, changed sites and types, survivors, suspects and frames as JSON.
+    ///
+    /// If the process's limit on memory leaves too little, it is an object whose one key is `error`.
     ///
     /// ```
     /// let before = heaplens::Snapshot::load("tests/fixtures/shop-v1-before.heaplens")?;
@@ -260,7 +270,13 @@ impl Diff {
     /// ```
     #[must_use]
     pub fn to_json(&self) -> String {
-        own::string(|| export::json::diff(self.report(), self.insight()))
+        own::string_or(refusal::JSON, &|| {
+            own::require_room(self.bytes_to_report())?;
+            let (report, insight) = (self.report(), self.insight());
+            let rest = self.bytes_to_describe() + extent::to_list_rows(insight.types.len());
+            own::require_room_for(&|| Extent::of_diff(report).to_list() + rest)?;
+            Ok(export::json::diff(report, insight))
+        })
     }
 }
 
@@ -283,6 +299,25 @@ impl Diff {
                 suspects: Lazy::default(),
             }))
         })
+    }
+
+    fn bytes_to_report(&self) -> u64 {
+        let bytes = self.0.snapshots.map(Snapshot::bytes_to_report);
+        bytes.before + bytes.after
+    }
+
+    fn bytes_to_describe(&self) -> u64 {
+        let bytes = self
+            .0
+            .snapshots
+            .map(|it| extent::to_describe(it.state().process.as_deref()));
+        bytes.before + bytes.after
+    }
+
+    /// Fails unless there is room to name the changes, and then to write them at this `cost`.
+    fn require_room_to(&self, cost: fn(&Extent) -> u64) -> Result<(), Error> {
+        own::require_room(self.bytes_to_report())?;
+        own::require_room_for(&|| cost(&Extent::of_diff(self.report())))
     }
 
     pub(crate) fn snapshots(&self) -> &Pair<Snapshot> {
@@ -417,11 +452,7 @@ impl Diff {
 
 impl fmt::Display for Diff {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let bytes = self.0.snapshots.map(Snapshot::bytes_to_report);
-        if let Err(error) = own::require_room(bytes.before + bytes.after) {
-            return fmt::Display::fmt(&error, f);
-        }
-        own::display(f, |style| {
+        own::display_within(f, self.bytes_to_report(), |style| {
             export::text::diff(self.report(), self.insight(), style)
         })
     }

@@ -64,6 +64,7 @@ cfg_if! {
         mod error;
         mod evidence;
         mod export;
+        mod fail;
         mod findings;
         mod frame;
         mod gaps;

@@ -5,9 +5,11 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use crate::Error;
-use crate::capture::room;
+use crate::capture::{CaptureError, room};
+use crate::export::refusal;
 use crate::export::text::Style;
 use crate::model::file::{FileError, atomic};
+use crate::os;
 use crate::record::own_memory;
 
 /// A value that is computed on first use, in our own memory.
@@ -33,12 +35,39 @@ impl<T> Lazy<T> {
 
 /// Fails if the process has a limit on memory that does not leave this much.
 pub(crate) fn require_room(bytes: u64) -> Result<(), Error> {
-    own_memory(|| room::require(|| bytes)).map_err(Error::capture)
+    require_room_for(&|| bytes)
 }
 
-/// Renders in our own memory, and returns a copy that is the caller's.
-pub(crate) fn string(render: impl FnOnce() -> String) -> String {
-    String::from(own_memory(render).as_str())
+/// The same for an estimate that takes work, which is done only under a limit.
+pub(crate) fn require_room_for(bytes: &dyn Fn() -> u64) -> Result<(), Error> {
+    own_memory(|| room::require(bytes)).map_err(Error::capture)
+}
+
+/// A copy that is the caller's, and is tracked like any other `Vec`.
+pub(crate) fn copy(ours: &[u8]) -> Result<Vec<u8>, Error> {
+    let mut copy = Vec::new();
+    copy.try_reserve_exact(ours.len())
+        .map_err(|_| Error::capture(CaptureError::OutOfMemory))?;
+    copy.extend_from_slice(ours);
+    Ok(copy)
+}
+
+/// Renders in our own memory, and returns a copy that is the caller's, or else one of `refusal`.
+pub(crate) fn bytes_or(refusal: &[u8], render: &dyn Fn() -> Result<Vec<u8>, Error>) -> Vec<u8> {
+    let rendered = own_memory(render).and_then(|it| copy(&it));
+    rendered.or_else(|_| copy(refusal)).unwrap_or_else(|_| {
+        // Only an empty result takes no memory, and that must not pass in silence.
+        ["heaplens: ", refusal::CAUSE, "\n"]
+            .into_iter()
+            .for_each(os::handlers::write_to_stderr);
+        Vec::new()
+    })
+}
+
+/// The same for text.
+pub(crate) fn string_or(refusal: &str, render: &dyn Fn() -> Result<String, Error>) -> String {
+    let bytes = bytes_or(refusal.as_bytes(), &|| render().map(String::into_bytes));
+    String::from_utf8(bytes).expect("it is a copy of a text")
 }
 
 /// Renders in our own memory, in the style that `f` asks for. Writing to `f` runs the user's code.
@@ -56,6 +85,18 @@ pub(crate) fn display(
         })
     });
     f.write_str(&text)
+}
+
+/// The same if there is room for so many `bytes`, and else one line that says so.
+pub(crate) fn display_within(
+    f: &mut fmt::Formatter<'_>,
+    bytes: u64,
+    render: impl FnOnce(&Style) -> String,
+) -> fmt::Result {
+    match require_room(bytes) {
+        Ok(()) => display(f, render),
+        Err(error) => fmt::Display::fmt(&error, f),
+    }
 }
 
 /// Renders in our own memory, and writes the file atomically.

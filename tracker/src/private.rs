@@ -7,6 +7,7 @@ pub use crate::browse::{View, show};
 pub use crate::evidence::journal::JOURNAL_VARIABLE;
 pub use crate::export::escape::{printable, shortened};
 pub use crate::export::listing::short_path;
+pub use crate::export::refusal::is_refused_export;
 pub use crate::export::wording::{count, counted, size};
 #[cfg(feature = "__viewer")]
 pub use crate::foreign_file::{decode_snapshot, symbolize};

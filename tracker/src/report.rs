@@ -6,9 +6,12 @@ use std::sync::Arc;
 use crate::analysis::frames::FrameTable;
 use crate::analysis::graph::paths;
 use crate::analysis::usage::Usage;
-use crate::model::outcome::{Found, Outcome, Resource, Verdict};
+use crate::export::extent::{self, Extent};
+use crate::export::{printable, refusal};
+use crate::fail::fail;
+use crate::model::outcome::{Ending, Found, Outcome, Resource, Verdict};
 use crate::own::{self, Lazy};
-use crate::{Frame, RootPath, Snapshot, export};
+use crate::{Error, Frame, RootPath, Snapshot, export};
 
 /// What a leak check found.
 ///
@@ -102,10 +105,14 @@ impl Report {
     /// On any other verdict, with the report as the message.
     #[track_caller]
     pub fn assert_no_leak(&self) {
-        assert!(self.verdict() <= Verdict::Bounded, "{self}");
+        if self.verdict() > Verdict::Bounded {
+            fail(self.to_string());
+        }
     }
 
     /// The verdict and every finding as JSON.
+    ///
+    /// If the process's limit on memory leaves too little, it is an object whose one key is `error`.
     ///
     /// ```
     /// # use with_tracker as _;
@@ -114,7 +121,10 @@ impl Report {
     /// ```
     #[must_use]
     pub fn to_json(&self) -> String {
-        own::string(|| export::outcome::json(&self.0.outcome, self.table()))
+        own::string_or(refusal::JSON, &|| {
+            self.require_room()?;
+            Ok(export::outcome::json(&self.0.outcome, self.table()))
+        })
     }
 
     fn views<'a>(
@@ -125,6 +135,19 @@ impl Report {
         list.iter().map(move |found| Finding { report, found })
     }
 
+    /// Fails unless there is room to name the stacks of the findings, and to write each in full.
+    fn require_room(&self) -> Result<(), Error> {
+        let Inner { outcome, heap, .. } = &*self.0;
+        let rows = outcome.findings.len() + outcome.unattributed.len();
+        let nodes = heap.as_ref().map_or(0, |it| it.state().stacks.nodes.len());
+        own::require_room(nodes as u64 * 100 + extent::to_list_rows(rows))?;
+        own::require_room_for(&|| {
+            self.table().map_or(0, |table| {
+                Extent::of_stacks(table, &mut outcome.stacks().into_iter()).to_spell_out()
+            })
+        })
+    }
+
     fn table(&self) -> Option<&FrameTable> {
         let heap = self.0.heap.as_ref()?;
         Some(self.0.frames.get_or(|| heap.name(&self.0.outcome.stacks())))
@@ -133,6 +156,16 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.require_room().is_err() {
+            return match &self.0.outcome.ending {
+                Ending::CannotKnow(why) => write!(f, "undecided: {}", printable(why)),
+                _ => write!(
+                    f,
+                    "the verdict is {:?}, and not enough memory is left for the report",
+                    self.verdict()
+                ),
+            };
+        }
         own::display(f, |style| {
             export::outcome::text(&self.0.outcome, self.table(), style)
         })

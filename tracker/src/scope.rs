@@ -5,6 +5,7 @@ use std::future::{Future, poll_fn};
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
+use crate::fail::fail;
 use crate::os;
 use crate::record::{Entered, ScopeHandle, ScopeUsage, own_memory};
 
@@ -149,7 +150,10 @@ impl Scope {
             panic!("{cause}");
         }
         let usage = self.0.as_ref().and_then(|handle| handle.usage(with_shared));
-        Usage(usage.expect("heaplens could not record this scope"))
+        Usage(match usage {
+            Some(usage) => usage,
+            None => fail("heaplens could not record this scope".to_owned()),
+        })
     }
 
     /// 0 if it could not be recorded.
@@ -320,9 +324,9 @@ pub fn measure<R>(work: impl FnOnce() -> R) -> (R, Usage) {
     let result = scope.run(work);
     scope.settle();
     let usage = scope.usage();
-    assert!(
-        !before.paused && crate::capture::gaps() == before,
-        "heaplens cannot measure this: tracking was paused, or records were dropped"
-    );
+    if before.paused || crate::capture::gaps() != before {
+        let why = "tracking was paused, or records were dropped";
+        fail(format!("heaplens cannot measure this: {why}"));
+    }
     (result, usage)
 }

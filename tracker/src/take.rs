@@ -41,7 +41,7 @@ use crate::{Error, Snapshot, capture, debuginfo};
 pub fn snapshot() -> Snapshot {
     match Capture::new().take() {
         Ok(snapshot) => snapshot,
-        Err(error) => panic!("{error}"),
+        Err(error) => crate::fail::fail(error.to_string()),
     }
 }
 

@@ -7,7 +7,7 @@ use std::path::Path;
 
 use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
-use heaplens::__private::{printable, write_atomically};
+use heaplens::__private::{is_refused_export, printable, write_atomically};
 
 use crate::exit::Result;
 use crate::paint::painted;
@@ -15,6 +15,14 @@ use crate::paint::painted;
 const ERROR: Style = AnsiColor::Red.on_default().bold();
 const WARNING: Style = AnsiColor::Yellow.on_default().bold();
 const STATUS: Style = AnsiColor::Green.on_default().bold();
+
+/// Fails if the library had no room for an export, and has given a note in its place.
+pub fn unless_refused<T: AsRef<[u8]>>(export: T) -> Result<T> {
+    match is_refused_export(export.as_ref()) {
+        true => Err("cannot export: out of memory".into()),
+        false => Ok(export),
+    }
+}
 
 /// Writes to standard output as it is.
 pub fn print(contents: impl AsRef<[u8]>) -> Result<()> {

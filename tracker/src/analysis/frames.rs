@@ -181,6 +181,12 @@ impl FrameTable {
         &self.frames
     }
 
+    /// The frames of each node that is on one of the stacks.
+    pub fn of_each_node(&self) -> impl Iterator<Item = &NamedFrame> {
+        let spans = self.spans.iter().flatten();
+        spans.flat_map(|span| &self.frames[span.start as usize..span.end as usize])
+    }
+
     /// The frames of one of the wanted stacks, innermost first, gaps included. They begin at the
     /// caller of a marked allocator.
     pub fn frames(&self, stack: StackId) -> Frames<'_> {

@@ -30,3 +30,8 @@ pub(crate) fn to_trace(heap: &HeapState) -> Result<(), CaptureError> {
     let graph = heap.blocks.len() as u64 * 200;
     require(|| (16 << 20) + graph + unmapped_program_bytes() + program_bytes())
 }
+
+/// For std, which maps the program and its libraries anew, and indexes their debug info.
+pub(crate) fn for_backtrace() -> Result<(), CaptureError> {
+    require(|| (64 << 20) + 2 * program_bytes())
+}

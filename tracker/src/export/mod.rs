@@ -4,6 +4,7 @@ pub(crate) mod allocated;
 #[cfg(feature = "__viewer")]
 pub(crate) mod diagnosis;
 pub(crate) mod escape;
+pub(crate) mod extent;
 #[cfg(feature = "flamegraph")]
 pub(crate) mod flamegraph;
 pub(crate) mod folded;
@@ -18,6 +19,7 @@ pub(crate) mod metrics;
 pub(crate) mod outcome;
 #[cfg(feature = "remote")]
 pub(crate) mod pprof;
+pub(crate) mod refusal;
 pub(crate) mod text;
 pub(crate) mod wording;
 

@@ -13,7 +13,7 @@ use crate::model::collect::CollectVec;
 use crate::model::outcome::{Found, Outcome, Verdict};
 use crate::site::SiteList;
 use crate::suppress::is_output_capture;
-use crate::{Capture, Report, Snapshot, export};
+use crate::{Capture, Report, Snapshot, export, own};
 
 pub(super) fn report(
     test: &Test,
@@ -24,11 +24,14 @@ pub(super) fn report(
 ) -> String {
     let mut evidence = Evidence::of_running_test(place);
     let process = match &leak {
-        Some(leak) => Some(leak.process.clone()),
-        None => Capture::new().whole_process(true).take().ok(),
+        Some(leak) => Ok(leak.process.clone()),
+        None => Capture::new().whole_process(true).take(),
     };
     let mut lines = excess.lines;
-    if let Some(process) = &process {
+    if let Err(error) = &process {
+        lines.push(format!("the stacks that allocated are not known: {error}"));
+    }
+    if let Ok(process) = &process {
         evidence.snapshot("process", process);
         if !lines.is_empty() {
             let sites = allocating_sites(test, process, excess.is_of_blocks, &mut evidence);
@@ -77,6 +80,9 @@ fn allocating_sites(
     by_blocks: bool,
     evidence: &mut Evidence,
 ) -> Vec<String> {
+    if own::require_room(process.bytes_to_report()).is_err() {
+        return vec!["not enough memory is left to list the stacks that allocated".to_owned()];
+    }
     let body = format!("{}::", test.path.replace("r#", ""));
     let table = process.frames(SiteList::All);
     let is_body = |frame: &NamedFrame| frame.label().starts_with(&body);
@@ -91,7 +97,9 @@ fn allocating_sites(
     }
     #[cfg(feature = "flamegraph")]
     evidence.file("allocated.svg", |path| {
-        crate::own::write_file(path, || export::flamegraph::allocated(table, &tally))
+        let extent = || export::extent::Extent::of_stacks(table, &mut tally.stacks());
+        own::require_room_for(&|| extent().to_draw())?;
+        own::write_file(path, || export::flamegraph::allocated(table, &tally))
     });
     #[cfg(not(feature = "flamegraph"))]
     let _ = evidence;

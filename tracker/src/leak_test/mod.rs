@@ -27,6 +27,7 @@ use std::sync::Once;
 
 pub use self::returned::{Returned, Value};
 use self::trial::Trial;
+use crate::fail::fail;
 use crate::untracked;
 
 /// A test's options, as the attribute documents them.
@@ -131,7 +132,7 @@ fn keeping_reachable<T, R>(value: T, work: impl FnOnce() -> R) -> (T, R) {
 fn pass<T>(verdict: Result<T, String>) -> T {
     match verdict {
         Ok(value) => value,
-        Err(message) => panic!("{message}"),
+        Err(message) => fail(message),
     }
 }
 

@@ -102,8 +102,11 @@ pub(super) fn allows_a_few_names() -> bool {
 
 /// Allocates nothing but its probe.
 pub(super) fn can_take_a_sample() -> bool {
-    let nodes = Frozen::new().map_or(0, |it| it.nodes().len());
-    can_reserve((1 << 20) + nodes as u64 * 100)
+    can_reserve((1 << 20) + bytes_to_count_stacks())
+}
+
+pub(crate) fn bytes_to_count_stacks() -> u64 {
+    Frozen::new().map_or(0, |it| it.nodes().len()) as u64 * 100
 }
 
 /// Whether there is room for this much more of our own.

@@ -3,10 +3,16 @@
 //!
 //! These allocate: call them inside `own_memory`.
 
-/// For what does not grow with the heap. Near a limit, `malloc` may spend a page on each block.
+/// For what does not grow with the heap.
 const SLACK_BYTES: u64 = 1 << 20;
 /// Unoptimised, the compressor's state is copied through several frames.
 const STACK_BYTES: usize = 1 << 20;
+
+const PAGE_BYTES: usize = 4096;
+/// How many times more our work takes with a page for each block.
+const PAGED_COST: u64 = 32;
+/// A thousand blocks, for what does not grow with the heap.
+const PAGED_SLACK_BYTES: u64 = 4 << 20;
 
 /// Only trying tells, since the allocator may have reserved address space already.
 pub(crate) fn can_reserve(bytes: u64) -> bool {
@@ -21,8 +27,21 @@ pub(crate) fn can_reserve(bytes: u64) -> bool {
 /// Without a limit nothing is tried, because a large block changes how `malloc` treats later ones.
 pub(crate) fn has_room(bytes: impl FnOnce() -> u64) -> bool {
     // The first leaves `bytes` room to allocate.
-    let fits = || can_reserve(SLACK_BYTES) && can_reserve(SLACK_BYTES + bytes());
+    let fits = || {
+        can_reserve(SLACK_BYTES)
+            && can_reserve(match spends_a_page_on_each_block() {
+                true => PAGED_SLACK_BYTES + PAGED_COST * bytes(),
+                false => SLACK_BYTES + bytes(),
+            })
+    };
     !super::resources::has_memory_limit() || beside_stack_growth(fits)
+}
+
+/// As glibc does on a thread for whose arena it cannot reserve 64 MiB.
+fn spends_a_page_on_each_block() -> bool {
+    let blocks = std::hint::black_box([0u8; 4].map(Box::new));
+    let offset = |block: &u8| &raw const *block as usize % PAGE_BYTES;
+    blocks.iter().all(|it| offset(it) == offset(&blocks[0]))
 }
 
 /// Only the main thread's stack is mapped as it grows, and what `malloc` keeps is of no use to it.

@@ -24,10 +24,11 @@ pub(crate) mod endpoint;
 use std::time::Duration;
 
 use crate::export::pprof::Shown;
+use crate::export::refusal;
 use crate::monitor::headroom;
 use crate::monitor::turn::Turn;
 use crate::record::own_memory;
-use crate::{Error, capture, export, own};
+use crate::{Error, capture, export, os, own};
 
 /// The `Content-Type` of [`metrics`].
 ///
@@ -45,6 +46,8 @@ pub const BINARY_CONTENT_TYPE: &str = "application/octet-stream";
 /// For `/metrics`: each [`Counter`](crate::Counter) that is known, in Prometheus's text format. It
 /// takes no snapshot, and reads no debug info.
 ///
+/// If the process's limit on memory leaves too little, it is one line that starts with `# `.
+///
 /// ```
 /// # use with_tracker as _;
 /// heaplens::Monitor::count_requests(7);
@@ -52,7 +55,14 @@ pub const BINARY_CONTENT_TYPE: &str = "application/octet-stream";
 /// ```
 #[must_use]
 pub fn metrics() -> String {
-    own::string(|| export::metrics::text(&capture::counters(), capture::gaps()))
+    own::string_or(refusal::COMMENT, &try_metrics)
+}
+
+/// Call it inside `own_memory`.
+fn try_metrics() -> Result<String, Error> {
+    let for_regions = || os::resources::mapping_count().unwrap_or(0) * 600;
+    own::require_room_for(&|| headroom::bytes_to_count_stacks() + for_regions())?;
+    Ok(export::metrics::text(&capture::counters(), capture::gaps()))
 }
 
 /// For `/debug/pprof/heap`: a [profile](crate::Snapshot::to_pprof) that opens on live bytes.
@@ -105,7 +115,7 @@ pub fn snapshot() -> Result<Vec<u8>, Error> {
 }
 
 fn profile(shown: Shown) -> Result<Vec<u8>, Error> {
-    in_turn(|| Ok(headroom::snapshot_to_name()?.pprof(shown)))
+    in_turn(|| headroom::snapshot_to_name()?.pprof(shown))
 }
 
 fn snapshot_file(references: bool) -> Result<Vec<u8>, Error> {
@@ -117,7 +127,6 @@ fn in_turn<R>(capture: impl FnOnce() -> R) -> R {
     own_memory(capture)
 }
 
-/// A copy that is tracked like any other `Vec`.
 fn for_caller(ours: Result<Vec<u8>, Error>) -> Result<Vec<u8>, Error> {
-    ours.map(|bytes| bytes.as_slice().to_vec())
+    own::copy(&ours?)
 }

@@ -11,7 +11,7 @@ use crate::analysis::generations::Generation;
 use crate::analysis::kinds::{Kinds, Share};
 use crate::analysis::types::{self, TypeUsage};
 use crate::analysis::usage::{StackUsage, Tally};
-use crate::debuginfo;
+use crate::export::extent::Extent;
 use crate::export::{Insight, Overview, SnapshotReport};
 use crate::model::collect::CollectVec;
 use crate::model::coverage::Coverage;
@@ -21,9 +21,10 @@ use crate::model::heap::{Block, HeapState};
 use crate::model::names::Names;
 use crate::model::stacks::StackId;
 use crate::model::types::Types;
-use crate::own::Lazy;
+use crate::own::{self, Lazy};
 use crate::record::own_memory;
 use crate::site::SiteList;
+use crate::{Error, debuginfo};
 
 pub(super) struct Inner {
     pub heap: HeapState,
@@ -209,6 +210,12 @@ impl Snapshot {
         let heap = self.behind().state();
         let per_block = if self.has_references() { 300 } else { 64 };
         heap.blocks.len() as u64 * per_block + heap.stacks.nodes.len() as u64 * 400
+    }
+
+    /// Fails unless there is room to name the live stacks, and then to write them at this `cost`.
+    pub(super) fn require_room_to(&self, cost: fn(&Extent) -> u64) -> Result<(), Error> {
+        own::require_room(self.bytes_to_report())?;
+        own::require_room_for(&|| cost(&Extent::of_snapshot(self.report())))
     }
 
     pub(crate) fn encode(&self) -> Result<Vec<u8>, FileError> {

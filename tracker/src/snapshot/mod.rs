@@ -12,6 +12,9 @@ use std::sync::Arc;
 
 use self::inner::{Inner, References};
 use crate::analysis::generations;
+use crate::capture::room;
+use crate::export::extent::{self, Extent};
+use crate::export::refusal;
 use crate::holders::{Cycle, Suspect};
 use crate::model::file;
 use crate::record::own_memory;
@@ -110,7 +113,7 @@ impl Snapshot {
     pub fn memory(&self) -> impl fmt::Display + '_ {
         let process = self.0.heap.process.as_deref();
         fmt::from_fn(move |f| {
-            own::display(f, |style| {
+            own::display_within(f, extent::to_describe(process), |style| {
                 export::memory::text(None, process, style.all_frames)
             })
         })
@@ -284,11 +287,16 @@ impl Snapshot {
     /// # Errors
     ///
     /// If the file is unreadable, truncated, corrupt, not a snapshot, of a newer format or past a
-    /// limit of the format.
+    /// limit of the format, or if the process's limit on memory leaves too little.
     pub fn load(path: impl AsRef<Path>) -> Result<Snapshot, Error> {
         let path = path.as_ref();
-        own_memory(|| file::load(path).map(Self::from_stored))
-            .map_err(|cause| Error::load(path, cause))
+        // For the decompressor and one chunk. Decoding tries the rest as it goes.
+        own::require_room(1 << 20)?;
+        let stored = own_memory(|| file::load(path)).map_err(|cause| Error::load(path, cause))?;
+        if stored.listed.is_some() {
+            own_memory(|| room::for_parts(&stored.heap, 1)).map_err(Error::capture)?;
+        }
+        Ok(own_memory(|| Self::from_stored(stored)))
     }
 
     /// Writes an SVG flamegraph in which width is live bytes.
@@ -303,9 +311,11 @@ impl Snapshot {
     ///
     /// # Errors
     ///
-    /// If the file cannot be written. An existing file is then left as it was.
+    /// If the file cannot be written, or if the process's limit on memory leaves too little. An
+    /// existing file is then left as it was.
     #[cfg(feature = "flamegraph")]
     pub fn write_flamegraph(&self, path: impl AsRef<Path>) -> Result<(), Error> {
+        self.require_room_to(Extent::to_draw)?;
         own::write_file(path.as_ref(), || {
             export::flamegraph::snapshot(self.report())
         })
@@ -324,17 +334,21 @@ impl Snapshot {
     ///
     /// # Errors
     ///
-    /// If the snapshot has no references, or the file cannot be written.
+    /// If the snapshot has no references, and as [`write_flamegraph`](Self::write_flamegraph).
     #[cfg(feature = "flamegraph")]
     pub fn write_holder_flamegraph(&self, path: impl AsRef<Path>) -> Result<(), Error> {
         let not_captured = || Error::references(crate::error::NoReferences::NotCaptured);
+        own::require_room(self.bytes_to_report())?;
         let weighed = self.weighed().ok_or_else(not_captured)?;
+        own::require_room_for(&|| Extent::of_holders(weighed).to_draw())?;
         own::write_file(path.as_ref(), || {
             export::flamegraph::holders(self.overview(), weighed)
         })
     }
 
     /// Folded stacks for other flamegraph tools: a line `root;caller;leaf BYTES` for each stack.
+    ///
+    /// If the process's limit on memory leaves too little, it is one line that starts with `# `.
     ///
     /// ```
     /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
@@ -344,10 +358,15 @@ impl Snapshot {
     /// ```
     #[must_use]
     pub fn to_folded(&self) -> String {
-        own::string(|| export::folded::snapshot(self.report()))
+        own::string_or(refusal::COMMENT, &|| {
+            self.require_room_to(Extent::to_fold)?;
+            Ok(export::folded::snapshot(self.report()))
+        })
     }
 
     /// The totals, threads, sites, types, generations, suspects and frames as JSON.
+    ///
+    /// If the process's limit on memory leaves too little, it is an object whose one key is `error`.
     ///
     /// ```
     /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
@@ -356,18 +375,21 @@ impl Snapshot {
     /// ```
     #[must_use]
     pub fn to_json(&self) -> String {
-        own::string(|| {
-            export::json::snapshot(self.report(), self.insight(), self.retained_by_kind(None))
+        own::string_or(refusal::JSON, &|| {
+            own::require_room(self.bytes_to_report())?;
+            let (report, insight, retained) =
+                (self.report(), self.insight(), self.retained_by_kind(None));
+            let rest = extent::to_describe(self.0.heap.process.as_deref())
+                + extent::to_list_rows(insight.types.len() + self.0.heap.threads.len());
+            own::require_room_for(&|| Extent::of_snapshot(report).to_list() + rest)?;
+            Ok(export::json::snapshot(report, insight, retained))
         })
     }
 }
 
 impl fmt::Display for Snapshot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Err(error) = own::require_room(self.bytes_to_report()) {
-            return fmt::Display::fmt(&error, f);
-        }
-        own::display(f, |style| {
+        own::display_within(f, self.bytes_to_report(), |style| {
             export::text::snapshot(self.report(), self.insight(), style)
         })
     }

@@ -1,15 +1,18 @@
 //! A snapshot as a pprof profile.
 
 use super::Snapshot;
+use crate::export::extent::Extent;
 use crate::export::pprof::{self, Shown};
-use crate::record::own_memory;
+use crate::export::refusal;
 use crate::site::SiteList;
+use crate::{Error, own};
 
 impl Snapshot {
     /// A gzipped heap profile for `go tool pprof`, Pyroscope and Parca, with the live and the total
     /// bytes and blocks of each stack.
     ///
     /// Past 16,000 stacks or 4 MiB, the smallest stacks are added up as one. The totals stay exact.
+    /// If the process's limit on memory leaves too little, the profile has only a comment.
     ///
     /// ```
     /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
@@ -18,12 +21,16 @@ impl Snapshot {
     /// ```
     #[must_use]
     pub fn to_pprof(&self) -> Vec<u8> {
-        own_memory(|| self.pprof(Shown::Live)).as_slice().to_vec()
+        own::bytes_or(&refusal::profile(), &|| self.pprof(Shown::Live))
     }
 
     /// Call inside `own_memory`.
-    pub(crate) fn pprof(&self, shown: Shown) -> Vec<u8> {
-        let table = self.frames(SiteList::All);
-        pprof::profile(self.overview(), self.all_site_usage(), table, shown)
+    pub(crate) fn pprof(&self, shown: Shown) -> Result<Vec<u8>, Error> {
+        own::require_room(self.bytes_to_report())?;
+        let (table, sites) = (self.frames(SiteList::All), self.all_site_usage());
+        own::require_room_for(&|| {
+            Extent::of_stacks(table, &mut sites.iter().map(|it| it.stack)).to_list()
+        })?;
+        Ok(pprof::profile(self.overview(), sites, table, shown))
     }
 }

@@ -75,9 +75,8 @@ impl Diff {
     fn render(&self, diff: &heaplens::Diff, judgement: Option<&Judgement>) -> Result<String> {
         if self.listing.json {
             let limit = serde_json::Value::from(judgement.map(Judgement::json));
-            return Ok(diff
-                .to_json()
-                .replacen('{', &format!("{{\"limit\":{limit},"), 1));
+            let json = output::unless_refused(diff.to_json())?;
+            return Ok(json.replacen('{', &format!("{{\"limit\":{limit},"), 1));
         }
         let text = match self.memory {
             true => self.listing.text(&diff.memory())?,

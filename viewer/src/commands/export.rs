@@ -75,6 +75,7 @@ impl Export {
         }
         let render = || self.render(&heap, before.as_ref());
         let contents = Progress::new("Exporting", 1).step(shown(&self.file), render)?;
+        let contents = contents.map(output::unless_refused).transpose()?;
         match (&self.output, contents) {
             (Some(path), Some(contents)) => output::write(path, contents)?,
             (None, Some(json)) if self.format == Format::Json => {

@@ -67,7 +67,7 @@ impl Show {
             (None | Some(View::Sites | View::Memory), None) => {
                 return match (listing.json, top) {
                     (true, Some(_)) => Err("the JSON has every site; leave out --top".into()),
-                    (true, None) => Ok(heap.to_json()),
+                    (true, None) => output::unless_refused(heap.to_json()),
                     (false, _) => listing.text(heap),
                 };
             }

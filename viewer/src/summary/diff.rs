@@ -10,6 +10,7 @@ use serde_json::Value;
 use super::markdown::{MOST_BYTES, block, cell, code};
 use crate::exit::Result;
 use crate::limit::Judgement;
+use crate::output::unless_refused;
 
 const ROWS: usize = 10;
 
@@ -30,7 +31,8 @@ pub fn markdown(
     for caveat in text.lines().filter(|line| line.starts_with("incomplete: ")) {
         page += &format!("{}\n\n", code(caveat));
     }
-    let rows = grown_lines(&serde_json::from_str(&diff.to_json())?);
+    let json = unless_refused(diff.to_json())?;
+    let rows = grown_lines(&serde_json::from_str(&json)?);
     page += match rows.is_empty() {
         true => "No site grew.\n",
         false => "| Growth | Blocks | Allocated by | At |\n|--:|--:|---|---|\n",

@@ -5,6 +5,8 @@ mod files;
 mod limits;
 mod markdown;
 #[cfg(target_os = "linux")]
+mod no_room;
+#[cfg(target_os = "linux")]
 mod processes;
 #[cfg(target_os = "linux")]
 mod projects;

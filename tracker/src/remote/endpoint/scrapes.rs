@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 
 use super::connection::Answer;
 use super::response::Response;
-use crate::remote;
+use crate::export::refusal;
+use crate::record::own_memory;
+use crate::{Error, remote};
 
 /// The rest after a reading, as a multiple of its cost.
 const REST: u32 = 20;
@@ -15,7 +17,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
 pub(super) struct Scrapes {
     /// `None` after a panic in the program's hook for the allocator's figures.
-    last: Option<String>,
+    last: Option<Result<String, Error>>,
     rests_until: Instant,
     waiting: Vec<Sender<Response>>,
 }
@@ -44,7 +46,7 @@ impl Scrapes {
         if self.waiting.is_empty() || start < self.rests_until {
             return false;
         }
-        self.last = catch_unwind(remote::metrics).ok();
+        self.last = catch_unwind(|| own_memory(remote::try_metrics)).ok();
         self.rests_until = Instant::now() + start.elapsed() * REST;
         for client in std::mem::take(&mut self.waiting) {
             let _ = client.send(self.response());
@@ -54,7 +56,8 @@ impl Scrapes {
 
     fn response(&self) -> Response {
         match &self.last {
-            Some(text) => Response::metrics(text.clone()),
+            Some(Ok(text)) => Response::metrics(text.clone()),
+            Some(Err(_)) => Response::text(503, refusal::CAUSE),
             None => Response::text(500, "reading the counters failed"),
         }
     }

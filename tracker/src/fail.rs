@@ -1,0 +1,20 @@
+//! How an assertion of ours fails.
+
+use std::{env, panic};
+
+use crate::capture::room;
+use crate::record::own_memory;
+
+/// Panics with `message`. If std runs out of memory while it prints a backtrace, it aborts or waits
+/// for its own lock for ever, so without room for that this unwinds past the panic hook.
+#[cold]
+#[track_caller]
+pub(crate) fn fail(message: String) -> ! {
+    let wants_backtrace = || env::var_os("RUST_BACKTRACE").is_some_and(|it| it != "0");
+    if own_memory(|| !wants_backtrace() || room::for_backtrace().is_ok()) {
+        panic!("{message}");
+    }
+    let place = panic::Location::caller();
+    eprintln!("\nfailed at {place}:\n{message}\nnote: not enough memory is left for a backtrace");
+    panic::resume_unwind(Box::new(message))
+}
