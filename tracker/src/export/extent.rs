@@ -66,15 +66,14 @@ impl Extent {
     #[cfg(feature = "flamegraph")]
     pub fn of_holders(weighed: Weighed) -> Self {
         let (mut extent, holders) = (Self::default(), &weighed.holders.all);
-        for (mut holder, usage) in holders.iter().zip(weighed.usage) {
+        for (holder, usage) in holders.iter().zip(weighed.usage) {
             extent.in_tree.add(&holder.name);
             extent.distinct.add(&holder.name);
-            while usage.bytes > 0 {
-                extent.on_stacks.add(&holder.name);
-                match holder.parent {
-                    TOP => break,
-                    parent => holder = &holders[parent as usize],
-                }
+            if usage.bytes > 0 {
+                let chain = std::iter::successors(Some(holder), |it| {
+                    (it.parent != TOP).then(|| &holders[it.parent as usize])
+                });
+                chain.for_each(|it| extent.on_stacks.add(&it.name));
             }
         }
         extent
