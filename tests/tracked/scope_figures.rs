@@ -156,7 +156,7 @@ fn measuring_across_a_pause_fails() {
     isolated(|| {
         let paused =
             std::panic::catch_unwind(|| measure(|| (heaplens::pause(), heaplens::resume())));
-        let message = paused.unwrap_err().downcast::<&str>().unwrap();
+        let message = paused.unwrap_err().downcast::<String>().unwrap();
         assert!(message.contains("tracking was paused"), "{message}");
     });
 }
