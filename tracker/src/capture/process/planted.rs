@@ -9,6 +9,7 @@ use crate::model::image::{Planted, PlantedBlock};
 
 /// One value of each kind whose layout the verdicts rest on. It is never changed or freed.
 struct Values {
+    #[expect(clippy::vec_box, reason = "each element is to be a block")]
     list: Vec<Box<[u8; 24]>>,
     queue: VecDeque<u64>,
     text: String,

@@ -57,9 +57,14 @@ pub(super) fn of_stack(program: &mut Program, stacks: &Stacks, stack: StackId) -
     else {
         return by_symbol(program, stacks, stack);
     };
-    // With optimisation the allocator's functions are inlined into the container's.
-    let is_allocator_call = |it: &&Step| it.family == Family::Allocator && it.call.is_outermost;
-    let is_unoptimised = cfg!(debug_assertions) && calls.iter().any(|it| is_allocator_call(&it));
+    // With optimisation the allocator's functions are inlined into the container's. So they are
+    // in the standard library's own copy of a container's function, which a program may share.
+    let mut functions = calls.iter().filter(|it| it.call.is_outermost);
+    let is_unoptimised = cfg!(debug_assertions)
+        && functions.any(|it| {
+            it.family == Family::Allocator
+                || !it.call.is_precompiled && program.spills_parameters(&it.call)
+        });
 
     let is_like_first = |family| match (first, family) {
         (Family::Buffer(_), Family::Buffer(_)) => true,

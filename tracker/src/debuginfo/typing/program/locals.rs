@@ -5,7 +5,7 @@ use std::sync::Arc;
 use gimli::{Encoding, Expression};
 
 use super::units::{Entry, Unit};
-use super::{Die, Program, Reader};
+use super::{Call, Die, Program, Reader};
 
 #[derive(Default)]
 pub(in crate::debuginfo::typing) struct Scope {
@@ -36,6 +36,22 @@ impl Program<'_> {
         let scope = Arc::new(self.read_scope(probe).unwrap_or_default());
         self.learned.scopes.insert(probe, Arc::clone(&scope));
         scope
+    }
+
+    /// Whether a function has parameters, and keeps each in one slot of its frame throughout, as
+    /// unoptimised code does.
+    pub fn spills_parameters(&mut self, call: &Call) -> bool {
+        let Some((unit, function)) = call.die.and_then(|die| self.entry(die)) else {
+            return false;
+        };
+        let mut parameters = unit.children(&function);
+        parameters.retain(|it| it.tag() == gimli::DW_TAG_formal_parameter);
+        let is_spilled = |parameter: &Entry| {
+            let location = parameter.attr(gimli::DW_AT_location);
+            let expression = location.and_then(|it| it.exprloc_value());
+            expression.is_some_and(|it| it.0.first() == Some(&gimli::DW_OP_fbreg.0))
+        };
+        !parameters.is_empty() && parameters.iter().all(is_spilled)
     }
 
     fn read_scope(&mut self, probe: u64) -> Option<Scope> {

@@ -30,11 +30,11 @@ impl Sleep {
 
 /// The timeout of a call that does not keep count of it.
 #[derive(Clone, Copy)]
+#[cfg_attr(target_arch = "aarch64", expect(dead_code))]
 pub(super) struct Timeout {
     pub time: Duration,
     pub awaited: Awaited,
     /// What the call fails with when the time has passed, or 0 if it returns that.
-    #[cfg_attr(target_arch = "aarch64", expect(dead_code))]
     pub error: c_int,
 }
 
