@@ -79,7 +79,11 @@ pub(super) fn arguments<'a>(
     match &build.invocation {
         Some(invocation) => {
             for (name, value) in &invocation.options {
-                if !(is_alone && *name == "--package") {
+                // How heaplens itself is optimised changes no verdict.
+                let is_ours = value
+                    .as_ref()
+                    .is_some_and(|it| it.contains(".package.heaplens."));
+                if !(is_ours || is_alone && *name == "--package") {
                     words.push(name);
                     words.extend(value.as_deref());
                 }

@@ -139,7 +139,11 @@ fn lost_of(blocks: &Blocks) -> Option<(Snapshot, Vec<u32>)> {
     let mut last = None;
     let running = stopped.clone().without_signals();
     for (capture, is_final) in [(plain, false), (running, false), (stopped, true)] {
-        let process = capture.take().ok()?.behind().clone();
+        let process = capture
+            .take()
+            .inspect_err(|it| say_unjudged(&it.to_string()))
+            .ok()?;
+        let process = process.behind().clone();
         // Only a stopped thread shows which words of its stack are dead.
         let holds = |root: &Root| is_final || root.kind != RootKind::StackWord;
         let is_held = process.graph().map(|it| survivors::reachable(it, holds));
@@ -150,5 +154,17 @@ fn lost_of(blocks: &Blocks) -> Option<(Snapshot, Vec<u32>)> {
         let lost = lost.map(|it| it.0).collect_vec();
         last = Some((process, Some(lost).filter(|it| !it.is_empty())?));
     }
-    last.filter(|it| it.0.proves_loss())
+    let (process, lost) = last?;
+    if !process.proves_loss() {
+        say_unjudged(&process.doubts().join("; "));
+        return None;
+    }
+    Some((process, lost))
+}
+
+fn say_unjudged(why: &str) {
+    os::handlers::write_to_stderr(&format!(
+        "\nheaplens: blocks that tests left with thread-locals or shared threads could not be judged: {}\n",
+        printable(why)
+    ));
 }

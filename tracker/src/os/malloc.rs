@@ -109,21 +109,30 @@ mod glibc {
 
     /// More than `GLIBC_TUNABLES` is likely to allow of each size.
     const MOST_CACHED: usize = 256;
-    type Blocks = [*mut c_void; 4 * MOST_CACHED];
 
-    /// Allocates until `wanted` blocks are of just this size, and returns all that it got. A block
-    /// that is larger than it need be goes to another size's cache.
-    fn allocate(size: usize, wanted: usize, blocks: &mut Blocks) -> &[*mut c_void] {
-        let (mut count, mut fitting) = (0, 0);
-        while fitting < wanted && count < 4 * wanted {
-            // SAFETY: neither has a precondition but a block or null.
-            unsafe {
-                blocks[count] = black_box(libc::malloc(size));
-                fitting += usize::from(libc::malloc_usable_size(blocks[count]) == size);
+    /// A block that is larger than it need be would go to another size's cache. One that is cut from
+    /// a large block is never that.
+    fn allocate_exactly(size: usize) -> *mut c_void {
+        // SAFETY: each function is given a live block or null, which is not used afterwards.
+        unsafe {
+            let block = black_box(libc::malloc(size));
+            if libc::malloc_usable_size(block) == size {
+                return block;
             }
-            count += 1;
+            libc::free(block);
+            black_box(libc::realloc(black_box(libc::malloc(4096)), size))
         }
-        &blocks[..count]
+    }
+
+    /// Frees new blocks of one size, in order, and leaves their addresses in `blocks`.
+    fn offer_to_cache(size: usize, blocks: &mut [*mut c_void]) {
+        for block in &mut *blocks {
+            *block = allocate_exactly(size);
+        }
+        for block in blocks {
+            // SAFETY: each was allocated above, and is freed once.
+            unsafe { libc::free(*block) };
+        }
     }
 
     /// How many blocks of each size a thread's cache takes. Of many that are freed it takes the
@@ -131,23 +140,20 @@ mod glibc {
     fn cached_blocks() -> usize {
         static MEASURED: AtomicUsize = AtomicUsize::new(0);
         let measure = |size: usize| {
-            let mut blocks: Blocks = [std::ptr::null_mut(); _];
-            let blocks = allocate(size, MOST_CACHED, &mut blocks);
-            // SAFETY: each block is freed once, and afterwards only its address is used.
-            unsafe {
-                blocks.iter().for_each(|&it| libc::free(it));
-                let next = black_box(libc::malloc(size));
-                libc::free(next);
-                blocks
-                    .iter()
-                    .position(|&it| it == next)
-                    .map_or(1, |it| it + 1)
-            }
+            let mut blocks = [std::ptr::null_mut(); MOST_CACHED];
+            offer_to_cache(size, &mut blocks);
+            let next = allocate_exactly(size);
+            // SAFETY: it is live, and afterwards only its address is used.
+            unsafe { libc::free(next) };
+            blocks
+                .iter()
+                .position(|&it| it == next)
+                .map_or(1, |it| it + 1)
         };
         if MEASURED.load(Ordering::Relaxed) == 0 {
-            // `malloc` may have stocked one size's cache meanwhile. Fast bins take none of these.
-            let most = [200, 216, 232].map(measure).into_iter().max();
-            MEASURED.store(most.unwrap_or(1).min(MOST_CACHED), Ordering::Relaxed);
+            // `malloc` stocks the cache of a size that it has free chunks of, so many are tried.
+            let most = cached_sizes().step_by(4).map(measure).max();
+            MEASURED.store(most.unwrap_or(1), Ordering::Relaxed);
         }
         MEASURED.load(Ordering::Relaxed)
     }
@@ -161,15 +167,9 @@ mod glibc {
 
     /// A full cache is always the same size.
     fn fill_thread_cache() {
-        let mut blocks: Blocks = [std::ptr::null_mut(); _];
-        let wanted = (2 * cached_blocks()).min(MOST_CACHED);
+        let blocks = &mut [std::ptr::null_mut(); MOST_CACHED][..cached_blocks()];
         for size in cached_sizes() {
-            let mut blocks = allocate(size, wanted, &mut blocks);
-            while let [earlier @ .., last] = blocks {
-                // SAFETY: each block is freed once, and null is accepted.
-                unsafe { libc::free(*last) };
-                blocks = earlier;
-            }
+            offer_to_cache(size, blocks);
         }
     }
 
