@@ -130,13 +130,19 @@ fn memory_and_file_size_follow_the_live_set_not_the_allocation_count() {
 fn descend(path: u64, depth: u32) -> Vec<u8> {
     match (depth, path & 1) {
         (0, _) => known_site(10),
+        (30, _) => black_box(halfway(path)),
         (_, 0) => black_box(descend(path >> 1, depth - 1)),
         _ => black_box(descend(path >> 1, black_box(depth) - 1)),
     }
 }
 
+#[inline(never)]
+fn halfway(path: u64) -> Vec<u8> {
+    black_box(descend(path, 29))
+}
+
 #[test]
-fn stacks_without_number_take_bounded_memory_and_keep_their_ends() {
+fn stacks_without_number_take_bounded_memory_and_keep_their_functions() {
     const ROUND: u64 = 60_000;
     isolated(|| {
         let parse = |input: u64| descend(input.wrapping_mul(0x9e37_79b9_7f4a_7c15), 60);
@@ -156,6 +162,7 @@ fn stacks_without_number_take_bounded_memory_and_keep_their_ends() {
             let mut sites = heap.sites().filter(|it| passes_through(it, "known_site"));
             let site = sites.find(|it| it.bytes() == bytes).unwrap();
             assert_eq!(site.is_truncated(), is_cut);
+            assert_eq!(passes_through(&site, "halfway"), is_cut);
             let mut functions = site.frames().filter_map(|it| it.function());
             assert!(
                 functions.any(|it| it.contains("stacks_without_number")),

@@ -6,7 +6,7 @@ use std::hint::black_box;
 use std::{mem, panic, thread};
 
 use heaplens::{Capture, Snapshot, Verdict};
-use heaplens_tests::{Scratch, isolated};
+use heaplens_tests::{Isolation, Scratch, isolated};
 
 use crate::support::beside;
 
@@ -47,10 +47,13 @@ fn every_report_is_made() {
 
 #[test]
 fn a_check_gives_its_verdict() {
-    isolated(|| {
+    Isolation::for_each("RUST_BACKTRACE", &["1"]).run(|| {
         on_small_stack(|| {
             let report = heaplens::check(|| mem::forget(black_box(vec![1u8; 100])));
             assert!(report.to_string().contains("lost"), "{report}");
+            assert!(
+                panic::catch_unwind(panic::AssertUnwindSafe(|| report.assert_no_leak())).is_err()
+            );
             let mut kept = Vec::new();
             let short = heaplens::Check::new().max_iterations(2_000);
             let report = short.run(move || kept.push(vec![1u8; 100]));

@@ -3,7 +3,10 @@
 use std::{env, panic};
 
 use crate::capture::room;
-use crate::record::own_memory;
+use crate::record::{own_memory, own_stack};
+
+/// What std needs of the stack to print a backtrace, with a margin.
+const BACKTRACE_STACK_BYTES: usize = 48 << 10;
 
 /// Panics with `message`. If std runs out of memory while it prints a backtrace, it aborts or waits
 /// for its own lock for ever, so without room for that this unwinds past the panic hook.
@@ -11,7 +14,8 @@ use crate::record::own_memory;
 #[track_caller]
 pub(crate) fn fail(message: String) -> ! {
     let wants_backtrace = || env::var_os("RUST_BACKTRACE").is_some_and(|it| it != "0");
-    if own_memory(|| !wants_backtrace() || room::for_backtrace().is_ok()) {
+    let has_stack = own_stack::bytes_left().is_none_or(|it| it >= BACKTRACE_STACK_BYTES);
+    if own_memory(|| !wants_backtrace() || has_stack && room::for_backtrace().is_ok()) {
         panic!("{message}");
     }
     let place = panic::Location::caller();

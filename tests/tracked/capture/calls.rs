@@ -229,3 +229,80 @@ fn a_signal_of_the_programs_still_interrupts_a_call() {
         assert_eq!(error.kind(), ErrorKind::Interrupted);
     });
 }
+
+/// The kernel goes on with such a call under another number.
+#[test]
+#[cfg(all(target_arch = "x86_64", target_env = "gnu"))]
+fn a_call_that_was_stopped_and_continued_goes_on() {
+    isolated(|| {
+        let (mut ours, theirs) = UnixStream::pair().unwrap();
+        let waiter = thread::spawn(move || poll(&theirs, Duration::from_secs(600)));
+        let script = format!(
+            "sleep 0.1; kill -STOP {0}; sleep 0.1; kill -CONT {0}",
+            std::process::id()
+        );
+        heaplens_tests::run(std::process::Command::new("sh").args(["-c", &script]));
+        capture();
+        let _ = ours.write_all(b"x");
+        assert!(waiter.join().unwrap().unwrap());
+    });
+}
+
+#[test]
+fn a_sleep_that_a_signal_ends_says_how_much_was_left() {
+    extern "C" fn nothing(_: i32) {}
+    isolated(|| {
+        // SAFETY: the handler does nothing.
+        unsafe { libc::signal(libc::SIGUSR1, nothing as *const () as usize) };
+        let sleeper = thread::spawn(|| {
+            let (whole, mut left) = (timespec(Duration::from_secs(600)), timespec(Duration::ZERO));
+            let start = Instant::now();
+            // SAFETY: both are valid.
+            unsafe { libc::nanosleep(&whole, &mut left) };
+            start.elapsed() + Duration::new(left.tv_sec as u64, left.tv_nsec as u32)
+        });
+        thread::sleep(Duration::from_millis(100));
+        capture();
+        thread::sleep(Duration::from_secs(3));
+        let thread = std::os::unix::thread::JoinHandleExt::as_pthread_t(&sleeper);
+        // SAFETY: the thread has not been joined.
+        unsafe { libc::pthread_kill(thread as _, libc::SIGUSR1) };
+        let sum = sleeper.join().unwrap();
+        assert!((599..602).contains(&sum.as_secs()), "{sum:?}");
+    });
+}
+
+/// The harness's main thread only waits, so the kernel gives it every signal of the process's.
+#[test]
+fn the_main_thread_still_gets_the_signals_of_the_process() {
+    use std::sync::atomic::AtomicUsize;
+    static COUNTS: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
+    extern "C" fn note(_: i32) {
+        // SAFETY: neither has a precondition.
+        let is_main = unsafe { libc::gettid() == libc::getpid() };
+        COUNTS[usize::from(is_main)].fetch_add(1, SeqCst);
+    }
+    isolated(|| {
+        // SAFETY: the handler only counts.
+        unsafe { libc::signal(libc::SIGUSR1, note as *const () as usize) };
+        for _ in 0..8 {
+            thread::spawn(thread::park);
+        }
+        capture();
+        let mut sender = std::process::Command::new("sh");
+        let script = format!(
+            "for _ in $(seq 300); do kill -USR1 {}; sleep 0.01; done",
+            std::process::id()
+        );
+        let mut sender = sender.args(["-c", &script]).spawn().unwrap();
+        while sender.try_wait().unwrap().is_none() {
+            capture();
+        }
+        // Any thread that returns from the kernel may take one that the main thread has yet to.
+        let [elsewhere, on_main] = COUNTS.each_ref().map(|it| it.load(SeqCst));
+        assert!(
+            elsewhere * 20 < on_main,
+            "{elsewhere} elsewhere, {on_main} on the main thread"
+        );
+    });
+}

@@ -4,6 +4,10 @@ pub(super) fn has_room() -> bool {
     true
 }
 
+pub(crate) fn bytes_left() -> Option<usize> {
+    None
+}
+
 pub(super) fn switch(work: &mut dyn FnMut()) {
     work();
 }

@@ -63,6 +63,11 @@ unsafe impl Stack for OwnStack {
 
 /// Whether the calling thread is on its own stack, with enough of that left. May call `malloc`.
 pub(super) fn has_room() -> bool {
+    bytes_left().is_some_and(|it| it >= NEEDED_BYTES)
+}
+
+/// `None` on a stack that is not the thread's own. May call `malloc`.
+pub(crate) fn bytes_left() -> Option<usize> {
     let local = local();
     let here = &raw const local as usize;
     // SAFETY: the calling thread's own state.
@@ -71,7 +76,8 @@ pub(super) fn has_room() -> bool {
             let bounds = stack::own_bounds();
             ((*local).stack_start, (*local).stack_end) = (bounds.start, bounds.end);
         }
-        (*local).stack_start + NEEDED_BYTES <= here && here < (*local).stack_end
+        here.checked_sub((*local).stack_start)
+            .filter(|_| here < (*local).stack_end)
     }
 }
 

@@ -8,11 +8,12 @@ pub const INNER_FRAMES: usize = 384;
 pub const OUTER_FRAMES: usize = 128;
 pub const DEPTH_LIMIT: usize = INNER_FRAMES + OUTER_FRAMES;
 
-/// Once the tree has so many nodes, a new stack keeps only its two ends, each as far as it has no
-/// recursion: that is what makes stacks without number.
+/// Once the tree has so many nodes, a new stack loses its recursion, which is what makes stacks
+/// without number. It keeps its two ends, and between them each other frame once.
 const ROOMY_NODES: usize = 1 << 20;
-/// With each so many more, the ends may be only half as long, until nothing is left of them.
-const NODES_FOR_A_HALVING: usize = 1 << 16;
+/// After so many more it keeps only the ends. With each so many more, those may be only half as long,
+/// until nothing is left of them.
+const NODES_FOR_A_STEP: usize = 1 << 16;
 
 /// Whether new stacks are stored whole.
 #[inline(always)]
@@ -70,21 +71,29 @@ impl Path {
 
     pub fn intern(&self, stacks: &mut Stacks) -> Option<u32> {
         let steps = &*self.0;
-        let (mut outer, mut inner) = (steps, &steps[..0]);
+        let (mut inner, mut middle, mut keeps_middle) = (steps.len(), 0..0, false);
         if !is_roomy(stacks) && !stacks.has(steps) {
-            let halvings = (stacks.nodes.count() - ROOMY_NODES) / NODES_FOR_A_HALVING;
-            let most = OUTER_FRAMES.checked_shr(halvings as u32).unwrap_or(0);
-            let inner_len = until_recursion(steps.iter().take(most));
-            let outer_len = until_recursion(steps.iter().rev().take(most));
-            if inner_len + outer_len < steps.len() {
-                (outer, inner) = (&steps[steps.len() - outer_len..], &steps[..inner_len]);
-            }
+            let taken = (stacks.nodes.count() - ROOMY_NODES) / NODES_FOR_A_STEP;
+            let most = OUTER_FRAMES
+                .checked_shr(taken.saturating_sub(1) as u32)
+                .unwrap_or(0);
+            inner = until_recursion(steps.iter().take(most));
+            middle = inner..steps.len() - until_recursion(steps.iter().rev().take(most));
+            keeps_middle = taken == 0;
         }
-        let gap = (outer.len() < steps.len()).then_some(&Step::GAP);
-        let mut stack = stacks.root()?;
-        for &step in outer.iter().rev().chain(gap).chain(inner.iter().rev()) {
-            // SAFETY: `stacks` gave the id.
-            stack = unsafe { stacks.callee(stack, step) }?;
+        let is_elsewhere = |at: usize| {
+            let is_same = |it: &Step| it.address == steps[at].address;
+            steps[..inner].iter().any(is_same) || steps[at + 1..].iter().any(is_same)
+        };
+        let (mut stack, mut is_after_gap) = (stacks.root()?, false);
+        for at in (0..steps.len()).rev() {
+            let is_cut = middle.contains(&at) && (!keeps_middle || is_elsewhere(at));
+            // One gap stands for all that is cut, or else their places would tell stacks apart.
+            if !is_cut || !std::mem::replace(&mut is_after_gap, true) {
+                let step = if is_cut { Step::GAP } else { steps[at] };
+                // SAFETY: `stacks` gave the id.
+                stack = unsafe { stacks.callee(stack, step) }?;
+            }
         }
         Some(stack)
     }

@@ -22,7 +22,9 @@ pub(super) struct Sleep {
 
 impl Sleep {
     pub fn of(thread: u32, call: Call) -> Self {
-        let is_needed = arch::OVERWRITES_FIRST_ARGUMENT || Timeout::of(&call).is_some();
+        let is_needed = arch::OVERWRITES_FIRST_ARGUMENT
+            || call.is_continuation()
+            || Timeout::of(&call).is_some();
         let since = is_needed.then(|| tasks::last_run(thread)).flatten();
         Self { call, since }
     }
@@ -42,6 +44,9 @@ pub(super) struct Timeout {
 #[cfg_attr(target_arch = "aarch64", expect(dead_code))]
 pub(super) enum Awaited {
     Nothing,
+    /// Nothing, and the kernel keeps what is left of the time at the address in this argument.
+    TimeInSecond,
+    TimeInFourth,
     /// These events of the descriptor in the first argument.
     Descriptor(i16),
     /// The first two arguments are those of `poll`.
@@ -91,6 +96,7 @@ impl Timeout {
         let millis = |it: u64| u64::try_from(it as c_int).ok().map(Duration::from_millis);
         // The kernel writes what is left, which may be just where it will read it.
         let sleep = |time: u64, left: u64| time_at(time).filter(|_| time != left);
+        let at = |left: u64, place| if left == 0 { Awaited::Nothing } else { place };
         let is_relative_sleep = || {
             let clocks = [
                 libc::CLOCK_REALTIME,
@@ -112,15 +118,16 @@ impl Timeout {
             libc::SYS_epoll_wait => (millis(fourth), input, 0),
             libc::SYS_epoll_pwait if fifth == 0 => (millis(fourth), input, 0),
             libc::SYS_epoll_pwait2 if fifth == 0 => (time_at(fourth), input, 0),
-            libc::SYS_nanosleep => (sleep(first, second), Awaited::Nothing, 0),
+            libc::SYS_nanosleep => (sleep(first, second), at(second, Awaited::TimeInSecond), 0),
             libc::SYS_clock_nanosleep if is_relative_sleep() => {
-                (sleep(third, fourth), Awaited::Nothing, 0)
+                (sleep(third, fourth), at(fourth, Awaited::TimeInFourth), 0)
             }
             libc::SYS_read
             | libc::SYS_readv
             | libc::SYS_recvfrom
             | libc::SYS_recvmsg
             | libc::SYS_recvmmsg
+            | libc::SYS_splice
             | libc::SYS_accept
             | libc::SYS_accept4 => (receiving(), input, libc::EAGAIN),
             libc::SYS_write
@@ -128,6 +135,8 @@ impl Timeout {
             | libc::SYS_sendto
             | libc::SYS_sendmsg
             | libc::SYS_sendmmsg => (sending(), output, libc::EAGAIN),
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_sendfile => (sending(), output, libc::EAGAIN),
             libc::SYS_connect => (sending(), output, libc::EINPROGRESS),
             _ => return None,
         };

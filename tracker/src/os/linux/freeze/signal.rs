@@ -127,6 +127,13 @@ impl Signal {
         signal.set_handler(ours).then_some(signal)
     }
 
+    /// Whether the program handles a signal that can be sent to the process as a whole.
+    pub fn has_rival(self) -> bool {
+        let own = [self.0, libc::SIGSEGV, libc::SIGBUS];
+        let mut others = (1..=libc::SIGRTMAX()).filter(|it| !own.contains(it));
+        others.any(|it| Self(it).handler() > Some(libc::SIG_IGN))
+    }
+
     pub fn is_in(self, set: u64) -> bool {
         set >> (self.0 - 1) & 1 != 0
     }
@@ -218,15 +225,33 @@ impl Waiters {
         }
     }
 
-    /// Lets the threads go on, each in the way that `resumption` gives.
-    pub fn release(self, mut resumption: impl FnMut(Answer) -> Option<Resumption>) {
-        let mut next = NEWEST.load(SeqCst);
-        while next != END {
-            // SAFETY: a listed waiter stays in place, and leaves its cell alone, until it is released.
+    /// Lets the threads go on, each in the way that `resumption` gives. The others follow `first`
+    /// once `between` has returned.
+    pub fn release(
+        self,
+        mut resumption: impl FnMut(Answer) -> Option<Resumption>,
+        first: Option<u32>,
+        between: impl FnOnce(),
+    ) {
+        let others = AtomicUsize::new(NEWEST.swap(CLOSED, SeqCst));
+        let (mut link, mut alone) = (&others, END);
+        while link.load(SeqCst) != END {
+            let next = link.load(SeqCst);
+            // SAFETY: a listed waiter stays in place, and leaves its fields alone, until it is released.
             let waiter = unsafe { &*(next as *const Waiter) };
             waiter.resumption.set(resumption(waiter.answer));
-            next = waiter.older.load(SeqCst);
+            if Some(waiter.answer.thread) == first {
+                link.store(waiter.older.swap(END, SeqCst), SeqCst);
+                alone = next;
+            } else {
+                link = &waiter.older;
+            }
         }
+        if alone != END {
+            release_list(alone);
+            between();
+        }
+        release_list(others.into_inner());
     }
 
     /// Returns false if the time passed and none came.
@@ -237,18 +262,22 @@ impl Waiters {
 
 impl Drop for Waiters {
     fn drop(&mut self) {
-        let mut next = NEWEST.swap(CLOSED, SeqCst);
-        while next != END {
-            let waiter = next as *const Waiter;
-            // SAFETY: it stays in place until the store, which is our last use of it.
-            unsafe {
-                next = (*waiter).older.load(SeqCst);
-                (*waiter).is_released.store(true, SeqCst);
-            }
-        }
-        RELEASES.fetch_add(1, SeqCst);
-        sys::wake_all(&RELEASES);
+        release_list(NEWEST.swap(CLOSED, SeqCst));
     }
+}
+
+/// `next` starts a list that no other thread can reach any more.
+fn release_list(mut next: usize) {
+    while next > END {
+        let waiter = next as *const Waiter;
+        // SAFETY: it stays in place until the store, which is our last use of it.
+        unsafe {
+            next = (*waiter).older.load(SeqCst);
+            (*waiter).is_released.store(true, SeqCst);
+        }
+    }
+    RELEASES.fetch_add(1, SeqCst);
+    sys::wake_all(&RELEASES);
 }
 
 /// Keeps all signals from the calling thread, and from a child that it clones.

@@ -79,6 +79,9 @@ impl Target {
 pub(crate) struct Stopper {
     signal: Signal,
     is_emulated: bool,
+    /// The main thread, if it is to be stopped last and released first. The kernel gives it the
+    /// process's signals unless it blocks them, as a stopped thread does, and programs count on that.
+    preferred: Option<u32>,
     /// Ascending by id. Never grows beyond its capacity.
     pub threads: Vec<Target>,
     /// Dropping it releases the threads.
@@ -125,6 +128,7 @@ impl Stopper {
         Ok(Self {
             signal,
             is_emulated,
+            preferred: signal.has_rival().then(sys::process_id),
             threads,
             waiters: None,
         })
@@ -143,13 +147,15 @@ impl Stopper {
             if self.threads.iter().any(is_unfit) {
                 return Outcome::WorthRetrying;
             }
-            for thread in &mut self.threads {
-                if matches!(thread.state, State::Unexamined | State::New) {
-                    thread.signal(signal, is_emulated);
+            for later in [self.preferred, None] {
+                for thread in self.threads.iter_mut().filter(|it| Some(it.id) != later) {
+                    if matches!(thread.state, State::Unexamined | State::New) {
+                        thread.signal(signal, is_emulated);
+                    }
                 }
-            }
-            if !self.await_answers(&mut polls) {
-                return Outcome::WorthRetrying;
+                if !self.await_answers(&mut polls) {
+                    return Outcome::WorthRetrying;
+                }
             }
             let (known, mut has_room) = (self.threads.len(), true);
             let is_whole = tasks::for_each(|id| has_room &= entry(&mut self.threads, id).is_some());
@@ -218,10 +224,17 @@ impl Stopper {
         for thread in &mut self.threads {
             thread.delivery.cancel_timer();
         }
-        waiters.release(|answer| {
+        let resumption = |answer: Answer| {
             let delivery = &entry(&mut self.threads, answer.thread)?.delivery;
             let sleep = delivery.is_sent.then_some(delivery.sleep)?;
             restart::resumption(answer, sleep)
+        };
+        let is_in_handler =
+            |id| tasks::status(id).is_some_and(|it| self.signal.is_in(it.blocked_signals));
+        waiters.release(resumption, self.preferred, || {
+            for _ in (0..MOST_POLLS).take_while(|_| self.preferred.is_some_and(is_in_handler)) {
+                sleep_micros(POLL_MICROS / 20);
+            }
         });
         let has_no_signal = |it: &Target| matches!(it.state, State::Stopped(_) | State::Ignored);
         if !self.threads.iter().all(has_no_signal) {

@@ -116,6 +116,11 @@ pub(crate) struct Call {
 }
 
 impl Call {
+    /// The kernel has restarted some other call, as after `SIGCONT`, and no longer says which.
+    pub(super) fn is_continuation(&self) -> bool {
+        self.number == libc::SYS_restart_syscall
+    }
+
     pub(super) fn awaits_signals(&self) -> bool {
         self.number == libc::SYS_rt_sigtimedwait
     }

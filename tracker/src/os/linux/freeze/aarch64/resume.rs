@@ -13,7 +13,8 @@ const SVC_BYTES: u64 = 4;
 pub(in super::super) fn interrupted_call(context: &ucontext_t, seen: Option<Call>) -> Option<Call> {
     let machine = &context.uc_mcontext;
     seen.filter(|call| {
-        machine.regs[0] == -libc::EINTR as u64
+        !call.is_continuation()
+            && machine.regs[0] == -libc::EINTR as u64
             && machine.regs[8] == call.number as u64
             && machine.regs[1..6] == call.arguments[1..]
             && (machine.sp, machine.pc) == (call.stack_pointer, call.return_address)

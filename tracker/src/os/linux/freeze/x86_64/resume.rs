@@ -31,7 +31,7 @@ pub(in super::super) fn interrupted_call(context: &ucontext_t, seen: Option<Call
         return_address: register(REG_RIP),
     };
     let (after, stack) = (register(REG_RIP), register(REG_RSP));
-    let same = seen.filter(|it| *it == call(it.number));
+    let same = seen.filter(|it| *it == call(it.number) && !it.is_continuation());
     // The thread may have woken and begun another call in the instant before the signal.
     (number_on_stack(after, stack).map(call))
         .or(same)
@@ -112,6 +112,8 @@ impl Resumption {
         }
         let awaited = match timeout.awaited {
             Awaited::Nothing => 0,
+            Awaited::TimeInSecond => 0x40,
+            Awaited::TimeInFourth => 0x80,
             Awaited::Descriptor(events) => events as u64,
             Awaited::List => 1 << 63,
         };
@@ -134,14 +136,15 @@ impl Resumption {
 /// The red zone, nine saved words, a `timespec` and a `pollfd`.
 const FRAME_BYTES: u64 = 128 + 12 * 8;
 /// More than the code of `wait_then_restart`.
-const CODE_BYTES: u64 = 256;
+const CODE_BYTES: u64 = 512;
 
 /// Stands in for the `syscall` instruction before `rcx`. It waits in `ppoll`, and then makes the
 /// call if that need not wait any more, or gives the result of a timeout.
 ///
 /// | Bits of `r11` | Hold |
 /// |---|---|
-/// | 0 to 7 | the events to wait for on the descriptor in `rdi`, if any |
+/// | 0 to 5 | the events to wait for on the descriptor in `rdi`, if any |
+/// | 6, 7 | whether the time is at `rsi` or at `r10` instead |
 /// | 8 to 15 | the error of a timeout |
 /// | 16 to 35, 36 to 62 | the time, as nanoseconds over 1,024 and as seconds |
 /// | 63 | whether `rdi` and `rsi` are a list for `ppoll` already |
@@ -180,7 +183,8 @@ unsafe extern "C" fn wait_then_restart() {
         "mov [rsp + 8], rax",
         "test r11, r11",
         "js 2f",
-        "movzx eax, r11b",
+        "mov eax, r11d",
+        "and eax, 0x3f",
         "mov [rsp], edi",
         "mov [rsp + 4], eax",
         "mov rdi, rsp",
@@ -189,6 +193,10 @@ unsafe extern "C" fn wait_then_restart() {
         "setnz sil",
         "2:",
         "lea rdx, [rsp + 8]",
+        "test r11b, 0x40",
+        "cmovnz rdx, [rsp + 56]",
+        "test r11b, 0x80",
+        "cmovnz rdx, r10",
         "xor r10d, r10d",
         "mov eax, {ppoll}",
         "syscall",
