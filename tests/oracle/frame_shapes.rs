@@ -89,7 +89,8 @@ fn more_paths_than_a_thread_keeps() {
     isolated(|| {
         assert_equal_during(20_000, || {
             for choices in 0..100_000_u64 {
-                step(16, choices);
+                // The innermost calls differ, so that the tree of stacks has room for them all.
+                step(16, u64::from((choices as u32).reverse_bits()));
                 if choices % 16 == 0 {
                     step(6, [0x000, 0x3e4, 0x0f1][choices as usize % 3]);
                 }

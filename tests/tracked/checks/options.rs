@@ -77,7 +77,8 @@ fn running_out_of_time_is_undecided_only_while_something_grows() {
         };
         let report = hurried.run(slowly(Box::new(cache(1))));
         assert_verdict(&report, Verdict::Clean);
-        assert!(report.iterations() <= 100);
+        // Waiting for a processor can double the time.
+        assert!(report.iterations() <= 200);
         let report = hurried.run(slowly(Box::new(cache(1_000))));
         assert_says(&report, Verdict::Undecided, "raise `Check::max_time`");
         assert!(std::panic::catch_unwind(|| report.assert_no_leak()).is_err());

@@ -10,10 +10,12 @@ pub const DEPTH_LIMIT: usize = INNER_FRAMES + OUTER_FRAMES;
 
 /// Once the tree has so many nodes, a new stack loses its recursion, which is what makes stacks
 /// without number. It keeps its two ends, and between them each other frame once.
-const ROOMY_NODES: usize = 1 << 20;
-/// After so many more it keeps only the ends. With each so many more, those may be only half as long,
-/// until nothing is left of them.
+const ROOMY_NODES: usize = 5 << 18;
+/// After so many more it keeps only the ends, and with each so many more those are halved.
 const NODES_FOR_A_STEP: usize = 1 << 16;
+const SHORTEST_END: usize = 16;
+/// From here on every new stack is cut, and its ends are halved until nothing is left of them.
+const MOST_NODES: usize = 1 << 23;
 
 /// Whether new stacks are stored whole.
 #[inline(always)]
@@ -73,10 +75,16 @@ impl Path {
         let steps = &*self.0;
         let (mut inner, mut middle, mut keeps_middle) = (steps.len(), 0..0, false);
         if !is_roomy(stacks) && !stacks.has(steps) {
-            let taken = (stacks.nodes.count() - ROOMY_NODES) / NODES_FOR_A_STEP;
-            let most = OUTER_FRAMES
-                .checked_shr(taken.saturating_sub(1) as u32)
-                .unwrap_or(0);
+            let steps_past =
+                |nodes| Some(stacks.nodes.count().checked_sub(nodes)? / NODES_FOR_A_STEP);
+            let halved =
+                |frames: usize, times: usize| frames.checked_shr(times as u32).unwrap_or(0);
+            let taken = steps_past(ROOMY_NODES).unwrap_or(0);
+            let most = match steps_past(MOST_NODES) {
+                Some(taken) => halved(SHORTEST_END, taken),
+                None if until_recursion(steps.iter()) == steps.len() => steps.len(),
+                None => halved(OUTER_FRAMES, taken.saturating_sub(1)).max(SHORTEST_END),
+            };
             inner = until_recursion(steps.iter().take(most));
             middle = inner..steps.len() - until_recursion(steps.iter().rev().take(most));
             keeps_middle = taken == 0;

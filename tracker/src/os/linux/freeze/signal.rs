@@ -251,7 +251,7 @@ impl Waiters {
             release_list(alone);
             between();
         }
-        release_list(others.into_inner());
+        release_list(others.load(SeqCst));
     }
 
     /// Returns false if the time passed and none came.
