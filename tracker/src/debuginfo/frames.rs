@@ -8,9 +8,57 @@ use crate::model::names::SourceFrame;
 pub(super) fn demangle(symbol: &[u8]) -> Arc<str> {
     let symbol = String::from_utf8_lossy(symbol);
     match rustc_demangle::try_demangle(&symbol) {
+        Ok(path) if symbol.starts_with("_R") => as_legacy(&format!("{path:#}")).into(),
         Ok(path) => format!("{path:#}").into(),
         Err(_) => symbol.into(),
     }
+}
+
+/// Spells a path of the v0 scheme, Rust's default from 1.97 on, as the older scheme does, so that
+/// suppressions and comparisons of snapshots outlast an upgrade: `<a::B>::f::<u8>::{closure#0}` is
+/// `a::B::f::{{closure}}`.
+fn as_legacy(path: &str) -> String {
+    let (mut plain, mut rest) = (String::new(), path);
+    if let Some((qualifier, after)) = split_brackets(path) {
+        let inside = &qualifier[1..qualifier.len() - 1];
+        let name = inside.split('<').next().unwrap_or_default();
+        let is_type = name.contains("::")
+            && name
+                .chars()
+                .all(|it| it.is_alphanumeric() || "_:".contains(it));
+        let arguments = split_brackets(&inside[name.len()..]);
+        let is_inherent = is_type && arguments.is_none_or(|it| it.1.is_empty());
+        plain += if is_inherent { inside } else { qualifier };
+        rest = after;
+    }
+    while let Some(at) = rest.find("::<")
+        && let Some((_, after)) = split_brackets(&rest[at + 2..])
+    {
+        plain += &rest[..at];
+        rest = after;
+    }
+    plain += rest;
+    let mut parts = plain.split("{closure#");
+    let first = parts.next().unwrap_or_default().to_owned();
+    parts.fold(first, |all, part| {
+        all + "{{closure}}" + part.split_once('}').map_or(part, |it| it.1)
+    })
+}
+
+/// If `text` starts with `<`, the part up to the matching `>`, and the rest.
+fn split_brackets(text: &str) -> Option<(&str, &str)> {
+    let mut depth = 0;
+    for (at, byte) in text.bytes().enumerate() {
+        match byte {
+            b'<' => depth += 1,
+            b'>' if !text[..at].ends_with('-') => depth -= 1,
+            _ => {}
+        }
+        if depth <= 0 {
+            return (at > 0).then(|| text.split_at(at + 1));
+        }
+    }
+    None
 }
 
 /// Drops the tracker's frames, and whatever is inlined into them, from an innermost-first list.
@@ -67,6 +115,20 @@ mod tests {
             ("malloc", "malloc"),
         ] {
             assert_eq!(&*demangle(symbol.as_bytes()), expected);
+        }
+    }
+
+    #[test]
+    fn both_schemes_spell_a_function_alike() {
+        for (v0, legacy) in [
+            ("<a::B>::f::<u8>::{closure#1}", "a::B::f::{{closure}}"),
+            ("<a::B<fn() -> u8>>::f::<a::C<u8>>", "a::B<fn() -> u8>::f"),
+            ("<a::B<u8> as a::T>::f::<u8>", "<a::B<u8> as a::T>::f"),
+            ("<a::B as a::T<u8>>::f", "<a::B as a::T<u8>>::f"),
+            ("<[a::B]>::to_vec", "<[a::B]>::to_vec"),
+            ("a::größe::{closure#0}::g", "a::größe::{{closure}}::g"),
+        ] {
+            assert_eq!(as_legacy(v0), legacy);
         }
     }
 
