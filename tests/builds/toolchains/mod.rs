@@ -28,7 +28,7 @@ fn compile(folder: &Path, flags: &[&str]) -> PathBuf {
 
 fn results(tests: &mut Command) -> String {
     let evidence = Scratch::create();
-    tests.arg("--test-threads=1").env("RUST_BACKTRACE", "0");
+    tests.envs([("RUST_TEST_THREADS", "1"), ("RUST_BACKTRACE", "0")]);
     outcome(tests.env("CARGO_TARGET_DIR", &*evidence)).1
 }
 
@@ -89,7 +89,8 @@ fn rc_and_arc_in_other_modules() {
     ] {
         let (parent, module) = path.rsplit_once("::").unwrap().0.rsplit_once("::").unwrap();
         let other = module.replace('c', "z");
-        for form in [&format!("{parent}::M::"), "\0M\0", "M.rs\0"] {
+        program.rename_module(module, &other);
+        for form in [&format!("{parent}::M::"), "M.rs\0"] {
             assert!(program.replace(&form.replace('M', module), &form.replace('M', &other)) > 0);
         }
     }
@@ -106,7 +107,7 @@ fn usize_as_another_name_for_u64() {
 #[test]
 fn a_layout_that_heaplens_misreads_gives_no_verdict_and_names_the_toolchain() {
     let mut program = Edited::of(&PROGRAM);
-    assert!(program.replace("\0cap\0", "\0max\0") > 0);
+    assert!(program.replace("cap\0", "max\0") > 0);
     let output = results(&mut program.command());
     let version = printed_by("rustc", &["-V"]).replace("rustc", "rustc version");
     let refusal = format!("not trusted with this toolchain ({version}): heaplens misreads a `Vec`");

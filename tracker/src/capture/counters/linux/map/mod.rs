@@ -1,5 +1,6 @@
 //! Reads the address map.
 
+mod guards;
 mod kinds;
 #[cfg(test)]
 mod tests;
@@ -20,6 +21,7 @@ use crate::{os, record};
 /// `smaps` has 25 lines for each region. Past this many, resident sizes cost too much.
 const MOST_DETAILED: usize = 8192;
 
+#[derive(Clone)]
 struct Mapping {
     region: Region,
     offset: u64,
@@ -29,13 +31,30 @@ struct Mapping {
     has_inner_guard: bool,
 }
 
-pub(crate) struct Map(Vec<Mapping>);
+pub(crate) struct Map {
+    mappings: Vec<Mapping>,
+    /// As the kernel counts them.
+    count: u64,
+}
 
 impl Map {
     pub(super) fn read(folder: &Path) -> Option<Self> {
         let read =
             |name, most| Self::parse(BufReader::new(File::open(folder.join(name)).ok()?), most);
-        read("smaps", MOST_DETAILED).or_else(|| read("maps", usize::MAX))
+        let Self { mappings, count } =
+            read("smaps", MOST_DETAILED).or_else(|| read("maps", usize::MAX))?;
+        let mut all = Vec::with_capacity(mappings.len());
+        for mapping in mappings {
+            let split = || guards::split(&mapping, &File::open(folder.join("pagemap")).ok()?);
+            match mapping.has_inner_guard.then(split).flatten() {
+                Some(stacks) => all.extend(stacks),
+                None => all.push(mapping),
+            }
+        }
+        Some(Self {
+            mappings: all,
+            count,
+        })
     }
 
     fn parse(mut file: impl BufRead, most: usize) -> Option<Self> {
@@ -73,19 +92,20 @@ impl Map {
         }
         // The kernel lists this page, but it is not the process's.
         mappings.pop_if(|it| it.region.name.as_deref() == Some("[vsyscall]"));
-        (!mappings.is_empty()).then_some(Self(mappings))
+        let count = mappings.len() as u64;
+        (count != 0).then_some(Self { mappings, count })
     }
 
     pub(in crate::capture::counters) fn count(&self) -> u64 {
-        self.0.len() as u64
+        self.count
     }
 
     /// `tally` is given for this process, whose blocks and own mappings are then told apart.
     pub(in crate::capture::counters) fn regions(mut self, tally: Option<&Tally>) -> Vec<Region> {
-        kinds::classify(&mut self.0);
+        kinds::classify(&mut self.mappings);
         let Some(tally) = tally else {
-            kinds::find_other_allocator(&mut self.0, &[]);
-            return self.0.into_iter().map(|it| it.region).collect_vec();
+            kinds::find_other_allocator(&mut self.mappings, &[]);
+            return self.mappings.into_iter().map(|it| it.region).collect_vec();
         };
         let mut cuts = own_ranges().map(|it| (it, RegionKind::Own)).collect_vec();
         if tally.is_in_malloc {
@@ -96,7 +116,7 @@ impl Map {
                     .map(|it| (it.clone(), RegionKind::Heap)),
             );
         } else {
-            kinds::find_other_allocator(&mut self.0, &tally.landmarks);
+            kinds::find_other_allocator(&mut self.mappings, &tally.landmarks);
         }
         let page = units::page_bytes();
         for (range, _) in &mut cuts {
@@ -104,7 +124,7 @@ impl Map {
         }
         cuts.order_by_key(|(range, _)| range.start);
         let mut regions = Vec::new();
-        for Mapping { region, .. } in self.0 {
+        for Mapping { region, .. } in self.mappings {
             let first = cuts.partition_point(|(range, _)| range.end <= region.start);
             let inside = cuts[first..]
                 .iter()
