@@ -33,7 +33,7 @@ pub(super) fn map(bytes: usize) -> Option<NonNull<u8>> {
 /// `pages` and `bytes` are those of one call of `map`, and the memory is not used again.
 pub(super) unsafe fn unmap(pages: NonNull<u8>, bytes: usize) {
     mappings::remove(pages.as_ptr() as usize);
-    // SAFETY: the caller's promise.
+    // SAFETY: this is one whole mapping of ours, which nothing uses any more.
     unsafe { os::unmap_pages(pages.as_ptr(), bytes) };
     MAPPED_BYTES.fetch_sub(bytes, Ordering::Relaxed);
 }

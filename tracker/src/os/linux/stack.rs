@@ -96,7 +96,7 @@ pub(crate) fn is_readable(address: usize) -> bool {
 /// The `bytes` at `start` are whole pages of a mapping, and nothing uses them.
 pub(crate) unsafe fn make_guard(start: std::ptr::NonNull<u8>, bytes: usize) {
     let _errno = KeepErrno::new();
-    // SAFETY: the caller's promise.
+    // SAFETY: nothing reads or writes those pages.
     unsafe { libc::mprotect(start.as_ptr().cast(), bytes, libc::PROT_NONE) };
 }
 
