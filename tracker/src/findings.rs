@@ -50,7 +50,15 @@ pub(crate) fn lost(heap: &Snapshot, blocks: &[u32]) -> Vec<Group> {
     }
     let mut causes = causes.collect_vec();
     causes.order_by_key(|(stack, it)| (Reverse(view.blocks[it.1 as usize].size), *stack));
-    for (_, (cause, head, blocks)) in causes {
+    // Which block leads a knot goes by address, so knots of the same stacks can differ in their rings.
+    let mut rings_of_stacks: HashMap<StackId, Cause> = HashMap::new();
+    for (stack, (mut cause, head, blocks)) in causes {
+        if matches!(cause, Cause::Ring(_)) {
+            cause = rings_of_stacks.get(&stack).cloned().unwrap_or(cause);
+            for member in stacks_of(view, &blocks) {
+                (rings_of_stacks.entry(member)).or_insert_with(|| cause.clone());
+            }
+        }
         members
             .entry(cause)
             .or_insert((head, Vec::new()))

@@ -1,6 +1,8 @@
 //! Lost is lost, whatever the curve.
 
+use std::cell::RefCell;
 use std::collections::VecDeque;
+use std::rc::Rc;
 use std::{mem, thread};
 
 use heaplens::{Resource::Heap, Verdict, check};
@@ -68,6 +70,47 @@ fn a_cache_that_loses_what_it_evicts_leaks() {
         });
         assert_verdict(&report, Verdict::Leak);
         assert_eq!(leaks(&report, Heap)[0].is_lost(), Some(true), "{report}");
+    });
+}
+
+#[test]
+fn a_knot_is_one_leak_whichever_of_its_blocks_lies_lowest() {
+    #[derive(Default)]
+    struct Node {
+        left: RefCell<Option<Rc<Node>>>,
+        right: RefCell<Option<Rc<Node>>>,
+        parent: RefCell<Option<Rc<Node>>>,
+    }
+    isolated(|| {
+        let report = check(counting(|call| {
+            // The order of the addresses changes with the order of the calls.
+            let mut nodes: [Option<Rc<Node>>; 3] = Default::default();
+            for at in [0, 1, 2].map(|it| (it + call / 50) % 3) {
+                match at {
+                    0 => nodes[0] = Some(Rc::default()),
+                    1 => nodes[1] = Some(Rc::default()),
+                    _ => nodes[2] = Some(Rc::default()),
+                }
+            }
+            let [parent, children @ ..] = nodes.map(Option::unwrap);
+            for (link, child) in [&parent.left, &parent.right].into_iter().zip(children) {
+                child.parent.replace(Some(parent.clone()));
+                link.replace(Some(child));
+            }
+        }));
+        assert_lost(&report);
+        let bytes = 3 * (size_of::<Node>() + 2 * size_of::<usize>());
+        assert_leaks(&report, Heap, bytes as f64);
+    });
+}
+
+#[test]
+fn the_rate_of_a_loss_is_that_of_the_iterations_and_not_of_the_short_first_rounds() {
+    isolated(|| {
+        let report = check(counting(|call| {
+            mem::forget(block(if call <= 40 { 200 } else { 100 }));
+        }));
+        assert_leaks(&report, Heap, 100.0);
     });
 }
 

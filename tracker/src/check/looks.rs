@@ -11,7 +11,6 @@ use crate::analysis::graph::groups::Numbering;
 use crate::analysis::trend::attribution::{Attribution, attribute};
 use crate::analysis::trend::history::{Series, Site};
 use crate::analysis::trend::holdings::{FIRST_ROUND_OF_WORK, Holdings};
-use crate::analysis::trend::robust::median;
 use crate::capture::Threads;
 use crate::debuginfo::FillLevels;
 use crate::model::collect::CollectVec;
@@ -200,15 +199,12 @@ impl Looks {
                 false => sight.rounds[sight.rounds.len() - 1] - 1,
             };
             let rate = |sum: fn(&(u64, u64)) -> u64| {
-                let sums = rounds.iter().map(|&it| (it, sum(&by_round[it]) as f64));
-                let pace = |(it, sum): (usize, f64)| {
-                    sum / (sight.rounds[it] - sight.rounds[it - 1]) as f64
+                // The latest blocks of a steady loss may not have been let go of yet.
+                let (until, iterations) = match has_rate && is_steady {
+                    true => (last - 1, sight.rounds[last - 1] - sight.rounds[first - 1]),
+                    false => (last, iterations),
                 };
-                // The usual round tells best, as the latest blocks may not have been let go of yet.
-                match has_rate && is_steady {
-                    true => median(sums.map(pace).collect_vec()),
-                    false => sums.map(|it| it.1).sum::<f64>() / iterations as f64,
-                }
+                by_round[first..=until].iter().map(sum).sum::<u64>() as f64 / iterations as f64
             };
             group.found.per_iteration = Some(rate(|it| it.0));
             group.found.blocks_per_iteration = has_rate.then(|| rate(|it| it.1));
