@@ -68,6 +68,7 @@ cfg_if! {
         mod findings;
         mod frame;
         mod gaps;
+        mod growth;
         mod heaps;
         mod holders;
         mod instance;

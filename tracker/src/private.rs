@@ -47,6 +47,16 @@ pub fn complaint_about_heap(snapshot: &crate::Snapshot, name: &str) -> Option<St
     snapshot.state().stacks.heaps.complaint_about(name)
 }
 
+/// What the sites that grew did so by, but for blocks that have only moved to another stack.
+#[cfg(feature = "__viewer")]
+pub fn growth_of(diff: &crate::Diff) -> u64 {
+    let of_sites: u64 = diff.sites().map(|site| site.bytes().max(0) as u64).sum();
+    let heaps = diff.snapshots().map(|it| (it.state(), it.block_types()));
+    of_sites.min(record::own_memory(|| {
+        crate::analysis::moved::unmatched_bytes(heaps)
+    }))
+}
+
 /// Whether this is the line that a snapshot or a diff prints when it has no room for its report.
 pub fn is_refusal_to_print(text: &str) -> bool {
     text == crate::capture::CaptureError::OutOfMemory.to_string()
@@ -70,21 +80,22 @@ pub fn last_pause() -> std::time::Duration {
 /// Counters, address maps, timelines and diagnoses.
 #[cfg(feature = "__viewer")]
 pub mod monitor {
-    pub use crate::analysis::diagnosis::diagnose;
+    pub use crate::analysis::diagnosis::verdict::{Diagnosis, Growth, Kind, Limit, ResponseTime};
     pub use crate::analysis::memory::{Group, Part, group_changes, groups, parts};
-    pub use crate::export::diagnosis::{json as diagnosis_json, text as diagnosis_text};
+    pub use crate::export::diagnosis::{
+        findings_text, json as diagnosis_json, text as diagnosis_text,
+    };
     pub use crate::model::address_map::{Region, RegionKind};
     pub use crate::model::counters::{
         ALL as ALL_COUNTERS, Counters, Description, OtherProcess, ProcessState, Unit, describe,
     };
-    pub use crate::model::diagnosis::{Diagnosis, GrowingSite, Growth, Kind, Limit, ResponseTime};
     pub use crate::model::timeline::{
         EXTENSION, End, Phase, Run, Sample, SiteFrame, SiteLevel, SnapshotEvent, Timeline,
     };
     pub use crate::monitor::request::asking::{request_references, request_snapshot};
     pub use crate::monitor::variables::values::duration as parse_duration;
     pub use crate::monitor::watch::Watch;
-    pub use crate::runs::{Runs, load_runs, load_timeline};
+    pub use crate::runs::{Runs, diagnose, load_runs, load_timeline};
 
     /// The counters, other processes and address map of a snapshot, if it has them.
     pub fn process_state(snapshot: &crate::Snapshot) -> Option<&ProcessState> {

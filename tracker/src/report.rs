@@ -241,7 +241,7 @@ impl<'a> Finding<'a> {
     /// assert_eq!(report.findings().next().unwrap().per_iteration(), 100.0);
     /// ```
     pub fn per_iteration(&self) -> f64 {
-        self.found.per_iteration.unwrap_or(0.0)
+        self.found.rate.unwrap_or(0.0)
     }
 
     /// How much more there was at the end than at the start.

@@ -71,7 +71,6 @@ pub struct Capture {
     wants_sightings: bool,
     without_counters: bool,
     beside_stopped_threads: bool,
-    on_own_thread: bool,
 }
 
 /// A test whose body has returned.
@@ -201,12 +200,6 @@ impl Capture {
         self
     }
 
-    /// Leaves out the calling thread's stack, if only heaplens has ever run on it.
-    pub(crate) fn on_own_thread(mut self, is_own: bool) -> Self {
-        self.on_own_thread = is_own;
-        self
-    }
-
     fn reading(&self) -> Option<Reading> {
         (!self.without_counters).then(match self.beside_stopped_threads {
             true => Reading::without_allocator,
@@ -295,7 +288,7 @@ impl Capture {
             let is_main = thread.os_id == u64::from(std::process::id());
             thread.is_harness =
                 test.is_some() && (thread.is_caller || is_main) || ended.contains(&thread.os_id);
-            if self.on_own_thread && thread.is_caller {
+            if capture::own_threads::contains(thread.os_id) {
                 thread.instruction_pointer = 0;
                 thread.stacks.clear();
                 thread.registers.clear();

@@ -9,7 +9,7 @@ use heaplens::__private::read_text;
 use heaplens::Snapshot;
 
 use crate::exit::Result;
-use crate::output::shown;
+use crate::output::{self, shown};
 use crate::progress::Progress;
 
 /// The message of a failed test, in the folder of its evidence.
@@ -97,6 +97,38 @@ impl Failure {
 
 pub fn snapshot(path: &Path) -> Result<Snapshot> {
     Ok(Progress::new("Reading", 1).step(shown(path), || Snapshot::load(path))?)
+}
+
+/// A file itself. Of a folder, the snapshot that the diagnosis of its latest run rests on, since the
+/// one at the exit lacks what `main` has dropped; or else that run's largest, or the newest.
+pub fn snapshot_in(path: &Path) -> Result<PathBuf> {
+    if !path.is_dir() {
+        return Ok(path.to_owned());
+    }
+    let mut files = files_below(path)?;
+    files.sort_by_cached_key(|it| fs::metadata(it).and_then(|it| it.modified()).ok());
+    let newest = |extension: &str| {
+        files
+            .iter()
+            .rfind(|it| it.extension().is_some_and(|it| it == extension))
+    };
+    let of_run = |file: &PathBuf| -> Result<Option<PathBuf>> {
+        let timeline = monitor::load_timeline(file)?;
+        let events = timeline.snapshots.iter().filter(|it| it.trigger == "peak");
+        let peak = events
+            .filter_map(|it| Some(file.with_file_name(Path::new(it.file.as_ref()?).file_name()?)))
+            .rfind(|it| it.exists());
+        let diagnosed = monitor::diagnose(&[timeline]).swap_remove(0).compared;
+        Ok(diagnosed.map(|it| it.0).or(peak))
+    };
+    let chosen = newest(monitor::EXTENSION)
+        .map(of_run)
+        .transpose()?
+        .flatten();
+    let chosen = chosen.or_else(|| newest("heaplens").cloned());
+    let chosen = chosen.ok_or_else(|| format!("{} holds no snapshot", shown(path)))?;
+    output::status("Showing", shown(&chosen));
+    Ok(chosen)
 }
 
 pub fn require_references(heap: &Snapshot, path: &Path) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use heaplens::__private::{counted, size};
+use heaplens::__private::{counted, growth_of, size};
 use heaplens::{Diff, Snapshot};
 use serde_json::{Value, json};
 
@@ -10,7 +10,7 @@ use crate::exit::Exit;
 
 pub struct Judgement {
     limit: u64,
-    /// Of the sites that grew, so that what another site freed hides nothing.
+    /// Of the sites that grew, so that only blocks like the new ones make up for them.
     growth: u64,
     /// Why the growth may be other than the diff says.
     doubt: Option<&'static str>,
@@ -18,7 +18,7 @@ pub struct Judgement {
 
 impl Judgement {
     pub fn new(limit: u64, before: &Snapshot, after: &Snapshot, diff: &Diff) -> Self {
-        let growth = diff.sites().map(|site| site.bytes().max(0) as u64).sum();
+        let growth = growth_of(diff);
         let gaps = [before.gaps(), after.gaps()];
         let is_complete = gaps.iter().all(|it| it.is_empty())
             // Within a run, only what was missed between the two can hide growth.

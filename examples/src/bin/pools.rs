@@ -113,7 +113,7 @@ impl Server {
     }
 }
 
-fn main() -> Result<(), heaplens::Error> {
+fn main() -> Result<(), Box<dyn std::error::Error>> {
     let mut server = Server {
         frames: Frames::default(),
         lines: object_pool::Pool::new(0, String::new),
@@ -135,6 +135,7 @@ fn main() -> Result<(), heaplens::Error> {
         println!("heap {}: {used} B used, {cached} B cached", heap.name());
     }
     if let Some(folder) = std::env::args_os().nth(1).map(PathBuf::from) {
+        std::fs::create_dir_all(&folder)?;
         before.save(folder.join("before.heaplens"))?;
         after.save(folder.join("after.heaplens"))?;
     }

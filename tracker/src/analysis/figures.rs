@@ -42,6 +42,24 @@ pub fn size(bytes: u64) -> String {
     )
 }
 
+/// `250 ms`, `3.7 s`, `17 h`
+pub(crate) fn span(seconds: f64) -> String {
+    const DAY: f64 = 86_400.0;
+    let (value, unit) = match seconds {
+        ..1e-3 => (seconds * 1e6, "µs"),
+        ..1.0 => (seconds * 1e3, "ms"),
+        ..120.0 => (seconds, "s"),
+        ..7200.0 => (seconds / 60.0, "min"),
+        _ if seconds < 2.0 * DAY => (seconds / 3600.0, "h"),
+        _ if seconds < 730.0 * DAY => (seconds / DAY, "days"),
+        _ => (seconds / DAY / 365.0, "years"),
+    };
+    format!(
+        "{value:.0$} {unit}",
+        usize::from(value < 9.95 && value > 0.0)
+    )
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

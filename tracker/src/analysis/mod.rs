@@ -10,6 +10,8 @@ pub(crate) mod generations;
 pub(crate) mod graph;
 pub(crate) mod kinds;
 pub(crate) mod memory;
+#[cfg(feature = "__viewer")]
+pub(crate) mod moved;
 pub(crate) mod origin;
 pub(crate) mod survivors;
 pub(crate) mod trend;

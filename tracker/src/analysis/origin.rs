@@ -61,6 +61,8 @@ const START_FUNCTIONS_WITHOUT_FILE: &[&str] = &["start", "clone", "main"];
 pub(crate) struct Classifier {
     /// Decides where there are no file names: the crates that the program was built from.
     user_crates: HashSet<String>,
+    /// The crates that have a function in a file of the user's. What they generate is the user's too.
+    written_crates: HashSet<String>,
     /// Where the functions of the standard library say that it is.
     std_folders: Vec<String>,
     /// The file names of the modules that come with the C library.
@@ -92,6 +94,22 @@ impl Classifier {
                 user_crates.insert(name.to_owned());
             }
         }
+        let frames = || names.frames.values().flat_map(|frames| frames.iter());
+        let is_generated =
+            |file: &str| sources::generating_package(&file.replace('\\', "/")).is_some();
+        let mut written_crates = HashSet::new();
+        let files: HashSet<&str> = frames().filter_map(|it| it.file.as_deref()).collect();
+        if files.iter().any(|it| is_generated(it)) {
+            let is_written = |file: &&str| {
+                !is_generated(file)
+                    && origin_of_file(&file.replace('\\', "/"), &std_folders) == Origin::User
+            };
+            let written: HashSet<&str> = files.into_iter().filter(is_written).collect();
+            let frames =
+                frames().filter(|it| it.file.as_deref().is_some_and(|it| written.contains(it)));
+            let crates = frames.filter_map(|it| crate_of_function(it.function.as_deref()?));
+            written_crates.extend(crates.map(str::to_owned));
+        }
         let libraries = modules.iter().filter(|module| !module.is_executable);
         let is_system = |name: &String| {
             starts_with_any(name, &glibc::C_LIBRARY)
@@ -99,6 +117,7 @@ impl Classifier {
         };
         Self {
             user_crates,
+            written_crates,
             std_folders,
             system_modules: libraries.map(file_name).filter(is_system).collect(),
             files: HashMap::new(),
@@ -133,7 +152,19 @@ impl Classifier {
     fn place(&mut self, frame: &SourceFrame, function: &str, home: Option<&str>) -> Origin {
         if let Some(file) = &frame.file {
             let known = self.files.entry(Arc::clone(file));
-            let origin = *known.or_insert_with(|| origin_of_file(file, &self.std_folders));
+            let origin = *known.or_insert_with(|| {
+                let file = file.replace('\\', "/");
+                match sources::generating_package(&file).map(|it| it.replace('-', "_")) {
+                    Some(name)
+                        if self.user_crates.contains(&name)
+                            || self.written_crates.contains(&name) =>
+                    {
+                        Origin::User
+                    }
+                    Some(_) => Origin::Library,
+                    None => origin_of_file(&file, &self.std_folders),
+                }
+            });
             if origin != Origin::User || !sources::may_be_trimmed_dependency(file) {
                 return origin;
             }
@@ -179,10 +210,9 @@ fn is_plumbing(function: &str) -> bool {
 }
 
 fn origin_of_file(file: &str, std_folders: &[String]) -> Origin {
-    let file = file.replace('\\', "/");
-    if sources::is_surely_std(&file) || std_folders.iter().any(|it| file.starts_with(it)) {
+    if sources::is_surely_std(file) || std_folders.iter().any(|it| file.starts_with(it)) {
         Origin::Std
-    } else if sources::is_dependency(&file) || file.starts_with("/usr/include/") {
+    } else if sources::is_dependency(file) || file.starts_with("/usr/include/") {
         Origin::Library
     } else {
         Origin::User

@@ -50,3 +50,10 @@ pub(crate) fn without_runtime<'a>(frames: &[&'a NamedFrame]) -> Vec<&'a NamedFra
     kept.extend(frames.iter().filter(is_kept));
     kept
 }
+
+/// The frame to blame and its callers, without the runtime's.
+pub(crate) fn from_own_frame<'a>(frames: &[&'a NamedFrame]) -> Vec<&'a NamedFrame> {
+    let mut frames = without_runtime(frames);
+    frames.drain(..own_frame(&frames).unwrap_or(0));
+    frames
+}

@@ -7,6 +7,7 @@ mod error;
 mod family;
 mod heaps;
 mod nesting;
+pub(crate) mod own_threads;
 mod owners;
 #[cfg_attr(
     not(all(

@@ -2,16 +2,17 @@
 
 use std::collections::HashSet;
 
-use super::describe::{Part, Places, Undescribed};
-use super::judgement::{Case, Judgement, judge_counters, judge_declared};
+use super::judgement::{Case, Judgement, Undescribed, judge_counters, judge_declared};
 use super::labels::{Label, Labels};
 use super::looks::Looks;
 use crate::analysis::trend::attribution::{Attribution, attribute};
 use crate::analysis::trend::curve;
 use crate::analysis::trend::history::{Kin, Series, Site};
 use crate::analysis::trend::leaks::{self, Assessment, Leak};
+use crate::analysis::trend::parts::{Part, found_at};
 use crate::analysis::trend::sites::{self, Suspect};
 use crate::analysis::usage::Usage;
+use crate::growth::Places;
 use crate::model::collect::CollectVec;
 use crate::model::outcome::Found;
 use crate::take::references_available;
@@ -133,7 +134,10 @@ impl Judge {
             let sites = self.labelled(&series, Label::Declared(at));
             judge_declared(case, sites, limit, judgement);
         }
-        let growing = assessment.leaks.iter().map(|it| self.part_of(it));
+        let growing = assessment
+            .leaks
+            .iter()
+            .map(|it| Part::of(it, &self.looks.holdings));
         let growing = growing.collect_vec();
         judgement
             .growing
@@ -198,7 +202,7 @@ impl Judge {
             .filter(|_| references_available().is_ok());
         let mut suspects = sites::suspects(history, &self.labelled(series, Label::Plain), look);
         suspects.retain_mut(|suspect| {
-            let is_queue = self.had_backlog && suspect.blocks_per_iteration == 0.0;
+            let is_queue = self.had_backlog && suspect.block_rate == 0.0;
             if !is_queue
                 && !suspect
                     .sites
@@ -218,39 +222,11 @@ impl Judge {
                     .push(found_at(std::slice::from_ref(suspect)));
                 return false;
             };
-            suspect.blocks_per_iteration *= growth.per_iteration / suspect.growth.per_iteration;
+            suspect.block_rate *= growth.rate / suspect.growth.rate;
             suspect.growth = growth;
             true
         });
         suspects
-    }
-
-    fn part_of(&self, leak: &Leak) -> Part {
-        let mut found = Found {
-            per_iteration: Some(leak.per_iteration),
-            blocks_per_iteration: Some(leak.blocks_per_iteration),
-            ..found_at(&leak.suspects)
-        };
-        let look = self.looks.holdings.latest();
-        let holding = look.zip(leak.holder).map(|(look, it)| &look.holders[&it]);
-        let mut is_reserved = false;
-        if let Some((holder, holding)) = leak
-            .holder
-            .zip(holding)
-            .filter(|_| leak.suspects.is_empty())
-        {
-            (found.amount, found.blocks) = (holding.young().bytes, holding.young().blocks);
-            is_reserved = found.blocks == 0;
-            if let Some(length) = holding.length.filter(|_| is_reserved) {
-                let gained = self.looks.holdings.elements_gained(holder);
-                (found.amount, found.blocks) = (gained * length.element_bytes, 1);
-            }
-        }
-        Part {
-            found,
-            holder: leak.holder,
-            is_reserved,
-        }
     }
 
     /// Puts the findings of the last judgement together by holder.
@@ -274,7 +250,7 @@ impl Judge {
             .growing
             .truncate(judgement.growing.len() - growing.len());
         if !growing.is_empty() || !judgement.caches.is_empty() {
-            let places = Places::new(&sight, holdings, numbering);
+            let places = Places::new(&sight.dated, holdings, numbering);
             let look = holdings.latest().expect("a look has just been taken");
             let caches = judgement.caches.drain(..).map(|found| Part {
                 holder: found.stack.and_then(|it| look.of_stack.get(&it).copied()),
@@ -289,7 +265,7 @@ impl Judge {
                 .extend(growing.into_iter().filter(is_held));
             judgement.settled.extend(caches.into_iter().filter(is_held));
         }
-        judgement.heap = Some(sight.heap);
+        judgement.heap = Some(sight.dated.heap);
     }
 
     /// The sites that are not growing, or are suppressed. Returns the caches among them. `judged`
@@ -355,7 +331,7 @@ impl Judge {
             verdict: Verdict::Bounded,
             amount: plateau.level as u64,
             blocks: series.net().blocks.max(0) as u64,
-            levelled_off_at: Some(plateau.iteration),
+            levelled_off_at: Some(plateau.at),
             stack: Some(series.site.stack),
             ..Found::default()
         };
@@ -374,22 +350,4 @@ fn is_left(case: Case, series: &Series) -> bool {
     series.is_occupied
         && series.changes().any(|it| it.blocks > 0 || it.bytes > 0)
         && !(case.sampler.is_shared(series.site) && is_others())
-}
-
-fn found_at(suspects: &[Suspect]) -> Found {
-    let main = suspects.iter().max_by_key(|it| it.gain().bytes);
-    Found {
-        per_iteration: main.map(|it| it.growth.per_iteration),
-        blocks_per_iteration: main.map(|it| it.blocks_per_iteration),
-        amount: suspects.iter().map(|it| it.gain().bytes as u64).sum(),
-        // A buffer that has replaced an older one is no further block, but it is one.
-        blocks: (suspects.iter().map(|it| (it.gain().blocks as u64).max(1))).sum(),
-        stack: main.map(Suspect::stack),
-        other_stacks: suspects
-            .iter()
-            .map(|it| it.sites.len())
-            .sum::<usize>()
-            .saturating_sub(1),
-        ..Found::default()
-    }
 }

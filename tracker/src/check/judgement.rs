@@ -3,12 +3,13 @@
 use std::time::Duration;
 
 use super::Options;
-use super::describe::Undescribed;
+use super::look::Sight;
 use super::sampler::Sampler;
 use super::thread_caches::{self, Explained};
 use crate::analysis::trend::attribution::{Attribution, attribute};
 use crate::analysis::trend::curve;
 use crate::analysis::trend::history::{COUNTERS, Kin, Series, Site};
+use crate::analysis::trend::parts::Part;
 use crate::analysis::usage::Usage;
 use crate::model::outcome::{Ending, Found};
 use crate::suppress::Match;
@@ -30,6 +31,12 @@ pub(super) struct Case<'a> {
     pub options: &'a Options,
     /// How long the work has run.
     pub worked: Duration,
+}
+
+/// The look that a judgement took, and the last of its growing findings again.
+pub(super) struct Undescribed {
+    pub sight: Sight,
+    pub growing: Vec<Part>,
 }
 
 #[derive(Default)]
@@ -130,12 +137,11 @@ pub(super) fn judge_declared(
         } else {
             Verdict::Bounded
         },
-        per_iteration: growth.map(|growth| growth.per_iteration),
-        blocks_per_iteration: curve::growth(&history.curve(&levels.blocks))
-            .map(|it| it.per_iteration),
+        rate: growth.map(|growth| growth.rate),
+        block_rate: curve::growth(&history.curve(&levels.blocks)).map(|it| it.rate),
         amount,
         blocks,
-        levelled_off_at: plateau.map(|plateau| plateau.iteration),
+        levelled_off_at: plateau.map(|plateau| plateau.at),
         declared: Some(limit),
         stack: largest.map(|series| series.site.stack),
         other_stacks: sites.len() - 1,
@@ -190,16 +196,16 @@ pub(super) fn judge_counters(case: Case, judgement: &mut Judgement) {
         if attribution == Attribution::Unrelated {
             judgement.unrelated.push(resource);
         }
-        let found = |per_iteration| Found {
+        let found = |rate| Found {
             resource,
-            per_iteration,
+            rate,
             amount: levels.last().map_or(0, |&level| level.max(0) as u64),
             ..Found::default()
         };
         match (curve::growth(&curve), attribution) {
             (Some(_), Attribution::Follows(growth)) => {
                 judgement.note_doubt(attribution);
-                let found = found(Some(growth.per_iteration));
+                let found = found(Some(growth.rate));
                 judgement.growing.push(found);
             }
             // Steps are too few to be sure from the clock, but there is no one else to blame.
@@ -207,13 +213,11 @@ pub(super) fn judge_counters(case: Case, judgement: &mut Judgement) {
                 if !sampler.has_rivals() =>
             {
                 judgement.is_open = true;
-                judgement.growing.push(found(Some(growth.per_iteration)));
+                judgement.growing.push(found(Some(growth.rate)));
             }
             (Some(growth), _) => {
                 judgement.note_doubt(attribution);
-                judgement
-                    .unattributed
-                    .push(found(Some(growth.per_iteration)));
+                judgement.unattributed.push(found(Some(growth.rate)));
             }
             (None, _) => {
                 if curve::is_rising(&curve) {
@@ -225,7 +229,7 @@ pub(super) fn judge_counters(case: Case, judgement: &mut Judgement) {
                 judgement.settled.extend(plateau.map(|plateau| Found {
                     verdict: Verdict::Bounded,
                     amount: plateau.level as u64,
-                    levelled_off_at: Some(plateau.iteration),
+                    levelled_off_at: Some(plateau.at),
                     ..found(None)
                 }));
                 let is_others = attribution == Attribution::Unrelated && curve::is_rising(&curve);

@@ -13,9 +13,10 @@ use crate::analysis::trend::history::{Series, Site};
 use crate::analysis::trend::holdings::{FIRST_ROUND_OF_WORK, Holdings};
 use crate::capture::Threads;
 use crate::debuginfo::FillLevels;
+use crate::growth::add_rate_of_loss;
 use crate::model::collect::CollectVec;
 use crate::model::heap::HeapState;
-use crate::model::outcome::{Found, Verdict};
+use crate::model::outcome::Found;
 use crate::model::stacks::StackId;
 use crate::{Error, evidence, findings, take};
 
@@ -25,11 +26,6 @@ pub(super) const CHEAP_LOOK: Duration = Duration::from_millis(200);
 const FIRST_LOOK_FACTOR: u32 = 4;
 /// Fill levels are read again after so many times the iterations, and for the verdict.
 const BETWEEN_FILL_LEVELS: u64 = 16;
-/// A loss in fewer rounds may be one event, whose rate only the whole run can give.
-const ROUNDS_FOR_A_RATE: usize = 3;
-/// A steady loss may miss one of so many rounds: an early one has a single block, which a stale word
-/// can hold.
-const ROUNDS_FOR_A_GAP: usize = 16;
 
 #[derive(Default)]
 pub(super) struct Looks {
@@ -131,17 +127,17 @@ impl Looks {
         let mut blocks = unreachable(&sight);
         let is_known = |&at: &u32| {
             self.lost_addresses
-                .contains(&sight.blocks()[at as usize].address)
+                .contains(&sight.dated.blocks()[at as usize].address)
         };
         let mut lost = Vec::new();
         if !blocks.iter().all(is_known) {
-            if !sight.heap.proves_loss() && sight.threads == Threads::Running {
+            if !sight.dated.heap.proves_loss() && sight.threads == Threads::Running {
                 drop(sight);
                 sight = self.sight(case, Threads::Stopped)?;
                 blocks = unreachable(&sight);
                 self.needs_signals |= blocks.is_empty();
             }
-            self.doubts = sight.heap.doubts();
+            self.doubts = sight.dated.heap.doubts();
             if !blocks.is_empty() && sight.proves_loss(&blocks) {
                 lost = self.sort_out(&sight, blocks);
             }
@@ -171,46 +167,15 @@ impl Looks {
 
     /// Keeps what the first iteration lost, and returns the findings of the rest.
     fn sort_out(&mut self, sight: &Sight, blocks: Vec<u32>) -> Vec<Found> {
-        let round_of = |&at: &u32| sight.round_of(&sight.blocks()[at as usize]);
         let (mut leaks, mut once) = (Vec::new(), Vec::new());
-        for mut group in findings::lost(&sight.heap, &blocks) {
-            let mut by_round = vec![(0, 0); sight.rounds.len()];
-            for at in &group.blocks {
-                let sums = &mut by_round[round_of(at)];
-                *sums = (sums.0 + sight.blocks()[*at as usize].size, sums.1 + 1);
-            }
-            let rounds = (FIRST_ROUND_OF_WORK..by_round.len()).filter(|&it| by_round[it].1 > 0);
-            let rounds = rounds.collect_vec();
-            let (Some(&first), Some(&last)) = (rounds.first(), rounds.last()) else {
-                let addresses = group
-                    .blocks
-                    .iter()
-                    .map(|&at| sight.blocks()[at as usize].address);
-                self.lost_addresses.extend(addresses);
-                once.push(group.found);
+        for mut group in findings::lost(&sight.dated.heap, &blocks) {
+            if add_rate_of_loss(&sight.dated, &mut group) {
+                leaks.push(group.found);
                 continue;
-            };
-            let span = sight.rounds[first - 1] + 1..=sight.rounds[last];
-            let has_rate = rounds.len() >= ROUNDS_FOR_A_RATE;
-            let gaps = last + 1 - FIRST_ROUND_OF_WORK - rounds.len();
-            let is_steady = gaps * ROUNDS_FOR_A_GAP <= rounds.len();
-            let iterations = match has_rate {
-                true => span.end() + 1 - span.start(),
-                false => sight.rounds[sight.rounds.len() - 1] - 1,
-            };
-            let rate = |sum: fn(&(u64, u64)) -> u64| {
-                // The latest blocks of a steady loss may not have been let go of yet.
-                let (until, iterations) = match has_rate && is_steady {
-                    true => (last - 1, sight.rounds[last - 1] - sight.rounds[first - 1]),
-                    false => (last, iterations),
-                };
-                by_round[first..=until].iter().map(sum).sum::<u64>() as f64 / iterations as f64
-            };
-            group.found.per_iteration = Some(rate(|it| it.0));
-            group.found.blocks_per_iteration = has_rate.then(|| rate(|it| it.1));
-            group.found.lost_in = Some(span);
-            group.found.verdict = Verdict::Leak;
-            leaks.push(group.found);
+            }
+            let address = |&at: &u32| sight.dated.blocks()[at as usize].address;
+            self.lost_addresses.extend(group.blocks.iter().map(address));
+            once.push(group.found);
         }
         self.lost_once = once;
         leaks
@@ -245,13 +210,19 @@ fn is_the_works(
 fn is_named(sight: &Sight, stack: StackId) -> bool {
     evidence::running_test().is_some_and(|test| {
         let mut tests = vec![&*test];
-        tests.extend(culprit::names_of_tests(sight.heap.state()));
-        culprit::named_by(sight.heap.name(&[stack]).frames(stack), &tests) == Some(0)
+        tests.extend(culprit::names_of_tests(sight.dated.heap.state()));
+        culprit::named_by(sight.dated.heap.name(&[stack]).frames(stack), &tests) == Some(0)
     })
 }
 
 fn has_older_loss(sight: &Sight, stack: StackId) -> bool {
-    let unreachable = sight.heap.routes().map_or(&[][..], |it| it.unreachable());
-    let mut blocks = unreachable.iter().map(|&at| &sight.blocks()[at as usize]);
-    blocks.any(|it| it.stack == stack && sight.round_of(it) == 0)
+    let unreachable = sight
+        .dated
+        .heap
+        .routes()
+        .map_or(&[][..], |it| it.unreachable());
+    let mut blocks = unreachable
+        .iter()
+        .map(|&at| &sight.dated.blocks()[at as usize]);
+    blocks.any(|it| it.stack == stack && sight.dated.round_of(it) == 0)
 }

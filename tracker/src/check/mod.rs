@@ -6,7 +6,6 @@ mod budget;
 mod conclusion;
 mod counters;
 mod crowd;
-mod describe;
 mod drain;
 mod dropping;
 mod guard;

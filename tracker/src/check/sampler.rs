@@ -108,7 +108,7 @@ impl Sampler {
 
     /// Of the latest sample.
     pub fn iteration(&self) -> u64 {
-        self.history.samples().last().map_or(0, |it| it.iteration)
+        self.history.samples().last().map_or(0, |it| it.at)
     }
 
     /// In the latest sample.
@@ -139,7 +139,7 @@ impl Sampler {
             self.held[0] = self.held[1];
         }
         let sample = Sample {
-            iteration,
+            at: iteration,
             time,
             counters,
         };

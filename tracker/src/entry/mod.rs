@@ -44,9 +44,12 @@ extern "C" fn before_main() {
         debugger::heaplens_snapshot_to as *const (),
     ));
     // A program without the tracker, such as the viewer, may have inherited the variables.
-    if has_variables() && !crate::os::handlers::is_privileged() && record::is_installed() {
-        record::own_memory(crate::evidence::journal::started);
-        record::own_memory(monitor::start_from_environment);
+    if has_variables() && !crate::os::handlers::is_privileged() {
+        let has_tracker = record::is_installed();
+        record::own_memory(|| crate::evidence::journal::started(has_tracker));
+        if has_tracker {
+            record::own_memory(monitor::start_from_environment);
+        }
     }
 }
 

@@ -1,6 +1,5 @@
 //! The command that runs one test again.
 
-use std::borrow::Cow;
 use std::env;
 use std::path::Path;
 
@@ -8,7 +7,7 @@ use super::build::Build;
 use super::invocation::{Invocation, Runner};
 use super::layout::Kind;
 use super::workspace::Target;
-use crate::export::printable;
+use crate::export::escape::quoted;
 use crate::model::collect::CollectVec;
 
 /// Variables that can change whether a test fails.
@@ -125,15 +124,4 @@ fn options_in_path(build: &Build, runner: Runner) -> Vec<&str> {
         words.extend(["--target", triple]);
     }
     words
-}
-
-/// As one word for a shell, and harmless on a terminal.
-pub(super) fn quoted(word: &str) -> Cow<'_, str> {
-    let is_plain =
-        |c: char| c.is_alphanumeric() || "_-.,:/+@".contains(c) || (cfg!(windows) && c == '\\');
-    if !word.is_empty() && word.chars().all(is_plain) {
-        return word.into();
-    }
-    let quote = if cfg!(windows) { "''" } else { r"'\''" };
-    format!("'{}'", printable(word).replace('\'', quote)).into()
 }

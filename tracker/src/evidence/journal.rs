@@ -9,9 +9,9 @@ use crate::model::json::{ToJson, Value, array, json};
 /// The variable that names the file. Each line is a JSON object.
 pub const JOURNAL_VARIABLE: &str = "HEAPLENS_JOURNAL";
 
-/// The program has a tracker.
-pub(crate) fn started() {
-    append(json!({"tracker": true}));
+/// A program that links the library is about to call `main`.
+pub(crate) fn started(has_tracker: bool) {
+    append(json!({"tracker": has_tracker}));
 }
 
 /// `test` is the harness's name for the test, where that is known.

@@ -16,9 +16,9 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, thread};
 
 use self::build::Build;
-use self::command::quoted;
 use self::layout::Kind;
 pub(crate) use self::layout::Layout;
+use crate::export::escape::quoted;
 use crate::export::printable;
 use crate::own::write_atomically;
 use crate::{Error, Snapshot};

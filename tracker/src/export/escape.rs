@@ -44,3 +44,14 @@ pub fn shortened(text: &str, most: usize) -> String {
     let end = or_whole(end.trim_start_matches(is_in_word), &end);
     format!("{start}...{end}")
 }
+
+/// As one word for a shell, and harmless on a terminal.
+pub(crate) fn quoted(word: &str) -> Cow<'_, str> {
+    let is_plain =
+        |c: char| c.is_alphanumeric() || "_-.,:/+@".contains(c) || (cfg!(windows) && c == '\\');
+    if !word.is_empty() && word.chars().all(is_plain) {
+        return word.into();
+    }
+    let quote = if cfg!(windows) { "''" } else { r"'\''" };
+    format!("'{}'", printable(word).replace('\'', quote)).into()
+}

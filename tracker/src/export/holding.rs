@@ -5,6 +5,7 @@ use super::listing::Listing;
 use super::text::{Style, Table};
 use super::wording::{self, Figures};
 use super::{GrowthHolding, Holding};
+use crate::analysis::figures::span;
 use crate::analysis::frames::FrameTable;
 use crate::analysis::generations::{Generation, LARGE_BYTES, Thresholds};
 use crate::analysis::graph::lost::Group;
@@ -126,11 +127,11 @@ pub(crate) fn type_name(name: &str, is_guess: bool) -> String {
 pub(crate) fn generations(types: [&[TypeUsage]; 4], thresholds: Thresholds) -> Vec<String> {
     let describe = |&generation: &Generation| {
         let ages = thresholds.ages(generation);
-        let (from, to) = (ages.start.as_secs_f64(), ages.end.as_secs_f64());
+        let (from, to) = (span(ages.start.as_secs_f64()), span(ages.end.as_secs_f64()));
         let bounds = match generation {
-            Generation::Young => format!("under {to} s"),
-            Generation::MiddleAged => format!("{from} to {to} s"),
-            Generation::Old => format!("{from} s or more"),
+            Generation::Young => format!("under {to}"),
+            Generation::MiddleAged => format!("{from} to {to}"),
+            Generation::Old => format!("{from} or more"),
             Generation::Large => format!("{} B or more", wording::count(LARGE_BYTES)),
         };
         let largest = types[generation as usize].first();

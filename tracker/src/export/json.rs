@@ -9,7 +9,7 @@ use crate::analysis::diff::Relation;
 use crate::analysis::frames::{FrameTable, NamedFrame};
 use crate::analysis::origin::Origin;
 use crate::analysis::trim;
-use crate::analysis::usage::ever_allocated;
+use crate::analysis::usage::{StackUsage, ever_allocated};
 use crate::model::collect::CollectVec;
 use crate::model::json::{Access, ToJson, Value, array, json};
 use crate::model::stacks::StackId;
@@ -17,8 +17,10 @@ use crate::model::stacks::StackId;
 /// Raised when a key is removed or changes its meaning.
 pub(super) const VERSION: u32 = 1;
 
+/// `report` has the frames of `all_sites`, which include those that hold nothing now.
 pub(crate) fn snapshot(
     report: SnapshotReport,
+    all_sites: &[StackUsage],
     insight: Insight,
     retained_by_kind: Option<&[u64]>,
 ) -> String {
@@ -37,7 +39,8 @@ pub(crate) fn snapshot(
         json!({"id": thread.id, "parent": thread.parent, "os_id": thread.os_id,
                "name": thread.name, "exited": thread.exited})
     });
-    let sites = overview.tally.sites.iter().map(|site| {
+    let emptied = all_sites.iter().filter(|site| site.live.blocks == 0);
+    let sites = overview.tally.sites.iter().chain(emptied).map(|site| {
         let total = ever_allocated(&overview.heap.stacks, site.stack);
         let figures = json!({"bytes": site.live.bytes, "blocks": site.live.blocks,
                              "allocated_bytes": total.bytes, "allocations": total.blocks,

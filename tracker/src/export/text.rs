@@ -76,6 +76,9 @@ pub(crate) fn snapshot(report: SnapshotReport, insight: Insight, style: &Style) 
         lines.extend(holding::suspects(held, style));
         lines.extend(holding::unheld(held, table, style));
     }
+    let types = holding::types(insight.types, style);
+    let has_lead = insight.holding.is_some() || !types.is_empty();
+    lines.extend(types);
 
     let mut merger = Merger::<Usage>::new(style);
     let numbered = merger.number(table);
@@ -88,14 +91,9 @@ pub(crate) fn snapshot(report: SnapshotReport, insight: Insight, style: &Style) 
         .map(|(listing, live)| Row::new(listing, *live))
         .collect_vec();
     rows.order_by_key(|row| Reverse(row.amount));
-    let title = if insight.holding.is_some() {
-        "sites:"
-    } else {
-        ""
-    };
+    let title = if has_lead { "sites:" } else { "" };
     lines.extend(list(title, &rows, SITES, style));
     lines.extend(super::heaps::text(report, style));
-    lines.extend(holding::types(insight.types, style));
     if insight.holding.is_some() {
         lines.extend(holding::generations(
             insight.generations,

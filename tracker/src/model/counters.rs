@@ -92,6 +92,7 @@ counters! {
     UserTime "cpu_user_nanoseconds_total" Nanoseconds "Processor time in the program.",
     SystemTime "cpu_system_nanoseconds_total" Nanoseconds "Processor time in the kernel.",
     Threads "threads" Count "Running threads.",
+    Busy "busy" Count "1 if a thread of the program was running or ready to run when the monitor took its sample, and else 0.",
     ThreadLimit "thread_limit" Count "The limit on threads.",
     Stacks "stacks" Count "Thread stacks that are mapped, of running threads or not.",
     StackMapped "stack_mapped_bytes" Bytes "Address space of thread stacks.",

@@ -14,6 +14,7 @@
 //!
 //! The second line shows a root whose edge has a label: see [`Root::describe`].
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 /// The references among the blocks of one `HeapState`, in compressed sparse rows.
@@ -36,7 +37,7 @@ pub(crate) struct Graph {
     pub details: Details,
 }
 
-/// What a verdict and its message need besides the references. No file has it.
+/// What a verdict and its message need besides the references. No file has the sightings.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Details {
     /// Of the collections whose owner was found, in no order.
@@ -81,7 +82,7 @@ pub(crate) enum Place {
 pub(crate) struct Field {
     /// The full path of the type that declares it, without generic arguments.
     pub owner: Arc<str>,
-    pub name: &'static str,
+    pub name: Cow<'static, str>,
 }
 
 impl Graph {

@@ -109,8 +109,15 @@ pub(crate) struct Block {
     pub age_ticks: u32,
 }
 
+/// Equal for a block in two snapshots of one run, and for no other block in either.
+pub(crate) type Identity = (u64, u32);
+
 impl Block {
     pub const AGE_TICK: Duration = Duration::from_millis(10);
+
+    pub fn identity(&self) -> Identity {
+        (self.address, self.epoch)
+    }
 
     pub fn end(&self) -> u64 {
         self.address + self.size

@@ -4,8 +4,6 @@ pub(crate) mod address_map;
 pub(crate) mod collect;
 pub(crate) mod counters;
 pub(crate) mod coverage;
-#[cfg(feature = "__viewer")]
-pub(crate) mod diagnosis;
 pub(crate) mod file;
 pub(crate) mod graph;
 pub(crate) mod heap;

@@ -56,8 +56,8 @@ pub(crate) struct Found {
     pub verdict: Verdict,
     pub resource: Resource,
     /// `None` if it is not growing, or the work ran only once.
-    pub per_iteration: Option<f64>,
-    pub blocks_per_iteration: Option<f64>,
+    pub rate: Option<f64>,
+    pub block_rate: Option<f64>,
     /// How much more there is than at the start.
     pub amount: u64,
     pub blocks: u64,
@@ -101,7 +101,7 @@ pub(crate) struct Collection {
     pub type_name: String,
     pub elements: u64,
     /// `None` if it is not growing.
-    pub per_iteration: Option<f64>,
+    pub rate: Option<f64>,
 }
 
 /// Where a lost block's address was seen and not believed: a path to root, or a name.
@@ -120,8 +120,8 @@ impl Default for Found {
         Self {
             verdict: Verdict::Clean,
             resource: Resource::Heap,
-            per_iteration: None,
-            blocks_per_iteration: None,
+            rate: None,
+            block_rate: None,
             amount: 0,
             blocks: 0,
             levelled_off_at: None,

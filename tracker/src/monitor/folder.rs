@@ -13,6 +13,7 @@ pub(super) const DEFAULT: &str = "heaplens";
 /// More would make every snapshot slow, as each lists the folder.
 const MOST_FILES: usize = 2000;
 
+#[derive(Clone)]
 pub(super) struct Folder {
     /// Absolute, since the program may change its working directory.
     path: PathBuf,

@@ -164,6 +164,7 @@ fn spawn_boxed(
     // std would copy a name of its own on the new thread, as a block of the program's.
     let named = || {
         crate::os::name_own_thread(name);
+        let _own = capture::own_threads::enter();
         own_memory(work);
     };
     handlers::with_signals_blocked(signal, || thread::Builder::new().spawn(named))

@@ -93,11 +93,8 @@ impl Log {
         self.start.elapsed()
     }
 
-    pub fn with_spare_handle<R>(&mut self, work: impl FnOnce() -> R) -> R {
-        self.handle.close_spare();
-        let result = work();
-        self.handle.open_spare();
-        result
+    pub fn handle(&mut self) -> &mut Handle {
+        &mut self.handle
     }
 
     /// One write for each line, which the kernel keeps even if we are killed next.

@@ -10,8 +10,11 @@ mod log;
 mod namer;
 mod pace;
 mod phases;
+mod recording;
 pub(crate) mod request;
+mod sampler;
 mod sites;
+mod trend;
 mod triggers;
 pub(crate) mod turn;
 pub(crate) mod variables;
@@ -67,6 +70,7 @@ pub struct Monitor {
     above: Option<u64>,
     share: Option<f64>,
     at_peak: bool,
+    trend: bool,
     at_exit: bool,
     on_failure: bool,
     references: bool,
@@ -87,6 +91,7 @@ impl Default for Monitor {
             above: None,
             share: Some(0.9),
             at_peak: false,
+            trend: false,
             at_exit: true,
             on_failure: true,
             references: false,
@@ -245,6 +250,17 @@ impl Monitor {
         self
     }
 
+    /// Takes the snapshots from which a diagnosis learns types, holders and lost blocks: with
+    /// references, ever further apart, and in under 5% of the run's time, those at peaks included.
+    ///
+    /// ```
+    /// let monitor = heaplens::Monitor::new().snapshot_trend(true);
+    /// ```
+    pub fn snapshot_trend(mut self, wanted: bool) -> Self {
+        self.trend = wanted;
+        self
+    }
+
     /// Takes a snapshot when `main` returns or unwinds, on `process::exit`, and on `SIGINT` and
     /// `SIGTERM` unless the program handles them.
     ///
@@ -386,8 +402,11 @@ impl Monitor {
     }
 
     fn is_only_an_endpoint(&self) -> bool {
-        let has_trigger =
-            self.every.is_some() || self.signal.is_some() || self.above.is_some() || self.at_peak;
+        let has_trigger = self.every.is_some()
+            || self.signal.is_some()
+            || self.above.is_some()
+            || self.at_peak
+            || self.trend;
         let wants_files = self.folder.is_some()
             || self.interval.is_some()
             || self.memory_limit.is_some()

@@ -66,9 +66,7 @@ fn name(census: Census, wanted: Vec<StackId>) -> Named {
     let stacks = census.into_stacks();
     let table = FrameTable::new(&stacks, &debuginfo::names(&stacks, &wanted), &wanted);
     let frames_of = |stack| {
-        let frames = trim::without_runtime(&table.frames(stack).collect_vec());
-        let own = trim::own_frame(&frames).unwrap_or(0);
-        frames[own..]
+        trim::from_own_frame(&table.frames(stack).collect_vec())
             .iter()
             .take(FRAMES)
             .map(|it| site_frame(it))

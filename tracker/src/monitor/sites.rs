@@ -11,10 +11,7 @@ use crate::capture::counters::Census;
 use crate::model::collect::CollectVec;
 use crate::model::sort::Sort;
 use crate::model::stacks::StackId;
-use crate::model::timeline::SiteLevel;
-
-/// So many of the largest, and as many of those that grew most, since a slow leak is small for long.
-const SITES: usize = 10;
+use crate::model::timeline::{LISTED_SITES, SiteLevel};
 
 #[derive(Default)]
 pub(super) struct Sites {
@@ -77,8 +74,8 @@ fn largest(
         let weight = weight(site);
         if weight > least {
             best.insert(best.partition_point(|it| it.0 >= weight), (weight, *site));
-            best.truncate(SITES);
-            least = best.get(SITES - 1).map_or(0, |it| it.0);
+            best.truncate(LISTED_SITES);
+            least = best.get(LISTED_SITES - 1).map_or(0, |it| it.0);
         }
     }
     best.into_iter().map(|it| it.1).collect_vec()

@@ -3,6 +3,7 @@
 use std::time::{Duration, Instant};
 
 use super::Monitor;
+use super::trend::Trend;
 use crate::capture::counters;
 use crate::export::wording::size;
 use crate::model::counters::Counter::*;
@@ -26,12 +27,13 @@ pub(super) enum Trigger {
     Exit,
     Failure,
     Request,
+    Trend,
 }
 
 impl Trigger {
     pub fn name(self) -> &'static str {
         [
-            "timer", "signal", "size", "limit", "peak", "exit", "failure", "request",
+            "timer", "signal", "size", "limit", "peak", "exit", "failure", "request", "trend",
         ][self as usize]
     }
 
@@ -71,6 +73,7 @@ impl Latch {
 pub(super) struct Triggers {
     settings: Monitor,
     next_timer: Option<Instant>,
+    trend: Option<Trend>,
     next_peak: Option<u64>,
     above: Latch,
     near_limit: Latch,
@@ -86,6 +89,7 @@ impl Triggers {
         let mut triggers = Self {
             settings: settings.clone(),
             next_timer: None,
+            trend: settings.trend.then(Trend::new),
             next_peak: settings.at_peak.then_some(FIRST_PEAK),
             above: Latch::default(),
             near_limit: Latch::default(),
@@ -98,11 +102,47 @@ impl Triggers {
         triggers
     }
 
-    pub fn next_timer(&self) -> Option<Instant> {
-        self.next_timer
+    /// The next snapshot that goes by the clock.
+    pub fn next_timer(&self) -> Option<(Instant, Trigger)> {
+        let timer = self.next_timer.map(|it| (it, Trigger::Timer));
+        let trend = self.trend.as_ref().map(|it| (it.next(), Trigger::Trend));
+        timer.into_iter().chain(trend).min_by_key(|it| it.0)
     }
 
-    pub fn restart_timer(&mut self) {
+    pub fn wants_references(&self, trigger: Trigger) -> bool {
+        let is_diagnosed =
+            self.trend.is_some() && matches!(trigger, Trigger::Trend | Trigger::Exit);
+        self.settings.references || is_diagnosed
+    }
+
+    /// No thread is to wait at a peak for a snapshot that the user did not ask for.
+    pub fn begin(&self, trigger: Trigger) {
+        if trigger == Trigger::Trend {
+            self.set_mark(None);
+        }
+    }
+
+    pub fn end(&mut self, trigger: Trigger, took: Duration) {
+        match (trigger, &mut self.trend) {
+            (Trigger::Timer, _) => self.restart_timer(),
+            (Trigger::Trend, Some(trend)) => trend.has_taken_one(took),
+            (Trigger::Peak, Some(trend)) => trend.has_taken_a_peak(took),
+            _ => {}
+        }
+    }
+
+    fn wanted_peak(&self) -> Option<u64> {
+        let is_allowed = self.trend.as_ref().is_none_or(Trend::allows_a_peak);
+        self.next_peak.filter(|_| is_allowed)
+    }
+
+    fn set_mark(&self, peak: Option<u64>) {
+        let above = self.settings.above.filter(|_| self.above.is_ready());
+        let limit = self.limit_mark.filter(|_| self.near_limit.is_ready());
+        alarm::set_mark([above, peak, limit].into_iter().flatten().min());
+    }
+
+    fn restart_timer(&mut self) {
         self.next_timer = self
             .settings
             .every
@@ -111,9 +151,7 @@ impl Triggers {
 
     /// Tells the allocator what to wake us for.
     pub fn arm(&self) {
-        let above = self.settings.above.filter(|_| self.above.is_ready());
-        let limit = self.limit_mark.filter(|_| self.near_limit.is_ready());
-        alarm::set_mark([above, self.next_peak, limit].into_iter().flatten().min());
+        self.set_mark(self.wanted_peak());
         let has_rested =
             self.failures < FAILURES_WITHOUT_REST || self.last_failure.elapsed() >= REST;
         alarm::want_failure(self.settings.on_failure && has_rested);
@@ -158,7 +196,7 @@ impl Triggers {
     /// One snapshot serves all that are due.
     pub fn by_size(&mut self) -> Option<Trigger> {
         let live = record::levels().live;
-        let is_peak = self.next_peak.is_some_and(|it| live > it);
+        let is_peak = self.wanted_peak().is_some_and(|it| live > it);
         if is_peak {
             self.next_peak = Some(live + live / 4);
         }

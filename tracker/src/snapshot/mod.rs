@@ -377,12 +377,18 @@ impl Snapshot {
     pub fn to_json(&self) -> String {
         own::string_or(refusal::JSON, &|| {
             own::require_room(self.bytes_to_report())?;
-            let (report, insight, retained) =
-                (self.report(), self.insight(), self.retained_by_kind(None));
+            let (insight, retained) = (self.insight(), self.retained_by_kind(None));
+            let (table, sites) = (self.frames(SiteList::All), self.all_site_usage());
+            let report = export::SnapshotReport {
+                overview: self.overview(),
+                table,
+            };
             let rest = extent::to_describe(self.0.heap.process.as_deref())
                 + extent::to_list_rows(insight.types.len() + self.0.heap.threads.len());
-            own::require_room_for(&|| Extent::of_snapshot(report).to_list() + rest)?;
-            Ok(export::json::snapshot(report, insight, retained))
+            own::require_room_for(&|| {
+                Extent::of_stacks(table, &mut sites.iter().map(|it| it.stack)).to_list() + rest
+            })?;
+            Ok(export::json::snapshot(report, sites, insight, retained))
         })
     }
 }

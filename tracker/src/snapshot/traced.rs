@@ -95,7 +95,12 @@ impl Snapshot {
             .weights
             .by_holder
             .get_or(|| holders.usage(view));
-        Some(Weighed { holders, usage })
+        Some(Weighed {
+            holders,
+            usage,
+            view,
+            run: self.state().moment.run,
+        })
     }
 
     /// Allocates.

@@ -151,6 +151,11 @@ impl<'a> Survey<'a> {
         }
     }
 
+    /// As `About::run`.
+    pub fn run_of(snapshot: &Snapshot) -> u64 {
+        snapshot.state().moment.run
+    }
+
     /// When a snapshot was taken. This works nothing out.
     pub fn time_of(snapshot: &Snapshot) -> SystemTime {
         snapshot.state().moment.time

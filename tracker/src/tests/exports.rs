@@ -81,7 +81,10 @@ fn json_keeps_every_name_and_site_exactly() {
     assert_eq!((&json["bytes"], &json["blocks"]), (&3150.into(), &8.into()));
     assert_eq!(json["threads"][1]["parent"], 1);
     assert_eq!(json["sites"][2]["own_frame"]["function"], "app::twin");
-    let sites = json_sites(&json, "sites");
+    let mut sites = json_sites(&json, "sites");
+    // A stack that has freed all its blocks still counts towards what was ever allocated.
+    assert_eq!(sites.pop(), Some((0, Some("app::freed".into()))));
+    assert_eq!(json["sites"][8]["allocated_bytes"], 6400);
     assert_eq!(sites.len(), 8);
     assert_eq!(sites[1], (800, Some(format!("app::{MARKUP}\n\0"))));
     assert!(sites.contains(&(100, Some("app::make<[u8; 2]>".into()))));

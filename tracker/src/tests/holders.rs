@@ -323,6 +323,56 @@ fn suspects_name_the_collection_and_follow_growth() {
 }
 
 #[test]
+fn blocks_that_gain_a_better_root_are_no_growth() {
+    let mut web = Web::new();
+    let (global, local) = (
+        web.root(RootKind::Static, "ALSO"),
+        web.root(RootKind::Local, "data"),
+    );
+    let shared = web.own(local, "", "Arc<Vec<String>>", 40);
+    let list = web.own(shared, "", "Vec<String>", 24_000);
+    (0..1000).for_each(|_| _ = web.own(list, "[]", "String", 100));
+    let before = web.snapshot();
+    web.link(global, EdgeKind::Owning, "", shared);
+    (0..10).for_each(|_| _ = web.own(list, "[]", "String", 100));
+    let after = web.snapshot();
+    let growth = Vec::from_iter(after.diff(&before).suspects().map(|it| it.growth()));
+    assert_eq!(growth, [Some(1000)]);
+
+    // So a length at that path can be followed from look to look.
+    let mut numbering = crate::analysis::graph::groups::Numbering::default();
+    let numbers = [before, after].map(|heap| {
+        let holders = heap.holders().unwrap();
+        numbering.of(holders, &heap.state().blocks)[holders.of_block[1] as usize]
+    });
+    assert_eq!(numbers[0], numbers[1]);
+}
+
+#[test]
+fn a_queue_that_is_held_at_both_ends_is_one_suspect() {
+    let mut web = Web::new();
+    let root = web.root(RootKind::Static, "QUEUE");
+    let before = web.snapshot();
+    let nodes = Vec::from_iter((0..100).map(|_| web.block("Node", 32)));
+    for pair in nodes.windows(2) {
+        web.link(pair[0], EdgeKind::Raw, ".next", pair[1]);
+        web.link(pair[1], EdgeKind::Raw, ".prev", pair[0]);
+    }
+    nodes
+        .iter()
+        .for_each(|&it| _ = web.own(it, ".text", "String", 100));
+    web.link(root, EdgeKind::Raw, ".head", nodes[0]);
+    web.link(root, EdgeKind::Raw, ".tail", nodes[99]);
+    let growth = Vec::from_iter(
+        web.snapshot()
+            .diff(&before)
+            .suspects()
+            .map(|it| it.growth()),
+    );
+    assert_eq!(growth, [Some(13_200)]);
+}
+
+#[test]
 fn a_suspect_says_how_much_of_it_is_shared() {
     let mut web = Web::new();
     let roots = ["BY_ID", "BY_NAME"].map(|name| web.root(Static, name));

@@ -7,6 +7,7 @@ pub(crate) mod heaps;
 mod holders;
 #[cfg(feature = "remote")]
 mod pprof;
+pub(crate) mod simulation;
 mod text;
 
 use proptest::test_runner::{Config, RngSeed};

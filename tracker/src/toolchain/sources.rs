@@ -65,6 +65,20 @@ pub(crate) fn is_dependency(file: &str) -> bool {
     DEPENDENCY_FOLDERS.iter().any(|it| file.contains(it)) || in_registry(file).is_some()
 }
 
+/// Whether a build script wrote it, which may be the user's or a dependency's. Its `OUT_DIR` is
+/// `build/PACKAGE-HASH/out`, or `build/PACKAGE/HASH/out` in cargo's new layout.
+/// <https://doc.rust-lang.org/cargo/reference/build-cache.html>
+pub(crate) fn generating_package(file: &str) -> Option<&str> {
+    let is_hash = |it: &str| it.len() == 16 && it.bytes().all(|it| it.is_ascii_hexdigit());
+    file.match_indices("/out/").find_map(|(at, _)| {
+        let (package, hash) = file[..at]
+            .rsplit_once("/build/")?
+            .1
+            .rsplit_once(['-', '/'])?;
+        is_hash(hash).then_some(package)
+    })
+}
+
 pub(crate) fn may_be_trimmed_dependency(file: &str) -> bool {
     file.starts_with(TRIMMED)
 }

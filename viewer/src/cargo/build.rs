@@ -2,9 +2,10 @@
 //! program.
 
 use std::io::{BufRead, BufReader};
+use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
 
-use heaplens::__private::printable;
+use heaplens::__private::{JOURNAL_VARIABLE, printable};
 use serde_json::Value;
 
 use super::{Arguments, Project, building, cannot_run};
@@ -13,8 +14,18 @@ use crate::output;
 
 pub struct Program {
     pub name: String,
+    executable: PathBuf,
     /// Whether the library, with its tracker, was built for it.
     pub has_library: bool,
+}
+
+impl Program {
+    /// A dependency that the program never names is built, but not linked.
+    pub fn lacks_library(&self) -> bool {
+        let has_name =
+            |bytes: Vec<u8>| memchr::memmem::find(&bytes, JOURNAL_VARIABLE.as_bytes()).is_some();
+        std::fs::read(&self.executable).is_ok_and(|it| !has_name(it))
+    }
 }
 
 /// If cargo fails, it has said why.
@@ -36,8 +47,8 @@ pub fn build_program(
         let message: Value = serde_json::from_slice(&line).unwrap_or_default();
         let name = message["target"]["name"].as_str().unwrap_or("");
         diagnostics.extend(message["message"]["rendered"].as_str());
-        if message["executable"].is_string() {
-            programs.push(printable(name).into_owned());
+        if let Some(executable) = message["executable"].as_str() {
+            programs.push((printable(name).into_owned(), PathBuf::from(executable)));
         } else if let Some(features) = message["features"].as_array() {
             has_library |= name == "heaplens" && features.iter().any(|it| it == "tracking");
         }
@@ -51,11 +62,18 @@ pub fn build_program(
         return Ok(Err(status));
     }
     programs.sort();
-    match <[String; 1]>::try_from(programs) {
-        Ok([name]) => Ok(Ok(Program { name, has_library })),
+    match <[_; 1]>::try_from(programs) {
+        Ok([(name, executable)]) => Ok(Ok(Program {
+            name,
+            executable,
+            has_library,
+        })),
         Err(none) if none.is_empty() => {
             Err("there is no program to run; name one with --package or --example".into())
         }
-        Err(several) => Err(format!("choose a program with --bin: {}", several.join(", ")).into()),
+        Err(several) => {
+            let names = Vec::from_iter(several.into_iter().map(|it| it.0));
+            Err(format!("choose a program with --bin: {}", names.join(", ")).into())
+        }
     }
 }

@@ -16,6 +16,8 @@ pub struct Journal(PathBuf);
 
 #[derive(Default)]
 pub struct Entries {
+    /// A program that links the library has got as far as `main`.
+    pub has_started: bool,
     pub has_tracker: bool,
     /// By folder. A test may have expected its failure, and so have passed.
     pub failures: Vec<Failure>,
@@ -51,12 +53,13 @@ impl Journal {
     pub fn read(&self) -> Result<Entries> {
         let text =
             fs::read(&self.0).map_err(|it| format!("cannot read {}: {it}", shown(&self.0)))?;
-        let (mut has_tracker, mut failures) = (false, BTreeMap::new());
+        let (mut has_started, mut has_tracker, mut failures) = (false, false, BTreeMap::new());
         let (mut unsettled, mut late_failures) = (BTreeSet::new(), BTreeSet::new());
         for line in text.split(|&byte| byte == b'\n') {
             // A line that a killed test left unfinished is skipped.
             let entry: Value = serde_json::from_slice(line).unwrap_or_default();
             let text = |key| entry[key].as_str().map(str::to_owned);
+            has_started |= entry["tracker"].is_boolean();
             has_tracker |= entry["tracker"] == true;
             let tests = entry["unsettled"].as_array().into_iter().flatten();
             unsettled.extend(tests.filter_map(Value::as_str).map(str::to_owned));
@@ -71,6 +74,7 @@ impl Journal {
             }
         }
         Ok(Entries {
+            has_started,
             has_tracker,
             failures: failures.into_values().collect(),
             unsettled,

@@ -15,7 +15,7 @@ use std::process::Command;
 use anstream::ColorChoice;
 
 pub use self::arguments::Arguments;
-pub use self::build::build_program;
+pub use self::build::{Program, build_program};
 pub use self::project::Project;
 pub use self::words::set_own_options_apart;
 use crate::exit::Error;

@@ -23,7 +23,7 @@ pub struct Diff {
     before: PathBuf,
     /// The later snapshot
     after: PathBuf,
-    /// Exit with 1 if the sites that grew did so by more than this in all, whatever others freed
+    /// Exit with 1 if the sites that grew did so by more than this in all; blocks that only moved do not count
     #[arg(long, value_name = "SIZE", value_parser = parse_size, allow_hyphen_values = true)]
     fail_above: Option<u64>,
     /// Let the limit pass although the snapshots are sampled or lack blocks

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use heaplens::__private::monitor::{self, Diagnosis};
 use serde_json::json;
 
 use crate::cargo::{Arguments, Project};
@@ -52,7 +53,7 @@ impl Report {
             contents: self.contents,
             instances: self.instances,
         };
-        write_with(&self.paths, &options, &self.output)?;
+        write_with(&self.paths, &options, None, &self.output)?;
         match self.json {
             true => output::print_json(json!({"output": self.output.to_string_lossy()}))?,
             false => output::status("Wrote", output::shown(&self.output)),
@@ -62,15 +63,30 @@ impl Report {
 }
 
 /// The page that `run` and `test` leave.
-pub(super) fn write(paths: &[PathBuf], title: &str, page: &Path) -> Result<()> {
+pub(super) fn write(
+    paths: &[PathBuf],
+    title: &str,
+    diagnoses: &[Diagnosis],
+    page: &Path,
+) -> Result<()> {
     let options = report::Options {
         title: Some(title.to_owned()),
         ..report::Options::default()
     };
-    write_with(paths, &options, page)
+    write_with(paths, &options, Some(diagnoses), page)
 }
 
-fn write_with(paths: &[PathBuf], options: &report::Options, page: &Path) -> Result<()> {
+fn write_with(
+    paths: &[PathBuf],
+    options: &report::Options,
+    diagnoses: Option<&[Diagnosis]>,
+    page: &Path,
+) -> Result<()> {
     paths.iter().try_for_each(|it| output::spare(it, page))?;
-    output::write(page, report::html(&Inputs::load(paths)?, options)?)
+    let inputs = Inputs::load(paths)?;
+    let diagnosed = match diagnoses {
+        None if !inputs.timelines.is_empty() => monitor::diagnose(&inputs.timelines),
+        known => known.unwrap_or_default().to_vec(),
+    };
+    output::write(page, report::html(&inputs, &diagnosed, options)?)
 }

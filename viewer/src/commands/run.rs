@@ -11,13 +11,15 @@ use clap::Args;
 use heaplens::__private::monitor::{self, Kind, Timeline};
 
 use super::diagnose;
-use crate::cargo::journal::Journal;
-use crate::cargo::{self, Arguments, Project, child, no_tracker};
+use crate::cargo::journal::{Entries, Journal};
+use crate::cargo::{self, Arguments, Program, Project, child, no_tracker};
 use crate::exit::{Exit, Result};
 use crate::inputs;
 use crate::output::{self, shown};
+use crate::progress::Progress;
 
-/// A server with no tracker would otherwise run for hours before anything says so.
+/// A server with no tracker would otherwise run for hours before anything says so. A slow start
+/// looks the same at first, so this is only when to look for proof.
 const PATIENCE: Duration = Duration::from_secs(5);
 
 /// Build and run a program, record it, and say which kind of growth it has
@@ -67,9 +69,7 @@ impl Run {
         output::create_folder(&folder)?;
         let earlier = files_in(&folder)?;
         output::status("Recording", format_args!("{name} into {}", shown(&folder)));
-        let silence =
-            format!("nothing is recorded yet, so {name} seems to have no tracker.\n{remedy}");
-        let (status, has_tracker) = self.record(&arguments, &folder, &silence)?;
+        let (status, has_tracker) = self.record(&arguments, &program, &folder, &no_tracker())?;
         let reported = match has_tracker {
             true => self.report(name, &folder, &earlier),
             false => Err(no_tracker().into()),
@@ -81,8 +81,9 @@ impl Run {
     fn record(
         &self,
         arguments: &Arguments,
+        program: &Program,
         folder: &Path,
-        silence: &str,
+        no_tracker: &str,
     ) -> Result<(ExitStatus, bool)> {
         let mut cargo = cargo::building("run");
         if !arguments.has(&["--quiet", "--verbose"]) {
@@ -93,19 +94,24 @@ impl Run {
             .arg("--")
             .args(&arguments.rest);
         cargo.env("HEAPLENS_DIR", std::path::absolute(folder)?);
+        let is_unset = |name| env::var_os(name).is_none_or(|it| it.is_empty());
         // What a program frees on its way out is not in the snapshot at its exit.
-        if env::var_os("HEAPLENS_SNAPSHOT_AT_PEAK").is_none_or(|it| it.is_empty()) {
-            cargo.env("HEAPLENS_SNAPSHOT_AT_PEAK", "on");
+        for name in ["HEAPLENS_SNAPSHOT_AT_PEAK", "HEAPLENS_SNAPSHOT_TREND"] {
+            if is_unset(name) {
+                cargo.env(name, "on");
+            }
         }
         if self.json {
             cargo.stdout(io::stderr());
         }
         let journal = Journal::create(folder, &mut cargo)?;
+        let has_no_tracker =
+            |it: Entries| !it.has_tracker && (it.has_started || program.lacks_library());
         let mut start = Some(Instant::now());
         let status = child::run(&mut cargo, || {
             let is_due = start.take_if(|start| start.elapsed() > PATIENCE).is_some();
-            if is_due && journal.read().is_ok_and(|it| !it.has_tracker) {
-                output::warning(silence);
+            if is_due && journal.read().is_ok_and(has_no_tracker) {
+                output::warning(no_tracker);
             }
         })?;
         // The program may have removed the folder.
@@ -114,7 +120,7 @@ impl Run {
 
     /// Leaves out the folder's earlier runs: their leak may be what this build has fixed.
     fn report(&self, name: &str, folder: &Path, earlier: &BTreeSet<PathBuf>) -> Result<Exit> {
-        let files = Vec::from_iter(files_in(folder)?.difference(earlier).cloned());
+        let mut files = Vec::from_iter(files_in(folder)?.difference(earlier).cloned());
         let mut timelines = Vec::new();
         for file in files
             .iter()
@@ -126,14 +132,20 @@ impl Run {
             return Err(format!("{name} wrote no timeline into {}", shown(folder)).into());
         }
         timelines.sort_by_key(|timeline| timeline.run.started);
-        let diagnoses = monitor::diagnose(&timelines);
+        let diagnoses = Progress::new("Diagnosing", 1).step(name, || monitor::diagnose(&timelines));
         diagnose::print(&diagnoses, self.json)?;
-        if !self.json && diagnoses[0].kind == Kind::Undecided {
+        if !self.json && diagnoses[0].kind == Kind::Undecided && diagnoses[0].compared.is_none() {
             print_leftovers(folder, &timelines[0])?;
         }
 
+        // The others of the trend would only make the page large and slow to write.
+        let is_compared = |file: &PathBuf| {
+            let mut pairs = diagnoses.iter().filter_map(|it| it.compared.as_ref());
+            pairs.any(|(after, before)| after == file || before.as_ref() == Some(file))
+        };
+        files.retain(|it| !it.to_string_lossy().ends_with("-trend.heaplens") || is_compared(it));
         let page = folder.join("report.html");
-        match super::report::write(&files, name, &page) {
+        match super::report::write(&files, name, &diagnoses, &page) {
             Ok(()) => output::status("Wrote", shown(&page)),
             // The diagnosis stands without it.
             Err(error) => output::warning(error),

@@ -12,14 +12,16 @@ use crate::output::shown;
 use crate::progress::Progress;
 use crate::{inputs, output, summary};
 
-/// Print suspects and sites, or types, instances or paths to root
+/// Print holders, types and sites, or instances or paths to root
 #[derive(Args)]
 #[command(after_help = "Examples:
+  cargo heaplens show target/heaplens/runs/shop
   cargo heaplens show after.heaplens --top 30
   cargo heaplens show after.heaplens --view paths --type Session
   cargo heaplens show after.heaplens --view instances --json")]
 pub struct Show {
-    /// A saved snapshot
+    /// A saved snapshot, or the folder of a run or a failed test
+    #[arg(value_name = "FILE|DIR")]
     file: PathBuf,
     /// What to list [default: sites, or types with --type]
     #[arg(long)]
@@ -35,7 +37,7 @@ pub struct Show {
 
 #[derive(Clone, Copy, ValueEnum)]
 enum View {
-    /// Suspects, lost blocks, and the stacks that hold the most
+    /// Suspects, lost blocks, types, and the stacks that hold the most
     Sites,
     /// Types with their stacks, and the generations
     Types,
@@ -48,7 +50,8 @@ enum View {
 }
 
 impl Show {
-    pub fn run(self) -> Result<Exit> {
+    pub fn run(mut self) -> Result<Exit> {
+        self.file = inputs::snapshot_in(&self.file)?;
         let heap = self.heap.load(&self.file)?;
         let text = Progress::new("Analysing", 1).step(shown(&self.file), || self.render(&heap))?;
         match self.listing.json {

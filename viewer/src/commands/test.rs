@@ -119,7 +119,7 @@ impl Test {
         let mut written = Ok(());
         if !failures.is_empty() {
             let folders = Vec::from_iter(failures.iter().map(|it| it.folder.clone()));
-            written = super::report::write(&folders, "Failed leak tests", &page);
+            written = super::report::write(&folders, "Failed leak tests", &[], &page);
         } else if harness.has_run_tests {
             // An earlier one would pass for this run's.
             let _ = fs::remove_file(&page);

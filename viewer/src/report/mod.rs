@@ -18,6 +18,7 @@ mod snapshots;
 mod source;
 mod totals;
 
+use heaplens::__private::monitor::Diagnosis;
 use serde::Serialize;
 
 use self::process::CounterData;
@@ -50,6 +51,7 @@ struct ReportData<'a> {
     with_contents: bool,
     failures: Vec<FailureData<'a>>,
     diagnoses: Vec<DiagnosisData>,
+    first_shown: Option<usize>,
     counters: Vec<CounterData>,
     runs: Vec<RunData>,
     snapshots: Vec<SnapshotData>,
@@ -64,8 +66,8 @@ struct FailureData<'a> {
     snapshot: Option<usize>,
 }
 
-pub fn html(inputs: &Inputs, options: &Options) -> Result<String> {
-    let ordered = Ordered::new(&inputs.snapshots);
+pub fn html(inputs: &Inputs, diagnoses: &[Diagnosis], options: &Options) -> Result<String> {
+    let ordered = Ordered::new(&inputs.snapshots, diagnoses);
     let progress = Progress::new("Analysing", ordered.all.len() + 1);
     let mut builder = Builder::new(&ordered, options);
     for loaded in &ordered.all {
@@ -85,7 +87,8 @@ pub fn html(inputs: &Inputs, options: &Options) -> Result<String> {
                 .iter()
                 .map(|it| failure(it, &ordered))
                 .collect(),
-            diagnoses: runs::diagnoses(&inputs.timelines),
+            diagnoses: diagnoses.iter().map(runs::diagnosis).collect(),
+            first_shown: ordered.first_shown(),
             counters: process::counters(),
             runs: runs::all(&inputs.timelines, &snapshots),
             snapshots,

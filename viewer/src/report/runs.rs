@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use heaplens::__private::Survey;
-use heaplens::__private::monitor::{self, ALL_COUNTERS, GrowingSite, Sample, Timeline};
+use heaplens::__private::monitor::{self, ALL_COUNTERS, Diagnosis, Sample, Timeline};
 use heaplens::Counter;
 use serde::Serialize;
 
@@ -133,47 +132,18 @@ pub struct DiagnosisData {
     program: String,
     summary: String,
     evidence: Vec<String>,
-    sites: Vec<SiteData>,
+    findings: String,
 }
 
-#[derive(Serialize)]
-struct SiteData {
-    grew: u64,
-    name: String,
-    place: String,
-}
-
-pub fn diagnoses(timelines: &[Timeline]) -> Vec<DiagnosisData> {
-    if timelines.is_empty() {
-        return Vec::new();
+pub fn diagnosis(diagnosis: &Diagnosis) -> DiagnosisData {
+    DiagnosisData {
+        kind: diagnosis.kind.name(),
+        is_leak: diagnosis.kind.is_leak(),
+        program: diagnosis.program.clone(),
+        summary: diagnosis.summary.clone(),
+        evidence: diagnosis.evidence.clone(),
+        findings: monitor::findings_text(diagnosis).join("\n"),
     }
-    let diagnoses = monitor::diagnose(timelines)
-        .into_iter()
-        .map(|it| DiagnosisData {
-            kind: it.kind.name(),
-            is_leak: it.kind.is_leak(),
-            sites: it.sites.iter().filter_map(site).collect(),
-            program: it.program,
-            summary: it.summary,
-            evidence: it.evidence,
-        });
-    diagnoses.collect()
-}
-
-fn site(site: &GrowingSite) -> Option<SiteData> {
-    let (frame, folder) = (site.frames.first()?, std::env::current_dir().ok());
-    let file = frame
-        .file
-        .as_deref()
-        .map(|it| Survey::short_file(it, folder.as_deref()));
-    Some(SiteData {
-        grew: site.grew_bytes,
-        name: frame.function.clone(),
-        place: match (file, frame.line) {
-            (Some(file), Some(line)) => format!("{file}:{line}"),
-            (file, _) => file.unwrap_or_default().to_owned(),
-        },
-    })
 }
 
 #[cfg(test)]

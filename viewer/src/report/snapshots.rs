@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use heaplens::__private::monitor::process_state;
+use heaplens::__private::monitor::{Diagnosis, process_state};
 use heaplens::__private::{About, Survey};
 use heaplens::Snapshot;
 use serde::Serialize;
@@ -17,38 +17,88 @@ use super::pool::Pool;
 use super::{Options, process};
 use crate::inputs::Loaded;
 
-/// By time, but those of one folder stay together: tests that ran at once would be shuffled.
+/// By time, but those of one folder stay together, and within it those of one run: tests or
+/// processes that ran at once would be shuffled.
 pub struct Ordered<'a> {
     pub all: Vec<&'a Loaded>,
+    /// Of each, its `About::run`.
+    runs: Vec<u64>,
+    /// What the diagnoses compare: the later snapshot, and the earlier.
+    compared: Vec<(usize, Option<usize>)>,
 }
 
 impl<'a> Ordered<'a> {
-    pub fn new(snapshots: &'a [Loaded]) -> Self {
-        let mut starts: HashMap<Option<&Path>, SystemTime> = HashMap::new();
-        for Loaded { path, snapshot } in snapshots {
-            let time = Survey::time_of(snapshot);
-            let start = starts.entry(path.parent()).or_insert(time);
-            *start = time.min(*start);
+    pub fn new(snapshots: &'a [Loaded], diagnoses: &[Diagnosis]) -> Self {
+        let mut all = Vec::from_iter(
+            snapshots
+                .iter()
+                .map(|it| (it, Survey::run_of(&it.snapshot))),
+        );
+        let mut starts: HashMap<(Option<&Path>, Option<u64>), SystemTime> = HashMap::new();
+        for &(Loaded { path, snapshot }, run) in &all {
+            for group in [None, Some(run)] {
+                let time = Survey::time_of(snapshot);
+                let start = starts.entry((path.parent(), group)).or_insert(time);
+                *start = time.min(*start);
+            }
         }
-        let mut all = Vec::from_iter(snapshots);
         // Of one moment, the whole process comes before a part of it.
-        all.sort_by_key(|it| {
+        all.sort_by_key(|&(it, run)| {
             let (folder, time) = (it.path.parent(), Survey::time_of(&it.snapshot));
-            (starts[&folder], folder, time, Reverse(it.snapshot.blocks()))
+            let groups = (
+                starts[&(folder, None)],
+                folder,
+                starts[&(folder, Some(run))],
+                run,
+            );
+            (groups, time, Reverse(it.snapshot.blocks()))
         });
-        Self { all }
+        let (all, runs): (Vec<&Loaded>, _) = all.into_iter().unzip();
+        // The name of a monitor's file tells its run, whichever way its folder was named.
+        let find = |path: &Path| {
+            all.iter()
+                .position(|it| it.path.file_name() == path.file_name())
+        };
+        let pairs = diagnoses.iter().filter_map(|it| it.compared.as_ref());
+        let compared = pairs
+            .filter_map(|(after, before)| Some((find(after)?, before.as_deref().and_then(find))));
+        Self {
+            compared: compared.collect(),
+            all,
+            runs,
+        }
     }
 
-    /// The snapshot before the one at `index`, unless that one starts a folder of several or is
-    /// only a part of the one before.
+    /// The one that the main diagnosis rests on, or else the last.
+    pub fn first_shown(&self) -> Option<usize> {
+        self.compared
+            .first()
+            .map(|it| it.0)
+            .or(self.all.len().checked_sub(1))
+    }
+
+    /// What a diagnosis compares the snapshot at `index` to. Or else the one before it, unless it
+    /// starts a folder of several, is only a part of that one, or either's run has others.
     fn previous(&self, index: usize) -> Option<usize> {
+        if let Some(&(_, base)) = self.compared.iter().find(|it| it.0 == index) {
+            return base;
+        }
         let previous = index.checked_sub(1)?;
         let folder = |index: usize| self.all.get(index).map(|it| it.path.parent());
         let starts_folder = folder(index) != folder(previous) && folder(index) == folder(index + 1);
         let [before, after] = [previous, index].map(|it| &self.all[it].snapshot);
         let is_part =
             Survey::time_of(before) == Survey::time_of(after) && before.blocks() != after.blocks();
-        (!starts_folder && !is_part).then_some(previous)
+        let has_others = |index: usize| {
+            self.runs
+                .iter()
+                .filter(|&&it| it == self.runs[index])
+                .count()
+                > 1
+        };
+        let starts_run =
+            self.runs[index] != self.runs[previous] && (has_others(index) || has_others(previous));
+        (!starts_folder && !is_part && !starts_run).then_some(previous)
     }
 }
 

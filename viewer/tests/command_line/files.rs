@@ -243,6 +243,47 @@ fn a_limit_judges_growth_by_site() {
 }
 
 #[test]
+fn blocks_that_only_moved_to_another_stack_are_no_growth() {
+    let folder = Scratch::create();
+    let [before, after] = ["before", "after"].map(|name| path_in(&folder, name));
+    heaplens::Scope::new().run(|| {
+        let mut rows = black_box(vec![vec![0u8; 1000]; 100]);
+        heaplens::snapshot().save(&before).unwrap();
+        rows.iter_mut()
+            .for_each(|it| *it = black_box(vec![1u8; 1000]));
+        rows[0].reserve_exact(500);
+        heaplens::snapshot().save(&after).unwrap();
+    });
+    let diff = printed(run(&[
+        "diff",
+        &before,
+        &after,
+        "--json",
+        "--fail-above=1kB",
+    ]));
+    assert_eq!(json(&diff)["limit"]["growth"], 500);
+}
+
+#[test]
+fn a_page_compares_within_a_run() {
+    let folder = Scratch::create();
+    let page = path_in(&folder, "page.html");
+    heaplens::snapshot()
+        .save(path_in(&folder, "exit.heaplens"))
+        .unwrap();
+    for (file, name) in [(BEFORE, "1.heaplens"), (AFTER, "2.heaplens")] {
+        fs::copy(file, folder.join(name)).unwrap();
+    }
+    printed(run(&["report", &path_in(&folder, ""), "-o", &page]));
+    let page = fs::read_to_string(page).unwrap();
+    let bases = page
+        .split(r#""previous":"#)
+        .skip(1)
+        .filter_map(|it| it.split(',').next());
+    assert_eq!(Vec::from_iter(bases), ["null", "0", "null"]);
+}
+
+#[test]
 fn a_limit_does_not_pass_what_a_pause_or_sampling_may_hide() {
     isolated(|| {
         let folder = Scratch::create();

@@ -1,11 +1,12 @@
 //! Says in plain words what a cause rests on.
 
 use super::causes::Cause;
+use super::course::Shape;
 use super::gauge::{Curve, Curves, Gauge};
-use super::phrases::{amount, list, span};
-use super::trend::Shape;
+use super::phrases::{amount, list};
+use super::verdict::{Growth, Kind};
+use crate::analysis::figures::span;
 use crate::model::counters::Counter::{self, *};
-use crate::model::diagnosis::{Growth, Kind};
 use crate::model::timeline::{Sample, Timeline};
 
 pub(super) struct Case<'a> {
@@ -13,6 +14,8 @@ pub(super) struct Case<'a> {
     pub samples: &'a [Sample],
     pub curves: &'a Curves,
     pub cause: &'a Cause<'a>,
+    /// The main finding is of lost blocks.
+    pub has_lost: bool,
 }
 
 impl Case<'_> {
@@ -32,12 +35,14 @@ impl Case<'_> {
             (Kind::Cache, _) => format!("{title} grew and then levelled off"),
             (Kind::Load, _) => format!("{title} rises and falls with the work"),
             (Kind::Undecided, _) => format!("{title} is still growing, but the run is too short to tell why"),
+            _ if self.has_lost => "blocks keep being lost".into(),
             _ => format!("{title} keeps growing"),
         }
     }
 
     pub fn evidence(&self, growth: Option<&Growth>) -> Vec<String> {
-        let mut lines = Vec::from_iter(self.cause.curve.map(|it| self.course(it)));
+        let mut lines = growth.map_or(Vec::new(), outlook);
+        lines.extend(self.cause.curve.map(|it| self.course(it)));
         lines.extend(self.cause.curve.and_then(|it| self.detail(it)));
         let effects = Vec::from_iter(
             self.cause
@@ -57,39 +62,44 @@ impl Case<'_> {
             let interval = amount("bytes", it as f64);
             format!("the heap is sampled every {interval}, so its figures are estimates, and growth of a few such steps counts as unattributed")
         }));
-        if let Some(growth) = growth {
-            lines.extend(self.cause.curve.and_then(|it| self.phases(it)));
-            lines.extend(outlook(growth));
-        }
+        lines.extend(growth.and(self.cause.curve).and_then(|it| self.phases(it)));
         lines
     }
 
     fn course(&self, curve: &Curve) -> String {
-        let (trend, title) = (&curve.trend, curve.gauge.title());
-        let show = |value| amount(curve.gauge.unit(), value);
-        let end = curve.series.0.last().map_or(0.0, |it| it.seconds);
-        match (self.cause.kind, trend.shape) {
+        let (course, title) = (&curve.course, curve.gauge.title());
+        let show = |level: i64| amount(curve.gauge.unit(), level as f64);
+        let time = |milliseconds: u64| span(milliseconds as f64 / 1e3);
+        let end = curve.series.0.last().map_or(0, |it| it.at);
+        match (self.cause.kind, course.shape) {
             (Kind::Load, _) => format!(
                 "{title} reaches {} and falls back by up to {}, and its troughs do not keep rising",
-                show(trend.highest),
-                show(trend.swing)
+                show(course.highest),
+                show(course.swing)
             ),
-            (_, Shape::LevelsOff) => format!(
+            (Kind::Cache, Shape::Growing(_)) => {
+                format!(
+                    "{title} rose {}, but what holds it has stopped gaining",
+                    ends(curve)
+                )
+            }
+            (Kind::Cache | Kind::Fragmentation, Shape::LevelsOff) => format!(
                 "{title} rose {} in the first {}, and has been level for {} since",
                 ends(curve),
-                span(trend.settled_seconds),
-                span(end - trend.settled_seconds)
+                time(course.settled),
+                time(end - course.settled)
             ),
-            (_, Shape::Doubling) => format!(
-                "{title} rose {} in steps that double, and resident memory rises between them",
-                ends(curve)
-            ),
-            _ => {
-                let step = trend.troughs.len().div_ceil(4);
-                let troughs = trend.troughs.iter().rev().step_by(step).rev();
-                let troughs =
-                    troughs.map(|it| format!("{} at {}", show(it.value), span(it.seconds)));
-                let adjusted = if trend.is_load_adjusted {
+            (_, Shape::Growing(growth)) if growth.is_stepped => {
+                format!(
+                    "{title} rose {} in steps, as a buffer does that doubles",
+                    ends(curve)
+                )
+            }
+            (_, Shape::Growing(_) | Shape::Unsettled) => {
+                let step = course.floor.len().div_ceil(4);
+                let troughs = course.floor.iter().rev().step_by(step).rev();
+                let troughs = troughs.map(|it| format!("{} at {}", show(it.level), time(it.at)));
+                let adjusted = if course.is_load_adjusted {
                     ", less what follows the load,"
                 } else {
                     ""
@@ -99,6 +109,12 @@ impl Case<'_> {
                     list(&Vec::from_iter(troughs))
                 )
             }
+            _ => format!(
+                "the total does not show it: {title} was {} early in the run, {} at its highest and {} late in it",
+                show(course.early.level),
+                show(course.highest),
+                show(course.late.level)
+            ),
         }
     }
 
@@ -108,7 +124,7 @@ impl Case<'_> {
                 format!("it follows the rate of requests, with a correlation of {:.2}", correlation)
             }
             (Kind::Load, None) => "the program reports no load, so that this is the work is an assumption".into(),
-            (Kind::Undecided, _) if curve.trend.shape == Shape::Rising => {
+            (Kind::Undecided, _) if self.cause.rate > 0.0 => {
                 "the load rose along with it and has not fallen yet: watch until it has".into()
             }
             (Kind::Undecided, _) => "the growth is slowing, or began late: watch for longer".into(),
@@ -174,14 +190,8 @@ impl Case<'_> {
         {
             match self.curves.get(gauge) {
                 None => unknown.push(gauge.title().to_owned()),
-                Some(Curve { trend, .. })
-                    if matches!(trend.shape, Shape::Level | Shape::LevelsOff) =>
-                {
-                    level.push(format!(
-                        "{} ({})",
-                        gauge.title(),
-                        amount(gauge.unit(), trend.late.value)
-                    ))
+                Some(it) if matches!(it.course.shape, Shape::Level | Shape::LevelsOff) => {
+                    level.push(format!("{} ({})", gauge.title(), self.latest(gauge)))
                 }
                 Some(_) => {}
             }
@@ -193,14 +203,38 @@ impl Case<'_> {
             .collect()
     }
 
+    /// As the timeline has it, and so as a chart of that shows it.
+    fn latest(&self, gauge: Gauge) -> String {
+        let mut known = self
+            .samples
+            .iter()
+            .rev()
+            .filter_map(|it| Some((gauge.read(&it.counters)?, it)));
+        let Some((level, sample)) = known.next() else {
+            return String::new();
+        };
+        let show = |level: u64| amount(gauge.unit(), level as f64);
+        match sample
+            .counters
+            .get(SampleInterval)
+            .filter(|_| gauge == Gauge::Heap)
+        {
+            Some(interval) if level < interval => {
+                format!("too small to show in samples of {}", show(interval))
+            }
+            Some(_) => format!("about {}", show(level)),
+            None => show(level),
+        }
+    }
+
     /// The phase that has the most of the net growth, by name, as phases can recur.
     fn phases(&self, curve: &Curve) -> Option<String> {
         let (phases, points) = (&self.timeline.phases, &curve.series.0);
         let level = |seconds: f64| {
             points[points
-                .partition_point(|it| it.seconds < seconds)
+                .partition_point(|it| (it.at as f64) < seconds * 1e3)
                 .min(points.len() - 1)]
-            .value
+            .level as f64
         };
         let mut rises = std::collections::BTreeMap::<&str, f64>::new();
         for (index, phase) in phases.iter().enumerate() {
@@ -219,10 +253,20 @@ impl Case<'_> {
     }
 }
 
+/// For a program that exited with less than half of its highest heap.
+pub(super) fn freed_peak(timeline: &Timeline) -> Option<String> {
+    let last = &timeline.samples.last()?.counters;
+    let (peak, left) = (last.get(HeapPeak)?, last.get(HeapBytes)?);
+    let [highest, rest] = [peak, left].map(|it| amount("bytes", it as f64));
+    (timeline.end.as_ref()?.cause == "exit" && left < peak / 2).then(|| {
+        format!("the Rust heap's peak was {highest}, and {rest} was left when the program exited")
+    })
+}
+
 /// `from 1 MB to 5 MB`
 fn ends(curve: &Curve) -> String {
-    let [early, late] =
-        [curve.trend.early, curve.trend.late].map(|it| amount(curve.gauge.unit(), it.value));
+    let [early, late] = [curve.course.early, curve.course.late]
+        .map(|it| amount(curve.gauge.unit(), it.level as f64));
     format!("from {early} to {late}")
 }
 
@@ -240,9 +284,15 @@ fn outlook(growth: &Growth) -> Vec<String> {
         per_request.unwrap_or_default()
     )];
     lines.extend(growth.response_time.map(|it| {
-        let verb = if it.worsens { "worsens" } else { "does not worsen" };
+        let verb = if it.worsens {
+            "worsens"
+        } else {
+            "does not worsen"
+        };
         let (early, late) = (span(it.early_seconds), span(it.late_seconds));
-        format!("response time {verb} with it: {early} in the first third of the run, and {late} in the last")
+        format!(
+            "response time {verb}: {early} in the first third of the run, and {late} in the last"
+        )
     }));
     lines.extend(growth.limit.as_ref().map(|it| {
         format!(

@@ -1,8 +1,10 @@
 //! The places where growth can be, each with its own curve. Totals are not among them: on Linux
 //! address space, committed and resident bytes each rise for several causes and miss others.
 
-use super::series::{Series, follows_at_once, mean};
-use super::trend::{Shape, Trend};
+use super::course::{Course, Shape};
+use super::series::{Series, follows_at_once, mean, milliseconds};
+use crate::analysis::trend::curve::{Growth, JUDGED};
+use crate::analysis::trend::robust::level_at;
 use crate::model::counters::Counter::*;
 use crate::model::counters::Counters;
 use crate::model::timeline::Sample;
@@ -23,7 +25,7 @@ pub(super) enum Gauge {
     Unexplained,
     /// Resident or swapped out, without heaplens's own.
     Touched,
-    Ours,
+    Blocks,
 }
 
 const KIB: f64 = 1024.0;
@@ -43,7 +45,7 @@ impl Gauge {
         Self::Footprint,
         Self::Unexplained,
         Self::Touched,
-        Self::Ours,
+        Self::Blocks,
     ];
 
     pub fn read(self, counters: &Counters) -> Option<u64> {
@@ -74,19 +76,17 @@ impl Gauge {
                 let resident = counters.get(ProgramResident).or(counters.get(Resident))?;
                 Some(resident.saturating_add(counters.get(Swap).unwrap_or(0)))
             }
-            Self::Ours => counters.get(Own),
+            Self::Blocks => counters.get(HeapBlocks),
         }
     }
 
     /// The smallest rise that means anything. The Rust heap is counted exactly; the others move
     /// with caches and page sizes that we cannot see.
-    fn least(self) -> f64 {
+    pub fn least(self) -> f64 {
         match self {
-            Self::ThreadCount | Self::StackCount | Self::HandleCount => 4.0,
+            Self::ThreadCount | Self::StackCount | Self::HandleCount | Self::Blocks => 4.0,
             Self::Heap | Self::NamedHeaps => 16.0 * KIB,
-            Self::Native | Self::FileSpace | Self::AnonymousSpace | Self::Touched | Self::Ours => {
-                128.0 * KIB
-            }
+            Self::Native | Self::FileSpace | Self::AnonymousSpace | Self::Touched => 128.0 * KIB,
             Self::Free | Self::Footprint | Self::Unexplained => 1024.0 * KIB,
             Self::StackSpace => 4096.0 * KIB,
         }
@@ -128,7 +128,7 @@ impl Gauge {
             Self::Footprint => "the allocator's footprint",
             Self::Unexplained => "unattributed memory",
             Self::Touched => "resident memory",
-            Self::Ours => "heaplens's own memory",
+            Self::Blocks => "the number of blocks",
         }
     }
 }
@@ -136,7 +136,7 @@ impl Gauge {
 pub(super) struct Curve {
     pub gauge: Gauge,
     pub series: Series,
-    pub trend: Trend,
+    pub course: Course,
     /// Requests per second at each point.
     pub load: Option<Vec<f64>>,
     /// From -1 to 1: how closely the level follows that.
@@ -156,25 +156,25 @@ impl Curves {
         let curve = |gauge: Gauge| {
             let series = match gauge {
                 Gauge::Free | Gauge::Footprint | Gauge::Unexplained => {
-                    Series::without_our_leavings(samples, |it| gauge.read(it))
+                    Series::without_own_frees(samples, |it| gauge.read(it))
                 }
                 _ => Series::of(samples, |it| gauge.read(it)),
             };
             // A figure that went missing, as `NativeBytes` does at a pause, says nothing of the end.
-            if series.0.len() < samples.len() / 2 {
+            if series.0.last()?.at < milliseconds(&samples[samples.len() / 2]) {
                 return None;
             }
             let load = series.load(samples);
             let error = mean(&Vec::from_iter(
                 samples.iter().map(|it| gauge.error(&it.counters)),
             ));
-            let trend = Trend::of(&series, load.as_deref(), gauge.least(), error)?;
+            let course = Course::of(&series, load.as_deref(), gauge.least(), error)?;
             let at_once = || follows_at_once(samples, |it| gauge.read(it));
             Some(Curve {
                 follows_load: load.as_ref().map(|it| series.follows(it).max(at_once())),
                 gauge,
                 series,
-                trend,
+                course,
                 load,
             })
         };
@@ -192,18 +192,35 @@ impl Curves {
     }
 
     pub fn shaped(&self, gauge: Gauge, shape: Shape) -> Option<&Curve> {
-        self.get(gauge).filter(|it| it.trend.shape == shape)
+        self.get(gauge).filter(|it| it.course.shape == shape)
     }
 
-    /// A `Vec` that doubles shows between its jumps by the pages that it fills.
-    pub fn rising(&self, gauge: Gauge) -> Option<&Curve> {
-        let is_filling = self.shaped(Gauge::Touched, Shape::Rising).is_some();
-        let doubling = self.shaped(gauge, Shape::Doubling).filter(|_| is_filling);
-        self.shaped(gauge, Shape::Rising).or(doubling)
+    pub fn growing(&self, gauge: Gauge) -> Option<&Curve> {
+        let is_growing = |it: &&Curve| {
+            it.course
+                .growth()
+                .is_some_and(|it| !self.has_stopped_filling(it))
+        };
+        self.get(gauge).filter(is_growing)
     }
 
-    /// Of its troughs, or 0 if they do not rise.
-    pub fn per_second(&self, gauge: Gauge) -> f64 {
-        self.get(gauge).map_or(0.0, |it| it.trend.per_second)
+    /// A `Vec` that doubles shows between its steps by the pages that it fills. Whether this growth
+    /// did before its last step, and no longer does.
+    pub fn has_stopped_filling(&self, growth: Growth) -> bool {
+        let Some(touched) = self.get(Gauge::Touched).filter(|_| growth.is_stepped) else {
+            return false;
+        };
+        let floor = &touched.course.floor;
+        let pace = |from: u64, to: u64| {
+            (level_at(floor, to) - level_at(floor, from)) as f64 / (to - from).max(1) as f64
+        };
+        let (step, end) = (growth.last_rise, floor.last().map_or(0, |it| it.at));
+        let before = pace(step * 6 / 10, step * 9 / 10);
+        before >= growth.rate / 2.0 && pace(end - end / JUDGED, end) < before / 4.0
+    }
+
+    /// For each millisecond, or 0 if it does not grow.
+    pub fn rate(&self, gauge: Gauge) -> f64 {
+        self.get(gauge).map_or(0.0, |it| it.course.rate())
     }
 }

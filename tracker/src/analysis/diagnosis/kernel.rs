@@ -2,13 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use super::phrases::{amount, list, span};
+use super::phrases::{amount, list};
+use super::verdict::{Diagnosis, Kind};
+use crate::analysis::figures::span;
 use crate::model::counters::{Counter, Counters};
-use crate::model::diagnosis::{Diagnosis, Kind};
 use crate::model::timeline::Timeline;
 
-/// The diagnosis, and whether it is too large or too lasting to be the machine's ordinary churn.
-pub(super) fn growth(timelines: &[&Timeline]) -> Option<(Diagnosis, bool)> {
+/// Within this time, a build or a burst of connections anywhere on the machine can account for it.
+const SHORTEST_SECONDS: f64 = 600.0;
+
+pub(super) fn growth(timelines: &[&Timeline]) -> Option<Diagnosis> {
     let mut levels = Vec::new();
     for timeline in timelines {
         for sample in &timeline.samples {
@@ -27,6 +30,9 @@ pub(super) fn growth(timelines: &[&Timeline]) -> Option<(Diagnosis, bool)> {
         .checked_sub(first)
         .filter(|&it| it > 0 && it >= first.div_ceil(10))?;
     let seconds = end.duration_since(start).unwrap_or_default().as_secs_f64();
+    if seconds < SHORTEST_SECONDS {
+        return None;
+    }
 
     let show = |bytes: u64| amount("bytes", bytes as f64);
     let mut evidence = vec![format!(
@@ -44,16 +50,13 @@ pub(super) fn growth(timelines: &[&Timeline]) -> Option<(Diagnosis, bool)> {
         }
         false => format!("with it rose {}", list(&suspects)),
     });
-    let diagnosis = Diagnosis {
-        kind: Kind::KernelGrowth,
-        program: timelines.last()?.run.program.clone(),
-        runs: timelines.iter().map(|it| it.run.id.clone()).collect(),
-        summary: "the kernel's own memory has grown".into(),
+    let summary = "the kernel's own memory has grown".into();
+    Some(Diagnosis::of(
+        Kind::KernelGrowth,
+        timelines,
+        summary,
         evidence,
-        growth: None,
-        sites: Vec::new(),
-    };
-    Some((diagnosis, seconds >= 600.0 || rise >= 256 << 20))
+    ))
 }
 
 /// Largest rise first.

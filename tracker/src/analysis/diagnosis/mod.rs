@@ -1,31 +1,35 @@
 //! Which kind of growth the runs of a folder show.
 //!
-//! `gauge` makes a curve of each place where memory can be, `trend` says whether it keeps rising,
-//! `causes` tells causes from effects, and `outlook` and `evidence` say what follows and why.
+//! `gauge` makes a curve of each place where memory can be, and `course` and `heap` put those and the
+//! holders before the rules of `analysis::trend`. `causes` tells causes from effects, `ending` a job
+//! from a service, and `outlook` and `evidence` say what follows and why.
 
 mod causes;
+mod course;
+mod ending;
 mod evidence;
-mod floor;
+pub(crate) mod findings;
 mod gauge;
+mod heap;
 mod kernel;
 mod outlook;
 mod phrases;
+mod run;
 mod series;
 #[cfg(test)]
 mod tests;
-mod trend;
+pub(crate) mod verdict;
 
-use self::evidence::Case;
-use self::gauge::{Curve, Curves, Gauge};
-use self::phrases::{sentence, span};
-use crate::model::diagnosis::{Diagnosis, Kind};
-use crate::model::timeline::{Sample, Timeline};
-
-const FEWEST_SAMPLES: usize = 12;
-const SHORTEST_SECONDS: f64 = 4.0;
+pub(crate) use self::course::START_UP;
+use self::findings::ReadLooks;
+use self::phrases::sentence;
+use self::run::{FEWEST_SAMPLES, SHORTEST_SECONDS, seconds_of};
+use self::verdict::{Diagnosis, Kind};
+use crate::analysis::figures::span;
+use crate::model::timeline::Timeline;
 
 /// Never empty, and the main one comes first. The runs of one program are diagnosed together.
-pub fn diagnose(timelines: &[Timeline]) -> Vec<Diagnosis> {
+pub(crate) fn diagnose(timelines: &[Timeline], read_looks: ReadLooks) -> Vec<Diagnosis> {
     let mut runs = Vec::from_iter(timelines);
     runs.sort_by_key(|it| it.run.started);
     let mut programs = Vec::from_iter(runs.iter().map(|it| &it.run.program));
@@ -34,16 +38,16 @@ pub fn diagnose(timelines: &[Timeline]) -> Vec<Diagnosis> {
     let mut all = Vec::new();
     for program in programs {
         let own = runs.iter().filter(|it| it.run.program == *program);
-        all.extend(of_program(&Vec::from_iter(own.copied())));
+        all.extend(of_program(&Vec::from_iter(own.copied()), read_looks));
     }
     if all.is_empty() {
         all.push(too_short(&[]));
     }
     all.sort_by_key(|(rank, _)| *rank);
     let mut all = Vec::from_iter(all.into_iter().map(|it| it.1));
-    if let Some((kernel, is_grave)) = kernel::growth(&runs) {
+    if let Some(kernel) = kernel::growth(&runs) {
         let leaks = all.iter().take_while(|it| it.kind.is_leak()).count();
-        all.insert(if is_grave { leaks } else { all.len() }, kernel);
+        all.insert(leaks, kernel);
     }
     for diagnosis in &mut all {
         diagnosis.summary = sentence(&diagnosis.summary);
@@ -65,11 +69,11 @@ enum Rank {
 }
 
 /// The latest run that can be judged speaks for the program, with the earlier ones that agree.
-fn of_program(runs: &[&Timeline]) -> Vec<(Rank, Diagnosis)> {
+fn of_program(runs: &[&Timeline], read_looks: ReadLooks) -> Vec<(Rank, Diagnosis)> {
     let judged = runs
         .iter()
         .rev()
-        .filter_map(|it| Some((seconds_of(&it.samples), of_run(it)?)));
+        .filter_map(|it| Some((seconds_of(&it.samples), run::diagnose(it, read_looks)?)));
     let judged = Vec::from_iter(judged);
     if judged.is_empty() {
         return vec![too_short(runs)];
@@ -115,101 +119,22 @@ fn of_program(runs: &[&Timeline]) -> Vec<(Rank, Diagnosis)> {
     merged
 }
 
-/// `None` if it is too short.
-fn of_run(timeline: &Timeline) -> Option<Vec<Diagnosis>> {
-    let samples = before_teardown(timeline);
-    if samples.len() < FEWEST_SAMPLES || seconds_of(samples) < SHORTEST_SECONDS {
-        return None;
-    }
-    let curves = Curves::of(samples);
-    curves.get(Gauge::Heap).or(curves.get(Gauge::Touched))?;
-    let diagnosis = |cause: &causes::Cause| {
-        let case = Case {
-            timeline,
-            samples,
-            curves: &curves,
-            cause,
-        };
-        let leak = cause
-            .curve
-            .filter(|it| cause.kind.is_leak() && curves.rising(it.gauge).is_some());
-        let growth = leak.map(|it| outlook::growth(it, &curves, samples));
-        let has_sites =
-            |it: &&&Curve| matches!(it.gauge, Gauge::Heap | Gauge::NamedHeaps | Gauge::Native);
-        let heap = cause.curve.iter().chain(&cause.effects).find(has_sites);
-        let heap = heap.filter(|_| cause.kind != Kind::Load);
-        // What a leak's run holds from its first third on leaves out caches that had filled by then.
-        let sites = |Curve { trend, .. }: &Curve| {
-            let since = match growth {
-                Some(_) => trend.troughs[(trend.troughs.len() - 1) / 3].seconds,
-                None => trend.early.seconds,
-            };
-            let mut sites = outlook::growing_sites(timeline, samples, since);
-            // Where C code is not tracked, the sites are Rust's and have no part in its growth.
-            let least = (trend.late.value - trend.early.value)
-                .min(trend.per_second * seconds_of(samples))
-                / 50.0;
-            sites.retain(|it| it.grew_bytes as f64 >= least);
-            sites
-        };
-        Diagnosis {
-            kind: cause.kind,
-            program: timeline.run.program.clone(),
-            runs: vec![timeline.run.id.clone()],
-            summary: case.summary(),
-            evidence: case.evidence(growth.as_ref()),
-            sites: heap.map_or(Vec::new(), |it| sites(it)),
-            growth,
-        }
-    };
-    Some(causes::find(&curves).iter().map(diagnosis).collect())
-}
-
-/// A program frees much on its way out, also of what it would have held for ever.
-fn before_teardown(timeline: &Timeline) -> &[Sample] {
-    let all = &timeline.samples[..];
-    let level = |it: &Sample| {
-        Gauge::Heap
-            .read(&it.counters)
-            .or(Gauge::Touched.read(&it.counters))
-    };
-    let falling = all
-        .windows(2)
-        .rev()
-        .take_while(|it| level(&it[1]) < level(&it[0]));
-    let dropped = timeline
-        .end
-        .as_ref()
-        .map_or(0, |_| 1 + falling.count().min(all.len() / 10));
-    &all[..all.len().saturating_sub(dropped)]
-}
-
-fn seconds_of(samples: &[Sample]) -> f64 {
-    let ends = samples.first().zip(samples.last());
-    ends.map_or(0.0, |(first, last)| (last.at - first.at).as_secs_f64())
-}
-
 fn too_short(runs: &[&Timeline]) -> (Rank, Diagnosis) {
     let longest = runs
         .iter()
         .map(|it| &it.samples[..])
         .max_by_key(|it| it.len());
     let longest = longest.unwrap_or_default();
-    let diagnosis = Diagnosis {
-        kind: Kind::Undecided,
-        program: runs
-            .first()
-            .map_or(String::new(), |it| it.run.program.clone()),
-        runs: runs.iter().map(|it| it.run.id.clone()).collect(),
-        summary: "the run is too short to tell".into(),
-        evidence: vec![format!(
-            "it has {} over {}, and a diagnosis needs more than {FEWEST_SAMPLES} with figures of memory over {}",
-            crate::analysis::figures::counted(longest.len() as u64, "sample"),
-            span(seconds_of(longest)),
-            span(SHORTEST_SECONDS)
-        )],
-        growth: None,
-        sites: Vec::new(),
-    };
-    (Rank::TooShort, diagnosis)
+    let mut evidence = vec![format!(
+        "it has {} over {}, and a diagnosis needs more than {FEWEST_SAMPLES} with figures of memory over {}",
+        crate::analysis::figures::counted(longest.len() as u64, "sample"),
+        span(seconds_of(longest)),
+        span(SHORTEST_SECONDS)
+    )];
+    evidence.extend(runs.last().and_then(|it| evidence::freed_peak(it)));
+    let summary = "the run is too short to tell".into();
+    (
+        Rank::TooShort,
+        Diagnosis::of(Kind::Undecided, runs, summary, evidence),
+    )
 }

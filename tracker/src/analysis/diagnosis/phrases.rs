@@ -12,23 +12,6 @@ pub(super) fn amount(unit: &str, value: f64) -> String {
     }
 }
 
-pub(super) fn span(seconds: f64) -> String {
-    const DAY: f64 = 86_400.0;
-    let (value, unit) = match seconds {
-        ..1e-3 => (seconds * 1e6, "µs"),
-        ..1.0 => (seconds * 1e3, "ms"),
-        ..120.0 => (seconds, "s"),
-        ..7200.0 => (seconds / 60.0, "min"),
-        _ if seconds < 2.0 * DAY => (seconds / 3600.0, "h"),
-        _ if seconds < 730.0 * DAY => (seconds / DAY, "days"),
-        _ => (seconds / DAY / 365.0, "years"),
-    };
-    format!(
-        "{value:.0$} {unit}",
-        usize::from(value < 9.95 && value > 0.0)
-    )
-}
-
 /// `a, b and c`
 pub(super) fn list(items: &[String]) -> String {
     match items {

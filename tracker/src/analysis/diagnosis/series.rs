@@ -1,70 +1,70 @@
 //! One figure over time.
 
+use crate::analysis::trend::curve::Point;
 use crate::model::counters::{Counter, Counters};
 use crate::model::timeline::Sample;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Point {
-    pub seconds: f64,
-    pub value: f64,
+/// Keeps the sums of a made-up file's levels within an `i64`. It is a petabyte.
+const HIGHEST_LEVEL: u64 = 1 << 50;
+
+pub(super) fn milliseconds(sample: &Sample) -> u64 {
+    sample.at.as_millis() as u64
 }
 
-/// Ascending by time.
+pub(super) fn level(figure: u64) -> i64 {
+    figure.min(HIGHEST_LEVEL) as i64
+}
+
+/// Ascending, by milliseconds.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Series(pub Vec<Point>);
 
 impl Series {
-    /// Each value is the median of itself and its neighbours. Counters are not read at one instant,
+    /// Each level is the median of itself and its neighbours. Counters are not read at one instant,
     /// so a difference of two can be far off in a single sample.
     pub fn of(samples: &[Sample], mut figure: impl FnMut(&Counters) -> Option<u64>) -> Self {
         let point = |sample: &Sample| {
             Some(Point {
-                seconds: sample.at.as_secs_f64(),
-                value: figure(&sample.counters)? as f64,
+                at: milliseconds(sample),
+                level: level(figure(&sample.counters)?),
             })
         };
-        let raw = Vec::from_iter(samples.iter().filter_map(point));
+        let mut raw = Vec::from_iter(samples.iter().filter_map(point));
+        raw.dedup_by_key(|it| it.at);
         let mut smooth = raw.clone();
         for (point, three) in smooth.iter_mut().skip(1).zip(raw.windows(3)) {
             let (low, high) = (
-                three[0].value.min(three[2].value),
-                three[0].value.max(three[2].value),
+                three[0].level.min(three[2].level),
+                three[0].level.max(three[2].level),
             );
-            point.value = point.value.clamp(low, high);
+            point.level = point.level.clamp(low, high);
         }
         Self(smooth)
     }
 
     /// As `of`, for a figure that includes the allocator's free space. A capture frees megabytes of
     /// our own, so a rise while we allocated more than usual is left out.
-    pub fn without_our_leavings(
+    pub fn without_own_frees(
         samples: &[Sample],
         figure: impl Fn(&Counters) -> Option<u64>,
     ) -> Self {
-        let rise = |figure: &dyn Fn(&Counters) -> Option<u64>, pair: &[Sample]| {
-            let ends = figure(&pair[0].counters).zip(figure(&pair[1].counters));
-            ends.map_or(0.0, |(before, after)| after.saturating_sub(before) as f64)
-        };
-        let ours = Vec::from_iter(
-            samples
-                .windows(2)
-                .map(|it| rise(&|it| it.get(Counter::OwnAllocated), it)),
-        );
-        let mut usual = ours.clone();
-        usual.sort_by(f64::total_cmp);
-        let usual = usual.get(usual.len() / 2).copied().unwrap_or(0.0);
-        // What a capture frees at its end can show a few samples after it last allocated.
-        let (mut credit, mut left) = (0.0f64, vec![0.0]);
-        for (pair, ours) in samples.windows(2).zip(ours) {
-            credit = credit / 2.0 + (ours - usual * 2.0).max(0.0);
-            let explained = rise(&figure, pair).min(credit);
-            credit -= explained;
-            left.push(left[left.len() - 1] + explained);
-        }
-        let mut left = left.into_iter();
-        Self::of(samples, |it| {
-            let left = left.next()? as u64;
-            Some(figure(it)?.saturating_sub(left))
+        let own = |it: &Sample| it.counters.get(Counter::OwnAllocated).map_or(0, level);
+        let mut usual = Vec::from_iter(samples.windows(2).map(|it| own(&it[1]) - own(&it[0])));
+        usual.sort_unstable();
+        let usual = usual.get(usual.len() / 2).copied().unwrap_or(0);
+        let mut all = samples.iter();
+        let (mut own_before, mut figure_before) = (samples.first().map_or(0, own), None);
+        let (mut credit, mut left_out) = (0, 0i64);
+        Self::of(samples, |counters| {
+            let own = own(all.next()?);
+            credit += (own - std::mem::replace(&mut own_before, own) - 2 * usual).max(0);
+            credit = credit.min(HIGHEST_LEVEL as i64);
+            let figure = level(figure(counters)?);
+            let rise = figure - figure_before.replace(figure).unwrap_or(figure);
+            let explained = rise.clamp(0, credit);
+            // What a capture frees at its end can show a few samples after it last allocated.
+            (credit, left_out) = ((credit - explained) / 2, left_out.saturating_add(explained));
+            Some(figure.saturating_sub(left_out).max(0) as u64)
         })
     }
 
@@ -74,19 +74,19 @@ impl Series {
         let totals = Self::of(samples, |it| it.get(Counter::Requests).or(Some(0))).0;
         let reach = (totals.len() / 200).max(1);
         let rate = |point: &Point| {
-            let at = totals.partition_point(|it| it.seconds < point.seconds);
+            let at = totals.partition_point(|it| it.at < point.at);
             let (from, to) = (
                 totals[at.saturating_sub(reach)],
                 totals[(at + reach).min(totals.len() - 1)],
             );
-            (to.value - from.value) / (to.seconds - from.seconds).max(1e-3)
+            (to.level - from.level) as f64 * 1e3 / (to.at - from.at).max(1) as f64
         };
         Some(self.0.iter().map(rate).collect())
     }
 
     /// The part of the level that is not explained by `load`, if much of it is.
     pub fn without(&self, load: &[f64]) -> Option<Self> {
-        let times = Vec::from_iter(self.0.iter().map(|it| it.seconds));
+        let times = Vec::from_iter(self.0.iter().map(|it| it.at as f64));
         // A load that only rises cannot be told from time itself.
         if correlation(load, &times).abs() > 0.9 {
             return None;
@@ -100,9 +100,13 @@ impl Series {
         let around = |at: usize| load[(at + 2).min(load.len() - 1)] - load[at.saturating_sub(2)];
         let changes = Vec::from_iter((0..load.len()).map(around));
         let lag = slope(&residuals(&level, &swings), &changes);
-        let adjusted = self.0.iter().enumerate().map(|(at, point)| Point {
-            value: point.value - per_request * load[at] - lag * changes[at],
-            ..*point
+        let adjusted = self.0.iter().enumerate().map(|(at, point)| {
+            let followed = (per_request * load[at] + lag * changes[at]) as i64;
+            let most = HIGHEST_LEVEL as i64;
+            Point {
+                level: point.level - followed.clamp(-most, most),
+                ..*point
+            }
         });
         Some(Self(adjusted.collect()))
     }
@@ -116,30 +120,13 @@ impl Series {
     }
 
     pub fn values(&self) -> Vec<f64> {
-        self.0.iter().map(|it| it.value).collect()
+        self.0.iter().map(|it| it.level as f64).collect()
     }
 
     /// The points from this time on.
-    pub fn since(&self, seconds: f64) -> &[Point] {
-        &self.0[self.0.partition_point(|it| it.seconds < seconds)..]
+    pub fn since(&self, at: u64) -> &[Point] {
+        &self.0[self.0.partition_point(|it| it.at < at)..]
     }
-}
-
-pub(super) fn lowest(points: &[Point]) -> Option<Point> {
-    points
-        .iter()
-        .copied()
-        .min_by(|a, b| a.value.total_cmp(&b.value))
-}
-
-/// The deepest fall from a peak to any later point.
-pub(super) fn deepest_fall(points: &[Point]) -> f64 {
-    let (mut peak, mut deepest) = (f64::MIN, 0.0f64);
-    for point in points {
-        peak = peak.max(point.value);
-        deepest = deepest.max(peak - point.value);
-    }
-    deepest
 }
 
 pub(super) fn mean(values: &[f64]) -> f64 {

@@ -3,11 +3,10 @@
 use std::f64::consts::TAU;
 use std::time::{Duration, UNIX_EPOCH};
 
-use super::diagnose;
+use super::verdict::{Diagnosis, Kind};
 use crate::model::counters::Counter::{self, *};
 use crate::model::counters::{Counters, OtherProcess};
-use crate::model::diagnosis::{Diagnosis, Kind};
-use crate::model::timeline::{Phase, Run, Sample, SiteLevel, Timeline};
+use crate::model::timeline::{End, Phase, Run, Sample, SiteLevel, Timeline};
 
 const DAY: f64 = 86_400.0;
 const MB: f64 = 1e6;
@@ -53,6 +52,10 @@ fn simulate(
         });
     }
     timeline
+}
+
+fn diagnose(timelines: &[Timeline]) -> Vec<Diagnosis> {
+    super::diagnose(timelines, &|_, _| Err("there are no looks".into()))
 }
 
 fn main_of(timeline: Timeline) -> Diagnosis {
@@ -225,7 +228,9 @@ fn a_leak_comes_with_its_rates_its_limit_its_phase_and_its_site() {
     let mut run = simulate(3600.0, 120, |time| {
         vec![
             (HeapBytes, 30e3 * time),
-            (Own, 10e3 * time),
+            (HeapBlocks, 10e3 / 32.0 * time),
+            // Reading debug info at the start is no rate.
+            (Own, time.min(1500.0) * MB),
             (Requests, 100.0 * time),
             (TimedRequests, 100.0 * time),
             (ResponseTime, 1e5 * time * time),
@@ -248,7 +253,7 @@ fn a_leak_comes_with_its_rates_its_limit_its_phase_and_its_site() {
     run.phases = [(0, "load"), (600, "serve")].map(phase).into();
 
     let found = main_of(run);
-    let growth = found.growth.unwrap();
+    let growth = found.growth.clone().unwrap();
     let near = |value: f64, expected: f64| (value / expected - 1.0).abs() < 0.01;
     assert!(
         near(growth.per_hour, 108.0 * MB) && near(growth.per_request.unwrap(), 300.0),
@@ -257,10 +262,10 @@ fn a_leak_comes_with_its_rates_its_limit_its_phase_and_its_site() {
     assert!(growth.response_time.unwrap().worsens);
     // 800 MB are left, which the leak and the records of it fill at 40 kB a second.
     assert!(near(growth.limit.unwrap().seconds_left, 20_000.0));
-    assert_eq!(
-        Vec::from_iter(found.sites.iter().map(|it| it.bytes)),
-        [108_000_000]
-    );
+    let [site] = &found.findings[..] else {
+        panic!("{:?}", found.findings)
+    };
+    assert!(near(site.found.rate.unwrap(), 30.0), "{site:?}");
     assert!(
         found
             .evidence
@@ -380,4 +385,111 @@ fn load_is_told_from_a_few_samples_in_each_cycle() {
         });
         assert_eq!(kinds(&[run]), [Kind::Load], "{samples} samples");
     }
+}
+
+/// Builds up 30 MB until `until`, in a run of ten seconds, and frees it as it exits.
+fn builder(until: f64, figures: impl Fn(f64) -> Vec<(Counter, f64)>) -> Timeline {
+    let mut run = simulate(10.0, 100, |time| {
+        let level = if time < 10.0 {
+            3.0 * time.min(until)
+        } else {
+            0.001
+        };
+        [
+            vec![(HeapBytes, level * MB), (HeapPeak, 30.0 * MB)],
+            figures(time),
+        ]
+        .concat()
+    });
+    run.end = Some(End {
+        at: Duration::from_secs(10),
+        cause: "exit".into(),
+    });
+    run
+}
+
+#[test]
+fn a_job_that_frees_what_it_built_is_no_leak_but_a_service_that_does_is() {
+    let busy = |_| vec![(Busy, 1.0)];
+    let finished = main_of(builder(9.5, busy));
+    assert_eq!(finished.kind, Kind::Load, "{finished:#?}");
+    assert!(
+        finished.evidence[0].contains("peak was 30.0 MB"),
+        "{finished:#?}"
+    );
+    assert_eq!(kinds(&[builder(10.0, busy)]), [Kind::Undecided]);
+
+    let mut interrupted = builder(10.0, busy);
+    interrupted.end.as_mut().unwrap().cause = "signal".into();
+    for service in [
+        interrupted,
+        builder(10.0, |time| vec![(Busy, f64::from(time.fract() < 0.5))]),
+        builder(10.0, |time| vec![(Busy, 1.0), (Requests, time * 100.0)]),
+        builder(10.0, |time| {
+            vec![(Busy, 1.0), (SocketHandles, time.min(1.0))]
+        }),
+    ] {
+        assert_eq!(kinds(&[service]), [Kind::HeapLeak]);
+    }
+}
+
+#[test]
+fn growth_that_stops_with_the_work_is_no_cache() {
+    let run = |counter, works_until: f64| {
+        kinds(&[simulate(20.0, 200, |time| {
+            vec![
+                (HeapBytes, time.min(10.0) * MB),
+                (counter, time.min(works_until) * 1e3 + time),
+            ]
+        })])
+    };
+    assert_eq!(run(Requests, 10.0), [Kind::HeapLeak]);
+    assert_eq!(run(Allocations, 10.0), [Kind::Undecided]);
+    assert_eq!(run(Requests, 15.0), [Kind::Cache]);
+    assert_eq!(run(Allocations, 20.0), [Kind::Cache]);
+}
+
+#[test]
+fn the_kernels_memory_is_not_judged_in_a_short_run() {
+    let run = simulate(60.0, 100, |time| {
+        vec![(KernelUnreclaimable, (100.0 + 10.0 * time) * MB)]
+    });
+    assert_eq!(kinds(&[run]), [Kind::Steady]);
+}
+
+#[test]
+fn words_fit_the_figures_beside_them() {
+    let run = simulate(30.0, 90, |time| {
+        // The middle third is the slowest.
+        let taken = 111.0 * time.min(10.0)
+            + 900.0 * (time.clamp(10.0, 20.0) - 10.0)
+            + 414.0 * (time.max(20.0) - 20.0);
+        let captures = time.min(3.0) * 4.0 * MB;
+        vec![
+            (HeapBytes, time * MB),
+            (TimedRequests, time * 1e3),
+            (ResponseTime, taken * 1e6),
+            (AllocatorFree, captures),
+            (OwnAllocated, 3.0 * captures),
+        ]
+    });
+    let evidence = main_of(run).evidence.concat();
+    for part in ["time worsens: 111 µs", "free space (12.0 MB)"] {
+        assert!(evidence.contains(part), "{evidence}");
+    }
+}
+
+#[test]
+fn a_sampled_heap_that_no_sample_has_hit_hides_no_growth() {
+    let found = main_of(simulate(45.0, 300, |time| {
+        // A table that doubles.
+        let in_use = 0.8 + (time.max(1.0).log2().ceil().exp2() * 0.077);
+        vec![
+            (HeapBytes, 0.0),
+            (AllocatorInUse, in_use * MB),
+            (SampleInterval, 524_288.0),
+        ]
+    }));
+    assert_eq!(found.kind, Kind::Unattributed, "{found:#?}");
+    assert!(!found.evidence.concat().contains("(0 B)"), "{found:#?}");
 }

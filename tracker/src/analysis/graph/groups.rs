@@ -1,10 +1,11 @@
 //! Which blocks are one leak: lost ones under their root, held ones under their collection.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::holders::{Holders, TOP, UNREACHABLE};
 use super::{NONE, View};
 use crate::model::collect::CollectVec;
+use crate::model::heap::{Block, Identity};
 
 /// For each of `lost`, which ascend, the first of them on its route.
 pub(crate) fn heads(view: View, lost: &[u32]) -> Vec<u32> {
@@ -44,18 +45,35 @@ pub(crate) fn collections(view: View, holders: &Holders, young: &[u64]) -> Vec<u
     (0..).zip(found).map(or_own).collect_vec()
 }
 
-/// Numbers holders alike in all snapshots of a run, by their names and those above them.
+/// Numbers holders alike in all snapshots of a run, by their names and those above them. A holder of
+/// one block keeps its number when the best path to that block changes, as that to a shared state
+/// does with the tasks that are running.
 #[derive(Default)]
-pub(crate) struct Numbering(HashMap<(u32, String), u32>);
+pub(crate) struct Numbering {
+    by_name: HashMap<(u32, String), u32>,
+    by_block: HashMap<Identity, u32>,
+    count: u32,
+}
 
 impl Numbering {
-    pub fn of(&mut self, holders: &Holders) -> Vec<u32> {
+    pub fn of(&mut self, holders: &Holders, blocks: &[Block]) -> Vec<u32> {
         let mut numbers: Vec<u32> = Vec::with_capacity(holders.all.len());
+        let (earlier, mut used) = (std::mem::take(&mut self.by_block), HashSet::new());
         for holder in &holders.all {
             let parent = numbers.get(holder.parent as usize).copied();
-            let unused = self.0.len() as u32;
             let key = (parent.unwrap_or(NONE), holder.name.clone());
-            numbers.push(*self.0.entry(key).or_insert(unused));
+            let block = holder.only_block().map(|it| blocks[it as usize].identity());
+            let known = [
+                self.by_name.get(&key),
+                block.and_then(|it| earlier.get(&it)),
+            ];
+            let known = known.into_iter().flatten().find(|it| !used.contains(*it));
+            let number = known.copied().unwrap_or(self.count);
+            self.count = self.count.max(number + 1);
+            self.by_name.insert(key, number);
+            self.by_block.extend(block.map(|it| (it, number)));
+            used.insert(number);
+            numbers.push(number);
         }
         numbers
     }

@@ -35,6 +35,16 @@ pub(crate) struct Holder {
     depth: u32,
 }
 
+impl Holder {
+    pub(super) fn only_block(&self) -> Option<u32> {
+        Some(self.example).filter(|&it| it != NONE && self.members == 1)
+    }
+
+    fn is_folded(&self) -> bool {
+        self.members > self.arrivals
+    }
+}
+
 pub(crate) struct Holders {
     pub all: Vec<Holder>,
     pub of_block: Vec<u32>,
@@ -81,9 +91,66 @@ impl Holders {
             holder.arrivals += (holder.parent == parent) as u64;
             holders[block as usize] = index;
         }
-        Self {
+        let mut holders = Self {
             all: tree.all,
             of_block,
+        };
+        holders.join(&holders.parts_of_lists(view));
+        holders
+    }
+
+    /// For a later part of a list, an earlier one. Routes enter a queue from both of its ends.
+    fn parts_of_lists(&self, view: View) -> HashMap<u32, u32> {
+        let mut parts = HashMap::new();
+        let is_folded = self.all.iter().map(Holder::is_folded).collect_vec();
+        let (is_folded, of_block) = (&is_folded[..], &self.of_block[..]);
+        for (block, &one) in of_block.iter().enumerate() {
+            if !is_folded[one as usize] {
+                continue;
+            }
+            for edge in view.graph.edges_of(block) {
+                let other = of_block[edge.target as usize];
+                if other != one
+                    && is_folded[other as usize]
+                    && self.all[other as usize].kind == self.all[one as usize].kind
+                    && matches!(edge.kind(), EdgeKind::Owning | EdgeKind::Raw)
+                    && view.routes.of_block[block].hold.is_reachable()
+                {
+                    parts.insert(one.max(other), one.min(other));
+                }
+            }
+        }
+        parts
+    }
+
+    /// Makes one holder of each pair of `parts`, and of their children of one name.
+    fn join(&mut self, parts: &HashMap<u32, u32>) {
+        if parts.is_empty() {
+            return;
+        }
+        let (mut indices, mut by_name) = (Vec::<u32>::new(), HashMap::new());
+        for (old, mut holder) in (0..).zip(std::mem::take(&mut self.all)) {
+            holder.parent = indices.get(holder.parent as usize).map_or(TOP, |&it| it);
+            let (unused, key) = (self.all.len() as u32, (holder.parent, holder.name.clone()));
+            let index = match parts.get(&old) {
+                Some(&earlier) => indices[earlier as usize],
+                None => *by_name.entry(key).or_insert(unused),
+            };
+            match self.all.get_mut(index as usize) {
+                Some(joined) => {
+                    joined.members += holder.members;
+                    joined.arrivals += if parts.contains_key(&old) {
+                        0
+                    } else {
+                        holder.arrivals
+                    };
+                }
+                None => self.all.push(holder),
+            }
+            indices.push(index);
+        }
+        for holder in &mut self.of_block {
+            *holder = indices[*holder as usize];
         }
     }
 

@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use super::holders::{Holders, TOP, UNREACHABLE};
+use super::holders::{Holder, Holders, TOP, UNREACHABLE};
 use super::paths::{self, Path};
 use super::retention::Retention;
 use super::{NONE, View};
@@ -40,6 +40,9 @@ pub(crate) struct Suspect {
 pub(crate) struct Weighed<'a> {
     pub holders: &'a Holders,
     pub usage: &'a [Usage],
+    pub view: View<'a>,
+    /// `Moment::run`.
+    pub run: u64,
 }
 
 /// How one holder changed.
@@ -108,7 +111,7 @@ fn changes(after: Weighed, before: Option<Weighed>) -> Vec<Change> {
         })
         .collect_vec();
     if let Some(before) = before {
-        subtract(&mut changes, after.holders, before);
+        subtract(&mut changes, after, before);
     }
     for index in (1..holders.len()).rev() {
         let change = &mut changes[index];
@@ -133,29 +136,77 @@ fn changes(after: Weighed, before: Option<Weighed>) -> Vec<Change> {
     changes
 }
 
-/// Holders match if they and all above them have the same names.
-fn subtract(changes: &mut [Change], after: &Holders, before: Weighed) {
-    let named = (0..).zip(&after.all).skip(1);
+impl Change {
+    /// Takes off blocks that `holder` had before, `members` in all and `usage` of them listed.
+    fn take_off(&mut self, holder: &Holder, members: u64, usage: Usage) {
+        let arrivals = (holder.arrivals * members).div_ceil(holder.members.max(1));
+        self.members = self.members.saturating_sub(members);
+        self.arrivals = self.arrivals.saturating_sub(arrivals);
+        self.own_bytes = self.own_bytes.saturating_sub(usage.bytes);
+    }
+}
+
+/// A block that both snapshots have is no growth, whichever path leads to it now. The others go by
+/// their holders, which match if they have one block in common and no other, or else if they have
+/// one name and their parents match.
+fn subtract(changes: &mut [Change], after: Weighed, before: Weighed) {
+    let earlier = &before.holders.all;
+    let mut gone = (earlier.iter().zip(before.usage))
+        .map(|(holder, &usage)| (holder.members, usage))
+        .collect_vec();
+    let mut moved_to = vec![None; earlier.len()];
+    for ((from, to), (members, usage)) in kept(after, before) {
+        let (holder, change) = (&earlier[from as usize], &mut changes[to as usize]);
+        change.before += usage;
+        change.take_off(holder, members, usage);
+        let (rest, rest_usage) = &mut gone[from as usize];
+        *rest -= members;
+        rest_usage.bytes -= usage.bytes;
+        rest_usage.blocks -= usage.blocks;
+        moved_to[from as usize] = holder.only_block().map(|_| to);
+    }
+    let named = (0..).zip(&after.holders.all).skip(1);
     let by_name: HashMap<_, u32> = named
         .map(|(index, it)| ((it.parent, &*it.name), index))
         .collect();
     // For each earlier holder, its match or else that of its nearest ancestor that has one.
     let mut matches = vec![(TOP, true)];
-    for (holder, &usage) in before.holders.all.iter().zip(before.usage).skip(1) {
+    for (at, holder) in earlier.iter().enumerate().skip(1) {
         let (parent, is_parent_matched) = matches[holder.parent as usize];
-        let found = by_name
-            .get(&(parent, &*holder.name))
-            .filter(|_| is_parent_matched);
-        let index = found.copied().unwrap_or(parent);
-        matches.push((index, found.is_some()));
-        let change = &mut changes[index as usize];
+        let namesake = by_name.get(&(parent, &*holder.name)).copied();
+        let found = moved_to[at].or(namesake.filter(|_| is_parent_matched));
+        matches.push((found.unwrap_or(parent), found.is_some()));
+        let (change, (members, usage)) = (&mut changes[found.unwrap_or(parent) as usize], gone[at]);
         change.before += usage;
         if found.is_some() {
-            change.members = change.members.saturating_sub(holder.members);
-            change.arrivals = change.arrivals.saturating_sub(holder.arrivals);
-            change.own_bytes = change.own_bytes.saturating_sub(usage.bytes);
+            change.take_off(holder, members, usage);
         }
     }
+}
+
+/// The blocks that both snapshots have, by their earlier and their later holder: how many, and what
+/// the earlier listed of them.
+fn kept(after: Weighed, before: Weighed) -> HashMap<(u32, u32), (u64, Usage)> {
+    let mut kept = HashMap::new();
+    if after.run != before.run {
+        return kept;
+    }
+    let (later, mut at) = (after.view.blocks, 0);
+    for (index, block) in (0..).zip(before.view.blocks) {
+        while at < later.len() && later[at].address < block.address {
+            at += 1;
+        }
+        if at < later.len() && later[at].identity() == block.identity() {
+            let from = before.holders.of_block[index as usize];
+            let sums: &mut (u64, Usage) =
+                kept.entry((from, after.holders.of_block[at])).or_default();
+            sums.0 += 1;
+            if before.view.is_listed(index) {
+                sums.1 += Usage::of_block(block.size);
+            }
+        }
+    }
+    kept
 }
 
 /// None is below another, and each has blocks.

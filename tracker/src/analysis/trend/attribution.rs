@@ -41,8 +41,8 @@ pub(crate) fn attribute(history: &History, levels: &[i64]) -> Attribution {
     };
     let (mut pairs, mut idle_rates) = (Vec::new(), Vec::new());
     for ran in 2..samples.len().saturating_sub(1) {
-        let iteration = samples[ran].iteration;
-        if iteration == samples[ran - 1].iteration || iteration != samples[ran + 1].iteration {
+        let iteration = samples[ran].at;
+        if iteration == samples[ran - 1].at || iteration != samples[ran + 1].at {
             continue;
         }
         let (running, idle) = (levels[ran] - levels[ran - 1], levels[ran + 1] - levels[ran]);
@@ -65,14 +65,14 @@ pub(crate) fn attribute(history: &History, levels: &[i64]) -> Attribution {
     }
 
     // A neighbour that has finished meanwhile leaves the later windows clear.
-    let end = samples.last().map_or(0, |sample| sample.iteration);
+    let end = samples.last().map_or(0, |sample| sample.at);
     let recent = &pairs[pairs.partition_point(|pair| pair.iteration <= end / 2)..];
     if reproduces(&pairs) || reproduces(recent) {
         let background = median(idle_rates.split_off(idle_rates.len() / 2)).max(0.0);
         let mut own = vec![0; levels.len()];
         for at in 1..levels.len() {
             own[at] = own[at - 1];
-            if samples[at].iteration != samples[at - 1].iteration {
+            if samples[at].at != samples[at - 1].at {
                 own[at] += levels[at] - levels[at - 1] - (background * seconds(at - 1, at)) as i64;
             }
         }

@@ -28,7 +28,7 @@ pub(crate) struct Site {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Sample {
     /// The same as in the sample before, if the window between them was idle.
-    pub iteration: u64,
+    pub at: u64,
     pub time: Duration,
     /// The levels of `COUNTERS`.
     pub counters: [i64; 4],
@@ -82,7 +82,7 @@ impl History {
     /// Whether no site has changed since set-up.
     pub fn is_still(&self) -> bool {
         let last = self.changes.last();
-        last.is_none_or(|change| self.samples[change.sample].iteration <= WARM_UP)
+        last.is_none_or(|change| self.samples[change.sample].at <= WARM_UP)
     }
 
     /// The sites that gained bytes in the last window.
@@ -154,9 +154,9 @@ impl History {
     /// the most time to settle.
     pub fn curve(&self, levels: &[i64]) -> Vec<Point> {
         let mut curve: Vec<Point> = Vec::with_capacity(levels.len());
-        for (&Sample { iteration, .. }, &level) in self.samples.iter().zip(levels) {
-            curve.pop_if(|last| last.iteration == iteration);
-            curve.push(Point { iteration, level });
+        for (&Sample { at, .. }, &level) in self.samples.iter().zip(levels) {
+            curve.pop_if(|last| last.at == at);
+            curve.push(Point { at, level });
         }
         curve
     }

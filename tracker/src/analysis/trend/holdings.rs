@@ -2,8 +2,8 @@
 //!
 //! - A **look** is one such reading.
 //! - A **holder** is all blocks at one path to root. Without the heap graph it is those of one stack.
-//! - A **round** is a span of iterations. Round 0 is all before the check, and round 1 the first
-//!   iteration. Each block's record tells the round in which it was born.
+//! - A **round** is a span of the axis. Rounds 0 and 1 are set-up: all before a check and its first
+//!   iteration, or a run's start. Each block's record tells the round in which it was born.
 
 use std::collections::HashMap;
 
@@ -68,7 +68,7 @@ impl Holding {
 
 #[derive(Debug, Default)]
 pub(crate) struct Look {
-    /// The iteration at which each round ended. The last is the look's own.
+    /// Where each round ended. The last is the look's own.
     pub rounds: Vec<u64>,
     /// By a number that is the same in every look.
     pub holders: HashMap<u32, Holding>,
@@ -77,7 +77,7 @@ pub(crate) struct Look {
 }
 
 impl Look {
-    pub fn iteration(&self) -> u64 {
+    pub fn end(&self) -> u64 {
         self.rounds.last().copied().unwrap_or(0)
     }
 }
@@ -89,7 +89,7 @@ pub(crate) struct Holdings(Vec<Look>);
 impl Holdings {
     /// A look takes the place of one at the same iteration.
     pub fn push(&mut self, look: Look) {
-        self.0.pop_if(|last| last.iteration() == look.iteration());
+        self.0.pop_if(|last| last.end() == look.end());
         self.0.push(look);
     }
 
@@ -99,23 +99,21 @@ impl Holdings {
 
     /// The latest look that is well before the latest of all.
     pub fn earlier(&self) -> Option<&Look> {
-        let most = self.latest()?.iteration() as f64 * EARLIER_LOOK;
-        self.0.iter().rfind(|look| look.iteration() as f64 <= most)
+        let most = self.latest()?.end() as f64 * EARLIER_LOOK;
+        self.0.iter().rfind(|look| look.end() as f64 <= most)
     }
 
     /// Whether a rising length cannot be judged at this iteration without a look there.
-    pub fn are_too_few(&self, iteration: u64) -> bool {
+    pub fn are_too_few(&self, at: u64) -> bool {
         self.0.len() <= FEWEST_RISES_OF_A_LENGTH + 1
-            || self
-                .latest()
-                .is_some_and(|it| it.iteration() * 2 <= iteration)
+            || self.latest().is_some_and(|it| it.end() * 2 <= at)
     }
 
     /// A look in which a holder was not found tells nothing: its blocks may have had another path.
     fn lengths(&self, holder: u32) -> Vec<Point> {
         let point = |look: &Look| {
             Some(Point {
-                iteration: look.iteration(),
+                at: look.end(),
                 level: look.holders.get(&holder)?.length?.elements as i64,
             })
         };
@@ -127,10 +125,23 @@ impl Holdings {
         curve::growth(&self.lengths(holder)).filter(|it| it.rises >= FEWEST_RISES_OF_A_LENGTH)
     }
 
+    /// `None` if too few looks have found it to tell, and else whether the latest saw it longer.
+    #[cfg(feature = "__viewer")]
+    pub fn has_just_risen(&self, holder: u32) -> Option<bool> {
+        let [before, now] = *self.lengths(holder).last_chunk()?;
+        Some(now.level > before.level)
+    }
+
+    /// Whether so many looks have found it that its length would have been seen to grow.
+    #[cfg(feature = "__viewer")]
+    pub fn can_judge_length(&self, holder: u32) -> bool {
+        self.lengths(holder).len() > FEWEST_RISES_OF_A_LENGTH + 1
+    }
+
     pub fn is_length_rising(&self, holder: u32) -> bool {
         let lengths = self.lengths(holder);
-        let end = lengths.last().map_or(0, |it| it.iteration);
-        let half = lengths.partition_point(|it| it.iteration <= end / 2);
+        let end = lengths.last().map_or(0, |it| it.at);
+        let half = lengths.partition_point(|it| it.at <= end / 2);
         match &lengths[half.saturating_sub(1)..] {
             recent @ [first, .., last] => {
                 last.level > first.level && recent.is_sorted_by_key(|it| it.level)
@@ -148,7 +159,7 @@ impl Holdings {
 
     /// How many elements the collections of one holder will have gained by this iteration, at the
     /// most. Those whose blocks multiply are counted as blocks, and text as bytes.
-    pub fn elements_by(&self, iteration: u64) -> u64 {
+    pub fn elements_by(&self, at: u64) -> u64 {
         let (Some(then), Some(now)) = (self.earlier(), self.latest()) else {
             return 0;
         };
@@ -159,7 +170,7 @@ impl Holdings {
             (after.young().blocks <= before.young().blocks).then_some(gained)
         };
         let most = now.holders.iter().filter_map(gained).max().unwrap_or(0);
-        (most as f64 / (now.iteration() - then.iteration()) as f64 * iteration as f64) as u64
+        (most as f64 / (now.end() - then.end()) as f64 * at as f64) as u64
     }
 
     /// The bytes and blocks that each iteration adds for good, if every round has left its share.
@@ -169,9 +180,7 @@ impl Holdings {
     pub fn survival(&self, holder: u32) -> Option<(f64, f64)> {
         let look = self.latest()?;
         let own = &look.holders.get(&holder)?.own;
-        let first = look
-            .rounds
-            .partition_point(|&it| it < look.iteration() / JUDGED);
+        let first = look.rounds.partition_point(|&it| it < look.end() / JUDGED);
         let first = first.max(FIRST_ROUND_OF_WORK - 1);
         let (mut paces, mut sum, mut start) =
             (Vec::new(), Usage::default(), *look.rounds.get(first)?);
@@ -196,7 +205,7 @@ impl Holdings {
 
     /// Whether a holder that gains so many bytes of new blocks in each iteration frees old ones to
     /// match, as a cache does that was full before the check.
-    pub fn is_replacing(&self, holder: u32, per_iteration: f64) -> bool {
+    pub fn is_replacing(&self, holder: u32, rate: f64) -> bool {
         let (Some(then), Some(now)) = (self.earlier(), self.latest()) else {
             return false;
         };
@@ -204,17 +213,14 @@ impl Holdings {
         else {
             return false;
         };
-        let old = then
-            .rounds
-            .partition_point(|&it| it <= then.iteration() / 2)
-            - 1;
+        let old = then.rounds.partition_point(|&it| it <= then.end() / 2) - 1;
         let in_all = |look: &Look| {
             look.holders
                 .values()
                 .map(|it| it.bytes_until(old))
                 .sum::<u64>()
         };
-        let needed = REPLACED_SHARE * per_iteration * (now.iteration() - then.iteration()) as f64;
+        let needed = REPLACED_SHARE * rate * (now.end() - then.end()) as f64;
         let is_enough = |from: u64, to: u64| from.saturating_sub(to) as f64 >= needed;
         is_enough(before.bytes_until(old), after.bytes_until(old))
             && !is_enough(after.bytes_until(usize::MAX), before.bytes_until(usize::MAX))

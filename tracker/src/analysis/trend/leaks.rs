@@ -21,8 +21,8 @@ pub(crate) struct Leak<'a> {
     pub holder: Option<u32>,
     /// Empty if only the looks show it.
     pub suspects: Vec<Suspect<'a>>,
-    pub per_iteration: f64,
-    pub blocks_per_iteration: f64,
+    pub rate: f64,
+    pub block_rate: f64,
     /// Only its length shows it, so only a new look can show that it has stopped.
     pub is_by_length: bool,
 }
@@ -33,6 +33,8 @@ pub(crate) struct Assessment<'a> {
     pub replacing: Vec<Suspect<'a>>,
     /// Some length has been rising, so more looks may change the answer.
     pub has_rising_length: bool,
+    /// Collections that made room or gained elements, but whose length was not seen to grow.
+    pub unproven: Vec<Leak<'a>>,
 }
 
 pub(crate) fn assess<'a>(holdings: &Holdings, suspects: Vec<Suspect<'a>>) -> Assessment<'a> {
@@ -63,13 +65,13 @@ pub(crate) fn assess<'a>(holdings: &Holdings, suspects: Vec<Suspect<'a>>) -> Ass
             false => Some(of_sites(Some(holder), blocks)),
             true => holdings.survival(holder).map(|(bytes, blocks)| Leak {
                 holder: Some(holder),
-                per_iteration: bytes,
-                blocks_per_iteration: blocks,
+                rate: bytes,
+                block_rate: blocks,
                 ..Leak::default()
             }),
         };
         match of_blocks {
-            Some(leak) if holdings.is_replacing(holder, leak.per_iteration) => {
+            Some(leak) if holdings.is_replacing(holder, leak.rate) => {
                 assessment.replacing.extend(leak.suspects);
             }
             Some(leak) => assessment.leaks.push(leak),
@@ -82,8 +84,15 @@ pub(crate) fn assess<'a>(holdings: &Holdings, suspects: Vec<Suspect<'a>>) -> Ass
                     companions.push(leak);
                     continue;
                 }
-                assessment.has_rising_length |= holdings.is_length_rising(holder);
-                assessment.leaks.extend(leak.filter(|it| it.is_by_length));
+                let is_rising = holdings.is_length_rising(holder);
+                assessment.has_rising_length |= is_rising;
+                match leak {
+                    Some(leak) if leak.is_by_length => assessment.leaks.push(leak),
+                    Some(leak) if is_rising || !leak.suspects.is_empty() => {
+                        assessment.unproven.push(leak);
+                    }
+                    _ => {}
+                }
             }
         }
     }
@@ -108,9 +117,9 @@ pub(crate) fn assess<'a>(holdings: &Holdings, suspects: Vec<Suspect<'a>>) -> Ass
 /// Whether a site's growth is that of collections which make room now and then. Their lengths then
 /// tell better than their bytes do.
 fn is_only_room(holdings: &Holdings, holder: u32, holding: &Holding, suspect: &Suspect) -> bool {
-    let since = holdings.earlier().map_or(0, |look| look.iteration());
+    let since = holdings.earlier().map_or(0, |look| look.end());
     holding.length.is_some()
-        && suspect.blocks_per_iteration == 0.0
+        && suspect.block_rate == 0.0
         && (suspect.growth.is_stepped
             || suspect.growth.last_rise <= since
             || holdings.length_growth(holder).is_some())
@@ -119,8 +128,8 @@ fn is_only_room(holdings: &Holdings, holder: u32, holding: &Holding, suspect: &S
 fn of_sites(holder: Option<u32>, suspects: Vec<Suspect>) -> Leak {
     Leak {
         holder,
-        per_iteration: suspects.iter().map(|it| it.growth.per_iteration).sum(),
-        blocks_per_iteration: suspects.iter().map(|it| it.blocks_per_iteration).sum(),
+        rate: suspects.iter().map(|it| it.growth.rate).sum(),
+        block_rate: suspects.iter().map(|it| it.block_rate).sum(),
         suspects,
         is_by_length: false,
     }
@@ -136,7 +145,7 @@ fn of_length<'a>(
     let element_bytes = holding.length?.element_bytes as f64;
     let mut leak = of_sites(Some(holder), room);
     if let Some(growth) = holdings.length_growth(holder) {
-        leak.per_iteration = growth.per_iteration * element_bytes;
+        leak.rate = growth.rate * element_bytes;
         leak.is_by_length = true;
     }
     Some(leak)

@@ -1,31 +1,31 @@
 //! What is read off a curve.
 
-/// A level after some iterations.
+/// A level, at a place on the axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Point {
-    pub iteration: u64,
+    pub at: u64,
     pub level: i64,
 }
 
-/// The points that span these iterations: from the last one at or before `from`, up to `to`.
-pub(super) fn span(curve: &[Point], from: u64, to: u64) -> &[Point] {
-    let start = curve.partition_point(|point| point.iteration <= from);
-    let end = curve.partition_point(|point| point.iteration <= to);
+/// The points that span this part of the axis: from the last one at or before `from`, up to `to`.
+pub(crate) fn span(curve: &[Point], from: u64, to: u64) -> &[Point] {
+    let start = curve.partition_point(|point| point.at <= from);
+    let end = curve.partition_point(|point| point.at <= to);
     &curve[start.saturating_sub(1)..end]
 }
 
-/// That of the last point at or before the iteration, or else of the first.
-pub(super) fn level_at(curve: &[Point], iteration: u64) -> i64 {
-    let after = curve.partition_point(|point| point.iteration <= iteration);
+/// That of the last point at or before `at`, or else of the first.
+pub(crate) fn level_at(curve: &[Point], at: u64) -> i64 {
+    let after = curve.partition_point(|point| point.at <= at);
     curve.get(after.saturating_sub(1)).map_or(0, |it| it.level)
 }
 
-pub(super) fn peak(points: &[Point]) -> i64 {
+pub(crate) fn peak(points: &[Point]) -> i64 {
     points.iter().map(|point| point.level).max().unwrap_or(0)
 }
 
 /// The deepest fall from a peak to any later point.
-pub(super) fn swing(points: &[Point]) -> i64 {
+pub(crate) fn swing(points: &[Point]) -> i64 {
     let (mut peak, mut deepest) = (i64::MIN, 0);
     for point in points {
         peak = peak.max(point.level);
@@ -35,7 +35,7 @@ pub(super) fn swing(points: &[Point]) -> i64 {
 }
 
 /// At each point, the part of the level that is never given back.
-pub(super) fn floor(curve: &[Point]) -> Vec<Point> {
+pub(crate) fn floor(curve: &[Point]) -> Vec<Point> {
     let mut floor = curve.to_vec();
     let mut lowest = i64::MAX;
     for point in floor.iter_mut().rev() {

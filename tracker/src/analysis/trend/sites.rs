@@ -19,7 +19,7 @@ pub(crate) struct Suspect<'a> {
     /// The one that gained most comes first.
     pub sites: Vec<&'a Series>,
     pub growth: Growth,
-    pub blocks_per_iteration: f64,
+    pub block_rate: f64,
     pub levels: Levels,
 }
 
@@ -39,8 +39,8 @@ impl Suspect<'_> {
 /// The last sample at or before `iterations / divisor`.
 pub(crate) fn sample_at(history: &History, divisor: u64) -> usize {
     let samples = history.samples();
-    let iteration = samples.last().map_or(0, |last| last.iteration) / divisor;
-    let later = samples.partition_point(|sample| sample.iteration <= iteration);
+    let at = samples.last().map_or(0, |last| last.at) / divisor;
+    let later = samples.partition_point(|sample| sample.at <= at);
     later.saturating_sub(1)
 }
 
@@ -101,7 +101,7 @@ fn suspect<'a>(history: &History, sites: Vec<&'a Series>) -> Option<Suspect<'a>>
     Some(Suspect {
         sites,
         growth,
-        blocks_per_iteration: curve::growth(&blocks).map_or(0.0, |it| it.per_iteration),
+        block_rate: curve::growth(&blocks).map_or(0.0, |it| it.rate),
         levels,
     })
 }
@@ -148,7 +148,7 @@ pub(crate) fn split_off_replacements<'a>(
         let related = (0..donors.len()).filter(|&at| {
             let donor = donors[at];
             let similar = || have_similar_blocks(suspect.gain(), donor.net_since(half));
-            suspect.blocks_per_iteration > 0.0
+            suspect.block_rate > 0.0
                 && is_related(suspect.stack(), donor.site.stack).unwrap_or_else(similar)
         });
         let mut related = related.collect_vec();
@@ -170,8 +170,8 @@ pub(crate) fn split_off_replacements<'a>(
         match net_share(history, &members, &related) {
             Some(share) => {
                 for member in &mut members {
-                    member.growth.per_iteration *= share;
-                    member.blocks_per_iteration *= share;
+                    member.growth.rate *= share;
+                    member.block_rate *= share;
                 }
                 suspects.append(&mut members);
             }
@@ -198,8 +198,8 @@ fn net_share(history: &History, suspects: &[Suspect], donors: &[&Series]) -> Opt
             net.blocks[sample] += suspect.levels.blocks[sample];
         }
     }
-    let gross: f64 = suspects.iter().map(|it| it.growth.per_iteration).sum();
-    let share = curve::growth(&history.curve(&net.bytes))?.per_iteration / gross;
+    let gross: f64 = suspects.iter().map(|it| it.growth.rate).sum();
+    let share = curve::growth(&history.curve(&net.bytes))?.rate / gross;
     // New entries may be somewhat larger than the ones that they replace.
     let gains_blocks = curve::growth(&history.curve(&net.blocks)).is_some();
     (gains_blocks || share >= 0.5).then_some(share.min(1.0))

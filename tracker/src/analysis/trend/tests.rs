@@ -20,7 +20,7 @@ fn attribution(seed: u64, (each, every): (i64, u64), gap: Option<u64>) -> Attrib
             (theirs, their_next) = (theirs + 1, their_next + random.between(1, 2 * gap));
         }
         let sample = Sample {
-            iteration,
+            at: iteration,
             time: Duration::from_micros(micros),
             counters: [theirs + each * (iteration / every) as i64, 0, 0, 0],
         };
@@ -59,9 +59,6 @@ fn growth_that_follows_the_work_has_its_own_rate() {
         let Attribution::Follows(growth) = attribution(1, leak, gap) else {
             panic!("{leak:?} beside {gap:?} was not attributed");
         };
-        assert!(
-            (growth.per_iteration / rate - 1.0).abs() < 0.1,
-            "{growth:?}"
-        );
+        assert!((growth.rate / rate - 1.0).abs() < 0.1, "{growth:?}");
     }
 }

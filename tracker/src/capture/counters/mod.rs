@@ -13,7 +13,7 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use self::attribution::Allocator;
-pub(crate) use self::platform::{Target, limits, other_processes};
+pub(crate) use self::platform::{Target, has_busy_thread, limits, other_processes};
 pub(crate) use self::tally::{Census, Tally};
 use super::CaptureError;
 use crate::model::counters::{Counter, Counters, OtherProcess, ProcessState};

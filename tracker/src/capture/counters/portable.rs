@@ -65,3 +65,7 @@ pub(crate) fn limits() -> Counters {
 pub(crate) fn other_processes(_except: u32) -> Vec<OtherProcess> {
     Vec::new()
 }
+
+pub(crate) fn has_busy_thread() -> Option<bool> {
+    None
+}

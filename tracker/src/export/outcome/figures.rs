@@ -1,11 +1,57 @@
 //! Amounts and rates, in the unit of each resource.
 
-use crate::export::wording::{count, size};
+use crate::analysis::figures::span;
+use crate::export::wording::{count, counted, size};
 use crate::model::collect::CollectVec;
 use crate::model::outcome::{Found, Resource};
 
+/// What growth was measured against, and how far it was followed.
+#[derive(Clone, Copy)]
+pub(crate) enum Axis {
+    Iterations(u64),
+    #[cfg_attr(not(feature = "__viewer"), allow(dead_code))]
+    Milliseconds(u64),
+}
+
+impl Axis {
+    /// `show` gets the rate for each iteration, or else for each second or hour.
+    pub(super) fn per(self, rate: f64, show: impl Fn(f64) -> String) -> String {
+        const LONG_RUN: u64 = 600_000;
+        let (factor, unit) = match self {
+            Self::Iterations(_) => (1.0, "iteration"),
+            Self::Milliseconds(..LONG_RUN) => (1e3, "second"),
+            Self::Milliseconds(_) => (3.6e6, "hour"),
+        };
+        format!("{} per {unit}", show(rate * factor))
+    }
+
+    /// `iteration 7`, `3.5 s`
+    pub(super) fn place(self, at: u64) -> String {
+        match self {
+            Self::Iterations(_) => format!("iteration {}", count(at)),
+            Self::Milliseconds(_) => span(at as f64 / 1e3),
+        }
+    }
+
+    /// `iterations 2 to 7`, `1.0 s to 3.5 s`
+    pub(super) fn range(self, first: u64, last: u64) -> String {
+        match self {
+            Self::Iterations(_) => format!("iterations {} to {}", count(first), count(last)),
+            Self::Milliseconds(_) => format!("{} to {}", self.place(first), self.place(last)),
+        }
+    }
+
+    /// `7 iterations`, `3.5 s`
+    pub(super) fn length(self) -> String {
+        match self {
+            Self::Iterations(end) => counted(end, "iteration"),
+            Self::Milliseconds(end) => self.place(end),
+        }
+    }
+}
+
 /// `15.2 kB, 3 threads`
-pub(super) fn total(findings: &[&Found]) -> String {
+pub(crate) fn total(findings: &[&Found]) -> String {
     let mut sums: Vec<(Resource, u64)> = Vec::new();
     for found in findings {
         match sums.iter_mut().find(|sum| sum.0 == found.resource) {

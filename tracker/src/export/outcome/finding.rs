@@ -1,12 +1,12 @@
 //! One finding as text: a headline, and what is needed to mend it.
 
-use super::figures::{amount, fraction, rate_of};
+use super::figures::{Axis, amount, fraction, rate_of};
 use super::verdict_name;
 use crate::analysis::frames::FrameTable;
 use crate::export::listing::Listing;
 use crate::export::shortened;
 use crate::export::text::Style;
-use crate::export::wording::{count, counted, size};
+use crate::export::wording::{counted, size};
 use crate::model::collect::CollectVec;
 use crate::model::outcome::{Found, Holding, Resource, Seen, Verdict};
 
@@ -15,7 +15,7 @@ const LINE_CHARS: usize = 240;
 /// A path goes on in the next line after so many characters.
 const PATH_CHARS: usize = 100;
 
-pub(super) fn headline(found: &Found, iterations: u64) -> String {
+pub(crate) fn headline(found: &Found, axis: Axis) -> String {
     let held = amount(found.resource, found.amount);
     match (found.verdict, found.declared, found.levelled_off_at) {
         (Verdict::Clean, ..) => return format!("lost once: {held}, in the first iteration"),
@@ -23,33 +23,30 @@ pub(super) fn headline(found: &Found, iterations: u64) -> String {
             return format!("cache: {held}, within its declared {}", size(limit));
         }
         (Verdict::Bounded, None, Some(at)) => {
-            return format!("cache: levels off at {held}, by iteration {}", count(at));
+            return format!("cache: levels off at {held}, by {}", axis.place(at));
         }
         (Verdict::Bounded, None, None) => return format!("cache: {held}"),
         _ => {}
     }
-    let rate = found.per_iteration.map(|it| rate_of(found.resource, it));
-    let after = format!("after {}", counted(iterations, "iteration"));
+    let rate = found
+        .rate
+        .map(|it| axis.per(it, |it| rate_of(found.resource, it)));
+    let after = format!("after {}", axis.length());
     let state = match (rate, &found.lost_in, found.declared, found.lost) {
-        (Some(rate), Some(span), ..) => match (count(*span.start()), count(*span.end())) {
-            (first, last) if first == last => format!("{held} lost, from iteration {first}"),
-            (first, last) if found.blocks_per_iteration.is_none() => {
-                format!("{held} lost, from among iterations {first} to {last}")
+        (Some(rate), Some(span), ..) => match (*span.start(), *span.end()) {
+            (first, last) if first == last => format!("{held} lost, from {}", axis.place(first)),
+            (first, last) if found.block_rate.is_none() => {
+                format!("{held} lost, from among {}", axis.range(first, last))
             }
-            (first, last) => {
-                format!("{rate} per iteration lost, from iterations {first} to {last}")
-            }
+            (first, last) => format!("{rate} lost, from {}", axis.range(first, last)),
         },
         (Some(rate), _, Some(limit), _) => {
-            format!(
-                "{rate} per iteration, past its declared {} {after}",
-                size(limit)
-            )
+            format!("{rate}, past its declared {} {after}", size(limit))
         }
         (Some(rate), _, _, Some(false)) => {
-            format!("{rate} per iteration, still held and still growing {after}")
+            format!("{rate}, still held and still growing {after}")
         }
-        (Some(rate), ..) => format!("{rate} per iteration, still growing {after}"),
+        (Some(rate), ..) => format!("{rate}, still growing {after}"),
         (None, _, Some(limit), _) => format!("{held}, past its declared {}", size(limit)),
         (None, _, _, Some(true)) => format!("{held} lost"),
         (None, _, _, Some(false)) => format!("{held} still held"),
@@ -59,7 +56,12 @@ pub(super) fn headline(found: &Found, iterations: u64) -> String {
 }
 
 /// `table` has its stack, if it has one.
-pub(super) fn details(found: &Found, table: Option<&FrameTable>, style: &Style) -> Vec<String> {
+pub(crate) fn details(
+    found: &Found,
+    table: Option<&FrameTable>,
+    axis: Axis,
+    style: &Style,
+) -> Vec<String> {
     let mut lines = Vec::new();
     let mut add = |label: &str, texts: Vec<String>| {
         for (at, text) in texts.iter().enumerate() {
@@ -78,7 +80,7 @@ pub(super) fn details(found: &Found, table: Option<&FrameTable>, style: &Style) 
         }
         return lines;
     }
-    add("what", vec![what(found)]);
+    add("what", vec![what(found, axis)]);
     if let Some((table, stack)) = table.zip(found.stack) {
         let listing = Listing::new(table.frames(stack).collect_vec(), style);
         let mut texts = vec![listing.headline(style)];
@@ -94,8 +96,11 @@ pub(super) fn details(found: &Found, table: Option<&FrameTable>, style: &Style) 
     if let Some(collection) = &found.collection {
         let name = shortened(&collection.type_name, NAME_CHARS);
         let mut text = format!("{name} has {}", counted(collection.elements, "element"));
-        if let Some(rate) = collection.per_iteration {
-            text += &format!(", and gains {} per iteration", fraction(rate, "element"));
+        if let Some(rate) = collection.rate {
+            text += &format!(
+                ", and gains {}",
+                axis.per(rate, |it| fraction(it, "element"))
+            );
         }
         add("length", vec![text]);
     }
@@ -107,12 +112,14 @@ pub(super) fn details(found: &Found, table: Option<&FrameTable>, style: &Style) 
     lines
 }
 
-fn what(found: &Found) -> String {
+fn what(found: &Found, axis: Axis) -> String {
     let blocks = counted(found.blocks, "block");
     let held = format!("{} in {blocks}", size(found.amount));
-    let mut what = match found.blocks_per_iteration {
-        Some(rate) if rate > 0.0 => format!("{} per iteration, {held}", fraction(rate, "block")),
-        _ if found.per_iteration.is_some() && found.lost != Some(true) => {
+    let mut what = match found.block_rate {
+        Some(rate) if rate > 0.0 => {
+            format!("{}, {held}", axis.per(rate, |it| fraction(it, "block")))
+        }
+        _ if found.rate.is_some() && found.lost != Some(true) => {
             format!("{held}, growing in size")
         }
         _ if found.blocks == 0 => "in the end, no more blocks than at the start".to_owned(),

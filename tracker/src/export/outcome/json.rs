@@ -4,7 +4,7 @@ use super::verdict_name;
 use crate::analysis::frames::FrameTable;
 use crate::analysis::origin::Origin;
 use crate::export::json::{VERSION, frame};
-use crate::model::json::{ToJson, Value, array, json};
+use crate::model::json::{Access, ToJson, Value, array, json};
 use crate::model::outcome::{Ending, Found, Outcome, Resource};
 
 /// `table` has the stacks of the findings, if there are any.
@@ -44,6 +44,20 @@ pub(crate) fn json(outcome: &Outcome, table: Option<&FrameTable>) -> String {
 }
 
 fn finding(found: &Found, table: Option<&FrameTable>) -> Value {
+    let mut finding = without_rates(found, table);
+    finding.set("per_iteration", found.rate.unwrap_or(0.0));
+    finding.set("blocks_per_iteration", found.block_rate);
+    finding.set(
+        "elements_per_iteration",
+        found.collection.as_ref().and_then(|it| it.rate),
+    );
+    finding.set("levelled_off_at", found.levelled_off_at);
+    finding.set("declared", found.declared);
+    finding
+}
+
+/// The keys that a check's findings and a run's have in common.
+pub(crate) fn without_rates(found: &Found, table: Option<&FrameTable>) -> Value {
     let frames = table
         .zip(found.stack)
         .into_iter()
@@ -52,12 +66,8 @@ fn finding(found: &Found, table: Option<&FrameTable>) -> Value {
     json!({
         "verdict": verdict_name(found.verdict),
         "resource": resource_name(found.resource),
-        "per_iteration": found.per_iteration.unwrap_or(0.0),
-        "blocks_per_iteration": found.blocks_per_iteration,
         "amount": found.amount,
         "blocks": found.blocks,
-        "levelled_off_at": found.levelled_off_at,
-        "declared": found.declared,
         "lost": found.lost,
         "type": found.type_name,
         "certain": found.is_type_certain,
@@ -65,7 +75,6 @@ fn finding(found: &Found, table: Option<&FrameTable>) -> Value {
         "guess": found.is_path_guess,
         "holder": found.holding.as_ref().and_then(|it| it.own_field.as_deref()),
         "elements": found.collection.as_ref().map(|it| it.elements),
-        "elements_per_iteration": found.collection.as_ref().and_then(|it| it.per_iteration),
         "cycle": found.ring.as_deref(),
         "other_stacks": found.other_stacks,
         "frames": array(frames.map(frame)),

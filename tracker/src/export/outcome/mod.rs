@@ -1,8 +1,8 @@
 //! The report of a leak check or a leak test.
 
-mod figures;
-mod finding;
-mod json;
+pub(super) mod figures;
+pub(super) mod finding;
+pub(super) mod json;
 mod text;
 
 pub(crate) use self::json::json;

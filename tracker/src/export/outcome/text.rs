@@ -1,6 +1,6 @@
 //! A report for a terminal. It fits on one screen, unless the style asks for more.
 
-use super::figures::total;
+use super::figures::{Axis, total};
 use super::finding::{details, headline};
 use super::verdict_name;
 use crate::analysis::frames::FrameTable;
@@ -29,9 +29,10 @@ pub(crate) fn text(outcome: &Outcome, table: Option<&FrameTable>, style: &Style)
     if main.is_empty() || outcome.verdict <= Verdict::Bounded {
         lines.push(summary(outcome));
     }
+    let axis = Axis::Iterations(outcome.iterations);
     for found in shown {
-        lines.push(headline(found, outcome.iterations));
-        lines.extend(details(found, table, style));
+        lines.push(headline(found, axis));
+        lines.extend(details(found, table, axis, style));
     }
     if !rest.is_empty() {
         lines.push(format!("and {} more: {}", rest.len(), total(rest)));

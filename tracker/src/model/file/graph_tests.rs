@@ -3,7 +3,7 @@
 use super::schema::Chunk;
 use super::tests::{Damage, assert_refused, chunks_of, from_file, look_at, mutate, to_file};
 use super::*;
-use crate::model::graph::{EdgeKind, RootKind};
+use crate::model::graph::{EdgeKind, Field, Length, RootKind};
 use crate::model::heap::Scope;
 use crate::model::protobuf::Message;
 use crate::model::types::{BlockType, Preview};
@@ -21,6 +21,18 @@ fn sample() -> Stored {
     web.link(lost, EdgeKind::Weak, ".next", node);
     let mut stored = web.stored();
     stored.graph.as_mut().unwrap().incomplete.push("why".into());
+    let details = &mut stored.graph.as_mut().unwrap().details;
+    details.lengths = [0, 2]
+        .map(|block| Length {
+            block,
+            element_bytes: 2,
+            elements: 3,
+        })
+        .into();
+    details.fields.push(Field {
+        owner: "app::Node".into(),
+        name: "next".into(),
+    });
     stored.types.by_stack = vec![BlockType::UNKNOWN, BlockType::new(1, true)];
     stored.types.previews = [1, 3]
         .map(|block| Preview {

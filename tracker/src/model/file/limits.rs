@@ -53,6 +53,7 @@ pub(super) const TYPES: Limit = Limit::new(4_000_000, "types");
 pub(super) const PREVIEW_BYTES: Limit = Limit::new(1024, "bytes in a preview");
 pub(super) const ALL_PREVIEW_BYTES: Limit = Limit::new(2 << 30, "bytes of previews");
 pub(super) const LABELS: Limit = Limit::new(4_000_000, "field labels");
+pub(super) const FIELDS: Limit = Limit::new(4_000_000, "fields");
 pub(super) const ROOTS: Limit = Limit::new(4_000_000, "roots");
 pub(super) const EDGES: Limit = Limit::new(500_000_000, "references");
 pub(super) const DOUBTS: Limit = Limit::new(1024, "reasons for incomplete references");

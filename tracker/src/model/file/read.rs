@@ -96,6 +96,7 @@ impl Tables {
         self.add_process(&chunk)?;
         self.add_heaps(&mut chunk)?;
         self.add_types(&mut chunk)?;
+        self.add_details(&mut chunk)?;
         self.add_graph(chunk)
     }
 

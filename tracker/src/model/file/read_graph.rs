@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::error::{FileError, require};
 use super::read::{Tables, reserve, row_count};
 use super::{limits, schema};
-use crate::model::graph::{Edge, Graph, Root};
+use crate::model::graph::{Edge, Field, Graph, Length, Root};
 use crate::model::heap::Block;
 use crate::model::types::{BlockType, Preview};
 
@@ -46,6 +46,44 @@ impl Tables {
             types.previews.push(Preview {
                 block,
                 text: text.into(),
+            });
+        }
+        Ok(())
+    }
+
+    pub(super) fn add_details(&mut self, chunk: &mut schema::Chunk) -> Result<(), FileError> {
+        reserve(
+            &mut self.graph.details.fields,
+            chunk.fields.len(),
+            limits::FIELDS,
+        )?;
+        for row in &chunk.fields {
+            let field = Field {
+                owner: self.string(row.owner)?.unwrap_or_default(),
+                name: self.copy_string(row.name)?.unwrap_or_default().into(),
+            };
+            self.graph.details.fields.push(field);
+        }
+        let columns = chunk.lengths.take().unwrap_or_default();
+        let count = row_count(&[
+            columns.block_steps.len(),
+            columns.element_bytes.len(),
+            columns.elements.len(),
+        ])?;
+        let block_count = self.blocks.len() + self.outside.len();
+        let (lengths, mut block) = (&mut self.graph.details.lengths, 0u32);
+        reserve(lengths, count, limits::BLOCKS)?;
+        for row in 0..count {
+            block = block.saturating_add(columns.block_steps[row]);
+            let is_in_order = lengths.last().is_none_or(|last| last.block < block);
+            require(
+                is_in_order && (block as usize) < block_count,
+                "a length's block is missing or out of order",
+            )?;
+            lengths.push(Length {
+                block,
+                element_bytes: columns.element_bytes[row],
+                elements: columns.elements[row],
             });
         }
         Ok(())
@@ -174,7 +212,7 @@ impl Tables {
         is_stated: bool,
         is_part: bool,
     ) -> Result<Option<Graph>, FileError> {
-        let (graph, block_count) = (std::mem::take(&mut self.graph), self.blocks.len());
+        let (mut graph, block_count) = (std::mem::take(&mut self.graph), self.blocks.len());
         if !is_stated {
             let is_plain =
                 !is_part && self.types.by_block.is_empty() && self.types.previews.is_empty();
@@ -188,6 +226,12 @@ impl Tables {
                 && graph.labels.first().is_some_and(|first| first.is_empty()),
             "its references are not all there",
         )?;
+        // Keeps sums and products of them within those of the blocks' sizes.
+        for length in &mut graph.details.lengths {
+            let room =
+                self.blocks[length.block as usize].size / u64::from(length.element_bytes.max(1));
+            length.elements = length.elements.min(room);
+        }
         Ok(Some(graph))
     }
 }

@@ -60,6 +60,8 @@ messages! {
         misuses: Vec<Misuse> = 25,
         /// Ascending by address.
         lent_blocks: Vec<LentBlock> = 26,
+        lengths: Option<Lengths> = 27,
+        fields: Vec<FieldName> = 28,
         processes: Vec<Process> = 30,
         /// Ascending by address.
         regions: Vec<Region> = 31,
@@ -244,6 +246,20 @@ messages! {
         type_name: u32 = 3,
         function: u32 = 4,
         thread: u32 = 5,
+    }
+
+    /// How many elements collections have in their blocks, ascending by block.
+    pub(super) struct Lengths {
+        /// The index of a block, minus the one before it in this chunk.
+        block_steps: Vec<u32> = 1,
+        element_bytes: Vec<u32> = 2,
+        elements: Vec<u64> = 3,
+    }
+
+    /// A field that a label names. Both are references to strings.
+    pub(super) struct FieldName {
+        owner: u32 = 1,
+        name: u32 = 2,
     }
 
     pub(super) struct Edges {

@@ -3,8 +3,9 @@
 use super::write::{ROWS_PER_CHUNK, Writer};
 use super::{FileError, limits, schema};
 use crate::model::collect::CollectVec;
-use crate::model::graph::Graph;
+use crate::model::graph::{Details, Graph};
 use crate::model::protobuf::Message;
+use crate::model::sort::merged;
 use crate::model::types::Types;
 
 impl Writer {
@@ -85,6 +86,34 @@ impl Writer {
             }
             self.pending.edges = Some(columns);
             self.flush()?;
+        }
+        self.details(&graph.details)
+    }
+
+    fn details(&mut self, details: &Details) -> Result<(), FileError> {
+        let by_block = details.lengths.iter().map(|it| (it.block, *it));
+        let lengths = merged(by_block.collect_vec(), |sum, it| {
+            sum.elements += it.elements
+        });
+        for rows in lengths.chunks(ROWS_PER_CHUNK) {
+            let (mut columns, mut previous) = (schema::Lengths::default(), 0);
+            for &(block, length) in rows {
+                columns
+                    .block_steps
+                    .push(block - std::mem::replace(&mut previous, block));
+                columns.element_bytes.push(length.element_bytes);
+                columns.elements.push(length.elements);
+            }
+            self.pending.lengths = Some(columns);
+            self.flush()?;
+        }
+        for field in details.fields.iter().take(limits::FIELDS.most as usize) {
+            let row = schema::FieldName {
+                owner: self.string(Some(&field.owner))?,
+                name: self.string(Some(&field.name))?,
+            };
+            self.make_room(row.encoded_len())?;
+            self.pending.fields.push(row);
         }
         self.flush()
     }

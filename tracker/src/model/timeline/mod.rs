@@ -8,6 +8,7 @@ mod tests;
 mod write;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 #[cfg(any(test, fuzzing))]
@@ -18,6 +19,9 @@ use super::counters::{Counters, OtherProcess};
 
 /// Of a timeline's file.
 pub const EXTENSION: &str = "timeline";
+/// A sample lists so many of the largest sites, and as many of those that grew most, since a slow
+/// leak is small for long.
+pub(crate) const LISTED_SITES: usize = 10;
 /// Raised only when a reader that skips what it does not know would be misled.
 const VERSION: u64 = 1;
 const FORMAT: &str = "heaplens-timeline";
@@ -34,6 +38,8 @@ pub struct Timeline {
     pub snapshots: Vec<SnapshotEvent>,
     /// Absent while the process runs, and if it was killed or crashed.
     pub end: Option<End>,
+    /// Where its snapshots are, if it was read from a folder.
+    pub folder: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -83,7 +89,9 @@ pub struct Phase {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SnapshotEvent {
     pub at: Duration,
-    /// `timer`, `signal`, `size`, `limit`, `peak`, `exit`, `failure` or `request`.
+    /// Until its file was written.
+    pub took: Option<Duration>,
+    /// `timer`, `signal`, `size`, `limit`, `peak`, `exit`, `failure`, `request` or `trend`.
     pub trigger: String,
     /// Its name in the timeline's folder. It may have been removed since, to make room.
     pub file: Option<String>,
@@ -107,6 +115,7 @@ impl Timeline {
             phases: Vec::new(),
             snapshots: Vec::new(),
             end: None,
+            folder: None,
         }
     }
 

@@ -158,6 +158,7 @@ fn add(timeline: &mut Timeline, line: &Value) -> Option<()> {
         }),
         "snapshot" => timeline.snapshots.push(SnapshotEvent {
             at: at?,
+            took: millis(line.key("took_ms")),
             trigger: text(line.key("trigger"))?,
             // Readers join it to the folder, which it must not lead out of.
             file: text(line.key("file"))

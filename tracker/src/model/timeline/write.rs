@@ -45,11 +45,12 @@ impl fmt::Display for Line<'_> {
             }
             Self::Snapshot(event) => write!(
                 f,
-                r#"{{"type":"snapshot","ms":{},"trigger":{},"file":{},"note":{}"#,
+                r#"{{"type":"snapshot","ms":{},"trigger":{},"file":{},"note":{},"took_ms":{}"#,
                 event.at.as_millis(),
                 event.trigger.json_text(),
                 event.file.json_text(),
-                event.note.json_text()
+                event.note.json_text(),
+                event.took.map(|it| it.as_millis() as u64).json_text()
             ),
             Self::End(End { at, cause }) => {
                 let (ms, cause) = (at.as_millis(), cause.json_text());

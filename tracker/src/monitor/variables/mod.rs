@@ -58,6 +58,9 @@ const SETTINGS: &[(&str, Setter)] = &[
     ("HEAPLENS_SNAPSHOT_REFERENCES", |it, text| {
         set(&mut it.references, switch(text))
     }),
+    ("HEAPLENS_SNAPSHOT_TREND", |it, text| {
+        set(&mut it.trend, switch(text))
+    }),
 ];
 
 /// Those that are read elsewhere, so that they are not taken for mistakes.

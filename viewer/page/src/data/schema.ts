@@ -13,6 +13,8 @@ export interface ReportData {
   counters: CounterData[];
   runs: RunData[];
   diagnoses: Diagnosis[];
+  /** The snapshot that the page opens on. */
+  firstShown: number | null;
   failures: Failure[];
   code: CodeData;
   types: Packed<TypeName[]>;
@@ -30,7 +32,8 @@ export interface Diagnosis {
   program: string;
   summary: string;
   evidence: string[];
-  sites: { grew: number; name: string; place: string }[];
+  /** Lines of text, as a failed check has them. */
+  findings: string;
 }
 
 export interface Failure {

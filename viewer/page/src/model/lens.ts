@@ -47,7 +47,7 @@ export const lensOf = recent(
 
 /** Nothing if the report has no snapshot. */
 export function currentLens(): Lens | undefined {
-  const snapshot = snapshotParameter("snapshot") ?? report.snapshots.at(-1);
+  const snapshot = snapshotParameter("snapshot") ?? report.snapshots.at(report.firstShown ?? -1);
   if (!snapshot) return undefined;
   const previous = snapshot.previous === null ? undefined : report.snapshots[snapshot.previous];
   const base = parameter("base") === null ? previous : snapshotParameter("base");

@@ -2,20 +2,17 @@
 
 import { report } from "../data/report";
 import type { Diagnosis } from "../data/schema";
-import { counted, size } from "../model/format";
+import { counted } from "../model/format";
 import { type Lens, matches, searchText } from "../model/lens";
 import { href } from "../model/route";
-import { Change } from "../ui/figures";
 import { Card, Code, Tag } from "../ui/parts";
 import { Memory } from "./Memory";
 import { SnapshotTable } from "./SnapshotTable";
 import { Suspects } from "./Suspects";
 import { HOW_TO_RECORD, Timeline } from "./Timeline";
 
-const MOST_SITES = 3;
-
 function Verdict({ diagnosis, isMain }: { diagnosis: Diagnosis; isMain: boolean }) {
-  const { kind, isLeak, program, summary, evidence, sites } = diagnosis;
+  const { kind, isLeak, program, summary, evidence, findings } = diagnosis;
   const isFine = !isLeak && kind !== "undecided" && kind !== "kernel-growth";
   return (
     <details class="verdict" open={isMain}>
@@ -26,14 +23,10 @@ function Verdict({ diagnosis, isMain }: { diagnosis: Diagnosis; isMain: boolean 
           {summary}
         </b>
       </summary>
+      {findings !== "" && <pre>{findings}</pre>}
       <ul>
         {evidence.map((sentence, at) => (
           <li key={at}>{sentence}</li>
-        ))}
-        {sites.slice(0, MOST_SITES).map(({ grew, name, place }, at) => (
-          <li key={`site ${at}`}>
-            <Change value={grew} format={size} /> from <Code text={name} /> <span class="place">{place}</span>
-          </li>
         ))}
       </ul>
     </details>

@@ -1,6 +1,7 @@
 //! Real cargo projects. They share our lock file and target folder, so that they share one
 //! plain dev build of heaplens with the other tests that make projects.
 
+mod answer;
 mod run;
 mod symbolize;
 mod test;

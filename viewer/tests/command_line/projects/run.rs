@@ -177,3 +177,34 @@ fn one_of_several_programs_must_be_chosen() {
     let log = complaint(Project::new("twins", "", &files).run("run"));
     assert_has(&log, &["--bin: left, right"]);
 }
+
+#[test]
+fn only_proof_that_there_is_no_tracker_warns_while_the_program_runs() {
+    let sleep = "std::thread::sleep(std::time::Duration::from_secs(7));";
+    let tracked = "#[global_allocator]\nstatic A: heaplens::Tracker = heaplens::Tracker::system();\nfn main() {}";
+    let cases = [
+        ("late-start", tracked.to_owned(), 0),
+        ("never-named", format!("fn main() {{ {sleep} }}"), 2),
+        (
+            "only-linked",
+            format!("fn main() {{ heaplens::untracked(|| {{ {sleep} }}) }}"),
+            2,
+        ),
+    ];
+    let check = |(name, source, code): &(&str, String, i32)| {
+        let runner = "[target.'cfg(unix)']\nrunner = ['sh', '-c', 'sleep 7; exec \"$0\"']";
+        let config = if *code == 0 { runner } else { "" };
+        let files = [("src/main.rs", &**source), (".cargo/config.toml", config)];
+        let (_, log) = ended_with(
+            *code,
+            Project::new(name, DEPENDENCY, &files).run("run -o logs"),
+        );
+        // Once while it runs, and once at the end.
+        assert_eq!(
+            log.matches("has no tracker").count(),
+            *code as usize,
+            "{log}"
+        );
+    };
+    std::thread::scope(|scope| cases.iter().for_each(|it| _ = scope.spawn(|| check(it))));
+}

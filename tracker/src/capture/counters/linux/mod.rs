@@ -8,8 +8,11 @@ mod system;
 pub(super) use self::map::Map;
 pub(crate) use self::process::Target;
 pub(crate) use self::system::other_processes;
+use crate::capture::own_threads;
 use crate::model::counters::{Counter, Counters};
 use crate::os::linux::kernel_files::{number, text};
+use crate::os::linux::listing::numbers_in;
+use crate::os::linux::resources;
 
 /// Only what tells how much more memory this process can have, which is quick to read.
 pub(crate) fn limits() -> Counters {
@@ -17,6 +20,13 @@ pub(crate) fn limits() -> Counters {
     Target::this().add_memory_and_limits(&mut counters);
     super::reported::add(&mut counters);
     counters
+}
+
+/// Whether a thread of the program is running, or waits for a processor or a disk.
+pub(crate) fn has_busy_thread() -> Option<bool> {
+    let threads = numbers_in("/proc/self/task".as_ref()).ok()?;
+    let mut threads = threads.into_iter().map(u64::from);
+    Some(threads.any(|it| !own_threads::contains(it) && resources::is_busy(it)))
 }
 
 /// The numbers after `keys` in a file with a key at the start of each line, in bytes if in `kB`.

@@ -201,7 +201,7 @@ impl<'a, 'p> Plans<'a, 'p> {
                     } else {
                         self.fields.insert(graph::Field {
                             owner: own_type.path().into(),
-                            name: field.name,
+                            name: field.name.into(),
                         });
                         &field_label(field.name)
                     };

@@ -2,7 +2,12 @@
 
 #![allow(missing_docs)] // Public only through `__private`.
 
-use super::timeline::SiteFrame;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::analysis::frames::FrameTable;
+use crate::model::outcome::Found;
+use crate::model::timeline::Timeline;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
@@ -48,7 +53,7 @@ impl Kind {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Diagnosis {
     pub kind: Kind,
     pub program: String,
@@ -56,11 +61,47 @@ pub struct Diagnosis {
     pub runs: Vec<String>,
     /// One sentence.
     pub summary: String,
-    /// Sentences. They state everything that the fields below do, but for the sites.
+    /// Sentences. They state all that `growth` does.
     pub evidence: Vec<String>,
     pub growth: Option<Growth>,
-    /// For growth of a heap that is tracked: where the growth was allocated, largest first.
-    pub sites: Vec<GrowingSite>,
+    /// For growth of a heap that is tracked, largest first.
+    pub(crate) findings: Vec<Finding>,
+    /// How much of the run was judged.
+    pub(crate) milliseconds: u64,
+    /// The snapshots from the growth that show it best: the later, and an earlier one if there is one.
+    pub compared: Option<(PathBuf, Option<PathBuf>)>,
+}
+
+impl Diagnosis {
+    /// With no growth and no findings.
+    pub(super) fn of(
+        kind: Kind,
+        runs: &[&Timeline],
+        summary: String,
+        evidence: Vec<String>,
+    ) -> Self {
+        Self {
+            kind,
+            program: runs
+                .last()
+                .map_or(String::new(), |it| it.run.program.clone()),
+            runs: runs.iter().map(|it| it.run.id.clone()).collect(),
+            summary,
+            evidence,
+            growth: None,
+            findings: Vec::new(),
+            milliseconds: 0,
+            compared: None,
+        }
+    }
+}
+
+/// As a check's, with rates for each millisecond.
+#[derive(Clone, Debug)]
+pub(crate) struct Finding {
+    pub found: Found,
+    /// Has its stack, if that was named.
+    pub table: Option<Arc<FrameTable>>,
 }
 
 /// How fast a leak is, and where it ends.
@@ -88,12 +129,4 @@ pub struct Limit {
     pub name: &'static str,
     /// From the last sample.
     pub seconds_left: f64,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct GrowingSite {
-    pub grew_bytes: u64,
-    pub bytes: u64,
-    /// The program's own frame first, then its callers. Empty if the site was never named.
-    pub frames: Vec<SiteFrame>,
 }

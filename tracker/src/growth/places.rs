@@ -2,32 +2,19 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::look::Sight;
+use super::DatedHeap;
 use crate::analysis::graph::groups::{self, Numbering};
 use crate::analysis::graph::summary;
 use crate::analysis::trend::holdings::{FIRST_ROUND_OF_WORK, Holdings};
+use crate::analysis::trend::parts::{self, Part};
 use crate::findings;
 use crate::model::collect::CollectVec;
 use crate::model::outcome::{Collection, Found};
 use crate::model::sort::Sort;
 
-/// A finding that has yet to be told its holder.
-pub(super) struct Part {
-    pub found: Found,
-    pub holder: Option<u32>,
-    /// Its rate is that of elements which go into room that it had before the check.
-    pub is_reserved: bool,
-}
-
-/// The look that a judgement took, and the last of its growing findings again.
-pub(super) struct Undescribed {
-    pub sight: Sight,
-    pub growing: Vec<Part>,
-}
-
 /// Where the blocks of one snapshot are.
-pub(super) struct Places<'a> {
-    sight: &'a Sight,
+pub(crate) struct Places<'a> {
+    dated: &'a DatedHeap,
     holdings: &'a Holdings,
     /// The number of each holder of the snapshot, and the other way round.
     numbers: Vec<u32>,
@@ -38,16 +25,16 @@ pub(super) struct Places<'a> {
 }
 
 impl<'a> Places<'a> {
-    pub fn new(sight: &'a Sight, holdings: &'a Holdings, numbering: &mut Numbering) -> Self {
-        let (of_block, numbers) = sight.holders(numbering);
+    pub fn new(dated: &'a DatedHeap, holdings: &'a Holdings, numbering: &mut Numbering) -> Self {
+        let (of_block, numbers) = dated.holders(numbering);
         let numbers = numbers.iter().map(|it| it.0).collect_vec();
         let mut young = vec![0; numbers.len()];
-        for (block, &holder) in sight.blocks().iter().zip(&of_block) {
-            young[holder as usize] += u64::from(sight.round_of(block) > 0);
+        for (block, &holder) in dated.blocks().iter().zip(&of_block) {
+            young[holder as usize] += u64::from(dated.round_of(block) > 0);
         }
-        let graph = sight.heap.view().zip(sight.heap.holders());
+        let graph = dated.heap.view().zip(dated.heap.holders());
         Self {
-            sight,
+            dated,
             holdings,
             indices: numbers.iter().copied().zip(0..).collect(),
             numbers,
@@ -79,28 +66,21 @@ impl<'a> Places<'a> {
             parts.retain(|it| !it.1.is_reserved);
         }
         parts.order_by_key(|(_, it)| {
-            let rate = it.found.per_iteration.unwrap_or(0.0) * 1e6;
+            let rate = it.found.rate.unwrap_or(0.0) * 1e6;
             (
-                it.found.blocks_per_iteration > Some(0.0),
+                it.found.block_rate > Some(0.0),
                 rate as u64,
                 it.found.amount,
             )
         });
         let (holder, Part { mut found, .. }) = parts.pop().expect("a group has a part");
         for (_, Part { found: other, .. }) in parts {
-            let add = |one: Option<f64>, other: Option<f64>| Some(one? + other.unwrap_or(0.0));
-            found.per_iteration = add(found.per_iteration, other.per_iteration);
-            found.blocks_per_iteration =
-                add(found.blocks_per_iteration, other.blocks_per_iteration);
-            found.amount += other.amount;
-            found.blocks += other.blocks;
-            found.other_stacks += other.other_stacks + 1;
-            found.levelled_off_at = found.levelled_off_at.max(other.levelled_off_at);
+            parts::add(&mut found, &other);
         }
         let collection = self.fullest(collection, holder);
         if let Some(example) = self.example(holder, &found) {
-            found.stack = Some(self.sight.blocks()[example as usize].stack);
-            findings::add_holder(&self.sight.heap, example, collection, &mut found);
+            found.stack = Some(self.dated.blocks()[example as usize].stack);
+            findings::add_holder(&self.dated.heap, example, collection, &mut found);
         }
         found.collection = self.collection(collection);
         found
@@ -108,7 +88,7 @@ impl<'a> Places<'a> {
 
     /// The first from `top` down to `holder` that has gained elements, such as the shards of a map.
     fn fullest(&self, top: u32, holder: u32) -> u32 {
-        let Some(tree) = self.sight.heap.holders() else {
+        let Some(tree) = self.dated.heap.holders() else {
             return top;
         };
         let above = |&it: &u32| (it > top).then(|| tree.all[it as usize].parent);
@@ -122,13 +102,13 @@ impl<'a> Places<'a> {
     /// One of the holder's blocks: from the finding's stack if it can be, and from the middle of the
     /// run, where neither set-up nor what is still in use prevails.
     fn example(&self, holder: u32, found: &Found) -> Option<u32> {
-        let rounds = &self.sight.rounds;
+        let rounds = &self.dated.rounds;
         let middle = rounds.partition_point(|&it| it < rounds[rounds.len() - 1] / 2);
         let (mut best, mut best_rank) = (None, (false, false, 0));
-        for (at, block) in (0..).zip(self.sight.blocks()) {
+        for (at, block) in (0..).zip(self.dated.blocks()) {
             if self.of_block[at as usize] == holder {
-                let is_young = self.sight.round_of(block) >= FIRST_ROUND_OF_WORK;
-                let round = self.sight.round_of(block).abs_diff(middle);
+                let is_young = self.dated.round_of(block) >= FIRST_ROUND_OF_WORK;
+                let round = self.dated.round_of(block).abs_diff(middle);
                 let rank = (
                     found.stack == Some(block.stack),
                     is_young,
@@ -143,17 +123,14 @@ impl<'a> Places<'a> {
     }
 
     fn collection(&self, holder: u32) -> Option<Collection> {
-        let (view, tree) = (self.sight.heap.view()?, self.sight.heap.holders()?);
+        let (view, tree) = (self.dated.heap.view()?, self.dated.heap.holders()?);
         let number = self.numbers[holder as usize];
         let length = self.holdings.latest()?.holders.get(&number)?.length?;
         let name = view.name(tree.all[holder as usize].example);
         Some(Collection {
             type_name: summary::abridged(name.trim_end_matches(" node")),
             elements: length.elements,
-            per_iteration: self
-                .holdings
-                .length_growth(number)
-                .map(|it| it.per_iteration),
+            rate: self.holdings.length_growth(number).map(|it| it.rate),
         })
     }
 }

@@ -1,14 +1,7 @@
 //! Seeded work, judged by the real rules, schedule and budgets, with a made-up heap and clock.
-//!
-//! `SHAPES=n` runs so many leaks and as many healthy shapes, and `--nocapture` prints the rates.
-
-mod heap;
-mod shapes;
 
 use std::time::Duration;
 
-use self::heap::Heap;
-use self::shapes::{Reach, Work};
 use super::Options;
 use super::budget::{Budget, Growth, Progress};
 use crate::analysis::trend::curve::SHORTEST_PAUSE;
@@ -19,6 +12,9 @@ use crate::analysis::trend::{leaks, sites};
 use crate::analysis::usage::Usage;
 use crate::model::outcome::Ending;
 use crate::tests::Random;
+use crate::tests::simulation::assert_rarely_wrong;
+use crate::tests::simulation::heap::Heap;
+use crate::tests::simulation::shapes::{self, Reach, Work};
 
 /// As measured in a dev build: a look's fixed cost and that of each block.
 const LOOK: (Duration, Duration) = (Duration::from_millis(50), Duration::from_micros(5));
@@ -40,7 +36,7 @@ impl Run {
     fn sample(&mut self) {
         let iteration = self.progress.iterations;
         let sample = Sample {
-            iteration,
+            at: iteration,
             ..Sample::default()
         };
         self.history.push(sample, &self.heap.sites());
@@ -92,7 +88,7 @@ impl Run {
             || !assessment.leaks.is_empty()
             || self.holdings.earlier().is_none()
             || rest.any(|it| sites::is_in_doubt(&self.history, &self.holdings, it));
-        let rates = assessment.leaks.iter().map(|it| it.per_iteration);
+        let rates = assessment.leaks.iter().map(|it| it.rate);
         (rates.reduce(|sum, rate| sum + rate), is_open)
     }
 }
@@ -175,17 +171,9 @@ fn speed(random: &mut Random) -> (Duration, Reach) {
     (Duration::from_micros(micros), reach)
 }
 
-/// Runs one shape for each seed, and lists those of which `try_one` says what is wrong.
-fn assert_rarely_wrong(what: &str, try_one: impl Fn(u64) -> Option<String>) {
-    let count = std::env::var("SHAPES").map_or(1000, |text| text.parse().unwrap());
-    let wrong = Vec::from_iter((0..count).filter_map(try_one));
-    println!("{} {what} in {count}\n{}", wrong.len(), wrong.join("\n"));
-    assert!((wrong.len() as f64) < MOST_WRONG * count as f64);
-}
-
 #[test]
 fn few_leaks_are_missed_or_given_a_wrong_rate() {
-    assert_rarely_wrong("misses", |seed| {
+    assert_rarely_wrong("misses", MOST_WRONG, |seed| {
         let (mut random, mut heap) = (Random(seed), Heap::default());
         let (cost, reach) = speed(&mut random);
         let (name, work, rate) =
@@ -200,7 +188,7 @@ fn few_leaks_are_missed_or_given_a_wrong_rate() {
 
 #[test]
 fn few_healthy_shapes_are_called_leaks() {
-    assert_rarely_wrong("false alarms", |seed| {
+    assert_rarely_wrong("false alarms", MOST_WRONG, |seed| {
         let (mut random, mut heap) = (Random(!seed), Heap::default());
         let (cost, reach) = speed(&mut random);
         let (name, work) = shapes::healthy(seed % shapes::HEALTHY, random.fork(), reach, &mut heap);

@@ -1,11 +1,14 @@
-//! The timelines of a folder.
+//! The runs in a folder: their timelines, and what they are diagnosed as.
 
 #![allow(missing_docs)] // Public only through `__private`.
+
+pub(crate) mod looks;
 
 use std::path::Path;
 use std::{fs, io};
 
 use crate::Error;
+use crate::analysis::diagnosis::{self, verdict::Diagnosis};
 use crate::model::timeline::{self, EXTENSION, Timeline};
 use crate::record::own_memory;
 
@@ -19,7 +22,16 @@ pub struct Runs {
 }
 
 pub fn load_timeline(path: &Path) -> Result<Timeline, Error> {
-    own_memory(|| timeline::load(path)).map_err(|cause| Error::load(path, cause.into()))
+    let loaded = own_memory(|| timeline::load(path));
+    Ok(Timeline {
+        folder: path.parent().map(Path::to_owned),
+        ..loaded.map_err(|cause| Error::load(path, cause.into()))?
+    })
+}
+
+/// Never empty, and the main one comes first. Reads the snapshots that lie beside the timelines.
+pub fn diagnose(timelines: &[Timeline]) -> Vec<Diagnosis> {
+    own_memory(|| diagnosis::diagnose(timelines, &looks::read))
 }
 
 /// Reads the timelines in a folder, or one timeline. Fails if there is none that can be read.

@@ -1,0 +1,69 @@
+//! The timeline that the monitor's threads share.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use super::log::Log;
+use super::say;
+use crate::Error;
+use crate::model::counters::Counters;
+use crate::model::timeline::Line;
+
+pub(super) struct Recording(Mutex<State>);
+
+pub(super) struct State {
+    pub log: Log,
+    /// Those of the latest sample, until the triggers have seen them.
+    pub counters: Option<Counters>,
+    /// Allocations can fail here, and one of ours would abort a program that copes with its own.
+    pub may_run_out: bool,
+    /// Rises as a snapshot begins and as it ends, so it is odd in between.
+    pub snapshot_turns: u64,
+    pub has_ended: bool,
+    last_complaint: Option<String>,
+}
+
+impl Recording {
+    pub fn new(log: Log) -> Self {
+        Self(Mutex::new(State {
+            log,
+            counters: None,
+            may_run_out: false,
+            snapshot_turns: 0,
+            has_ended: false,
+            last_complaint: None,
+        }))
+    }
+
+    pub fn lock(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Frees a descriptor for the work, which runs without the lock.
+    pub fn with_spare_handle<R>(&self, work: impl FnOnce() -> R) -> R {
+        self.lock().log.handle().close_spare();
+        let result = work();
+        self.lock().log.handle().open_spare();
+        result
+    }
+}
+
+impl State {
+    /// Returns whether the line was written.
+    pub fn append(&mut self, line: Line) -> bool {
+        let written = self.log.append(line);
+        let is_written = written.is_ok();
+        self.report(written);
+        is_written
+    }
+
+    /// A full disk fails every write for hours, which is worth one line.
+    pub fn report(&mut self, result: Result<(), Error>) {
+        let Err(error) = result else { return };
+        let cause = error
+            .io_error_kind()
+            .map_or("memory".into(), |it| it.to_string());
+        if self.last_complaint.replace(cause.clone()) != Some(cause) {
+            say(error);
+        }
+    }
+}

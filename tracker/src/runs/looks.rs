@@ -1,0 +1,200 @@
+//! The looks of a run: those of its snapshots that have references.
+
+use std::cell::RefCell;
+use std::io::ErrorKind;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::analysis::diagnosis::START_UP;
+use crate::analysis::diagnosis::findings::Looks;
+use crate::analysis::diagnosis::verdict::Finding;
+use crate::analysis::graph::groups::Numbering;
+use crate::analysis::trend::curve::JUDGED;
+use crate::analysis::trend::history::{Kin, Site};
+use crate::analysis::trend::holdings::Holdings;
+use crate::analysis::trend::parts::Part;
+use crate::analysis::trend::schedule::ROUND;
+use crate::growth::{DatedHeap, Places, Work, add_rate_of_loss};
+use crate::model::counters::Counter;
+use crate::model::heaps::NATIVE;
+use crate::model::outcome::Found;
+use crate::model::timeline::Timeline;
+use crate::{Resource, Snapshot, findings};
+
+/// So many are read, spread over the run. A length needs six.
+const MOST_LOOKS: usize = 10;
+
+struct RunLooks {
+    holdings: Holdings,
+    numbering: RefCell<Numbering>,
+    latest: DatedHeap,
+    /// Ascending, by milliseconds.
+    files: Vec<(u64, PathBuf)>,
+}
+
+/// Those until `end` milliseconds into the run. The error says how to get some.
+pub(super) fn read(timeline: &Timeline, end: u64) -> Result<Box<dyn Looks>, String> {
+    let chosen = choose(timeline, end);
+    let rounds = rounds(chosen.iter().map(|it| it.0), end);
+    let (mut holdings, mut numbering) = (Holdings::default(), Numbering::default());
+    let (mut latest, mut files, mut problem) = (None, Vec::new(), None);
+    for (at, path) in chosen {
+        let heap = match Snapshot::load(&path) {
+            Ok(heap) if heap.has_references() => heap.behind().clone(),
+            // It was removed to make room.
+            Err(error) if error.io_error_kind() != Some(ErrorKind::NotFound) => {
+                problem = Some(error.to_string());
+                continue;
+            }
+            _ => continue,
+        };
+        let rounds = rounds[..rounds.partition_point(|&it| it <= at)].to_vec();
+        let dated = DatedHeap {
+            heap,
+            rounds: rounds.clone(),
+            birth: Box::new(move |block| {
+                let born = at.saturating_sub(block.age().as_millis() as u64);
+                rounds.partition_point(|&it| it < born)
+            }),
+        };
+        let work = Work {
+            site_of: &|block| {
+                Some(Site {
+                    kin: Kin::Own,
+                    stack: block.stack,
+                })
+            },
+            is_own: &|_| true,
+            is_length_its_own: &mut |_| true,
+        };
+        holdings.push(dated.look(work, &mut numbering));
+        files.push((at, path));
+        latest = Some(dated);
+    }
+    let why = || {
+        format!(
+            "there are no types or holders: {}",
+            problem.unwrap_or_else(|| advice(timeline))
+        )
+    };
+    Ok(Box::new(RunLooks {
+        latest: latest.ok_or_else(why)?,
+        holdings,
+        numbering: RefCell::new(numbering),
+        files,
+    }))
+}
+
+/// Those of the trend if there are any, since the user's may crowd or lack references.
+pub(crate) fn choose(timeline: &Timeline, end: u64) -> Vec<(u64, PathBuf)> {
+    let has_trend = timeline
+        .snapshots
+        .iter()
+        .any(|it| it.trigger == "trend" && it.file.is_some());
+    let events = timeline
+        .snapshots
+        .iter()
+        .filter(|it| !has_trend || it.trigger == "trend");
+    let mut all = Vec::from_iter(events.filter_map(|event| {
+        let name = std::path::Path::new(event.file.as_ref()?).file_name()?;
+        let at = event.at.as_millis() as u64;
+        (end / START_UP < at && at <= end).then_some((at, timeline.folder.as_ref()?.join(name)))
+    }));
+    all.dedup_by_key(|it| it.0);
+    let early = all.partition_point(|it| it.0 < end / JUDGED);
+    all.drain(..early.min(all.len().saturating_sub(MOST_LOOKS)));
+    let (step, last) = (all.len().div_ceil(MOST_LOOKS), all.len().saturating_sub(1));
+    let kept = all
+        .into_iter()
+        .enumerate()
+        .filter(|it| (last - it.0) % step == 0);
+    kept.map(|it| it.1).collect()
+}
+
+/// Where rounds end: at the start, after start-up, ever further apart, and at each look.
+pub(crate) fn rounds(looks: impl Iterator<Item = u64>, end: u64) -> Vec<u64> {
+    let later = |&it: &u64| Some(it + it / (2 * ROUND) + 1).filter(|&it| it < end);
+    let mut rounds = Vec::from_iter(std::iter::successors(Some(end / START_UP), later));
+    rounds.extend(looks.chain([0]));
+    rounds.sort_unstable();
+    rounds.dedup();
+    rounds
+}
+
+fn advice(timeline: &Timeline) -> String {
+    let is_sampled = timeline
+        .samples
+        .last()
+        .is_some_and(|it| it.counters.get(Counter::SampleInterval).is_some());
+    let mut of_trend = timeline.snapshots.iter().filter(|it| it.trigger == "trend");
+    match of_trend
+        .rfind(|it| it.note.is_some())
+        .and_then(|it| it.note.clone())
+    {
+        _ if is_sampled => "they need a run without HEAPLENS_SAMPLE".into(),
+        Some(note) => note,
+        None => "to get them, use `cargo heaplens run`, or set HEAPLENS_SNAPSHOT_TREND=on".into(),
+    }
+}
+
+impl RunLooks {
+    fn with_stacks(&self, all: Vec<Found>) -> Vec<Finding> {
+        let heap = &self.latest.heap;
+        let table = Arc::new(heap.name(&Vec::from_iter(all.iter().filter_map(|it| it.stack))));
+        let finding = |mut found: Found| {
+            if found
+                .stack
+                .is_some_and(|it| heap.state().stacks.heaps.id_of(it) == NATIVE)
+            {
+                found.resource = Resource::Native;
+            }
+            Finding {
+                found,
+                table: Some(Arc::clone(&table)),
+            }
+        };
+        all.into_iter().map(finding).collect()
+    }
+}
+
+impl Looks for RunLooks {
+    fn holdings(&self) -> &Holdings {
+        &self.holdings
+    }
+
+    fn lost(&self) -> Vec<Finding> {
+        let (heap, end) = (
+            &self.latest.heap,
+            self.latest.rounds[self.latest.rounds.len() - 1],
+        );
+        let routes = heap.routes().filter(|_| heap.proves_loss());
+        let mut blocks = routes.map_or(Vec::new(), |it| it.unreachable().to_vec());
+        blocks.sort_unstable();
+        let mut groups = findings::lost(heap, &blocks);
+        groups.retain_mut(|group| {
+            add_rate_of_loss(&self.latest, group)
+                && group
+                    .found
+                    .lost_in
+                    .as_ref()
+                    .is_some_and(|it| *it.end() > end / JUDGED)
+        });
+        self.with_stacks(groups.into_iter().map(|it| it.found).collect())
+    }
+
+    fn describe(&self, parts: Vec<Part>) -> Vec<Finding> {
+        let places = Places::new(
+            &self.latest,
+            &self.holdings,
+            &mut self.numbering.borrow_mut(),
+        );
+        self.with_stacks(places.merge(parts))
+    }
+
+    /// The earlier is from the middle of the run, by when caches have usually filled.
+    fn compared(&self) -> (PathBuf, Option<PathBuf>) {
+        let ((end, latest), earlier) = self.files.split_last().expect("there is a latest look");
+        let base = earlier.iter().min_by_key(|it| it.0.abs_diff(end / 2));
+        (latest.clone(), base.map(|it| it.1.clone()))
+    }
+}
