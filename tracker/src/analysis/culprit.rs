@@ -43,6 +43,10 @@ pub(crate) fn names_of_tests(heap: &HeapState) -> Vec<&str> {
     tests.filter_map(|it| it.name.as_deref()).collect_vec()
 }
 
+pub(crate) fn may_be_cut(name: &str) -> bool {
+    name.len() == THREAD_NAME_BYTES
+}
+
 /// Which of `tests`, named as the harness does, has the innermost function or closure of a stack.
 pub(crate) fn named_by<'a>(
     frames: impl Iterator<Item = &'a NamedFrame>,
@@ -60,7 +64,7 @@ fn is_in_test(path: &str, test: &str) -> bool {
     path.strip_prefix(test).is_some_and(|rest| {
         // What a name has lost may be the rest of the function's, but no whole segment.
         let function = rest.split("::{").next().unwrap_or_default();
-        function.is_empty() || test.len() == THREAD_NAME_BYTES && !function.contains("::")
+        function.is_empty() || may_be_cut(test) && !function.contains("::")
     })
 }
 

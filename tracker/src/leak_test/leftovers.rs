@@ -250,8 +250,9 @@ impl Search<'_> {
         ending.iter().map(|&at| id_of(&blocks[at])).collect_vec()
     }
 
-    /// A shared thread that has lost blocks at the same stack before or after the test, and for no
-    /// other test, does so by itself. Unless the stack names the test, running alone proves nothing.
+    /// Where another process can give shared threads work, one that has lost blocks at the same stack
+    /// before or after the test, and for no other test, may do so for that. Unless the stack names the
+    /// test, running alone then proves nothing.
     fn split_off_background(
         &self,
         heap: &HeapState,
@@ -259,6 +260,9 @@ impl Search<'_> {
         is_tests: &[bool],
         failing: &mut Vec<usize>,
     ) -> Vec<BlockId> {
+        if !self.subject.start.hears_outside() {
+            return Vec::new();
+        }
         let is_shared = |&&at: &&usize| self.is_shared(&heap.blocks[at]);
         let stacks = failing
             .iter()

@@ -7,6 +7,7 @@
 //! | `budget`, `baseline` | the limits on a scope's figures |
 //! | `leftovers` | which of the blocks that outlive the body fail it |
 //! | `shared` | which blocks of shared threads it answers for |
+//! | `idle` | whether those threads may have worked without being asked |
 //! | `at_exit` | the blocks that can be judged only when the program ends |
 //! | `failure` | the message and the evidence |
 //!
@@ -16,6 +17,7 @@ mod at_exit;
 pub(crate) mod baseline;
 mod budget;
 mod failure;
+mod idle;
 mod leftovers;
 mod returned;
 mod shared;

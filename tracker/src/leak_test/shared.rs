@@ -1,27 +1,23 @@
 //! The blocks that shared threads, such as a pool's workers, allocated while a test ran.
 //!
-//! The test answers for such a block if it ran alone, or if the block's stack names it. The others
-//! are *unsettled*: those that are lost when the program ends are printed, with the tests that were
-//! running. Everything here allocates, so call it inside `own_memory`.
+//! The test answers for such a block if it ran alone beside [idle] threads, or if the block's stack
+//! names it. The others are *unsettled*: those that are lost when the program ends are printed, with
+//! the tests that were running. Everything here allocates, so call it inside `own_memory`.
 
 use std::collections::HashSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
 
 use super::at_exit;
+use super::idle::{self, Sleepers};
 use crate::analysis::culprit;
 use crate::analysis::survivors;
 use crate::model::collect::CollectVec;
-use crate::model::heap::{Block, HeapState, Thread};
+use crate::model::heap::{Block, HeapState};
 use crate::model::sort::Sort;
 use crate::model::stacks::StackId;
 use crate::record::{self, Company};
 use crate::suppress::Suppressions;
-use crate::{Capture, Error, capture, os};
-
-/// How long a test that runs alone waits for a shared thread to finish a job, before and after it.
-/// Time that the thread spends waiting for a processor comes on top.
-const LONGEST_WAIT: Duration = Duration::from_millis(500);
+use crate::{Capture, Error, capture};
 
 /// Its address and its epoch, which no other block of the run has.
 pub(super) type BlockId = (u64, u32);
@@ -38,8 +34,6 @@ struct Ledger {
     blamed: HashSet<BlockId>,
     /// The threads on which a test's body has returned, and no other has begun.
     finished: HashSet<u64>,
-    /// The kernel's ids of the threads that were waited for in vain.
-    always_busy: Vec<u64>,
 }
 
 fn with_ledger<R>(work: impl FnOnce(&mut Ledger) -> R) -> R {
@@ -64,8 +58,7 @@ pub(super) struct Start {
     company: Company,
     /// Not needed, and not taken, if no helper was running.
     epoch: Option<u32>,
-    /// The kernel's ids of the threads that were in the middle of an earlier test's job.
-    occupied: Vec<u64>,
+    sleepers: Sleepers,
 }
 
 impl Start {
@@ -76,20 +69,25 @@ impl Start {
             ledger.tests.push(name);
             ledger.finished.remove(&record::current_thread_id());
         });
-        let occupied = wait_for_jobs();
+        let sleepers = Sleepers::now();
         let company = record::company();
         let epoch = company.has_helpers.then(|| capture::end_epoch().ok());
         Self {
             name,
             company,
             epoch: epoch.flatten(),
-            occupied,
+            sleepers,
         }
     }
 
     /// Whether no other test has run since.
     pub fn is_alone(&self) -> bool {
         !self.company.has_other_tests && record::company().tests == self.company.tests
+    }
+
+    /// Whether another process could give a shared thread work.
+    pub fn hears_outside(&self) -> bool {
+        self.sleepers.hears_outside
     }
 
     /// The blocks that the test answers for besides those of `scope`.
@@ -99,7 +97,7 @@ impl Start {
         is_alone: bool,
         suppressions: &Suppressions,
     ) -> Result<Answerable, Error> {
-        wait_for_jobs();
+        idle::wait_for_jobs();
         if !record::company().has_helpers {
             return Ok(Answerable::default());
         }
@@ -107,6 +105,7 @@ impl Start {
         let process = capture.take()?;
         // Another test may have begun meanwhile.
         let is_alone = is_alone && self.is_alone();
+        let is_only_cause = is_alone && !self.sleepers.may_have_woken();
         let blocks = self.born_since(process.state(), scope, is_alone);
         let mut stacks = blocks.iter().map(|it| it.stack).collect_vec();
         stacks.order();
@@ -116,25 +115,22 @@ impl Start {
         let mut tests = vec![self.name];
         with_ledger(|ledger| tests.extend(&ledger.tests));
         let leak_tests = tests.len();
-        tests.extend(culprit::names_of_tests(process.state()));
+        // A name that was cut fits other functions too, so it counts only where there is doubt.
+        let names = culprit::names_of_tests(process.state()).into_iter();
+        tests.extend(names.filter(|it| self.hears_outside() || !culprit::may_be_cut(it)));
         let culprits = stacks
             .iter()
             .map(|&it| culprit::named_by(table.frames(it), &tests));
         let culprits = culprits.collect_vec();
 
-        let heap = process.state();
-        let is_occupied = |it: &&Thread| it.os_id.is_some_and(|id| self.occupied.contains(&id));
-        let occupied = heap.threads.iter().filter(is_occupied).collect_vec();
         let (mut answerable, mut unsettled) = (Answerable::default(), Vec::new());
         for block in blocks {
-            let thread = heap.owners[block.owner as usize].thread;
-            let is_alone = is_alone && occupied.iter().all(|it| it.id != thread);
             match culprits[stacks.partition_point(|&it| it < block.stack)] {
                 Some(0) => {
                     answerable.blocks.push(id_of(block));
                     answerable.naming.insert(block.stack);
                 }
-                None if is_alone => answerable.blocks.push(id_of(block)),
+                None if is_only_cause => answerable.blocks.push(id_of(block)),
                 Some(other) if other < leak_tests => {}
                 _ if suppressions.find(&table, block.stack).is_some() => {}
                 _ => unsettled.push(id_of(block)),
@@ -178,31 +174,4 @@ pub(super) fn blame(blocks: impl Iterator<Item = BlockId>) {
 
 pub(super) fn is_blamed(block: BlockId) -> bool {
     with_ledger(|ledger| ledger.blamed.contains(&block))
-}
-
-/// Waits while no other test runs, or else one would answer for a job that another has left. Returns
-/// the threads that are still at a job.
-fn wait_for_jobs() -> Vec<u64> {
-    use os::resources::{is_at_a_job, other_threads, time_queued};
-    if record::company().has_other_tests {
-        return Vec::new();
-    }
-    let mut unfinished = with_ledger(|ledger| ledger.always_busy.clone());
-    unfinished.retain(|&it| is_at_a_job(it));
-    let threads = other_threads().into_iter();
-    let threads = threads.filter(|it| !unfinished.contains(it));
-    let mut threads = threads.map(|it| (it, time_queued(it))).collect_vec();
-    let start = Instant::now();
-    // One thread may wake another, so all must be idle at once.
-    while let Some(at) = threads.iter().position(|it| is_at_a_job(it.0))
-        && !record::company().has_other_tests
-    {
-        let (thread, queued) = threads[at];
-        if start.elapsed() > LONGEST_WAIT + time_queued(thread).saturating_sub(queued) {
-            unfinished.push(threads.swap_remove(at).0);
-        }
-        os::sleep_micros(100);
-    }
-    with_ledger(|ledger| ledger.always_busy.clone_from(&unfinished));
-    unfinished
 }

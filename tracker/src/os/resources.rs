@@ -3,8 +3,13 @@
 #[cfg(target_os = "linux")]
 pub(crate) use super::linux::resources::{
     has_memory_limit, is_at_a_job, is_busy, mapping_count, other_threads, read, room, time_queued,
-    time_running,
+    time_running, turns,
 };
+#[cfg(all(
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+))]
+pub(crate) use super::linux::waits::wait_of;
 
 /// What the process has now.
 #[derive(Clone, Copy, Debug, Default)]
@@ -23,6 +28,28 @@ pub(crate) struct Room {
     pub handles: Option<u64>,
     pub address_space: Option<u64>,
     pub mappings: Option<u64>,
+}
+
+/// What can wake a sleeping thread, besides another thread of the process.
+pub(crate) struct Wait {
+    pub timers: Vec<Timer>,
+    /// Another process can.
+    pub hears_outside: bool,
+}
+
+#[allow(dead_code)] // Where references can be captured.
+pub(crate) enum Timer {
+    EndsIn(std::time::Duration),
+    /// From the start of the wait, which the kernel does not tell.
+    Lasts(std::time::Duration),
+}
+
+#[cfg(not(all(
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+)))]
+pub(crate) fn wait_of(_os_id: u64) -> Option<Wait> {
+    None
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -58,6 +85,10 @@ mod elsewhere {
 
     pub(crate) fn is_at_a_job(_os_id: u64) -> bool {
         false
+    }
+
+    pub(crate) fn turns(_os_id: u64) -> Option<u64> {
+        None
     }
 
     pub(crate) fn other_threads() -> Vec<u64> {

@@ -12,3 +12,5 @@ pub(crate) mod resources;
 #[cfg_attr(heaplens_portable, allow(dead_code))]
 pub(crate) mod stack;
 pub(crate) mod units;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+pub(crate) mod waits;

@@ -70,6 +70,14 @@ pub(crate) fn time_running(os_id: u64) -> Duration {
     scheduled_time(os_id, 0)
 }
 
+/// How often a thread has been given a processor.
+pub(crate) fn turns(os_id: u64) -> Option<u64> {
+    let figures = text(format!("/proc/self/task/{os_id}/schedstat"));
+    let turns = figures.split_ascii_whitespace().nth(2)?.parse().ok();
+    // A kernel that does not count gives 0.
+    turns.filter(|&it| it != 0)
+}
+
 fn scheduled_time(os_id: u64, index: usize) -> Duration {
     let path = format!("/proc/self/task/{os_id}/schedstat");
     let figures = fs::read_to_string(path).unwrap_or_default();
