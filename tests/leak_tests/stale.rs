@@ -257,6 +257,17 @@ fn in_a_workers_temporary() {
     });
 }
 
+/// No variable has it, and unwinding would not free it.
+#[heaplens::test]
+#[ignore = "leaves a thread running"]
+fn in_a_workers_temporary_without_a_destructor() {
+    send_to_a_worker(|messages, done| {
+        let next = || messages.recv().unwrap();
+        let (first, ..) = (mem::ManuallyDrop::new(next()), done.send(()), next());
+        drop(mem::ManuallyDrop::into_inner(first));
+    });
+}
+
 #[heaplens::test]
 #[ignore = "leaves a thread running"]
 fn being_returned_by_a_worker() {
@@ -282,6 +293,8 @@ fn being_returned_by_a_worker() {
 fn what_a_worker_has_moved_out_of_a_variable_is_held() {
     passes(&mut only("stale::in_a_workers_temporary"), &[]);
     passes(&mut only("stale::being_returned_by_a_worker"), &[]);
+    let test = "stale::in_a_workers_temporary_without_a_destructor";
+    passes(&mut only(test), &[]);
 }
 
 #[heaplens::test]
