@@ -8,6 +8,7 @@
 mod asynchronous;
 mod baselines;
 mod budgets;
+mod destructors;
 mod evidence;
 #[allow(unsafe_code)]
 mod fresh;

@@ -8,6 +8,7 @@ use std::sync::{Barrier, LazyLock};
 use std::thread;
 use std::time::Duration;
 
+use heaplens_tests::{Scratch, outcome};
 use tokio::runtime::{Builder, Runtime};
 
 use crate::support::{ends, harness, lose, repetitions};
@@ -234,9 +235,8 @@ mod timed {
         });
     }
 
-    /// The thread that has the timer is not the one that loses, and does not stay.
+    /// The thread that has the timer does not stay. The loss is on a pool that the next test starts.
     fn schedule_with(mut wait: impl FnMut() + Send + 'static) {
-        use_the_pools();
         thread::spawn(move || {
             while !is_due() {
                 wait();
@@ -288,6 +288,14 @@ mod timed {
         });
     }
 
+    #[test]
+    #[ignore = "leaves a job"]
+    #[allow(unsafe_code)]
+    fn a_poll() {
+        // SAFETY: the list is empty.
+        schedule_with(|| _ = unsafe { libc::poll(std::ptr::null_mut(), 0, 30) });
+    }
+
     /// As the reactor of smol and async-std waits.
     #[test]
     #[ignore = "leaves a job"]
@@ -337,6 +345,34 @@ mod timed {
         }
         thread::spawn(|| thread::park_timeout(HOUR));
         thread::spawn(|| thread::sleep(HOUR));
+        // Its timer is soon due, but it gives no one a job.
+        let monitor = heaplens::Monitor::new().interval(Duration::from_millis(10));
+        monitor
+            .dir(std::env::var("FOLDER").unwrap())
+            .start()
+            .unwrap();
+    }
+
+    #[heaplens::test]
+    #[ignore = "fails on purpose"]
+    fn a_named() {
+        RUNTIME.spawn(async {
+            while !is_due() {
+                tokio::time::sleep(PERIOD).await;
+            }
+            job();
+        });
+    }
+
+    #[heaplens::test(suppress = "timed::job")]
+    #[ignore = "leaves a job"]
+    fn a_suppressed() {
+        RUNTIME.spawn(async {
+            while !is_due() {
+                tokio::time::sleep(PERIOD).await;
+            }
+            job();
+        });
     }
 }
 
@@ -358,6 +394,7 @@ fn a_job_that_an_earlier_test_put_on_a_timer_fails_no_later_one() {
         "a_timeout",
         "a_sleep",
         "a_socket",
+        "a_poll",
         "a_descriptor",
     ] {
         for _ in 0..repetitions(1, 30) {
@@ -374,8 +411,25 @@ fn a_timer_that_is_over_or_not_yet_due_excuses_no_test() {
         let mut tests = in_order("timed", &["a_deadline", "b_is_innocent", "c_loses"]);
         ends(&mut tests, "2 passed; 1 failed", &failed);
         let mut tests = in_order("timed", &["a_distant", "c_loses"]);
+        let folder = Scratch::create();
+        tests.env("FOLDER", folder.join("monitor"));
         ends(&mut tests, "1 passed; 1 failed", &failed);
     }
+}
+
+#[test]
+fn a_late_job_fails_the_test_that_its_stack_names() {
+    let (has_passed, output) = outcome(&mut in_order("timed", &["a_named", "b_is_innocent"]));
+    let parts = [
+        "2 passed; 0 failed",
+        "test pools::timed::a_named has failed",
+        "leak: 5,000 B lost",
+    ];
+    let has_parts = parts.iter().all(|it| output.contains(it));
+    assert!(!has_passed && has_parts, "{output}");
+
+    let (has_passed, output) = outcome(&mut in_order("timed", &["a_suppressed", "b_is_innocent"]));
+    assert!(has_passed && !output.contains("B lost"), "{output}");
 }
 
 mod twice {

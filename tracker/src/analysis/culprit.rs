@@ -60,6 +60,17 @@ pub(crate) fn named_by<'a>(
         })
 }
 
+/// Which of the tests with these full paths has the innermost closure of a stack.
+pub(crate) fn closure_of<'a>(
+    mut frames: impl Iterator<Item = &'a NamedFrame>,
+    paths: &[&str],
+) -> Option<usize> {
+    frames.find_map(|frame| {
+        let (function, _) = frame.source.function.as_deref()?.split_once("::{")?;
+        paths.iter().position(|path| *path == function)
+    })
+}
+
 fn is_in_test(path: &str, test: &str) -> bool {
     path.strip_prefix(test).is_some_and(|rest| {
         // What a name has lost may be the rest of the function's, but no whole segment.

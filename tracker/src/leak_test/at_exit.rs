@@ -1,15 +1,16 @@
 //! The blocks that can be judged only when the program ends. Call it inside `own_memory`.
 //!
-//! What a shared thread has lost, and no test has failed for, is printed. What only the thread-locals
-//! of a test's thread held fails the program if their destructors have left it lost.
+//! What a shared thread has lost, and no test has failed for, is printed. A test fails after all if
+//! what only its thread-locals held is lost, or a block of its [`Aftermath`] is.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::mem::take;
 use std::sync::{Mutex, Once, PoisonError};
 
-use super::failure;
+use super::aftermath::Aftermath;
 use super::leftovers::Leak;
 use super::shared::{self, BlockId, id_of};
+use super::{Test, failure};
 use crate::analysis::survivors;
 use crate::evidence::{Evidence, journal};
 use crate::export::printable;
@@ -23,36 +24,56 @@ use crate::{Capture, Report, Snapshot, findings, os};
 /// That of the test harness when a test has failed.
 const FAILURE_STATUS: i32 = 101;
 
-/// Each block with the names of tests, as the harness has them.
-type Blocks = HashMap<BlockId, Vec<&'static str>>;
+/// Why a block that is lost at exit fails a test.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Cause {
+    HeldByThreadLocal,
+    AllocatedByDestructor,
+    AllocatedByJob,
+}
+
+/// Tests are named as the harness does.
+pub(super) type Charges = HashMap<BlockId, (&'static str, Cause)>;
+/// Each block with the tests that were running when it was allocated.
+type Unsettled = HashMap<BlockId, Vec<&'static str>>;
 
 #[derive(Default)]
 struct Pending {
-    /// With the tests that were running when each was allocated.
-    unsettled: Blocks,
-    of_thread_locals: Blocks,
+    unsettled: Unsettled,
+    charges: Charges,
+    aftermath: Aftermath,
 }
 
 static PENDING: Mutex<Option<Pending>> = Mutex::new(None);
 
 /// For blocks of shared threads that `test` may answer for.
 pub(super) fn leave_unsettled(test: &'static str, blocks: &[BlockId]) {
-    add(|it| &mut it.unsettled, test, blocks);
+    for &block in blocks {
+        with_pending(|it| it.unsettled.entry(block).or_default().push(test));
+    }
 }
 
 /// For blocks that only the thread-locals of `test`'s thread hold.
 pub(super) fn await_destructors(test: &'static str, blocks: &[BlockId]) {
-    add(|it| &mut it.of_thread_locals, test, blocks);
+    for &block in blocks {
+        with_pending(|it| _ = it.charges.insert(block, (test, Cause::HeldByThreadLocal)));
+    }
 }
 
-fn add(list: fn(&mut Pending) -> &mut Blocks, test: &'static str, blocks: &[BlockId]) {
-    static AT_EXIT: Once = Once::new();
-    for &block in blocks {
-        AT_EXIT.call_once(|| os::handlers::at_exit(judge));
-        let mut pending = PENDING.lock().unwrap_or_else(PoisonError::into_inner);
-        let tests = list(pending.get_or_insert_default()).entry(block);
-        tests.or_default().push(test);
+/// For a test that has passed on the calling thread. Blocks of shared threads that were born after
+/// `epoch` have yet to be judged.
+pub(super) fn watch_aftermath(test: &Test, epoch: Option<u32>) {
+    // Elsewhere no loss can be proven.
+    if cfg!(target_os = "linux") {
+        with_pending(|it| it.aftermath.watch(test, epoch));
     }
+}
+
+fn with_pending(work: impl FnOnce(&mut Pending)) {
+    static AT_EXIT: Once = Once::new();
+    AT_EXIT.call_once(|| os::handlers::at_exit(judge));
+    let mut pending = PENDING.lock().unwrap_or_else(PoisonError::into_inner);
+    work(pending.get_or_insert_default());
 }
 
 extern "C" fn judge() {
@@ -61,19 +82,28 @@ extern "C" fn judge() {
     }
     own_memory(|| {
         let pending = take(&mut *PENDING.lock().unwrap_or_else(PoisonError::into_inner));
-        let mut pending = pending.unwrap_or_default();
-        pending.unsettled.retain(|&it, _| !shared::is_blamed(it));
-        if let Some((process, lost)) = lost_of(&pending.unsettled) {
-            print_unsettled(&process, &lost, &pending.unsettled);
+        let Pending {
+            mut unsettled,
+            mut charges,
+            aftermath,
+        } = pending.unwrap_or_default();
+        match aftermath.charges() {
+            Ok(more) => charges.extend(more),
+            Err(cause) => say_unjudged(&cause.to_string()),
         }
-        if let Some((process, lost)) = lost_of(&pending.of_thread_locals) {
-            print_failures(&process, &lost, &pending.of_thread_locals);
+        unsettled.retain(|it, _| !shared::is_blamed(*it) && !charges.contains_key(it));
+        if let Some((process, lost)) = lost_of(&unsettled) {
+            print_unsettled(&process, &lost, &unsettled);
+        }
+        if let Some((process, lost)) = lost_of(&charges)
+            && print_failures(&process, &lost, &charges, &aftermath)
+        {
             os::handlers::exit_at_once(FAILURE_STATUS);
         }
     });
 }
 
-fn print_unsettled(process: &Snapshot, lost: &[u32], unsettled: &Blocks) {
+fn print_unsettled(process: &Snapshot, lost: &[u32], unsettled: &Unsettled) {
     for group in findings::lost(process, lost) {
         let blocks = group
             .blocks
@@ -100,13 +130,26 @@ fn print_unsettled(process: &Snapshot, lost: &[u32], unsettled: &Blocks) {
     }
 }
 
-fn print_failures(process: &Snapshot, lost: &[u32], tests: &Blocks) {
+/// Returns whether there were any.
+fn print_failures(
+    process: &Snapshot,
+    lost: &[u32],
+    charges: &Charges,
+    aftermath: &Aftermath,
+) -> bool {
+    let charge = |at: u32| charges[&id_of(&process.state().blocks[at as usize])];
     let mut by_test: BTreeMap<&str, Vec<u32>> = BTreeMap::new();
     for &at in lost {
-        let test = tests[&id_of(&process.state().blocks[at as usize])][0];
-        by_test.entry(test).or_default().push(at);
+        by_test.entry(charge(at).0).or_default().push(at);
     }
+    by_test.retain(|test, lost| {
+        aftermath.remove_excused(test, process, lost);
+        !lost.is_empty()
+    });
+    let has_failures = !by_test.is_empty();
     for (test, lost) in by_test {
+        let causes: BTreeSet<Cause> = lost.iter().map(|&at| charge(at).1).collect();
+        let causes: String = causes.into_iter().map(Cause::line).collect();
         let mut evidence = Evidence::of_test(test);
         evidence.snapshot("process", process);
         let leak = Leak {
@@ -115,10 +158,7 @@ fn print_failures(process: &Snapshot, lost: &[u32], tests: &Blocks) {
             lost,
             held: Vec::new(),
         };
-        let message = format!(
-            "a thread-local held this memory, and did not free it when the test's thread ended\n{}",
-            failure::describe(leak, &mut evidence)
-        );
+        let message = causes + &failure::describe(leak, &mut evidence);
         evidence.message(&message);
         journal::late_failure(test);
         os::handlers::write_to_stderr(&format!(
@@ -127,10 +167,25 @@ fn print_failures(process: &Snapshot, lost: &[u32], tests: &Blocks) {
             evidence.footer()
         ));
     }
+    has_failures
+}
+
+impl Cause {
+    fn line(self) -> &'static str {
+        match self {
+            Self::HeldByThreadLocal => {
+                "a thread-local held this memory, and did not free it when the test's thread ended\n"
+            }
+            Self::AllocatedByDestructor => {
+                "the destructor of a thread-local allocated this memory when the test's thread ended\n"
+            }
+            Self::AllocatedByJob => "a job that the test left running allocated this memory\n",
+        }
+    }
 }
 
 /// Each capture costs more than the one before, and is taken only if blocks are still in question.
-fn lost_of(blocks: &Blocks) -> Option<(Snapshot, Vec<u32>)> {
+fn lost_of<T>(blocks: &HashMap<BlockId, T>) -> Option<(Snapshot, Vec<u32>)> {
     if blocks.is_empty() {
         return None;
     }

@@ -10,7 +10,7 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::model::collect::CollectVec;
-use crate::os::resources::{Timer, is_at_a_job, is_busy, time_queued, turns, wait_of};
+use crate::os::resources::{Timer, is_at_a_job, time_queued, turns, wait_of};
 use crate::{os, record};
 
 /// How long a test that runs alone waits for a shared thread to finish a job, before and after it.
@@ -73,10 +73,11 @@ impl Sleepers {
             if is_late || stirring.iter().all(|it| unfinished.contains(it)) {
                 return sleepers;
             }
+            os::sleep_micros(100);
         }
     }
 
-    /// Also returns the threads that did not sleep throughout.
+    /// Also returns the threads that did not sleep throughout, such as one that is exiting.
     fn read(tests: u64, history: &mut History) -> (Self, Vec<u64>) {
         let (threads, now) = (programs_threads(), Instant::now());
         let last_time = history.read_after.replace(now);
@@ -90,7 +91,7 @@ impl Sleepers {
         let mut stirring = Vec::new();
         // Only between two readings of all were all asleep at once.
         for (os_id, count, wait) in waits.collect_vec() {
-            let has_stirred = is_busy(os_id) || turns(os_id) != count;
+            let has_stirred = os::is_thread_runnable(os_id) || turns(os_id) != count;
             stirring.extend(has_stirred.then_some(os_id));
             let unchanged = last_turns.get(&os_id).filter(|it| Some(it.0) == count);
             let began_after = unchanged.map(|it| it.1).or(count.and(last_time));
@@ -120,7 +121,7 @@ impl Sleepers {
         (sleepers, stirring)
     }
 
-    /// Whether one may have run since, though the test has woken none.
+    /// Whether a thread may have run since that the test has not woken or started.
     pub fn may_have_woken(&self) -> bool {
         let has_run = |it: &Alarm| it.turns.is_none() || turns(it.os_id) != it.turns;
         let has_rung = |it: &Alarm| it.earliest <= Instant::now() && has_run(it);

@@ -8,11 +8,13 @@
 //! | `leftovers` | which of the blocks that outlive the body fail it |
 //! | `shared` | which blocks of shared threads it answers for |
 //! | `idle` | whether those threads may have worked without being asked |
+//! | `aftermath` | which blocks are allocated for it once it has passed |
 //! | `at_exit` | the blocks that can be judged only when the program ends |
 //! | `failure` | the message and the evidence |
 //!
 //! The functions here are generic, so each does no more than hold the body's value.
 
+mod aftermath;
 mod at_exit;
 pub(crate) mod baseline;
 mod budget;
@@ -30,10 +32,12 @@ use std::sync::Once;
 pub use self::returned::{Returned, Value};
 use self::trial::Trial;
 use crate::fail::fail;
+use crate::suppress::Suppressions;
 use crate::untracked;
 
 /// A test's options, as the attribute documents them.
 #[allow(missing_docs)]
+#[derive(Clone)]
 pub struct Test {
     /// From the crate's name on.
     pub path: &'static str,
@@ -111,6 +115,24 @@ impl Test {
             (payload, Ok(())) => panic::resume_unwind(payload),
             (_, Err(message)) => withhold_panic(&message),
         }
+    }
+
+    /// Call it inside `own_memory`.
+    fn suppressions(&self) -> Result<Suppressions, String> {
+        let mut suppressions = Suppressions::default();
+        for pattern in self.patterns {
+            suppressions.add_pattern(pattern)?;
+        }
+        for file in self.pattern_files {
+            suppressions.add_file(file.as_ref())?;
+        }
+        suppressions.add_from_environment()?;
+        Ok(suppressions)
+    }
+
+    /// As the harness has it.
+    fn name(&self) -> &'static str {
+        self.path.split_once("::").map_or(self.path, |it| it.1)
     }
 
     fn has_limits(&self) -> bool {

@@ -4,6 +4,7 @@
 //! names it. The others are *unsettled*: those that are lost when the program ends are printed, with
 //! the tests that were running. Everything here allocates, so call it inside `own_memory`.
 
+use std::cell::Cell;
 use std::collections::HashSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -59,12 +60,12 @@ pub(super) struct Start {
     /// Not needed, and not taken, if no helper was running.
     epoch: Option<u32>,
     sleepers: Sleepers,
+    /// The epoch up to which the blocks of shared threads have been judged, if there were such threads.
+    pub last_look: Cell<Option<u32>>,
 }
 
 impl Start {
-    /// `path` starts with the crate's name.
-    pub fn now(path: &'static str) -> Self {
-        let name = path.split_once("::").map_or(path, |it| it.1);
+    pub fn now(name: &'static str) -> Self {
         with_ledger(|ledger| {
             ledger.tests.push(name);
             ledger.finished.remove(&record::current_thread_id());
@@ -77,12 +78,13 @@ impl Start {
             company,
             epoch: epoch.flatten(),
             sleepers,
+            last_look: Cell::new(None),
         }
     }
 
-    /// Whether no other test has run since.
+    /// Whether no other test has run since, and no job that one has left can have.
     pub fn is_alone(&self) -> bool {
-        !self.company.has_other_tests && record::company().tests == self.company.tests
+        !self.sleepers.may_have_woken()
     }
 
     /// Whether another process could give a shared thread work.
@@ -103,9 +105,9 @@ impl Start {
         }
         let capture = Capture::new().whole_process(true).without_counters();
         let process = capture.take()?;
-        // Another test may have begun meanwhile.
+        self.last_look.set(Some(process.state().moment.epoch));
+        // Another test may have begun meanwhile, or a timer rung.
         let is_alone = is_alone && self.is_alone();
-        let is_only_cause = is_alone && !self.sleepers.may_have_woken();
         let blocks = self.born_since(process.state(), scope, is_alone);
         let mut stacks = blocks.iter().map(|it| it.stack).collect_vec();
         stacks.order();
@@ -130,7 +132,8 @@ impl Start {
                     answerable.blocks.push(id_of(block));
                     answerable.naming.insert(block.stack);
                 }
-                None if is_only_cause => answerable.blocks.push(id_of(block)),
+                None if is_alone => answerable.blocks.push(id_of(block)),
+                // That test answers for it, at the latest when the program ends.
                 Some(other) if other < leak_tests => {}
                 _ if suppressions.find(&table, block.stack).is_some() => {}
                 _ => unsettled.push(id_of(block)),

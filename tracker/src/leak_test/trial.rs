@@ -5,7 +5,7 @@ use std::panic::Location;
 use super::budget::{self, Excess, Figures};
 use super::leftovers::{self, Subject};
 use super::shared::{self, Start};
-use super::{Test, failure};
+use super::{Test, at_exit, failure};
 use crate::capture;
 use crate::model::heap::Gaps;
 use crate::record::own_memory;
@@ -25,9 +25,9 @@ impl<'a> Trial<'a> {
     pub fn begin(test: &'a Test, place: &'static Location<'static>) -> Result<Self, String> {
         capture::require_tracker().map_err(|cause| cause.to_string())?;
         let trial = Self {
-            suppressions: own_memory(|| suppressions_of(test))?,
+            suppressions: own_memory(|| test.suppressions())?,
             gaps: capture::gaps(),
-            start: own_memory(|| Start::now(test.path)),
+            start: own_memory(|| Start::now(test.name())),
             scope: Scope::named(test.path),
             test,
             place,
@@ -47,7 +47,12 @@ impl<'a> Trial<'a> {
         let excess = own_memory(|| budget::excess(self.test, figures))?;
         let summary = self.judge_leftovers(&self.scope, excess)?;
         summary.iter().for_each(|line| eprintln!("{line}"));
+        self.pass();
         Ok(())
+    }
+
+    fn pass(&self) {
+        own_memory(|| at_exit::watch_aftermath(self.test, self.start.last_look.get()));
     }
 
     /// Fails for `excess`, or for what one run of the body has left in `scope`. Else it returns what
@@ -117,7 +122,10 @@ impl<'a> Trial<'a> {
         eprintln!("{report}");
         self.require_full_record()?;
         own_memory(|| match budget::excess(self.test, worst)? {
-            Excess { lines, .. } if lines.is_empty() => Ok(()),
+            Excess { lines, .. } if lines.is_empty() => {
+                self.pass();
+                Ok(())
+            }
             excess => Err(failure::report(
                 self.test,
                 self.place,
@@ -142,16 +150,4 @@ impl<'a> Trial<'a> {
         };
         Err(format!("heaplens cannot judge this test: {cause}"))
     }
-}
-
-fn suppressions_of(test: &Test) -> Result<Suppressions, String> {
-    let mut suppressions = Suppressions::default();
-    for pattern in test.patterns {
-        suppressions.add_pattern(pattern)?;
-    }
-    for file in test.pattern_files {
-        suppressions.add_file(file.as_ref())?;
-    }
-    suppressions.add_from_environment()?;
-    Ok(suppressions)
 }

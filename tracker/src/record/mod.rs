@@ -63,7 +63,7 @@ pub(crate) use modules::{NO_MODULE, all_modules};
 pub(crate) use owners::{Company, FIRST_THREAD, Owner, ScopeRecord, ScopeUsage, ThreadRecord};
 pub(crate) use sampling::{LONGEST_INTERVAL, estimate, sample_interval, start_sampling};
 pub(crate) use scopes::{
-    Entered, ScopeHandle, company, current_scope_id, current_thread_id, name_at_exit,
+    Entered, Reserved, ScopeHandle, company, current_scope_id, current_thread_id, name_at_exit,
 };
 pub(crate) use stacks::{GAP, Node};
 pub(crate) use status::{STATUS, has_started, is_forked_child};

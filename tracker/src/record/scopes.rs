@@ -106,6 +106,19 @@ impl ScopeHandle {
         })
     }
 
+    /// Makes ready to enter it at a time when the calling thread may have reported its exit.
+    pub fn reserve(&self) -> Option<Reserved> {
+        with_identity(|owners, identity| {
+            let owner = owners.enter(identity.thread, self.0)?;
+            owners.add_handle(self.0);
+            Some(Reserved {
+                identity: Identity { owner, ..*identity },
+                _scope: Self(self.0),
+                on_this_thread: PhantomData,
+            })
+        })
+    }
+
     pub fn usage(&self, with_shared: bool) -> Option<ScopeUsage> {
         with_owners(|owners| owners.usage(self.0, with_shared))
     }
@@ -134,6 +147,23 @@ impl Drop for Entered {
             owners.release_owner(std::mem::replace(&mut identity.owner, self.previous));
             Some(())
         });
+    }
+}
+
+/// Puts the thread in a scope for the rest of its life when dropped.
+pub(crate) struct Reserved {
+    identity: Identity,
+    /// While the scope is open, no sweep takes the owner.
+    _scope: ScopeHandle,
+    on_this_thread: PhantomData<*const ()>,
+}
+
+impl Drop for Reserved {
+    fn drop(&mut self) {
+        if let Some(busy) = ModeGuard::enter_busy() {
+            // SAFETY: the thread's own state; it is `Busy`, so a signal handler leaves the identity alone.
+            unsafe { (*busy.local).identity = self.identity };
+        }
     }
 }
 

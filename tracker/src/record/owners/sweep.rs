@@ -35,8 +35,13 @@ impl Owners {
             }
             let is_left =
                 owner.uses.get(&self.key) == 0 && owner.scope().is_some_and(ScopeRecord::has_ended);
-            let may_allocate =
-                owner.is_reopened.get(&self.key) || (self.is_running(owner.thread()) && !is_left);
+            // With musl, the destructors of thread-locals run after the thread has reported its exit.
+            let is_inside = owner.uses.get(&self.key) != 0
+                && !owner.is_heir()
+                && owner.scope().is_some_and(|it| !it.has_ended());
+            let may_allocate = owner.is_reopened.get(&self.key)
+                || is_inside
+                || (self.is_running(owner.thread()) && !is_left);
             let is_needed = owner.is_needed.replace(&self.key, false) || may_allocate;
             if !is_needed && self.unused_owners.push(index).is_some() {
                 self.keep_totals(owner);
