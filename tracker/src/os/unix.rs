@@ -140,7 +140,7 @@ pub(super) fn tick_of([seconds, nanos]: [u64; 2]) -> u32 {
 
 /// Seconds and nanoseconds.
 #[inline(always)]
-pub(super) fn coarse_time() -> [u64; 2] {
+pub(crate) fn coarse_time() -> [u64; 2] {
     #[cfg(target_os = "linux")]
     const CLOCK: libc::clockid_t = libc::CLOCK_MONOTONIC_COARSE;
     #[cfg(not(target_os = "linux"))]
