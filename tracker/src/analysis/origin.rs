@@ -306,6 +306,22 @@ mod tests {
             ("shop::add", "/home/shop/src/lib.rs", User),
             ("add", "src/library/std/cart.rs", User),
             ("main", "src/main.rs", User),
+            (
+                "my_app::table",
+                "/t/debug/build/my-app-0123456789abcdef/out/t.rs",
+                User,
+            ),
+            (
+                "html5ever::step",
+                "/t/debug/build/html5ever-0123456789abcdef/out/rules.rs",
+                Library,
+            ),
+            (
+                "html5ever::step",
+                "/t/debug/build/html5ever/0123456789abcdef/out/a/out/b.rs",
+                Library,
+            ),
+            ("shop::add", "/home/build/shop-2/out/lib.rs", User),
             ("start", "engine/start.c", User),
             ("start", "musl/src/thread/pthread_create.c", Runtime),
             ("RtlUserThreadStart", "dlls/ntdll/thread.c", Runtime),

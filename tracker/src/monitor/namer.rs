@@ -1,8 +1,10 @@
 //! Names sites on a thread of its own. The first reading of a large program's debug info takes
 //! seconds, which would be a gap in the timeline.
 
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 
+use super::recording::Recording;
 use crate::analysis::frames::{FrameTable, NamedFrame};
 use crate::analysis::trim;
 use crate::capture::counters::Census;
@@ -25,12 +27,14 @@ pub(super) struct Namer {
 }
 
 impl Namer {
-    pub fn start() -> std::io::Result<Self> {
+    pub fn start(recording: Arc<Recording>) -> std::io::Result<Self> {
         let ((tasks, waiting), (finished, results)) = (mpsc::channel(), mpsc::channel());
         let work = move || {
-            let _ = waiting
-                .iter()
-                .try_for_each(|(census, wanted)| finished.send(name(census, wanted)));
+            let _ = waiting.iter().try_for_each(|(census, wanted)| {
+                let named = name(census, wanted);
+                recording.fill_thread_cache();
+                finished.send(named)
+            });
         };
         super::spawn(c"heaplens-names", None, work)?;
         Ok(Self {

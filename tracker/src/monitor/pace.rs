@@ -30,18 +30,23 @@ impl Pace {
         self.fixed.unwrap_or(by_age.max(by_cost).mul_f64(jitter))
     }
 
-    /// Processor time where there is a clock for it, since waiting on a busy machine is no cost.
     pub fn timed<R>(&mut self, sample: impl FnOnce() -> R) -> R {
-        #[cfg(target_os = "linux")]
-        let clock = crate::os::linux::units::thread_time;
-        #[cfg(not(target_os = "linux"))]
-        let clock = {
-            let start = std::time::Instant::now();
-            move || start.elapsed()
-        };
-        let began = clock();
-        let result = sample();
-        self.costs = [self.costs[1], clock().saturating_sub(began)];
+        let (result, cost) = with_cost(sample);
+        self.costs = [self.costs[1], cost];
         result
     }
+}
+
+/// Processor time where there is a clock for it, since waiting on a busy machine is no cost.
+pub(super) fn with_cost<R>(work: impl FnOnce() -> R) -> (R, Duration) {
+    #[cfg(target_os = "linux")]
+    let clock = crate::os::linux::units::thread_time;
+    #[cfg(not(target_os = "linux"))]
+    let clock = {
+        let start = std::time::Instant::now();
+        move || start.elapsed()
+    };
+    let began = clock();
+    let result = work();
+    (result, clock().saturating_sub(began))
 }

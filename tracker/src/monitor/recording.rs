@@ -5,7 +5,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use super::log::Log;
 use super::say;
 use crate::Error;
-use crate::model::counters::Counters;
+use crate::capture::counters::limits;
+use crate::model::counters::{Counter, Counters};
 use crate::model::timeline::Line;
 
 pub(super) struct Recording(Mutex<State>);
@@ -16,8 +17,7 @@ pub(super) struct State {
     pub counters: Option<Counters>,
     /// Allocations can fail here, and one of ours would abort a program that copes with its own.
     pub may_run_out: bool,
-    /// Rises as a snapshot begins and as it ends, so it is odd in between.
-    pub snapshot_turns: u64,
+    pub is_taking_snapshot: bool,
     pub has_ended: bool,
     last_complaint: Option<String>,
 }
@@ -27,8 +27,8 @@ impl Recording {
         Self(Mutex::new(State {
             log,
             counters: None,
-            may_run_out: false,
-            snapshot_turns: 0,
+            may_run_out: limits().get(Counter::VirtualLimit).is_some(),
+            is_taking_snapshot: false,
             has_ended: false,
             last_complaint: None,
         }))
@@ -36,6 +36,14 @@ impl Recording {
 
     pub fn lock(&self) -> MutexGuard<'_, State> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// glibc counts the free blocks in a thread's cache as in use, so the caches of our threads would
+    /// pass for C code's growth as they fill. Each thread fills its own after each piece of work.
+    pub fn fill_thread_cache(&self) {
+        if !self.lock().may_run_out {
+            crate::os::malloc::statistics();
+        }
     }
 
     /// Frees a descriptor for the work, which runs without the lock.

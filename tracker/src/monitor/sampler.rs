@@ -20,15 +20,6 @@ use crate::{Counter, Error};
 /// How soon the names of sites are written.
 const POLL: Duration = Duration::from_millis(200);
 
-/// What is left of the allocator's figures when heaplens's own blocks are taken off. A snapshot
-/// makes and frees so many that the two cannot be read at one moment.
-const DIFFERENCES: [Counter; 4] = [
-    Counter::NativeBytes,
-    Counter::AllocatorInUse,
-    Counter::AllocatorFree,
-    Counter::Unattributed,
-];
-
 /// Its thread ends when it is dropped.
 pub(super) struct Sampler {
     finish: Sender<()>,
@@ -42,11 +33,11 @@ impl Sampler {
         interval: Option<Duration>,
     ) -> io::Result<Self> {
         let sampling = Sampling {
+            namer: Namer::start(Arc::clone(&recording))?,
             recording,
             folder,
             pace: Pace::new(interval),
             sites: Sites::default(),
-            namer: Namer::start()?,
         };
         let (finish, finished) = mpsc::channel();
         let thread = super::spawn(c"heaplens-sample", None, move || sampling.run(&finished))?;
@@ -75,6 +66,7 @@ impl Sampling {
             if Instant::now() >= next {
                 let began = Instant::now();
                 self.sample();
+                self.recording.fill_thread_cache();
                 next = began + self.pace.interval(self.recording.lock().log.age());
             }
             self.write_names(false);
@@ -91,18 +83,17 @@ impl Sampling {
     }
 
     fn sample(&mut self) {
-        let (at, turns) = {
+        let at = {
             let mut state = self.recording.lock();
             // A snapshot has counted on the room that is left.
-            let has_room =
-                || state.snapshot_turns.is_multiple_of(2) && headroom::can_take_a_sample();
+            let has_room = || !state.is_taking_snapshot && headroom::can_take_a_sample();
             if state.has_ended || state.may_run_out && !has_room() {
                 return;
             }
             for phase in phases::take(state.log.start()) {
                 state.append(Line::Phase(&phase));
             }
-            (state.log.age(), state.snapshot_turns)
+            state.log.age()
         };
         // The program's threads are asked first, since counting the heap can make them wait.
         let read = || (counters::has_busy_thread(), Reading::now().with_census());
@@ -117,9 +108,6 @@ impl Sampling {
         let mut state = self.recording.lock();
         if state.has_ended {
             return;
-        }
-        if state.snapshot_turns != turns || !turns.is_multiple_of(2) {
-            DIFFERENCES.iter().for_each(|&it| counters.set(it, None));
         }
         state.may_run_out |= counters.get(Counter::VirtualLimit).is_some();
         state.counters = Some(counters.clone());

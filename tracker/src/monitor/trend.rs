@@ -1,4 +1,7 @@
 //! When to take the snapshots that a diagnosis compares, within a twentieth of the run's time.
+//!
+//! Costs are in processor time, since a snapshot that waits on a busy machine takes nothing from the
+//! program.
 
 use std::time::{Duration, Instant};
 
@@ -7,18 +10,24 @@ const FIRST: Duration = Duration::from_secs(1);
 /// Each comes this part later than the one before, so the last is near the end, whenever that is.
 const LATER_BY: u32 = 8;
 const SHORTEST_GAP: Duration = Duration::from_millis(500);
-/// The run goes on for so many times what a snapshot took: 3% for the trend and 1.5% for peaks.
-const RUN_OVER_TREND: u32 = 33;
-const RUN_OVER_PEAKS: u32 = 67;
+/// The run is so many times as long as its snapshots take. That leaves a fifth of their 5% for the
+/// clone's work, and for the one at the exit.
+const RUN_OVER_SNAPSHOTS: u32 = 25;
+const RUN_OVER_PEAKS: u32 = 100;
 /// Peaks come early, so they may take this long in any run.
-const FOR_PEAKS: Duration = Duration::from_millis(250);
+const FOR_PEAKS: Duration = Duration::from_millis(150);
+/// The first of each kind also reads debug info. That is charged evenly over so long, or over so many
+/// times its cost, so that a short run gets further ones too.
+const SHORTEST_SPREAD: Duration = Duration::from_secs(20);
+const SPREAD_OVER_COST: u32 = 40;
 
-/// The first snapshot of each kind also reads debug info, which says nothing of the next.
 pub(super) struct Trend {
     start: Instant,
     next: Instant,
-    has_begun: bool,
-    spent_on_peaks: Option<Duration>,
+    /// What the first of each kind took, and what the others did; `None` before the first.
+    on_first: Duration,
+    on_trend: Option<Duration>,
+    on_peaks: Option<Duration>,
 }
 
 impl Trend {
@@ -27,8 +36,9 @@ impl Trend {
         Self {
             start,
             next: start + FIRST,
-            has_begun: false,
-            spent_on_peaks: None,
+            on_first: Duration::ZERO,
+            on_trend: None,
+            on_peaks: None,
         }
     }
 
@@ -36,19 +46,53 @@ impl Trend {
         self.next
     }
 
-    pub fn has_taken_one(&mut self, took: Duration) {
-        let counts = std::mem::replace(&mut self.has_begun, true);
-        let by_cost = took * if counts { RUN_OVER_TREND } else { 0 };
-        let by_age = (self.start.elapsed() / LATER_BY).max(SHORTEST_GAP);
-        self.next = Instant::now() + by_age.max(by_cost);
+    pub fn has_taken_one(&mut self, cost: Duration) {
+        let expected = self.on_trend.map_or(Duration::ZERO, |_| cost);
+        charge(&mut self.on_trend, &mut self.on_first, cost);
+        let spent = self.on_trend.unwrap_or_default() + self.on_peaks.unwrap_or_default();
+        let by_age = Instant::now() + (self.start.elapsed() / LATER_BY).max(SHORTEST_GAP);
+        self.next = by_age.max(self.start + age_for(spent + expected, self.on_first));
     }
 
-    pub fn has_taken_a_peak(&mut self, took: Duration) {
-        self.spent_on_peaks = Some(self.spent_on_peaks.map_or(Duration::ZERO, |it| it + took));
+    pub fn has_taken_a_peak(&mut self, cost: Duration) {
+        charge(&mut self.on_peaks, &mut self.on_first, cost);
     }
 
     pub fn allows_a_peak(&self) -> bool {
-        self.spent_on_peaks.unwrap_or_default()
-            < (self.start.elapsed() / RUN_OVER_PEAKS).max(FOR_PEAKS)
+        self.on_peaks.unwrap_or_default() < (self.start.elapsed() / RUN_OVER_PEAKS).max(FOR_PEAKS)
+    }
+}
+
+fn charge(spent: &mut Option<Duration>, on_first: &mut Duration, cost: Duration) {
+    match spent {
+        Some(spent) => *spent += cost,
+        None => (*spent, *on_first) = (Some(Duration::ZERO), *on_first + cost),
+    }
+}
+
+/// How old a run must be to afford `spent`, beside what it is charged for `on_first` by then.
+fn age_for(spent: Duration, on_first: Duration) -> Duration {
+    let spread = SHORTEST_SPREAD.max(on_first * SPREAD_OVER_COST);
+    let share_left = 1.0 / f64::from(RUN_OVER_SNAPSHOTS) - on_first.div_duration_f64(spread);
+    spent
+        .div_f64(share_left)
+        .min((spent + on_first) * RUN_OVER_SNAPSHOTS)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn from_twenty_seconds_on_the_first_snapshot_is_paid_for_too() {
+        let seconds = |spent, on_first| {
+            let [spent, on_first] = [spent, on_first].map(Duration::from_millis);
+            age_for(spent, on_first).as_secs_f64().round()
+        };
+        assert_eq!(seconds(0, 400), 0.0);
+        assert_eq!(seconds(100, 400), 5.0);
+        assert_eq!(seconds(400, 400), 20.0);
+        assert_eq!(seconds(3600, 400), 100.0);
+        assert_eq!(seconds(300, 4000), 20.0);
     }
 }

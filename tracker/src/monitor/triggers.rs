@@ -122,11 +122,11 @@ impl Triggers {
         }
     }
 
-    pub fn end(&mut self, trigger: Trigger, took: Duration) {
+    pub fn end(&mut self, trigger: Trigger, cost: Duration) {
         match (trigger, &mut self.trend) {
             (Trigger::Timer, _) => self.restart_timer(),
-            (Trigger::Trend, Some(trend)) => trend.has_taken_one(took),
-            (Trigger::Peak, Some(trend)) => trend.has_taken_a_peak(took),
+            (Trigger::Trend, Some(trend)) => trend.has_taken_one(cost),
+            (Trigger::Peak, Some(trend)) => trend.has_taken_a_peak(cost),
             _ => {}
         }
     }

@@ -9,7 +9,7 @@ use super::log::Log;
 use super::recording::Recording;
 use super::sampler::Sampler;
 use super::triggers::{Trigger, Triggers};
-use super::{Monitor, headroom, phases, request};
+use super::{Monitor, headroom, pace, phases, request};
 use crate::capture::counters::reported;
 use crate::model::timeline::{End, Line, SnapshotEvent};
 use crate::record::alarm::{self, Alarm};
@@ -128,14 +128,14 @@ impl Worker {
         let count = &mut self.snapshots[usize::from(trigger == Trigger::Trend)];
         let (at, name) = {
             let mut state = self.recording.lock();
-            state.snapshot_turns += 1;
+            state.is_taking_snapshot = true;
             let name = folder::snapshot_name(&state.log.run().id, *count + 1, trigger.name());
             (state.log.age(), name)
         };
         let references = asks_for_references || self.triggers.wants_references(trigger);
         self.triggers.begin(trigger);
         let (triggers, folder) = (&self.triggers, &self.folder);
-        let saved = self.recording.with_spare_handle(|| {
+        let save = || {
             let capture = Capture::new().label(trigger.label());
             // The thread that waits in the signal's handler may have been inside `malloc`.
             let capture = match Alarm::Termination.is_raised() {
@@ -148,7 +148,9 @@ impl Worker {
                 }
             })?;
             folder.save(&name, &taken.bytes).map(|()| taken.note)
-        });
+        };
+        let (saved, cost) = pace::with_cost(|| self.recording.with_spare_handle(save));
+        self.recording.fill_thread_cache();
         let (file, note) = match &saved {
             Ok(note) => (Some(name), note.clone()),
             Err(error) => (None, Some(error.to_string())),
@@ -157,8 +159,8 @@ impl Worker {
         self.folder.prune(&self.timeline, file.as_deref());
         let mut state = self.recording.lock();
         let took = state.log.age() - at;
-        self.triggers.end(trigger, took);
-        state.snapshot_turns += 1;
+        self.triggers.end(trigger, cost);
+        state.is_taking_snapshot = false;
         state.report(saved.map(drop));
         state.append(Line::Snapshot(&SnapshotEvent {
             at,

@@ -35,6 +35,7 @@ struct RunLooks {
 /// Those until `end` milliseconds into the run. The error says how to get some.
 pub(super) fn read(timeline: &Timeline, end: u64) -> Result<Box<dyn Looks>, String> {
     let chosen = choose(timeline, end);
+    let end = chosen.last().map_or(end, |it| end.max(it.0));
     let rounds = rounds(chosen.iter().map(|it| it.0), end);
     let (mut holdings, mut numbering) = (Holdings::default(), Numbering::default());
     let (mut latest, mut files, mut problem) = (None, Vec::new(), None);
@@ -94,11 +95,26 @@ pub(crate) fn choose(timeline: &Timeline, end: u64) -> Vec<(u64, PathBuf)> {
     let events = timeline
         .snapshots
         .iter()
-        .filter(|it| !has_trend || it.trigger == "trend");
+        .filter(|it| !has_trend || matches!(&*it.trigger, "trend" | "exit"));
+    // A signal ends a program in mid-work, with all that it holds.
+    let is_judged_to_the_end = timeline
+        .samples
+        .iter()
+        .rev()
+        .nth(1)
+        .is_some_and(|it| it.at.as_millis() as u64 <= end);
+    let is_cut_short =
+        is_judged_to_the_end && timeline.end.as_ref().is_some_and(|it| it.cause == "signal");
     let mut all = Vec::from_iter(events.filter_map(|event| {
         let name = std::path::Path::new(event.file.as_ref()?).file_name()?;
         let at = event.at.as_millis() as u64;
-        (end / START_UP < at && at <= end).then_some((at, timeline.folder.as_ref()?.join(name)))
+        (end / START_UP < at
+            && if event.trigger == "exit" {
+                is_cut_short
+            } else {
+                at <= end
+            })
+        .then_some((at, timeline.folder.as_ref()?.join(name)))
     }));
     all.dedup_by_key(|it| it.0);
     let early = all.partition_point(|it| it.0 < end / JUDGED);

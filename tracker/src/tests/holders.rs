@@ -325,15 +325,12 @@ fn suspects_name_the_collection_and_follow_growth() {
 #[test]
 fn blocks_that_gain_a_better_root_are_no_growth() {
     let mut web = Web::new();
-    let (global, local) = (
-        web.root(RootKind::Static, "ALSO"),
-        web.root(RootKind::Local, "data"),
-    );
+    let (global, local) = (web.root(Static, "ALSO"), web.root(Local, "data"));
     let shared = web.own(local, "", "Arc<Vec<String>>", 40);
     let list = web.own(shared, "", "Vec<String>", 24_000);
     (0..1000).for_each(|_| _ = web.own(list, "[]", "String", 100));
     let before = web.snapshot();
-    web.link(global, EdgeKind::Owning, "", shared);
+    web.link(global, Owning, "", shared);
     (0..10).for_each(|_| _ = web.own(list, "[]", "String", 100));
     let after = web.snapshot();
     let growth = Vec::from_iter(after.diff(&before).suspects().map(|it| it.growth()));
@@ -351,18 +348,18 @@ fn blocks_that_gain_a_better_root_are_no_growth() {
 #[test]
 fn a_queue_that_is_held_at_both_ends_is_one_suspect() {
     let mut web = Web::new();
-    let root = web.root(RootKind::Static, "QUEUE");
+    let root = web.root(Static, "QUEUE");
     let before = web.snapshot();
     let nodes = Vec::from_iter((0..100).map(|_| web.block("Node", 32)));
     for pair in nodes.windows(2) {
-        web.link(pair[0], EdgeKind::Raw, ".next", pair[1]);
-        web.link(pair[1], EdgeKind::Raw, ".prev", pair[0]);
+        web.link(pair[0], Raw, ".next", pair[1]);
+        web.link(pair[1], Raw, ".prev", pair[0]);
     }
     nodes
         .iter()
         .for_each(|&it| _ = web.own(it, ".text", "String", 100));
-    web.link(root, EdgeKind::Raw, ".head", nodes[0]);
-    web.link(root, EdgeKind::Raw, ".tail", nodes[99]);
+    web.link(root, Raw, ".head", nodes[0]);
+    web.link(root, Raw, ".tail", nodes[99]);
     let growth = Vec::from_iter(
         web.snapshot()
             .diff(&before)

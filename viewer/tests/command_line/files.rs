@@ -90,7 +90,7 @@ fn show_lists_types_instances_and_paths() {
     let path = "static club::SESSIONS -> HashMap<u64, Session>[].user -> String";
     for (view, filter, expected) in [
         ("types", "Member", "32 B from club::befriend"),
-        ("types", "", "young (under 0.1 s); largest: Vec<u64>"),
+        ("types", "", "young (under 100 ms); largest: Vec<u64>"),
         ("types", "Nothing", "no type's name contains \"Nothing\""),
         ("instances", "String", "= \"user "),
         ("instances", "Member", "lost indirectly"),
@@ -274,7 +274,7 @@ fn a_page_compares_within_a_run() {
     for (file, name) in [(BEFORE, "1.heaplens"), (AFTER, "2.heaplens")] {
         fs::copy(file, folder.join(name)).unwrap();
     }
-    printed(run(&["report", &path_in(&folder, ""), "-o", &page]));
+    ended_with(0, run(&["report", &path_in(&folder, ""), "-o", &page]));
     let page = fs::read_to_string(page).unwrap();
     let bases = page
         .split(r#""previous":"#)

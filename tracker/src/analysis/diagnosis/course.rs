@@ -11,11 +11,15 @@ pub(super) const WINDOWS: u64 = 48;
 /// This part of a run is its start-up, but in a run of days a cache may be full within the first hour.
 pub(crate) const START_UP: u64 = 20;
 const LONGEST_START_UP: u64 = 60_000;
+pub(super) const FEWEST_SAMPLES: usize = 12;
+/// So many must be left after start-up.
 const FEWEST_POINTS: usize = 8;
 /// A level has filled if it rose by so many times the least that means anything, and by this part.
 const FILLED_OVER_LEAST: f64 = 8.0;
 const LEVEL_OVER_FILLED: i64 = 10;
-/// It is still rising if the last eighth of the run added this part of its rise.
+/// It is still rising if the last eighth of the run added this part of its rise, and so many times
+/// the deepest fall: the last wave of a cycle may be the highest.
+const LATEST_OVER_FALL: i64 = 2;
 const RISE_OVER_LATEST: i64 = 100;
 /// Of a sampled figure, so many standard errors are no rise, and so many no swing.
 pub(super) const ERRORS_IN_A_RISE: f64 = 4.0;
@@ -94,7 +98,9 @@ impl Course {
             rise as f64 >= least_fill && rise >= (late.level / LEVEL_OVER_FILLED).max(deepest / 2);
         let latest_rise = floor.last()?.level - level_at(&floor, latest);
         let is_rising = latest_rise as f64 >= least
-            && latest_rise > swing(span(points, end / 4, end)).max(rise / RISE_OVER_LATEST);
+            && latest_rise
+                > (LATEST_OVER_FALL * swing(span(points, end / 4, end)))
+                    .max(rise / RISE_OVER_LATEST);
         let is_settled = |it: &&Point| it.level >= late.level - rise / 20;
         Some(Self {
             shape: match by_load.or_else(|| grows(points)) {

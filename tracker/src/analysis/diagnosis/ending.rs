@@ -3,7 +3,8 @@
 use super::gauge::Gauge;
 use super::series::{Series, level, milliseconds};
 use crate::analysis::trend::curve::{JUDGED, OVERDUE, SHORTEST_PAUSE};
-use crate::model::counters::Counter;
+use crate::analysis::trend::robust::swing;
+use crate::model::counters::{Counter, Counters};
 use crate::model::timeline::{Sample, Timeline};
 
 /// Teardown takes no more than this part of a run.
@@ -13,11 +14,12 @@ const ALWAYS_BUSY: f64 = 0.9;
 /// Work has stopped if it goes on at less than this part of its pace, as timers keep a little going.
 const WORK_OVER_IDLE: f64 = 10.0;
 
+fn bytes_in_use(counters: &Counters) -> Option<u64> {
+    Gauge::Heap.read(counters).or(Gauge::Touched.read(counters))
+}
+
 fn memory(sample: &Sample) -> i64 {
-    let figure = Gauge::Heap
-        .read(&sample.counters)
-        .or(Gauge::Touched.read(&sample.counters));
-    level(figure.unwrap_or(0))
+    level(bytes_in_use(&sample.counters).unwrap_or(0))
 }
 
 /// A program frees much on its way out, also of what it would have held for ever.
@@ -29,7 +31,14 @@ pub(super) fn before_teardown(timeline: &Timeline) -> &[Sample] {
     let earliest = running.len() - running.len() / TEARDOWN;
     let highest = (earliest..running.len()).max_by_key(|&it| memory(&all[it]));
     match highest.filter(|&it| has_freed(timeline, &all[..=it], &memory)) {
-        Some(highest) => &all[..=highest],
+        Some(highest) => {
+            // A fall no deeper than the earlier ones is part of the work.
+            let curve = Series::of(&all[..=highest], bytes_in_use);
+            let least =
+                memory(&all[highest]) - swing(curve.since(milliseconds(&all[highest]) / JUDGED));
+            let last = (highest..running.len()).rfind(|&it| memory(&all[it]) >= least);
+            &all[..=last.unwrap_or(highest)]
+        }
         None => running,
     }
 }

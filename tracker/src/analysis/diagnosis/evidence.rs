@@ -4,6 +4,7 @@ use super::causes::Cause;
 use super::course::Shape;
 use super::gauge::{Curve, Curves, Gauge};
 use super::phrases::{amount, list};
+use super::series::milliseconds;
 use super::verdict::{Growth, Kind};
 use crate::analysis::figures::span;
 use crate::model::counters::Counter::{self, *};
@@ -191,7 +192,7 @@ impl Case<'_> {
             match self.curves.get(gauge) {
                 None => unknown.push(gauge.title().to_owned()),
                 Some(it) if matches!(it.course.shape, Shape::Level | Shape::LevelsOff) => {
-                    level.push(format!("{} ({})", gauge.title(), self.latest(gauge)))
+                    level.push(format!("{} ({})", gauge.title(), self.latest(it)))
                 }
                 Some(_) => {}
             }
@@ -204,11 +205,13 @@ impl Case<'_> {
     }
 
     /// As the timeline has it, and so as a chart of that shows it.
-    fn latest(&self, gauge: Gauge) -> String {
+    fn latest(&self, curve: &Curve) -> String {
+        let (gauge, end) = (curve.gauge, curve.series.0.last().map_or(0, |it| it.at));
         let mut known = self
             .samples
             .iter()
             .rev()
+            .skip_while(|it| milliseconds(it) > end)
             .filter_map(|it| Some((gauge.read(&it.counters)?, it)));
         let Some((level, sample)) = known.next() else {
             return String::new();

@@ -1,13 +1,13 @@
 //! The places where growth can be, each with its own curve. Totals are not among them: on Linux
 //! address space, committed and resident bytes each rise for several causes and miss others.
 
-use super::course::{Course, Shape};
+use super::course::{Course, FEWEST_SAMPLES, Shape};
 use super::series::{Series, follows_at_once, mean, milliseconds};
 use crate::analysis::trend::curve::{Growth, JUDGED};
 use crate::analysis::trend::robust::level_at;
 use crate::model::counters::Counter::*;
 use crate::model::counters::Counters;
-use crate::model::timeline::Sample;
+use crate::model::timeline::{Sample, SnapshotEvent};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Gauge {
@@ -151,9 +151,43 @@ pub(super) struct Curves {
     pub rounding: f64,
 }
 
+/// A snapshot maps memory, opens files and allocates much, so the samples that it overlaps say little
+/// of the program. `None` if there are none such, or too few others.
+fn between_snapshots(samples: &[Sample], snapshots: &[SnapshotEvent]) -> Option<Vec<Sample>> {
+    let mut is_overlapped = vec![false; samples.len()];
+    for event in snapshots {
+        let first = samples
+            .partition_point(|it| it.at <= event.at)
+            .saturating_sub(1);
+        let end = event.took.map_or(first, |took| {
+            samples.partition_point(|it| it.at <= event.at + took)
+        });
+        is_overlapped[first..end].fill(true);
+    }
+    let count = is_overlapped.iter().filter(|it| !**it).count();
+    let others = samples.iter().zip(is_overlapped).filter(|it| !it.1);
+    let others = others.map(|(it, _)| Sample {
+        at: it.at,
+        counters: it.counters.clone(),
+        ..Sample::default()
+    });
+    (FEWEST_SAMPLES..samples.len())
+        .contains(&count)
+        .then(|| others.collect())
+}
+
 impl Curves {
-    pub fn of(samples: &[Sample]) -> Self {
+    pub fn of(samples: &[Sample], snapshots: &[SnapshotEvent]) -> Self {
+        let undisturbed = between_snapshots(samples, snapshots);
         let curve = |gauge: Gauge| {
+            let is_exact = matches!(
+                gauge,
+                Gauge::Heap | Gauge::NamedHeaps | Gauge::Blocks | Gauge::ThreadCount
+            );
+            let samples = undisturbed
+                .as_deref()
+                .filter(|_| !is_exact)
+                .unwrap_or(samples);
             let series = match gauge {
                 Gauge::Free | Gauge::Footprint | Gauge::Unexplained => {
                     Series::without_own_frees(samples, |it| gauge.read(it))

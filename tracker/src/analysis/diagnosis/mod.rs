@@ -20,10 +20,11 @@ mod series;
 mod tests;
 pub(crate) mod verdict;
 
+use self::course::FEWEST_SAMPLES;
 pub(crate) use self::course::START_UP;
 use self::findings::ReadLooks;
 use self::phrases::sentence;
-use self::run::{FEWEST_SAMPLES, SHORTEST_SECONDS, seconds_of};
+use self::run::{SHORTEST_SECONDS, seconds_of};
 use self::verdict::{Diagnosis, Kind};
 use crate::analysis::figures::span;
 use crate::model::timeline::Timeline;

@@ -1,6 +1,7 @@
 //! The diagnoses of one run.
 
 use super::causes::{self, Cause, Holders};
+use super::course::FEWEST_SAMPLES;
 use super::ending::{self, Job};
 use super::evidence::{self, Case};
 use super::findings::{self, Looks, ReadLooks};
@@ -14,7 +15,6 @@ use crate::model::counters::Counter;
 use crate::model::outcome::{Resource, Verdict};
 use crate::model::timeline::{Sample, Timeline};
 
-pub(super) const FEWEST_SAMPLES: usize = 12;
 pub(super) const SHORTEST_SECONDS: f64 = 4.0;
 
 /// `None` if it is too short.
@@ -153,7 +153,10 @@ fn of_samples(
     if samples.len() < FEWEST_SAMPLES || seconds_of(samples) < SHORTEST_SECONDS {
         return None;
     }
-    let (curves, end) = (Curves::of(samples), milliseconds(samples.last()?));
+    let (curves, end) = (
+        Curves::of(samples, &timeline.snapshots),
+        milliseconds(samples.last()?),
+    );
     curves.get(Gauge::Heap).or(curves.get(Gauge::Touched))?;
     let read = read_looks(timeline, end);
     let (looks, none) = (read.as_deref().ok(), Holdings::default());

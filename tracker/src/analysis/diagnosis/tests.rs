@@ -493,3 +493,18 @@ fn a_sampled_heap_that_no_sample_has_hit_hides_no_growth() {
     assert_eq!(found.kind, Kind::Unattributed, "{found:#?}");
     assert!(!found.evidence.concat().contains("(0 B)"), "{found:#?}");
 }
+
+#[test]
+fn an_exit_at_any_point_of_a_cycle_leaves_it_a_cycle() {
+    for tenths in 90..120 {
+        let seconds = f64::from(tenths) / 10.0;
+        let mut run = simulate(seconds, 45, |time| {
+            vec![(HeapBytes, (4.4 - 4.0 * (TAU * time / 2.5).cos()) * MB)]
+        });
+        run.end = Some(End {
+            at: Duration::from_secs_f64(seconds),
+            cause: "exit".into(),
+        });
+        assert_eq!(kinds(&[run]), [Kind::Load], "{seconds} s");
+    }
+}

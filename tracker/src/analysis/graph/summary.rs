@@ -75,7 +75,7 @@ pub(crate) fn holding(
         own_field = field.filter(|_| !is_past_kept).or(own_field);
     }
     Some(Holding {
-        own_field: own_field.map(|(owner, label)| owner + label),
+        own_field: own_field.map(|(owner, label)| owner + users_part(&fields, label)),
         steps: texts,
         caveat: match route.hold {
             Hold::StackWord => Some("held only by a stack word, which may be stale"),
@@ -140,15 +140,34 @@ fn users_field<'a>(fields: &[&Field], name: &str, label: &'a str) -> Option<(Str
     };
     label.match_indices('.').find_map(|(at, _)| {
         let written = label[at + 1..].split(|c| !is_in_word(c)).next()?;
-        let is_it =
-            |it: &&&Field| it.name.trim_start_matches("_ref").trim_start_matches("__") == written;
         let owner = fields
             .iter()
-            .filter(is_it)
+            .filter(|it| is_written_as(it, written))
             .filter_map(|it| owner_in_name(it))
             .min()?;
         Some((owner, &label[at..]))
     })
+}
+
+fn is_written_as(field: &Field, written: &str) -> bool {
+    field
+        .name
+        .trim_start_matches("_ref")
+        .trim_start_matches("__")
+        == written
+}
+
+/// A label up to where it enters a library's type: `.events` of `.events.chan.inner`.
+fn users_part<'a>(fields: &[&Field], label: &'a str) -> &'a str {
+    let is_users = |name: &str| {
+        // A variant's name is no field's.
+        name.starts_with(char::is_uppercase) || fields.iter().any(|it| is_written_as(it, name))
+    };
+    let mut names = label
+        .match_indices('.')
+        .map(|(at, _)| (at, label[at + 1..].split(['.', '[']).next()));
+    let end = names.find(|it| !it.1.is_some_and(is_users));
+    &label[..end.map_or(label.len(), |it| it.0)]
 }
 
 /// With `..` for generic arguments, from the innermost on, until it is short.

@@ -63,7 +63,7 @@ fn the_first_screen_has_the_kind_the_line_the_holder_and_the_next_command() {
     assert_eq!(ended_with(1, project.run("diagnose table")).0, table);
     // The snapshot at the exit has no table.
     assert_has(
-        &screen(&printed(project.run("show table"))),
+        &screen(&ended_with(0, project.run("show table")).0),
         &["tickets", "types:"],
     );
 
