@@ -5,6 +5,7 @@
 mod calls;
 mod host;
 mod roots;
+mod unnamed_calls;
 
 use std::hint::black_box;
 

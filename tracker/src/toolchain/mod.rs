@@ -1,4 +1,5 @@
-//! All that heaplens knows of the private parts of std, libtest, hashbrown, tokio, crossbeam and glibc.
+//! All that heaplens knows of the private parts of std, libtest, hashbrown, tokio, crossbeam, glibc
+//! and Linux.
 //!
 //! Each entry links to its source. What can be learnt from the running program is not listed, and
 //! `debuginfo::typing::trace::self_check` tries the entries for std before any graph is trusted.
@@ -12,6 +13,11 @@
 pub(crate) mod fields;
 pub(crate) mod functions;
 pub(crate) mod glibc;
+#[cfg(all(
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+))]
+pub(crate) mod kernel;
 pub(crate) mod sources;
 pub(crate) mod types;
 

@@ -227,6 +227,9 @@ fn stopped_threads(
                 let reason = match refusal {
                     Refusal::BlocksSignal => "it blocks or waits for signals",
                     Refusal::KernelWorker => "it works for io_uring",
+                    Refusal::UnnamedCall => {
+                        "it sleeps in a system call that /proc does not name, and that a signal could make fail"
+                    }
                     Refusal::NoAnswer => "it did not answer the signal in time",
                 };
                 incomplete.push(format!("thread {id} {name:?} was not stopped: {reason}"));

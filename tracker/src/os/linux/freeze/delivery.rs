@@ -5,9 +5,10 @@
 //! gets the signal from a timer of its own processor time, which fires on the way back to user code.
 
 use super::restart::Sleep;
+use super::sight::Sight;
 use super::signal::Signal;
+use super::stop::Refusal;
 use super::sys::{self, ProcessorTimer};
-use super::tasks::{self, Activity};
 
 #[derive(Default)]
 pub(super) struct Delivery {
@@ -19,35 +20,44 @@ pub(super) struct Delivery {
 }
 
 impl Delivery {
-    /// Call it again until the thread answers, since one with a timer may fall asleep. Returns false
-    /// if it has meanwhile begun to wait for signals, and would be given ours as a result.
-    pub fn attempt(&mut self, thread: u32, signal: Signal, is_emulated: bool) -> bool {
+    /// Call it again until the thread answers, since one with a timer may fall asleep.
+    pub fn attempt(
+        &mut self,
+        thread: u32,
+        signal: Signal,
+        is_emulated: bool,
+    ) -> Result<(), Refusal> {
         if self.is_sent {
-            return true;
+            return Ok(());
         }
         let time = sys::processor_time(thread);
-        match tasks::activity(thread) {
-            _ if is_emulated => {}
-            Activity::Unknown => {}
-            Activity::InCall(call) if self.timer.is_some() && call.awaits_signals() => {
-                return false;
+        let sight = match is_emulated {
+            true => Sight::Untold,
+            false => Sight::of(thread),
+        };
+        match sight {
+            Sight::Untold => {}
+            // It has begun to wait for signals meanwhile, and would be given ours as a result.
+            Sight::InCall(call) if self.timer.is_some() && call.awaits_signals() => {
+                return Err(Refusal::BlocksSignal);
             }
-            Activity::InCall(call) => {
-                let sleep = Sleep::of(thread, call);
+            Sight::InCall(_) | Sight::Waiting(_) => {
+                let sleep = Sleep::of(thread, sight);
                 if signal.send_unless_run(thread, time) {
                     (self.is_sent, self.sleep) = (true, Some(sleep));
-                    return true;
-                }
-                if self.set_timer(thread, signal) {
-                    return true;
+                    return Ok(());
                 }
             }
-            Activity::Running if self.set_timer(thread, signal) => return true,
-            Activity::Running => {}
+            Sight::Unnamed if sys::processor_time(thread) == time => {
+                return Err(Refusal::UnnamedCall);
+            }
+            Sight::Unnamed | Sight::Unclear | Sight::Running => {}
         }
-        signal.send(thread);
-        self.is_sent = true;
-        true
+        if matches!(sight, Sight::Untold) || !self.set_timer(thread, signal) {
+            signal.send(thread);
+            self.is_sent = true;
+        }
+        Ok(())
     }
 
     pub fn cancel_timer(&mut self) {

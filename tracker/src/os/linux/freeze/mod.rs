@@ -6,6 +6,7 @@ mod arch;
 pub(crate) mod child;
 mod delivery;
 mod restart;
+mod sight;
 mod signal;
 pub(crate) mod stop;
 pub(crate) mod sys;

@@ -8,6 +8,7 @@ use std::ffi::c_int;
 use std::time::Duration;
 
 use super::arch::{self, Resumption};
+use super::sight::{Sight, Wait};
 use super::signal::Answer;
 use super::sys;
 use super::tasks::{self, Call, LastRun};
@@ -16,17 +17,16 @@ use crate::os::linux::stack::is_readable;
 /// A thread in a system call.
 #[derive(Clone, Copy)]
 pub(super) struct Sleep {
-    call: Call,
+    sight: Sight,
     since: Option<LastRun>,
 }
 
 impl Sleep {
-    pub fn of(thread: u32, call: Call) -> Self {
+    pub fn of(thread: u32, sight: Sight) -> Self {
         let is_needed = arch::OVERWRITES_FIRST_ARGUMENT
-            || call.is_continuation()
-            || Timeout::of(&call).is_some();
+            || !matches!(sight, Sight::InCall(call) if Timeout::of(&call).is_none());
         let since = is_needed.then(|| tasks::last_run(thread)).flatten();
-        Self { call, since }
+        Self { sight, since }
     }
 }
 
@@ -56,10 +56,24 @@ pub(super) enum Awaited {
 /// How a stopped thread is to go on, if the signal has made its call fail.
 pub(super) fn resumption(answer: Answer, sleep: Option<Sleep>) -> Option<Resumption> {
     let is_same_sleep = |it: &Sleep| it.since.is_none_or(|it| it.sleeps == answer.sleeps);
-    let seen = sleep.filter(|it| !arch::OVERWRITES_FIRST_ARGUMENT || is_same_sleep(it));
     // SAFETY: the thread is stopped, so the context that its handler was given stays in place.
     let context = unsafe { &*(answer.context as *const libc::ucontext_t) };
-    let call = arch::interrupted_call(context, seen.map(|it| it.call))?;
+    let failed = arch::failed_call(context)?;
+    let (seen, wait) = match sleep.map(|it| (it.sight, is_same_sleep(&it))) {
+        Some((Sight::InCall(call), is_same)) if is_same || !arch::OVERWRITES_FIRST_ARGUMENT => {
+            (Some(call), None)
+        }
+        Some((Sight::Waiting(wait), true)) => (None, Some(wait)),
+        _ => (None, None),
+    };
+    let call = match arch::whole_call(failed, seen) {
+        Some(call) => call,
+        // It need not be made again, so its first argument is not missed.
+        None if failed.number == libc::SYS_futex || matches!(wait, Some(Wait::Futex)) => {
+            return Some(Resumption::returning(&Wait::Futex.name(failed)?, 0));
+        }
+        None => wait?.name(failed)?,
+    };
     // The descriptor is closed in spite of the error.
     if call.number == libc::SYS_close {
         return None;
@@ -149,12 +163,14 @@ impl Timeout {
 }
 
 /// The `timespec` at an address of the program's.
-fn time_at(address: u64) -> Option<Duration> {
-    let time = address as usize as *const [u64; 2];
-    if !is_readable(time as usize) || !is_readable(time as usize + 8) {
-        return None;
-    }
-    // SAFETY: the kernel has just read both words, and any value will do.
-    let [seconds, nanos] = unsafe { time.read_unaligned() };
-    Duration::from_secs(seconds).checked_add(Duration::from_nanos(nanos))
+pub(super) fn time_at(address: u64) -> Option<Duration> {
+    let [seconds, nanos] = words_at(address)?;
+    (nanos < 1_000_000_000).then(|| Duration::new(seconds, nanos as u32))
+}
+
+/// A few words at an address of the program's.
+pub(super) fn words_at<const N: usize>(address: u64) -> Option<[u64; N]> {
+    let mut words = (0..N).map(|index| (address as usize).wrapping_add(index * 8));
+    // SAFETY: the kernel has just read each word, and any value will do.
+    (words.all(is_readable)).then(|| unsafe { (address as *const [u64; N]).read_unaligned() })
 }

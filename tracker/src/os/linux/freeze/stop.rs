@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::delivery::Delivery;
 use super::restart;
+use super::sight::Sight;
 use super::signal::{self, Answer, Signal, Waiters};
 use super::sys;
 use super::tasks::{self, Status};
@@ -11,7 +12,7 @@ use crate::os::sleep_micros;
 
 /// Time is counted in polls, so that a suspended process does not run out of it.
 const POLL_MICROS: u32 = 1000;
-/// For a thread that the program has told to block the signal.
+/// For a thread that the program has told to block the signal, or whose call has no name.
 const POLLS_IF_BLOCKING: u32 = 10;
 /// For a thread that sleeps within the C library with all signals blocked.
 const POLLS_IF_ASLEEP: u32 = 100;
@@ -23,6 +24,8 @@ const MOST_POLLS: u32 = 2000;
 pub(crate) enum Refusal {
     BlocksSignal,
     KernelWorker,
+    /// The signal could make its system call fail.
+    UnnamedCall,
     NoAnswer,
 }
 
@@ -69,9 +72,9 @@ impl Target {
 
     fn signal(&mut self, signal: Signal, is_emulated: bool) {
         self.state = match self.delivery.attempt(self.id, signal, is_emulated) {
-            true if signal::exists(self.id) => State::Signalled,
-            true => State::Ignored,
-            false => State::Refused(Refusal::BlocksSignal),
+            Ok(()) if signal::exists(self.id) => State::Signalled,
+            Ok(()) => State::Ignored,
+            Err(refusal) => State::Refused(refusal),
         };
     }
 }
@@ -168,14 +171,19 @@ impl Stopper {
         Outcome::Unlisted
     }
 
-    /// Returns false if a thread has turned out to block the signal. The others are still waited
+    /// Returns false if a thread has turned out unfit for the signal. The others are still waited
     /// for, since a call is restarted only for one that has answered.
     fn await_answers(&mut self, polls: &mut u32) -> bool {
         let Some(waiters) = &mut self.waiters else {
             return true;
         };
         let blockers = |threads: &[Target]| {
-            let blocks = |it: &&Target| matches!(it.state, State::Refused(Refusal::BlocksSignal));
+            let blocks = |it: &&Target| {
+                matches!(
+                    it.state,
+                    State::Refused(Refusal::BlocksSignal | Refusal::UnnamedCall)
+                )
+            };
             threads.iter().filter(blocks).count()
         };
         let (known_blockers, mut first_awaited) = (blockers(&self.threads), 0);
@@ -268,11 +276,18 @@ fn first_state(thread: u32, signal: Signal, polls: u32, is_emulated: bool) -> Op
     } else if signal.is_in(status.blocked_signals) {
         (polls >= patience).then_some(State::Refused(Refusal::BlocksSignal))
     } else if status.is_asleep {
-        match tasks::awaits_signals(thread) {
-            Some(true) if signal.is_in(tasks::awaited_signals(thread)) => {
+        let unnamed =
+            |patience| (polls >= patience).then_some(State::Refused(Refusal::UnnamedCall));
+        let takes_signal = || signal.is_in(tasks::awaited_signals(thread));
+        match Sight::of(thread) {
+            Sight::InCall(call) if !call.awaits_signals() => Some(State::New),
+            _ if tasks::awaits_signals(thread) == Some(true) && takes_signal() => {
                 Some(State::Refused(Refusal::BlocksSignal))
             }
-            None if polls < POLLS_IF_ASLEEP => None,
+            Sight::Unnamed if !is_emulated => unnamed(POLLS_IF_BLOCKING),
+            Sight::Unclear if !is_emulated => unnamed(MOST_POLLS),
+            // It may have been on its way into `sigwait`.
+            Sight::Running | Sight::Unclear if polls < POLLS_IF_ASLEEP => None,
             _ => Some(State::New),
         }
     } else {

@@ -6,6 +6,7 @@ use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
 use super::sys::{self, File};
+use crate::toolchain::kernel;
 
 /// Visits the id of each thread, oldest first. Returns whether that was all of them: the kernel
 /// can skip one when another exits meanwhile.
@@ -197,10 +198,16 @@ pub(super) fn awaits_signals(thread: u32) -> Option<bool> {
     }
     // After `setuid`, only this file can be read.
     let mut buffer = [0; 128];
-    match read(thread, "wchan", &mut buffer).and_then(|it| str::from_utf8(it).ok()) {
-        Some("0") => None,
-        function => Some(function.is_some_and(|it| it.contains("sigtimedwait"))),
+    match kernel_function(thread, &mut buffer) {
+        Some("") => None,
+        function => Some(function.is_some_and(|it| it.contains(kernel::SIGNALS))),
     }
+}
+
+/// The one that a thread sleeps in. Empty while it is on a run queue.
+pub(super) fn kernel_function(thread: u32, buffer: &mut [u8]) -> Option<&str> {
+    let name = str::from_utf8(read(thread, "wchan", buffer)?).ok()?;
+    Some(if name == "0" { "" } else { name })
 }
 
 /// The signals that a thread in `sigwait` would receive as its result. May allocate.

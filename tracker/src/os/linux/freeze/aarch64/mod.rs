@@ -4,7 +4,7 @@ mod resume;
 
 use std::arch::asm;
 
-pub(super) use self::resume::{OVERWRITES_FIRST_ARGUMENT, Resumption, interrupted_call};
+pub(super) use self::resume::{OVERWRITES_FIRST_ARGUMENT, Resumption, failed_call, whole_call};
 use super::{ReadWords, Registers};
 
 /// How far below the stack pointer a function may keep values.

@@ -2,22 +2,35 @@
 
 use libc::ucontext_t;
 
-use crate::os::linux::freeze::restart::Timeout;
+use crate::os::linux::freeze::restart::{Timeout, words_at};
 use crate::os::linux::freeze::tasks::Call;
 
 pub(in super::super) const OVERWRITES_FIRST_ARGUMENT: bool = true;
 
+/// `svc 0`
+const SVC: u64 = 0xd400_0001;
 const SVC_BYTES: u64 = 4;
 
-/// `seen`, if that is the call that has just failed with `EINTR`.
-pub(in super::super) fn interrupted_call(context: &ucontext_t, seen: Option<Call>) -> Option<Call> {
+/// The call that has just failed with `EINTR`, without its first argument.
+pub(in super::super) fn failed_call(context: &ucontext_t) -> Option<Call> {
     let machine = &context.uc_mcontext;
+    // The two instructions before it, of which the second is in the upper half.
+    let is_after_call = || words_at(machine.pc.wrapping_sub(8)).is_some_and(|[it]| it >> 32 == SVC);
+    (machine.regs[0] == -libc::EINTR as u64 && is_after_call()).then(|| Call {
+        number: machine.regs[8] as i64,
+        arguments: std::array::from_fn(|index| machine.regs[index]),
+        stack_pointer: machine.sp,
+        return_address: machine.pc,
+    })
+}
+
+/// `seen`, the call that the thread was last seen in, if that is the one that has failed.
+pub(in super::super) fn whole_call(failed: Call, seen: Option<Call>) -> Option<Call> {
     seen.filter(|call| {
-        !call.is_continuation()
-            && machine.regs[0] == -libc::EINTR as u64
-            && machine.regs[8] == call.number as u64
-            && machine.regs[1..6] == call.arguments[1..]
-            && (machine.sp, machine.pc) == (call.stack_pointer, call.return_address)
+        (failed.number == call.number || failed.is_continuation())
+            && failed.arguments[1..] == call.arguments[1..]
+            && failed.stack_pointer == call.stack_pointer
+            && failed.return_address == call.return_address
     })
 }
 
@@ -27,6 +40,8 @@ pub(in super::super) struct Resumption {
     pc: u64,
     x0: u64,
     x3: u64,
+    /// The kernel overwrites it to continue a call.
+    x8: u64,
 }
 
 impl Resumption {
@@ -35,6 +50,7 @@ impl Resumption {
             pc: call.return_address,
             x0: result,
             x3: call.arguments[3],
+            x8: call.number as u64,
         }
     }
 
@@ -58,5 +74,6 @@ impl Resumption {
     pub fn apply(self, context: &mut ucontext_t) {
         let machine = &mut context.uc_mcontext;
         (machine.pc, machine.regs[0], machine.regs[3]) = (self.pc, self.x0, self.x3);
+        machine.regs[8] = self.x8;
     }
 }

@@ -5,7 +5,7 @@ mod resume;
 use std::arch::asm;
 use std::arch::x86_64::__cpuid_count;
 
-pub(super) use self::resume::{OVERWRITES_FIRST_ARGUMENT, Resumption, interrupted_call};
+pub(super) use self::resume::{OVERWRITES_FIRST_ARGUMENT, Resumption, failed_call, whole_call};
 use super::{ReadWords, Registers};
 
 /// How far below the stack pointer a function may keep values.

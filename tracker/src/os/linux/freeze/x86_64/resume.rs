@@ -17,21 +17,24 @@ pub(in super::super) const OVERWRITES_FIRST_ARGUMENT: bool = false;
 
 const SYSCALL_BYTES: u64 = 2;
 
-/// The call that has just failed with `EINTR`, if its number is known. `seen` is the one that the
-/// thread was last seen in.
-pub(in super::super) fn interrupted_call(context: &ucontext_t, seen: Option<Call>) -> Option<Call> {
+/// The call that has just failed with `EINTR`, without its number.
+pub(in super::super) fn failed_call(context: &ucontext_t) -> Option<Call> {
     let register = |index: i32| context.uc_mcontext.gregs[index as usize] as u64;
-    if register(REG_RAX) != -libc::EINTR as u64 || register(REG_RCX) != register(REG_RIP) {
-        return None;
-    }
-    let call = |number| Call {
-        number,
+    let has_failed =
+        register(REG_RAX) == -libc::EINTR as u64 && register(REG_RCX) == register(REG_RIP);
+    has_failed.then(|| Call {
+        number: -1,
         arguments: [REG_RDI, REG_RSI, REG_RDX, REG_R10, REG_R8, REG_R9].map(register),
         stack_pointer: register(REG_RSP),
         return_address: register(REG_RIP),
-    };
-    let (after, stack) = (register(REG_RIP), register(REG_RSP));
-    let same = seen.filter(|it| *it == call(it.number) && !it.is_continuation());
+    })
+}
+
+/// `failed` with its number, if that is known. `seen` is the call that the thread was last seen in.
+pub(in super::super) fn whole_call(failed: Call, seen: Option<Call>) -> Option<Call> {
+    let call = |number| Call { number, ..failed };
+    let (after, stack) = (failed.return_address, failed.stack_pointer);
+    let same = seen.filter(|it| *it == call(it.number));
     // The thread may have woken and begun another call in the instant before the signal.
     (number_on_stack(after, stack).map(call))
         .or(same)
