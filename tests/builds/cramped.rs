@@ -139,3 +139,11 @@ fn the_endpoint_answers_503_until_there_is_room() {
     );
     assert!(second.contains("\nheaplens_heap_bytes "), "{second}");
 }
+
+/// Each line would take a page on the monitor's thread, until the program had none left.
+#[test]
+#[cfg(all(target_arch = "x86_64", target_env = "gnu"))]
+fn a_timeline_is_not_thinned_while_its_blocks_would_not_fit() {
+    let (folder, program) = (Scratch::create(), crate::shared_program("cramped_monitor"));
+    assert_eq!(run(Command::new(program).current_dir(&*folder)), "done\n");
+}

@@ -8,7 +8,7 @@ use super::turn::Turn;
 use crate::capture::counters;
 use crate::export::wording::size;
 use crate::model::counters::Counter;
-use crate::os::probe::{can_reserve, program_bytes};
+use crate::os::probe::{SLACK_BYTES, can_reserve, has_room, program_bytes};
 use crate::record::{Frozen, own_memory};
 use crate::{Capture, Error};
 
@@ -38,7 +38,6 @@ static HAS_READ_TYPES: AtomicBool = AtomicBool::new(false);
 struct Situation {
     /// Before the machine, the control group or the declared limit has no more.
     room: u64,
-    has_address_limit: bool,
     blocks: u64,
     nodes: u64,
     private_bytes: u64,
@@ -53,7 +52,6 @@ impl Situation {
         let (blocks, nodes) = counts.unwrap_or_default();
         Self {
             room: limits.memory_room().unwrap_or(u64::MAX),
-            has_address_limit: limits.get(Counter::VirtualLimit).is_some(),
             blocks: blocks as u64,
             nodes: nodes as u64,
             private_bytes: limits.get(Counter::Private).unwrap_or(0),
@@ -77,7 +75,7 @@ impl Situation {
             self.program_bytes
         };
         let steps = [
-            (1 << 20) + self.blocks * 56 + self.nodes * 100,
+            SLACK_BYTES + self.blocks * 56 + self.nodes * 100,
             (1 << 20) + self.nodes * 300 + self.first_names(),
             (2 << 20) + first_types,
             // The program goes on writing, and each page that it writes is copied for the clone.
@@ -86,23 +84,24 @@ impl Situation {
         steps[..=detail as usize].iter().sum()
     }
 
+    /// `bytes` includes `SLACK_BYTES`.
     fn allows(&self, bytes: u64) -> bool {
-        // The allocator may have reserved address space already, so only trying tells.
-        bytes <= self.room / 5 * 4 && (!self.has_address_limit || can_reserve(bytes))
+        bytes <= self.room / 5 * 4 && has_room(|| bytes - SLACK_BYTES)
     }
 }
 
 /// Whether there is room to name some stacks, which the caller then does.
 pub(super) fn allows_a_few_names() -> bool {
     let situation = Situation::now();
-    let allows = situation.allows((1 << 20) + situation.nodes * 60 + situation.first_names());
+    let allows = situation.allows(SLACK_BYTES + situation.nodes * 60 + situation.first_names());
     HAS_READ_NAMES.fetch_or(allows, Relaxed);
     allows
 }
 
-/// Allocates nothing but its probe.
+/// Allocates nothing but its probes. An allocation can fail where no limit is set.
 pub(super) fn can_take_a_sample() -> bool {
-    can_reserve((1 << 20) + bytes_to_count_stacks())
+    let bytes = bytes_to_count_stacks();
+    can_reserve(SLACK_BYTES + bytes) && has_room(|| bytes)
 }
 
 pub(crate) fn bytes_to_count_stacks() -> u64 {
@@ -111,7 +110,7 @@ pub(crate) fn bytes_to_count_stacks() -> u64 {
 
 /// Whether there is room for this much more of our own.
 pub(super) fn allows(bytes: u64) -> bool {
-    Situation::now().allows(bytes)
+    Situation::now().allows(SLACK_BYTES + bytes)
 }
 
 /// Drops references, then types, then names, as need be. The result is in our own memory.

@@ -3,8 +3,10 @@
 //!
 //! These allocate: call them inside `own_memory`.
 
+use crate::toolchain::glibc::MOST_CACHED_BYTES;
+
 /// For what does not grow with the heap.
-const SLACK_BYTES: u64 = 1 << 20;
+pub(crate) const SLACK_BYTES: u64 = 1 << 20;
 /// Unoptimised, the compressor's state is copied through several frames.
 const STACK_BYTES: usize = 1 << 20;
 
@@ -39,8 +41,10 @@ pub(crate) fn has_room(bytes: impl FnOnce() -> u64) -> bool {
 
 /// As glibc does on a thread for whose arena it cannot reserve 64 MiB.
 fn spends_a_page_on_each_block() -> bool {
-    let blocks = std::hint::black_box([0u8; 4].map(Box::new));
-    let offset = |block: &u8| &raw const *block as usize % PAGE_BYTES;
+    // Smaller ones could be other threads' blocks that this one has freed, and still caches.
+    let block = |()| Vec::<u8>::with_capacity(MOST_CACHED_BYTES + 1);
+    let blocks = std::hint::black_box([(); 4].map(block));
+    let offset = |block: &Vec<u8>| block.as_ptr() as usize % PAGE_BYTES;
     blocks.iter().all(|it| offset(it) == offset(&blocks[0]))
 }
 

@@ -8,9 +8,11 @@
 pub(crate) const CHUNK_HEADER_BYTES: u64 = 16;
 /// From this version on, a free chunk's link is mangled and its second word is a random key.
 pub(crate) const FIRST_VERSION_WITH_KEYS: (u32, u32) = (2, 34);
+/// The largest request that a thread's cache serves.
+pub(crate) const MOST_CACHED_BYTES: usize = 1032;
 /// The requests that fill each size of chunk that a thread's cache takes.
 pub(crate) fn cached_sizes() -> impl Iterator<Item = usize> {
-    (24..=1032).step_by(16)
+    (24..=MOST_CACHED_BYTES).step_by(16)
 }
 /// In an arena that has them, their first chunks come just before the address of the top.
 pub(crate) const FAST_BINS: usize = 10;
