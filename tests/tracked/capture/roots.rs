@@ -218,6 +218,20 @@ fn freed_memory_dead_stacks_and_old_snapshots_hide_no_leak() {
     });
 }
 
+/// `malloc` hands out what heaplens has freed. So it does to a thread that has yet to record its block.
+#[test]
+fn the_remains_of_a_snapshot_in_c_codes_memory_hide_no_leak() {
+    isolated(|| {
+        leak(7001, |_| ());
+        drop(capture());
+        for bytes in (10..18).rev().flat_map(|bits| [1 << bits; 64]) {
+            // SAFETY: it has no precondition.
+            black_box(unsafe { libc::malloc(bytes) });
+        }
+        assert_eq!(is_lost(&capture(), 7001), Some(true));
+    });
+}
+
 /// It follows the arena, whose length differs between versions of glibc.
 #[test]
 fn the_first_chunk_that_a_c_thread_gets_can_hold_a_block() {

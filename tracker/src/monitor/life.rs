@@ -11,7 +11,7 @@ use super::worker::Worker;
 use super::{Monitor, say, variables};
 use crate::Error;
 use crate::capture;
-use crate::os::handlers;
+use crate::os::{handlers, probe};
 use crate::record::alarm::{self, Alarm};
 use crate::record::own_memory;
 use crate::remote::endpoint::Endpoint;
@@ -23,6 +23,9 @@ const EXIT_PATIENCE: Duration = Duration::from_secs(120);
 const ENDING_PATIENCE: Duration = Duration::from_secs(10);
 /// The signal takes effect after this long, whatever the monitor is doing.
 const ENDING_DEADLINE: Duration = Duration::from_secs(60);
+
+/// The stacks of the monitor's three threads. Their first allocations cannot ask for room.
+const START_BYTES: u64 = 6 << 20;
 
 struct Running {
     /// That of the worker, unless there is only an endpoint.
@@ -125,6 +128,11 @@ fn launch(settings: Monitor) -> Result<JoinHandle<()>, Error> {
         return Err(Error::other(format!(
             "the program handles signal {signal} itself: choose another for snapshots"
         )));
+    }
+    if !probe::has_room(|| START_BYTES) {
+        return Err(Error::other(
+            "too little memory is left to start the monitor",
+        ));
     }
     let worker = Worker::new(settings)?;
     alarm::listen(true);

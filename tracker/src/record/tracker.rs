@@ -136,6 +136,24 @@ impl<A: GlobalAlloc> Tracker<A> {
         }
     }
 
+    /// `realloc` for a block of heaplens's, whose contents must never be in memory that has no record.
+    ///
+    /// # Safety
+    /// As for `realloc`.
+    #[inline(never)]
+    unsafe fn move_own(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // SAFETY: the caller vouches for the new layout, and gives the old block up if there is a
+        // new one. Both have the bytes that are copied.
+        unsafe {
+            let new_block = self.alloc(Layout::from_size_align_unchecked(size, layout.align()));
+            if new_block as usize != 0 {
+                new_block.copy_from_nonoverlapping(block, size.min(layout.size()));
+                self.dealloc(block, layout);
+            }
+            new_block
+        }
+    }
+
     /// `realloc` in a program that wants [fresh] blocks.
     ///
     /// # Safety
@@ -228,6 +246,9 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Tracker<A> {
         // SAFETY: `moving` stays in place until `allocated` ends the move, since an allocator
         // must not unwind. The caller's promises are passed on.
         unsafe {
+            if hook::is_at_own_block(block as usize) {
+                return self.move_own(block, layout, size);
+            }
             let is_moving =
                 may_be_recorded!(extras, block) && hook::moving(block as usize, &moving);
             let has_marks = extras & HAS_MARKS != 0 && lift_marks(block as usize, layout.size());

@@ -330,7 +330,12 @@ unsafe fn take<const IS_RUSTS: bool>(address: usize, moving: Option<&Move>) -> b
             record.count_death();
             match record.is_listed() {
                 true => poke(local).unreported -= record.size as isize,
-                false => level::count(&record, -1),
+                false => {
+                    level::count(&record, -1);
+                    if IS_RUSTS && moving.is_none() && record.is_own() {
+                        wipe(address, record.size);
+                    }
+                }
             }
             if let Some(moving) = moving {
                 place.begin_move(moving, record);
@@ -345,6 +350,35 @@ unsafe fn take<const IS_RUSTS: bool>(address: usize, moving: Option<&Move>) -> b
         compiler_barrier();
         poke(local).mode = mode;
         is_moving
+    }
+}
+
+/// Our blocks are full of the program's addresses. Whoever is given the memory next would seem to
+/// hold those blocks. It runs under the shard's lock, so no capture sees them without their record.
+///
+/// # Safety
+/// The caller is freeing the block at `address`, whose record gave `size`.
+#[cold]
+unsafe fn wipe(address: usize, size: u64) {
+    if STATUS.missed_frees.load(Ordering::Relaxed) == 0 {
+        // SAFETY: no free was missed, so the record was this block's, which no one else uses.
+        unsafe { crate::os::clear(address as *mut u8, size as usize) };
+    }
+}
+
+/// Whether heaplens is at work on this thread, and the block at `address` is its own.
+#[inline(never)]
+pub(super) fn is_at_own_block(address: usize) -> bool {
+    // SAFETY: the thread's own state, and the table under its shard's lock.
+    unsafe {
+        if peek(local()).mode as u8 != Mode::Own as u8 {
+            return false;
+        }
+        let (place, _busy) = (Place::of(address), ModeGuard::enter(Mode::Busy));
+        place.shard.lock.acquire();
+        let record = place.get();
+        place.shard.lock.release();
+        record.is_some_and(|it| it.is_own())
     }
 }
 

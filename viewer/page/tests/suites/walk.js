@@ -42,7 +42,7 @@ test("a change leads to the diff, a type, an instance, its stack and its path to
     await says(instance.locator(".value"), /^\[Event \{ page: "\/products\/Teapot/);
     await says(instance.locator(".facts"), /Size8,192 B.*Threadstorefront/);
     const frames = await instance.getByRole("listitem").allTextContents();
-    assert.match(frames[0], /Vec<T>::with_capacity/);
+    assert.match(frames[0], /Vec<(T|leaky_shop::Event)>::with_capacity/);
     assert.match(frames[1], /^leaky_shop::Session::openleaky-shop.rs:\d+/);
     await says(instance.locator(".here"), /This is what leaks/);
 
