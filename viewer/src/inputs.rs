@@ -4,9 +4,9 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use heaplens::__private::monitor::{self, Timeline};
+use heaplens::__private::monitor::{self, SnapshotEvent, Timeline};
 use heaplens::__private::read_text;
-use heaplens::Snapshot;
+use heaplens::{Counter, Snapshot};
 
 use crate::exit::Result;
 use crate::output::{self, shown};
@@ -114,10 +114,7 @@ pub fn snapshot_in(path: &Path) -> Result<PathBuf> {
     };
     let of_run = |file: &PathBuf| -> Result<Option<PathBuf>> {
         let timeline = monitor::load_timeline(file)?;
-        let events = timeline.snapshots.iter().filter(|it| it.trigger == "peak");
-        let peak = events
-            .filter_map(|it| Some(file.with_file_name(Path::new(it.file.as_ref()?).file_name()?)))
-            .rfind(|it| it.exists());
+        let peak = largest_snapshot(&timeline);
         let diagnosed = monitor::diagnose(&[timeline]).swap_remove(0).compared;
         Ok(diagnosed.map(|it| it.0).or(peak))
     };
@@ -129,6 +126,29 @@ pub fn snapshot_in(path: &Path) -> Result<PathBuf> {
     let chosen = chosen.ok_or_else(|| format!("{} holds no snapshot", shown(path)))?;
     output::status("Showing", shown(&chosen));
     Ok(chosen)
+}
+
+/// The one of a run's files that was taken at the highest heap.
+pub fn largest_snapshot(timeline: &Timeline) -> Option<PathBuf> {
+    let with_level = |event: &SnapshotEvent| {
+        let file = timeline
+            .folder
+            .as_ref()?
+            .join(Path::new(event.file.as_ref()?).file_name()?);
+        let next = timeline.samples.partition_point(|it| it.at < event.at);
+        let sample = timeline.samples.get(next).or(timeline.samples.last())?;
+        let level = sample.counters.get(match &*event.trigger {
+            "peak" => Counter::HeapPeak,
+            _ => Counter::HeapBytes,
+        })?;
+        file.exists().then_some((file, level))
+    };
+    timeline
+        .snapshots
+        .iter()
+        .filter_map(with_level)
+        .max_by_key(|it| it.1)
+        .map(|it| it.0)
 }
 
 pub fn require_references(heap: &Snapshot, path: &Path) -> Result<()> {

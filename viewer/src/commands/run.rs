@@ -135,7 +135,7 @@ impl Run {
         let diagnoses = Progress::new("Diagnosing", 1).step(name, || monitor::diagnose(&timelines));
         diagnose::print(&diagnoses, self.json)?;
         if !self.json && diagnoses[0].kind == Kind::Undecided && diagnoses[0].compared.is_none() {
-            print_leftovers(folder, &timelines[0])?;
+            print_short_run(folder, &timelines[0])?;
         }
 
         // The others of the trend would only make the page large and slow to write.
@@ -154,16 +154,21 @@ impl Run {
     }
 }
 
-/// A run that is too short for a trend can still show what it never freed.
-fn print_leftovers(folder: &Path, timeline: &Timeline) -> Result<()> {
+/// A run that is too short for a trend can still show what it held, and what it never freed.
+fn print_short_run(folder: &Path, timeline: &Timeline) -> Result<()> {
     let at_exit = timeline.snapshots.iter().find(|it| it.trigger == "exit");
-    match at_exit.and_then(|it| it.file.as_ref()) {
-        Some(file) => {
-            let heap = inputs::snapshot(&folder.join(file))?;
-            output::print_text(&format!("\nlive at the exit:\n{heap:.3}"))
+    let at_exit = at_exit.and_then(|it| Some(folder.join(it.file.as_ref()?)));
+    let largest = inputs::largest_snapshot(timeline);
+    let largest = largest.filter(|it| Some(it) != at_exit.as_ref());
+    for (title, file) in [
+        ("the largest snapshot", largest),
+        ("live at the exit", at_exit),
+    ] {
+        if let Some(heap) = file.map(|it| inputs::snapshot(&it)).transpose()? {
+            output::print_text(&format!("\n{title}:\n{heap:.3}\n"))?;
         }
-        None => Ok(()),
     }
+    Ok(())
 }
 
 /// The snapshots and timelines.

@@ -1,6 +1,6 @@
 //! How a run's work ended, which decides what part of it is judged, and what its growth means.
 
-use super::gauge::Gauge;
+use super::gauge::{Gauge, between_snapshots};
 use super::series::{Series, level, milliseconds};
 use crate::analysis::trend::curve::{JUDGED, OVERDUE, SHORTEST_PAUSE};
 use crate::analysis::trend::robust::swing;
@@ -11,6 +11,8 @@ use crate::model::timeline::{Sample, Timeline};
 const TEARDOWN: usize = 5;
 /// A program that is busy in this share of the samples never waits. Sampling can hold it up.
 const ALWAYS_BUSY: f64 = 0.9;
+/// A parser keeps more than this part of what it allocates, where a leak is the residue of other work.
+const ALLOCATED_OVER_BUILT: i64 = 10;
 /// Work has stopped if it goes on at less than this part of its pace, as timers keep a little going.
 const WORK_OVER_IDLE: f64 = 10.0;
 
@@ -55,9 +57,9 @@ fn has_freed(timeline: &Timeline, judged: &[Sample], figure: &dyn Fn(&Sample) ->
 /// A program that works through its input as fast as it can, ends by itself and frees what it built.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Job {
-    /// It had stopped building, and went on to use the result.
+    /// What it kept is the result of its work: it went on to use that, or allocated little else.
     Finished,
-    /// It built until the end, as a loop that leaks would.
+    /// It kept a little of all that it did until the end, as a loop that leaks would.
     Open,
 }
 
@@ -68,10 +70,12 @@ pub(super) fn job(timeline: &Timeline, judged: &[Sample], gauge: Gauge) -> Optio
     let last = &judged.last()?.counters;
     let serves = last.sum(&[Counter::Requests, Counter::SocketHandles])
         > judged[0].counters.get(Counter::SocketHandles);
+    // A thread waits for the snapshot that its peak has set off.
+    let undisturbed = between_snapshots(judged, &timeline.snapshots);
     let has_exited = timeline.end.as_ref().is_some_and(|it| it.cause == "exit");
     if serves
         || !has_exited
-        || busy_share(judged)? < ALWAYS_BUSY
+        || busy_share(undisturbed.as_deref().unwrap_or(judged))? < ALWAYS_BUSY
         || !has_freed(timeline, judged, &figure)
     {
         return None;
@@ -85,7 +89,9 @@ pub(super) fn job(timeline: &Timeline, judged: &[Sample], gauge: Gauge) -> Optio
     }
     // Teardown counts as a pause: only a structure that is in use takes time to free.
     let pause = milliseconds(timeline.samples.last()?) - record.at;
-    Some(if pause > OVERDUE * longest {
+    let allocated = last.get(Counter::AllocatedBytes).map(level);
+    let is_most_of_the_work = allocated.is_some_and(|it| it <= record.level * ALLOCATED_OVER_BUILT);
+    Some(if is_most_of_the_work || pause > OVERDUE * longest {
         Job::Finished
     } else {
         Job::Open

@@ -153,7 +153,10 @@ pub(super) struct Curves {
 
 /// A snapshot maps memory, opens files and allocates much, so the samples that it overlaps say little
 /// of the program. `None` if there are none such, or too few others.
-fn between_snapshots(samples: &[Sample], snapshots: &[SnapshotEvent]) -> Option<Vec<Sample>> {
+pub(super) fn between_snapshots(
+    samples: &[Sample],
+    snapshots: &[SnapshotEvent],
+) -> Option<Vec<Sample>> {
     let mut is_overlapped = vec![false; samples.len()];
     for event in snapshots {
         let first = samples

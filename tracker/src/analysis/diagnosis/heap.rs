@@ -73,6 +73,14 @@ pub(super) fn judge(samples: &[Sample], curves: &Curves, holdings: &Holdings) ->
         let bytes = history.curve(&history.levels(own.iter().copied()).bytes);
         let has_stopped = !own.is_empty() && curve::has_stopped(&bytes);
         let mut part = Part::of(leak, holdings);
+        if leak.block_rate > 0.0 {
+            // A site's level also has what other holders keep of its blocks.
+            part.found.amount = part.found.amount.min((leak.rate * end as f64) as u64);
+            part.found.blocks = part
+                .found
+                .blocks
+                .min((leak.block_rate * end as f64).ceil() as u64);
+        }
         part.found.verdict = verdict(leak, holdings, is_recent, has_stopped);
         match part.found.verdict {
             Verdict::Leak => {

@@ -206,8 +206,8 @@ fn after_a_job(diagnosis: &mut Diagnosis, job: Job) {
     let (kind, summary, reason) = match job {
         Job::Finished => (
             Kind::Load,
-            "no leak: the program built up its data, finished and freed it",
-            "it never waited for work, as a service would, and had stopped growing before it ended",
+            "no leak: the program built up its data, ended by itself and freed it",
+            "it never waited for work, as a service would; to have it judged as one, end it with Ctrl-C",
         ),
         Job::Open => (
             Kind::Undecided,

@@ -419,6 +419,11 @@ fn a_job_that_frees_what_it_built_is_no_leak_but_a_service_that_does_is() {
     );
     assert_eq!(kinds(&[builder(10.0, busy)]), [Kind::Undecided]);
 
+    for (churn, kind) in [(2.0, Kind::Load), (50.0, Kind::Undecided)] {
+        let figures = |time: f64| vec![(Busy, 1.0), (AllocatedBytes, churn * 3.0 * time * MB)];
+        assert_eq!(kinds(&[builder(10.0, figures)]), [kind]);
+    }
+
     let mut interrupted = builder(10.0, busy);
     interrupted.end.as_mut().unwrap().cause = "signal".into();
     for service in [
