@@ -30,6 +30,7 @@ impl Namer {
     pub fn start(recording: Arc<Recording>) -> std::io::Result<Self> {
         let ((tasks, waiting), (finished, results)) = (mpsc::channel(), mpsc::channel());
         let work = move || {
+            recording.fill_thread_cache();
             let _ = waiting.iter().try_for_each(|(census, wanted)| {
                 let named = name(census, wanted);
                 recording.fill_thread_cache();

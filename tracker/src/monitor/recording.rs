@@ -39,7 +39,7 @@ impl Recording {
     }
 
     /// glibc counts the free blocks in a thread's cache as in use, so the caches of our threads would
-    /// pass for C code's growth as they fill. Each thread fills its own after each piece of work.
+    /// pass for C code's growth as they fill. Each thread fills its own at once and after each piece of work.
     pub fn fill_thread_cache(&self) {
         if !self.lock().may_run_out {
             crate::os::malloc::statistics();

@@ -60,6 +60,7 @@ impl Worker {
     }
 
     pub fn run(mut self) {
+        self.recording.fill_thread_cache();
         let endings = [
             (Alarm::Termination, "signal"),
             (Alarm::Exit, "exit"),

@@ -1,7 +1,7 @@
 //! The places where growth can be, each with its own curve. Totals are not among them: on Linux
 //! address space, committed and resident bytes each rise for several causes and miss others.
 
-use super::course::{Course, FEWEST_SAMPLES, Shape};
+use super::course::{Course, FEWEST_SAMPLES, Shape, WINDOWS};
 use super::series::{Series, follows_at_once, mean, milliseconds};
 use crate::analysis::trend::curve::{Growth, JUDGED};
 use crate::analysis::trend::robust::level_at;
@@ -29,6 +29,8 @@ pub(super) enum Gauge {
 }
 
 const KIB: f64 = 1024.0;
+/// What the cache of one thread holds at the most, from glibc 2.43 on. Before that it is under half.
+const THREAD_CACHE: f64 = 544.0 * KIB;
 
 impl Gauge {
     const ALL: [Self; 14] = [
@@ -151,6 +153,19 @@ pub(super) struct Curves {
     pub rounding: f64,
 }
 
+/// glibc counts the free blocks in each thread's cache as in use. Those fill in fits and starts, so
+/// within what they can hold only a rise in most windows counts.
+fn may_be_thread_caches(course: &Course, samples: &[Sample]) -> bool {
+    let threads = samples
+        .iter()
+        .filter_map(|it| it.counters.get(Threads))
+        .max();
+    let is_steady = course.growth().is_some_and(|it| {
+        !it.is_stepped && it.rises as u64 > WINDOWS.min(samples.len() as u64) * 2 / 3
+    });
+    !is_steady && course.rise() as f64 <= threads.unwrap_or(1) as f64 * THREAD_CACHE
+}
+
 /// A snapshot maps memory, opens files and allocates much, so the samples that it overlaps say little
 /// of the program. `None` if there are none such, or too few others.
 pub(super) fn between_snapshots(
@@ -205,7 +220,10 @@ impl Curves {
             let error = mean(&Vec::from_iter(
                 samples.iter().map(|it| gauge.error(&it.counters)),
             ));
-            let course = Course::of(&series, load.as_deref(), gauge.least(), error)?;
+            let mut course = Course::of(&series, load.as_deref(), gauge.least(), error)?;
+            if gauge == Gauge::Native && may_be_thread_caches(&course, samples) {
+                course.shape = Shape::Level;
+            }
             let at_once = || follows_at_once(samples, |it| gauge.read(it));
             Some(Curve {
                 follows_load: load.as_ref().map(|it| series.follows(it).max(at_once())),

@@ -513,3 +513,16 @@ fn an_exit_at_any_point_of_a_cycle_leaves_it_a_cycle() {
         assert_eq!(kinds(&[run]), [Kind::Load], "{seconds} s");
     }
 }
+
+#[test]
+fn the_caches_of_threads_are_no_leak_of_c_codes() {
+    let run = |curve: fn(f64) -> f64| {
+        kinds(&[simulate(10.0, 80, |time| vec![(NativeBytes, curve(time))])])
+    };
+    assert_eq!(run(|time| (time / 2.4).floor() * 120e3), [Kind::Steady]);
+    assert_eq!(
+        run(|time| (time / 2.4).floor() * 4.0 * MB),
+        [Kind::NativeLeak]
+    );
+    assert_eq!(run(|time| time * 50e3), [Kind::NativeLeak]);
+}
