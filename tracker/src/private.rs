@@ -52,9 +52,24 @@ pub fn complaint_about_heap(snapshot: &crate::Snapshot, name: &str) -> Option<St
 pub fn growth_of(diff: &crate::Diff) -> u64 {
     let of_sites: u64 = diff.sites().map(|site| site.bytes().max(0) as u64).sum();
     let heaps = diff.snapshots().map(|it| (it.state(), it.block_types()));
-    of_sites.min(record::own_memory(|| {
-        crate::analysis::moved::unmatched_bytes(heaps)
-    }))
+    // What is lost has taken the place of nothing.
+    let lost = diff.snapshots().map(|it| {
+        Some(
+            it.unheld()
+                .filter(|_| it.proves_loss())?
+                .unreachable()
+                .bytes,
+        )
+    });
+    let newly_lost = lost
+        .after
+        .zip(lost.before)
+        .map_or(0, |(after, before)| after.saturating_sub(before));
+    of_sites
+        .min(record::own_memory(|| {
+            crate::analysis::moved::unmatched_bytes(heaps)
+        }))
+        .max(newly_lost)
 }
 
 /// Whether this is the line that a snapshot or a diff prints when it has no room for its report.

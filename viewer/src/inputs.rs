@@ -107,22 +107,22 @@ pub fn snapshot_in(path: &Path) -> Result<PathBuf> {
     }
     let mut files = files_below(path)?;
     files.sort_by_cached_key(|it| fs::metadata(it).and_then(|it| it.modified()).ok());
-    let newest = |extension: &str| {
+    let with_extension = |wanted: &'static str| {
         files
             .iter()
-            .rfind(|it| it.extension().is_some_and(|it| it == extension))
+            .filter(move |it| it.extension().is_some_and(|it| it == wanted))
     };
-    let of_run = |file: &PathBuf| -> Result<Option<PathBuf>> {
-        let timeline = monitor::load_timeline(file)?;
-        let peak = largest_snapshot(&timeline);
-        let diagnosed = monitor::diagnose(&[timeline]).swap_remove(0).compared;
-        Ok(diagnosed.map(|it| it.0).or(peak))
-    };
-    let chosen = newest(monitor::EXTENSION)
-        .map(of_run)
-        .transpose()?
-        .flatten();
-    let chosen = chosen.or_else(|| newest("heaplens").cloned());
+    // A damaged timeline only makes the choice poorer.
+    let timelines =
+        with_extension(monitor::EXTENSION).filter_map(|it| monitor::load_timeline(it).ok());
+    let of_run = timelines
+        .max_by_key(|it| it.run.started)
+        .and_then(|timeline| {
+            let largest = largest_snapshot(&timeline);
+            let diagnosed = monitor::diagnose(&[timeline]).swap_remove(0).compared;
+            diagnosed.map(|it| it.0).or(largest)
+        });
+    let chosen = of_run.or_else(|| with_extension("heaplens").next_back().cloned());
     let chosen = chosen.ok_or_else(|| format!("{} holds no snapshot", shown(path)))?;
     output::status("Showing", shown(&chosen));
     Ok(chosen)

@@ -31,6 +31,14 @@ pub(crate) fn unmatched_bytes(heaps: Pair<(&HeapState, &Types)>) -> u64 {
 }
 
 fn unmatched(changes: &Changes) -> u64 {
+    // As many blocks as before are the same ones, however they were resized.
+    if changes.values().sum::<i64>() == 0 {
+        let bytes: i128 = changes
+            .iter()
+            .map(|(&size, &count)| i128::from(size) * i128::from(count))
+            .sum();
+        return bytes.clamp(0, u64::MAX.into()) as u64;
+    }
     let with_sign = |sign: i64| {
         let entries = changes.iter().filter(move |it| it.1.signum() == sign);
         entries.map(|(&size, count)| (size, count.unsigned_abs()))
@@ -62,6 +70,7 @@ mod tests {
     fn only_blocks_of_a_similar_size_make_up_for_new_ones() {
         let growth = |changes: &[(u64, i64)]| unmatched(&changes.iter().copied().collect());
         assert_eq!(growth(&[(100, 0)]), 0);
+        assert_eq!(growth(&[(400, 1), (1000, -1)]), 0);
         assert_eq!(growth(&[(1000, -1), (2000, 1)]), 1000);
         assert_eq!(growth(&[(90, -5), (100, 7), (110, -1)]), 5 * 10 + 100);
         assert_eq!(growth(&[(100, 50), (1_000_000, -1)]), 5000);

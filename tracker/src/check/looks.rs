@@ -169,7 +169,7 @@ impl Looks {
     fn sort_out(&mut self, sight: &Sight, blocks: Vec<u32>) -> Vec<Found> {
         let (mut leaks, mut once) = (Vec::new(), Vec::new());
         for mut group in findings::lost(&sight.dated.heap, &blocks) {
-            if add_rate_of_loss(&sight.dated, &mut group) {
+            if add_rate_of_loss(&sight.dated, &mut group) > 0 {
                 leaks.push(group.found);
                 continue;
             }

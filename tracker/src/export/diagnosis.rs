@@ -9,9 +9,9 @@ use super::json::VERSION;
 use super::outcome::figures::{Axis, total};
 use super::outcome::finding::{details, headline};
 use super::outcome::json::without_rates;
-use super::printable;
-use super::text::Style;
+use super::text::{ADVICE_CHARS, Style};
 use super::wording::size;
+use super::{printable, shortened};
 use crate::analysis::diagnosis::verdict::{Diagnosis, Finding, Kind};
 use crate::analysis::frames::NamedFrame;
 use crate::analysis::trim;
@@ -32,15 +32,22 @@ pub fn text(diagnoses: &[Diagnosis]) -> String {
             "{kind} ({program}): {}",
             printable(&diagnosis.summary)
         )];
-        lines.extend(findings_text(diagnosis));
-        lines.extend(next_steps(diagnosis));
-        lines.extend((lines.len() > 1).then(|| "evidence:".to_owned()));
-        lines.extend(
-            diagnosis
-                .evidence
-                .iter()
-                .map(|it| format!("  {}", printable(it))),
-        );
+        let evidence = diagnosis
+            .evidence
+            .iter()
+            .map(|it| format!("  {}", printable(it)));
+        let answer = [findings_text(diagnosis), next_steps(diagnosis)].concat();
+        // The heap that comes with leaked threads or handles matters less than those do.
+        if answer.is_empty() || matches!(diagnosis.kind, Kind::ThreadLeak | Kind::HandleLeak) {
+            lines.extend(evidence.chain(answer));
+        } else {
+            lines.extend(
+                answer
+                    .into_iter()
+                    .chain(["evidence:".to_owned()])
+                    .chain(evidence),
+            );
+        }
         lines.join("\n") + "\n"
     };
     Vec::from_iter(diagnoses.iter().map(one)).join("\n")
@@ -60,7 +67,8 @@ pub fn findings_text(diagnosis: &Diagnosis) -> Vec<String> {
     let mut lines = Vec::new();
     for (at, Finding { found, table }) in all.iter().enumerate() {
         let details = details(found, table.as_deref(), axis, &style);
-        let is_minor = found.amount < all[0].found.amount / MINOR_FINDING;
+        let is_minor =
+            found.lost != Some(true) && found.amount < all[0].found.amount / MINOR_FINDING;
         if at > 0 && (is_minor || lines.len() + details.len() >= LINES_OF_FINDINGS) {
             let rest = Vec::from_iter(all[at..].iter().map(|it| &it.found));
             lines.push(format!("and {} more: {}", rest.len(), total(&rest)));
@@ -74,6 +82,10 @@ pub fn findings_text(diagnosis: &Diagnosis) -> Vec<String> {
         });
         lines.extend(details);
     }
+    let advice = all
+        .first()
+        .and_then(|it| it.table.as_ref()?.advice.as_deref());
+    lines.extend(advice.map(|it| format!("note: {}", shortened(it, ADVICE_CHARS))));
     lines
 }
 
@@ -83,12 +95,19 @@ fn next_steps(diagnosis: &Diagnosis) -> Vec<String> {
         let path = path.strip_prefix(folder).unwrap_or(path).to_string_lossy();
         quoted(&path).into_owned()
     };
+    // A table may have made no room between the two.
+    let gains_blocks = diagnosis
+        .findings
+        .first()
+        .is_some_and(|it| it.found.block_rate > Some(0.0));
     let open = match (&diagnosis.compared, diagnosis.kind) {
         (Some((latest, _)), Kind::Fragmentation | Kind::MappingLeak | Kind::Unattributed) => {
             Some(format!("show {} --view memory", shown(latest)))
         }
         _ if diagnosis.findings.is_empty() => None,
-        (Some((latest, Some(base))), Kind::HeapLeak | Kind::NativeLeak | Kind::Undecided) => {
+        (Some((latest, Some(base))), Kind::HeapLeak | Kind::NativeLeak | Kind::Undecided)
+            if gains_blocks =>
+        {
             Some(format!("diff {} {}", shown(base), shown(latest)))
         }
         (compared, _) => compared.as_ref().map(|it| format!("show {}", shown(&it.0))),

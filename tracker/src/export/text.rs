@@ -18,7 +18,7 @@ use crate::model::sort::Sort;
 const SITES: usize = 10;
 /// For the parts of a diff that follow its growth.
 const MINOR_SITES: usize = 3;
-const ADVICE_CHARS: usize = 600;
+pub(super) const ADVICE_CHARS: usize = 600;
 
 #[derive(Default)]
 pub(crate) struct Style<'a> {

@@ -12,8 +12,9 @@ const ROUNDS_FOR_A_RATE: usize = 3;
 /// can hold.
 const ROUNDS_FOR_A_GAP: usize = 16;
 
-/// Makes a leak of lost blocks. Returns false, and leaves them, if all were born in set-up.
-pub(crate) fn add_rate_of_loss(dated: &DatedHeap, group: &mut Group) -> bool {
+/// Makes a leak of lost blocks. Returns in how many rounds after set-up they were born, and leaves
+/// them if that is none.
+pub(crate) fn add_rate_of_loss(dated: &DatedHeap, group: &mut Group) -> usize {
     let mut by_round = vec![(0, 0); dated.rounds.len()];
     for &at in &group.blocks {
         let block = &dated.blocks()[at as usize];
@@ -23,7 +24,7 @@ pub(crate) fn add_rate_of_loss(dated: &DatedHeap, group: &mut Group) -> bool {
     let rounds = (FIRST_ROUND_OF_WORK..by_round.len()).filter(|&it| by_round[it].1 > 0);
     let rounds = rounds.collect_vec();
     let (Some(&first), Some(&last)) = (rounds.first(), rounds.last()) else {
-        return false;
+        return 0;
     };
     let span = dated.rounds[first - 1] + 1..=dated.rounds[last];
     let has_rate = rounds.len() >= ROUNDS_FOR_A_RATE;
@@ -45,5 +46,5 @@ pub(crate) fn add_rate_of_loss(dated: &DatedHeap, group: &mut Group) -> bool {
     group.found.block_rate = has_rate.then(|| rate(|it| it.1));
     group.found.lost_in = Some(span);
     group.found.verdict = Verdict::Leak;
-    true
+    rounds.len()
 }

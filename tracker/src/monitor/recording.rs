@@ -8,6 +8,7 @@ use crate::Error;
 use crate::capture::counters::limits;
 use crate::model::counters::{Counter, Counters};
 use crate::model::timeline::Line;
+use crate::record::alarm::Alarm;
 
 pub(super) struct Recording(Mutex<State>);
 
@@ -19,6 +20,7 @@ pub(super) struct State {
     pub may_run_out: bool,
     pub is_taking_snapshot: bool,
     pub has_ended: bool,
+    spares_in_use: u32,
     last_complaint: Option<String>,
 }
 
@@ -30,6 +32,7 @@ impl Recording {
             may_run_out: limits().get(Counter::VirtualLimit).is_some(),
             is_taking_snapshot: false,
             has_ended: false,
+            spares_in_use: 0,
             last_complaint: None,
         }))
     }
@@ -41,16 +44,25 @@ impl Recording {
     /// glibc counts the free blocks in a thread's cache as in use, so the caches of our threads would
     /// pass for C code's growth as they fill. Each thread fills its own at once and after each piece of work.
     pub fn fill_thread_cache(&self) {
-        if !self.lock().may_run_out {
+        // A thread that a fatal signal has interrupted may hold a lock of `malloc`'s.
+        if !self.lock().may_run_out && !Alarm::Termination.is_raised() {
             crate::os::malloc::statistics();
         }
     }
 
     /// Frees a descriptor for the work, which runs without the lock.
     pub fn with_spare_handle<R>(&self, work: impl FnOnce() -> R) -> R {
-        self.lock().log.handle().close_spare();
+        let mut state = self.lock();
+        state.spares_in_use += 1;
+        state.log.handle().close_spare();
+        drop(state);
         let result = work();
-        self.lock().log.handle().open_spare();
+        let mut state = self.lock();
+        state.spares_in_use -= 1;
+        // It would take the descriptor that the other thread is counting on.
+        if state.spares_in_use == 0 {
+            state.log.handle().open_spare();
+        }
         result
     }
 }

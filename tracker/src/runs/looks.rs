@@ -14,12 +14,13 @@ use crate::analysis::trend::history::{Kin, Site};
 use crate::analysis::trend::holdings::Holdings;
 use crate::analysis::trend::parts::Part;
 use crate::analysis::trend::schedule::ROUND;
+use crate::findings::{self, Group};
 use crate::growth::{DatedHeap, Places, Work, add_rate_of_loss};
 use crate::model::counters::Counter;
 use crate::model::heaps::NATIVE;
 use crate::model::outcome::Found;
-use crate::model::timeline::Timeline;
-use crate::{Resource, Snapshot, findings};
+use crate::model::timeline::{SnapshotEvent, Timeline};
+use crate::{Resource, Snapshot, Verdict};
 
 /// So many are read, spread over the run. A length needs six.
 const MOST_LOOKS: usize = 10;
@@ -30,17 +31,21 @@ struct RunLooks {
     latest: DatedHeap,
     /// Ascending, by milliseconds.
     files: Vec<(u64, PathBuf)>,
+    problem: Option<String>,
 }
 
 /// Those until `end` milliseconds into the run. The error says how to get some.
 pub(super) fn read(timeline: &Timeline, end: u64) -> Result<Box<dyn Looks>, String> {
     let chosen = choose(timeline, end);
-    let end = chosen.last().map_or(end, |it| end.max(it.0));
     let rounds = rounds(chosen.iter().map(|it| it.0), end);
     let (mut holdings, mut numbering) = (Holdings::default(), Numbering::default());
     let (mut latest, mut files, mut problem) = (None, Vec::new(), None);
     for (at, path) in chosen {
         let heap = match Snapshot::load(&path) {
+            Ok(heap) if heap.state().moment.process_id != timeline.run.process_id => {
+                problem = Some(format!("{} is of another process", path.display()));
+                continue;
+            }
             Ok(heap) if heap.has_references() => heap.behind().clone(),
             // It was removed to make room.
             Err(error) if error.io_error_kind() != Some(ErrorKind::NotFound) => {
@@ -75,7 +80,7 @@ pub(super) fn read(timeline: &Timeline, end: u64) -> Result<Box<dyn Looks>, Stri
     let why = || {
         format!(
             "there are no types or holders: {}",
-            problem.unwrap_or_else(|| advice(timeline))
+            problem.clone().unwrap_or_else(|| advice(timeline))
         )
     };
     Ok(Box::new(RunLooks {
@@ -83,6 +88,7 @@ pub(super) fn read(timeline: &Timeline, end: u64) -> Result<Box<dyn Looks>, Stri
         holdings,
         numbering: RefCell::new(numbering),
         files,
+        problem,
     }))
 }
 
@@ -92,29 +98,19 @@ pub(crate) fn choose(timeline: &Timeline, end: u64) -> Vec<(u64, PathBuf)> {
         .snapshots
         .iter()
         .any(|it| it.trigger == "trend" && it.file.is_some());
-    let events = timeline
-        .snapshots
-        .iter()
-        .filter(|it| !has_trend || matches!(&*it.trigger, "trend" | "exit"));
-    // A signal ends a program in mid-work, with all that it holds.
-    let is_judged_to_the_end = timeline
-        .samples
-        .iter()
-        .rev()
-        .nth(1)
-        .is_some_and(|it| it.at.as_millis() as u64 <= end);
-    let is_cut_short =
-        is_judged_to_the_end && timeline.end.as_ref().is_some_and(|it| it.cause == "signal");
+    // At the exit `main` has dropped its data, or waits in a signal's handler with its locals unknown.
+    let is_wanted = |it: &&SnapshotEvent| {
+        if has_trend {
+            it.trigger == "trend"
+        } else {
+            it.trigger != "exit"
+        }
+    };
+    let events = timeline.snapshots.iter().filter(is_wanted);
     let mut all = Vec::from_iter(events.filter_map(|event| {
         let name = std::path::Path::new(event.file.as_ref()?).file_name()?;
         let at = event.at.as_millis() as u64;
-        (end / START_UP < at
-            && if event.trigger == "exit" {
-                is_cut_short
-            } else {
-                at <= end
-            })
-        .then_some((at, timeline.folder.as_ref()?.join(name)))
+        (end / START_UP < at && at <= end).then_some((at, timeline.folder.as_ref()?.join(name)))
     }));
     all.dedup_by_key(|it| it.0);
     let early = all.partition_point(|it| it.0 < end / JUDGED);
@@ -149,6 +145,9 @@ fn advice(timeline: &Timeline) -> String {
     {
         _ if is_sampled => "they need a run without HEAPLENS_SAMPLE".into(),
         Some(note) => note,
+        None if timeline.snapshots.iter().any(|it| it.trigger == "trend") => {
+            "no snapshot of the trend is left from the part of the run that is judged".into()
+        }
         None => "to get them, use `cargo heaplens run`, or set HEAPLENS_SNAPSHOT_TREND=on".into(),
     }
 }
@@ -156,7 +155,10 @@ fn advice(timeline: &Timeline) -> String {
 impl RunLooks {
     fn with_stacks(&self, all: Vec<Found>) -> Vec<Finding> {
         let heap = &self.latest.heap;
-        let table = Arc::new(heap.name(&Vec::from_iter(all.iter().filter_map(|it| it.stack))));
+        let mut table = heap.name(&Vec::from_iter(all.iter().filter_map(|it| it.stack)));
+        // Whatever restores names also restores types, so one note is enough.
+        table.advice = table.advice.or(heap.block_types().advice.clone());
+        let table = Arc::new(table);
         let finding = |mut found: Found| {
             if found
                 .stack
@@ -188,13 +190,22 @@ impl Looks for RunLooks {
         blocks.sort_unstable();
         let mut groups = findings::lost(heap, &blocks);
         groups.retain_mut(|group| {
-            add_rate_of_loss(&self.latest, group)
-                && group
-                    .found
-                    .lost_in
-                    .as_ref()
-                    .is_some_and(|it| *it.end() > end / JUDGED)
+            // A run has no first iteration in which to lose something once.
+            if add_rate_of_loss(&self.latest, group) == 1 {
+                group.found.verdict = Verdict::Undecided;
+            }
+            group
+                .found
+                .lost_in
+                .as_ref()
+                .is_some_and(|it| *it.end() > end / JUDGED)
         });
+        // A loss that has ended has no rate to go on at.
+        for Group { found, .. } in &mut groups {
+            if found.lost_in.as_ref().is_some_and(|it| *it.end() < end / 2) {
+                found.block_rate = None;
+            }
+        }
         self.with_stacks(groups.into_iter().map(|it| it.found).collect())
     }
 
@@ -205,6 +216,12 @@ impl Looks for RunLooks {
             &mut self.numbering.borrow_mut(),
         );
         self.with_stacks(places.merge(parts))
+    }
+
+    fn problem(&self) -> Option<String> {
+        self.problem
+            .as_ref()
+            .map(|it| format!("a snapshot was left out: {it}"))
     }
 
     /// The earlier is from the middle of the run, by when caches have usually filled.

@@ -49,6 +49,7 @@ pub(super) fn print(diagnoses: &[Diagnosis], as_json: bool) -> Result<()> {
     }
 }
 
+/// The main one comes first, and is a leak unless a later run has cleared that.
 pub(super) fn exit(diagnoses: &[Diagnosis]) -> Exit {
-    Exit::found_if(diagnoses.iter().any(|it| it.kind.is_leak()))
+    Exit::found_if(diagnoses[0].kind.is_leak())
 }

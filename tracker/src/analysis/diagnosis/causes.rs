@@ -74,10 +74,10 @@ pub(super) enum Holders {
     Unknown,
 }
 
-/// Never empty. The main one comes first.
-pub(super) fn find(curves: &Curves, holders: Holders) -> Vec<Cause<'_>> {
+/// Never empty. The main one comes first. `native_rate` is what the holders show of C code's blocks.
+pub(super) fn find(curves: &Curves, holders: Holders, native_rate: Option<f64>) -> Vec<Cause<'_>> {
     let mut causes: Vec<Cause> = Vec::new();
-    for (kind, curve, rate) in growing(curves, holders) {
+    for (kind, curve, rate) in growing(curves, holders, native_rate) {
         let explains = |it: &&mut Cause| it.kind == kind || it.explains(curve, rate, curves);
         match causes.iter_mut().find(explains) {
             Some(cause) => cause.effects.push(curve),
@@ -105,13 +105,20 @@ pub(super) fn find(curves: &Curves, holders: Holders) -> Vec<Cause<'_>> {
 }
 
 /// Counts before bytes, since each thread or handle holds bytes, and then the fastest first.
-fn growing(curves: &Curves, holders: Holders) -> Vec<(Kind, &Curve, f64)> {
+fn growing(
+    curves: &Curves,
+    holders: Holders,
+    native_rate: Option<f64>,
+) -> Vec<(Kind, &Curve, f64)> {
     let of = |kinds: &[(Kind, Gauge)]| {
         let each = kinds
             .iter()
             .filter_map(|&(kind, gauge)| match (gauge, holders) {
                 (Gauge::Heap, Holders::Leak(rate, _)) => Some((kind, curves.get(gauge)?, rate)),
                 (Gauge::Heap, Holders::InDoubt | Holders::Cleared) => None,
+                (Gauge::Native, _) if native_rate.is_some() => {
+                    Some((kind, curves.get(gauge)?, native_rate?))
+                }
                 _ => Some((kind, curves.growing(gauge)?, curves.rate(gauge))),
             });
         Vec::from_iter(each)
@@ -164,7 +171,7 @@ fn without_leak(curves: &Curves) -> Cause<'_> {
     let is_data = |it: &&Curve| match it.gauge {
         Gauge::FileSpace | Gauge::AnonymousSpace => rise(it) > WARM_UP_BYTES,
         Gauge::Unexplained => curves.get(Gauge::Heap).is_none(),
-        _ => true,
+        _ => rise(it) > 0,
     };
     let filled = filled.filter(is_data).max_by(largest);
 
@@ -173,6 +180,7 @@ fn without_leak(curves: &Curves) -> Cause<'_> {
     let is_open = |it: &&Curve| {
         // Beside an exact count of the heap, the noise of the others decides nothing.
         let is_minor = it.gauge != Gauge::Heap
+            && !(curves.is_sampled && it.gauge == Gauge::Unexplained)
             && it.gauge.unit() == "bytes"
             && rise(it) < swing.max(WARM_UP_BYTES);
         it.course.shape == Shape::Unsettled && !is_minor

@@ -75,7 +75,12 @@ impl Course {
             let growth = steady
                 .filter(|it| it.last_rise > end / 2)
                 .or_else(|| troughs::growth(points));
-            growth.filter(|it| is_enough(it.rate, end, least))
+            // Steps are ahead of their rate.
+            let gain = |points: &[Point]| level_at(points, end) - level_at(points, end / 3);
+            growth.filter(|it| {
+                is_enough(it.rate, end, least)
+                    || it.is_stepped && gain(&floor(points)) as f64 >= least
+            })
         };
         let by_load = adjusted
             .as_ref()

@@ -17,6 +17,7 @@ pub(super) struct Case<'a> {
     pub cause: &'a Cause<'a>,
     /// The main finding is of lost blocks.
     pub has_lost: bool,
+    pub has_findings: bool,
 }
 
 impl Case<'_> {
@@ -35,8 +36,9 @@ impl Case<'_> {
             (Kind::Unattributed, _) => "memory keeps growing, and no allocator's figures say what it is".into(),
             (Kind::Cache, _) => format!("{title} grew and then levelled off"),
             (Kind::Load, _) => format!("{title} rises and falls with the work"),
+            (Kind::Undecided, _) if self.has_lost && self.cause.rate == 0.0 => "blocks were lost, but that was seen only once".into(),
             (Kind::Undecided, _) => format!("{title} is still growing, but the run is too short to tell why"),
-            _ if self.has_lost => "blocks keep being lost".into(),
+            _ if self.has_lost => "blocks are lost".into(),
             _ => format!("{title} keeps growing"),
         }
     }
@@ -49,6 +51,7 @@ impl Case<'_> {
             self.cause
                 .effects
                 .iter()
+                .filter(|it| it.course.rise() > 0)
                 .map(|it| format!("{} ({})", it.gauge.title(), ends(it))),
         );
         if !effects.is_empty() {
@@ -91,10 +94,7 @@ impl Case<'_> {
                 time(end - course.settled)
             ),
             (_, Shape::Growing(growth)) if growth.is_stepped => {
-                format!(
-                    "{title} rose {} in steps, as a buffer does that doubles",
-                    ends(curve)
-                )
+                format!("{title} rose {} in a few steps", ends(curve))
             }
             (_, Shape::Growing(_) | Shape::Unsettled) => {
                 let step = course.floor.len().div_ceil(4);
@@ -111,7 +111,7 @@ impl Case<'_> {
                 )
             }
             _ => format!(
-                "the total does not show it: {title} was {} early in the run, {} at its highest and {} late in it",
+                "in all, {title} was {} early in the run, {} at its highest and {} late in it",
                 show(course.early.level),
                 show(course.highest),
                 show(course.late.level)
@@ -128,6 +128,7 @@ impl Case<'_> {
             (Kind::Undecided, _) if self.cause.rate > 0.0 => {
                 "the load rose along with it and has not fallen yet: watch until it has".into()
             }
+            (Kind::Undecided, _) if self.has_lost => "a longer run shows whether it happens again".into(),
             (Kind::Undecided, _) => "the growth is slowing, or began late: watch for longer".into(),
             (Kind::HandleLeak, _) => {
                 let kinds = [
@@ -153,7 +154,7 @@ impl Case<'_> {
             (Kind::Fragmentation, _) => {
                 format!("the allocator's footprint rose with it, {}", ends(self.curves.get(Gauge::Footprint)?))
             }
-            (Kind::NativeLeak, _) => "`heaplens::track_native!()` records where C and C++ code allocates".into(),
+            (Kind::NativeLeak, _) if !self.has_findings => "`heaplens::track_native!()` records where C and C++ code allocates".into(),
             (Kind::Unattributed, _) if self.timeline.run.watched => {
                 "from outside, a heap leak, fragmentation and anonymous mappings look alike: run the program \
                  with the tracker and HEAPLENS_DIR"
@@ -190,6 +191,11 @@ impl Case<'_> {
             .filter(|&it| Some(it) != self.cause.curve.map(|it| it.gauge))
         {
             match self.curves.get(gauge) {
+                // Its estimate may hide what the allocator's figures show.
+                Some(_)
+                    if gauge == Gauge::Heap
+                        && self.curves.is_sampled
+                        && self.cause.kind == Kind::Unattributed => {}
                 None => unknown.push(gauge.title().to_owned()),
                 Some(it) if matches!(it.course.shape, Shape::Level | Shape::LevelsOff) => {
                     level.push(format!("{} ({})", gauge.title(), self.latest(it)))
@@ -260,6 +266,12 @@ impl Case<'_> {
 pub(super) fn freed_peak(timeline: &Timeline) -> Option<String> {
     let last = &timeline.samples.last()?.counters;
     let (peak, left) = (last.get(HeapPeak)?, last.get(HeapBytes)?);
+    // On a sampled heap the counter has only the blocks that were recorded.
+    let levels = timeline
+        .samples
+        .iter()
+        .filter_map(|it| it.counters.get(HeapBytes));
+    let peak = levels.fold(peak, u64::max);
     let [highest, rest] = [peak, left].map(|it| amount("bytes", it as f64));
     (timeline.end.as_ref()?.cause == "exit" && left < peak / 2).then(|| {
         format!("the Rust heap's peak was {highest}, and {rest} was left when the program exited")

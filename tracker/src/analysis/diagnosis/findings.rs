@@ -17,11 +17,15 @@ use crate::model::timeline::{SiteFrame, Timeline};
 pub(crate) trait Looks {
     fn holdings(&self) -> &Holdings;
 
-    /// What was lost after start-up. It has a rate of blocks if that went on.
+    /// What was lost after start-up. It is undecided if that was once, and has a rate of blocks if it
+    /// went on.
     fn lost(&self) -> Vec<Finding>;
 
     /// One finding for each collection that `parts`, which all have a holder, pile up in.
     fn describe(&self, parts: Vec<Part>) -> Vec<Finding>;
+
+    /// Why one that was taken could not be used.
+    fn problem(&self) -> Option<String>;
 
     /// As `Diagnosis::compared`.
     fn compared(&self) -> (PathBuf, Option<PathBuf>);

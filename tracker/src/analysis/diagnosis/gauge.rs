@@ -1,7 +1,7 @@
 //! The places where growth can be, each with its own curve. Totals are not among them: on Linux
 //! address space, committed and resident bytes each rise for several causes and miss others.
 
-use super::course::{Course, FEWEST_SAMPLES, Shape, WINDOWS};
+use super::course::{Course, FEWEST_SAMPLES, Shape};
 use super::series::{Series, follows_at_once, mean, milliseconds};
 use crate::analysis::trend::curve::{Growth, JUDGED};
 use crate::analysis::trend::robust::level_at;
@@ -82,6 +82,31 @@ impl Gauge {
         }
     }
 
+    /// Handles that have run out stop growing, and can no longer be counted.
+    fn until_its_limit(self, samples: &[Sample]) -> &[Sample] {
+        /// The monitor needs a few of them.
+        const NEAR_LIMIT: f64 = 0.95;
+        let is_near = |it: &Sample| {
+            let figures = it.counters.get(Handles).zip(it.counters.get(HandleLimit));
+            figures.is_some_and(|(count, limit)| count as f64 >= limit as f64 * NEAR_LIMIT)
+        };
+        let last_known = samples
+            .iter()
+            .rposition(|it| it.counters.get(Handles).is_some());
+        // Without descriptors nothing is read, so the last count may be well below the limit.
+        let end = samples.iter().position(is_near).or(last_known);
+        match end.filter(|&it| self == Self::HandleCount && it >= FEWEST_SAMPLES) {
+            Some(end)
+                if samples[end + 1..]
+                    .iter()
+                    .all(|it| is_near(it) || it.counters.get(Handles).is_none()) =>
+            {
+                &samples[..=end]
+            }
+            _ => samples,
+        }
+    }
+
     /// The smallest rise that means anything. The Rust heap is counted exactly; the others move
     /// with caches and page sizes that we cannot see.
     pub fn least(self) -> f64 {
@@ -103,7 +128,8 @@ impl Gauge {
             .zip(counters.get(HeapBytes))
             .filter(|_| is_estimate);
         sampled.map_or(0.0, |(interval, bytes)| {
-            (interval as f64 * bytes.max(interval) as f64).sqrt()
+            // The mean of a whole heap says little of its sizes, so all count as small.
+            sampling_error(interval, bytes.max(interval) as f64, f64::INFINITY)
         })
     }
 
@@ -135,6 +161,13 @@ impl Gauge {
     }
 }
 
+/// The standard error of so many bytes, in so many blocks of one size, at a mean `interval` between
+/// samples. A block well above that is always recorded.
+pub(super) fn sampling_error(interval: u64, bytes: f64, blocks: f64) -> f64 {
+    let size = (bytes / blocks.max(1.0)).max(1.0);
+    (bytes * size / (size / interval as f64).exp_m1()).sqrt()
+}
+
 pub(super) struct Curve {
     pub gauge: Gauge,
     pub series: Series,
@@ -151,6 +184,7 @@ pub(super) struct Curves {
     /// The share of the Rust heap's growth that may pass for C code's, since the allocator's
     /// rounding of sizes is estimated for glibc and unknown for others.
     pub rounding: f64,
+    pub is_sampled: bool,
 }
 
 /// glibc counts the free blocks in each thread's cache as in use. Those fill in fits and starts, so
@@ -160,9 +194,9 @@ fn may_be_thread_caches(course: &Course, samples: &[Sample]) -> bool {
         .iter()
         .filter_map(|it| it.counters.get(Threads))
         .max();
-    let is_steady = course.growth().is_some_and(|it| {
-        !it.is_stepped && it.rises as u64 > WINDOWS.min(samples.len() as u64) * 2 / 3
-    });
+    let is_steady = course
+        .growth()
+        .is_some_and(|it| !it.is_stepped && it.rises > course.floor.len() * 2 / 3);
     !is_steady && course.rise() as f64 <= threads.unwrap_or(1) as f64 * THREAD_CACHE
 }
 
@@ -196,6 +230,12 @@ pub(super) fn between_snapshots(
 
 impl Curves {
     pub fn of(samples: &[Sample], snapshots: &[SnapshotEvent]) -> Self {
+        let has = |counter| {
+            samples
+                .last()
+                .is_some_and(|it| it.counters.get(counter).is_some())
+        };
+        let (is_sampled, has_figures) = (has(SampleInterval), has(AllocatorInUse));
         let undisturbed = between_snapshots(samples, snapshots);
         let curve = |gauge: Gauge| {
             let is_exact = matches!(
@@ -206,7 +246,12 @@ impl Curves {
                 .as_deref()
                 .filter(|_| !is_exact)
                 .unwrap_or(samples);
+            let samples = gauge.until_its_limit(samples);
             let series = match gauge {
+                // It is then the bytes in use, which leave ours out already.
+                Gauge::Unexplained if is_sampled && has_figures => {
+                    Series::of(samples, |it| gauge.read(it))
+                }
                 Gauge::Free | Gauge::Footprint | Gauge::Unexplained => {
                     Series::without_own_frees(samples, |it| gauge.read(it))
                 }
@@ -238,6 +283,7 @@ impl Curves {
             .any(|it| it.counters.get(HeapOverhead).is_some());
         Self {
             all: Gauge::ALL.into_iter().filter_map(curve).collect(),
+            is_sampled,
             rounding: if is_glibc { 0.1 } else { 0.3 },
         }
     }

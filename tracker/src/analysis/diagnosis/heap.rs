@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::course::{ERRORS_IN_A_RISE, START_UP, WINDOWS, is_enough};
-use super::gauge::{Curves, Gauge};
+use super::gauge::{Curves, Gauge, sampling_error};
 use super::series::{level, milliseconds};
 use crate::analysis::trend::curve::{self, MANY_RISES};
 use crate::analysis::trend::history::{self, History, Kin, Series, Site};
@@ -22,6 +22,10 @@ use crate::model::timeline::{LISTED_SITES, Sample};
 const MOST_SITES: usize = 256;
 /// A look before this part of the run is over cannot tell that growth went on.
 const RECENT_LOOK: f64 = 0.75;
+/// A length that comes with this part more blocks in the second half is watched by the samples too.
+const MULTIPLYING: i64 = 8;
+/// Listed sites that have this share of their holder's growth give its rate more exactly than a look.
+const LISTED_SHARE: f64 = 0.8;
 /// A site with less than this part of the largest gain is not listed beside it.
 const MINOR_GAIN: u64 = 50;
 
@@ -45,7 +49,11 @@ pub(super) fn judge(samples: &[Sample], curves: &Curves, holdings: &Holdings) ->
         .and_then(|it| it.counters.get(Counter::SampleInterval));
     let mut suspects = sites::suspects(&history, &all, look);
     suspects.retain(|it| {
-        let error = (interval.unwrap_or(0) as f64 * it.gain().bytes as f64).sqrt();
+        let error = sampling_error(
+            interval.unwrap_or(0),
+            it.gain().bytes as f64,
+            it.gain().blocks as f64,
+        );
         // A few small steps may be chance. Many that are counted exactly are not.
         interval.is_none() && it.growth.rises >= MANY_RISES
             || is_enough(
@@ -59,7 +67,7 @@ pub(super) fn judge(samples: &[Sample], curves: &Curves, holdings: &Holdings) ->
         suspects.retain(|it| !curves.has_stopped_filling(it.growth));
         let donors = sites::donors(&history, &all);
         sites::split_off_replacements(&history, &mut suspects, &donors, |_, _| None);
-        if is_exchange(&suspects, curves, end) {
+        if is_total_level(&suspects, curves, end) {
             suspects.clear();
         }
     }
@@ -70,7 +78,10 @@ pub(super) fn judge(samples: &[Sample], curves: &Curves, holdings: &Holdings) ->
     let (mut growth, mut convicted) = (HeapGrowth::default(), 0);
     for leak in assessment.leaks.iter().chain(&assessment.unproven) {
         let own = Vec::from_iter(series.iter().filter(|it| holder_of(it) == leak.holder));
-        let bytes = history.curve(&history.levels(own.iter().copied()).bytes);
+        let levels = history.levels(own.iter().copied());
+        let (bytes, blocks) = (history.curve(&levels.bytes), history.curve(&levels.blocks));
+        let multiplies =
+            curve::recent_change(&blocks).0 * MULTIPLYING > blocks.last().map_or(0, |it| it.level);
         let has_stopped = !own.is_empty() && curve::has_stopped(&bytes);
         let mut part = Part::of(leak, holdings);
         if leak.block_rate > 0.0 {
@@ -81,7 +92,19 @@ pub(super) fn judge(samples: &[Sample], curves: &Curves, holdings: &Holdings) ->
                 .blocks
                 .min((leak.block_rate * end as f64).ceil() as u64);
         }
-        part.found.verdict = verdict(leak, holdings, is_recent, has_stopped);
+        // The timeline lists only some of the holder's stacks, and a look has them all.
+        let survival = leak.holder.and_then(|it| holdings.survival(it));
+        if let Some((rate, block_rate)) =
+            survival.filter(|it| leak.block_rate > 0.0 && it.0 * LISTED_SHARE > leak.rate)
+        {
+            (part.found.rate, part.found.block_rate) = (Some(rate), Some(block_rate));
+            (part.found.amount, part.found.blocks) =
+                ((rate * end as f64) as u64, (block_rate * end as f64) as u64);
+        }
+        part.found.verdict = match has_stopped && multiplies && leak.suspects.is_empty() {
+            true => Verdict::Bounded,
+            false => verdict(leak, holdings, is_recent, has_stopped),
+        };
         match part.found.verdict {
             Verdict::Leak => {
                 convicted += leak.suspects.len();
@@ -116,7 +139,7 @@ pub(super) fn judge(samples: &[Sample], curves: &Curves, holdings: &Holdings) ->
 
 /// Whether the total stayed level in the second half of the run while these sites grew. The sites
 /// that gave way may be too small to be listed.
-fn is_exchange(suspects: &[Suspect], curves: &Curves, end: u64) -> bool {
+fn is_total_level(suspects: &[Suspect], curves: &Curves, end: u64) -> bool {
     let gain = suspects.iter().map(|it| it.growth.rate).sum::<f64>() * (end / 2) as f64;
     let is_level = |gauge| {
         let total = curves.get(gauge);

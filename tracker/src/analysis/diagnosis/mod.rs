@@ -11,6 +11,7 @@ mod evidence;
 pub(crate) mod findings;
 mod gauge;
 mod heap;
+mod holders;
 mod kernel;
 mod outlook;
 mod phrases;

@@ -1,18 +1,19 @@
 //! The diagnoses of one run.
 
-use super::causes::{self, Cause, Holders};
+use super::causes::{self, Cause};
 use super::course::FEWEST_SAMPLES;
 use super::ending::{self, Job};
 use super::evidence::{self, Case};
-use super::findings::{self, Looks, ReadLooks};
-use super::gauge::{Curve, Curves, Gauge};
-use super::heap::{self, HeapGrowth};
+use super::findings::{Looks, ReadLooks};
+use super::gauge::{Curves, Gauge};
+use super::heap;
+use super::holders::{HeapFindings, set_verdict};
 use super::outlook;
 use super::series::milliseconds;
 use super::verdict::{Diagnosis, Finding, Kind};
 use crate::analysis::trend::holdings::Holdings;
 use crate::model::counters::Counter;
-use crate::model::outcome::{Resource, Verdict};
+use crate::model::outcome::Verdict;
 use crate::model::timeline::{Sample, Timeline};
 
 pub(super) const SHORTEST_SECONDS: f64 = 4.0;
@@ -45,106 +46,6 @@ pub(super) fn seconds_of(samples: &[Sample]) -> f64 {
     ends.map_or(0.0, |(first, last)| (last.at - first.at).as_secs_f64())
 }
 
-/// What the heap's holders come to.
-struct Heap {
-    holders: Holders,
-    /// Of the Rust heap and of named ones.
-    leaks: Vec<Finding>,
-    native_leaks: Vec<Finding>,
-    /// What explains a heap that does not leak.
-    others: Vec<Finding>,
-    /// In one or two rounds, so perhaps once.
-    lost_seldom: Vec<Finding>,
-}
-
-impl Heap {
-    fn new(
-        growth: HeapGrowth,
-        timeline: &Timeline,
-        curves: &Curves,
-        looks: Option<&dyn Looks>,
-    ) -> Self {
-        let lost = looks.map_or(Vec::new(), Looks::lost).into_iter();
-        let (mut leaks, lost_seldom): (Vec<_>, Vec<_>) =
-            lost.partition(|it| it.found.block_rate.is_some());
-        // A holder that nothing reaches has been reported as lost.
-        let is_new = |it: &Finding| it.found.lost.is_some() || leaks.is_empty();
-        let mut held = findings::of(growth.leaks, timeline, looks);
-        held.retain(is_new);
-        leaks.append(&mut held);
-        leaks.sort_by_key(|it| std::cmp::Reverse(it.found.amount));
-        // A timeline does not say which of its sites are C code's.
-        let rate = |it: &Finding| it.found.rate.unwrap_or(0.0);
-        let is_native = |it: &Finding| match it.found.lost {
-            Some(_) => it.found.resource == Resource::Native,
-            None => {
-                curves.rate(Gauge::Heap) + curves.rate(Gauge::NamedHeaps) < rate(it) / 2.0
-                    && curves.rate(Gauge::Native) > rate(it) / 2.0
-            }
-        };
-        let (native_leaks, leaks): (Vec<_>, Vec<_>) = leaks.into_iter().partition(is_native);
-        let has_lost = leaks.iter().any(|it| it.found.lost == Some(true));
-        let is_in_doubt = !growth.in_doubt.is_empty();
-        Self {
-            holders: match leaks.iter().map(rate).reduce(|sum, it| sum + it) {
-                Some(rate) => Holders::Leak(rate, has_lost),
-                None if is_in_doubt => Holders::InDoubt,
-                None if growth.has_cleared_some => Holders::Cleared,
-                None => Holders::Unknown,
-            },
-            others: findings::of(
-                if is_in_doubt {
-                    growth.in_doubt
-                } else {
-                    growth.gains
-                },
-                timeline,
-                looks,
-            ),
-            leaks,
-            native_leaks,
-            lost_seldom,
-        }
-    }
-
-    fn findings_of(&self, cause: &Cause) -> Vec<Finding> {
-        let has = |gauges: &[Gauge]| {
-            let mut curves = cause.curve.iter().chain(&cause.effects);
-            curves.any(|it: &&Curve| gauges.contains(&it.gauge))
-        };
-        let is_of_heap = has(&[Gauge::Heap, Gauge::NamedHeaps]);
-        let (verdict, mut findings) = match cause.kind {
-            Kind::Steady | Kind::Load => (Verdict::Clean, Vec::new()),
-            _ if is_of_heap && !self.leaks.is_empty() => (Verdict::Leak, self.leaks.clone()),
-            Kind::NativeLeak => (Verdict::Leak, self.native_leaks.clone()),
-            _ if !is_of_heap => (Verdict::Clean, Vec::new()),
-            Kind::Cache => (Verdict::Bounded, self.others.clone()),
-            // Only the total shows the growth, so these are merely the sites that gained most.
-            _ => (Verdict::Undecided, self.others.clone()),
-        };
-        set_verdict(
-            &mut findings,
-            if cause.kind == Kind::Undecided {
-                Verdict::Undecided
-            } else {
-                verdict
-            },
-        );
-        if is_of_heap || !cause.kind.is_leak() {
-            let mut seldom = self.lost_seldom.clone();
-            set_verdict(&mut seldom, Verdict::Undecided);
-            findings.append(&mut seldom);
-        }
-        findings
-    }
-}
-
-fn set_verdict(findings: &mut [Finding], verdict: Verdict) {
-    findings
-        .iter_mut()
-        .for_each(|it| it.found.verdict = verdict);
-}
-
 fn of_samples(
     timeline: &Timeline,
     samples: &[Sample],
@@ -161,7 +62,7 @@ fn of_samples(
     let read = read_looks(timeline, end);
     let (looks, none) = (read.as_deref().ok(), Holdings::default());
     let growth = heap::judge(samples, &curves, looks.map_or(&none, Looks::holdings));
-    let heap = Heap::new(growth, timeline, &curves, looks);
+    let heap = HeapFindings::new(growth, timeline, &curves, looks);
     let diagnosis = |cause: &Cause| {
         let findings = heap.findings_of(cause);
         let is_lost =
@@ -171,7 +72,10 @@ fn of_samples(
             samples,
             curves: &curves,
             cause,
-            has_lost: findings.first().is_some_and(is_lost),
+            has_lost: findings
+                .first()
+                .is_some_and(|it| it.found.lost == Some(true)),
+            has_findings: !findings.is_empty(),
         };
         let leak = cause
             .curve
@@ -184,6 +88,7 @@ fn of_samples(
                 .filter(|_| !findings.is_empty())
                 .cloned(),
         );
+        evidence.extend(looks.and_then(Looks::problem));
         let job = leak.filter(|_| !findings.iter().any(is_lost));
         let mut diagnosis = Diagnosis {
             growth,
@@ -197,7 +102,11 @@ fn of_samples(
         }
         diagnosis
     };
-    let mut all = Vec::from_iter(causes::find(&curves, heap.holders).iter().map(diagnosis));
+    let mut all = Vec::from_iter(
+        causes::find(&curves, heap.holders, heap.native_rate)
+            .iter()
+            .map(diagnosis),
+    );
     all.sort_by_key(|it| !it.kind.is_leak());
     Some(all)
 }

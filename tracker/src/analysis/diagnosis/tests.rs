@@ -526,3 +526,32 @@ fn the_caches_of_threads_are_no_leak_of_c_codes() {
     );
     assert_eq!(run(|time| time * 50e3), [Kind::NativeLeak]);
 }
+
+#[test]
+fn handles_that_have_run_out_are_still_a_leak() {
+    let mut run = simulate(20.0, 200, |time| {
+        vec![(Handles, (time * 300.0).min(1500.0)), (HandleLimit, 1500.0)]
+    });
+    assert_eq!(kinds(&[run.clone()]), [Kind::HandleLeak]);
+    run.samples[45..]
+        .iter_mut()
+        .for_each(|it| it.counters.set(Handles, None));
+    assert_eq!(kinds(&[run]), [Kind::HandleLeak]);
+}
+
+#[test]
+fn a_large_table_on_a_sampled_heap_is_counted_exactly() {
+    let bytes = |time: f64| time.max(0.5).log2().ceil().exp2() * 262_144.0;
+    let mut run = simulate(20.0, 200, |time| {
+        vec![(HeapBytes, bytes(time)), (SampleInterval, 524_288.0)]
+    });
+    for sample in &mut run.samples {
+        let bytes = bytes(sample.at.as_secs_f64()) as u64;
+        sample.sites.push(SiteLevel {
+            site: 1,
+            bytes,
+            blocks: 1,
+        });
+    }
+    assert_eq!(kinds(&[run]), [Kind::HeapLeak]);
+}

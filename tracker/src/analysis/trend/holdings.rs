@@ -8,7 +8,7 @@
 use std::collections::HashMap;
 
 use super::curve::{self, Growth, Point};
-use super::robust::median;
+use super::robust::{level_at, median};
 use crate::analysis::usage::Usage;
 use crate::model::collect::CollectVec;
 use crate::model::stacks::StackId;
@@ -201,6 +201,34 @@ impl Holdings {
         let is_even = paces.iter().all(|it| it.1 > blocks * EVEN_SHARE);
         (is_even && paces.len() >= FEWEST_ROUNDS)
             .then(|| (median(older.iter().map(|it| it.0).collect_vec()), blocks))
+    }
+
+    /// Whether the holder and the heap have both kept their level since half-way, while some of the
+    /// holder's stacks gained along these curves: as in a cache whose entries come from changing stacks.
+    pub fn is_level(&self, holder: u32, stacks: &[&[Point]]) -> bool {
+        let (Some(then), Some(now)) = (self.earlier(), self.latest()) else {
+            return false;
+        };
+        let half = self
+            .0
+            .partition_point(|it| it.end() < then.end().min(now.end() / 2));
+        let looks = &self.0[half..];
+        let gain = |curve: &&[Point]| level_at(curve, now.end()) - level_at(curve, looks[0].end());
+        let most = REPLACED_SHARE * stacks.iter().map(gain).sum::<i64>() as f64;
+        let own = looks.iter().map(|it| {
+            it.holders
+                .get(&holder)
+                .map_or(0, |it| it.bytes_until(usize::MAX))
+        });
+        let range = own.clone().max().unwrap_or(0) - own.min().unwrap_or(0);
+        let in_all = |look: &Look| {
+            look.holders
+                .values()
+                .map(|it| it.bytes_until(usize::MAX))
+                .sum::<u64>()
+        };
+        // Or else the blocks have only moved to another holder.
+        (range as f64) < most && (in_all(now).saturating_sub(in_all(&looks[0])) as f64) < most
     }
 
     /// Whether a holder that gains so many bytes of new blocks in each iteration frees old ones to

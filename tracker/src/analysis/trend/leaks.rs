@@ -71,7 +71,7 @@ pub(crate) fn assess<'a>(holdings: &Holdings, suspects: Vec<Suspect<'a>>) -> Ass
             }),
         };
         match of_blocks {
-            Some(leak) if holdings.is_replacing(holder, leak.rate) => {
+            Some(leak) if is_exchange(holdings, holder, &leak) => {
                 assessment.replacing.extend(leak.suspects);
             }
             Some(leak) => assessment.leaks.push(leak),
@@ -112,6 +112,13 @@ pub(crate) fn assess<'a>(holdings: &Holdings, suspects: Vec<Suspect<'a>>) -> Ass
         ..it
     }));
     assessment
+}
+
+/// Whether the holder gives up as much as its stacks gain.
+fn is_exchange(holdings: &Holdings, holder: u32, leak: &Leak) -> bool {
+    let curves = leak.suspects.iter().map(|it| &it.curve[..]).collect_vec();
+    holdings.is_replacing(holder, leak.rate)
+        || leak.block_rate > 0.0 && holdings.is_level(holder, &curves)
 }
 
 /// Whether a site's growth is that of collections which make room now and then. Their lengths then

@@ -21,6 +21,8 @@ pub(crate) struct Suspect<'a> {
     pub growth: Growth,
     pub block_rate: f64,
     pub levels: Levels,
+    /// Of its bytes.
+    pub curve: Vec<Point>,
 }
 
 impl Suspect<'_> {
@@ -103,6 +105,7 @@ fn suspect<'a>(history: &History, sites: Vec<&'a Series>) -> Option<Suspect<'a>>
         growth,
         block_rate: curve::growth(&blocks).map_or(0.0, |it| it.rate),
         levels,
+        curve: bytes,
     })
 }
 

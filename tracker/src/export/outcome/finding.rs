@@ -36,7 +36,12 @@ pub(crate) fn headline(found: &Found, axis: Axis) -> String {
         (Some(rate), Some(span), ..) => match (*span.start(), *span.end()) {
             (first, last) if first == last => format!("{held} lost, from {}", axis.place(first)),
             (first, last) if found.block_rate.is_none() => {
-                format!("{held} lost, from among {}", axis.range(first, last))
+                let among = if matches!(axis, Axis::Iterations(_)) {
+                    "among "
+                } else {
+                    ""
+                };
+                format!("{held} lost, from {among}{}", axis.range(first, last))
             }
             (first, last) => format!("{rate} lost, from {}", axis.range(first, last)),
         },

@@ -36,6 +36,10 @@ impl Looks for Rc<Holdings> {
         parts.into_iter().map(finding).collect()
     }
 
+    fn problem(&self) -> Option<String> {
+        None
+    }
+
     fn compared(&self) -> (PathBuf, Option<PathBuf>) {
         Default::default()
     }

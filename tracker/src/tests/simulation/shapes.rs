@@ -18,7 +18,7 @@ pub struct Reach {
     pub most: u64,
 }
 
-pub const HEALTHY: u64 = 16;
+pub const HEALTHY: u64 = 17;
 pub const LEAKY: u64 = 14;
 
 /// Keeps up to `len` entries, and evicts the one that `choose` picks of so many.
@@ -178,6 +178,17 @@ pub fn healthy(
                 }
             };
             ("sessions", Box::new(work))
+        }
+        15 => {
+            let (mut table, mut entries) = (Collection::new(0, 24), VecDeque::new());
+            let work = move |heap: &mut Heap, at| {
+                let stack = usize::from(random.between(0, 4 * reach.most) < at);
+                entries.push_back(table.add(heap, stack, size));
+                if table.len > len.min(500) {
+                    table.remove(heap, entries.pop_front().unwrap());
+                }
+            };
+            ("queue whose stacks shift", Box::new(work))
         }
         _ => {
             let mut buffer = Collection::new(0, 1);
