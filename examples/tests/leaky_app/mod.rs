@@ -66,6 +66,12 @@ fn every_kind_over_the_system_allocator() {
         heap["sites"][0]["frames"][0]["function"], "leaky_app::service::Service::audit",
         "{heap}"
     );
+    assert!(
+        heap["evidence"]
+            .to_string()
+            .contains("HEAPLENS_SNAPSHOT_TREND=on"),
+        "{heap}"
+    );
     // 150 times `request 1234;`, and the entry of the log.
     assert!(
         (1500.0..2400.0).contains(&heap["per_request"].as_f64().unwrap()),

@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
+use crate::capture::own_threads;
 use crate::model::collect::CollectVec;
 use crate::os::resources::{Timer, is_at_a_job, time_queued, turns, wait_of};
 use crate::{os, record};
@@ -139,9 +140,8 @@ fn first_allocation() -> Option<Instant> {
 
 /// The monitor's threads have timers too, and give no one a job.
 fn programs_threads() -> Vec<u64> {
-    let is_ours = |name: String| name.split('-').next() == Some("heaplens");
     let mut threads = os::resources::other_threads();
-    threads.retain(|&it| !os::thread_name(it).is_some_and(is_ours));
+    threads.retain(|&it| !own_threads::contains(it));
     threads
 }
 

@@ -94,6 +94,15 @@ pub(super) fn is_quarantined<A>(extras: usize, size: usize) -> bool {
     size <= LARGE_BYTES && is_wanted(extras) && type_name::<A>() == type_name::<System>()
 }
 
+/// Whether `block` has the mark of one that waits.
+///
+/// # Safety
+/// `block` is live, has a word's bytes, and no one else uses it.
+pub(super) unsafe fn is_waiting(block: *const u8) -> bool {
+    // SAFETY: the bytes are inside the block, and need no alignment.
+    unsafe { block.cast::<[u8; size_of::<usize>()]>().read_volatile() == WAITS.to_ne_bytes() }
+}
+
 /// Keeps `block`, and frees the one that has waited longest.
 ///
 /// # Safety

@@ -146,7 +146,7 @@ fn advice(timeline: &Timeline) -> String {
         _ if is_sampled => "they need a run without HEAPLENS_SAMPLE".into(),
         Some(note) => note,
         None if timeline.snapshots.iter().any(|it| it.trigger == "trend") => {
-            "no snapshot of the trend is left from the part of the run that is judged".into()
+            "the folder has no snapshot of the trend from the part of the run that is judged".into()
         }
         None => "to get them, use `cargo heaplens run`, or set HEAPLENS_SNAPSHOT_TREND=on".into(),
     }

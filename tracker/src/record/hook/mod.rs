@@ -360,9 +360,16 @@ unsafe fn take<const IS_RUSTS: bool>(address: usize, moving: Option<&Move>) -> b
 /// The caller is freeing the block at `address`, whose record gave `size`.
 #[cold]
 unsafe fn wipe(address: usize, size: u64) {
-    if STATUS.missed_frees.load(Ordering::Relaxed) == 0 {
-        // SAFETY: no free was missed, so the record was this block's, which no one else uses.
-        unsafe { crate::os::clear(address as *mut u8, size as usize) };
+    let (block, size) = (address as *mut u8, size as usize);
+    if size < size_of::<usize>() || STATUS.missed_frees.load(Ordering::Relaxed) != 0 {
+        return;
+    }
+    // SAFETY: no free was missed, so the record was this block's, which no one else uses.
+    unsafe {
+        // One in quarantine is the program's, and its mark shows a second free.
+        if !super::fresh::is_waiting(block) {
+            crate::os::clear(block, size);
+        }
     }
 }
 

@@ -106,6 +106,6 @@ fn the_first_screen_has_the_kind_the_line_the_holder_and_the_next_command() {
     let without_references = ended_with(1, project.run("diagnose table")).0;
     assert_has(
         &without_references,
-        &["heap-leak", &line, "HEAPLENS_SNAPSHOT_TREND=on"],
+        &["heap-leak", &line, "no snapshot of the trend"],
     );
 }
