@@ -10,16 +10,20 @@ const FIRST: Duration = Duration::from_secs(1);
 /// Each comes this part later than the one before, so the last is near the end, whenever that is.
 const LATER_BY: u32 = 8;
 const SHORTEST_GAP: Duration = Duration::from_millis(500);
-/// The run is so many times as long as its snapshots take. That leaves a fifth of their 5% for the
+/// The run is so many times as long as its snapshots take. That leaves a quarter of their 5% for the
 /// clone's work, and for the one at the exit.
-const RUN_OVER_SNAPSHOTS: u32 = 25;
-const RUN_OVER_PEAKS: u32 = 100;
+const RUN_OVER_SNAPSHOTS: u32 = 27;
+const RUN_OVER_PEAKS: u32 = 200;
 /// Peaks come early, so they may take this long in any run.
-const FOR_PEAKS: Duration = Duration::from_millis(150);
+const FOR_PEAKS: Duration = Duration::from_millis(100);
 /// The first of each kind also reads debug info. That is charged evenly over so long, or over so many
 /// times its cost, so that a short run gets further ones too.
 const SHORTEST_SPREAD: Duration = Duration::from_secs(20);
 const SPREAD_OVER_COST: u32 = 40;
+/// About what reading it makes of the first one's cost.
+const FIRST_OVER_NEXT: u32 = 3;
+/// A run may be too short for a diagnosis until then, which leaves only the exit to go by.
+const SHORT_RUN: Duration = Duration::from_secs(6);
 
 pub(super) struct Trend {
     start: Instant,
@@ -46,8 +50,12 @@ impl Trend {
         self.next
     }
 
+    pub fn is_short_run(&self) -> bool {
+        self.start.elapsed() < SHORT_RUN
+    }
+
     pub fn has_taken_one(&mut self, cost: Duration) {
-        let expected = self.on_trend.map_or(Duration::ZERO, |_| cost);
+        let expected = self.on_trend.map_or(cost / FIRST_OVER_NEXT, |_| cost);
         charge(&mut self.on_trend, &mut self.on_first, cost);
         let spent = self.on_trend.unwrap_or_default() + self.on_peaks.unwrap_or_default();
         let by_age = Instant::now() + (self.start.elapsed() / LATER_BY).max(SHORTEST_GAP);
@@ -90,9 +98,9 @@ mod tests {
             age_for(spent, on_first).as_secs_f64().round()
         };
         assert_eq!(seconds(0, 400), 0.0);
-        assert_eq!(seconds(100, 400), 5.0);
-        assert_eq!(seconds(400, 400), 20.0);
-        assert_eq!(seconds(3600, 400), 100.0);
-        assert_eq!(seconds(300, 4000), 20.0);
+        assert_eq!(seconds(100, 400), 6.0);
+        assert_eq!(seconds(340, 400), 20.0);
+        assert_eq!(seconds(3600, 400), 108.0);
+        assert_eq!(seconds(300, 4000), 25.0);
     }
 }

@@ -110,8 +110,9 @@ impl Triggers {
     }
 
     pub fn wants_references(&self, trigger: Trigger) -> bool {
-        let is_diagnosed =
-            self.trend.is_some() && matches!(trigger, Trigger::Trend | Trigger::Exit);
+        let is_diagnosed = self.trend.as_ref().is_some_and(|trend| {
+            trigger == Trigger::Trend || trigger == Trigger::Exit && trend.is_short_run()
+        });
         self.settings.references || is_diagnosed
     }
 
