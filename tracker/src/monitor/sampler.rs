@@ -15,6 +15,7 @@ use super::sites::Sites;
 use super::{headroom, phases};
 use crate::capture::counters::{self, Reading};
 use crate::model::timeline::Line;
+use crate::record::alarm::Alarm;
 use crate::{Counter, Error};
 
 /// How soon the names of sites are written.
@@ -87,7 +88,8 @@ impl Sampling {
             let mut state = self.recording.lock();
             // A snapshot has counted on the room that is left.
             let has_room = || !state.is_taking_snapshot && headroom::can_take_a_sample();
-            if state.has_ended || state.may_run_out && !has_room() {
+            let is_ending = state.has_ended || Alarm::Termination.is_raised();
+            if is_ending || state.may_run_out && !has_room() {
                 return;
             }
             for phase in phases::take(state.log.start()) {

@@ -76,7 +76,7 @@ impl Worker {
             alarm::wait(left.min(POLL));
         };
         // A sample waits for the allocator's locks, and a signal may have come inside `malloc`.
-        if let Some(sampler) = self.sampler.take().filter(|_| alarm != Alarm::Termination) {
+        if let Some(sampler) = self.sampler.take_if(|_| alarm != Alarm::Termination) {
             sampler.finish();
         }
         if self.settings.at_exit && alarm != Alarm::Stop {
@@ -89,7 +89,12 @@ impl Worker {
         let (at, cause) = (state.log.age(), cause.into());
         state.append(Line::End(&End { at, cause }));
         state.has_ended = true;
+        drop(state);
         reported::set_memory_limit(None);
+        if alarm == Alarm::Termination {
+            // The program's thread allocated it, so freeing it would wait for the same locks.
+            std::mem::forget(self);
+        }
     }
 
     fn serve_triggers(&mut self) {
