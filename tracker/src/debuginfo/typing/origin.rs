@@ -126,9 +126,11 @@ pub(super) fn maker(program: &mut Program, stacks: &Stacks, stack: StackId) -> M
         for call in calls.iter() {
             is_past_allocator |= has_undescribed || family(call) == Some(Family::Allocator);
             let file = call.file.as_deref().unwrap_or_default();
+            // A standard library that was built from source has its dependencies in cargo's folder.
+            let is_std = call.is_std() || call.is_precompiled && call.file.is_some();
             if !is_past_allocator {
                 continue;
-            } else if !call.is_std() {
+            } else if !is_std {
                 return if has_undescribed {
                     Maker::Unknown
                 } else {
