@@ -209,6 +209,10 @@ fn what_malloc_caches_for_workers_is_no_leak_and_hides_none() {
         let start = |_| {
             let (worker, jobs) = std::sync::mpsc::sync_channel::<Vec<u8>>(0);
             thread::spawn(|| jobs.into_iter().for_each(drop));
+            // What a worker allocates at its first wait would be a cache if that came during the check.
+            while worker.try_send(Vec::new()).is_err() {
+                thread::yield_now();
+            }
             worker
         };
         // Each cache has room for 448 blocks, so these fill for the whole check.
@@ -239,6 +243,10 @@ fn a_larger_cache_of_each_thread_is_no_leak_either() {
         let start = |_| {
             let (worker, jobs) = std::sync::mpsc::sync_channel::<Vec<u8>>(0);
             thread::spawn(|| jobs.into_iter().for_each(drop));
+            // What a worker allocates at its first wait would be a cache if that came during the check.
+            while worker.try_send(Vec::new()).is_err() {
+                thread::yield_now();
+            }
             worker
         };
         let (workers, mut calls) = (Vec::from_iter((0..7).map(start)), 0);
