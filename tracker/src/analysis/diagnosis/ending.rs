@@ -89,7 +89,13 @@ pub(super) fn job(timeline: &Timeline, judged: &[Sample], gauge: Gauge) -> Optio
     }
     // Teardown counts as a pause: only a structure that is in use takes time to free.
     let pause = milliseconds(timeline.samples.last()?) - record.at;
-    let allocated = last.get(Counter::AllocatedBytes).map(level);
+    // A table that only doubles keeps half of what it allocates, leak or not.
+    let blocks = |it: &Sample| it.counters.get(Counter::HeapBlocks).unwrap_or(0);
+    let multiplies = blocks(judged.last()?) / 2 > blocks(&judged[judged.len() / JUDGED as usize]);
+    let allocated = last
+        .get(Counter::AllocatedBytes)
+        .filter(|_| multiplies)
+        .map(level);
     let is_most_of_the_work = allocated.is_some_and(|it| it <= record.level * ALLOCATED_OVER_BUILT);
     Some(if is_most_of_the_work || pause > OVERDUE * longest {
         Job::Finished

@@ -419,8 +419,18 @@ fn a_job_that_frees_what_it_built_is_no_leak_but_a_service_that_does_is() {
     );
     assert_eq!(kinds(&[builder(10.0, busy)]), [Kind::Undecided]);
 
-    for (churn, kind) in [(2.0, Kind::Load), (50.0, Kind::Undecided)] {
-        let figures = |time: f64| vec![(Busy, 1.0), (AllocatedBytes, churn * 3.0 * time * MB)];
+    for (churn, blocks, kind) in [
+        (2.0, 1e4, Kind::Load),
+        (50.0, 1e4, Kind::Undecided),
+        (2.0, 0.0, Kind::Undecided),
+    ] {
+        let figures = |time: f64| {
+            vec![
+                (Busy, 1.0),
+                (AllocatedBytes, churn * 3.0 * time * MB),
+                (HeapBlocks, 9.0 + blocks * time),
+            ]
+        };
         assert_eq!(kinds(&[builder(10.0, figures)]), [kind]);
     }
 
