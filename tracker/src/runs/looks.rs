@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::analysis::diagnosis::START_UP;
-use crate::analysis::diagnosis::findings::Looks;
+use crate::analysis::diagnosis::findings::{Looks, NoLooks};
 use crate::analysis::diagnosis::verdict::Finding;
 use crate::analysis::graph::groups::Numbering;
 use crate::analysis::trend::curve::JUDGED;
@@ -34,8 +34,8 @@ struct RunLooks {
     problem: Option<String>,
 }
 
-/// Those until `end` milliseconds into the run. The error says how to get some.
-pub(super) fn read(timeline: &Timeline, end: u64) -> Result<Box<dyn Looks>, String> {
+/// Those until `end` milliseconds into the run.
+pub(super) fn read(timeline: &Timeline, end: u64) -> Result<Box<dyn Looks>, NoLooks> {
     let chosen = choose(timeline, end);
     let rounds = rounds(chosen.iter().map(|it| it.0), end);
     let (mut holdings, mut numbering) = (Holdings::default(), Numbering::default());
@@ -78,10 +78,9 @@ pub(super) fn read(timeline: &Timeline, end: u64) -> Result<Box<dyn Looks>, Stri
         latest = Some(dated);
     }
     let why = || {
-        format!(
-            "there are no types or holders: {}",
-            problem.clone().unwrap_or_else(|| advice(timeline))
-        )
+        problem
+            .clone()
+            .map_or_else(|| why_none(timeline), NoLooks::Failed)
     };
     Ok(Box::new(RunLooks {
         latest: latest.ok_or_else(why)?,
@@ -133,7 +132,7 @@ pub(crate) fn rounds(looks: impl Iterator<Item = u64>, end: u64) -> Vec<u64> {
     rounds
 }
 
-fn advice(timeline: &Timeline) -> String {
+fn why_none(timeline: &Timeline) -> NoLooks {
     let is_sampled = timeline
         .samples
         .last()
@@ -143,12 +142,10 @@ fn advice(timeline: &Timeline) -> String {
         .rfind(|it| it.note.is_some())
         .and_then(|it| it.note.clone())
     {
-        _ if is_sampled => "they need a run without HEAPLENS_SAMPLE".into(),
-        Some(note) => note,
-        None if timeline.snapshots.iter().any(|it| it.trigger == "trend") => {
-            "the folder has no snapshot of the trend from the part of the run that is judged".into()
-        }
-        None => "to get them, use `cargo heaplens run`, or set HEAPLENS_SNAPSHOT_TREND=on".into(),
+        _ if is_sampled => NoLooks::Sampled,
+        Some(note) => NoLooks::Failed(note),
+        None if timeline.snapshots.iter().any(|it| it.trigger == "trend") => NoLooks::NoneInTime,
+        None => NoLooks::NotAskedFor,
     }
 }
 

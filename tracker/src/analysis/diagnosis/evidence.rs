@@ -2,6 +2,7 @@
 
 use super::causes::Cause;
 use super::course::Shape;
+use super::findings::NoLooks;
 use super::gauge::{Curve, Curves, Gauge};
 use super::phrases::{amount, list};
 use super::series::milliseconds;
@@ -276,6 +277,20 @@ pub(super) fn freed_peak(timeline: &Timeline) -> Option<String> {
     (timeline.end.as_ref()?.cause == "exit" && left < peak / 2).then(|| {
         format!("the Rust heap's peak was {highest}, and {rest} was left when the program exited")
     })
+}
+
+pub(super) fn no_looks(cause: &NoLooks) -> String {
+    let why = match cause {
+        NoLooks::NotAskedFor => {
+            "to get them, use `cargo heaplens run`, or set HEAPLENS_SNAPSHOT_TREND=on"
+        }
+        NoLooks::Sampled => "they need a run without HEAPLENS_SAMPLE",
+        NoLooks::NoneInTime => {
+            "the folder has no snapshot of the trend from the part of the run that is judged"
+        }
+        NoLooks::Failed(why) => why,
+    };
+    format!("there are no types or holders: {why}")
 }
 
 /// `from 1 MB to 5 MB`

@@ -32,7 +32,16 @@ pub(crate) trait Looks {
 }
 
 /// Gives the looks up to so many milliseconds into a run, or else says why there are none.
-pub(crate) type ReadLooks<'a> = &'a dyn Fn(&Timeline, u64) -> Result<Box<dyn Looks>, String>;
+pub(crate) type ReadLooks<'a> = &'a dyn Fn(&Timeline, u64) -> Result<Box<dyn Looks>, NoLooks>;
+
+pub(crate) enum NoLooks {
+    NotAskedFor,
+    Sampled,
+    /// They were removed, or came too early or too late.
+    NoneInTime,
+    /// With the timeline's note on why references were left out, or the error of a file.
+    Failed(String),
+}
 
 /// Largest first.
 pub(super) fn of(parts: Vec<Part>, timeline: &Timeline, looks: Option<&dyn Looks>) -> Vec<Finding> {

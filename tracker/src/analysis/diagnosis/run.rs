@@ -86,7 +86,7 @@ fn of_samples(
             read.as_ref()
                 .err()
                 .filter(|_| !findings.is_empty())
-                .cloned(),
+                .map(evidence::no_looks),
         );
         evidence.extend(looks.and_then(Looks::problem));
         let job = leak.filter(|_| !findings.iter().any(is_lost));

@@ -55,7 +55,9 @@ fn simulate(
 }
 
 fn diagnose(timelines: &[Timeline]) -> Vec<Diagnosis> {
-    super::diagnose(timelines, &|_, _| Err("there are no looks".into()))
+    super::diagnose(timelines, &|_, _| {
+        Err(super::findings::NoLooks::NotAskedFor)
+    })
 }
 
 fn main_of(timeline: Timeline) -> Diagnosis {

@@ -9,7 +9,7 @@ use super::assert_rarely_wrong;
 use super::heap::Heap;
 use super::shapes::{self, Reach, Work};
 use crate::analysis::diagnosis::diagnose;
-use crate::analysis::diagnosis::findings::Looks;
+use crate::analysis::diagnosis::findings::{Looks, NoLooks};
 use crate::analysis::diagnosis::verdict::{Finding, Kind};
 use crate::analysis::trend::holdings::Holdings;
 use crate::analysis::trend::parts::Part;
@@ -138,7 +138,7 @@ fn run(
     let holdings = Rc::new(holdings);
     let read = |_: &Timeline, _| match has_looks {
         true => Ok(Box::new(Rc::clone(&holdings)) as Box<dyn Looks>),
-        false => Err(String::new()),
+        false => Err(NoLooks::NotAskedFor),
     };
     diagnose(&[timeline], &read)[0].kind
 }
