@@ -1,7 +1,8 @@
 //! The command line.
 
 use crate::Result;
-use crate::measure::{MEASURES, Measure, slowdown::WORKLOADS, slowdown::Workload};
+use crate::measure::slowdown::{WORKLOADS, Workload};
+use crate::measure::{MEASURES, Measure};
 use crate::program::{Profile, Program};
 
 /// What to measure, and how carefully.

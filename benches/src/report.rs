@@ -1,6 +1,7 @@
 //! Markdown output: each measure's table as it finishes, then every target with its verdict.
 
-use std::{env, fs, process::Command, thread};
+use std::process::Command;
+use std::{env, fs, thread};
 
 use crate::options::Options;
 

@@ -123,7 +123,8 @@ fn in_a_crowd_only_planted_leaks_fail() {
 /// Words on other threads' stacks that look like references.
 mod stale_words {
     use std::mem::MaybeUninit;
-    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+    use std::sync::atomic::AtomicUsize;
+    use std::sync::atomic::Ordering::SeqCst;
 
     use super::*;
     use crate::support::{fails, only};
@@ -327,7 +328,8 @@ fn a_neighbours_timed_read_goes_on() {
 }
 
 mod finished {
-    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+    use std::sync::atomic::AtomicUsize;
+    use std::sync::atomic::Ordering::SeqCst;
 
     use super::*;
 

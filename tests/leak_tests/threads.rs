@@ -95,8 +95,9 @@ fn a_finishing_thread_is_no_false_alarm() {
 
 /// `thread::scope` returns before its threads have exited.
 mod with_a_neighbour {
-    use super::*;
     use std::sync::Barrier;
+
+    use super::*;
 
     static BOTH_RUN: Barrier = Barrier::new(2);
 

@@ -7,7 +7,8 @@
 
 use std::arch::naked_asm;
 use std::hint::black_box;
-use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
+use std::sync::atomic::AtomicPtr;
+use std::sync::atomic::Ordering::SeqCst;
 
 use heaplens::__private::{fallback_unwinds, recorded_stack};
 use heaplens_tests::isolated;

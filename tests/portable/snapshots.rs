@@ -56,7 +56,7 @@ fn a_stack_has_none_of_the_recorders_frames() {
     let diff = growth_in(|| lose(10));
     let mut frames = diff.sites().next().unwrap().frames();
     let is_recorders =
-        |name: &str| name.contains("heaplens::record") || name.contains("backtrace::backtrace");
+        |name: &str| name.contains("heaplens_recorder::") || name.contains("backtrace::backtrace");
     assert!(
         !frames.any(|frame| frame.function().is_some_and(is_recorders)),
         "{diff:#}"

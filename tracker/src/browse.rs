@@ -2,16 +2,17 @@
 
 use std::cmp::Reverse;
 
-use crate::analysis::generations::Thresholds;
-use crate::analysis::usage::Usage;
+use heaplens_analysis::export::holding::{self, PATH_CHARS, TYPE_CHARS};
+use heaplens_analysis::export::listing::Listing;
+use heaplens_analysis::export::text::{self, Style, Table};
+use heaplens_analysis::export::{shortened, wording};
+use heaplens_analysis::generations::Thresholds;
+use heaplens_analysis::model::sort::Sort;
+use heaplens_analysis::model::stacks::StackId;
+use heaplens_analysis::usage::Usage;
+use heaplens_recorder::record::own_memory;
+
 use crate::error::NoReferences;
-use crate::export::holding::{self, PATH_CHARS, TYPE_CHARS};
-use crate::export::listing::Listing;
-use crate::export::text::{self, Style, Table};
-use crate::export::{shortened, wording};
-use crate::model::sort::Sort;
-use crate::model::stacks::StackId;
-use crate::record::own_memory;
 use crate::site::SiteList;
 use crate::{Error, Instance, Reachability, Snapshot, Type, own};
 

@@ -1,6 +1,7 @@
 //! Switching tracking off and on, or down to a sample.
 
-use crate::record::{self, STATUS};
+use heaplens_recorder::record::{self, STATUS};
+
 use crate::{Error, Size, size};
 
 /// Stops recording new blocks, on every thread, until [`resume`].
@@ -94,7 +95,7 @@ pub fn start_sampling(interval: impl Size) -> Result<(), Error> {
 
 pub(crate) fn sample_every(text: &str) -> Result<(), String> {
     match size::parse(text)? {
-        bytes @ 1..=record::LONGEST_INTERVAL => record::start_sampling(bytes)
+        bytes @ 1..=heaplens_common::sampling::MAX_INTERVAL => record::start_sampling(bytes)
             .map_err(|other| format!("the heap is already sampled every {other} bytes")),
         _ => Err("the interval must be from 1 B to 1 GiB".to_owned()),
     }

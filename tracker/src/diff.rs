@@ -5,18 +5,19 @@ use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
-use crate::analysis::diff::{self, Change, Pair, Relation, Side};
-use crate::analysis::frames::FrameTable;
-use crate::analysis::graph::suspects;
-use crate::analysis::types::{self, TypeDelta};
-use crate::analysis::usage::Tally;
-use crate::export::extent::{self, Extent};
-use crate::export::{self, DiffInsight, DiffReport, GrowthHolding, refusal};
-use crate::model::collect::CollectVec;
-use crate::model::coverage::Coverage;
-use crate::model::sort::Sort;
+use heaplens_analysis::diff::{self, Change, Pair, Relation, Side};
+use heaplens_analysis::export::extent::{self, Extent};
+use heaplens_analysis::export::{self, DiffInsight, DiffReport, GrowthHolding, refusal};
+use heaplens_analysis::frames::FrameTable;
+use heaplens_analysis::graph::suspects;
+use heaplens_analysis::model::collect::CollectVec;
+use heaplens_analysis::model::coverage::Coverage;
+use heaplens_analysis::model::sort::Sort;
+use heaplens_analysis::types::{self, TypeDelta};
+use heaplens_analysis::usage::Tally;
+use heaplens_recorder::record::own_memory;
+
 use crate::own::{self, Lazy};
-use crate::record::own_memory;
 use crate::site::SiteList;
 use crate::{Error, SiteChange, Snapshot, Suspect, TypeChange};
 

@@ -1,13 +1,12 @@
 //! The one error type.
 
-use std::fmt;
-use std::io;
 use std::path::{Path, PathBuf};
+use std::{fmt, io};
 
-use crate::capture::CaptureError;
-use crate::export::printable;
-use crate::model::file::FileError;
-use crate::record::own_memory;
+use heaplens_analysis::export::printable;
+use heaplens_analysis::model::file::FileError;
+use heaplens_inspect::capture::CaptureError;
+use heaplens_recorder::record::own_memory;
 
 /// Why a snapshot could not be taken, a monitor could not start, or a file could not be read or written.
 ///

@@ -2,8 +2,8 @@
 
 use std::{env, panic};
 
-use crate::capture::room;
-use crate::record::{own_memory, own_stack};
+use heaplens_inspect::capture::room;
+use heaplens_recorder::record::{own_memory, own_stack};
 
 /// What std needs of the stack to print a backtrace, with a margin.
 const BACKTRACE_STACK_BYTES: usize = 48 << 10;

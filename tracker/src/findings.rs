@@ -7,17 +7,18 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
+use heaplens_analysis::frames::{FrameTable, NamedFrame};
+use heaplens_analysis::graph::{View, cycles, groups, paths, summary};
+use heaplens_analysis::model::collect::CollectVec;
+use heaplens_analysis::model::graph::Place;
+use heaplens_analysis::model::outcome::{Found, Seen};
+use heaplens_analysis::model::sort::Sort;
+use heaplens_analysis::model::stacks::StackId;
+use heaplens_analysis::origin::{Origin, crate_of_function};
+use heaplens_analysis::trim;
+use heaplens_analysis::usage::Usage;
+
 use crate::Snapshot;
-use crate::analysis::frames::{FrameTable, NamedFrame};
-use crate::analysis::graph::{View, cycles, groups, paths, summary};
-use crate::analysis::origin::{Origin, crate_of_function};
-use crate::analysis::trim;
-use crate::analysis::usage::Usage;
-use crate::model::collect::CollectVec;
-use crate::model::graph::Place;
-use crate::model::outcome::{Found, Seen};
-use crate::model::sort::Sort;
-use crate::model::stacks::StackId;
 
 /// One leak. Its verdict and its rate are for the caller to give.
 pub(crate) struct Group {

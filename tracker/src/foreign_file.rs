@@ -3,8 +3,9 @@
 use std::io::Cursor;
 use std::path::{Path, PathBuf};
 
-use crate::export::printable;
-use crate::model::file;
+use heaplens_analysis::export::printable;
+use heaplens_analysis::model::file;
+
 use crate::{Error, Snapshot};
 
 /// The snapshot in a file's `contents`, or else the cause.
@@ -26,7 +27,7 @@ pub fn symbolize(snapshot: &Path, debug_files: &[PathBuf]) -> Result<(Snapshot, 
 }
 
 #[cfg(target_os = "linux")]
-use crate::debuginfo::symbolize as add_names;
+use heaplens_inspect::debuginfo::symbolize as add_names;
 
 #[cfg(not(target_os = "linux"))]
 fn add_names(_: &mut file::Stored, _: &Path) -> Result<usize, String> {

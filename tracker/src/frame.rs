@@ -2,10 +2,10 @@
 
 use std::fmt;
 
-use crate::analysis::frames::{FrameTable, NamedFrame};
-use crate::analysis::origin::Origin;
-use crate::export::printable;
-use crate::model::stacks::StackId;
+use heaplens_analysis::export::printable;
+use heaplens_analysis::frames::{FrameTable, NamedFrame};
+use heaplens_analysis::model::stacks::StackId;
+use heaplens_analysis::origin::Origin;
 
 /// One call in the stack of an allocation. An inlined call is a frame too, and so are the calls of
 /// the allocator and the runtime, which reports hide.

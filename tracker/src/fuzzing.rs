@@ -2,7 +2,8 @@
 
 use std::io;
 
-use crate::model::timeline::{self, Timeline};
+use heaplens_analysis::model::timeline::{self, Timeline};
+
 use crate::monitor::variables;
 #[cfg(feature = "remote")]
 pub use crate::remote::endpoint::answer;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::model::heap;
+use heaplens_analysis::model::heap;
 
 /// What the tracker knows that it missed, from the start of the run up to a snapshot.
 ///

@@ -2,9 +2,10 @@
 
 use std::fmt;
 
-use crate::model::heaps::{self, MisuseKind, NamedHeap};
+use heaplens_analysis::model::heaps::{self, MisuseKind, NamedHeap};
 #[cfg(feature = "__viewer")]
-use crate::model::stacks::StackId;
+use heaplens_analysis::model::stacks::StackId;
+
 use crate::{Frame, Snapshot};
 
 /// The figures of one custom allocator's heap, or of `native`. [`Snapshot::heaps`] lists them.

@@ -2,10 +2,11 @@
 
 use std::fmt;
 
-use crate::analysis::graph::references::Referent;
-use crate::analysis::graph::{cycles, paths, suspects};
-use crate::export::printable;
-use crate::model::graph::EdgeKind;
+use heaplens_analysis::export::printable;
+use heaplens_analysis::graph::references::Referent;
+use heaplens_analysis::graph::{cycles, paths, suspects};
+use heaplens_analysis::model::graph::EdgeKind;
+
 use crate::{Instance, Snapshot, own};
 
 /// Whether anything still leads to a block.

@@ -3,11 +3,12 @@
 use std::fmt;
 use std::time::Duration;
 
-use crate::analysis::graph::routes::Hold;
-use crate::analysis::graph::{paths, references};
-use crate::model::heap::{self, Block};
-use crate::model::types::BlockType;
-use crate::record::own_memory;
+use heaplens_analysis::graph::routes::Hold;
+use heaplens_analysis::graph::{paths, references};
+use heaplens_analysis::model::heap::{self, Block};
+use heaplens_analysis::model::types::BlockType;
+use heaplens_recorder::record::own_memory;
+
 use crate::site::SiteList;
 use crate::{Frame, Reachability, Reference, RootPath, Snapshot};
 

@@ -54,16 +54,12 @@ mod marks;
 
 cfg_if! {
     if #[cfg(feature = "tracking")] {
-        mod analysis;
-        mod capture;
         mod check;
         mod control;
-        mod debuginfo;
         mod diff;
         mod entry;
         mod error;
         mod evidence;
-        mod export;
         mod fail;
         mod findings;
         mod frame;
@@ -73,11 +69,8 @@ cfg_if! {
         mod holders;
         mod instance;
         mod leak_test;
-        mod model;
         mod monitor;
-        mod os;
         mod own;
-        mod record;
         mod report;
         mod scope;
         mod site;
@@ -87,7 +80,6 @@ cfg_if! {
         mod suppress;
         mod take;
         mod text_file;
-        mod toolchain;
         mod types;
 
         #[doc(hidden)]
@@ -119,21 +111,21 @@ pub use marks::expansion as __marks;
 pub use marks::{Heap, HeapBlock};
 #[cfg(feature = "tracking")]
 pub use {
-    capture::counters::reported::{AllocatorFigures, set_allocator_figures},
     check::{Check, check},
     control::{is_paused, pause, resume, start_sampling, untracked},
     diff::Diff,
     error::Error,
     frame::Frame,
     gaps::Gaps,
+    heaplens_analysis::model::counters::Counter,
+    heaplens_analysis::model::heaps::MisuseKind,
+    heaplens_analysis::model::outcome::{Resource, Verdict},
+    heaplens_inspect::capture::counters::reported::{AllocatorFigures, set_allocator_figures},
+    heaplens_recorder::record::Tracker,
     heaps::{HeapUsage, Misuse},
     holders::{Cycle, Reachability, Reference, ReferenceKind, RootPath, Suspect},
     instance::{Instance, Thread},
-    model::counters::Counter,
-    model::heaps::MisuseKind,
-    model::outcome::{Resource, Verdict},
     monitor::Monitor,
-    record::Tracker,
     report::{Finding, Report},
     scope::{Scope, ScopeGuard, Usage, measure},
     site::{Site, SiteChange},
@@ -148,43 +140,6 @@ pub use {
 extern "C" fn debugger_snapshot() -> std::ffi::c_int {
     std::hint::black_box(entry::take_snapshot())
 }
-
-/// A test that fails if it loses memory, or allocates more than its limits.
-///
-/// The body runs once, in a [`Scope`] of its own, so other tests may run at the same time. A block
-/// is lost if it is still live at the end and nothing points to it: what a static or a
-/// thread-local owns passes. The test binary needs a [`Tracker`] as its allocator.
-///
-/// It goes with `Result`, `#[should_panic]` and, above or below it, `#[tokio::test]`.
-///
-/// | Option | The test fails if |
-/// |---|---|
-/// | `max_peak = "1 MiB"` | more bytes were live at once |
-/// | `max_allocations = 100` | it allocated more blocks |
-/// | `max_allocated = "10 MB"` | it allocated more bytes in all |
-/// | `baseline` | one of those figures grew past the file that `HEAPLENS_UPDATE_BASELINES=1` wrote |
-/// | `tolerance = "5%"` | the same, by more than this; 10% by default |
-/// | `strict` | any block outlives it, lost or not |
-/// | `repeat`, `repeat = 50_000` | [`check()`] of its body, for at most so many iterations, does not pass |
-///
-/// `suppress = "PATTERN"` and `suppressions = "FILE"` excuse known leaks, in LeakSanitizer's
-/// format. `heap = "NAME"` limits the search for leaks to one [`Heap`]. `crate = path` names this
-/// crate where it is renamed or re-exported.
-///
-/// Where there is no heap graph, as on macOS and Windows, limits and `repeat` work, and blocks
-/// that outlive a test give one notice and no failure.
-///
-/// ```standalone_crate,test_harness
-/// #[global_allocator]
-/// static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
-///
-/// #[heaplens::test(max_peak = "1 KiB", max_allocations = 1)]
-/// fn joining_allocates_once() {
-///     assert_eq!(["a", "b"].join(", "), "a, b");
-/// }
-/// ```
-#[cfg(feature = "tracking")]
-pub use heaplens_macros::test;
 
 /// Marks a function that hands out memory, so that the block belongs to its caller.
 ///
@@ -222,7 +177,6 @@ pub use heaplens_macros::test;
 /// assert_eq!(heaplens::snapshot().heap("buffers").bytes(), 0);
 /// ```
 pub use heaplens_macros::allocator;
-
 /// Marks a function that takes back a block of the [`Heap`] `heap = "NAME"`.
 ///
 /// The block is its one parameter that is not a number or a `Layout`, or else `self`, as in a
@@ -241,3 +195,39 @@ pub use heaplens_macros::allocator;
 /// assert_eq!(heaplens::snapshot().heaps().next().unwrap().cached_bytes(), 4096);
 /// ```
 pub use heaplens_macros::deallocator;
+/// A test that fails if it loses memory, or allocates more than its limits.
+///
+/// The body runs once, in a [`Scope`] of its own, so other tests may run at the same time. A block
+/// is lost if it is still live at the end and nothing points to it: what a static or a
+/// thread-local owns passes. The test binary needs a [`Tracker`] as its allocator.
+///
+/// It goes with `Result`, `#[should_panic]` and, above or below it, `#[tokio::test]`.
+///
+/// | Option | The test fails if |
+/// |---|---|
+/// | `max_peak = "1 MiB"` | more bytes were live at once |
+/// | `max_allocations = 100` | it allocated more blocks |
+/// | `max_allocated = "10 MB"` | it allocated more bytes in all |
+/// | `baseline` | one of those figures grew past the file that `HEAPLENS_UPDATE_BASELINES=1` wrote |
+/// | `tolerance = "5%"` | the same, by more than this; 10% by default |
+/// | `strict` | any block outlives it, lost or not |
+/// | `repeat`, `repeat = 50_000` | [`check()`] of its body, for at most so many iterations, does not pass |
+///
+/// `suppress = "PATTERN"` and `suppressions = "FILE"` excuse known leaks, in LeakSanitizer's
+/// format. `heap = "NAME"` limits the search for leaks to one [`Heap`]. `crate = path` names this
+/// crate where it is renamed or re-exported.
+///
+/// Where there is no heap graph, as on macOS and Windows, limits and `repeat` work, and blocks
+/// that outlive a test give one notice and no failure.
+///
+/// ```standalone_crate,test_harness
+/// #[global_allocator]
+/// static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+///
+/// #[heaplens::test(max_peak = "1 KiB", max_allocations = 1)]
+/// fn joining_allocates_once() {
+///     assert_eq!(["a", "b"].join(", "), "a, b");
+/// }
+/// ```
+#[cfg(feature = "tracking")]
+pub use heaplens_macros::test;

@@ -4,13 +4,14 @@ use std::fmt;
 use std::path::Path;
 use std::sync::OnceLock;
 
+use heaplens_analysis::export::refusal;
+use heaplens_analysis::export::text::Style;
+use heaplens_analysis::model::file::{FileError, atomic};
+use heaplens_inspect::capture::{CaptureError, room};
+use heaplens_inspect::os;
+use heaplens_recorder::record::own_memory;
+
 use crate::Error;
-use crate::capture::{CaptureError, room};
-use crate::export::refusal;
-use crate::export::text::Style;
-use crate::model::file::{FileError, atomic};
-use crate::os;
-use crate::record::own_memory;
 
 /// A value that is computed on first use, in our own memory.
 pub(crate) struct Lazy<T>(OnceLock<T>);
@@ -59,7 +60,7 @@ pub(crate) fn bytes_or(refusal: &[u8], render: &dyn Fn() -> Result<Vec<u8>, Erro
         // Only an empty result takes no memory, and that must not pass in silence.
         ["heaplens: ", refusal::CAUSE, "\n"]
             .into_iter()
-            .for_each(os::handlers::write_to_stderr);
+            .for_each(os::write_to_stderr);
         Vec::new()
     })
 }

@@ -2,27 +2,28 @@
 
 use std::sync::atomic::Ordering;
 
-#[cfg(feature = "__viewer")]
-pub use crate::browse::{View, show};
-pub use crate::evidence::journal::JOURNAL_VARIABLE;
-pub use crate::export::escape::{printable, shortened};
-pub use crate::export::listing::short_path;
-pub use crate::export::refusal::is_refused_export;
-pub use crate::export::wording::{count, counted, size};
-#[cfg(feature = "__viewer")]
-pub use crate::foreign_file::{decode_snapshot, symbolize};
-pub use crate::leak_test::{Returned, Test, Value};
-pub use crate::model::file::read_snapshot;
-pub use crate::os::signal::send_signal;
-pub use crate::own::write_atomically;
-use crate::record;
+pub use heaplens_analysis::export::escape::{printable, shortened};
+pub use heaplens_analysis::export::listing::short_path;
+pub use heaplens_analysis::export::refusal::is_refused_export;
+pub use heaplens_analysis::export::wording::{count, counted, size};
+pub use heaplens_analysis::model::file::read_snapshot;
+pub use heaplens_inspect::os::signal::send_signal;
+use heaplens_recorder::record;
 #[cfg(all(
     target_os = "linux",
     target_env = "gnu",
     not(target_feature = "crt-static")
 ))]
-pub use crate::record::native;
-pub use crate::record::use_fresh_blocks;
+pub use heaplens_recorder::record::native;
+pub use heaplens_recorder::record::use_fresh_blocks;
+
+#[cfg(feature = "__viewer")]
+pub use crate::browse::{View, show};
+pub use crate::evidence::journal::JOURNAL_VARIABLE;
+#[cfg(feature = "__viewer")]
+pub use crate::foreign_file::{decode_snapshot, symbolize};
+pub use crate::leak_test::{Returned, Test, Value};
+pub use crate::own::write_atomically;
 #[cfg(feature = "remote")]
 pub use crate::remote::endpoint::SNAPSHOT_PATH;
 pub use crate::size::parse as parse_size;
@@ -67,14 +68,14 @@ pub fn growth_of(diff: &crate::Diff) -> u64 {
         .map_or(0, |(after, before)| after.saturating_sub(before));
     of_sites
         .min(record::own_memory(|| {
-            crate::analysis::moved::unmatched_bytes(heaps)
+            heaplens_analysis::moved::unmatched_bytes(heaps)
         }))
         .max(newly_lost)
 }
 
 /// Whether this is the line that a snapshot or a diff prints when it has no room for its report.
 pub fn is_refusal_to_print(text: &str) -> bool {
-    text == crate::capture::CaptureError::OutOfMemory.to_string()
+    text == heaplens_inspect::capture::CaptureError::OutOfMemory.to_string()
 }
 
 /// How much memory the recorder has mapped.
@@ -89,24 +90,25 @@ pub fn fallback_unwinds() -> u64 {
 
 /// How long the latest capture with references held other threads up.
 pub fn last_pause() -> std::time::Duration {
-    crate::capture::last_pause()
+    heaplens_inspect::capture::last_pause()
 }
 
 /// Counters, address maps, timelines and diagnoses.
 #[cfg(feature = "__viewer")]
 pub mod monitor {
-    pub use crate::analysis::diagnosis::verdict::{Diagnosis, Growth, Kind, Limit, ResponseTime};
-    pub use crate::analysis::memory::{Group, Part, group_changes, groups, parts};
-    pub use crate::export::diagnosis::{
+    pub use heaplens_analysis::diagnosis::verdict::{Diagnosis, Growth, Kind, Limit, ResponseTime};
+    pub use heaplens_analysis::export::diagnosis::{
         findings_text, json as diagnosis_json, text as diagnosis_text,
     };
-    pub use crate::model::address_map::{Region, RegionKind};
-    pub use crate::model::counters::{
+    pub use heaplens_analysis::memory::{Group, Part, group_changes, groups, parts};
+    pub use heaplens_analysis::model::address_map::{Region, RegionKind};
+    pub use heaplens_analysis::model::counters::{
         ALL as ALL_COUNTERS, Counters, Description, OtherProcess, ProcessState, Unit, describe,
     };
-    pub use crate::model::timeline::{
+    pub use heaplens_analysis::model::timeline::{
         EXTENSION, End, Phase, Run, Sample, SiteFrame, SiteLevel, SnapshotEvent, Timeline,
     };
+
     pub use crate::monitor::request::asking::{request_references, request_snapshot};
     pub use crate::monitor::variables::values::duration as parse_duration;
     pub use crate::monitor::watch::Watch;

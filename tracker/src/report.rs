@@ -3,15 +3,17 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::analysis::frames::FrameTable;
-use crate::analysis::graph::paths;
-use crate::analysis::usage::Usage;
-use crate::export::extent::{self, Extent};
-use crate::export::{printable, refusal};
+use heaplens_analysis::export;
+use heaplens_analysis::export::extent::{self, Extent};
+use heaplens_analysis::export::{printable, refusal};
+use heaplens_analysis::frames::FrameTable;
+use heaplens_analysis::graph::paths;
+use heaplens_analysis::model::outcome::{Ending, Found, Outcome, Resource, Verdict};
+use heaplens_analysis::usage::Usage;
+
 use crate::fail::fail;
-use crate::model::outcome::{Ending, Found, Outcome, Resource, Verdict};
 use crate::own::{self, Lazy};
-use crate::{Error, Frame, RootPath, Snapshot, export};
+use crate::{Error, Frame, RootPath, Snapshot};
 
 /// What a leak check found.
 ///

@@ -5,9 +5,10 @@ use std::future::{Future, poll_fn};
 use std::pin::pin;
 use std::time::{Duration, Instant};
 
+use heaplens_inspect::os;
+use heaplens_recorder::record::{Entered, ScopeHandle, ScopeUsage, own_memory};
+
 use crate::fail::fail;
-use crate::os;
-use crate::record::{Entered, ScopeHandle, ScopeUsage, own_memory};
 
 /// A group of allocations, such as those of one test or one request.
 ///
@@ -146,7 +147,7 @@ impl Scope {
 
     #[track_caller]
     fn figures(&self, with_shared: bool) -> Usage {
-        if let Err(cause) = crate::capture::require_tracker() {
+        if let Err(cause) = heaplens_inspect::capture::require_tracker() {
             panic!("{cause}");
         }
         let usage = self.0.as_ref().and_then(|handle| handle.usage(with_shared));
@@ -319,12 +320,12 @@ impl fmt::Debug for Usage {
 /// If the figures cannot be known: the tracker is not installed, was paused or dropped records.
 #[track_caller]
 pub fn measure<R>(work: impl FnOnce() -> R) -> (R, Usage) {
-    let before = crate::capture::gaps();
+    let before = heaplens_inspect::capture::gaps();
     let scope = Scope::new();
     let result = scope.run(work);
     scope.settle();
     let usage = scope.usage();
-    if before.paused || crate::capture::gaps() != before {
+    if before.paused || heaplens_inspect::capture::gaps() != before {
         let why = "tracking was paused, or records were dropped";
         fail(format!("heaplens cannot measure this: {why}"));
     }

@@ -2,11 +2,12 @@
 
 use std::fmt;
 
-use crate::analysis::diff::Change;
-use crate::analysis::frames::{FrameTable, is_truncated};
-use crate::analysis::usage::{StackUsage, ever_allocated};
+use heaplens_analysis::diff::Change;
+use heaplens_analysis::frames::{FrameTable, is_truncated};
 #[cfg(feature = "__viewer")]
-use crate::model::stacks::StackId;
+use heaplens_analysis::model::stacks::StackId;
+use heaplens_analysis::usage::{StackUsage, ever_allocated};
+
 use crate::{Diff, Frame, Instance, RootPath, Snapshot, Type};
 
 /// Which sites are named together when one of them is asked for its frames.

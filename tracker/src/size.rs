@@ -253,7 +253,7 @@ mod tests {
     }
 
     proptest::proptest! {
-        #![proptest_config(crate::tests::repeatable(256, 4))]
+        #![proptest_config(heaplens_simulation::repeatable(256, 4))]
 
         #[test]
         fn decimals_agree_with_integer_arithmetic(whole in 0..1u64 << 20, parts in 0..10_000u64) {

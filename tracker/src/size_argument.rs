@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use crate::export::printable;
+use heaplens_analysis::export::printable;
+
 use crate::size;
 
 /// A number of bytes: a `u64`, or text such as `"64 kB"` or `"1.5 MiB"`.

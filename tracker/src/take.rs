@@ -3,18 +3,20 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use crate::capture::counters::Reading;
-use crate::capture::{CaptureError, Threads, room};
-use crate::debuginfo::FillLevels;
+use heaplens_analysis::model::coverage::Coverage;
+use heaplens_analysis::model::graph::Graph;
+use heaplens_analysis::model::heap::{HeapState, Thread};
+use heaplens_analysis::model::image::Memory;
+use heaplens_analysis::model::types::Types;
+use heaplens_inspect::capture::counters::Reading;
+use heaplens_inspect::capture::{CaptureError, Threads, room};
+use heaplens_inspect::debuginfo::FillLevels;
+use heaplens_inspect::os::environment;
+use heaplens_inspect::{capture, debuginfo};
+use heaplens_recorder::record::{self, own_memory};
+
 use crate::error::NoReferences;
-use crate::model::coverage::Coverage;
-use crate::model::graph::Graph;
-use crate::model::heap::{HeapState, Thread};
-use crate::model::image::Memory;
-use crate::model::types::Types;
-use crate::os::environment;
-use crate::record::{self, own_memory};
-use crate::{Error, Snapshot, capture, debuginfo};
+use crate::{Error, Snapshot};
 
 /// Takes a snapshot of the live heap: of the innermost [`Scope`](crate::Scope) that the calling
 /// thread is in, or else of the whole process.

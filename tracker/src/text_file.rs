@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use crate::model::collect::CollectVec;
+use heaplens_analysis::model::collect::CollectVec;
 
 const MOST_BYTES: u64 = 16 << 20;
 

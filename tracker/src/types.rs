@@ -4,10 +4,11 @@ use std::fmt;
 use std::ops::Range;
 use std::time::Duration;
 
-use crate::analysis::generations::{self, Thresholds};
-use crate::analysis::graph::references;
-use crate::analysis::types::{TypeDelta, TypeUsage};
-use crate::record::own_memory;
+use heaplens_analysis::generations::{self, Thresholds};
+use heaplens_analysis::graph::references;
+use heaplens_analysis::types::{TypeDelta, TypeUsage};
+use heaplens_recorder::record::own_memory;
+
 use crate::site::SiteList;
 use crate::{Diff, Instance, Reference, RootPath, Site, SiteChange, Snapshot};
 

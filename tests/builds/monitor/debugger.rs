@@ -68,7 +68,7 @@ fn a_thread_that_is_stopped_with_a_lock_gives_an_error_and_no_hang() {
         "break program::stop_here",
         "run",
         // It is called with a lock of the live table held.
-        "break heaplens::record::live::region::Region::add",
+        "break heaplens_recorder::record::live::region::Region::add",
         "continue",
         "delete",
         "set scheduler-locking on",

@@ -7,23 +7,20 @@ extern crate loom_std as std;
 
 // The library's own build lints these, and uses all of them.
 #[allow(warnings, clippy::all)]
-#[path = "../../../tracker/src/os/mod.rs"]
+#[path = "../../../tracker/recorder/src/os/mod.rs"]
 mod real_os;
 #[allow(warnings, clippy::all)]
-#[path = "../../../tracker/src/record/mod.rs"]
+#[path = "../../../tracker/recorder/src/record/mod.rs"]
 mod record;
-#[allow(warnings, clippy::all)]
-#[path = "../../../tracker/src/toolchain/mod.rs"]
-mod toolchain;
 
 /// A queue only delays threads, which loom does anyway.
-#[path = "../../../tracker/src/os/queue_other.rs"]
+#[path = "../../../tracker/recorder/src/os/queue_other.rs"]
 mod queue;
 
 mod os {
-    pub(crate) use crate::queue::Queue;
     pub(crate) use std::model::map as map_pages;
 
+    pub(crate) use crate::queue::Queue;
     pub(crate) use crate::real_os::*;
 
     macro_rules! lasting_thread_local {

@@ -4,14 +4,14 @@
 
 extern crate loom_std as std;
 
-#[path = "../../../tracker/src/record/lock.rs"]
+#[path = "../../../tracker/recorder/src/record/lock.rs"]
 mod lock;
 #[allow(dead_code, unused_imports)]
-#[path = "../../../tracker/src/record/word.rs"]
+#[path = "../../../tracker/recorder/src/record/word.rs"]
 mod word;
 
 /// A queue only delays threads, which loom does anyway.
-#[path = "../../../tracker/src/os/queue_other.rs"]
+#[path = "../../../tracker/recorder/src/os/queue_other.rs"]
 mod queue;
 
 mod os {

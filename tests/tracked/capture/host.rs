@@ -2,7 +2,8 @@
 
 use std::net::TcpListener;
 use std::sync::Barrier;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 use std::{fs, io, mem, ptr, thread};
 

@@ -3,7 +3,8 @@
 use std::cell::Cell;
 use std::collections::LinkedList;
 use std::hint::black_box;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Barrier, Mutex};
 use std::{ptr, thread};
 

@@ -8,7 +8,8 @@ use std::sync::{Arc, Condvar, LazyLock, Mutex, mpsc};
 use std::time::Duration;
 use std::{env, mem, thread};
 
-use heaplens::{Resource::Heap, Verdict, check};
+use heaplens::Resource::Heap;
+use heaplens::{Verdict, check};
 use heaplens_tests::{command, isolated, run};
 
 use super::*;

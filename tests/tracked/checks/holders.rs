@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use heaplens::{Resource::Heap, Verdict, check};
+use heaplens::Resource::Heap;
+use heaplens::{Verdict, check};
 use heaplens_tests::isolated;
 
 use super::*;

@@ -5,7 +5,8 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 use std::{mem, thread};
 
-use heaplens::{Resource::Heap, Verdict, check};
+use heaplens::Resource::Heap;
+use heaplens::{Verdict, check};
 use heaplens_tests::isolated;
 
 use super::*;

@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 use std::{fs, mem, thread};
 
-use heaplens::{Resource::Heap, Verdict};
+use heaplens::Resource::Heap;
+use heaplens::Verdict;
 use heaplens_tests::{Scratch, isolated};
 
 use super::*;

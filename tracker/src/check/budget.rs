@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
+use heaplens_analysis::model::outcome::Ending;
+
 use super::Options;
-use crate::model::outcome::Ending;
 
 /// No trend shows in fewer, so these run whatever time they take.
 pub(super) const FEWEST_ITERATIONS: u64 = 4;

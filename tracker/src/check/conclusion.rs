@@ -3,16 +3,17 @@
 use std::cmp::Reverse;
 use std::panic::Location;
 
+use heaplens_analysis::export::shortened;
+use heaplens_analysis::model::collect::CollectVec;
+use heaplens_analysis::model::coverage::Coverage;
+use heaplens_analysis::model::heaps::{Heaps, NATIVE};
+use heaplens_analysis::model::outcome::{Ending, Found, Outcome, Suppressed};
+use heaplens_analysis::model::sort::Sort;
+
 use super::Options;
 use super::judgement::Judgement;
 use super::sampler::Sampler;
 use crate::evidence::Evidence;
-use crate::export::shortened;
-use crate::model::collect::CollectVec;
-use crate::model::coverage::Coverage;
-use crate::model::heaps::{Heaps, NATIVE};
-use crate::model::outcome::{Ending, Found, Outcome, Suppressed};
-use crate::model::sort::Sort;
 use crate::{Capture, Report, Resource, Snapshot, Verdict};
 
 /// When time runs out sooner, a counter that follows the work may still be a pool that is filling.

@@ -1,10 +1,12 @@
 //! The levels of what has no owner, less what Rust's heap and heaplens account for.
 
-use crate::analysis::trend::history::COUNTERS;
-use crate::capture::FamilyUsage;
-use crate::os::malloc::{self, Backing};
-use crate::os::resources::{self, Reading};
-use crate::{Resource, record};
+use heaplens_analysis::trend::history::COUNTERS;
+use heaplens_inspect::capture::FamilyUsage;
+use heaplens_inspect::os::malloc::{self, Backing};
+use heaplens_inspect::os::resources::{self, Reading};
+use heaplens_recorder::record;
+
+use crate::Resource;
 
 /// What an allocator that sits on `malloc` may add to each block.
 const MOST_HEADER_BYTES: u64 = 64;

@@ -3,8 +3,8 @@
 
 use std::time::{Duration, Instant};
 
-use crate::model::collect::CollectVec;
-use crate::os::resources;
+use heaplens_analysis::model::collect::CollectVec;
+use heaplens_inspect::os::resources;
 
 /// So many new threads are watched, and they stand for the rest.
 const WATCHED: usize = 32;

@@ -3,10 +3,11 @@
 use std::mem;
 use std::time::{Duration, Instant};
 
+use heaplens_analysis::model::collect::CollectVec;
+
 use super::judgement::Judgement;
 use super::sampler::Sampler;
 use crate::Resource;
-use crate::model::collect::CollectVec;
 
 /// How long growth has to show that it is falling.
 pub(super) const DRAINING: Duration = Duration::from_millis(250);

@@ -1,8 +1,9 @@
 //! Stops a check before the work's leak uses something up.
 
+use heaplens_analysis::model::collect::CollectVec;
+use heaplens_inspect::os::resources::{self, Reading, Room};
+
 use crate::Resource;
-use crate::model::collect::CollectVec;
-use crate::os::resources::{self, Reading, Room};
 
 const PAGE_BYTES: i64 = 4096;
 const MOST_MEMORY: u64 = 2 << 30;

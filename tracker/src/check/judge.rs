@@ -2,19 +2,20 @@
 
 use std::collections::HashSet;
 
+use heaplens_analysis::model::collect::CollectVec;
+use heaplens_analysis::model::outcome::Found;
+use heaplens_analysis::trend::attribution::{Attribution, attribute};
+use heaplens_analysis::trend::curve;
+use heaplens_analysis::trend::history::{Kin, Series, Site};
+use heaplens_analysis::trend::leaks::{self, Assessment, Leak};
+use heaplens_analysis::trend::parts::{Part, found_at};
+use heaplens_analysis::trend::sites::{self, Suspect};
+use heaplens_analysis::usage::Usage;
+
 use super::judgement::{Case, Judgement, Undescribed, judge_counters, judge_declared};
 use super::labels::{Label, Labels};
 use super::looks::Looks;
-use crate::analysis::trend::attribution::{Attribution, attribute};
-use crate::analysis::trend::curve;
-use crate::analysis::trend::history::{Kin, Series, Site};
-use crate::analysis::trend::leaks::{self, Assessment, Leak};
-use crate::analysis::trend::parts::{Part, found_at};
-use crate::analysis::trend::sites::{self, Suspect};
-use crate::analysis::usage::Usage;
 use crate::growth::Places;
-use crate::model::collect::CollectVec;
-use crate::model::outcome::Found;
 use crate::take::references_available;
 use crate::{Resource, Verdict};
 

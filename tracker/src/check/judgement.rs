@@ -2,16 +2,17 @@
 
 use std::time::Duration;
 
+use heaplens_analysis::model::outcome::{Ending, Found};
+use heaplens_analysis::trend::attribution::{Attribution, attribute};
+use heaplens_analysis::trend::curve;
+use heaplens_analysis::trend::history::{COUNTERS, Kin, Series, Site};
+use heaplens_analysis::trend::parts::Part;
+use heaplens_analysis::usage::Usage;
+
 use super::Options;
 use super::look::Sight;
 use super::sampler::Sampler;
 use super::thread_caches::{self, Explained};
-use crate::analysis::trend::attribution::{Attribution, attribute};
-use crate::analysis::trend::curve;
-use crate::analysis::trend::history::{COUNTERS, Kin, Series, Site};
-use crate::analysis::trend::parts::Part;
-use crate::analysis::usage::Usage;
-use crate::model::outcome::{Ending, Found};
 use crate::suppress::Match;
 use crate::{Resource, Snapshot, Verdict};
 

@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 
+use heaplens_analysis::model::collect::CollectVec;
+use heaplens_analysis::model::names::SourceFrame;
+use heaplens_analysis::model::stacks::StackId;
+use heaplens_analysis::trend::history::Series;
+use heaplens_analysis::trim;
+
 use super::Options;
-use crate::analysis::trend::history::Series;
-use crate::analysis::trim;
-use crate::model::collect::CollectVec;
-use crate::model::names::SourceFrame;
-use crate::model::stacks::StackId;
 use crate::suppress::{Match, Suppressions};
 use crate::{Capture, Error};
 

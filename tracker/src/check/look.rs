@@ -2,19 +2,21 @@
 
 use std::collections::HashMap;
 
+use heaplens_analysis::graph::groups::Numbering;
+use heaplens_analysis::model::collect::CollectVec;
+use heaplens_analysis::model::heap::Block;
+use heaplens_analysis::model::heaps::NATIVE;
+use heaplens_analysis::model::stacks::StackId;
+use heaplens_analysis::survivors;
+use heaplens_analysis::trend::history::{Kin, Site};
+use heaplens_analysis::trend::holdings::Look;
+use heaplens_common::FIRST_THREAD;
+use heaplens_inspect::capture::{self, Threads};
+use heaplens_recorder::record::{self};
+
 use super::judgement::Case;
 use super::labels::{Label, Labels};
-use crate::analysis::graph::groups::Numbering;
-use crate::analysis::survivors;
-use crate::analysis::trend::history::{Kin, Site};
-use crate::analysis::trend::holdings::Look;
-use crate::capture::{self, Threads};
 use crate::growth::{DatedHeap, Work};
-use crate::model::collect::CollectVec;
-use crate::model::heap::Block;
-use crate::model::heaps::NATIVE;
-use crate::model::stacks::StackId;
-use crate::record::{self, FIRST_THREAD};
 use crate::{Capture, Error, Resource};
 
 /// A snapshot of the whole process, and what the check knows of each block.

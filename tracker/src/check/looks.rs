@@ -3,21 +3,22 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
+use heaplens_analysis::culprit;
+use heaplens_analysis::graph::groups::Numbering;
+use heaplens_analysis::model::collect::CollectVec;
+use heaplens_analysis::model::heap::HeapState;
+use heaplens_analysis::model::outcome::Found;
+use heaplens_analysis::model::stacks::StackId;
+use heaplens_analysis::trend::attribution::{Attribution, attribute};
+use heaplens_analysis::trend::history::{Series, Site};
+use heaplens_analysis::trend::holdings::{FIRST_ROUND_OF_WORK, Holdings};
+use heaplens_inspect::capture::Threads;
+use heaplens_inspect::debuginfo::FillLevels;
+
 use super::judgement::Case;
 use super::labels::{Label, Labels};
 use super::look::Sight;
-use crate::analysis::culprit;
-use crate::analysis::graph::groups::Numbering;
-use crate::analysis::trend::attribution::{Attribution, attribute};
-use crate::analysis::trend::history::{Series, Site};
-use crate::analysis::trend::holdings::{FIRST_ROUND_OF_WORK, Holdings};
-use crate::capture::Threads;
-use crate::debuginfo::FillLevels;
 use crate::growth::add_rate_of_loss;
-use crate::model::collect::CollectVec;
-use crate::model::heap::HeapState;
-use crate::model::outcome::Found;
-use crate::model::stacks::StackId;
 use crate::{Error, evidence, findings, take};
 
 /// While a length is in doubt, a look that takes no longer than this is made at each judgement.

@@ -29,8 +29,9 @@ use std::task::Poll;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use heaplens_recorder::record::own_memory;
+
 use self::session::{Session, Step};
-use crate::record::own_memory;
 use crate::suppress::Suppressions;
 use crate::{Report, Resource, Size, Verdict, size_argument};
 

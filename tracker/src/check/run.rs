@@ -8,6 +8,12 @@
 use std::mem;
 use std::time::{Duration, Instant};
 
+use heaplens_analysis::model::outcome::Ending;
+use heaplens_analysis::trend::curve::SHORTEST_PAUSE;
+use heaplens_analysis::trend::schedule::{Pace, Schedule};
+use heaplens_analysis::usage::Usage;
+use heaplens_inspect::os::{self, resources};
+
 use super::Options;
 use super::budget::{Budget, FEWEST_ITERATIONS, Growth, Progress};
 use super::crowd::{WATCHING, Watch};
@@ -17,11 +23,6 @@ use super::judge::{Judge, Looking};
 use super::judgement::{Case, Judgement};
 use super::sampler::Sampler;
 use crate::Resource;
-use crate::analysis::trend::curve::SHORTEST_PAUSE;
-use crate::analysis::trend::schedule::{Pace, Schedule};
-use crate::analysis::usage::Usage;
-use crate::model::outcome::Ending;
-use crate::os::{self, resources};
 
 /// Other threads catch up after so many iterations. If they did only once in a window, their queues
 /// and pools would grow with the windows, just as a leak does.

@@ -3,21 +3,23 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
+use heaplens_analysis::culprit;
+use heaplens_analysis::model::collect::CollectVec;
+use heaplens_analysis::model::heap::{Gaps, HeapState};
+use heaplens_analysis::model::heaps::{Heaps, NATIVE};
+use heaplens_analysis::trend::history::{COUNTERS, History, Kin, Sample, Site};
+use heaplens_analysis::trend::schedule::ROUND;
+use heaplens_analysis::usage::Usage;
+use heaplens_inspect::capture::{self, FamilyUsage, Held};
+use heaplens_inspect::os::resources;
+use heaplens_recorder::record;
+
 use super::Options;
 use super::counters::{Counters, Raw};
 use super::crowd::Crowd;
 use super::guard::Gauges;
 use super::thread_caches::FirstRise;
-use crate::analysis::culprit;
-use crate::analysis::trend::history::{COUNTERS, History, Kin, Sample, Site};
-use crate::analysis::trend::schedule::ROUND;
-use crate::analysis::usage::Usage;
-use crate::capture::{self, FamilyUsage, Held};
-use crate::model::collect::CollectVec;
-use crate::model::heap::{Gaps, HeapState};
-use crate::model::heaps::{Heaps, NATIVE};
-use crate::os::resources;
-use crate::{Capture, Resource, Snapshot, record};
+use crate::{Capture, Resource, Snapshot};
 
 /// How many descendants are asked whether they are busy: the oldest and the newest, so many each.
 const ASKED_THREADS: usize = 32;

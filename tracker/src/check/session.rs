@@ -4,10 +4,11 @@ use std::hint::black_box;
 use std::panic::Location;
 use std::time::Duration;
 
+use heaplens_recorder::record::{self, own_memory};
+
 use super::run::{Next, Run};
 use super::{Options, conclusion};
 use crate::Report;
-use crate::record::{self, own_memory};
 use crate::take::references_available;
 
 /// It has no fields: their padding would carry stale words into the frame that holds the work.

@@ -2,19 +2,19 @@
 
 use std::time::Duration;
 
+use heaplens_analysis::model::outcome::Ending;
+use heaplens_analysis::trend::curve::SHORTEST_PAUSE;
+use heaplens_analysis::trend::history::{History, Sample};
+use heaplens_analysis::trend::holdings::Holdings;
+use heaplens_analysis::trend::schedule::{Pace, ROUND, Schedule};
+use heaplens_analysis::trend::{leaks, sites};
+use heaplens_analysis::usage::Usage;
+use heaplens_simulation::heap::Heap;
+use heaplens_simulation::shapes::{self, Reach, Work};
+use heaplens_simulation::{Random, assert_rarely_wrong};
+
 use super::Options;
 use super::budget::{Budget, Growth, Progress};
-use crate::analysis::trend::curve::SHORTEST_PAUSE;
-use crate::analysis::trend::history::{History, Sample};
-use crate::analysis::trend::holdings::Holdings;
-use crate::analysis::trend::schedule::{Pace, ROUND, Schedule};
-use crate::analysis::trend::{leaks, sites};
-use crate::analysis::usage::Usage;
-use crate::model::outcome::Ending;
-use crate::tests::Random;
-use crate::tests::simulation::assert_rarely_wrong;
-use crate::tests::simulation::heap::Heap;
-use crate::tests::simulation::shapes::{self, Reach, Work};
 
 /// As measured in a dev build: a look's fixed cost and that of each block.
 const LOOK: (Duration, Duration) = (Duration::from_millis(50), Duration::from_micros(5));

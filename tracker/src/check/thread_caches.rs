@@ -3,8 +3,8 @@
 
 use std::cell::Cell;
 
-use crate::capture;
-use crate::os::malloc::thread_cache_bytes;
+use heaplens_inspect::capture;
+use heaplens_inspect::os::malloc::thread_cache_bytes;
 
 /// What the C library and Rust's own runtime have from `malloc` in any program.
 const USUAL: i64 = 16 << 10;

@@ -9,9 +9,11 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use heaplens_inspect::{debuginfo, os};
+use heaplens_recorder::record::{self, own_memory};
+
 use crate::monitor::{folder, say, variables};
-use crate::record::{self, own_memory};
-use crate::{Capture, Error, debuginfo, os};
+use crate::{Capture, Error};
 
 const FAILED: c_int = -1;
 const LOCKED: c_int = -2;
@@ -94,7 +96,7 @@ fn save(path: impl FnOnce() -> PathBuf) -> c_int {
     };
     if !(0..ATTEMPTS).any(is_free) {
         // Even formatting a message would allocate, and so wait for the lock.
-        os::handlers::write_to_stderr(
+        os::write_to_stderr(
             "heaplens: no snapshot, since a stopped thread is inside heaplens: continue a little, and try again\n",
         );
         return LOCKED;

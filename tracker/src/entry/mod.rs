@@ -6,8 +6,10 @@ mod debugger;
 
 use std::hint::black_box;
 
+use heaplens_recorder::record;
+
 pub(crate) use self::debugger::take_snapshot;
-use crate::{monitor, record};
+use crate::monitor;
 
 #[used]
 #[cfg_attr(
@@ -44,7 +46,7 @@ extern "C" fn before_main() {
         debugger::heaplens_snapshot_to as *const (),
     ));
     // A program without the tracker, such as the viewer, may have inherited the variables.
-    if has_variables() && !crate::os::handlers::is_privileged() {
+    if has_variables() && !heaplens_inspect::os::handlers::is_privileged() {
         let has_tracker = record::is_installed();
         record::own_memory(|| crate::evidence::journal::started(has_tracker));
         if has_tracker {

@@ -4,10 +4,11 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use heaplens_analysis::model::collect::CollectVec;
+
 use super::invocation::Invocation;
 use super::layout::{Kind, Layout};
 use super::workspace::{Target, Workspace};
-use crate::model::collect::CollectVec;
 
 #[derive(Debug)]
 pub(super) struct Build {

@@ -3,12 +3,14 @@
 use std::env;
 use std::path::Path;
 
+use heaplens_analysis::export::escape::quoted;
+use heaplens_analysis::model::collect::CollectVec;
+use heaplens_common::own_code::PACKAGES;
+
 use super::build::Build;
 use super::invocation::{Invocation, Runner};
 use super::layout::Kind;
 use super::workspace::Target;
-use crate::export::escape::quoted;
-use crate::model::collect::CollectVec;
 
 /// Variables that can change whether a test fails.
 const VARIABLES: [&str; 3] = [
@@ -79,9 +81,11 @@ pub(super) fn arguments<'a>(
         Some(invocation) => {
             for (name, value) in &invocation.options {
                 // How heaplens itself is optimised changes no verdict.
-                let is_ours = value
-                    .as_ref()
-                    .is_some_and(|it| it.contains(".package.heaplens."));
+                let is_for = |package| {
+                    let key = format!(".package.{package}.");
+                    value.as_ref().is_some_and(|value| value.contains(&key))
+                };
+                let is_ours = PACKAGES.into_iter().any(is_for);
                 if !(is_ours || is_alone && *name == "--package") {
                     words.push(name);
                     words.extend(value.as_deref());

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use crate::model::collect::CollectVec;
+use heaplens_analysis::model::collect::CollectVec;
 
 /// The options that decide what is built: the long name, the letter, and whether a value follows.
 const OPTIONS: [(&str, Option<char>, bool); 19] = [

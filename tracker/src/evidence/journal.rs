@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 
-use crate::model::json::{ToJson, Value, array, json};
+use heaplens_analysis::model::json::{ToJson, Value, array, json};
 
 /// The variable that names the file. Each line is a JSON object.
 pub const JOURNAL_VARIABLE: &str = "HEAPLENS_JOURNAL";

@@ -30,7 +30,7 @@ pub(crate) struct Layout {
 
 impl Layout {
     pub fn of_this_program() -> Self {
-        Self::at(&crate::os::program_path().unwrap_or_default())
+        Self::at(&heaplens_inspect::os::program_path().unwrap_or_default())
     }
 
     pub(super) fn at(executable: &Path) -> Self {

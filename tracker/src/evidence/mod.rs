@@ -15,11 +15,12 @@ use std::panic::Location;
 use std::path::{Path, PathBuf};
 use std::{env, fs, thread};
 
+use heaplens_analysis::export::escape::quoted;
+use heaplens_analysis::export::printable;
+
 use self::build::Build;
 use self::layout::Kind;
 pub(crate) use self::layout::Layout;
-use crate::export::escape::quoted;
-use crate::export::printable;
 use crate::own::write_atomically;
 use crate::{Error, Snapshot};
 

@@ -1,7 +1,8 @@
+use heaplens_analysis::model::collect::CollectVec;
+
 use super::invocation::{Invocation, Runner};
 use super::workspace::Workspace;
 use super::*;
-use crate::model::collect::CollectVec;
 
 #[test]
 fn any_name_becomes_one_component() {

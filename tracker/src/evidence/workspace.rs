@@ -4,8 +4,9 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use heaplens_analysis::model::json::{self, Access, Value};
+
 use super::invocation::Invocation;
-use crate::model::json::{self, Access, Value};
 
 #[derive(Debug)]
 pub(super) struct Workspace {

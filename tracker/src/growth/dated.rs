@@ -2,14 +2,15 @@
 
 use std::collections::HashMap;
 
+use heaplens_analysis::graph::groups::Numbering;
+use heaplens_analysis::model::collect::CollectVec;
+use heaplens_analysis::model::heap::Block;
+use heaplens_analysis::model::stacks::StackId;
+use heaplens_analysis::trend::history::Site;
+use heaplens_analysis::trend::holdings::{FIRST_ROUND_OF_WORK, Holding, Length, Look};
+use heaplens_analysis::usage::Usage;
+
 use crate::Snapshot;
-use crate::analysis::graph::groups::Numbering;
-use crate::analysis::trend::history::Site;
-use crate::analysis::trend::holdings::{FIRST_ROUND_OF_WORK, Holding, Length, Look};
-use crate::analysis::usage::Usage;
-use crate::model::collect::CollectVec;
-use crate::model::heap::Block;
-use crate::model::stacks::StackId;
 
 pub(crate) struct DatedHeap {
     /// Of the whole process.

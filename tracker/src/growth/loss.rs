@@ -1,10 +1,11 @@
 //! When blocks were lost, and how fast.
 
+use heaplens_analysis::model::collect::CollectVec;
+use heaplens_analysis::model::outcome::Verdict;
+use heaplens_analysis::trend::holdings::FIRST_ROUND_OF_WORK;
+
 use super::DatedHeap;
-use crate::analysis::trend::holdings::FIRST_ROUND_OF_WORK;
 use crate::findings::Group;
-use crate::model::collect::CollectVec;
-use crate::model::outcome::Verdict;
 
 /// A loss in fewer rounds may be one event, whose rate only the whole run can give.
 const ROUNDS_FOR_A_RATE: usize = 3;

@@ -2,15 +2,16 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use heaplens_analysis::graph::groups::{self, Numbering};
+use heaplens_analysis::graph::summary;
+use heaplens_analysis::model::collect::CollectVec;
+use heaplens_analysis::model::outcome::{Collection, Found};
+use heaplens_analysis::model::sort::Sort;
+use heaplens_analysis::trend::holdings::{FIRST_ROUND_OF_WORK, Holdings};
+use heaplens_analysis::trend::parts::{self, Part};
+
 use super::DatedHeap;
-use crate::analysis::graph::groups::{self, Numbering};
-use crate::analysis::graph::summary;
-use crate::analysis::trend::holdings::{FIRST_ROUND_OF_WORK, Holdings};
-use crate::analysis::trend::parts::{self, Part};
 use crate::findings;
-use crate::model::collect::CollectVec;
-use crate::model::outcome::{Collection, Found};
-use crate::model::sort::Sort;
 
 /// Where the blocks of one snapshot are.
 pub(crate) struct Places<'a> {

@@ -3,15 +3,18 @@
 
 use std::cell::OnceCell;
 
+use heaplens_analysis::model::collect::CollectVec;
+use heaplens_analysis::model::heap::{Block, HeapState};
+use heaplens_analysis::model::sort::Sort;
+use heaplens_analysis::{culprit, survivors};
+use heaplens_common::FIRST_THREAD;
+use heaplens_inspect::os;
+use heaplens_recorder::record::{Reserved, ScopeHandle};
+
 use super::Test;
 use super::at_exit::{Cause, Charges};
 use super::shared::{self, id_of};
-use crate::analysis::{culprit, survivors};
-use crate::model::collect::CollectVec;
-use crate::model::heap::{Block, HeapState};
-use crate::model::sort::Sort;
-use crate::record::{FIRST_THREAD, Reserved, ScopeHandle};
-use crate::{Capture, Error, Snapshot, os, take};
+use crate::{Capture, Error, Snapshot, take};
 
 thread_local! {
     /// The destructor that was registered last runs first. So this one, which is set when the test has

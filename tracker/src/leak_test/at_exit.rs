@@ -7,19 +7,21 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::mem::take;
 use std::sync::{Mutex, Once, PoisonError};
 
+use heaplens_analysis::export::printable;
+use heaplens_analysis::model::collect::CollectVec;
+use heaplens_analysis::model::coverage::Coverage;
+use heaplens_analysis::model::graph::{Root, RootKind};
+use heaplens_analysis::model::outcome::{Found, Outcome, Verdict};
+use heaplens_analysis::survivors;
+use heaplens_inspect::os;
+use heaplens_recorder::record::{self, own_memory};
+
 use super::aftermath::Aftermath;
 use super::leftovers::Leak;
 use super::shared::{self, BlockId, id_of};
 use super::{Test, failure};
-use crate::analysis::survivors;
 use crate::evidence::{Evidence, journal};
-use crate::export::printable;
-use crate::model::collect::CollectVec;
-use crate::model::coverage::Coverage;
-use crate::model::graph::{Root, RootKind};
-use crate::model::outcome::{Found, Outcome, Verdict};
-use crate::record::{self, own_memory};
-use crate::{Capture, Report, Snapshot, findings, os};
+use crate::{Capture, Report, Snapshot, findings};
 
 /// That of the test harness when a test has failed.
 const FAILURE_STATUS: i32 = 101;
@@ -119,7 +121,7 @@ fn print_unsettled(process: &Snapshot, lost: &[u32], unsettled: &Unsettled) {
             ..Outcome::of(Verdict::Leak)
         };
         let report = Report::new(outcome, Some(process.clone()));
-        os::handlers::write_to_stderr(&format!(
+        os::write_to_stderr(&format!(
             "\nheaplens: a thread that tests share has lost memory, and no test has failed for it\n\
              {report}\n\
              these leak tests were running: {}\n\
@@ -161,7 +163,7 @@ fn print_failures(
         let message = causes + &failure::describe(leak, &mut evidence);
         evidence.message(&message);
         journal::late_failure(test);
-        os::handlers::write_to_stderr(&format!(
+        os::write_to_stderr(&format!(
             "\nheaplens: test {} has failed after all:\n{message}\n{}\n",
             printable(test),
             evidence.footer()
@@ -218,7 +220,7 @@ fn lost_of<T>(blocks: &HashMap<BlockId, T>) -> Option<(Snapshot, Vec<u32>)> {
 }
 
 fn say_unjudged(why: &str) {
-    os::handlers::write_to_stderr(&format!(
+    os::write_to_stderr(&format!(
         "\nheaplens: blocks that tests left with thread-locals or shared threads could not be judged: {}\n",
         printable(why)
     ));

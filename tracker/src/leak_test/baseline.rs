@@ -7,12 +7,13 @@ use std::env::consts::{ARCH, OS};
 use std::path::PathBuf;
 use std::{fs, io};
 
+use heaplens_analysis::export::{printable, shortened};
+use heaplens_analysis::model::file::atomic;
+use heaplens_inspect::os::environment;
+
 use super::Test;
 use super::budget::{FIGURES, Figures};
 use crate::evidence::{self, Layout, file_name};
-use crate::export::{printable, shortened};
-use crate::model::file::atomic;
-use crate::os::environment;
 use crate::{size, text_file};
 
 const FOLDER: &str = "heaplens-baselines";

@@ -1,8 +1,9 @@
 //! Limits on what a test allocates.
 
+use heaplens_analysis::export::wording::{count, size};
+
 use super::{Test, baseline};
 use crate::Usage;
-use crate::export::wording::{count, size};
 
 /// The peak, the allocations and the bytes allocated, in the order of [`FIGURES`].
 pub(super) type Figures = [u64; 3];

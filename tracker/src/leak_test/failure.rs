@@ -2,18 +2,20 @@
 
 use std::panic::Location;
 
+use heaplens_analysis::export;
+use heaplens_analysis::frames::NamedFrame;
+use heaplens_analysis::model::collect::CollectVec;
+use heaplens_analysis::model::outcome::{Found, Outcome, Verdict};
+use heaplens_analysis::usage::{StackUsage, Tally, Usage};
+
 use super::Test;
 use super::budget::Excess;
 use super::leftovers::Leak;
-use crate::analysis::frames::NamedFrame;
-use crate::analysis::usage::{StackUsage, Tally, Usage};
 use crate::evidence::Evidence;
 use crate::findings::{self, Group};
-use crate::model::collect::CollectVec;
-use crate::model::outcome::{Found, Outcome, Verdict};
 use crate::site::SiteList;
 use crate::suppress::is_output_capture;
-use crate::{Capture, Report, Snapshot, export, own};
+use crate::{Capture, Report, Snapshot, own};
 
 pub(super) fn report(
     test: &Test,

@@ -9,10 +9,11 @@ use std::sync::atomic::Ordering;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use crate::capture::own_threads;
-use crate::model::collect::CollectVec;
-use crate::os::resources::{Timer, is_at_a_job, time_queued, turns, wait_of};
-use crate::{os, record};
+use heaplens_analysis::model::collect::CollectVec;
+use heaplens_inspect::capture::own_threads;
+use heaplens_inspect::os;
+use heaplens_inspect::os::resources::{Timer, is_at_a_job, time_queued, turns, wait_of};
+use heaplens_recorder::record;
 
 /// How long a test that runs alone waits for a shared thread to finish a job, before and after it.
 /// Time that the thread spends waiting for a processor comes on top.

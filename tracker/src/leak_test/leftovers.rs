@@ -16,19 +16,22 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
+use heaplens_analysis::model::collect::CollectVec;
+use heaplens_analysis::model::coverage::Coverage;
+use heaplens_analysis::model::graph::{Root, RootKind};
+use heaplens_analysis::model::heap::{Block, HeapState};
+use heaplens_analysis::model::stacks::StackId;
+use heaplens_analysis::survivors::{self, Claims};
+use heaplens_analysis::usage::Usage;
+use heaplens_inspect::capture::Threads;
+use heaplens_inspect::{capture, os};
+use heaplens_recorder::record;
+
 use super::at_exit;
 use super::shared::{self, Answerable, BlockId, Start, id_of};
-use crate::analysis::survivors::{self, Claims};
-use crate::analysis::usage::Usage;
-use crate::capture::Threads;
-use crate::model::collect::CollectVec;
-use crate::model::coverage::Coverage;
-use crate::model::graph::{Root, RootKind};
-use crate::model::heap::{Block, HeapState};
-use crate::model::stacks::StackId;
 use crate::site::SiteList;
 use crate::suppress::{Match, Suppressions, is_output_capture};
-use crate::{Capture, Error, Snapshot, capture, os, record, take};
+use crate::{Capture, Error, Snapshot, take};
 
 /// Before each repetition of a look. A thread that is starting or ending cannot always be stopped.
 const WAITS: [Duration; 3] = [

@@ -8,17 +8,18 @@ use std::cell::Cell;
 use std::collections::HashSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use heaplens_analysis::model::collect::CollectVec;
+use heaplens_analysis::model::heap::{Block, HeapState};
+use heaplens_analysis::model::sort::Sort;
+use heaplens_analysis::model::stacks::StackId;
+use heaplens_analysis::{culprit, survivors};
+use heaplens_inspect::capture;
+use heaplens_recorder::record::{self, Company};
+
 use super::at_exit;
 use super::idle::{self, Sleepers};
-use crate::analysis::culprit;
-use crate::analysis::survivors;
-use crate::model::collect::CollectVec;
-use crate::model::heap::{Block, HeapState};
-use crate::model::sort::Sort;
-use crate::model::stacks::StackId;
-use crate::record::{self, Company};
 use crate::suppress::Suppressions;
-use crate::{Capture, Error, capture};
+use crate::{Capture, Error};
 
 /// Its address and its epoch, which no other block of the run has.
 pub(super) type BlockId = (u64, u32);

@@ -2,13 +2,14 @@
 
 use std::panic::Location;
 
+use heaplens_analysis::model::heap::Gaps;
+use heaplens_inspect::capture;
+use heaplens_recorder::record::own_memory;
+
 use super::budget::{self, Excess, Figures};
 use super::leftovers::{self, Subject};
 use super::shared::{self, Start};
 use super::{Test, at_exit, failure};
-use crate::capture;
-use crate::model::heap::Gaps;
-use crate::record::own_memory;
 use crate::suppress::Suppressions;
 use crate::{Check, Scope};
 

@@ -23,7 +23,7 @@ pub const fn heap(name: &'static str, module_path: &'static str) -> Heap {
 #[inline(always)]
 pub fn is_tracking() -> bool {
     #[cfg(feature = "tracking")]
-    return crate::record::has_started();
+    return heaplens_recorder::record::has_started();
     #[cfg(not(feature = "tracking"))]
     false
 }
@@ -39,7 +39,7 @@ pub fn once<R, F: FnOnce() -> R>(body: F) -> F {
 pub fn hand_outs() -> usize {
     #[cfg(feature = "tracking")]
     if is_tracking() {
-        return crate::record::hand_outs();
+        return heaplens_recorder::record::hand_outs();
     }
     0
 }
@@ -92,7 +92,7 @@ impl Block {
 pub fn take_back<B: HeapBlock>(heap: &Heap, value: &B, size: Size, is_parameter: bool) {
     #[cfg(feature = "tracking")]
     if let Some((block, own)) = value.extent() {
-        use crate::record::{self, Returned};
+        use heaplens_recorder::record::{self, Returned};
         let returned = match (B::owns_memory(), is_parameter) {
             (true, _) => Returned::Owner,
             (false, true) => Returned::Pointer,

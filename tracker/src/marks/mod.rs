@@ -9,11 +9,12 @@ mod native;
 
 use std::fmt;
 
+#[cfg(feature = "tracking")]
+use heaplens_recorder::record;
+
 #[cfg(feature = "allocator-api2")]
 pub use self::adapter::Marked;
 pub use self::block::HeapBlock;
-#[cfg(feature = "tracking")]
-use crate::record;
 
 /// The heap of a custom allocator, marked by hand. [`allocator`](macro@crate::allocator) and
 /// [`deallocator`](macro@crate::deallocator) do the same for a function.

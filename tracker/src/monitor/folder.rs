@@ -4,10 +4,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use heaplens_analysis::model::file::atomic;
+use heaplens_analysis::model::sort::Sort;
+use heaplens_analysis::model::timeline::EXTENSION;
+
 use crate::Error;
-use crate::model::file::atomic;
-use crate::model::sort::Sort;
-use crate::model::timeline::EXTENSION;
 
 pub(super) const DEFAULT: &str = "heaplens";
 /// More would make every snapshot slow, as each lists the folder.
@@ -106,7 +107,7 @@ fn is_of_a_run(name: &str) -> bool {
 }
 
 pub(crate) fn program_name() -> String {
-    let path = crate::os::program_path().unwrap_or_default();
+    let path = heaplens_inspect::os::program_path().unwrap_or_default();
     let name = path
         .file_name()
         .map_or("program".into(), |it| it.to_string_lossy());

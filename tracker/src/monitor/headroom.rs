@@ -1,15 +1,17 @@
 //! A snapshot that fits in the memory that is left. Near a limit it is most wanted, and a capture
 //! with everything could be what gets the process killed.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use heaplens_analysis::export::wording::size;
+use heaplens_analysis::model::counters::Counter;
+use heaplens_inspect::capture::counters;
+use heaplens_inspect::os::probe::{SLACK_BYTES, can_reserve, has_room, program_bytes};
+use heaplens_recorder::record::{Frozen, own_memory};
+
 use super::turn::Turn;
-use crate::capture::counters;
-use crate::export::wording::size;
-use crate::model::counters::Counter;
-use crate::os::probe::{SLACK_BYTES, can_reserve, has_room, program_bytes};
-use crate::record::{Frozen, own_memory};
 use crate::{Capture, Error};
 
 /// How long the monitor waits for its turn. A thread of the program may be waiting for the monitor.

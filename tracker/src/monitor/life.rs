@@ -7,13 +7,14 @@ use std::sync::{Mutex, MutexGuard, Once, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use heaplens_inspect::capture;
+use heaplens_inspect::os::{handlers, probe};
+use heaplens_recorder::record::alarm::{self, Alarm};
+use heaplens_recorder::record::own_memory;
+
 use super::worker::Worker;
 use super::{Monitor, say, variables};
 use crate::Error;
-use crate::capture;
-use crate::os::{handlers, probe};
-use crate::record::alarm::{self, Alarm};
-use crate::record::own_memory;
 use crate::remote::endpoint::Endpoint;
 
 /// The exit goes on without its snapshot after this long.
@@ -171,7 +172,7 @@ fn spawn_boxed(
 ) -> io::Result<JoinHandle<()>> {
     // std would copy a name of its own on the new thread, as a block of the program's.
     let named = || {
-        crate::os::name_own_thread(name);
+        heaplens_inspect::os::name_own_thread(name);
         let _own = capture::own_threads::enter();
         own_memory(work);
     };

@@ -2,8 +2,9 @@
 
 use std::net::SocketAddr;
 
+use heaplens_recorder::record::own_memory;
+
 use super::{Monitor, life};
-use crate::record::own_memory;
 
 impl Monitor {
     /// Serves `/metrics`, `/debug/pprof/heap`, `/debug/pprof/allocs` and `/snapshot` over HTTP.

@@ -6,13 +6,14 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
+use heaplens_analysis::model::counters::{Counter, Counters};
+use heaplens_analysis::model::file::atomic;
+use heaplens_analysis::model::timeline::{self, EXTENSION, Line, Run, Sample, SiteLevel};
+use heaplens_inspect::capture::counters;
+
 use super::folder::{self, Folder};
 use super::handle::Handle;
 use crate::Error;
-use crate::capture::counters;
-use crate::model::counters::{Counter, Counters};
-use crate::model::file::atomic;
-use crate::model::timeline::{self, EXTENSION, Line, Run, Sample, SiteLevel};
 
 const MOST_BYTES: u64 = 8 << 20;
 /// Listing every process of the machine costs more than the rest of a sample.

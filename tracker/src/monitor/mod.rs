@@ -25,10 +25,11 @@ mod worker;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use heaplens_analysis::export::printable;
+use heaplens_inspect::capture::counters::reported;
+use heaplens_recorder::record::own_memory;
+
 pub(crate) use self::life::{spawn, start_from_environment};
-use crate::capture::counters::reported;
-use crate::export::printable;
-use crate::record::own_memory;
 use crate::remote::endpoint;
 use crate::{Error, Size, size_argument};
 
@@ -418,5 +419,5 @@ impl Monitor {
 /// One line on standard error.
 pub(crate) fn say(message: impl std::fmt::Display) {
     let line = format!("heaplens: {}\n", printable(&message.to_string()));
-    crate::os::handlers::write_to_stderr(&line);
+    heaplens_inspect::os::write_to_stderr(&line);
 }

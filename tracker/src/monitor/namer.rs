@@ -4,14 +4,15 @@
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 
+use heaplens_analysis::frames::{FrameTable, NamedFrame};
+use heaplens_analysis::model::collect::CollectVec;
+use heaplens_analysis::model::stacks::StackId;
+use heaplens_analysis::model::timeline::SiteFrame;
+use heaplens_analysis::trim;
+use heaplens_inspect::capture::counters::Census;
+use heaplens_inspect::debuginfo;
+
 use super::recording::Recording;
-use crate::analysis::frames::{FrameTable, NamedFrame};
-use crate::analysis::trim;
-use crate::capture::counters::Census;
-use crate::debuginfo;
-use crate::model::collect::CollectVec;
-use crate::model::stacks::StackId;
-use crate::model::timeline::SiteFrame;
 
 const PATIENCE: std::time::Duration = std::time::Duration::from_secs(30);
 const FRAMES: usize = 8;

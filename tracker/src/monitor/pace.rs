@@ -40,7 +40,7 @@ impl Pace {
 /// Processor time where there is a clock for it, since waiting on a busy machine is no cost.
 pub(super) fn with_cost<R>(work: impl FnOnce() -> R) -> (R, Duration) {
     #[cfg(target_os = "linux")]
-    let clock = crate::os::linux::units::thread_time;
+    let clock = heaplens_inspect::os::linux::units::thread_time;
     #[cfg(not(target_os = "linux"))]
     let clock = {
         let start = std::time::Instant::now();

@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
-use crate::model::collect::CollectVec;
-use crate::model::timeline::Phase;
-use crate::record::{self, alarm};
+use heaplens_analysis::model::collect::CollectVec;
+use heaplens_analysis::model::timeline::Phase;
+use heaplens_recorder::record::{self, alarm};
 
 const MOST_PENDING: usize = 64;
 const MOST_NAME_BYTES: usize = 200;

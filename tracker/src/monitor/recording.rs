@@ -2,13 +2,14 @@
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use heaplens_analysis::model::counters::{Counter, Counters};
+use heaplens_analysis::model::timeline::Line;
+use heaplens_inspect::capture::counters::limits;
+use heaplens_recorder::record::alarm::Alarm;
+
 use super::log::Log;
 use super::say;
 use crate::Error;
-use crate::capture::counters::limits;
-use crate::model::counters::{Counter, Counters};
-use crate::model::timeline::Line;
-use crate::record::alarm::Alarm;
 
 pub(super) struct Recording(Mutex<State>);
 
@@ -46,7 +47,7 @@ impl Recording {
     pub fn fill_thread_cache(&self) {
         // A thread that a fatal signal has interrupted may hold a lock of `malloc`'s.
         if !self.lock().may_run_out && !Alarm::Termination.is_raised() {
-            crate::os::malloc::statistics();
+            heaplens_inspect::os::malloc::statistics();
         }
     }
 

@@ -7,15 +7,16 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use heaplens_analysis::model::timeline::Line;
+use heaplens_inspect::capture::counters::{self, Reading};
+use heaplens_recorder::record::alarm::Alarm;
+
 use super::folder::Folder;
 use super::namer::Namer;
 use super::pace::Pace;
 use super::recording::Recording;
 use super::sites::Sites;
 use super::{headroom, phases};
-use crate::capture::counters::{self, Reading};
-use crate::model::timeline::Line;
-use crate::record::alarm::Alarm;
 use crate::{Counter, Error};
 
 /// How soon the names of sites are written.

@@ -4,14 +4,15 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::time::Duration;
 
+use heaplens_analysis::model::collect::CollectVec;
+use heaplens_analysis::model::sort::Sort;
+use heaplens_analysis::model::stacks::StackId;
+use heaplens_analysis::model::timeline::{LISTED_SITES, SiteLevel};
+use heaplens_inspect::capture::Held;
+use heaplens_inspect::capture::counters::Census;
+
 use super::headroom;
 use super::namer::Namer;
-use crate::capture::Held;
-use crate::capture::counters::Census;
-use crate::model::collect::CollectVec;
-use crate::model::sort::Sort;
-use crate::model::stacks::StackId;
-use crate::model::timeline::{LISTED_SITES, SiteLevel};
 
 #[derive(Default)]
 pub(super) struct Sites {

@@ -2,14 +2,15 @@
 
 use std::time::{Duration, Instant};
 
+use heaplens_analysis::export::wording::size;
+use heaplens_analysis::model::counters::Counter::*;
+use heaplens_analysis::model::counters::Counters;
+use heaplens_inspect::capture::counters;
+use heaplens_recorder::record;
+use heaplens_recorder::record::alarm::{self, Alarm};
+
 use super::Monitor;
 use super::trend::Trend;
-use crate::capture::counters;
-use crate::export::wording::size;
-use crate::model::counters::Counter::*;
-use crate::model::counters::Counters;
-use crate::record;
-use crate::record::alarm::{self, Alarm};
 
 const FIRST_PEAK: u64 = 1 << 20;
 /// A level that swings about its threshold, or allocations that keep failing, fire no more often.

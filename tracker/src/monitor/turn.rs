@@ -1,6 +1,7 @@
 //! Captures take turns, since two at once would each count on the same headroom.
 
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 /// The id of the process in which the turn is taken, or 0. Its holder does not exist in a forked

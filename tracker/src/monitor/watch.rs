@@ -4,13 +4,14 @@ use std::io::ErrorKind;
 use std::path::Path;
 use std::time::Duration;
 
+use heaplens_analysis::model::timeline::{End, Line};
+use heaplens_inspect::capture::counters::{self, Target};
+
 use super::folder::Folder;
 use super::log::Log;
 use super::pace::Pace;
 use super::{Monitor, variables};
 use crate::Error;
-use crate::capture::counters::{self, Target};
-use crate::model::timeline::{End, Line};
 
 /// Logs the counters that the system gives of any process.
 pub struct Watch {

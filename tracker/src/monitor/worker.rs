@@ -4,15 +4,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use heaplens_analysis::model::timeline::{End, Line, SnapshotEvent};
+use heaplens_inspect::capture::counters::reported;
+use heaplens_recorder::record::alarm::{self, Alarm};
+
 use super::folder::{self, Folder};
 use super::log::Log;
 use super::recording::Recording;
 use super::sampler::Sampler;
 use super::triggers::{Trigger, Triggers};
 use super::{Monitor, headroom, pace, phases, request};
-use crate::capture::counters::reported;
-use crate::model::timeline::{End, Line, SnapshotEvent};
-use crate::record::alarm::{self, Alarm};
 use crate::{Capture, Error};
 
 /// How often the memory limit and the file of a request are looked at.

@@ -23,12 +23,15 @@ pub(crate) mod endpoint;
 
 use std::time::Duration;
 
-use crate::export::pprof::Shown;
-use crate::export::refusal;
+use heaplens_analysis::export;
+use heaplens_analysis::export::pprof::Shown;
+use heaplens_analysis::export::refusal;
+use heaplens_inspect::{capture, os};
+use heaplens_recorder::record::own_memory;
+
 use crate::monitor::headroom;
 use crate::monitor::turn::Turn;
-use crate::record::own_memory;
-use crate::{Error, capture, export, os, own};
+use crate::{Error, own};
 
 /// The `Content-Type` of [`metrics`].
 ///

@@ -5,21 +5,22 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::analysis::diagnosis::START_UP;
-use crate::analysis::diagnosis::findings::{Looks, NoLooks};
-use crate::analysis::diagnosis::verdict::Finding;
-use crate::analysis::graph::groups::Numbering;
-use crate::analysis::trend::curve::JUDGED;
-use crate::analysis::trend::history::{Kin, Site};
-use crate::analysis::trend::holdings::Holdings;
-use crate::analysis::trend::parts::Part;
-use crate::analysis::trend::schedule::ROUND;
+use heaplens_analysis::diagnosis::START_UP;
+use heaplens_analysis::diagnosis::findings::{Looks, NoLooks};
+use heaplens_analysis::diagnosis::verdict::Finding;
+use heaplens_analysis::graph::groups::Numbering;
+use heaplens_analysis::model::counters::Counter;
+use heaplens_analysis::model::heaps::NATIVE;
+use heaplens_analysis::model::outcome::Found;
+use heaplens_analysis::model::timeline::{SnapshotEvent, Timeline};
+use heaplens_analysis::trend::curve::JUDGED;
+use heaplens_analysis::trend::history::{Kin, Site};
+use heaplens_analysis::trend::holdings::Holdings;
+use heaplens_analysis::trend::parts::Part;
+use heaplens_analysis::trend::schedule::ROUND;
+
 use crate::findings::{self, Group};
 use crate::growth::{DatedHeap, Places, Work, add_rate_of_loss};
-use crate::model::counters::Counter;
-use crate::model::heaps::NATIVE;
-use crate::model::outcome::Found;
-use crate::model::timeline::{SnapshotEvent, Timeline};
 use crate::{Resource, Snapshot, Verdict};
 
 /// So many are read, spread over the run. A length needs six.

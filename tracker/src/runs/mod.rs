@@ -3,14 +3,18 @@
 #![allow(missing_docs)] // Public only through `__private`.
 
 pub(crate) mod looks;
+#[cfg(test)]
+mod simulation;
 
 use std::path::Path;
 use std::{fs, io};
 
+use heaplens_analysis::diagnosis::verdict::Diagnosis;
+use heaplens_analysis::diagnosis::{self};
+use heaplens_analysis::model::timeline::{self, EXTENSION, Timeline};
+use heaplens_recorder::record::own_memory;
+
 use crate::Error;
-use crate::analysis::diagnosis::{self, verdict::Diagnosis};
-use crate::model::timeline::{self, EXTENSION, Timeline};
-use crate::record::own_memory;
 
 /// What a folder holds.
 #[derive(Debug, Default)]

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
+use heaplens_analysis::model::collect::CollectVec;
+use heaplens_analysis::model::coverage::Coverage;
+use heaplens_analysis::model::heap::Block;
+use heaplens_analysis::model::heaps::{GLOBAL, HeapChoice};
+use heaplens_analysis::model::sort::Sort;
+use heaplens_recorder::record::own_memory;
+
 use super::Snapshot;
 use crate::HeapUsage;
-use crate::model::collect::CollectVec;
-use crate::model::coverage::Coverage;
-use crate::model::heap::Block;
-use crate::model::heaps::{GLOBAL, HeapChoice};
-use crate::model::sort::Sort;
-use crate::record::own_memory;
 
 impl Snapshot {
     /// Only the blocks that the heap `name` had handed out: one of [`heaps`](Self::heaps), or

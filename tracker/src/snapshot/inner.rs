@@ -4,27 +4,29 @@
 
 use std::sync::Arc;
 
+use heaplens_analysis::export::extent::Extent;
+use heaplens_analysis::export::{Insight, Overview, SnapshotReport};
+use heaplens_analysis::frames::FrameTable;
+use heaplens_analysis::generations::Generation;
+use heaplens_analysis::kinds::{Kinds, Share};
+use heaplens_analysis::model::collect::CollectVec;
+use heaplens_analysis::model::coverage::Coverage;
+use heaplens_analysis::model::file::{self, Contents, FileError, Stored};
+use heaplens_analysis::model::graph::Graph;
+use heaplens_analysis::model::heap::{Block, HeapState};
+use heaplens_analysis::model::names::Names;
+use heaplens_analysis::model::stacks::StackId;
+use heaplens_analysis::model::types::Types;
+use heaplens_analysis::types::{self, TypeUsage};
+use heaplens_analysis::usage::{StackUsage, Tally};
+use heaplens_inspect::debuginfo;
+use heaplens_recorder::record::own_memory;
+
 use super::Snapshot;
 use super::traced::{Traced, Weights};
-use crate::analysis::frames::FrameTable;
-use crate::analysis::generations::Generation;
-use crate::analysis::kinds::{Kinds, Share};
-use crate::analysis::types::{self, TypeUsage};
-use crate::analysis::usage::{StackUsage, Tally};
-use crate::export::extent::Extent;
-use crate::export::{Insight, Overview, SnapshotReport};
-use crate::model::collect::CollectVec;
-use crate::model::coverage::Coverage;
-use crate::model::file::{self, Contents, FileError, Stored};
-use crate::model::graph::Graph;
-use crate::model::heap::{Block, HeapState};
-use crate::model::names::Names;
-use crate::model::stacks::StackId;
-use crate::model::types::Types;
+use crate::Error;
 use crate::own::{self, Lazy};
-use crate::record::own_memory;
 use crate::site::SiteList;
-use crate::{Error, debuginfo};
 
 pub(super) struct Inner {
     pub heap: HeapState,

@@ -10,16 +10,17 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+use heaplens_analysis::export::extent::{self, Extent};
+use heaplens_analysis::export::refusal;
+use heaplens_analysis::model::file;
+use heaplens_analysis::{export, generations};
+use heaplens_inspect::capture::room;
+use heaplens_recorder::record::own_memory;
+
 use self::inner::{Inner, References};
-use crate::analysis::generations;
-use crate::capture::room;
-use crate::export::extent::{self, Extent};
-use crate::export::refusal;
 use crate::holders::{Cycle, Suspect};
-use crate::model::file;
-use crate::record::own_memory;
 use crate::site::SiteList;
-use crate::{Counter, Diff, Error, Gaps, Generation, Instance, Site, Thread, Type, export, own};
+use crate::{Counter, Diff, Error, Gaps, Generation, Instance, Site, Thread, Type, own};
 
 /// The blocks that were live at one moment, and the stacks that allocated them.
 ///

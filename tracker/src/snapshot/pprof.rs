@@ -1,9 +1,10 @@
 //! A snapshot as a pprof profile.
 
+use heaplens_analysis::export::extent::Extent;
+use heaplens_analysis::export::pprof::{self, Shown};
+use heaplens_analysis::export::refusal;
+
 use super::Snapshot;
-use crate::export::extent::Extent;
-use crate::export::pprof::{self, Shown};
-use crate::export::refusal;
 use crate::site::SiteList;
 use crate::{Error, own};
 

@@ -1,22 +1,23 @@
 //! The analyses of a snapshot's references. Each runs when it is first needed.
 
+use heaplens_analysis::export::{Holding, wording};
+use heaplens_analysis::generations::{Generation, Thresholds};
+use heaplens_analysis::graph::View;
+use heaplens_analysis::graph::cycles::{self, Cycle};
+use heaplens_analysis::graph::holders::Holders;
+use heaplens_analysis::graph::lost::Unheld;
+use heaplens_analysis::graph::paths::{self, Path};
+use heaplens_analysis::graph::retention::Retention;
+use heaplens_analysis::graph::routes::Routes;
+use heaplens_analysis::graph::suspects::{self, Suspect, Weighed};
+use heaplens_analysis::model::graph::Graph;
+use heaplens_analysis::model::heap::{Block, Gaps};
+use heaplens_analysis::usage::Usage;
+use heaplens_recorder::record::own_memory;
+
 use super::Snapshot;
 use super::inner::{References, slot};
-use crate::analysis::generations::{Generation, Thresholds};
-use crate::analysis::graph::View;
-use crate::analysis::graph::cycles::{self, Cycle};
-use crate::analysis::graph::holders::Holders;
-use crate::analysis::graph::lost::Unheld;
-use crate::analysis::graph::paths::{self, Path};
-use crate::analysis::graph::retention::Retention;
-use crate::analysis::graph::routes::Routes;
-use crate::analysis::graph::suspects::{self, Suspect, Weighed};
-use crate::analysis::usage::Usage;
-use crate::export::{Holding, wording};
-use crate::model::graph::Graph;
-use crate::model::heap::{Block, Gaps};
 use crate::own::Lazy;
-use crate::record::own_memory;
 
 /// What is the same for every part of a snapshot.
 pub(super) struct Traced {

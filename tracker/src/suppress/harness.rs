@@ -1,8 +1,8 @@
 //! The built-in suppression: what the test harness keeps of a test's output.
 
-use crate::analysis::frames::NamedFrame;
-use crate::analysis::origin::Origin;
-use crate::toolchain::functions::{WriteFmt, is_printing, write_fmt};
+use heaplens_analysis::frames::NamedFrame;
+use heaplens_analysis::origin::Origin;
+use heaplens_common::toolchain::functions::{WriteFmt, is_printing, write_fmt};
 
 /// Whether a stack, innermost call first, allocated for `print!` or for a panic's message.
 ///
@@ -27,8 +27,9 @@ pub(crate) fn is_output_capture<'a>(frames: impl Iterator<Item = &'a NamedFrame>
 
 #[cfg(test)]
 mod tests {
+    use heaplens_analysis::model::names::SourceFrame;
+
     use super::*;
-    use crate::model::names::SourceFrame;
 
     fn is_output(functions: &[&str], io: &str) -> bool {
         let frame = |function: &&str| NamedFrame {

@@ -10,17 +10,18 @@ mod tests;
 use std::collections::HashSet;
 use std::path::Path;
 
+use heaplens_analysis::export::wording::Figures;
+use heaplens_analysis::export::{printable, shortened};
+use heaplens_analysis::frames::{FrameTable, NamedFrame};
+use heaplens_analysis::model::collect::CollectVec;
+use heaplens_analysis::model::sort::Sort;
+use heaplens_analysis::model::stacks::StackId;
+use heaplens_analysis::survivors::{self, Claims};
+use heaplens_analysis::usage::Usage;
+use heaplens_inspect::os::environment;
+
 pub(crate) use self::harness::is_output_capture;
 pub(crate) use self::pattern::Pattern;
-use crate::analysis::frames::{FrameTable, NamedFrame};
-use crate::analysis::survivors::{self, Claims};
-use crate::analysis::usage::Usage;
-use crate::export::wording::Figures;
-use crate::export::{printable, shortened};
-use crate::model::collect::CollectVec;
-use crate::model::sort::Sort;
-use crate::model::stacks::StackId;
-use crate::os::environment;
 use crate::{Snapshot, text_file};
 
 /// Names a file of suppressions for every test and check.

@@ -10,17 +10,18 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use heaplens_analysis::export::listing::short_path;
+use heaplens_analysis::export::wording;
+use heaplens_analysis::frames::FrameTable;
+use heaplens_analysis::generations::Thresholds;
+use heaplens_analysis::kinds::{Kinds, Share};
+use heaplens_analysis::model::heap::{Block, HeapState};
+use heaplens_analysis::model::stacks::StackId;
+use heaplens_analysis::model::types::Types;
+use heaplens_analysis::origin::{Origin, file_name};
+use heaplens_analysis::trim;
+
 pub use self::references::{LinkFacts, References};
-use crate::analysis::frames::FrameTable;
-use crate::analysis::generations::Thresholds;
-use crate::analysis::kinds::{Kinds, Share};
-use crate::analysis::origin::{Origin, file_name};
-use crate::analysis::trim;
-use crate::export::listing::short_path;
-use crate::export::wording;
-use crate::model::heap::{Block, HeapState};
-use crate::model::stacks::StackId;
-use crate::model::types::Types;
 use crate::site::SiteList;
 use crate::{Misuse, Snapshot};
 

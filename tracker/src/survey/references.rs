@@ -1,10 +1,11 @@
 //! Who refers to whom in a survey.
 
-use crate::analysis::graph::View;
-use crate::analysis::graph::links::Link;
-use crate::analysis::graph::retention::Retention;
-use crate::analysis::graph::routes::Hold;
-use crate::model::graph::EdgeKind;
+use heaplens_analysis::graph::View;
+use heaplens_analysis::graph::links::Link;
+use heaplens_analysis::graph::retention::Retention;
+use heaplens_analysis::graph::routes::Hold;
+use heaplens_analysis::model::graph::EdgeKind;
+
 use crate::{Reachability, ReferenceKind};
 
 /// How one block is held.

@@ -180,7 +180,7 @@ fn another_compilers_runtime_does_not_split_a_site() {
 }
 
 proptest! {
-    #![proptest_config(crate::tests::repeatable(64, 1))]
+    #![proptest_config(heaplens_simulation::repeatable(64, 1))]
 
     #[test]
     fn every_kind_of_diff_equals_a_plain_map(

@@ -133,10 +133,10 @@ fn text_keeps_awkward_names() {
 
 #[cfg(feature = "flamegraph")]
 mod svg {
+    use heaplens_analysis::export::flamegraph;
     use quick_xml::events::Event;
 
     use super::*;
-    use crate::export::flamegraph;
 
     /// The text of each element of one kind. Panics unless the document is well formed.
     fn texts(svg: &[u8], element: &str) -> Vec<String> {

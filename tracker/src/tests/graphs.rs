@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
+use heaplens_analysis::model::file::Stored;
+use heaplens_analysis::model::graph::{Edge, EdgeKind, Graph, Root, RootKind};
+use heaplens_analysis::model::heap::Block;
+use heaplens_analysis::model::types::BlockType;
+
 use super::heaps::Run;
 use crate::Snapshot;
-use crate::model::file::Stored;
-use crate::model::graph::{Edge, EdgeKind, Graph, Root, RootKind};
-use crate::model::heap::Block;
-use crate::model::types::BlockType;
 
 /// A block or a root.
 #[derive(Clone, Copy)]

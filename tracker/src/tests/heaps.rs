@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
+use heaplens_analysis::model::coverage::Coverage;
+use heaplens_analysis::model::file::Stored;
+use heaplens_analysis::model::heap::{Block, Gaps, HeapState, Moment, Owner, Thread};
+use heaplens_analysis::model::names::{Names, SourceFrame};
+use heaplens_analysis::model::stacks::{Location, Module, Node, StackId, Stacks, Totals};
+
 use crate::Snapshot;
-use crate::model::coverage::Coverage;
-use crate::model::file::Stored;
-use crate::model::heap::{Block, Gaps, HeapState, Moment, Owner, Thread};
-use crate::model::names::{Names, SourceFrame};
-use crate::model::stacks::{Location, Module, Node, StackId, Stacks, Totals};
 
 /// One run of a made-up program called `app`.
 pub(crate) struct Run {

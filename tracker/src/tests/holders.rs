@@ -1,11 +1,11 @@
 //! Paths, retained sizes, lost blocks, cycles and suspects.
 
+use heaplens_analysis::model::coverage::Coverage;
+use heaplens_analysis::model::graph::EdgeKind::{Maybe, Owning, Raw, Weak};
+use heaplens_analysis::model::graph::RootKind::{Local, StackWord, Static};
 use proptest::prelude::*;
 
 use super::graphs::{Node, Web};
-use crate::model::coverage::Coverage;
-use crate::model::graph::EdgeKind::{Maybe, Owning, Raw, Weak};
-use crate::model::graph::RootKind::{Local, StackWord, Static};
 use crate::{Reachability, ReferenceKind, Snapshot};
 
 fn paths(heap: &Snapshot) -> Vec<String> {
@@ -185,7 +185,7 @@ fn retained_sizes_losses_and_cycles_match_their_definitions() {
     const COUNT: u32 = 14;
     let edges = prop::collection::vec((0..COUNT, 0..COUNT), 0..26);
     let starts = prop::collection::vec(0..COUNT, 0..3);
-    let config = crate::tests::repeatable(300, 5);
+    let config = heaplens_simulation::repeatable(300, 5);
     proptest!(config, |(edges in edges, starts in starts)| {
         let mut web = Web::new();
         for node in 0..COUNT {
@@ -337,7 +337,7 @@ fn blocks_that_gain_a_better_root_are_no_growth() {
     assert_eq!(growth, [Some(1000)]);
 
     // So a length at that path can be followed from look to look.
-    let mut numbering = crate::analysis::graph::groups::Numbering::default();
+    let mut numbering = heaplens_analysis::graph::groups::Numbering::default();
     let numbers = [before, after].map(|heap| {
         let holders = heap.holders().unwrap();
         numbering.of(holders, &heap.state().blocks)[holders.of_block[1] as usize]

@@ -3,13 +3,14 @@
 use std::io::Read;
 use std::sync::Arc;
 
+use heaplens_analysis::export::pprof::schema::{Profile, Sample};
+use heaplens_analysis::model::heaps::{NamedHeap, Tag};
+use heaplens_analysis::model::names::SourceFrame;
+use heaplens_analysis::model::protobuf::Message;
+use heaplens_analysis::model::stacks::{Location, Node, StackId, Totals};
+
 use super::heaps::Run;
 use crate::Snapshot;
-use crate::export::pprof::schema::{Profile, Sample};
-use crate::model::heaps::{NamedHeap, Tag};
-use crate::model::names::SourceFrame;
-use crate::model::protobuf::Message;
-use crate::model::stacks::{Location, Node, StackId, Totals};
 
 /// Also returns the size before compression.
 fn decoded(snapshot: &Snapshot) -> (Profile, usize) {

@@ -33,7 +33,7 @@ pub fn build_program(
     project: &Project,
     arguments: &Arguments,
 ) -> Result<std::result::Result<Program, ExitStatus>> {
-    let mut cargo = building("build");
+    let mut cargo = building("build", arguments);
     cargo.arg("--message-format=json-diagnostic-rendered-ansi");
     cargo.args(arguments.select(&["--message-format"], false));
     if !arguments.has(&["--bin", "--example"]) {

@@ -13,6 +13,7 @@ mod words;
 use std::process::Command;
 
 use anstream::ColorChoice;
+use heaplens_common::own_code::PACKAGES;
 
 pub use self::arguments::Arguments;
 pub use self::build::{Program, build_program};
@@ -22,10 +23,7 @@ use crate::exit::Error;
 
 /// The `test` profile, and any other that is not optimised, inherits these. An incremental build
 /// has too many codegen units to optimise well.
-const OPTIMISE_HEAPLENS: [&str; 2] = [
-    "--config=profile.dev.package.heaplens.opt-level=3",
-    "--config=profile.dev.package.heaplens.incremental=false",
-];
+const OPTIMISED: [&str; 2] = ["opt-level=3", "incremental=false"];
 
 fn cargo(subcommand: &str) -> Command {
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
@@ -39,9 +37,20 @@ fn cargo(subcommand: &str) -> Command {
 }
 
 /// A subcommand that builds. The user's options come later, so that they win.
-pub fn building(subcommand: &str) -> Command {
+pub fn building(subcommand: &str, arguments: &Arguments) -> Command {
+    let mut settings = OPTIMISED
+        .map(|setting| format!("--config=profile.dev.package.heaplens.{setting}"))
+        .to_vec();
+    // What the user sets for heaplens is meant for the whole library.
+    let configs = arguments.select(&["--config"], true).into_iter();
+    settings.extend(configs.filter_map(|option| Some(option.to_str()?.to_owned())));
     let mut cargo = cargo(subcommand);
-    cargo.args(OPTIMISE_HEAPLENS);
+    for (start, end) in settings
+        .iter()
+        .filter_map(|option| option.split_once(".package.heaplens."))
+    {
+        cargo.args(PACKAGES.map(|package| format!("{start}.package.{package}.{end}")));
+    }
     cargo
 }
 

@@ -85,7 +85,7 @@ impl Run {
         folder: &Path,
         no_tracker: &str,
     ) -> Result<(ExitStatus, bool)> {
-        let mut cargo = cargo::building("run");
+        let mut cargo = cargo::building("run", arguments);
         if !arguments.has(&["--quiet", "--verbose"]) {
             cargo.arg("--quiet");
         }

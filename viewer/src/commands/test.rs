@@ -144,7 +144,7 @@ impl Test {
 }
 
 fn cargo_test(arguments: &Arguments) -> Command {
-    let mut cargo = cargo::building("test");
+    let mut cargo = cargo::building("test", arguments);
     if !arguments.has(&["--no-fail-fast"]) {
         cargo.arg("--no-fail-fast");
     }

@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 use std::{fs, io, thread};
 
+use heaplens_analysis::model::timeline::{self, EXTENSION, Timeline};
+
 use super::request_file;
 use crate::Error;
-use crate::model::timeline::{self, EXTENSION, Timeline};
 
 const POLL: Duration = Duration::from_millis(25);
 

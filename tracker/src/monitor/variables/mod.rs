@@ -6,14 +6,15 @@ pub(crate) mod values;
 use std::ffi::OsString;
 use std::time::Duration;
 
+use heaplens_analysis::export::printable;
+use heaplens_inspect::os::environment::{unquoted, unquoted_path};
+use heaplens_inspect::os::handlers;
+
 use self::spelling::misspelt;
 use self::values::{bytes, duration, share, signal, signal_choices, switch, unless_off};
 use super::Monitor;
 use crate::control;
 use crate::evidence::journal::JOURNAL_VARIABLE;
-use crate::export::printable;
-use crate::os::environment::{unquoted, unquoted_path};
-use crate::os::handlers;
 
 type Parsed<T> = Result<T, String>;
 type Setter = fn(&mut Monitor, &str) -> Parsed<()>;

@@ -1,7 +1,8 @@
 //! Which setting a wrong name was meant to be.
 
+use heaplens_analysis::model::collect::CollectVec;
+
 use super::{OTHERS, SETTINGS};
-use crate::model::collect::CollectVec;
 
 /// The setting that is at most two edits from a name that is none.
 pub(super) fn misspelt(name: &str) -> Option<&'static str> {

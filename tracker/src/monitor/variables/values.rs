@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use heaplens_analysis::model::collect::CollectVec;
+use heaplens_inspect::os::environment::as_switch;
+use heaplens_inspect::os::handlers;
+
 use super::Parsed;
-use crate::model::collect::CollectVec;
-use crate::os::environment::as_switch;
-use crate::os::handlers;
 use crate::size;
 
 pub(super) fn unless_off<T>(text: &str, parse: fn(&str) -> Parsed<T>) -> Parsed<Option<T>> {

@@ -5,9 +5,10 @@ use std::net::{Shutdown, TcpStream};
 use std::sync::mpsc::{Receiver, TryRecvError};
 use std::time::{Duration, Instant};
 
+use heaplens_inspect::os::socket::Socket;
+
 use super::request::HEAD_BYTES;
 use super::response::Response;
-use crate::os::socket::Socket;
 
 const TO_ASK: Duration = Duration::from_secs(5);
 const TO_CAPTURE: Duration = Duration::from_secs(300);

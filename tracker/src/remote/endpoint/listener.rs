@@ -4,8 +4,9 @@ use std::io;
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::time::Duration;
 
+use heaplens_inspect::os::socket::{self, Socket};
+
 use crate::monitor::say;
-use crate::os::socket::{self, Socket};
 
 pub(super) struct Listener {
     socket: Socket<TcpListener>,

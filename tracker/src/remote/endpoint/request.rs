@@ -1,9 +1,10 @@
 //! From the bytes of a request to what it asks for.
 
+use heaplens_analysis::export::pprof::Shown;
+use heaplens_analysis::model::collect::CollectVec;
+
 use super::access::Access;
 use super::response::Response;
-use crate::export::pprof::Shown;
-use crate::model::collect::CollectVec;
 
 /// Where the endpoint serves a snapshot file.
 pub const SNAPSHOT_PATH: &str = "/snapshot";

@@ -4,10 +4,11 @@ use std::panic::catch_unwind;
 use std::sync::mpsc::{self, Sender};
 use std::time::{Duration, Instant};
 
+use heaplens_analysis::export::refusal;
+use heaplens_recorder::record::own_memory;
+
 use super::connection::Answer;
 use super::response::Response;
-use crate::export::refusal;
-use crate::record::own_memory;
 use crate::{Error, remote};
 
 /// The rest after a reading, as a multiple of its cost.

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use crate::model::collect::CollectVec;
-use crate::os::environment::{as_switch, unquoted};
+use heaplens_analysis::model::collect::CollectVec;
+use heaplens_inspect::os::environment::{as_switch, unquoted};
 
 #[derive(Clone, Default)]
 pub(crate) struct Settings {

@@ -1,0 +1,160 @@
+//! A heap that keeps only what samples and looks read.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use heaplens_analysis::model::stacks::StackId;
+use heaplens_analysis::trend::history::{Kin, Site};
+use heaplens_analysis::trend::holdings::{FIRST_ROUND_OF_WORK, Holding, Length, Look};
+use heaplens_analysis::usage::Usage;
+
+/// Each collection is a holder, and the blocks of its elements are the next.
+const HOLDERS: usize = 8;
+
+#[derive(Clone, Copy)]
+pub struct Block {
+    stack: usize,
+    holder: usize,
+    round: usize,
+    size: u64,
+}
+
+#[derive(Default)]
+pub struct Heap {
+    pub now: Duration,
+    pub total: Usage,
+    /// The iteration at which each ended.
+    pub rounds: Vec<u64>,
+    /// With the holder of the stack's latest block.
+    stacks: Vec<(Usage, usize)>,
+    by_round: [Vec<Usage>; HOLDERS],
+    lengths: [Option<Length>; HOLDERS],
+}
+
+impl Heap {
+    fn allocate(&mut self, stack: usize, holder: usize, size: u64) -> Block {
+        let round = self.rounds.len();
+        if self.stacks.len() <= stack {
+            self.stacks.resize(stack + 1, Default::default());
+        }
+        if self.by_round[holder].len() <= round {
+            self.by_round[holder].resize(round + 1, Usage::default());
+        }
+        self.stacks[stack].1 = holder;
+        let block = Block {
+            stack,
+            holder,
+            round,
+            size,
+        };
+        self.count(block, 1);
+        block
+    }
+
+    pub fn free(&mut self, block: Block) {
+        self.count(block, -1);
+    }
+
+    fn count(&mut self, block: Block, sign: i64) {
+        let by_round = &mut self.by_round[block.holder][block.round];
+        for usage in [&mut self.total, &mut self.stacks[block.stack].0, by_round] {
+            usage.bytes = (usage.bytes as i64 + sign * block.size as i64) as u64;
+            usage.blocks = (usage.blocks as i64 + sign) as u64;
+        }
+    }
+
+    pub fn sites(&self) -> Vec<(Site, Usage)> {
+        let site = |(stack, it): (u32, &(Usage, usize))| {
+            let (kin, stack) = (Kin::Own, StackId(stack));
+            (Site { kin, stack }, it.0)
+        };
+        let all = (0..).zip(&self.stacks);
+        all.filter(|it| it.1.0.blocks > 0).map(site).collect()
+    }
+
+    pub fn look(&self) -> Look {
+        let holding = |holder: usize| Holding {
+            parent: (holder % 2 == 1).then(|| holder as u32 - 1),
+            bytes: Vec::from_iter(self.by_round[holder].iter().map(|it| it.bytes)),
+            own: self.by_round[holder].clone(),
+            length: self.lengths[holder],
+            is_excused: false,
+        };
+        let is_young = |holder: usize| {
+            let mut rounds = self.by_round[holder].iter().skip(FIRST_ROUND_OF_WORK);
+            rounds.any(|it| it.blocks > 0)
+        };
+        let stacks = (0..)
+            .zip(&self.stacks)
+            .filter(|it| it.1.0.blocks > 0 && is_young(it.1.1));
+        Look {
+            rounds: self.rounds.clone(),
+            holders: HashMap::from_iter((0..HOLDERS).map(|it| (it as u32, holding(it)))),
+            of_stack: stacks
+                .map(|(stack, it)| (StackId(stack), it.1 as u32))
+                .collect(),
+        }
+    }
+}
+
+/// A collection whose buffer doubles. Several with one number are the shards of one.
+#[derive(Clone)]
+pub struct Collection {
+    number: usize,
+    element_bytes: u64,
+    /// False for a buffer of C's, or of a type whose length is unknown.
+    pub has_length: bool,
+    pub stack: usize,
+    pub len: u64,
+    buffer: Option<Block>,
+}
+
+impl Collection {
+    pub fn new(number: usize, element_bytes: u64) -> Self {
+        Self {
+            number,
+            element_bytes,
+            has_length: true,
+            stack: number,
+            len: 0,
+            buffer: None,
+        }
+    }
+
+    pub fn reserve(&mut self, heap: &mut Heap, elements: u64) {
+        let size = elements * self.element_bytes;
+        if self.buffer.is_none_or(|it| it.size < size) {
+            let buffer = heap.allocate(self.stack, 2 * self.number, size);
+            self.buffer
+                .replace(buffer)
+                .into_iter()
+                .for_each(|it| heap.free(it));
+        }
+    }
+
+    pub fn set_len(&mut self, heap: &mut Heap, len: u64) {
+        let room = self.buffer.map_or(0, |it| it.size) / self.element_bytes;
+        if len > room {
+            self.reserve(heap, len.max(2 * room).max(4));
+        }
+        if self.has_length {
+            let sum = heap.lengths[2 * self.number].get_or_insert(Length {
+                elements: 0,
+                element_bytes: self.element_bytes,
+            });
+            sum.elements = sum.elements + len - self.len;
+        }
+        self.len = len;
+    }
+
+    /// Adds an element that owns a block. Stacks below `HOLDERS` are the buffers'.
+    pub fn add(&mut self, heap: &mut Heap, stack: usize, size: u64) -> Block {
+        self.set_len(heap, self.len + 1);
+        heap.allocate(HOLDERS + stack, 2 * self.number + 1, size)
+    }
+
+    pub fn remove(&mut self, heap: &mut Heap, block: Block) {
+        self.set_len(heap, self.len - 1);
+        heap.free(block);
+    }
+}

@@ -1,0 +1,175 @@
+//! One figure over time.
+
+use crate::model::counters::{Counter, Counters};
+use crate::model::timeline::Sample;
+use crate::trend::curve::Point;
+
+/// Keeps the sums of a made-up file's levels within an `i64`. It is a petabyte.
+const HIGHEST_LEVEL: u64 = 1 << 50;
+
+pub(super) fn milliseconds(sample: &Sample) -> u64 {
+    sample.at.as_millis() as u64
+}
+
+pub(super) fn level(figure: u64) -> i64 {
+    figure.min(HIGHEST_LEVEL) as i64
+}
+
+/// Ascending, by milliseconds.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Series(pub Vec<Point>);
+
+impl Series {
+    /// Each level is the median of itself and its neighbours. Counters are not read at one instant,
+    /// so a difference of two can be far off in a single sample.
+    pub fn of(samples: &[Sample], mut figure: impl FnMut(&Counters) -> Option<u64>) -> Self {
+        let point = |sample: &Sample| {
+            Some(Point {
+                at: milliseconds(sample),
+                level: level(figure(&sample.counters)?),
+            })
+        };
+        let mut raw = Vec::from_iter(samples.iter().filter_map(point));
+        raw.dedup_by_key(|it| it.at);
+        let mut smooth = raw.clone();
+        for (point, three) in smooth.iter_mut().skip(1).zip(raw.windows(3)) {
+            let (low, high) = (
+                three[0].level.min(three[2].level),
+                three[0].level.max(three[2].level),
+            );
+            point.level = point.level.clamp(low, high);
+        }
+        Self(smooth)
+    }
+
+    /// As `of`, for a figure that includes the allocator's free space. A capture frees megabytes of
+    /// our own, so a rise while we allocated more than usual is left out.
+    pub fn without_own_frees(
+        samples: &[Sample],
+        figure: impl Fn(&Counters) -> Option<u64>,
+    ) -> Self {
+        let own = |it: &Sample| it.counters.get(Counter::OwnAllocated).map_or(0, level);
+        let mut usual = Vec::from_iter(samples.windows(2).map(|it| own(&it[1]) - own(&it[0])));
+        usual.sort_unstable();
+        let usual = usual.get(usual.len() / 2).copied().unwrap_or(0);
+        let mut all = samples.iter();
+        let (mut own_before, mut figure_before) = (samples.first().map_or(0, own), None);
+        let (mut credit, mut left_out) = (0, 0i64);
+        Self::of(samples, |counters| {
+            let own = own(all.next()?);
+            credit += (own - std::mem::replace(&mut own_before, own) - 2 * usual).max(0);
+            credit = credit.min(HIGHEST_LEVEL as i64);
+            let figure = level(figure(counters)?);
+            let rise = figure - figure_before.replace(figure).unwrap_or(figure);
+            let explained = rise.clamp(0, credit);
+            // What a capture frees at its end can show a few samples after it last allocated.
+            (credit, left_out) = ((credit - explained) / 2, left_out.saturating_add(explained));
+            Some(figure.saturating_sub(left_out).max(0) as u64)
+        })
+    }
+
+    /// Requests per second around each sample that `self` has; `None` if no load is reported.
+    pub fn load(&self, samples: &[Sample]) -> Option<Vec<f64>> {
+        samples.last()?.counters.get(Counter::Requests)?;
+        let totals = Self::of(samples, |it| it.get(Counter::Requests).or(Some(0))).0;
+        let reach = (totals.len() / 200).max(1);
+        let rate = |point: &Point| {
+            let at = totals.partition_point(|it| it.at < point.at);
+            let (from, to) = (
+                totals[at.saturating_sub(reach)],
+                totals[(at + reach).min(totals.len() - 1)],
+            );
+            (to.level - from.level) as f64 * 1e3 / (to.at - from.at).max(1) as f64
+        };
+        Some(self.0.iter().map(rate).collect())
+    }
+
+    /// The part of the level that is not explained by `load`, if much of it is.
+    pub fn without(&self, load: &[f64]) -> Option<Self> {
+        let times = Vec::from_iter(self.0.iter().map(|it| it.at as f64));
+        // A load that only rises cannot be told from time itself.
+        if correlation(load, &times).abs() > 0.9 {
+            return None;
+        }
+        let (level, swings) = (residuals(&self.values(), &times), residuals(load, &times));
+        if correlation(&level, &swings) < 0.9 {
+            return None;
+        }
+        let per_request = slope(&level, &swings);
+        // Memory lags behind the load, which shows as a part that follows the load's own change.
+        let around = |at: usize| load[(at + 2).min(load.len() - 1)] - load[at.saturating_sub(2)];
+        let changes = Vec::from_iter((0..load.len()).map(around));
+        let lag = slope(&residuals(&level, &swings), &changes);
+        let adjusted = self.0.iter().enumerate().map(|(at, point)| {
+            let followed = (per_request * load[at] + lag * changes[at]) as i64;
+            let most = HIGHEST_LEVEL as i64;
+            Point {
+                level: point.level - followed.clamp(-most, most),
+                ..*point
+            }
+        });
+        Some(Self(adjusted.collect()))
+    }
+
+    /// From -1 to 1: how closely the level follows `load`, at once or a little later.
+    pub fn follows(&self, load: &[f64]) -> f64 {
+        let (values, count) = (self.values(), load.len());
+        let lags = (0..=8).map(|step| step * count / 100);
+        let each = lags.map(|lag| correlation(&values[lag..], &load[..count - lag]));
+        each.fold(-1.0, f64::max)
+    }
+
+    pub fn values(&self) -> Vec<f64> {
+        self.0.iter().map(|it| it.level as f64).collect()
+    }
+
+    /// The points from this time on.
+    pub fn since(&self, at: u64) -> &[Point] {
+        &self.0[self.0.partition_point(|it| it.at < at)..]
+    }
+}
+
+pub(super) fn mean(values: &[f64]) -> f64 {
+    values.iter().sum::<f64>() / values.len().max(1) as f64
+}
+
+fn covariance(a: &[f64], b: &[f64]) -> f64 {
+    let (mean_a, mean_b) = (mean(a), mean(b));
+    a.iter()
+        .zip(b)
+        .map(|(a, b)| (a - mean_a) * (b - mean_b))
+        .sum()
+}
+
+/// 0 if either is constant.
+pub(super) fn correlation(a: &[f64], b: &[f64]) -> f64 {
+    covariance(a, b) / (covariance(a, a) * covariance(b, b)).sqrt().max(1e-6)
+}
+
+fn slope(y: &[f64], x: &[f64]) -> f64 {
+    covariance(y, x) / covariance(x, x).max(1e-9)
+}
+
+/// What is left of `y` beside its straight line over `x`.
+fn residuals(y: &[f64], x: &[f64]) -> Vec<f64> {
+    let slope = slope(y, x);
+    y.iter().zip(x).map(|(y, x)| y - slope * x).collect()
+}
+
+/// How closely a figure follows the requests since the sample before. Nothing is smoothed, which
+/// would flatten cycles that have only a few samples each.
+pub(super) fn follows_at_once(
+    samples: &[Sample],
+    figure: impl Fn(&Counters) -> Option<u64>,
+) -> f64 {
+    let pair = |it: &[Sample]| {
+        let [before, after] = [0, 1].map(|at| it[at].counters.get(Counter::Requests));
+        let seconds = (it[1].at - it[0].at).as_secs_f64().max(1e-3);
+        Some((
+            figure(&it[1].counters)? as f64,
+            after?.saturating_sub(before?) as f64 / seconds,
+        ))
+    };
+    let (levels, rates): (Vec<_>, Vec<_>) = samples.windows(2).filter_map(pair).unzip();
+    correlation(&levels, &rates)
+}

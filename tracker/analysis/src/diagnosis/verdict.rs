@@ -1,0 +1,132 @@
+//! Which kind of growth a process has.
+
+#![allow(missing_docs)] // Public only through `__private`.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use crate::frames::FrameTable;
+use crate::model::outcome::Found;
+use crate::model::timeline::Timeline;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    Steady,
+    Cache,
+    Load,
+    ThreadLeak,
+    HandleLeak,
+    HeapLeak,
+    NativeLeak,
+    MappingLeak,
+    Fragmentation,
+    /// Memory keeps growing where no allocator's figures tell what it is.
+    Unattributed,
+    KernelGrowth,
+    Undecided,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Steady => "steady",
+            Self::Cache => "cache",
+            Self::Load => "load",
+            Self::ThreadLeak => "thread-leak",
+            Self::HandleLeak => "handle-leak",
+            Self::HeapLeak => "heap-leak",
+            Self::NativeLeak => "native-leak",
+            Self::MappingLeak => "mapping-leak",
+            Self::Fragmentation => "fragmentation",
+            Self::Unattributed => "unattributed",
+            Self::KernelGrowth => "kernel-growth",
+            Self::Undecided => "undecided",
+        }
+    }
+
+    /// Whether the process itself keeps growing, which the command line's exit code 1 stands for.
+    pub fn is_leak(self) -> bool {
+        !matches!(
+            self,
+            Self::Steady | Self::Cache | Self::Load | Self::KernelGrowth | Self::Undecided
+        )
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Diagnosis {
+    pub kind: Kind,
+    pub program: String,
+    /// `Run::id` of the runs that show it.
+    pub runs: Vec<String>,
+    /// One sentence.
+    pub summary: String,
+    /// Sentences. They state all that `growth` does.
+    pub evidence: Vec<String>,
+    pub growth: Option<Growth>,
+    /// For growth of a heap that is tracked, largest first.
+    pub(crate) findings: Vec<Finding>,
+    /// How much of the run was judged.
+    pub(crate) milliseconds: u64,
+    /// The snapshots from the growth that show it best: the later, and an earlier one if there is one.
+    pub compared: Option<(PathBuf, Option<PathBuf>)>,
+}
+
+impl Diagnosis {
+    /// With no growth and no findings.
+    pub(super) fn of(
+        kind: Kind,
+        runs: &[&Timeline],
+        summary: String,
+        evidence: Vec<String>,
+    ) -> Self {
+        Self {
+            kind,
+            program: runs
+                .last()
+                .map_or(String::new(), |it| it.run.program.clone()),
+            runs: runs.iter().map(|it| it.run.id.clone()).collect(),
+            summary,
+            evidence,
+            growth: None,
+            findings: Vec::new(),
+            milliseconds: 0,
+            compared: None,
+        }
+    }
+}
+
+/// As a check's, with rates for each millisecond.
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub found: Found,
+    /// Has its stack, if that was named.
+    pub table: Option<Arc<FrameTable>>,
+}
+
+/// How fast a leak is, and where it ends.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Growth {
+    /// `bytes`, `threads` or `handles`.
+    pub unit: &'static str,
+    pub per_hour: f64,
+    pub per_request: Option<f64>,
+    pub response_time: Option<ResponseTime>,
+    pub limit: Option<Limit>,
+}
+
+/// The mean response time early and late in the run.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ResponseTime {
+    pub early_seconds: f64,
+    pub late_seconds: f64,
+    pub worsens: bool,
+}
+
+/// The limit that is reached first.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Limit {
+    pub name: &'static str,
+    /// From the last sample.
+    pub seconds_left: f64,
+}

@@ -1,0 +1,37 @@
+//! Where a test that passed a limit allocated.
+
+use std::cmp::Reverse;
+
+use super::listing::Merger;
+use super::text::Style;
+use super::wording::Figures;
+use crate::frames::FrameTable;
+use crate::model::sort::Sort;
+use crate::usage::{Tally, Usage};
+
+const SITES: usize = 3;
+const STACK_LINES: usize = 2;
+
+/// The sites with the most bytes, or blocks. `tally` has what each allocated, freed or not.
+pub fn text(table: &FrameTable, tally: &Tally, by_blocks: bool) -> Vec<String> {
+    let folder = std::env::current_dir().ok();
+    let style = Style {
+        working_directory: folder.as_deref(),
+        ..Style::default()
+    };
+    let mut merger = Merger::<Usage>::new(&style);
+    let numbered = merger.number(table);
+    for site in &tally.sites {
+        *merger.row(&numbered, site.stack) += site.live;
+    }
+    let mut rows = merger.rows;
+    rows.order_by_key(|(_, sum)| Reverse((by_blocks.then_some(sum.blocks), *sum)));
+
+    let mut lines = Vec::new();
+    for (listing, sum) in rows.iter().take(SITES) {
+        lines.push(format!("  {}: {}", sum.phrase(), listing.headline(&style)));
+        let details = listing.details(&style).into_iter().take(STACK_LINES);
+        lines.extend(details.map(|detail| format!("      {detail}")));
+    }
+    lines
+}

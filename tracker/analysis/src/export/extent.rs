@@ -1,0 +1,129 @@
+//! Generous estimates of the memory that an export takes. Stacks share their callers in a snapshot
+//! and not in its exports, which can therefore be a hundred times as large.
+
+use super::{DiffReport, SnapshotReport};
+use crate::frames::{FrameTable, NamedFrame};
+#[cfg(feature = "flamegraph")]
+use crate::graph::{holders::TOP, suspects::Weighed};
+use crate::model::counters::ProcessState;
+use crate::model::stacks::StackId;
+
+/// A text that grows by doubling, while it is moved or copied for the caller.
+const COPIES: u64 = 4;
+
+/// How many names there are, and how long they are together.
+#[derive(Clone, Copy, Default)]
+struct Names {
+    count: u64,
+    bytes: u64,
+}
+
+impl Names {
+    fn add(&mut self, name: &str) {
+        self.count += 1;
+        self.bytes += name.len() as u64;
+    }
+
+    fn with(self, bytes_for_each: u64) -> u64 {
+        self.bytes + self.count * bytes_for_each
+    }
+}
+
+/// What there is to write.
+#[derive(Default)]
+pub struct Extent {
+    stacks: u64,
+    /// Once for each stack that they are on.
+    on_stacks: Names,
+    /// Once for each node of the tree of calls.
+    in_tree: Names,
+    /// Each function once, and each file.
+    distinct: Names,
+}
+
+impl Extent {
+    pub fn of_stacks(table: &FrameTable, stacks: &mut dyn Iterator<Item = StackId>) -> Self {
+        let mut extent = Self::default();
+        extent.add_table(table);
+        stacks.for_each(|stack| extent.add_stack(table, stack));
+        extent
+    }
+
+    pub fn of_snapshot(report: SnapshotReport) -> Self {
+        Self::of_stacks(report.table, &mut report.overview.tally.stacks())
+    }
+
+    pub fn of_diff(report: DiffReport) -> Self {
+        let mut extent = Self::default();
+        extent.add_table(report.tables.before);
+        extent.add_table(report.tables.after);
+        for change in report.changes {
+            extent.add_stack(report.tables.get(change.side), change.stack);
+        }
+        extent
+    }
+
+    #[cfg(feature = "flamegraph")]
+    pub fn of_holders(weighed: Weighed) -> Self {
+        let (mut extent, holders) = (Self::default(), &weighed.holders.all);
+        for (holder, usage) in holders.iter().zip(weighed.usage) {
+            extent.in_tree.add(&holder.name);
+            extent.distinct.add(&holder.name);
+            if usage.bytes > 0 {
+                let chain = std::iter::successors(Some(holder), |it| {
+                    (it.parent != TOP).then(|| &holders[it.parent as usize])
+                });
+                chain.for_each(|it| extent.on_stacks.add(&it.name));
+            }
+        }
+        extent
+    }
+
+    fn add_table(&mut self, table: &FrameTable) {
+        table
+            .of_each_node()
+            .for_each(|frame| self.in_tree.add(&frame.label()));
+        for frame in table.all() {
+            self.distinct.add(&frame.label());
+            self.distinct
+                .add(frame.source.file.as_deref().unwrap_or(""));
+        }
+    }
+
+    fn add_stack(&mut self, table: &FrameTable, stack: StackId) {
+        self.stacks += 1;
+        let add = |frame: &NamedFrame| self.on_stacks.add(&frame.label());
+        table.frames(stack).for_each(add);
+    }
+
+    /// For JSON and pprof, where a stack is a list of numbers.
+    pub fn to_list(&self) -> u64 {
+        COPIES * (self.stacks * 300 + self.on_stacks.count * 8 + self.distinct.with(200))
+    }
+
+    /// For a format that repeats each frame's function and file in each stack.
+    pub fn to_spell_out(&self) -> u64 {
+        COPIES * self.on_stacks.with(1500)
+    }
+
+    pub fn to_fold(&self) -> u64 {
+        COPIES * (self.stacks * 50 + self.on_stacks.with(1)) + self.distinct.with(50)
+    }
+
+    #[cfg(feature = "flamegraph")]
+    pub fn to_draw(&self) -> u64 {
+        let lines = self.stacks * 200 + 2 * self.on_stacks.with(10);
+        // Escaping lengthens the names of generic functions.
+        lines + COPIES * (self.in_tree.with(300) + self.in_tree.bytes + self.distinct.with(100))
+    }
+}
+
+/// For the address map and the counters, as text or as JSON.
+pub fn to_describe(process: Option<&ProcessState>) -> u64 {
+    process.map_or(0, |it| it.regions.len() as u64 * 2000)
+}
+
+/// For so many types, threads or findings in JSON.
+pub fn to_list_rows(rows: usize) -> u64 {
+    COPIES * rows as u64 * 1000
+}

@@ -1,0 +1,113 @@
+//! Snapshots and diffs as text, JSON, folded stacks and flamegraphs.
+
+pub mod allocated;
+pub mod diagnosis;
+pub mod escape;
+pub mod extent;
+#[cfg(feature = "flamegraph")]
+pub mod flamegraph;
+pub mod folded;
+mod heaps;
+pub mod holding;
+pub mod json;
+mod json_holding;
+pub mod listing;
+pub mod memory;
+#[cfg(feature = "remote")]
+pub mod metrics;
+pub mod outcome;
+#[cfg(feature = "remote")]
+pub mod pprof;
+pub mod refusal;
+pub mod text;
+pub mod wording;
+
+pub use self::escape::{printable, shortened};
+use crate::diff::{Change, Pair, Relation};
+use crate::frames::FrameTable;
+use crate::graph::cycles::Cycle;
+use crate::graph::lost::Unheld;
+use crate::graph::suspects::Suspect;
+use crate::model::coverage::Coverage;
+use crate::model::heap::HeapState;
+use crate::types::{TypeDelta, TypeUsage};
+use crate::usage::{Delta, Tally, Usage};
+
+/// A snapshot, as far as it is known without names.
+#[derive(Clone, Copy)]
+pub struct Overview<'a> {
+    pub heap: &'a HeapState,
+    pub coverage: Coverage,
+    pub tally: &'a Tally,
+}
+
+/// What an export of a snapshot reads.
+#[derive(Clone, Copy)]
+pub struct SnapshotReport<'a> {
+    pub overview: Overview<'a>,
+    /// Has every stack of the tally.
+    pub table: &'a FrameTable,
+}
+
+/// What the text and the JSON of a snapshot read besides.
+#[derive(Clone, Copy)]
+pub struct Insight<'a> {
+    pub types: &'a [TypeUsage],
+    /// The types of each generation.
+    pub generations: [&'a [TypeUsage]; 4],
+    pub advice: Option<&'a str>,
+    pub holding: Option<Holding<'a>>,
+}
+
+/// What a snapshot's references show.
+#[derive(Clone, Copy)]
+pub struct Holding<'a> {
+    pub incomplete: &'a [String],
+    /// Whether an unreachable block is certainly lost.
+    pub proves_loss: bool,
+    pub unheld: &'a Unheld,
+    pub suspects: &'a [Suspect],
+    pub cycles: &'a [Cycle],
+}
+
+/// What the text and the JSON of a diff read besides.
+#[derive(Clone, Copy)]
+pub struct DiffInsight<'a> {
+    pub types: &'a [TypeDelta],
+    pub holding: Option<GrowthHolding<'a>>,
+}
+
+/// What the references of two snapshots show.
+#[derive(Clone, Copy)]
+pub struct GrowthHolding<'a> {
+    pub proves_loss: bool,
+    pub unreachable: Delta,
+    pub suspects: &'a [Suspect],
+}
+
+/// What an export of a diff reads.
+#[derive(Clone, Copy)]
+pub struct DiffReport<'a> {
+    pub overviews: Pair<Overview<'a>>,
+    pub relation: Relation,
+    pub changes: &'a [Change],
+    /// The blocks born between the two snapshots that still live, where that is known.
+    pub survivors: Option<&'a Tally>,
+    /// Have the stacks of the changes on their side, and `after` those of the survivors.
+    pub tables: Pair<&'a FrameTable>,
+}
+
+impl DiffReport<'_> {
+    fn delta(&self) -> Delta {
+        let totals: Pair<Usage> = self.overviews.map(|overview| overview.tally.total);
+        totals.after.minus(totals.before)
+    }
+
+    fn advice(&self) -> Option<&str> {
+        self.tables
+            .after
+            .advice
+            .as_deref()
+            .or(self.tables.before.advice.as_deref())
+    }
+}

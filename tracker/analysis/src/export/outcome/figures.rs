@@ -1,0 +1,108 @@
+//! Amounts and rates, in the unit of each resource.
+
+use crate::export::wording::{count, counted, size};
+use crate::figures::span;
+use crate::model::collect::CollectVec;
+use crate::model::outcome::{Found, Resource};
+
+/// What growth was measured against, and how far it was followed.
+#[derive(Clone, Copy)]
+pub(crate) enum Axis {
+    Iterations(u64),
+    Milliseconds(u64),
+}
+
+impl Axis {
+    /// `show` gets the rate for each iteration, or else for each second or hour.
+    pub(super) fn per(self, rate: f64, show: impl Fn(f64) -> String) -> String {
+        const LONG_RUN: u64 = 600_000;
+        let (factor, unit) = match self {
+            Self::Iterations(_) => (1.0, "iteration"),
+            Self::Milliseconds(..LONG_RUN) => (1e3, "second"),
+            Self::Milliseconds(_) => (3.6e6, "hour"),
+        };
+        format!("{} per {unit}", show(rate * factor))
+    }
+
+    /// `iteration 7`, `3.5 s`
+    pub(super) fn place(self, at: u64) -> String {
+        match self {
+            Self::Iterations(_) => format!("iteration {}", count(at)),
+            Self::Milliseconds(_) => span(at as f64 / 1e3),
+        }
+    }
+
+    /// `iterations 2 to 7`, `1.0 s to 3.5 s`
+    pub(super) fn range(self, first: u64, last: u64) -> String {
+        match self {
+            Self::Iterations(_) => format!("iterations {} to {}", count(first), count(last)),
+            Self::Milliseconds(_) => format!("{} to {}", self.place(first), self.place(last)),
+        }
+    }
+
+    /// `7 iterations`, `3.5 s`
+    pub(super) fn length(self) -> String {
+        match self {
+            Self::Iterations(end) => counted(end, "iteration"),
+            Self::Milliseconds(end) => self.place(end),
+        }
+    }
+}
+
+/// `15.2 kB, 3 threads`
+pub fn total(findings: &[&Found]) -> String {
+    let mut sums: Vec<(Resource, u64)> = Vec::new();
+    for found in findings {
+        match sums.iter_mut().find(|sum| sum.0 == found.resource) {
+            Some(sum) => sum.1 += found.amount,
+            None => sums.push((found.resource, found.amount)),
+        }
+    }
+    let parts = sums.iter().map(|&(resource, sum)| amount(resource, sum));
+    parts.collect_vec().join(", ")
+}
+
+pub(super) fn amount(resource: Resource, amount: u64) -> String {
+    rate_of(resource, amount as f64)
+}
+
+pub(super) fn rate_of(resource: Resource, rate: f64) -> String {
+    let bytes = match rate < 100.0 {
+        true => format!("{} B", decimal(rate)),
+        false => size(rate.round() as u64),
+    };
+    match resource {
+        Resource::Heap => bytes,
+        Resource::Native => format!("{bytes} of malloc memory"),
+        Resource::Mappings => format!("{bytes} of mappings"),
+        Resource::Threads => fraction(rate, "thread"),
+        Resource::Handles => fraction(rate, "file descriptor"),
+    }
+}
+
+/// `1 block`, `0.01 blocks`
+pub(super) fn fraction(number: f64, noun: &str) -> String {
+    let number = decimal(number);
+    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
+}
+
+/// Two digits, or the whole number if that has more: `0.0031`, `2.5`, `16`, `1,024`.
+fn decimal(number: f64) -> String {
+    if number >= 10.0 || number <= 0.0 {
+        return count(number.round() as u64);
+    }
+    let decimals = (1.0 - number.log10().floor()) as usize;
+    let text = format!("{number:.decimals$}");
+    text.trim_end_matches('0').trim_end_matches('.').to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn rates_keep_two_digits() {
+        let texts = [0.0, 0.003_14, 0.999, 2.5, 9.99, 16.4, 1024.0].map(decimal);
+        assert_eq!(texts, ["0", "0.0031", "1", "2.5", "10", "16", "1,024"]);
+    }
+}

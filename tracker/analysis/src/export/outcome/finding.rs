@@ -1,0 +1,182 @@
+//! One finding as text: a headline, and what is needed to mend it.
+
+use super::figures::{Axis, amount, fraction, rate_of};
+use super::verdict_name;
+use crate::export::listing::Listing;
+use crate::export::shortened;
+use crate::export::text::Style;
+use crate::export::wording::{counted, size};
+use crate::frames::FrameTable;
+use crate::model::collect::CollectVec;
+use crate::model::outcome::{Found, Holding, Resource, Seen, Verdict};
+
+const NAME_CHARS: usize = 120;
+const LINE_CHARS: usize = 240;
+/// A path goes on in the next line after so many characters.
+const PATH_CHARS: usize = 100;
+
+pub fn headline(found: &Found, axis: Axis) -> String {
+    let held = amount(found.resource, found.amount);
+    match (found.verdict, found.declared, found.levelled_off_at) {
+        (Verdict::Clean, ..) => return format!("lost once: {held}, in the first iteration"),
+        (Verdict::Bounded, Some(limit), _) => {
+            return format!("cache: {held}, within its declared {}", size(limit));
+        }
+        (Verdict::Bounded, None, Some(at)) => {
+            return format!("cache: levels off at {held}, by {}", axis.place(at));
+        }
+        (Verdict::Bounded, None, None) => return format!("cache: {held}"),
+        _ => {}
+    }
+    let rate = found
+        .rate
+        .map(|it| axis.per(it, |it| rate_of(found.resource, it)));
+    let after = format!("after {}", axis.length());
+    let state = match (rate, &found.lost_in, found.declared, found.lost) {
+        (Some(rate), Some(span), ..) => match (*span.start(), *span.end()) {
+            (first, last) if first == last => format!("{held} lost, from {}", axis.place(first)),
+            (first, last) if found.block_rate.is_none() => {
+                let among = if matches!(axis, Axis::Iterations(_)) {
+                    "among "
+                } else {
+                    ""
+                };
+                format!("{held} lost, from {among}{}", axis.range(first, last))
+            }
+            (first, last) => format!("{rate} lost, from {}", axis.range(first, last)),
+        },
+        (Some(rate), _, Some(limit), _) => {
+            format!("{rate}, past its declared {} {after}", size(limit))
+        }
+        (Some(rate), _, _, Some(false)) => {
+            format!("{rate}, still held and still growing {after}")
+        }
+        (Some(rate), ..) => format!("{rate}, still growing {after}"),
+        (None, _, Some(limit), _) => format!("{held}, past its declared {}", size(limit)),
+        (None, _, _, Some(true)) => format!("{held} lost"),
+        (None, _, _, Some(false)) => format!("{held} still held"),
+        (None, _, _, None) => format!("{held} not freed"),
+    };
+    format!("{}: {state}", verdict_name(found.verdict))
+}
+
+/// `table` has its stack, if it has one.
+pub fn details(
+    found: &Found,
+    table: Option<&FrameTable>,
+    axis: Axis,
+    style: &Style,
+) -> Vec<String> {
+    let mut lines = Vec::new();
+    let mut add = |label: &str, texts: Vec<String>| {
+        for (at, text) in texts.iter().enumerate() {
+            lines.push(format!("  {:<9}  {text}", if at == 0 { label } else { "" }));
+        }
+    };
+    if found.stack.is_none() && found.resource != Resource::Heap {
+        if found.verdict != Verdict::Bounded {
+            let held = amount(found.resource, found.amount);
+            add("what", vec![format!("{held} so far")]);
+        }
+        if found.verdict != Verdict::Bounded && found.resource == Resource::Native {
+            let advice = "to see which C function allocates it, add `heaplens::track_native!();` \
+                          beside the allocator";
+            add("next", vec![advice.to_owned()]);
+        }
+        return lines;
+    }
+    add("what", vec![what(found, axis)]);
+    if let Some((table, stack)) = table.zip(found.stack) {
+        let listing = Listing::new(table.frames(stack).collect_vec(), style);
+        let mut texts = vec![listing.headline(style)];
+        texts.extend(listing.leak_details(style));
+        let others = counted(found.other_stacks as u64, "other stack");
+        texts.extend((found.other_stacks > 0).then(|| format!("and by {others}")));
+        add("allocated", texts);
+    }
+    add(
+        "held by",
+        found.holding.as_ref().map_or(Vec::new(), held_by),
+    );
+    if let Some(collection) = &found.collection {
+        let name = shortened(&collection.type_name, NAME_CHARS);
+        let mut text = format!("{name} has {}", counted(collection.elements, "element"));
+        if let Some(rate) = collection.rate {
+            text += &format!(
+                ", and gains {}",
+                axis.per(rate, |it| fraction(it, "element"))
+            );
+        }
+        add("length", vec![text]);
+    }
+    if let Some(ring) = &found.ring {
+        let advice = "make one of these a `Weak`".to_owned();
+        add("cycle", vec![shortened(ring, LINE_CHARS), advice]);
+    }
+    add("seen", found.seen.iter().map(seen).collect_vec());
+    lines
+}
+
+fn what(found: &Found, axis: Axis) -> String {
+    let blocks = counted(found.blocks, "block");
+    let held = format!("{} in {blocks}", size(found.amount));
+    let mut what = match found.block_rate {
+        Some(rate) if rate > 0.0 => {
+            format!("{}, {held}", axis.per(rate, |it| fraction(it, "block")))
+        }
+        _ if found.rate.is_some() && found.lost != Some(true) => {
+            format!("{held}, growing in size")
+        }
+        _ if found.blocks == 0 => "in the end, no more blocks than at the start".to_owned(),
+        _ => blocks,
+    };
+    if let Some(name) = &found.type_name {
+        let mark = if found.is_type_certain { "" } else { "?" };
+        what += &format!("; type: {}{mark}", shortened(name, NAME_CHARS));
+    }
+    what
+}
+
+fn held_by(holding: &Holding) -> Vec<String> {
+    let mut lines = holding
+        .own_field
+        .iter()
+        .map(|it| shortened(it, LINE_CHARS))
+        .collect_vec();
+    let mut line = String::new();
+    for step in &holding.steps {
+        let step = shortened(step, LINE_CHARS);
+        if line.is_empty() {
+            line = step;
+        } else if line.chars().count() + step.chars().count() > PATH_CHARS {
+            lines.push(std::mem::replace(&mut line, format!("  -> {step}")));
+        } else {
+            line += &format!(" -> {step}");
+        }
+    }
+    line.extend(holding.caveat.map(|it| format!(" ({it})")));
+    lines.push(line);
+    lines
+}
+
+fn seen(seen: &Seen) -> String {
+    let (place, name, remark) = match seen {
+        Seen::SpareCapacity(path) => ("the spare capacity of", path, ""),
+        Seen::ConsumedSlot(path) => ("a consumed slot of", path, ""),
+        Seen::UnusedVariant(name) => ("an unused variant of", name, ""),
+        Seen::FinishedCall(thread) => (
+            "what a finished call left on the stack of thread",
+            thread,
+            "",
+        ),
+        Seen::EndingThreadLocal(name) => (
+            "the thread-local",
+            name,
+            ", which has no destructor and ends with the test's thread",
+        ),
+    };
+    format!(
+        "its address is still in {place} {}{remark}",
+        shortened(name, LINE_CHARS)
+    )
+}

@@ -1,0 +1,165 @@
+//! Heap profiles for `go tool pprof`, Pyroscope and Parca.
+
+pub mod schema;
+mod tables;
+
+use std::cmp::Reverse;
+use std::io::Write;
+use std::time::UNIX_EPOCH;
+
+use flate2::Compression;
+use flate2::write::GzEncoder;
+
+use self::schema::{Label, Profile, Sample, ValueType};
+use self::tables::Tables;
+use super::{Overview, wording};
+use crate::frames::FrameTable;
+use crate::model::collect::CollectVec;
+use crate::model::protobuf::Message;
+use crate::model::sort::{Sort, merged};
+use crate::model::stacks::StackId;
+use crate::usage::{StackUsage, Usage, ever_allocated};
+
+/// Pyroscope refuses more by default.
+const MOST_SAMPLES: usize = 16_000;
+const MOST_BYTES: usize = 4 << 20;
+
+const SAMPLE_TYPES: [(&str, &str); 4] = [
+    ("alloc_objects", "count"),
+    ("alloc_space", "bytes"),
+    ("inuse_objects", "count"),
+    ("inuse_space", "bytes"),
+];
+
+/// Which of the values a viewer shows first. Every profile has all four.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shown {
+    Live,
+    Allocated,
+}
+
+struct Row {
+    stack: StackId,
+    allocated: Usage,
+    live: Usage,
+}
+
+/// `table` has the stacks of `sites`, which are all that have ever allocated.
+pub fn profile(
+    overview: Overview,
+    sites: &[StackUsage],
+    table: &FrameTable,
+    shown: Shown,
+) -> Vec<u8> {
+    let rows = by_importance(overview, sites);
+    let mut kept = rows.len().min(MOST_SAMPLES - 1);
+    loop {
+        let profile = build(overview, rows.split_at(kept), table, shown).encode_to_vec();
+        let length = profile.len();
+        if length <= MOST_BYTES || kept == 0 {
+            let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
+            let written = gzip.write_all(&profile);
+            return written.and(gzip.finish()).expect("a Vec takes any bytes");
+        }
+        kept = (kept as f64 * 0.9 * MOST_BYTES as f64 / length as f64) as usize;
+    }
+}
+
+/// By a stack's largest share in any of the four values.
+fn by_importance(overview: Overview, sites: &[StackUsage]) -> Vec<Row> {
+    let (heaps, choice) = (&overview.heap.stacks.heaps, overview.coverage.heap);
+    let is_covered =
+        |site: &&StackUsage| choice.is_none_or(|it| heaps.is_chosen(heaps.id_of(site.stack), it));
+    let mut rows = sites
+        .iter()
+        .filter(is_covered)
+        .map(|site| Row {
+            stack: site.stack,
+            allocated: ever_allocated(&overview.heap.stacks, site.stack),
+            live: site.live,
+        })
+        .collect_vec();
+    let totals = totals(&rows);
+    rows.order_by_key(|row| {
+        let share = |(value, total): (i64, i64)| (value as f64 / total.max(1) as f64).to_bits();
+        Reverse(row.values().into_iter().zip(totals).map(share).max())
+    });
+    rows
+}
+
+impl Row {
+    fn values(&self) -> [i64; 4] {
+        let (allocated, live) = (self.allocated, self.live);
+        [allocated.blocks, allocated.bytes, live.blocks, live.bytes]
+            .map(|value| i64::try_from(value).unwrap_or(i64::MAX))
+    }
+}
+
+fn add(sums: &mut [i64; 4], values: &[i64; 4]) {
+    for (sum, value) in sums.iter_mut().zip(values) {
+        *sum = sum.saturating_add(*value);
+    }
+}
+
+fn totals(rows: &[Row]) -> [i64; 4] {
+    let mut sums = [0; 4];
+    for row in rows {
+        add(&mut sums, &row.values());
+    }
+    sums
+}
+
+fn build(
+    overview: Overview,
+    (kept, rest): (&[Row], &[Row]),
+    table: &FrameTable,
+    shown: Shown,
+) -> Profile {
+    let mut tables = Tables::new(&overview.heap.stacks.modules, table);
+    let mut samples = Vec::new();
+    for row in kept {
+        let heap = overview.heap.stacks.heaps.title_of(row.stack);
+        let key = (tables.stack(row.stack), heap.map(|it| tables.string(it)));
+        samples.push((key, row.values()));
+    }
+    let mut comments = vec![format!("covers {}", wording::coverage(overview))];
+    comments.extend(wording::gaps(overview.heap.gaps));
+    comments.extend(table.advice.clone());
+    if !rest.is_empty() {
+        samples.push(((tables.other_stacks(), None), totals(rest)));
+        let stacks = wording::counted(rest.len() as u64, "small stack");
+        comments.push(format!("{stacks} are added up as {}", tables::OTHER_STACKS));
+    }
+    // Stacks that differ only inside the allocator become one.
+    let samples = merged(samples, add);
+
+    let mut value_type = |(name, unit)| ValueType {
+        name: tables.string(name),
+        unit: tables.string(unit),
+    };
+    let sample_types = SAMPLE_TYPES.map(&mut value_type).into();
+    let period_type = Some(value_type(("space", "bytes")));
+    let time = overview.heap.moment.time.duration_since(UNIX_EPOCH);
+    let key = tables.string("heap");
+    let sample = |((locations, heap), values): ((_, Option<i64>), [i64; 4])| Sample {
+        locations,
+        labels: heap.map(|text| Label { key, text }).collect_vec(),
+        values: values.into(),
+    };
+    Profile {
+        sample_types,
+        period_type,
+        period: overview.heap.gaps.sample_interval.max(1) as i64,
+        samples: samples.into_iter().map(sample).collect_vec(),
+        unix_nanos: time.map_or(0, |time| time.as_nanos() as i64),
+        comments: comments
+            .iter()
+            .map(|text| tables.string(text))
+            .collect_vec(),
+        default_sample_type: tables.string(match shown {
+            Shown::Live => "inuse_space",
+            Shown::Allocated => "alloc_space",
+        }),
+        ..tables.finish()
+    }
+}

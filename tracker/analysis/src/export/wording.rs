@@ -1,0 +1,142 @@
+//! Figures and phrases that several outputs share.
+
+use super::Overview;
+use super::escape::shortened;
+use crate::diff::Pair;
+pub use crate::figures::{count, counted, size};
+use crate::model::heap::Gaps;
+use crate::usage::{Delta, Usage};
+
+const LABEL_CHARS: usize = 80;
+
+fn sign(change: i64) -> &'static str {
+    match change.signum() {
+        1 => "+",
+        -1 => "-",
+        _ => "",
+    }
+}
+
+/// An amount or a change, as bytes and as blocks.
+pub trait Figures: Copy {
+    fn figures(self) -> [String; 2];
+
+    /// `15.2 kB in 3 blocks`
+    fn phrase(self) -> String {
+        self.figures().join(" in ")
+    }
+}
+
+impl Figures for Usage {
+    fn figures(self) -> [String; 2] {
+        [size(self.bytes), counted(self.blocks, "block")]
+    }
+}
+
+impl Figures for Delta {
+    fn figures(self) -> [String; 2] {
+        [
+            format!("{}{}", sign(self.bytes), size(self.bytes.unsigned_abs())),
+            format!(
+                "{}{}",
+                sign(self.blocks),
+                counted(self.blocks.unsigned_abs(), "block")
+            ),
+        ]
+    }
+}
+
+/// `snapshot 2 "after login"`, counting from 1.
+pub(super) fn title(overview: Overview) -> String {
+    let number = u64::from(overview.heap.moment.epoch) + 1;
+    match &overview.heap.label {
+        Some(label) => format!("snapshot {number} \"{}\"", shortened(label, LABEL_CHARS)),
+        None => format!("snapshot {number}"),
+    }
+}
+
+pub fn coverage(overview: Overview) -> String {
+    let (coverage, mut parts) = (overview.coverage, Vec::new());
+    parts.extend(coverage.scope.map(|id| {
+        let scope = overview.heap.scopes.iter().find(|scope| scope.id == id);
+        match scope.and_then(|scope| scope.name.as_deref()) {
+            Some(name) => format!("of scope \"{}\"", shortened(name, LABEL_CHARS)),
+            None => format!("of scope {id}"),
+        }
+    }));
+    parts.extend(
+        coverage
+            .family
+            .map(|id| format!("from thread {id} and its descendants")),
+    );
+    let born_after = coverage.born_after.map(u64::from);
+    parts.extend(born_after.map(|epoch| format!("allocated after snapshot {}", epoch + 1)));
+    parts.extend(coverage.heap.map(
+        |choice| match overview.heap.stacks.heaps.name_of_choice(choice) {
+            Some(name) => format!("of heap \"{}\"", shortened(name, LABEL_CHARS)),
+            None => "of a heap that had not been used".to_owned(),
+        },
+    ));
+    let cached = if coverage.counts_cached {
+        ", with what heaps have cached"
+    } else {
+        ""
+    };
+    if parts.is_empty() {
+        format!("the whole process{cached}")
+    } else {
+        format!("only blocks {}{cached}", parts.join(", "))
+    }
+}
+
+pub(super) fn coverage_of_both(overviews: Pair<Overview>) -> String {
+    let Pair { before, after } = overviews.map(|&overview| coverage(overview));
+    if before == after {
+        after
+    } else {
+        format!("{before} before, but {after} after")
+    }
+}
+
+/// The gaps that bear on a diff: those of either snapshot.
+pub(super) fn gaps_of_both(overviews: Pair<Overview>) -> Gaps {
+    let Pair { before, after } = overviews.map(|overview| overview.heap.gaps);
+    Gaps {
+        paused: before.paused || after.paused,
+        pauses: before.pauses.max(after.pauses),
+        missed_allocations: before.missed_allocations.max(after.missed_allocations),
+        missed_frees: before.missed_frees.max(after.missed_frees),
+        sample_interval: before.sample_interval.max(after.sample_interval),
+    }
+}
+
+/// One sentence for each kind of gap.
+pub fn gaps(gaps: Gaps) -> Vec<String> {
+    let mut sentences = Vec::new();
+    if gaps.sample_interval != 0 {
+        let interval = size(gaps.sample_interval);
+        sentences.push(format!(
+            "sampled about every {interval}, so all figures are estimates"
+        ));
+    }
+    if gaps.paused {
+        sentences
+            .push("taken while tracking was paused; blocks allocated in a pause are absent".into());
+    } else if gaps.pauses > 0 {
+        let times = counted(gaps.pauses, "time");
+        sentences.push(format!(
+            "tracking was paused {times}; blocks allocated in a pause are absent"
+        ));
+    }
+    if gaps.missed_allocations > 0 {
+        let missed = counted(gaps.missed_allocations, "allocation");
+        sentences.push(format!("{missed} could not be recorded"));
+    }
+    if gaps.missed_frees > 0 {
+        let missed = counted(gaps.missed_frees, "free");
+        sentences.push(format!(
+            "{missed} could not be recorded, so freed blocks may be listed"
+        ));
+    }
+    sentences
+}

@@ -1,0 +1,82 @@
+//! Numbers and sizes as people read them.
+
+#![allow(missing_docs)] // Public only through `__private`.
+
+/// `1,234,567`
+pub fn count(number: u64) -> String {
+    let digits = number.to_string();
+    let mut text = String::new();
+    for (at, digit) in digits.chars().enumerate() {
+        if at > 0 && (digits.len() - at).is_multiple_of(3) {
+            text.push(',');
+        }
+        text.push(digit);
+    }
+    text
+}
+
+/// `1 block`, `2,000 blocks`
+pub fn counted(number: u64, noun: &str) -> String {
+    format!(
+        "{} {noun}{}",
+        count(number),
+        if number == 1 { "" } else { "s" }
+    )
+}
+
+/// Exact below 10 kB, and to three digits from there: `4,096 B`, `15.2 kB`, `152 MB`.
+pub fn size(bytes: u64) -> String {
+    if bytes < 10_000 {
+        return format!("{} B", count(bytes));
+    }
+    let mut value = bytes as f64 / 1000.0;
+    let mut unit = 0;
+    while value >= 999.5 {
+        value /= 1000.0;
+        unit += 1;
+    }
+    let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
+    format!(
+        "{value:.decimals$} {}",
+        ["kB", "MB", "GB", "TB", "PB", "EB"][unit]
+    )
+}
+
+/// `250 ms`, `3.7 s`, `17 h`
+pub fn span(seconds: f64) -> String {
+    const DAY: f64 = 86_400.0;
+    let (value, unit) = match seconds {
+        ..1e-3 => (seconds * 1e6, "µs"),
+        ..1.0 => (seconds * 1e3, "ms"),
+        ..120.0 => (seconds, "s"),
+        ..7200.0 => (seconds / 60.0, "min"),
+        _ if seconds < 2.0 * DAY => (seconds / 3600.0, "h"),
+        _ if seconds < 730.0 * DAY => (seconds / DAY, "days"),
+        _ => (seconds / DAY / 365.0, "years"),
+    };
+    format!(
+        "{value:.0$} {unit}",
+        usize::from(value < 9.95 && value > 0.0)
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_round_across_units() {
+        for (bytes, expected) in [
+            (0, "0 B"),
+            (9_999, "9,999 B"),
+            (10_000, "10.0 kB"),
+            (99_960, "100 kB"),
+            (999_499, "999 kB"),
+            (999_500, "1.00 MB"),
+            (9_996_000, "10.0 MB"),
+            (u64::MAX, "18.4 EB"),
+        ] {
+            assert_eq!(size(bytes), expected);
+        }
+    }
+}

@@ -1,0 +1,176 @@
+//! `Rc`s and `Arc`s that own each other.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use super::paths::{joined, left_out};
+use super::retention::Retention;
+use super::{View, counted};
+use crate::model::collect::CollectVec;
+use crate::model::graph::{Edge, EdgeKind, Graph};
+use crate::model::sort::{Sort, merged};
+
+const MOST_STEPS: usize = 24;
+
+/// The knots of blocks whose shortest ring reads the same.
+#[derive(Clone, Debug)]
+pub struct Cycle {
+    /// Not yet escaped.
+    pub ring: Arc<str>,
+    pub is_reachable: bool,
+    pub count: u64,
+    /// Their blocks, and what those retain.
+    pub bytes: u64,
+}
+
+/// Those with a listed block: first the unreachable ones, then the largest.
+pub fn find(view: View, retention: &Retention) -> Vec<Cycle> {
+    let is_counted = counted(view.types);
+    let starts = (0..view.blocks.len() as u32).filter(|&block| is_counted(block));
+    // Knots are many and their shapes few, so each shape is spelled once.
+    let mut by_shape: BTreeMap<_, (_, u64, u64)> = BTreeMap::new();
+    for_each_knot(view.graph, starts, |knot, is_member| {
+        let counted = knot.iter().copied().filter(|&block| is_counted(block));
+        let Some(start) = counted.min_by_key(|&block| view.kind(block)) else {
+            return;
+        };
+        if !knot.iter().any(|&block| view.is_listed(block)) {
+            return;
+        }
+        let Some(ring) = shortest_ring(view.graph, start, is_member) else {
+            return;
+        };
+        let shape = ring
+            .iter()
+            .map(|&(block, edge)| (view.kind(block), edge.label()));
+        let is_reachable = view.routes.of_block[start as usize].hold.is_reachable();
+        let group = by_shape.entry((is_reachable, shape.collect_vec()));
+        let (_, count, bytes) = group.or_insert((ring, 0, 0));
+        *count += 1;
+        for &block in knot {
+            if !is_member(retention.dominators.of_node[block as usize]) {
+                *bytes = bytes.saturating_add(retention.bytes[block as usize]);
+            }
+        }
+    });
+    let mut by_ring = Vec::new();
+    for ((is_reachable, _), (ring, count, bytes)) in by_shape {
+        let key = (is_reachable, spell(view, &ring, &is_counted));
+        by_ring.push((key, (count, bytes)));
+    }
+    let by_ring = merged(by_ring, |sums, (count, bytes)| {
+        *sums = (sums.0 + count, sums.1.saturating_add(*bytes));
+    });
+    let cycle = |((is_reachable, ring), (count, bytes)): ((bool, String), _)| Cycle {
+        ring: ring.into(),
+        is_reachable,
+        count,
+        bytes,
+    };
+    let mut cycles = by_ring.into_iter().map(cycle).collect_vec();
+    cycles.order_by_key(|cycle| (cycle.is_reachable, Reverse(cycle.bytes)));
+    cycles
+}
+
+/// The shortest ring of owners through an unreachable block, if it is on one.
+pub fn ring_through(view: View, block: u32) -> Option<Arc<str>> {
+    let is_lost = |block: u32| !view.routes.of_block[block as usize].hold.is_reachable();
+    let ring = shortest_ring(view.graph, block, &is_lost)?;
+    Some(spell(view, &ring, counted(view.types)).into())
+}
+
+/// A short ring starts where its text is least, so that it reads the same wherever it was entered.
+fn spell(view: View, ring: &[(u32, Edge)], is_counted: impl Fn(u32) -> bool) -> String {
+    let step = |&(block, edge): &(u32, Edge)| view.name(block) + view.graph.label(edge);
+    let mut steps = ring.iter().take(MOST_STEPS).map(step).collect_vec();
+    if ring.len() > MOST_STEPS {
+        steps.push(left_out(ring.len() - MOST_STEPS));
+    } else {
+        let starts = (0..ring.len()).filter(|&at| is_counted(ring[at].0));
+        let start = starts.min_by_key(|&at| [&steps[at..], &steps[..at]].concat());
+        steps.rotate_left(start.unwrap_or(0));
+    }
+    joined(&steps) + " -> (the first again)"
+}
+
+/// Each block of the ring, with the edge that leaves it.
+fn shortest_ring(
+    graph: &Graph,
+    start: u32,
+    is_member: &dyn Fn(u32) -> bool,
+) -> Option<Vec<(u32, Edge)>> {
+    let (mut open, mut came_from) = (VecDeque::from([start]), BTreeMap::new());
+    while !came_from.contains_key(&start) {
+        let block = open.pop_front()?;
+        for edge in owning(graph, block).filter(|edge| is_member(edge.target)) {
+            came_from.entry(edge.target).or_insert_with(|| {
+                open.push_back(edge.target);
+                (block, edge)
+            });
+        }
+    }
+    let before = |step: &(u32, Edge)| (step.0 != start).then(|| came_from[&step.0]);
+    let mut ring = std::iter::successors(Some(came_from[&start]), before).collect_vec();
+    ring.reverse();
+    Some(ring)
+}
+
+fn owning(graph: &Graph, block: u32) -> impl Iterator<Item = Edge> {
+    let edges = graph.edges_of(block as usize).iter().copied();
+    edges.filter(|edge| edge.kind() == EdgeKind::Owning)
+}
+
+/// Tarjan's algorithm: each set of blocks that all own each other, of those that `starts` own, and
+/// a test for being in it.
+fn for_each_knot(
+    graph: &Graph,
+    starts: impl Iterator<Item = u32>,
+    mut visit: impl FnMut(&[u32], &dyn Fn(u32) -> bool),
+) {
+    const DONE: u32 = u32::MAX;
+    // 0 until a block is seen; then its place in `waiting`, from 1, until its knot is done.
+    let mut places = vec![0; graph.block_count()];
+    let mut waiting: Vec<u32> = Vec::new();
+    // A block, its next edge, and the lowest place that it leads to.
+    let mut open: Vec<(u32, u32, u32)> = Vec::new();
+    for start in starts {
+        let mut unseen = (places[start as usize] == 0).then_some(start);
+        loop {
+            if let Some(block) = unseen.take() {
+                waiting.push(block);
+                places[block as usize] = waiting.len() as u32;
+                open.push((block, graph.first_edge[block as usize], DONE));
+            }
+            let Some((block, next, lowest)) = open.last_mut() else {
+                break;
+            };
+            if *next < graph.first_edge[*block as usize + 1] {
+                let edge = graph.edges[*next as usize];
+                *next += 1;
+                match (edge.kind(), places[edge.target as usize]) {
+                    (EdgeKind::Owning, 0) => unseen = Some(edge.target),
+                    (EdgeKind::Owning, place) => *lowest = place.min(*lowest),
+                    _ => {}
+                }
+                continue;
+            }
+            let (place, lowest) = (places[*block as usize], *lowest);
+            open.pop();
+            if let Some(parent) = open.last_mut().filter(|_| lowest < place) {
+                parent.2 = parent.2.min(lowest);
+                continue;
+            }
+            if lowest == place {
+                let is_member = |node: u32| {
+                    let other = places.get(node as usize);
+                    other.is_some_and(|other| (place..DONE).contains(other))
+                };
+                visit(&waiting[place as usize - 1..], &is_member);
+            }
+            for block in waiting.drain(place as usize - 1..) {
+                places[block as usize] = DONE;
+            }
+        }
+    }
+}

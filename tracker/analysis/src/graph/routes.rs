@@ -1,0 +1,225 @@
+//! The best way from a root to each block, as a spanning forest.
+//!
+//! A raw edge is taken only when no owning edge leads anywhere new, and a guessed one only when no
+//! raw edge does. Among equals, the more lasting kind of root wins, and then the shorter way.
+//! Stack words and registers come last. What they leave unreached hangs from *leaders*: one block
+//! of each group that no other unreachable block leads to.
+
+use std::collections::VecDeque;
+
+use super::{NONE, counted};
+use crate::model::collect::CollectVec;
+use crate::model::graph::{Edge, EdgeKind, Graph, RootKind};
+use crate::model::sort::Sort;
+use crate::model::types::Types;
+
+/// How many blocks at the start of a long route can be found without walking all of it.
+pub(super) const HEAD_STEPS: u32 = 12;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Hold {
+    Root,
+    StackWord,
+    /// Unreachable, and the start of its route.
+    Leader,
+    /// Unreachable, as the blocks that refer to it are.
+    Follower,
+}
+
+impl Hold {
+    pub fn is_reachable(self) -> bool {
+        matches!(self, Self::Root | Self::StackWord)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Route {
+    /// The node before the block; `NONE` for a leader.
+    pub(super) from: u32,
+    label_and_kind: u32,
+    /// How many blocks the route has, this one included; 0 until it is found.
+    pub(super) length: u32,
+    /// The last of the route's first `HEAD_STEPS` blocks.
+    pub(super) head_end: u32,
+    pub hold: Hold,
+    /// Whether any edge of the route is a guess.
+    pub is_guess: bool,
+}
+
+impl Route {
+    /// The last edge, but for its target.
+    pub(super) fn edge(&self) -> Edge {
+        Edge {
+            target: NONE,
+            label_and_kind: self.label_and_kind,
+        }
+    }
+}
+
+pub struct Routes {
+    pub of_block: Vec<Route>,
+    /// Every block, after the one before it on its route. The reachable ones come first.
+    pub(super) order: Vec<u32>,
+    reachable: usize,
+}
+
+impl Routes {
+    pub fn find(graph: &Graph, types: &Types) -> Self {
+        let block_count = graph.block_count();
+        let unfound = Route {
+            from: NONE,
+            label_and_kind: 0,
+            length: 0,
+            head_end: NONE,
+            hold: Hold::Follower,
+            is_guess: false,
+        };
+        let mut of_block = vec![unfound; block_count];
+        let mut search = Search {
+            first_edge: &graph.first_edge,
+            edges: &graph.edges,
+            routes: &mut of_block,
+            order: Vec::with_capacity(block_count),
+            left: 0,
+            raw: VecDeque::new(),
+            guessed: VecDeque::new(),
+            hold: Hold::Root,
+        };
+        let mut node = block_count as u32;
+        for roots in graph.roots.chunk_by(|one, other| one.kind == other.kind) {
+            if roots[0].kind >= RootKind::StackWord {
+                search.follow_all();
+                search.hold = Hold::StackWord;
+            }
+            for _ in roots {
+                search.leave(node);
+                node += 1;
+            }
+            search.follow_owners();
+        }
+        search.follow_all();
+
+        let reachable = search.order.len();
+        if reachable < block_count {
+            for start in starts(graph, types, search.routes).into_iter().rev() {
+                search.hold = Hold::Leader;
+                search.arrive(NONE, Edge::new(start, EdgeKind::Owning, 0));
+                search.hold = Hold::Follower;
+                search.follow_all();
+            }
+        }
+        Self {
+            order: search.order,
+            of_block,
+            reachable,
+        }
+    }
+
+    pub fn unreachable(&self) -> &[u32] {
+        &self.order[self.reachable..]
+    }
+}
+
+struct Search<'a> {
+    first_edge: &'a [u32],
+    edges: &'a [Edge],
+    routes: &'a mut [Route],
+    order: Vec<u32>,
+    /// How many blocks of `order` have had their edges looked at.
+    left: usize,
+    raw: VecDeque<(u32, Edge)>,
+    guessed: VecDeque<(u32, Edge)>,
+    hold: Hold,
+}
+
+impl Search<'_> {
+    fn leave(&mut self, node: u32) {
+        let mut at = self.first_edge[node as usize] as usize;
+        while at < self.first_edge[node as usize + 1] as usize {
+            let edge = self.edges[at];
+            at += 1;
+            match edge.kind() {
+                EdgeKind::Owning => self.arrive(node, edge),
+                _ if self.routes[edge.target as usize].length != 0 => {}
+                EdgeKind::Raw => self.raw.push_back((node, edge)),
+                EdgeKind::Maybe => self.guessed.push_back((node, edge)),
+                EdgeKind::Weak => {}
+            }
+        }
+    }
+
+    fn arrive(&mut self, from: u32, edge: Edge) {
+        if self.routes[edge.target as usize].length != 0 {
+            return;
+        }
+        let mut route = Route {
+            from,
+            label_and_kind: edge.label_and_kind,
+            length: 1,
+            head_end: edge.target,
+            hold: self.hold,
+            is_guess: matches!(edge.kind(), EdgeKind::Maybe),
+        };
+        if (from as usize) < self.routes.len() {
+            let before = &self.routes[from as usize];
+            route.length += before.length;
+            route.is_guess |= before.is_guess;
+            if route.length > HEAD_STEPS {
+                route.head_end = before.head_end;
+            }
+        }
+        self.routes[edge.target as usize] = route;
+        self.order.push(edge.target);
+    }
+
+    fn follow_owners(&mut self) {
+        while self.left < self.order.len() {
+            self.leave(self.order[self.left]);
+            self.left += 1;
+        }
+    }
+
+    fn follow_all(&mut self) {
+        self.follow_owners();
+        while let Some((from, edge)) = self.raw.pop_front().or_else(|| self.guessed.pop_front()) {
+            self.arrive(from, edge);
+            self.follow_owners();
+        }
+    }
+}
+
+/// Unreachable blocks that together lead to all the others, and none to a later one. So in reverse
+/// order, each that has not been reached by then is a leader.
+fn starts(graph: &Graph, types: &Types, routes: &[Route]) -> Vec<u32> {
+    let mut is_seen = routes.iter().map(|route| route.length != 0).collect_vec();
+    let mut candidates = (0..routes.len() as u32)
+        .filter(|&it| !is_seen[it as usize])
+        .collect_vec();
+    let mut is_owned = vec![false; routes.len()];
+    for &block in &candidates {
+        for edge in graph.edges_of(block as usize) {
+            is_owned[edge.target as usize] |= edge.kind() == EdgeKind::Owning;
+        }
+    }
+    // The first of a ring leads it: the top of a tree with back pointers, or else an `Rc`.
+    let is_counted = counted(types);
+    candidates.order_by_key(|&block| (is_owned[block as usize], !is_counted(block)));
+
+    let mut open = Vec::new();
+    candidates.retain(|&start| {
+        if std::mem::replace(&mut is_seen[start as usize], true) {
+            return false;
+        }
+        open.push(start);
+        while let Some(block) = open.pop() {
+            for edge in graph.edges_of(block as usize) {
+                if edge.kind() != EdgeKind::Weak && !is_seen[edge.target as usize] {
+                    is_seen[edge.target as usize] = true;
+                    open.push(edge.target);
+                }
+            }
+        }
+        true
+    });
+    candidates
+}

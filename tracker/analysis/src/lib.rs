@@ -1,0 +1,25 @@
+//! Plain data and pure functions of it. Nothing here touches a process.
+//!
+//! [`model`] is what a snapshot holds, with its file format. [`export`] renders it. The other
+//! modules work out what it means.
+
+#![forbid(unsafe_code)]
+
+pub mod culprit;
+pub mod diagnosis;
+pub mod diff;
+pub mod export;
+pub mod figures;
+pub mod frames;
+pub mod generations;
+pub mod graph;
+pub mod kinds;
+pub mod memory;
+pub mod model;
+pub mod moved;
+pub mod origin;
+pub mod survivors;
+pub mod trend;
+pub mod trim;
+pub mod types;
+pub mod usage;

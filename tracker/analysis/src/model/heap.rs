@@ -1,0 +1,179 @@
+//! The live blocks of a process at one moment.
+
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use super::counters::ProcessState;
+use super::stacks::{StackId, Stacks};
+use crate::model::collect::CollectVec;
+
+/// What was live at one moment, by address. Names are kept apart because they are resolved late.
+#[derive(Clone, Debug, PartialEq)]
+pub struct HeapState {
+    pub moment: Moment,
+    pub label: Option<String>,
+    pub gaps: Gaps,
+    /// Ascending by address.
+    pub blocks: Vec<Block>,
+    /// Indexed by `Block::owner`. An entry that no block names means nothing.
+    pub owners: Vec<Owner>,
+    /// Ascending by id: the running threads, those that own a block, and the ancestors of both.
+    pub threads: Vec<Thread>,
+    /// Ascending by id: the scopes that owners name, and those around them.
+    pub scopes: Vec<Scope>,
+    pub stacks: Arc<Stacks>,
+    /// Of the whole process, whatever the blocks cover. Absent where heaplens looks for itself.
+    pub process: Option<Arc<ProcessState>>,
+}
+
+impl HeapState {
+    /// The bytes and the blocks that one of its blocks stands for: itself, unless it was sampled.
+    pub fn estimate(&self, block: &Block) -> (u64, u64) {
+        match self.owners[block.owner as usize].is_sampled {
+            true => heaplens_common::sampling::estimate(
+                block.size,
+                self.gaps.sample_interval,
+                block.address,
+            ),
+            false => (block.size, 1),
+        }
+    }
+
+    /// The name of the scope `id`, or else of the nearest one around it that has a name.
+    pub fn scope_name(&self, mut id: u64) -> Option<&str> {
+        loop {
+            let scope = &self.scopes[self.scopes.binary_search_by_key(&id, |it| it.id).ok()?];
+            match &scope.name {
+                Some(name) => return Some(name),
+                None => id = scope.parent?,
+            }
+        }
+    }
+
+    /// For each owner, whether it is in the scope `id` or in one nested in it.
+    pub fn owners_in_scope(&self, id: u64) -> Vec<bool> {
+        let mut inside = vec![id];
+        for scope in &self.scopes {
+            if scope
+                .parent
+                .is_some_and(|parent| inside.binary_search(&parent).is_ok())
+            {
+                inside.push(scope.id);
+            }
+        }
+        self.owners
+            .iter()
+            .map(|owner| inside.binary_search(&owner.scope).is_ok())
+            .collect_vec()
+    }
+}
+
+/// When, and in which process, a snapshot was taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Moment {
+    /// Equal only within one run of one process. Stack ids, thread ids and epochs of two
+    /// snapshots can be compared only then.
+    pub run: u64,
+    pub process_id: u32,
+    /// How many snapshots the run took before this one. A block was born after this snapshot
+    /// exactly if its epoch is greater.
+    pub epoch: u32,
+    pub time: SystemTime,
+    /// Time since the first allocation.
+    pub uptime: Duration,
+}
+
+/// What the recorder knows that it missed. The default is a complete record.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Gaps {
+    /// Tracking was paused when the snapshot was taken.
+    pub paused: bool,
+    /// How often tracking has been paused: blocks allocated meanwhile are absent.
+    pub pauses: u64,
+    /// Allocations that could not be recorded.
+    pub missed_allocations: u64,
+    /// Frees that could not be recorded, whose blocks may still be listed.
+    pub missed_frees: u64,
+    /// The mean bytes between two sampled blocks, or 0 if every block is recorded.
+    pub sample_interval: u64,
+}
+
+/// One live allocation. A `realloc` ends a block and starts another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Block {
+    pub address: u64,
+    /// As requested by the program.
+    pub size: u64,
+    pub stack: StackId,
+    /// Index into `HeapState::owners`.
+    pub owner: u32,
+    /// How many snapshots the run had taken when the block was born.
+    pub epoch: u32,
+    /// Age in units of [`Block::AGE_TICK`].
+    pub age_ticks: u32,
+}
+
+/// Equal for a block in two snapshots of one run, and for no other block in either.
+pub(crate) type Identity = (u64, u32);
+
+impl Block {
+    pub const AGE_TICK: Duration = Duration::from_millis(10);
+
+    pub fn identity(&self) -> Identity {
+        (self.address, self.epoch)
+    }
+
+    pub fn end(&self) -> u64 {
+        self.address + self.size
+    }
+
+    pub fn age(&self) -> Duration {
+        Self::AGE_TICK * self.age_ticks
+    }
+}
+
+/// Whose a block is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Owner {
+    /// `Thread::id` of the thread that allocated it; 0 if unknown.
+    pub thread: u64,
+    /// `Scope::id` of the innermost scope that the thread was in; 0 if none.
+    pub scope: u64,
+    /// The thread did not enter the scope but was spawned in it, or so was the thread that opened
+    /// the scope or one around it. While it runs, it may be working for others.
+    pub inherited: bool,
+    /// Its blocks were sampled, and each stands for others too.
+    pub is_sampled: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Scope {
+    /// Counts from 1 and is never reused within a run.
+    pub id: u64,
+    /// The scope around it. Always less than `id`.
+    pub parent: Option<u64>,
+    pub name: Option<String>,
+}
+
+/// How a thread is related to the one that runs a check.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Kin {
+    Own,
+    /// Spawned by it or by one of those, or another thread that has polled an async check.
+    Descendant,
+    /// Not one of those, but running and no test's own, as a pool's worker is; or spawned by one such.
+    Shared,
+}
+
+/// A thread that has used the allocator.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Thread {
+    /// Counts from 1 and is never reused within a run.
+    pub id: u64,
+    /// The thread that spawned it, where that is known. Always less than `id`.
+    pub parent: Option<u64>,
+    /// The kernel's id for it, where there is one.
+    pub os_id: Option<u64>,
+    pub name: Option<String>,
+    pub exited: bool,
+}

@@ -1,0 +1,105 @@
+//! A process frozen at one moment: its memory, and where references to the heap can start.
+
+use std::ops::Range;
+
+use super::heap::HeapState;
+use super::stacks::Module;
+
+/// The memory of a frozen process.
+pub trait Memory {
+    /// Fills `buffer` from `address` on and returns how many bytes were readable. Each call is a
+    /// system call, so read in large pieces.
+    fn read(&self, address: u64, buffer: &mut [u8]) -> usize;
+
+    /// Memory outside `roots` and the heap that may hold the only pointer to a block, such as C
+    /// code's, or why it cannot be searched. Slow, so ask only when a block would be lost.
+    fn foreign_areas(
+        &self,
+        _heap: &HeapState,
+        _roots: &RootAreas,
+    ) -> Result<Vec<Range<u64>>, String> {
+        Ok(Vec::new())
+    }
+
+    /// Whether the memory went away, so that reads have come up short.
+    fn has_failed(&self) -> bool {
+        false
+    }
+}
+
+/// Everything outside the tracked heap that can refer into it.
+#[derive(Clone, Debug, Default)]
+pub struct RootAreas {
+    /// Every loaded module, whether or not it has allocated.
+    pub modules: Vec<LoadedModule>,
+    pub threads: Vec<StoppedThread>,
+    /// Live blocks that the snapshot does not list, such as those of `untracked`. Ascending.
+    pub unlisted_blocks: Vec<Range<u64>>,
+    /// Why roots may be missing, one sentence each. Nothing is called lost unless this is empty.
+    pub incomplete: Vec<String>,
+    /// By block, whether a test whose body has returned may answer for it. Else empty.
+    pub of_test: Vec<bool>,
+    pub wants_sightings: bool,
+    pub planted: Option<Planted>,
+}
+
+/// A heap of heaplens's own, of which it is known what the graph must say.
+#[derive(Clone, Debug)]
+pub struct Planted {
+    /// The static that holds it.
+    pub root: Range<u64>,
+    pub blocks: Vec<PlantedBlock>,
+}
+
+#[derive(Clone, Debug)]
+pub struct PlantedBlock {
+    /// For a message.
+    pub what: &'static str,
+    pub range: Range<u64>,
+    /// How the name of its type starts.
+    pub type_start: &'static str,
+    /// How many elements it has, if it is a collection's.
+    pub length: Option<u64>,
+    pub is_held: bool,
+}
+
+/// The graph of the planted heap was wrong.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Misread {
+    pub what: &'static str,
+    /// As the program's file names it.
+    pub compiler: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct LoadedModule {
+    pub module: Module,
+    pub code: Vec<Range<u64>>,
+    /// Writable segments: the statics.
+    pub data: Vec<Range<u64>>,
+    pub eh_frame_hdr: Option<Range<u64>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct StoppedThread {
+    pub os_id: u64,
+    pub name: Option<String>,
+    /// The thread that asked for the capture. Its innermost frames are heaplens's own.
+    pub is_caller: bool,
+    /// Only the test harness is left on its stack.
+    pub is_harness: bool,
+    pub instruction_pointer: u64,
+    /// General registers, indexed by DWARF register number.
+    pub registers: Vec<u64>,
+    /// Other words that can hold a pointer: vector registers.
+    pub other_registers: Vec<u64>,
+    /// The part of the stack in use, red zone included; more than one range if the thread is on
+    /// a signal or coroutine stack.
+    pub stacks: Vec<Range<u64>>,
+    /// The thread's block of thread-locals for a module, by index into `RootAreas::modules`.
+    pub thread_locals: Vec<(usize, Range<u64>)>,
+    /// The C library's own record of the thread, which holds `pthread_setspecific` values.
+    pub control_block: Range<u64>,
+    /// The addresses of words in `control_block` that hold nothing any more.
+    pub stale_words: Vec<u64>,
+}

@@ -1,0 +1,20 @@
+//! Plain data: what a snapshot holds, and its file format.
+
+pub mod address_map;
+pub mod collect;
+pub mod counters;
+pub mod coverage;
+pub mod file;
+pub mod graph;
+pub mod heap;
+pub mod heaps;
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+pub mod image;
+pub mod json;
+pub mod names;
+pub mod outcome;
+pub mod protobuf;
+pub mod sort;
+pub mod stacks;
+pub mod timeline;
+pub mod types;

@@ -1,0 +1,85 @@
+//! Call stacks as a tree of code addresses.
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use super::heaps::Heaps;
+
+/// Every stack that has allocated. A stack is named by its innermost node.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Stacks {
+    /// Indexed by `StackId`. Entry 0 stands for the empty stack, and a caller precedes its
+    /// callees. Within a run, an earlier snapshot's list is a prefix of a later one's.
+    pub nodes: Vec<Node>,
+    /// Ascending by stack, one entry for each stack that has allocated.
+    pub totals: Vec<Totals>,
+    /// Indexed by `Location::Code::module`. Within a run it only grows, as `nodes` does.
+    pub modules: Vec<Module>,
+    pub heaps: Heaps,
+}
+
+impl Stacks {
+    /// The locations of a stack, innermost first.
+    pub fn locations(&self, stack: StackId) -> impl Iterator<Item = Location> + '_ {
+        let mut next = stack;
+        std::iter::from_fn(move || {
+            if next == StackId::EMPTY {
+                return None;
+            }
+            let node = self.nodes[next.index()];
+            next = node.caller;
+            Some(node.location)
+        })
+    }
+}
+
+/// Index into `Stacks::nodes`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct StackId(pub u32);
+
+impl StackId {
+    pub const EMPTY: Self = Self(0);
+
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Node {
+    pub caller: StackId,
+    pub location: Location,
+}
+
+/// One step of a stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Location {
+    /// A return address as the process saw it; the call itself is at `address - 1`. The module
+    /// is unknown for generated code, and off Linux.
+    Code { module: Option<u32>, address: u64 },
+    /// Frames are missing here: the middle of a stack past the depth limit or, as the outermost
+    /// step, callers that could not be unwound.
+    Gap,
+}
+
+/// Everything that one stack has ever allocated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Totals {
+    pub stack: StackId,
+    pub bytes: u64,
+    pub blocks: u64,
+}
+
+/// An executable or shared library, as it was loaded. It may have been unloaded since.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Module {
+    pub path: PathBuf,
+    /// Empty if the linker wrote none.
+    pub build_id: Vec<u8>,
+    /// An address in the process minus this is the address in the file.
+    pub bias: u64,
+    pub is_executable: bool,
+    /// Where the recorder keeps the library's whole file mapped, so that it can be read after it
+    /// is replaced on disk. Means nothing outside the process, and is not saved.
+    pub retained_file: Option<Range<u64>>,
+}

@@ -1,0 +1,259 @@
+//! Whether one curve is growing, may yet turn out to be, or has levelled off.
+//!
+//! All rules read the curve's *floor*: at each point, the part of the level that is never given
+//! back. They hold for any level, be it bytes, blocks or elements.
+
+pub use super::robust::Point;
+use super::robust::{floor, level_at, median, peak, span, swing};
+use crate::model::collect::CollectVec;
+
+/// What these first iterations allocate is set-up, however many steps it takes.
+pub(super) const WARM_UP: u64 = 4;
+/// Only the last seven eighths of a run are judged: three doublings, so three steps of a buffer.
+pub const JUDGED: u64 = 8;
+/// Growth gains so many times the deepest fall. A random walk does that once in some thousand runs.
+const GAIN_OVER_FALL: i64 = 5;
+/// The later part of the run starts a little after half, so that it has one step of a buffer that
+/// doubles, and not sometimes two.
+const LATER_PART: f64 = 0.55;
+/// Growth keeps at least this share of its earlier pace. A straight line keeps all of it, a
+/// logarithm 0.38, and a cache of random keys 0.5 when it is four fifths full.
+pub(super) const KEPT_PACE: f64 = 0.5;
+/// Growth has stopped once it has paused so many times longer than ever before. A buffer that
+/// doubles pauses twice as long each time.
+pub(crate) const OVERDUE: u64 = 3;
+/// A pause within this part of the run is too short to tell.
+pub const SHORTEST_PAUSE: u64 = 16;
+/// Fewer rises are *steps*. One or two of those are no trend, and their pace is only roughly known.
+pub(crate) const MANY_RISES: usize = 8;
+const FEWEST_STEPS: usize = 3;
+/// Beside steps, a rise of less than this part of the largest is noise.
+const SMALLEST_STEP: i64 = 64;
+/// Steps must add this part of the level. A high-water mark rises ever more seldom, by little.
+const LEAST_STEP_SHARE: i64 = 5;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Growth {
+    pub rate: f64,
+    /// How often it was seen to rise for good.
+    pub rises: usize,
+    /// The iteration by which it last did.
+    pub last_rise: u64,
+    /// It comes in a few steps, as in a buffer that doubles.
+    pub is_stepped: bool,
+}
+
+/// A lasting rise, somewhere between two samples.
+#[derive(Clone, Copy)]
+struct Rise {
+    after: u64,
+    by: u64,
+    size: i64,
+}
+
+impl Rise {
+    fn middle(self) -> f64 {
+        (self.after + 1 + self.by) as f64 / 2.0
+    }
+}
+
+/// `Some` if the curve grows at a pace that lasts, by more than it swings, and has not stopped.
+pub fn growth(curve: &[Point]) -> Option<Growth> {
+    let floor = floor(curve);
+    let all = rises(&floor);
+    let recent = since(&all, curve.last()?.at / JUDGED);
+    let largest = recent.iter().map(|it| it.size).max()?;
+    let steps = all
+        .iter()
+        .copied()
+        .filter(|it| it.size * SMALLEST_STEP >= largest);
+    let in_steps = growth_by(&steps.collect_vec(), curve, &floor).filter(|it| it.is_stepped);
+    in_steps.or_else(|| growth_by(&all, curve, &floor))
+}
+
+fn growth_by(all: &[Rise], curve: &[Point], floor: &[Point]) -> Option<Growth> {
+    let (end, last) = (curve.last()?.at, *all.last()?);
+    let judged = since(all, last.by / JUDGED);
+    let (earlier, later) = judged.split_at(judged.len() - since_share(judged, LATER_PART).len());
+
+    let is_noise = sum(later) <= GAIN_OVER_FALL * swing(span(curve, end / 4, end));
+    if is_overdue(judged, curve, floor) || is_noise || all.len() < FEWEST_STEPS {
+        return None;
+    }
+    let rises_each_time = judged.iter().rev().zip(floor.windows(2).rev());
+    let unbroken = rises_each_time.take_while(|(rise, pair)| rise.by == pair[1].at);
+    let is_stepped = judged.len() < MANY_RISES && unbroken.count() < judged.len();
+    let rate = match (earlier.last(), later) {
+        (Some(&before), _) => {
+            let start = all[..all.len() - judged.len()].last();
+            // The first rise of all has no wait before it to go by, but for the run's own start.
+            let start = start.map_or(earlier[0].after.min(last.by / JUDGED) as f64, |it| {
+                it.middle()
+            });
+            let earlier_pace = sum(earlier) as f64 / (before.middle() - start);
+            let pace = sum(later) as f64 / (last.middle() - before.middle());
+            let is_slight =
+                is_stepped && sum(judged) * LEAST_STEP_SHARE < peak(floor) - set_up(floor);
+            if pace < KEPT_PACE * earlier_pace && !is_straight(later) || is_slight {
+                return None;
+            }
+            match is_stepped {
+                // Each step makes the room that is used up before the next.
+                true => {
+                    (sum(later) - last.size + before.size) as f64
+                        / (last.middle() - before.middle())
+                }
+                false => sum(later) as f64 / (last.by - before.by) as f64,
+            }
+        }
+        // It began late.
+        (None, [first, rest @ ..]) if !is_stepped && rest.len() + 1 >= FEWEST_STEPS => {
+            sum(rest) as f64 / (last.middle() - first.middle())
+        }
+        (None, _) => return None,
+    };
+    Some(Growth {
+        rate: match is_stepped {
+            true => rate,
+            false => steady_pace(judged).unwrap_or(rate),
+        },
+        rises: all.len(),
+        last_rise: last.by,
+        is_stepped,
+    })
+}
+
+/// Whether the next rise is overdue. Under swings the floor creeps up until the very end, so the
+/// pause counts from where it came within one swing of that, and growth gets the time to gain two.
+fn is_overdue(rises: &[Rise], curve: &[Point], floor: &[Point]) -> bool {
+    let (Some(first), Some(last), Some(end)) = (rises.first(), rises.last(), floor.last()) else {
+        return true;
+    };
+    let noise = swing(span(curve, end.at / 4, end.at));
+    let reached = floor[floor.partition_point(|it| it.level < end.level - noise)];
+    let until = reached.at.min(last.by);
+    let before = &rises[..rises.partition_point(|it| it.by <= until)];
+    let pauses = before.windows(2).map(|pair| pair[1].after - pair[0].by);
+    let pace = sum(rises) as f64 / (last.by - first.after) as f64;
+    let usual = OVERDUE * pauses.max().unwrap_or(0) + end.at / SHORTEST_PAUSE;
+    (end.at - until) as f64 > usual as f64 + 2.0 * noise as f64 / pace
+}
+
+/// Whether the level has stopped rising, or never did. Large swings leave that open.
+pub(crate) fn has_stopped(curve: &[Point]) -> bool {
+    let (floor, end) = (floor(curve), curve.last().map_or(0, |it| it.at));
+    is_overdue(since(&rises(&floor), end / JUDGED), curve, &floor)
+}
+
+/// The rises after the first iteration.
+fn rises(floor: &[Point]) -> Vec<Rise> {
+    let rises = floor.windows(2).map(|pair| Rise {
+        after: pair[0].at,
+        by: pair[1].at,
+        size: pair[1].level - pair[0].level,
+    });
+    rises.filter(|it| it.size > 0 && it.by > 1).collect_vec()
+}
+
+fn set_up(floor: &[Point]) -> i64 {
+    level_at(floor, WARM_UP)
+}
+
+/// The rises that were seen after this iteration.
+fn since(rises: &[Rise], at: u64) -> &[Rise] {
+    &rises[rises.partition_point(|rise| rise.by <= at)..]
+}
+
+/// The same for a share of the way to the last of them.
+fn since_share(rises: &[Rise], share: f64) -> &[Rise] {
+    since(
+        rises,
+        rises.last().map_or(0, |it| (it.by as f64 * share) as u64),
+    )
+}
+
+fn sum(rises: &[Rise]) -> i64 {
+    rises.iter().map(|rise| rise.size).sum()
+}
+
+/// From the first of many rises to the last, so that neither the wait for the first counts nor
+/// that for the next.
+fn pace(rises: &[Rise]) -> Option<f64> {
+    match rises {
+        [first, .., last] if rises.len() >= FEWEST_STEPS => {
+            Some(sum(&rises[1..]) as f64 / (last.by - first.by) as f64)
+        }
+        _ => None,
+    }
+}
+
+/// Whether each rise is in the window after that of the one before.
+fn is_unbroken(rises: &[Rise]) -> bool {
+    rises.windows(2).all(|pair| pair[0].by == pair[1].after)
+}
+
+/// The pace of late, where there are rises enough to tell.
+fn steady_pace(judged: &[Rise]) -> Option<f64> {
+    let later = since_share(judged, LATER_PART);
+    // Many tables that double at about the same time climb steeply, but not all the time.
+    let with_previous = &judged[(judged.len() - later.len()).saturating_sub(1)..];
+    pace(if is_unbroken(with_previous) {
+        later
+    } else {
+        judged
+    })
+}
+
+/// A leak beside a cache that has filled is slower than before, but no longer slowing down.
+fn is_straight(later: &[Rise]) -> bool {
+    /// A cache of random keys that fails `KEPT_PACE` loses more than this within the later part.
+    const STRAIGHT: f64 = 0.9;
+    let (first, second) = later.split_at(later.len() / 2);
+    let paces = pace(first).zip(pace(second));
+    later.len() >= MANY_RISES
+        && is_unbroken(later)
+        && paces
+            .is_some_and(|(first, second)| (STRAIGHT..1.0 / STRAIGHT).contains(&(second / first)))
+}
+
+/// Whether more iterations could show growth: the floor has risen of late, by more than it swings.
+pub fn is_rising(curve: &[Point]) -> bool {
+    let Some(last) = curve.last() else {
+        return false;
+    };
+    let floor = floor(curve);
+    let is_stepped = since(&rises(&floor), last.at / JUDGED).len() < MANY_RISES;
+    // A buffer that doubles stays level for half of the run.
+    let start = last.at / if is_stepped { 4 } else { 2 };
+    let noise = swing(span(curve, last.at / JUDGED, last.at));
+    last.level - level_at(&floor, start.max(1)) > noise
+}
+
+/// For a curve that has stopped growing: if it grew after set-up and more than once, when it
+/// reached its usual level, and its recent peak.
+pub fn plateau(curve: &[Point]) -> Option<Point> {
+    let end = curve.last()?.at;
+    let recent = span(curve, end / 2, end);
+    let usual = match swing(recent) {
+        0 => peak(recent),
+        _ => median(recent.iter().map(|point| point.level as f64).collect_vec()) as i64,
+    };
+    let rises = curve.windows(2).filter(|it| it[1].level > it[0].level);
+    if usual <= peak(span(curve, 0, WARM_UP)) || rises.count() < 2 {
+        return None;
+    }
+    Some(Point {
+        at: curve.iter().find(|point| point.level >= usual)?.at,
+        level: peak(recent),
+    })
+}
+
+/// The change over the second half of the run, and the range that the level kept to in it.
+pub fn recent_change(curve: &[Point]) -> (i64, i64) {
+    let end = curve.last().map_or(0, |point| point.at);
+    let trough = |points: &[Point]| points.iter().map(|it| it.level).min().unwrap_or(0);
+    match span(curve, end / 2, end) {
+        recent @ [first, .., last] => (last.level - first.level, peak(recent) - trough(recent)),
+        _ => (0, 0),
+    }
+}

@@ -1,0 +1,256 @@
+//! What the heap itself shows of each holder, at the few moments at which it is read.
+//!
+//! - A **look** is one such reading.
+//! - A **holder** is all blocks at one path to root. Without the heap graph it is those of one stack.
+//! - A **round** is a span of the axis. Rounds 0 and 1 are set-up: all before a check and its first
+//!   iteration, or a run's start. Each block's record tells the round in which it was born.
+
+use std::collections::HashMap;
+
+use super::curve::{self, Growth, Point};
+use super::robust::{level_at, median};
+use crate::model::collect::CollectVec;
+use crate::model::stacks::StackId;
+use crate::usage::Usage;
+
+/// What is born in an earlier round is set-up, or older than the check.
+pub const FIRST_ROUND_OF_WORK: usize = 2;
+/// As `curve` does, survivors are judged by the last seven eighths of the run.
+const JUDGED: u64 = 8;
+/// Rounds are joined until each ends this part later than the one before: about twelve are judged.
+const SHORTEST_ROUND: u64 = 7;
+/// Fewer rounds could be alike by chance.
+const FEWEST_ROUNDS: usize = 8;
+/// Each round has at least this share of the usual survivors for each iteration.
+const EVEN_SHARE: f64 = 0.5;
+/// New blocks replace older ones if those make up for this share of them.
+const REPLACED_SHARE: f64 = 0.5;
+/// Two looks are compared only if the earlier was at most this far into the run.
+const EARLIER_LOOK: f64 = 0.9;
+/// A length is seen only at looks. A random walk rises at fewer in a row too often.
+const FEWEST_RISES_OF_A_LENGTH: usize = 4;
+
+#[derive(Clone, Debug, Default)]
+pub struct Holding {
+    /// The holder above it.
+    pub parent: Option<u32>,
+    /// By round, the bytes of all its blocks. Later rounds that have none may be left out.
+    pub bytes: Vec<u64>,
+    /// By round, those blocks that only the work can have allocated, and that nothing excuses.
+    pub own: Vec<Usage>,
+    /// Added up over its collections.
+    pub length: Option<Length>,
+    /// Whether anyone but the work may be filling it, or a pattern excuses what it holds.
+    pub is_excused: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Length {
+    pub elements: u64,
+    pub element_bytes: u64,
+}
+
+impl Holding {
+    /// Its own blocks that were born after set-up.
+    pub fn young(&self) -> Usage {
+        let mut sum = Usage::default();
+        self.own
+            .iter()
+            .skip(FIRST_ROUND_OF_WORK)
+            .for_each(|&it| sum += it);
+        sum
+    }
+
+    fn bytes_until(&self, round: usize) -> u64 {
+        self.bytes.iter().take(round.saturating_add(1)).sum()
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Look {
+    /// Where each round ended. The last is the look's own.
+    pub rounds: Vec<u64>,
+    /// By a number that is the same in every look.
+    pub holders: HashMap<u32, Holding>,
+    /// The holder that has most of each stack's young bytes.
+    pub of_stack: HashMap<StackId, u32>,
+}
+
+impl Look {
+    pub fn end(&self) -> u64 {
+        self.rounds.last().copied().unwrap_or(0)
+    }
+}
+
+/// The looks of one check, oldest first.
+#[derive(Debug, Default)]
+pub struct Holdings(Vec<Look>);
+
+impl Holdings {
+    /// A look takes the place of one at the same iteration.
+    pub fn push(&mut self, look: Look) {
+        self.0.pop_if(|last| last.end() == look.end());
+        self.0.push(look);
+    }
+
+    pub fn latest(&self) -> Option<&Look> {
+        self.0.last()
+    }
+
+    /// The latest look that is well before the latest of all.
+    pub fn earlier(&self) -> Option<&Look> {
+        let most = self.latest()?.end() as f64 * EARLIER_LOOK;
+        self.0.iter().rfind(|look| look.end() as f64 <= most)
+    }
+
+    /// Whether a rising length cannot be judged at this iteration without a look there.
+    pub fn are_too_few(&self, at: u64) -> bool {
+        self.0.len() <= FEWEST_RISES_OF_A_LENGTH + 1
+            || self.latest().is_some_and(|it| it.end() * 2 <= at)
+    }
+
+    /// A look in which a holder was not found tells nothing: its blocks may have had another path.
+    fn lengths(&self, holder: u32) -> Vec<Point> {
+        let point = |look: &Look| {
+            Some(Point {
+                at: look.end(),
+                level: look.holders.get(&holder)?.length?.elements as i64,
+            })
+        };
+        self.0.iter().filter_map(point).collect_vec()
+    }
+
+    /// In elements.
+    pub fn length_growth(&self, holder: u32) -> Option<Growth> {
+        curve::growth(&self.lengths(holder)).filter(|it| it.rises >= FEWEST_RISES_OF_A_LENGTH)
+    }
+
+    /// `None` if too few looks have found it to tell, and else whether the latest saw it longer.
+    pub fn has_just_risen(&self, holder: u32) -> Option<bool> {
+        let [before, now] = *self.lengths(holder).last_chunk()?;
+        Some(now.level > before.level)
+    }
+
+    /// Whether so many looks have found it that its length would have been seen to grow.
+    pub fn can_judge_length(&self, holder: u32) -> bool {
+        self.lengths(holder).len() > FEWEST_RISES_OF_A_LENGTH + 1
+    }
+
+    pub fn is_length_rising(&self, holder: u32) -> bool {
+        let lengths = self.lengths(holder);
+        let end = lengths.last().map_or(0, |it| it.at);
+        let half = lengths.partition_point(|it| it.at <= end / 2);
+        match &lengths[half.saturating_sub(1)..] {
+            recent @ [first, .., last] => {
+                last.level > first.level && recent.is_sorted_by_key(|it| it.level)
+            }
+            _ => false,
+        }
+    }
+
+    pub fn elements_gained(&self, holder: u32) -> u64 {
+        match &self.lengths(holder)[..] {
+            [first, .., last] => (last.level - first.level).max(0) as u64,
+            _ => 0,
+        }
+    }
+
+    /// How many elements the collections of one holder will have gained by this iteration, at the
+    /// most. Those whose blocks multiply are counted as blocks, and text as bytes.
+    pub fn elements_by(&self, at: u64) -> u64 {
+        let (Some(then), Some(now)) = (self.earlier(), self.latest()) else {
+            return 0;
+        };
+        let gained = |(number, after): (&u32, &Holding)| {
+            let before = then.holders.get(number)?;
+            let length = (after.length).filter(|it| it.element_bytes > 1 && !after.is_excused)?;
+            let gained = length.elements.checked_sub(before.length?.elements)?;
+            (after.young().blocks <= before.young().blocks).then_some(gained)
+        };
+        let most = now.holders.iter().filter_map(gained).max().unwrap_or(0);
+        (most as f64 / (now.end() - then.end()) as f64 * at as f64) as u64
+    }
+
+    /// The bytes and blocks that each iteration adds for good, if every round has left its share.
+    ///
+    /// A cache that evicts has only young blocks, one that is full only old ones, and a queue that
+    /// drifts has a few rounds' and none of others'. Swings in the level do not matter.
+    pub fn survival(&self, holder: u32) -> Option<(f64, f64)> {
+        let look = self.latest()?;
+        let own = &look.holders.get(&holder)?.own;
+        let first = look.rounds.partition_point(|&it| it < look.end() / JUDGED);
+        let first = first.max(FIRST_ROUND_OF_WORK - 1);
+        let (mut paces, mut sum, mut start) =
+            (Vec::new(), Usage::default(), *look.rounds.get(first)?);
+        for (round, &end) in look.rounds.iter().enumerate().skip(first + 1) {
+            sum += own.get(round).copied().unwrap_or_default();
+            if end > start + start / SHORTEST_ROUND {
+                let iterations = (end - start) as f64;
+                paces.push((
+                    sum.bytes as f64 / iterations,
+                    sum.blocks as f64 / iterations,
+                ));
+                (sum, start) = (Usage::default(), end);
+            }
+        }
+        // The younger rounds also have what is still in use.
+        let older = &paces[..paces.len() / 2];
+        let blocks = median(older.iter().map(|it| it.1).collect_vec());
+        let is_even = paces.iter().all(|it| it.1 > blocks * EVEN_SHARE);
+        (is_even && paces.len() >= FEWEST_ROUNDS)
+            .then(|| (median(older.iter().map(|it| it.0).collect_vec()), blocks))
+    }
+
+    /// Whether the holder and the heap have both kept their level since half-way, while some of the
+    /// holder's stacks gained along these curves: as in a cache whose entries come from changing stacks.
+    pub fn is_level(&self, holder: u32, stacks: &[&[Point]]) -> bool {
+        let (Some(then), Some(now)) = (self.earlier(), self.latest()) else {
+            return false;
+        };
+        let half = self
+            .0
+            .partition_point(|it| it.end() < then.end().min(now.end() / 2));
+        let looks = &self.0[half..];
+        let gain = |curve: &&[Point]| level_at(curve, now.end()) - level_at(curve, looks[0].end());
+        let most = REPLACED_SHARE * stacks.iter().map(gain).sum::<i64>() as f64;
+        let own = looks.iter().map(|it| {
+            it.holders
+                .get(&holder)
+                .map_or(0, |it| it.bytes_until(usize::MAX))
+        });
+        let range = own.clone().max().unwrap_or(0) - own.min().unwrap_or(0);
+        let in_all = |look: &Look| {
+            look.holders
+                .values()
+                .map(|it| it.bytes_until(usize::MAX))
+                .sum::<u64>()
+        };
+        // Or else the blocks have only moved to another holder.
+        (range as f64) < most && (in_all(now).saturating_sub(in_all(&looks[0])) as f64) < most
+    }
+
+    /// Whether a holder that gains so many bytes of new blocks in each iteration frees old ones to
+    /// match, as a cache does that was full before the check.
+    pub fn is_replacing(&self, holder: u32, rate: f64) -> bool {
+        let (Some(then), Some(now)) = (self.earlier(), self.latest()) else {
+            return false;
+        };
+        let (Some(before), Some(after)) = (then.holders.get(&holder), now.holders.get(&holder))
+        else {
+            return false;
+        };
+        let old = then.rounds.partition_point(|&it| it <= then.end() / 2) - 1;
+        let in_all = |look: &Look| {
+            look.holders
+                .values()
+                .map(|it| it.bytes_until(old))
+                .sum::<u64>()
+        };
+        let needed = REPLACED_SHARE * rate * (now.end() - then.end()) as f64;
+        let is_enough = |from: u64, to: u64| from.saturating_sub(to) as f64 >= needed;
+        is_enough(before.bytes_until(old), after.bytes_until(old))
+            && !is_enough(after.bytes_until(usize::MAX), before.bytes_until(usize::MAX))
+            // Or else the blocks have only moved to another holder.
+            && is_enough(in_all(then), in_all(now))
+    }
+}

@@ -1,0 +1,84 @@
+//! When to sample, and when to judge.
+
+/// The first judgement reads debug info if any block is left, so the shortest checks wait for
+/// their end. It is late enough to give a loss its rate.
+const FIRST_JUDGEMENT: u64 = 1024;
+/// Each later one comes after this part more iterations: nine within the span that is judged.
+const BETWEEN_JUDGEMENTS: u64 = 4;
+/// A round ends after this part more iterations, or at a judgement.
+pub const ROUND: u64 = 6;
+/// A sample of so many blocks takes a millisecond in a dev build, and one of so many over ten.
+const SOME_BLOCKS: u64 = 4_000;
+const MANY_BLOCKS: u64 = 50_000;
+
+/// The next window is about this part of the iterations so far.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pace {
+    /// 22 samples for each doubling.
+    Fine = 32,
+    Medium = 16,
+    Coarse = 8,
+    Sparse = 2,
+}
+
+impl Pace {
+    /// `is_still` if nothing has changed since set-up, and `is_early` if the run will be far longer.
+    pub fn of(blocks: u64, is_still: bool, is_early: bool) -> Self {
+        match (blocks, is_still, is_early) {
+            (SOME_BLOCKS.., true, _) | (SOME_BLOCKS.., _, true) => Self::Sparse,
+            (_, true, _) => Self::Coarse,
+            (MANY_BLOCKS.., ..) => Self::Medium,
+            _ => Self::Fine,
+        }
+    }
+}
+
+/// Counts in iterations, and is the same in every run.
+#[derive(Clone, Debug)]
+pub struct Schedule {
+    /// The iterations at which a limit may end the run.
+    limits: [u64; 2],
+    next_judgement: u64,
+    random: u64,
+}
+
+impl Schedule {
+    /// For a run that may end after `least` iterations, and must after `most`.
+    pub fn new(least: u64, most: u64) -> Self {
+        Self {
+            limits: [least, most],
+            next_judgement: FIRST_JUDGEMENT.min(most / 8).max(2),
+            random: 0x9e37_79b9_7f4a_7c15,
+        }
+    }
+
+    /// The iteration at which to sample next. Windows vary in length, so that they fall in step
+    /// with nothing that the work or a neighbour does periodically.
+    pub fn next_sample(&mut self, done: u64, pace: Pace) -> u64 {
+        let usual = done as f64 / f64::from(pace as u32);
+        let length = (usual * (0.5 + self.fraction())).round().max(1.0) as u64;
+        let judgement = Some(self.next_judgement).filter(|_| pace != Pace::Sparse);
+        let ahead = self
+            .limits
+            .into_iter()
+            .chain(judgement)
+            .filter(|&it| it > done);
+        ahead.fold(done.saturating_add(length), u64::min)
+    }
+
+    pub fn is_judgement_due(&self, done: u64) -> bool {
+        done >= self.next_judgement
+    }
+
+    pub fn has_judged(&mut self, done: u64) {
+        self.next_judgement = done.saturating_add(done / BETWEEN_JUDGEMENTS + 1);
+    }
+
+    /// Uniform in `0.0..1.0`.
+    pub fn fraction(&mut self) -> f64 {
+        self.random ^= self.random << 13;
+        self.random ^= self.random >> 7;
+        self.random ^= self.random << 17;
+        (self.random >> 11) as f64 / (1u64 << 53) as f64
+    }
+}

@@ -1,0 +1,65 @@
+//! Attribution, on synthetic runs with the real schedule.
+
+use std::time::Duration;
+
+use heaplens_simulation::Random;
+
+use super::attribution::{Attribution, attribute};
+use super::history::{History, Sample};
+use super::schedule::{Pace, Schedule};
+
+const BUDGET: u64 = 20_000;
+
+/// Runs and idles in turn. The work adds `each` every `every` iterations, and a neighbour one
+/// at random times, `gap` microseconds apart on average.
+fn attribution(seed: u64, (each, every): (i64, u64), gap: Option<u64>) -> Attribution {
+    let (mut history, mut schedule) = (History::default(), Schedule::new(1000, BUDGET));
+    let (mut random, mut iteration, mut micros) = (Random(seed), 0, 0);
+    let (mut theirs, mut their_next) = (0, 0);
+    let mut sample = |iteration: u64, micros: u64| {
+        while let Some(gap) = gap.filter(|_| their_next < micros) {
+            (theirs, their_next) = (theirs + 1, their_next + random.between(1, 2 * gap));
+        }
+        let sample = Sample {
+            at: iteration,
+            time: Duration::from_micros(micros),
+            counters: [theirs + each * (iteration / every) as i64, 0, 0, 0],
+        };
+        history.push(sample, &[]);
+    };
+    sample(0, 0);
+    while iteration < BUDGET {
+        schedule.has_judged(iteration);
+        let length = schedule.next_sample(iteration, Pace::Fine) - iteration;
+        let time = 200 + length * 10;
+        (iteration, micros) = (iteration + length, micros + time);
+        sample(iteration, micros);
+        micros += (time as f64 * (1.0 + 4.0 * schedule.fraction())) as u64;
+        sample(iteration, micros);
+    }
+    attribute(&history, &history.counter(0))
+}
+
+#[test]
+fn a_neighbours_growth_is_never_blamed_on_the_work() {
+    for seed in 0..120 {
+        let gap = [30, 300, 3000, 10_000, 30_000, 100_000][seed as usize % 6];
+        let found = attribution(seed, (0, 1), Some(gap));
+        assert!(!matches!(found, Attribution::Follows(_)), "seed {seed}");
+    }
+    assert_eq!(attribution(0, (0, 1), Some(300)), Attribution::Unrelated);
+}
+
+#[test]
+fn growth_that_follows_the_work_has_its_own_rate() {
+    for (leak, gap, rate) in [
+        ((1, 1), None, 1.0),
+        ((1, 100), None, 0.01),
+        ((1, 1), Some(40), 1.0),
+    ] {
+        let Attribution::Follows(growth) = attribution(1, leak, gap) else {
+            panic!("{leak:?} beside {gap:?} was not attributed");
+        };
+        assert!((growth.rate / rate - 1.0).abs() < 0.1, "{growth:?}");
+    }
+}

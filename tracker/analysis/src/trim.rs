@@ -1,0 +1,56 @@
+//! Which frames of a stack are worth showing. Each function takes and gives them innermost first.
+
+use super::frames::NamedFrame;
+use super::origin::Origin;
+use crate::model::collect::CollectVec;
+
+/// The frame to blame: the innermost of those closest to being the user's own.
+pub fn own_frame(frames: &[&NamedFrame]) -> Option<usize> {
+    let mut own = None;
+    let mut best = Origin::Gap;
+    for (at, frame) in frames.iter().enumerate() {
+        if frame.origin > best {
+            (own, best) = (Some(at), frame.origin);
+            if best == Origin::User {
+                break;
+            }
+        }
+    }
+    own
+}
+
+/// The library function through which the frame at `caller` allocated.
+pub fn call_made_by<'a>(frames: &[&'a NamedFrame], caller: usize) -> Option<&'a NamedFrame> {
+    let callees = frames[..caller].iter().rev();
+    let mut contiguous = callees.take_while(|frame| frame.origin != Origin::Gap);
+    contiguous
+        .find(|frame| frame.origin != Origin::Runtime)
+        .copied()
+}
+
+/// The innermost frame of a dependency, if the frame at `caller` allocated through one.
+pub fn in_dependency<'a>(frames: &[&'a NamedFrame], caller: usize) -> Option<&'a NamedFrame> {
+    let mut callees = frames[..caller].iter().copied();
+    callees.find(|frame| frame.origin == Origin::Library)
+}
+
+/// Leaves out the runtime and the standard library, but for the call into it that allocated. A
+/// stack that has nothing else keeps the most telling of its frames.
+pub(crate) fn without_runtime<'a>(frames: &[&'a NamedFrame]) -> Vec<&'a NamedFrame> {
+    let best = own_frame(frames).map_or(Origin::Gap, |at| frames[at].origin);
+    let least = best.min(Origin::Library);
+    let innermost = frames.iter().position(|frame| frame.origin >= least);
+    let mut kept = innermost
+        .and_then(|at| call_made_by(frames, at))
+        .collect_vec();
+    let is_kept = |frame: &&&NamedFrame| frame.origin >= least || frame.origin == Origin::Gap;
+    kept.extend(frames.iter().filter(is_kept));
+    kept
+}
+
+/// The frame to blame and its callers, without the runtime's.
+pub fn from_own_frame<'a>(frames: &[&'a NamedFrame]) -> Vec<&'a NamedFrame> {
+    let mut frames = without_runtime(frames);
+    frames.drain(..own_frame(&frames).unwrap_or(0));
+    frames
+}

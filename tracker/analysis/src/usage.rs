@@ -1,0 +1,150 @@
+//! Live memory added up by stack.
+
+use std::cmp::Reverse;
+use std::ops::AddAssign;
+
+use crate::model::heap::{Block, HeapState};
+use crate::model::sort::Sort;
+use crate::model::stacks::{StackId, Stacks};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Usage {
+    pub bytes: u64,
+    pub blocks: u64,
+}
+
+impl Usage {
+    pub fn of_block(bytes: u64) -> Self {
+        Self { bytes, blocks: 1 }
+    }
+
+    pub fn minus(self, other: Self) -> Delta {
+        Delta {
+            bytes: self.bytes as i64 - other.bytes as i64,
+            blocks: self.blocks as i64 - other.blocks as i64,
+        }
+    }
+}
+
+impl AddAssign for Usage {
+    fn add_assign(&mut self, other: Self) {
+        self.bytes += other.bytes;
+        self.blocks += other.blocks;
+    }
+}
+
+/// A change of usage. It orders by bytes, then blocks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Delta {
+    pub bytes: i64,
+    pub blocks: i64,
+}
+
+impl Delta {
+    pub const ZERO: Self = Self {
+        bytes: 0,
+        blocks: 0,
+    };
+}
+
+impl AddAssign for Delta {
+    fn add_assign(&mut self, other: Self) {
+        self.bytes += other.bytes;
+        self.blocks += other.blocks;
+    }
+}
+
+/// What one stack holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StackUsage {
+    pub stack: StackId,
+    pub live: Usage,
+}
+
+/// A set of blocks, added up.
+#[derive(Clone, Debug, Default)]
+pub struct Tally {
+    pub total: Usage,
+    /// The stacks that hold a block, largest first.
+    pub sites: Vec<StackUsage>,
+}
+
+impl Tally {
+    pub fn of(heap: &HeapState) -> Self {
+        Self::since_epoch(heap, 0)
+    }
+
+    /// The blocks born after the snapshot with this epoch.
+    pub fn born_after(heap: &HeapState, epoch: u32) -> Self {
+        Self::since_epoch(heap, u64::from(epoch) + 1)
+    }
+
+    fn since_epoch(heap: &HeapState, first_epoch: u64) -> Self {
+        let mut by_stack = vec![Usage::default(); heap.stacks.nodes.len()];
+        // This loop runs unoptimised over millions of blocks, so its body makes no call.
+        let slots = &mut by_stack[..];
+        let mut rest: &[Block] = &heap.blocks;
+        let is_sampled = heap.gaps.sample_interval != 0;
+        while let [block, others @ ..] = rest {
+            if block.epoch as u64 >= first_epoch {
+                let slot = &mut slots[block.stack.0 as usize];
+                let (bytes, blocks) = if is_sampled {
+                    heap.estimate(block)
+                } else {
+                    (block.size, 1)
+                };
+                slot.bytes += bytes;
+                slot.blocks += blocks;
+            }
+            rest = others;
+        }
+
+        let mut tally = Self::default();
+        for (id, &live) in (0..).zip(&by_stack) {
+            if live.blocks != 0 {
+                tally.total += live;
+                tally.sites.push(StackUsage {
+                    stack: StackId(id),
+                    live,
+                });
+            }
+        }
+        tally.sites.order_by_key(|site| Reverse(site.live));
+        tally
+    }
+
+    pub fn stacks(&self) -> impl Iterator<Item = StackId> + '_ {
+        self.sites.iter().map(|site| site.stack)
+    }
+
+    /// Every stack that holds a block or has ever allocated, most bytes ever allocated first.
+    pub fn with_emptied_sites(&self, stacks: &Stacks) -> Vec<StackUsage> {
+        let mut is_live = vec![false; stacks.nodes.len()];
+        self.stacks()
+            .for_each(|stack| is_live[stack.index()] = true);
+        let emptied = stacks
+            .totals
+            .iter()
+            .filter(|totals| !is_live[totals.stack.index()]);
+        let mut sites = self.sites.clone();
+        sites.extend(emptied.map(|totals| StackUsage {
+            stack: totals.stack,
+            live: Usage::default(),
+        }));
+        sites.order_by_key(|site| Reverse(ever_allocated(stacks, site.stack)));
+        sites
+    }
+}
+
+pub fn ever_allocated(stacks: &Stacks, stack: StackId) -> Usage {
+    match stacks
+        .totals
+        .binary_search_by_key(&stack, |totals| totals.stack)
+    {
+        Ok(at) => Usage {
+            bytes: stacks.totals[at].bytes,
+            blocks: stacks.totals[at].blocks,
+        },
+        Err(_) => Usage::default(),
+    }
+}

@@ -1,0 +1,37 @@
+//! Tells heaplens's own functions and statics from the program's, by their paths.
+
+/// The library's packages.
+pub const PACKAGES: [&str; 5] = [
+    "heaplens",
+    "heaplens-analysis",
+    "heaplens-common",
+    "heaplens-inspect",
+    "heaplens-recorder",
+];
+
+/// Whether the crate of this name is one of [`PACKAGES`].
+pub fn is_own_crate(name: &str) -> bool {
+    let is_named = |package: &&str| name.split('_').eq(package.split('-'));
+    PACKAGES.iter().any(is_named)
+}
+
+/// What follows the crate's name in a path of heaplens's: `record::Tracker as Drop>::drop` of
+/// `<heaplens_recorder::record::Tracker as Drop>::drop`.
+pub fn within_own_crate(path: &str) -> Option<&str> {
+    let (name, rest) = path.trim_start_matches('<').split_once("::")?;
+    is_own_crate(name).then_some(rest)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_crate_whose_name_only_starts_alike_is_the_programs() {
+        assert_eq!(within_own_crate("heaplens::check"), Some("check"));
+        let method = "<heaplens_recorder::record::Tracker>::new";
+        assert_eq!(within_own_crate(method), Some("record::Tracker>::new"));
+        assert_eq!(within_own_crate("heaplens_demo::main"), None);
+        assert_eq!(within_own_crate("app::heaplens::main"), None);
+    }
+}

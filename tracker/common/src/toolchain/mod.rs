@@ -1,0 +1,25 @@
+//! All that heaplens knows of the private parts of std, libtest, hashbrown, tokio, crossbeam, glibc
+//! and Linux.
+//!
+//! Each entry links to its source. What can be learnt from the running program is not listed, and
+//! `debuginfo::typing::trace::self_check` tries the entries for std before any graph is trusted.
+
+pub mod fields;
+pub mod functions;
+pub mod glibc;
+#[cfg(all(
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+))]
+pub mod kernel;
+pub mod sources;
+pub mod types;
+
+/// The crates of the standard library between which an item can move.
+pub const STD: &[&str] = &["core", "alloc", "std"];
+
+/// Whether `path` starts with one of these crates.
+pub fn is_in(path: &str, crates: &[&str]) -> bool {
+    path.split_once("::")
+        .is_some_and(|(name, _)| crates.contains(&name))
+}

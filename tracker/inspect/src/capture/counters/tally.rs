@@ -1,0 +1,204 @@
+//! The recorder's side of the counters.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use heaplens_analysis::model::heap::{Gaps, HeapState};
+use heaplens_analysis::model::heaps::{GLOBAL, Heaps, NATIVE};
+use heaplens_analysis::model::stacks::{StackId, Stacks};
+use heaplens_recorder::record::{self, Frozen, Node};
+
+use super::attribution::Allocator;
+use crate::capture::{CaptureError, Held, gaps, heap_names, recorder};
+use crate::os::malloc::{self, Backing};
+
+/// From this size `malloc` may give a block a mapping of its own.
+const LARGE_BYTES: u64 = 128 << 10;
+/// Lists cannot grow during a walk. What does not fit only makes the map less exact.
+const MOST_PLACES: usize = 4096;
+
+#[derive(Default)]
+pub struct Tally {
+    pub live: Held,
+    pub allocated: Held,
+    pub named_bytes: Option<u64>,
+    /// What `malloc` takes for the live blocks, for heaplens's own, and for those of `untracked`.
+    pub chunks: u64,
+    pub own_chunks: u64,
+    pub unlisted_chunks: u64,
+    /// Every block of the program is recorded.
+    pub is_complete: bool,
+    /// Counted at one moment. A walk beside running threads can meet a block twice as it moves.
+    pub is_of_one_moment: bool,
+    /// Whether the blocks come from `malloc`, and not from mappings of another allocator.
+    pub is_in_malloc: bool,
+    pub large_blocks: Vec<Range<u64>>,
+    /// The address of a block in each megabyte that has one.
+    pub landmarks: Vec<u64>,
+}
+
+/// The live blocks by stack.
+pub struct Census {
+    nodes: Vec<Node>,
+    heaps: Heaps,
+    /// Ascending by stack, without stacks that hold nothing.
+    pub sites: Vec<(StackId, Held)>,
+}
+
+impl Census {
+    pub fn into_stacks(self) -> Arc<Stacks> {
+        Arc::new(Stacks {
+            heaps: self.heaps,
+            ..recorder::stacks(&self.nodes)
+        })
+    }
+}
+
+impl Tally {
+    fn new(allocator: &Allocator, gaps: Gaps) -> Self {
+        Self {
+            is_complete: gaps == Gaps::default(),
+            is_in_malloc: allocator.backing != Backing::Other,
+            large_blocks: Vec::with_capacity(MOST_PLACES),
+            landmarks: Vec::with_capacity(MOST_PLACES),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn of_snapshot(heap: &HeapState, allocator: &Allocator) -> Self {
+        // A snapshot has cut a pool's memory up into what was handed out of it, and a sampled
+        // heap has so few blocks that a second walk costs nothing.
+        if (!heap.stacks.heaps.list.is_empty() || heap.gaps.sample_interval != 0)
+            && let Ok((tally, _)) = Self::rolling(allocator)
+        {
+            return tally;
+        }
+        let mut tally = Self::new(allocator, heap.gaps);
+        tally.own_chunks = allocator.levels.own_chunks;
+        tally.unlisted_chunks = allocator.levels.unlisted_chunks;
+        tally.is_of_one_moment = true;
+        tally.live.blocks = heap.blocks.len() as u64;
+        // This loop runs unoptimised over every block, so it makes no call for most.
+        let (mut rest, mut megabyte) = (&heap.blocks[..], 0);
+        while let [block, later @ ..] = rest {
+            tally.live.bytes += block.size;
+            tally.chunks += malloc::usual_chunk(block.size);
+            if block.size >= LARGE_BYTES || block.address >> 20 != megabyte {
+                megabyte = block.address >> 20;
+                tally.add_place(block.address, block.size);
+            }
+            rest = later;
+        }
+        for totals in &heap.stacks.totals {
+            tally.allocated.bytes = tally.allocated.bytes.wrapping_add(totals.bytes);
+            tally.allocated.blocks += totals.blocks;
+        }
+        tally
+    }
+
+    pub(super) fn rolling(allocator: &Allocator) -> Result<(Self, Census), CaptureError> {
+        let mut tally = Self::new(allocator, gaps());
+        let nodes = nodes_with_totals()?;
+        let heaps = heap_names()?;
+        let mut heap_of = vec![GLOBAL; nodes.len()];
+        for tag in heaps
+            .tags
+            .iter()
+            .filter(|it| it.stack.index() < nodes.len())
+        {
+            heap_of[tag.stack.index()] = tag.heap;
+        }
+        let (heap_of, mut named_bytes) = (&heap_of[..], 0);
+        let mut held = vec![Held::default(); nodes.len()];
+        let (by_stack, stacks) = (&mut held[..], nodes.len());
+        let mut megabyte = 0;
+        let walked = record::for_each_block_rolling(|address, record| {
+            let stack = record.stack as usize;
+            let (bytes, blocks) = record.estimate(address);
+            if stack < stacks {
+                by_stack[stack].bytes += bytes;
+                by_stack[stack].blocks += blocks;
+                // C code's blocks are what `malloc` has in use besides Rust's, tracked or not.
+                match heap_of[stack] {
+                    GLOBAL => {}
+                    NATIVE => return,
+                    _ => return named_bytes += record.size,
+                }
+            }
+            // Not from its header: C code may have freed the block, and its page be gone.
+            let chunk = malloc::usual_chunk(record.size);
+            if record.is_listed() {
+                tally.live.bytes += bytes;
+                tally.live.blocks += blocks;
+                tally.chunks += bytes + (chunk - record.size) * blocks;
+            } else if record.is_own() {
+                tally.own_chunks += chunk;
+            } else {
+                tally.unlisted_chunks += chunk;
+            }
+            if address != 0 && (record.size >= LARGE_BYTES || address >> 20 != megabyte) {
+                megabyte = address >> 20;
+                tally.add_place(address as u64, record.size);
+            }
+        });
+        walked.ok_or(CaptureError::InsideRecorder)?;
+        // What this function allocated came after the allocator gave its figures.
+        let since = record::levels()
+            .own_chunks
+            .saturating_sub(allocator.levels.own_chunks);
+        tally.own_chunks = tally.own_chunks.saturating_sub(since);
+        tally.landmarks.sort_unstable();
+        tally.named_bytes = heaps.has_caches().then_some(named_bytes);
+
+        let (mut sites, mut stack) = (Vec::new(), 0);
+        let (mut rest, by_stack) = (&nodes[..], &held[..]);
+        while let [node, later @ ..] = rest {
+            if node.blocks != 0 {
+                if heap_of[stack] == GLOBAL {
+                    tally.allocated.bytes = tally.allocated.bytes.wrapping_add(node.bytes);
+                    tally.allocated.blocks += node.blocks;
+                }
+                if by_stack[stack].blocks != 0 {
+                    sites.push((StackId(stack as u32), by_stack[stack]));
+                }
+            }
+            (rest, stack) = (later, stack + 1);
+        }
+        Ok((
+            tally,
+            Census {
+                nodes,
+                heaps,
+                sites,
+            },
+        ))
+    }
+
+    /// Never allocates.
+    fn add_place(&mut self, address: u64, size: u64) {
+        if self.landmarks.len() < MOST_PLACES {
+            self.landmarks.push(address);
+        }
+        if size >= LARGE_BYTES && self.large_blocks.len() < MOST_PLACES {
+            self.large_blocks.push(address..address + size);
+        }
+    }
+}
+
+fn nodes_with_totals() -> Result<Vec<Node>, CaptureError> {
+    let mut nodes = Vec::new();
+    loop {
+        let frozen = Frozen::new().ok_or(CaptureError::InsideRecorder)?;
+        let needed = frozen.nodes().len();
+        if nodes.capacity() >= needed {
+            nodes.extend_from_slice(frozen.nodes());
+            frozen.add_thread_totals(&mut nodes);
+            return Ok(nodes);
+        }
+        // Nothing can be allocated while the recorder is frozen.
+        drop(frozen);
+        nodes
+            .try_reserve_exact(needed + needed / 8 + 64)
+            .map_err(|_| CaptureError::OutOfMemory)?;
+    }
+}

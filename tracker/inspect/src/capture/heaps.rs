@@ -1,0 +1,195 @@
+//! Copies what the recorder knows of named heaps into the model.
+
+use std::sync::Arc;
+
+use heaplens_analysis::model::collect::CollectVec;
+use heaplens_analysis::model::heap::Block;
+use heaplens_analysis::model::heaps::{
+    Heaps, Misuse, MisuseKind, NATIVE, NATIVE_NAME, NamedHeap, Tag,
+};
+use heaplens_analysis::model::stacks::StackId;
+use heaplens_recorder::record::{self, FIRST_NAMED, Frozen, HeapRecord, MisuseRecord, TaggedStack};
+
+use super::CaptureError;
+use super::nesting::{self, Mark, State};
+use super::recorder::block;
+
+const _: () = assert!(NATIVE == record::NATIVE);
+
+/// How many rows each list of a `HeapsCopy` needs.
+#[derive(Clone, Copy)]
+pub(super) struct HeapLengths([usize; 4]);
+
+impl HeapLengths {
+    pub fn of(frozen: &Frozen) -> Self {
+        Self([
+            frozen.mark_count(),
+            frozen.heaps().len(),
+            frozen.tagged_stacks().len(),
+            frozen.misuses().len(),
+        ])
+    }
+
+    pub fn marks(&self) -> usize {
+        self.0[0]
+    }
+
+    pub fn has_marks(&self) -> bool {
+        self.marks() != 0
+    }
+}
+
+#[derive(Default)]
+pub(super) struct HeapsCopy {
+    marks: Vec<Mark>,
+    heaps: Vec<HeapRecord>,
+    tagged: Vec<TaggedStack>,
+    misuses: Vec<MisuseRecord>,
+}
+
+impl HeapsCopy {
+    pub fn has_room(&self, HeapLengths([marks, heaps, tagged, misuses]): HeapLengths) -> bool {
+        self.marks.capacity() >= marks
+            && self.heaps.capacity() >= heaps
+            && self.tagged.capacity() >= tagged
+            && self.misuses.capacity() >= misuses
+    }
+
+    pub fn make_room(&mut self, HeapLengths([marks, heaps, tagged, misuses]): HeapLengths) -> bool {
+        fn reserve<T>(list: &mut Vec<T>, len: usize) -> bool {
+            len == 0 || list.try_reserve_exact(len + len / 8 + 16).is_ok()
+        }
+        *self = Self::default();
+        reserve(&mut self.marks, marks)
+            && reserve(&mut self.heaps, heaps)
+            && reserve(&mut self.tagged, tagged)
+            && reserve(&mut self.misuses, misuses)
+    }
+
+    pub fn fill(&mut self, frozen: &Frozen, now: u32) {
+        frozen.for_each_mark(|heap, address, record| {
+            let block = block(address, record, now);
+            let state = if record.is_listed() {
+                State::HandedOut
+            } else {
+                State::Cached
+            };
+            self.marks.push(Mark { block, heap, state });
+        });
+        self.heaps.extend_from_slice(frozen.heaps());
+        self.tagged.extend_from_slice(frozen.tagged_stacks());
+        self.misuses.extend_from_slice(frozen.misuses());
+    }
+
+    /// Fits the marks into `blocks`, which ascend. The cached ones keep their whole size.
+    pub fn into_heaps(self, blocks: &mut Vec<Block>) -> Heaps {
+        let tag = |it: &TaggedStack| Tag {
+            stack: StackId(it.stack),
+            heap: it.tag.heap,
+            type_name: Some(it.tag.type_name).filter(|name| !name.is_empty()),
+        };
+        let mut heaps = Heaps {
+            tags: self.tagged.iter().map(tag).collect_vec(),
+            misuses: self.misuses.iter().map(misuse).collect_vec(),
+            ..Heaps::default()
+        };
+        if record::tracks_native() {
+            heaps.list.push(native_heap(&heaps, blocks));
+        }
+        heaps.list.extend(
+            (FIRST_NAMED..)
+                .zip(&self.heaps)
+                .map(|(id, heap)| self.named(id, heap)),
+        );
+        if !self.marks.is_empty() {
+            *blocks = nesting::nest(blocks, self.marks, &mut heaps);
+        }
+        heaps
+    }
+
+    fn named(&self, id: u16, heap: &HeapRecord) -> NamedHeap {
+        let source = heap.source;
+        let namesakes = || self.heaps.iter().filter(|it| it.source.name == source.name);
+        let is_taken = ["global", NATIVE_NAME].contains(&source.name);
+        let home = home_of(heap);
+        let title = match namesakes().filter(|it| home_of(it) == home).count() {
+            _ if namesakes().count() == 1 && !is_taken => source.name.to_owned(),
+            1 => format!("{home}::{}", source.name),
+            // Two versions of one crate.
+            _ => format!("{home}#{id}::{}", source.name),
+        };
+        NamedHeap {
+            id,
+            name: source.name.into(),
+            title: title.into(),
+            place: Some((source.place.file().into(), source.place.line())),
+            cache_stack: Some(StackId(heap.cache_stack)),
+            frees_one_by_one: HeapRecord::frees_one_by_one(id),
+            ..NamedHeap::default()
+        }
+    }
+}
+
+/// The heaps that have been used and their stacks, without figures. Call it inside `own_memory`.
+pub fn heap_names() -> Result<Heaps, CaptureError> {
+    let mut copy = HeapsCopy::default();
+    loop {
+        let frozen = Frozen::new().ok_or(CaptureError::InsideRecorder)?;
+        let lengths = HeapLengths([0, frozen.heaps().len(), frozen.tagged_stacks().len(), 0]);
+        if copy.has_room(lengths) {
+            copy.heaps.extend_from_slice(frozen.heaps());
+            copy.tagged.extend_from_slice(frozen.tagged_stacks());
+            drop(frozen);
+            return Ok(copy.into_heaps(&mut Vec::new()));
+        }
+        drop(frozen);
+        if !copy.make_room(lengths) {
+            return Err(CaptureError::OutOfMemory);
+        }
+    }
+}
+
+/// The name of the crate that names a heap, or else of its package's folder.
+fn home_of(heap: &HeapRecord) -> &'static str {
+    let folder = heap.source.package_folder().rsplit(['/', '\\']);
+    let mut names = [heap.source.crate_name()].into_iter().chain(folder);
+    names.find(|name| !name.is_empty()).unwrap_or("crate")
+}
+
+fn native_heap(heaps: &Heaps, blocks: &[Block]) -> NamedHeap {
+    let name = Arc::<str>::from(NATIVE_NAME);
+    let mut heap = NamedHeap {
+        id: NATIVE,
+        title: Arc::clone(&name),
+        name,
+        frees_one_by_one: true,
+        ..NamedHeap::default()
+    };
+    let mut is_native = vec![false; heaps.tags.last().map_or(0, |it| it.stack.index() + 1)];
+    heaps
+        .tags
+        .iter()
+        .for_each(|it| is_native[it.stack.index()] = it.heap == NATIVE);
+    let is_native = is_native.as_slice();
+    for block in blocks {
+        let stack = block.stack.0 as usize;
+        if stack < is_native.len() && is_native[stack] {
+            heap.used_bytes += block.size;
+            heap.used_blocks += 1;
+        }
+    }
+    heap
+}
+
+fn misuse(record: &MisuseRecord) -> Misuse {
+    Misuse {
+        heap: record.heap,
+        kind: match record.kind {
+            record::MisuseKind::UnknownBlock => MisuseKind::UnknownBlock,
+            record::MisuseKind::DoubleFree => MisuseKind::DoubleFree,
+            record::MisuseKind::Overlap => MisuseKind::Overlap,
+        },
+        stack: StackId(record.stack),
+        count: record.count,
+    }
+}

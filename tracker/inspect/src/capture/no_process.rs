@@ -1,0 +1,34 @@
+//! Where a process cannot be frozen.
+
+use std::time::Duration;
+
+use heaplens_analysis::model::heap::HeapState;
+use heaplens_analysis::model::image::{Memory, RootAreas};
+
+use super::{CaptureError, Threads};
+
+const REFUSAL: CaptureError = CaptureError::NotAvailable("they need Linux on x86_64 or aarch64");
+
+enum NoMemory {}
+
+impl Memory for NoMemory {
+    fn read(&self, _: u64, _: &mut [u8]) -> usize {
+        match *self {}
+    }
+}
+
+pub fn last_pause() -> Duration {
+    Duration::ZERO
+}
+
+pub fn bytes_of_c_code() -> Option<u64> {
+    None
+}
+
+pub fn references_available() -> Result<(), CaptureError> {
+    Err(REFUSAL)
+}
+
+pub fn frozen_process(_: Threads) -> Result<(HeapState, RootAreas, impl Memory), CaptureError> {
+    Err::<(_, _, NoMemory), _>(REFUSAL)
+}

@@ -1,0 +1,129 @@
+//! Reads the clone's memory, a window at a time.
+
+use std::cell::RefCell;
+
+use heaplens_analysis::model::heap::HeapState;
+use heaplens_analysis::model::image::{Memory, RootAreas};
+
+use super::foreign::{self, Surroundings};
+use super::ranges::Ranges;
+use crate::os::linux::freeze::child::{Child, PAGE_BYTES, SLOT_BYTES, SLOTS};
+use crate::os::linux::freeze::turn::Turn;
+
+pub(super) struct Image {
+    windows: RefCell<Windows>,
+    pub surroundings: Surroundings,
+    _turn: Turn,
+}
+
+struct Windows {
+    child: Child,
+    /// For each slot, the address that it shows and a bit for each readable page.
+    shown: [Option<(u64, u64)>; SLOTS],
+    forbidden: Ranges,
+}
+
+impl Image {
+    /// Nothing in `forbidden` is ever read.
+    pub fn new(child: Child, turn: Turn, forbidden: Ranges) -> Self {
+        let shown = [None; SLOTS];
+        Self {
+            windows: RefCell::new(Windows {
+                child,
+                shown,
+                forbidden,
+            }),
+            surroundings: Surroundings::default(),
+            _turn: turn,
+        }
+    }
+
+    pub fn clone_id(&self) -> usize {
+        self.windows.borrow().child.id()
+    }
+
+    /// As many of `count` words as are readable.
+    pub fn words(&self, address: u64, count: usize) -> Vec<u64> {
+        let mut words = vec![0u64; count];
+        // SAFETY: the same memory, and any bytes are valid words.
+        let bytes = unsafe { std::slice::from_raw_parts_mut(words.as_mut_ptr().cast(), count * 8) };
+        let readable = self.read(address, bytes);
+        words.truncate(readable / 8);
+        words
+    }
+
+    pub fn word(&self, address: u64) -> Option<u64> {
+        let mut bytes = [0; 8];
+        (self.read(address, &mut bytes) == 8).then(|| u64::from_ne_bytes(bytes))
+    }
+}
+
+impl Windows {
+    /// What is readable from `address` on, within its window.
+    fn bytes_at(&mut self, address: u64) -> &[u8] {
+        let offset = address as usize % SLOT_BYTES;
+        let (start, window) = (address - offset as u64, address as usize / SLOT_BYTES);
+        // Heaps and stacks of different threads differ only in high bits.
+        let slot = (window + (window >> 5) + (window >> 9) * 5) % SLOTS;
+        let readable = match self.shown[slot] {
+            Some((shown, readable)) if shown == start => readable,
+            _ => self
+                .child
+                .fetch(slot, start, pages_in(&self.forbidden, start)),
+        };
+        self.shown[slot] = Some((start, readable));
+        let page = offset / PAGE_BYTES;
+        let end = (page + (readable >> page).trailing_ones() as usize) * PAGE_BYTES;
+        &self.child.slot(slot)[offset..end.max(offset)]
+    }
+}
+
+/// A bit for each page of the window at `start` that is in one of `ranges`.
+fn pages_in(ranges: &Ranges, start: u64) -> u64 {
+    let page =
+        |address: u64| address.saturating_sub(start).min(SLOT_BYTES as u64) / PAGE_BYTES as u64;
+    let bits = ranges
+        .iter()
+        .map(|it| (1 << page(it.end)) - (1 << page(it.start)));
+    bits.fold(0, |all, bits: u64| all | bits)
+}
+
+impl Memory for Image {
+    fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
+        let (mut windows, mut done) = (self.windows.borrow_mut(), 0);
+        while done < buffer.len() {
+            let bytes = windows.bytes_at(address.saturating_add(done as u64));
+            let count = bytes.len().min(buffer.len() - done);
+            if count == 0 {
+                break;
+            }
+            buffer[done..done + count].copy_from_slice(&bytes[..count]);
+            done += count;
+        }
+        done
+    }
+
+    fn foreign_areas(&self, heap: &HeapState, roots: &RootAreas) -> Result<Ranges, String> {
+        foreign::areas(self, heap, roots)
+    }
+
+    fn has_failed(&self) -> bool {
+        self.windows.borrow().child.has_failed()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::layout::Layout;
+
+    #[test]
+    fn the_pages_of_a_device_are_left_out_of_a_window() {
+        let maps = "1e000-21000 rw-s 0 00:05 7 /dev/uio0\n\
+                    21000-23000 rw-p 0 00:00 0\n\
+                    23000-25000 r--s 0 00:05 8 /dev/gpiomem\n\
+                    25000-26000 rw-s 0 00:05 9 /dev/shm/queue\n";
+        let devices = Layout::parse(maps.as_bytes()).unwrap().devices;
+        let pages = [0, 0x2_0000, 0x4_0000].map(|start| super::pages_in(&devices, start));
+        assert_eq!(pages, [0b11 << 30, 0b1_1001, 0]);
+    }
+}

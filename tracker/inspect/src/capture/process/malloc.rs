@@ -1,0 +1,240 @@
+//! Finds the chunks of glibc's `malloc` that C code is using.
+//!
+//! Chunks on the lists of a thread's cache or of a fast bin are free, but are marked as in use.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use heaplens_analysis::model::collect::CollectVec;
+use heaplens_analysis::model::heap::Block;
+use heaplens_analysis::model::image::{LoadedModule, RootAreas};
+use heaplens_common::toolchain::glibc::{
+    self, CHUNK_HEADER_BYTES as HEADER, FAST_BINS, HEAP_BYTES,
+};
+
+use super::image::Image;
+use super::ranges::{Blocks, Ranges};
+
+pub(super) struct Heap {
+    /// All that belongs to it.
+    pub extent: Range<u64>,
+    pub chunks: Range<u64>,
+    /// The first heap's is among the C library's statics.
+    arena: Option<u64>,
+}
+
+pub(super) struct Malloc<'a> {
+    image: &'a Image,
+    /// The words of the C library's statics.
+    statics: Vec<u64>,
+    pub heaps: Vec<Heap>,
+}
+
+/// glibc's module, if it provides `malloc` and marks free chunks as version 2.34 does.
+fn library(areas: &RootAreas) -> Option<&LoadedModule> {
+    let (version, function) = crate::os::linux::freeze::sys::glibc_version()?;
+    let functions = match heaplens_recorder::record::tracks_native() {
+        // Our own `malloc` passes every call on to it.
+        true => [function; 2],
+        false => [function, libc::malloc as *const () as u64],
+    };
+    let has = |module: &LoadedModule, address| module.code.iter().any(|it| it.contains(address));
+    let mut modules = areas.modules.iter();
+    modules.find(|module| {
+        version >= glibc::FIRST_VERSION_WITH_KEYS && functions.iter().all(|it| has(module, it))
+    })
+}
+
+impl<'a> Malloc<'a> {
+    /// `mappings` are the writable ones, less the modules' statics.
+    pub fn find(image: &'a Image, areas: &RootAreas, mappings: &Ranges) -> Option<Self> {
+        let read = |it: &Range<u64>| image.words(it.start & !7, (it.end - it.start) as usize / 8);
+        let statics = library(areas)?.data.iter().flat_map(read).collect_vec();
+        let mut heaps = Vec::new();
+        let end = image.surroundings.program_break;
+        let mut below = mappings.iter().rev().skip_while(|it| it.start >= end);
+        if let Some(last) = below.next().filter(|it| end <= it.end) {
+            // A forked child's heap is several mappings.
+            let join = |start, it: &Range<u64>| if it.end == start { it.start } else { start };
+            let start = below.fold(last.start, join);
+            heaps.push(Heap {
+                extent: start..last.end,
+                chunks: start..end,
+                arena: None,
+            });
+        }
+        for mapping in mappings {
+            let starts = mapping.start.next_multiple_of(HEAP_BYTES)..mapping.end;
+            let starts = starts.step_by(HEAP_BYTES as usize);
+            heaps.extend(starts.filter_map(|start| heap_at(image, start)));
+        }
+        Some(Self {
+            image,
+            statics,
+            heaps,
+        })
+    }
+
+    /// The contents of the chunks in use that are not among these blocks.
+    pub fn chunks_in_use(&self, listed: &[Block], others: &[Range<u64>]) -> Ranges {
+        let (mut chunks, mut unclear, mut free) = (Vec::new(), Vec::new(), HashSet::new());
+        for heap in &self.heaps {
+            let blocks = Blocks::new(listed, others, heap.chunks.start);
+            let top = self.walk(heap, blocks, &mut chunks, &mut unclear);
+            for mut chunk in self.fast_bins(heap, top) {
+                while chunk != 0 && free.insert(chunk + HEADER) {
+                    chunk = self.link(chunk + HEADER).unwrap_or(0);
+                }
+            }
+        }
+        let keys: HashSet<_> = self.statics.iter().filter(|&&it| it >> 32 != 0).collect();
+        let layout = &self.image.surroundings.layout;
+        // The second word of a cached chunk is a random key, which is one of the statics.
+        let is_key = |word| keys.contains(&word) && layout.around(word).is_none();
+        let is_cached =
+            |start| self.link(start).is_some() && self.image.word(start + 8).is_some_and(is_key);
+        chunks.retain(|it| !free.contains(&it.start) && !is_cached(it.start));
+        chunks.append(&mut unclear);
+        chunks
+    }
+
+    /// Returns the address of the last chunk, which is free. Where a thread has stopped halfway
+    /// through changing a header, all up to the next block is `unclear`.
+    fn walk(
+        &self,
+        heap: &Heap,
+        mut blocks: Blocks<'_>,
+        chunks: &mut Ranges,
+        unclear: &mut Ranges,
+    ) -> Option<u64> {
+        let (mut chunk, end) = (heap.chunks.start, heap.chunks.end);
+        while chunk + 2 * HEADER <= end {
+            let block = blocks.next_from(chunk + HEADER);
+            let is_block = block.start == chunk + HEADER;
+            // Most blocks are followed by another, and then there is no need to read anything.
+            if is_block {
+                let least_end = (block.end + 7) & !15;
+                if blocks.next_from(block.end).start == least_end + HEADER {
+                    chunk = least_end;
+                    continue;
+                }
+            }
+            let size = self.image.word(chunk + 8)? & !7;
+            let next = chunk.saturating_add(size);
+            let fits = size >= 2 * HEADER && size % HEADER == 0 && next <= end;
+            if !fits || !is_block && block.start < next + HEADER {
+                if !is_block && block.start > chunk {
+                    unclear.push(chunk..block.start.min(end));
+                }
+                chunk = match block.start > chunk + HEADER {
+                    true if block.start.is_multiple_of(HEADER) => block.start - HEADER,
+                    _ => block.end.min(end) & !15,
+                }
+                .max(chunk + HEADER)
+                .min(end);
+            } else if next + HEADER > end {
+                return Some(chunk);
+            } else {
+                let is_free = || matches!(self.image.words(next, 2)[..], [it, flags] if it == size && flags & 1 == 0);
+                if !is_block && !is_free() {
+                    chunks.push(chunk + HEADER..next + 8);
+                }
+                chunk = next;
+            }
+        }
+        None
+    }
+
+    /// Their first chunks. Newer versions have none, so each word must lead to a free chunk of its
+    /// bin's size.
+    fn fast_bins(&self, heap: &Heap, top: Option<u64>) -> Vec<u64> {
+        let bins = match heap.arena {
+            Some(arena) => self.image.words(arena + 16, FAST_BINS),
+            None => {
+                let mut windows = self.statics.windows(FAST_BINS + 1);
+                let found = windows.find(|words| Some(words[FAST_BINS]) == top);
+                found.map_or(Vec::new(), |words| words[..FAST_BINS].to_vec())
+            }
+        };
+        let is_first = |&(size, chunk): &(u64, u64)| {
+            self.holds(chunk)
+                && self.image.word(chunk + 8).is_some_and(|it| it & !7 == size)
+                && self.link(chunk + HEADER).is_some()
+        };
+        let sizes = (2 * HEADER..).step_by(HEADER as usize);
+        sizes
+            .zip(bins)
+            .filter(is_first)
+            .map(|it| it.1)
+            .collect_vec()
+    }
+
+    /// The link in the first word of a free chunk's contents, if that word could be one.
+    fn link(&self, contents: u64) -> Option<u64> {
+        let next = self.image.word(contents)? ^ contents >> 12;
+        (next == 0 || self.holds(next)).then_some(next)
+    }
+
+    fn holds(&self, chunk: u64) -> bool {
+        chunk.is_multiple_of(HEADER) && self.heaps.iter().any(|it| it.chunks.contains(&chunk))
+    }
+}
+
+fn heap_at(image: &Image, start: u64) -> Option<Heap> {
+    let [arena, previous, size, accessible] = image.words(start, 4).try_into().ok()?;
+    let header = arena % HEAP_BYTES;
+    let is_heap = glibc::HEAP_HEADER_BYTES.contains(&header)
+        && previous % HEAP_BYTES == 0
+        && (4096..=accessible).contains(&size)
+        && accessible <= HEAP_BYTES;
+    let end = is_heap.then(|| start + size)?;
+    let first = match previous {
+        0 => first_chunk_after_arena(&|address| image.word(address), start + header..end)?,
+        _ => start + header,
+    };
+    Some(Heap {
+        extent: start..start + HEAP_BYTES,
+        chunks: first..end,
+        arena: Some(arena),
+    })
+}
+
+/// The length of an arena differs between versions. It ends with how much memory it has had.
+fn first_chunk_after_arena(word: &dyn Fn(u64) -> Option<u64>, heap: Range<u64>) -> Option<u64> {
+    let next = |chunk: u64| {
+        let size = word(chunk + 8)? & !7;
+        (size >= 2 * HEADER && size % HEADER == 0 && size <= heap.end - chunk).then(|| chunk + size)
+    };
+    let is_amount = |it: u64| it.is_multiple_of(4096) && (1..heap.start).contains(&it);
+    // No chunk is before the first, which glibc says as if one were in use.
+    let is_first = |&chunk: &u64| {
+        [8, 16]
+            .iter()
+            .any(|back| word(chunk - back).is_some_and(is_amount))
+            && word(chunk) == Some(0)
+            && word(chunk + 8).is_some_and(|it| it & 1 == 1)
+            && next(chunk).is_some_and(|it| it == heap.end || next(it).is_some())
+    };
+    let end = heap.end.min(heap.start + glibc::MOST_ARENA_BYTES);
+    (heap.start..end).step_by(HEADER as usize).find(is_first)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_chunk_is_found_after_an_arena_of_any_length() {
+        const START: u64 = 0x7f00_0000_0030;
+        let heap = START..START - 0x30 + 0x2_1000;
+        for arena_words in [276, 264] {
+            // The bins, a map of them, the next arena, none that is free, 33 threads, and two sizes.
+            let mut words = vec![START + 96; arena_words - 8];
+            words.extend([0, 0x41, START, 0, 0, 33, 0x2_1000, 0x2_1000]);
+            let first = START + 8 * words.len() as u64;
+            words.extend([0, 0x35, 0, 0, 0, 0, 0, (heap.end - first - 0x30) | 1]);
+            let word = |address: u64| words.get(address.checked_sub(START)? as usize / 8).copied();
+            assert_eq!(first_chunk_after_arena(&word, heap.clone()), Some(first));
+        }
+    }
+}

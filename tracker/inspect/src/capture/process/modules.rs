@@ -1,0 +1,65 @@
+//! The loaded modules. They are listed before anything stops, since that takes the loader's lock.
+
+use std::ops::Range;
+
+use heaplens_analysis::model::collect::CollectVec;
+use heaplens_analysis::model::image::LoadedModule;
+use heaplens_analysis::model::stacks::Module;
+use heaplens_recorder::record;
+
+use crate::capture::recorder::module_path;
+use crate::os::linux::objects::{self, Object};
+
+pub(super) struct Modules {
+    pub list: Vec<LoadedModule>,
+    pub thread_locals: Vec<ThreadLocals>,
+}
+
+/// The block of thread-locals that each thread has for one module.
+pub(super) struct ThreadLocals {
+    pub module: usize,
+    /// Index into a thread's table of blocks.
+    pub id: u64,
+    pub size: u64,
+}
+
+impl Modules {
+    pub fn loaded() -> Self {
+        let (mut list, mut thread_locals) = (Vec::new(), Vec::new());
+        objects::for_each(&mut |object, id| {
+            thread_locals.extend(object.segments(libc::PT_TLS).map(|it| ThreadLocals {
+                module: list.len(),
+                id: id as u64,
+                size: it.0.len() as u64,
+            }));
+            list.push(describe(&object));
+        });
+        Self {
+            list,
+            thread_locals,
+        }
+    }
+}
+
+fn describe(object: &Object<'_>) -> LoadedModule {
+    let wide = |range: Range<usize>| range.start as u64..range.end as u64;
+    let segments = |flag: u32| {
+        let with_flag = object.segments(libc::PT_LOAD).filter(|it| it.1 & flag != 0);
+        with_flag.map(|it| wide(it.0)).collect_vec()
+    };
+    let (path, build_id) = (object.path.to_bytes(), object.build_id());
+    let recorded = record::all_modules()
+        .find(|it| it.bias == object.bias && it.path == path && it.build_id == build_id);
+    LoadedModule {
+        module: Module {
+            path: module_path(path, object.is_executable()),
+            build_id: build_id.to_vec(),
+            bias: object.bias as u64,
+            is_executable: object.is_executable(),
+            retained_file: recorded.and_then(|it| it.retained_file.clone()).map(wide),
+        },
+        code: segments(libc::PF_X),
+        data: segments(libc::PF_W),
+        eh_frame_hdr: object.eh_frame_hdr().map(wide),
+    }
+}

@@ -1,0 +1,103 @@
+//! A small heap of heaplens's own, on which the first graph of a process is checked.
+
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::{Arc, OnceLock};
+
+use heaplens_analysis::model::image::{Planted, PlantedBlock};
+
+/// One value of each kind whose layout the verdicts rest on. It is never changed or freed.
+struct Values {
+    #[expect(clippy::vec_box, reason = "each element is to be a block")]
+    list: Vec<Box<[u8; 24]>>,
+    queue: VecDeque<u64>,
+    text: String,
+    table: HashMap<u64, Box<[u8; 24]>>,
+    tree: BTreeMap<u64, Box<[u8; 24]>>,
+    rc: Rc<[u8; 24]>,
+    arc: Arc<[u8; 24]>,
+    /// The address of a block, as C libraries' handles have it.
+    integer: usize,
+    /// Inverted: that of a block which only the spare capacity of `list` has.
+    forgotten: usize,
+    /// That of a chunk of `malloc`'s.
+    chunk: usize,
+}
+
+// SAFETY: the `Rc` is only dereferenced: no thread clones it, and only its maker can drop it.
+unsafe impl Send for Values {}
+// SAFETY: as above.
+unsafe impl Sync for Values {}
+
+static VALUES: OnceLock<Values> = OnceLock::new();
+
+/// Call it inside `own_memory`, before the process is cloned.
+pub(super) fn plant() {
+    if VALUES.get().is_some() {
+        return;
+    }
+    let block = || Box::new([0; 24]);
+    let mut list = vec![block(), block()];
+    let forgotten = list.pop().map_or(0, |it| Box::into_raw(it) as usize);
+    // Made outside the lock, for which a child that is forked meanwhile would wait for ever.
+    let _ = VALUES.set(Values {
+        list,
+        queue: VecDeque::from([1, 2, 3]),
+        text: "planted".to_owned(),
+        table: HashMap::from([(1, block())]),
+        tree: BTreeMap::from([(1, block())]),
+        rc: Rc::new([0; 24]),
+        arc: Arc::new([0; 24]),
+        integer: Box::into_raw(block()) as usize,
+        forgotten: !forgotten,
+        // SAFETY: it has no precondition.
+        chunk: unsafe { libc::calloc(1, 24) } as usize,
+    });
+}
+
+/// A chunk that is in use, and is not Rust's.
+pub(super) fn chunk() -> Option<u64> {
+    Some(VALUES.get()?.chunk as u64)
+}
+
+/// `own_blocks` ascend. `None` if the recorder had no room for one of the blocks.
+pub(super) fn describe(own_blocks: &[Range<u64>]) -> Option<Planted> {
+    fn at<T: ?Sized>(value: &T) -> usize {
+        (value as *const T).addr()
+    }
+    let values = VALUES.get()?;
+    let (in_table, in_tree) = (values.table.get(&1)?, values.tree.get(&1)?);
+    let known = [
+        ("a `Vec`", at(&values.list[0]), "Vec<", Some(1)),
+        ("a `Box` in a `Vec`", at(&*values.list[0]), "Box<", None),
+        ("a `VecDeque`", at(&values.queue[0]), "VecDeque<", Some(3)),
+        ("a `String`", at(&*values.text), "String", Some(7)),
+        ("a `HashMap`", at(in_table), "HashMap<", Some(1)),
+        ("a `Box` in a `HashMap`", at(&**in_table), "Box<", None),
+        ("a `BTreeMap`", at(in_tree), "BTreeMap<", Some(1)),
+        ("a `Box` in a `BTreeMap`", at(&**in_tree), "Box<", None),
+        ("an `Rc`", at(&*values.rc), "Rc<", None),
+        ("an `Arc`", at(&*values.arc), "Arc<", None),
+        ("a block behind a `usize`", values.integer, "", None),
+        ("a lost block", !values.forgotten, "", None),
+    ];
+    let mut blocks = Vec::new();
+    for (what, address, type_start, length) in known {
+        let after = own_blocks.partition_point(|it| it.start <= address as u64);
+        let range = own_blocks[..after].last()?.clone();
+        range.contains(&(address as u64)).then_some(())?;
+        blocks.push(PlantedBlock {
+            what,
+            range,
+            type_start,
+            length,
+            is_held: address != !values.forgotten,
+        });
+    }
+    let start = at(&VALUES) as u64;
+    Some(Planted {
+        root: start..start + size_of_val(&VALUES) as u64,
+        blocks,
+    })
+}

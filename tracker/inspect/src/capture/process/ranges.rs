@@ -1,0 +1,95 @@
+//! Sets of addresses.
+
+use std::ops::Range;
+
+use heaplens_analysis::model::heap::Block;
+use heaplens_analysis::model::sort::Sort;
+
+pub(super) type Ranges = Vec<Range<u64>>;
+
+/// The parts of `ranges` that lie in none of `holes`.
+pub(super) fn without(ranges: Ranges, mut holes: Ranges) -> Ranges {
+    holes.retain(|hole| !hole.is_empty());
+    holes.order_by_key(|hole| hole.start);
+    holes.dedup_by(|next, kept| {
+        let overlaps = next.start <= kept.end;
+        if overlaps {
+            kept.end = kept.end.max(next.end);
+        }
+        overlaps
+    });
+    let mut left = Vec::new();
+    for range in ranges {
+        Blocks::new(&[], &holes, range.start).add_gaps(range, &mut left);
+    }
+    left
+}
+
+/// Walks upwards through two ascending lists of blocks at once.
+pub(super) struct Blocks<'a> {
+    listed: &'a [Block],
+    others: &'a [Range<u64>],
+}
+
+impl<'a> Blocks<'a> {
+    pub fn new(listed: &'a [Block], others: &'a [Range<u64>], from: u64) -> Self {
+        Self {
+            listed: &listed[listed.partition_point(|it| it.address + it.size <= from)..],
+            others: &others[others.partition_point(|it| it.end <= from)..],
+        }
+    }
+
+    /// The first block that ends above `address`, which never decreases. Empty if there is none.
+    pub fn next_from(&mut self, address: u64) -> Range<u64> {
+        let mut next = u64::MAX..u64::MAX;
+        while let [block, rest @ ..] = self.listed {
+            if block.address + block.size > address {
+                next = block.address..block.address + block.size;
+                break;
+            }
+            self.listed = rest;
+        }
+        while let [block, rest @ ..] = self.others {
+            if block.end > address {
+                if block.start < next.start {
+                    next = block.start..block.end;
+                }
+                break;
+            }
+            self.others = rest;
+        }
+        next
+    }
+
+    /// Adds the parts of `range` that are in no block.
+    pub fn add_gaps(&mut self, mut range: Range<u64>, gaps: &mut Ranges) {
+        while range.start < range.end {
+            let block = self.next_from(range.start);
+            if block.start > range.start {
+                gaps.push(range.start..block.start.min(range.end));
+            }
+            range.start = block.end;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    proptest! {
+        #![proptest_config(heaplens_simulation::repeatable(256, 1))]
+
+        #[test]
+        fn subtraction_agrees_with_testing_each_address(
+            holes in prop::collection::vec((0..80u64, 0..12u64), 0..10),
+        ) {
+            let holes: Vec<_> = holes.iter().map(|it| it.0..it.0 + it.1).collect();
+            let ranges = vec![5..30, 40..70];
+            let is_left = |address: &u64| !holes.iter().any(|hole| hole.contains(address));
+            let expected = ranges.iter().cloned().flatten().filter(is_left);
+            let left = super::without(ranges.clone(), holes.clone());
+            prop_assert!(left.into_iter().flatten().eq(expected));
+        }
+    }
+}

@@ -1,0 +1,304 @@
+//! Finds each thread's stack, thread-locals and control block in the image.
+
+use std::mem::offset_of;
+use std::ops::Range;
+
+use heaplens_analysis::model::collect::CollectVec;
+use heaplens_analysis::model::heap::HeapState;
+use heaplens_analysis::model::image::{RootAreas, StoppedThread};
+use heaplens_common::toolchain::glibc;
+use heaplens_recorder::record::own_stack::CALLER_BYTES;
+
+use super::image::Image;
+use super::layout::Layout;
+use super::modules::Modules;
+use crate::os;
+use crate::os::linux::freeze::child::PAGE_BYTES;
+use crate::os::linux::freeze::{
+    Answer, CallerRegisters, RED_ZONE, Registers, STACK_POINTER, saved_registers, sys,
+    thread_pointer,
+};
+
+const IS_MUSL: bool = cfg!(target_env = "musl");
+/// Covers the part of the C library's record of a thread that can point to the program's data.
+const CONTROL_BLOCK_BYTES: u64 = if IS_MUSL {
+    200
+} else {
+    glibc::CONTROL_BLOCK_BYTES
+};
+/// From the thread pointer to the address of the thread's table of blocks of thread-locals.
+const TABLE_OFFSET: i64 = match (cfg!(target_arch = "x86_64"), IS_MUSL) {
+    (true, _) => 8,
+    (false, true) => -8,
+    (false, false) => 0,
+};
+/// How much is taken of a stack whose end is unknown.
+const FOREIGN_STACK_BYTES: u64 = 256 << 10;
+
+pub(super) enum OtherThread {
+    Stopped {
+        answer: Answer,
+        /// It has used the allocator, so its start function has been given its argument.
+        has_started: bool,
+    },
+    Running {
+        id: u32,
+        /// Its `pthread_t`.
+        handle: u64,
+        /// Known if it waits in a system call.
+        stack_pointer: Option<u64>,
+    },
+}
+
+pub(super) struct Reader<'a> {
+    pub image: &'a Image,
+    pub layout: &'a Layout,
+    pub modules: &'a Modules,
+    pub heap: &'a HeapState,
+    /// The recorder's, among which are the stacks that heaplens works on.
+    pub own_mappings: &'a [Range<u64>],
+}
+
+/// How far the thread pointer lies above the control block, in every thread.
+fn thread_pointer_offset() -> u64 {
+    thread_pointer().wrapping_sub(os::thread_handle() as u64)
+}
+
+/// Both C libraries note in a control block, as address and size, the mapping that holds the
+/// thread's stack and, near its end, the block itself. `writable` is the memory around the block.
+fn stack_mapping(words: &[u64], address: u64, writable: Option<Range<u64>>) -> Option<Range<u64>> {
+    let mut candidates = words.windows(2).filter_map(|pair| {
+        let range = pair[0]..pair[0].checked_add(pair[1])?;
+        let has_stack = range.start > 4096 && range.start.saturating_add(4096) < address;
+        let is_near_end = address < range.end && range.end - address < 16 << 20;
+        (has_stack && is_near_end && (4096..1 << 40).contains(&pair[1])).then_some(range)
+    });
+    // The thread's id and the pointer beside it add up to such a range too. Only a stack that the
+    // program supplied can be unaligned, and that has no guard page.
+    let aligned = candidates
+        .clone()
+        .find(|it| (it.start | it.end) & 4095 == 0);
+    aligned.or_else(|| {
+        let writable = writable?;
+        candidates.find(|it| writable.start <= it.start && it.end <= writable.end)
+    })
+}
+
+/// The whole of a thread's own stack, and of its signal stack.
+type Stacks = [Range<u64>; 2];
+
+impl Reader<'_> {
+    pub fn add_caller(&self, registers: Registers, areas: &mut RootAreas) -> Stacks {
+        let handle = os::thread_handle() as u64;
+        let (mut thread, own_stack) = self.thread(sys::thread_id(), handle);
+        self.exclude_start_argument(&mut thread);
+        let stacks = [own_stack, sys::signal_stack()];
+        self.add_stacks(&mut thread, registers, stacks.clone());
+        thread.is_caller = true;
+        areas.threads.push(thread);
+        stacks
+    }
+
+    pub fn add_other(&self, other: &OtherThread, areas: &mut RootAreas) -> Stacks {
+        match *other {
+            OtherThread::Stopped {
+                answer,
+                has_started,
+            } => self.add_stopped(answer, has_started, areas),
+            OtherThread::Running {
+                id,
+                handle,
+                stack_pointer,
+            } => {
+                // Without a stack pointer the stack is left out: its stale part could hide a leak.
+                let (mut thread, own_stack) = self.thread(id, handle);
+                self.exclude_start_argument(&mut thread);
+                let of_caller = |it| {
+                    self.caller_of_own_stack(it)
+                        .map(|it| it.general[STACK_POINTER])
+                };
+                let stack_pointer = stack_pointer.map(|it| of_caller(it).unwrap_or(it));
+                let used = stack_pointer.filter(|it| own_stack.contains(it));
+                thread.stacks.extend(used.map(|it| it..own_stack.end));
+                areas.threads.push(thread);
+                [own_stack, 0..0]
+            }
+        }
+    }
+
+    fn add_stopped(&self, answer: Answer, has_started: bool, areas: &mut RootAreas) -> Stacks {
+        let handle = answer.thread_pointer.wrapping_sub(thread_pointer_offset());
+        let (mut thread, own_stack) = self.thread(answer.thread, handle);
+        if has_started {
+            self.exclude_start_argument(&mut thread);
+        }
+        let read = |address, count| self.image.words(address, count);
+        let signal_stack_at = answer.context + offset_of!(libc::ucontext_t, uc_stack) as u64;
+        let mut stacks = [own_stack, 0..0];
+        match (
+            saved_registers(answer.context, &read),
+            &read(signal_stack_at, 3)[..],
+        ) {
+            (Some(registers), &[start, _, size]) => {
+                stacks[1] = start..start + size;
+                self.add_stacks(&mut thread, registers, stacks.clone());
+            }
+            _ => {
+                let reason = format!("the stack of thread {} is unreadable", answer.thread);
+                areas.incomplete.push(reason);
+            }
+        }
+        areas.threads.push(thread);
+        stacks
+    }
+
+    /// All but its registers and stacks, and the extent of the stack that it was given.
+    fn thread(&self, id: u32, handle: u64) -> (StoppedThread, Range<u64>) {
+        let offset = thread_pointer_offset();
+        let size = if offset == 0 {
+            CONTROL_BLOCK_BYTES
+        } else {
+            offset
+        };
+        let mut control_block = handle..handle.saturating_add(size);
+        let thread_locals = self.thread_locals(handle.wrapping_add(offset));
+        let words = self.image.words(handle, size as usize / 8);
+        let mapping = stack_mapping(&words, handle, self.layout.around(handle));
+        let own_stack = match mapping {
+            None if id == sys::process_id() => {
+                let top = sys::first_stack_top();
+                self.layout.around(top).map_or(top, |it| it.start)..top
+            }
+            None => self.layout.around(handle).map_or(handle, |it| it.start)..handle,
+            Some(mapping) => {
+                // musl keeps the values of keys at the end of the mapping.
+                if IS_MUSL {
+                    control_block.end = mapping.end;
+                }
+                let starts = thread_locals.iter().map(|it| it.1.start);
+                let above = starts.filter(|it| mapping.contains(it));
+                mapping.start..above.fold(handle, u64::min)
+            }
+        };
+        let thread = StoppedThread {
+            os_id: id.into(),
+            name: os::thread_name(id.into()),
+            is_caller: false,
+            is_harness: false,
+            instruction_pointer: 0,
+            registers: Vec::new(),
+            other_registers: Vec::new(),
+            stacks: Vec::new(),
+            thread_locals,
+            control_block,
+            stale_words: Vec::new(),
+        };
+        (thread, own_stack)
+    }
+
+    fn thread_locals(&self, thread_pointer: u64) -> Vec<(usize, Range<u64>)> {
+        let (entry_bytes, length_offset) = if IS_MUSL { (8, 0) } else { (16, -16) };
+        let word = |address: u64, offset| self.image.word(address.wrapping_add_signed(offset));
+        let table = word(thread_pointer, TABLE_OFFSET).unwrap_or(0);
+        let length = word(table, length_offset).unwrap_or(0);
+        let in_table = self.modules.thread_locals.iter();
+        in_table
+            .filter(|it| (1..=length).contains(&it.id))
+            .filter_map(|it| {
+                let start = word(table, it.id as i64 * entry_bytes)?;
+                self.layout.around(start)?;
+                Some((it.module, start..start + it.size))
+            })
+            .collect_vec()
+    }
+
+    /// glibc never clears the argument, which follows the start function. It is usually freed at
+    /// once, and would seem to hold the next block at that address.
+    fn exclude_start_argument(&self, thread: &mut StoppedThread) {
+        if IS_MUSL {
+            return;
+        }
+        let Range { start, end } = thread.control_block;
+        let words = self.image.words(start, (end - start) as usize / 8);
+        let code = || self.modules.list.iter().flat_map(|it| &it.code);
+        for (index, word) in words.iter().enumerate() {
+            if *word != 0 && code().any(|range| range.contains(word)) {
+                thread.stale_words.push(start + index as u64 * 8 + 8);
+            }
+        }
+    }
+
+    fn add_stacks(
+        &self,
+        thread: &mut StoppedThread,
+        registers: Registers,
+        [own_stack, signal_stack]: Stacks,
+    ) {
+        let registers = self
+            .caller_of_own_stack(registers.general[STACK_POINTER])
+            .unwrap_or(registers);
+        let pointer = registers.general[STACK_POINTER];
+        let from_pointer =
+            |stack: Range<u64>| pointer.saturating_sub(RED_ZONE).max(stack.start) & !7..stack.end;
+        // Where it left its own stack is unknown, so all of that counts.
+        let whole = || {
+            let mapped = self.layout.around(own_stack.end - 1);
+            let start = mapped.map_or(own_stack.end, |it| it.start.max(own_stack.start));
+            // A guard need not be a mapping of its own.
+            let mut pages = (start..own_stack.end).step_by(PAGE_BYTES);
+            let readable = pages.find(|&it| self.image.word(it).is_some());
+            readable.unwrap_or(start)..own_stack.end
+        };
+        thread.stacks = if signal_stack.contains(&pointer) {
+            vec![from_pointer(signal_stack), whole()]
+        } else if own_stack.contains(&pointer) {
+            vec![from_pointer(own_stack.clone())]
+        } else {
+            vec![from_pointer(self.foreign_stack(pointer)), whole()]
+        };
+        thread.instruction_pointer = registers.instruction_pointer;
+        thread.registers = registers.general;
+        thread.other_registers = registers.vector;
+    }
+
+    /// If `pointer` is in a stack of heaplens's, the registers with which the thread left its own.
+    fn caller_of_own_stack(&self, pointer: u64) -> Option<Registers> {
+        let stack = self.own_mappings.iter().find(|it| it.contains(&pointer))?;
+        let words = (self.image).words(stack.end - CALLER_BYTES as u64, CallerRegisters::WORDS);
+        let caller = Registers::from(CallerRegisters(words.try_into().ok()?));
+        let outer = Some(caller.general[STACK_POINTER]).filter(|it| !stack.contains(it))?;
+        Some(self.caller_of_own_stack(outer).unwrap_or(caller))
+    }
+
+    /// A coroutine's stack, which is a block or lies between blocks.
+    fn foreign_stack(&self, pointer: u64) -> Range<u64> {
+        let blocks = &self.heap.blocks;
+        let index = blocks.partition_point(|it| it.address + it.size <= pointer);
+        let mapping = self.layout.around(pointer).unwrap_or(pointer..pointer);
+        match blocks.get(index) {
+            Some(block) if block.address <= pointer => block.address..block.address + block.size,
+            next => {
+                let end = next.map_or(mapping.end, |it| it.address.min(mapping.end));
+                mapping.start..end.min(pointer + FOREIGN_STACK_BYTES)
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::stack_mapping;
+
+    #[test]
+    fn a_thread_id_is_not_taken_for_the_address_of_a_stack() {
+        let (start, size, block) = (0x55_0200_0000, 0x20_1000, 0x55_0220_0100);
+        let writable = || Some(start + 4096..start + size);
+        let find = |words: &[u64]| stack_mapping(words, block, writable());
+        let id_and_list = [20_000, block + 0xe0, 0];
+        assert_eq!(find(&id_and_list), None);
+        let mapped = [&id_and_list[..], &[start, size]].concat();
+        assert_eq!(find(&mapped), Some(start..start + size));
+        let supplied = [&id_and_list[..], &[start + 5000, size - 5008]].concat();
+        assert_eq!(find(&supplied), Some(start + 5000..start + size - 8));
+    }
+}

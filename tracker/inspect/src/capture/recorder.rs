@@ -1,0 +1,360 @@
+//! Copies the recorder's tables into a `HeapState`.
+
+use std::hash::{BuildHasher, RandomState};
+use std::hint::black_box;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::SystemTime;
+
+use heaplens_analysis::model::heap::{Block, Gaps, HeapState, Moment, Owner};
+use heaplens_analysis::model::heaps::{Heaps, NATIVE};
+use heaplens_analysis::model::stacks::{Location, Module, Node, StackId, Stacks, Totals};
+use heaplens_recorder::record::{self, Frozen, GAP, NO_MODULE, Record, STATUS, ThreadRecord};
+
+use super::heaps::{HeapLengths, HeapsCopy};
+use super::owners::{self, ScopeRow};
+use super::{CaptureError, room};
+use crate::os;
+
+const _: () = assert!(os::TICK.as_nanos() == Block::AGE_TICK.as_nanos());
+
+/// Set in the owner of a sampled block, until it has an owner that says so.
+const SAMPLED: u32 = 1 << 31;
+
+/// Fails unless a tracker sees all that Rust allocates.
+pub fn require_tracker() -> Result<(), CaptureError> {
+    if !record::is_installed() {
+        return Err(CaptureError::NotInstalled);
+    }
+    // This function is not generic, so the standard library's own copy of it runs.
+    let in_std = || drop(black_box(Path::new(black_box("probe")).to_path_buf()));
+    record::is_tracked(&in_std)
+        .then_some(())
+        .ok_or(CaptureError::Bypassed)
+}
+
+/// Everything that is live now, in the whole process.
+pub fn heap_state() -> Result<HeapState, CaptureError> {
+    require_tracker()?;
+    record::own_memory(|| {
+        let mut copy = RecorderCopy::default();
+        loop {
+            let mut frozen = Frozen::new().ok_or(CaptureError::InsideRecorder)?;
+            let needed = Lengths::of(&frozen);
+            if copy.has_room(&needed) {
+                copy.fill(&mut frozen);
+                drop(frozen);
+                let mut state = copy.into_state();
+                state.stacks.heaps.shrink_caches(&mut state.blocks);
+                return Ok(state);
+            }
+            drop(frozen);
+            copy.make_room(&needed)?;
+            // Or else every thread that allocates would wait for the page faults.
+            os::populate(&mut copy.blocks.spare_capacity_mut()[..needed.blocks]);
+        }
+    })
+}
+
+/// A lost block is never freed. One that has been was in the hands of a thread all along.
+pub fn are_still_live(blocks: &[Block]) -> Result<bool, CaptureError> {
+    let now = heap_state()?.blocks;
+    Ok(blocks.iter().all(|then| {
+        // Of the blocks at one address, the last is the one that is handed out.
+        let end = now.partition_point(|it| it.address <= then.address);
+        let found = now[..end].last();
+        found.is_some_and(|it| (it.address, it.epoch) == (then.address, then.epoch))
+    }))
+}
+
+/// What the recorder has missed so far.
+pub fn gaps() -> Gaps {
+    let count = |counter: &AtomicUsize| counter.load(Ordering::Relaxed) as u64;
+    Gaps {
+        paused: STATUS.is_paused(),
+        pauses: count(&STATUS.pauses),
+        missed_allocations: count(&STATUS.missed_allocations),
+        missed_frees: count(&STATUS.missed_frees),
+        sample_interval: record::sample_interval(),
+    }
+}
+
+/// Nothing can be allocated while the recorder is frozen, so room is made first.
+pub(super) struct Lengths {
+    blocks: usize,
+    moving: usize,
+    nodes: usize,
+    owners: usize,
+    threads: usize,
+    scopes: usize,
+    heaps: HeapLengths,
+}
+
+impl Lengths {
+    fn of(frozen: &Frozen) -> Self {
+        let mut all = Self::without_blocks(frozen);
+        all.blocks += frozen.block_count();
+        all
+    }
+
+    pub fn without_blocks(frozen: &Frozen) -> Self {
+        let mut moving = 0;
+        frozen.for_each_moving_block(|_, _| moving += 1);
+        Self {
+            blocks: moving,
+            moving,
+            nodes: frozen.nodes().len(),
+            owners: frozen.owners().len(),
+            threads: frozen.threads().len(),
+            scopes: frozen.scopes().len(),
+            heaps: HeapLengths::of(frozen),
+        }
+    }
+
+    /// A generous estimate of what is allocated after the copy, for the state and its counters.
+    fn bytes_of_state(&self) -> u64 {
+        let nested = match self.heaps.marks() {
+            0 => 0,
+            marks => self.blocks + marks,
+        };
+        let named = self.threads + self.scopes;
+        nested as u64 * 56 + self.nodes as u64 * 64 + self.owners as u64 * 64 + named as u64 * 400
+    }
+}
+
+#[derive(Default)]
+pub(super) struct RecorderCopy {
+    /// Ascending by address.
+    pub blocks: Vec<Block>,
+    moving: Vec<Block>,
+    nodes: Vec<record::Node>,
+    owners: Vec<Owner>,
+    pub threads: Vec<ThreadRecord>,
+    scopes: Vec<ScopeRow>,
+    heaps: HeapsCopy,
+    epoch: u32,
+    pub tick: u32,
+    gaps: Gaps,
+}
+
+impl RecorderCopy {
+    pub fn has_room(&self, needed: &Lengths) -> bool {
+        self.blocks.capacity() >= needed.blocks
+            && self.moving.capacity() >= needed.moving
+            && self.nodes.capacity() >= needed.nodes
+            && self.owners.capacity() >= needed.owners
+            && self.threads.capacity() >= needed.threads
+            && self.scopes.capacity() >= needed.scopes
+            && self.heaps.has_room(needed.heaps)
+    }
+
+    pub fn make_room(&mut self, needed: &Lengths) -> Result<(), CaptureError> {
+        /// With a margin, since other threads go on allocating.
+        fn reserve<T>(list: &mut Vec<T>, len: usize) -> bool {
+            *list = Vec::new();
+            list.try_reserve_exact(len + len / 8 + 64).is_ok()
+        }
+        let has_room = reserve(&mut self.blocks, needed.blocks)
+            && reserve(&mut self.moving, needed.moving)
+            && reserve(&mut self.nodes, needed.nodes)
+            && reserve(&mut self.owners, needed.owners)
+            && reserve(&mut self.threads, needed.threads)
+            && reserve(&mut self.scopes, needed.scopes)
+            && self.heaps.make_room(needed.heaps);
+        has_room.then_some(()).ok_or(CaptureError::OutOfMemory)?;
+        room::require(|| needed.bytes_of_state())
+    }
+
+    fn fill(&mut self, frozen: &mut Frozen) {
+        self.fill_without_blocks(frozen);
+        frozen.list_blocks(&mut self.blocks, |blocks, address, record| {
+            add_block(blocks, address, record, self.tick)
+        });
+    }
+
+    pub fn fill_without_blocks(&mut self, frozen: &mut Frozen) {
+        self.epoch = frozen.next_epoch();
+        self.tick = os::coarse_tick();
+        self.gaps = gaps();
+        frozen.for_each_moving_block(|address, record| {
+            add_block(&mut self.moving, address, record, self.tick)
+        });
+        self.nodes.extend_from_slice(frozen.nodes());
+        frozen.add_thread_totals(&mut self.nodes);
+        self.owners.extend(frozen.owners().map(owners::owner));
+        self.scopes
+            .extend(frozen.scopes().iter().map(|it| ScopeRow::of(it, frozen)));
+        self.threads.extend_from_slice(frozen.threads());
+        self.heaps.fill(frozen, self.tick);
+    }
+
+    fn give_samples_owners(&mut self) {
+        let count = self.owners.len();
+        self.owners.extend_from_within(..);
+        self.owners[count..]
+            .iter_mut()
+            .for_each(|it| it.is_sampled = true);
+        for block in self
+            .blocks
+            .iter_mut()
+            .chain(&mut self.moving)
+            .filter(|it| it.owner >= SAMPLED)
+        {
+            block.owner = block.owner - SAMPLED + count as u32;
+        }
+    }
+
+    fn add_unseen_native(&self, heaps: &mut Heaps) {
+        for block in &self.blocks {
+            if self.owners[block.owner as usize].is_sampled && heaps.id_of(block.stack) == NATIVE {
+                let (bytes, blocks) = heaplens_common::sampling::estimate(
+                    block.size,
+                    self.gaps.sample_interval,
+                    block.address,
+                );
+                // It has the lowest id.
+                let native = &mut heaps.list[0];
+                native.used_bytes += bytes - block.size;
+                native.used_blocks += blocks - 1;
+            }
+        }
+    }
+
+    /// Cached blocks have their whole size still: see `Heaps::parents`.
+    pub fn into_state(mut self) -> HeapState {
+        if self.gaps.sample_interval != 0 {
+            self.give_samples_owners();
+        }
+        let mut heaps = std::mem::take(&mut self.heaps).into_heaps(&mut self.blocks);
+        for block in std::mem::take(&mut self.moving) {
+            // Where its old address has a new block already, the `realloc` is done but for our
+            // record of it. It stays listed, so that the totals are right.
+            let index = self
+                .blocks
+                .partition_point(|other| other.address < block.address);
+            self.blocks.insert(index, block);
+        }
+        if self.gaps.sample_interval != 0 && heaps.tracks_native() {
+            self.add_unseen_native(&mut heaps);
+        }
+        let (threads, scopes) =
+            owners::in_use(&self.blocks, &mut self.owners, &self.threads, &self.scopes);
+        let ticks = self
+            .tick
+            .wrapping_sub(STATUS.first_tick.load(Ordering::Relaxed));
+        HeapState {
+            moment: Moment {
+                run: run_id(),
+                process_id: std::process::id(),
+                epoch: self.epoch,
+                time: SystemTime::now(),
+                uptime: os::TICK * ticks,
+            },
+            label: None,
+            process: None,
+            gaps: self.gaps,
+            blocks: self.blocks,
+            owners: self.owners,
+            threads,
+            scopes,
+            stacks: Arc::new(Stacks {
+                heaps,
+                ..stacks(&self.nodes)
+            }),
+        }
+    }
+}
+
+#[inline(always)]
+fn add_block(blocks: &mut Vec<Block>, address: usize, record: Record, now: u32) {
+    if record.is_listed() {
+        let mut block = block(address, record, now);
+        block.owner |= if record.is_sample() { SAMPLED } else { 0 };
+        blocks.push(block);
+    }
+}
+
+#[inline(always)]
+pub(super) fn block(address: usize, record: Record, now: u32) -> Block {
+    Block {
+        address: address as u64,
+        size: record.size,
+        stack: StackId(record.stack),
+        owner: record.owner_index() as u32,
+        epoch: record.epoch,
+        age_ticks: now.wrapping_sub(record.tick),
+    }
+}
+
+/// Random, and different in a forked child, whose ids go their own way.
+fn run_id() -> u64 {
+    static SEED: AtomicUsize = AtomicUsize::new(0);
+    let random = RandomState::new().hash_one(SystemTime::now()) as usize | 1;
+    let seed = SEED.compare_exchange(0, random, Ordering::Relaxed, Ordering::Relaxed);
+    let forks = STATUS.forks.load(Ordering::Relaxed) as u64;
+    seed.err().unwrap_or(random) as u64 ^ u64::from(std::process::id()) << 32 ^ forks << 1
+}
+
+pub(super) fn stacks(recorded: &[record::Node]) -> Stacks {
+    let mut stacks = Stacks {
+        nodes: Vec::with_capacity(recorded.len()),
+        ..Stacks::default()
+    };
+    for (index, node) in recorded.iter().enumerate() {
+        let module = if node.module == NO_MODULE {
+            None
+        } else {
+            Some(node.module)
+        };
+        let location = match node.address {
+            GAP => Location::Gap,
+            address => Location::Code {
+                module,
+                address: address as u64,
+            },
+        };
+        stacks.nodes.push(Node {
+            caller: StackId(node.caller),
+            location,
+        });
+        if node.blocks != 0 {
+            let stack = StackId(index as u32);
+            stacks.totals.push(Totals {
+                stack,
+                bytes: node.bytes,
+                blocks: node.blocks,
+            });
+        }
+    }
+    if stacks.nodes.is_empty() {
+        stacks.nodes.push(Node {
+            caller: StackId::EMPTY,
+            location: Location::Gap,
+        });
+    }
+    stacks.modules.extend(record::all_modules().map(|module| {
+        Module {
+            path: module_path(module.path, module.is_executable),
+            build_id: module.build_id.to_vec(),
+            bias: module.bias as u64,
+            is_executable: module.is_executable,
+            retained_file: module
+                .retained_file
+                .as_ref()
+                .map(|it| it.start as u64..it.end as u64),
+        }
+    }));
+    stacks.modules.reverse();
+    stacks
+}
+
+pub(super) fn module_path(path: &[u8], is_executable: bool) -> PathBuf {
+    if is_executable && let Some(path) = os::program_path() {
+        return path;
+    }
+    #[cfg(unix)]
+    return <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(path).into();
+    #[cfg(not(unix))]
+    String::from_utf8_lossy(path).into_owned().into()
+}

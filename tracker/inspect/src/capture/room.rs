@@ -1,0 +1,38 @@
+//! Whether a capture fits under the process's limit on memory. Its largest lists are reserved in a
+//! way that can fail, and these are generous estimates of the rest.
+
+use heaplens_analysis::model::heap::{Block, HeapState};
+
+use super::CaptureError;
+use crate::os::probe::{has_room, program_bytes, unmapped_program_bytes};
+
+pub fn require(bytes: impl FnOnce() -> u64) -> Result<(), CaptureError> {
+    has_room(bytes)
+        .then_some(())
+        .ok_or(CaptureError::OutOfMemory)
+}
+
+pub fn to_begin() -> Result<(), CaptureError> {
+    require(|| 0)
+}
+
+/// For this many copies of parts of the heap, each with its indexes.
+pub fn for_parts(heap: &HeapState, parts: u64) -> Result<(), CaptureError> {
+    require(|| parts * heap.blocks.len() as u64 * (size_of::<Block>() as u64 + 12))
+}
+
+/// With a wide margin, since what is read from the clone is not known before there is one.
+pub fn to_clone() -> Result<(), CaptureError> {
+    require(|| (96 << 20) + unmapped_program_bytes() + program_bytes())
+}
+
+/// For the graph, and for the debug info, which is mapped and then indexed.
+pub fn to_trace(heap: &HeapState) -> Result<(), CaptureError> {
+    let graph = heap.blocks.len() as u64 * 200;
+    require(|| (16 << 20) + graph + unmapped_program_bytes() + program_bytes())
+}
+
+/// For std, which maps the program and its libraries anew, and indexes their debug info.
+pub fn for_backtrace() -> Result<(), CaptureError> {
+    require(|| (64 << 20) + 2 * program_bytes())
+}

@@ -1,0 +1,45 @@
+//! The types that marked allocators hand out. They need no debug info.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use heaplens_analysis::model::heap::Block;
+use heaplens_analysis::model::stacks::Stacks;
+use heaplens_analysis::model::types::{BlockType, Types};
+
+use super::type_name::short;
+
+/// Puts them in the place of weaker guesses. They are guesses too, as a buffer can change its type
+/// without moving.
+pub(super) fn add(types: &mut Types, stacks: &Stacks, blocks: &[Block]) {
+    let mut known = HashMap::new();
+    for tag in &stacks.heaps.tags {
+        let Some(full) = tag.type_name else { continue };
+        let name = *known.entry(full).or_insert_with(|| {
+            let name = Arc::<str>::from(short(full));
+            types
+                .names
+                .iter()
+                .position(|it| *it == name)
+                .unwrap_or_else(|| {
+                    types.names.push(name);
+                    types.names.len() - 1
+                })
+        });
+        types.by_stack[tag.stack.index()] = BlockType::new(name as u32, false);
+    }
+    for (block, found) in blocks
+        .iter()
+        .zip(&mut types.by_block)
+        .take_while(|_| !known.is_empty())
+    {
+        if !found.is_certain()
+            && stacks
+                .heaps
+                .tag(block.stack)
+                .is_some_and(|it| it.type_name.is_some())
+        {
+            *found = types.by_stack[block.stack.index()];
+        }
+    }
+}

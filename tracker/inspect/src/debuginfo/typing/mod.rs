@@ -1,0 +1,74 @@
+//! The Rust types of heap blocks, from the debug info of the module that heaplens is linked into.
+
+mod marked;
+mod offline;
+mod origin;
+mod program;
+mod trace;
+mod type_name;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use heaplens_analysis::model::stacks::{StackId, Stacks};
+use heaplens_analysis::model::types::{BlockType, Types};
+pub(super) use offline::add_types;
+use program::Program;
+pub use trace::{FillLevels, trace};
+
+use crate::os::probe::{has_room, program_bytes, unmapped_program_bytes};
+
+/// What each of the `wanted` stacks allocates. They must have been recorded in this process.
+pub fn types_from_stacks(stacks: &Stacks, wanted: &[StackId]) -> Types {
+    heaplens_recorder::record::own_memory(|| {
+        if wanted.is_empty() {
+            return Types::default();
+        }
+        if !has_room(|| (4 << 20) + unmapped_program_bytes() + program_bytes()) {
+            let advice =
+                "types were left out, since the process's limit on memory leaves too little";
+            return Types {
+                advice: Some(advice.to_owned()),
+                ..Types::default()
+            };
+        }
+        Program::with(stacks.modules.iter(), |program| {
+            let mut names = Interner::default();
+            let mut by_stack = vec![BlockType::UNKNOWN; stacks.nodes.len()];
+            for &stack in wanted {
+                if let Some(origin) = origin::of_stack(program, stacks, stack) {
+                    let name = names.intern(&origin.name);
+                    let is_certain = origin.is_certain && !origin.may_be_reused();
+                    by_stack[stack.index()] = BlockType::new(name, is_certain);
+                }
+            }
+            let mut types = Types {
+                names: names.list,
+                by_stack,
+                advice: program.advice(false),
+                ..Types::default()
+            };
+            marked::add(&mut types, stacks, &[]);
+            types
+        })
+    })
+}
+
+/// Numbers distinct strings from 0.
+#[derive(Default)]
+struct Interner {
+    list: Vec<Arc<str>>,
+    indices: HashMap<Arc<str>, u32>,
+}
+
+impl Interner {
+    fn intern(&mut self, text: &str) -> u32 {
+        if let Some(&index) = self.indices.get(text) {
+            return index;
+        }
+        let (text, index) = (Arc::from(text), self.list.len() as u32);
+        self.list.push(Arc::clone(&text));
+        self.indices.insert(text, index);
+        index
+    }
+}

@@ -1,0 +1,45 @@
+//! Types for the snapshot of another process, by what its stacks say.
+
+use heaplens_analysis::model::file::Stored;
+use heaplens_analysis::model::types::BlockType;
+
+use super::program::Program;
+use super::{Interner, origin};
+use crate::debuginfo::binary::Binary;
+
+/// Gives a type to blocks that have none. `binary` is the program's, which was loaded at `bias`.
+pub(in crate::debuginfo) fn add_types(stored: &mut Stored, bias: u64, binary: &Binary<'static>) {
+    let (heap, types) = (&stored.heap, &mut stored.types);
+    let mut names = Interner::default();
+    for name in &types.names {
+        names.intern(name);
+    }
+    let mut stacks = Vec::from_iter(heap.blocks.iter().map(|block| block.stack));
+    stacks.sort_unstable();
+    stacks.dedup();
+    stacks.retain(|&stack| types.of_stack(stack) == BlockType::UNKNOWN);
+    types
+        .by_stack
+        .resize(heap.stacks.nodes.len(), BlockType::UNKNOWN);
+
+    let mut found_any = false;
+    Program::of_file(bias, binary, |program| {
+        for stack in stacks {
+            if let Some(origin) = origin::of_stack(program, &heap.stacks, stack) {
+                // A guess, since nothing here tells whether the program was optimised.
+                types.by_stack[stack.index()] = BlockType::new(names.intern(&origin.name), false);
+                found_any = true;
+            }
+        }
+    });
+    for (block, traced) in heap.blocks.iter().zip(&mut types.by_block) {
+        if *traced == BlockType::UNKNOWN {
+            *traced = types.by_stack[block.stack.index()];
+        }
+    }
+    types.names = names.list;
+    if found_any {
+        let advice = "the program had no debug info when it ran, so paths show offsets, not fields";
+        types.advice = stored.graph.as_ref().map(|_| advice.to_owned());
+    }
+}

@@ -1,0 +1,147 @@
+//! The calls at a code address, with their generic arguments.
+
+use std::sync::Arc;
+
+use heaplens_analysis::model::collect::CollectVec;
+use heaplens_analysis::model::sort::Sort;
+use heaplens_common::toolchain::sources;
+
+use super::{Die, Level, Program};
+use crate::debuginfo::binary::{Symbol, SymbolKind};
+use crate::debuginfo::frames::{demangle, own_source_path};
+
+/// One function, inlined or not, that is running at an address.
+pub(in crate::debuginfo::typing) struct Call {
+    /// Without its path and with its generic arguments: `push<app::Order, alloc::alloc::Global>`.
+    pub name: &'static str,
+    symbol: &'static [u8],
+    pub file: Option<Box<str>>,
+    /// Not inlined: the function that the machine's frame belongs to.
+    pub is_outermost: bool,
+    /// It is outermost, and its code stands for other functions too.
+    pub has_aliases: bool,
+    /// It was compiled with the standard library, and so knows none of the program's types.
+    pub is_precompiled: bool,
+    pub(super) die: Option<Die>,
+}
+
+impl Call {
+    /// Whether it is in the standard library, whose sources may be installed anywhere.
+    pub fn is_std(&self) -> bool {
+        self.file.as_deref().is_some_and(sources::is_std)
+    }
+
+    pub fn is_heaplens(&self) -> bool {
+        self.file.as_deref().and_then(own_source_path).is_some()
+    }
+
+    pub fn path(&self) -> Arc<str> {
+        demangle(self.symbol)
+    }
+}
+
+pub(super) struct Function {
+    symbol: Symbol,
+    has_aliases: bool,
+}
+
+impl Program<'_> {
+    /// Innermost first. `probe` is an address in the file.
+    pub fn calls_at(&mut self, probe: u64) -> Arc<[Arc<Call>]> {
+        if let Some(known) = self.learned.calls.get(&probe) {
+            return Arc::clone(known);
+        }
+        let mut calls = self.read_calls(probe).unwrap_or_default();
+        if let Some(outermost) = calls.last_mut() {
+            outermost.is_outermost = true;
+            // Only optimised code is merged, and sorting the symbols is slow without it.
+            outermost.has_aliases =
+                !cfg!(debug_assertions) && self.function_at(probe).is_some_and(|it| it.has_aliases);
+        }
+        let calls: Arc<[_]> = calls.into_iter().map(Arc::new).collect();
+        self.learned.calls.insert(probe, Arc::clone(&calls));
+        calls
+    }
+
+    fn read_calls(&mut self, probe: u64) -> Option<Vec<Call>> {
+        let (binary, unit) = (self.binary?, self.unit_with_code(probe)?);
+        let lookup = binary.context.as_ref()?.find_frames(probe);
+        let mut frames = binary.split.complete(lookup).ok()?;
+        let is_precompiled = sources::is_std(&self.unit(unit)?.root_file());
+        let mut calls = Vec::new();
+        while let Some(frame) = frames.next().ok()? {
+            let die = frame.dw_die_offset.map(|it| Die { unit, offset: it.0 });
+            let lineage = die.map(|die| self.lineage(die)).unwrap_or_default();
+            let name = lineage
+                .iter()
+                .find_map(|(unit, it)| unit.text(it, gimli::DW_AT_name));
+            let file = frame.location.and_then(|location| location.file);
+
+            calls.push(Call {
+                name: name.unwrap_or_default(),
+                symbol: frame.function.map_or(&[], |function| function.name.slice()),
+                file: file.map(Box::from),
+                is_outermost: false,
+                has_aliases: false,
+                is_precompiled,
+                die,
+            });
+        }
+        let is_users = |call: &Call| call.file.is_some() && !call.is_std() && !call.is_heaplens();
+        if self.learned.level != Level::Types && calls.iter().any(is_users) {
+            let has_types = self.unit(unit)?.outline().describes_fields;
+            self.learned.level = if has_types {
+                Level::Types
+            } else {
+                Level::Lines
+            };
+        }
+        Some(calls)
+    }
+
+    /// Whether the code at `probe` was compiled with full debug info.
+    pub fn describes_variables(&mut self, probe: u64) -> bool {
+        let unit = self.unit_with_code(probe).and_then(|it| self.unit(it));
+        unit.is_some_and(|it| it.outline().describes_fields)
+    }
+
+    /// For a slice this is its element, since DWARF has no type for a slice itself.
+    pub fn first_type_argument(&mut self, call: &Call) -> Option<Die> {
+        // Declarations come last and have the fewest children to read.
+        self.lineage(call.die?)
+            .iter()
+            .rev()
+            .find_map(|(unit, entry)| {
+                let is_argument = |it: &_| gimli::DebuggingInformationEntry::tag(it) == ARGUMENT;
+                let first = unit.children(entry).into_iter().find(is_argument)?;
+                self.reference(unit, &first, gimli::DW_AT_type)
+            })
+    }
+
+    /// What the symbol table calls the function at `probe`.
+    pub fn function_symbol(&mut self, probe: u64) -> Option<Arc<str>> {
+        let symbols = self.binary?.symbols;
+        Some(demangle(symbols.name(self.function_at(probe)?.symbol)))
+    }
+
+    fn function_at(&mut self, probe: u64) -> Option<&Function> {
+        let symbols = self.binary?.symbols;
+        let functions = self.learned.functions.get_or_insert_with(|| {
+            let mut all = symbols.of_kind(SymbolKind::Function).collect_vec();
+            all.order_by_key(|symbol| symbol.address);
+            let function = |aliases: &[Symbol]| Function {
+                symbol: aliases[0],
+                has_aliases: aliases.len() > 1,
+            };
+            all.chunk_by(|a, b| a.address == b.address)
+                .map(function)
+                .collect_vec()
+        });
+        let after = functions.partition_point(|it| it.symbol.address <= probe);
+        functions[..after]
+            .last()
+            .filter(|it| probe - it.symbol.address < it.symbol.size)
+    }
+}
+
+const ARGUMENT: gimli::DwTag = gimli::DW_TAG_template_type_parameter;

@@ -1,0 +1,199 @@
+//! The layout of a type.
+
+use std::sync::Arc;
+
+use gimli::{AttributeValue, DW_AT_name, DW_AT_type};
+use heaplens_analysis::model::collect::CollectVec;
+
+use super::units::{Entry, Unit, number};
+use super::{Die, Program};
+
+#[derive(Default)]
+pub(in crate::debuginfo::typing) struct Type {
+    /// With paths and all generic arguments.
+    pub name: String,
+    pub kind: Kind,
+    pub size: u64,
+    pub align: u64,
+    pub fields: Vec<Field>,
+    pub arguments: Vec<Die>,
+    /// What a pointer points to, an array's element, or the type that a vtable is for.
+    pub target: Option<Die>,
+}
+
+#[derive(Default)]
+pub(in crate::debuginfo::typing) enum Kind {
+    /// Nothing is known but perhaps the size.
+    #[default]
+    Opaque,
+    Primitive(gimli::DwAte),
+    Pointer,
+    Array {
+        len: u64,
+    },
+    Struct,
+    Union,
+    /// An enum without fields: each variant's value and name.
+    Constants(Vec<(u64, &'static str)>),
+    /// Without a tag only one variant can exist.
+    Enum {
+        tag: Option<Field>,
+        variants: Vec<Variant>,
+    },
+}
+
+#[derive(Clone, Copy)]
+pub(in crate::debuginfo::typing) struct Field {
+    pub name: &'static str,
+    pub offset: u64,
+    pub die: Die,
+}
+
+pub(in crate::debuginfo::typing) struct Variant {
+    /// `None` for the variant that has every value that the others do not.
+    pub tag: Option<u64>,
+    /// A struct of the variant's fields, as large as the enum.
+    pub fields: Field,
+}
+
+impl Type {
+    pub fn field(&self, name: &str) -> Option<Field> {
+        self.fields.iter().find(|field| field.name == name).copied()
+    }
+
+    /// The name without generic arguments.
+    pub fn path(&self) -> &str {
+        self.name.split('<').next().unwrap_or_default()
+    }
+}
+
+/// Only damaged debug info nests arrays and aliases more deeply.
+const MAX_NESTING: u32 = 16;
+
+impl Program<'_> {
+    pub fn type_of(&mut self, die: Die) -> Arc<Type> {
+        self.nested_type(die, 0)
+    }
+
+    fn nested_type(&mut self, die: Die, depth: u32) -> Arc<Type> {
+        if let Some(known) = self.learned.types.get(&die) {
+            return Arc::clone(known);
+        }
+        let parsed = Arc::new(self.parse_type(die, depth).unwrap_or_default());
+        self.learned.types.insert(die, Arc::clone(&parsed));
+        parsed
+    }
+
+    fn parse_type(&mut self, die: Die, depth: u32) -> Option<Type> {
+        let (unit, entry) = self.entry(die).filter(|_| depth < MAX_NESTING)?;
+        // Another name for a type, as `usize` is for `u64`, or a qualifier.
+        if let gimli::DW_TAG_typedef
+        | gimli::DW_TAG_const_type
+        | gimli::DW_TAG_volatile_type
+        | gimli::DW_TAG_atomic_type = entry.tag()
+        {
+            let target = self.reference(&unit, &entry, DW_AT_type)?;
+            let target = self.parse_type(target, depth + 1)?;
+            let is_number = matches!(target.kind, Kind::Primitive(_));
+            let name = unit.full_name(&entry).filter(|_| is_number);
+            return Some(Type {
+                name: name.unwrap_or(target.name),
+                ..target
+            });
+        }
+        let mut parsed = Type {
+            name: unit.full_name(&entry).unwrap_or_default(),
+            size: number(&entry, gimli::DW_AT_byte_size).unwrap_or(0),
+            align: number(&entry, gimli::DW_AT_alignment).unwrap_or(1).max(1),
+            target: self.reference(&unit, &entry, DW_AT_type),
+            ..Type::default()
+        };
+        match entry.tag() {
+            gimli::DW_TAG_base_type => {
+                if let AttributeValue::Encoding(encoding) =
+                    entry.attr_value(gimli::DW_AT_encoding)?
+                {
+                    parsed.kind = Kind::Primitive(encoding);
+                    parsed.align = parsed.size.max(1);
+                }
+            }
+            gimli::DW_TAG_pointer_type => {
+                (parsed.kind, parsed.size, parsed.align) = (Kind::Pointer, 8, 8);
+            }
+            gimli::DW_TAG_array_type => {
+                let element = self.nested_type(parsed.target?, depth + 1);
+                let len = number(unit.children(&entry).first()?, gimli::DW_AT_count)?;
+                parsed.name = format!("[{}; {len}]", element.name);
+                (parsed.size, parsed.align) = (element.size.checked_mul(len)?, element.align);
+                parsed.kind = Kind::Array { len };
+            }
+            gimli::DW_TAG_enumeration_type => {
+                let constant = |it: &Entry| {
+                    Some((
+                        number(it, gimli::DW_AT_const_value)?,
+                        unit.text(it, DW_AT_name)?,
+                    ))
+                };
+                let constants = unit
+                    .children(&entry)
+                    .iter()
+                    .filter_map(constant)
+                    .collect_vec();
+                parsed.kind = Kind::Constants(constants);
+            }
+            gimli::DW_TAG_structure_type | gimli::DW_TAG_union_type => {
+                parsed.target = self.reference(&unit, &entry, gimli::DW_AT_containing_type);
+                parsed.kind = self
+                    .read_members(&unit, &entry, &mut parsed)
+                    .unwrap_or_default();
+            }
+            _ => {}
+        }
+        Some(parsed)
+    }
+
+    fn read_members(&mut self, unit: &Unit, entry: &Entry, parsed: &mut Type) -> Option<Kind> {
+        let mut kind = match entry.tag() {
+            gimli::DW_TAG_union_type => Kind::Union,
+            _ => Kind::Struct,
+        };
+        for child in unit.children(entry) {
+            match child.tag() {
+                gimli::DW_TAG_member => parsed.fields.push(self.read_field(unit, &child)?),
+                gimli::DW_TAG_template_type_parameter => {
+                    parsed
+                        .arguments
+                        .push(self.reference(unit, &child, DW_AT_type)?);
+                }
+                gimli::DW_TAG_variant_part => kind = self.read_variants(unit, &child)?,
+                _ => {}
+            }
+        }
+        Some(kind)
+    }
+
+    fn read_variants(&mut self, unit: &Unit, part: &Entry) -> Option<Kind> {
+        let (mut tag, mut variants) = (None, Vec::new());
+        for child in unit.children(part) {
+            if child.tag() == gimli::DW_TAG_member {
+                tag = Some(self.read_field(unit, &child)?);
+            } else if child.tag() == gimli::DW_TAG_variant {
+                let tag = match child.has_attr(gimli::DW_AT_discr_value) {
+                    true => Some(number(&child, gimli::DW_AT_discr_value)?),
+                    false => None,
+                };
+                let fields = self.read_field(unit, unit.children(&child).first()?)?;
+                variants.push(Variant { tag, fields });
+            }
+        }
+        Some(Kind::Enum { tag, variants })
+    }
+
+    fn read_field(&mut self, unit: &Unit, entry: &Entry) -> Option<Field> {
+        Some(Field {
+            name: unit.text(entry, DW_AT_name).unwrap_or_default(),
+            offset: number(entry, gimli::DW_AT_data_member_location).unwrap_or(0),
+            die: self.reference(unit, entry, DW_AT_type)?,
+        })
+    }
+}

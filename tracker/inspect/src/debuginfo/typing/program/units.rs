@@ -1,0 +1,245 @@
+//! Compilation units, and the entries in them.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use gimli::{AttributeValue, DwAt, Dwarf, DwoId, UnitHeader, UnitOffset, UnitRef};
+use heaplens_analysis::model::collect::CollectVec;
+
+use super::outline::Outline;
+use super::{Program, Reader};
+use crate::debuginfo::binary::Binary;
+
+/// Where a debugging information entry is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(in crate::debuginfo::typing) struct Die {
+    pub(super) unit: usize,
+    pub(super) offset: usize,
+}
+
+pub(super) type Entry = gimli::DebuggingInformationEntry<Reader>;
+
+type LazyUnit = OnceLock<Option<Arc<Unit>>>;
+
+pub(super) struct Units {
+    /// Ascending by offset.
+    slots: Vec<(UnitHeader<Reader>, LazyUnit)>,
+    by_dwo_id: OnceLock<HashMap<DwoId, usize>>,
+}
+
+/// A unit that holds entries: for split debug info, the one that the skeleton stands for.
+pub(super) struct Unit {
+    pub index: usize,
+
+    dwarf: Arc<Dwarf<Reader>>,
+    parsed: gimli::Unit<Reader>,
+    outline: OnceLock<Outline>,
+}
+
+impl Unit {
+    fn load(binary: &Binary<'static>, index: usize, header: UnitHeader<Reader>) -> Option<Self> {
+        let mut dwarf = Arc::clone(&binary.dwarf);
+        let mut parsed = dwarf.unit(header).ok()?;
+
+        if let Some(dwo_id) = parsed.dwo_id
+            && let Some(split) = binary.split.load(&addr2line::SplitDwarfLoad {
+                dwo_id,
+                comp_dir: parsed.comp_dir,
+                path: dwarf.attr_string(&parsed, parsed.dwo_name().ok()??).ok(),
+                parent: Arc::clone(&dwarf),
+            })
+        {
+            let skeleton = parsed;
+            parsed = split.unit(split.units().next().ok()??).ok()?;
+            parsed.copy_relocated_attributes(&skeleton);
+            dwarf = split;
+        }
+        Some(Self {
+            index,
+            dwarf,
+            parsed,
+            outline: OnceLock::new(),
+        })
+    }
+
+    pub fn gimli(&self) -> UnitRef<'_, Reader> {
+        self.parsed.unit_ref(&self.dwarf)
+    }
+
+    pub fn outline(&self) -> &Outline {
+        self.outline.get_or_init(|| Outline::scan(&self.parsed))
+    }
+
+    pub fn entry(&self, offset: usize) -> Option<Entry> {
+        self.parsed.entry(UnitOffset(offset)).ok()
+    }
+
+    /// The entries directly below `parent`.
+    pub fn children(&self, parent: &Entry) -> Vec<Entry> {
+        let mut children = Vec::new();
+        let mut read = || {
+            let mut entries = self.parsed.entries_raw(Some(parent.offset()))?;
+            loop {
+                if entries.next_depth() == 1 {
+                    let mut child = Entry::null();
+                    if entries.read_entry(&mut child)? {
+                        children.push(child);
+                    }
+                } else if let Some(abbreviation) = entries.read_abbreviation()? {
+                    entries.skip_attributes(abbreviation.attributes())?;
+                }
+                if entries.next_depth() <= 0 {
+                    return gimli::Result::Ok(());
+                }
+            }
+        };
+        // A type with only some of its fields would hide the rest from the walk.
+        if read().is_err() {
+            children.clear();
+        }
+        children
+    }
+
+    pub fn text(&self, entry: &Entry, name: DwAt) -> Option<&'static str> {
+        let text = self.gimli().attr_string(entry.attr_value(name)?).ok()?;
+        str::from_utf8(text.slice()).ok()
+    }
+
+    /// The name of the entry with the path of its namespace before it.
+    pub fn full_name(&self, entry: &Entry) -> Option<String> {
+        let name = self.text(entry, gimli::DW_AT_name)?;
+        Some(
+            [
+                self.path(self.outline().namespace_of(entry.offset().0)),
+                name,
+            ]
+            .concat(),
+        )
+    }
+
+    /// Empty, or ends with `::`.
+    fn path(&self, namespace: Option<usize>) -> &str {
+        let Some(namespace) = namespace.map(|index| &self.outline().namespaces[index]) else {
+            return "";
+        };
+        namespace.path.get_or_init(|| {
+            let entry = self.entry(namespace.start);
+            let name = entry.and_then(|entry| self.text(&entry, gimli::DW_AT_name));
+            [self.path(namespace.parent), name.unwrap_or_default(), "::"].concat()
+        })
+    }
+
+    /// The source file that its crate starts with, and what the compiler has appended to that.
+    pub fn root_file(&self) -> String {
+        let [folder, name] = [self.parsed.comp_dir, self.parsed.name]
+            .map(|text| text.map(|it| it.to_string_lossy()).unwrap_or_default());
+        Path::new(&*folder).join(&*name).display().to_string()
+    }
+
+    pub fn is_rust(&self) -> bool {
+        let root = self.entry(self.parsed.header.root_offset().0);
+        root.and_then(|root| root.attr_value(gimli::DW_AT_language))
+            == Some(AttributeValue::Language(gimli::DW_LANG_Rust))
+    }
+}
+
+pub(super) fn number(entry: &Entry, name: DwAt) -> Option<u64> {
+    let attribute = entry.attr(name)?;
+    attribute
+        .udata_value()
+        .or_else(|| Some(attribute.sdata_value()? as u64))
+}
+
+impl Program<'_> {
+    fn units(&mut self) -> &Units {
+        self.learned.units.get_or_insert_with(|| {
+            let mut headers = self.binary.map(|binary| binary.dwarf.units());
+            let headers = std::iter::from_fn(|| headers.as_mut()?.next().ok()?);
+            Units {
+                slots: headers
+                    .map(|header| (header, OnceLock::new()))
+                    .collect_vec(),
+                by_dwo_id: OnceLock::new(),
+            }
+        })
+    }
+
+    pub(super) fn unit_count(&mut self) -> usize {
+        self.units().slots.len()
+    }
+
+    pub(super) fn unit(&mut self, index: usize) -> Option<Arc<Unit>> {
+        let binary = self.binary?;
+        let (header, loaded) = self.units().slots.get(index)?;
+        loaded
+            .get_or_init(|| Unit::load(binary, index, *header).map(Arc::new))
+            .clone()
+    }
+
+    pub(super) fn entry(&mut self, die: Die) -> Option<(Arc<Unit>, Entry)> {
+        let unit = self.unit(die.unit)?;
+        let entry = unit.entry(die.offset)?;
+        Some((unit, entry))
+    }
+
+    /// The entry at an offset into `.debug_info`.
+    fn die_at(&mut self, offset: usize) -> Option<Die> {
+        let slots = &self.units().slots;
+        let after = slots.partition_point(|(header, _)| header.offset().0 <= offset);
+        let unit = after.checked_sub(1)?;
+        let offset = offset - slots[unit].0.offset().0;
+        Some(Die { unit, offset })
+    }
+
+    /// The entry that an attribute refers to. With LTO it can be in another unit.
+    pub(super) fn reference(&mut self, unit: &Unit, entry: &Entry, name: DwAt) -> Option<Die> {
+        match entry.attr_value(name)? {
+            AttributeValue::UnitRef(UnitOffset(offset)) => Some(Die {
+                unit: unit.index,
+                offset,
+            }),
+            AttributeValue::DebugInfoRef(offset) if unit.parsed.dwo_id.is_none() => {
+                self.die_at(offset.0)
+            }
+            _ => None,
+        }
+    }
+
+    /// The unit that has the code at `probe`.
+    pub(super) fn unit_with_code(&mut self, probe: u64) -> Option<usize> {
+        let binary = self.binary?;
+        let lookup = binary.context.as_ref()?.find_dwarf_and_unit(probe);
+        let unit = binary.split.complete(lookup)?;
+        let Some(dwo_id) = unit.dwo_id else {
+            return Some(self.die_at(unit.header.offset().0)?.unit);
+        };
+        let units = self.units();
+        let by_dwo_id = units.by_dwo_id.get_or_init(|| {
+            let skeletons = units
+                .slots
+                .iter()
+                .map(|(header, _)| binary.dwarf.unit(*header));
+            let ids = skeletons.map(|skeleton| skeleton.ok()?.dwo_id);
+            ids.zip(0..)
+                .filter_map(|(id, index)| Some((id?, index)))
+                .collect()
+        });
+        by_dwo_id.get(&dwo_id).copied()
+    }
+
+    /// The entry of a function or variable, then those of its abstract form and its declaration,
+    /// which hold the attributes that all copies share.
+    pub(super) fn lineage(&mut self, die: Die) -> Vec<(Arc<Unit>, Entry)> {
+        let mut lineage = Vec::new();
+        let mut next = Some(die);
+        while lineage.len() < 4
+            && let Some((unit, entry)) = next.and_then(|die| self.entry(die))
+        {
+            next = self.reference(&unit, &entry, gimli::DW_AT_abstract_origin);
+            next = next.or_else(|| self.reference(&unit, &entry, gimli::DW_AT_specification));
+            lineage.push((unit, entry));
+        }
+        lineage
+    }
+}

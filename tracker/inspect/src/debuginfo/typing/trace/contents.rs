@@ -1,0 +1,239 @@
+//! The *contents* of a block: its type's name, and how values lie in it.
+
+use heaplens_common::toolchain::fields::tree;
+use heaplens_common::toolchain::types::Known;
+
+use super::pages::Pages;
+use super::plans::{Place, PlanId, Plans};
+use crate::debuginfo::typing::origin::{Origin, Shape};
+use crate::debuginfo::typing::program::{Die, Kind};
+use crate::debuginfo::typing::type_name::{self, short};
+
+#[derive(Clone, Copy)]
+pub(super) struct ContentsId(pub u32);
+
+#[derive(Clone, Copy)]
+pub(super) struct Contents {
+    pub name: u32,
+    /// Never `CountedMany`: see `header`.
+    pub shape: Shape,
+    /// For one value, element or entry. Text has none.
+    pub value: Option<(Die, PlanId)>,
+    pub stride: u64,
+    /// Where the first value is. Only `Rc` and `Arc` have a header: their counts.
+    pub header: u64,
+    /// What a pointer to a B-tree's leaf leads to when the block is a branch.
+    pub larger: Option<ContentsId>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Owner {
+    Box,
+    Rc,
+    Arc,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Key {
+    Allocation(Die),
+    Elements(u32, Option<Die>),
+    Table(Die),
+    Vtable(u64, Owner),
+    Raw(Die),
+}
+
+/// The strong and the weak count.
+const COUNTS_SIZE: u64 = 16;
+
+impl Owner {
+    pub fn name_for(self, value: &str) -> String {
+        match self {
+            Self::Box => type_name::boxed(value),
+            Self::Rc => format!("Rc<{}>", short(value)),
+            Self::Arc => format!("Arc<{}>", short(value)),
+        }
+    }
+
+    fn header(self, align: u64) -> u64 {
+        if self == Self::Box {
+            0
+        } else {
+            COUNTS_SIZE.max(align)
+        }
+    }
+}
+
+impl Contents {
+    /// Whether a block of `size` bytes is what `count` values need.
+    pub fn fits(&self, size: u64, count: u64) -> bool {
+        let needed = self.header as u128 + self.stride as u128 * count as u128;
+        match self.header {
+            0 => needed == size as u128,
+            _ => (needed + 7) & !7 == size as u128,
+        }
+    }
+
+    /// The number of buckets in a hashbrown table of `size` bytes, and the offset of its control
+    /// bytes. Entries lie before those, in reverse.
+    pub fn table_layout(&self, size: u64) -> Option<(u64, u64)> {
+        let most = size / (self.stride + 1);
+        let candidates = (0..=most.checked_ilog2()?).rev().map(|bits| 1 << bits);
+        // Control bytes are probed in groups, whose width depends on the processor.
+        let mut layouts = candidates.flat_map(|buckets| [(buckets, 16), (buckets, 8)]);
+        layouts.find_map(|(buckets, group)| {
+            let control = (buckets * self.stride).next_multiple_of(group);
+            (control + buckets + group == size).then_some((buckets, control))
+        })
+    }
+}
+
+impl Plans<'_, '_> {
+    fn cached(
+        &mut self,
+        key: Key,
+        make: impl FnOnce(&mut Self) -> Option<Contents>,
+    ) -> Option<ContentsId> {
+        if let Some(&known) = self.contents_by_key.get(&key) {
+            return known;
+        }
+        let id = make(self).map(|contents| {
+            self.contents.push(contents);
+            ContentsId(self.contents.len() as u32 - 1)
+        });
+        self.contents_by_key.insert(key, id);
+        id
+    }
+
+    fn values(&mut self, name: &str, shape: Shape, die: Die, owner: Owner) -> Option<Contents> {
+        let value = self.program.type_of(die);
+        if matches!(value.kind, Kind::Opaque) || (value.size == 0 && shape == Shape::Many) {
+            return None;
+        }
+        let label = if shape == Shape::One { "" } else { "[]" };
+        Some(Contents {
+            name: self.names.intern(name),
+            shape,
+            value: Some((die, self.plan(vec![Place::new(die, 0, label)]))),
+            stride: value.size,
+            header: owner.header(value.align),
+            larger: None,
+        })
+    }
+
+    /// A block that is exactly one `die`, which is `RcInner` or `ArcInner` for a counted one.
+    pub fn of_allocation(&mut self, die: Die) -> Option<ContentsId> {
+        self.cached(Key::Allocation(die), |plans| {
+            let whole = plans.program.type_of(die);
+            let name = type_name::boxed(&whole.name);
+            match Known::of(&whole.name) {
+                Some(Known::RcBlock | Known::ArcBlock) => {
+                    plans.values(&name, Shape::One, *whole.arguments.first()?, Owner::Rc)
+                }
+                Some(Known::TreeLeaf) => {
+                    let (_, parent) = plans.nested(&whole, tree::PARENT)?;
+                    let option = plans.program.type_of(parent);
+                    let Kind::Enum { variants, .. } = &option.kind else {
+                        return None;
+                    };
+                    let some = plans.program.type_of(variants.last()?.fields.die);
+                    let pointer = plans.program.type_of(some.fields.first()?.die);
+                    let larger = plans.of_allocation(*pointer.arguments.first()?);
+                    let leaf = plans.values(&name, Shape::One, die, Owner::Box)?;
+                    Some(Contents { larger, ..leaf })
+                }
+                _ => plans.values(&name, Shape::One, die, Owner::Box),
+            }
+        })
+    }
+
+    pub fn of_elements(&mut self, name: &str, element: Die, owner: Owner) -> Option<ContentsId> {
+        let key = Key::Elements(self.names.intern(name), Some(element));
+        self.cached(key, |plans| plans.values(name, Shape::Many, element, owner))
+    }
+
+    pub fn of_text(&mut self, name: &str, owner: Owner) -> Option<ContentsId> {
+        let name = self.names.intern(name);
+        self.cached(Key::Elements(name, None), |_| {
+            Some(Contents {
+                name,
+                shape: Shape::Text,
+                value: None,
+                stride: 1,
+                header: owner.header(1),
+                larger: None,
+            })
+        })
+    }
+
+    pub fn of_table(&mut self, entry: Die) -> Option<ContentsId> {
+        self.cached(Key::Table(entry), |plans| {
+            let pair = plans.program.type_of(entry);
+            let name = type_name::table(&pair.name);
+            let mut contents = plans.values(&name, Shape::Table, entry, Owner::Box)?;
+            if let ([key, value], true) = (&pair.fields[..], pair.name.starts_with('(')) {
+                let key_label = if name.starts_with("HashSet") {
+                    "[]"
+                } else {
+                    "[key]"
+                };
+                let key = Place::new(key.die, key.offset, key_label);
+                let value = Place::new(value.die, value.offset, "[]");
+                contents.value = Some((entry, plans.plan(vec![key, value])));
+            }
+            Some(contents)
+        })
+    }
+
+    /// The concrete type behind a `dyn` pointer.
+    pub fn of_vtable(
+        &mut self,
+        vtable: u64,
+        owner: Owner,
+        pages: &mut Pages,
+    ) -> Option<ContentsId> {
+        self.cached(Key::Vtable(vtable, owner), |plans| {
+            let globals = plans.program.globals();
+            let dies = globals
+                .vtables
+                .get(&vtable.wrapping_sub(plans.program.bias))?;
+            let first = plans.program.type_of(*dies.first()?);
+            // With no function in it, a vtable is shared by every type of the same size.
+            let has_function = first.size > 24 || pages.word(vtable)? != 0;
+            let is_same = |&die: &Die| plans.program.type_of(die).name == first.name;
+            if !has_function || !dies.iter().all(is_same) {
+                return None;
+            }
+            let name = owner.name_for(&plans.program.type_of(first.target?).name);
+            plans.values(&name, Shape::One, first.target?, owner)
+        })
+    }
+
+    /// What a raw pointer points to. It does not say how that was allocated.
+    pub fn of_raw(&mut self, die: Die) -> Option<ContentsId> {
+        self.cached(Key::Raw(die), |plans| {
+            let value = plans.program.type_of(die);
+            let boxed = type_name::boxed(&value.name);
+            let name = if boxed.starts_with("Box<") {
+                short(&value.name)
+            } else {
+                boxed
+            };
+            let says_little = matches!(value.kind, Kind::Primitive(_)) && value.size == 1;
+            plans
+                .values(&name, Shape::One, die, Owner::Box)
+                .filter(|_| !says_little)
+        })
+    }
+
+    pub fn of_origin(&mut self, origin: &Origin) -> Option<ContentsId> {
+        let name = &origin.name;
+        match origin.shape {
+            Shape::One => self.of_allocation(origin.element?),
+            Shape::Many => self.of_elements(name, origin.element?, Owner::Box),
+            Shape::CountedMany => self.of_elements(name, origin.element?, Owner::Rc),
+            Shape::Table => self.of_table(origin.element?),
+            Shape::Text if name == "Rc<str>" || name == "Arc<str>" => self.of_text(name, Owner::Rc),
+            Shape::Text => self.of_text(name, Owner::Box),
+        }
+    }
+}

@@ -1,0 +1,171 @@
+//! Reading the image in pages, since each read of it is a system call.
+
+use heaplens_analysis::model::image::Memory;
+
+const PAGE: u64 = 16 << 10;
+/// The smallest page of any system, and so the unit in which memory is readable or not.
+const PIECE: u64 = 4 << 10;
+/// At most 256 MiB are kept.
+const SLOTS: usize = 16 << 10;
+
+pub(super) struct Pages<'a> {
+    pub memory: &'a dyn Memory,
+    slots: Box<[Page]>,
+}
+
+#[derive(Default)]
+struct Page {
+    start: u64,
+    /// Empty until the slot is used.
+    words: Box<[u64]>,
+    /// A bit for each piece.
+    unreadable: u8,
+}
+
+/// A copy of some memory. It is held as words because indexing them is fast at opt-level 0.
+#[derive(Default)]
+pub(super) struct Window {
+    /// A multiple of 8.
+    pub start: u64,
+    pub words: Box<[u64]>,
+    /// Some of the memory could not be read, and appears as zeros.
+    pub has_holes: bool,
+}
+
+impl<'a> Pages<'a> {
+    pub fn new(memory: &'a dyn Memory) -> Self {
+        Self {
+            memory,
+            slots: std::iter::repeat_with(Page::default).take(SLOTS).collect(),
+        }
+    }
+
+    pub fn window(&mut self, address: u64, len: u64) -> Window {
+        let (start, end) = (address & !7, address.saturating_add(len));
+        let mut words = Vec::with_capacity(((end - start + 7) >> 3) as usize);
+        let (mut next, mut has_holes) = (start, false);
+        while next < end {
+            let page = self.page(next & !(PAGE - 1));
+            let from = next - page.start;
+            let to = if end - page.start < PAGE {
+                end - page.start
+            } else {
+                PAGE
+            };
+            words.extend_from_slice(&page.words[from as usize >> 3..(to as usize + 7) >> 3]);
+            let pieces = (2 << ((to - 1) / PIECE)) - (1 << (from / PIECE));
+            has_holes |= page.unreadable & pieces != 0;
+            next = page.start + to;
+        }
+        Window {
+            start,
+            words: words.into_boxed_slice(),
+            has_holes,
+        }
+    }
+
+    pub fn word(&mut self, address: u64) -> Option<u64> {
+        let window = self.window(address, 8);
+        (!window.has_holes).then(|| window.read(address, 8))
+    }
+
+    fn page(&mut self, start: u64) -> &Page {
+        // Arenas start at multiples of 64 MiB, so the high bits have to count.
+        let number = start / PAGE;
+        let page = &mut self.slots[(number + (number >> 14) * 2477) as usize % SLOTS];
+        if page.words.is_empty() {
+            page.words = vec![0; PAGE as usize / 8].into();
+        } else if page.start == start {
+            return page;
+        }
+        (page.start, page.unreadable) = (start, 0);
+        let bytes = object::pod::bytes_of_slice_mut(&mut page.words);
+        let mut done = 0;
+        while done < PAGE {
+            done += self.memory.read(start + done, &mut bytes[done as usize..]) as u64;
+            if done < PAGE {
+                let end = (done / PIECE + 1) * PIECE;
+                bytes[done as usize..end as usize].fill(0);
+                page.unreadable |= 1 << (done / PIECE);
+                done = end;
+            }
+        }
+        page
+    }
+}
+
+impl Window {
+    /// A value that is not in memory, placed at address 0.
+    pub fn of_bytes(bytes: &[u8]) -> Self {
+        let mut words = vec![0u64; bytes.len().div_ceil(8)];
+        object::pod::bytes_of_slice_mut(&mut words)[..bytes.len()].copy_from_slice(bytes);
+        Self {
+            words: words.into(),
+            ..Self::default()
+        }
+    }
+
+    /// An integer of up to 8 bytes. What lies outside the window reads as zero.
+    pub fn read(&self, address: u64, size: u64) -> u64 {
+        if address < self.start {
+            return 0;
+        }
+        let (index, shift) = (((address - self.start) >> 3) as usize, (address & 7) * 8);
+        if index >= self.words.len() {
+            return 0;
+        }
+        let mut value = self.words[index] >> shift;
+        if shift != 0 && index + 1 < self.words.len() {
+            value |= self.words[index + 1] << (64 - shift);
+        }
+        if size < 8 {
+            value & size_mask(size)
+        } else {
+            value
+        }
+    }
+
+    pub fn bytes(&self, address: u64, len: u64) -> &[u8] {
+        let all = object::pod::bytes_of_slice(&self.words);
+        let rest = all
+            .get(address.wrapping_sub(self.start) as usize..)
+            .unwrap_or_default();
+        &rest[..rest.len().min(len as usize)]
+    }
+}
+
+/// The bits of an integer of `size` bytes.
+pub(super) fn size_mask(size: u64) -> u64 {
+    if size < 8 {
+        (1 << (size * 8)) - 1
+    } else {
+        u64::MAX
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each byte is the low byte of its address, and the piece at 0x5000 is unmapped.
+    struct Holed;
+
+    impl Memory for Holed {
+        fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
+            let mapped = (address..).take_while(|it| !(0x5000..0x6000).contains(it));
+            std::iter::zip(buffer, mapped)
+                .map(|(byte, at)| *byte = at as u8)
+                .count()
+        }
+    }
+
+    #[test]
+    fn memory_beside_a_hole_is_read() {
+        let mut pages = Pages::new(&Holed);
+        assert_eq!(pages.word(0x4ff8), Some(0xfffe_fdfc_fbfa_f9f8));
+        assert_eq!(pages.word(0x4ffc), None);
+        assert_eq!(pages.word(0x6000), Some(0x0706_0504_0302_0100));
+        assert_eq!(pages.word(0x7ffd), Some(0x0403_0201_00ff_fefd));
+        assert_eq!(pages.window(0x3fff, 3).bytes(0x3fff, 3), [0xff, 0, 1]);
+    }
+}

@@ -1,0 +1,334 @@
+//! A type reduced to a *plan*: the steps that find the pointers in one of its values.
+
+use std::collections::{HashMap, HashSet};
+use std::rc::Rc;
+
+use heaplens_analysis::model::graph::{self, EdgeKind};
+use heaplens_common::toolchain::types::WITH_HIDDEN_FIELDS;
+
+use super::channels::Slots;
+use super::contents::{Contents, ContentsId, Key};
+use super::owners::{Pointer, Referent};
+use super::pages::size_mask;
+use crate::debuginfo::typing::Interner;
+use crate::debuginfo::typing::program::{Die, Field, Kind, Program, Type};
+
+#[derive(Clone, Copy)]
+pub(super) struct PlanId(usize);
+
+/// Offsets count from the start of the outermost value.
+pub(super) enum Step {
+    Pointer(Pointer),
+    /// Bytes that may hold pointers as integers, or whose layout is unknown.
+    Words {
+        offset: u64,
+        len: u64,
+        label: u32,
+    },
+    /// One of several plans, by the value of a tag.
+    Choice {
+        offset: u64,
+        size: u64,
+        cases: Box<[(u64, PlanId)]>,
+        otherwise: PlanId,
+    },
+    /// The plan describes the first element.
+    Repeat {
+        plan: PlanId,
+        stride: u64,
+        count: Count,
+    },
+    /// The `u16` that counts the entries of a B-tree's node.
+    Length {
+        offset: u64,
+        element_bytes: u32,
+    },
+    /// Part of a channel, which tells the slots that have no message.
+    Slots(Box<Slots>),
+    /// The other steps may miss a pointer.
+    Doubt,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Count {
+    Fixed(u64),
+    /// A `u16` in the value, plus `extra`, and at most `limit`.
+    Stored {
+        offset: u64,
+        extra: u64,
+        limit: u64,
+    },
+}
+
+/// A value somewhere inside another.
+#[derive(Clone)]
+pub(super) struct Place {
+    pub die: Die,
+    pub offset: u64,
+    pub label: String,
+    /// It may have been moved away or dropped.
+    pub may_be_stale: bool,
+    /// It is a variant of an enum whose fields paths leave out.
+    hides_fields: bool,
+    /// The type that wraps a buffer and gives it its name, as `String` does.
+    pub wrapper: Option<&'static str>,
+    depth: u32,
+}
+
+impl Place {
+    pub fn new(die: Die, offset: u64, label: &str) -> Self {
+        Self {
+            die,
+            offset,
+            label: label.to_owned(),
+            may_be_stale: false,
+            hides_fields: false,
+            wrapper: None,
+            depth: 0,
+        }
+    }
+
+    pub fn inner(&self, die: Die, offset: u64, label: &str) -> Self {
+        Self {
+            die,
+            offset: self.offset + offset,
+            label: [&self.label, label].concat(),
+            hides_fields: false,
+            depth: self.depth + 1,
+            ..*self
+        }
+    }
+}
+
+/// Plans are made when first used, since most variants of most enums never occur.
+enum Plan {
+    Pending(Vec<Place>),
+    Ready(Rc<[Step]>),
+}
+
+pub(super) struct Plans<'a, 'p> {
+    pub program: &'a mut Program<'p>,
+    pub labels: Interner,
+    pub element_label: u32,
+    /// Labels such as `+24`, by offset in words.
+    offset_labels: Vec<u32>,
+    pub names: Interner,
+    pub fields: HashSet<graph::Field>,
+    pub contents: Vec<Contents>,
+    pub contents_by_key: HashMap<Key, Option<ContentsId>>,
+    plans: Vec<Plan>,
+    of_variables: HashMap<Die, PlanId>,
+}
+
+/// Deeper values are scanned as words, which bounds the recursion.
+const MAX_DEPTH: u32 = 96;
+
+impl<'a, 'p> Plans<'a, 'p> {
+    pub fn new(program: &'a mut Program<'p>) -> Self {
+        let mut labels = Interner::default();
+        labels.intern("");
+        Self {
+            program,
+            element_label: labels.intern("[]"),
+            offset_labels: Vec::new(),
+            labels,
+            names: Interner::default(),
+            fields: HashSet::new(),
+            contents: Vec::new(),
+            contents_by_key: HashMap::new(),
+            plans: Vec::new(),
+            of_variables: HashMap::new(),
+        }
+    }
+
+    pub fn plan(&mut self, places: Vec<Place>) -> PlanId {
+        self.plans.push(Plan::Pending(places));
+        PlanId(self.plans.len() - 1)
+    }
+
+    pub fn of_variable(&mut self, die: Die) -> PlanId {
+        if let Some(&known) = self.of_variables.get(&die) {
+            return known;
+        }
+        let plan = self.plan(vec![Place::new(die, 0, "")]);
+        self.of_variables.insert(die, plan);
+        plan
+    }
+
+    pub fn ready(&mut self, steps: Vec<Step>) -> PlanId {
+        self.plans.push(Plan::Ready(steps.into()));
+        PlanId(self.plans.len() - 1)
+    }
+
+    pub fn steps(&mut self, id: PlanId) -> Rc<[Step]> {
+        let places = match &mut self.plans[id.0] {
+            Plan::Ready(steps) => return Rc::clone(steps),
+            Plan::Pending(places) => std::mem::take(places),
+        };
+        let mut steps = Vec::new();
+        for place in &places {
+            self.add_steps(place, &mut steps);
+        }
+        let steps = Rc::from(steps);
+        self.plans[id.0] = Plan::Ready(Rc::clone(&steps));
+        steps
+    }
+
+    pub fn add_steps(&mut self, place: &Place, steps: &mut Vec<Step>) {
+        let own_type = self.program.type_of(place.die);
+        match &own_type.kind {
+            Kind::Opaque => steps.extend([self.words(place, own_type.size), Step::Doubt]),
+            _ if own_type.size < 8 => {}
+            _ if place.depth > MAX_DEPTH => steps.push(self.words(place, own_type.size)),
+            _ if self.add_std_steps(place, &own_type, steps).is_some() => {}
+            Kind::Primitive(_) | Kind::Constants(_) => steps.push(self.words(place, own_type.size)),
+            Kind::Union => {
+                steps.push(self.words(place, own_type.size));
+                steps.extend((own_type.align < 8).then_some(Step::Doubt));
+            }
+            Kind::Pointer => {
+                let referent = own_type.target.map_or(Referent::Unknown, Referent::Raw);
+                steps.push(self.pointer(place, 0, EdgeKind::Raw, referent));
+            }
+            &Kind::Array { len } => steps.extend(self.array(place, &own_type, len)),
+            Kind::Struct => {
+                let is_hidden = place.hides_fields || is_hidden(&own_type);
+                let is_newtype = matches!(own_type.fields[..], [Field { name: "__0", .. }]);
+                steps.extend(self.slots_step(place, &own_type));
+                for field in &own_type.fields {
+                    let label = if is_hidden || is_newtype {
+                        ""
+                    } else {
+                        self.fields.insert(graph::Field {
+                            owner: own_type.path().into(),
+                            name: field.name.into(),
+                        });
+                        &field_label(field.name)
+                    };
+                    self.add_steps(&place.inner(field.die, field.offset, label), steps);
+                }
+            }
+            Kind::Enum { .. } => self.add_enum_steps(place, &own_type, steps),
+        }
+    }
+
+    /// Whether no field of a value has the byte at `offset`. Moves fill such bytes from the stack.
+    pub fn is_padding(&mut self, mut die: Die, mut offset: u64) -> bool {
+        for _ in 0..MAX_DEPTH {
+            let own_type = self.program.type_of(die);
+            (die, offset) = match (&own_type.kind, own_type.target) {
+                (Kind::Struct, _) if offset < own_type.size => {
+                    let mut covers = |field: &&Field| {
+                        let inner = self.program.type_of(field.die);
+                        let is_unknown = matches!(inner.kind, Kind::Opaque);
+                        offset >= field.offset && (offset - field.offset < inner.size || is_unknown)
+                    };
+                    match own_type.fields.iter().find(&mut covers) {
+                        Some(field) => (field.die, offset - field.offset),
+                        // A type without fields may stand for a foreign one.
+                        None => return !own_type.fields.is_empty(),
+                    }
+                }
+                (&Kind::Array { len }, Some(element)) if offset < own_type.size => {
+                    (element, offset % (own_type.size / len))
+                }
+                _ => return false,
+            };
+        }
+        false
+    }
+
+    /// Far offsets share a label, since they are most likely elements.
+    pub fn offset_label(&mut self, offset: u64) -> u32 {
+        if offset >= 512 || offset & 7 != 0 {
+            return self.element_label;
+        }
+        while self.offset_labels.len() <= offset as usize / 8 {
+            let label = format!("+{}", self.offset_labels.len() * 8);
+            self.offset_labels.push(self.labels.intern(&label));
+        }
+        self.offset_labels[offset as usize / 8]
+    }
+
+    pub fn words(&mut self, place: &Place, len: u64) -> Step {
+        Step::Words {
+            offset: place.offset,
+            len,
+            label: self.labels.intern(&place.label),
+        }
+    }
+
+    fn array(&mut self, place: &Place, array: &Type, len: u64) -> Option<Step> {
+        let first = place.inner(array.target?, 0, "[]");
+        let stride = array.size / len;
+        Some(match stride {
+            // Bytes are how programs store values of any type.
+            1 => self.words(&first, len),
+            ..8 => return None,
+            _ => Step::Repeat {
+                plan: self.plan(vec![first]),
+                stride,
+                count: Count::Fixed(len),
+            },
+        })
+    }
+
+    fn add_enum_steps(&mut self, place: &Place, own_type: &Type, steps: &mut Vec<Step>) {
+        let Kind::Enum { tag, variants } = &own_type.kind else {
+            return;
+        };
+        // A future's states list variables that have moved, and can misplace its arguments.
+        let is_future = own_type.path().contains("_env#");
+        steps.extend(is_future.then_some(Step::Doubt));
+        let hides_fields = is_hidden(own_type);
+        let place_of = |fields: &Field| {
+            let label = if is_future || hides_fields {
+                ""
+            } else {
+                &field_label(fields.name)
+            };
+            Place {
+                may_be_stale: place.may_be_stale || is_future,
+                hides_fields,
+                ..place.inner(fields.die, fields.offset, label)
+            }
+        };
+        let unknown = self.words(place, own_type.size);
+        match (tag, &variants[..]) {
+            (None, [only]) => self.add_steps(&place_of(&only.fields), steps),
+            // The others are uninhabited, but nothing says which.
+            (None, _) => steps.push(unknown),
+            (Some(tag), _) => {
+                let size = self.program.type_of(tag.die).size.min(8);
+                let (mut cases, mut otherwise) = (Vec::new(), None);
+                for variant in variants {
+                    let plan = self.plan(vec![place_of(&variant.fields)]);
+                    match variant.tag {
+                        Some(value) => cases.push((value & size_mask(size), plan)),
+                        None => otherwise = Some(plan),
+                    }
+                }
+                steps.push(Step::Choice {
+                    offset: place.offset + tag.offset,
+                    size,
+                    cases: cases.into(),
+                    otherwise: otherwise.unwrap_or_else(|| self.ready(vec![unknown, Step::Doubt])),
+                });
+            }
+        }
+    }
+}
+
+fn is_hidden(own_type: &Type) -> bool {
+    let name = &own_type.name;
+    name.starts_with(['&', '*']) || WITH_HIDDEN_FIELDS.iter().any(|it| name.starts_with(it))
+}
+
+pub(super) fn field_label(name: &str) -> String {
+    let written = match name.strip_prefix("__") {
+        Some("awaitee") => "await",
+        Some(index) if index.bytes().all(|byte| byte.is_ascii_digit()) => index,
+        _ => name.strip_prefix("_ref__").unwrap_or(name),
+    };
+    format!(".{written}")
+}

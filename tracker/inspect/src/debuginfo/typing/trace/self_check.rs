@@ -1,0 +1,109 @@
+//! Traces a planted heap, whose right answer is known, before any graph is trusted. A toolchain
+//! that has changed what `toolchain` lists would otherwise give wrong verdicts in silence.
+
+use std::sync::Arc;
+
+use heaplens_analysis::model::collect::CollectVec;
+use heaplens_analysis::model::graph::RootKind;
+use heaplens_analysis::model::heap::{Block, HeapState, Owner};
+use heaplens_analysis::model::image::{Memory, Planted, PlantedBlock, RootAreas};
+use heaplens_analysis::model::sort::Sort;
+use heaplens_analysis::model::stacks::{Location, Node, StackId, Stacks};
+
+use super::globals::root;
+use super::{Tracer, flag};
+use crate::debuginfo::typing::program::{Die, Home, Kind, Program};
+
+/// Nothing outside the planted heap holds its blocks.
+struct WithoutForeignAreas<'a>(&'a dyn Memory);
+
+impl Memory for WithoutForeignAreas<'_> {
+    fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
+        self.0.read(address, buffer)
+    }
+}
+
+/// What the tracer gets wrong first. `real` is the heap of the same image.
+pub(super) fn first_mistake(
+    program: &mut Program,
+    planted: &Planted,
+    real: &HeapState,
+    memory: &dyn Memory,
+) -> Option<&'static str> {
+    let mut expected = planted.blocks.iter().collect_vec();
+    expected.order_by_key(|it| it.range.start);
+    let (heap, areas) = (heap_of(&expected, real), RootAreas::default());
+    let (memory, die) = (WithoutForeignAreas(memory), described(program, planted));
+
+    let mut tracer = Tracer::new(&heap, &areas, &memory, program);
+    tracer.type_stacks();
+    let (root, hits) = (
+        root(RootKind::Static, "", None),
+        tracer.root_hits(&planted.root),
+    );
+    match die {
+        Some(die) => tracer.add_typed_root(root, die, planted.root.clone(), &hits),
+        None => tracer.add_untyped_root(root, &hits, None),
+    }
+    tracer.claim_the_rest();
+    tracer.settle();
+
+    let is_right = |&(at, block): &(usize, &PlantedBlock)| {
+        let state = &tracer.states[at];
+        let is_reached = state.flags & flag::REACHED != 0;
+        if die.is_none() {
+            // Without types any word holds, stale or not.
+            return is_reached || !block.is_held;
+        }
+        let name = state.block_type.name_index();
+        let name = name.map_or("", |it| &tracer.plans.names.list[it]);
+        let length = tracer.lengths.iter().find(|it| it.block as usize == at);
+        is_reached == block.is_held
+            && name.starts_with(block.type_start)
+            && length.map(|it| it.elements) == block.length
+    };
+    let wrong = expected.into_iter().enumerate().filter(|it| !is_right(it));
+    // In the order of planting, since a collection that is misread takes its elements with it.
+    let wrong = wrong.map(|it| it.1.what).collect_vec();
+    let mut all = planted.blocks.iter().map(|it| it.what);
+    all.find(|it| wrong.contains(it))
+}
+
+/// The type of the planted static, if heaplens was built with full debug info.
+fn described(program: &mut Program, planted: &Planted) -> Option<Die> {
+    let place = (Home::Static, planted.root.start.wrapping_sub(program.bias));
+    let globals = program.globals();
+    let mut variables = globals.variables.iter();
+    let die = variables.find(|it| (it.home, it.address) == place)?.die?;
+    let own_type = program.type_of(die);
+    (matches!(own_type.kind, Kind::Struct) && !own_type.fields.is_empty()).then_some(die)
+}
+
+fn heap_of(blocks: &[&PlantedBlock], real: &HeapState) -> HeapState {
+    let block = |it: &&PlantedBlock| Block {
+        address: it.range.start,
+        size: it.range.end - it.range.start,
+        stack: StackId::EMPTY,
+        owner: 0,
+        epoch: 0,
+        age_ticks: 0,
+    };
+    let empty_stack = Node {
+        caller: StackId::EMPTY,
+        location: Location::Gap,
+    };
+    HeapState {
+        moment: real.moment,
+        label: None,
+        gaps: real.gaps,
+        blocks: blocks.iter().map(block).collect_vec(),
+        owners: vec![Owner::default()],
+        threads: Vec::new(),
+        scopes: Vec::new(),
+        stacks: Arc::new(Stacks {
+            nodes: vec![empty_stack],
+            ..Stacks::default()
+        }),
+        process: None,
+    }
+}

@@ -1,0 +1,315 @@
+//! Roots on stacks and in registers.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use heaplens_analysis::model::collect::CollectVec;
+use heaplens_analysis::model::graph::{Edge, EdgeKind, Root, RootKind};
+use heaplens_analysis::model::image::StoppedThread;
+use heaplens_analysis::model::sort::{Sort, merged};
+use heaplens_common::own_code::within_own_crate;
+use heaplens_common::toolchain::types::DRAINING;
+use heaplens_common::toolchain::{self, sources};
+
+use super::globals::{MAX_VARIABLE_SIZE, root};
+use super::location::Locator;
+use super::scan::{Alignment, Hit};
+use super::unwind::{Frame, Unwinder};
+use super::walk::Holder;
+use super::{FoundRoot, Tracer, flag};
+use crate::debuginfo::typing::program::Call;
+
+/// What one thread holds, without heaplens's own frames.
+pub(super) struct Held {
+    pub name: Arc<str>,
+    pub is_caller: bool,
+    /// It was stopped at a system call.
+    pub is_waiting: bool,
+    /// Its frames show it in the middle of a method of a collection or a smart pointer.
+    pub is_in_collection: bool,
+    /// One of those frames does not list its variables.
+    pub is_in_optimised_collection: bool,
+    pub frames: Vec<Frame>,
+    pub stacks: Vec<Range<u64>>,
+    pub stack_words: Vec<Hit>,
+    /// Their `address` means nothing.
+    pub registers: Vec<Hit>,
+}
+
+pub(super) fn thread_name(thread: &StoppedThread) -> Arc<str> {
+    thread
+        .name
+        .clone()
+        .unwrap_or_else(|| thread.os_id.to_string())
+        .into()
+}
+
+impl Tracer<'_, '_> {
+    pub fn read_threads(&mut self) -> Vec<Held> {
+        let areas = self.areas;
+        let mut unwinder = Unwinder::new(areas, self.pages.memory);
+        let mut threads = Vec::new();
+        for thread in &areas.threads {
+            if thread.is_harness {
+                self.add_control_block_root(thread, &[]);
+                self.add_harness_stack(thread);
+            } else {
+                threads.push(self.read_thread(thread, &mut unwinder));
+            }
+        }
+        threads.order_by_key(|held| !held.is_caller);
+        threads
+    }
+
+    fn read_thread(&mut self, thread: &StoppedThread, unwinder: &mut Unwinder) -> Held {
+        let mut frames = unwinder.frames(thread, &mut self.pages);
+        let own_frames = if thread.is_caller {
+            self.count_own_frames(&frames)
+        } else {
+            0
+        };
+        frames.drain(..own_frames);
+        self.add_control_block_root(thread, &frames);
+
+        let (mut stacks, mut stack_words) = (thread.stacks.clone(), Vec::new());
+        for range in &mut stacks {
+            if own_frames > 0 && range.contains(&frames[0].bottom()) {
+                range.start = frames[0].bottom();
+            }
+            let (hits, has_holes) = self.hits(range.clone(), Alignment::Any);
+            self.is_any_stack_unreadable |= has_holes;
+            stack_words.extend(hits);
+        }
+        // The C library puts these at the top of the stack's mapping, and they have their own roots.
+        let thread_locals = thread.thread_locals.iter().map(|(_, range)| range);
+        for range in thread_locals.chain([&thread.control_block]) {
+            stack_words.retain(|hit| !range.contains(&hit.address));
+        }
+        let mut words = frames[0].registers.iter().map(|it| it.1).collect_vec();
+        let is_waiting = !thread.is_caller && self.is_waiting(thread);
+        let is_in_call = own_frames > 0 || is_waiting && self.probe(&frames[0]).is_none();
+        // On x86_64 a call preserves no vector register.
+        if !is_in_call || cfg!(target_arch = "aarch64") {
+            words.extend(&thread.other_registers);
+        }
+        let hit = |word| {
+            Some(Hit {
+                address: 0,
+                word,
+                block: self.index.find(word)?,
+            })
+        };
+        let registers = words.iter().copied().filter_map(hit).collect_vec();
+        let mut held = Held {
+            name: thread_name(thread),
+            is_caller: thread.is_caller,
+            is_waiting,
+            is_in_collection: false,
+            is_in_optimised_collection: false,
+            stacks,
+            frames,
+            stack_words,
+            registers,
+        };
+        if is_waiting {
+            self.drop_words_of_finished_calls(thread, &mut held);
+        }
+        for hit in held.stack_words.iter().chain(&held.registers) {
+            self.states[hit.block as usize].flags |= flag::ON_STACK;
+        }
+        held
+    }
+
+    /// The C library's record keeps the start routine and then its argument, which Rust has
+    /// freed long since. Once the routine is running, the argument is its business.
+    fn add_control_block_root(&mut self, thread: &StoppedThread, frames: &[Frame]) {
+        let mut hits = self.root_hits(&thread.control_block);
+        hits.retain(|hit| {
+            if thread
+                .stale_words
+                .iter()
+                .any(|it| (*it..it + 8).contains(&hit.address))
+            {
+                return false;
+            }
+            let before = self.pages.word(hit.address - 8);
+            before.is_none() || !frames.iter().any(|frame| frame.function == before)
+        });
+        let root = root(
+            RootKind::ThreadLocal,
+            "(pthread key)",
+            Some(&thread_name(thread)),
+        );
+        self.add_untyped_root(root, &hits, None);
+    }
+
+    /// The innermost frames up to heaplens's last. Their words are stale or our own, except for
+    /// the caller's registers that they saved, which unwinding has restored.
+    fn count_own_frames(&mut self, frames: &[Frame]) -> usize {
+        let mut count = 0;
+        for (index, frame) in frames[..frames.len() - 1].iter().enumerate() {
+            let calls = self.calls_in(frame);
+            let symbol = calls.is_empty().then(|| self.symbol_of(frame)).flatten();
+            let mut names = calls.iter().map(|call| call.name).chain(symbol.as_deref());
+            // It has the closure that `check` was given.
+            if names.any(|name| name.contains("repeat_work")) {
+                break;
+            }
+            let (is_own, is_library) = match symbol.as_deref().map(|it| it.trim_start_matches('<'))
+            {
+                // With no debug info, `untracked` may have the user's closure inlined in it.
+                Some(name) => (
+                    within_own_crate(name).is_some() && !name.contains("untracked"),
+                    toolchain::is_in(name, toolchain::STD),
+                ),
+                None => {
+                    let has_user_code = calls.iter().any(|it| !it.is_std() && !it.is_heaplens());
+                    let has_own_code = calls.iter().any(|it| it.is_heaplens());
+                    (has_own_code && !has_user_code, !has_user_code)
+                }
+            };
+            if is_own {
+                count = index + 1;
+            } else if !is_library && (count > 0 || !calls.is_empty()) {
+                break;
+            }
+        }
+        count
+    }
+
+    /// Where the frame's code is in the program's file, if it is there.
+    pub fn probe(&self, frame: &Frame) -> Option<u64> {
+        let bias = self.plans.program.bias;
+        let home = self
+            .areas
+            .modules
+            .iter()
+            .find(|it| it.module.bias == bias)?;
+        let is_inside = home
+            .code
+            .iter()
+            .any(|code| code.contains(&frame.instruction));
+        is_inside.then(|| frame.instruction - bias)
+    }
+
+    fn calls_in(&mut self, frame: &Frame) -> Arc<[Arc<Call>]> {
+        self.probe(frame)
+            .map(|probe| self.plans.program.calls_at(probe))
+            .unwrap_or_default()
+    }
+
+    fn symbol_of(&mut self, frame: &Frame) -> Option<Arc<str>> {
+        self.plans.program.function_symbol(self.probe(frame)?)
+    }
+
+    pub fn walk_threads(&mut self, threads: &mut [Held]) {
+        for held in threads {
+            for frame in &held.frames {
+                if self.walk_locals(frame, &held.name) {
+                    held.is_in_collection = true;
+                    held.is_in_optimised_collection |= !self.has_variables(frame);
+                }
+            }
+            self.add_word_roots(held);
+        }
+    }
+
+    /// Returns whether the frame may be halfway through changing a collection.
+    fn walk_locals(&mut self, frame: &Frame, thread: &Arc<str>) -> bool {
+        let Some(probe) = self.probe(frame) else {
+            return false;
+        };
+        let calls = self.plans.program.calls_at(probe);
+        let mut is_in_collection = calls
+            .iter()
+            .filter_map(|call| call.file.as_deref())
+            .any(sources::changes_collections);
+        if calls.iter().all(|call| call.is_std()) {
+            return is_in_collection;
+        }
+        let scope = self.plans.program.scope_at(probe);
+        let locator = Locator::new(frame, &scope, &mut self.pages);
+        for local in &scope.locals {
+            let own_type = self.plans.program.type_of(local.die);
+            is_in_collection |= DRAINING.iter().any(|it| own_type.name.contains(it));
+            let location = local
+                .location
+                .filter(|_| (8..=MAX_VARIABLE_SIZE).contains(&own_type.size));
+            let Some((window, base)) =
+                location.and_then(|it| locator.value(it, own_type.size, &mut self.pages))
+            else {
+                continue;
+            };
+            let mut holder = Holder {
+                is_certain: true,
+                is_local: true,
+                ..Holder::default()
+            };
+            let (plan, first_edge) = (self.plans.of_variable(local.die), self.edges.len());
+            let steps = self.plans.steps(plan);
+            self.run(&steps, &window, base, &mut holder);
+            let edges = self.edges.split_off(first_edge);
+            self.drain_queue();
+            if !edges.is_empty() {
+                let root = Root {
+                    type_name: Some(self.type_name(local.die)),
+                    function: calls.get(local.call).map(|call| call.path()),
+                    ..root(RootKind::Local, local.name, Some(thread))
+                };
+                self.roots.push(FoundRoot {
+                    root,
+                    edges,
+                    last_resorts: Vec::new(),
+                });
+            }
+        }
+        is_in_collection
+    }
+
+    fn add_word_roots(&mut self, held: &Held) {
+        let mut by_frame = Vec::new();
+        for hit in &held.stack_words {
+            let inner = held
+                .frames
+                .partition_point(|frame| frame.bottom() <= hit.address);
+            let is_within =
+                |&index: &usize| held.frames[index].top.is_some_and(|top| hit.address < top);
+            by_frame.push((inner.checked_sub(1).filter(is_within), vec![*hit]));
+        }
+        for (index, hits) in merged(by_frame, |all, hit| all.extend_from_slice(hit)) {
+            let function = index.and_then(|index| {
+                let frame = &held.frames[index];
+                let path = self.calls_in(frame).last().map(|call| call.path());
+                path.filter(|path| path.contains("::"))
+                    .or_else(|| self.symbol_of(frame))
+            });
+            self.add_word_root(
+                Root {
+                    function,
+                    ..root(RootKind::StackWord, "", Some(&held.name))
+                },
+                &hits,
+            );
+        }
+        self.add_word_root(
+            root(RootKind::Register, "", Some(&held.name)),
+            &held.registers,
+        );
+        let in_transit = self.blocks_in_transit(held);
+        if let Some(registers) = self.roots.last_mut() {
+            registers.last_resorts.extend(in_transit);
+        }
+    }
+
+    fn add_word_root(&mut self, root: Root, hits: &[Hit]) {
+        let (aligned, others): (Vec<Hit>, _) = hits.iter().partition(|hit| hit.address & 7 == 0);
+        self.roots.push(FoundRoot {
+            root,
+            edges: aligned
+                .iter()
+                .map(|hit| Edge::new(hit.block, EdgeKind::Maybe, 0))
+                .collect_vec(),
+            last_resorts: others.iter().map(|hit| hit.block).collect_vec(),
+        });
+    }
+}

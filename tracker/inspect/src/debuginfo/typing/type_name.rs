@@ -1,0 +1,174 @@
+//! From the compiler's full type names to the ones that people write.
+//!
+//! The allocation stack and the typed walk both name blocks here, so that they can be compared.
+
+use heaplens_analysis::model::collect::CollectVec;
+use heaplens_common::toolchain::types::{CELLS, DEFAULT_ARGUMENTS, Known, SET_VALUE};
+
+/// Splits `a::B<C, D<E>>` into `a::B` and its arguments.
+pub(super) fn split(name: &str) -> (&str, Vec<&str>) {
+    match name.split_once('<') {
+        Some((path, rest)) if !name.starts_with(['(', '[', '&', '*']) => (path, list(rest).0),
+        _ => (name, Vec::new()),
+    }
+}
+
+/// The items up to the bracket that closes a list, and the text after it.
+fn list(text: &str) -> (Vec<&str>, &str) {
+    let bytes = text.as_bytes();
+    let (mut items, mut start, mut depth) = (Vec::new(), 0, 0);
+    let mut index = 0;
+    while index < bytes.len() {
+        match bytes[index] {
+            b'-' if bytes.get(index + 1) == Some(&b'>') => index += 1,
+            b'<' | b'(' | b'[' => depth += 1,
+            b'>' | b')' | b']' if depth > 0 => depth -= 1,
+            end @ (b',' | b'>' | b')') if depth == 0 => {
+                items.push(text[start..index].trim());
+                start = index + 1;
+                if end != b',' {
+                    break;
+                }
+            }
+            _ => {}
+        }
+        index += 1;
+    }
+    (items, &text[start..])
+}
+
+/// Without module paths and default arguments. Closures and futures keep the path of their
+/// function, which is all the name they have.
+pub(super) fn short(name: &str) -> String {
+    let is_in_path = |c: char| c.is_alphanumeric() || matches!(c, '_' | ':' | '{' | '}' | '#');
+    let mut result = String::new();
+    let mut rest = name;
+    while let Some(first) = rest.chars().next() {
+        if first == ','
+            && let Some(after) = DEFAULT_ARGUMENTS
+                .iter()
+                .find_map(|it| rest.strip_prefix(it))
+            && after.starts_with(['>', ','])
+            && !result.is_empty()
+        {
+            rest = after;
+        } else if is_in_path(first) {
+            let (path, after) = rest.split_at(rest.find(|c| !is_in_path(c)).unwrap_or(rest.len()));
+            rest = after;
+            if path.contains("_env#") {
+                result += &anonymous(path);
+                rest = rest.strip_prefix('<').map_or(rest, |inside| list(inside).1);
+            } else {
+                result += path.rsplit(':').next().unwrap_or(path);
+            }
+        } else {
+            result.push(first);
+            rest = &rest[first.len_utf8()..];
+        }
+    }
+    result
+}
+
+/// `app::{impl#1}::run::{async_fn#0}::{async_block_env#0}` is `app::run::{async block}`.
+fn anonymous(path: &str) -> String {
+    let is_noise = |it: &&str| it.starts_with("{impl#") || it.starts_with("{async_fn#");
+    let segments = path.split("::").filter(|segment| !is_noise(segment));
+    let tidy = |segment: &str| match segment.starts_with('{') {
+        true => segment
+            .replace("_env", "")
+            .replace("#0}", "}")
+            .replace('_', " "),
+        false => segment.to_owned(),
+    };
+    segments.map(tidy).collect_vec().join("::")
+}
+
+/// The name of a block that was allocated as a `Box` of the type `full`.
+pub(super) fn boxed(full: &str) -> String {
+    let (path, arguments) = split(full);
+    let argument = |index: usize| short(arguments.get(index).unwrap_or(&"_"));
+    match Known::of(path) {
+        Some(Known::ArcBlock) => format!("Arc<{}>", argument(0)),
+        Some(Known::RcBlock) => format!("Rc<{}>", argument(0)),
+        Some(Known::TreeLeaf | Known::TreeBranch) => match argument(1).as_str() {
+            SET_VALUE => format!("BTreeSet<{}> node", argument(0)),
+            value => format!("BTreeMap<{}, {value}> node", argument(0)),
+        },
+        Some(Known::ListNode) => format!("LinkedList<{}> node", argument(0)),
+        Some(Known::Channel) => {
+            let message = arguments
+                .first()
+                .and_then(|it| split(it).1.first().copied());
+            format!("channel of {}", short(message.unwrap_or("_")))
+        }
+        Some(Known::ChannelBlock) => {
+            format!("channel block of {}", argument(0))
+        }
+        Some(Known::TokioTask) => format!("tokio task of {}", argument(0)),
+        _ => format!("Box<{}>", short(full)),
+    }
+}
+
+/// The name of a hashbrown table with entries of the type `full`.
+pub(super) fn table(full: &str) -> String {
+    match full.strip_prefix('(').map(|rest| list(rest).0).as_deref() {
+        Some([key, "()"]) => format!("HashSet<{}>", short(key)),
+        Some([key, value]) => format!("HashMap<{}, {}>", short(key), short(value)),
+        _ => format!("HashTable<{}>", short(full)),
+    }
+}
+
+/// The type inside locks, cells and lazy wrappers, whose fields paths leave out.
+pub(super) fn unwrapped(mut full: &str) -> &str {
+    while CELLS.iter().any(|module| full.starts_with(module))
+        && let Some(inner) = split(full).1.first()
+    {
+        full = inner;
+    }
+    full
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_are_short() {
+        for (full, expected) in [
+            ("alloc::vec::Vec<a::B, alloc::alloc::Global>", "Vec<B>"),
+            ("(u8, [a::Größe; 2], &mut a::C)", "(u8, [Größe; 2], &mut C)"),
+            ("fn(a::B) -> a::C<a::D>", "fn(B) -> C<D>"),
+            ("dyn a::Future<Output=()>", "dyn Future<Output=()>"),
+            (
+                "a::{impl#1}::run::{async_fn_env#0}<a::B>",
+                "a::run::{async fn}",
+            ),
+            (
+                "a::W<a::my_job::{async_fn#0}::{async_block_env#2}<fn() -> u8>, u8>",
+                "W<a::my_job::{async block#2}, u8>",
+            ),
+        ] {
+            assert_eq!(short(full), expected);
+        }
+    }
+
+    #[test]
+    fn arguments_split_at_the_top_level() {
+        let (path, arguments) = split("push<(u8, fn() -> a::B<C, D>), [u8; 2]>");
+        assert_eq!(path, "push");
+        assert_eq!(arguments, ["(u8, fn() -> a::B<C, D>)", "[u8; 2]"]);
+    }
+
+    #[test]
+    fn containers_are_named_for_what_the_user_wrote() {
+        assert_eq!(boxed("alloc::sync::ArcInner<a::B>"), "Arc<B>");
+        assert_eq!(boxed("(a::B, u8)"), "Box<(B, u8)>");
+        assert_eq!(table("(a::B<u8, u8>, ())"), "HashSet<B<u8, u8>>");
+        assert_eq!(table("(u8, a::B)"), "HashMap<u8, B>");
+        assert_eq!(table("usize"), "HashTable<usize>");
+        assert_eq!(
+            unwrapped("core::cell::RefCell<core::option::Option<a::B>>"),
+            "a::B"
+        );
+    }
+}

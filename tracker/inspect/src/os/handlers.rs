@@ -1,0 +1,191 @@
+//! Handlers of signals and of the exit.
+
+use std::ffi::c_int;
+
+unsafe extern "C" {
+    safe fn atexit(callback: extern "C" fn()) -> c_int;
+    safe fn _exit(status: c_int) -> !;
+}
+
+pub fn at_exit(callback: extern "C" fn()) {
+    atexit(callback);
+}
+
+/// Unlike `process::exit`, it may be called by a callback of `at_exit`.
+pub fn exit_at_once(status: c_int) -> ! {
+    _exit(status)
+}
+
+pub use platform::*;
+
+#[cfg(unix)]
+mod platform {
+    use std::ffi::c_int;
+    use std::{mem, ptr};
+
+    use crate::os::KeepErrno;
+
+    /// Those by which a process is asked to end.
+    pub const ENDING: [c_int; 2] = [libc::SIGINT, libc::SIGTERM];
+
+    /// Those that mean nothing to the system itself, without `SIG`.
+    pub fn spare() -> Vec<(String, c_int)> {
+        let named = [
+            ("HUP", libc::SIGHUP),
+            ("QUIT", libc::SIGQUIT),
+            ("USR1", libc::SIGUSR1),
+            ("USR2", libc::SIGUSR2),
+            ("WINCH", libc::SIGWINCH),
+        ];
+        let named = named.into_iter().map(|(name, it)| (name.to_owned(), it));
+        // A capture with references takes one of the later ones.
+        #[cfg(target_os = "linux")]
+        let named = named.chain((0..4).map(|it| match it {
+            0 => ("RTMIN".to_owned(), libc::SIGRTMIN()),
+            _ => (format!("RTMIN+{it}"), libc::SIGRTMIN() + it),
+        }));
+        named.collect()
+    }
+
+    fn handler_of(signal: c_int) -> Option<usize> {
+        let _errno = KeepErrno::new();
+        // SAFETY: all zeros is a valid action, and the call only writes it.
+        unsafe {
+            let mut action: libc::sigaction = mem::zeroed();
+            (libc::sigaction(signal, ptr::null(), &raw mut action) == 0)
+                .then_some(action.sa_sigaction)
+        }
+    }
+
+    fn set_handler(signal: c_int, handler: usize) {
+        let _errno = KeepErrno::new();
+        // SAFETY: all zeros is a valid action, and callers pass a safe function or the default.
+        unsafe {
+            let mut action: libc::sigaction = mem::zeroed();
+            action.sa_sigaction = handler;
+            action.sa_flags = libc::SA_RESTART;
+            libc::sigaction(signal, &raw const action, ptr::null_mut());
+        }
+    }
+
+    pub fn is_handled_by(signal: c_int, handler: extern "C" fn(c_int)) -> bool {
+        handler_of(signal) == Some(handler as usize)
+    }
+
+    /// False if the program has a handler of its own, or ignores a signal that would end it.
+    pub fn handle(signal: c_int, handler: extern "C" fn(c_int)) -> bool {
+        let current = handler_of(signal);
+        let is_ignored = current == Some(libc::SIG_IGN) && !ENDING.contains(&signal);
+        if current == Some(libc::SIG_DFL) || is_ignored {
+            set_handler(signal, handler as usize);
+        }
+        is_handled_by(signal, handler)
+    }
+
+    pub fn restore_default(signal: c_int) {
+        set_handler(signal, libc::SIG_DFL);
+    }
+
+    /// Safe in a signal handler, on whose return it then takes effect.
+    pub fn send_to_this_process(signal: c_int) {
+        let _errno = KeepErrno::new();
+        // SAFETY: neither call touches memory.
+        unsafe { libc::kill(libc::getpid(), signal) };
+    }
+
+    /// Safe in a signal handler. Only Linux has a timer for it that is not the program's.
+    #[allow(unused_variables)]
+    pub fn send_later(signal: c_int, delay: std::time::Duration) {
+        let _errno = KeepErrno::new();
+        #[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+        // SAFETY: both structures are plain integers, and the kernel writes only the timer's id.
+        unsafe {
+            let (mut event, mut time): (libc::sigevent, libc::itimerspec) = mem::zeroed();
+            (event.sigev_notify, event.sigev_signo) = (libc::SIGEV_SIGNAL, signal);
+            time.it_value.tv_sec = delay.as_secs() as _;
+            let mut timer: c_int = 0;
+            if libc::syscall(
+                libc::SYS_timer_create,
+                libc::CLOCK_MONOTONIC,
+                &raw const event,
+                &raw mut timer,
+            ) == 0
+            {
+                libc::syscall(libc::SYS_timer_settime, timer, 0, &raw const time, 0usize);
+            }
+        }
+    }
+
+    /// Whether the program has rights that whoever set its environment lacks, as with setuid.
+    pub fn is_privileged() -> bool {
+        // SAFETY: these calls have no precondition.
+        unsafe {
+            #[cfg(target_os = "linux")]
+            return libc::getauxval(libc::AT_SECURE) != 0;
+            #[cfg(not(target_os = "linux"))]
+            return libc::getuid() != libc::geteuid() || libc::getgid() != libc::getegid();
+        }
+    }
+
+    /// Runs `spawn` with signals blocked, so that its thread inherits that. A program that blocks a
+    /// signal in its own threads, to wait for it, would otherwise die of it in ours.
+    pub fn with_signals_blocked<R>(except: Option<c_int>, spawn: impl FnOnce() -> R) -> R {
+        let faults = [
+            libc::SIGSEGV,
+            libc::SIGBUS,
+            libc::SIGILL,
+            libc::SIGFPE,
+            libc::SIGTRAP,
+            libc::SIGSYS,
+        ];
+        let open = faults.into_iter().chain(except);
+        // A capture with references stops threads with the highest of these that is unused.
+        #[cfg(target_os = "linux")]
+        let open = open.chain(libc::SIGRTMAX() - 10..=libc::SIGRTMAX() - 7);
+        // SAFETY: the sets are plain integers, and the calls only read and write them.
+        let previous = unsafe {
+            let (mut blocked, mut previous) = mem::zeroed();
+            libc::sigfillset(&raw mut blocked);
+            open.for_each(|signal| _ = libc::sigdelset(&raw mut blocked, signal));
+            libc::pthread_sigmask(libc::SIG_BLOCK, &raw const blocked, &raw mut previous);
+            previous
+        };
+        let result = spawn();
+        // SAFETY: the call only reads the set.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &raw const previous, ptr::null_mut()) };
+        result
+    }
+}
+
+#[cfg(not(unix))]
+mod platform {
+    use std::ffi::c_int;
+
+    pub const ENDING: [c_int; 0] = [];
+
+    pub fn spare() -> Vec<(String, c_int)> {
+        Vec::new()
+    }
+
+    pub fn is_handled_by(_: c_int, _: extern "C" fn(c_int)) -> bool {
+        false
+    }
+
+    pub fn handle(_: c_int, _: extern "C" fn(c_int)) -> bool {
+        false
+    }
+
+    pub fn restore_default(_: c_int) {}
+
+    pub fn send_to_this_process(_: c_int) {}
+
+    pub fn send_later(_: c_int, _: std::time::Duration) {}
+
+    pub fn is_privileged() -> bool {
+        false
+    }
+
+    pub fn with_signals_blocked<R>(_: Option<c_int>, spawn: impl FnOnce() -> R) -> R {
+        spawn()
+    }
+}

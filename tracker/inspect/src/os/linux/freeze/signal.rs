@@ -1,0 +1,308 @@
+//! The signal that stops a thread, and its handler.
+//!
+//! The handler links a record on its own stack into a list, and sleeps until it is released. It
+//! stays installed and returns at once while the list is closed, so a late signal does no harm.
+
+use std::cell::Cell;
+use std::ffi::{c_int, c_void};
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
+use std::time::Duration;
+use std::{mem, ptr};
+
+use super::arch::{Resumption, thread_pointer};
+use super::sys::{self, syscall};
+
+/// What a stopped thread says about itself.
+#[derive(Clone, Copy)]
+pub struct Answer {
+    pub thread: u32,
+    pub thread_pointer: u64,
+    /// Address of its `ucontext_t`.
+    pub context: u64,
+    /// How often it had gone to sleep.
+    pub sleeps: u64,
+}
+
+struct Waiter {
+    answer: Answer,
+    older: AtomicUsize,
+    /// Set before `is_released`, and read after.
+    resumption: Cell<Option<Resumption>>,
+    is_released: AtomicBool,
+}
+
+const CLOSED: usize = 0;
+const END: usize = 1;
+
+/// `CLOSED`, `END` or the address of a `Waiter`.
+static NEWEST: AtomicUsize = AtomicUsize::new(CLOSED);
+static ARRIVALS: AtomicU32 = AtomicU32::new(0);
+static RELEASES: AtomicU32 = AtomicU32::new(0);
+
+/// May run on a signal stack with a few hundred bytes to spare.
+extern "C" fn handle(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
+    let waiter = Waiter {
+        answer: Answer {
+            thread: sys::thread_id(),
+            thread_pointer: thread_pointer(),
+            context: context as u64,
+            sleeps: sys::own_sleeps(),
+        },
+        older: AtomicUsize::new(END),
+        resumption: Cell::new(None),
+        is_released: AtomicBool::new(false),
+    };
+    let mut newest = END;
+    while let Err(actual) =
+        NEWEST.compare_exchange(newest, &raw const waiter as usize, SeqCst, SeqCst)
+    {
+        if actual == CLOSED {
+            return;
+        }
+        newest = actual;
+        waiter.older.store(newest, SeqCst);
+    }
+    ARRIVALS.fetch_add(1, SeqCst);
+    sys::wake_all(&ARRIVALS);
+    loop {
+        let releases = RELEASES.load(SeqCst);
+        if waiter.is_released.load(SeqCst) {
+            break;
+        }
+        sys::wait(&RELEASES, releases, const { Duration::from_secs(60) });
+    }
+    // SAFETY: the kernel has put it in this handler's frame, and no other thread reads it any more.
+    let context = unsafe { &mut *context.cast::<libc::ucontext_t>() };
+    if let Some(resumption) = waiter.resumption.get()
+        && !is_programs_handler_due(context)
+    {
+        resumption.apply(context);
+    }
+}
+
+/// A signal of the program's that came meanwhile would have interrupted the call too, and the
+/// program may count on that.
+fn is_programs_handler_due(context: &libc::ucontext_t) -> bool {
+    let (mut due, mut action) = (0u64, [0usize; 4]);
+    // SAFETY: the kernel's sets are eight bytes long, and its `sigaction` is four words, of which
+    // the handler is the first.
+    unsafe {
+        syscall(libc::SYS_rt_sigpending, &raw mut due as usize, 8, 0, 0);
+        due &= !*(&raw const context.uc_sigmask).cast::<u64>();
+        while due != 0 {
+            let signal = due.trailing_zeros() as usize + 1;
+            syscall(
+                libc::SYS_rt_sigaction,
+                signal,
+                0,
+                &raw mut action as usize,
+                8,
+            );
+            if action[0] > libc::SIG_IGN && action[0] != handle as *const () as usize {
+                return true;
+            }
+            due &= due - 1;
+        }
+    }
+    false
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Signal(c_int);
+
+impl Signal {
+    /// A real-time signal that has our handler, or had none. One that the caller blocks comes
+    /// last, since the program may read it from a `signalfd`.
+    pub fn claim() -> Option<Self> {
+        // Programs count from either end, and emulators lack the highest few.
+        let all = (libc::SIGRTMIN() + 4..=libc::SIGRTMAX() - 7)
+            .rev()
+            .map(Self);
+        let ours = handle as *const () as usize;
+        let blocked = change_mask(libc::SIG_BLOCK, 0);
+        let mut unused = all.clone().filter(|it| it.handler() == Some(libc::SIG_DFL));
+        let signal = (all.clone().find(|it| it.handler() == Some(ours)))
+            .or_else(|| unused.clone().find(|it| !it.is_in(blocked)))
+            .or_else(|| unused.next())?;
+        signal.set_handler(ours).then_some(signal)
+    }
+
+    /// Whether the program handles a signal that can be sent to the process as a whole.
+    pub fn has_rival(self) -> bool {
+        let own = [self.0, libc::SIGSEGV, libc::SIGBUS];
+        let mut others = (1..=libc::SIGRTMAX()).filter(|it| !own.contains(it));
+        others.any(|it| Self(it).handler() > Some(libc::SIG_IGN))
+    }
+
+    pub fn is_in(self, set: u64) -> bool {
+        set >> (self.0 - 1) & 1 != 0
+    }
+
+    fn handler(self) -> Option<usize> {
+        // SAFETY: a `sigaction` is plain data, and this call only fills it.
+        unsafe {
+            let mut action: libc::sigaction = mem::zeroed();
+            (libc::sigaction(self.0, ptr::null(), &mut action) == 0).then_some(action.sa_sigaction)
+        }
+    }
+
+    fn set_handler(self, handler: usize) -> bool {
+        // SAFETY: a `sigaction` is plain data, and the handler is `handle` or `SIG_IGN`.
+        unsafe {
+            let mut action: libc::sigaction = mem::zeroed();
+            action.sa_sigaction = handler;
+            action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK;
+            // The C library's own signals too: a stopped thread must not be cancelled.
+            (&raw mut action.sa_mask).write_bytes(0xff, 1);
+            libc::sigaction(self.0, &action, ptr::null_mut()) == 0
+        }
+    }
+
+    /// Takes the signal back from threads that have not received it, so that it cannot surface in
+    /// a `sigwait` or outlive an `exec`.
+    pub fn withdraw(self) {
+        self.set_handler(libc::SIG_IGN);
+        self.set_handler(handle as *const () as usize);
+    }
+
+    pub fn number(self) -> c_int {
+        self.0
+    }
+
+    pub fn send(self, thread: u32) {
+        kill(sys::process_id(), thread, self.0);
+    }
+
+    /// Sends it if the thread's processor time is still `time`, with as little as can be between
+    /// the two.
+    pub fn send_unless_run(self, thread: u32, time: [u64; 2]) -> bool {
+        let process = sys::process_id();
+        let [seconds, nanos] = sys::processor_time(thread);
+        let is_still = seconds == time[0] && nanos == time[1];
+        if is_still {
+            kill(process, thread, self.0);
+        }
+        is_still
+    }
+}
+
+pub(super) fn exists(thread: u32) -> bool {
+    kill(sys::process_id(), thread, 0) != -libc::ESRCH as isize
+}
+
+#[inline(always)]
+fn kill(process: u32, thread: u32, signal: c_int) -> isize {
+    let (process, thread) = (process as usize, thread as usize);
+    // SAFETY: the signal is ours, or none.
+    unsafe { syscall(libc::SYS_tgkill, process, thread, signal as usize, 0) }
+}
+
+/// While it lives, a thread that gets the signal stays stopped. There is one at a time.
+pub(super) struct Waiters {
+    /// The newest that was visited.
+    seen: usize,
+    arrivals: u32,
+}
+
+impl Waiters {
+    pub fn open() -> Self {
+        NEWEST.store(END, SeqCst);
+        Self {
+            seen: END,
+            arrivals: 0,
+        }
+    }
+
+    pub fn for_each_new(&mut self, mut visit: impl FnMut(Answer)) {
+        self.arrivals = ARRIVALS.load(SeqCst);
+        let mut next = NEWEST.load(SeqCst);
+        let seen = mem::replace(&mut self.seen, next);
+        while next != seen {
+            // SAFETY: a listed waiter stays in place until it is released.
+            let waiter = unsafe { &*(next as *const Waiter) };
+            visit(waiter.answer);
+            next = waiter.older.load(SeqCst);
+        }
+    }
+
+    /// Lets the threads go on, each in the way that `resumption` gives. The others follow `first`
+    /// once `between` has returned.
+    pub fn release(
+        self,
+        mut resumption: impl FnMut(Answer) -> Option<Resumption>,
+        first: Option<u32>,
+        between: impl FnOnce(),
+    ) {
+        let others = AtomicUsize::new(NEWEST.swap(CLOSED, SeqCst));
+        let (mut link, mut alone) = (&others, END);
+        while link.load(SeqCst) != END {
+            let next = link.load(SeqCst);
+            // SAFETY: a listed waiter stays in place, and leaves its fields alone, until it is released.
+            let waiter = unsafe { &*(next as *const Waiter) };
+            waiter.resumption.set(resumption(waiter.answer));
+            if Some(waiter.answer.thread) == first {
+                link.store(waiter.older.swap(END, SeqCst), SeqCst);
+                alone = next;
+            } else {
+                link = &waiter.older;
+            }
+        }
+        if alone != END {
+            release_list(alone);
+            between();
+        }
+        release_list(others.load(SeqCst));
+    }
+
+    /// Returns false if the time passed and none came.
+    pub fn wait_for_new(&self, longest: Duration) -> bool {
+        !sys::wait(&ARRIVALS, self.arrivals, longest)
+    }
+}
+
+impl Drop for Waiters {
+    fn drop(&mut self) {
+        release_list(NEWEST.swap(CLOSED, SeqCst));
+    }
+}
+
+/// `next` starts a list that no other thread can reach any more.
+fn release_list(mut next: usize) {
+    while next > END {
+        let waiter = next as *const Waiter;
+        // SAFETY: it stays in place until the store, which is our last use of it.
+        unsafe {
+            next = (*waiter).older.load(SeqCst);
+            (*waiter).is_released.store(true, SeqCst);
+        }
+    }
+    RELEASES.fetch_add(1, SeqCst);
+    sys::wake_all(&RELEASES);
+}
+
+/// Keeps all signals from the calling thread, and from a child that it clones.
+pub(crate) struct BlockedSignals(u64);
+
+impl BlockedSignals {
+    pub fn new() -> Self {
+        // A seccomp filter that refuses a call with this signal would kill us if it were blocked.
+        let refusal = 1 << (libc::SIGSYS - 1);
+        Self(change_mask(libc::SIG_BLOCK, !refusal))
+    }
+}
+
+impl Drop for BlockedSignals {
+    fn drop(&mut self) {
+        change_mask(libc::SIG_SETMASK, self.0);
+    }
+}
+
+/// Returns the mask as it was.
+pub(super) fn change_mask(how: c_int, set: u64) -> u64 {
+    let mut old = 0u64;
+    let (set, old_at) = (&raw const set as usize, &raw mut old as usize);
+    // SAFETY: the kernel's sets are eight bytes long.
+    unsafe { syscall(libc::SYS_rt_sigprocmask, how as usize, set, old_at, 8) };
+    old
+}

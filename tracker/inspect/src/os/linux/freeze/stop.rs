@@ -1,0 +1,308 @@
+//! Stops every other thread of the process.
+
+use std::time::Duration;
+
+use super::delivery::Delivery;
+use super::sight::Sight;
+use super::signal::{self, Answer, Signal, Waiters};
+use super::tasks::{self, Status};
+use super::{restart, sys};
+use crate::os::sleep_micros;
+
+/// Time is counted in polls, so that a suspended process does not run out of it.
+const POLL_MICROS: u32 = 1000;
+/// For a thread that the program has told to block the signal, or whose call has no name.
+const POLLS_IF_BLOCKING: u32 = 10;
+/// For a thread that sleeps within the C library with all signals blocked.
+const POLLS_IF_ASLEEP: u32 = 100;
+/// For a thread that only needs a processor or a disk.
+const MOST_POLLS: u32 = 2000;
+
+/// Why a thread was not stopped.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Refusal {
+    BlocksSignal,
+    KernelWorker,
+    /// The signal could make its system call fail.
+    UnnamedCall,
+    NoAnswer,
+}
+
+#[derive(Clone, Copy)]
+pub enum State {
+    /// It started after `prepare`, so whether it may be sent the signal is not yet known.
+    Unexamined,
+    New,
+    Signalled,
+    Stopped(Answer),
+    Refused(Refusal),
+    /// The caller, a thread that has exited, or an emulator's own.
+    Ignored,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Outcome {
+    /// Every thread is stopped, refused or ignored.
+    Settled,
+    /// A thread could not answer, perhaps because it needs a lock that a stopped one holds.
+    WorthRetrying,
+    /// There may be threads that we do not know of.
+    Unlisted,
+}
+
+pub struct Target {
+    pub id: u32,
+    pub state: State,
+    delivery: Delivery,
+}
+
+impl Target {
+    fn new(id: u32, state: State) -> Self {
+        Self {
+            id,
+            state,
+            delivery: Delivery::default(),
+        }
+    }
+
+    fn is_awaited(&self) -> bool {
+        matches!(self.state, State::Signalled)
+    }
+
+    fn signal(&mut self, signal: Signal, is_emulated: bool) {
+        self.state = match self.delivery.attempt(self.id, signal, is_emulated) {
+            Ok(()) if signal::exists(self.id) => State::Signalled,
+            Ok(()) => State::Ignored,
+            Err(refusal) => State::Refused(refusal),
+        };
+    }
+}
+
+pub(crate) struct Stopper {
+    signal: Signal,
+    is_emulated: bool,
+    /// The main thread, if it is to be stopped last and released first. The kernel gives it the
+    /// process's signals unless it blocks them, as a stopped thread does, and programs count on that.
+    preferred: Option<u32>,
+    /// Ascending by id. Never grows beyond its capacity.
+    pub threads: Vec<Target>,
+    /// Dropping it releases the threads.
+    waiters: Option<Waiters>,
+}
+
+/// The C library blocks the signals that it reserves only briefly, as when a thread starts or
+/// exits, and does not let the program block them. Our handler blocks them too. An emulator's
+/// masks do not show the difference.
+fn is_blocking_briefly(status: &Status, is_emulated: bool) -> bool {
+    const FIRST_RESERVED_SIGNAL: u32 = 32;
+    is_emulated || status.blocked_signals >> (FIRST_RESERVED_SIGNAL - 1) & 1 != 0
+}
+
+impl Stopper {
+    /// Finds the threads that must not be sent the signal, while all still run. Allocates.
+    pub fn prepare() -> Result<Self, &'static str> {
+        let signal = Signal::claim().ok_or("the program uses every real-time signal")?;
+        let mut ids = Vec::new();
+        let caller = sys::thread_id();
+        if tasks::for_each(|id| ids.push(id)).is_none() || !signal::exists(caller) {
+            return Err("the threads cannot be listed in /proc/self/task");
+        }
+        let mut threads = Vec::with_capacity(ids.len() * 2 + 256);
+        threads.push(Target::new(caller, State::Ignored));
+        let is_emulated = tasks::is_emulated();
+        // qemu starts one thread for itself before the program runs.
+        if is_emulated {
+            threads.extend(ids.get(1).map(|&id| Target::new(id, State::Ignored)));
+        }
+        ids.retain(|&id| threads.iter().all(|it| it.id != id));
+        for polls in 0.. {
+            ids.retain(|&id| {
+                let state = first_state(id, signal, polls, is_emulated);
+                threads.extend(state.map(|state| Target::new(id, state)));
+                state.is_none()
+            });
+            if ids.is_empty() {
+                break;
+            }
+            sleep_micros(POLL_MICROS);
+        }
+        threads.sort_unstable_by_key(|it| it.id);
+        Ok(Self {
+            signal,
+            is_emulated,
+            preferred: signal.has_rival().then(sys::process_id),
+            threads,
+            waiters: None,
+        })
+    }
+
+    /// Does not allocate, and neither may the caller until `resume`. Its signals are blocked.
+    pub fn stop(&mut self) -> Outcome {
+        self.waiters = Some(Waiters::open());
+        let mut polls = 0;
+        // Only a running thread can start another, so this ends with a listing that adds none.
+        for _ in 0..MOST_POLLS {
+            let (signal, is_emulated) = (self.signal, self.is_emulated);
+            let is_unfit = |it: &Target| {
+                matches!(it.state, State::Unexamined) && would_misuse(it.id, signal, is_emulated)
+            };
+            if self.threads.iter().any(is_unfit) {
+                return Outcome::WorthRetrying;
+            }
+            for later in [self.preferred, None] {
+                for thread in self.threads.iter_mut().filter(|it| Some(it.id) != later) {
+                    if matches!(thread.state, State::Unexamined | State::New) {
+                        thread.signal(signal, is_emulated);
+                    }
+                }
+                if !self.await_answers(&mut polls) {
+                    return Outcome::WorthRetrying;
+                }
+            }
+            let (known, mut has_room) = (self.threads.len(), true);
+            let is_whole = tasks::for_each(|id| has_room &= entry(&mut self.threads, id).is_some());
+            match is_whole {
+                Some(true) if has_room && self.threads.len() == known => return Outcome::Settled,
+                Some(_) if has_room => {}
+                _ => break,
+            }
+        }
+        Outcome::Unlisted
+    }
+
+    /// Returns false if a thread has turned out unfit for the signal. The others are still waited
+    /// for, since a call is restarted only for one that has answered.
+    fn await_answers(&mut self, polls: &mut u32) -> bool {
+        let Some(waiters) = &mut self.waiters else {
+            return true;
+        };
+        let blockers = |threads: &[Target]| {
+            let blocks = |it: &&Target| {
+                matches!(
+                    it.state,
+                    State::Refused(Refusal::BlocksSignal | Refusal::UnnamedCall)
+                )
+            };
+            threads.iter().filter(blocks).count()
+        };
+        let (known_blockers, mut first_awaited) = (blockers(&self.threads), 0);
+        loop {
+            waiters.for_each_new(|answer| {
+                if let Some(thread) = entry(&mut self.threads, answer.thread) {
+                    thread.state = State::Stopped(answer);
+                }
+            });
+            let rest = &self.threads[first_awaited..];
+            match rest.iter().position(Target::is_awaited) {
+                Some(at) => first_awaited += at,
+                // A thread that has just answered also sleeps with all signals blocked.
+                None if waiters.wait_for_new(Duration::ZERO) => continue,
+                None => return blockers(&self.threads) <= known_blockers,
+            }
+            if waiters.wait_for_new(Duration::from_micros(POLL_MICROS.into())) {
+                continue;
+            }
+            *polls += 1;
+            for thread in self.threads.iter_mut().filter(|it| it.is_awaited()) {
+                let status = tasks::status(thread.id);
+                if status.as_ref().is_some_and(|it| it.has_exited) {
+                    thread.state = State::Ignored;
+                } else if *polls >= MOST_POLLS {
+                    thread.state = State::Refused(Refusal::NoAnswer);
+                } else if let Some(status) = status
+                    && self.signal.is_in(status.blocked_signals)
+                {
+                    if *polls >= POLLS_IF_BLOCKING
+                        && (status.is_asleep || !is_blocking_briefly(&status, self.is_emulated))
+                    {
+                        thread.state = State::Refused(Refusal::BlocksSignal);
+                    }
+                } else {
+                    thread.signal(self.signal, self.is_emulated);
+                }
+            }
+        }
+    }
+
+    pub fn resume(&mut self) {
+        let Some(waiters) = self.waiters.take() else {
+            return;
+        };
+        for thread in &mut self.threads {
+            thread.delivery.cancel_timer();
+        }
+        let resumption = |answer: Answer| {
+            let delivery = &entry(&mut self.threads, answer.thread)?.delivery;
+            let sleep = delivery.is_sent.then_some(delivery.sleep)?;
+            restart::resumption(answer, sleep)
+        };
+        let is_in_handler =
+            |id| tasks::status(id).is_some_and(|it| self.signal.is_in(it.blocked_signals));
+        waiters.release(resumption, self.preferred, || {
+            for _ in (0..MOST_POLLS).take_while(|_| self.preferred.is_some_and(is_in_handler)) {
+                sleep_micros(POLL_MICROS / 20);
+            }
+        });
+        let has_no_signal = |it: &Target| matches!(it.state, State::Stopped(_) | State::Ignored);
+        if !self.threads.iter().all(has_no_signal) {
+            self.signal.withdraw();
+        }
+    }
+}
+
+/// Whether the program's own code could receive the signal, from `sigwait` or a `signalfd`.
+fn would_misuse(thread: u32, signal: Signal, is_emulated: bool) -> bool {
+    tasks::status(thread).is_some_and(|status| {
+        signal.is_in(status.blocked_signals) && !is_blocking_briefly(&status, is_emulated)
+            || status.is_asleep && tasks::awaits_signals(thread) == Some(true)
+    })
+}
+
+/// `None` if the thread blocks the signal but may soon take it, or if that is not yet known.
+fn first_state(thread: u32, signal: Signal, polls: u32, is_emulated: bool) -> Option<State> {
+    let Some(status) = tasks::status(thread) else {
+        return Some(State::New);
+    };
+    let patience = match (is_blocking_briefly(&status, is_emulated), status.is_asleep) {
+        (false, _) => POLLS_IF_BLOCKING,
+        (true, true) => POLLS_IF_ASLEEP,
+        (true, false) => MOST_POLLS,
+    };
+    if status.has_exited {
+        Some(State::Ignored)
+    } else if status.is_kernel_worker {
+        Some(State::Refused(Refusal::KernelWorker))
+    } else if signal.is_in(status.blocked_signals) {
+        (polls >= patience).then_some(State::Refused(Refusal::BlocksSignal))
+    } else if status.is_asleep {
+        let unnamed =
+            |patience| (polls >= patience).then_some(State::Refused(Refusal::UnnamedCall));
+        let takes_signal = || signal.is_in(tasks::awaited_signals(thread));
+        match Sight::of(thread) {
+            Sight::InCall(call) if !call.awaits_signals() => Some(State::New),
+            _ if tasks::awaits_signals(thread) == Some(true) && takes_signal() => {
+                Some(State::Refused(Refusal::BlocksSignal))
+            }
+            Sight::Unnamed if !is_emulated => unnamed(POLLS_IF_BLOCKING),
+            Sight::Unclear if !is_emulated => unnamed(MOST_POLLS),
+            // It may have been on its way into `sigwait`.
+            Sight::Running | Sight::Unclear if polls < POLLS_IF_ASLEEP => None,
+            _ => Some(State::New),
+        }
+    } else {
+        Some(State::New)
+    }
+}
+
+/// A new one is `Unexamined`. `None` if there is no room for it.
+fn entry(threads: &mut Vec<Target>, id: u32) -> Option<&mut Target> {
+    let index = match threads.binary_search_by_key(&id, |it| it.id) {
+        Ok(index) => index,
+        Err(_) if threads.len() == threads.capacity() => return None,
+        Err(index) => {
+            threads.insert(index, Target::new(id, State::Unexamined));
+            index
+        }
+    };
+    Some(&mut threads[index])
+}

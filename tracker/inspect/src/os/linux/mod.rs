@@ -1,0 +1,11 @@
+//! What only Linux offers: `/proc`, and stopping and cloning the process.
+
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+pub(crate) mod freeze;
+pub(crate) mod kernel_files;
+pub mod listing;
+pub mod resources;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+pub(crate) mod waits;
+
+pub use heaplens_recorder::os::linux::*;

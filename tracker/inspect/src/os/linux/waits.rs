@@ -1,0 +1,168 @@
+//! What can wake a sleeping thread of this process, besides another of its threads.
+//!
+//! These functions allocate, so none may run inside the allocator.
+
+use std::ffi::c_int;
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+use std::time::{Duration, UNIX_EPOCH};
+
+use super::kernel_files::text;
+use crate::os::resources::{Timer, Wait};
+use crate::os::{TICK, coarse_time};
+
+/// `None` if the thread is running, or if nothing rules out that it soon will be.
+pub fn wait_of(os_id: u64) -> Option<Wait> {
+    let call = text(format!("/proc/self/task/{os_id}/syscall"));
+    let mut fields = call.split_ascii_whitespace();
+    let number = fields.next()?.parse().ok()?;
+    let mut word = || u64::from_str_radix(fields.next()?.strip_prefix("0x")?, 16).ok();
+    let [first, second, third, fourth, fifth] = [word()?, word()?, word()?, word()?, word()?];
+
+    let millis = |it: u64| u64::try_from(it as c_int).ok().map(Duration::from_millis);
+    let (timer, hears_outside) = match number {
+        libc::SYS_futex => (futex_timer(second as c_int, time_at(fourth)?)?, false),
+        libc::SYS_nanosleep => (time_at(first)?.map(Timer::Lasts), false),
+        libc::SYS_clock_nanosleep if second as c_int == 0 => {
+            (time_at(third)?.map(Timer::Lasts), false)
+        }
+        libc::SYS_clock_nanosleep => (Some(ends_at(first as _, time_at(third)??)?), false),
+        #[cfg(target_arch = "x86_64")]
+        libc::SYS_epoll_wait => return in_epoll(first, millis(fourth)),
+        libc::SYS_epoll_pwait => return in_epoll(first, millis(fourth)),
+        libc::SYS_epoll_pwait2 => return in_epoll(first, time_at(fourth)?),
+        #[cfg(target_arch = "x86_64")]
+        libc::SYS_poll => return in_poll(first, second, millis(third)),
+        libc::SYS_ppoll => return in_poll(first, second, time_at(third)?),
+        libc::SYS_read
+        | libc::SYS_readv
+        | libc::SYS_recvfrom
+        | libc::SYS_recvmsg
+        | libc::SYS_accept
+        | libc::SYS_accept4 => return on_any([first], receive_timeout(first)),
+        libc::SYS_pselect6 if fifth == 0 => (None, true),
+        libc::SYS_rt_sigtimedwait => (time_at(third)?.map(Timer::Lasts), true),
+        libc::SYS_wait4 | libc::SYS_waitid => (None, true),
+        _ => return None,
+    };
+    Some(Wait {
+        timers: Vec::from_iter(timer),
+        hears_outside,
+    })
+}
+
+fn futex_timer(operation: c_int, time: Option<Duration>) -> Option<Option<Timer>> {
+    let clock = match operation & libc::FUTEX_CLOCK_REALTIME {
+        0 => libc::CLOCK_MONOTONIC,
+        _ => libc::CLOCK_REALTIME,
+    };
+    match time {
+        Some(time) if operation & libc::FUTEX_CMD_MASK != libc::FUTEX_WAIT => {
+            ends_at(clock, time).map(Some)
+        }
+        _ => Some(time.map(Timer::Lasts)),
+    }
+}
+
+fn ends_at(clock: libc::clockid_t, time: Duration) -> Option<Timer> {
+    let [seconds, nanos] = coarse_time();
+    let now = match clock {
+        // The coarse clock lags.
+        libc::CLOCK_MONOTONIC => Duration::new(seconds, nanos as u32) + TICK,
+        libc::CLOCK_REALTIME => UNIX_EPOCH.elapsed().ok()?,
+        _ => return None,
+    };
+    Some(Timer::EndsIn(time.saturating_sub(now)))
+}
+
+fn in_epoll(set: u64, timeout: Option<Duration>) -> Option<Wait> {
+    let info = text(format!("/proc/self/fdinfo/{}", set as c_int));
+    let members = info.lines().filter_map(|line| {
+        let mut fields = line.strip_prefix("tfd:")?.split_ascii_whitespace();
+        fields.next()?.parse().ok()
+    });
+    on_any(members, timeout)
+}
+
+fn in_poll(list: u64, len: u64, timeout: Option<Duration>) -> Option<Wait> {
+    let entries = (0..u64::from(len as u32)).map(|at| {
+        let entry = bytes_at(list + at * size_of::<libc::pollfd>() as u64)?;
+        Some(c_int::from_ne_bytes(entry))
+    });
+    let entries: Vec<c_int> = entries.collect::<Option<_>>()?;
+    // The kernel passes over a negative one.
+    let watched = entries.into_iter().filter_map(|it| u64::try_from(it).ok());
+    on_any(watched, timeout)
+}
+
+fn on_any(descriptors: impl IntoIterator<Item = u64>, timeout: Option<Duration>) -> Option<Wait> {
+    let mut wait = Wait {
+        timers: Vec::from_iter(timeout.map(Timer::Lasts)),
+        hears_outside: false,
+    };
+    for descriptor in descriptors {
+        let target = fs::read_link(format!("/proc/self/fd/{}", descriptor as c_int));
+        match target.unwrap_or_default().to_str() {
+            Some("anon_inode:[eventfd]") => {}
+            Some("anon_inode:[timerfd]") => wait.timers.extend(time_left(descriptor)?),
+            Some("anon_inode:[eventpoll]") => {
+                let inner = in_epoll(descriptor, None)?;
+                wait.timers.extend(inner.timers);
+                wait.hears_outside |= inner.hears_outside;
+            }
+            _ => wait.hears_outside |= !has_own_peer(descriptor),
+        }
+    }
+    Some(wait)
+}
+
+/// Of a timer's descriptor, which may not be set.
+fn time_left(descriptor: u64) -> Option<Option<Timer>> {
+    let info = text(format!("/proc/self/fdinfo/{}", descriptor as c_int));
+    let (value, _) = info.split_once("it_value: (")?.1.split_once(')')?;
+    let (seconds, nanos) = value.split_once(", ")?;
+    let left = Duration::new(seconds.parse().ok()?, nanos.parse().ok()?);
+    Some((!left.is_zero()).then_some(Timer::EndsIn(left)))
+}
+
+/// Whether it is a Unix socket whose other end this process has made.
+fn has_own_peer(descriptor: u64) -> bool {
+    let peer = socket_option::<{ size_of::<libc::ucred>() }>(descriptor, libc::SO_PEERCRED);
+    peer.is_some_and(|it| it.starts_with(&std::process::id().to_ne_bytes()))
+}
+
+fn receive_timeout(descriptor: u64) -> Option<Duration> {
+    let [seconds, micros] = pair(socket_option(descriptor, libc::SO_RCVTIMEO)?);
+    let timeout = Duration::from_secs(seconds).saturating_add(Duration::from_micros(micros));
+    (!timeout.is_zero()).then_some(timeout)
+}
+
+fn socket_option<const LEN: usize>(descriptor: u64, option: c_int) -> Option<[u8; LEN]> {
+    let (mut value, mut len) = ([0; LEN], LEN as libc::socklen_t);
+    let (socket, place) = (descriptor as c_int, value.as_mut_ptr().cast());
+    // SAFETY: `place` has room for `len` bytes, and the call changes nothing else but `len`.
+    let result = unsafe { libc::getsockopt(socket, libc::SOL_SOCKET, option, place, &raw mut len) };
+    (result == 0).then_some(value)
+}
+
+/// The `timespec` at an address, which may be null.
+fn time_at(address: u64) -> Option<Option<Duration>> {
+    if address == 0 {
+        return Some(None);
+    }
+    let [seconds, nanos] = pair(bytes_at(address)?);
+    let time = Duration::from_secs(seconds).saturating_add(Duration::from_nanos(nanos));
+    Some(Some(time))
+}
+
+fn pair(bytes: [u8; 16]) -> [u64; 2] {
+    let (words, _) = bytes.as_chunks();
+    [words[0], words[1]].map(u64::from_ne_bytes)
+}
+
+/// Through the kernel, since the thread may have woken and given the memory up.
+fn bytes_at<const LEN: usize>(address: u64) -> Option<[u8; LEN]> {
+    let (memory, mut bytes) = (File::open("/proc/thread-self/mem").ok()?, [0; LEN]);
+    memory.read_exact_at(&mut bytes, address).ok()?;
+    Some(bytes)
+}

@@ -1,0 +1,22 @@
+//! What differs by platform: the recorder's part of that, and what only captures and the monitor need.
+
+#![allow(unsafe_code)]
+
+pub mod environment;
+#[cfg(target_os = "linux")]
+pub mod file;
+pub mod handlers;
+#[cfg(target_os = "linux")]
+pub mod linux;
+pub mod malloc;
+pub mod probe;
+mod program;
+pub mod resources;
+pub mod signal;
+#[cfg_attr(not(unix), path = "socket_other.rs")]
+pub mod socket;
+#[cfg(not(target_os = "linux"))]
+pub mod usage;
+
+pub use heaplens_recorder::os::*;
+pub use program::program_path;

@@ -1,0 +1,34 @@
+//! The file of the running program. These allocate.
+
+use std::path::PathBuf;
+
+/// Where it was when the program started. Unlike `current_exe`, it is not the loader when that was
+/// asked to run the program.
+pub fn program_path() -> Option<PathBuf> {
+    #[cfg(target_os = "linux")]
+    return through_loader().or_else(|| {
+        use std::os::unix::ffi::OsStrExt;
+        let path = std::env::current_exe().ok()?;
+        Some(super::file::without_deleted_mark(
+            path.as_os_str().as_bytes(),
+        ))
+    });
+    #[cfg(not(target_os = "linux"))]
+    std::env::current_exe().ok()
+}
+
+/// The program's file, if the kernel has started the loader in its place.
+#[cfg(target_os = "linux")]
+pub(super) fn through_loader() -> Option<PathBuf> {
+    // SAFETY: takes a plain integer.
+    if unsafe { libc::getauxval(libc::AT_BASE) } != 0 {
+        return None;
+    }
+    let mut start = None;
+    super::linux::objects::for_each(&mut |object, _| {
+        if object.is_executable() && object.segments(libc::PT_INTERP).next().is_some() {
+            start = Some(object.span().start as u64);
+        }
+    });
+    super::file::mapped_path(start?)
+}

@@ -1,0 +1,101 @@
+//! Counts of threads, descriptors and address space. Only Linux has them.
+
+#[cfg(target_os = "linux")]
+pub use super::linux::resources::{
+    has_memory_limit, is_at_a_job, is_busy, mapping_count, other_threads, read, room, time_queued,
+    time_running, turns,
+};
+#[cfg(all(
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+))]
+pub use super::linux::waits::wait_of;
+
+/// What the process has now.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Reading {
+    pub threads: Option<u64>,
+    pub handles: Option<u64>,
+    pub address_space: Option<u64>,
+    pub resident: Option<u64>,
+}
+
+/// How much more it can have; `None` if no limit is known.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Room {
+    pub memory: Option<u64>,
+    pub threads: Option<u64>,
+    pub handles: Option<u64>,
+    pub address_space: Option<u64>,
+    pub mappings: Option<u64>,
+}
+
+/// What can wake a sleeping thread, besides another thread of the process.
+pub struct Wait {
+    pub timers: Vec<Timer>,
+    /// Another process can.
+    pub hears_outside: bool,
+}
+
+#[allow(dead_code)] // Where references can be captured.
+pub enum Timer {
+    EndsIn(std::time::Duration),
+    /// From the start of the wait, which the kernel does not tell.
+    Lasts(std::time::Duration),
+}
+
+#[cfg(not(all(
+    target_os = "linux",
+    any(target_arch = "x86_64", target_arch = "aarch64")
+)))]
+pub fn wait_of(_os_id: u64) -> Option<Wait> {
+    None
+}
+
+#[cfg(not(target_os = "linux"))]
+pub use elsewhere::*;
+
+#[cfg(not(target_os = "linux"))]
+mod elsewhere {
+    use super::{Reading, Room};
+
+    pub fn read() -> Reading {
+        Reading::default()
+    }
+
+    pub fn room() -> Room {
+        Room::default()
+    }
+
+    pub fn has_memory_limit() -> bool {
+        false
+    }
+
+    pub fn mapping_count() -> Option<u64> {
+        None
+    }
+
+    pub fn time_queued(_os_id: u64) -> std::time::Duration {
+        std::time::Duration::ZERO
+    }
+
+    pub fn time_running(_os_id: u64) -> std::time::Duration {
+        std::time::Duration::ZERO
+    }
+
+    pub fn is_at_a_job(_os_id: u64) -> bool {
+        false
+    }
+
+    pub fn turns(_os_id: u64) -> Option<u64> {
+        None
+    }
+
+    pub fn other_threads() -> Vec<u64> {
+        Vec::new()
+    }
+
+    pub fn is_busy(_os_id: u64) -> bool {
+        false
+    }
+}

@@ -1,0 +1,132 @@
+//! Every executable and library that has been seen on a stack, unloaded ones included.
+
+use std::ops::Range;
+use std::sync::atomic::{AtomicPtr, Ordering};
+
+use super::lock::Lock;
+use super::memory::Arena;
+
+/// The index of generated code, and of all code where modules are not recorded.
+pub const NO_MODULE: u32 = u32::MAX;
+
+/// Never changed or freed once it is listed.
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+pub struct Module {
+    older: Option<&'static Module>,
+    pub index: u32,
+    pub path: &'static [u8],
+    pub build_id: &'static [u8],
+    layout: &'static [u8],
+    pub bias: usize,
+    pub(super) span: Range<usize>,
+    #[allow(dead_code)] // Read by the fast unwinder, where there is one.
+    pub(super) eh_frame_hdr: Option<Range<usize>>,
+    pub retained_file: Option<Range<usize>>,
+    pub is_executable: bool,
+    /// Its addresses can never come to mean another module's code.
+    pub(super) is_permanent: bool,
+}
+
+static NEWEST: AtomicPtr<Module> = AtomicPtr::new(std::ptr::null_mut());
+/// Held while a module is added. Reading needs no lock.
+pub(super) static MODULES: Lock<Arena> = Lock::new(Arena::new());
+
+/// Newest first.
+pub fn all_modules() -> impl Iterator<Item = &'static Module> {
+    // SAFETY: null, or a listed module.
+    let newest = unsafe { NEWEST.load(Ordering::Acquire).as_ref() };
+    std::iter::successors(newest, |module| module.older)
+}
+
+/// Finds the modules of the frames of one stack, asking the loader once for each run of frames.
+pub(super) struct ModuleFinder(Option<&'static Module>);
+
+impl ModuleFinder {
+    pub const NEW: Self = Self(None);
+
+    /// May take the loader's lock, so hold none of ours.
+    ///
+    /// # Safety
+    /// `return_address` is on the calling thread's stack, which keeps its module loaded.
+    pub unsafe fn find(&mut self, return_address: usize) -> Option<&'static Module> {
+        let call = return_address.wrapping_sub(1);
+        let holds_call = |module: &&Module| module.span.start <= call && call < module.span.end;
+        if self.0.filter(holds_call).is_none() {
+            self.0 = all_modules()
+                .filter(|module| module.is_permanent)
+                .find(holds_call);
+            #[cfg(target_os = "linux")]
+            if self.0.is_none() {
+                // SAFETY: the caller's promise.
+                let object = unsafe { crate::os::linux::objects::at(call) };
+                self.0 = object.and_then(|object| loaded::module_of(&object));
+            }
+        }
+        self.0
+    }
+}
+
+#[cfg(target_os = "linux")]
+mod loaded {
+    use super::{Arena, MODULES, Module, NEWEST, Ordering, all_modules};
+    use crate::os::linux::objects::Object;
+
+    /// An index must fit in 16 bits, and leave one value for `NO_MODULE`.
+    const MOST_MODULES: u32 = 0xffff;
+    /// A retained file that is deleted keeps its room on disk.
+    const MOST_RETAINED_FILES: usize = 256;
+
+    pub fn module_of(object: &Object<'_>) -> Option<&'static Module> {
+        let (build_id, layout) = (object.build_id(), object.layout());
+        let is_same = |module: &&Module| {
+            module.bias == object.bias
+                && module.build_id == build_id
+                && module.layout == layout
+                && module.path == object.path.to_bytes()
+        };
+        all_modules().find(is_same).or_else(|| {
+            let mut arena = MODULES.lock();
+            all_modules()
+                .find(is_same)
+                .or_else(|| add(object, &mut arena))
+        })
+    }
+
+    #[cold]
+    fn add(object: &Object<'_>, arena: &mut Arena) -> Option<&'static Module> {
+        let older = all_modules().next();
+        let index = Some(older.map_or(0, |it| it.index + 1)).filter(|&it| it < MOST_MODULES)?;
+        let place = arena.take::<Module>(1)?;
+        let is_executable = object.is_executable();
+        let retained_files = all_modules()
+            .filter(|it| it.retained_file.is_some())
+            .count();
+        let retain = !is_executable && retained_files < MOST_RETAINED_FILES;
+        let module = Module {
+            older,
+            index,
+            path: keep(object.path.to_bytes(), arena)?,
+            build_id: keep(object.build_id(), arena)?,
+            layout: keep(object.layout(), arena)?,
+            bias: object.bias,
+            span: object.span(),
+            eh_frame_hdr: object.eh_frame_hdr(),
+            retained_file: retain.then(|| object.retain_file()).flatten(),
+            is_executable,
+            is_permanent: object.is_permanent(),
+        };
+        // SAFETY: the arena's memory is ours for ever.
+        unsafe { place.write(module) };
+        NEWEST.store(place.as_ptr(), Ordering::Release);
+        // SAFETY: just written, and never changed again.
+        Some(unsafe { place.as_ref() })
+    }
+
+    fn keep(bytes: &[u8], arena: &mut Arena) -> Option<&'static [u8]> {
+        let start = arena.take::<u8>(bytes.len())?.as_ptr();
+        // SAFETY: the arena's memory is zeroed, and ours for ever.
+        let copy = unsafe { std::slice::from_raw_parts_mut(start, bytes.len()) };
+        copy.copy_from_slice(bytes);
+        Some(copy)
+    }
+}

@@ -1,0 +1,207 @@
+//! The shapes as runs of 20 seconds to an hour, which get the real diagnosis.
+
+use std::cmp::Reverse;
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::time::{Duration, UNIX_EPOCH};
+
+use heaplens_analysis::diagnosis::diagnose;
+use heaplens_analysis::diagnosis::findings::{Looks, NoLooks};
+use heaplens_analysis::diagnosis::verdict::{Finding, Kind};
+use heaplens_analysis::model::counters::Counter;
+use heaplens_analysis::model::timeline::{
+    LISTED_SITES, Run, Sample, SiteLevel, SnapshotEvent, Timeline,
+};
+use heaplens_analysis::trend::holdings::Holdings;
+use heaplens_analysis::trend::parts::Part;
+use heaplens_simulation::heap::Heap;
+use heaplens_simulation::shapes::{self, Reach, Work};
+use heaplens_simulation::{Random, assert_rarely_wrong};
+
+use crate::runs::looks;
+
+const MOST_WRONG: f64 = 0.02;
+/// The shapes whose leak is a table that doubles, from empty.
+const DOUBLING: [u64; 3] = [4, 7, 8];
+
+struct MadeUpLooks(Rc<Holdings>);
+
+impl Looks for MadeUpLooks {
+    fn holdings(&self) -> &Holdings {
+        &self.0
+    }
+
+    fn lost(&self) -> Vec<Finding> {
+        Vec::new()
+    }
+
+    fn describe(&self, parts: Vec<Part>) -> Vec<Finding> {
+        let finding = |Part { found, .. }| Finding { found, table: None };
+        parts.into_iter().map(finding).collect()
+    }
+
+    fn problem(&self) -> Option<String> {
+        None
+    }
+
+    fn compared(&self) -> (PathBuf, Option<PathBuf>) {
+        Default::default()
+    }
+}
+
+/// A timeline with the snapshots of a monitor that finds each to take 5 to 150 ms.
+fn planned(end: u64, random: &mut Random) -> Timeline {
+    let mut timeline = Timeline::new(Run {
+        id: "shop-1".into(),
+        program: "shop".into(),
+        process_id: 7,
+        started: UNIX_EPOCH,
+        watched: false,
+    });
+    timeline.folder = Some(PathBuf::new());
+    let (mut at, took) = (1000, random.spread(5, 150));
+    while at < end {
+        timeline.snapshots.push(SnapshotEvent {
+            at: Duration::from_millis(at),
+            took: None,
+            trigger: "trend".into(),
+            file: Some("look".into()),
+            note: None,
+        });
+        at += took + (at / 8).max(500).max(took * 33);
+    }
+    timeline
+}
+
+fn sample(heap: &Heap, earlier: &[SiteLevel]) -> (Sample, Vec<SiteLevel>) {
+    let level = |(site, usage): (
+        heaplens_analysis::trend::history::Site,
+        heaplens_analysis::usage::Usage,
+    )| SiteLevel {
+        site: site.stack.0,
+        bytes: usage.bytes,
+        blocks: usage.blocks,
+    };
+    let all = Vec::from_iter(heap.sites().into_iter().map(level));
+    let before = |it: &SiteLevel| {
+        earlier
+            .iter()
+            .find(|old| old.site == it.site)
+            .map_or(0, |it| it.bytes)
+    };
+    let mut sites = all.clone();
+    if sites.len() > 2 * LISTED_SITES {
+        sites.sort_by_key(|it| Reverse(it.bytes));
+        sites[LISTED_SITES..].sort_by_cached_key(|it| Reverse(it.bytes.saturating_sub(before(it))));
+        sites.truncate(2 * LISTED_SITES);
+    }
+    sites.sort_by_key(|it| Reverse(it.bytes));
+    let mut sample = Sample {
+        at: heap.now,
+        sites,
+        ..Sample::default()
+    };
+    sample.counters.set(Counter::HeapBytes, heap.total.bytes);
+    (sample, all)
+}
+
+fn run(
+    mut heap: Heap,
+    mut work: Work,
+    iterations: u64,
+    has_looks: bool,
+    mut random: Random,
+) -> Kind {
+    let end = random.spread(20_000, 3_600_000);
+    let mut timeline = planned(end, &mut random);
+    let chosen = Vec::from_iter(looks::choose(&timeline, end).into_iter().map(|it| it.0));
+    let mut rounds = looks::rounds(chosen.iter().copied(), end)
+        .into_iter()
+        .peekable();
+    let (mut holdings, mut next_sample, mut earlier) = (Holdings::default(), 0, Vec::new());
+    for iteration in 1..=iterations {
+        let now = end * iteration / iterations;
+        while let Some(round) = rounds.next_if(|&it| it < now) {
+            heap.rounds.push(round);
+            if chosen.contains(&round) {
+                holdings.push(heap.look());
+            }
+        }
+        while next_sample < now {
+            heap.now = Duration::from_millis(next_sample);
+            let (sample, all) = sample(&heap, &earlier);
+            timeline.samples.push(sample);
+            if next_sample < end / 3 {
+                earlier = all;
+            }
+            next_sample += end * random.between(75, 125) / 20_000;
+        }
+        heap.now = Duration::from_millis(now);
+        work(&mut heap, iteration);
+    }
+    let holdings = Rc::new(holdings);
+    let read = |_: &Timeline, _| match has_looks {
+        true => Ok(Box::new(MadeUpLooks(Rc::clone(&holdings))) as Box<dyn Looks>),
+        false => Err(NoLooks::NotAskedFor),
+    };
+    diagnose(&[timeline], &read)[0].kind
+}
+
+/// As for a check, a cache is full within the first quarter of the run, and a leak has begun by half.
+fn reach(random: &mut Random) -> Reach {
+    let least = random.spread(1_000, 20_000);
+    Reach {
+        least,
+        most: least / 2,
+    }
+}
+
+fn try_leak(seed: u64, kind: u64, has_looks: bool) -> Option<String> {
+    let (mut random, mut heap) = (Random(seed), Heap::default());
+    let reach = reach(&mut random);
+    let (name, work, rate) = shapes::leaky(kind, random.fork(), reach, &mut heap);
+    // A few steps count from 16 KiB on.
+    let iterations = if DOUBLING.contains(&kind) {
+        reach.least.max((64e3 / rate) as u64)
+    } else {
+        reach.least
+    };
+    let kind = run(heap, work, iterations, has_looks, random);
+    (kind != Kind::HeapLeak).then(|| format!("{seed} {name}: {kind:?}"))
+}
+
+fn try_healthy(seed: u64, has_looks: bool) -> Option<String> {
+    let (mut random, mut heap) = (Random(!seed), Heap::default());
+    let reach = reach(&mut random);
+    let (name, work) = shapes::healthy(seed % shapes::HEALTHY, random.fork(), reach, &mut heap);
+    let kind = run(heap, work, reach.least, has_looks, random);
+    kind.is_leak().then(|| format!("{seed} {name}: {kind:?}"))
+}
+
+#[test]
+fn few_leaks_are_missed() {
+    assert_rarely_wrong("runs missed", MOST_WRONG, |seed| {
+        try_leak(seed, seed % shapes::LEAKY, true)
+    });
+}
+
+#[test]
+fn few_healthy_runs_are_called_leaks() {
+    assert_rarely_wrong("runs with a false alarm", MOST_WRONG, |seed| {
+        try_healthy(seed, true)
+    });
+}
+
+#[test]
+fn without_references_few_tables_that_double_are_missed() {
+    assert_rarely_wrong("tables missed", MOST_WRONG, |seed| {
+        try_leak(seed, DOUBLING[seed as usize % DOUBLING.len()], false)
+    });
+}
+
+#[test]
+fn without_references_few_healthy_runs_are_called_leaks() {
+    assert_rarely_wrong("false alarms without references", MOST_WRONG, |seed| {
+        try_healthy(seed, false)
+    });
+}

@@ -1,0 +1,127 @@
+//! Files with types and references.
+
+use heaplens_analysis::model::file::schema::Chunk;
+use heaplens_analysis::model::file::*;
+use heaplens_analysis::model::graph::{EdgeKind, Field, Length, RootKind};
+use heaplens_analysis::model::heap::Scope;
+use heaplens_analysis::model::protobuf::Message;
+use heaplens_analysis::model::types::{BlockType, Preview};
+
+use crate::tests::files::{Damage, assert_refused, chunks_of, from_file, look_at, mutate, to_file};
+use crate::tests::graphs::Web;
+
+fn sample() -> Stored {
+    let mut web = Web::new();
+    let roots = [RootKind::Static, RootKind::Register].map(|kind| web.root(kind, "R"));
+    let map = web.own(roots[0], "", "Map", 100);
+    let node = web.own(map, "[].node", "Rc<Node>?", 24);
+    let unknown = web.own(node, ".next", "", 8);
+    web.link(unknown, EdgeKind::Owning, "+8", node);
+    web.link(roots[1], EdgeKind::Maybe, "", unknown);
+    let lost = web.block("Rc<Node>", 24);
+    web.link(lost, EdgeKind::Weak, ".next", node);
+    let mut stored = web.stored();
+    stored.graph.as_mut().unwrap().incomplete.push("why".into());
+    let details = &mut stored.graph.as_mut().unwrap().details;
+    details.lengths = [0, 2]
+        .map(|block| Length {
+            block,
+            element_bytes: 2,
+            elements: 3,
+        })
+        .into();
+    details.fields.push(Field {
+        owner: "app::Node".into(),
+        name: "next".into(),
+    });
+    stored.types.by_stack = vec![BlockType::UNKNOWN, BlockType::new(1, true)];
+    stored.types.previews = [1, 3]
+        .map(|block| Preview {
+            block,
+            text: "Node { .. }".into(),
+        })
+        .into();
+    stored.types.advice = Some("more debug info".into());
+    let scope = |id, parent, name: Option<&str>| Scope {
+        id,
+        parent,
+        name: name.map(Into::into),
+    };
+    stored.heap.scopes = vec![scope(2, None, Some("outer")), scope(5, Some(2), None)];
+    (stored.heap.owners[1].scope, stored.heap.owners[1].inherited) = (5, true);
+    (stored.coverage.scope, stored.coverage.family) = (Some(2), Some(1));
+    stored.listed = Some(vec![1, 3]);
+    stored
+}
+
+fn sample_chunk() -> Chunk {
+    Chunk::decode(&chunks_of(&to_file(&sample())).concat()).unwrap()
+}
+
+#[test]
+fn references_and_scopes_survive_a_round_trip() {
+    let mut long = Web::new();
+    let root = long.root(RootKind::Static, "LIST");
+    (0..40_000).fold(root, |last, _| long.own(last, ".next", "Node", 8));
+    let mut long = long.stored();
+    long.listed = Some((0..40_000).step_by(2).collect());
+    let empty_part = Stored {
+        listed: Some(Vec::new()),
+        ..sample()
+    };
+    for stored in [sample(), empty_part, Web::new().stored(), long] {
+        assert!(from_file(&to_file(&stored)).unwrap() == stored);
+    }
+    look_at(sample());
+    let heap = crate::Snapshot::from_stored(sample());
+    assert!(
+        heap.instances()
+            .map(|it| it.scope_name())
+            .eq([Some("outer"); 2])
+    );
+    assert!(
+        heap.to_string()
+            .contains("covers only blocks of scope \"outer\", from thread 1 and")
+    );
+}
+
+#[test]
+fn each_broken_invariant_of_references_is_named() {
+    let cases: &[(&str, Damage)] = &[
+        ("scopes are out of order", |c| c.scopes[1].parent = Some(5)),
+        ("states none", |c| {
+            c.summary.as_mut().unwrap().has_references = false
+        }),
+        ("do not add up", |c| {
+            c.summary.as_mut().unwrap().outside_blocks = 3
+        }),
+        ("live bytes", |c| {
+            c.outside_blocks.as_mut().unwrap().sizes[0] = 1 << 62
+        }),
+        ("no place in the graph", |c| c.outside_before[1] = u32::MAX),
+        ("blocks are out of order", |c| c.outside_before[0] = 0),
+        ("a type is missing", |c| c.block_types[0] = 99),
+        ("types for missing blocks", |c| c.block_types.push(0)),
+        ("not all there", |c| c.block_types.truncate(3)),
+        ("previews are out of order", |c| c.previews.reverse()),
+        ("bytes in a preview", |c| {
+            c.previews[0].text = "x".repeat(1025)
+        }),
+        ("unknown kind", |c| c.roots[0].kind = 6),
+        ("roots are out of order", |c| c.roots.reverse()),
+        ("edges of missing nodes", |c| c.edge_counts.push(0)),
+        ("500000000 references", |c| c.edge_counts[0] = u32::MAX),
+        ("more edges than stated", |c| c.edge_counts[0] = 0),
+        ("not all there", |c| c.edge_counts[0] += 1),
+        ("block or label is missing", |c| {
+            c.edges.as_mut().unwrap().target_steps[0] = -1
+        }),
+        ("block or label is missing", |c| c.labels.truncate(1)),
+    ];
+    assert_refused(&sample_chunk(), cases);
+}
+
+#[test]
+fn no_mutation_of_references_panics_the_reader_or_a_view() {
+    mutate(&sample_chunk());
+}
