@@ -7,7 +7,6 @@ use heaplens_analysis::export::listing::Listing;
 use heaplens_analysis::export::text::{self, Style, Table};
 use heaplens_analysis::export::{shortened, wording};
 use heaplens_analysis::generations::Thresholds;
-use heaplens_analysis::model::sort::Sort;
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::usage::Usage;
 use heaplens_recorder::record::own_memory;
@@ -123,7 +122,7 @@ impl Page<'_> {
         let is_wanted =
             |it: &Instance| is_wanted[kinds.of(it.block_type(), it.block().stack) as usize];
         let mut blocks = Vec::from_iter(self.heap.instances().filter(is_wanted));
-        blocks.order_by_key(|it| Reverse(it.retained_bytes().unwrap_or(it.size())));
+        blocks.sort_by_key(|it| Reverse(it.retained_bytes().unwrap_or(it.size())));
         let table = Table::new("", "instance", ROWS, self.style);
         table.lines(
             &blocks,

@@ -10,9 +10,7 @@ use heaplens_analysis::export::extent::{self, Extent};
 use heaplens_analysis::export::{self, DiffInsight, DiffReport, GrowthHolding, refusal};
 use heaplens_analysis::frames::FrameTable;
 use heaplens_analysis::graph::suspects;
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::coverage::Coverage;
-use heaplens_analysis::model::sort::Sort;
 use heaplens_analysis::types::{self, TypeDelta};
 use heaplens_analysis::usage::Tally;
 use heaplens_recorder::record::own_memory;
@@ -113,7 +111,7 @@ impl Diff {
     pub fn sites_by_blocks(&self) -> impl ExactSizeIterator<Item = SiteChange<'_>> + Clone {
         let changes = self.0.changes_by_blocks.get_or(|| {
             let mut changes = self.changes().to_vec();
-            changes.order_by_key(|change| Reverse(change.delta().blocks));
+            changes.sort_by_key(|change| Reverse(change.delta().blocks));
             changes
         });
         changes.iter().map(|change| SiteChange::new(self, change))
@@ -373,7 +371,7 @@ impl Diff {
         let all = self
             .0
             .changes_of_types
-            .get_or(|| types.iter().map(|_| Lazy::default()).collect_vec());
+            .get_or(|| types.iter().map(|_| Lazy::default()).collect::<Vec<_>>());
         all[index].get_or(|| {
             let tallies = types[index].tallies.map(|tally| tally);
             if self.0.relation != Relation::SameRun {
@@ -428,7 +426,7 @@ impl Diff {
                 .changes()
                 .iter()
                 .map(|change| change.stack)
-                .collect_vec();
+                .collect::<Vec<_>>();
             wanted.extend(self.survivor_tally().into_iter().flat_map(Tally::stacks));
             snapshots
                 .get(diff::later(snapshots.map(Snapshot::state)))

@@ -9,10 +9,8 @@ use std::sync::Arc;
 
 use heaplens_analysis::frames::{FrameTable, NamedFrame};
 use heaplens_analysis::graph::{View, cycles, groups, paths, summary};
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::graph::Place;
 use heaplens_analysis::model::outcome::{Found, Seen};
-use heaplens_analysis::model::sort::Sort;
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::origin::{Origin, crate_of_function};
 use heaplens_analysis::trim;
@@ -49,8 +47,8 @@ pub(crate) fn lost(heap: &Snapshot, blocks: &[u32]) -> Vec<Group> {
         });
         cause.2.push(block);
     }
-    let mut causes = causes.collect_vec();
-    causes.order_by_key(|(stack, it)| (Reverse(view.blocks[it.1 as usize].size), *stack));
+    let mut causes = causes.into_iter().collect::<Vec<_>>();
+    causes.sort_by_key(|(stack, it)| (Reverse(view.blocks[it.1 as usize].size), *stack));
     // Which block leads a knot goes by address, so knots of the same stacks can differ in their rings.
     let mut rings_of_stacks: HashMap<StackId, Cause> = HashMap::new();
     for (stack, (mut cause, head, blocks)) in causes {
@@ -78,7 +76,7 @@ pub(crate) fn lost(heap: &Snapshot, blocks: &[u32]) -> Vec<Group> {
         },
         blocks,
     };
-    largest_first(members.into_iter().map(group).collect_vec())
+    largest_first(members.into_iter().map(group).collect::<Vec<_>>())
 }
 
 /// Groups `blocks`, which are reachable, by the collection that they pile up in. Largest first.
@@ -104,7 +102,7 @@ pub(crate) fn held(heap: &Snapshot, blocks: &[u32]) -> Vec<Group> {
         add_holder(heap, example, collection, &mut found);
         Group { found, blocks }
     };
-    largest_first(members.into_iter().map(group).collect_vec())
+    largest_first(members.into_iter().map(group).collect::<Vec<_>>())
 }
 
 /// Fills in the type of `example` and who holds it. `collection` is a holder on its route.
@@ -149,23 +147,23 @@ fn typical(view: View, example: u32, blocks: &[u32]) -> Found {
 }
 
 fn largest_first(mut groups: Vec<Group>) -> Vec<Group> {
-    groups.order_by_key(|it| Reverse(it.found.amount));
+    groups.sort_by_key(|it| Reverse(it.found.amount));
     groups
 }
 
 /// Distinct, and ascending.
 pub(crate) fn stacks_of(view: View, blocks: &[u32]) -> Vec<StackId> {
     let stacks = blocks.iter().map(|&it| view.blocks[it as usize].stack);
-    let mut stacks = stacks.collect_vec();
+    let mut stacks = stacks.collect::<Vec<_>>();
     stacks.dedup();
-    stacks.order();
+    stacks.sort();
     stacks.dedup();
     stacks
 }
 
 /// What a report shows of a stack: the line in a dependency, the frame to blame, and its caller.
 fn lines_of(table: &FrameTable, stack: StackId) -> Vec<(String, Option<u32>)> {
-    let frames = table.frames(stack).collect_vec();
+    let frames = table.frames(stack).collect::<Vec<_>>();
     let at = trim::own_frame(&frames).unwrap_or(0);
     let alike = frames[at..]
         .iter()
@@ -174,7 +172,7 @@ fn lines_of(table: &FrameTable, stack: StackId) -> Vec<(String, Option<u32>)> {
         .into_iter()
         .chain(alike.take(2).copied());
     let line = |frame: &NamedFrame| (frame.label().into_owned(), frame.source.line);
-    shown.map(line).collect_vec()
+    shown.map(line).collect::<Vec<_>>()
 }
 
 fn seen(view: View, blocks: &[u32]) -> Option<Seen> {

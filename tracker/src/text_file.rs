@@ -4,8 +4,6 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use heaplens_analysis::model::collect::CollectVec;
-
 const MOST_BYTES: u64 = 16 << 20;
 
 /// The file's text, without a byte-order mark and with every line ending in `\n`. Bytes that are
@@ -24,7 +22,7 @@ pub fn read(path: &Path) -> io::Result<String> {
 pub(crate) fn decode(bytes: &[u8]) -> String {
     let utf16 = |unit: fn([u8; 2]) -> u16| {
         let units = bytes.as_chunks().0.iter().copied().map(unit);
-        String::from_utf16_lossy(&units.collect_vec())
+        String::from_utf16_lossy(&units.collect::<Vec<_>>())
     };
     let text = match bytes {
         [0xff, 0xfe, ..] | [1..=255, 0, ..] => utf16(u16::from_le_bytes),

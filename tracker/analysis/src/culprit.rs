@@ -8,7 +8,6 @@ use heaplens_common::FIRST_THREAD;
 
 use super::frames::NamedFrame;
 use super::origin::Origin;
-use crate::model::collect::CollectVec;
 use crate::model::heap::{HeapState, Thread};
 
 /// The kernel keeps so much of a thread's name.
@@ -41,7 +40,9 @@ pub fn names_of_tests(heap: &HeapState) -> Vec<&str> {
         .threads
         .iter()
         .filter(|it| it.parent == Some(FIRST_THREAD));
-    tests.filter_map(|it| it.name.as_deref()).collect_vec()
+    tests
+        .filter_map(|it| it.name.as_deref())
+        .collect::<Vec<_>>()
 }
 
 pub fn may_be_cut(name: &str) -> bool {

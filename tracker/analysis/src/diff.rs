@@ -7,9 +7,7 @@ use super::frames::{FrameTable, NamedFrame};
 use super::origin::file_name;
 use super::trim;
 use super::usage::{Delta, StackUsage, Tally, Usage};
-use crate::model::collect::CollectVec;
 use crate::model::heap::HeapState;
-use crate::model::sort::Sort;
 use crate::model::stacks::{Module, StackId};
 
 /// How two snapshots are related, which decides what counts as the same site.
@@ -146,11 +144,14 @@ pub fn by_name(
             )
         });
         for &site in &tallies.get(side).sites {
-            let mut frames: Vec<&NamedFrame> = table.frames(site.stack).collect_vec();
+            let mut frames: Vec<&NamedFrame> = table.frames(site.stack).collect::<Vec<_>>();
             if !with_lines {
                 frames = trim::without_runtime(&frames);
             }
-            let key = frames.iter().map(|frame| numbered[frame.id]).collect_vec();
+            let key = frames
+                .iter()
+                .map(|frame| numbered[frame.id])
+                .collect::<Vec<_>>();
             let group = *group_of.entry(key).or_insert_with(|| {
                 groups.push(Pair::default());
                 groups.len() - 1
@@ -188,7 +189,7 @@ fn change_of_group(members: &Pair<Vec<StackUsage>>) -> Option<Change> {
 }
 
 fn sorted(changes: impl Iterator<Item = Change>) -> Vec<Change> {
-    let mut changes: Vec<Change> = changes.collect_vec();
-    changes.order_by_key(|change| Reverse(change.delta()));
+    let mut changes: Vec<Change> = changes.collect::<Vec<_>>();
+    changes.sort_by_key(|change| Reverse(change.delta()));
     changes
 }

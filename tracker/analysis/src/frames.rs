@@ -7,7 +7,6 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::origin::{Classifier, Origin, file_name, is_musls_start};
-use crate::model::collect::CollectVec;
 use crate::model::heaps::NamedHeap;
 use crate::model::names::{Names, SourceFrame};
 use crate::model::stacks::{Location, StackId, Stacks};
@@ -64,7 +63,7 @@ impl FrameTable {
             .modules
             .iter()
             .map(|module| file_name(module).into())
-            .collect_vec();
+            .collect::<Vec<_>>();
         let mut known: HashMap<Location, Range<u32>> = HashMap::new();
         for &stack in wanted {
             if let Some(heap) = stacks.heaps.cached_by(stack) {
@@ -84,7 +83,7 @@ impl FrameTable {
             .frames
             .iter()
             .map(|frame| marked_allocator(frame).is_some())
-            .collect_vec();
+            .collect::<Vec<_>>();
         if marks.contains(&true) {
             let caller = |&stack| Some((stack, table.caller_of_allocator(stack, &marks)?));
             table.callers_of_allocators = wanted.iter().filter_map(caller).collect();
@@ -243,7 +242,7 @@ impl FrameTable {
             let unused = numbers.len() as u32;
             *numbers.entry(key(frame)).or_insert(unused)
         };
-        self.frames.iter().map(number).collect_vec()
+        self.frames.iter().map(number).collect::<Vec<_>>()
     }
 }
 

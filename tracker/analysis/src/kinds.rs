@@ -8,9 +8,7 @@ use super::frames::FrameTable;
 use super::generations::{Generation, Thresholds};
 use super::trim;
 use super::usage::Usage;
-use crate::model::collect::CollectVec;
 use crate::model::heap::HeapState;
-use crate::model::sort::Sort;
 use crate::model::stacks::StackId;
 use crate::model::types::{BlockType, Types};
 
@@ -109,8 +107,8 @@ impl Kinds {
             .iter()
             .filter(is_unknown)
             .map(|it| it.stack)
-            .collect_vec();
-        stacks.order();
+            .collect::<Vec<_>>();
+        stacks.sort();
         stacks.dedup();
         let mut kinds = Self {
             names: types.names.clone(),
@@ -169,7 +167,7 @@ impl Kinds {
 
 /// Without a line, so that it survives an edit.
 fn site_name(table: &FrameTable, stack: StackId) -> String {
-    let frames = table.frames(stack).collect_vec();
+    let frames = table.frames(stack).collect::<Vec<_>>();
     let Some(own) = trim::own_frame(&frames) else {
         return "no stack".to_owned();
     };

@@ -2,13 +2,12 @@
 
 #![allow(missing_docs)] // Public only through `__private`.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::model::address_map::{Region, RegionKind};
-use crate::model::collect::CollectVec;
 use crate::model::counters::Counter::{self, *};
 use crate::model::counters::Counters;
-use crate::model::sort::{Sort, merged};
 
 /// One of the places that memory can be in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -80,7 +79,7 @@ pub fn groups(regions: &[Region]) -> Vec<Group> {
 /// The groups that changed, largest change first. Addresses play no part, so the two maps may be
 /// of different runs.
 pub fn group_changes(before: &[Region], after: &[Region]) -> Vec<Group> {
-    let mut singles = Vec::new();
+    let mut groups = BTreeMap::new();
     for (regions, sign) in [(before, -1i64), (after, 1)] {
         let signed = |bytes: u64| sign * bytes.min(i64::MAX as u64) as i64;
         for region in regions {
@@ -91,18 +90,21 @@ pub fn group_changes(before: &[Region], after: &[Region]) -> Vec<Group> {
                 mapped: signed(region.size()),
                 resident: region.resident.map(signed),
             };
-            singles.push(((region.kind, &region.name), single));
+            let add = |group: &mut Group| {
+                group.regions += single.regions;
+                group.mapped = group.mapped.saturating_add(single.mapped);
+                let both = group.resident.zip(single.resident);
+                group.resident = both.map(|(sum, bytes)| sum.saturating_add(bytes));
+            };
+            groups
+                .entry((region.kind, &region.name))
+                .and_modify(add)
+                .or_insert(single);
         }
     }
-    let groups = merged(singles, |group, single| {
-        group.regions += single.regions;
-        group.mapped = group.mapped.saturating_add(single.mapped);
-        let both = group.resident.zip(single.resident);
-        group.resident = both.map(|(sum, bytes)| sum.saturating_add(bytes));
-    });
-    let mut groups = groups.into_iter().map(|(_, group)| group).collect_vec();
+    let mut groups: Vec<_> = groups.into_values().collect();
     groups.retain(|it| it.regions != 0 || it.mapped != 0 || it.resident.unwrap_or(0) != 0);
-    groups.order_by_key(|it| {
+    groups.sort_by_key(|it| {
         let resident = it.resident.unwrap_or(0).unsigned_abs();
         std::cmp::Reverse((resident, it.mapped.unsigned_abs()))
     });

@@ -2,7 +2,6 @@
 
 use super::frames::NamedFrame;
 use super::origin::Origin;
-use crate::model::collect::CollectVec;
 
 /// The frame to blame: the innermost of those closest to being the user's own.
 pub fn own_frame(frames: &[&NamedFrame]) -> Option<usize> {
@@ -42,7 +41,8 @@ pub(crate) fn without_runtime<'a>(frames: &[&'a NamedFrame]) -> Vec<&'a NamedFra
     let innermost = frames.iter().position(|frame| frame.origin >= least);
     let mut kept = innermost
         .and_then(|at| call_made_by(frames, at))
-        .collect_vec();
+        .into_iter()
+        .collect::<Vec<_>>();
     let is_kept = |frame: &&&NamedFrame| frame.origin >= least || frame.origin == Origin::Gap;
     kept.extend(frames.iter().filter(is_kept));
     kept

@@ -6,8 +6,6 @@ use std::sync::Arc;
 use super::diff::{Pair, Side};
 use super::kinds::{Kinds, Share};
 use super::usage::{Delta, StackUsage, Tally, Usage};
-use crate::model::collect::CollectVec;
-use crate::model::sort::Sort;
 
 /// The blocks of one kind.
 #[derive(Debug)]
@@ -25,11 +23,11 @@ pub struct TypeUsage {
 /// Largest first.
 pub fn by_type<'a>(kinds: &Kinds, shares: impl Iterator<Item = &'a Share>) -> Vec<TypeUsage> {
     let with_kind = |share: &'a Share| (kinds.of(share.block_type, share.stack), share);
-    let mut shares: Vec<(u32, &Share)> = shares.map(with_kind).collect_vec();
-    shares.order_by_key(|(kind, share)| (*kind, share.stack));
+    let mut shares: Vec<(u32, &Share)> = shares.map(with_kind).collect::<Vec<_>>();
+    shares.sort_by_key(|(kind, share)| (*kind, share.stack));
     let groups = shares.chunk_by(|one, other| one.0 == other.0);
-    let mut types = groups.map(|group| add_up(kinds, group)).collect_vec();
-    types.order_by_key(|it| Reverse(it.tally.total));
+    let mut types = groups.map(|group| add_up(kinds, group)).collect::<Vec<_>>();
+    types.sort_by_key(|it| Reverse(it.tally.total));
     types
 }
 
@@ -51,7 +49,7 @@ fn add_up(kinds: &Kinds, group: &[(u32, &Share)]) -> TypeUsage {
             }),
         }
     }
-    tally.sites.order_by_key(|site| Reverse(site.live));
+    tally.sites.sort_by_key(|site| Reverse(site.live));
     TypeUsage {
         kind,
         name: kinds.sized_name(kind, smallest, largest),
@@ -87,7 +85,7 @@ pub fn changes(types: Pair<&[TypeUsage]>) -> Vec<TypeDelta> {
             usages.push((side, usage));
         }
     }
-    usages.order_by_key(|&(_, usage)| &*usage.key);
+    usages.sort_by_key(|&(_, usage)| &*usage.key);
     let mut changes = Vec::new();
     for of_one_type in usages.chunk_by(|a, b| a.1.key == b.1.key) {
         let mut change = TypeDelta::default();
@@ -102,6 +100,6 @@ pub fn changes(types: Pair<&[TypeUsage]>) -> Vec<TypeDelta> {
             changes.push(change);
         }
     }
-    changes.order_by_key(|change| Reverse(change.delta()));
+    changes.sort_by_key(|change| Reverse(change.delta()));
     changes
 }

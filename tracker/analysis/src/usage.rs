@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 use std::ops::AddAssign;
 
 use crate::model::heap::{Block, HeapState};
-use crate::model::sort::Sort;
 use crate::model::stacks::{StackId, Stacks};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -109,7 +108,7 @@ impl Tally {
                 });
             }
         }
-        tally.sites.order_by_key(|site| Reverse(site.live));
+        tally.sites.sort_by_key(|site| Reverse(site.live));
         tally
     }
 
@@ -131,7 +130,7 @@ impl Tally {
             stack: totals.stack,
             live: Usage::default(),
         }));
-        sites.order_by_key(|site| Reverse(ever_allocated(stacks, site.stack)));
+        sites.sort_by_key(|site| Reverse(ever_allocated(stacks, site.stack)));
         sites
     }
 }

@@ -4,11 +4,9 @@ use std::cmp::Reverse;
 use std::panic::Location;
 
 use heaplens_analysis::export::shortened;
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::coverage::Coverage;
 use heaplens_analysis::model::heaps::{Heaps, NATIVE};
 use heaplens_analysis::model::outcome::{Ending, Found, Outcome, Suppressed};
-use heaplens_analysis::model::sort::Sort;
 
 use super::Options;
 use super::judgement::Judgement;
@@ -60,7 +58,7 @@ impl Ended<'_> {
         tell_heaps_apart(&mut findings, heaps);
         // A leaked thread or descriptor is the cause of the memory that comes with it.
         let is_memory = |it: &Found| !matches!(it.resource, Resource::Threads | Resource::Handles);
-        findings.order_by_key(|it| (Reverse(it.verdict), is_memory(it), Reverse(it.amount)));
+        findings.sort_by_key(|it| (Reverse(it.verdict), is_memory(it), Reverse(it.amount)));
         let least = match self.ending {
             Ending::Scarce(_) => Verdict::Undecided,
             _ => Verdict::Clean,
@@ -87,12 +85,12 @@ impl Ended<'_> {
                 .unattributed
                 .into_iter()
                 .filter(|it| !is_noise(it))
-                .collect_vec(),
+                .collect::<Vec<_>>(),
             one_time_blocks: judgement.one_time.blocks,
             one_time_bytes: judgement.one_time.bytes,
             replacing_stacks: judgement.replacing_stacks,
             watched: self.sampler.watched.clone(),
-            suppressions: counts.collect_vec(),
+            suppressions: counts.collect::<Vec<_>>(),
             footer: suppressions.summary(),
         };
         let has_failed = outcome.verdict > Verdict::Bounded;
@@ -143,7 +141,7 @@ impl Ended<'_> {
             "note: tracking was paused earlier; replacing a block from then looks like growth"
                 .to_owned()
         });
-        doubt.into_iter().chain(pause).collect_vec()
+        doubt.into_iter().chain(pause).collect::<Vec<_>>()
     }
 
     fn save(&self, report: &Report, heap: &Snapshot) -> Evidence {
@@ -191,7 +189,7 @@ fn tell_heaps_apart(findings: &mut Vec<Found>, heaps: &Heaps) {
     let cached_by = |found: &Found| Some(heaps.cached_by(found.stack?)?.id);
     let is_growing = |it: &&Found| it.verdict > Verdict::Bounded && cached_by(it).is_none();
     let stacks = findings.iter().filter(is_growing).filter_map(|it| it.stack);
-    let growing = stacks.map(|stack| heaps.id_of(stack)).collect_vec();
+    let growing = stacks.map(|stack| heaps.id_of(stack)).collect::<Vec<_>>();
     findings.retain(|found| cached_by(found).is_none_or(|heap| !growing.contains(&heap)));
     for found in findings {
         if found

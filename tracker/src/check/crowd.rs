@@ -3,7 +3,6 @@
 
 use std::time::{Duration, Instant};
 
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_inspect::os::resources;
 
 /// So many new threads are watched, and they stand for the rest.
@@ -42,7 +41,7 @@ impl Crowd {
             .iter()
             .map(|&id| (id, resources::time_running(id)));
         Some(Watch {
-            times: times.collect_vec(),
+            times: times.collect::<Vec<_>>(),
             since: Instant::now(),
             threads: self.added,
         })

@@ -3,8 +3,6 @@
 use std::mem;
 use std::time::{Duration, Instant};
 
-use heaplens_analysis::model::collect::CollectVec;
-
 use super::judgement::Judgement;
 use super::sampler::Sampler;
 use crate::Resource;
@@ -41,7 +39,7 @@ impl Drain {
             });
         Some(Self {
             since: Instant::now(),
-            levels: Some(levels.collect_vec()).filter(|it| !it.is_empty())?,
+            levels: Some(levels.collect::<Vec<_>>()).filter(|it| !it.is_empty())?,
             heap_level: sampler.level(Resource::Heap),
             heap_growth: in_heap.map(|it| it.amount as i64).sum(),
         })

@@ -1,6 +1,5 @@
 //! Stops a check before the work's leak uses something up.
 
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_inspect::os::resources::{self, Reading, Room};
 
 use crate::Resource;
@@ -116,7 +115,7 @@ impl Guard {
     pub fn extend(&mut self) -> bool {
         let shares = shares(&resources::room());
         let mut is_enough = true;
-        for at in self.exceeded().collect_vec() {
+        for at in self.exceeded().collect::<Vec<_>>() {
             self.allowed[at] = self.grown[at] + shares[at];
             let is_capped = shares[at] == LIMITS[at].most as i64;
             is_enough &= is_capped

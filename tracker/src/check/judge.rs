@@ -2,7 +2,6 @@
 
 use std::collections::HashSet;
 
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::outcome::Found;
 use heaplens_analysis::trend::attribution::{Attribution, attribute};
 use heaplens_analysis::trend::curve;
@@ -112,7 +111,7 @@ impl Judge {
                 .flat_map(|it| &it.sites)
                 .any(|it| is_shared(it));
             let donors = series.iter().filter(|it| is_on_a_pool || !is_shared(it));
-            let donors = sites::donors(history, &donors.filter(is_live).collect_vec());
+            let donors = sites::donors(history, &donors.filter(is_live).collect::<Vec<_>>());
             let is_related = |new, old| self.labels.have_one_origin(new, old).then_some(true);
             replacing = sites::split_off_replacements(history, &mut suspects, &donors, is_related);
         }
@@ -129,8 +128,13 @@ impl Judge {
         let decided = blamed.chain(&assessment.replacing).flat_map(|it| &it.sites);
         let decided: HashSet<Site> = decided.map(|it| it.site).collect();
         let rest = series.iter().filter(|it| !decided.contains(&it.site));
-        judgement.caches =
-            self.judge_the_rest(case, &rest.collect_vec(), &judged, &assessment, judgement);
+        judgement.caches = self.judge_the_rest(
+            case,
+            &rest.collect::<Vec<_>>(),
+            &judged,
+            &assessment,
+            judgement,
+        );
         for (at, &(_, limit)) in options.caches.iter().enumerate() {
             let sites = self.labelled(&series, Label::Declared(at));
             judge_declared(case, sites, limit, judgement);
@@ -139,7 +143,7 @@ impl Judge {
             .leaks
             .iter()
             .map(|it| Part::of(it, &self.looks.holdings));
-        let growing = growing.collect_vec();
+        let growing = growing.collect::<Vec<_>>();
         judgement
             .growing
             .extend(growing.iter().map(|it| it.found.clone()));
@@ -185,7 +189,7 @@ impl Judge {
 
     fn labelled<'a>(&self, series: &'a [Series], label: Label) -> Vec<&'a Series> {
         let has_label = |series: &&Series| self.labels.of(series.site.stack) == label;
-        series.iter().filter(has_label).collect_vec()
+        series.iter().filter(has_label).collect::<Vec<_>>()
     }
 
     /// The growth that is the work's. The rest is listed as unattributed.
@@ -258,7 +262,8 @@ impl Judge {
                 found,
                 is_reserved: false,
             });
-            let [growing, caches] = [growing, caches.collect_vec()].map(|it| places.merge(it));
+            let [growing, caches] =
+                [growing, caches.collect::<Vec<_>>()].map(|it| places.merge(it));
             // A holder that nothing reaches has been reported as lost.
             let is_held = |it: &Found| it.lost.is_some() || judgement.lost.is_empty();
             judgement
@@ -336,7 +341,7 @@ impl Judge {
             stack: Some(series.site.stack),
             ..Found::default()
         };
-        remainder.caches.iter().map(cache).collect_vec()
+        remainder.caches.iter().map(cache).collect::<Vec<_>>()
     }
 }
 

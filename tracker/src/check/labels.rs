@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::names::SourceFrame;
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::trend::history::Series;
@@ -41,7 +40,7 @@ impl Labels {
         let stacks = series.iter().map(|series| series.site.stack);
         let new = stacks
             .filter(|stack| !self.0.contains_key(stack))
-            .collect_vec();
+            .collect::<Vec<_>>();
         if new.is_empty() {
             return Ok(());
         }
@@ -60,7 +59,7 @@ impl Labels {
                     .position(declares)
                     .map_or(Label::Plain, Label::Declared),
             };
-            let frames = table.frames(stack).collect_vec();
+            let frames = table.frames(stack).collect::<Vec<_>>();
             let origin = trim::own_frame(&frames).map(|at| frames[at].source.clone());
             self.0.insert(stack, (label, origin));
         }

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 
 use heaplens_analysis::graph::groups::Numbering;
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::heap::Block;
 use heaplens_analysis::model::heaps::NATIVE;
 use heaplens_analysis::model::stacks::StackId;
@@ -48,7 +47,7 @@ impl Sight {
                 .partition_point(|it| it.1 < epoch)
                 .min(rounds.len() - 1)
         };
-        let round_of_epoch = epochs.map(round_of).collect_vec();
+        let round_of_epoch = epochs.map(round_of).collect::<Vec<_>>();
 
         let heaps = &state.stacks.heaps;
         let choice = case.options.heap.as_ref().map(|name| heaps.choose(name));
@@ -63,9 +62,9 @@ impl Sight {
             kin: case.sampler.kin_of_owners(state),
             is_watched: (0..state.stacks.nodes.len() as u32)
                 .map(is_watched)
-                .collect_vec(),
+                .collect::<Vec<_>>(),
             dated: DatedHeap {
-                rounds: rounds.iter().map(|it| it.0).collect_vec(),
+                rounds: rounds.iter().map(|it| it.0).collect::<Vec<_>>(),
                 birth: Box::new(move |block| {
                     round_of_epoch[block.epoch.saturating_sub(start_epoch) as usize]
                 }),
@@ -108,7 +107,8 @@ impl Sight {
     /// Whether these unreachable blocks are certainly lost.
     pub fn proves_loss(&self, blocks: &[u32]) -> bool {
         let blocks = blocks.iter().map(|&at| self.dated.blocks()[at as usize]);
-        self.dated.heap.proves_loss() && capture::are_still_live(&blocks.collect_vec()) == Ok(true)
+        self.dated.heap.proves_loss()
+            && capture::are_still_live(&blocks.collect::<Vec<_>>()) == Ok(true)
     }
 
     /// The latest round in which a worker has allocated a block that it keeps in a variable, whose
@@ -118,7 +118,8 @@ impl Sight {
         let workers = heap.threads.iter().filter(|it| {
             !it.exited && it.id != FIRST_THREAD && it.id != record::current_thread_id()
         });
-        let workers = Some(workers.map(|it| it.id).collect_vec()).filter(|it| !it.is_empty())?;
+        let workers =
+            Some(workers.map(|it| it.id).collect::<Vec<_>>()).filter(|it| !it.is_empty())?;
         let is_workers = |block: &&Block| {
             let owner = block.owner as usize;
             workers.contains(&heap.owners[owner].thread)

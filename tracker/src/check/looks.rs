@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 
 use heaplens_analysis::culprit;
 use heaplens_analysis::graph::groups::Numbering;
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::heap::HeapState;
 use heaplens_analysis::model::outcome::Found;
 use heaplens_analysis::model::stacks::StackId;
@@ -76,7 +75,7 @@ impl Looks {
         let of_owners = |heap: &HeapState| {
             let kin = case.sampler.kin_of_owners(heap).into_iter();
             kin.map(|it| case.sampler.is_the_works_alone(it))
-                .collect_vec()
+                .collect::<Vec<_>>()
         };
         if is_due
             && !self.is_filling

@@ -4,7 +4,6 @@ use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 use heaplens_analysis::culprit;
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::heap::{Gaps, HeapState};
 use heaplens_analysis::model::heaps::{Heaps, NATIVE};
 use heaplens_analysis::trend::history::{COUNTERS, History, Kin, Sample, Site};
@@ -78,7 +77,9 @@ impl Sampler {
             ignores_native: options.ignored.contains(&Resource::Native),
             history: History::default(),
             heads: vec![record::current_thread_id()],
-            watched: all.filter(|it| !options.ignored.contains(it)).collect_vec(),
+            watched: all
+                .filter(|it| !options.ignored.contains(it))
+                .collect::<Vec<_>>(),
             gauges: Gauges::default(),
             crowd: Crowd::default(),
             first_native_rise: FirstRise::default(),
@@ -134,7 +135,7 @@ impl Sampler {
         let site = |&(kin, stack, Held { bytes, blocks }): &_| {
             (Site { kin, stack }, Usage { bytes, blocks })
         };
-        let sites = usage.sites.iter().map(site).collect_vec();
+        let sites = usage.sites.iter().map(site).collect::<Vec<_>>();
         self.held[1] = Usage::default();
         sites.iter().for_each(|site| self.held[1] += site.1);
         if iteration <= 1 {
@@ -314,6 +315,9 @@ impl Sampler {
             _ if family.contains(&thread) => Some(Kin::Descendant),
             _ => shared.binary_search(&thread).ok().map(|_| Kin::Shared),
         };
-        heap.owners.iter().map(|it| kin(it.thread)).collect_vec()
+        heap.owners
+            .iter()
+            .map(|it| kin(it.thread))
+            .collect::<Vec<_>>()
     }
 }

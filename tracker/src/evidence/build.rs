@@ -4,8 +4,6 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use heaplens_analysis::model::collect::CollectVec;
-
 use super::invocation::Invocation;
 use super::layout::{Kind, Layout};
 use super::workspace::{Target, Workspace};
@@ -52,7 +50,7 @@ impl Build {
             .workspace
             .iter()
             .flat_map(|it| &it.targets)
-            .collect_vec();
+            .collect::<Vec<_>>();
         targets.retain(|target| {
             Some(&target.package) == self.package.as_ref()
                 && crate_name(&target.name) == crate_name(&self.layout.name)

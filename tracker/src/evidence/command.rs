@@ -4,7 +4,6 @@ use std::env;
 use std::path::Path;
 
 use heaplens_analysis::export::escape::quoted;
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_common::own_code::PACKAGES;
 
 use super::build::Build;
@@ -43,7 +42,7 @@ pub(super) fn rerun(build: &Build, source: Option<&Path>, test: Option<&str>) ->
     });
     let line = variables
         .chain(words.into_iter().map(quoted))
-        .collect_vec()
+        .collect::<Vec<_>>()
         .join(" ");
     Some(match (&build.invocation, build.layout.profile()) {
         (Some(_), _) => line,
@@ -102,7 +101,7 @@ pub(super) fn arguments<'a>(
 }
 
 fn selects_one_package(build: &Build, invocation: &Invocation) -> bool {
-    match invocation.values("--package").collect_vec()[..] {
+    match invocation.values("--package").collect::<Vec<_>>()[..] {
         _ if invocation.has("--workspace") || invocation.has("--all") => false,
         [] => (build.workspace.as_ref()).is_some_and(|it| it.default_members == 1),
         [only] => Some(only) == build.package.as_deref(),

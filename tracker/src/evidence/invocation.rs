@@ -3,8 +3,6 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use heaplens_analysis::model::collect::CollectVec;
-
 /// The options that decide what is built: the long name, the letter, and whether a value follows.
 const OPTIONS: [(&str, Option<char>, bool); 19] = [
     ("--package", Some('p'), true),
@@ -63,7 +61,7 @@ impl Invocation {
             process.set_file_name(parent.trim());
 
             let line = fs::read_to_string(process.join("cmdline")).ok()?;
-            let words = line.split_terminator('\0').collect_vec();
+            let words = line.split_terminator('\0').collect::<Vec<_>>();
             let (program, words) = words.split_first()?;
             let runner = match Path::new(program).file_name().and_then(|it| it.to_str()) {
                 Some("cargo") => Runner::Cargo,

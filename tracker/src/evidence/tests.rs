@@ -1,5 +1,3 @@
-use heaplens_analysis::model::collect::CollectVec;
-
 use super::invocation::{Invocation, Runner};
 use super::workspace::Workspace;
 use super::*;
@@ -48,7 +46,7 @@ fn invocation(line: &str) -> Option<Invocation> {
         true => Runner::Nextest,
         false => Runner::Cargo,
     };
-    Invocation::parse(runner, &line.split(' ').collect_vec(), "/app".into())
+    Invocation::parse(runner, &line.split(' ').collect::<Vec<_>>(), "/app".into())
 }
 
 /// A test of the package `app`, in the new layout below `folder`.

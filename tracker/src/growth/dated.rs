@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 
 use heaplens_analysis::graph::groups::Numbering;
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::heap::Block;
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::trend::history::Site;
@@ -44,8 +43,12 @@ impl DatedHeap {
     pub fn holders(&self, numbering: &mut Numbering) -> (Vec<u32>, Vec<(u32, Option<u32>)>) {
         let Some(holders) = self.heap.holders() else {
             let stacks = 0..self.heap.state().stacks.nodes.len() as u32;
-            let of_block = self.blocks().iter().map(|it| it.stack.0).collect_vec();
-            return (of_block, stacks.map(|it| (it, None)).collect_vec());
+            let of_block = self
+                .blocks()
+                .iter()
+                .map(|it| it.stack.0)
+                .collect::<Vec<_>>();
+            return (of_block, stacks.map(|it| (it, None)).collect::<Vec<_>>());
         };
         let numbers = numbering.of(holders, self.blocks());
         let parents = holders
@@ -54,7 +57,7 @@ impl DatedHeap {
             .map(|it| Some(numbers[it.parent as usize]));
         (
             holders.of_block.clone(),
-            numbers.iter().copied().zip(parents).collect_vec(),
+            numbers.iter().copied().zip(parents).collect::<Vec<_>>(),
         )
     }
 

@@ -1,6 +1,5 @@
 //! When blocks were lost, and how fast.
 
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::outcome::Verdict;
 use heaplens_analysis::trend::holdings::FIRST_ROUND_OF_WORK;
 
@@ -23,7 +22,7 @@ pub(crate) fn add_rate_of_loss(dated: &DatedHeap, group: &mut Group) -> usize {
         *sums = (sums.0 + block.size, sums.1 + 1);
     }
     let rounds = (FIRST_ROUND_OF_WORK..by_round.len()).filter(|&it| by_round[it].1 > 0);
-    let rounds = rounds.collect_vec();
+    let rounds = rounds.collect::<Vec<_>>();
     let (Some(&first), Some(&last)) = (rounds.first(), rounds.last()) else {
         return 0;
     };

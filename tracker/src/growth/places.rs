@@ -4,9 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use heaplens_analysis::graph::groups::{self, Numbering};
 use heaplens_analysis::graph::summary;
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::outcome::{Collection, Found};
-use heaplens_analysis::model::sort::Sort;
 use heaplens_analysis::trend::holdings::{FIRST_ROUND_OF_WORK, Holdings};
 use heaplens_analysis::trend::parts::{self, Part};
 
@@ -28,7 +26,7 @@ pub(crate) struct Places<'a> {
 impl<'a> Places<'a> {
     pub fn new(dated: &'a DatedHeap, holdings: &'a Holdings, numbering: &mut Numbering) -> Self {
         let (of_block, numbers) = dated.holders(numbering);
-        let numbers = numbers.iter().map(|it| it.0).collect_vec();
+        let numbers = numbers.iter().map(|it| it.0).collect::<Vec<_>>();
         let mut young = vec![0; numbers.len()];
         for (block, &holder) in dated.blocks().iter().zip(&of_block) {
             young[holder as usize] += u64::from(dated.round_of(block) > 0);
@@ -66,7 +64,7 @@ impl<'a> Places<'a> {
         if parts.iter().any(|it| !it.1.is_reserved) {
             parts.retain(|it| !it.1.is_reserved);
         }
-        parts.order_by_key(|(_, it)| {
+        parts.sort_by_key(|(_, it)| {
             let rate = it.found.rate.unwrap_or(0.0) * 1e6;
             (
                 it.found.block_rate > Some(0.0),
@@ -93,7 +91,7 @@ impl<'a> Places<'a> {
             return top;
         };
         let above = |&it: &u32| (it > top).then(|| tree.all[it as usize].parent);
-        let chain = std::iter::successors(Some(holder), above).collect_vec();
+        let chain = std::iter::successors(Some(holder), above).collect::<Vec<_>>();
         let has_gained = |&it: &u32| self.holdings.elements_gained(self.numbers[it as usize]) > 0;
         let has_length = self.collection(top).is_some();
         let found = chain.into_iter().rev().find(has_gained);

@@ -3,9 +3,7 @@
 
 use std::cell::OnceCell;
 
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::heap::{Block, HeapState};
-use heaplens_analysis::model::sort::Sort;
 use heaplens_analysis::{culprit, survivors};
 use heaplens_common::FIRST_THREAD;
 use heaplens_inspect::os;
@@ -65,7 +63,7 @@ impl Aftermath {
     /// The live blocks. If no thread outlived a test and no destructor left one, it takes no snapshot.
     pub fn charges(&self) -> Result<Charges, Error> {
         let endings = self.endings.iter().filter(|it| it.has_blocks());
-        let (endings, mut charges) = (endings.collect_vec(), Charges::new());
+        let (endings, mut charges) = (endings.collect::<Vec<_>>(), Charges::new());
         if endings.is_empty() && self.outlived.is_empty() || take::references_available().is_err() {
             return Ok(charges);
         }
@@ -97,19 +95,19 @@ impl Aftermath {
                 && is_helper(owner.thread)
                 && !shared::is_blamed(id_of(block))
         };
-        let blocks = heap.blocks.iter().filter(is_late).collect_vec();
-        let mut stacks = blocks.iter().map(|it| it.stack).collect_vec();
-        stacks.order();
+        let blocks = heap.blocks.iter().filter(is_late).collect::<Vec<_>>();
+        let mut stacks = blocks.iter().map(|it| it.stack).collect::<Vec<_>>();
+        stacks.sort();
         stacks.dedup();
         if stacks.is_empty() {
             return;
         }
         let table = process.name(&stacks);
-        let paths = self.outlived.iter().map(|it| it.0.path).collect_vec();
+        let paths = self.outlived.iter().map(|it| it.0.path).collect::<Vec<_>>();
         let culprits = stacks
             .iter()
             .map(|&it| culprit::closure_of(table.frames(it), &paths));
-        let culprits = culprits.collect_vec();
+        let culprits = culprits.collect::<Vec<_>>();
         for block in blocks {
             let culprit = culprits[stacks.partition_point(|&it| it < block.stack)];
             if let Some((test, epoch)) = culprit.map(|it| &self.outlived[it])
@@ -127,9 +125,9 @@ impl Aftermath {
         let mut tests = self.endings.iter().map(|it| &it.test).chain(outlived);
         // They could be read when the test began.
         if let Some(Ok(suppressions)) = tests.find(|it| it.name() == name).map(Test::suppressions) {
-            let suspects = lost.iter().map(|&at| at as usize).collect_vec();
+            let suspects = lost.iter().map(|&at| at as usize).collect::<Vec<_>>();
             let rest = suppressions.claim(process, &suspects).rest;
-            *lost = rest.iter().map(|&at| at as u32).collect_vec();
+            *lost = rest.iter().map(|&at| at as u32).collect::<Vec<_>>();
         }
     }
 }

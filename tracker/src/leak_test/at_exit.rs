@@ -8,7 +8,6 @@ use std::mem::take;
 use std::sync::{Mutex, Once, PoisonError};
 
 use heaplens_analysis::export::printable;
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::coverage::Coverage;
 use heaplens_analysis::model::graph::{Root, RootKind};
 use heaplens_analysis::model::outcome::{Found, Outcome, Verdict};
@@ -112,7 +111,10 @@ fn print_unsettled(process: &Snapshot, lost: &[u32], unsettled: &Unsettled) {
             .iter()
             .map(|&it| &process.state().blocks[it as usize]);
         let tests = blocks.flat_map(|it| unsettled[&id_of(it)].iter().copied());
-        let tests = tests.collect::<BTreeSet<_>>().collect_vec();
+        let tests = tests
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect::<Vec<_>>();
         let outcome = Outcome {
             findings: vec![Found {
                 verdict: Verdict::Leak,
@@ -208,7 +210,7 @@ fn lost_of<T>(blocks: &HashMap<BlockId, T>) -> Option<(Snapshot, Vec<u32>)> {
         let lost = all.filter(|&(at, block)| {
             is_held.as_ref().is_none_or(|it| !it[at as usize]) && blocks.contains_key(&id_of(block))
         });
-        let lost = lost.map(|it| it.0).collect_vec();
+        let lost = lost.map(|it| it.0).collect::<Vec<_>>();
         last = Some((process, Some(lost).filter(|it| !it.is_empty())?));
     }
     let (process, lost) = last?;

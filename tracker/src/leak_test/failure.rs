@@ -4,7 +4,6 @@ use std::panic::Location;
 
 use heaplens_analysis::export;
 use heaplens_analysis::frames::NamedFrame;
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::outcome::{Found, Outcome, Verdict};
 use heaplens_analysis::usage::{StackUsage, Tally, Usage};
 
@@ -71,7 +70,7 @@ fn findings(leak: &Leak) -> Vec<Found> {
         verdict: Verdict::Leak,
         ..group.found
     };
-    groups.map(found).collect_vec()
+    groups.map(found).collect::<Vec<_>>()
 }
 
 /// The recorder keeps totals by stack and not by scope, so this finds the stacks that pass

@@ -9,7 +9,6 @@ use std::sync::atomic::Ordering;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_inspect::capture::own_threads;
 use heaplens_inspect::os;
 use heaplens_inspect::os::resources::{Timer, is_at_a_job, time_queued, turns, wait_of};
@@ -92,7 +91,7 @@ impl Sleepers {
         };
         let mut stirring = Vec::new();
         // Only between two readings of all were all asleep at once.
-        for (os_id, count, wait) in waits.collect_vec() {
+        for (os_id, count, wait) in waits.collect::<Vec<_>>() {
             let has_stirred = os::is_thread_runnable(os_id) || turns(os_id) != count;
             stirring.extend(has_stirred.then_some(os_id));
             let unchanged = last_turns.get(&os_id).filter(|it| Some(it.0) == count);
@@ -156,7 +155,7 @@ pub(super) fn wait_for_jobs() -> Vec<u64> {
     unfinished.retain(|&it| is_at_a_job(it));
     let threads = programs_threads().into_iter();
     let threads = threads.filter(|it| !unfinished.contains(it));
-    let mut threads = threads.map(|it| (it, time_queued(it))).collect_vec();
+    let mut threads = threads.map(|it| (it, time_queued(it))).collect::<Vec<_>>();
     let start = Instant::now();
     // One thread may wake another, so all must be idle at once.
     while let Some(at) = threads.iter().position(|it| is_at_a_job(it.0))

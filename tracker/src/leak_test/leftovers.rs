@@ -16,7 +16,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::Duration;
 
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::coverage::Coverage;
 use heaplens_analysis::model::graph::{Root, RootKind};
 use heaplens_analysis::model::heap::{Block, HeapState};
@@ -160,7 +159,7 @@ impl Search<'_> {
                 && heaps.cached_by(block.stack).is_none()
                 && choice.is_none_or(|it| heaps.is_chosen(heaps.id_of(block.stack), it))
         };
-        heap.blocks.iter().map(answers).collect_vec()
+        heap.blocks.iter().map(answers).collect::<Vec<_>>()
     }
 
     fn is_shared(&self, block: &Block) -> bool {
@@ -195,12 +194,12 @@ impl Search<'_> {
         let is_suspect = |&at: &usize| {
             is_tests[at] && !excused[at] && !(held[at] && self.is_shared(&blocks[at]))
         };
-        let suspects = (0..blocks.len()).filter(is_suspect).collect_vec();
+        let suspects = (0..blocks.len()).filter(is_suspect).collect::<Vec<_>>();
         let Claims { claimed, mut rest } = self.suppressions.claim(&process, &suspects);
         let unsettled = self.split_off_background(state, &held, &is_tests, &mut rest);
 
         let on_stacks = survivors::held_only_by_stacks(graph, &held).filter(|&at| is_tests[at]);
-        let on_stacks = on_stacks.collect_vec();
+        let on_stacks = on_stacks.collect::<Vec<_>>();
         // A thread that the test left running has good reason to hold its blocks.
         let may_hide_a_loss = rest.is_empty()
             && !subject.is_alone
@@ -208,7 +207,7 @@ impl Search<'_> {
             && on_stacks.iter().any(|&at| !self.is_shared(&blocks[at]));
 
         let of_thread_locals = self.held_by_own_thread_locals(&process, &held, &is_tests);
-        let failing = rest.iter().map(|&at| at as u32).collect_vec();
+        let failing = rest.iter().map(|&at| at as u32).collect::<Vec<_>>();
         let (held, lost): (Vec<u32>, Vec<u32>) = failing.iter().partition(|&&at| held[at as usize]);
         let failing = process.part(subject.coverage(), failing);
         let is_proven = match has_stopped_threads {
@@ -219,7 +218,7 @@ impl Search<'_> {
             suppressed: claimed
                 .iter()
                 .map(|&(at, by)| (by, blocks[at].size))
-                .collect_vec(),
+                .collect::<Vec<_>>(),
             unsettled,
             of_thread_locals,
             has_stopped_threads,
@@ -248,9 +247,15 @@ impl Search<'_> {
         };
         let lasting = survivors::reachable(graph, lasts);
         let ending = (0..held.len()).filter(|&at| is_tests[at] && held[at] && !lasting[at]);
-        let ending = self.suppressions.claim(process, &ending.collect_vec()).rest;
+        let ending = self
+            .suppressions
+            .claim(process, &ending.collect::<Vec<_>>())
+            .rest;
         let blocks = &process.state().blocks;
-        ending.iter().map(|&at| id_of(&blocks[at])).collect_vec()
+        ending
+            .iter()
+            .map(|&at| id_of(&blocks[at]))
+            .collect::<Vec<_>>()
     }
 
     /// Where another process can give shared threads work, one that has lost blocks at the same stack
@@ -284,7 +289,7 @@ impl Search<'_> {
                 && !self.shared.naming.contains(&block.stack)
         };
         let blocks = failing.extract_if(.., is_background);
-        blocks.map(|at| id_of(&heap.blocks[at])).collect_vec()
+        blocks.map(|at| id_of(&heap.blocks[at])).collect::<Vec<_>>()
     }
 
     /// Looks again with all threads stopped, for as long as blocks seem lost without proof.

@@ -8,9 +8,7 @@ use std::cell::Cell;
 use std::collections::HashSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::heap::{Block, HeapState};
-use heaplens_analysis::model::sort::Sort;
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::{culprit, survivors};
 use heaplens_inspect::capture;
@@ -110,8 +108,8 @@ impl Start {
         // Another test may have begun meanwhile, or a timer rung.
         let is_alone = is_alone && self.is_alone();
         let blocks = self.born_since(process.state(), scope, is_alone);
-        let mut stacks = blocks.iter().map(|it| it.stack).collect_vec();
-        stacks.order();
+        let mut stacks = blocks.iter().map(|it| it.stack).collect::<Vec<_>>();
+        stacks.sort();
         stacks.dedup();
         let table = process.name(&stacks);
 
@@ -124,7 +122,7 @@ impl Start {
         let culprits = stacks
             .iter()
             .map(|&it| culprit::named_by(table.frames(it), &tests));
-        let culprits = culprits.collect_vec();
+        let culprits = culprits.collect::<Vec<_>>();
 
         let (mut answerable, mut unsettled) = (Answerable::default(), Vec::new());
         for block in blocks {
@@ -141,7 +139,7 @@ impl Start {
             }
         }
         at_exit::leave_unsettled(self.name, &unsettled);
-        answerable.blocks.order();
+        answerable.blocks.sort();
         Ok(answerable)
     }
 
@@ -158,7 +156,7 @@ impl Start {
                 && (owner.scope == 0 || owner.inherited)
                 && shared.binary_search(&owner.thread).is_ok()
         };
-        heap.blocks.iter().filter(is_wanted).collect_vec()
+        heap.blocks.iter().filter(is_wanted).collect::<Vec<_>>()
     }
 }
 

@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use heaplens_analysis::model::file::atomic;
-use heaplens_analysis::model::sort::Sort;
 use heaplens_analysis::model::timeline::EXTENSION;
 
 use crate::Error;
@@ -68,7 +67,7 @@ impl Folder {
                 }
             }
         }
-        files.order();
+        files.sort();
         if newest_snapshot.is_none() {
             files
                 .iter()

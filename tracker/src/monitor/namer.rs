@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 
 use heaplens_analysis::frames::{FrameTable, NamedFrame};
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::model::timeline::SiteFrame;
 use heaplens_analysis::trim;
@@ -72,13 +71,16 @@ fn name(census: Census, wanted: Vec<StackId>) -> Named {
     let stacks = census.into_stacks();
     let table = FrameTable::new(&stacks, &debuginfo::names(&stacks, &wanted), &wanted);
     let frames_of = |stack| {
-        trim::from_own_frame(&table.frames(stack).collect_vec())
+        trim::from_own_frame(&table.frames(stack).collect::<Vec<_>>())
             .iter()
             .take(FRAMES)
             .map(|it| site_frame(it))
-            .collect_vec()
+            .collect::<Vec<_>>()
     };
-    wanted.iter().map(|&it| (it.0, frames_of(it))).collect_vec()
+    wanted
+        .iter()
+        .map(|&it| (it.0, frames_of(it)))
+        .collect::<Vec<_>>()
 }
 
 fn site_frame(frame: &NamedFrame) -> SiteFrame {

@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::sync::{Mutex, PoisonError};
 use std::time::Instant;
 
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::timeline::Phase;
 use heaplens_recorder::record::{self, alarm};
 
@@ -34,5 +33,5 @@ pub(super) fn take(start: Instant) -> Vec<Phase> {
         at: time.saturating_duration_since(start),
         name,
     });
-    phases.collect_vec()
+    phases.collect::<Vec<_>>()
 }

@@ -4,8 +4,6 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::time::Duration;
 
-use heaplens_analysis::model::collect::CollectVec;
-use heaplens_analysis::model::sort::Sort;
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::model::timeline::{LISTED_SITES, SiteLevel};
 use heaplens_inspect::capture::Held;
@@ -34,7 +32,7 @@ impl Sites {
         };
         let mut chosen = largest(&census.sites, |it| it.1.bytes);
         chosen.extend(largest(&census.sites, growth));
-        chosen.order_by_key(|(stack, held)| (Reverse(held.bytes), *stack));
+        chosen.sort_by_key(|(stack, held)| (Reverse(held.bytes), *stack));
         chosen.dedup();
         if at >= self.next_census {
             self.earlier = [std::mem::take(&mut self.earlier[1]), census.sites.clone()];
@@ -43,7 +41,7 @@ impl Sites {
         let stacks = chosen.iter().map(|it| it.0);
         let unnamed = stacks
             .filter(|it| !self.named.contains(&it.0))
-            .collect_vec();
+            .collect::<Vec<_>>();
         if !unnamed.is_empty() && !namer.is_busy() && headroom::allows_a_few_names() {
             namer.begin(census, unnamed);
         }
@@ -52,7 +50,7 @@ impl Sites {
             bytes: held.bytes,
             blocks: held.blocks,
         };
-        chosen.into_iter().map(level).collect_vec()
+        chosen.into_iter().map(level).collect::<Vec<_>>()
     }
 
     pub fn mark_named(&mut self, site: u32) {
@@ -79,5 +77,5 @@ fn largest(
             least = best.get(LISTED_SITES - 1).map_or(0, |it| it.0);
         }
     }
-    best.into_iter().map(|it| it.1).collect_vec()
+    best.into_iter().map(|it| it.1).collect::<Vec<_>>()
 }

@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::coverage::Coverage;
 use heaplens_analysis::model::heap::Block;
 use heaplens_analysis::model::heaps::{GLOBAL, HeapChoice};
-use heaplens_analysis::model::sort::Sort;
 use heaplens_recorder::record::own_memory;
 
 use super::Snapshot;
@@ -96,7 +94,7 @@ impl Snapshot {
                     .is_none_or(|it| it[block.owner as usize])
                 && coverage.born_after.is_none_or(|epoch| block.epoch > epoch)
         };
-        let lent = heaps.lent.iter().filter(is_covered).collect_vec();
+        let lent = heaps.lent.iter().filter(is_covered).collect::<Vec<_>>();
         if lent.is_empty() || coverage.heap.is_some() {
             return self.clone();
         }
@@ -104,7 +102,7 @@ impl Snapshot {
         Arc::make_mut(&mut state.stacks).heaps.lent.clear();
         let mut listed = (0..self.state().blocks.len())
             .map(|at| self.node(at))
-            .collect_vec();
+            .collect::<Vec<_>>();
         for block in lent {
             if !self.has_references() {
                 state.blocks.push(*block);
@@ -128,8 +126,8 @@ impl Snapshot {
             }
         }
         if !self.has_references() {
-            state.blocks.order_by_key(|block| block.address);
-            listed = (0..state.blocks.len() as u32).collect_vec();
+            state.blocks.sort_by_key(|block| block.address);
+            listed = (0..state.blocks.len() as u32).collect::<Vec<_>>();
         }
         listed.sort_unstable();
         listed.dedup();

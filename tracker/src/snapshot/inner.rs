@@ -9,7 +9,6 @@ use heaplens_analysis::export::{Insight, Overview, SnapshotReport};
 use heaplens_analysis::frames::FrameTable;
 use heaplens_analysis::generations::Generation;
 use heaplens_analysis::kinds::{Kinds, Share};
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::coverage::Coverage;
 use heaplens_analysis::model::file::{self, Contents, FileError, Stored};
 use heaplens_analysis::model::graph::Graph;
@@ -118,7 +117,7 @@ impl Snapshot {
             let kept = (0..)
                 .zip(&self.0.heap.blocks)
                 .filter(|(_, block)| keep(block));
-            self.part(coverage, kept.map(|(index, _)| index).collect_vec())
+            self.part(coverage, kept.map(|(index, _)| index).collect::<Vec<_>>())
         })
     }
 
@@ -147,7 +146,7 @@ impl Snapshot {
         let blocks = indexes
             .iter()
             .map(|&it| heap.blocks[it as usize])
-            .collect_vec();
+            .collect::<Vec<_>>();
         let references = if self.has_references() {
             let whole = self.behind().clone();
             let mut is_listed = vec![false; whole.0.heap.blocks.len()];
@@ -299,12 +298,12 @@ impl Snapshot {
         self.tally()
             .stacks()
             .chain(self.misused_stacks())
-            .collect_vec()
+            .collect::<Vec<_>>()
     }
 
     fn all_stacks(&self) -> Vec<StackId> {
         let sites = self.all_site_usage().iter().map(|site| site.stack);
-        sites.chain(self.misused_stacks()).collect_vec()
+        sites.chain(self.misused_stacks()).collect::<Vec<_>>()
     }
 
     fn misused_stacks(&self) -> impl Iterator<Item = StackId> {
@@ -369,7 +368,7 @@ impl Snapshot {
                 .tally()
                 .stacks()
                 .filter(|&it| is_wanted(it))
-                .collect_vec(),
+                .collect::<Vec<_>>(),
         );
         shares
             .iter_mut()

@@ -13,8 +13,6 @@ use std::path::Path;
 use heaplens_analysis::export::wording::Figures;
 use heaplens_analysis::export::{printable, shortened};
 use heaplens_analysis::frames::{FrameTable, NamedFrame};
-use heaplens_analysis::model::collect::CollectVec;
-use heaplens_analysis::model::sort::Sort;
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::survivors::{self, Claims};
 use heaplens_analysis::usage::Usage;
@@ -120,12 +118,18 @@ impl Suppressions {
     /// the rest. `process` has references.
     pub fn claim(&self, process: &Snapshot, suspects: &[usize]) -> Claims<Match> {
         let blocks = &process.state().blocks;
-        let mut stacks = suspects.iter().map(|&at| blocks[at].stack).collect_vec();
+        let mut stacks = suspects
+            .iter()
+            .map(|&at| blocks[at].stack)
+            .collect::<Vec<_>>();
         stacks.dedup();
-        stacks.order();
+        stacks.sort();
         stacks.dedup();
         let table = process.name(&stacks);
-        let matches = stacks.iter().map(|&it| self.find(&table, it)).collect_vec();
+        let matches = stacks
+            .iter()
+            .map(|&it| self.find(&table, it))
+            .collect::<Vec<_>>();
         let match_of = |at: usize| matches[stacks.binary_search(&blocks[at].stack).ok()?];
         let graph = process.graph().expect("the snapshot has references");
         survivors::claim(graph, suspects, match_of)
@@ -160,7 +164,7 @@ impl Suppressions {
             list("suppressed", used),
             list("unused suppressions", unused),
         ];
-        lines.into_iter().flatten().collect_vec()
+        lines.into_iter().flatten().collect::<Vec<_>>()
     }
 }
 
@@ -184,7 +188,7 @@ fn shown(text: &str) -> String {
 
 fn list(heading: &str, items: impl ExactSizeIterator<Item = String>) -> Option<String> {
     let rest = items.len().saturating_sub(LISTED);
-    let mut listed = items.take(LISTED).collect_vec();
+    let mut listed = items.take(LISTED).collect::<Vec<_>>();
     listed.extend((rest > 0).then(|| format!("and {rest} more")));
     (!listed.is_empty()).then(|| format!("{heading}: {}", listed.join(", ")))
 }

@@ -6,7 +6,6 @@ use super::listing::Merger;
 use super::text::Style;
 use super::wording::Figures;
 use crate::frames::FrameTable;
-use crate::model::sort::Sort;
 use crate::usage::{Tally, Usage};
 
 const SITES: usize = 3;
@@ -25,7 +24,7 @@ pub fn text(table: &FrameTable, tally: &Tally, by_blocks: bool) -> Vec<String> {
         *merger.row(&numbered, site.stack) += site.live;
     }
     let mut rows = merger.rows;
-    rows.order_by_key(|(_, sum)| Reverse((by_blocks.then_some(sum.blocks), *sum)));
+    rows.sort_by_key(|(_, sum)| Reverse((by_blocks.then_some(sum.blocks), *sum)));
 
     let mut lines = Vec::new();
     for (listing, sum) in rows.iter().take(SITES) {

@@ -12,7 +12,6 @@ use super::{DiffReport, Overview, SnapshotReport};
 use crate::frames::FrameTable;
 use crate::graph::holders::{TOP, UNREACHABLE};
 use crate::graph::suspects::Weighed;
-use crate::model::collect::CollectVec;
 use crate::model::heap::Gaps;
 use crate::model::stacks::StackId;
 use crate::origin::Origin;
@@ -66,11 +65,11 @@ pub fn holders(overview: Overview, weighed: Weighed) -> io::Result<Vec<u8>> {
             };
             graph.name(&plain(&holder.name), tone, holder.parent == TOP)
         })
-        .collect_vec();
+        .collect::<Vec<_>>();
     for (index, usage) in (0..).zip(weighed.usage).filter(|it| it.1.bytes > 0) {
         let parent = |&it: &u32| Some(holders[it as usize].parent).filter(|&it| it != TOP);
         let chain = std::iter::successors(Some(index), parent);
-        let mut stack = chain.map(|it| names[it as usize]).collect_vec();
+        let mut stack = chain.map(|it| names[it as usize]).collect::<Vec<_>>();
         stack.reverse();
         *graph.stacks.entry(stack).or_default() += usage.bytes;
     }
@@ -210,7 +209,7 @@ impl Graph {
         let by_frame = frames.map(|f| self.name(&plain_label(f), tone, f.origin == Origin::User));
         Boxes {
             table,
-            by_frame: by_frame.collect_vec(),
+            by_frame: by_frame.collect::<Vec<_>>(),
             no_stack: self.name(NO_STACK, tone, false),
         }
     }
@@ -221,7 +220,7 @@ impl Graph {
         }
         let mut names: Vec<u32> = path(boxes.table, stack)
             .map(|f| boxes.by_frame[f.id])
-            .collect_vec();
+            .collect::<Vec<_>>();
         if names.is_empty() {
             names.push(boxes.no_stack);
         }
@@ -239,10 +238,10 @@ impl Graph {
             let names: Vec<&str> = names
                 .iter()
                 .map(|&name| &*self.names[name as usize])
-                .collect_vec();
+                .collect::<Vec<_>>();
             format!("{} {bytes}", names.join(";"))
         };
-        let lines: Vec<String> = self.stacks.iter().map(line).collect_vec();
+        let lines: Vec<String> = self.stacks.iter().map(line).collect::<Vec<_>>();
 
         self.palette.insert("", ROOT);
         let mut options = Options::default();

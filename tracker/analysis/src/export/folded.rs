@@ -1,11 +1,10 @@
 //! Folded stacks: one line for each stack, root first, as flamegraph tools read them.
 
+use std::collections::BTreeMap;
+
 use super::escape::is_unprintable;
 use super::{DiffReport, SnapshotReport};
-use crate::diff::Pair;
 use crate::frames::{FrameTable, NamedFrame};
-use crate::model::collect::CollectVec;
-use crate::model::sort::merged;
 use crate::model::stacks::StackId;
 use crate::trim;
 
@@ -14,11 +13,11 @@ pub(super) const NO_STACK: &str = "[no stack]";
 /// `root;caller;leaf BYTES`
 pub fn snapshot(report: SnapshotReport) -> String {
     let folder = Folder::new(report.table);
-    let (mut stacks, mut text) = (Vec::new(), String::new());
+    let (mut stacks, mut text) = (BTreeMap::new(), String::new());
     for site in &report.overview.tally.sites {
-        stacks.push((folder.fold(site.stack), site.live.bytes));
+        *stacks.entry(folder.fold(site.stack)).or_insert(0) += site.live.bytes;
     }
-    for (stack, bytes) in merged(stacks, |sum, bytes| *sum += bytes) {
+    for (stack, bytes) in stacks {
         text += &format!("{stack} {bytes}\n");
     }
     text
@@ -27,16 +26,14 @@ pub fn snapshot(report: SnapshotReport) -> String {
 /// `root;caller;leaf BYTES_BEFORE BYTES_AFTER`, for the sites that changed.
 pub fn diff(report: DiffReport) -> String {
     let folders = report.tables.map(|table| Folder::new(table));
-    let (mut stacks, mut text) = (Vec::new(), String::new());
+    let (mut stacks, mut text) = (BTreeMap::new(), String::new());
     for change in report.changes {
         let stack = folders.get(change.side).fold(change.stack);
-        stacks.push((stack, change.usage.map(|usage| usage.bytes)));
+        let (before, after) = stacks.entry(stack).or_insert((0, 0));
+        *before += change.usage.before.bytes;
+        *after += change.usage.after.bytes;
     }
-    let add = |sum: &mut Pair<u64>, bytes: &Pair<u64>| {
-        sum.before += bytes.before;
-        sum.after += bytes.after;
-    };
-    for (stack, Pair { before, after }) in merged(stacks, add) {
+    for (stack, (before, after)) in stacks {
         text += &format!("{stack} {before} {after}\n");
     }
     text
@@ -44,7 +41,7 @@ pub fn diff(report: DiffReport) -> String {
 
 /// The frames that a graph shows of a stack, root first.
 pub(super) fn path(table: &FrameTable, stack: StackId) -> impl Iterator<Item = &NamedFrame> {
-    trim::without_runtime(&table.frames(stack).collect_vec())
+    trim::without_runtime(&table.frames(stack).collect::<Vec<_>>())
         .into_iter()
         .rev()
 }
@@ -72,14 +69,14 @@ impl<'a> Folder<'a> {
     fn new(table: &'a FrameTable) -> Self {
         Self {
             table,
-            names: table.all().iter().map(folded_name).collect_vec(),
+            names: table.all().iter().map(folded_name).collect::<Vec<_>>(),
         }
     }
 
     fn fold(&self, stack: StackId) -> String {
         let names: Vec<&str> = path(self.table, stack)
             .map(|frame| &*self.names[frame.id])
-            .collect_vec();
+            .collect::<Vec<_>>();
         if names.is_empty() {
             NO_STACK.to_owned()
         } else {

@@ -10,7 +10,6 @@ use crate::frames::FrameTable;
 use crate::generations::{Generation, LARGE_BYTES, Thresholds};
 use crate::graph::lost::Group;
 use crate::graph::suspects::Suspect;
-use crate::model::collect::CollectVec;
 use crate::types::{TypeDelta, TypeUsage};
 use crate::usage::{Delta, Usage};
 
@@ -75,7 +74,8 @@ pub(super) fn unheld(holding: Holding, frames: &FrameTable, style: &Style) -> Ve
         } else {
             "indirectly"
         };
-        let site = Listing::new(frames.frames(group.stack).collect_vec(), style).headline(style);
+        let site =
+            Listing::new(frames.frames(group.stack).collect::<Vec<_>>(), style).headline(style);
         vec![
             format!("{}, {how}", shortened(&group.name, TYPE_CHARS)),
             format!("from {site}"),

@@ -7,7 +7,6 @@ use std::time::UNIX_EPOCH;
 use super::{DiffInsight, DiffReport, Insight, Overview, SnapshotReport, json_holding, memory};
 use crate::diff::Relation;
 use crate::frames::{FrameTable, NamedFrame};
-use crate::model::collect::CollectVec;
 use crate::model::json::{Access, ToJson, Value, array, json};
 use crate::model::stacks::StackId;
 use crate::origin::Origin;
@@ -168,7 +167,7 @@ pub(super) fn with_stack(
     first_id: usize,
     stack: StackId,
 ) -> Value {
-    let frames: Vec<&NamedFrame> = table.frames(stack).collect_vec();
+    let frames: Vec<&NamedFrame> = table.frames(stack).collect::<Vec<_>>();
     let has_gap = frames.iter().any(|frame| frame.origin == Origin::Gap);
     site.set("truncated", has_gap || stack == StackId::EMPTY);
     site.set(

@@ -9,7 +9,6 @@ use heaplens_common::toolchain::sources;
 use super::escape::shortened;
 use super::text::Style;
 use crate::frames::{FrameTable, NamedFrame};
-use crate::model::collect::CollectVec;
 use crate::model::stacks::StackId;
 use crate::origin::Origin;
 use crate::trim;
@@ -43,7 +42,7 @@ impl<'a> Listing<'a> {
                     .iter()
                     .filter(|f| f.origin == frames[at].origin);
                 let most = if is_named { CALLERS } else { UNNAMED_CALLERS };
-                let others = callers.take(most).copied().collect_vec();
+                let others = callers.take(most).copied().collect::<Vec<_>>();
                 Self {
                     own,
                     call: trim::call_made_by(&frames, at),
@@ -70,7 +69,9 @@ impl<'a> Listing<'a> {
     pub fn details(&self, style: &Style) -> Vec<String> {
         let others = self.others.iter().map(|frame| describe(frame, style));
         if style.all_frames {
-            return others.map(|frame| format!("at {frame}")).collect_vec();
+            return others
+                .map(|frame| format!("at {frame}"))
+                .collect::<Vec<_>>();
         }
         let call = self
             .call
@@ -81,7 +82,7 @@ impl<'a> Listing<'a> {
         call.into_iter()
             .chain(others.map(|frame| format!("from {frame}")))
             .chain(truncated)
-            .collect_vec()
+            .collect::<Vec<_>>()
     }
 
     /// For a leak: the call that was made, the line in a dependency, and the nearest caller.
@@ -144,7 +145,7 @@ impl<'a, T: Default> Merger<'a, T> {
     }
 
     pub fn row(&mut self, numbered: &Numbered<'a>, stack: StackId) -> &mut T {
-        let listing = Listing::new(numbered.table.frames(stack).collect_vec(), self.style);
+        let listing = Listing::new(numbered.table.frames(stack).collect::<Vec<_>>(), self.style);
         let mut key = vec![
             listing
                 .own

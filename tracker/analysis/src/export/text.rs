@@ -10,9 +10,7 @@ use super::wording::{self, Figures};
 use super::{DiffInsight, DiffReport, Insight, Overview, SnapshotReport, holding};
 use crate::diff::Relation;
 use crate::generations::Thresholds;
-use crate::model::collect::CollectVec;
 use crate::model::heap::Gaps;
-use crate::model::sort::Sort;
 use crate::usage::{Delta, Usage};
 
 const SITES: usize = 10;
@@ -85,8 +83,8 @@ pub fn snapshot(report: SnapshotReport, insight: Insight, style: &Style) -> Stri
         .rows
         .iter()
         .map(|(listing, live)| Row::new(listing, *live))
-        .collect_vec();
-    rows.order_by_key(|row| Reverse(row.amount));
+        .collect::<Vec<_>>();
+    rows.sort_by_key(|row| Reverse(row.amount));
     let title = if has_lead { "sites:" } else { "" };
     lines.extend(list(title, &rows, SITES, style));
     lines.extend(super::heaps::text(report, style));
@@ -136,9 +134,9 @@ pub fn diff(report: DiffReport, insight: DiffInsight, style: &Style) -> String {
             shrank.push(Row::new(listing, *net));
         }
     }
-    grew.order_by_key(|row| Reverse(row.amount));
-    replaced.order_by_key(|row| Reverse(row.amount));
-    shrank.order_by_key(|row| row.amount);
+    grew.sort_by_key(|row| Reverse(row.amount));
+    replaced.sort_by_key(|row| Reverse(row.amount));
+    shrank.sort_by_key(|row| row.amount);
 
     if grew.is_empty() && shrank.is_empty() {
         lines.push("no site grew or shrank".to_owned());

@@ -7,9 +7,7 @@ use std::sync::Arc;
 use super::paths::{joined, left_out};
 use super::retention::Retention;
 use super::{View, counted};
-use crate::model::collect::CollectVec;
 use crate::model::graph::{Edge, EdgeKind, Graph};
-use crate::model::sort::{Sort, merged};
 
 const MOST_STEPS: usize = 24;
 
@@ -45,7 +43,7 @@ pub fn find(view: View, retention: &Retention) -> Vec<Cycle> {
             .iter()
             .map(|&(block, edge)| (view.kind(block), edge.label()));
         let is_reachable = view.routes.of_block[start as usize].hold.is_reachable();
-        let group = by_shape.entry((is_reachable, shape.collect_vec()));
+        let group = by_shape.entry((is_reachable, shape.collect::<Vec<_>>()));
         let (_, count, bytes) = group.or_insert((ring, 0, 0));
         *count += 1;
         for &block in knot {
@@ -54,22 +52,20 @@ pub fn find(view: View, retention: &Retention) -> Vec<Cycle> {
             }
         }
     });
-    let mut by_ring = Vec::new();
+    let mut by_ring = BTreeMap::new();
     for ((is_reachable, _), (ring, count, bytes)) in by_shape {
         let key = (is_reachable, spell(view, &ring, &is_counted));
-        by_ring.push((key, (count, bytes)));
+        let sums = by_ring.entry(key).or_insert((0, 0));
+        *sums = (sums.0 + count, bytes.saturating_add(sums.1));
     }
-    let by_ring = merged(by_ring, |sums, (count, bytes)| {
-        *sums = (sums.0 + count, sums.1.saturating_add(*bytes));
-    });
     let cycle = |((is_reachable, ring), (count, bytes)): ((bool, String), _)| Cycle {
         ring: ring.into(),
         is_reachable,
         count,
         bytes,
     };
-    let mut cycles = by_ring.into_iter().map(cycle).collect_vec();
-    cycles.order_by_key(|cycle| (cycle.is_reachable, Reverse(cycle.bytes)));
+    let mut cycles = by_ring.into_iter().map(cycle).collect::<Vec<_>>();
+    cycles.sort_by_key(|cycle| (cycle.is_reachable, Reverse(cycle.bytes)));
     cycles
 }
 
@@ -83,7 +79,7 @@ pub fn ring_through(view: View, block: u32) -> Option<Arc<str>> {
 /// A short ring starts where its text is least, so that it reads the same wherever it was entered.
 fn spell(view: View, ring: &[(u32, Edge)], is_counted: impl Fn(u32) -> bool) -> String {
     let step = |&(block, edge): &(u32, Edge)| view.name(block) + view.graph.label(edge);
-    let mut steps = ring.iter().take(MOST_STEPS).map(step).collect_vec();
+    let mut steps = ring.iter().take(MOST_STEPS).map(step).collect::<Vec<_>>();
     if ring.len() > MOST_STEPS {
         steps.push(left_out(ring.len() - MOST_STEPS));
     } else {
@@ -111,7 +107,7 @@ fn shortest_ring(
         }
     }
     let before = |step: &(u32, Edge)| (step.0 != start).then(|| came_from[&step.0]);
-    let mut ring = std::iter::successors(Some(came_from[&start]), before).collect_vec();
+    let mut ring = std::iter::successors(Some(came_from[&start]), before).collect::<Vec<_>>();
     ring.reverse();
     Some(ring)
 }

@@ -4,7 +4,6 @@ use std::collections::{HashMap, HashSet};
 
 use super::holders::{Holders, TOP, UNREACHABLE};
 use super::{NONE, View};
-use crate::model::collect::CollectVec;
 use crate::model::heap::{Block, Identity};
 
 /// For each of `lost`, which ascend, the first of them on its route.
@@ -19,7 +18,9 @@ pub fn heads(view: View, lost: &[u32]) -> Vec<u32> {
             head_of[block as usize] = head_of[from as usize];
         }
     }
-    lost.iter().map(|&it| head_of[it as usize]).collect_vec()
+    lost.iter()
+        .map(|&it| head_of[it as usize])
+        .collect::<Vec<_>>()
 }
 
 /// For each holder, the one in which its blocks pile up: going down from the root, the first that
@@ -42,7 +43,7 @@ pub fn collections(view: View, holders: &Holders, young: &[u64]) -> Vec<u32> {
         });
     }
     let or_own = |(index, found): (u32, Option<u32>)| found.unwrap_or(index);
-    (0..).zip(found).map(or_own).collect_vec()
+    (0..).zip(found).map(or_own).collect::<Vec<_>>()
 }
 
 /// Numbers holders alike in all snapshots of a run, by their names and those above them. A holder of

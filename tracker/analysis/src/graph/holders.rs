@@ -8,7 +8,6 @@
 use std::collections::HashMap;
 
 use super::{NONE, View};
-use crate::model::collect::CollectVec;
 use crate::model::graph::EdgeKind;
 use crate::usage::Usage;
 
@@ -68,7 +67,7 @@ impl Holders {
                 let holder = by_name.entry(root.describe(""));
                 *holder.or_insert_with_key(|name| tree.add(TOP, name.clone(), NONE, NONE))
             })
-            .collect_vec();
+            .collect::<Vec<_>>();
         for holder in &mut tree.all {
             (holder.members, holder.arrivals) = (1, 1);
         }
@@ -102,7 +101,7 @@ impl Holders {
     /// For a later part of a list, an earlier one. Routes enter a queue from both of its ends.
     fn parts_of_lists(&self, view: View) -> HashMap<u32, u32> {
         let mut parts = HashMap::new();
-        let is_folded = self.all.iter().map(Holder::is_folded).collect_vec();
+        let is_folded = self.all.iter().map(Holder::is_folded).collect::<Vec<_>>();
         let (is_folded, of_block) = (&is_folded[..], &self.of_block[..]);
         for (block, &one) in of_block.iter().enumerate() {
             if !is_folded[one as usize] {
@@ -173,7 +172,7 @@ pub(super) fn fields(view: View) -> Vec<u32> {
     let labels = (0..).zip(&view.graph.labels);
     labels
         .map(|(index, label)| *first.entry(field(label)).or_insert(index))
-        .collect_vec()
+        .collect::<Vec<_>>()
 }
 
 pub(super) fn field(label: &str) -> &str {

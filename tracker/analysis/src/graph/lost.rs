@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 
 use super::View;
 use super::routes::Hold;
-use crate::model::sort::Sort;
 use crate::model::stacks::StackId;
 use crate::usage::Usage;
 
@@ -53,7 +52,7 @@ impl Unheld {
         unheld.groups.extend(groups.into_values());
         unheld
             .groups
-            .order_by_key(|group| Reverse((group.is_direct, group.usage)));
+            .sort_by_key(|group| Reverse((group.is_direct, group.usage)));
         unheld
     }
 

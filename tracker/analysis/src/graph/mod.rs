@@ -31,7 +31,6 @@ pub mod suspects;
 
 use self::routes::Routes;
 use super::kinds::Kinds;
-use crate::model::collect::CollectVec;
 use crate::model::graph::Graph;
 use crate::model::heap::Block;
 use crate::model::types::Types;
@@ -79,7 +78,7 @@ fn counted(types: &Types) -> impl Fn(u32) -> bool {
         .names
         .iter()
         .map(|name| is_counted(name))
-        .collect_vec();
+        .collect::<Vec<_>>();
     move |block| {
         let name = types.by_block[block as usize].name_index();
         name.is_some_and(|name| by_name[name])

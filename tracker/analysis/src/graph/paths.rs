@@ -6,8 +6,6 @@ use std::sync::Arc;
 use super::holders::Holders;
 use super::routes::{HEAD_STEPS, Hold};
 use super::{NONE, View};
-use crate::model::collect::CollectVec;
-use crate::model::sort::Sort;
 use crate::usage::Usage;
 
 /// How some reachable blocks are held.
@@ -41,9 +39,9 @@ pub fn merged(view: View, holders: &Holders, blocks: &mut dyn Iterator<Item = u3
         }
     }
     groups.retain(|group| group.1 != NONE);
-    groups.order_by_key(|group| Reverse(group.0));
+    groups.sort_by_key(|group| Reverse(group.0));
     let path = |(usage, block, is_guess)| spell(view, block, usage, is_guess);
-    groups.into_iter().filter_map(path).collect_vec()
+    groups.into_iter().filter_map(path).collect::<Vec<_>>()
 }
 
 pub(super) fn spell(view: View, block: u32, usage: Usage, is_guess: bool) -> Option<Path> {
@@ -61,10 +59,12 @@ pub(super) fn spell(view: View, block: u32, usage: Usage, is_guess: bool) -> Opt
     let label = |block: u32| view.graph.label(routes[block as usize].edge());
     let step_to = |block: u32| view.name(routes[block as usize].from) + label(block);
 
-    let mut head = back_from(route.head_end).collect_vec();
+    let mut head = back_from(route.head_end).collect::<Vec<_>>();
     let first = head.pop()?;
     let tail_length = route.length.saturating_sub(HEAD_STEPS).min(HEAD_STEPS);
-    let tail = back_from(block).take(tail_length as usize).collect_vec();
+    let tail = back_from(block)
+        .take(tail_length as usize)
+        .collect::<Vec<_>>();
     let root = &view.graph.roots[routes[first as usize].from as usize - routes.len()];
 
     let mut steps = vec![root.describe(label(first))];
@@ -101,6 +101,6 @@ pub(super) fn joined(steps: &[String]) -> String {
     steps
         .chunk_by(|one, other| one == other)
         .map(run)
-        .collect_vec()
+        .collect::<Vec<_>>()
         .join(" -> ")
 }

@@ -5,10 +5,8 @@ use std::collections::BTreeMap;
 
 use super::View;
 use super::holders::{field, fields};
-use crate::model::collect::CollectVec;
 use crate::model::graph::{EdgeKind, Graph};
 use crate::model::heap::Block;
-use crate::model::sort::Sort;
 use crate::usage::Usage;
 
 /// References of one kind, from one field, to blocks of one type.
@@ -58,7 +56,7 @@ pub fn merged<'a>(view: View<'a>, blocks: impl Iterator<Item = u32>) -> Vec<Refe
             },
         })
     };
-    let mut referents = groups.into_iter().filter_map(referent).collect_vec();
-    referents.order_by_key(|referent| Reverse(referent.usage));
+    let mut referents = groups.into_iter().filter_map(referent).collect::<Vec<_>>();
+    referents.sort_by_key(|referent| Reverse(referent.usage));
     referents
 }

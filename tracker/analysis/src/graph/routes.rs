@@ -8,9 +8,7 @@
 use std::collections::VecDeque;
 
 use super::{NONE, counted};
-use crate::model::collect::CollectVec;
 use crate::model::graph::{Edge, EdgeKind, Graph, RootKind};
-use crate::model::sort::Sort;
 use crate::model::types::Types;
 
 /// How many blocks at the start of a long route can be found without walking all of it.
@@ -191,10 +189,13 @@ impl Search<'_> {
 /// Unreachable blocks that together lead to all the others, and none to a later one. So in reverse
 /// order, each that has not been reached by then is a leader.
 fn starts(graph: &Graph, types: &Types, routes: &[Route]) -> Vec<u32> {
-    let mut is_seen = routes.iter().map(|route| route.length != 0).collect_vec();
+    let mut is_seen = routes
+        .iter()
+        .map(|route| route.length != 0)
+        .collect::<Vec<_>>();
     let mut candidates = (0..routes.len() as u32)
         .filter(|&it| !is_seen[it as usize])
-        .collect_vec();
+        .collect::<Vec<_>>();
     let mut is_owned = vec![false; routes.len()];
     for &block in &candidates {
         for edge in graph.edges_of(block as usize) {
@@ -203,7 +204,7 @@ fn starts(graph: &Graph, types: &Types, routes: &[Route]) -> Vec<u32> {
     }
     // The first of a ring leads it: the top of a tree with back pointers, or else an `Rc`.
     let is_counted = counted(types);
-    candidates.order_by_key(|&block| (is_owned[block as usize], !is_counted(block)));
+    candidates.sort_by_key(|&block| (is_owned[block as usize], !is_counted(block)));
 
     let mut open = Vec::new();
     candidates.retain(|&start| {

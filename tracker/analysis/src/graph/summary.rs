@@ -6,7 +6,6 @@ use std::collections::HashSet;
 use super::View;
 use super::routes::Hold;
 use crate::figures::count;
-use crate::model::collect::CollectVec;
 use crate::model::graph::{Field, Root};
 use crate::model::outcome::Holding;
 
@@ -24,7 +23,10 @@ struct Step {
 
 /// The blocks of a route, from the root on, but for the middle of a long one.
 pub fn blocks_on_route(view: View, block: u32) -> Vec<u32> {
-    steps(view, block).iter().map(|it| it.block).collect_vec()
+    steps(view, block)
+        .iter()
+        .map(|it| it.block)
+        .collect::<Vec<_>>()
 }
 
 /// `None` for an unreachable block. `is_kept` picks blocks that are not to be folded.
@@ -41,7 +43,7 @@ pub fn holding(
     }
     let is_users = |it: &&Field| user_crates.contains(it.owner.split("::").next().unwrap_or(""));
     let fields = view.graph.details.fields.iter().filter(is_users);
-    let fields = fields.collect_vec();
+    let fields = fields.collect::<Vec<_>>();
 
     let first = &routes[route_to(view, block)[0] as usize];
     let root = &view.graph.roots[first.from as usize - routes.len()];
@@ -94,7 +96,7 @@ fn route_to(view: View, block: u32) -> Vec<u32> {
     let routes = &view.routes.of_block;
     let before =
         |it: &u32| Some(routes[*it as usize].from).filter(|&it| (it as usize) < routes.len());
-    let mut blocks = std::iter::successors(Some(block), before).collect_vec();
+    let mut blocks = std::iter::successors(Some(block), before).collect::<Vec<_>>();
     blocks.reverse();
     blocks
 }
@@ -120,7 +122,7 @@ fn steps(view: View, block: u32) -> Vec<Step> {
         }),
         hops,
     };
-    kept.into_iter().map(step).collect_vec()
+    kept.into_iter().map(step).collect::<Vec<_>>()
 }
 
 /// The user's type in `name` that has a field of `label`, and the label from that field on.

@@ -11,8 +11,6 @@ use super::holders::{Holder, Holders, TOP, UNREACHABLE};
 use super::paths::{self, Path};
 use super::retention::Retention;
 use super::{NONE, View};
-use crate::model::collect::CollectVec;
-use crate::model::sort::Sort;
 use crate::usage::{Delta, Usage};
 
 const MOST_SUSPECTS: usize = 5;
@@ -74,7 +72,7 @@ pub fn find(
     };
     let mut chosen = spreading_holders(after.holders, &changes);
     chosen.retain(|&holder| growth(holder).bytes > 0);
-    chosen.order_by_key(|&holder| Reverse(growth(holder)));
+    chosen.sort_by_key(|&holder| Reverse(growth(holder)));
     chosen.truncate(MOST_SUSPECTS);
 
     let retained = retained_bytes(view, retention, after.holders, &chosen);
@@ -94,7 +92,7 @@ pub fn find(
         .iter()
         .zip(retained)
         .filter_map(suspect)
-        .collect_vec()
+        .collect::<Vec<_>>()
 }
 
 fn changes(after: Weighed, before: Option<Weighed>) -> Vec<Change> {
@@ -109,7 +107,7 @@ fn changes(after: Weighed, before: Option<Weighed>) -> Vec<Change> {
             after: usage,
             ..Change::default()
         })
-        .collect_vec();
+        .collect::<Vec<_>>();
     if let Some(before) = before {
         subtract(&mut changes, after, before);
     }
@@ -130,7 +128,7 @@ fn changes(after: Weighed, before: Option<Weighed>) -> Vec<Change> {
     }
     for index in 0..changes.len() {
         let mut children = std::mem::take(&mut changes[index].children);
-        children.order_by_key(|&child| (Reverse(changes[child as usize].weight), child));
+        children.sort_by_key(|&child| (Reverse(changes[child as usize].weight), child));
         changes[index].children = children;
     }
     changes
@@ -153,7 +151,7 @@ fn subtract(changes: &mut [Change], after: Weighed, before: Weighed) {
     let earlier = &before.holders.all;
     let mut gone = (earlier.iter().zip(before.usage))
         .map(|(holder, &usage)| (holder.members, usage))
-        .collect_vec();
+        .collect::<Vec<_>>();
     let mut moved_to = vec![None; earlier.len()];
     for ((from, to), (members, usage)) in kept(after, before) {
         let (holder, change) = (&earlier[from as usize], &mut changes[to as usize]);
@@ -236,7 +234,7 @@ fn heavy_chain(changes: &[Change], suspect: u32) -> Vec<u32> {
         let child = changes[*holder as usize].children.first().copied();
         child.filter(|&child| changes[child as usize].weight >= least)
     };
-    std::iter::successors(Some(suspect), heaviest_child).collect_vec()
+    std::iter::successors(Some(suspect), heaviest_child).collect::<Vec<_>>()
 }
 
 /// The holder of the chain where blocks multiply most; if they do not, the one that is largest

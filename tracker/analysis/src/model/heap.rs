@@ -5,7 +5,6 @@ use std::time::{Duration, SystemTime};
 
 use super::counters::ProcessState;
 use super::stacks::{StackId, Stacks};
-use crate::model::collect::CollectVec;
 
 /// What was live at one moment, by address. Names are kept apart because they are resolved late.
 #[derive(Clone, Debug, PartialEq)]
@@ -64,7 +63,7 @@ impl HeapState {
         self.owners
             .iter()
             .map(|owner| inside.binary_search(&owner.scope).is_ok())
-            .collect_vec()
+            .collect::<Vec<_>>()
     }
 }
 

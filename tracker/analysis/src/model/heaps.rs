@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 use super::heap::Block;
 use super::stacks::StackId;
-use crate::model::collect::CollectVec;
 
 /// The id and the name of the heap of the global allocator, which has no `NamedHeap`.
 pub const GLOBAL: u16 = 0;
@@ -174,7 +173,7 @@ impl Heaps {
     /// Why `name` can be no limit for a test or a check, if it cannot.
     pub fn complaint_about(&self, name: &str) -> Option<String> {
         let titles = self.list.iter().map(|heap| &*heap.title);
-        let titles = [GLOBAL_NAME].into_iter().chain(titles).collect_vec();
+        let titles = [GLOBAL_NAME].into_iter().chain(titles).collect::<Vec<_>>();
         let hint = match name {
             NATIVE_NAME => "; C allocations need `heaplens::track_native!()`",
             _ => "",
@@ -203,7 +202,7 @@ impl Heaps {
             .list
             .iter()
             .filter_map(|heap| heap.cache_stack)
-            .collect_vec();
+            .collect::<Vec<_>>();
         for (at, block) in blocks.iter().enumerate().take_while(|_| !caches.is_empty()) {
             let ends_before =
                 |it: &mut usize| blocks[*it].end() < block.end().max(block.address + 1);

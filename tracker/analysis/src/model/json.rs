@@ -8,8 +8,6 @@ use std::sync::Arc;
 use miniserde::json::Number;
 pub use miniserde::json::Value;
 
-use super::collect::CollectVec;
-
 /// An object with sorted keys, or an array.
 #[macro_export]
 macro_rules! json {
@@ -28,7 +26,7 @@ pub fn object(entries: &[(&str, &dyn ToJson)]) -> Value {
 }
 
 pub fn array(items: impl IntoIterator<Item: ToJson>) -> Value {
-    let items = items.into_iter().map(|it| it.to_json()).collect_vec();
+    let items = items.into_iter().map(|it| it.to_json()).collect::<Vec<_>>();
     Value::Array(items.into_iter().collect())
 }
 

@@ -1,7 +1,6 @@
 //! Plain data: what a snapshot holds, and its file format.
 
 pub mod address_map;
-pub mod collect;
 pub mod counters;
 pub mod coverage;
 pub mod file;
@@ -14,7 +13,6 @@ pub mod json;
 pub mod names;
 pub mod outcome;
 pub mod protobuf;
-pub mod sort;
 pub mod stacks;
 pub mod timeline;
 pub mod types;

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::stacks::StackId;
-use crate::model::collect::CollectVec;
 
 /// Whether repeating some work leaks. The order is from best to worst, and there will be no others.
 ///
@@ -214,6 +213,6 @@ impl Outcome {
 
     pub fn stacks(&self) -> Vec<StackId> {
         let all = self.findings.iter().chain(&self.unattributed);
-        all.filter_map(|found| found.stack).collect_vec()
+        all.filter_map(|found| found.stack).collect::<Vec<_>>()
     }
 }

@@ -5,7 +5,6 @@
 
 pub use super::robust::Point;
 use super::robust::{floor, level_at, median, peak, span, swing};
-use crate::model::collect::CollectVec;
 
 /// What these first iterations allocate is set-up, however many steps it takes.
 pub(super) const WARM_UP: u64 = 4;
@@ -67,7 +66,7 @@ pub fn growth(curve: &[Point]) -> Option<Growth> {
         .iter()
         .copied()
         .filter(|it| it.size * SMALLEST_STEP >= largest);
-    let in_steps = growth_by(&steps.collect_vec(), curve, &floor).filter(|it| it.is_stepped);
+    let in_steps = growth_by(&steps.collect::<Vec<_>>(), curve, &floor).filter(|it| it.is_stepped);
     in_steps.or_else(|| growth_by(&all, curve, &floor))
 }
 
@@ -152,7 +151,9 @@ fn rises(floor: &[Point]) -> Vec<Rise> {
         by: pair[1].at,
         size: pair[1].level - pair[0].level,
     });
-    rises.filter(|it| it.size > 0 && it.by > 1).collect_vec()
+    rises
+        .filter(|it| it.size > 0 && it.by > 1)
+        .collect::<Vec<_>>()
 }
 
 fn set_up(floor: &[Point]) -> i64 {
@@ -236,7 +237,12 @@ pub fn plateau(curve: &[Point]) -> Option<Point> {
     let recent = span(curve, end / 2, end);
     let usual = match swing(recent) {
         0 => peak(recent),
-        _ => median(recent.iter().map(|point| point.level as f64).collect_vec()) as i64,
+        _ => median(
+            recent
+                .iter()
+                .map(|point| point.level as f64)
+                .collect::<Vec<_>>(),
+        ) as i64,
     };
     let rises = curve.windows(2).filter(|it| it[1].level > it[0].level);
     if usual <= peak(span(curve, 0, WARM_UP)) || rises.count() < 2 {

@@ -4,7 +4,6 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::curve::{Point, WARM_UP};
-use crate::model::collect::CollectVec;
 use crate::model::outcome::Resource;
 use crate::model::stacks::StackId;
 use crate::usage::{Delta, Usage};
@@ -106,7 +105,7 @@ impl History {
                 is_occupied: self.latest.binary_search_by_key(&site, |it| it.0).is_ok(),
                 changes,
             })
-            .collect_vec()
+            .collect::<Vec<_>>()
     }
 
     /// The level of `COUNTERS[index]` in each sample.
@@ -115,7 +114,7 @@ impl History {
         self.samples
             .iter()
             .map(|it| it.counters[index] - start)
-            .collect_vec()
+            .collect::<Vec<_>>()
     }
 
     /// What some sites hold together in each sample.

@@ -9,7 +9,6 @@ use std::collections::HashMap;
 
 use super::curve::{self, Growth, Point};
 use super::robust::{level_at, median};
-use crate::model::collect::CollectVec;
 use crate::model::stacks::StackId;
 use crate::usage::Usage;
 
@@ -117,7 +116,7 @@ impl Holdings {
                 level: look.holders.get(&holder)?.length?.elements as i64,
             })
         };
-        self.0.iter().filter_map(point).collect_vec()
+        self.0.iter().filter_map(point).collect::<Vec<_>>()
     }
 
     /// In elements.
@@ -195,10 +194,14 @@ impl Holdings {
         }
         // The younger rounds also have what is still in use.
         let older = &paces[..paces.len() / 2];
-        let blocks = median(older.iter().map(|it| it.1).collect_vec());
+        let blocks = median(older.iter().map(|it| it.1).collect::<Vec<_>>());
         let is_even = paces.iter().all(|it| it.1 > blocks * EVEN_SHARE);
-        (is_even && paces.len() >= FEWEST_ROUNDS)
-            .then(|| (median(older.iter().map(|it| it.0).collect_vec()), blocks))
+        (is_even && paces.len() >= FEWEST_ROUNDS).then(|| {
+            (
+                median(older.iter().map(|it| it.0).collect::<Vec<_>>()),
+                blocks,
+            )
+        })
     }
 
     /// Whether the holder and the heap have both kept their level since half-way, while some of the

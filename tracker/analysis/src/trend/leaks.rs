@@ -13,7 +13,6 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::holdings::{Holding, Holdings};
 use super::sites::Suspect;
-use crate::model::collect::CollectVec;
 
 /// One holder that grows, or sites that no look has placed.
 #[derive(Clone, Debug, Default)]
@@ -101,7 +100,7 @@ pub fn assess<'a>(holdings: &Holdings, suspects: Vec<Suspect<'a>>) -> Assessment
         .leaks
         .iter()
         .filter_map(|it| look.holders[&it.holder?].parent);
-    let parents = parents.collect_vec();
+    let parents = parents.collect::<Vec<_>>();
     let companions = companions
         .into_iter()
         .flatten()
@@ -116,7 +115,11 @@ pub fn assess<'a>(holdings: &Holdings, suspects: Vec<Suspect<'a>>) -> Assessment
 
 /// Whether the holder gives up as much as its stacks gain.
 fn is_exchange(holdings: &Holdings, holder: u32, leak: &Leak) -> bool {
-    let curves = leak.suspects.iter().map(|it| &it.curve[..]).collect_vec();
+    let curves = leak
+        .suspects
+        .iter()
+        .map(|it| &it.curve[..])
+        .collect::<Vec<_>>();
     holdings.is_replacing(holder, leak.rate)
         || leak.block_rate > 0.0 && holdings.is_level(holder, &curves)
 }

@@ -5,8 +5,6 @@ use std::collections::BTreeMap;
 use super::curve::{self, Growth, Point};
 use super::history::{History, Kin, Levels, Series};
 use super::holdings::{Holdings, Look};
-use crate::model::collect::CollectVec;
-use crate::model::sort::Sort;
 use crate::model::stacks::StackId;
 use crate::usage::{Delta, Usage};
 
@@ -65,7 +63,7 @@ pub fn suspects<'a>(
     }
 
     let pooled = |mut members: Vec<&'a Series>| {
-        members.order_by_key(|series| -series.net_since(half).bytes);
+        members.sort_by_key(|series| -series.net_since(half).bytes);
         let mut pool = suspect(history, Some(members).filter(|it| it.len() > 1)?)?;
         pool.sites.retain(|series| series.changed_since(half));
         (!pool.sites.is_empty() && pool.growth.rises >= POOLED_RISES).then_some(pool)
@@ -90,7 +88,7 @@ pub fn suspects<'a>(
         rest.iter()
             .copied()
             .filter(|it| is_member(it))
-            .collect_vec()
+            .collect::<Vec<_>>()
     };
     suspects.extend(pools.into_iter().map(members).find_map(pooled));
     suspects
@@ -134,7 +132,11 @@ pub fn donors<'a>(history: &History, sites: &[&'a Series]) -> Vec<&'a Series> {
             -change * 4 >= range * 3 && falls.count() >= 2 * rises.count()
         }
     };
-    sites.iter().copied().filter(is_shrinking).collect_vec()
+    sites
+        .iter()
+        .copied()
+        .filter(is_shrinking)
+        .collect::<Vec<_>>()
 }
 
 /// Without the heap graph, splits off the suspects that only take the place of what related donors free, and lowers the
@@ -154,22 +156,22 @@ pub fn split_off_replacements<'a>(
             suspect.block_rate > 0.0
                 && is_related(suspect.stack(), donor.site.stack).unwrap_or_else(similar)
         });
-        let mut related = related.collect_vec();
+        let mut related = related.collect::<Vec<_>>();
         let shares = |group: &mut (_, Vec<usize>)| group.1.iter().any(|at| related.contains(at));
-        let joined = groups.extract_if(.., shares).collect_vec();
+        let joined = groups.extract_if(.., shares).collect::<Vec<_>>();
         let mut members = vec![suspect];
         for (others, their_donors) in joined {
             members.extend(others);
             related.extend(their_donors);
         }
-        related.order();
+        related.sort();
         related.dedup();
         groups.push((members, related));
     }
 
     let mut replacements = Vec::new();
     for (mut members, related) in groups {
-        let related = related.iter().map(|&at| donors[at]).collect_vec();
+        let related = related.iter().map(|&at| donors[at]).collect::<Vec<_>>();
         match net_share(history, &members, &related) {
             Some(share) => {
                 for member in &mut members {

@@ -2,7 +2,6 @@
 
 use heaplens_analysis::model::heap::{Block, Kin};
 use heaplens_analysis::model::heaps::{Heaps, NATIVE};
-use heaplens_analysis::model::sort::Sort;
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_common::FIRST_THREAD;
 use heaplens_recorder::record::{Frozen, Record};
@@ -103,7 +102,7 @@ pub fn live_by_stack(
         }
         (rest, stack) = (later, stack + 1);
     }
-    usage.sites.order_by_key(|site| site.0);
+    usage.sites.sort_by_key(|site| site.0);
     Ok(usage)
 }
 

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::heap::Block;
 use heaplens_analysis::model::heaps::{
     Heaps, Misuse, MisuseKind, NATIVE, NATIVE_NAME, NamedHeap, Tag,
@@ -89,8 +88,8 @@ impl HeapsCopy {
             type_name: Some(it.tag.type_name).filter(|name| !name.is_empty()),
         };
         let mut heaps = Heaps {
-            tags: self.tagged.iter().map(tag).collect_vec(),
-            misuses: self.misuses.iter().map(misuse).collect_vec(),
+            tags: self.tagged.iter().map(tag).collect::<Vec<_>>(),
+            misuses: self.misuses.iter().map(misuse).collect::<Vec<_>>(),
             ..Heaps::default()
         };
         if record::tracks_native() {

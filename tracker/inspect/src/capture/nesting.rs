@@ -7,7 +7,6 @@ use std::cmp::Reverse;
 
 use heaplens_analysis::model::heap::Block;
 use heaplens_analysis::model::heaps::{Heaps, Misuse, MisuseKind};
-use heaplens_analysis::model::sort::Sort;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Mark {
@@ -90,7 +89,7 @@ pub(super) fn nest(blocks: &[Block], mut marks: Vec<Mark>, heaps: &mut Heaps) ->
     }
     nesting.close_before(u64::MAX);
     nesting.result.extend_from_slice(rest);
-    nesting.heaps.lent.order_by_key(|block| block.address);
+    nesting.heaps.lent.sort_by_key(|block| block.address);
     nesting.result
 }
 

@@ -1,6 +1,5 @@
 //! Turns the recorder's threads and scopes into the model's.
 
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::heap::{Block, Owner, Scope, Thread};
 use heaplens_recorder::record::{self, Frozen, ScopeRecord, ThreadRecord};
 
@@ -69,8 +68,8 @@ pub(super) fn in_use(
         (it.id, it.parent.unwrap_or(0), it.is_open)
     });
     (
-        threads.map(thread).collect_vec(),
-        scopes.map(scope).collect_vec(),
+        threads.map(thread).collect::<Vec<_>>(),
+        scopes.map(scope).collect::<Vec<_>>(),
     )
 }
 

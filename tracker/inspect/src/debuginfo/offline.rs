@@ -4,7 +4,6 @@ use std::path::Path;
 
 use heaplens_analysis::model::file::Stored;
 use heaplens_analysis::model::names::SourceFrame;
-use heaplens_analysis::model::sort::Sort;
 use heaplens_analysis::model::stacks::{Location, Module};
 
 use super::binary::DebugFile;
@@ -40,7 +39,7 @@ fn name_frames(stored: &mut Stored, index: u32, of: &Module, file: &DebugFile) -
     };
     let mut addresses = Vec::from_iter(stored.names.frames.keys().filter_map(in_module));
     let probe = |address: &u64| address.wrapping_sub(of.bias).wrapping_sub(1);
-    addresses.order_by_key(probe);
+    addresses.sort_by_key(probe);
     let lists = file
         .binary
         .frames(&Vec::from_iter(addresses.iter().map(probe)));

@@ -1,7 +1,5 @@
 //! Which setting a wrong name was meant to be.
 
-use heaplens_analysis::model::collect::CollectVec;
-
 use super::{OTHERS, SETTINGS};
 
 /// The setting that is at most two edits from a name that is none.
@@ -16,7 +14,7 @@ pub(super) fn misspelt(name: &str) -> Option<&'static str> {
 }
 
 fn edits(from: &[u8], to: &[u8]) -> usize {
-    let mut row = (0..=to.len()).collect_vec();
+    let mut row = (0..=to.len()).collect::<Vec<_>>();
     for (done, a) in from.iter().enumerate() {
         let mut diagonal = std::mem::replace(&mut row[0], done + 1);
         for (at, b) in to.iter().enumerate() {

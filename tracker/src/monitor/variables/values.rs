@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_inspect::os::environment::as_switch;
 use heaplens_inspect::os::handlers;
 
@@ -78,7 +77,11 @@ pub(super) fn signal(text: &str) -> Parsed<i32> {
 }
 
 pub(super) fn signal_choices() -> String {
-    match handlers::spare().into_iter().map(|it| it.0).collect_vec() {
+    match handlers::spare()
+        .into_iter()
+        .map(|it| it.0)
+        .collect::<Vec<_>>()
+    {
         names if names.is_empty() => "this system has no signals".into(),
         names => format!("the signal must be one of {}", names.join(", ")),
     }

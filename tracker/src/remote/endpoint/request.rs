@@ -1,7 +1,6 @@
 //! From the bytes of a request to what it asks for.
 
 use heaplens_analysis::export::pprof::Shown;
-use heaplens_analysis::model::collect::CollectVec;
 
 use super::access::Access;
 use super::response::Response;
@@ -50,7 +49,7 @@ pub(super) fn route(received: &[u8], access: &Access) -> Result<Option<Route>, R
             .filter(|it| it.name.eq_ignore_ascii_case(name));
         named
             .map(|it| str::from_utf8(it.value).unwrap_or("?").trim())
-            .collect_vec()
+            .collect::<Vec<_>>()
     };
     access.check(values)?;
     if request.method != Some("GET") {

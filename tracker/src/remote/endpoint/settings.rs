@@ -2,7 +2,6 @@
 
 use std::fmt;
 
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_inspect::os::environment::{as_switch, unquoted};
 
 #[derive(Clone, Default)]
@@ -30,7 +29,10 @@ impl Settings {
             }
             "HEAPLENS_TOKEN" => self.token = Some(value.to_owned()),
             "HEAPLENS_HOSTS" => {
-                self.hosts = unquoted.split([',', ' ']).map(str::to_owned).collect_vec()
+                self.hosts = unquoted
+                    .split([',', ' '])
+                    .map(str::to_owned)
+                    .collect::<Vec<_>>()
             }
             _ => return false,
         }

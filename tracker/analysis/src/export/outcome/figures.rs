@@ -2,7 +2,6 @@
 
 use crate::export::wording::{count, counted, size};
 use crate::figures::span;
-use crate::model::collect::CollectVec;
 use crate::model::outcome::{Found, Resource};
 
 /// What growth was measured against, and how far it was followed.
@@ -59,7 +58,7 @@ pub fn total(findings: &[&Found]) -> String {
         }
     }
     let parts = sums.iter().map(|&(resource, sum)| amount(resource, sum));
-    parts.collect_vec().join(", ")
+    parts.collect::<Vec<_>>().join(", ")
 }
 
 pub(super) fn amount(resource: Resource, amount: u64) -> String {

@@ -7,7 +7,6 @@ use crate::export::shortened;
 use crate::export::text::Style;
 use crate::export::wording::{counted, size};
 use crate::frames::FrameTable;
-use crate::model::collect::CollectVec;
 use crate::model::outcome::{Found, Holding, Resource, Seen, Verdict};
 
 const NAME_CHARS: usize = 120;
@@ -87,7 +86,7 @@ pub fn details(
     }
     add("what", vec![what(found, axis)]);
     if let Some((table, stack)) = table.zip(found.stack) {
-        let listing = Listing::new(table.frames(stack).collect_vec(), style);
+        let listing = Listing::new(table.frames(stack).collect::<Vec<_>>(), style);
         let mut texts = vec![listing.headline(style)];
         texts.extend(listing.leak_details(style));
         let others = counted(found.other_stacks as u64, "other stack");
@@ -113,7 +112,7 @@ pub fn details(
         let advice = "make one of these a `Weak`".to_owned();
         add("cycle", vec![shortened(ring, LINE_CHARS), advice]);
     }
-    add("seen", found.seen.iter().map(seen).collect_vec());
+    add("seen", found.seen.iter().map(seen).collect::<Vec<_>>());
     lines
 }
 
@@ -142,7 +141,7 @@ fn held_by(holding: &Holding) -> Vec<String> {
         .own_field
         .iter()
         .map(|it| shortened(it, LINE_CHARS))
-        .collect_vec();
+        .collect::<Vec<_>>();
     let mut line = String::new();
     for step in &holding.steps {
         let step = shortened(step, LINE_CHARS);

@@ -7,7 +7,6 @@ use crate::export::shortened;
 use crate::export::text::Style;
 use crate::export::wording::{counted, size};
 use crate::frames::FrameTable;
-use crate::model::collect::CollectVec;
 use crate::model::outcome::{Ending, Found, Outcome, Resource, Verdict};
 
 const FINDINGS: usize = 3;
@@ -16,7 +15,7 @@ const MINOR_CACHE: u64 = 100;
 
 /// `table` has the stacks of the findings, if there are any.
 pub fn text(outcome: &Outcome, table: Option<&FrameTable>, style: &Style) -> String {
-    let mut main = with_verdict(outcome, outcome.verdict).collect_vec();
+    let mut main = with_verdict(outcome, outcome.verdict).collect::<Vec<_>>();
     if outcome.verdict == Verdict::Bounded {
         main.splice(..0, with_verdict(outcome, Verdict::Clean));
     }
@@ -38,14 +37,14 @@ pub fn text(outcome: &Outcome, table: Option<&FrameTable>, style: &Style) -> Str
         lines.push(format!("and {} more: {}", rest.len(), total(rest)));
     }
     if outcome.verdict == Verdict::Leak {
-        let open = with_verdict(outcome, Verdict::Undecided).collect_vec();
+        let open = with_verdict(outcome, Verdict::Undecided).collect::<Vec<_>>();
         lines.extend((!open.is_empty()).then(|| format!("also growing: {}", total(&open))));
     }
     lines.extend(not_leaks(outcome));
     if !outcome.unattributed.is_empty() {
         lines.push(format!(
             "unattributed: {} grew, but was not seen to follow the iterations; that fails nothing",
-            total(&(&outcome.unattributed).collect_vec())
+            total(&outcome.unattributed.iter().collect::<Vec<_>>())
         ));
     }
     lines.extend(advice(outcome, &main).map(str::to_owned));
@@ -73,7 +72,7 @@ fn summary(outcome: &Outcome) -> String {
 
 fn not_leaks(outcome: &Outcome) -> Option<String> {
     let mut parts = Vec::new();
-    let caches = with_verdict(outcome, Verdict::Bounded).collect_vec();
+    let caches = with_verdict(outcome, Verdict::Bounded).collect::<Vec<_>>();
     if outcome.verdict != Verdict::Bounded && !caches.is_empty() {
         let number = counted(caches.len() as u64, "cache");
         parts.push(format!("{number} (bounded at {})", total(&caches)));
@@ -82,7 +81,7 @@ fn not_leaks(outcome: &Outcome) -> Option<String> {
         let sites = counted(outcome.replacing_stacks, "site");
         parts.push(format!("{sites} replacing older blocks"));
     }
-    let lost_once = with_verdict(outcome, Verdict::Clean).collect_vec();
+    let lost_once = with_verdict(outcome, Verdict::Clean).collect::<Vec<_>>();
     if outcome.verdict > Verdict::Bounded && !lost_once.is_empty() {
         parts.push(format!("{} lost in the first iteration", total(&lost_once)));
     }

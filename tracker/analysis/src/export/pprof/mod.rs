@@ -4,6 +4,7 @@ pub mod schema;
 mod tables;
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::time::UNIX_EPOCH;
 
@@ -14,9 +15,7 @@ use self::schema::{Label, Profile, Sample, ValueType};
 use self::tables::Tables;
 use super::{Overview, wording};
 use crate::frames::FrameTable;
-use crate::model::collect::CollectVec;
 use crate::model::protobuf::Message;
-use crate::model::sort::{Sort, merged};
 use crate::model::stacks::StackId;
 use crate::usage::{StackUsage, Usage, ever_allocated};
 
@@ -78,9 +77,9 @@ fn by_importance(overview: Overview, sites: &[StackUsage]) -> Vec<Row> {
             allocated: ever_allocated(&overview.heap.stacks, site.stack),
             live: site.live,
         })
-        .collect_vec();
+        .collect::<Vec<_>>();
     let totals = totals(&rows);
-    rows.order_by_key(|row| {
+    rows.sort_by_key(|row| {
         let share = |(value, total): (i64, i64)| (value as f64 / total.max(1) as f64).to_bits();
         Reverse(row.values().into_iter().zip(totals).map(share).max())
     });
@@ -116,22 +115,21 @@ fn build(
     shown: Shown,
 ) -> Profile {
     let mut tables = Tables::new(&overview.heap.stacks.modules, table);
-    let mut samples = Vec::new();
+    // Stacks that differ only inside the allocator become one.
+    let mut samples = BTreeMap::new();
     for row in kept {
         let heap = overview.heap.stacks.heaps.title_of(row.stack);
         let key = (tables.stack(row.stack), heap.map(|it| tables.string(it)));
-        samples.push((key, row.values()));
+        add(samples.entry(key).or_default(), &row.values());
     }
     let mut comments = vec![format!("covers {}", wording::coverage(overview))];
     comments.extend(wording::gaps(overview.heap.gaps));
     comments.extend(table.advice.clone());
     if !rest.is_empty() {
-        samples.push(((tables.other_stacks(), None), totals(rest)));
+        samples.insert((tables.other_stacks(), None), totals(rest));
         let stacks = wording::counted(rest.len() as u64, "small stack");
         comments.push(format!("{stacks} are added up as {}", tables::OTHER_STACKS));
     }
-    // Stacks that differ only inside the allocator become one.
-    let samples = merged(samples, add);
 
     let mut value_type = |(name, unit)| ValueType {
         name: tables.string(name),
@@ -143,19 +141,19 @@ fn build(
     let key = tables.string("heap");
     let sample = |((locations, heap), values): ((_, Option<i64>), [i64; 4])| Sample {
         locations,
-        labels: heap.map(|text| Label { key, text }).collect_vec(),
+        labels: heap.map(|text| Label { key, text }).into_iter().collect(),
         values: values.into(),
     };
     Profile {
         sample_types,
         period_type,
         period: overview.heap.gaps.sample_interval.max(1) as i64,
-        samples: samples.into_iter().map(sample).collect_vec(),
+        samples: samples.into_iter().map(sample).collect::<Vec<_>>(),
         unix_nanos: time.map_or(0, |time| time.as_nanos() as i64),
         comments: comments
             .iter()
             .map(|text| tables.string(text))
-            .collect_vec(),
+            .collect::<Vec<_>>(),
         default_sample_type: tables.string(match shown {
             Shown::Live => "inuse_space",
             Shown::Allocated => "alloc_space",

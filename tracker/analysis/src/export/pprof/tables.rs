@@ -6,7 +6,6 @@ use super::schema::{Function, Line, Location, Mapping, Profile};
 use crate::export::folded::NO_STACK;
 use crate::export::printable;
 use crate::frames::{FrameTable, NamedFrame};
-use crate::model::collect::CollectVec;
 use crate::model::stacks::{self, Module, StackId};
 use crate::origin::Origin;
 
@@ -102,7 +101,7 @@ impl<'a> Tables<'a> {
             function: self.function(&frame.label(), frame.source.file.as_deref()),
             line: frame.source.line.unwrap_or(0).into(),
         });
-        let lines = lines.collect_vec();
+        let lines = lines.collect::<Vec<_>>();
         self.add_location(mapping, address, lines)
     }
 

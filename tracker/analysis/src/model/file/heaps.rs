@@ -6,7 +6,6 @@ use super::error::require;
 use super::read::{Tables, reserve, row_count};
 use super::write::{ROWS_PER_CHUNK, Writer};
 use super::{FileError, limits, schema};
-use crate::model::collect::CollectVec;
 use crate::model::heap::Block;
 use crate::model::heaps::{GLOBAL, HeapChoice, Heaps, Misuse, MisuseKind, NamedHeap, Tag};
 use crate::model::protobuf::Message;
@@ -41,8 +40,8 @@ impl Writer {
             self.pending.heaps.push(row);
         }
         for tags in heaps.tags.chunks(ROWS_PER_CHUNK) {
-            self.pending.tagged_stacks = tags.iter().map(|tag| tag.stack.0).collect_vec();
-            self.pending.stack_heaps = tags.iter().map(|tag| tag.heap.into()).collect_vec();
+            self.pending.tagged_stacks = tags.iter().map(|tag| tag.stack.0).collect::<Vec<_>>();
+            self.pending.stack_heaps = tags.iter().map(|tag| tag.heap.into()).collect::<Vec<_>>();
             self.flush()?;
         }
         for misuse in &heaps.misuses {

@@ -2,10 +2,8 @@
 
 use super::write::{ROWS_PER_CHUNK, Writer};
 use super::{FileError, limits, schema};
-use crate::model::collect::CollectVec;
 use crate::model::graph::{Details, Graph};
 use crate::model::protobuf::Message;
-use crate::model::sort::merged;
 use crate::model::types::Types;
 
 impl Writer {
@@ -17,11 +15,11 @@ impl Writer {
             self.pending.type_names.push(reference);
         }
         for rows in types.by_stack.chunks(ROWS_PER_CHUNK) {
-            self.pending.stack_types = rows.iter().map(|it| it.0).collect_vec();
+            self.pending.stack_types = rows.iter().map(|it| it.0).collect::<Vec<_>>();
             self.flush()?;
         }
         for rows in types.by_block.chunks(ROWS_PER_CHUNK) {
-            self.pending.block_types = rows.iter().map(|it| it.0).collect_vec();
+            self.pending.block_types = rows.iter().map(|it| it.0).collect::<Vec<_>>();
             self.flush()?;
         }
         let mut text_bytes = 0;
@@ -72,7 +70,7 @@ impl Writer {
         let mut start = 0;
         for ends in graph.first_edge[1..].chunks(ROWS_PER_CHUNK) {
             let count = |&end: &u32| end - std::mem::replace(&mut start, end);
-            self.pending.edge_counts = ends.iter().map(count).collect_vec();
+            self.pending.edge_counts = ends.iter().map(count).collect::<Vec<_>>();
             self.flush()?;
         }
         for edges in graph.edges.chunks(ROWS_PER_CHUNK) {
@@ -91,13 +89,17 @@ impl Writer {
     }
 
     fn details(&mut self, details: &Details) -> Result<(), FileError> {
-        let by_block = details.lengths.iter().map(|it| (it.block, *it));
-        let lengths = merged(by_block.collect_vec(), |sum, it| {
-            sum.elements += it.elements
+        let mut lengths = details.lengths.clone();
+        lengths.sort_by_key(|length| length.block);
+        lengths.dedup_by(|length, first| {
+            let is_same = length.block == first.block;
+            first.elements += if is_same { length.elements } else { 0 };
+            is_same
         });
         for rows in lengths.chunks(ROWS_PER_CHUNK) {
             let (mut columns, mut previous) = (schema::Lengths::default(), 0);
-            for &(block, length) in rows {
+            for length in rows {
+                let block = length.block;
                 columns
                     .block_steps
                     .push(block - std::mem::replace(&mut previous, block));

@@ -11,7 +11,6 @@ use super::{
 use crate::model::counters::{self, Counters, OtherProcess};
 use crate::model::file::require_memory_to_decode;
 use crate::model::json::{Access, Value, parse};
-use crate::model::sort::Sort;
 
 const MOST_FILE_BYTES: u64 = 256 << 20;
 const MOST_LINE_BYTES: u64 = 1 << 20;
@@ -81,9 +80,9 @@ pub fn decode(mut file: impl BufRead) -> io::Result<Timeline> {
             break;
         }
     }
-    timeline.samples.order_by_key(|it| it.at);
-    timeline.phases.order_by_key(|it| it.at);
-    timeline.snapshots.order_by_key(|it| it.at);
+    timeline.samples.sort_by_key(|it| it.at);
+    timeline.phases.sort_by_key(|it| it.at);
+    timeline.snapshots.sort_by_key(|it| it.at);
     Ok(timeline)
 }
 

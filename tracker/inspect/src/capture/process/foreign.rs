@@ -6,7 +6,6 @@ use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::heap::{Block, HeapState};
 use heaplens_analysis::model::heaps::NATIVE;
 use heaplens_analysis::model::image::RootAreas;
@@ -81,7 +80,7 @@ pub(super) fn areas(image: &Image, heap: &HeapState, roots: &RootAreas) -> Resul
             // Another allocator is tracked, whose free memory looks like any other mapping.
             let stacks = private().filter(|it| it.is_guarded && !has_block(&it.range));
             mappings = without(
-                stacks.map(|it| it.range.clone()).collect_vec(),
+                stacks.map(|it| it.range.clone()).collect::<Vec<_>>(),
                 statics(roots),
             );
         }
@@ -144,14 +143,14 @@ pub(super) fn malloc_bytes(image: &Image, heap: &HeapState, roots: &RootAreas) -
 fn statics(roots: &RootAreas) -> Ranges {
     let segments = roots.modules.iter().flat_map(|it| &it.data);
     let pages = segments.map(|it| it.start & !(PAGE - 1)..it.end.next_multiple_of(PAGE));
-    pages.collect_vec()
+    pages.collect::<Vec<_>>()
 }
 
 /// Without the modules' statics.
 fn private_mappings(layout: &Layout, roots: &RootAreas) -> Ranges {
     let private = layout.writable.iter().filter(|it| it.is_private);
     without(
-        private.map(|it| it.range.clone()).collect_vec(),
+        private.map(|it| it.range.clone()).collect::<Vec<_>>(),
         statics(roots),
     )
 }

@@ -5,7 +5,6 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::heap::Block;
 use heaplens_analysis::model::image::{LoadedModule, RootAreas};
 use heaplens_common::toolchain::glibc::{
@@ -49,7 +48,11 @@ impl<'a> Malloc<'a> {
     /// `mappings` are the writable ones, less the modules' statics.
     pub fn find(image: &'a Image, areas: &RootAreas, mappings: &Ranges) -> Option<Self> {
         let read = |it: &Range<u64>| image.words(it.start & !7, (it.end - it.start) as usize / 8);
-        let statics = library(areas)?.data.iter().flat_map(read).collect_vec();
+        let statics = library(areas)?
+            .data
+            .iter()
+            .flat_map(read)
+            .collect::<Vec<_>>();
         let mut heaps = Vec::new();
         let end = image.surroundings.program_break;
         let mut below = mappings.iter().rev().skip_while(|it| it.start >= end);
@@ -166,7 +169,7 @@ impl<'a> Malloc<'a> {
             .zip(bins)
             .filter(is_first)
             .map(|it| it.1)
-            .collect_vec()
+            .collect::<Vec<_>>()
     }
 
     /// The link in the first word of a free chunk's contents, if that word could be one.

@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::image::LoadedModule;
 use heaplens_analysis::model::stacks::Module;
 use heaplens_recorder::record;
@@ -45,7 +44,7 @@ fn describe(object: &Object<'_>) -> LoadedModule {
     let wide = |range: Range<usize>| range.start as u64..range.end as u64;
     let segments = |flag: u32| {
         let with_flag = object.segments(libc::PT_LOAD).filter(|it| it.1 & flag != 0);
-        with_flag.map(|it| wide(it.0)).collect_vec()
+        with_flag.map(|it| wide(it.0)).collect::<Vec<_>>()
     };
     let (path, build_id) = (object.path.to_bytes(), object.build_id());
     let recorded = record::all_modules()

@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::heap::Block;
 use heaplens_recorder::record::{self, Frozen, HeldReallocs};
 
@@ -213,7 +212,7 @@ fn stopped_threads(
 ) -> Vec<OtherThread> {
     // The id of a thread that has exited may be a new one's by now.
     let running = copy.threads.iter().filter(|it| !it.exited);
-    let mut known = running.map(|it| it.os_id).collect_vec();
+    let mut known = running.map(|it| it.os_id).collect::<Vec<_>>();
     known.sort_unstable();
     let mut threads = Vec::new();
     for &Target { id, state, .. } in &stopper.threads {
@@ -250,5 +249,5 @@ fn running_threads(copy: &RecorderCopy) -> Vec<OtherThread> {
             handle: it.handle as u64,
             stack_pointer: tasks::waiting(it.os_id as u32).map(|it| it.stack_pointer),
         })
-        .collect_vec()
+        .collect::<Vec<_>>()
 }

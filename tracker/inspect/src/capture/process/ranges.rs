@@ -3,14 +3,13 @@
 use std::ops::Range;
 
 use heaplens_analysis::model::heap::Block;
-use heaplens_analysis::model::sort::Sort;
 
 pub(super) type Ranges = Vec<Range<u64>>;
 
 /// The parts of `ranges` that lie in none of `holes`.
 pub(super) fn without(ranges: Ranges, mut holes: Ranges) -> Ranges {
     holes.retain(|hole| !hole.is_empty());
-    holes.order_by_key(|hole| hole.start);
+    holes.sort_by_key(|hole| hole.start);
     holes.dedup_by(|next, kept| {
         let overlaps = next.start <= kept.end;
         if overlaps {

@@ -3,7 +3,6 @@
 use std::mem::offset_of;
 use std::ops::Range;
 
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::heap::HeapState;
 use heaplens_analysis::model::image::{RootAreas, StoppedThread};
 use heaplens_common::toolchain::glibc;
@@ -209,7 +208,7 @@ impl Reader<'_> {
                 self.layout.around(start)?;
                 Some((it.module, start..start + it.size))
             })
-            .collect_vec()
+            .collect::<Vec<_>>()
     }
 
     /// glibc never clears the argument, which follows the start function. It is usually freed at

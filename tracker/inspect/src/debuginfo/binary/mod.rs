@@ -16,7 +16,6 @@ use std::sync::Arc;
 pub(super) use debug_file::DebugFile;
 use elf::Elf;
 use gimli::{Dwarf, EndianSlice, NativeEndian, SectionId};
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::names::SourceFrame;
 use heaplens_analysis::model::stacks::Module;
 use split::SplitUnits;
@@ -53,7 +52,7 @@ pub(super) struct Binary<'data> {
 /// The source frames of the calls before the ascending `return_addresses`.
 pub(super) fn read_names(module: &Module, return_addresses: &[u64]) -> Batch {
     let probe = |address: &u64| address.wrapping_sub(module.bias).wrapping_sub(1);
-    let probes = return_addresses.iter().map(probe).collect_vec();
+    let probes = return_addresses.iter().map(probe).collect::<Vec<_>>();
     let inside = return_addresses[0].wrapping_sub(1);
     let read = |binary: &Binary| Batch {
         frames: binary.frames(&probes),
@@ -141,7 +140,7 @@ impl<'data> Binary<'data> {
     pub fn frames(&self, probes: &[u64]) -> Vec<Vec<SourceFrame>> {
         let mut text = SharedText::default();
         let dwarf_frames = |&probe: &u64| self.dwarf_frames(probe, &mut text);
-        let mut lists = probes.iter().map(dwarf_frames).collect_vec();
+        let mut lists = probes.iter().map(dwarf_frames).collect::<Vec<_>>();
 
         // DWARF can lack a function, or give its name without the path.
         let lacks_path = |list: &[SourceFrame]| {

@@ -2,7 +2,6 @@
 //!
 //! The allocation stack and the typed walk both name blocks here, so that they can be compared.
 
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_common::toolchain::types::{CELLS, DEFAULT_ARGUMENTS, Known, SET_VALUE};
 
 /// Splits `a::B<C, D<E>>` into `a::B` and its arguments.
@@ -80,7 +79,7 @@ fn anonymous(path: &str) -> String {
             .replace('_', " "),
         false => segment.to_owned(),
     };
-    segments.map(tidy).collect_vec().join("::")
+    segments.map(tidy).collect::<Vec<_>>().join("::")
 }
 
 /// The name of a block that was allocated as a `Box` of the type `full`.

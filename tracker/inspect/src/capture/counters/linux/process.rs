@@ -4,7 +4,6 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::counters::Counter::{self, *};
 use heaplens_analysis::model::counters::Counters;
 
@@ -38,7 +37,7 @@ impl Stat {
         let fields = after.split(' ').take(22).map(|it| it.parse().ok());
         let mut stat = Self {
             name: name.to_owned(),
-            fields: fields.collect_vec(),
+            fields: fields.collect::<Vec<_>>(),
             has_exited: false,
         };
         // The first thread is a zombie too when it has ended and others run on.

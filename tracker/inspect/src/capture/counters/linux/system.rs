@@ -3,10 +3,8 @@
 use std::cmp::Reverse;
 use std::path::PathBuf;
 
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::counters::Counter::*;
 use heaplens_analysis::model::counters::{Counters, OtherProcess};
-use heaplens_analysis::model::sort::Sort;
 
 use super::process::{Stat, handle_count};
 use super::{both, entries, set_entries, text};
@@ -58,11 +56,11 @@ pub fn other_processes(except: u32) -> Vec<OtherProcess> {
         .into_iter()
         .flatten()
         .filter(|&it| it != except);
-    let (mut rest, mut chosen) = (listing.filter_map(read).collect_vec(), Vec::new());
+    let (mut rest, mut chosen) = (listing.filter_map(read).collect::<Vec<_>>(), Vec::new());
     for (counter, most) in [(Resident, 5), (Threads, 2), (Handles, 2)] {
-        rest.order_by_key(|it| Reverse(it.counters.get(counter)));
+        rest.sort_by_key(|it| Reverse(it.counters.get(counter)));
         chosen.extend(rest.drain(..most.min(rest.len())));
     }
-    chosen.order_by_key(|it| Reverse(it.counters.get(Resident)));
+    chosen.sort_by_key(|it| Reverse(it.counters.get(Resident)));
     chosen
 }

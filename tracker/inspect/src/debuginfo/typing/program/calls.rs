@@ -2,8 +2,6 @@
 
 use std::sync::Arc;
 
-use heaplens_analysis::model::collect::CollectVec;
-use heaplens_analysis::model::sort::Sort;
 use heaplens_common::toolchain::sources;
 
 use super::{Die, Level, Program};
@@ -127,15 +125,15 @@ impl Program<'_> {
     fn function_at(&mut self, probe: u64) -> Option<&Function> {
         let symbols = self.binary?.symbols;
         let functions = self.learned.functions.get_or_insert_with(|| {
-            let mut all = symbols.of_kind(SymbolKind::Function).collect_vec();
-            all.order_by_key(|symbol| symbol.address);
+            let mut all = symbols.of_kind(SymbolKind::Function).collect::<Vec<_>>();
+            all.sort_by_key(|symbol| symbol.address);
             let function = |aliases: &[Symbol]| Function {
                 symbol: aliases[0],
                 has_aliases: aliases.len() > 1,
             };
             all.chunk_by(|a, b| a.address == b.address)
                 .map(function)
-                .collect_vec()
+                .collect::<Vec<_>>()
         });
         let after = functions.partition_point(|it| it.symbol.address <= probe);
         functions[..after]

@@ -4,8 +4,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use gimli::Operation;
-use heaplens_analysis::model::collect::CollectVec;
-use heaplens_analysis::model::sort::Sort;
 
 use super::units::{Entry, Unit};
 use super::{Die, Program};
@@ -59,7 +57,7 @@ impl Global {
             .split("::")
             .take_while(|segment| !is_generated(segment));
         let named = written.filter(|segment| !segment.starts_with("{impl#"));
-        named.collect_vec().join("::").into()
+        named.collect::<Vec<_>>().join("::").into()
     }
 }
 
@@ -86,7 +84,7 @@ impl Program<'_> {
             }
         }
         let variables = &mut globals.variables;
-        variables.order_by_key(|it| (it.home, it.address, it.die.is_none()));
+        variables.sort_by_key(|it| (it.home, it.address, it.die.is_none()));
         variables.dedup_by_key(|it| (it.home, it.address));
         Arc::clone(self.learned.globals.insert(Arc::new(globals)))
     }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use gimli::{AttributeValue, DW_AT_name, DW_AT_type};
-use heaplens_analysis::model::collect::CollectVec;
 
 use super::units::{Entry, Unit, number};
 use super::{Die, Program};
@@ -138,7 +137,7 @@ impl Program<'_> {
                     .children(&entry)
                     .iter()
                     .filter_map(constant)
-                    .collect_vec();
+                    .collect::<Vec<_>>();
                 parsed.kind = Kind::Constants(constants);
             }
             gimli::DW_TAG_structure_type | gimli::DW_TAG_union_type => {

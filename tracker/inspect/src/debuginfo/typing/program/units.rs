@@ -5,7 +5,6 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use gimli::{AttributeValue, DwAt, Dwarf, DwoId, UnitHeader, UnitOffset, UnitRef};
-use heaplens_analysis::model::collect::CollectVec;
 
 use super::outline::Outline;
 use super::{Program, Reader};
@@ -159,7 +158,7 @@ impl Program<'_> {
             Units {
                 slots: headers
                     .map(|header| (header, OnceLock::new()))
-                    .collect_vec(),
+                    .collect::<Vec<_>>(),
                 by_dwo_id: OnceLock::new(),
             }
         })

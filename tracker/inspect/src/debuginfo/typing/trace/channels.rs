@@ -6,9 +6,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::graph::EdgeKind;
-use heaplens_analysis::model::sort::Sort;
 use heaplens_common::toolchain::fields::{channel, tokio_channel};
 use heaplens_common::toolchain::types::Known;
 
@@ -170,9 +168,9 @@ impl Tracer<'_, '_> {
 
     /// Call it once all blocks are walked: a channel's slots may be met before its header.
     pub fn drop_edges_of_vacant_slots(&mut self) {
-        self.vacant.order_by_key(|range| range.start);
+        self.vacant.sort_by_key(|range| range.start);
         let holders = self.vacant.iter().map(|it| self.index.find(it.start));
-        let mut holders = holders.flatten().collect_vec();
+        let mut holders = holders.flatten().collect::<Vec<_>>();
         holders.dedup();
         for holder in holders {
             if self.states[holder as usize].edge_count == 0 {

@@ -6,7 +6,6 @@
 
 use std::collections::{HashMap, HashSet};
 
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::graph::Place;
 use heaplens_analysis::model::image::StoppedThread;
 use heaplens_analysis::model::stacks::{Location, StackId};
@@ -81,7 +80,7 @@ impl Tracer<'_, '_> {
             Location::Gap => None,
         };
         let calls = self.heap.stacks.locations(stack).map(return_address);
-        let mut calls = calls.collect_vec();
+        let mut calls = calls.collect::<Vec<_>>();
         calls.pop_if(|outermost| outermost.is_none());
         let calls: Vec<u64> = calls.into_iter().rev().collect::<Option<_>>()?;
         let is_at = |frame: &Frame, call: u64| frame.instruction + 1 == call;

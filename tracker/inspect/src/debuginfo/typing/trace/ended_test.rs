@@ -3,7 +3,6 @@
 
 use std::mem::take;
 
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::graph::{Edge, EdgeKind, Place, RootKind};
 use heaplens_analysis::model::image::StoppedThread;
 use heaplens_common::toolchain::fields::THREAD_LOCAL;
@@ -120,7 +119,7 @@ impl Tracer<'_, '_> {
         set_reached(self);
         let is_reached = |tracer: &Self, at: usize| tracer.states[at].flags & flag::REACHED != 0;
         let holders = others.into_iter().filter(|&at| is_reached(self, at));
-        for holder in holders.collect_vec() {
+        for holder in holders.collect::<Vec<_>>() {
             self.retain_edges(holder as u32, &|tracer, edge| {
                 is_reached(tracer, edge.target as usize)
             });

@@ -5,7 +5,6 @@
 
 use std::ops::Range;
 
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::heap::HeapState;
 use heaplens_analysis::model::image::{Memory, RootAreas};
 
@@ -34,7 +33,7 @@ impl FillLevels {
             .modules
             .iter()
             .flat_map(|it| it.data.clone())
-            .collect_vec();
+            .collect::<Vec<_>>();
         for thread in &areas.threads {
             ranges.extend(thread.stacks.iter().cloned());
             ranges.extend(thread.thread_locals.iter().map(|it| it.1.clone()));

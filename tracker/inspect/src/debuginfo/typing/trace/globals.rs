@@ -3,7 +3,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::graph::{Edge, EdgeKind, Place, Root, RootKind};
 use heaplens_analysis::model::image::{LoadedModule, StoppedThread};
 use heaplens_common::own_code::within_own_crate;
@@ -47,7 +46,7 @@ impl Tracer<'_, '_> {
             .unlisted_blocks
             .iter()
             .flat_map(|it| self.root_hits(it))
-            .collect_vec();
+            .collect::<Vec<_>>();
         self.add_untyped_root(root(RootKind::UnlistedBlock, "", None), &hits, None);
     }
 
@@ -140,7 +139,7 @@ impl Tracer<'_, '_> {
         let edges = self.edges.split_off(first_edge);
         self.drain_queue();
 
-        let mut known = edges.iter().map(|edge| edge.target).collect_vec();
+        let mut known = edges.iter().map(|edge| edge.target).collect::<Vec<_>>();
         known.sort_unstable();
         let mut hits = hits.to_vec();
         hits.retain(|hit| !self.plans.is_padding(die, hit.address - range.start));

@@ -6,9 +6,7 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::graph::RootKind;
-use heaplens_analysis::model::sort::Sort;
 
 use super::index::ADDRESS_MASK;
 use super::threads::Held;
@@ -23,7 +21,7 @@ impl Tracer<'_, '_> {
         let mut outside_heap = threads
             .iter()
             .flat_map(|it| it.stacks.clone())
-            .collect_vec();
+            .collect::<Vec<_>>();
         let areas = self.areas;
         outside_heap.extend(areas.modules.iter().flat_map(|module| module.data.clone()));
         let thread_locals = areas
@@ -31,7 +29,7 @@ impl Tracer<'_, '_> {
             .iter()
             .flat_map(|thread| &thread.thread_locals);
         outside_heap.extend(thread_locals.map(|(_, range)| range.clone()));
-        outside_heap.order_by_key(|range| range.start);
+        outside_heap.sort_by_key(|range| range.start);
 
         for held in threads {
             match held.is_caller && !held.is_in_collection {
@@ -62,11 +60,15 @@ impl Tracer<'_, '_> {
         let is_written =
             |it: &&(Range<u64>, u32)| is_optimised || words.iter().any(|word| it.0.contains(word));
         let written = self.unused_variants.iter().filter(is_written);
-        written.map(|it| it.1).collect_vec()
+        written.map(|it| it.1).collect::<Vec<_>>()
     }
 
     fn words_of(&mut self, held: &Held) -> Vec<u64> {
-        let mut words = held.frames[0].registers.iter().map(|it| it.1).collect_vec();
+        let mut words = held.frames[0]
+            .registers
+            .iter()
+            .map(|it| it.1)
+            .collect::<Vec<_>>();
         for range in &held.stacks {
             let len = range.end - range.start;
             words.extend(self.pages.window(range.start, len).words);

@@ -1,7 +1,6 @@
 //! From a word to the block that it points into.
 
 use heaplens_analysis::model::heap::Block;
-use heaplens_analysis::model::sort::Sort;
 
 /// The bits of a pointer that are its address. Programs and allocators keep tags in the rest.
 pub(super) const ADDRESS_MASK: u64 = (1 << 48) - 1;
@@ -47,7 +46,7 @@ impl<'a> BlockIndex<'a> {
             Cluster::new(members, first - members.len())
         };
         let mut clusters: Box<[_]> = blocks.chunk_by(is_near).map(cluster).collect();
-        clusters.order_by_key(|cluster| cluster.start);
+        clusters.sort_by_key(|cluster| cluster.start);
         Self {
             blocks,
             parents,

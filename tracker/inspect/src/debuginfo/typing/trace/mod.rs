@@ -40,11 +40,9 @@ use std::ops::Range;
 
 use claims::Allocated;
 pub use fill_levels::FillLevels;
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::graph::{Edge, Graph, Length, Place, Root};
 use heaplens_analysis::model::heap::{Block, HeapState};
 use heaplens_analysis::model::image::{Memory, Misread, RootAreas};
-use heaplens_analysis::model::sort::Sort;
 use heaplens_analysis::model::types::{BlockType, Preview, Types};
 use index::BlockIndex;
 use pages::Pages;
@@ -227,7 +225,7 @@ impl<'a, 'p> Tracer<'a, 'p> {
             graph.details.sightings = self.sightings();
         }
         graph.details.lengths = self.lengths;
-        graph.details.fields = self.plans.fields.into_iter().collect_vec();
+        graph.details.fields = self.plans.fields.into_iter().collect::<Vec<_>>();
         graph.incomplete.extend(self.unsearched.take());
         if self.is_any_block_unreadable {
             graph
@@ -239,7 +237,7 @@ impl<'a, 'p> Tracer<'a, 'p> {
             graph.incomplete.push(reason.to_owned());
         }
         self.roots.retain(|found| !found.edges.is_empty());
-        self.roots.order_by_key(|found| found.root.kind);
+        self.roots.sort_by_key(|found| found.root.kind);
         drop(self.pages);
 
         let of_block = |it: &State| &self.edges[it.first_edge..][..it.edge_count as usize];
@@ -265,18 +263,26 @@ impl<'a, 'p> Tracer<'a, 'p> {
                 .incomplete
                 .push("the heap has more than 2^32 references".to_owned());
         }
-        graph.roots = self.roots.into_iter().map(|found| found.root).collect_vec();
+        graph.roots = self
+            .roots
+            .into_iter()
+            .map(|found| found.root)
+            .collect::<Vec<_>>();
         graph.labels = self.plans.labels.list;
 
         let mut previews = self.previews.unwrap_or_default();
-        previews.order_by_key(|preview| preview.block);
+        previews.sort_by_key(|preview| preview.block);
         let mut types = Types {
             by_stack: self
                 .allocated
                 .iter()
                 .map(Allocated::shown_type)
-                .collect_vec(),
-            by_block: self.states.iter().map(State::shown_type).collect_vec(),
+                .collect::<Vec<_>>(),
+            by_block: self
+                .states
+                .iter()
+                .map(State::shown_type)
+                .collect::<Vec<_>>(),
             names: Vec::new(),
             previews,
             advice: self.plans.program.advice(true),

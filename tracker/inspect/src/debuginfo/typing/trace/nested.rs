@@ -2,7 +2,6 @@
 
 use std::collections::HashMap;
 
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::graph::{Edge, EdgeKind, RootKind};
 
 use super::globals::root;
@@ -13,7 +12,13 @@ impl Tracer<'_, '_> {
     /// Finds the pointers in each backing but for those in the blocks that it has handed out,
     /// which is why no type is trusted to describe it.
     pub fn scan_backings(&mut self) {
-        let mut backings = self.index.parents.iter().flatten().copied().collect_vec();
+        let mut backings = self
+            .index
+            .parents
+            .iter()
+            .flatten()
+            .copied()
+            .collect::<Vec<_>>();
         backings.sort_unstable();
         backings.dedup();
         for backing in backings {

@@ -1,6 +1,5 @@
 //! The start of a block's value, written much as `Debug` would write it.
 
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::types::Preview;
 use heaplens_common::toolchain::fields::string;
 use heaplens_common::toolchain::types::{Known, SHOWN_AS_A_FIELD};
@@ -72,7 +71,7 @@ impl Tracer<'_, '_> {
                 .iter()
                 .take(16)
                 .map(|byte| format!("{byte:02x}"))
-                .collect_vec();
+                .collect::<Vec<_>>();
             hex.join(" ")
         };
         if block.size > printable.len().max(16) as u64 {

@@ -3,11 +3,9 @@
 
 use std::sync::Arc;
 
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::graph::RootKind;
 use heaplens_analysis::model::heap::{Block, HeapState, Owner};
 use heaplens_analysis::model::image::{Memory, Planted, PlantedBlock, RootAreas};
-use heaplens_analysis::model::sort::Sort;
 use heaplens_analysis::model::stacks::{Location, Node, StackId, Stacks};
 
 use super::globals::root;
@@ -30,8 +28,8 @@ pub(super) fn first_mistake(
     real: &HeapState,
     memory: &dyn Memory,
 ) -> Option<&'static str> {
-    let mut expected = planted.blocks.iter().collect_vec();
-    expected.order_by_key(|it| it.range.start);
+    let mut expected = planted.blocks.iter().collect::<Vec<_>>();
+    expected.sort_by_key(|it| it.range.start);
     let (heap, areas) = (heap_of(&expected, real), RootAreas::default());
     let (memory, die) = (WithoutForeignAreas(memory), described(program, planted));
 
@@ -64,7 +62,7 @@ pub(super) fn first_mistake(
     };
     let wrong = expected.into_iter().enumerate().filter(|it| !is_right(it));
     // In the order of planting, since a collection that is misread takes its elements with it.
-    let wrong = wrong.map(|it| it.1.what).collect_vec();
+    let wrong = wrong.map(|it| it.1.what).collect::<Vec<_>>();
     let mut all = planted.blocks.iter().map(|it| it.what);
     all.find(|it| wrong.contains(it))
 }
@@ -96,7 +94,7 @@ fn heap_of(blocks: &[&PlantedBlock], real: &HeapState) -> HeapState {
         moment: real.moment,
         label: None,
         gaps: real.gaps,
-        blocks: blocks.iter().map(block).collect_vec(),
+        blocks: blocks.iter().map(block).collect::<Vec<_>>(),
         owners: vec![Owner::default()],
         threads: Vec::new(),
         scopes: Vec::new(),

@@ -5,9 +5,7 @@
 
 use std::mem::take;
 
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::graph::{Edge, EdgeKind, RootKind};
-use heaplens_analysis::model::sort::Sort;
 use heaplens_analysis::model::types::BlockType;
 
 use super::globals::root;
@@ -49,13 +47,13 @@ impl Tracer<'_, '_> {
                 }
             }
         }
-        candidates.order_by_key(|candidate| candidate.0);
+        candidates.sort_by_key(|candidate| candidate.0);
         let last_resorts = roots.iter_mut().enumerate().flat_map(|(index, found)| {
             let edge = move |block| (index, Edge::new(block, EdgeKind::Maybe, 0));
             take(&mut found.last_resorts).into_iter().map(edge)
         });
         let candidates = candidates.into_iter().map(|(_, index, edge)| (index, edge));
-        for (index, edge) in candidates.chain(last_resorts).collect_vec() {
+        for (index, edge) in candidates.chain(last_resorts).collect::<Vec<_>>() {
             if self.needs_holder(edge.target) {
                 roots[index].edges.push(edge);
                 self.mark(edge.target, &mut marking);
@@ -220,7 +218,7 @@ impl Tracer<'_, '_> {
             let weak = self.edges[old_edges.clone()]
                 .iter()
                 .filter(|it| it.kind() == EdgeKind::Weak);
-            let mut weak = weak.map(|edge| edge.target).collect_vec();
+            let mut weak = weak.map(|edge| edge.target).collect::<Vec<_>>();
             weak.sort_unstable();
             hits.retain(|hit| weak.binary_search(&hit.block).is_err());
         }

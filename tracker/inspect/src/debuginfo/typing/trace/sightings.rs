@@ -3,9 +3,7 @@
 use std::collections::HashSet;
 use std::mem::take;
 
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::graph::{EdgeKind, Place, Sighting};
-use heaplens_analysis::model::sort::Sort;
 
 use super::scan::Alignment;
 use super::{Tracer, flag};
@@ -34,7 +32,7 @@ impl Tracer<'_, '_> {
                 .iter()
                 .map(|it| (self.index.find(it.start), it.clone(), true));
             let mut left = MOST_SEARCHED;
-            for (holder, range, is_slot) in slots.chain(buffers).collect_vec() {
+            for (holder, range, is_slot) in slots.chain(buffers).collect::<Vec<_>>() {
                 let len = range.end - range.start;
                 let Some(holder) = holder.filter(|&it| is_reached(self, it) && len <= left) else {
                     continue;
@@ -55,9 +53,9 @@ impl Tracer<'_, '_> {
             }
         }
         seen.retain(|it| !is_reached(self, it.0));
-        seen.order_by_key(|it| it.0);
+        seen.sort_by_key(|it| it.0);
         seen.dedup_by_key(|it| it.0);
         let sighting = |(block, place)| Sighting { block, place };
-        seen.into_iter().map(sighting).collect_vec()
+        seen.into_iter().map(sighting).collect::<Vec<_>>()
     }
 }

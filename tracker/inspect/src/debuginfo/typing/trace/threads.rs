@@ -1,12 +1,11 @@
 //! Roots on stacks and in registers.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::graph::{Edge, EdgeKind, Root, RootKind};
 use heaplens_analysis::model::image::StoppedThread;
-use heaplens_analysis::model::sort::{Sort, merged};
 use heaplens_common::own_code::within_own_crate;
 use heaplens_common::toolchain::types::DRAINING;
 use heaplens_common::toolchain::{self, sources};
@@ -57,7 +56,7 @@ impl Tracer<'_, '_> {
                 threads.push(self.read_thread(thread, &mut unwinder));
             }
         }
-        threads.order_by_key(|held| !held.is_caller);
+        threads.sort_by_key(|held| !held.is_caller);
         threads
     }
 
@@ -85,7 +84,11 @@ impl Tracer<'_, '_> {
         for range in thread_locals.chain([&thread.control_block]) {
             stack_words.retain(|hit| !range.contains(&hit.address));
         }
-        let mut words = frames[0].registers.iter().map(|it| it.1).collect_vec();
+        let mut words = frames[0]
+            .registers
+            .iter()
+            .map(|it| it.1)
+            .collect::<Vec<_>>();
         let is_waiting = !thread.is_caller && self.is_waiting(thread);
         let is_in_call = own_frames > 0 || is_waiting && self.probe(&frames[0]).is_none();
         // On x86_64 a call preserves no vector register.
@@ -99,7 +102,7 @@ impl Tracer<'_, '_> {
                 block: self.index.find(word)?,
             })
         };
-        let registers = words.iter().copied().filter_map(hit).collect_vec();
+        let registers = words.iter().copied().filter_map(hit).collect::<Vec<_>>();
         let mut held = Held {
             name: thread_name(thread),
             is_caller: thread.is_caller,
@@ -267,16 +270,17 @@ impl Tracer<'_, '_> {
     }
 
     fn add_word_roots(&mut self, held: &Held) {
-        let mut by_frame = Vec::new();
+        let mut by_frame: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for hit in &held.stack_words {
             let inner = held
                 .frames
                 .partition_point(|frame| frame.bottom() <= hit.address);
             let is_within =
                 |&index: &usize| held.frames[index].top.is_some_and(|top| hit.address < top);
-            by_frame.push((inner.checked_sub(1).filter(is_within), vec![*hit]));
+            let frame = inner.checked_sub(1).filter(is_within);
+            by_frame.entry(frame).or_default().push(*hit);
         }
-        for (index, hits) in merged(by_frame, |all, hit| all.extend_from_slice(hit)) {
+        for (index, hits) in by_frame {
             let function = index.and_then(|index| {
                 let frame = &held.frames[index];
                 let path = self.calls_in(frame).last().map(|call| call.path());
@@ -308,8 +312,8 @@ impl Tracer<'_, '_> {
             edges: aligned
                 .iter()
                 .map(|hit| Edge::new(hit.block, EdgeKind::Maybe, 0))
-                .collect_vec(),
-            last_resorts: others.iter().map(|hit| hit.block).collect_vec(),
+                .collect::<Vec<_>>(),
+            last_resorts: others.iter().map(|hit| hit.block).collect::<Vec<_>>(),
         });
     }
 }

@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use gimli::{
     BaseAddresses, CfaRule, EhFrame, EhFrameHdr, NativeEndian, RegisterRule, UnwindSection,
 };
-use heaplens_analysis::model::collect::CollectVec;
 use heaplens_analysis::model::image::{LoadedModule, Memory, RootAreas, StoppedThread};
 
 use super::index::ADDRESS_MASK;
@@ -91,7 +90,7 @@ impl<'a> Unwinder<'a> {
         let mut frames = Vec::new();
         let mut next = Some(Frame {
             instruction: thread.instruction_pointer,
-            registers: std::iter::zip(0.., thread.registers.iter().copied()).collect_vec(),
+            registers: std::iter::zip(0.., thread.registers.iter().copied()).collect::<Vec<_>>(),
             top: None,
             function: None,
         });
@@ -186,7 +185,7 @@ impl<'a> Unwinder<'a> {
             function: entry.initial_address(),
             top_register: register.0,
             top_offset: offset,
-            saved: saved.collect_vec(),
+            saved: saved.collect::<Vec<_>>(),
         })
     }
 

@@ -12,8 +12,6 @@ use std::path::Path;
 use std::sync::Arc;
 
 use heaplens_analysis::model::address_map::{Region, RegionKind};
-use heaplens_analysis::model::collect::CollectVec;
-use heaplens_analysis::model::sort::Sort;
 use heaplens_recorder::record;
 
 use super::super::Tally;
@@ -107,9 +105,15 @@ impl Map {
         kinds::classify(&mut self.mappings);
         let Some(tally) = tally else {
             kinds::find_other_allocator(&mut self.mappings, &[]);
-            return self.mappings.into_iter().map(|it| it.region).collect_vec();
+            return self
+                .mappings
+                .into_iter()
+                .map(|it| it.region)
+                .collect::<Vec<_>>();
         };
-        let mut cuts = own_ranges().map(|it| (it, RegionKind::Own)).collect_vec();
+        let mut cuts = own_ranges()
+            .map(|it| (it, RegionKind::Own))
+            .collect::<Vec<_>>();
         if tally.is_in_malloc {
             cuts.extend(
                 tally
@@ -124,7 +128,7 @@ impl Map {
         for (range, _) in &mut cuts {
             *range = range.start / page * page..range.end.next_multiple_of(page);
         }
-        cuts.order_by_key(|(range, _)| range.start);
+        cuts.sort_by_key(|(range, _)| range.start);
         let mut regions = Vec::new();
         for Mapping { region, .. } in self.mappings {
             let first = cuts.partition_point(|(range, _)| range.end <= region.start);
