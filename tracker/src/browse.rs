@@ -50,7 +50,10 @@ pub fn show(
         };
         let incomplete = heap.graph().map_or(&[][..], |graph| &graph.incomplete);
         let mut lines = text::heading(heap.overview(), heap.type_advice(), incomplete);
-        let types = Vec::from_iter(heap.types().filter(|it| it.name().contains(filter)));
+        let types: Vec<_> = heap
+            .types()
+            .filter(|it| it.name().contains(filter))
+            .collect();
         if types.is_empty() {
             lines.push(format!("no type's name contains {filter:?}"));
         }
@@ -121,7 +124,7 @@ impl Page<'_> {
             .for_each(|it| is_wanted[it.usage().kind as usize] = true);
         let is_wanted =
             |it: &Instance| is_wanted[kinds.of(it.block_type(), it.block().stack) as usize];
-        let mut blocks = Vec::from_iter(self.heap.instances().filter(is_wanted));
+        let mut blocks: Vec<_> = self.heap.instances().filter(is_wanted).collect();
         blocks.sort_by_key(|it| Reverse(it.retained_bytes().unwrap_or(it.size())));
         let table = Table::new("", "instance", ROWS, self.style);
         table.lines(
@@ -191,7 +194,7 @@ fn headline(ty: &Type) -> String {
 }
 
 fn paths_of(ty: &Type) -> Vec<String> {
-    let (mut lines, paths) = (vec![headline(ty)], Vec::from_iter(ty.paths_to_root()));
+    let (mut lines, paths) = (vec![headline(ty)], ty.paths_to_root().collect::<Vec<_>>());
     for path in paths.iter().take(DETAILS) {
         let text = shortened(&path.0.text, PATH_CHARS);
         lines.push(format!("{} held by {text}", wording::size(path.bytes())));

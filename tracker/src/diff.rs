@@ -422,11 +422,7 @@ impl Diff {
             return snapshots.map(|snapshot| snapshot.frames(SiteList::Live));
         }
         let table = self.0.frames.get_or(|| {
-            let mut wanted = self
-                .changes()
-                .iter()
-                .map(|change| change.stack)
-                .collect::<Vec<_>>();
+            let mut wanted: Vec<_> = self.changes().iter().map(|change| change.stack).collect();
             wanted.extend(self.survivor_tally().into_iter().flat_map(Tally::stacks));
             snapshots
                 .get(diff::later(snapshots.map(Snapshot::state)))

@@ -47,7 +47,7 @@ pub(crate) fn lost(heap: &Snapshot, blocks: &[u32]) -> Vec<Group> {
         });
         cause.2.push(block);
     }
-    let mut causes = causes.into_iter().collect::<Vec<_>>();
+    let mut causes: Vec<_> = causes.into_iter().collect();
     causes.sort_by_key(|(stack, it)| (Reverse(view.blocks[it.1 as usize].size), *stack));
     // Which block leads a knot goes by address, so knots of the same stacks can differ in their rings.
     let mut rings_of_stacks: HashMap<StackId, Cause> = HashMap::new();
@@ -154,7 +154,7 @@ fn largest_first(mut groups: Vec<Group>) -> Vec<Group> {
 /// Distinct, and ascending.
 pub(crate) fn stacks_of(view: View, blocks: &[u32]) -> Vec<StackId> {
     let stacks = blocks.iter().map(|&it| view.blocks[it as usize].stack);
-    let mut stacks = stacks.collect::<Vec<_>>();
+    let mut stacks: Vec<_> = stacks.collect();
     stacks.dedup();
     stacks.sort();
     stacks.dedup();
@@ -163,7 +163,7 @@ pub(crate) fn stacks_of(view: View, blocks: &[u32]) -> Vec<StackId> {
 
 /// What a report shows of a stack: the line in a dependency, the frame to blame, and its caller.
 fn lines_of(table: &FrameTable, stack: StackId) -> Vec<(String, Option<u32>)> {
-    let frames = table.frames(stack).collect::<Vec<_>>();
+    let frames: Vec<_> = table.frames(stack).collect();
     let at = trim::own_frame(&frames).unwrap_or(0);
     let alike = frames[at..]
         .iter()
@@ -172,7 +172,7 @@ fn lines_of(table: &FrameTable, stack: StackId) -> Vec<(String, Option<u32>)> {
         .into_iter()
         .chain(alike.take(2).copied());
     let line = |frame: &NamedFrame| (frame.label().into_owned(), frame.source.line);
-    shown.map(line).collect::<Vec<_>>()
+    shown.map(line).collect()
 }
 
 fn seen(view: View, blocks: &[u32]) -> Option<Seen> {

@@ -203,9 +203,10 @@ impl Capture {
     }
 
     fn reading(&self) -> Option<Reading> {
-        (!self.without_counters).then(match self.beside_stopped_threads {
-            true => Reading::without_allocator,
-            false => Reading::now,
+        (!self.without_counters).then(if self.beside_stopped_threads {
+            Reading::without_allocator
+        } else {
+            Reading::now
         })
     }
 

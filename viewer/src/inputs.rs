@@ -85,7 +85,12 @@ impl Failure {
             read_text(file).map_err(|cause| format!("cannot load {}: {cause}", shown(file)))?;
         let folder = file.parent().unwrap_or(file).to_owned();
         let whole = std::path::absolute(&folder).unwrap_or_else(|_| folder.clone());
-        let mut names = Vec::from_iter(whole.iter().rev().take(3).map(|it| it.to_string_lossy()));
+        let mut names: Vec<_> = whole
+            .iter()
+            .rev()
+            .take(3)
+            .map(|it| it.to_string_lossy())
+            .collect();
         names.reverse();
         Ok(Self {
             name: names.join("/"),
@@ -154,9 +159,10 @@ pub fn largest_snapshot(timeline: &Timeline) -> Option<PathBuf> {
 pub fn require_references(heap: &Snapshot, path: &Path) -> Result<()> {
     let how = "take it with `Capture::new().references(true)`, `snapshot --references` or \
                HEAPLENS_SNAPSHOT_REFERENCES=on";
-    match heap.has_references() {
-        true => Ok(()),
-        false => Err(format!("{} has no references: {how}", shown(path)).into()),
+    if heap.has_references() {
+        Ok(())
+    } else {
+        Err(format!("{} has no references: {how}", shown(path)).into())
     }
 }
 

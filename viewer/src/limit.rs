@@ -23,9 +23,10 @@ impl Judgement {
         let is_complete = gaps.iter().all(|it| it.is_empty())
             // Within a run, only what was missed between the two can hide growth.
             || (gaps[0] == gaps[1] && !gaps[0].is_paused() && diff.survivors().is_some());
-        let doubt = match gaps.iter().any(|it| it.sample_interval().is_some()) {
-            true => Some("the figures of a sampled heap are estimates"),
-            false => (!is_complete).then_some("tracking was paused or missed blocks"),
+        let doubt = if gaps.iter().any(|it| it.sample_interval().is_some()) {
+            Some("the figures of a sampled heap are estimates")
+        } else {
+            (!is_complete).then_some("tracking was paused or missed blocks")
         };
         Self {
             limit,

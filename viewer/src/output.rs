@@ -18,9 +18,10 @@ const STATUS: Style = AnsiColor::Green.on_default().bold();
 
 /// Fails if the library had no room for an export, and has given a note in its place.
 pub fn unless_refused<T: AsRef<[u8]>>(export: T) -> Result<T> {
-    match is_refused_export(export.as_ref()) {
-        true => Err("cannot export: out of memory".into()),
-        false => Ok(export),
+    if is_refused_export(export.as_ref()) {
+        Err("cannot export: out of memory".into())
+    } else {
+        Ok(export)
     }
 }
 
@@ -86,7 +87,7 @@ pub fn shown(path: &Path) -> String {
 
 /// Text of several lines, none of which can steer a terminal.
 pub fn printable_lines(text: &str) -> String {
-    Vec::from_iter(text.lines().map(printable)).join("\n")
+    text.lines().map(printable).collect::<Vec<_>>().join("\n")
 }
 
 /// A line in the manner of cargo's `Compiling`.

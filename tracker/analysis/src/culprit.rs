@@ -40,9 +40,7 @@ pub fn names_of_tests(heap: &HeapState) -> Vec<&str> {
         .threads
         .iter()
         .filter(|it| it.parent == Some(FIRST_THREAD));
-    tests
-        .filter_map(|it| it.name.as_deref())
-        .collect::<Vec<_>>()
+    tests.filter_map(|it| it.name.as_deref()).collect()
 }
 
 pub fn may_be_cut(name: &str) -> bool {

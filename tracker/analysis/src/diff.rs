@@ -148,10 +148,7 @@ pub fn by_name(
             if !with_lines {
                 frames = trim::without_runtime(&frames);
             }
-            let key = frames
-                .iter()
-                .map(|frame| numbered[frame.id])
-                .collect::<Vec<_>>();
+            let key: Vec<_> = frames.iter().map(|frame| numbered[frame.id]).collect();
             let group = *group_of.entry(key).or_insert_with(|| {
                 groups.push(Pair::default());
                 groups.len() - 1

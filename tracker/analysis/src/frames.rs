@@ -79,11 +79,11 @@ impl FrameTable {
                 next = node.caller;
             }
         }
-        let marks = table
+        let marks: Vec<_> = table
             .frames
             .iter()
             .map(|frame| marked_allocator(frame).is_some())
-            .collect::<Vec<_>>();
+            .collect();
         if marks.contains(&true) {
             let caller = |&stack| Some((stack, table.caller_of_allocator(stack, &marks)?));
             table.callers_of_allocators = wanted.iter().filter_map(caller).collect();
@@ -242,7 +242,7 @@ impl FrameTable {
             let unused = numbers.len() as u32;
             *numbers.entry(key(frame)).or_insert(unused)
         };
-        self.frames.iter().map(number).collect::<Vec<_>>()
+        self.frames.iter().map(number).collect()
     }
 }
 

@@ -103,11 +103,11 @@ impl Kinds {
         name: impl FnOnce(&[StackId]) -> FrameTable,
     ) -> Self {
         let is_unknown = |share: &&Share| share.block_type.name_index().is_none();
-        let mut stacks = shares
+        let mut stacks: Vec<_> = shares
             .iter()
             .filter(is_unknown)
             .map(|it| it.stack)
-            .collect::<Vec<_>>();
+            .collect();
         stacks.sort();
         stacks.dedup();
         let mut kinds = Self {
@@ -167,7 +167,7 @@ impl Kinds {
 
 /// Without a line, so that it survives an edit.
 fn site_name(table: &FrameTable, stack: StackId) -> String {
-    let frames = table.frames(stack).collect::<Vec<_>>();
+    let frames: Vec<_> = table.frames(stack).collect();
     let Some(own) = trim::own_frame(&frames) else {
         return "no stack".to_owned();
     };

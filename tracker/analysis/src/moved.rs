@@ -43,7 +43,7 @@ fn unmatched(changes: &Changes) -> u64 {
         let entries = changes.iter().filter(move |it| it.1.signum() == sign);
         entries.map(|(&size, count)| (size, count.unsigned_abs()))
     };
-    let (mut freed, mut bytes) = (Vec::from_iter(with_sign(-1)), 0u64);
+    let (mut freed, mut bytes) = (with_sign(-1).collect::<Vec<_>>(), 0u64);
     for (size, mut count) in with_sign(1).rev() {
         while let Some((old_size, old_count)) = freed
             .last_mut()

@@ -21,15 +21,20 @@ pub fn answering_owners(heap: &HeapState, scope: u64, is_alone: bool) -> Vec<boo
     let works_for_others =
         |id| std::iter::successors(thread(id), |it| thread(it.parent?)).any(is_shared);
     let owners = heap.owners.iter().zip(&inside);
-    Vec::from_iter(owners.map(|(owner, &is_inside)| {
-        is_inside && !(owner.inherited && works_for_others(owner.thread))
-    }))
+    owners
+        .map(|(owner, &is_inside)| {
+            is_inside && !(owner.inherited && works_for_others(owner.thread))
+        })
+        .collect()
 }
 
 /// The threads that inherited the scope whose owners are `inside`, ascending.
 fn heirs(heap: &HeapState, inside: &[bool]) -> Vec<u64> {
     let members = heap.owners.iter().zip(inside).filter(|it| *it.1);
-    let mut heirs = Vec::from_iter(members.filter(|it| it.0.inherited).map(|it| it.0.thread));
+    let mut heirs: Vec<_> = members
+        .filter(|it| it.0.inherited)
+        .map(|it| it.0.thread)
+        .collect();
     heirs.sort_unstable();
     heirs
 }
@@ -51,7 +56,7 @@ pub fn held_only_by_stacks(graph: &Graph, held: &[bool]) -> impl Iterator<Item =
 pub fn reachable(graph: &Graph, is_chosen: impl Fn(&Root) -> bool) -> Vec<bool> {
     let mut reached = vec![false; graph.block_count()];
     let roots = (graph.block_count()..).zip(&graph.roots);
-    let mut pending = Vec::from_iter(roots.filter(|it| is_chosen(it.1)).map(|it| it.0));
+    let mut pending: Vec<_> = roots.filter(|it| is_chosen(it.1)).map(|it| it.0).collect();
     while let Some(node) = pending.pop() {
         for edge in graph.edges_of(node) {
             let target = edge.target as usize;
@@ -77,8 +82,10 @@ pub fn claim<T: Copy>(
     suspects: &[usize],
     claim_of: impl Fn(usize) -> Option<T>,
 ) -> Claims<T> {
-    let mut claims = Vec::from_iter(suspects.iter().map(|&block| claim_of(block)));
-    let mut pending = Vec::from_iter((0..claims.len()).filter(|&at| claims[at].is_some()));
+    let mut claims: Vec<_> = suspects.iter().map(|&block| claim_of(block)).collect();
+    let mut pending: Vec<_> = (0..claims.len())
+        .filter(|&at| claims[at].is_some())
+        .collect();
     while let Some(holder) = pending.pop() {
         for edge in graph.edges_of(suspects[holder]) {
             if let Ok(at) = suspects.binary_search(&(edge.target as usize))
@@ -92,7 +99,12 @@ pub fn claim<T: Copy>(
     }
     let all = || suspects.iter().copied().zip(&claims);
     Claims {
-        claimed: Vec::from_iter(all().filter_map(|(block, claim)| Some((block, (*claim)?)))),
-        rest: Vec::from_iter(all().filter(|it| it.1.is_none()).map(|it| it.0)),
+        claimed: all()
+            .filter_map(|(block, claim)| Some((block, (*claim)?)))
+            .collect::<Vec<_>>(),
+        rest: all()
+            .filter(|it| it.1.is_none())
+            .map(|it| it.0)
+            .collect::<Vec<_>>(),
     }
 }

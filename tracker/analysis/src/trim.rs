@@ -39,10 +39,10 @@ pub(crate) fn without_runtime<'a>(frames: &[&'a NamedFrame]) -> Vec<&'a NamedFra
     let best = own_frame(frames).map_or(Origin::Gap, |at| frames[at].origin);
     let least = best.min(Origin::Library);
     let innermost = frames.iter().position(|frame| frame.origin >= least);
-    let mut kept = innermost
+    let mut kept: Vec<_> = innermost
         .and_then(|at| call_made_by(frames, at))
         .into_iter()
-        .collect::<Vec<_>>();
+        .collect();
     let is_kept = |frame: &&&NamedFrame| frame.origin >= least || frame.origin == Origin::Gap;
     kept.extend(frames.iter().filter(is_kept));
     kept

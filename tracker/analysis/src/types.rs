@@ -26,7 +26,7 @@ pub fn by_type<'a>(kinds: &Kinds, shares: impl Iterator<Item = &'a Share>) -> Ve
     let mut shares: Vec<(u32, &Share)> = shares.map(with_kind).collect::<Vec<_>>();
     shares.sort_by_key(|(kind, share)| (*kind, share.stack));
     let groups = shares.chunk_by(|one, other| one.0 == other.0);
-    let mut types = groups.map(|group| add_up(kinds, group)).collect::<Vec<_>>();
+    let mut types: Vec<_> = groups.map(|group| add_up(kinds, group)).collect();
     types.sort_by_key(|it| Reverse(it.tally.total));
     types
 }

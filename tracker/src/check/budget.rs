@@ -150,9 +150,10 @@ impl Budget {
     /// Why the check may end, after so many rests. `is_open` if something is in doubt.
     pub fn ending(&self, progress: &Progress, rests: u32, is_open: bool) -> Option<Ending> {
         // What entries gave back during a rest would be used up again at full pace.
-        self.limit(progress).or(match is_open {
-            true => (rests > 0).then_some(Ending::Growth),
-            false => (rests > 0 || self.is_enough(progress)).then_some(Ending::Settled),
+        self.limit(progress).or(if is_open {
+            (rests > 0).then_some(Ending::Growth)
+        } else {
+            (rests > 0 || self.is_enough(progress)).then_some(Ending::Settled)
         })
     }
 

@@ -141,7 +141,7 @@ impl Ended<'_> {
             "note: tracking was paused earlier; replacing a block from then looks like growth"
                 .to_owned()
         });
-        doubt.into_iter().chain(pause).collect::<Vec<_>>()
+        doubt.into_iter().chain(pause).collect()
     }
 
     fn save(&self, report: &Report, heap: &Snapshot) -> Evidence {
@@ -189,7 +189,7 @@ fn tell_heaps_apart(findings: &mut Vec<Found>, heaps: &Heaps) {
     let cached_by = |found: &Found| Some(heaps.cached_by(found.stack?)?.id);
     let is_growing = |it: &&Found| it.verdict > Verdict::Bounded && cached_by(it).is_none();
     let stacks = findings.iter().filter(is_growing).filter_map(|it| it.stack);
-    let growing = stacks.map(|stack| heaps.id_of(stack)).collect::<Vec<_>>();
+    let growing: Vec<_> = stacks.map(|stack| heaps.id_of(stack)).collect();
     findings.retain(|found| cached_by(found).is_none_or(|heap| !growing.contains(&heap)));
     for found in findings {
         if found

@@ -56,9 +56,10 @@ impl Judge {
 
     /// How many elements the fastest growing collection will have gained by this iteration.
     pub fn elements_by(&self, iteration: u64) -> u64 {
-        match self.has_rising_length || self.has_leaks {
-            true => self.looks.holdings.elements_by(iteration),
-            false => 0,
+        if self.has_rising_length || self.has_leaks {
+            self.looks.holdings.elements_by(iteration)
+        } else {
+            0
         }
     }
 
@@ -143,7 +144,7 @@ impl Judge {
             .leaks
             .iter()
             .map(|it| Part::of(it, &self.looks.holdings));
-        let growing = growing.collect::<Vec<_>>();
+        let growing: Vec<_> = growing.collect();
         judgement
             .growing
             .extend(growing.iter().map(|it| it.found.clone()));
@@ -189,7 +190,7 @@ impl Judge {
 
     fn labelled<'a>(&self, series: &'a [Series], label: Label) -> Vec<&'a Series> {
         let has_label = |series: &&Series| self.labels.of(series.site.stack) == label;
-        series.iter().filter(has_label).collect::<Vec<_>>()
+        series.iter().filter(has_label).collect()
     }
 
     /// The growth that is the work's. The rest is listed as unattributed.
@@ -341,7 +342,7 @@ impl Judge {
             stack: Some(series.site.stack),
             ..Found::default()
         };
-        remainder.caches.iter().map(cache).collect::<Vec<_>>()
+        remainder.caches.iter().map(cache).collect()
     }
 }
 

@@ -38,9 +38,7 @@ impl Labels {
     /// Names the stacks that are new.
     pub fn learn(&mut self, series: &[Series], options: &Options) -> Result<(), Error> {
         let stacks = series.iter().map(|series| series.site.stack);
-        let new = stacks
-            .filter(|stack| !self.0.contains_key(stack))
-            .collect::<Vec<_>>();
+        let new: Vec<_> = stacks.filter(|stack| !self.0.contains_key(stack)).collect();
         if new.is_empty() {
             return Ok(());
         }
@@ -59,7 +57,7 @@ impl Labels {
                     .position(declares)
                     .map_or(Label::Plain, Label::Declared),
             };
-            let frames = table.frames(stack).collect::<Vec<_>>();
+            let frames: Vec<_> = table.frames(stack).collect();
             let origin = trim::own_frame(&frames).map(|at| frames[at].source.clone());
             self.0.insert(stack, (label, origin));
         }

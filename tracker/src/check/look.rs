@@ -47,7 +47,7 @@ impl Sight {
                 .partition_point(|it| it.1 < epoch)
                 .min(rounds.len() - 1)
         };
-        let round_of_epoch = epochs.map(round_of).collect::<Vec<_>>();
+        let round_of_epoch: Vec<_> = epochs.map(round_of).collect();
 
         let heaps = &state.stacks.heaps;
         let choice = case.options.heap.as_ref().map(|name| heaps.choose(name));

@@ -102,9 +102,10 @@ impl Looks {
         is_for_verdict: bool,
     ) -> Result<(Sight, Vec<Found>), Error> {
         let start = Instant::now();
-        let threads = match self.needs_signals {
-            true => Threads::Stopped,
-            false => Threads::Running,
+        let threads = if self.needs_signals {
+            Threads::Stopped
+        } else {
+            Threads::Running
         };
         let mut sight = self.sight(case, threads)?;
         if threads == Threads::Running

@@ -199,9 +199,10 @@ impl Run {
             return self.decide(options);
         }
         let patience = self.budget.patience();
-        let scale = match self.idled < FREE_IDLING || self.wants_idle && self.idled < patience {
-            true => (ENOUGH_WINDOWS / self.budget.most() as f64).max(1.0),
-            false => 0.1,
+        let scale = if self.idled < FREE_IDLING || self.wants_idle && self.idled < patience {
+            (ENOUGH_WINDOWS / self.budget.most() as f64).max(1.0)
+        } else {
+            0.1
         };
         let time = length.mul_f64(scale * (2.0 + 4.0 * self.schedule.fraction()));
         let time = time.min(patience.max(FREE_IDLING) / 4);
@@ -385,9 +386,10 @@ impl Run {
     }
 
     fn start_burst(&mut self) {
-        let most = match self.sampler.has_helpers() {
-            true => BURST,
-            false => u64::MAX,
+        let most = if self.sampler.has_helpers() {
+            BURST
+        } else {
+            u64::MAX
         };
         self.phase = Phase::Running {
             until: self.window_end.min(self.iteration.saturating_add(most)),

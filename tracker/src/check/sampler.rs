@@ -135,7 +135,7 @@ impl Sampler {
         let site = |&(kin, stack, Held { bytes, blocks }): &_| {
             (Site { kin, stack }, Usage { bytes, blocks })
         };
-        let sites = usage.sites.iter().map(site).collect::<Vec<_>>();
+        let sites: Vec<_> = usage.sites.iter().map(site).collect();
         self.held[1] = Usage::default();
         sites.iter().for_each(|site| self.held[1] += site.1);
         if iteration <= 1 {
@@ -192,13 +192,14 @@ impl Sampler {
         self.descendants
             .extend(oldest.iter().chain(rest.iter().rev().take(ASKED_THREADS)));
         self.heaps = usage.heaps;
-        match self
+        if self
             .rounds
             .last()
             .is_some_and(|it| iteration > it.0 + it.0 / ROUND)
         {
-            true => self.end_round(),
-            false => Ok(()),
+            self.end_round()
+        } else {
+            Ok(())
         }
     }
 
@@ -315,9 +316,6 @@ impl Sampler {
             _ if family.contains(&thread) => Some(Kin::Descendant),
             _ => shared.binary_search(&thread).ok().map(|_| Kin::Shared),
         };
-        heap.owners
-            .iter()
-            .map(|it| kin(it.thread))
-            .collect::<Vec<_>>()
+        heap.owners.iter().map(|it| kin(it.thread)).collect()
     }
 }

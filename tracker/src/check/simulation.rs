@@ -77,10 +77,14 @@ impl Run {
         let series = self.history.series();
         let suspects = sites::suspects(
             &self.history,
-            &Vec::from_iter(&series),
+            &(&series).into_iter().collect::<Vec<_>>(),
             self.holdings.latest(),
         );
-        let judged = Vec::from_iter(suspects.iter().flat_map(|it| &it.sites).map(|it| it.site));
+        let judged: Vec<_> = suspects
+            .iter()
+            .flat_map(|it| &it.sites)
+            .map(|it| it.site)
+            .collect();
         let assessment = leaks::assess(&self.holdings, suspects);
         self.has_rising_length = assessment.has_rising_length;
         let mut rest = series.iter().filter(|it| !judged.contains(&it.site));

@@ -46,11 +46,7 @@ impl Build {
     /// file of its code, which settles that if it is the root of one.
     pub fn targets(&self, source: Option<&Path>) -> Vec<&Target> {
         let crate_name = |name: &str| name.replace('-', "_");
-        let mut targets = self
-            .workspace
-            .iter()
-            .flat_map(|it| &it.targets)
-            .collect::<Vec<_>>();
+        let mut targets: Vec<_> = self.workspace.iter().flat_map(|it| &it.targets).collect();
         targets.retain(|target| {
             Some(&target.package) == self.package.as_ref()
                 && crate_name(&target.name) == crate_name(&self.layout.name)

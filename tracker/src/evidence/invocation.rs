@@ -61,7 +61,7 @@ impl Invocation {
             process.set_file_name(parent.trim());
 
             let line = fs::read_to_string(process.join("cmdline")).ok()?;
-            let words = line.split_terminator('\0').collect::<Vec<_>>();
+            let words: Vec<_> = line.split_terminator('\0').collect();
             let (program, words) = words.split_first()?;
             let runner = match Path::new(program).file_name().and_then(|it| it.to_str()) {
                 Some("cargo") => Runner::Cargo,

@@ -43,11 +43,7 @@ impl DatedHeap {
     pub fn holders(&self, numbering: &mut Numbering) -> (Vec<u32>, Vec<(u32, Option<u32>)>) {
         let Some(holders) = self.heap.holders() else {
             let stacks = 0..self.heap.state().stacks.nodes.len() as u32;
-            let of_block = self
-                .blocks()
-                .iter()
-                .map(|it| it.stack.0)
-                .collect::<Vec<_>>();
+            let of_block: Vec<_> = self.blocks().iter().map(|it| it.stack.0).collect();
             return (of_block, stacks.map(|it| (it, None)).collect::<Vec<_>>());
         };
         let numbers = numbering.of(holders, self.blocks());

@@ -22,7 +22,7 @@ pub(crate) fn add_rate_of_loss(dated: &DatedHeap, group: &mut Group) -> usize {
         *sums = (sums.0 + block.size, sums.1 + 1);
     }
     let rounds = (FIRST_ROUND_OF_WORK..by_round.len()).filter(|&it| by_round[it].1 > 0);
-    let rounds = rounds.collect::<Vec<_>>();
+    let rounds: Vec<_> = rounds.collect();
     let (Some(&first), Some(&last)) = (rounds.first(), rounds.last()) else {
         return 0;
     };
@@ -30,15 +30,17 @@ pub(crate) fn add_rate_of_loss(dated: &DatedHeap, group: &mut Group) -> usize {
     let has_rate = rounds.len() >= ROUNDS_FOR_A_RATE;
     let gaps = last + 1 - FIRST_ROUND_OF_WORK - rounds.len();
     let is_steady = gaps * ROUNDS_FOR_A_GAP <= rounds.len();
-    let length = match has_rate {
-        true => span.end() + 1 - span.start(),
-        false => dated.rounds[dated.rounds.len() - 1] - 1,
+    let length = if has_rate {
+        span.end() + 1 - span.start()
+    } else {
+        dated.rounds[dated.rounds.len() - 1] - 1
     };
     let rate = |sum: fn(&(u64, u64)) -> u64| {
         // The latest blocks of a steady loss may not have been let go of yet.
-        let (until, length) = match has_rate && is_steady {
-            true => (last - 1, dated.rounds[last - 1] - dated.rounds[first - 1]),
-            false => (last, length),
+        let (until, length) = if has_rate && is_steady {
+            (last - 1, dated.rounds[last - 1] - dated.rounds[first - 1])
+        } else {
+            (last, length)
         };
         by_round[first..=until].iter().map(sum).sum::<u64>() as f64 / length as f64
     };

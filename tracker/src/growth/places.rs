@@ -26,7 +26,7 @@ pub(crate) struct Places<'a> {
 impl<'a> Places<'a> {
     pub fn new(dated: &'a DatedHeap, holdings: &'a Holdings, numbering: &mut Numbering) -> Self {
         let (of_block, numbers) = dated.holders(numbering);
-        let numbers = numbers.iter().map(|it| it.0).collect::<Vec<_>>();
+        let numbers: Vec<_> = numbers.iter().map(|it| it.0).collect();
         let mut young = vec![0; numbers.len()];
         for (block, &holder) in dated.blocks().iter().zip(&of_block) {
             young[holder as usize] += u64::from(dated.round_of(block) > 0);
@@ -91,7 +91,7 @@ impl<'a> Places<'a> {
             return top;
         };
         let above = |&it: &u32| (it > top).then(|| tree.all[it as usize].parent);
-        let chain = std::iter::successors(Some(holder), above).collect::<Vec<_>>();
+        let chain: Vec<_> = std::iter::successors(Some(holder), above).collect();
         let has_gained = |&it: &u32| self.holdings.elements_gained(self.numbers[it as usize]) > 0;
         let has_length = self.collection(top).is_some();
         let found = chain.into_iter().rev().find(has_gained);

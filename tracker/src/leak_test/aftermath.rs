@@ -95,19 +95,19 @@ impl Aftermath {
                 && is_helper(owner.thread)
                 && !shared::is_blamed(id_of(block))
         };
-        let blocks = heap.blocks.iter().filter(is_late).collect::<Vec<_>>();
-        let mut stacks = blocks.iter().map(|it| it.stack).collect::<Vec<_>>();
+        let blocks: Vec<_> = heap.blocks.iter().filter(is_late).collect();
+        let mut stacks: Vec<_> = blocks.iter().map(|it| it.stack).collect();
         stacks.sort();
         stacks.dedup();
         if stacks.is_empty() {
             return;
         }
         let table = process.name(&stacks);
-        let paths = self.outlived.iter().map(|it| it.0.path).collect::<Vec<_>>();
+        let paths: Vec<_> = self.outlived.iter().map(|it| it.0.path).collect();
         let culprits = stacks
             .iter()
             .map(|&it| culprit::closure_of(table.frames(it), &paths));
-        let culprits = culprits.collect::<Vec<_>>();
+        let culprits: Vec<_> = culprits.collect();
         for block in blocks {
             let culprit = culprits[stacks.partition_point(|&it| it < block.stack)];
             if let Some((test, epoch)) = culprit.map(|it| &self.outlived[it])
@@ -125,7 +125,7 @@ impl Aftermath {
         let mut tests = self.endings.iter().map(|it| &it.test).chain(outlived);
         // They could be read when the test began.
         if let Some(Ok(suppressions)) = tests.find(|it| it.name() == name).map(Test::suppressions) {
-            let suspects = lost.iter().map(|&at| at as usize).collect::<Vec<_>>();
+            let suspects: Vec<_> = lost.iter().map(|&at| at as usize).collect();
             let rest = suppressions.claim(process, &suspects).rest;
             *lost = rest.iter().map(|&at| at as u32).collect::<Vec<_>>();
         }

@@ -111,10 +111,7 @@ fn print_unsettled(process: &Snapshot, lost: &[u32], unsettled: &Unsettled) {
             .iter()
             .map(|&it| &process.state().blocks[it as usize]);
         let tests = blocks.flat_map(|it| unsettled[&id_of(it)].iter().copied());
-        let tests = tests
-            .collect::<BTreeSet<_>>()
-            .into_iter()
-            .collect::<Vec<_>>();
+        let tests: Vec<_> = tests.collect::<BTreeSet<_>>().into_iter().collect();
         let outcome = Outcome {
             findings: vec![Found {
                 verdict: Verdict::Leak,
@@ -210,7 +207,7 @@ fn lost_of<T>(blocks: &HashMap<BlockId, T>) -> Option<(Snapshot, Vec<u32>)> {
         let lost = all.filter(|&(at, block)| {
             is_held.as_ref().is_none_or(|it| !it[at as usize]) && blocks.contains_key(&id_of(block))
         });
-        let lost = lost.map(|it| it.0).collect::<Vec<_>>();
+        let lost: Vec<_> = lost.map(|it| it.0).collect();
         last = Some((process, Some(lost).filter(|it| !it.is_empty())?));
     }
     let (process, lost) = last?;

@@ -70,7 +70,7 @@ fn findings(leak: &Leak) -> Vec<Found> {
         verdict: Verdict::Leak,
         ..group.found
     };
-    groups.map(found).collect::<Vec<_>>()
+    groups.map(found).collect()
 }
 
 /// The recorder keeps totals by stack and not by scope, so this finds the stacks that pass

@@ -155,7 +155,7 @@ pub(super) fn wait_for_jobs() -> Vec<u64> {
     unfinished.retain(|&it| is_at_a_job(it));
     let threads = programs_threads().into_iter();
     let threads = threads.filter(|it| !unfinished.contains(it));
-    let mut threads = threads.map(|it| (it, time_queued(it))).collect::<Vec<_>>();
+    let mut threads: Vec<_> = threads.map(|it| (it, time_queued(it))).collect();
     let start = Instant::now();
     // One thread may wake another, so all must be idle at once.
     while let Some(at) = threads.iter().position(|it| is_at_a_job(it.0))

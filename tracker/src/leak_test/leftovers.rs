@@ -159,7 +159,7 @@ impl Search<'_> {
                 && heaps.cached_by(block.stack).is_none()
                 && choice.is_none_or(|it| heaps.is_chosen(heaps.id_of(block.stack), it))
         };
-        heap.blocks.iter().map(answers).collect::<Vec<_>>()
+        heap.blocks.iter().map(answers).collect()
     }
 
     fn is_shared(&self, block: &Block) -> bool {
@@ -187,19 +187,20 @@ impl Search<'_> {
         let blocks = &state.blocks;
 
         let held = survivors::reachable(graph, |_| true);
-        let excused = match subject.is_strict {
-            true => &survivors::reachable(graph, |root| root.kind == RootKind::UnlistedBlock),
-            false => &held,
+        let excused = if subject.is_strict {
+            &survivors::reachable(graph, |root| root.kind == RootKind::UnlistedBlock)
+        } else {
+            &held
         };
         let is_suspect = |&at: &usize| {
             is_tests[at] && !excused[at] && !(held[at] && self.is_shared(&blocks[at]))
         };
-        let suspects = (0..blocks.len()).filter(is_suspect).collect::<Vec<_>>();
+        let suspects: Vec<_> = (0..blocks.len()).filter(is_suspect).collect();
         let Claims { claimed, mut rest } = self.suppressions.claim(&process, &suspects);
         let unsettled = self.split_off_background(state, &held, &is_tests, &mut rest);
 
         let on_stacks = survivors::held_only_by_stacks(graph, &held).filter(|&at| is_tests[at]);
-        let on_stacks = on_stacks.collect::<Vec<_>>();
+        let on_stacks: Vec<_> = on_stacks.collect();
         // A thread that the test left running has good reason to hold its blocks.
         let may_hide_a_loss = rest.is_empty()
             && !subject.is_alone
@@ -207,12 +208,13 @@ impl Search<'_> {
             && on_stacks.iter().any(|&at| !self.is_shared(&blocks[at]));
 
         let of_thread_locals = self.held_by_own_thread_locals(&process, &held, &is_tests);
-        let failing = rest.iter().map(|&at| at as u32).collect::<Vec<_>>();
+        let failing: Vec<_> = rest.iter().map(|&at| at as u32).collect();
         let (held, lost): (Vec<u32>, Vec<u32>) = failing.iter().partition(|&&at| held[at as usize]);
         let failing = process.part(subject.coverage(), failing);
-        let is_proven = match has_stopped_threads {
-            true => lost.is_empty() || process.doubts().is_empty() && are_still_live(&failing)?,
-            false => lost.is_empty() && on_stacks.is_empty(),
+        let is_proven = if has_stopped_threads {
+            lost.is_empty() || process.doubts().is_empty() && are_still_live(&failing)?
+        } else {
+            lost.is_empty() && on_stacks.is_empty()
         };
         Ok(Look {
             suppressed: claimed
@@ -252,10 +254,7 @@ impl Search<'_> {
             .claim(process, &ending.collect::<Vec<_>>())
             .rest;
         let blocks = &process.state().blocks;
-        ending
-            .iter()
-            .map(|&at| id_of(&blocks[at]))
-            .collect::<Vec<_>>()
+        ending.iter().map(|&at| id_of(&blocks[at])).collect()
     }
 
     /// Where another process can give shared threads work, one that has lost blocks at the same stack
@@ -289,7 +288,7 @@ impl Search<'_> {
                 && !self.shared.naming.contains(&block.stack)
         };
         let blocks = failing.extract_if(.., is_background);
-        blocks.map(|at| id_of(&heap.blocks[at])).collect::<Vec<_>>()
+        blocks.map(|at| id_of(&heap.blocks[at])).collect()
     }
 
     /// Looks again with all threads stopped, for as long as blocks seem lost without proof.

@@ -17,9 +17,10 @@ pub enum Value {
 
 impl Value {
     fn of<T>() -> Self {
-        match needs_drop::<T>() {
-            true => Self::Owning,
-            false => Self::Plain,
+        if needs_drop::<T>() {
+            Self::Owning
+        } else {
+            Self::Plain
         }
     }
 }
@@ -41,9 +42,10 @@ impl<T, E> Returned<'_, Result<T, E>> {
 impl Returned<'_, ExitCode> {
     /// Of an exit code.
     pub fn meaning(&self) -> Value {
-        match *self.0 == ExitCode::SUCCESS {
-            true => Value::Plain,
-            false => Value::Failure,
+        if *self.0 == ExitCode::SUCCESS {
+            Value::Plain
+        } else {
+            Value::Failure
         }
     }
 }

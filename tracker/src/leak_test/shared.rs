@@ -108,7 +108,7 @@ impl Start {
         // Another test may have begun meanwhile, or a timer rung.
         let is_alone = is_alone && self.is_alone();
         let blocks = self.born_since(process.state(), scope, is_alone);
-        let mut stacks = blocks.iter().map(|it| it.stack).collect::<Vec<_>>();
+        let mut stacks: Vec<_> = blocks.iter().map(|it| it.stack).collect();
         stacks.sort();
         stacks.dedup();
         let table = process.name(&stacks);
@@ -122,7 +122,7 @@ impl Start {
         let culprits = stacks
             .iter()
             .map(|&it| culprit::named_by(table.frames(it), &tests));
-        let culprits = culprits.collect::<Vec<_>>();
+        let culprits: Vec<_> = culprits.collect();
 
         let (mut answerable, mut unsettled) = (Answerable::default(), Vec::new());
         for block in blocks {
@@ -156,7 +156,7 @@ impl Start {
                 && (owner.scope == 0 || owner.inherited)
                 && shared.binary_search(&owner.thread).is_ok()
         };
-        heap.blocks.iter().filter(is_wanted).collect::<Vec<_>>()
+        heap.blocks.iter().filter(is_wanted).collect()
     }
 }
 

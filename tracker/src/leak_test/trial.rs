@@ -63,9 +63,10 @@ impl<'a> Trial<'a> {
         let subject = Subject {
             scope: scope.id(),
             start: &self.start,
-            blocks: match is_alone {
-                true => scope.usage_with_shared().live_blocks(),
-                false => scope.usage().live_blocks(),
+            blocks: if is_alone {
+                scope.usage_with_shared().live_blocks()
+            } else {
+                scope.usage().live_blocks()
             },
             is_alone,
             is_strict: self.test.strict,

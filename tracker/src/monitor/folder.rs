@@ -124,7 +124,12 @@ pub(crate) fn run_name(program: &str, started: SystemTime, process_id: u32) -> S
             '_'
         }
     };
-    let program = String::from_iter(program.trim_start_matches('-').chars().take(64).map(safe));
+    let program = program
+        .trim_start_matches('-')
+        .chars()
+        .take(64)
+        .map(safe)
+        .collect::<String>();
     let seconds = started
         .duration_since(UNIX_EPOCH)
         .unwrap_or_default()

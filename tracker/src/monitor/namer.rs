@@ -55,12 +55,12 @@ impl Namer {
 
     /// Empty unless a task has finished since the last call.
     pub fn take(&mut self, may_wait: bool) -> Named {
-        let result = match may_wait && self.is_busy {
-            true => self
-                .results
+        let result = if may_wait && self.is_busy {
+            self.results
                 .recv_timeout(PATIENCE)
-                .map_err(|_| TryRecvError::Disconnected),
-            false => self.results.try_recv(),
+                .map_err(|_| TryRecvError::Disconnected)
+        } else {
+            self.results.try_recv()
         };
         self.is_busy &= result == Err(TryRecvError::Empty);
         result.unwrap_or_default()
@@ -77,10 +77,7 @@ fn name(census: Census, wanted: Vec<StackId>) -> Named {
             .map(|it| site_frame(it))
             .collect::<Vec<_>>()
     };
-    wanted
-        .iter()
-        .map(|&it| (it.0, frames_of(it)))
-        .collect::<Vec<_>>()
+    wanted.iter().map(|&it| (it.0, frames_of(it))).collect()
 }
 
 fn site_frame(frame: &NamedFrame) -> SiteFrame {

@@ -33,5 +33,5 @@ pub(super) fn take(start: Instant) -> Vec<Phase> {
         at: time.saturating_duration_since(start),
         name,
     });
-    phases.collect::<Vec<_>>()
+    phases.collect()
 }

@@ -39,9 +39,7 @@ impl Sites {
             self.next_census = at * 2;
         }
         let stacks = chosen.iter().map(|it| it.0);
-        let unnamed = stacks
-            .filter(|it| !self.named.contains(&it.0))
-            .collect::<Vec<_>>();
+        let unnamed: Vec<_> = stacks.filter(|it| !self.named.contains(&it.0)).collect();
         if !unnamed.is_empty() && !namer.is_busy() && headroom::allows_a_few_names() {
             namer.begin(census, unnamed);
         }
@@ -50,7 +48,7 @@ impl Sites {
             bytes: held.bytes,
             blocks: held.blocks,
         };
-        chosen.into_iter().map(level).collect::<Vec<_>>()
+        chosen.into_iter().map(level).collect()
     }
 
     pub fn mark_named(&mut self, site: u32) {
@@ -77,5 +75,5 @@ fn largest(
             least = best.get(LISTED_SITES - 1).map_or(0, |it| it.0);
         }
     }
-    best.into_iter().map(|it| it.1).collect::<Vec<_>>()
+    best.into_iter().map(|it| it.1).collect()
 }

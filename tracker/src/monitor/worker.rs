@@ -145,9 +145,10 @@ impl Worker {
         let save = || {
             let capture = Capture::new().label(trigger.label());
             // The thread that waits in the signal's handler may have been inside `malloc`.
-            let capture = match Alarm::Termination.is_raised() {
-                true => capture.beside_stopped_threads(),
-                false => capture,
+            let capture = if Alarm::Termination.is_raised() {
+                capture.beside_stopped_threads()
+            } else {
+                capture
             };
             let taken = headroom::capture_then(capture, references, || {
                 if trigger.holds_allocator() {

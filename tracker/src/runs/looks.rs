@@ -107,11 +107,13 @@ pub(crate) fn choose(timeline: &Timeline, end: u64) -> Vec<(u64, PathBuf)> {
         }
     };
     let events = timeline.snapshots.iter().filter(is_wanted);
-    let mut all = Vec::from_iter(events.filter_map(|event| {
-        let name = std::path::Path::new(event.file.as_ref()?).file_name()?;
-        let at = event.at.as_millis() as u64;
-        (end / START_UP < at && at <= end).then_some((at, timeline.folder.as_ref()?.join(name)))
-    }));
+    let mut all: Vec<_> = events
+        .filter_map(|event| {
+            let name = std::path::Path::new(event.file.as_ref()?).file_name()?;
+            let at = event.at.as_millis() as u64;
+            (end / START_UP < at && at <= end).then_some((at, timeline.folder.as_ref()?.join(name)))
+        })
+        .collect();
     all.dedup_by_key(|it| it.0);
     let early = all.partition_point(|it| it.0 < end / JUDGED);
     all.drain(..early.min(all.len().saturating_sub(MOST_LOOKS)));
@@ -126,7 +128,7 @@ pub(crate) fn choose(timeline: &Timeline, end: u64) -> Vec<(u64, PathBuf)> {
 /// Where rounds end: at the start, after start-up, ever further apart, and at each look.
 pub(crate) fn rounds(looks: impl Iterator<Item = u64>, end: u64) -> Vec<u64> {
     let later = |&it: &u64| Some(it + it / (2 * ROUND) + 1).filter(|&it| it < end);
-    let mut rounds = Vec::from_iter(std::iter::successors(Some(end / START_UP), later));
+    let mut rounds: Vec<_> = std::iter::successors(Some(end / START_UP), later).collect();
     rounds.extend(looks.chain([0]));
     rounds.sort_unstable();
     rounds.dedup();
@@ -153,7 +155,7 @@ fn why_none(timeline: &Timeline) -> NoLooks {
 impl RunLooks {
     fn with_stacks(&self, all: Vec<Found>) -> Vec<Finding> {
         let heap = &self.latest.heap;
-        let mut table = heap.name(&Vec::from_iter(all.iter().filter_map(|it| it.stack)));
+        let mut table = heap.name(&all.iter().filter_map(|it| it.stack).collect::<Vec<_>>());
         // Whatever restores names also restores types, so one note is enough.
         table.advice = table.advice.or(heap.block_types().advice.clone());
         let table = Arc::new(table);

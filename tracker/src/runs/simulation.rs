@@ -82,7 +82,7 @@ fn sample(heap: &Heap, earlier: &[SiteLevel]) -> (Sample, Vec<SiteLevel>) {
         bytes: usage.bytes,
         blocks: usage.blocks,
     };
-    let all = Vec::from_iter(heap.sites().into_iter().map(level));
+    let all: Vec<_> = heap.sites().into_iter().map(level).collect();
     let before = |it: &SiteLevel| {
         earlier
             .iter()
@@ -114,7 +114,10 @@ fn run(
 ) -> Kind {
     let end = random.spread(20_000, 3_600_000);
     let mut timeline = planned(end, &mut random);
-    let chosen = Vec::from_iter(looks::choose(&timeline, end).into_iter().map(|it| it.0));
+    let chosen: Vec<_> = looks::choose(&timeline, end)
+        .into_iter()
+        .map(|it| it.0)
+        .collect();
     let mut rounds = looks::rounds(chosen.iter().copied(), end)
         .into_iter()
         .peekable();

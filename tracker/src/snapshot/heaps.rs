@@ -94,15 +94,15 @@ impl Snapshot {
                     .is_none_or(|it| it[block.owner as usize])
                 && coverage.born_after.is_none_or(|epoch| block.epoch > epoch)
         };
-        let lent = heaps.lent.iter().filter(is_covered).collect::<Vec<_>>();
+        let lent: Vec<_> = heaps.lent.iter().filter(is_covered).collect();
         if lent.is_empty() || coverage.heap.is_some() {
             return self.clone();
         }
         let mut state = state.clone();
         Arc::make_mut(&mut state.stacks).heaps.lent.clear();
-        let mut listed = (0..self.state().blocks.len())
+        let mut listed: Vec<_> = (0..self.state().blocks.len())
             .map(|at| self.node(at))
-            .collect::<Vec<_>>();
+            .collect();
         for block in lent {
             if !self.has_references() {
                 state.blocks.push(*block);

@@ -143,10 +143,7 @@ impl Snapshot {
     /// The blocks at `indexes`, which ascend.
     pub(crate) fn part(&self, coverage: Coverage, mut indexes: Vec<u32>) -> Self {
         let heap = &self.0.heap;
-        let blocks = indexes
-            .iter()
-            .map(|&it| heap.blocks[it as usize])
-            .collect::<Vec<_>>();
+        let blocks: Vec<_> = indexes.iter().map(|&it| heap.blocks[it as usize]).collect();
         let references = if self.has_references() {
             let whole = self.behind().clone();
             let mut is_listed = vec![false; whole.0.heap.blocks.len()];
@@ -240,12 +237,13 @@ impl Snapshot {
         with_names: bool,
         advice: Option<String>,
     ) -> Result<Vec<u8>, FileError> {
-        let names = match with_names {
-            true => self.names(&self.live_stacks()),
-            false => Arc::new(Names {
+        let names = if with_names {
+            self.names(&self.live_stacks())
+        } else {
+            Arc::new(Names {
                 advice: advice.clone(),
                 ..Names::default()
-            }),
+            })
         };
         file::encode(Contents {
             heap: self.state(),
@@ -295,15 +293,12 @@ impl Snapshot {
     }
 
     fn live_stacks(&self) -> Vec<StackId> {
-        self.tally()
-            .stacks()
-            .chain(self.misused_stacks())
-            .collect::<Vec<_>>()
+        self.tally().stacks().chain(self.misused_stacks()).collect()
     }
 
     fn all_stacks(&self) -> Vec<StackId> {
         let sites = self.all_site_usage().iter().map(|site| site.stack);
-        sites.chain(self.misused_stacks()).collect::<Vec<_>>()
+        sites.chain(self.misused_stacks()).collect()
     }
 
     fn misused_stacks(&self) -> impl Iterator<Item = StackId> {

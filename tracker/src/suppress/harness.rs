@@ -45,7 +45,7 @@ mod tests {
             module: None,
             offset: 0,
         };
-        is_output_capture(Vec::from_iter(functions.iter().map(frame)).iter())
+        is_output_capture(functions.iter().map(frame).collect::<Vec<_>>().iter())
     }
 
     #[test]

@@ -118,18 +118,12 @@ impl Suppressions {
     /// the rest. `process` has references.
     pub fn claim(&self, process: &Snapshot, suspects: &[usize]) -> Claims<Match> {
         let blocks = &process.state().blocks;
-        let mut stacks = suspects
-            .iter()
-            .map(|&at| blocks[at].stack)
-            .collect::<Vec<_>>();
+        let mut stacks: Vec<_> = suspects.iter().map(|&at| blocks[at].stack).collect();
         stacks.dedup();
         stacks.sort();
         stacks.dedup();
         let table = process.name(&stacks);
-        let matches = stacks
-            .iter()
-            .map(|&it| self.find(&table, it))
-            .collect::<Vec<_>>();
+        let matches: Vec<_> = stacks.iter().map(|&it| self.find(&table, it)).collect();
         let match_of = |at: usize| matches[stacks.binary_search(&blocks[at].stack).ok()?];
         let graph = process.graph().expect("the snapshot has references");
         survivors::claim(graph, suspects, match_of)
@@ -164,7 +158,7 @@ impl Suppressions {
             list("suppressed", used),
             list("unused suppressions", unused),
         ];
-        lines.into_iter().flatten().collect::<Vec<_>>()
+        lines.into_iter().flatten().collect()
     }
 }
 
@@ -188,7 +182,7 @@ fn shown(text: &str) -> String {
 
 fn list(heading: &str, items: impl ExactSizeIterator<Item = String>) -> Option<String> {
     let rest = items.len().saturating_sub(LISTED);
-    let mut listed = items.take(LISTED).collect::<Vec<_>>();
+    let mut listed: Vec<_> = items.take(LISTED).collect();
     listed.extend((rest > 0).then(|| format!("and {rest} more")));
     (!listed.is_empty()).then(|| format!("{heading}: {}", listed.join(", ")))
 }

@@ -169,7 +169,7 @@ impl<'a> Survey<'a> {
 
     /// The frame to blame for a misuse of one of the snapshot's heaps, on one line.
     pub fn blamed(&self, misuse: Misuse) -> Option<String> {
-        let frames = Vec::from_iter(self.frames.frames(misuse.stack()));
+        let frames: Vec<_> = self.frames.frames(misuse.stack()).collect();
         let frame = frames[trim::own_frame(&frames)?];
         let file = frame
             .source
@@ -238,7 +238,7 @@ impl<'a> Survey<'a> {
 
     /// The frames of one of [`stacks`](Self::stacks).
     pub fn stack(&self, stack: u32) -> StackFacts {
-        let frames = Vec::from_iter(self.frames.frames(StackId(stack)));
+        let frames: Vec<_> = self.frames.frames(StackId(stack)).collect();
         let innermost = trim::own_frame(&frames);
         let best = innermost.map_or(Origin::Gap, |at| frames[at].origin);
         let own = frames.iter().filter(|frame| frame.origin == best);

@@ -203,11 +203,11 @@ proptest! {
         let diff = fill(&mut if run == 1 { first } else { Run::new(run, build) }, &new, 1).diff(&before);
         expected.retain(|_, change| *change != (0, 0));
 
-        for sites in [Vec::from_iter(diff.sites()), Vec::from_iter(diff.sites_by_blocks())] {
+        for sites in [diff.sites().collect::<Vec<_>>(), diff.sites_by_blocks().collect::<Vec<_>>()] {
             let found = sites.iter().map(|site| {
                 (site.frames().next().unwrap().to_string(), (site.bytes(), site.blocks()))
             });
-            prop_assert_eq!(&BTreeMap::from_iter(found), &expected);
+            prop_assert_eq!(&found.collect::<BTreeMap<_, _>>(), &expected);
         }
         prop_assert_eq!(diff.bytes(), expected.values().map(|change| change.0).sum::<i64>());
         prop_assert!(diff.sites().is_sorted_by_key(|site| -site.bytes()));

@@ -10,11 +10,15 @@ use crate::{Reachability, ReferenceKind, Snapshot};
 
 fn paths(heap: &Snapshot) -> Vec<String> {
     let paths = heap.instances().map(|it| it.path_to_root());
-    Vec::from_iter(paths.map(|path| path.map_or("none".into(), |path| path.to_string())))
+    paths
+        .map(|path| path.map_or("none".into(), |path| path.to_string()))
+        .collect()
 }
 
 fn retained(heap: &Snapshot) -> Vec<u64> {
-    Vec::from_iter(heap.instances().map(|it| it.retained_bytes().unwrap()))
+    heap.instances()
+        .map(|it| it.retained_bytes().unwrap())
+        .collect()
 }
 
 #[test]
@@ -47,11 +51,11 @@ fn paths_prefer_better_edges_and_never_follow_weak_ones() {
     );
     // The borrow of `b` takes nothing from its owner. The stack word is as good as the other guess.
     assert_eq!(retained(&heap), [7, 6, 4, 8, 16, 32]);
-    let states = Vec::from_iter(
-        heap.instances()
-            .skip(3)
-            .map(|it| it.reachability().unwrap()),
-    );
+    let states: Vec<_> = heap
+        .instances()
+        .skip(3)
+        .map(|it| it.reachability().unwrap())
+        .collect();
     assert_eq!(
         states,
         [
@@ -95,7 +99,7 @@ fn a_lost_cycle_is_printed_as_its_ring() {
         .cycles()
         .map(|it| (it.to_string(), it.is_lost(), it.count(), it.bytes()));
     assert_eq!(
-        Vec::from_iter(cycles),
+        cycles.collect::<Vec<_>>(),
         [(ring.to_owned(), Some(true), 1, 101)]
     );
     let direct = heap
@@ -207,7 +211,7 @@ fn retained_sizes_losses_and_cycles_match_their_definitions() {
             prop_assert_eq!(block.is_lost(), Some(!is_live));
             let retained = block.retained_bytes().unwrap();
             unions[node as usize % 2] |= retained;
-            let sources = sum(Vec::from_iter((0..COUNT).map(|it| from(&[it], None) >> node & 1 == 1)));
+            let sources = sum((0..COUNT).map(|it| from(&[it], None) >> node & 1 == 1).collect::<Vec<_>>());
             let knot = sources & from(&[node], None);
             if is_live {
                 prop_assert_eq!(retained, live - from(&starts, Some(node)));
@@ -261,7 +265,7 @@ fn suspects_name_the_collection_and_follow_growth() {
         )
     });
     assert_eq!(
-        Vec::from_iter(found),
+        found.collect::<Vec<_>>(),
         [
             (
                 "Vec<u64>",
@@ -276,7 +280,7 @@ fn suspects_name_the_collection_and_follow_growth() {
         .suspects()
         .map(|it| (it.collection(), it.growth(), it.path_to_root().to_string()));
     assert_eq!(
-        Vec::from_iter(grown),
+        grown.collect::<Vec<_>>(),
         [("HashMap<u64, Session>", Some(4300), sessions.to_owned())]
     );
     let lead = format!(
@@ -333,7 +337,11 @@ fn blocks_that_gain_a_better_root_are_no_growth() {
     web.link(global, Owning, "", shared);
     (0..10).for_each(|_| _ = web.own(list, "[]", "String", 100));
     let after = web.snapshot();
-    let growth = Vec::from_iter(after.diff(&before).suspects().map(|it| it.growth()));
+    let growth: Vec<_> = after
+        .diff(&before)
+        .suspects()
+        .map(|it| it.growth())
+        .collect();
     assert_eq!(growth, [Some(1000)]);
 
     // So a length at that path can be followed from look to look.
@@ -350,7 +358,7 @@ fn a_queue_that_is_held_at_both_ends_is_one_suspect() {
     let mut web = Web::new();
     let root = web.root(Static, "QUEUE");
     let before = web.snapshot();
-    let nodes = Vec::from_iter((0..100).map(|_| web.block("Node", 32)));
+    let nodes: Vec<_> = (0..100).map(|_| web.block("Node", 32)).collect();
     for pair in nodes.windows(2) {
         web.link(pair[0], Raw, ".next", pair[1]);
         web.link(pair[1], Raw, ".prev", pair[0]);
@@ -360,12 +368,12 @@ fn a_queue_that_is_held_at_both_ends_is_one_suspect() {
         .for_each(|&it| _ = web.own(it, ".text", "String", 100));
     web.link(root, Raw, ".head", nodes[0]);
     web.link(root, Raw, ".tail", nodes[99]);
-    let growth = Vec::from_iter(
-        web.snapshot()
-            .diff(&before)
-            .suspects()
-            .map(|it| it.growth()),
-    );
+    let growth: Vec<_> = web
+        .snapshot()
+        .diff(&before)
+        .suspects()
+        .map(|it| it.growth())
+        .collect();
     assert_eq!(growth, [Some(13_200)]);
 }
 
@@ -415,11 +423,11 @@ fn generations_split_at_their_stated_thresholds() {
                 it.name(),
                 it.bytes(),
                 it.ages().start.as_millis() as u32 / 10,
-                Vec::from_iter(types),
+                types.collect::<Vec<_>>(),
             )
         });
         assert_eq!(
-            Vec::from_iter(found),
+            found.collect::<Vec<_>>(),
             [
                 ("young", 1, 0, vec![("A", 1)]),
                 ("middle-aged", 6, middle_aged, vec![("A", 4), ("B", 2)]),

@@ -46,9 +46,17 @@ fn spelled(profile: &Profile, sample: &Sample) -> String {
     let location = |&id: &u64| {
         let lines = profile.locations[id as usize - 1].lines.iter();
         let functions = lines.map(|line| &profile.functions[line.function as usize - 1]);
-        Vec::from_iter(functions.map(|it| &*profile.strings[it.name as usize])).join("/")
+        functions
+            .map(|it| &*profile.strings[it.name as usize])
+            .collect::<Vec<_>>()
+            .join("/")
     };
-    Vec::from_iter(sample.locations.iter().map(location)).join(" < ")
+    sample
+        .locations
+        .iter()
+        .map(location)
+        .collect::<Vec<_>>()
+        .join(" < ")
 }
 
 fn totals(profile: &Profile) -> [i64; 4] {
@@ -78,11 +86,14 @@ fn a_profile_has_the_four_values_of_every_stack_leaf_first() {
     let text = |index: i64| &*profile.strings[index as usize];
     let types = profile.sample_types.iter().chain(&profile.period_type);
     assert_eq!(
-        Vec::from_iter(types.map(|it| format!("{}/{}", text(it.name), text(it.unit)))).join(" "),
+        types
+            .map(|it| format!("{}/{}", text(it.name), text(it.unit)))
+            .collect::<Vec<_>>()
+            .join(" "),
         "alloc_objects/count alloc_space/bytes inuse_objects/count inuse_space/bytes space/bytes"
     );
     let line = |it: &Sample| format!("{} {:?}", spelled(&profile, it), it.values);
-    let mut samples = Vec::from_iter(profile.samples.iter().map(line));
+    let mut samples: Vec<_> = profile.samples.iter().map(line).collect();
     samples.sort();
     let expected = [
         "[no stack] [1, 3, 1, 3]",
@@ -145,7 +156,11 @@ fn past_the_limits_of_scrapers_small_stacks_are_added_up() {
         assert!(length > 3 << 20 || profile.samples.len() == 16_000);
         let count = stacks as i64 + 1;
         assert_eq!(totals(&profile), [count, count * (count + 1) / 2, 1, 1]);
-        let leaves = Vec::from_iter(profile.samples.iter().map(|it| spelled(&profile, it)));
+        let leaves: Vec<_> = profile
+            .samples
+            .iter()
+            .map(|it| spelled(&profile, it))
+            .collect();
         for kept in [
             "[other stacks]",
             "app::small_but_live",
@@ -177,6 +192,6 @@ fn a_named_heap_is_a_label_and_has_a_profile_of_its_own() {
     let (profile, _) = decoded(&snapshot);
     let labels = profile.samples.iter().flat_map(|it| &it.labels);
     let labels = labels.map(|it| [it.key, it.text].map(|at| &*profile.strings[at as usize]));
-    assert_eq!(Vec::from_iter(labels), [["heap", "pool"]]);
+    assert_eq!(labels.collect::<Vec<_>>(), [["heap", "pool"]]);
     assert_eq!(totals(&decoded(&snapshot.heap("pool")).0), [1, 100, 1, 100]);
 }

@@ -72,7 +72,7 @@ pub fn build_program(
             Err("there is no program to run; name one with --package or --example".into())
         }
         Err(several) => {
-            let names = Vec::from_iter(several.into_iter().map(|it| it.0));
+            let names: Vec<_> = several.into_iter().map(|it| it.0).collect();
             Err(format!("choose a program with --bin: {}", names.join(", ")).into())
         }
     }

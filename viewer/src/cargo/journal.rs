@@ -93,7 +93,7 @@ impl Failure {
     /// `package/target/test`
     pub fn name(&self) -> String {
         let names = self.folder.iter().rev().take(3);
-        let mut names = Vec::from_iter(names.map(|name| name.to_string_lossy()));
+        let mut names: Vec<_> = names.map(|name| name.to_string_lossy()).collect();
         if let Some((last, test)) = names.first_mut().zip(self.test.as_ref()) {
             *last = test.into();
         }

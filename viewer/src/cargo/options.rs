@@ -36,9 +36,10 @@ pub fn of_ours(command: &clap::Command) -> Vec<Declared> {
     let declared = options.map(|option| Declared {
         short: option.get_short(),
         long: option.get_long().map(str::to_owned),
-        takes: match option.get_action().takes_values() {
-            true => Takes::Value,
-            false => Takes::Nothing,
+        takes: if option.get_action().takes_values() {
+            Takes::Value
+        } else {
+            Takes::Nothing
         },
     });
     declared.collect()

@@ -97,7 +97,7 @@ impl<'a> Sorter<'a> {
         };
         let mut word = OsString::from(match &option.long {
             Some(long) => format!("--{long}"),
-            None => format!("-{}", String::from_iter(option.short)),
+            None => format!("-{}", option.short.into_iter().collect::<String>()),
         });
         if let Some(value) = value {
             word.extend([OsStr::new("="), &value]);

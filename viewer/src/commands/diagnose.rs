@@ -43,9 +43,10 @@ impl Diagnose {
 }
 
 pub(super) fn print(diagnoses: &[Diagnosis], as_json: bool) -> Result<()> {
-    match as_json {
-        true => output::print_json(monitor::diagnosis_json(diagnoses)),
-        false => output::print_text(&monitor::diagnosis_text(diagnoses)),
+    if as_json {
+        output::print_json(monitor::diagnosis_json(diagnoses))
+    } else {
+        output::print_text(&monitor::diagnosis_text(diagnoses))
     }
 }
 

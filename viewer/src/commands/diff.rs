@@ -78,9 +78,10 @@ impl Diff {
             let json = output::unless_refused(diff.to_json())?;
             return Ok(json.replacen('{', &format!("{{\"limit\":{limit},"), 1));
         }
-        let text = match self.memory {
-            true => self.listing.text(&diff.memory())?,
-            false => self.listing.text(diff)?,
+        let text = if self.memory {
+            self.listing.text(&diff.memory())?
+        } else {
+            self.listing.text(diff)?
         };
         match judgement {
             _ if self.markdown => {

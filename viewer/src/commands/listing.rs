@@ -33,9 +33,10 @@ impl Listing {
             (Some(top), false) => format!("{report:.top$}"),
             (Some(top), true) => format!("{report:#.top$}"),
         };
-        match is_refusal_to_print(&text) {
-            true => Err("cannot print the report: out of memory".into()),
-            false => Ok(text + "\n"),
+        if is_refusal_to_print(&text) {
+            Err("cannot print the report: out of memory".into())
+        } else {
+            Ok(text + "\n")
         }
     }
 }

@@ -54,9 +54,10 @@ impl Report {
             instances: self.instances,
         };
         write_with(&self.paths, &options, None, &self.output)?;
-        match self.json {
-            true => output::print_json(json!({"output": self.output.to_string_lossy()}))?,
-            false => output::status("Wrote", output::shown(&self.output)),
+        if self.json {
+            output::print_json(json!({"output": self.output.to_string_lossy()}))?
+        } else {
+            output::status("Wrote", output::shown(&self.output))
         }
         Ok(Exit::Fine)
     }

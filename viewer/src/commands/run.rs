@@ -70,9 +70,10 @@ impl Run {
         let earlier = files_in(&folder)?;
         output::status("Recording", format_args!("{name} into {}", shown(&folder)));
         let (status, has_tracker) = self.record(&arguments, &program, &folder, &no_tracker())?;
-        let reported = match has_tracker {
-            true => self.report(name, &folder, &earlier),
-            false => Err(no_tracker().into()),
+        let reported = if has_tracker {
+            self.report(name, &folder, &earlier)
+        } else {
+            Err(no_tracker().into())
         };
         Exit::after(status, reported)
     }
@@ -120,7 +121,7 @@ impl Run {
 
     /// Leaves out the folder's earlier runs: their leak may be what this build has fixed.
     fn report(&self, name: &str, folder: &Path, earlier: &BTreeSet<PathBuf>) -> Result<Exit> {
-        let mut files = Vec::from_iter(files_in(folder)?.difference(earlier).cloned());
+        let mut files: Vec<_> = files_in(folder)?.difference(earlier).cloned().collect();
         let mut timelines = Vec::new();
         for file in files
             .iter()

@@ -54,9 +54,10 @@ impl Show {
         self.file = inputs::snapshot_in(&self.file)?;
         let heap = self.heap.load(&self.file)?;
         let text = Progress::new("Analysing", 1).step(shown(&self.file), || self.render(&heap))?;
-        match self.listing.json {
-            true => output::print_json(text)?,
-            false => output::print_text(&text)?,
+        if self.listing.json {
+            output::print_json(text)?
+        } else {
+            output::print_text(&text)?
         }
         Ok(Exit::Fine)
     }
@@ -85,9 +86,10 @@ impl Show {
             }
         };
         let filter = self.type_filter.as_deref().unwrap_or("");
-        Ok(match listing.json {
-            true => summary::views::json(heap, view, filter, top).to_string(),
-            false => __private::show(heap, view, filter, top, listing.all_frames)?,
+        Ok(if listing.json {
+            summary::views::json(heap, view, filter, top).to_string()
+        } else {
+            __private::show(heap, view, filter, top, listing.all_frames)?
         })
     }
 }

@@ -79,9 +79,12 @@ impl Snapshot {
 
     fn of_process(&self, process_id: u32) -> Result<(Vec<u8>, String)> {
         let source = format!("process {process_id}");
-        let ask = || match self.references {
-            true => monitor::request_references(process_id, self.timeout),
-            false => monitor::request_snapshot(process_id, self.timeout),
+        let ask = || {
+            if self.references {
+                monitor::request_references(process_id, self.timeout)
+            } else {
+                monitor::request_snapshot(process_id, self.timeout)
+            }
         };
         let path = Progress::new("Asking", 1).step(&source, ask)?;
         let contents = fs::File::open(&path)

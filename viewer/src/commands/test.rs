@@ -92,9 +92,10 @@ impl Test {
         child::run_piped(cargo, |piece| {
             harness.read(piece);
             // The tests go on if nobody reads.
-            match self.json || self.markdown {
-                true => drop(io::stderr().write_all(piece)),
-                false => drop(output::print(piece)),
+            if self.json || self.markdown {
+                drop(io::stderr().write_all(piece))
+            } else {
+                drop(output::print(piece))
             }
         })
     }
@@ -118,7 +119,7 @@ impl Test {
         let page = folder.join("report.html");
         let mut written = Ok(());
         if !failures.is_empty() {
-            let folders = Vec::from_iter(failures.iter().map(|it| it.folder.clone()));
+            let folders: Vec<_> = failures.iter().map(|it| it.folder.clone()).collect();
             written = super::report::write(&folders, "Failed leak tests", &[], &page);
         } else if harness.has_run_tests {
             // An earlier one would pass for this run's.

@@ -94,7 +94,7 @@ impl Code {
         }
         let frames = self.add_frames(survey);
         // In the order of their first allocation, which keeps related stacks together.
-        let mut stacks = Vec::from_iter(survey.stacks().map(|(stack, _)| stack));
+        let mut stacks: Vec<_> = survey.stacks().map(|(stack, _)| stack).collect();
         stacks.sort_unstable();
         for stack in stacks {
             self.numbers.entry(stack).or_insert_with(|| {

@@ -91,7 +91,7 @@ impl Tree {
             bytes[node.parent as usize] += bytes[index];
         }
         // The sort is stable, so a parent that is no larger than its child stays before it.
-        let mut largest_first = Vec::from_iter(1..nodes.len());
+        let mut largest_first: Vec<_> = (1..nodes.len()).collect();
         largest_first.sort_by_key(|&index| Reverse(bytes[index]));
 
         let mut numbers = vec![TOP; nodes.len()];

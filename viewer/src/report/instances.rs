@@ -43,7 +43,7 @@ pub fn edge_kind(kind: ReferenceKind) -> u32 {
 impl Instances {
     pub fn of(blocks: &Blocks, most: usize, with_previews: bool, names: &mut Names) -> Self {
         let chosen = selection::choose(blocks, most);
-        let threads = Vec::from_iter(blocks.survey.owners().map(|it| it.thread_id));
+        let threads: Vec<_> = blocks.survey.owners().map(|it| it.thread_id).collect();
         let rows = chosen.iter().map(|&index| {
             let block = &blocks.all[index as usize];
             [
@@ -80,7 +80,12 @@ impl Instances {
             "hold",
             "isListed",
         ];
-        let previews = || Vec::from_iter(chosen.iter().map(|&it| blocks.survey.preview(it)));
+        let previews = || {
+            chosen
+                .iter()
+                .map(|&it| blocks.survey.preview(it))
+                .collect::<Vec<_>>()
+        };
         let graph = |references| {
             Graph::among(
                 &chosen,
@@ -107,8 +112,8 @@ impl Graph {
         most_edges: usize,
         names: &mut Names,
     ) -> Self {
-        let all_roots = Vec::from_iter(references.roots());
-        let labels = Vec::from_iter(references.labels().map(|(label, _)| label));
+        let all_roots: Vec<_> = references.roots().collect();
+        let labels: Vec<_> = references.labels().map(|(label, _)| label).collect();
         let mut label = |index: u32| u64::from(names.labels.number(labels[index as usize]));
 
         let mut row_of = vec![None; block_count];
@@ -136,23 +141,27 @@ impl Graph {
             }
         }
 
-        let paths = Vec::from_iter(chosen.iter().zip(referrers).map(|(&block, referrers)| {
-            let link = references.link(block);
-            // Where the middle of a path is left out, `length` tells how much.
-            let from = link
-                .from
-                .and_then(|from| node_of(from).or_else(|| node_of(link.head_end)));
-            let edges = references.edges(block).len() as u64;
-            [
-                optional(from),
-                label(link.label),
-                link.is_guess.into(),
-                link.length.into(),
-                link.retained,
-                referrers,
-                edges,
-            ]
-        }));
+        let paths: Vec<_> = chosen
+            .iter()
+            .zip(referrers)
+            .map(|(&block, referrers)| {
+                let link = references.link(block);
+                // Where the middle of a path is left out, `length` tells how much.
+                let from = link
+                    .from
+                    .and_then(|from| node_of(from).or_else(|| node_of(link.head_end)));
+                let edges = references.edges(block).len() as u64;
+                [
+                    optional(from),
+                    label(link.label),
+                    link.is_guess.into(),
+                    link.length.into(),
+                    link.retained,
+                    referrers,
+                    edges,
+                ]
+            })
+            .collect();
         let roots = roots.values().iter().map(|&root| {
             let (name, kind) = &all_roots[root];
             [name, kind.unwrap_or_default()].map(|it| names.labels.number(it).into())

@@ -46,7 +46,7 @@ impl Names {
 
     /// The report's number for each owner of a snapshot that has a block.
     pub fn add_owners(&mut self, survey: &Survey) -> Vec<u32> {
-        let owners = Vec::from_iter(survey.owners());
+        let owners: Vec<_> = survey.owners().collect();
         let mut bytes = vec![None; owners.len()];
         for block in survey.blocks().map(|index| survey.block(index)) {
             *bytes[block.owner as usize].get_or_insert(0) += block.bytes;
@@ -85,7 +85,7 @@ fn largest(names: Vec<Option<String>>, bytes: &[Option<u64>], rest: &str) -> Vec
             *sums.entry(name).or_default() += bytes;
         }
     }
-    let mut sums = Vec::from_iter(sums);
+    let mut sums: Vec<_> = sums.into_iter().collect();
     sums.sort_unstable_by_key(|&(name, bytes)| (Reverse(bytes), name));
     let kept: HashSet<&str> = sums.iter().take(MOST_FILTERS).map(|it| it.0).collect();
     let shown = |name: &str| if kept.contains(name) { name } else { rest }.to_owned();
@@ -101,8 +101,8 @@ mod tests {
 
     #[test]
     fn only_the_smallest_names_are_merged() {
-        let names = Vec::from_iter((0..=MOST_FILTERS).map(|it| Some(it.to_string())));
-        let bytes = Vec::from_iter((0..=MOST_FILTERS as u64).map(Some));
+        let names: Vec<_> = (0..=MOST_FILTERS).map(|it| Some(it.to_string())).collect();
+        let bytes: Vec<_> = (0..=MOST_FILTERS as u64).map(Some).collect();
         let shown = largest(names.clone(), &bytes, "rest");
         assert_eq!(shown[0].as_deref(), Some("rest"));
         assert_eq!(shown[1..], names[1..]);

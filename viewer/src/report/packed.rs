@@ -35,7 +35,7 @@ impl Table {
         columns: [&'static str; N],
         rows: impl IntoIterator<Item = [u64; N]>,
     ) -> Self {
-        let rows = Vec::from_iter(rows);
+        let rows: Vec<_> = rows.into_iter().collect();
         let mut bytes = Vec::new();
         for column in 0..N {
             let (mut plain, mut differences, mut last) = (vec![0], vec![1], 0);

@@ -50,7 +50,7 @@ pub fn memory(counters: &Counters, others: &[OtherProcess]) -> Packed {
         json!({ "processId": it.process_id, "name": it.name, "counters": by_name(&it.counters) })
     });
     Packed::of(
-        &json!({ "counters": by_name(counters), "parts": parts, "others": Vec::from_iter(others) }),
+        &json!({ "counters": by_name(counters), "parts": parts, "others": others.collect::<Vec<_>>() }),
     )
 }
 
@@ -62,7 +62,7 @@ pub fn address_map(regions: &[Region], most: usize) -> Packed {
         .map(|it| (it.kind, &it.name))
         .zip(0..)
         .collect();
-    let mut regions = Vec::from_iter(regions);
+    let mut regions: Vec<_> = regions.iter().collect();
     regions.sort_by_key(|it| Reverse(it.size()));
     regions.truncate(most);
     regions.sort_by_key(|it| it.start);
@@ -85,5 +85,7 @@ pub fn address_map(regions: &[Region], most: usize) -> Packed {
             "resident": it.resident,
         })
     });
-    Packed::of(&json!({ "groups": Vec::from_iter(groups), "regions": Vec::from_iter(regions) }))
+    Packed::of(
+        &json!({ "groups": groups.collect::<Vec<_>>(), "regions": regions.collect::<Vec<_>>() }),
+    )
 }

@@ -51,7 +51,7 @@ struct Samples {
 /// `timelines` are oldest first.
 pub fn all(timelines: &[Timeline], snapshots: &[SnapshotData]) -> Vec<RunData> {
     let most_samples = (MOST_SAMPLES / timelines.len().max(1)).max(LEAST_SAMPLES);
-    let mut runs = Vec::from_iter(timelines.iter().map(|it| run(it, most_samples)));
+    let mut runs: Vec<_> = timelines.iter().map(|it| run(it, most_samples)).collect();
     for (index, snapshot) in snapshots.iter().enumerate() {
         // In a container, every restart has the same process id.
         let began = snapshot.time - snapshot.uptime - CLOCK_SLACK;
@@ -73,7 +73,7 @@ pub fn all(timelines: &[Timeline], snapshots: &[SnapshotData]) -> Vec<RunData> {
 fn run(timeline: &Timeline, most_samples: usize) -> RunData {
     let samples = thinned(&timeline.samples, most_samples);
     let counters = ALL_COUNTERS.iter().filter_map(|&counter| {
-        let values = Vec::from_iter(samples.iter().map(|it| it.counters.get(counter)));
+        let values: Vec<_> = samples.iter().map(|it| it.counters.get(counter)).collect();
         values
             .iter()
             .any(Option::is_some)
@@ -114,7 +114,7 @@ fn thinned(samples: &[Sample], most: usize) -> Vec<&Sample> {
         return samples.iter().collect();
     }
     let resident = |sample: &&Sample| sample.counters.get(Counter::Resident);
-    let mut kept = Vec::from_iter(samples.first().into_iter().chain(samples.last()));
+    let mut kept: Vec<_> = samples.first().into_iter().chain(samples.last()).collect();
     for stretch in samples.chunks(samples.len().div_ceil(most / 2)) {
         kept.extend(stretch.iter().min_by_key(resident));
         kept.extend(stretch.iter().max_by_key(resident));
@@ -154,18 +154,23 @@ mod tests {
 
     #[test]
     fn thinning_keeps_the_ends_and_a_single_peak() {
-        let samples = Vec::from_iter((0..4000).map(|second| {
-            let mut sample = Sample {
-                at: Duration::from_secs(second),
-                ..Sample::default()
-            };
-            sample.counters.set(
-                Counter::Resident,
-                if second == 1234 { 900 } else { second % 7 },
-            );
-            sample
-        }));
-        let kept = Vec::from_iter(thinned(&samples, 200).iter().map(|it| it.at.as_secs()));
+        let samples: Vec<_> = (0..4000)
+            .map(|second| {
+                let mut sample = Sample {
+                    at: Duration::from_secs(second),
+                    ..Sample::default()
+                };
+                sample.counters.set(
+                    Counter::Resident,
+                    if second == 1234 { 900 } else { second % 7 },
+                );
+                sample
+            })
+            .collect();
+        let kept: Vec<_> = thinned(&samples, 200)
+            .iter()
+            .map(|it| it.at.as_secs())
+            .collect();
         assert!(kept.len() <= 202 && kept.is_sorted());
         assert!([0, 1234, 3999].iter().all(|it| kept.contains(it)));
     }

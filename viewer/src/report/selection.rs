@@ -19,18 +19,21 @@ pub fn choose(blocks: &Blocks, most: usize) -> Vec<u32> {
     if blocks.all.len() <= most {
         return blocks.survey.blocks().collect();
     }
-    let mut ranked = Vec::from_iter(blocks.listed().map(|(index, block)| {
-        let weight = blocks
-            .references
-            .map_or(block.size, |it| it.link(index).retained);
-        let group = (
-            block.kind,
-            block.owner,
-            blocks.hold(index),
-            block.survived == 0,
-        );
-        (group, Reverse(weight), index)
-    }));
+    let mut ranked: Vec<_> = blocks
+        .listed()
+        .map(|(index, block)| {
+            let weight = blocks
+                .references
+                .map_or(block.size, |it| it.link(index).retained);
+            let group = (
+                block.kind,
+                block.owner,
+                blocks.hold(index),
+                block.survived == 0,
+            );
+            (group, Reverse(weight), index)
+        })
+        .collect();
     ranked.sort_unstable();
     let mut turns = Vec::new();
     for group in ranked.chunk_by(|one, other| one.0 == other.0) {

@@ -29,11 +29,10 @@ pub struct Ordered<'a> {
 
 impl<'a> Ordered<'a> {
     pub fn new(snapshots: &'a [Loaded], diagnoses: &[Diagnosis]) -> Self {
-        let mut all = Vec::from_iter(
-            snapshots
-                .iter()
-                .map(|it| (it, Survey::run_of(&it.snapshot))),
-        );
+        let mut all: Vec<_> = snapshots
+            .iter()
+            .map(|it| (it, Survey::run_of(&it.snapshot)))
+            .collect();
         let mut starts: HashMap<(Option<&Path>, Option<u64>), SystemTime> = HashMap::new();
         for &(Loaded { path, snapshot }, run) in &all {
             for group in [None, Some(run)] {
@@ -159,8 +158,11 @@ pub struct Builder<'a> {
 impl<'a> Builder<'a> {
     pub fn new(ordered: &'a Ordered, options: &Options) -> Self {
         let heaps = ordered.all.iter().flat_map(|it| it.snapshot.heaps());
-        let mut heap_names =
-            Vec::from_iter(BTreeSet::from_iter(heaps.map(|it| it.name().to_owned())));
+        let mut heap_names: Vec<_> = heaps
+            .map(|it| it.name().to_owned())
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect();
         if !heap_names.is_empty() {
             heap_names.insert(0, "global".to_owned());
         }
@@ -188,7 +190,7 @@ impl<'a> Builder<'a> {
             .done
             .iter()
             .position(|it| it.run == run && it.coverage == about.coverage);
-        let mut bases = Vec::from_iter(previous.into_iter().chain(first_of_run));
+        let mut bases: Vec<_> = previous.into_iter().chain(first_of_run).collect();
         bases.dedup();
         let heaps = self.add_heaps(snapshot, &survey, &bases);
         let state = process_state(snapshot);
@@ -224,9 +226,13 @@ impl<'a> Builder<'a> {
         bases: &[usize],
     ) -> Vec<HeapData> {
         let parts = self.heap_names.iter().map(|name| snapshot.heap(name));
-        let parts = Vec::from_iter(std::iter::once(snapshot.clone()).chain(parts));
-        let bases =
-            |heap: usize| Vec::from_iter(bases.iter().map(|&it| (it, &self.parts[it][heap])));
+        let parts: Vec<_> = std::iter::once(snapshot.clone()).chain(parts).collect();
+        let bases = |heap: usize| {
+            bases
+                .iter()
+                .map(|&it| (it, &self.parts[it][heap]))
+                .collect::<Vec<_>>()
+        };
         let title = if self.heap_names.is_empty() {
             "Rust heap"
         } else {

@@ -37,7 +37,9 @@ impl Excerpts {
         let line = line as usize;
         let first = line.saturating_sub(LINES_AROUND).max(1);
         let around = text.lines().take(line + LINES_AROUND).skip(first - 1);
-        let lines = Vec::from_iter(around.map(|it| it.chars().take(LINE_CHARS).collect()));
+        let lines: Vec<_> = around
+            .map(|it| it.chars().take(LINE_CHARS).collect())
+            .collect();
         if (first..first + lines.len()).contains(&line) {
             self.by_frame.insert(frame, Excerpt { first, lines });
         }

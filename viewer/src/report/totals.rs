@@ -27,7 +27,7 @@ impl<const K: usize, const S: usize> Sums<K, S> {
     }
 
     fn sorted(self) -> Vec<([u32; K], [u64; S])> {
-        let mut rows = Vec::from_iter(self.0);
+        let mut rows: Vec<_> = self.0.into_iter().collect();
         rows.sort_unstable();
         rows
     }
@@ -98,7 +98,9 @@ pub fn sites(blocks: &Blocks, most_rows: usize, names: &mut Names) -> Table {
     let mut excess = sums.0.len().saturating_sub(most_rows);
     if excess > 0 {
         let rows = std::mem::replace(&mut sums, Sums::new()).sorted();
-        let mut sites = Vec::from_iter(rows.chunk_by(|one, other| one.0[..4] == other.0[..4]));
+        let mut sites: Vec<_> = rows
+            .chunk_by(|one, other| one.0[..4] == other.0[..4])
+            .collect();
         sites.sort_by_cached_key(|site| site.iter().map(|(_, [_, bytes])| bytes).sum::<u64>());
         for site in sites {
             let is_merged = excess > 0 && site.len() > 1;
@@ -136,11 +138,10 @@ pub fn allocated(stacks: impl Iterator<Item = (u32, u64)>) -> Table {
 pub fn links(blocks: &Blocks, names: &mut Names) -> (Table, bool) {
     let mut edges = Vec::new();
     if let Some(references) = blocks.references {
-        let fields = Vec::from_iter(
-            references
-                .labels()
-                .map(|(_, field)| names.labels.number(field)),
-        );
+        let fields: Vec<_> = references
+            .labels()
+            .map(|(_, field)| names.labels.number(field))
+            .collect();
         for (index, block) in blocks.listed() {
             let edge = |(target, label, kind)| {
                 [block.kind, fields[label as usize], edge_kind(kind), target]

@@ -33,9 +33,10 @@ pub fn markdown(
     }
     let json = unless_refused(diff.to_json())?;
     let rows = grown_lines(&serde_json::from_str(&json)?);
-    page += match rows.is_empty() {
-        true => "No site grew.\n",
-        false => "| Growth | Blocks | Allocated by | At |\n|--:|--:|---|---|\n",
+    page += if rows.is_empty() {
+        "No site grew.\n"
+    } else {
+        "| Growth | Blocks | Allocated by | At |\n|--:|--:|---|---|\n"
     };
     let mut shown = 0;
     for ((function, place), (bytes, blocks)) in rows.iter().take(top.unwrap_or(ROWS)) {
@@ -84,7 +85,7 @@ fn grown_lines(diff: &Value) -> Vec<(Line, (i64, i64))> {
         let sum = lines.entry((function, place)).or_default();
         *sum = (sum.0 + bytes, sum.1 + blocks);
     }
-    let mut lines = Vec::from_iter(lines);
+    let mut lines: Vec<_> = lines.into_iter().collect();
     lines.sort_by_key(|&(_, sum)| Reverse(sum));
     lines
 }

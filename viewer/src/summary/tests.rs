@@ -62,7 +62,7 @@ impl Summary<'_> {
         });
         let others = self.others.iter();
         let others = others.map(|name| format!("\n- {} failed otherwise\n", code(name)));
-        let sections = Vec::from_iter(ours.chain(others));
+        let sections: Vec<_> = ours.chain(others).collect();
 
         let mut page = format!("### heaplens: {}\n", self.headline());
         for (done, section) in sections.iter().enumerate() {

@@ -11,13 +11,16 @@ const INSTANCES: usize = 1000;
 
 /// The `top` largest among the types whose name contains `filter`, or among their instances.
 pub fn json(heap: &Snapshot, view: View, filter: &str, top: Option<usize>) -> Value {
-    let types = Vec::from_iter(heap.types().filter(|it| it.name().contains(filter)));
+    let types: Vec<_> = heap
+        .types()
+        .filter(|it| it.name().contains(filter))
+        .collect();
     let listed = types.iter().take(top.unwrap_or(usize::MAX));
     let (kind, count, rows) = match view {
         View::Types => ("types", types.len(), listed.map(with_sites).collect()),
         View::Paths => ("paths", types.len(), listed.map(with_paths).collect()),
         View::Instances => {
-            let mut blocks = Vec::from_iter(types.iter().flat_map(Type::instances));
+            let mut blocks: Vec<_> = types.iter().flat_map(Type::instances).collect();
             blocks.sort_by_cached_key(|it| Reverse(it.retained_bytes().unwrap_or(it.size())));
             let rows = blocks.iter().take(top.unwrap_or(INSTANCES)).map(instance);
             ("instances", blocks.len(), Value::from_iter(rows))

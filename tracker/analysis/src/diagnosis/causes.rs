@@ -121,7 +121,7 @@ fn growing(
                 }
                 _ => Some((kind, curves.growing(gauge)?, curves.rate(gauge))),
             });
-        Vec::from_iter(each)
+        each.collect::<Vec<_>>()
     };
     let mut all = of(&[
         (Kind::ThreadLeak, Gauge::ThreadCount),
@@ -154,7 +154,7 @@ fn growing(
 fn rises_with_load(curve: &Curve) -> bool {
     curve.load.as_ref().is_some_and(|load| {
         let quarter = load.len() / 4;
-        let means = Vec::from_iter(load.chunks_exact(quarter).map(mean));
+        let means: Vec<_> = load.chunks_exact(quarter).map(mean).collect();
         means.windows(2).all(|it| it[1] > it[0] * 1.1)
             && correlation(&curve.series.values(), load) > 0.95
     })

@@ -48,13 +48,13 @@ impl Case<'_> {
         let mut lines = growth.map_or(Vec::new(), outlook);
         lines.extend(self.cause.curve.map(|it| self.course(it)));
         lines.extend(self.cause.curve.and_then(|it| self.detail(it)));
-        let effects = Vec::from_iter(
-            self.cause
-                .effects
-                .iter()
-                .filter(|it| it.course.rise() > 0)
-                .map(|it| format!("{} ({})", it.gauge.title(), ends(it))),
-        );
+        let effects: Vec<_> = self
+            .cause
+            .effects
+            .iter()
+            .filter(|it| it.course.rise() > 0)
+            .map(|it| format!("{} ({})", it.gauge.title(), ends(it)))
+            .collect();
         if !effects.is_empty() {
             lines.push(format!("with it rose {}", list(&effects)));
         }
@@ -108,7 +108,7 @@ impl Case<'_> {
                 };
                 format!(
                     "the troughs of {title}{adjusted} rise: {}",
-                    list(&Vec::from_iter(troughs))
+                    list(&troughs.collect::<Vec<_>>())
                 )
             }
             _ => format!(

@@ -262,9 +262,12 @@ impl Curves {
                 return None;
             }
             let load = series.load(samples);
-            let error = mean(&Vec::from_iter(
-                samples.iter().map(|it| gauge.error(&it.counters)),
-            ));
+            let error = mean(
+                &samples
+                    .iter()
+                    .map(|it| gauge.error(&it.counters))
+                    .collect::<Vec<_>>(),
+            );
             let mut course = Course::of(&series, load.as_deref(), gauge.least(), error)?;
             if gauge == Gauge::Native && may_be_thread_caches(&course, samples) {
                 course.shape = Shape::Level;

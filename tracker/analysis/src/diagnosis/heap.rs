@@ -43,7 +43,7 @@ pub(super) struct HeapGrowth {
 pub(super) fn judge(samples: &[Sample], curves: &Curves, holdings: &Holdings) -> HeapGrowth {
     let (history, end) = (history(samples), samples.last().map_or(0, milliseconds));
     let (series, look) = (history.series(), holdings.latest());
-    let all = Vec::from_iter(&series);
+    let all: Vec<_> = series.iter().collect();
     let interval = samples
         .last()
         .and_then(|it| it.counters.get(Counter::SampleInterval));
@@ -77,7 +77,10 @@ pub(super) fn judge(samples: &[Sample], curves: &Curves, holdings: &Holdings) ->
     let is_recent = look.is_some_and(|it| it.end() as f64 >= end as f64 * RECENT_LOOK);
     let (mut growth, mut convicted) = (HeapGrowth::default(), 0);
     for leak in assessment.leaks.iter().chain(&assessment.unproven) {
-        let own = Vec::from_iter(series.iter().filter(|it| holder_of(it) == leak.holder));
+        let own: Vec<_> = series
+            .iter()
+            .filter(|it| holder_of(it) == leak.holder)
+            .collect();
         let levels = history.levels(own.iter().copied());
         let (bytes, blocks) = (history.curve(&levels.bytes), history.curve(&levels.blocks));
         let multiplies =
@@ -101,9 +104,10 @@ pub(super) fn judge(samples: &[Sample], curves: &Curves, holdings: &Holdings) ->
             (part.found.amount, part.found.blocks) =
                 ((rate * end as f64) as u64, (block_rate * end as f64) as u64);
         }
-        part.found.verdict = match has_stopped && multiplies && leak.suspects.is_empty() {
-            true => Verdict::Bounded,
-            false => verdict(leak, holdings, is_recent, has_stopped),
+        part.found.verdict = if has_stopped && multiplies && leak.suspects.is_empty() {
+            Verdict::Bounded
+        } else {
+            verdict(leak, holdings, is_recent, has_stopped)
         };
         match part.found.verdict {
             Verdict::Leak => {
@@ -193,10 +197,13 @@ fn history(samples: &[Sample]) -> History {
         let bytes = highest.entry(listed.site).or_default();
         *bytes = listed.bytes.max(*bytes);
     }
-    let mut followed = Vec::from_iter(highest.into_iter().map(|(site, bytes)| (bytes, site)));
+    let mut followed: Vec<_> = highest
+        .into_iter()
+        .map(|(site, bytes)| (bytes, site))
+        .collect();
     followed.sort_unstable_by(|one, other| other.cmp(one));
     let followed = followed.into_iter().take(MOST_SITES);
-    let mut levels = BTreeMap::from_iter(followed.map(|it| (it.1, Usage::default())));
+    let mut levels: BTreeMap<_, _> = followed.map(|it| (it.1, Usage::default())).collect();
 
     let (mut history, end) = (History::default(), samples.last().map_or(0, milliseconds));
     history.push(history::Sample::default(), &[]);
@@ -235,7 +242,10 @@ fn history(samples: &[Sample]) -> History {
             at: milliseconds(&part[0]).max(1),
             ..Default::default()
         };
-        history.push(sample, &Vec::from_iter(levels.keys().map(site).zip(lows)));
+        history.push(
+            sample,
+            &levels.keys().map(site).zip(lows).collect::<Vec<_>>(),
+        );
     }
     history
 }

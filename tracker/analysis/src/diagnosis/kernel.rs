@@ -43,12 +43,11 @@ pub(super) fn growth(timelines: &[&Timeline]) -> Option<Diagnosis> {
         rise as f64 * 100.0 / first.max(1) as f64
     )];
     let suspects = suspects(timelines);
-    evidence.push(match suspects.is_empty() {
-        true => {
-            "no listed process's handles or threads rose with it; `slabtop` shows which cache grew"
-                .into()
-        }
-        false => format!("with it rose {}", list(&suspects)),
+    evidence.push(if suspects.is_empty() {
+        "no listed process's handles or threads rose with it; `slabtop` shows which cache grew"
+            .into()
+    } else {
+        format!("with it rose {}", list(&suspects))
     });
     let summary = "the kernel's own memory has grown".into();
     Some(Diagnosis::of(

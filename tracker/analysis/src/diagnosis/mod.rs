@@ -32,21 +32,21 @@ use crate::model::timeline::Timeline;
 
 /// Never empty, and the main one comes first. The runs of one program are diagnosed together.
 pub fn diagnose(timelines: &[Timeline], read_looks: ReadLooks) -> Vec<Diagnosis> {
-    let mut runs = Vec::from_iter(timelines);
+    let mut runs: Vec<_> = timelines.iter().collect();
     runs.sort_by_key(|it| it.run.started);
-    let mut programs = Vec::from_iter(runs.iter().map(|it| &it.run.program));
+    let mut programs: Vec<_> = runs.iter().map(|it| &it.run.program).collect();
     programs.sort();
     programs.dedup();
     let mut all = Vec::new();
     for program in programs {
         let own = runs.iter().filter(|it| it.run.program == *program);
-        all.extend(of_program(&Vec::from_iter(own.copied()), read_looks));
+        all.extend(of_program(&own.copied().collect::<Vec<_>>(), read_looks));
     }
     if all.is_empty() {
         all.push(too_short(&[]));
     }
     all.sort_by_key(|(rank, _)| *rank);
-    let mut all = Vec::from_iter(all.into_iter().map(|it| it.1));
+    let mut all: Vec<_> = all.into_iter().map(|it| it.1).collect();
     if let Some(kernel) = kernel::growth(&runs) {
         let leaks = all.iter().take_while(|it| it.kind.is_leak()).count();
         all.insert(leaks, kernel);
@@ -76,7 +76,7 @@ fn of_program(runs: &[&Timeline], read_looks: ReadLooks) -> Vec<(Rank, Diagnosis
         .iter()
         .rev()
         .filter_map(|it| Some((seconds_of(&it.samples), run::diagnose(it, read_looks)?)));
-    let judged = Vec::from_iter(judged);
+    let judged: Vec<_> = judged.collect();
     if judged.is_empty() {
         return vec![too_short(runs)];
     }

@@ -101,11 +101,10 @@ fn of_samples(
         }
         diagnosis
     };
-    let mut all = Vec::from_iter(
-        causes::find(&curves, heap.holders, heap.native_rate)
-            .iter()
-            .map(diagnosis),
-    );
+    let mut all: Vec<_> = causes::find(&curves, heap.holders, heap.native_rate)
+        .iter()
+        .map(diagnosis)
+        .collect();
     all.sort_by_key(|it| !it.kind.is_leak());
     Some(all)
 }

@@ -29,7 +29,7 @@ impl Series {
                 level: level(figure(&sample.counters)?),
             })
         };
-        let mut raw = Vec::from_iter(samples.iter().filter_map(point));
+        let mut raw: Vec<_> = samples.iter().filter_map(point).collect();
         raw.dedup_by_key(|it| it.at);
         let mut smooth = raw.clone();
         for (point, three) in smooth.iter_mut().skip(1).zip(raw.windows(3)) {
@@ -49,7 +49,10 @@ impl Series {
         figure: impl Fn(&Counters) -> Option<u64>,
     ) -> Self {
         let own = |it: &Sample| it.counters.get(Counter::OwnAllocated).map_or(0, level);
-        let mut usual = Vec::from_iter(samples.windows(2).map(|it| own(&it[1]) - own(&it[0])));
+        let mut usual: Vec<_> = samples
+            .windows(2)
+            .map(|it| own(&it[1]) - own(&it[0]))
+            .collect();
         usual.sort_unstable();
         let usual = usual.get(usual.len() / 2).copied().unwrap_or(0);
         let mut all = samples.iter();
@@ -86,7 +89,7 @@ impl Series {
 
     /// The part of the level that is not explained by `load`, if much of it is.
     pub fn without(&self, load: &[f64]) -> Option<Self> {
-        let times = Vec::from_iter(self.0.iter().map(|it| it.at as f64));
+        let times: Vec<_> = self.0.iter().map(|it| it.at as f64).collect();
         // A load that only rises cannot be told from time itself.
         if correlation(load, &times).abs() > 0.9 {
             return None;
@@ -98,7 +101,7 @@ impl Series {
         let per_request = slope(&level, &swings);
         // Memory lags behind the load, which shows as a part that follows the load's own change.
         let around = |at: usize| load[(at + 2).min(load.len() - 1)] - load[at.saturating_sub(2)];
-        let changes = Vec::from_iter((0..load.len()).map(around));
+        let changes: Vec<_> = (0..load.len()).map(around).collect();
         let lag = slope(&residuals(&level, &swings), &changes);
         let adjusted = self.0.iter().enumerate().map(|(at, point)| {
             let followed = (per_request * load[at] + lag * changes[at]) as i64;

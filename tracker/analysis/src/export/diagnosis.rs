@@ -50,7 +50,7 @@ pub fn text(diagnoses: &[Diagnosis]) -> String {
         }
         lines.join("\n") + "\n"
     };
-    Vec::from_iter(diagnoses.iter().map(one)).join("\n")
+    diagnoses.iter().map(one).collect::<Vec<_>>().join("\n")
 }
 
 /// The lines of its findings, as a failed check has them.
@@ -70,7 +70,7 @@ pub fn findings_text(diagnosis: &Diagnosis) -> Vec<String> {
         let is_minor =
             found.lost != Some(true) && found.amount < all[0].found.amount / MINOR_FINDING;
         if at > 0 && (is_minor || lines.len() + details.len() >= LINES_OF_FINDINGS) {
-            let rest = Vec::from_iter(all[at..].iter().map(|it| &it.found));
+            let rest: Vec<_> = all[at..].iter().map(|it| &it.found).collect();
             lines.push(format!("and {} more: {}", rest.len(), total(&rest)));
             break;
         }
@@ -169,7 +169,10 @@ fn finding(Finding { found, table }: &Finding) -> Value {
 
 fn site(Finding { found, table }: &Finding) -> Value {
     let stack = table.as_deref().zip(found.stack);
-    let frames = Vec::from_iter(stack.into_iter().flat_map(|(table, it)| table.frames(it)));
+    let frames: Vec<_> = stack
+        .into_iter()
+        .flat_map(|(table, it)| table.frames(it))
+        .collect();
     let frames = trim::from_own_frame(&frames)
         .into_iter()
         .take(FRAMES_OF_A_SITE);

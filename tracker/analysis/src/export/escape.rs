@@ -36,9 +36,12 @@ pub fn shortened(text: &str, most: usize) -> String {
     let start: String = text.chars().take(kept).collect();
     let end: String = text.chars().skip(length - kept).collect();
     let is_in_word = |c: char| c.is_alphanumeric() || c == '_';
-    let or_whole = |trimmed: &str, whole: &str| match trimmed.len() * 4 >= whole.len() {
-        true => trimmed.to_owned(),
-        false => whole.to_owned(),
+    let or_whole = |trimmed: &str, whole: &str| {
+        if trimmed.len() * 4 >= whole.len() {
+            trimmed.to_owned()
+        } else {
+            whole.to_owned()
+        }
     };
     let start = or_whole(start.trim_end_matches(is_in_word), &start);
     let end = or_whole(end.trim_start_matches(is_in_word), &end);

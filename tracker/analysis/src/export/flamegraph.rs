@@ -55,7 +55,7 @@ pub fn snapshot(report: SnapshotReport) -> io::Result<Vec<u8>> {
 /// Each holder stands on the one that holds it.
 pub fn holders(overview: Overview, weighed: Weighed) -> io::Result<Vec<u8>> {
     let (mut graph, holders) = (Graph::default(), &weighed.holders.all);
-    let names = (0..)
+    let names: Vec<_> = (0..)
         .zip(holders)
         .map(|(index, holder)| {
             let tone = if index == UNREACHABLE {
@@ -65,11 +65,11 @@ pub fn holders(overview: Overview, weighed: Weighed) -> io::Result<Vec<u8>> {
             };
             graph.name(&plain(&holder.name), tone, holder.parent == TOP)
         })
-        .collect::<Vec<_>>();
+        .collect();
     for (index, usage) in (0..).zip(weighed.usage).filter(|it| it.1.bytes > 0) {
         let parent = |&it: &u32| Some(holders[it as usize].parent).filter(|&it| it != TOP);
         let chain = std::iter::successors(Some(index), parent);
-        let mut stack = chain.map(|it| names[it as usize]).collect::<Vec<_>>();
+        let mut stack: Vec<_> = chain.map(|it| names[it as usize]).collect();
         stack.reverse();
         *graph.stacks.entry(stack).or_default() += usage.bytes;
     }

@@ -42,7 +42,7 @@ impl<'a> Listing<'a> {
                     .iter()
                     .filter(|f| f.origin == frames[at].origin);
                 let most = if is_named { CALLERS } else { UNNAMED_CALLERS };
-                let others = callers.take(most).copied().collect::<Vec<_>>();
+                let others: Vec<_> = callers.take(most).copied().collect();
                 Self {
                     own,
                     call: trim::call_made_by(&frames, at),
@@ -82,7 +82,7 @@ impl<'a> Listing<'a> {
         call.into_iter()
             .chain(others.map(|frame| format!("from {frame}")))
             .chain(truncated)
-            .collect::<Vec<_>>()
+            .collect()
     }
 
     /// For a leak: the call that was made, the line in a dependency, and the nearest caller.

@@ -46,7 +46,10 @@ mod tests {
             ..Gaps::default()
         };
         let text = text(&counters, gaps);
-        let lines = Vec::from_iter(text.lines().filter(|it| !it.starts_with("# HELP")));
+        let lines: Vec<_> = text
+            .lines()
+            .filter(|it| !it.starts_with("# HELP"))
+            .collect();
         let expected = [
             "# TYPE heaplens_heap_bytes gauge",
             "heaplens_heap_bytes 0",

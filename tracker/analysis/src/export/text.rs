@@ -79,11 +79,11 @@ pub fn snapshot(report: SnapshotReport, insight: Insight, style: &Style) -> Stri
     for site in &overview.tally.sites {
         *merger.row(&numbered, site.stack) += site.live;
     }
-    let mut rows = merger
+    let mut rows: Vec<_> = merger
         .rows
         .iter()
         .map(|(listing, live)| Row::new(listing, *live))
-        .collect::<Vec<_>>();
+        .collect();
     rows.sort_by_key(|row| Reverse(row.amount));
     let title = if has_lead { "sites:" } else { "" };
     lines.extend(list(title, &rows, SITES, style));
@@ -251,9 +251,10 @@ impl<'a> Table<'a> {
     {
         let (mut shown, mut sum) = (Vec::new(), A::default());
         for row in rows {
-            match shown.len() < self.most {
-                true => shown.push((amount(row).figures(), describe(row))),
-                false => sum += amount(row),
+            if shown.len() < self.most {
+                shown.push((amount(row).figures(), describe(row)))
+            } else {
+                sum += amount(row)
             }
         }
         self.aligned(&shown, rows.len() - shown.len(), &sum.phrase())

@@ -64,7 +64,7 @@ pub fn find(view: View, retention: &Retention) -> Vec<Cycle> {
         count,
         bytes,
     };
-    let mut cycles = by_ring.into_iter().map(cycle).collect::<Vec<_>>();
+    let mut cycles: Vec<_> = by_ring.into_iter().map(cycle).collect();
     cycles.sort_by_key(|cycle| (cycle.is_reachable, Reverse(cycle.bytes)));
     cycles
 }
@@ -79,7 +79,7 @@ pub fn ring_through(view: View, block: u32) -> Option<Arc<str>> {
 /// A short ring starts where its text is least, so that it reads the same wherever it was entered.
 fn spell(view: View, ring: &[(u32, Edge)], is_counted: impl Fn(u32) -> bool) -> String {
     let step = |&(block, edge): &(u32, Edge)| view.name(block) + view.graph.label(edge);
-    let mut steps = ring.iter().take(MOST_STEPS).map(step).collect::<Vec<_>>();
+    let mut steps: Vec<_> = ring.iter().take(MOST_STEPS).map(step).collect();
     if ring.len() > MOST_STEPS {
         steps.push(left_out(ring.len() - MOST_STEPS));
     } else {
@@ -107,7 +107,7 @@ fn shortest_ring(
         }
     }
     let before = |step: &(u32, Edge)| (step.0 != start).then(|| came_from[&step.0]);
-    let mut ring = std::iter::successors(Some(came_from[&start]), before).collect::<Vec<_>>();
+    let mut ring: Vec<_> = std::iter::successors(Some(came_from[&start]), before).collect();
     ring.reverse();
     Some(ring)
 }

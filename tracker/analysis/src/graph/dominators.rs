@@ -192,7 +192,10 @@ mod tests {
         let first = |node| edges.partition_point(|edge| edge.0 < node) as u32;
         Graph {
             first_edge: (0..=node_count).map(first).collect(),
-            edges: Vec::from_iter(edges.iter().map(|it| Edge::new(it.1, EdgeKind::Owning, 0))),
+            edges: edges
+                .iter()
+                .map(|it| Edge::new(it.1, EdgeKind::Owning, 0))
+                .collect::<Vec<_>>(),
             ..Graph::default()
         }
     }
@@ -228,7 +231,7 @@ mod tests {
     #[test]
     fn leaves_shared_by_both_ends_of_a_long_list_are_not_quadratic() {
         let length = 200_000;
-        let mut edges = Vec::from_iter((1..length).map(|node| (node - 1, node)));
+        let mut edges: Vec<_> = (1..length).map(|node| (node - 1, node)).collect();
         edges.extend((length..2 * length).flat_map(|leaf| [(length - 1, leaf), (1, leaf)]));
         let found = find(&graph_of(2 * length, edges), [0].into_iter(), |_, _| true);
         assert!(found.of_node[length as usize..].iter().all(|&it| it == 1));

@@ -18,9 +18,7 @@ pub fn heads(view: View, lost: &[u32]) -> Vec<u32> {
             head_of[block as usize] = head_of[from as usize];
         }
     }
-    lost.iter()
-        .map(|&it| head_of[it as usize])
-        .collect::<Vec<_>>()
+    lost.iter().map(|&it| head_of[it as usize]).collect()
 }
 
 /// For each holder, the one in which its blocks pile up: going down from the root, the first that
@@ -43,7 +41,7 @@ pub fn collections(view: View, holders: &Holders, young: &[u64]) -> Vec<u32> {
         });
     }
     let or_own = |(index, found): (u32, Option<u32>)| found.unwrap_or(index);
-    (0..).zip(found).map(or_own).collect::<Vec<_>>()
+    (0..).zip(found).map(or_own).collect()
 }
 
 /// Numbers holders alike in all snapshots of a run, by their names and those above them. A holder of

@@ -59,7 +59,7 @@ impl Holders {
         tree.add(TOP, String::new(), NONE, NONE);
         tree.add(TOP, "no holder found".to_owned(), NONE, NONE);
         let mut by_name = HashMap::new();
-        let of_root = view
+        let of_root: Vec<_> = view
             .graph
             .roots
             .iter()
@@ -67,7 +67,7 @@ impl Holders {
                 let holder = by_name.entry(root.describe(""));
                 *holder.or_insert_with_key(|name| tree.add(TOP, name.clone(), NONE, NONE))
             })
-            .collect::<Vec<_>>();
+            .collect();
         for holder in &mut tree.all {
             (holder.members, holder.arrivals) = (1, 1);
         }
@@ -101,7 +101,7 @@ impl Holders {
     /// For a later part of a list, an earlier one. Routes enter a queue from both of its ends.
     fn parts_of_lists(&self, view: View) -> HashMap<u32, u32> {
         let mut parts = HashMap::new();
-        let is_folded = self.all.iter().map(Holder::is_folded).collect::<Vec<_>>();
+        let is_folded: Vec<_> = self.all.iter().map(Holder::is_folded).collect();
         let (is_folded, of_block) = (&is_folded[..], &self.of_block[..]);
         for (block, &one) in of_block.iter().enumerate() {
             if !is_folded[one as usize] {
@@ -172,7 +172,7 @@ pub(super) fn fields(view: View) -> Vec<u32> {
     let labels = (0..).zip(&view.graph.labels);
     labels
         .map(|(index, label)| *first.entry(field(label)).or_insert(index))
-        .collect::<Vec<_>>()
+        .collect()
 }
 
 pub(super) fn field(label: &str) -> &str {

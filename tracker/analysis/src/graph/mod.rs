@@ -74,11 +74,7 @@ impl View<'_> {
 /// For each block, whether it is an `Rc` or an `Arc`.
 fn counted(types: &Types) -> impl Fn(u32) -> bool {
     let is_counted = |name: &str| name.starts_with("Rc<") || name.starts_with("Arc<");
-    let by_name = types
-        .names
-        .iter()
-        .map(|name| is_counted(name))
-        .collect::<Vec<_>>();
+    let by_name: Vec<_> = types.names.iter().map(|name| is_counted(name)).collect();
     move |block| {
         let name = types.by_block[block as usize].name_index();
         name.is_some_and(|name| by_name[name])

@@ -41,7 +41,7 @@ pub fn merged(view: View, holders: &Holders, blocks: &mut dyn Iterator<Item = u3
     groups.retain(|group| group.1 != NONE);
     groups.sort_by_key(|group| Reverse(group.0));
     let path = |(usage, block, is_guess)| spell(view, block, usage, is_guess);
-    groups.into_iter().filter_map(path).collect::<Vec<_>>()
+    groups.into_iter().filter_map(path).collect()
 }
 
 pub(super) fn spell(view: View, block: u32, usage: Usage, is_guess: bool) -> Option<Path> {
@@ -59,12 +59,10 @@ pub(super) fn spell(view: View, block: u32, usage: Usage, is_guess: bool) -> Opt
     let label = |block: u32| view.graph.label(routes[block as usize].edge());
     let step_to = |block: u32| view.name(routes[block as usize].from) + label(block);
 
-    let mut head = back_from(route.head_end).collect::<Vec<_>>();
+    let mut head: Vec<_> = back_from(route.head_end).collect();
     let first = head.pop()?;
     let tail_length = route.length.saturating_sub(HEAD_STEPS).min(HEAD_STEPS);
-    let tail = back_from(block)
-        .take(tail_length as usize)
-        .collect::<Vec<_>>();
+    let tail: Vec<_> = back_from(block).take(tail_length as usize).collect();
     let root = &view.graph.roots[routes[first as usize].from as usize - routes.len()];
 
     let mut steps = vec![root.describe(label(first))];

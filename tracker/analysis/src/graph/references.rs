@@ -56,7 +56,7 @@ pub fn merged<'a>(view: View<'a>, blocks: impl Iterator<Item = u32>) -> Vec<Refe
             },
         })
     };
-    let mut referents = groups.into_iter().filter_map(referent).collect::<Vec<_>>();
+    let mut referents: Vec<_> = groups.into_iter().filter_map(referent).collect();
     referents.sort_by_key(|referent| Reverse(referent.usage));
     referents
 }

@@ -189,13 +189,10 @@ impl Search<'_> {
 /// Unreachable blocks that together lead to all the others, and none to a later one. So in reverse
 /// order, each that has not been reached by then is a leader.
 fn starts(graph: &Graph, types: &Types, routes: &[Route]) -> Vec<u32> {
-    let mut is_seen = routes
-        .iter()
-        .map(|route| route.length != 0)
-        .collect::<Vec<_>>();
-    let mut candidates = (0..routes.len() as u32)
+    let mut is_seen: Vec<_> = routes.iter().map(|route| route.length != 0).collect();
+    let mut candidates: Vec<_> = (0..routes.len() as u32)
         .filter(|&it| !is_seen[it as usize])
-        .collect::<Vec<_>>();
+        .collect();
     let mut is_owned = vec![false; routes.len()];
     for &block in &candidates {
         for edge in graph.edges_of(block as usize) {

@@ -23,10 +23,7 @@ struct Step {
 
 /// The blocks of a route, from the root on, but for the middle of a long one.
 pub fn blocks_on_route(view: View, block: u32) -> Vec<u32> {
-    steps(view, block)
-        .iter()
-        .map(|it| it.block)
-        .collect::<Vec<_>>()
+    steps(view, block).iter().map(|it| it.block).collect()
 }
 
 /// `None` for an unreachable block. `is_kept` picks blocks that are not to be folded.
@@ -43,16 +40,17 @@ pub fn holding(
     }
     let is_users = |it: &&Field| user_crates.contains(it.owner.split("::").next().unwrap_or(""));
     let fields = view.graph.details.fields.iter().filter(is_users);
-    let fields = fields.collect::<Vec<_>>();
+    let fields: Vec<_> = fields.collect();
 
     let first = &routes[route_to(view, block)[0] as usize];
     let root = &view.graph.roots[first.from as usize - routes.len()];
     let root_label = view.graph.label(first.edge());
     let root_type = root.type_name.as_deref().unwrap_or_default();
     let mut own_field = users_field(&fields, root_type, root_label).filter(|_| !is_work(root));
-    let mut texts = vec![match is_work(root) {
-        true => format!("{}{root_label}", abridged(root_type)),
-        false => root.describe(root_label),
+    let mut texts = vec![if is_work(root) {
+        format!("{}{root_label}", abridged(root_type))
+    } else {
+        root.describe(root_label)
     }];
 
     let (steps, mut folded, mut is_past_kept) = (steps(view, block), Vec::new(), false);
@@ -96,7 +94,7 @@ fn route_to(view: View, block: u32) -> Vec<u32> {
     let routes = &view.routes.of_block;
     let before =
         |it: &u32| Some(routes[*it as usize].from).filter(|&it| (it as usize) < routes.len());
-    let mut blocks = std::iter::successors(Some(block), before).collect::<Vec<_>>();
+    let mut blocks: Vec<_> = std::iter::successors(Some(block), before).collect();
     blocks.reverse();
     blocks
 }
@@ -122,7 +120,7 @@ fn steps(view: View, block: u32) -> Vec<Step> {
         }),
         hops,
     };
-    kept.into_iter().map(step).collect::<Vec<_>>()
+    kept.into_iter().map(step).collect()
 }
 
 /// The user's type in `name` that has a field of `label`, and the label from that field on.

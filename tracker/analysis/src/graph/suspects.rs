@@ -88,16 +88,12 @@ pub fn find(
             path: paths::spell(view, example(last), after.usage[last as usize], false)?,
         })
     };
-    chosen
-        .iter()
-        .zip(retained)
-        .filter_map(suspect)
-        .collect::<Vec<_>>()
+    chosen.iter().zip(retained).filter_map(suspect).collect()
 }
 
 fn changes(after: Weighed, before: Option<Weighed>) -> Vec<Change> {
     let holders = &after.holders.all;
-    let mut changes = holders
+    let mut changes: Vec<_> = holders
         .iter()
         .zip(after.usage)
         .map(|(holder, &usage)| Change {
@@ -107,7 +103,7 @@ fn changes(after: Weighed, before: Option<Weighed>) -> Vec<Change> {
             after: usage,
             ..Change::default()
         })
-        .collect::<Vec<_>>();
+        .collect();
     if let Some(before) = before {
         subtract(&mut changes, after, before);
     }
@@ -149,9 +145,9 @@ impl Change {
 /// one name and their parents match.
 fn subtract(changes: &mut [Change], after: Weighed, before: Weighed) {
     let earlier = &before.holders.all;
-    let mut gone = (earlier.iter().zip(before.usage))
+    let mut gone: Vec<_> = (earlier.iter().zip(before.usage))
         .map(|(holder, &usage)| (holder.members, usage))
-        .collect::<Vec<_>>();
+        .collect();
     let mut moved_to = vec![None; earlier.len()];
     for ((from, to), (members, usage)) in kept(after, before) {
         let (holder, change) = (&earlier[from as usize], &mut changes[to as usize]);
@@ -234,7 +230,7 @@ fn heavy_chain(changes: &[Change], suspect: u32) -> Vec<u32> {
         let child = changes[*holder as usize].children.first().copied();
         child.filter(|&child| changes[child as usize].weight >= least)
     };
-    std::iter::successors(Some(suspect), heaviest_child).collect::<Vec<_>>()
+    std::iter::successors(Some(suspect), heaviest_child).collect()
 }
 
 /// The holder of the chain where blocks multiply most; if they do not, the one that is largest

@@ -28,13 +28,14 @@ pub struct HeapState {
 impl HeapState {
     /// The bytes and the blocks that one of its blocks stands for: itself, unless it was sampled.
     pub fn estimate(&self, block: &Block) -> (u64, u64) {
-        match self.owners[block.owner as usize].is_sampled {
-            true => heaplens_common::sampling::estimate(
+        if self.owners[block.owner as usize].is_sampled {
+            heaplens_common::sampling::estimate(
                 block.size,
                 self.gaps.sample_interval,
                 block.address,
-            ),
-            false => (block.size, 1),
+            )
+        } else {
+            (block.size, 1)
         }
     }
 
@@ -63,7 +64,7 @@ impl HeapState {
         self.owners
             .iter()
             .map(|owner| inside.binary_search(&owner.scope).is_ok())
-            .collect::<Vec<_>>()
+            .collect()
     }
 }
 

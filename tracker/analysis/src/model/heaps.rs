@@ -173,7 +173,7 @@ impl Heaps {
     /// Why `name` can be no limit for a test or a check, if it cannot.
     pub fn complaint_about(&self, name: &str) -> Option<String> {
         let titles = self.list.iter().map(|heap| &*heap.title);
-        let titles = [GLOBAL_NAME].into_iter().chain(titles).collect::<Vec<_>>();
+        let titles: Vec<_> = [GLOBAL_NAME].into_iter().chain(titles).collect();
         let hint = match name {
             NATIVE_NAME => "; C allocations need `heaplens::track_native!()`",
             _ => "",
@@ -198,11 +198,11 @@ impl Heaps {
     /// were handed out of it. Afterwards it has only the rest.
     pub fn parents(&self, blocks: &[Block]) -> Vec<Option<u32>> {
         let (mut parents, mut open) = (Vec::new(), Vec::<usize>::new());
-        let caches = self
+        let caches: Vec<_> = self
             .list
             .iter()
             .filter_map(|heap| heap.cache_stack)
-            .collect::<Vec<_>>();
+            .collect();
         for (at, block) in blocks.iter().enumerate().take_while(|_| !caches.is_empty()) {
             let ends_before =
                 |it: &mut usize| blocks[*it].end() < block.end().max(block.address + 1);

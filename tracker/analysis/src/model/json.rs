@@ -26,7 +26,7 @@ pub fn object(entries: &[(&str, &dyn ToJson)]) -> Value {
 }
 
 pub fn array(items: impl IntoIterator<Item: ToJson>) -> Value {
-    let items = items.into_iter().map(|it| it.to_json()).collect::<Vec<_>>();
+    let items: Vec<_> = items.into_iter().map(|it| it.to_json()).collect();
     Value::Array(items.into_iter().collect())
 }
 

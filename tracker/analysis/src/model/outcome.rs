@@ -213,6 +213,6 @@ impl Outcome {
 
     pub fn stacks(&self) -> Vec<StackId> {
         let all = self.findings.iter().chain(&self.unattributed);
-        all.filter_map(|found| found.stack).collect::<Vec<_>>()
+        all.filter_map(|found| found.stack).collect()
     }
 }

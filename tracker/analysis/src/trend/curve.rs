@@ -96,13 +96,11 @@ fn growth_by(all: &[Rise], curve: &[Point], floor: &[Point]) -> Option<Growth> {
             if pace < KEPT_PACE * earlier_pace && !is_straight(later) || is_slight {
                 return None;
             }
-            match is_stepped {
+            if is_stepped {
                 // Each step makes the room that is used up before the next.
-                true => {
-                    (sum(later) - last.size + before.size) as f64
-                        / (last.middle() - before.middle())
-                }
-                false => sum(later) as f64 / (last.by - before.by) as f64,
+                (sum(later) - last.size + before.size) as f64 / (last.middle() - before.middle())
+            } else {
+                sum(later) as f64 / (last.by - before.by) as f64
             }
         }
         // It began late.
@@ -112,9 +110,10 @@ fn growth_by(all: &[Rise], curve: &[Point], floor: &[Point]) -> Option<Growth> {
         (None, _) => return None,
     };
     Some(Growth {
-        rate: match is_stepped {
-            true => rate,
-            false => steady_pace(judged).unwrap_or(rate),
+        rate: if is_stepped {
+            rate
+        } else {
+            steady_pace(judged).unwrap_or(rate)
         },
         rises: all.len(),
         last_rise: last.by,
@@ -151,9 +150,7 @@ fn rises(floor: &[Point]) -> Vec<Rise> {
         by: pair[1].at,
         size: pair[1].level - pair[0].level,
     });
-    rises
-        .filter(|it| it.size > 0 && it.by > 1)
-        .collect::<Vec<_>>()
+    rises.filter(|it| it.size > 0 && it.by > 1).collect()
 }
 
 fn set_up(floor: &[Point]) -> i64 {

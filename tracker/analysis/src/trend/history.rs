@@ -105,7 +105,7 @@ impl History {
                 is_occupied: self.latest.binary_search_by_key(&site, |it| it.0).is_ok(),
                 changes,
             })
-            .collect::<Vec<_>>()
+            .collect()
     }
 
     /// The level of `COUNTERS[index]` in each sample.
@@ -114,7 +114,7 @@ impl History {
         self.samples
             .iter()
             .map(|it| it.counters[index] - start)
-            .collect::<Vec<_>>()
+            .collect()
     }
 
     /// What some sites hold together in each sample.

@@ -116,7 +116,7 @@ impl Holdings {
                 level: look.holders.get(&holder)?.length?.elements as i64,
             })
         };
-        self.0.iter().filter_map(point).collect::<Vec<_>>()
+        self.0.iter().filter_map(point).collect()
     }
 
     /// In elements.

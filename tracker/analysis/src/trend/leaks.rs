@@ -60,14 +60,15 @@ pub fn assess<'a>(holdings: &Holdings, suspects: Vec<Suspect<'a>>) -> Assessment
         let holding = &look.holders[&holder];
         let is_room = |it: &Suspect| is_only_room(holdings, holder, holding, it);
         let (room, blocks): (Vec<_>, Vec<_>) = suspects.into_iter().partition(is_room);
-        let of_blocks = match blocks.is_empty() {
-            false => Some(of_sites(Some(holder), blocks)),
-            true => holdings.survival(holder).map(|(bytes, blocks)| Leak {
+        let of_blocks = if !blocks.is_empty() {
+            Some(of_sites(Some(holder), blocks))
+        } else {
+            holdings.survival(holder).map(|(bytes, blocks)| Leak {
                 holder: Some(holder),
                 rate: bytes,
                 block_rate: blocks,
                 ..Leak::default()
-            }),
+            })
         };
         match of_blocks {
             Some(leak) if is_exchange(holdings, holder, &leak) => {
@@ -100,7 +101,7 @@ pub fn assess<'a>(holdings: &Holdings, suspects: Vec<Suspect<'a>>) -> Assessment
         .leaks
         .iter()
         .filter_map(|it| look.holders[&it.holder?].parent);
-    let parents = parents.collect::<Vec<_>>();
+    let parents: Vec<_> = parents.collect();
     let companions = companions
         .into_iter()
         .flatten()
@@ -115,11 +116,7 @@ pub fn assess<'a>(holdings: &Holdings, suspects: Vec<Suspect<'a>>) -> Assessment
 
 /// Whether the holder gives up as much as its stacks gain.
 fn is_exchange(holdings: &Holdings, holder: u32, leak: &Leak) -> bool {
-    let curves = leak
-        .suspects
-        .iter()
-        .map(|it| &it.curve[..])
-        .collect::<Vec<_>>();
+    let curves: Vec<_> = leak.suspects.iter().map(|it| &it.curve[..]).collect();
     holdings.is_replacing(holder, leak.rate)
         || leak.block_rate > 0.0 && holdings.is_level(holder, &curves)
 }

@@ -132,11 +132,7 @@ pub fn donors<'a>(history: &History, sites: &[&'a Series]) -> Vec<&'a Series> {
             -change * 4 >= range * 3 && falls.count() >= 2 * rises.count()
         }
     };
-    sites
-        .iter()
-        .copied()
-        .filter(is_shrinking)
-        .collect::<Vec<_>>()
+    sites.iter().copied().filter(is_shrinking).collect()
 }
 
 /// Without the heap graph, splits off the suspects that only take the place of what related donors free, and lowers the
@@ -156,9 +152,9 @@ pub fn split_off_replacements<'a>(
             suspect.block_rate > 0.0
                 && is_related(suspect.stack(), donor.site.stack).unwrap_or_else(similar)
         });
-        let mut related = related.collect::<Vec<_>>();
+        let mut related: Vec<_> = related.collect();
         let shares = |group: &mut (_, Vec<usize>)| group.1.iter().any(|at| related.contains(at));
-        let joined = groups.extract_if(.., shares).collect::<Vec<_>>();
+        let joined: Vec<_> = groups.extract_if(.., shares).collect();
         let mut members = vec![suspect];
         for (others, their_donors) in joined {
             members.extend(others);
@@ -171,7 +167,7 @@ pub fn split_off_replacements<'a>(
 
     let mut replacements = Vec::new();
     for (mut members, related) in groups {
-        let related = related.iter().map(|&at| donors[at]).collect::<Vec<_>>();
+        let related: Vec<_> = related.iter().map(|&at| donors[at]).collect();
         match net_share(history, &members, &related) {
             Some(share) => {
                 for member in &mut members {

@@ -57,8 +57,11 @@ pub enum WriteFmt {
 /// For a function of std's, in whichever crate `io` is.
 pub fn write_fmt(function: &str) -> Option<WriteFmt> {
     let is_io = function.contains("::io::") && function.contains("write_fmt");
-    is_io.then(|| match function.contains("write_fmt::Adapter") {
-        true => WriteFmt::Adapter,
-        false => WriteFmt::Outer,
+    is_io.then(|| {
+        if function.contains("write_fmt::Adapter") {
+            WriteFmt::Adapter
+        } else {
+            WriteFmt::Outer
+        }
     })
 }

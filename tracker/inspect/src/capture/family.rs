@@ -179,10 +179,11 @@ fn add_up(
     let mut add = |address: usize, record: Record| {
         let is_native = record.is_listed() && is_native[record.stack as usize];
         let is_kin = record.is_listed() && of_owner[record.owner_index()] <= SHARED;
-        let chunk_bytes = match has_headers && !is_native && address != 0 {
+        let chunk_bytes = if has_headers && !is_native && address != 0 {
             // SAFETY: a Rust block's record goes before the block does, and none can go while frozen.
-            true => unsafe { malloc::chunk(address, record.size) },
-            false => malloc::usual_chunk(record.size),
+            unsafe { malloc::chunk(address, record.size) }
+        } else {
+            malloc::usual_chunk(record.size)
         };
         if !is_native {
             usage.process.bytes += record.size;

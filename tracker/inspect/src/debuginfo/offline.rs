@@ -37,12 +37,12 @@ fn name_frames(stored: &mut Stored, index: u32, of: &Module, file: &DebugFile) -
         Location::Code { module, address } if module == Some(index) => Some(address),
         _ => None,
     };
-    let mut addresses = Vec::from_iter(stored.names.frames.keys().filter_map(in_module));
+    let mut addresses: Vec<_> = stored.names.frames.keys().filter_map(in_module).collect();
     let probe = |address: &u64| address.wrapping_sub(of.bias).wrapping_sub(1);
     addresses.sort_by_key(probe);
     let lists = file
         .binary
-        .frames(&Vec::from_iter(addresses.iter().map(probe)));
+        .frames(&addresses.iter().map(probe).collect::<Vec<_>>());
 
     let mut named = 0;
     let has_lines = |frames: &[SourceFrame]| frames.iter().any(|it| it.line.is_some());
@@ -68,7 +68,11 @@ fn name_frames(stored: &mut Stored, index: u32, of: &Module, file: &DebugFile) -
 }
 
 fn mismatch(build_id: &[u8], modules: &[Module]) -> String {
-    let hex = |id: &[u8]| String::from_iter(id.iter().map(|byte| format!("{byte:02x}")));
+    let hex = |id: &[u8]| {
+        id.iter()
+            .map(|byte| format!("{byte:02x}"))
+            .collect::<String>()
+    };
     let program = modules.iter().find(|module| module.is_executable);
     match program.map_or(&[][..], |it| &it.build_id) {
         [] => "the program has no build id to match it by: link with `--build-id`".to_owned(),

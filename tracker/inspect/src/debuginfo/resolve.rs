@@ -136,9 +136,10 @@ fn read_names(module: Option<&Module>, addresses: &[u64]) -> Batch {
 fn has_room_to_read(module: &Module, addresses: usize) -> bool {
     use crate::os::probe::{has_room, program_bytes, unmapped_program_bytes};
     has_room(|| {
-        let debug_info = match module.is_executable {
-            true => unmapped_program_bytes() + program_bytes() / 2,
-            false => module.path.metadata().map_or(0, |it| it.len()) * 3 / 2,
+        let debug_info = if module.is_executable {
+            unmapped_program_bytes() + program_bytes() / 2
+        } else {
+            module.path.metadata().map_or(0, |it| it.len()) * 3 / 2
         };
         (4 << 20) + debug_info + addresses as u64 * 1000
     })

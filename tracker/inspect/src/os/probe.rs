@@ -31,9 +31,10 @@ pub fn has_room(bytes: impl FnOnce() -> u64) -> bool {
     // The first leaves `bytes` room to allocate.
     let fits = || {
         can_reserve(SLACK_BYTES)
-            && can_reserve(match spends_a_page_on_each_block() {
-                true => PAGED_SLACK_BYTES + PAGED_COST * bytes(),
-                false => SLACK_BYTES + bytes(),
+            && can_reserve(if spends_a_page_on_each_block() {
+                PAGED_SLACK_BYTES + PAGED_COST * bytes()
+            } else {
+                SLACK_BYTES + bytes()
             })
     };
     !super::resources::has_memory_limit() || beside_stack_growth(fits)

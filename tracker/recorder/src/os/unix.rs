@@ -7,6 +7,12 @@ use super::ThreadName;
 /// Puts `errno` back when dropped, so that the program never sees our system calls.
 pub struct KeepErrno(i32);
 
+impl Default for KeepErrno {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl KeepErrno {
     pub fn new() -> Self {
         // SAFETY: the C library returns the address of this thread's `errno`.

@@ -56,9 +56,11 @@ pub use heaps::{
 pub use level::{Levels, levels, raise_peak};
 pub use live::{Record, for_each_block_rolling};
 pub use local::{is_installed, is_tracked, own_memory, unlisted, users_memory};
+pub use mappings::own_mappings;
 pub use memory::own_bytes;
 pub use modules::{NO_MODULE, all_modules};
 pub use owners::{Company, Owner, ScopeRecord, ScopeUsage, ThreadRecord};
+pub use reallocs::HeldReallocs;
 pub use sampling::{sample_interval, start_sampling};
 pub use scopes::{
     Entered, Reserved, ScopeHandle, company, current_scope_id, current_thread_id, name_at_exit,
@@ -66,5 +68,3 @@ pub use scopes::{
 pub use stacks::{GAP, Node};
 pub use status::{STATUS, has_started, is_forked_child};
 pub use tracker::Tracker;
-#[allow(unused_imports)] // Where references can be captured.
-pub use {mappings::own_mappings, reallocs::HeldReallocs};

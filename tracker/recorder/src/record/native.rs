@@ -175,9 +175,10 @@ pub unsafe fn realloc(block: *mut c_void, size: usize) -> *mut c_void {
         let new_block = record(glibc::realloc(block, size), size, moving);
         if has_marks {
             let old_size = moving.map_or(usable, |it| it.origin().1.size as usize);
-            match new_block.is_null() {
-                true => lower_marks(block as usize, old_size, old_size),
-                false => lower_marks(new_block as usize, old_size, size),
+            if new_block.is_null() {
+                lower_marks(block as usize, old_size, old_size)
+            } else {
+                lower_marks(new_block as usize, old_size, size)
             }
         }
         new_block

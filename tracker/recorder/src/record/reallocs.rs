@@ -9,12 +9,10 @@ use crate::os;
 pub(super) static HELD: AtomicUsize = AtomicUsize::new(0);
 
 /// While it lives, the program's threads wait before they begin a `realloc`.
-#[allow(dead_code)] // Where references can be captured.
 pub struct HeldReallocs(());
 
 impl HeldReallocs {
-    #[allow(dead_code)] // Where references can be captured.
-    pub fn new() -> Self {
+    pub fn hold() -> Self {
         HELD.store(1, Ordering::SeqCst);
         Self(())
     }

@@ -73,9 +73,10 @@ pub(super) static STACKS: Lock<Stacks> = Lock::new(Stacks {
 impl Stacks {
     /// The id of the empty stack, which the others are found from.
     pub fn root(&mut self) -> Option<u32> {
-        match self.nodes.is_empty() {
-            true => self.add(0, Step::GAP),
-            false => Some(0),
+        if self.nodes.is_empty() {
+            self.add(0, Step::GAP)
+        } else {
+            Some(0)
         }
     }
 

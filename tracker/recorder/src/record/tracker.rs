@@ -198,9 +198,10 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Tracker<A> {
         let is_plain = cfg!(debug_assertions) || layout.align() <= layout.size().min(16);
         // SAFETY: the caller's promises are passed on.
         let block = unsafe {
-            match is_plain {
-                true => forward!(extras, self.inner.alloc(layout)),
-                false => self.alloc_aligned(layout, extras),
+            if is_plain {
+                forward!(extras, self.inner.alloc(layout))
+            } else {
+                self.alloc_aligned(layout, extras)
             }
         };
         if extras & const { IS_SPARSE | WANTS_FRESH_BLOCKS } == 0 {

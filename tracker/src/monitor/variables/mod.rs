@@ -284,14 +284,21 @@ mod tests {
         let rows = include_str!("../../../../docs/configuration.md").lines();
         let mut listed = Vec::new();
         for row in rows.filter(|row| row.starts_with("| `HEAPLENS_")) {
-            let cells = Vec::from_iter(row.split('|').map(|it| it.trim_matches([' ', '`'])));
+            let cells: Vec<_> = row
+                .split('|')
+                .map(|it| it.trim_matches([' ', '`']))
+                .collect();
             // This system may have no signals.
             if !cells[1].ends_with("SIGNAL") || cfg!(unix) {
                 assert_eq!(applied(cells[1], cells[2]).1.problems, [""; 0]);
             }
             listed.push(cells[1]);
         }
-        let mut read = Vec::from_iter(SETTINGS.iter().map(|it| it.0).chain(OTHERS.iter().copied()));
+        let mut read: Vec<_> = SETTINGS
+            .iter()
+            .map(|it| it.0)
+            .chain(OTHERS.iter().copied())
+            .collect();
         read.sort_unstable();
         listed.sort_unstable();
         assert_eq!(listed, read);

@@ -14,7 +14,7 @@ pub(super) fn misspelt(name: &str) -> Option<&'static str> {
 }
 
 fn edits(from: &[u8], to: &[u8]) -> usize {
-    let mut row = (0..=to.len()).collect::<Vec<_>>();
+    let mut row: Vec<_> = (0..=to.len()).collect();
     for (done, a) in from.iter().enumerate() {
         let mut diagonal = std::mem::replace(&mut row[0], done + 1);
         for (at, b) in to.iter().enumerate() {

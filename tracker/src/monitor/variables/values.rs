@@ -51,9 +51,10 @@ pub(super) fn share(text: &str) -> Parsed<f64> {
     }
     let wrong = "it must be a share, as in `90%`, or `off`";
     let number = millionths(text.trim_end_matches('%'), 1).ok_or(wrong)?? as f64 / 1e6;
-    match text.ends_with('%') || number > 1.0 {
-        true => Ok(number / 100.0),
-        false => Ok(number),
+    if text.ends_with('%') || number > 1.0 {
+        Ok(number / 100.0)
+    } else {
+        Ok(number)
     }
 }
 

@@ -66,9 +66,10 @@ pub(super) fn amount(resource: Resource, amount: u64) -> String {
 }
 
 pub(super) fn rate_of(resource: Resource, rate: f64) -> String {
-    let bytes = match rate < 100.0 {
-        true => format!("{} B", decimal(rate)),
-        false => size(rate.round() as u64),
+    let bytes = if rate < 100.0 {
+        format!("{} B", decimal(rate))
+    } else {
+        size(rate.round() as u64)
     };
     match resource {
         Resource::Heap => bytes,

@@ -137,11 +137,11 @@ fn what(found: &Found, axis: Axis) -> String {
 }
 
 fn held_by(holding: &Holding) -> Vec<String> {
-    let mut lines = holding
+    let mut lines: Vec<_> = holding
         .own_field
         .iter()
         .map(|it| shortened(it, LINE_CHARS))
-        .collect::<Vec<_>>();
+        .collect();
     let mut line = String::new();
     for step in &holding.steps {
         let step = shortened(step, LINE_CHARS);

@@ -15,7 +15,7 @@ const MINOR_CACHE: u64 = 100;
 
 /// `table` has the stacks of the findings, if there are any.
 pub fn text(outcome: &Outcome, table: Option<&FrameTable>, style: &Style) -> String {
-    let mut main = with_verdict(outcome, outcome.verdict).collect::<Vec<_>>();
+    let mut main: Vec<_> = with_verdict(outcome, outcome.verdict).collect();
     if outcome.verdict == Verdict::Bounded {
         main.splice(..0, with_verdict(outcome, Verdict::Clean));
     }
@@ -37,7 +37,7 @@ pub fn text(outcome: &Outcome, table: Option<&FrameTable>, style: &Style) -> Str
         lines.push(format!("and {} more: {}", rest.len(), total(rest)));
     }
     if outcome.verdict == Verdict::Leak {
-        let open = with_verdict(outcome, Verdict::Undecided).collect::<Vec<_>>();
+        let open: Vec<_> = with_verdict(outcome, Verdict::Undecided).collect();
         lines.extend((!open.is_empty()).then(|| format!("also growing: {}", total(&open))));
     }
     lines.extend(not_leaks(outcome));
@@ -72,7 +72,7 @@ fn summary(outcome: &Outcome) -> String {
 
 fn not_leaks(outcome: &Outcome) -> Option<String> {
     let mut parts = Vec::new();
-    let caches = with_verdict(outcome, Verdict::Bounded).collect::<Vec<_>>();
+    let caches: Vec<_> = with_verdict(outcome, Verdict::Bounded).collect();
     if outcome.verdict != Verdict::Bounded && !caches.is_empty() {
         let number = counted(caches.len() as u64, "cache");
         parts.push(format!("{number} (bounded at {})", total(&caches)));
@@ -81,7 +81,7 @@ fn not_leaks(outcome: &Outcome) -> Option<String> {
         let sites = counted(outcome.replacing_stacks, "site");
         parts.push(format!("{sites} replacing older blocks"));
     }
-    let lost_once = with_verdict(outcome, Verdict::Clean).collect::<Vec<_>>();
+    let lost_once: Vec<_> = with_verdict(outcome, Verdict::Clean).collect();
     if outcome.verdict > Verdict::Bounded && !lost_once.is_empty() {
         parts.push(format!("{} lost in the first iteration", total(&lost_once)));
     }

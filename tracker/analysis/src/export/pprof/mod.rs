@@ -69,7 +69,7 @@ fn by_importance(overview: Overview, sites: &[StackUsage]) -> Vec<Row> {
     let (heaps, choice) = (&overview.heap.stacks.heaps, overview.coverage.heap);
     let is_covered =
         |site: &&StackUsage| choice.is_none_or(|it| heaps.is_chosen(heaps.id_of(site.stack), it));
-    let mut rows = sites
+    let mut rows: Vec<_> = sites
         .iter()
         .filter(is_covered)
         .map(|site| Row {
@@ -77,7 +77,7 @@ fn by_importance(overview: Overview, sites: &[StackUsage]) -> Vec<Row> {
             allocated: ever_allocated(&overview.heap.stacks, site.stack),
             live: site.live,
         })
-        .collect::<Vec<_>>();
+        .collect();
     let totals = totals(&rows);
     rows.sort_by_key(|row| {
         let share = |(value, total): (i64, i64)| (value as f64 / total.max(1) as f64).to_bits();

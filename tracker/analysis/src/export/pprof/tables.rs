@@ -101,7 +101,7 @@ impl<'a> Tables<'a> {
             function: self.function(&frame.label(), frame.source.file.as_deref()),
             line: frame.source.line.unwrap_or(0).into(),
         });
-        let lines = lines.collect::<Vec<_>>();
+        let lines: Vec<_> = lines.collect();
         self.add_location(mapping, address, lines)
     }
 
@@ -140,7 +140,11 @@ impl<'a> Tables<'a> {
     fn mapping(&mut self, index: usize, address: u64) -> u64 {
         if self.mappings[index] == 0 {
             let module = &self.modules[index];
-            let build_id = String::from_iter(module.build_id.iter().map(|it| format!("{it:02x}")));
+            let build_id = module
+                .build_id
+                .iter()
+                .map(|it| format!("{it:02x}"))
+                .collect::<String>();
             let mapping = Mapping {
                 id: self.profile.mappings.len() as u64 + 1,
                 start: module.bias,

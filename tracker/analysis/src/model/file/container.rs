@@ -97,6 +97,12 @@ pub struct ChunkWriter {
     content_bytes: u64,
 }
 
+impl Default for ChunkWriter {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
 impl ChunkWriter {
     pub fn new() -> Self {
         Self {

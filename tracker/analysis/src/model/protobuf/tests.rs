@@ -90,7 +90,7 @@ prop_compose! {
         texts in prop::collection::vec("[aé]{0,2}", 0..3),
         (has_numbers, has_row, row_count) in (any::<bool>(), any::<bool>(), 0..3usize),
     ) -> Theirs {
-        let smalls = Vec::from_iter(many.iter().map(|&it| it as u32));
+        let smalls: Vec<_> = many.iter().map(|&it| it as u32).collect();
         let row = TheirRow { id: one[0], values: smalls.clone() };
         Theirs {
             flag: one[1] != 0,

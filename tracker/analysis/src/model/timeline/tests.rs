@@ -88,7 +88,7 @@ fn what_a_later_release_adds_is_skipped() {
 fn thinning_halves_the_samples_and_keeps_both_ends() {
     let mut thinned = timeline(1001);
     thinned.thin();
-    let seconds = Vec::from_iter(thinned.samples.iter().map(|it| it.at.as_secs()));
+    let seconds: Vec<_> = thinned.samples.iter().map(|it| it.at.as_secs()).collect();
     assert!((495..=505).contains(&seconds.len()), "{}", seconds.len());
     assert_eq!((seconds[0], seconds[seconds.len() - 1]), (0, 1000));
     assert!(seconds.windows(2).all(|pair| pair[1] - pair[0] <= 3));

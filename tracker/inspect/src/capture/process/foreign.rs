@@ -143,7 +143,7 @@ pub(super) fn malloc_bytes(image: &Image, heap: &HeapState, roots: &RootAreas) -
 fn statics(roots: &RootAreas) -> Ranges {
     let segments = roots.modules.iter().flat_map(|it| &it.data);
     let pages = segments.map(|it| it.start & !(PAGE - 1)..it.end.next_multiple_of(PAGE));
-    pages.collect::<Vec<_>>()
+    pages.collect()
 }
 
 /// Without the modules' statics.
@@ -157,12 +157,13 @@ fn private_mappings(layout: &Layout, roots: &RootAreas) -> Ranges {
 
 fn within(ranges: Ranges, most_bytes: u64) -> Result<Ranges, String> {
     let bytes: u64 = ranges.iter().map(|it| it.end - it.start).sum();
-    match bytes <= most_bytes {
-        true => Ok(ranges),
-        false => Err(format!(
+    if bytes <= most_bytes {
+        Ok(ranges)
+    } else {
+        Err(format!(
             "the program has mapped {} MiB outside the heap, too much to search for references",
             bytes >> 20
-        )),
+        ))
     }
 }
 

@@ -32,10 +32,11 @@ pub(super) struct Malloc<'a> {
 /// glibc's module, if it provides `malloc` and marks free chunks as version 2.34 does.
 fn library(areas: &RootAreas) -> Option<&LoadedModule> {
     let (version, function) = crate::os::linux::freeze::sys::glibc_version()?;
-    let functions = match heaplens_recorder::record::tracks_native() {
+    let functions = if heaplens_recorder::record::tracks_native() {
         // Our own `malloc` passes every call on to it.
-        true => [function; 2],
-        false => [function, libc::malloc as *const () as u64],
+        [function; 2]
+    } else {
+        [function, libc::malloc as *const () as u64]
     };
     let has = |module: &LoadedModule, address| module.code.iter().any(|it| it.contains(address));
     let mut modules = areas.modules.iter();
@@ -48,11 +49,7 @@ impl<'a> Malloc<'a> {
     /// `mappings` are the writable ones, less the modules' statics.
     pub fn find(image: &'a Image, areas: &RootAreas, mappings: &Ranges) -> Option<Self> {
         let read = |it: &Range<u64>| image.words(it.start & !7, (it.end - it.start) as usize / 8);
-        let statics = library(areas)?
-            .data
-            .iter()
-            .flat_map(read)
-            .collect::<Vec<_>>();
+        let statics: Vec<_> = library(areas)?.data.iter().flat_map(read).collect();
         let mut heaps = Vec::new();
         let end = image.surroundings.program_break;
         let mut below = mappings.iter().rev().skip_while(|it| it.start >= end);
@@ -129,9 +126,10 @@ impl<'a> Malloc<'a> {
                 if !is_block && block.start > chunk {
                     unclear.push(chunk..block.start.min(end));
                 }
-                chunk = match block.start > chunk + HEADER {
-                    true if block.start.is_multiple_of(HEADER) => block.start - HEADER,
-                    _ => block.end.min(end) & !15,
+                chunk = if block.start > chunk + HEADER && block.start.is_multiple_of(HEADER) {
+                    block.start - HEADER
+                } else {
+                    block.end.min(end) & !15
                 }
                 .max(chunk + HEADER)
                 .min(end);
@@ -165,11 +163,7 @@ impl<'a> Malloc<'a> {
                 && self.link(chunk + HEADER).is_some()
         };
         let sizes = (2 * HEADER..).step_by(HEADER as usize);
-        sizes
-            .zip(bins)
-            .filter(is_first)
-            .map(|it| it.1)
-            .collect::<Vec<_>>()
+        sizes.zip(bins).filter(is_first).map(|it| it.1).collect()
     }
 
     /// The link in the first word of a free chunk's contents, if that word could be one.

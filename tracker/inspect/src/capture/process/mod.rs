@@ -38,9 +38,10 @@ pub fn last_pause() -> Duration {
 pub fn references_available() -> Result<(), CaptureError> {
     let is_off =
         record::own_memory(|| environment::switch("HEAPLENS_REFERENCES") == Ok(Some(false)));
-    match is_off {
-        true => Err(CaptureError::NotAvailable("HEAPLENS_REFERENCES is off")),
-        false => Ok(()),
+    if is_off {
+        Err(CaptureError::NotAvailable("HEAPLENS_REFERENCES is off"))
+    } else {
+        Ok(())
     }
 }
 
@@ -113,9 +114,10 @@ fn capture(threads: Threads) -> Result<(HeapState, RootAreas, Image), CaptureErr
         other_blocks: lists.other_blocks,
         explained,
     };
-    match image.has_failed() {
-        true => Err(CaptureError::CloneLost),
-        false => Ok((heap, areas, image)),
+    if image.has_failed() {
+        Err(CaptureError::CloneLost)
+    } else {
+        Ok((heap, areas, image))
     }
 }
 

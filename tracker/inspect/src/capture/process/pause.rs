@@ -133,7 +133,7 @@ fn is_reallocating(frozen: &Frozen) -> bool {
 
 /// Inside `realloc`, a block's contents are at an address that the recorder does not know yet.
 fn freeze_between_reallocs(copy: &mut RecorderCopy) -> Result<Frozen, CaptureError> {
-    let _held = HeldReallocs::new();
+    let _held = HeldReallocs::hold();
     let mut waits = 0;
     loop {
         let frozen = freeze()?;
@@ -198,9 +198,10 @@ impl Paused {
         blocks.reverse();
         lists.unlisted.reverse();
         lists.other_blocks.reverse();
-        match self.child.has_failed() {
-            true => Err(CaptureError::CloneLost),
-            false => Ok(lists),
+        if self.child.has_failed() {
+            Err(CaptureError::CloneLost)
+        } else {
+            Ok(lists)
         }
     }
 }
@@ -212,7 +213,7 @@ fn stopped_threads(
 ) -> Vec<OtherThread> {
     // The id of a thread that has exited may be a new one's by now.
     let running = copy.threads.iter().filter(|it| !it.exited);
-    let mut known = running.map(|it| it.os_id).collect::<Vec<_>>();
+    let mut known: Vec<_> = running.map(|it| it.os_id).collect();
     known.sort_unstable();
     let mut threads = Vec::new();
     for &Target { id, state, .. } in &stopper.threads {
@@ -249,5 +250,5 @@ fn running_threads(copy: &RecorderCopy) -> Vec<OtherThread> {
             handle: it.handle as u64,
             stack_pointer: tasks::waiting(it.os_id as u32).map(|it| it.stack_pointer),
         })
-        .collect::<Vec<_>>()
+        .collect()
 }

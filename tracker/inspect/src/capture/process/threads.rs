@@ -208,7 +208,7 @@ impl Reader<'_> {
                 self.layout.around(start)?;
                 Some((it.module, start..start + it.size))
             })
-            .collect::<Vec<_>>()
+            .collect()
     }
 
     /// glibc never clears the argument, which follows the start function. It is usually freed at

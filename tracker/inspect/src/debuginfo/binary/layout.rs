@@ -46,9 +46,10 @@ pub(super) fn wide(word: impl Into<u64>) -> u64 {
 /// `None` unless it starts an ELF file of this machine's width and byte order.
 pub(super) fn header(bytes: &[u8]) -> Option<&Header> {
     let (header, _) = pod::from_bytes::<Header>(bytes).ok()?;
-    let byte_order = match cfg!(target_endian = "little") {
-        true => elf::ELFDATA2LSB,
-        false => elf::ELFDATA2MSB,
+    let byte_order = if cfg!(target_endian = "little") {
+        elf::ELFDATA2LSB
+    } else {
+        elf::ELFDATA2MSB
     };
     let ident = &header.e_ident;
     let is_ours = ident.magic == elf::ELFMAG && ident.class == CLASS && ident.data == byte_order;

@@ -32,9 +32,10 @@ pub(super) fn module_file(module: &Module, address: u64) -> Option<(Elf, PathBuf
     let retained = || accept(module.retained_file.clone().and_then(Source::own_memory));
     let at_path = || accept(Source::file(&module.path));
     // Without a build id, a file that has replaced the library is harder to tell from it.
-    let found = match module.build_id.is_empty() {
-        true => retained().or_else(at_path),
-        false => at_path().or_else(retained),
+    let found = if module.build_id.is_empty() {
+        retained().or_else(at_path)
+    } else {
+        at_path().or_else(retained)
     };
     if let Some(elf) = found {
         return Some((elf, module.path.clone()));

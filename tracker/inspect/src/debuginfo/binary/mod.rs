@@ -52,7 +52,7 @@ pub(super) struct Binary<'data> {
 /// The source frames of the calls before the ascending `return_addresses`.
 pub(super) fn read_names(module: &Module, return_addresses: &[u64]) -> Batch {
     let probe = |address: &u64| address.wrapping_sub(module.bias).wrapping_sub(1);
-    let probes = return_addresses.iter().map(probe).collect::<Vec<_>>();
+    let probes: Vec<_> = return_addresses.iter().map(probe).collect();
     let inside = return_addresses[0].wrapping_sub(1);
     let read = |binary: &Binary| Batch {
         frames: binary.frames(&probes),
@@ -102,12 +102,13 @@ impl<'data> Binary<'data> {
     }
 
     fn read(file: &Elf, path: PathBuf, is_always_worth_it: bool, store: Store<'data>) -> Self {
-        let (separate, mut problem) = match file.has(".debug_info") {
-            true => (None, None),
-            false => match locate::debug_file(file, &path) {
+        let (separate, mut problem) = if file.has(".debug_info") {
+            (None, None)
+        } else {
+            match locate::debug_file(file, &path) {
                 Ok(separate) => (Some(separate), None),
                 Err(problem) => (None, problem),
-            },
+            }
         };
         let debug_file = separate.as_ref().unwrap_or(file);
         let symbols = Symbols::read(&[file, debug_file], store);
@@ -140,7 +141,7 @@ impl<'data> Binary<'data> {
     pub fn frames(&self, probes: &[u64]) -> Vec<Vec<SourceFrame>> {
         let mut text = SharedText::default();
         let dwarf_frames = |&probe: &u64| self.dwarf_frames(probe, &mut text);
-        let mut lists = probes.iter().map(dwarf_frames).collect::<Vec<_>>();
+        let mut lists: Vec<_> = probes.iter().map(dwarf_frames).collect();
 
         // DWARF can lack a function, or give its name without the path.
         let lacks_path = |list: &[SourceFrame]| {

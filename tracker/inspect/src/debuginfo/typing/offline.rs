@@ -14,7 +14,7 @@ pub(in crate::debuginfo) fn add_types(stored: &mut Stored, bias: u64, binary: &B
     for name in &types.names {
         names.intern(name);
     }
-    let mut stacks = Vec::from_iter(heap.blocks.iter().map(|block| block.stack));
+    let mut stacks: Vec<_> = heap.blocks.iter().map(|block| block.stack).collect();
     stacks.sort_unstable();
     stacks.dedup();
     stacks.retain(|&stack| types.of_stack(stack) == BlockType::UNKNOWN);

@@ -249,9 +249,10 @@ fn counted(pointer: &str, value: &str, outer: &[Step]) -> (String, Shape) {
         .iter()
         .take_while(|it| !matches!(it.family, Family::Buffer(_)));
     let makes_text = |step: &Step| step.call.path().contains(&format!("{pointer}<str>"));
-    match value == "[u8]" && same_file.any(makes_text) {
-        true => (format!("{pointer}<str>"), Shape::Text),
-        false => (format!("{pointer}<{}>", short(value)), Shape::CountedMany),
+    if value == "[u8]" && same_file.any(makes_text) {
+        (format!("{pointer}<str>"), Shape::Text)
+    } else {
+        (format!("{pointer}<{}>", short(value)), Shape::CountedMany)
     }
 }
 
@@ -292,7 +293,7 @@ fn by_symbol(program: &mut Program, stacks: &Stacks, stack: StackId) -> Option<O
                 element: None,
             });
         }
-        if !is_any(&functions::BELOW_STRINGS) && within_own_crate(&name).is_none() {
+        if !is_any(&functions::BELOW_STRINGS) && within_own_crate(name).is_none() {
             break;
         }
     }

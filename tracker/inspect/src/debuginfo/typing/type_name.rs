@@ -72,12 +72,15 @@ pub(super) fn short(name: &str) -> String {
 fn anonymous(path: &str) -> String {
     let is_noise = |it: &&str| it.starts_with("{impl#") || it.starts_with("{async_fn#");
     let segments = path.split("::").filter(|segment| !is_noise(segment));
-    let tidy = |segment: &str| match segment.starts_with('{') {
-        true => segment
-            .replace("_env", "")
-            .replace("#0}", "}")
-            .replace('_', " "),
-        false => segment.to_owned(),
+    let tidy = |segment: &str| {
+        if segment.starts_with('{') {
+            segment
+                .replace("_env", "")
+                .replace("#0}", "}")
+                .replace('_', " ")
+        } else {
+            segment.to_owned()
+        }
     };
     segments.map(tidy).collect::<Vec<_>>().join("::")
 }

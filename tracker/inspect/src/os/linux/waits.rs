@@ -46,7 +46,7 @@ pub fn wait_of(os_id: u64) -> Option<Wait> {
         _ => return None,
     };
     Some(Wait {
-        timers: Vec::from_iter(timer),
+        timers: timer.into_iter().collect::<Vec<_>>(),
         hears_outside,
     })
 }
@@ -97,7 +97,7 @@ fn in_poll(list: u64, len: u64, timeout: Option<Duration>) -> Option<Wait> {
 
 fn on_any(descriptors: impl IntoIterator<Item = u64>, timeout: Option<Duration>) -> Option<Wait> {
     let mut wait = Wait {
-        timers: Vec::from_iter(timeout.map(Timer::Lasts)),
+        timers: timeout.map(Timer::Lasts).into_iter().collect::<Vec<_>>(),
         hears_outside: false,
     };
     for descriptor in descriptors {

@@ -153,9 +153,10 @@ impl Registry {
         let is_like =
             |it: &MisuseRecord, stack| (it.heap, it.kind, it.stack) == (heap, kind, stack);
         let is_known = self.misuses.iter().any(|it| is_like(it, stack));
-        let stack = match is_known || self.misuses.len() < MOST_MISUSES {
-            true => stack,
-            false => 0,
+        let stack = if is_known || self.misuses.len() < MOST_MISUSES {
+            stack
+        } else {
+            0
         };
         match self.misuses.iter_mut().find(|it| is_like(it, stack)) {
             Some(known) => known.count += 1,

@@ -92,9 +92,10 @@ pub(in crate::record) unsafe extern "C" fn record(
                 if is_sample && record.is_listed() && record.owner < SCOPED {
                     record.owner = as_sample(local, site, address, size);
                 }
-                match record.is_listed() {
-                    true => poke(local).unreported += size as isize,
-                    false => level::count(&{ record }, 1),
+                if record.is_listed() {
+                    poke(local).unreported += size as isize
+                } else {
+                    level::count(&{ record }, 1)
                 }
                 hook::store(&Shortcut::to(address), record, Birth::Now(site), moving);
                 None

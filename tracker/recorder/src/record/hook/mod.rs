@@ -327,13 +327,12 @@ unsafe fn take<const IS_RUSTS: bool>(address: usize, moving: Option<&Move>) -> b
         let mut is_moving = false;
         if let Some(record) = place.remove() {
             record.count_death();
-            match record.is_listed() {
-                true => poke(local).unreported -= record.size as isize,
-                false => {
-                    level::count(&record, -1);
-                    if IS_RUSTS && moving.is_none() && record.is_own() {
-                        wipe(address, record.size);
-                    }
+            if record.is_listed() {
+                poke(local).unreported -= record.size as isize
+            } else {
+                level::count(&record, -1);
+                if IS_RUSTS && moving.is_none() && record.is_own() {
+                    wipe(address, record.size);
                 }
             }
             if let Some(moving) = moving {

@@ -77,9 +77,10 @@ impl Record {
     /// The bytes and the blocks that the block at `address` stands for.
     #[inline(always)]
     pub fn estimate(&self, address: usize) -> (u64, u64) {
-        match self.is_sample() {
-            true => estimate(self.size, sample_interval(), address as u64),
-            false => (self.size, 1),
+        if self.is_sample() {
+            estimate(self.size, sample_interval(), address as u64)
+        } else {
+            (self.size, 1)
         }
     }
 

@@ -243,9 +243,10 @@ impl Region {
         // SAFETY: the caller's promise; chains hold entries.
         unsafe {
             let entry = load_acquire(self.find(address | (GRANULE - 1)).0);
-            match entry != 0 && (*(entry as *const Entry)).address(address) ^ address < GRANULE {
-                true => entry,
-                false => 0,
+            if entry != 0 && (*(entry as *const Entry)).address(address) ^ address < GRANULE {
+                entry
+            } else {
+                0
             }
         }
     }

@@ -89,9 +89,10 @@ impl Slot {
     #[inline(always)]
     pub fn size_at(&self, address: usize) -> u64 {
         let state = self.state();
-        match state & OFFSET == address as u64 & const { OFFSET | 7 } {
-            true => state >> SIZE_SHIFT & SIZE,
-            false => 0,
+        if state & OFFSET == address as u64 & const { OFFSET | 7 } {
+            state >> SIZE_SHIFT & SIZE
+        } else {
+            0
         }
     }
 

@@ -125,7 +125,7 @@ impl Program<'_> {
     fn function_at(&mut self, probe: u64) -> Option<&Function> {
         let symbols = self.binary?.symbols;
         let functions = self.learned.functions.get_or_insert_with(|| {
-            let mut all = symbols.of_kind(SymbolKind::Function).collect::<Vec<_>>();
+            let mut all: Vec<_> = symbols.of_kind(SymbolKind::Function).collect();
             all.sort_by_key(|symbol| symbol.address);
             let function = |aliases: &[Symbol]| Function {
                 symbol: aliases[0],

@@ -133,11 +133,7 @@ impl Program<'_> {
                         unit.text(it, DW_AT_name)?,
                     ))
                 };
-                let constants = unit
-                    .children(&entry)
-                    .iter()
-                    .filter_map(constant)
-                    .collect::<Vec<_>>();
+                let constants: Vec<_> = unit.children(&entry).iter().filter_map(constant).collect();
                 parsed.kind = Kind::Constants(constants);
             }
             gimli::DW_TAG_structure_type | gimli::DW_TAG_union_type => {
@@ -177,9 +173,10 @@ impl Program<'_> {
             if child.tag() == gimli::DW_TAG_member {
                 tag = Some(self.read_field(unit, &child)?);
             } else if child.tag() == gimli::DW_TAG_variant {
-                let tag = match child.has_attr(gimli::DW_AT_discr_value) {
-                    true => Some(number(&child, gimli::DW_AT_discr_value)?),
-                    false => None,
+                let tag = if child.has_attr(gimli::DW_AT_discr_value) {
+                    Some(number(&child, gimli::DW_AT_discr_value)?)
+                } else {
+                    None
                 };
                 let fields = self.read_field(unit, unit.children(&child).first()?)?;
                 variants.push(Variant { tag, fields });

@@ -170,7 +170,7 @@ impl Tracer<'_, '_> {
     pub fn drop_edges_of_vacant_slots(&mut self) {
         self.vacant.sort_by_key(|range| range.start);
         let holders = self.vacant.iter().map(|it| self.index.find(it.start));
-        let mut holders = holders.flatten().collect::<Vec<_>>();
+        let mut holders: Vec<_> = holders.flatten().collect();
         holders.dedup();
         for holder in holders {
             if self.states[holder as usize].edge_count == 0 {

@@ -23,9 +23,10 @@ use crate::debuginfo::typing::program::Die;
 impl Tracer<'_, '_> {
     /// Whether the thread was stopped at a system call, which has yet to restart or has just failed.
     pub fn is_waiting(&mut self, thread: &StoppedThread) -> bool {
-        let call: &[u8] = match cfg!(target_arch = "x86_64") {
-            true => &[0x0f, 0x05],
-            false => &[0x01, 0x00, 0x00, 0xd4],
+        let call: &[u8] = if cfg!(target_arch = "x86_64") {
+            &[0x0f, 0x05]
+        } else {
+            &[0x01, 0x00, 0x00, 0xd4]
         };
         let len = call.len() as u64;
         let start = thread.instruction_pointer.saturating_sub(len);
@@ -80,7 +81,7 @@ impl Tracer<'_, '_> {
             Location::Gap => None,
         };
         let calls = self.heap.stacks.locations(stack).map(return_address);
-        let mut calls = calls.collect::<Vec<_>>();
+        let mut calls: Vec<_> = calls.collect();
         calls.pop_if(|outermost| outermost.is_none());
         let calls: Vec<u64> = calls.into_iter().rev().collect::<Option<_>>()?;
         let is_at = |frame: &Frame, call: u64| frame.instruction + 1 == call;

@@ -29,11 +29,11 @@ impl FillLevels {
         of_owners: &[bool],
     ) -> Self {
         let index = BlockIndex::new(&heap.blocks, heap.stacks.heaps.parents(&heap.blocks));
-        let mut ranges = areas
+        let mut ranges: Vec<_> = areas
             .modules
             .iter()
             .flat_map(|it| it.data.clone())
-            .collect::<Vec<_>>();
+            .collect();
         for thread in &areas.threads {
             ranges.extend(thread.stacks.iter().cloned());
             ranges.extend(thread.thread_locals.iter().map(|it| it.1.clone()));

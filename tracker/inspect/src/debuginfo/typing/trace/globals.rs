@@ -42,11 +42,11 @@ impl Tracer<'_, '_> {
                 self.walk_area(loaded, range, Home::ThreadLocal, range.start, Some(thread));
             }
         }
-        let hits = areas
+        let hits: Vec<_> = areas
             .unlisted_blocks
             .iter()
             .flat_map(|it| self.root_hits(it))
-            .collect::<Vec<_>>();
+            .collect();
         self.add_untyped_root(root(RootKind::UnlistedBlock, "", None), &hits, None);
     }
 
@@ -139,7 +139,7 @@ impl Tracer<'_, '_> {
         let edges = self.edges.split_off(first_edge);
         self.drain_queue();
 
-        let mut known = edges.iter().map(|edge| edge.target).collect::<Vec<_>>();
+        let mut known: Vec<_> = edges.iter().map(|edge| edge.target).collect();
         known.sort_unstable();
         let mut hits = hits.to_vec();
         hits.retain(|hit| !self.plans.is_padding(die, hit.address - range.start));

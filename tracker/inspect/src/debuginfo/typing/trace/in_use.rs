@@ -18,10 +18,7 @@ const HEADER_SIZE: u64 = 32;
 impl Tracer<'_, '_> {
     /// Needs the lengths of buffers, which are known once all owners are walked.
     pub fn doubt_what_is_in_use(&mut self, threads: &[Held]) {
-        let mut outside_heap = threads
-            .iter()
-            .flat_map(|it| it.stacks.clone())
-            .collect::<Vec<_>>();
+        let mut outside_heap: Vec<_> = threads.iter().flat_map(|it| it.stacks.clone()).collect();
         let areas = self.areas;
         outside_heap.extend(areas.modules.iter().flat_map(|module| module.data.clone()));
         let thread_locals = areas
@@ -32,9 +29,10 @@ impl Tracer<'_, '_> {
         outside_heap.sort_by_key(|range| range.start);
 
         for held in threads {
-            match held.is_caller && !held.is_in_collection {
-                true => self.doubt_buffers_seen_otherwise(held),
-                false => self.doubt_all_in_reach(held, &outside_heap),
+            if held.is_caller && !held.is_in_collection {
+                self.doubt_buffers_seen_otherwise(held)
+            } else {
+                self.doubt_all_in_reach(held, &outside_heap)
             }
         }
         // Optimised code changes a global collection without keeping any pointer to it.
@@ -60,15 +58,11 @@ impl Tracer<'_, '_> {
         let is_written =
             |it: &&(Range<u64>, u32)| is_optimised || words.iter().any(|word| it.0.contains(word));
         let written = self.unused_variants.iter().filter(is_written);
-        written.map(|it| it.1).collect::<Vec<_>>()
+        written.map(|it| it.1).collect()
     }
 
     fn words_of(&mut self, held: &Held) -> Vec<u64> {
-        let mut words = held.frames[0]
-            .registers
-            .iter()
-            .map(|it| it.1)
-            .collect::<Vec<_>>();
+        let mut words: Vec<_> = held.frames[0].registers.iter().map(|it| it.1).collect();
         for range in &held.stacks {
             let len = range.end - range.start;
             words.extend(self.pages.window(range.start, len).words);

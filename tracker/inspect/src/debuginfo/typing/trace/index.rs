@@ -67,9 +67,10 @@ impl<'a> BlockIndex<'a> {
         let (mut low, mut high) = (0, self.clusters.len());
         while high - low > 1 {
             let middle = (low + high) / 2;
-            match self.clusters[middle].start <= address {
-                true => low = middle,
-                false => high = middle,
+            if self.clusters[middle].start <= address {
+                low = middle
+            } else {
+                high = middle
             }
         }
         let cluster = &self.clusters[low];
@@ -81,9 +82,10 @@ impl<'a> BlockIndex<'a> {
         let mut high = cluster.first_blocks[slice + 1] as usize;
         while low < high {
             let middle = (low + high) / 2;
-            match self.blocks[middle].address & ADDRESS_MASK <= address {
-                true => low = middle + 1,
-                false => high = middle,
+            if self.blocks[middle].address & ADDRESS_MASK <= address {
+                low = middle + 1
+            } else {
+                high = middle
             }
         }
         let mut found = low as u32 - 1;

@@ -12,13 +12,7 @@ impl Tracer<'_, '_> {
     /// Finds the pointers in each backing but for those in the blocks that it has handed out,
     /// which is why no type is trusted to describe it.
     pub fn scan_backings(&mut self) {
-        let mut backings = self
-            .index
-            .parents
-            .iter()
-            .flatten()
-            .copied()
-            .collect::<Vec<_>>();
+        let mut backings: Vec<_> = self.index.parents.iter().flatten().copied().collect();
         backings.sort_unstable();
         backings.dedup();
         for backing in backings {

@@ -143,9 +143,10 @@ impl Plans<'_, '_> {
         }
         if let (Some(address), Some(vtable)) = (raw.field("pointer"), raw.field("vtable")) {
             let vtable_at = place.offset + vtable.offset;
-            let referent = match value.trim_start_matches('(').starts_with("dyn ") {
-                true => Referent::Dynamic { owner, vtable_at },
-                false => Referent::Unknown,
+            let referent = if value.trim_start_matches('(').starts_with("dyn ") {
+                Referent::Dynamic { owner, vtable_at }
+            } else {
+                Referent::Unknown
             };
             return Some((address.offset, referent));
         }

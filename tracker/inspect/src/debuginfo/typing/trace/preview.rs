@@ -67,11 +67,11 @@ impl Tracer<'_, '_> {
         let mut text = if printable.len() >= bytes.len().min(8) {
             format!("{printable:?}")
         } else {
-            let hex = bytes
+            let hex: Vec<_> = bytes
                 .iter()
                 .take(16)
                 .map(|byte| format!("{byte:02x}"))
-                .collect::<Vec<_>>();
+                .collect();
             hex.join(" ")
         };
         if block.size > printable.len().max(16) as u64 {

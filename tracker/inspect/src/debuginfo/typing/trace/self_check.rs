@@ -28,7 +28,7 @@ pub(super) fn first_mistake(
     real: &HeapState,
     memory: &dyn Memory,
 ) -> Option<&'static str> {
-    let mut expected = planted.blocks.iter().collect::<Vec<_>>();
+    let mut expected: Vec<_> = planted.blocks.iter().collect();
     expected.sort_by_key(|it| it.range.start);
     let (heap, areas) = (heap_of(&expected, real), RootAreas::default());
     let (memory, die) = (WithoutForeignAreas(memory), described(program, planted));
@@ -62,7 +62,7 @@ pub(super) fn first_mistake(
     };
     let wrong = expected.into_iter().enumerate().filter(|it| !is_right(it));
     // In the order of planting, since a collection that is misread takes its elements with it.
-    let wrong = wrong.map(|it| it.1.what).collect::<Vec<_>>();
+    let wrong: Vec<_> = wrong.map(|it| it.1.what).collect();
     let mut all = planted.blocks.iter().map(|it| it.what);
     all.find(|it| wrong.contains(it))
 }

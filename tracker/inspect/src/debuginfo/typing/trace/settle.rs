@@ -218,7 +218,7 @@ impl Tracer<'_, '_> {
             let weak = self.edges[old_edges.clone()]
                 .iter()
                 .filter(|it| it.kind() == EdgeKind::Weak);
-            let mut weak = weak.map(|edge| edge.target).collect::<Vec<_>>();
+            let mut weak: Vec<_> = weak.map(|edge| edge.target).collect();
             weak.sort_unstable();
             hits.retain(|hit| weak.binary_search(&hit.block).is_err());
         }

@@ -38,9 +38,10 @@ impl Tracer<'_, '_> {
                     continue;
                 };
                 left -= len;
-                let place = match is_slot {
-                    true => Place::ConsumedSlot(holder),
-                    false => Place::SpareCapacity(holder),
+                let place = if is_slot {
+                    Place::ConsumedSlot(holder)
+                } else {
+                    Place::SpareCapacity(holder)
                 };
                 let mut hits = self.hits(range, Alignment::Words).0;
                 // A `Weak` among the elements is not in dead memory.
@@ -56,6 +57,6 @@ impl Tracer<'_, '_> {
         seen.sort_by_key(|it| it.0);
         seen.dedup_by_key(|it| it.0);
         let sighting = |(block, place)| Sighting { block, place };
-        seen.into_iter().map(sighting).collect::<Vec<_>>()
+        seen.into_iter().map(sighting).collect()
     }
 }

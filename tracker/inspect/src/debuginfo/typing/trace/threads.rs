@@ -84,11 +84,7 @@ impl Tracer<'_, '_> {
         for range in thread_locals.chain([&thread.control_block]) {
             stack_words.retain(|hit| !range.contains(&hit.address));
         }
-        let mut words = frames[0]
-            .registers
-            .iter()
-            .map(|it| it.1)
-            .collect::<Vec<_>>();
+        let mut words: Vec<_> = frames[0].registers.iter().map(|it| it.1).collect();
         let is_waiting = !thread.is_caller && self.is_waiting(thread);
         let is_in_call = own_frames > 0 || is_waiting && self.probe(&frames[0]).is_none();
         // On x86_64 a call preserves no vector register.
@@ -102,7 +98,7 @@ impl Tracer<'_, '_> {
                 block: self.index.find(word)?,
             })
         };
-        let registers = words.iter().copied().filter_map(hit).collect::<Vec<_>>();
+        let registers: Vec<_> = words.iter().copied().filter_map(hit).collect();
         let mut held = Held {
             name: thread_name(thread),
             is_caller: thread.is_caller,

@@ -31,9 +31,10 @@ impl Delivery {
             return Ok(());
         }
         let time = sys::processor_time(thread);
-        let sight = match is_emulated {
-            true => Sight::Untold,
-            false => Sight::of(thread),
+        let sight = if is_emulated {
+            Sight::Untold
+        } else {
+            Sight::of(thread)
         };
         match sight {
             Sight::Untold => {}

@@ -91,9 +91,10 @@ impl Unwinder {
 
     /// Makes it the calling thread's.
     pub fn adopt_thread(&mut self) {
-        let stack = match is_in_malloc() {
-            true => stack::own_bounds_without_locks(),
-            false => stack::own_bounds(),
+        let stack = if is_in_malloc() {
+            stack::own_bounds_without_locks()
+        } else {
+            stack::own_bounds()
         };
         self.proofs.start_on(stack.clone());
         self.trail.start_on(stack);

@@ -111,9 +111,7 @@ impl Map {
                 .map(|it| it.region)
                 .collect::<Vec<_>>();
         };
-        let mut cuts = own_ranges()
-            .map(|it| (it, RegionKind::Own))
-            .collect::<Vec<_>>();
+        let mut cuts: Vec<_> = own_ranges().map(|it| (it, RegionKind::Own)).collect();
         if tally.is_in_malloc {
             cuts.extend(
                 tally
@@ -203,9 +201,12 @@ fn take_front<'a>(
     regions: &'a mut Vec<Region>,
 ) -> Option<&'a mut Region> {
     let end = Some(end.min(rest.end)).filter(|&it| it > rest.start)?;
-    let resident = rest.resident.map(|all| match end == rest.end {
-        true => all,
-        false => units::resident_bytes(rest.start..end).map_or(0, |it| it.min(all)),
+    let resident = rest.resident.map(|all| {
+        if end == rest.end {
+            all
+        } else {
+            units::resident_bytes(rest.start..end).map_or(0, |it| it.min(all))
+        }
     });
     regions.push(Region {
         end,

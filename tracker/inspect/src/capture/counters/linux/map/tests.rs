@@ -20,7 +20,11 @@ ffffffffff600000-ffffffffff601000 --xp 00000000 00:00 0    [vsyscall]
 #[cfg(target_pointer_width = "64")]
 fn regions_are_told_apart_by_their_shape() {
     let regions = Map::parse(MAPS.as_bytes(), 100).unwrap().regions(None);
-    let kinds = Vec::from_iter(regions.iter().map(|it| it.kind.name())).join(" ");
+    let kinds = regions
+        .iter()
+        .map(|it| it.kind.name())
+        .collect::<Vec<_>>()
+        .join(" ");
     assert_eq!(
         kinds,
         "code code code code heap heap heap anonymous stack stack file stack"
@@ -39,11 +43,10 @@ fn a_region_that_is_partly_ours_is_split() {
     ];
     let mut pieces = Vec::new();
     split(region, cuts.iter(), &mut pieces);
-    let pieces = Vec::from_iter(
-        pieces
-            .iter()
-            .map(|it| (it.start >> 12, it.end >> 12, it.kind.name())),
-    );
+    let pieces: Vec<_> = pieces
+        .iter()
+        .map(|it| (it.start >> 12, it.end >> 12, it.kind.name()))
+        .collect();
     let expected = [
         (1, 2, "heaplens"),
         (2, 4, "anonymous"),

@@ -158,9 +158,10 @@ impl Trail {
     pub fn room_left(&self) -> usize {
         let in_this_frame = 0u8;
         let sp = &raw const in_this_frame as usize;
-        match self.stack.contains(&sp) {
-            true => sp - self.stack.start,
-            false => 0,
+        if self.stack.contains(&sp) {
+            sp - self.stack.start
+        } else {
+            0
         }
     }
 
@@ -254,9 +255,10 @@ impl Trail {
         let mut id = self.stack_ids.address() + (self.interned - self.root) / FRAME * ID;
         // SAFETY: there is an id for each frame, and those up to `interned` are stacks'.
         unsafe {
-            let mut stack = match self.interned == self.root {
-                true => stacks.root()?,
-                false => *(id as *const u32),
+            let mut stack = if self.interned == self.root {
+                stacks.root()?
+            } else {
+                *(id as *const u32)
             };
             while self.interned != self.innermost {
                 let frame = self.interned + FRAME;
