@@ -8,12 +8,13 @@ use heaplens_analysis::export::text::{self, Style, Table};
 use heaplens_analysis::export::{shortened, wording};
 use heaplens_analysis::generations::Thresholds;
 use heaplens_analysis::model::stacks::StackId;
+use heaplens_analysis::snapshot::SiteList;
 use heaplens_analysis::usage::Usage;
+use heaplens_inspect::THIS_PROCESS;
 use heaplens_recorder::record::own_memory;
 
 use crate::error::NoReferences;
-use crate::site::SiteList;
-use crate::{Error, Instance, Reachability, Snapshot, Type, own};
+use crate::{Error, Instance, Reachability, Snapshot, Type};
 
 const ROWS: usize = 20;
 const DETAILS: usize = 3;
@@ -40,7 +41,7 @@ pub fn show(
     if matches!(view, View::Paths) && !heap.has_references() {
         return Err(Error::references(NoReferences::NotCaptured));
     }
-    own::require_room(heap.bytes_to_report())?;
+    THIS_PROCESS.require_room(|| heap.0.bytes_to_report())?;
     Ok(own_memory(|| {
         let folder = std::env::current_dir().ok();
         let style = Style {
@@ -48,8 +49,8 @@ pub fn show(
             sites: top,
             working_directory: folder.as_deref(),
         };
-        let incomplete = heap.graph().map_or(&[][..], |graph| &graph.incomplete);
-        let mut lines = text::heading(heap.overview(), heap.type_advice(), incomplete);
+        let incomplete = heap.0.graph().map_or(&[][..], |graph| &graph.incomplete);
+        let mut lines = text::heading(heap.0.overview(), heap.type_advice(), incomplete);
         let types: Vec<_> = heap
             .types()
             .filter(|it| it.name().contains(filter))
@@ -75,8 +76,8 @@ pub fn show(
         });
         if matches!(view, View::Types) && filter.is_empty() {
             lines.extend(holding::generations(
-                heap.generation_types(),
-                Thresholds::at(heap.state().moment),
+                heap.0.generation_types(),
+                Thresholds::at(heap.0.state().moment),
             ));
         }
         lines.join("\n") + "\n"
@@ -90,7 +91,7 @@ struct Page<'a> {
 
 impl Page<'_> {
     fn stack(&self, prefix: &str, stack: StackId) -> Vec<String> {
-        let frames = self.heap.frames(SiteList::Live).frames(stack);
+        let frames = self.heap.0.frames(SiteList::Live).frames(stack);
         let listing = Listing::new(frames.collect(), self.style);
         let mut lines = vec![format!("{prefix} {}", listing.headline(self.style))];
         if self.style.all_frames {
@@ -117,7 +118,7 @@ impl Page<'_> {
     }
 
     fn instances(&self, types: &[Type]) -> Vec<String> {
-        let kinds = self.heap.kinds();
+        let kinds = self.heap.0.kinds();
         let mut is_wanted = vec![false; kinds.count()];
         types
             .iter()

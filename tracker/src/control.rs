@@ -2,7 +2,8 @@
 
 use heaplens_recorder::record::{self, STATUS};
 
-use crate::{Error, Size, size};
+use crate::config::size;
+use crate::{Error, Size};
 
 /// Stops recording new blocks, on every thread, until [`resume`].
 ///

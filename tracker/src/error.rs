@@ -5,6 +5,7 @@ use std::{fmt, io};
 
 use heaplens_analysis::export::printable;
 use heaplens_analysis::model::file::FileError;
+use heaplens_analysis::snapshot::OutOfMemory;
 use heaplens_inspect::capture::CaptureError;
 use heaplens_recorder::record::own_memory;
 
@@ -34,7 +35,6 @@ enum Cause {
 pub(crate) enum NoReferences {
     /// The value of `HEAPLENS_REFERENCES`.
     WrongSetting(String),
-    #[cfg(any(feature = "flamegraph", feature = "__viewer"))]
     NotCaptured,
 }
 
@@ -110,6 +110,12 @@ impl Error {
     }
 }
 
+impl From<OutOfMemory> for Error {
+    fn from(_: OutOfMemory) -> Self {
+        Self(None)
+    }
+}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (action, path, cause) = match self.cause() {
@@ -136,7 +142,6 @@ impl fmt::Display for NoReferences {
                     "HEAPLENS_REFERENCES is {value:?}, but must be `on` or `off`"
                 )
             }
-            #[cfg(any(feature = "flamegraph", feature = "__viewer"))]
             Self::NotCaptured => f.write_str(
                 "the snapshot has no references: take it with `Capture::new().references(true)`",
             ),

@@ -5,13 +5,16 @@ use std::path::{Path, PathBuf};
 
 use heaplens_analysis::export::printable;
 use heaplens_analysis::model::file;
+use heaplens_inspect::THIS_PROCESS;
 
 use crate::{Error, Snapshot};
 
 /// The snapshot in a file's `contents`, or else the cause.
 pub fn decode_snapshot(contents: &[u8]) -> Result<Snapshot, String> {
     let stored = file::decode(Cursor::new(contents)).map_err(|cause| cause.to_string())?;
-    Ok(Snapshot::from_stored(stored))
+    Ok(Snapshot(
+        heaplens_analysis::snapshot::SnapshotData::from_stored(&THIS_PROCESS, stored),
+    ))
 }
 
 /// The snapshot with the names that the debug files give, and for how many code addresses they do.
@@ -23,7 +26,13 @@ pub fn symbolize(snapshot: &Path, debug_files: &[PathBuf]) -> Result<(Snapshot, 
             printable(&format!("cannot use {}: {cause}", path.display())).into_owned()
         })?;
     }
-    Ok((Snapshot::from_stored(stored), named))
+    Ok((
+        Snapshot(heaplens_analysis::snapshot::SnapshotData::from_stored(
+            &THIS_PROCESS,
+            stored,
+        )),
+        named,
+    ))
 }
 
 #[cfg(target_os = "linux")]

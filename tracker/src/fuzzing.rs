@@ -4,11 +4,12 @@ use std::io;
 
 use heaplens_analysis::model::timeline::{self, Timeline};
 
+use crate::config::text_file;
 use crate::monitor::variables;
 #[cfg(feature = "remote")]
 pub use crate::remote::endpoint::answer;
 use crate::suppress::{Pattern, Suppressions};
-use crate::{Monitor, Snapshot, leak_test, text_file};
+use crate::{Monitor, Snapshot, leak_test};
 
 /// What `Snapshot::save` writes.
 pub fn encode_snapshot(snapshot: &Snapshot) -> Result<Vec<u8>, String> {

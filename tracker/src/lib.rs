@@ -55,32 +55,19 @@ mod marks;
 cfg_if! {
     if #[cfg(feature = "tracking")] {
         mod check;
+        mod config;
         mod control;
-        mod diff;
         mod entry;
         mod error;
         mod evidence;
         mod fail;
-        mod findings;
-        mod frame;
-        mod gaps;
-        mod growth;
-        mod heaps;
-        mod holders;
-        mod instance;
         mod leak_test;
         mod monitor;
-        mod own;
+        mod render;
         mod report;
         mod scope;
-        mod site;
-        mod size;
-        mod size_argument;
         mod snapshot;
         mod suppress;
-        mod take;
-        mod text_file;
-        mod types;
 
         #[doc(hidden)]
         #[path = "private.rs"]
@@ -112,27 +99,27 @@ pub use marks::{Heap, HeapBlock};
 #[cfg(feature = "tracking")]
 pub use {
     check::{Check, check},
+    config::size_argument::Size,
     control::{is_paused, pause, resume, start_sampling, untracked},
-    diff::Diff,
     error::Error,
-    frame::Frame,
-    gaps::Gaps,
     heaplens_analysis::model::counters::Counter,
     heaplens_analysis::model::heaps::MisuseKind,
     heaplens_analysis::model::outcome::{Resource, Verdict},
     heaplens_inspect::capture::counters::reported::{AllocatorFigures, set_allocator_figures},
     heaplens_recorder::record::Tracker,
-    heaps::{HeapUsage, Misuse},
-    holders::{Cycle, Reachability, Reference, ReferenceKind, RootPath, Suspect},
-    instance::{Instance, Thread},
     monitor::Monitor,
     report::{Finding, Report},
     scope::{Scope, ScopeGuard, Usage, measure},
-    site::{Site, SiteChange},
-    size_argument::Size,
+    snapshot::Diff,
+    snapshot::Frame,
+    snapshot::Gaps,
     snapshot::Snapshot,
-    take::{Capture, snapshot},
-    types::{Generation, Type, TypeChange},
+    snapshot::{Capture, snapshot},
+    snapshot::{Cycle, Reachability, Reference, ReferenceKind, RootPath, Suspect},
+    snapshot::{Generation, Type, TypeChange},
+    snapshot::{HeapUsage, Misuse},
+    snapshot::{Instance, Thread},
+    snapshot::{Site, SiteChange},
 };
 
 /// `heaplens_snapshot` under a short path: in Rust code gdb knows functions only by their paths.

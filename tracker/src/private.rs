@@ -19,19 +19,19 @@ pub use heaplens_recorder::record::use_fresh_blocks;
 
 #[cfg(feature = "__viewer")]
 pub use crate::browse::{View, show};
+pub use crate::config::size::parse as parse_size;
+pub use crate::config::text_file::read as read_text;
 pub use crate::evidence::journal::JOURNAL_VARIABLE;
 #[cfg(feature = "__viewer")]
 pub use crate::foreign_file::{decode_snapshot, symbolize};
 pub use crate::leak_test::{Returned, Test, Value};
-pub use crate::own::write_atomically;
 #[cfg(feature = "remote")]
 pub use crate::remote::endpoint::SNAPSHOT_PATH;
-pub use crate::size::parse as parse_size;
+pub use crate::render::write_atomically;
 #[cfg(feature = "__viewer")]
 pub use crate::survey::{
     About, BlockFacts, FrameFacts, LinkFacts, OwnerFacts, References, StackFacts, Survey,
 };
-pub use crate::text_file::read as read_text;
 
 #[cfg(fuzzing)]
 #[path = "fuzzing.rs"]
@@ -43,18 +43,28 @@ pub fn recorded_stack(block: *const u8, addresses: &mut [usize]) -> Option<usize
     record::stack_of_block(block as usize, addresses)
 }
 
+/// What the snapshot is a view of.
+pub fn data_of(snapshot: &crate::Snapshot) -> &heaplens_analysis::snapshot::SnapshotData {
+    &snapshot.0
+}
+
+/// The reverse of [`data_of`].
+pub fn snapshot_of(data: heaplens_analysis::snapshot::SnapshotData) -> crate::Snapshot {
+    crate::Snapshot(data)
+}
+
 /// Why the snapshot has no heap of this name, if it has none.
 pub fn complaint_about_heap(snapshot: &crate::Snapshot, name: &str) -> Option<String> {
-    snapshot.state().stacks.heaps.complaint_about(name)
+    snapshot.0.state().stacks.heaps.complaint_about(name)
 }
 
 /// What the sites that grew did so by, but for blocks that have only moved to another stack.
 #[cfg(feature = "__viewer")]
 pub fn growth_of(diff: &crate::Diff) -> u64 {
     let of_sites: u64 = diff.sites().map(|site| site.bytes().max(0) as u64).sum();
-    let heaps = diff.snapshots().map(|it| (it.state(), it.block_types()));
+    let heaps = diff.0.snapshots().map(|it| (it.state(), it.block_types()));
     // What is lost has taken the place of nothing.
-    let lost = diff.snapshots().map(|it| {
+    let lost = diff.0.snapshots().map(|it| {
         Some(
             it.unheld()
                 .filter(|_| it.proves_loss())?
@@ -116,6 +126,6 @@ pub mod monitor {
 
     /// The counters, other processes and address map of a snapshot, if it has them.
     pub fn process_state(snapshot: &crate::Snapshot) -> Option<&ProcessState> {
-        snapshot.state().process.as_deref()
+        snapshot.0.state().process.as_deref()
     }
 }

@@ -9,11 +9,12 @@ use heaplens_analysis::export::{printable, refusal};
 use heaplens_analysis::frames::FrameTable;
 use heaplens_analysis::graph::paths;
 use heaplens_analysis::model::outcome::{Ending, Found, Outcome, Resource, Verdict};
+use heaplens_analysis::snapshot::{Lazy, OutOfMemory, SnapshotData};
 use heaplens_analysis::usage::Usage;
+use heaplens_inspect::THIS_PROCESS;
 
 use crate::fail::fail;
-use crate::own::{self, Lazy};
-use crate::{Error, Frame, RootPath, Snapshot};
+use crate::{Frame, RootPath, render};
 
 /// What a leak check found.
 ///
@@ -31,13 +32,13 @@ pub struct Report(Arc<Inner>);
 struct Inner {
     outcome: Outcome,
     /// Has the stacks of the findings.
-    heap: Option<Snapshot>,
+    heap: Option<SnapshotData>,
     frames: Lazy<FrameTable>,
 }
 
 impl Report {
     /// Call it inside `own_memory`.
-    pub(crate) fn new(outcome: Outcome, heap: Option<Snapshot>) -> Self {
+    pub(crate) fn new(outcome: Outcome, heap: Option<SnapshotData>) -> Self {
         Self(Arc::new(Inner {
             outcome,
             heap,
@@ -123,7 +124,7 @@ impl Report {
     /// ```
     #[must_use]
     pub fn to_json(&self) -> String {
-        own::string_or(refusal::JSON, &|| {
+        render::string_or(refusal::JSON, &|| {
             self.require_room()?;
             Ok(export::outcome::json(&self.0.outcome, self.table()))
         })
@@ -138,12 +139,12 @@ impl Report {
     }
 
     /// Fails unless there is room to name the stacks of the findings, and to write each in full.
-    fn require_room(&self) -> Result<(), Error> {
+    fn require_room(&self) -> Result<(), OutOfMemory> {
         let Inner { outcome, heap, .. } = &*self.0;
         let rows = outcome.findings.len() + outcome.unattributed.len();
         let nodes = heap.as_ref().map_or(0, |it| it.state().stacks.nodes.len());
-        own::require_room(nodes as u64 * 100 + extent::to_list_rows(rows))?;
-        own::require_room_for(&|| {
+        THIS_PROCESS.require_room(|| nodes as u64 * 100 + extent::to_list_rows(rows))?;
+        THIS_PROCESS.require_room(|| {
             self.table().map_or(0, |table| {
                 Extent::of_stacks(table, &mut outcome.stacks().into_iter()).to_spell_out()
             })
@@ -152,7 +153,11 @@ impl Report {
 
     fn table(&self) -> Option<&FrameTable> {
         let heap = self.0.heap.as_ref()?;
-        Some(self.0.frames.get_or(|| heap.name(&self.0.outcome.stacks())))
+        Some(
+            self.0
+                .frames
+                .get_or(&THIS_PROCESS, || heap.name(&self.0.outcome.stacks())),
+        )
     }
 }
 
@@ -168,8 +173,8 @@ impl fmt::Display for Report {
                 ),
             };
         }
-        own::display(f, |style| {
-            export::outcome::text(&self.0.outcome, self.table(), style)
+        render::display(f, |style| {
+            Ok(export::outcome::text(&self.0.outcome, self.table(), style))
         })
     }
 }

@@ -7,4 +7,7 @@
 
 pub mod capture;
 pub mod debuginfo;
+mod host;
 pub mod os;
+
+pub use host::THIS_PROCESS;

@@ -7,12 +7,13 @@ use heaplens_analysis::export::shortened;
 use heaplens_analysis::model::coverage::Coverage;
 use heaplens_analysis::model::heaps::{Heaps, NATIVE};
 use heaplens_analysis::model::outcome::{Ending, Found, Outcome, Suppressed};
+use heaplens_analysis::snapshot::SnapshotData;
 
 use super::Options;
 use super::judgement::Judgement;
 use super::sampler::Sampler;
 use crate::evidence::Evidence;
-use crate::{Capture, Report, Resource, Snapshot, Verdict};
+use crate::{Capture, Report, Resource, Verdict};
 
 /// When time runs out sooner, a counter that follows the work may still be a pool that is filling.
 const ITERATIONS_FOR_COUNTERS: u64 = 1_000;
@@ -98,7 +99,7 @@ impl Ended<'_> {
             return Report::new(outcome, None);
         }
         let heap = (judgement.heap.filter(|_| has_failed))
-            .map_or_else(|| Capture::new().whole_process(true).take(), Ok);
+            .map_or_else(|| Capture::new().whole_process(true).take_data(), Ok);
         let heap = match heap {
             Ok(heap) => heap,
             Err(error) => return cannot_know(error.to_string(), self.iterations),
@@ -137,14 +138,14 @@ impl Ended<'_> {
                 shortened(doubt, 300)
             )
         });
-        let pause = (self.sampler.before.gaps().pauses() > 0).then(|| {
+        let pause = (self.sampler.before.state().gaps.pauses > 0).then(|| {
             "note: tracking was paused earlier; replacing a block from then looks like growth"
                 .to_owned()
         });
         doubt.into_iter().chain(pause).collect()
     }
 
-    fn save(&self, report: &Report, heap: &Snapshot) -> Evidence {
+    fn save(&self, report: &Report, heap: &SnapshotData) -> Evidence {
         let [before, after] = [&self.sampler.before, heap].map(|heap| self.family_part(heap));
         let mut evidence = Evidence::of_running_test(self.caller);
         evidence.text("report.json", &report.to_json());
@@ -152,13 +153,15 @@ impl Ended<'_> {
         evidence.snapshot("after", &after);
         #[cfg(feature = "flamegraph")]
         evidence.file("growth.svg", |path| {
-            after.diff(&before).write_flamegraph(path)
+            crate::render::file(path, || {
+                heaplens_analysis::snapshot::DiffData::new(&before, &after).flamegraph()
+            })
         });
         evidence.message(&report.to_string());
         evidence
     }
 
-    fn family_part(&self, heap: &Snapshot) -> Snapshot {
+    fn family_part(&self, heap: &SnapshotData) -> SnapshotData {
         let (heads, state) = (&self.sampler.heads, heap.state());
         let kin = self.sampler.kin_of_owners(state);
         let coverage = Coverage {

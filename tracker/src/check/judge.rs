@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use heaplens_analysis::growth::Places;
 use heaplens_analysis::model::outcome::Found;
 use heaplens_analysis::trend::attribution::{Attribution, attribute};
 use heaplens_analysis::trend::curve;
@@ -14,8 +15,7 @@ use heaplens_analysis::usage::Usage;
 use super::judgement::{Case, Judgement, Undescribed, judge_counters, judge_declared};
 use super::labels::{Label, Labels};
 use super::looks::Looks;
-use crate::growth::Places;
-use crate::take::references_available;
+use crate::snapshot::references_available;
 use crate::{Resource, Verdict};
 
 #[derive(Clone, Copy, PartialEq, Eq)]

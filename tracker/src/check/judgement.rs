@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use heaplens_analysis::model::outcome::{Ending, Found};
+use heaplens_analysis::snapshot::SnapshotData;
 use heaplens_analysis::trend::attribution::{Attribution, attribute};
 use heaplens_analysis::trend::curve;
 use heaplens_analysis::trend::history::{COUNTERS, Kin, Series, Site};
@@ -14,7 +15,7 @@ use super::look::Sight;
 use super::sampler::Sampler;
 use super::thread_caches::{self, Explained};
 use crate::suppress::Match;
-use crate::{Resource, Snapshot, Verdict};
+use crate::{Resource, Verdict};
 
 /// With fewer, each must come with a long idle window to count as evidence.
 const ENOUGH_RISES: usize = 48;
@@ -64,7 +65,7 @@ pub(super) struct Judgement {
     /// No look that it rests on is an old one, so a verdict can.
     pub is_final: bool,
     /// Taken for this judgement.
-    pub heap: Option<Snapshot>,
+    pub heap: Option<SnapshotData>,
 }
 
 impl Judgement {

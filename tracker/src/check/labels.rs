@@ -45,7 +45,7 @@ impl Labels {
         let table = Capture::new()
             .whole_process(true)
             .without_counters()
-            .take()?
+            .take_data()?
             .name(&new);
         for &stack in &new {
             let declares = |cache: &(Suppressions, u64)| cache.0.find(&table, stack).is_some();

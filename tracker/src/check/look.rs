@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use heaplens_analysis::graph::groups::Numbering;
+use heaplens_analysis::growth::{DatedHeap, Work};
 use heaplens_analysis::model::heap::Block;
 use heaplens_analysis::model::heaps::NATIVE;
 use heaplens_analysis::model::stacks::StackId;
@@ -15,7 +16,6 @@ use heaplens_recorder::record::{self};
 
 use super::judgement::Case;
 use super::labels::{Label, Labels};
-use crate::growth::{DatedHeap, Work};
 use crate::{Capture, Error, Resource};
 
 /// A snapshot of the whole process, and what the check knows of each block.
@@ -38,7 +38,7 @@ impl Sight {
             Threads::Stopped => capture.with_sightings(),
             Threads::Running => capture.without_signals(),
         };
-        let heap = capture.take()?.behind().clone();
+        let heap = capture.take_data()?.behind().clone();
         let (state, rounds) = (heap.state(), &case.sampler.rounds);
         let start_epoch = rounds[0].1;
         let epochs = start_epoch..=state.moment.epoch;

@@ -3,22 +3,22 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use heaplens_analysis::culprit;
 use heaplens_analysis::graph::groups::Numbering;
+use heaplens_analysis::growth::add_rate_of_loss;
 use heaplens_analysis::model::heap::HeapState;
 use heaplens_analysis::model::outcome::Found;
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::trend::attribution::{Attribution, attribute};
 use heaplens_analysis::trend::history::{Series, Site};
 use heaplens_analysis::trend::holdings::{FIRST_ROUND_OF_WORK, Holdings};
+use heaplens_analysis::{culprit, findings};
 use heaplens_inspect::capture::Threads;
 use heaplens_inspect::debuginfo::FillLevels;
 
 use super::judgement::Case;
 use super::labels::{Label, Labels};
 use super::look::Sight;
-use crate::growth::add_rate_of_loss;
-use crate::{Error, evidence, findings, take};
+use crate::{Error, evidence, snapshot};
 
 /// While a length is in doubt, a look that takes no longer than this is made at each judgement.
 pub(super) const CHEAP_LOOK: Duration = Duration::from_millis(200);
@@ -79,7 +79,7 @@ impl Looks {
         };
         if is_due
             && !self.is_filling
-            && let Ok(levels) = take::fill_levels(&of_owners)
+            && let Ok(levels) = snapshot::fill_levels(&of_owners)
         {
             let earlier = self.fill_levels.as_ref();
             self.is_filling = earlier.is_some_and(|it| levels.have_risen_since(&it.1));

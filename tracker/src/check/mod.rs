@@ -32,8 +32,9 @@ use std::time::{Duration, Instant};
 use heaplens_recorder::record::own_memory;
 
 use self::session::{Session, Step};
+use crate::config::size_argument;
 use crate::suppress::Suppressions;
-use crate::{Report, Resource, Size, Verdict, size_argument};
+use crate::{Report, Resource, Size, Verdict};
 
 /// Runs `work` again and again, until it can tell a leak from a cache. Each result is dropped.
 ///

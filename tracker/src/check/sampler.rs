@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use heaplens_analysis::culprit;
 use heaplens_analysis::model::heap::{Gaps, HeapState};
 use heaplens_analysis::model::heaps::{Heaps, NATIVE};
+use heaplens_analysis::snapshot::SnapshotData;
 use heaplens_analysis::trend::history::{COUNTERS, History, Kin, Sample, Site};
 use heaplens_analysis::trend::schedule::ROUND;
 use heaplens_analysis::usage::Usage;
@@ -18,14 +19,14 @@ use super::counters::{Counters, Raw};
 use super::crowd::Crowd;
 use super::guard::Gauges;
 use super::thread_caches::FirstRise;
-use crate::{Capture, Resource, Snapshot};
+use crate::{Capture, Resource};
 
 /// How many descendants are asked whether they are busy: the oldest and the newest, so many each.
 const ASKED_THREADS: usize = 32;
 
 pub(super) struct Sampler {
     pub history: History,
-    pub before: Snapshot,
+    pub before: SnapshotData,
     /// The threads that have run the work, by heaplens's ids. Only a future has several.
     pub heads: Vec<u64>,
     pub watched: Vec<Resource>,
@@ -63,7 +64,10 @@ pub(super) struct Sampler {
 impl Sampler {
     /// Takes the first sample.
     pub fn start(options: &Options) -> Result<Self, String> {
-        let before = Capture::new().whole_process(true).without_counters().take();
+        let before = Capture::new()
+            .whole_process(true)
+            .without_counters()
+            .take_data();
         let before = before.map_err(|error| error.to_string())?;
         let all = [Resource::Heap].into_iter().chain(Raw::now().resources());
         let all = all.take(if options.heap.is_some() {

@@ -9,7 +9,7 @@ use heaplens_recorder::record::{self, own_memory};
 use super::run::{Next, Run};
 use super::{Options, conclusion};
 use crate::Report;
-use crate::take::references_available;
+use crate::snapshot::references_available;
 
 /// It has no fields: their padding would carry stale words into the frame that holds the work.
 #[derive(Clone, Copy)]

@@ -17,12 +17,13 @@ use std::{env, fs, thread};
 
 use heaplens_analysis::export::escape::quoted;
 use heaplens_analysis::export::printable;
+use heaplens_analysis::snapshot::SnapshotData;
 
 use self::build::Build;
 use self::layout::Kind;
 pub(crate) use self::layout::Layout;
-use crate::own::write_atomically;
-use crate::{Error, Snapshot};
+use crate::Error;
+use crate::render::{self, write_atomically};
 
 /// File systems allow 255.
 const NAME_BYTES: usize = 120;
@@ -82,9 +83,9 @@ impl Evidence {
     }
 
     /// Saves `<name>.heaplens`. The footer shows how to open the last one saved.
-    pub fn snapshot(&mut self, name: &str, snapshot: &Snapshot) {
+    pub fn snapshot(&mut self, name: &str, snapshot: &SnapshotData) {
         let name = format!("{name}.heaplens");
-        if self.file(&name, |path| snapshot.save(path)) {
+        if self.file(&name, |path| render::file(path, || snapshot.file())) {
             self.last_snapshot = Some(self.folder.join(name));
         }
     }

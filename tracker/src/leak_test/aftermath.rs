@@ -4,6 +4,7 @@
 use std::cell::OnceCell;
 
 use heaplens_analysis::model::heap::{Block, HeapState};
+use heaplens_analysis::snapshot::SnapshotData;
 use heaplens_analysis::{culprit, survivors};
 use heaplens_common::FIRST_THREAD;
 use heaplens_inspect::os;
@@ -12,7 +13,7 @@ use heaplens_recorder::record::{Reserved, ScopeHandle};
 use super::Test;
 use super::at_exit::{Cause, Charges};
 use super::shared::{self, id_of};
-use crate::{Capture, Error, Snapshot, take};
+use crate::{Capture, Error, snapshot};
 
 thread_local! {
     /// The destructor that was registered last runs first. So this one, which is set when the test has
@@ -64,11 +65,13 @@ impl Aftermath {
     pub fn charges(&self) -> Result<Charges, Error> {
         let endings = self.endings.iter().filter(|it| it.has_blocks());
         let (endings, mut charges) = (endings.collect::<Vec<_>>(), Charges::new());
-        if endings.is_empty() && self.outlived.is_empty() || take::references_available().is_err() {
+        if endings.is_empty() && self.outlived.is_empty()
+            || snapshot::references_available().is_err()
+        {
             return Ok(charges);
         }
         let capture = Capture::new().whole_process(true).without_counters();
-        let process = capture.take()?;
+        let process = capture.take_data()?;
         let heap = process.state();
         self.charge_jobs(&process, &mut charges);
         for Ending { test, scope, .. } in endings {
@@ -81,7 +84,7 @@ impl Aftermath {
         Ok(charges)
     }
 
-    fn charge_jobs(&self, process: &Snapshot, charges: &mut Charges) {
+    fn charge_jobs(&self, process: &SnapshotData, charges: &mut Charges) {
         let (heap, epochs) = (process.state(), self.outlived.iter().map(|it| it.1));
         let Some(earliest) = epochs.min() else { return };
         let is_helper = |id| {
@@ -120,7 +123,7 @@ impl Aftermath {
     }
 
     /// Takes out of `lost`, which ascends, what the test of this name suppresses.
-    pub fn remove_excused(&self, name: &str, process: &Snapshot, lost: &mut Vec<u32>) {
+    pub fn remove_excused(&self, name: &str, process: &SnapshotData, lost: &mut Vec<u32>) {
         let outlived = self.outlived.iter().map(|it| &it.0);
         let mut tests = self.endings.iter().map(|it| &it.test).chain(outlived);
         // They could be read when the test began.

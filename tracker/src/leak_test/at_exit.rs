@@ -11,7 +11,8 @@ use heaplens_analysis::export::printable;
 use heaplens_analysis::model::coverage::Coverage;
 use heaplens_analysis::model::graph::{Root, RootKind};
 use heaplens_analysis::model::outcome::{Found, Outcome, Verdict};
-use heaplens_analysis::survivors;
+use heaplens_analysis::snapshot::SnapshotData;
+use heaplens_analysis::{findings, survivors};
 use heaplens_inspect::os;
 use heaplens_recorder::record::{self, own_memory};
 
@@ -20,7 +21,7 @@ use super::leftovers::Leak;
 use super::shared::{self, BlockId, id_of};
 use super::{Test, failure};
 use crate::evidence::{Evidence, journal};
-use crate::{Capture, Report, Snapshot, findings};
+use crate::{Capture, Report};
 
 /// That of the test harness when a test has failed.
 const FAILURE_STATUS: i32 = 101;
@@ -104,7 +105,7 @@ extern "C" fn judge() {
     });
 }
 
-fn print_unsettled(process: &Snapshot, lost: &[u32], unsettled: &Unsettled) {
+fn print_unsettled(process: &SnapshotData, lost: &[u32], unsettled: &Unsettled) {
     for group in findings::lost(process, lost) {
         let blocks = group
             .blocks
@@ -133,7 +134,7 @@ fn print_unsettled(process: &Snapshot, lost: &[u32], unsettled: &Unsettled) {
 
 /// Returns whether there were any.
 fn print_failures(
-    process: &Snapshot,
+    process: &SnapshotData,
     lost: &[u32],
     charges: &Charges,
     aftermath: &Aftermath,
@@ -186,7 +187,7 @@ impl Cause {
 }
 
 /// Each capture costs more than the one before, and is taken only if blocks are still in question.
-fn lost_of<T>(blocks: &HashMap<BlockId, T>) -> Option<(Snapshot, Vec<u32>)> {
+fn lost_of<T>(blocks: &HashMap<BlockId, T>) -> Option<(SnapshotData, Vec<u32>)> {
     if blocks.is_empty() {
         return None;
     }
@@ -196,7 +197,7 @@ fn lost_of<T>(blocks: &HashMap<BlockId, T>) -> Option<(Snapshot, Vec<u32>)> {
     let running = stopped.clone().without_signals();
     for (capture, is_final) in [(plain, false), (running, false), (stopped, true)] {
         let process = capture
-            .take()
+            .take_data()
             .inspect_err(|it| say_unjudged(&it.to_string()))
             .ok()?;
         let process = process.behind().clone();

@@ -13,8 +13,8 @@ use heaplens_inspect::os::environment;
 
 use super::Test;
 use super::budget::{FIGURES, Figures};
+use crate::config::{size, text_file};
 use crate::evidence::{self, Layout, file_name};
-use crate::{size, text_file};
 
 const FOLDER: &str = "heaplens-baselines";
 const VARIABLE: &str = "HEAPLENS_UPDATE_BASELINES";

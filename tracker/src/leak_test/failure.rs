@@ -3,18 +3,19 @@
 use std::panic::Location;
 
 use heaplens_analysis::export;
+use heaplens_analysis::findings::{self, Group};
 use heaplens_analysis::frames::NamedFrame;
 use heaplens_analysis::model::outcome::{Found, Outcome, Verdict};
+use heaplens_analysis::snapshot::{SiteList, SnapshotData};
 use heaplens_analysis::usage::{StackUsage, Tally, Usage};
+use heaplens_inspect::THIS_PROCESS;
 
 use super::Test;
 use super::budget::Excess;
 use super::leftovers::Leak;
 use crate::evidence::Evidence;
-use crate::findings::{self, Group};
-use crate::site::SiteList;
 use crate::suppress::is_output_capture;
-use crate::{Capture, Report, Snapshot, own};
+use crate::{Capture, Report, render};
 
 pub(super) fn report(
     test: &Test,
@@ -26,7 +27,7 @@ pub(super) fn report(
     let mut evidence = Evidence::of_running_test(place);
     let process = match &leak {
         Some(leak) => Ok(leak.process.clone()),
-        None => Capture::new().whole_process(true).take(),
+        None => Capture::new().whole_process(true).take_data(),
     };
     let mut lines = excess.lines;
     if let Err(error) = &process {
@@ -51,7 +52,9 @@ pub(super) fn report(
 pub(super) fn describe(leak: Leak, evidence: &mut Evidence) -> String {
     evidence.snapshot("leaked", &leak.blocks);
     #[cfg(feature = "flamegraph")]
-    evidence.file("leaked.svg", |path| leak.blocks.write_flamegraph(path));
+    evidence.file("leaked.svg", |path| {
+        render::file(path, || leak.blocks.flamegraph())
+    });
     let outcome = Outcome {
         iterations: 1,
         findings: findings(&leak),
@@ -77,11 +80,14 @@ fn findings(leak: &Leak) -> Vec<Found> {
 /// through the test's body or a closure in it.
 fn allocating_sites(
     test: &Test,
-    process: &Snapshot,
+    process: &SnapshotData,
     by_blocks: bool,
     evidence: &mut Evidence,
 ) -> Vec<String> {
-    if own::require_room(process.bytes_to_report()).is_err() {
+    if THIS_PROCESS
+        .require_room(|| process.bytes_to_report())
+        .is_err()
+    {
         return vec!["not enough memory is left to list the stacks that allocated".to_owned()];
     }
     let body = format!("{}::", test.path.replace("r#", ""));
@@ -99,8 +105,8 @@ fn allocating_sites(
     #[cfg(feature = "flamegraph")]
     evidence.file("allocated.svg", |path| {
         let extent = || export::extent::Extent::of_stacks(table, &mut tally.stacks());
-        own::require_room_for(&|| extent().to_draw())?;
-        own::write_file(path, || export::flamegraph::allocated(table, &tally))
+        THIS_PROCESS.require_room(|| extent().to_draw())?;
+        render::file(path, || Ok(export::flamegraph::allocated(table, &tally)?))
     });
     #[cfg(not(feature = "flamegraph"))]
     let _ = evidence;

@@ -20,6 +20,7 @@ use heaplens_analysis::model::coverage::Coverage;
 use heaplens_analysis::model::graph::{Root, RootKind};
 use heaplens_analysis::model::heap::{Block, HeapState};
 use heaplens_analysis::model::stacks::StackId;
+use heaplens_analysis::snapshot::{SiteList, SnapshotData};
 use heaplens_analysis::survivors::{self, Claims};
 use heaplens_analysis::usage::Usage;
 use heaplens_inspect::capture::Threads;
@@ -28,9 +29,8 @@ use heaplens_recorder::record;
 
 use super::at_exit;
 use super::shared::{self, Answerable, BlockId, Start, id_of};
-use crate::site::SiteList;
 use crate::suppress::{Match, Suppressions, is_output_capture};
-use crate::{Capture, Error, Snapshot, take};
+use crate::{Capture, Error, snapshot};
 
 /// Before each repetition of a look. A thread that is starting or ending cannot always be stopped.
 const WAITS: [Duration; 3] = [
@@ -56,8 +56,8 @@ pub(super) struct Subject<'a> {
 /// The blocks that fail a test.
 pub(super) struct Leak {
     /// The process that they are part of.
-    pub process: Snapshot,
-    pub blocks: Snapshot,
+    pub process: SnapshotData,
+    pub blocks: SnapshotData,
     /// The same by their index in `process`: those that nothing holds, and the rest.
     pub lost: Vec<u32>,
     pub held: Vec<u32>,
@@ -78,7 +78,7 @@ pub(super) fn find(
     if subject.blocks == 0 && !record::company().has_helpers {
         return Ok(None);
     }
-    match take::references_available() {
+    match snapshot::references_available() {
         Ok(()) => {}
         Err(cause) if cause.is_unavailable() => return give_notice(subject, &cause).map(|()| None),
         Err(cause) => return Err(cause.to_string()),
@@ -118,11 +118,11 @@ pub(super) fn find(
         suppressions.count(found, Usage::of_block(size));
     }
     at_exit::leave_unsettled(subject.start.name, &look.unsettled);
-    if look.leak.blocks.blocks() == 0 {
+    if look.leak.blocks.block_count() == 0 {
         at_exit::await_destructors(subject.start.name, &look.of_thread_locals);
     }
     shared::blame(look.leak.blocks.state().blocks.iter().map(id_of));
-    Ok((look.leak.blocks.blocks() > 0).then_some(look.leak))
+    Ok((look.leak.blocks.block_count() > 0).then_some(look.leak))
 }
 
 struct Search<'a> {
@@ -176,7 +176,7 @@ impl Search<'_> {
             Threads::Stopped => capture.with_sightings(),
             Threads::Running => capture.without_signals(),
         };
-        let process = capture.take_after(Some(take::EndedTest {
+        let process = capture.take_after(Some(snapshot::EndedTest {
             blocks: &|heap| self.answers_for(heap),
             neighbours: &shared::finished_threads(),
         }));
@@ -237,7 +237,7 @@ impl Search<'_> {
 
     fn held_by_own_thread_locals(
         &self,
-        process: &Snapshot,
+        process: &SnapshotData,
         held: &[bool],
         is_tests: &[bool],
     ) -> Vec<BlockId> {
@@ -314,7 +314,7 @@ impl Look {
             "heaplens cannot judge this test: it found no holder for these blocks, \
              but cannot prove them lost: {}\n{:.3}",
             doubts.join("; "),
-            self.leak.blocks
+            crate::Snapshot(self.leak.blocks.clone())
         )
     }
 }
@@ -328,7 +328,7 @@ impl Subject<'_> {
     }
 }
 
-fn are_still_live(suspects: &Snapshot) -> Result<bool, String> {
+fn are_still_live(suspects: &SnapshotData) -> Result<bool, String> {
     capture::are_still_live(&suspects.state().blocks).map_err(|cause| cause.to_string())
 }
 
@@ -336,7 +336,7 @@ fn has_more_than_output(subject: &Subject) -> Result<bool, String> {
     let process = Capture::new()
         .whole_process(true)
         .without_counters()
-        .take()
+        .take_data()
         .map_err(cannot_look)?;
     let is_owner = survivors::answering_owners(process.state(), subject.scope, subject.is_alone);
     let left = process.subset(subject.coverage(), |block| is_owner[block.owner as usize]);

@@ -103,7 +103,7 @@ impl Start {
             return Ok(Answerable::default());
         }
         let capture = Capture::new().whole_process(true).without_counters();
-        let process = capture.take()?;
+        let process = capture.take_data()?;
         self.last_look.set(Some(process.state().moment.epoch));
         // Another test may have begun meanwhile, or a timer rung.
         let is_alone = is_alone && self.is_alone();

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use heaplens_analysis::export::wording::size;
 use heaplens_analysis::model::counters::Counter;
+use heaplens_analysis::snapshot::SnapshotData;
 use heaplens_inspect::capture::counters;
 use heaplens_inspect::os::probe::{SLACK_BYTES, can_reserve, has_room, program_bytes};
 use heaplens_recorder::record::{Frozen, own_memory};
@@ -124,7 +125,7 @@ pub(crate) fn capture(label: &str, references: bool) -> Result<Taken, Error> {
 
 /// A snapshot of the whole process, if there is room to name its stacks, which the caller then does.
 #[cfg(feature = "remote")]
-pub(crate) fn snapshot_to_name() -> Result<crate::Snapshot, Error> {
+pub(crate) fn snapshot_to_name() -> Result<SnapshotData, Error> {
     let situation = Situation::now();
     let needed = situation.cost(Detail::Names);
     if !situation.allows(needed) {
@@ -133,7 +134,7 @@ pub(crate) fn snapshot_to_name() -> Result<crate::Snapshot, Error> {
             "no profile was made, since the {needed} that it needs are not left"
         )));
     }
-    let snapshot = Capture::new().whole_process(true).take()?;
+    let snapshot = Capture::new().whole_process(true).take_data()?;
     HAS_READ_NAMES.store(true, Relaxed);
     Ok(snapshot)
 }
@@ -176,7 +177,7 @@ fn take(
     capture: Capture,
     references: bool,
     has_turn: bool,
-) -> Result<(crate::Snapshot, Detail, Option<String>), Error> {
+) -> Result<(SnapshotData, Detail, Option<String>), Error> {
     if !can_reserve(64 << 10) {
         return Err(Error::other(
             "no snapshot was taken, since no memory is left",
@@ -211,10 +212,10 @@ fn take(
         format!("{left_out} were left out, since the {needed} that they need were not left")
     });
     if detail == Detail::References {
-        match capture.clone().references(true).take() {
+        match capture.clone().references(true).take_data() {
             Ok(snapshot) => return Ok((snapshot, detail, None)),
             Err(error) => note = Some(error.to_string()),
         }
     }
-    Ok((capture.take()?, detail, note))
+    Ok((capture.take_data()?, detail, note))
 }

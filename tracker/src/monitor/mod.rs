@@ -30,8 +30,9 @@ use heaplens_inspect::capture::counters::reported;
 use heaplens_recorder::record::own_memory;
 
 pub(crate) use self::life::{spawn, start_from_environment};
+use crate::config::size_argument;
 use crate::remote::endpoint;
-use crate::{Error, Size, size_argument};
+use crate::{Error, Size};
 
 /// Logs the process's counters and largest sites to a folder, and takes snapshots on triggers.
 /// `cargo heaplens diagnose FOLDER` then says which kind of growth it has.

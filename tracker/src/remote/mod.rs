@@ -26,12 +26,13 @@ use std::time::Duration;
 use heaplens_analysis::export;
 use heaplens_analysis::export::pprof::Shown;
 use heaplens_analysis::export::refusal;
-use heaplens_inspect::{capture, os};
+use heaplens_analysis::snapshot::OutOfMemory;
+use heaplens_inspect::{THIS_PROCESS, capture, os};
 use heaplens_recorder::record::own_memory;
 
 use crate::monitor::headroom;
 use crate::monitor::turn::Turn;
-use crate::{Error, own};
+use crate::{Error, render};
 
 /// The `Content-Type` of [`metrics`].
 ///
@@ -58,13 +59,13 @@ pub const BINARY_CONTENT_TYPE: &str = "application/octet-stream";
 /// ```
 #[must_use]
 pub fn metrics() -> String {
-    own::string_or(refusal::COMMENT, &try_metrics)
+    render::string_or(refusal::COMMENT, try_metrics)
 }
 
 /// Call it inside `own_memory`.
-fn try_metrics() -> Result<String, Error> {
+fn try_metrics() -> Result<String, OutOfMemory> {
     let for_regions = || os::resources::mapping_count().unwrap_or(0) * 600;
-    own::require_room_for(&|| headroom::bytes_to_count_stacks() + for_regions())?;
+    THIS_PROCESS.require_room(|| headroom::bytes_to_count_stacks() + for_regions())?;
     Ok(export::metrics::text(&capture::counters(), capture::gaps()))
 }
 
@@ -118,7 +119,7 @@ pub fn snapshot() -> Result<Vec<u8>, Error> {
 }
 
 fn profile(shown: Shown) -> Result<Vec<u8>, Error> {
-    in_turn(|| headroom::snapshot_to_name()?.pprof(shown))
+    in_turn(|| Ok(headroom::snapshot_to_name()?.pprof(shown)?))
 }
 
 fn snapshot_file(references: bool) -> Result<Vec<u8>, Error> {
@@ -131,5 +132,5 @@ fn in_turn<R>(capture: impl FnOnce() -> R) -> R {
 }
 
 fn for_caller(ours: Result<Vec<u8>, Error>) -> Result<Vec<u8>, Error> {
-    own::copy(&ours?)
+    Ok(render::copy(&ours?)?)
 }

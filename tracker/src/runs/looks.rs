@@ -8,7 +8,9 @@ use std::sync::Arc;
 use heaplens_analysis::diagnosis::START_UP;
 use heaplens_analysis::diagnosis::findings::{Looks, NoLooks};
 use heaplens_analysis::diagnosis::verdict::Finding;
+use heaplens_analysis::findings::{self, Group};
 use heaplens_analysis::graph::groups::Numbering;
+use heaplens_analysis::growth::{DatedHeap, Places, Work, add_rate_of_loss};
 use heaplens_analysis::model::counters::Counter;
 use heaplens_analysis::model::heaps::NATIVE;
 use heaplens_analysis::model::outcome::Found;
@@ -19,9 +21,7 @@ use heaplens_analysis::trend::holdings::Holdings;
 use heaplens_analysis::trend::parts::Part;
 use heaplens_analysis::trend::schedule::ROUND;
 
-use crate::findings::{self, Group};
-use crate::growth::{DatedHeap, Places, Work, add_rate_of_loss};
-use crate::{Resource, Snapshot, Verdict};
+use crate::{Resource, Verdict};
 
 /// So many are read, spread over the run. A length needs six.
 const MOST_LOOKS: usize = 10;
@@ -42,7 +42,7 @@ pub(super) fn read(timeline: &Timeline, end: u64) -> Result<Box<dyn Looks>, NoLo
     let (mut holdings, mut numbering) = (Holdings::default(), Numbering::default());
     let (mut latest, mut files, mut problem) = (None, Vec::new(), None);
     for (at, path) in chosen {
-        let heap = match Snapshot::load(&path) {
+        let heap = match crate::Snapshot::load(&path).map(|snapshot| snapshot.0) {
             Ok(heap) if heap.state().moment.process_id != timeline.run.process_id => {
                 problem = Some(format!("{} is of another process", path.display()));
                 continue;

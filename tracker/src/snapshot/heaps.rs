@@ -1,136 +1,192 @@
-//! A snapshot's named heaps, and the part of it that one of them handed out.
+//! The named heaps of a snapshot, and their misuse.
 
-use std::sync::Arc;
+use std::fmt;
 
-use heaplens_analysis::model::coverage::Coverage;
-use heaplens_analysis::model::heap::Block;
-use heaplens_analysis::model::heaps::{GLOBAL, HeapChoice};
-use heaplens_recorder::record::own_memory;
+use heaplens_analysis::model::heaps::{self, MisuseKind, NamedHeap};
+#[cfg(feature = "__viewer")]
+use heaplens_analysis::model::stacks::StackId;
+use heaplens_analysis::snapshot::{SiteList, SnapshotData};
 
-use super::Snapshot;
-use crate::HeapUsage;
+use super::Frame;
 
-impl Snapshot {
-    /// Only the blocks that the heap `name` had handed out: one of [`heaps`](Self::heaps), or
-    /// `"global"` for the global allocator's own. It is empty if no such heap has been used yet.
-    ///
-    /// If several crates have chosen the name, it means all those heaps, and `"crate::name"` one.
-    ///
-    /// ```
-    /// let heap = heaplens::Snapshot::load("tests/fixtures/pantry-v1.heaplens")?;
-    /// assert_eq!((heap.heap("pages").bytes(), heap.heap("jars").bytes()), (1000, 30));
-    /// # Ok::<(), heaplens::Error>(())
-    /// ```
-    #[must_use]
-    pub fn heap(&self, name: impl AsRef<str>) -> Snapshot {
-        self.heap_named(name.as_ref())
+/// The figures of one custom allocator's heap, or of `native`. [`Snapshot::heaps`](super::Snapshot::heaps) lists them.
+///
+/// They are the whole process's, whatever the snapshot covers.
+///
+/// ```
+/// # use with_tracker as _;
+/// static SLAB: heaplens::Heap = heaplens::Heap::named("slab");
+///
+/// let memory = vec![0u8; 4096];
+/// SLAB.allocated(memory.as_ptr(), 96);
+/// let snapshot = heaplens::snapshot();
+/// let slab = snapshot.heaps().next().unwrap();
+/// assert_eq!((slab.used_bytes(), slab.cached_bytes(), slab.reserved_bytes()), (96, 4000, 4096));
+/// ```
+#[derive(Clone, Copy)]
+pub struct HeapUsage<'a> {
+    snapshot: &'a SnapshotData,
+    heap: &'a NamedHeap,
+}
+
+impl<'a> HeapUsage<'a> {
+    pub(crate) fn new(snapshot: &'a SnapshotData, heap: &'a NamedHeap) -> Self {
+        Self { snapshot, heap }
     }
 
-    fn heap_named(&self, name: &str) -> Snapshot {
-        let heaps = &self.state().stacks.heaps;
-        let choice = heaps.choose(name);
-        let coverage = Coverage {
-            heap: Some(choice),
-            ..Coverage::default()
-        };
-        own_memory(|| {
-            let mut is_chosen =
-                vec![heaps.is_chosen(GLOBAL, choice); self.state().stacks.nodes.len()];
-            for tag in &heaps.tags {
-                is_chosen[tag.stack.index()] = heaps.is_chosen(tag.heap, choice);
-            }
-            self.with_lent(choice)
-                .subset(coverage, |block| is_chosen[block.stack.index()])
-        })
-    }
-
-    /// The heaps of custom allocators that have been used, and `native` if it is tracked.
+    /// Its name, as `crate::name` if several crates have chosen the same.
     ///
     /// ```
     /// let heap = heaplens::Snapshot::load("tests/fixtures/pantry-v1.heaplens")?;
-    /// assert_eq!(heap.heaps().map(|it| it.cached_bytes()).sum::<u64>(), 3970);
+    /// assert!(heap.heaps().map(|it| it.name()).eq(["native", "pages", "jars"]));
     /// # Ok::<(), heaplens::Error>(())
     /// ```
-    pub fn heaps(&self) -> impl ExactSizeIterator<Item = HeapUsage<'_>> + Clone {
-        let list = self.state().stacks.heaps.list.iter();
-        list.map(|heap| HeapUsage::new(self, heap))
+    #[allow(clippy::misnamed_getters)] // The field `name` is not unique.
+    pub fn name(&self) -> &'a str {
+        &self.heap.title
     }
 
-    /// Whether C's `malloc` was tracked, by [`track_native!`](crate::track_native).
+    /// The bytes that it had handed out.
     ///
     /// ```
-    /// # use with_tracker as _;
-    /// assert!(!heaplens::snapshot().tracks_native());
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/pantry-v1.heaplens")?;
+    /// let jars = heap.heaps().find(|it| it.name() == "jars").unwrap();
+    /// assert_eq!(jars.used_bytes(), heap.heap("jars").bytes());
+    /// # Ok::<(), heaplens::Error>(())
     /// ```
-    pub fn tracks_native(&self) -> bool {
-        self.state().stacks.heaps.tracks_native()
+    pub fn used_bytes(&self) -> u64 {
+        self.heap.used_bytes
     }
 
-    /// Leaves out what heaps have cached, or else only those of their blocks that have no rest.
-    pub(crate) fn settle_caches(self, counts_cached: bool) -> Snapshot {
-        let stacks = &self.state().stacks;
-        if !stacks.heaps.has_caches() {
-            return self;
-        }
-        let is_cache = stacks.heaps.cache_stacks(stacks.nodes.len());
-        let coverage = Coverage {
-            counts_cached,
-            ..Coverage::default()
-        };
-        self.subset(coverage, |block| {
-            !is_cache[block.stack.index()] || (counts_cached && block.size != 0)
-        })
+    /// How many blocks it had handed out.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/pantry-v1.heaplens")?;
+    /// let jars = heap.heaps().find(|it| it.name() == "jars").unwrap();
+    /// assert_eq!(jars.used_blocks(), 1);
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
+    pub fn used_blocks(&self) -> u64 {
+        self.heap.used_blocks
     }
 
-    /// Adds the chosen heaps' blocks that other heaps have cut up, in the place of their rests.
-    fn with_lent(&self, choice: HeapChoice) -> Snapshot {
-        let (whole, coverage) = (self.behind(), self.coverage());
-        let (state, heaps) = (whole.state(), &whole.state().stacks.heaps);
-        let is_in_scope = coverage.scope.map(|scope| state.owners_in_scope(scope));
-        let is_covered = |block: &&Block| {
-            heaps.is_chosen(heaps.id_of(block.stack), choice)
-                && is_in_scope
-                    .as_ref()
-                    .is_none_or(|it| it[block.owner as usize])
-                && coverage.born_after.is_none_or(|epoch| block.epoch > epoch)
-        };
-        let lent: Vec<_> = heaps.lent.iter().filter(is_covered).collect();
-        if lent.is_empty() || coverage.heap.is_some() {
-            return self.clone();
-        }
-        let mut state = state.clone();
-        Arc::make_mut(&mut state.stacks).heaps.lent.clear();
-        let mut listed: Vec<_> = (0..self.state().blocks.len())
-            .map(|at| self.node(at))
-            .collect();
-        for block in lent {
-            if !self.has_references() {
-                state.blocks.push(*block);
-                continue;
-            }
-            let first = state
-                .blocks
-                .partition_point(|it| it.address < block.address);
-            let mut rests = (first..state.blocks.len())
-                .take_while(|&at| state.blocks[at].address == block.address);
-            let is_its_rest = |&at: &usize| {
-                let rest = state.blocks[at];
-                heaps
-                    .cached_by(rest.stack)
-                    .is_some_and(|by| by.id != heaps.id_of(block.stack))
-                    && (rest.epoch, rest.age_ticks) == (block.epoch, block.age_ticks)
-            };
-            if let Some(at) = rests.find(is_its_rest) {
-                state.blocks[at] = *block;
-                listed.push(at as u32);
-            }
-        }
-        if !self.has_references() {
-            state.blocks.sort_by_key(|block| block.address);
-            listed = (0..state.blocks.len() as u32).collect::<Vec<_>>();
-        }
-        listed.sort_unstable();
-        listed.dedup();
-        whole.with_state(state).part(coverage, listed)
+    /// The tracked memory that it held and had not handed out.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/pantry-v1.heaplens")?;
+    /// let jars = heap.heaps().find(|it| it.name() == "jars").unwrap();
+    /// assert_eq!(jars.cached_bytes(), 970);
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
+    pub fn cached_bytes(&self) -> u64 {
+        self.heap.cached_bytes
+    }
+
+    /// Used and cached bytes together.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/pantry-v1.heaplens")?;
+    /// let jars = heap.heaps().find(|it| it.name() == "jars").unwrap();
+    /// assert_eq!((jars.used_bytes(), jars.reserved_bytes()), (30, 1000));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
+    pub fn reserved_bytes(&self) -> u64 {
+        self.heap.used_bytes + self.heap.cached_bytes
+    }
+
+    /// The stacks at which its marks have contradicted each other so far.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/pantry-v1.heaplens")?;
+    /// let misused = heap.heaps().filter(|it| it.misuses().count() > 0);
+    /// assert!(misused.map(|it| it.name()).eq(["jars"]));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
+    pub fn misuses(&self) -> impl Iterator<Item = Misuse<'a>> + Clone + use<'a> {
+        let (snapshot, id) = (self.snapshot, self.heap.id);
+        let all = snapshot.state().stacks.heaps.misuses.iter();
+        all.filter(move |it| it.heap == id)
+            .map(move |misuse| Misuse { snapshot, misuse })
+    }
+}
+
+impl fmt::Debug for HeapUsage<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HeapUsage")
+            .field("name", &self.name())
+            .field("used_bytes", &self.used_bytes())
+            .field("cached_bytes", &self.cached_bytes())
+            .finish_non_exhaustive()
+    }
+}
+
+/// One stack at which a heap was misused. [`HeapUsage::misuses`] lists them.
+///
+/// ```
+/// # use with_tracker as _;
+/// static SLAB: heaplens::Heap = heaplens::Heap::named("slab");
+///
+/// let memory = vec![0u8; 4096];
+/// SLAB.freed(memory.as_ptr());
+/// let snapshot = heaplens::snapshot();
+/// let misuse = snapshot.heaps().flat_map(|heap| heap.misuses()).next().unwrap();
+/// assert_eq!((misuse.kind(), misuse.count()), (heaplens::MisuseKind::UnknownBlock, 1));
+/// ```
+#[derive(Clone, Copy)]
+pub struct Misuse<'a> {
+    snapshot: &'a SnapshotData,
+    misuse: &'a heaps::Misuse,
+}
+
+impl<'a> Misuse<'a> {
+    #[cfg(feature = "__viewer")]
+    pub(crate) fn stack(&self) -> StackId {
+        self.misuse.stack
+    }
+
+    /// What was wrong.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/pantry-v1.heaplens")?;
+    /// let jars = heap.heaps().find(|it| it.name() == "jars").unwrap();
+    /// assert_eq!(jars.misuses().next().unwrap().kind(), heaplens::MisuseKind::UnknownBlock);
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
+    pub fn kind(&self) -> MisuseKind {
+        self.misuse.kind
+    }
+
+    /// How often it happened there.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/pantry-v1.heaplens")?;
+    /// let jars = heap.heaps().find(|it| it.name() == "jars").unwrap();
+    /// assert_eq!(jars.misuses().map(|misuse| misuse.count()).sum::<u64>(), 1);
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
+    pub fn count(&self) -> u64 {
+        self.misuse.count
+    }
+
+    /// The stack, innermost call first.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/pantry-v1.heaplens")?;
+    /// let jars = heap.heaps().find(|it| it.name() == "jars").unwrap();
+    /// let mut frames = jars.misuses().next().unwrap().frames();
+    /// assert!(frames.any(|frame| frame.function() == Some("pantry::main")));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
+    pub fn frames(&self) -> impl Iterator<Item = Frame<'a>> + Clone + use<'a> {
+        Frame::of_stack(self.snapshot.frames(SiteList::Live), self.misuse.stack)
+    }
+}
+
+impl fmt::Debug for Misuse<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Misuse")
+            .field("kind", &self.kind())
+            .field("count", &self.count())
+            .finish_non_exhaustive()
     }
 }

@@ -1,26 +1,37 @@
-//! The live heap at one moment.
+//! Taking snapshots, comparing them, and reading what they hold.
 
+mod capture;
+mod diff;
+mod frame;
+mod gaps;
 mod heaps;
-mod inner;
-#[cfg(feature = "remote")]
-mod pprof;
-mod traced;
+mod holders;
+mod instance;
+mod site;
+mod types;
 
 use std::fmt;
 use std::path::Path;
-use std::sync::Arc;
 
-use heaplens_analysis::export::extent::{self, Extent};
-use heaplens_analysis::export::refusal;
+use heaplens_analysis::export::{self, refusal};
+use heaplens_analysis::generations;
 use heaplens_analysis::model::file;
-use heaplens_analysis::{export, generations};
+use heaplens_analysis::snapshot::{DiffData, SiteList, SnapshotData};
+use heaplens_inspect::THIS_PROCESS;
 use heaplens_inspect::capture::room;
 use heaplens_recorder::record::own_memory;
 
-use self::inner::{Inner, References};
-use crate::holders::{Cycle, Suspect};
-use crate::site::SiteList;
-use crate::{Counter, Diff, Error, Gaps, Generation, Instance, Site, Thread, Type, own};
+pub use self::capture::{Capture, snapshot};
+pub(crate) use self::capture::{EndedTest, fill_levels, references_available};
+pub use self::diff::Diff;
+pub use self::frame::Frame;
+pub use self::gaps::Gaps;
+pub use self::heaps::{HeapUsage, Misuse};
+pub use self::holders::{Cycle, Reachability, Reference, ReferenceKind, RootPath, Suspect};
+pub use self::instance::{Instance, Thread};
+pub use self::site::{Site, SiteChange};
+pub use self::types::{Generation, Type, TypeChange};
+use crate::{Counter, Error, render};
 
 /// The blocks that were live at one moment, and the stacks that allocated them.
 ///
@@ -42,7 +53,7 @@ use crate::{Counter, Diff, Error, Gaps, Generation, Instance, Site, Thread, Type
 /// # Ok::<(), heaplens::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Snapshot(Arc<Inner>);
+pub struct Snapshot(pub(crate) SnapshotData);
 
 impl Snapshot {
     /// The bytes that were live, as the program requested them.
@@ -53,7 +64,7 @@ impl Snapshot {
     /// assert_eq!(heap.bytes(), 1000);
     /// ```
     pub fn bytes(&self) -> u64 {
-        self.tally().total.bytes
+        self.0.tally().total.bytes
     }
 
     /// How many blocks were live.
@@ -64,10 +75,7 @@ impl Snapshot {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn blocks(&self) -> u64 {
-        match self.0.heap.gaps.sample_interval {
-            0 => self.0.heap.blocks.len() as u64,
-            _ => self.tally().total.blocks,
-        }
+        self.0.block_count()
     }
 
     /// The name given with [`Capture::label`](crate::Capture::label).
@@ -78,7 +86,7 @@ impl Snapshot {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn label(&self) -> Option<&str> {
-        self.0.heap.label.as_deref()
+        self.0.state().label.as_deref()
     }
 
     /// What the tracker knows that it missed.
@@ -88,7 +96,7 @@ impl Snapshot {
     /// assert!(heaplens::snapshot().gaps().is_empty());
     /// ```
     pub fn gaps(&self) -> Gaps {
-        Gaps(self.0.heap.gaps)
+        Gaps(self.0.state().gaps)
     }
 
     /// A figure of the whole process or its machine when the snapshot was taken. `None` if the
@@ -100,7 +108,7 @@ impl Snapshot {
     /// assert_eq!(heap.counter(heaplens::Counter::HeapBytes), Some(heap.bytes()));
     /// ```
     pub fn counter(&self, counter: Counter) -> Option<u64> {
-        self.0.heap.process.as_ref()?.counters.get(counter)
+        self.0.state().process.as_ref()?.counters.get(counter)
     }
 
     /// Displays where the whole process's memory was (heaps, allocator slack, stacks, mappings,
@@ -112,12 +120,7 @@ impl Snapshot {
     /// ```
     #[must_use]
     pub fn memory(&self) -> impl fmt::Display + '_ {
-        let process = self.0.heap.process.as_deref();
-        fmt::from_fn(move |f| {
-            own::display_within(f, extent::to_describe(process), |style| {
-                export::memory::text(None, process, style.all_frames)
-            })
-        })
+        fmt::from_fn(|f| render::display(f, |style| self.0.memory_text(style)))
     }
 
     /// The stacks that hold live blocks, largest first.
@@ -128,10 +131,11 @@ impl Snapshot {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn sites(&self) -> impl ExactSizeIterator<Item = Site<'_>> + Clone {
-        self.tally()
+        self.0
+            .tally()
             .sites
             .iter()
-            .map(|&usage| Site::new(self, SiteList::Live, usage))
+            .map(|&usage| Site::new(&self.0, SiteList::Live, usage))
     }
 
     /// Every stack that has ever allocated, also those that hold nothing now. The largest
@@ -145,9 +149,10 @@ impl Snapshot {
     /// assert_eq!((busiest.allocated_bytes(), busiest.bytes()), (1_000_000, 0));
     /// ```
     pub fn all_sites(&self) -> impl ExactSizeIterator<Item = Site<'_>> + Clone {
-        self.all_site_usage()
+        self.0
+            .all_site_usage()
             .iter()
-            .map(|&usage| Site::new(self, SiteList::All, usage))
+            .map(|&usage| Site::new(&self.0, SiteList::All, usage))
     }
 
     /// Every live block, by ascending address.
@@ -158,7 +163,7 @@ impl Snapshot {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn instances(&self) -> impl ExactSizeIterator<Item = Instance<'_>> + Clone {
-        (0..self.0.heap.blocks.len()).map(|index| Instance::new(self, index))
+        Instance::all(&self.0)
     }
 
     /// The live blocks by type, largest first. The first call reads the debug info.
@@ -169,7 +174,7 @@ impl Snapshot {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn types(&self) -> impl ExactSizeIterator<Item = Type<'_>> + Clone {
-        Type::all(self, None)
+        Type::all(&self.0, None)
     }
 
     /// The young, the middle-aged, the old and the large blocks.
@@ -182,7 +187,7 @@ impl Snapshot {
     /// ```
     pub fn generations(&self) -> impl ExactSizeIterator<Item = Generation<'_>> + Clone {
         let all = generations::Generation::ALL.into_iter();
-        all.map(|which| Generation::new(self, which))
+        all.map(|which| Generation::new(&self.0, which))
     }
 
     /// One line that says why types or field names are missing, and which setting gives more.
@@ -193,7 +198,7 @@ impl Snapshot {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn type_advice(&self) -> Option<&str> {
-        self.block_types().advice.as_deref()
+        self.0.block_types().advice.as_deref()
     }
 
     /// Whether it was taken with [`Capture::references`](crate::Capture::references).
@@ -204,7 +209,7 @@ impl Snapshot {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn has_references(&self) -> bool {
-        !matches!(self.0.references, References::None)
+        self.0.has_references()
     }
 
     /// The few holders that hold the most, largest first. Empty without references.
@@ -215,7 +220,7 @@ impl Snapshot {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn suspects(&self) -> impl ExactSizeIterator<Item = Suspect<'_>> + Clone {
-        self.suspect_list().iter().map(Suspect)
+        self.0.suspect_list().iter().map(Suspect)
     }
 
     /// The cycles of `Rc`s and `Arc`s: first those that nothing holds, then the largest. Empty
@@ -227,7 +232,7 @@ impl Snapshot {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn cycles(&self) -> impl ExactSizeIterator<Item = Cycle<'_>> + Clone {
-        self.cycle_list().iter().map(|it| Cycle::new(self, it))
+        self.0.cycle_list().iter().map(|it| Cycle::new(&self.0, it))
     }
 
     /// The threads that have used the allocator and are running or own a live block, and their
@@ -239,8 +244,45 @@ impl Snapshot {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn threads(&self) -> impl ExactSizeIterator<Item = Thread<'_>> + Clone {
-        let threads = &self.0.heap.threads;
+        let threads = &self.0.state().threads;
         threads.iter().map(|thread| Thread::new(threads, thread))
+    }
+
+    /// Only the blocks that the heap `name` had handed out: one of [`heaps`](Self::heaps), or
+    /// `"global"` for the global allocator's own. It is empty if no such heap has been used yet.
+    ///
+    /// If several crates have chosen the name, it means all those heaps, and `"crate::name"` one.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/pantry-v1.heaplens")?;
+    /// assert_eq!((heap.heap("pages").bytes(), heap.heap("jars").bytes()), (1000, 30));
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
+    #[must_use]
+    pub fn heap(&self, name: impl AsRef<str>) -> Snapshot {
+        Self(self.0.heap(name.as_ref()))
+    }
+
+    /// The heaps of custom allocators that have been used, and `native` if it is tracked.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/pantry-v1.heaplens")?;
+    /// assert_eq!(heap.heaps().map(|it| it.cached_bytes()).sum::<u64>(), 3970);
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
+    pub fn heaps(&self) -> impl ExactSizeIterator<Item = HeapUsage<'_>> + Clone {
+        let list = self.0.state().stacks.heaps.list.iter();
+        list.map(|heap| HeapUsage::new(&self.0, heap))
+    }
+
+    /// Whether C's `malloc` was tracked, by [`track_native!`](crate::track_native).
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// assert!(!heaplens::snapshot().tracks_native());
+    /// ```
+    pub fn tracks_native(&self) -> bool {
+        self.0.state().stacks.heaps.tracks_native()
     }
 
     /// What changed from `earlier` to this snapshot. The two may be of different runs or builds.
@@ -253,7 +295,7 @@ impl Snapshot {
     /// ```
     #[must_use]
     pub fn diff(&self, earlier: &Snapshot) -> Diff {
-        Diff::new(earlier, self)
+        Diff(DiffData::new(&earlier.0, &self.0))
     }
 
     /// Writes the snapshot to a file that opens without the program. It holds names, types and
@@ -273,8 +315,7 @@ impl Snapshot {
     /// If the file cannot be written or would pass a limit of the format, or if the process's limit
     /// on memory leaves too little. An existing file is then left as it was.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        own::require_room(self.bytes_to_report())?;
-        own::write_file(path.as_ref(), || self.encode())
+        render::file(path.as_ref(), || self.0.file())
     }
 
     /// Reads a file that [`save`](Self::save) wrote. This needs no tracker.
@@ -292,12 +333,14 @@ impl Snapshot {
     pub fn load(path: impl AsRef<Path>) -> Result<Snapshot, Error> {
         let path = path.as_ref();
         // For the decompressor and one chunk. Decoding tries the rest as it goes.
-        own::require_room(1 << 20)?;
+        THIS_PROCESS.require_room(|| 1 << 20)?;
         let stored = own_memory(|| file::load(path)).map_err(|cause| Error::load(path, cause))?;
         if stored.listed.is_some() {
             own_memory(|| room::for_parts(&stored.heap, 1)).map_err(Error::capture)?;
         }
-        Ok(own_memory(|| Self::from_stored(stored)))
+        Ok(own_memory(|| {
+            Self(SnapshotData::from_stored(&THIS_PROCESS, stored))
+        }))
     }
 
     /// Writes an SVG flamegraph in which width is live bytes.
@@ -316,10 +359,7 @@ impl Snapshot {
     /// existing file is then left as it was.
     #[cfg(feature = "flamegraph")]
     pub fn write_flamegraph(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        self.require_room_to(Extent::to_draw)?;
-        own::write_file(path.as_ref(), || {
-            export::flamegraph::snapshot(self.report())
-        })
+        render::file(path.as_ref(), || self.0.flamegraph())
     }
 
     /// Writes an SVG flamegraph of who holds the live bytes: each box stands on the root or the
@@ -338,13 +378,7 @@ impl Snapshot {
     /// If the snapshot has no references, and as [`write_flamegraph`](Self::write_flamegraph).
     #[cfg(feature = "flamegraph")]
     pub fn write_holder_flamegraph(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        let not_captured = || Error::references(crate::error::NoReferences::NotCaptured);
-        own::require_room(self.bytes_to_report())?;
-        let weighed = self.weighed().ok_or_else(not_captured)?;
-        own::require_room_for(&|| Extent::of_holders(weighed).to_draw())?;
-        own::write_file(path.as_ref(), || {
-            export::flamegraph::holders(self.overview(), weighed)
-        })
+        render::file(path.as_ref(), || self.0.holder_flamegraph())
     }
 
     /// Folded stacks for other flamegraph tools: a line `root;caller;leaf BYTES` for each stack.
@@ -359,10 +393,7 @@ impl Snapshot {
     /// ```
     #[must_use]
     pub fn to_folded(&self) -> String {
-        own::string_or(refusal::COMMENT, &|| {
-            self.require_room_to(Extent::to_fold)?;
-            Ok(export::folded::snapshot(self.report()))
-        })
+        render::string_or(refusal::COMMENT, || self.0.folded())
     }
 
     /// The totals, threads, sites, types, generations, suspects and frames as JSON.
@@ -376,29 +407,32 @@ impl Snapshot {
     /// ```
     #[must_use]
     pub fn to_json(&self) -> String {
-        own::string_or(refusal::JSON, &|| {
-            own::require_room(self.bytes_to_report())?;
-            let (insight, retained) = (self.insight(), self.retained_by_kind(None));
-            let (table, sites) = (self.frames(SiteList::All), self.all_site_usage());
-            let report = export::SnapshotReport {
-                overview: self.overview(),
-                table,
-            };
-            let rest = extent::to_describe(self.0.heap.process.as_deref())
-                + extent::to_list_rows(insight.types.len() + self.0.heap.threads.len());
-            own::require_room_for(&|| {
-                Extent::of_stacks(table, &mut sites.iter().map(|it| it.stack)).to_list() + rest
-            })?;
-            Ok(export::json::snapshot(report, sites, insight, retained))
+        render::string_or(refusal::JSON, || self.0.json())
+    }
+
+    /// A gzipped heap profile for `go tool pprof`, Pyroscope and Parca, with the live and the total
+    /// bytes and blocks of each stack.
+    ///
+    /// Past 16,000 stacks or 4 MiB, the smallest stacks are added up as one. The totals stay exact.
+    /// If the process's limit on memory leaves too little, the profile has only a comment.
+    ///
+    /// ```
+    /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
+    /// assert!(heap.to_pprof().starts_with(&[0x1f, 0x8b])); // The signature of gzip.
+    /// # Ok::<(), heaplens::Error>(())
+    /// ```
+    #[cfg(feature = "remote")]
+    #[must_use]
+    pub fn to_pprof(&self) -> Vec<u8> {
+        render::bytes_or(&refusal::profile(), || {
+            self.0.pprof(export::pprof::Shown::Live)
         })
     }
 }
 
 impl fmt::Display for Snapshot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        own::display_within(f, self.bytes_to_report(), |style| {
-            export::text::snapshot(self.report(), self.insight(), style)
-        })
+        render::display(f, |style| self.0.text(style))
     }
 }
 

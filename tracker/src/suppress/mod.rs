@@ -14,13 +14,14 @@ use heaplens_analysis::export::wording::Figures;
 use heaplens_analysis::export::{printable, shortened};
 use heaplens_analysis::frames::{FrameTable, NamedFrame};
 use heaplens_analysis::model::stacks::StackId;
+use heaplens_analysis::snapshot::SnapshotData;
 use heaplens_analysis::survivors::{self, Claims};
 use heaplens_analysis::usage::Usage;
 use heaplens_inspect::os::environment;
 
 pub(crate) use self::harness::is_output_capture;
 pub(crate) use self::pattern::Pattern;
-use crate::{Snapshot, text_file};
+use crate::config::text_file;
 
 /// Names a file of suppressions for every test and check.
 const VARIABLE: &str = "HEAPLENS_SUPPRESSIONS";
@@ -116,7 +117,7 @@ impl Suppressions {
 
     /// Sorts `suspects`, which ascend, into those that are suppressed, or held by one that is, and
     /// the rest. `process` has references.
-    pub fn claim(&self, process: &Snapshot, suspects: &[usize]) -> Claims<Match> {
+    pub fn claim(&self, process: &SnapshotData, suspects: &[usize]) -> Claims<Match> {
         let blocks = &process.state().blocks;
         let mut stacks: Vec<_> = suspects.iter().map(|&at| blocks[at].stack).collect();
         stacks.dedup();

@@ -19,10 +19,10 @@ use heaplens_analysis::model::heap::{Block, HeapState};
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::model::types::Types;
 use heaplens_analysis::origin::{Origin, file_name};
+use heaplens_analysis::snapshot::SiteList;
 use heaplens_analysis::trim;
 
 pub use self::references::{LinkFacts, References};
-use crate::site::SiteList;
 use crate::{Misuse, Snapshot};
 
 /// What a snapshot says about itself.
@@ -132,7 +132,7 @@ pub struct Survey<'a> {
 impl<'a> Survey<'a> {
     /// Works out the types and names of all blocks.
     pub fn of(snapshot: &'a Snapshot) -> Self {
-        let (whole, types) = (snapshot.behind(), snapshot.block_types());
+        let (whole, types) = (snapshot.0.behind(), snapshot.0.block_types());
         let kinds_by_stack = snapshot.has_references().then(|| {
             let mut shares = Share::all(whole.state(), &[], &[]);
             for share in &mut shares {
@@ -143,9 +143,9 @@ impl<'a> Survey<'a> {
         Self {
             snapshot,
             heap: whole.state(),
-            listed: snapshot.view().map_or(&[], |view| view.listed),
+            listed: snapshot.0.view().map_or(&[], |view| view.listed),
             types,
-            kinds: snapshot.kinds(),
+            kinds: snapshot.0.kinds(),
             kinds_by_stack,
             frames: whole.frames(SiteList::All),
             thresholds: Thresholds::at(whole.state().moment),
@@ -154,12 +154,12 @@ impl<'a> Survey<'a> {
 
     /// As `About::run`.
     pub fn run_of(snapshot: &Snapshot) -> u64 {
-        snapshot.state().moment.run
+        snapshot.0.state().moment.run
     }
 
     /// When a snapshot was taken. This works nothing out.
     pub fn time_of(snapshot: &Snapshot) -> SystemTime {
-        snapshot.state().moment.time
+        snapshot.0.state().moment.time
     }
 
     /// As [`FrameFacts::short_file`].
@@ -194,10 +194,10 @@ impl<'a> Survey<'a> {
             uptime: moment.uptime,
             program: program.map(file_name),
             build_id: program.map(|it| it.build_id.clone()).unwrap_or_default(),
-            coverage: wording::coverage(self.snapshot.overview()),
-            doubts: self.snapshot.doubts(),
+            coverage: wording::coverage(self.snapshot.0.overview()),
+            doubts: self.snapshot.0.doubts(),
             advice: self.frames.advice.clone().or(self.types.advice.clone()),
-            proves_loss: self.snapshot.proves_loss(),
+            proves_loss: self.snapshot.0.proves_loss(),
         }
     }
 
@@ -218,17 +218,17 @@ impl<'a> Survey<'a> {
     /// Every stack that has allocated: its number, which lasts for the run, and the bytes that it
     /// ever allocated in the heaps that the snapshot covers.
     pub fn stacks(&self) -> impl Iterator<Item = (u32, u64)> + use<'a> {
-        let sites = self.snapshot.behind().all_sites();
+        let (heap, sites) = (self.heap, self.snapshot.0.behind().all_site_usage().iter());
         let (heaps, choice) = (
             &self.heap.stacks.heaps,
-            self.snapshot.overview().coverage.heap,
+            self.snapshot.0.overview().coverage.heap,
         );
         sites.map(move |site| {
-            let is_covered = choice.is_none_or(|it| heaps.is_chosen(heaps.id_of(site.stack()), it));
+            let is_covered = choice.is_none_or(|it| heaps.is_chosen(heaps.id_of(site.stack), it));
             (
-                site.stack().0,
+                site.stack.0,
                 if is_covered {
-                    site.allocated_bytes()
+                    heaplens_analysis::usage::ever_allocated(&heap.stacks, site.stack).bytes
                 } else {
                     0
                 },
@@ -315,8 +315,8 @@ impl<'a> Survey<'a> {
     /// Who refers to whom, if that was captured.
     pub fn references(&self) -> Option<References<'a>> {
         Some(References {
-            view: self.snapshot.view()?,
-            retention: self.snapshot.retention()?,
+            view: self.snapshot.0.view()?,
+            retention: self.snapshot.0.retention()?,
         })
     }
 }

@@ -60,7 +60,7 @@ fn figures_need_no_names_and_a_diff_names_only_what_moved() {
     run.allocate("app::moved", 16);
     let after = run.snapshot();
     // Each table of names holds on to the stacks.
-    let holders = || std::sync::Arc::strong_count(&after.state().stacks);
+    let holders = || std::sync::Arc::strong_count(&after.0.state().stacks);
     let unnamed = holders();
 
     let diff = after.diff(&before);
@@ -78,7 +78,8 @@ fn figures_need_no_names_and_a_diff_names_only_what_moved() {
     assert_eq!(holders(), unnamed);
 
     assert!(
-        diff.tables()
+        diff.0
+            .tables()
             .after
             .all()
             .iter()

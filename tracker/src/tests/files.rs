@@ -11,6 +11,7 @@ use heaplens_analysis::model::file::*;
 use heaplens_analysis::model::heap::{Block, Gaps};
 use heaplens_analysis::model::names::SourceFrame;
 use heaplens_analysis::model::protobuf::Message;
+use heaplens_inspect::THIS_PROCESS;
 use proptest::prelude::*;
 use proptest::sample::Index;
 
@@ -94,8 +95,14 @@ fn sample_chunk() -> Chunk {
 /// Uses every view, on its own and against the file that it was made from.
 pub(super) fn look_at(stored: Stored) {
     let (heap, original) = (
-        Snapshot::from_stored(stored),
-        Snapshot::from_stored(sample()),
+        Snapshot(heaplens_analysis::snapshot::SnapshotData::from_stored(
+            &THIS_PROCESS,
+            stored,
+        )),
+        Snapshot(heaplens_analysis::snapshot::SnapshotData::from_stored(
+            &THIS_PROCESS,
+            sample(),
+        )),
     );
     let _ = (
         format!("{heap} {heap:#} {heap:?}"),
@@ -121,8 +128,8 @@ pub(super) fn look_at(stored: Stored) {
         let _ = show(&heap, view, "", None, false);
     }
     #[cfg(feature = "flamegraph")]
-    if let Some(weighed) = heap.weighed() {
-        heaplens_analysis::export::flamegraph::holders(heap.overview(), weighed).unwrap();
+    if let Some(weighed) = heap.0.weighed() {
+        heaplens_analysis::export::flamegraph::holders(heap.0.overview(), weighed).unwrap();
     }
     for diff in [heap.diff(&original), original.diff(&heap), heap.diff(&heap)] {
         let _ = (
@@ -139,11 +146,11 @@ pub(super) fn look_at(stored: Stored) {
             let _ = (site.is_truncated(), site.frames().count());
         }
         #[cfg(feature = "flamegraph")]
-        heaplens_analysis::export::flamegraph::diff(diff.report()).unwrap();
+        heaplens_analysis::export::flamegraph::diff(diff.0.report()).unwrap();
     }
     #[cfg(feature = "flamegraph")]
-    heaplens_analysis::export::flamegraph::snapshot(heap.report()).unwrap();
-    heap.encode().unwrap();
+    heaplens_analysis::export::flamegraph::snapshot(heap.0.report()).unwrap();
+    heap.0.encode().unwrap();
 }
 
 pub(super) type Damage = fn(&mut Chunk);

@@ -8,6 +8,7 @@ use heaplens_analysis::model::file::Stored;
 use heaplens_analysis::model::heap::{Block, Gaps, HeapState, Moment, Owner, Thread};
 use heaplens_analysis::model::names::{Names, SourceFrame};
 use heaplens_analysis::model::stacks::{Location, Module, Node, StackId, Stacks, Totals};
+use heaplens_inspect::THIS_PROCESS;
 
 use crate::Snapshot;
 
@@ -133,7 +134,10 @@ impl Run {
     }
 
     pub fn snapshot(&mut self) -> Snapshot {
-        let snapshot = Snapshot::from_stored(self.stored.clone());
+        let snapshot = Snapshot(heaplens_analysis::snapshot::SnapshotData::from_stored(
+            &THIS_PROCESS,
+            self.stored.clone(),
+        ));
         self.stored.heap.moment.epoch += 1;
         snapshot
     }

@@ -319,7 +319,9 @@ fn suspects_name_the_collection_and_follow_growth() {
     let survivors = diff.survivors().unwrap();
     assert_eq!(paths(&survivors)[1], sessions);
     assert!(survivors.suspects().map(|it| it.bytes()).eq([4300]));
-    let histories = survivors.subset(Coverage::default(), |block| block.size == 400);
+    let histories = survivors
+        .0
+        .subset(Coverage::default(), |block| block.size == 400);
     assert_eq!(
         (paths(&histories), retained(&histories)),
         (vec![sessions.to_owned(); 10], vec![420; 10])
@@ -347,8 +349,8 @@ fn blocks_that_gain_a_better_root_are_no_growth() {
     // So a length at that path can be followed from look to look.
     let mut numbering = heaplens_analysis::graph::groups::Numbering::default();
     let numbers = [before, after].map(|heap| {
-        let holders = heap.holders().unwrap();
-        numbering.of(holders, &heap.state().blocks)[holders.of_block[1] as usize]
+        let holders = heap.0.holders().unwrap();
+        numbering.of(holders, &heap.0.state().blocks)[holders.of_block[1] as usize]
     });
     assert_eq!(numbers[0], numbers[1]);
 }

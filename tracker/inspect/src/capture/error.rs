@@ -3,6 +3,7 @@
 use std::fmt;
 
 use heaplens_analysis::model::image::Misread;
+use heaplens_analysis::snapshot::OutOfMemory;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum CaptureError {
@@ -43,7 +44,7 @@ impl fmt::Display for CaptureError {
             Self::InsideRecorder => out.write_str(
                 "cannot take a snapshot on a thread that was interrupted while allocating",
             ),
-            Self::OutOfMemory => out.write_str("not enough memory is left for a snapshot"),
+            Self::OutOfMemory => OutOfMemory.fmt(out),
             Self::NotAvailable(reason) => {
                 write!(out, "references are not available here: {reason}")
             }

@@ -6,7 +6,7 @@ use heaplens_inspect::os::environment::as_switch;
 use heaplens_inspect::os::handlers;
 
 use super::Parsed;
-use crate::size;
+use crate::config::size;
 
 pub(super) fn unless_off<T>(text: &str, parse: fn(&str) -> Parsed<T>) -> Parsed<Option<T>> {
     match switch(text) {

@@ -47,7 +47,7 @@ impl Scrapes {
         if self.waiting.is_empty() || start < self.rests_until {
             return false;
         }
-        self.last = catch_unwind(|| own_memory(remote::try_metrics)).ok();
+        self.last = catch_unwind(|| Ok(own_memory(remote::try_metrics)?)).ok();
         self.rests_until = Instant::now() + start.elapsed() * REST;
         for client in std::mem::take(&mut self.waiting) {
             let _ = client.send(self.response());

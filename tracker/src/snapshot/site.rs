@@ -4,18 +4,10 @@ use std::fmt;
 
 use heaplens_analysis::diff::Change;
 use heaplens_analysis::frames::{FrameTable, is_truncated};
-#[cfg(feature = "__viewer")]
-use heaplens_analysis::model::stacks::StackId;
+use heaplens_analysis::snapshot::{DiffData, SiteList, SnapshotData};
 use heaplens_analysis::usage::{StackUsage, ever_allocated};
 
-use crate::{Diff, Frame, Instance, RootPath, Snapshot, Type};
-
-/// Which sites are named together when one of them is asked for its frames.
-#[derive(Clone, Copy)]
-pub(crate) enum SiteList {
-    Live,
-    All,
-}
+use super::{Frame, Instance, RootPath, Type};
 
 /// One call stack, and the memory that it allocated.
 ///
@@ -37,7 +29,7 @@ pub(crate) enum SiteList {
 /// ```
 #[derive(Clone, Copy)]
 pub struct Site<'a> {
-    snapshot: &'a Snapshot,
+    snapshot: &'a SnapshotData,
     list: SiteList,
     usage: StackUsage,
     /// The type whose blocks alone it stands for.
@@ -45,7 +37,7 @@ pub struct Site<'a> {
 }
 
 impl<'a> Site<'a> {
-    pub(crate) fn new(snapshot: &'a Snapshot, list: SiteList, usage: StackUsage) -> Self {
+    pub(crate) fn new(snapshot: &'a SnapshotData, list: SiteList, usage: StackUsage) -> Self {
         Self {
             snapshot,
             list,
@@ -57,11 +49,6 @@ impl<'a> Site<'a> {
     pub(crate) fn of_type(mut self, only: Type<'a>) -> Self {
         self.only = Some(only);
         self
-    }
-
-    #[cfg(feature = "__viewer")]
-    pub(crate) fn stack(&self) -> StackId {
-        self.usage.stack
     }
 
     /// The bytes from this stack that were live.
@@ -171,7 +158,7 @@ impl<'a> Site<'a> {
                 .merged_paths(only.instances().filter_map(node)),
             None => self
                 .snapshot
-                .merged_paths(self.snapshot.instances().filter_map(node)),
+                .merged_paths(Instance::all(self.snapshot).filter_map(node)),
         };
         paths.into_iter().map(RootPath)
     }
@@ -186,7 +173,7 @@ impl fmt::Debug for Site<'_> {
     }
 }
 
-/// One call stack, and how the memory that it holds changed. [`Diff::sites`] lists them.
+/// One call stack, and how the memory that it holds changed. [`Diff::sites`](super::Diff::sites) lists them.
 ///
 /// Between two runs it stands for all stacks that go by the same names, and has the frames of
 /// the one that best explains the change.
@@ -201,14 +188,14 @@ impl fmt::Debug for Site<'_> {
 /// ```
 #[derive(Clone, Copy)]
 pub struct SiteChange<'a> {
-    diff: &'a Diff,
+    diff: &'a DiffData,
     change: &'a Change,
     /// A type can change at a stack whose total does not, and which the diff has not named.
     is_of_type: bool,
 }
 
 impl<'a> SiteChange<'a> {
-    pub(crate) fn new(diff: &'a Diff, change: &'a Change) -> Self {
+    pub(crate) fn new(diff: &'a DiffData, change: &'a Change) -> Self {
         Self {
             diff,
             change,
@@ -216,7 +203,7 @@ impl<'a> SiteChange<'a> {
         }
     }
 
-    pub(crate) fn of_type(diff: &'a Diff, change: &'a Change) -> Self {
+    pub(crate) fn of_type(diff: &'a DiffData, change: &'a Change) -> Self {
         Self {
             diff,
             change,

@@ -1,49 +1,60 @@
-//! What a snapshot keeps, and what it works out on first use.
-//!
-//! Whatever allocates here, other than through `Lazy`, must be called inside `own_memory`.
+//! A snapshot or a diff, with each analysis of it, which runs when it is first needed.
+
+mod diff;
+mod exports;
+mod heaps;
+mod host;
+mod references;
 
 use std::sync::Arc;
 
-use heaplens_analysis::export::extent::Extent;
-use heaplens_analysis::export::{Insight, Overview, SnapshotReport};
-use heaplens_analysis::frames::FrameTable;
-use heaplens_analysis::generations::Generation;
-use heaplens_analysis::kinds::{Kinds, Share};
-use heaplens_analysis::model::coverage::Coverage;
-use heaplens_analysis::model::file::{self, Contents, FileError, Stored};
-use heaplens_analysis::model::graph::Graph;
-use heaplens_analysis::model::heap::{Block, HeapState};
-use heaplens_analysis::model::names::Names;
-use heaplens_analysis::model::stacks::StackId;
-use heaplens_analysis::model::types::Types;
-use heaplens_analysis::types::{self, TypeUsage};
-use heaplens_analysis::usage::{StackUsage, Tally};
-use heaplens_inspect::debuginfo;
-use heaplens_recorder::record::own_memory;
+pub use self::diff::DiffData;
+pub use self::exports::ExportError;
+pub use self::host::{Host, Lazy, OutOfMemory};
+use self::references::{Traced, Weights};
+use crate::export::{Insight, Overview, SnapshotReport};
+use crate::frames::FrameTable;
+use crate::generations::Generation;
+use crate::kinds::{Kinds, Share};
+use crate::model::coverage::Coverage;
+use crate::model::file::{self, Contents, FileError, Stored};
+use crate::model::graph::Graph;
+use crate::model::heap::{Block, HeapState};
+use crate::model::names::Names;
+use crate::model::stacks::StackId;
+use crate::model::types::Types;
+use crate::types::{self, TypeUsage};
+use crate::usage::{StackUsage, Tally};
 
-use super::Snapshot;
-use super::traced::{Traced, Weights};
-use crate::Error;
-use crate::own::{self, Lazy};
-use crate::site::SiteList;
+/// What `heaplens::Snapshot` and the command line read. Cheap to clone.
+#[derive(Clone)]
+pub struct SnapshotData(Arc<Inner>);
 
-pub(super) struct Inner {
-    pub heap: HeapState,
+/// Which sites are named together when one of them is asked for its frames.
+#[derive(Clone, Copy)]
+pub enum SiteList {
+    Live,
+    All,
+}
+
+struct Inner {
+    host: &'static Host,
+    heap: HeapState,
     coverage: Coverage,
     /// The names from its file. Without them, the stacks are this process's.
     stored_names: Option<Arc<Names>>,
     /// From its file or from tracing. Without them, the stacks are typed on demand.
     stored_types: Option<Arc<Types>>,
-    pub references: References,
-    pub cache: Cache,
+    references: References,
+    cache: Cache,
 }
 
-pub(super) enum References {
+enum References {
     None,
     Whole(Box<Traced>),
     /// A path can lead through any block, so a part keeps the whole behind it.
     Part {
-        whole: Snapshot,
+        whole: SnapshotData,
         /// The index in `whole` of each block.
         nodes: Vec<u32>,
         /// Indexed by block of `whole`.
@@ -52,7 +63,7 @@ pub(super) enum References {
 }
 
 #[derive(Default)]
-pub(super) struct Cache {
+struct Cache {
     tally: Lazy<Tally>,
     live_frames: Lazy<FrameTable>,
     all_sites: Lazy<Vec<StackUsage>>,
@@ -62,16 +73,17 @@ pub(super) struct Cache {
     kinds: Lazy<Kinds>,
     /// For each generation, and then for all blocks.
     by_type: [Lazy<Vec<TypeUsage>>; 5],
-    pub weights: Weights,
+    weights: Weights,
 }
 
 /// Where a value for a generation, or for all blocks, is cached.
-pub(super) fn slot(generation: Option<Generation>) -> usize {
+fn slot(generation: Option<Generation>) -> usize {
     generation.map_or(Generation::ALL.len(), |it| it as usize)
 }
 
-impl Snapshot {
+impl SnapshotData {
     fn whole(
+        host: &'static Host,
         heap: HeapState,
         coverage: Coverage,
         names: Option<Names>,
@@ -79,6 +91,7 @@ impl Snapshot {
         graph: Option<Graph>,
     ) -> Self {
         Self(Arc::new(Inner {
+            host,
             heap,
             coverage,
             stored_names: names.map(Arc::new),
@@ -90,12 +103,16 @@ impl Snapshot {
         }))
     }
 
-    pub(crate) fn of_this_process(heap: HeapState, traced: Option<(Types, Graph)>) -> Self {
+    pub fn of_this_process(
+        host: &'static Host,
+        heap: HeapState,
+        traced: Option<(Types, Graph)>,
+    ) -> Self {
         let (types, graph) = traced.unzip();
-        Self::whole(heap, Coverage::default(), None, types, graph)
+        Self::whole(host, heap, Coverage::default(), None, types, graph)
     }
 
-    pub(crate) fn from_stored(stored: Stored) -> Self {
+    pub fn from_stored(host: &'static Host, stored: Stored) -> Self {
         let Stored {
             heap,
             coverage,
@@ -104,7 +121,7 @@ impl Snapshot {
             graph,
             listed,
         } = stored;
-        let whole = |coverage| Self::whole(heap, coverage, Some(names), Some(types), graph);
+        let whole = |coverage| Self::whole(host, heap, coverage, Some(names), Some(types), graph);
         match listed {
             Some(listed) => whole(Coverage::default()).part(coverage, listed),
             None => whole(coverage),
@@ -112,8 +129,8 @@ impl Snapshot {
     }
 
     /// The blocks to `keep`, which `coverage` describes. Their paths stay as they were.
-    pub(crate) fn subset(&self, coverage: Coverage, keep: impl Fn(&Block) -> bool) -> Self {
-        own_memory(|| {
+    pub fn subset(&self, coverage: Coverage, keep: impl Fn(&Block) -> bool) -> Self {
+        self.host().run(|| {
             let kept = (0..)
                 .zip(&self.0.heap.blocks)
                 .filter(|(_, block)| keep(block));
@@ -122,12 +139,13 @@ impl Snapshot {
     }
 
     /// The same names, types and references for other blocks, which have the same indexes.
-    pub(super) fn with_state(&self, heap: HeapState) -> Self {
+    fn with_state(&self, heap: HeapState) -> Self {
         let (names, types) = (
             self.0.stored_names.as_deref(),
             self.0.stored_types.as_deref(),
         );
         Self::whole(
+            self.host(),
             heap,
             Coverage::default(),
             names.cloned(),
@@ -136,12 +154,12 @@ impl Snapshot {
         )
     }
 
-    pub(super) fn coverage(&self) -> Coverage {
+    fn coverage(&self) -> Coverage {
         self.0.coverage
     }
 
     /// The blocks at `indexes`, which ascend.
-    pub(crate) fn part(&self, coverage: Coverage, mut indexes: Vec<u32>) -> Self {
+    pub fn part(&self, coverage: Coverage, mut indexes: Vec<u32>) -> Self {
         let heap = &self.0.heap;
         let blocks: Vec<_> = indexes.iter().map(|&it| heap.blocks[it as usize]).collect();
         let references = if self.has_references() {
@@ -160,6 +178,7 @@ impl Snapshot {
             References::None
         };
         Self(Arc::new(Inner {
+            host: self.host(),
             heap: HeapState {
                 moment: heap.moment,
                 label: heap.label.clone(),
@@ -180,7 +199,7 @@ impl Snapshot {
     }
 
     /// The snapshot whose blocks the graph and the types are indexed by: often this one.
-    pub(crate) fn behind(&self) -> &Snapshot {
+    pub fn behind(&self) -> &SnapshotData {
         match &self.0.references {
             References::Part { whole, .. } => whole,
             _ => self,
@@ -188,7 +207,7 @@ impl Snapshot {
     }
 
     /// The index of a block in `behind`.
-    pub(crate) fn node(&self, index: usize) -> u32 {
+    pub fn node(&self, index: usize) -> u32 {
         match &self.0.references {
             References::Part { nodes, .. } => nodes[index],
             _ => index as u32,
@@ -196,7 +215,7 @@ impl Snapshot {
     }
 
     /// Indexed by block of `behind`; empty if all are listed.
-    pub(super) fn is_listed(&self) -> &[bool] {
+    fn is_listed(&self) -> &[bool] {
         match &self.0.references {
             References::Part { is_listed, .. } => is_listed,
             _ => &[],
@@ -204,19 +223,13 @@ impl Snapshot {
     }
 
     /// A generous estimate of what printing or saving takes, besides the debug info.
-    pub(crate) fn bytes_to_report(&self) -> u64 {
+    pub fn bytes_to_report(&self) -> u64 {
         let heap = self.behind().state();
         let per_block = if self.has_references() { 300 } else { 64 };
         heap.blocks.len() as u64 * per_block + heap.stacks.nodes.len() as u64 * 400
     }
 
-    /// Fails unless there is room to name the live stacks, and then to write them at this `cost`.
-    pub(super) fn require_room_to(&self, cost: fn(&Extent) -> u64) -> Result<(), Error> {
-        own::require_room(self.bytes_to_report())?;
-        own::require_room_for(&|| cost(&Extent::of_snapshot(self.report())))
-    }
-
-    pub(crate) fn encode(&self) -> Result<Vec<u8>, FileError> {
+    pub fn encode(&self) -> Result<Vec<u8>, FileError> {
         let whole = self.behind();
         file::encode(Contents {
             heap: whole.state(),
@@ -232,7 +245,7 @@ impl Snapshot {
     }
 
     /// Without types, and perhaps without names, for when memory is short. `advice` says why.
-    pub(crate) fn encode_lean(
+    pub fn encode_lean(
         &self,
         with_names: bool,
         advice: Option<String>,
@@ -258,24 +271,47 @@ impl Snapshot {
         })
     }
 
-    pub(crate) fn state(&self) -> &HeapState {
-        &self.0.heap
+    fn host(&self) -> &'static Host {
+        self.0.host
     }
 
-    pub(crate) fn tally(&self) -> &Tally {
-        self.0.cache.tally.get_or(|| Tally::of(&self.0.heap))
+    pub fn has_references(&self) -> bool {
+        !matches!(self.0.references, References::None)
     }
 
-    /// The frames of the stacks in one list of sites.
-    pub(crate) fn frames(&self, list: SiteList) -> &FrameTable {
-        let cache = &self.0.cache;
-        match list {
-            SiteList::Live => cache.live_frames.get_or(|| self.name(&self.live_stacks())),
-            SiteList::All => cache.all_frames.get_or(|| self.name(&self.all_stacks())),
+    /// Estimated, if the heap is sampled.
+    pub fn block_count(&self) -> u64 {
+        match self.0.heap.gaps.sample_interval {
+            0 => self.0.heap.blocks.len() as u64,
+            _ => self.tally().total.blocks,
         }
     }
 
-    pub(crate) fn name(&self, wanted: &[StackId]) -> FrameTable {
+    pub fn state(&self) -> &HeapState {
+        &self.0.heap
+    }
+
+    pub fn tally(&self) -> &Tally {
+        self.0
+            .cache
+            .tally
+            .get_or(self.host(), || Tally::of(&self.0.heap))
+    }
+
+    /// The frames of the stacks in one list of sites.
+    pub fn frames(&self, list: SiteList) -> &FrameTable {
+        let cache = &self.0.cache;
+        match list {
+            SiteList::Live => cache
+                .live_frames
+                .get_or(self.host(), || self.name(&self.live_stacks())),
+            SiteList::All => cache
+                .all_frames
+                .get_or(self.host(), || self.name(&self.all_stacks())),
+        }
+    }
+
+    pub fn name(&self, wanted: &[StackId]) -> FrameTable {
         FrameTable::new(&self.0.heap.stacks, &self.names(wanted), wanted)
     }
 
@@ -283,13 +319,15 @@ impl Snapshot {
         match &self.0.stored_names {
             Some(names) => Arc::clone(names),
             None if wanted.is_empty() => Arc::default(),
-            None => Arc::new(debuginfo::names(&self.0.heap.stacks, wanted)),
+            None => Arc::new((self.host().names)(&self.0.heap.stacks, wanted)),
         }
     }
 
-    pub(super) fn all_site_usage(&self) -> &[StackUsage] {
+    pub fn all_site_usage(&self) -> &[StackUsage] {
         let all_sites = &self.0.cache.all_sites;
-        all_sites.get_or(|| self.tally().with_emptied_sites(&self.0.heap.stacks))
+        all_sites.get_or(self.host(), || {
+            self.tally().with_emptied_sites(&self.0.heap.stacks)
+        })
     }
 
     fn live_stacks(&self) -> Vec<StackId> {
@@ -306,26 +344,26 @@ impl Snapshot {
     }
 
     /// Its blocks go by their index in `behind`.
-    pub(crate) fn block_types(&self) -> &Types {
+    pub fn block_types(&self) -> &Types {
         match &self.0.stored_types {
             Some(types) => types,
             None => self
                 .0
                 .cache
                 .types
-                .get_or(|| self.types_of(&self.live_stacks())),
+                .get_or(self.host(), || self.types_of(&self.live_stacks())),
         }
     }
 
     fn types_of(&self, wanted: &[StackId]) -> Arc<Types> {
         match &self.0.stored_types {
             Some(types) => Arc::clone(types),
-            None => Arc::new(debuginfo::types_from_stacks(&self.0.heap.stacks, wanted)),
+            None => Arc::new((self.host().types)(&self.0.heap.stacks, wanted)),
         }
     }
 
-    pub(crate) fn shares(&self) -> &[Share] {
-        self.0.cache.shares.get_or(|| {
+    pub fn shares(&self) -> &[Share] {
+        self.0.cache.shares.get_or(self.host(), || {
             let types = self.block_types();
             let mut shares = Share::all(self.behind().state(), &types.by_block, self.is_listed());
             if !self.has_references() {
@@ -337,25 +375,25 @@ impl Snapshot {
         })
     }
 
-    pub(crate) fn kinds(&self) -> &Kinds {
+    pub fn kinds(&self) -> &Kinds {
         let whole = self.behind();
         let kinds = || Kinds::new(whole.block_types(), whole.shares(), |it| whole.name(it));
-        whole.0.cache.kinds.get_or(kinds)
+        whole.0.cache.kinds.get_or(self.host(), kinds)
     }
 
-    pub(crate) fn by_type(&self, generation: Option<Generation>) -> &[TypeUsage] {
-        self.0.cache.by_type[slot(generation)].get_or(|| {
+    pub fn by_type(&self, generation: Option<Generation>) -> &[TypeUsage] {
+        self.0.cache.by_type[slot(generation)].get_or(self.host(), || {
             let is_wanted = |share: &&Share| generation.is_none_or(|it| it == share.generation);
             types::by_type(self.kinds(), self.shares().iter().filter(is_wanted))
         })
     }
 
-    pub(crate) fn generation_types(&self) -> [&[TypeUsage]; 4] {
+    pub fn generation_types(&self) -> [&[TypeUsage]; 4] {
         Generation::ALL.map(|it| self.by_type(Some(it)))
     }
 
     /// As `by_type`, but by what stacks alone say, and only for those that are wanted.
-    pub(crate) fn by_type_of_stack(&self, is_wanted: impl Fn(StackId) -> bool) -> Vec<TypeUsage> {
+    pub fn by_type_of_stack(&self, is_wanted: impl Fn(StackId) -> bool) -> Vec<TypeUsage> {
         let mut shares = Share::all(self.state(), &[], &[]);
         shares.retain(|share| is_wanted(share.stack));
         let types = self.types_of(
@@ -374,7 +412,7 @@ impl Snapshot {
         )
     }
 
-    pub(crate) fn overview(&self) -> Overview<'_> {
+    pub fn overview(&self) -> Overview<'_> {
         Overview {
             heap: &self.0.heap,
             coverage: self.0.coverage,
@@ -382,14 +420,14 @@ impl Snapshot {
         }
     }
 
-    pub(crate) fn report(&self) -> SnapshotReport<'_> {
+    pub fn report(&self) -> SnapshotReport<'_> {
         SnapshotReport {
             overview: self.overview(),
             table: self.frames(SiteList::Live),
         }
     }
 
-    pub(crate) fn insight(&self) -> Insight<'_> {
+    pub fn insight(&self) -> Insight<'_> {
         Insight {
             types: self.by_type(None),
             generations: self.generation_types(),

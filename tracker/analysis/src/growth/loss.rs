@@ -1,10 +1,9 @@
 //! When blocks were lost, and how fast.
 
-use heaplens_analysis::model::outcome::Verdict;
-use heaplens_analysis::trend::holdings::FIRST_ROUND_OF_WORK;
-
 use super::DatedHeap;
 use crate::findings::Group;
+use crate::model::outcome::Verdict;
+use crate::trend::holdings::FIRST_ROUND_OF_WORK;
 
 /// A loss in fewer rounds may be one event, whose rate only the whole run can give.
 const ROUNDS_FOR_A_RATE: usize = 3;
@@ -14,7 +13,7 @@ const ROUNDS_FOR_A_GAP: usize = 16;
 
 /// Makes a leak of lost blocks. Returns in how many rounds after set-up they were born, and leaves
 /// them if that is none.
-pub(crate) fn add_rate_of_loss(dated: &DatedHeap, group: &mut Group) -> usize {
+pub fn add_rate_of_loss(dated: &DatedHeap, group: &mut Group) -> usize {
     let mut by_round = vec![(0, 0); dated.rounds.len()];
     for &at in &group.blocks {
         let block = &dated.blocks()[at as usize];

@@ -6,8 +6,10 @@ use heaplens_analysis::export::printable;
 use heaplens_analysis::graph::references::Referent;
 use heaplens_analysis::graph::{cycles, paths, suspects};
 use heaplens_analysis::model::graph::EdgeKind;
+use heaplens_analysis::snapshot::SnapshotData;
 
-use crate::{Instance, Snapshot, own};
+use super::Instance;
+use crate::render;
 
 /// Whether anything still leads to a block.
 ///
@@ -91,7 +93,7 @@ impl RootPath {
 
 impl fmt::Display for RootPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        own::display(f, |_| printable(&self.0.text).into_owned())
+        render::display(f, |_| Ok(printable(&self.0.text).into_owned()))
     }
 }
 
@@ -134,12 +136,12 @@ pub enum ReferenceKind {
 /// ```
 #[derive(Clone, Copy)]
 pub struct Reference<'a> {
-    snapshot: &'a Snapshot,
+    snapshot: &'a SnapshotData,
     referent: Referent<'a>,
 }
 
 impl<'a> Reference<'a> {
-    pub(crate) fn new(snapshot: &'a Snapshot, referent: Referent<'a>) -> Self {
+    pub(crate) fn new(snapshot: &'a SnapshotData, referent: Referent<'a>) -> Self {
         Self { snapshot, referent }
     }
 
@@ -329,12 +331,12 @@ impl fmt::Debug for Suspect<'_> {
 /// ```
 #[derive(Clone, Copy)]
 pub struct Cycle<'a> {
-    snapshot: &'a Snapshot,
+    snapshot: &'a SnapshotData,
     cycle: &'a cycles::Cycle,
 }
 
 impl<'a> Cycle<'a> {
-    pub(crate) fn new(snapshot: &'a Snapshot, cycle: &'a cycles::Cycle) -> Self {
+    pub(crate) fn new(snapshot: &'a SnapshotData, cycle: &'a cycles::Cycle) -> Self {
         Self { snapshot, cycle }
     }
 
@@ -376,7 +378,7 @@ impl<'a> Cycle<'a> {
 
 impl fmt::Display for Cycle<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        own::display(f, |_| printable(&self.cycle.ring).into_owned())
+        render::display(f, |_| Ok(printable(&self.cycle.ring).into_owned()))
     }
 }
 

@@ -6,11 +6,11 @@ use std::time::Duration;
 
 use heaplens_analysis::generations::{self, Thresholds};
 use heaplens_analysis::graph::references;
+use heaplens_analysis::snapshot::{DiffData, SiteList, SnapshotData};
 use heaplens_analysis::types::{TypeDelta, TypeUsage};
 use heaplens_recorder::record::own_memory;
 
-use crate::site::SiteList;
-use crate::{Diff, Instance, Reference, RootPath, Site, SiteChange, Snapshot};
+use super::{Instance, Reference, RootPath, Site, SiteChange};
 
 /// The live blocks of one type, such as `Vec<Order>`. Blocks of unknown type are grouped by the
 /// function that allocated them.
@@ -23,14 +23,14 @@ use crate::{Diff, Instance, Reference, RootPath, Site, SiteChange, Snapshot};
 /// ```
 #[derive(Clone, Copy)]
 pub struct Type<'a> {
-    snapshot: &'a Snapshot,
+    snapshot: &'a SnapshotData,
     generation: Option<generations::Generation>,
     usage: &'a TypeUsage,
 }
 
 impl<'a> Type<'a> {
     pub(crate) fn all(
-        snapshot: &'a Snapshot,
+        snapshot: &'a SnapshotData,
         generation: Option<generations::Generation>,
     ) -> impl ExactSizeIterator<Item = Self> + Clone {
         let view = move |usage| Self {
@@ -157,7 +157,7 @@ impl<'a> Type<'a> {
             usage,
         } = *self;
         let (kinds, thresholds) = (snapshot.kinds(), Thresholds::at(snapshot.state().moment));
-        snapshot.instances().filter(move |it| {
+        Instance::all(snapshot).filter(move |it| {
             kinds.of(it.block_type(), it.block().stack) == usage.kind
                 && generation.is_none_or(|wanted| wanted == thresholds.generation(it.block()))
         })
@@ -208,7 +208,7 @@ impl fmt::Debug for Type<'_> {
     }
 }
 
-/// One type, and how the memory that it takes changed. [`Diff::types`] lists them.
+/// One type, and how the memory that it takes changed. [`Diff::types`](super::Diff::types) lists them.
 ///
 /// ```
 /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
@@ -219,13 +219,13 @@ impl fmt::Debug for Type<'_> {
 /// ```
 #[derive(Clone, Copy)]
 pub struct TypeChange<'a> {
-    diff: &'a Diff,
+    diff: &'a DiffData,
     index: usize,
     change: &'a TypeDelta,
 }
 
 impl<'a> TypeChange<'a> {
-    pub(crate) fn new(diff: &'a Diff, index: usize, change: &'a TypeDelta) -> Self {
+    pub(crate) fn new(diff: &'a DiffData, index: usize, change: &'a TypeDelta) -> Self {
         Self {
             diff,
             index,
@@ -341,12 +341,12 @@ impl fmt::Debug for TypeChange<'_> {
 /// ```
 #[derive(Clone, Copy)]
 pub struct Generation<'a> {
-    snapshot: &'a Snapshot,
+    snapshot: &'a SnapshotData,
     which: generations::Generation,
 }
 
 impl<'a> Generation<'a> {
-    pub(crate) fn new(snapshot: &'a Snapshot, which: generations::Generation) -> Self {
+    pub(crate) fn new(snapshot: &'a SnapshotData, which: generations::Generation) -> Self {
         Self { snapshot, which }
     }
 

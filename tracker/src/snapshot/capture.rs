@@ -8,11 +8,12 @@ use heaplens_analysis::model::graph::Graph;
 use heaplens_analysis::model::heap::{HeapState, Thread};
 use heaplens_analysis::model::image::Memory;
 use heaplens_analysis::model::types::Types;
+use heaplens_analysis::snapshot::SnapshotData;
 use heaplens_inspect::capture::counters::Reading;
 use heaplens_inspect::capture::{CaptureError, Threads, room};
 use heaplens_inspect::debuginfo::FillLevels;
 use heaplens_inspect::os::environment;
-use heaplens_inspect::{capture, debuginfo};
+use heaplens_inspect::{THIS_PROCESS, capture, debuginfo};
 use heaplens_recorder::record::{self, own_memory};
 
 use crate::error::NoReferences;
@@ -237,12 +238,16 @@ impl Capture {
     /// records cannot be read at this moment; if the process's limit on memory leaves too little; or
     /// if references were asked for and [are not available](Error::is_unavailable).
     pub fn take(&self) -> Result<Snapshot, Error> {
+        self.take_data().map(Snapshot)
+    }
+
+    pub(crate) fn take_data(&self) -> Result<SnapshotData, Error> {
         self.take_after(None)
     }
 
     /// After the body of a test, only the harness runs on its thread, as on the main one, and their
     /// stale words would hide a leak. So they hold none of the blocks of `test`.
-    pub(crate) fn take_after(&self, test: Option<EndedTest>) -> Result<Snapshot, Error> {
+    pub(crate) fn take_after(&self, test: Option<EndedTest>) -> Result<SnapshotData, Error> {
         let scope = record::current_scope_id();
         own_memory(|| {
             room::to_begin().map_err(Error::capture)?;
@@ -257,7 +262,8 @@ impl Capture {
             let is_whole = scope == 0 || self.whole_process;
             let parts = u64::from(heap.stacks.heaps.has_caches()) + u64::from(!is_whole);
             room::for_parts(&heap, parts).map_err(Error::capture)?;
-            let whole = Snapshot::of_this_process(heap, traced).settle_caches(self.counts_cached);
+            let whole = SnapshotData::of_this_process(&THIS_PROCESS, heap, traced)
+                .settle_caches(self.counts_cached);
             if is_whole {
                 return Ok(whole);
             }

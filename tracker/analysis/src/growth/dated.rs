@@ -2,18 +2,17 @@
 
 use std::collections::HashMap;
 
-use heaplens_analysis::graph::groups::Numbering;
-use heaplens_analysis::model::heap::Block;
-use heaplens_analysis::model::stacks::StackId;
-use heaplens_analysis::trend::history::Site;
-use heaplens_analysis::trend::holdings::{FIRST_ROUND_OF_WORK, Holding, Length, Look};
-use heaplens_analysis::usage::Usage;
+use crate::graph::groups::Numbering;
+use crate::model::heap::Block;
+use crate::model::stacks::StackId;
+use crate::snapshot::SnapshotData;
+use crate::trend::history::Site;
+use crate::trend::holdings::{FIRST_ROUND_OF_WORK, Holding, Length, Look};
+use crate::usage::Usage;
 
-use crate::Snapshot;
-
-pub(crate) struct DatedHeap {
+pub struct DatedHeap {
     /// Of the whole process.
-    pub heap: Snapshot,
+    pub heap: SnapshotData,
     /// Where each round ended.
     pub rounds: Vec<u64>,
     /// Gives the round in which a block was born.
@@ -21,7 +20,7 @@ pub(crate) struct DatedHeap {
 }
 
 /// What the work that is judged answers for.
-pub(crate) struct Work<'a> {
+pub struct Work<'a> {
     /// `None` unless the work may have allocated the block.
     pub site_of: &'a dyn Fn(&Block) -> Option<Site>,
     /// Whether only the work allocates there, and nothing excuses it.

@@ -7,10 +7,10 @@ use heaplens_analysis::graph::routes::Hold;
 use heaplens_analysis::graph::{paths, references};
 use heaplens_analysis::model::heap::{self, Block};
 use heaplens_analysis::model::types::BlockType;
+use heaplens_analysis::snapshot::{SiteList, SnapshotData};
 use heaplens_recorder::record::own_memory;
 
-use crate::site::SiteList;
-use crate::{Frame, Reachability, Reference, RootPath, Snapshot};
+use super::{Frame, Reachability, Reference, RootPath};
 
 /// One live block.
 ///
@@ -24,18 +24,22 @@ use crate::{Frame, Reachability, Reference, RootPath, Snapshot};
 /// ```
 #[derive(Clone, Copy)]
 pub struct Instance<'a> {
-    snapshot: &'a Snapshot,
+    snapshot: &'a SnapshotData,
     block: &'a Block,
     node: u32,
 }
 
 impl<'a> Instance<'a> {
-    pub(crate) fn new(snapshot: &'a Snapshot, index: usize) -> Self {
+    pub(crate) fn new(snapshot: &'a SnapshotData, index: usize) -> Self {
         Self {
             snapshot,
             block: &snapshot.state().blocks[index],
             node: snapshot.node(index),
         }
+    }
+
+    pub(crate) fn all(snapshot: &'a SnapshotData) -> impl ExactSizeIterator<Item = Self> + Clone {
+        (0..snapshot.state().blocks.len()).map(|index| Self::new(snapshot, index))
     }
 
     pub(crate) fn block(&self) -> &'a Block {
@@ -214,7 +218,7 @@ impl<'a> Instance<'a> {
     }
 
     /// How it is held or lost. `None` without references, and if no holder was found but one may
-    /// have been missed: the snapshot has [`gaps`](Snapshot::gaps), or a thread could not be read.
+    /// have been missed: the snapshot has [`gaps`](crate::Snapshot::gaps), or a thread could not be read.
     ///
     /// ```
     /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;

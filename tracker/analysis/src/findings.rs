@@ -1,25 +1,23 @@
 //! From the blocks that fail a test or a check to its findings, one for each leak.
 //!
-//! Blocks go by their index in a snapshot of the whole process that has references. Everything here
-//! allocates, so call it inside `own_memory`.
+//! Blocks go by their index in a snapshot of the whole process that has references.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
-use heaplens_analysis::frames::{FrameTable, NamedFrame};
-use heaplens_analysis::graph::{View, cycles, groups, paths, summary};
-use heaplens_analysis::model::graph::Place;
-use heaplens_analysis::model::outcome::{Found, Seen};
-use heaplens_analysis::model::stacks::StackId;
-use heaplens_analysis::origin::{Origin, crate_of_function};
-use heaplens_analysis::trim;
-use heaplens_analysis::usage::Usage;
-
-use crate::Snapshot;
+use crate::frames::{FrameTable, NamedFrame};
+use crate::graph::{View, cycles, groups, paths, summary};
+use crate::model::graph::Place;
+use crate::model::outcome::{Found, Seen};
+use crate::model::stacks::StackId;
+use crate::origin::{Origin, crate_of_function};
+use crate::snapshot::SnapshotData;
+use crate::trim;
+use crate::usage::Usage;
 
 /// One leak. Its verdict and its rate are for the caller to give.
-pub(crate) struct Group {
+pub struct Group {
     pub found: Found,
     pub blocks: Vec<u32>,
 }
@@ -32,7 +30,7 @@ enum Cause {
 }
 
 /// Groups `blocks`, which ascend and are unreachable, under their roots or cycles. Largest first.
-pub(crate) fn lost(heap: &Snapshot, blocks: &[u32]) -> Vec<Group> {
+pub fn lost(heap: &SnapshotData, blocks: &[u32]) -> Vec<Group> {
     let view = heap.view().expect("the snapshot has references");
     let heads = groups::heads(view, blocks);
     let table = heap.name(&stacks_of(view, &heads));
@@ -80,7 +78,7 @@ pub(crate) fn lost(heap: &Snapshot, blocks: &[u32]) -> Vec<Group> {
 }
 
 /// Groups `blocks`, which are reachable, by the collection that they pile up in. Largest first.
-pub(crate) fn held(heap: &Snapshot, blocks: &[u32]) -> Vec<Group> {
+pub fn held(heap: &SnapshotData, blocks: &[u32]) -> Vec<Group> {
     let view = heap.view().expect("the snapshot has references");
     let holders = heap.holders().expect("it has references");
     let mut young = vec![0; holders.all.len()];
@@ -106,7 +104,7 @@ pub(crate) fn held(heap: &Snapshot, blocks: &[u32]) -> Vec<Group> {
 }
 
 /// Fills in the type of `example` and who holds it. `collection` is a holder on its route.
-pub(crate) fn add_holder(heap: &Snapshot, example: u32, collection: u32, found: &mut Found) {
+pub fn add_holder(heap: &SnapshotData, example: u32, collection: u32, found: &mut Found) {
     let (Some(view), Some(holders)) = (heap.view(), heap.holders()) else {
         return;
     };
@@ -152,7 +150,7 @@ fn largest_first(mut groups: Vec<Group>) -> Vec<Group> {
 }
 
 /// Distinct, and ascending.
-pub(crate) fn stacks_of(view: View, blocks: &[u32]) -> Vec<StackId> {
+pub fn stacks_of(view: View, blocks: &[u32]) -> Vec<StackId> {
     let stacks = blocks.iter().map(|&it| view.blocks[it as usize].stack);
     let mut stacks: Vec<_> = stacks.collect();
     stacks.dedup();

@@ -2,17 +2,16 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use heaplens_analysis::graph::groups::{self, Numbering};
-use heaplens_analysis::graph::summary;
-use heaplens_analysis::model::outcome::{Collection, Found};
-use heaplens_analysis::trend::holdings::{FIRST_ROUND_OF_WORK, Holdings};
-use heaplens_analysis::trend::parts::{self, Part};
-
 use super::DatedHeap;
 use crate::findings;
+use crate::graph::groups::{self, Numbering};
+use crate::graph::summary;
+use crate::model::outcome::{Collection, Found};
+use crate::trend::holdings::{FIRST_ROUND_OF_WORK, Holdings};
+use crate::trend::parts::{self, Part};
 
 /// Where the blocks of one snapshot are.
-pub(crate) struct Places<'a> {
+pub struct Places<'a> {
     dated: &'a DatedHeap,
     holdings: &'a Holdings,
     /// The number of each holder of the snapshot, and the other way round.

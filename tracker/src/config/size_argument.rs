@@ -4,7 +4,7 @@ use std::fmt;
 
 use heaplens_analysis::export::printable;
 
-use crate::size;
+use crate::config::size;
 
 /// A number of bytes: a `u64`, or text such as `"64 kB"` or `"1.5 MiB"`.
 ///

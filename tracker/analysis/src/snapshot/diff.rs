@@ -1,0 +1,221 @@
+//! The change between two snapshots.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::{Host, Lazy, SiteList, SnapshotData};
+use crate::diff::{self, Change, Pair, Relation, Side};
+use crate::export::{DiffInsight, DiffReport, GrowthHolding};
+use crate::frames::FrameTable;
+use crate::graph::suspects;
+use crate::model::coverage::Coverage;
+use crate::types::{self, TypeDelta};
+use crate::usage::Tally;
+
+/// What `heaplens::Diff` and the command line read. Cheap to clone.
+#[derive(Clone)]
+pub struct DiffData(Arc<Inner>);
+
+struct Inner {
+    snapshots: Pair<SnapshotData>,
+    relation: Relation,
+    changes: Lazy<Vec<Change>>,
+    changes_by_blocks: Lazy<Vec<Change>>,
+    survivors: Lazy<Tally>,
+    /// Within one run, the frames of the changed and the surviving stacks.
+    frames: Lazy<FrameTable>,
+    types: Lazy<Vec<TypeDelta>>,
+    /// Indexed as `types`.
+    changes_of_types: Lazy<Vec<Lazy<Vec<Change>>>>,
+    suspects: Lazy<Vec<suspects::Suspect>>,
+}
+
+impl DiffData {
+    pub fn new(before: &SnapshotData, after: &SnapshotData) -> Self {
+        after.host().run(|| {
+            let snapshots = Pair {
+                before: before.clone(),
+                after: after.clone(),
+            };
+            Self(Arc::new(Inner {
+                relation: diff::relation(snapshots.map(SnapshotData::state)),
+                snapshots,
+                changes: Lazy::default(),
+                changes_by_blocks: Lazy::default(),
+                survivors: Lazy::default(),
+                frames: Lazy::default(),
+                types: Lazy::default(),
+                changes_of_types: Lazy::default(),
+                suspects: Lazy::default(),
+            }))
+        })
+    }
+
+    pub(super) fn host(&self) -> &'static Host {
+        self.0.snapshots.after.host()
+    }
+
+    pub fn bytes(&self) -> i64 {
+        let bytes = self.0.snapshots.map(|side| side.tally().total.bytes);
+        bytes.after as i64 - bytes.before as i64
+    }
+
+    pub fn blocks(&self) -> i64 {
+        let blocks = self.0.snapshots.map(SnapshotData::block_count);
+        blocks.after as i64 - blocks.before as i64
+    }
+
+    /// The change of one named heap.
+    pub fn heap(&self, name: &str) -> Self {
+        let Pair { before, after } = self.0.snapshots.map(|side| side.heap(name));
+        Self::new(&before, &after)
+    }
+
+    /// The blocks that were born between the two snapshots and still live.
+    pub fn survivors(&self) -> Option<SnapshotData> {
+        let epoch = self.earlier_epoch()?;
+        let coverage = Coverage {
+            born_after: Some(epoch),
+            ..Coverage::default()
+        };
+        Some(
+            self.0
+                .snapshots
+                .after
+                .subset(coverage, |block| block.epoch > epoch),
+        )
+    }
+
+    pub fn changes_by_blocks(&self) -> &[Change] {
+        self.0.changes_by_blocks.get_or(self.host(), || {
+            let mut changes = self.changes().to_vec();
+            changes.sort_by_key(|change| Reverse(change.delta().blocks));
+            changes
+        })
+    }
+
+    pub fn snapshots(&self) -> &Pair<SnapshotData> {
+        &self.0.snapshots
+    }
+
+    /// The epoch of the first snapshot, if the second followed it in the same run.
+    fn earlier_epoch(&self) -> Option<u32> {
+        let epochs = self
+            .0
+            .snapshots
+            .map(|snapshot| snapshot.state().moment.epoch);
+        (self.0.relation == Relation::SameRun && epochs.before <= epochs.after)
+            .then_some(epochs.before)
+    }
+
+    pub fn changes(&self) -> &[Change] {
+        self.0.changes.get_or(self.host(), || {
+            let snapshots = &self.0.snapshots;
+            let tallies = snapshots.map(SnapshotData::tally);
+            match self.0.relation {
+                Relation::SameRun => {
+                    diff::by_stack(tallies, diff::later(snapshots.map(SnapshotData::state)))
+                }
+                relation => diff::by_name(tallies, self.tables(), relation),
+            }
+        })
+    }
+
+    fn have_references(&self) -> bool {
+        self.0.snapshots.before.has_references() && self.0.snapshots.after.has_references()
+    }
+
+    pub fn type_changes(&self) -> &[TypeDelta] {
+        self.0.types.get_or(self.host(), || {
+            let snapshots = &self.0.snapshots;
+            if self.have_references() {
+                return types::changes(snapshots.map(|it| it.by_type(None)));
+            }
+            // By stack on both sides, or a block that tracing typed better would seem to change.
+            let changed: Option<HashSet<_>> = (self.0.relation == Relation::SameRun)
+                .then(|| self.changes().iter().map(|it| it.stack).collect());
+            let is_wanted = |stack| changed.as_ref().is_none_or(|it| it.contains(&stack));
+            let types = snapshots.map(|it| it.by_type_of_stack(is_wanted));
+            types::changes(types.map(Vec::as_slice))
+        })
+    }
+
+    /// Each is on a side where its stack holds a block.
+    pub fn changes_of_type(&self, index: usize) -> &[Change] {
+        let types = self.type_changes();
+        let all = self.0.changes_of_types.get_or(self.host(), || {
+            types.iter().map(|_| Lazy::default()).collect::<Vec<_>>()
+        });
+        all[index].get_or(self.host(), || {
+            let tallies = types[index].tallies.map(|tally| tally);
+            if self.0.relation != Relation::SameRun {
+                return diff::by_name(tallies, self.tables(), self.0.relation);
+            }
+            let mut changes = diff::by_stack(tallies, Side::After);
+            for change in changes.iter_mut().filter(|it| it.usage.after.blocks == 0) {
+                change.side = Side::Before;
+            }
+            changes
+        })
+    }
+
+    pub fn suspect_list(&self) -> &[suspects::Suspect] {
+        let Pair { before, after } = &self.0.snapshots;
+        let find = || after.suspects_since(Some(before.weighed()?));
+        self.0
+            .suspects
+            .get_or(self.host(), || find().unwrap_or_default())
+    }
+
+    pub fn insight(&self) -> DiffInsight<'_> {
+        let Pair { before, after } = &self.0.snapshots;
+        let holding = || {
+            let unreachable = |it: &SnapshotData| Some(it.unheld()?.unreachable());
+            Some(GrowthHolding {
+                unreachable: unreachable(after)?.minus(unreachable(before)?),
+                proves_loss: before.proves_loss() && after.proves_loss(),
+                suspects: self.suspect_list(),
+            })
+        };
+        DiffInsight {
+            types: self.type_changes(),
+            holding: self.have_references().then(holding).flatten(),
+        }
+    }
+
+    fn survivor_tally(&self) -> Option<&Tally> {
+        let epoch = self.earlier_epoch()?;
+        Some(self.0.survivors.get_or(self.host(), || {
+            Tally::born_after(self.0.snapshots.after.state(), epoch)
+        }))
+    }
+
+    pub fn tables(&self) -> Pair<&FrameTable> {
+        let snapshots = &self.0.snapshots;
+        if self.0.relation != Relation::SameRun {
+            return snapshots.map(|snapshot| snapshot.frames(SiteList::Live));
+        }
+        let table = self.0.frames.get_or(self.host(), || {
+            let mut wanted: Vec<_> = self.changes().iter().map(|change| change.stack).collect();
+            wanted.extend(self.survivor_tally().into_iter().flat_map(Tally::stacks));
+            snapshots
+                .get(diff::later(snapshots.map(SnapshotData::state)))
+                .name(&wanted)
+        });
+        Pair {
+            before: table,
+            after: table,
+        }
+    }
+
+    pub fn report(&self) -> DiffReport<'_> {
+        DiffReport {
+            overviews: self.0.snapshots.map(SnapshotData::overview),
+            relation: self.0.relation,
+            changes: self.changes(),
+            survivors: self.survivor_tally(),
+            tables: self.tables(),
+        }
+    }
+}

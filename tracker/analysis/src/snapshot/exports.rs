@@ -1,0 +1,166 @@
+//! Snapshots and diffs in each format. Under a limit on memory, one that would not fit is refused.
+
+use super::{DiffData, OutOfMemory, SiteList, SnapshotData};
+use crate::diff::Pair;
+use crate::export::extent::{self, Extent};
+use crate::export::text::Style;
+use crate::export::{self, SnapshotReport};
+use crate::model::file::FileError;
+
+/// Why a snapshot could not be drawn or saved.
+#[derive(Debug)]
+pub enum ExportError {
+    OutOfMemory,
+    NoReferences,
+    File(FileError),
+}
+
+impl From<OutOfMemory> for ExportError {
+    fn from(_: OutOfMemory) -> Self {
+        Self::OutOfMemory
+    }
+}
+
+impl<E: Into<FileError>> From<E> for ExportError {
+    fn from(cause: E) -> Self {
+        Self::File(cause.into())
+    }
+}
+
+impl SnapshotData {
+    /// Fails unless there is room to name the stacks and find the holders.
+    pub fn require_room(&self) -> Result<(), OutOfMemory> {
+        self.host().require_room(|| self.bytes_to_report())
+    }
+
+    /// The same, and then for `bytes` more, whose estimate may need those names.
+    fn require_room_and(&self, bytes: impl Fn() -> u64) -> Result<(), OutOfMemory> {
+        self.require_room()?;
+        self.host().require_room(bytes)
+    }
+
+    fn bytes_to_describe(&self) -> u64 {
+        extent::to_describe(self.state().process.as_deref())
+    }
+
+    fn bytes_to_list_sites(&self) -> u64 {
+        let mut stacks = self.all_site_usage().iter().map(|site| site.stack);
+        Extent::of_stacks(self.frames(SiteList::All), &mut stacks).to_list()
+    }
+
+    /// What its file holds.
+    pub fn file(&self) -> Result<Vec<u8>, ExportError> {
+        self.require_room()?;
+        Ok(self.encode()?)
+    }
+
+    pub fn text(&self, style: &Style) -> Result<String, OutOfMemory> {
+        self.require_room()?;
+        Ok(export::text::snapshot(self.report(), self.insight(), style))
+    }
+
+    pub fn memory_text(&self, style: &Style) -> Result<String, OutOfMemory> {
+        self.host().require_room(|| self.bytes_to_describe())?;
+        let process = self.state().process.as_deref();
+        Ok(export::memory::text(None, process, style.all_frames))
+    }
+
+    pub fn folded(&self) -> Result<String, OutOfMemory> {
+        self.require_room_and(|| Extent::of_snapshot(self.report()).to_fold())?;
+        Ok(export::folded::snapshot(self.report()))
+    }
+
+    pub fn json(&self) -> Result<String, OutOfMemory> {
+        self.require_room()?;
+        let (insight, retained) = (self.insight(), self.retained_by_kind(None));
+        let report = SnapshotReport {
+            overview: self.overview(),
+            table: self.frames(SiteList::All),
+        };
+        let rows = insight.types.len() + self.state().threads.len();
+        self.host().require_room(|| {
+            self.bytes_to_list_sites() + self.bytes_to_describe() + extent::to_list_rows(rows)
+        })?;
+        Ok(export::json::snapshot(
+            report,
+            self.all_site_usage(),
+            insight,
+            retained,
+        ))
+    }
+
+    #[cfg(feature = "remote")]
+    pub fn pprof(&self, shown: export::pprof::Shown) -> Result<Vec<u8>, OutOfMemory> {
+        self.require_room_and(|| self.bytes_to_list_sites())?;
+        let (table, sites) = (self.frames(SiteList::All), self.all_site_usage());
+        Ok(export::pprof::profile(self.overview(), sites, table, shown))
+    }
+
+    #[cfg(feature = "flamegraph")]
+    pub fn flamegraph(&self) -> Result<Vec<u8>, ExportError> {
+        self.require_room_and(|| Extent::of_snapshot(self.report()).to_draw())?;
+        Ok(export::flamegraph::snapshot(self.report())?)
+    }
+
+    #[cfg(feature = "flamegraph")]
+    pub fn holder_flamegraph(&self) -> Result<Vec<u8>, ExportError> {
+        self.require_room()?;
+        let weighed = self.weighed().ok_or(ExportError::NoReferences)?;
+        self.host()
+            .require_room(|| Extent::of_holders(weighed).to_draw())?;
+        Ok(export::flamegraph::holders(self.overview(), weighed)?)
+    }
+}
+
+impl DiffData {
+    /// The sum of an estimate for both snapshots.
+    fn both(&self, bytes: fn(&SnapshotData) -> u64) -> u64 {
+        let Pair { before, after } = self.snapshots().map(bytes);
+        before + after
+    }
+
+    /// As for a snapshot.
+    pub fn require_room(&self) -> Result<(), OutOfMemory> {
+        self.host()
+            .require_room(|| self.both(SnapshotData::bytes_to_report))
+    }
+
+    fn require_room_to(&self, cost: impl Fn(&Extent) -> u64) -> Result<(), OutOfMemory> {
+        self.require_room()?;
+        self.host()
+            .require_room(|| cost(&Extent::of_diff(self.report())))
+    }
+
+    pub fn text(&self, style: &Style) -> Result<String, OutOfMemory> {
+        self.require_room()?;
+        Ok(export::text::diff(self.report(), self.insight(), style))
+    }
+
+    pub fn memory_text(&self, style: &Style) -> Result<String, OutOfMemory> {
+        self.host()
+            .require_room(|| self.both(SnapshotData::bytes_to_describe))?;
+        let Pair { before, after } = self.snapshots().map(|side| side.state().process.as_deref());
+        Ok(export::memory::text(Some(before), after, style.all_frames))
+    }
+
+    pub fn folded(&self) -> Result<String, OutOfMemory> {
+        self.require_room_to(Extent::to_fold)?;
+        Ok(export::folded::diff(self.report()))
+    }
+
+    pub fn json(&self) -> Result<String, OutOfMemory> {
+        self.require_room()?;
+        let (report, insight) = (self.report(), self.insight());
+        let rest =
+            self.both(SnapshotData::bytes_to_describe) + extent::to_list_rows(insight.types.len());
+        self.host()
+            .require_room(|| Extent::of_diff(report).to_list() + rest)?;
+        Ok(export::json::diff(report, insight))
+    }
+
+    #[cfg(feature = "flamegraph")]
+    pub fn flamegraph(&self) -> Result<Vec<u8>, ExportError> {
+        self.require_room_to(Extent::to_draw)?;
+        Ok(export::flamegraph::diff(self.report())?)
+    }
+}
