@@ -9,7 +9,7 @@ use heaplens::__private::{fallback_unwinds, recorded_stack};
 /// A stack that is no deeper than this must be recorded whole.
 const PROMISED_DEPTH: usize = 256;
 /// A recorded stack may start with the witness, its closure and the tracker's method.
-const MOST_INNER_FRAMES: usize = 3;
+const MAX_INNER_FRAMES: usize = 3;
 const BUFFER_FRAMES: usize = 2048;
 const GAP: usize = 0;
 /// Under an emulator `backtrace` is slow, so past the count that a test demands it gets a sample.
@@ -93,7 +93,7 @@ fn compare_now(block: *const u8, marker: usize) {
 
 /// Both are innermost first. Only a stack past the depth limit may lack its middle.
 fn agree(recorded: &[usize], traced: &[usize]) -> bool {
-    let starts = 0..recorded.len().min(MOST_INNER_FRAMES + 1);
+    let starts = 0..recorded.len().min(MAX_INNER_FRAMES + 1);
     starts.map(|start| &recorded[start..]).any(|recorded| {
         let Some(gap) = recorded.iter().position(|&address| address == GAP) else {
             return recorded == traced;

@@ -8,7 +8,7 @@ use heaplens_analysis::export::extent::{self, Extent};
 use heaplens_analysis::export::{printable, refusal};
 use heaplens_analysis::frames::FrameTable;
 use heaplens_analysis::graph::paths;
-use heaplens_analysis::model::outcome::{Ending, Found, Outcome, Resource, Verdict};
+use heaplens_analysis::model::outcome::{Ending, FindingData, Outcome, Resource, Verdict};
 use heaplens_analysis::snapshot::{Lazy, OutOfMemory, SnapshotData};
 use heaplens_analysis::usage::Usage;
 use heaplens_inspect::THIS_PROCESS;
@@ -132,7 +132,7 @@ impl Report {
 
     fn views<'a>(
         &'a self,
-        list: &'a [Found],
+        list: &'a [FindingData],
     ) -> impl ExactSizeIterator<Item = Finding<'a>> + Clone {
         let report = self;
         list.iter().map(move |found| Finding { report, found })
@@ -205,7 +205,7 @@ impl fmt::Debug for Report {
 #[derive(Clone, Copy)]
 pub struct Finding<'a> {
     report: &'a Report,
-    found: &'a Found,
+    found: &'a FindingData,
 }
 
 impl<'a> Finding<'a> {

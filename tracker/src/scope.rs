@@ -170,7 +170,7 @@ impl Scope {
     /// Waits for inherited threads that are on their way out: `thread::scope` returns before its
     /// threads have exited. One that sleeps, or works for long, is taken to stay.
     pub(crate) fn settle(&self) {
-        const LONGEST_WAIT: Duration = Duration::from_millis(500);
+        const MAX_WAIT: Duration = Duration::from_millis(500);
         /// An exiting thread can sleep for a moment on a lock.
         const LOOKS_WHILE_ASLEEP: u32 = 30;
         let Some(handle) = &self.0 else { return };
@@ -184,7 +184,7 @@ impl Scope {
                 looks + 1
             };
             if looks == LOOKS_WHILE_ASLEEP
-                || start.get_or_insert_with(Instant::now).elapsed() > LONGEST_WAIT
+                || start.get_or_insert_with(Instant::now).elapsed() > MAX_WAIT
             {
                 return;
             }

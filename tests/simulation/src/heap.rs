@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use heaplens_analysis::model::stacks::StackId;
-use heaplens_analysis::trend::history::{Kin, Site};
-use heaplens_analysis::trend::holdings::{FIRST_ROUND_OF_WORK, Holding, Length, Look};
+use heaplens_analysis::trend::census::{Census, FIRST_ROUND_OF_WORK, HolderUsage, Length};
+use heaplens_analysis::trend::history::{SiteKey, ThreadRole};
 use heaplens_analysis::usage::Usage;
 
 /// Each collection is a holder, and the blocks of its elements are the next.
@@ -63,17 +63,17 @@ impl Heap {
         }
     }
 
-    pub fn sites(&self) -> Vec<(Site, Usage)> {
+    pub fn sites(&self) -> Vec<(SiteKey, Usage)> {
         let site = |(stack, it): (u32, &(Usage, usize))| {
-            let (kin, stack) = (Kin::Own, StackId(stack));
-            (Site { kin, stack }, it.0)
+            let (role, stack) = (ThreadRole::Own, StackId(stack));
+            (SiteKey { role, stack }, it.0)
         };
         let all = (0..).zip(&self.stacks);
         all.filter(|it| it.1.0.blocks > 0).map(site).collect()
     }
 
-    pub fn look(&self) -> Look {
-        let holding = |holder: usize| Holding {
+    pub fn look(&self) -> Census {
+        let holding = |holder: usize| HolderUsage {
             parent: (holder % 2 == 1).then(|| holder as u32 - 1),
             bytes: Vec::from_iter(self.by_round[holder].iter().map(|it| it.bytes)),
             own: self.by_round[holder].clone(),
@@ -87,7 +87,7 @@ impl Heap {
         let stacks = (0..)
             .zip(&self.stacks)
             .filter(|it| it.1.0.blocks > 0 && is_young(it.1.1));
-        Look {
+        Census {
             rounds: self.rounds.clone(),
             holders: HashMap::from_iter((0..HOLDERS).map(|it| (it as u32, holding(it)))),
             of_stack: stacks

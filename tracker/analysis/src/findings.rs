@@ -9,7 +9,7 @@ use std::sync::Arc;
 use crate::frames::{FrameTable, NamedFrame};
 use crate::graph::{View, cycles, groups, paths, summary};
 use crate::model::graph::Place;
-use crate::model::outcome::{Found, Seen};
+use crate::model::outcome::{FindingData, Seen};
 use crate::model::stacks::StackId;
 use crate::origin::{Origin, crate_of_function};
 use crate::snapshot::SnapshotData;
@@ -18,7 +18,7 @@ use crate::usage::Usage;
 
 /// One leak. Its verdict and its rate are for the caller to give.
 pub struct Group {
-    pub found: Found,
+    pub found: FindingData,
     pub blocks: Vec<u32>,
 }
 
@@ -63,7 +63,7 @@ pub fn lost(heap: &SnapshotData, blocks: &[u32]) -> Vec<Group> {
             .extend(blocks);
     }
     let group = |(cause, (head, blocks)): (Cause, (u32, Vec<u32>))| Group {
-        found: Found {
+        found: FindingData {
             lost: Some(true),
             ring: match cause {
                 Cause::Ring(ring) => Some(ring),
@@ -104,7 +104,7 @@ pub fn held(heap: &SnapshotData, blocks: &[u32]) -> Vec<Group> {
 }
 
 /// Fills in the type of `example` and who holds it. `collection` is a holder on its route.
-pub fn add_holder(heap: &SnapshotData, example: u32, collection: u32, found: &mut Found) {
+pub fn add_holder(heap: &SnapshotData, example: u32, collection: u32, found: &mut FindingData) {
     let (Some(view), Some(holders)) = (heap.view(), heap.holders()) else {
         return;
     };
@@ -122,23 +122,23 @@ pub fn add_holder(heap: &SnapshotData, example: u32, collection: u32, found: &mu
     found.path_to_root = Some(path.text);
 }
 
-fn add_type(view: View, block: u32, found: &mut Found) {
+fn add_type(view: View, block: u32, found: &mut FindingData) {
     let block_type = view.types.by_block[block as usize];
     found.type_name = view.types.name(block_type).map(|it| it.to_string());
     found.is_type_certain = block_type.is_certain();
 }
 
-fn typical(view: View, example: u32, blocks: &[u32]) -> Found {
+fn typical(view: View, example: u32, blocks: &[u32]) -> FindingData {
     let mut usage = Usage::default();
     for &block in blocks {
         usage += Usage::of_block(view.blocks[block as usize].size);
     }
-    let mut found = Found {
+    let mut found = FindingData {
         amount: usage.bytes,
         blocks: usage.blocks,
         stack: Some(view.blocks[example as usize].stack),
         other_stacks: stacks_of(view, blocks).len() - 1,
-        ..Found::default()
+        ..FindingData::default()
     };
     add_type(view, example, &mut found);
     found

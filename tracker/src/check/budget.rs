@@ -7,24 +7,24 @@ use heaplens_analysis::model::outcome::Ending;
 use super::Options;
 
 /// No trend shows in fewer, so these run whatever time they take.
-pub(super) const FEWEST_ITERATIONS: u64 = 4;
+pub(super) const MIN_ITERATIONS: u64 = 4;
 
 /// Fast work runs this long before it passes, for a leak that is rare or starts late. With the
 /// check's own measuring, that is about a second.
-const LEAST_TIME: Duration = Duration::from_millis(300);
+const MIN_TIME: Duration = Duration::from_millis(300);
 /// Slower work runs this often, unless that takes longer than `USUAL_TIME`.
-const LEAST_ITERATIONS: u64 = 1_000;
+const DEFAULT_MIN_ITERATIONS: u64 = 1_000;
 
 /// What still grows after this long is a leak. Entries that expire sooner are seen to.
 const USUAL_TIME: Duration = Duration::from_secs(10);
 /// Slow work goes on until it has run so often that a cache of some thousand entries is full, or
 /// for this long.
 const ENOUGH_ITERATIONS: u64 = 20_000;
-const LONGEST_TIME: Duration = Duration::from_secs(50);
+const MAX_TIME: Duration = Duration::from_secs(50);
 
 /// A cache may grow by this much. Each is about what an unoptimised look reads in two seconds, or
 /// what several failing tests can hold at once.
-const MOST_GROWTH: Growth = Growth {
+const MAX_GROWTH: Growth = Growth {
     bytes: 512 << 20,
     blocks: 400_000,
     elements: 1_500_000,
@@ -74,10 +74,12 @@ impl Budget {
     /// A default gives way to what the user asked for.
     pub fn of(options: &Options) -> Result<Self, String> {
         let most = options.max_iterations.unwrap_or(u64::MAX);
-        let least = options.min_iterations.unwrap_or(LEAST_ITERATIONS.min(most));
-        if most < FEWEST_ITERATIONS {
+        let least = options
+            .min_iterations
+            .unwrap_or(DEFAULT_MIN_ITERATIONS.min(most));
+        if most < MIN_ITERATIONS {
             return Err(format!(
-                "a trend takes at least {FEWEST_ITERATIONS} iterations, and only {most} are allowed"
+                "a trend takes at least {MIN_ITERATIONS} iterations, and only {most} are allowed"
             ));
         }
         if least > most {
@@ -86,7 +88,7 @@ impl Budget {
             ));
         }
         Ok(Self {
-            least: least.max(FEWEST_ITERATIONS),
+            least: least.max(MIN_ITERATIONS),
             most: options.max_iterations,
             time: options.max_time,
         })
@@ -103,26 +105,25 @@ impl Budget {
 
     /// Whether a check in which nothing is in doubt may pass.
     pub fn is_enough(&self, progress: &Progress) -> bool {
-        let is_slow =
-            progress.worked >= self.patience() && progress.iterations >= FEWEST_ITERATIONS;
+        let is_slow = progress.worked >= self.patience() && progress.iterations >= MIN_ITERATIONS;
         is_slow
-            || progress.iterations >= self.least && progress.has_taken(progress.worked, LEAST_TIME)
+            || progress.iterations >= self.least && progress.has_taken(progress.worked, MIN_TIME)
     }
 
     /// Whether the run so far will be within the first eighth of the whole, which no rule reads.
     pub fn is_early(&self, progress: &Progress) -> bool {
-        progress.worked < LEAST_TIME / 8 && progress.iterations < self.most() / 8
+        progress.worked < MIN_TIME / 8 && progress.iterations < self.most() / 8
     }
 
     pub fn is_out_of_time(&self, progress: &Progress) -> bool {
         let wanted = self.most.unwrap_or(ENOUGH_ITERATIONS.max(self.least));
-        progress.iterations >= FEWEST_ITERATIONS
+        progress.iterations >= MIN_ITERATIONS
             && match self.time {
                 Some(time) => progress.has_taken(progress.worked, time),
                 None if progress.iterations >= wanted => {
                     progress.has_taken(progress.elapsed, USUAL_TIME)
                 }
-                None => progress.has_taken(progress.elapsed, LONGEST_TIME),
+                None => progress.has_taken(progress.elapsed, MAX_TIME),
             }
     }
 
@@ -133,14 +134,14 @@ impl Budget {
             blocks,
             elements,
         } = progress.growth;
-        let has_grown = bytes >= MOST_GROWTH.bytes
-            || blocks >= MOST_GROWTH.blocks
-            || elements >= MOST_GROWTH.elements;
+        let has_grown = bytes >= MAX_GROWTH.bytes
+            || blocks >= MAX_GROWTH.blocks
+            || elements >= MAX_GROWTH.elements;
         let is_asked_for_more =
-            self.most.is_some() || self.least > LEAST_ITERATIONS.max(progress.iterations);
+            self.most.is_some() || self.least > DEFAULT_MIN_ITERATIONS.max(progress.iterations);
         if progress.iterations >= self.most() {
             Some(Ending::Iterations)
-        } else if has_grown && !is_asked_for_more && progress.iterations >= FEWEST_ITERATIONS {
+        } else if has_grown && !is_asked_for_more && progress.iterations >= MIN_ITERATIONS {
             Some(Ending::Growth)
         } else {
             self.is_out_of_time(progress).then_some(Ending::Time)
@@ -170,11 +171,11 @@ impl Budget {
     /// Whether time ran out before what the user's options, or the defaults, take to be enough.
     pub fn is_cut_short(&self, iterations: u64) -> bool {
         /// Below this, set-up that takes a while looks like growth.
-        const FEWEST_FOR_A_LEAK: u64 = 100;
+        const MIN_FOR_A_LEAK: u64 = 100;
         match (self.most, self.time) {
             (Some(most), _) => iterations < most,
             (None, Some(_)) => iterations < ENOUGH_ITERATIONS,
-            (None, None) => iterations < FEWEST_FOR_A_LEAK,
+            (None, None) => iterations < MIN_FOR_A_LEAK,
         }
     }
 }

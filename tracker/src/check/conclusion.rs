@@ -6,7 +6,7 @@ use std::panic::Location;
 use heaplens_analysis::export::shortened;
 use heaplens_analysis::model::coverage::Coverage;
 use heaplens_analysis::model::heaps::{Heaps, NATIVE};
-use heaplens_analysis::model::outcome::{Ending, Found, Outcome, Suppressed};
+use heaplens_analysis::model::outcome::{Ending, FindingData, Outcome, Suppressed};
 use heaplens_analysis::snapshot::SnapshotData;
 
 use super::Options;
@@ -50,7 +50,7 @@ impl Ended<'_> {
             return cannot_know(why, self.iterations);
         }
         let mut findings = judgement.settled;
-        findings.extend(judgement.growing.into_iter().map(|found| Found {
+        findings.extend(judgement.growing.into_iter().map(|found| FindingData {
             verdict: self.verdict_of_growing(&found),
             ..found
         }));
@@ -58,7 +58,8 @@ impl Ended<'_> {
         findings.retain(|it| it.verdict > Verdict::Bounded || !is_noise(it));
         tell_heaps_apart(&mut findings, heaps);
         // A leaked thread or descriptor is the cause of the memory that comes with it.
-        let is_memory = |it: &Found| !matches!(it.resource, Resource::Threads | Resource::Handles);
+        let is_memory =
+            |it: &FindingData| !matches!(it.resource, Resource::Threads | Resource::Handles);
         findings.sort_by_key(|it| (Reverse(it.verdict), is_memory(it), Reverse(it.amount)));
         let least = match self.ending {
             Ending::Scarce(_) => Verdict::Undecided,
@@ -114,7 +115,7 @@ impl Ended<'_> {
         Report::new(outcome, Some(heap))
     }
 
-    fn verdict_of_growing(&self, found: &Found) -> Verdict {
+    fn verdict_of_growing(&self, found: &FindingData) -> Verdict {
         let is_counter = found.resource != Resource::Heap;
         let is_leak = match self.ending {
             Ending::Iterations | Ending::Growth | Ending::Scarce(_) => true,
@@ -163,14 +164,14 @@ impl Ended<'_> {
 
     fn family_part(&self, heap: &SnapshotData) -> SnapshotData {
         let (heads, state) = (&self.sampler.heads, heap.state());
-        let kin = self.sampler.kin_of_owners(state);
+        let role = self.sampler.kin_of_owners(state);
         let coverage = Coverage {
             family: heads.first().copied(),
             ..Coverage::default()
         };
         let is_live = |stack| state.stacks.heaps.cached_by(stack).is_none();
         let part = heap.subset(coverage, |it| {
-            kin[it.owner as usize].is_some() && is_live(it.stack)
+            role[it.owner as usize].is_some() && is_live(it.stack)
         });
         self.options
             .heap
@@ -180,7 +181,7 @@ impl Ended<'_> {
 }
 
 /// The C library's own buffers and caches come and go by this much.
-fn is_noise(found: &Found) -> bool {
+fn is_noise(found: &FindingData) -> bool {
     const NOISE_BYTES: u64 = 16 << 10;
     let is_memory = matches!(found.resource, Resource::Native | Resource::Mappings);
     is_memory && found.stack.is_none() && found.amount < NOISE_BYTES
@@ -188,9 +189,9 @@ fn is_noise(found: &Found) -> bool {
 
 /// Gives native blocks their resource, and drops the cache of a heap whose blocks grow: that is
 /// only the room which the heap keeps ahead of them.
-fn tell_heaps_apart(findings: &mut Vec<Found>, heaps: &Heaps) {
-    let cached_by = |found: &Found| Some(heaps.cached_by(found.stack?)?.id);
-    let is_growing = |it: &&Found| it.verdict > Verdict::Bounded && cached_by(it).is_none();
+fn tell_heaps_apart(findings: &mut Vec<FindingData>, heaps: &Heaps) {
+    let cached_by = |found: &FindingData| Some(heaps.cached_by(found.stack?)?.id);
+    let is_growing = |it: &&FindingData| it.verdict > Verdict::Bounded && cached_by(it).is_none();
     let stacks = findings.iter().filter(is_growing).filter_map(|it| it.stack);
     let growing: Vec<_> = stacks.map(|stack| heaps.id_of(stack)).collect();
     findings.retain(|found| cached_by(found).is_none_or(|heap| !growing.contains(&heap)));

@@ -1,7 +1,7 @@
 //! The levels of what has no owner, less what Rust's heap and heaplens account for.
 
 use heaplens_analysis::trend::history::COUNTERS;
-use heaplens_inspect::capture::FamilyUsage;
+use heaplens_inspect::capture::ThreadTreeUsage;
 use heaplens_inspect::os::malloc::{self, Backing};
 use heaplens_inspect::os::resources::{self, Reading};
 use heaplens_recorder::record;
@@ -9,7 +9,7 @@ use heaplens_recorder::record;
 use crate::Resource;
 
 /// What an allocator that sits on `malloc` may add to each block.
-const MOST_HEADER_BYTES: u64 = 64;
+const MAX_HEADER_BYTES: u64 = 64;
 /// Changes of `COUNTERS` up to this size are noise: a few of Rust's chunks can only be estimated.
 const SLACK: [i64; 4] = [0, 0, 256, 0];
 
@@ -70,14 +70,14 @@ impl Counters {
     }
 
     /// The levels of `COUNTERS`, of which only changes mean anything.
-    pub fn levels(&mut self, raw: Raw, usage: &FamilyUsage) -> [i64; 4] {
+    pub fn levels(&mut self, raw: Raw, usage: &ThreadTreeUsage) -> [i64; 4] {
         let malloc = usage.malloc.unwrap_or_default();
         self.most_arena_bytes = self.most_arena_bytes.max(malloc.arenas);
         self.most_rust_bytes = self.most_rust_bytes.max(usage.chunk_bytes);
         self.most_native_slack = self.most_native_slack.max(usage.native_slack_bytes);
         self.most_rust_blocks = self.most_rust_blocks.max(usage.process.blocks);
 
-        let headers = self.most_rust_blocks * MOST_HEADER_BYTES;
+        let headers = self.most_rust_blocks * MAX_HEADER_BYTES;
         // Besides its blocks, an allocator maps room that it has not handed out yet.
         let (rust_in_malloc, rust_mapped) = match self.backing {
             Backing::Malloc => (usage.chunk_bytes, self.most_rust_bytes / 2),

@@ -9,7 +9,7 @@ use heaplens_inspect::os::resources;
 const WATCHED: usize = 32;
 pub(super) const WATCHING: Duration = Duration::from_millis(100);
 /// Of one processor, while the work itself is idle.
-const MOST_LOAD: f64 = 0.25;
+const MAX_LOAD: f64 = 0.25;
 
 /// The running descendants.
 #[derive(Default)]
@@ -58,6 +58,6 @@ impl Watch {
     pub fn is_load_high(&self) -> bool {
         let since = |&(id, before): &(u64, _)| resources::time_running(id).saturating_sub(before);
         let each = self.times.iter().map(since).sum::<Duration>() / WATCHED as u32;
-        each.div_duration_f64(self.since.elapsed()) * self.threads as f64 > MOST_LOAD
+        each.div_duration_f64(self.since.elapsed()) * self.threads as f64 > MAX_LOAD
     }
 }

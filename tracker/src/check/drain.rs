@@ -10,7 +10,7 @@ use crate::Resource;
 /// How long growth has to show that it is falling.
 pub(super) const DRAINING: Duration = Duration::from_millis(250);
 /// A smaller part of the growth would take a minute to drain, and is taken for noise.
-const LEAST_FALL: i64 = 200;
+const MIN_FALL: i64 = 200;
 /// A fall by this part of the growth shows that queues are involved, which keep their capacity.
 const BACKLOG_SHARE: i64 = 4;
 
@@ -34,7 +34,7 @@ impl Drain {
                 (
                     it.resource,
                     sampler.level(it.resource),
-                    it.amount as i64 / LEAST_FALL,
+                    it.amount as i64 / MIN_FALL,
                 )
             });
         Some(Self {

@@ -5,7 +5,7 @@ use heaplens_inspect::os::resources::{self, Reading, Room};
 use crate::Resource;
 
 const PAGE_BYTES: i64 = 4096;
-const MOST_MEMORY: u64 = 2 << 30;
+const MAX_MEMORY: u64 = 2 << 30;
 
 /// Something that can run out.
 struct Limit {
@@ -35,9 +35,9 @@ const fn limit(
 const LIMITS: [Limit; 7] = [
     limit(Resource::Threads, |room| room.threads, 2, 1024),
     limit(Resource::Handles, |room| room.handles, 2, 4096),
-    limit(Resource::Heap, |room| room.memory, 4, MOST_MEMORY),
-    limit(Resource::Native, |room| room.memory, 4, MOST_MEMORY),
-    limit(Resource::Mappings, |room| room.memory, 4, MOST_MEMORY),
+    limit(Resource::Heap, |room| room.memory, 4, MAX_MEMORY),
+    limit(Resource::Native, |room| room.memory, 4, MAX_MEMORY),
+    limit(Resource::Mappings, |room| room.memory, 4, MAX_MEMORY),
     limit(Resource::Mappings, |room| room.address_space, 2, 1 << 40),
     limit(Resource::Mappings, |room| room.mappings, 2, 30_000),
 ];

@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use heaplens_analysis::growth::Places;
-use heaplens_analysis::model::outcome::Found;
+use heaplens_analysis::model::outcome::FindingData;
 use heaplens_analysis::trend::attribution::{Attribution, attribute};
 use heaplens_analysis::trend::curve;
-use heaplens_analysis::trend::history::{Kin, Series, Site};
+use heaplens_analysis::trend::history::{Series, SiteKey, ThreadRole};
 use heaplens_analysis::trend::leaks::{self, Assessment, Leak};
 use heaplens_analysis::trend::parts::{Part, found_at};
 use heaplens_analysis::trend::sites::{self, Suspect};
@@ -57,7 +57,7 @@ impl Judge {
     /// How many elements the fastest growing collection will have gained by this iteration.
     pub fn elements_by(&self, iteration: u64) -> u64 {
         if self.has_rising_length || self.has_leaks {
-            self.looks.holdings.elements_by(iteration)
+            self.looks.censuses.elements_by(iteration)
         } else {
             0
         }
@@ -95,7 +95,7 @@ impl Judge {
             self.looked_at = Some(history.samples().len() - 1);
             // Only a shared thread's rare loss waits for the look that is meant to be the last.
             judgement.is_final |=
-                !lost.is_empty() || !series.iter().any(|it| it.site.kin == Kin::Shared);
+                !lost.is_empty() || !series.iter().any(|it| it.site.role == ThreadRole::Shared);
             judgement.lost = lost;
             sight = Some(taken);
         }
@@ -106,7 +106,7 @@ impl Judge {
             // A pool that is drained by a leak is not being replaced.
             let is_live = |it: &&Series| case.sampler.heaps.cached_by(it.site.stack).is_none();
             // What falls on a shared thread may be a neighbour's, which has only ended.
-            let is_shared = |it: &Series| it.site.kin == Kin::Shared;
+            let is_shared = |it: &Series| it.site.role == ThreadRole::Shared;
             let is_on_a_pool = suspects
                 .iter()
                 .flat_map(|it| &it.sites)
@@ -117,8 +117,8 @@ impl Judge {
             replacing = sites::split_off_replacements(history, &mut suspects, &donors, is_related);
         }
         let judged = suspects.iter().chain(&replacing).flat_map(|it| &it.sites);
-        let judged: HashSet<Site> = judged.map(|it| it.site).collect();
-        let mut assessment = leaks::assess(&self.looks.holdings, suspects);
+        let judged: HashSet<SiteKey> = judged.map(|it| it.site).collect();
+        let mut assessment = leaks::assess(&self.looks.censuses, suspects);
         let is_replaced =
             |leak: &Leak| replacing.iter().any(|it| leak.holder == Some(it.stack().0));
         assessment.leaks.retain(|leak| !is_replaced(leak));
@@ -127,7 +127,7 @@ impl Judge {
 
         let blamed = assessment.leaks.iter().flat_map(|it| &it.suspects);
         let decided = blamed.chain(&assessment.replacing).flat_map(|it| &it.sites);
-        let decided: HashSet<Site> = decided.map(|it| it.site).collect();
+        let decided: HashSet<SiteKey> = decided.map(|it| it.site).collect();
         let rest = series.iter().filter(|it| !decided.contains(&it.site));
         judgement.caches = self.judge_the_rest(
             case,
@@ -143,7 +143,7 @@ impl Judge {
         let growing = assessment
             .leaks
             .iter()
-            .map(|it| Part::of(it, &self.looks.holdings));
+            .map(|it| Part::of(it, &self.looks.censuses));
         let growing: Vec<_> = growing.collect();
         judgement
             .growing
@@ -169,13 +169,13 @@ impl Judge {
             || self.has_leaks
             || match self.looked_at {
                 // Lengths take two looks to compare.
-                Some(_) => is_for_verdict || self.looks.holdings.earlier().is_none(),
+                Some(_) => is_for_verdict || self.looks.censuses.earlier().is_none(),
                 None => self.looks.is_filling(case, is_for_verdict),
             };
         // With few iterations to go, there will be no later time for a second look.
         let is_hurried = self.has_rising_length
             || self.looks.is_first_look_at_a_sign()
-            || case.options.max_iterations.is_some() && self.looks.holdings.earlier().is_none();
+            || case.options.max_iterations.is_some() && self.looks.censuses.earlier().is_none();
         is_wanted && (is_for_verdict || self.looks.is_affordable(case, is_hurried))
     }
 
@@ -203,7 +203,7 @@ impl Judge {
         let history = &case.sampler.history;
         let look = self
             .looks
-            .holdings
+            .censuses
             .latest()
             .filter(|_| references_available().is_ok());
         let mut suspects = sites::suspects(history, &self.labelled(series, Label::Plain), look);
@@ -241,14 +241,14 @@ impl Judge {
             return judgement.settled.append(&mut judgement.caches);
         };
         let Looks {
-            holdings,
+            censuses,
             numbering,
             lost_once,
             ..
         } = &mut self.looks;
         judgement.settled.append(lost_once);
         // What a declared cache has lost is no cache.
-        let is_lost = |it: &Found| judgement.lost.iter().any(|lost| lost.stack == it.stack);
+        let is_lost = |it: &FindingData| judgement.lost.iter().any(|lost| lost.stack == it.stack);
         judgement
             .settled
             .retain(|it| it.declared.is_none() || !is_lost(it));
@@ -256,8 +256,8 @@ impl Judge {
             .growing
             .truncate(judgement.growing.len() - growing.len());
         if !growing.is_empty() || !judgement.caches.is_empty() {
-            let places = Places::new(&sight.dated, holdings, numbering);
-            let look = holdings.latest().expect("a look has just been taken");
+            let places = Places::new(&sight.dated, censuses, numbering);
+            let look = censuses.latest().expect("a look has just been taken");
             let caches = judgement.caches.drain(..).map(|found| Part {
                 holder: found.stack.and_then(|it| look.of_stack.get(&it).copied()),
                 found,
@@ -266,7 +266,7 @@ impl Judge {
             let [growing, caches] =
                 [growing, caches.collect::<Vec<_>>()].map(|it| places.merge(it));
             // A holder that nothing reaches has been reported as lost.
-            let is_held = |it: &Found| it.lost.is_some() || judgement.lost.is_empty();
+            let is_held = |it: &FindingData| it.lost.is_some() || judgement.lost.is_empty();
             judgement
                 .growing
                 .extend(growing.into_iter().filter(is_held));
@@ -281,11 +281,11 @@ impl Judge {
         &self,
         case: Case,
         series: &[&Series],
-        judged: &HashSet<Site>,
+        judged: &HashSet<SiteKey>,
         assessment: &Assessment,
         judgement: &mut Judgement,
-    ) -> Vec<Found> {
-        let (history, look) = (&case.sampler.history, self.looks.holdings.latest());
+    ) -> Vec<FindingData> {
+        let (history, look) = (&case.sampler.history, self.looks.censuses.latest());
         let quarter = sites::sample_at(history, 4);
         let mut plain = Vec::new();
         for &series in series {
@@ -298,23 +298,23 @@ impl Judge {
                 continue;
             }
             let holder = look.and_then(|it| it.of_stack.get(&series.site.stack).copied());
-            let mut is_the_works = series.site.kin != Kin::Shared;
+            let mut is_the_works = series.site.role != ThreadRole::Shared;
             if series.changed_since(quarter) && !judged.contains(&series.site) {
                 let is_shared = case.sampler.is_shared(series.site);
                 let attribution =
                     is_shared.then(|| attribute(history, &history.levels([series]).bytes));
-                if sites::is_in_doubt(history, &self.looks.holdings, series) {
+                if sites::is_in_doubt(history, &self.looks.censuses, series) {
                     judgement
                         .note_doubt_at(series.site, attribution.unwrap_or(Attribution::Unclear));
-                    let is_listed = |it: &Found| it.stack == Some(series.site.stack);
+                    let is_listed = |it: &FindingData| it.stack == Some(series.site.stack);
                     if attribution == Some(Attribution::Unrelated)
                         && !judgement.unattributed.iter().any(is_listed)
                     {
-                        judgement.unattributed.push(Found {
+                        judgement.unattributed.push(FindingData {
                             amount: bytes,
                             blocks,
                             stack: Some(series.site.stack),
-                            ..Found::default()
+                            ..FindingData::default()
                         });
                     }
                 }
@@ -334,13 +334,13 @@ impl Judge {
             blocks: (remainder.one_time.blocks).saturating_sub(lost_once.map(|it| it.blocks).sum()),
         };
         judgement.replacing_stacks += remainder.replacing as u64;
-        let cache = |(series, plateau): &(&Series, curve::Point)| Found {
+        let cache = |(series, plateau): &(&Series, curve::Point)| FindingData {
             verdict: Verdict::Bounded,
             amount: plateau.level as u64,
             blocks: series.net().blocks.max(0) as u64,
             levelled_off_at: Some(plateau.at),
             stack: Some(series.site.stack),
-            ..Found::default()
+            ..FindingData::default()
         };
         remainder.caches.iter().map(cache).collect()
     }

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use heaplens_analysis::model::outcome::{Ending, Found};
+use heaplens_analysis::model::outcome::{Ending, FindingData};
 use heaplens_analysis::snapshot::SnapshotData;
 use heaplens_analysis::trend::attribution::{Attribution, attribute};
 use heaplens_analysis::trend::curve;
-use heaplens_analysis::trend::history::{COUNTERS, Kin, Series, Site};
+use heaplens_analysis::trend::history::{COUNTERS, Series, SiteKey, ThreadRole};
 use heaplens_analysis::trend::parts::Part;
 use heaplens_analysis::usage::Usage;
 
@@ -44,15 +44,15 @@ pub(super) struct Undescribed {
 #[derive(Default)]
 pub(super) struct Judgement {
     /// What the work has lost after its first iteration.
-    pub lost: Vec<Found>,
+    pub lost: Vec<FindingData>,
     /// The work's growth, whose verdict depends on how the run ends.
-    pub growing: Vec<Found>,
+    pub growing: Vec<FindingData>,
     /// Caches, what the first iteration lost, and declared caches that outgrew their size.
-    pub settled: Vec<Found>,
+    pub settled: Vec<FindingData>,
     /// The caches in the heap, until they are described.
-    pub caches: Vec<Found>,
+    pub caches: Vec<FindingData>,
     pub undescribed: Option<Undescribed>,
-    pub unattributed: Vec<Found>,
+    pub unattributed: Vec<FindingData>,
     pub suppressed: Vec<(Match, Usage)>,
     /// Counters that grow as fast without the work.
     pub unrelated: Vec<Resource>,
@@ -80,8 +80,8 @@ impl Judgement {
     }
 
     /// Other tests' threads are waited for only while nothing speaks against the work.
-    pub fn note_doubt_at(&mut self, site: Site, attribution: Attribution) {
-        if site.kin != Kin::Shared || attribution != Attribution::Unclear {
+    pub fn note_doubt_at(&mut self, site: SiteKey, attribution: Attribution) {
+        if site.role != ThreadRole::Shared || attribution != Attribution::Unclear {
             self.note_doubt(attribution);
         }
     }
@@ -133,7 +133,7 @@ pub(super) fn judge_declared(
     let growth = curve::growth(&bytes);
     let plateau = curve::plateau(&bytes).filter(|_| growth.is_none());
     let largest = sites.iter().max_by_key(|series| series.net());
-    judgement.settled.push(Found {
+    judgement.settled.push(FindingData {
         verdict: if amount > limit {
             Verdict::Leak
         } else {
@@ -147,7 +147,7 @@ pub(super) fn judge_declared(
         declared: Some(limit),
         stack: largest.map(|series| series.site.stack),
         other_stacks: sites.len() - 1,
-        ..Found::default()
+        ..FindingData::default()
     });
 }
 
@@ -198,11 +198,11 @@ pub(super) fn judge_counters(case: Case, judgement: &mut Judgement) {
         if attribution == Attribution::Unrelated {
             judgement.unrelated.push(resource);
         }
-        let found = |rate| Found {
+        let found = |rate| FindingData {
             resource,
             rate,
             amount: levels.last().map_or(0, |&level| level.max(0) as u64),
-            ..Found::default()
+            ..FindingData::default()
         };
         match (curve::growth(&curve), attribution) {
             (Some(_), Attribution::Follows(growth)) => {
@@ -228,7 +228,7 @@ pub(super) fn judge_counters(case: Case, judgement: &mut Judgement) {
                 let is_the_works = attribution == Attribution::Followed
                     || attribution == Attribution::Likely && !sampler.has_rivals();
                 let plateau = curve::plateau(&curve).filter(|_| is_the_works);
-                judgement.settled.extend(plateau.map(|plateau| Found {
+                judgement.settled.extend(plateau.map(|plateau| FindingData {
                     verdict: Verdict::Bounded,
                     amount: plateau.level as u64,
                     levelled_off_at: Some(plateau.at),

@@ -8,8 +8,8 @@ use heaplens_analysis::model::heap::Block;
 use heaplens_analysis::model::heaps::NATIVE;
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::survivors;
-use heaplens_analysis::trend::history::{Kin, Site};
-use heaplens_analysis::trend::holdings::Look;
+use heaplens_analysis::trend::census::Census;
+use heaplens_analysis::trend::history::{SiteKey, ThreadRole};
 use heaplens_common::FIRST_THREAD;
 use heaplens_inspect::capture::{self, Threads};
 use heaplens_recorder::record::{self};
@@ -24,7 +24,7 @@ pub(super) struct Sight {
     pub threads: Threads,
     start_epoch: u32,
     /// By owner.
-    kin: Vec<Option<Kin>>,
+    role: Vec<Option<ThreadRole>>,
     /// By stack, whether the check watches its heap.
     is_watched: Vec<bool>,
 }
@@ -59,7 +59,7 @@ impl Sight {
         Ok(Self {
             threads,
             start_epoch,
-            kin: case.sampler.kin_of_owners(state),
+            role: case.sampler.kin_of_owners(state),
             is_watched: (0..state.stacks.nodes.len() as u32)
                 .map(is_watched)
                 .collect::<Vec<_>>(),
@@ -74,18 +74,18 @@ impl Sight {
     }
 
     /// `None` unless the work may have allocated it.
-    pub fn site_of(&self, block: &Block) -> Option<Site> {
+    pub fn site_of(&self, block: &Block) -> Option<SiteKey> {
         if block.epoch <= self.start_epoch || !self.is_watched[block.stack.0 as usize] {
             return None;
         }
-        Some(Site {
-            kin: self.kin[block.owner as usize]?,
+        Some(SiteKey {
+            role: self.role[block.owner as usize]?,
             stack: block.stack,
         })
     }
 
     /// The blocks that no root reaches, of the sites that `answers_for` picks. Ascending.
-    pub fn unreachable(&self, answers_for: &mut dyn FnMut(Site) -> bool) -> Vec<u32> {
+    pub fn unreachable(&self, answers_for: &mut dyn FnMut(SiteKey) -> bool) -> Vec<u32> {
         let (routes, heaps) = (
             self.dated.heap.routes(),
             &self.dated.heap.state().stacks.heaps,
@@ -123,7 +123,7 @@ impl Sight {
         let is_workers = |block: &&Block| {
             let owner = block.owner as usize;
             workers.contains(&heap.owners[owner].thread)
-                && case.sampler.is_the_works_alone(self.kin[owner])
+                && case.sampler.is_the_works_alone(self.role[owner])
         };
         let held = survivors::reachable(graph, |_| true);
         let blocks = survivors::held_only_by_stacks(graph, &held).map(|at| &heap.blocks[at]);
@@ -133,7 +133,7 @@ impl Sight {
             .max()
     }
 
-    pub fn look(&self, case: Case, labels: &Labels, numbering: &mut Numbering) -> Look {
+    pub fn look(&self, case: Case, labels: &Labels, numbering: &mut Numbering) -> Census {
         let mut is_plain = vec![None; self.is_watched.len()];
         let work = Work {
             site_of: &|block| self.site_of(block),
@@ -143,10 +143,10 @@ impl Sight {
                     && case.sampler.heaps.cached_by(site.stack).is_none()
             },
             is_length_its_own: &mut |block| {
-                let (stack, kin) = (block.stack.index(), self.kin[block.owner as usize]);
+                let (stack, role) = (block.stack.index(), self.role[block.owner as usize]);
                 *is_plain[stack].get_or_insert_with(|| {
                     self.is_watched[stack] && labels.of(block.stack) == Label::Plain
-                }) && case.sampler.is_the_works_alone(kin)
+                }) && case.sampler.is_the_works_alone(role)
             },
         };
         self.dated.look(work, numbering)

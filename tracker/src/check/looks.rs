@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use heaplens_analysis::graph::groups::Numbering;
 use heaplens_analysis::growth::add_rate_of_loss;
 use heaplens_analysis::model::heap::HeapState;
-use heaplens_analysis::model::outcome::Found;
+use heaplens_analysis::model::outcome::FindingData;
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::trend::attribution::{Attribution, attribute};
-use heaplens_analysis::trend::history::{Series, Site};
-use heaplens_analysis::trend::holdings::{FIRST_ROUND_OF_WORK, Holdings};
+use heaplens_analysis::trend::census::{Censuses, FIRST_ROUND_OF_WORK};
+use heaplens_analysis::trend::history::{Series, SiteKey};
 use heaplens_analysis::{culprit, findings};
 use heaplens_inspect::capture::Threads;
 use heaplens_inspect::debuginfo::FillLevels;
@@ -29,12 +29,12 @@ const BETWEEN_FILL_LEVELS: u64 = 16;
 
 #[derive(Default)]
 pub(super) struct Looks {
-    pub holdings: Holdings,
+    pub censuses: Censuses,
     pub numbering: Numbering,
     /// Why the graph could not be taken, or could not prove a loss.
     pub doubts: Vec<String>,
     /// What was lost in the first iteration, as of the latest proof.
-    pub lost_once: Vec<Found>,
+    pub lost_once: Vec<FindingData>,
     /// Those blocks' addresses.
     lost_addresses: HashSet<u64>,
     /// How long the work had run by the latest look, and how long that took.
@@ -49,7 +49,7 @@ pub(super) struct Looks {
 impl Looks {
     /// Looks take no longer than the work does, unless a length needs them.
     pub fn is_affordable(&self, case: Case, is_length_in_doubt: bool) -> bool {
-        let is_needed = self.holdings.are_too_few(case.sampler.iteration());
+        let is_needed = self.censuses.are_too_few(case.sampler.iteration());
         self.latest.is_none_or(|(worked, cost)| {
             case.worked >= worked + cost || is_length_in_doubt && (is_needed || cost <= CHEAP_LOOK)
         })
@@ -73,8 +73,8 @@ impl Looks {
             at < iteration && (is_for_verdict || at.saturating_mul(between) <= iteration)
         });
         let of_owners = |heap: &HeapState| {
-            let kin = case.sampler.kin_of_owners(heap).into_iter();
-            kin.map(|it| case.sampler.is_the_works_alone(it))
+            let role = case.sampler.kin_of_owners(heap).into_iter();
+            role.map(|it| case.sampler.is_the_works_alone(it))
                 .collect::<Vec<_>>()
         };
         if is_due
@@ -90,7 +90,7 @@ impl Looks {
 
     /// The sign has been seen, and there is no earlier look to compare lengths with.
     pub fn is_first_look_at_a_sign(&self) -> bool {
-        self.is_filling && self.holdings.earlier().is_none()
+        self.is_filling && self.censuses.earlier().is_none()
     }
 
     /// Takes a look. Also returns what was lost after the first iteration.
@@ -100,7 +100,7 @@ impl Looks {
         series: &[Series],
         labels: &Labels,
         is_for_verdict: bool,
-    ) -> Result<(Sight, Vec<Found>), Error> {
+    ) -> Result<(Sight, Vec<FindingData>), Error> {
         let start = Instant::now();
         let threads = if self.needs_signals {
             Threads::Stopped
@@ -116,7 +116,7 @@ impl Looks {
             sight = self.sight(case, Threads::Stopped)?;
             self.needs_signals = true;
             // The earlier looks lack its length.
-            self.holdings = Holdings::default();
+            self.censuses = Censuses::default();
         }
         let unreachable = |sight: &Sight| {
             sight.unreachable(&mut |site| {
@@ -143,7 +143,7 @@ impl Looks {
                 lost = self.sort_out(&sight, blocks);
             }
         }
-        self.holdings
+        self.censuses
             .push(sight.look(case, labels, &mut self.numbering));
         let factor = if self.latest.is_none() {
             FIRST_LOOK_FACTOR
@@ -167,7 +167,7 @@ impl Looks {
     }
 
     /// Keeps what the first iteration lost, and returns the findings of the rest.
-    fn sort_out(&mut self, sight: &Sight, blocks: Vec<u32>) -> Vec<Found> {
+    fn sort_out(&mut self, sight: &Sight, blocks: Vec<u32>) -> Vec<FindingData> {
         let (mut leaks, mut once) = (Vec::new(), Vec::new());
         for mut group in findings::lost(&sight.dated.heap, &blocks) {
             if add_rate_of_loss(&sight.dated, &mut group) > 0 {
@@ -188,7 +188,7 @@ fn is_the_works(
     case: Case,
     sight: &Sight,
     series: &[Series],
-    site: Site,
+    site: SiteKey,
     is_for_verdict: bool,
 ) -> bool {
     let Some(series) = series.iter().find(|it| it.site == site) else {

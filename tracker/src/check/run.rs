@@ -9,13 +9,13 @@ use std::mem;
 use std::time::{Duration, Instant};
 
 use heaplens_analysis::model::outcome::Ending;
-use heaplens_analysis::trend::curve::SHORTEST_PAUSE;
+use heaplens_analysis::trend::curve::MIN_PAUSE;
 use heaplens_analysis::trend::schedule::{Pace, Schedule};
 use heaplens_analysis::usage::Usage;
 use heaplens_inspect::os::{self, resources};
 
 use super::Options;
-use super::budget::{Budget, FEWEST_ITERATIONS, Growth, Progress};
+use super::budget::{Budget, Growth, MIN_ITERATIONS, Progress};
 use super::crowd::{WATCHING, Watch};
 use super::drain::{DRAINING, Drain};
 use super::guard::Guard;
@@ -165,7 +165,7 @@ impl Run {
 
     /// Work that has become slow must not overrun the budget within one window.
     fn is_window_overdue(&self) -> bool {
-        self.window_start.elapsed() > self.budget.patience() / SHORTEST_PAUSE as u32
+        self.window_start.elapsed() > self.budget.patience() / MIN_PAUSE as u32
     }
 
     fn is_unsettled(&mut self, since: Instant) -> bool {
@@ -230,7 +230,7 @@ impl Run {
             }
             Phase::Resting => {
                 // Expiry often needs the work to run, and may only make a level stop rising.
-                self.start_window(self.iteration + self.iteration / SHORTEST_PAUSE + 1);
+                self.start_window(self.iteration + self.iteration / MIN_PAUSE + 1);
                 Ok(None)
             }
             Phase::Watching(watch) if watch.is_load_high() => {
@@ -262,7 +262,7 @@ impl Run {
         let is_enough = self.budget.is_enough(&self.progress);
         let is_slow = !self.has_judged
             && self.progress.worked >= FIRST_TIMED_JUDGEMENT
-            && self.iteration >= FEWEST_ITERATIONS;
+            && self.iteration >= MIN_ITERATIONS;
         if is_enough && !mem::replace(&mut self.was_enough, true)
             || is_slow
             || self.rests > 0

@@ -7,10 +7,10 @@ use heaplens_analysis::culprit;
 use heaplens_analysis::model::heap::{Gaps, HeapState};
 use heaplens_analysis::model::heaps::{Heaps, NATIVE};
 use heaplens_analysis::snapshot::SnapshotData;
-use heaplens_analysis::trend::history::{COUNTERS, History, Kin, Sample, Site};
+use heaplens_analysis::trend::history::{COUNTERS, History, Sample, SiteKey, ThreadRole};
 use heaplens_analysis::trend::schedule::ROUND;
 use heaplens_analysis::usage::Usage;
-use heaplens_inspect::capture::{self, FamilyUsage, Held};
+use heaplens_inspect::capture::{self, Held, ThreadTreeUsage};
 use heaplens_inspect::os::resources;
 use heaplens_recorder::record;
 
@@ -136,8 +136,8 @@ impl Sampler {
         let (raw, time) = (Raw::now(), self.elapsed());
         let usage = self.usage()?;
         let counters = self.counters.levels(raw, &usage);
-        let site = |&(kin, stack, Held { bytes, blocks }): &_| {
-            (Site { kin, stack }, Usage { bytes, blocks })
+        let site = |&(role, stack, Held { bytes, blocks }): &_| {
+            (SiteKey { role, stack }, Usage { bytes, blocks })
         };
         let sites: Vec<_> = usage.sites.iter().map(site).collect();
         self.held[1] = Usage::default();
@@ -152,8 +152,8 @@ impl Sampler {
         };
         self.history.push(sample, &sites);
         self.blocks = usage.process.blocks;
-        self.has_met_strangers |= usage.has_strangers;
-        let has_other_tests = record::company().has_other_tests;
+        self.has_met_strangers |= usage.has_unrelated_threads;
+        let has_other_tests = record::concurrent_threads().has_other_tests;
         self.has_met_tests |= has_other_tests;
         self.shared.clear();
         self.shared
@@ -239,7 +239,7 @@ impl Sampler {
         Ok(())
     }
 
-    fn usage(&self) -> Result<FamilyUsage, String> {
+    fn usage(&self) -> Result<ThreadTreeUsage, String> {
         let usage = capture::live_by_stack(
             &self.heads,
             self.counters.backing,
@@ -275,17 +275,17 @@ impl Sampler {
 
     /// Whether another test's work may allocate at a site: on a pool that both use, or on a
     /// runtime's worker that polls both.
-    pub fn is_shared(&self, site: Site) -> bool {
-        !self.is_the_works_alone(Some(site.kin))
+    pub fn is_shared(&self, site: SiteKey) -> bool {
+        !self.is_the_works_alone(Some(site.role))
     }
 
     /// Whether only the work changes the blocks that a thread of this kin has allocated.
-    pub fn is_the_works_alone(&self, kin: Option<Kin>) -> bool {
+    pub fn is_the_works_alone(&self, role: Option<ThreadRole>) -> bool {
         self.heads.len() == 1
-            && match kin {
-                Some(Kin::Own) => true,
-                Some(Kin::Descendant) => !(self.has_met_strangers && self.has_met_workers),
-                Some(Kin::Shared) => false,
+            && match role {
+                Some(ThreadRole::Own) => true,
+                Some(ThreadRole::Descendant) => !(self.has_met_strangers && self.has_met_workers),
+                Some(ThreadRole::Shared) => false,
                 None => !self.has_met_strangers,
             }
     }
@@ -306,7 +306,7 @@ impl Sampler {
     }
 
     /// For each owner of a snapshot; `None` for one that the check does not cover.
-    pub fn kin_of_owners(&self, heap: &HeapState) -> Vec<Option<Kin>> {
+    pub fn kin_of_owners(&self, heap: &HeapState) -> Vec<Option<ThreadRole>> {
         let mut family: HashSet<u64> = self.heads.iter().copied().collect();
         // Parents come first.
         for thread in &heap.threads {
@@ -315,11 +315,14 @@ impl Sampler {
             }
         }
         let shared = culprit::shared_threads(heap, self.heads[0]);
-        let kin = |thread: u64| match thread {
-            _ if thread == self.heads[0] => Some(Kin::Own),
-            _ if family.contains(&thread) => Some(Kin::Descendant),
-            _ => shared.binary_search(&thread).ok().map(|_| Kin::Shared),
+        let role = |thread: u64| match thread {
+            _ if thread == self.heads[0] => Some(ThreadRole::Own),
+            _ if family.contains(&thread) => Some(ThreadRole::Descendant),
+            _ => shared
+                .binary_search(&thread)
+                .ok()
+                .map(|_| ThreadRole::Shared),
         };
-        heap.owners.iter().map(|it| kin(it.thread)).collect()
+        heap.owners.iter().map(|it| role(it.thread)).collect()
     }
 }

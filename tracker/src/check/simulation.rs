@@ -3,9 +3,9 @@
 use std::time::Duration;
 
 use heaplens_analysis::model::outcome::Ending;
-use heaplens_analysis::trend::curve::SHORTEST_PAUSE;
+use heaplens_analysis::trend::census::Censuses;
+use heaplens_analysis::trend::curve::MIN_PAUSE;
 use heaplens_analysis::trend::history::{History, Sample};
-use heaplens_analysis::trend::holdings::Holdings;
 use heaplens_analysis::trend::schedule::{Pace, ROUND, Schedule};
 use heaplens_analysis::trend::{leaks, sites};
 use heaplens_analysis::usage::Usage;
@@ -18,12 +18,12 @@ use super::budget::{Budget, Growth, Progress};
 
 /// As measured in a dev build: a look's fixed cost and that of each block.
 const LOOK: (Duration, Duration) = (Duration::from_millis(50), Duration::from_micros(5));
-const MOST_WRONG: f64 = 0.005;
+const MAX_WRONG: f64 = 0.005;
 
 struct Run {
     heap: Heap,
     history: History,
-    holdings: Holdings,
+    censuses: Censuses,
     progress: Progress,
     at_start: Usage,
     excused: Usage,
@@ -57,7 +57,7 @@ impl Run {
         self.progress.growth = Growth {
             bytes: gain.bytes.max(0) as u64,
             blocks: gain.blocks.max(0) as u64,
-            elements: self.holdings.elements_by(self.progress.iterations),
+            elements: self.censuses.elements_by(self.progress.iterations),
         };
     }
 
@@ -67,10 +67,10 @@ impl Run {
             self.heap.rounds.push(self.progress.iterations);
         }
         let cost = LOOK.0 + LOOK.1 * self.heap.total.blocks as u32;
-        let is_needed = self.holdings.are_too_few(self.progress.iterations);
+        let is_needed = self.censuses.are_too_few(self.progress.iterations);
         let is_hurried = self.has_rising_length && (is_needed || cost <= super::looks::CHEAP_LOOK);
         if is_for_verdict || is_hurried || self.progress.worked >= self.next_look {
-            self.holdings.push(self.heap.look());
+            self.censuses.push(self.heap.look());
             self.heap.now += cost;
             self.next_look = self.progress.worked + cost;
         }
@@ -78,20 +78,20 @@ impl Run {
         let suspects = sites::suspects(
             &self.history,
             &(&series).into_iter().collect::<Vec<_>>(),
-            self.holdings.latest(),
+            self.censuses.latest(),
         );
         let judged: Vec<_> = suspects
             .iter()
             .flat_map(|it| &it.sites)
             .map(|it| it.site)
             .collect();
-        let assessment = leaks::assess(&self.holdings, suspects);
+        let assessment = leaks::assess(&self.censuses, suspects);
         self.has_rising_length = assessment.has_rising_length;
         let mut rest = series.iter().filter(|it| !judged.contains(&it.site));
         let is_open = assessment.has_rising_length
             || !assessment.leaks.is_empty()
-            || self.holdings.earlier().is_none()
-            || rest.any(|it| sites::is_in_doubt(&self.history, &self.holdings, it));
+            || self.censuses.earlier().is_none()
+            || rest.any(|it| sites::is_in_doubt(&self.history, &self.censuses, it));
         let rates = assessment.leaks.iter().map(|it| it.rate);
         (rates.reduce(|sum, rate| sum + rate), is_open)
     }
@@ -106,7 +106,7 @@ fn check(heap: Heap, mut work: Work, cost: Duration, mut random: Random) -> (Opt
         excused: heap.total,
         heap,
         history: History::default(),
-        holdings: Holdings::default(),
+        censuses: Censuses::default(),
         progress: Progress::default(),
         next_look: Duration::ZERO,
         has_rising_length: false,
@@ -126,7 +126,7 @@ fn check(heap: Heap, mut work: Work, cost: Duration, mut random: Random) -> (Opt
         let done = run.progress.iterations;
         let (limit, is_enough) = (budget.limit(&run.progress), budget.is_enough(&run.progress));
         let is_first_enough = is_enough && !std::mem::replace(&mut was_enough, true);
-        let is_slow = run.holdings.latest().is_none() && run.progress.worked.as_millis() >= 250;
+        let is_slow = run.censuses.latest().is_none() && run.progress.worked.as_millis() >= 250;
         if schedule.is_judgement_due(done)
             || limit.is_some()
             || is_first_enough
@@ -147,7 +147,7 @@ fn check(heap: Heap, mut work: Work, cost: Duration, mut random: Random) -> (Opt
                     && let Some(rest) = budget.rest(&run.progress, rests)
                 {
                     (rests, run.heap.now) = (rests + 1, run.heap.now + rest);
-                    until = done + done / SHORTEST_PAUSE + 1;
+                    until = done + done / MIN_PAUSE + 1;
                     break;
                 }
                 match ending {
@@ -177,7 +177,7 @@ fn speed(random: &mut Random) -> (Duration, Reach) {
 
 #[test]
 fn few_leaks_are_missed_or_given_a_wrong_rate() {
-    assert_rarely_wrong("misses", MOST_WRONG, |seed| {
+    assert_rarely_wrong("misses", MAX_WRONG, |seed| {
         let (mut random, mut heap) = (Random(seed), Heap::default());
         let (cost, reach) = speed(&mut random);
         let (name, work, rate) =
@@ -192,7 +192,7 @@ fn few_leaks_are_missed_or_given_a_wrong_rate() {
 
 #[test]
 fn few_healthy_shapes_are_called_leaks() {
-    assert_rarely_wrong("false alarms", MOST_WRONG, |seed| {
+    assert_rarely_wrong("false alarms", MAX_WRONG, |seed| {
         let (mut random, mut heap) = (Random(!seed), Heap::default());
         let (cost, reach) = speed(&mut random);
         let (name, work) = shapes::healthy(seed % shapes::HEALTHY, random.fork(), reach, &mut heap);

@@ -10,7 +10,7 @@ use std::sync::{Mutex, Once, PoisonError};
 use heaplens_analysis::export::printable;
 use heaplens_analysis::model::coverage::Coverage;
 use heaplens_analysis::model::graph::{Root, RootKind};
-use heaplens_analysis::model::outcome::{Found, Outcome, Verdict};
+use heaplens_analysis::model::outcome::{FindingData, Outcome, Verdict};
 use heaplens_analysis::snapshot::SnapshotData;
 use heaplens_analysis::{findings, survivors};
 use heaplens_inspect::os;
@@ -114,7 +114,7 @@ fn print_unsettled(process: &SnapshotData, lost: &[u32], unsettled: &Unsettled) 
         let tests = blocks.flat_map(|it| unsettled[&id_of(it)].iter().copied());
         let tests: Vec<_> = tests.collect::<BTreeSet<_>>().into_iter().collect();
         let outcome = Outcome {
-            findings: vec![Found {
+            findings: vec![FindingData {
                 verdict: Verdict::Leak,
                 ..group.found
             }],

@@ -5,7 +5,7 @@ use std::panic::Location;
 use heaplens_analysis::export;
 use heaplens_analysis::findings::{self, Group};
 use heaplens_analysis::frames::NamedFrame;
-use heaplens_analysis::model::outcome::{Found, Outcome, Verdict};
+use heaplens_analysis::model::outcome::{FindingData, Outcome, Verdict};
 use heaplens_analysis::snapshot::{SiteList, SnapshotData};
 use heaplens_analysis::usage::{StackUsage, Tally, Usage};
 use heaplens_inspect::THIS_PROCESS;
@@ -64,12 +64,12 @@ pub(super) fn describe(leak: Leak, evidence: &mut Evidence) -> String {
 }
 
 /// Lost blocks come first.
-fn findings(leak: &Leak) -> Vec<Found> {
+fn findings(leak: &Leak) -> Vec<FindingData> {
     let lost = findings::lost(&leak.process, &leak.lost);
     let groups = lost
         .into_iter()
         .chain(findings::held(&leak.process, &leak.held));
-    let found = |group: Group| Found {
+    let found = |group: Group| FindingData {
         verdict: Verdict::Leak,
         ..group.found
     };

@@ -16,7 +16,7 @@ use heaplens_recorder::record;
 
 /// How long a test that runs alone waits for a shared thread to finish a job, before and after it.
 /// Time that the thread spends waiting for a processor comes on top.
-const LONGEST_WAIT: Duration = Duration::from_millis(500);
+const MAX_WAIT: Duration = Duration::from_millis(500);
 
 /// The other threads as they were when a test began.
 pub(super) struct Sleepers {
@@ -64,13 +64,13 @@ impl Sleepers {
         let mut deadline = None;
         loop {
             let unfinished = wait_for_jobs();
-            let company = record::company();
-            if company.has_other_tests {
+            let concurrent_threads = record::concurrent_threads();
+            if concurrent_threads.has_other_tests {
                 return Self::UNKNOWN;
             }
-            let (sleepers, stirring) = with_history(|it| Self::read(company.tests, it));
+            let (sleepers, stirring) = with_history(|it| Self::read(concurrent_threads.tests, it));
             // A job that passes from thread to thread can slip through the wait.
-            let is_late = Instant::now() > *deadline.get_or_insert(Instant::now() + LONGEST_WAIT);
+            let is_late = Instant::now() > *deadline.get_or_insert(Instant::now() + MAX_WAIT);
             if is_late || stirring.iter().all(|it| unfinished.contains(it)) {
                 return sleepers;
             }
@@ -126,7 +126,7 @@ impl Sleepers {
     pub fn may_have_woken(&self) -> bool {
         let has_run = |it: &Alarm| it.turns.is_none() || turns(it.os_id) != it.turns;
         let has_rung = |it: &Alarm| it.earliest <= Instant::now() && has_run(it);
-        self.tests != Some(record::company().tests) || self.alarms.iter().any(has_rung)
+        self.tests != Some(record::concurrent_threads().tests) || self.alarms.iter().any(has_rung)
     }
 }
 
@@ -148,7 +148,7 @@ fn programs_threads() -> Vec<u64> {
 /// Waits while no other test runs, or else one would answer for a job that another has left. Returns
 /// the threads that are still at a job.
 pub(super) fn wait_for_jobs() -> Vec<u64> {
-    if record::company().has_other_tests {
+    if record::concurrent_threads().has_other_tests {
         return Vec::new();
     }
     let mut unfinished = with_history(|history| history.always_busy.clone());
@@ -159,10 +159,10 @@ pub(super) fn wait_for_jobs() -> Vec<u64> {
     let start = Instant::now();
     // One thread may wake another, so all must be idle at once.
     while let Some(at) = threads.iter().position(|it| is_at_a_job(it.0))
-        && !record::company().has_other_tests
+        && !record::concurrent_threads().has_other_tests
     {
         let (thread, queued) = threads[at];
-        if start.elapsed() > LONGEST_WAIT + time_queued(thread).saturating_sub(queued) {
+        if start.elapsed() > MAX_WAIT + time_queued(thread).saturating_sub(queued) {
             unfinished.push(threads.swap_remove(at).0);
         }
         os::sleep_micros(100);

@@ -75,7 +75,7 @@ pub(super) fn find(
     {
         return Err(format!("heaplens cannot judge this test: {why}"));
     }
-    if subject.blocks == 0 && !record::company().has_helpers {
+    if subject.blocks == 0 && !record::concurrent_threads().has_helpers {
         return Ok(None);
     }
     match snapshot::references_available() {

@@ -12,7 +12,7 @@ use heaplens_analysis::model::heap::{Block, HeapState};
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::{culprit, survivors};
 use heaplens_inspect::capture;
-use heaplens_recorder::record::{self, Company};
+use heaplens_recorder::record::{self, ConcurrentThreads};
 
 use super::at_exit;
 use super::idle::{self, Sleepers};
@@ -55,7 +55,7 @@ pub(super) struct Answerable {
 pub(super) struct Start {
     /// As the harness has it.
     pub name: &'static str,
-    company: Company,
+    concurrent_threads: ConcurrentThreads,
     /// Not needed, and not taken, if no helper was running.
     epoch: Option<u32>,
     sleepers: Sleepers,
@@ -70,11 +70,13 @@ impl Start {
             ledger.finished.remove(&record::current_thread_id());
         });
         let sleepers = Sleepers::now();
-        let company = record::company();
-        let epoch = company.has_helpers.then(|| capture::end_epoch().ok());
+        let concurrent_threads = record::concurrent_threads();
+        let epoch = concurrent_threads
+            .has_helpers
+            .then(|| capture::end_epoch().ok());
         Self {
             name,
-            company,
+            concurrent_threads,
             epoch: epoch.flatten(),
             sleepers,
             last_look: Cell::new(None),
@@ -99,7 +101,7 @@ impl Start {
         suppressions: &Suppressions,
     ) -> Result<Answerable, Error> {
         idle::wait_for_jobs();
-        if !record::company().has_helpers {
+        if !record::concurrent_threads().has_helpers {
             return Ok(Answerable::default());
         }
         let capture = Capture::new().whole_process(true).without_counters();
@@ -148,7 +150,7 @@ impl Start {
         let is_own = survivors::answering_owners(heap, scope, is_alone);
         let is_wanted = |block: &&Block| {
             let owner = &heap.owners[block.owner as usize];
-            let is_new = owner.thread > self.company.last_thread
+            let is_new = owner.thread > self.concurrent_threads.last_thread
                 || self.epoch.is_some_and(|epoch| block.epoch > epoch);
             // A thread that has entered a scope says whose work it does.
             is_new

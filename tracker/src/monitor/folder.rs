@@ -11,7 +11,7 @@ use crate::Error;
 
 pub(super) const DEFAULT: &str = "heaplens";
 /// More would make every snapshot slow, as each lists the folder.
-const MOST_FILES: usize = 2000;
+const MAX_FILES: usize = 2000;
 
 #[derive(Clone)]
 pub(super) struct Folder {
@@ -76,7 +76,7 @@ impl Folder {
         }
         let mut count = files.len();
         for (_, _, path, length) in files {
-            if (bytes > self.max_disk || count > MOST_FILES)
+            if (bytes > self.max_disk || count > MAX_FILES)
                 && !is_being_written(&path)
                 && fs::remove_file(path).is_ok()
             {

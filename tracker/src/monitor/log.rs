@@ -15,7 +15,7 @@ use super::folder::{self, Folder};
 use super::handle::Handle;
 use crate::Error;
 
-const MOST_BYTES: u64 = 8 << 20;
+const MAX_BYTES: u64 = 8 << 20;
 /// Listing every process of the machine costs more than the rest of a sample.
 const BETWEEN_LISTINGS: Duration = Duration::from_secs(8);
 
@@ -60,7 +60,7 @@ impl Log {
             started,
             watched,
         };
-        let most_bytes = MOST_BYTES.min(folder.max_disk() / 4);
+        let most_bytes = MAX_BYTES.min(folder.max_disk() / 4);
         let mut log = Self {
             run: run.clone(),
             start,

@@ -15,7 +15,7 @@ use super::recording::Recording;
 
 const PATIENCE: std::time::Duration = std::time::Duration::from_secs(30);
 const FRAMES: usize = 8;
-const MOST_TEXT_BYTES: usize = 1000;
+const MAX_TEXT_BYTES: usize = 1000;
 
 pub(super) type Named = Vec<(u32, Vec<SiteFrame>)>;
 
@@ -81,7 +81,7 @@ fn name(census: Census, wanted: Vec<StackId>) -> Named {
 }
 
 fn site_frame(frame: &NamedFrame) -> SiteFrame {
-    let cut = |text: &str| text[..text.floor_char_boundary(MOST_TEXT_BYTES)].to_owned();
+    let cut = |text: &str| text[..text.floor_char_boundary(MAX_TEXT_BYTES)].to_owned();
     SiteFrame {
         function: cut(&frame.label()),
         file: frame.source.file.as_deref().map(cut),

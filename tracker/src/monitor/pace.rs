@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-const SHORTEST: Duration = Duration::from_millis(100);
-const LONGEST: Duration = Duration::from_secs(10);
+const MIN_DURATION: Duration = Duration::from_millis(100);
+const MAX_DURATION: Duration = Duration::from_secs(10);
 /// Until then sampling may take a fifth of a processor, and afterwards a twentieth.
 const YOUTH: Duration = Duration::from_secs(15);
 
@@ -23,7 +23,7 @@ impl Pace {
 
     /// Short at first, so that a run of seconds can be diagnosed too.
     pub fn interval(&self, age: Duration) -> Duration {
-        let by_age = (age / 200).clamp(SHORTEST, LONGEST);
+        let by_age = (age / 200).clamp(MIN_DURATION, MAX_DURATION);
         let by_cost = self.costs[0].min(self.costs[1]) * if age < YOUTH { 5 } else { 20 };
         // A fixed rhythm can beat against the program's own, and make a slow rise out of a fast cycle.
         let jitter = 0.75 + f64::from(age.subsec_micros() % 100) / 200.0;

@@ -7,8 +7,8 @@ use std::time::Instant;
 use heaplens_analysis::model::timeline::Phase;
 use heaplens_recorder::record::{self, alarm};
 
-const MOST_PENDING: usize = 64;
-const MOST_NAME_BYTES: usize = 200;
+const MAX_PENDING: usize = 64;
+const MAX_NAME_BYTES: usize = 200;
 
 static PENDING: Mutex<VecDeque<(Instant, String)>> = Mutex::new(VecDeque::new());
 
@@ -17,9 +17,9 @@ pub(super) fn mark(name: &str) {
     if record::is_forked_child() && !alarm::is_heard() {
         return;
     }
-    let name = name[..name.floor_char_boundary(MOST_NAME_BYTES)].to_owned();
+    let name = name[..name.floor_char_boundary(MAX_NAME_BYTES)].to_owned();
     let mut pending = PENDING.lock().unwrap_or_else(PoisonError::into_inner);
-    if pending.len() == MOST_PENDING {
+    if pending.len() == MAX_PENDING {
         pending.pop_front();
     }
     pending.push_back((Instant::now(), name));

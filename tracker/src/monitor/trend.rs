@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 const FIRST: Duration = Duration::from_secs(1);
 /// Each comes this part later than the one before, so the last is near the end, whenever that is.
 const LATER_BY: u32 = 8;
-const SHORTEST_GAP: Duration = Duration::from_millis(500);
+const MIN_GAP: Duration = Duration::from_millis(500);
 /// The run is so many times as long as its snapshots take. That leaves a quarter of their 5% for the
 /// clone's work, and for the one at the exit.
 const RUN_OVER_SNAPSHOTS: u32 = 27;
@@ -18,7 +18,7 @@ const RUN_OVER_PEAKS: u32 = 200;
 const FOR_PEAKS: Duration = Duration::from_millis(100);
 /// The first of each kind also reads debug info. That is charged evenly over so long, or over so many
 /// times its cost, so that a short run gets further ones too.
-const SHORTEST_SPREAD: Duration = Duration::from_secs(20);
+const MIN_SPREAD: Duration = Duration::from_secs(20);
 const SPREAD_OVER_COST: u32 = 40;
 /// About what reading it makes of the first one's cost.
 const FIRST_OVER_NEXT: u32 = 3;
@@ -58,7 +58,7 @@ impl Trend {
         let expected = self.on_trend.map_or(cost / FIRST_OVER_NEXT, |_| cost);
         charge(&mut self.on_trend, &mut self.on_first, cost);
         let spent = self.on_trend.unwrap_or_default() + self.on_peaks.unwrap_or_default();
-        let by_age = Instant::now() + (self.start.elapsed() / LATER_BY).max(SHORTEST_GAP);
+        let by_age = Instant::now() + (self.start.elapsed() / LATER_BY).max(MIN_GAP);
         self.next = by_age.max(self.start + age_for(spent + expected, self.on_first));
     }
 
@@ -80,7 +80,7 @@ fn charge(spent: &mut Option<Duration>, on_first: &mut Duration, cost: Duration)
 
 /// How old a run must be to afford `spent`, beside what it is charged for `on_first` by then.
 fn age_for(spent: Duration, on_first: Duration) -> Duration {
-    let spread = SHORTEST_SPREAD.max(on_first * SPREAD_OVER_COST);
+    let spread = MIN_SPREAD.max(on_first * SPREAD_OVER_COST);
     let share_left = 1.0 / f64::from(RUN_OVER_SNAPSHOTS) - on_first.div_duration_f64(spread);
     spent
         .div_f64(share_left)

@@ -6,28 +6,28 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use heaplens_analysis::diagnosis::START_UP;
-use heaplens_analysis::diagnosis::findings::{Looks, NoLooks};
+use heaplens_analysis::diagnosis::findings::{Looks, NoCensus};
 use heaplens_analysis::diagnosis::verdict::Finding;
 use heaplens_analysis::findings::{self, Group};
 use heaplens_analysis::graph::groups::Numbering;
 use heaplens_analysis::growth::{DatedHeap, Places, Work, add_rate_of_loss};
 use heaplens_analysis::model::counters::Counter;
 use heaplens_analysis::model::heaps::NATIVE;
-use heaplens_analysis::model::outcome::Found;
+use heaplens_analysis::model::outcome::FindingData;
 use heaplens_analysis::model::timeline::{SnapshotEvent, Timeline};
+use heaplens_analysis::trend::census::Censuses;
 use heaplens_analysis::trend::curve::JUDGED;
-use heaplens_analysis::trend::history::{Kin, Site};
-use heaplens_analysis::trend::holdings::Holdings;
+use heaplens_analysis::trend::history::{SiteKey, ThreadRole};
 use heaplens_analysis::trend::parts::Part;
 use heaplens_analysis::trend::schedule::ROUND;
 
 use crate::{Resource, Verdict};
 
 /// So many are read, spread over the run. A length needs six.
-const MOST_LOOKS: usize = 10;
+const MAX_LOOKS: usize = 10;
 
 struct RunLooks {
-    holdings: Holdings,
+    censuses: Censuses,
     numbering: RefCell<Numbering>,
     latest: DatedHeap,
     /// Ascending, by milliseconds.
@@ -36,10 +36,10 @@ struct RunLooks {
 }
 
 /// Those until `end` milliseconds into the run.
-pub(super) fn read(timeline: &Timeline, end: u64) -> Result<Box<dyn Looks>, NoLooks> {
+pub(super) fn read(timeline: &Timeline, end: u64) -> Result<Box<dyn Looks>, NoCensus> {
     let chosen = choose(timeline, end);
     let rounds = rounds(chosen.iter().map(|it| it.0), end);
-    let (mut holdings, mut numbering) = (Holdings::default(), Numbering::default());
+    let (mut censuses, mut numbering) = (Censuses::default(), Numbering::default());
     let (mut latest, mut files, mut problem) = (None, Vec::new(), None);
     for (at, path) in chosen {
         let heap = match crate::Snapshot::load(&path).map(|snapshot| snapshot.0) {
@@ -66,26 +66,26 @@ pub(super) fn read(timeline: &Timeline, end: u64) -> Result<Box<dyn Looks>, NoLo
         };
         let work = Work {
             site_of: &|block| {
-                Some(Site {
-                    kin: Kin::Own,
+                Some(SiteKey {
+                    role: ThreadRole::Own,
                     stack: block.stack,
                 })
             },
             is_own: &|_| true,
             is_length_its_own: &mut |_| true,
         };
-        holdings.push(dated.look(work, &mut numbering));
+        censuses.push(dated.look(work, &mut numbering));
         files.push((at, path));
         latest = Some(dated);
     }
     let why = || {
         problem
             .clone()
-            .map_or_else(|| why_none(timeline), NoLooks::Failed)
+            .map_or_else(|| why_none(timeline), NoCensus::Failed)
     };
     Ok(Box::new(RunLooks {
         latest: latest.ok_or_else(why)?,
-        holdings,
+        censuses,
         numbering: RefCell::new(numbering),
         files,
         problem,
@@ -116,8 +116,8 @@ pub(crate) fn choose(timeline: &Timeline, end: u64) -> Vec<(u64, PathBuf)> {
         .collect();
     all.dedup_by_key(|it| it.0);
     let early = all.partition_point(|it| it.0 < end / JUDGED);
-    all.drain(..early.min(all.len().saturating_sub(MOST_LOOKS)));
-    let (step, last) = (all.len().div_ceil(MOST_LOOKS), all.len().saturating_sub(1));
+    all.drain(..early.min(all.len().saturating_sub(MAX_LOOKS)));
+    let (step, last) = (all.len().div_ceil(MAX_LOOKS), all.len().saturating_sub(1));
     let kept = all
         .into_iter()
         .enumerate()
@@ -135,7 +135,7 @@ pub(crate) fn rounds(looks: impl Iterator<Item = u64>, end: u64) -> Vec<u64> {
     rounds
 }
 
-fn why_none(timeline: &Timeline) -> NoLooks {
+fn why_none(timeline: &Timeline) -> NoCensus {
     let is_sampled = timeline
         .samples
         .last()
@@ -145,21 +145,21 @@ fn why_none(timeline: &Timeline) -> NoLooks {
         .rfind(|it| it.note.is_some())
         .and_then(|it| it.note.clone())
     {
-        _ if is_sampled => NoLooks::Sampled,
-        Some(note) => NoLooks::Failed(note),
-        None if timeline.snapshots.iter().any(|it| it.trigger == "trend") => NoLooks::NoneInTime,
-        None => NoLooks::NotAskedFor,
+        _ if is_sampled => NoCensus::Sampled,
+        Some(note) => NoCensus::Failed(note),
+        None if timeline.snapshots.iter().any(|it| it.trigger == "trend") => NoCensus::NoneInTime,
+        None => NoCensus::NotAskedFor,
     }
 }
 
 impl RunLooks {
-    fn with_stacks(&self, all: Vec<Found>) -> Vec<Finding> {
+    fn with_stacks(&self, all: Vec<FindingData>) -> Vec<Finding> {
         let heap = &self.latest.heap;
         let mut table = heap.name(&all.iter().filter_map(|it| it.stack).collect::<Vec<_>>());
         // Whatever restores names also restores types, so one note is enough.
         table.advice = table.advice.or(heap.block_types().advice.clone());
         let table = Arc::new(table);
-        let finding = |mut found: Found| {
+        let finding = |mut found: FindingData| {
             if found
                 .stack
                 .is_some_and(|it| heap.state().stacks.heaps.id_of(it) == NATIVE)
@@ -176,8 +176,8 @@ impl RunLooks {
 }
 
 impl Looks for RunLooks {
-    fn holdings(&self) -> &Holdings {
-        &self.holdings
+    fn censuses(&self) -> &Censuses {
+        &self.censuses
     }
 
     fn lost(&self) -> Vec<Finding> {
@@ -212,7 +212,7 @@ impl Looks for RunLooks {
     fn describe(&self, parts: Vec<Part>) -> Vec<Finding> {
         let places = Places::new(
             &self.latest,
-            &self.holdings,
+            &self.censuses,
             &mut self.numbering.borrow_mut(),
         );
         self.with_stacks(places.merge(parts))

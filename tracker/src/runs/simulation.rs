@@ -6,13 +6,13 @@ use std::rc::Rc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use heaplens_analysis::diagnosis::diagnose;
-use heaplens_analysis::diagnosis::findings::{Looks, NoLooks};
+use heaplens_analysis::diagnosis::findings::{Looks, NoCensus};
 use heaplens_analysis::diagnosis::verdict::{Finding, Kind};
 use heaplens_analysis::model::counters::Counter;
 use heaplens_analysis::model::timeline::{
     LISTED_SITES, Run, Sample, SiteLevel, SnapshotEvent, Timeline,
 };
-use heaplens_analysis::trend::holdings::Holdings;
+use heaplens_analysis::trend::census::Censuses;
 use heaplens_analysis::trend::parts::Part;
 use heaplens_simulation::heap::Heap;
 use heaplens_simulation::shapes::{self, Reach, Work};
@@ -20,14 +20,14 @@ use heaplens_simulation::{Random, assert_rarely_wrong};
 
 use crate::runs::looks;
 
-const MOST_WRONG: f64 = 0.02;
+const MAX_WRONG: f64 = 0.02;
 /// The shapes whose leak is a table that doubles, from empty.
 const DOUBLING: [u64; 3] = [4, 7, 8];
 
-struct MadeUpLooks(Rc<Holdings>);
+struct MadeUpLooks(Rc<Censuses>);
 
 impl Looks for MadeUpLooks {
-    fn holdings(&self) -> &Holdings {
+    fn censuses(&self) -> &Censuses {
         &self.0
     }
 
@@ -75,7 +75,7 @@ fn planned(end: u64, random: &mut Random) -> Timeline {
 
 fn sample(heap: &Heap, earlier: &[SiteLevel]) -> (Sample, Vec<SiteLevel>) {
     let level = |(site, usage): (
-        heaplens_analysis::trend::history::Site,
+        heaplens_analysis::trend::history::SiteKey,
         heaplens_analysis::usage::Usage,
     )| SiteLevel {
         site: site.stack.0,
@@ -121,13 +121,13 @@ fn run(
     let mut rounds = looks::rounds(chosen.iter().copied(), end)
         .into_iter()
         .peekable();
-    let (mut holdings, mut next_sample, mut earlier) = (Holdings::default(), 0, Vec::new());
+    let (mut censuses, mut next_sample, mut earlier) = (Censuses::default(), 0, Vec::new());
     for iteration in 1..=iterations {
         let now = end * iteration / iterations;
         while let Some(round) = rounds.next_if(|&it| it < now) {
             heap.rounds.push(round);
             if chosen.contains(&round) {
-                holdings.push(heap.look());
+                censuses.push(heap.look());
             }
         }
         while next_sample < now {
@@ -142,10 +142,10 @@ fn run(
         heap.now = Duration::from_millis(now);
         work(&mut heap, iteration);
     }
-    let holdings = Rc::new(holdings);
+    let censuses = Rc::new(censuses);
     let read = |_: &Timeline, _| match has_looks {
-        true => Ok(Box::new(MadeUpLooks(Rc::clone(&holdings))) as Box<dyn Looks>),
-        false => Err(NoLooks::NotAskedFor),
+        true => Ok(Box::new(MadeUpLooks(Rc::clone(&censuses))) as Box<dyn Looks>),
+        false => Err(NoCensus::NotAskedFor),
     };
     diagnose(&[timeline], &read)[0].kind
 }
@@ -183,28 +183,28 @@ fn try_healthy(seed: u64, has_looks: bool) -> Option<String> {
 
 #[test]
 fn few_leaks_are_missed() {
-    assert_rarely_wrong("runs missed", MOST_WRONG, |seed| {
+    assert_rarely_wrong("runs missed", MAX_WRONG, |seed| {
         try_leak(seed, seed % shapes::LEAKY, true)
     });
 }
 
 #[test]
 fn few_healthy_runs_are_called_leaks() {
-    assert_rarely_wrong("runs with a false alarm", MOST_WRONG, |seed| {
+    assert_rarely_wrong("runs with a false alarm", MAX_WRONG, |seed| {
         try_healthy(seed, true)
     });
 }
 
 #[test]
 fn without_references_few_tables_that_double_are_missed() {
-    assert_rarely_wrong("tables missed", MOST_WRONG, |seed| {
+    assert_rarely_wrong("tables missed", MAX_WRONG, |seed| {
         try_leak(seed, DOUBLING[seed as usize % DOUBLING.len()], false)
     });
 }
 
 #[test]
 fn without_references_few_healthy_runs_are_called_leaks() {
-    assert_rarely_wrong("false alarms without references", MOST_WRONG, |seed| {
+    assert_rarely_wrong("false alarms without references", MAX_WRONG, |seed| {
         try_healthy(seed, false)
     });
 }

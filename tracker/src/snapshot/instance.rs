@@ -231,8 +231,8 @@ impl<'a> Instance<'a> {
             Hold::Root => Some(Reachability::Held),
             Hold::StackWord => Some(Reachability::HeldByStackWord),
             _ if !self.snapshot.proves_loss() => None,
-            Hold::Leader => Some(Reachability::LostDirectly),
-            Hold::Follower => Some(Reachability::LostIndirectly),
+            Hold::LostDirectly => Some(Reachability::LostDirectly),
+            Hold::LostIndirectly => Some(Reachability::LostIndirectly),
         }
     }
 

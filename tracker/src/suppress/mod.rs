@@ -26,7 +26,7 @@ use crate::config::text_file;
 /// Names a file of suppressions for every test and check.
 const VARIABLE: &str = "HEAPLENS_SUPPRESSIONS";
 /// Each is tried on every frame of every leak.
-const MOST_PATTERNS: usize = 10_000;
+const MAX_PATTERNS: usize = 10_000;
 const PATTERN_CHARS: usize = 100;
 /// How many patterns a report lists of each kind.
 const LISTED: usize = 5;
@@ -93,7 +93,7 @@ impl Suppressions {
         if self.known.contains(&pattern) {
             return Ok(());
         }
-        if self.rules.len() == MOST_PATTERNS {
+        if self.rules.len() == MAX_PATTERNS {
             return Err("there are too many patterns: the limit is 10000");
         }
         self.known.insert(pattern.clone());

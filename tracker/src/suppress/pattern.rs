@@ -1,6 +1,6 @@
 //! LeakSanitizer's patterns: a part of a name, with `*` for any text and `^` and `$` for its ends.
 
-const MOST_BYTES: usize = 4096;
+const MAX_BYTES: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Pattern(String);
@@ -12,7 +12,7 @@ impl Pattern {
             text if text.contains(['\u{fffd}', '\0']) => {
                 Err("the pattern is not UTF-8 text; save the file as UTF-8")
             }
-            text if text.len() > MOST_BYTES => {
+            text if text.len() > MAX_BYTES => {
                 Err("the pattern is too long: the limit is 4096 bytes")
             }
             text => {

@@ -63,8 +63,8 @@ impl<'a> References<'a> {
             reachability: match link.hold {
                 Hold::Root => Reachability::Held,
                 Hold::StackWord => Reachability::HeldByStackWord,
-                Hold::Leader => Reachability::LostDirectly,
-                Hold::Follower => Reachability::LostIndirectly,
+                Hold::LostDirectly => Reachability::LostDirectly,
+                Hold::LostIndirectly => Reachability::LostIndirectly,
             },
         }
     }

@@ -11,7 +11,6 @@ use heaplens_analysis::model::file::*;
 use heaplens_analysis::model::heap::{Block, Gaps};
 use heaplens_analysis::model::names::SourceFrame;
 use heaplens_analysis::model::protobuf::Message;
-use heaplens_inspect::THIS_PROCESS;
 use proptest::prelude::*;
 use proptest::sample::Index;
 
@@ -94,16 +93,7 @@ fn sample_chunk() -> Chunk {
 
 /// Uses every view, on its own and against the file that it was made from.
 pub(super) fn look_at(stored: Stored) {
-    let (heap, original) = (
-        Snapshot(heaplens_analysis::snapshot::SnapshotData::from_stored(
-            &THIS_PROCESS,
-            stored,
-        )),
-        Snapshot(heaplens_analysis::snapshot::SnapshotData::from_stored(
-            &THIS_PROCESS,
-            sample(),
-        )),
-    );
+    let (heap, original) = (super::snapshot(stored), super::snapshot(sample()));
     let _ = (
         format!("{heap} {heap:#} {heap:?}"),
         heap.to_json(),

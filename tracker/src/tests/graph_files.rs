@@ -6,7 +6,6 @@ use heaplens_analysis::model::graph::{EdgeKind, Field, Length, RootKind};
 use heaplens_analysis::model::heap::Scope;
 use heaplens_analysis::model::protobuf::Message;
 use heaplens_analysis::model::types::{BlockType, Preview};
-use heaplens_inspect::THIS_PROCESS;
 
 use crate::tests::files::{Damage, assert_refused, chunks_of, from_file, look_at, mutate, to_file};
 use crate::tests::graphs::Web;
@@ -74,10 +73,7 @@ fn references_and_scopes_survive_a_round_trip() {
         assert!(from_file(&to_file(&stored)).unwrap() == stored);
     }
     look_at(sample());
-    let heap = crate::Snapshot(heaplens_analysis::snapshot::SnapshotData::from_stored(
-        &THIS_PROCESS,
-        sample(),
-    ));
+    let heap = super::snapshot(sample());
     assert!(
         heap.instances()
             .map(|it| it.scope_name())

@@ -6,7 +6,6 @@ use heaplens_analysis::model::file::Stored;
 use heaplens_analysis::model::graph::{Edge, EdgeKind, Graph, Root, RootKind};
 use heaplens_analysis::model::heap::Block;
 use heaplens_analysis::model::types::BlockType;
-use heaplens_inspect::THIS_PROCESS;
 
 use super::heaps::Run;
 use crate::Snapshot;
@@ -110,10 +109,7 @@ impl Web {
     }
 
     pub fn snapshot(&mut self) -> Snapshot {
-        let snapshot = Snapshot(heaplens_analysis::snapshot::SnapshotData::from_stored(
-            &THIS_PROCESS,
-            self.stored(),
-        ));
+        let snapshot = super::snapshot(self.stored());
         self.run.stored.heap.moment.epoch += 1;
         snapshot
     }

@@ -5,10 +5,9 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use heaplens_analysis::model::coverage::Coverage;
 use heaplens_analysis::model::file::Stored;
-use heaplens_analysis::model::heap::{Block, Gaps, HeapState, Moment, Owner, Thread};
+use heaplens_analysis::model::heap::{Block, BlockOwner, Gaps, HeapState, Moment, Thread};
 use heaplens_analysis::model::names::{Names, SourceFrame};
 use heaplens_analysis::model::stacks::{Location, Module, Node, StackId, Stacks, Totals};
-use heaplens_inspect::THIS_PROCESS;
 
 use crate::Snapshot;
 
@@ -51,9 +50,9 @@ impl Run {
             gaps: Gaps::default(),
             blocks: Vec::new(),
             owners: [1, 2]
-                .map(|thread| Owner {
+                .map(|thread| BlockOwner {
                     thread,
-                    ..Owner::default()
+                    ..BlockOwner::default()
                 })
                 .into(),
             scopes: Vec::new(),
@@ -134,10 +133,7 @@ impl Run {
     }
 
     pub fn snapshot(&mut self) -> Snapshot {
-        let snapshot = Snapshot(heaplens_analysis::snapshot::SnapshotData::from_stored(
-            &THIS_PROCESS,
-            self.stored.clone(),
-        ));
+        let snapshot = super::snapshot(self.stored.clone());
         self.stored.heap.moment.epoch += 1;
         snapshot
     }

@@ -123,7 +123,7 @@ fn nothing_is_lost_where_a_holder_may_have_been_missed() {
         .unwrap()
         .incomplete
         .push("a thread did not stop".into());
-    for heap in [paused, incomplete].map(Snapshot::from_stored) {
+    for heap in [paused, incomplete].map(super::snapshot) {
         assert!(heap.instances().all(|it| it.is_lost().is_none()));
         assert_eq!(heap.cycles().next().unwrap().is_lost(), None);
         let text = heap.to_string();
@@ -319,9 +319,11 @@ fn suspects_name_the_collection_and_follow_growth() {
     let survivors = diff.survivors().unwrap();
     assert_eq!(paths(&survivors)[1], sessions);
     assert!(survivors.suspects().map(|it| it.bytes()).eq([4300]));
-    let histories = survivors
-        .0
-        .subset(Coverage::default(), |block| block.size == 400);
+    let histories = Snapshot(
+        survivors
+            .0
+            .subset(Coverage::default(), |block| block.size == 400),
+    );
     assert_eq!(
         (paths(&histories), retained(&histories)),
         (vec![sessions.to_owned(); 10], vec![420; 10])

@@ -12,9 +12,9 @@ use super::names::Names;
 use super::packed::Table;
 use super::{Options, totals};
 
-const MOST_CYCLES: usize = 1000;
-const MOST_MISUSES: usize = 5;
-const LEAST_INSTANCES: usize = 200;
+const MAX_CYCLES: usize = 1000;
+const MAX_MISUSES: usize = 5;
+const MIN_INSTANCES: usize = 200;
 
 /// How much of each list one snapshot may have. The snapshots share a budget.
 #[derive(Clone, Copy)]
@@ -30,7 +30,7 @@ impl Limits {
         Self {
             instances: options
                 .instances
-                .unwrap_or(share(80_000, LEAST_INSTANCES, 20_000)),
+                .unwrap_or(share(80_000, MIN_INSTANCES, 20_000)),
             site_rows: share(700_000, 5000, 200_000),
             regions: share(40_000, 500, 5000),
         }
@@ -40,7 +40,7 @@ impl Limits {
     pub fn for_part(self, blocks: u64, of: u64) -> Self {
         let share = (self.instances as f64 * blocks as f64 / of.max(1) as f64) as usize;
         Self {
-            instances: share.max(LEAST_INSTANCES).min(self.instances),
+            instances: share.max(MIN_INSTANCES).min(self.instances),
             ..self
         }
     }
@@ -74,7 +74,7 @@ impl HeapData {
             self.cached_bytes = Some(usage.cached_bytes());
             self.reserved_bytes = Some(usage.reserved_bytes());
         }
-        let misuses = usage.misuses().take(MOST_MISUSES).map(|misuse| {
+        let misuses = usage.misuses().take(MAX_MISUSES).map(|misuse| {
             let what = match misuse.kind() {
                 MisuseKind::UnknownBlock => "Free of an unknown block",
                 MisuseKind::DoubleFree => "Double free",
@@ -87,7 +87,7 @@ impl HeapData {
             format!("{what} in {site}: {} so far", misuse.count())
         });
         self.misuse.extend(misuses);
-        let more = usage.misuses().skip(MOST_MISUSES).count();
+        let more = usage.misuses().skip(MAX_MISUSES).count();
         self.misuse
             .extend((more > 0).then(|| format!("Further stacks with misuse: {more}")));
     }
@@ -152,7 +152,7 @@ impl Shared {
         let holders = self.holders.add(&blocks, Parent::OnPath, names);
         let keepers = self.keepers.add(&blocks, Parent::Dominator, names);
         let (links, are_links_cut) = totals::links(&blocks, names);
-        let cycles = heap.cycles().take(MOST_CYCLES).map(|it| Cycle {
+        let cycles = heap.cycles().take(MAX_CYCLES).map(|it| Cycle {
             ring: it.to_string(),
             count: it.count(),
             bytes: it.bytes(),

@@ -15,9 +15,9 @@ use super::packed::Table;
 use super::pool::Pool;
 
 /// Whatever is deeper counts as the node at this depth.
-const MOST_DEPTH: usize = 64;
+const MAX_DEPTH: usize = 64;
 /// In one snapshot. Smaller ones are added up in a `Role::Rest` under their parent.
-const MOST_NODES: usize = 4000;
+const MAX_NODES: usize = 4000;
 const TOP: u32 = 0;
 
 /// What a block hangs from.
@@ -97,7 +97,7 @@ impl Tree {
         let mut numbers = vec![TOP; nodes.len()];
         for (rank, index) in largest_first.into_iter().enumerate() {
             let parent = numbers[nodes[index].parent as usize];
-            numbers[index] = if rank < MOST_NODES {
+            numbers[index] = if rank < MAX_NODES {
                 self.0.number(&Node {
                     parent,
                     ..nodes[index]
@@ -230,7 +230,7 @@ fn fold_or_add(tree: &mut Tree, wanted: Node) -> u32 {
         }
         (ancestor, depth) = (node.parent, depth + 1);
     }
-    if depth >= MOST_DEPTH {
+    if depth >= MAX_DEPTH {
         wanted.parent
     } else {
         tree.0.number(&wanted)

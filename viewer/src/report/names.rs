@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::pool::Pool;
 
 /// How many threads, and how many scopes, of one snapshot can be filtered by. The rest are one.
-const MOST_FILTERS: usize = 100;
+const MAX_FILTERS: usize = 100;
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -87,7 +87,7 @@ fn largest(names: Vec<Option<String>>, bytes: &[Option<u64>], rest: &str) -> Vec
     }
     let mut sums: Vec<_> = sums.into_iter().collect();
     sums.sort_unstable_by_key(|&(name, bytes)| (Reverse(bytes), name));
-    let kept: HashSet<&str> = sums.iter().take(MOST_FILTERS).map(|it| it.0).collect();
+    let kept: HashSet<&str> = sums.iter().take(MAX_FILTERS).map(|it| it.0).collect();
     let shown = |name: &str| if kept.contains(name) { name } else { rest }.to_owned();
     names
         .iter()
@@ -101,8 +101,8 @@ mod tests {
 
     #[test]
     fn only_the_smallest_names_are_merged() {
-        let names: Vec<_> = (0..=MOST_FILTERS).map(|it| Some(it.to_string())).collect();
-        let bytes: Vec<_> = (0..=MOST_FILTERS as u64).map(Some).collect();
+        let names: Vec<_> = (0..=MAX_FILTERS).map(|it| Some(it.to_string())).collect();
+        let bytes: Vec<_> = (0..=MAX_FILTERS as u64).map(Some).collect();
         let shown = largest(names.clone(), &bytes, "rest");
         assert_eq!(shown[0].as_deref(), Some("rest"));
         assert_eq!(shown[1..], names[1..]);

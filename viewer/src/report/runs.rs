@@ -11,9 +11,9 @@ use super::process;
 use super::snapshots::{SnapshotData, seconds};
 
 /// All runs share these, but each keeps enough to draw.
-const MOST_SAMPLES: usize = 6000;
-const LEAST_SAMPLES: usize = 200;
-const MOST_NOTES: usize = 3;
+const MAX_SAMPLES: usize = 6000;
+const MIN_SAMPLES: usize = 200;
+const MAX_NOTES: usize = 3;
 /// In seconds. A timeline can start before the first allocation, from which uptime counts.
 const CLOCK_SLACK: f64 = 5.0;
 
@@ -50,7 +50,7 @@ struct Samples {
 
 /// `timelines` are oldest first.
 pub fn all(timelines: &[Timeline], snapshots: &[SnapshotData]) -> Vec<RunData> {
-    let most_samples = (MOST_SAMPLES / timelines.len().max(1)).max(LEAST_SAMPLES);
+    let most_samples = (MAX_SAMPLES / timelines.len().max(1)).max(MIN_SAMPLES);
     let mut runs: Vec<_> = timelines.iter().map(|it| run(it, most_samples)).collect();
     for (index, snapshot) in snapshots.iter().enumerate() {
         // In a container, every restart has the same process id.
@@ -99,7 +99,7 @@ fn run(timeline: &Timeline, most_samples: usize) -> RunData {
         }),
         phases: phases.collect(),
         snapshots: Vec::new(),
-        notes: notes.take(MOST_NOTES).collect(),
+        notes: notes.take(MAX_NOTES).collect(),
         last: timeline
             .samples
             .last()

@@ -9,7 +9,7 @@ use super::instances::edge_kind;
 use super::names::Names;
 use super::packed::Table;
 
-const MOST_LINKS: usize = 20_000;
+const MAX_LINKS: usize = 20_000;
 
 /// Rows of `S` sums by a key of `K` numbers.
 struct Sums<const K: usize, const S: usize>(HashMap<[u32; K], [u64; S]>);
@@ -159,11 +159,11 @@ pub fn links(blocks: &Blocks, names: &mut Names) -> (Table, bool) {
             [1, target.size],
         );
     }
-    let is_cut = sums.0.len() > MOST_LINKS;
+    let is_cut = sums.0.len() > MAX_LINKS;
     if is_cut {
         let mut rows = sums.sorted();
         rows.sort_by_key(|&(_, [_, bytes])| Reverse(bytes));
-        sums = Sums(rows.into_iter().take(MOST_LINKS).collect());
+        sums = Sums(rows.into_iter().take(MAX_LINKS).collect());
     }
     (
         sums.table(["from", "label", "kind", "type", "owner", "blocks", "bytes"]),

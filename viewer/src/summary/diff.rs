@@ -7,7 +7,7 @@ use heaplens::__private::{count, counted, short_path, size};
 use heaplens::Diff;
 use serde_json::Value;
 
-use super::markdown::{MOST_BYTES, block, cell, code};
+use super::markdown::{MAX_BYTES, block, cell, code};
 use crate::exit::Result;
 use crate::limit::Judgement;
 use crate::output::unless_refused;
@@ -40,7 +40,7 @@ pub fn markdown(
     };
     let mut shown = 0;
     for ((function, place), (bytes, blocks)) in rows.iter().take(top.unwrap_or(ROWS)) {
-        if page.len() > MOST_BYTES / 2 {
+        if page.len() > MAX_BYTES / 2 {
             break;
         }
         let (bytes, blocks) = (signed(*bytes, size), signed(*blocks, count));
@@ -54,7 +54,7 @@ pub fn markdown(
         let more = counted(rest.len() as u64, "more line");
         page += &format!("| {bytes} | {blocks} | {more} | |\n");
     }
-    let text = block(text, MOST_BYTES.saturating_sub(page.len()));
+    let text = block(text, MAX_BYTES.saturating_sub(page.len()));
     Ok(format!(
         "{page}\n<details><summary>Stacks, types and what was freed</summary>\n\n{text}\n</details>\n"
     ))

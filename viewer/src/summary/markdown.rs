@@ -5,7 +5,7 @@ use heaplens::__private::{printable, shortened};
 use crate::output::printable_lines;
 
 /// GitHub refuses a comment of more than 65,536 characters. This leaves room for a few lines more.
-pub const MOST_BYTES: usize = 60_000;
+pub const MAX_BYTES: usize = 60_000;
 const NAME_CHARS: usize = 160;
 
 /// A code span, on one line.

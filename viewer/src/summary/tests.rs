@@ -5,7 +5,7 @@ use std::path::Path;
 use heaplens::__private::{counted, printable};
 use serde_json::{Value, json};
 
-use super::markdown::{MOST_BYTES, block, code};
+use super::markdown::{MAX_BYTES, block, code};
 use crate::cargo::journal::Failure;
 use crate::output::{printable_lines, shown};
 
@@ -66,7 +66,7 @@ impl Summary<'_> {
 
         let mut page = format!("### heaplens: {}\n", self.headline());
         for (done, section) in sections.iter().enumerate() {
-            if page.len() + section.len() > MOST_BYTES {
+            if page.len() + section.len() > MAX_BYTES {
                 let rest = counted((sections.len() - done) as u64, "more failure");
                 return page + &format!("\nThere is no room here for {rest}.\n");
             }

@@ -10,12 +10,12 @@ use crate::trend::troughs::{self, lowest, lows};
 pub(super) const WINDOWS: u64 = 48;
 /// This part of a run is its start-up, but in a run of days a cache may be full within the first hour.
 pub const START_UP: u64 = 20;
-const LONGEST_START_UP: u64 = 60_000;
-pub(super) const FEWEST_SAMPLES: usize = 12;
+const MAX_START_UP: u64 = 60_000;
+pub(super) const MIN_SAMPLES: usize = 12;
 /// So many must be left after start-up.
-const FEWEST_POINTS: usize = 8;
+const MIN_POINTS: usize = 8;
 /// A level has filled if it rose by so many times the least that means anything, and by this part.
-const FILLED_OVER_LEAST: f64 = 8.0;
+const FILLED_OVER_MIN: f64 = 8.0;
 const LEVEL_OVER_FILLED: i64 = 10;
 /// It is still rising if the last eighth of the run added this part of its rise, and so many times
 /// the deepest fall: the last wave of a cycle may be the highest.
@@ -57,12 +57,12 @@ impl Course {
     /// `least` is the smallest rise that means anything, and `error` the standard error of a
     /// level. `None` for too few points.
     pub fn of(series: &Series, load: Option<&[f64]>, least: f64, error: f64) -> Option<Self> {
-        let least_fill = (least * FILLED_OVER_LEAST).max(error * ERRORS_IN_A_RISE);
+        let least_fill = (least * FILLED_OVER_MIN).max(error * ERRORS_IN_A_RISE);
         let least = least.max(error * ERRORS_IN_A_RISE);
         let (first, end) = (series.0.first()?.at, series.0.last()?.at);
         let start_up = (end - first) / START_UP;
         let points = series.since(first + start_up);
-        if points.len() < FEWEST_POINTS {
+        if points.len() < MIN_POINTS {
             return None;
         }
         let deepest = swing(points);
@@ -91,7 +91,7 @@ impl Course {
             WINDOWS,
         );
 
-        let start = series.since(first + start_up.min(LONGEST_START_UP));
+        let start = series.since(first + start_up.min(MAX_START_UP));
         let early = Point {
             at: start[0].at,
             ..lowest(start)?

@@ -4,7 +4,7 @@ use super::gauge::{Gauge, between_snapshots};
 use super::series::{Series, level, milliseconds};
 use crate::model::counters::{Counter, Counters};
 use crate::model::timeline::{Sample, Timeline};
-use crate::trend::curve::{JUDGED, OVERDUE, SHORTEST_PAUSE};
+use crate::trend::curve::{JUDGED, MIN_PAUSE, OVERDUE};
 use crate::trend::robust::swing;
 
 /// Teardown takes no more than this part of a run.
@@ -131,6 +131,6 @@ pub(super) fn while_working(samples: &[Sample]) -> Option<&[Sample]> {
     let lead = |it: &Sample| done(it) - pace(first, last) * it.at.as_secs_f64();
     let at = (0..samples.len()).max_by(|&a, &b| lead(&samples[a]).total_cmp(&lead(&samples[b])))?;
     let has_stopped = pace(&samples[at], last) * WORK_OVER_IDLE < pace(first, &samples[at])
-        && last.at - samples[at].at > last.at / SHORTEST_PAUSE as u32;
+        && last.at - samples[at].at > last.at / MIN_PAUSE as u32;
     has_stopped.then(|| &samples[..=at])
 }

@@ -2,7 +2,7 @@
 
 use super::causes::Cause;
 use super::course::Shape;
-use super::findings::NoLooks;
+use super::findings::NoCensus;
 use super::gauge::{Curve, Curves, Gauge};
 use super::phrases::{amount, list};
 use super::series::milliseconds;
@@ -279,16 +279,16 @@ pub(super) fn freed_peak(timeline: &Timeline) -> Option<String> {
     })
 }
 
-pub(super) fn no_looks(cause: &NoLooks) -> String {
+pub(super) fn no_looks(cause: &NoCensus) -> String {
     let why = match cause {
-        NoLooks::NotAskedFor => {
+        NoCensus::NotAskedFor => {
             "to get them, use `cargo heaplens run`, or set HEAPLENS_SNAPSHOT_TREND=on"
         }
-        NoLooks::Sampled => "they need a run without HEAPLENS_SAMPLE",
-        NoLooks::NoneInTime => {
+        NoCensus::Sampled => "they need a run without HEAPLENS_SAMPLE",
+        NoCensus::NoneInTime => {
             "the folder has no snapshot of the trend from the part of the run that is judged"
         }
-        NoLooks::Failed(why) => why,
+        NoCensus::Failed(why) => why,
     };
     format!("there are no types or holders: {why}")
 }

@@ -7,15 +7,15 @@ use std::sync::Arc;
 use super::verdict::Finding;
 use crate::frames::FrameTable;
 use crate::model::names::{Names, SourceFrame};
-use crate::model::outcome::Found;
+use crate::model::outcome::FindingData;
 use crate::model::stacks::{Location, Node, StackId, Stacks};
 use crate::model::timeline::{SiteFrame, Timeline};
-use crate::trend::holdings::Holdings;
+use crate::trend::census::Censuses;
 use crate::trend::parts::{self, Part};
 
 /// What the snapshots with references show of a run, up to some moment.
 pub trait Looks {
-    fn holdings(&self) -> &Holdings;
+    fn censuses(&self) -> &Censuses;
 
     /// What was lost after start-up. It is undecided if that was once, and has a rate of blocks if it
     /// went on.
@@ -32,9 +32,9 @@ pub trait Looks {
 }
 
 /// Gives the looks up to so many milliseconds into a run, or else says why there are none.
-pub(crate) type ReadLooks<'a> = &'a dyn Fn(&Timeline, u64) -> Result<Box<dyn Looks>, NoLooks>;
+pub(crate) type ReadLooks<'a> = &'a dyn Fn(&Timeline, u64) -> Result<Box<dyn Looks>, NoCensus>;
 
-pub enum NoLooks {
+pub enum NoCensus {
     NotAskedFor,
     Sampled,
     /// They were removed, or came too early or too late.
@@ -49,7 +49,7 @@ pub(super) fn of(parts: Vec<Part>, timeline: &Timeline, looks: Option<&dyn Looks
         parts.into_iter().partition(|it| it.holder.is_some());
     let mut findings = looks.map_or(Vec::new(), |it| it.describe(placed));
     // Without a holder, the stacks that allocate at one line are one finding.
-    let mut by_line: Vec<(&[SiteFrame], Found)> = Vec::new();
+    let mut by_line: Vec<(&[SiteFrame], FindingData)> = Vec::new();
     others.sort_by_key(|it| Reverse(it.found.amount));
     for Part { found, .. } in others {
         let frames = found.stack.and_then(|it| timeline.sites.get(&it.0));
@@ -69,7 +69,7 @@ pub(super) fn of(parts: Vec<Part>, timeline: &Timeline, looks: Option<&dyn Looks
 }
 
 /// Makes one stack of a site's frames, so that it is shown as a snapshot's is.
-fn with_frames(found: Found, frames: &[SiteFrame]) -> Finding {
+fn with_frames(found: FindingData, frames: &[SiteFrame]) -> Finding {
     let location = Location::Code {
         module: None,
         address: 0,
@@ -94,6 +94,6 @@ fn with_frames(found: Found, frames: &[SiteFrame]) -> Finding {
     let stack = (!frames.is_empty()).then_some(StackId(1));
     Finding {
         table: stack.map(|it| Arc::new(FrameTable::new(&Arc::new(stacks), &names, &[it]))),
-        found: Found { stack, ..found },
+        found: FindingData { stack, ..found },
     }
 }

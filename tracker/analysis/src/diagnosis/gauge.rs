@@ -1,7 +1,7 @@
 //! The places where growth can be, each with its own curve. Totals are not among them: on Linux
 //! address space, committed and resident bytes each rise for several causes and miss others.
 
-use super::course::{Course, FEWEST_SAMPLES, Shape};
+use super::course::{Course, MIN_SAMPLES, Shape};
 use super::series::{Series, follows_at_once, mean, milliseconds};
 use crate::model::counters::Counter::*;
 use crate::model::counters::Counters;
@@ -95,7 +95,7 @@ impl Gauge {
             .rposition(|it| it.counters.get(Handles).is_some());
         // Without descriptors nothing is read, so the last count may be well below the limit.
         let end = samples.iter().position(is_near).or(last_known);
-        match end.filter(|&it| self == Self::HandleCount && it >= FEWEST_SAMPLES) {
+        match end.filter(|&it| self == Self::HandleCount && it >= MIN_SAMPLES) {
             Some(end)
                 if samples[end + 1..]
                     .iter()
@@ -223,7 +223,7 @@ pub(super) fn between_snapshots(
         counters: it.counters.clone(),
         ..Sample::default()
     });
-    (FEWEST_SAMPLES..samples.len())
+    (MIN_SAMPLES..samples.len())
         .contains(&count)
         .then(|| others.collect())
 }

@@ -7,19 +7,19 @@ use super::course::{ERRORS_IN_A_RISE, START_UP, WINDOWS, is_enough};
 use super::gauge::{Curves, Gauge, sampling_error};
 use super::series::{level, milliseconds};
 use crate::model::counters::Counter;
-use crate::model::outcome::{Found, Verdict};
+use crate::model::outcome::{FindingData, Verdict};
 use crate::model::stacks::StackId;
 use crate::model::timeline::{LISTED_SITES, Sample};
+use crate::trend::census::Censuses;
 use crate::trend::curve::{self, MANY_RISES};
-use crate::trend::history::{self, History, Kin, Series, Site};
-use crate::trend::holdings::Holdings;
+use crate::trend::history::{self, History, Series, SiteKey, ThreadRole};
 use crate::trend::leaks::{self, Leak};
 use crate::trend::parts::Part;
 use crate::trend::sites::{self, Suspect};
 use crate::usage::Usage;
 
 /// Of those that a timeline lists, so many of the largest are followed.
-const MOST_SITES: usize = 256;
+const MAX_SITES: usize = 256;
 /// A look before this part of the run is over cannot tell that growth went on.
 const RECENT_LOOK: f64 = 0.75;
 /// A length that comes with this part more blocks in the second half is watched by the samples too.
@@ -40,9 +40,9 @@ pub(super) struct HeapGrowth {
     pub has_cleared_some: bool,
 }
 
-pub(super) fn judge(samples: &[Sample], curves: &Curves, holdings: &Holdings) -> HeapGrowth {
+pub(super) fn judge(samples: &[Sample], curves: &Curves, censuses: &Censuses) -> HeapGrowth {
     let (history, end) = (history(samples), samples.last().map_or(0, milliseconds));
-    let (series, look) = (history.series(), holdings.latest());
+    let (series, look) = (history.series(), censuses.latest());
     let all: Vec<_> = series.iter().collect();
     let interval = samples
         .last()
@@ -63,7 +63,7 @@ pub(super) fn judge(samples: &[Sample], curves: &Curves, holdings: &Holdings) ->
             )
     });
     let count = suspects.len();
-    if holdings.earlier().is_none() {
+    if censuses.earlier().is_none() {
         suspects.retain(|it| !curves.has_stopped_filling(it.growth));
         let donors = sites::donors(&history, &all);
         sites::split_off_replacements(&history, &mut suspects, &donors, |_, _| None);
@@ -71,7 +71,7 @@ pub(super) fn judge(samples: &[Sample], curves: &Curves, holdings: &Holdings) ->
             suspects.clear();
         }
     }
-    let assessment = leaks::assess(holdings, suspects);
+    let assessment = leaks::assess(censuses, suspects);
 
     let holder_of = |it: &Series| look?.of_stack.get(&it.site.stack).copied();
     let is_recent = look.is_some_and(|it| it.end() as f64 >= end as f64 * RECENT_LOOK);
@@ -86,7 +86,7 @@ pub(super) fn judge(samples: &[Sample], curves: &Curves, holdings: &Holdings) ->
         let multiplies =
             curve::recent_change(&blocks).0 * MULTIPLYING > blocks.last().map_or(0, |it| it.level);
         let has_stopped = !own.is_empty() && curve::has_stopped(&bytes);
-        let mut part = Part::of(leak, holdings);
+        let mut part = Part::of(leak, censuses);
         if leak.block_rate > 0.0 {
             // A site's level also has what other holders keep of its blocks.
             part.found.amount = part.found.amount.min((leak.rate * end as f64) as u64);
@@ -96,7 +96,7 @@ pub(super) fn judge(samples: &[Sample], curves: &Curves, holdings: &Holdings) ->
                 .min((leak.block_rate * end as f64).ceil() as u64);
         }
         // The timeline lists only some of the holder's stacks, and a look has them all.
-        let survival = leak.holder.and_then(|it| holdings.survival(it));
+        let survival = leak.holder.and_then(|it| censuses.survival(it));
         if let Some((rate, block_rate)) =
             survival.filter(|it| leak.block_rate > 0.0 && it.0 * LISTED_SHARE > leak.rate)
         {
@@ -107,7 +107,7 @@ pub(super) fn judge(samples: &[Sample], curves: &Curves, holdings: &Holdings) ->
         part.found.verdict = if has_stopped && multiplies && leak.suspects.is_empty() {
             Verdict::Bounded
         } else {
-            verdict(leak, holdings, is_recent, has_stopped)
+            verdict(leak, censuses, is_recent, has_stopped)
         };
         match part.found.verdict {
             Verdict::Leak => {
@@ -124,11 +124,11 @@ pub(super) fn judge(samples: &[Sample], curves: &Curves, holdings: &Holdings) ->
     let gain = |it: &Series| it.net_since(start).bytes.max(0) as u64;
     let least = (series.iter().map(gain).max().unwrap_or(0) / MINOR_GAIN).max(1);
     let part = |it: &Series| Part {
-        found: Found {
+        found: FindingData {
             amount: it.net().bytes.max(0) as u64,
             blocks: it.net().blocks.max(0) as u64,
             stack: Some(it.site.stack),
-            ..Found::default()
+            ..FindingData::default()
         },
         holder: holder_of(it),
         is_reserved: false,
@@ -160,7 +160,7 @@ fn is_total_level(suspects: &[Suspect], curves: &Curves, end: u64) -> bool {
 /// A check takes a last look for its verdict, and more while it is in doubt. A run has only those
 /// that it got, so the samples speak where they are too few or too old. `has_stopped` is what those
 /// say of the holder's bytes.
-fn verdict(leak: &Leak, holdings: &Holdings, is_recent: bool, has_stopped: bool) -> Verdict {
+fn verdict(leak: &Leak, censuses: &Censuses, is_recent: bool, has_stopped: bool) -> Verdict {
     let if_recent = if is_recent {
         Verdict::Leak
     } else {
@@ -181,8 +181,8 @@ fn verdict(leak: &Leak, holdings: &Holdings, is_recent: bool, has_stopped: bool)
         (true, false) => if_recent,
         (false, true) if leak.is_by_length => Verdict::Leak,
         (false, false) if leak.is_by_length => if_recent,
-        _ if holdings.has_just_risen(holder) == Some(false) => Verdict::Bounded,
-        (false, true) if !holdings.can_judge_length(holder) => Verdict::Leak,
+        _ if censuses.has_just_risen(holder) == Some(false) => Verdict::Bounded,
+        (false, true) if !censuses.can_judge_length(holder) => Verdict::Leak,
         (false, true) => Verdict::Undecided,
         // A length that swings has risen at the last few looks as often as not.
         (false, false) => Verdict::Bounded,
@@ -202,7 +202,7 @@ fn history(samples: &[Sample]) -> History {
         .map(|(site, bytes)| (bytes, site))
         .collect();
     followed.sort_unstable_by(|one, other| other.cmp(one));
-    let followed = followed.into_iter().take(MOST_SITES);
+    let followed = followed.into_iter().take(MAX_SITES);
     let mut levels: BTreeMap<_, _> = followed.map(|it| (it.1, Usage::default())).collect();
 
     let (mut history, end) = (History::default(), samples.last().map_or(0, milliseconds));
@@ -234,8 +234,8 @@ fn history(samples: &[Sample]) -> History {
                 *low = usage.min(*low);
             }
         }
-        let site = |&stack: &u32| Site {
-            kin: Kin::Own,
+        let site = |&stack: &u32| SiteKey {
+            role: ThreadRole::Own,
             stack: StackId(stack),
         };
         let sample = history::Sample {

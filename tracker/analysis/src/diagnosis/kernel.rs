@@ -9,7 +9,7 @@ use crate::model::counters::{Counter, Counters};
 use crate::model::timeline::Timeline;
 
 /// Within this time, a build or a burst of connections anywhere on the machine can account for it.
-const SHORTEST_SECONDS: f64 = 600.0;
+const MIN_SECONDS: f64 = 600.0;
 
 pub(super) fn growth(timelines: &[&Timeline]) -> Option<Diagnosis> {
     let mut levels = Vec::new();
@@ -30,7 +30,7 @@ pub(super) fn growth(timelines: &[&Timeline]) -> Option<Diagnosis> {
         .checked_sub(first)
         .filter(|&it| it > 0 && it >= first.div_ceil(10))?;
     let seconds = end.duration_since(start).unwrap_or_default().as_secs_f64();
-    if seconds < SHORTEST_SECONDS {
+    if seconds < MIN_SECONDS {
         return None;
     }
 

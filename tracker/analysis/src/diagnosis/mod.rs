@@ -21,11 +21,11 @@ mod series;
 mod tests;
 pub mod verdict;
 
-use self::course::FEWEST_SAMPLES;
+use self::course::MIN_SAMPLES;
 pub use self::course::START_UP;
 use self::findings::ReadLooks;
 use self::phrases::sentence;
-use self::run::{SHORTEST_SECONDS, seconds_of};
+use self::run::{MIN_SECONDS, seconds_of};
 use self::verdict::{Diagnosis, Kind};
 use crate::figures::span;
 use crate::model::timeline::Timeline;
@@ -128,10 +128,10 @@ fn too_short(runs: &[&Timeline]) -> (Rank, Diagnosis) {
         .max_by_key(|it| it.len());
     let longest = longest.unwrap_or_default();
     let mut evidence = vec![format!(
-        "it has {} over {}, and a diagnosis needs more than {FEWEST_SAMPLES} with figures of memory over {}",
+        "it has {} over {}, and a diagnosis needs more than {MIN_SAMPLES} with figures of memory over {}",
         crate::figures::counted(longest.len() as u64, "sample"),
         span(seconds_of(longest)),
-        span(SHORTEST_SECONDS)
+        span(MIN_SECONDS)
     )];
     evidence.extend(runs.last().and_then(|it| evidence::freed_peak(it)));
     let summary = "the run is too short to tell".into();

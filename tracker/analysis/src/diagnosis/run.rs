@@ -1,7 +1,7 @@
 //! The diagnoses of one run.
 
 use super::causes::{self, Cause};
-use super::course::FEWEST_SAMPLES;
+use super::course::MIN_SAMPLES;
 use super::ending::{self, Job};
 use super::evidence::{self, Case};
 use super::findings::{Looks, ReadLooks};
@@ -13,9 +13,9 @@ use super::{heap, outlook};
 use crate::model::counters::Counter;
 use crate::model::outcome::Verdict;
 use crate::model::timeline::{Sample, Timeline};
-use crate::trend::holdings::Holdings;
+use crate::trend::census::Censuses;
 
-pub(super) const SHORTEST_SECONDS: f64 = 4.0;
+pub(super) const MIN_SECONDS: f64 = 4.0;
 
 /// `None` if it is too short.
 pub(super) fn diagnose(timeline: &Timeline, read_looks: ReadLooks) -> Option<Vec<Diagnosis>> {
@@ -50,7 +50,7 @@ fn of_samples(
     samples: &[Sample],
     read_looks: ReadLooks,
 ) -> Option<Vec<Diagnosis>> {
-    if samples.len() < FEWEST_SAMPLES || seconds_of(samples) < SHORTEST_SECONDS {
+    if samples.len() < MIN_SAMPLES || seconds_of(samples) < MIN_SECONDS {
         return None;
     }
     let (curves, end) = (
@@ -59,8 +59,8 @@ fn of_samples(
     );
     curves.get(Gauge::Heap).or(curves.get(Gauge::Touched))?;
     let read = read_looks(timeline, end);
-    let (looks, none) = (read.as_deref().ok(), Holdings::default());
-    let growth = heap::judge(samples, &curves, looks.map_or(&none, Looks::holdings));
+    let (looks, none) = (read.as_deref().ok(), Censuses::default());
+    let growth = heap::judge(samples, &curves, looks.map_or(&none, Looks::censuses));
     let heap = HeapFindings::new(growth, timeline, &curves, looks);
     let diagnosis = |cause: &Cause| {
         let findings = heap.findings_of(cause);

@@ -5,14 +5,14 @@ use crate::model::timeline::Sample;
 use crate::trend::curve::Point;
 
 /// Keeps the sums of a made-up file's levels within an `i64`. It is a petabyte.
-const HIGHEST_LEVEL: u64 = 1 << 50;
+const MAX_LEVEL: u64 = 1 << 50;
 
 pub(super) fn milliseconds(sample: &Sample) -> u64 {
     sample.at.as_millis() as u64
 }
 
 pub(super) fn level(figure: u64) -> i64 {
-    figure.min(HIGHEST_LEVEL) as i64
+    figure.min(MAX_LEVEL) as i64
 }
 
 /// Ascending, by milliseconds.
@@ -61,7 +61,7 @@ impl Series {
         Self::of(samples, |counters| {
             let own = own(all.next()?);
             credit += (own - std::mem::replace(&mut own_before, own) - 2 * usual).max(0);
-            credit = credit.min(HIGHEST_LEVEL as i64);
+            credit = credit.min(MAX_LEVEL as i64);
             let figure = level(figure(counters)?);
             let rise = figure - figure_before.replace(figure).unwrap_or(figure);
             let explained = rise.clamp(0, credit);
@@ -105,7 +105,7 @@ impl Series {
         let lag = slope(&residuals(&level, &swings), &changes);
         let adjusted = self.0.iter().enumerate().map(|(at, point)| {
             let followed = (per_request * load[at] + lag * changes[at]) as i64;
-            let most = HIGHEST_LEVEL as i64;
+            let most = MAX_LEVEL as i64;
             Point {
                 level: point.level - followed.clamp(-most, most),
                 ..*point

@@ -56,7 +56,7 @@ fn simulate(
 
 fn diagnose(timelines: &[Timeline]) -> Vec<Diagnosis> {
     super::diagnose(timelines, &|_, _| {
-        Err(super::findings::NoLooks::NotAskedFor)
+        Err(super::findings::NoCensus::NotAskedFor)
     })
 }
 

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::frames::FrameTable;
-use crate::model::outcome::Found;
+use crate::model::outcome::FindingData;
 use crate::model::timeline::Timeline;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -99,7 +99,7 @@ impl Diagnosis {
 /// As a check's, with rates for each millisecond.
 #[derive(Clone, Debug)]
 pub struct Finding {
-    pub found: Found,
+    pub found: FindingData,
     /// Has its stack, if that was named.
     pub table: Option<Arc<FrameTable>>,
 }

@@ -11,7 +11,7 @@ use crate::model::json::{ToJson, Value, array, json};
 const MISSING: &str = "unknown";
 const NONE: &str =
     "there are no counters: leak tests leave them out of the snapshots that they take\n";
-const MOST_GROUPS: usize = 12;
+const MAX_GROUPS: usize = 12;
 
 /// Of `after`, with the change from `before` if that is given. `all` lists every region.
 pub fn text(
@@ -122,7 +122,7 @@ fn write_groups(text: &mut String, groups: &[Group], is_change: bool, all: bool)
     let shown = if all {
         groups.len()
     } else {
-        MOST_GROUPS.min(groups.len())
+        MAX_GROUPS.min(groups.len())
     };
     for group in &groups[..shown] {
         let resident = group.resident.map_or(MISSING.into(), |it| signed(it, size));

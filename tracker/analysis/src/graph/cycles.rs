@@ -9,7 +9,7 @@ use super::retention::Retention;
 use super::{View, counted};
 use crate::model::graph::{Edge, EdgeKind, Graph};
 
-const MOST_STEPS: usize = 24;
+const MAX_STEPS: usize = 24;
 
 /// The knots of blocks whose shortest ring reads the same.
 #[derive(Clone, Debug)]
@@ -79,9 +79,9 @@ pub fn ring_through(view: View, block: u32) -> Option<Arc<str>> {
 /// A short ring starts where its text is least, so that it reads the same wherever it was entered.
 fn spell(view: View, ring: &[(u32, Edge)], is_counted: impl Fn(u32) -> bool) -> String {
     let step = |&(block, edge): &(u32, Edge)| view.name(block) + view.graph.label(edge);
-    let mut steps: Vec<_> = ring.iter().take(MOST_STEPS).map(step).collect();
-    if ring.len() > MOST_STEPS {
-        steps.push(left_out(ring.len() - MOST_STEPS));
+    let mut steps: Vec<_> = ring.iter().take(MAX_STEPS).map(step).collect();
+    if ring.len() > MAX_STEPS {
+        steps.push(left_out(ring.len() - MAX_STEPS));
     } else {
         let starts = (0..ring.len()).filter(|&at| is_counted(ring[at].0));
         let start = starts.min_by_key(|&at| [&steps[at..], &steps[..at]].concat());

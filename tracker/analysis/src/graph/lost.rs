@@ -33,12 +33,12 @@ impl Unheld {
                 Hold::Root => continue,
                 _ if !view.is_listed(index) => continue,
                 Hold::StackWord => &mut unheld.by_stack_words,
-                Hold::Leader => &mut unheld.direct,
-                Hold::Follower => &mut unheld.indirect,
+                Hold::LostDirectly => &mut unheld.direct,
+                Hold::LostIndirectly => &mut unheld.indirect,
             };
             *sum += Usage::of_block(block.size);
             if !route.hold.is_reachable() {
-                let is_direct = route.hold == Hold::Leader;
+                let is_direct = route.hold == Hold::LostDirectly;
                 let key = (block.stack, view.types.by_block[index as usize], is_direct);
                 let group = groups.entry(key).or_insert_with(|| Group {
                     is_direct,

@@ -16,7 +16,7 @@ impl Retention {
     pub fn find(blocks: &[Block], graph: &Graph, routes: &Routes) -> Self {
         let (of_block, block_count) = (&routes.of_block[..], blocks.len() as u32);
         let roots = block_count..block_count + graph.roots.len() as u32;
-        let is_leader = |block: &u32| of_block[*block as usize].hold == Hold::Leader;
+        let is_leader = |block: &u32| of_block[*block as usize].hold == Hold::LostDirectly;
         let leaders = routes.unreachable().iter().copied().filter(is_leader);
         // A borrow does not keep a block that has an owner, nor does a lost block keep a live one.
         let holds = |from: u32, edge: Edge| {

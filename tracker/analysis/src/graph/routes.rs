@@ -19,9 +19,9 @@ pub enum Hold {
     Root,
     StackWord,
     /// Unreachable, and the start of its route.
-    Leader,
+    LostDirectly,
     /// Unreachable, as the blocks that refer to it are.
-    Follower,
+    LostIndirectly,
 }
 
 impl Hold {
@@ -69,7 +69,7 @@ impl Routes {
             label_and_kind: 0,
             length: 0,
             head_end: NONE,
-            hold: Hold::Follower,
+            hold: Hold::LostIndirectly,
             is_guess: false,
         };
         let mut of_block = vec![unfound; block_count];
@@ -100,9 +100,9 @@ impl Routes {
         let reachable = search.order.len();
         if reachable < block_count {
             for start in starts(graph, types, search.routes).into_iter().rev() {
-                search.hold = Hold::Leader;
+                search.hold = Hold::LostDirectly;
                 search.arrive(NONE, Edge::new(start, EdgeKind::Owning, 0));
-                search.hold = Hold::Follower;
+                search.hold = Hold::LostIndirectly;
                 search.follow_all();
             }
         }

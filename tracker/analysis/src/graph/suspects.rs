@@ -13,11 +13,11 @@ use super::retention::Retention;
 use super::{NONE, View};
 use crate::usage::{Delta, Usage};
 
-const MOST_SUSPECTS: usize = 5;
+const MAX_SUSPECTS: usize = 5;
 /// A suspect has at least one part in this many of the whole weight.
-const LEAST_SHARE: u64 = 20;
+const MIN_SHARE: u64 = 20;
 /// A suspect's path goes on into a field that has one part in this many of its weight.
-const LEAST_FIELD_SHARE: u64 = 10;
+const MIN_FIELD_SHARE: u64 = 10;
 
 #[derive(Clone, Debug)]
 pub struct Suspect {
@@ -73,7 +73,7 @@ pub fn find(
     let mut chosen = spreading_holders(after.holders, &changes);
     chosen.retain(|&holder| growth(holder).bytes > 0);
     chosen.sort_by_key(|&holder| Reverse(growth(holder)));
-    chosen.truncate(MOST_SUSPECTS);
+    chosen.truncate(MAX_SUSPECTS);
 
     let retained = retained_bytes(view, retention, after.holders, &chosen);
     let suspect = |(&holder, retained_bytes): (&u32, u64)| {
@@ -206,7 +206,7 @@ fn kept(after: Weighed, before: Weighed) -> HashMap<(u32, u32), (u64, Usage)> {
 /// None is below another, and each has blocks.
 fn spreading_holders(holders: &Holders, changes: &[Change]) -> Vec<u32> {
     let weight = |holder: u32| changes[holder as usize].weight;
-    let least = weight(TOP) / LEAST_SHARE;
+    let least = weight(TOP) / MIN_SHARE;
     let (mut open, mut found) = (vec![TOP], Vec::new());
     while let Some(index) = open.pop() {
         let children = changes[index as usize].children.iter().copied();
@@ -225,7 +225,7 @@ fn spreading_holders(holders: &Holders, changes: &[Change]) -> Vec<u32> {
 }
 
 fn heavy_chain(changes: &[Change], suspect: u32) -> Vec<u32> {
-    let least = changes[suspect as usize].weight / LEAST_FIELD_SHARE;
+    let least = changes[suspect as usize].weight / MIN_FIELD_SHARE;
     let heaviest_child = |holder: &u32| {
         let child = changes[*holder as usize].children.first().copied();
         child.filter(|&child| changes[child as usize].weight >= least)

@@ -6,8 +6,8 @@ use crate::graph::groups::Numbering;
 use crate::model::heap::Block;
 use crate::model::stacks::StackId;
 use crate::snapshot::SnapshotData;
-use crate::trend::history::Site;
-use crate::trend::holdings::{FIRST_ROUND_OF_WORK, Holding, Length, Look};
+use crate::trend::census::{Census, FIRST_ROUND_OF_WORK, HolderUsage, Length};
+use crate::trend::history::SiteKey;
 use crate::usage::Usage;
 
 pub struct DatedHeap {
@@ -22,9 +22,9 @@ pub struct DatedHeap {
 /// What the work that is judged answers for.
 pub struct Work<'a> {
     /// `None` unless the work may have allocated the block.
-    pub site_of: &'a dyn Fn(&Block) -> Option<Site>,
+    pub site_of: &'a dyn Fn(&Block) -> Option<SiteKey>,
     /// Whether only the work allocates there, and nothing excuses it.
-    pub is_own: &'a dyn Fn(Site) -> bool,
+    pub is_own: &'a dyn Fn(SiteKey) -> bool,
     /// The same for the elements in a collection's block.
     pub is_length_its_own: &'a mut dyn FnMut(&Block) -> bool,
 }
@@ -57,12 +57,12 @@ impl DatedHeap {
     }
 
     /// Adds the blocks up by holder and round.
-    pub fn look(&self, mut work: Work, numbering: &mut Numbering) -> Look {
+    pub fn look(&self, mut work: Work, numbering: &mut Numbering) -> Census {
         let (of_block, numbers) = self.holders(numbering);
-        let mut holdings = vec![Holding::default(); numbers.len()];
+        let mut holdings = vec![HolderUsage::default(); numbers.len()];
         // Blocks come in runs of one site and holder, which spares most look-ups.
-        let mut runs: Vec<((Site, u32), Usage, bool)> = Vec::new();
-        let mut known: HashMap<(Site, u32), usize> = HashMap::new();
+        let mut runs: Vec<((SiteKey, u32), Usage, bool)> = Vec::new();
+        let mut known: HashMap<(SiteKey, u32), usize> = HashMap::new();
         let mut recent = vec![usize::MAX; self.heap.state().stacks.nodes.len()];
         let (blocks, mut at) = (self.blocks(), 0);
         while at < blocks.len() {
@@ -78,7 +78,7 @@ impl DatedHeap {
                 continue;
             };
             let run = &mut recent[block.stack.0 as usize];
-            if *run == usize::MAX || runs[*run].0.1 != holder || runs[*run].0.0.kin != site.kin {
+            if *run == usize::MAX || runs[*run].0.1 != holder || runs[*run].0.0.role != site.role {
                 *run = *known.entry((site, holder)).or_insert_with(|| {
                     let is_own = (work.is_own)(site);
                     runs.push(((site, holder), Usage::default(), is_own));
@@ -105,13 +105,13 @@ impl DatedHeap {
                 holdings[tree.all[holder as usize].parent as usize].is_excused = true;
             }
         }
-        let mut holders: HashMap<u32, Holding> = HashMap::new();
+        let mut holders: HashMap<u32, HolderUsage> = HashMap::new();
         for (holding, (number, parent)) in holdings.into_iter().zip(numbers) {
             if !holding.bytes.is_empty() {
-                holders.insert(number, Holding { parent, ..holding });
+                holders.insert(number, HolderUsage { parent, ..holding });
             }
         }
-        Look {
+        Census {
             rounds: self.rounds.clone(),
             of_stack: most
                 .into_iter()
@@ -121,7 +121,7 @@ impl DatedHeap {
         }
     }
 
-    fn add_lengths(&self, work: &mut Work, of_block: &[u32], holdings: &mut [Holding]) {
+    fn add_lengths(&self, work: &mut Work, of_block: &[u32], holdings: &mut [HolderUsage]) {
         let Some(graph) = self.heap.graph() else {
             return;
         };

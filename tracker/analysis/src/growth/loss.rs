@@ -3,7 +3,7 @@
 use super::DatedHeap;
 use crate::findings::Group;
 use crate::model::outcome::Verdict;
-use crate::trend::holdings::FIRST_ROUND_OF_WORK;
+use crate::trend::census::FIRST_ROUND_OF_WORK;
 
 /// A loss in fewer rounds may be one event, whose rate only the whole run can give.
 const ROUNDS_FOR_A_RATE: usize = 3;

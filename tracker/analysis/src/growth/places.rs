@@ -6,14 +6,14 @@ use super::DatedHeap;
 use crate::findings;
 use crate::graph::groups::{self, Numbering};
 use crate::graph::summary;
-use crate::model::outcome::{Collection, Found};
-use crate::trend::holdings::{FIRST_ROUND_OF_WORK, Holdings};
+use crate::model::outcome::{Collection, FindingData};
+use crate::trend::census::{Censuses, FIRST_ROUND_OF_WORK};
 use crate::trend::parts::{self, Part};
 
 /// Where the blocks of one snapshot are.
 pub struct Places<'a> {
     dated: &'a DatedHeap,
-    holdings: &'a Holdings,
+    censuses: &'a Censuses,
     /// The number of each holder of the snapshot, and the other way round.
     numbers: Vec<u32>,
     indices: HashMap<u32, u32>,
@@ -23,7 +23,7 @@ pub struct Places<'a> {
 }
 
 impl<'a> Places<'a> {
-    pub fn new(dated: &'a DatedHeap, holdings: &'a Holdings, numbering: &mut Numbering) -> Self {
+    pub fn new(dated: &'a DatedHeap, censuses: &'a Censuses, numbering: &mut Numbering) -> Self {
         let (of_block, numbers) = dated.holders(numbering);
         let numbers: Vec<_> = numbers.iter().map(|it| it.0).collect();
         let mut young = vec![0; numbers.len()];
@@ -33,7 +33,7 @@ impl<'a> Places<'a> {
         let graph = dated.heap.view().zip(dated.heap.holders());
         Self {
             dated,
-            holdings,
+            censuses,
             indices: numbers.iter().copied().zip(0..).collect(),
             numbers,
             of_block,
@@ -41,7 +41,7 @@ impl<'a> Places<'a> {
         }
     }
 
-    pub fn merge(&self, parts: Vec<Part>) -> Vec<Found> {
+    pub fn merge(&self, parts: Vec<Part>) -> Vec<FindingData> {
         let mut findings = Vec::new();
         let mut groups: BTreeMap<u32, Vec<(u32, Part)>> = BTreeMap::new();
         for part in parts {
@@ -58,7 +58,7 @@ impl<'a> Places<'a> {
         findings
     }
 
-    fn describe(&self, collection: u32, mut parts: Vec<(u32, Part)>) -> Found {
+    fn describe(&self, collection: u32, mut parts: Vec<(u32, Part)>) -> FindingData {
         // Room that was there already is the leak only where no new memory is.
         if parts.iter().any(|it| !it.1.is_reserved) {
             parts.retain(|it| !it.1.is_reserved);
@@ -91,7 +91,7 @@ impl<'a> Places<'a> {
         };
         let above = |&it: &u32| (it > top).then(|| tree.all[it as usize].parent);
         let chain: Vec<_> = std::iter::successors(Some(holder), above).collect();
-        let has_gained = |&it: &u32| self.holdings.elements_gained(self.numbers[it as usize]) > 0;
+        let has_gained = |&it: &u32| self.censuses.elements_gained(self.numbers[it as usize]) > 0;
         let has_length = self.collection(top).is_some();
         let found = chain.into_iter().rev().find(has_gained);
         found.filter(|_| has_length).unwrap_or(top)
@@ -99,7 +99,7 @@ impl<'a> Places<'a> {
 
     /// One of the holder's blocks: from the finding's stack if it can be, and from the middle of the
     /// run, where neither set-up nor what is still in use prevails.
-    fn example(&self, holder: u32, found: &Found) -> Option<u32> {
+    fn example(&self, holder: u32, found: &FindingData) -> Option<u32> {
         let rounds = &self.dated.rounds;
         let middle = rounds.partition_point(|&it| it < rounds[rounds.len() - 1] / 2);
         let (mut best, mut best_rank) = (None, (false, false, 0));
@@ -123,12 +123,12 @@ impl<'a> Places<'a> {
     fn collection(&self, holder: u32) -> Option<Collection> {
         let (view, tree) = (self.dated.heap.view()?, self.dated.heap.holders()?);
         let number = self.numbers[holder as usize];
-        let length = self.holdings.latest()?.holders.get(&number)?.length?;
+        let length = self.censuses.latest()?.holders.get(&number)?.length?;
         let name = view.name(tree.all[holder as usize].example);
         Some(Collection {
             type_name: summary::abridged(name.trim_end_matches(" node")),
             elements: length.elements,
-            rate: self.holdings.length_growth(number).map(|it| it.rate),
+            rate: self.censuses.length_growth(number).map(|it| it.rate),
         })
     }
 }

@@ -15,7 +15,7 @@ pub struct HeapState {
     /// Ascending by address.
     pub blocks: Vec<Block>,
     /// Indexed by `Block::owner`. An entry that no block names means nothing.
-    pub owners: Vec<Owner>,
+    pub owners: Vec<BlockOwner>,
     /// Ascending by id: the running threads, those that own a block, and the ancestors of both.
     pub threads: Vec<Thread>,
     /// Ascending by id: the scopes that owners name, and those around them.
@@ -134,7 +134,7 @@ impl Block {
 
 /// Whose a block is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Owner {
+pub struct BlockOwner {
     /// `Thread::id` of the thread that allocated it; 0 if unknown.
     pub thread: u64,
     /// `Scope::id` of the innermost scope that the thread was in; 0 if none.
@@ -157,7 +157,7 @@ pub struct Scope {
 
 /// How a thread is related to the one that runs a check.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Kin {
+pub enum ThreadRole {
     Own,
     /// Spawned by it or by one of those, or another thread that has polled an async check.
     Descendant,

@@ -51,7 +51,7 @@ pub enum Resource {
 
 /// One thing that grew. Amounts are in the resource's unit.
 #[derive(Clone, Debug)]
-pub struct Found {
+pub struct FindingData {
     pub verdict: Verdict,
     pub resource: Resource,
     /// `None` if it is not growing, or the work ran only once.
@@ -114,7 +114,7 @@ pub enum Seen {
 }
 
 // Not derived, since a default verdict or resource would be public.
-impl Default for Found {
+impl Default for FindingData {
     fn default() -> Self {
         Self {
             verdict: Verdict::Clean,
@@ -177,9 +177,9 @@ pub struct Outcome {
     pub iterations: u64,
     pub elapsed: Duration,
     /// The worst first, and of those the largest.
-    pub findings: Vec<Found>,
+    pub findings: Vec<FindingData>,
     /// Growth that has no owner and did not follow the iterations. It fails nothing.
-    pub unattributed: Vec<Found>,
+    pub unattributed: Vec<FindingData>,
     /// Blocks that were allocated once and stayed.
     pub one_time_blocks: u64,
     pub one_time_bytes: u64,

@@ -22,14 +22,14 @@ pub(super) const KEPT_PACE: f64 = 0.5;
 /// doubles pauses twice as long each time.
 pub(crate) const OVERDUE: u64 = 3;
 /// A pause within this part of the run is too short to tell.
-pub const SHORTEST_PAUSE: u64 = 16;
+pub const MIN_PAUSE: u64 = 16;
 /// Fewer rises are *steps*. One or two of those are no trend, and their pace is only roughly known.
 pub(crate) const MANY_RISES: usize = 8;
-const FEWEST_STEPS: usize = 3;
+const MIN_STEPS: usize = 3;
 /// Beside steps, a rise of less than this part of the largest is noise.
-const SMALLEST_STEP: i64 = 64;
+const MIN_STEP: i64 = 64;
 /// Steps must add this part of the level. A high-water mark rises ever more seldom, by little.
-const LEAST_STEP_SHARE: i64 = 5;
+const MIN_STEP_SHARE: i64 = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Growth {
@@ -65,7 +65,7 @@ pub fn growth(curve: &[Point]) -> Option<Growth> {
     let steps = all
         .iter()
         .copied()
-        .filter(|it| it.size * SMALLEST_STEP >= largest);
+        .filter(|it| it.size * MIN_STEP >= largest);
     let in_steps = growth_by(&steps.collect::<Vec<_>>(), curve, &floor).filter(|it| it.is_stepped);
     in_steps.or_else(|| growth_by(&all, curve, &floor))
 }
@@ -76,7 +76,7 @@ fn growth_by(all: &[Rise], curve: &[Point], floor: &[Point]) -> Option<Growth> {
     let (earlier, later) = judged.split_at(judged.len() - since_share(judged, LATER_PART).len());
 
     let is_noise = sum(later) <= GAIN_OVER_FALL * swing(span(curve, end / 4, end));
-    if is_overdue(judged, curve, floor) || is_noise || all.len() < FEWEST_STEPS {
+    if is_overdue(judged, curve, floor) || is_noise || all.len() < MIN_STEPS {
         return None;
     }
     let rises_each_time = judged.iter().rev().zip(floor.windows(2).rev());
@@ -92,7 +92,7 @@ fn growth_by(all: &[Rise], curve: &[Point], floor: &[Point]) -> Option<Growth> {
             let earlier_pace = sum(earlier) as f64 / (before.middle() - start);
             let pace = sum(later) as f64 / (last.middle() - before.middle());
             let is_slight =
-                is_stepped && sum(judged) * LEAST_STEP_SHARE < peak(floor) - set_up(floor);
+                is_stepped && sum(judged) * MIN_STEP_SHARE < peak(floor) - set_up(floor);
             if pace < KEPT_PACE * earlier_pace && !is_straight(later) || is_slight {
                 return None;
             }
@@ -104,7 +104,7 @@ fn growth_by(all: &[Rise], curve: &[Point], floor: &[Point]) -> Option<Growth> {
             }
         }
         // It began late.
-        (None, [first, rest @ ..]) if !is_stepped && rest.len() + 1 >= FEWEST_STEPS => {
+        (None, [first, rest @ ..]) if !is_stepped && rest.len() + 1 >= MIN_STEPS => {
             sum(rest) as f64 / (last.middle() - first.middle())
         }
         (None, _) => return None,
@@ -133,7 +133,7 @@ fn is_overdue(rises: &[Rise], curve: &[Point], floor: &[Point]) -> bool {
     let before = &rises[..rises.partition_point(|it| it.by <= until)];
     let pauses = before.windows(2).map(|pair| pair[1].after - pair[0].by);
     let pace = sum(rises) as f64 / (last.by - first.after) as f64;
-    let usual = OVERDUE * pauses.max().unwrap_or(0) + end.at / SHORTEST_PAUSE;
+    let usual = OVERDUE * pauses.max().unwrap_or(0) + end.at / MIN_PAUSE;
     (end.at - until) as f64 > usual as f64 + 2.0 * noise as f64 / pace
 }
 
@@ -178,7 +178,7 @@ fn sum(rises: &[Rise]) -> i64 {
 /// that for the next.
 fn pace(rises: &[Rise]) -> Option<f64> {
     match rises {
-        [first, .., last] if rises.len() >= FEWEST_STEPS => {
+        [first, .., last] if rises.len() >= MIN_STEPS => {
             Some(sum(&rises[1..]) as f64 / (last.by - first.by) as f64)
         }
         _ => None,

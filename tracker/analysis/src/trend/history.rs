@@ -16,11 +16,11 @@ pub const COUNTERS: [Resource; 4] = [
     Resource::Mappings,
 ];
 
-pub use crate::model::heap::Kin;
+pub use crate::model::heap::ThreadRole;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Site {
-    pub kin: Kin,
+pub struct SiteKey {
+    pub role: ThreadRole,
     pub stack: StackId,
 }
 
@@ -36,7 +36,7 @@ pub struct Sample {
 #[derive(Clone, Copy, Debug)]
 struct Change {
     sample: usize,
-    site: Site,
+    site: SiteKey,
     by: Delta,
 }
 
@@ -45,12 +45,12 @@ pub struct History {
     samples: Vec<Sample>,
     changes: Vec<Change>,
     /// Ascending by site.
-    latest: Vec<(Site, Usage)>,
+    latest: Vec<(SiteKey, Usage)>,
 }
 
 impl History {
     /// `sites` is ascending, and may leave out those that hold nothing.
-    pub fn push(&mut self, sample: Sample, sites: &[(Site, Usage)]) {
+    pub fn push(&mut self, sample: Sample, sites: &[(SiteKey, Usage)]) {
         if !self.samples.is_empty() && self.latest != sites {
             let (mut old, mut new) = (self.latest.iter().peekable(), sites.iter().peekable());
             while let Some(site) = old
@@ -85,7 +85,7 @@ impl History {
     }
 
     /// The sites that gained bytes in the last window.
-    pub fn latest_rises(&self) -> impl Iterator<Item = Site> {
+    pub fn latest_rises(&self) -> impl Iterator<Item = SiteKey> {
         let latest = self.changes.iter().rev();
         let latest = latest.take_while(|change| change.sample + 1 == self.samples.len());
         latest.filter(|it| it.by.bytes > 0).map(|it| it.site)
@@ -93,7 +93,7 @@ impl History {
 
     /// Every site that has changed, ascending.
     pub fn series(&self) -> Vec<Series> {
-        let mut by_site: BTreeMap<Site, Vec<_>> = BTreeMap::new();
+        let mut by_site: BTreeMap<SiteKey, Vec<_>> = BTreeMap::new();
         for change in &self.changes {
             let changes = by_site.entry(change.site).or_default();
             changes.push((change.sample, change.by));
@@ -164,7 +164,7 @@ impl History {
 /// The changes of one site.
 #[derive(Clone, Debug)]
 pub struct Series {
-    pub site: Site,
+    pub site: SiteKey,
     /// It has blocks in the latest sample.
     pub is_occupied: bool,
     /// By sample, ascending and not empty.

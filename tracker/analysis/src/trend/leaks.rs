@@ -11,7 +11,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::holdings::{Holding, Holdings};
+use super::census::{Censuses, HolderUsage};
 use super::sites::Suspect;
 
 /// One holder that grows, or sites that no look has placed.
@@ -36,10 +36,10 @@ pub struct Assessment<'a> {
     pub unproven: Vec<Leak<'a>>,
 }
 
-pub fn assess<'a>(holdings: &Holdings, suspects: Vec<Suspect<'a>>) -> Assessment<'a> {
+pub fn assess<'a>(censuses: &Censuses, suspects: Vec<Suspect<'a>>) -> Assessment<'a> {
     let mut assessment = Assessment::default();
     let mut by_holder: BTreeMap<u32, Vec<Suspect>> = BTreeMap::new();
-    let look = holdings.latest();
+    let look = censuses.latest();
     for suspect in suspects {
         match look.and_then(|look| look.of_stack.get(&suspect.stack())) {
             Some(&holder) => by_holder.entry(holder).or_default().push(suspect),
@@ -58,12 +58,12 @@ pub fn assess<'a>(holdings: &Holdings, suspects: Vec<Suspect<'a>>) -> Assessment
     let mut companions = Vec::new();
     for (holder, suspects) in by_holder {
         let holding = &look.holders[&holder];
-        let is_room = |it: &Suspect| is_only_room(holdings, holder, holding, it);
+        let is_room = |it: &Suspect| is_only_room(censuses, holder, holding, it);
         let (room, blocks): (Vec<_>, Vec<_>) = suspects.into_iter().partition(is_room);
         let of_blocks = if !blocks.is_empty() {
             Some(of_sites(Some(holder), blocks))
         } else {
-            holdings.survival(holder).map(|(bytes, blocks)| Leak {
+            censuses.survival(holder).map(|(bytes, blocks)| Leak {
                 holder: Some(holder),
                 rate: bytes,
                 block_rate: blocks,
@@ -71,20 +71,20 @@ pub fn assess<'a>(holdings: &Holdings, suspects: Vec<Suspect<'a>>) -> Assessment
             })
         };
         match of_blocks {
-            Some(leak) if is_exchange(holdings, holder, &leak) => {
+            Some(leak) if is_exchange(censuses, holder, &leak) => {
                 assessment.replacing.extend(leak.suspects);
             }
             Some(leak) => assessment.leaks.push(leak),
             None if holding.is_excused && room.is_empty() => {}
             None => {
-                let leak = of_length(holdings, holder, holding, room);
+                let leak = of_length(censuses, holder, holding, room);
                 // Where elements have blocks, those are watched far more closely than a length is.
-                let gained = holdings.elements_gained(holder);
+                let gained = censuses.elements_gained(holder);
                 if !holding.is_excused && members.get(&holder).is_some_and(|&it| it * 2 > gained) {
                     companions.push(leak);
                     continue;
                 }
-                let is_rising = holdings.is_length_rising(holder);
+                let is_rising = censuses.is_length_rising(holder);
                 assessment.has_rising_length |= is_rising;
                 match leak {
                     Some(leak) if leak.is_by_length => assessment.leaks.push(leak),
@@ -115,21 +115,26 @@ pub fn assess<'a>(holdings: &Holdings, suspects: Vec<Suspect<'a>>) -> Assessment
 }
 
 /// Whether the holder gives up as much as its stacks gain.
-fn is_exchange(holdings: &Holdings, holder: u32, leak: &Leak) -> bool {
+fn is_exchange(censuses: &Censuses, holder: u32, leak: &Leak) -> bool {
     let curves: Vec<_> = leak.suspects.iter().map(|it| &it.curve[..]).collect();
-    holdings.is_replacing(holder, leak.rate)
-        || leak.block_rate > 0.0 && holdings.is_level(holder, &curves)
+    censuses.is_replacing(holder, leak.rate)
+        || leak.block_rate > 0.0 && censuses.is_level(holder, &curves)
 }
 
 /// Whether a site's growth is that of collections which make room now and then. Their lengths then
 /// tell better than their bytes do.
-fn is_only_room(holdings: &Holdings, holder: u32, holding: &Holding, suspect: &Suspect) -> bool {
-    let since = holdings.earlier().map_or(0, |look| look.end());
+fn is_only_room(
+    censuses: &Censuses,
+    holder: u32,
+    holding: &HolderUsage,
+    suspect: &Suspect,
+) -> bool {
+    let since = censuses.earlier().map_or(0, |look| look.end());
     holding.length.is_some()
         && suspect.block_rate == 0.0
         && (suspect.growth.is_stepped
             || suspect.growth.last_rise <= since
-            || holdings.length_growth(holder).is_some())
+            || censuses.length_growth(holder).is_some())
 }
 
 fn of_sites(holder: Option<u32>, suspects: Vec<Suspect>) -> Leak {
@@ -144,14 +149,14 @@ fn of_sites(holder: Option<u32>, suspects: Vec<Suspect>) -> Leak {
 
 /// `room` are the sites of the holder's collections. `None` if it has no length.
 fn of_length<'a>(
-    holdings: &Holdings,
+    censuses: &Censuses,
     holder: u32,
-    holding: &Holding,
+    holding: &HolderUsage,
     room: Vec<Suspect<'a>>,
 ) -> Option<Leak<'a>> {
     let element_bytes = holding.length?.element_bytes as f64;
     let mut leak = of_sites(Some(holder), room);
-    if let Some(growth) = holdings.length_growth(holder) {
+    if let Some(growth) = censuses.length_growth(holder) {
         leak.rate = growth.rate * element_bytes;
         leak.is_by_length = true;
     }

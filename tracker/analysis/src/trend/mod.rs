@@ -8,9 +8,9 @@
 //! `docs/check.md` explains the rules.
 
 pub mod attribution;
+pub mod census;
 pub mod curve;
 pub mod history;
-pub mod holdings;
 pub mod leaks;
 pub mod parts;
 pub(crate) mod robust;

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use super::census::{Census, Censuses};
 use super::curve::{self, Growth, Point};
-use super::history::{History, Kin, Levels, Series};
-use super::holdings::{Holdings, Look};
+use super::history::{History, Levels, Series, ThreadRole};
 use crate::model::stacks::StackId;
 use crate::usage::{Delta, Usage};
 
@@ -49,7 +49,7 @@ pub fn sample_at(history: &History, divisor: u64) -> usize {
 pub fn suspects<'a>(
     history: &History,
     sites: &[&'a Series],
-    look: Option<&Look>,
+    look: Option<&Census>,
 ) -> Vec<Suspect<'a>> {
     let half = sample_at(history, 2);
     let (mut suspects, mut rest) = (Vec::new(), Vec::new());
@@ -80,7 +80,7 @@ pub fn suspects<'a>(
     }
     // The narrower pools keep one site's swings from drowning the others' growth.
     let pools: [fn(&Series) -> bool; 3] = [
-        |series| series.site.kin == Kin::Own,
+        |series| series.site.role == ThreadRole::Own,
         |_| true,
         |series| series.changes().all(|change| change.blocks.abs() <= 1),
     ];
@@ -109,8 +109,8 @@ fn suspect<'a>(history: &History, sites: Vec<&'a Series>) -> Option<Suspect<'a>>
 
 /// Whether a site that is not growing may yet turn out to be. Where its blocks are collections, their
 /// lengths tell whether they will make room again.
-pub fn is_in_doubt(history: &History, holdings: &Holdings, series: &Series) -> bool {
-    let look = holdings.latest();
+pub fn is_in_doubt(history: &History, censuses: &Censuses, series: &Series) -> bool {
+    let look = censuses.latest();
     let holding = look.and_then(|it| it.holders.get(it.of_stack.get(&series.site.stack)?));
     let has_length = holding.is_some_and(|it| it.length.is_some());
     let levels = history.levels([series]);

@@ -9,14 +9,14 @@ pub const CHUNK_HEADER_BYTES: u64 = 16;
 /// From this version on, a free chunk's link is mangled and its second word is a random key.
 pub const FIRST_VERSION_WITH_KEYS: (u32, u32) = (2, 34);
 /// The largest request that a thread's cache serves.
-pub const MOST_CACHED_BYTES: usize = 1032;
+pub const MAX_CACHED_BYTES: usize = 1032;
 /// The requests that fill each size of chunk that a thread's cache takes.
 pub fn cached_sizes() -> impl Iterator<Item = usize> {
-    (24..=MOST_CACHED_BYTES).step_by(16)
+    (24..=MAX_CACHED_BYTES).step_by(16)
 }
 /// In an arena that has them, their first chunks come just before the address of the top.
 pub const FAST_BINS: usize = 10;
-pub const MOST_ARENA_BYTES: u64 = 4096;
+pub const MAX_ARENA_BYTES: u64 = 4096;
 /// The first arena, which is a static of the program where glibc is linked statically.
 pub const MAIN_ARENA: &str = "main_arena";
 
@@ -46,7 +46,7 @@ pub const END_OF_CANCELLABLE_CALL: [u8; 8] = [0x4c, 0x89, 0x5c, 0x24, 0x08, 0x0f
 #[cfg(target_arch = "x86_64")]
 pub const LOAD_OF_NUMBER: [u8; 4] = [0x48, 0x8b, 0x74, 0x24];
 #[cfg(target_arch = "x86_64")]
-pub const MOST_CODE_BYTES: u64 = 4 << 20;
+pub const MAX_CODE_BYTES: u64 = 4 << 20;
 
 // https://sourceware.org/git/?p=glibc.git;a=blob;f=nptl/descr.h
 

@@ -1,6 +1,6 @@
 //! What some threads and their descendants hold, by stack, without copying any block.
 
-use heaplens_analysis::model::heap::{Block, Kin};
+use heaplens_analysis::model::heap::{Block, ThreadRole};
 use heaplens_analysis::model::heaps::{Heaps, NATIVE};
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_common::FIRST_THREAD;
@@ -20,15 +20,15 @@ pub struct Held {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct FamilyUsage {
+pub struct ThreadTreeUsage {
     /// Ascending, without those that hold nothing.
-    pub sites: Vec<(Kin, StackId, Held)>,
+    pub sites: Vec<(ThreadRole, StackId, Held)>,
     /// The kernel's ids of the running descendants, oldest first; 0 where it has none.
     pub descendants: Vec<u64>,
     /// The same for the shared threads.
     pub shared: Vec<u64>,
     /// Whether a thread runs that is neither of the family nor an ancestor of the first head.
-    pub has_strangers: bool,
+    pub has_unrelated_threads: bool,
     /// Every recorded block, hidden ones and heaplens's own too.
     pub process: Held,
     /// What `malloc` takes for those, if they are its blocks.
@@ -44,9 +44,9 @@ pub struct FamilyUsage {
 }
 
 // The first three are also columns of the counts.
-const OWN: u8 = Kin::Own as u8;
-const OTHER: u8 = Kin::Descendant as u8;
-const SHARED: u8 = Kin::Shared as u8;
+const OWN: u8 = ThreadRole::Own as u8;
+const OTHER: u8 = ThreadRole::Descendant as u8;
+const SHARED: u8 = ThreadRole::Shared as u8;
 const STRANGER: u8 = 3;
 const ANCESTOR: u8 = 4;
 
@@ -55,8 +55,8 @@ pub fn live_by_stack(
     heads: &[u64],
     backing: Backing,
     only: Option<&str>,
-) -> Result<FamilyUsage, CaptureError> {
-    let mut usage = FamilyUsage::default();
+) -> Result<ThreadTreeUsage, CaptureError> {
+    let mut usage = ThreadTreeUsage::default();
     let (mut of_thread, mut of_owner, mut held) = (Vec::new(), Vec::new(), Vec::new());
     let mut named = Named::default();
     loop {
@@ -94,9 +94,9 @@ pub fn live_by_stack(
     let (mut rest, mut stack) = (&held[..], 0);
     while let &[counts @ [_, own, _, descendants, _, shared], ref later @ ..] = rest {
         if own | descendants | shared != 0 {
-            let kins = [Kin::Own, Kin::Descendant, Kin::Shared];
-            for (kin, &[bytes, blocks]) in kins.into_iter().zip(counts.as_chunks().0) {
-                let site = (kin, StackId(stack), Held { bytes, blocks });
+            let kins = [ThreadRole::Own, ThreadRole::Descendant, ThreadRole::Shared];
+            for (role, &[bytes, blocks]) in kins.into_iter().zip(counts.as_chunks().0) {
+                let site = (role, StackId(stack), Held { bytes, blocks });
                 usage.sites.extend((blocks != 0).then_some(site));
             }
         }
@@ -114,12 +114,12 @@ pub fn end_epoch() -> Result<u32, CaptureError> {
 }
 
 fn classify(frozen: &Frozen, heads: &[u64], of_thread: &mut [u8], of_owner: &mut [u8]) {
-    let kin = |of_thread: &[u8], id| frozen.thread_index(id).map_or(STRANGER, |it| of_thread[it]);
+    let role = |of_thread: &[u8], id| frozen.thread_index(id).map_or(STRANGER, |it| of_thread[it]);
     // Parents come first.
     for (index, thread) in frozen.threads().iter().enumerate() {
         if heads.first() == Some(&thread.id) {
             of_thread[index] = OWN;
-        } else if heads.contains(&thread.id) || kin(of_thread, thread.parent) <= OTHER {
+        } else if heads.contains(&thread.id) || role(of_thread, thread.parent) <= OTHER {
             of_thread[index] = OTHER;
         }
     }
@@ -132,26 +132,26 @@ fn classify(frozen: &Frozen, heads: &[u64], of_thread: &mut [u8], of_owner: &mut
     }
     for (index, thread) in frozen.threads().iter().enumerate() {
         let is_helper = thread.id != FIRST_THREAD && thread.parent != FIRST_THREAD;
-        let is_shared = !thread.exited || kin(of_thread, thread.parent) == SHARED;
+        let is_shared = !thread.exited || role(of_thread, thread.parent) == SHARED;
         if of_thread[index] == STRANGER && is_helper && is_shared {
             of_thread[index] = SHARED;
         }
     }
     for (index, owner) in frozen.owners().enumerate() {
-        of_owner[index] = kin(of_thread, owner.thread());
+        of_owner[index] = role(of_thread, owner.thread());
     }
 }
 
-fn list_running(frozen: &Frozen, heads: &[u64], of_thread: &[u8], usage: &mut FamilyUsage) {
-    for (thread, &kin) in frozen.threads().iter().zip(of_thread) {
-        match kin {
+fn list_running(frozen: &Frozen, heads: &[u64], of_thread: &[u8], usage: &mut ThreadTreeUsage) {
+    for (thread, &role) in frozen.threads().iter().zip(of_thread) {
+        match role {
             _ if thread.exited || heads.contains(&thread.id) => {}
             OTHER => usage.descendants.push(thread.os_id),
             SHARED => {
                 usage.shared.push(thread.os_id);
-                usage.has_strangers = true;
+                usage.has_unrelated_threads = true;
             }
-            STRANGER => usage.has_strangers = true,
+            STRANGER => usage.has_unrelated_threads = true,
             _ => {}
         }
     }
@@ -163,7 +163,7 @@ fn add_up(
     backing: Backing,
     held: &mut [[u64; 6]],
     named: &mut Named,
-    usage: &mut FamilyUsage,
+    usage: &mut ThreadTreeUsage,
 ) {
     let has_headers = backing == Backing::Malloc;
     let now = os::coarse_tick();
@@ -178,7 +178,7 @@ fn add_up(
     // A block inside `realloc` comes with address 0, as it may be gone.
     let mut add = |address: usize, record: Record| {
         let is_native = record.is_listed() && is_native[record.stack as usize];
-        let is_kin = record.is_listed() && of_owner[record.owner_index()] <= SHARED;
+        let is_related = record.is_listed() && of_owner[record.owner_index()] <= SHARED;
         let chunk_bytes = if has_headers && !is_native && address != 0 {
             // SAFETY: a Rust block's record goes before the block does, and none can go while frozen.
             unsafe { malloc::chunk(address, record.size) }
@@ -189,13 +189,13 @@ fn add_up(
             usage.process.bytes += record.size;
             usage.process.blocks += 1;
             usage.chunk_bytes += chunk_bytes;
-        } else if is_kin {
+        } else if is_related {
             usage.native_chunk_bytes += chunk_bytes;
             usage.native_slack_bytes += if record.size < 128 << 10 { 16 } else { 4096 };
         }
         if keeps_blocks && record.is_listed() && address != 0 {
             blocks.push(block(address, record, now));
-        } else if is_kin {
+        } else if is_related {
             count(
                 held,
                 of_owner[record.owner_index()],
@@ -209,8 +209,8 @@ fn add_up(
 }
 
 #[inline(always)]
-fn count(held: &mut [[u64; 6]], kin: u8, stack: u32, size: u64) {
-    let (counts, column) = (&mut held[stack as usize], kin as usize * 2);
+fn count(held: &mut [[u64; 6]], role: u8, stack: u32, size: u64) {
+    let (counts, column) = (&mut held[stack as usize], role as usize * 2);
     counts[column] += size;
     counts[column + 1] += 1;
 }
@@ -259,8 +259,8 @@ impl Named {
             .iter()
             .chain(lent.iter().filter(|_| only.is_some()))
         {
-            if let (kin @ ..=SHARED, 1..) = (of_owner[block.owner as usize], block.size) {
-                count(held, kin, block.stack.0, block.size);
+            if let (role @ ..=SHARED, 1..) = (of_owner[block.owner as usize], block.size) {
+                count(held, role, block.stack.0, block.size);
             }
         }
         if let Some(choice) = only.map(|name| heaps.choose(name)) {

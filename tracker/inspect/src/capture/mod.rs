@@ -22,7 +22,7 @@ pub mod room;
 
 pub use counters::counters;
 pub use error::CaptureError;
-pub use family::{FamilyUsage, Held, end_epoch, live_by_stack};
+pub use family::{Held, ThreadTreeUsage, end_epoch, live_by_stack};
 pub use heaps::heap_names;
 pub use process::{bytes_of_c_code, frozen_process, last_pause, references_available};
 pub use recorder::{are_still_live, gaps, heap_state, require_tracker};

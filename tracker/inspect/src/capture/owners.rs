@@ -1,6 +1,6 @@
 //! Turns the recorder's threads and scopes into the model's.
 
-use heaplens_analysis::model::heap::{Block, Owner, Scope, Thread};
+use heaplens_analysis::model::heap::{Block, BlockOwner, Scope, Thread};
 use heaplens_recorder::record::{self, Frozen, ScopeRecord, ThreadRecord};
 
 use crate::os;
@@ -26,12 +26,12 @@ impl ScopeRow {
     }
 }
 
-pub(super) fn owner(owner: &record::Owner) -> Owner {
+pub(super) fn owner(owner: &record::OwnerRecord) -> BlockOwner {
     let mut scopes = owner
         .scope()
         .into_iter()
         .flat_map(ScopeRecord::with_ancestors);
-    Owner {
+    BlockOwner {
         thread: owner.thread(),
         scope: owner.scope().map_or(0, ScopeRecord::id),
         inherited: owner.is_heir() || scopes.any(ScopeRecord::is_opened_by_heir),
@@ -43,7 +43,7 @@ pub(super) fn owner(owner: &record::Owner) -> Owner {
 /// threads and scopes that are over and own nothing.
 pub(super) fn in_use(
     blocks: &[Block],
-    owners: &mut [Owner],
+    owners: &mut [BlockOwner],
     threads: &[ThreadRecord],
     scopes: &[ScopeRow],
 ) -> (Vec<Thread>, Vec<Scope>) {
@@ -59,7 +59,7 @@ pub(super) fn in_use(
         .zip(is_named)
         .filter(|(_, is_named)| !**is_named)
     {
-        *owner = Owner::default();
+        *owner = BlockOwner::default();
     }
     let named = owners.iter().map(|owner| owner.thread);
     let threads = with_ancestors(threads, named, |it| (it.id, it.parent, !it.exited));

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::SystemTime;
 
-use heaplens_analysis::model::heap::{Block, Gaps, HeapState, Moment, Owner};
+use heaplens_analysis::model::heap::{Block, BlockOwner, Gaps, HeapState, Moment};
 use heaplens_analysis::model::heaps::{Heaps, NATIVE};
 use heaplens_analysis::model::stacks::{Location, Module, Node, StackId, Stacks, Totals};
 use heaplens_recorder::record::{self, Frozen, GAP, NO_MODULE, Record, STATUS, ThreadRecord};
@@ -129,7 +129,7 @@ pub(super) struct RecorderCopy {
     pub blocks: Vec<Block>,
     moving: Vec<Block>,
     nodes: Vec<record::Node>,
-    owners: Vec<Owner>,
+    owners: Vec<BlockOwner>,
     pub threads: Vec<ThreadRecord>,
     scopes: Vec<ScopeRow>,
     heaps: HeapsCopy,

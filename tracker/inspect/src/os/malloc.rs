@@ -102,7 +102,7 @@ mod glibc {
     }
 
     /// More than `GLIBC_TUNABLES` is likely to allow of each size.
-    const MOST_CACHED: usize = 256;
+    const MAX_CACHED: usize = 256;
 
     /// A block that is larger than it need be would go to another size's cache. One that is cut from
     /// a large block is never that.
@@ -134,7 +134,7 @@ mod glibc {
     fn cached_blocks() -> usize {
         static MEASURED: AtomicUsize = AtomicUsize::new(0);
         let measure = |size: usize| {
-            let mut blocks = [std::ptr::null_mut(); MOST_CACHED];
+            let mut blocks = [std::ptr::null_mut(); MAX_CACHED];
             offer_to_cache(size, &mut blocks);
             let next = allocate_exactly(size);
             // SAFETY: it is live, and afterwards only its address is used.
@@ -161,7 +161,7 @@ mod glibc {
 
     /// A full cache is always the same size.
     fn fill_thread_cache() {
-        let blocks = &mut [std::ptr::null_mut(); MOST_CACHED][..cached_blocks()];
+        let blocks = &mut [std::ptr::null_mut(); MAX_CACHED][..cached_blocks()];
         for size in cached_sizes() {
             offer_to_cache(size, blocks);
         }

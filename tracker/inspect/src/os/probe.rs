@@ -3,7 +3,7 @@
 //!
 //! These allocate: call them inside `own_memory`.
 
-use heaplens_common::toolchain::glibc::MOST_CACHED_BYTES;
+use heaplens_common::toolchain::glibc::MAX_CACHED_BYTES;
 
 /// For what does not grow with the heap.
 pub const SLACK_BYTES: u64 = 1 << 20;
@@ -43,7 +43,7 @@ pub fn has_room(bytes: impl FnOnce() -> u64) -> bool {
 /// As glibc does on a thread for whose arena it cannot reserve 64 MiB.
 fn spends_a_page_on_each_block() -> bool {
     // Smaller ones could be other threads' blocks that this one has freed, and still caches.
-    let block = |()| Vec::<u8>::with_capacity(MOST_CACHED_BYTES + 1);
+    let block = |()| Vec::<u8>::with_capacity(MAX_CACHED_BYTES + 1);
     let blocks = std::hint::black_box([(); 4].map(block));
     let offset = |block: &Vec<u8>| block.as_ptr() as usize % PAGE_BYTES;
     blocks.iter().all(|it| offset(it) == offset(&blocks[0]))

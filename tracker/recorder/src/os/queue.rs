@@ -11,7 +11,7 @@ pub struct Queue(AtomicU32);
 const HAS_SLEEPERS: u32 = 1;
 
 /// The thread that has the turn may be stopped, as by a debugger.
-const LONGEST_SLEEP_SECONDS: u8 = 1;
+const MAX_SLEEP_SECONDS: u8 = 1;
 
 /// Dropping it wakes the next thread.
 pub struct Turn<'a>(&'a AtomicU32);
@@ -56,7 +56,7 @@ impl Drop for Turn<'_> {
 fn futex(word: &AtomicU32, operation: i32, value: u32) -> Result<(), i32> {
     let _errno = KeepErrno::new();
     let operation = operation | libc::FUTEX_PRIVATE_FLAG;
-    let time: [libc::c_long; 2] = [LONGEST_SLEEP_SECONDS.into(), 0];
+    let time: [libc::c_long; 2] = [MAX_SLEEP_SECONDS.into(), 0];
     // SAFETY: the kernel only reads the word and the time, which is a `timespec` of its own.
     match unsafe {
         libc::syscall(

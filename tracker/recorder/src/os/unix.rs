@@ -120,10 +120,10 @@ pub unsafe fn clear(start: *mut u8, len: usize) {
 pub fn populate<T>(#[allow(unused_variables)] list: &mut [T]) {
     #[cfg(target_os = "linux")]
     if size_of_val(list) >= 1 << 20 {
-        const LARGEST_PAGE: usize = 64 << 10;
+        const MAX_PAGE: usize = 64 << 10;
         let _errno = KeepErrno::new();
         let list = list.as_mut_ptr_range();
-        let start = (list.start as usize).next_multiple_of(LARGEST_PAGE);
+        let start = (list.start as usize).next_multiple_of(MAX_PAGE);
         let bytes = list.end as usize - start;
         // SAFETY: it changes no contents. Kernels before 5.14 refuse it.
         unsafe { libc::madvise(start as _, bytes, libc::MADV_POPULATE_WRITE) };

@@ -9,7 +9,7 @@ use super::local::{Mode, ModeGuard, local, start_once};
 use super::lock::Guard;
 use super::memory::Arena;
 use super::modules::MODULES;
-use super::owners::{OWNERS, Owner, Owners, ScopeRecord, ThreadRecord, owner_at};
+use super::owners::{OWNERS, OwnerRecord, Owners, ScopeRecord, ThreadRecord, owner_at};
 use super::sites::Sites;
 use super::stacks::{Node, STACKS, Stacks};
 use super::status::STATUS;
@@ -105,8 +105,8 @@ impl Frozen {
     }
 
     /// By `Record::owner_index`, unused ones included.
-    pub fn owners(&self) -> impl ExactSizeIterator<Item = &Owner> {
-        (0..self.owners.owner_count).map(|index| -> &Owner { owner_at(index) })
+    pub fn owners(&self) -> impl ExactSizeIterator<Item = &OwnerRecord> {
+        (0..self.owners.owner_count).map(|index| -> &OwnerRecord { owner_at(index) })
     }
 
     /// Ascending by id.

@@ -20,9 +20,9 @@ use super::word::peek;
 use crate::os;
 
 /// Clearing takes time, and a larger block is seldom searched for words without a type.
-const MOST_CLEARED: usize = 1 << 20;
+const MAX_CLEARED: usize = 1 << 20;
 /// A larger block may grow in place: copying it at each small step would take quadratic time.
-pub(super) const MOST_MOVED: usize = 4 << 10;
+pub(super) const MAX_MOVED: usize = 4 << 10;
 
 /// The latest freed blocks of some sizes. Each ring holds about 4 MiB at most.
 struct Ring<const SLOTS: usize> {
@@ -83,7 +83,7 @@ fn is_wanted(extras: usize) -> bool {
 pub(super) unsafe fn clear(extras: usize, block: *mut u8, start: usize, size: usize) {
     if block as usize != 0 && start < size && is_wanted(extras) {
         // SAFETY: the range is inside the block, and holds no value.
-        unsafe { os::clear(block.add(start), MOST_CLEARED.min(size - start)) };
+        unsafe { os::clear(block.add(start), MAX_CLEARED.min(size - start)) };
     }
 }
 

@@ -13,7 +13,7 @@ const SPINS: u32 = 100;
 const YIELDS: u32 = 8;
 /// So many attempts take some milliseconds.
 const SHORT_WAIT: u32 = SPINS + YIELDS + 20;
-const LONGEST_SLEEP_MICROS: u32 = 500;
+const MAX_SLEEP_MICROS: u32 = 500;
 
 pub(super) struct RawLock {
     word: AtomicUsize,
@@ -75,7 +75,7 @@ impl RawLock {
                 _ if attempt == attempts => return false,
                 0..SPINS => std::hint::spin_loop(),
                 _ if attempt < SPINS + YIELDS => std::thread::yield_now(),
-                _ => os::sleep_micros(((attempt - SPINS) * 5).min(LONGEST_SLEEP_MICROS)),
+                _ => os::sleep_micros(((attempt - SPINS) * 5).min(MAX_SLEEP_MICROS)),
             }
             attempt = (attempt + 1).min(1000);
         }

@@ -59,11 +59,12 @@ pub use local::{is_installed, is_tracked, own_memory, unlisted, users_memory};
 pub use mappings::own_mappings;
 pub use memory::own_bytes;
 pub use modules::{NO_MODULE, all_modules};
-pub use owners::{Company, Owner, ScopeRecord, ScopeUsage, ThreadRecord};
+pub use owners::{ConcurrentThreads, OwnerRecord, ScopeRecord, ScopeUsage, ThreadRecord};
 pub use reallocs::HeldReallocs;
 pub use sampling::{sample_interval, start_sampling};
 pub use scopes::{
-    Entered, Reserved, ScopeHandle, company, current_scope_id, current_thread_id, name_at_exit,
+    Entered, Reserved, ScopeHandle, concurrent_threads, current_scope_id, current_thread_id,
+    name_at_exit,
 };
 pub use stacks::{GAP, Node};
 pub use status::{STATUS, has_started, is_forked_child};

@@ -72,9 +72,9 @@ mod loaded {
     use crate::os::linux::objects::Object;
 
     /// An index must fit in 16 bits, and leave one value for `NO_MODULE`.
-    const MOST_MODULES: u32 = 0xffff;
+    const MAX_MODULES: u32 = 0xffff;
     /// A retained file that is deleted keeps its room on disk.
-    const MOST_RETAINED_FILES: usize = 256;
+    const MAX_RETAINED_FILES: usize = 256;
 
     pub fn module_of(object: &Object<'_>) -> Option<&'static Module> {
         let (build_id, layout) = (object.build_id(), object.layout());
@@ -95,13 +95,13 @@ mod loaded {
     #[cold]
     fn add(object: &Object<'_>, arena: &mut Arena) -> Option<&'static Module> {
         let older = all_modules().next();
-        let index = Some(older.map_or(0, |it| it.index + 1)).filter(|&it| it < MOST_MODULES)?;
+        let index = Some(older.map_or(0, |it| it.index + 1)).filter(|&it| it < MAX_MODULES)?;
         let place = arena.take::<Module>(1)?;
         let is_executable = object.is_executable();
         let retained_files = all_modules()
             .filter(|it| it.retained_file.is_some())
             .count();
-        let retain = !is_executable && retained_files < MOST_RETAINED_FILES;
+        let retain = !is_executable && retained_files < MAX_RETAINED_FILES;
         let module = Module {
             older,
             index,

@@ -3,7 +3,9 @@
 use std::marker::PhantomData;
 
 use super::local::{Life, Local, ModeGuard, attach};
-use super::owners::{Company, Identity, OWNERS, Owners, ScopeRecord, ScopeUsage, owner_at};
+use super::owners::{
+    ConcurrentThreads, Identity, OWNERS, Owners, ScopeRecord, ScopeUsage, owner_at,
+};
 use super::status::STATUS;
 
 /// Runs `work` on the registry. `None` in a signal handler that interrupted the recorder.
@@ -46,9 +48,9 @@ pub fn current_thread_id() -> u64 {
 }
 
 /// Who runs beside the calling thread.
-pub fn company() -> Company {
-    let known = with_identity(|owners, identity| Some(owners.company(identity.thread)));
-    known.unwrap_or(Company {
+pub fn concurrent_threads() -> ConcurrentThreads {
+    let known = with_identity(|owners, identity| Some(owners.concurrent_threads(identity.thread)));
+    known.unwrap_or(ConcurrentThreads {
         has_other_tests: true,
         has_helpers: false,
         tests: 0,

@@ -10,9 +10,9 @@ use super::stacks::{Node, STACKS, Stacks};
 use super::unwind::Hint;
 use super::word::{peek, poke};
 
-const FEWEST_KEYS: usize = 128;
+const MIN_KEYS: usize = 128;
 /// For 98,303 sites. A thread with more stacks hands its totals over and starts again.
-const MOST_KEYS: usize = 1 << 17;
+const MAX_KEYS: usize = 1 << 17;
 const SITE: usize = size_of::<Site>();
 const KEY: usize = size_of::<Key>();
 
@@ -69,7 +69,7 @@ pub(super) struct Sites {
 
 impl Sites {
     pub fn new() -> Option<Self> {
-        Self::with_keys(FEWEST_KEYS)
+        Self::with_keys(MIN_KEYS)
     }
 
     fn with_keys(count: usize) -> Option<Self> {
@@ -191,7 +191,7 @@ impl Sites {
     }
 
     fn grow(&mut self) -> Option<()> {
-        let count = Some(self.keys.len() * 4).filter(|&count| count <= MOST_KEYS)?;
+        let count = Some(self.keys.len() * 4).filter(|&count| count <= MAX_KEYS)?;
         let mut larger = Self::with_keys(count)?;
         larger.sites[..self.sites.len()].copy_from_slice(&self.sites);
         while larger.used_bytes < self.used_bytes {

@@ -167,7 +167,7 @@ impl<A: GlobalAlloc> Tracker<A> {
     ) -> *mut u8 {
         let old_size = layout.size();
         let must_move = old_size < size
-            && old_size <= fresh::MOST_MOVED
+            && old_size <= fresh::MAX_MOVED
             && fresh::is_quarantined::<A>(extras, old_size);
         // SAFETY: `realloc`'s caller vouches for the new layout, and gives the old block up if
         // there is a new one. That is the larger, and only `old_size` of its bytes are written.

@@ -23,7 +23,7 @@ pub(crate) const FOLDER: &str = "HEAPLENS_DIR";
 
 const SAMPLE: &str = "HEAPLENS_SAMPLE";
 
-const MOST_VALUE_BYTES: usize = 256;
+const MAX_VALUE_BYTES: usize = 256;
 
 const SETTINGS: &[(&str, Setter)] = &[
     ("HEAPLENS_INTERVAL", |it, text| {
@@ -88,7 +88,7 @@ pub(crate) struct Found {
 pub(crate) fn apply_sampling() -> Option<String> {
     let value = std::env::var_os(SAMPLE)?;
     let text = value.to_string_lossy();
-    if text.len() > MOST_VALUE_BYTES {
+    if text.len() > MAX_VALUE_BYTES {
         return Some(too_long(SAMPLE));
     }
     let started = match unquoted(&text) {
@@ -130,7 +130,7 @@ pub(crate) fn apply_each(
             settings.folder = Some(unquoted_path(&value).to_owned());
             found.wants_monitor = true;
         } else if let Some((_, setter)) = SETTINGS.iter().find(|it| it.0 == name) {
-            if text.len() > MOST_VALUE_BYTES {
+            if text.len() > MAX_VALUE_BYTES {
                 found.problems.push(too_long(&name));
                 continue;
             }
@@ -155,7 +155,7 @@ pub(crate) fn apply_each(
 }
 
 fn too_long(name: &str) -> String {
-    format!("{name} is too long and is ignored: the limit is {MOST_VALUE_BYTES} bytes")
+    format!("{name} is too long and is ignored: the limit is {MAX_VALUE_BYTES} bytes")
 }
 
 pub(crate) fn check(settings: &Monitor) -> Parsed<()> {

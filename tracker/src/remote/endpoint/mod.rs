@@ -64,7 +64,7 @@ impl Endpoint {
         let serve = || {
             let listener = Listener::bind(access.address)?;
             let (address, should_stop) = (listener.address, Arc::<AtomicBool>::default());
-            let (jobs, queue) = mpsc::sync_channel(server::MOST_CAPTURES);
+            let (jobs, queue) = mpsc::sync_channel(server::MAX_CAPTURES);
             let stop = Arc::clone(&should_stop);
             let maker = spawn(c"heaplens-heap", None, move || {
                 server::make_captures(queue, &stop)

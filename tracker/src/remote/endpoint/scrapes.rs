@@ -14,7 +14,7 @@ use crate::{Error, remote};
 /// The rest after a reading, as a multiple of its cost.
 const REST: u32 = 20;
 /// For a new reading. A scrape that would wait longer gets the last one.
-const LONGEST_WAIT: Duration = Duration::from_secs(1);
+const MAX_WAIT: Duration = Duration::from_secs(1);
 
 pub(super) struct Scrapes {
     /// `None` after a panic in the program's hook for the allocator's figures.
@@ -33,7 +33,7 @@ impl Scrapes {
     }
 
     pub fn ask(&mut self) -> Answer {
-        if self.rests_until > Instant::now() + LONGEST_WAIT {
+        if self.rests_until > Instant::now() + MAX_WAIT {
             return Answer::Now(self.response());
         }
         let (sender, response) = mpsc::channel();

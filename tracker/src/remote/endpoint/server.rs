@@ -15,11 +15,11 @@ use super::scrapes::Scrapes;
 use crate::remote;
 
 /// Descriptors are the program's, so the endpoint takes few.
-const MOST_CONNECTIONS: usize = 32;
+const MAX_CONNECTIONS: usize = 32;
 /// That are waiting, being made or being sent.
-pub(super) const MOST_CAPTURES: usize = 4;
-const SHORTEST_NAP: Duration = Duration::from_micros(200);
-const LONGEST_NAP: Duration = Duration::from_millis(20);
+pub(super) const MAX_CAPTURES: usize = 4;
+const MIN_NAP: Duration = Duration::from_micros(200);
+const MAX_NAP: Duration = Duration::from_millis(20);
 /// How soon an idle endpoint sees that it is to stop, or that its socket was closed.
 const IDLE_WAIT: Duration = Duration::from_millis(200);
 
@@ -33,7 +33,7 @@ pub(super) fn serve(
     should_stop: &AtomicBool,
 ) {
     let mut connections = Vec::<Connection>::new();
-    let (mut nap, mut scrapes) = (SHORTEST_NAP, Scrapes::new());
+    let (mut nap, mut scrapes) = (MIN_NAP, Scrapes::new());
     while !should_stop.load(Ordering::Acquire) {
         listener = match listener.kept_open() {
             Some(listener) => listener,
@@ -47,7 +47,7 @@ pub(super) fn serve(
                 Ok(Some(Route::Metrics)) => scrapes.ask(),
                 Ok(Some(Route::Capture(wanted))) => {
                     let (sender, response) = mpsc::channel();
-                    if captures >= MOST_CAPTURES || jobs.try_send((wanted, sender)).is_err() {
+                    if captures >= MAX_CAPTURES || jobs.try_send((wanted, sender)).is_err() {
                         return Answer::Now(Response::text(429, "other captures are under way"));
                     }
                     captures += 1;
@@ -59,10 +59,10 @@ pub(super) fn serve(
         has_moved |= scrapes.answer_waiting();
         connections.retain(|connection| !connection.is_closed());
         if has_moved {
-            nap = SHORTEST_NAP;
+            nap = MIN_NAP;
         } else {
             thread::sleep(nap);
-            nap = LONGEST_NAP.min(nap * 2);
+            nap = MAX_NAP.min(nap * 2);
         }
     }
 }
@@ -74,7 +74,7 @@ fn accept(listener: &Listener, connections: &mut Vec<Connection>) -> bool {
         return false;
     };
     let oldest = connections.iter().position(|it| !it.has_capture);
-    if let Some(oldest) = oldest.filter(|_| connections.len() >= MOST_CONNECTIONS) {
+    if let Some(oldest) = oldest.filter(|_| connections.len() >= MAX_CONNECTIONS) {
         connections.remove(oldest);
     }
     connections.push(connection);
@@ -88,7 +88,7 @@ pub(super) fn make_captures(jobs: Receiver<Job>, should_stop: &AtomicBool) {
     let mut rests_until = Instant::now();
     for (wanted, client) in jobs {
         while is_running() && Instant::now() < rests_until {
-            thread::sleep(LONGEST_NAP);
+            thread::sleep(MAX_NAP);
         }
         if !is_running() {
             return;

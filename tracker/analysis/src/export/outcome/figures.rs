@@ -2,7 +2,7 @@
 
 use crate::export::wording::{count, counted, size};
 use crate::figures::span;
-use crate::model::outcome::{Found, Resource};
+use crate::model::outcome::{FindingData, Resource};
 
 /// What growth was measured against, and how far it was followed.
 #[derive(Clone, Copy)]
@@ -49,7 +49,7 @@ impl Axis {
 }
 
 /// `15.2 kB, 3 threads`
-pub fn total(findings: &[&Found]) -> String {
+pub fn total(findings: &[&FindingData]) -> String {
     let mut sums: Vec<(Resource, u64)> = Vec::new();
     for found in findings {
         match sums.iter_mut().find(|sum| sum.0 == found.resource) {

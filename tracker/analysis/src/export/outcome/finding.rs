@@ -7,14 +7,14 @@ use crate::export::shortened;
 use crate::export::text::Style;
 use crate::export::wording::{counted, size};
 use crate::frames::FrameTable;
-use crate::model::outcome::{Found, Holding, Resource, Seen, Verdict};
+use crate::model::outcome::{FindingData, Holding, Resource, Seen, Verdict};
 
 const NAME_CHARS: usize = 120;
 const LINE_CHARS: usize = 240;
 /// A path goes on in the next line after so many characters.
 const PATH_CHARS: usize = 100;
 
-pub fn headline(found: &Found, axis: Axis) -> String {
+pub fn headline(found: &FindingData, axis: Axis) -> String {
     let held = amount(found.resource, found.amount);
     match (found.verdict, found.declared, found.levelled_off_at) {
         (Verdict::Clean, ..) => return format!("lost once: {held}, in the first iteration"),
@@ -61,7 +61,7 @@ pub fn headline(found: &Found, axis: Axis) -> String {
 
 /// `table` has its stack, if it has one.
 pub fn details(
-    found: &Found,
+    found: &FindingData,
     table: Option<&FrameTable>,
     axis: Axis,
     style: &Style,
@@ -116,7 +116,7 @@ pub fn details(
     lines
 }
 
-fn what(found: &Found, axis: Axis) -> String {
+fn what(found: &FindingData, axis: Axis) -> String {
     let blocks = counted(found.blocks, "block");
     let held = format!("{} in {blocks}", size(found.amount));
     let mut what = match found.block_rate {

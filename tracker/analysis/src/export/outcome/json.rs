@@ -4,12 +4,12 @@ use super::verdict_name;
 use crate::export::json::{VERSION, frame};
 use crate::frames::FrameTable;
 use crate::model::json::{Access, ToJson, Value, array, json};
-use crate::model::outcome::{Ending, Found, Outcome, Resource};
+use crate::model::outcome::{Ending, FindingData, Outcome, Resource};
 use crate::origin::Origin;
 
 /// `table` has the stacks of the findings, if there are any.
 pub fn json(outcome: &Outcome, table: Option<&FrameTable>) -> String {
-    let list = |all: &[Found]| array(all.iter().map(|found| finding(found, table)));
+    let list = |all: &[FindingData]| array(all.iter().map(|found| finding(found, table)));
     let (ended_by, error) = match &outcome.ending {
         Ending::RanOnce => ("ran_once", None),
         Ending::Settled => ("settled", None),
@@ -43,7 +43,7 @@ pub fn json(outcome: &Outcome, table: Option<&FrameTable>) -> String {
     report.json_text()
 }
 
-fn finding(found: &Found, table: Option<&FrameTable>) -> Value {
+fn finding(found: &FindingData, table: Option<&FrameTable>) -> Value {
     let mut finding = without_rates(found, table);
     finding.set("per_iteration", found.rate.unwrap_or(0.0));
     finding.set("blocks_per_iteration", found.block_rate);
@@ -57,7 +57,7 @@ fn finding(found: &Found, table: Option<&FrameTable>) -> Value {
 }
 
 /// The keys that a check's findings and a run's have in common.
-pub(crate) fn without_rates(found: &Found, table: Option<&FrameTable>) -> Value {
+pub(crate) fn without_rates(found: &FindingData, table: Option<&FrameTable>) -> Value {
     let frames = table
         .zip(found.stack)
         .into_iter()

@@ -7,7 +7,7 @@ use crate::export::shortened;
 use crate::export::text::Style;
 use crate::export::wording::{counted, size};
 use crate::frames::FrameTable;
-use crate::model::outcome::{Ending, Found, Outcome, Resource, Verdict};
+use crate::model::outcome::{Ending, FindingData, Outcome, Resource, Verdict};
 
 const FINDINGS: usize = 3;
 /// A cache with less than this part of the largest one's bytes is only counted.
@@ -21,7 +21,7 @@ pub fn text(outcome: &Outcome, table: Option<&FrameTable>, style: &Style) -> Str
     }
     let largest = main.iter().map(|it| it.amount).max().unwrap_or(0);
     let is_major =
-        |it: &&&Found| it.verdict != Verdict::Bounded || it.amount >= largest / MINOR_CACHE;
+        |it: &&&FindingData| it.verdict != Verdict::Bounded || it.amount >= largest / MINOR_CACHE;
     let major = main.iter().take_while(is_major).count().min(FINDINGS);
     let (shown, rest) = main.split_at(style.sites.unwrap_or(major).min(main.len()));
     let mut lines = Vec::new();
@@ -54,7 +54,7 @@ pub fn text(outcome: &Outcome, table: Option<&FrameTable>, style: &Style) -> Str
     lines.join("\n")
 }
 
-fn with_verdict(outcome: &Outcome, verdict: Verdict) -> impl Iterator<Item = &Found> {
+fn with_verdict(outcome: &Outcome, verdict: Verdict) -> impl Iterator<Item = &FindingData> {
     let findings = outcome.findings.iter();
     findings.filter(move |found| found.verdict == verdict)
 }
@@ -92,8 +92,8 @@ fn not_leaks(outcome: &Outcome) -> Option<String> {
     (!parts.is_empty()).then(|| format!("not leaks: {}", parts.join(", ")))
 }
 
-fn advice(outcome: &Outcome, main: &[&Found]) -> Option<&'static str> {
-    let may_be_cache = |found: &&Found| {
+fn advice(outcome: &Outcome, main: &[&FindingData]) -> Option<&'static str> {
+    let may_be_cache = |found: &&FindingData| {
         found.stack.is_some() && found.lost != Some(true) && found.declared.is_none()
     };
     match (&outcome.ending, outcome.verdict) {

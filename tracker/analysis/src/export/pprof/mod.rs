@@ -20,8 +20,8 @@ use crate::model::stacks::StackId;
 use crate::usage::{StackUsage, Usage, ever_allocated};
 
 /// Pyroscope refuses more by default.
-const MOST_SAMPLES: usize = 16_000;
-const MOST_BYTES: usize = 4 << 20;
+const MAX_SAMPLES: usize = 16_000;
+const MAX_BYTES: usize = 4 << 20;
 
 const SAMPLE_TYPES: [(&str, &str); 4] = [
     ("alloc_objects", "count"),
@@ -51,16 +51,16 @@ pub fn profile(
     shown: Shown,
 ) -> Vec<u8> {
     let rows = by_importance(overview, sites);
-    let mut kept = rows.len().min(MOST_SAMPLES - 1);
+    let mut kept = rows.len().min(MAX_SAMPLES - 1);
     loop {
         let profile = build(overview, rows.split_at(kept), table, shown).encode_to_vec();
         let length = profile.len();
-        if length <= MOST_BYTES || kept == 0 {
+        if length <= MAX_BYTES || kept == 0 {
             let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
             let written = gzip.write_all(&profile);
             return written.and(gzip.finish()).expect("a Vec takes any bytes");
         }
-        kept = (kept as f64 * 0.9 * MOST_BYTES as f64 / length as f64) as usize;
+        kept = (kept as f64 * 0.9 * MAX_BYTES as f64 / length as f64) as usize;
     }
 }
 

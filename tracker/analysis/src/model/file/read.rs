@@ -12,7 +12,7 @@ use super::{Stored, schema};
 use crate::model::counters::ProcessState;
 use crate::model::coverage::Coverage;
 use crate::model::graph::Graph;
-use crate::model::heap::{Block, Gaps, HeapState, Moment, Owner, Scope, Thread};
+use crate::model::heap::{Block, BlockOwner, Gaps, HeapState, Moment, Scope, Thread};
 use crate::model::names::{Names, SourceFrame};
 use crate::model::protobuf::Message;
 use crate::model::stacks::{Location, Module, Node, StackId, Stacks, Totals};
@@ -48,7 +48,7 @@ pub(super) struct Tables {
     /// Indexed by stack.
     depths: Vec<u16>,
     threads: Vec<Thread>,
-    pub owners: Vec<Owner>,
+    pub owners: Vec<BlockOwner>,
     scopes: Vec<Scope>,
     pub blocks: Vec<Block>,
     live_bytes: u64,
@@ -83,12 +83,13 @@ impl Tables {
         self.add_totals(chunk.totals.take().unwrap_or_default())?;
         self.add_threads(take(&mut chunk.threads))?;
         reserve(&mut self.owners, chunk.owners.len(), limits::OWNERS)?;
-        self.owners.extend(chunk.owners.iter().map(|row| Owner {
-            thread: row.thread,
-            scope: row.scope,
-            inherited: row.inherited,
-            is_sampled: row.is_sampled,
-        }));
+        self.owners
+            .extend(chunk.owners.iter().map(|row| BlockOwner {
+                thread: row.thread,
+                scope: row.scope,
+                inherited: row.inherited,
+                is_sampled: row.is_sampled,
+            }));
         self.add_blocks(chunk.blocks.take().unwrap_or_default(), true)?;
         self.add_scopes(take(&mut chunk.scopes))?;
         self.add_blocks(chunk.outside_blocks.take().unwrap_or_default(), false)?;

@@ -12,14 +12,14 @@ use crate::model::counters::{self, Counters, OtherProcess};
 use crate::model::file::require_memory_to_decode;
 use crate::model::json::{Access, Value, parse};
 
-const MOST_FILE_BYTES: u64 = 256 << 20;
-const MOST_LINE_BYTES: u64 = 1 << 20;
-const MOST_LINES: u64 = 1_000_000;
+const MAX_FILE_BYTES: u64 = 256 << 20;
+const MAX_LINE_BYTES: u64 = 1 << 20;
+const MAX_LINES: u64 = 1_000_000;
 /// Each has room for every counter, which can be twenty times its size in the file.
-const MOST_SAMPLES: usize = 500_000;
-const MOST_OTHERS: usize = 500_000;
+const MAX_SAMPLES: usize = 500_000;
+const MAX_OTHERS: usize = 500_000;
 /// About 300 years, which keeps sums of times from overflowing.
-const MOST_MILLIS: u64 = 10_000_000_000_000;
+const MAX_MILLIS: u64 = 10_000_000_000_000;
 
 pub fn load(path: &Path) -> io::Result<Timeline> {
     // Checked before opening, because opening a pipe waits for a writer.
@@ -27,8 +27,8 @@ pub fn load(path: &Path) -> io::Result<Timeline> {
     if !metadata.is_file() {
         return Err(invalid("it is not a regular file"));
     }
-    if metadata.len() > MOST_FILE_BYTES {
-        return Err(too_large(MOST_FILE_BYTES, "bytes in a timeline"));
+    if metadata.len() > MAX_FILE_BYTES {
+        return Err(too_large(MAX_FILE_BYTES, "bytes in a timeline"));
     }
     decode(BufReader::new(File::open(path)?))
 }
@@ -37,9 +37,7 @@ pub fn decode(mut file: impl BufRead) -> io::Result<Timeline> {
     let mut line = Vec::new();
     let mut next = |line: &mut Vec<u8>| {
         line.clear();
-        (&mut file)
-            .take(MOST_LINE_BYTES + 1)
-            .read_until(b'\n', line)
+        (&mut file).take(MAX_LINE_BYTES + 1).read_until(b'\n', line)
     };
     if next(&mut line)? == 0 {
         return Err(invalid("it is empty"));
@@ -49,10 +47,10 @@ pub fn decode(mut file: impl BufRead) -> io::Result<Timeline> {
         let samples = timeline.samples.len();
         match next(&mut line)? as u64 {
             0 => break,
-            length if length > MOST_LINE_BYTES => {
-                return Err(too_large(MOST_LINE_BYTES, "bytes in a line"));
+            length if length > MAX_LINE_BYTES => {
+                return Err(too_large(MAX_LINE_BYTES, "bytes in a line"));
             }
-            _ if number > MOST_LINES => return Err(too_large(MOST_LINES, "lines")),
+            _ if number > MAX_LINES => return Err(too_large(MAX_LINES, "lines")),
             _ if line.trim_ascii().is_empty() => continue,
             _ => {}
         }
@@ -65,15 +63,15 @@ pub fn decode(mut file: impl BufRead) -> io::Result<Timeline> {
         if is_whole && !is_valid {
             return Err(invalid(format!("it is corrupt in line {number}")));
         }
-        if timeline.samples.len() > MOST_SAMPLES {
-            return Err(too_large(MOST_SAMPLES as u64, "samples"));
+        if timeline.samples.len() > MAX_SAMPLES {
+            return Err(too_large(MAX_SAMPLES as u64, "samples"));
         }
         others += timeline
             .samples
             .get(samples)
             .map_or(0, |it| it.others.len());
-        if others > MOST_OTHERS {
-            return Err(too_large(MOST_OTHERS as u64, "samples of other processes"));
+        if others > MAX_OTHERS {
+            return Err(too_large(MAX_OTHERS as u64, "samples of other processes"));
         }
         // A writer that was killed, or whose disk was full, leaves its last line unfinished.
         if !is_whole {
@@ -204,6 +202,6 @@ fn small(value: &Value) -> Option<u32> {
 }
 
 fn millis(value: &Value) -> Option<Duration> {
-    let millis = value.as_u64().filter(|&it| it <= MOST_MILLIS)?;
+    let millis = value.as_u64().filter(|&it| it <= MAX_MILLIS)?;
     Some(Duration::from_millis(millis))
 }

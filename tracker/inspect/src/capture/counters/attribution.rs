@@ -12,7 +12,7 @@ use super::reported::{self, AllocatorFigures};
 use crate::os::malloc::{self, Backing, Statistics};
 
 /// A signal stack is smaller than this, and no thread's.
-const SMALLEST_STACK: u64 = 20 << 10;
+const MIN_STACK: u64 = 20 << 10;
 
 /// What the allocators say of themselves.
 pub(super) struct Allocator {
@@ -83,7 +83,7 @@ pub(super) fn add_regions(counters: &mut Counters, regions: &[Region]) {
         }
     }
     let is_stack = |it: &&Region| {
-        it.kind == RegionKind::Stack && it.permissions[0] == b'r' && it.size() >= SMALLEST_STACK
+        it.kind == RegionKind::Stack && it.permissions[0] == b'r' && it.size() >= MIN_STACK
     };
     counters.set(Stacks, regions.iter().filter(is_stack).count() as u64);
 }

@@ -15,7 +15,7 @@ use crate::os::malloc::{self, Backing};
 /// From this size `malloc` may give a block a mapping of its own.
 const LARGE_BYTES: u64 = 128 << 10;
 /// Lists cannot grow during a walk. What does not fit only makes the map less exact.
-const MOST_PLACES: usize = 4096;
+const MAX_PLACES: usize = 4096;
 
 #[derive(Default)]
 pub struct Tally {
@@ -59,8 +59,8 @@ impl Tally {
         Self {
             is_complete: gaps == Gaps::default(),
             is_in_malloc: allocator.backing != Backing::Other,
-            large_blocks: Vec::with_capacity(MOST_PLACES),
-            landmarks: Vec::with_capacity(MOST_PLACES),
+            large_blocks: Vec::with_capacity(MAX_PLACES),
+            landmarks: Vec::with_capacity(MAX_PLACES),
             ..Self::default()
         }
     }
@@ -176,10 +176,10 @@ impl Tally {
 
     /// Never allocates.
     fn add_place(&mut self, address: u64, size: u64) {
-        if self.landmarks.len() < MOST_PLACES {
+        if self.landmarks.len() < MAX_PLACES {
             self.landmarks.push(address);
         }
-        if size >= LARGE_BYTES && self.large_blocks.len() < MOST_PLACES {
+        if size >= LARGE_BYTES && self.large_blocks.len() < MAX_PLACES {
             self.large_blocks.push(address..address + size);
         }
     }

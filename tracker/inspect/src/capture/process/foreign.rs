@@ -21,8 +21,8 @@ use crate::os::linux::units;
 use crate::os::malloc::usual_chunk;
 
 const PAGE: u64 = 4096;
-const MOST_MAPPED_BYTES: u64 = 1 << 40;
-const MOST_TOUCHED_BYTES: u64 = 1 << 30;
+const MAX_MAPPED_BYTES: u64 = 1 << 40;
+const MAX_TOUCHED_BYTES: u64 = 1 << 30;
 
 /// What the capture has learnt about the address space.
 #[derive(Default)]
@@ -100,14 +100,14 @@ pub(super) fn areas(image: &Image, heap: &HeapState, roots: &RootAreas) -> Resul
     for range in without(mappings, holes) {
         blocks_from(range.start).add_gaps(range, &mut gaps);
     }
-    let mut touched = touched_pages(image, within(gaps, MOST_MAPPED_BYTES)?);
+    let mut touched = touched_pages(image, within(gaps, MAX_MAPPED_BYTES)?);
     // The clone has no page of these yet, and to read one that does not exist would make it.
-    for range in within(shared, MOST_MAPPED_BYTES)? {
+    for range in within(shared, MAX_MAPPED_BYTES)? {
         for part in sys::resident_parts(range, units::page_bytes()) {
             blocks_from(part.start).add_gaps(part, &mut touched);
         }
     }
-    let touched = within(touched, MOST_TOUCHED_BYTES)?;
+    let touched = within(touched, MAX_TOUCHED_BYTES)?;
     let dead_stacks = thread_stacks(image, &touched);
     areas.extend(without(touched, dead_stacks));
     Ok(areas)

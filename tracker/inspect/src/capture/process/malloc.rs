@@ -212,7 +212,7 @@ fn first_chunk_after_arena(word: &dyn Fn(u64) -> Option<u64>, heap: Range<u64>) 
             && word(chunk + 8).is_some_and(|it| it & 1 == 1)
             && next(chunk).is_some_and(|it| it == heap.end || next(it).is_some())
     };
-    let end = heap.end.min(heap.start + glibc::MOST_ARENA_BYTES);
+    let end = heap.end.min(heap.start + glibc::MAX_ARENA_BYTES);
     (heap.start..end).step_by(HEADER as usize).find(is_first)
 }
 

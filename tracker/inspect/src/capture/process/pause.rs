@@ -15,9 +15,9 @@ use crate::os::linux::freeze::sys::{self, File};
 use crate::os::linux::freeze::{BlockedSignals, tasks};
 use crate::os::{self, sleep_micros};
 
-const MOST_STOPS: u32 = 5;
+const MAX_STOPS: u32 = 5;
 /// Each is a little longer than the last: two seconds in all.
-const MOST_WAITS_FOR_REALLOC: u32 = 200;
+const MAX_WAITS_FOR_REALLOC: u32 = 200;
 
 // SAFETY: the numbers differ.
 const BLOCKS: List<Block> = unsafe { List::new(0) };
@@ -75,7 +75,7 @@ pub(super) fn clone_process(threads: Threads) -> Result<Paused, CaptureError> {
         let signals = BlockedSignals::new();
         let outcome = stopper.as_mut().map_or(Outcome::Settled, Stopper::stop);
         stops += 1;
-        let cloned = (outcome == Outcome::Settled || stops == MOST_STOPS).then(|| {
+        let cloned = (outcome == Outcome::Settled || stops == MAX_STOPS).then(|| {
             copy.fill_without_blocks(&mut frozen);
             let send = |server: &Server<'_>| send_lists(server, &frozen, copy.tick);
             let child = Child::spawn(channel, &signals, send);
@@ -141,7 +141,7 @@ fn freeze_between_reallocs(copy: &mut RecorderCopy) -> Result<Frozen, CaptureErr
         if !copy.has_room(&needed) {
             drop(frozen);
             copy.make_room(&needed)?;
-        } else if waits < MOST_WAITS_FOR_REALLOC && is_reallocating(&frozen) {
+        } else if waits < MAX_WAITS_FOR_REALLOC && is_reallocating(&frozen) {
             drop(frozen);
             waits += 1;
             sleep_micros(waits * 100);

@@ -33,7 +33,7 @@ pub(crate) fn own_bounds_without_locks() -> Range<usize> {
     const WORD: usize = size_of::<usize>();
     /// The control block is smaller, and has the stack's address, size and guard size in a row.
     const SEARCHED_BYTES: usize = 2048;
-    const LARGEST_PAGE: usize = 64 << 10;
+    const MAX_PAGE: usize = 64 << 10;
     let _errno = KeepErrno::new();
     let here = 0u8;
     let here = &raw const here as usize;
@@ -47,7 +47,7 @@ pub(crate) fn own_bounds_without_locks() -> Range<usize> {
             if start != 0
                 && guard < size
                 && (start.saturating_add(guard)..block).contains(&here)
-                && (address..address + LARGEST_PAGE).contains(&end)
+                && (address..address + MAX_PAGE).contains(&end)
             {
                 return (start + guard).max(end.saturating_sub(120 << 20))..end;
             }

@@ -92,9 +92,9 @@ pub enum Returned {
 }
 
 /// No allocator has blocks below this, but empty collections point there.
-const LOWEST_ADDRESS: usize = 4096;
+const MIN_ADDRESS: usize = 4096;
 /// A larger block or chunk is misuse, and would take long to search.
-const MOST_BYTES: u64 = 1 << 40;
+const MAX_BYTES: u64 = 1 << 40;
 
 /// `since` is what [`hand_outs`] gave when the allocator began, if it may have called another.
 #[inline(always)]
@@ -110,13 +110,13 @@ pub fn hand_out(
     // no lock.
     unsafe {
         let (heap, extras) = (key.id(local), load_acquire(&EXTRAS));
-        if heap == 0 || size == 0 || address < LOWEST_ADDRESS || extras & IS_SAMPLING != 0 {
+        if heap == 0 || size == 0 || address < MIN_ADDRESS || extras & IS_SAMPLING != 0 {
             return;
         }
         let tag = Tag { heap, type_name };
         let may_repeat = matches!(since, Some(since) if since != peek(local).hand_outs);
         poke(local).hand_outs = (peek(local).hand_outs & const { usize::MAX >> 2 }) + 1;
-        if size as u64 > MOST_BYTES || address > usize::MAX - size {
+        if size as u64 > MAX_BYTES || address > usize::MAX - size {
             let job = Job::Misuse(MisuseKind::Overlap);
             with_stack(address, size, &Request { local, tag, job });
         } else if matches!(peek(local).mode, Mode::Recording) && extras & IS_PAUSED == 0 {
@@ -255,7 +255,7 @@ pub fn take_back(key: &HeapKey, address: usize, returned: Returned) {
     // thread's mode is below `Busy`, and then it holds no lock.
     unsafe {
         let heap = key.id(local);
-        if heap == 0 || address < LOWEST_ADDRESS {
+        if heap == 0 || address < MIN_ADDRESS {
             return;
         }
         if let Returned::Pointer = returned {
@@ -406,7 +406,7 @@ pub fn free_within(key: &HeapKey, start: usize, size: usize) {
         if heap == 0 {
             return;
         }
-        if size as u64 > MOST_BYTES {
+        if size as u64 > MAX_BYTES {
             let (tag, job) = (
                 Tag {
                     heap,

@@ -11,9 +11,9 @@ use crate::record::word::load_acquire;
 /// The id of the heap of C's `malloc`. 0 is the global allocator's.
 pub const NATIVE: u16 = 1;
 pub const FIRST_NAMED: u16 = 2;
-const MOST_HEAPS: usize = 2048;
+const MAX_HEAPS: usize = 2048;
 /// Misuse at further stacks is counted without one.
-const MOST_MISUSES: usize = 1000;
+const MAX_MISUSES: usize = 1000;
 
 /// How the program's source names a heap.
 #[derive(Clone, Copy, Debug)]
@@ -61,7 +61,7 @@ pub struct HeapRecord {
 }
 
 /// How each heap has been given blocks back, by id. Written without a lock.
-static HABITS: [AtomicUsize; MOST_HEAPS / 16] = [const { AtomicUsize::new(0) }; MOST_HEAPS / 16];
+static HABITS: [AtomicUsize; MAX_HEAPS / 16] = [const { AtomicUsize::new(0) }; MAX_HEAPS / 16];
 
 #[derive(Clone, Copy)]
 pub(super) enum Habit {
@@ -153,7 +153,7 @@ impl Registry {
         let is_like =
             |it: &MisuseRecord, stack| (it.heap, it.kind, it.stack) == (heap, kind, stack);
         let is_known = self.misuses.iter().any(|it| is_like(it, stack));
-        let stack = if is_known || self.misuses.len() < MOST_MISUSES {
+        let stack = if is_known || self.misuses.len() < MAX_MISUSES {
             stack
         } else {
             0
@@ -185,7 +185,7 @@ impl Stacks {
             return Some(FIRST_NAMED + at as u16);
         }
         let count = heaps.len();
-        let heap = Some(FIRST_NAMED + count as u16).filter(|&id| usize::from(id) < MOST_HEAPS)?;
+        let heap = Some(FIRST_NAMED + count as u16).filter(|&id| usize::from(id) < MAX_HEAPS)?;
         let tag = Tag {
             heap,
             type_name: "",

@@ -7,7 +7,7 @@
 use std::cell::UnsafeCell;
 use std::sync::atomic::AtomicUsize;
 
-use super::slots::{LARGEST_SIZE, Slot, slot_of};
+use super::slots::{MAX_SIZE, Slot, slot_of};
 use super::{ALL_SHARDS, OWN, Place, REGION_SHIFT, Record, SHARDS, Shard, bucket_of};
 use crate::record::word::{load_acquire, peek, poke, prefetch, prefetch_to_write, store_release};
 
@@ -77,7 +77,7 @@ impl Shortcut {
 
     #[inline(always)]
     pub fn has_slot_for(&self, size: usize) -> bool {
-        self.slot != 0 && size <= LARGEST_SIZE
+        self.slot != 0 && size <= MAX_SIZE
     }
 
     #[inline(always)]

@@ -28,7 +28,7 @@ const SIZE_BITS: u64 = 10;
 const EPOCH_SHIFT: u64 = SIZE_SHIFT + SIZE_BITS;
 const EPOCH_BITS: u64 = 32 - EPOCH_SHIFT;
 const SIZE: u64 = (1 << SIZE_BITS) - 1;
-pub(super) const LARGEST_SIZE: usize = SIZE as usize;
+pub(super) const MAX_SIZE: usize = SIZE as usize;
 
 #[repr(C, align(16))]
 pub(super) struct Slot {

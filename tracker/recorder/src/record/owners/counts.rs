@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::fields::{Key, Locked};
-use super::{Owner, Owners, SAMPLED, ScopeRecord, owner_at};
+use super::{OwnerRecord, Owners, SAMPLED, ScopeRecord, owner_at};
 use crate::record::sampling::count_unseen;
 
 pub(super) struct OwnerCounts {
@@ -146,7 +146,7 @@ pub fn count_revival(owner: u32, size: u64) {
 }
 
 #[inline(always)]
-fn add_live_bytes(owner: &Owner, change: u64) {
+fn add_live_bytes(owner: &OwnerRecord, change: u64) {
     let (mut next, mut is_heir) = (owner.scope(), owner.is_heir());
     while let Some(scope) = next {
         let counts = &scope.counts;
@@ -169,7 +169,7 @@ fn add_live_bytes(owner: &Owner, change: u64) {
 
 impl Owners {
     /// Whether `owner`, which is in `scope` or a nested one, is a running heir of it.
-    fn is_shared(&self, owner: &Owner, scope: &ScopeRecord) -> bool {
+    fn is_shared(&self, owner: &OwnerRecord, scope: &ScopeRecord) -> bool {
         let scopes = owner
             .scope()
             .into_iter()
@@ -181,7 +181,7 @@ impl Owners {
 
     /// The thread of an heir's `owner` if it runs, or else a running heir that it descends from: a
     /// pool's worker spawns threads for whichever test it serves.
-    fn running_heir(&self, owner: &Owner, scope: &ScopeRecord) -> Option<u64> {
+    fn running_heir(&self, owner: &OwnerRecord, scope: &ScopeRecord) -> Option<u64> {
         let thread = self.thread(owner.thread()).filter(|_| owner.is_heir());
         let is_heir = |id| self.find_owner(id, scope, true).is_some();
         successors(thread, |thread| self.thread(thread.parent))
@@ -234,7 +234,7 @@ impl Owners {
     }
 
     /// Keeps the totals of an owner that is about to be swept.
-    pub(super) fn keep_totals(&self, owner: &Owner) {
+    pub(super) fn keep_totals(&self, owner: &OwnerRecord) {
         let totals = ScopeUsage {
             live_blocks: 0,
             live_bytes: 0,

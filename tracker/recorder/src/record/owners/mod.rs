@@ -18,7 +18,7 @@ use heaplens_common::FIRST_THREAD;
 pub use self::counts::ScopeUsage;
 pub(super) use self::counts::{count_birth, count_death, count_revival, take_back_birth};
 use self::fields::Key;
-pub use self::owner::Owner;
+pub use self::owner::OwnerRecord;
 pub(super) use self::owner::{INDEX, NO_OWNER, SAMPLED, SCOPED, owner_at};
 pub use self::scope::ScopeRecord;
 use super::local::Workspace;
@@ -47,7 +47,7 @@ pub struct ThreadRecord {
 /// Who else is running, as one thread sees it. A test harness runs each test on a child of the
 /// first thread, unless it runs them on that thread itself.
 #[derive(Clone, Copy, Debug)]
-pub struct Company {
+pub struct ConcurrentThreads {
     pub has_other_tests: bool,
     /// Threads that run no test, and are not the first.
     pub has_helpers: bool,
@@ -96,7 +96,7 @@ pub(super) static OWNERS: Lock<Owners> = Lock::new(Owners {
     scopes: PageVec::new(),
     unused_scopes: PageVec::new(),
     last_scope: 0,
-    until_sweep: sweep::SHORTEST_INTERVAL,
+    until_sweep: sweep::MIN_INTERVAL,
     arena: Arena::new(),
     workspaces: PageVec::new(),
     idle_workspaces: PageVec::new(),
@@ -110,7 +110,7 @@ impl Owners {
         let id = self.last_thread + 1;
         self.threads.push(ThreadRecord {
             id,
-            parent: spawner.map_or(0, Owner::thread),
+            parent: spawner.map_or(0, OwnerRecord::thread),
             os_id: os::thread_id(),
             handle: os::thread_handle(),
             name: ThreadName::default(),
@@ -120,14 +120,14 @@ impl Owners {
             is_needed: false,
         })?;
         let scope = spawner
-            .and_then(Owner::scope)
+            .and_then(OwnerRecord::scope)
             .and_then(ScopeRecord::nearest_open);
         let Some(owner) = self.use_owner(id, scope, true) else {
             self.threads.truncate(self.threads.len() - 1);
             return None;
         };
         self.last_thread = id;
-        self.tests += u64::from(spawner.map(Owner::thread) == Some(FIRST_THREAD));
+        self.tests += u64::from(spawner.map(OwnerRecord::thread) == Some(FIRST_THREAD));
         Some(Identity { thread: id, owner })
     }
 
@@ -160,11 +160,11 @@ impl Owners {
         }
     }
 
-    pub fn company(&self, observer: u64) -> Company {
+    pub fn concurrent_threads(&self, observer: u64) -> ConcurrentThreads {
         let line = successors(self.thread(observer), |it| self.thread(it.parent));
         let is_in_line = |id: u64| line.clone().any(|it| it.id == id);
         let runs_tests = observer != FIRST_THREAD;
-        let mut company = Company {
+        let mut concurrent_threads = ConcurrentThreads {
             // Where it does not descend from the first thread, it cannot tell which others are tests.
             has_other_tests: !is_in_line(FIRST_THREAD),
             has_helpers: false,
@@ -174,11 +174,11 @@ impl Owners {
         for thread in self.threads.iter().filter(|it| !it.exited) {
             match thread.parent {
                 _ if thread.id == FIRST_THREAD || is_in_line(thread.id) => {}
-                FIRST_THREAD if runs_tests => company.has_other_tests = true,
-                _ => company.has_helpers = true,
+                FIRST_THREAD if runs_tests => concurrent_threads.has_other_tests = true,
+                _ => concurrent_threads.has_helpers = true,
             }
         }
-        company
+        concurrent_threads
     }
 
     fn thread(&self, id: u64) -> Option<&ThreadRecord> {

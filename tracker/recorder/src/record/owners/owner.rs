@@ -18,20 +18,20 @@ pub const INDEX: u32 = SAMPLED - 1;
 pub const NO_OWNER: u32 = SCOPED - 1;
 
 const CHUNK_OWNERS: usize = 512;
-const MOST_CHUNKS: usize = 8192;
+const MAX_CHUNKS: usize = 8192;
 
-static CHUNKS: [AtomicUsize; MOST_CHUNKS] = [const { AtomicUsize::new(0) }; MOST_CHUNKS];
+static CHUNKS: [AtomicUsize; MAX_CHUNKS] = [const { AtomicUsize::new(0) }; MAX_CHUNKS];
 
 /// All zeros is an unused owner.
 #[repr(align(64))]
-pub struct Owner {
+pub struct OwnerRecord {
     /// 0 while unused.
     thread: AtomicU64,
     scope: Link<ScopeRecord>,
     /// The thread was spawned in the scope, and did not enter it.
     is_heir: Flag,
     pub(super) id: Locked<u32>,
-    pub(super) next_in_scope: Locked<Option<&'static Owner>>,
+    pub(super) next_in_scope: Locked<Option<&'static OwnerRecord>>,
     /// The id of its thread's next owner that has a scope, or `NO_OWNER`.
     next_of_thread: Locked<u32>,
     /// How often it is the thread's present owner, or one that the thread will return to.
@@ -42,7 +42,7 @@ pub struct Owner {
     pub(super) counts: OwnerCounts,
 }
 
-impl Owner {
+impl OwnerRecord {
     pub fn thread(&self) -> u64 {
         self.thread.load(Relaxed)
     }
@@ -67,14 +67,17 @@ impl Owner {
 
 /// `id` is one that `Owners` gave out, or an index below its `owner_count`.
 #[inline(always)]
-pub fn owner_at(id: u32) -> &'static Owner {
+pub fn owner_at(id: u32) -> &'static OwnerRecord {
     let index = (id & INDEX) as usize;
     let chunk = load_acquire(&CHUNKS[index / CHUNK_OWNERS]);
     if chunk == 0 {
         std::process::abort();
     }
     // SAFETY: a published chunk has `CHUNK_OWNERS` valid owners, and is never freed.
-    unsafe { &*((chunk + index % CHUNK_OWNERS * const { size_of::<Owner>() }) as *const Owner) }
+    unsafe {
+        &*((chunk + index % CHUNK_OWNERS * const { size_of::<OwnerRecord>() })
+            as *const OwnerRecord)
+    }
 }
 
 impl Owners {
@@ -127,7 +130,7 @@ impl Owners {
         thread: u64,
         scope: &ScopeRecord,
         is_heir: bool,
-    ) -> Option<&'static Owner> {
+    ) -> Option<&'static OwnerRecord> {
         let at = |id| (id != NO_OWNER).then(|| owner_at(id));
         let first = at(self.thread(thread)?.first_scoped);
         let of_thread = successors(first, |it| at(it.next_of_thread.get(&self.key)));
@@ -140,7 +143,7 @@ impl Owners {
     }
 
     /// Puts an owner on the lists of its scope and its thread.
-    pub(super) fn link_owner(&mut self, owner: &'static Owner, scope: &ScopeRecord) {
+    pub(super) fn link_owner(&mut self, owner: &'static OwnerRecord, scope: &ScopeRecord) {
         scope.link_owner(&self.key, owner);
         let id = owner.id.get(&self.key);
         let thread = self.thread_mut(owner.thread());
@@ -154,7 +157,7 @@ impl Owners {
             let chunk = CHUNKS.get(index / CHUNK_OWNERS)?;
             store_release(
                 chunk,
-                self.arena.take::<Owner>(CHUNK_OWNERS)?.as_ptr() as usize,
+                self.arena.take::<OwnerRecord>(CHUNK_OWNERS)?.as_ptr() as usize,
             );
         }
         self.owner_count += 1;

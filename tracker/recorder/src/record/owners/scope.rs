@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::counts::ScopeCounts;
 use super::fields::{Flag, Key, Link, Locked};
-use super::{Identity, Owner, Owners, owner_at};
+use super::{Identity, OwnerRecord, Owners, owner_at};
 use crate::record::live::WholeTable;
 
 /// A longer name is cut.
@@ -24,7 +24,7 @@ pub struct ScopeRecord {
     pub(super) counts: ScopeCounts,
     pub(super) handles: Locked<usize>,
     pub(super) is_needed: Locked<bool>,
-    first_owner: Locked<Option<&'static Owner>>,
+    first_owner: Locked<Option<&'static OwnerRecord>>,
     first_child: Locked<Option<&'static ScopeRecord>>,
     next_sibling: Locked<Option<&'static ScopeRecord>>,
     /// What `last_thread` was when it opened.
@@ -91,7 +91,7 @@ impl ScopeRecord {
         self.last_older_thread.get(key)
     }
 
-    pub(super) fn owners(&self, key: &Key) -> impl Iterator<Item = &'static Owner> {
+    pub(super) fn owners(&self, key: &Key) -> impl Iterator<Item = &'static OwnerRecord> {
         successors(self.first_owner.get(key), |owner| {
             owner.next_in_scope.get(key)
         })
@@ -111,7 +111,7 @@ impl ScopeRecord {
         })
     }
 
-    pub(super) fn link_owner(&self, key: &Key, owner: &'static Owner) {
+    pub(super) fn link_owner(&self, key: &Key, owner: &'static OwnerRecord) {
         owner
             .next_in_scope
             .set(key, self.first_owner.replace(key, Some(owner)));

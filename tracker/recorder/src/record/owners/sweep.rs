@@ -4,7 +4,7 @@ use super::{NO_OWNER, Owners, ScopeRecord, ThreadRecord, owner_at};
 use crate::record::live::{Record, WholeTable};
 
 /// The fewest new owners and scopes between two sweeps.
-pub const SHORTEST_INTERVAL: usize = 64;
+pub const MIN_INTERVAL: usize = 64;
 
 impl Owners {
     /// The caller holds no shard's lock.
@@ -22,7 +22,7 @@ impl Owners {
             self.sweep_threads();
             // Each new owner pays for a bounded share of the next sweep.
             let kept = owners.max(self.threads.len()).max(self.scopes.len());
-            self.until_sweep = SHORTEST_INTERVAL + kept + blocks / 64;
+            self.until_sweep = MIN_INTERVAL + kept + blocks / 64;
         }
     }
 

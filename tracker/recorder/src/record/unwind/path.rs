@@ -13,9 +13,9 @@ pub const DEPTH_LIMIT: usize = INNER_FRAMES + OUTER_FRAMES;
 const ROOMY_NODES: usize = 5 << 18;
 /// After so many more it keeps only the ends, and with each so many more those are halved.
 const NODES_FOR_A_STEP: usize = 1 << 16;
-const SHORTEST_END: usize = 16;
+const MIN_END: usize = 16;
 /// From here on every new stack is cut, and its ends are halved until nothing is left of them.
-const MOST_NODES: usize = 1 << 23;
+const MAX_NODES: usize = 1 << 23;
 
 /// Whether new stacks are stored whole.
 #[inline(always)]
@@ -80,10 +80,10 @@ impl Path {
             let halved =
                 |frames: usize, times: usize| frames.checked_shr(times as u32).unwrap_or(0);
             let taken = steps_past(ROOMY_NODES).unwrap_or(0);
-            let most = match steps_past(MOST_NODES) {
-                Some(taken) => halved(SHORTEST_END, taken),
+            let most = match steps_past(MAX_NODES) {
+                Some(taken) => halved(MIN_END, taken),
                 None if until_recursion(steps.iter()) == steps.len() => steps.len(),
-                None => halved(OUTER_FRAMES, taken.saturating_sub(1)).max(SHORTEST_END),
+                None => halved(OUTER_FRAMES, taken.saturating_sub(1)).max(MIN_END),
             };
             inner = until_recursion(steps.iter().take(most));
             middle = inner..steps.len() - until_recursion(steps.iter().rev().take(most));

@@ -14,7 +14,7 @@ use super::pages::Pages;
 /// A hash table's count is three words from its pointer.
 const NEIGHBOURS: usize = 3;
 /// A smaller buffer would be outgrown by any leak that a check can see.
-const SMALLEST_BUFFER: u64 = 64;
+const MIN_BUFFER: u64 = 64;
 /// The rest of a larger block is most likely more elements of the same kind.
 const READ_OF_A_BLOCK: u64 = 64 << 10;
 
@@ -55,7 +55,7 @@ impl FillLevels {
                 let size = block
                     .filter(|it| of_owners[it.owner as usize])
                     .map(|it| it.size);
-                let Some(size @ SMALLEST_BUFFER..) = size else {
+                let Some(size @ MIN_BUFFER..) = size else {
                     continue;
                 };
                 let near = (at - 1).saturating_sub(NEIGHBOURS)..words.len().min(at + NEIGHBOURS);

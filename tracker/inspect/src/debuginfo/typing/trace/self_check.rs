@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use heaplens_analysis::model::graph::RootKind;
-use heaplens_analysis::model::heap::{Block, HeapState, Owner};
+use heaplens_analysis::model::heap::{Block, BlockOwner, HeapState};
 use heaplens_analysis::model::image::{Memory, Planted, PlantedBlock, RootAreas};
 use heaplens_analysis::model::stacks::{Location, Node, StackId, Stacks};
 
@@ -95,7 +95,7 @@ fn heap_of(blocks: &[&PlantedBlock], real: &HeapState) -> HeapState {
         label: None,
         gaps: real.gaps,
         blocks: blocks.iter().map(block).collect::<Vec<_>>(),
-        owners: vec![Owner::default()],
+        owners: vec![BlockOwner::default()],
         threads: Vec::new(),
         scopes: Vec::new(),
         stacks: Arc::new(Stacks {

@@ -9,7 +9,7 @@ use super::scan::Alignment;
 use super::{Tracer, flag};
 
 /// A report shows one, so the search ends after so many bytes.
-const MOST_SEARCHED: u64 = 16 << 20;
+const MAX_SEARCHED: u64 = 16 << 20;
 
 impl Tracer<'_, '_> {
     /// Call it after `settle`. At most one for each block, ascending.
@@ -31,7 +31,7 @@ impl Tracer<'_, '_> {
                 .vacant
                 .iter()
                 .map(|it| (self.index.find(it.start), it.clone(), true));
-            let mut left = MOST_SEARCHED;
+            let mut left = MAX_SEARCHED;
             for (holder, range, is_slot) in slots.chain(buffers).collect::<Vec<_>>() {
                 let len = range.end - range.start;
                 let Some(holder) = holder.filter(|&it| is_reached(self, it) && len <= left) else {

@@ -22,7 +22,7 @@ const SHARED_BYTES: usize = PAGE_BYTES + SLOTS * SLOT_BYTES;
 
 const POLL: Duration = Duration::from_millis(20);
 /// A child that is silent for this many is given up.
-const MOST_POLLS: u32 = 500;
+const MAX_POLLS: u32 = 500;
 
 /// The first word of a channel.
 const SIGNATURE: u64 = u64::from_le_bytes(*b"heaplens");
@@ -362,7 +362,7 @@ impl Child {
             // The program's signals can cut every wait short.
             if sys::wait(&self.channel.header().turn, CHILD, POLL) || last_poll.elapsed() >= POLL {
                 (polls, last_poll) = (polls + 1, Instant::now());
-                if polls == MOST_POLLS || self.reap(libc::WNOHANG) {
+                if polls == MAX_POLLS || self.reap(libc::WNOHANG) {
                     self.has_failed.set(true);
                     self.end();
                 }

@@ -16,7 +16,7 @@ const POLLS_IF_BLOCKING: u32 = 10;
 /// For a thread that sleeps within the C library with all signals blocked.
 const POLLS_IF_ASLEEP: u32 = 100;
 /// For a thread that only needs a processor or a disk.
-const MOST_POLLS: u32 = 2000;
+const MAX_POLLS: u32 = 2000;
 
 /// Why a thread was not stopped.
 #[derive(Clone, Copy, PartialEq)]
@@ -141,7 +141,7 @@ impl Stopper {
         self.waiters = Some(Waiters::open());
         let mut polls = 0;
         // Only a running thread can start another, so this ends with a listing that adds none.
-        for _ in 0..MOST_POLLS {
+        for _ in 0..MAX_POLLS {
             let (signal, is_emulated) = (self.signal, self.is_emulated);
             let is_unfit = |it: &Target| {
                 matches!(it.state, State::Unexamined) && would_misuse(it.id, signal, is_emulated)
@@ -207,7 +207,7 @@ impl Stopper {
                 let status = tasks::status(thread.id);
                 if status.as_ref().is_some_and(|it| it.has_exited) {
                     thread.state = State::Ignored;
-                } else if *polls >= MOST_POLLS {
+                } else if *polls >= MAX_POLLS {
                     thread.state = State::Refused(Refusal::NoAnswer);
                 } else if let Some(status) = status
                     && self.signal.is_in(status.blocked_signals)
@@ -239,7 +239,7 @@ impl Stopper {
         let is_in_handler =
             |id| tasks::status(id).is_some_and(|it| self.signal.is_in(it.blocked_signals));
         waiters.release(resumption, self.preferred, || {
-            for _ in (0..MOST_POLLS).take_while(|_| self.preferred.is_some_and(is_in_handler)) {
+            for _ in (0..MAX_POLLS).take_while(|_| self.preferred.is_some_and(is_in_handler)) {
                 sleep_micros(POLL_MICROS / 20);
             }
         });
@@ -266,7 +266,7 @@ fn first_state(thread: u32, signal: Signal, polls: u32, is_emulated: bool) -> Op
     let patience = match (is_blocking_briefly(&status, is_emulated), status.is_asleep) {
         (false, _) => POLLS_IF_BLOCKING,
         (true, true) => POLLS_IF_ASLEEP,
-        (true, false) => MOST_POLLS,
+        (true, false) => MAX_POLLS,
     };
     if status.has_exited {
         Some(State::Ignored)
@@ -284,7 +284,7 @@ fn first_state(thread: u32, signal: Signal, polls: u32, is_emulated: bool) -> Op
                 Some(State::Refused(Refusal::BlocksSignal))
             }
             Sight::Unnamed if !is_emulated => unnamed(POLLS_IF_BLOCKING),
-            Sight::Unclear if !is_emulated => unnamed(MOST_POLLS),
+            Sight::Unclear if !is_emulated => unnamed(MAX_POLLS),
             // It may have been on its way into `sigwait`.
             Sight::Running | Sight::Unclear if polls < POLLS_IF_ASLEEP => None,
             _ => Some(State::New),

@@ -101,7 +101,7 @@ struct Row {
 
 const EXPRESSION: u16 = u16::MAX;
 /// Compilers remember one state at a time.
-const MOST_REMEMBERED: usize = 4;
+const MAX_REMEMBERED: usize = 4;
 
 impl Row {
     const START: Self = Self {
@@ -153,7 +153,7 @@ impl Row {
 /// The row that holds at `address`, or `None` after an instruction that makes no sense.
 fn run(function: &Function, mut code: Reader, mut initial: Row, address: usize) -> Option<Row> {
     let mut row = initial;
-    let (mut remembered, mut remembered_count) = ([initial; MOST_REMEMBERED], 0);
+    let (mut remembered, mut remembered_count) = ([initial; MAX_REMEMBERED], 0);
     let mut location = function.start;
     let scaled = |factored: i64| factored.wrapping_mul(function.data_alignment);
     let at = |factored: i64| {

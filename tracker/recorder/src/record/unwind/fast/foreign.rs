@@ -10,8 +10,8 @@ use crate::record::stacks::Step;
 use crate::record::unwind::path::Path;
 
 /// A walk goes down only from one stack to another, so this ends a loop of bad frames.
-const MOST_STACK_SWITCHES: u32 = 1024;
-const SMALLEST_PAGE: usize = 4096;
+const MAX_STACK_SWITCHES: u32 = 1024;
+const MIN_PAGE: usize = 4096;
 
 /// Adds the frames to `path`, and a gap if it cannot reach the outermost.
 ///
@@ -25,20 +25,20 @@ pub unsafe fn walk(
     mut fp: usize,
 ) {
     let mut modules = ModuleFinder::NEW;
-    let mut known_page = (sp - 1) / SMALLEST_PAGE;
+    let mut known_page = (sp - 1) / MIN_PAGE;
     let mut read = |frame_end: usize, depth: u16| {
         let slot = frame_end
             .checked_sub(depth as usize)
             .filter(|slot| slot.is_multiple_of(8))?;
-        if slot / SMALLEST_PAGE != known_page && !is_readable(slot) {
+        if slot / MIN_PAGE != known_page && !is_readable(slot) {
             return None;
         }
-        known_page = slot / SMALLEST_PAGE;
+        known_page = slot / MIN_PAGE;
         // SAFETY: its page is readable.
         Some(unsafe { read_slot(slot) })
     };
     let mut switches = 0;
-    while switches <= MOST_STACK_SWITCHES {
+    while switches <= MAX_STACK_SWITCHES {
         // SAFETY: the address was read from this thread's stack.
         let rule = unsafe { rules.find_or_add(address, &mut modules) };
         let recipe = &rule.recipe;

@@ -14,10 +14,10 @@ use crate::record::sites::{Site, Sites};
 use crate::record::stacks::MIXER;
 use crate::record::word::{peek, prefetch};
 
-const FEWEST_SLOTS: usize = 4096;
+const MIN_SLOTS: usize = 4096;
 const SLOT: usize = size_of::<u32>();
 /// Unwinding costs about as much as this many wrong guesses.
-const MOST_GUESSES: u32 = 6;
+const MAX_GUESSES: u32 = 6;
 
 /// What the unwinder keeps with each site. All zeros is a hint that does no harm.
 #[derive(Clone, Copy)]
@@ -49,7 +49,7 @@ pub struct Guesses {
 
 impl Guesses {
     pub fn new() -> Option<Self> {
-        Self::with_slots(FEWEST_SLOTS)
+        Self::with_slots(MIN_SLOTS)
     }
 
     fn with_slots(count: usize) -> Option<Self> {
@@ -57,7 +57,7 @@ impl Guesses {
         let slots = unsafe { PageVec::zeroed(count) }?;
         Some(Self {
             previous: 0,
-            has_many_sites: count > FEWEST_SLOTS,
+            has_many_sites: count > MIN_SLOTS,
             miss: (0, 0),
             open_slot: slots.address(),
             start: slots.address(),
@@ -129,7 +129,7 @@ impl Guesses {
         let (mut guesses, mut has_collided) = (1, false);
         // SAFETY: as in `first`.
         unsafe {
-            while *slot != 0 && guesses < MOST_GUESSES {
+            while *slot != 0 && guesses < MAX_GUESSES {
                 let guess = *slot as usize;
                 prefetch((sites + guess) | 64);
                 let proof = &peek((sites + guess) as *const Site).hint.proof;

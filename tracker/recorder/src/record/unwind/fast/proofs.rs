@@ -13,9 +13,9 @@ use crate::record::stacks::MIXER;
 use crate::record::word::prefetch;
 
 const GROUP: usize = size_of::<Group>();
-const FEWEST_GROUPS: usize = 1 << 9;
+const MIN_GROUPS: usize = 1 << 9;
 /// 8 MiB. With more, all proofs are given up.
-const MOST_GROUPS: usize = 1 << 17;
+const MAX_GROUPS: usize = 1 << 17;
 
 /// All zeros is a proof that never holds.
 #[derive(Clone, Copy)]
@@ -178,8 +178,8 @@ impl Proofs {
     /// For the groups of any one proof.
     #[cold]
     fn make_room(&mut self) -> Option<()> {
-        let count = (self.groups.len() * 4).max(FEWEST_GROUPS);
-        if count > MOST_GROUPS {
+        let count = (self.groups.len() * 4).max(MIN_GROUPS);
+        if count > MAX_GROUPS {
             self.give_up_proofs();
             self.last_groups.truncate(0);
             self.used_bytes = 0;
@@ -201,6 +201,6 @@ impl Proofs {
 }
 
 const _: () = assert!(
-    2 * (crate::record::unwind::path::DEPTH_LIMIT + 1) < FEWEST_GROUPS * GROUP_CHECKS,
+    2 * (crate::record::unwind::path::DEPTH_LIMIT + 1) < MIN_GROUPS * GROUP_CHECKS,
     "a frame has at most two checks, and one step of growth makes room for any proof"
 );

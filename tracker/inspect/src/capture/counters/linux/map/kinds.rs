@@ -10,7 +10,7 @@ const ARENA_BYTES: u64 = if cfg!(target_pointer_width = "64") {
 } else {
     1 << 20
 };
-const LARGEST_GUARD: u64 = 64 << 10;
+const MAX_GUARD: u64 = 64 << 10;
 
 pub(super) fn classify(mappings: &mut [Mapping]) {
     let mut rest = mappings;
@@ -53,7 +53,7 @@ fn leading(mappings: &[Mapping]) -> (RegionKind, usize) {
             return (RegionKind::Heap, 1);
         }
     }
-    let is_guard = is_anonymous(first, b"---p") && first.size() <= LARGEST_GUARD;
+    let is_guard = is_anonymous(first, b"---p") && first.size() <= MAX_GUARD;
     if is_guard && next.is_some_and(|it| is_anonymous(it, b"rw-p") || is_anonymous(it, b"rwxp")) {
         (RegionKind::Stack, 2)
     } else if mappings[0].has_inner_guard {

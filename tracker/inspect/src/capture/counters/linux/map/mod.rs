@@ -19,7 +19,7 @@ use crate::os;
 use crate::os::linux::units;
 
 /// `smaps` has 25 lines for each region. Past this many, resident sizes cost too much.
-const MOST_DETAILED: usize = 8192;
+const MAX_DETAILED: usize = 8192;
 
 #[derive(Clone)]
 struct Mapping {
@@ -42,7 +42,7 @@ impl Map {
         let read =
             |name, most| Self::parse(BufReader::new(File::open(folder.join(name)).ok()?), most);
         let Self { mappings, count } =
-            read("smaps", MOST_DETAILED).or_else(|| read("maps", usize::MAX))?;
+            read("smaps", MAX_DETAILED).or_else(|| read("maps", usize::MAX))?;
         let mut all = Vec::with_capacity(mappings.len());
         for mapping in mappings {
             let split = || guards::split(&mapping, &File::open(folder.join("pagemap")).ok()?);

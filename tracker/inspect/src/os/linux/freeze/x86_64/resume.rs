@@ -66,7 +66,7 @@ fn number_on_stack(after_call: u64, stack: u64) -> Option<i64> {
         .windows(5)
         .rfind(|it| it[..4] == glibc::LOAD_OF_NUMBER)?;
     let place = stack + 8 + u64::from(load[4]);
-    let is_return_address = word(place - 8)?.abs_diff(after_call) < glibc::MOST_CODE_BYTES;
+    let is_return_address = word(place - 8)?.abs_diff(after_call) < glibc::MAX_CODE_BYTES;
     Some(word(place)? as i64).filter(|it| is_return_address && (0..512).contains(it))
 }
 

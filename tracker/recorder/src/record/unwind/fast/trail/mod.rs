@@ -15,7 +15,7 @@ use crate::record::modules::{ModuleFinder, NO_MODULE};
 use crate::record::stacks::{GAP, ROOT_HASH, Stacks, Step, extend_hash, location_key};
 use crate::record::unwind::path::{INNER_FRAMES, OUTER_FRAMES, Path};
 
-const FEWEST_FRAMES: usize = 128;
+const MIN_FRAMES: usize = 128;
 /// Stack pointers are multiples of 16, so frames within 32 KiB of each other have a slot each.
 const BY_SP_SLOTS: usize = 2048;
 const BY_SP_MASK: usize = (BY_SP_SLOTS - 1) * size_of::<u32>();
@@ -110,7 +110,7 @@ pub struct Evidence {
 
 impl Trail {
     pub fn new() -> Option<Self> {
-        Self::with_capacity(FEWEST_FRAMES)
+        Self::with_capacity(MIN_FRAMES)
     }
 
     fn with_capacity(capacity: usize) -> Option<Self> {

@@ -17,9 +17,9 @@ pub const FIRST_ROUND_OF_WORK: usize = 2;
 /// As `curve` does, survivors are judged by the last seven eighths of the run.
 const JUDGED: u64 = 8;
 /// Rounds are joined until each ends this part later than the one before: about twelve are judged.
-const SHORTEST_ROUND: u64 = 7;
+const MIN_ROUND: u64 = 7;
 /// Fewer rounds could be alike by chance.
-const FEWEST_ROUNDS: usize = 8;
+const MIN_ROUNDS: usize = 8;
 /// Each round has at least this share of the usual survivors for each iteration.
 const EVEN_SHARE: f64 = 0.5;
 /// New blocks replace older ones if those make up for this share of them.
@@ -27,10 +27,10 @@ const REPLACED_SHARE: f64 = 0.5;
 /// Two looks are compared only if the earlier was at most this far into the run.
 const EARLIER_LOOK: f64 = 0.9;
 /// A length is seen only at looks. A random walk rises at fewer in a row too often.
-const FEWEST_RISES_OF_A_LENGTH: usize = 4;
+const MIN_RISES_OF_A_LENGTH: usize = 4;
 
 #[derive(Clone, Debug, Default)]
-pub struct Holding {
+pub struct HolderUsage {
     /// The holder above it.
     pub parent: Option<u32>,
     /// By round, the bytes of all its blocks. Later rounds that have none may be left out.
@@ -49,7 +49,7 @@ pub struct Length {
     pub element_bytes: u64,
 }
 
-impl Holding {
+impl HolderUsage {
     /// Its own blocks that were born after set-up.
     pub fn young(&self) -> Usage {
         let mut sum = Usage::default();
@@ -66,16 +66,16 @@ impl Holding {
 }
 
 #[derive(Debug, Default)]
-pub struct Look {
+pub struct Census {
     /// Where each round ended. The last is the look's own.
     pub rounds: Vec<u64>,
     /// By a number that is the same in every look.
-    pub holders: HashMap<u32, Holding>,
+    pub holders: HashMap<u32, HolderUsage>,
     /// The holder that has most of each stack's young bytes.
     pub of_stack: HashMap<StackId, u32>,
 }
 
-impl Look {
+impl Census {
     pub fn end(&self) -> u64 {
         self.rounds.last().copied().unwrap_or(0)
     }
@@ -83,34 +83,34 @@ impl Look {
 
 /// The looks of one check, oldest first.
 #[derive(Debug, Default)]
-pub struct Holdings(Vec<Look>);
+pub struct Censuses(Vec<Census>);
 
-impl Holdings {
+impl Censuses {
     /// A look takes the place of one at the same iteration.
-    pub fn push(&mut self, look: Look) {
+    pub fn push(&mut self, look: Census) {
         self.0.pop_if(|last| last.end() == look.end());
         self.0.push(look);
     }
 
-    pub fn latest(&self) -> Option<&Look> {
+    pub fn latest(&self) -> Option<&Census> {
         self.0.last()
     }
 
     /// The latest look that is well before the latest of all.
-    pub fn earlier(&self) -> Option<&Look> {
+    pub fn earlier(&self) -> Option<&Census> {
         let most = self.latest()?.end() as f64 * EARLIER_LOOK;
         self.0.iter().rfind(|look| look.end() as f64 <= most)
     }
 
     /// Whether a rising length cannot be judged at this iteration without a look there.
     pub fn are_too_few(&self, at: u64) -> bool {
-        self.0.len() <= FEWEST_RISES_OF_A_LENGTH + 1
+        self.0.len() <= MIN_RISES_OF_A_LENGTH + 1
             || self.latest().is_some_and(|it| it.end() * 2 <= at)
     }
 
     /// A look in which a holder was not found tells nothing: its blocks may have had another path.
     fn lengths(&self, holder: u32) -> Vec<Point> {
-        let point = |look: &Look| {
+        let point = |look: &Census| {
             Some(Point {
                 at: look.end(),
                 level: look.holders.get(&holder)?.length?.elements as i64,
@@ -121,7 +121,7 @@ impl Holdings {
 
     /// In elements.
     pub fn length_growth(&self, holder: u32) -> Option<Growth> {
-        curve::growth(&self.lengths(holder)).filter(|it| it.rises >= FEWEST_RISES_OF_A_LENGTH)
+        curve::growth(&self.lengths(holder)).filter(|it| it.rises >= MIN_RISES_OF_A_LENGTH)
     }
 
     /// `None` if too few looks have found it to tell, and else whether the latest saw it longer.
@@ -132,7 +132,7 @@ impl Holdings {
 
     /// Whether so many looks have found it that its length would have been seen to grow.
     pub fn can_judge_length(&self, holder: u32) -> bool {
-        self.lengths(holder).len() > FEWEST_RISES_OF_A_LENGTH + 1
+        self.lengths(holder).len() > MIN_RISES_OF_A_LENGTH + 1
     }
 
     pub fn is_length_rising(&self, holder: u32) -> bool {
@@ -160,7 +160,7 @@ impl Holdings {
         let (Some(then), Some(now)) = (self.earlier(), self.latest()) else {
             return 0;
         };
-        let gained = |(number, after): (&u32, &Holding)| {
+        let gained = |(number, after): (&u32, &HolderUsage)| {
             let before = then.holders.get(number)?;
             let length = (after.length).filter(|it| it.element_bytes > 1 && !after.is_excused)?;
             let gained = length.elements.checked_sub(before.length?.elements)?;
@@ -183,7 +183,7 @@ impl Holdings {
             (Vec::new(), Usage::default(), *look.rounds.get(first)?);
         for (round, &end) in look.rounds.iter().enumerate().skip(first + 1) {
             sum += own.get(round).copied().unwrap_or_default();
-            if end > start + start / SHORTEST_ROUND {
+            if end > start + start / MIN_ROUND {
                 let iterations = (end - start) as f64;
                 paces.push((
                     sum.bytes as f64 / iterations,
@@ -196,7 +196,7 @@ impl Holdings {
         let older = &paces[..paces.len() / 2];
         let blocks = median(older.iter().map(|it| it.1).collect::<Vec<_>>());
         let is_even = paces.iter().all(|it| it.1 > blocks * EVEN_SHARE);
-        (is_even && paces.len() >= FEWEST_ROUNDS).then(|| {
+        (is_even && paces.len() >= MIN_ROUNDS).then(|| {
             (
                 median(older.iter().map(|it| it.0).collect::<Vec<_>>()),
                 blocks,
@@ -222,7 +222,7 @@ impl Holdings {
                 .map_or(0, |it| it.bytes_until(usize::MAX))
         });
         let range = own.clone().max().unwrap_or(0) - own.min().unwrap_or(0);
-        let in_all = |look: &Look| {
+        let in_all = |look: &Census| {
             look.holders
                 .values()
                 .map(|it| it.bytes_until(usize::MAX))
@@ -243,7 +243,7 @@ impl Holdings {
             return false;
         };
         let old = then.rounds.partition_point(|&it| it <= then.end() / 2) - 1;
-        let in_all = |look: &Look| {
+        let in_all = |look: &Census| {
             look.holders
                 .values()
                 .map(|it| it.bytes_until(old))
