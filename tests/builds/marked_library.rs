@@ -1,5 +1,6 @@
 //! A library ships its marks with `default-features = false`.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 use std::process::Command;
@@ -31,8 +32,13 @@ fn without_a_tracker_it_needs_only_the_macros_and_works_as_before() {
     };
     assert_eq!(cargo(&["run"]), "kept 7\n");
     let tree = cargo(&["tree", "--prefix=none", "--target=all"]);
-    let packages = Vec::from_iter(tree.lines().filter_map(|line| line.split(' ').next()));
-    assert_eq!(packages, ["pool", "heaplens", "heaplens-macros"]);
+    let packages: BTreeSet<_> = tree
+        .lines()
+        .filter_map(|line| line.split(' ').next())
+        .collect();
+    let ours = ["pool", "heaplens", "heaplens-macros"];
+    let of_macros = ["proc-macro2", "quote", "syn", "unicode-ident"];
+    assert_eq!(packages, ours.into_iter().chain(of_macros).collect());
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! A wrong use of `#[heaplens::test]` is one compile error, on its line, that names the cause.
+//! A wrong use of an attribute is one compile error, on its line, that names the cause.
 
 use std::fs;
 
@@ -13,14 +13,17 @@ fn each_wrong_use_has_its_error() {
 
     let text = fs::read_to_string(source).unwrap();
     let marks = (2..).zip(text.lines());
-    let marks = marks.filter_map(|(next, line)| Some((next, line.strip_prefix("//~ ")?)));
-    let expected = Vec::from_iter(marks);
-    let errors = Vec::from_iter(output.lines().filter(|line| line.contains(": error")));
+    let marks = marks.filter_map(|(next, line)| Some((next, line.trim().strip_prefix("//~ ")?)));
+    let expected: Vec<_> = marks.collect();
+    let errors: Vec<_> = output
+        .lines()
+        .filter(|line| line.contains(": error"))
+        .collect();
     for (line, cause) in &expected {
         let place = format!("wrong_options.rs:{line}:");
-        let is_it = |error: &&str| error.contains(&place) && error.contains(cause);
+        let is_expected = |error: &&str| error.contains(&place) && error.contains(cause);
         assert!(
-            errors.iter().any(is_it),
+            errors.iter().any(is_expected),
             "no `{cause}` at {place}\n{output}"
         );
     }
