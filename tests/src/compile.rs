@@ -1,14 +1,14 @@
 //! Compiles the sources in `fixtures/`.
 
 use std::collections::BTreeSet;
-use std::env;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
-use std::time::SystemTime;
+
+use miniserde::Deserialize;
 
 use crate::child::{run, target_setting};
-use crate::scratch::{profile_folder, target_folder};
+use crate::scratch::target_folder;
 
 pub fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR"))
@@ -64,51 +64,47 @@ impl Linkage {
         static DEV: OnceLock<Vec<String>> = OnceLock::new();
         static LTO: OnceLock<Vec<String>> = OnceLock::new();
         match self {
-            // Cargo has just built it for the running test. Asking cargo where would build it
-            // again, unless with the very packages and options of that run.
-            Self::Dev => DEV.get_or_init(|| {
-                newest_library(profile_folder(), modified(&env::current_exe().unwrap()))
-            }),
+            Self::Dev => DEV.get_or_init(flags_of_this_build),
             Self::Lto => LTO.get_or_init(build_for_lto),
         }
     }
 }
 
-fn modified(file: &Path) -> SystemTime {
-    file.metadata().unwrap().modified().unwrap()
-}
-
-/// Cargo keeps libraries in one folder or each in its own, as its layout has it.
-fn libraries_below(folder: &Path, levels: usize) -> Vec<PathBuf> {
-    let mut found = Vec::new();
-    // Another test's build may remove a folder meanwhile.
-    for entry in folder.read_dir().into_iter().flatten().flatten() {
-        let path = entry.path();
-        if (path.extension()).is_some_and(|it| it == "rlib" || it == env::consts::DLL_EXTENSION) {
-            found.push(path);
-        } else if levels > 0 && entry.file_type().is_ok_and(|it| it.is_dir()) {
-            found.extend(libraries_below(&path, levels - 1));
-        }
-    }
-    found
-}
-
-fn newest_library(profile: &Path, until: SystemTime) -> Vec<String> {
-    let libraries = libraries_below(profile, 4);
-    let is_ours = |file: &&PathBuf| {
-        let name = file.file_name().unwrap().to_string_lossy();
-        name.starts_with("libheaplens-") && modified(file) <= until
+/// The very library that the running test is linked with, as cargo named it to the compiler of
+/// this crate. Asking cargo would build another, unless with all the options of this run.
+fn flags_of_this_build() -> Vec<String> {
+    let arguments: &[&str] = rustc_args::rustc_args!();
+    let values = |prefix| {
+        let all = arguments.iter();
+        all.filter_map(move |argument| argument.strip_prefix(prefix).map(Path::new))
     };
-    let ours = libraries
-        .iter()
-        .filter(is_ours)
-        .max_by_key(|it| modified(it));
-    let ours = ours.expect("cargo has built heaplens");
-    let folders = BTreeSet::from_iter(libraries.iter().filter_map(|it| it.parent()));
+    // A library is compiled against the metadata alone, which lies beside the code.
+    let library = values("heaplens=")
+        .next()
+        .expect("heaplens is a dependency");
+    let files = ["rlib", "rmeta"].map(|extension| library.with_extension(extension));
+    link_flags(&files, values("dependency="))
+}
+
+/// Among the libraries in `folders`, rustc knows the dependencies of heaplens by their hashes.
+fn link_flags<'a>(files: &[PathBuf], folders: impl IntoIterator<Item = &'a Path>) -> Vec<String> {
+    let library = |file: &PathBuf| format!("--extern=heaplens={}", file.display());
     let search = |folder: &Path| format!("-Ldependency={}", folder.display());
-    let mut flags = vec![format!("--extern=heaplens={}", ours.display())];
-    flags.extend(folders.into_iter().map(search));
-    flags
+    let folders = folders.into_iter().map(search);
+    files.iter().map(library).chain(folders).collect()
+}
+
+/// A line of cargo's `--message-format=json`. serde_json would add comparisons to std's types, and
+/// so change type inference in every test.
+#[derive(Deserialize)]
+struct Message {
+    target: Option<Target>,
+    filenames: Option<Vec<String>>,
+}
+
+#[derive(Deserialize)]
+struct Target {
+    name: String,
 }
 
 fn build_for_lto() -> Vec<String> {
@@ -119,6 +115,7 @@ fn build_for_lto() -> Vec<String> {
         .args(["build", "--package=heaplens", "--target-dir"])
         .arg(target_folder())
         .args([
+            "--message-format=json-render-diagnostics",
             "--profile=lto",
             "--config=profile.lto.inherits='release'",
             "--config=profile.lto.lto=true",
@@ -135,5 +132,27 @@ fn build_for_lto() -> Vec<String> {
         "{}",
         String::from_utf8_lossy(&output.stderr)
     );
-    newest_library(&target_folder().join("lto"), SystemTime::now())
+    let (mut library, mut folders) = (Vec::new(), BTreeSet::new());
+    for line in String::from_utf8(output.stdout).unwrap().lines() {
+        let message: Message = miniserde::json::from_str(line).expect(line);
+        let files: Vec<_> = message
+            .filenames
+            .iter()
+            .flatten()
+            .map(PathBuf::from)
+            .collect();
+        folders.extend(
+            files
+                .iter()
+                .filter_map(|file| file.parent())
+                .map(Path::to_owned),
+        );
+        if message
+            .target
+            .is_some_and(|target| target.name == "heaplens")
+        {
+            library.extend(files);
+        }
+    }
+    link_flags(&library, folders.iter().map(PathBuf::as_path))
 }
