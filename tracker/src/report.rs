@@ -124,7 +124,7 @@ impl Report {
     /// ```
     #[must_use]
     pub fn to_json(&self) -> String {
-        render::string_or(refusal::JSON, &|| {
+        render::string_or(refusal::JSON, || {
             self.require_room()?;
             Ok(export::outcome::json(&self.0.outcome, self.table()))
         })

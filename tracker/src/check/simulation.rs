@@ -77,7 +77,7 @@ impl Run {
         let series = self.history.series();
         let suspects = sites::suspects(
             &self.history,
-            &(&series).into_iter().collect::<Vec<_>>(),
+            &series.iter().collect::<Vec<_>>(),
             self.censuses.latest(),
         );
         let judged: Vec<_> = suspects

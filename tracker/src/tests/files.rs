@@ -14,7 +14,6 @@ use heaplens_analysis::model::protobuf::Message;
 use proptest::prelude::*;
 use proptest::sample::Index;
 
-use crate::Snapshot;
 use crate::browse::{View, show};
 use crate::tests::heaps::Run;
 

@@ -97,9 +97,11 @@ pub(super) fn own_source_path(file: &str) -> Option<&str> {
 /// and `heaplens-inspect-1.0.0` from a registry, `heaplens` and `heaplens-inspect` if vendored.
 fn source_path_beside<'a>(this_file: &str, file: &'a str) -> Option<&'a str> {
     let shared = &this_file[..this_file.rfind("inspect")? - 1];
-    let (folder, below) = file.rsplit_once(shared)?.1.split_once("src")?;
-    let depth = folder.matches(['/', '\\']).count();
-    below.strip_prefix(['/', '\\']).filter(|_| depth <= 2)
+    file.match_indices(shared).find_map(|(at, _)| {
+        let (folder, below) = file[at + shared.len()..].split_once("src")?;
+        let depth = folder.matches(['/', '\\']).count();
+        below.strip_prefix(['/', '\\']).filter(|_| depth <= 2)
+    })
 }
 
 #[cfg(test)]
@@ -152,11 +154,12 @@ mod tests {
             ("heaplens-inspect", "heaplens-recorder", "heaplens"),
         ] {
             let this_file = format!("/src/{inspect}/src/debuginfo/frames.rs");
-            let is_own = |file: String| source_path_beside(&this_file, &file) == Some("a/b.rs");
-            assert!(is_own(format!("/src/{recorder}/src/a/b.rs")));
-            assert!(is_own(format!("/src/{facade}/src/a/b.rs")));
-            assert!(!is_own(format!("/src/{facade}/tests/app/src/a/b.rs")));
-            assert!(!is_own("/src/app/src/a/b.rs".to_owned()));
+            let is_own =
+                |file: String| source_path_beside(&this_file, &file) == Some("a/tracker.rs");
+            assert!(is_own(format!("/src/{recorder}/src/a/tracker.rs")));
+            assert!(is_own(format!("/src/{facade}/src/a/tracker.rs")));
+            assert!(!is_own(format!("/src/{facade}/tests/app/src/a/tracker.rs")));
+            assert!(!is_own("/src/app/src/a/tracker.rs".to_owned()));
         }
     }
 
