@@ -62,6 +62,7 @@ cfg_if! {
         mod evidence;
         mod fail;
         mod leak_test;
+        #[allow(missing_docs)] // Parts are public only through `__private`.
         mod monitor;
         mod render;
         mod report;
@@ -84,9 +85,6 @@ cfg_if! {
 
 cfg_if! {
     if #[cfg(feature = "__viewer")] {
-        mod browse;
-        mod foreign_file;
-        mod runs;
         mod survey;
     }
 }

@@ -4,7 +4,9 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::time::{Duration, Instant};
 
-use heaplens::__private::{SNAPSHOT_PATH, read_snapshot, shortened};
+use heaplens::__private::SNAPSHOT_PATH;
+use heaplens_analysis::export::shortened;
+use heaplens_analysis::model::file::read_snapshot;
 
 const HEAD_BYTES: u64 = 64 << 10;
 /// The limit of the file format.

@@ -39,7 +39,12 @@ impl Exit {
             return reported;
         };
         if let Err(error) = reported {
-            crate::output::error(error);
+            crate::output::error(
+                anyhow::Chain::new(&*error)
+                    .map(ToString::to_string)
+                    .collect::<Vec<_>>()
+                    .join(": "),
+            );
         }
         Ok(failed)
     }

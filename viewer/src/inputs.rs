@@ -4,9 +4,10 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use heaplens::__private::monitor::{self, SnapshotEvent, Timeline};
 use heaplens::__private::read_text;
 use heaplens::{Counter, Snapshot};
+use heaplens_analysis::model::timeline::SnapshotEvent;
+use heaplens_analysis::model::timeline::Timeline;
 
 use crate::exit::Result;
 use crate::output::{self, shown};
@@ -69,8 +70,11 @@ impl Inputs {
     fn add(&mut self, path: PathBuf) -> Result<()> {
         if path.ends_with(FAILURE_FILE) {
             self.failures.push(Failure::load(&path)?);
-        } else if path.extension().is_some_and(|it| it == monitor::EXTENSION) {
-            self.timelines.push(monitor::load_timeline(&path)?);
+        } else if path
+            .extension()
+            .is_some_and(|it| it == heaplens_analysis::model::timeline::EXTENSION)
+        {
+            self.timelines.push(crate::runs::load_timeline(&path)?);
         } else {
             let snapshot = Snapshot::load(&path)?;
             self.snapshots.push(Loaded { path, snapshot });
@@ -118,13 +122,15 @@ pub fn snapshot_in(path: &Path) -> Result<PathBuf> {
             .filter(move |it| it.extension().is_some_and(|it| it == wanted))
     };
     // A damaged timeline only makes the choice poorer.
-    let timelines =
-        with_extension(monitor::EXTENSION).filter_map(|it| monitor::load_timeline(it).ok());
+    let timelines = with_extension(heaplens_analysis::model::timeline::EXTENSION)
+        .filter_map(|it| crate::runs::load_timeline(it).ok());
     let of_run = timelines
         .max_by_key(|it| it.run.started)
         .and_then(|timeline| {
             let largest = largest_snapshot(&timeline);
-            let diagnosed = monitor::diagnose(&[timeline]).swap_remove(0).compared;
+            let diagnosed = crate::diagnosis::diagnose(&[timeline])
+                .swap_remove(0)
+                .compared;
             diagnosed.map(|it| it.0).or(largest)
         });
     let chosen = of_run.or_else(|| with_extension("heaplens").next_back().cloned());
@@ -177,9 +183,9 @@ fn files_below(folder: &Path) -> Result<Vec<PathBuf>> {
             if entry.file_type().is_ok_and(|it| it.is_dir()) {
                 folders.push(path);
             } else if path.ends_with(FAILURE_FILE)
-                || path
-                    .extension()
-                    .is_some_and(|it| it == "heaplens" || it == monitor::EXTENSION)
+                || path.extension().is_some_and(|it| {
+                    it == "heaplens" || it == heaplens_analysis::model::timeline::EXTENSION
+                })
             {
                 files.push(path);
             }

@@ -7,7 +7,9 @@ use std::path::Path;
 
 use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
-use heaplens::__private::{is_refused_export, printable, write_atomically};
+use heaplens::__private::write_atomically;
+use heaplens_analysis::export::printable;
+use heaplens_analysis::export::refusal::is_refused_export;
 
 use crate::exit::Result;
 use crate::paint::painted;

@@ -117,7 +117,7 @@ fn promtool_passes_the_metrics_the_configuration_and_the_rules() {
     run(promtool().args(["test", "rules", "alerts_test.yml"]));
 
     let rules = fs::read_to_string(folder.join("alerts.yml")).unwrap();
-    let counters = heaplens::__private::monitor::ALL_COUNTERS;
+    let counters = heaplens_analysis::model::counters::ALL;
     for used in rules.split("heaplens_").skip(1) {
         let name = used.split([' ', '[', '\n']).next().unwrap();
         assert!(counters.iter().any(|it| it.name() == name), "{name}");

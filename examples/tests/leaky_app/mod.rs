@@ -3,7 +3,10 @@
 use std::sync::Mutex;
 use std::thread;
 
-use heaplens::__private::monitor::{diagnose, diagnosis_json, diagnosis_text, load_runs};
+use cargo_heaplens::diagnosis::diagnose;
+use cargo_heaplens::diagnosis::json as diagnosis_json;
+use cargo_heaplens::diagnosis::text as diagnosis_text;
+use cargo_heaplens::runs::load_runs;
 use heaplens_tests::{Scratch, command, repetitions, run};
 use serde_json::Value;
 
@@ -29,7 +32,7 @@ fn assert_diagnosed(program: &str, (name, value): (&str, &str), kinds: &[&str]) 
             found[1..].iter().all(|it| !it.kind.is_leak()),
             "more than {kind}:\n{text}"
         );
-        serde_json::from_str::<Value>(&diagnosis_json(&found)).unwrap()["diagnoses"][0].take()
+        diagnosis_json(&found)["diagnoses"][0].take()
     };
     let round = |_| {
         thread::scope(|scope| {

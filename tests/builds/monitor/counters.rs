@@ -3,7 +3,8 @@
 use std::fs;
 use std::time::Duration;
 
-use heaplens::__private::monitor::{Watch, load_timeline, process_state};
+use cargo_heaplens::runs::load_timeline;
+use cargo_heaplens::watch::Watch;
 use heaplens::Counter::{self, *};
 use heaplens::Snapshot;
 
@@ -106,7 +107,7 @@ fn those_of_another_process_agree_with_proc() {
     let error = Watch::start(run.child.id(), &run.folder, None)
         .err()
         .unwrap();
-    assert!(error.to_string().contains("it has exited"), "{error}");
+    assert!(format!("{error:#}").contains("it has exited"), "{error}");
 }
 
 #[test]
@@ -146,7 +147,12 @@ fn two_snapshots_say_where_the_memory_went() {
         after.memory()
     );
     assert_eq!(value(ProgramResident) + value(Own), value(Resident));
-    let regions = &process_state(&after).unwrap().regions;
+    let regions = &heaplens::__private::data_of(&after)
+        .state()
+        .process
+        .as_deref()
+        .unwrap()
+        .regions;
     assert_eq!(
         regions.iter().map(|it| it.size()).sum::<u64>(),
         value(Virtual)

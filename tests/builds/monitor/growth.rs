@@ -1,6 +1,7 @@
 //! Growth that totals would mislead about.
 
-use heaplens::__private::monitor::{diagnose, diagnosis_text};
+use cargo_heaplens::diagnosis::diagnose;
+use cargo_heaplens::diagnosis::text as diagnosis_text;
 use heaplens::Counter::{self, *};
 use heaplens_tests::repetitions;
 
@@ -36,7 +37,7 @@ fn growth_is_put_down_to_the_region_that_grew() {
         }
 
         // Each case is what it claims to be.
-        let rise = |timeline: &heaplens::__private::monitor::Timeline, counter: Counter| {
+        let rise = |timeline: &heaplens_analysis::model::timeline::Timeline, counter: Counter| {
             let later = &timeline.samples[timeline.samples.len() / 2..timeline.samples.len() - 1];
             let [first, last] =
                 [0, later.len() - 1].map(|it| later[it].counters.get(counter).unwrap());

@@ -13,8 +13,9 @@ use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-use heaplens::__private::monitor::{Timeline, load_runs};
+use cargo_heaplens::runs::load_runs;
 use heaplens::Snapshot;
+use heaplens_analysis::model::timeline::Timeline;
 use heaplens_tests::Scratch;
 
 const MIB: u64 = 1 << 20;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use heaplens::__private::monitor::load_runs;
+use cargo_heaplens::runs::load_runs;
 use heaplens::{Counter, Monitor};
 use heaplens_tests::{Scratch, run};
 

@@ -2,7 +2,7 @@
 
 use std::os::unix::process::ExitStatusExt;
 
-use heaplens::__private::monitor::request_snapshot;
+use cargo_heaplens::request::request_snapshot;
 use heaplens::{Counter, Snapshot};
 
 use super::{MIB, PATIENCE, Run, bytes_from};
@@ -114,7 +114,7 @@ fn on_request_and_never_by_a_signal() {
     let mut run = Run::start("hold:1 wait hold:1 wait", &[]);
     for megabytes in [1, 2] {
         run.until_waiting();
-        let file = request_snapshot(run.child.id(), PATIENCE).unwrap();
+        let file = request_snapshot(run.child.id(), false, PATIENCE).unwrap();
         assert_eq!(
             bytes_from(&Snapshot::load(file).unwrap(), "hold"),
             megabytes * MIB
@@ -124,8 +124,11 @@ fn on_request_and_never_by_a_signal() {
 
     let mut deaf = Run::start("wait", &[("DIR", "")]);
     deaf.until_waiting();
-    let error = request_snapshot(deaf.child.id(), PATIENCE).unwrap_err();
-    assert!(error.to_string().contains("it has no monitor"), "{error}");
+    let error = request_snapshot(deaf.child.id(), false, PATIENCE).unwrap_err();
+    assert!(
+        format!("{error:#}").contains("it has no monitor"),
+        "{error}"
+    );
     deaf.go_on();
     deaf.succeed();
     assert_eq!(deaf.folder.read_dir().unwrap().count(), 0);

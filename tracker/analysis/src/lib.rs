@@ -6,7 +6,6 @@
 #![forbid(unsafe_code)]
 
 pub mod culprit;
-pub mod diagnosis;
 pub mod diff;
 pub mod export;
 pub mod figures;
@@ -18,7 +17,6 @@ pub mod growth;
 pub mod kinds;
 pub mod memory;
 pub mod model;
-pub mod moved;
 pub mod origin;
 pub mod snapshot;
 pub mod survivors;

@@ -14,7 +14,7 @@ pub(super) const DEFAULT: &str = "heaplens";
 const MAX_FILES: usize = 2000;
 
 #[derive(Clone)]
-pub(super) struct Folder {
+pub struct Folder {
     /// Absolute, since the program may change its working directory.
     path: PathBuf,
     max_disk: u64,

@@ -19,7 +19,7 @@ const MAX_BYTES: u64 = 8 << 20;
 /// Listing every process of the machine costs more than the rest of a sample.
 const BETWEEN_LISTINGS: Duration = Duration::from_secs(8);
 
-pub(super) struct Log {
+pub struct Log {
     run: Run,
     start: Instant,
     path: PathBuf,
@@ -94,7 +94,7 @@ impl Log {
         self.start.elapsed()
     }
 
-    pub fn handle(&mut self) -> &mut Handle {
+    pub(super) fn handle(&mut self) -> &mut Handle {
         &mut self.handle
     }
 

@@ -6,9 +6,9 @@ pub(crate) mod headroom;
 mod life;
 #[cfg(feature = "remote")]
 mod listening;
-mod log;
+pub(crate) mod log;
 mod namer;
-mod pace;
+pub(crate) mod pace;
 mod phases;
 mod recording;
 pub(crate) mod request;
@@ -18,8 +18,6 @@ mod trend;
 mod triggers;
 pub(crate) mod turn;
 pub(crate) mod variables;
-#[cfg(feature = "__viewer")]
-pub(crate) mod watch;
 mod worker;
 
 use std::path::{Path, PathBuf};

@@ -7,7 +7,7 @@ const MAX_DURATION: Duration = Duration::from_secs(10);
 /// Until then sampling may take a fifth of a processor, and afterwards a twentieth.
 const YOUTH: Duration = Duration::from_secs(15);
 
-pub(super) struct Pace {
+pub struct Pace {
     fixed: Option<Duration>,
     /// Of the last two samples. The first also pays for what is set up once.
     costs: [Duration; 2],

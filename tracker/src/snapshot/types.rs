@@ -41,11 +41,6 @@ impl<'a> Type<'a> {
         snapshot.by_type(generation).iter().map(view)
     }
 
-    #[cfg(feature = "__viewer")]
-    pub(crate) fn usage(&self) -> &'a TypeUsage {
-        self.usage
-    }
-
     /// The type without module paths; or, if it is unknown, `<unknown 48 B from app::load>`.
     ///
     /// ```

@@ -14,7 +14,6 @@ use heaplens_analysis::model::protobuf::Message;
 use proptest::prelude::*;
 use proptest::sample::Index;
 
-use crate::browse::{View, show};
 use crate::tests::heaps::Run;
 
 fn sample() -> Stored {
@@ -112,9 +111,6 @@ pub(super) fn look_at(stored: Stored) {
     for block in heap.instances() {
         let ancestors = std::iter::successors(block.thread(), |thread| thread.parent());
         let _ = (block.age(), block.frames().count(), ancestors.count());
-    }
-    for view in [View::Types, View::Instances, View::Paths] {
-        let _ = show(&heap, view, "", None, false);
     }
     #[cfg(feature = "flamegraph")]
     if let Some(weighed) = heap.0.weighed() {

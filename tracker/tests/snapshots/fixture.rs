@@ -160,38 +160,6 @@ fn a_file_from_before_types_has_only_unknown_ones() {
 }
 
 #[test]
-fn a_timeline_of_version_1_has_its_recorded_contents() {
-    use heaplens::__private::monitor::{diagnose, diagnosis_text, load_timeline};
-
-    let timeline = load_timeline(&crate::fixture("shop-v1.timeline")).unwrap();
-    assert_eq!(
-        (&*timeline.run.program, timeline.run.process_id),
-        ("shop", 4711)
-    );
-    assert_eq!(
-        (timeline.samples.len(), &*timeline.phases[0].name),
-        (16, "serving")
-    );
-    assert_eq!(timeline.snapshots[0].trigger, "exit");
-    let first = &timeline.samples[0];
-    // Fewer would mean that a counter has been renamed.
-    assert_eq!(
-        (first.counters.iter().count(), &*first.others[0].name),
-        (65, "init")
-    );
-    assert_eq!(
-        first.counters.get(heaplens::Counter::HeapBytes),
-        Some(39_700)
-    );
-    let text = diagnosis_text(&diagnose(&[timeline]));
-    assert!(text.starts_with("heap-leak (shop)"), "{text}");
-    assert!(
-        text.contains("shop::Service::audit  src/service.rs:42"),
-        "{text}"
-    );
-}
-
-#[test]
 fn version_1_with_named_heaps_has_its_recorded_contents() {
     let heap = load("pantry-v1.heaplens");
     let figures = heap.heaps().filter(|it| it.name() != "native");

@@ -5,7 +5,8 @@ use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
 
-use heaplens::__private::{JOURNAL_VARIABLE, printable};
+use heaplens::__private::JOURNAL_VARIABLE;
+use heaplens_analysis::export::printable;
 use serde_json::Value;
 
 use super::{Arguments, Project, building, cannot_run};

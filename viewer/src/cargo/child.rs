@@ -73,7 +73,7 @@ impl Child {
             && status.is_none()
             && !(signal == SIGINT && has_terminal())
         {
-            heaplens::__private::send_signal(self.process.id(), signal);
+            heaplens_inspect::os::signal::send_signal(self.process.id(), signal);
         }
         Ok(status)
     }

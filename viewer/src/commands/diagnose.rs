@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
+use crate::diagnosis::verdict::Diagnosis;
 use clap::Args;
-use heaplens::__private::monitor::{self, Diagnosis};
 
 use crate::exit::{Exit, Result};
 use crate::output::{self, shown};
@@ -29,11 +29,13 @@ impl Diagnose {
     pub fn run(self) -> Result<Exit> {
         let (diagnoses, unreadable) =
             Progress::new("Diagnosing", 1).step(shown(&self.folder), || {
-                let runs = monitor::load_runs(&self.folder)?;
-                Result::Ok((monitor::diagnose(&runs.timelines), runs.unreadable))
+                let runs = crate::runs::load_runs(&self.folder)?;
+                Result::Ok((crate::diagnosis::diagnose(&runs.timelines), runs.unreadable))
             })?;
         print(&diagnoses, self.json)?;
-        unreadable.iter().for_each(output::error);
+        unreadable
+            .iter()
+            .for_each(|error| output::error(format_args!("{error:#}")));
         // The run that is left out may be the one that leaks.
         Ok(match exit(&diagnoses) {
             Exit::Fine if !unreadable.is_empty() => Exit::CannotRun,
@@ -44,9 +46,9 @@ impl Diagnose {
 
 pub(super) fn print(diagnoses: &[Diagnosis], as_json: bool) -> Result<()> {
     if as_json {
-        output::print_json(monitor::diagnosis_json(diagnoses))
+        output::print_json(crate::diagnosis::json(diagnoses))
     } else {
-        output::print_text(&monitor::diagnosis_text(diagnoses))
+        output::print_text(&crate::diagnosis::text(diagnoses))
     }
 }
 

@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use clap::Args;
-use heaplens::__private::{complaint_about_heap, printable};
 use heaplens::Snapshot;
+use heaplens_analysis::export::printable;
 
 use crate::exit::Result;
 use crate::inputs;
@@ -29,7 +29,13 @@ impl Heap {
             snapshots.push(inputs::snapshot(path)?);
         }
         if let Some(name) = &self.heap {
-            let complaints = snapshots.iter().map(|it| complaint_about_heap(it, name));
+            let complaints = snapshots.iter().map(|it| {
+                heaplens::__private::data_of(it)
+                    .state()
+                    .stacks
+                    .heaps
+                    .complaint_about(name)
+            });
             if let Some(complaints) = complaints.collect::<Option<Vec<_>>>() {
                 let (path, complaint) = (shown(paths[N - 1]), printable(&complaints[N - 1]));
                 return Err(format!("in {path}, {complaint}").into());

@@ -3,7 +3,6 @@
 use std::fmt::Display;
 
 use clap::Args;
-use heaplens::__private::is_refusal_to_print;
 
 use crate::exit::Result;
 
@@ -33,7 +32,7 @@ impl Listing {
             (Some(top), false) => format!("{report:.top$}"),
             (Some(top), true) => format!("{report:#.top$}"),
         };
-        if is_refusal_to_print(&text) {
+        if text == heaplens_analysis::snapshot::OutOfMemory.to_string() {
             Err("cannot print the report: out of memory".into())
         } else {
             Ok(text + "\n")

@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::diagnosis::verdict::Diagnosis;
 use clap::Args;
-use heaplens::__private::monitor::{self, Diagnosis};
 use serde_json::json;
 
 use crate::cargo::{Arguments, Project};
@@ -86,7 +86,7 @@ fn write_with(
     paths.iter().try_for_each(|it| output::spare(it, page))?;
     let inputs = Inputs::load(paths)?;
     let diagnosed = match diagnoses {
-        None if !inputs.timelines.is_empty() => monitor::diagnose(&inputs.timelines),
+        None if !inputs.timelines.is_empty() => crate::diagnosis::diagnose(&inputs.timelines),
         known => known.unwrap_or_default().to_vec(),
     };
     output::write(page, report::html(&inputs, &diagnosed, options)?)

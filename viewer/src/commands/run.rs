@@ -7,8 +7,9 @@ use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 use std::{env, fs, io};
 
+use crate::diagnosis::verdict::Kind;
 use clap::Args;
-use heaplens::__private::monitor::{self, Kind, Timeline};
+use heaplens_analysis::model::timeline::Timeline;
 
 use super::diagnose;
 use crate::cargo::journal::{Entries, Journal};
@@ -125,15 +126,16 @@ impl Run {
         let mut timelines = Vec::new();
         for file in files
             .iter()
-            .filter(|it| has_extension(it, monitor::EXTENSION))
+            .filter(|it| has_extension(it, heaplens_analysis::model::timeline::EXTENSION))
         {
-            timelines.push(monitor::load_timeline(file)?);
+            timelines.push(crate::runs::load_timeline(file)?);
         }
         if timelines.is_empty() {
             return Err(format!("{name} wrote no timeline into {}", shown(folder)).into());
         }
         timelines.sort_by_key(|timeline| timeline.run.started);
-        let diagnoses = Progress::new("Diagnosing", 1).step(name, || monitor::diagnose(&timelines));
+        let diagnoses =
+            Progress::new("Diagnosing", 1).step(name, || crate::diagnosis::diagnose(&timelines));
         diagnose::print(&diagnoses, self.json)?;
         if !self.json && diagnoses[0].kind == Kind::Undecided && diagnoses[0].compared.is_none() {
             print_short_run(folder, &timelines[0])?;
@@ -176,8 +178,10 @@ fn print_short_run(folder: &Path, timeline: &Timeline) -> Result<()> {
 fn files_in(folder: &Path) -> Result<BTreeSet<PathBuf>> {
     let entries =
         fs::read_dir(folder).map_err(|it| format!("cannot read {}: {it}", shown(folder)))?;
-    let is_ours =
-        |it: &PathBuf| has_extension(it, "heaplens") || has_extension(it, monitor::EXTENSION);
+    let is_ours = |it: &PathBuf| {
+        has_extension(it, "heaplens")
+            || has_extension(it, heaplens_analysis::model::timeline::EXTENSION)
+    };
     Ok(entries
         .flatten()
         .map(|it| it.path())

@@ -10,7 +10,7 @@ use super::listing::Listing;
 use crate::exit::{Exit, Result};
 use crate::output::shown;
 use crate::progress::Progress;
-use crate::{inputs, output, summary};
+use crate::{inputs, output};
 
 /// Print holders, types and sites, or instances or paths to root
 #[derive(Args)]
@@ -78,18 +78,26 @@ impl Show {
             (Some(View::Sites | View::Memory), Some(_)) => {
                 return Err("--type goes with the views types, instances and paths".into());
             }
-            (None | Some(View::Types), _) => __private::View::Types,
-            (Some(View::Instances), _) => __private::View::Instances,
+            (None | Some(View::Types), _) => crate::views::View::Types,
+            (Some(View::Instances), _) => crate::views::View::Instances,
             (Some(View::Paths), _) => {
                 inputs::require_references(heap, &self.file)?;
-                __private::View::Paths
+                crate::views::View::Paths
             }
         };
         let filter = self.type_filter.as_deref().unwrap_or("");
+        let selection = crate::views::Selection::new(__private::data_of(heap), filter)
+            .map_err(heaplens::Error::from)?;
+        let folder = std::env::current_dir().ok();
+        let style = heaplens_analysis::export::text::Style {
+            all_frames: listing.all_frames,
+            sites: top,
+            working_directory: folder.as_deref(),
+        };
         Ok(if listing.json {
-            summary::views::json(heap, view, filter, top).to_string()
+            selection.json(view, top).to_string()
         } else {
-            __private::show(heap, view, filter, top, listing.all_frames)?
+            selection.text(view, &style)
         })
     }
 }

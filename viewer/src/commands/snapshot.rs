@@ -5,9 +5,11 @@ use std::time::Duration;
 use std::{env, fs};
 
 use clap::Args;
-use heaplens::__private::{
-    counted, decode_snapshot, monitor, printable, read_snapshot, read_text, size,
-};
+use heaplens::__private::read_text;
+use heaplens_analysis::export::printable;
+use heaplens_analysis::export::wording::counted;
+use heaplens_analysis::export::wording::size;
+use heaplens_analysis::model::file::read_snapshot;
 use serde_json::json;
 
 use crate::download::Url;
@@ -39,7 +41,7 @@ pub struct Snapshot {
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
     /// How long to wait for the snapshot
-    #[arg(long, value_name = "TIME", value_parser = monitor::parse_duration, default_value = "2min")]
+    #[arg(long, value_name = "TIME", value_parser = heaplens::__private::parse_duration, default_value = "2min")]
     timeout: Duration,
     /// Say what was written, as JSON
     #[arg(long)]
@@ -52,7 +54,15 @@ impl Snapshot {
             Ok(process_id) => self.of_process(process_id)?,
             Err(_) => self.of_endpoint()?,
         };
-        let heap = decode_snapshot(&contents)
+        let heap = heaplens_analysis::model::file::decode(std::io::Cursor::new(&contents))
+            .map(|stored| {
+                heaplens::__private::snapshot_of(
+                    heaplens_analysis::snapshot::SnapshotData::from_stored(
+                        &heaplens_inspect::THIS_PROCESS,
+                        stored,
+                    ),
+                )
+            })
             .map_err(|cause| format!("cannot use the answer of {source}: {cause}"))?;
         output::write(&self.output, contents)?;
         if self.references && !heap.has_references() {
@@ -79,13 +89,7 @@ impl Snapshot {
 
     fn of_process(&self, process_id: u32) -> Result<(Vec<u8>, String)> {
         let source = format!("process {process_id}");
-        let ask = || {
-            if self.references {
-                monitor::request_references(process_id, self.timeout)
-            } else {
-                monitor::request_snapshot(process_id, self.timeout)
-            }
-        };
+        let ask = || crate::request::request_snapshot(process_id, self.references, self.timeout);
         let path = Progress::new("Asking", 1).step(&source, ask)?;
         let contents = fs::File::open(&path)
             .and_then(read_snapshot)

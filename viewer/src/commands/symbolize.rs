@@ -1,9 +1,16 @@
 //! `cargo heaplens symbolize`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use anyhow::anyhow;
 use clap::Args;
-use heaplens::__private::{self, counted};
+use heaplens_analysis::export::printable;
+use heaplens_analysis::export::wording::counted;
+use heaplens_analysis::model::file;
+use heaplens_analysis::snapshot::SnapshotData;
+use heaplens_inspect::THIS_PROCESS;
+#[cfg(target_os = "linux")]
+use heaplens_inspect::debuginfo::symbolize as add_names;
 use serde_json::json;
 
 use crate::exit::{Exit, Result};
@@ -37,7 +44,7 @@ impl Symbolize {
             output::spare(input, path)?;
         }
         let progress = Progress::new("Naming", 2);
-        let symbolize = || __private::symbolize(&self.file, &self.debug_file);
+        let symbolize = || symbolize(&self.file, &self.debug_file);
         let (heap, named) = progress.step(shown(&self.file), symbolize)?;
         progress.step(shown(path), || heap.save(path))?;
         drop(progress);
@@ -49,4 +56,32 @@ impl Symbolize {
         }
         Ok(Exit::Fine)
     }
+}
+
+/// The snapshot with the names that the debug files give, and for how many code addresses they do.
+fn symbolize(
+    snapshot: &Path,
+    debug_files: &[PathBuf],
+) -> anyhow::Result<(heaplens::Snapshot, usize)> {
+    let mut stored = file::load(snapshot)
+        .map_err(|cause| anyhow!("cannot load {}: {cause}", shown(snapshot)))?;
+    let mut named = 0;
+    for path in debug_files {
+        named += add_names(&mut stored, path).map_err(|cause| {
+            anyhow!(
+                "cannot use {}: {}",
+                shown(path),
+                printable(&cause.to_string())
+            )
+        })?;
+    }
+    Ok((
+        heaplens::__private::snapshot_of(SnapshotData::from_stored(&THIS_PROCESS, stored)),
+        named,
+    ))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn add_names(_: &mut file::Stored, _: &Path) -> anyhow::Result<usize> {
+    anyhow::bail!("debug files are read only on Linux")
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
 use clap::Args;
-use heaplens::__private::printable;
+use heaplens_analysis::export::printable;
 
 use crate::cargo::harness::Harness;
 use crate::cargo::journal::{Entries, Journal};

@@ -5,7 +5,6 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use clap::Args;
-use heaplens::__private::monitor;
 
 use super::diagnose;
 use crate::exit::{Exit, Result};
@@ -33,10 +32,10 @@ pub struct Watch {
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
     /// The time between samples [default: 100ms at first, and up to 10s]
-    #[arg(long, value_name = "TIME", value_parser = monitor::parse_duration)]
+    #[arg(long, value_name = "TIME", value_parser = heaplens::__private::parse_duration)]
     interval: Option<Duration>,
     /// Stop after this time
-    #[arg(long = "for", value_name = "TIME", value_parser = monitor::parse_duration)]
+    #[arg(long = "for", value_name = "TIME", value_parser = heaplens::__private::parse_duration)]
     time: Option<Duration>,
     /// Print the diagnosis as JSON
     #[arg(long)]
@@ -46,7 +45,7 @@ pub struct Watch {
 impl Watch {
     pub fn run(self) -> Result<Exit> {
         let interrupts = Interrupts::catch()?;
-        let mut watch = monitor::Watch::start(self.process_id, &self.output, self.interval)?;
+        let mut watch = crate::watch::Watch::start(self.process_id, &self.output, self.interval)?;
         let (path, what) = (
             watch.path().to_owned(),
             format!("process {}", self.process_id),
@@ -57,13 +56,17 @@ impl Watch {
         drop((watch, interrupts));
         output::status("Finished", format_args!("{what} {why}"));
 
-        let diagnoses = monitor::diagnose(&[monitor::load_timeline(&path)?]);
+        let diagnoses = crate::diagnosis::diagnose(&[crate::runs::load_timeline(&path)?]);
         diagnose::print(&diagnoses, self.json)?;
         Ok(diagnose::exit(&diagnoses))
     }
 
     /// Returns how it ended.
-    fn sample(&self, watch: &mut monitor::Watch, interrupts: &Interrupts) -> Result<&'static str> {
+    fn sample(
+        &self,
+        watch: &mut crate::watch::Watch,
+        interrupts: &Interrupts,
+    ) -> Result<&'static str> {
         let start = Instant::now();
         while watch.sample()? {
             let (sampled, pause) = (Instant::now(), watch.pause());

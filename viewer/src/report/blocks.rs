@@ -2,7 +2,9 @@
 
 use std::collections::HashMap;
 
-use heaplens::__private::{BlockFacts, References, Survey};
+use heaplens::__private::BlockFacts;
+use heaplens::__private::References;
+use heaplens::__private::Survey;
 use heaplens::Reachability;
 
 use super::names::Names;

@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::env;
 use std::path::PathBuf;
 
-use heaplens::__private::{About, Survey};
+use heaplens::__private::About;
+use heaplens::__private::Survey;
 use serde::Serialize;
 
 use super::packed::{Packed, Table, optional};

@@ -6,7 +6,8 @@
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
-use heaplens::__private::{LinkFacts, References};
+use heaplens::__private::LinkFacts;
+use heaplens::__private::References;
 use heaplens::Reachability;
 
 use super::blocks::Blocks;

@@ -18,7 +18,7 @@ mod snapshots;
 mod source;
 mod totals;
 
-use heaplens::__private::monitor::Diagnosis;
+use crate::diagnosis::verdict::Diagnosis;
 use serde::Serialize;
 
 use self::process::CounterData;

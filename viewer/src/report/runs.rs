@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use heaplens::__private::monitor::{self, ALL_COUNTERS, Diagnosis, Sample, Timeline};
+use crate::diagnosis::verdict::Diagnosis;
 use heaplens::Counter;
+use heaplens_analysis::model::counters::ALL as ALL_COUNTERS;
+use heaplens_analysis::model::timeline::Sample;
+use heaplens_analysis::model::timeline::Timeline;
 use serde::Serialize;
 
 use super::packed::Packed;
@@ -142,7 +145,7 @@ pub fn diagnosis(diagnosis: &Diagnosis) -> DiagnosisData {
         program: diagnosis.program.clone(),
         summary: diagnosis.summary.clone(),
         evidence: diagnosis.evidence.clone(),
-        findings: monitor::findings_text(diagnosis).join("\n"),
+        findings: crate::diagnosis::findings_text(diagnosis).join("\n"),
     }
 }
 

@@ -5,8 +5,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use heaplens::__private::monitor::{Diagnosis, process_state};
-use heaplens::__private::{About, Survey};
+use crate::diagnosis::verdict::Diagnosis;
+use heaplens::__private::About;
+use heaplens::__private::Survey;
 use heaplens::Snapshot;
 use serde::Serialize;
 
@@ -193,7 +194,10 @@ impl<'a> Builder<'a> {
         let mut bases: Vec<_> = previous.into_iter().chain(first_of_run).collect();
         bases.dedup();
         let heaps = self.add_heaps(snapshot, &survey, &bases);
-        let state = process_state(snapshot);
+        let state = heaplens::__private::data_of(snapshot)
+            .state()
+            .process
+            .as_deref();
         let map = state.filter(|it| !it.regions.is_empty());
         self.done.push(SnapshotData {
             index,

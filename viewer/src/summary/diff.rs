@@ -3,8 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use heaplens::__private::{count, counted, short_path, size};
 use heaplens::Diff;
+use heaplens_analysis::export::listing::short_path;
+use heaplens_analysis::export::wording::count;
+use heaplens_analysis::export::wording::counted;
+use heaplens_analysis::export::wording::size;
 use serde_json::Value;
 
 use super::markdown::{MAX_BYTES, block, cell, code};

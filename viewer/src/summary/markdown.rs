@@ -1,6 +1,7 @@
 //! GitHub's Markdown, in which the user's text stays text: no markup, link or mention.
 
-use heaplens::__private::{printable, shortened};
+use heaplens_analysis::export::printable;
+use heaplens_analysis::export::shortened;
 
 use crate::output::printable_lines;
 

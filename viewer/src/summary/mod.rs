@@ -3,4 +3,3 @@
 pub mod diff;
 mod markdown;
 pub mod tests;
-pub mod views;

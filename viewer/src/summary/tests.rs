@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use heaplens::__private::{counted, printable};
+use heaplens_analysis::export::printable;
+use heaplens_analysis::export::wording::counted;
 use serde_json::{Value, json};
 
 use super::markdown::{MAX_BYTES, block, code};

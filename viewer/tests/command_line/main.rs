@@ -1,6 +1,7 @@
 //! The built program, as users run it. This binary has a tracker, to make snapshots for it.
 
 mod files;
+mod library;
 #[cfg(target_os = "linux")]
 mod limits;
 mod markdown;

@@ -6,9 +6,9 @@ use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
 use std::{fs, thread};
 
-use heaplens::__private::monitor::load_runs;
-use heaplens::__private::send_signal;
+use cargo_heaplens::runs::load_runs;
 use heaplens::{Counter, Monitor, Snapshot};
+use heaplens_inspect::os::signal::send_signal;
 use heaplens_tests::{Scratch, isolated};
 
 use crate::support::*;

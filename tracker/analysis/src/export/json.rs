@@ -14,7 +14,7 @@ use crate::trim;
 use crate::usage::{StackUsage, ever_allocated};
 
 /// Raised when a key is removed or changes its meaning.
-pub(super) const VERSION: u32 = 1;
+pub const VERSION: u32 = 1;
 
 /// `report` has the frames of `all_sites`, which include those that hold nothing now.
 pub fn snapshot(

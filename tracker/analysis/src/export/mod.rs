@@ -1,7 +1,6 @@
 //! Snapshots and diffs as text, JSON, folded stacks and flamegraphs.
 
 pub mod allocated;
-pub mod diagnosis;
 pub mod escape;
 pub mod extent;
 #[cfg(feature = "flamegraph")]

@@ -16,7 +16,7 @@ use crate::usage::{Delta, Usage};
 const SITES: usize = 10;
 /// For the parts of a diff that follow its growth.
 const MINOR_SITES: usize = 3;
-pub(super) const ADVICE_CHARS: usize = 600;
+pub const ADVICE_CHARS: usize = 600;
 
 #[derive(Default)]
 pub struct Style<'a> {

@@ -17,14 +17,14 @@ const GAIN_OVER_FALL: i64 = 5;
 const LATER_PART: f64 = 0.55;
 /// Growth keeps at least this share of its earlier pace. A straight line keeps all of it, a
 /// logarithm 0.38, and a cache of random keys 0.5 when it is four fifths full.
-pub(super) const KEPT_PACE: f64 = 0.5;
+pub const KEPT_PACE: f64 = 0.5;
 /// Growth has stopped once it has paused so many times longer than ever before. A buffer that
 /// doubles pauses twice as long each time.
-pub(crate) const OVERDUE: u64 = 3;
+pub const OVERDUE: u64 = 3;
 /// A pause within this part of the run is too short to tell.
 pub const MIN_PAUSE: u64 = 16;
 /// Fewer rises are *steps*. One or two of those are no trend, and their pace is only roughly known.
-pub(crate) const MANY_RISES: usize = 8;
+pub const MANY_RISES: usize = 8;
 const MIN_STEPS: usize = 3;
 /// Beside steps, a rise of less than this part of the largest is noise.
 const MIN_STEP: i64 = 64;
@@ -138,7 +138,7 @@ fn is_overdue(rises: &[Rise], curve: &[Point], floor: &[Point]) -> bool {
 }
 
 /// Whether the level has stopped rising, or never did. Large swings leave that open.
-pub(crate) fn has_stopped(curve: &[Point]) -> bool {
+pub fn has_stopped(curve: &[Point]) -> bool {
     let (floor, end) = (floor(curve), curve.last().map_or(0, |it| it.at));
     is_overdue(since(&rises(&floor), end / JUDGED), curve, &floor)
 }

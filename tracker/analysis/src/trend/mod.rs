@@ -13,9 +13,8 @@ pub mod curve;
 pub mod history;
 pub mod leaks;
 pub mod parts;
-pub(crate) mod robust;
+pub mod robust;
 pub mod schedule;
 pub mod sites;
 #[cfg(test)]
 mod tests;
-pub(crate) mod troughs;

@@ -15,7 +15,7 @@ pub fn span(curve: &[Point], from: u64, to: u64) -> &[Point] {
 }
 
 /// That of the last point at or before `at`, or else of the first.
-pub(crate) fn level_at(curve: &[Point], at: u64) -> i64 {
+pub fn level_at(curve: &[Point], at: u64) -> i64 {
     let after = curve.partition_point(|point| point.at <= at);
     curve.get(after.saturating_sub(1)).map_or(0, |it| it.level)
 }
@@ -25,7 +25,7 @@ pub fn peak(points: &[Point]) -> i64 {
 }
 
 /// The deepest fall from a peak to any later point.
-pub(crate) fn swing(points: &[Point]) -> i64 {
+pub fn swing(points: &[Point]) -> i64 {
     let (mut peak, mut deepest) = (i64::MIN, 0);
     for point in points {
         peak = peak.max(point.level);
@@ -35,7 +35,7 @@ pub(crate) fn swing(points: &[Point]) -> i64 {
 }
 
 /// At each point, the part of the level that is never given back.
-pub(crate) fn floor(curve: &[Point]) -> Vec<Point> {
+pub fn floor(curve: &[Point]) -> Vec<Point> {
     let mut floor = curve.to_vec();
     let mut lowest = i64::MAX;
     for point in floor.iter_mut().rev() {
@@ -45,7 +45,7 @@ pub(crate) fn floor(curve: &[Point]) -> Vec<Point> {
     floor
 }
 
-pub(crate) fn median(mut values: Vec<f64>) -> f64 {
+pub fn median(mut values: Vec<f64>) -> f64 {
     match values.len() {
         0 => 0.0,
         count => *values.select_nth_unstable_by(count / 2, f64::total_cmp).1,

@@ -4,13 +4,11 @@
 //! process's open files and puts an empty file beside it, which the monitor looks for and removes.
 //! The answer is a line of the timeline.
 
-#[cfg(feature = "__viewer")]
-pub(crate) mod asking;
-
 use std::fs;
 use std::path::{Path, PathBuf};
 
-fn request_file(timeline: &Path, references: bool) -> PathBuf {
+/// The file that asks the monitor of this timeline for a snapshot.
+pub fn request_file(timeline: &Path, references: bool) -> PathBuf {
     timeline.with_extension(if references { "references" } else { "request" })
 }
 

@@ -158,7 +158,7 @@ fn too_long(name: &str) -> String {
     format!("{name} is too long and is ignored: the limit is {MAX_VALUE_BYTES} bytes")
 }
 
-pub(crate) fn check(settings: &Monitor) -> Parsed<()> {
+pub fn check(settings: &Monitor) -> Parsed<()> {
     let is_odd = |time: Duration| {
         !(Duration::from_millis(10)..Duration::from_secs(366 * 86_400)).contains(&time)
     };

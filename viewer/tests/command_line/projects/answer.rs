@@ -2,7 +2,7 @@
 
 use std::{fs, thread};
 
-use heaplens::__private::monitor::load_runs;
+use cargo_heaplens::runs::load_runs;
 
 use super::Project;
 use crate::support::*;

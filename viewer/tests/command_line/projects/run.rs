@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::process::Stdio;
 
-use heaplens::__private::send_signal;
+use heaplens_inspect::os::signal::send_signal;
 use heaplens_tests::target_folder;
 
 use super::{PLAIN_BUILD, Project, SHOP};

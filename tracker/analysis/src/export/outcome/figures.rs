@@ -6,7 +6,7 @@ use crate::model::outcome::{FindingData, Resource};
 
 /// What growth was measured against, and how far it was followed.
 #[derive(Clone, Copy)]
-pub(crate) enum Axis {
+pub enum Axis {
     Iterations(u64),
     Milliseconds(u64),
 }

@@ -57,7 +57,7 @@ fn finding(found: &FindingData, table: Option<&FrameTable>) -> Value {
 }
 
 /// The keys that a check's findings and a run's have in common.
-pub(crate) fn without_rates(found: &FindingData, table: Option<&FrameTable>) -> Value {
+pub fn without_rates(found: &FindingData, table: Option<&FrameTable>) -> Value {
     let frames = table
         .zip(found.stack)
         .into_iter()

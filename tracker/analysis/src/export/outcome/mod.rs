@@ -1,8 +1,8 @@
 //! The report of a leak check or a leak test.
 
-pub(super) mod figures;
-pub(super) mod finding;
-pub(super) mod json;
+pub mod figures;
+pub mod finding;
+pub mod json;
 mod text;
 
 pub use self::json::json;

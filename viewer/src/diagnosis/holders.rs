@@ -5,8 +5,8 @@ use super::findings::{self, Looks};
 use super::gauge::{Curve, Curves, Gauge};
 use super::heap::HeapGrowth;
 use super::verdict::{Finding, Kind};
-use crate::model::outcome::{Resource, Verdict};
-use crate::model::timeline::Timeline;
+use heaplens_analysis::model::outcome::{Resource, Verdict};
+use heaplens_analysis::model::timeline::Timeline;
 
 /// A heap is no cache if this share of its rise was lost, even at one time.
 const LOST_SHARE: f64 = 0.25;

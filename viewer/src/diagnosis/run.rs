@@ -10,10 +10,10 @@ use super::holders::{HeapFindings, set_verdict};
 use super::series::milliseconds;
 use super::verdict::{Diagnosis, Finding, Kind};
 use super::{heap, outlook};
-use crate::model::counters::Counter;
-use crate::model::outcome::Verdict;
-use crate::model::timeline::{Sample, Timeline};
-use crate::trend::census::Censuses;
+use heaplens_analysis::model::counters::Counter;
+use heaplens_analysis::model::outcome::Verdict;
+use heaplens_analysis::model::timeline::{Sample, Timeline};
+use heaplens_analysis::trend::census::Censuses;
 
 pub(super) const MIN_SECONDS: f64 = 4.0;
 

@@ -1,9 +1,14 @@
 //! Whether a diff stays within `--fail-above`.
 
+mod moved;
+
 use std::fmt;
 
-use heaplens::__private::{counted, growth_of, size};
+use heaplens::__private::data_of;
 use heaplens::{Diff, Snapshot};
+use heaplens_analysis::export::wording::counted;
+use heaplens_analysis::export::wording::size;
+use heaplens_analysis::snapshot::DiffData;
 use serde_json::{Value, json};
 
 use crate::exit::Exit;
@@ -18,7 +23,7 @@ pub struct Judgement {
 
 impl Judgement {
     pub fn new(limit: u64, before: &Snapshot, after: &Snapshot, diff: &Diff) -> Self {
-        let growth = growth_of(diff);
+        let growth = growth(&DiffData::new(data_of(before), data_of(after)));
         let gaps = [before.gaps(), after.gaps()];
         let is_complete = gaps.iter().all(|it| it.is_empty())
             // Within a run, only what was missed between the two can hide growth.
@@ -58,6 +63,28 @@ impl Judgement {
         json!({"bytes": self.limit, "growth": self.growth, "exceeded": self.is_exceeded(),
                "doubt": self.doubt})
     }
+}
+
+/// The bytes that sites gained, less those of blocks that have only moved to another stack.
+fn growth(diff: &DiffData) -> u64 {
+    let gains = diff
+        .changes()
+        .iter()
+        .map(|change| change.delta().bytes.max(0) as u64);
+    let heaps = diff
+        .snapshots()
+        .map(|side| (side.state(), side.block_types()));
+    let lost = diff.snapshots().map(|side| {
+        let unheld = side.unheld().filter(|_| side.proves_loss())?;
+        Some(unheld.unreachable().bytes)
+    });
+    // A lost block always counts, even if a similar one was freed.
+    let lost = lost.after.zip(lost.before);
+    let newly_lost = lost.map_or(0, |(after, before)| after.saturating_sub(before));
+    gains
+        .sum::<u64>()
+        .min(moved::unmatched_bytes(heaps))
+        .max(newly_lost)
 }
 
 impl fmt::Display for Judgement {

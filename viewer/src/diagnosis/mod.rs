@@ -12,26 +12,39 @@ pub mod findings;
 mod gauge;
 mod heap;
 mod holders;
+mod json;
 mod kernel;
+mod looks;
 mod outlook;
 mod phrases;
 mod run;
 mod series;
 #[cfg(test)]
+mod simulation;
+#[cfg(test)]
 mod tests;
+mod text;
+mod troughs;
 pub mod verdict;
 
 use self::course::MIN_SAMPLES;
 pub use self::course::START_UP;
 use self::findings::ReadLooks;
+pub use self::json::json;
 use self::phrases::sentence;
 use self::run::{MIN_SECONDS, seconds_of};
+pub use self::text::{findings_text, text};
 use self::verdict::{Diagnosis, Kind};
-use crate::figures::span;
-use crate::model::timeline::Timeline;
+use heaplens_analysis::figures::span;
+use heaplens_analysis::model::timeline::Timeline;
+
+/// Never empty, and the main one comes first. Reads the snapshots that lie beside the timelines.
+pub fn diagnose(timelines: &[Timeline]) -> Vec<Diagnosis> {
+    diagnose_with(timelines, &looks::read)
+}
 
 /// Never empty, and the main one comes first. The runs of one program are diagnosed together.
-pub fn diagnose(timelines: &[Timeline], read_looks: ReadLooks) -> Vec<Diagnosis> {
+fn diagnose_with(timelines: &[Timeline], read_looks: ReadLooks) -> Vec<Diagnosis> {
     let mut runs: Vec<_> = timelines.iter().collect();
     runs.sort_by_key(|it| it.run.started);
     let mut programs: Vec<_> = runs.iter().map(|it| &it.run.program).collect();
@@ -129,7 +142,7 @@ fn too_short(runs: &[&Timeline]) -> (Rank, Diagnosis) {
     let longest = longest.unwrap_or_default();
     let mut evidence = vec![format!(
         "it has {} over {}, and a diagnosis needs more than {MIN_SAMPLES} with figures of memory over {}",
-        crate::figures::counted(longest.len() as u64, "sample"),
+        heaplens_analysis::figures::counted(longest.len() as u64, "sample"),
         span(seconds_of(longest)),
         span(MIN_SECONDS)
     )];

@@ -1,13 +1,11 @@
 //! Which kind of growth a process has.
 
-#![allow(missing_docs)] // Public only through `__private`.
-
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use crate::frames::FrameTable;
-use crate::model::outcome::FindingData;
-use crate::model::timeline::Timeline;
+use heaplens_analysis::frames::FrameTable;
+use heaplens_analysis::model::outcome::FindingData;
+use heaplens_analysis::model::timeline::Timeline;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
@@ -116,7 +114,7 @@ pub struct Growth {
 }
 
 /// The mean response time early and late in the run.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
 pub struct ResponseTime {
     pub early_seconds: f64,
     pub late_seconds: f64,

@@ -3,11 +3,11 @@
 
 use super::course::{Course, MIN_SAMPLES, Shape};
 use super::series::{Series, follows_at_once, mean, milliseconds};
-use crate::model::counters::Counter::*;
-use crate::model::counters::Counters;
-use crate::model::timeline::{Sample, SnapshotEvent};
-use crate::trend::curve::{Growth, JUDGED};
-use crate::trend::robust::level_at;
+use heaplens_analysis::model::counters::Counter::*;
+use heaplens_analysis::model::counters::Counters;
+use heaplens_analysis::model::timeline::{Sample, SnapshotEvent};
+use heaplens_analysis::trend::curve::{Growth, JUDGED};
+use heaplens_analysis::trend::robust::level_at;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Gauge {

@@ -1,8 +1,8 @@
 //! One figure over time.
 
-use crate::model::counters::{Counter, Counters};
-use crate::model::timeline::Sample;
-use crate::trend::curve::Point;
+use heaplens_analysis::model::counters::{Counter, Counters};
+use heaplens_analysis::model::timeline::Sample;
+use heaplens_analysis::trend::curve::Point;
 
 /// Keeps the sums of a made-up file's levels within an `i64`. It is a petabyte.
 const MAX_LEVEL: u64 = 1 << 50;

@@ -3,8 +3,8 @@
 //! Peaks follow the work, so it is the troughs that count: the low point of each cycle where the
 //! level moves in a few long ones, and else of each twelfth of the run.
 
-use super::curve::{Growth, JUDGED, KEPT_PACE, Point};
-use super::robust::swing;
+use heaplens_analysis::trend::curve::{Growth, JUDGED, KEPT_PACE, Point};
+use heaplens_analysis::trend::robust::swing;
 
 pub(crate) const WINDOWS: u64 = 12;
 /// Troughs rise by so many times their scatter about a line. Noise does once in 10,000 runs.

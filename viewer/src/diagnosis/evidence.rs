@@ -7,9 +7,9 @@ use super::gauge::{Curve, Curves, Gauge};
 use super::phrases::{amount, list};
 use super::series::milliseconds;
 use super::verdict::{Growth, Kind};
-use crate::figures::span;
-use crate::model::counters::Counter::{self, *};
-use crate::model::timeline::{Sample, Timeline};
+use heaplens_analysis::figures::span;
+use heaplens_analysis::model::counters::Counter::{self, *};
+use heaplens_analysis::model::timeline::{Sample, Timeline};
 
 pub(super) struct Case<'a> {
     pub timeline: &'a Timeline,

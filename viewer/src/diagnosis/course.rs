@@ -2,9 +2,9 @@
 //! else whether it has levelled off.
 
 use super::series::Series;
-use crate::trend::curve::{self, Growth, JUDGED, Point};
-use crate::trend::robust::{floor, level_at, peak, span, swing};
-use crate::trend::troughs::{self, lowest, lows};
+use super::troughs::{self, lowest, lows};
+use heaplens_analysis::trend::curve::{self, Growth, JUDGED, Point};
+use heaplens_analysis::trend::robust::{floor, level_at, peak, span, swing};
 
 /// A curve is the lowest point of each of so many windows, which leaves out brief peaks.
 pub(super) const WINDOWS: u64 = 48;

@@ -6,17 +6,17 @@ use std::collections::{BTreeMap, HashMap};
 use super::course::{ERRORS_IN_A_RISE, START_UP, WINDOWS, is_enough};
 use super::gauge::{Curves, Gauge, sampling_error};
 use super::series::{level, milliseconds};
-use crate::model::counters::Counter;
-use crate::model::outcome::{FindingData, Verdict};
-use crate::model::stacks::StackId;
-use crate::model::timeline::{LISTED_SITES, Sample};
-use crate::trend::census::Censuses;
-use crate::trend::curve::{self, MANY_RISES};
-use crate::trend::history::{self, History, Series, SiteKey, ThreadRole};
-use crate::trend::leaks::{self, Leak};
-use crate::trend::parts::Part;
-use crate::trend::sites::{self, Suspect};
-use crate::usage::Usage;
+use heaplens_analysis::model::counters::Counter;
+use heaplens_analysis::model::outcome::{FindingData, Verdict};
+use heaplens_analysis::model::stacks::StackId;
+use heaplens_analysis::model::timeline::{LISTED_SITES, Sample};
+use heaplens_analysis::trend::census::Censuses;
+use heaplens_analysis::trend::curve::{self, MANY_RISES};
+use heaplens_analysis::trend::history::{self, History, Series, SiteKey, ThreadRole};
+use heaplens_analysis::trend::leaks::{self, Leak};
+use heaplens_analysis::trend::parts::Part;
+use heaplens_analysis::trend::sites::{self, Suspect};
+use heaplens_analysis::usage::Usage;
 
 /// Of those that a timeline lists, so many of the largest are followed.
 const MAX_SITES: usize = 256;

@@ -4,9 +4,9 @@ use std::f64::consts::TAU;
 use std::time::{Duration, UNIX_EPOCH};
 
 use super::verdict::{Diagnosis, Kind};
-use crate::model::counters::Counter::{self, *};
-use crate::model::counters::{Counters, OtherProcess};
-use crate::model::timeline::{End, Phase, Run, Sample, SiteLevel, Timeline};
+use heaplens_analysis::model::counters::Counter::{self, *};
+use heaplens_analysis::model::counters::{Counters, OtherProcess};
+use heaplens_analysis::model::timeline::{End, Phase, Run, Sample, SiteLevel, Timeline};
 
 const DAY: f64 = 86_400.0;
 const MB: f64 = 1e6;
@@ -55,7 +55,7 @@ fn simulate(
 }
 
 fn diagnose(timelines: &[Timeline]) -> Vec<Diagnosis> {
-    super::diagnose(timelines, &|_, _| {
+    super::diagnose_with(timelines, &|_, _| {
         Err(super::findings::NoCensus::NotAskedFor)
     })
 }

@@ -1,4 +1,4 @@
-//! The timeline of another process, from outside.
+//! Records the timeline of another process, from outside.
 
 use std::io::ErrorKind;
 use std::path::Path;
@@ -7,11 +7,15 @@ use std::time::Duration;
 use heaplens_analysis::model::timeline::{End, Line};
 use heaplens_inspect::capture::counters::{self, Target};
 
-use super::folder::Folder;
-use super::log::Log;
-use super::pace::Pace;
-use super::{Monitor, variables};
-use crate::Error;
+use anyhow::{Context, Error, Result, anyhow};
+use heaplens::__private::Folder;
+use heaplens::__private::Log;
+use heaplens::__private::Pace;
+use heaplens::__private::check_settings;
+use heaplens::Monitor;
+
+/// How much of the disk the folder may take: the same as a monitor's by default.
+const MAX_DISK: u64 = 1 << 30;
 
 /// Logs the counters that the system gives of any process.
 pub struct Watch {
@@ -23,26 +27,13 @@ pub struct Watch {
 
 impl Watch {
     /// Without an interval it adapts as a monitor's does.
-    pub fn start(
-        process_id: u32,
-        folder: &Path,
-        interval: Option<Duration>,
-    ) -> Result<Self, Error> {
-        let settings = Monitor {
-            interval,
-            ..Monitor::new()
-        };
-        variables::check(&settings).map_err(Error::other)?;
-        let refused =
-            |cause: &str| Error::other(format!("cannot watch process {process_id}: {cause}"));
-        let target = Target::open(process_id).map_err(|error| match error.kind() {
-            ErrorKind::NotFound => refused("there is no such process"),
-            _ => refused(&error.to_string()),
-        })?;
-        target
-            .counters()
-            .map_err(|_| refused("it has exited, or is a thread of the kernel"))?;
-        let folder = Folder::create(folder, settings.max_disk)?;
+    pub fn start(process_id: u32, folder: &Path, interval: Option<Duration>) -> Result<Self> {
+        if let Some(interval) = interval {
+            check_settings(&Monitor::new().interval(interval)).map_err(Error::msg)?;
+        }
+        let target =
+            open(process_id).with_context(|| format!("cannot watch process {process_id}"))?;
+        let folder = Folder::create(folder, MAX_DISK)?;
         let program = target.name().unwrap_or_else(|| "process".into());
         Ok(Self {
             log: Log::create(&folder, &program, process_id, true)?,
@@ -53,14 +44,12 @@ impl Watch {
     }
 
     /// Appends a sample. Returns false, and ends the timeline, once the process has exited.
-    pub fn sample(&mut self) -> Result<bool, Error> {
+    pub fn sample(&mut self) -> Result<bool> {
         let at = self.log.age();
         let Ok(counters) = self.pace.timed(|| counters::of_untracked(&self.target)) else {
             let cause = "exit".into();
-            return self
-                .log
-                .append(Line::End(&End { at, cause }))
-                .map(|()| false);
+            self.log.append(Line::End(&End { at, cause }))?;
+            return Ok(false);
         };
         self.log.append_sample(at, counters, Vec::new())?;
         if self.log.is_full() {
@@ -75,8 +64,18 @@ impl Watch {
         self.pace.interval(self.log.age())
     }
 
-    /// Of the timeline.
+    /// The timeline's file.
     pub fn path(&self) -> &Path {
         self.log.path()
     }
+}
+
+fn open(process_id: u32) -> Result<Target> {
+    let target = Target::open(process_id).map_err(|error| match error.kind() {
+        ErrorKind::NotFound => anyhow!("there is no such process"),
+        _ => error.into(),
+    })?;
+    let counters = target.counters().ok();
+    counters.context("it has exited, or is a thread of the kernel")?;
+    Ok(target)
 }

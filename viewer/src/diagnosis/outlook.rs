@@ -2,9 +2,9 @@
 
 use super::gauge::{Curve, Curves, Gauge};
 use super::verdict::{self, Growth, Limit};
-use crate::model::counters::Counter::{self, *};
-use crate::model::counters::Counters;
-use crate::model::timeline::Sample;
+use heaplens_analysis::model::counters::Counter::{self, *};
+use heaplens_analysis::model::counters::Counters;
+use heaplens_analysis::model::timeline::Sample;
 
 /// What heaplens keeps for each block. Its own resident memory tells less, as reading debug info
 /// raises that by far more in a short run.

@@ -2,10 +2,10 @@
 
 use super::gauge::{Gauge, between_snapshots};
 use super::series::{Series, level, milliseconds};
-use crate::model::counters::{Counter, Counters};
-use crate::model::timeline::{Sample, Timeline};
-use crate::trend::curve::{JUDGED, MIN_PAUSE, OVERDUE};
-use crate::trend::robust::swing;
+use heaplens_analysis::model::counters::{Counter, Counters};
+use heaplens_analysis::model::timeline::{Sample, Timeline};
+use heaplens_analysis::trend::curve::{JUDGED, MIN_PAUSE, OVERDUE};
+use heaplens_analysis::trend::robust::swing;
 
 /// Teardown takes no more than this part of a run.
 const TEARDOWN: usize = 5;

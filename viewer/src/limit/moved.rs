@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::diff::Pair;
-use crate::model::heap::HeapState;
-use crate::model::types::Types;
+use heaplens_analysis::diff::Pair;
+use heaplens_analysis::model::heap::HeapState;
+use heaplens_analysis::model::types::Types;
 
 /// A block takes the place of one of its type that is within this factor of its size, as a buffer
 /// does that has doubled.

@@ -1,29 +1,20 @@
-//! Diagnoses as text and JSON.
-
-#![allow(missing_docs)] // Public only through `__private`.
+//! Diagnoses as text.
 
 use std::path::Path;
 
-use super::escape::quoted;
-use super::json::VERSION;
-use super::outcome::figures::{Axis, total};
-use super::outcome::finding::{details, headline};
-use super::outcome::json::without_rates;
-use super::text::{ADVICE_CHARS, Style};
-use super::wording::size;
-use super::{printable, shortened};
-use crate::diagnosis::verdict::{Diagnosis, Finding, Kind};
-use crate::frames::NamedFrame;
-use crate::model::json::{Access, ToJson, Value, array, json};
-use crate::trim;
+use super::verdict::{Diagnosis, Finding, Kind};
+use heaplens_analysis::export::escape::quoted;
+use heaplens_analysis::export::outcome::figures::{Axis, total};
+use heaplens_analysis::export::outcome::finding::{details, headline};
+use heaplens_analysis::export::text::{ADVICE_CHARS, Style};
+use heaplens_analysis::export::wording::size;
+use heaplens_analysis::export::{printable, shortened};
 
 /// A further finding is shown if they all take no more lines than this, which leaves the next
 /// command on the first screen.
 const LINES_OF_FINDINGS: usize = 21;
 /// A finding with less than this part of the first one's bytes is only counted.
 const MINOR_FINDING: u64 = 100;
-const FRAMES_OF_A_SITE: usize = 8;
-const MILLISECONDS_PER_HOUR: f64 = 3.6e6;
 
 pub fn text(diagnoses: &[Diagnosis]) -> String {
     let one = |diagnosis: &Diagnosis| {
@@ -119,63 +110,4 @@ fn next_steps(diagnosis: &Diagnosis) -> Vec<String> {
     .then(|| "next:     try `heaplens::check` on each operation that you suspect".to_owned());
     let open = open.map(|it| format!("open it:  cargo heaplens {it}"));
     open.into_iter().chain(next).collect()
-}
-
-pub fn json(diagnoses: &[Diagnosis]) -> String {
-    let diagnoses = array(diagnoses.iter().map(diagnosis));
-    json!({"version": VERSION, "diagnoses": diagnoses}).json_text()
-}
-
-fn diagnosis(it: &Diagnosis) -> Value {
-    let growth = it.growth.as_ref();
-    let response_time = growth.and_then(|it| it.response_time).map(|it| {
-        json!({"early_seconds": it.early_seconds, "late_seconds": it.late_seconds, "worsens": it.worsens})
-    });
-    let limit = growth.and_then(|it| it.limit.as_ref());
-    json!({
-        "kind": it.kind.name(),
-        "program": it.program,
-        "runs": array(&it.runs),
-        "summary": it.summary,
-        "evidence": array(&it.evidence),
-        "unit": growth.map(|it| it.unit),
-        "per_hour": growth.map(|it| it.per_hour),
-        "per_request": growth.and_then(|it| it.per_request),
-        "response_time": response_time,
-        "limit": limit.map(|it| it.name),
-        "seconds_to_limit": limit.map(|it| it.seconds_left),
-        "sites": array(it.findings.iter().map(site)),
-        "findings": array(it.findings.iter().map(finding)),
-        "before": it.compared.as_ref().and_then(|it| file_name(it.1.as_ref()?)),
-        "after": it.compared.as_ref().and_then(|it| file_name(&it.0)),
-    })
-}
-
-fn file_name(path: &Path) -> Option<&str> {
-    path.file_name()?.to_str()
-}
-
-fn finding(Finding { found, table }: &Finding) -> Value {
-    let per_hour = |rate: Option<f64>| rate.map(|it| it * MILLISECONDS_PER_HOUR);
-    let mut finding = without_rates(found, table.as_deref());
-    finding.set("per_hour", per_hour(found.rate));
-    finding.set("blocks_per_hour", per_hour(found.block_rate));
-    finding.set(
-        "elements_per_hour",
-        per_hour(found.collection.as_ref().and_then(|it| it.rate)),
-    );
-    finding
-}
-
-fn site(Finding { found, table }: &Finding) -> Value {
-    let stack = table.as_deref().zip(found.stack);
-    let frames: Vec<_> = stack
-        .into_iter()
-        .flat_map(|(table, it)| table.frames(it))
-        .collect();
-    let frames = trim::from_own_frame(&frames)
-        .into_iter()
-        .take(FRAMES_OF_A_SITE);
-    let frame = |it: &NamedFrame| json!({"function": &*it.label(), "file": it.source.file.as_deref(), "line": it.source.line});
-    json!({"grew_bytes": found.amount, "bytes": found.amount, "frames": array(frames.map(frame))})
 }

@@ -5,9 +5,9 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use heaplens_analysis::diagnosis::START_UP;
-use heaplens_analysis::diagnosis::findings::{Looks, NoCensus};
-use heaplens_analysis::diagnosis::verdict::Finding;
+use super::START_UP;
+use super::findings::{Looks, NoCensus};
+use super::verdict::Finding;
 use heaplens_analysis::findings::{self, Group};
 use heaplens_analysis::graph::groups::Numbering;
 use heaplens_analysis::growth::{DatedHeap, Places, Work, add_rate_of_loss};
@@ -21,7 +21,7 @@ use heaplens_analysis::trend::history::{SiteKey, ThreadRole};
 use heaplens_analysis::trend::parts::Part;
 use heaplens_analysis::trend::schedule::ROUND;
 
-use crate::{Resource, Verdict};
+use heaplens::{Resource, Verdict};
 
 /// So many are read, spread over the run. A length needs six.
 const MAX_LOOKS: usize = 10;
@@ -42,7 +42,9 @@ pub(super) fn read(timeline: &Timeline, end: u64) -> Result<Box<dyn Looks>, NoCe
     let (mut censuses, mut numbering) = (Censuses::default(), Numbering::default());
     let (mut latest, mut files, mut problem) = (None, Vec::new(), None);
     for (at, path) in chosen {
-        let heap = match crate::Snapshot::load(&path).map(|snapshot| snapshot.0) {
+        let heap = match heaplens::Snapshot::load(&path)
+            .map(|snapshot| heaplens::__private::data_of(&snapshot).clone())
+        {
             Ok(heap) if heap.state().moment.process_id != timeline.run.process_id => {
                 problem = Some(format!("{} is of another process", path.display()));
                 continue;

@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::{Duration, UNIX_EPOCH};
 
-use heaplens_analysis::diagnosis::diagnose;
-use heaplens_analysis::diagnosis::findings::{Looks, NoCensus};
-use heaplens_analysis::diagnosis::verdict::{Finding, Kind};
+use super::diagnose_with;
+use super::findings::{Looks, NoCensus};
+use super::verdict::{Finding, Kind};
 use heaplens_analysis::model::counters::Counter;
 use heaplens_analysis::model::timeline::{
     LISTED_SITES, Run, Sample, SiteLevel, SnapshotEvent, Timeline,
@@ -18,7 +18,7 @@ use heaplens_simulation::heap::Heap;
 use heaplens_simulation::shapes::{self, Reach, Work};
 use heaplens_simulation::{Random, assert_rarely_wrong};
 
-use crate::runs::looks;
+use super::looks;
 
 const MAX_WRONG: f64 = 0.02;
 /// The shapes whose leak is a table that doubles, from empty.
@@ -147,7 +147,7 @@ fn run(
         true => Ok(Box::new(MadeUpLooks(Rc::clone(&censuses))) as Box<dyn Looks>),
         false => Err(NoCensus::NotAskedFor),
     };
-    diagnose(&[timeline], &read)[0].kind
+    diagnose_with(&[timeline], &read)[0].kind
 }
 
 /// As for a check, a cache is full within the first quarter of the run, and a leak has begun by half.

@@ -1,6 +1,6 @@
 //! Amounts and lengths of time in a diagnosis's sentences.
 
-use crate::figures::{count, size};
+use heaplens_analysis::figures::{count, size};
 
 pub(super) fn amount(unit: &str, value: f64) -> String {
     match unit {

@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::verdict::Finding;
-use crate::frames::FrameTable;
-use crate::model::names::{Names, SourceFrame};
-use crate::model::outcome::FindingData;
-use crate::model::stacks::{Location, Node, StackId, Stacks};
-use crate::model::timeline::{SiteFrame, Timeline};
-use crate::trend::census::Censuses;
-use crate::trend::parts::{self, Part};
+use heaplens_analysis::frames::FrameTable;
+use heaplens_analysis::model::names::{Names, SourceFrame};
+use heaplens_analysis::model::outcome::FindingData;
+use heaplens_analysis::model::stacks::{Location, Node, StackId, Stacks};
+use heaplens_analysis::model::timeline::{SiteFrame, Timeline};
+use heaplens_analysis::trend::census::Censuses;
+use heaplens_analysis::trend::parts::{self, Part};
 
 /// What the snapshots with references show of a run, up to some moment.
 pub trait Looks {

@@ -1,0 +1,67 @@
+//! Diagnoses as JSON, with the keys that `docs/monitor.md` lists.
+
+use std::path::Path;
+
+use heaplens_analysis::export::json::VERSION;
+use heaplens_analysis::export::outcome::json::without_rates;
+use heaplens_analysis::model::json::ToJson;
+use heaplens_analysis::trim;
+use serde_json::{Value, json};
+
+use super::verdict::{Diagnosis, Finding};
+
+const MAX_SITE_FRAMES: usize = 8;
+const MILLISECONDS_PER_HOUR: f64 = 3.6e6;
+
+pub fn json(diagnoses: &[Diagnosis]) -> Value {
+    let diagnoses: Value = diagnoses.iter().map(diagnosis).collect();
+    json!({"version": VERSION, "diagnoses": diagnoses})
+}
+
+fn diagnosis(diagnosis: &Diagnosis) -> Value {
+    let (growth, compared) = (diagnosis.growth.as_ref(), diagnosis.compared.as_ref());
+    let limit = growth.and_then(|growth| growth.limit.as_ref());
+    json!({
+        "kind": diagnosis.kind.name(),
+        "program": diagnosis.program,
+        "runs": diagnosis.runs,
+        "summary": diagnosis.summary,
+        "evidence": diagnosis.evidence,
+        "unit": growth.map(|growth| growth.unit),
+        "per_hour": growth.map(|growth| growth.per_hour),
+        "per_request": growth.and_then(|growth| growth.per_request),
+        "response_time": growth.and_then(|growth| growth.response_time),
+        "limit": limit.map(|limit| limit.name),
+        "seconds_to_limit": limit.map(|limit| limit.seconds_left),
+        "sites": diagnosis.findings.iter().map(site).collect::<Value>(),
+        "findings": diagnosis.findings.iter().map(finding).collect::<Value>(),
+        "before": compared.and_then(|(_, before)| file_name(before.as_ref()?)),
+        "after": compared.and_then(|(after, _)| file_name(after)),
+    })
+}
+
+fn file_name(path: &Path) -> Option<&str> {
+    path.file_name()?.to_str()
+}
+
+fn finding(Finding { found, table }: &Finding) -> Value {
+    let per_hour = |rate: Option<f64>| rate.map(|rate| rate * MILLISECONDS_PER_HOUR).into();
+    let shared = without_rates(found, table.as_deref());
+    let mut finding: Value = shared.json_text().parse().expect("it is JSON");
+    let elements = found.collection.as_ref();
+    finding["per_hour"] = per_hour(found.rate);
+    finding["blocks_per_hour"] = per_hour(found.block_rate);
+    finding["elements_per_hour"] = per_hour(elements.and_then(|elements| elements.rate));
+    finding
+}
+
+fn site(Finding { found, table }: &Finding) -> Value {
+    let stack = table.as_deref().zip(found.stack);
+    let frames = stack.map_or(Vec::new(), |(table, stack)| table.frames(stack).collect());
+    let frames = trim::from_own_frame(&frames).into_iter().map(|frame| {
+        json!({"function": &*frame.label(), "file": frame.source.file.as_deref(),
+               "line": frame.source.line})
+    });
+    let frames: Value = frames.take(MAX_SITE_FRAMES).collect();
+    json!({"grew_bytes": found.amount, "bytes": found.amount, "frames": frames})
+}

@@ -1,0 +1,109 @@
+//! The views as JSON.
+
+use heaplens_analysis::export::json::VERSION;
+use heaplens_analysis::export::printable;
+use heaplens_analysis::graph::routes::Hold;
+use heaplens_analysis::model::stacks::StackId;
+use heaplens_analysis::origin::Origin;
+use heaplens_analysis::snapshot::SiteList;
+use heaplens_analysis::types::TypeUsage;
+use serde_json::{Value, json};
+
+use super::{Instance, Selection, View};
+
+/// A heap can have millions.
+const DEFAULT_INSTANCES: usize = 1000;
+
+impl Selection<'_> {
+    /// The `top` largest rows.
+    pub fn json(&self, view: View, top: Option<usize>) -> Value {
+        let (types, count) = (
+            self.types.iter().take(top.unwrap_or(usize::MAX)),
+            self.types.len(),
+        );
+        let (kind, count, rows): (_, _, Value) = match view {
+            View::Types => (
+                "types",
+                count,
+                types.map(|ty| self.sites_json(ty)).collect(),
+            ),
+            View::Paths => (
+                "paths",
+                count,
+                types.map(|ty| self.paths_json(ty)).collect(),
+            ),
+            View::Instances => {
+                let all = self.instances();
+                let listed = all.iter().take(top.unwrap_or(DEFAULT_INSTANCES));
+                let rows = listed.map(|instance| self.instance_json(instance));
+                ("instances", all.len(), rows.collect())
+            }
+        };
+        let interval = self.snapshot.state().gaps.sample_interval;
+        json!({"kind": kind, "version": VERSION, "count": count, "rows": rows,
+               "sample_interval": (interval != 0).then_some(interval)})
+    }
+
+    fn type_json(&self, ty: &TypeUsage) -> Value {
+        json!({"name": &*ty.name, "known": ty.is_known, "guessed_blocks": ty.guessed_blocks,
+               "bytes": ty.tally.total.bytes, "blocks": ty.tally.total.blocks,
+               "retained_bytes": self.retained_bytes(ty)})
+    }
+
+    fn sites_json(&self, ty: &TypeUsage) -> Value {
+        let sites = ty.tally.sites.iter().map(|site| {
+            json!({"bytes": site.live.bytes, "blocks": site.live.blocks,
+                   "frames": self.frames_json(site.stack)})
+        });
+        let mut row = self.type_json(ty);
+        row["sites"] = sites.collect();
+        row
+    }
+
+    fn paths_json(&self, ty: &TypeUsage) -> Value {
+        let (paths, referents) = self.neighbours(ty);
+        let paths = paths.iter().map(|path| {
+            json!({"path_to_root": printable(&path.text), "guess": path.is_guess,
+                   "bytes": path.usage.bytes, "blocks": path.usage.blocks})
+        });
+        let references = referents.iter().map(|referent| {
+            let target = Instance::new(self.snapshot, referent.target);
+            json!({"field": referent.field, "type": target.type_name(),
+                   "bytes": referent.usage.bytes, "blocks": referent.usage.blocks})
+        });
+        let mut row = self.type_json(ty);
+        (row["paths"], row["references"]) = (paths.collect(), references.collect());
+        row
+    }
+
+    fn instance_json(&self, instance: &Instance) -> Value {
+        let is_lost = |hold| matches!(hold, Hold::LostDirectly | Hold::LostIndirectly);
+        let thread = instance.thread();
+        json!({
+            // A string, because many readers round numbers to 53 bits.
+            "address": format!("{:#x}", instance.block.address),
+            "bytes": instance.block.size,
+            "type": instance.type_name(),
+            "certain": instance.ty.is_certain(),
+            "age_seconds": instance.block.age().as_secs_f64(),
+            "thread": thread.map(|thread| json!({"id": thread.id, "name": thread.name.as_deref()})),
+            "scope": instance.scope_name(),
+            "retained_bytes": instance.retained_bytes(),
+            "lost": instance.hold().map(is_lost),
+            "path_to_root": instance.path_to_root().map(|path| printable(&path.text).into_owned()),
+            "preview": instance.preview(),
+            "frames": self.frames_json(instance.block.stack),
+        })
+    }
+
+    fn frames_json(&self, stack: StackId) -> Value {
+        let frames = self.snapshot.frames(SiteList::Live).frames(stack);
+        let calls = frames
+            .filter(|frame| frame.origin != Origin::Gap)
+            .map(|frame| {
+                json!({"function": frame.source.function.as_deref(),
+                   "file": frame.source.file.as_deref(), "line": frame.source.line})
+            });
+        calls.collect()
+    }
+}

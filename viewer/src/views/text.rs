@@ -1,0 +1,157 @@
+//! The views as text.
+
+use heaplens_analysis::export::holding::{self, PATH_CHARS, TYPE_CHARS};
+use heaplens_analysis::export::listing::Listing;
+use heaplens_analysis::export::shortened;
+use heaplens_analysis::export::text::{self, Style, Table};
+use heaplens_analysis::export::wording::{counted, size};
+use heaplens_analysis::generations::Thresholds;
+use heaplens_analysis::graph::routes::Hold;
+use heaplens_analysis::model::stacks::StackId;
+use heaplens_analysis::snapshot::SiteList;
+use heaplens_analysis::types::TypeUsage;
+use heaplens_analysis::usage::Usage;
+
+use super::{Instance, Selection, View};
+
+const DEFAULT_ROWS: usize = 20;
+/// How many stacks, paths or references are listed under a type.
+const MAX_DETAILS: usize = 3;
+
+impl Selection<'_> {
+    pub fn text(&self, view: View, style: &Style) -> String {
+        let Self {
+            snapshot,
+            filter,
+            types,
+        } = self;
+        let advice = snapshot.block_types().advice.as_deref();
+        let incomplete = snapshot.graph().map_or(&[][..], |graph| &graph.incomplete);
+        let mut lines = text::heading(snapshot.overview(), advice, incomplete);
+        if types.is_empty() {
+            lines.push(format!("no type's name contains {filter:?}"));
+        }
+        let table = |noun| Table::new("", noun, DEFAULT_ROWS, style);
+        let usage = |ty: &&TypeUsage| ty.tally.total;
+        lines.extend(match view {
+            View::Types => table("type").lines(types, usage, |ty| self.site_lines(ty, style)),
+            View::Paths => table("type").lines(types, usage, |ty| self.path_lines(ty)),
+            View::Instances => table("instance").lines(
+                &self.instances(),
+                |instance| Usage::of_block(instance.block.size),
+                |instance| self.instance_lines(instance, style),
+            ),
+        });
+        if view == View::Types && filter.is_empty() {
+            let thresholds = Thresholds::at(snapshot.state().moment);
+            lines.extend(holding::generations(
+                snapshot.generation_types(),
+                thresholds,
+            ));
+        }
+        lines.join("\n") + "\n"
+    }
+
+    fn headline(&self, ty: &TypeUsage) -> String {
+        let name = holding::type_name(&ty.name, ty.guessed_blocks > 0);
+        match self.retained_bytes(ty) {
+            Some(bytes) => format!("{name}  (retains {})", size(bytes)),
+            None => name,
+        }
+    }
+
+    fn stack_lines(&self, prefix: &str, stack: StackId, style: &Style) -> Vec<String> {
+        let frames = self.snapshot.frames(SiteList::Live).frames(stack);
+        let listing = Listing::new(frames.collect(), style);
+        let mut lines = vec![format!("{prefix} {}", listing.headline(style))];
+        if style.all_frames {
+            lines.extend(
+                listing
+                    .details(style)
+                    .iter()
+                    .map(|line| format!("  {line}")),
+            );
+        }
+        lines
+    }
+
+    fn site_lines(&self, ty: &TypeUsage, style: &Style) -> Vec<String> {
+        let mut lines = vec![self.headline(ty)];
+        for site in ty.tally.sites.iter().take(MAX_DETAILS) {
+            let prefix = format!("{} from", size(site.live.bytes));
+            lines.extend(self.stack_lines(&prefix, site.stack, style));
+        }
+        lines.extend(more(ty.tally.sites.len(), "more stack"));
+        lines
+    }
+
+    fn path_lines(&self, ty: &TypeUsage) -> Vec<String> {
+        let (paths, referents) = self.neighbours(ty);
+        let mut lines = vec![self.headline(ty)];
+        for path in paths.iter().take(MAX_DETAILS) {
+            let text = shortened(&path.text, PATH_CHARS);
+            lines.push(format!("{} held by {text}", size(path.usage.bytes)));
+        }
+        lines.extend(more(paths.len(), "more path"));
+        let held: u64 = paths.iter().map(|path| path.usage.bytes).sum();
+        let unheld = ty.tally.total.bytes - held;
+        lines.extend((unheld > 0).then(|| format!("{} with no holder found", size(unheld))));
+        for referent in referents.iter().take(MAX_DETAILS) {
+            let target = type_label(&Instance::new(self.snapshot, referent.target));
+            let mut line = format!("refers to {} of {target}", size(referent.usage.bytes));
+            if !referent.field.is_empty() {
+                line += &format!(" through {}", shortened(referent.field, TYPE_CHARS));
+            }
+            lines.push(line);
+        }
+        lines.extend(more(referents.len(), "more reference"));
+        lines
+    }
+
+    fn instance_lines(&self, instance: &Instance, style: &Style) -> Vec<String> {
+        let (block, now) = (instance.block, self.snapshot.state().moment.epoch);
+        let quoted = |name| format!("\"{}\"", shortened(name, TYPE_CHARS));
+        let survived = counted(now.saturating_sub(block.epoch).into(), "snapshot");
+        let mut facts = vec![format!(
+            "{:.2} s old, survived {survived}",
+            block.age().as_secs_f64()
+        )];
+        facts.extend(instance.thread().map(|thread| match &thread.name {
+            Some(name) => format!("thread {} {}", thread.id, quoted(name)),
+            None => format!("thread {}", thread.id),
+        }));
+        facts.extend(
+            instance
+                .scope_name()
+                .map(|name| format!("scope {}", quoted(name))),
+        );
+        let retained = instance.retained_bytes();
+        facts.extend(retained.map(|bytes| format!("retains {}", size(bytes))));
+        let headline = format!("{} at {:#x}", type_label(instance), block.address);
+        let mut lines = vec![headline, facts.join(", ")];
+        let preview = instance.preview();
+        lines.extend(preview.map(|value| format!("= {}", shortened(value, PATH_CHARS))));
+        lines.extend(self.stack_lines("from", block.stack, style));
+        if self.snapshot.has_references() {
+            lines.push(match (instance.path_to_root(), instance.hold()) {
+                (Some(path), _) => format!("held by {}", shortened(&path.text, PATH_CHARS)),
+                (None, Some(Hold::LostDirectly)) => "lost directly".into(),
+                (None, Some(_)) => "lost indirectly".into(),
+                (None, None) => "no holder found".into(),
+            });
+        }
+        lines
+    }
+}
+
+fn type_label(instance: &Instance) -> String {
+    match instance.type_name() {
+        Some(name) => holding::type_name(name, !instance.ty.is_certain()),
+        None => "unknown type".into(),
+    }
+}
+
+/// The line for the details that are left out, if any are.
+fn more(count: usize, noun: &str) -> Option<String> {
+    (count > MAX_DETAILS).then(|| format!("and {}", counted((count - MAX_DETAILS) as u64, noun)))
+}
