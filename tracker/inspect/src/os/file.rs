@@ -23,17 +23,9 @@ pub(crate) fn mapped_executable() -> Option<Range<usize>> {
 pub(crate) fn map_own_executable() -> io::Result<&'static [u8]> {
     let file = File::open("/proc/self/exe")?;
     let len = usize::try_from(file.metadata()?.len()).map_err(io::Error::other)?;
+    let (protection, flags, file) = (libc::PROT_READ, libc::MAP_PRIVATE, file.as_raw_fd());
     // SAFETY: a new private mapping at an address of the kernel's choice touches nothing else.
-    let start = unsafe {
-        libc::mmap(
-            std::ptr::null_mut(),
-            len,
-            libc::PROT_READ,
-            libc::MAP_PRIVATE,
-            file.as_raw_fd(),
-            0,
-        )
-    };
+    let start = unsafe { libc::mmap(std::ptr::null_mut(), len, protection, flags, file, 0) };
     if start == libc::MAP_FAILED {
         return Err(io::Error::last_os_error());
     }
@@ -44,20 +36,14 @@ pub(crate) fn map_own_executable() -> io::Result<&'static [u8]> {
 
 /// The file that is mapped at an address.
 pub(crate) fn mapped_path(address: u64) -> Option<PathBuf> {
-    let maps = std::fs::read("/proc/self/maps").ok()?;
-    maps.split(|&byte| byte == b'\n').find_map(|line| {
-        let (fields, path) = line.split_at(line.iter().position(|&byte| byte == b'/')?);
-        let (start, end) = str::from_utf8(fields)
-            .ok()?
-            .split(' ')
-            .next()?
-            .split_once('-')?;
-        let range = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
-        range.contains(&address).then(|| without_deleted_mark(path))
-    })
+    let mut mappings = super::linux::procfs::maps::own()?.into_iter();
+    let name = mappings
+        .find(|mapping| mapping.range.contains(&address))?
+        .name;
+    name.starts_with(b"/").then(|| without_deleted_mark(&name))
 }
 
-/// The kernel appends the mark once the file is rebuilt.
+/// The kernel appends ` (deleted)` to a file's name once the file is replaced, as by a rebuild.
 pub(super) fn without_deleted_mark(path: &[u8]) -> PathBuf {
     OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)).into()
 }

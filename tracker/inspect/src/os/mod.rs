@@ -2,6 +2,9 @@
 
 #![allow(unsafe_code)]
 
+#[cfg(not(target_os = "linux"))]
+#[path = "portable_counters/mod.rs"]
+pub(crate) mod counters;
 pub mod environment;
 #[cfg(target_os = "linux")]
 pub mod file;
@@ -15,8 +18,8 @@ pub mod resources;
 pub mod signal;
 #[cfg_attr(not(unix), path = "socket_other.rs")]
 pub mod socket;
-#[cfg(not(target_os = "linux"))]
-pub mod usage;
 
 pub use heaplens_recorder::os::*;
+#[cfg(target_os = "linux")]
+pub(crate) use linux::counters;
 pub use program::program_path;

@@ -1,10 +1,7 @@
 //! Counts of threads, descriptors and address space. Only Linux has them.
 
 #[cfg(target_os = "linux")]
-pub use super::linux::resources::{
-    has_memory_limit, is_at_a_job, is_busy, mapping_count, other_threads, read, room, time_queued,
-    time_running, turns,
-};
+pub use super::linux::resources::*;
 #[cfg(all(
     target_os = "linux",
     any(target_arch = "x86_64", target_arch = "aarch64")
@@ -42,6 +39,13 @@ pub enum Timer {
     EndsIn(std::time::Duration),
     /// From the start of the wait, which the kernel does not tell.
     Lasts(std::time::Duration),
+}
+
+/// The kernel's ids of all threads but the first and the caller.
+pub fn other_threads() -> Vec<u64> {
+    let known = [super::thread_id(), std::process::id().into()];
+    let threads = threads().into_iter().flatten();
+    threads.filter(|id| !known.contains(id)).collect()
 }
 
 #[cfg(not(all(
@@ -91,8 +95,8 @@ mod elsewhere {
         None
     }
 
-    pub fn other_threads() -> Vec<u64> {
-        Vec::new()
+    pub(crate) fn threads() -> Option<Vec<u64>> {
+        None
     }
 
     pub fn is_busy(_os_id: u64) -> bool {

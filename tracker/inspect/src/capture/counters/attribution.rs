@@ -7,7 +7,7 @@ use heaplens_analysis::model::counters::Counter::*;
 use heaplens_analysis::model::counters::Counters;
 use heaplens_recorder::record::{self, Levels};
 
-use super::Tally;
+use super::HeapTotals;
 use super::reported::{self, AllocatorFigures};
 use crate::os::malloc::{self, Backing, Statistics};
 
@@ -15,14 +15,14 @@ use crate::os::malloc::{self, Backing, Statistics};
 const MIN_STACK: u64 = 20 << 10;
 
 /// What the allocators say of themselves.
-pub(super) struct Allocator {
+pub(super) struct AllocatorState {
     pub backing: Backing,
     pub levels: Levels,
     glibc: Option<Statistics>,
     figures: Option<AllocatorFigures>,
 }
 
-impl Allocator {
+impl AllocatorState {
     pub fn now() -> Self {
         Self {
             backing: backing(),
@@ -56,9 +56,6 @@ fn backing() -> Backing {
 }
 
 pub(super) fn add_regions(counters: &mut Counters, regions: &[Region]) {
-    if regions.is_empty() {
-        return;
-    }
     for (kind, mapped, resident) in [
         (RegionKind::Heap, Some(AllocatorMapped), AllocatorResident),
         (RegionKind::Stack, Some(StackMapped), StackResident),
@@ -75,7 +72,10 @@ pub(super) fn add_regions(counters: &mut Counters, regions: &[Region]) {
         if let Some(mapped) = mapped {
             counters.set(mapped, of_kind().map(Region::size).sum::<u64>());
         }
-        if regions[0].resident.is_some() {
+        if regions
+            .first()
+            .is_some_and(|first| first.resident.is_some())
+        {
             counters.set(
                 resident,
                 of_kind().filter_map(|it| it.resident).sum::<u64>(),
@@ -90,39 +90,42 @@ pub(super) fn add_regions(counters: &mut Counters, regions: &[Region]) {
 
 pub(super) fn add_heap(
     counters: &mut Counters,
-    tally: &Tally,
-    allocator: &Allocator,
+    totals: &HeapTotals,
+    allocator: &AllocatorState,
     regions: &[Region],
 ) {
-    counters.set(HeapBytes, tally.live.bytes);
-    counters.set(HeapBlocks, tally.live.blocks);
-    let peak = record::raise_peak(if tally.is_of_one_moment {
-        tally.live.bytes
+    counters.set(HeapBytes, totals.live.bytes);
+    counters.set(HeapBlocks, totals.live.blocks);
+    let peak = record::raise_peak(if totals.is_of_one_moment {
+        totals.live.bytes
     } else {
         0
     });
-    counters.set(HeapPeak, peak.max(tally.live.bytes));
-    counters.set(AllocatedBytes, tally.allocated.bytes);
-    counters.set(Allocations, tally.allocated.blocks);
+    counters.set(HeapPeak, peak.max(totals.live.bytes));
+    counters.set(AllocatedBytes, totals.allocated.bytes);
+    counters.set(Allocations, totals.allocated.blocks);
     counters.set(
         SampleInterval,
         Some(record::sample_interval()).filter(|&it| it != 0),
     );
-    counters.set(NamedHeapBytes, tally.named_bytes);
+    counters.set(NamedHeapBytes, totals.named_bytes);
 
-    let own = counters.get(Own).unwrap_or_else(record::own_bytes) + tally.own_chunks;
+    let own = counters.get(Own).unwrap_or_else(record::own_bytes) + totals.own_chunks;
     counters.set(Own, own);
     counters.set(OwnAllocated, allocator.levels.own_allocated);
     counters.set(ProgramResident, counters.room(Resident, Own));
 
     if let Some(glibc) = allocator.glibc {
-        move_large_blocks(counters, glibc, tally, regions);
+        move_large_blocks(counters, glibc, totals, regions);
     }
     match (allocator.backing, allocator.glibc) {
-        (Backing::Malloc | Backing::WithinMalloc, Some(glibc)) => {
-            add_malloc(counters, glibc, tally, allocator.backing == Backing::Malloc)
-        }
-        _ => add_other_allocator(counters, tally, allocator),
+        (Backing::Malloc | Backing::WithinMalloc, Some(glibc)) => add_malloc(
+            counters,
+            glibc,
+            totals,
+            allocator.backing == Backing::Malloc,
+        ),
+        _ => add_other_allocator(counters, totals, allocator),
     }
 }
 
@@ -130,11 +133,11 @@ pub(super) fn add_heap(
 fn move_large_blocks(
     counters: &mut Counters,
     glibc: Statistics,
-    tally: &Tally,
+    totals: &HeapTotals,
     regions: &[Region],
 ) {
     let is_rust_block =
-        |it: &&Region| tally.is_in_malloc && it.name.as_deref() == Some(Region::LARGE_BLOCK);
+        |it: &&Region| totals.is_in_malloc && it.name.as_deref() == Some(Region::LARGE_BLOCK);
     let known: u64 = regions.iter().filter(is_rust_block).map(Region::size).sum();
     for (from, to) in [
         (AnonymousMapped, AllocatorMapped),
@@ -152,26 +155,29 @@ fn free_in(glibc: Statistics) -> u64 {
     (glibc.arenas + glibc.mapped).saturating_sub(glibc.in_use)
 }
 
-fn add_malloc(counters: &mut Counters, glibc: Statistics, tally: &Tally, has_no_layer: bool) {
-    let in_use = glibc.in_use.saturating_sub(tally.own_chunks);
-    let rest = in_use.saturating_sub(tally.chunks);
+fn add_malloc(counters: &mut Counters, glibc: Statistics, totals: &HeapTotals, has_no_layer: bool) {
+    let in_use = glibc.in_use.saturating_sub(totals.own_chunks);
+    let rest = in_use.saturating_sub(totals.chunks);
     counters.set(AllocatorInUse, in_use);
     counters.set(AllocatorFree, free_in(glibc));
-    counters.set(HeapOverhead, tally.chunks.saturating_sub(tally.live.bytes));
+    counters.set(
+        HeapOverhead,
+        totals.chunks.saturating_sub(totals.live.bytes),
+    );
     // Otherwise the rest may be unrecorded Rust blocks, or the headers of a layer over `malloc`.
-    if has_no_layer && tally.is_complete {
-        counters.set(NativeBytes, rest.saturating_sub(tally.unlisted_chunks));
-        counters.set(Unattributed, tally.unlisted_chunks);
+    if has_no_layer && totals.is_complete {
+        counters.set(NativeBytes, rest.saturating_sub(totals.unlisted_chunks));
+        counters.set(Unattributed, totals.unlisted_chunks);
     } else {
         counters.set(Unattributed, rest);
     }
 }
 
-fn add_other_allocator(counters: &mut Counters, tally: &Tally, allocator: &Allocator) {
+fn add_other_allocator(counters: &mut Counters, totals: &HeapTotals, allocator: &AllocatorState) {
     let glibc = allocator.glibc.unwrap_or_default();
     counters.set(NativeBytes, allocator.glibc.map(|it| it.in_use));
     let Some(figures) = allocator.figures else {
-        let explained = tally.live.bytes + tally.own_chunks + glibc.arenas + glibc.mapped;
+        let explained = totals.live.bytes + totals.own_chunks + glibc.arenas + glibc.mapped;
         let resident = counters.get(AllocatorResident).or(counters.get(Resident));
         counters.set(
             Unattributed,
@@ -179,14 +185,14 @@ fn add_other_allocator(counters: &mut Counters, tally: &Tally, allocator: &Alloc
         );
         return;
     };
-    let in_use = figures.in_use.saturating_sub(tally.own_chunks);
-    let rest = in_use.saturating_sub(tally.live.bytes);
+    let in_use = figures.in_use.saturating_sub(totals.own_chunks);
+    let rest = in_use.saturating_sub(totals.live.bytes);
     counters.set(AllocatorInUse, in_use.saturating_add(glibc.in_use));
     counters.set(AllocatorFree, figures.free.saturating_add(free_in(glibc)));
     // An allocator that has taken the place of `malloc` serves C code too.
-    if allocator.glibc.is_none() && tally.is_complete {
-        counters.set(NativeBytes, rest.saturating_sub(tally.unlisted_chunks));
-        counters.set(Unattributed, tally.unlisted_chunks);
+    if allocator.glibc.is_none() && totals.is_complete {
+        counters.set(NativeBytes, rest.saturating_sub(totals.unlisted_chunks));
+        counters.set(Unattributed, totals.unlisted_chunks);
     } else {
         counters.set(Unattributed, rest);
     }

@@ -3,49 +3,52 @@
 //! What allocates here is called inside `own_memory`.
 
 mod attribution;
-#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
-#[cfg_attr(not(target_os = "linux"), path = "portable.rs")]
-mod platform;
+#[cfg_attr(not(target_os = "linux"), path = "no_map.rs")]
+mod map;
 pub mod reported;
-mod tally;
+mod totals;
 
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use heaplens_analysis::model::address_map::Region;
 use heaplens_analysis::model::counters::{Counter, Counters, OtherProcess, ProcessState};
 use heaplens_analysis::model::heap::HeapState;
 use heaplens_recorder::record::own_memory;
 
-use self::attribution::Allocator;
-pub use self::platform::{Target, has_busy_thread, limits, other_processes};
-pub use self::tally::{Census, Tally};
-use super::CaptureError;
+use self::attribution::AllocatorState;
+use self::map::AddressMap;
+pub use self::totals::Census;
+use self::totals::HeapTotals;
+use super::{CaptureError, own_threads};
+pub use crate::os::counters::{Target, other_processes};
+use crate::os::resources;
 
 /// What the system and the allocator say. It is read just before the heap is counted, since the
 /// difference between the two is put down to C code.
 pub struct Reading {
     counters: Counters,
-    map: Option<platform::Map>,
-    allocator: Allocator,
+    map: Option<AddressMap>,
+    allocator: AllocatorState,
 }
 
 impl Reading {
     pub fn now() -> Self {
-        Self::with(Allocator::now)
+        Self::with(AllocatorState::now)
     }
 
     /// For a process with stopped threads, one of which may hold a lock of the allocator.
     pub fn without_allocator() -> Self {
-        Self::with(Allocator::unknown)
+        Self::with(AllocatorState::unknown)
     }
 
-    fn with(allocator: impl FnOnce() -> Allocator) -> Self {
+    fn with(allocator: impl FnOnce() -> AllocatorState) -> Self {
         let this = Target::this();
         let mut counters = this.counters().unwrap_or_default();
         reported::add(&mut counters);
         Self {
             counters,
-            map: this.map(),
+            map: AddressMap::read(&this),
             allocator: allocator(),
         }
     }
@@ -53,10 +56,10 @@ impl Reading {
     /// Handles the addresses of blocks, which must not be left in a frame that lasts.
     #[inline(never)]
     pub fn of_snapshot(self, heap: &HeapState) -> ProcessState {
-        let tally = Tally::of_snapshot(heap, &self.allocator);
-        let mut state = self.join(&tally);
+        let totals = HeapTotals::of_snapshot(heap, &self.allocator);
+        let mut state = self.join(&totals);
         let seconds = heap.moment.uptime.max(crate::os::TICK).as_secs_f64();
-        let rate = tally.allocated.bytes as f64 / seconds;
+        let rate = totals.allocated.bytes as f64 / seconds;
         state.counters.set(Counter::AllocationRate, rate as u64);
         state.others = recent_other_processes();
         state
@@ -64,17 +67,14 @@ impl Reading {
 
     /// Counts the heap without copying it, and without stopping the program.
     pub fn with_census(self) -> Result<(Counters, Census), CaptureError> {
-        let (tally, census) = Tally::rolling(&self.allocator)?;
-        Ok((self.join(&tally).counters, census))
+        let (totals, census) = HeapTotals::rolling(&self.allocator)?;
+        Ok((self.join(&totals).counters, census))
     }
 
-    fn join(self, tally: &Tally) -> ProcessState {
+    fn join(self, totals: &HeapTotals) -> ProcessState {
         let mut counters = self.counters;
-        counters.set(Counter::Mappings, self.map.as_ref().map(|it| it.count()));
-        let regions = self.map.map(|it| it.regions(Some(tally)));
-        let regions = regions.unwrap_or_default();
-        attribution::add_regions(&mut counters, &regions);
-        attribution::add_heap(&mut counters, tally, &self.allocator, &regions);
+        let regions = add_map(&mut counters, self.map, Some(totals));
+        attribution::add_heap(&mut counters, totals, &self.allocator, &regions);
         ProcessState {
             counters,
             others: Vec::new(),
@@ -83,32 +83,51 @@ impl Reading {
     }
 }
 
+fn add_map(
+    counters: &mut Counters,
+    map: Option<AddressMap>,
+    totals: Option<&HeapTotals>,
+) -> Vec<Region> {
+    let Some(map) = map else { return Vec::new() };
+    counters.set(Counter::Mappings, map.count);
+    let regions = map.regions(totals);
+    attribution::add_regions(counters, &regions);
+    regions
+}
+
+/// Only what tells how much more memory this process can have, which is quick to read.
+pub fn limits() -> Counters {
+    let mut counters = Counters::default();
+    Target::this().add_memory_and_limits(&mut counters);
+    reported::add(&mut counters);
+    counters
+}
+
+/// Whether a thread of the program is running, or waits for a processor or a disk.
+pub fn has_busy_thread() -> Option<bool> {
+    let mut threads = resources::threads()?.into_iter();
+    Some(threads.any(|id| !own_threads::contains(id) && resources::is_busy(id)))
+}
+
 /// The counters of this process and its machine, without a snapshot. Those of the heap are missing
 /// if there is no tracker.
 pub fn counters() -> Counters {
-    own_memory(|| {
-        let tracked = super::require_tracker()
-            .ok()
-            .map(|()| Reading::now().with_census());
-        match tracked {
-            Some(Ok((counters, _))) => counters,
-            _ => Target::this().counters().unwrap_or_default(),
-        }
-    })
+    own_memory(
+        || match super::require_tracker().and_then(|()| Reading::now().with_census()) {
+            Ok((counters, _)) => counters,
+            Err(_) => Target::this().counters().unwrap_or_default(),
+        },
+    )
 }
 
 /// The counters of a process whose heap we know nothing of.
 pub fn of_untracked(process: &Target) -> std::io::Result<Counters> {
-    let map = process.map();
+    let map = AddressMap::read(process);
     // Read last, so that a map that was cut short by the exit is never used.
     let mut counters = process.counters()?;
-    counters.set(Counter::Mappings, map.as_ref().map(|it| it.count()));
-    let regions = map.map(|it| it.regions(None));
-    attribution::add_regions(&mut counters, &regions.unwrap_or_default());
-    counters.set(
-        Counter::Unattributed,
-        counters.get(Counter::AllocatorResident),
-    );
+    add_map(&mut counters, map, None);
+    let resident = counters.get(Counter::AllocatorResident);
+    counters.set(Counter::Unattributed, resident);
     Ok(counters)
 }
 

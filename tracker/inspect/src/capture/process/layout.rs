@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-pub(super) struct Mapping {
+use crate::os::linux::procfs::maps;
+
+pub(super) struct WritableMapping {
     pub range: Range<u64>,
     pub is_private: bool,
     /// It lies just above an inaccessible page, as a stack does.
@@ -12,7 +14,7 @@ pub(super) struct Mapping {
 #[derive(Default)]
 pub(super) struct Layout {
     /// Ascending.
-    pub writable: Vec<Mapping>,
+    pub writable: Vec<WritableMapping>,
     /// Private ones that no file backs, and that can now only be read.
     pub read_only: Vec<Range<u64>>,
     /// Shared ones that no file on a disk backs.
@@ -34,27 +36,27 @@ fn is_anonymous(path: &str) -> bool {
 
 impl Layout {
     /// From the text of `/proc/self/maps`.
-    pub fn parse(maps: &[u8]) -> Option<Self> {
+    pub fn parse(text: &[u8]) -> Option<Self> {
         let (mut layout, mut guard_end) = (Self::default(), 0);
-        for line in String::from_utf8_lossy(maps).lines() {
-            let mut fields = line.split_ascii_whitespace();
-            let (start, end) = fields.next()?.split_once('-')?;
-            let range = u64::from_str_radix(start, 16).ok()?..u64::from_str_radix(end, 16).ok()?;
-            let (access, path) = (fields.next()?, fields.nth(3).unwrap_or_default());
-            if access.starts_with("---") {
+        for mapping in maps::parse(text, usize::MAX)? {
+            let (range, access) = (mapping.range, &mapping.permissions);
+            let name = String::from_utf8_lossy(&mapping.name);
+            // Without a suffix such as ` (deleted)`.
+            let path = name.split(' ').next().unwrap_or_default();
+            if access.starts_with(b"---") {
                 guard_end = range.end;
             } else if is_device(path) {
                 layout.devices.push(range.clone());
-            } else if is_anonymous(path) && access.starts_with('r') {
+            } else if is_anonymous(path) {
                 match access {
-                    "r--p" => layout.read_only.push(range.clone()),
-                    "r--s" | "rw-s" => layout.shared.push(range.clone()),
+                    b"r--p" => layout.read_only.push(range.clone()),
+                    b"r--s" | b"rw-s" => layout.shared.push(range.clone()),
                     _ => {}
                 }
             }
-            if access.starts_with("rw") && !is_device(path) {
-                layout.writable.push(Mapping {
-                    is_private: access.ends_with('p'),
+            if access.starts_with(b"rw") && !is_device(path) {
+                layout.writable.push(WritableMapping {
+                    is_private: access.ends_with(b"p"),
                     is_guarded: guard_end == range.start,
                     range,
                 });

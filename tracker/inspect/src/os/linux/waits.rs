@@ -3,24 +3,21 @@
 //! These functions allocate, so none may run inside the allocator.
 
 use std::ffi::c_int;
-use std::fs::{self, File};
-use std::os::unix::fs::FileExt;
+use std::fs;
 use std::time::{Duration, UNIX_EPOCH};
 
-use super::kernel_files::text;
+use super::freeze::{sys, tasks};
+use super::procfs::{bytes_at, text};
 use crate::os::resources::{Timer, Wait};
 use crate::os::{TICK, coarse_time};
 
 /// `None` if the thread is running, or if nothing rules out that it soon will be.
 pub fn wait_of(os_id: u64) -> Option<Wait> {
-    let call = text(format!("/proc/self/task/{os_id}/syscall"));
-    let mut fields = call.split_ascii_whitespace();
-    let number = fields.next()?.parse().ok()?;
-    let mut word = || u64::from_str_radix(fields.next()?.strip_prefix("0x")?, 16).ok();
-    let [first, second, third, fourth, fifth] = [word()?, word()?, word()?, word()?, word()?];
+    let call = tasks::waiting(os_id as u32)?;
+    let [first, second, third, fourth, fifth, _] = call.arguments;
 
     let millis = |it: u64| u64::try_from(it as c_int).ok().map(Duration::from_millis);
-    let (timer, hears_outside) = match number {
+    let (timer, hears_outside) = match call.number {
         libc::SYS_futex => (futex_timer(second as c_int, time_at(fourth)?)?, false),
         libc::SYS_nanosleep => (time_at(first)?.map(Timer::Lasts), false),
         libc::SYS_clock_nanosleep if second as c_int == 0 => {
@@ -39,7 +36,12 @@ pub fn wait_of(os_id: u64) -> Option<Wait> {
         | libc::SYS_recvfrom
         | libc::SYS_recvmsg
         | libc::SYS_accept
-        | libc::SYS_accept4 => return on_any([first], receive_timeout(first)),
+        | libc::SYS_accept4 => {
+            return on_any(
+                [first],
+                sys::socket_timeout(first as c_int, libc::SO_RCVTIMEO),
+            );
+        }
         libc::SYS_pselect6 if fifth == 0 => (None, true),
         libc::SYS_rt_sigtimedwait => (time_at(third)?.map(Timer::Lasts), true),
         libc::SYS_wait4 | libc::SYS_waitid => (None, true),
@@ -127,22 +129,20 @@ fn time_left(descriptor: u64) -> Option<Option<Timer>> {
 
 /// Whether it is a Unix socket whose other end this process has made.
 fn has_own_peer(descriptor: u64) -> bool {
-    let peer = socket_option::<{ size_of::<libc::ucred>() }>(descriptor, libc::SO_PEERCRED);
-    peer.is_some_and(|it| it.starts_with(&std::process::id().to_ne_bytes()))
-}
-
-fn receive_timeout(descriptor: u64) -> Option<Duration> {
-    let [seconds, micros] = pair(socket_option(descriptor, libc::SO_RCVTIMEO)?);
-    let timeout = Duration::from_secs(seconds).saturating_add(Duration::from_micros(micros));
-    (!timeout.is_zero()).then_some(timeout)
-}
-
-fn socket_option<const LEN: usize>(descriptor: u64, option: c_int) -> Option<[u8; LEN]> {
-    let (mut value, mut len) = ([0; LEN], LEN as libc::socklen_t);
-    let (socket, place) = (descriptor as c_int, value.as_mut_ptr().cast());
-    // SAFETY: `place` has room for `len` bytes, and the call changes nothing else but `len`.
-    let result = unsafe { libc::getsockopt(socket, libc::SOL_SOCKET, option, place, &raw mut len) };
-    (result == 0).then_some(value)
+    // The first field of a `ucred` is the process id.
+    let (mut peer, mut len) = ([0u32; 3], size_of::<libc::ucred>() as libc::socklen_t);
+    let (socket, at) = (descriptor as c_int, peer.as_mut_ptr().cast());
+    // SAFETY: a `ucred` is three 32-bit integers, and the call writes no more than `len` bytes.
+    unsafe {
+        libc::getsockopt(
+            socket,
+            libc::SOL_SOCKET,
+            libc::SO_PEERCRED,
+            at,
+            &raw mut len,
+        )
+    };
+    peer[0] == std::process::id()
 }
 
 /// The `timespec` at an address, which may be null.
@@ -150,19 +150,10 @@ fn time_at(address: u64) -> Option<Option<Duration>> {
     if address == 0 {
         return Some(None);
     }
-    let [seconds, nanos] = pair(bytes_at(address)?);
-    let time = Duration::from_secs(seconds).saturating_add(Duration::from_nanos(nanos));
-    Some(Some(time))
-}
-
-fn pair(bytes: [u8; 16]) -> [u64; 2] {
-    let (words, _) = bytes.as_chunks();
-    [words[0], words[1]].map(u64::from_ne_bytes)
-}
-
-/// Through the kernel, since the thread may have woken and given the memory up.
-fn bytes_at<const LEN: usize>(address: u64) -> Option<[u8; LEN]> {
-    let (memory, mut bytes) = (File::open("/proc/thread-self/mem").ok()?, [0; LEN]);
-    memory.read_exact_at(&mut bytes, address).ok()?;
-    Some(bytes)
+    // Through the kernel, since the thread may have woken and given the memory up.
+    let bytes = bytes_at::<16>(address)?;
+    let [seconds, nanos] = [0, 1].map(|index| u64::from_ne_bytes(bytes.as_chunks().0[index]));
+    Some(Some(
+        Duration::from_secs(seconds).saturating_add(Duration::from_nanos(nanos)),
+    ))
 }

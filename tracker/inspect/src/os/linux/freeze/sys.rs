@@ -114,7 +114,7 @@ pub(super) fn on_processor<R>(processor: usize, work: impl FnOnce() -> R) -> Opt
 }
 
 /// `None` if the descriptor is no socket, or has no such timeout. May change `errno`.
-pub(super) fn socket_timeout(socket: c_int, option: c_int) -> Option<Duration> {
+pub(crate) fn socket_timeout(socket: c_int, option: c_int) -> Option<Duration> {
     let mut time = [0u64; 2];
     let (at, mut len) = (time.as_mut_ptr().cast(), size_of_val(&time) as u32);
     // SAFETY: a `timeval` is two words, and the call writes no more than `len` bytes.

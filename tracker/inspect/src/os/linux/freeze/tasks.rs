@@ -2,12 +2,12 @@
 
 use std::ffi::CStr;
 use std::io::Write;
-use std::os::unix::fs::FileExt;
 use std::time::Duration;
 
 use heaplens_common::toolchain::kernel;
 
 use super::sys::{self, File};
+use crate::os::linux::procfs;
 
 /// Visits the id of each thread, oldest first. Returns whether that was all of them: the kernel
 /// can skip one when another exits meanwhile.
@@ -111,8 +111,8 @@ fn stat_field(thread: u32, number: usize, buffer: &mut [u8]) -> Option<u64> {
 /// A system call that a thread is in.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Call {
-    pub(super) number: i64,
-    pub(super) arguments: [u64; 6],
+    pub number: i64,
+    pub arguments: [u64; 6],
     pub stack_pointer: u64,
     pub(super) return_address: u64,
 }
@@ -213,13 +213,8 @@ pub(super) fn kernel_function(thread: u32, buffer: &mut [u8]) -> Option<&str> {
 
 /// The signals that a thread in `sigwait` would receive as its result. May allocate.
 pub(super) fn awaited_signals(thread: u32) -> u64 {
-    let Some(waiting) = waiting(thread) else {
-        return u64::MAX;
-    };
-    let mut set = [0; 8];
-    std::fs::File::open("/proc/thread-self/mem")
-        .and_then(|memory| memory.read_exact_at(&mut set, waiting.arguments[0]))
-        .map_or(u64::MAX, |()| u64::from_ne_bytes(set))
+    let set = waiting(thread).and_then(|call| procfs::bytes_at(call.arguments[0]));
+    set.map_or(u64::MAX, u64::from_ne_bytes)
 }
 
 /// Under qemu, `/proc` describes the emulator, whose stack is not ours.

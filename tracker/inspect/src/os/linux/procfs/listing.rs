@@ -12,18 +12,12 @@ use std::path::Path;
 const LENGTH_AT: usize = 16;
 const NAME_AT: usize = 19;
 
-pub(crate) fn numbers_in(folder: &Path) -> io::Result<Vec<u32>> {
+pub(crate) fn numbers_in(folder: impl AsRef<Path>) -> io::Result<Vec<u32>> {
     let (folder, mut buffer, mut numbers) = (File::open(folder)?, vec![0u8; 16 << 10], Vec::new());
     loop {
-        // SAFETY: the kernel writes at most the buffer's length.
-        let filled = unsafe {
-            libc::syscall(
-                libc::SYS_getdents64,
-                folder.as_raw_fd(),
-                buffer.as_mut_ptr(),
-                buffer.len(),
-            )
-        };
+        let (start, len) = (buffer.as_mut_ptr(), buffer.len());
+        // SAFETY: the kernel writes at most `len` bytes at `start`, which is the buffer.
+        let filled = unsafe { libc::syscall(libc::SYS_getdents64, folder.as_raw_fd(), start, len) };
         let mut rest = match usize::try_from(filled) {
             Ok(0) => return Ok(numbers),
             Ok(filled) => &buffer[..filled],

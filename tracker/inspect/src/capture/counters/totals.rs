@@ -8,7 +8,7 @@ use heaplens_analysis::model::heaps::{GLOBAL, Heaps, NATIVE};
 use heaplens_analysis::model::stacks::{StackId, Stacks};
 use heaplens_recorder::record::{self, Frozen, Node};
 
-use super::attribution::Allocator;
+use super::attribution::AllocatorState;
 use crate::capture::{CaptureError, Held, gaps, heap_names, recorder};
 use crate::os::malloc::{self, Backing};
 
@@ -18,7 +18,7 @@ const LARGE_BYTES: u64 = 128 << 10;
 const MAX_PLACES: usize = 4096;
 
 #[derive(Default)]
-pub struct Tally {
+pub struct HeapTotals {
     pub live: Held,
     pub allocated: Held,
     pub named_bytes: Option<u64>,
@@ -34,7 +34,7 @@ pub struct Tally {
     pub is_in_malloc: bool,
     pub large_blocks: Vec<Range<u64>>,
     /// The address of a block in each megabyte that has one.
-    pub landmarks: Vec<u64>,
+    pub sample_addresses: Vec<u64>,
 }
 
 /// The live blocks by stack.
@@ -54,50 +54,50 @@ impl Census {
     }
 }
 
-impl Tally {
-    fn new(allocator: &Allocator, gaps: Gaps) -> Self {
+impl HeapTotals {
+    fn new(allocator: &AllocatorState, gaps: Gaps) -> Self {
         Self {
             is_complete: gaps == Gaps::default(),
             is_in_malloc: allocator.backing != Backing::Other,
             large_blocks: Vec::with_capacity(MAX_PLACES),
-            landmarks: Vec::with_capacity(MAX_PLACES),
+            sample_addresses: Vec::with_capacity(MAX_PLACES),
             ..Self::default()
         }
     }
 
-    pub(super) fn of_snapshot(heap: &HeapState, allocator: &Allocator) -> Self {
+    pub(super) fn of_snapshot(heap: &HeapState, allocator: &AllocatorState) -> Self {
         // A snapshot has cut a pool's memory up into what was handed out of it, and a sampled
         // heap has so few blocks that a second walk costs nothing.
         if (!heap.stacks.heaps.list.is_empty() || heap.gaps.sample_interval != 0)
-            && let Ok((tally, _)) = Self::rolling(allocator)
+            && let Ok((totals, _)) = Self::rolling(allocator)
         {
-            return tally;
+            return totals;
         }
-        let mut tally = Self::new(allocator, heap.gaps);
-        tally.own_chunks = allocator.levels.own_chunks;
-        tally.unlisted_chunks = allocator.levels.unlisted_chunks;
-        tally.is_of_one_moment = true;
-        tally.live.blocks = heap.blocks.len() as u64;
+        let mut totals = Self::new(allocator, heap.gaps);
+        totals.own_chunks = allocator.levels.own_chunks;
+        totals.unlisted_chunks = allocator.levels.unlisted_chunks;
+        totals.is_of_one_moment = true;
+        totals.live.blocks = heap.blocks.len() as u64;
         // This loop runs unoptimised over every block, so it makes no call for most.
         let (mut rest, mut megabyte) = (&heap.blocks[..], 0);
         while let [block, later @ ..] = rest {
-            tally.live.bytes += block.size;
-            tally.chunks += malloc::usual_chunk(block.size);
+            totals.live.bytes += block.size;
+            totals.chunks += malloc::usual_chunk(block.size);
             if block.size >= LARGE_BYTES || block.address >> 20 != megabyte {
                 megabyte = block.address >> 20;
-                tally.add_place(block.address, block.size);
+                totals.add_place(block.address, block.size);
             }
             rest = later;
         }
-        for totals in &heap.stacks.totals {
-            tally.allocated.bytes = tally.allocated.bytes.wrapping_add(totals.bytes);
-            tally.allocated.blocks += totals.blocks;
+        for site in &heap.stacks.totals {
+            totals.allocated.bytes = totals.allocated.bytes.wrapping_add(site.bytes);
+            totals.allocated.blocks += site.blocks;
         }
-        tally
+        totals
     }
 
-    pub(super) fn rolling(allocator: &Allocator) -> Result<(Self, Census), CaptureError> {
-        let mut tally = Self::new(allocator, gaps());
+    pub(super) fn rolling(allocator: &AllocatorState) -> Result<(Self, Census), CaptureError> {
+        let mut totals = Self::new(allocator, gaps());
         let nodes = nodes_with_totals()?;
         let heaps = heap_names()?;
         let mut heap_of = vec![GLOBAL; nodes.len()];
@@ -128,17 +128,17 @@ impl Tally {
             // Not from its header: C code may have freed the block, and its page be gone.
             let chunk = malloc::usual_chunk(record.size);
             if record.is_listed() {
-                tally.live.bytes += bytes;
-                tally.live.blocks += blocks;
-                tally.chunks += bytes + (chunk - record.size) * blocks;
+                totals.live.bytes += bytes;
+                totals.live.blocks += blocks;
+                totals.chunks += bytes + (chunk - record.size) * blocks;
             } else if record.is_own() {
-                tally.own_chunks += chunk;
+                totals.own_chunks += chunk;
             } else {
-                tally.unlisted_chunks += chunk;
+                totals.unlisted_chunks += chunk;
             }
             if address != 0 && (record.size >= LARGE_BYTES || address >> 20 != megabyte) {
                 megabyte = address >> 20;
-                tally.add_place(address as u64, record.size);
+                totals.add_place(address as u64, record.size);
             }
         });
         walked.ok_or(CaptureError::InsideRecorder)?;
@@ -146,17 +146,17 @@ impl Tally {
         let since = record::levels()
             .own_chunks
             .saturating_sub(allocator.levels.own_chunks);
-        tally.own_chunks = tally.own_chunks.saturating_sub(since);
-        tally.landmarks.sort_unstable();
-        tally.named_bytes = heaps.has_caches().then_some(named_bytes);
+        totals.own_chunks = totals.own_chunks.saturating_sub(since);
+        totals.sample_addresses.sort_unstable();
+        totals.named_bytes = heaps.has_caches().then_some(named_bytes);
 
         let (mut sites, mut stack) = (Vec::new(), 0);
         let (mut rest, by_stack) = (&nodes[..], &held[..]);
         while let [node, later @ ..] = rest {
             if node.blocks != 0 {
                 if heap_of[stack] == GLOBAL {
-                    tally.allocated.bytes = tally.allocated.bytes.wrapping_add(node.bytes);
-                    tally.allocated.blocks += node.blocks;
+                    totals.allocated.bytes = totals.allocated.bytes.wrapping_add(node.bytes);
+                    totals.allocated.blocks += node.blocks;
                 }
                 if by_stack[stack].blocks != 0 {
                     sites.push((StackId(stack as u32), by_stack[stack]));
@@ -165,7 +165,7 @@ impl Tally {
             (rest, stack) = (later, stack + 1);
         }
         Ok((
-            tally,
+            totals,
             Census {
                 nodes,
                 heaps,
@@ -176,8 +176,8 @@ impl Tally {
 
     /// Never allocates.
     fn add_place(&mut self, address: u64, size: u64) {
-        if self.landmarks.len() < MAX_PLACES {
-            self.landmarks.push(address);
+        if self.sample_addresses.len() < MAX_PLACES {
+            self.sample_addresses.push(address);
         }
         if size >= LARGE_BYTES && self.large_blocks.len() < MAX_PLACES {
             self.large_blocks.push(address..address + size);

@@ -19,7 +19,8 @@ ffffffffff600000-ffffffffff601000 --xp 00000000 00:00 0    [vsyscall]
 #[test]
 #[cfg(target_pointer_width = "64")]
 fn regions_are_told_apart_by_their_shape() {
-    let regions = Map::parse(MAPS.as_bytes(), 100).unwrap().regions(None);
+    let mappings = maps::parse(MAPS.as_bytes(), 100).unwrap();
+    let regions = AddressMap { mappings, count: 0 }.regions(None);
     let kinds = regions
         .iter()
         .map(|it| it.kind.name())
@@ -35,7 +36,8 @@ fn regions_are_told_apart_by_their_shape() {
 
 #[test]
 fn a_region_that_is_partly_ours_is_split() {
-    let mut region = Mapping::parse("1000-9000 rw-p 0 00:00 0").unwrap().region;
+    let mappings = maps::parse(&b"1000-9000 rw-p 0 00:00 0"[..], 1).unwrap();
+    let mut region = kinds::classify(&mappings).remove(0);
     region.resident = Some(0);
     let cuts = [
         (0..0x2000, RegionKind::Own),

@@ -1,8 +1,11 @@
+//! The counters of a process on Windows.
+
 use std::ffi::c_void;
 use std::io;
 use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
 
-use super::Usage;
+use heaplens_analysis::model::counters::Counter::*;
+use heaplens_analysis::model::counters::Counters;
 
 const QUERY_LIMITED_INFORMATION: u32 = 0x1000;
 const STILL_ACTIVE: u32 = 259;
@@ -54,8 +57,8 @@ unsafe extern "system" {
     ) -> i32;
 }
 
-pub(crate) fn of_process(process_id: u32) -> io::Result<Usage> {
-    // SAFETY: it has no precondition.
+pub(super) fn counters(process_id: u32) -> io::Result<Counters> {
+    // SAFETY: the call takes only integers, and fails for an id that names no process.
     let handle = unsafe { OpenProcess(QUERY_LIMITED_INFORMATION, 0, process_id) };
     if handle.is_null() {
         return Err(io::Error::last_os_error());
@@ -79,14 +82,17 @@ pub(crate) fn of_process(process_id: u32) -> io::Result<Usage> {
     }
     // None of these is 0 while a process runs, but Wine says so for what it does not count.
     let known = |figure: u64| (figure != 0).then_some(figure);
-    Ok(Usage {
-        resident: known(memory.working_set as u64),
-        address_space: known(memory.address_space as u64),
-        committed: known(memory.committed as u64),
-        minor_faults: known(memory.faults.into()),
-        handles: known(handles.into()),
-        system_total: known(status.total),
-        system_available: known(status.total).and(Some(status.available)),
-        ..Usage::default()
-    })
+    let mut counters = Counters::default();
+    counters.set(Resident, known(memory.working_set as u64));
+    counters.set(Virtual, known(memory.address_space as u64));
+    counters.set(Committed, known(memory.committed as u64));
+    // Windows does not tell the two kinds of fault apart.
+    counters.set(MinorFaults, known(memory.faults.into()));
+    counters.set(Handles, known(handles.into()));
+    counters.set(SystemTotal, known(status.total));
+    counters.set(
+        SystemAvailable,
+        known(status.total).and(Some(status.available)),
+    );
+    Ok(counters)
 }
