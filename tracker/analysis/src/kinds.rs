@@ -26,6 +26,15 @@ pub struct Share {
 }
 
 impl Share {
+    /// Adds up the blocks, with the types that their stacks alone suggest.
+    pub fn by_stack(heap: &HeapState, types: &Types) -> Vec<Self> {
+        let mut shares = Self::all(heap, &[], &[]);
+        for share in &mut shares {
+            share.block_type = types.of_stack(share.stack);
+        }
+        shares
+    }
+
     /// Adds up the blocks. Without `by_block` every type is unknown; without `is_listed` every
     /// block counts.
     pub fn all(heap: &HeapState, by_block: &[BlockType], is_listed: &[bool]) -> Vec<Self> {

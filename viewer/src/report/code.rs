@@ -4,149 +4,152 @@ use std::collections::HashMap;
 use std::env;
 use std::path::PathBuf;
 
-use heaplens::__private::About;
-use heaplens::__private::Survey;
+use heaplens_analysis::export::listing::short_path;
+use heaplens_analysis::frames::{FrameTable, NamedFrame};
+use heaplens_analysis::model::stacks::StackId;
+use heaplens_analysis::origin::Origin;
+use heaplens_analysis::snapshot::{SiteList, SnapshotData};
+use heaplens_analysis::trim;
 use serde::Serialize;
 
-use super::packed::{Packed, Table, optional};
+use super::packed::{Packed, PackedTable, columns, optional};
 use super::pool::Pool;
 use super::source::Excerpts;
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Frame {
-    name: u32,
-    file: Option<u32>,
-    line: u32,
-    is_own: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Stack {
-    all: u32,
-    own: u32,
-    call: Option<u32>,
-}
-
-/// Each entry is a caller and a frame. Node 0 is above all, so entry `i` is node `i + 1`.
-#[derive(Default)]
-struct Tree(Pool<(u32, u32)>);
-
-impl Tree {
-    fn node(&mut self, innermost_first: &[usize], numbers: &[u32]) -> u32 {
-        let frames = innermost_first.iter().rev();
-        frames.fold(0, |caller, &frame| {
-            self.0.number(&(caller, numbers[frame])) + 1
-        })
-    }
-
-    /// A node says how far back its caller is, which is mostly 1.
-    fn table(&self) -> Table {
-        let nodes = (1..).zip(self.0.values());
-        let rows = nodes.map(|(node, &(caller, frame))| [node - u64::from(caller), frame.into()]);
-        Table::new(["back", "frame"], std::iter::once([0, 0]).chain(rows))
-    }
-}
-
-pub struct Code {
-    folder: Option<PathBuf>,
-    words: Pool<String>,
-    frames: Pool<Frame>,
-    all: Tree,
-    own: Tree,
-    stacks: Pool<Stack>,
-    excerpts: Option<Excerpts>,
-    /// The snapshots that `numbers` is good for: those of one run that have the same names.
-    numbered_for: Option<(u64, Option<String>)>,
-    /// The report's number for each stack of the latest snapshot.
-    numbers: HashMap<u32, u32>,
-}
+columns! { FrameColumn: Name, File, Line, IsOwn }
+columns! { CallColumn: Back, Frame }
+columns! { StackColumn: All, Own, Call }
 
 #[derive(Serialize)]
 pub struct CodeData {
     words: Packed,
-    frames: Table,
-    all: Table,
-    own: Table,
-    stacks: Table,
+    frames: PackedTable<FrameColumn>,
+    all: PackedTable<CallColumn>,
+    own: PackedTable<CallColumn>,
+    stacks: PackedTable<StackColumn>,
     excerpts: Option<Packed>,
+}
+
+/// Each entry is a caller and a frame. Node 0 is above all, so entry `i` is node `i + 1`.
+#[derive(Default)]
+struct CallTree(Pool<(u32, u32)>);
+
+impl CallTree {
+    fn node(&mut self, innermost_first: &[&NamedFrame], numbers: &[u32]) -> u32 {
+        let frames = innermost_first.iter().rev();
+        frames.fold(0, |caller, frame| {
+            self.0.number(&(caller, numbers[frame.id])) + 1
+        })
+    }
+
+    /// A node says how far back its caller is. That is mostly 1, which compresses well.
+    fn table(&self) -> PackedTable<CallColumn> {
+        let nodes = (1..).zip(self.0.values());
+        let rows = nodes.map(|(node, &(caller, frame))| [node - caller, frame]);
+        PackedTable::new(CallColumn::ALL, std::iter::once([0, 0]).chain(rows))
+    }
+}
+
+#[derive(Default)]
+pub struct Code {
+    /// Paths below it are shortened.
+    folder: Option<PathBuf>,
+    words: Pool<String>,
+    /// Rows of `FrameColumn`.
+    frames: Pool<[u32; 4]>,
+    all: CallTree,
+    own: CallTree,
+    /// Rows of `StackColumn`.
+    stacks: Pool<[u32; 3]>,
+    excerpts: Option<Excerpts>,
+    /// The run that `numbers` is valid for, and the advice that says which names it lacked.
+    numbered_for: (u64, Option<String>),
+    /// The report's number for each stack of the latest snapshot.
+    numbers: HashMap<StackId, u32>,
 }
 
 impl Code {
     pub fn new(with_source: bool) -> Self {
         Self {
             folder: env::current_dir().ok(),
-            words: Pool::default(),
-            frames: Pool::default(),
-            all: Tree::default(),
-            own: Tree::default(),
-            stacks: Pool::default(),
             excerpts: with_source.then(Excerpts::default),
-            numbered_for: None,
-            numbers: HashMap::new(),
+            ..Self::default()
         }
     }
 
-    /// Adds a snapshot's stacks, and gives the report's number for each.
-    pub fn add(&mut self, survey: &Survey, about: &About) -> &HashMap<u32, u32> {
-        let naming = Some((about.run, about.advice.clone()));
+    /// Adds a snapshot's stacks, and returns the report's number for each.
+    pub fn add(&mut self, snapshot: &SnapshotData) -> &HashMap<StackId, u32> {
+        let whole = snapshot.behind();
+        let naming = (whole.state().moment.run, advice(whole).map(str::to_owned));
         if self.numbered_for != naming {
             self.numbered_for = naming;
             self.numbers.clear();
         }
-        let frames = self.add_frames(survey);
+        let table = whole.frames(SiteList::All);
+        let frames: Vec<_> = table
+            .all()
+            .iter()
+            .map(|frame| self.add_frame(frame))
+            .collect();
         // In the order of their first allocation, which keeps related stacks together.
-        let mut stacks: Vec<_> = survey.stacks().map(|(stack, _)| stack).collect();
+        let mut stacks: Vec<_> = whole
+            .all_site_usage()
+            .iter()
+            .map(|site| site.stack)
+            .collect();
+        stacks.retain(|stack| !self.numbers.contains_key(stack));
         stacks.sort_unstable();
         for stack in stacks {
-            self.numbers.entry(stack).or_insert_with(|| {
-                let facts = survey.stack(stack);
-                self.stacks.number(&Stack {
-                    all: self.all.node(&facts.all, &frames),
-                    own: self.own.node(&facts.own, &frames),
-                    call: facts.call.map(|frame| frames[frame]),
-                })
-            });
+            let number = self.add_stack(table, stack, &frames);
+            self.numbers.insert(stack, number);
         }
         &self.numbers
     }
 
-    fn add_frames(&mut self, survey: &Survey) -> Vec<u32> {
-        let frames = survey.frames(self.folder.as_deref()).map(|facts| {
-            let number = self.frames.number(&Frame {
-                name: self.words.number(&facts.name),
-                file: facts.short_file.map(|file| self.words.number(file)),
-                line: facts.line.unwrap_or(0),
-                is_own: facts.is_own,
-            });
-            if let (Some(excerpts), true, Some(file), Some(line)) =
-                (&mut self.excerpts, facts.is_own, facts.file, facts.line)
-            {
-                excerpts.add(number, file, line);
-            }
-            number
-        });
-        frames.collect()
+    fn add_frame(&mut self, frame: &NamedFrame) -> u32 {
+        let (file, line) = (frame.source.file.as_deref(), frame.source.line);
+        let is_own = frame.origin == Origin::User;
+        let name = self.words.number(&*frame.label());
+        let short_file = file.map(|file| short_path(file, self.folder.as_deref()));
+        let short_file = optional(short_file.map(|file| self.words.number(file)));
+        let number = self
+            .frames
+            .number(&[name, short_file, line.unwrap_or(0), is_own.into()]);
+        if is_own && let (Some(excerpts), Some(file), Some(line)) = (&mut self.excerpts, file, line)
+        {
+            excerpts.add(number, file, line);
+        }
+        number
+    }
+
+    /// `numbers` is indexed by frame of `table`.
+    fn add_stack(&mut self, table: &FrameTable, stack: StackId, numbers: &[u32]) -> u32 {
+        let mut frames: Vec<_> = table.frames(stack).collect();
+        let all = self.all.node(&frames, numbers);
+        let blamed = trim::own_frame(&frames);
+        let call = blamed.and_then(|at| trim::call_made_by(&frames, at));
+        // A stack with no frame of the user's keeps those that come closest.
+        let best = blamed.map_or(Origin::Gap, |at| frames[at].origin);
+        frames.retain(|frame| frame.origin == best);
+        let own = self.own.node(&frames, numbers);
+        self.stacks
+            .number(&[all, own, optional(call.map(|frame| numbers[frame.id]))])
     }
 
     pub fn finish(self) -> CodeData {
-        let frames = self.frames.values().iter();
-        let frames = frames.map(|it| {
-            [
-                it.name.into(),
-                optional(it.file),
-                it.line.into(),
-                it.is_own.into(),
-            ]
-        });
-        let stacks = self.stacks.values().iter();
-        let stacks = stacks.map(|it| [it.all.into(), it.own.into(), optional(it.call)]);
         CodeData {
-            words: Packed::of(&self.words.values()),
-            frames: Table::new(["name", "file", "line", "isOwn"], frames),
+            words: Packed::of(&self.words.into_values()),
+            frames: PackedTable::new(FrameColumn::ALL, self.frames.into_values()),
             all: self.all.table(),
             own: self.own.table(),
-            stacks: Table::new(["all", "own", "call"], stacks),
+            stacks: PackedTable::new(StackColumn::ALL, self.stacks.into_values()),
             excerpts: self.excerpts.map(Excerpts::finish),
         }
     }
+}
+
+/// How to get the names or the types that a snapshot lacks.
+pub fn advice(snapshot: &SnapshotData) -> Option<&str> {
+    let for_names = snapshot.behind().frames(SiteList::All).advice.as_deref();
+    for_names.or(snapshot.block_types().advice.as_deref())
 }

@@ -1,15 +1,22 @@
 //! The data of one heap in one snapshot.
 
-use heaplens::__private::Survey;
-use heaplens::{HeapUsage, MisuseKind, Snapshot, Suspect};
+use heaplens_analysis::export::printable;
+use heaplens_analysis::frames::FrameTable;
+use heaplens_analysis::graph::holders::Holders;
+use heaplens_analysis::graph::suspects;
+use heaplens_analysis::model::heaps::{MisuseKind, NATIVE_NAME, NamedHeap};
+use heaplens_analysis::model::stacks::StackId;
+use heaplens_analysis::snapshot::{DiffData, SiteList, SnapshotData};
+use heaplens_analysis::trim;
 use serde::Serialize;
 
 use super::blocks::Blocks;
-use super::code::Code;
-use super::holders::{Parent, Tree};
-use super::instances::Instances;
+use super::code::{Code, CodeData};
+use super::holders::{HolderColumn, HolderTree};
+use super::instances::{InstancesData, instances};
 use super::names::Names;
-use super::packed::Table;
+use super::packed::{Packed, PackedTable};
+use super::totals::{AllocatedColumn, GroupColumn, LinkColumn, SiteColumn};
 use super::{Options, totals};
 
 const MAX_CYCLES: usize = 1000;
@@ -26,7 +33,7 @@ pub struct Limits {
 
 impl Limits {
     pub fn for_each_of(snapshots: usize, options: &Options) -> Self {
-        let share = |all: usize, least, most| (all / snapshots.max(1)).clamp(least, most);
+        let share = |all: usize, min, max| (all / snapshots.max(1)).clamp(min, max);
         Self {
             instances: options
                 .instances
@@ -58,49 +65,65 @@ pub struct HeapData {
     has_references: bool,
     suspects: Vec<Suspects>,
     cycles: Vec<Cycle>,
-    groups: Table,
-    sites: Table,
-    allocated: Table,
-    links: Table,
+    groups: PackedTable<GroupColumn>,
+    sites: PackedTable<SiteColumn>,
+    allocated: PackedTable<AllocatedColumn>,
+    links: PackedTable<LinkColumn>,
     are_links_cut: bool,
-    instances: Instances,
+    instances: InstancesData,
 }
 
 impl HeapData {
-    /// `survey` is of the snapshot that `usage` is from.
-    pub fn add_usage(&mut self, usage: HeapUsage, survey: &Survey) {
-        // What `malloc` keeps is not tracked memory, so 0 would be wrong.
-        if usage.name() != "native" {
-            self.cached_bytes = Some(usage.cached_bytes());
-            self.reserved_bytes = Some(usage.reserved_bytes());
+    /// Adds the figures and the misuse of `heap`, which is one of the heaps of `snapshot`.
+    pub fn add_usage(&mut self, heap: &NamedHeap, snapshot: &SnapshotData) {
+        // What `malloc` caches is not tracked memory, so 0 would be wrong.
+        if *heap.title != *NATIVE_NAME {
+            self.cached_bytes = Some(heap.cached_bytes);
+            self.reserved_bytes = Some(heap.used_bytes + heap.cached_bytes);
         }
-        let misuses = usage.misuses().take(MAX_MISUSES).map(|misuse| {
-            let what = match misuse.kind() {
+        let misuses = snapshot.state().stacks.heaps.misuses.iter();
+        let mut misuses = misuses.filter(|misuse| misuse.heap == heap.id);
+        for misuse in misuses.by_ref().take(MAX_MISUSES) {
+            let what = match misuse.kind {
                 MisuseKind::UnknownBlock => "Free of an unknown block",
                 MisuseKind::DoubleFree => "Double free",
                 MisuseKind::Overlap => "Overlapping block",
                 _ => "Misuse",
             };
-            let site = survey
-                .blamed(misuse)
-                .unwrap_or_else(|| "unknown code".to_owned());
-            format!("{what} in {site}: {} so far", misuse.count())
-        });
-        self.misuse.extend(misuses);
-        let more = usage.misuses().skip(MAX_MISUSES).count();
-        self.misuse
-            .extend((more > 0).then(|| format!("Further stacks with misuse: {more}")));
+            let site = blamed_frame(snapshot.behind().frames(SiteList::All), misuse.stack);
+            self.misuse
+                .push(format!("{what} in {site}: {} so far", misuse.count));
+        }
+        if let more @ 1.. = misuses.count() {
+            self.misuse
+                .push(format!("Further stacks with misuse: {more}"));
+        }
+    }
+}
+
+/// `shop::free (main.rs:7)`
+fn blamed_frame(table: &FrameTable, stack: StackId) -> String {
+    let frames: Vec<_> = table.frames(stack).collect();
+    let Some(frame) = trim::own_frame(&frames).map(|at| frames[at]) else {
+        return "unknown code".to_owned();
+    };
+    let path = frame.source.file.as_deref();
+    let file = path.and_then(|path| path.rsplit(['/', '\\']).next());
+    match file.zip(frame.source.line) {
+        Some((file, line)) => format!("{} ({file}:{line})", frame.label()),
+        None => frame.label().into_owned(),
     }
 }
 
 #[derive(Serialize)]
 struct Suspects {
+    /// The snapshot since which they grew; absent for the largest holders.
     base: Option<usize>,
-    list: Vec<SuspectData>,
+    list: Vec<Suspect>,
 }
 
 #[derive(Serialize)]
-struct SuspectData {
+struct Suspect {
     collection: String,
     path: String,
     bytes: u64,
@@ -117,12 +140,26 @@ struct Cycle {
     is_lost: Option<bool>,
 }
 
-/// What all heaps of all snapshots refer to by number.
+/// What the heaps of all snapshots refer to by number.
+#[derive(Serialize)]
+pub struct SharedData {
+    code: CodeData,
+    types: Packed,
+    owners: Packed,
+    labels: Packed,
+    /// Blocks by their best path to root.
+    holders: PackedTable<HolderColumn>,
+    /// Blocks by their dominators.
+    keepers: PackedTable<HolderColumn>,
+}
+
+/// Collects the `SharedData` while heaps are added.
+#[derive(Default)]
 pub struct Shared {
-    pub code: Code,
-    pub names: Names,
-    pub holders: Tree,
-    pub keepers: Tree,
+    code: Code,
+    names: Names,
+    by_path: HolderTree,
+    by_dominator: HolderTree,
     with_previews: bool,
 }
 
@@ -130,76 +167,79 @@ impl Shared {
     pub fn new(options: &Options) -> Self {
         Self {
             code: Code::new(options.source),
-            names: Names::default(),
-            holders: Tree::default(),
-            keepers: Tree::default(),
             with_previews: options.contents,
+            ..Self::default()
         }
     }
 
-    /// `survey` is of `heap`. `bases` are the snapshots since which to name the holders that grew.
+    /// `bases` are the snapshots since which to name the holders that grew, with their indexes.
     pub fn add_heap(
         &mut self,
         name: &str,
-        heap: &Snapshot,
-        survey: &Survey,
-        bases: &[(usize, &Snapshot)],
+        heap: &SnapshotData,
+        bases: &[(usize, &SnapshotData)],
         limits: Limits,
     ) -> HeapData {
-        let names = &mut self.names;
-        let stacks = self.code.add(survey, &survey.about());
-        let blocks = Blocks::new(survey, stacks, names);
-        let holders = self.holders.add(&blocks, Parent::OnPath, names);
-        let keepers = self.keepers.add(&blocks, Parent::Dominator, names);
+        let (names, stacks) = (&mut self.names, self.code.add(heap));
+        let blocks = Blocks::new(heap, stacks, names);
+        let by_path = self.by_path.add(&blocks, heap.holders(), names);
+        let graph = heap.view().zip(heap.retention());
+        let dominating = graph.map(|(view, retention)| Holders::by_dominator(view, retention));
+        let by_dominator = self.by_dominator.add(&blocks, dominating.as_ref(), names);
         let (links, are_links_cut) = totals::links(&blocks, names);
-        let cycles = heap.cycles().take(MAX_CYCLES).map(|it| Cycle {
-            ring: it.to_string(),
-            count: it.count(),
-            bytes: it.bytes(),
-            is_lost: it.is_lost(),
+        let cycles = heap.cycle_list().iter().map(|cycle| Cycle {
+            ring: printable(&cycle.ring).into_owned(),
+            count: cycle.count,
+            bytes: cycle.bytes,
+            is_lost: cycle.is_lost(heap.proves_loss()),
         });
         HeapData {
             name: name.to_owned(),
-            bytes: heap.bytes(),
-            blocks: heap.blocks(),
+            bytes: heap.tally().total.bytes,
+            blocks: heap.block_count(),
             cached_bytes: None,
             reserved_bytes: None,
             misuse: Vec::new(),
             has_references: heap.has_references(),
             suspects: suspects(heap, bases),
-            cycles: cycles.collect(),
-            groups: totals::groups(&blocks, &holders, &keepers),
+            cycles: cycles.take(MAX_CYCLES).collect(),
+            groups: totals::groups(&blocks, &by_path, &by_dominator),
             sites: totals::sites(&blocks, limits.site_rows, names),
-            allocated: totals::allocated(
-                survey
-                    .stacks()
-                    .map(|(stack, bytes)| (stacks[&stack], bytes)),
-            ),
+            allocated: totals::allocated(heap, stacks),
             links,
             are_links_cut,
-            instances: Instances::of(&blocks, limits.instances, self.with_previews, names),
+            instances: instances(&blocks, limits.instances, self.with_previews, names),
+        }
+    }
+
+    pub fn finish(self) -> SharedData {
+        SharedData {
+            code: self.code.finish(),
+            types: Packed::of(&self.names.types.into_values()),
+            owners: Packed::of(&self.names.owners.into_values()),
+            labels: Packed::of(&self.names.labels.into_values()),
+            holders: self.by_path.table(),
+            keepers: self.by_dominator.table(),
         }
     }
 }
 
-fn suspects(heap: &Snapshot, bases: &[(usize, &Snapshot)]) -> Vec<Suspects> {
-    let data = |it: Suspect| SuspectData {
-        collection: it.collection().to_owned(),
-        path: it.path_to_root().to_string(),
-        bytes: it.bytes(),
-        blocks: it.blocks(),
-        growth: it.growth(),
+fn suspects(heap: &SnapshotData, bases: &[(usize, &SnapshotData)]) -> Vec<Suspects> {
+    let list = |base, found: &[suspects::Suspect]| {
+        let list = found.iter().map(|suspect| Suspect {
+            collection: suspect.collection.to_string(),
+            path: printable(&suspect.path.text).into_owned(),
+            bytes: suspect.held.bytes,
+            blocks: suspect.held.blocks,
+            growth: suspect.growth.map(|growth| growth.bytes),
+        });
+        let list = list.collect();
+        Suspects { base, list }
     };
-    let largest = Suspects {
-        base: None,
-        list: heap.suspects().map(data).collect(),
-    };
-    let comparable = bases
+    bases
         .iter()
-        .filter(|(_, base)| base.has_references() && heap.has_references());
-    let grown = comparable.map(|(index, base)| Suspects {
-        base: Some(*index),
-        list: heap.diff(base).suspects().map(data).collect(),
-    });
-    grown.chain([largest]).collect()
+        .filter(|(_, base)| base.has_references() && heap.has_references())
+        .map(|&(index, base)| list(Some(index), DiffData::new(base, heap).suspect_list()))
+        .chain([list(None, heap.suspect_list())])
+        .collect()
 }

@@ -1,186 +1,141 @@
 //! The blocks that a report lists one by one, and the references among them.
-//!
-//! A *node* is the row of a block or, after those, a root.
 
-use heaplens::__private::References;
-use heaplens::ReferenceKind;
+use heaplens_analysis::graph::View;
+use heaplens_analysis::model::graph::EdgeKind;
 use serde::Serialize;
 
 use super::blocks::Blocks;
 use super::names::Names;
-use super::packed::{Packed, Table, optional};
+use super::packed::{Packed, PackedTable, columns, optional};
 use super::pool::Pool;
 use super::selection;
 
-/// For each block that may be listed. References on a best path are kept even past this.
-const EDGES_PER_BLOCK: usize = 4;
+/// On average. The references on a best path are kept even past this.
+const MAX_EDGES_PER_BLOCK: usize = 4;
+
+columns! {
+    BlockColumn: High, Low, Size, Type, TypeByStack, IsGuess, Stack, Owner, Thread, Age, Survived,
+    Generation, Hold, IsListed
+}
+columns! { PathColumn: From, Label, IsGuess, Length, Retained, Referrers, References }
+columns! { EdgeColumn: From, To, Label, Kind }
+columns! { RootColumn: Label, Type }
 
 #[derive(Serialize)]
-pub struct Instances {
-    blocks: Table,
-    graph: Option<Graph>,
+pub struct InstancesData {
+    blocks: PackedTable<BlockColumn>,
+    graph: Option<GraphData>,
     previews: Option<Packed>,
 }
 
+/// A node is the row of a block or, after those, a root.
 #[derive(Serialize)]
-struct Graph {
-    /// Row by row as `Instances::blocks`.
-    paths: Table,
-    edges: Table,
-    roots: Table,
+struct GraphData {
+    /// One row for each block.
+    paths: PackedTable<PathColumn>,
+    edges: PackedTable<EdgeColumn>,
+    roots: PackedTable<RootColumn>,
 }
 
-/// `EdgeKind` in the page.
-pub fn edge_kind(kind: ReferenceKind) -> u32 {
-    match kind {
-        ReferenceKind::Owning => 0,
-        ReferenceKind::Raw => 1,
-        ReferenceKind::Weak => 3,
-        _ => 2,
+pub fn instances(
+    blocks: &Blocks,
+    limit: usize,
+    with_previews: bool,
+    names: &mut Names,
+) -> InstancesData {
+    let (heap, chosen) = (blocks.heap, selection::choose(blocks, limit));
+    let rows = chosen.iter().map(|&index| {
+        let (block, types) = (&heap.blocks[index], blocks.types[index]);
+        [
+            // JavaScript's numbers have only 53 bits.
+            block.address >> 32,
+            block.address & u64::from(u32::MAX),
+            block.size,
+            types.best.into(),
+            types.by_stack.into(),
+            types.is_guess.into(),
+            blocks.stack(block).into(),
+            blocks.owner(block).into(),
+            heap.owners[block.owner as usize].thread,
+            block.age().as_millis() as u64,
+            heap.moment.epoch.saturating_sub(block.epoch).into(),
+            blocks.thresholds.generation(block) as u64,
+            blocks.reachability(index) as u64,
+            blocks.is_listed(index).into(),
+        ]
+    });
+    let types = blocks.snapshot.block_types();
+    let previews = (with_previews && !types.previews.is_empty()).then(|| {
+        let preview = |&index| types.preview(index).map(str::to_owned);
+        Packed::of(&chosen.iter().map(preview).collect::<Vec<_>>())
+    });
+    let max_edges = limit.saturating_mul(MAX_EDGES_PER_BLOCK);
+    let graph = |view| graph_among(&chosen, view, blocks.retained, max_edges, names);
+    InstancesData {
+        blocks: PackedTable::new(BlockColumn::ALL, rows),
+        graph: blocks.view.map(graph),
+        previews,
     }
 }
 
-impl Instances {
-    pub fn of(blocks: &Blocks, most: usize, with_previews: bool, names: &mut Names) -> Self {
-        let chosen = selection::choose(blocks, most);
-        let threads: Vec<_> = blocks.survey.owners().map(|it| it.thread_id).collect();
-        let rows = chosen.iter().map(|&index| {
-            let block = &blocks.all[index as usize];
-            [
-                // The page's numbers have 53 bits.
-                block.address >> 32,
-                block.address & u64::from(u32::MAX),
-                block.size,
-                block.kind.into(),
-                block.kind_by_stack.into(),
-                block.is_guess.into(),
-                block.stack.into(),
-                block.owner.into(),
-                threads[blocks.survey.block(index).owner as usize],
-                block.age,
-                block.survived.into(),
-                block.generation.into(),
-                blocks.hold(index).into(),
-                block.is_listed.into(),
-            ]
-        });
-        let columns = [
-            "high",
-            "low",
-            "size",
-            "type",
-            "typeByStack",
-            "isGuess",
-            "stack",
-            "owner",
-            "thread",
-            "age",
-            "survived",
-            "generation",
-            "hold",
-            "isListed",
-        ];
-        let previews = || {
-            chosen
-                .iter()
-                .map(|&it| blocks.survey.preview(it))
-                .collect::<Vec<_>>()
-        };
-        let graph = |references| {
-            Graph::among(
-                &chosen,
-                blocks.all.len(),
-                references,
-                most.saturating_mul(EDGES_PER_BLOCK),
-                names,
-            )
-        };
-        Self {
-            blocks: Table::new(columns, rows),
-            graph: blocks.references.map(graph),
-            previews: (with_previews && blocks.survey.has_previews())
-                .then(|| Packed::of(&previews())),
-        }
+fn graph_among(
+    chosen: &[usize],
+    view: View,
+    retained: &[u64],
+    max_edges: usize,
+    names: &mut Names,
+) -> GraphData {
+    let (graph, routes) = (view.graph, &view.routes.of_block);
+    let mut row_of = vec![None; routes.len()];
+    for (row, &block) in (0..).zip(chosen) {
+        row_of[block] = Some(row);
     }
-}
+    let mut roots = Pool::<usize>::default();
+    let mut node_of = |node: u32| match (node as usize).checked_sub(routes.len()) {
+        Some(root) => Some(chosen.len() as u32 + roots.number(&root)),
+        None => row_of[node as usize],
+    };
 
-impl Graph {
-    fn among(
-        chosen: &[u32],
-        block_count: usize,
-        references: References,
-        most_edges: usize,
-        names: &mut Names,
-    ) -> Self {
-        let all_roots: Vec<_> = references.roots().collect();
-        let labels: Vec<_> = references.labels().map(|(label, _)| label).collect();
-        let mut label = |index: u32| u64::from(names.labels.number(labels[index as usize]));
-
-        let mut row_of = vec![None; block_count];
-        for (row, &block) in (0..).zip(chosen) {
-            row_of[block as usize] = Some(row);
-        }
-        let mut roots = Pool::<usize>::default();
-        let mut node_of = |node: u32| match (node as usize).checked_sub(block_count) {
-            Some(root) => Some(chosen.len() as u32 + roots.number(&root)),
-            None => row_of[node as usize],
-        };
-
-        let (mut edges, mut referrers) = (Vec::new(), vec![0; chosen.len()]);
-        for source in 0..(block_count + all_roots.len()) as u32 {
-            for (target, field, kind) in references.edges(source) {
-                let Some(to) = row_of[target as usize] else {
-                    continue;
-                };
-                referrers[to as usize] += 1;
-                if (edges.len() < most_edges || references.link(target).from == Some(source))
-                    && let Some(from) = node_of(source)
-                {
-                    edges.push([from.into(), to.into(), label(field), edge_kind(kind).into()]);
-                }
+    let (mut edges, mut referrers) = (Vec::new(), vec![0; chosen.len()]);
+    for source in 0..(routes.len() + graph.roots.len()) as u32 {
+        for &edge in graph.edges_of(source as usize) {
+            let Some(to) = row_of[edge.target as usize] else {
+                continue;
+            };
+            referrers[to as usize] += 1;
+            if (edges.len() < max_edges || routes[edge.target as usize].previous() == Some(source))
+                && let Some(from) = node_of(source)
+            {
+                let label = names.labels.number(graph.label(edge));
+                edges.push([from, to, label, edge.kind() as u32]);
             }
         }
+    }
 
-        let paths: Vec<_> = chosen
-            .iter()
-            .zip(referrers)
-            .map(|(&block, referrers)| {
-                let link = references.link(block);
-                // Where the middle of a path is left out, `length` tells how much.
-                let from = link
-                    .from
-                    .and_then(|from| node_of(from).or_else(|| node_of(link.head_end)));
-                let edges = references.edges(block).len() as u64;
-                [
-                    optional(from),
-                    label(link.label),
-                    link.is_guess.into(),
-                    link.length.into(),
-                    link.retained,
-                    referrers,
-                    edges,
-                ]
-            })
-            .collect();
-        let roots = roots.values().iter().map(|&root| {
-            let (name, kind) = &all_roots[root];
-            [name, kind.unwrap_or_default()].map(|it| names.labels.number(it).into())
-        });
-        Self {
-            paths: Table::new(
-                [
-                    "from",
-                    "label",
-                    "isGuess",
-                    "length",
-                    "retained",
-                    "referrers",
-                    "references",
-                ],
-                paths,
-            ),
-            edges: Table::new(["from", "to", "label", "kind"], edges),
-            roots: Table::new(["label", "type"], roots),
-        }
+    let paths = chosen.iter().zip(referrers).map(|(&block, referrers)| {
+        let route = &routes[block];
+        // Where the middle of a path is left out, `length` tells how much.
+        let from = route.previous();
+        let from = from.and_then(|from| node_of(from).or_else(|| node_of(route.head_end)));
+        [
+            optional(from).into(),
+            names.labels.number(graph.label(route.edge())).into(),
+            (route.edge().kind() == EdgeKind::Maybe).into(),
+            route.length.into(),
+            retained[block],
+            referrers,
+            graph.edges_of(block).len() as u64,
+        ]
+    });
+    let paths = PackedTable::new(PathColumn::ALL, paths);
+    let roots = roots.values().iter().map(|&root| {
+        let root = &graph.roots[root];
+        let type_name = root.type_name.as_deref().unwrap_or_default();
+        [&root.describe(""), type_name].map(|text: &str| names.labels.number(text))
+    });
+    GraphData {
+        paths,
+        edges: PackedTable::new(EdgeColumn::ALL, edges),
+        roots: PackedTable::new(RootColumn::ALL, roots),
     }
 }

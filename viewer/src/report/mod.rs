@@ -9,6 +9,7 @@ mod heaps;
 mod holders;
 mod instances;
 mod names;
+mod order;
 mod packed;
 mod pool;
 mod process;
@@ -21,11 +22,13 @@ mod totals;
 use crate::diagnosis::verdict::Diagnosis;
 use serde::Serialize;
 
+use self::heaps::SharedData;
+use self::order::Ordered;
 use self::process::CounterData;
 use self::runs::{DiagnosisData, RunData};
-use self::snapshots::{Builder, Ordered, SharedData, SnapshotData};
+use self::snapshots::{Builder, SnapshotData};
 use crate::exit::Result;
-use crate::inputs::{Failure, Inputs};
+use crate::inputs::Inputs;
 use crate::output::shown;
 use crate::progress::Progress;
 
@@ -39,18 +42,20 @@ pub struct Options {
     pub source: bool,
     /// Previews of values, where a snapshot has them.
     pub contents: bool,
-    /// About how many blocks of each heap to list one by one, if not as many as keep the page small.
+    /// About how many blocks of each heap to list one by one. The default keeps the page small.
     pub instances: Option<usize>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct ReportData<'a> {
+struct ReportData {
     title: String,
     version: &'static str,
+    /// Whether previews of values were asked for.
     with_contents: bool,
-    failures: Vec<FailureData<'a>>,
+    failures: Vec<Failure>,
     diagnoses: Vec<DiagnosisData>,
+    /// The snapshot that the page opens on.
     first_shown: Option<usize>,
     counters: Vec<CounterData>,
     runs: Vec<RunData>,
@@ -60,9 +65,10 @@ struct ReportData<'a> {
 }
 
 #[derive(Serialize)]
-struct FailureData<'a> {
-    name: &'a str,
-    message: &'a str,
+struct Failure {
+    name: String,
+    message: String,
+    /// The one that shows it best.
     snapshot: Option<usize>,
 }
 
@@ -70,23 +76,25 @@ pub fn html(inputs: &Inputs, diagnoses: &[Diagnosis], options: &Options) -> Resu
     let ordered = Ordered::new(&inputs.snapshots, diagnoses);
     let progress = Progress::new("Analysing", ordered.all.len() + 1);
     let mut builder = Builder::new(&ordered, options);
-    for loaded in &ordered.all {
-        progress.step(shown(&loaded.path), || builder.add(loaded));
+    for &file in &ordered.all {
+        progress.step(shown(file.path), || builder.add(file));
     }
+    let failures = inputs.failures.iter().map(|failure| {
+        let mut folders = ordered.all.iter().map(|file| file.path.parent());
+        Failure {
+            name: failure.name.clone(),
+            message: failure.message.clone(),
+            snapshot: folders.rposition(|folder| folder == Some(&failure.folder)),
+        }
+    });
     Ok(progress.step("the page", || {
         let (snapshots, shared) = builder.finish();
+        let given_title = options.title.clone();
         let data = ReportData {
-            title: options
-                .title
-                .clone()
-                .unwrap_or_else(|| title(inputs, &snapshots)),
+            title: given_title.unwrap_or_else(|| title(inputs, &snapshots)),
             version: env!("CARGO_PKG_VERSION"),
             with_contents: options.contents,
-            failures: inputs
-                .failures
-                .iter()
-                .map(|it| failure(it, &ordered))
-                .collect(),
+            failures: failures.collect(),
             diagnoses: diagnoses.iter().map(runs::diagnosis).collect(),
             first_shown: ordered.first_shown(),
             counters: process::counters(),
@@ -104,21 +112,17 @@ fn title(inputs: &Inputs, snapshots: &[SnapshotData]) -> String {
     if !inputs.failures.is_empty() {
         return "Leak tests".to_owned();
     }
-    let of_runs = inputs.timelines.iter().map(|it| &*it.run.program);
-    let mut programs = of_runs.chain(snapshots.iter().filter_map(|it| it.program.as_deref()));
+    let of_runs = inputs
+        .timelines
+        .iter()
+        .map(|timeline| &*timeline.run.program);
+    let mut programs = of_runs.chain(
+        snapshots
+            .iter()
+            .filter_map(|snapshot| snapshot.program.as_deref()),
+    );
     let only = programs
         .next()
-        .filter(|&first| programs.all(|it| it == first));
+        .filter(|&first| programs.all(|program| program == first));
     only.unwrap_or("Memory report").to_owned()
-}
-
-fn failure<'a>(failure: &'a Failure, ordered: &Ordered) -> FailureData<'a> {
-    FailureData {
-        name: &failure.name,
-        message: &failure.message,
-        snapshot: ordered
-            .all
-            .iter()
-            .rposition(|it| it.path.parent() == Some(&failure.folder)),
-    }
 }

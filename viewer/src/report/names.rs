@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
-use heaplens::__private::Survey;
+use heaplens_analysis::kinds::Kinds;
+use heaplens_analysis::model::heap::{BlockOwner, HeapState};
 use serde::Serialize;
 
 use super::pool::Pool;
@@ -36,31 +37,32 @@ pub struct Names {
 
 impl Names {
     /// The report's number for each kind of a snapshot.
-    pub fn add_types(&mut self, survey: &Survey) -> Vec<u32> {
-        let types = survey.kinds().map(|(name, is_known)| {
-            let name = name.to_string();
+    pub fn add_types(&mut self, kinds: &Kinds) -> Vec<u32> {
+        let types = (0..kinds.count() as u32).map(|kind| {
+            let (name, is_known) = (kinds.name(kind).to_string(), kinds.is_type(kind));
             self.types.number(&TypeName { name, is_known })
         });
         types.collect()
     }
 
     /// The report's number for each owner of a snapshot that has a block.
-    pub fn add_owners(&mut self, survey: &Survey) -> Vec<u32> {
-        let owners: Vec<_> = survey.owners().collect();
-        let mut bytes = vec![None; owners.len()];
-        for block in survey.blocks().map(|index| survey.block(index)) {
-            *bytes[block.owner as usize].get_or_insert(0) += block.bytes;
+    pub fn add_owners(&mut self, heap: &HeapState) -> Vec<u32> {
+        let mut bytes = vec![None; heap.owners.len()];
+        for block in &heap.blocks {
+            *bytes[block.owner as usize].get_or_insert(0) += heap.estimate(block).0;
         }
-        let threads = owners
-            .iter()
-            .map(|it| match (it.thread_name, it.thread_id) {
-                (Some(name), _) => Some(name.to_owned()),
-                (None, 0) => Some("(unknown thread)".to_owned()),
-                (None, id) => Some(format!("thread {id}")),
-            });
-        let scopes = owners.iter().map(|it| it.scope.map(str::to_owned));
-        let threads = largest(threads.collect(), &bytes, "(other threads)");
-        let scopes = largest(scopes.collect(), &bytes, "(other scopes)");
+        let thread = |owner: &BlockOwner| Some(thread_name(heap, owner.thread));
+        let scope = |owner: &BlockOwner| heap.scope_name(owner.scope).map(str::to_owned);
+        let threads = largest(
+            heap.owners.iter().map(thread).collect(),
+            &bytes,
+            "(other threads)",
+        );
+        let scopes = largest(
+            heap.owners.iter().map(scope).collect(),
+            &bytes,
+            "(other scopes)",
+        );
         let owners = threads.into_iter().zip(scopes).zip(bytes);
         let numbers = owners.map(|((thread, scope), bytes)| {
             bytes.map_or(0, |_| self.owners.number(&Owner { thread, scope }))
@@ -69,11 +71,20 @@ impl Names {
     }
 
     /// The owner that stands for every thread and scope.
-    pub fn anyone(&mut self) -> u32 {
+    pub fn any_owner(&mut self) -> u32 {
         self.owners.number(&Owner {
             thread: None,
             scope: None,
         })
+    }
+}
+
+fn thread_name(heap: &HeapState, id: u64) -> String {
+    let at = heap.threads.binary_search_by_key(&id, |thread| thread.id);
+    match at.ok().and_then(|at| heap.threads[at].name.clone()) {
+        Some(name) => name,
+        None if id == 0 => "(unknown thread)".to_owned(),
+        None => format!("thread {id}"),
     }
 }
 
@@ -87,7 +98,8 @@ fn largest(names: Vec<Option<String>>, bytes: &[Option<u64>], rest: &str) -> Vec
     }
     let mut sums: Vec<_> = sums.into_iter().collect();
     sums.sort_unstable_by_key(|&(name, bytes)| (Reverse(bytes), name));
-    let kept: HashSet<&str> = sums.iter().take(MAX_FILTERS).map(|it| it.0).collect();
+    sums.truncate(MAX_FILTERS);
+    let kept: HashSet<&str> = sums.iter().map(|&(name, _)| name).collect();
     let shown = |name: &str| if kept.contains(name) { name } else { rest }.to_owned();
     names
         .iter()
@@ -101,7 +113,9 @@ mod tests {
 
     #[test]
     fn only_the_smallest_names_are_merged() {
-        let names: Vec<_> = (0..=MAX_FILTERS).map(|it| Some(it.to_string())).collect();
+        let names: Vec<_> = (0..=MAX_FILTERS)
+            .map(|number| Some(number.to_string()))
+            .collect();
         let bytes: Vec<_> = (0..=MAX_FILTERS as u64).map(Some).collect();
         let shown = largest(names.clone(), &bytes, "rest");
         assert_eq!(shown[0].as_deref(), Some("rest"));

@@ -19,48 +19,59 @@ impl Packed {
     }
 }
 
-/// Columns of whole numbers, one after the other.
-///
-/// A column is a byte that says how it is stored, and then a LEB128 number for each row: the value
-/// itself, or its zigzag difference from the one before where that is shorter.
+/// Declares the columns of a [`PackedTable`] as an enum, whose `ALL` lists them in order.
+macro_rules! columns {
+    ($name:ident: $($column:ident),+) => {
+        #[derive(serde::Serialize)]
+        #[serde(rename_all = "camelCase")]
+        pub enum $name { $($column),+ }
+
+        impl $name {
+            const ALL: [Self; [$(Self::$column),+].len()] = [$(Self::$column),+];
+        }
+    };
+}
+pub(super) use columns;
+
+/// Columns of whole numbers. An optional index is stored as one more than its value, or 0.
 #[derive(Serialize)]
-pub struct Table {
+pub struct PackedTable<C> {
     rows: usize,
-    columns: Vec<&'static str>,
+    columns: Vec<C>,
     data: String,
 }
 
-impl Table {
+impl<C> PackedTable<C> {
+    /// A column is a byte that says how it is stored, and then a LEB128 number for each row: the
+    /// value itself, or its zigzag difference from the one before where that is shorter.
     pub fn new<const N: usize>(
-        columns: [&'static str; N],
-        rows: impl IntoIterator<Item = [u64; N]>,
+        columns: [C; N],
+        rows: impl IntoIterator<Item = [impl Into<u64>; N]>,
     ) -> Self {
-        let rows: Vec<_> = rows.into_iter().collect();
+        let rows: Vec<[u64; N]> = rows.into_iter().map(|row| row.map(Into::into)).collect();
         let mut bytes = Vec::new();
         for column in 0..N {
             let (mut plain, mut differences, mut last) = (vec![0], vec![1], 0);
             for row in &rows {
                 let difference = row[column].wrapping_sub(last) as i64;
                 push_number(&mut plain, row[column]);
-                push_number(
-                    &mut differences,
-                    (difference << 1 ^ difference >> 63) as u64,
-                );
+                let zigzag = (difference << 1 ^ difference >> 63) as u64;
+                push_number(&mut differences, zigzag);
                 last = row[column];
             }
             bytes.extend(std::cmp::min_by_key(plain, differences, Vec::len));
         }
         Self {
             rows: rows.len(),
-            columns: columns.to_vec(),
+            columns: columns.into(),
             data: deflated(&bytes),
         }
     }
 }
 
 /// How a column holds an optional index: 0 for none, and otherwise one more.
-pub fn optional(index: Option<u32>) -> u64 {
-    index.map_or(0, |index| u64::from(index) + 1)
+pub fn optional(index: Option<u32>) -> u32 {
+    index.map_or(0, |index| index + 1)
 }
 
 pub fn json(value: &impl Serialize) -> Vec<u8> {

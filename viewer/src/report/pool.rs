@@ -37,4 +37,8 @@ impl<T: Hash + Eq> Pool<T> {
     pub fn values(&self) -> &[T] {
         &self.values
     }
+
+    pub fn into_values(self) -> Vec<T> {
+        self.values
+    }
 }

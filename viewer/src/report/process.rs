@@ -3,11 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
+use heaplens_analysis::memory;
 use heaplens_analysis::model::address_map::Region;
-use heaplens_analysis::model::counters::ALL as ALL_COUNTERS;
-use heaplens_analysis::model::counters::Counters;
-use heaplens_analysis::model::counters::OtherProcess;
-use heaplens_analysis::model::counters::Unit;
+use heaplens_analysis::model::counters::{self, Counters, OtherProcess, Unit};
 use serde::Serialize;
 use serde_json::json;
 
@@ -23,9 +21,7 @@ pub struct CounterData {
 }
 
 pub fn counters() -> Vec<CounterData> {
-    let descriptions = ALL_COUNTERS
-        .iter()
-        .map(|&it| heaplens_analysis::model::counters::describe(it));
+    let descriptions = counters::ALL.iter().copied().map(counters::describe);
     let counters = descriptions.map(|it| CounterData {
         name: it.name,
         help: it.help,
@@ -50,7 +46,7 @@ fn by_name(counters: &Counters) -> BTreeMap<&'static str, u64> {
 
 /// `MemoryData` in the page.
 pub fn memory(counters: &Counters, others: &[OtherProcess]) -> Packed {
-    let parts = heaplens_analysis::memory::parts(counters)
+    let parts = memory::parts(counters)
         .map(|it| json!({ "title": it.title, "bytes": it.bytes, "overlaps": it.overlaps }));
     let others = others.iter().map(|it| {
         json!({ "processId": it.process_id, "name": it.name, "counters": by_name(&it.counters) })
@@ -62,7 +58,7 @@ pub fn memory(counters: &Counters, others: &[OtherProcess]) -> Packed {
 
 /// `AddressMap` in the page: every group, and the `most` largest regions.
 pub fn address_map(regions: &[Region], most: usize) -> Packed {
-    let groups = heaplens_analysis::memory::groups(regions);
+    let groups = memory::groups(regions);
     let numbers: HashMap<_, usize> = groups
         .iter()
         .map(|it| (it.kind, &it.name))

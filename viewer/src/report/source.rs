@@ -9,8 +9,8 @@ use serde::Serialize;
 use super::packed::Packed;
 
 const LINES_AROUND: usize = 2;
-const LINE_CHARS: usize = 200;
-const FILE_BYTES: u64 = 8 << 20;
+const MAX_LINE_CHARS: usize = 200;
+const MAX_FILE_BYTES: u64 = 8 << 20;
 /// A snapshot can come from someone else, and must not be able to put just any file in a report.
 const EXTENSIONS: &[&str] = &["rs", "c", "cc", "cpp", "cxx", "h", "hh", "hpp", "hxx"];
 
@@ -38,7 +38,7 @@ impl Excerpts {
         let first = line.saturating_sub(LINES_AROUND).max(1);
         let around = text.lines().take(line + LINES_AROUND).skip(first - 1);
         let lines: Vec<_> = around
-            .map(|it| it.chars().take(LINE_CHARS).collect())
+            .map(|text| text.chars().take(MAX_LINE_CHARS).collect())
             .collect();
         if (first..first + lines.len()).contains(&line) {
             self.by_frame.insert(frame, Excerpt { first, lines });
@@ -53,7 +53,7 @@ impl Excerpts {
 fn read(path: &Path) -> Option<String> {
     let is_source = EXTENSIONS.contains(&path.extension()?.to_str()?);
     let metadata = fs::metadata(path).ok()?;
-    if !is_source || !metadata.is_file() || metadata.len() > FILE_BYTES {
+    if !is_source || !metadata.is_file() || metadata.len() > MAX_FILE_BYTES {
         return None;
     }
     Some(String::from_utf8_lossy(&fs::read(path).ok()?).into_owned())

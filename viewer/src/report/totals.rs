@@ -1,29 +1,36 @@
 //! Every listed block of a snapshot, added up in the ways that the views need. These sums are
-//! the library's, however many instances the report leaves out.
+//! complete, however many instances the report leaves out.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
+use heaplens_analysis::graph::holders::field;
+use heaplens_analysis::model::stacks::StackId;
+use heaplens_analysis::snapshot::SnapshotData;
+
 use super::blocks::Blocks;
-use super::instances::edge_kind;
 use super::names::Names;
-use super::packed::Table;
+use super::packed::{PackedTable, columns};
 
 const MAX_LINKS: usize = 20_000;
 
+columns! {
+    GroupColumn: Type, TypeByStack, Owner, Generation, Holder, Keeper, Blocks, Bytes, Retained, Guessed
+}
+columns! { SiteColumn: Stack, Type, TypeByStack, Hold, Owner, Blocks, Bytes }
+columns! { AllocatedColumn: Stack, Bytes }
+columns! { LinkColumn: From, Label, Kind, Type, Owner, Blocks, Bytes }
+
 /// Rows of `S` sums by a key of `K` numbers.
+#[derive(Default)]
 struct Sums<const K: usize, const S: usize>(HashMap<[u32; K], [u64; S]>);
 
 impl<const K: usize, const S: usize> Sums<K, S> {
-    fn new() -> Self {
-        Self(HashMap::new())
-    }
-
     fn add(&mut self, key: [u32; K], amounts: [u64; S]) {
         let sums = self.0.entry(key).or_insert([0; S]);
-        sums.iter_mut()
-            .zip(amounts)
-            .for_each(|(sum, amount)| *sum = sum.saturating_add(amount));
+        for (sum, amount) in sums.iter_mut().zip(amounts) {
+            *sum = sum.saturating_add(amount);
+        }
     }
 
     fn sorted(self) -> Vec<([u32; K], [u64; S])> {
@@ -32,132 +39,111 @@ impl<const K: usize, const S: usize> Sums<K, S> {
         rows
     }
 
-    fn table<const N: usize>(self, columns: [&'static str; N]) -> Table {
+    fn table<C, const N: usize>(self, columns: [C; N]) -> PackedTable<C> {
         const { assert!(N == K + S) };
         let rows = self.sorted().into_iter().map(|(key, sums)| {
             std::array::from_fn(|at| if at < K { key[at].into() } else { sums[at - K] })
         });
-        Table::new(columns, rows)
+        PackedTable::new(columns, rows)
     }
 }
 
-/// By everything but the stack. `holders` and `keepers` are each block's node in the two trees.
-pub fn groups(blocks: &Blocks, holders: &[u32], keepers: &[u32]) -> Table {
-    let outermost = blocks.references.map(|it| (it, it.outermost()));
-    let mut sums = Sums::new();
-    for (index, block) in blocks.listed() {
-        let at = index as usize;
-        let retained = match &outermost {
-            Some((references, is_outermost)) if is_outermost[at] => references.link(index).retained,
-            _ => 0,
-        };
-        sums.add(
-            [
-                block.kind,
-                block.kind_by_stack,
-                block.owner,
-                block.generation.into(),
-                holders[at],
-                keepers[at],
-            ],
-            [
-                block.blocks,
-                block.bytes,
-                retained,
-                block.blocks * u64::from(block.is_guess),
-            ],
-        );
+/// By everything but the stack. `by_path` and `by_dominator` give each block's holder.
+pub fn groups(blocks: &Blocks, by_path: &[u32], by_dominator: &[u32]) -> PackedTable<GroupColumn> {
+    // A block that another of its type retains adds nothing to what the type retains.
+    let mut retained = vec![0; blocks.heap.blocks.len()];
+    if let Some((view, retention)) = blocks.view.zip(blocks.snapshot.retention()) {
+        let count = |block: u32| retained[block as usize] = retention.bytes[block as usize];
+        retention.visit_outermost(view, |_| true, count);
     }
-    sums.table([
-        "type",
-        "typeByStack",
-        "owner",
-        "generation",
-        "holder",
-        "keeper",
-        "blocks",
-        "bytes",
-        "retained",
-        "guessed",
-    ])
-}
-
-/// By stack. Past `most_rows`, the smallest stacks are no longer split by thread and scope.
-pub fn sites(blocks: &Blocks, most_rows: usize, names: &mut Names) -> Table {
-    let mut sums = Sums::new();
+    let mut sums = Sums::default();
     for (index, block) in blocks.listed() {
+        let (types, (bytes, count)) = (blocks.types[index], blocks.heap.estimate(block));
         let key = [
-            block.stack,
-            block.kind,
-            block.kind_by_stack,
-            blocks.hold(index),
-            block.owner,
+            types.best,
+            types.by_stack,
+            blocks.owner(block),
+            blocks.thresholds.generation(block) as u32,
+            by_path[index],
+            by_dominator[index],
         ];
-        sums.add(key, [block.blocks, block.bytes]);
+        let guessed = if types.is_guess { count } else { 0 };
+        sums.add(key, [count, bytes, retained[index], guessed]);
     }
-    let mut excess = sums.0.len().saturating_sub(most_rows);
+    sums.table(GroupColumn::ALL)
+}
+
+/// By stack. Past `max_rows`, the smallest stacks are no longer split by thread and scope.
+pub fn sites(blocks: &Blocks, max_rows: usize, names: &mut Names) -> PackedTable<SiteColumn> {
+    const OWNER: usize = SiteColumn::Owner as usize;
+    let mut sums = Sums::default();
+    for (index, block) in blocks.listed() {
+        let (types, (bytes, count)) = (blocks.types[index], blocks.heap.estimate(block));
+        let (stack, owner) = (blocks.stack(block), blocks.owner(block));
+        let reachability = blocks.reachability(index) as u32;
+        let key = [stack, types.best, types.by_stack, reachability, owner];
+        sums.add(key, [count, bytes]);
+    }
+    let mut excess = sums.0.len().saturating_sub(max_rows);
     if excess > 0 {
-        let rows = std::mem::replace(&mut sums, Sums::new()).sorted();
-        let mut sites: Vec<_> = rows
-            .chunk_by(|one, other| one.0[..4] == other.0[..4])
-            .collect();
+        let rows = std::mem::take(&mut sums).sorted();
+        let sites = rows.chunk_by(|one, other| one.0[..OWNER] == other.0[..OWNER]);
+        let mut sites: Vec<_> = sites.collect();
         sites.sort_by_cached_key(|site| site.iter().map(|(_, [_, bytes])| bytes).sum::<u64>());
         for site in sites {
             let is_merged = excess > 0 && site.len() > 1;
             excess = excess.saturating_sub(site.len() - 1);
             for &(mut key, amounts) in site {
                 if is_merged {
-                    key[4] = names.anyone();
+                    key[OWNER] = names.any_owner();
                 }
                 sums.add(key, amounts);
             }
         }
     }
-    sums.table([
-        "stack",
-        "type",
-        "typeByStack",
-        "hold",
-        "owner",
-        "blocks",
-        "bytes",
-    ])
+    sums.table(SiteColumn::ALL)
 }
 
-/// The bytes that each stack ever allocated.
-pub fn allocated(stacks: impl Iterator<Item = (u32, u64)>) -> Table {
-    let mut sums = Sums::new();
-    stacks
-        .filter(|it| it.1 > 0)
-        .for_each(|(stack, bytes)| sums.add([stack], [bytes]));
-    sums.table(["stack", "bytes"])
+/// The bytes that each stack ever allocated, in the heaps that the snapshot covers.
+pub fn allocated(
+    snapshot: &SnapshotData,
+    numbers: &HashMap<StackId, u32>,
+) -> PackedTable<AllocatedColumn> {
+    let (stacks, choice) = (&snapshot.state().stacks, snapshot.coverage().heap);
+    let mut sums = Sums::default();
+    for totals in stacks.totals.iter().filter(|totals| totals.bytes > 0) {
+        let heap = stacks.heaps.id_of(totals.stack);
+        if choice.is_none_or(|choice| stacks.heaps.is_chosen(heap, choice)) {
+            sums.add([numbers[&totals.stack]], [totals.bytes]);
+        }
+    }
+    sums.table(AllocatedColumn::ALL)
 }
 
 /// What the blocks of each type refer to, by field and type, and whether small rows were left out.
 /// A block that many refer to through one field counts once.
-pub fn links(blocks: &Blocks, names: &mut Names) -> (Table, bool) {
+pub fn links(blocks: &Blocks, names: &mut Names) -> (PackedTable<LinkColumn>, bool) {
     let mut edges = Vec::new();
-    if let Some(references) = blocks.references {
-        let fields: Vec<_> = references
-            .labels()
-            .map(|(_, field)| names.labels.number(field))
-            .collect();
-        for (index, block) in blocks.listed() {
-            let edge = |(target, label, kind)| {
-                [block.kind, fields[label as usize], edge_kind(kind), target]
-            };
-            edges.extend(references.edges(index).map(edge));
+    if let Some(graph) = blocks.snapshot.graph() {
+        let fields = graph.labels.iter().map(|label| field(label));
+        let fields: Vec<_> = fields.map(|field| names.labels.number(field)).collect();
+        for (index, _) in blocks.listed() {
+            let from = blocks.types[index].best;
+            for edge in graph.edges_of(index) {
+                edges.push([from, fields[edge.label()], edge.kind() as u32, edge.target]);
+            }
         }
     }
     edges.sort_unstable();
     edges.dedup();
-    let mut sums = Sums::new();
+    let mut sums = Sums::default();
     for [from, label, kind, target] in edges {
-        let target = &blocks.all[target as usize];
-        sums.add(
-            [from, label, kind, target.kind, target.owner],
-            [1, target.size],
+        let (block, types) = (
+            &blocks.heap.blocks[target as usize],
+            blocks.types[target as usize],
         );
+        let key = [from, label, kind, types.best, blocks.owner(block)];
+        sums.add(key, [1, block.size]);
     }
     let is_cut = sums.0.len() > MAX_LINKS;
     if is_cut {
@@ -165,8 +151,5 @@ pub fn links(blocks: &Blocks, names: &mut Names) -> (Table, bool) {
         rows.sort_by_key(|&(_, [_, bytes])| Reverse(bytes));
         sums = Sums(rows.into_iter().take(MAX_LINKS).collect());
     }
-    (
-        sums.table(["from", "label", "kind", "type", "owner", "blocks", "bytes"]),
-        is_cut,
-    )
+    (sums.table(LinkColumn::ALL), is_cut)
 }

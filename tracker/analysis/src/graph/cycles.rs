@@ -22,6 +22,13 @@ pub struct Cycle {
     pub bytes: u64,
 }
 
+impl Cycle {
+    /// `None` if it is unreachable in a snapshot that does not prove loss.
+    pub fn is_lost(&self, proves_loss: bool) -> Option<bool> {
+        (self.is_reachable || proves_loss).then_some(!self.is_reachable)
+    }
+}
+
 /// Those with a listed block: first the unreachable ones, then the largest.
 pub fn find(view: View, retention: &Retention) -> Vec<Cycle> {
     let is_counted = counted(view.types);

@@ -11,7 +11,6 @@
 //! | `dominators`, `retention` | what would be freed with a block |
 //! | `cycles`, `lost` | what nothing holds, and why |
 //! | `references` | what blocks point to |
-//! | `links` | one block's route and dominator, for the viewer |
 //!
 //! Everything is iterative and keeps a few words for each node: a heap can be one list of ten
 //! million blocks.
@@ -20,6 +19,7 @@ pub mod cycles;
 mod dominators;
 pub mod groups;
 pub mod holders;
+
 pub mod links;
 pub mod lost;
 pub mod paths;
@@ -51,7 +51,7 @@ pub struct View<'a> {
 }
 
 impl View<'_> {
-    fn is_listed(&self, block: u32) -> bool {
+    pub fn is_listed(&self, block: u32) -> bool {
         self.listed.is_empty() || self.listed[block as usize]
     }
 

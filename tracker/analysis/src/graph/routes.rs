@@ -36,17 +36,22 @@ pub struct Route {
     pub(super) from: u32,
     label_and_kind: u32,
     /// How many blocks the route has, this one included; 0 until it is found.
-    pub(super) length: u32,
+    pub length: u32,
     /// The last of the route's first `HEAD_STEPS` blocks.
-    pub(super) head_end: u32,
+    pub head_end: u32,
     pub hold: Hold,
     /// Whether any edge of the route is a guess.
     pub is_guess: bool,
 }
 
 impl Route {
-    /// The last edge, but for its target.
-    pub(super) fn edge(&self) -> Edge {
+    /// The block or root before the block; `None` for a leader.
+    pub fn previous(&self) -> Option<u32> {
+        (self.from != NONE).then_some(self.from)
+    }
+
+    /// The last edge, without its target.
+    pub fn edge(&self) -> Edge {
         Edge {
             target: NONE,
             label_and_kind: self.label_and_kind,

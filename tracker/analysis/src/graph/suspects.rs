@@ -47,7 +47,7 @@ pub struct Weighed<'a> {
 #[derive(Clone, Default)]
 struct Change {
     members: u64,
-    arrivals: u64,
+    direct_members: u64,
     own_bytes: u64,
     /// The bytes gained at and below it. Losses are left out, so that they hide nothing.
     weight: u64,
@@ -98,7 +98,7 @@ fn changes(after: Weighed, before: Option<Weighed>) -> Vec<Change> {
         .zip(after.usage)
         .map(|(holder, &usage)| Change {
             members: holder.members,
-            arrivals: holder.arrivals,
+            direct_members: holder.direct_members,
             own_bytes: usage.bytes,
             after: usage,
             ..Change::default()
@@ -133,9 +133,9 @@ fn changes(after: Weighed, before: Option<Weighed>) -> Vec<Change> {
 impl Change {
     /// Takes off blocks that `holder` had before, `members` in all and `usage` of them listed.
     fn take_off(&mut self, holder: &Holder, members: u64, usage: Usage) {
-        let arrivals = (holder.arrivals * members).div_ceil(holder.members.max(1));
+        let direct_members = (holder.direct_members * members).div_ceil(holder.members.max(1));
         self.members = self.members.saturating_sub(members);
-        self.arrivals = self.arrivals.saturating_sub(arrivals);
+        self.direct_members = self.direct_members.saturating_sub(direct_members);
         self.own_bytes = self.own_bytes.saturating_sub(usage.bytes);
     }
 }
@@ -211,7 +211,7 @@ fn spreading_holders(holders: &Holders, changes: &[Change]) -> Vec<u32> {
     while let Some(index) = open.pop() {
         let children = changes[index as usize].children.iter().copied();
         let heavy = children.filter(|&child| weight(child) >= least && child != UNREACHABLE);
-        let is_single = |child: &u32| holders.all[*child as usize].arrivals == 1;
+        let is_single = |child: &u32| holders.all[*child as usize].direct_members == 1;
         let passed_on: u64 = heavy.clone().filter(is_single).map(weight).sum();
         let holder = &holders.all[index as usize];
         let is_link = holder.members == 1 && passed_on > weight(index) - weight(index) / 3;
@@ -240,8 +240,8 @@ fn collection(changes: &[Change], chain: &[u32]) -> u32 {
         let change = &changes[chain[at] as usize];
         let held = chain
             .get(at + 1)
-            .map_or(0, |&next| changes[next as usize].arrivals);
-        let factor = held.max(change.members) / change.arrivals.max(1);
+            .map_or(0, |&next| changes[next as usize].direct_members);
+        let factor = held.max(change.members) / change.direct_members.max(1);
         (factor.max(1), change.own_bytes)
     };
     chain[(0..chain.len()).max_by_key(rank).unwrap_or(0)]

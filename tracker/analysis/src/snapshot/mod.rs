@@ -154,7 +154,7 @@ impl SnapshotData {
         )
     }
 
-    fn coverage(&self) -> Coverage {
+    pub fn coverage(&self) -> Coverage {
         self.0.coverage
     }
 
@@ -365,13 +365,11 @@ impl SnapshotData {
     pub fn shares(&self) -> &[Share] {
         self.0.cache.shares.get_or(self.host(), || {
             let types = self.block_types();
-            let mut shares = Share::all(self.behind().state(), &types.by_block, self.is_listed());
-            if !self.has_references() {
-                shares
-                    .iter_mut()
-                    .for_each(|it| it.block_type = types.of_stack(it.stack));
+            if self.has_references() {
+                Share::all(self.behind().state(), &types.by_block, self.is_listed())
+            } else {
+                Share::by_stack(self.state(), types)
             }
-            shares
         })
     }
 
@@ -394,22 +392,16 @@ impl SnapshotData {
 
     /// As `by_type`, but by what stacks alone say, and only for those that are wanted.
     pub fn by_type_of_stack(&self, is_wanted: impl Fn(StackId) -> bool) -> Vec<TypeUsage> {
-        let mut shares = Share::all(self.state(), &[], &[]);
+        let stacks: Vec<_> = self
+            .tally()
+            .stacks()
+            .filter(|&stack| is_wanted(stack))
+            .collect();
+        let types = self.types_of(&stacks);
+        let mut shares = Share::by_stack(self.state(), &types);
         shares.retain(|share| is_wanted(share.stack));
-        let types = self.types_of(
-            &self
-                .tally()
-                .stacks()
-                .filter(|&it| is_wanted(it))
-                .collect::<Vec<_>>(),
-        );
-        shares
-            .iter_mut()
-            .for_each(|it| it.block_type = types.of_stack(it.stack));
-        types::by_type(
-            &Kinds::new(&types, &shares, |it| self.name(it)),
-            shares.iter(),
-        )
+        let kinds = Kinds::new(&types, &shares, |stacks| self.name(stacks));
+        types::by_type(&kinds, shares.iter())
     }
 
     pub fn overview(&self) -> Overview<'_> {

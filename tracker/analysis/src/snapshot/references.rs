@@ -84,7 +84,7 @@ impl SnapshotData {
         Some(
             self.traced()?
                 .holders
-                .get_or(self.host(), || Holders::find(view)),
+                .get_or(self.host(), || Holders::by_path(view)),
         )
     }
 
