@@ -1,10 +1,12 @@
 //! The four calls of `GlobalAlloc`, over each inner allocator.
 
-use std::alloc::{self, Layout};
+use std::alloc::{self, GlobalAlloc, Layout};
 use std::hint::black_box;
-use std::slice;
+use std::sync::Barrier;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{ptr, slice, thread};
 
-use heaplens::snapshot;
+use heaplens::{Tracker, snapshot};
 
 use crate::inner::over_each_allocator;
 use crate::support::{
@@ -186,5 +188,90 @@ fn a_reallocated_block_belongs_to_the_code_that_resized_it() {
         let after = snapshot();
         let record = instance_at(&after, block.start).unwrap();
         assert!(was_allocated_in(&record, "resize") && !was_allocated_in(&record, "allocate"));
+    });
+}
+
+/// Hands out the address that the test has chosen. Its `realloc` gives the old block up, and then
+/// meets the test twice before it returns.
+struct Stalling {
+    next_address: AtomicUsize,
+    meeting: Barrier,
+}
+
+// SAFETY: the test chooses addresses in memory that it owns, and never touches a block.
+unsafe impl GlobalAlloc for Stalling {
+    unsafe fn alloc(&self, _: Layout) -> *mut u8 {
+        ptr::without_provenance_mut(self.next_address.load(Ordering::SeqCst))
+    }
+
+    unsafe fn dealloc(&self, _: *mut u8, _: Layout) {}
+
+    unsafe fn realloc(&self, _: *mut u8, _: Layout, _: usize) -> *mut u8 {
+        let address = self.next_address.load(Ordering::SeqCst);
+        self.meeting.wait();
+        self.meeting.wait();
+        ptr::without_provenance_mut(address)
+    }
+}
+
+#[test]
+fn a_block_in_realloc_is_listed_until_another_block_gets_its_memory() {
+    static MEMORY: [u8; 1024] = [0; 1024];
+    // Each block is an offset in `MEMORY` and a size.
+    const OLD: (usize, usize) = (128, 64);
+    const MOVED: (usize, usize) = (512, 200);
+
+    over_each_allocator(|| {
+        let base = MEMORY.as_ptr().addr();
+        let tracker = Tracker::new(Stalling {
+            next_address: AtomicUsize::new(0),
+            meeting: Barrier::new(2),
+        });
+        let inner = tracker.inner();
+        let choose = |offset| inner.next_address.store(base + offset, Ordering::SeqCst);
+        let pointer = |offset| ptr::without_provenance_mut(base + offset);
+        let layout = |size| Layout::array::<u8>(size).unwrap();
+        let allocate = |(offset, size)| {
+            choose(offset);
+            // SAFETY: the size is not zero.
+            unsafe { tracker.alloc(layout(size)) };
+        };
+        let listed = || {
+            let offset = |address: u64| (address as usize).wrapping_sub(base);
+            let mut blocks: Vec<_> = (snapshot().instances())
+                .map(|block| (offset(block.address()), block.size() as usize))
+                .filter(|&(offset, _)| offset < MEMORY.len())
+                .collect();
+            blocks.sort_unstable();
+            blocks
+        };
+
+        for (other, expected) in [
+            ((128, 32), vec![(128, 32)]),
+            ((160, 16), vec![(160, 16)]),
+            ((96, 33), vec![(96, 33)]),
+            ((96, 32), vec![(96, 32), OLD]),
+            ((192, 32), vec![OLD, (192, 32)]),
+        ] {
+            allocate(OLD);
+            choose(MOVED.0);
+            let during = thread::scope(|scope| {
+                // SAFETY: the block is live with this layout, and the new size is not zero.
+                scope.spawn(|| {
+                    _ = unsafe { tracker.realloc(pointer(OLD.0), layout(OLD.1), MOVED.1) }
+                });
+                inner.meeting.wait();
+                allocate(other);
+                let during = listed();
+                inner.meeting.wait();
+                during
+            });
+            assert_eq!(during, expected);
+            assert_eq!(listed(), [other, MOVED]);
+            for (offset, size) in [other, MOVED] {
+                // SAFETY: the block is live with this layout.
+                unsafe { tracker.dealloc(pointer(offset), layout(size)) };
+            }
+        }
     });
 }

@@ -1,11 +1,12 @@
 //! Copies the recorder's tables into a `HeapState`.
 
+use std::cmp::Reverse;
 use std::hash::{BuildHasher, RandomState};
 use std::hint::black_box;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use heaplens_analysis::model::heap::{Block, BlockOwner, Gaps, HeapState, Moment};
 use heaplens_analysis::model::heaps::{Heaps, NATIVE};
@@ -21,6 +22,8 @@ const _: () = assert!(os::TICK.as_nanos() == Block::AGE_TICK.as_nanos());
 
 /// Set in the owner of a sampled block, until it has an owner that says so.
 const SAMPLED: u32 = 1 << 31;
+/// The wait for an unfinished `realloc` starts at 1 ms and doubles, so this allows 127 ms in all.
+const MAX_RETRIES: u32 = 7;
 
 /// Fails unless a tracker sees all that Rust allocates.
 pub fn require_tracker() -> Result<(), CaptureError> {
@@ -38,22 +41,20 @@ pub fn require_tracker() -> Result<(), CaptureError> {
 pub fn heap_state() -> Result<HeapState, CaptureError> {
     require_tracker()?;
     record::own_memory(|| {
-        let mut copy = RecorderCopy::default();
-        loop {
-            let mut frozen = Frozen::new().ok_or(CaptureError::InsideRecorder)?;
-            let needed = Lengths::of(&frozen);
-            if copy.has_room(&needed) {
-                copy.fill(&mut frozen);
-                drop(frozen);
-                let mut state = copy.into_state();
-                state.stacks.heaps.shrink_caches(&mut state.blocks);
-                return Ok(state);
+        let mut copy = RecorderCopy::take()?;
+        // A block whose `realloc` has given its memory away has no known address until that call
+        // returns. The wait is bounded, since the thread may be stopped.
+        for retry in 0..MAX_RETRIES {
+            if !copy.drop_stale_moves() {
+                break;
             }
-            drop(frozen);
-            copy.make_room(&needed)?;
-            // Or else every thread that allocates would wait for the page faults.
-            os::populate(&mut copy.blocks.spare_capacity_mut()[..needed.blocks]);
+            drop(copy);
+            std::thread::sleep(Duration::from_millis(1 << retry));
+            copy = RecorderCopy::take()?;
         }
+        let mut state = copy.into_state();
+        state.stacks.heaps.shrink_caches(&mut state.blocks);
+        Ok(state)
     })
 }
 
@@ -92,12 +93,6 @@ pub(super) struct Lengths {
 }
 
 impl Lengths {
-    fn of(frozen: &Frozen) -> Self {
-        let mut all = Self::without_blocks(frozen);
-        all.blocks += frozen.block_count();
-        all
-    }
-
     pub fn without_blocks(frozen: &Frozen) -> Self {
         let mut moving = 0;
         frozen.for_each_moving_block(|_, _| moving += 1);
@@ -166,11 +161,43 @@ impl RecorderCopy {
         room::require(|| needed.bytes_of_state())
     }
 
-    fn fill(&mut self, frozen: &mut Frozen) {
-        self.fill_without_blocks(frozen);
-        frozen.list_blocks(&mut self.blocks, |blocks, address, record| {
-            add_block(blocks, address, record, self.tick)
-        });
+    /// Copies the whole recorder at one moment.
+    fn take() -> Result<Self, CaptureError> {
+        let mut copy = Self::default();
+        loop {
+            let mut frozen = Frozen::new().ok_or(CaptureError::InsideRecorder)?;
+            let mut needed = Lengths::without_blocks(&frozen);
+            needed.blocks += frozen.block_count();
+            if copy.has_room(&needed) {
+                copy.fill_without_blocks(&mut frozen);
+                frozen.list_blocks(&mut copy.blocks, |blocks, address, record| {
+                    add_block(blocks, address, record, copy.tick)
+                });
+                return Ok(copy);
+            }
+            drop(frozen);
+            copy.make_room(&needed)?;
+            // Page faults under the recorder's locks would hold up every thread that allocates.
+            os::populate(&mut copy.blocks.spare_capacity_mut()[..needed.blocks]);
+        }
+    }
+
+    /// Drops each block in `realloc` whose old memory is already part of a newer block, and
+    /// returns whether there was one.
+    fn drop_stale_moves(&mut self) -> bool {
+        let end = |block: &Block| block.address + block.size.max(1);
+        let mut moving = std::mem::take(&mut self.moving);
+        // Newest first: the block that took the memory may be in `realloc` too.
+        moving.sort_by_key(|block| (Reverse(block.epoch), block.age_ticks));
+        for old in &moving {
+            let starts_below = |block: &Block| block.address < end(old);
+            let nearest = self.blocks[..self.blocks.partition_point(starts_below)].last();
+            let mut others = nearest.into_iter().chain(&self.moving);
+            if !others.any(|block| starts_below(block) && old.address < end(block)) {
+                self.moving.push(*old);
+            }
+        }
+        self.moving.len() < moving.len()
     }
 
     pub fn fill_without_blocks(&mut self, frozen: &mut Frozen) {
@@ -223,13 +250,12 @@ impl RecorderCopy {
 
     /// Cached blocks have their whole size still: see `Heaps::parents`.
     pub fn into_state(mut self) -> HeapState {
+        self.drop_stale_moves();
         if self.gaps.sample_interval != 0 {
             self.give_samples_owners();
         }
         let mut heaps = std::mem::take(&mut self.heaps).into_heaps(&mut self.blocks);
         for block in std::mem::take(&mut self.moving) {
-            // Where its old address has a new block already, the `realloc` is done but for our
-            // record of it. It stays listed, so that the totals are right.
             let index = self
                 .blocks
                 .partition_point(|other| other.address < block.address);
