@@ -45,6 +45,8 @@ mod status;
 mod tracker;
 mod unwind;
 mod word;
+#[cfg(test)]
+mod word_tests;
 
 pub use extras::tracks_native;
 pub use freeze::{Frozen, is_unlocked, stack_of_block};
