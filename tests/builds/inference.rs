@@ -9,7 +9,7 @@ use heaplens_tests::{Linkage, Scratch, compile_program};
 fn no_dependency_adds_a_comparison_to_a_type_of_the_standard_library() {
     let mut body = String::new();
     let integers =
-        ["8", "16", "32", "64", "128", "size"].map(|it| [format!("u{it}"), format!("i{it}")]);
+        ["8", "16", "32", "64", "128", "size"].map(|bits| [format!("u{bits}"), format!("i{bits}")]);
     let others = ["f32", "f64", "bool", "char", "std::time::Duration"];
     for name in integers
         .as_flattened()
@@ -21,6 +21,15 @@ fn no_dependency_adds_a_comparison_to_a_type_of_the_standard_library() {
         body += &format!("let _ = <{name}>::default() < Default::default();\n");
         body += &format!("let _ = Vec::<{name}>::new() == [];\n");
     }
+    // std itself compares these for equality with several types, but orders them only with their own.
+    body += r#"
+        let _ = String::new() < "b".into();
+        let _ = Vec::<u8>::new() < "b".into();
+        let _ = "a" < Default::default();
+        let _ = *"a" < *Box::leak(Default::default());
+        let _ = [0u8][..] < *Box::leak(Default::default());
+        let _ = &[0u8][..] < Default::default();
+    "#;
     let scratch = Scratch::create();
     let source = scratch.join("main.rs");
     let tracker = "#[global_allocator] static A: heaplens::Tracker = heaplens::Tracker::system();";
