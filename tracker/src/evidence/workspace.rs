@@ -4,7 +4,9 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use heaplens_analysis::model::json::{self, Access, Value};
+use heaplens_analysis::model::json;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::invocation::Invocation;
 
@@ -27,39 +29,63 @@ pub(super) struct Target {
     pub source: PathBuf,
 }
 
+/// The parts of the output of `cargo metadata` that are used.
+#[derive(Deserialize)]
+struct Metadata {
+    target_directory: PathBuf,
+    build_directory: Option<PathBuf>,
+    workspace_default_members: Vec<IgnoredAny>,
+    packages: Vec<Package>,
+}
+
+#[derive(Deserialize)]
+struct Package {
+    name: String,
+    targets: Vec<PackageTarget>,
+}
+
+#[derive(Deserialize)]
+struct PackageTarget {
+    name: String,
+    kind: Vec<String>,
+    src_path: PathBuf,
+}
+
 impl Workspace {
     /// Starts `cargo`, which builds nothing, locks nothing and stays off the network.
     pub fn ask(cargo: &OsStr, folder: &Path, invocation: Option<&Invocation>) -> Option<Self> {
         let mut command = Command::new(cargo);
         command.args(["metadata", "--format-version=1", "--no-deps", "--offline"]);
         for name in ["--manifest-path", "--config", "-Z"] {
-            let values = invocation.iter().flat_map(|it| it.values(name));
+            let values = invocation
+                .iter()
+                .flat_map(|invocation| invocation.values(name));
             command.args(values.flat_map(|value| [name, value]));
         }
         Self::parse(&command.current_dir(folder).output().ok()?.stdout)
     }
 
     pub fn parse(metadata: &[u8]) -> Option<Self> {
-        let metadata = json::parse(metadata);
-        let target_folder = metadata.key("target_directory").as_str()?;
-        let build_folder = metadata.key("build_directory").as_str();
+        let metadata: Metadata = json::from_slice(metadata)?;
         let mut targets = Vec::new();
-        for package in metadata.key("packages").as_array()? {
-            let listed = package.key("targets").as_array()?.iter();
-            targets.extend(listed.filter_map(|target| Target::parse(package, target)));
+        for package in metadata.packages {
+            let listed = package.targets.into_iter();
+            targets.extend(listed.filter_map(|target| Target::new(&package.name, target)));
         }
         Some(Self {
-            target_folder: target_folder.into(),
-            build_folder: build_folder.unwrap_or(target_folder).into(),
-            default_members: metadata.key("workspace_default_members").as_array()?.len(),
+            target_folder: metadata.target_directory.clone(),
+            build_folder: metadata
+                .build_directory
+                .unwrap_or(metadata.target_directory),
+            default_members: metadata.workspace_default_members.len(),
             targets,
         })
     }
 }
 
 impl Target {
-    fn parse(package: &Value, target: &Value) -> Option<Self> {
-        let flag = match target.key("kind").item(0).as_str()? {
+    fn new(package: &str, target: PackageTarget) -> Option<Self> {
+        let flag = match target.kind.first()?.as_str() {
             "bin" => "--bin",
             "test" => "--test",
             "example" => "--example",
@@ -68,10 +94,10 @@ impl Target {
             _ => "--lib",
         };
         Some(Self {
-            package: package.key("name").as_str()?.to_owned(),
-            name: target.key("name").as_str()?.to_owned(),
+            package: package.to_owned(),
+            name: target.name,
             flag,
-            source: target.key("src_path").as_str()?.into(),
+            source: target.src_path,
         })
     }
 

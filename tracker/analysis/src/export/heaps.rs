@@ -1,30 +1,28 @@
-//! Named heaps and their misuse, as text and as JSON.
+//! Named heaps and their misuse, as text.
 
 use super::escape::shortened;
-use super::json::with_stack;
+
 use super::listing::Merger;
 use super::text::Style;
 use super::wording::{counted, size};
 use super::{Overview, SnapshotReport};
 use crate::model::heaps::{MisuseKind, NamedHeap};
-use crate::model::json::{Value, array, json};
 
 const NAME_CHARS: usize = 60;
 const SHOWN_MISUSES: usize = 5;
 
-fn covered(overview: Overview<'_>) -> impl Iterator<Item = &NamedHeap> + Clone {
+pub(super) fn covered(overview: Overview<'_>) -> impl Iterator<Item = &NamedHeap> + Clone {
     let (heaps, choice) = (&overview.heap.stacks.heaps, overview.coverage.heap);
     let is_covered =
         move |it: &&NamedHeap| choice.is_none_or(|choice| heaps.is_chosen(it.id, choice));
     heaps.list.iter().filter(is_covered)
 }
 
-/// How the text and the JSON call it.
-fn names(kind: MisuseKind) -> [&'static str; 2] {
+fn describe(kind: MisuseKind) -> &'static str {
     match kind {
-        MisuseKind::UnknownBlock => ["free of an unknown block", "unknown-block"],
-        MisuseKind::DoubleFree => ["double free", "double-free"],
-        MisuseKind::Overlap => ["overlapping block", "overlap"],
+        MisuseKind::UnknownBlock => "free of an unknown block",
+        MisuseKind::DoubleFree => "double free",
+        MisuseKind::Overlap => "overlapping block",
     }
 }
 
@@ -46,16 +44,16 @@ pub(super) fn text(report: SnapshotReport, style: &Style) -> Vec<String> {
             size(heap.used_bytes)
         );
         if heap.cache_stack.is_some() {
-            let reserved = size(heap.used_bytes + heap.cached_bytes);
+            let reserved = size(heap.reserved_bytes());
             line += &format!(", {} cached, {reserved} reserved", size(heap.cached_bytes));
         }
         lines.push(line);
-        let all = report.overview.heap.stacks.heaps.misuses.iter();
-        misuses.extend(all.filter(|it| it.heap == heap.id).map(|it| (heap, it)));
+        let of_heap = report.overview.heap.stacks.heaps.misuses_of(heap.id);
+        misuses.extend(of_heap.map(|misuse| (heap, misuse)));
     }
     let most = style.sites.unwrap_or(SHOWN_MISUSES);
     for (heap, misuse) in misuses.iter().take(most) {
-        let (what, times) = (names(misuse.kind)[0], counted(misuse.count, "time"));
+        let (what, times) = (describe(misuse.kind), counted(misuse.count, "time"));
         lines.push(format!("misuse of heap {}: {what}, {times}", title(heap)));
         let mut merger = Merger::<()>::new(style);
         let numbered = merger.number(report.table);
@@ -76,19 +74,4 @@ pub(super) fn text(report: SnapshotReport, style: &Style) -> Vec<String> {
         ));
     }
     lines
-}
-
-pub(super) fn json(report: SnapshotReport<'_>) -> impl Iterator<Item = Value> {
-    covered(report.overview).map(move |heap| {
-        let all = report.overview.heap.stacks.heaps.misuses.iter();
-        let misuses = all.filter(|it| it.heap == heap.id).map(|it| {
-            let figures = json!({"kind": names(it.kind)[1], "count": it.count});
-            with_stack(figures, report.table, 0, it.stack)
-        });
-        json!({
-            "name": &*heap.title, "used_bytes": heap.used_bytes, "used_blocks": heap.used_blocks,
-            "cached_bytes": heap.cached_bytes, "reserved_bytes": heap.used_bytes + heap.cached_bytes,
-            "misuses": array(misuses),
-        })
-    })
 }

@@ -1,4 +1,4 @@
-//! Where the memory is, the address map and the counters, as text and JSON.
+//! Where the memory is, the address map and the counters, as text.
 
 use std::fmt::Write;
 
@@ -6,7 +6,6 @@ use super::shortened;
 use super::wording::{count, size};
 use crate::memory::{Group, group_changes, groups, parts};
 use crate::model::counters::{self, Counter, Counters, ProcessState, Unit};
-use crate::model::json::{ToJson, Value, array, json};
 
 const MISSING: &str = "unknown";
 const NONE: &str =
@@ -180,44 +179,4 @@ fn write_counters(text: &mut String, before: Option<&Counters>, after: &Counters
             );
         }
     }
-}
-
-/// An object with a key for each counter that `value` has something for.
-fn by_counter(value: &dyn Fn(Counter) -> Option<Value>) -> Value {
-    let entry = |&it: &Counter| Some((it.name().to_owned(), value(it)?));
-    Value::Object(counters::ALL.iter().filter_map(entry).collect())
-}
-
-/// The value of a snapshot's key `process`.
-pub(super) fn json(process: &ProcessState) -> Value {
-    let known = |counters: &Counters| by_counter(&|it| counters.get(it).map(|it| it.to_json()));
-    let all = by_counter(&|it| Some(process.counters.get(it).to_json()));
-    let memory = parts(&process.counters)
-        .map(|it| json!({"part": it.name, "bytes": it.bytes, "mapped_bytes": it.mapped}));
-    let others = process.others.iter();
-    let others = others
-        .map(|it| json!({"pid": it.process_id, "name": it.name, "counters": known(&it.counters)}));
-    let regions = process.regions.iter().map(|it| {
-        json!({"start": format!("{:#x}", it.start), "bytes": it.size(), "resident_bytes": it.resident,
-               "kind": it.kind.name(), "permissions": it.permissions(), "name": it.name.as_deref()})
-    });
-    json!({"counters": all, "memory": array(memory), "others": array(others),
-           "regions": array(regions)})
-}
-
-/// The value of a diff's key `process`.
-pub(super) fn json_of_change(before: &ProcessState, after: &ProcessState) -> Value {
-    let minus = |after: Option<u64>, before: Option<u64>| Some(after?.wrapping_sub(before?) as i64);
-    let change = |it| minus(after.counters.get(it), before.counters.get(it));
-    let all = by_counter(&|it| Some(change(it).to_json()));
-    let memory = parts(&after.counters).into_iter().zip(parts(&before.counters)).map(|(now, then)| {
-        json!({"part": now.name, "bytes": minus(now.bytes, then.bytes), "mapped_bytes": minus(now.mapped, then.mapped)})
-    });
-    let regions = group_changes(&before.regions, &after.regions)
-        .into_iter()
-        .map(|it| {
-            json!({"kind": it.kind.name(), "name": it.name.as_deref(), "regions": it.regions,
-               "bytes": it.mapped, "resident_bytes": it.resident})
-        });
-    json!({"counters": all, "memory": array(memory), "regions": array(regions)})
 }

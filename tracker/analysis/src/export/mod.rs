@@ -9,7 +9,7 @@ pub mod folded;
 mod heaps;
 pub mod holding;
 pub mod json;
-mod json_holding;
+
 pub mod listing;
 pub mod memory;
 #[cfg(feature = "remote")]

@@ -4,6 +4,9 @@
 
 use std::fmt;
 
+use serde::de::{IgnoredAny, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
 use super::address_map::Region;
 
 /// What a counter's number stands for.
@@ -214,9 +217,42 @@ impl fmt::Debug for Counters {
     }
 }
 
+/// A map from the name of each counter that is known.
+impl Serialize for Counters {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.iter().map(|(counter, value)| (counter.name(), value)))
+    }
+}
+
+/// Skips counters that a later release has added, whatever their values are.
+impl<'de> Deserialize<'de> for Counters {
+    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+        input.deserialize_map(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Counters {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a map of counters")
+    }
+
+    fn visit_map<M: MapAccess<'de>>(mut self, mut map: M) -> Result<Self, M::Error> {
+        while let Some(name) = map.next_key()? {
+            match named(name) {
+                Some(counter) => self.set(counter, map.next_value::<Option<u64>>()?),
+                None => _ = map.next_value::<IgnoredAny>()?,
+            }
+        }
+        Ok(self)
+    }
+}
+
 /// One of the machine's processes with the most memory, threads or handles.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OtherProcess {
+    #[serde(rename = "pid")]
     pub process_id: u32,
     pub name: String,
     /// Resident and virtual bytes, faults, processor time, threads and handles.

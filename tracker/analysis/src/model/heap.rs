@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
+use serde::{Serialize, Serializer};
+
 use super::counters::ProcessState;
 use super::stacks::{StackId, Stacks};
 
@@ -84,18 +86,23 @@ pub struct Moment {
 }
 
 /// What the recorder knows that it missed. The default is a complete record.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Gaps {
-    /// Tracking was paused when the snapshot was taken.
-    pub paused: bool,
-    /// How often tracking has been paused: blocks allocated meanwhile are absent.
-    pub pauses: u64,
     /// Allocations that could not be recorded.
     pub missed_allocations: u64,
     /// Frees that could not be recorded, whose blocks may still be listed.
     pub missed_frees: u64,
+    /// Tracking was paused when the snapshot was taken.
+    pub paused: bool,
+    /// How often tracking has been paused: blocks allocated meanwhile are absent.
+    pub pauses: u64,
     /// The mean bytes between two sampled blocks, or 0 if every block is recorded.
+    #[serde(serialize_with = "zero_as_null")]
     pub sample_interval: u64,
+}
+
+fn zero_as_null<S: Serializer>(number: &u64, serializer: S) -> Result<S::Ok, S::Error> {
+    std::num::NonZero::new(*number).serialize(serializer)
 }
 
 /// One live allocation. A `realloc` ends a block and starts another.
@@ -166,14 +173,14 @@ pub enum ThreadRole {
 }
 
 /// A thread that has used the allocator.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Thread {
+    pub exited: bool,
     /// Counts from 1 and is never reused within a run.
     pub id: u64,
-    /// The thread that spawned it, where that is known. Always less than `id`.
-    pub parent: Option<u64>,
+    pub name: Option<String>,
     /// The kernel's id for it, where there is one.
     pub os_id: Option<u64>,
-    pub name: Option<String>,
-    pub exited: bool,
+    /// The thread that spawned it, where that is known. Always less than `id`.
+    pub parent: Option<u64>,
 }

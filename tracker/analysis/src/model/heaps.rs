@@ -47,6 +47,12 @@ pub struct NamedHeap {
     pub frees_one_by_one: bool,
 }
 
+impl NamedHeap {
+    pub fn reserved_bytes(&self) -> u64 {
+        self.used_bytes + self.cached_bytes
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tag {
     pub stack: StackId,
@@ -83,6 +89,11 @@ pub enum MisuseKind {
 impl MisuseKind {
     /// Files number them in this order.
     pub(crate) const ALL: [Self; 3] = [Self::UnknownBlock, Self::DoubleFree, Self::Overlap];
+
+    /// Its name in JSON.
+    pub(crate) fn key(self) -> &'static str {
+        ["unknown-block", "double-free", "overlap"][self as usize]
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -129,6 +140,10 @@ impl Heaps {
     pub fn cached_by(&self, stack: StackId) -> Option<&NamedHeap> {
         self.get(self.id_of(stack))
             .filter(|heap| heap.cache_stack == Some(stack))
+    }
+
+    pub fn misuses_of(&self, id: u16) -> impl Iterator<Item = &Misuse> {
+        self.misuses.iter().filter(move |misuse| misuse.heap == id)
     }
 
     pub fn has_caches(&self) -> bool {

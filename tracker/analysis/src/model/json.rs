@@ -1,131 +1,63 @@
-//! JSON values, written and read by miniserde.
+//! JSON text for serde's derives.
 //!
-//! serde_json lets its values be compared with numbers, which breaks type inference in every crate
-//! that links it, as in `assert_eq!(numbers, [])`.
+//! serde_json is not used: it lets its values be compared with numbers, which breaks type inference
+//! in every crate that links it, as in `assert_eq!(numbers, [])`. serde-json-core cannot read types
+//! that buffer their input (`flatten`, `untagged`, enums with a `tag`), but it writes them.
 
-use std::sync::Arc;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-use miniserde::json::Number;
-pub use miniserde::json::Value;
+/// The parser recurses to skip unknown values, and has no limit of its own.
+const MAX_DEPTH: usize = 128;
 
-/// An object with sorted keys, or an array.
-#[macro_export]
-macro_rules! json {
-    ({$($key:literal: $value:expr),* $(,)?}) => {
-        $crate::model::json::object(&[$(($key, &$value as &dyn $crate::model::json::ToJson)),*])
-    };
-    ([$($item:expr),*]) => {
-        $crate::model::json::array([$(&$item as &dyn $crate::model::json::ToJson),*])
-    };
-}
-pub use json;
-
-pub fn object(entries: &[(&str, &dyn ToJson)]) -> Value {
-    let entries = entries.iter().map(|it| (it.0.to_owned(), it.1.to_json()));
-    Value::Object(entries.collect())
-}
-
-pub fn array(items: impl IntoIterator<Item: ToJson>) -> Value {
-    let items: Vec<_> = items.into_iter().map(|it| it.to_json()).collect();
-    Value::Array(items.into_iter().collect())
-}
-
-/// `Null` if the bytes are not JSON.
-pub fn parse(bytes: &[u8]) -> Value {
-    let value = str::from_utf8(bytes).map(miniserde::json::from_str);
-    value.ok().and_then(Result::ok).unwrap_or_default()
-}
-
-pub trait ToJson {
-    fn to_json(&self) -> Value;
-
+pub trait ToJson: Serialize + Sized {
     fn json_text(&self) -> String {
-        miniserde::json::to_string(&self.to_json())
+        to_string(self)
     }
 }
 
-macro_rules! to_json {
-    ($($($type:ty),+ => |$it:ident| $value:expr;)*) => {$($(
-        impl ToJson for $type {
-            fn to_json(&self) -> Value {
-                let $it = self;
-                $value
-            }
+impl<T: Serialize> ToJson for T {}
+
+pub fn to_string(value: &impl Serialize) -> String {
+    let mut buffer = vec![0; 1024];
+    loop {
+        match serde_json_core::to_slice(value, &mut buffer) {
+            Ok(length) => return String::from_utf8_lossy(&buffer[..length]).into_owned(),
+            // Its only error is a full buffer.
+            Err(_) => buffer = vec![0; buffer.len() * 2],
         }
-    )+)*};
-}
-
-to_json! {
-    Value => |it| it.clone();
-    bool => |it| Value::Bool(*it);
-    u32, usize => |it| Value::Number(Number::U64(*it as u64));
-    u64 => |it| Value::Number(Number::U64(*it));
-    i64 => |it| Value::Number(Number::I64(*it));
-    f64 => |it| Value::Number(Number::F64(*it));
-    str, String, Arc<str> => |it| Value::String(it.to_string());
-}
-
-impl<T: ToJson + ?Sized> ToJson for &T {
-    fn to_json(&self) -> Value {
-        T::to_json(self)
     }
 }
 
-impl<T: ToJson> ToJson for Option<T> {
-    fn to_json(&self) -> Value {
-        self.as_ref().map_or(Value::Null, T::to_json)
+/// `None` unless `text` is JSON of the shape of `T`. Unknown keys are skipped.
+pub fn from_slice<T: DeserializeOwned>(text: &[u8]) -> Option<T> {
+    if !is_safe_to_parse(text) {
+        return None;
     }
+    let parsed = serde_json_core::from_slice_escaped(text, &mut vec![0; text.len()]);
+    parsed.ok().map(|(value, _length)| value)
 }
 
-/// What is missing, or of another type, reads as `Null` or `None`.
-pub trait Access {
-    fn key(&self, key: &str) -> &Value;
-    fn item(&self, index: usize) -> &Value;
-    fn as_str(&self) -> Option<&str>;
-    fn as_u64(&self) -> Option<u64>;
-    fn as_array(&self) -> Option<&[Value]>;
-    /// Does nothing unless this is an object.
-    fn set(&mut self, key: &str, value: impl ToJson);
-}
-
-static NULL: Value = Value::Null;
-
-impl Access for Value {
-    fn key(&self, key: &str) -> &Value {
-        match self {
-            Self::Object(object) => object.get(key).unwrap_or(&NULL),
-            _ => &NULL,
+/// Checks what the parser does not when it skips a value: the depth, and that strings and
+/// brackets start only where JSON has them, so that both agree on what is within a string.
+fn is_safe_to_parse(mut text: &[u8]) -> bool {
+    let (mut depth, mut in_string, mut previous) = (0usize, false, b',');
+    while let [byte, rest @ ..] = text {
+        text = rest;
+        match byte {
+            b'\\' if in_string => text = rest.get(1..).unwrap_or_default(),
+            b'"' if in_string => in_string = false,
+            _ if in_string => {}
+            b' ' | b'\t' | b'\r' | b'\n' => continue,
+            b':' if previous != b'"' => return false,
+            b'"' | b'[' | b'{' if !matches!(previous, b',' | b':' | b'[' | b'{') => return false,
+            b'"' => in_string = true,
+            b'[' | b'{' if depth == MAX_DEPTH => return false,
+            b'[' | b'{' => depth += 1,
+            b']' | b'}' => depth = depth.saturating_sub(1),
+            _ => {}
         }
+        previous = *byte;
     }
-
-    fn item(&self, index: usize) -> &Value {
-        (self.as_array().and_then(|it| it.get(index))).unwrap_or(&NULL)
-    }
-
-    fn as_str(&self) -> Option<&str> {
-        match self {
-            Self::String(text) => Some(text),
-            _ => None,
-        }
-    }
-
-    fn as_u64(&self) -> Option<u64> {
-        match self {
-            Self::Number(Number::U64(number)) => Some(*number),
-            _ => None,
-        }
-    }
-
-    fn as_array(&self) -> Option<&[Value]> {
-        match self {
-            Self::Array(items) => Some(items),
-            _ => None,
-        }
-    }
-
-    fn set(&mut self, key: &str, value: impl ToJson) {
-        if let Self::Object(object) = self {
-            object.insert(key.to_owned(), value.to_json());
-        }
-    }
+    true
 }

@@ -4,6 +4,8 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::Serialize;
+
 use super::stacks::StackId;
 
 /// Whether repeating some work leaks. The order is from best to worst, and there will be no others.
@@ -163,11 +165,11 @@ pub enum Ending {
 }
 
 /// A suppression pattern, and what it matched.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Suppressed {
-    pub pattern: String,
-    pub bytes: u64,
     pub blocks: u64,
+    pub bytes: u64,
+    pub pattern: String,
 }
 
 #[derive(Clone, Debug)]

@@ -1,15 +1,33 @@
-//! A report as JSON, with the keys that `docs/check.md` lists.
+//! A report as JSON, with the keys that `docs/check.md` lists, in alphabetical order.
+
+use serde::Serialize;
 
 use super::verdict_name;
-use crate::export::json::{VERSION, frame};
+use crate::export::json::{Frame, VERSION};
 use crate::frames::FrameTable;
-use crate::model::json::{Access, ToJson, Value, array, json};
-use crate::model::outcome::{Ending, FindingData, Outcome, Resource};
+use crate::model::json;
+use crate::model::outcome::{Ending, FindingData, Outcome, Resource, Suppressed};
 use crate::origin::Origin;
+
+#[derive(Serialize)]
+struct Check<'a> {
+    ended_by: &'a str,
+    error: Option<&'a str>,
+    findings: Vec<Finding<'a>>,
+    iterations: u64,
+    kind: &'a str,
+    one_time_blocks: u64,
+    one_time_bytes: u64,
+    seconds: f64,
+    suppressions: &'a [Suppressed],
+    unattributed: Vec<Finding<'a>>,
+    verdict: &'a str,
+    version: u32,
+    watched: Vec<&'a str>,
+}
 
 /// `table` has the stacks of the findings, if there are any.
 pub fn json(outcome: &Outcome, table: Option<&FrameTable>) -> String {
-    let list = |all: &[FindingData]| array(all.iter().map(|found| finding(found, table)));
     let (ended_by, error) = match &outcome.ending {
         Ending::RanOnce => ("ran_once", None),
         Ending::Settled => ("settled", None),
@@ -19,66 +37,90 @@ pub fn json(outcome: &Outcome, table: Option<&FrameTable>) -> String {
         Ending::Time | Ending::Backlog => ("time", None),
         Ending::Growth => ("growth", None),
         Ending::Scarce(_) => ("scarcity", None),
-        Ending::CannotKnow(why) => ("error", Some(why)),
+        Ending::CannotKnow(why) => ("error", Some(why.as_str())),
     };
-    let suppressions = outcome
-        .suppressions
-        .iter()
-        .map(|rule| json!({"pattern": rule.pattern, "bytes": rule.bytes, "blocks": rule.blocks}));
-    let report = json!({
-        "kind": "check",
-        "version": VERSION,
-        "verdict": verdict_name(outcome.verdict),
-        "iterations": outcome.iterations,
-        "seconds": outcome.elapsed.as_secs_f64(),
-        "ended_by": ended_by,
-        "error": error,
-        "watched": array(outcome.watched.iter().copied().map(resource_name)),
-        "findings": list(&outcome.findings),
-        "unattributed": list(&outcome.unattributed),
-        "one_time_blocks": outcome.one_time_blocks,
-        "one_time_bytes": outcome.one_time_bytes,
-        "suppressions": array(suppressions),
-    });
-    report.json_text()
-}
-
-fn finding(found: &FindingData, table: Option<&FrameTable>) -> Value {
-    let mut finding = without_rates(found, table);
-    finding.set("per_iteration", found.rate.unwrap_or(0.0));
-    finding.set("blocks_per_iteration", found.block_rate);
-    finding.set(
-        "elements_per_iteration",
-        found.collection.as_ref().and_then(|it| it.rate),
-    );
-    finding.set("levelled_off_at", found.levelled_off_at);
-    finding.set("declared", found.declared);
-    finding
-}
-
-/// The keys that a check's findings and a run's have in common.
-pub fn without_rates(found: &FindingData, table: Option<&FrameTable>) -> Value {
-    let frames = table
-        .zip(found.stack)
-        .into_iter()
-        .flat_map(|(table, stack)| table.frames(stack))
-        .filter(|frame| frame.origin != Origin::Gap);
-    json!({
-        "verdict": verdict_name(found.verdict),
-        "resource": resource_name(found.resource),
-        "amount": found.amount,
-        "blocks": found.blocks,
-        "lost": found.lost,
-        "type": found.type_name,
-        "certain": found.is_type_certain,
-        "path_to_root": found.path_to_root.as_deref(),
-        "guess": found.is_path_guess,
-        "holder": found.holding.as_ref().and_then(|it| it.own_field.as_deref()),
-        "elements": found.collection.as_ref().map(|it| it.elements),
-        "cycle": found.ring.as_deref(),
-        "other_stacks": found.other_stacks,
-        "frames": array(frames.map(frame)),
+    let finding = |found| with_rates(found, table);
+    json::to_string(&Check {
+        ended_by,
+        error,
+        findings: outcome.findings.iter().map(finding).collect(),
+        iterations: outcome.iterations,
+        kind: "check",
+        one_time_blocks: outcome.one_time_blocks,
+        one_time_bytes: outcome.one_time_bytes,
+        seconds: outcome.elapsed.as_secs_f64(),
+        suppressions: &outcome.suppressions,
+        unattributed: outcome.unattributed.iter().map(finding).collect(),
+        verdict: verdict_name(outcome.verdict),
+        version: VERSION,
+        watched: outcome.watched.iter().copied().map(resource_name).collect(),
     })
+}
+
+/// The keys that can be skipped are about iterations, which only a check has.
+#[derive(Default, Serialize)]
+pub struct Finding<'a> {
+    amount: u64,
+    blocks: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    blocks_per_iteration: Option<Option<f64>>,
+    certain: bool,
+    cycle: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    declared: Option<Option<u64>>,
+    elements: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    elements_per_iteration: Option<Option<f64>>,
+    frames: Vec<Frame<'a>>,
+    guess: bool,
+    holder: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    levelled_off_at: Option<Option<u64>>,
+    lost: Option<bool>,
+    other_stacks: usize,
+    path_to_root: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    per_iteration: Option<f64>,
+    resource: &'a str,
+    r#type: Option<&'a str>,
+    verdict: &'a str,
+}
+
+/// The keys that the findings of a check and of a monitored run have in common.
+pub fn without_rates<'a>(found: &'a FindingData, table: Option<&'a FrameTable>) -> Finding<'a> {
+    let stack = table.zip(found.stack).into_iter();
+    let frames = stack.flat_map(|(table, stack)| table.frames(stack));
+    let frames = frames.filter(|frame| frame.origin != Origin::Gap);
+    let (collection, path) = (found.collection.as_ref(), found.holding.as_ref());
+    Finding {
+        amount: found.amount,
+        blocks: found.blocks,
+        certain: found.is_type_certain,
+        cycle: found.ring.as_deref(),
+        elements: collection.map(|collection| collection.elements),
+        frames: frames.map(Frame::from).collect(),
+        guess: found.is_path_guess,
+        holder: path.and_then(|path| path.own_field.as_deref()),
+        lost: found.lost,
+        other_stacks: found.other_stacks,
+        path_to_root: found.path_to_root.as_deref(),
+        resource: resource_name(found.resource),
+        r#type: found.type_name.as_deref(),
+        verdict: verdict_name(found.verdict),
+        ..Finding::default()
+    }
+}
+
+fn with_rates<'a>(found: &'a FindingData, table: Option<&'a FrameTable>) -> Finding<'a> {
+    let collection = found.collection.as_ref();
+    Finding {
+        blocks_per_iteration: Some(found.block_rate),
+        declared: Some(found.declared),
+        elements_per_iteration: Some(collection.and_then(|collection| collection.rate)),
+        levelled_off_at: Some(found.levelled_off_at),
+        per_iteration: Some(found.rate.unwrap_or(0.0)),
+        ..without_rates(found, table)
+    }
 }
 
 fn resource_name(resource: Resource) -> &'static str {

@@ -12,7 +12,7 @@ use super::limits;
 /// Like PNG's, it does not survive a transfer that treats the file as text.
 const MAGIC: &[u8; 12] = b"\x89heaplens\r\n\x1a";
 /// Raised only when a reader that skips what it does not know would be misled.
-pub(super) const VERSION: u32 = 1;
+const VERSION: u32 = 1;
 pub const HEADER_BYTES: usize = 40;
 
 pub struct Header {
@@ -34,8 +34,11 @@ impl Header {
 
     /// Parses the start of a file, which may be shorter than a header.
     fn parse(bytes: &[u8]) -> Result<Self, FileError> {
+        if bytes.is_empty() {
+            return Err(FileError::Empty);
+        }
         if !MAGIC.starts_with(&bytes[..bytes.len().min(MAGIC.len())]) {
-            return Err(FileError::Foreign);
+            return Err(FileError::NotASnapshot);
         }
         if bytes.len() < HEADER_BYTES {
             return Err(FileError::Truncated {
@@ -48,7 +51,10 @@ impl Header {
         // A later version may lay out the rest differently.
         let version = u32_at(12);
         if version > VERSION {
-            return Err(FileError::Newer { version });
+            return Err(FileError::Newer {
+                version: version.into(),
+                supported: VERSION.into(),
+            });
         }
         require(
             version != 0 && u32_at(36) == checksum(&bytes[..36]),
@@ -80,8 +86,7 @@ pub fn read_snapshot(mut stream: impl Read) -> io::Result<Vec<u8>> {
     (&mut stream)
         .take(HEADER_BYTES as u64)
         .read_to_end(&mut file)?;
-    let header = Header::parse(&file)
-        .map_err(|cause| io::Error::new(io::ErrorKind::InvalidData, cause.to_string()))?;
+    let header = Header::parse(&file)?;
     stream.take(header.payload_bytes).read_to_end(&mut file)?;
     Ok(file)
 }

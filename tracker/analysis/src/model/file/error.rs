@@ -1,26 +1,36 @@
-//! Why a snapshot file cannot be read or written.
+//! Why a snapshot file or a timeline cannot be read or written.
 
 use std::collections::TryReserveError;
-use std::{fmt, io};
+use std::io;
 
-use super::container::VERSION;
 use super::limits::Limit;
 
-#[derive(Debug)]
+/// Its text follows the name of the file.
+#[derive(Debug, thiserror::Error)]
 pub enum FileError {
-    Io(io::Error),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error("it is not a regular file")]
     NotAFile,
-    Foreign,
-    Newer { version: u32 },
+    #[error("it is empty")]
+    Empty,
+    #[error("it is not a heaplens snapshot")]
+    NotASnapshot,
+    #[error("it is not a heaplens timeline")]
+    NotATimeline,
+    #[error(
+        "it has format version {version}, newer than the version {supported} that this heaplens \
+         reads; upgrade heaplens"
+    )]
+    Newer { version: u64, supported: u64 },
+    #[error("it is truncated: {length} of {expected} bytes")]
     Truncated { length: u64, expected: u64 },
+    #[error("it is corrupt: {0}")]
     Corrupt(&'static str),
+    #[error("it is corrupt in line {0}")]
+    CorruptLine(u64),
+    #[error("it is too large: the limit is {} {}", .0.max, .0.unit)]
     TooLarge(Limit),
-}
-
-impl From<io::Error> for FileError {
-    fn from(error: io::Error) -> Self {
-        Self::Io(error)
-    }
 }
 
 impl From<TryReserveError> for FileError {
@@ -29,25 +39,11 @@ impl From<TryReserveError> for FileError {
     }
 }
 
-impl fmt::Display for FileError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Io(error) => error.fmt(f),
-            Self::NotAFile => f.write_str("it is not a regular file"),
-            Self::Foreign => f.write_str("it is not a heaplens snapshot"),
-            Self::Newer { version } => write!(
-                f,
-                "it has format version {version}, newer than the version {VERSION} that this \
-                 heaplens reads; upgrade heaplens"
-            ),
-            Self::Truncated { length: 0, .. } => f.write_str("it is empty"),
-            Self::Truncated { length, expected } => {
-                write!(f, "it is truncated: {length} of {expected} bytes")
-            }
-            Self::Corrupt(cause) => write!(f, "it is corrupt: {cause}"),
-            Self::TooLarge(Limit { most, of }) => {
-                write!(f, "it is too large: the limit is {most} {of}")
-            }
+impl From<FileError> for io::Error {
+    fn from(error: FileError) -> Self {
+        match error {
+            FileError::Io(error) => error,
+            error => Self::new(io::ErrorKind::InvalidData, error),
         }
     }
 }

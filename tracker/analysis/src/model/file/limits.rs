@@ -7,18 +7,19 @@ use super::FileError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Limit {
-    pub most: u64,
-    pub of: &'static str,
+    pub max: u64,
+    /// What is counted, for messages.
+    pub unit: &'static str,
 }
 
 impl Limit {
-    const fn new(most: u64, of: &'static str) -> Self {
-        Self { most, of }
+    pub(crate) const fn new(max: u64, unit: &'static str) -> Self {
+        Self { max, unit }
     }
 
-    pub(super) fn check(self, amount: impl TryInto<u64>) -> Result<(), FileError> {
+    pub(crate) fn check(self, amount: impl TryInto<u64>) -> Result<(), FileError> {
         match amount.try_into() {
-            Ok(amount) if amount <= self.most => Ok(()),
+            Ok(amount) if amount <= self.max => Ok(()),
             _ => Err(FileError::TooLarge(self)),
         }
     }
@@ -26,7 +27,7 @@ impl Limit {
 
 /// Fails where the many small allocations of decoding would abort the process. Two bytes can become
 /// a row of a hundred, in a `Vec` that doubles.
-pub fn require_memory_to_decode(input: &[u8]) -> Result<(), TryReserveError> {
+pub(crate) fn require_memory_to_decode(input: &[u8]) -> Result<(), TryReserveError> {
     black_box(&mut Vec::<u8>::new()).try_reserve_exact(input.len() * 100)
 }
 

@@ -8,7 +8,7 @@ pub mod atomic;
 pub mod container;
 mod error;
 mod heaps;
-mod limits;
+pub(super) mod limits;
 mod process;
 mod read;
 mod read_graph;
@@ -21,7 +21,7 @@ use std::path::Path;
 
 pub use self::container::read_snapshot;
 pub use self::error::FileError;
-pub use self::limits::require_memory_to_decode;
+
 pub use self::read::decode;
 pub use self::write::encode;
 use super::coverage::Coverage;
@@ -54,9 +54,13 @@ pub struct Contents<'a> {
 }
 
 pub fn load(path: &Path) -> Result<Stored, FileError> {
+    decode(open_regular(path)?)
+}
+
+pub(super) fn open_regular(path: &Path) -> Result<File, FileError> {
     // Checked before opening, because opening a pipe waits for a writer.
     if !fs::metadata(path)?.is_file() {
         return Err(FileError::NotAFile);
     }
-    decode(File::open(path)?)
+    Ok(File::open(path)?)
 }

@@ -207,7 +207,7 @@ impl Writer {
         // Losing the innermost of so many inlined calls is better than losing the snapshot.
         let frames = &frames[frames
             .len()
-            .saturating_sub(limits::INLINE_DEPTH.most as usize)..];
+            .saturating_sub(limits::INLINE_DEPTH.max as usize)..];
         for frame in frames {
             row.functions.push(self.string(frame.function.as_deref())?);
             row.files.push(self.string(frame.file.as_deref())?);
@@ -255,7 +255,7 @@ impl Writer {
     /// The reference to a string, which is stored on first use and cut at the limit.
     pub fn string(&mut self, text: Option<&str>) -> Result<u32, FileError> {
         let Some(text) = text else { return Ok(0) };
-        let text = &text[..text.floor_char_boundary(limits::STRING_BYTES.most as usize)];
+        let text = &text[..text.floor_char_boundary(limits::STRING_BYTES.max as usize)];
         if let Some(&reference) = self.strings.get(text) {
             return Ok(reference);
         }
@@ -272,7 +272,7 @@ impl Writer {
     /// Keeps rows within a quarter of a chunk, which leaves the rest for one set of columns.
     pub fn make_room(&mut self, row_bytes: usize) -> Result<(), FileError> {
         let with_tag_and_length = row_bytes + 4;
-        if self.pending_bytes + with_tag_and_length > limits::CHUNK_BYTES.most as usize / 4 {
+        if self.pending_bytes + with_tag_and_length > limits::CHUNK_BYTES.max as usize / 4 {
             self.flush()?;
         }
         self.pending_bytes += with_tag_and_length;

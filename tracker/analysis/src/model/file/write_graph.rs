@@ -26,7 +26,7 @@ impl Writer {
         for preview in &types.previews {
             let length = preview
                 .text
-                .floor_char_boundary(limits::PREVIEW_BYTES.most as usize);
+                .floor_char_boundary(limits::PREVIEW_BYTES.max as usize);
             text_bytes += length as u64;
             limits::ALL_PREVIEW_BYTES.check(text_bytes)?;
             let row = schema::Preview {
@@ -48,7 +48,7 @@ impl Writer {
             self.make_room(size_of::<u32>())?;
             self.pending.labels.push(reference);
         }
-        for sentence in graph.incomplete.iter().take(limits::DOUBTS.most as usize) {
+        for sentence in graph.incomplete.iter().take(limits::DOUBTS.max as usize) {
             let reference = self.string(Some(sentence))?;
             self.make_room(size_of::<u32>())?;
             self.pending.incomplete.push(reference);
@@ -109,7 +109,7 @@ impl Writer {
             self.pending.lengths = Some(columns);
             self.flush()?;
         }
-        for field in details.fields.iter().take(limits::FIELDS.most as usize) {
+        for field in details.fields.iter().take(limits::FIELDS.max as usize) {
             let row = schema::FieldName {
                 owner: self.string(Some(&field.owner))?,
                 name: self.string(Some(&field.name))?,

@@ -2,14 +2,17 @@
 
 #![allow(missing_docs)] // Public only through `__private`.
 
+mod millis;
 mod read;
 #[cfg(test)]
 mod tests;
 mod write;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
+
+use serde::{Deserialize, Serialize};
 
 #[cfg(any(test, fuzzing))]
 pub use self::read::decode;
@@ -17,10 +20,10 @@ pub use self::read::load;
 pub use self::write::Line;
 use super::counters::{Counters, OtherProcess};
 
-/// Of a timeline's file.
+/// The extension of a timeline's file name.
 pub const EXTENSION: &str = "timeline";
-/// A sample lists so many of the largest sites, and as many of those that grew most, since a slow
-/// leak is small for long.
+/// A sample lists this many of the largest sites, and as many of those that grew most, since a slow
+/// leak stays small for a long time.
 pub const LISTED_SITES: usize = 10;
 /// Raised only when a reader that skips what it does not know would be misled.
 const VERSION: u64 = 1;
@@ -42,35 +45,61 @@ pub struct Timeline {
     pub folder: Option<PathBuf>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Run {
     /// `PROGRAM-20260131T235959Z-PID`, with which the names of all its files start.
+    #[serde(rename = "run")]
     pub id: String,
     pub program: String,
+    #[serde(rename = "pid")]
     pub process_id: u32,
+    #[serde(rename = "started_unix_ms", with = "millis::unix")]
     pub started: SystemTime,
     /// Sampled from outside, so nothing is known of its heap.
+    #[serde(default)]
     pub watched: bool,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "type", rename = "sample")]
 pub struct Sample {
+    #[serde(rename = "ms", with = "millis")]
     pub at: Duration,
     pub counters: Counters,
     /// The largest sites and those that grew most, largest first.
+    #[serde(default)]
     pub sites: Vec<SiteLevel>,
     /// Empty in most samples of a short interval.
+    #[serde(default)]
     pub others: Vec<OtherProcess>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "(u32, u64, u64)", into = "(u32, u64, u64)")]
 pub struct SiteLevel {
     pub site: u32,
     pub bytes: u64,
     pub blocks: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+impl From<(u32, u64, u64)> for SiteLevel {
+    fn from((site, bytes, blocks): (u32, u64, u64)) -> Self {
+        Self {
+            site,
+            bytes,
+            blocks,
+        }
+    }
+}
+
+impl From<SiteLevel> for (u32, u64, u64) {
+    fn from(level: SiteLevel) -> Self {
+        (level.site, level.bytes, level.blocks)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(from = "FrameRow", into = "FrameRow")]
 pub struct SiteFrame {
     /// Or the module and offset, where there is no name.
     pub function: String,
@@ -78,29 +107,64 @@ pub struct SiteFrame {
     pub line: Option<u32>,
 }
 
+type FrameRow = (String, Option<String>, Option<u32>);
+
+impl From<FrameRow> for SiteFrame {
+    fn from((function, file, line): FrameRow) -> Self {
+        Self {
+            function,
+            file,
+            line,
+        }
+    }
+}
+
+impl From<SiteFrame> for FrameRow {
+    fn from(frame: SiteFrame) -> Self {
+        (frame.function, frame.file, frame.line)
+    }
+}
+
+/// An entry of `Timeline::sites`.
+#[derive(Serialize, Deserialize)]
+#[serde(tag = "type", rename = "site")]
+struct Site<Frames> {
+    site: u32,
+    frames: Frames,
+}
+
 /// Lasts until the next.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "type", rename = "phase")]
 pub struct Phase {
+    #[serde(rename = "ms", with = "millis")]
     pub at: Duration,
     pub name: String,
 }
 
 /// A snapshot that the monitor took, or could not take.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "type", rename = "snapshot")]
 pub struct SnapshotEvent {
+    #[serde(rename = "ms", with = "millis")]
     pub at: Duration,
-    /// Until its file was written.
-    pub took: Option<Duration>,
+
     /// `timer`, `signal`, `size`, `limit`, `peak`, `exit`, `failure`, `request` or `trend`.
     pub trigger: String,
     /// Its name in the timeline's folder. It may have been removed since, to make room.
     pub file: Option<String>,
     /// What was left out, or why there is no file.
     pub note: Option<String>,
+    /// Until its file was written.
+    #[serde(rename = "took_ms", default, serialize_with = "millis::serialize")]
+    #[serde(deserialize_with = "millis::optional")]
+    pub took: Option<Duration>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "type", rename = "end")]
 pub struct End {
+    #[serde(rename = "ms", with = "millis")]
     pub at: Duration,
     /// `exit`, `signal` or `stopped`.
     pub cause: String,
@@ -121,7 +185,8 @@ impl Timeline {
 
     /// Keeps about half: samples evenly spread in time, and the later events.
     pub fn thin(&mut self) {
-        let (count, last) = (self.samples.len(), self.samples.last().map(|it| it.at));
+        let count = self.samples.len();
+        let last = self.samples.last().map(|sample| sample.at);
         let step = last.unwrap_or_default().as_millis() / (count as u128 / 2).max(1) + 1;
         let (mut previous, mut others) = (None, Vec::new());
         self.samples.retain_mut(|sample| {
@@ -135,12 +200,13 @@ impl Timeline {
             }
             is_kept
         });
-        let levels = self.samples.iter().flat_map(|it| &it.sites);
-        let in_use = std::collections::HashSet::<u32>::from_iter(levels.map(|it| it.site));
+        let levels = self.samples.iter().flat_map(|sample| &sample.sites);
+        let in_use: HashSet<_> = levels.map(|level| level.site).collect();
         self.sites.retain(|site, _| in_use.contains(site));
-        let most = count.max(16);
-        self.phases.drain(..self.phases.len().saturating_sub(most));
+        let max_events = count.max(16);
+        self.phases
+            .drain(..self.phases.len().saturating_sub(max_events));
         self.snapshots
-            .drain(..self.snapshots.len().saturating_sub(most));
+            .drain(..self.snapshots.len().saturating_sub(max_events));
     }
 }
