@@ -2,7 +2,9 @@
 
 use std::io;
 
-use heaplens_analysis::model::timeline::{self, Timeline};
+use heaplens_analysis::model::file::{self, FileError};
+use heaplens_analysis::snapshot::SnapshotData;
+use heaplens_inspect::THIS_PROCESS;
 
 use crate::config::text_file;
 use crate::monitor::variables;
@@ -11,14 +13,10 @@ pub use crate::remote::endpoint::answer;
 use crate::suppress::{Pattern, Suppressions};
 use crate::{Monitor, Snapshot, leak_test};
 
-/// What `Snapshot::save` writes.
-pub fn encode_snapshot(snapshot: &Snapshot) -> Result<Vec<u8>, String> {
-    snapshot.encode().map_err(|cause| cause.to_string())
-}
-
-/// What `load_timeline` makes of a file.
-pub fn decode_timeline(file: &[u8]) -> io::Result<Timeline> {
-    timeline::decode(file)
+/// What `Snapshot::load` makes of a file.
+pub fn decode_snapshot(contents: &[u8]) -> Result<Snapshot, FileError> {
+    let stored = file::decode(io::Cursor::new(contents))?;
+    Ok(Snapshot(SnapshotData::from_stored(&THIS_PROCESS, stored)))
 }
 
 /// The patterns in a file of suppressions.
@@ -26,7 +24,10 @@ pub fn patterns(file: &[u8]) -> Result<Vec<String>, String> {
     let mut suppressions = Suppressions::default();
     suppressions.add_lines(&text_file::decode(file))?;
     std::hint::black_box(suppressions.summary());
-    Ok(suppressions.counts().map(|it| it.0.to_owned()).collect())
+    Ok(suppressions
+        .counts()
+        .map(|(pattern, _)| pattern.to_owned())
+        .collect())
 }
 
 /// `None` if the pattern is not valid.

@@ -23,7 +23,6 @@ pub use crate::monitor::variables::check as check_settings;
 pub use crate::monitor::variables::values::duration as parse_duration;
 #[cfg(feature = "remote")]
 pub use crate::remote::endpoint::SNAPSHOT_PATH;
-pub use crate::render::write_atomically;
 #[cfg(feature = "__viewer")]
 pub use crate::survey::{
     About, BlockFacts, FrameFacts, LinkFacts, OwnerFacts, References, StackFacts, Survey,
@@ -42,11 +41,6 @@ pub fn recorded_stack(block: *const u8, addresses: &mut [usize]) -> Option<usize
 /// What the snapshot is a view of.
 pub fn data_of(snapshot: &crate::Snapshot) -> &heaplens_analysis::snapshot::SnapshotData {
     &snapshot.0
-}
-
-/// The reverse of [`data_of`].
-pub fn snapshot_of(data: heaplens_analysis::snapshot::SnapshotData) -> crate::Snapshot {
-    crate::Snapshot(data)
 }
 
 /// How much memory the recorder has mapped.

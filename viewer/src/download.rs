@@ -4,13 +4,14 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
 use std::time::{Duration, Instant};
 
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use heaplens::__private::SNAPSHOT_PATH;
 use heaplens_analysis::export::shortened;
 use heaplens_analysis::model::file::read_snapshot;
 
-const HEAD_BYTES: u64 = 64 << 10;
+const MAX_HEAD_BYTES: u64 = 64 << 10;
 /// The limit of the file format.
-const BODY_BYTES: u64 = 2 << 30;
+const MAX_BODY_BYTES: u64 = 2 << 30;
 
 pub struct Url {
     /// The host, and the port if one was given.
@@ -20,20 +21,20 @@ pub struct Url {
 
 impl Url {
     /// The scheme and the endpoint's usual path may be left out.
-    pub fn parse(text: &str, with_references: bool) -> Result<Self, &'static str> {
+    pub fn parse(text: &str, with_references: bool) -> Result<Self> {
         let rest = match text.split_once("://") {
             Some((scheme, rest)) if scheme.eq_ignore_ascii_case("http") => rest,
-            Some(_) => return Err("only http:// is supported; for https, use `curl -o FILE URL`"),
+            Some(_) => bail!("only http:// is supported; for https, use `curl -o FILE URL`"),
             None if text.contains(':') => text,
-            None => return Err("give a process id, or a URL such as http://localhost:9473"),
+            None => bail!("give a process id, or a URL such as http://localhost:9473"),
         };
         let rest = rest.split('#').next().unwrap_or(rest);
         let (authority, target) = rest.split_at(rest.find(['/', '?']).unwrap_or(rest.len()));
         if authority.contains('@') {
-            return Err("give the token in HEAPLENS_TOKEN or with --token-file, not in the URL");
+            bail!("give the token in HEAPLENS_TOKEN or with --token-file, not in the URL");
         }
         if authority.is_empty() || !rest.bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Err("a URL needs a host, and has no spaces or letters outside ASCII");
+            bail!("a URL needs a host, and has no spaces or letters outside ASCII");
         }
         let (path, query) = target.split_once('?').unwrap_or((target, ""));
         let path = if path.len() <= 1 { SNAPSHOT_PATH } else { path };
@@ -51,18 +52,19 @@ impl Url {
         &self.authority
     }
 
-    /// The body of a successful answer, or else the cause.
-    pub fn get(&self, token: Option<&str>, timeout: Duration) -> Result<Vec<u8>, String> {
-        self.exchange(token, timeout)
-            .map_err(|error| match error.kind() {
-                io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut => {
-                    format!("no answer within {} s", timeout.as_secs_f64())
+    /// The body of a successful answer.
+    pub fn get(&self, token: Option<&str>, timeout: Duration) -> Result<Vec<u8>> {
+        self.exchange(token, timeout).map_err(|error| {
+            match error.downcast_ref().map(io::Error::kind) {
+                Some(io::ErrorKind::WouldBlock | io::ErrorKind::TimedOut) => {
+                    anyhow!("no answer within {} s", timeout.as_secs_f64())
                 }
-                _ => error.to_string(),
-            })
+                _ => error,
+            }
+        })
     }
 
-    fn exchange(&self, token: Option<&str>, timeout: Duration) -> io::Result<Vec<u8>> {
+    fn exchange(&self, token: Option<&str>, timeout: Duration) -> Result<Vec<u8>> {
         let deadline = Instant::now() + timeout.min(Duration::from_secs(u32::MAX.into()));
         let mut stream = self.connect(timeout)?;
         let Self { authority, target } = self;
@@ -86,63 +88,57 @@ impl Url {
 }
 
 /// The body, if the status is 200.
-pub fn read_answer(mut answer: impl BufRead) -> io::Result<Vec<u8>> {
+pub fn read_answer(mut answer: impl BufRead) -> Result<Vec<u8>> {
     let (status, length) = read_head(&mut answer)?;
     let mut body = Vec::new();
     if status.split(' ').next() != Some("200") {
-        let _ = answer
-            .take(length.unwrap_or(1000).min(1000))
-            .read_to_end(&mut body);
+        let mut start = answer.take(length.unwrap_or(1000).min(1000));
+        let _ = start.read_to_end(&mut body);
         let text = String::from_utf8_lossy(&body);
         let why = format!(
             "it answered {status}: {}",
             text.lines().next().unwrap_or("")
         );
-        return Err(io::Error::other(shortened(
-            why.trim_end_matches([':', ' ']),
-            400,
-        )));
+        bail!(shortened(why.trim_end_matches([':', ' ']), 400));
     }
-    if length.is_some_and(|length| length > BODY_BYTES) {
-        return Err(io::Error::other(
-            "the answer is larger than a snapshot can be",
-        ));
-    }
-    let body = answer.take(length.unwrap_or(u64::MAX));
-    read_snapshot(body).map_err(|cause| match cause.kind() {
-        io::ErrorKind::InvalidData => io::Error::other(format!("its answer is of no use: {cause}")),
-        _ => cause,
+    ensure!(
+        length <= Some(MAX_BODY_BYTES),
+        "the answer is larger than a snapshot can be"
+    );
+    read_snapshot(answer.take(length.unwrap_or(u64::MAX))).map_err(|cause| match cause.kind() {
+        io::ErrorKind::InvalidData => anyhow!("its answer is of no use: {cause}"),
+        _ => cause.into(),
     })
 }
 
 /// The status with its reason, and the length of the body if it is stated.
-fn read_head(answer: &mut impl BufRead) -> io::Result<(String, Option<u64>)> {
-    let mut head = answer.take(HEAD_BYTES);
+fn read_head(answer: &mut impl BufRead) -> Result<(String, Option<u64>)> {
+    let mut head = answer.take(MAX_HEAD_BYTES);
     let mut next = || {
         let mut line = Vec::new();
         head.read_until(b'\n', &mut line)?;
         match (line.last(), head.limit()) {
             (Some(b'\n'), _) => Ok(String::from_utf8_lossy(&line).trim().to_owned()),
-            (_, 0) => Err(io::Error::other(format!(
-                "the answer's head is too large: the limit is {HEAD_BYTES} bytes"
-            ))),
-            _ => Err(io::Error::other("the answer ends early")),
+            (_, 0) => bail!("the answer's head is too large: the limit is {MAX_HEAD_BYTES} bytes"),
+            _ => bail!("the answer ends early"),
         }
     };
-    let not_http = || io::Error::other("the answer is not HTTP");
+    let not_http = "the answer is not HTTP";
     let first = next()?;
-    let status = first.split_once(' ').filter(|it| it.0.starts_with("HTTP/"));
-    let (_, status) = status.ok_or_else(not_http)?;
+    let status = first
+        .split_once(' ')
+        .filter(|(version, _)| version.starts_with("HTTP/"));
+    let (_, status) = status.context(not_http)?;
     let mut length = None;
     while let Some((name, value)) = next()?.split_once(':') {
         if name.eq_ignore_ascii_case("content-length") {
-            length = Some(value.trim().parse().map_err(|_| not_http())?);
+            length = Some(value.trim().parse().ok().context(not_http)?);
         }
     }
     Ok((status.to_owned(), length))
 }
 
-/// A socket's own timeout starts anew with each byte.
+/// Reads until a deadline. A socket's own timeout starts anew with each byte.
 struct Timed {
     stream: TcpStream,
     deadline: Instant,

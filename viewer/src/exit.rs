@@ -2,10 +2,14 @@
 
 use std::process::{ExitCode, ExitStatus};
 
-/// One line that names what could not be used and why. It ends the program with exit code 2.
-pub type Error = Box<dyn std::error::Error>;
+pub use anyhow::Result;
 
-pub type Result<T> = std::result::Result<T, Error>;
+use crate::output;
+
+/// Cargo has failed before running anything, and has printed why.
+#[derive(Debug, thiserror::Error)]
+#[error("cargo has failed")]
+pub struct CargoFailed(pub ExitStatus);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
@@ -23,30 +27,35 @@ impl Exit {
         if is_found { Self::Found } else { Self::Fine }
     }
 
-    /// `None` if the child succeeded. A signal gives 128 and its number, as in a shell.
-    pub fn of_failed(status: ExitStatus) -> Option<Self> {
-        #[cfg(unix)]
-        let signal = std::os::unix::process::ExitStatusExt::signal(&status);
-        #[cfg(not(unix))]
-        let signal: Option<i32> = None;
-        let code = status.code().or(signal.map(|it| 128 + it)).unwrap_or(-1);
-        (!status.success()).then(|| Self::Child(u8::try_from(code).unwrap_or(u8::MAX)))
+    /// Prints the error, as one line with its causes.
+    pub fn of_error(error: anyhow::Error) -> Self {
+        if let Some(&CargoFailed(status)) = error.downcast_ref() {
+            return Self::of_failed(status);
+        }
+        output::error(error);
+        Self::CannotRun
     }
 
     /// The status of a failed child wins, also over an error in reporting on it.
-    pub fn after(child: ExitStatus, reported: Result<Self>) -> Result<Self> {
-        let Some(failed) = Self::of_failed(child) else {
-            return reported;
-        };
-        if let Err(error) = reported {
-            crate::output::error(
-                anyhow::Chain::new(&*error)
-                    .map(ToString::to_string)
-                    .collect::<Vec<_>>()
-                    .join(": "),
-            );
+    pub fn after(child: ExitStatus, reported: Result<Self>) -> Self {
+        let own = reported.unwrap_or_else(Self::of_error);
+        if child.success() {
+            own
+        } else {
+            Self::of_failed(child)
         }
-        Ok(failed)
+    }
+
+    /// A signal gives 128 plus its number, as in a shell.
+    fn of_failed(status: ExitStatus) -> Self {
+        let code = status.code();
+        #[cfg(unix)]
+        let code = code
+            .or(std::os::unix::process::ExitStatusExt::signal(&status).map(|signal| 128 + signal));
+        Self::Child(
+            code.and_then(|code| code.try_into().ok())
+                .unwrap_or(u8::MAX),
+        )
     }
 }
 

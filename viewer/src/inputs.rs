@@ -4,12 +4,13 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use heaplens::__private::read_text;
+use anyhow::{Context, Result, ensure};
 use heaplens::{Counter, Snapshot};
-use heaplens_analysis::model::timeline::SnapshotEvent;
-use heaplens_analysis::model::timeline::Timeline;
+use heaplens_analysis::model::timeline::{SnapshotEvent, Timeline};
+use heaplens_analysis::snapshot::SnapshotData;
 
-use crate::exit::Result;
+use crate::diagnosis::diagnose;
+use crate::files::{self, is_snapshot, is_timeline, load_timeline};
 use crate::output::{self, shown};
 use crate::progress::Progress;
 
@@ -50,9 +51,11 @@ impl Inputs {
                 continue;
             }
             let found = files_below(path)?;
-            if found.is_empty() {
-                return Err(format!("{} holds no files of heaplens", shown(path)).into());
-            }
+            ensure!(
+                !found.is_empty(),
+                "{} holds no files of heaplens",
+                shown(path)
+            );
             files.extend(found);
         }
         let mut seen = HashSet::new();
@@ -63,18 +66,17 @@ impl Inputs {
         for file in files {
             progress.step(shown(&file), || inputs.add(file))?;
         }
-        inputs.timelines.sort_by_key(|it| it.run.started);
+        inputs
+            .timelines
+            .sort_by_key(|timeline| timeline.run.started);
         Ok(inputs)
     }
 
     fn add(&mut self, path: PathBuf) -> Result<()> {
         if path.ends_with(FAILURE_FILE) {
             self.failures.push(Failure::load(&path)?);
-        } else if path
-            .extension()
-            .is_some_and(|it| it == heaplens_analysis::model::timeline::EXTENSION)
-        {
-            self.timelines.push(crate::runs::load_timeline(&path)?);
+        } else if is_timeline(&path) {
+            self.timelines.push(load_timeline(&path)?);
         } else {
             let snapshot = Snapshot::load(&path)?;
             self.snapshots.push(Loaded { path, snapshot });
@@ -85,68 +87,52 @@ impl Inputs {
 
 impl Failure {
     fn load(file: &Path) -> Result<Self> {
-        let message =
-            read_text(file).map_err(|cause| format!("cannot load {}: {cause}", shown(file)))?;
         let folder = file.parent().unwrap_or(file).to_owned();
         let whole = std::path::absolute(&folder).unwrap_or_else(|_| folder.clone());
-        let mut names: Vec<_> = whole
-            .iter()
-            .rev()
-            .take(3)
-            .map(|it| it.to_string_lossy())
-            .collect();
-        names.reverse();
+        let names: Vec<_> = whole.iter().map(|name| name.to_string_lossy()).collect();
         Ok(Self {
-            name: names.join("/"),
+            name: names[names.len().saturating_sub(3)..].join("/"),
+            message: files::load_text(file)?,
             folder,
-            message,
         })
     }
 }
 
-pub fn snapshot(path: &Path) -> Result<Snapshot> {
-    Ok(Progress::new("Reading", 1).step(shown(path), || Snapshot::load(path))?)
+pub fn snapshot(path: &Path) -> Result<SnapshotData> {
+    Ok(Progress::new("Reading", 1).step(shown(path), || files::load_snapshot(path))?)
 }
 
-/// A file itself. Of a folder, the snapshot that the diagnosis of its latest run rests on, since the
-/// one at the exit lacks what `main` has dropped; or else that run's largest, or the newest.
+/// The snapshot that `path` stands for. In a folder that is the one that the latest run's diagnosis
+/// rests on, since the one at the exit lacks what `main` has dropped; else that run's largest; else
+/// the newest.
 pub fn snapshot_in(path: &Path) -> Result<PathBuf> {
     if !path.is_dir() {
         return Ok(path.to_owned());
     }
     let mut files = files_below(path)?;
-    files.sort_by_cached_key(|it| fs::metadata(it).and_then(|it| it.modified()).ok());
-    let with_extension = |wanted: &'static str| {
-        files
-            .iter()
-            .filter(move |it| it.extension().is_some_and(|it| it == wanted))
-    };
+    files.sort_by_cached_key(|file| fs::metadata(file).and_then(|file| file.modified()).ok());
     // A damaged timeline only makes the choice poorer.
-    let timelines = with_extension(heaplens_analysis::model::timeline::EXTENSION)
-        .filter_map(|it| crate::runs::load_timeline(it).ok());
-    let of_run = timelines
-        .max_by_key(|it| it.run.started)
-        .and_then(|timeline| {
-            let largest = largest_snapshot(&timeline);
-            let diagnosed = crate::diagnosis::diagnose(&[timeline])
-                .swap_remove(0)
-                .compared;
-            diagnosed.map(|it| it.0).or(largest)
-        });
-    let chosen = of_run.or_else(|| with_extension("heaplens").next_back().cloned());
-    let chosen = chosen.ok_or_else(|| format!("{} holds no snapshot", shown(path)))?;
+    let timelines = files.iter().filter(|file| is_timeline(file));
+    let timelines = timelines.filter_map(|file| load_timeline(file).ok());
+    let latest = timelines.max_by_key(|timeline| timeline.run.started);
+    let of_run = latest.and_then(|timeline| {
+        let largest = largest_snapshot(&timeline);
+        let diagnosed = diagnose(&[timeline]).swap_remove(0).compared;
+        diagnosed.map(|(after, _)| after).or(largest)
+    });
+    let chosen = of_run.or_else(|| files.into_iter().rfind(|file| is_snapshot(file)));
+    let chosen = chosen.with_context(|| format!("{} holds no snapshot", shown(path)))?;
     output::status("Showing", shown(&chosen));
     Ok(chosen)
 }
 
-/// The one of a run's files that was taken at the highest heap.
+/// The snapshot of a run that was taken when the heap was largest.
 pub fn largest_snapshot(timeline: &Timeline) -> Option<PathBuf> {
     let with_level = |event: &SnapshotEvent| {
-        let file = timeline
-            .folder
-            .as_ref()?
-            .join(Path::new(event.file.as_ref()?).file_name()?);
-        let next = timeline.samples.partition_point(|it| it.at < event.at);
+        let file = files::snapshot_path(timeline, event)?;
+        let next = timeline
+            .samples
+            .partition_point(|sample| sample.at < event.at);
         let sample = timeline.samples.get(next).or(timeline.samples.last())?;
         let level = sample.counters.get(match &*event.trigger {
             "peak" => Counter::HeapPeak,
@@ -154,39 +140,32 @@ pub fn largest_snapshot(timeline: &Timeline) -> Option<PathBuf> {
         })?;
         file.exists().then_some((file, level))
     };
-    timeline
-        .snapshots
-        .iter()
-        .filter_map(with_level)
-        .max_by_key(|it| it.1)
-        .map(|it| it.0)
+    let levels = timeline.snapshots.iter().filter_map(with_level);
+    Some(levels.max_by_key(|&(_, level)| level)?.0)
 }
 
-pub fn require_references(heap: &Snapshot, path: &Path) -> Result<()> {
+pub fn require_references(snapshot: &SnapshotData, path: &Path) -> Result<()> {
     let how = "take it with `Capture::new().references(true)`, `snapshot --references` or \
                HEAPLENS_SNAPSHOT_REFERENCES=on";
-    if heap.has_references() {
-        Ok(())
-    } else {
-        Err(format!("{} has no references: {how}", shown(path)).into())
-    }
+    ensure!(
+        snapshot.has_references(),
+        "{} has no references: {how}",
+        shown(path)
+    );
+    Ok(())
 }
 
 /// The files of heaplens in and below `folder`, by path. Links to folders are not followed.
 fn files_below(folder: &Path) -> Result<Vec<PathBuf>> {
     let (mut files, mut folders) = (Vec::new(), vec![folder.to_owned()]);
     while let Some(folder) = folders.pop() {
-        let unreadable = |cause| format!("cannot read {}: {cause}", shown(&folder));
-        for entry in fs::read_dir(&folder).map_err(unreadable)? {
-            let entry = entry.map_err(unreadable)?;
+        let cannot_read = || format!("cannot read {}", shown(&folder));
+        for entry in fs::read_dir(&folder).with_context(cannot_read)? {
+            let entry = entry.with_context(cannot_read)?;
             let path = entry.path();
-            if entry.file_type().is_ok_and(|it| it.is_dir()) {
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 folders.push(path);
-            } else if path.ends_with(FAILURE_FILE)
-                || path.extension().is_some_and(|it| {
-                    it == "heaplens" || it == heaplens_analysis::model::timeline::EXTENSION
-                })
-            {
+            } else if path.ends_with(FAILURE_FILE) || is_snapshot(&path) || is_timeline(&path) {
                 files.push(path);
             }
         }

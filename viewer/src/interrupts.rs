@@ -1,12 +1,11 @@
-//! Ctrl-C and SIGTERM, as something to ask about.
+//! Catches Ctrl-C and SIGTERM, so that a loop can poll for them.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
+use anyhow::{Context, Result};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
-
-use crate::exit::Result;
 
 /// Once it is dropped, the signals end the program again.
 pub struct Interrupts {
@@ -20,7 +19,7 @@ impl Interrupts {
         for signal in [SIGINT, SIGTERM] {
             flag::register_conditional_default(signal, Arc::clone(&is_over))
                 .and_then(|_| flag::register_usize(signal, Arc::clone(&caught), signal as usize))
-                .map_err(|cause| format!("cannot handle signals: {cause}"))?;
+                .context("cannot handle signals")?;
         }
         Ok(Self { caught, is_over })
     }

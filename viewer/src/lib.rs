@@ -9,6 +9,7 @@ mod commands;
 pub mod diagnosis;
 pub mod download;
 mod exit;
+pub mod files;
 mod inputs;
 mod interrupts;
 mod limit;
@@ -17,7 +18,6 @@ mod paint;
 mod progress;
 mod report;
 pub mod request;
-pub mod runs;
 mod summary;
 pub mod views;
 pub mod watch;
@@ -28,14 +28,8 @@ use crate::exit::Exit;
 
 /// Runs the subcommand that the process's arguments name.
 pub fn run() -> ExitCode {
-    let exit = commands::parse().run().unwrap_or_else(|error| {
-        output::error(
-            anyhow::Chain::new(&*error)
-                .map(ToString::to_string)
-                .collect::<Vec<_>>()
-                .join(": "),
-        );
-        Exit::CannotRun
-    });
-    exit.into()
+    commands::parse()
+        .run()
+        .unwrap_or_else(Exit::of_error)
+        .into()
 }

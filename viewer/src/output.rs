@@ -7,23 +7,28 @@ use std::path::Path;
 
 use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
-use heaplens::__private::write_atomically;
+use anyhow::{Context, Result, anyhow, bail};
 use heaplens_analysis::export::printable;
-use heaplens_analysis::export::refusal::is_refused_export;
+use heaplens_analysis::model::file::atomic;
+use heaplens_analysis::snapshot::{ExportError, OutOfMemory};
 
-use crate::exit::Result;
 use crate::paint::painted;
 
 const ERROR: Style = AnsiColor::Red.on_default().bold();
 const WARNING: Style = AnsiColor::Yellow.on_default().bold();
 const STATUS: Style = AnsiColor::Green.on_default().bold();
 
-/// Fails if the library had no room for an export, and has given a note in its place.
-pub fn unless_refused<T: AsRef<[u8]>>(export: T) -> Result<T> {
-    if is_refused_export(export.as_ref()) {
-        Err("cannot export: out of memory".into())
-    } else {
-        Ok(export)
+/// For `map_err`, on an export that did not fit in memory.
+pub fn cannot_export(_: OutOfMemory) -> anyhow::Error {
+    anyhow!("cannot export: out of memory")
+}
+
+/// For `map_err`, on a picture or a snapshot that was meant for `path`.
+pub fn cannot_encode(cause: ExportError, path: &Path) -> anyhow::Error {
+    match cause {
+        ExportError::OutOfMemory => OutOfMemory.into(),
+        ExportError::NoReferences => anyhow!("the snapshot has no references"),
+        ExportError::File(cause) => anyhow!("cannot write {}: {cause}", shown(path)),
     }
 }
 
@@ -41,7 +46,7 @@ pub fn print_text(text: &str) -> Result<()> {
     }
 }
 
-/// JSON allows the upper control characters in strings, but a terminal may obey them.
+/// Escapes the control characters above ASCII: JSON allows them, but a terminal may obey them.
 pub fn print_json(json: impl Display) -> Result<()> {
     let (json, mut safe) = (json.to_string(), String::new());
     for c in json.trim_end().chars() {
@@ -58,36 +63,35 @@ fn send(mut stdout: impl Write, contents: &[u8]) -> Result<()> {
     match stdout.write_all(contents).and_then(|()| stdout.flush()) {
         // A reader such as `head` has seen enough.
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        result => Ok(result.map_err(|error| format!("cannot write to standard output: {error}"))?),
+        result => result.context("cannot write to standard output"),
     }
 }
 
 /// Writes the whole file, or leaves an existing one as it was.
 pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
-    Ok(write_atomically(path, contents.as_ref())?)
+    atomic::write(path, contents.as_ref()).with_context(|| format!("cannot write {}", shown(path)))
 }
 
 pub fn create_folder(path: &Path) -> Result<()> {
-    let created = fs::create_dir_all(path);
-    Ok(created.map_err(|cause| format!("cannot create {}: {cause}", shown(path)))?)
+    fs::create_dir_all(path).with_context(|| format!("cannot create {}", shown(path)))
 }
 
 /// Fails if writing `output` would replace `input`.
-pub fn spare(input: &Path, output: &Path) -> Result<()> {
-    match (fs::canonicalize(input), fs::canonicalize(output)) {
-        (Ok(one), Ok(other)) if one == other => {
-            Err(format!("cannot write {}: it is an input", shown(output)).into())
-        }
-        _ => Ok(()),
+pub fn refuse_to_overwrite(input: &Path, output: &Path) -> Result<()> {
+    if let (Ok(input), Ok(resolved)) = (fs::canonicalize(input), fs::canonicalize(output))
+        && input == resolved
+    {
+        bail!("cannot write {}: it is an input", shown(output));
     }
+    Ok(())
 }
 
-/// A path as text that cannot steer a terminal.
+/// A path as text without control characters.
 pub fn shown(path: &Path) -> String {
     printable(&path.to_string_lossy()).into_owned()
 }
 
-/// Text of several lines, none of which can steer a terminal.
+/// Text of several lines, without other control characters.
 pub fn printable_lines(text: &str) -> String {
     text.lines().map(printable).collect::<Vec<_>>().join("\n")
 }
@@ -98,11 +102,11 @@ pub fn status(verb: &str, what: impl Display) {
 }
 
 pub fn warning(message: impl Display) {
-    tell(format_args!("{WARNING}warning{WARNING:#}: {message}"));
+    tell(format_args!("{WARNING}warning{WARNING:#}: {message:#}"));
 }
 
 pub fn error(message: impl Display) {
-    tell(format_args!("{ERROR}error{ERROR:#}: {message}"));
+    tell(format_args!("{ERROR}error{ERROR:#}: {message:#}"));
 }
 
 pub fn tell(line: impl Display) {

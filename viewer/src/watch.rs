@@ -4,28 +4,24 @@ use std::io::ErrorKind;
 use std::path::Path;
 use std::time::Duration;
 
+use anyhow::{Context, Error, Result, anyhow};
+use heaplens::__private::{Folder, Log, Pace, check_settings};
+use heaplens::Monitor;
 use heaplens_analysis::model::timeline::{End, Line};
 use heaplens_inspect::capture::counters::{self, Target};
-
-use anyhow::{Context, Error, Result, anyhow};
-use heaplens::__private::Folder;
-use heaplens::__private::Log;
-use heaplens::__private::Pace;
-use heaplens::__private::check_settings;
-use heaplens::Monitor;
 
 /// How much of the disk the folder may take: the same as a monitor's by default.
 const MAX_DISK: u64 = 1 << 30;
 
 /// Logs the counters that the system gives of any process.
-pub struct Watch {
+pub struct Watcher {
     target: Target,
     folder: Folder,
     log: Log,
     pace: Pace,
 }
 
-impl Watch {
+impl Watcher {
     /// Without an interval it adapts as a monitor's does.
     pub fn start(process_id: u32, folder: &Path, interval: Option<Duration>) -> Result<Self> {
         if let Some(interval) = interval {

@@ -3,10 +3,8 @@
 use std::sync::Mutex;
 use std::thread;
 
-use cargo_heaplens::diagnosis::diagnose;
-use cargo_heaplens::diagnosis::json as diagnosis_json;
-use cargo_heaplens::diagnosis::text as diagnosis_text;
-use cargo_heaplens::runs::load_runs;
+use cargo_heaplens::diagnosis::{diagnose, json as diagnosis_json, text as diagnosis_text};
+use cargo_heaplens::files::load_runs;
 use heaplens_tests::{Scratch, command, repetitions, run};
 use serde_json::Value;
 

@@ -3,10 +3,7 @@
 
 #![no_main]
 
-#[allow(dead_code)] // The part that connects.
-#[path = "../../../viewer/src/download.rs"]
-mod download;
-
+use cargo_heaplens::download;
 use heaplens::__private::fuzzing::answer;
 use heaplens_fuzz::assert_printable;
 use libfuzzer_sys::fuzz_target;
@@ -25,7 +22,7 @@ fuzz_target!(|bytes: &[u8]| {
     }
     match download::read_answer(bytes) {
         Ok(body) => assert!(body.len() < bytes.len()),
-        Err(cause) => assert_printable(&cause.to_string()),
+        Err(cause) => assert_printable(&format!("{cause:#}")),
     }
     if let Ok(url) = download::Url::parse(
         &String::from_utf8_lossy(bytes),

@@ -3,7 +3,7 @@
 #![no_main]
 
 use heaplens::__private::fuzzing::{baseline, variable};
-use heaplens::__private::monitor::parse_duration;
+use heaplens::__private::parse_duration;
 use heaplens::__private::parse_size;
 use heaplens_fuzz::assert_printable;
 use libfuzzer_sys::fuzz_target;

@@ -9,8 +9,10 @@ use std::sync::LazyLock;
 
 use fastrand::Rng;
 use flate2::Crc;
-use heaplens::__private::fuzzing::encode_snapshot;
-use heaplens::__private::{View, decode_snapshot, show};
+use cargo_heaplens::views::{Selection, View};
+use heaplens::__private::data_of;
+use heaplens::__private::fuzzing::decode_snapshot;
+use heaplens_analysis::export::text::Style;
 use heaplens::{Diff, Snapshot};
 use heaplens_fuzz::message::{Message, Value, unpack};
 use heaplens_fuzz::{assert_printable, replace, small_snapshot};
@@ -30,15 +32,16 @@ static EARLIER: LazyLock<Snapshot> = LazyLock::new(|| {
 fuzz_target!(|file: &[u8]| {
     match decode_snapshot(file) {
         Ok(heap) => use_all(&heap),
-        Err(cause) => assert_printable(&cause),
+        Err(cause) => assert_printable(&cause.to_string()),
     }
 });
 
 fn use_all(heap: &Snapshot) {
     use_snapshot(heap);
     black_box((heap.to_folded(), format!("{heap:#} {:#}", heap.memory())));
+    let selection = Selection::new(data_of(heap), "").unwrap();
     for view in [View::Types, View::Instances, View::Paths] {
-        drop(black_box(show(heap, view, "", Some(3), false)));
+        black_box((selection.text(view, &Style::default()), selection.json(view, Some(3))));
     }
     use_diff(&heap.diff(&EARLIER));
     let unchanged = heap.diff(heap);
@@ -54,7 +57,7 @@ fn use_all(heap: &Snapshot) {
         heap.write_flamegraph("/dev/null").unwrap();
         heap.diff(&EARLIER).write_flamegraph("/dev/null").unwrap();
         drop(heap.write_holder_flamegraph("/dev/null"));
-        let file = encode_snapshot(heap).expect("what was loaded can be saved");
+        let file = data_of(heap).encode().expect("what was loaded can be saved");
         let again = decode_snapshot(&file).expect("what was saved can be loaded");
         assert_eq!(
             (again.bytes(), again.blocks()),

@@ -5,10 +5,10 @@
 use std::hint::black_box;
 
 use fastrand::Rng;
-use heaplens::__private::fuzzing::decode_timeline;
-use heaplens::__private::monitor::{
-    ALL_COUNTERS, Sample, Timeline, diagnose, diagnosis_json, diagnosis_text, parts,
-};
+use cargo_heaplens::diagnosis;
+use heaplens_analysis::memory::parts;
+use heaplens_analysis::model::counters::ALL as ALL_COUNTERS;
+use heaplens_analysis::model::timeline::{Sample, Timeline, decode as decode_timeline};
 use heaplens_fuzz::{assert_printable, odd_number, replace};
 use libfuzzer_sys::{fuzz_mutator, fuzz_target, fuzzer_mutate};
 
@@ -29,9 +29,8 @@ fuzz_target!(|file: &[u8]| {
     }
     let runs = [stretched(&timeline), timeline];
     for runs in [&runs[..1], &runs[..]] {
-        let diagnoses = diagnose(runs);
-        black_box(diagnosis_text(&diagnoses));
-        serde_json::from_str::<serde_json::Value>(&diagnosis_json(&diagnoses)).unwrap();
+        let diagnoses = diagnosis::diagnose(runs);
+        black_box((diagnosis::text(&diagnoses), diagnosis::json(&diagnoses).to_string()));
     }
 });
 

@@ -3,8 +3,8 @@
 use std::fs;
 use std::time::Duration;
 
-use cargo_heaplens::runs::load_timeline;
-use cargo_heaplens::watch::Watch;
+use cargo_heaplens::files::load_timeline;
+use cargo_heaplens::watch::Watcher;
 use heaplens::Counter::{self, *};
 use heaplens::Snapshot;
 
@@ -24,7 +24,7 @@ fn those_of_another_process_agree_with_proc() {
     run.until_waiting();
     let process = |file: &str| format!("/proc/{}/{file}", run.child.id());
     let mut watch =
-        Watch::start(run.child.id(), &run.folder, Some(Duration::from_secs(1))).unwrap();
+        Watcher::start(run.child.id(), &run.folder, Some(Duration::from_secs(1))).unwrap();
     assert!(watch.sample().unwrap());
     let sample = load_timeline(watch.path()).unwrap().samples.remove(0);
     let value = |counter| {
@@ -104,7 +104,7 @@ fn those_of_another_process_agree_with_proc() {
 
     run.go_on();
     super::eventually("exit", || (!watch.sample().unwrap()).then_some(()));
-    let error = Watch::start(run.child.id(), &run.folder, None)
+    let error = Watcher::start(run.child.id(), &run.folder, None)
         .err()
         .unwrap();
     assert!(format!("{error:#}").contains("it has exited"), "{error}");

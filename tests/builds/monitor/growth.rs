@@ -1,7 +1,6 @@
 //! Growth that totals would mislead about.
 
-use cargo_heaplens::diagnosis::diagnose;
-use cargo_heaplens::diagnosis::text as diagnosis_text;
+use cargo_heaplens::diagnosis::{diagnose, text as diagnosis_text};
 use heaplens::Counter::{self, *};
 use heaplens_tests::repetitions;
 

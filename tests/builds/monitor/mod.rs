@@ -13,7 +13,7 @@ use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
 use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 
-use cargo_heaplens::runs::load_runs;
+use cargo_heaplens::files::load_runs;
 use heaplens::Snapshot;
 use heaplens_analysis::model::timeline::Timeline;
 use heaplens_tests::Scratch;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use cargo_heaplens::runs::load_runs;
+use cargo_heaplens::files::load_runs;
 use heaplens::{Counter, Monitor};
 use heaplens_tests::{Scratch, run};
 

@@ -1,15 +1,15 @@
-//! The words that `run` and `test` pass on to cargo.
+//! The arguments that `run` and `test` pass on to cargo.
 
 use std::ffi::{OsStr, OsString};
 
-use super::words::is_option;
+use super::partition::is_option;
 
 #[derive(Default)]
 pub struct Arguments {
     /// Each is a filter, or an option under its long name with any value after `=`.
     options: Vec<OsString>,
     /// For the program or the test harness.
-    pub rest: Vec<OsString>,
+    rest: Vec<OsString>,
 }
 
 impl Arguments {
@@ -22,7 +22,12 @@ impl Arguments {
         }
     }
 
-    pub fn options(&self) -> impl Iterator<Item = &OsString> {
+    /// The options, `--` and the rest.
+    pub fn all(&self) -> Vec<OsString> {
+        [&self.options[..], &self.rest].join(&OsString::from("--"))
+    }
+
+    fn options(&self) -> impl Iterator<Item = &OsString> {
         self.options.iter()
     }
 
@@ -30,9 +35,10 @@ impl Arguments {
         self.options().filter(|word| is_option(word))
     }
 
-    /// The options that are one of `names`, or else all the others.
+    /// The options that are among `names`; or, unless `is_named`, all the others.
     pub fn select(&self, names: &[&str], is_named: bool) -> Vec<&OsString> {
-        let is_wanted = |word: &&OsString| is_named == names.iter().any(|it| is_called(word, it));
+        let is_wanted =
+            |word: &&OsString| is_named == names.iter().any(|name| is_called(word, name));
         self.options().filter(is_wanted).collect()
     }
 
@@ -40,9 +46,9 @@ impl Arguments {
         !self.select(names, true).is_empty()
     }
 
-    /// Of the last option of this name.
+    /// The value of the last option of this name.
     pub fn value(&self, name: &str) -> Option<OsString> {
-        let word = self.options().filter(|it| is_called(it, name)).last()?;
+        let word = self.options().filter(|word| is_called(word, name)).last()?;
         let value = word.as_encoded_bytes().get(name.len() + 1..)?;
         #[cfg(unix)]
         return Some(<OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(value).into());

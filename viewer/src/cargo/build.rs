@@ -3,14 +3,15 @@
 
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
-use std::process::{ExitStatus, Stdio};
+use std::process::Stdio;
 
+use anyhow::{Context, Result, bail};
+use cargo_metadata::Message;
 use heaplens::__private::JOURNAL_VARIABLE;
 use heaplens_analysis::export::printable;
-use serde_json::Value;
 
-use super::{Arguments, Project, building, cannot_run};
-use crate::exit::Result;
+use super::{Arguments, CANNOT_RUN, Project, building};
+use crate::exit::CargoFailed;
 use crate::output;
 
 pub struct Program {
@@ -23,58 +24,54 @@ pub struct Program {
 impl Program {
     /// A dependency that the program never names is built, but not linked.
     pub fn lacks_library(&self) -> bool {
-        let has_name =
-            |bytes: Vec<u8>| memchr::memmem::find(&bytes, JOURNAL_VARIABLE.as_bytes()).is_some();
-        std::fs::read(&self.executable).is_ok_and(|it| !has_name(it))
+        let program = std::fs::read(&self.executable);
+        program
+            .is_ok_and(|bytes| memchr::memmem::find(&bytes, JOURNAL_VARIABLE.as_bytes()).is_none())
     }
 }
 
-/// If cargo fails, it has said why.
-pub fn build_program(
-    project: &Project,
-    arguments: &Arguments,
-) -> Result<std::result::Result<Program, ExitStatus>> {
+pub fn build_program(project: &Project, arguments: &Arguments) -> Result<Program> {
     let mut cargo = building("build", arguments);
     cargo.arg("--message-format=json-diagnostic-rendered-ansi");
     cargo.args(arguments.select(&["--message-format"], false));
     if !arguments.has(&["--bin", "--example"]) {
         cargo.args(project.default_run().map(|name| format!("--bin={name}")));
     }
-    let mut cargo = cargo.stdout(Stdio::piped()).spawn().map_err(cannot_run)?;
+    let mut cargo = cargo.stdout(Stdio::piped()).spawn().context(CANNOT_RUN)?;
     let lines = BufReader::new(cargo.stdout.take().expect("it is piped")).split(b'\n');
 
     let (mut programs, mut has_library, mut diagnostics) = (Vec::new(), false, String::new());
     for line in lines.map_while(std::io::Result::ok) {
-        let message: Value = serde_json::from_slice(&line).unwrap_or_default();
-        let name = message["target"]["name"].as_str().unwrap_or("");
-        diagnostics.extend(message["message"]["rendered"].as_str());
-        if let Some(executable) = message["executable"].as_str() {
-            programs.push((printable(name).into_owned(), PathBuf::from(executable)));
-        } else if let Some(features) = message["features"].as_array() {
-            has_library |= name == "heaplens" && features.iter().any(|it| it == "tracking");
+        match serde_json::from_slice(&line) {
+            Ok(Message::CompilerMessage(compiler)) => diagnostics.extend(compiler.message.rendered),
+            Ok(Message::CompilerArtifact(built)) => {
+                let name = printable(&built.target.name).into_owned();
+                let has_tracking = built.features.iter().any(|feature| feature == "tracking");
+                has_library |= name == "heaplens" && has_tracking && built.executable.is_none();
+                programs.extend(built.executable.map(|file| (name, PathBuf::from(file))));
+            }
+            _ => {}
         }
     }
-    let status = cargo.wait().map_err(cannot_run)?;
+    let status = cargo.wait().context(CANNOT_RUN)?;
     if !status.success() {
         // After a good build, `cargo run` shows the warnings.
         if !diagnostics.is_empty() {
             output::tell(diagnostics.trim_end());
         }
-        return Ok(Err(status));
+        bail!(CargoFailed(status));
     }
     programs.sort();
-    match <[_; 1]>::try_from(programs) {
-        Ok([(name, executable)]) => Ok(Ok(Program {
-            name,
-            executable,
-            has_library,
-        })),
-        Err(none) if none.is_empty() => {
-            Err("there is no program to run; name one with --package or --example".into())
-        }
-        Err(several) => {
-            let names: Vec<_> = several.into_iter().map(|it| it.0).collect();
-            Err(format!("choose a program with --bin: {}", names.join(", ")).into())
-        }
+    if programs.len() > 1 {
+        let names: Vec<_> = programs.into_iter().map(|(name, _)| name).collect();
+        bail!("choose a program with --bin: {}", names.join(", "));
     }
+    let (name, executable) = programs
+        .pop()
+        .context("there is no program to run; name one with --package or --example")?;
+    Ok(Program {
+        name,
+        executable,
+        has_library,
+    })
 }

@@ -6,10 +6,11 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
+use anyhow::{Context, Result};
+use heaplens_inspect::os::signal::send_signal;
 use signal_hook::consts::SIGINT;
 
-use super::cannot_run;
-use crate::exit::Result;
+use super::CANNOT_RUN;
 use crate::interrupts::Interrupts;
 
 const TICK: Duration = Duration::from_millis(20);
@@ -61,19 +62,19 @@ impl Child {
     fn spawn(command: &mut Command) -> Result<Self> {
         Ok(Self {
             interrupts: Interrupts::catch()?,
-            process: command.spawn().map_err(cannot_run)?,
+            process: command.spawn().context(CANNOT_RUN)?,
         })
     }
 
     fn status(&mut self) -> Result<Option<ExitStatus>> {
-        let status = self.process.try_wait().map_err(cannot_run)?;
+        let status = self.process.try_wait().context(CANNOT_RUN)?;
         // A terminal sends Ctrl-C to the child too, and a second one would cut its clean-up short.
         let has_terminal = || io::stdin().is_terminal() || io::stderr().is_terminal();
         if let Some(signal) = self.interrupts.take()
             && status.is_none()
             && !(signal == SIGINT && has_terminal())
         {
-            heaplens_inspect::os::signal::send_signal(self.process.id(), signal);
+            send_signal(self.process.id(), signal);
         }
         Ok(status)
     }

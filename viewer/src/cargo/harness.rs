@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use super::journal::Failure;
 use crate::output::shown;
 
-/// Longer lines are a test's own.
-const LINE_BYTES: usize = 4096;
+/// Only a test's own output has longer lines.
+const MAX_LINE_BYTES: usize = 4096;
 
 #[derive(Default)]
 pub struct Harness {
@@ -17,7 +17,7 @@ pub struct Harness {
     evidence: HashMap<String, String>,
     line: Vec<u8>,
     /// The test whose output is being shown.
-    speaker: String,
+    current_test: String,
     /// The indented lines since the last `failures:`, which comes before the outputs and again
     /// before the names.
     listed: Option<Vec<String>>,
@@ -26,7 +26,7 @@ pub struct Harness {
 impl Harness {
     pub fn read(&mut self, output: &[u8]) {
         for piece in output.split_inclusive(|&byte| byte == b'\n') {
-            if self.line.len() < LINE_BYTES {
+            if self.line.len() < MAX_LINE_BYTES {
                 self.line.extend(piece);
             }
             if piece.ends_with(b"\n") {
@@ -42,7 +42,10 @@ impl Harness {
             self.listed = Some(Vec::new());
         } else if let Some(result) = line.strip_prefix("test result: ") {
             let before = result.split(" passed").next().unwrap_or("");
-            let passed = before.rsplit(' ').next().and_then(|it| it.parse().ok());
+            let passed = before
+                .rsplit(' ')
+                .next()
+                .and_then(|count| count.parse().ok());
             self.passed += passed.unwrap_or(0);
             self.has_run_tests = true;
             let names = self.listed.take().filter(|_| result.starts_with("FAILED"));
@@ -50,11 +53,11 @@ impl Harness {
         } else if let Some(listed) = &mut self.listed {
             listed.extend(line.strip_prefix("    ").map(str::to_owned));
             let heading = line.strip_prefix("---- ");
-            if let Some(test) = heading.and_then(|it| it.strip_suffix(" stdout ----")) {
-                self.speaker = test.to_owned();
+            if let Some(test) = heading.and_then(|rest| rest.strip_suffix(" stdout ----")) {
+                self.current_test = test.to_owned();
             } else if let Some(folder) = line.strip_prefix("evidence: ") {
                 self.evidence
-                    .insert(folder.to_owned(), self.speaker.clone());
+                    .insert(folder.to_owned(), self.current_test.clone());
             }
         }
     }
@@ -69,9 +72,10 @@ impl Harness {
             if let Some(test) = self.evidence.get(&shown(&failure.folder)) {
                 failure.test = Some(test.clone());
             }
-            self.failed
-                .iter()
-                .any(|it| Some(it) == failure.test.as_ref())
+            failure
+                .test
+                .as_ref()
+                .is_some_and(|test| self.failed.contains(test))
         });
         for failure in failures {
             let same = |test: &String| Some(test) == failure.test.as_ref();

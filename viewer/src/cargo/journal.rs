@@ -5,10 +5,10 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use anyhow::{Context, Result};
 use heaplens::__private::JOURNAL_VARIABLE;
-use serde_json::Value;
+use serde::Deserialize;
 
-use crate::exit::Result;
 use crate::output::{self, shown};
 
 /// The file is removed when this is dropped.
@@ -27,6 +27,16 @@ pub struct Entries {
     pub late_failures: BTreeSet<String>,
 }
 
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Line {
+    Started { tracker: bool },
+    Unsettled { unsettled: Vec<String> },
+    Late { late_failure: String },
+    Failed(Failure),
+}
+
+#[derive(Deserialize)]
 pub struct Failure {
     pub folder: PathBuf,
     /// As the harness calls it; unknown in a doctest, or on a thread of the test's own.
@@ -35,7 +45,7 @@ pub struct Failure {
 }
 
 impl Journal {
-    /// Has the programs that `cargo` starts write to a new journal in `folder`.
+    /// Makes the programs that `cargo` starts write to a new journal in `folder`.
     pub fn create(folder: &Path, cargo: &mut Command) -> Result<Self> {
         output::create_folder(folder)?;
         let path = std::path::absolute(folder.join(format!(".journal-{}", std::process::id())))?;
@@ -45,41 +55,31 @@ impl Journal {
         Ok(journal)
     }
 
-    /// Has the programs of a further command write to it too.
+    /// Makes the programs of a further command write to it too.
     pub fn add_to(&self, cargo: &mut Command) {
         cargo.env(JOURNAL_VARIABLE, &self.0);
     }
 
     pub fn read(&self) -> Result<Entries> {
-        let text =
-            fs::read(&self.0).map_err(|it| format!("cannot read {}: {it}", shown(&self.0)))?;
-        let (mut has_started, mut has_tracker, mut failures) = (false, false, BTreeMap::new());
-        let (mut unsettled, mut late_failures) = (BTreeSet::new(), BTreeSet::new());
+        let text = fs::read(&self.0).with_context(|| format!("cannot read {}", shown(&self.0)))?;
+        let (mut entries, mut failures) = (Entries::default(), BTreeMap::new());
         for line in text.split(|&byte| byte == b'\n') {
-            // A line that a killed test left unfinished is skipped.
-            let entry: Value = serde_json::from_slice(line).unwrap_or_default();
-            let text = |key| entry[key].as_str().map(str::to_owned);
-            has_started |= entry["tracker"].is_boolean();
-            has_tracker |= entry["tracker"] == true;
-            let tests = entry["unsettled"].as_array().into_iter().flatten();
-            unsettled.extend(tests.filter_map(Value::as_str).map(str::to_owned));
-            late_failures.extend(text("late_failure"));
-            if let Some((folder, message)) = text("folder").zip(text("message")) {
-                let failure = Failure {
-                    folder: PathBuf::from(&folder),
-                    test: text("test"),
-                    message,
-                };
-                failures.insert(folder, failure);
+            match serde_json::from_slice(line) {
+                Ok(Line::Started { tracker }) => {
+                    entries.has_started = true;
+                    entries.has_tracker |= tracker;
+                }
+                Ok(Line::Unsettled { unsettled }) => entries.unsettled.extend(unsettled),
+                Ok(Line::Late { late_failure }) => entries.late_failures.extend([late_failure]),
+                Ok(Line::Failed(failure)) => {
+                    drop(failures.insert(failure.folder.as_os_str().to_owned(), failure))
+                }
+                // A test that was killed has left it unfinished.
+                Err(_) => {}
             }
         }
-        Ok(Entries {
-            has_started,
-            has_tracker,
-            failures: failures.into_values().collect(),
-            unsettled,
-            late_failures,
-        })
+        entries.failures = failures.into_values().collect();
+        Ok(entries)
     }
 }
 

@@ -7,8 +7,8 @@ pub mod harness;
 pub mod journal;
 pub mod no_tracker;
 mod options;
+mod partition;
 mod project;
-mod words;
 
 use std::process::Command;
 
@@ -17,9 +17,10 @@ use heaplens_common::own_code::PACKAGES;
 
 pub use self::arguments::Arguments;
 pub use self::build::{Program, build_program};
+pub use self::partition::set_own_options_apart;
 pub use self::project::Project;
-pub use self::words::set_own_options_apart;
-use crate::exit::Error;
+
+const CANNOT_RUN: &str = "cannot run cargo";
 
 /// The `test` profile, and any other that is not optimised, inherits these. An incremental build
 /// has too many codegen units to optimise well.
@@ -41,7 +42,7 @@ pub fn building(subcommand: &str, arguments: &Arguments) -> Command {
     let mut settings = OPTIMISED
         .map(|setting| format!("--config=profile.dev.package.heaplens.{setting}"))
         .to_vec();
-    // What the user sets for heaplens is meant for the whole library.
+    // What the user sets for the package heaplens applies to all of its crates.
     let configs = arguments.select(&["--config"], true).into_iter();
     settings.extend(configs.filter_map(|option| Some(option.to_str()?.to_owned())));
     let mut cargo = cargo(subcommand);
@@ -52,8 +53,4 @@ pub fn building(subcommand: &str, arguments: &Arguments) -> Command {
         cargo.args(PACKAGES.map(|package| format!("{start}.package.{package}.{end}")));
     }
     cargo
-}
-
-fn cannot_run(cause: std::io::Error) -> Error {
-    format!("cannot run cargo: {cause}").into()
 }

@@ -4,35 +4,35 @@ use std::process::Stdio;
 
 use super::cargo;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Takes {
+    #[default]
     Nothing,
     /// The next word, unless that is an option.
     OptionalValue,
     Value,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Declared {
     pub short: Option<char>,
     pub long: Option<String>,
     pub takes: Takes,
 }
 
-/// None if cargo cannot be run, which the next use of it reports.
+/// Empty if cargo cannot be run, which the next use of it reports.
 pub fn of_cargo(subcommand: &str) -> Vec<Declared> {
-    let help = cargo(subcommand)
-        .arg("--help")
-        .stdin(Stdio::null())
-        .output();
-    let help = help.map(|it| it.stdout).unwrap_or_default();
-    in_help(&String::from_utf8_lossy(
-        &anstream::adapter::strip_bytes(&help).into_vec(),
-    ))
+    let mut cargo = cargo(subcommand);
+    let output = cargo.arg("--help").stdin(Stdio::null()).output();
+    let help = output.map(|output| output.stdout).unwrap_or_default();
+    let plain = anstream::adapter::strip_bytes(&help).into_vec();
+    in_help(&String::from_utf8_lossy(&plain))
 }
 
 pub fn of_ours(command: &clap::Command) -> Vec<Declared> {
-    let options = command.get_arguments().filter(|it| !it.is_positional());
+    let options = command
+        .get_arguments()
+        .filter(|argument| !argument.is_positional());
     let declared = options.map(|option| Declared {
         short: option.get_short(),
         long: option.get_long().map(str::to_owned),
@@ -56,11 +56,7 @@ fn in_line(line: &str) -> Option<Declared> {
     if !text.starts_with('-') || line.len() - text.len() > "  -p, ".len() {
         return None;
     }
-    let mut option = Declared {
-        short: None,
-        long: None,
-        takes: Takes::Nothing,
-    };
+    let mut option = Declared::default();
     for word in text.split("  ").next()?.split(' ') {
         if let Some(long) = word.strip_prefix("--") {
             option.long = long.split(['[', '=', '.', ',']).next().map(str::to_owned);

@@ -1,18 +1,19 @@
 //! What `cargo metadata` says about the workspace.
 
 use std::path::PathBuf;
-use std::process::{ExitStatus, Stdio};
+use std::process::Stdio;
 
-use serde_json::Value;
+use anyhow::{Context, Result, ensure};
+use cargo_metadata::{DependencyKind, Metadata, Package};
 
-use super::{Arguments, cannot_run, cargo};
-use crate::exit::Result;
+use super::{Arguments, CANNOT_RUN, cargo};
+use crate::exit::CargoFailed;
 
 pub struct Project {
     /// Where heaplens keeps its files: `heaplens` in the target folder.
     pub folder: PathBuf,
     /// Those that the arguments select.
-    packages: Vec<Value>,
+    packages: Vec<Package>,
 }
 
 /// How a package depends on heaplens.
@@ -24,48 +25,37 @@ pub enum Dependency {
 }
 
 impl Project {
-    /// If cargo fails, it has said why.
-    pub fn find(arguments: &Arguments) -> Result<std::result::Result<Self, ExitStatus>> {
+    pub fn find(arguments: &Arguments) -> Result<Self> {
         let mut cargo = cargo("metadata");
         cargo.args(["--format-version=1", "--no-deps", "--quiet"]);
         cargo.args(arguments.select(&["--manifest-path", "--config", "-Z"], true));
         let output = cargo
             .stderr(Stdio::inherit())
             .output()
-            .map_err(cannot_run)?;
-        if !output.status.success() {
-            return Ok(Err(output.status));
-        }
-        let metadata: Value = serde_json::from_slice(&output.stdout)
-            .map_err(|cause| format!("cannot read the output of cargo metadata: {cause}"))?;
+            .context(CANNOT_RUN)?;
+        ensure!(output.status.success(), CargoFailed(output.status));
+        let mut metadata: Metadata = serde_json::from_slice(&output.stdout)
+            .context("cannot read the output of cargo metadata")?;
 
         let spec = arguments.value("--package");
-        let spec = spec.as_ref().map(|spec| spec.to_string_lossy());
-        let is_selected = |package: &&Value| match &spec {
-            Some(spec) => package["name"].as_str() == spec.split('@').next(),
+        metadata.packages.retain(|package| match &spec {
+            Some(spec) => spec.to_string_lossy().split('@').next() == Some(&package.name),
             None if arguments.has(&["--workspace", "--all"]) => true,
-            None => list(&metadata["workspace_default_members"]).contains(&package["id"]),
-        };
-        let packages = list(&metadata["packages"]).iter().filter(is_selected);
-        let usual = || {
-            metadata["target_directory"]
-                .as_str()
-                .unwrap_or("target")
-                .into()
-        };
-        let target_folder = arguments.value("--target-dir").unwrap_or_else(usual);
-        Ok(Ok(Self {
-            folder: PathBuf::from(target_folder).join("heaplens"),
-            packages: packages.cloned().collect(),
-        }))
+            None => metadata.workspace_default_members.contains(&package.id),
+        });
+        let target = arguments.value("--target-dir").map(PathBuf::from);
+        Ok(Self {
+            folder: target
+                .unwrap_or(metadata.target_directory.into())
+                .join("heaplens"),
+            packages: metadata.packages,
+        })
     }
 
     /// The program that `cargo run` picks among several.
     pub fn default_run(&self) -> Option<&str> {
-        let mut named = self
-            .packages
-            .iter()
-            .filter_map(|it| it["default_run"].as_str());
+        let packages = self.packages.iter();
+        let mut named = packages.filter_map(|package| package.default_run.as_deref());
         named.next().filter(|_| named.next().is_none())
     }
 
@@ -73,17 +63,14 @@ impl Project {
         let all = self
             .packages
             .iter()
-            .flat_map(|it| list(&it["dependencies"]));
-        let kind = |dependency: &Value| match dependency["kind"].as_str() {
-            _ if dependency["name"] != "heaplens" => None,
-            None if dependency["optional"] == true => Some(Dependency::Optional),
-            None => Some(Dependency::Normal),
-            Some(kind) => (kind == "dev").then_some(Dependency::Dev),
-        };
-        all.filter_map(kind).max()
+            .flat_map(|package| &package.dependencies);
+        let kinds = all.filter_map(|dependency| match dependency.kind {
+            _ if dependency.name != "heaplens" => None,
+            DependencyKind::Normal if dependency.optional => Some(Dependency::Optional),
+            DependencyKind::Normal => Some(Dependency::Normal),
+            DependencyKind::Development => Some(Dependency::Dev),
+            _ => None,
+        });
+        kinds.max()
     }
-}
-
-fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }

@@ -2,12 +2,14 @@
 
 use std::path::PathBuf;
 
-use crate::diagnosis::verdict::Diagnosis;
+use anyhow::Result;
 use clap::Args;
 
-use crate::exit::{Exit, Result};
+use crate::diagnosis::verdict::Diagnosis;
+use crate::exit::Exit;
 use crate::output::{self, shown};
 use crate::progress::Progress;
+use crate::{diagnosis, files};
 
 /// Say which kind of growth the recorded runs have, and show the evidence
 #[derive(Args)]
@@ -29,13 +31,11 @@ impl Diagnose {
     pub fn run(self) -> Result<Exit> {
         let (diagnoses, unreadable) =
             Progress::new("Diagnosing", 1).step(shown(&self.folder), || {
-                let runs = crate::runs::load_runs(&self.folder)?;
-                Result::Ok((crate::diagnosis::diagnose(&runs.timelines), runs.unreadable))
+                let runs = files::load_runs(&self.folder)?;
+                anyhow::Ok((diagnosis::diagnose(&runs.timelines), runs.unreadable))
             })?;
         print(&diagnoses, self.json)?;
-        unreadable
-            .iter()
-            .for_each(|error| output::error(format_args!("{error:#}")));
+        unreadable.iter().for_each(output::error);
         // The run that is left out may be the one that leaks.
         Ok(match exit(&diagnoses) {
             Exit::Fine if !unreadable.is_empty() => Exit::CannotRun,
@@ -46,13 +46,13 @@ impl Diagnose {
 
 pub(super) fn print(diagnoses: &[Diagnosis], as_json: bool) -> Result<()> {
     if as_json {
-        output::print_json(crate::diagnosis::json(diagnoses))
+        output::print_json(diagnosis::json(diagnoses))
     } else {
-        output::print_text(&crate::diagnosis::text(diagnoses))
+        output::print_text(&diagnosis::text(diagnoses))
     }
 }
 
-/// The main one comes first, and is a leak unless a later run has cleared that.
+/// Only the main diagnosis counts. It is no leak if a later run has shown that the leak is fixed.
 pub(super) fn exit(diagnoses: &[Diagnosis]) -> Exit {
     Exit::found_if(diagnoses[0].kind.is_leak())
 }

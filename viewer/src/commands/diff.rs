@@ -2,12 +2,14 @@
 
 use std::path::PathBuf;
 
+use anyhow::{Result, bail};
 use clap::Args;
 use heaplens::__private::parse_size;
+use heaplens_analysis::snapshot::DiffData;
 
-use super::heap::Heap;
+use super::heap::HeapChoice;
 use super::listing::Listing;
-use crate::exit::{Exit, Result};
+use crate::exit::Exit;
 use crate::limit::Judgement;
 use crate::output::shown;
 use crate::progress::Progress;
@@ -36,7 +38,7 @@ pub struct Diff {
     #[arg(long, conflicts_with = "json")]
     markdown: bool,
     #[command(flatten)]
-    heap: Heap,
+    heap: HeapChoice,
     #[command(flatten)]
     listing: Listing,
 }
@@ -44,23 +46,21 @@ pub struct Diff {
 impl Diff {
     pub fn run(self) -> Result<Exit> {
         if self.listing.json && self.listing.top().is_some() {
-            return Err("the JSON has every site; leave out --top".into());
+            bail!("the JSON has every site; leave out --top");
         }
-        let [before, after] = self.heap.load_all([&self.before, &self.after])?;
-        let diff = after.diff(&before);
+        let diff = self.heap.load_diff(&self.before, &self.after)?;
         let (judgement, text) = Progress::new("Comparing", 1).step(shown(&self.after), || {
-            let judge = |limit| Judgement::new(limit, &before, &after, &diff);
-            let judgement = match self.fail_above.map(judge) {
-                Some(it) if self.allow_incomplete => Some(it.without_doubt()),
-                judgement => judgement,
-            };
+            let judge = |limit| Judgement::new(limit, &diff, self.allow_incomplete);
+            let judgement = self.fail_above.map(judge);
             let text = self.render(&diff, judgement.as_ref());
             (judgement, text)
         });
-        match (self.listing.json, self.markdown) {
-            (true, _) => output::print_json(text?)?,
-            (_, true) => output::print(text?)?,
-            _ => output::print_text(&text?)?,
+        if self.listing.json {
+            output::print_json(text?)?;
+        } else if self.markdown {
+            output::print(text?)?;
+        } else {
+            output::print_text(&text?)?;
         }
         let exit = judgement.as_ref().map_or(Exit::Fine, Judgement::exit);
         // Standard output may go to a file, and the log of a failed job should say why.
@@ -72,23 +72,24 @@ impl Diff {
         Ok(exit)
     }
 
-    fn render(&self, diff: &heaplens::Diff, judgement: Option<&Judgement>) -> Result<String> {
+    fn render(&self, diff: &DiffData, judgement: Option<&Judgement>) -> Result<String> {
         if self.listing.json {
             let limit = serde_json::Value::from(judgement.map(Judgement::json));
-            let json = output::unless_refused(diff.to_json())?;
+            let json = diff.json().map_err(output::cannot_export)?;
+            // Spliced in, since parsing the document would take several times its size.
             return Ok(json.replacen('{', &format!("{{\"limit\":{limit},"), 1));
         }
         let text = if self.memory {
-            self.listing.text(&diff.memory())?
+            self.listing.text(|style| diff.memory_text(style))?
         } else {
-            self.listing.text(diff)?
+            self.listing.text(|style| diff.text(style))?
         };
-        match judgement {
+        Ok(match judgement {
             _ if self.markdown => {
                 summary::diff::markdown(diff, &text, judgement, self.listing.top())
             }
-            Some(judgement) => Ok(format!("{text}\n{judgement}\n")),
-            None => Ok(text),
-        }
+            Some(judgement) => format!("{text}\n{judgement}\n"),
+            None => text,
+        })
     }
 }

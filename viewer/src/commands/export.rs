@@ -3,12 +3,14 @@
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 
+use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
-use heaplens::Snapshot;
+use heaplens_analysis::export::pprof::Shown;
+use heaplens_analysis::snapshot::{DiffData, SnapshotData};
 use serde_json::json;
 
-use super::heap::Heap;
-use crate::exit::{Exit, Result};
+use super::heap::HeapChoice;
+use crate::exit::Exit;
 use crate::output::shown;
 use crate::progress::Progress;
 use crate::{inputs, output};
@@ -37,7 +39,7 @@ pub struct Export {
     #[arg(long, value_name = "BEFORE")]
     since: Option<PathBuf>,
     #[command(flatten)]
-    heap: Heap,
+    heap: HeapChoice,
     /// Say what was written, as JSON
     #[arg(long, requires = "output")]
     json: bool,
@@ -60,63 +62,57 @@ enum Format {
 impl Export {
     pub fn run(self) -> Result<Exit> {
         if self.format == Format::Pprof && self.output.is_none() && io::stdout().is_terminal() {
-            return Err("a pprof profile is no text; name a file with --output".into());
+            bail!("a pprof profile is no text; name a file with --output");
         }
-        let (before, heap) = match &self.since {
-            Some(since) => {
-                let [before, after] = self.heap.load_all([since, &self.file])?;
-                (Some(before), after)
-            }
-            None => (None, self.heap.load(&self.file)?),
+        let load_diff = |since: &PathBuf| self.heap.load_diff(since, &self.file);
+        let diff = self.since.as_ref().map(load_diff).transpose()?;
+        let snapshot = match &diff {
+            Some(diff) => diff.snapshots().after.clone(),
+            None => self.heap.load(&self.file)?,
         };
         if let Some(path) = &self.output {
             let mut inputs = self.since.iter().chain([&self.file]);
-            inputs.try_for_each(|input| output::spare(input, path))?;
+            inputs.try_for_each(|input| output::refuse_to_overwrite(input, path))?;
         }
-        let render = || self.render(&heap, before.as_ref());
+        let render = || self.render(&snapshot, diff.as_ref());
         let contents = Progress::new("Exporting", 1).step(shown(&self.file), render)?;
-        let contents = contents.map(output::unless_refused).transpose()?;
-        match (&self.output, contents) {
-            (Some(path), Some(contents)) => output::write(path, contents)?,
-            (None, Some(json)) if self.format == Format::Json => {
-                output::print_json(String::from_utf8_lossy(&json))?;
+        match &self.output {
+            Some(path) => output::write(path, contents)?,
+            None if self.format == Format::Json => {
+                output::print_json(String::from_utf8_lossy(&contents))?
             }
-            (None, Some(contents)) => output::print(contents)?,
-            (_, None) => {}
+            None => output::print(contents)?,
         }
         if let Some(path) = self.output.filter(|_| self.json) {
-            let (bytes, blocks) = (heap.bytes(), heap.blocks());
-            output::print_json(
-                json!({"output": path.to_string_lossy(), "bytes": bytes, "blocks": blocks}),
-            )?;
+            let (bytes, blocks) = (snapshot.tally().total.bytes, snapshot.block_count());
+            let path = path.to_string_lossy();
+            output::print_json(json!({"output": path, "bytes": bytes, "blocks": blocks}))?;
         }
         Ok(Exit::Fine)
     }
 
-    /// `None` for a picture, which the library writes itself.
-    fn render(&self, heap: &Snapshot, before: Option<&Snapshot>) -> Result<Option<Vec<u8>>> {
-        let picture = || self.output.as_ref().ok_or("a flamegraph needs --output");
-        match (self.format, before.map(|before| heap.diff(before))) {
-            (Format::Folded, None) => return Ok(Some(heap.to_folded().into())),
-            (Format::Folded, Some(diff)) => return Ok(Some(diff.to_folded().into())),
-            (Format::Json, None) => return Ok(Some(heap.to_json().into())),
-            (Format::Json, Some(diff)) => return Ok(Some(diff.to_json().into())),
-            (Format::Pprof, None) => return Ok(Some(heap.to_pprof())),
+    fn render(&self, snapshot: &SnapshotData, diff: Option<&DiffData>) -> Result<Vec<u8>> {
+        let text = |text: Result<String, _>| Ok(text.map_err(output::cannot_export)?.into());
+        let path = self.output.as_deref().unwrap_or("".as_ref());
+        let picture = |svg: Result<_, _>| svg.map_err(|cause| output::cannot_encode(cause, path));
+        match (self.format, diff) {
+            (Format::Folded, None) => text(snapshot.folded()),
+            (Format::Folded, Some(diff)) => text(diff.folded()),
+            (Format::Json, None) => text(snapshot.json()),
+            (Format::Json, Some(diff)) => text(diff.json()),
+            (Format::Pprof, None) => snapshot.pprof(Shown::Live).map_err(output::cannot_export),
             (Format::Pprof, Some(_)) => {
-                return Err("export each snapshot, and compare with `pprof -diff_base`".into());
+                bail!("export each snapshot, and compare with `pprof -diff_base`")
             }
-            (Format::Flamegraph, None) => heap.write_flamegraph(picture()?)?,
-            (Format::Flamegraph, Some(diff)) => diff.write_flamegraph(picture()?)?,
+            (Format::Flamegraph, None) => picture(snapshot.flamegraph()),
+            (Format::Flamegraph, Some(diff)) => picture(diff.flamegraph()),
             (Format::Holders, None) => {
-                inputs::require_references(heap, &self.file)?;
-                heap.write_holder_flamegraph(picture()?)?;
+                inputs::require_references(snapshot, &self.file)?;
+                picture(snapshot.holder_flamegraph())
             }
             (Format::Holders, Some(_)) => {
-                return Err(
-                    "the flamegraph of holders shows one snapshot; leave out --since".into(),
-                );
+                bail!("the flamegraph of holders shows one snapshot; leave out --since")
             }
         }
-        Ok(None)
     }
 }

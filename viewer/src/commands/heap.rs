@@ -2,46 +2,46 @@
 
 use std::path::Path;
 
+use anyhow::{Result, bail};
 use clap::Args;
-use heaplens::Snapshot;
 use heaplens_analysis::export::printable;
+use heaplens_analysis::snapshot::{DiffData, SnapshotData};
 
-use crate::exit::Result;
 use crate::inputs;
 use crate::output::shown;
 
 #[derive(Args)]
-pub struct Heap {
+pub struct HeapChoice {
     /// Only what this heap handed out: a named one, `native` or `global`
     #[arg(long, value_name = "NAME")]
     heap: Option<String>,
 }
 
-impl Heap {
-    pub fn load(&self, path: &Path) -> Result<Snapshot> {
-        self.load_all([path]).map(|[snapshot]| snapshot)
+impl HeapChoice {
+    pub fn load(&self, path: &Path) -> Result<SnapshotData> {
+        self.narrow(inputs::snapshot(path)?, path)
     }
 
     /// A heap may come into use between two snapshots, so one of them having it is enough.
-    pub fn load_all<const N: usize>(&self, paths: [&Path; N]) -> Result<[Snapshot; N]> {
-        let mut snapshots = Vec::new();
-        for path in paths {
-            snapshots.push(inputs::snapshot(path)?);
+    pub fn load_diff(&self, before: &Path, path: &Path) -> Result<DiffData> {
+        let (before, after) = (inputs::snapshot(before)?, inputs::snapshot(path)?);
+        let Some(name) = &self.heap else {
+            return Ok(DiffData::new(&before, &after));
+        };
+        let after = match before.state().stacks.heaps.complaint_about(name) {
+            Some(_) => self.narrow(after, path)?,
+            None => after.heap(name),
+        };
+        Ok(DiffData::new(&before.heap(name), &after))
+    }
+
+    fn narrow(&self, snapshot: SnapshotData, path: &Path) -> Result<SnapshotData> {
+        let Some(name) = &self.heap else {
+            return Ok(snapshot);
+        };
+        if let Some(complaint) = snapshot.state().stacks.heaps.complaint_about(name) {
+            bail!("in {}, {}", shown(path), printable(&complaint));
         }
-        if let Some(name) = &self.heap {
-            let complaints = snapshots.iter().map(|it| {
-                heaplens::__private::data_of(it)
-                    .state()
-                    .stacks
-                    .heaps
-                    .complaint_about(name)
-            });
-            if let Some(complaints) = complaints.collect::<Option<Vec<_>>>() {
-                let (path, complaint) = (shown(paths[N - 1]), printable(&complaints[N - 1]));
-                return Err(format!("in {path}, {complaint}").into());
-            }
-            snapshots.iter_mut().for_each(|it| *it = it.heap(name));
-        }
-        Ok(snapshots.try_into().expect("there is one for each path"))
+        Ok(snapshot.heap(name))
     }
 }

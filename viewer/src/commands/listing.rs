@@ -1,16 +1,15 @@
 //! The options that `show` and `diff` share.
 
-use std::fmt::Display;
-
+use anyhow::{Context, Result};
 use clap::Args;
+use heaplens_analysis::export::text::Style;
+use heaplens_analysis::snapshot::OutOfMemory;
 
-use crate::exit::Result;
-
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Listing {
     /// How many rows to list
     #[arg(long, value_name = "N")]
-    top: Option<u16>,
+    pub top: Option<u16>,
     /// Show every frame, also the allocator's and the runtime's
     #[arg(long)]
     pub all_frames: bool,
@@ -24,18 +23,20 @@ impl Listing {
         self.top.map(usize::from)
     }
 
-    /// Of a snapshot or a diff.
-    pub fn text(&self, report: &impl Display) -> Result<String> {
-        let text = match (self.top(), self.all_frames) {
-            (None, false) => format!("{report}"),
-            (None, true) => format!("{report:#}"),
-            (Some(top), false) => format!("{report:.top$}"),
-            (Some(top), true) => format!("{report:#.top$}"),
-        };
-        if text == heaplens_analysis::snapshot::OutOfMemory.to_string() {
-            Err("cannot print the report: out of memory".into())
-        } else {
-            Ok(text + "\n")
-        }
+    /// Renders a report in the style that the options ask for.
+    pub fn text(
+        &self,
+        render: impl FnOnce(&Style) -> Result<String, OutOfMemory>,
+    ) -> Result<String> {
+        let folder = std::env::current_dir().ok();
+        let text = render(&Style {
+            all_frames: self.all_frames,
+            sites: self.top(),
+            working_directory: folder.as_deref(),
+        });
+        Ok(text
+            .ok()
+            .context("cannot print the report: out of memory")?
+            + "\n")
     }
 }

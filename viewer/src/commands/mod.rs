@@ -15,10 +15,11 @@ mod watch;
 
 use std::ffi::OsString;
 
+use anyhow::Result;
 use clap::{ColorChoice, CommandFactory, Parser, Subcommand};
 
 use crate::cargo::set_own_options_apart;
-use crate::exit::{Exit, Result};
+use crate::exit::Exit;
 
 /// Finds memory leaks in Rust programs
 #[derive(Parser)]
@@ -96,7 +97,7 @@ fn with_cargo_options_apart(mut words: Vec<OsString>) -> Vec<OsString> {
     all.build();
     let mut numbered = words.iter().enumerate().skip(1);
     let found = numbered.find_map(|(at, word)| Some((at, all.find_subcommand(word)?)));
-    if let Some((at, own)) = found.filter(|(_, it)| matches!(it.get_name(), "run" | "test")) {
+    if let Some((at, own)) = found.filter(|(_, own)| matches!(own.get_name(), "run" | "test")) {
         let own_first = set_own_options_apart(words.split_off(at + 1), own);
         words.extend(own_first);
     }

@@ -2,12 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::diagnosis::verdict::Diagnosis;
+use anyhow::{Result, bail};
 use clap::Args;
 use serde_json::json;
 
 use crate::cargo::{Arguments, Project};
-use crate::exit::{Exit, Result};
+use crate::diagnosis::diagnose;
+use crate::diagnosis::verdict::Diagnosis;
+use crate::exit::{CargoFailed, Exit};
 use crate::inputs::Inputs;
 use crate::{output, report};
 
@@ -43,9 +45,12 @@ pub struct Report {
 impl Report {
     pub fn run(mut self) -> Result<Exit> {
         if self.paths.is_empty() {
-            let project = Project::find(&Arguments::default())?;
-            let project = project.map_err(|_| "name the files or the folder to report on")?;
-            self.paths.push(project.folder);
+            match Project::find(&Arguments::default()) {
+                Err(error) if error.is::<CargoFailed>() => {
+                    bail!("name the files or the folder to report on")
+                }
+                project => self.paths.push(project?.folder),
+            }
         }
         let options = report::Options {
             title: self.title,
@@ -83,10 +88,12 @@ fn write_with(
     diagnoses: Option<&[Diagnosis]>,
     page: &Path,
 ) -> Result<()> {
-    paths.iter().try_for_each(|it| output::spare(it, page))?;
+    for path in paths {
+        output::refuse_to_overwrite(path, page)?;
+    }
     let inputs = Inputs::load(paths)?;
     let diagnosed = match diagnoses {
-        None if !inputs.timelines.is_empty() => crate::diagnosis::diagnose(&inputs.timelines),
+        None if !inputs.timelines.is_empty() => diagnose(&inputs.timelines),
         known => known.unwrap_or_default().to_vec(),
     };
     output::write(page, report::html(&inputs, &diagnosed, options)?)

@@ -7,21 +7,23 @@ use std::process::ExitStatus;
 use std::time::{Duration, Instant};
 use std::{env, fs, io};
 
-use crate::diagnosis::verdict::Kind;
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use heaplens_analysis::model::timeline::Timeline;
 
 use super::diagnose;
+use super::listing::Listing;
 use crate::cargo::journal::{Entries, Journal};
 use crate::cargo::{self, Arguments, Program, Project, child, no_tracker};
-use crate::exit::{Exit, Result};
-use crate::inputs;
+use crate::diagnosis::verdict::Kind;
+use crate::exit::Exit;
 use crate::output::{self, shown};
 use crate::progress::Progress;
+use crate::{diagnosis, files, inputs};
 
-/// A server with no tracker would otherwise run for hours before anything says so. A slow start
-/// looks the same at first, so this is only when to look for proof.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// When to check that the program has a tracker. A server without one would otherwise run for hours
+/// before anything says so.
+const TRACKER_CHECK_DELAY: Duration = Duration::from_secs(5);
 
 /// Build and run a program, record it, and say which kind of growth it has
 #[derive(Args)]
@@ -50,20 +52,12 @@ pub struct Run {
 impl Run {
     pub fn run(self) -> Result<Exit> {
         let arguments = Arguments::new(&self.others);
-        let project = match Project::find(&arguments)? {
-            Ok(project) => project,
-            Err(status) => return Exit::after(status, Ok(Exit::CannotRun)),
-        };
-        let program = match cargo::build_program(&project, &arguments)? {
-            Ok(program) => program,
-            Err(status) => return Exit::after(status, Ok(Exit::CannotRun)),
-        };
+        let project = Project::find(&arguments)?;
+        let program = cargo::build_program(&project, &arguments)?;
         let name = &program.name;
         let remedy = no_tracker::in_program(program.has_library, project.dependency());
         let no_tracker = || format!("{name} has no tracker, so it is not recorded.\n{remedy}");
-        if !program.has_library {
-            return Err(no_tracker().into());
-        }
+        ensure!(program.has_library, no_tracker());
 
         let usual = || project.folder.join("runs").join(name);
         let folder = self.output.clone().unwrap_or_else(usual);
@@ -74,9 +68,9 @@ impl Run {
         let reported = if has_tracker {
             self.report(name, &folder, &earlier)
         } else {
-            Err(no_tracker().into())
+            Err(anyhow!(no_tracker()))
         };
-        Exit::after(status, reported)
+        Ok(Exit::after(status, reported))
     }
 
     /// Also returns whether the program has a tracker.
@@ -91,12 +85,9 @@ impl Run {
         if !arguments.has(&["--quiet", "--verbose"]) {
             cargo.arg("--quiet");
         }
-        cargo
-            .args(arguments.options())
-            .arg("--")
-            .args(&arguments.rest);
+        cargo.args(arguments.all());
         cargo.env("HEAPLENS_DIR", std::path::absolute(folder)?);
-        let is_unset = |name| env::var_os(name).is_none_or(|it| it.is_empty());
+        let is_unset = |name| env::var_os(name).is_none_or(|value| value.is_empty());
         // What a program frees on its way out is not in the snapshot at its exit.
         for name in ["HEAPLENS_SNAPSHOT_AT_PEAK", "HEAPLENS_SNAPSHOT_TREND"] {
             if is_unset(name) {
@@ -107,48 +98,57 @@ impl Run {
             cargo.stdout(io::stderr());
         }
         let journal = Journal::create(folder, &mut cargo)?;
-        let has_no_tracker =
-            |it: Entries| !it.has_tracker && (it.has_started || program.lacks_library());
+        let has_no_tracker = |entries: Entries| {
+            !entries.has_tracker && (entries.has_started || program.lacks_library())
+        };
         let mut start = Some(Instant::now());
         let status = child::run(&mut cargo, || {
-            let is_due = start.take_if(|start| start.elapsed() > PATIENCE).is_some();
+            let is_due = start
+                .take_if(|start| start.elapsed() > TRACKER_CHECK_DELAY)
+                .is_some();
             if is_due && journal.read().is_ok_and(has_no_tracker) {
                 output::warning(no_tracker);
             }
         })?;
         // The program may have removed the folder.
-        Ok((status, journal.read().map_or(true, |it| it.has_tracker)))
+        Ok((
+            status,
+            journal.read().map_or(true, |entries| entries.has_tracker),
+        ))
     }
 
     /// Leaves out the folder's earlier runs: their leak may be what this build has fixed.
     fn report(&self, name: &str, folder: &Path, earlier: &BTreeSet<PathBuf>) -> Result<Exit> {
-        let mut files: Vec<_> = files_in(folder)?.difference(earlier).cloned().collect();
+        let mut new: Vec<_> = files_in(folder)?.difference(earlier).cloned().collect();
         let mut timelines = Vec::new();
-        for file in files
-            .iter()
-            .filter(|it| has_extension(it, heaplens_analysis::model::timeline::EXTENSION))
-        {
-            timelines.push(crate::runs::load_timeline(file)?);
+        for file in new.iter().filter(|file| files::is_timeline(file)) {
+            timelines.push(files::load_timeline(file)?);
         }
-        if timelines.is_empty() {
-            return Err(format!("{name} wrote no timeline into {}", shown(folder)).into());
-        }
+        ensure!(
+            !timelines.is_empty(),
+            "{name} wrote no timeline into {}",
+            shown(folder)
+        );
         timelines.sort_by_key(|timeline| timeline.run.started);
         let diagnoses =
-            Progress::new("Diagnosing", 1).step(name, || crate::diagnosis::diagnose(&timelines));
+            Progress::new("Diagnosing", 1).step(name, || diagnosis::diagnose(&timelines));
         diagnose::print(&diagnoses, self.json)?;
         if !self.json && diagnoses[0].kind == Kind::Undecided && diagnoses[0].compared.is_none() {
-            print_short_run(folder, &timelines[0])?;
+            print_short_run(&timelines[0])?;
         }
 
-        // The others of the trend would only make the page large and slow to write.
+        // The other snapshots of the trend would only make the page large and slow to write.
         let is_compared = |file: &PathBuf| {
-            let mut pairs = diagnoses.iter().filter_map(|it| it.compared.as_ref());
+            let mut pairs = diagnoses
+                .iter()
+                .filter_map(|diagnosis| diagnosis.compared.as_ref());
             pairs.any(|(after, before)| after == file || before.as_ref() == Some(file))
         };
-        files.retain(|it| !it.to_string_lossy().ends_with("-trend.heaplens") || is_compared(it));
+        new.retain(|file| {
+            !file.to_string_lossy().ends_with("-trend.heaplens") || is_compared(file)
+        });
         let page = folder.join("report.html");
-        match super::report::write(&files, name, &diagnoses, &page) {
+        match super::report::write(&new, name, &diagnoses, &page) {
             Ok(()) => output::status("Wrote", shown(&page)),
             // The diagnosis stands without it.
             Err(error) => output::warning(error),
@@ -158,37 +158,34 @@ impl Run {
 }
 
 /// A run that is too short for a trend can still show what it held, and what it never freed.
-fn print_short_run(folder: &Path, timeline: &Timeline) -> Result<()> {
-    let at_exit = timeline.snapshots.iter().find(|it| it.trigger == "exit");
-    let at_exit = at_exit.and_then(|it| Some(folder.join(it.file.as_ref()?)));
-    let largest = inputs::largest_snapshot(timeline);
-    let largest = largest.filter(|it| Some(it) != at_exit.as_ref());
+fn print_short_run(timeline: &Timeline) -> Result<()> {
+    let exit = timeline
+        .snapshots
+        .iter()
+        .find(|event| event.trigger == "exit");
+    let exit = exit.and_then(|event| files::snapshot_path(timeline, event));
+    let largest = inputs::largest_snapshot(timeline).filter(|file| Some(file) != exit.as_ref());
+    let listing = Listing {
+        top: Some(3),
+        ..Listing::default()
+    };
     for (title, file) in [
         ("the largest snapshot", largest),
-        ("live at the exit", at_exit),
+        ("live at the exit", exit),
     ] {
-        if let Some(heap) = file.map(|it| inputs::snapshot(&it)).transpose()? {
-            output::print_text(&format!("\n{title}:\n{heap:.3}\n"))?;
-        }
+        let Some(file) = file else { continue };
+        let snapshot = inputs::snapshot(&file)?;
+        let text = listing.text(|style| snapshot.text(style))?;
+        output::print_text(&format!("\n{title}:\n{text}"))?;
     }
     Ok(())
 }
 
 /// The snapshots and timelines.
 fn files_in(folder: &Path) -> Result<BTreeSet<PathBuf>> {
-    let entries =
-        fs::read_dir(folder).map_err(|it| format!("cannot read {}: {it}", shown(folder)))?;
-    let is_ours = |it: &PathBuf| {
-        has_extension(it, "heaplens")
-            || has_extension(it, heaplens_analysis::model::timeline::EXTENSION)
-    };
-    Ok(entries
-        .flatten()
-        .map(|it| it.path())
-        .filter(is_ours)
+    let entries = fs::read_dir(folder).with_context(|| format!("cannot read {}", shown(folder)))?;
+    let paths = entries.flatten().map(|entry| entry.path());
+    Ok(paths
+        .filter(|path| files::is_snapshot(path) || files::is_timeline(path))
         .collect())
-}
-
-fn has_extension(path: &Path, extension: &str) -> bool {
-    path.extension().is_some_and(|it| it == extension)
 }

@@ -2,14 +2,16 @@
 
 use std::path::PathBuf;
 
+use anyhow::{Result, bail, ensure};
 use clap::{Args, ValueEnum};
-use heaplens::{__private, Snapshot};
+use heaplens_analysis::snapshot::SnapshotData;
 
-use super::heap::Heap;
+use super::heap::HeapChoice;
 use super::listing::Listing;
-use crate::exit::{Exit, Result};
+use crate::exit::Exit;
 use crate::output::shown;
 use crate::progress::Progress;
+use crate::views::{self, Selection};
 use crate::{inputs, output};
 
 /// Print holders, types and sites, or instances or paths to root
@@ -30,7 +32,7 @@ pub struct Show {
     #[arg(long = "type", value_name = "TEXT")]
     type_filter: Option<String>,
     #[command(flatten)]
-    heap: Heap,
+    heap: HeapChoice,
     #[command(flatten)]
     listing: Listing,
 }
@@ -62,42 +64,36 @@ impl Show {
         Ok(Exit::Fine)
     }
 
-    fn render(&self, heap: &Snapshot) -> Result<String> {
-        let (listing, top) = (&self.listing, self.listing.top());
-        let view = match (self.view, &self.type_filter) {
+    fn render(&self, heap: &SnapshotData) -> Result<String> {
+        let (listing, filter) = (&self.listing, self.type_filter.as_deref());
+        let view = match (self.view, filter) {
             (Some(View::Memory), None) if !listing.json => {
-                return listing.text(&heap.memory());
+                return listing.text(|style| heap.memory_text(style));
+            }
+            (None | Some(View::Sites), None) if !listing.json => {
+                return listing.text(|style| heap.text(style));
             }
             (None | Some(View::Sites | View::Memory), None) => {
-                return match (listing.json, top) {
-                    (true, Some(_)) => Err("the JSON has every site; leave out --top".into()),
-                    (true, None) => output::unless_refused(heap.to_json()),
-                    (false, _) => listing.text(heap),
-                };
+                ensure!(
+                    listing.top.is_none(),
+                    "the JSON has every site; leave out --top"
+                );
+                return heap.json().map_err(output::cannot_export);
             }
             (Some(View::Sites | View::Memory), Some(_)) => {
-                return Err("--type goes with the views types, instances and paths".into());
+                bail!("--type goes with the views types, instances and paths");
             }
-            (None | Some(View::Types), _) => crate::views::View::Types,
-            (Some(View::Instances), _) => crate::views::View::Instances,
+            (None | Some(View::Types), _) => views::View::Types,
+            (Some(View::Instances), _) => views::View::Instances,
             (Some(View::Paths), _) => {
                 inputs::require_references(heap, &self.file)?;
-                crate::views::View::Paths
+                views::View::Paths
             }
         };
-        let filter = self.type_filter.as_deref().unwrap_or("");
-        let selection = crate::views::Selection::new(__private::data_of(heap), filter)
-            .map_err(heaplens::Error::from)?;
-        let folder = std::env::current_dir().ok();
-        let style = heaplens_analysis::export::text::Style {
-            all_frames: listing.all_frames,
-            sites: top,
-            working_directory: folder.as_deref(),
-        };
-        Ok(if listing.json {
-            selection.json(view, top).to_string()
-        } else {
-            selection.text(view, &style)
-        })
+        let selection = Selection::new(heap, filter.unwrap_or(""))?;
+        if listing.json {
+            return Ok(selection.json(view, listing.top()).to_string());
+        }
+        listing.text(|style| Ok(selection.text(view, style)))
     }
 }

@@ -1,21 +1,26 @@
 //! `cargo heaplens snapshot`
 
+use std::io::Cursor;
 use std::path::PathBuf;
 use std::time::Duration;
 use std::{env, fs};
 
+use anyhow::{Context, Error, Result, bail};
 use clap::Args;
-use heaplens::__private::read_text;
+use heaplens::__private::parse_duration;
 use heaplens_analysis::export::printable;
-use heaplens_analysis::export::wording::counted;
-use heaplens_analysis::export::wording::size;
-use heaplens_analysis::model::file::read_snapshot;
+use heaplens_analysis::export::wording::{counted, size};
+use heaplens_analysis::model::file::{self, read_snapshot};
+use heaplens_analysis::snapshot::SnapshotData;
+use heaplens_inspect::THIS_PROCESS;
 use serde_json::json;
 
 use crate::download::Url;
-use crate::exit::{Exit, Result};
+use crate::exit::Exit;
+use crate::files;
 use crate::output::{self, shown};
 use crate::progress::Progress;
+use crate::request::request_snapshot;
 
 /// Ask a running program for a snapshot
 #[derive(Args)]
@@ -41,7 +46,7 @@ pub struct Snapshot {
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
     /// How long to wait for the snapshot
-    #[arg(long, value_name = "TIME", value_parser = heaplens::__private::parse_duration, default_value = "2min")]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration, default_value = "2min")]
     timeout: Duration,
     /// Say what was written, as JSON
     #[arg(long)]
@@ -54,16 +59,11 @@ impl Snapshot {
             Ok(process_id) => self.of_process(process_id)?,
             Err(_) => self.of_endpoint()?,
         };
-        let heap = heaplens_analysis::model::file::decode(std::io::Cursor::new(&contents))
-            .map(|stored| {
-                heaplens::__private::snapshot_of(
-                    heaplens_analysis::snapshot::SnapshotData::from_stored(
-                        &heaplens_inspect::THIS_PROCESS,
-                        stored,
-                    ),
-                )
-            })
-            .map_err(|cause| format!("cannot use the answer of {source}: {cause}"))?;
+        let stored = file::decode(Cursor::new(&contents))
+            .map_err(Error::msg)
+            .with_context(|| format!("cannot use the answer of {source}"))?;
+        let heap = SnapshotData::from_stored(&THIS_PROCESS, stored);
+        let (bytes, blocks) = (heap.tally().total.bytes, heap.block_count());
         output::write(&self.output, contents)?;
         if self.references && !heap.has_references() {
             output::warning("the program could not capture references, so there are none");
@@ -71,16 +71,14 @@ impl Snapshot {
         if self.json {
             output::print_json(json!({
                 "output": self.output.to_string_lossy(),
-                "bytes": heap.bytes(),
-                "blocks": heap.blocks(),
+                "bytes": bytes,
+                "blocks": blocks,
                 "references": heap.has_references(),
             }))?;
         } else {
-            let (bytes, blocks) = (size(heap.bytes()), counted(heap.blocks(), "block"));
-            let about = heap
-                .gaps()
-                .sample_interval()
-                .map_or("", |_| "an estimated ");
+            let (bytes, blocks) = (size(bytes), counted(blocks, "block"));
+            let is_sampled = heap.state().gaps.sample_interval != 0;
+            let about = if is_sampled { "an estimated " } else { "" };
             let path = shown(&self.output);
             output::status("Wrote", format_args!("{path}: {about}{bytes} in {blocks}"));
         }
@@ -89,34 +87,30 @@ impl Snapshot {
 
     fn of_process(&self, process_id: u32) -> Result<(Vec<u8>, String)> {
         let source = format!("process {process_id}");
-        let ask = || crate::request::request_snapshot(process_id, self.references, self.timeout);
+        let ask = || request_snapshot(process_id, self.references, self.timeout);
         let path = Progress::new("Asking", 1).step(&source, ask)?;
-        let contents = fs::File::open(&path)
-            .and_then(read_snapshot)
-            .map_err(|it| format!("cannot load {}: {it}", shown(&path)))?;
-        Ok((contents, source))
+        let contents = fs::File::open(&path).and_then(read_snapshot);
+        Ok((contents.with_context(|| files::cannot_load(&path))?, source))
     }
 
     fn of_endpoint(&self) -> Result<(Vec<u8>, String)> {
         let url = Url::parse(self.program.trim(), self.references)?;
         let (source, token) = (printable(url.authority()).into_owned(), self.token()?);
         let get = || url.get(token.as_deref(), self.timeout);
-        match Progress::new("Asking", 1).step(&source, get) {
-            Ok(contents) => Ok((contents, source)),
-            Err(cause) => Err(format!("cannot get a snapshot from {source}: {cause}").into()),
-        }
+        let contents = Progress::new("Asking", 1)
+            .step(&source, get)
+            .with_context(|| format!("cannot get a snapshot from {source}"))?;
+        Ok((contents, source))
     }
 
     fn token(&self) -> Result<Option<String>> {
         let token = match &self.token_file {
-            Some(path) => {
-                read_text(path).map_err(|cause| format!("cannot load {}: {cause}", shown(path)))?
-            }
+            Some(path) => files::load_text(path)?,
             None => env::var("HEAPLENS_TOKEN").unwrap_or_default(),
         };
         let token = token.trim_start_matches('\u{feff}').trim();
         if !token.bytes().all(|byte| byte.is_ascii_graphic()) {
-            return Err("a token is one line, with no spaces or letters outside ASCII".into());
+            bail!("a token is one line, with no spaces or letters outside ASCII");
         }
         Ok((!token.is_empty()).then(|| token.to_owned()))
     }

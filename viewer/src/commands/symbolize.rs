@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::anyhow;
+use anyhow::{Context, Error, Result, anyhow};
 use clap::Args;
 use heaplens_analysis::export::printable;
 use heaplens_analysis::export::wording::counted;
@@ -13,7 +13,8 @@ use heaplens_inspect::THIS_PROCESS;
 use heaplens_inspect::debuginfo::symbolize as add_names;
 use serde_json::json;
 
-use crate::exit::{Exit, Result};
+use crate::exit::Exit;
+use crate::files::cannot_load;
 use crate::output::{self, shown};
 use crate::progress::Progress;
 
@@ -41,12 +42,17 @@ impl Symbolize {
     pub fn run(self) -> Result<Exit> {
         let path = self.output.as_ref().unwrap_or(&self.file);
         for input in &self.debug_file {
-            output::spare(input, path)?;
+            output::refuse_to_overwrite(input, path)?;
         }
         let progress = Progress::new("Naming", 2);
         let symbolize = || symbolize(&self.file, &self.debug_file);
         let (heap, named) = progress.step(shown(&self.file), symbolize)?;
-        progress.step(shown(path), || heap.save(path))?;
+        progress.step(shown(path), || {
+            let contents = heap
+                .file()
+                .map_err(|cause| output::cannot_encode(cause, path))?;
+            output::write(path, contents)
+        })?;
         drop(progress);
         if self.json {
             output::print_json(json!({"output": path.to_string_lossy(), "named": named}))?;
@@ -59,29 +65,20 @@ impl Symbolize {
 }
 
 /// The snapshot with the names that the debug files give, and for how many code addresses they do.
-fn symbolize(
-    snapshot: &Path,
-    debug_files: &[PathBuf],
-) -> anyhow::Result<(heaplens::Snapshot, usize)> {
+fn symbolize(snapshot: &Path, debug_files: &[PathBuf]) -> Result<(SnapshotData, usize)> {
     let mut stored = file::load(snapshot)
-        .map_err(|cause| anyhow!("cannot load {}: {cause}", shown(snapshot)))?;
+        .map_err(Error::msg)
+        .with_context(|| cannot_load(snapshot))?;
     let mut named = 0;
     for path in debug_files {
-        named += add_names(&mut stored, path).map_err(|cause| {
-            anyhow!(
-                "cannot use {}: {}",
-                shown(path),
-                printable(&cause.to_string())
-            )
-        })?;
+        let added = add_names(&mut stored, path)
+            .map_err(|cause| anyhow!("{}", printable(&cause.to_string())));
+        named += added.with_context(|| format!("cannot use {}", shown(path)))?;
     }
-    Ok((
-        heaplens::__private::snapshot_of(SnapshotData::from_stored(&THIS_PROCESS, stored)),
-        named,
-    ))
+    Ok((SnapshotData::from_stored(&THIS_PROCESS, stored), named))
 }
 
 #[cfg(not(target_os = "linux"))]
-fn add_names(_: &mut file::Stored, _: &Path) -> anyhow::Result<usize> {
+fn add_names(_: &mut file::Stored, _: &Path) -> Result<usize> {
     anyhow::bail!("debug files are read only on Linux")
 }

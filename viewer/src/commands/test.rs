@@ -6,15 +6,16 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
+use anyhow::{Result, ensure};
 use clap::Args;
 use heaplens_analysis::export::printable;
 
 use crate::cargo::harness::Harness;
 use crate::cargo::journal::{Entries, Journal};
 use crate::cargo::{self, Arguments, Project, child, no_tracker};
-use crate::exit::{Exit, Result};
+use crate::exit::Exit;
 use crate::output;
-use crate::summary::tests::Summary;
+use crate::summary::test_run::Summary;
 
 /// Run the tests, and make one report of all that leak or pass a limit
 #[derive(Args)]
@@ -44,21 +45,19 @@ pub struct Test {
 impl Test {
     pub fn run(self) -> Result<Exit> {
         let arguments = Arguments::new(&self.others);
-        let project = match Project::find(&arguments)? {
-            Ok(project) => project,
-            Err(status) => return Exit::after(status, Ok(Exit::CannotRun)),
-        };
+        let project = Project::find(&arguments)?;
         let mut cargo = cargo_test(&arguments);
-        cargo
-            .args(arguments.options())
-            .arg("--")
-            .args(&arguments.rest);
+        cargo.args(arguments.all());
         let folder = self.output.as_ref().unwrap_or(&project.folder);
         let journal = Journal::create(folder, &mut cargo)?;
 
         let mut harness = Harness::default();
         let mut status = self.run_tests(&mut cargo, &mut harness)?;
-        for test in journal.read().map(|it| it.unsettled).unwrap_or_default() {
+        for test in journal
+            .read()
+            .map(|entries| entries.unsettled)
+            .unwrap_or_default()
+        {
             if harness.failed.contains(&test) {
                 continue;
             }
@@ -69,7 +68,7 @@ impl Test {
             journal.add_to(&mut cargo);
             let (passed, failed) = (harness.passed, harness.failed.len());
             let alone = self.run_tests(&mut cargo, &mut harness)?;
-            // It has been counted as passed.
+            // The first run has counted it as passed already.
             harness.passed = passed.saturating_sub((harness.failed.len() - failed) as u64);
             if status.success() {
                 status = alone;
@@ -78,14 +77,12 @@ impl Test {
         let reported = journal.read().and_then(|entries| {
             if harness.has_run_tests && !entries.has_tracker {
                 let advice = no_tracker::in_tests(project.dependency());
-                if status.success() {
-                    return Err(advice.into());
-                }
+                ensure!(!status.success(), advice);
                 output::error(advice);
             }
             self.report(status.success(), entries, harness, folder)
         });
-        Exit::after(status, reported)
+        Ok(Exit::after(status, reported))
     }
 
     fn run_tests(&self, cargo: &mut Command, harness: &mut Harness) -> Result<ExitStatus> {
@@ -107,11 +104,9 @@ impl Test {
         mut harness: Harness,
         folder: &Path,
     ) -> Result<Exit> {
-        let mut failures = if has_passed {
-            Vec::new()
-        } else {
-            entries.failures
-        };
+        let mut failures = entries.failures;
+        // A test may have expected its failure.
+        failures.retain(|_| !has_passed);
         harness.passed = (harness.passed).saturating_sub(entries.late_failures.len() as u64);
         harness.failed.extend(entries.late_failures);
         harness.claim(&mut failures);
@@ -119,10 +114,13 @@ impl Test {
         let page = folder.join("report.html");
         let mut written = Ok(());
         if !failures.is_empty() {
-            let folders: Vec<_> = failures.iter().map(|it| it.folder.clone()).collect();
+            let folders: Vec<_> = failures
+                .iter()
+                .map(|failure| failure.folder.clone())
+                .collect();
             written = super::report::write(&folders, "Failed leak tests", &[], &page);
         } else if harness.has_run_tests {
-            // An earlier one would pass for this run's.
+            // An earlier report would be taken for this run's.
             let _ = fs::remove_file(&page);
         }
         let summary = Summary {
@@ -132,13 +130,12 @@ impl Test {
             others: &harness.failed,
             report: Some(&*page).filter(|_| written.is_ok() && !failures.is_empty()),
         };
-        match (self.json, self.markdown) {
-            (true, _) => output::print_json(summary.json())?,
-            (_, true) => output::print(summary.markdown())?,
-            _ if harness.has_run_tests || !failures.is_empty() => {
-                output::print_text(&summary.text())?;
-            }
-            _ => {}
+        if self.json {
+            output::print_json(summary.json())?;
+        } else if self.markdown {
+            output::print(summary.markdown())?;
+        } else if harness.has_run_tests || !failures.is_empty() {
+            output::print_text(&summary.text())?;
         }
         written.map(|()| Exit::Fine)
     }

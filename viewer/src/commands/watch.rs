@@ -4,13 +4,17 @@ use std::path::PathBuf;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use anyhow::Result;
 use clap::Args;
+use heaplens::__private::parse_duration;
 
 use super::diagnose;
-use crate::exit::{Exit, Result};
+use crate::exit::Exit;
 use crate::interrupts::Interrupts;
 use crate::output::{self, shown};
 use crate::progress::Progress;
+use crate::watch::Watcher;
+use crate::{diagnosis, files};
 
 /// How soon an interrupt is noticed.
 const TICK: Duration = Duration::from_millis(50);
@@ -32,10 +36,10 @@ pub struct Watch {
     #[arg(short, long, value_name = "DIR")]
     output: PathBuf,
     /// The time between samples [default: 100ms at first, and up to 10s]
-    #[arg(long, value_name = "TIME", value_parser = heaplens::__private::parse_duration)]
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
     interval: Option<Duration>,
     /// Stop after this time
-    #[arg(long = "for", value_name = "TIME", value_parser = heaplens::__private::parse_duration)]
+    #[arg(long = "for", value_name = "TIME", value_parser = parse_duration)]
     time: Option<Duration>,
     /// Print the diagnosis as JSON
     #[arg(long)]
@@ -45,28 +49,22 @@ pub struct Watch {
 impl Watch {
     pub fn run(self) -> Result<Exit> {
         let interrupts = Interrupts::catch()?;
-        let mut watch = crate::watch::Watch::start(self.process_id, &self.output, self.interval)?;
-        let (path, what) = (
-            watch.path().to_owned(),
-            format!("process {}", self.process_id),
-        );
+        let mut watch = Watcher::start(self.process_id, &self.output, self.interval)?;
+        let path = watch.path().to_owned();
+        let what = format!("process {}", self.process_id);
         output::status("Watching", format_args!("{what} into {}", shown(&path)));
         let sample = || self.sample(&mut watch, &interrupts);
         let why = Progress::new("Sampling", 1).step("Ctrl-C ends the watch", sample)?;
         drop((watch, interrupts));
         output::status("Finished", format_args!("{what} {why}"));
 
-        let diagnoses = crate::diagnosis::diagnose(&[crate::runs::load_timeline(&path)?]);
+        let diagnoses = diagnosis::diagnose(&[files::load_timeline(&path)?]);
         diagnose::print(&diagnoses, self.json)?;
         Ok(diagnose::exit(&diagnoses))
     }
 
     /// Returns how it ended.
-    fn sample(
-        &self,
-        watch: &mut crate::watch::Watch,
-        interrupts: &Interrupts,
-    ) -> Result<&'static str> {
+    fn sample(&self, watch: &mut Watcher, interrupts: &Interrupts) -> Result<&'static str> {
         let start = Instant::now();
         while watch.sample()? {
             let (sampled, pause) = (Instant::now(), watch.pause());

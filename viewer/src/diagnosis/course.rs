@@ -1,10 +1,11 @@
 //! The course of one figure over a run: whether it grows, by the rules that a check goes by, and
 //! else whether it has levelled off.
 
-use super::series::Series;
-use super::troughs::{self, lowest, lows};
 use heaplens_analysis::trend::curve::{self, Growth, JUDGED, Point};
 use heaplens_analysis::trend::robust::{floor, level_at, peak, span, swing};
+
+use super::series::Series;
+use super::troughs::{self, lowest, lows};
 
 /// A curve is the lowest point of each of so many windows, which leaves out brief peaks.
 pub(super) const WINDOWS: u64 = 48;

@@ -1,11 +1,12 @@
 //! How a run's work ended, which decides what part of it is judged, and what its growth means.
 
-use super::gauge::{Gauge, between_snapshots};
-use super::series::{Series, level, milliseconds};
 use heaplens_analysis::model::counters::{Counter, Counters};
 use heaplens_analysis::model::timeline::{Sample, Timeline};
 use heaplens_analysis::trend::curve::{JUDGED, MIN_PAUSE, OVERDUE};
 use heaplens_analysis::trend::robust::swing;
+
+use super::gauge::{Gauge, between_snapshots};
+use super::series::{Series, level, milliseconds};
 
 /// Teardown takes no more than this part of a run.
 const TEARDOWN: usize = 5;

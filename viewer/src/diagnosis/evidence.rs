@@ -1,5 +1,9 @@
 //! Says in plain words what a cause rests on.
 
+use heaplens_analysis::figures::span;
+use heaplens_analysis::model::counters::Counter::{self, *};
+use heaplens_analysis::model::timeline::{Sample, Timeline};
+
 use super::causes::Cause;
 use super::course::Shape;
 use super::findings::NoCensus;
@@ -7,9 +11,6 @@ use super::gauge::{Curve, Curves, Gauge};
 use super::phrases::{amount, list};
 use super::series::milliseconds;
 use super::verdict::{Growth, Kind};
-use heaplens_analysis::figures::span;
-use heaplens_analysis::model::counters::Counter::{self, *};
-use heaplens_analysis::model::timeline::{Sample, Timeline};
 
 pub(super) struct Case<'a> {
     pub timeline: &'a Timeline,

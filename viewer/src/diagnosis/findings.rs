@@ -4,7 +4,6 @@ use std::cmp::Reverse;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::verdict::Finding;
 use heaplens_analysis::frames::FrameTable;
 use heaplens_analysis::model::names::{Names, SourceFrame};
 use heaplens_analysis::model::outcome::FindingData;
@@ -12,6 +11,8 @@ use heaplens_analysis::model::stacks::{Location, Node, StackId, Stacks};
 use heaplens_analysis::model::timeline::{SiteFrame, Timeline};
 use heaplens_analysis::trend::census::Censuses;
 use heaplens_analysis::trend::parts::{self, Part};
+
+use super::verdict::Finding;
 
 /// What the snapshots with references show of a run, up to some moment.
 pub trait Looks {

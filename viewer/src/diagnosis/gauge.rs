@@ -1,13 +1,14 @@
 //! The places where growth can be, each with its own curve. Totals are not among them: on Linux
 //! address space, committed and resident bytes each rise for several causes and miss others.
 
-use super::course::{Course, MIN_SAMPLES, Shape};
-use super::series::{Series, follows_at_once, mean, milliseconds};
 use heaplens_analysis::model::counters::Counter::*;
 use heaplens_analysis::model::counters::Counters;
 use heaplens_analysis::model::timeline::{Sample, SnapshotEvent};
 use heaplens_analysis::trend::curve::{Growth, JUDGED};
 use heaplens_analysis::trend::robust::level_at;
+
+use super::course::{Course, MIN_SAMPLES, Shape};
+use super::series::{Series, follows_at_once, mean, milliseconds};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Gauge {

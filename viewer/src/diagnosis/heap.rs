@@ -3,9 +3,6 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::course::{ERRORS_IN_A_RISE, START_UP, WINDOWS, is_enough};
-use super::gauge::{Curves, Gauge, sampling_error};
-use super::series::{level, milliseconds};
 use heaplens_analysis::model::counters::Counter;
 use heaplens_analysis::model::outcome::{FindingData, Verdict};
 use heaplens_analysis::model::stacks::StackId;
@@ -17,6 +14,10 @@ use heaplens_analysis::trend::leaks::{self, Leak};
 use heaplens_analysis::trend::parts::Part;
 use heaplens_analysis::trend::sites::{self, Suspect};
 use heaplens_analysis::usage::Usage;
+
+use super::course::{ERRORS_IN_A_RISE, START_UP, WINDOWS, is_enough};
+use super::gauge::{Curves, Gauge, sampling_error};
+use super::series::{level, milliseconds};
 
 /// Of those that a timeline lists, so many of the largest are followed.
 const MAX_SITES: usize = 256;

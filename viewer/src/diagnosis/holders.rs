@@ -1,12 +1,13 @@
 //! What the holders of a run's heap come to, and which of their findings go with each cause.
 
+use heaplens_analysis::model::outcome::{Resource, Verdict};
+use heaplens_analysis::model::timeline::Timeline;
+
 use super::causes::{Cause, Holders};
 use super::findings::{self, Looks};
 use super::gauge::{Curve, Curves, Gauge};
 use super::heap::HeapGrowth;
 use super::verdict::{Finding, Kind};
-use heaplens_analysis::model::outcome::{Resource, Verdict};
-use heaplens_analysis::model::timeline::Timeline;
 
 /// A heap is no cache if this share of its rise was lost, even at one time.
 const LOST_SHARE: f64 = 0.25;

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::phrases::{amount, list};
-use super::verdict::{Diagnosis, Kind};
 use heaplens_analysis::figures::span;
 use heaplens_analysis::model::counters::{Counter, Counters};
 use heaplens_analysis::model::timeline::Timeline;
+
+use super::phrases::{amount, list};
+use super::verdict::{Diagnosis, Kind};
 
 /// Within this time, a build or a burst of connections anywhere on the machine can account for it.
 const MIN_SECONDS: f64 = 600.0;

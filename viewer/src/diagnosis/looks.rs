@@ -5,9 +5,7 @@ use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::START_UP;
-use super::findings::{Looks, NoCensus};
-use super::verdict::Finding;
+use heaplens::{Resource, Verdict};
 use heaplens_analysis::findings::{self, Group};
 use heaplens_analysis::graph::groups::Numbering;
 use heaplens_analysis::growth::{DatedHeap, Places, Work, add_rate_of_loss};
@@ -21,7 +19,9 @@ use heaplens_analysis::trend::history::{SiteKey, ThreadRole};
 use heaplens_analysis::trend::parts::Part;
 use heaplens_analysis::trend::schedule::ROUND;
 
-use heaplens::{Resource, Verdict};
+use super::START_UP;
+use super::findings::{Looks, NoCensus};
+use super::verdict::Finding;
 
 /// So many are read, spread over the run. A length needs six.
 const MAX_LOOKS: usize = 10;

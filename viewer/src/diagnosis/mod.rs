@@ -27,6 +27,9 @@ mod text;
 mod troughs;
 pub mod verdict;
 
+use heaplens_analysis::figures::span;
+use heaplens_analysis::model::timeline::Timeline;
+
 use self::course::MIN_SAMPLES;
 pub use self::course::START_UP;
 use self::findings::ReadLooks;
@@ -35,8 +38,6 @@ use self::phrases::sentence;
 use self::run::{MIN_SECONDS, seconds_of};
 pub use self::text::{findings_text, text};
 use self::verdict::{Diagnosis, Kind};
-use heaplens_analysis::figures::span;
-use heaplens_analysis::model::timeline::Timeline;
 
 /// Never empty, and the main one comes first. Reads the snapshots that lie beside the timelines.
 pub fn diagnose(timelines: &[Timeline]) -> Vec<Diagnosis> {

@@ -1,10 +1,11 @@
 //! What a leak costs and where it ends.
 
-use super::gauge::{Curve, Curves, Gauge};
-use super::verdict::{self, Growth, Limit};
 use heaplens_analysis::model::counters::Counter::{self, *};
 use heaplens_analysis::model::counters::Counters;
 use heaplens_analysis::model::timeline::Sample;
+
+use super::gauge::{Curve, Curves, Gauge};
+use super::verdict::{self, Growth, Limit};
 
 /// What heaplens keeps for each block. Its own resident memory tells less, as reading debug info
 /// raises that by far more in a short run.

@@ -1,5 +1,10 @@
 //! The diagnoses of one run.
 
+use heaplens_analysis::model::counters::Counter;
+use heaplens_analysis::model::outcome::Verdict;
+use heaplens_analysis::model::timeline::{Sample, Timeline};
+use heaplens_analysis::trend::census::Censuses;
+
 use super::causes::{self, Cause};
 use super::course::MIN_SAMPLES;
 use super::ending::{self, Job};
@@ -10,10 +15,6 @@ use super::holders::{HeapFindings, set_verdict};
 use super::series::milliseconds;
 use super::verdict::{Diagnosis, Finding, Kind};
 use super::{heap, outlook};
-use heaplens_analysis::model::counters::Counter;
-use heaplens_analysis::model::outcome::Verdict;
-use heaplens_analysis::model::timeline::{Sample, Timeline};
-use heaplens_analysis::trend::census::Censuses;
 
 pub(super) const MIN_SECONDS: f64 = 4.0;
 

@@ -5,9 +5,6 @@ use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::{Duration, UNIX_EPOCH};
 
-use super::diagnose_with;
-use super::findings::{Looks, NoCensus};
-use super::verdict::{Finding, Kind};
 use heaplens_analysis::model::counters::Counter;
 use heaplens_analysis::model::timeline::{
     LISTED_SITES, Run, Sample, SiteLevel, SnapshotEvent, Timeline,
@@ -18,7 +15,9 @@ use heaplens_simulation::heap::Heap;
 use heaplens_simulation::shapes::{self, Reach, Work};
 use heaplens_simulation::{Random, assert_rarely_wrong};
 
-use super::looks;
+use super::findings::{Looks, NoCensus};
+use super::verdict::{Finding, Kind};
+use super::{diagnose_with, looks};
 
 const MAX_WRONG: f64 = 0.02;
 /// The shapes whose leak is a table that doubles, from empty.

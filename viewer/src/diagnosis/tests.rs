@@ -3,10 +3,11 @@
 use std::f64::consts::TAU;
 use std::time::{Duration, UNIX_EPOCH};
 
-use super::verdict::{Diagnosis, Kind};
 use heaplens_analysis::model::counters::Counter::{self, *};
 use heaplens_analysis::model::counters::{Counters, OtherProcess};
 use heaplens_analysis::model::timeline::{End, Phase, Run, Sample, SiteLevel, Timeline};
+
+use super::verdict::{Diagnosis, Kind};
 
 const DAY: f64 = 86_400.0;
 const MB: f64 = 1e6;

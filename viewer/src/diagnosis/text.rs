@@ -2,13 +2,14 @@
 
 use std::path::Path;
 
-use super::verdict::{Diagnosis, Finding, Kind};
 use heaplens_analysis::export::escape::quoted;
 use heaplens_analysis::export::outcome::figures::{Axis, total};
 use heaplens_analysis::export::outcome::finding::{details, headline};
 use heaplens_analysis::export::text::{ADVICE_CHARS, Style};
 use heaplens_analysis::export::wording::size;
 use heaplens_analysis::export::{printable, shortened};
+
+use super::verdict::{Diagnosis, Finding, Kind};
 
 /// A further finding is shown if they all take no more lines than this, which leaves the next
 /// command on the first screen.

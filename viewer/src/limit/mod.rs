@@ -4,10 +4,9 @@ mod moved;
 
 use std::fmt;
 
-use heaplens::__private::data_of;
-use heaplens::{Diff, Snapshot};
-use heaplens_analysis::export::wording::counted;
-use heaplens_analysis::export::wording::size;
+use heaplens_analysis::diff::Pair;
+use heaplens_analysis::export::wording::{counted, size};
+use heaplens_analysis::model::heap::Gaps;
 use heaplens_analysis::snapshot::DiffData;
 use serde_json::{Value, json};
 
@@ -15,36 +14,26 @@ use crate::exit::Exit;
 
 pub struct Judgement {
     limit: u64,
-    /// Of the sites that grew, so that only blocks like the new ones make up for them.
     growth: u64,
-    /// Why the growth may be other than the diff says.
+    /// Why the growth may differ from what the diff says.
     doubt: Option<&'static str>,
 }
 
 impl Judgement {
-    pub fn new(limit: u64, before: &Snapshot, after: &Snapshot, diff: &Diff) -> Self {
-        let growth = growth(&DiffData::new(data_of(before), data_of(after)));
-        let gaps = [before.gaps(), after.gaps()];
-        let is_complete = gaps.iter().all(|it| it.is_empty())
-            // Within a run, only what was missed between the two can hide growth.
-            || (gaps[0] == gaps[1] && !gaps[0].is_paused() && diff.survivors().is_some());
-        let doubt = if gaps.iter().any(|it| it.sample_interval().is_some()) {
+    pub fn new(limit: u64, diff: &DiffData, allow_incomplete: bool) -> Self {
+        let Pair { before, after } = diff.snapshots().map(|side| side.state().gaps);
+        // Within a run, only what was missed between the two can hide growth.
+        let is_complete = before == after
+            && (before == Gaps::default() || !before.paused && diff.survivors().is_some());
+        let doubt = if before.sample_interval != 0 || after.sample_interval != 0 {
             Some("the figures of a sampled heap are estimates")
         } else {
             (!is_complete).then_some("tracking was paused or missed blocks")
         };
         Self {
             limit,
-            growth,
-            doubt,
-        }
-    }
-
-    /// Takes the diff at its word.
-    pub fn without_doubt(self) -> Self {
-        Self {
-            doubt: None,
-            ..self
+            growth: growth(diff),
+            doubt: doubt.filter(|_| !allow_incomplete),
         }
     }
 
@@ -91,7 +80,7 @@ impl fmt::Display for Judgement {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let amounts = [self.growth, self.limit];
         let [growth, limit] = match amounts.map(size) {
-            [growth, limit] if growth == limit => amounts.map(|it| counted(it, "byte")),
+            [growth, limit] if growth == limit => amounts.map(|bytes| counted(bytes, "byte")),
             rounded => rounded,
         };
         match self.doubt {

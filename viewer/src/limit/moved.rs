@@ -1,4 +1,4 @@
-//! Growth that is not only the same blocks at other stacks.
+//! Tells new blocks from blocks that have only moved to another stack.
 
 use std::collections::BTreeMap;
 
@@ -6,32 +6,28 @@ use heaplens_analysis::diff::Pair;
 use heaplens_analysis::model::heap::HeapState;
 use heaplens_analysis::model::types::Types;
 
-/// A block takes the place of one of its type that is within this factor of its size, as a buffer
-/// does that has doubled.
-const SIMILAR: u64 = 2;
+/// A new block replaces a freed one of its type if their sizes are within this factor, as those of
+/// a buffer that has doubled are.
+const MAX_SIZE_RATIO: u64 = 2;
 
 /// How many blocks of each size were gained, or lost if negative.
 type Changes = BTreeMap<u64, i64>;
 
-/// The bytes of the later heap's blocks, less those of the earlier one's whose place they take.
+/// The bytes of the new blocks, less those of the freed blocks that they replace.
 pub fn unmatched_bytes(heaps: Pair<(&HeapState, &Types)>) -> u64 {
     let mut by_type: BTreeMap<Option<&str>, Changes> = BTreeMap::new();
     for ((heap, types), sign) in [(heaps.before, -1), (heaps.after, 1)] {
         for block in &heap.blocks {
-            let name = types.name(types.of_stack(block.stack)).map(|it| &**it);
-            let count = by_type
-                .entry(name)
-                .or_default()
-                .entry(block.size)
-                .or_default();
-            *count += sign * heap.estimate(block).1 as i64;
+            let name = types.name(types.of_stack(block.stack)).map(|name| &**name);
+            let changes = by_type.entry(name).or_default();
+            *changes.entry(block.size).or_default() += sign * heap.estimate(block).1 as i64;
         }
     }
     by_type.values().map(unmatched).fold(0, u64::saturating_add)
 }
 
 fn unmatched(changes: &Changes) -> u64 {
-    // As many blocks as before are the same ones, however they were resized.
+    // If the number of blocks is unchanged, they are taken to be the same blocks, resized.
     if changes.values().sum::<i64>() == 0 {
         let bytes: i128 = changes
             .iter()
@@ -40,22 +36,24 @@ fn unmatched(changes: &Changes) -> u64 {
         return bytes.clamp(0, u64::MAX.into()) as u64;
     }
     let with_sign = |sign: i64| {
-        let entries = changes.iter().filter(move |it| it.1.signum() == sign);
+        let entries = changes
+            .iter()
+            .filter(move |(_, count)| count.signum() == sign);
         entries.map(|(&size, count)| (size, count.unsigned_abs()))
     };
     let (mut freed, mut bytes) = (with_sign(-1).collect::<Vec<_>>(), 0u64);
     for (size, mut count) in with_sign(1).rev() {
         while let Some((old_size, old_count)) = freed
             .last_mut()
-            .filter(|it| count > 0 && it.0 * SIMILAR >= size)
+            .filter(|(old_size, _)| count > 0 && *old_size * MAX_SIZE_RATIO >= size)
         {
             let taken = count.min(*old_count);
-            let is_similar = *old_size <= size * SIMILAR;
+            let is_similar = *old_size <= size * MAX_SIZE_RATIO;
             if is_similar {
                 bytes = bytes.saturating_add(taken.saturating_mul(size.saturating_sub(*old_size)));
                 (count, *old_count) = (count - taken, *old_count - taken);
             }
-            freed.pop_if(|it| it.1 == 0 || !is_similar);
+            freed.pop_if(|(_, left)| *left == 0 || !is_similar);
         }
         bytes = bytes.saturating_add(count.saturating_mul(size));
     }

@@ -3,90 +3,87 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use heaplens::Diff;
 use heaplens_analysis::export::listing::short_path;
-use heaplens_analysis::export::wording::count;
-use heaplens_analysis::export::wording::counted;
-use heaplens_analysis::export::wording::size;
-use serde_json::Value;
+use heaplens_analysis::export::wording::{self, count, counted, size};
+use heaplens_analysis::snapshot::DiffData;
+use heaplens_analysis::trim;
+use heaplens_analysis::usage::Delta;
 
 use super::markdown::{MAX_BYTES, block, cell, code};
-use crate::exit::Result;
 use crate::limit::Judgement;
-use crate::output::unless_refused;
 
-const ROWS: usize = 10;
+const DEFAULT_ROWS: usize = 10;
 
 /// `text` is the diff as the terminal shows it.
 pub fn markdown(
-    diff: &Diff,
+    diff: &DiffData,
     text: &str,
     judgement: Option<&Judgement>,
     top: Option<usize>,
-) -> Result<String> {
+) -> String {
     let change = signed(diff.bytes(), size);
-    let blocks = signed(diff.blocks(), |it| counted(it, "block"));
+    let blocks = signed(diff.blocks(), |blocks| counted(blocks, "block"));
     let mut page = format!("### heaplens: {change} in {blocks}\n\n");
     if let Some(judgement) = judgement {
         page += &format!("**{judgement}**\n\n");
     }
-    // Above all that the figures are estimates, which must not be folded away.
-    for caveat in text.lines().filter(|line| line.starts_with("incomplete: ")) {
-        page += &format!("{}\n\n", code(caveat));
+    // That the figures are estimates, for one, must not be folded away with the details.
+    for gap in wording::gaps(wording::gaps_of_both(diff.report().overviews)) {
+        page += &format!("{}\n\n", code(&format!("incomplete: {gap}")));
     }
-    let json = unless_refused(diff.to_json())?;
-    let rows = grown_lines(&serde_json::from_str(&json)?);
+    let rows = grown_lines(diff);
     page += if rows.is_empty() {
         "No site grew.\n"
     } else {
         "| Growth | Blocks | Allocated by | At |\n|--:|--:|---|---|\n"
     };
     let mut shown = 0;
-    for ((function, place), (bytes, blocks)) in rows.iter().take(top.unwrap_or(ROWS)) {
+    for ((function, place), growth) in rows.iter().take(top.unwrap_or(DEFAULT_ROWS)) {
         if page.len() > MAX_BYTES / 2 {
             break;
         }
-        let (bytes, blocks) = (signed(*bytes, size), signed(*blocks, count));
+        let (bytes, blocks) = (signed(growth.bytes, size), signed(growth.blocks, count));
         let place = place.as_deref().map(cell).unwrap_or_default();
         page += &format!("| {bytes} | {blocks} | {} | {place} |\n", cell(function));
         shown += 1;
     }
     if let rest @ [_, ..] = &rows[shown..] {
-        let bytes = signed(rest.iter().map(|(_, (bytes, _))| bytes).sum(), size);
-        let blocks = signed(rest.iter().map(|(_, (_, blocks))| blocks).sum(), count);
+        let bytes = signed(rest.iter().map(|(_, growth)| growth.bytes).sum(), size);
+        let blocks = signed(rest.iter().map(|(_, growth)| growth.blocks).sum(), count);
         let more = counted(rest.len() as u64, "more line");
         page += &format!("| {bytes} | {blocks} | {more} | |\n");
     }
     let text = block(text, MAX_BYTES.saturating_sub(page.len()));
-    Ok(format!(
+    format!(
         "{page}\n<details><summary>Stacks, types and what was freed</summary>\n\n{text}\n</details>\n"
-    ))
+    )
 }
 
 /// A function, and a file with its line.
 type Line = (String, Option<String>);
 
 /// The bytes and blocks of the sites that grew, by the line to blame. The largest comes first.
-fn grown_lines(diff: &Value) -> Vec<(Line, (i64, i64))> {
+fn grown_lines(diff: &DiffData) -> Vec<(Line, Delta)> {
     let folder = std::env::current_dir().ok();
-    let mut lines = BTreeMap::<Line, (i64, i64)>::new();
-    for site in diff["sites"].as_array().into_iter().flatten() {
-        let [bytes, blocks] = ["bytes", "blocks"].map(|key| site[key].as_i64().unwrap_or(0));
-        if bytes <= 0 {
-            continue;
-        }
-        let frame = &site["own_frame"];
-        let function = match ["function", "module", "offset"].map(|key| frame[key].as_str()) {
-            [Some(function), ..] => function.to_owned(),
-            [_, Some(module), Some(offset)] => format!("{module}+{offset}"),
-            [.., offset] => offset.unwrap_or("[no stack]").to_owned(),
-        };
-        let place = frame["file"].as_str().map(|file| {
-            let line = frame["line"].as_u64().map(|line| format!(":{line}"));
-            short_path(file, folder.as_deref()).to_owned() + &line.unwrap_or_default()
+    let mut lines = BTreeMap::<Line, Delta>::new();
+    for change in diff
+        .changes()
+        .iter()
+        .filter(|change| change.delta().bytes > 0)
+    {
+        let frames: Vec<_> = diff
+            .tables()
+            .get(change.side)
+            .frames(change.stack)
+            .collect();
+        let frame = trim::own_frame(&frames).map(|at| frames[at]);
+        let function = frame.map_or("[no stack]".into(), |frame| frame.label().into());
+        let place = frame.and_then(|frame| {
+            let file = short_path(frame.source.file.as_deref()?, folder.as_deref());
+            let line = frame.source.line.map(|line| format!(":{line}"));
+            Some(format!("{file}{}", line.unwrap_or_default()))
         });
-        let sum = lines.entry((function, place)).or_default();
-        *sum = (sum.0 + bytes, sum.1 + blocks);
+        *lines.entry((function, place)).or_default() += change.delta();
     }
     let mut lines: Vec<_> = lines.into_iter().collect();
     lines.sort_by_key(|&(_, sum)| Reverse(sum));

@@ -1,5 +1,5 @@
-//! Results as Markdown for a pull request, and as JSON where the library has none.
+//! The results of `diff` and `test` as Markdown for a pull request, and that of `test` as text and JSON.
 
 pub mod diff;
 mod markdown;
-pub mod tests;
+pub mod test_run;

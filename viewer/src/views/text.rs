@@ -49,7 +49,7 @@ impl Selection<'_> {
                 thresholds,
             ));
         }
-        lines.join("\n") + "\n"
+        lines.join("\n")
     }
 
     fn headline(&self, ty: &TypeUsage) -> String {

@@ -1,7 +1,7 @@
 //! What the tests reach through the library, and not by running the program.
 
 use cargo_heaplens::diagnosis;
-use cargo_heaplens::runs::load_timeline;
+use cargo_heaplens::files::load_timeline;
 
 #[test]
 fn a_timeline_of_version_1_has_its_recorded_contents() {

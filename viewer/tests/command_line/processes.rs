@@ -6,7 +6,7 @@ use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
 use std::{fs, thread};
 
-use cargo_heaplens::runs::load_runs;
+use cargo_heaplens::files::load_runs;
 use heaplens::{Counter, Monitor, Snapshot};
 use heaplens_inspect::os::signal::send_signal;
 use heaplens_tests::{Scratch, isolated};

@@ -99,7 +99,7 @@ pub(super) fn coverage_of_both(overviews: Pair<Overview>) -> String {
 }
 
 /// The gaps that bear on a diff: those of either snapshot.
-pub(super) fn gaps_of_both(overviews: Pair<Overview>) -> Gaps {
+pub fn gaps_of_both(overviews: Pair<Overview>) -> Gaps {
     let Pair { before, after } = overviews.map(|overview| overview.heap.gaps);
     Gaps {
         paused: before.paused || after.paused,

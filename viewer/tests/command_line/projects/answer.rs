@@ -2,7 +2,7 @@
 
 use std::{fs, thread};
 
-use cargo_heaplens::runs::load_runs;
+use cargo_heaplens::files::load_runs;
 
 use super::Project;
 use crate::support::*;

@@ -1,4 +1,4 @@
-//! Tells our words on the command line of `run` and `test` from cargo's and the program's.
+//! Partitions the arguments of `run` and `test` into ours, cargo's and the program's.
 
 use std::ffi::{OsStr, OsString};
 use std::iter::Peekable;
@@ -38,7 +38,7 @@ pub(super) fn is_option(word: &OsStr) -> bool {
     word.len() > 1 && word.as_encoded_bytes().starts_with(b"-")
 }
 
-/// Indexes the fields of [`Sorter`]. Ours come first, so they win where both have a name.
+/// The index of cargo's options in a [`Sorter`]. Ours come first, and win if both have a name.
 const CARGO: usize = 1;
 
 struct Sorter<'a> {
@@ -52,9 +52,9 @@ impl<'a> Sorter<'a> {
         let text = word.to_string_lossy().into_owned();
         if let Some(long) = text.strip_prefix("--") {
             let name = long.split('=').next();
-            match self.find(|it| it.long.as_deref() == name) {
-                Some((owner, option)) if !long.contains('=') => self.push(owner, option, ""),
-                Some((owner, _)) => self.sorted[owner].push(word),
+            match self.find(|option| option.long.as_deref() == name) {
+                Some((side, option)) if !long.contains('=') => self.push(side, option, ""),
+                Some((side, _)) => self.sorted[side].push(word),
                 None => self.sorted[CARGO].push(word),
             }
         } else if !is_option(&word) {
@@ -63,30 +63,30 @@ impl<'a> Sorter<'a> {
             self.take_letters(&text[1..]);
         } else {
             // A value that is not Unicode cannot be cut from its letter.
-            let found = self.find(|it| it.short == text.chars().nth(1));
-            self.sorted[found.map_or(CARGO, |(owner, _)| owner)].push(word);
+            let found = self.find(|option| option.short == text.chars().nth(1));
+            self.sorted[found.map_or(CARGO, |(side, _)| side)].push(word);
         }
     }
 
     /// Short options can share a word, whose end is the value of the first that takes one.
     fn take_letters(&mut self, letters: &str) {
         for (at, letter) in letters.char_indices() {
-            let Some((owner, option)) = self.find(|it| it.short == Some(letter)) else {
+            let Some((side, option)) = self.find(|option| option.short == Some(letter)) else {
                 return self.sorted[CARGO].push(format!("-{}", &letters[at..]).into());
             };
             if option.takes != Takes::Nothing {
-                return self.push(owner, option, &letters[at + letter.len_utf8()..]);
+                return self.push(side, option, &letters[at + letter.len_utf8()..]);
             }
-            self.push(owner, option, "");
+            self.push(side, option, "");
         }
     }
 
-    fn find(&self, is_it: impl Fn(&&Declared) -> bool) -> Option<(usize, &'a Declared)> {
-        let mut owners = self.declared.into_iter().enumerate();
-        owners.find_map(|(owner, options)| Some((owner, options.iter().find(&is_it)?)))
+    fn find(&self, is_wanted: impl Fn(&&Declared) -> bool) -> Option<(usize, &'a Declared)> {
+        let mut sides = self.declared.into_iter().enumerate();
+        sides.find_map(|(side, options)| Some((side, options.iter().find(&is_wanted)?)))
     }
 
-    fn push(&mut self, owner: usize, option: &Declared, attached: &str) {
+    fn push(&mut self, side: usize, option: &Declared, attached: &str) {
         let value = match option.takes {
             _ if !attached.is_empty() => {
                 Some(attached.strip_prefix('=').unwrap_or(attached).into())
@@ -102,7 +102,7 @@ impl<'a> Sorter<'a> {
         if let Some(value) = value {
             word.extend([OsStr::new("="), &value]);
         }
-        self.sorted[owner].push(word);
+        self.sorted[side].push(word);
     }
 }
 

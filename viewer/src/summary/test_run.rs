@@ -10,7 +10,7 @@ use super::markdown::{MAX_BYTES, block, code};
 use crate::cargo::journal::Failure;
 use crate::output::{printable_lines, shown};
 
-const MESSAGE_BYTES: usize = 8000;
+const MAX_MESSAGE_BYTES: usize = 8000;
 
 pub struct Summary<'a> {
     pub has_passed: bool,
@@ -46,19 +46,20 @@ impl Summary<'_> {
         }
         if !self.others.is_empty() {
             text += "\nother failures:\n";
-            text.extend(
-                self.others
-                    .iter()
-                    .map(|it| format!("  {}\n", printable(it))),
-            );
+            for name in self.others {
+                text += &format!("  {}\n", printable(name));
+            }
         }
-        text.extend(self.report.map(|it| format!("\nreport: {}\n", shown(it))));
+        text.extend(
+            self.report
+                .map(|page| format!("\nreport: {}\n", shown(page))),
+        );
         text
     }
 
     pub fn markdown(&self) -> String {
         let ours = self.failures.iter().map(|failure| {
-            let message = block(&failure.message, MESSAGE_BYTES);
+            let message = block(&failure.message, MAX_MESSAGE_BYTES);
             format!("\n#### {}\n\n{message}", code(&failure.name()))
         });
         let others = self.others.iter();
@@ -77,16 +78,16 @@ impl Summary<'_> {
     }
 
     pub fn json(&self) -> Value {
-        let failures = self.failures.iter().map(|it| {
-            json!({"name": it.name(), "test": it.test, "message": it.message,
-                   "evidence": it.folder.to_string_lossy()})
+        let failures = self.failures.iter().map(|failure| {
+            json!({"name": failure.name(), "test": failure.test, "message": failure.message,
+                   "evidence": failure.folder.to_string_lossy()})
         });
         json!({
             "kind": "tests",
             "version": 1,
             "success": self.has_passed,
             "passed": self.passed,
-            "failures": Value::from_iter(failures),
+            "failures": failures.collect::<Value>(),
             "other_failures": self.others,
             "report": self.report.map(Path::to_string_lossy),
         })
