@@ -83,12 +83,6 @@ cfg_if! {
     }
 }
 
-cfg_if! {
-    if #[cfg(feature = "__viewer")] {
-        mod survey;
-    }
-}
-
 #[cfg(feature = "allocator-api2")]
 pub use marks::Marked;
 #[doc(hidden)]

@@ -23,10 +23,6 @@ pub use crate::monitor::variables::check as check_settings;
 pub use crate::monitor::variables::values::duration as parse_duration;
 #[cfg(feature = "remote")]
 pub use crate::remote::endpoint::SNAPSHOT_PATH;
-#[cfg(feature = "__viewer")]
-pub use crate::survey::{
-    About, BlockFacts, FrameFacts, LinkFacts, OwnerFacts, References, StackFacts, Survey,
-};
 
 #[cfg(fuzzing)]
 #[path = "fuzzing.rs"]

@@ -3,8 +3,6 @@
 use std::fmt;
 
 use heaplens_analysis::model::heaps::{self, MisuseKind, NamedHeap};
-#[cfg(feature = "__viewer")]
-use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::snapshot::{SiteList, SnapshotData};
 
 use super::Frame;
@@ -139,11 +137,6 @@ pub struct Misuse<'a> {
 }
 
 impl<'a> Misuse<'a> {
-    #[cfg(feature = "__viewer")]
-    pub(crate) fn stack(&self) -> StackId {
-        self.misuse.stack
-    }
-
     /// What was wrong.
     ///
     /// ```

@@ -36,8 +36,3 @@ pub fn profile() -> [u8; MESSAGE_BYTES as usize + 23] {
     let mut bytes = parts.into_iter().flatten();
     std::array::from_fn(|_| bytes.next().map_or(0, |it| *it))
 }
-
-/// Whether an export has given this in place of its result.
-pub fn is_refused_export(export: &[u8]) -> bool {
-    [JSON.as_bytes(), COMMENT.as_bytes(), &profile()].contains(&export)
-}

@@ -20,7 +20,6 @@ mod dominators;
 pub mod groups;
 pub mod holders;
 
-pub mod links;
 pub mod lost;
 pub mod paths;
 pub mod references;
