@@ -16,7 +16,7 @@ use heaplens_analysis::snapshot::SnapshotData;
 use super::names::Names;
 
 #[derive(Clone, Copy)]
-pub enum Reachability {
+pub enum BlockState {
     /// The snapshot has no references.
     Unknown,
     Held,
@@ -86,13 +86,13 @@ impl<'a> Blocks<'a> {
         self.owners[block.owner as usize]
     }
 
-    pub fn reachability(&self, index: usize) -> Reachability {
+    pub fn state(&self, index: usize) -> BlockState {
         match self.view.map(|view| view.routes.of_block[index].hold) {
-            None => Reachability::Unknown,
-            Some(Hold::Root) => Reachability::Held,
-            Some(Hold::StackWord) => Reachability::ByStackWord,
-            Some(Hold::LostDirectly) => Reachability::LostDirectly,
-            Some(Hold::LostIndirectly) => Reachability::LostIndirectly,
+            None => BlockState::Unknown,
+            Some(Hold::Root) => BlockState::Held,
+            Some(Hold::StackWord) => BlockState::ByStackWord,
+            Some(Hold::LostDirectly) => BlockState::LostDirectly,
+            Some(Hold::LostIndirectly) => BlockState::LostIndirectly,
         }
     }
 }

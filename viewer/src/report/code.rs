@@ -1,6 +1,6 @@
 //! The stacks of all snapshots, by name, as two trees: one of every frame and one of the user's.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::env;
 use std::path::PathBuf;
 
@@ -14,20 +14,21 @@ use serde::Serialize;
 
 use super::packed::{Packed, PackedTable, columns, optional};
 use super::pool::Pool;
-use super::source::Excerpts;
+use super::source::{Excerpt, Excerpts};
 
 columns! { FrameColumn: Name, File, Line, IsOwn }
 columns! { CallColumn: Back, Frame }
 columns! { StackColumn: All, Own, Call }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct CodeData {
-    words: Packed,
+    words: Packed<Vec<String>>,
     frames: PackedTable<FrameColumn>,
     all: PackedTable<CallColumn>,
     own: PackedTable<CallColumn>,
     stacks: PackedTable<StackColumn>,
-    excerpts: Option<Packed>,
+    excerpts: Option<Packed<BTreeMap<u32, Excerpt>>>,
 }
 
 /// Each entry is a caller and a frame. Node 0 is above all, so entry `i` is node `i + 1`.

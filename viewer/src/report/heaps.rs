@@ -14,7 +14,7 @@ use super::blocks::Blocks;
 use super::code::{Code, CodeData};
 use super::holders::{HolderColumn, HolderTree};
 use super::instances::{InstancesData, instances};
-use super::names::Names;
+use super::names::{Names, Owner, TypeName};
 use super::packed::{Packed, PackedTable};
 use super::totals::{AllocatedColumn, GroupColumn, LinkColumn, SiteColumn};
 use super::{Options, totals};
@@ -54,6 +54,7 @@ impl Limits {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub struct HeapData {
     name: String,
@@ -116,6 +117,7 @@ fn blamed_frame(table: &FrameTable, stack: StackId) -> String {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 struct Suspects {
     /// The snapshot since which they grew; absent for the largest holders.
     base: Option<usize>,
@@ -123,6 +125,7 @@ struct Suspects {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 struct Suspect {
     collection: String,
     path: String,
@@ -132,6 +135,7 @@ struct Suspect {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 struct Cycle {
     ring: String,
@@ -142,11 +146,12 @@ struct Cycle {
 
 /// What the heaps of all snapshots refer to by number.
 #[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct SharedData {
     code: CodeData,
-    types: Packed,
-    owners: Packed,
-    labels: Packed,
+    types: Packed<Vec<TypeName>>,
+    owners: Packed<Vec<Owner>>,
+    labels: Packed<Vec<String>>,
     /// Blocks by their best path to root.
     holders: PackedTable<HolderColumn>,
     /// Blocks by their dominators.

@@ -22,14 +22,16 @@ columns! { EdgeColumn: From, To, Label, Kind }
 columns! { RootColumn: Label, Type }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct InstancesData {
     blocks: PackedTable<BlockColumn>,
     graph: Option<GraphData>,
-    previews: Option<Packed>,
+    previews: Option<Packed<Vec<Option<String>>>>,
 }
 
 /// A node is the row of a block or, after those, a root.
 #[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 struct GraphData {
     /// One row for each block.
     paths: PackedTable<PathColumn>,
@@ -60,7 +62,7 @@ pub fn instances(
             block.age().as_millis() as u64,
             heap.moment.epoch.saturating_sub(block.epoch).into(),
             blocks.thresholds.generation(block) as u64,
-            blocks.reachability(index) as u64,
+            blocks.state(index) as u64,
             blocks.is_listed(index).into(),
         ]
     });

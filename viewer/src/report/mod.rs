@@ -1,7 +1,7 @@
 //! The report: one HTML file that needs nothing else.
 //!
-//! `page.html` is built from `viewer/page`, whose `src/data/schema.ts` describes the data that goes
-//! into it. Sums cover every block; only the list of single blocks is cut to size.
+//! `page.html` is built from `viewer/page`, whose `src/data/schema.ts` is generated from the types
+//! here. Sums cover every block; only the list of single blocks is cut to size.
 
 mod blocks;
 mod code;
@@ -14,19 +14,21 @@ mod packed;
 mod pool;
 mod process;
 mod runs;
+#[cfg(test)]
+mod schema_tests;
 mod selection;
 mod snapshots;
 mod source;
 mod totals;
 
-use crate::diagnosis::verdict::Diagnosis;
 use serde::Serialize;
 
 use self::heaps::SharedData;
 use self::order::Ordered;
 use self::process::CounterData;
 use self::runs::{DiagnosisData, RunData};
-use self::snapshots::{Builder, SnapshotData};
+use self::snapshots::{Builder, ReportSnapshot};
+use crate::diagnosis::verdict::Diagnosis;
 use crate::exit::Result;
 use crate::inputs::Inputs;
 use crate::output::shown;
@@ -47,6 +49,7 @@ pub struct Options {
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 struct ReportData {
     title: String,
@@ -59,12 +62,13 @@ struct ReportData {
     first_shown: Option<usize>,
     counters: Vec<CounterData>,
     runs: Vec<RunData>,
-    snapshots: Vec<SnapshotData>,
+    snapshots: Vec<ReportSnapshot>,
     #[serde(flatten)]
     shared: SharedData,
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 struct Failure {
     name: String,
     message: String,
@@ -108,7 +112,7 @@ pub fn html(inputs: &Inputs, diagnoses: &[Diagnosis], options: &Options) -> Resu
     }))
 }
 
-fn title(inputs: &Inputs, snapshots: &[SnapshotData]) -> String {
+fn title(inputs: &Inputs, snapshots: &[ReportSnapshot]) -> String {
     if !inputs.failures.is_empty() {
         return "Leak tests".to_owned();
     }

@@ -13,6 +13,7 @@ use super::pool::Pool;
 const MAX_FILTERS: usize = 100;
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub struct TypeName {
     name: String,
@@ -21,6 +22,7 @@ pub struct TypeName {
 
 /// What the filters tell apart. Threads of one name are one, so that they match across runs.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Owner {
     /// `None` in a row that adds up several threads and scopes.
     thread: Option<String>,

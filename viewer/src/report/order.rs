@@ -7,7 +7,7 @@ use std::path::Path;
 use heaplens_analysis::model::heap::Moment;
 use heaplens_analysis::snapshot::SnapshotData;
 
-use super::Diagnosis;
+use crate::diagnosis::verdict::Diagnosis;
 use crate::inputs::Loaded;
 
 #[derive(Clone, Copy)]

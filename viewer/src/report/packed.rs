@@ -2,20 +2,31 @@
 //! view needs them. `page/src/data/packed.ts` is the other side.
 
 use std::io::Write;
+use std::marker::PhantomData;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use flate2::Compression;
 use flate2::write::DeflateEncoder;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
-/// A value as JSON.
-#[derive(Serialize)]
-pub struct Packed(String);
+/// A value as JSON, deflated and in base64.
+#[cfg_attr(test, derive(ts_rs::TS))]
+#[cfg_attr(
+    test,
+    ts(type = "string & { readonly holds?: T }", bound = "T: ts_rs::TS")
+)]
+pub struct Packed<T>(String, PhantomData<T>);
 
-impl Packed {
-    pub fn of(value: &impl Serialize) -> Self {
-        Self(deflated(&json(value)))
+impl<T> Serialize for Packed<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.0)
+    }
+}
+
+impl<T: Serialize> Packed<T> {
+    pub fn of(value: &T) -> Self {
+        Self(deflated(&json(value)), PhantomData)
     }
 }
 
@@ -23,6 +34,7 @@ impl Packed {
 macro_rules! columns {
     ($name:ident: $($column:ident),+) => {
         #[derive(serde::Serialize)]
+        #[cfg_attr(test, derive(ts_rs::TS))]
         #[serde(rename_all = "camelCase")]
         pub enum $name { $($column),+ }
 
@@ -35,6 +47,7 @@ pub(super) use columns;
 
 /// Columns of whole numbers. An optional index is stored as one more than its value, or 0.
 #[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 pub struct PackedTable<C> {
     rows: usize,
     columns: Vec<C>,

@@ -2,59 +2,64 @@
 
 use std::collections::BTreeMap;
 
-use crate::diagnosis::verdict::Diagnosis;
-use heaplens::Counter;
-use heaplens_analysis::model::counters::ALL as ALL_COUNTERS;
-use heaplens_analysis::model::timeline::Sample;
-use heaplens_analysis::model::timeline::Timeline;
+use heaplens_analysis::model::counters::{self, Counter};
+use heaplens_analysis::model::timeline::{Sample, Timeline};
 use serde::Serialize;
 
 use super::packed::Packed;
-use super::process;
-use super::snapshots::{SnapshotData, seconds};
+use super::process::{self, MemoryData};
+use super::snapshots::{ReportSnapshot, seconds};
+use crate::diagnosis::verdict::Diagnosis;
 
-/// All runs share these, but each keeps enough to draw.
+/// Of all runs together, though each keeps at least `MIN_SAMPLES`.
 const MAX_SAMPLES: usize = 6000;
 const MIN_SAMPLES: usize = 200;
 const MAX_NOTES: usize = 3;
 /// In seconds. A timeline can start before the first allocation, from which uptime counts.
 const CLOCK_SLACK: f64 = 5.0;
 
+/// Each `at` is in seconds from `started`.
 #[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub struct RunData {
     program: String,
     process_id: u32,
     started: f64,
-    samples: Packed,
+    samples: Packed<Samples>,
     phases: Vec<Phase>,
-    snapshots: Vec<Mark>,
+    snapshots: Vec<SnapshotAt>,
+    /// Why a snapshot lacks something, or was not taken.
     notes: Vec<String>,
-    last: Option<Packed>,
+    last: Option<Packed<MemoryData>>,
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 struct Phase {
     at: f64,
     name: String,
 }
 
 #[derive(Serialize)]
-struct Mark {
+#[cfg_attr(test, derive(ts_rs::TS))]
+struct SnapshotAt {
     at: f64,
     index: usize,
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 struct Samples {
     at: Vec<f64>,
     counters: BTreeMap<&'static str, Vec<Option<u64>>>,
 }
 
 /// `timelines` are oldest first.
-pub fn all(timelines: &[Timeline], snapshots: &[SnapshotData]) -> Vec<RunData> {
-    let most_samples = (MAX_SAMPLES / timelines.len().max(1)).max(MIN_SAMPLES);
-    let mut runs: Vec<_> = timelines.iter().map(|it| run(it, most_samples)).collect();
+pub fn all(timelines: &[Timeline], snapshots: &[ReportSnapshot]) -> Vec<RunData> {
+    let max_samples = (MAX_SAMPLES / timelines.len().max(1)).max(MIN_SAMPLES);
+    let runs = timelines.iter().map(|timeline| run(timeline, max_samples));
+    let mut runs: Vec<_> = runs.collect();
     for (index, snapshot) in snapshots.iter().enumerate() {
         // In a container, every restart has the same process id.
         let began = snapshot.time - snapshot.uptime - CLOCK_SLACK;
@@ -63,7 +68,7 @@ pub fn all(timelines: &[Timeline], snapshots: &[SnapshotData]) -> Vec<RunData> {
         };
         if let Some(run) = runs.iter_mut().rfind(is_its_run) {
             let at = snapshot.time - run.started;
-            run.snapshots.push(Mark { at, index });
+            run.snapshots.push(SnapshotAt { at, index });
         }
     }
     for run in &mut runs {
@@ -73,61 +78,67 @@ pub fn all(timelines: &[Timeline], snapshots: &[SnapshotData]) -> Vec<RunData> {
     runs
 }
 
-fn run(timeline: &Timeline, most_samples: usize) -> RunData {
-    let samples = thinned(&timeline.samples, most_samples);
-    let counters = ALL_COUNTERS.iter().filter_map(|&counter| {
-        let values: Vec<_> = samples.iter().map(|it| it.counters.get(counter)).collect();
+fn run(timeline: &Timeline, max_samples: usize) -> RunData {
+    let samples = thinned(&timeline.samples, max_samples);
+    let counters = counters::ALL.iter().filter_map(|&counter| {
+        let values: Vec<_> = samples
+            .iter()
+            .map(|sample| sample.counters.get(counter))
+            .collect();
         values
             .iter()
             .any(Option::is_some)
             .then(|| (counter.name(), values))
     });
-    let phases = timeline.phases.iter().map(|it| Phase {
-        at: it.at.as_secs_f64(),
-        name: it.name.clone(),
+    let phases = timeline.phases.iter().map(|phase| Phase {
+        at: phase.at.as_secs_f64(),
+        name: phase.name.clone(),
     });
-    let notes = timeline.snapshots.iter().rev().filter_map(|it| {
-        let (at, note) = (it.at.as_secs_f64(), it.note.as_ref()?);
+    let notes = timeline.snapshots.iter().rev().filter_map(|event| {
+        let (at, note) = (event.at.as_secs_f64(), event.note.as_ref()?);
         Some(format!("The snapshot at {at:.1} s: {note}"))
     });
-    let others = timeline.samples.iter().rfind(|it| !it.others.is_empty());
-    let others = others.map_or(&[][..], |it| &it.others);
+    let all = &timeline.samples;
+    let others = all.iter().rfind(|sample| !sample.others.is_empty());
+    let others = others.map_or(&[][..], |sample| &sample.others);
     RunData {
         program: timeline.run.program.clone(),
         process_id: timeline.run.process_id,
         started: seconds(timeline.run.started),
         samples: Packed::of(&Samples {
-            at: samples.iter().map(|it| it.at.as_secs_f64()).collect(),
+            at: samples
+                .iter()
+                .map(|sample| sample.at.as_secs_f64())
+                .collect(),
             counters: counters.collect(),
         }),
         phases: phases.collect(),
         snapshots: Vec::new(),
         notes: notes.take(MAX_NOTES).collect(),
-        last: timeline
-            .samples
+        last: all
             .last()
-            .map(|it| process::memory(&it.counters, others)),
+            .map(|last| process::memory(&last.counters, others)),
     }
 }
 
-/// Of too many samples, keeps the lowest and the highest of each stretch, so that peaks and troughs
-/// stay.
-fn thinned(samples: &[Sample], most: usize) -> Vec<&Sample> {
-    if samples.len() <= most {
+/// Reduces the samples to the lowest and the highest of each stretch of time, so that no peak is lost.
+fn thinned(samples: &[Sample], limit: usize) -> Vec<&Sample> {
+    if samples.len() <= limit {
         return samples.iter().collect();
     }
     let resident = |sample: &&Sample| sample.counters.get(Counter::Resident);
     let mut kept: Vec<_> = samples.first().into_iter().chain(samples.last()).collect();
-    for stretch in samples.chunks(samples.len().div_ceil(most / 2)) {
+    for stretch in samples.chunks(samples.len().div_ceil(limit / 2)) {
         kept.extend(stretch.iter().min_by_key(resident));
         kept.extend(stretch.iter().max_by_key(resident));
     }
-    kept.sort_by_key(|it| it.at);
-    kept.dedup_by_key(|it| it.at);
+    kept.sort_by_key(|sample| sample.at);
+    kept.dedup_by_key(|sample| sample.at);
     kept
 }
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub struct DiagnosisData {
     kind: &'static str,
@@ -135,6 +146,7 @@ pub struct DiagnosisData {
     program: String,
     summary: String,
     evidence: Vec<String>,
+    /// Lines of text, as a failed check has them.
     findings: String,
 }
 
@@ -172,9 +184,9 @@ mod tests {
             .collect();
         let kept: Vec<_> = thinned(&samples, 200)
             .iter()
-            .map(|it| it.at.as_secs())
+            .map(|sample| sample.at.as_secs())
             .collect();
         assert!(kept.len() <= 202 && kept.is_sorted());
-        assert!([0, 1234, 3999].iter().all(|it| kept.contains(it)));
+        assert!([0, 1234, 3999].iter().all(|second| kept.contains(second)));
     }
 }

@@ -23,13 +23,8 @@ pub fn choose(blocks: &Blocks, limit: usize) -> Vec<usize> {
     }
     let ranked = blocks.listed().map(|(index, block)| {
         let is_new = block.epoch >= blocks.heap.moment.epoch;
-        let reachability = blocks.reachability(index) as u8;
-        let group = (
-            blocks.types[index].best,
-            blocks.owner(block),
-            reachability,
-            is_new,
-        );
+        let state = blocks.state(index) as u8;
+        let group = (blocks.types[index].best, blocks.owner(block), state, is_new);
         let weight = *blocks.retained.get(index).unwrap_or(&block.size);
         (group, Reverse(weight), index)
     });

@@ -7,18 +7,20 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use heaplens_analysis::export::wording;
 use heaplens_analysis::generations::{self, Thresholds};
 use heaplens_analysis::origin::file_name;
-use heaplens_analysis::snapshot;
+use heaplens_analysis::snapshot::SnapshotData;
 use serde::Serialize;
 
 use super::heaps::{HeapData, Limits, Shared, SharedData};
 use super::order::{Ordered, SnapshotFile};
 use super::packed::Packed;
 use super::pool::Pool;
+use super::process::{AddressMap, MemoryData};
 use super::{Options, code, process};
 
 #[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
-pub struct SnapshotData {
+pub struct ReportSnapshot {
     index: usize,
     label: Option<String>,
     pub file: String,
@@ -40,12 +42,13 @@ pub struct SnapshotData {
     generations: Vec<Generation>,
     /// All blocks and, if the report has named heaps, `global` and each of those.
     heaps: Vec<HeapData>,
-    memory: Option<Packed>,
-    map: Option<Packed>,
+    memory: Option<Packed<MemoryData>>,
+    map: Option<Packed<AddressMap>>,
 }
 
 /// Its ages are in seconds.
 #[derive(Serialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
 struct Generation {
     name: &'static str,
     from: f64,
@@ -61,8 +64,8 @@ pub struct Builder<'a> {
     builds: Pool<Vec<u8>>,
     heap_names: Vec<&'a str>,
     /// For each snapshot that is done, the snapshots of its heaps.
-    parts: Vec<Vec<snapshot::SnapshotData>>,
-    done: Vec<SnapshotData>,
+    parts: Vec<Vec<SnapshotData>>,
+    done: Vec<ReportSnapshot>,
 }
 
 impl<'a> Builder<'a> {
@@ -101,7 +104,7 @@ impl<'a> Builder<'a> {
         };
         let previous = self.ordered.previous(index);
         let coverage = wording::coverage(snapshot.overview());
-        let is_alike = |other: &SnapshotData| other.run == run && other.coverage == coverage;
+        let is_alike = |other: &ReportSnapshot| other.run == run && other.coverage == coverage;
         let first_of_run = self.done.iter().position(is_alike);
         let mut bases: Vec<_> = previous.into_iter().chain(first_of_run).collect();
         bases.dedup();
@@ -111,7 +114,7 @@ impl<'a> Builder<'a> {
         let advice = code::advice(snapshot).map(|advice| format!("Note: {advice}"));
         let state = heap.process.as_deref();
         let mapped = state.filter(|state| !state.regions.is_empty());
-        self.done.push(SnapshotData {
+        self.done.push(ReportSnapshot {
             index,
             label: heap.label.clone(),
             file: short_name(path),
@@ -135,7 +138,7 @@ impl<'a> Builder<'a> {
     }
 
     /// The whole snapshot, and then its part in each heap that any snapshot of the report has.
-    fn add_heaps(&mut self, snapshot: &snapshot::SnapshotData, bases: &[usize]) -> Vec<HeapData> {
+    fn add_heaps(&mut self, snapshot: &SnapshotData, bases: &[usize]) -> Vec<HeapData> {
         let parts = self.heap_names.iter().map(|name| snapshot.heap(name));
         let parts: Vec<_> = std::iter::once(snapshot.clone()).chain(parts).collect();
         let bases = |part: usize| -> Vec<_> {
@@ -165,7 +168,7 @@ impl<'a> Builder<'a> {
         heaps
     }
 
-    pub fn finish(self) -> (Vec<SnapshotData>, SharedData) {
+    pub fn finish(self) -> (Vec<ReportSnapshot>, SharedData) {
         (self.done, self.shared.finish())
     }
 }

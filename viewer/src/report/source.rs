@@ -15,7 +15,9 @@ const MAX_FILE_BYTES: u64 = 8 << 20;
 const EXTENSIONS: &[&str] = &["rs", "c", "cc", "cpp", "cxx", "h", "hh", "hpp", "hxx"];
 
 #[derive(Serialize)]
-struct Excerpt {
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Excerpt {
+    /// The number of its first line.
     first: usize,
     lines: Vec<String>,
 }
@@ -45,7 +47,7 @@ impl Excerpts {
         }
     }
 
-    pub fn finish(self) -> Packed {
+    pub fn finish(self) -> Packed<BTreeMap<u32, Excerpt>> {
         Packed::of(&self.by_frame)
     }
 }

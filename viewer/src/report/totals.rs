@@ -80,8 +80,8 @@ pub fn sites(blocks: &Blocks, max_rows: usize, names: &mut Names) -> PackedTable
     for (index, block) in blocks.listed() {
         let (types, (bytes, count)) = (blocks.types[index], blocks.heap.estimate(block));
         let (stack, owner) = (blocks.stack(block), blocks.owner(block));
-        let reachability = blocks.reachability(index) as u32;
-        let key = [stack, types.best, types.by_stack, reachability, owner];
+        let state = blocks.state(index) as u32;
+        let key = [stack, types.best, types.by_stack, state, owner];
         sums.add(key, [count, bytes]);
     }
     let mut excess = sums.0.len().saturating_sub(max_rows);

@@ -2,14 +2,7 @@
 
 import { inflateSync } from "fflate";
 
-/** JSON, deflated and in base64. */
-export type Packed<T> = string & { readonly holds?: T };
-
-export interface PackedTable<Name extends string> {
-  rows: number;
-  columns: Name[];
-  data: string;
-}
+import type { Packed, PackedTable } from "./schema";
 
 function inflated(base64: string): Uint8Array {
   const text = atob(base64);

@@ -1,175 +1,46 @@
-// The data that `src/report/` puts in the page. In a table, an optional index is one more than its
-// value, and 0 for none.
+// Generated from viewer/src/report by `UPDATE_SCHEMA=1 cargo test -p cargo-heaplens --lib report::schema`.
 
-import type { Packed, PackedTable } from "./packed";
-import type { AddressMap, CounterData, MemoryData, RunData } from "./process";
-
-export interface ReportData {
-  title: string;
-  version: string;
-  /** Whether previews of values were asked for. */
-  withContents: boolean;
-  snapshots: SnapshotData[];
-  counters: CounterData[];
-  runs: RunData[];
-  diagnoses: Diagnosis[];
-  /** The snapshot that the page opens on. */
-  firstShown: number | null;
-  failures: Failure[];
-  code: CodeData;
-  types: Packed<TypeName[]>;
-  owners: Packed<Owner[]>;
-  labels: Packed<string[]>;
-  /** Blocks by their best path to a root. */
-  holders: HolderTable;
-  /** Blocks by their dominators. */
-  keepers: HolderTable;
-}
-
-export interface Diagnosis {
-  kind: string;
-  isLeak: boolean;
-  program: string;
-  summary: string;
-  evidence: string[];
-  /** Lines of text, as a failed check has them. */
-  findings: string;
-}
-
-export interface Failure {
-  name: string;
-  message: string;
-  /** The one that shows it best. */
-  snapshot: number | null;
-}
-
-export interface CodeData {
-  words: Packed<string[]>;
-  frames: PackedTable<"name" | "file" | "line" | "isOwn">;
-  all: PackedTable<"back" | "frame">;
-  own: PackedTable<"back" | "frame">;
-  stacks: PackedTable<"all" | "own" | "call">;
-  excerpts: Packed<Record<number, Excerpt | undefined>> | null;
-}
-
-export interface Excerpt {
-  first: number;
-  lines: string[];
-}
-
-export interface TypeName {
-  name: string;
-  isKnown: boolean;
-}
-
-export interface Owner {
-  /** `null` in a row that adds up several threads and scopes. */
-  thread: string | null;
-  scope: string | null;
-}
-
-export type HolderTable = PackedTable<"parent" | "role" | "type" | "label">;
-
-export const Role = { top: 0, root: 1, block: 2, guessedBlock: 3, unreachable: 4, shared: 5, rest: 6 };
-export const Hold = { unknown: 0, held: 1, byStackWord: 2, lostDirectly: 3, lostIndirectly: 4 };
-export const EdgeKind = { owning: 0, raw: 1, guessed: 2, weak: 3 };
-
-export interface SnapshotData {
-  index: number;
-  label: string | null;
-  file: string;
-  program: string | null;
-  processId: number;
-  /** Equal for snapshots of one run, and of one build. */
-  run: number;
-  build: number;
-  /** The one that it is compared to unless another is picked. */
-  previous: number | null;
-  /** Seconds since 1970, and since the run began. */
-  time: number;
-  uptime: number;
-  coverage: string;
-  notes: string[];
-  hasContents: boolean;
-  provesLoss: boolean;
-  isEstimate: boolean;
-  generations: Generation[];
-  /** The same list in every snapshot: all its blocks and, if there are named heaps, `global` and each of those. */
-  heaps: HeapData[];
-  memory: Packed<MemoryData> | null;
-  map: Packed<AddressMap> | null;
-}
-
-export interface Generation {
-  name: string;
-  /** Ages in seconds. */
-  from: number;
-  to: number | null;
-}
-
-export interface Suspects {
-  /** The snapshot since which they grew; `null` for the largest holders. */
-  base: number | null;
-  list: Suspect[];
-}
-
-export interface Suspect {
-  collection: string;
-  path: string;
-  bytes: number;
-  blocks: number;
-  growth: number | null;
-}
-
-export interface Cycle {
-  ring: string;
-  count: number;
-  bytes: number;
-  isLost: boolean | null;
-}
-
-type Typed = "type" | "typeByStack" | "owner";
-
-export interface HeapData {
-  name: string;
-  bytes: number;
-  blocks: number;
-  cachedBytes: number | null;
-  reservedBytes: number | null;
-  misuse: string[];
-  hasReferences: boolean;
-  suspects: Suspects[];
-  cycles: Cycle[];
-  groups: PackedTable<Typed | "generation" | "holder" | "keeper" | "blocks" | "bytes" | "retained" | "guessed">;
-  sites: PackedTable<Typed | "stack" | "hold" | "blocks" | "bytes">;
-  allocated: PackedTable<"stack" | "bytes">;
-  links: PackedTable<"from" | "label" | "kind" | "type" | "owner" | "blocks" | "bytes">;
-  areLinksCut: boolean;
-  instances: InstancesData;
-}
-
-export interface InstancesData {
-  blocks: PackedTable<
-    | Typed
-    | "high"
-    | "low"
-    | "size"
-    | "isGuess"
-    | "stack"
-    | "thread"
-    | "age"
-    | "survived"
-    | "generation"
-    | "hold"
-    | "isListed"
-  >;
-  graph: GraphData | null;
-  previews: Packed<(string | null)[]> | null;
-}
-
-/** A node is the row of a block or, after those, a root. */
-export interface GraphData {
-  paths: PackedTable<"from" | "label" | "isGuess" | "length" | "retained" | "referrers" | "references">;
-  edges: PackedTable<"from" | "to" | "label" | "kind">;
-  roots: PackedTable<"label" | "type">;
-}
+export type AddressMap = { groups: Array<RegionGroup>, regions: Array<Region>, };
+export type AllocatedColumn = "stack" | "bytes";
+export type BlockColumn = "high" | "low" | "size" | "type" | "typeByStack" | "isGuess" | "stack" | "owner" | "thread" | "age" | "survived" | "generation" | "hold" | "isListed";
+export type CallColumn = "back" | "frame";
+export type CodeData = { words: Packed<Array<string>>, frames: PackedTable<FrameColumn>, all: PackedTable<CallColumn>, own: PackedTable<CallColumn>, stacks: PackedTable<StackColumn>, excerpts: Packed<{ [key in number]?: Excerpt }> | null, };
+export type CounterData = { name: string, help: string, unit: CounterUnit, isTotal: boolean, };
+export type CounterUnit = "bytes" | "count" | "nanoseconds" | "bytesPerSecond" | "pagesPerSecond";
+export type Cycle = { ring: string, count: number, bytes: number, isLost: boolean | null, };
+export type DiagnosisData = { kind: string, isLeak: boolean, program: string, summary: string, evidence: Array<string>, findings: string, };
+export type EdgeColumn = "from" | "to" | "label" | "kind";
+export type Excerpt = { first: number, lines: Array<string>, };
+export type Failure = { name: string, message: string, snapshot: number | null, };
+export type FrameColumn = "name" | "file" | "line" | "isOwn";
+export type Generation = { name: string, from: number, to: number | null, };
+export type GraphData = { paths: PackedTable<PathColumn>, edges: PackedTable<EdgeColumn>, roots: PackedTable<RootColumn>, };
+export type GroupColumn = "type" | "typeByStack" | "owner" | "generation" | "holder" | "keeper" | "blocks" | "bytes" | "retained" | "guessed";
+export type HeapData = { name: string, bytes: number, blocks: number, cachedBytes: number | null, reservedBytes: number | null, misuse: Array<string>, hasReferences: boolean, suspects: Array<Suspects>, cycles: Array<Cycle>, groups: PackedTable<GroupColumn>, sites: PackedTable<SiteColumn>, allocated: PackedTable<AllocatedColumn>, links: PackedTable<LinkColumn>, areLinksCut: boolean, instances: InstancesData, };
+export type HolderColumn = "parent" | "role" | "type" | "label";
+export type InstancesData = { blocks: PackedTable<BlockColumn>, graph: GraphData | null, previews: Packed<Array<string | null>> | null, };
+export type LinkColumn = "from" | "label" | "kind" | "type" | "owner" | "blocks" | "bytes";
+export type MemoryData = { counters: { [key in string]?: number }, parts: Array<Part>, others: Array<OtherProcess>, };
+export type OtherProcess = { processId: number, name: string, counters: { [key in string]?: number }, };
+export type Owner = { thread: string | null, scope: string | null, };
+export type Packed<T> = string & { readonly holds?: T };
+export type PackedTable<C> = { rows: number, columns: Array<C>, data: string, };
+export type Part = { title: string, bytes: number | null, overlaps: boolean, };
+export type PathColumn = "from" | "label" | "isGuess" | "length" | "retained" | "referrers" | "references";
+export type Phase = { at: number, name: string, };
+export type Region = { start: string, group: number, permissions: string, mapped: number, resident: number | null, };
+export type RegionGroup = { kind: string, name: string | null, count: number, mapped: number, resident: number | null, };
+export type ReportData = { title: string, version: string, withContents: boolean, failures: Array<Failure>, diagnoses: Array<DiagnosisData>, firstShown: number | null, counters: Array<CounterData>, runs: Array<RunData>, snapshots: Array<ReportSnapshot>, code: CodeData, types: Packed<Array<TypeName>>, owners: Packed<Array<Owner>>, labels: Packed<Array<string>>, holders: PackedTable<HolderColumn>, keepers: PackedTable<HolderColumn>, };
+export type ReportSnapshot = { index: number, label: string | null, file: string, program: string | null, processId: number, run: number, build: number, previous: number | null, time: number, uptime: number, coverage: string, notes: Array<string>, hasContents: boolean, provesLoss: boolean, isEstimate: boolean, generations: Array<Generation>, heaps: Array<HeapData>, memory: Packed<MemoryData> | null, map: Packed<AddressMap> | null, };
+export type RootColumn = "label" | "type";
+export type RunData = { program: string, processId: number, started: number, samples: Packed<Samples>, phases: Array<Phase>, snapshots: Array<SnapshotAt>, notes: Array<string>, last: Packed<MemoryData> | null, };
+export type Samples = { at: Array<number>, counters: { [key in string]?: Array<number | null> }, };
+export type SiteColumn = "stack" | "type" | "typeByStack" | "hold" | "owner" | "blocks" | "bytes";
+export type SnapshotAt = { at: number, index: number, };
+export type StackColumn = "all" | "own" | "call";
+export type Suspect = { collection: string, path: string, bytes: number, blocks: number, growth: number | null, };
+export type Suspects = { base: number | null, list: Array<Suspect>, };
+export type TypeName = { name: string, isKnown: boolean, };
+export const EdgeKind = { Owning: 0, Raw: 1, Maybe: 2, Weak: 3 };
+export const BlockState = { Unknown: 0, Held: 1, ByStackWord: 2, LostDirectly: 3, LostIndirectly: 4 };
+export const Role = { Top: 0, Root: 1, Block: 2, GuessedBlock: 3, Unreachable: 4, Shared: 5, Rest: 6 };

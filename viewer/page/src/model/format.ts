@@ -1,6 +1,6 @@
 // Figures as the command line prints them.
 
-import type { SnapshotData } from "../data/schema";
+import type { ReportSnapshot } from "../data/schema";
 
 export type Format = (value: number) => string;
 
@@ -45,6 +45,6 @@ export function percent(part: number, whole: number): string {
   return share > 0 && share < 0.1 ? "<0.1%" : `${share.toFixed(share < 10 ? 1 : 0)}%`;
 }
 
-export function snapshotName(snapshot: SnapshotData): string {
+export function snapshotName(snapshot: ReportSnapshot): string {
   return `#${snapshot.index + 1} ${snapshot.label ?? snapshot.file}`;
 }

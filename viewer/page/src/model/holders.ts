@@ -2,7 +2,7 @@
 
 import { table } from "../data/packed";
 import { labels, report, types } from "../data/report";
-import { type HolderTable, Role } from "../data/schema";
+import { type HolderColumn, type PackedTable, Role } from "../data/schema";
 import { type Amounts, type Lens, addAmounts, groupsOf, isEmpty, noAmounts, tally } from "./lens";
 import { entry, once, recent } from "./memo";
 
@@ -15,25 +15,25 @@ export function unreachableText(lens: Lens): string {
   return lens.snapshot.provesLoss ? "Lost: nothing holds it" : "No holder found";
 }
 
-function holderText(lens: Lens, packed: HolderTable, node: number, field: string): string {
+function holderText(lens: Lens, packed: PackedTable<HolderColumn>, node: number, field: string): string {
   const { role, type, label } = table(packed);
   switch (role[node]) {
-    case Role.top:
+    case Role.Top:
       return "All live blocks";
-    case Role.root:
+    case Role.Root:
       return rootText(labels()[label[node]], labels()[type[node]], field);
-    case Role.unreachable:
+    case Role.Unreachable:
       return unreachableText(lens);
-    case Role.shared:
+    case Role.Shared:
       return "Shared by several roots";
-    case Role.rest:
+    case Role.Rest:
       return "Smaller holders";
     default:
       return types()[type[node]].name + field;
   }
 }
 
-const isBlock = (role: number) => role === Role.block || role === Role.guessedBlock;
+const isBlock = (role: number) => role === Role.Block || role === Role.GuessedBlock;
 
 /** One step from the blocks of a type towards their roots. */
 export interface PathStep extends Amounts {
@@ -51,8 +51,8 @@ function stepsUp(lens: Lens, walkers: [number, Amounts][]): PathStep[] {
   const steps = new Map<string, PathStep & { walkers: [number, Amounts][] }>();
   for (const [node, amounts] of walkers) {
     const above = parent[node];
-    if (node === 0 || (above === 0 && role[node] !== Role.rest)) continue;
-    const isGuess = role[node] === Role.guessedBlock;
+    if (node === 0 || (above === 0 && role[node] !== Role.Rest)) continue;
+    const isGuess = role[node] === Role.GuessedBlock;
     const text = isBlock(role[node])
       ? holderText(lens, report.holders, above, labels()[label[node]])
       : `Smaller holders below ${holderText(lens, report.holders, above, "")}`;
@@ -106,7 +106,7 @@ export const keeperTree = recent((lens: Lens): Keeper => {
         field: isBlock(role[node]) ? labels()[label[node]] : "",
         role: role[node],
         type: isBlock(role[node]) ? type[node] : undefined,
-        isLost: role[node] === Role.unreachable || (above?.isLost ?? false),
+        isLost: role[node] === Role.Unreachable || (above?.isLost ?? false),
         ownBytes: 0,
         children: [],
       };

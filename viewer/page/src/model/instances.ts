@@ -2,7 +2,7 @@
 
 import { table, unpack } from "../data/packed";
 import { labels, types } from "../data/report";
-import { EdgeKind, type GraphData, type HeapData, Hold } from "../data/schema";
+import { EdgeKind, type GraphData, type HeapData, BlockState } from "../data/schema";
 import { rootText, unreachableText } from "./holders";
 import type { Lens } from "./lens";
 import { entry, recent } from "./memo";
@@ -30,10 +30,10 @@ export function retained(heap: HeapData, block: number): number | undefined {
 }
 
 export function holdText(lens: Lens, hold: number): string {
-  if (hold === Hold.held) return "held";
-  if (hold === Hold.byStackWord) return "held by a stack word";
+  if (hold === BlockState.Held) return "held";
+  if (hold === BlockState.ByStackWord) return "held by a stack word";
   if (!lens.snapshot.provesLoss) return "no holder found";
-  return hold === Hold.lostDirectly ? "lost directly" : "lost indirectly";
+  return hold === BlockState.LostDirectly ? "lost directly" : "lost indirectly";
 }
 
 /** The listed blocks of a type that pass the filters. */
@@ -116,7 +116,7 @@ export function referenced(lens: Lens, graph: GraphData, block: number, seen: nu
 
 /** What sets a reference apart from an owning one. */
 export function kindText(kind: number | undefined): string | undefined {
-  if (kind === EdgeKind.raw) return "borrowed";
-  if (kind === EdgeKind.guessed) return "a guess";
-  return kind === EdgeKind.weak ? "weak" : undefined;
+  if (kind === EdgeKind.Raw) return "borrowed";
+  if (kind === EdgeKind.Maybe) return "a guess";
+  return kind === EdgeKind.Weak ? "weak" : undefined;
 }

@@ -2,13 +2,13 @@
 
 import { table } from "../data/packed";
 import { owners, report } from "../data/report";
-import type { HeapData, SnapshotData } from "../data/schema";
+import type { HeapData, ReportSnapshot } from "../data/schema";
 import { recent } from "./memo";
 import { type Changes, indexParameter, parameter } from "./route";
 
 export interface Lens {
-  snapshot: SnapshotData;
-  base: SnapshotData | undefined;
+  snapshot: ReportSnapshot;
+  base: ReportSnapshot | undefined;
   heapIndex: number;
   heap: HeapData;
   baseHeap: HeapData | undefined;
@@ -20,7 +20,7 @@ export interface Lens {
 }
 
 /** Snapshots count from 1 in the URL, as they do on the page. */
-function snapshotParameter(name: string): SnapshotData | undefined {
+function snapshotParameter(name: string): ReportSnapshot | undefined {
   const number = indexParameter(name, report.snapshots.length + 1);
   return number === undefined || number === 0 ? undefined : report.snapshots[number - 1];
 }
@@ -33,8 +33,8 @@ const filterOf = recent((thread: string | null, scope: string | null) => {
 
 export const lensOf = recent(
   (
-    snapshot: SnapshotData,
-    base: SnapshotData | undefined,
+    snapshot: ReportSnapshot,
+    base: ReportSnapshot | undefined,
     heapIndex: number,
     filter: boolean[] | undefined,
     justMyCode: boolean,

@@ -2,8 +2,8 @@
 
 import { useState } from "preact/hooks";
 
-import { type Packed, unpack } from "../data/packed";
-import type { AddressMap, Region, RegionGroup } from "../data/process";
+import { unpack } from "../data/packed";
+import type { AddressMap, Packed, Region, RegionGroup } from "../data/schema";
 import { count, counted, size } from "../model/format";
 import { type Lens, matches, searchText } from "../model/lens";
 import { entry, recent, sum } from "../model/memo";

@@ -1,7 +1,7 @@
 // One block: its value, the stack that allocated it, what holds it and what it refers to.
 
 import { excerpts, frameName, framePlace, frames, owners, report, shortPlace } from "../data/report";
-import { Hold } from "../data/schema";
+import { BlockState } from "../data/schema";
 import { counted, duration, size } from "../model/format";
 import {
   type Neighbour,
@@ -48,7 +48,9 @@ export function InstancePanel({ lens, block }: Props) {
         <h2>
           <Code text={typeName(heap, block)} />
         </h2>
-        {hold > Hold.held && <Tag tone={hold >= Hold.lostDirectly ? "bad" : undefined}>{holdText(lens, hold)}</Tag>}
+        {hold > BlockState.Held && (
+          <Tag tone={hold >= BlockState.LostDirectly ? "bad" : undefined}>{holdText(lens, hold)}</Tag>
+        )}
         <a class="close" href={href({ instance: null })} aria-label="Close the instance">
           ×
         </a>

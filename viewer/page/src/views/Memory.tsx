@@ -1,7 +1,7 @@
 // Where the memory of the process and of its machine is.
 
-import { type Packed, unpack } from "../data/packed";
-import type { MemoryData, OtherProcess } from "../data/process";
+import { unpack } from "../data/packed";
+import type { MemoryData, OtherProcess, Packed } from "../data/schema";
 import { type Format, count, percent, size, snapshotName } from "../model/format";
 import type { Lens } from "../model/lens";
 import { recent, sum } from "../model/memo";

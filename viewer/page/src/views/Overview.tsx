@@ -1,7 +1,7 @@
 // The first view: the verdict, the suspects, and the run as a whole.
 
 import { report } from "../data/report";
-import type { Diagnosis } from "../data/schema";
+import type { DiagnosisData } from "../data/schema";
 import { counted } from "../model/format";
 import { type Lens, matches, searchText } from "../model/lens";
 import { href } from "../model/route";
@@ -11,7 +11,7 @@ import { SnapshotTable } from "./SnapshotTable";
 import { Suspects } from "./Suspects";
 import { HOW_TO_RECORD, Timeline } from "./Timeline";
 
-function Verdict({ diagnosis, isMain }: { diagnosis: Diagnosis; isMain: boolean }) {
+function Verdict({ diagnosis, isMain }: { diagnosis: DiagnosisData; isMain: boolean }) {
   const { kind, isLeak, program, summary, evidence, findings } = diagnosis;
   const isFine = !isLeak && kind !== "undecided" && kind !== "kernel-growth";
   return (

@@ -1,7 +1,7 @@
 // Who retains the bytes, and what nothing holds.
 
 import { frameName, framePlace, types } from "../data/report";
-import { type Cycle, Hold, Role } from "../data/schema";
+import { type Cycle, BlockState, Role } from "../data/schema";
 import { count, counted, percent, size } from "../model/format";
 import { type Keeper, keeperTree } from "../model/holders";
 import { holdText } from "../model/instances";
@@ -50,7 +50,7 @@ export function Retention(props: { lens: Lens }) {
     <>
       <span class="what">
         <Code text={SHAPE.textOf(it)} />
-        {it.role === Role.guessedBlock && <Tag>a guess</Tag>}
+        {it.role === Role.GuessedBlock && <Tag>a guess</Tag>}
       </span>
       <span>
         {it !== top && "retains "}
@@ -86,7 +86,7 @@ interface LostRow extends Amounts {
 export const lostRows = recent((lens: Lens): LostRow[] => {
   const found = new Map<string, LostRow>();
   tally(lens, sitesOf, (sites, at) => {
-    if (sites.hold[at] < Hold.lostDirectly) return undefined;
+    if (sites.hold[at] < BlockState.LostDirectly) return undefined;
     const [type, hold, { frame }] = [sites.type[at], sites.hold[at], siteOf(sites.stack[at])];
     const key = `${type}.${hold}.${frame ?? ""}`;
     return entry(found, key, () => ({ ...noAmounts(), key, type, hold, frame }));

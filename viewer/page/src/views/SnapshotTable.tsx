@@ -1,7 +1,7 @@
 // The snapshots, each with its change from the one before.
 
 import { report } from "../data/report";
-import type { SnapshotData } from "../data/schema";
+import type { ReportSnapshot } from "../data/schema";
 import { type Format, count, dateAndTime, duration, size } from "../model/format";
 import { type Amounts, type Lens, matches, searchText, totalOf } from "../model/lens";
 import { type Changes, go, href } from "../model/route";
@@ -11,7 +11,7 @@ import { Card, Tag } from "../ui/parts";
 import type { Column } from "../ui/sorting";
 
 interface Row extends Amounts {
-  snapshot: SnapshotData;
+  snapshot: ReportSnapshot;
 }
 
 function opens({ snapshot }: Row, measure: keyof Amounts): Changes {

@@ -1,7 +1,7 @@
 // The counters of one run over time.
 
 import { unpack } from "../data/packed";
-import type { CounterData, RunData } from "../data/process";
+import type { CounterData, RunData } from "../data/schema";
 import { report } from "../data/report";
 import { type Format, count, dateAndTime, size, snapshotName } from "../model/format";
 import type { Lens } from "../model/lens";

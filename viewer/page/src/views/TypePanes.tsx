@@ -1,7 +1,7 @@
 // What the Types view shows about the selected type.
 
 import { owners, types } from "../data/report";
-import { Hold, Role } from "../data/schema";
+import { BlockState, Role } from "../data/schema";
 import { bottomUp } from "../model/calls";
 import { count, counted, duration, size } from "../model/format";
 import { type PathStep, pathsOfType } from "../model/holders";
@@ -27,7 +27,7 @@ const ALL_FREED = "No block of this type is live in this snapshot.";
 function Instances({ lens, row, instance }: Props) {
   const { heap, snapshot } = lens;
   const [blocks, listed, previews] = [blocksOf(heap), instancesOfType(lens, row.type), previewsOf(heap)];
-  const isLost = (block: number) => blocks.hold[block] >= Hold.lostDirectly;
+  const isLost = (block: number) => blocks.hold[block] >= BlockState.LostDirectly;
   const columns = present<Column<number>>(
     {
       id: "address",
@@ -105,7 +105,7 @@ function Paths(props: Props) {
     sortBy: (step) => step.text,
     cell: (step) => (
       <>
-        {step.role === Role.root && <Tag tone="good">root</Tag>}
+        {step.role === Role.Root && <Tag tone="good">root</Tag>}
         <Code text={step.text} />
         {step.isGuess && <Tag>a guess</Tag>}
       </>
