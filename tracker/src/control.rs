@@ -1,14 +1,22 @@
-//! Switching tracking off and on, or down to a sample.
+//! Chooses what is tracked: pauses, untracked code and threads, and sampling.
 
+use std::ffi::{CStr, c_int};
+use std::io;
+use std::thread::{self, JoinHandle};
+
+use heaplens_inspect::capture::own_threads;
+use heaplens_inspect::os;
 use heaplens_recorder::record::{self, STATUS};
 
-use crate::config::size;
-use crate::{Error, Size};
+use crate::Size;
+use crate::config::values::{self, InvalidValue};
+use crate::config::variables::{Environment, HEAPLENS_SAMPLE};
+use crate::error::{Cause, Error};
 
 /// Stops recording new blocks, on every thread, until [`resume`].
 ///
-/// Blocks that are recorded already stay right: they follow a `realloc` and go when they are
-/// freed. Every later snapshot says that it may lack blocks.
+/// Blocks that are already recorded are still followed through `realloc`, and removed when they
+/// are freed. Every later snapshot says that it may lack blocks.
 ///
 /// ```
 /// # use with_tracker as _;
@@ -64,6 +72,22 @@ pub fn untracked<R>(work: impl FnOnce() -> R) -> R {
     record::unlisted(work)
 }
 
+/// Starts a thread whose allocations are heaplens's own, and which blocks all of the program's
+/// signals but `signal`. Call it inside `own_memory`.
+pub(crate) fn spawn_untracked(
+    name: &'static CStr,
+    signal: Option<c_int>,
+    work: impl FnOnce() + Send + 'static,
+) -> io::Result<JoinHandle<()>> {
+    let run = move || {
+        // `Builder::name` would copy the name on the new thread, as a block of the program's.
+        os::name_own_thread(name);
+        let _registration = own_threads::enter();
+        record::own_memory(work);
+    };
+    os::handlers::with_signals_blocked(signal, || thread::Builder::new().spawn(run))
+}
+
 /// From now on records only about one block for every `interval` allocated, such as `"512 KiB"`,
 /// which is cheap enough for production. `HEAPLENS_SAMPLE` does the same from the start.
 ///
@@ -74,7 +98,7 @@ pub fn untracked<R>(work: impl FnOnce() -> R) -> R {
 ///
 /// # Errors
 ///
-/// If `interval` is no size from 1 B to 1 GiB, or another one is in force already.
+/// If `interval` is not a size from 1 B to 1 GiB, or sampling has already started with another.
 ///
 /// ```
 /// # use with_tracker as _;
@@ -89,15 +113,21 @@ pub fn untracked<R>(work: impl FnOnce() -> R) -> R {
 pub fn start_sampling(interval: impl Size) -> Result<(), Error> {
     record::own_memory(|| {
         let text = interval.to_string();
-        sample_every(&text)
-            .map_err(|cause| Error::other(format!("cannot sample every {text:?}: {cause}")))
+        values::bytes(&text)
+            .and_then(values::check_sample_interval)
+            .and_then(sample_every)
+            .map_err(|cause| Cause::Sampling(text, cause).into())
     })
 }
 
-pub(crate) fn sample_every(text: &str) -> Result<(), String> {
-    match size::parse(text)? {
-        bytes @ 1..=heaplens_common::sampling::MAX_INTERVAL => record::start_sampling(bytes)
-            .map_err(|other| format!("the heap is already sampled every {other} bytes")),
-        _ => Err("the interval must be from 1 B to 1 GiB".to_owned()),
+pub(crate) fn start_sampling_from(environment: &mut Environment) {
+    if let Some(Some(bytes)) = environment.get(&HEAPLENS_SAMPLE)
+        && let Err(cause) = sample_every(bytes)
+    {
+        environment.refuse(&HEAPLENS_SAMPLE, cause);
     }
+}
+
+fn sample_every(bytes: u64) -> Result<(), InvalidValue> {
+    record::start_sampling(bytes).map_err(InvalidValue::AlreadySampled)
 }

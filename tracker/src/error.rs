@@ -4,10 +4,14 @@ use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
 use heaplens_analysis::export::printable;
+use heaplens_analysis::export::wording::size;
 use heaplens_analysis::model::file::FileError;
 use heaplens_analysis::snapshot::OutOfMemory;
 use heaplens_inspect::capture::CaptureError;
 use heaplens_recorder::record::own_memory;
+
+use crate::config::size_argument::InvalidSize;
+use crate::config::values::InvalidValue;
 
 /// Why a snapshot could not be taken, a monitor could not start, or a file could not be read or written.
 ///
@@ -19,47 +23,81 @@ use heaplens_recorder::record::own_memory;
 /// assert_eq!(error.io_error_kind(), Some(std::io::ErrorKind::NotFound));
 /// ```
 pub struct Error(
-    /// `None` if memory is short, which must be told without allocating.
+    /// `None` if memory has run out, which must be reported without allocating.
     Option<Box<Cause>>,
 );
 
-enum Cause {
+/// Make any text or path in it inside `own_memory`.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Cause {
+    #[error("{0}")]
     Capture(CaptureError),
-    References(NoReferences),
+    #[error("HEAPLENS_REFERENCES is {0:?}, but must be `on` or `off`")]
+    ReferencesSetting(String),
+    #[error("the snapshot has no references: take it with `Capture::new().references(true)`")]
+    NoReferences,
+    #[error("cannot load {}: {}", printable(&.0.to_string_lossy()), .1)]
     Load(PathBuf, FileError),
+    #[error("cannot write {}: {}", printable(&.0.to_string_lossy()), .1)]
     Write(PathBuf, FileError),
-    Other(String),
+    #[error("cannot save the snapshot: {0}")]
+    Encode(FileError),
+    #[error("{0}")]
+    Size(InvalidSize),
+    #[error("{0}")]
+    Setting(InvalidValue),
+    #[error("cannot sample every {0:?}: {1}")]
+    Sampling(String, InvalidValue),
+    #[error("a monitor is running already: call `Monitor::stop` first")]
+    AlreadyRunning,
+    #[error("the program handles signal {0} itself: choose another for snapshots")]
+    SignalInUse(i32),
+    #[error("cannot start the monitor's thread: {0}")]
+    SpawnWorker(io::Error),
+    #[error("cannot start the monitor's threads: {0}")]
+    SpawnSampler(io::Error),
+    #[error("too little memory is left to start the monitor")]
+    NoMemoryForMonitor,
+    #[error("no snapshot was taken, since no memory is left")]
+    NoMemoryLeft,
+    #[error("no snapshot was taken, since the {} that it needs are not left", size(*.0))]
+    NoMemoryForSnapshot(u64),
+    #[cfg(feature = "remote")]
+    #[error("no profile was made, since the {} that it needs are not left", size(*.0))]
+    NoMemoryForProfile(u64),
+    #[cfg(feature = "remote")]
+    #[error("cannot listen on {0:?}: {1}")]
+    Listen(String, ListenError),
 }
 
-/// Why there are no references.
-pub(crate) enum NoReferences {
-    /// The value of `HEAPLENS_REFERENCES`.
-    WrongSetting(String),
-    NotCaptured,
+/// Why the endpoint cannot start.
+#[cfg(feature = "remote")]
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum ListenError {
+    #[error("{0}; write `on`, a port, or an address such as 0.0.0.0:9473")]
+    Resolve(io::Error),
+    #[error("the host has no address")]
+    NoAddress,
+    #[error("the token is empty")]
+    EmptyToken,
+    #[error("the token has spaces, or letters outside ASCII")]
+    InvalidToken,
+    #[error("any but a loopback address needs a token: set HEAPLENS_TOKEN or `Monitor::token`")]
+    MissingToken,
+    #[error(transparent)]
+    Io(#[from] io::Error),
 }
 
 impl Error {
-    fn new(cause: impl FnOnce() -> Cause) -> Self {
-        own_memory(|| Self(Some(Box::new(cause()))))
-    }
-
     fn cause(&self) -> &Cause {
         static OUT_OF_MEMORY: Cause = Cause::Capture(CaptureError::OutOfMemory);
         self.0.as_deref().unwrap_or(&OUT_OF_MEMORY)
     }
 
-    pub(crate) fn references(cause: NoReferences) -> Self {
-        Self::new(|| Cause::References(cause))
-    }
-
-    pub(crate) fn other(message: impl AsRef<str>) -> Self {
-        Self::new(|| Cause::Other(message.as_ref().to_owned()))
-    }
-
     pub(crate) fn capture(cause: CaptureError) -> Self {
         match cause {
             CaptureError::OutOfMemory => Self(None),
-            _ => Self::new(|| Cause::Capture(cause)),
+            _ => Cause::Capture(cause).into(),
         }
     }
 
@@ -69,11 +107,11 @@ impl Error {
     }
 
     pub(crate) fn load(path: &Path, cause: FileError) -> Self {
-        Self::new(|| Cause::Load(path.to_owned(), cause))
+        own_memory(|| Cause::Load(path.to_owned(), cause).into())
     }
 
-    pub(crate) fn write(path: &Path, cause: FileError) -> Self {
-        Self::new(|| Cause::Write(path.to_owned(), cause))
+    pub(crate) fn write(path: &Path, cause: impl Into<FileError>) -> Self {
+        own_memory(|| Cause::Write(path.to_owned(), cause.into()).into())
     }
 
     /// Whether references were asked for and are not available here: on this platform, in a
@@ -116,36 +154,15 @@ impl From<OutOfMemory> for Error {
     }
 }
 
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (action, path, cause) = match self.cause() {
-            Cause::Capture(cause) => return fmt::Display::fmt(cause, f),
-            Cause::References(cause) => return fmt::Display::fmt(cause, f),
-            Cause::Other(message) => return f.write_str(&printable(message)),
-            Cause::Load(path, cause) => ("load", path, cause),
-            Cause::Write(path, cause) => ("write", path, cause),
-        };
-        write!(
-            f,
-            "cannot {action} {}: {cause}",
-            printable(&path.to_string_lossy())
-        )
+impl From<Cause> for Error {
+    fn from(cause: Cause) -> Self {
+        own_memory(|| Self(Some(Box::new(cause))))
     }
 }
 
-impl fmt::Display for NoReferences {
+impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::WrongSetting(value) => {
-                write!(
-                    f,
-                    "HEAPLENS_REFERENCES is {value:?}, but must be `on` or `off`"
-                )
-            }
-            Self::NotCaptured => f.write_str(
-                "the snapshot has no references: take it with `Capture::new().references(true)`",
-            ),
-        }
+        fmt::Display::fmt(self.cause(), f)
     }
 }
 

@@ -4,14 +4,19 @@
 use std::fmt;
 use std::path::Path;
 
-use heaplens_analysis::export::refusal;
 use heaplens_analysis::export::text::Style;
+use heaplens_analysis::export::{printable, refusal};
 use heaplens_analysis::model::file::atomic;
 use heaplens_analysis::snapshot::{ExportError, OutOfMemory};
 use heaplens_inspect::os;
 use heaplens_recorder::record::own_memory;
 
-use crate::Error;
+use crate::error::{Cause, Error};
+
+/// Prints one line on standard error. Call it inside `own_memory`.
+pub(crate) fn notice(message: impl fmt::Display) {
+    os::write_to_stderr(&format!("heaplens: {}\n", printable(&message.to_string())));
+}
 
 /// A copy that is the caller's, and is tracked like any other `Vec`.
 pub(crate) fn copy(ours: &[u8]) -> Result<Vec<u8>, OutOfMemory> {
@@ -22,14 +27,15 @@ pub(crate) fn copy(ours: &[u8]) -> Result<Vec<u8>, OutOfMemory> {
     Ok(copy)
 }
 
-/// Renders in our own memory, and returns a copy that is the caller's, or else one of `refusal`.
+/// Renders in our own memory, and returns a copy that is the caller's. If memory is short, it
+/// returns `refusal` instead.
 pub(crate) fn bytes_or(
     refusal: &[u8],
     render: impl FnOnce() -> Result<Vec<u8>, OutOfMemory>,
 ) -> Vec<u8> {
     let rendered = own_memory(render).and_then(|bytes| copy(&bytes));
     rendered.or_else(|_| copy(refusal)).unwrap_or_else(|_| {
-        // Only an empty result takes no memory, and that must not pass in silence.
+        // Even the refusal does not fit. An empty result must not be taken for a real one.
         ["heaplens: ", refusal::CAUSE, "\n"]
             .into_iter()
             .for_each(os::write_to_stderr);
@@ -46,8 +52,8 @@ pub(crate) fn string_or(
     String::from_utf8(bytes).expect("it is a copy of a text")
 }
 
-/// Renders in our own memory, in the style that `f` asks for, or says that there is no room.
-/// Writing to `f` runs the user's code.
+/// Renders in our own memory, in the style that `f` asks for, or says that memory is short.
+/// Writing to `f` runs the user's code, so it happens outside `own_memory`.
 pub(crate) fn display(
     f: &mut fmt::Formatter<'_>,
     render: impl FnOnce(&Style) -> Result<String, OutOfMemory>,
@@ -74,12 +80,12 @@ pub(crate) fn file(
 ) -> Result<(), Error> {
     own_memory(|| Ok(atomic::write(path, &render()?)?)).map_err(|cause| match cause {
         ExportError::OutOfMemory => OutOfMemory.into(),
-        ExportError::NoReferences => Error::references(crate::error::NoReferences::NotCaptured),
+        ExportError::NoReferences => Cause::NoReferences.into(),
         ExportError::File(cause) => Error::write(path, cause),
     })
 }
 
 /// Writes a file the way snapshots and flamegraphs are written: whole, or not at all.
 pub fn write_atomically(path: &Path, contents: &[u8]) -> Result<(), Error> {
-    atomic::write(path, contents).map_err(|cause| Error::write(path, cause.into()))
+    atomic::write(path, contents).map_err(|cause| Error::write(path, cause))
 }

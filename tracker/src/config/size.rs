@@ -1,7 +1,7 @@
 //! Sizes as people write them.
 //!
 //! The parser is `const`, so that `#[heaplens::test]` rejects a wrong size at compile time by the
-//! same rules and in the same words.
+//! same rules and in the same words. Its errors are `&str`, the only thing that such a panic can show.
 
 type Parsed<T> = Result<T, &'static str>;
 
@@ -17,7 +17,7 @@ const FRACTION_OF_A_BYTE: &str = "it has decimals but no unit above a byte: \
      add a unit, as in \"1.5 kB\", or group thousands with _";
 const TOO_LARGE: &str = "it does not fit in 64 bits";
 
-/// The bytes that `text` stands for, rounded down, or else the cause, to follow "invalid size: ".
+/// The bytes that `text` stands for, rounded down. An error is worded to follow "invalid size: ".
 pub const fn parse(text: &str) -> Parsed<u64> {
     let text = trim(text.as_bytes());
     let mut end = 0;
@@ -30,17 +30,21 @@ pub const fn parse(text: &str) -> Parsed<u64> {
         [b'+', rest @ ..] => rest,
         number => number,
     };
-    if !matches!(number, [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..]) {
+    if !starts_with_number(number) {
         return Err(NO_NUMBER);
     }
     let Some(unit) = bytes_in(unit) else {
         return Err(UNKNOWN_UNIT);
     };
-    times(number, unit)
+    scale(number, unit)
 }
 
-/// `number` times `unit`, rounded down. Times and shares have their numbers read here too.
-pub(crate) const fn times(number: &[u8], unit: u64) -> Parsed<u64> {
+pub(super) const fn starts_with_number(text: &[u8]) -> bool {
+    matches!(text, [b'0'..=b'9', ..] | [b'.', b'0'..=b'9', ..])
+}
+
+/// `number` times `unit`, rounded down. The numbers in times and shares are read by this too.
+pub(super) const fn scale(number: &[u8], unit: u64) -> Parsed<u64> {
     match decimal_mark(number, unit) {
         Ok(mark) => multiply(number, mark, unit),
         Err(cause) => Err(cause),
@@ -83,6 +87,7 @@ const fn is_grouped_in_threes(mut whole: &[u8]) -> bool {
                 rest
             }
             [b'_', rest @ ..] => rest,
+            // The last two are the no-break and thin spaces, in UTF-8.
             [b',' | b'.' | b'\'' | b' ', rest @ ..]
             | [0xc2, 0xa0, rest @ ..]
             | [0xe2, 0x80, 0x89 | 0xaf, rest @ ..]
@@ -165,14 +170,14 @@ const fn means_bytes(word: &[u8]) -> bool {
 
 /// How often `wanted` occurs, and where last.
 const fn find(text: &[u8], wanted: u8) -> (usize, usize) {
-    let (mut times, mut last, mut at) = (0, 0, 0);
+    let (mut count, mut last, mut at) = (0, 0, 0);
     while at < text.len() {
         if text[at] == wanted {
-            (times, last) = (times + 1, at);
+            (count, last) = (count + 1, at);
         }
         at += 1;
     }
-    (times, last)
+    (count, last)
 }
 
 /// Also trims no-break and thin spaces, which come with text copied from a page.

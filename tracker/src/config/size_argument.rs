@@ -34,8 +34,21 @@ impl Sealed for String {}
 impl<T: Size + ?Sized> Size for &T {}
 impl<T: Size + ?Sized> Sealed for &T {}
 
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("invalid size \"{}\": {cause}", printable(text))]
+pub(crate) struct InvalidSize {
+    text: String,
+    cause: &'static str,
+}
+
+impl From<InvalidSize> for String {
+    fn from(error: InvalidSize) -> Self {
+        error.to_string()
+    }
+}
+
 /// Call it inside `own_memory`.
-pub(crate) fn bytes(size: &dyn Size) -> Result<u64, String> {
+pub(crate) fn bytes(size: &dyn Size) -> Result<u64, InvalidSize> {
     let text = size.to_string();
-    size::parse(&text).map_err(|cause| format!("invalid size \"{}\": {cause}", printable(&text)))
+    size::parse(&text).map_err(|cause| InvalidSize { text, cause })
 }

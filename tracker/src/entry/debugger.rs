@@ -12,16 +12,18 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use heaplens_inspect::{debuginfo, os};
 use heaplens_recorder::record::{self, own_memory};
 
-use crate::monitor::{folder, say, variables};
-use crate::{Capture, Error};
+use crate::Capture;
+use crate::config::variables::{Environment, HEAPLENS_DIR};
+use crate::monitor::folder;
+use crate::render::notice;
 
 const FAILED: c_int = -1;
 const LOCKED: c_int = -2;
-/// A debugger may let the other threads run during the call, and then they let go.
-const ATTEMPTS: u32 = 100;
+/// A debugger may let the other threads run during the call, so a lock can still come free.
+const MAX_ATTEMPTS: u32 = 100;
 
-/// Gives a function a name for C. lldb cannot call one that has Rust's debug info, and a naked one has
-/// none.
+/// Exports a function under a C name. lldb cannot call a function that has Rust's debug info, so
+/// the export is a naked function, which has none.
 macro_rules! export {
     ($name:ident($($argument:ident: $type:ty)?) = $function:ident) => {
         #[cfg(all(unix, any(target_arch = "x86_64", target_arch = "aarch64")))]
@@ -39,7 +41,7 @@ macro_rules! export {
         #[unsafe(no_mangle)]
         #[allow(unused_unsafe)]
         pub(super) unsafe extern "C" fn $name($($argument: $type)?) -> c_int {
-            // SAFETY: the caller's promise, which is the one that the function asks for.
+            // SAFETY: the only argument is a path, which C's caller gives as null or as a C string.
             unsafe { $function($($argument)?) }
         }
     };
@@ -62,9 +64,9 @@ pub(crate) extern "C" fn take_snapshot() -> c_int {
         let started = UNIX_EPOCH + Duration::from_secs(first.err().unwrap_or(now));
         let run = folder::run_name(&folder::program_name(), started, std::process::id());
         let number = TAKEN.fetch_add(1, Ordering::Relaxed) + 1;
-        let folder =
-            os::environment::path(variables::FOLDER).filter(|_| !os::handlers::is_privileged());
-        let folder = folder.unwrap_or_default();
+        let folder = Environment::trusted()
+            .get(&HEAPLENS_DIR)
+            .unwrap_or_default();
         folder.join(folder::snapshot_name(&run, number, "debugger"))
     })
 }
@@ -72,12 +74,12 @@ pub(crate) extern "C" fn take_snapshot() -> c_int {
 /// The same, to a file of the caller's choice.
 ///
 /// # Safety
-/// `path` is null, or a string that ends in a zero.
+/// `path` is null, or points to a zero-terminated string.
 unsafe extern "C" fn take_snapshot_to(path: *const c_char) -> c_int {
     if path.is_null() {
         return take_snapshot();
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: `path` is not null, so it points to a zero-terminated string that outlives the call.
     let path = unsafe { CStr::from_ptr(path) };
     save(|| path.to_string_lossy().into_owned().into())
 }
@@ -94,7 +96,7 @@ fn save(path: impl FnOnce() -> PathBuf) -> c_int {
         }
         is_free
     };
-    if !(0..ATTEMPTS).any(is_free) {
+    if !(0..MAX_ATTEMPTS).any(is_free) {
         // Even formatting a message would allocate, and so wait for the lock.
         os::write_to_stderr(
             "heaplens: no snapshot, since a stopped thread is inside heaplens: continue a little, and try again\n",
@@ -103,17 +105,13 @@ fn save(path: impl FnOnce() -> PathBuf) -> c_int {
     }
     own_memory(|| {
         let path = path();
-        let take = || -> Result<(), Error> {
-            let capture = Capture::new().whole_process(true).label("debugger");
-            capture.beside_stopped_threads().take()?.save(&path)
-        };
-        match take() {
-            Ok(()) => say(format_args!("wrote {}", path.display())),
-            Err(error) => {
-                say(error);
-                return FAILED;
-            }
+        let capture = Capture::new().whole_process(true).label("debugger");
+        let snapshot = capture.without_allocator_figures().take();
+        if let Err(error) = snapshot.and_then(|snapshot| snapshot.save(&path)) {
+            notice(error);
+            return FAILED;
         }
+        notice(format_args!("wrote {}", path.display()));
         0
     })
 }

@@ -1,4 +1,4 @@
-//! What the outside calls: the loader before `main`, and a debugger.
+//! The functions that are called from outside: by the loader before `main`, and by a debugger.
 
 #![allow(unsafe_code)]
 
@@ -9,6 +9,7 @@ use std::hint::black_box;
 use heaplens_recorder::record;
 
 pub(crate) use self::debugger::take_snapshot;
+use crate::config::variables::PREFIX;
 use crate::monitor;
 
 #[used]
@@ -63,11 +64,15 @@ fn has_variables() -> bool {
     unsafe extern "C" {
         static environ: *const *const c_char;
     }
-    // SAFETY: the list ends in null and its strings in zeros, and only constructors have run.
+    // SAFETY: `environ` is null or a null-terminated list of C strings. Only constructors have run,
+    // so no other thread changes it.
     unsafe {
         let mut next = environ;
         while !next.is_null() && !(*next).is_null() {
-            if CStr::from_ptr(*next).to_bytes().starts_with(b"HEAPLENS_") {
+            if CStr::from_ptr(*next)
+                .to_bytes()
+                .starts_with(PREFIX.as_bytes())
+            {
                 return true;
             }
             next = next.add(1);
@@ -78,6 +83,6 @@ fn has_variables() -> bool {
 
 #[cfg(not(target_os = "linux"))]
 fn has_variables() -> bool {
-    let is_ours = |name: std::ffi::OsString| name.as_encoded_bytes().starts_with(b"HEAPLENS_");
+    let is_ours = |name: std::ffi::OsString| name.as_encoded_bytes().starts_with(PREFIX.as_bytes());
     record::own_memory(|| std::env::vars_os().any(|(name, _)| is_ours(name)))
 }

@@ -1,6 +1,7 @@
 //! Marks for any allocator of the crate `allocator-api2`.
 
-// Its trait is unsafe, and a library must be able to use this without `record`.
+// `Allocator` is an unsafe trait, and this must work without the feature `tracking`, so it cannot
+// live in the recorder.
 #![allow(unsafe_code)]
 
 use std::alloc::Layout;
@@ -83,7 +84,7 @@ impl<A> Marked<A> {
         }
     }
 
-    /// The mark goes first: once the old block is free, another thread can be handed it.
+    /// The old block is marked as freed first: once the old block is free, another thread can be handed it.
     #[inline(always)]
     fn resized(
         &self,
@@ -112,26 +113,26 @@ unsafe impl<A: Allocator> Allocator for Marked<A> {
 
     unsafe fn deallocate(&self, block: NonNull<u8>, layout: Layout) {
         self.returned(block, layout);
-        // SAFETY: the caller's promises are passed on.
+        // SAFETY: `block` came from `inner` with `layout`, since `self` hands out only its blocks.
         unsafe { self.inner.deallocate(block, layout) }
     }
 
     unsafe fn grow(&self, block: NonNull<u8>, old: Layout, new: Layout) -> Allocated {
-        // SAFETY: the caller's promises are passed on.
+        // SAFETY: `block` came from `inner` with `old`, and `new` is at least as large.
         self.resized(block, [old, new], || unsafe {
             self.inner.grow(block, old, new)
         })
     }
 
     unsafe fn grow_zeroed(&self, block: NonNull<u8>, old: Layout, new: Layout) -> Allocated {
-        // SAFETY: the caller's promises are passed on.
+        // SAFETY: `block` came from `inner` with `old`, and `new` is at least as large.
         self.resized(block, [old, new], || unsafe {
             self.inner.grow_zeroed(block, old, new)
         })
     }
 
     unsafe fn shrink(&self, block: NonNull<u8>, old: Layout, new: Layout) -> Allocated {
-        // SAFETY: the caller's promises are passed on.
+        // SAFETY: `block` came from `inner` with `old`, and `new` is no larger.
         self.resized(block, [old, new], || unsafe {
             self.inner.shrink(block, old, new)
         })

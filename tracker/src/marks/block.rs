@@ -88,11 +88,11 @@ impl<T: ?Sized> HeapBlock for Box<T> {
 
 /// For the types that point to a block and do not own it.
 macro_rules! pointers {
-    ($(<T $(: ?$sized:ident)?> $pointer:ty => $pointee:ty, |$it:ident| $address:expr, $size:expr;)*) => {$(
+    ($(<T $(: ?$sized:ident)?> $pointer:ty => $pointee:ty, |$this:ident| $address:expr, $size:expr;)*) => {$(
         impl<T $(: ?$sized)?> HeapBlock for $pointer {
             #[inline(always)]
             fn extent(&self) -> Option<(*const u8, usize)> {
-                let $it = self;
+                let $this = self;
                 let address = $address as *const u8;
                 if address.is_null() { None } else { Some((address, $size)) }
             }
@@ -111,14 +111,14 @@ macro_rules! pointers {
 }
 
 pointers! {
-    <T: ?Sized> &T => T, |it| &raw const **it, size_of_val(&**it);
-    <T: ?Sized> &mut T => T, |it| &raw const **it, size_of_val(&**it);
-    <T> NonNull<T> => T, |it| it.as_ptr(), size_of::<T>();
-    <T> *mut T => T, |it| *it, size_of::<T>();
-    <T> *const T => T, |it| *it, size_of::<T>();
-    <T> NonNull<[T]> => [T], |it| it.as_ptr(), it.len().saturating_mul(size_of::<T>());
-    <T> *mut [T] => [T], |it| *it, it.len().saturating_mul(size_of::<T>());
-    <T> *const [T] => [T], |it| *it, it.len().saturating_mul(size_of::<T>());
+    <T: ?Sized> &T => T, |ptr| &raw const **ptr, size_of_val(&**ptr);
+    <T: ?Sized> &mut T => T, |ptr| &raw const **ptr, size_of_val(&**ptr);
+    <T> NonNull<T> => T, |ptr| ptr.as_ptr(), size_of::<T>();
+    <T> *mut T => T, |ptr| *ptr, size_of::<T>();
+    <T> *const T => T, |ptr| *ptr, size_of::<T>();
+    <T> NonNull<[T]> => [T], |ptr| ptr.as_ptr(), ptr.len().saturating_mul(size_of::<T>());
+    <T> *mut [T] => [T], |ptr| *ptr, ptr.len().saturating_mul(size_of::<T>());
+    <T> *const [T] => [T], |ptr| *ptr, ptr.len().saturating_mul(size_of::<T>());
 }
 
 impl<B: HeapBlock> HeapBlock for Option<B> {

@@ -28,13 +28,14 @@ pub fn is_tracking() -> bool {
     false
 }
 
-/// Makes the compiler take a closure for an `FnOnce`, so that it can return what it borrows.
+/// Makes the compiler infer `FnOnce` for a closure, so that it can return what it borrows.
 #[inline(always)]
 pub fn once<R, F: FnOnce() -> R>(body: F) -> F {
     body
 }
 
-/// What an allocator passes to [`Block::hand_out`] as `since`, so that it may call another.
+/// How many blocks this thread has handed out. An allocator reads it on entry and passes it to
+/// [`Block::hand_out`] as `since`, so that a block from a nested allocator is not marked twice.
 #[inline(always)]
 pub fn hand_outs() -> usize {
     #[cfg(feature = "tracking")]
@@ -44,10 +45,10 @@ pub fn hand_outs() -> usize {
     0
 }
 
-/// The same for an async allocator, which may change threads.
+/// The `since` of an async allocator, which may change threads.
 pub const ANY_HAND_OUTS: usize = usize::MAX;
 
-/// A block to mark as handed out. It is apart from the value, which can then stay in registers.
+/// A block to mark as handed out. It is separate from the value, which can then stay in registers.
 #[derive(Clone, Copy)]
 pub struct Block {
     address: *const u8,
@@ -59,7 +60,7 @@ impl Block {
     /// The block of `value`, which is empty if there is none.
     #[inline(always)]
     pub fn of<B: HeapBlock>(value: &B, size: Size) -> Self {
-        let Some((address, own)) = value.extent() else {
+        let Some((address, own_size)) = value.extent() else {
             return Self {
                 address: std::ptr::null(),
                 size: 0,
@@ -67,10 +68,10 @@ impl Block {
             };
         };
         let (size, type_name) = match size {
-            Size::Own => (own, B::shown_type()),
-            Size::Bytes(bytes) if bytes == own && own > 1 => (own, B::shown_type()),
+            Size::Own => (own_size, B::shown_type()),
+            Size::Bytes(bytes) if bytes == own_size && own_size > 1 => (own_size, B::shown_type()),
             Size::Bytes(bytes) => (bytes, ""),
-            Size::Elements(count) => (count.saturating_mul(own), ""),
+            Size::Elements(count) => (count.saturating_mul(own_size), ""),
         };
         Self {
             address,
@@ -91,14 +92,14 @@ impl Block {
 #[cfg_attr(not(feature = "tracking"), allow(unused_variables))]
 pub fn take_back<B: HeapBlock>(heap: &Heap, value: &B, size: Size, is_parameter: bool) {
     #[cfg(feature = "tracking")]
-    if let Some((block, own)) = value.extent() {
+    if let Some((block, own_size)) = value.extent() {
         use heaplens_recorder::record::{self, Returned};
         let returned = match (B::owns_memory(), is_parameter) {
             (true, _) => Returned::Owner,
             (false, true) => Returned::Pointer,
             (false, false) => Returned::Address,
         };
-        match (size, own) {
+        match (size, own_size) {
             (Size::Bytes(0) | Size::Elements(0), _) | (Size::Own | Size::Elements(_), 0) => {}
             _ => record::take_back(&heap.key, block as usize, returned),
         }

@@ -1,5 +1,5 @@
-//! What a custom allocator is marked with. Without the feature `tracking` this is all of heaplens,
-//! and does nothing.
+//! Marks, with which a custom allocator reports its blocks. Without the feature `tracking` they are
+//! all that is left of heaplens, and do nothing.
 
 #[cfg(feature = "allocator-api2")]
 mod adapter;
@@ -20,7 +20,7 @@ pub use self::block::HeapBlock;
 /// [`deallocator`](macro@crate::deallocator) do the same for a function.
 ///
 /// A block belongs to the stack and the scope that it is handed out to. The memory that it was cut
-/// from counts as *cached* by the heap, and is no one's leak. The marks do nothing in a program that
+/// from counts as *cached* by the heap, and is not a leak. The marks do nothing in a program that
 /// has no tracker, and never panic: a contradiction is counted, and snapshots show it.
 ///
 /// ```
@@ -36,8 +36,8 @@ pub use self::block::HeapBlock;
 /// assert_eq!(heaplens::snapshot().heap("arena").bytes(), 0);
 /// ```
 pub struct Heap {
-    /// A key is written to. So is this, in the compiler's eyes, or a library could do with a
-    /// `const` heap what stops compiling once a program turns `tracking` on.
+    /// Has interior mutability, as the key does. Otherwise a library could use a `const` heap in ways
+    /// that stop compiling once a program turns `tracking` on.
     #[cfg(not(feature = "tracking"))]
     _key: std::sync::atomic::AtomicBool,
     #[cfg(feature = "tracking")]
@@ -93,7 +93,7 @@ impl Heap {
         }
     }
 
-    /// Notes that a block is back. Call it before the memory can be handed out again, or freed.
+    /// Notes that a block has been returned. Call it before the memory can be handed out again, or freed.
     ///
     /// ```
     /// # use with_tracker as _;
@@ -140,7 +140,8 @@ impl Heap {
         self.hand_out(block, size, "", None);
     }
 
-    /// Only under a tracker, and from a function that is not inlined: one frame is all it adds.
+    /// Call it only if there is a tracker, and from a function that is not inlined, so that it adds
+    /// exactly one frame to the recorded stack.
     #[inline(always)]
     fn hand_out(
         &self,

@@ -2,8 +2,8 @@
 
 /// Also records what C and C++ code takes from `malloc`, in the heap `native`.
 ///
-/// Write it once in the program, beside the [`Tracker`](crate::Tracker). It defines `malloc` and its
-/// family in the executable, so it sees static, shared and `dlopen`ed libraries alike. It cannot be
+/// Write it once in the program, beside the [`Tracker`](crate::Tracker). It defines `malloc` and the
+/// related functions in the executable, so it sees static, shared and `dlopen`ed libraries alike. It cannot be
 /// combined with a sanitizer, nor with anything else that replaces `malloc`.
 ///
 /// It works on Linux with glibc, linked dynamically. Elsewhere it defines nothing, and
@@ -65,7 +65,8 @@ macro_rules! __replace_malloc {
         const _: () = {$(
             #[unsafe(no_mangle)]
             unsafe extern "C" fn $name($($argument: $type),*) -> $output {
-                // SAFETY: C's caller makes the promises that its namesake asks for.
+                // SAFETY: the arguments are those of the C function of the same name, whose contract
+                // this one has: a block is null, or live and from one of these functions.
                 unsafe { $crate::__private::native::$name($($argument),*) }
             }
         )*};

@@ -1,4 +1,4 @@
-//! The folder that runs share: the names of their files, and the room that they may take.
+//! The folder that runs share: the names of their files, and the disk space that they may take.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -9,7 +9,6 @@ use heaplens_analysis::model::timeline::EXTENSION;
 
 use crate::Error;
 
-pub(super) const DEFAULT: &str = "heaplens";
 /// More would make every snapshot slow, as each lists the folder.
 const MAX_FILES: usize = 2000;
 
@@ -22,8 +21,9 @@ pub struct Folder {
 
 impl Folder {
     pub fn create(path: &Path, max_disk: u64) -> Result<Self, Error> {
-        let created = std::path::absolute(path).and_then(|it| fs::create_dir_all(&it).map(|()| it));
-        let path = created.map_err(|cause| Error::write(path, cause.into()))?;
+        let created =
+            std::path::absolute(path).and_then(|path| fs::create_dir_all(&path).map(|()| path));
+        let path = created.map_err(|cause| Error::write(path, cause))?;
         Ok(Self { path, max_disk })
     }
 
@@ -38,7 +38,7 @@ impl Folder {
     pub fn save(&self, name: &str, contents: &[u8]) -> Result<(), Error> {
         let path = self.path.join(name);
         let saved = fs::create_dir_all(&self.path).and_then(|()| atomic::write(&path, contents));
-        saved.map_err(|cause| Error::write(&path, cause.into()))
+        saved.map_err(|cause| Error::write(&path, cause))
     }
 
     /// Removes the oldest files of any run until the rest fit. Timelines, and the first snapshot of
@@ -55,11 +55,11 @@ impl Folder {
             let (path, modified) = (entry.path(), metadata.modified().unwrap_or(UNIX_EPOCH));
             let is_stale = modified
                 .elapsed()
-                .is_ok_and(|it| it > Duration::from_secs(3600));
+                .is_ok_and(|age| age > Duration::from_secs(3600));
             if name.starts_with(".heaplens-") && name.ends_with(".tmp") && is_stale {
                 // Left by a run that was killed while it wrote.
                 let _ = fs::remove_file(&path);
-            } else if metadata.is_file() && is_of_a_run(&name) {
+            } else if metadata.is_file() && is_run_file(&name) {
                 bytes += metadata.len();
                 let is_kept_longer = name.ends_with(EXTENSION) || name.starts_with(&first);
                 if path != timeline && Some(&*name) != newest_snapshot {
@@ -69,10 +69,11 @@ impl Folder {
         }
         files.sort();
         if newest_snapshot.is_none() {
-            files
+            // The newest snapshot always stays.
+            let newest = files
                 .iter()
-                .rposition(|it| !it.0)
-                .map(|newest| files.remove(newest));
+                .rposition(|(is_kept_longer, ..)| !is_kept_longer);
+            newest.map(|index| files.remove(index));
         }
         let mut count = files.len();
         for (_, _, path, length) in files {
@@ -86,30 +87,24 @@ impl Folder {
     }
 }
 
+/// A running monitor keeps its timeline locked.
 fn is_being_written(path: &Path) -> bool {
     fs::File::open(path)
-        .is_ok_and(|it| matches!(it.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
+        .is_ok_and(|file| matches!(file.try_lock_shared(), Err(fs::TryLockError::WouldBlock)))
 }
 
-fn is_of_a_run(name: &str) -> bool {
-    const STAMP: &[u8] = b"-00000000T000000Z-0";
-    let fits =
-        |(&byte, &wanted): (&u8, &u8)| byte == wanted || wanted == b'0' && byte.is_ascii_digit();
-    let has_stamp = name
-        .as_bytes()
-        .windows(STAMP.len())
-        .any(|it| it.iter().zip(STAMP).all(fits));
-    has_stamp
-        && name
-            .rsplit_once('.')
-            .is_some_and(|(_, it)| it == EXTENSION || it == "heaplens")
+fn is_run_file(name: &str) -> bool {
+    // The end of a run's name, with each digit as 0.
+    let masked = name.replace(|letter: char| letter.is_ascii_digit(), "0");
+    masked.contains("-00000000T000000Z-0")
+        && matches!(name.rsplit_once('.'), Some((_, EXTENSION | "heaplens")))
 }
 
 pub(crate) fn program_name() -> String {
     let path = heaplens_inspect::os::program_path().unwrap_or_default();
     let name = path
         .file_name()
-        .map_or("program".into(), |it| it.to_string_lossy());
+        .map_or("program".into(), |name| name.to_string_lossy());
     name.strip_suffix(std::env::consts::EXE_SUFFIX)
         .unwrap_or(&name)
         .to_owned()
@@ -117,19 +112,9 @@ pub(crate) fn program_name() -> String {
 
 /// `shop-20260131T235959Z-4711`
 pub(crate) fn run_name(program: &str, started: SystemTime, process_id: u32) -> String {
-    let safe = |it: char| {
-        if it.is_ascii_alphanumeric() || it == '-' {
-            it
-        } else {
-            '_'
-        }
-    };
-    let program = program
-        .trim_start_matches('-')
-        .chars()
-        .take(64)
-        .map(safe)
-        .collect::<String>();
+    let is_unsafe = |letter: char| !letter.is_ascii_alphanumeric() && letter != '-';
+    let mut program = program.trim_start_matches('-').replace(is_unsafe, "_");
+    program.truncate(64);
     let seconds = started
         .duration_since(UNIX_EPOCH)
         .unwrap_or_default()
@@ -143,7 +128,7 @@ pub(crate) fn snapshot_name(run: &str, number: u32, trigger: &str) -> String {
     format!("{run}-{number:04}-{trigger}.heaplens")
 }
 
-/// The year, month and day that lie so many days after 1970 began.
+/// The year, month and day, given the days since 1970-01-01.
 fn date(mut days: u64) -> (u64, u64, u64) {
     let (mut year, mut month) = (1970u64, 1);
     loop {
@@ -172,7 +157,7 @@ mod tests {
             |program, seconds| run_name(program, UNIX_EPOCH + Duration::from_secs(seconds), 7);
         assert_eq!(name("shop", 1_709_251_199), "shop-20240229T235959Z-7");
         assert_eq!(name("../a b", 1_735_689_600), "___a_b-20250101T000000Z-7");
-        assert!(is_of_a_run(&snapshot_name(&name("shop", 0), 3, "exit")));
-        assert!(!is_of_a_run("before.heaplens") && !is_of_a_run("shop-20240229T235959Z-7.html"));
+        assert!(is_run_file(&snapshot_name(&name("shop", 0), 3, "exit")));
+        assert!(!is_run_file("before.heaplens") && !is_run_file("shop-20240229T235959Z-7.html"));
     }
 }

@@ -12,25 +12,25 @@ use heaplens_analysis::model::timeline::{self, EXTENSION, Line, Run, Sample, Sit
 use heaplens_inspect::capture::counters;
 
 use super::folder::{self, Folder};
-use super::handle::Handle;
+use super::log_file::LogFile;
 use crate::Error;
 
 const MAX_BYTES: u64 = 8 << 20;
 /// Listing every process of the machine costs more than the rest of a sample.
-const BETWEEN_LISTINGS: Duration = Duration::from_secs(8);
+const PROCESS_LIST_INTERVAL: Duration = Duration::from_secs(8);
 
 pub struct Log {
-    run: Run,
-    start: Instant,
+    pub(super) run: Run,
+    pub(super) start: Instant,
     path: PathBuf,
-    handle: Handle,
-    /// Up to the end of the last whole line.
-    bytes: u64,
-    most_bytes: u64,
+    pub(super) file: LogFile,
+    /// The length of the file, up to the end of the last whole line.
+    pub(super) bytes: u64,
+    max_bytes: u64,
     /// Raised when thinning fails, so that it is not tried for every sample.
     thin_at: u64,
     previous: Option<(Duration, Counters)>,
-    next_listing: Duration,
+    next_process_list: Duration,
 }
 
 impl Log {
@@ -48,7 +48,7 @@ impl Log {
             let path = folder.path().join(format!("{id}.{EXTENSION}"));
             match File::create_new(&path) {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => attempt += 1,
-                Err(error) => return Err(Error::write(&path, error.into())),
+                Err(error) => return Err(Error::write(&path, error)),
                 Ok(_) => break path,
             }
             id = format!("{name}.{attempt}");
@@ -60,17 +60,17 @@ impl Log {
             started,
             watched,
         };
-        let most_bytes = MAX_BYTES.min(folder.max_disk() / 4);
+        let max_bytes = MAX_BYTES.min(folder.max_disk() / 4);
         let mut log = Self {
             run: run.clone(),
             start,
-            handle: Handle::open(&path).map_err(|cause| Error::write(&path, cause.into()))?,
+            file: LogFile::open(&path).map_err(|cause| Error::write(&path, cause))?,
             path,
             bytes: 0,
-            most_bytes,
-            thin_at: most_bytes,
+            max_bytes,
+            thin_at: max_bytes,
             previous: None,
-            next_listing: Duration::ZERO,
+            next_process_list: Duration::ZERO,
         };
         log.append(Line::Run(&run))
             .inspect_err(|_| drop(std::fs::remove_file(&log.path)))?;
@@ -78,49 +78,37 @@ impl Log {
         Ok(log)
     }
 
-    pub fn run(&self) -> &Run {
-        &self.run
-    }
-
     pub fn path(&self) -> &Path {
         &self.path
-    }
-
-    pub fn start(&self) -> Instant {
-        self.start
     }
 
     pub fn age(&self) -> Duration {
         self.start.elapsed()
     }
 
-    pub(super) fn handle(&mut self) -> &mut Handle {
-        &mut self.handle
-    }
-
-    /// One write for each line, which the kernel keeps even if we are killed next.
+    /// One write for each line, so that it survives if the process is killed next.
     pub fn append(&mut self, line: Line) -> Result<(), Error> {
         self.write(&line.to_string())
-            .map_err(|cause| Error::write(&self.path, cause.into()))
+            .map_err(|cause| Error::write(&self.path, cause))
     }
 
     fn write(&mut self, text: &str) -> io::Result<()> {
-        if self.handle.file().is_none() {
-            self.handle = Handle::open(&self.path)?;
+        if self.file.get().is_none() {
+            self.file = LogFile::open(&self.path)?;
         }
-        let mut file = self.handle.file().ok_or(io::ErrorKind::NotFound)?;
+        let mut file = self.file.get().ok_or(io::ErrorKind::NotFound)?;
         // Half a line would spoil the next one, once the disk has room again.
         file.write_all(text.as_bytes())
-            .inspect_err(|_| self.cut_to_whole_lines())?;
+            .inspect_err(|_| self.truncate_partial_line())?;
         self.bytes += text.len() as u64;
         Ok(())
     }
 
-    fn cut_to_whole_lines(&self) {
+    fn truncate_partial_line(&self) {
         // Windows does not let a file that is open for appending be cut.
         let writable = File::options().write(true).open(&self.path);
-        let file = writable.as_ref().ok().or(self.handle.file());
-        let _ = file.map(|it| it.set_len(self.bytes));
+        let file = writable.as_ref().ok().or(self.file.get());
+        let _ = file.map(|file| file.set_len(self.bytes));
     }
 
     /// Adds the rates and, now and then, the other processes.
@@ -130,10 +118,15 @@ impl Log {
         mut counters: Counters,
         sites: Vec<SiteLevel>,
     ) -> Result<(), Error> {
-        // While there is no memory to thin the file, each further eighth doubles the gap.
-        let excess = self.bytes.saturating_sub(self.most_bytes) / (self.most_bytes / 8);
+        // If the file is past its limit, for lack of memory to thin it, samples are dropped: each
+        // further eighth of the limit doubles the time between them.
+        let excess = self.bytes.saturating_sub(self.max_bytes) / (self.max_bytes / 8);
         let gap = Duration::from_secs((1 << excess.min(30)) - 1);
-        if self.previous.as_ref().is_some_and(|it| at - it.0 < gap) {
+        if self
+            .previous
+            .as_ref()
+            .is_some_and(|(then, _)| at - *then < gap)
+        {
             return Ok(());
         }
         for (rate, total) in [
@@ -148,9 +141,9 @@ impl Log {
         }
         self.previous = Some((at, counters.clone()));
         let mut others = Vec::new();
-        if at >= self.next_listing {
+        if at >= self.next_process_list {
             others = counters::other_processes(self.run.process_id);
-            self.next_listing = at + BETWEEN_LISTINGS;
+            self.next_process_list = at + PROCESS_LIST_INTERVAL;
         }
         self.append(Line::Sample(&Sample {
             at,
@@ -160,26 +153,22 @@ impl Log {
         }))
     }
 
-    pub fn bytes(&self) -> u64 {
-        self.bytes
-    }
-
     pub fn is_full(&self) -> bool {
         self.bytes >= self.thin_at
     }
 
-    /// Replaces the file by one of about half its size. Returns the sites that it still names.
+    /// Replaces the file by one of about half its size. Returns the sites whose frames it still has.
     pub fn thin(&mut self) -> Result<HashSet<u32>, Error> {
-        self.thin_at = self.bytes + self.most_bytes / 8;
-        self.handle.close_spare();
+        self.thin_at = self.bytes + self.max_bytes / 8;
+        self.file.close_spare();
         let thinned = self.rewrite();
-        self.handle.open_spare();
-        thinned.map_err(|cause| Error::write(&self.path, cause.into()))
+        self.file.open_spares();
+        thinned.map_err(|cause| Error::write(&self.path, cause))
     }
 
     fn rewrite(&mut self) -> io::Result<HashSet<u32>> {
         let mut timeline = match timeline::load(&self.path) {
-            // Someone has tidied up, and we have been writing to a file without a name.
+            // Someone has removed the file, and our writes since then are lost.
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 timeline::Timeline::new(self.run.clone())
             }
@@ -187,14 +176,14 @@ impl Log {
         };
         timeline.thin();
         let mut text = timeline.encode();
-        while text.len() as u64 > self.most_bytes * 3 / 4 && timeline.samples.len() > 4 {
+        while text.len() as u64 > self.max_bytes * 3 / 4 && timeline.samples.len() > 4 {
             timeline.thin();
             text = timeline.encode();
         }
         atomic::write(&self.path, text.as_bytes())?;
-        self.handle = Handle::open(&self.path)?;
+        self.file = LogFile::open(&self.path)?;
         self.bytes = text.len() as u64;
-        self.thin_at = self.most_bytes.max(self.bytes + self.most_bytes / 8);
+        self.thin_at = self.max_bytes.max(self.bytes + self.max_bytes / 8);
         Ok(timeline.sites.into_keys().collect())
     }
 }

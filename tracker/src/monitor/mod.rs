@@ -1,43 +1,42 @@
-//! Watching a process for hours: a thread that logs counters and takes snapshots on triggers.
+//! The monitor, which watches this process over a long run.
+//!
+//! It has three threads: the `worker` takes snapshots when `triggers` fire, the `sampler` writes
+//! counters and sites to the timeline, and the `symbolizer` names those sites.
 
-pub(crate) mod folder;
-mod handle;
-pub(crate) mod headroom;
-mod life;
 #[cfg(feature = "remote")]
-mod listening;
+mod endpoint;
+pub(crate) mod folder;
+mod lifecycle;
 pub(crate) mod log;
-mod namer;
+mod log_file;
 pub(crate) mod pace;
 mod phases;
-mod recording;
 pub(crate) mod request;
 mod sampler;
+mod shared;
 mod sites;
+mod symbolizer;
 mod trend;
 mod triggers;
-pub(crate) mod turn;
 pub(crate) mod variables;
 mod worker;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use heaplens_analysis::export::printable;
 use heaplens_inspect::capture::counters::reported;
 use heaplens_recorder::record::own_memory;
 
-pub(crate) use self::life::{spawn, start_from_environment};
-use crate::config::size_argument;
-use crate::remote::endpoint;
-use crate::{Error, Size};
+pub(crate) use self::lifecycle::start_from_environment;
+use crate::config::size_argument::{self, InvalidSize, Size};
+use crate::error::{Cause, Error};
 
 /// Logs the process's counters and largest sites to a folder, and takes snapshots on triggers.
 /// `cargo heaplens diagnose FOLDER` then says which kind of growth it has.
 ///
 /// A program needs none of this code: `HEAPLENS_DIR=FOLDER` starts a monitor before `main`. Each
 /// setting has a variable of its name, such as `HEAPLENS_MAX_DISK`, which overrides what the code
-/// says. In the examples, `gets_file` waits for a file whose name has the given end.
+/// says. In the examples, `gets_file` waits for a file whose name ends as given.
 ///
 /// ```
 /// # use with_tracker as _;
@@ -74,9 +73,10 @@ pub struct Monitor {
     at_exit: bool,
     on_failure: bool,
     references: bool,
-    endpoint: endpoint::Settings,
-    /// What is wrong with the first size that could not be read.
-    mistake: Option<String>,
+    #[cfg(feature = "remote")]
+    endpoint: crate::remote::endpoint::Settings,
+    /// The first size that could not be read. `start` returns it.
+    invalid_size: Option<InvalidSize>,
 }
 
 impl Default for Monitor {
@@ -95,8 +95,9 @@ impl Default for Monitor {
             at_exit: true,
             on_failure: true,
             references: false,
-            endpoint: endpoint::Settings::default(),
-            mistake: None,
+            #[cfg(feature = "remote")]
+            endpoint: Default::default(),
+            invalid_size: None,
         }
     }
 }
@@ -116,7 +117,7 @@ impl Monitor {
         Self::default()
     }
 
-    /// Where the files go. It is created if need be, and each run names its files apart.
+    /// Where the files go. It is created if need be, and the files of each run have names of their own.
     ///
     /// ```
     /// # use with_tracker::gets_file;
@@ -172,7 +173,7 @@ impl Monitor {
         self
     }
 
-    /// Takes a snapshot whenever this much time has passed since the timer's last.
+    /// Takes a snapshot whenever this much time has passed since the last such snapshot.
     ///
     /// ```
     /// # use with_tracker::gets_file;
@@ -203,8 +204,8 @@ impl Monitor {
         self
     }
 
-    /// Takes a snapshot when the live heap passes this size. The thread that takes it there waits
-    /// until the heap is copied, so a short spike is caught.
+    /// Takes a snapshot when the live heap passes this size. The allocating thread waits until the
+    /// heap is copied, so a short spike is caught.
     ///
     /// ```
     /// # use with_tracker::gets_file;
@@ -251,7 +252,7 @@ impl Monitor {
     }
 
     /// Takes the snapshots from which a diagnosis learns types, holders and lost blocks: with
-    /// references, ever further apart, and in under 5% of the run's time, those at peaks included.
+    /// references, at growing intervals. With those at peaks they take under 5% of the run's time.
     ///
     /// ```
     /// let monitor = heaplens::Monitor::new().snapshot_trend(true);
@@ -295,7 +296,7 @@ impl Monitor {
         self
     }
 
-    /// Gives the snapshots [references](crate::Capture::references), where there is room for them.
+    /// Gives the snapshots [references](crate::Capture::references), if enough memory is left.
     ///
     /// ```
     /// # use with_tracker as _;
@@ -313,7 +314,7 @@ impl Monitor {
     }
 
     /// Starts the monitor's thread, which runs until the process ends or [`stop`](Self::stop) is
-    /// called. It takes the place of a monitor that the environment started.
+    /// called. It replaces a monitor that the environment started.
     ///
     /// ```
     /// # use with_tracker as _;
@@ -330,11 +331,11 @@ impl Monitor {
     /// folder cannot be written, the endpoint cannot listen, or the program has a monitor running
     /// already.
     pub fn start(&self) -> Result<(), Error> {
-        if let Some(mistake) = &self.mistake {
-            return Err(Error::other(mistake));
-        }
-        // The copy is ours, also if `self` is a clone that the program made.
-        own_memory(|| life::start(self.clone()))
+        // The monitor keeps a copy in our own memory, since `self` may be a tracked clone.
+        own_memory(|| match &self.invalid_size {
+            Some(error) => Err(Cause::Size(error.clone()).into()),
+            None => lifecycle::start(self.clone()),
+        })
     }
 
     /// Finishes the timeline, closes the endpoint and ends the monitor's threads, if there are any.
@@ -350,7 +351,7 @@ impl Monitor {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn stop() {
-        own_memory(life::stop);
+        own_memory(lifecycle::stop);
     }
 
     /// Reports work done, so that a diagnosis can tell load from a leak and give a rate per request.
@@ -396,27 +397,24 @@ impl Monitor {
     }
 
     fn bytes(&mut self, size: &dyn Size) -> Option<u64> {
-        let read = own_memory(|| size_argument::bytes(size));
-        read.map_err(|mistake| _ = self.mistake.get_or_insert(mistake))
+        own_memory(|| size_argument::bytes(size))
+            .map_err(|error| _ = self.invalid_size.get_or_insert(error))
             .ok()
     }
 
-    fn is_only_an_endpoint(&self) -> bool {
-        let has_trigger = self.every.is_some()
-            || self.signal.is_some()
-            || self.above.is_some()
-            || self.at_peak
-            || self.trend;
-        let wants_files = self.folder.is_some()
-            || self.interval.is_some()
-            || self.memory_limit.is_some()
-            || has_trigger;
-        self.endpoint.address.is_some() && !wants_files
+    /// False if all that is asked for is the endpoint.
+    fn wants_files(&self) -> bool {
+        #[cfg(feature = "remote")]
+        if self.endpoint.address.is_some() {
+            return self.folder.is_some()
+                || self.interval.is_some()
+                || self.memory_limit.is_some()
+                || self.every.is_some()
+                || self.signal.is_some()
+                || self.above.is_some()
+                || self.at_peak
+                || self.trend;
+        }
+        true
     }
-}
-
-/// One line on standard error.
-pub(crate) fn say(message: impl std::fmt::Display) {
-    let line = format!("heaplens: {}\n", printable(&message.to_string()));
-    heaplens_inspect::os::write_to_stderr(&line);
 }

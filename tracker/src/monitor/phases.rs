@@ -10,10 +10,12 @@ use heaplens_recorder::record::{self, alarm};
 const MAX_PENDING: usize = 64;
 const MAX_NAME_BYTES: usize = 200;
 
+/// std's mutex, since the program's threads take it inside `own_memory`. parking_lot could then grow
+/// the table that it shares with the program, and the old table would look lost.
 static PENDING: Mutex<VecDeque<(Instant, String)>> = Mutex::new(VecDeque::new());
 
 pub(super) fn mark(name: &str) {
-    // The lock may have been held at the fork, and nobody would read the phase.
+    // In a forked child without a monitor nobody reads phases, and the lock may be held for ever.
     if record::is_forked_child() && !alarm::is_heard() {
         return;
     }
@@ -25,11 +27,12 @@ pub(super) fn mark(name: &str) {
     pending.push_back((Instant::now(), name));
 }
 
-/// With their times from `start`. Of those before it, only the one that still lasts.
+/// Takes them, with their times counted from `start`. Of those marked earlier, only the last is kept.
 pub(super) fn take(start: Instant) -> Vec<Phase> {
     let pending = std::mem::take(&mut *PENDING.lock().unwrap_or_else(PoisonError::into_inner));
-    let over = pending.partition_point(|it| it.0 < start).saturating_sub(1);
-    let phases = pending.into_iter().skip(over).map(|(time, name)| Phase {
+    let earlier = pending.partition_point(|&(time, _)| time < start);
+    let phases = pending.into_iter().skip(earlier.saturating_sub(1));
+    let phases = phases.map(|(time, name)| Phase {
         at: time.saturating_duration_since(start),
         name,
     });

@@ -1,4 +1,4 @@
-//! The sites that a sample lists.
+//! Chooses the sites that a sample lists: the largest, and those that have grown most.
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
@@ -9,71 +9,69 @@ use heaplens_analysis::model::timeline::{LISTED_SITES, SiteLevel};
 use heaplens_inspect::capture::Held;
 use heaplens_inspect::capture::counters::Census;
 
-use super::headroom;
-use super::namer::Namer;
+use super::symbolizer::Symbolizer;
+use crate::snapshot::budget;
+
+type Site = (StackId, Held);
 
 #[derive(Default)]
 pub(super) struct Sites {
-    named: HashSet<u32>,
-    /// Two earlier censuses. Growth counts from the older, which is a quarter to a half of the way
-    /// into the run, and so after its start-up.
-    earlier: [Vec<(StackId, Held)>; 2],
-    next_census: Duration,
+    /// Those whose frames are in the timeline.
+    pub symbolized: HashSet<u32>,
+    /// All sites at two earlier times. Growth counts from the older, which is a quarter to a half of
+    /// the way into the run, and so after its start-up.
+    baselines: [Vec<Site>; 2],
+    next_baseline: Duration,
 }
 
 impl Sites {
-    /// Gives those that have no name yet to `namer`, if there is room to read debug info.
-    pub fn choose(&mut self, census: Census, at: Duration, namer: &mut Namer) -> Vec<SiteLevel> {
-        let older = &self.earlier[0];
-        let growth = |(stack, held): &(StackId, Held)| {
-            let before = older.binary_search_by_key(stack, |it| it.0);
-            held.bytes
-                .saturating_sub(before.map_or(0, |it| older[it].1.bytes))
+    /// Also gives the new ones to `symbolizer`, if there is memory to read debug info.
+    pub fn choose(
+        &mut self,
+        live: Census,
+        at: Duration,
+        symbolizer: &mut Symbolizer,
+    ) -> Vec<SiteLevel> {
+        let baseline = &self.baselines[0];
+        let growth = |(stack, held): &Site| {
+            let found = baseline.binary_search_by_key(stack, |&(stack, _)| stack);
+            let before = found.map_or(0, |index| baseline[index].1.bytes);
+            held.bytes.saturating_sub(before)
         };
-        let mut chosen = largest(&census.sites, |it| it.1.bytes);
-        chosen.extend(largest(&census.sites, growth));
+        let mut chosen = largest(&live.sites, |(_, held)| held.bytes);
+        chosen.extend(largest(&live.sites, growth));
         chosen.sort_by_key(|(stack, held)| (Reverse(held.bytes), *stack));
         chosen.dedup();
-        if at >= self.next_census {
-            self.earlier = [std::mem::take(&mut self.earlier[1]), census.sites.clone()];
-            self.next_census = at * 2;
+        if at >= self.next_baseline {
+            self.baselines = [std::mem::take(&mut self.baselines[1]), live.sites.clone()];
+            self.next_baseline = at * 2;
         }
-        let stacks = chosen.iter().map(|it| it.0);
-        let unnamed: Vec<_> = stacks.filter(|it| !self.named.contains(&it.0)).collect();
-        if !unnamed.is_empty() && !namer.is_busy() && headroom::allows_a_few_names() {
-            namer.begin(census, unnamed);
+        let mut new: Vec<_> = chosen.iter().map(|&(stack, _)| stack).collect();
+        new.retain(|stack| !self.symbolized.contains(&stack.0));
+        if !new.is_empty() && !symbolizer.is_busy && budget::allows_symbolizing() {
+            symbolizer.submit(live, new);
         }
-        let level = |(stack, held): (StackId, Held)| SiteLevel {
+        let level = |(stack, held): Site| SiteLevel {
             site: stack.0,
             bytes: held.bytes,
             blocks: held.blocks,
         };
         chosen.into_iter().map(level).collect()
     }
-
-    pub fn mark_named(&mut self, site: u32) {
-        self.named.insert(site);
-    }
-
-    /// The file has lost the names of the others.
-    pub fn keep_names(&mut self, sites: HashSet<u32>) {
-        self.named = sites;
-    }
 }
 
-fn largest(
-    sites: &[(StackId, Held)],
-    weight: impl Fn(&(StackId, Held)) -> u64,
-) -> Vec<(StackId, Held)> {
-    let mut best: Vec<(u64, (StackId, Held))> = Vec::new();
-    let mut least = 0;
+/// The `LISTED_SITES` heaviest, without sorting or copying the rest.
+fn largest(sites: &[Site], weight: impl Fn(&Site) -> u64) -> Vec<Site> {
+    let mut best: Vec<(u64, Site)> = Vec::new();
+    let mut threshold = 0;
     for site in sites {
         let weight = weight(site);
-        if weight > least {
-            best.insert(best.partition_point(|it| it.0 >= weight), (weight, *site));
+        if weight > threshold {
+            let place = best.partition_point(|&(other, _)| other >= weight);
+            best.insert(place, (weight, *site));
             best.truncate(LISTED_SITES);
-            least = best.get(LISTED_SITES - 1).map_or(0, |it| it.0);
+            threshold = best.get(LISTED_SITES - 1).map_or(0, |&(last, _)| last);
         }
     }
-    best.into_iter().map(|it| it.1).collect()
+    best.into_iter().map(|(_, site)| site).collect()
 }

@@ -1,37 +1,38 @@
-//! When to take the snapshots that a diagnosis compares, within a twentieth of the run's time.
+//! Schedules the snapshots that a diagnosis compares, so that they take under 5% of the run's time.
 //!
 //! Costs are in processor time, since a snapshot that waits on a busy machine takes nothing from the
 //! program.
 
 use std::time::{Duration, Instant};
 
-/// No diagnosis is made of a run this short, and none reads the first eighth of a longer one.
-const FIRST: Duration = Duration::from_secs(1);
-/// Each comes this part later than the one before, so the last is near the end, whenever that is.
-const LATER_BY: u32 = 8;
+/// A shorter run is not diagnosed, and the start of a longer one is left out.
+const FIRST_AT: Duration = Duration::from_secs(1);
+/// The gap to the next is the run's age divided by this, so the last is near the end of any run.
+const AGE_PER_GAP: u32 = 8;
 const MIN_GAP: Duration = Duration::from_millis(500);
-/// The run is so many times as long as its snapshots take. That leaves a quarter of their 5% for the
-/// clone's work, and for the one at the exit.
-const RUN_OVER_SNAPSHOTS: u32 = 27;
-const RUN_OVER_PEAKS: u32 = 200;
-/// Peaks come early, so they may take this long in any run.
-const FOR_PEAKS: Duration = Duration::from_millis(100);
-/// The first of each kind also reads debug info. That is charged evenly over so long, or over so many
-/// times its cost, so that a short run gets further ones too.
-const MIN_SPREAD: Duration = Duration::from_secs(20);
-const SPREAD_OVER_COST: u32 = 40;
-/// About what reading it makes of the first one's cost.
-const FIRST_OVER_NEXT: u32 = 3;
-/// A run may be too short for a diagnosis until then, which leaves only the exit to go by.
+/// The run's time divided by that of its snapshots. It is above 20 to leave a quarter of the 5% for
+/// the clone's work and for the snapshot at exit.
+const RUN_TIME_PER_SNAPSHOT_TIME: u32 = 27;
+const RUN_TIME_PER_PEAK_TIME: u32 = 200;
+/// Peaks come early, so their snapshots may take this long however short the run is.
+const MIN_PEAK_ALLOWANCE: Duration = Duration::from_millis(100);
+/// The first snapshot of each kind also reads debug info. Its cost is spread over this long, or over
+/// `AMORTIZATION_PER_COST` times itself, so that a short run gets further snapshots too.
+const MIN_AMORTIZATION: Duration = Duration::from_secs(20);
+const AMORTIZATION_PER_COST: u32 = 40;
+/// Roughly how many times more the first snapshot costs than the second.
+const FIRST_COST_FACTOR: u32 = 3;
+/// A shorter run may have too few snapshots for a diagnosis, which then relies on the one at exit.
 const SHORT_RUN: Duration = Duration::from_secs(6);
 
 pub(super) struct Trend {
     start: Instant,
-    next: Instant,
-    /// What the first of each kind took, and what the others did; `None` before the first.
-    on_first: Duration,
-    on_trend: Option<Duration>,
-    on_peaks: Option<Duration>,
+    pub next: Instant,
+    /// The cost of the first snapshot of the trend, plus that of the first at a peak.
+    setup_cost: Duration,
+    /// The cost of the later snapshots of each kind. `None` before the first.
+    trend_cost: Option<Duration>,
+    peak_cost: Option<Duration>,
 }
 
 impl Trend {
@@ -39,52 +40,48 @@ impl Trend {
         let start = Instant::now();
         Self {
             start,
-            next: start + FIRST,
-            on_first: Duration::ZERO,
-            on_trend: None,
-            on_peaks: None,
+            next: start + FIRST_AT,
+            setup_cost: Duration::ZERO,
+            trend_cost: None,
+            peak_cost: None,
         }
-    }
-
-    pub fn next(&self) -> Instant {
-        self.next
     }
 
     pub fn is_short_run(&self) -> bool {
         self.start.elapsed() < SHORT_RUN
     }
 
-    pub fn has_taken_one(&mut self, cost: Duration) {
-        let expected = self.on_trend.map_or(cost / FIRST_OVER_NEXT, |_| cost);
-        charge(&mut self.on_trend, &mut self.on_first, cost);
-        let spent = self.on_trend.unwrap_or_default() + self.on_peaks.unwrap_or_default();
-        let by_age = Instant::now() + (self.start.elapsed() / LATER_BY).max(MIN_GAP);
-        self.next = by_age.max(self.start + age_for(spent + expected, self.on_first));
+    pub fn record_snapshot(&mut self, cost: Duration) {
+        let next_cost = self.trend_cost.map_or(cost / FIRST_COST_FACTOR, |_| cost);
+        charge(&mut self.trend_cost, &mut self.setup_cost, cost);
+        let spent = self.trend_cost.unwrap_or_default() + self.peak_cost.unwrap_or_default();
+        let by_age = Instant::now() + (self.start.elapsed() / AGE_PER_GAP).max(MIN_GAP);
+        self.next = by_age.max(self.start + age_to_afford(spent + next_cost, self.setup_cost));
     }
 
-    pub fn has_taken_a_peak(&mut self, cost: Duration) {
-        charge(&mut self.on_peaks, &mut self.on_first, cost);
+    pub fn record_peak(&mut self, cost: Duration) {
+        charge(&mut self.peak_cost, &mut self.setup_cost, cost);
     }
 
-    pub fn allows_a_peak(&self) -> bool {
-        self.on_peaks.unwrap_or_default() < (self.start.elapsed() / RUN_OVER_PEAKS).max(FOR_PEAKS)
+    pub fn allows_peak(&self) -> bool {
+        let allowance = (self.start.elapsed() / RUN_TIME_PER_PEAK_TIME).max(MIN_PEAK_ALLOWANCE);
+        self.peak_cost.unwrap_or_default() < allowance
     }
 }
 
-fn charge(spent: &mut Option<Duration>, on_first: &mut Duration, cost: Duration) {
+fn charge(spent: &mut Option<Duration>, setup_cost: &mut Duration, cost: Duration) {
     match spent {
         Some(spent) => *spent += cost,
-        None => (*spent, *on_first) = (Some(Duration::ZERO), *on_first + cost),
+        None => (*spent, *setup_cost) = (Some(Duration::ZERO), *setup_cost + cost),
     }
 }
 
-/// How old a run must be to afford `spent`, beside what it is charged for `on_first` by then.
-fn age_for(spent: Duration, on_first: Duration) -> Duration {
-    let spread = MIN_SPREAD.max(on_first * SPREAD_OVER_COST);
-    let share_left = 1.0 / f64::from(RUN_OVER_SNAPSHOTS) - on_first.div_duration_f64(spread);
-    spent
-        .div_f64(share_left)
-        .min((spent + on_first) * RUN_OVER_SNAPSHOTS)
+/// How old a run must be to afford `spent`, and the part of `setup_cost` that is due by then.
+fn age_to_afford(spent: Duration, setup_cost: Duration) -> Duration {
+    let period = MIN_AMORTIZATION.max(setup_cost * AMORTIZATION_PER_COST);
+    let share = 1.0 / f64::from(RUN_TIME_PER_SNAPSHOT_TIME) - setup_cost.div_duration_f64(period);
+    let with_setup_paid = (spent + setup_cost) * RUN_TIME_PER_SNAPSHOT_TIME;
+    spent.div_f64(share).min(with_setup_paid)
 }
 
 #[cfg(test)]
@@ -93,9 +90,9 @@ mod tests {
 
     #[test]
     fn from_twenty_seconds_on_the_first_snapshot_is_paid_for_too() {
-        let seconds = |spent, on_first| {
-            let [spent, on_first] = [spent, on_first].map(Duration::from_millis);
-            age_for(spent, on_first).as_secs_f64().round()
+        let seconds = |spent, setup_cost| {
+            let [spent, setup_cost] = [spent, setup_cost].map(Duration::from_millis);
+            age_to_afford(spent, setup_cost).as_secs_f64().round()
         };
         assert_eq!(seconds(0, 400), 0.0);
         assert_eq!(seconds(100, 400), 6.0);

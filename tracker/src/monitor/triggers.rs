@@ -1,4 +1,4 @@
-//! When a snapshot is due.
+//! Decides when a snapshot is due.
 
 use std::time::{Duration, Instant};
 
@@ -12,11 +12,12 @@ use heaplens_recorder::record::alarm::{self, Alarm};
 use super::Monitor;
 use super::trend::Trend;
 
-const FIRST_PEAK: u64 = 1 << 20;
-/// A level that swings about its threshold, or allocations that keep failing, fire no more often.
-const REST: Duration = Duration::from_secs(60);
+const MIN_PEAK_BYTES: u64 = 1 << 20;
+/// The least time between snapshots for a level that swings about its threshold, or for allocations
+/// that keep failing.
+const COOLDOWN: Duration = Duration::from_secs(60);
 /// A program may cope with a few failures before the one that ends it.
-const FAILURES_WITHOUT_REST: u32 = 3;
+const MAX_FAILURES_BEFORE_COOLDOWN: u32 = 3;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Trigger {
@@ -46,19 +47,19 @@ impl Trigger {
     }
 
     /// Whether an allocating thread may be waiting for the heap to be copied.
-    pub fn holds_allocator(self) -> bool {
+    pub fn blocks_allocator(self) -> bool {
         matches!(self, Self::Size | Self::Limit | Self::Peak)
     }
 }
 
-/// Fires once, and again only after a rest and a fall to nine tenths.
+/// Fires once, and again only after `COOLDOWN` and a fall to 90% of the threshold.
 #[derive(Default)]
 struct Latch(Option<Instant>);
 
 impl Latch {
     fn fires(&mut self, level: u64, threshold: u64) -> bool {
         self.0
-            .take_if(|fired| level < threshold / 10 * 9 && fired.elapsed() >= REST);
+            .take_if(|fired| level < threshold / 10 * 9 && fired.elapsed() >= COOLDOWN);
         let fires = self.is_ready() && level > threshold;
         if fires {
             self.0 = Some(Instant::now());
@@ -78,9 +79,9 @@ pub(super) struct Triggers {
     next_peak: Option<u64>,
     above: Latch,
     near_limit: Latch,
-    /// The live bytes at which to look at the limit without waiting for the next poll. Absent
+    /// The live bytes at which to check the limit without waiting for the next poll. `None`
     /// while there is no limit.
-    limit_mark: Option<u64>,
+    limit_threshold: Option<u64>,
     failures: u32,
     last_failure: Instant,
 }
@@ -91,10 +92,10 @@ impl Triggers {
             settings: settings.clone(),
             next_timer: None,
             trend: settings.trend.then(Trend::new),
-            next_peak: settings.at_peak.then_some(FIRST_PEAK),
+            next_peak: settings.at_peak.then_some(MIN_PEAK_BYTES),
             above: Latch::default(),
             near_limit: Latch::default(),
-            limit_mark: None,
+            limit_threshold: None,
             failures: 0,
             last_failure: Instant::now(),
         };
@@ -105,9 +106,12 @@ impl Triggers {
 
     /// The next snapshot that goes by the clock.
     pub fn next_timer(&self) -> Option<(Instant, Trigger)> {
-        let timer = self.next_timer.map(|it| (it, Trigger::Timer));
-        let trend = self.trend.as_ref().map(|it| (it.next(), Trigger::Trend));
-        timer.into_iter().chain(trend).min_by_key(|it| it.0)
+        let timer = self.next_timer.map(|due| (due, Trigger::Timer));
+        let trend = self
+            .trend
+            .as_ref()
+            .map(|trend| (trend.next, Trigger::Trend));
+        timer.into_iter().chain(trend).min_by_key(|&(due, _)| due)
     }
 
     pub fn wants_references(&self, trigger: Trigger) -> bool {
@@ -117,69 +121,66 @@ impl Triggers {
         self.settings.references || is_diagnosed
     }
 
-    /// No thread is to wait at a peak for a snapshot that the user did not ask for.
+    /// Suspends the peak trigger during a snapshot of the trend, which no allocating thread should
+    /// have to wait for.
     pub fn begin(&self, trigger: Trigger) {
         if trigger == Trigger::Trend {
-            self.set_mark(None);
+            self.set_threshold(None);
         }
     }
 
     pub fn end(&mut self, trigger: Trigger, cost: Duration) {
         match (trigger, &mut self.trend) {
             (Trigger::Timer, _) => self.restart_timer(),
-            (Trigger::Trend, Some(trend)) => trend.has_taken_one(cost),
-            (Trigger::Peak, Some(trend)) => trend.has_taken_a_peak(cost),
+            (Trigger::Trend, Some(trend)) => trend.record_snapshot(cost),
+            (Trigger::Peak, Some(trend)) => trend.record_peak(cost),
             _ => {}
         }
     }
 
     fn wanted_peak(&self) -> Option<u64> {
-        let is_allowed = self.trend.as_ref().is_none_or(Trend::allows_a_peak);
+        let is_allowed = self.trend.as_ref().is_none_or(Trend::allows_peak);
         self.next_peak.filter(|_| is_allowed)
     }
 
-    fn set_mark(&self, peak: Option<u64>) {
+    fn set_threshold(&self, peak: Option<u64>) {
         let above = self.settings.above.filter(|_| self.above.is_ready());
-        let limit = self.limit_mark.filter(|_| self.near_limit.is_ready());
+        let limit = self.limit_threshold.filter(|_| self.near_limit.is_ready());
         alarm::set_mark([above, peak, limit].into_iter().flatten().min());
     }
 
     fn restart_timer(&mut self) {
-        self.next_timer = self
-            .settings
-            .every
-            .and_then(|it| Instant::now().checked_add(it));
+        let period = self.settings.every;
+        self.next_timer = period.and_then(|period| Instant::now().checked_add(period));
     }
 
     /// Tells the allocator what to wake us for.
     pub fn arm(&self) {
-        self.set_mark(self.wanted_peak());
-        let has_rested =
-            self.failures < FAILURES_WITHOUT_REST || self.last_failure.elapsed() >= REST;
-        alarm::want_failure(self.settings.on_failure && has_rested);
+        self.set_threshold(self.wanted_peak());
+        let is_ready =
+            self.failures < MAX_FAILURES_BEFORE_COOLDOWN || self.last_failure.elapsed() >= COOLDOWN;
+        alarm::want_failure(self.settings.on_failure && is_ready);
     }
 
-    /// The next mark is set first, or a thread that is let go could race past it.
-    pub fn release_level(&self) {
+    /// Lets a waiting thread go on. The next threshold is set first, or the thread could race past it.
+    pub fn release_allocator(&self) {
         self.arm();
         Alarm::Level.answer();
     }
 
-    pub fn failure_served(&mut self) {
+    pub fn end_failure(&mut self) {
         self.failures = self.failures.saturating_add(1);
         self.last_failure = Instant::now();
-        alarm::end_failure(self.failures < FAILURES_WITHOUT_REST);
+        alarm::end_failure(self.failures < MAX_FAILURES_BEFORE_COOLDOWN);
     }
 
-    /// Takes note of the limit, which can be set or changed at any time. Returns the usage and the
-    /// threshold of the one that is nearest.
+    /// Takes note of the limits, which can change at any time. Returns the usage and the threshold
+    /// of the one that is closest to firing.
     pub fn observe(&mut self, counters: &Counters) -> Option<(u64, u64)> {
         let share = self.settings.share?;
-        let of = |(used, limit)| {
-            Some((
-                counters.get(used)?,
-                (counters.get(limit)? as f64 * share) as u64,
-            ))
+        let with_threshold = |(usage, limit)| {
+            let threshold = counters.get(limit)? as f64 * share;
+            Some((counters.get(usage)?, threshold as u64))
         };
         let limits = [
             (CgroupWorkingSet, CgroupLimit),
@@ -187,36 +188,30 @@ impl Triggers {
         ];
         let nearest = limits
             .into_iter()
-            .filter_map(of)
-            .min_by_key(|(used, most)| most.saturating_sub(*used));
+            .filter_map(with_threshold)
+            .min_by_key(|(used, threshold)| threshold.saturating_sub(*used));
         // Half, since the records of small blocks can take as much as the blocks.
-        let step = nearest.map(|(used, most)| (most.saturating_sub(used) / 2).max(256 << 10));
-        self.limit_mark = step.map(|it| record::levels().live + it);
+        let step =
+            nearest.map(|(used, threshold)| (threshold.saturating_sub(used) / 2).max(256 << 10));
+        self.limit_threshold = step.map(|step| record::levels().live + step);
         nearest
     }
 
-    /// One snapshot serves all that are due.
-    pub fn by_size(&mut self) -> Option<Trigger> {
+    /// The most important of the triggers that are due. One snapshot serves them all.
+    pub fn due_by_size(&mut self) -> Option<Trigger> {
         let live = record::levels().live;
-        let is_peak = self.wanted_peak().is_some_and(|it| live > it);
+        let is_peak = self.wanted_peak().is_some_and(|peak| live > peak);
         if is_peak {
             self.next_peak = Some(live + live / 4);
         }
-        let is_above = self
-            .settings
-            .above
-            .is_some_and(|it| self.above.fires(live, it));
+        let is_above = (self.settings.above).is_some_and(|size| self.above.fires(live, size));
         let usage = self
-            .limit_mark
+            .limit_threshold
             .and_then(|_| self.observe(&counters::limits()));
-        let is_near = usage.is_some_and(|(used, most)| self.near_limit.fires(used, most));
-        let due = [
-            (is_near, Trigger::Limit),
-            (is_above, Trigger::Size),
-            (is_peak, Trigger::Peak),
-        ];
-        due.into_iter()
-            .find_map(|(is_due, trigger)| is_due.then_some(trigger))
+        let is_near = usage.is_some_and(|(used, threshold)| self.near_limit.fires(used, threshold));
+        (is_near.then_some(Trigger::Limit))
+            .or(is_above.then_some(Trigger::Size))
+            .or(is_peak.then_some(Trigger::Peak))
     }
 }
 

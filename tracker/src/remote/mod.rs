@@ -1,8 +1,8 @@
 //! Metrics, profiles and snapshots to serve from the program's own HTTP server.
 //!
-//! [`Monitor::listen`](crate::Monitor::listen) serves the same with no server of yours. Each
+//! [`Monitor::listen`](crate::Monitor::listen) serves the same without a server of your own. Each
 //! function covers the whole process and blocks, a capture perhaps for seconds, so an async server
-//! should call it where blocking is allowed. Captures take turns.
+//! should call it where blocking is allowed. Only one capture runs at a time.
 //!
 //! ```
 //! # use with_tracker as _;
@@ -28,11 +28,9 @@ use heaplens_analysis::export::pprof::Shown;
 use heaplens_analysis::export::refusal;
 use heaplens_analysis::snapshot::OutOfMemory;
 use heaplens_inspect::{THIS_PROCESS, capture, os};
-use heaplens_recorder::record::own_memory;
 
-use crate::monitor::headroom;
-use crate::monitor::turn::Turn;
-use crate::{Error, render};
+use crate::snapshot::budget;
+use crate::{Capture, Error, render};
 
 /// The `Content-Type` of [`metrics`].
 ///
@@ -65,7 +63,7 @@ pub fn metrics() -> String {
 /// Call it inside `own_memory`.
 fn try_metrics() -> Result<String, OutOfMemory> {
     let for_regions = || os::resources::mapping_count().unwrap_or(0) * 600;
-    THIS_PROCESS.require_room(|| headroom::bytes_to_count_stacks() + for_regions())?;
+    THIS_PROCESS.require_room(|| budget::cost_of_sample() + for_regions())?;
     Ok(export::metrics::text(&capture::counters(), capture::gaps()))
 }
 
@@ -81,7 +79,7 @@ fn try_metrics() -> Result<String, OutOfMemory> {
 ///
 /// If no [`Tracker`](crate::Tracker) is the global allocator, or too little memory is left.
 pub fn heap_profile() -> Result<Vec<u8>, Error> {
-    for_caller(profile(Shown::Live))
+    Ok(render::copy(&budget::profile(Shown::Live)?)?)
 }
 
 /// For `/debug/pprof/allocs`: the same profile, opening on all bytes ever allocated.
@@ -96,7 +94,7 @@ pub fn heap_profile() -> Result<Vec<u8>, Error> {
 ///
 /// As [`heap_profile`].
 pub fn allocs_profile() -> Result<Vec<u8>, Error> {
-    for_caller(profile(Shown::Allocated))
+    Ok(render::copy(&budget::profile(Shown::Allocated)?)?)
 }
 
 /// For `/snapshot`: the contents of a snapshot file, without references. If memory is short, types
@@ -115,22 +113,10 @@ pub fn allocs_profile() -> Result<Vec<u8>, Error> {
 ///
 /// As [`heap_profile`].
 pub fn snapshot() -> Result<Vec<u8>, Error> {
-    for_caller(snapshot_file(false))
-}
-
-fn profile(shown: Shown) -> Result<Vec<u8>, Error> {
-    in_turn(|| Ok(headroom::snapshot_to_name()?.pprof(shown)?))
+    Ok(render::copy(&snapshot_file(false)?)?)
 }
 
 fn snapshot_file(references: bool) -> Result<Vec<u8>, Error> {
-    in_turn(|| Ok(headroom::capture("download", references)?.bytes))
-}
-
-fn in_turn<R>(capture: impl FnOnce() -> R) -> R {
-    let _turn = Turn::take(Duration::MAX);
-    own_memory(capture)
-}
-
-fn for_caller(ours: Result<Vec<u8>, Error>) -> Result<Vec<u8>, Error> {
-    Ok(render::copy(&ours?)?)
+    let capture = Capture::new().label("download");
+    Ok(budget::snapshot(capture, references, Duration::MAX, || {})?.bytes)
 }

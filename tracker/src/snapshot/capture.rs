@@ -5,19 +5,19 @@ use std::sync::Arc;
 
 use heaplens_analysis::model::coverage::Coverage;
 use heaplens_analysis::model::graph::Graph;
-use heaplens_analysis::model::heap::{HeapState, Thread};
+use heaplens_analysis::model::heap::HeapState;
 use heaplens_analysis::model::image::Memory;
 use heaplens_analysis::model::types::Types;
 use heaplens_analysis::snapshot::SnapshotData;
 use heaplens_inspect::capture::counters::Reading;
 use heaplens_inspect::capture::{CaptureError, Threads, room};
 use heaplens_inspect::debuginfo::FillLevels;
-use heaplens_inspect::os::environment;
 use heaplens_inspect::{THIS_PROCESS, capture, debuginfo};
 use heaplens_recorder::record::{self, own_memory};
 
-use crate::error::NoReferences;
-use crate::{Error, Snapshot};
+use super::Snapshot;
+use crate::config::variables::HEAPLENS_REFERENCES;
+use crate::error::{Cause, Error};
 
 /// Takes a snapshot of the live heap: of the innermost [`Scope`](crate::Scope) that the calling
 /// thread is in, or else of the whole process.
@@ -73,7 +73,7 @@ pub struct Capture {
     without_signals: bool,
     wants_sightings: bool,
     without_counters: bool,
-    beside_stopped_threads: bool,
+    without_allocator_figures: bool,
 }
 
 /// A test whose body has returned.
@@ -136,7 +136,7 @@ impl Capture {
     /// # if cfg!(not(target_os = "linux")) { return Ok(()); }
     /// let _secret = std::hint::black_box(format!("{:*>20}", "swordfish"));
     /// let heap = heaplens::Capture::new().contents(true).take()?;
-    /// assert!(heap.instances().flat_map(|block| block.preview()).any(|it| it.contains("swordfish")));
+    /// assert!(heap.instances().flat_map(|block| block.preview()).any(|text| text.contains("swordfish")));
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn contents(mut self, wanted: bool) -> Self {
@@ -197,14 +197,15 @@ impl Capture {
         self
     }
 
-    /// Does not ask the allocator for its figures, which waits for every lock that it has.
-    pub(crate) fn beside_stopped_threads(mut self) -> Self {
-        self.beside_stopped_threads = true;
+    /// Does not ask the allocator for its figures. That takes all its locks, and a stopped thread
+    /// may hold one.
+    pub(crate) fn without_allocator_figures(mut self) -> Self {
+        self.without_allocator_figures = true;
         self
     }
 
     fn reading(&self) -> Option<Reading> {
-        (!self.without_counters).then(if self.beside_stopped_threads {
+        (!self.without_counters).then(if self.without_allocator_figures {
             Reading::without_allocator
         } else {
             Reading::now
@@ -214,14 +215,17 @@ impl Capture {
     fn copy(&self) -> Result<HeapState, CaptureError> {
         let reading = self.reading();
         let mut heap = capture::heap_state()?;
-        heap.process = reading.map(|it| Arc::new(it.of_snapshot(&heap)));
+        heap.process = reading.map(|reading| Arc::new(reading.of_snapshot(&heap)));
         Ok(heap)
     }
 
-    /// Within the capture's turn, so that no other capture finds addresses on this stack.
+    /// Call it while other captures are held off, or they could take the addresses that it leaves on
+    /// this stack for references.
     #[inline(never)]
     fn add_counters(&self, heap: &mut HeapState) {
-        heap.process = self.reading().map(|it| Arc::new(it.of_snapshot(heap)));
+        heap.process = self
+            .reading()
+            .map(|reading| Arc::new(reading.of_snapshot(heap)));
     }
 
     /// Takes the snapshot.
@@ -245,8 +249,8 @@ impl Capture {
         self.take_after(None)
     }
 
-    /// After the body of a test, only the harness runs on its thread, as on the main one, and their
-    /// stale words would hide a leak. So they hold none of the blocks of `test`.
+    /// Once a test's body has returned, only the harness runs on its thread and on the main one.
+    /// Stale words on their stacks would hide a leak, so they do not count as holding its blocks.
     pub(crate) fn take_after(&self, test: Option<EndedTest>) -> Result<SnapshotData, Error> {
         let scope = record::current_scope_id();
         own_memory(|| {
@@ -286,17 +290,16 @@ impl Capture {
         let (mut heap, mut areas, memory) = capture::frozen_process(threads)?;
         room::to_trace(&heap)?;
         self.add_counters(&mut heap);
-        let has_ended = |it: &&Thread| test.is_some_and(|test| test.neighbours.contains(&it.id));
-        let ended = heap
-            .threads
-            .iter()
-            .filter(|it| !it.exited)
-            .filter(has_ended);
-        let ended: HashSet<u64> = ended.filter_map(|it| it.os_id).collect();
+        let ended: HashSet<u64> = (heap.threads.iter())
+            .filter(|thread| !thread.exited)
+            .filter(|thread| test.is_some_and(|test| test.neighbours.contains(&thread.id)))
+            .filter_map(|thread| thread.os_id)
+            .collect();
         for thread in areas.threads.iter_mut() {
             let is_main = thread.os_id == u64::from(std::process::id());
             thread.is_harness =
                 test.is_some() && (thread.is_caller || is_main) || ended.contains(&thread.os_id);
+            // What heaplens's own threads point to is not held by the program.
             if capture::own_threads::contains(thread.os_id) {
                 thread.instruction_pointer = 0;
                 thread.stacks.clear();
@@ -304,7 +307,7 @@ impl Capture {
                 thread.other_registers.clear();
             }
         }
-        areas.of_test = test.map(|it| (it.blocks)(&heap)).unwrap_or_default();
+        areas.of_test = test.map(|test| (test.blocks)(&heap)).unwrap_or_default();
         areas.wants_sightings = self.wants_sightings;
         let traced = debuginfo::trace(&heap, &areas, &memory, self.contents);
         if memory.has_failed() {
@@ -316,25 +319,34 @@ impl Capture {
     }
 }
 
-/// Of the buffers whose owners are picked. Sends no signal, and reads no debug info. Call it inside `own_memory`.
+/// How full the buffers of the chosen owners are. Sends no signal, and reads no debug info. Call it
+/// inside `own_memory`.
 pub(crate) fn fill_levels(
     of_owners: &dyn Fn(&HeapState) -> Vec<bool>,
-) -> Result<FillLevels, CaptureError> {
-    room::to_clone()?;
-    let (heap, areas, memory) = capture::frozen_process(Threads::Running)?;
-    room::to_trace(&heap)?;
-    Ok(FillLevels::read(&heap, &areas, &memory, &of_owners(&heap)))
+) -> Result<FillLevels, Error> {
+    references_available()?;
+    let read = || {
+        room::to_clone()?;
+        let (heap, areas, memory) = capture::frozen_process(Threads::Running)?;
+        room::to_trace(&heap)?;
+        Ok(FillLevels::read(&heap, &areas, &memory, &of_owners(&heap)))
+    };
+    read().map_err(Error::capture)
 }
 
-/// Whether the platform and the environment allow a capture with references.
+/// Whether the platform and the environment allow cloning the process, as references need.
 pub(crate) fn references_available() -> Result<(), Error> {
     own_memory(|| {
-        environment::switch("HEAPLENS_REFERENCES")
-            .map_err(|value| Error::references(NoReferences::WrongSetting(value)))?;
+        let setting = (HEAPLENS_REFERENCES.get())
+            .map_err(|_| Cause::ReferencesSetting(HEAPLENS_REFERENCES.text()))?;
+        let unavailable = |why| Err(Error::capture(CaptureError::NotAvailable(why)));
         if record::sample_interval() != 0 {
-            let why = "the heap is sampled, so most blocks are unknown";
-            return Err(Error::capture(CaptureError::NotAvailable(why)));
+            return unavailable("the heap is sampled, so most blocks are unknown");
         }
-        capture::references_available().map_err(Error::capture)
+        capture::references_available().map_err(Error::capture)?;
+        if setting == Some(false) {
+            return unavailable("HEAPLENS_REFERENCES is off");
+        }
+        Ok(())
     })
 }

@@ -97,8 +97,12 @@ impl Diff {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn types(&self) -> impl ExactSizeIterator<Item = TypeChange<'_>> + Clone {
-        let changes = self.0.type_changes().iter().enumerate();
-        changes.map(|(index, change)| TypeChange::new(&self.0, index, change))
+        let (diff, changes) = (&self.0, self.0.type_changes().iter().enumerate());
+        changes.map(move |(index, change)| TypeChange {
+            diff,
+            index,
+            change,
+        })
     }
 
     /// The few holders that grew the most, largest growth first. Empty unless both snapshots have
@@ -152,7 +156,7 @@ impl Diff {
     }
 
     /// The blocks that were allocated between the two snapshots and are live in the later one.
-    /// Unlike in a net change, no free of an older block can hide them.
+    /// In a net change, the freeing of older blocks can hide them.
     ///
     /// `None` if the snapshots are of different runs, or were diffed in reverse order.
     ///
@@ -228,11 +232,4 @@ impl fmt::Display for Diff {
     }
 }
 
-impl fmt::Debug for Diff {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Diff")
-            .field("bytes", &self.bytes())
-            .field("blocks", &self.blocks())
-            .finish_non_exhaustive()
-    }
-}
+impl_debug!(Diff: bytes, blocks);

@@ -1,7 +1,5 @@
 //! The named heaps of a snapshot, and their misuse.
 
-use std::fmt;
-
 use heaplens_analysis::model::heaps::{self, MisuseKind, NamedHeap};
 use heaplens_analysis::snapshot::{SiteList, SnapshotData};
 
@@ -23,20 +21,16 @@ use super::Frame;
 /// ```
 #[derive(Clone, Copy)]
 pub struct HeapUsage<'a> {
-    snapshot: &'a SnapshotData,
-    heap: &'a NamedHeap,
+    pub(super) snapshot: &'a SnapshotData,
+    pub(super) heap: &'a NamedHeap,
 }
 
 impl<'a> HeapUsage<'a> {
-    pub(crate) fn new(snapshot: &'a SnapshotData, heap: &'a NamedHeap) -> Self {
-        Self { snapshot, heap }
-    }
-
     /// Its name, as `crate::name` if several crates have chosen the same.
     ///
     /// ```
     /// let heap = heaplens::Snapshot::load("tests/fixtures/pantry-v1.heaplens")?;
-    /// assert!(heap.heaps().map(|it| it.name()).eq(["native", "pages", "jars"]));
+    /// assert!(heap.heaps().map(|usage| usage.name()).eq(["native", "pages", "jars"]));
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     #[allow(clippy::misnamed_getters)] // The field `name` is not unique.
@@ -48,7 +42,7 @@ impl<'a> HeapUsage<'a> {
     ///
     /// ```
     /// let heap = heaplens::Snapshot::load("tests/fixtures/pantry-v1.heaplens")?;
-    /// let jars = heap.heaps().find(|it| it.name() == "jars").unwrap();
+    /// let jars = heap.heaps().find(|usage| usage.name() == "jars").unwrap();
     /// assert_eq!(jars.used_bytes(), heap.heap("jars").bytes());
     /// # Ok::<(), heaplens::Error>(())
     /// ```
@@ -60,7 +54,7 @@ impl<'a> HeapUsage<'a> {
     ///
     /// ```
     /// let heap = heaplens::Snapshot::load("tests/fixtures/pantry-v1.heaplens")?;
-    /// let jars = heap.heaps().find(|it| it.name() == "jars").unwrap();
+    /// let jars = heap.heaps().find(|usage| usage.name() == "jars").unwrap();
     /// assert_eq!(jars.used_blocks(), 1);
     /// # Ok::<(), heaplens::Error>(())
     /// ```
@@ -72,7 +66,7 @@ impl<'a> HeapUsage<'a> {
     ///
     /// ```
     /// let heap = heaplens::Snapshot::load("tests/fixtures/pantry-v1.heaplens")?;
-    /// let jars = heap.heaps().find(|it| it.name() == "jars").unwrap();
+    /// let jars = heap.heaps().find(|usage| usage.name() == "jars").unwrap();
     /// assert_eq!(jars.cached_bytes(), 970);
     /// # Ok::<(), heaplens::Error>(())
     /// ```
@@ -84,7 +78,7 @@ impl<'a> HeapUsage<'a> {
     ///
     /// ```
     /// let heap = heaplens::Snapshot::load("tests/fixtures/pantry-v1.heaplens")?;
-    /// let jars = heap.heaps().find(|it| it.name() == "jars").unwrap();
+    /// let jars = heap.heaps().find(|usage| usage.name() == "jars").unwrap();
     /// assert_eq!((jars.used_bytes(), jars.reserved_bytes()), (30, 1000));
     /// # Ok::<(), heaplens::Error>(())
     /// ```
@@ -96,27 +90,19 @@ impl<'a> HeapUsage<'a> {
     ///
     /// ```
     /// let heap = heaplens::Snapshot::load("tests/fixtures/pantry-v1.heaplens")?;
-    /// let misused = heap.heaps().filter(|it| it.misuses().count() > 0);
-    /// assert!(misused.map(|it| it.name()).eq(["jars"]));
+    /// let misused = heap.heaps().filter(|usage| usage.misuses().count() > 0);
+    /// assert!(misused.map(|usage| usage.name()).eq(["jars"]));
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn misuses(&self) -> impl Iterator<Item = Misuse<'a>> + Clone + use<'a> {
         let (snapshot, id) = (self.snapshot, self.heap.id);
         let all = snapshot.state().stacks.heaps.misuses.iter();
-        all.filter(move |it| it.heap == id)
+        all.filter(move |misuse| misuse.heap == id)
             .map(move |misuse| Misuse { snapshot, misuse })
     }
 }
 
-impl fmt::Debug for HeapUsage<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("HeapUsage")
-            .field("name", &self.name())
-            .field("used_bytes", &self.used_bytes())
-            .field("cached_bytes", &self.cached_bytes())
-            .finish_non_exhaustive()
-    }
-}
+impl_debug!(HeapUsage<'_>: name, used_bytes, cached_bytes);
 
 /// One stack at which a heap was misused. [`HeapUsage::misuses`] lists them.
 ///
@@ -141,7 +127,7 @@ impl<'a> Misuse<'a> {
     ///
     /// ```
     /// let heap = heaplens::Snapshot::load("tests/fixtures/pantry-v1.heaplens")?;
-    /// let jars = heap.heaps().find(|it| it.name() == "jars").unwrap();
+    /// let jars = heap.heaps().find(|usage| usage.name() == "jars").unwrap();
     /// assert_eq!(jars.misuses().next().unwrap().kind(), heaplens::MisuseKind::UnknownBlock);
     /// # Ok::<(), heaplens::Error>(())
     /// ```
@@ -153,7 +139,7 @@ impl<'a> Misuse<'a> {
     ///
     /// ```
     /// let heap = heaplens::Snapshot::load("tests/fixtures/pantry-v1.heaplens")?;
-    /// let jars = heap.heaps().find(|it| it.name() == "jars").unwrap();
+    /// let jars = heap.heaps().find(|usage| usage.name() == "jars").unwrap();
     /// assert_eq!(jars.misuses().map(|misuse| misuse.count()).sum::<u64>(), 1);
     /// # Ok::<(), heaplens::Error>(())
     /// ```
@@ -165,7 +151,7 @@ impl<'a> Misuse<'a> {
     ///
     /// ```
     /// let heap = heaplens::Snapshot::load("tests/fixtures/pantry-v1.heaplens")?;
-    /// let jars = heap.heaps().find(|it| it.name() == "jars").unwrap();
+    /// let jars = heap.heaps().find(|usage| usage.name() == "jars").unwrap();
     /// let mut frames = jars.misuses().next().unwrap().frames();
     /// assert!(frames.any(|frame| frame.function() == Some("pantry::main")));
     /// # Ok::<(), heaplens::Error>(())
@@ -175,11 +161,4 @@ impl<'a> Misuse<'a> {
     }
 }
 
-impl fmt::Debug for Misuse<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Misuse")
-            .field("kind", &self.kind())
-            .field("count", &self.count())
-            .finish_non_exhaustive()
-    }
-}
+impl_debug!(Misuse<'_>: kind, count);

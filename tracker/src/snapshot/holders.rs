@@ -18,7 +18,7 @@ use crate::render;
 ///
 /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
 /// let members = heap.types().find(|ty| ty.name() == "Rc<Member>").unwrap();
-/// let states = Vec::from_iter(members.instances().flat_map(|block| block.reachability()));
+/// let states = members.instances().flat_map(|block| block.reachability()).collect::<Vec<_>>();
 /// assert!(states.contains(&LostDirectly) && states.contains(&LostIndirectly));
 /// # Ok::<(), heaplens::Error>(())
 /// ```
@@ -30,13 +30,13 @@ pub enum Reachability {
     /// Only a register or a word on a stack that belongs to no known variable leads to it. The word
     /// may be stale, and the block lost.
     HeldByStackWord,
-    /// Nothing leads to it; or it stands for a cycle to which nothing leads.
+    /// Nothing leads to it, or it represents a cycle to which nothing leads.
     LostDirectly,
     /// Only lost blocks lead to it.
     LostIndirectly,
 }
 
-/// How a block is held. It displays as a root, and then each type with the field that leads on:
+/// How a block is held. It displays as a root, and then each type with the field that leads to the next:
 ///
 /// ```text
 /// static app::CACHE -> HashMap<u64, Session>[].history -> Vec<Event>
@@ -78,7 +78,7 @@ impl RootPath {
         self.0.usage.bytes
     }
 
-    /// How many blocks are at its end: more than one if it stands for several alike.
+    /// How many blocks are at its end: more than one if several are held in the same way.
     ///
     /// ```
     /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
@@ -103,12 +103,12 @@ impl fmt::Debug for RootPath {
     }
 }
 
-/// What a reference does for its target.
+/// Whether and how a reference keeps its target alive.
 ///
 /// ```
 /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
 /// let map = heap.types().find(|ty| ty.name() == "HashMap<u64, Session>").unwrap();
-/// assert!(map.references().all(|it| it.kind() == heaplens::ReferenceKind::Owning));
+/// assert!(map.references().all(|reference| reference.kind() == heaplens::ReferenceKind::Owning));
 /// # Ok::<(), heaplens::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -136,21 +136,17 @@ pub enum ReferenceKind {
 /// ```
 #[derive(Clone, Copy)]
 pub struct Reference<'a> {
-    snapshot: &'a SnapshotData,
-    referent: Referent<'a>,
+    pub(super) snapshot: &'a SnapshotData,
+    pub(super) referent: Referent<'a>,
 }
 
 impl<'a> Reference<'a> {
-    pub(crate) fn new(snapshot: &'a SnapshotData, referent: Referent<'a>) -> Self {
-        Self { snapshot, referent }
-    }
-
     /// Where it is in its block: `[].history`, or `+24` if the layout is unknown. It may be empty.
     ///
     /// ```
     /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
     /// let map = heap.types().find(|ty| ty.name() == "HashMap<u64, Session>").unwrap();
-    /// assert!(map.references().map(|it| it.field()).eq(["[].history", "[].user"]));
+    /// assert!(map.references().map(|reference| reference.field()).eq(["[].history", "[].user"]));
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn field(&self) -> &'a str {
@@ -191,7 +187,7 @@ impl<'a> Reference<'a> {
     /// ```
     /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
     /// let map = heap.types().find(|ty| ty.name() == "HashMap<u64, Session>").unwrap();
-    /// assert!(map.references().map(|it| it.bytes()).eq([40_000, 500]));
+    /// assert!(map.references().map(|reference| reference.bytes()).eq([40_000, 500]));
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn bytes(&self) -> u64 {
@@ -203,7 +199,7 @@ impl<'a> Reference<'a> {
     /// ```
     /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
     /// let map = heap.types().find(|ty| ty.name() == "HashMap<u64, Session>").unwrap();
-    /// assert!(map.references().map(|it| it.blocks()).eq([50, 50]));
+    /// assert!(map.references().map(|reference| reference.blocks()).eq([50, 50]));
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn blocks(&self) -> u64 {
@@ -304,18 +300,10 @@ impl<'a> Suspect<'a> {
     }
 }
 
-impl fmt::Debug for Suspect<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Suspect")
-            .field("bytes", &self.bytes())
-            .field("collection", &self.collection())
-            .field("path_to_root", &self.path_to_root())
-            .finish_non_exhaustive()
-    }
-}
+impl_debug!(Suspect<'_>: bytes, collection, path_to_root);
 
-/// `Rc`s or `Arc`s that own each other, together with all others whose ring reads the same. It
-/// displays as that ring:
+/// `Rc`s or `Arc`s that own each other, together with all other cycles of the same types and
+/// fields. It displays as that ring:
 ///
 /// ```text
 /// Rc<Parent>.child -> Rc<Child>.parent -> (the first again)
@@ -331,17 +319,13 @@ impl fmt::Debug for Suspect<'_> {
 /// ```
 #[derive(Clone, Copy)]
 pub struct Cycle<'a> {
-    snapshot: &'a SnapshotData,
-    cycle: &'a cycles::Cycle,
+    pub(super) snapshot: &'a SnapshotData,
+    pub(super) cycle: &'a cycles::Cycle,
 }
 
 impl<'a> Cycle<'a> {
-    pub(crate) fn new(snapshot: &'a SnapshotData, cycle: &'a cycles::Cycle) -> Self {
-        Self { snapshot, cycle }
-    }
-
-    /// As [`Instance::is_lost`]. A cycle that is held is lost with its last holder, unless that
-    /// breaks it.
+    /// As [`Instance::is_lost`]. A cycle that is held will be lost when its last holder
+    /// is dropped, unless that holder breaks it.
     ///
     /// ```
     /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;

@@ -46,7 +46,7 @@ impl<'a> Instance<'a> {
         self.block
     }
 
-    /// Its index in `Snapshot::behind`.
+    /// Its index among all blocks of the capture, of which the snapshot may cover only some.
     pub(crate) fn node(&self) -> u32 {
         self.node
     }
@@ -132,11 +132,8 @@ impl<'a> Instance<'a> {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn heap_name(&self) -> Option<&'a str> {
-        self.snapshot
-            .state()
-            .stacks
-            .heaps
-            .title_of(self.block.stack)
+        let heaps = &self.snapshot.state().stacks.heaps;
+        heaps.title_of(self.block.stack)
     }
 
     /// The thread that allocated it, if that is known.
@@ -201,7 +198,7 @@ impl<'a> Instance<'a> {
         self.snapshot.block_types().preview(self.node as usize)
     }
 
-    /// Whether nothing leads to it any more. `None` where [`reachability`](Self::reachability) is.
+    /// Whether nothing leads to it any more. `None` if [`reachability`](Self::reachability) is.
     ///
     /// ```
     /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
@@ -249,7 +246,7 @@ impl<'a> Instance<'a> {
         Some(self.snapshot.retention()?.bytes[self.node as usize])
     }
 
-    /// The best way from a root to it. `None` without references, and if there is none.
+    /// The best path from a root to it. `None` without references, or if no root leads to it.
     ///
     /// ```
     /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
@@ -266,7 +263,7 @@ impl<'a> Instance<'a> {
     /// ```
     /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
     /// let map = heap.instances().max_by_key(|block| block.size()).unwrap();
-    /// assert_eq!(map.references().filter(|it| it.field() == "[].user").count(), 50);
+    /// assert_eq!(map.references().filter(|reference| reference.field() == "[].user").count(), 50);
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn references(&self) -> impl Iterator<Item = Reference<'a>> + use<'a> {
@@ -274,7 +271,7 @@ impl<'a> Instance<'a> {
         let blocks = &snapshot.behind().state().blocks;
         let graph = snapshot.graph().into_iter();
         let referents = graph.flat_map(move |graph| references::of_block(blocks, graph, node));
-        referents.map(move |referent| Reference::new(snapshot, referent))
+        referents.map(move |referent| Reference { snapshot, referent })
     }
 }
 
@@ -291,24 +288,20 @@ impl fmt::Debug for Instance<'_> {
 ///
 /// ```
 /// let heap = heaplens::Snapshot::load("tests/fixtures/shop-v1.heaplens")?;
-/// let of_worker = heap.instances().filter(|it| it.thread().unwrap().name() == Some("worker"));
+/// let of_worker = heap.instances().filter(|block| block.thread().unwrap().name() == Some("worker"));
 /// assert_eq!(of_worker.count(), 100);
 /// # Ok::<(), heaplens::Error>(())
 /// ```
 #[derive(Clone, Copy)]
 pub struct Thread<'a> {
-    all: &'a [heap::Thread],
-    thread: &'a heap::Thread,
+    pub(super) all: &'a [heap::Thread],
+    pub(super) thread: &'a heap::Thread,
 }
 
 impl<'a> Thread<'a> {
-    pub(crate) fn new(all: &'a [heap::Thread], thread: &'a heap::Thread) -> Self {
-        Self { all, thread }
-    }
-
     fn with_id(all: &'a [heap::Thread], id: u64) -> Option<Self> {
-        let at = all.binary_search_by_key(&id, |thread| thread.id).ok()?;
-        Some(Self::new(all, &all[at]))
+        let thread = &all[all.binary_search_by_key(&id, |thread| thread.id).ok()?];
+        Some(Self { all, thread })
     }
 
     /// heaplens's number for the thread. It counts from 1 and is not reused within a run.
@@ -346,11 +339,4 @@ impl<'a> Thread<'a> {
     }
 }
 
-impl fmt::Debug for Thread<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Thread")
-            .field("id", &self.id())
-            .field("name", &self.name())
-            .finish_non_exhaustive()
-    }
-}
+impl_debug!(Thread<'_>: id, name);

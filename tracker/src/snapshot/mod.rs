@@ -1,19 +1,34 @@
 //! Taking snapshots, comparing them, and reading what they hold.
 
+/// Implements `Debug` with the values of some of the type's methods.
+macro_rules! impl_debug {
+    ($type:ident$(<$lifetime:lifetime>)?: $($method:ident),*) => {
+        impl std::fmt::Debug for $type$(<$lifetime>)? {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct(stringify!($type))
+                    $(.field(stringify!($method), &self.$method()))*
+                    .finish_non_exhaustive()
+            }
+        }
+    };
+}
+
+pub(crate) mod budget;
 mod capture;
+mod capture_lock;
 mod diff;
 mod frame;
-mod gaps;
 mod heaps;
 mod holders;
 mod instance;
+mod missed;
 mod site;
 mod types;
 
 use std::fmt;
 use std::path::Path;
 
-use heaplens_analysis::export::{self, refusal};
+use heaplens_analysis::export::refusal;
 use heaplens_analysis::generations;
 use heaplens_analysis::model::file;
 use heaplens_analysis::snapshot::{DiffData, SiteList, SnapshotData};
@@ -25,10 +40,10 @@ pub use self::capture::{Capture, snapshot};
 pub(crate) use self::capture::{EndedTest, fill_levels, references_available};
 pub use self::diff::Diff;
 pub use self::frame::Frame;
-pub use self::gaps::Gaps;
 pub use self::heaps::{HeapUsage, Misuse};
 pub use self::holders::{Cycle, Reachability, Reference, ReferenceKind, RootPath, Suspect};
 pub use self::instance::{Instance, Thread};
+pub use self::missed::Gaps;
 pub use self::site::{Site, SiteChange};
 pub use self::types::{Generation, Type, TypeChange};
 use crate::{Counter, Error, render};
@@ -89,7 +104,7 @@ impl Snapshot {
         self.0.state().label.as_deref()
     }
 
-    /// What the tracker knows that it missed.
+    /// What the tracker is known to have missed.
     ///
     /// ```
     /// # use with_tracker as _;
@@ -181,13 +196,14 @@ impl Snapshot {
     ///
     /// ```
     /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
-    /// let old = heap.generations().find(|it| it.name() == "old").unwrap();
+    /// let old = heap.generations().find(|generation| generation.name() == "old").unwrap();
     /// assert_eq!(old.bytes(), 0);
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn generations(&self) -> impl ExactSizeIterator<Item = Generation<'_>> + Clone {
         let all = generations::Generation::ALL.into_iter();
-        all.map(|which| Generation::new(&self.0, which))
+        let snapshot = &self.0;
+        all.map(move |which| Generation { snapshot, which })
     }
 
     /// One line that says why types or field names are missing, and which setting gives more.
@@ -216,7 +232,7 @@ impl Snapshot {
     ///
     /// ```
     /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
-    /// assert!(heap.suspects().map(|it| it.collection()).eq(["HashMap<u64, Session>"]));
+    /// assert!(heap.suspects().map(|suspect| suspect.collection()).eq(["HashMap<u64, Session>"]));
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn suspects(&self) -> impl ExactSizeIterator<Item = Suspect<'_>> + Clone {
@@ -232,7 +248,8 @@ impl Snapshot {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn cycles(&self) -> impl ExactSizeIterator<Item = Cycle<'_>> + Clone {
-        self.0.cycle_list().iter().map(|it| Cycle::new(&self.0, it))
+        let snapshot = &self.0;
+        (snapshot.cycle_list().iter()).map(move |cycle| Cycle { snapshot, cycle })
     }
 
     /// The threads that have used the allocator and are running or own a live block, and their
@@ -244,8 +261,8 @@ impl Snapshot {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn threads(&self) -> impl ExactSizeIterator<Item = Thread<'_>> + Clone {
-        let threads = &self.0.state().threads;
-        threads.iter().map(|thread| Thread::new(threads, thread))
+        let all = &self.0.state().threads;
+        all.iter().map(|thread| Thread { all, thread })
     }
 
     /// Only the blocks that the heap `name` had handed out: one of [`heaps`](Self::heaps), or
@@ -267,12 +284,12 @@ impl Snapshot {
     ///
     /// ```
     /// let heap = heaplens::Snapshot::load("tests/fixtures/pantry-v1.heaplens")?;
-    /// assert_eq!(heap.heaps().map(|it| it.cached_bytes()).sum::<u64>(), 3970);
+    /// assert_eq!(heap.heaps().map(|usage| usage.cached_bytes()).sum::<u64>(), 3970);
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn heaps(&self) -> impl ExactSizeIterator<Item = HeapUsage<'_>> + Clone {
-        let list = self.0.state().stacks.heaps.list.iter();
-        list.map(|heap| HeapUsage::new(&self.0, heap))
+        let (snapshot, heaps) = (&self.0, &self.0.state().stacks.heaps.list);
+        heaps.iter().map(move |heap| HeapUsage { snapshot, heap })
     }
 
     /// Whether C's `malloc` was tracked, by [`track_native!`](crate::track_native).
@@ -332,7 +349,7 @@ impl Snapshot {
     /// limit of the format, or if the process's limit on memory leaves too little.
     pub fn load(path: impl AsRef<Path>) -> Result<Snapshot, Error> {
         let path = path.as_ref();
-        // For the decompressor and one chunk. Decoding tries the rest as it goes.
+        // For the decompressor and one chunk. Decoding checks for the rest as it goes.
         THIS_PROCESS.require_room(|| 1 << 20)?;
         let stored = own_memory(|| file::load(path)).map_err(|cause| Error::load(path, cause))?;
         if stored.listed.is_some() {
@@ -362,8 +379,8 @@ impl Snapshot {
         render::file(path.as_ref(), || self.0.flamegraph())
     }
 
-    /// Writes an SVG flamegraph of who holds the live bytes: each box stands on the root or the
-    /// type that holds it.
+    /// Writes an SVG flamegraph of who holds the live bytes: each box is drawn on top of the
+    /// root or the type that holds it.
     ///
     /// ```
     /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
@@ -425,7 +442,7 @@ impl Snapshot {
     #[must_use]
     pub fn to_pprof(&self) -> Vec<u8> {
         render::bytes_or(&refusal::profile(), || {
-            self.0.pprof(export::pprof::Shown::Live)
+            self.0.pprof(heaplens_analysis::export::pprof::Shown::Live)
         })
     }
 }
@@ -436,12 +453,4 @@ impl fmt::Display for Snapshot {
     }
 }
 
-impl fmt::Debug for Snapshot {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Snapshot")
-            .field("label", &self.label())
-            .field("bytes", &self.bytes())
-            .field("blocks", &self.blocks())
-            .finish_non_exhaustive()
-    }
-}
+impl_debug!(Snapshot: label, bytes, blocks);

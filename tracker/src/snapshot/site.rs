@@ -1,7 +1,5 @@
 //! The stacks that allocate, in a snapshot and in a diff.
 
-use std::fmt;
-
 use heaplens_analysis::diff::Change;
 use heaplens_analysis::frames::{FrameTable, is_truncated};
 use heaplens_analysis::snapshot::{DiffData, SiteList, SnapshotData};
@@ -11,7 +9,7 @@ use super::{Frame, Instance, RootPath, Type};
 
 /// One call stack, and the memory that it allocated.
 ///
-/// Stacks go by code address, so two calls on one line are two sites with totals of their own.
+/// Stacks are told apart by code address, so two calls on one line are two sites with totals of their own.
 ///
 /// ```
 /// # use with_tracker as _;
@@ -32,7 +30,7 @@ pub struct Site<'a> {
     snapshot: &'a SnapshotData,
     list: SiteList,
     usage: StackUsage,
-    /// The type whose blocks alone it stands for.
+    /// If set, the site covers only the blocks of this type.
     only: Option<Type<'a>>,
 }
 
@@ -105,11 +103,8 @@ impl<'a> Site<'a> {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn heap_name(&self) -> Option<&'a str> {
-        self.snapshot
-            .state()
-            .stacks
-            .heaps
-            .title_of(self.usage.stack)
+        let heaps = &self.snapshot.state().stacks.heaps;
+        heaps.title_of(self.usage.stack)
     }
 
     /// Whether frames are missing: the stack was too deep, or could not be unwound to its end.
@@ -141,7 +136,7 @@ impl<'a> Site<'a> {
         Frame::of_stack(self.snapshot.frames(self.list), self.usage.stack)
     }
 
-    /// How its reachable blocks are held: one path for all those that are held alike, largest
+    /// How its reachable blocks are held: one path for all that are held in the same way, largest
     /// first. Empty without references.
     ///
     /// ```
@@ -151,31 +146,23 @@ impl<'a> Site<'a> {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn paths_to_root(&self) -> impl ExactSizeIterator<Item = RootPath> + use<> {
-        let node = |it: Instance| (it.block().stack == self.usage.stack).then_some(it.node());
+        let node = |instance: Instance| {
+            (instance.block().stack == self.usage.stack).then_some(instance.node())
+        };
+        let snapshot = self.snapshot;
         let paths = match self.only {
-            Some(only) => self
-                .snapshot
-                .merged_paths(only.instances().filter_map(node)),
-            None => self
-                .snapshot
-                .merged_paths(Instance::all(self.snapshot).filter_map(node)),
+            Some(only) => snapshot.merged_paths(only.instances().filter_map(node)),
+            None => snapshot.merged_paths(Instance::all(snapshot).filter_map(node)),
         };
         paths.into_iter().map(RootPath)
     }
 }
 
-impl fmt::Debug for Site<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Site")
-            .field("bytes", &self.bytes())
-            .field("blocks", &self.blocks())
-            .finish_non_exhaustive()
-    }
-}
+impl_debug!(Site<'_>: bytes, blocks);
 
 /// One call stack, and how the memory that it holds changed. [`Diff::sites`](super::Diff::sites) lists them.
 ///
-/// Between two runs it stands for all stacks that go by the same names, and has the frames of
+/// Between two runs it stands for all stacks whose frames have the same names, and has the frames of
 /// the one that best explains the change.
 ///
 /// ```
@@ -190,7 +177,8 @@ impl fmt::Debug for Site<'_> {
 pub struct SiteChange<'a> {
     diff: &'a DiffData,
     change: &'a Change,
-    /// A type can change at a stack whose total does not, and which the diff has not named.
+    /// Whether it is from a [`TypeChange`](super::TypeChange). A type can change at a stack whose
+    /// total does not, and the diff has no frames for such a stack.
     is_of_type: bool,
 }
 
@@ -205,9 +193,8 @@ impl<'a> SiteChange<'a> {
 
     pub(crate) fn of_type(diff: &'a DiffData, change: &'a Change) -> Self {
         Self {
-            diff,
-            change,
             is_of_type: true,
+            ..Self::new(diff, change)
         }
     }
 
@@ -289,11 +276,4 @@ impl<'a> SiteChange<'a> {
     }
 }
 
-impl fmt::Debug for SiteChange<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("SiteChange")
-            .field("bytes", &self.bytes())
-            .field("blocks", &self.blocks())
-            .finish_non_exhaustive()
-    }
-}
+impl_debug!(SiteChange<'_>: bytes, blocks);

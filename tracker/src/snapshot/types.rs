@@ -1,6 +1,5 @@
 //! Blocks by Rust type and by age.
 
-use std::fmt;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -65,7 +64,7 @@ impl<'a> Type<'a> {
         self.usage.is_known
     }
 
-    /// Whether the type is known, and a guess for none of the blocks.
+    /// Whether the type is known, and was not guessed for any of the blocks.
     ///
     /// ```
     /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
@@ -152,13 +151,13 @@ impl<'a> Type<'a> {
             usage,
         } = *self;
         let (kinds, thresholds) = (snapshot.kinds(), Thresholds::at(snapshot.state().moment));
-        Instance::all(snapshot).filter(move |it| {
-            kinds.of(it.block_type(), it.block().stack) == usage.kind
-                && generation.is_none_or(|wanted| wanted == thresholds.generation(it.block()))
+        Instance::all(snapshot).filter(move |instance| {
+            kinds.of(instance.block_type(), instance.block().stack) == usage.kind
+                && generation.is_none_or(|wanted| wanted == thresholds.generation(instance.block()))
         })
     }
 
-    /// How its reachable blocks are held: one path for all those that are held alike, largest
+    /// How its reachable blocks are held: one path for all that are held in the same way, largest
     /// first. Empty without references.
     ///
     /// ```
@@ -171,7 +170,7 @@ impl<'a> Type<'a> {
     pub fn paths_to_root(&self) -> impl ExactSizeIterator<Item = RootPath> + use<> {
         let paths = self
             .snapshot
-            .merged_paths(self.instances().map(|it| it.node()));
+            .merged_paths(self.instances().map(|block| block.node()));
         paths.into_iter().map(RootPath)
     }
 
@@ -181,27 +180,19 @@ impl<'a> Type<'a> {
     /// ```
     /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
     /// let map = heap.types().find(|ty| ty.name() == "HashMap<u64, Session>").unwrap();
-    /// let types = map.references().flat_map(|it| it.target().type_name());
+    /// let types = map.references().flat_map(|reference| reference.target().type_name());
     /// assert!(types.eq(["Vec<u64>", "String"]));
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn references(&self) -> impl ExactSizeIterator<Item = Reference<'a>> + use<'a> {
-        let (snapshot, nodes) = (self.snapshot, self.instances().map(|it| it.node()));
+        let (snapshot, nodes) = (self.snapshot, self.instances().map(|block| block.node()));
         let merged = own_memory(|| Some(references::merged(snapshot.view()?, nodes)));
         let merged = merged.unwrap_or_default().into_iter();
-        merged.map(move |referent| Reference::new(snapshot, referent))
+        merged.map(move |referent| Reference { snapshot, referent })
     }
 }
 
-impl fmt::Debug for Type<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Type")
-            .field("name", &self.name())
-            .field("bytes", &self.bytes())
-            .field("blocks", &self.blocks())
-            .finish_non_exhaustive()
-    }
-}
+impl_debug!(Type<'_>: name, bytes, blocks);
 
 /// One type, and how the memory that it takes changed. [`Diff::types`](super::Diff::types) lists them.
 ///
@@ -214,20 +205,12 @@ impl fmt::Debug for Type<'_> {
 /// ```
 #[derive(Clone, Copy)]
 pub struct TypeChange<'a> {
-    diff: &'a DiffData,
-    index: usize,
-    change: &'a TypeDelta,
+    pub(super) diff: &'a DiffData,
+    pub(super) index: usize,
+    pub(super) change: &'a TypeDelta,
 }
 
 impl<'a> TypeChange<'a> {
-    pub(crate) fn new(diff: &'a DiffData, index: usize, change: &'a TypeDelta) -> Self {
-        Self {
-            diff,
-            index,
-            change,
-        }
-    }
-
     /// As [`Type::name`].
     ///
     /// ```
@@ -259,7 +242,7 @@ impl<'a> TypeChange<'a> {
     /// ```
     /// let before = heaplens::Snapshot::load("tests/fixtures/shop-v1-before.heaplens")?;
     /// let after = heaplens::Snapshot::load("tests/fixtures/shop-v1.heaplens")?;
-    /// assert!(!after.diff(&before).types().any(|ty| ty.is_certain())); // That takes references.
+    /// assert!(!after.diff(&before).types().any(|ty| ty.is_certain())); // That needs references.
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn is_certain(&self) -> bool {
@@ -307,17 +290,9 @@ impl<'a> TypeChange<'a> {
     }
 }
 
-impl fmt::Debug for TypeChange<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("TypeChange")
-            .field("name", &self.name())
-            .field("bytes", &self.bytes())
-            .field("blocks", &self.blocks())
-            .finish_non_exhaustive()
-    }
-}
+impl_debug!(TypeChange<'_>: name, bytes, blocks);
 
-/// The blocks of one range of ages, or the large ones. What a leak allocates grows old.
+/// The blocks of one range of ages, or the large ones. Leaked blocks end up in `old`.
 ///
 /// | Name | Blocks |
 /// |---|---|
@@ -330,26 +305,22 @@ impl fmt::Debug for TypeChange<'_> {
 /// # use with_tracker as _;
 /// let image = vec![0u8; 85_000];
 /// let heap = heaplens::snapshot();
-/// let large = heap.generations().find(|it| it.name() == "large").unwrap();
+/// let large = heap.generations().find(|generation| generation.name() == "large").unwrap();
 /// assert_eq!((large.bytes(), large.types().count()), (85_000, 1));
 /// # drop(image);
 /// ```
 #[derive(Clone, Copy)]
 pub struct Generation<'a> {
-    snapshot: &'a SnapshotData,
-    which: generations::Generation,
+    pub(super) snapshot: &'a SnapshotData,
+    pub(super) which: generations::Generation,
 }
 
 impl<'a> Generation<'a> {
-    pub(crate) fn new(snapshot: &'a SnapshotData, which: generations::Generation) -> Self {
-        Self { snapshot, which }
-    }
-
     /// `young`, `middle-aged`, `old` or `large`.
     ///
     /// ```
     /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
-    /// assert!(heap.generations().map(|it| it.name()).eq(["young", "middle-aged", "old", "large"]));
+    /// assert!(heap.generations().map(|generation| generation.name()).eq(["young", "middle-aged", "old", "large"]));
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn name(&self) -> &'static str {
@@ -371,22 +342,22 @@ impl<'a> Generation<'a> {
     ///
     /// ```
     /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
-    /// assert_eq!(heap.generations().map(|it| it.bytes()).sum::<u64>(), heap.bytes());
+    /// assert_eq!(heap.generations().map(|generation| generation.bytes()).sum::<u64>(), heap.bytes());
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn bytes(&self) -> u64 {
-        self.types().map(|it| it.bytes()).sum()
+        self.types().map(|ty| ty.bytes()).sum()
     }
 
     /// How many blocks it has.
     ///
     /// ```
     /// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
-    /// assert!(heap.generations().map(|it| it.blocks()).eq([63, 0, 0, 0]));
+    /// assert!(heap.generations().map(|generation| generation.blocks()).eq([63, 0, 0, 0]));
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn blocks(&self) -> u64 {
-        self.types().map(|it| it.blocks()).sum()
+        self.types().map(|ty| ty.blocks()).sum()
     }
 
     /// The types of its blocks, each with those blocks only. Largest first.
@@ -402,11 +373,4 @@ impl<'a> Generation<'a> {
     }
 }
 
-impl fmt::Debug for Generation<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Generation")
-            .field("name", &self.name())
-            .field("ages", &self.ages())
-            .finish_non_exhaustive()
-    }
-}
+impl_debug!(Generation<'_>: name, ages);

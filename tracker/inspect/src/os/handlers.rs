@@ -1,4 +1,4 @@
-//! Handlers of signals and of the exit.
+//! Installs handlers for signals and for the exit, and sends signals to this process.
 
 use std::ffi::c_int;
 
@@ -25,11 +25,11 @@ mod platform {
 
     use crate::os::KeepErrno;
 
-    /// Those by which a process is asked to end.
-    pub const ENDING: [c_int; 2] = [libc::SIGINT, libc::SIGTERM];
+    /// The signals by which a process is asked to end.
+    pub const TERMINATION_SIGNALS: [c_int; 2] = [libc::SIGINT, libc::SIGTERM];
 
-    /// Those that mean nothing to the system itself, without `SIG`.
-    pub fn spare() -> Vec<(String, c_int)> {
+    /// The signals that may trigger a snapshot, with their names without `SIG`.
+    pub fn snapshot_signals() -> Vec<(&'static str, c_int)> {
         let named = [
             ("HUP", libc::SIGHUP),
             ("QUIT", libc::SIGQUIT),
@@ -37,13 +37,13 @@ mod platform {
             ("USR2", libc::SIGUSR2),
             ("WINCH", libc::SIGWINCH),
         ];
-        let named = named.into_iter().map(|(name, it)| (name.to_owned(), it));
-        // A capture with references takes one of the later ones.
+        let named = named.into_iter();
+        // Only the first few, since a capture with references uses a later real-time signal.
         #[cfg(target_os = "linux")]
-        let named = named.chain((0..4).map(|it| match it {
-            0 => ("RTMIN".to_owned(), libc::SIGRTMIN()),
-            _ => (format!("RTMIN+{it}"), libc::SIGRTMIN() + it),
-        }));
+        let named = {
+            let real_time = ["RTMIN", "RTMIN+1", "RTMIN+2", "RTMIN+3"];
+            named.chain(real_time.into_iter().zip(libc::SIGRTMIN()..))
+        };
         named.collect()
     }
 
@@ -59,7 +59,7 @@ mod platform {
 
     fn set_handler(signal: c_int, handler: usize) {
         let _errno = KeepErrno::new();
-        // SAFETY: all zeros is a valid action, and callers pass a safe function or the default.
+        // SAFETY: all zeros is a valid action, and `handler` is `SIG_DFL` or an `extern "C" fn(c_int)`.
         unsafe {
             let mut action: libc::sigaction = mem::zeroed();
             action.sa_sigaction = handler;
@@ -72,10 +72,11 @@ mod platform {
         handler_of(signal) == Some(handler as usize)
     }
 
-    /// False if the program has a handler of its own, or ignores a signal that would end it.
-    pub fn handle(signal: c_int, handler: extern "C" fn(c_int)) -> bool {
+    /// Returns false, and changes nothing, if the program has a handler of its own, or ignores a
+    /// termination signal.
+    pub fn install(signal: c_int, handler: extern "C" fn(c_int)) -> bool {
         let current = handler_of(signal);
-        let is_ignored = current == Some(libc::SIG_IGN) && !ENDING.contains(&signal);
+        let is_ignored = current == Some(libc::SIG_IGN) && !TERMINATION_SIGNALS.contains(&signal);
         if current == Some(libc::SIG_DFL) || is_ignored {
             set_handler(signal, handler as usize);
         }
@@ -86,14 +87,14 @@ mod platform {
         set_handler(signal, libc::SIG_DFL);
     }
 
-    /// Safe in a signal handler, on whose return it then takes effect.
+    /// Safe in a signal handler. There the signal takes effect when the handler returns.
     pub fn send_to_this_process(signal: c_int) {
         let _errno = KeepErrno::new();
         // SAFETY: neither call touches memory.
         unsafe { libc::kill(libc::getpid(), signal) };
     }
 
-    /// Safe in a signal handler. Only Linux has a timer for it that is not the program's.
+    /// Safe in a signal handler. It does nothing outside Linux, where the only timer is the program's.
     #[allow(unused_variables)]
     pub fn send_later(signal: c_int, delay: std::time::Duration) {
         let _errno = KeepErrno::new();
@@ -128,7 +129,7 @@ mod platform {
     }
 
     /// Runs `spawn` with signals blocked, so that its thread inherits that. A program that blocks a
-    /// signal in its own threads, to wait for it, would otherwise die of it in ours.
+    /// signal in its own threads, to wait for it, would otherwise be killed when one of ours receives it.
     pub fn with_signals_blocked<R>(except: Option<c_int>, spawn: impl FnOnce() -> R) -> R {
         let faults = [
             libc::SIGSEGV,
@@ -138,15 +139,15 @@ mod platform {
             libc::SIGTRAP,
             libc::SIGSYS,
         ];
-        let open = faults.into_iter().chain(except);
+        let unblocked = faults.into_iter().chain(except);
         // A capture with references stops threads with the highest of these that is unused.
         #[cfg(target_os = "linux")]
-        let open = open.chain(libc::SIGRTMAX() - 10..=libc::SIGRTMAX() - 7);
+        let unblocked = unblocked.chain(libc::SIGRTMAX() - 10..=libc::SIGRTMAX() - 7);
         // SAFETY: the sets are plain integers, and the calls only read and write them.
         let previous = unsafe {
             let (mut blocked, mut previous) = mem::zeroed();
             libc::sigfillset(&raw mut blocked);
-            open.for_each(|signal| _ = libc::sigdelset(&raw mut blocked, signal));
+            unblocked.for_each(|signal| _ = libc::sigdelset(&raw mut blocked, signal));
             libc::pthread_sigmask(libc::SIG_BLOCK, &raw const blocked, &raw mut previous);
             previous
         };
@@ -161,9 +162,9 @@ mod platform {
 mod platform {
     use std::ffi::c_int;
 
-    pub const ENDING: [c_int; 0] = [];
+    pub const TERMINATION_SIGNALS: [c_int; 0] = [];
 
-    pub fn spare() -> Vec<(String, c_int)> {
+    pub fn snapshot_signals() -> Vec<(&'static str, c_int)> {
         Vec::new()
     }
 
@@ -171,7 +172,7 @@ mod platform {
         false
     }
 
-    pub fn handle(_: c_int, _: extern "C" fn(c_int)) -> bool {
+    pub fn install(_: c_int, _: extern "C" fn(c_int)) -> bool {
         false
     }
 

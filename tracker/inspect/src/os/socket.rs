@@ -1,4 +1,4 @@
-//! Sockets in a process whose descriptors are not ours to rely on. Not for use in the allocator.
+//! Sockets in a program that may fork, or close any descriptor. Not for use in the allocator.
 
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::net::TcpListener;
@@ -21,7 +21,7 @@ pub struct Socket<T: AsFd> {
 
 impl<T: AsFd + From<OwnedFd>> Socket<T> {
     pub fn new(mut socket: T) -> Self {
-        // A copy is never one of the standard streams, whose number is free if they were closed.
+        // If the standard streams were closed, it may have one of their numbers. A copy never has.
         if socket.as_fd().as_raw_fd() <= libc::STDERR_FILENO {
             socket = socket.as_fd().try_clone_to_owned().map_or(socket, T::from);
         }
@@ -46,7 +46,7 @@ impl<T: AsFd> Socket<T> {
 impl<T: AsFd> Drop for Socket<T> {
     fn drop(&mut self) {
         if self.get().is_some() {
-            // SAFETY: it is not used again.
+            // SAFETY: this is the only place that drops `inner`, and nothing reads it afterwards.
             unsafe { ManuallyDrop::drop(&mut self.inner) };
         }
     }
@@ -64,15 +64,17 @@ pub fn wait_for_client(listener: &Socket<TcpListener>, timeout: Duration) -> boo
     unsafe { libc::poll(&mut watched, 1, timeout.as_millis() as libc::c_int) > 0 }
 }
 
-/// A child has no thread to serve the listener, and would only keep its port. There is one at most.
+/// Sets the one listener that a forked child closes. The child has no thread to serve it, and would
+/// only keep its port in use.
 pub fn close_in_children(listener: Option<&Socket<TcpListener>>) {
     static HANDLER: Once = Once::new();
     extern "C" fn nothing() {}
     extern "C" fn in_child() {
         let _errno = KeepErrno::new();
         let number = LISTENER.swap(-1, SeqCst);
-        if identity(number) == Some(LISTENER_IDENTITY.each_ref().map(|it| it.load(SeqCst))) {
-            // SAFETY: it is still ours, and the thread that owns it does not exist here.
+        if identity(number) == Some(LISTENER_IDENTITY.each_ref().map(|part| part.load(SeqCst))) {
+            // SAFETY: the descriptor is still our listener, and the thread that owns it does not
+            // exist in the child, so nothing uses or closes it again.
             unsafe { libc::close(number) };
         }
     }
@@ -87,6 +89,7 @@ pub fn close_in_children(listener: Option<&Socket<TcpListener>>) {
     }
 }
 
+/// The device and the inode.
 #[allow(clippy::unnecessary_cast, reason = "the types differ by platform")]
 fn identity(number: RawFd) -> Option<[u64; 2]> {
     let mut status = MaybeUninit::<libc::stat>::uninit();

@@ -4,33 +4,31 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
 
 use super::Settings;
 use super::response::Response;
+use crate::error::ListenError;
 
-const USUAL_PORT: u16 = 9473;
+const DEFAULT_PORT: u16 = 9473;
 
 pub(super) struct Access {
     pub address: SocketAddr,
-    /// Capturing them interrupts every thread of the program.
+    /// Capturing references interrupts every thread of the program.
     pub allows_references: bool,
     token: Option<String>,
     hosts: Vec<String>,
 }
 
 impl Access {
-    pub fn new(address: &str, settings: &Settings) -> Result<Self, String> {
+    pub fn new(address: &str, settings: &Settings) -> Result<Self, ListenError> {
         let mut hosts = settings.hosts.clone();
         hosts.extend(["localhost", without_port(address)].map(str::to_owned));
         hosts.retain(|host| !host.is_empty());
         let address = resolve(address.trim())?;
         let token = settings.token.as_deref().map(str::trim);
         match token {
-            Some("") => return Err("the token is empty".into()),
+            Some("") => return Err(ListenError::EmptyToken),
             Some(token) if !token.bytes().all(|byte| byte.is_ascii_graphic()) => {
-                return Err("the token has spaces, or letters outside ASCII".into());
+                return Err(ListenError::InvalidToken);
             }
-            None if !is_loopback(address.ip()) => {
-                let how = "set HEAPLENS_TOKEN or `Monitor::token`";
-                return Err(format!("any but a loopback address needs a token: {how}"));
-            }
+            None if !is_loopback(address.ip()) => return Err(ListenError::MissingToken),
             _ => {}
         }
         Ok(Self {
@@ -41,12 +39,12 @@ impl Access {
         })
     }
 
-    /// `headers` gives the values of all those that have a name.
+    /// `headers` returns the values of all headers with the given name.
     pub fn check<'a>(&self, headers: impl Fn(&str) -> Vec<&'a str>) -> Result<(), Response> {
         let [host] = headers("host")[..] else {
             return Err(Response::text(400, "a request needs one Host header"));
         };
-        if !self.is_called(without_port(host)) {
+        if !self.allows_host(without_port(host)) {
             let why = "this Host is not allowed; add it to HEAPLENS_HOSTS or `Monitor::hosts`";
             return Err(Response::text(403, why));
         }
@@ -59,37 +57,37 @@ impl Access {
             return Ok(());
         };
         match headers("authorization")[..] {
-            [given] if secret(given).is_some_and(|it| is_same(&it, token.as_bytes())) => Ok(()),
+            [given]
+                if secret(given)
+                    .is_some_and(|secret| constant_time_eq(&secret, token.as_bytes())) =>
+            {
+                Ok(())
+            }
             _ => Err(Response::text(401, "the token is missing or wrong")),
         }
     }
 
-    /// A web page can point a name of its own at any address, and then read what is there.
-    fn is_called(&self, host: &str) -> bool {
-        let is_it = |name: &String| {
+    /// Guards against DNS rebinding: a web page can point its own name at any address, and then
+    /// read what is there.
+    fn allows_host(&self, host: &str) -> bool {
+        let is_listed = |name: &String| {
             name == "*" || without_port(name).eq_ignore_ascii_case(host.trim_end_matches('.'))
         };
-
-        let is_address = |ip| is_loopback(ip) || !is_loopback(self.address.ip());
-        self.hosts.iter().any(is_it) || host.parse().is_ok_and(is_address)
+        let is_own_address = |ip| is_loopback(ip) || !is_loopback(self.address.ip());
+        self.hosts.iter().any(is_listed) || host.parse().is_ok_and(is_own_address)
     }
 }
 
-fn resolve(address: &str) -> Result<SocketAddr, String> {
+fn resolve(address: &str) -> Result<SocketAddr, ListenError> {
     let local = |port| SocketAddr::from((Ipv4Addr::LOCALHOST, port));
     let port = address.strip_prefix("localhost").unwrap_or(address);
     if address.eq_ignore_ascii_case("on") {
-        Ok(local(USUAL_PORT))
+        Ok(local(DEFAULT_PORT))
     } else if let Ok(port) = port.strip_prefix(':').unwrap_or(address).parse() {
         Ok(local(port))
     } else {
-        let forms = "write `on`, a port, or an address such as 0.0.0.0:9473";
-        let mut found = address
-            .to_socket_addrs()
-            .map_err(|it| format!("{it}; {forms}"))?;
-        found
-            .next()
-            .ok_or_else(|| "the host has no address".to_owned())
+        let mut found = address.to_socket_addrs().map_err(ListenError::Resolve)?;
+        found.next().ok_or(ListenError::NoAddress)
     }
 }
 
@@ -97,12 +95,14 @@ fn is_loopback(ip: IpAddr) -> bool {
     ip.to_canonical().is_loopback()
 }
 
-/// Any port will do, since a tunnel or a container changes it.
+/// The port of a `Host` is not checked, since a tunnel or a container changes it.
 fn without_port(host: &str) -> &str {
     let is_port = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
     let split = host.rsplit_once(':').filter(|(_, port)| is_port(port));
     let host = split.map_or(host, |(host, _)| host);
-    let inside = host.strip_prefix('[').and_then(|it| it.strip_suffix(']'));
+    let inside = host
+        .strip_prefix('[')
+        .and_then(|rest| rest.strip_suffix(']'));
     inside.unwrap_or(host)
 }
 
@@ -129,8 +129,8 @@ fn from_base64(text: &str) -> Option<Vec<u8>> {
     Some(bytes)
 }
 
-/// Takes as long wherever the first difference is.
-fn is_same(given: &[u8], token: &[u8]) -> bool {
+/// The time that it takes does not reveal where the first difference is.
+fn constant_time_eq(given: &[u8], token: &[u8]) -> bool {
     let pairs = given.iter().zip(token);
     let difference = pairs.fold(0, |sum, (a, b)| std::hint::black_box(sum | (a ^ b)));
     given.len() == token.len() && difference == 0
@@ -192,11 +192,11 @@ mod tests {
         ] {
             let host = without_port(host);
             assert_eq!(
-                [&local, &open].map(|it| it.is_called(host)),
+                [&local, &open].map(|access| access.allows_host(host)),
                 expected,
                 "{host}"
             );
-            assert!(any.is_called(host));
+            assert!(any.allows_host(host));
         }
     }
 }

@@ -1,4 +1,4 @@
-//! One client. No call here waits for it, and each state has a deadline.
+//! The connection to one client. No call here blocks, and each state has a deadline.
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpStream};
@@ -7,14 +7,14 @@ use std::time::{Duration, Instant};
 
 use heaplens_inspect::os::socket::Socket;
 
-use super::request::HEAD_BYTES;
+use super::request::MAX_HEAD_BYTES;
 use super::response::Response;
 
-const TO_ASK: Duration = Duration::from_secs(5);
-const TO_CAPTURE: Duration = Duration::from_secs(300);
-const TO_READ_ON: Duration = Duration::from_secs(10);
-const TO_READ_ALL: Duration = Duration::from_secs(120);
-const TO_CLOSE: Duration = Duration::from_secs(1);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(5);
+const CAPTURE_TIMEOUT: Duration = Duration::from_secs(300);
+const STALL_TIMEOUT: Duration = Duration::from_secs(10);
+const RESPONSE_TIMEOUT: Duration = Duration::from_secs(120);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct Connection {
     stream: Socket<TcpStream>,
@@ -26,26 +26,24 @@ pub(super) struct Connection {
 }
 
 enum State {
-    Asking(Vec<u8>),
+    Receiving(Vec<u8>),
     Waiting(Receiver<Response>),
-    Reading {
+    Sending {
         response: Response,
         sent: usize,
-        last: Instant,
+        last_write: Instant,
     },
     /// Closing with input unread would reset the connection, and lose the answer.
     Closing,
     Closed,
 }
 
-/// What becomes of the bytes that a client has sent so far.
+/// The answer to the bytes that a client has sent so far.
 pub(super) enum Answer {
     Incomplete,
     Now(Response),
-    /// After the next reading of the counters.
-    Soon(Receiver<Response>),
-    /// After a capture.
-    Later(Receiver<Response>),
+    AfterMetrics(Receiver<Response>),
+    AfterCapture(Receiver<Response>),
 }
 
 impl Connection {
@@ -54,7 +52,7 @@ impl Connection {
         stream.set_nodelay(true)?;
         Ok(Self {
             stream: Socket::new(stream),
-            state: State::Asking(Vec::new()),
+            state: State::Receiving(Vec::new()),
             since: Instant::now(),
             has_capture: false,
         })
@@ -82,20 +80,20 @@ impl Connection {
 
     fn step(&mut self, answer: impl FnOnce(&[u8]) -> Answer) -> io::Result<()> {
         let mut stream = self.stream.get().ok_or(io::ErrorKind::NotConnected)?;
-        let mut buffer = [0; HEAD_BYTES];
-        let some = |length| match length {
+        let mut buffer = [0; MAX_HEAD_BYTES];
+        let not_eof = |length| match length {
             0 => Err(io::Error::from(io::ErrorKind::UnexpectedEof)),
             length => Ok(length),
         };
         match &mut self.state {
-            State::Asking(received) => {
-                let length = some(stream.read(&mut buffer[..HEAD_BYTES - received.len()])?)?;
+            State::Receiving(received) => {
+                let length = not_eof(stream.read(&mut buffer[..MAX_HEAD_BYTES - received.len()])?)?;
                 received.extend(&buffer[..length]);
                 match answer(received) {
                     Answer::Incomplete => self.check_deadline(),
                     Answer::Now(response) => self.respond(response),
-                    Answer::Soon(response) => self.enter(State::Waiting(response)),
-                    Answer::Later(response) => {
+                    Answer::AfterMetrics(response) => self.enter(State::Waiting(response)),
+                    Answer::AfterCapture(response) => {
                         self.has_capture = true;
                         self.enter(State::Waiting(response));
                     }
@@ -106,17 +104,17 @@ impl Connection {
                 Err(TryRecvError::Empty) => return Err(io::ErrorKind::WouldBlock.into()),
                 Err(_) => self.respond(Response::text(500, "the capture failed")),
             },
-            State::Reading {
+            State::Sending {
                 response: Response { head, body },
                 sent,
-                last,
+                last_write,
             } => {
                 let rest = match sent.checked_sub(head.len()) {
                     None => &head[*sent..],
-                    Some(of_body) => &body[of_body..],
+                    Some(sent_of_body) => &body[sent_of_body..],
                 };
-                *sent += some(stream.write(rest)?)?;
-                *last = Instant::now();
+                *sent += not_eof(stream.write(rest)?)?;
+                *last_write = Instant::now();
                 if *sent == head.len() + body.len() {
                     stream.shutdown(Shutdown::Write)?;
                     self.has_capture = false;
@@ -125,7 +123,7 @@ impl Connection {
                 self.check_deadline();
             }
             State::Closing => {
-                some(stream.read(&mut buffer)?)?;
+                not_eof(stream.read(&mut buffer)?)?;
                 self.check_deadline();
             }
             State::Closed => {}
@@ -136,25 +134,27 @@ impl Connection {
     fn check_deadline(&mut self) {
         let time = self.since.elapsed();
         match self.state {
-            State::Asking(_) if time > TO_ASK => {
+            State::Receiving(_) if time > REQUEST_TIMEOUT => {
                 self.respond(Response::text(408, "the request took too long"));
             }
-            State::Waiting(_) if time > TO_CAPTURE => {
+            State::Waiting(_) if time > CAPTURE_TIMEOUT => {
                 self.respond(Response::text(503, "the capture takes too long"));
             }
-            State::Reading { last, .. } if time > TO_READ_ALL || last.elapsed() > TO_READ_ON => {
+            State::Sending { last_write, .. }
+                if time > RESPONSE_TIMEOUT || last_write.elapsed() > STALL_TIMEOUT =>
+            {
                 self.enter(State::Closed);
             }
-            State::Closing if time > TO_CLOSE => self.enter(State::Closed),
+            State::Closing if time > CLOSE_TIMEOUT => self.enter(State::Closed),
             _ => {}
         }
     }
 
     fn respond(&mut self, response: Response) {
-        self.enter(State::Reading {
+        self.enter(State::Sending {
             response,
             sent: 0,
-            last: Instant::now(),
+            last_write: Instant::now(),
         });
     }
 
@@ -187,10 +187,10 @@ mod tests {
         connection.respond(Response::download(Ok(vec![0; 256 << 20])));
         while connection.advance(|_| unreachable!()) {}
         for _ in 0..1000 {
-            let State::Reading { last, .. } = &mut connection.state else {
+            let State::Sending { last_write, .. } = &mut connection.state else {
                 return assert!(connection.is_closed());
             };
-            *last -= TO_READ_ON;
+            *last_write -= STALL_TIMEOUT;
             connection.advance(|_| unreachable!());
         }
         panic!("it is still open");

@@ -1,4 +1,4 @@
-//! The endpoint's port, which the program may close, and which its children must not keep.
+//! The endpoint's listening socket. The program may close it, and a forked child must not keep it.
 
 use std::io;
 use std::net::{SocketAddr, TcpListener, TcpStream};
@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use heaplens_inspect::os::socket::{self, Socket};
 
-use crate::monitor::say;
+use crate::render::notice;
 
 pub(super) struct Listener {
     socket: Socket<TcpListener>,
@@ -22,8 +22,8 @@ impl Listener {
         Ok(Self { socket, address })
     }
 
-    /// Binds again if the program has closed it, as a daemon closes all that it inherits.
-    pub fn kept_open(self) -> Option<Self> {
+    /// A daemon closes every descriptor that it inherits. `None` if the port cannot be bound again.
+    pub fn reopen_if_closed(self) -> Option<Self> {
         if self.socket.get().is_some() {
             return Some(self);
         }
@@ -32,16 +32,16 @@ impl Listener {
         let again = Self::bind(address);
         let closed = "the program closed the endpoint's socket";
         match &again {
-            Ok(_) => say(format_args!("{closed}; listening on {address} again")),
-            Err(cause) => say(format_args!(
+            Ok(_) => notice(format_args!("{closed}; listening on {address} again")),
+            Err(cause) => notice(format_args!(
                 "{closed}; cannot listen on {address}: {cause}"
             )),
         }
         again.ok()
     }
 
-    pub fn accept(&self, patience: Duration) -> Option<TcpStream> {
-        if !socket::wait_for_client(&self.socket, patience) {
+    pub fn accept(&self, timeout: Duration) -> Option<TcpStream> {
+        if !socket::wait_for_client(&self.socket, timeout) {
             return None;
         }
         Some(self.socket.get()?.accept().ok()?.0)

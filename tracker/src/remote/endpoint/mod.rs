@@ -3,12 +3,12 @@
 mod access;
 mod connection;
 mod listener;
+mod metrics;
 mod request;
 mod response;
-mod scrapes;
 mod server;
-mod settings;
 
+use std::fmt;
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, mpsc};
@@ -17,9 +17,31 @@ use std::thread::JoinHandle;
 use self::access::Access;
 use self::listener::Listener;
 pub use self::request::SNAPSHOT_PATH;
-pub(crate) use self::settings::Settings;
-use crate::Error;
-use crate::monitor::{say, spawn};
+use crate::config::variables::HEAPLENS_LISTEN;
+use crate::control::spawn_untracked;
+use crate::error::{Cause, Error, ListenError};
+use crate::render::notice;
+
+/// What the program and its environment say about the endpoint.
+#[derive(Clone, Default)]
+pub(crate) struct Settings {
+    /// `on`, a port, or a host and a port.
+    pub address: Option<String>,
+    pub is_address_from_environment: bool,
+    pub token: Option<String>,
+    /// The names by which clients may call it, besides its addresses. `*` stands for any.
+    pub hosts: Vec<String>,
+}
+
+/// Leaves the token out.
+impl fmt::Debug for Settings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Endpoint")
+            .field("address", &self.address)
+            .field("hosts", &self.hosts)
+            .finish_non_exhaustive()
+    }
+}
 
 /// It serves until it is dropped.
 pub(crate) struct Endpoint {
@@ -29,56 +51,47 @@ pub(crate) struct Endpoint {
 }
 
 impl Endpoint {
-    /// `None` if none is asked for. What the environment asks for must not stop a service, so its
-    /// failure is only told. `references` is whether the monitor was asked for them.
+    /// `None` if none is asked for. `references` allows them even without a token.
+    ///
+    /// A variable must not stop a service, so if the address came from one, a failure is only printed.
     pub fn start(settings: &Settings, references: bool) -> Result<Option<Self>, Error> {
         let Some(address) = &settings.address else {
             return Ok(None);
         };
-        match (
-            Self::bind(address, settings, references),
-            settings.is_from_environment,
-        ) {
-            (Ok((endpoint, is_port_chosen)), true) if !is_port_chosen => {
-                say(format_args!("listening on http://{}", endpoint.address));
-                Ok(Some(endpoint))
-            }
-            (Ok((endpoint, _)), _) => Ok(Some(endpoint)),
-            (Err(cause), true) => {
-                say(format_args!(
-                    "HEAPLENS_LISTEN is {address:?} and is ignored: {cause}"
+        match Self::serve(address, settings, references) {
+            Ok(endpoint) => Ok(Some(endpoint)),
+            Err(cause) if settings.is_address_from_environment => {
+                let name = HEAPLENS_LISTEN.name;
+                notice(format_args!(
+                    "{name} is {address:?} and is ignored: {cause}"
                 ));
                 Ok(None)
             }
-            (Err(cause), false) => Err(Error::other(format!(
-                "cannot listen on {address:?}: {cause}"
-            ))),
+            Err(cause) => Err(Cause::Listen(address.clone(), cause).into()),
         }
     }
 
-    /// Also returns whether the settings chose the port.
-    fn bind(address: &str, settings: &Settings, references: bool) -> Result<(Self, bool), String> {
+    fn serve(address: &str, settings: &Settings, references: bool) -> Result<Self, ListenError> {
         let mut access = Access::new(address, settings)?;
         access.allows_references |= references;
-        let is_port_chosen = access.address.port() != 0;
-        let serve = || {
-            let listener = Listener::bind(access.address)?;
-            let (address, should_stop) = (listener.address, Arc::<AtomicBool>::default());
-            let (jobs, queue) = mpsc::sync_channel(server::MAX_CAPTURES);
-            let stop = Arc::clone(&should_stop);
-            let maker = spawn(c"heaplens-heap", None, move || {
-                server::make_captures(queue, &stop)
-            })?;
-            let stop = Arc::clone(&should_stop);
-            let talk = move || server::serve(listener, &access, &jobs, &stop);
-            let threads = vec![spawn(c"heaplens-http", None, talk)?, maker];
-            std::io::Result::Ok(Self {
-                address,
-                should_stop,
-                threads,
-            })
-        };
-        Ok((serve().map_err(|cause| cause.to_string())?, is_port_chosen))
+        let is_any_port = access.address.port() == 0;
+        let listener = Listener::bind(access.address)?;
+        let (address, should_stop) = (listener.address, Arc::<AtomicBool>::default());
+        let (jobs, queue) = mpsc::sync_channel(server::MAX_CAPTURES);
+        let stop = Arc::clone(&should_stop);
+        let capture = move || server::make_captures(queue, &stop);
+        let capturer = spawn_untracked(c"heaplens-heap", None, capture)?;
+        let stop = Arc::clone(&should_stop);
+        let serve = move || server::serve(listener, &access, &jobs, &stop);
+        let threads = vec![spawn_untracked(c"heaplens-http", None, serve)?, capturer];
+        if is_any_port && settings.is_address_from_environment {
+            notice(format_args!("listening on http://{address}"));
+        }
+        Ok(Self {
+            address,
+            should_stop,
+            threads,
+        })
     }
 }
 
@@ -100,6 +113,8 @@ pub fn answer(received: &[u8], token: Option<&str>) -> Option<Vec<u8>> {
 impl Drop for Endpoint {
     fn drop(&mut self) {
         self.should_stop.store(true, Ordering::Release);
-        self.threads.drain(..).for_each(|it| drop(it.join()));
+        self.threads
+            .drain(..)
+            .for_each(|thread| drop(thread.join()));
     }
 }

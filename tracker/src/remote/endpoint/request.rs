@@ -1,4 +1,4 @@
-//! From the bytes of a request to what it asks for.
+//! Parses a request, checks it, and finds its route.
 
 use heaplens_analysis::export::pprof::Shown;
 
@@ -8,9 +8,9 @@ use super::response::Response;
 /// Where the endpoint serves a snapshot file.
 pub const SNAPSHOT_PATH: &str = "/snapshot";
 
-/// With the request line.
-pub(super) const HEAD_BYTES: usize = 8 << 10;
-const HEADERS: usize = 64;
+/// The request line and the headers together.
+pub(super) const MAX_HEAD_BYTES: usize = 8 << 10;
+const MAX_HEADERS: usize = 64;
 
 const PATHS: &str = "/metrics
 /debug/pprof/heap
@@ -20,35 +20,33 @@ const PATHS: &str = "/metrics
 
 pub(super) enum Route {
     Metrics,
-    Capture(Wanted),
+    Capture(Download),
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Wanted {
+pub(super) enum Download {
     Profile(Shown),
     Snapshot { references: bool },
 }
 
-/// `None` while the request is incomplete. An error is the answer.
+/// `None` while the request is incomplete. An error is the response to send.
 pub(super) fn route(received: &[u8], access: &Access) -> Result<Option<Route>, Response> {
-    let mut headers = [httparse::EMPTY_HEADER; HEADERS];
+    let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
     let mut request = httparse::Request::new(&mut headers);
     match request.parse(received) {
         Ok(status) if status.is_complete() => {}
-        Ok(_) if received.len() < HEAD_BYTES => return Ok(None),
+        Ok(_) if received.len() < MAX_HEAD_BYTES => return Ok(None),
         Ok(_) | Err(httparse::Error::TooManyHeaders) => {
-            let why = format!("a request has {HEAD_BYTES} bytes and {HEADERS} headers at most");
+            let why =
+                format!("a request has {MAX_HEAD_BYTES} bytes and {MAX_HEADERS} headers at most");
             return Err(Response::text(431, &why));
         }
         Err(cause) => return Err(Response::text(400, &format!("this is not HTTP/1: {cause}"))),
     }
     let values = |name: &str| {
-        let named = request
-            .headers
-            .iter()
-            .filter(|it| it.name.eq_ignore_ascii_case(name));
-        named
-            .map(|it| str::from_utf8(it.value).unwrap_or("?").trim())
+        (request.headers.iter())
+            .filter(|header| header.name.eq_ignore_ascii_case(name))
+            .map(|header| str::from_utf8(header.value).unwrap_or("?").trim())
             .collect::<Vec<_>>()
     };
     access.check(values)?;
@@ -59,23 +57,23 @@ pub(super) fn route(received: &[u8], access: &Access) -> Result<Option<Route>, R
     if has_length || !values("transfer-encoding").is_empty() {
         return Err(Response::text(413, "a request has no body"));
     }
-    of_target(request.path.unwrap_or(""), access).map(Some)
+    route_target(request.path.unwrap_or(""), access).map(Some)
 }
 
-fn of_target(target: &str, access: &Access) -> Result<Route, Response> {
+fn route_target(target: &str, access: &Access) -> Result<Route, Response> {
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
     let parameter = |name| {
-        let mut pairs = query
+        query
             .split('&')
-            .map(|it| it.split_once('=').unwrap_or((it, "")));
-        pairs.find_map(|(key, value)| (key == name).then_some(value))
+            .map(|pair| pair.split_once('=').unwrap_or((pair, "")))
+            .find_map(|(key, value)| (key == name).then_some(value))
     };
     let profile = |shown| match parameter("seconds") {
         Some(_) => Err(Response::text(
             400,
             "`seconds` is not supported; fetch two profiles, and compare them with -diff_base",
         )),
-        None => Ok(Route::Capture(Wanted::Profile(shown))),
+        None => Ok(Route::Capture(Download::Profile(shown))),
     };
     match path {
         "/metrics" => Ok(Route::Metrics),
@@ -92,7 +90,7 @@ fn of_target(target: &str, access: &Access) -> Result<Route, Response> {
                            or HEAPLENS_SNAPSHOT_REFERENCES=on or `Monitor::snapshot_references`";
                 return Err(Response::text(403, why));
             }
-            Ok(Route::Capture(Wanted::Snapshot { references }))
+            Ok(Route::Capture(Download::Snapshot { references }))
         }
         "/" => Err(Response::text(200, PATHS)),
         _ => Err(Response::text(404, &format!("there is only:\n{PATHS}"))),

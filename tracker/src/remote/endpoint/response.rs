@@ -1,4 +1,4 @@
-//! An answer. Each ends its connection.
+//! An HTTP response. Each closes its connection.
 
 use crate::Error;
 use crate::remote::{BINARY_CONTENT_TYPE, METRICS_CONTENT_TYPE};
@@ -9,7 +9,7 @@ pub(super) struct Response {
 }
 
 impl Response {
-    /// It never repeats anything of the request.
+    /// `text` must not repeat anything from the request.
     pub fn text(status: u16, text: &str) -> Self {
         let body = format!("{}\n", text.trim_end());
         Self::new(status, "text/plain; charset=utf-8", body.into())
@@ -27,7 +27,7 @@ impl Response {
     }
 
     fn new(status: u16, content_type: &str, body: Vec<u8>) -> Self {
-        let (reason, more) = match status {
+        let (reason, extra_header) = match status {
             200 => ("OK", ""),
             400 => ("Bad Request", ""),
             401 => ("Unauthorized", "WWW-Authenticate: Bearer\r\n"),
@@ -45,7 +45,7 @@ impl Response {
         let head = format!(
             "HTTP/1.1 {status} {reason}\r\nContent-Type: {content_type}\r\n\
              Content-Length: {}\r\nConnection: close\r\nCache-Control: no-store\r\n\
-             X-Content-Type-Options: nosniff\r\nX-Go-Pprof: 1\r\n{more}\r\n",
+             X-Content-Type-Options: nosniff\r\nX-Go-Pprof: 1\r\n{extra_header}\r\n",
             body.len()
         );
         let head = head.into();

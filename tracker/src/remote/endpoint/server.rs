@@ -9,23 +9,24 @@ use std::time::{Duration, Instant};
 use super::access::Access;
 use super::connection::{Answer, Connection};
 use super::listener::Listener;
-use super::request::{self, Route, Wanted};
+use super::metrics::Metrics;
+use super::request::{self, Download, Route};
 use super::response::Response;
-use super::scrapes::Scrapes;
 use crate::remote;
+use crate::snapshot::budget;
 
 /// Descriptors are the program's, so the endpoint takes few.
 const MAX_CONNECTIONS: usize = 32;
-/// That are waiting, being made or being sent.
+/// Counts those that are waiting, being made or being sent.
 pub(super) const MAX_CAPTURES: usize = 4;
-const MIN_NAP: Duration = Duration::from_micros(200);
-const MAX_NAP: Duration = Duration::from_millis(20);
+const MIN_SLEEP: Duration = Duration::from_micros(200);
+const MAX_SLEEP: Duration = Duration::from_millis(20);
 /// How soon an idle endpoint sees that it is to stop, or that its socket was closed.
 const IDLE_WAIT: Duration = Duration::from_millis(200);
 
-pub(super) type Job = (Wanted, Sender<Response>);
+pub(super) type Job = (Download, Sender<Response>);
 
-/// With no client it waits for one. Otherwise it goes round them, with naps.
+/// Without clients it waits for one. Otherwise it polls them, sleeping longer while none progresses.
 pub(super) fn serve(
     mut listener: Listener,
     access: &Access,
@@ -33,47 +34,54 @@ pub(super) fn serve(
     should_stop: &AtomicBool,
 ) {
     let mut connections = Vec::<Connection>::new();
-    let (mut nap, mut scrapes) = (MIN_NAP, Scrapes::new());
+    let (mut sleep, mut metrics) = (MIN_SLEEP, Metrics::new());
     while !should_stop.load(Ordering::Acquire) {
-        listener = match listener.kept_open() {
+        listener = match listener.reopen_if_closed() {
             Some(listener) => listener,
             None => return,
         };
-        let mut has_moved = accept(&listener, &mut connections);
-        let mut captures = connections.iter().filter(|it| it.has_capture).count();
+        let mut made_progress = accept(&listener, &mut connections);
+        let mut captures = connections
+            .iter()
+            .filter(|client| client.has_capture)
+            .count();
         for connection in &mut connections {
-            has_moved |= connection.advance(|received| match request::route(received, access) {
-                Ok(None) => Answer::Incomplete,
-                Ok(Some(Route::Metrics)) => scrapes.ask(),
-                Ok(Some(Route::Capture(wanted))) => {
-                    let (sender, response) = mpsc::channel();
-                    if captures >= MAX_CAPTURES || jobs.try_send((wanted, sender)).is_err() {
-                        return Answer::Now(Response::text(429, "other captures are under way"));
+            made_progress |=
+                connection.advance(|received| match request::route(received, access) {
+                    Ok(None) => Answer::Incomplete,
+                    Ok(Some(Route::Metrics)) => metrics.request(),
+                    Ok(Some(Route::Capture(download))) => {
+                        let (sender, response) = mpsc::channel();
+                        if captures >= MAX_CAPTURES || jobs.try_send((download, sender)).is_err() {
+                            return Answer::Now(Response::text(
+                                429,
+                                "other captures are under way",
+                            ));
+                        }
+                        captures += 1;
+                        Answer::AfterCapture(response)
                     }
-                    captures += 1;
-                    Answer::Later(response)
-                }
-                Err(response) => Answer::Now(response),
-            });
+                    Err(response) => Answer::Now(response),
+                });
         }
-        has_moved |= scrapes.answer_waiting();
+        made_progress |= metrics.answer_waiting();
         connections.retain(|connection| !connection.is_closed());
-        if has_moved {
-            nap = MIN_NAP;
+        if made_progress {
+            sleep = MIN_SLEEP;
         } else {
-            thread::sleep(nap);
-            nap = MAX_NAP.min(nap * 2);
+            thread::sleep(sleep);
+            sleep = MAX_SLEEP.min(sleep * 2);
         }
     }
 }
 
-/// When all places are taken the oldest client gives way, so that idle ones keep nobody out.
+/// At `MAX_CONNECTIONS` the oldest client is dropped, so that idle ones cannot lock others out.
 fn accept(listener: &Listener, connections: &mut Vec<Connection>) -> bool {
-    let patience = IDLE_WAIT * u32::from(connections.is_empty());
-    let Some(Ok(connection)) = listener.accept(patience).map(Connection::new) else {
+    let timeout = IDLE_WAIT * u32::from(connections.is_empty());
+    let Some(Ok(connection)) = listener.accept(timeout).map(Connection::new) else {
         return false;
     };
-    let oldest = connections.iter().position(|it| !it.has_capture);
+    let oldest = connections.iter().position(|client| !client.has_capture);
     if let Some(oldest) = oldest.filter(|_| connections.len() >= MAX_CONNECTIONS) {
         connections.remove(oldest);
     }
@@ -81,24 +89,24 @@ fn accept(listener: &Listener, connections: &mut Vec<Connection>) -> bool {
     true
 }
 
-/// A capture holds the program up, so each is followed by a rest as long as itself: a client that
-/// asks without end gets half the time.
+/// A capture holds the program up, so each is followed by a pause as long as itself. A client that
+/// asks continuously gets half the time.
 pub(super) fn make_captures(jobs: Receiver<Job>, should_stop: &AtomicBool) {
     let is_running = || !should_stop.load(Ordering::Acquire);
-    let mut rests_until = Instant::now();
-    for (wanted, client) in jobs {
-        while is_running() && Instant::now() < rests_until {
-            thread::sleep(MAX_NAP);
+    let mut next_capture = Instant::now();
+    for (download, client) in jobs {
+        while is_running() && Instant::now() < next_capture {
+            thread::sleep(MAX_SLEEP);
         }
         if !is_running() {
             return;
         }
         let start = Instant::now();
-        let contents = catch_unwind(|| match wanted {
-            Wanted::Profile(shown) => remote::profile(shown),
-            Wanted::Snapshot { references } => remote::snapshot_file(references),
+        let contents = catch_unwind(|| match download {
+            Download::Profile(shown) => budget::profile(shown),
+            Download::Snapshot { references } => remote::snapshot_file(references),
         });
-        rests_until = Instant::now() + start.elapsed();
+        next_capture = Instant::now() + start.elapsed();
         if let Ok(contents) = contents {
             let _ = client.send(Response::download(contents));
         }

@@ -4,9 +4,9 @@ use std::fmt;
 
 use heaplens_analysis::model::heap;
 
-/// What the tracker knows that it missed, from the start of the run up to a snapshot.
+/// What the tracker is known to have missed, from the start of the run up to a snapshot.
 ///
-/// Blocks hidden with [`untracked`](crate::untracked) are left out on purpose, and are no gap.
+/// Blocks hidden with [`untracked`](crate::untracked) are left out on purpose, and do not count as gaps.
 ///
 /// ```
 /// # use with_tracker as _;

@@ -4,7 +4,8 @@ use std::net::SocketAddr;
 
 use heaplens_recorder::record::own_memory;
 
-use super::{Monitor, life};
+use super::{Monitor, lifecycle};
+use crate::config::variables::{Environment, HEAPLENS_HOSTS, HEAPLENS_LISTEN, HEAPLENS_TOKEN};
 
 impl Monitor {
     /// Serves `/metrics`, `/debug/pprof/heap`, `/debug/pprof/allocs` and `/snapshot` over HTTP.
@@ -22,7 +23,7 @@ impl Monitor {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn listen(mut self, address: impl AsRef<str>) -> Self {
-        self.endpoint.address = Some(ours(address.as_ref()));
+        self.endpoint.address = Some(copy_untracked(address.as_ref()));
         self
     }
 
@@ -38,7 +39,7 @@ impl Monitor {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn token(mut self, token: impl AsRef<str>) -> Self {
-        self.endpoint.token = Some(ours(token.as_ref()));
+        self.endpoint.token = Some(copy_untracked(token.as_ref()));
         self
     }
 
@@ -56,7 +57,7 @@ impl Monitor {
     /// ```
     pub fn hosts(mut self, names: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         for name in names {
-            let name = ours(name.as_ref());
+            let name = copy_untracked(name.as_ref());
             own_memory(|| self.endpoint.hosts.push(name));
         }
         self
@@ -74,10 +75,21 @@ impl Monitor {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn address() -> Option<SocketAddr> {
-        life::address()
+        lifecycle::address()
+    }
+
+    pub(super) fn apply_endpoint_variables(&mut self, environment: &mut Environment) {
+        let endpoint = &mut self.endpoint;
+        if let Some(address) = environment.get(&HEAPLENS_LISTEN) {
+            (endpoint.address, endpoint.is_address_from_environment) = (address, true);
+        }
+        endpoint.token = environment.get(&HEAPLENS_TOKEN).or(endpoint.token.take());
+        if let Some(hosts) = environment.get(&HEAPLENS_HOSTS) {
+            endpoint.hosts = hosts;
+        }
     }
 }
 
-fn ours(text: &str) -> String {
+fn copy_untracked(text: &str) -> String {
     own_memory(|| text.to_owned())
 }

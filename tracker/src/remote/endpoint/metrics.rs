@@ -1,54 +1,55 @@
-//! Answers to `/metrics`. A reading takes the allocator's locks, so scrapes share readings.
+//! Serves `/metrics`. Reading the counters takes the allocator's locks, so clients share readings.
 
 use std::panic::catch_unwind;
 use std::sync::mpsc::{self, Sender};
 use std::time::{Duration, Instant};
 
 use heaplens_analysis::export::refusal;
+use heaplens_analysis::snapshot::OutOfMemory;
 use heaplens_recorder::record::own_memory;
 
 use super::connection::Answer;
 use super::response::Response;
-use crate::{Error, remote};
+use crate::remote;
 
-/// The rest after a reading, as a multiple of its cost.
-const REST: u32 = 20;
-/// For a new reading. A scrape that would wait longer gets the last one.
+/// The pause after a reading, as a multiple of the time that it took.
+const COOLDOWN_FACTOR: u32 = 20;
+/// A client that would wait longer than this for a new reading gets the last one.
 const MAX_WAIT: Duration = Duration::from_secs(1);
 
-pub(super) struct Scrapes {
-    /// `None` after a panic in the program's hook for the allocator's figures.
-    last: Option<Result<String, Error>>,
-    rests_until: Instant,
+pub(super) struct Metrics {
+    /// `None` if the function given to `set_allocator_figures` has panicked.
+    last: Option<Result<String, OutOfMemory>>,
+    next_reading: Instant,
     waiting: Vec<Sender<Response>>,
 }
 
-impl Scrapes {
+impl Metrics {
     pub fn new() -> Self {
         Self {
             last: None,
-            rests_until: Instant::now(),
+            next_reading: Instant::now(),
             waiting: Vec::new(),
         }
     }
 
-    pub fn ask(&mut self) -> Answer {
-        if self.rests_until > Instant::now() + MAX_WAIT {
+    pub fn request(&mut self) -> Answer {
+        if self.next_reading > Instant::now() + MAX_WAIT {
             return Answer::Now(self.response());
         }
         let (sender, response) = mpsc::channel();
         self.waiting.push(sender);
-        Answer::Soon(response)
+        Answer::AfterMetrics(response)
     }
 
     /// Never sleeps. Returns whether it answered any.
     pub fn answer_waiting(&mut self) -> bool {
         let start = Instant::now();
-        if self.waiting.is_empty() || start < self.rests_until {
+        if self.waiting.is_empty() || start < self.next_reading {
             return false;
         }
-        self.last = catch_unwind(|| Ok(own_memory(remote::try_metrics)?)).ok();
-        self.rests_until = Instant::now() + start.elapsed() * REST;
+        self.last = catch_unwind(|| own_memory(remote::try_metrics)).ok();
+        self.next_reading = Instant::now() + start.elapsed() * COOLDOWN_FACTOR;
         for client in std::mem::take(&mut self.waiting) {
             let _ = client.send(self.response());
         }
