@@ -9,6 +9,16 @@ pub const PACKAGES: [&str; 5] = [
     "heaplens-recorder",
 ];
 
+// The tracer and the symboliser know these by name, so renaming one means changing it here.
+
+/// The function that calls the closure of a `check`. Its frame holds all that the closure owns, so
+/// it is a root although it is heaplens's.
+pub const CHECK_LOOP: &str = "repeat_work";
+/// `heaplens::untracked`, into which the user's closure may be inlined.
+pub const UNTRACKED: &str = "untracked";
+/// The recorder's module, and its folder below `src`. Its frames are left out of stacks.
+pub const RECORDER_MODULE: &str = "record";
+
 /// Whether the crate of this name is one of [`PACKAGES`].
 pub fn is_own_crate(name: &str) -> bool {
     let is_named = |package: &&str| name.split('_').eq(package.split('-'));

@@ -1,4 +1,8 @@
-//! Work that is done once per process.
+//! Parsed debug info that threads take turns to use and extend.
+//!
+//! The lock is std's, which is one futex word. A contended `parking_lot` lock goes through a global
+//! table that the program shares: we would allocate it on the program's behalf, and a bucket of it
+//! can be locked for good by a `fork`, or by a debugger that has stopped one of the program's threads.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};
@@ -19,7 +23,6 @@ impl Drop for User {
     }
 }
 
-/// A value that threads take turns to use and extend.
 pub(super) struct Cache<T>(Mutex<Option<T>>);
 
 impl<T: Default> Cache<T> {

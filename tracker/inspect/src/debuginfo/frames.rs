@@ -1,9 +1,9 @@
-//! Tidying the frames of one address.
+//! Demangles the frames of one address, and drops the recorder's own.
 
 use std::sync::Arc;
 
 use heaplens_analysis::model::names::SourceFrame;
-use heaplens_common::own_code::within_own_crate;
+use heaplens_common::own_code::{RECORDER_MODULE, within_own_crate};
 
 /// A legacy or v0 Rust symbol as a path without hashes, and any other name as it is.
 pub(super) fn demangle(symbol: &[u8]) -> Arc<str> {
@@ -23,12 +23,10 @@ fn as_legacy(path: &str) -> String {
     if let Some((qualifier, after)) = split_brackets(path) {
         let inside = &qualifier[1..qualifier.len() - 1];
         let name = inside.split('<').next().unwrap_or_default();
-        let is_type = name.contains("::")
-            && name
-                .chars()
-                .all(|it| it.is_alphanumeric() || "_:".contains(it));
+        let is_in_path = |c: char| c.is_alphanumeric() || "_:".contains(c);
+        let is_type = name.contains("::") && name.chars().all(is_in_path);
         let arguments = split_brackets(&inside[name.len()..]);
-        let is_inherent = is_type && arguments.is_none_or(|it| it.1.is_empty());
+        let is_inherent = is_type && arguments.is_none_or(|(_, rest)| rest.is_empty());
         plain += if is_inherent { inside } else { qualifier };
         rest = after;
     }
@@ -42,7 +40,7 @@ fn as_legacy(path: &str) -> String {
     let mut parts = plain.split("{closure#");
     let first = parts.next().unwrap_or_default().to_owned();
     parts.fold(first, |all, part| {
-        all + "{{closure}}" + part.split_once('}').map_or(part, |it| it.1)
+        all + "{{closure}}" + part.split_once('}').map_or(part, |(_, rest)| rest)
     })
 }
 
@@ -69,17 +67,12 @@ pub(super) fn without_tracker(frames: &[SourceFrame]) -> Arc<[SourceFrame]> {
 }
 
 fn is_tracker(frame: &SourceFrame) -> bool {
-    match frame.function.as_deref() {
-        Some(function) if has_path(function) => {
-            within_own_crate(function).is_some_and(|path| path.starts_with("record::"))
-                && !function.contains("::tests::")
-        }
-        _ => frame
-            .file
-            .as_deref()
-            .and_then(own_source_path)
-            .is_some_and(|path| path.starts_with("record")),
+    if let Some(function) = frame.function.as_deref().filter(|name| has_path(name)) {
+        let module = within_own_crate(function).and_then(|path| path.split("::").next());
+        return module == Some(RECORDER_MODULE) && !function.contains("::tests::");
     }
+    let path = frame.file.as_deref().and_then(own_source_path);
+    path.is_some_and(|path| path.starts_with(RECORDER_MODULE))
 }
 
 /// With `debug = "line-tables-only"` an inlined call has a bare name such as `alloc<a::B>`.

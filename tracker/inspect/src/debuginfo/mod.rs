@@ -1,17 +1,21 @@
 //! What debug info says about this process: addresses to frames, and memory to types.
 
-#[cfg(target_os = "linux")]
-#[cfg_attr(
-    not(any(target_arch = "x86_64", target_arch = "aarch64")),
+// Much of `binary` and `problem` serves only `typing`.
+#![cfg_attr(
+    not(all(
+        target_os = "linux",
+        any(target_arch = "x86_64", target_arch = "aarch64")
+    )),
     allow(dead_code)
 )]
+
+#[cfg(target_os = "linux")]
 mod binary;
 mod cache;
 mod frames;
 #[cfg(target_os = "linux")]
 mod offline;
-#[cfg(not(target_os = "linux"))]
-mod portable;
+mod problem;
 mod resolve;
 #[cfg_attr(
     not(all(
@@ -24,6 +28,6 @@ mod typing;
 
 pub use cache::is_in_use;
 #[cfg(target_os = "linux")]
-pub use offline::symbolize;
+pub use offline::{SymbolizeError, symbolize};
 pub use resolve::names;
 pub use typing::*;

@@ -6,83 +6,91 @@ use heaplens_analysis::model::file::Stored;
 use heaplens_analysis::model::names::SourceFrame;
 use heaplens_analysis::model::stacks::{Location, Module};
 
-use super::binary::DebugFile;
+use super::binary::{Binary, Elf, MAX_SECTION_LEN, hex};
 use super::frames::without_tracker;
-use super::resolve::advice;
+use super::resolve::what_is_missing;
 
-/// Returns how many code addresses got a name, or else why the file is of no use.
-pub fn symbolize(stored: &mut Stored, debug_file: &Path) -> Result<usize, String> {
-    let file = DebugFile::open(debug_file)?;
-    let modules = stored.heap.stacks.modules.clone();
-    let is_its = |module: &Module| !file.build_id.is_empty() && module.build_id == file.build_id;
-    if !modules.iter().any(is_its) {
-        return Err(mismatch(&file.build_id, &modules));
-    }
-    let mut named = 0;
-    for (index, module) in (0..).zip(&modules).filter(|(_, module)| is_its(module)) {
-        named += name_frames(stored, index, module, &file);
-        if module.is_executable {
-            super::typing::add_types(stored, module.bias, &file.binary);
-        }
-    }
-    match named {
-        0 => Err("it has no names for the snapshot's frames: it is stripped too".to_owned()),
-        named => Ok(named),
-    }
+/// Why a debug file is of no use.
+#[derive(Debug, thiserror::Error)]
+pub enum SymbolizeError {
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    #[error("it is not a regular file")]
+    NotAFile,
+    #[error("it is not an ELF file, or it is truncated")]
+    NotElf,
+    #[error("it is too large: the limit is {MAX_SECTION_LEN} bytes in a section")]
+    TooLarge,
+    #[error("the program has no build id to match it by: link with `--build-id`")]
+    ProgramHasNoBuildId,
+    #[error("it has no build id, and the program's is {}", hex(.program))]
+    NoBuildId { program: Vec<u8> },
+    #[error("it is of another build: its build id is {}, and the program's is {}", hex(.file), hex(.program))]
+    OtherBuild { file: Vec<u8>, program: Vec<u8> },
+    #[error("it has no names for the snapshot's frames: it is stripped too")]
+    Stripped,
 }
 
-fn name_frames(stored: &mut Stored, index: u32, of: &Module, file: &DebugFile) -> usize {
-    let module = Some(index);
+/// Returns how many code addresses got a name. `path` is a program that was not stripped, or its
+/// separate debug info. What is read of it is never freed, so this is for the command line.
+pub fn symbolize(stored: &mut Stored, path: &Path) -> Result<usize, SymbolizeError> {
+    if !path.metadata()?.is_file() {
+        return Err(SymbolizeError::NotAFile);
+    }
+    std::fs::File::open(path)?;
+    let elf = Elf::open(path).ok_or(SymbolizeError::NotElf)?;
+    if elf.is_too_large() {
+        return Err(SymbolizeError::TooLarge);
+    }
+    let modules = stored.heap.stacks.modules.clone();
+    let matches = |module: &Module| !elf.build_id.is_empty() && module.build_id == elf.build_id;
+    if !modules.iter().any(matches) {
+        return Err(mismatch(elf.build_id, &modules));
+    }
+    let (binary, mut named) = (Binary::read(&elf, path, true, None), 0);
+    for (index, module) in (0..).zip(&modules).filter(|(_, module)| matches(module)) {
+        named += name_frames(stored, index, module, &binary);
+        if module.is_executable {
+            super::typing::add_types(stored, module.bias, &binary);
+        }
+    }
+    (named > 0).then_some(named).ok_or(SymbolizeError::Stripped)
+}
+
+fn name_frames(stored: &mut Stored, index: u32, module: &Module, binary: &Binary) -> usize {
+    let known = &mut stored.names.frames;
     let in_module = |location: &Location| match *location {
-        Location::Code { module, address } if module == Some(index) => Some(address),
+        Location::Code { module, address } if module == Some(index) => Some((*location, address)),
         _ => None,
     };
-    let mut addresses: Vec<_> = stored.names.frames.keys().filter_map(in_module).collect();
-    let probe = |address: &u64| address.wrapping_sub(of.bias).wrapping_sub(1);
-    addresses.sort_by_key(probe);
-    let lists = file
-        .binary
-        .frames(&addresses.iter().map(probe).collect::<Vec<_>>());
+    let mut found: Vec<_> = known.keys().filter_map(in_module).collect();
+    found.sort_by_key(|(_, address)| address.wrapping_sub(module.bias).wrapping_sub(1));
+    let (locations, addresses): (Vec<_>, Vec<_>) = found.into_iter().unzip();
 
     let mut named = 0;
-    let has_lines = |frames: &[SourceFrame]| frames.iter().any(|it| it.line.is_some());
-    for (&address, frames) in addresses.iter().zip(lists) {
-        let location = Location::Code { module, address };
+    let has_lines = |frames: &[SourceFrame]| frames.iter().any(|frame| frame.line.is_some());
+    for (location, frames) in locations.iter().zip(binary.frames(module.bias, &addresses)) {
         if frames.iter().any(|frame| frame.function.is_some()) {
             named += 1;
             // A file with symbols alone must not take away what the snapshot knows.
-            if has_lines(&frames) || !has_lines(&stored.names.frames[&location]) {
-                stored
-                    .names
-                    .frames
-                    .insert(location, without_tracker(&frames));
+            if has_lines(&frames) || !has_lines(&known[location]) {
+                known.insert(*location, without_tracker(&frames));
             }
         }
     }
-    if of.is_executable {
-        let frames = |&address: &u64| &stored.names.frames[&Location::Code { module, address }];
-        let general = advice(addresses.iter().flat_map(|it| frames(it).iter()));
-        stored.names.advice = general.map(|it| file.binary.problem().unwrap_or(it.to_owned()));
+    if module.is_executable {
+        let missing = what_is_missing(locations.iter().flat_map(|location| &*known[location]));
+        stored.names.advice =
+            missing.map(|general| binary.problem().unwrap_or(general).to_string());
     }
     named
 }
 
-fn mismatch(build_id: &[u8], modules: &[Module]) -> String {
-    let hex = |id: &[u8]| {
-        id.iter()
-            .map(|byte| format!("{byte:02x}"))
-            .collect::<String>()
-    };
+fn mismatch(file: Vec<u8>, modules: &[Module]) -> SymbolizeError {
     let program = modules.iter().find(|module| module.is_executable);
-    match program.map_or(&[][..], |it| &it.build_id) {
-        [] => "the program has no build id to match it by: link with `--build-id`".to_owned(),
-        wanted if build_id.is_empty() => {
-            format!("it has no build id, and the program's is {}", hex(wanted))
-        }
-        wanted => format!(
-            "it is of another build: its build id is {}, and the program's is {}",
-            hex(build_id),
-            hex(wanted)
-        ),
+    match program.map_or(Vec::new(), |module| module.build_id.clone()) {
+        program if program.is_empty() => SymbolizeError::ProgramHasNoBuildId,
+        program if file.is_empty() => SymbolizeError::NoBuildId { program },
+        program => SymbolizeError::OtherBuild { file, program },
     }
 }

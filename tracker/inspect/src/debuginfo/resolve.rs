@@ -1,163 +1,174 @@
 //! Names for the stacks of this process, each address resolved once.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
+use dashmap::DashMap;
 use heaplens_analysis::model::names::{Names, SourceFrame};
 use heaplens_analysis::model::stacks::{Location, Module, StackId, Stacks};
 use heaplens_common::toolchain::sources;
+use once_cell::race::OnceBox;
 
 use super::cache::Cache;
 use super::frames::without_tracker;
+use super::problem::Problem;
 
-/// Keyed by module as well, since an unloaded library's addresses are used again.
-static RESOLVED: Cache<HashMap<Option<Module>, Resolved>> = Cache::new();
+/// By the hash of the module as well as the address, since an unloaded library's addresses are used
+/// again. Only its `try_` methods may be called: the others wait in `parking_lot` (see `cache`), and
+/// a shard that was locked at a `fork` stays locked in the child. `OnceBox` never waits either.
+static RESOLVED: OnceBox<DashMap<(u64, u64), Resolved>> = OnceBox::new();
+/// Held while filling `RESOLVED`, so that parallel tests do not each load the same library.
+static READING: Cache<()> = Cache::new();
 
-#[derive(Default)]
+#[derive(Clone)]
 struct Resolved {
-    frames: HashMap<u64, Arc<[SourceFrame]>>,
-    problem: Option<String>,
-    /// Addresses to look up again, because their module could not be opened.
-    unread: Vec<u64>,
+    frames: Arc<[SourceFrame]>,
+    problem: Option<Problem>,
 }
 
-/// What one reading of a module's debug info gave.
-pub(super) struct Batch {
-    /// For each address asked for, innermost first; empty if nothing is known.
-    pub frames: Vec<Vec<SourceFrame>>,
-    /// Why a file that should have had names was of no use.
-    pub problem: Option<String>,
-    /// The cause may pass, as when the process is out of file descriptors.
-    pub is_unread: bool,
-}
-
-const NO_SYMBOLS: &str = "the program is stripped, so its functions have no names: set \
-    `strip = false` and `debug = true` in its Cargo profile";
-const NO_LINES: &str = "the program has no debug info, so files, lines and inlined calls are \
-    missing: set `debug = true` and `strip = false` in its Cargo profile";
-#[cfg(target_os = "linux")]
-const NO_ROOM: &str = "names were left out, since the process's limit on memory leaves too little \
-    to read debug info: raise the limit, or save the snapshot and run `cargo heaplens symbolize`";
+/// The frames of each address that was asked for, innermost first, and why some may be missing.
+type Batch = (Vec<Vec<SourceFrame>>, Option<Problem>);
 
 /// Resolves every location of the `wanted` stacks, which must have been recorded in this process.
 pub fn names(stacks: &Stacks, wanted: &[StackId]) -> Names {
     heaplens_recorder::record::own_memory(|| {
         let mut names = Names::default();
-        for (index, addresses) in addresses_by_module(stacks, wanted) {
-            let module = index.and_then(|index| stacks.modules.get(index as usize));
-            RESOLVED.with(|cache| {
-                let resolved = cache.entry(module.cloned()).or_default();
-                resolved.extend(module, &addresses);
-                let lists = addresses.iter().map(|address| &resolved.frames[address]);
-                if module.map_or(cfg!(not(target_os = "linux")), |it| it.is_executable) {
-                    let general = advice(lists.clone().flat_map(|list| list.iter()));
-                    let specific = resolved.problem.clone();
-                    names.advice = specific.or(general.map(str::to_owned));
-                }
-                for (&address, list) in addresses.iter().zip(lists) {
-                    let module = index;
-                    let location = Location::Code { module, address };
-                    names.frames.insert(location, Arc::clone(list));
-                }
-            });
+        for (module, addresses) in addresses_by_module(stacks, wanted) {
+            let loaded = module.and_then(|index| stacks.modules.get(index as usize));
+            let all = resolve(loaded, &addresses);
+            if loaded.map_or(cfg!(not(target_os = "linux")), |module| {
+                module.is_executable
+            }) {
+                let frames = all.iter().flat_map(|(_, resolved)| &*resolved.frames);
+                let known = all
+                    .iter()
+                    .find_map(|(_, resolved)| resolved.problem.clone());
+                let problem = known.or_else(|| what_is_missing(frames));
+                names.advice = problem.map(|problem| problem.to_string());
+            }
+            for (address, Resolved { frames, .. }) in all {
+                let location = Location::Code { module, address };
+                names.frames.insert(location, frames);
+            }
         }
         names
     })
 }
 
 /// The distinct return addresses of the `wanted` stacks, ascending within each module.
-fn addresses_by_module(stacks: &Stacks, wanted: &[StackId]) -> Vec<(Option<u32>, Vec<u64>)> {
-    let mut by_module: Vec<(_, Vec<u64>)> = Vec::new();
+fn addresses_by_module(stacks: &Stacks, wanted: &[StackId]) -> BTreeMap<Option<u32>, Vec<u64>> {
+    let mut by_module = BTreeMap::<_, Vec<_>>::new();
     let mut seen = vec![false; stacks.nodes.len()];
-    for &stack in wanted {
-        let mut next = stack;
-        while next != StackId::EMPTY && !std::mem::replace(&mut seen[next.index()], true) {
-            let node = stacks.nodes[next.index()];
+    for mut stack in wanted.iter().copied() {
+        while stack != StackId::EMPTY && !std::mem::replace(&mut seen[stack.index()], true) {
+            let node = stacks.nodes[stack.index()];
             if let Location::Code { module, address } = node.location {
-                let at = by_module.partition_point(|it| it.0 < module);
-                match by_module.get_mut(at) {
-                    Some((known, addresses)) if *known == module => addresses.push(address),
-                    _ => by_module.insert(at, (module, vec![address])),
-                }
+                by_module.entry(module).or_default().push(address);
             }
-            next = node.caller;
+            stack = node.caller;
         }
     }
-    for (_, addresses) in &mut by_module {
+    for addresses in by_module.values_mut() {
         addresses.sort_unstable();
         addresses.dedup();
     }
     by_module
 }
 
-impl Resolved {
-    fn extend(&mut self, module: Option<&Module>, addresses: &[u64]) {
-        for address in self.unread.drain(..) {
-            self.frames.remove(&address);
-        }
-        let mut missing = addresses.to_vec();
-        missing.retain(|address| !self.frames.contains_key(address));
-        if missing.is_empty() {
-            return;
-        }
+/// Waits for other threads only if an address is new.
+fn resolve(module: Option<&Module>, addresses: &[u64]) -> Vec<(u64, Resolved)> {
+    let cache = RESOLVED.get_or_init(|| Box::new(DashMap::with_shard_amount(16)));
+    let module_hash = cache.hasher().hash_one(module);
+    let (mut found, mut missing) = (Vec::new(), addresses.to_vec());
+    let mut take_cached = |missing: &mut Vec<u64>| {
+        missing.retain(|&address| {
+            let cached = cache.try_get(&(module_hash, address)).try_unwrap();
+            found.extend(cached.as_deref().map(|cached| (address, cached.clone())));
+            cached.is_none()
+        });
+    };
+    take_cached(&mut missing);
+    if missing.is_empty() {
+        return found;
+    }
+    let read = READING.with(|()| {
+        take_cached(&mut missing);
         let batch = read_names(module, &missing);
-        self.problem = batch.problem;
-        if batch.is_unread {
-            self.unread.clone_from(&missing);
-        }
-        for (address, mut frames) in missing.into_iter().zip(batch.frames) {
-            if frames.is_empty() {
-                frames.push(SourceFrame::default());
+        // An error may pass, as when the process is out of file descriptors.
+        let is_final = batch.is_ok();
+        let (lists, problem) = batch.unwrap_or_else(|problem| (Vec::new(), Some(problem)));
+        let store = |(index, &address): (usize, &u64)| {
+            let frames = match lists.get(index) {
+                Some(frames) if !frames.is_empty() => without_tracker(frames),
+                _ => [SourceFrame::default()].into(),
+            };
+            let problem = problem.clone();
+            let resolved = Resolved { frames, problem };
+            if is_final && let Some(entry) = cache.try_entry((module_hash, address)) {
+                entry.insert(resolved.clone());
             }
-            self.frames.insert(address, without_tracker(&frames));
-        }
-    }
+            (address, resolved)
+        };
+        missing.iter().enumerate().map(store).collect::<Vec<_>>()
+    });
+    found.extend(read);
+    found
 }
 
 #[cfg(target_os = "linux")]
-fn read_names(module: Option<&Module>, addresses: &[u64]) -> Batch {
-    match module {
-        Some(module) if !has_room_to_read(module, addresses.len()) => Batch {
-            frames: vec![Vec::new(); addresses.len()],
-            problem: Some(NO_ROOM.to_owned()),
-            is_unread: true,
-        },
-        Some(module) => super::binary::read_names(module, addresses),
-        None => Batch {
-            frames: vec![Vec::new(); addresses.len()],
-            problem: None,
-            is_unread: false,
-        },
-    }
-}
-
-/// The program's file is mapped and a library's is read. Indexes take less than half as much again.
-#[cfg(target_os = "linux")]
-fn has_room_to_read(module: &Module, addresses: usize) -> bool {
+fn read_names(module: Option<&Module>, addresses: &[u64]) -> Result<Batch, Problem> {
+    use super::binary::{self, Binary};
     use crate::os::probe::{has_room, program_bytes, unmapped_program_bytes};
-    has_room(|| {
-        let debug_info = if module.is_executable {
+
+    let (Some(module), Some(first)) = (module, addresses.first()) else {
+        return Ok(Batch::default());
+    };
+    // The program's file is mapped and a library's is read. Indexes take less than half as much again.
+    let debug_info_bytes = || {
+        if module.is_executable {
             unmapped_program_bytes() + program_bytes() / 2
         } else {
-            module.path.metadata().map_or(0, |it| it.len()) * 3 / 2
-        };
-        (4 << 20) + debug_info + addresses as u64 * 1000
-    })
+            module.path.metadata().map_or(0, |file| file.len()) * 3 / 2
+        }
+    };
+    if !has_room(|| (4 << 20) + debug_info_bytes() + addresses.len() as u64 * 1000) {
+        return Err(Problem::NoMemoryForNames);
+    }
+    let read = |binary: &Binary| (binary.frames(module.bias, addresses), binary.problem());
+    let inside = first.wrapping_sub(1);
+    if module.is_executable {
+        binary::with_permanent(module, inside, |binary| binary.map(read))
+    } else {
+        Binary::open(module, inside, Some(&binary::Arena::new())).map(|binary| read(&binary))
+    }
 }
 
+/// Where the binary is not ELF, the platform's own symboliser gives the names.
 #[cfg(not(target_os = "linux"))]
-fn read_names(_: Option<&Module>, addresses: &[u64]) -> Batch {
-    let frames = addresses.iter().copied().map(super::portable::frames);
-    Batch {
-        frames: frames.collect(),
-        problem: None,
-        is_unread: false,
-    }
+fn read_names(_: Option<&Module>, addresses: &[u64]) -> Result<Batch, Problem> {
+    use super::frames::demangle;
+
+    let frames_at = |&address: &u64| {
+        let mut frames = Vec::new();
+        let address = std::ptr::without_provenance_mut(address as usize);
+        backtrace::resolve(address, |symbol| {
+            frames.push(SourceFrame {
+                function: symbol.name().map(|name| demangle(name.as_bytes())),
+                file: symbol.filename().map(|file| file.to_string_lossy().into()),
+                line: symbol.lineno().filter(|&line| line != 0),
+            });
+        });
+        frames
+    };
+    Ok((addresses.iter().map(frames_at).collect(), None))
 }
 
 /// Judges by the frames rather than by the sections, because a program built without debug info
 /// still links the standard library's.
-pub(super) fn advice<'a>(frames: impl Iterator<Item = &'a SourceFrame>) -> Option<&'static str> {
+pub(super) fn what_is_missing<'a>(
+    frames: impl Iterator<Item = &'a SourceFrame>,
+) -> Option<Problem> {
     let (mut any_unnamed, mut any_rust_name, mut any_line_missing) = (false, false, false);
     for frame in frames {
         let function = frame.function.as_deref();
@@ -172,9 +183,9 @@ pub(super) fn advice<'a>(frames: impl Iterator<Item = &'a SourceFrame>) -> Optio
         }
     }
     if any_unnamed && !any_rust_name {
-        Some(NO_SYMBOLS)
+        Some(Problem::NoSymbols)
     } else {
-        any_line_missing.then_some(NO_LINES)
+        any_line_missing.then_some(Problem::NoLines)
     }
 }
 
@@ -182,13 +193,13 @@ pub(super) fn advice<'a>(frames: impl Iterator<Item = &'a SourceFrame>) -> Optio
 mod tests {
     use super::*;
 
-    fn advice_for(frames: &[(Option<&str>, Option<&str>)]) -> Option<&'static str> {
+    fn advice_for(frames: &[(Option<&str>, Option<&str>)]) -> Option<Problem> {
         let frame = |&(function, file): &(Option<&str>, Option<&str>)| SourceFrame {
             function: function.map(Arc::from),
             file: file.map(Arc::from),
             line: None,
         };
-        advice(frames.iter().map(frame).collect::<Vec<_>>().iter())
+        what_is_missing(frames.iter().map(frame).collect::<Vec<_>>().iter())
     }
 
     #[test]
@@ -198,8 +209,8 @@ mod tests {
         let runtime = (Some("std::rt::lang_start"), Some("/rustc/1/library/rt.rs"));
         let bare = (Some("app::main"), None);
         let full = (Some("app::main"), Some("src/main.rs"));
-        assert_eq!(advice_for(&[(None, None), start]), Some(NO_SYMBOLS));
-        assert_eq!(advice_for(&[bare, runtime, start]), Some(NO_LINES));
+        assert_eq!(advice_for(&[(None, None), start]), Some(Problem::NoSymbols));
+        assert_eq!(advice_for(&[bare, runtime, start]), Some(Problem::NoLines));
         assert_eq!(advice_for(&[bare, full, runtime, start]), None);
         assert_eq!(advice_for(&[shim, runtime, start]), None);
         assert_eq!(advice_for(&[]), None);

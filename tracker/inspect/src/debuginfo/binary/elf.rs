@@ -1,55 +1,61 @@
-//! The sections of an ELF file, read only when they are asked for.
+//! An ELF file for this machine. `object` parses its headers, and sections are read on demand.
 
 use std::borrow::Cow;
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::fs::File;
-use std::io::Read;
 use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use object::{elf, pod};
-
-use super::layout::{self, Compression, ENDIAN, Header, Section, wide};
-use super::store::Store;
-use crate::os::linux::objects::find_build_id;
+use object::read::elf::NativeElfFile;
+use object::{CompressedData, CompressedFileRange, CompressionFormat};
+use object::{Object, ObjectSection, ReadRef};
 
 /// Deflate cannot do better, so a header that claims more is corrupt.
 const MAX_COMPRESSION_RATIO: u64 = 1032;
 /// 32-bit DWARF can address no more.
-pub(super) const MAX_SECTION_LEN: u64 = 4 << 30;
+pub const MAX_SECTION_LEN: u64 = 4 << 30;
+
+/// Owns the bytes that parsed data borrows. It grows through a shared reference.
+pub type Arena = elsa::sync::FrozenVec<Vec<u8>>;
 
 /// Where a file's bytes come from.
-pub(super) enum Source {
+pub enum Source {
     Mapped(&'static [u8]),
-    /// Read rather than mapped, because the file may be truncated meanwhile.
+    /// Read rather than mapped, because a mapping crashes the process once its file is truncated.
     Part(File, Range<u64>),
 }
 
 impl Source {
     pub fn file(path: &Path) -> Option<Self> {
         // Opening a named pipe would wait for a writer.
-        let metadata = path.metadata().ok().filter(|it| it.is_file())?;
+        let metadata = path.metadata().ok().filter(|file| file.is_file())?;
         Some(Self::Part(File::open(path).ok()?, 0..metadata.len()))
     }
 
     /// A range of this process's memory. Unlike a pointer, this gives an error for a missing page.
-    pub fn own_memory(range: Range<u64>) -> Option<Self> {
+    pub fn memory(range: Range<u64>) -> Option<Self> {
         Some(Self::Part(File::open("/proc/self/mem").ok()?, range))
     }
 
-    pub fn len(&self) -> u64 {
+    fn len(&self) -> u64 {
         match self {
             Self::Mapped(bytes) => bytes.len() as u64,
             Self::Part(_, range) => range.end - range.start,
         }
     }
 
-    pub fn read(&self, offset: u64, len: u64) -> Option<Cow<'static, [u8]>> {
+    /// `None` past the end or `MAX_SECTION_LEN`, or if there is no memory for the bytes.
+    fn read(&self, offset: u64, len: u64) -> Option<Cow<'static, [u8]>> {
         let end = offset.checked_add(len).filter(|&end| end <= self.len())?;
         match self {
             Self::Mapped(bytes) => Some(bytes[offset as usize..end as usize].into()),
+            Self::Part(..) if len > MAX_SECTION_LEN || !crate::os::probe::can_reserve(len) => None,
             Self::Part(file, range) => {
-                let mut bytes = zeros(len)?;
+                let mut bytes = vec![0; len as usize];
                 file.read_exact_at(&mut bytes, range.start + offset).ok()?;
                 Some(bytes.into())
             }
@@ -57,29 +63,74 @@ impl Source {
     }
 }
 
-/// An ELF file for this machine.
-pub(super) struct Elf {
+/// Lends a source to `object`. Its own `ReadCache` has no limit, and would copy a mapped file.
+struct HeaderReader<'a> {
+    source: &'a Source,
+    arena: Arena,
+    /// Bounds the memory that a damaged file with overlapping sections can take.
+    bytes_left: Cell<u64>,
+}
+
+impl<'a> ReadRef<'a> for &'a HeaderReader<'_> {
+    fn len(self) -> Result<u64, ()> {
+        Ok(self.source.len())
+    }
+
+    fn read_bytes_at(self, offset: u64, len: u64) -> Result<&'a [u8], ()> {
+        let bytes_left = self.bytes_left.get().checked_sub(len).ok_or(())?;
+        self.bytes_left.set(bytes_left);
+        let bytes = self.source.read(offset, len).ok_or(())?;
+        Ok(keep(bytes, Some(&self.arena)))
+    }
+
+    /// Only the names of sections are read this way, and those that matter are short.
+    fn read_bytes_at_until(self, range: Range<u64>, delimiter: u8) -> Result<&'a [u8], ()> {
+        let len = range.end.saturating_sub(range.start).min(256);
+        let bytes = self.read_bytes_at(range.start, len)?;
+        bytes.read_bytes_at_until(0..len, delimiter)
+    }
+}
+
+/// Without an arena the bytes are never freed.
+fn keep<'data>(bytes: Cow<'static, [u8]>, arena: Option<&'data Arena>) -> &'data [u8] {
+    match (bytes, arena) {
+        (Cow::Borrowed(bytes), _) => bytes,
+        (Cow::Owned(bytes), Some(arena)) => arena.push_get(bytes),
+        (Cow::Owned(bytes), None) => bytes.leak(),
+    }
+}
+
+pub struct Elf {
     source: Source,
-    sections: Vec<Section>,
-    section_names: Cow<'static, [u8]>,
+    /// By name, the address of each section that has contents, and where those are in the file.
+    sections: HashMap<String, (u64, CompressedFileRange)>,
+    /// Empty if there is none.
+    pub build_id: Vec<u8>,
+    /// The file name and checksum in `.gnu_debuglink`.
+    pub debug_link: Option<(PathBuf, u32)>,
 }
 
 impl Elf {
     pub fn parse(source: Source) -> Option<Self> {
-        let bytes = source.read(0, size_of::<Header>() as u64)?;
-        let header = layout::header(&bytes)?;
-        let read_sections = |count: u64| {
-            let len = count.checked_mul(size_of::<Section>() as u64)?;
-            let bytes = source.read(wide(header.e_shoff.get(ENDIAN)), len)?;
-            Some(pod::slice_from_all_bytes::<Section>(&bytes).ok()?.to_vec())
+        let reader = HeaderReader {
+            source: &source,
+            arena: Arena::new(),
+            bytes_left: Cell::new(MAX_SECTION_LEN),
         };
-        let sections = read_sections(header.e_shnum.get(ENDIAN).into())?;
-        let names_index = header.e_shstrndx.get(ENDIAN).index()?;
-        let section_names = read_stored(&source, sections.get(names_index as usize)?)?;
+        let file = NativeElfFile::parse(&reader).ok()?;
+        let sections = file.sections().filter_map(|section| {
+            section.file_range()?;
+            // Older linkers mark a compressed section by its name.
+            let name = section.name().ok()?.replace(".zdebug_", ".debug_");
+            let range = section.compressed_file_range().ok()?;
+            Some((name, (section.address(), range)))
+        });
+        let link = file.gnu_debuglink().ok().flatten();
         Some(Self {
+            sections: sections.collect(),
+            build_id: file.build_id().ok().flatten().unwrap_or_default().to_vec(),
+            debug_link: link.map(|(name, crc)| (OsStr::from_bytes(name).into(), crc)),
             source,
-            sections,
-            section_names,
         })
     }
 
@@ -87,96 +138,51 @@ impl Elf {
         Self::parse(Source::file(path)?)
     }
 
-    fn find(&self, name: &str) -> Option<&Section> {
-        self.sections.iter().find(|section| {
-            let rest = self
-                .section_names
-                .get(section.sh_name.get(ENDIAN) as usize..);
-            let after = rest.and_then(|rest| rest.strip_prefix(name.as_bytes()));
-            after.is_some_and(|after| after.first() == Some(&0))
-                && section.sh_type.get(ENDIAN) != elf::SHT_NOBITS
-        })
-    }
-
-    /// Older linkers mark a compressed section by its name.
-    fn find_renamed(&self, name: &str) -> Option<&Section> {
-        self.find(&format!(".zdebug{}", name.strip_prefix(".debug")?))
-    }
-
     pub fn has(&self, name: &str) -> bool {
-        self.find(name).or(self.find_renamed(name)).is_some()
+        self.sections.contains_key(name)
     }
 
     /// The size in the file of a section that is compressed.
     pub fn compressed_len(&self, name: &str) -> Option<u64> {
-        let flagged = self.find(name).filter(|section| is_compressed(section));
-        Some(wide(
-            flagged.or(self.find_renamed(name))?.sh_size.get(ENDIAN),
-        ))
+        let (_, range) = self.sections.get(name)?;
+        (range.format != CompressionFormat::None).then_some(range.compressed_size)
     }
 
-    /// The length that the longest section claims to have, once it is inflated.
-    pub fn longest_section(&self) -> u64 {
-        let len = |section: &Section| {
-            let (offset, stored) = file_range(section)?;
-            if !is_compressed(section) {
-                return Some(stored);
-            }
-            let bytes = self.source.read(offset, size_of::<Compression>() as u64)?;
-            let (header, _) = pod::from_bytes::<Compression>(&bytes).ok()?;
-            Some(wide(header.ch_size.get(ENDIAN)))
-        };
-        self.sections.iter().filter_map(len).max().unwrap_or(0)
+    /// Whether a section claims to be longer than `MAX_SECTION_LEN`, once it is decompressed.
+    pub fn is_too_large(&self) -> bool {
+        let mut sections = self.sections.values();
+        sections.any(|(_, range)| range.uncompressed_size > MAX_SECTION_LEN)
     }
 
-    /// A section's contents, inflated if need be.
+    /// A section's contents, decompressed if need be.
     pub fn read(&self, name: &str) -> Option<Cow<'static, [u8]>> {
-        let Some(section) = self.find(name) else {
-            let stored = read_stored(&self.source, self.find_renamed(name)?)?;
-            let (len, stream) = stored.strip_prefix(b"ZLIB")?.split_first_chunk()?;
-            return inflate(stream, u64::from_be_bytes(*len));
-        };
-        let stored = read_stored(&self.source, section)?;
-        if !is_compressed(section) {
+        let (_, range) = self.sections.get(name)?;
+        let stored = self.source.read(range.offset, range.compressed_size)?;
+        if range.format == CompressionFormat::None {
             return Some(stored);
         }
-        let (header, stream) = pod::from_bytes::<Compression>(&stored).ok()?;
-        if header.ch_type.get(ENDIAN) != elf::ELFCOMPRESS_ZLIB {
-            return None;
-        }
-        inflate(stream, wide(header.ch_size.get(ENDIAN)))
-    }
-
-    /// Like `read`, but empty if the section is missing.
-    pub fn keep<'data>(&self, name: &str, store: Store<'data>) -> &'data [u8] {
-        match self.read(name) {
-            Some(Cow::Borrowed(bytes)) => bytes,
-            Some(Cow::Owned(bytes)) => store.keep(bytes),
-            None => &[],
-        }
-    }
-
-    /// Empty if there is none.
-    pub fn build_id(&self) -> Vec<u8> {
-        let in_section = |section: &Section| {
-            let bytes = read_stored(&self.source, section)?;
-            find_build_id(&bytes).map(<[u8]>::to_vec)
+        let max_len = MAX_SECTION_LEN.min(range.compressed_size * MAX_COMPRESSION_RATIO);
+        let compressed = CompressedData {
+            format: range.format,
+            data: &stored,
+            uncompressed_size: Some(range.uncompressed_size).filter(|&len| len <= max_len)?,
         };
-        let is_note = |section: &&Section| section.sh_type.get(ENDIAN) == elf::SHT_NOTE;
-        let mut notes = self.sections.iter().filter(is_note);
-        notes.find_map(in_section).unwrap_or_default()
+        Some(compressed.decompress().ok()?.into_owned().into())
+    }
+
+    /// Like `read`, but empty if the section is missing. Without an arena it is never freed.
+    pub fn load<'data>(&self, name: &str, arena: Option<&'data Arena>) -> &'data [u8] {
+        self.read(name).map_or(&[], |bytes| keep(bytes, arena))
     }
 
     /// Whether this file is what the process has loaded at `bias`, for files with no build id.
     /// The unwind tables stand for the code, which a debugger may have patched.
     pub fn is_loaded_at(&self, bias: u64) -> bool {
         let equals_memory = |name| {
-            let section = self.find(name)?;
-            let start = bias.wrapping_add(wide(section.sh_addr.get(ENDIAN)));
-            let stored = read_stored(&self.source, section)?;
+            let start = bias.wrapping_add(self.sections.get(name)?.0);
+            let stored = self.read(name)?;
             let len = stored.len() as u64;
-            let loaded = Source::own_memory(start..start.checked_add(len)?)?.read(0, len);
-            Some(loaded? == stored)
+            Some(Source::memory(start..start.checked_add(len)?)?.read(0, len)? == stored)
         };
         let tables = equals_memory(".eh_frame").or_else(|| equals_memory(".text"));
         tables == Some(true) && equals_memory(".dynstr") != Some(false)
@@ -184,48 +190,11 @@ impl Elf {
 
     /// The checksum by which `.gnu_debuglink` identifies this file.
     pub fn crc32(&self) -> Option<u32> {
-        const PIECE: u64 = 1 << 20;
-        let mut crc = flate2::Crc::new();
-        let len = self.source.len();
-        for offset in (0..len).step_by(PIECE as usize) {
-            crc.update(&self.source.read(offset, PIECE.min(len - offset))?);
+        const CHUNK: u64 = 1 << 20;
+        let (mut crc, len) = (flate2::Crc::new(), self.source.len());
+        for offset in (0..len).step_by(CHUNK as usize) {
+            crc.update(&self.source.read(offset, CHUNK.min(len - offset))?);
         }
         Some(crc.sum())
     }
-}
-
-fn is_compressed(section: &Section) -> bool {
-    layout::flags(section).contains(elf::SHF_COMPRESSED)
-}
-
-fn file_range(section: &Section) -> Option<(u64, u64)> {
-    let (offset, len) = (section.sh_offset.get(ENDIAN), section.sh_size.get(ENDIAN));
-    (section.sh_type.get(ENDIAN) != elf::SHT_NOBITS).then_some((wide(offset), wide(len)))
-}
-
-fn read_stored(source: &Source, section: &Section) -> Option<Cow<'static, [u8]>> {
-    let (offset, len) = file_range(section)?;
-    source.read(offset, len)
-}
-
-/// `None` past the limit, or if there is no memory for them.
-fn zeros(len: u64) -> Option<Vec<u8>> {
-    let len = usize::try_from(len)
-        .ok()
-        .filter(|_| len <= MAX_SECTION_LEN)?;
-    // `vec!` would abort, but is far faster than `resize` in a dev build.
-    std::hint::black_box(&mut Vec::<u8>::new())
-        .try_reserve_exact(len)
-        .ok()?;
-    Some(vec![0; len])
-}
-
-fn inflate(stream: &[u8], len: u64) -> Option<Cow<'static, [u8]>> {
-    if len / MAX_COMPRESSION_RATIO > stream.len() as u64 {
-        return None;
-    }
-    let mut bytes = zeros(len)?;
-    let mut decoder = flate2::bufread::ZlibDecoder::new(stream);
-    decoder.read_exact(&mut bytes).ok()?;
-    Some(bytes.into())
 }

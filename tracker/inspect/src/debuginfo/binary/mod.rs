@@ -1,39 +1,36 @@
 //! The debug info and symbols of one ELF module.
 
-mod debug_file;
 mod elf;
-mod layout;
 mod locate;
 mod split;
-mod store;
 mod symbols;
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
+use std::path::Path;
 use std::sync::Arc;
 
-pub(super) use debug_file::DebugFile;
-use elf::Elf;
+pub(super) use elf::{Arena, Elf, MAX_SECTION_LEN};
 use gimli::{Dwarf, EndianSlice, NativeEndian, SectionId};
 use heaplens_analysis::model::names::SourceFrame;
 use heaplens_analysis::model::stacks::Module;
+pub(super) use locate::hex;
 use split::SplitUnits;
-use store::{Arena, Store};
-pub(super) use symbols::{Symbol, SymbolKind, Symbols};
+
+pub(super) use symbols::{Symbol, Symbols};
 
 use super::cache::Cache;
-use super::frames::demangle;
-use super::resolve::Batch;
+use super::frames::{demangle, has_path};
+use super::problem::Problem;
 
 pub(super) type Reader<'data> = EndianSlice<'data, NativeEndian>;
 
 fn reader(bytes: &[u8]) -> Reader<'_> {
-    EndianSlice::new(bytes, NativeEndian::default())
+    EndianSlice::new(bytes, NativeEndian)
 }
 
-/// The modules that stay loaded.
-static KEPT: Cache<HashMap<Module, Binary<'static>>> = Cache::new();
+/// The modules that are never unloaded: the executable, and the one that heaplens is linked into.
+static PERMANENT: Cache<HashMap<Module, Binary<'static>>> = Cache::new();
 
 /// The most compressed DWARF that is inflated for a library with no Rust in it. The C library's
 /// would take seconds in a dev build, to give lines in frames that reports hide.
@@ -46,99 +43,77 @@ pub(super) struct Binary<'data> {
     pub split: SplitUnits<'data>,
     /// Such as `rustc version 1.95.0 (59807616e 2026-04-14)`.
     pub compiler: Option<String>,
-    problem: Option<String>,
-}
-
-/// The source frames of the calls before the ascending `return_addresses`.
-pub(super) fn read_names(module: &Module, return_addresses: &[u64]) -> Batch {
-    let probe = |address: &u64| address.wrapping_sub(module.bias).wrapping_sub(1);
-    let probes: Vec<_> = return_addresses.iter().map(probe).collect();
-    let inside = return_addresses[0].wrapping_sub(1);
-    let read = |binary: &Binary| Batch {
-        frames: binary.frames(&probes),
-        problem: binary.problem(),
-        is_unread: false,
-    };
-    let batch = if module.is_executable {
-        with_kept(module, inside, |binary| binary.map(read))
-    } else {
-        let arena = Arena::default();
-        Binary::open(module, inside, Store::In(&arena)).map(|it| read(&it))
-    };
-    batch.unwrap_or_else(|problem| Batch {
-        frames: vec![Vec::new(); probes.len()],
-        problem: Some(problem),
-        is_unread: true,
-    })
+    problem: Option<Problem>,
 }
 
 /// Lends `work` a module that is never unloaded, or the reason why it cannot be read. `inside` is
 /// any address in the module.
-pub(super) fn with_kept<R>(
+pub(super) fn with_permanent<R>(
     module: &Module,
     inside: u64,
-    work: impl FnOnce(Result<&Binary<'static>, String>) -> R,
+    work: impl FnOnce(Result<&Binary<'static>, Problem>) -> R,
 ) -> R {
-    KEPT.with(|kept| {
-        work(match kept.entry(module.clone()) {
+    PERMANENT.with(|binaries| {
+        work(match binaries.entry(module.clone()) {
             Entry::Occupied(entry) => Ok(&*entry.into_mut()),
             Entry::Vacant(entry) => {
-                Binary::open(module, inside, Store::Forever).map(|binary| &*entry.insert(binary))
+                Binary::open(module, inside, None).map(|binary| &*entry.insert(binary))
             }
         })
     })
 }
 
 impl<'data> Binary<'data> {
-    fn open(module: &Module, inside: u64, store: Store<'data>) -> Result<Self, String> {
-        let (file, path) = locate::module_file(module, inside).ok_or_else(|| {
-            format!(
-                "{} is unreadable or no longer the build that is running, so its debug info was \
-                 not used: keep the file in place while the program runs",
-                module.path.display()
-            )
-        })?;
-        Ok(Self::read(&file, path, module.is_executable, store))
+    /// `arena` owns the sections that are read. Without one they are never freed.
+    pub fn open(
+        module: &Module,
+        inside: u64,
+        arena: Option<&'data Arena>,
+    ) -> Result<Self, Problem> {
+        let (file, path) = locate::module_file(module, inside)
+            .ok_or_else(|| Problem::ModuleUnreadable(module.path.clone()))?;
+        Ok(Self::read(&file, &path, module.is_executable, arena))
     }
 
-    fn read(file: &Elf, path: PathBuf, is_always_worth_it: bool, store: Store<'data>) -> Self {
-        let (separate, mut problem) = if file.has(".debug_info") {
-            (None, None)
-        } else {
-            match locate::debug_file(file, &path) {
-                Ok(separate) => (Some(separate), None),
-                Err(problem) => (None, problem),
-            }
+    /// `is_required` lifts `MAX_FOREIGN_COMPRESSED_LEN`.
+    pub fn read(file: &Elf, path: &Path, is_required: bool, arena: Option<&'data Arena>) -> Self {
+        let separate = (!file.has(".debug_info")).then(|| locate::debug_file(file, path));
+        let (debug_file, mut problem) = match &separate {
+            Some(Ok(separate)) => (separate, None),
+            Some(Err(problem)) => (file, problem.clone()),
+            None => (file, None),
         };
-        let debug_file = separate.as_ref().unwrap_or(file);
-        let symbols = Symbols::read(&[file, debug_file], store);
+        let symbols = Symbols::read(&[file, debug_file], arena);
 
         let compressed_len = debug_file.compressed_len(".debug_info");
-        let is_worth_reading = is_always_worth_it
+        let is_worth_reading = is_required
             || compressed_len.is_none_or(|len| len <= MAX_FOREIGN_COMPRESSED_LEN)
             || symbols.has_rust_code();
-        let dwarf = is_worth_reading.then(|| load_dwarf(debug_file, store));
+        let dwarf = is_worth_reading.then(|| load_dwarf(debug_file, arena));
         let dwarf = Arc::new(dwarf.flatten().unwrap_or_default());
         if compressed_len.is_some() && matches!(dwarf.units().next(), Ok(None)) {
-            problem = Some(UNSUPPORTED_COMPRESSION.to_owned());
+            problem = Some(Problem::CannotDecompress);
         }
         Self {
             symbols,
             context: addr2line::Context::from_arc_dwarf(Arc::clone(&dwarf)).ok(),
             dwarf,
-            split: SplitUnits::new(path, store),
+            split: SplitUnits::new(path, arena),
             compiler: compiler(file),
             problem,
         }
     }
 
     /// Why debug info that the module should have is not available.
-    pub fn problem(&self) -> Option<String> {
+    pub fn problem(&self) -> Option<Problem> {
         self.problem.clone().or_else(|| self.split.problem())
     }
 
-    /// The source frames at each of the ascending `probes`, which are addresses in the file.
-    pub fn frames(&self, probes: &[u64]) -> Vec<Vec<SourceFrame>> {
+    /// The source frames of the call before each of the ascending `return_addresses`, which are
+    /// those of a process that has loaded the module at `bias`.
+    pub fn frames(&self, bias: u64, return_addresses: &[u64]) -> Vec<Vec<SourceFrame>> {
+        let in_file = |address: &u64| address.wrapping_sub(bias).wrapping_sub(1);
+        let probes: Vec<_> = return_addresses.iter().map(in_file).collect();
         let mut text = SharedText::default();
         let dwarf_frames = |&probe: &u64| self.dwarf_frames(probe, &mut text);
         let mut lists: Vec<_> = probes.iter().map(dwarf_frames).collect();
@@ -146,20 +121,18 @@ impl<'data> Binary<'data> {
         // DWARF can lack a function, or give its name without the path.
         let lacks_path = |list: &[SourceFrame]| {
             let function = list.last().and_then(|frame| frame.function.as_deref());
-            !function.is_some_and(super::frames::has_path)
+            !function.is_some_and(has_path)
         };
-        let (open_probes, open_lists): (Vec<u64>, Vec<_>) = std::iter::zip(probes, &mut lists)
+        let (unnamed, unnamed_lists): (Vec<u64>, Vec<_>) = std::iter::zip(probes, &mut lists)
             .filter(|(_, list)| lacks_path(list))
             .unzip();
-        for (list, symbol) in open_lists
-            .into_iter()
-            .zip(self.symbols.functions_at(&open_probes))
-        {
+        let symbols = self.symbols.functions_at(&unnamed);
+        for (list, symbol) in unnamed_lists.into_iter().zip(symbols) {
             let Some(symbol) = symbol else { continue };
             let mut outermost = list.pop().unwrap_or_default();
             let name = text.function(self.symbols.name(symbol));
             // A C function's symbol may be an alias, or have a suffix such as `.cold`.
-            if outermost.function.is_none() || super::frames::has_path(&name) {
+            if outermost.function.is_none() || has_path(&name) {
                 outermost.function = Some(name);
             }
             list.push(outermost);
@@ -167,18 +140,23 @@ impl<'data> Binary<'data> {
         lists
     }
 
+    /// Innermost first. `probe` is an address in the file.
+    pub fn frames_at(&self, probe: u64) -> Option<addr2line::FrameIter<'_, Reader<'data>>> {
+        let lookup = self.context.as_ref()?.find_frames(probe);
+        self.split.complete(lookup).ok()
+    }
+
     fn dwarf_frames(&self, probe: u64, text: &mut SharedText<'data>) -> Vec<SourceFrame> {
         let mut list = Vec::new();
-        let lookup = self.context.as_ref().map(|it| it.find_frames(probe));
-        let Some(Ok(mut frames)) = lookup.map(|lookup| self.split.complete(lookup)) else {
+        let Some(mut frames) = self.frames_at(probe) else {
             return list;
         };
         while let Ok(Some(frame)) = frames.next() {
-            let location = frame.location.as_ref();
+            let (file, line) = frame.location.map_or((None, None), |at| (at.file, at.line));
             list.push(SourceFrame {
-                function: frame.function.map(|it| text.function(it.name.slice())),
-                file: location.and_then(|it| it.file).map(|it| text.file(it)),
-                line: location.and_then(|it| it.line).filter(|&line| line != 0),
+                function: frame.function.map(|name| text.function(name.name.slice())),
+                file: file.map(|file| text.file(file)),
+                line: line.filter(|&line| line != 0),
             });
         }
         list
@@ -188,17 +166,14 @@ impl<'data> Binary<'data> {
 fn compiler(file: &Elf) -> Option<String> {
     let comments = file.read(".comment")?;
     let mut comments = comments.split(|&byte| byte == 0);
-    let rustc = comments.find(|it| it.starts_with(b"rustc"))?;
+    let rustc = comments.find(|comment| comment.starts_with(b"rustc"))?;
     Some(String::from_utf8_lossy(rustc).into_owned())
 }
 
-const UNSUPPORTED_COMPRESSION: &str = "the program's debug info is damaged, or compressed with \
-    something other than zlib: link with `--compress-debug-sections=zlib` or without compression";
-
-fn load_dwarf<'data>(elf: &Elf, store: Store<'data>) -> Option<Dwarf<Reader<'data>>> {
+fn load_dwarf<'data>(elf: &Elf, arena: Option<&'data Arena>) -> Option<Dwarf<Reader<'data>>> {
     let section = |id: SectionId| match id {
         SectionId::DebugMacinfo | SectionId::DebugMacro | SectionId::DebugNames => Ok(reader(&[])),
-        _ => gimli::Result::Ok(reader(elf.keep(id.name(), store))),
+        _ => gimli::Result::Ok(reader(elf.load(id.name(), arena))),
     };
     let mut dwarf = Dwarf::load(section).ok()?;
     // With LTO all units share one large table.

@@ -1,38 +1,34 @@
 //! Split debug info: units that are in a `.dwp` package or in `.dwo` files.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use addr2line::{LookupContinuation, LookupResult, SplitDwarfLoad};
 use gimli::{Dwarf, DwarfPackage, DwoId, SectionId};
 
-use super::elf::Elf;
-use super::store::Store;
+use super::elf::{Arena, Elf};
 use super::{Reader, reader};
+use crate::debuginfo::problem::Problem;
 
 /// Loads each split unit once. Units are found by their hash, so another build's is never used.
-pub(in crate::debuginfo) struct SplitUnits<'data> {
-    store: Store<'data>,
+pub struct SplitUnits<'data> {
+    arena: Option<&'data Arena>,
     package_path: PathBuf,
     package: OnceCell<Option<DwarfPackage<Reader<'data>>>>,
     loaded: RefCell<HashMap<DwoId, Option<Arc<Dwarf<Reader<'data>>>>>>,
-    any_missing: Cell<bool>,
 }
 
 impl<'data> SplitUnits<'data> {
-    pub(super) fn new(module_path: PathBuf, store: Store<'data>) -> Self {
-        let mut package_path = module_path.into_os_string();
-        package_path.push(".dwp");
+    pub(super) fn new(module_path: &Path, arena: Option<&'data Arena>) -> Self {
         Self {
-            store,
-            package_path: package_path.into(),
+            arena,
+            package_path: module_path.with_added_extension("dwp"),
             package: OnceCell::new(),
             loaded: RefCell::default(),
-            any_missing: Cell::new(false),
         }
     }
 
@@ -53,21 +49,15 @@ impl<'data> SplitUnits<'data> {
         let mut loaded = self.loaded.borrow_mut();
         let entry = loaded.entry(unit.dwo_id).or_insert_with(|| {
             let dwarf = self.read_packaged(unit).or_else(|| self.read_loose(unit));
-            self.any_missing
-                .set(self.any_missing.get() || dwarf.is_none());
+
             dwarf.map(Arc::new)
         });
         entry.clone()
     }
 
-    pub fn problem(&self) -> Option<String> {
-        self.any_missing.get().then(|| {
-            format!(
-                "this build's split debug info is neither in {} nor in its .dwo files: put the \
-                 package there, or build with `debug = true` and `split-debuginfo = \"off\"`",
-                self.package_path.display()
-            )
-        })
+    pub fn problem(&self) -> Option<Problem> {
+        let is_any_missing = self.loaded.borrow().values().any(Option::is_none);
+        is_any_missing.then(|| Problem::SplitUnitNotFound(self.package_path.clone()))
     }
 
     fn read_packaged(&self, unit: &SplitDwarfLoad<Reader<'data>>) -> Option<Dwarf<Reader<'data>>> {
@@ -89,7 +79,7 @@ impl<'data> SplitUnits<'data> {
     }
 
     fn section(&self, elf: &Elf, id: SectionId) -> gimli::Result<Reader<'data>> {
-        let bytes = id.dwo_name().map(|name| elf.keep(name, self.store));
+        let bytes = id.dwo_name().map(|name| elf.load(name, self.arena));
         Ok(reader(bytes.unwrap_or_default()))
     }
 }

@@ -1,27 +1,23 @@
 //! The ELF symbol table, which names functions and statics where DWARF does not.
 
-use object::{elf, pod};
+use object::read::elf::Sym;
+use object::{NativeEndian, StringTable, elf, pod};
 
-use super::elf::Elf;
-use super::layout::{ENDIAN, SymbolEntry, wide};
-use super::store::Store;
+use super::elf::{Arena, Elf};
+
+#[cfg(target_pointer_width = "64")]
+type Entry = elf::Sym64<NativeEndian>;
+#[cfg(target_pointer_width = "32")]
+type Entry = elf::Sym32<NativeEndian>;
 
 #[derive(Clone, Copy, Default)]
-pub(in crate::debuginfo) struct Symbols<'data> {
-    entries: &'data [SymbolEntry],
-    names: &'data [u8],
-}
-
-/// What a symbol stands for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::debuginfo) enum SymbolKind {
-    Function,
-    Static,
-    ThreadLocal,
+pub struct Symbols<'data> {
+    entries: &'data [Entry],
+    names: StringTable<'data>,
 }
 
 #[derive(Clone, Copy)]
-pub(in crate::debuginfo) struct Symbol {
+pub struct Symbol {
     /// In the file; for a thread-local, the offset in the module's block.
     pub address: u64,
     pub size: u64,
@@ -30,13 +26,14 @@ pub(in crate::debuginfo) struct Symbol {
 
 impl<'data> Symbols<'data> {
     /// The full table of the first file that has one, or else the exported names.
-    pub(super) fn read(files: &[&Elf], store: Store<'data>) -> Self {
+    pub(super) fn read(files: &[&Elf], arena: Option<&'data Arena>) -> Self {
         for (entries, names) in [(".symtab", ".strtab"), (".dynsym", ".dynstr")] {
             if let Some(elf) = files.iter().find(|elf| elf.has(entries)) {
-                let entries = pod::slice_from_all_bytes(elf.keep(entries, store));
+                let entries = pod::slice_from_all_bytes(elf.load(entries, arena));
+                let names = elf.load(names, arena);
                 return Self {
                     entries: entries.unwrap_or_default(),
-                    names: elf.keep(names, store),
+                    names: StringTable::new(names, 0, names.len() as u64),
                 };
             }
         }
@@ -45,27 +42,23 @@ impl<'data> Symbols<'data> {
 
     /// Still mangled.
     pub fn name(&self, symbol: Symbol) -> &'data [u8] {
-        let rest = self.names.get(symbol.name_offset as usize..);
-        let name = rest.and_then(|rest| std::ffi::CStr::from_bytes_until_nul(rest).ok());
-        name.map_or(&[], |name| name.to_bytes())
+        self.names.get(symbol.name_offset).unwrap_or_default()
     }
 
-    pub fn of_kind(&self, kind: SymbolKind) -> impl Iterator<Item = Symbol> + 'data {
-        let wanted = match kind {
-            SymbolKind::Function => elf::STT_FUNC,
-            SymbolKind::Static => elf::STT_OBJECT,
-            SymbolKind::ThreadLocal => elf::STT_TLS,
-        };
+    #[allow(clippy::useless_conversion, reason = "32-bit ELF has narrower fields")]
+    pub fn of_kind(&self, kind: elf::SymbolType) -> impl Iterator<Item = Symbol> + 'data {
         // On 32-bit Arm the lowest bit of a function's address marks Thumb code.
-        let thumb_bit = u64::from(cfg!(target_arch = "arm") && kind == SymbolKind::Function);
-        let entries = self.entries.iter();
-        let defined = entries
-            .filter(move |it| it.st_type() == wanted && it.st_shndx.get(ENDIAN) != elf::SHN_UNDEF);
-        defined.map(move |entry| Symbol {
-            address: wide(entry.st_value.get(ENDIAN)) & !thumb_bit,
-            size: wide(entry.st_size.get(ENDIAN)),
-            name_offset: entry.st_name.get(ENDIAN),
-        })
+        let thumb_bit = u64::from(cfg!(target_arch = "arm") && kind == elf::STT_FUNC);
+        let is_wanted =
+            move |entry: &&Entry| entry.st_type() == kind && !entry.is_undefined(NativeEndian);
+        self.entries
+            .iter()
+            .filter(is_wanted)
+            .map(move |entry| Symbol {
+                address: u64::from(entry.st_value(NativeEndian)) & !thumb_bit,
+                size: entry.st_size(NativeEndian).into(),
+                name_offset: entry.st_name(NativeEndian),
+            })
     }
 
     /// The function that contains each of the ascending `probes`. One pass costs less than
@@ -75,7 +68,7 @@ impl<'data> Symbols<'data> {
         let (Some(&first), Some(&last)) = (probes.first(), probes.last()) else {
             return found;
         };
-        for symbol in self.of_kind(SymbolKind::Function) {
+        for symbol in self.of_kind(elf::STT_FUNC) {
             let end = symbol.address.saturating_add(symbol.size);
             if end <= first || symbol.address > last {
                 continue;
@@ -90,7 +83,7 @@ impl<'data> Symbols<'data> {
     }
 
     pub fn has_rust_code(&self) -> bool {
-        self.of_kind(SymbolKind::Function).any(|symbol| {
+        self.of_kind(elf::STT_FUNC).any(|symbol| {
             let name = self.name(symbol);
             name.starts_with(b"_RN") || name.starts_with(b"_ZN4core")
         })

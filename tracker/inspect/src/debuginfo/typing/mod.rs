@@ -16,6 +16,7 @@ pub(super) use offline::add_types;
 use program::Program;
 pub use trace::{FillLevels, trace};
 
+use super::problem::Problem;
 use crate::os::probe::{has_room, program_bytes, unmapped_program_bytes};
 
 /// What each of the `wanted` stacks allocates. They must have been recorded in this process.
@@ -25,10 +26,8 @@ pub fn types_from_stacks(stacks: &Stacks, wanted: &[StackId]) -> Types {
             return Types::default();
         }
         if !has_room(|| (4 << 20) + unmapped_program_bytes() + program_bytes()) {
-            let advice =
-                "types were left out, since the process's limit on memory leaves too little";
             return Types {
-                advice: Some(advice.to_owned()),
+                advice: Some(Problem::NoMemoryForTypes.to_string()),
                 ..Types::default()
             };
         }

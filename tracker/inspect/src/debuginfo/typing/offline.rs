@@ -8,7 +8,7 @@ use super::{Interner, origin};
 use crate::debuginfo::binary::Binary;
 
 /// Gives a type to blocks that have none. `binary` is the program's, which was loaded at `bias`.
-pub(in crate::debuginfo) fn add_types(stored: &mut Stored, bias: u64, binary: &Binary<'static>) {
+pub fn add_types(stored: &mut Stored, bias: u64, binary: &Binary<'static>) {
     let (heap, types) = (&stored.heap, &mut stored.types);
     let mut names = Interner::default();
     for name in &types.names {

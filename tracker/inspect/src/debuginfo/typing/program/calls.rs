@@ -5,11 +5,11 @@ use std::sync::Arc;
 use heaplens_common::toolchain::sources;
 
 use super::{Die, Level, Program};
-use crate::debuginfo::binary::{Symbol, SymbolKind};
+use crate::debuginfo::binary::Symbol;
 use crate::debuginfo::frames::{demangle, own_source_path};
 
 /// One function, inlined or not, that is running at an address.
-pub(in crate::debuginfo::typing) struct Call {
+pub struct Call {
     /// Without its path and with its generic arguments: `push<app::Order, alloc::alloc::Global>`.
     pub name: &'static str,
     symbol: &'static [u8],
@@ -62,9 +62,8 @@ impl Program<'_> {
     }
 
     fn read_calls(&mut self, probe: u64) -> Option<Vec<Call>> {
-        let (binary, unit) = (self.binary?, self.unit_with_code(probe)?);
-        let lookup = binary.context.as_ref()?.find_frames(probe);
-        let mut frames = binary.split.complete(lookup).ok()?;
+        let (binary, unit) = (self.binary()?, self.unit_with_code(probe)?);
+        let mut frames = binary.frames_at(probe)?;
         let is_precompiled = sources::is_std(&self.unit(unit)?.root_file());
         let mut calls = Vec::new();
         while let Some(frame) = frames.next().ok()? {
@@ -118,14 +117,14 @@ impl Program<'_> {
 
     /// What the symbol table calls the function at `probe`.
     pub fn function_symbol(&mut self, probe: u64) -> Option<Arc<str>> {
-        let symbols = self.binary?.symbols;
+        let symbols = self.binary()?.symbols;
         Some(demangle(symbols.name(self.function_at(probe)?.symbol)))
     }
 
     fn function_at(&mut self, probe: u64) -> Option<&Function> {
-        let symbols = self.binary?.symbols;
+        let symbols = self.binary()?.symbols;
         let functions = self.learned.functions.get_or_insert_with(|| {
-            let mut all: Vec<_> = symbols.of_kind(SymbolKind::Function).collect();
+            let mut all: Vec<_> = symbols.of_kind(object::elf::STT_FUNC).collect();
             all.sort_by_key(|symbol| symbol.address);
             let function = |aliases: &[Symbol]| Function {
                 symbol: aliases[0],

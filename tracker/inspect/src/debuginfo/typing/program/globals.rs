@@ -4,21 +4,22 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use gimli::Operation;
+use object::elf::{STT_OBJECT, STT_TLS};
 
 use super::units::{Entry, Unit};
 use super::{Die, Program};
-use crate::debuginfo::binary::SymbolKind;
+
 use crate::debuginfo::frames::demangle;
 
 #[derive(Default)]
-pub(in crate::debuginfo::typing) struct Globals {
+pub struct Globals {
     /// Ascending by home, then address. Those that only the symbol table knows are included.
     pub variables: Vec<Global>,
     /// The types of the vtables at an address in the file. Identical vtables share one.
     pub vtables: HashMap<u64, Vec<Die>>,
 }
 
-pub(in crate::debuginfo::typing) struct Global {
+pub struct Global {
     pub home: Home,
     /// In the file, or in a thread's block.
     pub address: u64,
@@ -28,7 +29,7 @@ pub(in crate::debuginfo::typing) struct Global {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(in crate::debuginfo::typing) enum Home {
+pub enum Home {
     Static,
     ThreadLocal,
 }
@@ -91,12 +92,12 @@ impl Program<'_> {
 
     /// Adds the symbols that are of interest, and returns their places by name.
     fn symbols_into(&self, variables: &mut Vec<Global>) -> HashMap<&'static [u8], (Home, u64)> {
-        let symbols = self.binary.map(|binary| binary.symbols).unwrap_or_default();
+        let symbols = self
+            .binary()
+            .map(|binary| binary.symbols)
+            .unwrap_or_default();
         let mut places = HashMap::new();
-        for (kind, home) in [
-            (SymbolKind::Static, Home::Static),
-            (SymbolKind::ThreadLocal, Home::ThreadLocal),
-        ] {
+        for (kind, home) in [(STT_OBJECT, Home::Static), (STT_TLS, Home::ThreadLocal)] {
             for symbol in symbols
                 .of_kind(kind)
                 .filter(|it| home.is_of_interest(it.size))

@@ -8,13 +8,13 @@ use super::units::{Entry, Unit};
 use super::{Call, Die, Program, Reader};
 
 #[derive(Default)]
-pub(in crate::debuginfo::typing) struct Scope {
+pub struct Scope {
     pub frame_base: Option<Encoded>,
     /// The latest declared first, as it is the likeliest to still own a value that was moved.
     pub locals: Vec<Local>,
 }
 
-pub(in crate::debuginfo::typing) struct Local {
+pub struct Local {
     pub name: &'static str,
     pub die: Die,
     /// `None` if it is optimised out.
@@ -25,7 +25,7 @@ pub(in crate::debuginfo::typing) struct Local {
 
 /// A DWARF expression.
 #[derive(Clone, Copy)]
-pub(in crate::debuginfo::typing) struct Encoded(pub Expression<Reader>, pub Encoding);
+pub struct Encoded(pub Expression<Reader>, pub Encoding);
 
 impl Program<'_> {
     /// `probe` is an address in the file.

@@ -18,7 +18,8 @@ pub(super) use types::{Field, Kind, Type};
 pub(super) use units::Die;
 
 use crate::debuginfo::binary::{self, Binary};
-use crate::debuginfo::cache::Cache;
+use crate::debuginfo::cache::{self, Cache};
+use crate::debuginfo::problem::Problem;
 
 pub(super) type Reader = binary::Reader<'static>;
 
@@ -49,37 +50,39 @@ enum Level {
 pub(super) struct Program<'a> {
     /// An address in the process minus this is the address in the file.
     pub bias: u64,
-    binary: Option<&'a Binary<'static>>,
-    problem: Option<String>,
+    binary: Result<&'a Binary<'static>, Problem>,
     learned: &'a mut Learned,
 }
 
-impl Program<'_> {
+impl<'a> Program<'a> {
     pub fn with<'m, R>(
         modules: impl Iterator<Item = &'m Module>,
         work: impl FnOnce(&mut Program) -> R,
     ) -> R {
-        let own_code = unreadable as fn() -> String as usize as u64;
+        // Any function that is not generic gives an address in this module.
+        let own_code = cache::is_in_use as fn() -> bool as usize as u64;
         let below = modules.filter(|module| module.bias <= own_code);
-        let run = |bias, binary: Result<&Binary<'static>, String>| {
-            let problem = binary.as_ref().err().cloned();
+        let run = |bias, binary: Result<&Binary<'static>, Problem>| {
+            let is_readable = binary.is_ok();
             let run = |learned: &mut Learned| {
                 work(&mut Program {
                     bias,
-                    binary: binary.as_ref().ok().copied(),
-                    problem,
+                    binary,
                     learned,
                 })
             };
-            // Emptiness must not be remembered, since the cause may pass.
-            match binary {
-                Ok(_) => LEARNED.with(run),
-                Err(_) => run(&mut Learned::default()),
+            // Empty answers must not be cached, since the file may be readable later.
+            if is_readable {
+                LEARNED.with(run)
+            } else {
+                run(&mut Learned::default())
             }
         };
         match below.max_by_key(|module| module.bias) {
-            Some(module) => binary::with_kept(module, own_code, |it| run(module.bias, it)),
-            None => run(u64::MAX, Err(unreadable())),
+            Some(module) => {
+                binary::with_permanent(module, own_code, |binary| run(module.bias, binary))
+            }
+            None => run(u64::MAX, Err(Problem::ProgramNotFound)),
         }
     }
 
@@ -87,12 +90,16 @@ impl Program<'_> {
     pub fn of_file(bias: u64, binary: &Binary<'static>, work: impl FnOnce(&mut Program)) {
         work(&mut Program {
             bias,
-            binary: Some(binary),
-            problem: None,
+            binary: Ok(binary),
             learned: &mut Learned::default(),
         });
     }
 
+    fn binary(&self) -> Option<&'a Binary<'static>> {
+        self.binary.as_ref().ok().copied()
+    }
+
+    /// Whether the tracer has passed its self-check in this process.
     pub fn is_trusted(&self) -> bool {
         self.learned.has_passed_self_check
     }
@@ -102,27 +109,20 @@ impl Program<'_> {
     }
 
     pub fn compiler(&self) -> Option<String> {
-        self.binary?.compiler.clone()
+        self.binary()?.compiler.clone()
     }
 
     /// Which setting would give more than has been found so far.
     pub fn advice(&self, wants_fields: bool) -> Option<String> {
-        let problem = self.problem.clone().or_else(|| self.binary?.problem());
-        problem.or_else(|| {
-            let lack = match self.learned.level {
-                Level::None => "has no debug info, so few blocks have a type",
-                Level::Lines if wants_fields => {
-                    "has debug info without types, so paths show offsets instead of fields"
-                }
-                _ => return None,
-            };
-            Some(format!(
-                "the program {lack}: set `debug = true` and `strip = false` in its Cargo profile"
-            ))
-        })
+        let problem = match &self.binary {
+            Ok(binary) => binary.problem(),
+            Err(problem) => Some(problem.clone()),
+        };
+        let missing = match self.learned.level {
+            Level::None => Some(Problem::NoTypes),
+            Level::Lines if wants_fields => Some(Problem::NoFields),
+            _ => None,
+        };
+        Some(problem.or(missing)?.to_string())
     }
-}
-
-fn unreadable() -> String {
-    "the program's file could not be found, so its debug info was not used".to_owned()
 }

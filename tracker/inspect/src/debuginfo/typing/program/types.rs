@@ -8,7 +8,7 @@ use super::units::{Entry, Unit, number};
 use super::{Die, Program};
 
 #[derive(Default)]
-pub(in crate::debuginfo::typing) struct Type {
+pub struct Type {
     /// With paths and all generic arguments.
     pub name: String,
     pub kind: Kind,
@@ -21,7 +21,7 @@ pub(in crate::debuginfo::typing) struct Type {
 }
 
 #[derive(Default)]
-pub(in crate::debuginfo::typing) enum Kind {
+pub enum Kind {
     /// Nothing is known but perhaps the size.
     #[default]
     Opaque,
@@ -42,13 +42,13 @@ pub(in crate::debuginfo::typing) enum Kind {
 }
 
 #[derive(Clone, Copy)]
-pub(in crate::debuginfo::typing) struct Field {
+pub struct Field {
     pub name: &'static str,
     pub offset: u64,
     pub die: Die,
 }
 
-pub(in crate::debuginfo::typing) struct Variant {
+pub struct Variant {
     /// `None` for the variant that has every value that the others do not.
     pub tag: Option<u64>,
     /// A struct of the variant's fields, as large as the enum.

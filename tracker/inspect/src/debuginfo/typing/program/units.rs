@@ -12,7 +12,7 @@ use crate::debuginfo::binary::Binary;
 
 /// Where a debugging information entry is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub(in crate::debuginfo::typing) struct Die {
+pub struct Die {
     pub(super) unit: usize,
     pub(super) offset: usize,
 }
@@ -152,8 +152,8 @@ pub(super) fn number(entry: &Entry, name: DwAt) -> Option<u64> {
 
 impl Program<'_> {
     fn units(&mut self) -> &Units {
+        let mut headers = self.binary().map(|binary| binary.dwarf.units());
         self.learned.units.get_or_insert_with(|| {
-            let mut headers = self.binary.map(|binary| binary.dwarf.units());
             let headers = std::iter::from_fn(|| headers.as_mut()?.next().ok()?);
             Units {
                 slots: headers
@@ -169,7 +169,7 @@ impl Program<'_> {
     }
 
     pub(super) fn unit(&mut self, index: usize) -> Option<Arc<Unit>> {
-        let binary = self.binary?;
+        let binary = self.binary()?;
         let (header, loaded) = self.units().slots.get(index)?;
         loaded
             .get_or_init(|| Unit::load(binary, index, *header).map(Arc::new))
@@ -207,7 +207,7 @@ impl Program<'_> {
 
     /// The unit that has the code at `probe`.
     pub(super) fn unit_with_code(&mut self, probe: u64) -> Option<usize> {
-        let binary = self.binary?;
+        let binary = self.binary()?;
         let lookup = binary.context.as_ref()?.find_dwarf_and_unit(probe);
         let unit = binary.split.complete(lookup)?;
         let Some(dwo_id) = unit.dwo_id else {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use heaplens_analysis::model::graph::{Edge, EdgeKind, Root, RootKind};
 use heaplens_analysis::model::image::StoppedThread;
-use heaplens_common::own_code::within_own_crate;
+use heaplens_common::own_code::{CHECK_LOOP, UNTRACKED, within_own_crate};
 use heaplens_common::toolchain::types::DRAINING;
 use heaplens_common::toolchain::{self, sources};
 
@@ -150,15 +150,15 @@ impl Tracer<'_, '_> {
             let calls = self.calls_in(frame);
             let symbol = calls.is_empty().then(|| self.symbol_of(frame)).flatten();
             let mut names = calls.iter().map(|call| call.name).chain(symbol.as_deref());
-            // It has the closure that `check` was given.
-            if names.any(|name| name.contains("repeat_work")) {
+
+            if names.any(|name| name.contains(CHECK_LOOP)) {
                 break;
             }
             let (is_own, is_library) = match symbol.as_deref().map(|it| it.trim_start_matches('<'))
             {
                 // With no debug info, `untracked` may have the user's closure inlined in it.
                 Some(name) => (
-                    within_own_crate(name).is_some() && !name.contains("untracked"),
+                    within_own_crate(name).is_some() && !name.contains(UNTRACKED),
                     toolchain::is_in(name, toolchain::STD),
                 ),
                 None => {
