@@ -106,6 +106,13 @@ fn split_debug_info_unpacked() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn compressed_debug_info() {
+    let compress = "-Clink-arg=-Wl,--compress-debug-sections=zlib";
+    assert_build_is_fully_named(&["-Cdebuginfo=2", compress]);
+}
+
+#[test]
 fn panic_abort() {
     assert_build_is_fully_named(&["-Cdebuginfo=2", "-Cpanic=abort"]);
 }
