@@ -68,7 +68,7 @@ pub(super) fn chunks_of(file: &[u8]) -> Vec<Vec<u8>> {
 }
 
 pub(super) fn file_of(chunks: &[Vec<u8>]) -> Vec<u8> {
-    let mut writer = ChunkWriter::new();
+    let mut writer = ChunkWriter::default();
     chunks.iter().for_each(|chunk| writer.push(chunk).unwrap());
     writer.finish().unwrap()
 }
@@ -127,7 +127,10 @@ pub(super) fn look_at(stored: Stored) {
             diff.sites_by_blocks().map(|site| site.bytes()).sum::<i64>(),
             diff.bytes()
         );
-        for site in diff.sites().chain(diff.types().flat_map(|it| it.sites())) {
+        for site in diff
+            .sites()
+            .chain(diff.types().flat_map(|change| change.sites()))
+        {
             let _ = (site.is_truncated(), site.frames().count());
         }
         #[cfg(feature = "flamegraph")]
@@ -285,42 +288,58 @@ fn each_broken_invariant_is_named() {
         chunk.nodes.as_mut().unwrap()
     }
     let cases: &[(&str, Damage)] = &[
-        ("no summary", |c| (c.summary, c.blocks) = (None, None)),
-        ("100000000 blocks", |c| summary(c).blocks = u64::MAX),
-        ("live bytes", |c| summary(c).bytes = 1 << 62),
-        ("do not add up", |c| summary(c).blocks = 99_000_000),
-        ("do not add up", |c| blocks(c).sizes.fill(u64::MAX)),
-        ("more blocks than stated", |c| summary(c).blocks = 1),
-        ("a string is missing", |c| summary(c).label = 999),
-        ("bytes in a string", |c| c.strings.push("x".repeat(70_000))),
-        ("bytes in a build id", |c| {
-            c.modules[0].build_id = vec![0; 300]
+        ("no summary", |chunk| {
+            (chunk.summary, chunk.blocks) = (None, None)
         }),
-        ("a module is missing", |c| c.locations[0].module = 2),
-        ("columns differ", |c| c.locations[0].lines.clear()),
-        ("columns differ", |c| blocks(c).age_steps.push(0)),
-        ("caller is missing", |c| nodes(c).caller_distances[0] = 0),
-        ("caller is missing", |c| nodes(c).caller_distances[0] = 2),
-        ("code address is missing", |c| nodes(c).locations[0] = 999),
-        ("addresses in a stack", |c| {
-            *nodes(c) = schema::Nodes {
+        ("100000000 blocks", |chunk| summary(chunk).blocks = u64::MAX),
+        ("live bytes", |chunk| summary(chunk).bytes = 1 << 62),
+        ("do not add up", |chunk| summary(chunk).blocks = 99_000_000),
+        ("do not add up", |chunk| blocks(chunk).sizes.fill(u64::MAX)),
+        ("more blocks than stated", |chunk| summary(chunk).blocks = 1),
+        ("a string is missing", |chunk| summary(chunk).label = 999),
+        ("bytes in a string", |chunk| {
+            chunk.strings.push("x".repeat(70_000))
+        }),
+        ("bytes in a build id", |chunk| {
+            chunk.modules[0].build_id = vec![0; 300]
+        }),
+        ("a module is missing", |chunk| chunk.locations[0].module = 2),
+        ("columns differ", |chunk| chunk.locations[0].lines.clear()),
+        ("columns differ", |chunk| blocks(chunk).age_steps.push(0)),
+        ("caller is missing", |chunk| {
+            nodes(chunk).caller_distances[0] = 0
+        }),
+        ("caller is missing", |chunk| {
+            nodes(chunk).caller_distances[0] = 2
+        }),
+        ("code address is missing", |chunk| {
+            nodes(chunk).locations[0] = 999
+        }),
+        ("addresses in a stack", |chunk| {
+            *nodes(chunk) = schema::Nodes {
                 caller_distances: vec![1; 1025],
                 locations: vec![1; 1025],
             }
         }),
-        ("a stack is missing", |c| {
-            c.totals.as_mut().unwrap().stack_steps[1] = u32::MAX
+        ("a stack is missing", |chunk| {
+            chunk.totals.as_mut().unwrap().stack_steps[1] = u32::MAX
         }),
-        ("totals are out of order", |c| {
-            c.totals.as_mut().unwrap().stack_steps[1] = 0
+        ("totals are out of order", |chunk| {
+            chunk.totals.as_mut().unwrap().stack_steps[1] = 0
         }),
-        ("threads are out of order", |c| c.threads.reverse()),
-        ("older than its parent", |c| c.threads[0].parent = Some(1)),
-        ("blocks are out of order", |c| {
-            blocks(c).address_steps[1] = u64::MAX
+        ("threads are out of order", |chunk| chunk.threads.reverse()),
+        ("older than its parent", |chunk| {
+            chunk.threads[0].parent = Some(1)
         }),
-        ("stack or owner is missing", |c| blocks(c).stacks[0] = 999),
-        ("stack or owner is missing", |c| blocks(c).owners[0] = 2),
+        ("blocks are out of order", |chunk| {
+            blocks(chunk).address_steps[1] = u64::MAX
+        }),
+        ("stack or owner is missing", |chunk| {
+            blocks(chunk).stacks[0] = 999
+        }),
+        ("stack or owner is missing", |chunk| {
+            blocks(chunk).owners[0] = 2
+        }),
     ];
     assert_eq!(
         from_file(&file_of(&[sample_chunk().encode_to_vec()])).unwrap(),

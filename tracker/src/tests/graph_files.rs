@@ -76,7 +76,7 @@ fn references_and_scopes_survive_a_round_trip() {
     let heap = super::snapshot(sample());
     assert!(
         heap.instances()
-            .map(|it| it.scope_name())
+            .map(|block| block.scope_name())
             .eq([Some("outer"); 2])
     );
     assert!(
@@ -88,35 +88,49 @@ fn references_and_scopes_survive_a_round_trip() {
 #[test]
 fn each_broken_invariant_of_references_is_named() {
     let cases: &[(&str, Damage)] = &[
-        ("scopes are out of order", |c| c.scopes[1].parent = Some(5)),
-        ("states none", |c| {
-            c.summary.as_mut().unwrap().has_references = false
+        ("scopes are out of order", |chunk| {
+            chunk.scopes[1].parent = Some(5)
         }),
-        ("do not add up", |c| {
-            c.summary.as_mut().unwrap().outside_blocks = 3
+        ("states none", |chunk| {
+            chunk.summary.as_mut().unwrap().has_references = false
         }),
-        ("live bytes", |c| {
-            c.outside_blocks.as_mut().unwrap().sizes[0] = 1 << 62
+        ("do not add up", |chunk| {
+            chunk.summary.as_mut().unwrap().outside_blocks = 3
         }),
-        ("no place in the graph", |c| c.outside_before[1] = u32::MAX),
-        ("blocks are out of order", |c| c.outside_before[0] = 0),
-        ("a type is missing", |c| c.block_types[0] = 99),
-        ("types for missing blocks", |c| c.block_types.push(0)),
-        ("not all there", |c| c.block_types.truncate(3)),
-        ("previews are out of order", |c| c.previews.reverse()),
-        ("bytes in a preview", |c| {
-            c.previews[0].text = "x".repeat(1025)
+        ("live bytes", |chunk| {
+            chunk.outside_blocks.as_mut().unwrap().sizes[0] = 1 << 62
         }),
-        ("unknown kind", |c| c.roots[0].kind = 6),
-        ("roots are out of order", |c| c.roots.reverse()),
-        ("edges of missing nodes", |c| c.edge_counts.push(0)),
-        ("500000000 references", |c| c.edge_counts[0] = u32::MAX),
-        ("more edges than stated", |c| c.edge_counts[0] = 0),
-        ("not all there", |c| c.edge_counts[0] += 1),
-        ("block or label is missing", |c| {
-            c.edges.as_mut().unwrap().target_steps[0] = -1
+        ("no place in the graph", |chunk| {
+            chunk.outside_before[1] = u32::MAX
         }),
-        ("block or label is missing", |c| c.labels.truncate(1)),
+        ("blocks are out of order", |chunk| {
+            chunk.outside_before[0] = 0
+        }),
+        ("a type is missing", |chunk| chunk.block_types[0] = 99),
+        ("types for missing blocks", |chunk| {
+            chunk.block_types.push(0)
+        }),
+        ("not all there", |chunk| chunk.block_types.truncate(3)),
+        ("previews are out of order", |chunk| {
+            chunk.previews.reverse()
+        }),
+        ("bytes in a preview", |chunk| {
+            chunk.previews[0].text = "x".repeat(1025)
+        }),
+        ("unknown kind", |chunk| chunk.roots[0].kind = 6),
+        ("roots are out of order", |chunk| chunk.roots.reverse()),
+        ("edges of missing nodes", |chunk| chunk.edge_counts.push(0)),
+        ("500000000 references", |chunk| {
+            chunk.edge_counts[0] = u32::MAX
+        }),
+        ("more edges than stated", |chunk| chunk.edge_counts[0] = 0),
+        ("not all there", |chunk| chunk.edge_counts[0] += 1),
+        ("block or label is missing", |chunk| {
+            chunk.edges.as_mut().unwrap().target_steps[0] = -1
+        }),
+        ("block or label is missing", |chunk| {
+            chunk.labels.truncate(1)
+        }),
     ];
     assert_refused(&sample_chunk(), cases);
 }

@@ -23,13 +23,13 @@ fn decoded(snapshot: &Snapshot) -> (Profile, usize) {
     assert_eq!(profile.strings[0], "");
     let counts_from_1 = |ids: Vec<u64>| ids.iter().copied().eq(1..=ids.len() as u64);
     assert!(counts_from_1(
-        profile.mappings.iter().map(|it| it.id).collect()
+        profile.mappings.iter().map(|row| row.id).collect()
     ));
     assert!(counts_from_1(
-        profile.locations.iter().map(|it| it.id).collect()
+        profile.locations.iter().map(|row| row.id).collect()
     ));
     assert!(counts_from_1(
-        profile.functions.iter().map(|it| it.id).collect()
+        profile.functions.iter().map(|row| row.id).collect()
     ));
     for location in &profile.locations {
         assert!(location.address != 0 && !location.lines.is_empty());
@@ -47,7 +47,7 @@ fn spelled(profile: &Profile, sample: &Sample) -> String {
         let lines = profile.locations[id as usize - 1].lines.iter();
         let functions = lines.map(|line| &profile.functions[line.function as usize - 1]);
         functions
-            .map(|it| &*profile.strings[it.name as usize])
+            .map(|function| &*profile.strings[function.name as usize])
             .collect::<Vec<_>>()
             .join("/")
     };
@@ -60,7 +60,7 @@ fn spelled(profile: &Profile, sample: &Sample) -> String {
 }
 
 fn totals(profile: &Profile) -> [i64; 4] {
-    [0, 1, 2, 3].map(|at| profile.samples.iter().map(|it| it.values[at]).sum())
+    [0, 1, 2, 3].map(|at| profile.samples.iter().map(|sample| sample.values[at]).sum())
 }
 
 #[test]
@@ -73,7 +73,7 @@ fn a_profile_has_the_four_values_of_every_stack_leaf_first() {
     let freed = run.allocate("... > 0x1234", 5);
     run.free(freed);
     run.allocate("", 3);
-    let is_serve = |it: &SourceFrame| it.function.as_deref() == Some("app::serve");
+    let is_serve = |frame: &SourceFrame| frame.function.as_deref() == Some("app::serve");
     let mut names = run.stored.names.frames.values_mut();
     let frames = names.find(|frames| is_serve(&frames[0])).unwrap();
     let inlined = SourceFrame {
@@ -87,12 +87,12 @@ fn a_profile_has_the_four_values_of_every_stack_leaf_first() {
     let types = profile.sample_types.iter().chain(&profile.period_type);
     assert_eq!(
         types
-            .map(|it| format!("{}/{}", text(it.name), text(it.unit)))
+            .map(|kind| format!("{}/{}", text(kind.name), text(kind.unit)))
             .collect::<Vec<_>>()
             .join(" "),
         "alloc_objects/count alloc_space/bytes inuse_objects/count inuse_space/bytes space/bytes"
     );
-    let line = |it: &Sample| format!("{} {:?}", spelled(&profile, it), it.values);
+    let line = |sample: &Sample| format!("{} {:?}", spelled(&profile, sample), sample.values);
     let mut samples: Vec<_> = profile.samples.iter().map(line).collect();
     samples.sort();
     let expected = [
@@ -102,7 +102,12 @@ fn a_profile_has_the_four_values_of_every_stack_leaf_first() {
     ];
     assert_eq!(samples, expected);
     let call = (1 << 32) + 0x1234 - 1;
-    assert!(profile.locations.iter().any(|it| it.address == call));
+    assert!(
+        profile
+            .locations
+            .iter()
+            .any(|location| location.address == call)
+    );
     assert_eq!(text(profile.mappings[0].build_id), "07".repeat(20));
     assert_eq!(profile.unix_nanos, 1_700_000_000_000_000_000);
 }
@@ -113,8 +118,8 @@ fn awkward_names_and_stacks_that_read_the_same_keep_their_bytes() {
     let (profile, _) = decoded(&snapshot);
     let bytes_under = |frames: &str| -> i64 {
         let samples = profile.samples.iter();
-        let under = samples.filter(|it| spelled(&profile, it).ends_with(frames));
-        under.map(|it| it.values[3]).sum()
+        let under = samples.filter(|sample| spelled(&profile, sample).ends_with(frames));
+        under.map(|sample| sample.values[3]).sum()
     };
     assert_eq!(bytes_under("app::make<[u8; 2]> < app::main"), 100);
     assert_eq!(bytes_under("app::worker 12 < app::main"), 200);
@@ -159,14 +164,14 @@ fn past_the_limits_of_scrapers_small_stacks_are_added_up() {
         let leaves: Vec<_> = profile
             .samples
             .iter()
-            .map(|it| spelled(&profile, it))
+            .map(|sample| spelled(&profile, sample))
             .collect();
         for kept in [
             "[other stacks]",
             "app::small_but_live",
             &format!("app::f{stacks}_"),
         ] {
-            assert!(leaves.iter().any(|it| it.starts_with(kept)), "{kept}");
+            assert!(leaves.iter().any(|leaf| leaf.starts_with(kept)), "{kept}");
         }
     }
 }
@@ -190,8 +195,9 @@ fn a_named_heap_is_a_label_and_has_a_profile_of_its_own() {
     });
     let snapshot = run.snapshot();
     let (profile, _) = decoded(&snapshot);
-    let labels = profile.samples.iter().flat_map(|it| &it.labels);
-    let labels = labels.map(|it| [it.key, it.text].map(|at| &*profile.strings[at as usize]));
+    let labels = profile.samples.iter().flat_map(|sample| &sample.labels);
+    let labels =
+        labels.map(|label| [label.key, label.text].map(|at| &*profile.strings[at as usize]));
     assert_eq!(labels.collect::<Vec<_>>(), [["heap", "pool"]]);
     assert_eq!(totals(&decoded(&snapshot.heap("pool")).0), [1, 100, 1, 100]);
 }

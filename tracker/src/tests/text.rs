@@ -192,7 +192,7 @@ fn control_characters_are_spelled_out() {
     let frames: String = after
         .sites()
         .flat_map(|site| site.frames())
-        .map(|f| f.to_string())
+        .map(|frame| frame.to_string())
         .collect();
     for text in [
         format!("{after}"),

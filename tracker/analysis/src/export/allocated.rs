@@ -1,15 +1,15 @@
-//! Where a test that passed a limit allocated.
+//! Where a test that exceeded a limit allocated.
 
 use std::cmp::Reverse;
 
-use super::listing::Merger;
+use super::listing::merged;
 use super::text::Style;
 use super::wording::Figures;
 use crate::frames::FrameTable;
-use crate::usage::{Tally, Usage};
+use crate::usage::Tally;
 
-const SITES: usize = 3;
-const STACK_LINES: usize = 2;
+const MAX_SITES: usize = 3;
+const MAX_STACK_LINES: usize = 2;
 
 /// The sites with the most bytes, or blocks. `tally` has what each allocated, freed or not.
 pub fn text(table: &FrameTable, tally: &Tally, by_blocks: bool) -> Vec<String> {
@@ -18,18 +18,13 @@ pub fn text(table: &FrameTable, tally: &Tally, by_blocks: bool) -> Vec<String> {
         working_directory: folder.as_deref(),
         ..Style::default()
     };
-    let mut merger = Merger::<Usage>::new(&style);
-    let numbered = merger.number(table);
-    for site in &tally.sites {
-        *merger.row(&numbered, site.stack) += site.live;
-    }
-    let mut rows = merger.rows;
+    let mut rows = merged(table, tally, &style);
     rows.sort_by_key(|(_, sum)| Reverse((by_blocks.then_some(sum.blocks), *sum)));
 
     let mut lines = Vec::new();
-    for (listing, sum) in rows.iter().take(SITES) {
+    for (listing, sum) in rows.iter().take(MAX_SITES) {
         lines.push(format!("  {}: {}", sum.phrase(), listing.headline(&style)));
-        let details = listing.details(&style).into_iter().take(STACK_LINES);
+        let details = listing.details(&style).into_iter().take(MAX_STACK_LINES);
         lines.extend(details.map(|detail| format!("      {detail}")));
     }
     lines

@@ -24,24 +24,21 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     Cow::Owned(spelled)
 }
 
-/// Printable, and with its middle cut out if it is longer than `most` characters. The cut is between
-/// words, unless one word is most of what is kept.
-pub fn shortened(text: &str, most: usize) -> String {
+/// Printable, and with its middle cut out if it is longer than `max_chars` characters. The cut is
+/// between words, unless one word is most of what is kept.
+pub fn shortened(text: &str, max_chars: usize) -> String {
     let text = printable(text);
     let length = text.chars().count();
-    if length <= most {
+    if length <= max_chars {
         return text.into_owned();
     }
-    let kept = most.saturating_sub(3) / 2;
+    let kept = max_chars.saturating_sub(3) / 2;
     let start: String = text.chars().take(kept).collect();
     let end: String = text.chars().skip(length - kept).collect();
     let is_in_word = |c: char| c.is_alphanumeric() || c == '_';
     let or_whole = |trimmed: &str, whole: &str| {
-        if trimmed.len() * 4 >= whole.len() {
-            trimmed.to_owned()
-        } else {
-            whole.to_owned()
-        }
+        let keeps_enough = trimmed.len() * 4 >= whole.len();
+        if keeps_enough { trimmed } else { whole }.to_owned()
     };
     let start = or_whole(start.trim_end_matches(is_in_word), &start);
     let end = or_whole(end.trim_start_matches(is_in_word), &end);

@@ -8,37 +8,37 @@ use crate::graph::{holders::TOP, suspects::Weighed};
 use crate::model::counters::ProcessState;
 use crate::model::stacks::StackId;
 
-/// A text that grows by doubling, while it is moved or copied for the caller.
+/// How many times its length a text can take: its buffer doubles, and is then copied for the caller.
 const COPIES: u64 = 4;
 
 /// How many names there are, and how long they are together.
 #[derive(Clone, Copy, Default)]
-struct Names {
+struct NameSizes {
     count: u64,
     bytes: u64,
 }
 
-impl Names {
+impl NameSizes {
     fn add(&mut self, name: &str) {
         self.count += 1;
         self.bytes += name.len() as u64;
     }
 
-    fn with(self, bytes_for_each: u64) -> u64 {
+    fn with_overhead(self, bytes_for_each: u64) -> u64 {
         self.bytes + self.count * bytes_for_each
     }
 }
 
-/// What there is to write.
+/// How much an export has to write. Each `to_` method gives the bytes for one format.
 #[derive(Default)]
 pub struct Extent {
     stacks: u64,
     /// Once for each stack that they are on.
-    on_stacks: Names,
+    on_stacks: NameSizes,
     /// Once for each node of the tree of calls.
-    in_tree: Names,
+    in_tree: NameSizes,
     /// Each function once, and each file.
-    distinct: Names,
+    distinct: NameSizes,
 }
 
 impl Extent {
@@ -70,19 +70,19 @@ impl Extent {
             extent.in_tree.add(&holder.name);
             extent.distinct.add(&holder.name);
             if usage.bytes > 0 {
-                let chain = std::iter::successors(Some(holder), |it| {
-                    (it.parent != TOP).then(|| &holders[it.parent as usize])
+                let chain = std::iter::successors(Some(holder), |holder| {
+                    (holder.parent != TOP).then(|| &holders[holder.parent as usize])
                 });
-                chain.for_each(|it| extent.on_stacks.add(&it.name));
+                chain.for_each(|holder| extent.on_stacks.add(&holder.name));
             }
         }
         extent
     }
 
     fn add_table(&mut self, table: &FrameTable) {
-        table
-            .of_each_node()
-            .for_each(|frame| self.in_tree.add(&frame.label()));
+        for frame in table.of_each_node() {
+            self.in_tree.add(&frame.label());
+        }
         for frame in table.all() {
             self.distinct.add(&frame.label());
             self.distinct
@@ -98,32 +98,37 @@ impl Extent {
 
     /// For JSON and pprof, where a stack is a list of numbers.
     pub fn to_list(&self) -> u64 {
-        COPIES * (self.stacks * 300 + self.on_stacks.count * 8 + self.distinct.with(200))
+        COPIES * (self.stacks * 300 + self.on_stacks.count * 8 + self.distinct.with_overhead(200))
     }
 
     /// For a format that repeats each frame's function and file in each stack.
     pub fn to_spell_out(&self) -> u64 {
-        COPIES * self.on_stacks.with(1500)
+        COPIES * self.on_stacks.with_overhead(1500)
     }
 
     pub fn to_fold(&self) -> u64 {
-        COPIES * (self.stacks * 50 + self.on_stacks.with(1)) + self.distinct.with(50)
+        COPIES * (self.stacks * 50 + self.on_stacks.with_overhead(1))
+            + self.distinct.with_overhead(50)
     }
 
     #[cfg(feature = "flamegraph")]
     pub fn to_draw(&self) -> u64 {
-        let lines = self.stacks * 200 + 2 * self.on_stacks.with(10);
+        let lines = self.stacks * 200 + 2 * self.on_stacks.with_overhead(10);
         // Escaping lengthens the names of generic functions.
-        lines + COPIES * (self.in_tree.with(300) + self.in_tree.bytes + self.distinct.with(100))
+        lines
+            + COPIES
+                * (self.in_tree.with_overhead(300)
+                    + self.in_tree.bytes
+                    + self.distinct.with_overhead(100))
     }
 }
 
 /// For the address map and the counters, as text or as JSON.
 pub fn to_describe(process: Option<&ProcessState>) -> u64 {
-    process.map_or(0, |it| it.regions.len() as u64 * 2000)
+    process.map_or(0, |process| process.regions.len() as u64 * 2000)
 }
 
-/// For so many types, threads or findings in JSON.
+/// For this many types, threads or findings in JSON.
 pub fn to_list_rows(rows: usize) -> u64 {
     COPIES * rows as u64 * 1000
 }

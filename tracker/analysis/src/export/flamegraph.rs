@@ -6,9 +6,10 @@ use std::io;
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
 use inferno::flamegraph::{Options, TextTruncateDirection};
 
-use super::folded::{NO_STACK, path, plain, plain_label};
+use super::folded::{NO_STACK, path, plain};
 use super::wording::{self, Figures};
 use super::{DiffReport, Overview, SnapshotReport};
+use crate::diff::Pair;
 use crate::frames::FrameTable;
 use crate::graph::holders::{TOP, UNREACHABLE};
 use crate::graph::suspects::Weighed;
@@ -19,28 +20,19 @@ use crate::usage::Tally;
 
 /// Stands in for `;` while inferno splits stacks. Labels have no control character of their own.
 const SEMICOLON: char = '\u{1}';
-const BACKGROUND: Color = Color {
-    r: 250,
-    g: 250,
-    b: 250,
-};
-const ROOT: Color = Color {
-    r: 222,
-    g: 222,
-    b: 222,
-};
+const BACKGROUND: Color = grey(250);
+const ROOT: Color = grey(222);
+
+const fn grey(level: u8) -> Color {
+    let (r, g, b) = (level, level, level);
+    Color { r, g, b }
+}
 
 pub fn snapshot(report: SnapshotReport) -> io::Result<Vec<u8>> {
     let SnapshotReport { overview, table } = report;
-    let mut graph = Graph::default();
-    let boxes = graph.boxes(table, Tone::Live);
-    for site in &overview.tally.sites {
-        graph.add(None, &boxes, site.stack, site.live.bytes);
-    }
-    let title = format!(
-        "{}: {} live",
-        wording::title(overview),
-        overview.tally.total.phrase()
+    let (graph, title) = (
+        Flamegraph::of(table, overview.tally),
+        wording::title_and_total(overview),
     );
     let coverage = wording::coverage(overview);
     let legend = subtitle(
@@ -54,39 +46,36 @@ pub fn snapshot(report: SnapshotReport) -> io::Result<Vec<u8>> {
 
 /// Each holder stands on the one that holds it.
 pub fn holders(overview: Overview, weighed: Weighed) -> io::Result<Vec<u8>> {
-    let (mut graph, holders) = (Graph::default(), &weighed.holders.all);
-    let names: Vec<_> = (0..)
-        .zip(holders)
-        .map(|(index, holder)| {
-            let tone = if index == UNREACHABLE {
-                Tone::Grew
-            } else {
-                Tone::Live
-            };
-            graph.name(&plain(&holder.name), tone, holder.parent == TOP)
-        })
-        .collect();
-    for (index, usage) in (0..).zip(weighed.usage).filter(|it| it.1.bytes > 0) {
-        let parent = |&it: &u32| Some(holders[it as usize].parent).filter(|&it| it != TOP);
+    let (mut graph, holders) = (Flamegraph::default(), &weighed.holders.all);
+    let mut names = Vec::new();
+    for (index, holder) in (0..).zip(holders) {
+        let tone = match index {
+            UNREACHABLE => Tone::Grew,
+            _ => Tone::Live,
+        };
+        names.push(graph.name(&plain(&holder.name), tone, holder.parent == TOP));
+    }
+    for (index, usage) in (0..)
+        .zip(weighed.usage)
+        .filter(|(_, usage)| usage.bytes > 0)
+    {
+        let parent = |&child: &u32| Some(holders[child as usize].parent).filter(|&id| id != TOP);
         let chain = std::iter::successors(Some(index), parent);
-        let mut stack: Vec<_> = chain.map(|it| names[it as usize]).collect();
+        let mut stack: Vec<_> = chain.map(|holder| names[holder as usize]).collect();
         stack.reverse();
         *graph.stacks.entry(stack).or_default() += usage.bytes;
     }
     let (title, total) = (wording::title(overview), overview.tally.total.phrase());
     let coverage = wording::coverage(overview);
     let legend = format!("width is bytes held; a shared block is drawn once; covers {coverage}");
-    graph.draw(
-        format!("{title}: who holds {total}"),
-        legend,
-        "No memory is live.",
-    )
+    let title = format!("{title}: who holds {total}");
+    graph.draw(title, legend, "No memory is live.")
 }
 
 /// Growth and shrinkage stand side by side, each as wide as its change. The usual differential
 /// graph is as wide as the later snapshot, where a stack that was freed entirely has no width.
 pub fn diff(report: DiffReport) -> io::Result<Vec<u8>> {
-    let mut graph = Graph::default();
+    let mut graph = Flamegraph::default();
     for (root, tone, sign) in [("grew", Tone::Grew, 1), ("shrank", Tone::Shrank, -1)] {
         let root = graph.name(root, tone, true);
         let boxes = report.tables.map(|table| graph.boxes(table, tone));
@@ -96,13 +85,8 @@ pub fn diff(report: DiffReport) -> io::Result<Vec<u8>> {
             }
         }
     }
-    let titles = report.overviews.map(|&overview| wording::title(overview));
-    let title = format!(
-        "{} from {} to {}",
-        report.delta().phrase(),
-        titles.before,
-        titles.after
-    );
+    let Pair { before, after } = report.overviews.map(|&overview| wording::title(overview));
+    let title = format!("{} from {before} to {after}", report.delta().phrase());
     let legend = subtitle(
         "width is bytes gained (red) or freed (blue)",
         &wording::coverage_of_both(report.overviews),
@@ -114,11 +98,6 @@ pub fn diff(report: DiffReport) -> io::Result<Vec<u8>> {
 
 /// `tally` has what each stack of one test allocated, freed or not.
 pub fn allocated(table: &FrameTable, tally: &Tally) -> io::Result<Vec<u8>> {
-    let mut graph = Graph::default();
-    let boxes = graph.boxes(table, Tone::Live);
-    for site in &tally.sites {
-        graph.add(None, &boxes, site.stack, site.live.bytes);
-    }
     let legend = subtitle(
         "width is bytes allocated, freed or not",
         "the test's body and its closures",
@@ -126,7 +105,7 @@ pub fn allocated(table: &FrameTable, tally: &Tally) -> io::Result<Vec<u8>> {
         table.advice.as_deref(),
     );
     let title = format!("{} allocated", tally.total.phrase());
-    graph.draw(title, legend, "No stack passes through the test's body.")
+    Flamegraph::of(table, tally).draw(title, legend, "No stack passes through the test's body.")
 }
 
 fn subtitle(width: &str, coverage: &str, gaps: Gaps, advice: Option<&str>) -> String {
@@ -167,19 +146,14 @@ impl Tone {
             (Self::Shrank, false) => (195, 217, 248),
         };
         // Neighbours differ a little, so that their edges show.
-        let shade = name
-            .bytes()
-            .fold(0u8, |sum, byte| sum.wrapping_mul(31).wrapping_add(byte))
-            % 24;
-        Color {
-            r: r - shade,
-            g: g - shade,
-            b: b - shade,
-        }
+        let hash = |sum: u8, byte| sum.wrapping_mul(31).wrapping_add(byte);
+        let shade = name.bytes().fold(0, hash) % 24;
+        let (r, g, b) = (r - shade, g - shade, b - shade);
+        Color { r, g, b }
     }
 }
 
-/// The name that each frame of a table is drawn with, as an index into `Graph::names`.
+/// The name that each frame of a table is drawn with, as an index into `Flamegraph::names`.
 struct Boxes<'a> {
     table: &'a FrameTable,
     by_frame: Vec<u32>,
@@ -187,14 +161,23 @@ struct Boxes<'a> {
 }
 
 #[derive(Default)]
-struct Graph {
+struct Flamegraph {
     names: Vec<String>,
     numbers: HashMap<String, u32>,
     palette: PaletteMap,
     stacks: HashMap<Vec<u32>, u64>,
 }
 
-impl Graph {
+impl Flamegraph {
+    fn of(table: &FrameTable, tally: &Tally) -> Self {
+        let mut graph = Self::default();
+        let boxes = graph.boxes(table, Tone::Live);
+        for site in &tally.sites {
+            graph.add(None, &boxes, site.stack, site.live.bytes);
+        }
+        graph
+    }
+
     fn name(&mut self, label: &str, tone: Tone, is_strong: bool) -> u32 {
         let name = label.replace(';', SEMICOLON.encode_utf8(&mut [0; 4])) + tone.annotation();
         *self.numbers.entry(name).or_insert_with_key(|name| {
@@ -205,11 +188,13 @@ impl Graph {
     }
 
     fn boxes<'a>(&mut self, table: &'a FrameTable, tone: Tone) -> Boxes<'a> {
-        let frames = table.all().iter();
-        let by_frame = frames.map(|f| self.name(&plain_label(f), tone, f.origin == Origin::User));
+        let by_frame = table
+            .all()
+            .iter()
+            .map(|frame| self.name(&plain(&frame.label()), tone, frame.origin == Origin::User));
         Boxes {
             table,
-            by_frame: by_frame.collect::<Vec<_>>(),
+            by_frame: by_frame.collect(),
             no_stack: self.name(NO_STACK, tone, false),
         }
     }
@@ -218,9 +203,8 @@ impl Graph {
         if bytes == 0 {
             return;
         }
-        let mut names: Vec<u32> = path(boxes.table, stack)
-            .map(|f| boxes.by_frame[f.id])
-            .collect::<Vec<_>>();
+        let frames = path(boxes.table, stack);
+        let mut names: Vec<_> = frames.map(|frame| boxes.by_frame[frame.id]).collect();
         if names.is_empty() {
             names.push(boxes.no_stack);
         }
@@ -235,13 +219,10 @@ impl Graph {
         // inferno sorts the lines as text. Without the annotations, `f::g` would sort between
         // `f` and `f;h` and cut the box of `f` in two.
         let line = |(names, bytes): (&Vec<u32>, &u64)| {
-            let names: Vec<&str> = names
-                .iter()
-                .map(|&name| &*self.names[name as usize])
-                .collect::<Vec<_>>();
-            format!("{} {bytes}", names.join(";"))
+            let names = names.iter().map(|&name| &*self.names[name as usize]);
+            format!("{} {bytes}", names.collect::<Vec<_>>().join(";"))
         };
-        let lines: Vec<String> = self.stacks.iter().map(line).collect::<Vec<_>>();
+        let lines: Vec<String> = self.stacks.iter().map(line).collect();
 
         self.palette.insert("", ROOT);
         let mut options = Options::default();
@@ -264,7 +245,7 @@ impl Graph {
     }
 }
 
-/// The picture of nothing, which inferno refuses to draw.
+/// Stands in for an empty graph, which inferno refuses to draw.
 fn notice(title: &str, subtitle: &str, message: &str) -> String {
     let line = |y: u32, size: u32, text: &str| {
         let text = text

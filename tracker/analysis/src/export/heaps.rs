@@ -2,20 +2,19 @@
 
 use super::escape::shortened;
 
-use super::listing::Merger;
+use super::listing::Listing;
 use super::text::Style;
 use super::wording::{counted, size};
 use super::{Overview, SnapshotReport};
 use crate::model::heaps::{MisuseKind, NamedHeap};
 
-const NAME_CHARS: usize = 60;
-const SHOWN_MISUSES: usize = 5;
+const MAX_NAME_CHARS: usize = 60;
+const MAX_MISUSES: usize = 5;
 
 pub(super) fn covered(overview: Overview<'_>) -> impl Iterator<Item = &NamedHeap> + Clone {
     let (heaps, choice) = (&overview.heap.stacks.heaps, overview.coverage.heap);
-    let is_covered =
-        move |it: &&NamedHeap| choice.is_none_or(|choice| heaps.is_chosen(it.id, choice));
-    heaps.list.iter().filter(is_covered)
+    let is_covered = move |id| choice.is_none_or(|choice| heaps.is_chosen(id, choice));
+    heaps.list.iter().filter(move |heap| is_covered(heap.id))
 }
 
 fn describe(kind: MisuseKind) -> &'static str {
@@ -28,21 +27,15 @@ fn describe(kind: MisuseKind) -> &'static str {
 
 pub(super) fn text(report: SnapshotReport, style: &Style) -> Vec<String> {
     let (mut lines, mut misuses) = (Vec::new(), Vec::new());
-    let title = |heap: &NamedHeap| shortened(&heap.title, NAME_CHARS).to_string();
-    let width = covered(report.overview)
-        .map(|it| title(it).chars().count())
-        .max()
-        .unwrap_or(0);
+    let title = |heap: &NamedHeap| shortened(&heap.title, MAX_NAME_CHARS).to_string();
+    let widths = covered(report.overview).map(|heap| title(heap).chars().count());
+    let width = widths.max().unwrap_or(0);
     for heap in covered(report.overview) {
         if lines.is_empty() {
             lines = vec![String::new(), "heaps, in the whole process:".to_owned()];
         }
-        let blocks = counted(heap.used_blocks, "block");
-        let mut line = format!(
-            "  {:width$}  {} used in {blocks}",
-            title(heap),
-            size(heap.used_bytes)
-        );
+        let (used, blocks) = (size(heap.used_bytes), counted(heap.used_blocks, "block"));
+        let mut line = format!("  {:width$}  {used} used in {blocks}", title(heap));
         if heap.cache_stack.is_some() {
             let reserved = size(heap.reserved_bytes());
             line += &format!(", {} cached, {reserved} reserved", size(heap.cached_bytes));
@@ -51,27 +44,18 @@ pub(super) fn text(report: SnapshotReport, style: &Style) -> Vec<String> {
         let of_heap = report.overview.heap.stacks.heaps.misuses_of(heap.id);
         misuses.extend(of_heap.map(|misuse| (heap, misuse)));
     }
-    let most = style.sites.unwrap_or(SHOWN_MISUSES);
-    for (heap, misuse) in misuses.iter().take(most) {
+    let max_misuses = style.sites.unwrap_or(MAX_MISUSES);
+    for (heap, misuse) in misuses.iter().take(max_misuses) {
         let (what, times) = (describe(misuse.kind), counted(misuse.count, "time"));
         lines.push(format!("misuse of heap {}: {what}, {times}", title(heap)));
-        let mut merger = Merger::<()>::new(style);
-        let numbered = merger.number(report.table);
-        merger.row(&numbered, misuse.stack);
-        let listing = &merger.rows[0].0;
+        let listing = Listing::of(report.table, misuse.stack, style);
         lines.push(format!("  at {}", listing.headline(style)));
-        lines.extend(
-            listing
-                .details(style)
-                .into_iter()
-                .map(|line| format!("     {line}")),
-        );
+        let details = listing.details(style).into_iter();
+        lines.extend(details.map(|line| format!("     {line}")));
     }
-    if let Some(more @ 1..) = misuses.len().checked_sub(most) {
-        lines.push(format!(
-            "and misuse at {}",
-            counted(more as u64, "more stack")
-        ));
+    if misuses.len() > max_misuses {
+        let more = counted((misuses.len() - max_misuses) as u64, "more stack");
+        lines.push(format!("and misuse at {more}"));
     }
     lines
 }

@@ -7,17 +7,19 @@ use std::path::Path;
 use heaplens_common::toolchain::sources;
 
 use super::escape::shortened;
+use super::folded::NO_STACK;
 use super::text::Style;
 use crate::frames::{FrameTable, NamedFrame};
 use crate::model::stacks::StackId;
 use crate::origin::Origin;
 use crate::trim;
+use crate::usage::{Tally, Usage};
 
-const CALLERS: usize = 3;
+const MAX_CALLERS: usize = 3;
 /// Without names the allocator's frames cannot be hidden, so it takes more to get past them.
-const UNNAMED_CALLERS: usize = 12;
-const NAME_CHARS: usize = 160;
-const CALL_CHARS: usize = 100;
+const MAX_UNNAMED_CALLERS: usize = 12;
+const MAX_NAME_CHARS: usize = 160;
+const MAX_CALL_CHARS: usize = 100;
 
 /// The frames that the text shows of a stack.
 pub struct Listing<'a> {
@@ -33,49 +35,50 @@ pub struct Listing<'a> {
 impl<'a> Listing<'a> {
     pub fn new(frames: Vec<&'a NamedFrame>, style: &Style) -> Self {
         let at = trim::own_frame(&frames);
-        let own = at.map(|at| frames[at]);
-        let is_truncated = frames.iter().any(|frame| frame.origin == Origin::Gap);
-        match at {
-            Some(at) if !style.all_frames => {
-                let is_named = frames[at].source.function.is_some();
-                let callers = frames[at + 1..]
-                    .iter()
-                    .filter(|f| f.origin == frames[at].origin);
-                let most = if is_named { CALLERS } else { UNNAMED_CALLERS };
-                let others: Vec<_> = callers.take(most).copied().collect();
-                Self {
-                    own,
-                    call: trim::call_made_by(&frames, at),
-                    in_dependency: trim::in_dependency(&frames, at),
-                    others,
-                    is_truncated,
-                }
-            }
-            _ => Self {
-                own,
-                call: None,
-                in_dependency: None,
+        let mut listing = Self {
+            own: at.map(|at| frames[at]),
+            call: None,
+            in_dependency: None,
+            others: Vec::new(),
+            is_truncated: frames.iter().any(|frame| frame.origin == Origin::Gap),
+        };
+        let Some(at) = at.filter(|_| !style.all_frames) else {
+            return Self {
                 others: frames,
-                is_truncated,
-            },
-        }
+                ..listing
+            };
+        };
+        let own = frames[at];
+        let count = match own.source.function {
+            Some(_) => MAX_CALLERS,
+            None => MAX_UNNAMED_CALLERS,
+        };
+        let callers = frames[at + 1..]
+            .iter()
+            .filter(|caller| caller.origin == own.origin);
+        listing.others.extend(callers.take(count));
+        listing.call = trim::call_made_by(&frames, at);
+        listing.in_dependency = trim::in_dependency(&frames, at);
+        listing
+    }
+
+    pub(super) fn of(table: &'a FrameTable, stack: StackId, style: &Style) -> Self {
+        Self::new(table.frames(stack).collect(), style)
     }
 
     pub fn headline(&self, style: &Style) -> String {
         self.own
-            .map_or_else(|| "[no stack]".to_owned(), |frame| describe(frame, style))
+            .map_or_else(|| NO_STACK.to_owned(), |frame| describe(frame, style))
     }
 
     pub fn details(&self, style: &Style) -> Vec<String> {
         let others = self.others.iter().map(|frame| describe(frame, style));
         if style.all_frames {
-            return others
-                .map(|frame| format!("at {frame}"))
-                .collect::<Vec<_>>();
+            return others.map(|frame| format!("at {frame}")).collect();
         }
         let call = self
             .call
-            .map(|frame| format!("via  {}", shortened(&frame.label(), CALL_CHARS)));
+            .map(|frame| format!("via  {}", shortened(&frame.label(), MAX_CALL_CHARS)));
         let truncated = self
             .is_truncated
             .then(|| "(some frames of this stack are missing)".into());
@@ -88,7 +91,7 @@ impl<'a> Listing<'a> {
     /// For a leak: the call that was made, the line in a dependency, and the nearest caller.
     pub fn leak_details(&self, style: &Style) -> Vec<String> {
         let mut details = self.details(style);
-        if style.all_frames || self.own.is_none_or(|it| it.source.function.is_none()) {
+        if style.all_frames || self.own.is_none_or(|own| own.source.function.is_none()) {
             return details;
         }
         details.truncate(2);
@@ -103,17 +106,31 @@ impl<'a> Listing<'a> {
 }
 
 /// A frame's label, file and line.
-type Look<'a> = (Cow<'a, str>, Option<&'a str>, Option<u32>);
+type FrameKey<'a> = (Cow<'a, str>, Option<&'a str>, Option<u32>);
+
+/// The sites of `tally`, with those that the text shows alike added up.
+pub(super) fn merged<'a>(
+    table: &'a FrameTable,
+    tally: &Tally,
+    style: &'a Style,
+) -> Vec<(Listing<'a>, Usage)> {
+    let mut merger = Merger::new(style);
+    let numbered = merger.number(table);
+    for site in &tally.sites {
+        *merger.row(&numbered, site.stack) += site.live;
+    }
+    merger.rows
+}
 
 /// Collects a value for each distinct listing, in the order of first appearance.
 pub(super) struct Merger<'a, T> {
     style: &'a Style<'a>,
-    numbers: HashMap<Look<'a>, u32>,
+    numbers: HashMap<FrameKey<'a>, u32>,
     row_of: HashMap<Vec<u32>, usize>,
     pub rows: Vec<(Listing<'a>, T)>,
 }
 
-/// A table whose frames a `Merger` has numbered by how they look.
+/// A table whose frames a `Merger` has numbered, so that those that read the same are equal.
 pub(super) struct Numbered<'a> {
     table: &'a FrameTable,
     with_place: Vec<u32>,
@@ -134,33 +151,23 @@ impl<'a, T: Default> Merger<'a, T> {
         Numbered {
             table,
             with_place: table.numbered(&mut self.numbers, |frame| {
-                (
-                    frame.label(),
-                    frame.source.file.as_deref(),
-                    frame.source.line,
-                )
+                let source = &frame.source;
+                (frame.label(), source.file.as_deref(), source.line)
             }),
             by_label: table.numbered(&mut self.numbers, |frame| (frame.label(), None, None)),
         }
     }
 
     pub fn row(&mut self, numbered: &Numbered<'a>, stack: StackId) -> &mut T {
-        let listing = Listing::new(numbered.table.frames(stack).collect::<Vec<_>>(), self.style);
+        let listing = Listing::of(numbered.table, stack, self.style);
+        let with_place = |frame: &NamedFrame| numbered.with_place[frame.id];
+        let by_label = |frame: &NamedFrame| numbered.by_label[frame.id];
         let mut key = vec![
-            listing
-                .own
-                .map_or(u32::MAX, |frame| numbered.with_place[frame.id]),
-            listing
-                .call
-                .map_or(u32::MAX, |frame| numbered.by_label[frame.id]),
+            listing.own.map_or(u32::MAX, with_place),
+            listing.call.map_or(u32::MAX, by_label),
             listing.is_truncated.into(),
         ];
-        key.extend(
-            listing
-                .others
-                .iter()
-                .map(|frame| numbered.with_place[frame.id]),
-        );
+        key.extend(listing.others.iter().copied().map(with_place));
         let row = *self.row_of.entry(key).or_insert_with(|| {
             self.rows.push((listing, T::default()));
             self.rows.len() - 1
@@ -171,15 +178,15 @@ impl<'a, T: Default> Merger<'a, T> {
 
 /// `app::serve  src/main.rs:42`
 fn describe(frame: &NamedFrame, style: &Style) -> String {
-    let most = if style.all_frames {
+    let max_chars = if style.all_frames {
         usize::MAX
     } else {
-        NAME_CHARS
+        MAX_NAME_CHARS
     };
-    let mut text = shortened(&frame.label(), most);
+    let mut text = shortened(&frame.label(), max_chars);
     if let Some(file) = &frame.source.file {
         text += "  ";
-        text += &shortened(short_path(file, style.working_directory), most);
+        text += &shortened(short_path(file, style.working_directory), max_chars);
         if let Some(line) = frame.source.line {
             text += &format!(":{line}");
         }

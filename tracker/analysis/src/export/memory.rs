@@ -1,53 +1,50 @@
 //! Where the memory is, the address map and the counters, as text.
 
-use std::fmt::Write;
-
 use super::shortened;
 use super::wording::{count, size};
 use crate::memory::{Group, group_changes, groups, parts};
+use crate::model::address_map::Region;
 use crate::model::counters::{self, Counter, Counters, ProcessState, Unit};
 
 const MISSING: &str = "unknown";
-const NONE: &str =
+const NO_COUNTERS: &str =
     "there are no counters: leak tests leave them out of the snapshots that they take\n";
 const MAX_GROUPS: usize = 12;
 
-/// Of `after`, with the change from `before` if that is given. `all` lists every region.
+/// Describes `after`, with the change from `before` if that is given. A state is `None` if its
+/// snapshot has no counters. `all` lists every region.
 pub fn text(
     before: Option<Option<&ProcessState>>,
     after: Option<&ProcessState>,
     all: bool,
 ) -> String {
     let (Some(after), None | Some(Some(_))) = (after, before) else {
-        return NONE.into();
+        return NO_COUNTERS.into();
     };
     let before = before.flatten();
-    let mut text = String::new();
-    write_parts(&mut text, before.map(|it| &it.counters), &after.counters);
-    match before {
-        Some(before) => write_groups(
-            &mut text,
-            &group_changes(&before.regions, &after.regions),
-            true,
-            all,
-        ),
-        None if all => write_regions(&mut text, after),
-        None => write_groups(&mut text, &groups(&after.regions), false, false),
-    }
-    write_counters(&mut text, before.map(|it| &it.counters), &after.counters);
+    let counters_before = before.map(|before| &before.counters);
+    let mut lines = part_lines(counters_before, &after.counters);
+    lines.extend(match before {
+        Some(before) => group_lines(&group_changes(&before.regions, &after.regions), true, all),
+        None if all => region_lines(&after.regions),
+        None => group_lines(&groups(&after.regions), false, false),
+    });
+    lines.extend(counter_lines(counters_before, &after.counters));
     if !after.others.is_empty() {
-        text.push_str("\nlargest other processes\n");
+        lines.push("\nlargest other processes".to_owned());
     }
     for other in &after.others {
         let [resident, threads, handles] = [Counter::Resident, Counter::Threads, Counter::Handles]
-            .map(|it| value(it, other.counters.get(it)));
+            .map(|counter| value(counter, other.counters.get(counter)));
         let (name, id) = (shortened(&other.name, 40), other.process_id);
-        let _ = writeln!(
-            text,
+        lines.push(format!(
             "  {resident:>10}  {name} ({id}), threads: {threads}, handles: {handles}"
-        );
+        ));
     }
-    text
+    lines
+        .iter()
+        .flat_map(|line| [line.trim_end(), "\n"])
+        .collect()
 }
 
 fn value(counter: Counter, value: Option<u64>) -> String {
@@ -71,112 +68,84 @@ fn change(counter: Counter, before: Option<u64>, after: Option<u64>) -> String {
     }
 }
 
-fn line(text: &mut String, line: String) {
-    text.push_str(line.trim_end());
-    text.push('\n');
+fn size_if_known(bytes: Option<u64>) -> String {
+    bytes.map_or(MISSING.into(), size)
 }
 
-fn write_parts(text: &mut String, before: Option<&Counters>, after: &Counters) {
-    let bytes = |it| value(Counter::Resident, it);
-    let resident = bytes(after.get(Counter::Resident));
-    let _ = writeln!(
-        text,
+fn part_lines(before: Option<&Counters>, after: &Counters) -> Vec<String> {
+    let resident = size_if_known(after.get(Counter::Resident));
+    let mut lines = vec![format!(
         "where the memory is, in the whole process: {resident} resident"
-    );
-    let earlier = before.map(parts);
+    )];
+    let (earlier, width) = (before.map(parts), if before.is_some() { 11 } else { 0 });
     for (index, part) in parts(after).into_iter().enumerate() {
-        let change = change(
-            Counter::Resident,
-            earlier.and_then(|it| it[index].bytes),
-            part.bytes,
+        let bytes_before = earlier.and_then(|parts| parts[index].bytes);
+        let change = change(Counter::Resident, bytes_before, part.bytes);
+        let mut line = format!(
+            "  {:>10}{change:>width$}  {}",
+            size_if_known(part.bytes),
+            part.title
         );
-        let mapped = part.mapped.map(|it| format!(", of {} mapped", size(it)));
-        let (title, mapped) = (part.title, mapped.unwrap_or_default());
-        let width = if before.is_some() { 11 } else { 0 };
-        line(
-            text,
-            format!(
-                "  {:>10}{change:>width$}  {title}{mapped}",
-                bytes(part.bytes)
-            ),
+        line.extend(
+            part.mapped
+                .map(|bytes| format!(", of {} mapped", size(bytes))),
         );
+        lines.push(line);
     }
+    lines
 }
 
-fn write_groups(text: &mut String, groups: &[Group], is_change: bool, all: bool) {
+fn group_lines(groups: &[Group], is_change: bool, all: bool) -> Vec<String> {
     if groups.is_empty() {
-        return;
+        return Vec::new();
     }
-    let title = if is_change {
-        "change in the address map"
-    } else {
-        "address map"
-    };
-    let _ = writeln!(text, "\n{title}\n    resident      mapped  regions");
+    let prefix = if is_change { "change in the " } else { "" };
+    let mut lines = vec![format!(
+        "\n{prefix}address map\n    resident      mapped  regions"
+    )];
     let signed = |number: i64, show: fn(u64) -> String| match number.signum() {
         -1 => format!("-{}", show(number.unsigned_abs())),
         1 if is_change => format!("+{}", show(number.unsigned_abs())),
         _ => show(number.unsigned_abs()),
     };
-    let shown = if all {
-        groups.len()
-    } else {
-        MAX_GROUPS.min(groups.len())
-    };
-    for group in &groups[..shown] {
-        let resident = group.resident.map_or(MISSING.into(), |it| signed(it, size));
+    let shown = if all { groups.len() } else { MAX_GROUPS };
+    for group in groups.iter().take(shown) {
+        let resident = group.resident.map(|bytes| signed(bytes, size));
+        let resident = resident.as_deref().unwrap_or(MISSING);
         let (mapped, regions) = (signed(group.mapped, size), signed(group.regions, count));
-        let (kind, name) = (
-            group.kind.name(),
-            shortened(group.name.as_deref().unwrap_or(""), 100),
-        );
-        line(
-            text,
-            format!("  {resident:>10}  {mapped:>10}  {regions:>7}  {kind:<9}  {name}"),
-        );
+        let kind = group.kind.name();
+        let name = shortened(group.name.as_deref().unwrap_or(""), 100);
+        lines.push(format!(
+            "  {resident:>10}  {mapped:>10}  {regions:>7}  {kind:<9}  {name}"
+        ));
     }
     if shown < groups.len() {
-        let _ = writeln!(text, "  and {} smaller", groups.len() - shown);
+        lines.push(format!("  and {} smaller", groups.len() - shown));
     }
+    lines
 }
 
-fn write_regions(text: &mut String, process: &ProcessState) {
-    if !process.regions.is_empty() {
-        text.push_str("\naddress map: start, permissions, resident, mapped\n");
-    }
-    for region in &process.regions {
-        let (resident, mapped) = (
-            value(Counter::Resident, region.resident),
-            size(region.size()),
-        );
-        let (kind, name) = (
-            region.kind.name(),
-            shortened(region.name.as_deref().unwrap_or(""), 200),
-        );
-        let (start, permissions) = (region.start, region.permissions());
-        line(
-            text,
-            format!(
-                "  {start:012x}  {permissions}  {resident:>10}  {mapped:>10}  {kind:<9}  {name}"
-            ),
-        );
-    }
+fn region_lines(regions: &[Region]) -> Vec<String> {
+    let heading = "\naddress map: start, permissions, resident, mapped";
+    let heading = (!regions.is_empty()).then(|| heading.to_owned());
+    let rows = regions.iter().map(|region| {
+        let (start, permissions, kind) = (region.start, region.permissions(), region.kind.name());
+        let (resident, mapped) = (size_if_known(region.resident), size(region.size()));
+        let name = shortened(region.name.as_deref().unwrap_or(""), 200);
+        format!("  {start:012x}  {permissions}  {resident:>10}  {mapped:>10}  {kind:<9}  {name}")
+    });
+    heading.into_iter().chain(rows).collect()
 }
 
-fn write_counters(text: &mut String, before: Option<&Counters>, after: &Counters) {
-    text.push_str("\ncounters\n");
+fn counter_lines(before: Option<&Counters>, after: &Counters) -> Vec<String> {
+    let mut lines = vec!["\ncounters".to_owned()];
     for &counter in counters::ALL {
         let now = after.get(counter);
-        let change = change(counter, before.and_then(|it| it.get(counter)), now);
+        let change = change(counter, before.and_then(|before| before.get(counter)), now);
         if before.is_none() || !change.is_empty() {
-            line(
-                text,
-                format!(
-                    "  {:<34}{:>12}{change:>13}",
-                    counter.name(),
-                    value(counter, now)
-                ),
-            );
+            let (name, value) = (counter.name(), value(counter, now));
+            lines.push(format!("  {name:<34}{value:>12}{change:>13}"));
         }
     }
+    lines
 }

@@ -11,7 +11,10 @@ const RATES: [Counter; 2] = [Counter::AllocationRate, Counter::SystemPagingRate]
 /// A counter that is not known is left out.
 pub fn text(counters: &Counters, gaps: Gaps) -> String {
     let mut text = String::new();
-    for (counter, value) in counters.iter().filter(|(it, _)| !RATES.contains(it)) {
+    for (counter, value) in counters
+        .iter()
+        .filter(|(counter, _)| !RATES.contains(counter))
+    {
         let about = describe(counter);
         let name = about.name.replace("nanoseconds", "seconds");
         let kind = if about.is_total { "counter" } else { "gauge" };
@@ -48,7 +51,7 @@ mod tests {
         let text = text(&counters, gaps);
         let lines: Vec<_> = text
             .lines()
-            .filter(|it| !it.starts_with("# HELP"))
+            .filter(|line| !line.starts_with("# HELP"))
             .collect();
         let expected = [
             "# TYPE heaplens_heap_bytes gauge",

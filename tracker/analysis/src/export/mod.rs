@@ -32,7 +32,7 @@ use crate::model::heap::HeapState;
 use crate::types::{TypeDelta, TypeUsage};
 use crate::usage::{Delta, Tally, Usage};
 
-/// A snapshot, as far as it is known without names.
+/// A snapshot's blocks and totals, which need no debug info.
 #[derive(Clone, Copy)]
 pub struct Overview<'a> {
     pub heap: &'a HeapState,
@@ -48,7 +48,7 @@ pub struct SnapshotReport<'a> {
     pub table: &'a FrameTable,
 }
 
-/// What the text and the JSON of a snapshot read besides.
+/// The analyses that the text and the JSON of a snapshot show besides its sites.
 #[derive(Clone, Copy)]
 pub struct Insight<'a> {
     pub types: &'a [TypeUsage],
@@ -69,7 +69,7 @@ pub struct Holding<'a> {
     pub cycles: &'a [Cycle],
 }
 
-/// What the text and the JSON of a diff read besides.
+/// The analyses that the text and the JSON of a diff show besides its sites.
 #[derive(Clone, Copy)]
 pub struct DiffInsight<'a> {
     pub types: &'a [TypeDelta],
@@ -103,10 +103,7 @@ impl DiffReport<'_> {
     }
 
     fn advice(&self) -> Option<&str> {
-        self.tables
-            .after
-            .advice
-            .as_deref()
-            .or(self.tables.before.advice.as_deref())
+        let Pair { before, after } = self.tables;
+        after.advice.as_deref().or(before.advice.as_deref())
     }
 }

@@ -1,5 +1,5 @@
-//! What an export that cannot return an error gives when it has no room. None passes for an empty
-//! heap, and none takes memory to make.
+//! What an export returns when memory is short and its signature has no error. None of these can be
+//! mistaken for an empty heap, and none allocates.
 
 macro_rules! cause {
     () => {
@@ -12,7 +12,7 @@ pub const JSON: &str = concat!("{\"error\":\"", cause!(), "\"}\n");
 /// For folded stacks and for Prometheus.
 pub const COMMENT: &str = concat!("# ", cause!(), "\n");
 
-/// The fields 6, the strings "" and the cause, and 13, the index of a comment.
+/// A pprof profile: field 6 has the strings "" and the cause, and field 13 makes that a comment.
 const MESSAGE: [&[u8]; 3] = [
     &[6 << 3 | 2, 0, 6 << 3 | 2, CAUSE.len() as u8],
     CAUSE.as_bytes(),
@@ -20,7 +20,7 @@ const MESSAGE: [&[u8]; 3] = [
 ];
 const MESSAGE_BYTES: u8 = CAUSE.len() as u8 + 6;
 
-/// A gzipped profile with only a comment. It is one stored block, as a compressor takes 300 kB.
+/// A gzipped profile with only a comment. It is not compressed, as a compressor allocates 300 kB.
 pub fn profile() -> [u8; MESSAGE_BYTES as usize + 23] {
     let mut checksum = flate2::Crc::new();
     MESSAGE.iter().for_each(|part| checksum.update(part));
@@ -34,5 +34,5 @@ pub fn profile() -> [u8; MESSAGE_BYTES as usize + 23] {
         &[MESSAGE_BYTES, 0, 0, 0],
     ];
     let mut bytes = parts.into_iter().flatten();
-    std::array::from_fn(|_| bytes.next().map_or(0, |it| *it))
+    std::array::from_fn(|_| bytes.next().map_or(0, |byte| *byte))
 }

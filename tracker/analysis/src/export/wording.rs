@@ -1,5 +1,7 @@
 //! Figures and phrases that several outputs share.
 
+use std::ops::AddAssign;
+
 use super::Overview;
 use super::escape::shortened;
 use crate::diff::Pair;
@@ -7,7 +9,7 @@ pub use crate::figures::{count, counted, size};
 use crate::model::heap::Gaps;
 use crate::usage::{Delta, Usage};
 
-const LABEL_CHARS: usize = 80;
+const MAX_LABEL_CHARS: usize = 80;
 
 fn sign(change: i64) -> &'static str {
     match change.signum() {
@@ -18,7 +20,7 @@ fn sign(change: i64) -> &'static str {
 }
 
 /// An amount or a change, as bytes and as blocks.
-pub trait Figures: Copy {
+pub trait Figures: Copy + Default + AddAssign {
     fn figures(self) -> [String; 2];
 
     /// `15.2 kB in 3 blocks`
@@ -35,13 +37,10 @@ impl Figures for Usage {
 
 impl Figures for Delta {
     fn figures(self) -> [String; 2] {
+        let blocks = counted(self.blocks.unsigned_abs(), "block");
         [
             format!("{}{}", sign(self.bytes), size(self.bytes.unsigned_abs())),
-            format!(
-                "{}{}",
-                sign(self.blocks),
-                counted(self.blocks.unsigned_abs(), "block")
-            ),
+            format!("{}{blocks}", sign(self.blocks)),
         ]
     }
 }
@@ -50,43 +49,50 @@ impl Figures for Delta {
 pub(super) fn title(overview: Overview) -> String {
     let number = u64::from(overview.heap.moment.epoch) + 1;
     match &overview.heap.label {
-        Some(label) => format!("snapshot {number} \"{}\"", shortened(label, LABEL_CHARS)),
+        Some(label) => format!(
+            "snapshot {number} \"{}\"",
+            shortened(label, MAX_LABEL_CHARS)
+        ),
         None => format!("snapshot {number}"),
     }
 }
 
+/// `snapshot 2: 15.2 kB in 3 blocks live`
+pub(super) fn title_and_total(overview: Overview) -> String {
+    let total = overview.tally.total.phrase();
+    format!("{}: {total} live", title(overview))
+}
+
 pub fn coverage(overview: Overview) -> String {
-    let (coverage, mut parts) = (overview.coverage, Vec::new());
-    parts.extend(coverage.scope.map(|id| {
-        let scope = overview.heap.scopes.iter().find(|scope| scope.id == id);
-        match scope.and_then(|scope| scope.name.as_deref()) {
-            Some(name) => format!("of scope \"{}\"", shortened(name, LABEL_CHARS)),
+    let (heap, coverage, mut parts) = (overview.heap, overview.coverage, Vec::new());
+    if let Some(id) = coverage.scope {
+        let scope = heap.scopes.iter().find(|scope| scope.id == id);
+        parts.push(match scope.and_then(|scope| scope.name.as_deref()) {
+            Some(name) => format!("of scope \"{}\"", shortened(name, MAX_LABEL_CHARS)),
             None => format!("of scope {id}"),
-        }
-    }));
-    parts.extend(
-        coverage
-            .family
-            .map(|id| format!("from thread {id} and its descendants")),
-    );
-    let born_after = coverage.born_after.map(u64::from);
-    parts.extend(born_after.map(|epoch| format!("allocated after snapshot {}", epoch + 1)));
-    parts.extend(coverage.heap.map(
-        |choice| match overview.heap.stacks.heaps.name_of_choice(choice) {
-            Some(name) => format!("of heap \"{}\"", shortened(name, LABEL_CHARS)),
-            None => "of a heap that had not been used".to_owned(),
-        },
-    ));
-    let cached = if coverage.counts_cached {
-        ", with what heaps have cached"
-    } else {
-        ""
-    };
-    if parts.is_empty() {
-        format!("the whole process{cached}")
-    } else {
-        format!("only blocks {}{cached}", parts.join(", "))
+        });
     }
+    if let Some(id) = coverage.family {
+        parts.push(format!("from thread {id} and its descendants"));
+    }
+    if let Some(epoch) = coverage.born_after {
+        parts.push(format!("allocated after snapshot {}", u64::from(epoch) + 1));
+    }
+    if let Some(choice) = coverage.heap {
+        parts.push(match heap.stacks.heaps.name_of_choice(choice) {
+            Some(name) => format!("of heap \"{}\"", shortened(name, MAX_LABEL_CHARS)),
+            None => "of a heap that had not been used".to_owned(),
+        });
+    }
+    let mut text = if parts.is_empty() {
+        "the whole process".to_owned()
+    } else {
+        format!("only blocks {}", parts.join(", "))
+    };
+    if coverage.counts_cached {
+        text += ", with what heaps have cached";
+    }
+    text
 }
 
 pub(super) fn coverage_of_both(overviews: Pair<Overview>) -> String {

@@ -1,7 +1,5 @@
 //! The address space, by region.
 
-#![allow(missing_docs)] // Public only through `__private`.
-
 use std::sync::Arc;
 
 /// What a region is for.

@@ -1,7 +1,5 @@
 //! The figures of a process and its machine at one moment.
 
-#![allow(missing_docs)] // Public only through `__private`.
-
 use std::fmt;
 
 use serde::de::{IgnoredAny, MapAccess, Visitor};
@@ -171,10 +169,8 @@ impl Default for Counters {
 
 impl Counters {
     pub fn get(&self, counter: Counter) -> Option<u64> {
-        match self.0[counter as usize] {
-            MISSING => None,
-            value => Some(value),
-        }
+        let value = self.0[counter as usize];
+        (value != MISSING).then_some(value)
     }
 
     pub fn set(&mut self, counter: Counter, value: impl Into<Option<u64>>) {
@@ -183,12 +179,13 @@ impl Counters {
 
     /// Those that are known.
     pub fn iter(&self) -> impl Iterator<Item = (Counter, u64)> + Clone + '_ {
-        ALL.iter().filter_map(|&it| Some((it, self.get(it)?)))
+        let known = |&counter: &Counter| Some((counter, self.get(counter)?));
+        ALL.iter().filter_map(known)
     }
 
     /// The sum of those that are known, if any is.
     pub fn sum(&self, counters: &[Counter]) -> Option<u64> {
-        let known = counters.iter().filter_map(|&it| self.get(it));
+        let known = counters.iter().filter_map(|&counter| self.get(counter));
         known.reduce(u64::saturating_add)
     }
 
@@ -200,7 +197,7 @@ impl Counters {
         rooms.into_iter().flatten().min()
     }
 
-    /// What counts against the declared limit. Mapped files give way, as in a control group.
+    /// What counts against the declared limit. Mapped files do not, since the kernel can evict them.
     pub fn declared_usage(&self) -> Counter {
         self.get(Counter::Private)
             .map_or(Counter::Resident, |_| Counter::Private)

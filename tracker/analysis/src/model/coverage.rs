@@ -18,7 +18,7 @@ pub struct Coverage {
 }
 
 impl Coverage {
-    /// What a part of a snapshot covers, if `part` is what sets it apart.
+    /// What a subset of a snapshot covers, if `part` has the conditions that select it.
     pub fn narrowed(self, part: Self) -> Self {
         Self {
             born_after: part.born_after.max(self.born_after),

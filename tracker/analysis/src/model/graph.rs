@@ -39,12 +39,12 @@ pub struct Graph {
     pub details: Details,
 }
 
-/// What a verdict and its message need besides the references. No file has the sightings.
+/// What a verdict and its message need besides the references.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Details {
-    /// Of the collections whose owner was found, in no order.
+    /// The lengths of the collections whose holder was found, in no order.
     pub lengths: Vec<Length>,
-    /// Ascending by block.
+    /// Ascending by block. Not saved.
     pub sightings: Vec<Sighting>,
     /// Each field that a label names.
     pub fields: Vec<Field>,
@@ -58,25 +58,25 @@ pub struct Length {
     pub elements: u64,
 }
 
-/// An unreachable block's address, in memory that was taken to be dead.
+/// A stale copy of an unreachable block's address, in memory that the program no longer uses.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sighting {
     pub block: u32,
     pub place: Place,
 }
 
+/// Where a [`Sighting`] is.
 #[derive(Clone, Debug, PartialEq)]
-#[allow(dead_code)] // Where references can be captured.
 pub enum Place {
-    /// Of this block.
+    /// Past the length of the collection in this block.
     SpareCapacity(u32),
-    /// In this block of a channel.
+    /// In a slot of this block of a channel, whose message has been received.
     ConsumedSlot(u32),
-    /// Of the static or thread-local of this name.
+    /// In an inactive enum variant of the static or thread-local of this name.
     UnusedVariant(Arc<str>),
-    /// On the stack of the thread of this name.
+    /// In the frame of a call that has returned, on the thread of this name.
     FinishedCall(Arc<str>),
-    /// Of this name.
+    /// In the thread-local of this name, which has no destructor and ends with its thread.
     EndingThreadLocal(Arc<str>),
 }
 
@@ -205,7 +205,8 @@ impl Root {
         }
     }
 
-    /// The block that sets off a snapshot has no other holder yet: its thread waits in the hook.
+    /// A block whose allocation triggered the snapshot is held only by the allocator hook, where its
+    /// thread waits.
     fn is_in_hook(&self) -> bool {
         let function = self.function.as_deref().unwrap_or_default();
         within_own_crate(function).is_some_and(|path| {
@@ -228,7 +229,8 @@ mod tests {
             thread: None,
         };
         assert_eq!(
-            ["heaplens::record::hook::record", "app::record"].map(|it| local_of(it).describe("")),
+            ["heaplens::record::hook::record", "app::record"]
+                .map(|name| local_of(name).describe("")),
             ["an allocation in progress", "local `block` in app::record"]
         );
     }

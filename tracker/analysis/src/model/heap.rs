@@ -23,28 +23,24 @@ pub struct HeapState {
     /// Ascending by id: the scopes that owners name, and those around them.
     pub scopes: Vec<Scope>,
     pub stacks: Arc<Stacks>,
-    /// Of the whole process, whatever the blocks cover. Absent where heaplens looks for itself.
+    /// Of the whole process, whatever the blocks cover. Absent in the snapshots that leak tests take.
     pub process: Option<Arc<ProcessState>>,
 }
 
 impl HeapState {
     /// The bytes and the blocks that one of its blocks stands for: itself, unless it was sampled.
     pub fn estimate(&self, block: &Block) -> (u64, u64) {
-        if self.owners[block.owner as usize].is_sampled {
-            heaplens_common::sampling::estimate(
-                block.size,
-                self.gaps.sample_interval,
-                block.address,
-            )
-        } else {
-            (block.size, 1)
+        if !self.owners[block.owner as usize].is_sampled {
+            return (block.size, 1);
         }
+        heaplens_common::sampling::estimate(block.size, self.gaps.sample_interval, block.address)
     }
 
     /// The name of the scope `id`, or else of the nearest one around it that has a name.
     pub fn scope_name(&self, mut id: u64) -> Option<&str> {
         loop {
-            let scope = &self.scopes[self.scopes.binary_search_by_key(&id, |it| it.id).ok()?];
+            let index = self.scopes.binary_search_by_key(&id, |scope| scope.id);
+            let scope = &self.scopes[index.ok()?];
             match &scope.name {
                 Some(name) => return Some(name),
                 None => id = scope.parent?,
@@ -56,9 +52,8 @@ impl HeapState {
     pub fn owners_in_scope(&self, id: u64) -> Vec<bool> {
         let mut inside = vec![id];
         for scope in &self.scopes {
-            if scope
-                .parent
-                .is_some_and(|parent| inside.binary_search(&parent).is_ok())
+            if let Some(parent) = scope.parent
+                && inside.binary_search(&parent).is_ok()
             {
                 inside.push(scope.id);
             }
@@ -139,7 +134,7 @@ impl Block {
     }
 }
 
-/// Whose a block is.
+/// The thread and the scope that a block was allocated in.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct BlockOwner {
     /// `Thread::id` of the thread that allocated it; 0 if unknown.
@@ -165,10 +160,12 @@ pub struct Scope {
 /// How a thread is related to the one that runs a check.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum ThreadRole {
+    /// That thread itself.
     Own,
-    /// Spawned by it or by one of those, or another thread that has polled an async check.
+    /// Spawned by it, directly or not, or another thread that has polled an async check.
     Descendant,
-    /// Not one of those, but running and no test's own, as a pool's worker is; or spawned by one such.
+    /// Any other running thread that belongs to no test, such as a pool's worker, and the threads
+    /// that it spawns.
     Shared,
 }
 

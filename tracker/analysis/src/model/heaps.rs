@@ -53,6 +53,7 @@ impl NamedHeap {
     }
 }
 
+/// Says which heap the blocks of a stack are in.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Tag {
     pub stack: StackId,
@@ -72,7 +73,7 @@ pub struct Tag {
 /// SLAB.freed(memory.as_ptr());
 /// SLAB.freed(memory.as_ptr());
 /// let heap = heaplens::snapshot();
-/// let kinds = heap.heaps().flat_map(|it| it.misuses()).map(|misuse| misuse.kind());
+/// let kinds = heap.heaps().flat_map(|heap| heap.misuses()).map(|misuse| misuse.kind());
 /// assert!(kinds.eq([heaplens::MisuseKind::DoubleFree]));
 /// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -109,23 +110,20 @@ pub struct Misuse {
 pub enum HeapChoice {
     One(u16),
     /// All that have this one's name.
-    Namesakes(u16),
+    SameName(u16),
     /// No heap has the name, or none that the other choice has too.
     Nothing,
 }
 
 impl Heaps {
     pub fn get(&self, id: u16) -> Option<&NamedHeap> {
-        let at = self.list.binary_search_by_key(&id, |heap| heap.id).ok()?;
-        Some(&self.list[at])
+        let index = self.list.binary_search_by_key(&id, |heap| heap.id).ok()?;
+        Some(&self.list[index])
     }
 
     pub fn tag(&self, stack: StackId) -> Option<&Tag> {
-        let at = self
-            .tags
-            .binary_search_by_key(&stack, |tag| tag.stack)
-            .ok()?;
-        Some(&self.tags[at])
+        let index = self.tags.binary_search_by_key(&stack, |tag| tag.stack);
+        Some(&self.tags[index.ok()?])
     }
 
     pub fn id_of(&self, stack: StackId) -> u16 {
@@ -146,8 +144,12 @@ impl Heaps {
         self.misuses.iter().filter(move |misuse| misuse.heap == id)
     }
 
+    fn caches(&self) -> impl Iterator<Item = StackId> {
+        self.list.iter().filter_map(|heap| heap.cache_stack)
+    }
+
     pub fn has_caches(&self) -> bool {
-        self.list.iter().any(|heap| heap.cache_stack.is_some())
+        self.caches().next().is_some()
     }
 
     pub fn tracks_native(&self) -> bool {
@@ -155,14 +157,12 @@ impl Heaps {
     }
 
     pub fn choose(&self, name: &str) -> HeapChoice {
-        let find = |is_it: &dyn Fn(&&NamedHeap) -> bool| self.list.iter().find(is_it);
-        match (
-            find(&|it| *it.title == *name),
-            find(&|it| *it.name == *name),
-        ) {
+        let by_title = self.list.iter().find(|heap| *heap.title == *name);
+        let by_name = self.list.iter().find(|heap| *heap.name == *name);
+        match (by_title, by_name) {
             (Some(heap), _) => HeapChoice::One(heap.id),
             _ if name == GLOBAL_NAME => HeapChoice::One(GLOBAL),
-            (_, Some(heap)) => HeapChoice::Namesakes(heap.id),
+            (_, Some(heap)) => HeapChoice::SameName(heap.id),
             _ => HeapChoice::Nothing,
         }
     }
@@ -171,7 +171,7 @@ impl Heaps {
         let name = |id| self.get(id).map(|heap| &heap.name);
         match choice {
             HeapChoice::One(chosen) => id == chosen,
-            HeapChoice::Namesakes(chosen) => name(id) == name(chosen),
+            HeapChoice::SameName(chosen) => name(id) == name(chosen),
             HeapChoice::Nothing => false,
         }
     }
@@ -180,12 +180,12 @@ impl Heaps {
         match choice {
             HeapChoice::One(GLOBAL) => Some(GLOBAL_NAME),
             HeapChoice::One(id) => Some(&self.get(id)?.title),
-            HeapChoice::Namesakes(id) => Some(&self.get(id)?.name),
+            HeapChoice::SameName(id) => Some(&self.get(id)?.name),
             HeapChoice::Nothing => None,
         }
     }
 
-    /// Why `name` can be no limit for a test or a check, if it cannot.
+    /// The message for a test or a check that is limited to the heap `name`, if there is no such heap.
     pub fn complaint_about(&self, name: &str) -> Option<String> {
         let titles = self.list.iter().map(|heap| &*heap.title);
         let titles: Vec<_> = [GLOBAL_NAME].into_iter().chain(titles).collect();
@@ -201,7 +201,7 @@ impl Heaps {
     /// For each of `count` stacks, whether it is a heap's cache stack.
     pub fn cache_stacks(&self, count: usize) -> Vec<bool> {
         let mut is_cache = vec![false; count];
-        for stack in self.list.iter().filter_map(|heap| heap.cache_stack) {
+        for stack in self.caches() {
             is_cache[stack.index()] = true;
         }
         is_cache
@@ -213,14 +213,10 @@ impl Heaps {
     /// were handed out of it. Afterwards it has only the rest.
     pub fn parents(&self, blocks: &[Block]) -> Vec<Option<u32>> {
         let (mut parents, mut open) = (Vec::new(), Vec::<usize>::new());
-        let caches: Vec<_> = self
-            .list
-            .iter()
-            .filter_map(|heap| heap.cache_stack)
-            .collect();
+        let caches: Vec<_> = self.caches().collect();
         for (at, block) in blocks.iter().enumerate().take_while(|_| !caches.is_empty()) {
             let ends_before =
-                |it: &mut usize| blocks[*it].end() < block.end().max(block.address + 1);
+                |outer: &mut usize| blocks[*outer].end() < block.end().max(block.address + 1);
             while open.pop_if(ends_before).is_some() {}
             if let Some(&parent) = open.last() {
                 parents.resize(blocks.len(), None);
@@ -234,15 +230,16 @@ impl Heaps {
     }
 
     /// Those of `blocks` that lie in no other.
-    #[allow(dead_code)] // Where references can be captured.
     pub fn outermost<'a>(&self, blocks: &'a [Block]) -> Cow<'a, [Block]> {
-        match self.parents(blocks) {
-            parents if parents.is_empty() => blocks.into(),
-            parents => {
-                let outermost = blocks.iter().zip(parents).filter(|it| it.1.is_none());
-                outermost.map(|it| *it.0).collect()
-            }
+        let parents = self.parents(blocks);
+        if parents.is_empty() {
+            return blocks.into();
         }
+        let outermost = blocks
+            .iter()
+            .zip(parents)
+            .filter(|(_, parent)| parent.is_none());
+        outermost.map(|(block, _)| *block).collect()
     }
 
     /// Takes from each cached block what was handed out of it.

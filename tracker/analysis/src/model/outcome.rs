@@ -105,7 +105,8 @@ pub struct Collection {
     pub rate: Option<f64>,
 }
 
-/// Where a lost block's address was seen and not believed: a path to root, or a name.
+/// Where a stale copy of a lost block's address is: a [`Place`](super::graph::Place), with each block
+/// replaced by its path to root.
 #[derive(Clone, Debug)]
 pub enum Seen {
     SpareCapacity(Arc<str>),
@@ -156,9 +157,9 @@ pub enum Ending {
     Time,
     /// Held memory grew by as much as a check allows.
     Growth,
-    /// Other threads were still working the growth off when time ran out.
+    /// Other threads were still freeing what had piled up when time ran out.
     Backlog,
-    /// More iterations could have used this up.
+    /// More iterations could have exhausted this resource.
     Scarce(Resource),
     /// The tracker cannot see everything, or an option is wrong. Holds whole sentences.
     CannotKnow(String),
@@ -180,7 +181,7 @@ pub struct Outcome {
     pub elapsed: Duration,
     /// The worst first, and of those the largest.
     pub findings: Vec<FindingData>,
-    /// Growth that has no owner and did not follow the iterations. It fails nothing.
+    /// Growth that no stack accounts for and that did not follow the iterations. It fails nothing.
     pub unattributed: Vec<FindingData>,
     /// Blocks that were allocated once and stayed.
     pub one_time_blocks: u64,

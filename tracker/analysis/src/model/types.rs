@@ -41,9 +41,8 @@ impl Types {
 
     /// The preview of the block at `index` in `HeapState::blocks`.
     pub fn preview(&self, index: usize) -> Option<&str> {
-        let position = self
-            .previews
-            .binary_search_by_key(&index, |it| it.block as usize);
+        let block = |preview: &Preview| preview.block as usize;
+        let position = self.previews.binary_search_by_key(&index, block);
         Some(&self.previews[position.ok()?].text)
     }
 }
@@ -55,7 +54,6 @@ pub struct BlockType(pub u32);
 impl BlockType {
     pub const UNKNOWN: Self = Self(0);
 
-    #[allow(dead_code)] // Where types are known.
     pub fn new(name_index: u32, is_certain: bool) -> Self {
         Self((name_index + 1) << 1 | is_certain as u32)
     }

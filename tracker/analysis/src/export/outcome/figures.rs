@@ -14,10 +14,10 @@ pub enum Axis {
 impl Axis {
     /// `show` gets the rate for each iteration, or else for each second or hour.
     pub(super) fn per(self, rate: f64, show: impl Fn(f64) -> String) -> String {
-        const LONG_RUN: u64 = 600_000;
+        const LONG_RUN_MILLIS: u64 = 600_000;
         let (factor, unit) = match self {
             Self::Iterations(_) => (1.0, "iteration"),
-            Self::Milliseconds(..LONG_RUN) => (1e3, "second"),
+            Self::Milliseconds(..LONG_RUN_MILLIS) => (1e3, "second"),
             Self::Milliseconds(_) => (3.6e6, "hour"),
         };
         format!("{} per {unit}", show(rate * factor))

@@ -1,7 +1,8 @@
-//! One finding as text: a headline, and what is needed to mend it.
+//! One finding as text: a headline, and what is needed to fix it.
 
 use super::figures::{Axis, amount, fraction, rate_of};
 use super::verdict_name;
+use crate::export::holding::type_name;
 use crate::export::listing::Listing;
 use crate::export::shortened;
 use crate::export::text::Style;
@@ -9,10 +10,9 @@ use crate::export::wording::{counted, size};
 use crate::frames::FrameTable;
 use crate::model::outcome::{FindingData, Holding, Resource, Seen, Verdict};
 
-const NAME_CHARS: usize = 120;
-const LINE_CHARS: usize = 240;
-/// A path goes on in the next line after so many characters.
-const PATH_CHARS: usize = 100;
+const MAX_LINE_CHARS: usize = 240;
+/// A path goes on in the next line after this many characters.
+const WRAP_AT_CHARS: usize = 100;
 
 pub fn headline(found: &FindingData, axis: Axis) -> String {
     let held = amount(found.resource, found.amount);
@@ -27,18 +27,16 @@ pub fn headline(found: &FindingData, axis: Axis) -> String {
         (Verdict::Bounded, None, None) => return format!("cache: {held}"),
         _ => {}
     }
-    let rate = found
-        .rate
-        .map(|it| axis.per(it, |it| rate_of(found.resource, it)));
+    let show = |rate| rate_of(found.resource, rate);
+    let rate = found.rate.map(|rate| axis.per(rate, show));
     let after = format!("after {}", axis.length());
     let state = match (rate, &found.lost_in, found.declared, found.lost) {
         (Some(rate), Some(span), ..) => match (*span.start(), *span.end()) {
             (first, last) if first == last => format!("{held} lost, from {}", axis.place(first)),
             (first, last) if found.block_rate.is_none() => {
-                let among = if matches!(axis, Axis::Iterations(_)) {
-                    "among "
-                } else {
-                    ""
+                let among = match axis {
+                    Axis::Iterations(_) => "among ",
+                    Axis::Milliseconds(_) => "",
                 };
                 format!("{held} lost, from {among}{}", axis.range(first, last))
             }
@@ -86,33 +84,28 @@ pub fn details(
     }
     add("what", vec![what(found, axis)]);
     if let Some((table, stack)) = table.zip(found.stack) {
-        let listing = Listing::new(table.frames(stack).collect::<Vec<_>>(), style);
+        let listing = Listing::of(table, stack, style);
         let mut texts = vec![listing.headline(style)];
         texts.extend(listing.leak_details(style));
         let others = counted(found.other_stacks as u64, "other stack");
         texts.extend((found.other_stacks > 0).then(|| format!("and by {others}")));
         add("allocated", texts);
     }
-    add(
-        "held by",
-        found.holding.as_ref().map_or(Vec::new(), held_by),
-    );
+    add("held by", found.holding.iter().flat_map(held_by).collect());
     if let Some(collection) = &found.collection {
-        let name = shortened(&collection.type_name, NAME_CHARS);
+        let name = type_name(&collection.type_name, false);
         let mut text = format!("{name} has {}", counted(collection.elements, "element"));
         if let Some(rate) = collection.rate {
-            text += &format!(
-                ", and gains {}",
-                axis.per(rate, |it| fraction(it, "element"))
-            );
+            text += ", and gains ";
+            text += &axis.per(rate, |rate| fraction(rate, "element"));
         }
         add("length", vec![text]);
     }
     if let Some(ring) = &found.ring {
         let advice = "make one of these a `Weak`".to_owned();
-        add("cycle", vec![shortened(ring, LINE_CHARS), advice]);
+        add("cycle", vec![shortened(ring, MAX_LINE_CHARS), advice]);
     }
-    add("seen", found.seen.iter().map(seen).collect::<Vec<_>>());
+    add("seen", found.seen.iter().map(seen).collect());
     lines
 }
 
@@ -121,7 +114,7 @@ fn what(found: &FindingData, axis: Axis) -> String {
     let held = format!("{} in {blocks}", size(found.amount));
     let mut what = match found.block_rate {
         Some(rate) if rate > 0.0 => {
-            format!("{}, {held}", axis.per(rate, |it| fraction(it, "block")))
+            format!("{}, {held}", axis.per(rate, |rate| fraction(rate, "block")))
         }
         _ if found.rate.is_some() && found.lost != Some(true) => {
             format!("{held}, growing in size")
@@ -130,30 +123,28 @@ fn what(found: &FindingData, axis: Axis) -> String {
         _ => blocks,
     };
     if let Some(name) = &found.type_name {
-        let mark = if found.is_type_certain { "" } else { "?" };
-        what += &format!("; type: {}{mark}", shortened(name, NAME_CHARS));
+        what += &format!("; type: {}", type_name(name, !found.is_type_certain));
     }
     what
 }
 
 fn held_by(holding: &Holding) -> Vec<String> {
-    let mut lines: Vec<_> = holding
-        .own_field
-        .iter()
-        .map(|it| shortened(it, LINE_CHARS))
+    let own_field = holding.own_field.iter();
+    let mut lines: Vec<_> = own_field
+        .map(|field| shortened(field, MAX_LINE_CHARS))
         .collect();
     let mut line = String::new();
     for step in &holding.steps {
-        let step = shortened(step, LINE_CHARS);
+        let step = shortened(step, MAX_LINE_CHARS);
         if line.is_empty() {
             line = step;
-        } else if line.chars().count() + step.chars().count() > PATH_CHARS {
+        } else if line.chars().count() + step.chars().count() > WRAP_AT_CHARS {
             lines.push(std::mem::replace(&mut line, format!("  -> {step}")));
         } else {
             line += &format!(" -> {step}");
         }
     }
-    line.extend(holding.caveat.map(|it| format!(" ({it})")));
+    line.extend(holding.caveat.map(|caveat| format!(" ({caveat})")));
     lines.push(line);
     lines
 }
@@ -174,8 +165,6 @@ fn seen(seen: &Seen) -> String {
             ", which has no destructor and ends with the test's thread",
         ),
     };
-    format!(
-        "its address is still in {place} {}{remark}",
-        shortened(name, LINE_CHARS)
-    )
+    let name = shortened(name, MAX_LINE_CHARS);
+    format!("its address is still in {place} {name}{remark}")
 }

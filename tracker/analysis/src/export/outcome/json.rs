@@ -132,3 +132,23 @@ fn resource_name(resource: Resource) -> &'static str {
         Resource::Handles => "handles",
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::outcome::Verdict;
+
+    #[test]
+    fn keys_are_sorted_and_an_infinite_rate_is_null() {
+        let mut outcome = Outcome::of(Verdict::Leak);
+        outcome.findings.push(FindingData {
+            block_rate: Some(f64::INFINITY),
+            ..FindingData::default()
+        });
+        let text = json(&outcome, None);
+        let mut value: serde_json::Value = text.parse().unwrap();
+        value.sort_all_objects();
+        assert_eq!(text, value.to_string());
+        assert!(text.contains(r#""blocks_per_iteration":null"#), "{text}");
+    }
+}

@@ -3,15 +3,15 @@
 use super::figures::{Axis, total};
 use super::finding::{details, headline};
 use super::verdict_name;
-use crate::export::shortened;
-use crate::export::text::Style;
+
+use crate::export::text::{Style, note};
 use crate::export::wording::{counted, size};
 use crate::frames::FrameTable;
 use crate::model::outcome::{Ending, FindingData, Outcome, Resource, Verdict};
 
-const FINDINGS: usize = 3;
-/// A cache with less than this part of the largest one's bytes is only counted.
-const MINOR_CACHE: u64 = 100;
+const MAX_FINDINGS: usize = 3;
+/// A cache that is this many times smaller than the largest is only counted.
+const MINOR_CACHE_RATIO: u64 = 100;
 
 /// `table` has the stacks of the findings, if there are any.
 pub fn text(outcome: &Outcome, table: Option<&FrameTable>, style: &Style) -> String {
@@ -19,10 +19,11 @@ pub fn text(outcome: &Outcome, table: Option<&FrameTable>, style: &Style) -> Str
     if outcome.verdict == Verdict::Bounded {
         main.splice(..0, with_verdict(outcome, Verdict::Clean));
     }
-    let largest = main.iter().map(|it| it.amount).max().unwrap_or(0);
-    let is_major =
-        |it: &&&FindingData| it.verdict != Verdict::Bounded || it.amount >= largest / MINOR_CACHE;
-    let major = main.iter().take_while(is_major).count().min(FINDINGS);
+    let largest = main.iter().map(|found| found.amount).max().unwrap_or(0);
+    let is_major = |found: &&&FindingData| {
+        found.verdict != Verdict::Bounded || found.amount >= largest / MINOR_CACHE_RATIO
+    };
+    let major = main.iter().take_while(is_major).count().min(MAX_FINDINGS);
     let (shown, rest) = main.split_at(style.sites.unwrap_or(major).min(main.len()));
     let mut lines = Vec::new();
     if main.is_empty() || outcome.verdict <= Verdict::Bounded {
@@ -49,7 +50,7 @@ pub fn text(outcome: &Outcome, table: Option<&FrameTable>, style: &Style) -> Str
     }
     lines.extend(advice(outcome, &main).map(str::to_owned));
     let names_advice = table.and_then(|table| table.advice.as_deref());
-    lines.extend(names_advice.map(|advice| format!("note: {}", shortened(advice, 600))));
+    lines.extend(names_advice.map(note));
     lines.extend(outcome.footer.iter().cloned());
     lines.join("\n")
 }

@@ -64,11 +64,12 @@ pub fn profile(
     }
 }
 
-/// By a stack's largest share in any of the four values.
+/// Sorted by each stack's largest share of any of the four totals, largest first.
 fn by_importance(overview: Overview, sites: &[StackUsage]) -> Vec<Row> {
     let (heaps, choice) = (&overview.heap.stacks.heaps, overview.coverage.heap);
-    let is_covered =
-        |site: &&StackUsage| choice.is_none_or(|it| heaps.is_chosen(heaps.id_of(site.stack), it));
+    let is_covered = |site: &&StackUsage| {
+        choice.is_none_or(|choice| heaps.is_chosen(heaps.id_of(site.stack), choice))
+    };
     let mut rows: Vec<_> = sites
         .iter()
         .filter(is_covered)
@@ -119,7 +120,10 @@ fn build(
     let mut samples = BTreeMap::new();
     for row in kept {
         let heap = overview.heap.stacks.heaps.title_of(row.stack);
-        let key = (tables.stack(row.stack), heap.map(|it| tables.string(it)));
+        let key = (
+            tables.stack(row.stack),
+            heap.map(|title| tables.string(title)),
+        );
         add(samples.entry(key).or_default(), &row.values());
     }
     let mut comments = vec![format!("covers {}", wording::coverage(overview))];
@@ -148,12 +152,9 @@ fn build(
         sample_types,
         period_type,
         period: overview.heap.gaps.sample_interval.max(1) as i64,
-        samples: samples.into_iter().map(sample).collect::<Vec<_>>(),
+        samples: samples.into_iter().map(sample).collect(),
         unix_nanos: time.map_or(0, |time| time.as_nanos() as i64),
-        comments: comments
-            .iter()
-            .map(|text| tables.string(text))
-            .collect::<Vec<_>>(),
+        comments: comments.iter().map(|text| tables.string(text)).collect(),
         default_sample_type: tables.string(match shown {
             Shown::Live => "inuse_space",
             Shown::Allocated => "alloc_space",

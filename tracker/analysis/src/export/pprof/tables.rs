@@ -43,7 +43,7 @@ impl<'a> Tables<'a> {
         };
         tables.string("");
         // Readers take the first mapping for the program.
-        if let Some(program) = modules.iter().position(|it| it.is_executable) {
+        if let Some(program) = modules.iter().position(|module| module.is_executable) {
             tables.mapping(program, modules[program].bias);
         }
         tables
@@ -68,8 +68,8 @@ impl<'a> Tables<'a> {
     /// memory and a flat view means something.
     pub fn stack(&mut self, stack: StackId) -> Vec<u64> {
         let table = self.frames;
-        let is_telling = |frame: &NamedFrame| frame.origin > Origin::Container;
-        let skipped = table.frames(stack).position(is_telling);
+        let is_caller = |frame: &NamedFrame| frame.origin > Origin::Container;
+        let skipped = table.frames(stack).position(is_caller);
         let (mut skipped, mut ids) = (skipped.unwrap_or(0), Vec::new());
         for (location, frames) in table.by_location(stack) {
             let rest = &frames[skipped.min(frames.len())..];
@@ -140,18 +140,15 @@ impl<'a> Tables<'a> {
     fn mapping(&mut self, index: usize, address: u64) -> u64 {
         if self.mappings[index] == 0 {
             let module = &self.modules[index];
-            let build_id = module
-                .build_id
-                .iter()
-                .map(|it| format!("{it:02x}"))
-                .collect::<String>();
+            let bytes = module.build_id.iter();
+            let build_id: String = bytes.map(|byte| format!("{byte:02x}")).collect();
             let mapping = Mapping {
                 id: self.profile.mappings.len() as u64 + 1,
                 start: module.bias,
                 limit: module.bias,
                 file: self.string(&module.path.to_string_lossy()),
                 build_id: self.string(&build_id),
-                // Or else readers would look for the file, and ask the server for names.
+                // Without these, readers would look for the file, and ask the server for names.
                 has_functions: true,
                 has_files: true,
                 has_lines: true,

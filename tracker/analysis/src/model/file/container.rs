@@ -32,8 +32,9 @@ impl Header {
         bytes
     }
 
-    /// Parses the start of a file, which may be shorter than a header.
-    fn parse(bytes: &[u8]) -> Result<Self, FileError> {
+    /// Leaves what it has read in `bytes`, which starts empty.
+    fn read(file: impl Read, bytes: &mut Vec<u8>) -> Result<Self, FileError> {
+        file.take(HEADER_BYTES as u64).read_to_end(bytes)?;
         if bytes.is_empty() {
             return Err(FileError::Empty);
         }
@@ -79,14 +80,11 @@ impl Header {
     }
 }
 
-/// Copies a file from a stream, no further than its header says that it goes. What is no snapshot
-/// is `InvalidData` at its first bytes, so a stream without end fills no memory.
+/// Copies a file from a stream, no further than its header says that it goes. Anything else is
+/// refused as `InvalidData` at its first bytes, so an endless stream cannot fill memory.
 pub fn read_snapshot(mut stream: impl Read) -> io::Result<Vec<u8>> {
     let mut file = Vec::new();
-    (&mut stream)
-        .take(HEADER_BYTES as u64)
-        .read_to_end(&mut file)?;
-    let header = Header::parse(&file)?;
+    let header = Header::read(&mut stream, &mut file)?;
     stream.take(header.payload_bytes).read_to_end(&mut file)?;
     Ok(file)
 }
@@ -104,19 +102,15 @@ pub struct ChunkWriter {
 
 impl Default for ChunkWriter {
     fn default() -> Self {
-        Self::new()
-    }
-}
-
-impl ChunkWriter {
-    pub fn new() -> Self {
         Self {
             // The fastest level, because this mostly runs unoptimised.
             encoder: DeflateEncoder::new(vec![0; HEADER_BYTES], Compression::fast()),
             content_bytes: 0,
         }
     }
+}
 
+impl ChunkWriter {
     pub fn push(&mut self, chunk: &[u8]) -> Result<(), FileError> {
         limits::CHUNK_BYTES.check(chunk.len())?;
         self.encoder
@@ -150,11 +144,7 @@ pub struct ChunkReader<R> {
 impl<R: Read + Seek> ChunkReader<R> {
     /// Checks the length and the checksum of the whole file, in constant memory.
     pub fn open(mut file: R) -> Result<Self, FileError> {
-        let mut start = Vec::new();
-        (&mut file)
-            .take(HEADER_BYTES as u64)
-            .read_to_end(&mut start)?;
-        let header = Header::parse(&start)?;
+        let header = Header::read(&mut file, &mut Vec::new())?;
 
         let (length, expected) = (file.seek(SeekFrom::End(0))?, header.file_bytes());
         if length < expected {

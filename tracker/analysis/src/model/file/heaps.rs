@@ -1,21 +1,18 @@
 //! The tables of named heaps in a file.
 
-use std::mem::take;
-
 use super::error::require;
 use super::read::{Tables, reserve, row_count};
-use super::write::{ROWS_PER_CHUNK, Writer};
+use super::write::Writer;
 use super::{FileError, limits, schema};
 use crate::model::heap::Block;
 use crate::model::heaps::{GLOBAL, HeapChoice, Heaps, Misuse, MisuseKind, NamedHeap, Tag};
-use crate::model::protobuf::Message;
 use crate::model::stacks::StackId;
 
 pub(super) fn write_choice(choice: HeapChoice) -> schema::HeapChoice {
     match choice {
-        HeapChoice::One(id) | HeapChoice::Namesakes(id) => schema::HeapChoice {
+        HeapChoice::One(id) | HeapChoice::SameName(id) => schema::HeapChoice {
             heap: Some(id.into()),
-            with_namesakes: choice == HeapChoice::Namesakes(id),
+            by_name: choice == HeapChoice::SameName(id),
         },
         HeapChoice::Nothing => schema::HeapChoice::default(),
     }
@@ -25,25 +22,23 @@ impl Writer {
     pub fn heaps(&mut self, heaps: &Heaps) -> Result<(), FileError> {
         limits::MISUSES.check(heaps.misuses.len())?;
         for heap in &heaps.list {
-            let row = schema::Heap {
+            let row = schema::NamedHeap {
                 id: heap.id.into(),
                 name: self.string(Some(&heap.name))?,
                 title: self.string(Some(&heap.title))?,
-                file: self.string(heap.place.as_ref().map(|it| &*it.0))?,
-                line: heap.place.as_ref().map_or(0, |it| it.1),
-                cache_stack: heap.cache_stack.map(|it| it.0),
+                file: self.string(heap.place.as_ref().map(|place| &*place.0))?,
+                line: heap.place.as_ref().map_or(0, |place| place.1),
+                cache_stack: heap.cache_stack.map(|stack| stack.0),
                 used_bytes: heap.used_bytes,
                 used_blocks: heap.used_blocks,
                 cached_bytes: heap.cached_bytes,
             };
-            self.make_room(row.encoded_len())?;
-            self.pending.heaps.push(row);
+            self.push(row, |chunk| &mut chunk.heaps)?;
         }
-        for tags in heaps.tags.chunks(ROWS_PER_CHUNK) {
-            self.pending.tagged_stacks = tags.iter().map(|tag| tag.stack.0).collect::<Vec<_>>();
-            self.pending.stack_heaps = tags.iter().map(|tag| tag.heap.into()).collect::<Vec<_>>();
-            self.flush()?;
-        }
+        self.columns(&heaps.tags, |chunk, tags| {
+            chunk.tagged_stacks = tags.iter().map(|tag| tag.stack.0).collect();
+            chunk.stack_heaps = tags.iter().map(|tag| tag.heap.into()).collect();
+        })?;
         for misuse in &heaps.misuses {
             let row = schema::Misuse {
                 heap: misuse.heap.into(),
@@ -51,8 +46,7 @@ impl Writer {
                 stack: misuse.stack.0,
                 count: misuse.count,
             };
-            self.make_room(row.encoded_len())?;
-            self.pending.misuses.push(row);
+            self.push(row, |chunk| &mut chunk.misuses)?;
         }
         for block in &heaps.lent {
             let row = schema::LentBlock {
@@ -63,17 +57,16 @@ impl Writer {
                 epoch: block.epoch,
                 age_ticks: block.age_ticks,
             };
-            self.make_room(row.encoded_len())?;
-            self.pending.lent_blocks.push(row);
+            self.push(row, |chunk| &mut chunk.lent_blocks)?;
         }
         self.flush()
     }
 }
 
 impl Tables {
-    pub fn add_heaps(&mut self, chunk: &mut schema::Chunk) -> Result<(), FileError> {
-        for row in take(&mut chunk.heaps) {
-            let previous = self.stacks.heaps.list.last().map_or(GLOBAL, |it| it.id);
+    pub fn add_heaps(&mut self, chunk: &schema::Chunk) -> Result<(), FileError> {
+        for row in &chunk.heaps {
+            let previous = self.stacks.heaps.list.last().map_or(GLOBAL, |heap| heap.id);
             let id = u16::try_from(row.id).unwrap_or(GLOBAL);
             require(previous < id, "heaps are out of order")?;
             limits::LIVE_BYTES.check(row.used_bytes.saturating_add(row.cached_bytes))?;
@@ -82,7 +75,7 @@ impl Tables {
                 name: self.string(row.name)?.unwrap_or_default(),
                 title: self.string(row.title)?.unwrap_or_default(),
                 place: self.string(row.file)?.map(|file| (file, row.line)),
-                cache_stack: row.cache_stack.map(|it| self.stack(it)).transpose()?,
+                cache_stack: row.cache_stack.map(|id| self.stack(id)).transpose()?,
                 used_bytes: row.used_bytes,
                 used_blocks: row.used_blocks,
                 cached_bytes: row.cached_bytes,
@@ -94,7 +87,7 @@ impl Tables {
         for (&stack, &heap) in chunk.tagged_stacks.iter().zip(&chunk.stack_heaps) {
             let (stack, heap) = (self.stack(stack)?, self.heap(heap)?);
             let tags = &mut self.stacks.heaps.tags;
-            let previous = tags.last().map_or(StackId::EMPTY, |it| it.stack);
+            let previous = tags.last().map_or(StackId::EMPTY, |tag| tag.stack);
             require(previous < stack, "the stacks of heaps are out of order")?;
             reserve(tags, 1, limits::NODES)?;
             tags.push(Tag {
@@ -103,11 +96,8 @@ impl Tables {
                 type_name: None,
             });
         }
-        reserve(
-            &mut self.stacks.heaps.misuses,
-            chunk.misuses.len(),
-            limits::MISUSES,
-        )?;
+        let misuses = &mut self.stacks.heaps.misuses;
+        reserve(misuses, chunk.misuses.len(), limits::MISUSES)?;
         for row in &chunk.misuses {
             let (heap, stack, count) = (self.heap(row.heap)?, self.stack(row.stack)?, row.count);
             // A later version may know more kinds.
@@ -120,11 +110,8 @@ impl Tables {
                 });
             }
         }
-        reserve(
-            &mut self.stacks.heaps.lent,
-            chunk.lent_blocks.len(),
-            limits::BLOCKS,
-        )?;
+        let lent = &mut self.stacks.heaps.lent;
+        reserve(lent, chunk.lent_blocks.len(), limits::BLOCKS)?;
         for row in &chunk.lent_blocks {
             let block = Block {
                 address: row.address,
@@ -134,12 +121,15 @@ impl Tables {
                 epoch: row.epoch,
                 age_ticks: row.age_ticks,
             };
-            let previous = self.stacks.heaps.lent.last().map_or(0, |it| it.address);
+            let previous = self
+                .stacks
+                .heaps
+                .lent
+                .last()
+                .map_or(0, |block| block.address);
             require(previous <= block.address, "blocks are out of order")?;
-            require(
-                (row.owner as usize) < self.owners.len(),
-                "a block's owner is missing",
-            )?;
+            let has_owner = (row.owner as usize) < self.owners.len();
+            require(has_owner, "a block's owner is missing")?;
             self.lent_bytes = self.lent_bytes.saturating_add(row.size);
             limits::LIVE_BYTES.check(self.lent_bytes)?;
             self.stacks.heaps.lent.push(block);
@@ -151,24 +141,21 @@ impl Tables {
         Ok(match row.heap {
             None => HeapChoice::Nothing,
             Some(0) => HeapChoice::One(GLOBAL),
-            Some(id) if row.with_namesakes => HeapChoice::Namesakes(self.heap(id)?),
+            Some(id) if row.by_name => HeapChoice::SameName(self.heap(id)?),
             Some(id) => HeapChoice::One(self.heap(id)?),
         })
     }
 
     fn stack(&self, id: u32) -> Result<StackId, FileError> {
-        require(
-            (id as usize) < self.stacks.nodes.len(),
-            "a stack is missing",
-        )?;
+        let exists = (id as usize) < self.stacks.nodes.len();
+        require(exists, "a stack is missing")?;
         Ok(StackId(id))
     }
 
     fn heap(&self, id: u32) -> Result<u16, FileError> {
-        let heap = u16::try_from(id)
+        u16::try_from(id)
             .ok()
-            .and_then(|id| self.stacks.heaps.get(id));
-        heap.map(|it| it.id)
+            .filter(|&id| self.stacks.heaps.get(id).is_some())
             .ok_or(FileError::Corrupt("a heap is missing"))
     }
 }

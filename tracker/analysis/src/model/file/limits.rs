@@ -25,8 +25,8 @@ impl Limit {
     }
 }
 
-/// Fails where the many small allocations of decoding would abort the process. Two bytes can become
-/// a row of a hundred, in a `Vec` that doubles.
+/// Fails if decoding `input` could run out of memory, which would abort the process. Two bytes can
+/// become a row of a hundred, in a `Vec` that doubles.
 pub(crate) fn require_memory_to_decode(input: &[u8]) -> Result<(), TryReserveError> {
     black_box(&mut Vec::<u8>::new()).try_reserve_exact(input.len() * 100)
 }
@@ -57,7 +57,7 @@ pub(super) const LABELS: Limit = Limit::new(4_000_000, "field labels");
 pub(super) const FIELDS: Limit = Limit::new(4_000_000, "fields");
 pub(super) const ROOTS: Limit = Limit::new(4_000_000, "roots");
 pub(super) const EDGES: Limit = Limit::new(500_000_000, "references");
-pub(super) const DOUBTS: Limit = Limit::new(1024, "reasons for incomplete references");
+pub(super) const INCOMPLETE_REASONS: Limit = Limit::new(1024, "reasons for incomplete references");
 pub(super) const PROCESSES: Limit = Limit::new(1024, "other processes");
 pub(super) const REGIONS: Limit = Limit::new(4_000_000, "regions");
 pub(super) const MISUSES: Limit = Limit::new(32_000_000, "stacks with misuse");

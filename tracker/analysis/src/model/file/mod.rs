@@ -1,7 +1,7 @@
 //! The snapshot file, as `docs/file-formats.md` specifies it.
 //!
 //! `container` frames and checks a stream of chunks, `schema` says what a chunk holds, and `write`
-//! and `read` convert between chunks and the model. The views index and add without checking, so
+//! and `read` convert between chunks and the model. Analyses index and add without checking, so
 //! `read` refuses whatever breaks an invariant of the model.
 
 pub mod atomic;

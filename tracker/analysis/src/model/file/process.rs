@@ -6,17 +6,16 @@ use super::write::Writer;
 use super::{limits, schema};
 use crate::model::address_map::{Region, RegionKind};
 use crate::model::counters::{self, Counters, OtherProcess, ProcessState};
-use crate::model::protobuf::Message;
 
 impl Writer {
     pub fn process(&mut self, process: &ProcessState) -> Result<(), FileError> {
         limits::PROCESSES.check(process.others.len())?;
         limits::REGIONS.check(process.regions.len())?;
+        let own = (None, None, &process.counters);
         let others = process.others.iter();
-        let others = others.map(|it| (Some(it.process_id), Some(&*it.name), &it.counters));
-        for (other_id, name, counters) in
-            [(None, None, &process.counters)].into_iter().chain(others)
-        {
+        let others =
+            others.map(|other| (Some(other.process_id), Some(&*other.name), &other.counters));
+        for (other_id, name, counters) in [own].into_iter().chain(others) {
             let mut row = schema::Process {
                 other_id,
                 name: self.string(name)?,
@@ -26,8 +25,7 @@ impl Writer {
                 row.counters.push(self.string(Some(counter.name()))?);
                 row.values.push(value);
             }
-            self.make_room(row.encoded_len())?;
-            self.pending.processes.push(row);
+            self.push(row, |chunk| &mut chunk.processes)?;
         }
         for region in &process.regions {
             let row = schema::Region {
@@ -38,8 +36,7 @@ impl Writer {
                 name: self.string(region.name.as_deref())?,
                 resident: region.resident,
             };
-            self.make_room(row.encoded_len())?;
-            self.pending.regions.push(row);
+            self.push(row, |chunk| &mut chunk.regions)?;
         }
         self.flush()
     }
@@ -48,13 +45,11 @@ impl Writer {
 impl Tables {
     pub fn add_process(&mut self, chunk: &schema::Chunk) -> Result<(), FileError> {
         for row in &chunk.processes {
-            require(
-                row.counters.len() == row.values.len(),
-                "a counter has no value",
-            )?;
+            let is_paired = row.counters.len() == row.values.len();
+            require(is_paired, "a counter has no value")?;
             let mut counters = Counters::default();
             for (&name, &value) in row.counters.iter().zip(&row.values) {
-                if let Some(counter) = self.string(name)?.and_then(|it| counters::named(&it)) {
+                if let Some(counter) = self.string(name)?.and_then(|name| counters::named(&name)) {
                     counters.set(counter, value);
                 }
             }
@@ -77,7 +72,7 @@ impl Tables {
             let follows = regions.last().is_none_or(|last| last.end <= row.start);
             require(follows && row.start < end, "regions are out of order")?;
             let permissions = row.permissions.to_le_bytes();
-            let is_text = permissions.iter().all(|it| b"rwxps-".contains(it));
+            let is_text = permissions.iter().all(|byte| b"rwxps-".contains(byte));
             require(is_text, "a region's permissions are unknown")?;
             let kind = RegionKind::ALL.get(row.kind as usize);
             reserve(regions, 1, limits::REGIONS)?;

@@ -36,6 +36,7 @@ pub fn decode(file: impl Read + Seek) -> Result<Stored, FileError> {
     tables.finish()
 }
 
+/// What has been read so far.
 #[derive(Default)]
 pub(super) struct Tables {
     summary: Option<schema::Summary>,
@@ -52,10 +53,11 @@ pub(super) struct Tables {
     scopes: Vec<Scope>,
     pub blocks: Vec<Block>,
     live_bytes: u64,
-    /// The blocks that the snapshot does not cover, and where among them the others belong.
+    /// The blocks that the snapshot does not cover.
     pub outside: Vec<Block>,
     outside_bytes: u64,
     pub lent_bytes: u64,
+    /// The index that each of `blocks` has once `outside` is merged in.
     pub listed: Vec<u32>,
     pub types: Types,
     pub preview_bytes: u64,
@@ -72,10 +74,8 @@ impl Tables {
             limits::BLOCKS.check(summary.blocks.saturating_add(summary.outside_blocks))?;
             limits::LIVE_BYTES.check(summary.bytes)?;
             limits::SAMPLE_INTERVAL.check(summary.sample_interval)?;
-            require(
-                self.summary.replace(summary).is_none(),
-                "it has two summaries",
-            )?;
+            let is_first = self.summary.replace(summary).is_none();
+            require(is_first, "it has two summaries")?;
         }
         self.add_modules(take(&mut chunk.modules))?;
         self.add_locations(take(&mut chunk.locations))?;
@@ -83,19 +83,19 @@ impl Tables {
         self.add_totals(chunk.totals.take().unwrap_or_default())?;
         self.add_threads(take(&mut chunk.threads))?;
         reserve(&mut self.owners, chunk.owners.len(), limits::OWNERS)?;
-        self.owners
-            .extend(chunk.owners.iter().map(|row| BlockOwner {
-                thread: row.thread,
-                scope: row.scope,
-                inherited: row.inherited,
-                is_sampled: row.is_sampled,
-            }));
+        let owners = chunk.owners.iter().map(|row| BlockOwner {
+            thread: row.thread,
+            scope: row.scope,
+            inherited: row.inherited,
+            is_sampled: row.is_sampled,
+        });
+        self.owners.extend(owners);
         self.add_blocks(chunk.blocks.take().unwrap_or_default(), true)?;
         self.add_scopes(take(&mut chunk.scopes))?;
         self.add_blocks(chunk.outside_blocks.take().unwrap_or_default(), false)?;
         self.add_listed(&chunk.outside_before)?;
         self.add_process(&chunk)?;
-        self.add_heaps(&mut chunk)?;
+        self.add_heaps(&chunk)?;
         self.add_types(&mut chunk)?;
         self.add_details(&mut chunk)?;
         self.add_graph(chunk)
@@ -177,10 +177,7 @@ impl Tables {
         reserve(&mut self.depths, count, limits::NODES)?;
         for (&distance, &location) in columns.caller_distances.iter().zip(&columns.locations) {
             let id = self.stacks.nodes.len() as u32;
-            require(
-                distance != 0 && distance <= id,
-                "a stack's caller is missing",
-            )?;
+            require((1..=id).contains(&distance), "a stack's caller is missing")?;
             let caller = StackId(id - distance);
             let depth = self.depths[caller.index()] + 1;
             limits::STACK_DEPTH.check(depth)?;
@@ -195,11 +192,7 @@ impl Tables {
     }
 
     fn add_totals(&mut self, columns: schema::Totals) -> Result<(), FileError> {
-        let schema::Totals {
-            stack_steps,
-            bytes,
-            blocks,
-        } = columns;
+        let (stack_steps, bytes, blocks) = (columns.stack_steps, columns.bytes, columns.blocks);
         let count = row_count(&[stack_steps.len(), bytes.len(), blocks.len()])?;
         let Stacks { totals, nodes, .. } = &mut self.stacks;
         reserve(totals, count, limits::NODES)?;
@@ -207,10 +200,8 @@ impl Tables {
         for i in 0..count {
             stack = StackId(stack.0.saturating_add(stack_steps[i]));
             require(stack.index() < nodes.len(), "a stack is missing")?;
-            require(
-                totals.last().is_none_or(|last| last.stack < stack),
-                "totals are out of order",
-            )?;
+            let is_in_order = totals.last().is_none_or(|last| last.stack < stack);
+            require(is_in_order, "totals are out of order")?;
             totals.push(Totals {
                 stack,
                 bytes: bytes[i],
@@ -225,24 +216,15 @@ impl Tables {
         for row in rows {
             let previous = self.threads.last().map_or(0, |thread| thread.id);
             require(previous < row.id, "threads are out of order")?;
-            require(
-                row.parent < Some(row.id),
-                "a thread is older than its parent",
-            )?;
+            let follows_parent = row.parent < Some(row.id);
+            require(follows_parent, "a thread is older than its parent")?;
             let name = self.copy_string(row.name)?;
-            let schema::Thread {
-                id,
-                parent,
-                os_id,
-                exited,
-                ..
-            } = row;
             self.threads.push(Thread {
-                id,
-                parent,
-                os_id,
+                exited: row.exited,
+                id: row.id,
                 name,
-                exited,
+                os_id: row.os_id,
+                parent: row.parent,
             });
         }
         Ok(())
@@ -252,10 +234,8 @@ impl Tables {
         reserve(&mut self.scopes, rows.len(), limits::SCOPES)?;
         for schema::Scope { id, parent, name } in rows {
             let previous = self.scopes.last().map_or(0, |scope| scope.id);
-            require(
-                previous < id && parent < Some(id),
-                "scopes are out of order",
-            )?;
+            let is_in_order = previous < id && parent < Some(id);
+            require(is_in_order, "scopes are out of order")?;
             let name = self.copy_string(name)?;
             self.scopes.push(Scope { id, parent, name });
         }
@@ -275,19 +255,15 @@ impl Tables {
             epoch_steps.len(),
             age_steps.len(),
         ])?;
-        let stated = self
-            .summary
-            .as_ref()
-            .map_or((0, 0), |it| (it.blocks, it.outside_blocks));
+        let summary = self.summary.as_ref();
+        let stated = summary.map_or((0, 0), |summary| (summary.blocks, summary.outside_blocks));
         let (blocks, bytes, stated) = if is_listed {
             (&mut self.blocks, &mut self.live_bytes, stated.0)
         } else {
             (&mut self.outside, &mut self.outside_bytes, stated.1)
         };
-        require(
-            (blocks.len() + count) as u64 <= stated,
-            "it has more blocks than stated",
-        )?;
+        let total = (blocks.len() + count) as u64;
+        require(total <= stated, "it has more blocks than stated")?;
         reserve(blocks, count, limits::BLOCKS)?;
 
         let (stack_count, owner_count) = (self.stacks.nodes.len(), self.owners.len());
@@ -320,10 +296,8 @@ impl Tables {
     }
 
     fn finish(mut self) -> Result<Stored, FileError> {
-        let summary = self
-            .summary
-            .take()
-            .ok_or(FileError::Corrupt("it has no summary"))?;
+        let summary = self.summary.take();
+        let summary = summary.ok_or(FileError::Corrupt("it has no summary"))?;
         require(
             (self.blocks.len() as u64, self.live_bytes) == (summary.blocks, summary.bytes)
                 && self.outside.len() as u64 == summary.outside_blocks,
@@ -334,11 +308,7 @@ impl Tables {
         let graph = self.finish_graph(summary.has_references, listed.is_some())?;
         self.types.advice = self.copy_string(summary.type_advice)?;
         self.names.advice = self.copy_string(summary.advice)?;
-        let choice = summary
-            .heap
-            .as_ref()
-            .map(|it| self.read_choice(it))
-            .transpose()?;
+        let choice = summary.heap.map(|row| self.read_choice(&row)).transpose()?;
         let heap = HeapState {
             moment: Moment {
                 run: summary.run,
@@ -365,7 +335,7 @@ impl Tables {
         let coverage = Coverage {
             born_after: summary.born_after_epoch,
             scope: summary.scope,
-            family: summary.family,
+            family: summary.thread_tree,
             heap: choice,
             counts_cached: summary.counts_cached,
         };
@@ -386,6 +356,7 @@ pub(super) fn reserve<T>(table: &mut Vec<T>, more: usize, limit: Limit) -> Resul
     Ok(table.try_reserve(more)?)
 }
 
+/// The row that a reference stands for: none for 0, and else that at the index before it.
 fn follow<'a, T>(
     table: &'a [T],
     reference: u32,
@@ -397,9 +368,7 @@ fn follow<'a, T>(
 
 pub(super) fn row_count(column_lengths: &[usize]) -> Result<usize, FileError> {
     let count = column_lengths[0];
-    require(
-        column_lengths.iter().all(|&length| length == count),
-        "columns differ in length",
-    )?;
+    let are_equal = column_lengths.iter().all(|&length| length == count);
+    require(are_equal, "columns differ in length")?;
     Ok(count)
 }

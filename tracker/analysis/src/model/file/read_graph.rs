@@ -14,33 +14,30 @@ impl Tables {
         let names = self.texts(&chunk.type_names)?;
         reserve(&mut self.types.names, names.len(), limits::TYPES)?;
         self.types.names.extend(names);
-        let (node_count, types) = (self.blocks.len() + self.outside.len(), &mut self.types);
+        let (block_count, types) = (self.blocks.len() + self.outside.len(), &mut self.types);
         let stack_count = self.stacks.nodes.len();
-        for (table, rows, most) in [
+        for (table, rows, max_rows) in [
             (&mut types.by_stack, &chunk.stack_types, stack_count),
-            (&mut types.by_block, &chunk.block_types, node_count),
+            (&mut types.by_block, &chunk.block_types, block_count),
         ] {
-            require(
-                table.len() + rows.len() <= most,
-                "it has types for missing blocks or stacks",
-            )?;
-            let highest = rows.iter().max().and_then(|&it| BlockType(it).name_index());
-            require(
-                highest.is_none_or(|it| it < types.names.len()),
-                "a type is missing",
-            )?;
+            let fits = table.len() + rows.len() <= max_rows;
+            require(fits, "it has types for missing blocks or stacks")?;
+            let highest = rows
+                .iter()
+                .max()
+                .and_then(|&row| BlockType(row).name_index());
+            let are_named = highest.is_none_or(|index| index < types.names.len());
+            require(are_named, "a type is missing")?;
             reserve(table, rows.len(), limits::BLOCKS)?;
-            table.extend(rows.iter().map(|&it| BlockType(it)));
+            table.extend(rows.iter().map(|&row| BlockType(row)));
         }
         reserve(&mut types.previews, chunk.previews.len(), limits::BLOCKS)?;
         for schema::Preview { block, text } in std::mem::take(&mut chunk.previews) {
             self.preview_bytes += text.len() as u64;
             limits::PREVIEW_BYTES.check(text.len())?;
             limits::ALL_PREVIEW_BYTES.check(self.preview_bytes)?;
-            require(
-                (block as usize) < node_count,
-                "a preview's block is missing",
-            )?;
+            let has_block = (block as usize) < block_count;
+            require(has_block, "a preview's block is missing")?;
             let is_in_order = types.previews.last().is_none_or(|last| last.block < block);
             require(is_in_order, "previews are out of order")?;
             types.previews.push(Preview {
@@ -52,11 +49,8 @@ impl Tables {
     }
 
     pub(super) fn add_details(&mut self, chunk: &mut schema::Chunk) -> Result<(), FileError> {
-        reserve(
-            &mut self.graph.details.fields,
-            chunk.fields.len(),
-            limits::FIELDS,
-        )?;
+        let fields = &mut self.graph.details.fields;
+        reserve(fields, chunk.fields.len(), limits::FIELDS)?;
         for row in &chunk.fields {
             let field = Field {
                 owner: self.string(row.owner)?.unwrap_or_default(),
@@ -93,26 +87,18 @@ impl Tables {
         let labels = self.texts(&chunk.labels)?;
         reserve(&mut self.graph.labels, labels.len(), limits::LABELS)?;
         self.graph.labels.extend(labels);
-        limits::DOUBTS.check(self.graph.incomplete.len() + chunk.incomplete.len())?;
+        limits::INCOMPLETE_REASONS.check(self.graph.incomplete.len() + chunk.incomplete.len())?;
         for &reference in &chunk.incomplete {
-            let doubt = self.copy_string(reference)?.unwrap_or_default();
-            self.graph.incomplete.push(doubt);
+            let reason = self.copy_string(reference)?.unwrap_or_default();
+            self.graph.incomplete.push(reason);
         }
         self.add_roots(chunk.roots)?;
 
         let block_count = self.blocks.len() + self.outside.len();
-        let Graph {
-            roots,
-            first_edge,
-            edges,
-            labels,
-            ..
-        } = &mut self.graph;
+        let (first_edge, edges) = (&mut self.graph.first_edge, &mut self.graph.edges);
         let count = chunk.edge_counts.len();
-        require(
-            first_edge.len() + count <= block_count + roots.len() + 1,
-            "it has edges of missing nodes",
-        )?;
+        let fits = first_edge.len() + count <= block_count + self.graph.roots.len() + 1;
+        require(fits, "it has edges of missing nodes")?;
         reserve(first_edge, count, limits::EDGES)?;
         let mut end = first_edge[first_edge.len() - 1];
         for count in chunk.edge_counts {
@@ -124,12 +110,10 @@ impl Tables {
         let columns = chunk.edges.unwrap_or_default();
         let (steps, labels_and_kinds) = (&columns.target_steps[..], &columns.labels_and_kinds[..]);
         let count = row_count(&[steps.len(), labels_and_kinds.len()])?;
-        require(
-            edges.len() + count <= end as usize,
-            "it has more edges than stated",
-        )?;
+        let fits = edges.len() + count <= end as usize;
+        require(fits, "it has more edges than stated")?;
         reserve(edges, count, limits::EDGES)?;
-        let (mut target, label_count) = (0u32, labels.len());
+        let (mut target, label_count) = (0u32, self.graph.labels.len());
         for i in 0..count {
             target = target.wrapping_add(steps[i] as u32);
             let edge = Edge {
@@ -168,10 +152,8 @@ impl Tables {
     }
 
     pub(super) fn add_listed(&mut self, steps: &[u32]) -> Result<(), FileError> {
-        require(
-            self.listed.len() + steps.len() <= self.blocks.len(),
-            "it places missing blocks",
-        )?;
+        let fits = self.listed.len() + steps.len() <= self.blocks.len();
+        require(fits, "it places missing blocks")?;
         reserve(&mut self.listed, steps.len(), limits::BLOCKS)?;
         for &step in steps {
             let next = self.listed.last().map_or(0, |last| last.saturating_add(1));
@@ -188,7 +170,10 @@ impl Tables {
         let count = self.blocks.len() + self.outside.len();
         require(
             self.listed.len() == self.blocks.len()
-                && self.listed.last().is_none_or(|&it| (it as usize) < count),
+                && self
+                    .listed
+                    .last()
+                    .is_none_or(|&last| (last as usize) < count),
             "its blocks have no place in the graph",
         )?;
         let mut all: Vec<Block> = Vec::new();
@@ -199,10 +184,8 @@ impl Tables {
             all.push(block);
         }
         all.extend(outside);
-        require(
-            all.is_sorted_by_key(|block| block.address),
-            "blocks are out of order",
-        )?;
+        let is_in_order = all.is_sorted_by_key(|block| block.address);
+        require(is_in_order, "blocks are out of order")?;
         self.blocks = all;
         Ok(Some(std::mem::take(&mut self.listed)))
     }
@@ -210,12 +193,13 @@ impl Tables {
     pub(super) fn finish_graph(
         &mut self,
         is_stated: bool,
-        is_part: bool,
+        has_outside_blocks: bool,
     ) -> Result<Option<Graph>, FileError> {
         let (mut graph, block_count) = (std::mem::take(&mut self.graph), self.blocks.len());
         if !is_stated {
-            let is_plain =
-                !is_part && self.types.by_block.is_empty() && self.types.previews.is_empty();
+            let is_plain = !has_outside_blocks
+                && self.types.by_block.is_empty()
+                && self.types.previews.is_empty();
             require(is_plain, "it has parts of references, but states none")?;
             return Ok(None);
         }
@@ -226,11 +210,11 @@ impl Tables {
                 && graph.labels.first().is_some_and(|first| first.is_empty()),
             "its references are not all there",
         )?;
-        // Keeps sums and products of them within those of the blocks' sizes.
+        // No collection has more elements than fit its block, so sums of lengths cannot overflow.
         for length in &mut graph.details.lengths {
-            let room =
+            let capacity =
                 self.blocks[length.block as usize].size / u64::from(length.element_bytes.max(1));
-            length.elements = length.elements.min(room);
+            length.elements = length.elements.min(capacity);
         }
         Ok(Some(graph))
     }

@@ -27,13 +27,13 @@ messages! {
         nodes: Option<Nodes> = 5,
         totals: Option<Totals> = 6,
         threads: Vec<Thread> = 7,
-        owners: Vec<Owner> = 8,
+        owners: Vec<BlockOwner> = 8,
         blocks: Option<Blocks> = 9,
         scopes: Vec<Scope> = 10,
         /// Blocks that the snapshot does not cover, but that its references may lead through.
         outside_blocks: Option<Blocks> = 11,
-        /// If there are any: for each of `blocks`, how many more of them precede it. The tables below
-        /// number the blocks of both tables in that order.
+        /// For each of `blocks`, how many outside blocks come just before it; empty if there are none.
+        /// The tables below number the blocks of both tables together, in that order.
         outside_before: Vec<u32> = 12,
         /// References to strings.
         type_names: Vec<u32> = 13,
@@ -52,7 +52,7 @@ messages! {
         edge_counts: Vec<u32> = 20,
         edges: Option<Edges> = 21,
         /// Ascending by id.
-        heaps: Vec<Heap> = 22,
+        heaps: Vec<NamedHeap> = 22,
         /// Ascending: the stacks whose blocks are not the global allocator's.
         tagged_stacks: Vec<u32> = 23,
         /// The id of the heap of each.
@@ -89,7 +89,7 @@ messages! {
         /// The id of the only scope that it covers.
         scope: Option<u64> = 15,
         /// The id of the only thread that it covers, with its descendants.
-        family: Option<u64> = 16,
+        thread_tree: Option<u64> = 16,
         /// Reference to a string.
         type_advice: u32 = 17,
         has_references: bool = 18,
@@ -104,10 +104,11 @@ messages! {
     pub struct HeapChoice {
         /// A heap's id, or 0 for the global allocator. Absent if no heap had the name.
         heap: Option<u32> = 1,
-        with_namesakes: bool = 2,
+        /// Every heap that has the name of that one.
+        by_name: bool = 2,
     }
 
-    pub struct Heap {
+    pub struct NamedHeap {
         /// 1 is C's `malloc`.
         id: u32 = 1,
         /// Reference to a string, as are the next two.
@@ -184,7 +185,7 @@ messages! {
         exited: bool = 5,
     }
 
-    pub struct Owner {
+    pub struct BlockOwner {
         thread: u64 = 1,
         /// A scope's id, or 0.
         scope: u64 = 2,

@@ -9,47 +9,36 @@ use super::{Contents, FileError, limits};
 use crate::model::heap::{Block, HeapState};
 use crate::model::names::{Names, SourceFrame};
 use crate::model::protobuf::Message;
-use crate::model::stacks::{Location, Stacks, Totals};
+use crate::model::stacks::{Location, Stacks};
 
 /// A row of a table stored by column takes at most 40 bytes, so these fit a chunk.
-pub(super) const ROWS_PER_CHUNK: usize = 16_384;
+const ROWS_PER_CHUNK: usize = 16_384;
 
 pub fn encode(contents: Contents) -> Result<Vec<u8>, FileError> {
     let Contents { heap, names, .. } = contents;
     check_limits(heap)?;
-    let parts = contents
+    let split = contents
         .listed
-        .map(|listed| Parts::of(&heap.blocks, listed));
-    let (listed, outside) = parts
-        .as_ref()
-        .map_or((&heap.blocks[..], &[][..]), |it| (&it.listed, &it.outside));
-    let mut writer = Writer {
-        chunks: ChunkWriter::new(),
-        pending: Chunk::default(),
-        pending_bytes: 0,
-        strings: HashMap::new(),
-        text_bytes: 0,
+        .map(|listed| SplitBlocks::of(&heap.blocks, listed));
+    let (listed, outside, outside_before) = match &split {
+        Some(split) => (&*split.listed, &*split.outside, &*split.outside_before),
+        None => (&*heap.blocks, &[][..], &[][..]),
     };
+    let mut writer = Writer::default();
     writer.summary(contents, listed)?;
     writer.modules(&heap.stacks)?;
     writer.stacks(&heap.stacks, names)?;
     writer.threads(heap)?;
     writer.heaps(&heap.stacks.heaps)?;
-    for blocks in listed.chunks(ROWS_PER_CHUNK) {
-        writer.pending.blocks = Some(block_columns(blocks));
-        writer.flush()?;
-    }
-    for blocks in outside.chunks(ROWS_PER_CHUNK) {
-        writer.pending.outside_blocks = Some(block_columns(blocks));
-        writer.flush()?;
-    }
-    for counts in parts
-        .iter()
-        .flat_map(|it| it.outside_before.chunks(ROWS_PER_CHUNK))
-    {
-        writer.pending.outside_before = counts.to_vec();
-        writer.flush()?;
-    }
+    writer.columns(listed, |chunk, rows| {
+        chunk.blocks = Some(block_columns(rows))
+    })?;
+    writer.columns(outside, |chunk, rows| {
+        chunk.outside_blocks = Some(block_columns(rows))
+    })?;
+    writer.columns(outside_before, |chunk, rows| {
+        chunk.outside_before = rows.to_vec()
+    })?;
     if let Some(process) = &heap.process {
         writer.process(process)?;
     }
@@ -63,23 +52,23 @@ pub fn encode(contents: Contents) -> Result<Vec<u8>, FileError> {
 /// The blocks that a snapshot covers are stored apart, so that a reader that knows nothing of
 /// references lists the right ones.
 #[derive(Default)]
-struct Parts {
+struct SplitBlocks {
     listed: Vec<Block>,
     outside: Vec<Block>,
     outside_before: Vec<u32>,
 }
 
-impl Parts {
+impl SplitBlocks {
     fn of(blocks: &[Block], listed: &[u32]) -> Self {
-        let (mut parts, mut next) = (Self::default(), 0);
+        let (mut split, mut next) = (Self::default(), 0);
         for &node in listed {
-            parts.outside.extend(&blocks[next as usize..node as usize]);
-            parts.outside_before.push(node - next);
-            parts.listed.push(blocks[node as usize]);
+            split.outside.extend(&blocks[next as usize..node as usize]);
+            split.outside_before.push(node - next);
+            split.listed.push(blocks[node as usize]);
             next = node + 1;
         }
-        parts.outside.extend(&blocks[next as usize..]);
-        parts
+        split.outside.extend(&blocks[next as usize..]);
+        split
     }
 }
 
@@ -92,9 +81,10 @@ fn check_limits(heap: &HeapState) -> Result<(), FileError> {
     limits::OWNERS.check(heap.owners.len())
 }
 
+#[derive(Default)]
 pub(super) struct Writer {
     chunks: ChunkWriter,
-    pub pending: Chunk,
+    pending: Chunk,
     pending_bytes: usize,
     strings: HashMap<Box<str>, u32>,
     text_bytes: usize,
@@ -102,12 +92,7 @@ pub(super) struct Writer {
 
 impl Writer {
     fn summary(&mut self, contents: Contents, listed: &[Block]) -> Result<(), FileError> {
-        let Contents {
-            heap,
-            coverage,
-            names,
-            ..
-        } = contents;
+        let (heap, coverage) = (contents.heap, contents.coverage);
         let nanos = |time: Duration| u64::try_from(time.as_nanos()).unwrap_or(u64::MAX);
         let mut bytes = 0u64;
         for block in listed {
@@ -121,7 +106,7 @@ impl Writer {
             unix_nanos: heap.moment.time.duration_since(UNIX_EPOCH).map_or(0, nanos),
             uptime_nanos: nanos(heap.moment.uptime),
             label: self.string(heap.label.as_deref())?,
-            advice: self.string(names.advice.as_deref())?,
+            advice: self.string(contents.names.advice.as_deref())?,
             paused: heap.gaps.paused,
             pauses: heap.gaps.pauses,
             missed_allocations: heap.gaps.missed_allocations,
@@ -131,7 +116,7 @@ impl Writer {
             blocks: listed.len() as u64,
             bytes,
             scope: coverage.scope,
-            family: coverage.family,
+            thread_tree: coverage.family,
             heap: coverage.heap.map(super::heaps::write_choice),
             counts_cached: coverage.counts_cached,
             type_advice: self.string(contents.types.advice.as_deref())?,
@@ -150,8 +135,7 @@ impl Writer {
                 bias: module.bias,
                 is_executable: module.is_executable,
             };
-            self.make_room(row.encoded_len())?;
-            self.pending.modules.push(row);
+            self.push(row, |chunk| &mut chunk.modules)?;
         }
         Ok(())
     }
@@ -159,12 +143,8 @@ impl Writer {
     fn stacks(&mut self, stacks: &Stacks, names: &Names) -> Result<(), FileError> {
         let mut references = HashMap::from([(Location::Gap, 0)]);
         let (mut id, mut frame_count) = (0, 0);
-        for nodes in stacks
-            .nodes
-            .get(1..)
-            .unwrap_or_default()
-            .chunks(ROWS_PER_CHUNK)
-        {
+        let without_root = stacks.nodes.get(1..).unwrap_or_default();
+        for nodes in without_root.chunks(ROWS_PER_CHUNK) {
             let mut columns = schema::Nodes::default();
             for node in nodes {
                 id += 1;
@@ -174,7 +154,8 @@ impl Writer {
                     && reference == unused
                 {
                     let unnamed = [SourceFrame::default()];
-                    let frames = names.frames.get(&node.location).map_or(&unnamed[..], |f| f);
+                    let named = names.frames.get(&node.location);
+                    let frames = named.map_or(&unnamed[..], |frames| frames);
                     frame_count += self.location(module, address, frames)?;
                     limits::LOCATIONS.check(reference)?;
                     limits::FRAMES.check(frame_count)?;
@@ -185,11 +166,13 @@ impl Writer {
             self.pending.nodes = Some(columns);
             self.flush()?;
         }
-        for totals in stacks.totals.chunks(ROWS_PER_CHUNK) {
-            self.pending.totals = Some(totals_columns(totals));
-            self.flush()?;
-        }
-        Ok(())
+        self.columns(&stacks.totals, |chunk, rows| {
+            chunk.totals = Some(schema::Totals {
+                stack_steps: steps(rows.iter().map(|row| row.stack.0)).collect(),
+                bytes: rows.iter().map(|row| row.bytes).collect(),
+                blocks: rows.iter().map(|row| row.blocks).collect(),
+            })
+        })
     }
 
     /// Returns how many frames it stored.
@@ -205,16 +188,16 @@ impl Writer {
             ..Default::default()
         };
         // Losing the innermost of so many inlined calls is better than losing the snapshot.
-        let frames = &frames[frames
+        let excess = frames
             .len()
-            .saturating_sub(limits::INLINE_DEPTH.max as usize)..];
+            .saturating_sub(limits::INLINE_DEPTH.max as usize);
+        let frames = &frames[excess..];
         for frame in frames {
             row.functions.push(self.string(frame.function.as_deref())?);
             row.files.push(self.string(frame.file.as_deref())?);
             row.lines.push(frame.line.unwrap_or(0));
         }
-        self.make_room(row.encoded_len())?;
-        self.pending.locations.push(row);
+        self.push(row, |chunk| &mut chunk.locations)?;
         Ok(frames.len())
     }
 
@@ -227,8 +210,7 @@ impl Writer {
                 name: self.string(thread.name.as_deref())?,
                 exited: thread.exited,
             };
-            self.make_room(row.encoded_len())?;
-            self.pending.threads.push(row);
+            self.push(row, |chunk| &mut chunk.threads)?;
         }
         for scope in &heap.scopes {
             let row = schema::Scope {
@@ -236,18 +218,16 @@ impl Writer {
                 parent: scope.parent,
                 name: self.string(scope.name.as_deref())?,
             };
-            self.make_room(row.encoded_len())?;
-            self.pending.scopes.push(row);
+            self.push(row, |chunk| &mut chunk.scopes)?;
         }
         for owner in &heap.owners {
-            let row = schema::Owner {
+            let row = schema::BlockOwner {
                 thread: owner.thread,
                 scope: owner.scope,
                 inherited: owner.inherited,
                 is_sampled: owner.is_sampled,
             };
-            self.make_room(row.encoded_len())?;
-            self.pending.owners.push(row);
+            self.push(row, |chunk| &mut chunk.owners)?;
         }
         self.flush()
     }
@@ -269,8 +249,46 @@ impl Writer {
         Ok(reference)
     }
 
+    /// Adds a row to one of the tables of the pending chunk.
+    pub fn push<R: Message>(
+        &mut self,
+        row: R,
+        table: fn(&mut Chunk) -> &mut Vec<R>,
+    ) -> Result<(), FileError> {
+        self.make_room(row.encode_to_vec().len())?;
+        table(&mut self.pending).push(row);
+        Ok(())
+    }
+
+    /// Adds references to `texts` to one of the tables of the pending chunk.
+    pub fn push_strings(
+        &mut self,
+        texts: &[impl AsRef<str>],
+        table: fn(&mut Chunk) -> &mut Vec<u32>,
+    ) -> Result<(), FileError> {
+        for text in texts {
+            let reference = self.string(Some(text.as_ref()))?;
+            self.make_room(size_of::<u32>())?;
+            table(&mut self.pending).push(reference);
+        }
+        Ok(())
+    }
+
+    /// Writes a table that is stored by column. `store` puts as many rows into a chunk as it gets.
+    pub fn columns<R>(
+        &mut self,
+        rows: &[R],
+        mut store: impl FnMut(&mut Chunk, &[R]),
+    ) -> Result<(), FileError> {
+        for rows in rows.chunks(ROWS_PER_CHUNK) {
+            store(&mut self.pending, rows);
+            self.flush()?;
+        }
+        Ok(())
+    }
+
     /// Keeps rows within a quarter of a chunk, which leaves the rest for one set of columns.
-    pub fn make_room(&mut self, row_bytes: usize) -> Result<(), FileError> {
+    fn make_room(&mut self, row_bytes: usize) -> Result<(), FileError> {
         let with_tag_and_length = row_bytes + 4;
         if self.pending_bytes + with_tag_and_length > limits::CHUNK_BYTES.max as usize / 4 {
             self.flush()?;
@@ -289,32 +307,25 @@ impl Writer {
     }
 }
 
-fn totals_columns(rows: &[Totals]) -> schema::Totals {
-    let mut columns = schema::Totals::default();
+/// Each value minus the one before it, starting from zero and wrapping.
+pub(super) fn steps(values: impl Iterator<Item = u32>) -> impl Iterator<Item = u32> {
     let mut previous = 0;
-    for row in rows {
-        columns.stack_steps.push(row.stack.0 - previous);
-        columns.bytes.push(row.bytes);
-        columns.blocks.push(row.blocks);
-        previous = row.stack.0;
-    }
-    columns
+    values.map(move |value| value.wrapping_sub(std::mem::replace(&mut previous, value)))
 }
 
+/// One plain loop, since iterators are slow in an unoptimised build and blocks are many.
 fn block_columns(blocks: &[Block]) -> schema::Blocks {
     let mut columns = schema::Blocks::default();
     let (mut address, mut epoch, mut age) = (0, 0, 0);
     for block in blocks {
+        let epoch_step = block.epoch.wrapping_sub(epoch);
+        let age_step = block.age_ticks.wrapping_sub(age);
         columns.address_steps.push(block.address - address);
         columns.sizes.push(block.size);
         columns.stacks.push(block.stack.0);
         columns.owners.push(block.owner);
-        columns
-            .epoch_steps
-            .push(block.epoch.wrapping_sub(epoch) as i32);
-        columns
-            .age_steps
-            .push(block.age_ticks.wrapping_sub(age) as i32);
+        columns.epoch_steps.push(epoch_step as i32);
+        columns.age_steps.push(age_step as i32);
         (address, epoch, age) = (block.address, block.epoch, block.age_ticks);
     }
     columns

@@ -16,58 +16,60 @@ pub trait Field<Width = Variable> {
     fn read(&mut self, value: Value) -> Result<(), Malformed>;
 }
 
-trait Number: Copy {
-    fn to_varint(self) -> u64;
-    fn from_varint(varint: u64) -> Self;
-}
-
-macro_rules! cast {
-    ($($type:ty),*) => {$(
-        impl Number for $type {
-            fn to_varint(self) -> u64 {
-                self as u64
+/// A type that is written as a varint: alone, optional, or in a packed list.
+macro_rules! varints {
+    ($($type:ty: |$number:ident| $encode:expr, |$varint:ident| $decode:expr;)*) => {$(
+        impl Field for $type {
+            fn write(&self, tag: u32, out: &mut Vec<u8>) {
+                (*self != Self::default()).then_some(*self).write(tag, out);
             }
 
-            fn from_varint(varint: u64) -> Self {
-                varint as Self
+            fn read(&mut self, value: Value) -> Result<(), Malformed> {
+                value.varint().map(|$varint| *self = $decode)
+            }
+        }
+
+        impl Field for Option<$type> {
+            fn write(&self, tag: u32, out: &mut Vec<u8>) {
+                if let Some($number) = *self {
+                    Value::Varint($encode).write(tag, out);
+                }
+            }
+
+            fn read(&mut self, value: Value) -> Result<(), Malformed> {
+                value.varint().map(|$varint| *self = Some($decode))
+            }
+        }
+
+        impl Field for Vec<$type> {
+            fn write(&self, tag: u32, out: &mut Vec<u8>) {
+                let mut packed = Vec::with_capacity(self.len());
+                for &$number in self {
+                    write_varint($encode, &mut packed);
+                }
+                packed.write(tag, out);
+            }
+
+            fn read(&mut self, value: Value) -> Result<(), Malformed> {
+                let mut push = |$varint: u64| self.push($decode);
+                match value {
+                    Value::Bytes(packed) => Reader::new(packed).varints(&mut push),
+                    // Another writer may give each number a tag of its own.
+                    _ => value.varint().map(push),
+                }
             }
         }
     )*};
 }
-cast!(u32, u64, i64);
 
-/// The sign is the lowest bit, so that a small step back is short.
-impl Number for i32 {
-    fn to_varint(self) -> u64 {
-        ((self << 1) ^ (self >> 31)) as u32 as u64
-    }
-
-    fn from_varint(varint: u64) -> Self {
-        (varint as u32 >> 1) as i32 ^ -(varint as i32 & 1)
-    }
-}
-
-impl Number for bool {
-    fn to_varint(self) -> u64 {
-        self.into()
-    }
-
-    fn from_varint(varint: u64) -> Self {
-        varint != 0
-    }
-}
-
-impl<N: Number> Field for N {
-    fn write(&self, tag: u32, out: &mut Vec<u8>) {
-        if self.to_varint() != 0 {
-            Value::Varint(self.to_varint()).write(tag, out);
-        }
-    }
-
-    fn read(&mut self, value: Value) -> Result<(), Malformed> {
-        *self = N::from_varint(value.varint()?);
-        Ok(())
-    }
+varints! {
+    bool: |flag| flag as u64, |varint| varint != 0;
+    u32: |number| number as u64, |varint| varint as u32;
+    u64: |number| number, |varint| varint;
+    i64: |number| number as u64, |varint| varint as i64;
+    // Zigzag: the sign is the lowest bit, so that a small negative number is short.
+    i32: |number| ((number << 1) ^ (number >> 31)) as u32 as u64,
+        |varint| (varint as u32 >> 1) as i32 ^ -(varint as i32 & 1);
 }
 
 macro_rules! fixed {
@@ -90,51 +92,6 @@ macro_rules! fixed {
     )*};
 }
 fixed!(u32: Fixed32, u64: Fixed64);
-
-macro_rules! optional {
-    ($($type:ty),*) => {$(
-        impl Field for Option<$type> {
-            fn write(&self, tag: u32, out: &mut Vec<u8>) {
-                if let Some(number) = self {
-                    Value::Varint(number.to_varint()).write(tag, out);
-                }
-            }
-
-            fn read(&mut self, value: Value) -> Result<(), Malformed> {
-                *self = Some(<$type>::from_varint(value.varint()?));
-                Ok(())
-            }
-        }
-    )*};
-}
-optional!(u32, u64);
-
-macro_rules! packed {
-    ($($type:ty),*) => {$(
-        impl Field for Vec<$type> {
-            fn write(&self, tag: u32, out: &mut Vec<u8>) {
-                let mut packed = Vec::with_capacity(self.len());
-                for number in self {
-                    write_varint(number.to_varint(), &mut packed);
-                }
-                packed.write(tag, out);
-            }
-
-            fn read(&mut self, value: Value) -> Result<(), Malformed> {
-                read_numbers(value, &mut |varint| self.push(<$type>::from_varint(varint)))
-            }
-        }
-    )*};
-}
-packed!(u32, u64, i32, i64);
-
-/// Another writer may give each number a tag of its own.
-fn read_numbers(value: Value, push: &mut dyn FnMut(u64)) -> Result<(), Malformed> {
-    match value {
-        Value::Bytes(packed) => Reader::new(packed).varints(push),
-        _ => value.varint().map(push),
-    }
-}
 
 impl Field for Vec<u8> {
     fn write(&self, tag: u32, out: &mut Vec<u8>) {
@@ -176,10 +133,7 @@ impl Field for Vec<String> {
 }
 
 fn text(value: Value) -> Result<String, Malformed> {
-    match str::from_utf8(value.bytes()?) {
-        Ok(text) => Ok(text.to_owned()),
-        Err(_) => Err(Malformed),
-    }
+    String::from_utf8(value.bytes()?.to_vec()).map_err(|_| Malformed)
 }
 
 impl<M: Message> Field for Option<M> {
@@ -196,10 +150,8 @@ impl<M: Message> Field for Option<M> {
 
 impl<M: Message> Field for Vec<M> {
     fn write(&self, tag: u32, out: &mut Vec<u8>) {
-        let mut rest = self.as_slice();
-        while let [message, later @ ..] = rest {
+        for message in self {
             Value::Bytes(&message.encode_to_vec()).write(tag, out);
-            rest = later;
         }
     }
 

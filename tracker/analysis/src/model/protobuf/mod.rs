@@ -1,7 +1,9 @@
 //! The part of protobuf that snapshot files and pprof profiles use.
 //!
-//! `prost` is the tests' oracle and no dependency: its derive would add seven crates to every user's
-//! build, and without the derive it has no stable API for declaring a message.
+//! `prost` is the tests' oracle and no dependency: it needs `bytes`, which adds orderings to `String`
+//! and `Vec<u8>` and so breaks type inference in users' code. The crates without `bytes`
+//! (quick-protobuf, micropb, femtopb, protobuf) take two to five times as long to read packed
+//! numbers, which are most of a file, in the unoptimised builds that leak tests run in.
 
 mod field;
 #[cfg(test)]
@@ -22,10 +24,6 @@ pub trait Message: Default {
         let mut bytes = Vec::new();
         self.write_fields(&mut bytes);
         bytes
-    }
-
-    fn encoded_len(&self) -> usize {
-        self.encode_to_vec().len()
     }
 
     fn decode(bytes: &[u8]) -> Result<Self, Malformed> {

@@ -90,7 +90,7 @@ prop_compose! {
         texts in prop::collection::vec("[aé]{0,2}", 0..3),
         (has_numbers, has_row, row_count) in (any::<bool>(), any::<bool>(), 0..3usize),
     ) -> Theirs {
-        let smalls: Vec<_> = many.iter().map(|&it| it as u32).collect();
+        let smalls: Vec<_> = many.iter().map(|&number| number as u32).collect();
         let row = TheirRow { id: one[0], values: smalls.clone() };
         Theirs {
             flag: one[1] != 0,
@@ -101,9 +101,9 @@ prop_compose! {
             fixed_large: one[6],
             maybe_small: has_numbers.then_some(one[7] as u32),
             maybe_large: has_numbers.then_some(one[7]),
-            steps: many.iter().map(|&it| it as i32).collect(),
-            signeds: many.iter().map(|&it| !it as i64).collect(),
-            bytes: many.iter().map(|&it| it as u8).collect(),
+            steps: many.iter().map(|&number| number as i32).collect(),
+            signeds: many.iter().map(|&number| !number as i64).collect(),
+            bytes: many.iter().map(|&number| number as u8).collect(),
             smalls,
             larges: many,
             text: texts.concat(),

@@ -1,6 +1,7 @@
 //! Varints, tags and lengths.
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("not a valid protobuf message")]
 pub struct Malformed;
 
 /// A field's contents, before its type is known.

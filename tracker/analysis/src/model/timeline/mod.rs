@@ -1,7 +1,5 @@
 //! The counters of one run of one process over time, and their file.
 
-#![allow(missing_docs)] // Public only through `__private`.
-
 mod millis;
 mod read;
 #[cfg(test)]
