@@ -19,7 +19,7 @@ pub trait ToJson: Serialize + Sized {
 impl<T: Serialize> ToJson for T {}
 
 pub fn to_string(value: &impl Serialize) -> String {
-    let mut buffer = vec![0; 1024];
+    let mut buffer = vec![0; 4096];
     loop {
         match serde_json_core::to_slice(value, &mut buffer) {
             Ok(length) => return String::from_utf8_lossy(&buffer[..length]).into_owned(),
