@@ -5,12 +5,14 @@ use heaplens_analysis::model::counters::Counter::{self, *};
 use heaplens_analysis::model::timeline::{Sample, Timeline};
 
 use super::causes::Cause;
-use super::course::Shape;
+use super::curves::{Curve, Curves};
 use super::findings::NoCensus;
-use super::gauge::{Curve, Curves, Gauge};
-use super::phrases::{amount, list};
-use super::series::milliseconds;
-use super::verdict::{Growth, Kind};
+use super::forecast;
+use super::gauge::Gauge;
+use super::phrases::{Unit, list};
+use super::series::{latest, milliseconds, readings};
+use super::stats::Shape;
+use super::verdict::{Forecast, Kind};
 
 pub(super) struct Case<'a> {
     pub timeline: &'a Timeline,
@@ -45,78 +47,73 @@ impl Case<'_> {
         }
     }
 
-    pub fn evidence(&self, growth: Option<&Growth>) -> Vec<String> {
-        let mut lines = growth.map_or(Vec::new(), outlook);
-        lines.extend(self.cause.curve.map(|it| self.course(it)));
-        lines.extend(self.cause.curve.and_then(|it| self.detail(it)));
-        let effects: Vec<_> = self
+    pub fn evidence(&self, forecast: Option<&Forecast>) -> Vec<String> {
+        let mut lines = forecast.map_or(Vec::new(), forecast_lines);
+        lines.extend(self.cause.curve.map(|curve| self.shape(curve)));
+        lines.extend(self.cause.curve.and_then(|curve| self.detail(curve)));
+        let risen = self
             .cause
             .effects
             .iter()
-            .filter(|it| it.course.rise() > 0)
-            .map(|it| format!("{} ({})", it.gauge.title(), ends(it)))
-            .collect();
+            .filter(|curve| curve.stats.rise() > 0);
+        let describe = |curve: &&Curve| format!("{} ({})", curve.gauge.title(), ends(curve));
+        let effects: Vec<_> = risen.map(describe).collect();
         if !effects.is_empty() {
             lines.push(format!("with it rose {}", list(&effects)));
         }
         lines.extend(self.unmoved());
-        let interval = self
-            .samples
-            .last()
-            .and_then(|it| it.counters.get(SampleInterval));
-        lines.extend(interval.map(|it| {
-            let interval = amount("bytes", it as f64);
+        lines.extend(latest(self.samples, SampleInterval).map(|interval| {
+            let interval = Unit::Bytes.amount(interval as f64);
             format!("the heap is sampled every {interval}, so its figures are estimates, and growth of a few such steps counts as unattributed")
         }));
-        lines.extend(growth.and(self.cause.curve).and_then(|it| self.phases(it)));
+        lines.extend(
+            forecast
+                .and(self.cause.curve)
+                .and_then(|curve| self.phases(curve)),
+        );
         lines
     }
 
-    fn course(&self, curve: &Curve) -> String {
-        let (course, title) = (&curve.course, curve.gauge.title());
-        let show = |level: i64| amount(curve.gauge.unit(), level as f64);
+    fn shape(&self, curve: &Curve) -> String {
+        let (stats, title) = (&curve.stats, curve.gauge.title());
+        let show = |level: i64| curve.gauge.unit().amount(level as f64);
         let time = |milliseconds: u64| span(milliseconds as f64 / 1e3);
-        let end = curve.series.0.last().map_or(0, |it| it.at);
-        match (self.cause.kind, course.shape) {
+        let (end, ends) = (curve.end(), ends(curve));
+        match (self.cause.kind, stats.shape) {
             (Kind::Load, _) => format!(
                 "{title} reaches {} and falls back by up to {}, and its troughs do not keep rising",
-                show(course.highest),
-                show(course.swing)
+                show(stats.highest),
+                show(stats.swing)
             ),
             (Kind::Cache, Shape::Growing(_)) => {
-                format!(
-                    "{title} rose {}, but what holds it has stopped gaining",
-                    ends(curve)
-                )
+                format!("{title} rose {ends}, but what holds it has stopped gaining")
             }
             (Kind::Cache | Kind::Fragmentation, Shape::LevelsOff) => format!(
-                "{title} rose {} in the first {}, and has been level for {} since",
-                ends(curve),
-                time(course.settled),
-                time(end - course.settled)
+                "{title} rose {ends} in the first {}, and has been level for {} since",
+                time(stats.settled),
+                time(end - stats.settled)
             ),
             (_, Shape::Growing(growth)) if growth.is_stepped => {
-                format!("{title} rose {} in a few steps", ends(curve))
+                format!("{title} rose {ends} in a few steps")
             }
             (_, Shape::Growing(_) | Shape::Unsettled) => {
-                let step = course.floor.len().div_ceil(4);
-                let troughs = course.floor.iter().rev().step_by(step).rev();
-                let troughs = troughs.map(|it| format!("{} at {}", show(it.level), time(it.at)));
-                let adjusted = if course.is_load_adjusted {
+                let step = stats.floor.len().div_ceil(4);
+                let troughs = stats.floor.iter().rev().step_by(step).rev();
+                let troughs =
+                    troughs.map(|point| format!("{} at {}", show(point.level), time(point.at)));
+                let adjusted = if stats.is_load_adjusted {
                     ", less what follows the load,"
                 } else {
                     ""
                 };
-                format!(
-                    "the troughs of {title}{adjusted} rise: {}",
-                    list(&troughs.collect::<Vec<_>>())
-                )
+                let troughs = list(&troughs.collect::<Vec<_>>());
+                format!("the troughs of {title}{adjusted} rise: {troughs}")
             }
             _ => format!(
                 "in all, {title} was {} early in the run, {} at its highest and {} late in it",
-                show(course.early.level),
-                show(course.highest),
-                show(course.late.level)
+                show(stats.early.level),
+                show(stats.highest),
+                show(stats.late.level)
             ),
         }
     }
@@ -124,7 +121,7 @@ impl Case<'_> {
     fn detail(&self, curve: &Curve) -> Option<String> {
         Some(match (self.cause.kind, curve.follows_load) {
             (Kind::Load, Some(correlation)) => {
-                format!("it follows the rate of requests, with a correlation of {:.2}", correlation)
+                format!("it follows the rate of requests, with a correlation of {correlation:.2}")
             }
             (Kind::Load, None) => "the program reports no load, so that this is the work is an assumption".into(),
             (Kind::Undecided, _) if self.cause.rate > 0.0 => {
@@ -140,12 +137,12 @@ impl Case<'_> {
                     (EventHandles, "event descriptors"),
                     (OtherHandles, "of other kinds"),
                 ];
-                let rises = kinds.into_iter().filter_map(|(it, name)| Some((self.rise(it)?, name)));
+                let rises = kinds.into_iter().filter_map(|(counter, name)| Some((self.rise(counter)?, name)));
                 let (rise, name) = rises.max()?;
-                format!("{} of the new handles are {name}", amount("handles", rise as f64))
+                format!("{} of the new handles are {name}", Unit::Handles.amount(rise as f64))
             }
             (Kind::MappingLeak, _) => {
-                let show = |counter| self.rise(counter).map(|it| amount("bytes", it as f64));
+                let show = |counter| self.rise(counter).map(|rise| Unit::Bytes.amount(rise as f64));
                 format!(
                     "address space rose by {}, committed memory by {} and private memory by {}",
                     show(Virtual)?,
@@ -170,10 +167,8 @@ impl Case<'_> {
     }
 
     fn rise(&self, counter: Counter) -> Option<u64> {
-        let later = &self.samples[self.samples.len() / 20..];
-        let mut known = later.iter().filter_map(|it| it.counters.get(counter));
-        let first = known.next()?;
-        Some(known.next_back()?.saturating_sub(first))
+        let change = forecast::change(&self.samples[self.samples.len() / 20..], counter)?;
+        Some(change.max(0.0) as u64)
     }
 
     /// What rules the other kinds out, and what could not be seen.
@@ -188,19 +183,15 @@ impl Case<'_> {
             Gauge::HandleCount,
         ];
         let (mut level, mut unknown) = (Vec::new(), Vec::new());
-        for gauge in others
-            .into_iter()
-            .filter(|&it| Some(it) != self.cause.curve.map(|it| it.gauge))
-        {
+        let main = self.cause.curve.map(|curve| curve.gauge);
+        // The estimate of a sampled heap may hide what the allocator's figures show.
+        let is_heap_vague = self.curves.is_sampled && self.cause.kind == Kind::Unattributed;
+        for gauge in others.into_iter().filter(|&gauge| Some(gauge) != main) {
             match self.curves.get(gauge) {
-                // Its estimate may hide what the allocator's figures show.
-                Some(_)
-                    if gauge == Gauge::Heap
-                        && self.curves.is_sampled
-                        && self.cause.kind == Kind::Unattributed => {}
+                Some(_) if gauge == Gauge::Heap && is_heap_vague => {}
                 None => unknown.push(gauge.title().to_owned()),
-                Some(it) if matches!(it.course.shape, Shape::Level | Shape::LevelsOff) => {
-                    level.push(format!("{} ({})", gauge.title(), self.latest(it)))
+                Some(curve) if matches!(curve.stats.shape, Shape::Level | Shape::LevelsOff) => {
+                    level.push(format!("{} ({})", gauge.title(), self.final_level(curve)))
                 }
                 Some(_) => {}
             }
@@ -212,24 +203,21 @@ impl Case<'_> {
             .collect()
     }
 
-    /// As the timeline has it, and so as a chart of that shows it.
-    fn latest(&self, curve: &Curve) -> String {
-        let (gauge, end) = (curve.gauge, curve.series.0.last().map_or(0, |it| it.at));
-        let mut known = self
+    /// The last reading, not smoothed, so that it agrees with a chart of the timeline.
+    fn final_level(&self, curve: &Curve) -> String {
+        let (gauge, end) = (curve.gauge, curve.end());
+        let mut judged = self
             .samples
             .iter()
             .rev()
-            .skip_while(|it| milliseconds(it) > end)
-            .filter_map(|it| Some((gauge.read(&it.counters)?, it)));
-        let Some((level, sample)) = known.next() else {
+            .skip_while(|sample| milliseconds(sample) > end);
+        let known = judged.find_map(|sample| Some((gauge.read(&sample.counters)?, sample)));
+        let Some((level, sample)) = known else {
             return String::new();
         };
-        let show = |level: u64| amount(gauge.unit(), level as f64);
-        match sample
-            .counters
-            .get(SampleInterval)
-            .filter(|_| gauge == Gauge::Heap)
-        {
+        let show = |level: u64| gauge.unit().amount(level as f64);
+        let interval = sample.counters.get(SampleInterval);
+        match interval.filter(|_| gauge == Gauge::Heap) {
             Some(interval) if level < interval => {
                 format!("too small to show in samples of {}", show(interval))
             }
@@ -238,29 +226,22 @@ impl Case<'_> {
         }
     }
 
-    /// The phase that has the most of the net growth, by name, as phases can recur.
+    /// Names the phase with the most net growth. Phases of one name are added up.
     fn phases(&self, curve: &Curve) -> Option<String> {
         let (phases, points) = (&self.timeline.phases, &curve.series.0);
         let level = |seconds: f64| {
-            points[points
-                .partition_point(|it| (it.at as f64) < seconds * 1e3)
-                .min(points.len() - 1)]
-            .level as f64
+            let next = points.partition_point(|point| (point.at as f64) < seconds * 1e3);
+            points[next.min(points.len() - 1)].level as f64
         };
         let mut rises = std::collections::BTreeMap::<&str, f64>::new();
         for (index, phase) in phases.iter().enumerate() {
-            let end = phases
-                .get(index + 1)
-                .map_or(f64::MAX, |it| it.at.as_secs_f64());
+            let next = phases.get(index + 1);
+            let end = next.map_or(f64::MAX, |next| next.at.as_secs_f64());
             *rises.entry(&phase.name).or_default() += level(end) - level(phase.at.as_secs_f64());
         }
         let (name, rise) = rises.into_iter().max_by(|a, b| a.1.total_cmp(&b.1))?;
-        (rise > 0.0).then(|| {
-            format!(
-                "it rose most in the phase \"{name}\", by {}",
-                amount(curve.gauge.unit(), rise)
-            )
-        })
+        let amount = curve.gauge.unit().amount(rise);
+        (rise > 0.0).then(|| format!("it rose most in the phase \"{name}\", by {amount}"))
     }
 }
 
@@ -269,18 +250,14 @@ pub(super) fn freed_peak(timeline: &Timeline) -> Option<String> {
     let last = &timeline.samples.last()?.counters;
     let (peak, left) = (last.get(HeapPeak)?, last.get(HeapBytes)?);
     // On a sampled heap the counter has only the blocks that were recorded.
-    let levels = timeline
-        .samples
-        .iter()
-        .filter_map(|it| it.counters.get(HeapBytes));
-    let peak = levels.fold(peak, u64::max);
-    let [highest, rest] = [peak, left].map(|it| amount("bytes", it as f64));
+    let peak = readings(&timeline.samples, HeapBytes).fold(peak, u64::max);
+    let [highest, rest] = [peak, left].map(|bytes| Unit::Bytes.amount(bytes as f64));
     (timeline.end.as_ref()?.cause == "exit" && left < peak / 2).then(|| {
         format!("the Rust heap's peak was {highest}, and {rest} was left when the program exited")
     })
 }
 
-pub(super) fn no_looks(cause: &NoCensus) -> String {
+pub(super) fn no_censuses(cause: &NoCensus) -> String {
     let why = match cause {
         NoCensus::NotAskedFor => {
             "to get them, use `cargo heaplens run`, or set HEAPLENS_SNAPSHOT_TREND=on"
@@ -296,41 +273,36 @@ pub(super) fn no_looks(cause: &NoCensus) -> String {
 
 /// `from 1 MB to 5 MB`
 fn ends(curve: &Curve) -> String {
-    let [early, late] = [curve.course.early, curve.course.late]
-        .map(|it| amount(curve.gauge.unit(), it.level as f64));
+    let [early, late] = [curve.stats.early, curve.stats.late]
+        .map(|point| curve.gauge.unit().amount(point.level as f64));
     format!("from {early} to {late}")
 }
 
-fn outlook(growth: &Growth) -> Vec<String> {
-    let show = |value| match growth.unit {
-        "bytes" => amount("bytes", value),
-        unit => format!("{} {unit}", amount(unit, value)),
+fn forecast_lines(forecast: &Forecast) -> Vec<String> {
+    let show = |value| match forecast.unit {
+        Unit::Bytes => Unit::Bytes.amount(value),
+        unit => format!("{} {}", unit.amount(value), unit.name()),
     };
-    let per_request = growth
-        .per_request
-        .map(|it| format!(", or {} per request", show(it)));
-    let mut lines = vec![format!(
-        "the rate is {} per hour{}",
-        show(growth.per_hour),
-        per_request.unwrap_or_default()
-    )];
-    lines.extend(growth.response_time.map(|it| {
-        let verb = if it.worsens {
+    let mut lines = vec![format!("the rate is {} per hour", show(forecast.per_hour))];
+    if let Some(rate) = forecast.per_request {
+        lines[0] += &format!(", or {} per request", show(rate));
+    }
+    if let Some(time) = forecast.response_time {
+        let verb = if time.worsens {
             "worsens"
         } else {
             "does not worsen"
         };
-        let (early, late) = (span(it.early_seconds), span(it.late_seconds));
-        format!(
+        let (early, late) = (span(time.early_seconds), span(time.late_seconds));
+        lines.push(format!(
             "response time {verb}: {early} in the first third of the run, and {late} in the last"
-        )
-    }));
-    lines.extend(growth.limit.as_ref().map(|it| {
-        format!(
-            "at this rate, heaplens's own memory included, it reaches {} in {}",
-            it.name,
-            span(it.seconds_left)
-        )
-    }));
+        ));
+    }
+    if let Some(limit) = &forecast.limit {
+        let (name, time) = (limit.name, span(limit.seconds_left));
+        lines.push(format!(
+            "at this rate, heaplens's own memory included, it reaches {name} in {time}"
+        ));
+    }
     lines
 }

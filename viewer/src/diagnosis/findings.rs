@@ -14,27 +14,28 @@ use heaplens_analysis::trend::parts::{self, Part};
 
 use super::verdict::Finding;
 
-/// What the snapshots with references show of a run, up to some moment.
-pub trait Looks {
+/// What the snapshots with references show of a run. The simulation has one without snapshots.
+pub trait CensusSource {
     fn censuses(&self) -> &Censuses;
 
-    /// What was lost after start-up. It is undecided if that was once, and has a rate of blocks if it
-    /// went on.
+    /// What was lost after start-up. A loss that happened once is undecided, and only one that went
+    /// on has a rate of blocks.
     fn lost(&self) -> Vec<Finding>;
 
-    /// One finding for each collection that `parts`, which all have a holder, pile up in.
+    /// One finding for each collection that the parts pile up in. All of them have a holder.
     fn describe(&self, parts: Vec<Part>) -> Vec<Finding>;
 
-    /// Why one that was taken could not be used.
+    /// Why a snapshot that was taken could not be used.
     fn problem(&self) -> Option<String>;
 
     /// As `Diagnosis::compared`.
     fn compared(&self) -> (PathBuf, Option<PathBuf>);
 }
 
-/// Gives the looks up to so many milliseconds into a run, or else says why there are none.
-pub(crate) type ReadLooks<'a> = &'a dyn Fn(&Timeline, u64) -> Result<Box<dyn Looks>, NoCensus>;
+/// Reads the censuses up to so many milliseconds into a run.
+pub type ReadCensuses<'a> = &'a dyn Fn(&Timeline, u64) -> Result<Box<dyn CensusSource>, NoCensus>;
 
+/// Why a run has no census.
 pub enum NoCensus {
     NotAskedFor,
     Sampled,
@@ -45,27 +46,30 @@ pub enum NoCensus {
 }
 
 /// Largest first.
-pub(super) fn of(parts: Vec<Part>, timeline: &Timeline, looks: Option<&dyn Looks>) -> Vec<Finding> {
+pub(super) fn of(
+    parts: Vec<Part>,
+    timeline: &Timeline,
+    source: Option<&dyn CensusSource>,
+) -> Vec<Finding> {
     let (placed, mut others): (Vec<_>, Vec<_>) =
-        parts.into_iter().partition(|it| it.holder.is_some());
-    let mut findings = looks.map_or(Vec::new(), |it| it.describe(placed));
+        parts.into_iter().partition(|part| part.holder.is_some());
+    let mut findings = source.map_or(Vec::new(), |source| source.describe(placed));
     // Without a holder, the stacks that allocate at one line are one finding.
     let mut by_line: Vec<(&[SiteFrame], FindingData)> = Vec::new();
-    others.sort_by_key(|it| Reverse(it.found.amount));
+    others.sort_by_key(|part| Reverse(part.found.amount));
     for Part { found, .. } in others {
-        let frames = found.stack.and_then(|it| timeline.sites.get(&it.0));
+        let frames = found.stack.and_then(|stack| timeline.sites.get(&stack.0));
         let frames = frames.map_or(&[][..], Vec::as_slice);
-        match by_line.iter_mut().find(|it| it.0.first() == frames.first()) {
+        let mut lines = by_line.iter_mut();
+        match lines.find(|(known, _)| known.first() == frames.first()) {
             Some((_, sum)) => parts::add(sum, &found),
             None => by_line.push((frames, found)),
         }
     }
-    findings.extend(
-        by_line
-            .into_iter()
-            .map(|(frames, found)| with_frames(found, frames)),
-    );
-    findings.sort_by_key(|it| Reverse(it.found.amount));
+    for (frames, found) in by_line {
+        findings.push(with_frames(found, frames));
+    }
+    findings.sort_by_key(|finding| Reverse(finding.found.amount));
     findings
 }
 
@@ -83,18 +87,17 @@ fn with_frames(found: FindingData, frames: &[SiteFrame]) -> Finding {
         nodes: vec![node; 2],
         ..Stacks::default()
     };
-    let source = |it: &SiteFrame| SourceFrame {
-        function: Some(it.function.as_str().into()),
-        file: it.file.as_deref().map(Arc::from),
-        line: it.line,
+    let source = |frame: &SiteFrame| SourceFrame {
+        function: Some(frame.function.as_str().into()),
+        file: frame.file.as_deref().map(Arc::from),
+        line: frame.line,
     };
     let mut names = Names::default();
-    names
-        .frames
-        .insert(location, frames.iter().map(source).collect());
+    let sources = frames.iter().map(source).collect();
+    names.frames.insert(location, sources);
     let stack = (!frames.is_empty()).then_some(StackId(1));
     Finding {
-        table: stack.map(|it| Arc::new(FrameTable::new(&Arc::new(stacks), &names, &[it]))),
+        table: stack.map(|stack| Arc::new(FrameTable::new(&Arc::new(stacks), &names, &[stack]))),
         found: FindingData { stack, ..found },
     }
 }

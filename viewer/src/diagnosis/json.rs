@@ -19,18 +19,18 @@ pub fn json(diagnoses: &[Diagnosis]) -> Value {
 }
 
 fn diagnosis(diagnosis: &Diagnosis) -> Value {
-    let (growth, compared) = (diagnosis.growth.as_ref(), diagnosis.compared.as_ref());
-    let limit = growth.and_then(|growth| growth.limit.as_ref());
+    let (forecast, compared) = (diagnosis.forecast.as_ref(), diagnosis.compared.as_ref());
+    let limit = forecast.and_then(|forecast| forecast.limit.as_ref());
     json!({
         "kind": diagnosis.kind.name(),
         "program": diagnosis.program,
         "runs": diagnosis.runs,
         "summary": diagnosis.summary,
         "evidence": diagnosis.evidence,
-        "unit": growth.map(|growth| growth.unit),
-        "per_hour": growth.map(|growth| growth.per_hour),
-        "per_request": growth.and_then(|growth| growth.per_request),
-        "response_time": growth.and_then(|growth| growth.response_time),
+        "unit": forecast.map(|forecast| forecast.unit.name()),
+        "per_hour": forecast.map(|forecast| forecast.per_hour),
+        "per_request": forecast.and_then(|forecast| forecast.per_request),
+        "response_time": forecast.and_then(|forecast| forecast.response_time),
         "limit": limit.map(|limit| limit.name),
         "seconds_to_limit": limit.map(|limit| limit.seconds_left),
         "sites": diagnosis.findings.iter().map(site).collect::<Value>(),

@@ -6,36 +6,37 @@ use heaplens_analysis::figures::span;
 use heaplens_analysis::model::counters::{Counter, Counters};
 use heaplens_analysis::model::timeline::Timeline;
 
-use super::phrases::{amount, list};
+use super::phrases::{Unit, list};
 use super::verdict::{Diagnosis, Kind};
 
 /// Within this time, a build or a burst of connections anywhere on the machine can account for it.
 const MIN_SECONDS: f64 = 600.0;
+/// What a process has that takes memory in the kernel.
+const COUNTS: [(Counter, Unit); 2] = [
+    (Counter::Handles, Unit::Handles),
+    (Counter::Threads, Unit::Threads),
+];
 
 pub(super) fn growth(timelines: &[&Timeline]) -> Option<Diagnosis> {
     let mut levels = Vec::new();
     for timeline in timelines {
         for sample in &timeline.samples {
             let level = sample.counters.get(Counter::KernelUnreclaimable);
-            levels.extend(level.map(|it| (timeline.run.started + sample.at, it)));
+            levels.extend(level.map(|level| (timeline.run.started + sample.at, level)));
         }
     }
     levels.sort();
     let (&(start, first), &(end, _)) = (levels.first()?, levels.last()?);
-    // It has to stay there.
-    let late = levels[levels.len() * 9 / 10..]
-        .iter()
-        .map(|it| it.1)
-        .min()?;
-    let rise = late
-        .checked_sub(first)
-        .filter(|&it| it > 0 && it >= first.div_ceil(10))?;
+    // A rise counts only if it lasts.
+    let last_tenth = &levels[levels.len() * 9 / 10..];
+    let late = last_tenth.iter().map(|&(_, level)| level).min()?;
+    let rise = late.checked_sub(first)?;
     let seconds = end.duration_since(start).unwrap_or_default().as_secs_f64();
-    if seconds < MIN_SECONDS {
+    if rise < first.div_ceil(10).max(1) || seconds < MIN_SECONDS {
         return None;
     }
 
-    let show = |bytes: u64| amount("bytes", bytes as f64);
+    let show = |bytes: u64| Unit::Bytes.amount(bytes as f64);
     let mut evidence = vec![format!(
         "unreclaimable kernel memory rose from {} to {} in {}, which is {:.0}% above the first sample",
         show(first),
@@ -50,45 +51,38 @@ pub(super) fn growth(timelines: &[&Timeline]) -> Option<Diagnosis> {
     } else {
         format!("with it rose {}", list(&suspects))
     });
-    let summary = "the kernel's own memory has grown".into();
-    Some(Diagnosis::of(
+    let (kind, summary) = (
         Kind::KernelGrowth,
-        timelines,
-        summary,
-        evidence,
-    ))
+        "the kernel's own memory has grown".into(),
+    );
+    Some(Diagnosis::new(kind, timelines, summary, evidence))
 }
 
-/// Largest rise first.
+/// The processes whose handles or threads rose, largest rise first.
 fn suspects(timelines: &[&Timeline]) -> Vec<String> {
     let mut ends = BTreeMap::<(u32, &str), [&Counters; 2]>::new();
     for Timeline { run, samples, .. } in timelines {
         for sample in samples {
-            let others = sample
-                .others
-                .iter()
-                .map(|it| ((it.process_id, &*it.name), &it.counters));
-            for (key, counters) in
-                others.chain([((run.process_id, &*run.program), &sample.counters)])
-            {
-                ends.entry(key).or_insert([counters; 2])[1] = counters;
+            let mut add = |key, counters| ends.entry(key).or_insert([counters; 2])[1] = counters;
+            for other in &sample.others {
+                add((other.process_id, &other.name), &other.counters);
             }
+            add((run.process_id, &run.program), &sample.counters);
         }
     }
     let mut rises = Vec::new();
     for ((id, name), [first, last]) in ends {
-        for (counter, unit) in [(Counter::Handles, "handles"), (Counter::Threads, "threads")] {
+        for (counter, unit) in COUNTS {
             if let (Some(from), Some(to)) = (first.get(counter), last.get(counter))
                 && to.saturating_sub(from) >= (from / 10).max(10)
             {
-                let [early, late] = [from, to].map(|it| amount(unit, it as f64));
-                rises.push((
-                    to - from,
-                    format!("the {unit} of {name} (process {id}, from {early} to {late})"),
-                ));
+                let [early, late] = [from, to].map(|count| unit.amount(count as f64));
+                let unit = unit.name();
+                let text = format!("the {unit} of {name} (process {id}, from {early} to {late})");
+                rises.push((to - from, text));
             }
         }
     }
-    rises.sort_by_key(|it| std::cmp::Reverse(it.0));
-    rises.into_iter().take(5).map(|it| it.1).collect()
+    rises.sort_by_key(|&(rise, _)| std::cmp::Reverse(rise));
+    rises.into_iter().take(5).map(|(_, text)| text).collect()
 }

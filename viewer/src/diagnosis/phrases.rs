@@ -1,14 +1,32 @@
-//! Amounts and lengths of time in a diagnosis's sentences.
+//! Amounts, lists and sentences for a diagnosis.
 
 use heaplens_analysis::figures::{count, size};
 
-pub(super) fn amount(unit: &str, value: f64) -> String {
-    match unit {
-        "bytes" if value > 0.0 && value < 10.0 => format!("{value:.2} B"),
-        "bytes" => size(value.round() as u64),
-        _ if value.fract() != 0.0 && value < 0.1 => format!("{value:.5}"),
-        _ if value.fract() != 0.0 && value < 10.0 => format!("{value:.2}"),
-        _ => count(value.round() as u64),
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unit {
+    Bytes,
+    Threads,
+    Handles,
+}
+
+impl Unit {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Bytes => "bytes",
+            Self::Threads => "threads",
+            Self::Handles => "handles",
+        }
+    }
+
+    /// A size with its unit, or a bare count.
+    pub fn amount(self, value: f64) -> String {
+        match self {
+            Self::Bytes if value > 0.0 && value < 10.0 => format!("{value:.2} B"),
+            Self::Bytes => size(value.round() as u64),
+            _ if value.fract() != 0.0 && value < 0.1 => format!("{value:.5}"),
+            _ if value.fract() != 0.0 && value < 10.0 => format!("{value:.2}"),
+            _ => count(value.round() as u64),
+        }
     }
 }
 
@@ -23,6 +41,6 @@ pub(super) fn list(items: &[String]) -> String {
 
 pub(super) fn sentence(text: &str) -> String {
     let mut characters = text.chars();
-    let first = characters.next().map(|it| it.to_ascii_uppercase());
+    let first = characters.next().map(|first| first.to_ascii_uppercase());
     first.into_iter().chain(characters).chain(['.']).collect()
 }

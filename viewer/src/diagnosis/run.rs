@@ -6,37 +6,38 @@ use heaplens_analysis::model::timeline::{Sample, Timeline};
 use heaplens_analysis::trend::census::Censuses;
 
 use super::causes::{self, Cause};
-use super::course::MIN_SAMPLES;
+use super::curves::Curves;
 use super::ending::{self, Job};
 use super::evidence::{self, Case};
-use super::findings::{Looks, ReadLooks};
-use super::gauge::{Curves, Gauge};
-use super::holders::{HeapFindings, set_verdict};
-use super::series::milliseconds;
+use super::findings::{CensusSource, ReadCensuses};
+use super::gauge::Gauge;
+use super::heap_findings::{HeapFindings, set_verdict};
+use super::series::{latest, milliseconds};
+use super::stats::MIN_SAMPLES;
 use super::verdict::{Diagnosis, Finding, Kind};
-use super::{heap, outlook};
+use super::{forecast, heap_growth};
 
 pub(super) const MIN_SECONDS: f64 = 4.0;
 
 /// `None` if it is too short.
-pub(super) fn diagnose(timeline: &Timeline, read_looks: ReadLooks) -> Option<Vec<Diagnosis>> {
+pub(super) fn diagnose(timeline: &Timeline, read_censuses: ReadCensuses) -> Option<Vec<Diagnosis>> {
     let samples = ending::before_teardown(timeline);
-    let mut all = of_samples(timeline, samples, read_looks)?;
+    let mut all = of_samples(timeline, samples, read_censuses)?;
     // Growth that stopped only because the work did has not levelled off.
     if matches!(all[0].kind, Kind::Steady | Kind::Cache)
         && let Some(working) = ending::while_working(samples)
-        && let Some(found) = of_samples(timeline, working, read_looks)
+        && let Some(found) = of_samples(timeline, working, read_censuses)
         && found[0].kind.is_leak()
     {
-        let has_requests = working.last()?.counters.get(Counter::Requests).is_some();
+        let has_requests = latest(working, Counter::Requests).is_some();
         all = found;
-        all.iter_mut()
-            .for_each(|it| after_the_work_stopped(it, has_requests));
+        for diagnosis in &mut all {
+            after_the_work_stopped(diagnosis, has_requests);
+        }
     }
-    for diagnosis in all.iter_mut().filter(|it| !it.kind.is_leak()) {
-        diagnosis
-            .evidence
-            .splice(..0, evidence::freed_peak(timeline));
+    for diagnosis in all.iter_mut().filter(|found| !found.kind.is_leak()) {
+        let peak = evidence::freed_peak(timeline);
+        diagnosis.evidence.splice(..0, peak);
     }
     Some(all)
 }
@@ -49,64 +50,57 @@ pub(super) fn seconds_of(samples: &[Sample]) -> f64 {
 fn of_samples(
     timeline: &Timeline,
     samples: &[Sample],
-    read_looks: ReadLooks,
+    read_censuses: ReadCensuses,
 ) -> Option<Vec<Diagnosis>> {
     if samples.len() < MIN_SAMPLES || seconds_of(samples) < MIN_SECONDS {
         return None;
     }
-    let (curves, end) = (
-        Curves::of(samples, &timeline.snapshots),
-        milliseconds(samples.last()?),
-    );
+    let curves = Curves::of(samples, &timeline.snapshots);
+    let end = milliseconds(samples.last()?);
     curves.get(Gauge::Heap).or(curves.get(Gauge::Touched))?;
-    let read = read_looks(timeline, end);
-    let (looks, none) = (read.as_deref().ok(), Censuses::default());
-    let growth = heap::judge(samples, &curves, looks.map_or(&none, Looks::censuses));
-    let heap = HeapFindings::new(growth, timeline, &curves, looks);
+    let read = read_censuses(timeline, end);
+    let (source, none) = (read.as_deref().ok(), Censuses::default());
+    let growth = heap_growth::judge(
+        samples,
+        &curves,
+        source.map_or(&none, CensusSource::censuses),
+    );
+    let heap = HeapFindings::new(growth, timeline, &curves, source);
     let diagnosis = |cause: &Cause| {
         let findings = heap.findings_of(cause);
-        let is_lost =
-            |it: &Finding| it.found.lost == Some(true) && it.found.verdict == Verdict::Leak;
+        let is_proven_loss =
+            |finding: &Finding| finding.is_lost() && finding.found.verdict == Verdict::Leak;
         let case = Case {
             timeline,
             samples,
             curves: &curves,
             cause,
-            has_lost: findings
-                .first()
-                .is_some_and(|it| it.found.lost == Some(true)),
+            has_lost: findings.first().is_some_and(Finding::is_lost),
             has_findings: !findings.is_empty(),
         };
-        let leak = cause
-            .curve
-            .filter(|_| cause.kind.is_leak() && cause.rate > 0.0);
-        let growth = leak.map(|it| outlook::growth(it, cause.rate, &curves, samples));
-        let mut evidence = case.evidence(growth.as_ref());
-        evidence.extend(
-            read.as_ref()
-                .err()
-                .filter(|_| !findings.is_empty())
-                .map(evidence::no_looks),
-        );
-        evidence.extend(looks.and_then(Looks::problem));
-        let job = leak.filter(|_| !findings.iter().any(is_lost));
+        let is_leaking = cause.kind.is_leak() && cause.rate > 0.0;
+        let leaking = cause.curve.filter(|_| is_leaking).map(|curve| curve.gauge);
+        let forecast = leaking.map(|gauge| forecast::of(gauge, cause.rate, &curves, samples));
+        let mut evidence = case.evidence(forecast.as_ref());
+        let missing = read.as_ref().err().filter(|_| case.has_findings);
+        evidence.extend(missing.map(evidence::no_censuses));
+        evidence.extend(source.and_then(CensusSource::problem));
+        let unproven = leaking.filter(|_| !findings.iter().any(is_proven_loss));
         let mut diagnosis = Diagnosis {
-            growth,
-            compared: looks.map(Looks::compared),
+            forecast,
+            compared: source.map(CensusSource::compared),
             findings,
             milliseconds: end,
-            ..Diagnosis::of(cause.kind, &[timeline], case.summary(), evidence)
+            ..Diagnosis::new(cause.kind, &[timeline], case.summary(), evidence)
         };
-        if let Some(job) = job.and_then(|it| ending::job(timeline, samples, it.gauge)) {
+        if let Some(job) = unproven.and_then(|gauge| ending::job(timeline, samples, gauge)) {
             after_a_job(&mut diagnosis, job);
         }
         diagnosis
     };
-    let mut all: Vec<_> = causes::find(&curves, heap.holders, heap.native_rate)
-        .iter()
-        .map(diagnosis)
-        .collect();
-    all.sort_by_key(|it| !it.kind.is_leak());
+    let causes = causes::find(&curves, heap.verdict, heap.native_rate);
+    let mut all: Vec<_> = causes.iter().map(diagnosis).collect();
+    all.sort_by_key(|found| !found.kind.is_leak());
     Some(all)
 }
 
@@ -140,9 +134,9 @@ fn after_the_work_stopped(diagnosis: &mut Diagnosis, has_requests: bool) {
     }
 }
 
-/// For growth that would be a leak, had the work gone on.
+/// Takes back a leak: the growth would have been one only if the work had gone on.
 fn retract(diagnosis: &mut Diagnosis, kind: Kind, summary: &str, reason: &str) {
     (diagnosis.kind, diagnosis.summary) = (kind, summary.into());
-    (diagnosis.growth, diagnosis.evidence) = (None, vec![reason.into()]);
+    (diagnosis.forecast, diagnosis.evidence) = (None, vec![reason.into()]);
     set_verdict(&mut diagnosis.findings, Verdict::Undecided);
 }

@@ -1,18 +1,33 @@
-//! One figure over time.
+//! One figure over time, and how it relates to the load.
 
 use heaplens_analysis::model::counters::{Counter, Counters};
 use heaplens_analysis::model::timeline::Sample;
 use heaplens_analysis::trend::curve::Point;
 
-/// Keeps the sums of a made-up file's levels within an `i64`. It is a petabyte.
-const MAX_LEVEL: u64 = 1 << 50;
+/// A petabyte. It keeps sums of levels within an `i64`, whatever a damaged file says.
+const MAX_LEVEL: i64 = 1 << 50;
 
 pub(super) fn milliseconds(sample: &Sample) -> u64 {
     sample.at.as_millis() as u64
 }
 
+/// The counter in the last sample.
+pub(super) fn latest(samples: &[Sample], counter: Counter) -> Option<u64> {
+    samples.last()?.counters.get(counter)
+}
+
+/// The counter in each sample that has it.
+pub(super) fn readings(
+    samples: &[Sample],
+    counter: Counter,
+) -> impl DoubleEndedIterator<Item = u64> {
+    samples
+        .iter()
+        .filter_map(move |sample| sample.counters.get(counter))
+}
+
 pub(super) fn level(figure: u64) -> i64 {
-    figure.min(MAX_LEVEL) as i64
+    figure.min(MAX_LEVEL as u64) as i64
 }
 
 /// Ascending, by milliseconds.
@@ -30,29 +45,24 @@ impl Series {
             })
         };
         let mut raw: Vec<_> = samples.iter().filter_map(point).collect();
-        raw.dedup_by_key(|it| it.at);
+        raw.dedup_by_key(|point| point.at);
         let mut smooth = raw.clone();
         for (point, three) in smooth.iter_mut().skip(1).zip(raw.windows(3)) {
-            let (low, high) = (
-                three[0].level.min(three[2].level),
-                three[0].level.max(three[2].level),
-            );
-            point.level = point.level.clamp(low, high);
+            let (before, after) = (three[0].level, three[2].level);
+            point.level = point.level.clamp(before.min(after), before.max(after));
         }
         Self(smooth)
     }
 
-    /// As `of`, for a figure that includes the allocator's free space. A capture frees megabytes of
-    /// our own, so a rise while we allocated more than usual is left out.
+    /// As `of`, for a figure that includes the allocator's free space. Taking a snapshot frees
+    /// megabytes of heaplens's own, so a rise is left out while heaplens allocated more than usual.
     pub fn without_own_frees(
         samples: &[Sample],
         figure: impl Fn(&Counters) -> Option<u64>,
     ) -> Self {
-        let own = |it: &Sample| it.counters.get(Counter::OwnAllocated).map_or(0, level);
-        let mut usual: Vec<_> = samples
-            .windows(2)
-            .map(|it| own(&it[1]) - own(&it[0]))
-            .collect();
+        let own = |sample: &Sample| sample.counters.get(Counter::OwnAllocated).map_or(0, level);
+        let step = |pair: &[Sample]| own(&pair[1]) - own(&pair[0]);
+        let mut usual: Vec<_> = samples.windows(2).map(step).collect();
         usual.sort_unstable();
         let usual = usual.get(usual.len() / 2).copied().unwrap_or(0);
         let mut all = samples.iter();
@@ -61,7 +71,7 @@ impl Series {
         Self::of(samples, |counters| {
             let own = own(all.next()?);
             credit += (own - std::mem::replace(&mut own_before, own) - 2 * usual).max(0);
-            credit = credit.min(MAX_LEVEL as i64);
+            credit = credit.min(MAX_LEVEL);
             let figure = level(figure(counters)?);
             let rise = figure - figure_before.replace(figure).unwrap_or(figure);
             let explained = rise.clamp(0, credit);
@@ -73,15 +83,16 @@ impl Series {
 
     /// Requests per second around each sample that `self` has; `None` if no load is reported.
     pub fn load(&self, samples: &[Sample]) -> Option<Vec<f64>> {
-        samples.last()?.counters.get(Counter::Requests)?;
-        let totals = Self::of(samples, |it| it.get(Counter::Requests).or(Some(0))).0;
+        latest(samples, Counter::Requests)?;
+        let totals = Self::of(samples, |counters| {
+            counters.get(Counter::Requests).or(Some(0))
+        })
+        .0;
         let reach = (totals.len() / 200).max(1);
         let rate = |point: &Point| {
-            let at = totals.partition_point(|it| it.at < point.at);
-            let (from, to) = (
-                totals[at.saturating_sub(reach)],
-                totals[(at + reach).min(totals.len() - 1)],
-            );
+            let at = totals.partition_point(|total| total.at < point.at);
+            let from = totals[at.saturating_sub(reach)];
+            let to = totals[(at + reach).min(totals.len() - 1)];
             (to.level - from.level) as f64 * 1e3 / (to.at - from.at).max(1) as f64
         };
         Some(self.0.iter().map(rate).collect())
@@ -89,7 +100,7 @@ impl Series {
 
     /// The part of the level that is not explained by `load`, if much of it is.
     pub fn without(&self, load: &[f64]) -> Option<Self> {
-        let times: Vec<_> = self.0.iter().map(|it| it.at as f64).collect();
+        let times: Vec<_> = self.0.iter().map(|point| point.at as f64).collect();
         // A load that only rises cannot be told from time itself.
         if correlation(load, &times).abs() > 0.9 {
             return None;
@@ -105,11 +116,8 @@ impl Series {
         let lag = slope(&residuals(&level, &swings), &changes);
         let adjusted = self.0.iter().enumerate().map(|(at, point)| {
             let followed = (per_request * load[at] + lag * changes[at]) as i64;
-            let most = MAX_LEVEL as i64;
-            Point {
-                level: point.level - followed.clamp(-most, most),
-                ..*point
-            }
+            let level = point.level - followed.clamp(-MAX_LEVEL, MAX_LEVEL);
+            Point { level, ..*point }
         });
         Some(Self(adjusted.collect()))
     }
@@ -123,12 +131,12 @@ impl Series {
     }
 
     pub fn values(&self) -> Vec<f64> {
-        self.0.iter().map(|it| it.level as f64).collect()
+        self.0.iter().map(|point| point.level as f64).collect()
     }
 
     /// The points from this time on.
     pub fn since(&self, at: u64) -> &[Point] {
-        &self.0[self.0.partition_point(|it| it.at < at)..]
+        &self.0[self.0.partition_point(|point| point.at < at)..]
     }
 }
 
@@ -138,10 +146,8 @@ pub(super) fn mean(values: &[f64]) -> f64 {
 
 fn covariance(a: &[f64], b: &[f64]) -> f64 {
     let (mean_a, mean_b) = (mean(a), mean(b));
-    a.iter()
-        .zip(b)
-        .map(|(a, b)| (a - mean_a) * (b - mean_b))
-        .sum()
+    let products = a.iter().zip(b).map(|(a, b)| (a - mean_a) * (b - mean_b));
+    products.sum()
 }
 
 /// 0 if either is constant.
@@ -153,7 +159,7 @@ fn slope(y: &[f64], x: &[f64]) -> f64 {
     covariance(y, x) / covariance(x, x).max(1e-9)
 }
 
-/// What is left of `y` beside its straight line over `x`.
+/// `y` less its regression on `x`.
 fn residuals(y: &[f64], x: &[f64]) -> Vec<f64> {
     let slope = slope(y, x);
     y.iter().zip(x).map(|(y, x)| y - slope * x).collect()
@@ -165,13 +171,11 @@ pub(super) fn follows_at_once(
     samples: &[Sample],
     figure: impl Fn(&Counters) -> Option<u64>,
 ) -> f64 {
-    let pair = |it: &[Sample]| {
-        let [before, after] = [0, 1].map(|at| it[at].counters.get(Counter::Requests));
-        let seconds = (it[1].at - it[0].at).as_secs_f64().max(1e-3);
-        Some((
-            figure(&it[1].counters)? as f64,
-            after?.saturating_sub(before?) as f64 / seconds,
-        ))
+    let pair = |pair: &[Sample]| {
+        let [before, after] = [0, 1].map(|at| pair[at].counters.get(Counter::Requests));
+        let seconds = (pair[1].at - pair[0].at).as_secs_f64().max(1e-3);
+        let rate = after?.saturating_sub(before?) as f64 / seconds;
+        Some((figure(&pair[1].counters)? as f64, rate))
     };
     let (levels, rates): (Vec<_>, Vec<_>) = samples.windows(2).filter_map(pair).unzip();
     correlation(&levels, &rates)

@@ -1,30 +1,31 @@
-//! Growth under swings that recur, in a level that is sampled at an even pace.
+//! Finds growth beneath a level that keeps rising and falling.
 //!
-//! Peaks follow the work, so it is the troughs that count: the low point of each cycle where the
-//! level moves in a few long ones, and else of each twelfth of the run.
+//! A **trough** is the lowest point of one cycle or, unless the level moves in a few long cycles,
+//! of one twelfth of the run. Peaks follow the work, so it is rising troughs that show a leak. The
+//! **swing** is the deepest fall, and the **scatter** is how far troughs lie from their trend line.
 
 use heaplens_analysis::trend::curve::{Growth, JUDGED, KEPT_PACE, Point};
 use heaplens_analysis::trend::robust::swing;
 
-pub(crate) const WINDOWS: u64 = 12;
-/// Troughs rise by so many times their scatter about a line. Noise does once in 10,000 runs.
+pub const WINDOWS: u64 = 12;
+/// Troughs must rise by this many times their scatter. Noise does so once in 10,000 runs.
 const RISE_OVER_SCATTER: f64 = 6.0;
-/// Swings that recur come back to the line, to within this part of their depth. A drift does not.
+/// The scatter must be this much smaller than the swing. That of a random drift is not.
 const SWING_OVER_SCATTER: f64 = 10.0;
-/// Troughs follow the work a little too, so they must rise by this part of a swing.
+/// Troughs follow the work a little too, so they must rise by the swing divided by this.
 const SWING_OVER_RISE: f64 = 20.0;
-/// A turn of a cycle is followed by a move of this part of the deepest fall.
+/// A peak or trough must be followed by a move of the swing divided by this.
 const SWING_OVER_TURN: i64 = 3;
-/// Noise turns too, but it crosses its whole range in fewer samples than this.
+/// Noise has peaks and troughs too, but crosses its whole range in fewer samples than this.
 const SAMPLES_IN_A_SWING: f64 = 5.5;
 /// Cycles are regular if the longest is at most so many times the shortest.
-const REGULAR: f64 = 1.4;
+const MAX_PERIOD_RATIO: f64 = 1.4;
 
-/// `Some` if the troughs lie on a rising line, whose pace both halves of them keep, or the peaks
-/// if they are only two.
+/// `Some` if the troughs lie on a rising line, and each half of them keeps its pace. If there are
+/// only two troughs, the peaks must keep it.
 pub fn growth(curve: &[Point]) -> Option<Growth> {
     let (end, depth) = (curve.last()?.at, swing(curve) as f64);
-    let judged = &curve[curve.partition_point(|it| it.at < end / JUDGED)..];
+    let judged = &curve[curve.partition_point(|point| point.at < end / JUDGED)..];
     let troughs = of_cycles(curve).unwrap_or_else(|| lows(judged, WINDOWS));
     let [first, .., last] = troughs[..] else {
         return None;
@@ -32,14 +33,16 @@ pub fn growth(curve: &[Point]) -> Option<Growth> {
     let (rate, scatter) = fit(&troughs);
     let rise = rate * (last.at - first.at) as f64;
     let peaks = turns(curve).0;
-    let witnesses = match troughs.len() {
+    let checks = match troughs.len() {
         // Any two lie on a line.
         2 => [&peaks[..]; 2],
         count => [&troughs[..=count / 2], &troughs[(count - 1) / 2..]],
     };
     let is_growth = rise > (RISE_OVER_SCATTER * scatter).max(depth / SWING_OVER_RISE)
         && scatter * SWING_OVER_SCATTER < depth
-        && witnesses.iter().all(|it| fit(it).0 >= KEPT_PACE * rate);
+        && checks
+            .iter()
+            .all(|points| fit(points).0 >= KEPT_PACE * rate);
     is_growth.then_some(Growth {
         rate,
         rises: troughs.len() - 1,
@@ -49,41 +52,44 @@ pub fn growth(curve: &[Point]) -> Option<Growth> {
 }
 
 /// The lowest point of each of so many equal windows.
-pub(crate) fn lows(curve: &[Point], windows: u64) -> Vec<Point> {
+pub fn lows(curve: &[Point], windows: u64) -> Vec<Point> {
     let ([first, .., last] | [first @ last]) = curve else {
         return Vec::new();
     };
-    let window = |it: &Point| (it.at - first.at) * windows / (last.at - first.at + 1);
+    let window = |point: &Point| (point.at - first.at) * windows / (last.at - first.at + 1);
     let parts = curve.chunk_by(|one, other| window(one) == window(other));
     parts.filter_map(lowest).collect()
 }
 
 pub fn lowest(points: &[Point]) -> Option<Point> {
-    points.iter().copied().min_by_key(|it| it.level)
+    points.iter().copied().min_by_key(|point| point.level)
 }
 
 /// The slope of the line of least squares, and the standard deviation from it.
 fn fit(points: &[Point]) -> (f64, f64) {
     let mean =
         |of: &dyn Fn(&Point) -> f64| points.iter().map(of).sum::<f64>() / points.len() as f64;
-    let (at, level) = (mean(&|it| it.at as f64), mean(&|it| it.level as f64));
-    let (x, y) = (
-        |it: &Point| it.at as f64 - at,
-        |it: &Point| it.level as f64 - level,
+    let (at, level) = (
+        mean(&|point| point.at as f64),
+        mean(&|point| point.level as f64),
     );
-    let slope = mean(&|it| x(it) * y(it)) / mean(&|it| x(it) * x(it)).max(f64::MIN_POSITIVE);
-    (slope, mean(&|it| (y(it) - slope * x(it)).powi(2)).sqrt())
+    let x = |point: &Point| point.at as f64 - at;
+    let y = |point: &Point| point.level as f64 - level;
+    let slope = mean(&|point| x(point) * y(point))
+        / mean(&|point| x(point) * x(point)).max(f64::MIN_POSITIVE);
+    (
+        slope,
+        mean(&|point| (y(point) - slope * x(point)).powi(2)).sqrt(),
+    )
 }
 
 /// The troughs of a few regular cycles that span the run and are each longer than a window.
 fn of_cycles(curve: &[Point]) -> Option<Vec<Point>> {
     let (depth, (peaks, mut troughs)) = (swing(curve), turns(curve));
-    let steps = curve
-        .windows(2)
-        .map(|it| it[1].level.abs_diff(it[0].level) as f64);
-    let jitter = steps.sum::<f64>() / curve.len() as f64;
+    let step = |pair: &[Point]| pair[1].level.abs_diff(pair[0].level) as f64;
+    let jitter = curve.windows(2).map(step).sum::<f64>() / curve.len() as f64;
     let pairs = peaks.windows(2).chain(troughs.windows(2));
-    let periods = pairs.map(|it| it[1].at - it[0].at);
+    let periods = pairs.map(|pair| pair[1].at - pair[0].at);
     let (shortest, longest) = (periods.clone().min()?, periods.max()?);
     let ([first, .., last], [start, .., end]) = (&troughs[..], curve) else {
         return None;
@@ -92,17 +98,18 @@ fn of_cycles(curve: &[Point]) -> Option<Vec<Point>> {
     let period = (last.at - first.at) / (troughs.len() as u64 - 1);
     let (before, after) = (first.at - start.at, end.at - last.at);
     if depth as f64 <= jitter * SAMPLES_IN_A_SWING
-        || longest as f64 > shortest as f64 * REGULAR
+        || longest as f64 > shortest as f64 * MAX_PERIOD_RATIO
         || period <= (end.at - start.at) / WINDOWS
-        || before.max(after) as f64 > period as f64 * REGULAR
+        || before.max(after) as f64 > period as f64 * MAX_PERIOD_RATIO
     {
         return None;
     }
-    // No turn marks a trough at either end. It is one if a whole cycle has come down to it.
-    let until = |at: u64| curve.partition_point(|it| it.at < at);
+    // The run may begin or end in a trough. A low point there counts if it is a whole cycle from
+    // the next trough, and about as low.
+    let until = |at: u64| curve.partition_point(|point| point.at < at);
     let at_end = |points: &[Point], length: u64, beside: Point| {
         let low = lowest(points).filter(|_| length > period - period / SWING_OVER_RISE as u64);
-        low.filter(|it| it.level < beside.level + depth / SWING_OVER_TURN)
+        low.filter(|low| low.level < beside.level + depth / SWING_OVER_TURN)
     };
     let head = &curve[..until(first.at.saturating_sub(period / 2))];
     troughs.splice(..0, at_end(head, before, first));

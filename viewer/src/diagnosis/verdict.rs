@@ -1,4 +1,4 @@
-//! Which kind of growth a process has.
+//! A diagnosis and its parts.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -7,8 +7,11 @@ use heaplens_analysis::frames::FrameTable;
 use heaplens_analysis::model::outcome::FindingData;
 use heaplens_analysis::model::timeline::Timeline;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+use super::phrases::Unit;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Kind {
+    #[default]
     Steady,
     Cache,
     Load,
@@ -51,7 +54,7 @@ impl Kind {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Diagnosis {
     pub kind: Kind,
     pub program: String,
@@ -59,9 +62,9 @@ pub struct Diagnosis {
     pub runs: Vec<String>,
     /// One sentence.
     pub summary: String,
-    /// Sentences. They state all that `growth` does.
+    /// Sentences. They state all that `forecast` does.
     pub evidence: Vec<String>,
-    pub growth: Option<Growth>,
+    pub forecast: Option<Forecast>,
     /// For growth of a heap that is tracked, largest first.
     pub(crate) findings: Vec<Finding>,
     /// How much of the run was judged.
@@ -71,42 +74,46 @@ pub struct Diagnosis {
 }
 
 impl Diagnosis {
-    /// With no growth and no findings.
-    pub(super) fn of(
+    /// Without a forecast or findings.
+    pub(super) fn new(
         kind: Kind,
         runs: &[&Timeline],
         summary: String,
         evidence: Vec<String>,
     ) -> Self {
+        let program = runs.last().map(|timeline| timeline.run.program.clone());
         Self {
             kind,
-            program: runs
-                .last()
-                .map_or(String::new(), |it| it.run.program.clone()),
-            runs: runs.iter().map(|it| it.run.id.clone()).collect(),
+            program: program.unwrap_or_default(),
+            runs: runs
+                .iter()
+                .map(|timeline| timeline.run.id.clone())
+                .collect(),
             summary,
             evidence,
-            growth: None,
-            findings: Vec::new(),
-            milliseconds: 0,
-            compared: None,
+            ..Self::default()
         }
     }
 }
 
-/// As a check's, with rates for each millisecond.
+/// The same as a leak check's finding, but with rates for each millisecond.
 #[derive(Clone, Debug)]
 pub struct Finding {
     pub found: FindingData,
-    /// Has its stack, if that was named.
+    /// The frames of its stack, if that is known.
     pub table: Option<Arc<FrameTable>>,
 }
 
-/// How fast a leak is, and where it ends.
+impl Finding {
+    pub fn is_lost(&self) -> bool {
+        self.found.lost == Some(true)
+    }
+}
+
+/// How fast a leak is, and which limit it will reach.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Growth {
-    /// `bytes`, `threads` or `handles`.
-    pub unit: &'static str,
+pub struct Forecast {
+    pub unit: Unit,
     pub per_hour: f64,
     pub per_request: Option<f64>,
     pub response_time: Option<ResponseTime>,
@@ -125,6 +132,6 @@ pub struct ResponseTime {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Limit {
     pub name: &'static str,
-    /// From the last sample.
+    /// Counted from the last sample.
     pub seconds_left: f64,
 }

@@ -3,29 +3,31 @@
 use std::cmp::Reverse;
 use std::path::PathBuf;
 use std::rc::Rc;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use heaplens_analysis::model::counters::Counter;
 use heaplens_analysis::model::timeline::{
-    LISTED_SITES, Run, Sample, SiteLevel, SnapshotEvent, Timeline,
+    LISTED_SITES, Sample, SiteLevel, SnapshotEvent, Timeline,
 };
 use heaplens_analysis::trend::census::Censuses;
+use heaplens_analysis::trend::history::SiteKey;
 use heaplens_analysis::trend::parts::Part;
+use heaplens_analysis::usage::Usage;
 use heaplens_simulation::heap::Heap;
 use heaplens_simulation::shapes::{self, Reach, Work};
 use heaplens_simulation::{Random, assert_rarely_wrong};
 
-use super::findings::{Looks, NoCensus};
-use super::verdict::{Finding, Kind};
-use super::{diagnose_with, looks};
+use crate::diagnosis::findings::{CensusSource, NoCensus};
+use crate::diagnosis::verdict::{Finding, Kind};
+use crate::diagnosis::{censuses, diagnose_with};
 
 const MAX_WRONG: f64 = 0.02;
 /// The shapes whose leak is a table that doubles, from empty.
 const DOUBLING: [u64; 3] = [4, 7, 8];
 
-struct MadeUpLooks(Rc<Censuses>);
+struct MadeUpCensuses(Rc<Censuses>);
 
-impl Looks for MadeUpLooks {
+impl CensusSource for MadeUpCensuses {
     fn censuses(&self) -> &Censuses {
         &self.0
     }
@@ -50,13 +52,7 @@ impl Looks for MadeUpLooks {
 
 /// A timeline with the snapshots of a monitor that finds each to take 5 to 150 ms.
 fn planned(end: u64, random: &mut Random) -> Timeline {
-    let mut timeline = Timeline::new(Run {
-        id: "shop-1".into(),
-        program: "shop".into(),
-        process_id: 7,
-        started: UNIX_EPOCH,
-        watched: false,
-    });
+    let mut timeline = super::empty_timeline();
     timeline.folder = Some(PathBuf::new());
     let (mut at, took) = (1000, random.spread(5, 150));
     while at < end {
@@ -64,7 +60,7 @@ fn planned(end: u64, random: &mut Random) -> Timeline {
             at: Duration::from_millis(at),
             took: None,
             trigger: "trend".into(),
-            file: Some("look".into()),
+            file: Some("census".into()),
             note: None,
         });
         at += took + (at / 8).max(500).max(took * 33);
@@ -73,28 +69,26 @@ fn planned(end: u64, random: &mut Random) -> Timeline {
 }
 
 fn sample(heap: &Heap, earlier: &[SiteLevel]) -> (Sample, Vec<SiteLevel>) {
-    let level = |(site, usage): (
-        heaplens_analysis::trend::history::SiteKey,
-        heaplens_analysis::usage::Usage,
-    )| SiteLevel {
+    let level = |(site, usage): (SiteKey, Usage)| SiteLevel {
         site: site.stack.0,
         bytes: usage.bytes,
         blocks: usage.blocks,
     };
     let all: Vec<_> = heap.sites().into_iter().map(level).collect();
-    let before = |it: &SiteLevel| {
+    let before = |site: &SiteLevel| {
         earlier
             .iter()
-            .find(|old| old.site == it.site)
-            .map_or(0, |it| it.bytes)
+            .find(|old| old.site == site.site)
+            .map_or(0, |old| old.bytes)
     };
     let mut sites = all.clone();
     if sites.len() > 2 * LISTED_SITES {
-        sites.sort_by_key(|it| Reverse(it.bytes));
-        sites[LISTED_SITES..].sort_by_cached_key(|it| Reverse(it.bytes.saturating_sub(before(it))));
+        sites.sort_by_key(|site| Reverse(site.bytes));
+        sites[LISTED_SITES..]
+            .sort_by_cached_key(|site| Reverse(site.bytes.saturating_sub(before(site))));
         sites.truncate(2 * LISTED_SITES);
     }
-    sites.sort_by_key(|it| Reverse(it.bytes));
+    sites.sort_by_key(|site| Reverse(site.bytes));
     let mut sample = Sample {
         at: heap.now,
         sites,
@@ -108,22 +102,22 @@ fn run(
     mut heap: Heap,
     mut work: Work,
     iterations: u64,
-    has_looks: bool,
+    has_censuses: bool,
     mut random: Random,
 ) -> Kind {
     let end = random.spread(20_000, 3_600_000);
     let mut timeline = planned(end, &mut random);
-    let chosen: Vec<_> = looks::choose(&timeline, end)
+    let chosen: Vec<_> = censuses::choose(&timeline, end)
         .into_iter()
-        .map(|it| it.0)
+        .map(|(at, _)| at)
         .collect();
-    let mut rounds = looks::rounds(chosen.iter().copied(), end)
+    let mut rounds = censuses::rounds(chosen.iter().copied(), end)
         .into_iter()
         .peekable();
     let (mut censuses, mut next_sample, mut earlier) = (Censuses::default(), 0, Vec::new());
     for iteration in 1..=iterations {
         let now = end * iteration / iterations;
-        while let Some(round) = rounds.next_if(|&it| it < now) {
+        while let Some(round) = rounds.next_if(|&end| end < now) {
             heap.rounds.push(round);
             if chosen.contains(&round) {
                 censuses.push(heap.look());
@@ -142,9 +136,12 @@ fn run(
         work(&mut heap, iteration);
     }
     let censuses = Rc::new(censuses);
-    let read = |_: &Timeline, _| match has_looks {
-        true => Ok(Box::new(MadeUpLooks(Rc::clone(&censuses))) as Box<dyn Looks>),
-        false => Err(NoCensus::NotAskedFor),
+    let read = |_: &Timeline, _| {
+        if has_censuses {
+            Ok(Box::new(MadeUpCensuses(Rc::clone(&censuses))) as Box<dyn CensusSource>)
+        } else {
+            Err(NoCensus::NotAskedFor)
+        }
     };
     diagnose_with(&[timeline], &read)[0].kind
 }
@@ -158,7 +155,7 @@ fn reach(random: &mut Random) -> Reach {
     }
 }
 
-fn try_leak(seed: u64, kind: u64, has_looks: bool) -> Option<String> {
+fn try_leak(seed: u64, kind: u64, has_censuses: bool) -> Option<String> {
     let (mut random, mut heap) = (Random(seed), Heap::default());
     let reach = reach(&mut random);
     let (name, work, rate) = shapes::leaky(kind, random.fork(), reach, &mut heap);
@@ -168,15 +165,15 @@ fn try_leak(seed: u64, kind: u64, has_looks: bool) -> Option<String> {
     } else {
         reach.least
     };
-    let kind = run(heap, work, iterations, has_looks, random);
+    let kind = run(heap, work, iterations, has_censuses, random);
     (kind != Kind::HeapLeak).then(|| format!("{seed} {name}: {kind:?}"))
 }
 
-fn try_healthy(seed: u64, has_looks: bool) -> Option<String> {
+fn try_healthy(seed: u64, has_censuses: bool) -> Option<String> {
     let (mut random, mut heap) = (Random(!seed), Heap::default());
     let reach = reach(&mut random);
     let (name, work) = shapes::healthy(seed % shapes::HEALTHY, random.fork(), reach, &mut heap);
-    let kind = run(heap, work, reach.least, has_looks, random);
+    let kind = run(heap, work, reach.least, has_censuses, random);
     kind.is_leak().then(|| format!("{seed} {name}: {kind:?}"))
 }
 
