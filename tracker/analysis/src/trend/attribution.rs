@@ -1,20 +1,20 @@
-//! Whether growth that has no owner is the work's doing.
+//! Whether the checked work causes growth that has no owner, or an unrelated thread does.
 //!
-//! A neighbour's growth goes by the clock, so it is as fast while the check idles as while it
-//! runs. Each running window is compared with the idle window that follows it.
+//! An unrelated thread's growth goes by the clock, so it is as fast while the check idles as while
+//! it runs. Each running window is compared with the idle window that follows it.
 
 use super::curve::{Growth, growth};
 use super::history::History;
 use super::robust::median;
 
-/// Each of two runs of windows must be this unlikely by chance, as a negative logarithm: 1 in 300.
-const SURPRISE: f64 = 5.7;
-/// What one window that speaks against the work takes from that.
-const DOUBT: f64 = 2.0;
+/// Each half of the windows must be this unlikely by chance, as a negative logarithm: 1 in 300.
+const MIN_EVIDENCE: f64 = 5.7;
+/// What a window that speaks against the work subtracts from that.
+const COUNTER_EVIDENCE: f64 = 2.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Attribution {
-    /// It follows the iterations; the growth leaves out what neighbours added.
+    /// It follows the iterations. The growth leaves out what unrelated threads added.
     Follows(Growth),
     /// It followed them, and no longer grows.
     Followed,
@@ -26,10 +26,10 @@ pub enum Attribution {
 }
 
 /// A running window and the idle one after it.
-struct Pair {
+struct WindowPair {
     iteration: u64,
-    /// How unlikely it is that a neighbour grew as lopsidedly; `None` if it grew while idle too.
-    surprise: Option<f64>,
+    /// How unlikely an unrelated thread is to grow this unevenly. `None` if it grew while idle too.
+    evidence: Option<f64>,
 }
 
 /// `levels` has one entry for each sample.
@@ -50,7 +50,7 @@ pub fn attribute(history: &History, levels: &[i64]) -> Attribution {
         idle_rates.push(idle as f64 / idle_time);
         let share = running_time / (running_time + idle_time);
         let is_lopsided = running as f64 / running_time > 2.0 * idle as f64 / idle_time;
-        let surprise = match idle.signum() {
+        let evidence = match idle.signum() {
             0 if running > 0 => Some(-share.ln()),
             1 if is_lopsided => Some(-share.max(0.5).ln()),
             1 => None,
@@ -58,13 +58,13 @@ pub fn attribute(history: &History, levels: &[i64]) -> Attribution {
             -1 if running > -8 * idle => Some(-share.max(0.5).ln()),
             _ => continue,
         };
-        pairs.push(Pair {
+        pairs.push(WindowPair {
             iteration,
-            surprise,
+            evidence,
         });
     }
 
-    // A neighbour that has finished meanwhile leaves the later windows clear.
+    // An unrelated thread that has finished meanwhile leaves the later windows clear.
     let end = samples.last().map_or(0, |sample| sample.at);
     let recent = &pairs[pairs.partition_point(|pair| pair.iteration <= end / 2)..];
     if reproduces(&pairs) || reproduces(recent) {
@@ -86,15 +86,17 @@ pub fn attribute(history: &History, levels: &[i64]) -> Attribution {
     }
 }
 
-fn against(pairs: &[Pair]) -> usize {
-    pairs.iter().filter(|pair| pair.surprise.is_none()).count()
+fn against(pairs: &[WindowPair]) -> usize {
+    pairs.iter().filter(|pair| pair.evidence.is_none()).count()
 }
 
 /// Whether the first half of the pairs blames the work, and so does the second.
-fn reproduces(pairs: &[Pair]) -> bool {
+fn reproduces(pairs: &[WindowPair]) -> bool {
     let (first, second) = pairs.split_at(pairs.len() / 2);
     [first, second].into_iter().all(|half| {
-        let evidence = half.iter().map(|pair| pair.surprise.unwrap_or(-DOUBT));
-        against(half) * 8 <= half.len() && evidence.sum::<f64>() >= SURPRISE
+        let each = half
+            .iter()
+            .map(|pair| pair.evidence.unwrap_or(-COUNTER_EVIDENCE));
+        against(half) * 8 <= half.len() && each.sum::<f64>() >= MIN_EVIDENCE
     })
 }

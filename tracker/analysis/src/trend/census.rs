@@ -1,32 +1,32 @@
-//! What the heap itself shows of each holder, at the few moments at which it is read.
+//! What the heap graph shows of each holder, at the few moments at which it is read.
 //!
-//! - A **look** is one such reading.
-//! - A **holder** is all blocks at one path to root. Without the heap graph it is those of one stack.
+//! - A **holder** is all blocks at one path to root. Without the heap graph it is those of one
+//!   stack.
 //! - A **round** is a span of the axis. Rounds 0 and 1 are set-up: all before a check and its first
 //!   iteration, or a run's start. Each block's record tells the round in which it was born.
 
 use std::collections::HashMap;
 
-use super::curve::{self, Growth, Point};
+use super::curve::{self, Growth, JUDGED, Point};
 use super::robust::{level_at, median};
 use crate::model::stacks::StackId;
 use crate::usage::Usage;
 
 /// What is born in an earlier round is set-up, or older than the check.
 pub const FIRST_ROUND_OF_WORK: usize = 2;
-/// As `curve` does, survivors are judged by the last seven eighths of the run.
-const JUDGED: u64 = 8;
-/// Rounds are joined until each ends this part later than the one before: about twelve are judged.
+const ALL_ROUNDS: usize = usize::MAX;
+/// Rounds are joined until each ends `1 / MIN_ROUND` later than the last, which leaves about
+/// twelve.
 const MIN_ROUND: u64 = 7;
 /// Fewer rounds could be alike by chance.
 const MIN_ROUNDS: usize = 8;
-/// Each round has at least this share of the usual survivors for each iteration.
+/// In a leak, each round leaves at least this share of the usual survivors for each iteration.
 const EVEN_SHARE: f64 = 0.5;
 /// New blocks replace older ones if those make up for this share of them.
 const REPLACED_SHARE: f64 = 0.5;
-/// Two looks are compared only if the earlier was at most this far into the run.
-const EARLIER_LOOK: f64 = 0.9;
-/// A length is seen only at looks. A random walk rises at fewer in a row too often.
+/// Two censuses are compared only if the earlier was at most this far into the run.
+const EARLIER_CENSUS: f64 = 0.9;
+/// At how many censuses a length must rise. With fewer, a random walk would often pass.
 const MIN_RISES_OF_A_LENGTH: usize = 4;
 
 #[derive(Clone, Debug, Default)]
@@ -53,10 +53,9 @@ impl HolderUsage {
     /// Its own blocks that were born after set-up.
     pub fn young(&self) -> Usage {
         let mut sum = Usage::default();
-        self.own
-            .iter()
-            .skip(FIRST_ROUND_OF_WORK)
-            .for_each(|&it| sum += it);
+        for &usage in self.own.iter().skip(FIRST_ROUND_OF_WORK) {
+            sum += usage;
+        }
         sum
     }
 
@@ -67,9 +66,9 @@ impl HolderUsage {
 
 #[derive(Debug, Default)]
 pub struct Census {
-    /// Where each round ended. The last is the look's own.
+    /// Where each round ended. The last is the census's own.
     pub rounds: Vec<u64>,
-    /// By a number that is the same in every look.
+    /// By a number that is the same in every census.
     pub holders: HashMap<u32, HolderUsage>,
     /// The holder that has most of each stack's young bytes.
     pub of_stack: HashMap<StackId, u32>,
@@ -79,41 +78,48 @@ impl Census {
     pub fn end(&self) -> u64 {
         self.rounds.last().copied().unwrap_or(0)
     }
+
+    fn bytes_until(&self, round: usize) -> u64 {
+        self.holders
+            .values()
+            .map(|usage| usage.bytes_until(round))
+            .sum()
+    }
 }
 
-/// The looks of one check, oldest first.
+/// The censuses of one check or run, oldest first.
 #[derive(Debug, Default)]
 pub struct Censuses(Vec<Census>);
 
 impl Censuses {
-    /// A look takes the place of one at the same iteration.
-    pub fn push(&mut self, look: Census) {
-        self.0.pop_if(|last| last.end() == look.end());
-        self.0.push(look);
+    /// A census takes the place of one at the same iteration.
+    pub fn push(&mut self, census: Census) {
+        self.0.pop_if(|last| last.end() == census.end());
+        self.0.push(census);
     }
 
     pub fn latest(&self) -> Option<&Census> {
         self.0.last()
     }
 
-    /// The latest look that is well before the latest of all.
+    /// The latest census that is well before the latest of all.
     pub fn earlier(&self) -> Option<&Census> {
-        let most = self.latest()?.end() as f64 * EARLIER_LOOK;
-        self.0.iter().rfind(|look| look.end() as f64 <= most)
+        let most = self.latest()?.end() as f64 * EARLIER_CENSUS;
+        self.0.iter().rfind(|census| census.end() as f64 <= most)
     }
 
-    /// Whether a rising length cannot be judged at this iteration without a look there.
+    /// Whether a rising length cannot be judged at this iteration without a census there.
     pub fn are_too_few(&self, at: u64) -> bool {
         self.0.len() <= MIN_RISES_OF_A_LENGTH + 1
-            || self.latest().is_some_and(|it| it.end() * 2 <= at)
+            || self.latest().is_some_and(|census| census.end() * 2 <= at)
     }
 
-    /// A look in which a holder was not found tells nothing: its blocks may have had another path.
+    /// A census in which a holder was not found tells nothing: its blocks may have had another path.
     fn lengths(&self, holder: u32) -> Vec<Point> {
-        let point = |look: &Census| {
+        let point = |census: &Census| {
             Some(Point {
-                at: look.end(),
-                level: look.holders.get(&holder)?.length?.elements as i64,
+                at: census.end(),
+                level: census.holders.get(&holder)?.length?.elements as i64,
             })
         };
         self.0.iter().filter_map(point).collect()
@@ -121,27 +127,27 @@ impl Censuses {
 
     /// In elements.
     pub fn length_growth(&self, holder: u32) -> Option<Growth> {
-        curve::growth(&self.lengths(holder)).filter(|it| it.rises >= MIN_RISES_OF_A_LENGTH)
+        curve::growth(&self.lengths(holder)).filter(|growth| growth.rises >= MIN_RISES_OF_A_LENGTH)
     }
 
-    /// `None` if too few looks have found it to tell, and else whether the latest saw it longer.
+    /// `None` if too few censuses have found it to tell, and else whether the latest saw it longer.
     pub fn has_just_risen(&self, holder: u32) -> Option<bool> {
         let [before, now] = *self.lengths(holder).last_chunk()?;
         Some(now.level > before.level)
     }
 
-    /// Whether so many looks have found it that its length would have been seen to grow.
+    /// Whether so many censuses have found it that its length would have been seen to grow.
     pub fn can_judge_length(&self, holder: u32) -> bool {
         self.lengths(holder).len() > MIN_RISES_OF_A_LENGTH + 1
     }
 
     pub fn is_length_rising(&self, holder: u32) -> bool {
         let lengths = self.lengths(holder);
-        let end = lengths.last().map_or(0, |it| it.at);
-        let half = lengths.partition_point(|it| it.at <= end / 2);
+        let end = lengths.last().map_or(0, |point| point.at);
+        let half = lengths.partition_point(|point| point.at <= end / 2);
         match &lengths[half.saturating_sub(1)..] {
             recent @ [first, .., last] => {
-                last.level > first.level && recent.is_sorted_by_key(|it| it.level)
+                last.level > first.level && recent.is_sorted_by_key(|point| point.level)
             }
             _ => false,
         }
@@ -162,7 +168,8 @@ impl Censuses {
         };
         let gained = |(number, after): (&u32, &HolderUsage)| {
             let before = then.holders.get(number)?;
-            let length = (after.length).filter(|it| it.element_bytes > 1 && !after.is_excused)?;
+            let length =
+                (after.length).filter(|length| length.element_bytes > 1 && !after.is_excused)?;
             let gained = length.elements.checked_sub(before.length?.elements)?;
             (after.young().blocks <= before.young().blocks).then_some(gained)
         };
@@ -175,33 +182,28 @@ impl Censuses {
     /// A cache that evicts has only young blocks, one that is full only old ones, and a queue that
     /// drifts has a few rounds' and none of others'. Swings in the level do not matter.
     pub fn survival(&self, holder: u32) -> Option<(f64, f64)> {
-        let look = self.latest()?;
-        let own = &look.holders.get(&holder)?.own;
-        let first = look.rounds.partition_point(|&it| it < look.end() / JUDGED);
+        let census = self.latest()?;
+        let own = &census.holders.get(&holder)?.own;
+        let first = census
+            .rounds
+            .partition_point(|&end| end < census.end() / JUDGED);
         let first = first.max(FIRST_ROUND_OF_WORK - 1);
-        let (mut paces, mut sum, mut start) =
-            (Vec::new(), Usage::default(), *look.rounds.get(first)?);
-        for (round, &end) in look.rounds.iter().enumerate().skip(first + 1) {
+        let (mut byte_rates, mut block_rates) = (Vec::new(), Vec::new());
+        let (mut sum, mut start) = (Usage::default(), *census.rounds.get(first)?);
+        for (round, &end) in census.rounds.iter().enumerate().skip(first + 1) {
             sum += own.get(round).copied().unwrap_or_default();
             if end > start + start / MIN_ROUND {
                 let iterations = (end - start) as f64;
-                paces.push((
-                    sum.bytes as f64 / iterations,
-                    sum.blocks as f64 / iterations,
-                ));
+                byte_rates.push(sum.bytes as f64 / iterations);
+                block_rates.push(sum.blocks as f64 / iterations);
                 (sum, start) = (Usage::default(), end);
             }
         }
-        // The younger rounds also have what is still in use.
-        let older = &paces[..paces.len() / 2];
-        let blocks = median(older.iter().map(|it| it.1).collect::<Vec<_>>());
-        let is_even = paces.iter().all(|it| it.1 > blocks * EVEN_SHARE);
-        (is_even && paces.len() >= MIN_ROUNDS).then(|| {
-            (
-                median(older.iter().map(|it| it.0).collect::<Vec<_>>()),
-                blocks,
-            )
-        })
+        // Only the older half counts: the younger rounds also have blocks that are still in use.
+        let usual = |rates: &[f64]| median(rates[..rates.len() / 2].to_vec());
+        let blocks = usual(&block_rates);
+        let is_even = block_rates.iter().all(|&rate| rate > blocks * EVEN_SHARE);
+        (is_even && block_rates.len() >= MIN_ROUNDS).then(|| (usual(&byte_rates), blocks))
     }
 
     /// Whether the holder and the heap have both kept their level since half-way, while some of the
@@ -210,26 +212,19 @@ impl Censuses {
         let (Some(then), Some(now)) = (self.earlier(), self.latest()) else {
             return false;
         };
-        let half = self
-            .0
-            .partition_point(|it| it.end() < then.end().min(now.end() / 2));
-        let looks = &self.0[half..];
-        let gain = |curve: &&[Point]| level_at(curve, now.end()) - level_at(curve, looks[0].end());
-        let most = REPLACED_SHARE * stacks.iter().map(gain).sum::<i64>() as f64;
-        let own = looks.iter().map(|it| {
-            it.holders
-                .get(&holder)
-                .map_or(0, |it| it.bytes_until(usize::MAX))
-        });
+        let start = then.end().min(now.end() / 2);
+        let half = self.0.partition_point(|census| census.end() < start);
+        let recent = &self.0[half..];
+        let gain = |curve: &&[Point]| level_at(curve, now.end()) - level_at(curve, recent[0].end());
+        let bound = REPLACED_SHARE * stacks.iter().map(gain).sum::<i64>() as f64;
+        let own = recent.iter().map(|census| census.holders.get(&holder));
+        let own = own.map(|usage| usage.map_or(0, |usage| usage.bytes_until(ALL_ROUNDS)));
         let range = own.clone().max().unwrap_or(0) - own.min().unwrap_or(0);
-        let in_all = |look: &Census| {
-            look.holders
-                .values()
-                .map(|it| it.bytes_until(usize::MAX))
-                .sum::<u64>()
-        };
-        // Or else the blocks have only moved to another holder.
-        (range as f64) < most && (in_all(now).saturating_sub(in_all(&looks[0])) as f64) < most
+        // The total must agree, or the blocks have only moved to another holder.
+        let total_gain = now
+            .bytes_until(ALL_ROUNDS)
+            .saturating_sub(recent[0].bytes_until(ALL_ROUNDS));
+        (range.max(total_gain) as f64) < bound
     }
 
     /// Whether a holder that gains so many bytes of new blocks in each iteration frees old ones to
@@ -242,18 +237,12 @@ impl Censuses {
         else {
             return false;
         };
-        let old = then.rounds.partition_point(|&it| it <= then.end() / 2) - 1;
-        let in_all = |look: &Census| {
-            look.holders
-                .values()
-                .map(|it| it.bytes_until(old))
-                .sum::<u64>()
-        };
+        let old = then.rounds.partition_point(|&end| end <= then.end() / 2) - 1;
         let needed = REPLACED_SHARE * rate * (now.end() - then.end()) as f64;
         let is_enough = |from: u64, to: u64| from.saturating_sub(to) as f64 >= needed;
         is_enough(before.bytes_until(old), after.bytes_until(old))
-            && !is_enough(after.bytes_until(usize::MAX), before.bytes_until(usize::MAX))
-            // Or else the blocks have only moved to another holder.
-            && is_enough(in_all(then), in_all(now))
+            && !is_enough(after.bytes_until(ALL_ROUNDS), before.bytes_until(ALL_ROUNDS))
+            // The total must agree, or the blocks have only moved to another holder.
+            && is_enough(then.bytes_until(old), now.bytes_until(old))
     }
 }

@@ -1,16 +1,17 @@
 //! Whether one curve is growing, may yet turn out to be, or has levelled off.
 //!
-//! All rules read the curve's *floor*: at each point, the part of the level that is never given
-//! back. They hold for any level, be it bytes, blocks or elements.
+//! The rules read the curve's floor, and hold for any level: bytes, blocks or elements.
 
 pub use super::robust::Point;
 use super::robust::{floor, level_at, median, peak, span, swing};
 
-/// What these first iterations allocate is set-up, however many steps it takes.
+/// What this many first iterations allocate is set-up.
 pub(super) const WARM_UP: u64 = 4;
-/// Only the last seven eighths of a run are judged: three doublings, so three steps of a buffer.
+/// The first `1 / JUDGED` of a run is not judged. The rest is long enough for a buffer to double
+/// three times.
 pub const JUDGED: u64 = 8;
-/// Growth gains so many times the deepest fall. A random walk does that once in some thousand runs.
+/// Growth must gain this many times the deepest fall. A random walk does so once in some thousand
+/// runs.
 const GAIN_OVER_FALL: i64 = 5;
 /// The later part of the run starts a little after half, so that it has one step of a buffer that
 /// doubles, and not sometimes two.
@@ -21,14 +22,14 @@ pub const KEPT_PACE: f64 = 0.5;
 /// Growth has stopped once it has paused so many times longer than ever before. A buffer that
 /// doubles pauses twice as long each time.
 pub const OVERDUE: u64 = 3;
-/// A pause within this part of the run is too short to tell.
+/// A pause shorter than `1 / MIN_PAUSE` of the run is too short to tell.
 pub const MIN_PAUSE: u64 = 16;
 /// Fewer rises are *steps*. One or two of those are no trend, and their pace is only roughly known.
 pub const MANY_RISES: usize = 8;
 const MIN_STEPS: usize = 3;
-/// Beside steps, a rise of less than this part of the largest is noise.
+/// Beside steps, a rise of less than the largest divided by this is noise.
 const MIN_STEP: i64 = 64;
-/// Steps must add this part of the level. A high-water mark rises ever more seldom, by little.
+/// Steps must add the level divided by this. A high-water mark rises ever more seldom, by little.
 const MIN_STEP_SHARE: i64 = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -61,12 +62,11 @@ pub fn growth(curve: &[Point]) -> Option<Growth> {
     let floor = floor(curve);
     let all = rises(&floor);
     let recent = since(&all, curve.last()?.at / JUDGED);
-    let largest = recent.iter().map(|it| it.size).max()?;
-    let steps = all
-        .iter()
-        .copied()
-        .filter(|it| it.size * MIN_STEP >= largest);
-    let in_steps = growth_by(&steps.collect::<Vec<_>>(), curve, &floor).filter(|it| it.is_stepped);
+    let largest = recent.iter().map(|rise| rise.size).max()?;
+    let is_step = |rise: &Rise| rise.size * MIN_STEP >= largest;
+    let steps = all.iter().copied().filter(is_step);
+    let in_steps =
+        growth_by(&steps.collect::<Vec<_>>(), curve, &floor).filter(|growth| growth.is_stepped);
     in_steps.or_else(|| growth_by(&all, curve, &floor))
 }
 
@@ -85,10 +85,10 @@ fn growth_by(all: &[Rise], curve: &[Point], floor: &[Point]) -> Option<Growth> {
     let rate = match (earlier.last(), later) {
         (Some(&before), _) => {
             let start = all[..all.len() - judged.len()].last();
-            // The first rise of all has no wait before it to go by, but for the run's own start.
-            let start = start.map_or(earlier[0].after.min(last.by / JUDGED) as f64, |it| {
-                it.middle()
-            });
+            // With no earlier rise to measure from, the pace counts from the start of the judged
+            // part.
+            let first = earlier[0].after.min(last.by / JUDGED) as f64;
+            let start = start.map_or(first, |rise| rise.middle());
             let earlier_pace = sum(earlier) as f64 / (before.middle() - start);
             let pace = sum(later) as f64 / (last.middle() - before.middle());
             let is_slight =
@@ -97,7 +97,8 @@ fn growth_by(all: &[Rise], curve: &[Point], floor: &[Point]) -> Option<Growth> {
                 return None;
             }
             if is_stepped {
-                // Each step makes the room that is used up before the next.
+                // A step adds capacity that is filled only afterwards, so the last one does not
+                // count yet, and the one before the later part does.
                 (sum(later) - last.size + before.size) as f64 / (last.middle() - before.middle())
             } else {
                 sum(later) as f64 / (last.by - before.by) as f64
@@ -109,28 +110,26 @@ fn growth_by(all: &[Rise], curve: &[Point], floor: &[Point]) -> Option<Growth> {
         }
         (None, _) => return None,
     };
+    let steady = steady_pace(judged).filter(|_| !is_stepped);
     Some(Growth {
-        rate: if is_stepped {
-            rate
-        } else {
-            steady_pace(judged).unwrap_or(rate)
-        },
+        rate: steady.unwrap_or(rate),
         rises: all.len(),
         last_rise: last.by,
         is_stepped,
     })
 }
 
-/// Whether the next rise is overdue. Under swings the floor creeps up until the very end, so the
-/// pause counts from where it came within one swing of that, and growth gets the time to gain two.
+/// Whether the next rise is overdue. If the level swings, its floor creeps up until the very end.
+/// So the pause counts from when the floor came within one swing of its final level, and growth is
+/// given the time to gain two swings.
 fn is_overdue(rises: &[Rise], curve: &[Point], floor: &[Point]) -> bool {
     let (Some(first), Some(last), Some(end)) = (rises.first(), rises.last(), floor.last()) else {
         return true;
     };
     let noise = swing(span(curve, end.at / 4, end.at));
-    let reached = floor[floor.partition_point(|it| it.level < end.level - noise)];
+    let reached = floor[floor.partition_point(|point| point.level < end.level - noise)];
     let until = reached.at.min(last.by);
-    let before = &rises[..rises.partition_point(|it| it.by <= until)];
+    let before = &rises[..rises.partition_point(|rise| rise.by <= until)];
     let pauses = before.windows(2).map(|pair| pair[1].after - pair[0].by);
     let pace = sum(rises) as f64 / (last.by - first.after) as f64;
     let usual = OVERDUE * pauses.max().unwrap_or(0) + end.at / MIN_PAUSE;
@@ -139,7 +138,7 @@ fn is_overdue(rises: &[Rise], curve: &[Point], floor: &[Point]) -> bool {
 
 /// Whether the level has stopped rising, or never did. Large swings leave that open.
 pub fn has_stopped(curve: &[Point]) -> bool {
-    let (floor, end) = (floor(curve), curve.last().map_or(0, |it| it.at));
+    let (floor, end) = (floor(curve), curve.last().map_or(0, |point| point.at));
     is_overdue(since(&rises(&floor), end / JUDGED), curve, &floor)
 }
 
@@ -150,7 +149,7 @@ fn rises(floor: &[Point]) -> Vec<Rise> {
         by: pair[1].at,
         size: pair[1].level - pair[0].level,
     });
-    rises.filter(|it| it.size > 0 && it.by > 1).collect()
+    rises.filter(|rise| rise.size > 0 && rise.by > 1).collect()
 }
 
 fn set_up(floor: &[Point]) -> i64 {
@@ -164,18 +163,17 @@ fn since(rises: &[Rise], at: u64) -> &[Rise] {
 
 /// The same for a share of the way to the last of them.
 fn since_share(rises: &[Rise], share: f64) -> &[Rise] {
-    since(
-        rises,
-        rises.last().map_or(0, |it| (it.by as f64 * share) as u64),
-    )
+    let at = rises
+        .last()
+        .map_or(0, |rise| (rise.by as f64 * share) as u64);
+    since(rises, at)
 }
 
 fn sum(rises: &[Rise]) -> i64 {
     rises.iter().map(|rise| rise.size).sum()
 }
 
-/// From the first of many rises to the last, so that neither the wait for the first counts nor
-/// that for the next.
+/// The rate between the first rise and the last, which leaves out the waits before and after.
 fn pace(rises: &[Rise]) -> Option<f64> {
     match rises {
         [first, .., last] if rises.len() >= MIN_STEPS => {
@@ -190,7 +188,7 @@ fn is_unbroken(rises: &[Rise]) -> bool {
     rises.windows(2).all(|pair| pair[0].by == pair[1].after)
 }
 
-/// The pace of late, where there are rises enough to tell.
+/// The recent rate, if there are enough rises to tell.
 fn steady_pace(judged: &[Rise]) -> Option<f64> {
     let later = since_share(judged, LATER_PART);
     // Many tables that double at about the same time climb steeply, but not all the time.
@@ -208,13 +206,12 @@ fn is_straight(later: &[Rise]) -> bool {
     const STRAIGHT: f64 = 0.9;
     let (first, second) = later.split_at(later.len() / 2);
     let paces = pace(first).zip(pace(second));
-    later.len() >= MANY_RISES
-        && is_unbroken(later)
-        && paces
-            .is_some_and(|(first, second)| (STRAIGHT..1.0 / STRAIGHT).contains(&(second / first)))
+    let is_even =
+        |(first, second): (f64, f64)| (STRAIGHT..1.0 / STRAIGHT).contains(&(second / first));
+    later.len() >= MANY_RISES && is_unbroken(later) && paces.is_some_and(is_even)
 }
 
-/// Whether more iterations could show growth: the floor has risen of late, by more than it swings.
+/// Whether more iterations could show growth: the floor has recently risen by more than it swings.
 pub fn is_rising(curve: &[Point]) -> bool {
     let Some(last) = curve.last() else {
         return false;
@@ -227,21 +224,18 @@ pub fn is_rising(curve: &[Point]) -> bool {
     last.level - level_at(&floor, start.max(1)) > noise
 }
 
-/// For a curve that has stopped growing: if it grew after set-up and more than once, when it
-/// reached its usual level, and its recent peak.
+/// For a curve that has stopped growing: when it reached its usual level, and its recent peak.
+/// `None` unless it rose after set-up, and more than once.
 pub fn plateau(curve: &[Point]) -> Option<Point> {
     let end = curve.last()?.at;
     let recent = span(curve, end / 2, end);
     let usual = match swing(recent) {
         0 => peak(recent),
-        _ => median(
-            recent
-                .iter()
-                .map(|point| point.level as f64)
-                .collect::<Vec<_>>(),
-        ) as i64,
+        _ => median(recent.iter().map(|point| point.level as f64).collect()) as i64,
     };
-    let rises = curve.windows(2).filter(|it| it[1].level > it[0].level);
+    let rises = curve
+        .windows(2)
+        .filter(|pair| pair[1].level > pair[0].level);
     if usual <= peak(span(curve, 0, WARM_UP)) || rises.count() < 2 {
         return None;
     }
@@ -254,9 +248,9 @@ pub fn plateau(curve: &[Point]) -> Option<Point> {
 /// The change over the second half of the run, and the range that the level kept to in it.
 pub fn recent_change(curve: &[Point]) -> (i64, i64) {
     let end = curve.last().map_or(0, |point| point.at);
-    let trough = |points: &[Point]| points.iter().map(|it| it.level).min().unwrap_or(0);
+    let lowest = |points: &[Point]| points.iter().map(|point| point.level).min().unwrap_or(0);
     match span(curve, end / 2, end) {
-        recent @ [first, .., last] => (last.level - first.level, peak(recent) - trough(recent)),
+        recent @ [first, .., last] => (last.level - first.level, peak(recent) - lowest(recent)),
         _ => (0, 0),
     }
 }

@@ -53,16 +53,10 @@ impl History {
     pub fn push(&mut self, sample: Sample, sites: &[(SiteKey, Usage)]) {
         if !self.samples.is_empty() && self.latest != sites {
             let (mut old, mut new) = (self.latest.iter().peekable(), sites.iter().peekable());
-            while let Some(site) = old
-                .peek()
-                .into_iter()
-                .chain(new.peek())
-                .map(|it| it.0)
-                .min()
-            {
+            while let Some(&&(site, _)) = old.peek().into_iter().chain(new.peek()).min() {
                 let [before, now] = [&mut old, &mut new]
-                    .map(|list| list.next_if(|it| it.0 == site))
-                    .map(|entry| entry.map_or(Usage::default(), |it| it.1));
+                    .map(|list| list.next_if(|(key, _)| *key == site))
+                    .map(|entry| entry.map_or(Usage::default(), |&(_, usage)| usage));
                 if before != now {
                     let (sample, by) = (self.samples.len(), now.minus(before));
                     self.changes.push(Change { sample, site, by });
@@ -88,7 +82,9 @@ impl History {
     pub fn latest_rises(&self) -> impl Iterator<Item = SiteKey> {
         let latest = self.changes.iter().rev();
         let latest = latest.take_while(|change| change.sample + 1 == self.samples.len());
-        latest.filter(|it| it.by.bytes > 0).map(|it| it.site)
+        latest
+            .filter(|change| change.by.bytes > 0)
+            .map(|change| change.site)
     }
 
     /// Every site that has changed, ascending.
@@ -102,7 +98,10 @@ impl History {
         series
             .map(|(site, changes)| Series {
                 site,
-                is_occupied: self.latest.binary_search_by_key(&site, |it| it.0).is_ok(),
+                is_occupied: self
+                    .latest
+                    .binary_search_by_key(&site, |&(key, _)| key)
+                    .is_ok(),
                 changes,
             })
             .collect()
@@ -110,11 +109,12 @@ impl History {
 
     /// The level of `COUNTERS[index]` in each sample.
     pub fn counter(&self, index: usize) -> Vec<i64> {
-        let start = self.samples.first().map_or(0, |it| it.counters[index]);
-        self.samples
-            .iter()
-            .map(|it| it.counters[index] - start)
-            .collect()
+        let start = self
+            .samples
+            .first()
+            .map_or(0, |sample| sample.counters[index]);
+        let levels = self.samples.iter().map(|sample| sample.counters[index]);
+        levels.map(|level| level - start).collect()
     }
 
     /// What some sites hold together in each sample.

@@ -3,63 +3,64 @@
 //! | Evidence | From | Shows a leak |
 //! |---|---|---|
 //! | a site's bytes grow | samples | of any kind, even a rare one |
-//! | every round has left survivors | one look | of blocks, under swings of any size |
-//! | a length grows | several looks | of elements, into room that was there already |
+//! | every round has left survivors | one census | of blocks, under swings of any size |
+//! | a length grows | several censuses | of elements that fill reserved capacity |
 //!
-//! And the looks clear a growing site whose holder frees as much, or whose collections have only
-//! made room for elements that are no longer coming.
+//! And the censuses clear a growing site whose holder frees as much, or whose collections have only
+//! reserved capacity for elements that are no longer coming.
 
 use std::collections::{BTreeMap, HashMap};
 
 use super::census::{Censuses, HolderUsage};
 use super::sites::Suspect;
 
-/// One holder that grows, or sites that no look has placed.
+/// One holder that grows, or sites that no census has placed.
 #[derive(Clone, Debug, Default)]
 pub struct Leak<'a> {
     pub holder: Option<u32>,
-    /// Empty if only the looks show it.
+    /// Empty if only the censuses show it.
     pub suspects: Vec<Suspect<'a>>,
     pub rate: f64,
     pub block_rate: f64,
-    /// Only its length shows it, so only a new look can show that it has stopped.
+    /// Only its length shows it, so only a new census can show that it has stopped.
     pub is_by_length: bool,
 }
 
 #[derive(Debug, Default)]
 pub struct Assessment<'a> {
     pub leaks: Vec<Leak<'a>>,
+    /// Sites whose new blocks only replace older ones.
     pub replacing: Vec<Suspect<'a>>,
-    /// Some length has been rising, so more looks may change the answer.
+    /// Some length has been rising, so more censuses may change the answer.
     pub has_rising_length: bool,
-    /// Collections that made room or gained elements, but whose length was not seen to grow.
+    /// Collections that gained capacity or elements, but whose length was not seen to grow.
     pub unproven: Vec<Leak<'a>>,
 }
 
 pub fn assess<'a>(censuses: &Censuses, suspects: Vec<Suspect<'a>>) -> Assessment<'a> {
     let mut assessment = Assessment::default();
     let mut by_holder: BTreeMap<u32, Vec<Suspect>> = BTreeMap::new();
-    let look = censuses.latest();
+    let census = censuses.latest();
     for suspect in suspects {
-        match look.and_then(|look| look.of_stack.get(&suspect.stack())) {
+        match census.and_then(|census| census.of_stack.get(&suspect.stack())) {
             Some(&holder) => by_holder.entry(holder).or_default().push(suspect),
             None => assessment.leaks.push(of_sites(None, vec![suspect])),
         }
     }
-    let Some(look) = look else {
+    let Some(census) = census else {
         return assessment;
     };
     let mut members: HashMap<u32, u64> = HashMap::new();
-    for (&number, holding) in &look.holders {
+    for (&number, usage) in &census.holders {
         by_holder.entry(number).or_default();
-        *members.entry(holding.parent.unwrap_or(number)).or_default() += holding.young().blocks;
+        *members.entry(usage.parent.unwrap_or(number)).or_default() += usage.young().blocks;
     }
 
-    let mut companions = Vec::new();
+    let mut containers = Vec::new();
     for (holder, suspects) in by_holder {
-        let holding = &look.holders[&holder];
-        let is_room = |it: &Suspect| is_only_room(censuses, holder, holding, it);
-        let (room, blocks): (Vec<_>, Vec<_>) = suspects.into_iter().partition(is_room);
+        let usage = &census.holders[&holder];
+        let is_capacity = |suspect: &Suspect| is_only_capacity(censuses, holder, usage, suspect);
+        let (capacity, blocks): (Vec<_>, Vec<_>) = suspects.into_iter().partition(is_capacity);
         let of_blocks = if !blocks.is_empty() {
             Some(of_sites(Some(holder), blocks))
         } else {
@@ -75,13 +76,18 @@ pub fn assess<'a>(censuses: &Censuses, suspects: Vec<Suspect<'a>>) -> Assessment
                 assessment.replacing.extend(leak.suspects);
             }
             Some(leak) => assessment.leaks.push(leak),
-            None if holding.is_excused && room.is_empty() => {}
+            None if usage.is_excused && capacity.is_empty() => {}
             None => {
-                let leak = of_length(censuses, holder, holding, room);
-                // Where elements have blocks, those are watched far more closely than a length is.
+                let leak = of_length(censuses, holder, usage, capacity);
+                // If the elements have blocks of their own, the samples of those are better
+                // evidence.
                 let gained = censuses.elements_gained(holder);
-                if !holding.is_excused && members.get(&holder).is_some_and(|&it| it * 2 > gained) {
-                    companions.push(leak);
+                if !usage.is_excused
+                    && members
+                        .get(&holder)
+                        .is_some_and(|&blocks| blocks * 2 > gained)
+                {
+                    containers.push(leak);
                     continue;
                 }
                 let is_rising = censuses.is_length_rising(holder);
@@ -97,40 +103,39 @@ pub fn assess<'a>(censuses: &Censuses, suspects: Vec<Suspect<'a>>) -> Assessment
         }
     }
     // A collection's own growth goes with that of its elements' blocks.
-    let parents = assessment
-        .leaks
-        .iter()
-        .filter_map(|it| look.holders[&it.holder?].parent);
-    let parents: Vec<_> = parents.collect();
-    let companions = companions
-        .into_iter()
-        .flatten()
-        .filter(|it| !it.suspects.is_empty());
-    let companions = companions.filter(|it| it.holder.is_some_and(|it| parents.contains(&it)));
-    assessment.leaks.extend(companions.map(|it| Leak {
-        is_by_length: false,
-        ..it
-    }));
+    let parent = |leak: &Leak| census.holders[&leak.holder?].parent;
+    let parents: Vec<_> = assessment.leaks.iter().filter_map(parent).collect();
+    for mut leak in containers.into_iter().flatten() {
+        if !leak.suspects.is_empty() && leak.holder.is_some_and(|holder| parents.contains(&holder))
+        {
+            leak.is_by_length = false;
+            assessment.leaks.push(leak);
+        }
+    }
     assessment
 }
 
 /// Whether the holder gives up as much as its stacks gain.
 fn is_exchange(censuses: &Censuses, holder: u32, leak: &Leak) -> bool {
-    let curves: Vec<_> = leak.suspects.iter().map(|it| &it.curve[..]).collect();
+    let curves: Vec<_> = leak
+        .suspects
+        .iter()
+        .map(|suspect| &suspect.curve[..])
+        .collect();
     censuses.is_replacing(holder, leak.rate)
         || leak.block_rate > 0.0 && censuses.is_level(holder, &curves)
 }
 
-/// Whether a site's growth is that of collections which make room now and then. Their lengths then
-/// tell better than their bytes do.
-fn is_only_room(
+/// Whether a site's growth is only collections reserving capacity now and then. Their lengths are
+/// then better evidence than their bytes.
+fn is_only_capacity(
     censuses: &Censuses,
     holder: u32,
-    holding: &HolderUsage,
+    usage: &HolderUsage,
     suspect: &Suspect,
 ) -> bool {
-    let since = censuses.earlier().map_or(0, |look| look.end());
-    holding.length.is_some()
+    let since = censuses.earlier().map_or(0, |census| census.end());
+    usage.length.is_some()
         && suspect.block_rate == 0.0
         && (suspect.growth.is_stepped
             || suspect.growth.last_rise <= since
@@ -140,22 +145,22 @@ fn is_only_room(
 fn of_sites(holder: Option<u32>, suspects: Vec<Suspect>) -> Leak {
     Leak {
         holder,
-        rate: suspects.iter().map(|it| it.growth.rate).sum(),
-        block_rate: suspects.iter().map(|it| it.block_rate).sum(),
+        rate: suspects.iter().map(|suspect| suspect.growth.rate).sum(),
+        block_rate: suspects.iter().map(|suspect| suspect.block_rate).sum(),
         suspects,
         is_by_length: false,
     }
 }
 
-/// `room` are the sites of the holder's collections. `None` if it has no length.
+/// `capacity` are the sites of the holder's collections. `None` if it has no length.
 fn of_length<'a>(
     censuses: &Censuses,
     holder: u32,
-    holding: &HolderUsage,
-    room: Vec<Suspect<'a>>,
+    usage: &HolderUsage,
+    capacity: Vec<Suspect<'a>>,
 ) -> Option<Leak<'a>> {
-    let element_bytes = holding.length?.element_bytes as f64;
-    let mut leak = of_sites(Some(holder), room);
+    let element_bytes = usage.length?.element_bytes as f64;
+    let mut leak = of_sites(Some(holder), capacity);
     if let Some(growth) = censuses.length_growth(holder) {
         leak.rate = growth.rate * element_bytes;
         leak.is_by_length = true;

@@ -5,11 +5,11 @@ use super::leaks::Leak;
 use super::sites::Suspect;
 use crate::model::outcome::FindingData;
 
-/// A finding that has yet to be told its holder.
+/// A finding whose holder is known only by number.
 pub struct Part {
     pub found: FindingData,
     pub holder: Option<u32>,
-    /// Its rate is that of elements which go into room that it had beforehand.
+    /// Its elements go into capacity that was reserved beforehand, so no block grows.
     pub is_reserved: bool,
 }
 
@@ -20,17 +20,14 @@ impl Part {
             block_rate: Some(leak.block_rate),
             ..found_at(&leak.suspects)
         };
-        let look = censuses.latest();
-        let holding = look.zip(leak.holder).map(|(look, it)| &look.holders[&it]);
         let mut is_reserved = false;
-        if let Some((holder, holding)) = leak
-            .holder
-            .zip(holding)
-            .filter(|_| leak.suspects.is_empty())
+        if let Some((census, holder)) = censuses.latest().zip(leak.holder)
+            && leak.suspects.is_empty()
         {
-            (found.amount, found.blocks) = (holding.young().bytes, holding.young().blocks);
+            let usage = &census.holders[&holder];
+            (found.amount, found.blocks) = (usage.young().bytes, usage.young().blocks);
             is_reserved = found.blocks == 0;
-            if let Some(length) = holding.length.filter(|_| is_reserved) {
+            if let Some(length) = usage.length.filter(|_| is_reserved) {
                 let gained = censuses.elements_gained(holder);
                 (found.amount, found.blocks) = (gained * length.element_bytes, 1);
             }
@@ -43,25 +40,29 @@ impl Part {
     }
 }
 
+/// Adds up the suspects, under the stack that gained most.
 pub fn found_at(suspects: &[Suspect]) -> FindingData {
-    let main = suspects.iter().max_by_key(|it| it.gain().bytes);
+    let main = suspects.iter().max_by_key(|suspect| suspect.gain().bytes);
+    let stacks: usize = suspects.iter().map(|suspect| suspect.sites.len()).sum();
     FindingData {
-        rate: main.map(|it| it.growth.rate),
-        block_rate: main.map(|it| it.block_rate),
-        amount: suspects.iter().map(|it| it.gain().bytes as u64).sum(),
-        // A buffer that has replaced an older one is no further block, but it is one.
-        blocks: (suspects.iter().map(|it| (it.gain().blocks as u64).max(1))).sum(),
-        stack: main.map(Suspect::stack),
-        other_stacks: suspects
+        rate: main.map(|suspect| suspect.growth.rate),
+        block_rate: main.map(|suspect| suspect.block_rate),
+        amount: suspects
             .iter()
-            .map(|it| it.sites.len())
-            .sum::<usize>()
-            .saturating_sub(1),
+            .map(|suspect| suspect.gain().bytes as u64)
+            .sum(),
+        // A buffer that has replaced an older one adds no block, but still is one.
+        blocks: (suspects
+            .iter()
+            .map(|suspect| (suspect.gain().blocks as u64).max(1)))
+        .sum(),
+        stack: main.map(Suspect::stack),
+        other_stacks: stacks.saturating_sub(1),
         ..FindingData::default()
     }
 }
 
-/// Makes `other` a further stack of `found`.
+/// Adds `other` to `found`, as a further stack.
 pub fn add(found: &mut FindingData, other: &FindingData) {
     let add = |one: Option<f64>, other: Option<f64>| Some(one? + other.unwrap_or(0.0));
     found.rate = add(found.rate, other.rate);

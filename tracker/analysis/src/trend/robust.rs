@@ -1,4 +1,4 @@
-//! What is read off a curve.
+//! Statistics of a curve that single outliers do not upset.
 
 /// A level, at a place on the axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,10 +14,12 @@ pub fn span(curve: &[Point], from: u64, to: u64) -> &[Point] {
     &curve[start.saturating_sub(1)..end]
 }
 
-/// That of the last point at or before `at`, or else of the first.
+/// The level of the last point at or before `at`, or else of the first.
 pub fn level_at(curve: &[Point], at: u64) -> i64 {
     let after = curve.partition_point(|point| point.at <= at);
-    curve.get(after.saturating_sub(1)).map_or(0, |it| it.level)
+    curve
+        .get(after.saturating_sub(1))
+        .map_or(0, |point| point.level)
 }
 
 pub fn peak(points: &[Point]) -> i64 {

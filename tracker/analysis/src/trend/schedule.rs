@@ -3,15 +3,16 @@
 /// The first judgement reads debug info if any block is left, so the shortest checks wait for
 /// their end. It is late enough to give a loss its rate.
 const FIRST_JUDGEMENT: u64 = 1024;
-/// Each later one comes after this part more iterations: nine within the span that is judged.
+/// Between judgements the iterations grow by `1 / BETWEEN_JUDGEMENTS`, so nine fall in the part of
+/// the run that is judged.
 const BETWEEN_JUDGEMENTS: u64 = 4;
-/// A round ends after this part more iterations, or at a judgement.
+/// A round ends when the iterations have grown by `1 / ROUND`, or at a judgement.
 pub const ROUND: u64 = 6;
-/// A sample of so many blocks takes a millisecond in a dev build, and one of so many over ten.
+/// In a dev build, a sample of the first number of blocks takes 1 ms, and of the second over 10.
 const SOME_BLOCKS: u64 = 4_000;
 const MANY_BLOCKS: u64 = 50_000;
 
-/// The next window is about this part of the iterations so far.
+/// The next window is about as long as the iterations so far divided by this.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pace {
     /// 22 samples for each doubling.
@@ -33,7 +34,7 @@ impl Pace {
     }
 }
 
-/// Counts in iterations, and is the same in every run.
+/// Counts in iterations. Its random numbers are the same in every run.
 #[derive(Clone, Debug)]
 pub struct Schedule {
     /// The iterations at which a limit may end the run.
@@ -43,11 +44,11 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    /// For a run that may end after `least` iterations, and must after `most`.
-    pub fn new(least: u64, most: u64) -> Self {
+    /// For a run that may end after `min` iterations, and must after `max`.
+    pub fn new(min: u64, max: u64) -> Self {
         Self {
-            limits: [least, most],
-            next_judgement: FIRST_JUDGEMENT.min(most / 8).max(2),
+            limits: [min, max],
+            next_judgement: FIRST_JUDGEMENT.min(max / 8).max(2),
             random: 0x9e37_79b9_7f4a_7c15,
         }
     }
@@ -58,11 +59,8 @@ impl Schedule {
         let usual = done as f64 / f64::from(pace as u32);
         let length = (usual * (0.5 + self.fraction())).round().max(1.0) as u64;
         let judgement = Some(self.next_judgement).filter(|_| pace != Pace::Sparse);
-        let ahead = self
-            .limits
-            .into_iter()
-            .chain(judgement)
-            .filter(|&it| it > done);
+        let stops = self.limits.into_iter().chain(judgement);
+        let ahead = stops.filter(|&stop| stop > done);
         ahead.fold(done.saturating_add(length), u64::min)
     }
 

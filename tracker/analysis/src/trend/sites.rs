@@ -8,7 +8,8 @@ use super::history::{History, Levels, Series, ThreadRole};
 use crate::model::stacks::StackId;
 use crate::usage::{Delta, Usage};
 
-/// Several one-time allocations can line up like two or three steps of one buffer.
+/// How often a pool of sites must rise. Several one-time allocations can line up like two or three
+/// steps of one buffer.
 const POOLED_RISES: usize = 4;
 
 /// Sites that are growing, as one finding.
@@ -44,12 +45,12 @@ pub fn sample_at(history: &History, divisor: u64) -> usize {
     later.saturating_sub(1)
 }
 
-/// Every site that grows by itself, and others that grow together: those of one holder, if `look`
-/// has the heap graph's, or else all.
+/// Every site that grows by itself, and pools of sites that grow only together. With a census, the
+/// sites of one holder are pooled.
 pub fn suspects<'a>(
     history: &History,
     sites: &[&'a Series],
-    look: Option<&Census>,
+    census: Option<&Census>,
 ) -> Vec<Suspect<'a>> {
     let half = sample_at(history, 2);
     let (mut suspects, mut rest) = (Vec::new(), Vec::new());
@@ -64,14 +65,14 @@ pub fn suspects<'a>(
 
     let pooled = |mut members: Vec<&'a Series>| {
         members.sort_by_key(|series| -series.net_since(half).bytes);
-        let mut pool = suspect(history, Some(members).filter(|it| it.len() > 1)?)?;
+        let mut pool = suspect(history, Some(members).filter(|members| members.len() > 1)?)?;
         pool.sites.retain(|series| series.changed_since(half));
         (!pool.sites.is_empty() && pool.growth.rises >= POOLED_RISES).then_some(pool)
     };
-    if let Some(look) = look {
+    if let Some(census) = census {
         let mut by_holder: BTreeMap<u32, Vec<&Series>> = BTreeMap::new();
         for series in rest {
-            if let Some(&holder) = look.of_stack.get(&series.site.stack) {
+            if let Some(&holder) = census.of_stack.get(&series.site.stack) {
                 by_holder.entry(holder).or_default().push(series);
             }
         }
@@ -85,10 +86,8 @@ pub fn suspects<'a>(
         |series| series.changes().all(|change| change.blocks.abs() <= 1),
     ];
     let members = |is_member: fn(&Series) -> bool| {
-        rest.iter()
-            .copied()
-            .filter(|it| is_member(it))
-            .collect::<Vec<_>>()
+        let all = rest.iter().copied();
+        all.filter(|series| is_member(series)).collect()
     };
     suspects.extend(pools.into_iter().map(members).find_map(pooled));
     suspects
@@ -101,7 +100,7 @@ fn suspect<'a>(history: &History, sites: Vec<&'a Series>) -> Option<Suspect<'a>>
     Some(Suspect {
         sites,
         growth,
-        block_rate: curve::growth(&blocks).map_or(0.0, |it| it.rate),
+        block_rate: curve::growth(&blocks).map_or(0.0, |growth| growth.rate),
         levels,
         curve: bytes,
     })
@@ -110,9 +109,10 @@ fn suspect<'a>(history: &History, sites: Vec<&'a Series>) -> Option<Suspect<'a>>
 /// Whether a site that is not growing may yet turn out to be. Where its blocks are collections, their
 /// lengths tell whether they will make room again.
 pub fn is_in_doubt(history: &History, censuses: &Censuses, series: &Series) -> bool {
-    let look = censuses.latest();
-    let holding = look.and_then(|it| it.holders.get(it.of_stack.get(&series.site.stack)?));
-    let has_length = holding.is_some_and(|it| it.length.is_some());
+    let census = censuses.latest();
+    let usage =
+        census.and_then(|census| census.holders.get(census.of_stack.get(&series.site.stack)?));
+    let has_length = usage.is_some_and(|usage| usage.length.is_some());
     let levels = history.levels([series]);
     let is_rising = |levels: &[i64]| curve::is_rising(&history.curve(levels));
     is_rising(&levels.bytes)
@@ -127,38 +127,39 @@ pub fn donors<'a>(history: &History, sites: &[&'a Series]) -> Vec<&'a Series> {
             let blocks = history.curve(&history.levels([*series]).blocks);
             let (change, range) = curve::recent_change(&blocks);
             let samples = blocks.windows(2).rev().take(16);
-            let falls = samples.clone().filter(|it| it[1].level < it[0].level);
-            let rises = samples.filter(|it| it[1].level > it[0].level);
+            let falls = samples.clone().filter(|pair| pair[1].level < pair[0].level);
+            let rises = samples.filter(|pair| pair[1].level > pair[0].level);
             -change * 4 >= range * 3 && falls.count() >= 2 * rises.count()
         }
     };
     sites.iter().copied().filter(is_shrinking).collect()
 }
 
-/// Without the heap graph, splits off the suspects that only take the place of what related donors free, and lowers the
-/// others' rates by as much. `is_related` knows more than sizes tell, or else gives `None`.
+/// For use without the heap graph. Splits off the suspects that only replace what related
+/// `shrinking` sites free, and lowers the rates of the others by as much. Where `is_related` gives
+/// `None`, sites are related if their blocks are of similar size.
 pub fn split_off_replacements<'a>(
     history: &History,
     suspects: &mut Vec<Suspect<'a>>,
-    donors: &[&'a Series],
+    shrinking: &[&'a Series],
     is_related: impl Fn(StackId, StackId) -> Option<bool>,
 ) -> Vec<Suspect<'a>> {
     let half = sample_at(history, 2);
     let mut groups: Vec<(Vec<Suspect>, Vec<usize>)> = Vec::new();
     for suspect in suspects.drain(..) {
-        let related = (0..donors.len()).filter(|&at| {
-            let donor = donors[at];
-            let similar = || have_similar_blocks(suspect.gain(), donor.net_since(half));
+        let related = (0..shrinking.len()).filter(|&at| {
+            let other = shrinking[at];
+            let similar = || have_similar_blocks(suspect.gain(), other.net_since(half));
             suspect.block_rate > 0.0
-                && is_related(suspect.stack(), donor.site.stack).unwrap_or_else(similar)
+                && is_related(suspect.stack(), other.site.stack).unwrap_or_else(similar)
         });
         let mut related: Vec<_> = related.collect();
         let shares = |group: &mut (_, Vec<usize>)| group.1.iter().any(|at| related.contains(at));
         let joined: Vec<_> = groups.extract_if(.., shares).collect();
         let mut members = vec![suspect];
-        for (others, their_donors) in joined {
+        for (others, theirs) in joined {
             members.extend(others);
-            related.extend(their_donors);
+            related.extend(theirs);
         }
         related.sort();
         related.dedup();
@@ -167,7 +168,7 @@ pub fn split_off_replacements<'a>(
 
     let mut replacements = Vec::new();
     for (mut members, related) in groups {
-        let related: Vec<_> = related.iter().map(|&at| donors[at]).collect();
+        let related: Vec<_> = related.iter().map(|&at| shrinking[at]).collect();
         match net_share(history, &members, &related) {
             Some(share) => {
                 for member in &mut members {
@@ -183,23 +184,23 @@ pub fn split_off_replacements<'a>(
 }
 
 fn have_similar_blocks(one: Delta, other: Delta) -> bool {
-    let [one, other] = [one, other].map(|it| it.bytes as f64 / it.blocks as f64);
+    let [one, other] = [one, other].map(|gain| gain.bytes as f64 / gain.blocks as f64);
     one < other * 1.5 && other < one * 1.5
 }
 
-/// How much of the suspects' growth the donors do not make up for; `None` if none is left.
-fn net_share(history: &History, suspects: &[Suspect], donors: &[&Series]) -> Option<f64> {
-    if donors.is_empty() {
+/// The share of the suspects' growth that the shrinking sites do not make up for, if any is left.
+fn net_share(history: &History, suspects: &[Suspect], shrinking: &[&Series]) -> Option<f64> {
+    if shrinking.is_empty() {
         return Some(1.0);
     }
-    let mut net = history.levels(donors.iter().copied());
+    let mut net = history.levels(shrinking.iter().copied());
     for suspect in suspects {
         for sample in 0..net.bytes.len() {
             net.bytes[sample] += suspect.levels.bytes[sample];
             net.blocks[sample] += suspect.levels.blocks[sample];
         }
     }
-    let gross: f64 = suspects.iter().map(|it| it.growth.rate).sum();
+    let gross: f64 = suspects.iter().map(|suspect| suspect.growth.rate).sum();
     let share = curve::growth(&history.curve(&net.bytes))?.rate / gross;
     // New entries may be somewhat larger than the ones that they replace.
     let gains_blocks = curve::growth(&history.curve(&net.blocks)).is_some();

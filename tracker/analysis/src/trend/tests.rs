@@ -10,7 +10,7 @@ use super::schedule::{Pace, Schedule};
 
 const BUDGET: u64 = 20_000;
 
-/// Runs and idles in turn. The work adds `each` every `every` iterations, and a neighbour one
+/// Runs and idles in turn. The work adds `each` every `every` iterations, and another thread one
 /// at random times, `gap` microseconds apart on average.
 fn attribution(seed: u64, (each, every): (i64, u64), gap: Option<u64>) -> Attribution {
     let (mut history, mut schedule) = (History::default(), Schedule::new(1000, BUDGET));
@@ -41,7 +41,7 @@ fn attribution(seed: u64, (each, every): (i64, u64), gap: Option<u64>) -> Attrib
 }
 
 #[test]
-fn a_neighbours_growth_is_never_blamed_on_the_work() {
+fn an_unrelated_threads_growth_is_never_blamed_on_the_work() {
     for seed in 0..120 {
         let gap = [30, 300, 3000, 10_000, 30_000, 100_000][seed as usize % 6];
         let found = attribution(seed, (0, 1), Some(gap));
