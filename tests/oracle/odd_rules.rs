@@ -10,7 +10,7 @@ use std::hint::black_box;
 use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::SeqCst;
 
-use heaplens::__private::{fallback_unwinds, recorded_stack};
+use heaplens_recorder::record::{STATUS, stack_of_block};
 use heaplens_tests::isolated;
 
 use crate::stacks::assert_equal_with_fallbacks;
@@ -62,7 +62,7 @@ extern "C" fn allocate() {
 fn assert_marked_after(frame: extern "C" fn(extern "C" fn(), usize), value: usize) {
     frame(allocate, value);
     let mut stack = [0; 64];
-    let depth = recorded_stack(BLOCK.load(SeqCst), &mut stack).unwrap();
+    let depth = stack_of_block(BLOCK.load(SeqCst) as usize, &mut stack).unwrap();
     let [.., last, gap] = stack[..depth] else {
         panic!("{depth} frames")
     };
@@ -104,6 +104,6 @@ fn a_rule_that_points_outside_the_stack_is_not_followed() {
         ] {
             assert_marked_after(based_on_the_value, value);
         }
-        assert_eq!(fallback_unwinds(), 0);
+        assert_eq!(STATUS.fallback_unwinds.load(SeqCst), 0);
     });
 }

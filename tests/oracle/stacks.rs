@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use heaplens::__private::{fallback_unwinds, recorded_stack};
+use heaplens_recorder::record::{STATUS, stack_of_block};
 
 /// A stack that is no deeper than this must be recorded whole.
 const PROMISED_DEPTH: usize = 256;
@@ -29,15 +29,15 @@ pub fn assert_equal_during(at_least: u64, workload: impl FnOnce()) {
 }
 
 /// The same, where exactly `expected` stacks are beyond the fast unwinder.
-pub fn assert_equal_with_fallbacks(at_least: u64, expected: u64, workload: impl FnOnce()) {
+pub fn assert_equal_with_fallbacks(at_least: u64, expected: usize, workload: impl FnOnce()) {
     if heaplens_tests::is_emulated() {
         SAMPLE_FROM.store(at_least, SeqCst);
     }
-    let fallbacks_before = fallback_unwinds();
+    let fallbacks_before = STATUS.fallback_unwinds.load(SeqCst);
     IS_COMPARING.store(true, SeqCst);
     workload();
     IS_COMPARING.store(false, SeqCst);
-    let fallbacks = fallback_unwinds() - fallbacks_before;
+    let fallbacks = STATUS.fallback_unwinds.load(SeqCst) - fallbacks_before;
 
     let (compared, different) = (COMPARED.load(SeqCst), DIFFERENT.load(SeqCst));
     if let Some(first) = FIRST_DIFFERENCE.get() {
@@ -82,7 +82,7 @@ fn compare_now(block: *const u8, marker: usize) {
     }
     let traced = &traced[..depth];
     let mut recorded = [0; BUFFER_FRAMES];
-    let recorded = recorded_stack(block, &mut recorded).map(|depth| &recorded[..depth]);
+    let recorded = stack_of_block(block as usize, &mut recorded).map(|depth| &recorded[..depth]);
 
     COMPARED.fetch_add(1, SeqCst);
     if !recorded.is_some_and(|recorded| agree(recorded, traced)) {

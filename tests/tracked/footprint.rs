@@ -4,8 +4,8 @@ use std::fs;
 use std::hint::black_box;
 use std::path::Path;
 
-use heaplens::__private::own_bytes;
 use heaplens::{Snapshot, snapshot};
+use heaplens_recorder::record::own_bytes;
 use heaplens_tests::{Scratch, dev_or_release, isolated, repetitions};
 
 use crate::support::{only_site, passes_through};

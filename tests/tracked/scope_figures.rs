@@ -4,8 +4,8 @@ use std::hint::black_box;
 use std::sync::mpsc;
 use std::thread;
 
-use heaplens::__private::own_bytes;
 use heaplens::{Scope, Usage, measure};
+use heaplens_recorder::record::own_bytes;
 use heaplens_tests::isolated;
 
 fn block(bytes: usize) -> Vec<u8> {

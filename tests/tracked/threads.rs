@@ -9,8 +9,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{LazyLock, Mutex, mpsc};
 use std::{ptr, thread};
 
-use heaplens::__private::own_bytes;
 use heaplens::{Tracker, snapshot};
+use heaplens_recorder::record::own_bytes;
 use heaplens_tests::{is_sanitized, isolated, unless_sanitized};
 
 use crate::inner::over_each_allocator;
@@ -265,7 +265,8 @@ fn an_address_reused_at_once_by_another_thread_keeps_its_new_record() {
                     thread::yield_now();
                 }
                 size = new_size;
-                let record = heaplens::__private::recorded_stack(block, &mut [0; 1024]);
+                let record =
+                    heaplens_recorder::record::stack_of_block(block as usize, &mut [0; 1024]);
                 assert!(record.is_some(), "a live block lost its record");
             }
             (block.addr() as u64, size as u64)

@@ -7,6 +7,8 @@ use heaplens_analysis::snapshot::SnapshotData;
 use heaplens_inspect::THIS_PROCESS;
 
 use crate::config::text_file;
+use crate::config::values::InvalidValue;
+use crate::config::variables::Environment;
 use crate::monitor::variables;
 #[cfg(feature = "remote")]
 pub use crate::remote::endpoint::answer;
@@ -41,8 +43,14 @@ pub fn baseline(file: &[u8]) -> Result<[u64; 3], String> {
 }
 
 /// What is said about a variable, or else why the settings that it gives are out of range.
-pub fn variable(name: &str, value: &str) -> Result<Vec<String>, String> {
+pub fn variable(name: &str, value: &str) -> Result<Vec<String>, InvalidValue> {
     let mut settings = Monitor::new();
-    let found = variables::apply_each(&mut settings, [(name.into(), value.into())].into_iter());
-    variables::check(&settings).map(|()| found.problems)
+    let mut environment = Environment::new([(name.into(), value.into())]);
+    variables::apply(&mut settings, &mut environment);
+    variables::check(&settings)?;
+    Ok(environment
+        .problems
+        .iter()
+        .map(ToString::to_string)
+        .collect())
 }

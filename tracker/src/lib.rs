@@ -55,6 +55,7 @@ mod marks;
 cfg_if! {
     if #[cfg(feature = "tracking")] {
         mod check;
+        #[allow(missing_docs)] // Parts are public only through `__private`.
         mod config;
         mod control;
         mod entry;
@@ -75,9 +76,6 @@ cfg_if! {
         pub mod __private;
         #[cfg(feature = "remote")]
         pub mod remote;
-        #[cfg(not(feature = "remote"))]
-        #[path = "no_remote.rs"]
-        mod remote;
         #[cfg(test)]
         mod tests;
     }
@@ -102,16 +100,11 @@ pub use {
     monitor::Monitor,
     report::{Finding, Report},
     scope::{Scope, ScopeGuard, Usage, measure},
-    snapshot::Diff,
-    snapshot::Frame,
-    snapshot::Gaps,
-    snapshot::Snapshot,
-    snapshot::{Capture, snapshot},
-    snapshot::{Cycle, Reachability, Reference, ReferenceKind, RootPath, Suspect},
-    snapshot::{Generation, Type, TypeChange},
-    snapshot::{HeapUsage, Misuse},
-    snapshot::{Instance, Thread},
-    snapshot::{Site, SiteChange},
+    snapshot::{
+        Capture, Cycle, Diff, Frame, Gaps, Generation, HeapUsage, Instance, Misuse, Reachability,
+        Reference, ReferenceKind, RootPath, Site, SiteChange, Snapshot, Suspect, Thread, Type,
+        TypeChange, snapshot,
+    },
 };
 
 /// `heaplens_snapshot` under a short path: in Rust code gdb knows functions only by their paths.

@@ -4,14 +4,10 @@ use std::io::ErrorKind;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Error, Result, anyhow};
-use heaplens::__private::{Folder, Log, Pace, check_settings};
-use heaplens::Monitor;
+use anyhow::{Context, Result, anyhow};
+use heaplens::__private::{DEFAULT_MAX_DISK, Folder, Log, Pace, check_period};
 use heaplens_analysis::model::timeline::{End, Line};
 use heaplens_inspect::capture::counters::{self, Target};
-
-/// How much of the disk the folder may take: the same as a monitor's by default.
-const MAX_DISK: u64 = 1 << 30;
 
 /// Logs the counters that the system gives of any process.
 pub struct Watcher {
@@ -24,12 +20,10 @@ pub struct Watcher {
 impl Watcher {
     /// Without an interval it adapts as a monitor's does.
     pub fn start(process_id: u32, folder: &Path, interval: Option<Duration>) -> Result<Self> {
-        if let Some(interval) = interval {
-            check_settings(&Monitor::new().interval(interval)).map_err(Error::msg)?;
-        }
+        let interval = interval.map(check_period).transpose()?;
         let target =
             open(process_id).with_context(|| format!("cannot watch process {process_id}"))?;
-        let folder = Folder::create(folder, MAX_DISK)?;
+        let folder = Folder::create(folder, DEFAULT_MAX_DISK)?;
         let program = target.name().unwrap_or_else(|| "process".into());
         Ok(Self {
             log: Log::create(&folder, &program, process_id, true)?,

@@ -15,7 +15,7 @@ fn main() -> Result<(), heaplens::Error> {
 
     let start = Instant::now();
     let heap = heaplens::Capture::new().references(true).take()?;
-    let pause = heaplens::__private::last_pause();
+    let pause = heaplens_inspect::capture::last_pause();
     black_box(heap.to_string());
     // The checksum's place carries the pause, in nanoseconds.
     let sample = Sample::since(start, pause.as_nanos() as u64);

@@ -10,7 +10,7 @@ use libfuzzer_sys::fuzz_target;
 
 fuzz_target!(|bytes: &[u8]| {
     if let Err(cause) = baseline(bytes) {
-        assert_printable(&cause);
+        assert_printable(&cause.to_string());
     }
     let text = String::from_utf8_lossy(bytes);
     let (name, value) = text.split_once('=').unwrap_or(("", &text));
@@ -18,7 +18,7 @@ fuzz_target!(|bytes: &[u8]| {
         assert_printable(&problem);
     }
     if let Err(cause) = parse_duration(value) {
-        assert_printable(&cause);
+        assert_printable(&cause.to_string());
     }
     let size = parse_size(value);
     if let Ok(plain) = value.parse::<u64>() {

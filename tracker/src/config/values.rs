@@ -137,7 +137,7 @@ pub(crate) fn check_signal(number: i32) -> Parsed<i32> {
     signal(&number.to_string())
 }
 
-pub(crate) fn check_period(period: Duration) -> Parsed<Duration> {
+pub fn check_period(period: Duration) -> Parsed<Duration> {
     let range = Duration::from_millis(10)..Duration::from_secs(366 * 86_400);
     within(range, period).ok_or(InvalidValue::PeriodOutOfRange)
 }

@@ -24,7 +24,7 @@ macro_rules! variables {
     ($($name:ident: $type:ty = $kind:expr;)*) => {
         $(
             #[allow(dead_code, reason = "some are read only with the feature `remote`")]
-            pub(crate) const $name: Variable<$type> = Variable { name: stringify!($name), kind: $kind };
+            pub const $name: Variable<$type> = Variable { name: stringify!($name), kind: $kind };
         )*
         pub(crate) const NAMES: &[&str] = &[$(stringify!($name)),*];
     };
@@ -58,7 +58,7 @@ variables! {
     HEAPLENS_JOURNAL: PathBuf = Text(path);
 }
 
-pub(crate) struct Variable<T> {
+pub struct Variable<T> {
     pub name: &'static str,
     kind: Kind<T>,
 }
@@ -72,7 +72,7 @@ enum Kind<T> {
 
 /// A variable that cannot be used. It displays as the warning that it is ignored.
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Problem {
+pub enum Problem {
     #[error("{name} is {value:?} and is ignored: {cause}")]
     Invalid {
         name: &'static str,

@@ -9,6 +9,7 @@ use heaplens_analysis::model::timeline::EXTENSION;
 
 use crate::Error;
 
+pub const DEFAULT_MAX_DISK: u64 = 1 << 30;
 /// More would make every snapshot slow, as each lists the folder.
 const MAX_FILES: usize = 2000;
 

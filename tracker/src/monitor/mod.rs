@@ -84,7 +84,7 @@ impl Default for Monitor {
         Self {
             folder: None,
             interval: None,
-            max_disk: 1 << 30,
+            max_disk: folder::DEFAULT_MAX_DISK,
             memory_limit: None,
             every: None,
             signal: None,

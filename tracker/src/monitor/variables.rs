@@ -1,7 +1,7 @@
 //! Overrides a monitor's settings from the environment, and checks them.
 
 use super::Monitor;
-pub(crate) use crate::config::values;
+use crate::config::values;
 use crate::config::values::InvalidValue;
 use crate::config::variables::*;
 
@@ -43,7 +43,7 @@ fn set<T: Default + PartialEq>(
 }
 
 /// Checks what the program has set. A variable's range is checked when it is read.
-pub fn check(settings: &Monitor) -> Result<(), InvalidValue> {
+pub(crate) fn check(settings: &Monitor) -> Result<(), InvalidValue> {
     settings.interval.map(values::check_period).transpose()?;
     settings.every.map(values::check_period).transpose()?;
     values::check_disk_limit(settings.max_disk)?;

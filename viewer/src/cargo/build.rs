@@ -7,7 +7,7 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result, bail};
 use cargo_metadata::Message;
-use heaplens::__private::JOURNAL_VARIABLE;
+use heaplens::__private::HEAPLENS_JOURNAL;
 use heaplens_analysis::export::printable;
 
 use super::{Arguments, CANNOT_RUN, Project, building};
@@ -24,9 +24,8 @@ pub struct Program {
 impl Program {
     /// A dependency that the program never names is built, but not linked.
     pub fn lacks_library(&self) -> bool {
-        let program = std::fs::read(&self.executable);
-        program
-            .is_ok_and(|bytes| memchr::memmem::find(&bytes, JOURNAL_VARIABLE.as_bytes()).is_none())
+        let (program, name) = (std::fs::read(&self.executable), HEAPLENS_JOURNAL.name);
+        program.is_ok_and(|bytes| memchr::memmem::find(&bytes, name.as_bytes()).is_none())
     }
 }
 

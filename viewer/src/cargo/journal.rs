@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use heaplens::__private::JOURNAL_VARIABLE;
+use heaplens::__private::HEAPLENS_JOURNAL;
 use serde::Deserialize;
 
 use crate::output::{self, shown};
@@ -57,7 +57,7 @@ impl Journal {
 
     /// Makes the programs of a further command write to it too.
     pub fn add_to(&self, cargo: &mut Command) {
-        cargo.env(JOURNAL_VARIABLE, &self.0);
+        cargo.env(HEAPLENS_JOURNAL.name, &self.0);
     }
 
     pub fn read(&self) -> Result<Entries> {

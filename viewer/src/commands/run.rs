@@ -9,6 +9,7 @@ use std::{env, fs, io};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
+use heaplens::__private::{HEAPLENS_DIR, HEAPLENS_SNAPSHOT_AT_PEAK, HEAPLENS_SNAPSHOT_TREND};
 use heaplens_analysis::model::timeline::Timeline;
 
 use super::diagnose;
@@ -86,10 +87,10 @@ impl Run {
             cargo.arg("--quiet");
         }
         cargo.args(arguments.all());
-        cargo.env("HEAPLENS_DIR", std::path::absolute(folder)?);
+        cargo.env(HEAPLENS_DIR.name, std::path::absolute(folder)?);
         let is_unset = |name| env::var_os(name).is_none_or(|value| value.is_empty());
         // What a program frees on its way out is not in the snapshot at its exit.
-        for name in ["HEAPLENS_SNAPSHOT_AT_PEAK", "HEAPLENS_SNAPSHOT_TREND"] {
+        for name in [HEAPLENS_SNAPSHOT_AT_PEAK.name, HEAPLENS_SNAPSHOT_TREND.name] {
             if is_unset(name) {
                 cargo.env(name, "on");
             }

@@ -1,13 +1,13 @@
 //! `cargo heaplens snapshot`
 
+use std::fs;
 use std::io::Cursor;
 use std::path::PathBuf;
 use std::time::Duration;
-use std::{env, fs};
 
 use anyhow::{Context, Error, Result, bail};
 use clap::Args;
-use heaplens::__private::parse_duration;
+use heaplens::__private::{HEAPLENS_TOKEN, parse_duration};
 use heaplens_analysis::export::printable;
 use heaplens_analysis::export::wording::{counted, size};
 use heaplens_analysis::model::file::{self, read_snapshot};
@@ -106,7 +106,7 @@ impl Snapshot {
     fn token(&self) -> Result<Option<String>> {
         let token = match &self.token_file {
             Some(path) => files::load_text(path)?,
-            None => env::var("HEAPLENS_TOKEN").unwrap_or_default(),
+            None => HEAPLENS_TOKEN.get()?.unwrap_or_default(),
         };
         let token = token.trim_start_matches('\u{feff}').trim();
         if !token.bytes().all(|byte| byte.is_ascii_graphic()) {
