@@ -10,54 +10,54 @@ use super::frames::NamedFrame;
 use super::origin::Origin;
 use crate::model::heap::{HeapState, Thread};
 
-/// The kernel keeps so much of a thread's name.
-const THREAD_NAME_BYTES: usize = 15;
+/// The kernel truncates a thread's name to this.
+const MAX_THREAD_NAME_BYTES: usize = 15;
 
 /// The ids of the shared threads, ascending, as the thread `observer` sees them.
 pub fn shared_threads(heap: &HeapState, observer: u64) -> Vec<u64> {
-    let is_helper = |it: &Thread| {
-        it.id != FIRST_THREAD
-            && it.id != observer
-            && (observer == FIRST_THREAD || it.parent != Some(FIRST_THREAD))
+    let is_helper = |thread: &Thread| {
+        thread.id != FIRST_THREAD
+            && thread.id != observer
+            && (observer == FIRST_THREAD || thread.parent != Some(FIRST_THREAD))
     };
     let mut shared = Vec::new();
     // Parents come first.
-    for thread in heap.threads.iter().filter(|it| is_helper(it)) {
-        if !thread.exited
-            || thread
-                .parent
-                .is_some_and(|it| shared.binary_search(&it).is_ok())
-        {
+    for thread in heap.threads.iter().filter(|thread| is_helper(thread)) {
+        let has_shared_parent = thread
+            .parent
+            .is_some_and(|id| shared.binary_search(&id).is_ok());
+        if !thread.exited || has_shared_parent {
             shared.push(thread.id);
         }
     }
     shared
 }
 
-/// The names of the tests whose threads the snapshot knows, as far as the kernel keeps them.
+/// The names of the tests whose threads the snapshot knows, which may be truncated.
 pub fn names_of_tests(heap: &HeapState) -> Vec<&str> {
     let tests = heap
         .threads
         .iter()
-        .filter(|it| it.parent == Some(FIRST_THREAD));
-    tests.filter_map(|it| it.name.as_deref()).collect()
+        .filter(|thread| thread.parent == Some(FIRST_THREAD));
+    tests.filter_map(|thread| thread.name.as_deref()).collect()
 }
 
 pub fn may_be_cut(name: &str) -> bool {
-    name.len() == THREAD_NAME_BYTES
+    name.len() == MAX_THREAD_NAME_BYTES
 }
 
-/// Which of `tests`, named as the harness does, has the innermost function or closure of a stack.
+/// The index of the innermost of `tests` on a stack, as a function or one of its closures. Their
+/// names are the harness's, without the crate.
 pub fn named_by<'a>(frames: impl Iterator<Item = &'a NamedFrame>, tests: &[&str]) -> Option<usize> {
     frames
-        .filter(|it| it.origin == Origin::User)
+        .filter(|frame| frame.origin == Origin::User)
         .find_map(|frame| {
             let (_, path) = frame.source.function.as_deref()?.split_once("::")?;
             tests.iter().position(|test| is_in_test(path, test))
         })
 }
 
-/// Which of the tests with these full paths has the innermost closure of a stack.
+/// The index of the test whose closure is innermost on a stack. `paths` include the crate.
 pub fn closure_of<'a>(
     mut frames: impl Iterator<Item = &'a NamedFrame>,
     paths: &[&str],
@@ -70,7 +70,7 @@ pub fn closure_of<'a>(
 
 fn is_in_test(path: &str, test: &str) -> bool {
     path.strip_prefix(test).is_some_and(|rest| {
-        // What a name has lost may be the rest of the function's, but no whole segment.
+        // A truncated name may lack the end of the function's name, but not a whole segment.
         let function = rest.split("::{").next().unwrap_or_default();
         function.is_empty() || may_be_cut(test) && !function.contains("::")
     })
@@ -82,23 +82,20 @@ mod tests {
 
     #[test]
     fn a_test_has_its_closures_and_no_other_function() {
-        for (path, test, expected) in [
-            ("pool::adds", "pool::adds", true),
-            ("pool::adds::{{closure}}::{{closure}}", "pool::adds", true),
-            ("pool::adds::{closure#0}", "pool::adds", true),
-            ("pool::adds_twice::{{closure}}", "pool::adds", false),
-            (
-                "pool::starts_the_workers::{{closure}}",
-                "pool::starts_th",
-                true,
-            ),
-            (
-                "integration_tests::helper::{{closure}}",
-                "integration_tes",
-                false,
-            ),
-        ] {
-            assert_eq!(is_in_test(path, test), expected, "{path}");
-        }
+        assert!(is_in_test("pool::adds", "pool::adds"));
+        assert!(is_in_test(
+            "pool::adds::{{closure}}::{{closure}}",
+            "pool::adds"
+        ));
+        assert!(is_in_test("pool::adds::{closure#0}", "pool::adds"));
+        assert!(!is_in_test("pool::adds_twice::{{closure}}", "pool::adds"));
+        assert!(is_in_test(
+            "pool::starts_the_workers::{{closure}}",
+            "pool::starts_th"
+        ));
+        assert!(!is_in_test(
+            "integration_tests::helper::{{closure}}",
+            "integration_tes"
+        ));
     }
 }

@@ -98,12 +98,10 @@ fn is_same_build(before: &[Module], after: &[Module]) -> bool {
     let names: HashSet<String> = before.iter().map(file_name).collect();
     let ids: HashSet<&[u8]> = before.iter().map(|module| &*module.build_id).collect();
     let is_known = |module: &Module| ids.contains(&*module.build_id);
-    after
-        .iter()
-        .any(|m| m.is_executable && !m.build_id.is_empty() && is_known(m))
-        && after
-            .iter()
-            .all(|module| is_known(module) || !names.contains(&file_name(module)))
+    let is_same_program =
+        |module: &Module| module.is_executable && !module.build_id.is_empty() && is_known(module);
+    let is_rebuilt = |module: &Module| !is_known(module) && names.contains(&file_name(module));
+    after.iter().any(is_same_program) && !after.iter().any(is_rebuilt)
 }
 
 /// The changes within one run, largest growth first. `later` is the side that has all stacks.
@@ -138,13 +136,11 @@ pub fn by_name(
     for side in [Side::Before, Side::After] {
         let table = *tables.get(side);
         let numbered = table.numbered(&mut numbers, |frame| {
-            (
-                frame.label(),
-                with_lines.then_some((&frame.source.file, frame.source.line)),
-            )
+            let line = with_lines.then_some((&frame.source.file, frame.source.line));
+            (frame.label(), line)
         });
         for &site in &tallies.get(side).sites {
-            let mut frames: Vec<&NamedFrame> = table.frames(site.stack).collect::<Vec<_>>();
+            let mut frames: Vec<&NamedFrame> = table.frames(site.stack).collect();
             if !with_lines {
                 frames = trim::without_runtime(&frames);
             }
@@ -159,20 +155,16 @@ pub fn by_name(
     sorted(groups.iter().filter_map(change_of_group))
 }
 
-/// The change of stacks that go by one name, shown as the member that best explains it: the
-/// largest on the heavier side that has no twin of equal size on the other.
+/// The change of stacks that have the same frames, attributed to the one that best explains it: the
+/// largest on the heavier side that has no counterpart of equal size on the other.
 fn change_of_group(members: &Pair<Vec<StackUsage>>) -> Option<Change> {
-    let usage = members.map(|members| {
-        let mut sum = Usage::default();
-        members.iter().for_each(|member| sum += member.live);
-        sum
-    });
+    let usage: Pair<Usage> = members.map(|sites| sites.iter().map(|site| site.live).sum());
     let (side, others) = match usage.after.cmp(&usage.before) {
         std::cmp::Ordering::Equal => return None,
         std::cmp::Ordering::Greater => (Side::After, &members.before),
         std::cmp::Ordering::Less => (Side::Before, &members.after),
     };
-    // Both lists are largest first. Were every member a twin, its side would not be heavier.
+    // Both lists are largest first. The heavier side must have a member with no counterpart.
     let mut others = others.iter().peekable();
     let unmatched = members.get(side).iter().find(|member| {
         while others.next_if(|other| other.live > member.live).is_some() {}
@@ -186,7 +178,7 @@ fn change_of_group(members: &Pair<Vec<StackUsage>>) -> Option<Change> {
 }
 
 fn sorted(changes: impl Iterator<Item = Change>) -> Vec<Change> {
-    let mut changes: Vec<Change> = changes.collect::<Vec<_>>();
+    let mut changes: Vec<Change> = changes.collect();
     changes.sort_by_key(|change| Reverse(change.delta()));
     changes
 }

@@ -1,7 +1,5 @@
 //! Numbers and sizes as people read them.
 
-#![allow(missing_docs)] // Public only through `__private`.
-
 /// `1,234,567`
 pub fn count(number: u64) -> String {
     let digits = number.to_string();
@@ -17,11 +15,8 @@ pub fn count(number: u64) -> String {
 
 /// `1 block`, `2,000 blocks`
 pub fn counted(number: u64, noun: &str) -> String {
-    format!(
-        "{} {noun}{}",
-        count(number),
-        if number == 1 { "" } else { "s" }
-    )
+    let plural = if number == 1 { "" } else { "s" };
+    format!("{} {noun}{plural}", count(number))
 }
 
 /// Exact below 10 kB, and to three digits from there: `4,096 B`, `15.2 kB`, `152 MB`.
@@ -36,10 +31,8 @@ pub fn size(bytes: u64) -> String {
         unit += 1;
     }
     let decimals = usize::from(value < 99.95) + usize::from(value < 9.995);
-    format!(
-        "{value:.decimals$} {}",
-        ["kB", "MB", "GB", "TB", "PB", "EB"][unit]
-    )
+    let unit = ["kB", "MB", "GB", "TB", "PB", "EB"][unit];
+    format!("{value:.decimals$} {unit}")
 }
 
 /// `250 ms`, `3.7 s`, `17 h`
@@ -54,10 +47,8 @@ pub fn span(seconds: f64) -> String {
         _ if seconds < 730.0 * DAY => (seconds / DAY, "days"),
         _ => (seconds / DAY / 365.0, "years"),
     };
-    format!(
-        "{value:.0$} {unit}",
-        usize::from(value < 9.95 && value > 0.0)
-    )
+    let decimals = usize::from(value < 9.95 && value > 0.0);
+    format!("{value:.decimals$} {unit}")
 }
 
 #[cfg(test)]

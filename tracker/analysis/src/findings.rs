@@ -1,12 +1,12 @@
 //! From the blocks that fail a test or a check to its findings, one for each leak.
 //!
-//! Blocks go by their index in a snapshot of the whole process that has references.
+//! A block is given as its index in a snapshot of the whole process that has references.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
-use std::sync::Arc;
 
 use crate::frames::{FrameTable, NamedFrame};
+use crate::graph::steps::Ring;
 use crate::graph::{View, cycles, groups, paths, summary};
 use crate::model::graph::Place;
 use crate::model::outcome::{FindingData, Seen};
@@ -16,7 +16,7 @@ use crate::snapshot::SnapshotData;
 use crate::trim;
 use crate::usage::Usage;
 
-/// One leak. Its verdict and its rate are for the caller to give.
+/// One leak. The caller fills in its verdict and its rate.
 pub struct Group {
     pub found: FindingData,
     pub blocks: Vec<u32>,
@@ -25,11 +25,11 @@ pub struct Group {
 /// What lost blocks have in common if they are one leak.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Cause {
-    Ring(Arc<str>),
+    Ring(Ring),
     Lines(Vec<(String, Option<u32>)>),
 }
 
-/// Groups `blocks`, which ascend and are unreachable, under their roots or cycles. Largest first.
+/// Groups `blocks`, which ascend and are unreachable, by their cycle or else their site. Largest first.
 pub fn lost(heap: &SnapshotData, blocks: &[u32]) -> Vec<Group> {
     let view = heap.view().expect("the snapshot has references");
     let heads = groups::heads(view, blocks);
@@ -38,16 +38,17 @@ pub fn lost(heap: &SnapshotData, blocks: &[u32]) -> Vec<Group> {
     let mut members: BTreeMap<Cause, (u32, Vec<u32>)> = BTreeMap::new();
     for (&block, &head) in blocks.iter().zip(&heads) {
         let stack = view.blocks[head as usize].stack;
-        let cause = causes.entry(stack).or_insert_with(|| {
+        let (.., of_stack) = causes.entry(stack).or_insert_with(|| {
             let ring = cycles::ring_through(view, head);
             let cause = ring.map_or_else(|| Cause::Lines(lines_of(&table, stack)), Cause::Ring);
             (cause, head, Vec::new())
         });
-        cause.2.push(block);
+        of_stack.push(block);
     }
     let mut causes: Vec<_> = causes.into_iter().collect();
-    causes.sort_by_key(|(stack, it)| (Reverse(view.blocks[it.1 as usize].size), *stack));
-    // Which block leads a knot goes by address, so knots of the same stacks can differ in their rings.
+    causes.sort_by_key(|&(stack, (_, head, _))| (Reverse(view.usage(head)), stack));
+    // A cycle's leader depends on addresses, so cycles from the same stacks can have different
+    // shortest rings. They are one leak all the same.
     let mut rings_of_stacks: HashMap<StackId, Cause> = HashMap::new();
     for (stack, (mut cause, head, blocks)) in causes {
         if matches!(cause, Cause::Ring(_)) {
@@ -56,31 +57,28 @@ pub fn lost(heap: &SnapshotData, blocks: &[u32]) -> Vec<Group> {
                 (rings_of_stacks.entry(member)).or_insert_with(|| cause.clone());
             }
         }
-        members
-            .entry(cause)
-            .or_insert((head, Vec::new()))
-            .1
-            .extend(blocks);
+        let (_, of_cause) = members.entry(cause).or_insert((head, Vec::new()));
+        of_cause.extend(blocks);
     }
     let group = |(cause, (head, blocks)): (Cause, (u32, Vec<u32>))| Group {
         found: FindingData {
             lost: Some(true),
             ring: match cause {
-                Cause::Ring(ring) => Some(ring),
+                Cause::Ring(ring) => Some(ring.to_string().into()),
                 Cause::Lines(_) => None,
             },
             seen: seen(view, &blocks),
-            ..typical(view, head, &blocks)
+            ..finding_of(view, head, &blocks)
         },
         blocks,
     };
-    largest_first(members.into_iter().map(group).collect::<Vec<_>>())
+    largest_first(members.into_iter().map(group).collect())
 }
 
 /// Groups `blocks`, which are reachable, by the collection that they pile up in. Largest first.
 pub fn held(heap: &SnapshotData, blocks: &[u32]) -> Vec<Group> {
     let view = heap.view().expect("the snapshot has references");
-    let holders = heap.holders().expect("it has references");
+    let holders = heap.holders().expect("the snapshot has references");
     let mut young = vec![0; holders.all.len()];
     for &block in blocks {
         young[holders.of_block[block as usize] as usize] += 1;
@@ -92,47 +90,45 @@ pub fn held(heap: &SnapshotData, blocks: &[u32]) -> Vec<Group> {
         members.entry(collection).or_default().push(block);
     }
     let group = |(collection, blocks): (u32, Vec<u32>)| {
-        let largest = blocks
-            .iter()
-            .max_by_key(|&&it| view.blocks[it as usize].size);
+        let largest = blocks.iter().max_by_key(|&&block| view.usage(block));
         let example = largest.copied().unwrap_or_default();
-        let mut found = typical(view, example, &blocks);
+        let mut found = finding_of(view, example, &blocks);
         add_holder(heap, example, collection, &mut found);
         Group { found, blocks }
     };
-    largest_first(members.into_iter().map(group).collect::<Vec<_>>())
+    largest_first(members.into_iter().map(group).collect())
 }
 
-/// Fills in the type of `example` and who holds it. `collection` is a holder on its route.
+/// Fills in the type of `example` and who holds it. `collection` is a holder on its path.
 pub fn add_holder(heap: &SnapshotData, example: u32, collection: u32, found: &mut FindingData) {
     let (Some(view), Some(holders)) = (heap.view(), heap.holders()) else {
         return;
     };
     add_type(view, example, found);
-    let Some(path) = paths::of_block(view, example) else {
+    let Some(path) = paths::to_root(view, example) else {
         return;
     };
-    let table = heap.name(&stacks_of(view, &summary::blocks_on_route(view, example)));
-    let users = table.all().iter().filter(|it| it.origin == Origin::User);
-    let functions = users.filter_map(|it| it.source.function.as_deref());
+    let table = heap.name(&stacks_of(view, &summary::blocks_shown(view, example)));
+    let users = table
+        .all()
+        .iter()
+        .filter(|frame| frame.origin == Origin::User);
+    let functions = users.filter_map(|frame| frame.source.function.as_deref());
     let user_crates: HashSet<&str> = functions.filter_map(crate_of_function).collect();
     let is_collection = |block: u32| holders.of_block[block as usize] == collection;
-    found.holding = summary::holding(view, example, &user_crates, &is_collection);
-    (found.lost, found.is_path_guess) = (Some(false), path.is_guess);
-    found.path_to_root = Some(path.text);
+    found.holding = summary::holding(view, example, &user_crates, is_collection);
+    (found.lost, found.is_path_guess) = (Some(false), path.caveat.is_some());
+    found.path_to_root = Some(path.to_string().into());
 }
 
 fn add_type(view: View, block: u32, found: &mut FindingData) {
     let block_type = view.types.by_block[block as usize];
-    found.type_name = view.types.name(block_type).map(|it| it.to_string());
+    found.type_name = view.types.name(block_type).map(|name| name.to_string());
     found.is_type_certain = block_type.is_certain();
 }
 
-fn typical(view: View, example: u32, blocks: &[u32]) -> FindingData {
-    let mut usage = Usage::default();
-    for &block in blocks {
-        usage += Usage::of_block(view.blocks[block as usize].size);
-    }
+fn finding_of(view: View, example: u32, blocks: &[u32]) -> FindingData {
+    let usage: Usage = blocks.iter().map(|&block| view.usage(block)).sum();
     let mut found = FindingData {
         amount: usage.bytes,
         blocks: usage.blocks,
@@ -145,14 +141,17 @@ fn typical(view: View, example: u32, blocks: &[u32]) -> FindingData {
 }
 
 fn largest_first(mut groups: Vec<Group>) -> Vec<Group> {
-    groups.sort_by_key(|it| Reverse(it.found.amount));
+    groups.sort_by_key(|group| Reverse(group.found.amount));
     groups
 }
 
 /// Distinct, and ascending.
 pub fn stacks_of(view: View, blocks: &[u32]) -> Vec<StackId> {
-    let stacks = blocks.iter().map(|&it| view.blocks[it as usize].stack);
+    let stacks = blocks
+        .iter()
+        .map(|&block| view.blocks[block as usize].stack);
     let mut stacks: Vec<_> = stacks.collect();
+    // Neighbours mostly have one stack, so this leaves little to sort.
     stacks.dedup();
     stacks.sort();
     stacks.dedup();
@@ -165,7 +164,7 @@ fn lines_of(table: &FrameTable, stack: StackId) -> Vec<(String, Option<u32>)> {
     let at = trim::own_frame(&frames).unwrap_or(0);
     let alike = frames[at..]
         .iter()
-        .filter(|it| it.origin == frames[at].origin);
+        .filter(|frame| frame.origin == frames[at].origin);
     let shown = trim::in_dependency(&frames, at)
         .into_iter()
         .chain(alike.take(2).copied());
@@ -173,10 +172,15 @@ fn lines_of(table: &FrameTable, stack: StackId) -> Vec<(String, Option<u32>)> {
     shown.map(line).collect()
 }
 
+/// Where the address of one of the lost `blocks` was found, in memory that counts as dead.
 fn seen(view: View, blocks: &[u32]) -> Option<Seen> {
     let sightings = &view.graph.details.sightings;
-    let at = |block: &u32| sightings.binary_search_by_key(block, |it| it.block).ok();
-    let path = |block: u32| paths::of_block(view, block).map(|it| it.text);
+    let at = |block: &u32| {
+        sightings
+            .binary_search_by_key(block, |sighting| sighting.block)
+            .ok()
+    };
+    let path = |block: u32| Some(paths::to_root(view, block)?.to_string().into());
     Some(match &sightings[blocks.iter().find_map(at)?].place {
         &Place::SpareCapacity(holder) => Seen::SpareCapacity(path(holder)?),
         &Place::ConsumedSlot(holder) => Seen::ConsumedSlot(path(holder)?),

@@ -43,8 +43,8 @@ pub struct FrameTable {
     frames: Vec<NamedFrame>,
     /// Each node's part of `frames`; `None` for a node that is on none of the stacks.
     spans: Vec<Option<Range<u32>>>,
-    /// Where the frames of a stack begin that passes through a marked allocator: at a node, and
-    /// after so many of its frames.
+    /// For a stack that passes through an `#[allocator]`, where its caller is: the node, and how
+    /// many of that node's frames to skip.
     callers_of_allocators: HashMap<StackId, (StackId, usize)>,
     pub advice: Option<String>,
 }
@@ -59,11 +59,8 @@ impl FrameTable {
             advice: names.advice.clone(),
         };
         let mut classifier = Classifier::new(&stacks.modules, names);
-        let module_names: Vec<Arc<str>> = stacks
-            .modules
-            .iter()
-            .map(|module| file_name(module).into())
-            .collect::<Vec<_>>();
+        let module_names = stacks.modules.iter().map(|module| file_name(module).into());
+        let module_names: Vec<Arc<str>> = module_names.collect();
         let mut known: HashMap<Location, Range<u32>> = HashMap::new();
         for &stack in wanted {
             if let Some(heap) = stacks.heaps.cached_by(stack) {
@@ -79,11 +76,8 @@ impl FrameTable {
                 next = node.caller;
             }
         }
-        let marks: Vec<_> = table
-            .frames
-            .iter()
-            .map(|frame| marked_allocator(frame).is_some())
-            .collect();
+        let is_mark = |frame| marked_allocator(frame).is_some();
+        let marks: Vec<_> = table.frames.iter().map(is_mark).collect();
         if marks.contains(&true) {
             let caller = |&stack| Some((stack, table.caller_of_allocator(stack, &marks)?));
             table.callers_of_allocators = wanted.iter().filter_map(caller).collect();
@@ -99,8 +93,8 @@ impl FrameTable {
             id,
             source: SourceFrame {
                 function: Some(format!("[cache of heap {}]", heap.title).into()),
-                file: heap.place.as_ref().map(|it| Arc::clone(&it.0)),
-                line: heap.place.as_ref().map(|it| it.1),
+                file: heap.place.as_ref().map(|(file, _)| Arc::clone(file)),
+                line: heap.place.as_ref().map(|&(_, line)| line),
             },
             origin: Origin::User,
             module: None,
@@ -108,14 +102,12 @@ impl FrameTable {
         });
     }
 
-    /// `marks` says by frame whether it is an allocator's mark. The outermost counts.
+    /// The caller of the outermost `#[allocator]`. `marks` says for each frame whether that
+    /// attribute generated it.
     fn caller_of_allocator(&self, stack: StackId, marks: &[bool]) -> Option<(StackId, usize)> {
         let (mut next, mut caller, mut mark) = (stack, None, None::<&NamedFrame>);
-        while let Some(span) = self.spans.get(next.index()).cloned().flatten() {
-            for (at, frame) in self.frames[span.start as usize..span.end as usize]
-                .iter()
-                .enumerate()
-            {
+        while let Some(frames) = self.of_node(next) {
+            for (at, frame) in frames.iter().enumerate() {
                 if let Some(mark) = mark.take() {
                     // Without debug info, an allocator that was inlined has no frame.
                     let is_named_so = |name| frame.label().contains(name);
@@ -138,29 +130,15 @@ impl FrameTable {
         classifier: &mut Classifier,
     ) -> Range<u32> {
         let start = self.frames.len() as u32;
-        let (module, offset) = match location {
-            Location::Code {
-                module: Some(index),
-                address,
-            } => {
-                let bias = self.stacks.modules[index as usize].bias;
-                (
-                    Some(&module_names[index as usize]),
-                    address.wrapping_sub(bias),
-                )
-            }
-            Location::Code {
-                module: None,
-                address,
-            } => (None, address),
+        let (index, address) = match location {
+            Location::Code { module, address } => (module.map(|index| index as usize), address),
             Location::Gap => (None, 0),
         };
+        let module = index.map(|index| &module_names[index]);
+        let offset = address.wrapping_sub(index.map_or(0, |index| self.stacks.modules[index].bias));
         let unnamed = [SourceFrame::default()];
-        for source in names
-            .frames
-            .get(&location)
-            .map_or(&unnamed[..], |frames| frames)
-        {
+        let sources = names.frames.get(&location);
+        for source in sources.map_or(&unnamed[..], |sources| sources) {
             self.frames.push(NamedFrame {
                 id: self.frames.len(),
                 source: source.clone(),
@@ -178,6 +156,13 @@ impl FrameTable {
     /// Every frame of the table, indexed by `NamedFrame::id`.
     pub fn all(&self) -> &[NamedFrame] {
         &self.frames
+    }
+
+    /// `None` for the empty stack, and for a node that is on none of the stacks.
+    #[inline(always)]
+    fn of_node(&self, node: StackId) -> Option<&[NamedFrame]> {
+        let span = self.spans.get(node.index())?.as_ref()?;
+        Some(&self.frames[span.start as usize..span.end as usize])
     }
 
     /// The frames of each node that is on one of the stacks.
@@ -210,8 +195,7 @@ impl FrameTable {
     pub fn by_location(&self, stack: StackId) -> impl Iterator<Item = (Location, &[NamedFrame])> {
         let mut next = stack;
         std::iter::from_fn(move || {
-            let span = self.spans.get(next.index())?.as_ref()?;
-            let frames = &self.frames[span.start as usize..span.end as usize];
+            let frames = self.of_node(next)?;
             let location = self.stacks.nodes[next.index()].location;
             next = self.caller(next, frames);
             Some((location, frames))
@@ -222,7 +206,8 @@ impl FrameTable {
     /// sees a gap beyond the function that starts a thread, where nothing is missing.
     fn caller(&self, node: StackId, frames: &[NamedFrame]) -> StackId {
         let caller = self.stacks.nodes[node.index()].caller;
-        let is_start = |it: &NamedFrame| it.origin == Origin::Runtime && is_musls_start(&it.source);
+        let is_start =
+            |frame: &NamedFrame| frame.origin == Origin::Runtime && is_musls_start(&frame.source);
         let outside = self.stacks.nodes[caller.index()];
         match (outside.location, outside.caller) {
             (Location::Gap, StackId::EMPTY) if frames.last().is_some_and(is_start) => {
@@ -262,10 +247,7 @@ impl<'a> Iterator for Frames<'a> {
                 self.at_node = rest;
                 return Some(frame);
             }
-            // The empty stack has no span, which ends the walk.
-            let node = self.next_node.index();
-            let span = self.table.spans.get(node)?.as_ref()?;
-            self.at_node = &self.table.frames[span.start as usize..span.end as usize];
+            self.at_node = self.table.of_node(self.next_node)?;
             self.next_node = self.table.caller(self.next_node, self.at_node);
         }
     }
@@ -273,11 +255,8 @@ impl<'a> Iterator for Frames<'a> {
 
 /// The name of the function whose `#[heaplens::allocator]` made this frame.
 fn marked_allocator(frame: &NamedFrame) -> Option<&str> {
-    let (_, rest) = frame
-        .source
-        .function
-        .as_deref()?
-        .split_once("__heaplens_in_")?;
+    let function = frame.source.function.as_deref()?;
+    let (_, rest) = function.split_once("__heaplens_in_")?;
     rest.split(|c: char| !c.is_alphanumeric() && c != '_')
         .next()
 }
@@ -288,10 +267,12 @@ pub fn is_truncated<'a>(
     stack: StackId,
     table: impl FnOnce() -> &'a FrameTable,
 ) -> bool {
-    let has_gap = stacks.locations(stack).any(|it| it == Location::Gap);
+    let has_gap = stacks
+        .locations(stack)
+        .any(|location| location == Location::Gap);
     let shows_gap = || {
         let mut frames = table().frames_with_allocators(stack);
-        frames.any(|it| it.origin == Origin::Gap)
+        frames.any(|frame| frame.origin == Origin::Gap)
     };
     stack == StackId::EMPTY || (has_gap && stacks.heaps.cached_by(stack).is_none() && shows_gap())
 }

@@ -39,9 +39,9 @@ pub struct Thresholds {
 impl Thresholds {
     /// They follow the length of the run: no fixed age suits both a test and a server.
     pub fn at(moment: Moment) -> Self {
-        let ticks = |share: u32, least_millis, most_seconds| {
-            let least = Duration::from_millis(least_millis);
-            let age = (moment.uptime / share).clamp(least, Duration::from_secs(most_seconds));
+        let ticks = |divisor: u32, min_millis, max_seconds| {
+            let min = Duration::from_millis(min_millis);
+            let age = (moment.uptime / divisor).clamp(min, Duration::from_secs(max_seconds));
             (age.as_nanos() / Block::AGE_TICK.as_nanos()) as u32
         };
         Self {
@@ -64,7 +64,7 @@ impl Thresholds {
     }
 
     pub fn ages(self, generation: Generation) -> Range<Duration> {
-        let [middle_aged, old] = [self.middle_aged, self.old].map(|it| Block::AGE_TICK * it);
+        let [middle_aged, old] = [self.middle_aged, self.old].map(|ticks| Block::AGE_TICK * ticks);
         match generation {
             Generation::Young => Duration::ZERO..middle_aged,
             Generation::MiddleAged => middle_aged..old,

@@ -21,8 +21,8 @@ pub struct Share {
     pub usage: Usage,
     pub smallest: u64,
     pub largest: u64,
-    /// The stack's previous share.
-    sibling: u32,
+    /// The index of the previous entry with the same stack.
+    previous: u32,
 }
 
 impl Share {
@@ -45,6 +45,7 @@ impl Share {
         let (latest, mut rest, mut index) = (&mut latest[..], &heap.blocks[..], 0);
         let (is_traced, is_part) = (!by_block.is_empty(), !is_listed.is_empty());
         let is_sampled = heap.gaps.sample_interval != 0;
+        // This loop runs unoptimised over millions of blocks, so it avoids calls.
         while let [block, others @ ..] = rest {
             (rest, index) = (others, index + 1);
             if is_part && !is_listed[index - 1] {
@@ -76,7 +77,7 @@ impl Share {
                     }
                     break;
                 }
-                at = share.sibling;
+                at = share.previous;
             }
             if at == NONE {
                 shares.push(Self {
@@ -86,7 +87,7 @@ impl Share {
                     usage: Usage { bytes, blocks },
                     smallest: block.size,
                     largest: block.size,
-                    sibling: *first,
+                    previous: *first,
                 });
                 *first = shares.len() as u32 - 1;
             }
@@ -111,12 +112,10 @@ impl Kinds {
         shares: &[Share],
         name: impl FnOnce(&[StackId]) -> FrameTable,
     ) -> Self {
-        let is_unknown = |share: &&Share| share.block_type.name_index().is_none();
-        let mut stacks: Vec<_> = shares
+        let untyped = shares
             .iter()
-            .filter(is_unknown)
-            .map(|it| it.stack)
-            .collect();
+            .filter(|share| share.block_type.name_index().is_none());
+        let mut stacks: Vec<_> = untyped.map(|share| share.stack).collect();
         stacks.sort();
         stacks.dedup();
         let mut kinds = Self {
@@ -183,8 +182,10 @@ fn site_name(table: &FrameTable, stack: StackId) -> String {
     if let Some(function) = &frames[own].source.function {
         return function.to_string();
     }
-    // Without names, the own frame is the allocator's for every stack.
+    // Without names, every stack would be blamed on the same frame of the allocator.
     let mut hasher = DefaultHasher::new();
-    frames.iter().for_each(|it| it.label().hash(&mut hasher));
+    for frame in frames {
+        frame.label().hash(&mut hasher);
+    }
     format!("unnamed stack {:08x}", hasher.finish() as u32)
 }

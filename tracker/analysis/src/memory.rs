@@ -1,7 +1,5 @@
 //! Where the memory is, and how the address space changed.
 
-#![allow(missing_docs)] // Public only through `__private`.
-
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -15,7 +13,7 @@ pub struct Part {
     /// Its key in JSON.
     pub name: &'static str,
     pub title: &'static str,
-    /// For the heaps and the slack as the allocator counts them, and else resident.
+    /// For the heaps and the slack, as the allocator counts them; for the other parts, resident.
     pub bytes: Option<u64>,
     /// Address space, for the parts that are regions.
     pub mapped: Option<u64>,
@@ -103,10 +101,12 @@ pub fn group_changes(before: &[Region], after: &[Region]) -> Vec<Group> {
         }
     }
     let mut groups: Vec<_> = groups.into_values().collect();
-    groups.retain(|it| it.regions != 0 || it.mapped != 0 || it.resident.unwrap_or(0) != 0);
-    groups.sort_by_key(|it| {
-        let resident = it.resident.unwrap_or(0).unsigned_abs();
-        std::cmp::Reverse((resident, it.mapped.unsigned_abs()))
+    groups.retain(|group| {
+        group.regions != 0 || group.mapped != 0 || group.resident.unwrap_or(0) != 0
+    });
+    groups.sort_by_key(|group| {
+        let resident = group.resident.unwrap_or(0).unsigned_abs();
+        std::cmp::Reverse((resident, group.mapped.unsigned_abs()))
     });
     groups
 }

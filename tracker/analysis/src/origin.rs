@@ -57,15 +57,15 @@ const START_FUNCTIONS: &[&str] = &[
     "mainCRTStartup",
     "__tmainCRTStartup",
 ];
-/// With a file these can be the user's. `main` is the compiler's, which calls `crate::main`.
+/// These count only without a file name, since a user's C function can have such a name.
 const START_FUNCTIONS_WITHOUT_FILE: &[&str] = &["start", "clone", "main"];
 
 pub(crate) struct Classifier {
-    /// Decides where there are no file names: the crates that the program was built from.
+    /// The crates of the executable, which decide for frames that have no file name.
     user_crates: HashSet<String>,
-    /// The crates that have a function in a file of the user's. What they generate is the user's too.
-    written_crates: HashSet<String>,
-    /// Where the functions of the standard library say that it is.
+    /// The crates with a function in one of the user's files. Their generated code is the user's too.
+    handwritten_crates: HashSet<String>,
+    /// The folders in which functions of the standard library were seen.
     std_folders: Vec<String>,
     /// The file names of the modules that come with the C library.
     system_modules: Vec<String>,
@@ -79,38 +79,41 @@ impl Classifier {
             .map(|module| crate_of_executable(&file_name(module)))
             .collect();
         let mut std_folders: Vec<String> = Vec::new();
-        for frame in names.frames.values().flat_map(|frames| frames.iter()) {
+        let frames = || names.frames.values().flat_map(|frames| frames.iter());
+        for frame in frames() {
             if let Some((function, file)) = frame.function.as_deref().zip(frame.file.as_deref())
                 && let Some(file) = StdFile::of(file)
                 && leading_crate(function.trim_start_matches('<')) == Some(file.crate_name)
-                && !std_folders.iter().any(|it| it == file.folder)
+                && !std_folders.iter().any(|folder| folder == file.folder)
             {
                 std_folders.push(file.folder.to_owned());
             }
-            if let Some(name) = frame
-                .function
-                .as_deref()
-                .and_then(|f| f.strip_suffix("::main"))
+            if let Some(function) = &frame.function
+                && let Some(name) = function.strip_suffix("::main")
                 && !name.contains(':')
             {
                 user_crates.insert(name.to_owned());
             }
         }
-        let frames = || names.frames.values().flat_map(|frames| frames.iter());
+
         let is_generated =
             |file: &str| sources::generating_package(&file.replace('\\', "/")).is_some();
-        let mut written_crates = HashSet::new();
-        let files: HashSet<&str> = frames().filter_map(|it| it.file.as_deref()).collect();
-        if files.iter().any(|it| is_generated(it)) {
-            let is_written = |file: &&str| {
+        let mut handwritten_crates = HashSet::new();
+        let files: HashSet<&str> = frames().filter_map(|frame| frame.file.as_deref()).collect();
+        if files.iter().any(|file| is_generated(file)) {
+            let is_handwritten = |file: &&str| {
                 !is_generated(file)
                     && origin_of_file(&file.replace('\\', "/"), &std_folders) == Origin::User
             };
-            let written: HashSet<&str> = files.into_iter().filter(is_written).collect();
-            let frames =
-                frames().filter(|it| it.file.as_deref().is_some_and(|it| written.contains(it)));
-            let crates = frames.filter_map(|it| crate_of_function(it.function.as_deref()?));
-            written_crates.extend(crates.map(str::to_owned));
+            let handwritten: HashSet<&str> = files.into_iter().filter(is_handwritten).collect();
+            let frames = frames().filter(|frame| {
+                frame
+                    .file
+                    .as_deref()
+                    .is_some_and(|file| handwritten.contains(file))
+            });
+            let crates = frames.filter_map(|frame| crate_of_function(frame.function.as_deref()?));
+            handwritten_crates.extend(crates.map(str::to_owned));
         }
         let libraries = modules.iter().filter(|module| !module.is_executable);
         let is_system = |name: &String| {
@@ -119,7 +122,7 @@ impl Classifier {
         };
         Self {
             user_crates,
-            written_crates,
+            handwritten_crates,
             std_folders,
             system_modules: libraries.map(file_name).filter(is_system).collect(),
             files: HashMap::new(),
@@ -128,38 +131,47 @@ impl Classifier {
 
     pub fn origin(&mut self, frame: &SourceFrame, module: Option<&str>) -> Origin {
         let function = frame.function.as_deref().unwrap_or_default();
-        let home = crate_of_function(function);
-        let is_system = module.is_some_and(|name| self.system_modules.iter().any(|it| it == name));
-        // A static C library and Windows's have no module to go by, and can have debug info.
+        let crate_name = crate_of_function(function);
+        let is_system =
+            module.is_some_and(|name| self.system_modules.iter().any(|system| system == name));
+        // A static C library has no module of its own, and it or Windows's can have debug info.
         let is_musls = |file: &str| file.ends_with("src/thread/pthread_create.c");
         let is_start =
             START_FUNCTIONS.contains(&function) || frame.file.as_deref().is_some_and(is_musls);
         // Before the file, because `#[global_allocator]` puts `__rust_alloc` in the user's.
-        if is_system || is_start || home.is_some_and(is_own_crate) || is_plumbing(function) {
+        if is_system
+            || is_start
+            || crate_name.is_some_and(is_own_crate)
+            || is_runtime_function(function)
+        {
             return Origin::Runtime;
         }
-        match self.place(frame, function, home) {
-            Origin::Std
-                if home.is_some_and(|it| CONTAINER_CRATES.contains(&it))
-                    || function
-                        .trim_start_matches('<')
-                        .starts_with(STD_COLLECTIONS) =>
-            {
-                Origin::Container
-            }
+        let is_container = || {
+            crate_name.is_some_and(|name| CONTAINER_CRATES.contains(&name))
+                || function
+                    .trim_start_matches('<')
+                    .starts_with(STD_COLLECTIONS)
+        };
+        match self.by_file_or_crate(frame, function, crate_name) {
+            Origin::Std if is_container() => Origin::Container,
             origin => origin,
         }
     }
 
-    fn place(&mut self, frame: &SourceFrame, function: &str, home: Option<&str>) -> Origin {
+    fn by_file_or_crate(
+        &mut self,
+        frame: &SourceFrame,
+        function: &str,
+        crate_name: Option<&str>,
+    ) -> Origin {
         if let Some(file) = &frame.file {
             let known = self.files.entry(Arc::clone(file));
             let origin = *known.or_insert_with(|| {
                 let file = file.replace('\\', "/");
-                match sources::generating_package(&file).map(|it| it.replace('-', "_")) {
+                match sources::generating_package(&file).map(|package| package.replace('-', "_")) {
                     Some(name)
                         if self.user_crates.contains(&name)
-                            || self.written_crates.contains(&name) =>
+                            || self.handwritten_crates.contains(&name) =>
                     {
                         Origin::User
                     }
@@ -171,7 +183,7 @@ impl Classifier {
                 return origin;
             }
         }
-        match home {
+        match crate_name {
             Some(name) if STD_CRATES.contains(&name) => Origin::Std,
             Some(name) if self.user_crates.contains(name) => Origin::User,
             None if START_FUNCTIONS_WITHOUT_FILE.contains(&function) => Origin::Runtime,
@@ -183,25 +195,21 @@ impl Classifier {
 /// The last part of a module's path, whichever system wrote it.
 pub fn file_name(module: &Module) -> String {
     let path = module.path.to_string_lossy();
-    path.rsplit(['/', '\\'])
-        .next()
-        .unwrap_or_default()
-        .to_owned()
+    let name = path.rsplit(['/', '\\']).next();
+    name.unwrap_or_default().to_owned()
 }
 
 /// Whether a frame of the runtime is the outermost that musl puts on a thread's stack.
 pub(crate) fn is_musls_start(frame: &SourceFrame) -> bool {
-    matches!(
-        frame.function.as_deref(),
-        Some("start" | "libc_start_main_stage2")
-    )
+    let function = frame.function.as_deref();
+    matches!(function, Some("start" | "libc_start_main_stage2"))
 }
 
 fn starts_with_any(text: &str, prefixes: &[&str]) -> bool {
     prefixes.iter().any(|prefix| text.starts_with(prefix))
 }
 
-fn is_plumbing(function: &str) -> bool {
+fn is_runtime_function(function: &str) -> bool {
     let last_segment = function.rsplit(':').next().unwrap_or_default();
     starts_with_any(function.trim_start_matches('<'), RUNTIME_PATHS)
         || starts_with_any(last_segment, RUNTIME_PREFIXES)
@@ -212,7 +220,7 @@ fn is_plumbing(function: &str) -> bool {
 }
 
 fn origin_of_file(file: &str, std_folders: &[String]) -> Origin {
-    if sources::is_surely_std(file) || std_folders.iter().any(|it| file.starts_with(it)) {
+    if sources::is_surely_std(file) || std_folders.iter().any(|folder| file.starts_with(folder)) {
         Origin::Std
     } else if sources::is_dependency(file) || file.starts_with("/usr/include/") {
         Origin::Library
@@ -305,7 +313,7 @@ mod tests {
     #[test]
     fn files_decide_where_there_are_any() {
         for (function, file, expected) in [
-            ("shop::add", "/home/shop/src/lib.rs", User),
+            ("shop::add", "/crate_name/shop/src/lib.rs", User),
             ("add", "src/library/std/cart.rs", User),
             ("main", "src/main.rs", User),
             (
@@ -323,7 +331,7 @@ mod tests {
                 "/t/debug/build/html5ever/0123456789abcdef/out/a/out/b.rs",
                 Library,
             ),
-            ("shop::add", "/home/build/shop-2/out/lib.rs", User),
+            ("shop::add", "/crate_name/build/shop-2/out/lib.rs", User),
             ("start", "engine/start.c", User),
             ("start", "musl/src/thread/pthread_create.c", Runtime),
             ("RtlUserThreadStart", "dlls/ntdll/thread.c", Runtime),
@@ -336,7 +344,7 @@ mod tests {
             ("__rustc::__rust_alloc", "src/main.rs", Runtime),
             (
                 "heaplens::untracked",
-                "/home/heaplens/src/control.rs",
+                "/crate_name/heaplens/src/control.rs",
                 Runtime,
             ),
             ("push", "/rustc/abc/library/alloc/src/vec/mod.rs", Std),
@@ -346,7 +354,11 @@ mod tests {
                 Std,
             ),
             ("run", "/usr/src/rustc-1.97.1/library/test/src/lib.rs", Std),
-            ("books::add", "/home/books/library/core/src/lib.rs", User),
+            (
+                "books::add",
+                "/crate_name/books/library/core/src/lib.rs",
+                User,
+            ),
             ("my_app::add", "./src/main.rs", User),
             ("my_app::add", "/cargo/build-dir/out/tables.rs", User),
             ("syn::parse", "/cargo/git/0123/abc/src/lib.rs", Library),

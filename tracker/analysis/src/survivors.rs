@@ -1,25 +1,26 @@
-//! Whose the blocks are that outlive a scope, and what excuses them.
+//! Which of the blocks that outlive a scope are attributed to it, and which are held or suppressed.
 
 use crate::model::graph::{EdgeKind, Graph, Root, RootKind};
 use crate::model::heap::{HeapState, Thread};
 
-/// For each owner, whether `scope` answers for its blocks.
+/// For each owner, whether its blocks are attributed to `scope`.
 ///
-/// Unless the scope ran alone, it does not answer for a thread that inherited it and still runs,
-/// nor for one which that thread spawned: they may have been working for others.
+/// Unless the scope ran alone, this excludes a thread that inherited it and still runs, and the
+/// threads which that one spawned: they may have been working for other scopes.
 pub fn answering_owners(heap: &HeapState, scope: u64, is_alone: bool) -> Vec<bool> {
     let inside = heap.owners_in_scope(scope);
     if is_alone {
         return inside;
     }
-    let heirs = heirs(heap, &inside);
+    let inheriting = inheriting_threads(heap, &inside);
     let thread = |id| {
-        let at = heap.threads.binary_search_by_key(&id, |it| it.id).ok()?;
-        Some(&heap.threads[at])
+        let at = heap.threads.binary_search_by_key(&id, |thread| thread.id);
+        Some(&heap.threads[at.ok()?])
     };
-    let is_shared = |it: &Thread| !it.exited && heirs.binary_search(&it.id).is_ok();
+    let is_shared =
+        |thread: &Thread| !thread.exited && inheriting.binary_search(&thread.id).is_ok();
     let works_for_others =
-        |id| std::iter::successors(thread(id), |it| thread(it.parent?)).any(is_shared);
+        |id| std::iter::successors(thread(id), |child| thread(child.parent?)).any(is_shared);
     let owners = heap.owners.iter().zip(&inside);
     owners
         .map(|(owner, &is_inside)| {
@@ -29,20 +30,18 @@ pub fn answering_owners(heap: &HeapState, scope: u64, is_alone: bool) -> Vec<boo
 }
 
 /// The threads that inherited the scope whose owners are `inside`, ascending.
-fn heirs(heap: &HeapState, inside: &[bool]) -> Vec<u64> {
-    let members = heap.owners.iter().zip(inside).filter(|it| *it.1);
-    let mut heirs: Vec<_> = members
-        .filter(|it| it.0.inherited)
-        .map(|it| it.0.thread)
-        .collect();
-    heirs.sort_unstable();
-    heirs
+fn inheriting_threads(heap: &HeapState, inside: &[bool]) -> Vec<u64> {
+    let owners = heap.owners.iter().zip(inside);
+    let inheriting = owners.filter(|&(owner, &is_inside)| is_inside && owner.inherited);
+    let mut threads: Vec<_> = inheriting.map(|(owner, _)| owner.thread).collect();
+    threads.sort_unstable();
+    threads
 }
 
 pub fn has_running_heir(heap: &HeapState, scope: u64) -> bool {
-    let heirs = heirs(heap, &heap.owners_in_scope(scope));
-    let mut running = heap.threads.iter().filter(|it| !it.exited);
-    running.any(|it| heirs.binary_search(&it.id).is_ok())
+    let inheriting = inheriting_threads(heap, &heap.owners_in_scope(scope));
+    let mut running = heap.threads.iter().filter(|thread| !thread.exited);
+    running.any(|thread| inheriting.binary_search(&thread.id).is_ok())
 }
 
 /// Those of the `held` blocks to which only locals, stack words and registers lead.
@@ -56,7 +55,8 @@ pub fn held_only_by_stacks(graph: &Graph, held: &[bool]) -> impl Iterator<Item =
 pub fn reachable(graph: &Graph, is_chosen: impl Fn(&Root) -> bool) -> Vec<bool> {
     let mut reached = vec![false; graph.block_count()];
     let roots = (graph.block_count()..).zip(&graph.roots);
-    let mut pending: Vec<_> = roots.filter(|it| is_chosen(it.1)).map(|it| it.0).collect();
+    let chosen = roots.filter_map(|(node, root)| is_chosen(root).then_some(node));
+    let mut pending: Vec<_> = chosen.collect();
     while let Some(node) = pending.pop() {
         for edge in graph.edges_of(node) {
             let target = edge.target as usize;
@@ -75,8 +75,8 @@ pub struct Claims<T> {
     pub rest: Vec<usize>,
 }
 
-/// Gives each of `suspects`, which ascend, the claim that `claim_of` makes to it, or else that of
-/// a suspect which holds it: to excuse a list is to excuse its elements.
+/// Gives each of `suspects`, which ascend, what `claim_of` returns for it, or else the claim of a
+/// suspect that holds it. So a suppression that matches a list also matches its elements.
 pub fn claim<T: Copy>(
     graph: &Graph,
     suspects: &[usize],
@@ -97,14 +97,12 @@ pub fn claim<T: Copy>(
             }
         }
     }
-    let all = || suspects.iter().copied().zip(&claims);
-    Claims {
-        claimed: all()
-            .filter_map(|(block, claim)| Some((block, (*claim)?)))
-            .collect::<Vec<_>>(),
-        rest: all()
-            .filter(|it| it.1.is_none())
-            .map(|it| it.0)
-            .collect::<Vec<_>>(),
+    let (mut claimed, mut rest) = (Vec::new(), Vec::new());
+    for (&block, claim) in suspects.iter().zip(claims) {
+        match claim {
+            Some(claim) => claimed.push((block, claim)),
+            None => rest.push(block),
+        }
     }
+    Claims { claimed, rest }
 }

@@ -34,18 +34,15 @@ pub fn in_dependency<'a>(frames: &[&'a NamedFrame], caller: usize) -> Option<&'a
 }
 
 /// Leaves out the runtime and the standard library, but for the call into it that allocated. A
-/// stack that has nothing else keeps the most telling of its frames.
+/// stack that has nothing else keeps the frames that come closest to the user's.
 pub(crate) fn without_runtime<'a>(frames: &[&'a NamedFrame]) -> Vec<&'a NamedFrame> {
     let best = own_frame(frames).map_or(Origin::Gap, |at| frames[at].origin);
-    let least = best.min(Origin::Library);
-    let innermost = frames.iter().position(|frame| frame.origin >= least);
-    let mut kept: Vec<_> = innermost
-        .and_then(|at| call_made_by(frames, at))
-        .into_iter()
-        .collect();
-    let is_kept = |frame: &&&NamedFrame| frame.origin >= least || frame.origin == Origin::Gap;
-    kept.extend(frames.iter().filter(is_kept));
-    kept
+    let min_origin = best.min(Origin::Library);
+    let innermost = frames.iter().position(|frame| frame.origin >= min_origin);
+    let call = innermost.and_then(|at| call_made_by(frames, at));
+    let is_kept = |frame: &&&NamedFrame| frame.origin >= min_origin || frame.origin == Origin::Gap;
+    let kept = frames.iter().filter(is_kept).copied();
+    call.into_iter().chain(kept).collect()
 }
 
 /// The frame to blame and its callers, without the runtime's.

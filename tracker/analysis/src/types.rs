@@ -23,11 +23,11 @@ pub struct TypeUsage {
 /// Largest first.
 pub fn by_type<'a>(kinds: &Kinds, shares: impl Iterator<Item = &'a Share>) -> Vec<TypeUsage> {
     let with_kind = |share: &'a Share| (kinds.of(share.block_type, share.stack), share);
-    let mut shares: Vec<(u32, &Share)> = shares.map(with_kind).collect::<Vec<_>>();
+    let mut shares: Vec<(u32, &Share)> = shares.map(with_kind).collect();
     shares.sort_by_key(|(kind, share)| (*kind, share.stack));
     let groups = shares.chunk_by(|one, other| one.0 == other.0);
     let mut types: Vec<_> = groups.map(|group| add_up(kinds, group)).collect();
-    types.sort_by_key(|it| Reverse(it.tally.total));
+    types.sort_by_key(|usage| Reverse(usage.tally.total));
     types
 }
 
@@ -79,15 +79,11 @@ impl TypeDelta {
 
 /// Largest growth first.
 pub fn changes(types: Pair<&[TypeUsage]>) -> Vec<TypeDelta> {
-    let mut usages = Vec::new();
-    for side in [Side::Before, Side::After] {
-        for usage in *types.get(side) {
-            usages.push((side, usage));
-        }
-    }
+    let of_side = |side| types.get(side).iter().map(move |usage| (side, usage));
+    let mut usages: Vec<_> = of_side(Side::Before).chain(of_side(Side::After)).collect();
     usages.sort_by_key(|&(_, usage)| &*usage.key);
     let mut changes = Vec::new();
-    for of_one_type in usages.chunk_by(|a, b| a.1.key == b.1.key) {
+    for of_one_type in usages.chunk_by(|(_, one), (_, other)| one.key == other.key) {
         let mut change = TypeDelta::default();
         for &(side, usage) in of_one_type {
             (change.name, change.is_known) = (Arc::clone(&usage.name), usage.is_known);

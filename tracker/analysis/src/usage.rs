@@ -1,7 +1,8 @@
 //! Live memory added up by stack.
 
 use std::cmp::Reverse;
-use std::ops::AddAssign;
+use std::iter::Sum;
+use std::ops::{Add, AddAssign};
 
 use crate::model::heap::{Block, HeapState};
 use crate::model::stacks::{StackId, Stacks};
@@ -29,6 +30,21 @@ impl AddAssign for Usage {
     fn add_assign(&mut self, other: Self) {
         self.bytes += other.bytes;
         self.blocks += other.blocks;
+    }
+}
+
+impl Add for Usage {
+    type Output = Self;
+
+    fn add(mut self, other: Self) -> Self {
+        self += other;
+        self
+    }
+}
+
+impl Sum for Usage {
+    fn sum<I: Iterator<Item = Self>>(usages: I) -> Self {
+        usages.fold(Self::default(), Add::add)
     }
 }
 
@@ -98,18 +114,12 @@ impl Tally {
             rest = others;
         }
 
-        let mut tally = Self::default();
-        for (id, &live) in (0..).zip(&by_stack) {
-            if live.blocks != 0 {
-                tally.total += live;
-                tally.sites.push(StackUsage {
-                    stack: StackId(id),
-                    live,
-                });
-            }
-        }
-        tally.sites.sort_by_key(|site| Reverse(site.live));
-        tally
+        let stacks = (0..).map(StackId).zip(by_stack);
+        let sites = stacks.map(|(stack, live)| StackUsage { stack, live });
+        let mut sites: Vec<_> = sites.filter(|site| site.live.blocks != 0).collect();
+        sites.sort_by_key(|site| Reverse(site.live));
+        let total = sites.iter().map(|site| site.live).sum();
+        Self { total, sites }
     }
 
     pub fn stacks(&self) -> impl Iterator<Item = StackId> + '_ {
@@ -119,8 +129,9 @@ impl Tally {
     /// Every stack that holds a block or has ever allocated, most bytes ever allocated first.
     pub fn with_emptied_sites(&self, stacks: &Stacks) -> Vec<StackUsage> {
         let mut is_live = vec![false; stacks.nodes.len()];
-        self.stacks()
-            .for_each(|stack| is_live[stack.index()] = true);
+        for stack in self.stacks() {
+            is_live[stack.index()] = true;
+        }
         let emptied = stacks
             .totals
             .iter()
@@ -136,14 +147,10 @@ impl Tally {
 }
 
 pub fn ever_allocated(stacks: &Stacks, stack: StackId) -> Usage {
-    match stacks
-        .totals
-        .binary_search_by_key(&stack, |totals| totals.stack)
-    {
-        Ok(at) => Usage {
-            bytes: stacks.totals[at].bytes,
-            blocks: stacks.totals[at].blocks,
-        },
-        Err(_) => Usage::default(),
-    }
+    let totals = &stacks.totals;
+    let at = totals.binary_search_by_key(&stack, |totals| totals.stack);
+    at.map_or(Usage::default(), |at| Usage {
+        bytes: totals[at].bytes,
+        blocks: totals[at].blocks,
+    })
 }

@@ -1,5 +1,6 @@
 //! Paths, retained sizes, lost blocks, cycles and suspects.
 
+use heaplens_analysis::graph::holders::{Holders, Role};
 use heaplens_analysis::model::coverage::Coverage;
 use heaplens_analysis::model::graph::EdgeKind::{Maybe, Owning, Raw, Weak};
 use heaplens_analysis::model::graph::RootKind::{Local, StackWord, Static};
@@ -9,7 +10,7 @@ use super::graphs::{Node, Web};
 use crate::{Reachability, ReferenceKind, Snapshot};
 
 fn paths(heap: &Snapshot) -> Vec<String> {
-    let paths = heap.instances().map(|it| it.path_to_root());
+    let paths = heap.instances().map(|block| block.path_to_root());
     paths
         .map(|path| path.map_or("none".into(), |path| path.to_string()))
         .collect()
@@ -17,7 +18,7 @@ fn paths(heap: &Snapshot) -> Vec<String> {
 
 fn retained(heap: &Snapshot) -> Vec<u64> {
     heap.instances()
-        .map(|it| it.retained_bytes().unwrap())
+        .map(|block| block.retained_bytes().unwrap())
         .collect()
 }
 
@@ -54,7 +55,7 @@ fn paths_prefer_better_edges_and_never_follow_weak_ones() {
     let states: Vec<_> = heap
         .instances()
         .skip(3)
-        .map(|it| it.reachability().unwrap())
+        .map(|block| block.reachability().unwrap())
         .collect();
     assert_eq!(
         states,
@@ -95,17 +96,26 @@ fn lost_ring() -> Web {
 fn a_lost_cycle_is_printed_as_its_ring() {
     let heap = lost_ring().snapshot();
     let ring = "Rc<Child>.parent -> Rc<Parent>.children -> Vec<Rc<Child>>[] -> (the first again)";
-    let cycles = heap
-        .cycles()
-        .map(|it| (it.to_string(), it.is_lost(), it.count(), it.bytes()));
+    let cycles = heap.cycles().map(|cycle| {
+        (
+            cycle.to_string(),
+            cycle.is_lost(),
+            cycle.count(),
+            cycle.bytes(),
+        )
+    });
     assert_eq!(
         cycles.collect::<Vec<_>>(),
         [(ring.to_owned(), Some(true), 1, 101)]
     );
     let direct = heap
         .instances()
-        .filter(|it| it.reachability() == Some(Reachability::LostDirectly));
-    assert!(direct.map(|it| it.type_name()).eq([Some("Rc<Child>")]));
+        .filter(|block| block.reachability() == Some(Reachability::LostDirectly));
+    assert!(
+        direct
+            .map(|block| block.type_name())
+            .eq([Some("Rc<Child>")])
+    );
     let text = heap.to_string();
     assert!(
         text.contains("\nlost: 101 B in 4 blocks\n") && text.contains(ring),
@@ -124,7 +134,7 @@ fn nothing_is_lost_where_a_holder_may_have_been_missed() {
         .incomplete
         .push("a thread did not stop".into());
     for heap in [paused, incomplete].map(super::snapshot) {
-        assert!(heap.instances().all(|it| it.is_lost().is_none()));
+        assert!(heap.instances().all(|block| block.is_lost().is_none()));
         assert_eq!(heap.cycles().next().unwrap().is_lost(), None);
         let text = heap.to_string();
         assert!(
@@ -144,7 +154,7 @@ fn a_list_of_a_million_nodes_needs_little_stack() {
     let last = (1..LENGTH).fold(first, |last, _| web.own(last, ".next", "Rc<Node>", 8));
     web.link(last, Owning, ".next", first);
     let heap = web.snapshot();
-    let look = move || {
+    let analyse = move || {
         assert_eq!(
             heap.types().next().unwrap().retained_bytes(),
             Some(8 * LENGTH)
@@ -160,17 +170,17 @@ fn a_list_of_a_million_nodes_needs_little_stack() {
         );
         assert!(
             heap.suspects()
-                .map(|it| (it.collection(), it.blocks()))
+                .map(|suspect| (suspect.collection(), suspect.blocks()))
                 .eq([("Rc<Node>", LENGTH)])
         );
         assert!(
             heap.cycles()
-                .map(|it| (it.is_lost(), it.bytes()))
+                .map(|cycle| (cycle.is_lost(), cycle.bytes()))
                 .eq([(Some(false), 8 * LENGTH)])
         );
     };
     let small = std::thread::Builder::new().stack_size(128 << 10);
-    small.spawn(look).unwrap().join().unwrap();
+    small.spawn(analyse).unwrap().join().unwrap();
 }
 
 /// Which of the blocks `starts` lead to without passing `removed`.
@@ -178,7 +188,12 @@ fn reached(count: u32, edges: &[(u32, u32)], starts: &[u32], removed: Option<u32
     let (mut is_reached, mut open) = (vec![false; count as usize], starts.to_vec());
     while let Some(node) = open.pop() {
         if Some(node) != removed && !std::mem::replace(&mut is_reached[node as usize], true) {
-            open.extend(edges.iter().filter(|it| it.0 == node).map(|it| it.1));
+            open.extend(
+                edges
+                    .iter()
+                    .filter(|edge| edge.0 == node)
+                    .map(|edge| edge.1),
+            );
         }
     }
     is_reached
@@ -203,29 +218,29 @@ fn retained_sizes_losses_and_cycles_match_their_definitions() {
             web.link(root, Owning, "", Node::Block(start));
         }
         let heap = web.snapshot();
-        let sum = |set: Vec<bool>| (0..COUNT).map(|it| u64::from(set[it as usize]) << it).sum::<u64>();
+        let sum = |set: Vec<bool>| (0..COUNT).map(|node| u64::from(set[node as usize]) << node).sum::<u64>();
         let from = |starts: &[u32], removed| sum(reached(COUNT, &edges, starts, removed));
-        let (live, mut knots, mut unions) = (from(&starts, None), Vec::new(), [0; 2]);
+        let (live, mut components, mut unions) = (from(&starts, None), Vec::new(), [0; 2]);
         for (node, block) in (0..).zip(heap.instances()) {
             let is_live = live >> node & 1 == 1;
             prop_assert_eq!(block.is_lost(), Some(!is_live));
             let retained = block.retained_bytes().unwrap();
             unions[node as usize % 2] |= retained;
-            let sources = sum((0..COUNT).map(|it| from(&[it], None) >> node & 1 == 1).collect::<Vec<_>>());
-            let knot = sources & from(&[node], None);
+            let sources = sum((0..COUNT).map(|start| from(&[start], None) >> node & 1 == 1).collect::<Vec<_>>());
+            let component = sources & from(&[node], None);
             if is_live {
                 prop_assert_eq!(retained, live - from(&starts, Some(node)));
             } else {
-                let leaders = heap.instances().filter(|it| {
-                    it.size() & knot != 0 && it.reachability() == Some(Reachability::LostDirectly)
+                let leaders = heap.instances().filter(|block| {
+                    block.size() & component != 0 && block.reachability() == Some(Reachability::LostDirectly)
                 });
-                prop_assert_eq!(leaders.count(), usize::from(sources == knot));
+                prop_assert_eq!(leaders.count(), usize::from(sources == component));
             }
-            if (knot != 1 << node || edges.contains(&(node, node))) && !knots.contains(&knot) {
-                knots.push(knot);
+            if (component != 1 << node || edges.contains(&(node, node))) && !components.contains(&component) {
+                components.push(component);
             }
         }
-        prop_assert_eq!(heap.cycles().map(|it| it.count()).sum::<u64>(), knots.len() as u64);
+        prop_assert_eq!(heap.cycles().map(|cycle| cycle.count()).sum::<u64>(), components.len() as u64);
         for ty in heap.types() {
             prop_assert_eq!(ty.retained_bytes(), Some(unions[usize::from(ty.name() == "Rc<B>")]));
         }
@@ -257,11 +272,11 @@ fn suspects_name_the_collection_and_follow_growth() {
 
     let sessions =
         "static STATE -> Arc<Server>.sessions -> HashMap<u64, Session>[].history -> Vec<Event>";
-    let found = before.suspects().map(|it| {
+    let found = before.suspects().map(|suspect| {
         (
-            it.collection(),
-            it.retained_bytes(),
-            it.path_to_root().to_string(),
+            suspect.collection(),
+            suspect.retained_bytes(),
+            suspect.path_to_root().to_string(),
         )
     });
     assert_eq!(
@@ -276,9 +291,13 @@ fn suspects_name_the_collection_and_follow_growth() {
         ]
     );
     let diff = after.diff(&before);
-    let grown = diff
-        .suspects()
-        .map(|it| (it.collection(), it.growth(), it.path_to_root().to_string()));
+    let grown = diff.suspects().map(|suspect| {
+        (
+            suspect.collection(),
+            suspect.growth(),
+            suspect.path_to_root().to_string(),
+        )
+    });
     assert_eq!(
         grown.collect::<Vec<_>>(),
         [("HashMap<u64, Session>", Some(4300), sessions.to_owned())]
@@ -290,35 +309,40 @@ fn suspects_name_the_collection_and_follow_growth() {
     assert_eq!(diff.to_string().split("\n\n").nth(1), Some(&*lead));
     assert!(
         diff.types()
-            .map(|it| (it.name(), it.bytes()))
+            .map(|ty| (ty.name(), ty.bytes()))
             .eq([("Vec<Event>", 4000), ("String", 300)])
     );
     assert!(
         diff.types()
-            .all(|it| it.sites().map(|site| site.bytes()).eq([it.bytes()]))
+            .all(|ty| ty.sites().map(|site| site.bytes()).eq([ty.bytes()]))
     );
 
-    let text = after.types().find(|it| it.name() == "String").unwrap();
+    let text = after.types().find(|ty| ty.name() == "String").unwrap();
     assert!(
         text.paths_to_root()
-            .map(|it| (it.bytes(), it.blocks()))
+            .map(|path| (path.bytes(), path.blocks()))
             .eq([(2200, 110), (1100, 110)])
     );
     assert_eq!(text.sites().next().unwrap().paths_to_root().len(), 2);
     let map = after
         .types()
-        .find(|it| it.name().starts_with("HashMap"))
+        .find(|ty| ty.name().starts_with("HashMap"))
         .unwrap();
     assert!(
         map.references()
-            .map(|it| (it.field(), it.bytes()))
+            .map(|reference| (reference.field(), reference.bytes()))
             .eq([("[].history", 44_000), ("[].user", 1100)])
     );
 
     // A part keeps the paths through the blocks that it leaves out, and weighs only its own.
     let survivors = diff.survivors().unwrap();
     assert_eq!(paths(&survivors)[1], sessions);
-    assert!(survivors.suspects().map(|it| it.bytes()).eq([4300]));
+    assert!(
+        survivors
+            .suspects()
+            .map(|suspect| suspect.bytes())
+            .eq([4300])
+    );
     let histories = Snapshot(
         survivors
             .0
@@ -344,11 +368,11 @@ fn blocks_that_gain_a_better_root_are_no_growth() {
     let growth: Vec<_> = after
         .diff(&before)
         .suspects()
-        .map(|it| it.growth())
+        .map(|suspect| suspect.growth())
         .collect();
     assert_eq!(growth, [Some(1000)]);
 
-    // So a length at that path can be followed from look to look.
+    // So a length at that path can be followed from one census to the next.
     let mut numbering = heaplens_analysis::graph::groups::Numbering::default();
     let numbers = [before, after].map(|heap| {
         let holders = heap.0.holders().unwrap();
@@ -369,16 +393,69 @@ fn a_queue_that_is_held_at_both_ends_is_one_suspect() {
     }
     nodes
         .iter()
-        .for_each(|&it| _ = web.own(it, ".text", "String", 100));
+        .for_each(|&node| _ = web.own(node, ".text", "String", 100));
     web.link(root, Raw, ".head", nodes[0]);
     web.link(root, Raw, ".tail", nodes[99]);
     let growth: Vec<_> = web
         .snapshot()
         .diff(&before)
         .suspects()
-        .map(|it| it.growth())
+        .map(|suspect| suspect.growth())
         .collect();
     assert_eq!(growth, [Some(13_200)]);
+}
+
+#[test]
+fn a_shared_block_is_under_its_best_path_or_its_dominator() {
+    let mut web = Web::new();
+    let [first, second] = ["A", "B"].map(|name| web.root(Static, name));
+    let state = web.own(first, "", "State", 1);
+    let [left, right] = [".left", ".right"].map(|field| web.own(state, field, "Side", 2));
+    let inner = web.own(left, ".inner", "Rc<Inner>", 4);
+    web.link(right, Owning, ".inner", inner);
+    let outer = web.own(state, ".outer", "Rc<Outer>", 8);
+    web.link(second, Maybe, "", inner);
+    web.link(second, Owning, "", outer);
+    let heap = web.snapshot().0;
+    let view = heap.view().unwrap();
+    let under = |holders: &Holders| {
+        [3, 4].map(|block| {
+            let holder = &holders.all[holders.of_block[block] as usize];
+            format!(
+                "{} > {}",
+                holders.all[holder.parent as usize].name, holder.name
+            )
+        })
+    };
+    assert_eq!(
+        under(&Holders::by_path(view)),
+        [".left: Side > .inner: Rc<Inner>", "static B > Rc<Outer>"]
+    );
+    assert_eq!(
+        under(&Holders::by_dominator(view, heap.retention().unwrap())),
+        ["State > Rc<Inner>", "shared > Rc<Outer>"]
+    );
+}
+
+#[test]
+fn roots_that_read_the_same_have_a_type_only_if_they_agree() {
+    let mut web = Web::new();
+    for name in ["same", "same", "shadowed", "shadowed"] {
+        let root = web.root(Local, name);
+        web.own(root, ".text", "String", 1);
+    }
+    let mut stored = web.stored();
+    let roots = &mut stored.graph.as_mut().unwrap().roots;
+    for (root, type_name) in roots.iter_mut().zip(["A", "A", "A", "B"]) {
+        root.type_name = Some(type_name.into());
+    }
+    let heap = super::snapshot(stored).0;
+    let holders = heap.holders().unwrap().all.iter();
+    let types = holders.filter_map(|holder| match &holder.role {
+        Role::Root { type_name } => Some(type_name.as_deref()),
+        _ => None,
+    });
+    assert!(types.eq([Some("A"), None]));
 }
 
 #[test]
@@ -393,7 +470,7 @@ fn a_suspect_says_how_much_of_it_is_shared() {
     let heap = web.snapshot();
     assert!(
         heap.suspects()
-            .map(|it| (it.bytes(), it.retained_bytes()))
+            .map(|suspect| (suspect.bytes(), suspect.retained_bytes()))
             .eq([(5080, 80)])
     );
     assert!(
@@ -419,14 +496,17 @@ fn generations_split_at_their_stated_thresholds() {
         }
         web.run.stored.heap.moment.uptime = std::time::Duration::from_secs(uptime);
         let heap = web.snapshot();
-        let found = heap.generations().map(|it| {
-            let types = it
-                .types()
-                .map(|ty| (ty.name(), ty.instances().map(|it| it.size()).sum::<u64>()));
+        let found = heap.generations().map(|generation| {
+            let types = generation.types().map(|ty| {
+                (
+                    ty.name(),
+                    ty.instances().map(|block| block.size()).sum::<u64>(),
+                )
+            });
             (
-                it.name(),
-                it.bytes(),
-                it.ages().start.as_millis() as u32 / 10,
+                generation.name(),
+                generation.bytes(),
+                generation.ages().start.as_millis() as u32 / 10,
                 types.collect::<Vec<_>>(),
             )
         });
@@ -452,7 +532,7 @@ fn unknown_and_guessed_types_are_marked_and_stay_text() {
     let heap = web.snapshot();
     let types = heap
         .types()
-        .map(|it| (it.name(), it.is_known(), it.guessed_blocks()));
+        .map(|ty| (ty.name(), ty.is_known(), ty.guessed_blocks()));
     assert!(types.eq([
         ("<unknown 16 to 48 B from app::make>", false, 0),
         ("Vec<\x07>", true, 1)

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use heaplens_analysis::graph::routes::Route;
+use heaplens_analysis::graph::View;
 
 use super::blocks::Blocks;
 
@@ -51,23 +51,19 @@ pub fn choose(blocks: &Blocks, limit: usize) -> Vec<usize> {
             chosen.insert(block);
             continue;
         };
-        add_with_path(&mut chosen, block, &view.routes.of_block);
+        add_with_path(&mut chosen, block as u32, view);
         for edge in view.graph.edges_of(block).iter().take(REFERENCES_PER_BLOCK) {
-            add_with_path(&mut chosen, edge.target as usize, &view.routes.of_block);
+            add_with_path(&mut chosen, edge.target, view);
         }
     }
     chosen.into_iter().collect()
 }
 
-fn add_with_path(chosen: &mut BTreeSet<usize>, block: usize, routes: &[Route]) {
-    let previous = |&block: &usize| {
-        let node = routes[block].previous()? as usize;
-        (node < routes.len()).then_some(node)
-    };
-    let head_end = routes[block].head_end as usize;
+fn add_with_path(chosen: &mut BTreeSet<usize>, block: u32, view: View) {
+    let head_end = view.routes.of_block[block as usize].head_end;
     for (last, steps) in [(head_end, usize::MAX), (block, TAIL_STEPS)] {
-        for block in std::iter::successors(Some(last), previous).take(steps) {
-            if !chosen.insert(block) {
+        for block in view.towards_root(last).take(steps) {
+            if !chosen.insert(block as usize) {
                 break;
             }
         }

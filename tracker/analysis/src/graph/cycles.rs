@@ -4,14 +4,14 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
 
-use super::paths::{joined, left_out};
 use super::retention::Retention;
-use super::{View, counted};
+use super::steps::{Ring, Step};
+use super::{View, ref_counted};
 use crate::model::graph::{Edge, EdgeKind, Graph};
 
 const MAX_STEPS: usize = 24;
 
-/// The knots of blocks whose shortest ring reads the same.
+/// The strongly connected components whose shortest rings have the same types and fields.
 #[derive(Clone, Debug)]
 pub struct Cycle {
     /// Not yet escaped.
@@ -29,18 +29,18 @@ impl Cycle {
     }
 }
 
-/// Those with a listed block: first the unreachable ones, then the largest.
+/// The cycles that have a listed block: first the unreachable ones, then the largest.
 pub fn find(view: View, retention: &Retention) -> Vec<Cycle> {
-    let is_counted = counted(view.types);
+    let is_counted = ref_counted(view.types);
     let starts = (0..view.blocks.len() as u32).filter(|&block| is_counted(block));
-    // Knots are many and their shapes few, so each shape is spelled once.
+    // Components are many and their shapes few, so names are looked up once for each shape.
     let mut by_shape: BTreeMap<_, (_, u64, u64)> = BTreeMap::new();
-    for_each_knot(view.graph, starts, |knot, is_member| {
-        let counted = knot.iter().copied().filter(|&block| is_counted(block));
+    for_each_component(view.graph, starts, |component, is_member| {
+        let counted = component.iter().copied().filter(|&block| is_counted(block));
         let Some(start) = counted.min_by_key(|&block| view.kind(block)) else {
             return;
         };
-        if !knot.iter().any(|&block| view.is_listed(block)) {
+        if !component.iter().any(|&block| view.is_listed(block)) {
             return;
         }
         let Some(ring) = shortest_ring(view.graph, start, is_member) else {
@@ -49,11 +49,11 @@ pub fn find(view: View, retention: &Retention) -> Vec<Cycle> {
         let shape = ring
             .iter()
             .map(|&(block, edge)| (view.kind(block), edge.label()));
-        let is_reachable = view.routes.of_block[start as usize].hold.is_reachable();
+        let is_reachable = view.route(start).hold.is_reachable();
         let group = by_shape.entry((is_reachable, shape.collect::<Vec<_>>()));
         let (_, count, bytes) = group.or_insert((ring, 0, 0));
         *count += 1;
-        for &block in knot {
+        for &block in component {
             if !is_member(retention.dominators.of_node[block as usize]) {
                 *bytes = bytes.saturating_add(retention.bytes[block as usize]);
             }
@@ -61,54 +61,56 @@ pub fn find(view: View, retention: &Retention) -> Vec<Cycle> {
     });
     let mut by_ring = BTreeMap::new();
     for ((is_reachable, _), (ring, count, bytes)) in by_shape {
-        let key = (is_reachable, spell(view, &ring, &is_counted));
+        let key = (is_reachable, named(view, &ring, &is_counted));
         let sums = by_ring.entry(key).or_insert((0, 0));
         *sums = (sums.0 + count, bytes.saturating_add(sums.1));
     }
-    let cycle = |((is_reachable, ring), (count, bytes)): ((bool, String), _)| Cycle {
-        ring: ring.into(),
-        is_reachable,
-        count,
-        bytes,
-    };
-    let mut cycles: Vec<_> = by_ring.into_iter().map(cycle).collect();
+    let cycles = by_ring
+        .into_iter()
+        .map(|((is_reachable, ring), (count, bytes))| Cycle {
+            ring: ring.to_string().into(),
+            is_reachable,
+            count,
+            bytes,
+        });
+    let mut cycles: Vec<_> = cycles.collect();
     cycles.sort_by_key(|cycle| (cycle.is_reachable, Reverse(cycle.bytes)));
     cycles
 }
 
 /// The shortest ring of owners through an unreachable block, if it is on one.
-pub fn ring_through(view: View, block: u32) -> Option<Arc<str>> {
-    let is_lost = |block: u32| !view.routes.of_block[block as usize].hold.is_reachable();
-    let ring = shortest_ring(view.graph, block, &is_lost)?;
-    Some(spell(view, &ring, counted(view.types)).into())
+pub fn ring_through(view: View, block: u32) -> Option<Ring> {
+    let is_lost = |block: u32| !view.route(block).hold.is_reachable();
+    let ring = shortest_ring(view.graph, block, is_lost)?;
+    Some(named(view, &ring, ref_counted(view.types)))
 }
 
-/// A short ring starts where its text is least, so that it reads the same wherever it was entered.
-fn spell(view: View, ring: &[(u32, Edge)], is_counted: impl Fn(u32) -> bool) -> String {
-    let step = |&(block, edge): &(u32, Edge)| view.name(block) + view.graph.label(edge);
+/// A short ring is rotated to its least order, so that it is the same wherever it was entered.
+fn named(view: View, ring: &[(u32, Edge)], is_counted: impl Fn(u32) -> bool) -> Ring {
+    let step = |&(block, edge): &(u32, Edge)| view.step(block, view.graph.label(edge));
     let mut steps: Vec<_> = ring.iter().take(MAX_STEPS).map(step).collect();
     if ring.len() > MAX_STEPS {
-        steps.push(left_out(ring.len() - MAX_STEPS));
+        steps.push(Step::Omitted(ring.len() - MAX_STEPS));
     } else {
         let starts = (0..ring.len()).filter(|&at| is_counted(ring[at].0));
         let start = starts.min_by_key(|&at| [&steps[at..], &steps[..at]].concat());
         steps.rotate_left(start.unwrap_or(0));
     }
-    joined(&steps) + " -> (the first again)"
+    Ring(steps)
 }
 
 /// Each block of the ring, with the edge that leaves it.
 fn shortest_ring(
     graph: &Graph,
     start: u32,
-    is_member: &dyn Fn(u32) -> bool,
+    is_member: impl Fn(u32) -> bool,
 ) -> Option<Vec<(u32, Edge)>> {
-    let (mut open, mut came_from) = (VecDeque::from([start]), BTreeMap::new());
+    let (mut pending, mut came_from) = (VecDeque::from([start]), BTreeMap::new());
     while !came_from.contains_key(&start) {
-        let block = open.pop_front()?;
+        let block = pending.pop_front()?;
         for edge in owning(graph, block).filter(|edge| is_member(edge.target)) {
             came_from.entry(edge.target).or_insert_with(|| {
-                open.push_back(edge.target);
+                pending.push_back(edge.target);
                 (block, edge)
             });
         }
@@ -124,55 +126,55 @@ fn owning(graph: &Graph, block: u32) -> impl Iterator<Item = Edge> {
     edges.filter(|edge| edge.kind() == EdgeKind::Owning)
 }
 
-/// Tarjan's algorithm: each set of blocks that all own each other, of those that `starts` own, and
-/// a test for being in it.
-fn for_each_knot(
+/// Tarjan's algorithm. Visits each strongly connected component of owning edges that `starts` lead
+/// to, with a test of membership.
+fn for_each_component(
     graph: &Graph,
     starts: impl Iterator<Item = u32>,
     mut visit: impl FnMut(&[u32], &dyn Fn(u32) -> bool),
 ) {
     const DONE: u32 = u32::MAX;
-    // 0 until a block is seen; then its place in `waiting`, from 1, until its knot is done.
-    let mut places = vec![0; graph.block_count()];
-    let mut waiting: Vec<u32> = Vec::new();
-    // A block, its next edge, and the lowest place that it leads to.
-    let mut open: Vec<(u32, u32, u32)> = Vec::new();
+    // 0 for an unseen block; then its position in `stack`, from 1; then `DONE`.
+    let mut positions = vec![0; graph.block_count()];
+    let mut stack: Vec<u32> = Vec::new();
+    // The search's path: each block, its next edge, and the lowest position that it leads to.
+    let mut pending: Vec<(u32, u32, u32)> = Vec::new();
     for start in starts {
-        let mut unseen = (places[start as usize] == 0).then_some(start);
+        let mut unseen = (positions[start as usize] == 0).then_some(start);
         loop {
             if let Some(block) = unseen.take() {
-                waiting.push(block);
-                places[block as usize] = waiting.len() as u32;
-                open.push((block, graph.first_edge[block as usize], DONE));
+                stack.push(block);
+                positions[block as usize] = stack.len() as u32;
+                pending.push((block, graph.first_edge[block as usize], DONE));
             }
-            let Some((block, next, lowest)) = open.last_mut() else {
+            let Some((block, next, lowest)) = pending.last_mut() else {
                 break;
             };
             if *next < graph.first_edge[*block as usize + 1] {
                 let edge = graph.edges[*next as usize];
                 *next += 1;
-                match (edge.kind(), places[edge.target as usize]) {
+                match (edge.kind(), positions[edge.target as usize]) {
                     (EdgeKind::Owning, 0) => unseen = Some(edge.target),
-                    (EdgeKind::Owning, place) => *lowest = place.min(*lowest),
+                    (EdgeKind::Owning, position) => *lowest = position.min(*lowest),
                     _ => {}
                 }
                 continue;
             }
-            let (place, lowest) = (places[*block as usize], *lowest);
-            open.pop();
-            if let Some(parent) = open.last_mut().filter(|_| lowest < place) {
+            let (position, lowest) = (positions[*block as usize], *lowest);
+            pending.pop();
+            if let Some(parent) = pending.last_mut().filter(|_| lowest < position) {
                 parent.2 = parent.2.min(lowest);
                 continue;
             }
-            if lowest == place {
+            if lowest == position {
                 let is_member = |node: u32| {
-                    let other = places.get(node as usize);
-                    other.is_some_and(|other| (place..DONE).contains(other))
+                    let other = positions.get(node as usize);
+                    other.is_some_and(|other| (position..DONE).contains(other))
                 };
-                visit(&waiting[place as usize - 1..], &is_member);
+                visit(&stack[position as usize - 1..], &is_member);
             }
-            for block in waiting.drain(place as usize - 1..) {
-                places[block as usize] = DONE;
+            for block in stack.drain(position as usize - 1..) {
+                positions[block as usize] = DONE;
             }
         }
     }

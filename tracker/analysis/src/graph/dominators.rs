@@ -1,7 +1,7 @@
 //! Lengauer and Tarjan's algorithm with path compression: O(edges × log nodes) on any graph.
 //!
 //! Most of a heap is a tree, so only the edges outside the depth-first tree are stored, and a node
-//! that has none costs a few steps. Nodes go by their depth-first *number*; 0 is a made-up node
+//! that has none costs a few steps. Nodes are known by their depth-first *number*; 0 is a virtual node
 //! above the starts.
 
 use super::NONE;
@@ -14,15 +14,15 @@ pub(super) struct Dominators {
     pub of_node: Vec<u32>,
 }
 
-/// `counts` says whether an edge out of a node is part of the graph.
+/// `includes` says whether an edge out of a node is part of the graph.
 pub(super) fn find(
     graph: &Graph,
     starts: impl Iterator<Item = u32>,
-    counts: impl Fn(u32, Edge) -> bool,
+    includes: impl Fn(u32, Edge) -> bool,
 ) -> Dominators {
     let mut tree = DepthFirst::new(graph.first_edge.len() - 1);
     for start in starts {
-        tree.search(graph, start, &counts);
+        tree.search(graph, start, &includes);
     }
     let dominators = immediate_dominators(tree.parents, &tree.last_entry, &tree.entries);
     let (mut order, mut of_node) = (tree.nodes, tree.numbers);
@@ -44,7 +44,7 @@ struct DepthFirst {
     /// An edge outside the tree: its source, and the previous entry with the same target.
     entries: Vec<(u32, u32)>,
     /// A number, and its node's edges that are still to be followed.
-    open: Vec<(u32, u32, u32)>,
+    pending: Vec<(u32, u32, u32)>,
 }
 
 impl DepthFirst {
@@ -60,20 +60,20 @@ impl DepthFirst {
             parents: column(0),
             last_entry: vec![NONE; node_count + 1],
             entries: Vec::new(),
-            open: Vec::new(),
+            pending: Vec::new(),
         }
     }
 
-    fn search(&mut self, graph: &Graph, start: u32, counts: &impl Fn(u32, Edge) -> bool) {
+    fn search(&mut self, graph: &Graph, start: u32, includes: &impl Fn(u32, Edge) -> bool) {
         let (first_edge, edges) = (&graph.first_edge[..], &graph.edges[..]);
         self.enter(first_edge, 0, start);
-        while let Some((number, next, end)) = self.open.last_mut() {
+        while let Some((number, next, end)) = self.pending.last_mut() {
             let (number, edge) = (*number, edges[*next as usize]);
             *next += 1;
             if *next == *end {
-                self.open.pop();
+                self.pending.pop();
             }
-            if counts(self.nodes[number as usize], edge) {
+            if includes(self.nodes[number as usize], edge) {
                 self.enter(first_edge, number, edge.target);
             }
         }
@@ -92,7 +92,7 @@ impl DepthFirst {
         self.parents.push(from);
         let (first, end) = (first_edge[node as usize], first_edge[node as usize + 1]);
         if first < end {
-            self.open.push((*number, first, end));
+            self.pending.push((*number, first, end));
         }
     }
 }
@@ -194,8 +194,8 @@ mod tests {
             first_edge: (0..=node_count).map(first).collect(),
             edges: edges
                 .iter()
-                .map(|it| Edge::new(it.1, EdgeKind::Owning, 0))
-                .collect::<Vec<_>>(),
+                .map(|&(_, to)| Edge::new(to, EdgeKind::Owning, 0))
+                .collect(),
             ..Graph::default()
         }
     }
@@ -221,7 +221,7 @@ mod tests {
             for node in 0..count {
                 let dominator = expected.immediate_dominator(NodeIndex::from(node));
                 prop_assert_eq!(found.order.contains(&node), dominator.is_some());
-                let dominator = dominator.map(|it| it.index() as u32).filter(|&it| it != count);
+                let dominator = dominator.map(|node| node.index() as u32).filter(|&node| node != count);
                 prop_assert_eq!(found.of_node[node as usize], dominator.unwrap_or(NONE));
             }
         });
@@ -234,7 +234,11 @@ mod tests {
         let mut edges: Vec<_> = (1..length).map(|node| (node - 1, node)).collect();
         edges.extend((length..2 * length).flat_map(|leaf| [(length - 1, leaf), (1, leaf)]));
         let found = find(&graph_of(2 * length, edges), [0].into_iter(), |_, _| true);
-        assert!(found.of_node[length as usize..].iter().all(|&it| it == 1));
+        assert!(
+            found.of_node[length as usize..]
+                .iter()
+                .all(|&node| node == 1)
+        );
         assert_eq!(found.of_node[length as usize - 1], length - 2);
     }
 }

@@ -1,4 +1,4 @@
-//! Which blocks are one leak: lost ones under their root, held ones under their collection.
+//! Which blocks are one leak: lost ones by the block that leads to them, held ones by collection.
 
 use std::collections::{HashMap, HashSet};
 
@@ -6,7 +6,7 @@ use super::holders::{Holders, TOP, UNREACHABLE};
 use super::{NONE, View};
 use crate::model::heap::{Block, Identity};
 
-/// For each of `lost`, which ascend, the first of them on its route.
+/// For each of `lost`, which ascend, the first of them on its path.
 pub fn heads(view: View, lost: &[u32]) -> Vec<u32> {
     let mut head_of = vec![NONE; view.blocks.len()];
     for &block in lost {
@@ -18,12 +18,13 @@ pub fn heads(view: View, lost: &[u32]) -> Vec<u32> {
             head_of[block as usize] = head_of[from as usize];
         }
     }
-    lost.iter().map(|&it| head_of[it as usize]).collect()
+    lost.iter().map(|&block| head_of[block as usize]).collect()
 }
 
-/// For each holder, the one in which its blocks pile up: going down from the root, the first that
-/// has more than one new block for each of its parent's, or that parent if it is a collection. A
-/// holder below none such is its own. `young` counts the new blocks of each.
+/// For each holder, the holder in which its blocks accumulate. `young` counts the new blocks of each.
+///
+/// Going down from the root, that is the first with more new blocks than its parent has blocks, or
+/// the parent if that is a collection. Where there is none, it is the holder itself.
 pub fn collections(view: View, holders: &Holders, young: &[u64]) -> Vec<u32> {
     let mut is_collection = vec![false; holders.all.len()];
     for length in &view.graph.details.lengths {
@@ -44,9 +45,10 @@ pub fn collections(view: View, holders: &Holders, young: &[u64]) -> Vec<u32> {
     (0..).zip(found).map(or_own).collect()
 }
 
-/// Numbers holders alike in all snapshots of a run, by their names and those above them. A holder of
-/// one block keeps its number when the best path to that block changes, as that to a shared state
-/// does with the tasks that are running.
+/// Gives a holder the same number in every snapshot of a run, by its name and its parent's number.
+///
+/// A holder of one block also keeps its number when the best path to that block changes. The path
+/// to a server's shared state does, depending on which tasks are running.
 #[derive(Default)]
 pub struct Numbering {
     by_name: HashMap<(u32, String), u32>,
@@ -61,16 +63,22 @@ impl Numbering {
         for holder in &holders.all {
             let parent = numbers.get(holder.parent as usize).copied();
             let key = (parent.unwrap_or(NONE), holder.name.clone());
-            let block = holder.only_block().map(|it| blocks[it as usize].identity());
+            let block = holder
+                .only_block()
+                .map(|block| blocks[block as usize].identity());
             let known = [
                 self.by_name.get(&key),
-                block.and_then(|it| earlier.get(&it)),
+                block.and_then(|identity| earlier.get(&identity)),
             ];
-            let known = known.into_iter().flatten().find(|it| !used.contains(*it));
+            let known = known
+                .into_iter()
+                .flatten()
+                .find(|number| !used.contains(*number));
             let number = known.copied().unwrap_or(self.count);
             self.count = self.count.max(number + 1);
             self.by_name.insert(key, number);
-            self.by_block.extend(block.map(|it| (it, number)));
+            self.by_block
+                .extend(block.map(|identity| (identity, number)));
             used.insert(number);
             numbers.push(number);
         }

@@ -1,4 +1,4 @@
-//! The listed blocks that have no dependable holder, added up.
+//! The listed blocks that are unreachable or held only by a stack word, added up.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -57,8 +57,6 @@ impl Unheld {
     }
 
     pub fn unreachable(&self) -> Usage {
-        let mut sum = self.direct;
-        sum += self.indirect;
-        sum
+        self.direct + self.indirect
     }
 }

@@ -2,10 +2,10 @@
 //!
 //! | File | Answers |
 //! |---|---|
-//! | `routes` | whether a block is reachable, and by which edge at best |
-//! | `paths` | how a route reads |
-//! | `summary` | how it reads in a failure's message |
-//! | `holders` | routes merged by their shape |
+//! | `routes` | whether a block is reachable, and the last edge of its best path |
+//! | `paths`, `steps` | a block's path to root, and how that is printed |
+//! | `summary` | the short form of a path, for a failure's message |
+//! | `holders` | all blocks, merged into a small tree |
 //! | `suspects` | which few holders matter |
 //! | `groups` | which blocks are one leak |
 //! | `dominators`, `retention` | what would be freed with a block |
@@ -25,14 +25,17 @@ pub mod paths;
 pub mod references;
 pub mod retention;
 pub mod routes;
+pub mod steps;
 pub mod summary;
 pub mod suspects;
 
-use self::routes::Routes;
+use self::routes::{Route, Routes};
+use self::steps::Step;
 use super::kinds::Kinds;
-use crate::model::graph::Graph;
+use crate::model::graph::{Graph, Root};
 use crate::model::heap::Block;
 use crate::model::types::Types;
+use crate::usage::Usage;
 
 /// Not a node.
 const NONE: u32 = u32::MAX;
@@ -49,7 +52,7 @@ pub struct View<'a> {
     pub listed: &'a [bool],
 }
 
-impl View<'_> {
+impl<'a> View<'a> {
     pub fn is_listed(&self, block: u32) -> bool {
         self.listed.is_empty() || self.listed[block as usize]
     }
@@ -68,10 +71,41 @@ impl View<'_> {
             self.kinds.is_type(kind) && !self.types.by_block[block as usize].is_certain();
         format!("{name}{}", if is_guess { "?" } else { "" })
     }
+
+    pub fn usage(&self, block: u32) -> Usage {
+        Usage::of_block(self.blocks[block as usize].size)
+    }
+
+    fn route(&self, block: u32) -> &'a Route {
+        &self.routes.of_block[block as usize]
+    }
+
+    /// The block, and those before it on its best path.
+    pub fn towards_root(self, block: u32) -> impl Iterator<Item = u32> {
+        std::iter::successors(Some(block), move |&block| {
+            Some(self.route(block).from).filter(|&node| (node as usize) < self.blocks.len())
+        })
+    }
+
+    /// The label of the last edge of a block's best path.
+    fn label_into(&self, block: u32) -> &'a str {
+        self.graph.label(self.route(block).edge())
+    }
+
+    /// The root of a path whose first block is `first`, and the label of the edge between them.
+    fn root_of(&self, first: u32) -> (&'a Root, &'a str) {
+        let root = self.route(first).from as usize - self.blocks.len();
+        (&self.graph.roots[root], self.label_into(first))
+    }
+
+    fn step(&self, block: u32, label: &str) -> Step {
+        let (name, label) = (self.name(block), label.to_owned());
+        Step::Block { name, label }
+    }
 }
 
-/// For each block, whether it is an `Rc` or an `Arc`.
-fn counted(types: &Types) -> impl Fn(u32) -> bool {
+/// Returns a test of whether a block is an `Rc` or an `Arc`.
+fn ref_counted(types: &Types) -> impl Fn(u32) -> bool {
     let is_counted = |name: &str| name.starts_with("Rc<") || name.starts_with("Arc<");
     let by_name: Vec<_> = types.names.iter().map(|name| is_counted(name)).collect();
     move |block| {

@@ -50,10 +50,7 @@ pub fn merged<'a>(view: View<'a>, blocks: impl Iterator<Item = u32>) -> Vec<Refe
             field: field(&view.graph.labels[label as usize]),
             kind,
             target: targets.iter().copied().max_by_key(size)?,
-            usage: Usage {
-                bytes: targets.iter().map(size).sum(),
-                blocks: targets.len() as u64,
-            },
+            usage: targets.iter().map(|&target| view.usage(target)).sum(),
         })
     };
     let mut referents: Vec<_> = groups.into_iter().filter_map(referent).collect();

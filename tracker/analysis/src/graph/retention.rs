@@ -18,14 +18,14 @@ impl Retention {
         let roots = block_count..block_count + graph.roots.len() as u32;
         let is_leader = |block: &u32| of_block[*block as usize].hold == Hold::LostDirectly;
         let leaders = routes.unreachable().iter().copied().filter(is_leader);
-        // A borrow does not keep a block that has an owner, nor does a lost block keep a live one.
-        let holds = |from: u32, edge: Edge| {
+        // A borrow does not retain a block that has an owner, nor does a lost block retain a live one.
+        let retains = |from: u32, edge: Edge| {
             let best = &of_block[edge.target as usize];
             edge.kind() as u8 <= best.edge().kind() as u8
                 && (from >= block_count
                     || of_block[from as usize].hold.is_reachable() == best.hold.is_reachable())
         };
-        let dominators = dominators::find(graph, roots.clone().chain(leaders), holds);
+        let dominators = dominators::find(graph, roots.clone().chain(leaders), retains);
 
         let mut retained = Vec::with_capacity(roots.end as usize);
         retained.extend(blocks.iter().map(|block| block.size));
@@ -42,21 +42,20 @@ impl Retention {
         }
     }
 
-    /// For each kind, what its blocks for which `counts` holds retain. One that is retained by
-    /// another of them is not counted again.
-    pub fn by_kind(&self, view: View, counts: impl Fn(&Block) -> bool) -> Vec<u64> {
+    /// For each kind, the bytes that its wanted blocks retain, with no byte counted twice.
+    pub fn by_kind(&self, view: View, is_wanted: impl Fn(&Block) -> bool) -> Vec<u64> {
         let mut retained = vec![0; view.kinds.count()];
-        self.visit_outermost(view, counts, |block| {
+        self.visit_outermost(view, is_wanted, |block| {
             retained[view.kind(block) as usize] += self.bytes[block as usize];
         });
         retained
     }
 
-    /// Visits the listed blocks for which `counts` holds, but none that another of its kind retains.
+    /// Visits the listed and wanted blocks, except those that another of the same kind retains.
     pub fn visit_outermost(
         &self,
         view: View,
-        counts: impl Fn(&Block) -> bool,
+        is_wanted: impl Fn(&Block) -> bool,
         mut visit: impl FnMut(u32),
     ) {
         let Dominators { order, of_node } = &self.dominators;
@@ -73,7 +72,7 @@ impl Retention {
         let mut node = first_child[top];
         while node != NONE {
             let block = view.blocks.get(node as usize);
-            if block.is_some_and(|block| view.is_listed(node) && counts(block)) {
+            if block.is_some_and(|block| view.is_listed(node) && is_wanted(block)) {
                 let kind = view.kind(node);
                 if outermost[kind as usize] == NONE {
                     outermost[kind as usize] = node;

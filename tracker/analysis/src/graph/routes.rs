@@ -1,24 +1,25 @@
-//! The best way from a root to each block, as a spanning forest.
+//! The best path from a root to each block, as a spanning forest.
 //!
 //! A raw edge is taken only when no owning edge leads anywhere new, and a guessed one only when no
-//! raw edge does. Among equals, the more lasting kind of root wins, and then the shorter way.
-//! Stack words and registers come last. What they leave unreached hangs from *leaders*: one block
-//! of each group that no other unreachable block leads to.
+//! raw edge does. Among equals, the longer-lived kind of root wins, and then the shorter path.
+//! Stack words and registers come last. Unreachable blocks hang from *leaders*: one block of each
+//! group that no other unreachable block leads to.
 
 use std::collections::VecDeque;
 
-use super::{NONE, counted};
+use super::steps::Caveat;
+use super::{NONE, ref_counted};
 use crate::model::graph::{Edge, EdgeKind, Graph, RootKind};
 use crate::model::types::Types;
 
-/// How many blocks at the start of a long route can be found without walking all of it.
+/// How many blocks at the start of a long path can be found without walking all of it.
 pub(super) const HEAD_STEPS: u32 = 12;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Hold {
     Root,
     StackWord,
-    /// Unreachable, and the start of its route.
+    /// Unreachable, and the start of its path.
     LostDirectly,
     /// Unreachable, as the blocks that refer to it are.
     LostIndirectly,
@@ -30,17 +31,18 @@ impl Hold {
     }
 }
 
+/// The end of one block's best path.
 #[derive(Clone, Copy, Debug)]
 pub struct Route {
     /// The node before the block; `NONE` for a leader.
     pub(super) from: u32,
     label_and_kind: u32,
-    /// How many blocks the route has, this one included; 0 until it is found.
+    /// How many blocks the path has, this one included; 0 until it is found.
     pub length: u32,
-    /// The last of the route's first `HEAD_STEPS` blocks.
+    /// The last of the path's first `HEAD_STEPS` blocks.
     pub head_end: u32,
     pub hold: Hold,
-    /// Whether any edge of the route is a guess.
+    /// Whether any edge of the path is a guess.
     pub is_guess: bool,
 }
 
@@ -48,6 +50,13 @@ impl Route {
     /// The block or root before the block; `None` for a leader.
     pub fn previous(&self) -> Option<u32> {
         (self.from != NONE).then_some(self.from)
+    }
+
+    pub(super) fn caveat(&self) -> Option<Caveat> {
+        match self.hold {
+            Hold::StackWord => Some(Caveat::StackWord),
+            _ => self.is_guess.then_some(Caveat::Guess),
+        }
     }
 
     /// The last edge, without its target.
@@ -61,7 +70,7 @@ impl Route {
 
 pub struct Routes {
     pub of_block: Vec<Route>,
-    /// Every block, after the one before it on its route. The reachable ones come first.
+    /// Every block, after the one before it on its path. The reachable ones come first.
     pub(super) order: Vec<u32>,
     reachable: usize,
 }
@@ -69,7 +78,7 @@ pub struct Routes {
 impl Routes {
     pub fn find(graph: &Graph, types: &Types) -> Self {
         let block_count = graph.block_count();
-        let unfound = Route {
+        let unreached = Route {
             from: NONE,
             label_and_kind: 0,
             length: 0,
@@ -77,13 +86,13 @@ impl Routes {
             hold: Hold::LostIndirectly,
             is_guess: false,
         };
-        let mut of_block = vec![unfound; block_count];
+        let mut of_block = vec![unreached; block_count];
         let mut search = Search {
             first_edge: &graph.first_edge,
             edges: &graph.edges,
             routes: &mut of_block,
             order: Vec::with_capacity(block_count),
-            left: 0,
+            scanned: 0,
             raw: VecDeque::new(),
             guessed: VecDeque::new(),
             hold: Hold::Root,
@@ -95,7 +104,7 @@ impl Routes {
                 search.hold = Hold::StackWord;
             }
             for _ in roots {
-                search.leave(node);
+                search.scan(node);
                 node += 1;
             }
             search.follow_owners();
@@ -104,9 +113,10 @@ impl Routes {
 
         let reachable = search.order.len();
         if reachable < block_count {
-            for start in starts(graph, types, search.routes).into_iter().rev() {
+            let candidates = leader_candidates(graph, types, search.routes);
+            for start in candidates.into_iter().rev() {
                 search.hold = Hold::LostDirectly;
-                search.arrive(NONE, Edge::new(start, EdgeKind::Owning, 0));
+                search.reach(NONE, Edge::new(start, EdgeKind::Owning, 0));
                 search.hold = Hold::LostIndirectly;
                 search.follow_all();
             }
@@ -129,20 +139,21 @@ struct Search<'a> {
     routes: &'a mut [Route],
     order: Vec<u32>,
     /// How many blocks of `order` have had their edges looked at.
-    left: usize,
+    scanned: usize,
     raw: VecDeque<(u32, Edge)>,
     guessed: VecDeque<(u32, Edge)>,
     hold: Hold,
 }
 
 impl Search<'_> {
-    fn leave(&mut self, node: u32) {
+    fn scan(&mut self, node: u32) {
+        // Not a `for` loop, which makes a call for each edge in an unoptimised build.
         let mut at = self.first_edge[node as usize] as usize;
         while at < self.first_edge[node as usize + 1] as usize {
             let edge = self.edges[at];
             at += 1;
             match edge.kind() {
-                EdgeKind::Owning => self.arrive(node, edge),
+                EdgeKind::Owning => self.reach(node, edge),
                 _ if self.routes[edge.target as usize].length != 0 => {}
                 EdgeKind::Raw => self.raw.push_back((node, edge)),
                 EdgeKind::Maybe => self.guessed.push_back((node, edge)),
@@ -151,7 +162,7 @@ impl Search<'_> {
         }
     }
 
-    fn arrive(&mut self, from: u32, edge: Edge) {
+    fn reach(&mut self, from: u32, edge: Edge) {
         if self.routes[edge.target as usize].length != 0 {
             return;
         }
@@ -176,16 +187,16 @@ impl Search<'_> {
     }
 
     fn follow_owners(&mut self) {
-        while self.left < self.order.len() {
-            self.leave(self.order[self.left]);
-            self.left += 1;
+        while self.scanned < self.order.len() {
+            self.scan(self.order[self.scanned]);
+            self.scanned += 1;
         }
     }
 
     fn follow_all(&mut self) {
         self.follow_owners();
         while let Some((from, edge)) = self.raw.pop_front().or_else(|| self.guessed.pop_front()) {
-            self.arrive(from, edge);
+            self.reach(from, edge);
             self.follow_owners();
         }
     }
@@ -193,10 +204,10 @@ impl Search<'_> {
 
 /// Unreachable blocks that together lead to all the others, and none to a later one. So in reverse
 /// order, each that has not been reached by then is a leader.
-fn starts(graph: &Graph, types: &Types, routes: &[Route]) -> Vec<u32> {
+fn leader_candidates(graph: &Graph, types: &Types, routes: &[Route]) -> Vec<u32> {
     let mut is_seen: Vec<_> = routes.iter().map(|route| route.length != 0).collect();
     let mut candidates: Vec<_> = (0..routes.len() as u32)
-        .filter(|&it| !is_seen[it as usize])
+        .filter(|&block| !is_seen[block as usize])
         .collect();
     let mut is_owned = vec![false; routes.len()];
     for &block in &candidates {
@@ -204,21 +215,22 @@ fn starts(graph: &Graph, types: &Types, routes: &[Route]) -> Vec<u32> {
             is_owned[edge.target as usize] |= edge.kind() == EdgeKind::Owning;
         }
     }
-    // The first of a ring leads it: the top of a tree with back pointers, or else an `Rc`.
-    let is_counted = counted(types);
+    // A cycle's first block in this order becomes its leader: the top of a tree with back
+    // pointers, which nothing owns, or else an `Rc`.
+    let is_counted = ref_counted(types);
     candidates.sort_by_key(|&block| (is_owned[block as usize], !is_counted(block)));
 
-    let mut open = Vec::new();
+    let mut pending = Vec::new();
     candidates.retain(|&start| {
         if std::mem::replace(&mut is_seen[start as usize], true) {
             return false;
         }
-        open.push(start);
-        while let Some(block) = open.pop() {
+        pending.push(start);
+        while let Some(block) = pending.pop() {
             for edge in graph.edges_of(block as usize) {
                 if edge.kind() != EdgeKind::Weak && !is_seen[edge.target as usize] {
                     is_seen[edge.target as usize] = true;
-                    open.push(edge.target);
+                    pending.push(edge.target);
                 }
             }
         }

@@ -1,134 +1,117 @@
-//! A path to root as a person needs it: their own types and fields, with a library's inner steps
-//! and a list's hops folded.
+//! The short form of a path to root: the user's own types and fields, without a library's inner
+//! steps and the links of a list.
 
 use std::collections::HashSet;
 
 use super::View;
-use super::routes::Hold;
+use super::steps::{Caveat, Step};
 use crate::figures::count;
 use crate::model::graph::{Field, Root};
 use crate::model::outcome::Holding;
 
 /// A longer name of a type loses its innermost generic arguments.
-const NAME_CHARS: usize = 60;
+const MAX_NAME_CHARS: usize = 60;
 
-/// A block on a route, and the field by which the route leaves it.
-struct Step {
+/// A block on a path.
+struct Visit<'a> {
     block: u32,
-    name: String,
-    label: String,
-    /// How often the route came back to this type before it went on.
-    hops: u64,
+    /// Of the edge by which the path leaves it.
+    label: &'a str,
+    /// How many earlier blocks of the path have its kind, and are left out.
+    repeats: u64,
 }
 
-/// The blocks of a route, from the root on, but for the middle of a long one.
-pub fn blocks_on_route(view: View, block: u32) -> Vec<u32> {
-    steps(view, block).iter().map(|it| it.block).collect()
+/// The blocks that a summary of the path to `block` can name, from the root on.
+pub fn blocks_shown(view: View, block: u32) -> Vec<u32> {
+    let visits = visits(view, block).into_iter();
+    visits.map(|visit| visit.block).collect()
 }
 
-/// `None` for an unreachable block. `is_kept` picks blocks that are not to be folded.
+/// `None` for an unreachable block. Those for which `is_collection` holds are always shown.
 pub fn holding(
     view: View,
     block: u32,
     user_crates: &HashSet<&str>,
-    is_kept: &dyn Fn(u32) -> bool,
+    is_collection: impl Fn(u32) -> bool,
 ) -> Option<Holding> {
-    let routes = &view.routes.of_block;
-    let route = &routes[block as usize];
+    let route = view.route(block);
     if !route.hold.is_reachable() {
         return None;
     }
-    let is_users = |it: &&Field| user_crates.contains(it.owner.split("::").next().unwrap_or(""));
-    let fields = view.graph.details.fields.iter().filter(is_users);
-    let fields: Vec<_> = fields.collect();
+    let is_users =
+        |field: &&Field| user_crates.contains(field.owner.split("::").next().unwrap_or(""));
+    let fields: Vec<_> = view.graph.details.fields.iter().filter(is_users).collect();
 
-    let first = &routes[route_to(view, block)[0] as usize];
-    let root = &view.graph.roots[first.from as usize - routes.len()];
-    let root_label = view.graph.label(first.edge());
+    let (root, root_label) = view.root_of(view.towards_root(route.head_end).last()?);
     let root_type = root.type_name.as_deref().unwrap_or_default();
-    let mut own_field = users_field(&fields, root_type, root_label).filter(|_| !is_work(root));
-    let mut texts = vec![if is_work(root) {
-        format!("{}{root_label}", abridged(root_type))
+    let (mut own_field, first) = if is_checked_closure(root) {
+        (None, abridged(root_type) + root_label)
     } else {
-        root.describe(root_label)
-    }];
+        (
+            users_field(&fields, root_type, root_label),
+            root.describe(root_label),
+        )
+    };
 
-    let (steps, mut folded, mut is_past_kept) = (steps(view, block), Vec::new(), false);
-    for (at, step) in steps.iter().enumerate() {
-        let field = users_field(&fields, &step.name, &step.label);
-        let label = field.as_ref().map_or(&*step.label, |it| it.1);
-        let mut text = abridged(&step.name) + label;
-        if step.hops > 0 {
-            text += &format!(" (number {} in a chain)", count(step.hops + 1));
+    let (mut steps, mut inner, mut is_past_collection) = (vec![first], Vec::new(), false);
+    for visit in visits(view, block) {
+        let name = view.name(visit.block);
+        let field = users_field(&fields, &name, visit.label);
+        let mut step = abridged(&name) + field.as_ref().map_or(visit.label, |(_, label)| label);
+        if visit.repeats > 0 {
+            step += &format!(" (number {} in a chain)", count(visit.repeats + 1));
         }
-        is_past_kept |= is_kept(step.block);
-        if field.is_none() && !is_kept(step.block) && at + 1 < steps.len() {
-            folded.push(text);
+        if field.is_none() && !is_collection(visit.block) && visit.block != block {
+            inner.push(step);
             continue;
         }
-        match folded.len() {
-            0..=2 => texts.append(&mut folded),
-            more => texts.extend([folded.swap_remove(0), format!("({} more)", more - 1)]),
+        if inner.len() > 2 {
+            let omitted = Step::Omitted(inner.drain(1..).count());
+            inner.push(omitted.to_string());
         }
-        folded.clear();
-        texts.push(text);
-        own_field = field.filter(|_| !is_past_kept).or(own_field);
+        steps.append(&mut inner);
+        steps.push(step);
+        is_past_collection |= is_collection(visit.block);
+        own_field = field.filter(|_| !is_past_collection).or(own_field);
     }
     Some(Holding {
         own_field: own_field.map(|(owner, label)| owner + users_part(&fields, label)),
-        steps: texts,
-        caveat: match route.hold {
-            Hold::StackWord => Some("held only by a stack word, which may be stale"),
-            _ => route.is_guess.then_some("a guess"),
-        },
+        steps,
+        caveat: route.caveat().map(Caveat::text),
     })
 }
 
-/// The closure that `check` was given, whose frame is of no interest.
-fn is_work(root: &Root) -> bool {
+/// Whether the root is the closure that `check` was given. Its type says more than its frame.
+fn is_checked_closure(root: &Root) -> bool {
     let function = root.function.as_deref().unwrap_or_default();
     function.starts_with("heaplens::check::") && root.type_name.is_some()
 }
 
-fn route_to(view: View, block: u32) -> Vec<u32> {
-    let routes = &view.routes.of_block;
-    let before =
-        |it: &u32| Some(routes[*it as usize].from).filter(|&it| (it as usize) < routes.len());
-    let mut blocks: Vec<_> = std::iter::successors(Some(block), before).collect();
-    blocks.reverse();
-    blocks
-}
-
-/// Each type once: where a route comes back to one, what lay between is left out.
-fn steps(view: View, block: u32) -> Vec<Step> {
-    let mut kept: Vec<(u32, u64, Option<u32>)> = Vec::new();
-    let route = route_to(view, block);
-    for (at, &block) in route.iter().enumerate() {
-        let earlier = kept
-            .iter()
-            .position(|it| view.kind(it.0) == view.kind(block));
-        let hops = earlier.map_or(0, |at| kept[at].1 + 1);
-        kept.truncate(earlier.unwrap_or(kept.len()));
-        kept.push((block, hops, route.get(at + 1).copied()));
+/// Each kind once, from the root on: where a path comes back to one, the loop is left out.
+fn visits(view: View<'_>, block: u32) -> Vec<Visit<'_>> {
+    let mut path: Vec<_> = view.towards_root(block).collect();
+    let mut visits: Vec<Visit> = Vec::new();
+    while let Some(block) = path.pop() {
+        let is_alike = |visit: &Visit| view.kind(visit.block) == view.kind(block);
+        let earlier = visits.iter().position(is_alike);
+        let repeats = earlier.map_or(0, |at| visits[at].repeats + 1);
+        visits.truncate(earlier.unwrap_or(visits.len()));
+        let label = path.last().map_or("", |&next| view.label_into(next));
+        visits.push(Visit {
+            block,
+            label,
+            repeats,
+        });
     }
-    let step = |(block, hops, next): (u32, u64, Option<u32>)| Step {
-        block,
-        name: view.name(block),
-        label: next.map_or(String::new(), |next| {
-            let edge = view.routes.of_block[next as usize].edge();
-            view.graph.label(edge).to_owned()
-        }),
-        hops,
-    };
-    kept.into_iter().map(step).collect()
+    visits
 }
 
 /// The user's type in `name` that has a field of `label`, and the label from that field on.
 fn users_field<'a>(fields: &[&Field], name: &str, label: &'a str) -> Option<(String, &'a str)> {
     let is_in_word = |c: char| c.is_alphanumeric() || c == '_';
-    let has_word = |word: &&str| name.split(|c| !is_in_word(c)).any(|it| it == *word);
+    let has_word = |word: &&str| name.split(|c| !is_in_word(c)).any(|part| part == *word);
     let owner_in_name = |field: &Field| match field.owner.split_once("::{") {
-        // A closure or a future goes by its function.
+        // A closure or a future is named after its function.
         Some((function, _)) => name.contains(function).then(|| function.to_owned()),
         // The last segment may be a variant's.
         None => field
@@ -142,13 +125,14 @@ fn users_field<'a>(fields: &[&Field], name: &str, label: &'a str) -> Option<(Str
         let written = label[at + 1..].split(|c| !is_in_word(c)).next()?;
         let owner = fields
             .iter()
-            .filter(|it| is_written_as(it, written))
-            .filter_map(|it| owner_in_name(it))
+            .filter(|field| is_written_as(field, written))
+            .filter_map(|field| owner_in_name(field))
             .min()?;
         Some((owner, &label[at..]))
     })
 }
 
+/// The compiler adds prefixes to the names of a closure's captured variables.
 fn is_written_as(field: &Field, written: &str) -> bool {
     field
         .name
@@ -160,27 +144,28 @@ fn is_written_as(field: &Field, written: &str) -> bool {
 /// A label up to where it enters a library's type: `.events` of `.events.chan.inner`.
 fn users_part<'a>(fields: &[&Field], label: &'a str) -> &'a str {
     let is_users = |name: &str| {
-        // A variant's name is no field's.
-        name.starts_with(char::is_uppercase) || fields.iter().any(|it| is_written_as(it, name))
+        // An enum's variant is not listed among the fields.
+        name.starts_with(char::is_uppercase)
+            || fields.iter().any(|field| is_written_as(field, name))
     };
     let mut names = label
         .match_indices('.')
         .map(|(at, _)| (at, label[at + 1..].split(['.', '[']).next()));
-    let end = names.find(|it| !it.1.is_some_and(is_users));
-    &label[..end.map_or(label.len(), |it| it.0)]
+    let end = names.find(|(_, name)| !name.is_some_and(is_users));
+    &label[..end.map_or(label.len(), |(at, _)| at)]
 }
 
 /// With `..` for generic arguments, from the innermost on, until it is short.
 pub fn abridged(name: &str) -> String {
-    let down_to = |most: usize| {
+    let down_to = |max_depth: usize| {
         let (mut text, mut depth, mut last) = (String::new(), 0, ' ');
         for c in name.chars() {
             depth -= usize::from(c == '>' && last != '-' && depth > 0);
-            if depth <= most {
+            if depth <= max_depth {
                 text.push(c);
             }
             depth += usize::from(c == '<');
-            if c == '<' && depth == most + 1 {
+            if c == '<' && depth == max_depth + 1 {
                 text += "..";
             }
             last = c;
@@ -188,7 +173,7 @@ pub fn abridged(name: &str) -> String {
         text
     };
     let mut versions = (2..=name.matches('<').count().min(8)).rev().map(down_to);
-    let short = versions.find(|it| it.chars().count() <= NAME_CHARS);
+    let short = versions.find(|version| version.chars().count() <= MAX_NAME_CHARS);
     short.unwrap_or_else(|| down_to(1))
 }
 

@@ -14,10 +14,10 @@ use super::{NONE, View};
 use crate::usage::{Delta, Usage};
 
 const MAX_SUSPECTS: usize = 5;
-/// A suspect has at least one part in this many of the whole weight.
-const MIN_SHARE: u64 = 20;
-/// A suspect's path goes on into a field that has one part in this many of its weight.
-const MIN_FIELD_SHARE: u64 = 10;
+/// A suspect has at least the total weight divided by this.
+const SUSPECT_DIVISOR: u64 = 20;
+/// A suspect's path goes on into a field that has at least its weight divided by this.
+const FIELD_DIVISOR: u64 = 10;
 
 #[derive(Clone, Debug)]
 pub struct Suspect {
@@ -51,7 +51,7 @@ struct Change {
     own_bytes: u64,
     /// The bytes gained at and below it. Losses are left out, so that they hide nothing.
     weight: u64,
-    /// At and below it, as `before` is.
+    /// This and `before` also count the blocks below it.
     after: Usage,
     before: Usage,
     /// Heaviest first.
@@ -59,13 +59,8 @@ struct Change {
 }
 
 /// Largest first.
-pub fn find(
-    view: View,
-    retention: &Retention,
-    after: Weighed,
-    before: Option<Weighed>,
-) -> Vec<Suspect> {
-    let changes = changes(after, before);
+pub fn find(retention: &Retention, after: Weighed, before: Option<Weighed>) -> Vec<Suspect> {
+    let (view, changes) = (after.view, changes(after, before));
     let growth = |holder: u32| {
         let change = &changes[holder as usize];
         change.after.minus(change.before)
@@ -77,15 +72,16 @@ pub fn find(
 
     let retained = retained_bytes(view, retention, after.holders, &chosen);
     let suspect = |(&holder, retained_bytes): (&u32, u64)| {
-        let chain = heavy_chain(&changes, holder);
+        let chain = heaviest_chain(&changes, holder);
         let example = |holder: u32| after.holders.all[holder as usize].example;
         let last = *chain.last()?;
+        let path = paths::to_root(view, example(last))?;
         Some(Suspect {
             held: changes[holder as usize].after,
             retained_bytes,
             growth: before.map(|_| growth(holder)),
             collection: view.name(example(collection(&changes, &chain))).into(),
-            path: paths::spell(view, example(last), after.usage[last as usize], false)?,
+            path: Path::new(path, after.usage[last as usize]),
         })
     };
     chosen.iter().zip(retained).filter_map(suspect).collect()
@@ -110,12 +106,7 @@ fn changes(after: Weighed, before: Option<Weighed>) -> Vec<Change> {
     for index in (1..holders.len()).rev() {
         let change = &mut changes[index];
         change.weight += change.own_bytes;
-        let Change {
-            weight,
-            after,
-            before,
-            ..
-        } = *change;
+        let (weight, after, before) = (change.weight, change.after, change.before);
         let parent = &mut changes[holders[index].parent as usize];
         parent.weight += weight;
         parent.after += after;
@@ -131,8 +122,8 @@ fn changes(after: Weighed, before: Option<Weighed>) -> Vec<Change> {
 }
 
 impl Change {
-    /// Takes off blocks that `holder` had before, `members` in all and `usage` of them listed.
-    fn take_off(&mut self, holder: &Holder, members: u64, usage: Usage) {
+    /// Removes `members` blocks that `holder` had before, of which `usage` were listed.
+    fn remove(&mut self, holder: &Holder, members: u64, usage: Usage) {
         let direct_members = (holder.direct_members * members).div_ceil(holder.members.max(1));
         self.members = self.members.saturating_sub(members);
         self.direct_members = self.direct_members.saturating_sub(direct_members);
@@ -140,20 +131,20 @@ impl Change {
     }
 }
 
-/// A block that both snapshots have is no growth, whichever path leads to it now. The others go by
-/// their holders, which match if they have one block in common and no other, or else if they have
-/// one name and their parents match.
+/// Removes what the earlier snapshot had. A block that both have is not growth, whichever path leads
+/// to it now. Freed blocks are subtracted from the matching holder: the one that the earlier
+/// holder's only block moved to, or else the one of the same name under a matching parent.
 fn subtract(changes: &mut [Change], after: Weighed, before: Weighed) {
     let earlier = &before.holders.all;
-    let mut gone: Vec<_> = (earlier.iter().zip(before.usage))
+    let mut freed: Vec<_> = (earlier.iter().zip(before.usage))
         .map(|(holder, &usage)| (holder.members, usage))
         .collect();
     let mut moved_to = vec![None; earlier.len()];
-    for ((from, to), (members, usage)) in kept(after, before) {
+    for ((from, to), (members, usage)) in common_blocks(after, before) {
         let (holder, change) = (&earlier[from as usize], &mut changes[to as usize]);
         change.before += usage;
-        change.take_off(holder, members, usage);
-        let (rest, rest_usage) = &mut gone[from as usize];
+        change.remove(holder, members, usage);
+        let (rest, rest_usage) = &mut freed[from as usize];
         *rest -= members;
         rest_usage.bytes -= usage.bytes;
         rest_usage.blocks -= usage.blocks;
@@ -161,29 +152,30 @@ fn subtract(changes: &mut [Change], after: Weighed, before: Weighed) {
     }
     let named = (0..).zip(&after.holders.all).skip(1);
     let by_name: HashMap<_, u32> = named
-        .map(|(index, it)| ((it.parent, &*it.name), index))
+        .map(|(index, holder)| ((holder.parent, &*holder.name), index))
         .collect();
     // For each earlier holder, its match or else that of its nearest ancestor that has one.
     let mut matches = vec![(TOP, true)];
     for (at, holder) in earlier.iter().enumerate().skip(1) {
         let (parent, is_parent_matched) = matches[holder.parent as usize];
-        let namesake = by_name.get(&(parent, &*holder.name)).copied();
-        let found = moved_to[at].or(namesake.filter(|_| is_parent_matched));
+        let same_name = by_name.get(&(parent, &*holder.name)).copied();
+        let found = moved_to[at].or(same_name.filter(|_| is_parent_matched));
         matches.push((found.unwrap_or(parent), found.is_some()));
-        let (change, (members, usage)) = (&mut changes[found.unwrap_or(parent) as usize], gone[at]);
+        let (members, usage) = freed[at];
+        let change = &mut changes[found.unwrap_or(parent) as usize];
         change.before += usage;
         if found.is_some() {
-            change.take_off(holder, members, usage);
+            change.remove(holder, members, usage);
         }
     }
 }
 
 /// The blocks that both snapshots have, by their earlier and their later holder: how many, and what
 /// the earlier listed of them.
-fn kept(after: Weighed, before: Weighed) -> HashMap<(u32, u32), (u64, Usage)> {
-    let mut kept = HashMap::new();
+fn common_blocks(after: Weighed, before: Weighed) -> HashMap<(u32, u32), (u64, Usage)> {
+    let mut common = HashMap::new();
     if after.run != before.run {
-        return kept;
+        return common;
     }
     let (later, mut at) = (after.view.blocks, 0);
     for (index, block) in (0..).zip(before.view.blocks) {
@@ -192,31 +184,31 @@ fn kept(after: Weighed, before: Weighed) -> HashMap<(u32, u32), (u64, Usage)> {
         }
         if at < later.len() && later[at].identity() == block.identity() {
             let from = before.holders.of_block[index as usize];
-            let sums: &mut (u64, Usage) =
-                kept.entry((from, after.holders.of_block[at])).or_default();
-            sums.0 += 1;
+            let to = after.holders.of_block[at];
+            let (members, usage): &mut (u64, Usage) = common.entry((from, to)).or_default();
+            *members += 1;
             if before.view.is_listed(index) {
-                sums.1 += Usage::of_block(block.size);
+                *usage += Usage::of_block(block.size);
             }
         }
     }
-    kept
+    common
 }
 
-/// None is below another, and each has blocks.
+/// The holders at which the weight spreads out. None is below another, and each has blocks.
 fn spreading_holders(holders: &Holders, changes: &[Change]) -> Vec<u32> {
     let weight = |holder: u32| changes[holder as usize].weight;
-    let least = weight(TOP) / MIN_SHARE;
-    let (mut open, mut found) = (vec![TOP], Vec::new());
-    while let Some(index) = open.pop() {
+    let min_weight = weight(TOP) / SUSPECT_DIVISOR;
+    let (mut pending, mut found) = (vec![TOP], Vec::new());
+    while let Some(index) = pending.pop() {
         let children = changes[index as usize].children.iter().copied();
-        let heavy = children.filter(|&child| weight(child) >= least && child != UNREACHABLE);
+        let heavy = children.filter(|&child| weight(child) >= min_weight && child != UNREACHABLE);
         let is_single = |child: &u32| holders.all[*child as usize].direct_members == 1;
         let passed_on: u64 = heavy.clone().filter(is_single).map(weight).sum();
         let holder = &holders.all[index as usize];
         let is_link = holder.members == 1 && passed_on > weight(index) - weight(index) / 3;
         if holder.example == NONE || is_link {
-            open.extend(heavy);
+            pending.extend(heavy);
         } else {
             found.push(index);
         }
@@ -224,11 +216,11 @@ fn spreading_holders(holders: &Holders, changes: &[Change]) -> Vec<u32> {
     found
 }
 
-fn heavy_chain(changes: &[Change], suspect: u32) -> Vec<u32> {
-    let least = changes[suspect as usize].weight / MIN_FIELD_SHARE;
+fn heaviest_chain(changes: &[Change], suspect: u32) -> Vec<u32> {
+    let min_weight = changes[suspect as usize].weight / FIELD_DIVISOR;
     let heaviest_child = |holder: &u32| {
         let child = changes[*holder as usize].children.first().copied();
-        child.filter(|&child| changes[child as usize].weight >= least)
+        child.filter(|&child| changes[child as usize].weight >= min_weight)
     };
     std::iter::successors(Some(suspect), heaviest_child).collect()
 }
@@ -254,20 +246,20 @@ fn retained_bytes(
     holders: &Holders,
     suspects: &[u32],
 ) -> Vec<u64> {
-    const NOBODY: u8 = u8::MAX;
-    let mut suspect_above = vec![NOBODY; holders.all.len()];
+    const NO_SUSPECT: u8 = u8::MAX;
+    let mut suspect_above = vec![NO_SUSPECT; holders.all.len()];
     for (index, holder) in holders.all.iter().enumerate() {
-        let own = suspects.iter().position(|&it| it as usize == index);
-        suspect_above[index] = own.map_or(suspect_above[holder.parent as usize], |it| it as u8);
+        let own = suspects.iter().position(|&suspect| suspect == index as u32);
+        suspect_above[index] = own.map_or(suspect_above[holder.parent as usize], |at| at as u8);
     }
     let mut retained = vec![0; suspects.len()];
-    let mut retainer = vec![NOBODY; view.blocks.len()];
-    // A block's dominator is on its route, so it comes earlier here.
+    let mut retainer = vec![NO_SUSPECT; view.blocks.len()];
+    // A block's dominator is on its best path, so it comes earlier here.
     for &block in &view.routes.order {
         let holder = holders.of_block[block as usize];
         let suspect = suspect_above[holder as usize];
         let dominator = retention.dominators.of_node[block as usize] as usize;
-        if suspect != NOBODY
+        if suspect != NO_SUSPECT
             && (suspects[suspect as usize] == holder || retainer.get(dominator) == Some(&suspect))
         {
             retainer[block as usize] = suspect;

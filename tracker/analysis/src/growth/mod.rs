@@ -1,5 +1,5 @@
-//! From snapshots to the looks that `analysis::trend` judges, and from its leaks back to findings.
-//! Checks and runs share it.
+//! Connects snapshots to `trend`: makes the censuses that it judges, and turns the growth that it
+//! finds back into findings. Both checks and the diagnosis of a run use it.
 
 mod dated;
 mod loss;

@@ -10,13 +10,13 @@ use crate::model::outcome::{Collection, FindingData};
 use crate::trend::census::{Censuses, FIRST_ROUND_OF_WORK};
 use crate::trend::parts::{self, Part};
 
-/// Where the blocks of one snapshot are.
+/// The holders of one snapshot, and the collection that each belongs to.
 pub struct Places<'a> {
     dated: &'a DatedHeap,
     censuses: &'a Censuses,
-    /// The number of each holder of the snapshot, and the other way round.
+    /// Each holder's number in the censuses, and the other way round.
     numbers: Vec<u32>,
-    indices: HashMap<u32, u32>,
+    indexes: HashMap<u32, u32>,
     of_block: Vec<u32>,
     /// By holder. Empty without references.
     collections: Vec<u32>,
@@ -25,7 +25,7 @@ pub struct Places<'a> {
 impl<'a> Places<'a> {
     pub fn new(dated: &'a DatedHeap, censuses: &'a Censuses, numbering: &mut Numbering) -> Self {
         let (of_block, numbers) = dated.holders(numbering);
-        let numbers: Vec<_> = numbers.iter().map(|it| it.0).collect();
+
         let mut young = vec![0; numbers.len()];
         for (block, &holder) in dated.blocks().iter().zip(&of_block) {
             young[holder as usize] += u64::from(dated.round_of(block) > 0);
@@ -34,18 +34,24 @@ impl<'a> Places<'a> {
         Self {
             dated,
             censuses,
-            indices: numbers.iter().copied().zip(0..).collect(),
+            indexes: numbers.iter().copied().zip(0..).collect(),
             numbers,
             of_block,
-            collections: graph.map_or(Vec::new(), |it| groups::collections(it.0, it.1, &young)),
+            collections: graph.map_or(Vec::new(), |(view, holders)| {
+                groups::collections(view, holders, &young)
+            }),
         }
     }
 
+    /// Makes one finding of all the parts in each collection.
     pub fn merge(&self, parts: Vec<Part>) -> Vec<FindingData> {
         let mut findings = Vec::new();
         let mut groups: BTreeMap<u32, Vec<(u32, Part)>> = BTreeMap::new();
         for part in parts {
-            match part.holder.and_then(|it| self.indices.get(&it).copied()) {
+            match part
+                .holder
+                .and_then(|number| self.indexes.get(&number).copied())
+            {
                 Some(holder) => {
                     let collection = self.collections.get(holder as usize).unwrap_or(&holder);
                     groups.entry(*collection).or_default().push((holder, part));
@@ -59,23 +65,19 @@ impl<'a> Places<'a> {
     }
 
     fn describe(&self, collection: u32, mut parts: Vec<(u32, Part)>) -> FindingData {
-        // Room that was there already is the leak only where no new memory is.
-        if parts.iter().any(|it| !it.1.is_reserved) {
-            parts.retain(|it| !it.1.is_reserved);
+        // Filling capacity that was reserved earlier is reported only if no new memory is.
+        if parts.iter().any(|(_, part)| !part.is_reserved) {
+            parts.retain(|(_, part)| !part.is_reserved);
         }
-        parts.sort_by_key(|(_, it)| {
-            let rate = it.found.rate.unwrap_or(0.0) * 1e6;
-            (
-                it.found.block_rate > Some(0.0),
-                rate as u64,
-                it.found.amount,
-            )
+        parts.sort_by_key(|(_, Part { found, .. })| {
+            let rate = found.rate.unwrap_or(0.0) * 1e6;
+            (found.block_rate > Some(0.0), rate as u64, found.amount)
         });
         let (holder, Part { mut found, .. }) = parts.pop().expect("a group has a part");
         for (_, Part { found: other, .. }) in parts {
             parts::add(&mut found, &other);
         }
-        let collection = self.fullest(collection, holder);
+        let collection = self.growing_below(collection, holder);
         if let Some(example) = self.example(holder, &found) {
             found.stack = Some(self.dated.blocks()[example as usize].stack);
             findings::add_holder(&self.dated.heap, example, collection, &mut found);
@@ -85,39 +87,36 @@ impl<'a> Places<'a> {
     }
 
     /// The first from `top` down to `holder` that has gained elements, such as the shards of a map.
-    fn fullest(&self, top: u32, holder: u32) -> u32 {
+    fn growing_below(&self, top: u32, holder: u32) -> u32 {
         let Some(tree) = self.dated.heap.holders() else {
             return top;
         };
-        let above = |&it: &u32| (it > top).then(|| tree.all[it as usize].parent);
+        let above = |&index: &u32| (index > top).then(|| tree.all[index as usize].parent);
         let chain: Vec<_> = std::iter::successors(Some(holder), above).collect();
-        let has_gained = |&it: &u32| self.censuses.elements_gained(self.numbers[it as usize]) > 0;
+        let has_gained =
+            |&index: &u32| self.censuses.elements_gained(self.numbers[index as usize]) > 0;
         let has_length = self.collection(top).is_some();
         let found = chain.into_iter().rev().find(has_gained);
         found.filter(|_| has_length).unwrap_or(top)
     }
 
     /// One of the holder's blocks: from the finding's stack if it can be, and from the middle of the
-    /// run, where neither set-up nor what is still in use prevails.
+    /// run, since early blocks may be set-up and late ones still in use.
     fn example(&self, holder: u32, found: &FindingData) -> Option<u32> {
         let rounds = &self.dated.rounds;
-        let middle = rounds.partition_point(|&it| it < rounds[rounds.len() - 1] / 2);
-        let (mut best, mut best_rank) = (None, (false, false, 0));
-        for (at, block) in (0..).zip(self.dated.blocks()) {
-            if self.of_block[at as usize] == holder {
-                let is_young = self.dated.round_of(block) >= FIRST_ROUND_OF_WORK;
-                let round = self.dated.round_of(block).abs_diff(middle);
-                let rank = (
-                    found.stack == Some(block.stack),
-                    is_young,
-                    usize::MAX - round,
-                );
-                if rank > best_rank {
-                    (best, best_rank) = (Some(at), rank);
-                }
-            }
-        }
-        best
+        let middle = rounds.partition_point(|&end| end < rounds[rounds.len() - 1] / 2);
+        let blocks = (0..).zip(self.dated.blocks());
+        let members = blocks.filter(|&(index, _)| self.of_block[index as usize] == holder);
+        let best = members.min_by_key(|(_, block)| {
+            let round = self.dated.round_of(block);
+            let is_other_stack = found.stack != Some(block.stack);
+            (
+                is_other_stack,
+                round < FIRST_ROUND_OF_WORK,
+                round.abs_diff(middle),
+            )
+        });
+        best.map(|(index, _)| index)
     }
 
     fn collection(&self, holder: u32) -> Option<Collection> {
@@ -128,7 +127,10 @@ impl<'a> Places<'a> {
         Some(Collection {
             type_name: summary::abridged(name.trim_end_matches(" node")),
             elements: length.elements,
-            rate: self.censuses.length_growth(number).map(|it| it.rate),
+            rate: self
+                .censuses
+                .length_growth(number)
+                .map(|growth| growth.rate),
         })
     }
 }

@@ -8,7 +8,7 @@ use super::{Host, Lazy, SiteList, SnapshotData};
 use crate::diff::{self, Change, Pair, Relation, Side};
 use crate::export::{DiffInsight, DiffReport, GrowthHolding};
 use crate::frames::FrameTable;
-use crate::graph::suspects;
+use crate::graph::suspects::Suspect;
 use crate::model::coverage::Coverage;
 use crate::types::{self, TypeDelta};
 use crate::usage::Tally;
@@ -20,6 +20,11 @@ pub struct DiffData(Arc<Inner>);
 struct Inner {
     snapshots: Pair<SnapshotData>,
     relation: Relation,
+    cache: Cache,
+}
+
+#[derive(Default)]
+struct Cache {
     changes: Lazy<Vec<Change>>,
     changes_by_blocks: Lazy<Vec<Change>>,
     survivors: Lazy<Tally>,
@@ -28,7 +33,7 @@ struct Inner {
     types: Lazy<Vec<TypeDelta>>,
     /// Indexed as `types`.
     changes_of_types: Lazy<Vec<Lazy<Vec<Change>>>>,
-    suspects: Lazy<Vec<suspects::Suspect>>,
+    suspects: Lazy<Vec<Suspect>>,
 }
 
 impl DiffData {
@@ -41,13 +46,7 @@ impl DiffData {
             Self(Arc::new(Inner {
                 relation: diff::relation(snapshots.map(SnapshotData::state)),
                 snapshots,
-                changes: Lazy::default(),
-                changes_by_blocks: Lazy::default(),
-                survivors: Lazy::default(),
-                frames: Lazy::default(),
-                types: Lazy::default(),
-                changes_of_types: Lazy::default(),
-                suspects: Lazy::default(),
+                cache: Cache::default(),
             }))
         })
     }
@@ -79,16 +78,12 @@ impl DiffData {
             born_after: Some(epoch),
             ..Coverage::default()
         };
-        Some(
-            self.0
-                .snapshots
-                .after
-                .subset(coverage, |block| block.epoch > epoch),
-        )
+        let after = &self.0.snapshots.after;
+        Some(after.subset(coverage, |block| block.epoch > epoch))
     }
 
     pub fn changes_by_blocks(&self) -> &[Change] {
-        self.0.changes_by_blocks.get_or(self.host(), || {
+        self.0.cache.changes_by_blocks.get_or(self.host(), || {
             let mut changes = self.changes().to_vec();
             changes.sort_by_key(|change| Reverse(change.delta().blocks));
             changes
@@ -101,16 +96,13 @@ impl DiffData {
 
     /// The epoch of the first snapshot, if the second followed it in the same run.
     fn earlier_epoch(&self) -> Option<u32> {
-        let epochs = self
-            .0
-            .snapshots
-            .map(|snapshot| snapshot.state().moment.epoch);
+        let epochs = self.0.snapshots.map(|side| side.state().moment.epoch);
         (self.0.relation == Relation::SameRun && epochs.before <= epochs.after)
             .then_some(epochs.before)
     }
 
     pub fn changes(&self) -> &[Change] {
-        self.0.changes.get_or(self.host(), || {
+        self.0.cache.changes.get_or(self.host(), || {
             let snapshots = &self.0.snapshots;
             let tallies = snapshots.map(SnapshotData::tally);
             match self.0.relation {
@@ -127,25 +119,26 @@ impl DiffData {
     }
 
     pub fn type_changes(&self) -> &[TypeDelta] {
-        self.0.types.get_or(self.host(), || {
+        self.0.cache.types.get_or(self.host(), || {
             let snapshots = &self.0.snapshots;
             if self.have_references() {
-                return types::changes(snapshots.map(|it| it.by_type(None)));
+                return types::changes(snapshots.map(|side| side.by_type(None)));
             }
             // By stack on both sides, or a block that tracing typed better would seem to change.
             let changed: Option<HashSet<_>> = (self.0.relation == Relation::SameRun)
-                .then(|| self.changes().iter().map(|it| it.stack).collect());
-            let is_wanted = |stack| changed.as_ref().is_none_or(|it| it.contains(&stack));
-            let types = snapshots.map(|it| it.by_type_of_stack(is_wanted));
+                .then(|| self.changes().iter().map(|change| change.stack).collect());
+            let changed = changed.as_ref();
+            let is_wanted = |stack| changed.is_none_or(|stacks| stacks.contains(&stack));
+            let types = snapshots.map(|side| side.by_type_of_stack(is_wanted));
             types::changes(types.map(Vec::as_slice))
         })
     }
 
-    /// Each is on a side where its stack holds a block.
+    /// The changes by site of one of `type_changes`. Each refers to a snapshot where it has a block.
     pub fn changes_of_type(&self, index: usize) -> &[Change] {
         let types = self.type_changes();
-        let all = self.0.changes_of_types.get_or(self.host(), || {
-            types.iter().map(|_| Lazy::default()).collect::<Vec<_>>()
+        let all = self.0.cache.changes_of_types.get_or(self.host(), || {
+            types.iter().map(|_| Lazy::default()).collect()
         });
         all[index].get_or(self.host(), || {
             let tallies = types[index].tallies.map(|tally| tally);
@@ -153,25 +146,26 @@ impl DiffData {
                 return diff::by_name(tallies, self.tables(), self.0.relation);
             }
             let mut changes = diff::by_stack(tallies, Side::After);
-            for change in changes.iter_mut().filter(|it| it.usage.after.blocks == 0) {
-                change.side = Side::Before;
+            for change in &mut changes {
+                if change.usage.after.blocks == 0 {
+                    change.side = Side::Before;
+                }
             }
             changes
         })
     }
 
-    pub fn suspect_list(&self) -> &[suspects::Suspect] {
+    pub fn suspect_list(&self) -> &[Suspect] {
         let Pair { before, after } = &self.0.snapshots;
         let find = || after.suspects_since(Some(before.weighed()?));
-        self.0
-            .suspects
-            .get_or(self.host(), || find().unwrap_or_default())
+        let (host, cache) = (self.host(), &self.0.cache);
+        cache.suspects.get_or(host, || find().unwrap_or_default())
     }
 
     pub fn insight(&self) -> DiffInsight<'_> {
         let Pair { before, after } = &self.0.snapshots;
         let holding = || {
-            let unreachable = |it: &SnapshotData| Some(it.unheld()?.unreachable());
+            let unreachable = |side: &SnapshotData| Some(side.unheld()?.unreachable());
             Some(GrowthHolding {
                 unreachable: unreachable(after)?.minus(unreachable(before)?),
                 proves_loss: before.proves_loss() && after.proves_loss(),
@@ -186,7 +180,7 @@ impl DiffData {
 
     fn survivor_tally(&self) -> Option<&Tally> {
         let epoch = self.earlier_epoch()?;
-        Some(self.0.survivors.get_or(self.host(), || {
+        Some(self.0.cache.survivors.get_or(self.host(), || {
             Tally::born_after(self.0.snapshots.after.state(), epoch)
         }))
     }
@@ -196,7 +190,7 @@ impl DiffData {
         if self.0.relation != Relation::SameRun {
             return snapshots.map(|snapshot| snapshot.frames(SiteList::Live));
         }
-        let table = self.0.frames.get_or(self.host(), || {
+        let table = self.0.cache.frames.get_or(self.host(), || {
             let mut wanted: Vec<_> = self.changes().iter().map(|change| change.stack).collect();
             wanted.extend(self.survivor_tally().into_iter().flat_map(Tally::stacks));
             snapshots

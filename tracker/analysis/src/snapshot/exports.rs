@@ -28,7 +28,7 @@ impl<E: Into<FileError>> From<E> for ExportError {
 }
 
 impl SnapshotData {
-    /// Fails unless there is room to name the stacks and find the holders.
+    /// Fails unless there is enough memory to name the stacks and find the holders.
     pub fn require_room(&self) -> Result<(), OutOfMemory> {
         self.host().require_room(|| self.bytes_to_report())
     }
@@ -48,7 +48,7 @@ impl SnapshotData {
         Extent::of_stacks(self.frames(SiteList::All), &mut stacks).to_list()
     }
 
-    /// What its file holds.
+    /// The contents of its `.heaplens` file.
     pub fn file(&self) -> Result<Vec<u8>, ExportError> {
         self.require_room()?;
         Ok(self.encode()?)
@@ -81,12 +81,8 @@ impl SnapshotData {
         self.host().require_room(|| {
             self.bytes_to_list_sites() + self.bytes_to_describe() + extent::to_list_rows(rows)
         })?;
-        Ok(export::json::snapshot(
-            report,
-            self.all_site_usage(),
-            insight,
-            retained,
-        ))
+        let sites = self.all_site_usage();
+        Ok(export::json::snapshot(report, sites, insight, retained))
     }
 
     #[cfg(feature = "remote")]
@@ -119,7 +115,7 @@ impl DiffData {
         before + after
     }
 
-    /// As for a snapshot.
+    /// Fails unless there is enough memory to report on both snapshots.
     pub fn require_room(&self) -> Result<(), OutOfMemory> {
         self.host()
             .require_room(|| self.both(SnapshotData::bytes_to_report))

@@ -26,7 +26,8 @@ impl SnapshotData {
         })
     }
 
-    /// Leaves out what heaps have cached, or else only those of their blocks that have no rest.
+    /// Leaves out the memory that heaps have cached. With `counts_cached`, it leaves out only the
+    /// cached blocks that were handed out entirely, and so have size 0.
     pub fn settle_caches(self, counts_cached: bool) -> SnapshotData {
         let stacks = &self.state().stacks;
         if !stacks.heaps.has_caches() {
@@ -42,7 +43,8 @@ impl SnapshotData {
         })
     }
 
-    /// Adds the chosen heaps' blocks that other heaps have cut up, in the place of their rests.
+    /// Adds the blocks that the chosen heaps handed out and another heap then used as its own
+    /// memory. In a graph, each replaces the cached remainder that stands at its address.
     fn with_lent(&self, choice: HeapChoice) -> SnapshotData {
         let (whole, coverage) = (self.behind(), self.coverage());
         let (state, heaps) = (whole.state(), &whole.state().stacks.heaps);
@@ -51,7 +53,7 @@ impl SnapshotData {
             heaps.is_chosen(heaps.id_of(block.stack), choice)
                 && is_in_scope
                     .as_ref()
-                    .is_none_or(|it| it[block.owner as usize])
+                    .is_none_or(|owners| owners[block.owner as usize])
                 && coverage.born_after.is_none_or(|epoch| block.epoch > epoch)
         };
         let lent: Vec<_> = heaps.lent.iter().filter(is_covered).collect();
@@ -68,26 +70,25 @@ impl SnapshotData {
                 state.blocks.push(*block);
                 continue;
             }
-            let first = state
-                .blocks
-                .partition_point(|it| it.address < block.address);
-            let mut rests = (first..state.blocks.len())
-                .take_while(|&at| state.blocks[at].address == block.address);
-            let is_its_rest = |&at: &usize| {
-                let rest = state.blocks[at];
+            let blocks = &mut state.blocks;
+            let first = blocks.partition_point(|other| other.address < block.address);
+            let mut at_address =
+                (first..blocks.len()).take_while(|&at| blocks[at].address == block.address);
+            let is_remainder = |&at: &usize| {
+                let cached = blocks[at];
                 heaps
-                    .cached_by(rest.stack)
+                    .cached_by(cached.stack)
                     .is_some_and(|by| by.id != heaps.id_of(block.stack))
-                    && (rest.epoch, rest.age_ticks) == (block.epoch, block.age_ticks)
+                    && (cached.epoch, cached.age_ticks) == (block.epoch, block.age_ticks)
             };
-            if let Some(at) = rests.find(is_its_rest) {
-                state.blocks[at] = *block;
+            if let Some(at) = at_address.find(is_remainder) {
+                blocks[at] = *block;
                 listed.push(at as u32);
             }
         }
         if !self.has_references() {
             state.blocks.sort_by_key(|block| block.address);
-            listed = (0..state.blocks.len() as u32).collect::<Vec<_>>();
+            listed = (0..state.blocks.len() as u32).collect();
         }
         listed.sort_unstable();
         listed.dedup();

@@ -1,6 +1,5 @@
 //! What an analysis needs of the process that it runs in.
 
-use std::fmt;
 use std::sync::OnceLock;
 
 use crate::model::names::Names;
@@ -9,7 +8,7 @@ use crate::model::types::Types;
 
 /// Supplied by the caller, so that this crate touches no process.
 pub struct Host {
-    /// Runs work whose allocations are in no snapshot.
+    /// Runs a closure so that its allocations are left out of every snapshot.
     pub in_own_memory: fn(&mut dyn FnMut()),
     /// Whether so many more bytes fit. The estimate is only worked out under a limit on memory.
     pub has_room: fn(&dyn Fn() -> u64) -> bool,
@@ -20,16 +19,9 @@ pub struct Host {
 }
 
 /// The process has a limit on memory that leaves too little.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("not enough memory is left for a snapshot")]
 pub struct OutOfMemory;
-
-impl fmt::Display for OutOfMemory {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("not enough memory is left for a snapshot")
-    }
-}
-
-impl std::error::Error for OutOfMemory {}
 
 impl Host {
     pub fn run<R>(&self, work: impl FnOnce() -> R) -> R {

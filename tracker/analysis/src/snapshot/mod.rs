@@ -11,10 +11,13 @@ use std::sync::Arc;
 pub use self::diff::DiffData;
 pub use self::exports::ExportError;
 pub use self::host::{Host, Lazy, OutOfMemory};
-use self::references::{Traced, Weights};
+use self::references::Traced;
 use crate::export::{Insight, Overview, SnapshotReport};
 use crate::frames::FrameTable;
 use crate::generations::Generation;
+use crate::graph::cycles::Cycle;
+use crate::graph::lost::Unheld;
+use crate::graph::suspects::Suspect;
 use crate::kinds::{Kinds, Share};
 use crate::model::coverage::Coverage;
 use crate::model::file::{self, Contents, FileError, Stored};
@@ -24,13 +27,13 @@ use crate::model::names::Names;
 use crate::model::stacks::StackId;
 use crate::model::types::Types;
 use crate::types::{self, TypeUsage};
-use crate::usage::{StackUsage, Tally};
+use crate::usage::{StackUsage, Tally, Usage};
 
 /// What `heaplens::Snapshot` and the command line read. Cheap to clone.
 #[derive(Clone)]
 pub struct SnapshotData(Arc<Inner>);
 
-/// Which sites are named together when one of them is asked for its frames.
+/// The sites whose frames are looked up in one pass over the debug info.
 #[derive(Clone, Copy)]
 pub enum SiteList {
     Live,
@@ -41,7 +44,7 @@ struct Inner {
     host: &'static Host,
     heap: HeapState,
     coverage: Coverage,
-    /// The names from its file. Without them, the stacks are this process's.
+    /// From its file. If absent, names are looked up in this process.
     stored_names: Option<Arc<Names>>,
     /// From its file or from tracing. Without them, the stacks are typed on demand.
     stored_types: Option<Arc<Types>>,
@@ -52,7 +55,7 @@ struct Inner {
 enum References {
     None,
     Whole(Box<Traced>),
-    /// A path can lead through any block, so a part keeps the whole behind it.
+    /// A path can lead through any block, so a part keeps the whole snapshot alive.
     Part {
         whole: SnapshotData,
         /// The index in `whole` of each block.
@@ -71,18 +74,22 @@ struct Cache {
     types: Lazy<Arc<Types>>,
     shares: Lazy<Vec<Share>>,
     kinds: Lazy<Kinds>,
-    /// For each generation, and then for all blocks.
+    /// This and the next are indexed by `slot`.
     by_type: [Lazy<Vec<TypeUsage>>; 5],
-    weights: Weights,
+    retained_by_kind: [Lazy<Vec<u64>>; 5],
+    by_holder: Lazy<Vec<Usage>>,
+    suspects: Lazy<Vec<Suspect>>,
+    cycles: Lazy<Vec<Cycle>>,
+    unheld: Lazy<Unheld>,
 }
 
 /// Where a value for a generation, or for all blocks, is cached.
 fn slot(generation: Option<Generation>) -> usize {
-    generation.map_or(Generation::ALL.len(), |it| it as usize)
+    generation.map_or(Generation::ALL.len(), |generation| generation as usize)
 }
 
 impl SnapshotData {
-    fn whole(
+    fn new(
         host: &'static Host,
         heap: HeapState,
         coverage: Coverage,
@@ -96,9 +103,7 @@ impl SnapshotData {
             coverage,
             stored_names: names.map(Arc::new),
             stored_types: types.map(Arc::new),
-            references: graph.map_or(References::None, |it| {
-                References::Whole(Box::new(Traced::new(it)))
-            }),
+            references: graph.map_or(References::None, References::whole),
             cache: Cache::default(),
         }))
     }
@@ -109,20 +114,14 @@ impl SnapshotData {
         traced: Option<(Types, Graph)>,
     ) -> Self {
         let (types, graph) = traced.unzip();
-        Self::whole(host, heap, Coverage::default(), None, types, graph)
+        Self::new(host, heap, Coverage::default(), None, types, graph)
     }
 
     pub fn from_stored(host: &'static Host, stored: Stored) -> Self {
-        let Stored {
-            heap,
-            coverage,
-            names,
-            types,
-            graph,
-            listed,
-        } = stored;
-        let whole = |coverage| Self::whole(host, heap, coverage, Some(names), Some(types), graph);
-        match listed {
+        let (heap, coverage, graph) = (stored.heap, stored.coverage, stored.graph);
+        let (names, types) = (Some(stored.names), Some(stored.types));
+        let whole = |coverage| Self::new(host, heap, coverage, names, types, graph);
+        match stored.listed {
             Some(listed) => whole(Coverage::default()).part(coverage, listed),
             None => whole(coverage),
         }
@@ -131,27 +130,18 @@ impl SnapshotData {
     /// The blocks to `keep`, which `coverage` describes. Their paths stay as they were.
     pub fn subset(&self, coverage: Coverage, keep: impl Fn(&Block) -> bool) -> Self {
         self.host().run(|| {
-            let kept = (0..)
-                .zip(&self.0.heap.blocks)
-                .filter(|(_, block)| keep(block));
-            self.part(coverage, kept.map(|(index, _)| index).collect::<Vec<_>>())
+            let blocks = (0..).zip(&self.0.heap.blocks);
+            let kept = blocks.filter_map(|(index, block)| keep(block).then_some(index));
+            self.part(coverage, kept.collect())
         })
     }
 
     /// The same names, types and references for other blocks, which have the same indexes.
     fn with_state(&self, heap: HeapState) -> Self {
-        let (names, types) = (
-            self.0.stored_names.as_deref(),
-            self.0.stored_types.as_deref(),
-        );
-        Self::whole(
-            self.host(),
-            heap,
-            Coverage::default(),
-            names.cloned(),
-            types.cloned(),
-            self.graph().cloned(),
-        )
+        let names = self.0.stored_names.as_deref().cloned();
+        let types = self.0.stored_types.as_deref().cloned();
+        let graph = self.graph().cloned();
+        Self::new(self.host(), heap, Coverage::default(), names, types, graph)
     }
 
     pub fn coverage(&self) -> Coverage {
@@ -161,7 +151,8 @@ impl SnapshotData {
     /// The blocks at `indexes`, which ascend.
     pub fn part(&self, coverage: Coverage, mut indexes: Vec<u32>) -> Self {
         let heap = &self.0.heap;
-        let blocks: Vec<_> = indexes.iter().map(|&it| heap.blocks[it as usize]).collect();
+        let blocks = indexes.iter().map(|&index| heap.blocks[index as usize]);
+        let blocks = blocks.collect();
         let references = if self.has_references() {
             let whole = self.behind().clone();
             let mut is_listed = vec![false; whole.0.heap.blocks.len()];
@@ -292,10 +283,8 @@ impl SnapshotData {
     }
 
     pub fn tally(&self) -> &Tally {
-        self.0
-            .cache
-            .tally
-            .get_or(self.host(), || Tally::of(&self.0.heap))
+        let (host, cache) = (self.host(), &self.0.cache);
+        cache.tally.get_or(host, || Tally::of(&self.0.heap))
     }
 
     /// The frames of the stacks in one list of sites.
@@ -311,6 +300,7 @@ impl SnapshotData {
         }
     }
 
+    /// Looks up the frames of some stacks. This may read debug info, and is not cached.
     pub fn name(&self, wanted: &[StackId]) -> FrameTable {
         FrameTable::new(&self.0.heap.stacks, &self.names(wanted), wanted)
     }
@@ -324,10 +314,8 @@ impl SnapshotData {
     }
 
     pub fn all_site_usage(&self) -> &[StackUsage] {
-        let all_sites = &self.0.cache.all_sites;
-        all_sites.get_or(self.host(), || {
-            self.tally().with_emptied_sites(&self.0.heap.stacks)
-        })
+        let find = || self.tally().with_emptied_sites(&self.0.heap.stacks);
+        self.0.cache.all_sites.get_or(self.host(), find)
     }
 
     fn live_stacks(&self) -> Vec<StackId> {
@@ -340,10 +328,11 @@ impl SnapshotData {
     }
 
     fn misused_stacks(&self) -> impl Iterator<Item = StackId> {
-        self.0.heap.stacks.heaps.misuses.iter().map(|it| it.stack)
+        let misuses = &self.0.heap.stacks.heaps.misuses;
+        misuses.iter().map(|misuse| misuse.stack)
     }
 
-    /// Its blocks go by their index in `behind`.
+    /// Indexed as the blocks of `behind`.
     pub fn block_types(&self) -> &Types {
         match &self.0.stored_types {
             Some(types) => types,
@@ -362,7 +351,7 @@ impl SnapshotData {
         }
     }
 
-    pub fn shares(&self) -> &[Share] {
+    fn shares(&self) -> &[Share] {
         self.0.cache.shares.get_or(self.host(), || {
             let types = self.block_types();
             if self.has_references() {
@@ -375,22 +364,24 @@ impl SnapshotData {
 
     pub fn kinds(&self) -> &Kinds {
         let whole = self.behind();
-        let kinds = || Kinds::new(whole.block_types(), whole.shares(), |it| whole.name(it));
+        let name = |stacks: &[StackId]| whole.name(stacks);
+        let kinds = || Kinds::new(whole.block_types(), whole.shares(), name);
         whole.0.cache.kinds.get_or(self.host(), kinds)
     }
 
     pub fn by_type(&self, generation: Option<Generation>) -> &[TypeUsage] {
         self.0.cache.by_type[slot(generation)].get_or(self.host(), || {
-            let is_wanted = |share: &&Share| generation.is_none_or(|it| it == share.generation);
+            let is_wanted =
+                |share: &&Share| generation.is_none_or(|wanted| wanted == share.generation);
             types::by_type(self.kinds(), self.shares().iter().filter(is_wanted))
         })
     }
 
     pub fn generation_types(&self) -> [&[TypeUsage]; 4] {
-        Generation::ALL.map(|it| self.by_type(Some(it)))
+        Generation::ALL.map(|generation| self.by_type(Some(generation)))
     }
 
-    /// As `by_type`, but by what stacks alone say, and only for those that are wanted.
+    /// As `by_type`, for the wanted stacks, with the types that stacks alone suggest.
     pub fn by_type_of_stack(&self, is_wanted: impl Fn(StackId) -> bool) -> Vec<TypeUsage> {
         let stacks: Vec<_> = self
             .tally()

@@ -13,9 +13,8 @@ use crate::graph::routes::Routes;
 use crate::graph::suspects::{self, Suspect, Weighed};
 use crate::model::graph::Graph;
 use crate::model::heap::{Block, Gaps};
-use crate::usage::Usage;
 
-/// What is the same for every part of a snapshot.
+/// The graph, and the analyses of it that all parts of a snapshot share.
 pub(super) struct Traced {
     graph: Graph,
     routes: Lazy<Routes>,
@@ -23,28 +22,20 @@ pub(super) struct Traced {
     holders: Lazy<Holders>,
 }
 
-impl Traced {
-    pub fn new(graph: Graph) -> Self {
-        Self {
+impl References {
+    pub(super) fn whole(graph: Graph) -> Self {
+        let (routes, retention, holders) = Default::default();
+        Self::Whole(Box::new(Traced {
             graph,
-            routes: Lazy::default(),
-            retention: Lazy::default(),
-            holders: Lazy::default(),
-        }
+            routes,
+            retention,
+            holders,
+        }))
     }
 }
 
-/// What depends on which blocks are listed.
-#[derive(Default)]
-pub(super) struct Weights {
-    by_holder: Lazy<Vec<Usage>>,
-    suspects: Lazy<Vec<Suspect>>,
-    cycles: Lazy<Vec<Cycle>>,
-    unheld: Lazy<Unheld>,
-    retained_by_kind: [Lazy<Vec<u64>>; 5],
-}
-
-/// Each gives `None` if the snapshot has no references. Blocks go by their index in `behind`.
+/// Each gives `None`, or an empty list, if the snapshot has no references. A block is given as its
+/// index in `behind`.
 impl SnapshotData {
     fn traced(&self) -> Option<&Traced> {
         match &self.behind().0.references {
@@ -80,9 +71,9 @@ impl SnapshotData {
     }
 
     pub fn holders(&self) -> Option<&Holders> {
-        let view = self.view()?;
+        let (traced, view) = (self.traced()?, self.view()?);
         Some(
-            self.traced()?
+            traced
                 .holders
                 .get_or(self.host(), || Holders::by_path(view)),
         )
@@ -90,83 +81,67 @@ impl SnapshotData {
 
     pub fn weighed(&self) -> Option<Weighed<'_>> {
         let (view, holders) = (self.view()?, self.holders()?);
-        let usage = self
-            .0
-            .cache
-            .weights
-            .by_holder
-            .get_or(self.host(), || holders.usage(view));
+        let (host, cache) = (self.host(), &self.0.cache);
+        let usage = cache.by_holder.get_or(host, || holders.usage(view));
+        let run = self.state().moment.run;
         Some(Weighed {
             holders,
             usage,
             view,
-            run: self.state().moment.run,
+            run,
         })
     }
 
-    /// Allocates.
-    pub fn suspects_since(&self, before: Option<Weighed>) -> Option<Vec<Suspect>> {
-        Some(suspects::find(
-            self.view()?,
-            self.retention()?,
-            self.weighed()?,
-            before,
-        ))
+    pub(super) fn suspects_since(&self, before: Option<Weighed>) -> Option<Vec<Suspect>> {
+        Some(suspects::find(self.retention()?, self.weighed()?, before))
     }
 
     pub fn suspect_list(&self) -> &[Suspect] {
         let find = || self.suspects_since(None).unwrap_or_default();
-        self.0.cache.weights.suspects.get_or(self.host(), find)
+        self.0.cache.suspects.get_or(self.host(), find)
     }
 
     pub fn cycle_list(&self) -> &[Cycle] {
         let find = || Some(cycles::find(self.view()?, self.retention()?));
-        self.0
-            .cache
-            .weights
-            .cycles
-            .get_or(self.host(), || find().unwrap_or_default())
+        let (host, cache) = (self.host(), &self.0.cache);
+        cache.cycles.get_or(host, || find().unwrap_or_default())
     }
 
     pub fn unheld(&self) -> Option<&Unheld> {
         let view = self.view()?;
-        Some(
-            self.0
-                .cache
-                .weights
-                .unheld
-                .get_or(self.host(), || Unheld::find(view)),
-        )
+        let (host, cache) = (self.host(), &self.0.cache);
+        Some(cache.unheld.get_or(host, || Unheld::find(view)))
     }
 
     pub fn retained_by_kind(&self, generation: Option<Generation>) -> Option<&[u64]> {
         let (view, retention) = (self.view()?, self.retention()?);
         let thresholds = Thresholds::at(self.state().moment);
-        let counts = |block: &Block| generation.is_none_or(|it| it == thresholds.generation(block));
-        let retained = &self.0.cache.weights.retained_by_kind[slot(generation)];
-        Some(retained.get_or(self.host(), || retention.by_kind(view, counts)))
+        let is_wanted =
+            |block: &Block| generation.is_none_or(|wanted| wanted == thresholds.generation(block));
+        let retained = &self.0.cache.retained_by_kind[slot(generation)];
+        Some(retained.get_or(self.host(), || retention.by_kind(view, is_wanted)))
     }
 
-    pub fn merged_paths(&self, mut nodes: impl Iterator<Item = u32>) -> Vec<Path> {
-        let merge = || Some(paths::merged(self.view()?, self.holders()?, &mut nodes));
+    pub fn merged_paths(&self, blocks: impl Iterator<Item = u32>) -> Vec<Path> {
+        let merge = || Some(paths::merged(self.view()?, self.holders()?, blocks));
         self.host().run(merge).unwrap_or_default()
     }
 
     /// Whether an unreachable block is certainly lost.
     pub fn proves_loss(&self) -> bool {
         self.state().gaps == Gaps::default()
-            && self.graph().is_some_and(|it| it.incomplete.is_empty())
+            && self
+                .graph()
+                .is_some_and(|graph| graph.incomplete.is_empty())
     }
 
     /// Why an unreachable block may be held after all, one sentence each.
     pub fn doubts(&self) -> Vec<String> {
         self.host().run(|| {
             let mut doubts = wording::gaps(self.state().gaps);
-            doubts.extend(
-                self.graph()
-                    .into_iter()
-                    .flat_map(|it| it.incomplete.clone()),
-            );
+            if let Some(graph) = self.graph() {
+                doubts.extend_from_slice(&graph.incomplete);
+            }
             doubts
         })
     }
