@@ -22,7 +22,7 @@ const { outputFiles } = await build({
   legalComments: "none",
   target: ["chrome111", "firefox121", "safari16.4"],
 });
-const [script, style] = [".js", ".css"].map((end) => outputFiles.find((it) => it.path.endsWith(end)).text);
+const [script, style] = [".js", ".css"].map((end) => outputFiles.find((file) => file.path.endsWith(end)).text);
 if (/<\/script|<!--/i.test(script)) throw new Error("the script would end its own element");
 
 const notices = Object.entries(JSON.parse(read("package.json")).dependencies).map(

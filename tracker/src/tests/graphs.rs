@@ -93,10 +93,12 @@ impl Web {
         let mut edges = self.edges.clone();
         edges.sort_by_key(|edge| index(edge.0));
         let mut first_edge = vec![0; block_count + self.roots.len() + 1];
-        edges
-            .iter()
-            .for_each(|edge| first_edge[index(edge.0) + 1] += 1);
-        (1..first_edge.len()).for_each(|node| first_edge[node] += first_edge[node - 1]);
+        for &(from, _) in &edges {
+            first_edge[index(from) + 1] += 1;
+        }
+        for node in 1..first_edge.len() {
+            first_edge[node] += first_edge[node - 1];
+        }
         stored.graph = Some(Graph {
             details: Default::default(),
             roots: self.roots.clone(),

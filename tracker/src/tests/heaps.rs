@@ -14,7 +14,7 @@ use crate::Snapshot;
 /// One run of a made-up program called `app`.
 pub(crate) struct Run {
     pub stored: Stored,
-    spelled: Vec<String>,
+    known_frames: Vec<String>,
 }
 
 impl Run {
@@ -74,7 +74,7 @@ impl Run {
         };
         Self {
             stored,
-            spelled: Vec::new(),
+            known_frames: Vec::new(),
         }
     }
 
@@ -159,9 +159,9 @@ impl Run {
     }
 
     fn offset_of(&mut self, frame: &str) -> u64 {
-        let known = self.spelled.iter().position(|other| other == frame);
-        let number = known.unwrap_or(self.spelled.len());
-        self.spelled
+        let known = self.known_frames.iter().position(|other| other == frame);
+        let number = known.unwrap_or(self.known_frames.len());
+        self.known_frames
             .extend(known.is_none().then(|| frame.to_owned()));
         0x10_0000 + number as u64
     }

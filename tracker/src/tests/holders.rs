@@ -188,12 +188,8 @@ fn reached(count: u32, edges: &[(u32, u32)], starts: &[u32], removed: Option<u32
     let (mut is_reached, mut open) = (vec![false; count as usize], starts.to_vec());
     while let Some(node) = open.pop() {
         if Some(node) != removed && !std::mem::replace(&mut is_reached[node as usize], true) {
-            open.extend(
-                edges
-                    .iter()
-                    .filter(|edge| edge.0 == node)
-                    .map(|edge| edge.1),
-            );
+            let targets = edges.iter().filter(|&&(from, _)| from == node);
+            open.extend(targets.map(|&(_, to)| to));
         }
     }
     is_reached

@@ -7,7 +7,7 @@ import { entry, once, recent } from "./memo";
 import { type FrameTree, type StackWeights, type Weights, frameTree } from "./stacks";
 
 export interface Call extends Weights {
-  /** Tells it from its siblings. */
+  /** Unique among its siblings. */
   key: number;
   /** Its heaviest frame; none at the top. */
   frame: number | undefined;
@@ -65,14 +65,14 @@ export const topDown = recent((stacks: StackWeights[], justMyCode: boolean): Cal
   // Row `r` of `sums` has each measure of the stacks ranked before `r`.
   const width = MEASURES.length;
   const sums = new Float64Array((rank.length + 1) * width);
-  for (const it of stacks) {
-    const at = (rank[it.stack] + 1) * width;
-    sums[at] = it.bytes;
-    sums[at + 1] = it.blocks;
-    sums[at + 2] = it.bytesChange;
-    sums[at + 3] = it.blocksChange;
-    sums[at + 4] = it.total;
-    sums[at + 5] = Math.abs(it.bytesChange);
+  for (const weights of stacks) {
+    const at = (rank[weights.stack] + 1) * width;
+    sums[at] = weights.bytes;
+    sums[at + 1] = weights.blocks;
+    sums[at + 2] = weights.bytesChange;
+    sums[at + 3] = weights.blocksChange;
+    sums[at + 4] = weights.total;
+    sums[at + 5] = Math.abs(weights.bytesChange);
   }
   for (let at = width; at < sums.length; at++) sums[at] += sums[at - width];
   const amount = (node: number, measure: number) =>
@@ -133,7 +133,7 @@ export const bottomUp = recent((stacks: StackWeights[], justMyCode: boolean): Ca
   };
   return callsAt(
     stacks,
-    stacks.map((it) => leaf[it.stack]),
+    stacks.map(({ stack }) => leaf[stack]),
     true,
   );
 });

@@ -116,9 +116,9 @@ export const keeperTree = recent((lens: Lens): Keeper => {
   const top = keeper(0);
   tally(lens, groupsOf, (groups, at) => keeper(groups.keeper[at]));
   // Each came into the map after its parent.
-  for (const it of keepers.values()) it.ownBytes = it.bytes;
-  for (const it of [...keepers.values()].reverse()) {
-    if (it !== top) addAmounts(keeper(parent[it.node]), it);
+  for (const holder of keepers.values()) holder.ownBytes = holder.bytes;
+  for (const holder of [...keepers.values()].reverse()) {
+    if (holder !== top) addAmounts(keeper(parent[holder.node]), holder);
   }
   return top;
 });

@@ -2,7 +2,7 @@
 
 import { table, unpack } from "../data/packed";
 import { labels, types } from "../data/report";
-import { EdgeKind, type GraphData, type HeapData, BlockState } from "../data/schema";
+import { BlockState, EdgeKind, type GraphData, type HeapData } from "../data/schema";
 import { rootText, unreachableText } from "./holders";
 import type { Lens } from "./lens";
 import { entry, recent } from "./memo";

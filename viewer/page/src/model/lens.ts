@@ -28,7 +28,7 @@ function snapshotParameter(name: string): ReportSnapshot | undefined {
 const filterOf = recent((thread: string | null, scope: string | null) => {
   if (thread === null && scope === null) return undefined;
   const passes = (wanted: string | null, name: string | null) => wanted === null || wanted === name;
-  return owners().map((it) => passes(thread, it.thread) && passes(scope, it.scope));
+  return owners().map((owner) => passes(thread, owner.thread) && passes(scope, owner.scope));
 });
 
 export const lensOf = recent(
@@ -53,7 +53,7 @@ export function currentLens(): Lens | undefined {
   const base = parameter("base") === null ? previous : snapshotParameter("base");
   const heapIndex = Math.max(
     0,
-    snapshot.heaps.findIndex((it, at) => at > 0 && it.name === parameter("heap")),
+    snapshot.heaps.findIndex((heap, at) => at > 0 && heap.name === parameter("heap")),
   );
   const filter = filterOf(parameter("thread"), parameter("scope"));
   return lensOf(snapshot, base === snapshot ? undefined : base, heapIndex, filter, parameter("code") !== "all");

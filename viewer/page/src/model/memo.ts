@@ -1,17 +1,19 @@
+// Caches of computed values, and two helpers for collections.
+
 export function once<T>(compute: () => T): () => T {
   let known: { value: T } | undefined;
   return () => (known ??= { value: compute() }).value;
 }
 
 /** Remembers the results for the last few lists of arguments, which it compares by identity. */
-export function recent<Args extends unknown[], T>(compute: (...args: Args) => T, most = 4): (...args: Args) => T {
+export function recent<Args extends unknown[], T>(compute: (...args: Args) => T, limit = 4): (...args: Args) => T {
   const known: { args: Args; value: T }[] = [];
   return (...args) => {
-    const hit = known.find((entry) => entry.args.every((it, at) => it === args[at]));
+    const hit = known.find((entry) => entry.args.every((arg, at) => arg === args[at]));
     if (hit) return hit.value;
     const value = compute(...args);
     known.unshift({ args, value });
-    known.length = Math.min(known.length, most);
+    known.length = Math.min(known.length, limit);
     return value;
   };
 }

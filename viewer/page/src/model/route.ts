@@ -4,7 +4,7 @@
 export type Changes = Record<string, string | number | null>;
 
 /** What stays the same when the reader goes to another view. */
-const LASTING = ["snapshot", "base", "heap", "thread", "scope", "code", "theme"];
+const SHARED_BY_VIEWS = ["snapshot", "base", "heap", "thread", "scope", "code", "theme"];
 
 const read = () => new URLSearchParams(location.hash.slice(1));
 let current = read();
@@ -25,7 +25,7 @@ export function parameter(name: string): string | null {
 
 /** The one of `choices` that a parameter names, or else the first. */
 export function choice<T extends { id: string }>(name: string, choices: readonly T[]): T {
-  return choices.find((it) => it.id === parameter(name)) ?? choices[0];
+  return choices.find(({ id }) => id === parameter(name)) ?? choices[0];
 }
 
 /** A parameter that is an index below `length`. */
@@ -35,7 +35,7 @@ export function indexParameter(name: string, length: number): number | undefined
 }
 
 function changed(changes: Changes): URLSearchParams {
-  const kept = [...current].filter(([name]) => !("view" in changes) || LASTING.includes(name));
+  const kept = [...current].filter(([name]) => !("view" in changes) || SHARED_BY_VIEWS.includes(name));
   const next = new URLSearchParams(kept);
   for (const [name, value] of Object.entries(changes)) {
     if (value === null) next.delete(name);

@@ -86,7 +86,7 @@ export const searched = recent((stacks: StackWeights[], justMyCode: boolean, sea
   const [{ back, frame, leaf }, isMatch] = [frameTree(justMyCode), matchingFrames(search)];
   const hasMatch = new Uint8Array(back.length);
   for (let node = 1; node < back.length; node++) hasMatch[node] = hasMatch[node - back[node]] | isMatch[frame[node]];
-  return stacks.filter((it) => hasMatch[leaf[it.stack]] === 1);
+  return stacks.filter(({ stack }) => hasMatch[leaf[stack]] === 1);
 });
 
 export interface SiteRow extends Amounts {

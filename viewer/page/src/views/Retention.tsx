@@ -1,7 +1,7 @@
 // Who retains the bytes, and what nothing holds.
 
 import { frameName, framePlace, types } from "../data/report";
-import { type Cycle, BlockState, Role } from "../data/schema";
+import { BlockState, type Cycle, Role } from "../data/schema";
 import { count, counted, percent, size } from "../model/format";
 import { type Keeper, keeperTree } from "../model/holders";
 import { holdText } from "../model/instances";
