@@ -123,7 +123,7 @@ fn of_trend(timeline: &Timeline) -> impl Iterator<Item = &SnapshotEvent> {
 
 /// Where rounds end: at the start, after start-up, ever further apart, and at each census.
 pub(super) fn rounds(censuses: impl Iterator<Item = u64>, end: u64) -> Vec<u64> {
-    let later = |&end: &u64| Some(end + end / (2 * ROUND) + 1).filter(|&next| next < end);
+    let later = |&at: &u64| Some(at + at / (2 * ROUND) + 1).filter(|&next| next < end);
     let mut rounds: Vec<_> = std::iter::successors(Some(end / START_UP), later).collect();
     rounds.extend(censuses.chain([0]));
     rounds.sort_unstable();
