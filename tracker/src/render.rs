@@ -86,6 +86,6 @@ pub(crate) fn file(
 }
 
 /// Writes a file the way snapshots and flamegraphs are written: whole, or not at all.
-pub fn write_atomically(path: &Path, contents: &[u8]) -> Result<(), Error> {
+pub(crate) fn write_atomically(path: &Path, contents: &[u8]) -> Result<(), Error> {
     atomic::write(path, contents).map_err(|cause| Error::write(path, cause))
 }

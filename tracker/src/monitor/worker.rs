@@ -1,4 +1,4 @@
-//! The monitor's main thread, which takes the snapshot_counts. All of it runs inside `own_memory`.
+//! The monitor's main thread, which takes the snapshots. All of it runs inside `own_memory`.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

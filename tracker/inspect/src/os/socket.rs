@@ -1,4 +1,4 @@
-//! Sockets in a program that may fork, or close any descriptor. Not for use in the allocator.
+//! Sockets and files in a program that may fork, or close any descriptor. Not for use in the allocator.
 
 use std::mem::{ManuallyDrop, MaybeUninit};
 use std::net::TcpListener;
@@ -14,25 +14,27 @@ use super::{KeepErrno, around_fork};
 static LISTENER: AtomicI32 = AtomicI32::new(-1);
 static LISTENER_IDENTITY: [AtomicU64; 2] = [const { AtomicU64::new(0) }; 2];
 
-pub struct Socket<T: AsFd> {
+/// Notices when the program has closed it, as a daemon closes all that it inherits, and then
+/// neither uses nor closes that number.
+pub struct Descriptor<T: AsFd> {
     inner: ManuallyDrop<T>,
     identity: Option<[u64; 2]>,
 }
 
-impl<T: AsFd + From<OwnedFd>> Socket<T> {
-    pub fn new(mut socket: T) -> Self {
+impl<T: AsFd + From<OwnedFd>> Descriptor<T> {
+    pub fn new(mut inner: T) -> Self {
         // If the standard streams were closed, it may have one of their numbers. A copy never has.
-        if socket.as_fd().as_raw_fd() <= libc::STDERR_FILENO {
-            socket = socket.as_fd().try_clone_to_owned().map_or(socket, T::from);
+        if inner.as_fd().as_raw_fd() <= libc::STDERR_FILENO {
+            inner = inner.as_fd().try_clone_to_owned().map_or(inner, T::from);
         }
         Self {
-            identity: identity(socket.as_fd().as_raw_fd()),
-            inner: ManuallyDrop::new(socket),
+            identity: identity(inner.as_fd().as_raw_fd()),
+            inner: ManuallyDrop::new(inner),
         }
     }
 }
 
-impl<T: AsFd> Socket<T> {
+impl<T: AsFd> Descriptor<T> {
     /// `None` if the program has closed it. The number may be one of the program's by now.
     pub fn get(&self) -> Option<&T> {
         (identity(self.number()) == self.identity).then_some(&*self.inner)
@@ -43,7 +45,7 @@ impl<T: AsFd> Socket<T> {
     }
 }
 
-impl<T: AsFd> Drop for Socket<T> {
+impl<T: AsFd> Drop for Descriptor<T> {
     fn drop(&mut self) {
         if self.get().is_some() {
             // SAFETY: this is the only place that drops `inner`, and nothing reads it afterwards.
@@ -54,7 +56,7 @@ impl<T: AsFd> Drop for Socket<T> {
 
 /// Whether `accept` is worth a try. Waiting in `accept` itself would reserve the lowest free
 /// number, and the program's `dup2` onto that would fail.
-pub fn wait_for_client(listener: &Socket<TcpListener>, timeout: Duration) -> bool {
+pub fn wait_for_client(listener: &Descriptor<TcpListener>, timeout: Duration) -> bool {
     let mut watched = libc::pollfd {
         fd: listener.number(),
         events: libc::POLLIN,
@@ -66,7 +68,7 @@ pub fn wait_for_client(listener: &Socket<TcpListener>, timeout: Duration) -> boo
 
 /// Sets the one listener that a forked child closes. The child has no thread to serve it, and would
 /// only keep its port in use.
-pub fn close_in_children(listener: Option<&Socket<TcpListener>>) {
+pub fn close_in_children(listener: Option<&Descriptor<TcpListener>>) {
     static HANDLER: Once = Once::new();
     extern "C" fn nothing() {}
     extern "C" fn in_child() {

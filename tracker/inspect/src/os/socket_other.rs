@@ -1,13 +1,13 @@
-//! Sockets where programs neither fork nor close what they did not open.
+//! Sockets and files where programs neither fork nor close what they did not open.
 
 use std::net::TcpListener;
 use std::time::Duration;
 
-pub struct Socket<T>(T);
+pub struct Descriptor<T>(T);
 
-impl<T> Socket<T> {
-    pub fn new(socket: T) -> Self {
-        Self(socket)
+impl<T> Descriptor<T> {
+    pub fn new(inner: T) -> Self {
+        Self(inner)
     }
 
     pub fn get(&self) -> Option<&T> {
@@ -16,8 +16,8 @@ impl<T> Socket<T> {
 }
 
 /// Does not wait, so the caller polls.
-pub fn wait_for_client(_: &Socket<TcpListener>, _: Duration) -> bool {
+pub fn wait_for_client(_: &Descriptor<TcpListener>, _: Duration) -> bool {
     true
 }
 
-pub fn close_in_children(_: Option<&Socket<TcpListener>>) {}
+pub fn close_in_children(_: Option<&Descriptor<TcpListener>>) {}

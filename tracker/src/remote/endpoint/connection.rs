@@ -5,7 +5,7 @@ use std::net::{Shutdown, TcpStream};
 use std::sync::mpsc::{Receiver, TryRecvError};
 use std::time::{Duration, Instant};
 
-use heaplens_inspect::os::socket::Socket;
+use heaplens_inspect::os::socket::Descriptor;
 
 use super::request::MAX_HEAD_BYTES;
 use super::response::Response;
@@ -17,7 +17,7 @@ const RESPONSE_TIMEOUT: Duration = Duration::from_secs(120);
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) struct Connection {
-    stream: Socket<TcpStream>,
+    stream: Descriptor<TcpStream>,
     state: State,
     /// When the state began.
     since: Instant,
@@ -51,7 +51,7 @@ impl Connection {
         stream.set_nonblocking(true)?;
         stream.set_nodelay(true)?;
         Ok(Self {
-            stream: Socket::new(stream),
+            stream: Descriptor::new(stream),
             state: State::Receiving(Vec::new()),
             since: Instant::now(),
             has_capture: false,

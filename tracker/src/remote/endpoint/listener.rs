@@ -4,12 +4,12 @@ use std::io;
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::time::Duration;
 
-use heaplens_inspect::os::socket::{self, Socket};
+use heaplens_inspect::os::socket::{self, Descriptor};
 
 use crate::render::notice;
 
 pub(super) struct Listener {
-    socket: Socket<TcpListener>,
+    socket: Descriptor<TcpListener>,
     pub address: SocketAddr,
 }
 
@@ -17,7 +17,7 @@ impl Listener {
     pub fn bind(address: SocketAddr) -> io::Result<Self> {
         let listener = TcpListener::bind(address)?;
         listener.set_nonblocking(true)?;
-        let (address, socket) = (listener.local_addr()?, Socket::new(listener));
+        let (address, socket) = (listener.local_addr()?, Descriptor::new(listener));
         socket::close_in_children(Some(&socket));
         Ok(Self { socket, address })
     }

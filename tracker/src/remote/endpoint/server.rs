@@ -41,28 +41,22 @@ pub(super) fn serve(
             None => return,
         };
         let mut made_progress = accept(&listener, &mut connections);
-        let mut captures = connections
-            .iter()
-            .filter(|client| client.has_capture)
-            .count();
+        let mut captures = connections.iter().filter(|conn| conn.has_capture).count();
+        let mut answer = |received: &[u8]| match request::route(received, access) {
+            Ok(None) => Answer::Incomplete,
+            Ok(Some(Route::Metrics)) => metrics.request(),
+            Ok(Some(Route::Capture(download))) => {
+                let (sender, response) = mpsc::channel();
+                if captures >= MAX_CAPTURES || jobs.try_send((download, sender)).is_err() {
+                    return Answer::Now(Response::text(429, "other captures are under way"));
+                }
+                captures += 1;
+                Answer::AfterCapture(response)
+            }
+            Err(response) => Answer::Now(response),
+        };
         for connection in &mut connections {
-            made_progress |=
-                connection.advance(|received| match request::route(received, access) {
-                    Ok(None) => Answer::Incomplete,
-                    Ok(Some(Route::Metrics)) => metrics.request(),
-                    Ok(Some(Route::Capture(download))) => {
-                        let (sender, response) = mpsc::channel();
-                        if captures >= MAX_CAPTURES || jobs.try_send((download, sender)).is_err() {
-                            return Answer::Now(Response::text(
-                                429,
-                                "other captures are under way",
-                            ));
-                        }
-                        captures += 1;
-                        Answer::AfterCapture(response)
-                    }
-                    Err(response) => Answer::Now(response),
-                });
+            made_progress |= connection.advance(&mut answer);
         }
         made_progress |= metrics.answer_waiting();
         connections.retain(|connection| !connection.is_closed());
@@ -81,7 +75,7 @@ fn accept(listener: &Listener, connections: &mut Vec<Connection>) -> bool {
     let Some(Ok(connection)) = listener.accept(timeout).map(Connection::new) else {
         return false;
     };
-    let oldest = connections.iter().position(|client| !client.has_capture);
+    let oldest = connections.iter().position(|conn| !conn.has_capture);
     if let Some(oldest) = oldest.filter(|_| connections.len() >= MAX_CONNECTIONS) {
         connections.remove(oldest);
     }
