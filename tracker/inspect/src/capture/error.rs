@@ -1,63 +1,42 @@
 //! Why a snapshot could not be taken.
 
-use std::fmt;
-
 use heaplens_analysis::model::image::Misread;
 use heaplens_analysis::snapshot::OutOfMemory;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum CaptureError {
+    #[error(
+        "heaplens is not this program's allocator. Add this to the binary or test:\n\n    \
+         #[global_allocator]\n    \
+         static ALLOC: heaplens::Tracker = heaplens::Tracker::system();\n"
+    )]
     NotInstalled,
-    /// The standard library allocates past the tracker.
+    #[error(
+        "heaplens cannot see what the standard library allocates and frees, since that is \
+         linked dynamically. Build without `-C prefer-dynamic`, and without dependencies \
+         of the crate type `dylib`"
+    )]
     Bypassed,
     /// Asked from a signal handler that interrupted the recorder.
+    #[error("cannot take a snapshot on a thread that was interrupted while allocating")]
     InsideRecorder,
+    #[error("{}", OutOfMemory)]
     OutOfMemory,
-    /// References cannot be captured, for this reason.
+    #[error("references are not available here: {0}")]
     NotAvailable(&'static str),
     /// With the error number.
-    #[allow(dead_code)] // Where references can be captured.
+    #[error(
+        "references are not available here: the system refused to clone the process: {}",
+        std::io::Error::from_raw_os_error(.0.unwrap_or(0))
+    )]
     CloneRefused(Option<i32>),
+    #[error("the clone of the process that references are read from was killed or stopped")]
     CloneLost,
+    #[error(
+        "the heap graph is not trusted with this toolchain ({}): heaplens misreads {} in \
+         a small heap of its own. Update heaplens, or use an older toolchain",
+        .0.compiler.as_deref().unwrap_or("an unknown rustc"),
+        .0.what
+    )]
     Untrusted(Misread),
 }
-
-impl fmt::Display for CaptureError {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::NotInstalled => out.write_str(
-                "heaplens is not this program's allocator. Add this to the binary or test:\n\n    \
-                 #[global_allocator]\n    \
-                 static ALLOC: heaplens::Tracker = heaplens::Tracker::system();\n",
-            ),
-            Self::Bypassed => out.write_str(
-                "heaplens cannot see what the standard library allocates and frees, since that is \
-                 linked dynamically. Build without `-C prefer-dynamic`, and without dependencies \
-                 of the crate type `dylib`",
-            ),
-            Self::Untrusted(Misread { what, compiler }) => write!(
-                out,
-                "the heap graph is not trusted with this toolchain ({}): heaplens misreads {what} in \
-                 a small heap of its own. Update heaplens, or use an older toolchain",
-                compiler.as_deref().unwrap_or("an unknown rustc")
-            ),
-            Self::InsideRecorder => out.write_str(
-                "cannot take a snapshot on a thread that was interrupted while allocating",
-            ),
-            Self::OutOfMemory => OutOfMemory.fmt(out),
-            Self::NotAvailable(reason) => {
-                write!(out, "references are not available here: {reason}")
-            }
-            Self::CloneRefused(number) => write!(
-                out,
-                "references are not available here: the system refused to clone the process: {}",
-                std::io::Error::from_raw_os_error(number.unwrap_or(0))
-            ),
-            Self::CloneLost => out.write_str(
-                "the clone of the process that references are read from was killed or stopped",
-            ),
-        }
-    }
-}
-
-impl std::error::Error for CaptureError {}

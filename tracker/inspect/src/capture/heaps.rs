@@ -1,7 +1,5 @@
 //! Copies what the recorder knows of named heaps into the model.
 
-use std::sync::Arc;
-
 use heaplens_analysis::model::heap::Block;
 use heaplens_analysis::model::heaps::{
     Heaps, Misuse, MisuseKind, NATIVE, NATIVE_NAME, NamedHeap, Tag,
@@ -9,9 +7,9 @@ use heaplens_analysis::model::heaps::{
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_recorder::record::{self, FIRST_NAMED, Frozen, HeapRecord, MisuseRecord, TaggedStack};
 
-use super::CaptureError;
-use super::nesting::{self, Mark, State};
+use super::marks::{self, Mark};
 use super::recorder::block;
+use super::{CaptureError, freeze, reserve_with_margin};
 
 const _: () = assert!(NATIVE == record::NATIVE);
 
@@ -32,10 +30,6 @@ impl HeapLengths {
     pub fn marks(&self) -> usize {
         self.0[0]
     }
-
-    pub fn has_marks(&self) -> bool {
-        self.marks() != 0
-    }
 }
 
 #[derive(Default)]
@@ -55,25 +49,20 @@ impl HeapsCopy {
     }
 
     pub fn make_room(&mut self, HeapLengths([marks, heaps, tagged, misuses]): HeapLengths) -> bool {
-        fn reserve<T>(list: &mut Vec<T>, len: usize) -> bool {
-            len == 0 || list.try_reserve_exact(len + len / 8 + 16).is_ok()
-        }
         *self = Self::default();
-        reserve(&mut self.marks, marks)
-            && reserve(&mut self.heaps, heaps)
-            && reserve(&mut self.tagged, tagged)
-            && reserve(&mut self.misuses, misuses)
+        reserve_with_margin(&mut self.marks, marks).is_ok()
+            && reserve_with_margin(&mut self.heaps, heaps).is_ok()
+            && reserve_with_margin(&mut self.tagged, tagged).is_ok()
+            && reserve_with_margin(&mut self.misuses, misuses).is_ok()
     }
 
     pub fn fill(&mut self, frozen: &Frozen, now: u32) {
         frozen.for_each_mark(|heap, address, record| {
-            let block = block(address, record, now);
-            let state = if record.is_listed() {
-                State::HandedOut
-            } else {
-                State::Cached
-            };
-            self.marks.push(Mark { block, heap, state });
+            self.marks.push(Mark {
+                block: block(address, record, now),
+                heap,
+                is_cached: !record.is_listed(),
+            });
         });
         self.heaps.extend_from_slice(frozen.heaps());
         self.tagged.extend_from_slice(frozen.tagged_stacks());
@@ -82,40 +71,45 @@ impl HeapsCopy {
 
     /// Fits the marks into `blocks`, which ascend. The cached ones keep their whole size.
     pub fn into_heaps(self, blocks: &mut Vec<Block>) -> Heaps {
-        let tag = |it: &TaggedStack| Tag {
-            stack: StackId(it.stack),
-            heap: it.tag.heap,
-            type_name: Some(it.tag.type_name).filter(|name| !name.is_empty()),
+        let tag = |tagged: &TaggedStack| Tag {
+            stack: StackId(tagged.stack),
+            heap: tagged.tag.heap,
+            type_name: Some(tagged.tag.type_name).filter(|name| !name.is_empty()),
         };
         let mut heaps = Heaps {
-            tags: self.tagged.iter().map(tag).collect::<Vec<_>>(),
-            misuses: self.misuses.iter().map(misuse).collect::<Vec<_>>(),
+            tags: self.tagged.iter().map(tag).collect(),
+            misuses: self.misuses.iter().map(misuse).collect(),
             ..Heaps::default()
         };
         if record::tracks_native() {
             heaps.list.push(native_heap(&heaps, blocks));
         }
-        heaps.list.extend(
-            (FIRST_NAMED..)
-                .zip(&self.heaps)
-                .map(|(id, heap)| self.named(id, heap)),
-        );
+        for (id, heap) in (FIRST_NAMED..).zip(&self.heaps) {
+            heaps.list.push(self.named(id, heap));
+        }
         if !self.marks.is_empty() {
-            *blocks = nesting::nest(blocks, self.marks, &mut heaps);
+            *blocks = marks::fit_into_blocks(blocks, self.marks, &mut heaps);
         }
         heaps
     }
 
     fn named(&self, id: u16, heap: &HeapRecord) -> NamedHeap {
         let source = heap.source;
-        let namesakes = || self.heaps.iter().filter(|it| it.source.name == source.name);
-        let is_taken = ["global", NATIVE_NAME].contains(&source.name);
-        let home = home_of(heap);
-        let title = match namesakes().filter(|it| home_of(it) == home).count() {
-            _ if namesakes().count() == 1 && !is_taken => source.name.to_owned(),
-            1 => format!("{home}::{}", source.name),
+        let same_name = || {
+            self.heaps
+                .iter()
+                .filter(|other| other.source.name == source.name)
+        };
+        let is_reserved = ["global", NATIVE_NAME].contains(&source.name);
+        let krate = crate_name(heap);
+        let title = match same_name()
+            .filter(|other| crate_name(other) == krate)
+            .count()
+        {
+            _ if same_name().count() == 1 && !is_reserved => source.name.to_owned(),
+            1 => format!("{krate}::{}", source.name),
             // Two versions of one crate.
-            _ => format!("{home}#{id}::{}", source.name),
+            _ => format!("{krate}#{id}::{}", source.name),
         };
         NamedHeap {
             id,
@@ -133,7 +127,7 @@ impl HeapsCopy {
 pub fn heap_names() -> Result<Heaps, CaptureError> {
     let mut copy = HeapsCopy::default();
     loop {
-        let frozen = Frozen::new().ok_or(CaptureError::InsideRecorder)?;
+        let frozen = freeze()?;
         let lengths = HeapLengths([0, frozen.heaps().len(), frozen.tagged_stacks().len(), 0]);
         if copy.has_room(lengths) {
             copy.heaps.extend_from_slice(frozen.heaps());
@@ -149,26 +143,24 @@ pub fn heap_names() -> Result<Heaps, CaptureError> {
 }
 
 /// The name of the crate that names a heap, or else of its package's folder.
-fn home_of(heap: &HeapRecord) -> &'static str {
+fn crate_name(heap: &HeapRecord) -> &'static str {
     let folder = heap.source.package_folder().rsplit(['/', '\\']);
     let mut names = [heap.source.crate_name()].into_iter().chain(folder);
     names.find(|name| !name.is_empty()).unwrap_or("crate")
 }
 
 fn native_heap(heaps: &Heaps, blocks: &[Block]) -> NamedHeap {
-    let name = Arc::<str>::from(NATIVE_NAME);
     let mut heap = NamedHeap {
         id: NATIVE,
-        title: Arc::clone(&name),
-        name,
+        title: NATIVE_NAME.into(),
+        name: NATIVE_NAME.into(),
         frees_one_by_one: true,
         ..NamedHeap::default()
     };
-    let mut is_native = vec![false; heaps.tags.last().map_or(0, |it| it.stack.index() + 1)];
-    heaps
-        .tags
-        .iter()
-        .for_each(|it| is_native[it.stack.index()] = it.heap == NATIVE);
+    let mut is_native = vec![false; heaps.tags.last().map_or(0, |tag| tag.stack.index() + 1)];
+    for tag in &heaps.tags {
+        is_native[tag.stack.index()] = tag.heap == NATIVE;
+    }
     let is_native = is_native.as_slice();
     for block in blocks {
         let stack = block.stack.0 as usize;

@@ -4,9 +4,8 @@
 
 pub mod counters;
 mod error;
-mod family;
 mod heaps;
-mod nesting;
+mod marks;
 pub mod own_threads;
 mod owners;
 #[cfg_attr(
@@ -19,18 +18,32 @@ mod owners;
 mod process;
 mod recorder;
 pub mod room;
+mod thread_tree;
 
 pub use counters::counters;
 pub use error::CaptureError;
-pub use family::{Held, ThreadTreeUsage, end_epoch, live_by_stack};
+use heaplens_recorder::record::Frozen;
 pub use heaps::heap_names;
 pub use process::{bytes_of_c_code, frozen_process, last_pause, references_available};
 pub use recorder::{are_still_live, gaps, heap_state, require_tracker};
+pub use thread_tree::{Held, ThreadTreeUsage, end_epoch, live_by_stack};
+
+/// Locks the recorder's tables. Nothing can be allocated until the result is dropped, so callers
+/// reserve their lists first, and start again if the tables have outgrown them.
+fn freeze() -> Result<Frozen, CaptureError> {
+    Frozen::new().ok_or(CaptureError::InsideRecorder)
+}
+
+/// Reserves some more than `len` items in an empty list, since the program goes on allocating.
+fn reserve_with_margin<T>(list: &mut Vec<T>, len: usize) -> Result<(), CaptureError> {
+    let capacity = if len == 0 { 0 } else { len + len / 8 + 64 };
+    (list.try_reserve_exact(capacity)).map_err(|_| CaptureError::OutOfMemory)
+}
 
 /// What `frozen_process` does to other threads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Threads {
-    /// A signal stops each, which can take some milliseconds of the scheduler's.
+    /// A signal stops each, which can take some milliseconds until it is scheduled.
     Stopped,
     /// They get no signal. Their registers are unknown, and so are the stacks of those that do
     /// not wait in a system call: the image can show that a block is held, not that it is lost.

@@ -1,4 +1,4 @@
-//! Where a process cannot be frozen.
+//! Stands in for `process` on platforms where the process cannot be stopped and cloned.
 
 use std::time::Duration;
 

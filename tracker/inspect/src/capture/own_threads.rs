@@ -4,8 +4,8 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 
-/// Those of a monitor and an endpoint, twice over, since stopped ones may linger. There is no lock,
-/// which a fork or a capture could find held.
+/// Enough for the threads of two monitors and two endpoints, since stopped ones may linger. There
+/// is no lock, which a fork or a capture could find held.
 static THREADS: [AtomicU64; 12] = [const { AtomicU64::new(0) }; 12];
 
 /// The calling thread is one of them until this is dropped.
@@ -16,7 +16,7 @@ pub fn enter() -> OwnThread {
     // A forked child inherits its parent's entries.
     let is_free = |entry: u64| entry >> 32 != own >> 32;
     let take = |slot: &&AtomicU64| {
-        let taken = slot.fetch_update(SeqCst, SeqCst, |it| is_free(it).then_some(own));
+        let taken = slot.fetch_update(SeqCst, SeqCst, |entry| is_free(entry).then_some(own));
         taken.is_ok()
     };
     OwnThread(THREADS.iter().find(take))
@@ -30,7 +30,7 @@ impl Drop for OwnThread {
 
 pub fn contains(os_id: u64) -> bool {
     let wanted = key(os_id);
-    THREADS.iter().any(|it| it.load(SeqCst) == wanted)
+    THREADS.iter().any(|slot| slot.load(SeqCst) == wanted)
 }
 
 fn key(os_id: u64) -> u64 {

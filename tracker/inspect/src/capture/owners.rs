@@ -16,10 +16,9 @@ pub(super) struct ScopeRow {
 
 impl ScopeRow {
     pub fn of(scope: &ScopeRecord, frozen: &Frozen) -> Self {
-        let parent = scope.parent().map(ScopeRecord::id);
         Self {
             id: scope.id(),
-            parent,
+            parent: scope.parent().map(ScopeRecord::id),
             name: frozen.name_of(scope),
             is_open: !scope.has_ended(),
         }
@@ -27,20 +26,18 @@ impl ScopeRow {
 }
 
 pub(super) fn owner(owner: &record::OwnerRecord) -> BlockOwner {
-    let mut scopes = owner
-        .scope()
-        .into_iter()
-        .flat_map(ScopeRecord::with_ancestors);
+    let scope = owner.scope();
+    let mut scopes = scope.into_iter().flat_map(ScopeRecord::with_ancestors);
     BlockOwner {
         thread: owner.thread(),
-        scope: owner.scope().map_or(0, ScopeRecord::id),
+        scope: scope.map_or(0, ScopeRecord::id),
         inherited: owner.is_heir() || scopes.any(ScopeRecord::is_opened_by_heir),
         is_sampled: false,
     }
 }
 
-/// The recorder forgets in batches. This forgets at once the owners that no block names, and the
-/// threads and scopes that are over and own nothing.
+/// Clears the owners that no block names, and returns the threads and scopes that are alive or own
+/// a block. The recorder keeps the others for a while, since it removes them in batches.
 pub(super) fn in_use(
     blocks: &[Block],
     owners: &mut [BlockOwner],
@@ -54,23 +51,18 @@ pub(super) fn in_use(
         is_named[blocks[index].owner as usize] = true;
         index += 1;
     }
-    for (owner, _) in owners
-        .iter_mut()
-        .zip(is_named)
-        .filter(|(_, is_named)| !**is_named)
-    {
-        *owner = BlockOwner::default();
+    for (owner, is_named) in owners.iter_mut().zip(is_named) {
+        if !*is_named {
+            *owner = BlockOwner::default();
+        }
     }
     let named = owners.iter().map(|owner| owner.thread);
-    let threads = with_ancestors(threads, named, |it| (it.id, it.parent, !it.exited));
+    let threads = with_ancestors(threads, named, |row| (row.id, row.parent, !row.exited));
     let named = owners.iter().map(|owner| owner.scope);
-    let scopes = with_ancestors(scopes, named, |it| {
-        (it.id, it.parent.unwrap_or(0), it.is_open)
+    let scopes = with_ancestors(scopes, named, |row| {
+        (row.id, row.parent.unwrap_or(0), row.is_open)
     });
-    (
-        threads.map(thread).collect::<Vec<_>>(),
-        scopes.map(scope).collect::<Vec<_>>(),
-    )
+    (threads.map(thread).collect(), scopes.map(scope).collect())
 }
 
 /// The rows that are `named` or alive, and their ancestors. `describe` gives a row's id, its
@@ -81,11 +73,8 @@ fn with_ancestors<Row>(
     describe: fn(&Row) -> (u64, u64, bool),
 ) -> impl Iterator<Item = &Row> {
     let mut is_kept = vec![false; rows.len()];
-    let alive = rows
-        .iter()
-        .map(describe)
-        .filter(|row| row.2)
-        .map(|row| row.0);
+    let described = rows.iter().map(describe);
+    let alive = described.filter_map(|(id, _, is_alive)| is_alive.then_some(id));
     for mut id in named.chain(alive) {
         while let Ok(index) = rows.binary_search_by_key(&id, |row| describe(row).0)
             && !std::mem::replace(&mut is_kept[index], true)
@@ -93,9 +82,8 @@ fn with_ancestors<Row>(
             id = describe(&rows[index]).1;
         }
     }
-    rows.iter()
-        .zip(is_kept)
-        .filter_map(|(row, is_kept)| is_kept.then_some(row))
+    let rows = rows.iter().zip(is_kept);
+    rows.filter_map(|(row, is_kept)| is_kept.then_some(row))
 }
 
 fn text(bytes: &[u8]) -> Option<String> {

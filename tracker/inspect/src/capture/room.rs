@@ -1,5 +1,5 @@
-//! Whether a capture fits under the process's limit on memory. Its largest lists are reserved in a
-//! way that can fail, and these are generous estimates of the rest.
+//! Whether a capture fits under the process's limit on memory. Its largest lists are reserved with
+//! `try_reserve`. These are generous estimates of the rest, whose failure would abort the program.
 
 use heaplens_analysis::model::heap::{Block, HeapState};
 
@@ -7,9 +7,8 @@ use super::CaptureError;
 use crate::os::probe::{has_room, program_bytes, unmapped_program_bytes};
 
 pub fn require(bytes: impl FnOnce() -> u64) -> Result<(), CaptureError> {
-    has_room(bytes)
-        .then_some(())
-        .ok_or(CaptureError::OutOfMemory)
+    let fits = has_room(bytes);
+    fits.then_some(()).ok_or(CaptureError::OutOfMemory)
 }
 
 pub fn to_begin() -> Result<(), CaptureError> {

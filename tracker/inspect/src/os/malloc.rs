@@ -35,7 +35,7 @@ pub unsafe fn chunk(address: usize, size: u64) -> u64 {
     if address & 4095 < WORD as usize || address & (WORD as usize - 1) != 0 {
         return usual;
     }
-    // SAFETY: the word before the block is on the same page, and any value will do.
+    // SAFETY: the word before the live block is aligned and on the block's page, so it is readable.
     let header = unsafe { ((address - WORD as usize) as *const usize).read_volatile() };
     let stated = header as u64 & !7;
     // An allocator may pass only some of its requests to `malloc`.
@@ -47,23 +47,25 @@ pub unsafe fn chunk(address: usize, size: u64) -> u64 {
 }
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
-pub use glibc::{backing, plain_statistics, statistics, thread_cache_bytes};
+pub use glibc::*;
 #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
-pub use statistics as plain_statistics;
+pub use without_glibc::*;
 
 #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
-pub fn statistics() -> Option<Statistics> {
-    None
-}
+mod without_glibc {
+    pub use self::statistics as plain_statistics;
 
-#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
-pub fn backing() -> Backing {
-    Backing::Other
-}
+    pub fn statistics() -> Option<super::Statistics> {
+        None
+    }
 
-#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
-pub fn thread_cache_bytes() -> u64 {
-    0
+    pub fn backing() -> super::Backing {
+        super::Backing::Other
+    }
+
+    pub fn thread_cache_bytes() -> u64 {
+        0
+    }
 }
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
@@ -76,9 +78,10 @@ mod glibc {
 
     use super::{Backing, Statistics, WORD, usual_chunk};
 
-    /// `None` if something else has taken the place of glibc's `malloc`.
+    /// `None` if glibc's `malloc` has been replaced. Cached blocks count as in use, so this first
+    /// fills the calling thread's cache, which makes its share the same every time.
     pub fn statistics() -> Option<Statistics> {
-        is_glibcs().then(|| {
+        is_glibc_malloc().then(|| {
             fill_thread_cache();
             totals()
         })
@@ -86,11 +89,12 @@ mod glibc {
 
     /// Leaves the heap as it is, so it varies by what threads have cached.
     pub fn plain_statistics() -> Option<Statistics> {
-        is_glibcs().then(totals)
+        is_glibc_malloc().then(totals)
     }
 
-    /// Others round this size up to 1,024, or not at all.
-    fn is_glibcs() -> bool {
+    /// glibc rounds 1,001 bytes up to a word less than a multiple of 16. Other allocators round
+    /// them up to 1,024, or not at all.
+    fn is_glibc_malloc() -> bool {
         // SAFETY: the block is freed once, and both functions accept null.
         let usable = unsafe {
             let block = libc::malloc(1001);
@@ -104,8 +108,8 @@ mod glibc {
     /// More than `GLIBC_TUNABLES` is likely to allow of each size.
     const MAX_CACHED: usize = 256;
 
-    /// A block that is larger than it need be would go to another size's cache. One that is cut from
-    /// a large block is never that.
+    /// `malloc` may return a larger chunk, which once freed would go to another size's cache.
+    /// Shrinking a large block with `realloc` always gives the exact size.
     fn allocate_exactly(size: usize) -> *mut c_void {
         // SAFETY: each function is given a live block or null, which is not used afterwards.
         unsafe {
@@ -129,25 +133,23 @@ mod glibc {
         }
     }
 
-    /// How many blocks of each size a thread's cache takes. Of many that are freed it takes the
-    /// first, and hands out the last of those first.
+    /// How many blocks of each size a thread's cache takes. It keeps the first few of many that
+    /// are freed and returns the last of those first, so the next block shows how many it kept.
     fn cached_blocks() -> usize {
         static MEASURED: AtomicUsize = AtomicUsize::new(0);
         let measure = |size: usize| {
             let mut blocks = [std::ptr::null_mut(); MAX_CACHED];
             offer_to_cache(size, &mut blocks);
             let next = allocate_exactly(size);
-            // SAFETY: it is live, and afterwards only its address is used.
+            // SAFETY: `next` is a live block or null, and afterwards only its address is used.
             unsafe { libc::free(next) };
-            blocks
-                .iter()
-                .position(|&it| it == next)
-                .map_or(1, |it| it + 1)
+            let index = blocks.iter().position(|&block| block == next);
+            index.unwrap_or(0) + 1
         };
         if MEASURED.load(Ordering::Relaxed) == 0 {
-            // `malloc` stocks the cache of a size that it has free chunks of, so many are tried.
-            let most = cached_sizes().step_by(4).map(measure).max();
-            MEASURED.store(most.unwrap_or(1), Ordering::Relaxed);
+            // `malloc` may refill a cache from its free lists, which lowers that size's result.
+            let max = cached_sizes().step_by(4).map(measure).max();
+            MEASURED.store(max.unwrap_or(1), Ordering::Relaxed);
         }
         MEASURED.load(Ordering::Relaxed)
     }
@@ -159,7 +161,6 @@ mod glibc {
         chunks.sum::<u64>() * cached_blocks() as u64 + (16 << 10)
     }
 
-    /// A full cache is always the same size.
     fn fill_thread_cache() {
         let blocks = &mut [std::ptr::null_mut(); MAX_CACHED][..cached_blocks()];
         for size in cached_sizes() {
@@ -173,10 +174,10 @@ mod glibc {
         static MALLINFO2: AtomicUsize = AtomicUsize::new(UNKNOWN);
         let mut address = MALLINFO2.load(Ordering::Relaxed);
         if address == UNKNOWN {
-            // SAFETY: the name ends in a zero.
+            // SAFETY: the name ends in a zero, and `RTLD_DEFAULT` is a valid handle.
             address = unsafe { libc::dlsym(libc::RTLD_DEFAULT, c"mallinfo2".as_ptr()) } as usize;
             if address == 0 {
-                // SAFETY: only clears the message, which the program would take for its own.
+                // SAFETY: its result is not read. It clears an error that the program would see.
                 unsafe { libc::dlerror() };
             }
             MALLINFO2.store(address, Ordering::Relaxed);
@@ -191,7 +192,7 @@ mod glibc {
                 }
                 None => {
                     let info = libc::mallinfo();
-                    [info.arena, info.uordblks, info.hblkhd].map(|it| u64::from(it as u32))
+                    [info.arena, info.uordblks, info.hblkhd].map(|bytes| u64::from(bytes as u32))
                 }
             }
         };
@@ -204,7 +205,7 @@ mod glibc {
 
     /// Finds out by allocating, so call it inside `own_memory`.
     pub fn backing() -> Backing {
-        if !is_glibcs() {
+        if !is_glibc_malloc() {
             return Backing::Other;
         }
         if [24, 200, 900].into_iter().all(shares_thread_cache) {
@@ -227,7 +228,7 @@ mod glibc {
 
     /// Whether the block that `free` has just been given is the next that Rust gets.
     fn shares_thread_cache(size: usize) -> bool {
-        // A block that is larger than it need be goes to another size's cache, so try a few.
+        // An oversized chunk goes to another size's cache, so several sizes are tried.
         (0..8).any(|attempt| {
             let size = size + 16 * attempt;
             // SAFETY: the block is freed once, and only its address is used afterwards.

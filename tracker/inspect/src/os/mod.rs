@@ -1,4 +1,5 @@
-//! What differs by platform: the recorder's part of that, and what only captures and the monitor need.
+//! What differs by platform. It re-exports the recorder's `os`, and adds what only captures and
+//! the monitor need.
 
 #![allow(unsafe_code)]
 

@@ -7,11 +7,8 @@ use std::path::PathBuf;
 pub fn program_path() -> Option<PathBuf> {
     #[cfg(target_os = "linux")]
     return through_loader().or_else(|| {
-        use std::os::unix::ffi::OsStrExt;
-        let path = std::env::current_exe().ok()?;
-        Some(super::file::without_deleted_mark(
-            path.as_os_str().as_bytes(),
-        ))
+        let path = std::env::current_exe().ok()?.into_os_string();
+        Some(super::file::without_deleted_mark(path.as_encoded_bytes()))
     });
     #[cfg(not(target_os = "linux"))]
     std::env::current_exe().ok()
@@ -20,7 +17,7 @@ pub fn program_path() -> Option<PathBuf> {
 /// The program's file, if the kernel has started the loader in its place.
 #[cfg(target_os = "linux")]
 pub(super) fn through_loader() -> Option<PathBuf> {
-    // SAFETY: takes a plain integer.
+    // SAFETY: the call only reads the auxiliary vector, which lasts as long as the process.
     if unsafe { libc::getauxval(libc::AT_BASE) } != 0 {
         return None;
     }

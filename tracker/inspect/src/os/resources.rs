@@ -1,4 +1,4 @@
-//! Counts of threads, descriptors and address space. Only Linux has them.
+//! What the process uses besides the Rust heap, and what its threads do. Only Linux tells.
 
 #[cfg(target_os = "linux")]
 pub use super::linux::resources::*;
@@ -30,14 +30,13 @@ pub struct Room {
 /// What can wake a sleeping thread, besides another thread of the process.
 pub struct Wait {
     pub timers: Vec<Timer>,
-    /// Another process can.
+    /// Whether another process can wake it, as through a socket.
     pub hears_outside: bool,
 }
 
-#[allow(dead_code)] // Where references can be captured.
 pub enum Timer {
     EndsIn(std::time::Duration),
-    /// From the start of the wait, which the kernel does not tell.
+    /// Counted from the start of the wait, and the kernel does not tell when that was.
     Lasts(std::time::Duration),
 }
 

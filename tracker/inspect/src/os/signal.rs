@@ -5,7 +5,7 @@
 pub fn send_signal(process_id: u32, signal: i32) {
     #[cfg(unix)]
     if let Ok(process_id @ 1..) = libc::pid_t::try_from(process_id) {
-        // SAFETY: it takes no pointer, and a positive id stands for one process.
+        // SAFETY: the call takes no pointer, and a positive id names one process, never a group.
         unsafe { libc::kill(process_id, signal) };
     }
     #[cfg(not(unix))]

@@ -11,8 +11,8 @@ use super::HeapTotals;
 use super::reported::{self, AllocatorFigures};
 use crate::os::malloc::{self, Backing, Statistics};
 
-/// A signal stack is smaller than this, and no thread's.
-const MIN_STACK: u64 = 20 << 10;
+/// Signal stacks are smaller than this, and threads' stacks are not.
+const MIN_STACK_BYTES: u64 = 20 << 10;
 
 /// What the allocators say of themselves.
 pub(super) struct AllocatorState {
@@ -47,7 +47,7 @@ fn backing() -> Backing {
     const ALL: [Backing; 3] = [Backing::Malloc, Backing::WithinMalloc, Backing::Other];
     static KNOWN: AtomicU8 = AtomicU8::new(u8::MAX);
     let known = KNOWN.load(Ordering::Relaxed);
-    let known = ALL.into_iter().find(|&it| it as u8 == known);
+    let known = ALL.into_iter().find(|&backing| backing as u8 == known);
     known.unwrap_or_else(|| {
         let found = malloc::backing();
         KNOWN.store(found as u8, Ordering::Relaxed);
@@ -56,19 +56,16 @@ fn backing() -> Backing {
 }
 
 pub(super) fn add_regions(counters: &mut Counters, regions: &[Region]) {
+    use RegionKind as Kind;
     for (kind, mapped, resident) in [
-        (RegionKind::Heap, Some(AllocatorMapped), AllocatorResident),
-        (RegionKind::Stack, Some(StackMapped), StackResident),
-        (
-            RegionKind::Anonymous,
-            Some(AnonymousMapped),
-            AnonymousResident,
-        ),
-        (RegionKind::Code, Some(CodeMapped), CodeResident),
-        (RegionKind::File, Some(FileMapped), FileResident),
-        (RegionKind::Own, None, Own),
+        (Kind::Heap, Some(AllocatorMapped), AllocatorResident),
+        (Kind::Stack, Some(StackMapped), StackResident),
+        (Kind::Anonymous, Some(AnonymousMapped), AnonymousResident),
+        (Kind::Code, Some(CodeMapped), CodeResident),
+        (Kind::File, Some(FileMapped), FileResident),
+        (Kind::Own, None, Own),
     ] {
-        let of_kind = || regions.iter().filter(|it| it.kind == kind);
+        let of_kind = || regions.iter().filter(|region| region.kind == kind);
         if let Some(mapped) = mapped {
             counters.set(mapped, of_kind().map(Region::size).sum::<u64>());
         }
@@ -76,14 +73,14 @@ pub(super) fn add_regions(counters: &mut Counters, regions: &[Region]) {
             .first()
             .is_some_and(|first| first.resident.is_some())
         {
-            counters.set(
-                resident,
-                of_kind().filter_map(|it| it.resident).sum::<u64>(),
-            );
+            let bytes: u64 = of_kind().filter_map(|region| region.resident).sum();
+            counters.set(resident, bytes);
         }
     }
-    let is_stack = |it: &&Region| {
-        it.kind == RegionKind::Stack && it.permissions[0] == b'r' && it.size() >= MIN_STACK
+    let is_stack = |region: &&Region| {
+        region.kind == RegionKind::Stack
+            && region.permissions[0] == b'r'
+            && region.size() >= MIN_STACK_BYTES
     };
     counters.set(Stacks, regions.iter().filter(is_stack).count() as u64);
 }
@@ -96,18 +93,13 @@ pub(super) fn add_heap(
 ) {
     counters.set(HeapBytes, totals.live.bytes);
     counters.set(HeapBlocks, totals.live.blocks);
-    let peak = record::raise_peak(if totals.is_of_one_moment {
-        totals.live.bytes
-    } else {
-        0
-    });
+    let exact_bytes = totals.is_of_one_moment.then_some(totals.live.bytes);
+    let peak = record::raise_peak(exact_bytes.unwrap_or(0));
     counters.set(HeapPeak, peak.max(totals.live.bytes));
     counters.set(AllocatedBytes, totals.allocated.bytes);
     counters.set(Allocations, totals.allocated.blocks);
-    counters.set(
-        SampleInterval,
-        Some(record::sample_interval()).filter(|&it| it != 0),
-    );
+    let interval = record::sample_interval();
+    counters.set(SampleInterval, (interval != 0).then_some(interval));
     counters.set(NamedHeapBytes, totals.named_bytes);
 
     let own = counters.get(Own).unwrap_or_else(record::own_bytes) + totals.own_chunks;
@@ -129,15 +121,16 @@ pub(super) fn add_heap(
     }
 }
 
-/// `malloc`'s large blocks look like any anonymous mapping, unless they are Rust's.
+/// Counts C code's large blocks as the allocator's. The map shows them as anonymous mappings.
 fn move_large_blocks(
     counters: &mut Counters,
     glibc: Statistics,
     totals: &HeapTotals,
     regions: &[Region],
 ) {
-    let is_rust_block =
-        |it: &&Region| totals.is_in_malloc && it.name.as_deref() == Some(Region::LARGE_BLOCK);
+    let is_rust_block = |region: &&Region| {
+        totals.is_in_malloc && region.name.as_deref() == Some(Region::LARGE_BLOCK)
+    };
     let known: u64 = regions.iter().filter(is_rust_block).map(Region::size).sum();
     for (from, to) in [
         (AnonymousMapped, AllocatorMapped),
@@ -164,8 +157,14 @@ fn add_malloc(counters: &mut Counters, glibc: Statistics, totals: &HeapTotals, h
         HeapOverhead,
         totals.chunks.saturating_sub(totals.live.bytes),
     );
-    // Otherwise the rest may be unrecorded Rust blocks, or the headers of a layer over `malloc`.
-    if has_no_layer && totals.is_complete {
+    // With a layer over `malloc`, the rest may be that layer's headers.
+    add_rest(counters, totals, rest, has_no_layer);
+}
+
+/// `rest` is what the allocator has in use besides the listed blocks. It is C code's only if
+/// C code uses that allocator directly, and every Rust block is recorded.
+fn add_rest(counters: &mut Counters, totals: &HeapTotals, rest: u64, may_be_native: bool) {
+    if may_be_native && totals.is_complete {
         counters.set(NativeBytes, rest.saturating_sub(totals.unlisted_chunks));
         counters.set(Unattributed, totals.unlisted_chunks);
     } else {
@@ -175,25 +174,17 @@ fn add_malloc(counters: &mut Counters, glibc: Statistics, totals: &HeapTotals, h
 
 fn add_other_allocator(counters: &mut Counters, totals: &HeapTotals, allocator: &AllocatorState) {
     let glibc = allocator.glibc.unwrap_or_default();
-    counters.set(NativeBytes, allocator.glibc.map(|it| it.in_use));
+    counters.set(NativeBytes, allocator.glibc.map(|glibc| glibc.in_use));
     let Some(figures) = allocator.figures else {
         let explained = totals.live.bytes + totals.own_chunks + glibc.arenas + glibc.mapped;
         let resident = counters.get(AllocatorResident).or(counters.get(Resident));
-        counters.set(
-            Unattributed,
-            resident.map(|it| it.saturating_sub(explained)),
-        );
-        return;
+        let rest = resident.map(|bytes| bytes.saturating_sub(explained));
+        return counters.set(Unattributed, rest);
     };
     let in_use = figures.in_use.saturating_sub(totals.own_chunks);
     let rest = in_use.saturating_sub(totals.live.bytes);
     counters.set(AllocatorInUse, in_use.saturating_add(glibc.in_use));
     counters.set(AllocatorFree, figures.free.saturating_add(free_in(glibc)));
     // An allocator that has taken the place of `malloc` serves C code too.
-    if allocator.glibc.is_none() && totals.is_complete {
-        counters.set(NativeBytes, rest.saturating_sub(totals.unlisted_chunks));
-        counters.set(Unattributed, totals.unlisted_chunks);
-    } else {
-        counters.set(Unattributed, rest);
-    }
+    add_rest(counters, totals, rest, allocator.glibc.is_none());
 }

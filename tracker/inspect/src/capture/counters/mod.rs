@@ -53,7 +53,7 @@ impl Reading {
         }
     }
 
-    /// Handles the addresses of blocks, which must not be left in a frame that lasts.
+    /// Not inlined: addresses of blocks left in the caller's frame would look like references.
     #[inline(never)]
     pub fn of_snapshot(self, heap: &HeapState) -> ProcessState {
         let totals = HeapTotals::of_snapshot(heap, &self.allocator);
@@ -67,7 +67,7 @@ impl Reading {
 
     /// Counts the heap without copying it, and without stopping the program.
     pub fn with_census(self) -> Result<(Counters, Census), CaptureError> {
-        let (totals, census) = HeapTotals::rolling(&self.allocator)?;
+        let (totals, census) = HeapTotals::of_live_table(&self.allocator)?;
         Ok((self.join(&totals).counters, census))
     }
 
@@ -133,14 +133,14 @@ pub fn of_untracked(process: &Target) -> std::io::Result<Counters> {
 
 /// Listing every process takes longer than the rest of a small snapshot.
 fn recent_other_processes() -> Vec<OtherProcess> {
-    const FRESH: Duration = Duration::from_secs(5);
+    const MAX_AGE: Duration = Duration::from_secs(5);
     static RECENT: Mutex<Option<(Instant, Vec<OtherProcess>)>> = Mutex::new(None);
     let list = || other_processes(std::process::id());
-    // Never waited for: its holder may be stopped, or be on the other side of a fork.
+    // Never waited for: the thread that has it may be stopped, or may not exist after a fork.
     let Ok(mut recent) = RECENT.try_lock() else {
         return list();
     };
-    recent.take_if(|(time, _)| time.elapsed() > FRESH);
+    recent.take_if(|(time, _)| time.elapsed() > MAX_AGE);
     let (_, others) = recent.get_or_insert_with(|| (Instant::now(), list()));
     others.clone()
 }

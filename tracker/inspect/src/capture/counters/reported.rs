@@ -52,11 +52,11 @@ static HOOK: AtomicPtr<()> = AtomicPtr::new(std::ptr::null_mut());
 /// # static mut MEMORY: [u8; 1 << 26] = [0; 1 << 26];
 /// # struct Bump(AtomicUsize);
 /// # unsafe impl GlobalAlloc for Bump {
-/// #     unsafe fn alloc(&self, it: Layout) -> *mut u8 {
-/// #         let start = self.0.fetch_add(it.size() + it.align(), Relaxed);
+/// #     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+/// #         let start = self.0.fetch_add(layout.size() + layout.align(), Relaxed);
 /// #         let block = (&raw mut MEMORY).cast::<u8>().wrapping_add(start);
-/// #         let fits = start + it.size() + it.align() <= 1 << 26;
-/// #         if fits { block.wrapping_add(block.align_offset(it.align())) } else { 0 as _ }
+/// #         let fits = start + layout.size() + layout.align() <= 1 << 26;
+/// #         if fits { block.wrapping_add(block.align_offset(layout.align())) } else { 0 as _ }
 /// #     }
 /// #     unsafe fn dealloc(&self, _: *mut u8, _: Layout) {}
 /// # }
@@ -77,7 +77,7 @@ pub fn set_allocator_figures(read: fn() -> Option<AllocatorFigures>) {
 }
 
 pub(super) fn allocator_figures() -> Option<AllocatorFigures> {
-    // SAFETY: the pointer is null or a `Hook`.
+    // SAFETY: only `set_allocator_figures` stores here, so it is a `Hook`, or null for `None`.
     let hook =
         unsafe { std::mem::transmute::<*mut (), Option<Hook>>(HOOK.load(Ordering::Acquire)) };
     heaplens_recorder::record::users_memory(hook?)
@@ -109,7 +109,7 @@ pub(super) fn add(counters: &mut Counters) {
     let limit = MEMORY_LIMIT.load(Ordering::Relaxed);
     counters.set(Counter::DeclaredLimit, (limit > 0).then_some(limit));
     let [requests, timed, nanos] =
-        [&REQUESTS, &TIMED_REQUESTS, &RESPONSE_NANOS].map(|it| it.load(Ordering::Relaxed));
+        [&REQUESTS, &TIMED_REQUESTS, &RESPONSE_NANOS].map(|total| total.load(Ordering::Relaxed));
     counters.set(Counter::Requests, (requests > 0).then_some(requests));
     counters.set(Counter::TimedRequests, (timed > 0).then_some(timed));
     counters.set(Counter::ResponseTime, (timed > 0).then_some(nanos));

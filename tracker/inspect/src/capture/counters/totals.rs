@@ -1,4 +1,4 @@
-//! The recorder's side of the counters.
+//! Adds up the recorded heap for the counters, from a snapshot or from the live table.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -6,19 +6,19 @@ use std::sync::Arc;
 use heaplens_analysis::model::heap::{Gaps, HeapState};
 use heaplens_analysis::model::heaps::{GLOBAL, Heaps, NATIVE};
 use heaplens_analysis::model::stacks::{StackId, Stacks};
-use heaplens_recorder::record::{self, Frozen, Node};
+use heaplens_recorder::record::{self, Node};
 
 use super::attribution::AllocatorState;
-use crate::capture::{CaptureError, Held, gaps, heap_names, recorder};
+use crate::capture::{CaptureError, Held, freeze, gaps, heap_names, recorder, reserve_with_margin};
 use crate::os::malloc::{self, Backing};
 
 /// From this size `malloc` may give a block a mapping of its own.
-const LARGE_BYTES: u64 = 128 << 10;
-/// Lists cannot grow during a walk. What does not fit only makes the map less exact.
-const MAX_PLACES: usize = 4096;
+const MIN_LARGE_BYTES: u64 = 128 << 10;
+/// Nothing can allocate during a walk. What does not fit only makes the address map less exact.
+const MAX_ADDRESSES: usize = 4096;
 
 #[derive(Default)]
-pub struct HeapTotals {
+pub(super) struct HeapTotals {
     pub live: Held,
     pub allocated: Held,
     pub named_bytes: Option<u64>,
@@ -59,17 +59,17 @@ impl HeapTotals {
         Self {
             is_complete: gaps == Gaps::default(),
             is_in_malloc: allocator.backing != Backing::Other,
-            large_blocks: Vec::with_capacity(MAX_PLACES),
-            sample_addresses: Vec::with_capacity(MAX_PLACES),
+            large_blocks: Vec::with_capacity(MAX_ADDRESSES),
+            sample_addresses: Vec::with_capacity(MAX_ADDRESSES),
             ..Self::default()
         }
     }
 
     pub(super) fn of_snapshot(heap: &HeapState, allocator: &AllocatorState) -> Self {
-        // A snapshot has cut a pool's memory up into what was handed out of it, and a sampled
-        // heap has so few blocks that a second walk costs nothing.
+        // A snapshot does not have the allocator's blocks if marks have split them, or if the heap
+        // is sampled. The live table does.
         if (!heap.stacks.heaps.list.is_empty() || heap.gaps.sample_interval != 0)
-            && let Ok((totals, _)) = Self::rolling(allocator)
+            && let Ok((totals, _)) = Self::of_live_table(allocator)
         {
             return totals;
         }
@@ -83,9 +83,9 @@ impl HeapTotals {
         while let [block, later @ ..] = rest {
             totals.live.bytes += block.size;
             totals.chunks += malloc::usual_chunk(block.size);
-            if block.size >= LARGE_BYTES || block.address >> 20 != megabyte {
+            if block.size >= MIN_LARGE_BYTES || block.address >> 20 != megabyte {
                 megabyte = block.address >> 20;
-                totals.add_place(block.address, block.size);
+                totals.note_address(block.address, block.size);
             }
             rest = later;
         }
@@ -96,17 +96,17 @@ impl HeapTotals {
         totals
     }
 
-    pub(super) fn rolling(allocator: &AllocatorState) -> Result<(Self, Census), CaptureError> {
+    pub(super) fn of_live_table(
+        allocator: &AllocatorState,
+    ) -> Result<(Self, Census), CaptureError> {
         let mut totals = Self::new(allocator, gaps());
         let nodes = nodes_with_totals()?;
         let heaps = heap_names()?;
         let mut heap_of = vec![GLOBAL; nodes.len()];
-        for tag in heaps
-            .tags
-            .iter()
-            .filter(|it| it.stack.index() < nodes.len())
-        {
-            heap_of[tag.stack.index()] = tag.heap;
+        for tag in &heaps.tags {
+            if let Some(heap) = heap_of.get_mut(tag.stack.index()) {
+                *heap = tag.heap;
+            }
         }
         let (heap_of, mut named_bytes) = (&heap_of[..], 0);
         let mut held = vec![Held::default(); nodes.len()];
@@ -118,7 +118,7 @@ impl HeapTotals {
             if stack < stacks {
                 by_stack[stack].bytes += bytes;
                 by_stack[stack].blocks += blocks;
-                // C code's blocks are what `malloc` has in use besides Rust's, tracked or not.
+                // Native blocks are left out: all that is in use and not Rust's counts as C code's.
                 match heap_of[stack] {
                     GLOBAL => {}
                     NATIVE => return,
@@ -136,16 +136,14 @@ impl HeapTotals {
             } else {
                 totals.unlisted_chunks += chunk;
             }
-            if address != 0 && (record.size >= LARGE_BYTES || address >> 20 != megabyte) {
+            if address != 0 && (record.size >= MIN_LARGE_BYTES || address >> 20 != megabyte) {
                 megabyte = address >> 20;
-                totals.add_place(address as u64, record.size);
+                totals.note_address(address as u64, record.size);
             }
         });
         walked.ok_or(CaptureError::InsideRecorder)?;
         // What this function allocated came after the allocator gave its figures.
-        let since = record::levels()
-            .own_chunks
-            .saturating_sub(allocator.levels.own_chunks);
+        let since = (record::levels().own_chunks).saturating_sub(allocator.levels.own_chunks);
         totals.own_chunks = totals.own_chunks.saturating_sub(since);
         totals.sample_addresses.sort_unstable();
         totals.named_bytes = heaps.has_caches().then_some(named_bytes);
@@ -164,22 +162,20 @@ impl HeapTotals {
             }
             (rest, stack) = (later, stack + 1);
         }
-        Ok((
-            totals,
-            Census {
-                nodes,
-                heaps,
-                sites,
-            },
-        ))
+        let by_stack = Census {
+            nodes,
+            heaps,
+            sites,
+        };
+        Ok((totals, by_stack))
     }
 
     /// Never allocates.
-    fn add_place(&mut self, address: u64, size: u64) {
-        if self.sample_addresses.len() < MAX_PLACES {
+    fn note_address(&mut self, address: u64, size: u64) {
+        if self.sample_addresses.len() < MAX_ADDRESSES {
             self.sample_addresses.push(address);
         }
-        if size >= LARGE_BYTES && self.large_blocks.len() < MAX_PLACES {
+        if size >= MIN_LARGE_BYTES && self.large_blocks.len() < MAX_ADDRESSES {
             self.large_blocks.push(address..address + size);
         }
     }
@@ -188,17 +184,14 @@ impl HeapTotals {
 fn nodes_with_totals() -> Result<Vec<Node>, CaptureError> {
     let mut nodes = Vec::new();
     loop {
-        let frozen = Frozen::new().ok_or(CaptureError::InsideRecorder)?;
+        let frozen = freeze()?;
         let needed = frozen.nodes().len();
         if nodes.capacity() >= needed {
             nodes.extend_from_slice(frozen.nodes());
             frozen.add_thread_totals(&mut nodes);
             return Ok(nodes);
         }
-        // Nothing can be allocated while the recorder is frozen.
         drop(frozen);
-        nodes
-            .try_reserve_exact(needed + needed / 8 + 64)
-            .map_err(|_| CaptureError::OutOfMemory)?;
+        reserve_with_margin(&mut nodes, needed)?;
     }
 }

@@ -1,40 +1,36 @@
 //! Reads the clone's memory, a window at a time.
 
 use std::cell::RefCell;
+use std::ops::Range;
 
 use heaplens_analysis::model::heap::HeapState;
 use heaplens_analysis::model::image::{Memory, RootAreas};
 
-use super::foreign::{self, Surroundings};
+use super::extra_roots;
+use super::layout::AddressSpace;
 use super::ranges::Ranges;
-use crate::os::linux::freeze::child::{Child, PAGE_BYTES, SLOT_BYTES, SLOTS};
-use crate::os::linux::freeze::turn::Turn;
+use crate::os::linux::suspend::capture_lock::CaptureLock;
+use crate::os::linux::suspend::child::{Child, PAGE_BYTES, SLOT_BYTES, SLOTS};
 
 pub(super) struct Image {
     windows: RefCell<Windows>,
-    pub surroundings: Surroundings,
-    _turn: Turn,
+    pub address_space: AddressSpace,
+    _lock: CaptureLock,
 }
 
 struct Windows {
     child: Child,
     /// For each slot, the address that it shows and a bit for each readable page.
     shown: [Option<(u64, u64)>; SLOTS],
-    forbidden: Ranges,
 }
 
 impl Image {
-    /// Nothing in `forbidden` is ever read.
-    pub fn new(child: Child, turn: Turn, forbidden: Ranges) -> Self {
+    pub fn new(child: Child, lock: CaptureLock, address_space: AddressSpace) -> Self {
         let shown = [None; SLOTS];
         Self {
-            windows: RefCell::new(Windows {
-                child,
-                shown,
-                forbidden,
-            }),
-            surroundings: Surroundings::default(),
-            _turn: turn,
+            windows: RefCell::new(Windows { child, shown }),
+            address_space,
+            _lock: lock,
         }
     }
 
@@ -45,7 +41,7 @@ impl Image {
     /// As many of `count` words as are readable.
     pub fn words(&self, address: u64, count: usize) -> Vec<u64> {
         let mut words = vec![0u64; count];
-        // SAFETY: the same memory, and any bytes are valid words.
+        // SAFETY: the slice covers exactly the memory of `words`, and any bytes are valid words.
         let bytes = unsafe { std::slice::from_raw_parts_mut(words.as_mut_ptr().cast(), count * 8) };
         let readable = self.read(address, bytes);
         words.truncate(readable / 8);
@@ -59,17 +55,15 @@ impl Image {
 }
 
 impl Windows {
-    /// What is readable from `address` on, within its window.
-    fn bytes_at(&mut self, address: u64) -> &[u8] {
+    /// What is readable from `address` on, within its window. Nothing in `devices` is ever read.
+    fn bytes_at(&mut self, address: u64, devices: &Ranges) -> &[u8] {
         let offset = address as usize % SLOT_BYTES;
         let (start, window) = (address - offset as u64, address as usize / SLOT_BYTES);
-        // Heaps and stacks of different threads differ only in high bits.
+        // Mixes in high bits, the only ones in which different threads' heaps and stacks differ.
         let slot = (window + (window >> 5) + (window >> 9) * 5) % SLOTS;
         let readable = match self.shown[slot] {
             Some((shown, readable)) if shown == start => readable,
-            _ => self
-                .child
-                .fetch(slot, start, pages_in(&self.forbidden, start)),
+            _ => self.child.fetch(slot, start, pages_in(devices, start)),
         };
         self.shown[slot] = Some((start, readable));
         let page = offset / PAGE_BYTES;
@@ -82,17 +76,16 @@ impl Windows {
 fn pages_in(ranges: &Ranges, start: u64) -> u64 {
     let page =
         |address: u64| address.saturating_sub(start).min(SLOT_BYTES as u64) / PAGE_BYTES as u64;
-    let bits = ranges
-        .iter()
-        .map(|it| (1 << page(it.end)) - (1 << page(it.start)));
-    bits.fold(0, |all, bits: u64| all | bits)
+    let bits = |range: &Range<u64>| (1 << page(range.end)) - (1 << page(range.start));
+    ranges.iter().fold(0, |all, range| all | bits(range))
 }
 
 impl Memory for Image {
     fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
         let (mut windows, mut done) = (self.windows.borrow_mut(), 0);
         while done < buffer.len() {
-            let bytes = windows.bytes_at(address.saturating_add(done as u64));
+            let devices = &self.address_space.layout.devices;
+            let bytes = windows.bytes_at(address.saturating_add(done as u64), devices);
             let count = bytes.len().min(buffer.len() - done);
             if count == 0 {
                 break;
@@ -104,7 +97,7 @@ impl Memory for Image {
     }
 
     fn foreign_areas(&self, heap: &HeapState, roots: &RootAreas) -> Result<Ranges, String> {
-        foreign::areas(self, heap, roots)
+        extra_roots::areas(self, heap, roots).map_err(|error| error.to_string())
     }
 
     fn has_failed(&self) -> bool {

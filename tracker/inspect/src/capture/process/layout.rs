@@ -1,8 +1,22 @@
-//! The mappings of the frozen process to which pointers can have been written.
+//! What lies where in the cloned process: its mappings, and what heaplens knows to be in them.
 
 use std::ops::Range;
 
+use super::ranges::Ranges;
 use crate::os::linux::procfs::maps;
+
+#[derive(Default)]
+pub(super) struct AddressSpace {
+    pub layout: Layout,
+    #[cfg_attr(target_env = "musl", allow(dead_code))]
+    pub program_break: u64,
+    /// The live blocks that are not listed, heaplens's own among them. Ascending.
+    pub other_blocks: Ranges,
+    /// The recorder's, among which are the stacks that heaplens works on.
+    pub own_mappings: Ranges,
+    /// The whole of each thread's stack and signal stack.
+    pub stacks: Ranges,
+}
 
 pub(super) struct WritableMapping {
     pub range: Range<u64>,
@@ -11,6 +25,7 @@ pub(super) struct WritableMapping {
     pub is_guarded: bool,
 }
 
+/// The mappings to which pointers can have been written.
 #[derive(Default)]
 pub(super) struct Layout {
     /// Ascending.
@@ -31,7 +46,7 @@ fn is_device(path: &str) -> bool {
 
 fn is_anonymous(path: &str) -> bool {
     let prefixes = ["[anon", "/dev/zero", "/dev/shm/", "/memfd:", "/SYSV"];
-    path.is_empty() || prefixes.iter().any(|it| path.starts_with(it))
+    path.is_empty() || prefixes.iter().any(|prefix| path.starts_with(prefix))
 }
 
 impl Layout {
@@ -65,25 +80,30 @@ impl Layout {
         (!layout.writable.is_empty()).then_some(layout)
     }
 
-    /// Neighbours are joined, since advice or a lock on part of a mapping splits it.
+    pub fn private(&self) -> impl Iterator<Item = &WritableMapping> {
+        self.writable.iter().filter(|mapping| mapping.is_private)
+    }
+
+    /// The writable memory around an address. Adjacent mappings are joined, since `madvise` or
+    /// `mlock` on part of a mapping splits it.
     pub fn around(&self, address: u64) -> Option<Range<u64>> {
-        let index = self.writable.partition_point(|it| it.range.end <= address);
-        let mut joined = self.writable.get(index)?.range.clone();
-        if !joined.contains(&address) {
+        let index = (self.writable).partition_point(|mapping| mapping.range.end <= address);
+        let (below, [found, above @ ..]) = self.writable.split_at(index) else {
             return None;
-        }
-        for below in self.writable[..index].iter().rev() {
-            if below.range.end != joined.start {
+        };
+        let Range { mut start, mut end } = found.range;
+        for mapping in below.iter().rev() {
+            if mapping.range.end != start {
                 break;
             }
-            joined.start = below.range.start;
+            start = mapping.range.start;
         }
-        for above in &self.writable[index + 1..] {
-            if above.range.start != joined.end {
+        for mapping in above {
+            if mapping.range.start != end {
                 break;
             }
-            joined.end = above.range.end;
+            end = mapping.range.end;
         }
-        Some(joined)
+        found.range.contains(&address).then_some(start..end)
     }
 }

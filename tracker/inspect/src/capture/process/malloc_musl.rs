@@ -11,7 +11,7 @@ use heaplens_analysis::model::heap::Block;
 use heaplens_analysis::model::image::RootAreas;
 
 use super::image::Image;
-use super::ranges::{Blocks, Ranges};
+use super::ranges::{BlockCursor, Ranges};
 
 const PAGE: u64 = 4096;
 /// The size of a group's header, and what slots and offsets are measured in.
@@ -27,9 +27,8 @@ const SLOT_UNITS: [u64; 48] = [
     3276, 4095, 4680, 5460, 6552, 8191,
 ];
 
-/// A group.
-pub(super) struct Heap {
-    /// All that belongs to it.
+pub(super) struct Group {
+    /// With its header and its padding.
     pub extent: Range<u64>,
     pub chunks: Range<u64>,
     slot_bytes: u64,
@@ -39,37 +38,37 @@ pub(super) struct Heap {
 
 pub(super) struct Malloc<'a> {
     image: &'a Image,
-    /// Ascending.
-    pub heaps: Vec<Heap>,
+    /// Ascending by address.
+    pub segments: Vec<Group>,
 }
 
 impl<'a> Malloc<'a> {
     pub fn find(image: &'a Image, _: &RootAreas, _: &Ranges) -> Option<Self> {
-        let (mut heaps, mut seen) = (Vec::new(), HashSet::new());
+        let (mut segments, mut seen) = (Vec::new(), HashSet::new());
         // The list starts just above a guard page.
-        let mappings = image.surroundings.layout.writable.iter();
-        for mapping in mappings.filter(|it| it.is_private && it.is_guarded) {
+        let mappings = image.address_space.layout.private();
+        for mapping in mappings.filter(|mapping| mapping.is_guarded) {
             let mut page = mapping.range.start;
             while let [_, next, RECORDS_PER_PAGE] = image.words(page, PAGE_HEADER_WORDS)[..]
                 && seen.insert(page)
             {
-                heaps.extend(groups_of_page(image, page));
+                segments.extend(groups_of_page(image, page));
                 if next == 0 || next % PAGE != 0 {
                     break;
                 }
                 page = next;
             }
         }
-        heaps.sort_unstable_by_key(|it| it.extent.start);
-        (!heaps.is_empty()).then_some(Self { image, heaps })
+        segments.sort_unstable_by_key(|group| group.extent.start);
+        (!segments.is_empty()).then_some(Self { image, segments })
     }
 
     /// The slots in use that hold neither a group nor one of these blocks.
     pub fn chunks_in_use(&self, listed: &[Block], others: &[Range<u64>]) -> Ranges {
         let mut chunks = Vec::new();
-        for group in &self.heaps {
-            let mut blocks = Blocks::new(listed, others, group.chunks.start);
-            for slot in group.slots_in_use().filter(|it| !self.has_group(it)) {
+        for group in &self.segments {
+            let mut blocks = BlockCursor::new(listed, others, group.chunks.start);
+            for slot in group.slots_in_use().filter(|slot| !self.has_group(slot)) {
                 let block = blocks.next_from(slot.start).start;
                 if !(slot.contains(&block) && self.has_handed_out(group, block)) {
                     blocks.add_gaps(slot, &mut chunks);
@@ -80,14 +79,14 @@ impl<'a> Malloc<'a> {
     }
 
     fn has_group(&self, slot: &Range<u64>) -> bool {
-        let index = (self.heaps).partition_point(|it| it.extent.start < slot.start);
-        let next = self.heaps.get(index);
-        next.is_some_and(|it| it.extent.start < slot.end)
+        let index = (self.segments).partition_point(|group| group.extent.start < slot.start);
+        let next = self.segments.get(index);
+        next.is_some_and(|group| group.extent.start < slot.end)
     }
 
     /// Whether `malloc` returned this address, and not a chunk that it is part of. The word before
     /// a chunk has its offset: in the last two bytes or, if the fifth is set, in the first four.
-    fn has_handed_out(&self, group: &Heap, address: u64) -> bool {
+    fn has_handed_out(&self, group: &Group, address: u64) -> bool {
         self.image.word(address - 8).is_some_and(|header| {
             let units = match header >> 32 & 0xff {
                 0 => header >> 48,
@@ -98,15 +97,17 @@ impl<'a> Malloc<'a> {
     }
 }
 
-impl Heap {
+impl Group {
     fn slots_in_use(&self) -> impl Iterator<Item = Range<u64>> {
         let starts = self.chunks.clone().step_by(self.slot_bytes as usize);
-        let used = starts.enumerate().filter(|it| self.free >> it.0 & 1 == 0);
+        let used = starts
+            .enumerate()
+            .filter(|(slot, _)| self.free >> slot & 1 == 0);
         used.map(|(_, start)| start..start + self.slot_bytes)
     }
 }
 
-fn groups_of_page(image: &Image, page: u64) -> Vec<Heap> {
+fn groups_of_page(image: &Image, page: u64) -> Vec<Group> {
     let first = page + PAGE_HEADER_WORDS as u64 * 8;
     let words = image.words(first, RECORDS_PER_PAGE as usize * RECORD_WORDS);
     let records = (first..).step_by(RECORD_WORDS * 8).zip(words.as_chunks().0);
@@ -116,7 +117,7 @@ fn groups_of_page(image: &Image, page: u64) -> Vec<Heap> {
 }
 
 /// `None` for an unused record, and for a large chunk: that is searched like any other mapping.
-fn group_of(image: &Image, address: u64, record: [u64; RECORD_WORDS]) -> Option<Heap> {
+fn group_of(image: &Image, address: u64, record: [u64; RECORD_WORDS]) -> Option<Group> {
     let [_, _, start, masks, fields] = record;
     let (slots, class, pages) = ((fields & 31) + 1, fields >> 6 & 63, fields >> 12);
     let units = SLOT_UNITS.get(class as usize)?;
@@ -129,7 +130,7 @@ fn group_of(image: &Image, address: u64, record: [u64; RECORD_WORDS]) -> Option<
         _ => units * UNIT,
     };
     let used = UNIT + slots * slot_bytes;
-    Some(Heap {
+    Some(Group {
         extent: start..start.checked_add(used.max(mapped))?,
         chunks: start + UNIT..start + used,
         slot_bytes,

@@ -1,30 +1,29 @@
 //! A consistent image of the running process. `docs/capture.md` describes the protocol.
 
-mod foreign;
+mod extra_roots;
 mod image;
+mod known_heap;
 mod layout;
 #[cfg_attr(target_env = "musl", path = "malloc_musl.rs")]
+#[cfg_attr(not(target_env = "musl"), path = "malloc_glibc.rs")]
 mod malloc;
 mod modules;
 mod pause;
-mod planted;
 mod ranges;
 mod threads;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use foreign::Surroundings;
 use heaplens_analysis::model::heap::HeapState;
 use heaplens_analysis::model::image::{Memory, RootAreas};
 use heaplens_recorder::record;
 use image::Image;
-use layout::Layout;
 use modules::Modules;
 
 use super::{CaptureError, Threads};
-use crate::os::linux::freeze::CallerRegisters;
-use crate::os::linux::freeze::turn::Turn;
+use crate::os::linux::suspend::CallerRegisters;
+use crate::os::linux::suspend::capture_lock::CaptureLock;
 use crate::os::{KeepErrno, environment};
 
 static LAST_PAUSE_NANOS: AtomicU64 = AtomicU64::new(0);
@@ -36,13 +35,10 @@ pub fn last_pause() -> Duration {
 
 /// Whether `frozen_process` is worth trying.
 pub fn references_available() -> Result<(), CaptureError> {
-    let is_off =
-        record::own_memory(|| environment::switch("HEAPLENS_REFERENCES") == Ok(Some(false)));
-    if is_off {
-        Err(CaptureError::NotAvailable("HEAPLENS_REFERENCES is off"))
-    } else {
-        Ok(())
+    if record::own_memory(|| environment::switch("HEAPLENS_REFERENCES") == Ok(Some(false))) {
+        return Err(CaptureError::NotAvailable("HEAPLENS_REFERENCES is off"));
     }
+    Ok(())
 }
 
 /// The live blocks, the roots and the memory of the process, all at one moment.
@@ -65,11 +61,12 @@ pub fn bytes_of_c_code() -> Option<u64> {
     let _errno = KeepErrno::new();
     record::own_memory(|| {
         let (heap, areas, image) = capture(Threads::Running).ok()?;
-        foreign::malloc_bytes(&image, &heap, &areas).filter(|_| !image.has_failed())
+        extra_roots::malloc_bytes(&image, &heap, &areas).filter(|_| !image.has_failed())
     })
 }
 
-/// Its frame is where the calling thread's stack starts, so it lasts until the clone is made.
+/// The calling thread's stack is searched from this frame up, so the frame must last until the
+/// clone is made.
 #[inline(never)]
 fn capture(threads: Threads) -> Result<(HeapState, RootAreas, Image), CaptureError> {
     if would_start_a_namespace() {
@@ -77,43 +74,33 @@ fn capture(threads: Threads) -> Result<(HeapState, RootAreas, Image), CaptureErr
             "a clone would be the first process of a new PID namespace",
         ));
     }
-    let turn = Turn::wait();
-    planted::plant();
+    let lock = CaptureLock::acquire();
+    known_heap::build();
     let registers = CallerRegisters::now().into();
     let modules = Modules::loaded();
     let mut paused = pause::clone_process(threads)?;
     LAST_PAUSE_NANOS.store(paused.length.as_nanos() as u64, Ordering::Relaxed);
-    let lists = paused.receive_lists()?;
+    let (address_space, unlisted_blocks) = paused.receive_lists()?;
 
-    let layout = Layout::parse(&lists.maps)
-        .ok_or(CaptureError::NotAvailable("/proc/self/maps cannot be read"))?;
     let heap = paused.copy.into_state();
-    let mut image = Image::new(paused.child, turn, layout.devices.clone());
+    let mut image = Image::new(paused.child, lock, address_space);
     let mut areas = RootAreas {
-        unlisted_blocks: lists.unlisted,
+        unlisted_blocks,
         incomplete: paused.incomplete,
-        planted: planted::describe(&lists.other_blocks),
+        planted: known_heap::describe(&image.address_space.other_blocks),
         ..RootAreas::default()
     };
-    let reader = threads::Reader {
+    let finder = threads::ThreadRootFinder {
         image: &image,
-        layout: &layout,
         modules: &modules,
         heap: &heap,
-        own_mappings: &lists.own_mappings,
     };
-    let mut explained = lists.own_mappings.clone();
-    explained.extend(reader.add_caller(registers, &mut areas));
+    let mut stacks = finder.add_caller(registers, &mut areas).to_vec();
     for thread in &paused.others {
-        explained.extend(reader.add_other(thread, &mut areas));
+        stacks.extend(finder.add_other(thread, &mut areas));
     }
     areas.modules = modules.list;
-    image.surroundings = Surroundings {
-        layout,
-        program_break: lists.program_break,
-        other_blocks: lists.other_blocks,
-        explained,
-    };
+    image.address_space.stacks = stacks;
     if image.has_failed() {
         Err(CaptureError::CloneLost)
     } else {

@@ -26,11 +26,15 @@ impl Modules {
     pub fn loaded() -> Self {
         let (mut list, mut thread_locals) = (Vec::new(), Vec::new());
         objects::for_each(&mut |object, id| {
-            thread_locals.extend(object.segments(libc::PT_TLS).map(|it| ThreadLocals {
-                module: list.len(),
-                id: id as u64,
-                size: it.0.len() as u64,
-            }));
+            thread_locals.extend(
+                object
+                    .segments(libc::PT_TLS)
+                    .map(|(range, _)| ThreadLocals {
+                        module: list.len(),
+                        id: id as u64,
+                        size: range.len() as u64,
+                    }),
+            );
             list.push(describe(&object));
         });
         Self {
@@ -43,19 +47,24 @@ impl Modules {
 fn describe(object: &Object<'_>) -> LoadedModule {
     let wide = |range: Range<usize>| range.start as u64..range.end as u64;
     let segments = |flag: u32| {
-        let with_flag = object.segments(libc::PT_LOAD).filter(|it| it.1 & flag != 0);
-        with_flag.map(|it| wide(it.0)).collect::<Vec<_>>()
+        let with_flag = object
+            .segments(libc::PT_LOAD)
+            .filter(|(_, flags)| flags & flag != 0);
+        with_flag.map(|(range, _)| wide(range)).collect()
     };
     let (path, build_id) = (object.path.to_bytes(), object.build_id());
-    let recorded = record::all_modules()
-        .find(|it| it.bias == object.bias && it.path == path && it.build_id == build_id);
+    let recorded = record::all_modules().find(|known| {
+        known.bias == object.bias && known.path == path && known.build_id == build_id
+    });
     LoadedModule {
         module: Module {
             path: module_path(path, object.is_executable()),
             build_id: build_id.to_vec(),
             bias: object.bias as u64,
             is_executable: object.is_executable(),
-            retained_file: recorded.and_then(|it| it.retained_file.clone()).map(wide),
+            retained_file: recorded
+                .and_then(|known| known.retained_file.clone())
+                .map(wide),
         },
         code: segments(libc::PF_X),
         data: segments(libc::PF_W),

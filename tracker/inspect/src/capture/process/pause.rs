@@ -1,36 +1,37 @@
 //! The moment of the capture: freeze the recorder, stop the threads, clone, and let all go on.
 
-use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use heaplens_analysis::model::heap::Block;
 use heaplens_recorder::record::{self, Frozen, HeldReallocs};
 
+use super::layout::{AddressSpace, Layout};
+use super::ranges::Ranges;
 use super::threads::OtherThread;
 use crate::capture::recorder::{Lengths, RecorderCopy, block};
-use crate::capture::{CaptureError, Threads, room};
-use crate::os::linux::freeze::child::{Channel, Child, List, Server};
-use crate::os::linux::freeze::stop::{Outcome, Refusal, State, Stopper, Target};
-use crate::os::linux::freeze::sys::{self, File};
-use crate::os::linux::freeze::{BlockedSignals, tasks};
+use crate::capture::{CaptureError, Threads, freeze, room};
+use crate::os::linux::suspend::child::{Channel, Child, List, Server};
+use crate::os::linux::suspend::stop::{StopError, StopOutcome, StopState, Stopper, ThreadToStop};
+use crate::os::linux::suspend::sys::{self, File};
+use crate::os::linux::suspend::{BlockedSignals, tasks};
 use crate::os::{self, sleep_micros};
 
-const MAX_STOPS: u32 = 5;
+const MAX_STOP_ATTEMPTS: u32 = 5;
 /// Each is a little longer than the last: two seconds in all.
 const MAX_WAITS_FOR_REALLOC: u32 = 200;
 
-// SAFETY: the numbers differ.
+// SAFETY: the numbers are less than `SLOTS`, and 0 names no other list.
 const BLOCKS: List<Block> = unsafe { List::new(0) };
-// SAFETY: as above.
-const UNLISTED: List<[u64; 2]> = unsafe { List::new(1) };
-// SAFETY: as above.
-const MAPS: List<u8> = unsafe { List::new(2) };
-// SAFETY: as above.
-const OTHER_BLOCKS: List<[u64; 2]> = unsafe { List::new(3) };
-// SAFETY: as above.
-const OWN_MAPPINGS: List<[u64; 2]> = unsafe { List::new(4) };
-// SAFETY: as above.
-const PROGRAM_BREAK: List<u64> = unsafe { List::new(5) };
+// SAFETY: 1 names no other list.
+const MAPS: List<u8> = unsafe { List::new(1) };
+// SAFETY: 2 names no other list.
+const PROGRAM_BREAK: List<u64> = unsafe { List::new(2) };
+// SAFETY: 3 names no other list.
+const UNLISTED: List<[u64; 2]> = unsafe { List::new(3) };
+// SAFETY: 4 names no other list.
+const OTHER_BLOCKS: List<[u64; 2]> = unsafe { List::new(4) };
+// SAFETY: 5 names no other list.
+const OWN_MAPPINGS: List<[u64; 2]> = unsafe { List::new(5) };
 
 pub(super) struct Paused {
     pub child: Child,
@@ -42,17 +43,6 @@ pub(super) struct Paused {
     pub length: Duration,
 }
 
-/// What the child sends besides the blocks.
-#[derive(Default)]
-pub(super) struct Lists {
-    pub unlisted: Vec<Range<u64>>,
-    /// The unlisted blocks and heaplens's own.
-    pub other_blocks: Vec<Range<u64>>,
-    pub own_mappings: Vec<Range<u64>>,
-    pub program_break: u64,
-    pub maps: Vec<u8>,
-}
-
 pub(super) fn clone_process(threads: Threads) -> Result<Paused, CaptureError> {
     let refused = |error: std::io::Error| CaptureError::CloneRefused(error.raw_os_error());
     let mut copy = RecorderCopy::default();
@@ -61,9 +51,8 @@ pub(super) fn clone_process(threads: Threads) -> Result<Paused, CaptureError> {
         let mut incomplete = Vec::new();
         let is_alone = is_only_thread();
         let mut stopper = match threads {
-            _ if is_alone => Err(""),
-            Threads::Stopped => Stopper::prepare(),
-            Threads::Running => Err("the capture was asked to send no signal"),
+            Threads::Stopped if !is_alone => Stopper::prepare(),
+            _ => Err(StopError::NotWanted),
         };
         let channel = Channel::new().map_err(refused)?;
         let needed = Lengths::without_blocks(&freeze()?);
@@ -71,11 +60,14 @@ pub(super) fn clone_process(threads: Threads) -> Result<Paused, CaptureError> {
 
         let start = Instant::now();
         let mut frozen = freeze_between_reallocs(&mut copy)?;
-        // Only now: a garbage collector may have stopped a lock's holder, and need our answer.
+        // Not before the freeze: a garbage collector may have stopped a thread that holds a lock of
+        // the recorder, and be waiting for this thread to answer its signal.
         let signals = BlockedSignals::new();
-        let outcome = stopper.as_mut().map_or(Outcome::Settled, Stopper::stop);
+        let outcome = stopper
+            .as_mut()
+            .map_or(StopOutcome::Complete, Stopper::stop);
         stops += 1;
-        let cloned = (outcome == Outcome::Settled || stops == MAX_STOPS).then(|| {
+        let cloned = (outcome == StopOutcome::Complete || stops == MAX_STOP_ATTEMPTS).then(|| {
             copy.fill_without_blocks(&mut frozen);
             let send = |server: &Server<'_>| send_lists(server, &frozen, copy.tick);
             let child = Child::spawn(channel, &signals, send);
@@ -94,7 +86,7 @@ pub(super) fn clone_process(threads: Threads) -> Result<Paused, CaptureError> {
         if was_reallocating {
             incomplete.push("a thread stayed inside realloc".to_owned());
         }
-        if outcome != Outcome::Settled {
+        if outcome != StopOutcome::Complete {
             incomplete.push("not every thread could be stopped".to_owned());
         }
         let others = match stopper {
@@ -119,10 +111,6 @@ pub(super) fn clone_process(threads: Threads) -> Result<Paused, CaptureError> {
 fn is_only_thread() -> bool {
     let mut count = 0;
     tasks::for_each(|_| count += 1) == Some(true) && count == 1
-}
-
-fn freeze() -> Result<Frozen, CaptureError> {
-    Frozen::new().ok_or(CaptureError::InsideRecorder)
 }
 
 fn is_reallocating(frozen: &Frozen) -> bool {
@@ -166,7 +154,7 @@ fn send_lists(server: &Server<'_>, frozen: &Frozen, now: u32) {
         }
     });
     let mut mappings = server.sender(&OWN_MAPPINGS);
-    record::own_mappings().for_each(|it| mappings.send([it.start as u64, it.end as u64]));
+    record::own_mappings().for_each(|range| mappings.send([range.start as u64, range.end as u64]));
     server.sender(&PROGRAM_BREAK).send(sys::program_break());
     let (mut maps, mut buffer) = (server.sender(&MAPS), [0; 1024]);
     if let Some(file) = File::open(c"/proc/self/maps") {
@@ -177,32 +165,37 @@ fn send_lists(server: &Server<'_>, frozen: &Frozen, now: u32) {
 }
 
 impl Paused {
-    pub fn receive_lists(&mut self) -> Result<Lists, CaptureError> {
-        let (mut lists, blocks) = (Lists::default(), &mut self.copy.blocks);
+    /// Fills in the blocks, and returns the address space and the unlisted blocks.
+    pub fn receive_lists(&mut self) -> Result<(AddressSpace, Ranges), CaptureError> {
+        let (mut space, mut unlisted, mut maps) = (AddressSpace::default(), Vec::new(), Vec::new());
+        let blocks = &mut self.copy.blocks;
         if blocks.try_reserve_exact(self.block_count + 64).is_err() {
             return Err(CaptureError::OutOfMemory);
         }
-        // The other lists, and the copy of the blocks that marks are fitted into.
+        // For the other lists, and for the copy of the blocks that marks are fitted into.
         room::require(|| self.block_count as u64 * 64)?;
         self.child.receive_lists(|piece| {
-            let ranges = |list| piece.of(list).iter().map(|it: &[u64; 2]| it[0]..it[1]);
+            let ranges =
+                |list: &List<[u64; 2]>| piece.of(list).iter().map(|&[start, end]| start..end);
             blocks.extend_from_slice(piece.of(&BLOCKS));
-            lists.unlisted.extend(ranges(&UNLISTED));
-            lists.other_blocks.extend(ranges(&OTHER_BLOCKS));
-            lists.own_mappings.extend(ranges(&OWN_MAPPINGS));
+            unlisted.extend(ranges(&UNLISTED));
+            space.other_blocks.extend(ranges(&OTHER_BLOCKS));
+            space.own_mappings.extend(ranges(&OWN_MAPPINGS));
             if let [address] = *piece.of(&PROGRAM_BREAK) {
-                lists.program_break = address;
+                space.program_break = address;
             }
-            lists.maps.extend_from_slice(piece.of(&MAPS));
+            maps.extend_from_slice(piece.of(&MAPS));
         });
-        blocks.reverse();
-        lists.unlisted.reverse();
-        lists.other_blocks.reverse();
         if self.child.has_failed() {
-            Err(CaptureError::CloneLost)
-        } else {
-            Ok(lists)
+            return Err(CaptureError::CloneLost);
         }
+        // The recorder visits the highest address first.
+        blocks.reverse();
+        unlisted.reverse();
+        space.other_blocks.reverse();
+        space.layout = Layout::parse(&maps)
+            .ok_or(CaptureError::NotAvailable("/proc/self/maps cannot be read"))?;
+        Ok((space, unlisted))
     }
 }
 
@@ -212,29 +205,21 @@ fn stopped_threads(
     incomplete: &mut Vec<String>,
 ) -> Vec<OtherThread> {
     // The id of a thread that has exited may be a new one's by now.
-    let running = copy.threads.iter().filter(|it| !it.exited);
-    let mut known: Vec<_> = running.map(|it| it.os_id).collect();
+    let running = copy.threads.iter().filter(|thread| !thread.exited);
+    let mut known: Vec<_> = running.map(|thread| thread.os_id).collect();
     known.sort_unstable();
     let mut threads = Vec::new();
-    for &Target { id, state, .. } in &stopper.threads {
+    for &ThreadToStop { id, state, .. } in &stopper.threads {
         match state {
-            State::Stopped(answer) => threads.push(OtherThread::Stopped {
+            StopState::Stopped(answer) => threads.push(OtherThread::Stopped {
                 answer,
                 has_started: known.binary_search(&id.into()).is_ok(),
             }),
-            State::Refused(refusal) => {
+            StopState::Refused(reason) => {
                 let name = os::thread_name(id.into()).unwrap_or_default();
-                let reason = match refusal {
-                    Refusal::BlocksSignal => "it blocks or waits for signals",
-                    Refusal::KernelWorker => "it works for io_uring",
-                    Refusal::UnnamedCall => {
-                        "it sleeps in a system call that /proc does not name, and that a signal could make fail"
-                    }
-                    Refusal::NoAnswer => "it did not answer the signal in time",
-                };
                 incomplete.push(format!("thread {id} {name:?} was not stopped: {reason}"));
             }
-            State::Unexamined | State::New | State::Signalled | State::Ignored => {}
+            StopState::Unexamined | StopState::New | StopState::Signalled | StopState::Ignored => {}
         }
     }
     threads
@@ -242,13 +227,13 @@ fn stopped_threads(
 
 fn running_threads(copy: &RecorderCopy) -> Vec<OtherThread> {
     let caller = u64::from(sys::thread_id());
-    let others = copy.threads.iter().filter(|it| it.os_id != caller);
-    let running = others.filter(|it| !it.exited);
+    let others = copy.threads.iter().filter(|thread| thread.os_id != caller);
+    let running = others.filter(|thread| !thread.exited);
     running
-        .map(|it| OtherThread::Running {
-            id: it.os_id as u32,
-            handle: it.handle as u64,
-            stack_pointer: tasks::waiting(it.os_id as u32).map(|it| it.stack_pointer),
+        .map(|thread| OtherThread::Running {
+            id: thread.os_id as u32,
+            handle: thread.handle as u64,
+            stack_pointer: tasks::waiting(thread.os_id as u32).map(|call| call.stack_pointer),
         })
         .collect()
 }

@@ -19,22 +19,22 @@ pub(super) fn without(ranges: Ranges, mut holes: Ranges) -> Ranges {
     });
     let mut left = Vec::new();
     for range in ranges {
-        Blocks::new(&[], &holes, range.start).add_gaps(range, &mut left);
+        BlockCursor::new(&[], &holes, range.start).add_gaps(range, &mut left);
     }
     left
 }
 
 /// Walks upwards through two ascending lists of blocks at once.
-pub(super) struct Blocks<'a> {
+pub(super) struct BlockCursor<'a> {
     listed: &'a [Block],
     others: &'a [Range<u64>],
 }
 
-impl<'a> Blocks<'a> {
+impl<'a> BlockCursor<'a> {
     pub fn new(listed: &'a [Block], others: &'a [Range<u64>], from: u64) -> Self {
         Self {
-            listed: &listed[listed.partition_point(|it| it.address + it.size <= from)..],
-            others: &others[others.partition_point(|it| it.end <= from)..],
+            listed: &listed[listed.partition_point(|block| block.address + block.size <= from)..],
+            others: &others[others.partition_point(|block| block.end <= from)..],
         }
     }
 
@@ -83,7 +83,7 @@ mod tests {
         fn subtraction_agrees_with_testing_each_address(
             holes in prop::collection::vec((0..80u64, 0..12u64), 0..10),
         ) {
-            let holes: Vec<_> = holes.iter().map(|it| it.0..it.0 + it.1).collect();
+            let holes: Vec<_> = holes.iter().map(|&(start, len)| start..start + len).collect();
             let ranges = vec![5..30, 40..70];
             let is_left = |address: &u64| !holes.iter().any(|hole| hole.contains(address));
             let expected = ranges.iter().cloned().flatten().filter(is_left);

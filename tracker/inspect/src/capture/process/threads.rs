@@ -9,11 +9,10 @@ use heaplens_common::toolchain::glibc;
 use heaplens_recorder::record::own_stack::CALLER_BYTES;
 
 use super::image::Image;
-use super::layout::Layout;
 use super::modules::Modules;
 use crate::os;
-use crate::os::linux::freeze::child::PAGE_BYTES;
-use crate::os::linux::freeze::{
+use crate::os::linux::suspend::child::PAGE_BYTES;
+use crate::os::linux::suspend::{
     Answer, CallerRegisters, RED_ZONE, Registers, STACK_POINTER, saved_registers, sys,
     thread_pointer,
 };
@@ -32,7 +31,7 @@ const TABLE_OFFSET: i64 = match (cfg!(target_arch = "x86_64"), IS_MUSL) {
     (false, false) => 0,
 };
 /// How much is taken of a stack whose end is unknown.
-const FOREIGN_STACK_BYTES: u64 = 256 << 10;
+const MAX_COROUTINE_STACK_BYTES: u64 = 256 << 10;
 
 pub(super) enum OtherThread {
     Stopped {
@@ -49,13 +48,10 @@ pub(super) enum OtherThread {
     },
 }
 
-pub(super) struct Reader<'a> {
+pub(super) struct ThreadRootFinder<'a> {
     pub image: &'a Image,
-    pub layout: &'a Layout,
     pub modules: &'a Modules,
     pub heap: &'a HeapState,
-    /// The recorder's, among which are the stacks that heaplens works on.
-    pub own_mappings: &'a [Range<u64>],
 }
 
 /// How far the thread pointer lies above the control block, in every thread.
@@ -76,17 +72,17 @@ fn stack_mapping(words: &[u64], address: u64, writable: Option<Range<u64>>) -> O
     // program supplied can be unaligned, and that has no guard page.
     let aligned = candidates
         .clone()
-        .find(|it| (it.start | it.end) & 4095 == 0);
+        .find(|range| (range.start | range.end) & 4095 == 0);
     aligned.or_else(|| {
         let writable = writable?;
-        candidates.find(|it| writable.start <= it.start && it.end <= writable.end)
+        candidates.find(|range| writable.start <= range.start && range.end <= writable.end)
     })
 }
 
 /// The whole of a thread's own stack, and of its signal stack.
 type Stacks = [Range<u64>; 2];
 
-impl Reader<'_> {
+impl ThreadRootFinder<'_> {
     pub fn add_caller(&self, registers: Registers, areas: &mut RootAreas) -> Stacks {
         let handle = os::thread_handle() as u64;
         let (mut thread, own_stack) = self.thread(sys::thread_id(), handle);
@@ -112,13 +108,14 @@ impl Reader<'_> {
                 // Without a stack pointer the stack is left out: its stale part could hide a leak.
                 let (mut thread, own_stack) = self.thread(id, handle);
                 self.exclude_start_argument(&mut thread);
-                let of_caller = |it| {
-                    self.caller_of_own_stack(it)
-                        .map(|it| it.general[STACK_POINTER])
-                };
-                let stack_pointer = stack_pointer.map(|it| of_caller(it).unwrap_or(it));
-                let used = stack_pointer.filter(|it| own_stack.contains(it));
-                thread.stacks.extend(used.map(|it| it..own_stack.end));
+                let stack_pointer = stack_pointer.map(|pointer| {
+                    let caller = self.caller_of_own_stack(pointer);
+                    caller.map_or(pointer, |registers| registers.general[STACK_POINTER])
+                });
+                let used = stack_pointer.filter(|pointer| own_stack.contains(pointer));
+                thread
+                    .stacks
+                    .extend(used.map(|pointer| pointer..own_stack.end));
                 areas.threads.push(thread);
                 [own_stack, 0..0]
             }
@@ -151,9 +148,14 @@ impl Reader<'_> {
         stacks
     }
 
-    /// All but its registers and stacks, and the extent of the stack that it was given.
+    fn around(&self, address: u64) -> Option<Range<u64>> {
+        self.image.address_space.layout.around(address)
+    }
+
+    /// The thread without its registers and stacks, and the whole of the stack that it was given.
     fn thread(&self, id: u32, handle: u64) -> (StoppedThread, Range<u64>) {
         let offset = thread_pointer_offset();
+        // On x86_64 the thread pointer is the start of the control block, on aarch64 its end.
         let size = if offset == 0 {
             CONTROL_BLOCK_BYTES
         } else {
@@ -162,20 +164,20 @@ impl Reader<'_> {
         let mut control_block = handle..handle.saturating_add(size);
         let thread_locals = self.thread_locals(handle.wrapping_add(offset));
         let words = self.image.words(handle, size as usize / 8);
-        let mapping = stack_mapping(&words, handle, self.layout.around(handle));
+        let mapping = stack_mapping(&words, handle, self.around(handle));
         let own_stack = match mapping {
             None if id == sys::process_id() => {
                 let top = sys::first_stack_top();
-                self.layout.around(top).map_or(top, |it| it.start)..top
+                self.around(top).map_or(top, |range| range.start)..top
             }
-            None => self.layout.around(handle).map_or(handle, |it| it.start)..handle,
+            None => self.around(handle).map_or(handle, |range| range.start)..handle,
             Some(mapping) => {
                 // musl keeps the values of keys at the end of the mapping.
                 if IS_MUSL {
                     control_block.end = mapping.end;
                 }
-                let starts = thread_locals.iter().map(|it| it.1.start);
-                let above = starts.filter(|it| mapping.contains(it));
+                let starts = thread_locals.iter().map(|(_, range)| range.start);
+                let above = starts.filter(|start| mapping.contains(start));
                 mapping.start..above.fold(handle, u64::min)
             }
         };
@@ -202,24 +204,25 @@ impl Reader<'_> {
         let length = word(table, length_offset).unwrap_or(0);
         let in_table = self.modules.thread_locals.iter();
         in_table
-            .filter(|it| (1..=length).contains(&it.id))
-            .filter_map(|it| {
-                let start = word(table, it.id as i64 * entry_bytes)?;
-                self.layout.around(start)?;
-                Some((it.module, start..start + it.size))
+            .filter(|locals| (1..=length).contains(&locals.id))
+            .filter_map(|locals| {
+                let start = word(table, locals.id as i64 * entry_bytes)?;
+                self.around(start)?;
+                Some((locals.module, start..start + locals.size))
             })
             .collect()
     }
 
-    /// glibc never clears the argument, which follows the start function. It is usually freed at
-    /// once, and would seem to hold the next block at that address.
+    /// glibc's control block keeps the argument of the thread's start function, just after that
+    /// function's address. It is usually freed at once, and would seem to hold the block that next
+    /// gets its address.
     fn exclude_start_argument(&self, thread: &mut StoppedThread) {
         if IS_MUSL {
             return;
         }
         let Range { start, end } = thread.control_block;
         let words = self.image.words(start, (end - start) as usize / 8);
-        let code = || self.modules.list.iter().flat_map(|it| &it.code);
+        let code = || self.modules.list.iter().flat_map(|module| &module.code);
         for (index, word) in words.iter().enumerate() {
             if *word != 0 && code().any(|range| range.contains(word)) {
                 thread.stale_words.push(start + index as u64 * 8 + 8);
@@ -239,13 +242,13 @@ impl Reader<'_> {
         let pointer = registers.general[STACK_POINTER];
         let from_pointer =
             |stack: Range<u64>| pointer.saturating_sub(RED_ZONE).max(stack.start) & !7..stack.end;
-        // Where it left its own stack is unknown, so all of that counts.
+        // For a thread on another stack: it is unknown how much of its own is in use.
         let whole = || {
-            let mapped = self.layout.around(own_stack.end - 1);
-            let start = mapped.map_or(own_stack.end, |it| it.start.max(own_stack.start));
+            let mapped = self.around(own_stack.end - 1);
+            let start = mapped.map_or(own_stack.end, |range| range.start.max(own_stack.start));
             // A guard need not be a mapping of its own.
             let mut pages = (start..own_stack.end).step_by(PAGE_BYTES);
-            let readable = pages.find(|&it| self.image.word(it).is_some());
+            let readable = pages.find(|&page| self.image.word(page).is_some());
             readable.unwrap_or(start)..own_stack.end
         };
         thread.stacks = if signal_stack.contains(&pointer) {
@@ -253,7 +256,7 @@ impl Reader<'_> {
         } else if own_stack.contains(&pointer) {
             vec![from_pointer(own_stack.clone())]
         } else {
-            vec![from_pointer(self.foreign_stack(pointer)), whole()]
+            vec![from_pointer(self.coroutine_stack(pointer)), whole()]
         };
         thread.instruction_pointer = registers.instruction_pointer;
         thread.registers = registers.general;
@@ -262,23 +265,25 @@ impl Reader<'_> {
 
     /// If `pointer` is in a stack of heaplens's, the registers with which the thread left its own.
     fn caller_of_own_stack(&self, pointer: u64) -> Option<Registers> {
-        let stack = self.own_mappings.iter().find(|it| it.contains(&pointer))?;
+        let mut own_mappings = self.image.address_space.own_mappings.iter();
+        let stack = own_mappings.find(|range| range.contains(&pointer))?;
         let words = (self.image).words(stack.end - CALLER_BYTES as u64, CallerRegisters::WORDS);
         let caller = Registers::from(CallerRegisters(words.try_into().ok()?));
-        let outer = Some(caller.general[STACK_POINTER]).filter(|it| !stack.contains(it))?;
+        let outer =
+            Some(caller.general[STACK_POINTER]).filter(|pointer| !stack.contains(pointer))?;
         Some(self.caller_of_own_stack(outer).unwrap_or(caller))
     }
 
     /// A coroutine's stack, which is a block or lies between blocks.
-    fn foreign_stack(&self, pointer: u64) -> Range<u64> {
+    fn coroutine_stack(&self, pointer: u64) -> Range<u64> {
         let blocks = &self.heap.blocks;
-        let index = blocks.partition_point(|it| it.address + it.size <= pointer);
-        let mapping = self.layout.around(pointer).unwrap_or(pointer..pointer);
+        let index = blocks.partition_point(|block| block.address + block.size <= pointer);
+        let mapping = self.around(pointer).unwrap_or(pointer..pointer);
         match blocks.get(index) {
             Some(block) if block.address <= pointer => block.address..block.address + block.size,
             next => {
-                let end = next.map_or(mapping.end, |it| it.address.min(mapping.end));
-                mapping.start..end.min(pointer + FOREIGN_STACK_BYTES)
+                let end = next.map_or(mapping.end, |block| block.address.min(mapping.end));
+                mapping.start..end.min(pointer + MAX_COROUTINE_STACK_BYTES)
             }
         }
     }

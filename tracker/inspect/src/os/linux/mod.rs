@@ -1,10 +1,10 @@
 //! What only Linux offers: `/proc`, and stopping and cloning the process.
 
 pub(crate) mod counters;
-#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-pub(crate) mod freeze;
 pub(crate) mod procfs;
 pub mod resources;
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+pub(crate) mod suspend;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 pub(crate) mod waits;
 

@@ -6,8 +6,8 @@ use std::ffi::c_int;
 use std::fs;
 use std::time::{Duration, UNIX_EPOCH};
 
-use super::freeze::{sys, tasks};
 use super::procfs::{bytes_at, text};
+use super::suspend::{sys, tasks};
 use crate::os::resources::{Timer, Wait};
 use crate::os::{TICK, coarse_time};
 
@@ -16,7 +16,11 @@ pub fn wait_of(os_id: u64) -> Option<Wait> {
     let call = tasks::waiting(os_id as u32)?;
     let [first, second, third, fourth, fifth, _] = call.arguments;
 
-    let millis = |it: u64| u64::try_from(it as c_int).ok().map(Duration::from_millis);
+    let millis = |argument: u64| {
+        u64::try_from(argument as c_int)
+            .ok()
+            .map(Duration::from_millis)
+    };
     let (timer, hears_outside) = match call.number {
         libc::SYS_futex => (futex_timer(second as c_int, time_at(fourth)?)?, false),
         libc::SYS_nanosleep => (time_at(first)?.map(Timer::Lasts), false),
@@ -48,7 +52,7 @@ pub fn wait_of(os_id: u64) -> Option<Wait> {
         _ => return None,
     };
     Some(Wait {
-        timers: timer.into_iter().collect::<Vec<_>>(),
+        timers: timer.into_iter().collect(),
         hears_outside,
     })
 }
@@ -92,14 +96,16 @@ fn in_poll(list: u64, len: u64, timeout: Option<Duration>) -> Option<Wait> {
         Some(c_int::from_ne_bytes(entry))
     });
     let entries: Vec<c_int> = entries.collect::<Option<_>>()?;
-    // The kernel passes over a negative one.
-    let watched = entries.into_iter().filter_map(|it| u64::try_from(it).ok());
+    // The kernel ignores a negative descriptor.
+    let watched = entries
+        .into_iter()
+        .filter_map(|entry| u64::try_from(entry).ok());
     on_any(watched, timeout)
 }
 
 fn on_any(descriptors: impl IntoIterator<Item = u64>, timeout: Option<Duration>) -> Option<Wait> {
     let mut wait = Wait {
-        timers: timeout.map(Timer::Lasts).into_iter().collect::<Vec<_>>(),
+        timers: timeout.map(Timer::Lasts).into_iter().collect(),
         hears_outside: false,
     };
     for descriptor in descriptors {
@@ -118,7 +124,7 @@ fn on_any(descriptors: impl IntoIterator<Item = u64>, timeout: Option<Duration>)
     Some(wait)
 }
 
-/// Of a timer's descriptor, which may not be set.
+/// Of a `timerfd`. `Some(None)` if the timer is not set.
 fn time_left(descriptor: u64) -> Option<Option<Timer>> {
     let info = text(format!("/proc/self/fdinfo/{}", descriptor as c_int));
     let (value, _) = info.split_once("it_value: (")?.1.split_once(')')?;
@@ -145,7 +151,7 @@ fn has_own_peer(descriptor: u64) -> bool {
     peer[0] == std::process::id()
 }
 
-/// The `timespec` at an address, which may be null.
+/// The `timespec` at an address. `Some(None)` if the address is null.
 fn time_at(address: u64) -> Option<Option<Duration>> {
     if address == 0 {
         return Some(None);

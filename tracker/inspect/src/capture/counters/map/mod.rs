@@ -77,11 +77,11 @@ impl AddressMap {
 
 /// The recorder's tables, and the files that are mapped for their debug info.
 fn own_ranges() -> impl Iterator<Item = Range<u64>> {
-    let libraries = record::all_modules().filter_map(|it| it.retained_file.clone());
+    let libraries = record::all_modules().filter_map(|module| module.retained_file.clone());
     let all = record::own_mappings()
         .chain(libraries)
         .chain(os::file::mapped_executable());
-    all.map(|it| it.start as u64..it.end as u64)
+    all.map(|range| range.start as u64..range.end as u64)
 }
 
 /// The kernel merges neighbours that are alike, so ours and the program's can be one region.
@@ -108,12 +108,12 @@ fn take_front<'a>(
     end: u64,
     regions: &'a mut Vec<Region>,
 ) -> Option<&'a mut Region> {
-    let end = Some(end.min(rest.end)).filter(|&it| it > rest.start)?;
+    let end = Some(end.min(rest.end)).filter(|&end| end > rest.start)?;
     let resident = rest.resident.map(|all| {
         if end == rest.end {
             all
         } else {
-            units::resident_bytes(rest.start..end).map_or(0, |it| it.min(all))
+            units::resident_bytes(rest.start..end).map_or(0, |front| front.min(all))
         }
     });
     regions.push(Region {

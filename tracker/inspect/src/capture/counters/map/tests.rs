@@ -23,7 +23,7 @@ fn regions_are_told_apart_by_their_shape() {
     let regions = AddressMap { mappings, count: 0 }.regions(None);
     let kinds = regions
         .iter()
-        .map(|it| it.kind.name())
+        .map(|region| region.kind.name())
         .collect::<Vec<_>>()
         .join(" ");
     assert_eq!(
@@ -47,7 +47,7 @@ fn a_region_that_is_partly_ours_is_split() {
     split(region, cuts.iter(), &mut pieces);
     let pieces: Vec<_> = pieces
         .iter()
-        .map(|it| (it.start >> 12, it.end >> 12, it.kind.name()))
+        .map(|piece| (piece.start >> 12, piece.end >> 12, piece.kind.name()))
         .collect();
     let expected = [
         (1, 2, "heaplens"),

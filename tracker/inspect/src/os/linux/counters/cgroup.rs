@@ -197,7 +197,7 @@ mod tests {
             ThreadLimit,
         ];
         assert_eq!(
-            wanted.map(|it| counters.get(it)),
+            wanted.map(|counter| counters.get(counter)),
             [1000, 500, 400, 50, 64].map(Some)
         );
         assert_eq!(
@@ -219,7 +219,7 @@ mod tests {
         let counters = read("v1", "4:memory:/docker/abc\n0::/docker/abc\n", &files);
         let wanted = [CgroupLimit, CgroupUsage, CgroupWorkingSet, CgroupAnonymous];
         assert_eq!(
-            wanted.map(|it| counters.get(it)),
+            wanted.map(|counter| counters.get(counter)),
             [None, Some(900), Some(800), Some(600)]
         );
     }

@@ -26,7 +26,7 @@ pub(crate) fn numbers_in(folder: impl AsRef<Path>) -> io::Result<Vec<u32>> {
         while !rest.is_empty() {
             let length = u16::from_ne_bytes([rest[LENGTH_AT], rest[LENGTH_AT + 1]]);
             let name = std::ffi::CStr::from_bytes_until_nul(&rest[NAME_AT..]).ok();
-            numbers.extend(name.and_then(|it| it.to_str().ok()?.parse::<u32>().ok()));
+            numbers.extend(name.and_then(|name| name.to_str().ok()?.parse::<u32>().ok()));
             rest = &rest[length.into()..];
         }
     }

@@ -1,4 +1,5 @@
-//! A small heap of heaplens's own, on which the first graph of a process is checked.
+//! A few values of heaplens's own whose graph is known. The first capture of a process traces
+//! them, to check that it reads this toolchain's collections correctly.
 
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ops::Range;
@@ -19,39 +20,39 @@ struct Values {
     arc: Arc<[u8; 24]>,
     /// The address of a block, as C libraries' handles have it.
     integer: usize,
-    /// Inverted: that of a block which only the spare capacity of `list` has.
+    /// The inverted address of a block to which only the spare capacity of `list` points.
     forgotten: usize,
-    /// That of a chunk of `malloc`'s.
+    /// The address of a chunk from `malloc`.
     chunk: usize,
 }
 
 // SAFETY: the `Rc` is only dereferenced: no thread clones it, and only its maker can drop it.
 unsafe impl Send for Values {}
-// SAFETY: as above.
+// SAFETY: shared access never changes the `Rc`'s counts, and the other fields are `Sync`.
 unsafe impl Sync for Values {}
 
 static VALUES: OnceLock<Values> = OnceLock::new();
 
 /// Call it inside `own_memory`, before the process is cloned.
-pub(super) fn plant() {
+pub(super) fn build() {
     if VALUES.get().is_some() {
         return;
     }
     let block = || Box::new([0; 24]);
     let mut list = vec![block(), block()];
-    let forgotten = list.pop().map_or(0, |it| Box::into_raw(it) as usize);
-    // Made outside the lock, for which a child that is forked meanwhile would wait for ever.
+    let forgotten = list.pop().map_or(0, |last| Box::into_raw(last) as usize);
+    // Not `get_or_init`: a child that is forked meanwhile would wait for its lock for ever.
     let _ = VALUES.set(Values {
         list,
         queue: VecDeque::from([1, 2, 3]),
-        text: "planted".to_owned(),
+        text: "example".to_owned(),
         table: HashMap::from([(1, block())]),
         tree: BTreeMap::from([(1, block())]),
         rc: Rc::new([0; 24]),
         arc: Arc::new([0; 24]),
         integer: Box::into_raw(block()) as usize,
         forgotten: !forgotten,
-        // SAFETY: it has no precondition.
+        // SAFETY: `calloc` takes any sizes, and its result is used only as a number.
         chunk: unsafe { libc::calloc(1, 24) } as usize,
     });
 }
@@ -84,7 +85,7 @@ pub(super) fn describe(own_blocks: &[Range<u64>]) -> Option<Planted> {
     ];
     let mut blocks = Vec::new();
     for (what, address, type_start, length) in known {
-        let after = own_blocks.partition_point(|it| it.start <= address as u64);
+        let after = own_blocks.partition_point(|block| block.start <= address as u64);
         let range = own_blocks[..after].last()?.clone();
         range.contains(&(address as u64)).then_some(())?;
         blocks.push(PlantedBlock {

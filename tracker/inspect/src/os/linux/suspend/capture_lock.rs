@@ -1,4 +1,4 @@
-//! One capture at a time.
+//! The lock that allows one capture at a time. A mutex would stay locked in a forked child.
 
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
@@ -11,14 +11,14 @@ use super::sys;
 static HOLDER: AtomicU64 = AtomicU64::new(0);
 static RELEASES: AtomicU32 = AtomicU32::new(0);
 
-/// The right to freeze the process. A thread that has it can take it again.
-pub struct Turn {
+/// Reentrant: the thread that holds it can acquire it again.
+pub struct CaptureLock {
     is_outermost: bool,
     _stays_on_its_thread: PhantomData<*const ()>,
 }
 
-impl Turn {
-    pub fn wait() -> Self {
+impl CaptureLock {
+    pub fn acquire() -> Self {
         let me = u64::from(sys::process_id()) << 32 | u64::from(sys::thread_id());
         loop {
             let releases = RELEASES.load(Ordering::SeqCst);
@@ -38,7 +38,7 @@ impl Turn {
     }
 }
 
-impl Drop for Turn {
+impl Drop for CaptureLock {
     fn drop(&mut self) {
         if self.is_outermost {
             HOLDER.store(0, Ordering::SeqCst);

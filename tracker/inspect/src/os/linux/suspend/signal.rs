@@ -13,7 +13,7 @@ use std::{mem, ptr};
 use super::arch::{Resumption, thread_pointer};
 use super::sys::{self, syscall};
 
-/// What a stopped thread says about itself.
+/// What the handler reports about the thread that it has stopped.
 #[derive(Clone, Copy)]
 pub struct Answer {
     pub thread: u32,
@@ -21,7 +21,7 @@ pub struct Answer {
     /// Address of its `ucontext_t`.
     pub context: u64,
     /// How often it had gone to sleep.
-    pub sleeps: u64,
+    pub sleep_count: u64,
 }
 
 struct Waiter {
@@ -47,7 +47,7 @@ extern "C" fn handle(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
             thread: sys::thread_id(),
             thread_pointer: thread_pointer(),
             context: context as u64,
-            sleeps: sys::own_sleeps(),
+            sleep_count: sys::own_sleep_count(),
         },
         older: AtomicUsize::new(END),
         resumption: Cell::new(None),
@@ -72,7 +72,8 @@ extern "C" fn handle(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
         }
         sys::wait(&RELEASES, releases, const { Duration::from_secs(60) });
     }
-    // SAFETY: the kernel has put it in this handler's frame, and no other thread reads it any more.
+    // SAFETY: the kernel has put the context in this handler's frame, and no other thread reads it
+    // after the release.
     let context = unsafe { &mut *context.cast::<libc::ucontext_t>() };
     if let Some(resumption) = waiter.resumption.get()
         && !is_programs_handler_due(context)
@@ -92,13 +93,8 @@ fn is_programs_handler_due(context: &libc::ucontext_t) -> bool {
         due &= !*(&raw const context.uc_sigmask).cast::<u64>();
         while due != 0 {
             let signal = due.trailing_zeros() as usize + 1;
-            syscall(
-                libc::SYS_rt_sigaction,
-                signal,
-                0,
-                &raw mut action as usize,
-                8,
-            );
+            let action_at = &raw mut action as usize;
+            syscall(libc::SYS_rt_sigaction, signal, 0, action_at, 8);
             if action[0] > libc::SIG_IGN && action[0] != handle as *const () as usize {
                 return true;
             }
@@ -115,24 +111,25 @@ impl Signal {
     /// A real-time signal that has our handler, or had none. One that the caller blocks comes
     /// last, since the program may read it from a `signalfd`.
     pub fn claim() -> Option<Self> {
-        // Programs count from either end, and emulators lack the highest few.
-        let all = (libc::SIGRTMIN() + 4..=libc::SIGRTMAX() - 7)
-            .rev()
-            .map(Self);
+        // Programs take theirs from either end of the range, and emulators lack the highest few.
+        let numbers = libc::SIGRTMIN() + 4..=libc::SIGRTMAX() - 7;
+        let all = numbers.rev().map(Self);
         let ours = handle as *const () as usize;
         let blocked = change_mask(libc::SIG_BLOCK, 0);
-        let mut unused = all.clone().filter(|it| it.handler() == Some(libc::SIG_DFL));
-        let signal = (all.clone().find(|it| it.handler() == Some(ours)))
-            .or_else(|| unused.clone().find(|it| !it.is_in(blocked)))
+        let mut unused = all
+            .clone()
+            .filter(|signal| signal.handler() == Some(libc::SIG_DFL));
+        let signal = (all.clone().find(|signal| signal.handler() == Some(ours)))
+            .or_else(|| unused.clone().find(|signal| !signal.is_in(blocked)))
             .or_else(|| unused.next())?;
         signal.set_handler(ours).then_some(signal)
     }
 
     /// Whether the program handles a signal that can be sent to the process as a whole.
-    pub fn has_rival(self) -> bool {
+    pub fn program_has_handlers(self) -> bool {
         let own = [self.0, libc::SIGSEGV, libc::SIGBUS];
-        let mut others = (1..=libc::SIGRTMAX()).filter(|it| !own.contains(it));
-        others.any(|it| Self(it).handler() > Some(libc::SIG_IGN))
+        let mut others = (1..=libc::SIGRTMAX()).filter(|number| !own.contains(number));
+        others.any(|number| Self(number).handler() > Some(libc::SIG_IGN))
     }
 
     pub fn is_in(self, set: u64) -> bool {
@@ -174,8 +171,8 @@ impl Signal {
         kill(sys::process_id(), thread, self.0);
     }
 
-    /// Sends it if the thread's processor time is still `time`, with as little as can be between
-    /// the two.
+    /// Sends it only if the thread has not run since its processor time was `time`. Nothing slow
+    /// may come between the check and the sending.
     pub fn send_unless_run(self, thread: u32, time: [u64; 2]) -> bool {
         let process = sys::process_id();
         let [seconds, nanos] = sys::processor_time(thread);
@@ -194,7 +191,7 @@ pub(super) fn exists(thread: u32) -> bool {
 #[inline(always)]
 fn kill(process: u32, thread: u32, signal: c_int) -> isize {
     let (process, thread) = (process as usize, thread as usize);
-    // SAFETY: the signal is ours, or none.
+    // SAFETY: the call takes only integers. The signal has our handler, or is 0 and is not sent.
     unsafe { syscall(libc::SYS_tgkill, process, thread, signal as usize, 0) }
 }
 
@@ -226,8 +223,8 @@ impl Waiters {
         }
     }
 
-    /// Lets the threads go on, each in the way that `resumption` gives. The others follow `first`
-    /// once `between` has returned.
+    /// Lets the threads go on, each in the way that `resumption` gives. If there is a `first`, it
+    /// is released alone, and the others once `between` has returned.
     pub fn release(
         self,
         mut resumption: impl FnMut(Answer) -> Option<Resumption>,
@@ -238,7 +235,7 @@ impl Waiters {
         let (mut link, mut alone) = (&others, END);
         while link.load(SeqCst) != END {
             let next = link.load(SeqCst);
-            // SAFETY: a listed waiter stays in place, and leaves its fields alone, until it is released.
+            // SAFETY: until its release, a listed waiter stays in place and leaves its fields alone.
             let waiter = unsafe { &*(next as *const Waiter) };
             waiter.resumption.set(resumption(waiter.answer));
             if Some(waiter.answer.thread) == first {
@@ -256,8 +253,8 @@ impl Waiters {
     }
 
     /// Returns false if the time passed and none came.
-    pub fn wait_for_new(&self, longest: Duration) -> bool {
-        !sys::wait(&ARRIVALS, self.arrivals, longest)
+    pub fn wait_for_new(&self, timeout: Duration) -> bool {
+        !sys::wait(&ARRIVALS, self.arrivals, timeout)
     }
 }
 
@@ -271,7 +268,7 @@ impl Drop for Waiters {
 fn release_list(mut next: usize) {
     while next > END {
         let waiter = next as *const Waiter;
-        // SAFETY: it stays in place until the store, which is our last use of it.
+        // SAFETY: the waiter stays in place until `is_released` is set, our last use of it.
         unsafe {
             next = (*waiter).older.load(SeqCst);
             (*waiter).is_released.store(true, SeqCst);
@@ -302,7 +299,7 @@ impl Drop for BlockedSignals {
 pub(super) fn change_mask(how: c_int, set: u64) -> u64 {
     let mut old = 0u64;
     let (set, old_at) = (&raw const set as usize, &raw mut old as usize);
-    // SAFETY: the kernel's sets are eight bytes long.
+    // SAFETY: both pointers are to a `u64`, which is the size of the kernel's signal sets.
     unsafe { syscall(libc::SYS_rt_sigprocmask, how as usize, set, old_at, 8) };
     old
 }

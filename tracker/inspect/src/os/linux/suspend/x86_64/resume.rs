@@ -9,12 +9,12 @@ use libc::{
     REG_RSP, ucontext_t,
 };
 
-use crate::os::linux::freeze::restart::{Awaited, Timeout};
-use crate::os::linux::freeze::tasks::Call;
-use crate::os::linux::freeze::{ReadWords, Registers};
 use crate::os::linux::stack::is_readable;
+use crate::os::linux::suspend::restart::{Awaited, Timeout};
+use crate::os::linux::suspend::tasks::Call;
+use crate::os::linux::suspend::{ReadWords, Registers};
 
-/// The result takes the place of the call's number instead.
+/// Here a call's result overwrites its number, in `rax`.
 pub(in super::super) const OVERWRITES_FIRST_ARGUMENT: bool = false;
 
 const SYSCALL_BYTES: u64 = 2;
@@ -33,10 +33,10 @@ pub(in super::super) fn failed_call(context: &ucontext_t) -> Option<Call> {
 }
 
 /// `failed` with its number, if that is known. `seen` is the call that the thread was last seen in.
-pub(in super::super) fn whole_call(failed: Call, seen: Option<Call>) -> Option<Call> {
+pub(in super::super) fn complete_call(failed: Call, seen: Option<Call>) -> Option<Call> {
     let call = |number| Call { number, ..failed };
     let (after, stack) = (failed.return_address, failed.stack_pointer);
-    let same = seen.filter(|it| *it == call(it.number));
+    let same = seen.filter(|seen| *seen == call(seen.number));
     // The thread may have woken and begun another call in the instant before the signal.
     (number_on_stack(after, stack).map(call))
         .or(same)
@@ -45,29 +45,25 @@ pub(in super::super) fn whole_call(failed: Call, seen: Option<Call>) -> Option<C
 
 /// The bytes that end at `address`, in the code or on the stack of a stopped thread.
 fn bytes_before<const N: usize>(address: u64) -> Option<[u8; N]> {
-    let (start, last_word) = (
-        address.checked_sub(N as u64)? as usize,
-        address as usize - 8,
-    );
-    // SAFETY: the kernel has just read both ends, which are less than a page apart.
-    (is_readable(start) && is_readable(last_word))
-        .then(|| unsafe { (start as *const [u8; N]).read() })
+    let start = address.checked_sub(N as u64)? as usize;
+    let can_read = is_readable(start) && is_readable(address as usize - 8);
+    // SAFETY: both ends were just found readable, and are less than a page apart.
+    can_read.then(|| unsafe { (start as *const [u8; N]).read() })
 }
 
-/// glibc makes all calls that can be cancelled at one place, whose caller has the number for its
-/// seventh argument, just above its own return address.
+/// glibc makes every cancellable call in one function. That function's caller was given the call's
+/// number as its seventh argument, which lies on the stack just above the caller's return address.
 fn number_on_stack(after_call: u64, stack: u64) -> Option<i64> {
     let word = |address: u64| bytes_before(address + 8).map(u64::from_ne_bytes);
     if bytes_before(after_call + 1)? != glibc::END_OF_CANCELLABLE_CALL {
         return None;
     }
     let caller: [u8; 32] = bytes_before(word(stack)?)?;
-    let load = caller
-        .windows(5)
-        .rfind(|it| it[..4] == glibc::LOAD_OF_NUMBER)?;
+    let mut instructions = caller.windows(5);
+    let load = instructions.rfind(|bytes| bytes[..4] == glibc::LOAD_OF_NUMBER)?;
     let place = stack + 8 + u64::from(load[4]);
     let is_return_address = word(place - 8)?.abs_diff(after_call) < glibc::MAX_CODE_BYTES;
-    Some(word(place)? as i64).filter(|it| is_return_address && (0..512).contains(it))
+    Some(word(place)? as i64).filter(|number| is_return_address && (0..512).contains(number))
 }
 
 fn number_in_code(after_call: u64) -> Option<i64> {

@@ -4,22 +4,23 @@ mod resume;
 
 use std::arch::asm;
 
-pub(super) use self::resume::{OVERWRITES_FIRST_ARGUMENT, Resumption, failed_call, whole_call};
+pub(super) use self::resume::{OVERWRITES_FIRST_ARGUMENT, Resumption, complete_call, failed_call};
 use super::{CallerRegisters, ReadWords, Registers};
 
 /// How far below the stack pointer a function may keep values.
 pub(crate) const RED_ZONE: u64 = 0;
-/// Its DWARF number.
+/// The DWARF number of the register.
 pub(crate) const STACK_POINTER: usize = 31;
 
 /// Returns minus the error number on failure, and leaves `errno` alone.
 ///
 /// # Safety
-/// As for that system call, whose fifth argument is 0.
+/// The arguments, with 0 for the fifth, must be valid for that call: each pointer leads to memory
+/// that the call may read or write.
 #[inline(always)]
 pub(super) unsafe fn syscall(number: i64, a: usize, b: usize, c: usize, d: usize) -> isize {
     let result;
-    // SAFETY: the caller's promise.
+    // SAFETY: the arguments are valid for the call, which changes only the listed registers.
     unsafe {
         asm!(
             "svc 0",
@@ -35,7 +36,7 @@ pub(super) unsafe fn syscall(number: i64, a: usize, b: usize, c: usize, d: usize
 #[inline(always)]
 pub(crate) fn thread_pointer() -> u64 {
     let pointer;
-    // SAFETY: reads a register.
+    // SAFETY: user code may always read this register, and the instruction has no other effect.
     unsafe { asm!("mrs {}, tpidr_el0", out(reg) pointer, options(nostack, nomem)) };
     pointer
 }

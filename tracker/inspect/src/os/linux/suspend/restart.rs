@@ -7,30 +7,30 @@
 use std::ffi::c_int;
 use std::time::Duration;
 
+use super::activity::{Activity, WaitKind};
 use super::arch::{self, Resumption};
-use super::sight::{Sight, Wait};
 use super::signal::Answer;
 use super::sys;
 use super::tasks::{self, Call, LastRun};
 use crate::os::linux::stack::is_readable;
 
-/// A thread in a system call.
+/// What was seen of a thread in a system call, just before it was sent the signal.
 #[derive(Clone, Copy)]
 pub(super) struct Sleep {
-    sight: Sight,
+    activity: Activity,
     since: Option<LastRun>,
 }
 
 impl Sleep {
-    pub fn of(thread: u32, sight: Sight) -> Self {
+    pub fn of(thread: u32, activity: Activity) -> Self {
         let is_needed = arch::OVERWRITES_FIRST_ARGUMENT
-            || !matches!(sight, Sight::InCall(call) if Timeout::of(&call).is_none());
+            || !matches!(activity, Activity::InCall(call) if Timeout::of(&call).is_none());
         let since = is_needed.then(|| tasks::last_run(thread)).flatten();
-        Self { sight, since }
+        Self { activity, since }
     }
 }
 
-/// The timeout of a call that does not keep count of it.
+/// The timeout of a call that, if restarted, would wait its whole time again.
 #[derive(Clone, Copy)]
 #[cfg_attr(target_arch = "aarch64", expect(dead_code))]
 pub(super) struct Timeout {
@@ -55,38 +55,42 @@ pub(super) enum Awaited {
 
 /// How a stopped thread is to go on, if the signal has made its call fail.
 pub(super) fn resumption(answer: Answer, sleep: Option<Sleep>) -> Option<Resumption> {
-    let is_same_sleep = |it: &Sleep| it.since.is_none_or(|it| it.sleeps == answer.sleeps);
+    let is_same_sleep = |sleep: &Sleep| {
+        sleep
+            .since
+            .is_none_or(|run| run.sleep_count == answer.sleep_count)
+    };
     // SAFETY: the thread is stopped, so the context that its handler was given stays in place.
     let context = unsafe { &*(answer.context as *const libc::ucontext_t) };
     let failed = arch::failed_call(context)?;
-    let (seen, wait) = match sleep.map(|it| (it.sight, is_same_sleep(&it))) {
-        Some((Sight::InCall(call), is_same)) if is_same || !arch::OVERWRITES_FIRST_ARGUMENT => {
+    let (seen, wait) = match sleep.map(|sleep| (sleep.activity, is_same_sleep(&sleep))) {
+        Some((Activity::InCall(call), is_same)) if is_same || !arch::OVERWRITES_FIRST_ARGUMENT => {
             (Some(call), None)
         }
-        Some((Sight::Waiting(wait), true)) => (None, Some(wait)),
+        Some((Activity::InCallOfKind(wait), true)) => (None, Some(wait)),
         _ => (None, None),
     };
-    let call = match arch::whole_call(failed, seen) {
+    let call = match arch::complete_call(failed, seen) {
         Some(call) => call,
-        // It need not be made again, so its first argument is not missed.
-        None if failed.number == libc::SYS_futex || matches!(wait, Some(Wait::Futex)) => {
-            return Some(Resumption::returning(&Wait::Futex.name(failed)?, 0));
+        // A futex wait may return early, so it needs no restart, and no first argument.
+        None if failed.number == libc::SYS_futex || matches!(wait, Some(WaitKind::Futex)) => {
+            return Some(Resumption::returning(&WaitKind::Futex.identify(failed)?, 0));
         }
-        None => wait?.name(failed)?,
+        None => wait?.identify(failed)?,
     };
     // The descriptor is closed in spite of the error.
     if call.number == libc::SYS_close {
         return None;
     }
-    // Its timeout would start again, and every caller expects to be woken for nothing.
+    // Its timeout would start again, and every caller must handle a spurious wake-up.
     if call.number == libc::SYS_futex && is_plain_wait(call.arguments[1]) {
         return Some(Resumption::returning(&call, 0));
     }
     let Some(mut timeout) = Timeout::of(&call) else {
         return Some(Resumption::restarting(&call));
     };
-    let since = sleep.filter(is_same_sleep).and_then(|it| it.since);
-    let slept = since.and_then(|it| time_since(it, answer.thread));
+    let since = sleep.filter(is_same_sleep).and_then(|sleep| sleep.since);
+    let slept = since.and_then(|run| time_since(run, answer.thread));
     timeout.time = timeout.time.saturating_sub(slept.unwrap_or_default());
     Some(Resumption::waiting(&call, timeout))
 }
@@ -95,7 +99,7 @@ fn is_plain_wait(operation: u64) -> bool {
     operation as c_int & libc::FUTEX_CMD_MASK == libc::FUTEX_WAIT
 }
 
-/// Each processor's scheduler has a clock of its own, so the same one is read again.
+/// Each processor's scheduler has its own clock, so both times must come from one processor.
 fn time_since(then: LastRun, thread: u32) -> Option<Duration> {
     let is_there = |now: &LastRun| now.processor == then.processor;
     let read_there = || sys::on_processor(then.processor, || tasks::last_run(sys::thread_id()))?;
@@ -107,8 +111,12 @@ fn time_since(then: LastRun, thread: u32) -> Option<Duration> {
 impl Timeout {
     fn of(call: &Call) -> Option<Self> {
         let [first, second, third, fourth, fifth, _] = call.arguments;
-        let millis = |it: u64| u64::try_from(it as c_int).ok().map(Duration::from_millis);
-        // The kernel writes what is left, which may be just where it will read it.
+        let millis = |argument: u64| {
+            u64::try_from(argument as c_int)
+                .ok()
+                .map(Duration::from_millis)
+        };
+        // If the kernel writes the time left over the time asked for, a plain restart is right.
         let sleep = |time: u64, left: u64| time_at(time).filter(|_| time != left);
         let at = |left: u64, place| if left == 0 { Awaited::Nothing } else { place };
         let is_relative_sleep = || {
@@ -171,6 +179,6 @@ pub(super) fn time_at(address: u64) -> Option<Duration> {
 /// A few words at an address of the program's.
 pub(super) fn words_at<const N: usize>(address: u64) -> Option<[u64; N]> {
     let mut words = (0..N).map(|index| (address as usize).wrapping_add(index * 8));
-    // SAFETY: the kernel has just read each word, and any value will do.
+    // SAFETY: each word was just found readable, and any bits are a valid `u64`.
     (words.all(is_readable)).then(|| unsafe { (address as *const [u64; N]).read_unaligned() })
 }

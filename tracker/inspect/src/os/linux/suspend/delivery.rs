@@ -4,8 +4,8 @@
 //! the signal only once `/proc` has said which call it is in. A running thread could enter any, and
 //! gets the signal from a timer of its own processor time, which fires on the way back to user code.
 
+use super::activity::Activity;
 use super::restart::Sleep;
-use super::sight::Sight;
 use super::signal::Signal;
 use super::stop::Refusal;
 use super::sys::{self, ProcessorTimer};
@@ -31,30 +31,30 @@ impl Delivery {
             return Ok(());
         }
         let time = sys::processor_time(thread);
-        let sight = if is_emulated {
-            Sight::Untold
+        let activity = if is_emulated {
+            Activity::Unavailable
         } else {
-            Sight::of(thread)
+            Activity::of(thread)
         };
-        match sight {
-            Sight::Untold => {}
-            // It has begun to wait for signals meanwhile, and would be given ours as a result.
-            Sight::InCall(call) if self.timer.is_some() && call.awaits_signals() => {
+        match activity {
+            Activity::Unavailable => {}
+            // It has entered `sigwait` meanwhile, which would return our signal to the program.
+            Activity::InCall(call) if self.timer.is_some() && call.awaits_signals() => {
                 return Err(Refusal::BlocksSignal);
             }
-            Sight::InCall(_) | Sight::Waiting(_) => {
-                let sleep = Sleep::of(thread, sight);
+            Activity::InCall(_) | Activity::InCallOfKind(_) => {
+                let sleep = Sleep::of(thread, activity);
                 if signal.send_unless_run(thread, time) {
                     (self.is_sent, self.sleep) = (true, Some(sleep));
                     return Ok(());
                 }
             }
-            Sight::Unnamed if sys::processor_time(thread) == time => {
-                return Err(Refusal::UnnamedCall);
+            Activity::InUnknownCall if sys::processor_time(thread) == time => {
+                return Err(Refusal::UnknownCall);
             }
-            Sight::Unnamed | Sight::Unclear | Sight::Running => {}
+            Activity::InUnknownCall | Activity::FallingAsleep | Activity::Running => {}
         }
-        if matches!(sight, Sight::Untold) || !self.set_timer(thread, signal) {
+        if matches!(activity, Activity::Unavailable) || !self.set_timer(thread, signal) {
             signal.send(thread);
             self.is_sent = true;
         }

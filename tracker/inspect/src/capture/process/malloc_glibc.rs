@@ -12,13 +12,14 @@ use heaplens_common::toolchain::glibc::{
 };
 
 use super::image::Image;
-use super::ranges::{Blocks, Ranges};
+use super::ranges::{BlockCursor, Ranges};
 
-pub(super) struct Heap {
-    /// All that belongs to it.
+/// A contiguous piece of an arena, which glibc calls a heap.
+pub(super) struct Segment {
+    /// With its header and the address space that is reserved for it.
     pub extent: Range<u64>,
     pub chunks: Range<u64>,
-    /// The first heap's is among the C library's statics.
+    /// `None` for the main arena, which is among the C library's statics.
     arena: Option<u64>,
 }
 
@@ -26,38 +27,41 @@ pub(super) struct Malloc<'a> {
     image: &'a Image,
     /// The words of the C library's statics.
     statics: Vec<u64>,
-    pub heaps: Vec<Heap>,
+    pub segments: Vec<Segment>,
 }
 
 /// glibc's module, if it provides `malloc` and marks free chunks as version 2.34 does.
 fn library(areas: &RootAreas) -> Option<&LoadedModule> {
-    let (version, function) = crate::os::linux::freeze::sys::glibc_version()?;
+    let (version, function) = crate::os::linux::suspend::sys::glibc_version()?;
     let functions = if heaplens_recorder::record::tracks_native() {
         // Our own `malloc` passes every call on to it.
         [function; 2]
     } else {
         [function, libc::malloc as *const () as u64]
     };
-    let has = |module: &LoadedModule, address| module.code.iter().any(|it| it.contains(address));
+    let has =
+        |module: &LoadedModule, address| module.code.iter().any(|code| code.contains(address));
     let mut modules = areas.modules.iter();
     modules.find(|module| {
-        version >= glibc::FIRST_VERSION_WITH_KEYS && functions.iter().all(|it| has(module, it))
+        version >= glibc::FIRST_VERSION_WITH_KEYS
+            && functions.iter().all(|address| has(module, address))
     })
 }
 
 impl<'a> Malloc<'a> {
     /// `mappings` are the writable ones, less the modules' statics.
     pub fn find(image: &'a Image, areas: &RootAreas, mappings: &Ranges) -> Option<Self> {
-        let read = |it: &Range<u64>| image.words(it.start & !7, (it.end - it.start) as usize / 8);
+        let read =
+            |data: &Range<u64>| image.words(data.start & !7, (data.end - data.start) as usize / 8);
         let statics: Vec<_> = library(areas)?.data.iter().flat_map(read).collect();
-        let mut heaps = Vec::new();
-        let end = image.surroundings.program_break;
-        let mut below = mappings.iter().rev().skip_while(|it| it.start >= end);
-        if let Some(last) = below.next().filter(|it| end <= it.end) {
-            // A forked child's heap is several mappings.
-            let join = |start, it: &Range<u64>| if it.end == start { it.start } else { start };
+        let mut segments = Vec::new();
+        let end = image.address_space.program_break;
+        let mut below = mappings.iter().rev().skip_while(|range| range.start >= end);
+        if let Some(last) = below.next().filter(|range| end <= range.end) {
+            // A forked child's main heap is several mappings.
+            let join = |start, low: &Range<u64>| if low.end == start { low.start } else { start };
             let start = below.fold(last.start, join);
-            heaps.push(Heap {
+            segments.push(Segment {
                 extent: start..last.end,
                 chunks: start..end,
                 arena: None,
@@ -66,34 +70,38 @@ impl<'a> Malloc<'a> {
         for mapping in mappings {
             let starts = mapping.start.next_multiple_of(HEAP_BYTES)..mapping.end;
             let starts = starts.step_by(HEAP_BYTES as usize);
-            heaps.extend(starts.filter_map(|start| heap_at(image, start)));
+            segments.extend(starts.filter_map(|start| segment_at(image, start)));
         }
         Some(Self {
             image,
             statics,
-            heaps,
+            segments,
         })
     }
 
     /// The contents of the chunks in use that are not among these blocks.
     pub fn chunks_in_use(&self, listed: &[Block], others: &[Range<u64>]) -> Ranges {
         let (mut chunks, mut unclear, mut free) = (Vec::new(), Vec::new(), HashSet::new());
-        for heap in &self.heaps {
-            let blocks = Blocks::new(listed, others, heap.chunks.start);
-            let top = self.walk(heap, blocks, &mut chunks, &mut unclear);
-            for mut chunk in self.fast_bins(heap, top) {
+        for segment in &self.segments {
+            let blocks = BlockCursor::new(listed, others, segment.chunks.start);
+            let top = self.walk(segment, blocks, &mut chunks, &mut unclear);
+            for mut chunk in self.fast_bins(segment, top) {
                 while chunk != 0 && free.insert(chunk + HEADER) {
                     chunk = self.link(chunk + HEADER).unwrap_or(0);
                 }
             }
         }
-        let keys: HashSet<_> = self.statics.iter().filter(|&&it| it >> 32 != 0).collect();
-        let layout = &self.image.surroundings.layout;
+        let keys: HashSet<_> = self
+            .statics
+            .iter()
+            .filter(|&&word| word >> 32 != 0)
+            .collect();
+        let layout = &self.image.address_space.layout;
         // The second word of a cached chunk is a random key, which is one of the statics.
         let is_key = |word| keys.contains(&word) && layout.around(word).is_none();
         let is_cached =
             |start| self.link(start).is_some() && self.image.word(start + 8).is_some_and(is_key);
-        chunks.retain(|it| !free.contains(&it.start) && !is_cached(it.start));
+        chunks.retain(|chunk| !free.contains(&chunk.start) && !is_cached(chunk.start));
         chunks.append(&mut unclear);
         chunks
     }
@@ -102,12 +110,12 @@ impl<'a> Malloc<'a> {
     /// through changing a header, all up to the next block is `unclear`.
     fn walk(
         &self,
-        heap: &Heap,
-        mut blocks: Blocks<'_>,
+        segment: &Segment,
+        mut blocks: BlockCursor<'_>,
         chunks: &mut Ranges,
         unclear: &mut Ranges,
     ) -> Option<u64> {
-        let (mut chunk, end) = (heap.chunks.start, heap.chunks.end);
+        let (mut chunk, end) = (segment.chunks.start, segment.chunks.end);
         while chunk + 2 * HEADER <= end {
             let block = blocks.next_from(chunk + HEADER);
             let is_block = block.start == chunk + HEADER;
@@ -136,7 +144,11 @@ impl<'a> Malloc<'a> {
             } else if next + HEADER > end {
                 return Some(chunk);
             } else {
-                let is_free = || matches!(self.image.words(next, 2)[..], [it, flags] if it == size && flags & 1 == 0);
+                // The next header repeats a free chunk's size, and its lowest flag is clear.
+                let is_free = || match self.image.words(next, 2)[..] {
+                    [previous_size, flags] => previous_size == size && flags & 1 == 0,
+                    _ => false,
+                };
                 if !is_block && !is_free() {
                     chunks.push(chunk + HEADER..next + 8);
                 }
@@ -146,10 +158,10 @@ impl<'a> Malloc<'a> {
         None
     }
 
-    /// Their first chunks. Newer versions have none, so each word must lead to a free chunk of its
-    /// bin's size.
-    fn fast_bins(&self, heap: &Heap, top: Option<u64>) -> Vec<u64> {
-        let bins = match heap.arena {
+    /// The first chunk of each fast bin. Newer versions of glibc have no such bins, so a word
+    /// counts only if it leads to a free chunk of its bin's size.
+    fn fast_bins(&self, segment: &Segment, top: Option<u64>) -> Vec<u64> {
+        let bins = match segment.arena {
             Some(arena) => self.image.words(arena + 16, FAST_BINS),
             None => {
                 let mut windows = self.statics.windows(FAST_BINS + 1);
@@ -159,11 +171,18 @@ impl<'a> Malloc<'a> {
         };
         let is_first = |&(size, chunk): &(u64, u64)| {
             self.holds(chunk)
-                && self.image.word(chunk + 8).is_some_and(|it| it & !7 == size)
+                && self
+                    .image
+                    .word(chunk + 8)
+                    .is_some_and(|header| header & !7 == size)
                 && self.link(chunk + HEADER).is_some()
         };
         let sizes = (2 * HEADER..).step_by(HEADER as usize);
-        sizes.zip(bins).filter(is_first).map(|it| it.1).collect()
+        sizes
+            .zip(bins)
+            .filter(is_first)
+            .map(|(_, chunk)| chunk)
+            .collect()
     }
 
     /// The link in the first word of a free chunk's contents, if that word could be one.
@@ -173,23 +192,27 @@ impl<'a> Malloc<'a> {
     }
 
     fn holds(&self, chunk: u64) -> bool {
-        chunk.is_multiple_of(HEADER) && self.heaps.iter().any(|it| it.chunks.contains(&chunk))
+        chunk.is_multiple_of(HEADER)
+            && self
+                .segments
+                .iter()
+                .any(|segment| segment.chunks.contains(&chunk))
     }
 }
 
-fn heap_at(image: &Image, start: u64) -> Option<Heap> {
+fn segment_at(image: &Image, start: u64) -> Option<Segment> {
     let [arena, previous, size, accessible] = image.words(start, 4).try_into().ok()?;
     let header = arena % HEAP_BYTES;
-    let is_heap = glibc::HEAP_HEADER_BYTES.contains(&header)
+    let is_segment = glibc::HEAP_HEADER_BYTES.contains(&header)
         && previous % HEAP_BYTES == 0
         && (4096..=accessible).contains(&size)
         && accessible <= HEAP_BYTES;
-    let end = is_heap.then(|| start + size)?;
+    let end = is_segment.then(|| start + size)?;
     let first = match previous {
         0 => first_chunk_after_arena(&|address| image.word(address), start + header..end)?,
         _ => start + header,
     };
-    Some(Heap {
+    Some(Segment {
         extent: start..start + HEAP_BYTES,
         chunks: first..end,
         arena: Some(arena),
@@ -197,23 +220,23 @@ fn heap_at(image: &Image, start: u64) -> Option<Heap> {
 }
 
 /// The length of an arena differs between versions. It ends with how much memory it has had.
-fn first_chunk_after_arena(word: &dyn Fn(u64) -> Option<u64>, heap: Range<u64>) -> Option<u64> {
+fn first_chunk_after_arena(word: &dyn Fn(u64) -> Option<u64>, segment: Range<u64>) -> Option<u64> {
     let next = |chunk: u64| {
         let size = word(chunk + 8)? & !7;
-        (size >= 2 * HEADER && size % HEADER == 0 && size <= heap.end - chunk).then(|| chunk + size)
+        (size >= 2 * HEADER && size % HEADER == 0 && size <= segment.end - chunk)
+            .then(|| chunk + size)
     };
-    let is_amount = |it: u64| it.is_multiple_of(4096) && (1..heap.start).contains(&it);
-    // No chunk is before the first, which glibc says as if one were in use.
+    let is_amount = |bytes: u64| bytes.is_multiple_of(4096) && (1..segment.start).contains(&bytes);
+    // The first chunk's header says that the previous chunk is in use, though there is none.
     let is_first = |&chunk: &u64| {
-        [8, 16]
-            .iter()
-            .any(|back| word(chunk - back).is_some_and(is_amount))
+        let is_amount_at = |address| word(address).is_some_and(is_amount);
+        (is_amount_at(chunk - 8) || is_amount_at(chunk - 16))
             && word(chunk) == Some(0)
-            && word(chunk + 8).is_some_and(|it| it & 1 == 1)
-            && next(chunk).is_some_and(|it| it == heap.end || next(it).is_some())
+            && word(chunk + 8).is_some_and(|header| header & 1 == 1)
+            && next(chunk).is_some_and(|after| after == segment.end || next(after).is_some())
     };
-    let end = heap.end.min(heap.start + glibc::MAX_ARENA_BYTES);
-    (heap.start..end).step_by(HEADER as usize).find(is_first)
+    let end = segment.end.min(segment.start + glibc::MAX_ARENA_BYTES);
+    (segment.start..end).step_by(HEADER as usize).find(is_first)
 }
 
 #[cfg(test)]
@@ -223,15 +246,15 @@ mod tests {
     #[test]
     fn the_first_chunk_is_found_after_an_arena_of_any_length() {
         const START: u64 = 0x7f00_0000_0030;
-        let heap = START..START - 0x30 + 0x2_1000;
+        let segment = START..START - 0x30 + 0x2_1000;
         for arena_words in [276, 264] {
             // The bins, a map of them, the next arena, none that is free, 33 threads, and two sizes.
             let mut words = vec![START + 96; arena_words - 8];
             words.extend([0, 0x41, START, 0, 0, 33, 0x2_1000, 0x2_1000]);
             let first = START + 8 * words.len() as u64;
-            words.extend([0, 0x35, 0, 0, 0, 0, 0, (heap.end - first - 0x30) | 1]);
+            words.extend([0, 0x35, 0, 0, 0, 0, 0, (segment.end - first - 0x30) | 1]);
             let word = |address: u64| words.get(address.checked_sub(START)? as usize / 8).copied();
-            assert_eq!(first_chunk_after_arena(&word, heap.clone()), Some(first));
+            assert_eq!(first_chunk_after_arena(&word, segment.clone()), Some(first));
         }
     }
 }

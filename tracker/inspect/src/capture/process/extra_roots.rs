@@ -11,12 +11,12 @@ use heaplens_analysis::model::heaps::NATIVE;
 use heaplens_analysis::model::image::RootAreas;
 
 use super::image::Image;
-use super::layout::Layout;
+use super::known_heap;
+use super::layout::WritableMapping;
 use super::malloc::Malloc;
-use super::planted;
-use super::ranges::{Blocks, Ranges, without};
-use crate::os::linux::freeze::child::Channel;
-use crate::os::linux::freeze::{sys, tasks};
+use super::ranges::{BlockCursor, Ranges, without};
+use crate::os::linux::suspend::child::Channel;
+use crate::os::linux::suspend::{sys, tasks};
 use crate::os::linux::units;
 use crate::os::malloc::usual_chunk;
 
@@ -24,84 +24,80 @@ const PAGE: u64 = 4096;
 const MAX_MAPPED_BYTES: u64 = 1 << 40;
 const MAX_TOUCHED_BYTES: u64 = 1 << 30;
 
-/// What the capture has learnt about the address space.
-#[derive(Default)]
-pub(super) struct Surroundings {
-    pub layout: Layout,
-    #[cfg_attr(target_env = "musl", allow(dead_code))]
-    pub program_break: u64,
-    /// The live blocks that are not listed, heaplens's own among them. Ascending.
-    pub other_blocks: Ranges,
-    /// The recorder's mappings, and the whole of each thread's stack and signal stack.
-    pub explained: Ranges,
+/// Why the memory was not searched.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum SearchError {
+    #[error(
+        "heaplens misreads the `malloc` of this C library ({})",
+        sys::c_library()
+    )]
+    MisreadMalloc,
+    #[error(
+        "the program has mapped {mebibytes} MiB outside the heap, too much to search for references"
+    )]
+    TooLarge { mebibytes: u64 },
 }
 
-pub(super) fn areas(image: &Image, heap: &HeapState, roots: &RootAreas) -> Result<Ranges, String> {
-    let Surroundings {
-        layout,
-        other_blocks,
-        explained,
-        ..
-    } = &image.surroundings;
+pub(super) fn areas(
+    image: &Image,
+    heap: &HeapState,
+    roots: &RootAreas,
+) -> Result<Ranges, SearchError> {
+    let space = &image.address_space;
+    let (layout, other_blocks) = (&space.layout, &space.other_blocks);
     let blocks = &*heap.stacks.heaps.outermost(&heap.blocks);
-    let blocks_from = |address| Blocks::new(blocks, other_blocks, address);
-    let has_block = |it: &Range<u64>| blocks_from(it.start).next_from(it.start).start < it.end;
-    let private = || layout.writable.iter().filter(|it| it.is_private);
-    let mut mappings = private_mappings(layout, roots);
+    let blocks_from = |address| BlockCursor::new(blocks, other_blocks, address);
+    let has_block =
+        |range: &Range<u64>| blocks_from(range.start).next_from(range.start).start < range.end;
+    let mut mappings = without_statics(layout.private(), roots);
 
-    let mut holes = explained.clone();
+    let mut holes = [&space.own_mappings[..], &space.stacks].concat();
     for thread in &roots.threads {
         holes.push(thread.control_block.clone());
-        holes.extend(thread.thread_locals.iter().map(|it| it.1.clone()));
+        holes.extend(thread.thread_locals.iter().map(|(_, range)| range.clone()));
     }
     let mut areas = Vec::new();
     if let Some(malloc) = Malloc::find(image, roots, &mappings) {
         let chunks = malloc.chunks_in_use(blocks, other_blocks);
-        if let Some(chunk) = planted::chunk()
-            && malloc.heaps.iter().any(|it| it.extent.contains(&chunk))
-            && !chunks
-                .iter()
-                .chain(other_blocks)
-                .any(|it| it.contains(&chunk))
-        {
-            return Err(format!(
-                "heaplens misreads the `malloc` of this C library ({})",
-                sys::c_library()
-            ));
+        let extents = || malloc.segments.iter().map(|segment| segment.extent.clone());
+        let is_missed = |known: u64| {
+            let contains = |range: &Range<u64>| range.contains(&known);
+            extents().any(|extent| contains(&extent))
+                && !chunks.iter().chain(other_blocks).any(contains)
+        };
+        if known_heap::chunk().is_some_and(is_missed) {
+            return Err(SearchError::MisreadMalloc);
         }
         areas = without(chunks, holes.clone());
         areas.extend(native_slack(heap, blocks));
-        holes.extend(malloc.heaps.iter().map(|it| it.extent.clone()));
-        if !malloc
-            .heaps
-            .iter()
-            .any(|it| has_global_block(heap, blocks, &it.chunks))
-        {
+        holes.extend(extents());
+        let mut segments = malloc.segments.iter();
+        if !segments.any(|segment| has_global_block(heap, blocks, &segment.chunks)) {
             // Another allocator is tracked, whose free memory looks like any other mapping.
-            let stacks = private().filter(|it| it.is_guarded && !has_block(&it.range));
-            mappings = without(
-                stacks.map(|it| it.range.clone()).collect::<Vec<_>>(),
-                statics(roots),
-            );
+            let private = layout.private();
+            let stacks = private.filter(|mapping| mapping.is_guarded && !has_block(&mapping.range));
+            mappings = without_statics(stacks, roots);
         }
     }
     // The stacks of threads that were not stopped would be among the mappings.
     if !roots.incomplete.is_empty() {
         return Ok(areas);
     }
-    let first_stack = private().find(|it| it.range.contains(&sys::first_stack_top()));
-    holes.extend(first_stack.map(|it| it.range.clone()));
+    let top = sys::first_stack_top();
+    let first_stack = layout.private().find(|stack| stack.range.contains(&top));
+    holes.extend(first_stack.map(|stack| stack.range.clone()));
     mappings.extend(layout.read_only.iter().cloned());
     let mut shared = layout.shared.clone();
-    // A channel has copies of all that a capture has read.
-    shared.retain(|it| !Channel::is_in(it.end - it.start, || image.words(it.start, 1).pop()));
+    // A channel holds copies of what a capture has read, which are no references.
+    shared.retain(|&Range { start, end }| !Channel::recognises(end - start, || image.word(start)));
     let shared = without(shared, holes.clone());
     let mut gaps = Vec::new();
     for range in without(mappings, holes) {
         blocks_from(range.start).add_gaps(range, &mut gaps);
     }
     let mut touched = touched_pages(image, within(gaps, MAX_MAPPED_BYTES)?);
-    // The clone has no page of these yet, and to read one that does not exist would make it.
+    // The clone's page table is empty for shared mappings, so `pagemap` cannot tell. Reading a page
+    // that was never touched would allocate it.
     for range in within(shared, MAX_MAPPED_BYTES)? {
         for part in sys::resident_parts(range, units::page_bytes()) {
             blocks_from(part.start).add_gaps(part, &mut touched);
@@ -113,58 +109,53 @@ pub(super) fn areas(image: &Image, heap: &HeapState, roots: &RootAreas) -> Resul
     Ok(areas)
 }
 
-/// C code may use all of a chunk that `malloc_usable_size` tells it of.
-fn native_slack<'a>(
-    heap: &'a HeapState,
-    blocks: &'a [Block],
-) -> impl Iterator<Item = Range<u64>> + 'a {
+/// The ends of native blocks: C code may use more than it asked for, up to `malloc_usable_size`.
+fn native_slack(heap: &HeapState, blocks: &[Block]) -> impl Iterator<Item = Range<u64>> {
     let heaps = &heap.stacks.heaps;
     let blocks = blocks.iter().take_while(|_| heaps.tracks_native());
-    let native = blocks.filter(|it| heaps.id_of(it.stack) == NATIVE);
+    let native = blocks.filter(|block| heaps.id_of(block.stack) == NATIVE);
     native
-        .map(|it| it.end() & !7..it.address + usual_chunk(it.size) - 8)
-        .filter(|it| !it.is_empty())
+        .map(|block| block.end() & !7..block.address + usual_chunk(block.size) - 8)
+        .filter(|slack| !slack.is_empty())
 }
 
 fn has_global_block(heap: &HeapState, blocks: &[Block], range: &Range<u64>) -> bool {
-    let from = &blocks[blocks.partition_point(|it| it.address < range.start)..];
-    let mut inside = from.iter().take_while(|it| it.address < range.end);
-    inside.any(|it| heap.stacks.heaps.id_of(it.stack) != NATIVE)
+    let from = &blocks[blocks.partition_point(|block| block.address < range.start)..];
+    let mut inside = from.iter().take_while(|block| block.address < range.end);
+    inside.any(|block| heap.stacks.heaps.id_of(block.stack) != NATIVE)
 }
 
 pub(super) fn malloc_bytes(image: &Image, heap: &HeapState, roots: &RootAreas) -> Option<u64> {
-    let surroundings = &image.surroundings;
-    let malloc = Malloc::find(image, roots, &private_mappings(&surroundings.layout, roots))?;
+    let space = &image.address_space;
+    let mappings = without_statics(space.layout.private(), roots);
+    let malloc = Malloc::find(image, roots, &mappings)?;
     let blocks = heap.stacks.heaps.outermost(&heap.blocks);
-    let chunks = malloc.chunks_in_use(&blocks, &surroundings.other_blocks);
-    Some(chunks.iter().map(|it| it.end - it.start).sum())
+    let chunks = malloc.chunks_in_use(&blocks, &space.other_blocks);
+    Some(total_bytes(&chunks))
 }
 
-fn statics(roots: &RootAreas) -> Ranges {
-    let segments = roots.modules.iter().flat_map(|it| &it.data);
-    let pages = segments.map(|it| it.start & !(PAGE - 1)..it.end.next_multiple_of(PAGE));
-    pages.collect()
+fn without_statics<'a>(
+    mappings: impl Iterator<Item = &'a WritableMapping>,
+    roots: &RootAreas,
+) -> Ranges {
+    let statics = roots.modules.iter().flat_map(|module| &module.data);
+    let pages = statics.map(|data| data.start & !(PAGE - 1)..data.end.next_multiple_of(PAGE));
+    let ranges = mappings.map(|mapping| mapping.range.clone());
+    without(ranges.collect(), pages.collect())
 }
 
-/// Without the modules' statics.
-fn private_mappings(layout: &Layout, roots: &RootAreas) -> Ranges {
-    let private = layout.writable.iter().filter(|it| it.is_private);
-    without(
-        private.map(|it| it.range.clone()).collect::<Vec<_>>(),
-        statics(roots),
-    )
-}
-
-fn within(ranges: Ranges, most_bytes: u64) -> Result<Ranges, String> {
-    let bytes: u64 = ranges.iter().map(|it| it.end - it.start).sum();
-    if bytes <= most_bytes {
-        Ok(ranges)
-    } else {
-        Err(format!(
-            "the program has mapped {} MiB outside the heap, too much to search for references",
-            bytes >> 20
-        ))
+fn within(ranges: Ranges, max_bytes: u64) -> Result<Ranges, SearchError> {
+    let bytes = total_bytes(&ranges);
+    if bytes > max_bytes {
+        return Err(SearchError::TooLarge {
+            mebibytes: bytes >> 20,
+        });
     }
+    Ok(ranges)
+}
+
+fn total_bytes(ranges: &Ranges) -> u64 {
+    ranges.iter().map(|range| range.end - range.start).sum()
 }
 
 /// Leaves out what was never written, where the kernel tells.
@@ -176,7 +167,8 @@ fn touched_pages(image: &Image, ranges: Ranges) -> Ranges {
         return ranges;
     };
     let (page, mut untouched) = (units::page_bytes(), Ranges::new());
-    for range in ranges.iter().filter(|it| it.end - it.start > 4 * page) {
+    let is_large = |range: &&Range<u64>| range.end - range.start > 4 * page;
+    for range in ranges.iter().filter(is_large) {
         let pages = range.start / page..range.end / page;
         for first in pages.clone().step_by(PAGES_PER_READ as usize) {
             let mut entries = vec![0; PAGES_PER_READ.min(pages.end - first) as usize * 8];

@@ -15,8 +15,8 @@ pub fn for_each(mut visit: impl FnMut(u32)) -> Option<bool> {
     const LENGTH_AT: usize = 16;
     const NAME_AT: usize = 19;
     let folder = File::open(c"/proc/self/task")?;
-    // A thread that exits is counted in place of the one that it hides, so only an earlier count
-    // shows the gap.
+    // When a thread exits, the listing can have it and skip another. The total then matches the
+    // count afterwards, so only the count from before shows the gap.
     let links_before = folder.link_count();
     let (mut buffer, mut count) = ([0; 2048], 0);
     loop {
@@ -71,14 +71,12 @@ pub(super) fn status(thread: u32) -> Option<Status> {
     let (has_exited, is_asleep) = (matches!(state, "Z" | "X"), state == "S");
     let mask = |text: &str| u64::from_str_radix(field(text, "\nSigBlk:")?, 16).ok();
     let mut blocked_signals = mask(text);
-    // A long list of groups comes before it.
+    // A long list of groups can push the line beyond the first read.
     while blocked_signals.is_none() {
         const KEPT: usize = 32;
         buffer.copy_within(4096 - KEPT.., 0);
-        let len = file
-            .read(&mut buffer[KEPT..])
-            .filter(|it| !it.is_empty())?
-            .len();
+        let more = file.read(&mut buffer[KEPT..])?;
+        let len = Some(more.len()).filter(|&len| len != 0)?;
         blocked_signals = mask(str::from_utf8(&buffer[..KEPT + len]).ok()?);
     }
     let blocked_signals = blocked_signals?;
@@ -87,7 +85,8 @@ pub(super) fn status(thread: u32) -> Option<Status> {
         has_exited,
         is_asleep,
         blocked_signals,
-        is_kernel_worker: blocked_signals != 0 && flags().is_some_and(|it| it & IO_WORKER != 0),
+        is_kernel_worker: blocked_signals != 0
+            && flags().is_some_and(|flags| flags & IO_WORKER != 0),
     })
 }
 
@@ -101,11 +100,8 @@ fn field<'a>(text: &'a str, name: &str) -> Option<&'a str> {
 fn stat_field(thread: u32, number: usize, buffer: &mut [u8]) -> Option<u64> {
     let text = read(thread, "stat", buffer)?;
     let after_name = str::from_utf8(text.rsplit(|&byte| byte == b')').next()?).ok()?;
-    after_name
-        .split_ascii_whitespace()
-        .nth(number - 3)?
-        .parse()
-        .ok()
+    let mut fields = after_name.split_ascii_whitespace();
+    fields.nth(number - 3)?.parse().ok()
 }
 
 /// A system call that a thread is in.
@@ -128,21 +124,22 @@ impl Call {
     }
 }
 
-pub(super) enum Activity {
+/// What a thread's `syscall` file says.
+pub(super) enum CallStatus {
     InCall(Call),
-    /// Or it waits for a processor or a page.
+    /// Running, or waiting for a processor or a page.
     Running,
     /// The kernel does not say, as after `setuid`.
     Unknown,
 }
 
-pub(super) fn activity(thread: u32) -> Activity {
+pub(super) fn call_status(thread: u32) -> CallStatus {
     let mut buffer = [0; 256];
     let Some(Ok(text)) = read(thread, "syscall", &mut buffer).map(str::from_utf8) else {
-        return Activity::Unknown;
+        return CallStatus::Unknown;
     };
     let mut fields = text.split_ascii_whitespace();
-    let number = fields.next().and_then(|it| it.parse().ok());
+    let number = fields.next().and_then(|field| field.parse().ok());
     let mut word = || u64::from_str_radix(fields.next()?.strip_prefix("0x")?, 16).ok();
     let mut call = || {
         Some(Call {
@@ -152,30 +149,30 @@ pub(super) fn activity(thread: u32) -> Activity {
             return_address: word()?,
         })
     };
-    call().map_or(Activity::Running, Activity::InCall)
+    call().map_or(CallStatus::Running, CallStatus::InCall)
 }
 
 pub fn waiting(thread: u32) -> Option<Call> {
-    match activity(thread) {
-        Activity::InCall(call) => Some(call),
-        Activity::Running | Activity::Unknown => None,
+    match call_status(thread) {
+        CallStatus::InCall(call) => Some(call),
+        CallStatus::Running | CallStatus::Unknown => None,
     }
 }
 
 /// When and where a thread last had a processor.
 #[derive(Clone, Copy)]
 pub(super) struct LastRun {
-    /// By that processor's scheduler.
+    /// By the clock of that processor's scheduler.
     pub time: Duration,
     pub processor: usize,
     /// How often the thread had gone to sleep.
-    pub sleeps: u64,
+    pub sleep_count: u64,
 }
 
 pub(super) fn last_run(thread: u32) -> Option<LastRun> {
     const PROCESSOR: usize = 39;
     let mut buffer = [0; 4096];
-    // The scheduler brings its figures for a running thread up to date when it is asked this.
+    // Reading the clock makes the scheduler update its figures for a running thread.
     sys::processor_time(thread);
     let processor = stat_field(thread, PROCESSOR, &mut buffer)? as usize;
     let text = read(thread, "sched", &mut buffer)?;
@@ -187,7 +184,7 @@ pub(super) fn last_run(thread: u32) -> Option<LastRun> {
     (!time.is_zero()).then_some(LastRun {
         time: time + Duration::from_nanos(nanos.parse().ok()?),
         processor,
-        sleeps: value("\nnr_voluntary_switches")?.parse().ok()?,
+        sleep_count: value("\nnr_voluntary_switches")?.parse().ok()?,
     })
 }
 
@@ -201,11 +198,11 @@ pub(super) fn awaits_signals(thread: u32) -> Option<bool> {
     let mut buffer = [0; 128];
     match kernel_function(thread, &mut buffer) {
         Some("") => None,
-        function => Some(function.is_some_and(|it| it.contains(kernel::SIGNALS))),
+        function => Some(function.is_some_and(|name| name.contains(kernel::SIGNALS))),
     }
 }
 
-/// The one that a thread sleeps in. Empty while it is on a run queue.
+/// The kernel function that a thread sleeps in. Empty while the thread is on a run queue.
 pub(super) fn kernel_function(thread: u32, buffer: &mut [u8]) -> Option<&str> {
     let name = str::from_utf8(read(thread, "wchan", buffer)?).ok()?;
     Some(if name == "0" { "" } else { name })
@@ -220,7 +217,7 @@ pub(super) fn awaited_signals(thread: u32) -> u64 {
 /// Under qemu, `/proc` describes the emulator, whose stack is not ours.
 pub(crate) fn is_emulated() -> bool {
     let id = sys::thread_id();
-    waiting(id).is_some_and(|it| it.stack_pointer.abs_diff(&raw const id as u64) > 64 << 10)
+    waiting(id).is_some_and(|call| call.stack_pointer.abs_diff(&raw const id as u64) > 64 << 10)
 }
 
 #[cfg(test)]
@@ -247,7 +244,7 @@ mod tests {
         drop(leave);
         let is_overlooked = (0..6).any(|_| {
             let mut is_listed = false;
-            for_each(|it| is_listed |= it == id) == Some(true) && !is_listed
+            for_each(|listed| is_listed |= listed == id) == Some(true) && !is_listed
         });
         drop(end);
         let _ = (older.join(), younger.join());

@@ -9,20 +9,20 @@ use std::time::Duration;
 pub(super) use super::arch::syscall;
 
 pub fn process_id() -> u32 {
-    // SAFETY: takes no argument.
+    // SAFETY: the call takes no argument and touches no memory.
     unsafe { syscall(libc::SYS_getpid, 0, 0, 0, 0) as u32 }
 }
 
 #[inline(always)]
 pub fn thread_id() -> u32 {
-    // SAFETY: takes no argument.
+    // SAFETY: the call takes no argument and touches no memory.
     unsafe { syscall(libc::SYS_gettid, 0, 0, 0, 0) as u32 }
 }
 
 /// Sleeps while `word` is `value`, and returns whether the whole time passed. Works across
 /// processes.
-pub(super) fn wait(word: &AtomicU32, value: u32, longest: Duration) -> bool {
-    let time = [longest.as_secs(), longest.subsec_nanos().into()];
+pub(super) fn wait(word: &AtomicU32, value: u32, timeout: Duration) -> bool {
+    let time = [timeout.as_secs(), timeout.subsec_nanos().into()];
     let (word, time) = (word.as_ptr() as usize, &raw const time as usize);
     let operation = libc::FUTEX_WAIT as usize;
     // SAFETY: both addresses are readable, and a `timespec` is two words.
@@ -32,7 +32,7 @@ pub(super) fn wait(word: &AtomicU32, value: u32, longest: Duration) -> bool {
 
 pub(super) fn wake_all(word: &AtomicU32) {
     let (word, operation) = (word.as_ptr() as usize, libc::FUTEX_WAKE as usize);
-    // SAFETY: touches no memory.
+    // SAFETY: a wake uses the address only as a key, and neither reads nor writes it.
     unsafe { syscall(libc::SYS_futex, word, operation, i32::MAX as usize, 0) };
 }
 
@@ -45,14 +45,14 @@ fn processor_clock(thread: u32) -> usize {
 #[inline(always)]
 pub(super) fn processor_time(thread: u32) -> [u64; 2] {
     let (clock, mut time) = (processor_clock(thread), [0; 2]);
-    // SAFETY: a `timespec` is two words.
+    // SAFETY: the call writes one `timespec`, which is two words, as `time` is.
     unsafe { syscall(libc::SYS_clock_gettime, clock, &raw mut time as usize, 0, 0) };
     time
 }
 
 /// How often the calling thread has gone to sleep.
 #[inline(always)]
-pub(super) fn own_sleeps() -> u64 {
+pub(super) fn own_sleep_count() -> u64 {
     let mut usage = MaybeUninit::<libc::rusage>::zeroed();
     let who = libc::RUSAGE_THREAD as usize;
     // SAFETY: zeros are a valid `rusage`, and the kernel's is no longer than the C library's.
@@ -78,8 +78,8 @@ impl ProcessorTimer {
             let clock = processor_clock(thread);
             let timer =
                 (syscall(libc::SYS_timer_create, clock, event, id_at, 0) == 0).then(|| Self(id))?;
-            let once_at_once = [0u64, 0, 0, 1];
-            let setting = &raw const once_at_once as usize;
+            let once_after_a_nanosecond = [0u64, 0, 0, 1];
+            let setting = &raw const once_after_a_nanosecond as usize;
             (syscall(libc::SYS_timer_settime, id as usize, 0, setting, 0) == 0).then_some(timer)
         }
     }
@@ -87,12 +87,12 @@ impl ProcessorTimer {
 
 impl Drop for ProcessorTimer {
     fn drop(&mut self) {
-        // SAFETY: the timer is ours.
+        // SAFETY: `start` created this timer, and nothing else deletes it.
         unsafe { syscall(libc::SYS_timer_delete, self.0 as usize, 0, 0, 0) };
     }
 }
 
-/// Runs `work` on one processor. Under a seccomp filter it does not, since systemd's kill a
+/// Runs `work` on one processor. `None` under a seccomp filter, since systemd's filters kill a
 /// process that sets its affinity.
 pub(super) fn on_processor<R>(processor: usize, work: impl FnOnce() -> R) -> Option<R> {
     let (mut before, mut only) = ([0u64; 16], [0u64; 16]);
@@ -101,9 +101,10 @@ pub(super) fn on_processor<R>(processor: usize, work: impl FnOnce() -> R) -> Opt
     let affinity = |call, set: &mut [u64; 16]| unsafe {
         syscall(call, 0, size_of_val(set), set.as_mut_ptr() as usize, 0) >= 0
     };
-    // SAFETY: only asks.
-    let is_free = unsafe { syscall(libc::SYS_prctl, libc::PR_GET_SECCOMP as usize, 0, 0, 0) } == 0;
-    let is_moved = is_free
+    // SAFETY: this option takes no pointer and changes nothing.
+    let is_unfiltered =
+        unsafe { syscall(libc::SYS_prctl, libc::PR_GET_SECCOMP as usize, 0, 0, 0) } == 0;
+    let is_moved = is_unfiltered
         && affinity(libc::SYS_sched_getaffinity, &mut before)
         && affinity(libc::SYS_sched_setaffinity, &mut only);
     is_moved.then(|| {
@@ -119,7 +120,8 @@ pub(crate) fn socket_timeout(socket: c_int, option: c_int) -> Option<Duration> {
     let (at, mut len) = (time.as_mut_ptr().cast(), size_of_val(&time) as u32);
     // SAFETY: a `timeval` is two words, and the call writes no more than `len` bytes.
     unsafe { libc::getsockopt(socket, libc::SOL_SOCKET, option, at, &mut len) };
-    Some(Duration::from_secs(time[0]) + Duration::from_micros(time[1])).filter(|it| !it.is_zero())
+    Some(Duration::from_secs(time[0]) + Duration::from_micros(time[1]))
+        .filter(|time| !time.is_zero())
 }
 
 /// A file that is open for reading.
@@ -129,7 +131,7 @@ impl File {
     pub fn open(path: &CStr) -> Option<Self> {
         let (folder, path) = (libc::AT_FDCWD as usize, path.as_ptr() as usize);
         let flags = (libc::O_RDONLY | libc::O_CLOEXEC) as usize;
-        // SAFETY: the path is a C string.
+        // SAFETY: the path ends in a zero, and outlives the call.
         let result = unsafe { syscall(libc::SYS_openat, folder, path, flags, 0) };
         usize::try_from(result).ok().map(Self)
     }
@@ -146,7 +148,7 @@ impl File {
 
     fn fill<'a>(&self, call: i64, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
         let start = buffer.as_mut_ptr() as usize;
-        // SAFETY: both calls write at most that many bytes there.
+        // SAFETY: `read` and `getdents64` write at most `buffer.len()` bytes at `start`.
         let result = unsafe { syscall(call, self.0, start, buffer.len(), 0) };
         buffer.get(..usize::try_from(result).ok()?)
     }
@@ -163,14 +165,14 @@ impl File {
 
 impl Drop for File {
     fn drop(&mut self) {
-        // SAFETY: the descriptor is ours.
+        // SAFETY: `open` returned this descriptor, and nothing else closes it.
         unsafe { syscall(libc::SYS_close, self.0, 0, 0, 0) };
     }
 }
 
 /// An address near the top of the first thread's stack, above all of its frames.
 pub(crate) fn first_stack_top() -> u64 {
-    // SAFETY: takes a plain integer.
+    // SAFETY: the call only reads the auxiliary vector, which lasts as long as the process.
     unsafe { libc::getauxval(libc::AT_RANDOM) & !7 }
 }
 
@@ -181,18 +183,11 @@ pub(crate) fn resident_parts(mapping: Range<u64>, page: u64) -> Vec<Range<u64>> 
     for start in (mapping.start & !(page - 1)..mapping.end).step_by(step) {
         let len = step.min((mapping.end - start) as usize);
         flags.fill(0);
-        // SAFETY: it writes one byte for each page, and `flags` has as many.
-        unsafe {
-            syscall(
-                libc::SYS_mincore,
-                start as usize,
-                len,
-                flags.as_mut_ptr() as usize,
-                0,
-            )
-        };
+        let flags_at = flags.as_mut_ptr() as usize;
+        // SAFETY: the call writes one byte for each page, and `flags` has at least as many.
+        unsafe { syscall(libc::SYS_mincore, start as usize, len, flags_at, 0) };
         let pages = (start..).step_by(page as usize).zip(flags);
-        for (at, _) in pages.filter(|it| it.1 & 1 != 0) {
+        for (at, _) in pages.filter(|(_, flags)| flags & 1 != 0) {
             match parts.last_mut() {
                 Some(last) if last.end == at => last.end += page,
                 _ => parts.push(at..at + page),
@@ -204,11 +199,11 @@ pub(crate) fn resident_parts(mapping: Range<u64>, page: u64) -> Vec<Range<u64>> 
 
 /// The end of the C library's first heap.
 pub(crate) fn program_break() -> u64 {
-    // SAFETY: an address of 0 only asks.
+    // SAFETY: with an address of 0 the call returns the break and does not move it.
     unsafe { syscall(libc::SYS_brk, 0, 0, 0, 0) as u64 }
 }
 
-/// The calling thread's; empty if it has none.
+/// The calling thread's alternate signal stack; empty if it has none.
 pub(crate) fn signal_stack() -> Range<u64> {
     let mut stack = [0u64; 3];
     // SAFETY: only fills a `stack_t`, which is an address, flags and a size.
@@ -223,7 +218,7 @@ pub(crate) fn glibc_version() -> Option<((u32, u32), u64)> {
     {
         // SAFETY: it returns a constant C string.
         let text = unsafe { CStr::from_ptr(libc::gnu_get_libc_version()) };
-        let mut numbers = text.to_str().ok()?.split('.').map(|it| it.parse().ok());
+        let mut numbers = text.to_str().ok()?.split('.').map(|part| part.parse().ok());
         let function = libc::gnu_get_libc_version as *const () as u64;
         Some(((numbers.next()??, numbers.next()??), function))
     }
@@ -231,7 +226,7 @@ pub(crate) fn glibc_version() -> Option<((u32, u32), u64)> {
     None
 }
 
-/// Its name, for a message. Allocates.
+/// The C library's name and version, for a message. Allocates.
 pub(crate) fn c_library() -> String {
     #[cfg(not(target_env = "musl"))]
     if let Some(((major, minor), _)) = glibc_version() {

@@ -2,8 +2,8 @@
 
 use libc::ucontext_t;
 
-use crate::os::linux::freeze::restart::{Timeout, words_at};
-use crate::os::linux::freeze::tasks::Call;
+use crate::os::linux::suspend::restart::{Timeout, words_at};
+use crate::os::linux::suspend::tasks::Call;
 
 pub(in super::super) const OVERWRITES_FIRST_ARGUMENT: bool = true;
 
@@ -15,7 +15,8 @@ const SVC_BYTES: u64 = 4;
 pub(in super::super) fn failed_call(context: &ucontext_t) -> Option<Call> {
     let machine = &context.uc_mcontext;
     // The two instructions before it, of which the second is in the upper half.
-    let is_after_call = || words_at(machine.pc.wrapping_sub(8)).is_some_and(|[it]| it >> 32 == SVC);
+    let is_after_call =
+        || words_at(machine.pc.wrapping_sub(8)).is_some_and(|[code]| code >> 32 == SVC);
     (machine.regs[0] == -libc::EINTR as u64 && is_after_call()).then(|| Call {
         number: machine.regs[8] as i64,
         arguments: std::array::from_fn(|index| machine.regs[index]),
@@ -25,7 +26,7 @@ pub(in super::super) fn failed_call(context: &ucontext_t) -> Option<Call> {
 }
 
 /// `seen`, the call that the thread was last seen in, if that is the one that has failed.
-pub(in super::super) fn whole_call(failed: Call, seen: Option<Call>) -> Option<Call> {
+pub(in super::super) fn complete_call(failed: Call, seen: Option<Call>) -> Option<Call> {
     seen.filter(|call| {
         (failed.number == call.number || failed.is_continuation())
             && failed.arguments[1..] == call.arguments[1..]
@@ -40,7 +41,7 @@ pub(in super::super) struct Resumption {
     pc: u64,
     x0: u64,
     x3: u64,
-    /// The kernel overwrites it to continue a call.
+    /// The call's number, which the kernel overwrites when it continues a call.
     x8: u64,
 }
 
@@ -61,8 +62,8 @@ impl Resumption {
         }
     }
 
-    /// No register is free to wait elsewhere with. So only `epoll_pwait`, on which the timers of
-    /// async runtimes rest, keeps its time, through its argument.
+    /// No register is free for a detour through `ppoll`, as on x86_64. So only `epoll_pwait`, which
+    /// drives the timers of async runtimes, keeps its deadline: its timeout argument is reduced.
     pub fn waiting(call: &Call, timeout: Timeout) -> Self {
         let mut resumption = Self::restarting(call);
         if call.number == libc::SYS_epoll_pwait {

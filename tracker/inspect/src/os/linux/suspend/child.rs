@@ -21,7 +21,7 @@ pub(crate) const SLOTS: usize = 32;
 const SHARED_BYTES: usize = PAGE_BYTES + SLOTS * SLOT_BYTES;
 
 const POLL: Duration = Duration::from_millis(20);
-/// A child that is silent for this many is given up.
+/// A child that has not answered after this many polls is killed.
 const MAX_POLLS: u32 = 500;
 
 /// The first word of a channel.
@@ -50,21 +50,18 @@ impl Channel {
         let protection = libc::PROT_READ | libc::PROT_WRITE;
         let flags = libc::MAP_SHARED | libc::MAP_ANONYMOUS;
         // SAFETY: a new anonymous mapping overlaps nothing.
-        match unsafe { libc::mmap(ptr::null_mut(), SHARED_BYTES, protection, flags, -1, 0) } {
-            libc::MAP_FAILED => Err(io::Error::last_os_error()),
-            start => {
-                let channel = Self(start.cast());
-                channel
-                    .header()
-                    .signature
-                    .store(SIGNATURE, Ordering::SeqCst);
-                Ok(channel)
-            }
+        let start = unsafe { libc::mmap(ptr::null_mut(), SHARED_BYTES, protection, flags, -1, 0) };
+        if start == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error());
         }
+        let channel = Self(start.cast());
+        let header = channel.header();
+        header.signature.store(SIGNATURE, Ordering::SeqCst);
+        Ok(channel)
     }
 
     /// Whether a shared mapping is a channel, such as one that `fork` has handed down.
-    pub fn is_in(bytes: u64, first_word: impl FnOnce() -> Option<u64>) -> bool {
+    pub fn recognises(bytes: u64, first_word: impl FnOnce() -> Option<u64>) -> bool {
         let page = crate::os::linux::units::page_bytes();
         bytes == (SHARED_BYTES as u64).next_multiple_of(page) && first_word() == Some(SIGNATURE)
     }
@@ -98,7 +95,7 @@ impl Channel {
 
 impl Drop for Channel {
     fn drop(&mut self) {
-        // SAFETY: `new` mapped exactly this.
+        // SAFETY: `new` mapped exactly this range, and every reference into it borrows `self`.
         unsafe { syscall(libc::SYS_munmap, self.0 as usize, SHARED_BYTES, 0, 0) };
     }
 }
@@ -135,7 +132,8 @@ impl<T> Sender<'_, T> {
         if self.used + const { size_of::<T>() } > SLOT_BYTES {
             self.flush();
         }
-        // SAFETY: within the slot, which is aligned, and ours while it is the child's turn.
+        // SAFETY: the item fits in the slot, which is page-aligned and holds only items of this
+        // type. The parent does not touch it while it is the child's turn.
         unsafe { ((self.start + self.used) as *mut T).write(item) };
         self.used += const { size_of::<T>() };
     }
@@ -178,7 +176,7 @@ impl Server<'_> {
     }
 
     fn exit_if_orphaned(&self) {
-        // SAFETY: takes no argument.
+        // SAFETY: the call takes no argument and touches no memory.
         let parent = unsafe { syscall(libc::SYS_getppid, 0, 0, 0, 0) };
         // 0 stands for a parent in another namespace.
         if parent != self.parent as isize && parent != 0 {
@@ -189,7 +187,7 @@ impl Server<'_> {
     fn run(self, shares_files: bool, send_lists: impl FnOnce(&Server<'_>)) -> ! {
         change_mask(libc::SIG_BLOCK, u64::MAX);
         let (on_death, kill) = (libc::PR_SET_PDEATHSIG as usize, libc::SIGKILL as usize);
-        // SAFETY: affects only this process.
+        // SAFETY: the call takes only integers, and affects only the child.
         unsafe { syscall(libc::SYS_prctl, on_death, kill, 0, 0) };
         self.exit_if_orphaned();
         if !shares_files {
@@ -222,16 +220,11 @@ fn exit() -> ! {
 
 fn close_all_files() {
     let (resource, mut limits) = (libc::RLIMIT_NOFILE as usize, [1024usize; 2]);
-    // SAFETY: the child uses none of them, and an `rlimit` is two words.
+    let limits_at = &raw mut limits as usize;
+    // SAFETY: the child never uses an inherited descriptor, and an `rlimit` is two words.
     unsafe {
         if syscall(libc::SYS_close_range, 0, u32::MAX as usize, 0, 0) != 0 {
-            syscall(
-                libc::SYS_prlimit64,
-                0,
-                resource,
-                0,
-                &raw mut limits as usize,
-            );
+            syscall(libc::SYS_prlimit64, 0, resource, 0, limits_at);
             for file in 0..limits[0].min(1 << 20) {
                 syscall(libc::SYS_close, file, 0, 0, 0);
             }
@@ -292,8 +285,8 @@ impl Child {
         send_lists: impl FnOnce(&Server<'_>),
     ) -> io::Result<Self> {
         let parent = sys::process_id();
-        // SAFETY: as `fork`, whose handlers would wait for locks that stopped threads hold. The
-        // child never returns from `run`.
+        // SAFETY: the child has a copy of the memory, takes no lock and never returns from `run`.
+        // `fork` would run handlers that wait for locks which stopped threads hold.
         let clone = |flags| unsafe { syscall(libc::SYS_clone, flags as usize, 0, 0, 0) };
         // Sharing the descriptors keeps none open, and with no exit signal `wait` ignores the
         // child. Emulators and some sandboxes allow only what `fork` does.
@@ -328,7 +321,8 @@ impl Child {
 
     /// Call once, before `fetch`.
     pub fn receive_lists(&mut self, mut receive: impl FnMut(Piece<'_>)) {
-        while let Some((list, bytes)) = self.await_turn().filter(|it| it.0 != NO_MORE_LISTS) {
+        while let Some((list, bytes)) = self.await_turn().filter(|&(list, _)| list != NO_MORE_LISTS)
+        {
             receive(Piece {
                 list,
                 start: self.channel.slot(list as usize),
@@ -345,7 +339,7 @@ impl Child {
         let header = self.channel.header();
         header.forbidden.store(forbidden, Ordering::Relaxed);
         self.channel.pass(CHILD, slot as u32, address);
-        self.await_turn().map_or(0, |message| message.1)
+        self.await_turn().map_or(0, |(_, readable)| readable)
     }
 
     pub fn slot(&self, index: usize) -> &[u8] {
@@ -375,7 +369,7 @@ impl Child {
     fn reap(&self, options: i32) -> bool {
         let options = (options | libc::__WALL) as usize;
         while !self.is_reaped.get() {
-            // SAFETY: asks for no status and no usage.
+            // SAFETY: the pointers for the status and the usage are null, so nothing is written.
             match unsafe { syscall(libc::SYS_wait4, self.id, 0, options, 0) } {
                 0 => return false,
                 result => self.is_reaped.set(result != -libc::EINTR as isize),

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
+use super::activity::Activity;
 use super::delivery::Delivery;
-use super::sight::Sight;
 use super::signal::{self, Answer, Signal, Waiters};
 use super::tasks::{self, Status};
 use super::{restart, sys};
@@ -12,26 +12,43 @@ use crate::os::sleep_micros;
 /// Time is counted in polls, so that a suspended process does not run out of it.
 const POLL_MICROS: u32 = 1000;
 /// For a thread that the program has told to block the signal, or whose call has no name.
-const POLLS_IF_BLOCKING: u32 = 10;
+const MAX_POLLS_IF_BLOCKING: u32 = 10;
 /// For a thread that sleeps within the C library with all signals blocked.
-const POLLS_IF_ASLEEP: u32 = 100;
+const MAX_POLLS_IF_ASLEEP: u32 = 100;
 /// For a thread that only needs a processor or a disk.
 const MAX_POLLS: u32 = 2000;
 
 /// Why a thread was not stopped.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub(crate) enum Refusal {
+    #[error("it blocks or waits for signals")]
     BlocksSignal,
+    #[error("it works for io_uring")]
     KernelWorker,
-    /// The signal could make its system call fail.
-    UnnamedCall,
+    #[error(
+        "it sleeps in a system call that /proc does not name, and that a signal could make fail"
+    )]
+    UnknownCall,
+    #[error("it did not answer the signal in time")]
     NoAnswer,
 }
 
+/// Why no thread was stopped.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum StopError {
+    #[error("the capture was asked to send no signal")]
+    NotWanted,
+    #[error("the program uses every real-time signal")]
+    NoFreeSignal,
+    #[error("the threads cannot be listed in /proc/self/task")]
+    NoListing,
+}
+
 #[derive(Clone, Copy)]
-pub enum State {
+pub enum StopState {
     /// It started after `prepare`, so whether it may be sent the signal is not yet known.
     Unexamined,
+    /// It may be sent the signal.
     New,
     Signalled,
     Stopped(Answer),
@@ -41,23 +58,23 @@ pub enum State {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Outcome {
+pub enum StopOutcome {
     /// Every thread is stopped, refused or ignored.
-    Settled,
+    Complete,
     /// A thread could not answer, perhaps because it needs a lock that a stopped one holds.
     WorthRetrying,
     /// There may be threads that we do not know of.
     Unlisted,
 }
 
-pub struct Target {
+pub struct ThreadToStop {
     pub id: u32,
-    pub state: State,
+    pub state: StopState,
     delivery: Delivery,
 }
 
-impl Target {
-    fn new(id: u32, state: State) -> Self {
+impl ThreadToStop {
+    fn new(id: u32, state: StopState) -> Self {
         Self {
             id,
             state,
@@ -66,14 +83,14 @@ impl Target {
     }
 
     fn is_awaited(&self) -> bool {
-        matches!(self.state, State::Signalled)
+        matches!(self.state, StopState::Signalled)
     }
 
     fn signal(&mut self, signal: Signal, is_emulated: bool) {
         self.state = match self.delivery.attempt(self.id, signal, is_emulated) {
-            Ok(()) if signal::exists(self.id) => State::Signalled,
-            Ok(()) => State::Ignored,
-            Err(refusal) => State::Refused(refusal),
+            Ok(()) if signal::exists(self.id) => StopState::Signalled,
+            Ok(()) => StopState::Ignored,
+            Err(refusal) => StopState::Refused(refusal),
         };
     }
 }
@@ -83,9 +100,9 @@ pub(crate) struct Stopper {
     is_emulated: bool,
     /// The main thread, if it is to be stopped last and released first. The kernel gives it the
     /// process's signals unless it blocks them, as a stopped thread does, and programs count on that.
-    preferred: Option<u32>,
+    main_thread: Option<u32>,
     /// Ascending by id. Never grows beyond its capacity.
-    pub threads: Vec<Target>,
+    pub threads: Vec<ThreadToStop>,
     /// Dropping it releases the threads.
     waiters: Option<Waiters>,
 }
@@ -100,25 +117,28 @@ fn is_blocking_briefly(status: &Status, is_emulated: bool) -> bool {
 
 impl Stopper {
     /// Finds the threads that must not be sent the signal, while all still run. Allocates.
-    pub fn prepare() -> Result<Self, &'static str> {
-        let signal = Signal::claim().ok_or("the program uses every real-time signal")?;
+    pub fn prepare() -> Result<Self, StopError> {
+        let signal = Signal::claim().ok_or(StopError::NoFreeSignal)?;
         let mut ids = Vec::new();
         let caller = sys::thread_id();
         if tasks::for_each(|id| ids.push(id)).is_none() || !signal::exists(caller) {
-            return Err("the threads cannot be listed in /proc/self/task");
+            return Err(StopError::NoListing);
         }
         let mut threads = Vec::with_capacity(ids.len() * 2 + 256);
-        threads.push(Target::new(caller, State::Ignored));
+        threads.push(ThreadToStop::new(caller, StopState::Ignored));
         let is_emulated = tasks::is_emulated();
         // qemu starts one thread for itself before the program runs.
         if is_emulated {
-            threads.extend(ids.get(1).map(|&id| Target::new(id, State::Ignored)));
+            threads.extend(
+                ids.get(1)
+                    .map(|&id| ThreadToStop::new(id, StopState::Ignored)),
+            );
         }
-        ids.retain(|&id| threads.iter().all(|it| it.id != id));
+        ids.retain(|&id| threads.iter().all(|thread| thread.id != id));
         for polls in 0.. {
             ids.retain(|&id| {
                 let state = first_state(id, signal, polls, is_emulated);
-                threads.extend(state.map(|state| Target::new(id, state)));
+                threads.extend(state.map(|state| ThreadToStop::new(id, state)));
                 state.is_none()
             });
             if ids.is_empty() {
@@ -126,74 +146,77 @@ impl Stopper {
             }
             sleep_micros(POLL_MICROS);
         }
-        threads.sort_unstable_by_key(|it| it.id);
+        threads.sort_unstable_by_key(|thread| thread.id);
         Ok(Self {
             signal,
             is_emulated,
-            preferred: signal.has_rival().then(sys::process_id),
+            main_thread: signal.program_has_handlers().then(sys::process_id),
             threads,
             waiters: None,
         })
     }
 
-    /// Does not allocate, and neither may the caller until `resume`. Its signals are blocked.
-    pub fn stop(&mut self) -> Outcome {
+    /// Does not allocate, and neither may the caller until `resume`. The caller blocks its signals.
+    pub fn stop(&mut self) -> StopOutcome {
         self.waiters = Some(Waiters::open());
         let mut polls = 0;
         // Only a running thread can start another, so this ends with a listing that adds none.
         for _ in 0..MAX_POLLS {
             let (signal, is_emulated) = (self.signal, self.is_emulated);
-            let is_unfit = |it: &Target| {
-                matches!(it.state, State::Unexamined) && would_misuse(it.id, signal, is_emulated)
+            let must_not_signal = |thread: &ThreadToStop| {
+                matches!(thread.state, StopState::Unexamined)
+                    && could_reach_program(thread.id, signal, is_emulated)
             };
-            if self.threads.iter().any(is_unfit) {
-                return Outcome::WorthRetrying;
+            if self.threads.iter().any(must_not_signal) {
+                return StopOutcome::WorthRetrying;
             }
-            for later in [self.preferred, None] {
-                for thread in self.threads.iter_mut().filter(|it| Some(it.id) != later) {
-                    if matches!(thread.state, State::Unexamined | State::New) {
+            for later in [self.main_thread, None] {
+                for thread in self
+                    .threads
+                    .iter_mut()
+                    .filter(|thread| Some(thread.id) != later)
+                {
+                    if matches!(thread.state, StopState::Unexamined | StopState::New) {
                         thread.signal(signal, is_emulated);
                     }
                 }
                 if !self.await_answers(&mut polls) {
-                    return Outcome::WorthRetrying;
+                    return StopOutcome::WorthRetrying;
                 }
             }
             let (known, mut has_room) = (self.threads.len(), true);
             let is_whole = tasks::for_each(|id| has_room &= entry(&mut self.threads, id).is_some());
             match is_whole {
-                Some(true) if has_room && self.threads.len() == known => return Outcome::Settled,
+                Some(true) if has_room && self.threads.len() == known => {
+                    return StopOutcome::Complete;
+                }
                 Some(_) if has_room => {}
                 _ => break,
             }
         }
-        Outcome::Unlisted
+        StopOutcome::Unlisted
     }
 
-    /// Returns false if a thread has turned out unfit for the signal. The others are still waited
+    /// Returns false if a thread turns out not to take the signal. The others are still waited
     /// for, since a call is restarted only for one that has answered.
     fn await_answers(&mut self, polls: &mut u32) -> bool {
         let Some(waiters) = &mut self.waiters else {
             return true;
         };
-        let blockers = |threads: &[Target]| {
-            let blocks = |it: &&Target| {
-                matches!(
-                    it.state,
-                    State::Refused(Refusal::BlocksSignal | Refusal::UnnamedCall)
-                )
-            };
-            threads.iter().filter(blocks).count()
+        let blockers = |threads: &[ThreadToStop]| {
+            use Refusal::{BlocksSignal, UnknownCall};
+            let blocks = |state| matches!(state, StopState::Refused(BlocksSignal | UnknownCall));
+            threads.iter().filter(|thread| blocks(thread.state)).count()
         };
         let (known_blockers, mut first_awaited) = (blockers(&self.threads), 0);
         loop {
             waiters.for_each_new(|answer| {
                 if let Some(thread) = entry(&mut self.threads, answer.thread) {
-                    thread.state = State::Stopped(answer);
+                    thread.state = StopState::Stopped(answer);
                 }
             });
             let rest = &self.threads[first_awaited..];
-            match rest.iter().position(Target::is_awaited) {
+            match rest.iter().position(ThreadToStop::is_awaited) {
                 Some(at) => first_awaited += at,
                 // A thread that has just answered also sleeps with all signals blocked.
                 None if waiters.wait_for_new(Duration::ZERO) => continue,
@@ -203,19 +226,19 @@ impl Stopper {
                 continue;
             }
             *polls += 1;
-            for thread in self.threads.iter_mut().filter(|it| it.is_awaited()) {
+            for thread in self.threads.iter_mut().filter(|thread| thread.is_awaited()) {
                 let status = tasks::status(thread.id);
-                if status.as_ref().is_some_and(|it| it.has_exited) {
-                    thread.state = State::Ignored;
+                if status.as_ref().is_some_and(|status| status.has_exited) {
+                    thread.state = StopState::Ignored;
                 } else if *polls >= MAX_POLLS {
-                    thread.state = State::Refused(Refusal::NoAnswer);
+                    thread.state = StopState::Refused(Refusal::NoAnswer);
                 } else if let Some(status) = status
                     && self.signal.is_in(status.blocked_signals)
                 {
-                    if *polls >= POLLS_IF_BLOCKING
+                    if *polls >= MAX_POLLS_IF_BLOCKING
                         && (status.is_asleep || !is_blocking_briefly(&status, self.is_emulated))
                     {
-                        thread.state = State::Refused(Refusal::BlocksSignal);
+                        thread.state = StopState::Refused(Refusal::BlocksSignal);
                     }
                 } else {
                     thread.signal(self.signal, self.is_emulated);
@@ -237,13 +260,15 @@ impl Stopper {
             restart::resumption(answer, sleep)
         };
         let is_in_handler =
-            |id| tasks::status(id).is_some_and(|it| self.signal.is_in(it.blocked_signals));
-        waiters.release(resumption, self.preferred, || {
-            for _ in (0..MAX_POLLS).take_while(|_| self.preferred.is_some_and(is_in_handler)) {
+            |id| tasks::status(id).is_some_and(|status| self.signal.is_in(status.blocked_signals));
+        waiters.release(resumption, self.main_thread, || {
+            for _ in (0..MAX_POLLS).take_while(|_| self.main_thread.is_some_and(is_in_handler)) {
                 sleep_micros(POLL_MICROS / 20);
             }
         });
-        let has_no_signal = |it: &Target| matches!(it.state, State::Stopped(_) | State::Ignored);
+        let has_no_signal = |thread: &ThreadToStop| {
+            matches!(thread.state, StopState::Stopped(_) | StopState::Ignored)
+        };
         if !self.threads.iter().all(has_no_signal) {
             self.signal.withdraw();
         }
@@ -251,7 +276,7 @@ impl Stopper {
 }
 
 /// Whether the program's own code could receive the signal, from `sigwait` or a `signalfd`.
-fn would_misuse(thread: u32, signal: Signal, is_emulated: bool) -> bool {
+fn could_reach_program(thread: u32, signal: Signal, is_emulated: bool) -> bool {
     tasks::status(thread).is_some_and(|status| {
         signal.is_in(status.blocked_signals) && !is_blocking_briefly(&status, is_emulated)
             || status.is_asleep && tasks::awaits_signals(thread) == Some(true)
@@ -259,48 +284,48 @@ fn would_misuse(thread: u32, signal: Signal, is_emulated: bool) -> bool {
 }
 
 /// `None` if the thread blocks the signal but may soon take it, or if that is not yet known.
-fn first_state(thread: u32, signal: Signal, polls: u32, is_emulated: bool) -> Option<State> {
+fn first_state(thread: u32, signal: Signal, polls: u32, is_emulated: bool) -> Option<StopState> {
     let Some(status) = tasks::status(thread) else {
-        return Some(State::New);
+        return Some(StopState::New);
     };
-    let patience = match (is_blocking_briefly(&status, is_emulated), status.is_asleep) {
-        (false, _) => POLLS_IF_BLOCKING,
-        (true, true) => POLLS_IF_ASLEEP,
+    let max_polls = match (is_blocking_briefly(&status, is_emulated), status.is_asleep) {
+        (false, _) => MAX_POLLS_IF_BLOCKING,
+        (true, true) => MAX_POLLS_IF_ASLEEP,
         (true, false) => MAX_POLLS,
     };
     if status.has_exited {
-        Some(State::Ignored)
+        Some(StopState::Ignored)
     } else if status.is_kernel_worker {
-        Some(State::Refused(Refusal::KernelWorker))
+        Some(StopState::Refused(Refusal::KernelWorker))
     } else if signal.is_in(status.blocked_signals) {
-        (polls >= patience).then_some(State::Refused(Refusal::BlocksSignal))
+        (polls >= max_polls).then_some(StopState::Refused(Refusal::BlocksSignal))
     } else if status.is_asleep {
         let unnamed =
-            |patience| (polls >= patience).then_some(State::Refused(Refusal::UnnamedCall));
+            |max_polls| (polls >= max_polls).then_some(StopState::Refused(Refusal::UnknownCall));
         let takes_signal = || signal.is_in(tasks::awaited_signals(thread));
-        match Sight::of(thread) {
-            Sight::InCall(call) if !call.awaits_signals() => Some(State::New),
+        match Activity::of(thread) {
+            Activity::InCall(call) if !call.awaits_signals() => Some(StopState::New),
             _ if tasks::awaits_signals(thread) == Some(true) && takes_signal() => {
-                Some(State::Refused(Refusal::BlocksSignal))
+                Some(StopState::Refused(Refusal::BlocksSignal))
             }
-            Sight::Unnamed if !is_emulated => unnamed(POLLS_IF_BLOCKING),
-            Sight::Unclear if !is_emulated => unnamed(MAX_POLLS),
+            Activity::InUnknownCall if !is_emulated => unnamed(MAX_POLLS_IF_BLOCKING),
+            Activity::FallingAsleep if !is_emulated => unnamed(MAX_POLLS),
             // It may have been on its way into `sigwait`.
-            Sight::Running | Sight::Unclear if polls < POLLS_IF_ASLEEP => None,
-            _ => Some(State::New),
+            Activity::Running | Activity::FallingAsleep if polls < MAX_POLLS_IF_ASLEEP => None,
+            _ => Some(StopState::New),
         }
     } else {
-        Some(State::New)
+        Some(StopState::New)
     }
 }
 
-/// A new one is `Unexamined`. `None` if there is no room for it.
-fn entry(threads: &mut Vec<Target>, id: u32) -> Option<&mut Target> {
-    let index = match threads.binary_search_by_key(&id, |it| it.id) {
+/// Finds a thread, or adds it as `Unexamined`. `None` if adding it would allocate.
+fn entry(threads: &mut Vec<ThreadToStop>, id: u32) -> Option<&mut ThreadToStop> {
+    let index = match threads.binary_search_by_key(&id, |thread| thread.id) {
         Ok(index) => index,
         Err(_) if threads.len() == threads.capacity() => return None,
         Err(index) => {
-            threads.insert(index, Target::new(id, State::Unexamined));
+            threads.insert(index, ThreadToStop::new(id, StopState::Unexamined));
             index
         }
     };
