@@ -95,18 +95,13 @@ impl HeapsCopy {
 
     fn named(&self, id: u16, heap: &HeapRecord) -> NamedHeap {
         let source = heap.source;
-        let same_name = || {
-            self.heaps
-                .iter()
-                .filter(|other| other.source.name == source.name)
-        };
-        let is_reserved = ["global", NATIVE_NAME].contains(&source.name);
+        let has_name = |other: &&HeapRecord| other.source.name == source.name;
+        let same_name = self.heaps.iter().filter(has_name);
+        let is_unique =
+            same_name.clone().count() == 1 && !["global", NATIVE_NAME].contains(&source.name);
         let krate = crate_name(heap);
-        let title = match same_name()
-            .filter(|other| crate_name(other) == krate)
-            .count()
-        {
-            _ if same_name().count() == 1 && !is_reserved => source.name.to_owned(),
+        let title = match same_name.filter(|other| crate_name(other) == krate).count() {
+            _ if is_unique => source.name.to_owned(),
             1 => format!("{krate}::{}", source.name),
             // Two versions of one crate.
             _ => format!("{krate}#{id}::{}", source.name),

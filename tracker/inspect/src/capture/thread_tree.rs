@@ -73,12 +73,11 @@ pub fn live_by_stack(
     tables.assign_roles(&frozen, top_threads);
     for (thread, &role) in frozen.threads().iter().zip(&tables.thread_roles) {
         if !thread.exited && !top_threads.contains(&thread.id) {
-            usage
-                .descendants
-                .extend((role == DESCENDANT).then_some(thread.os_id));
-            usage
-                .shared
-                .extend((role == SHARED).then_some(thread.os_id));
+            match role {
+                DESCENDANT => usage.descendants.push(thread.os_id),
+                SHARED => usage.shared.push(thread.os_id),
+                _ => {}
+            }
             usage.has_unrelated_threads |= role == SHARED || role == UNRELATED;
         }
     }

@@ -44,10 +44,10 @@ fn spends_a_page_on_each_block() -> bool {
     // Smaller ones could be other threads' blocks that this one has freed, and still caches.
     let block = |()| Vec::<u8>::with_capacity(MAX_CACHED_BYTES + 1);
     let blocks = std::hint::black_box([(); 4].map(block));
-    let offset = |block: &Vec<u8>| block.as_ptr() as usize % PAGE_BYTES;
-    blocks
-        .iter()
-        .all(|block| offset(block) == offset(&blocks[0]))
+    let offsets = blocks
+        .each_ref()
+        .map(|block| block.as_ptr() as usize % PAGE_BYTES);
+    offsets == [offsets[0]; 4]
 }
 
 /// Runs `fits` with address space set aside for the main thread's stack. That stack is mapped as it

@@ -91,11 +91,8 @@ impl<'a> Malloc<'a> {
                 }
             }
         }
-        let keys: HashSet<_> = self
-            .statics
-            .iter()
-            .filter(|&&word| word >> 32 != 0)
-            .collect();
+        let statics = self.statics.iter();
+        let keys: HashSet<_> = statics.filter(|&&word| word >> 32 != 0).collect();
         let layout = &self.image.address_space.layout;
         // The second word of a cached chunk is a random key, which is one of the statics.
         let is_key = |word| keys.contains(&word) && layout.around(word).is_none();
@@ -170,19 +167,14 @@ impl<'a> Malloc<'a> {
             }
         };
         let is_first = |&(size, chunk): &(u64, u64)| {
+            let header = || self.image.word(chunk + 8);
             self.holds(chunk)
-                && self
-                    .image
-                    .word(chunk + 8)
-                    .is_some_and(|header| header & !7 == size)
+                && header().is_some_and(|header| header & !7 == size)
                 && self.link(chunk + HEADER).is_some()
         };
         let sizes = (2 * HEADER..).step_by(HEADER as usize);
-        sizes
-            .zip(bins)
-            .filter(is_first)
-            .map(|(_, chunk)| chunk)
-            .collect()
+        let firsts = sizes.zip(bins).filter(is_first);
+        firsts.map(|(_, chunk)| chunk).collect()
     }
 
     /// The link in the first word of a free chunk's contents, if that word could be one.
@@ -192,11 +184,8 @@ impl<'a> Malloc<'a> {
     }
 
     fn holds(&self, chunk: u64) -> bool {
-        chunk.is_multiple_of(HEADER)
-            && self
-                .segments
-                .iter()
-                .any(|segment| segment.chunks.contains(&chunk))
+        let mut segments = self.segments.iter();
+        chunk.is_multiple_of(HEADER) && segments.any(|segment| segment.chunks.contains(&chunk))
     }
 }
 

@@ -100,8 +100,8 @@ impl<'a> Malloc<'a> {
 impl Group {
     fn slots_in_use(&self) -> impl Iterator<Item = Range<u64>> {
         let starts = self.chunks.clone().step_by(self.slot_bytes as usize);
-        let used = starts
-            .enumerate()
+        let used = (0..)
+            .zip(starts)
             .filter(|(slot, _)| self.free >> slot & 1 == 0);
         used.map(|(_, start)| start..start + self.slot_bytes)
     }

@@ -26,15 +26,10 @@ impl Modules {
     pub fn loaded() -> Self {
         let (mut list, mut thread_locals) = (Vec::new(), Vec::new());
         objects::for_each(&mut |object, id| {
-            thread_locals.extend(
-                object
-                    .segments(libc::PT_TLS)
-                    .map(|(range, _)| ThreadLocals {
-                        module: list.len(),
-                        id: id as u64,
-                        size: range.len() as u64,
-                    }),
-            );
+            for (range, _) in object.segments(libc::PT_TLS) {
+                let (module, id, size) = (list.len(), id as u64, range.len() as u64);
+                thread_locals.push(ThreadLocals { module, id, size });
+            }
             list.push(describe(&object));
         });
         Self {
@@ -47,9 +42,8 @@ impl Modules {
 fn describe(object: &Object<'_>) -> LoadedModule {
     let wide = |range: Range<usize>| range.start as u64..range.end as u64;
     let segments = |flag: u32| {
-        let with_flag = object
-            .segments(libc::PT_LOAD)
-            .filter(|(_, flags)| flags & flag != 0);
+        let loaded = object.segments(libc::PT_LOAD);
+        let with_flag = loaded.filter(|(_, flags)| flags & flag != 0);
         with_flag.map(|(range, _)| wide(range)).collect()
     };
     let (path, build_id) = (object.path.to_bytes(), object.build_id());

@@ -70,10 +70,8 @@ fn stack_mapping(words: &[u64], address: u64, writable: Option<Range<u64>>) -> O
     });
     // The thread's id and the pointer beside it add up to such a range too. Only a stack that the
     // program supplied can be unaligned, and that has no guard page.
-    let aligned = candidates
-        .clone()
-        .find(|range| (range.start | range.end) & 4095 == 0);
-    aligned.or_else(|| {
+    let is_aligned = |range: &Range<u64>| (range.start | range.end) & 4095 == 0;
+    candidates.clone().find(is_aligned).or_else(|| {
         let writable = writable?;
         candidates.find(|range| writable.start <= range.start && range.end <= writable.end)
     })
@@ -112,10 +110,9 @@ impl ThreadRootFinder<'_> {
                     let caller = self.caller_of_own_stack(pointer);
                     caller.map_or(pointer, |registers| registers.general[STACK_POINTER])
                 });
-                let used = stack_pointer.filter(|pointer| own_stack.contains(pointer));
-                thread
-                    .stacks
-                    .extend(used.map(|pointer| pointer..own_stack.end));
+                if let Some(pointer) = stack_pointer.filter(|pointer| own_stack.contains(pointer)) {
+                    thread.stacks.push(pointer..own_stack.end);
+                }
                 areas.threads.push(thread);
                 [own_stack, 0..0]
             }

@@ -97,10 +97,7 @@ fn in_poll(list: u64, len: u64, timeout: Option<Duration>) -> Option<Wait> {
     });
     let entries: Vec<c_int> = entries.collect::<Option<_>>()?;
     // The kernel ignores a negative descriptor.
-    let watched = entries
-        .into_iter()
-        .filter_map(|entry| u64::try_from(entry).ok());
-    on_any(watched, timeout)
+    on_any(entries.into_iter().flat_map(u64::try_from), timeout)
 }
 
 fn on_any(descriptors: impl IntoIterator<Item = u64>, timeout: Option<Duration>) -> Option<Wait> {

@@ -55,11 +55,8 @@ pub(super) enum Awaited {
 
 /// How a stopped thread is to go on, if the signal has made its call fail.
 pub(super) fn resumption(answer: Answer, sleep: Option<Sleep>) -> Option<Resumption> {
-    let is_same_sleep = |sleep: &Sleep| {
-        sleep
-            .since
-            .is_none_or(|run| run.sleep_count == answer.sleep_count)
-    };
+    let has_same_count = |run: LastRun| run.sleep_count == answer.sleep_count;
+    let is_same_sleep = |sleep: &Sleep| sleep.since.is_none_or(has_same_count);
     // SAFETY: the thread is stopped, so the context that its handler was given stays in place.
     let context = unsafe { &*(answer.context as *const libc::ucontext_t) };
     let failed = arch::failed_call(context)?;

@@ -116,9 +116,8 @@ impl Signal {
         let all = numbers.rev().map(Self);
         let ours = handle as *const () as usize;
         let blocked = change_mask(libc::SIG_BLOCK, 0);
-        let mut unused = all
-            .clone()
-            .filter(|signal| signal.handler() == Some(libc::SIG_DFL));
+        let is_unused = |signal: &Self| signal.handler() == Some(libc::SIG_DFL);
+        let mut unused = all.clone().filter(is_unused);
         let signal = (all.clone().find(|signal| signal.handler() == Some(ours)))
             .or_else(|| unused.clone().find(|signal| !signal.is_in(blocked)))
             .or_else(|| unused.next())?;

@@ -171,11 +171,8 @@ impl Stopper {
                 return StopOutcome::WorthRetrying;
             }
             for later in [self.main_thread, None] {
-                for thread in self
-                    .threads
-                    .iter_mut()
-                    .filter(|thread| Some(thread.id) != later)
-                {
+                let threads = self.threads.iter_mut();
+                for thread in threads.filter(|thread| Some(thread.id) != later) {
                     if matches!(thread.state, StopState::Unexamined | StopState::New) {
                         thread.signal(signal, is_emulated);
                     }
