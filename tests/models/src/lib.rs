@@ -1,4 +1,5 @@
-//! The library's `record` module as it is, over a std that loom watches. The models are in `tests/`.
+//! The recorder's `record` module as it is, over a std that loom watches. The models are in
+//! `tests/`.
 
 // `cargo test --lib` and `--doc` would find the library's own tests in those files.
 #![cfg(all(target_os = "linux", not(test), not(doctest)))]
@@ -90,16 +91,16 @@ pub fn snapshot() -> Snapshot {
         epoch: frozen.next_epoch(),
         ..Snapshot::default()
     };
-    frozen.for_each_moving_block(|address, it| seen.moving.push((address, it.size)));
-    frozen.for_each_block(|address, it| {
-        seen.blocks.insert(0, (address, it.size));
-        if it.epoch == seen.epoch {
-            seen.young.insert(0, (address, it.size));
+    frozen.for_each_moving_block(|address, record| seen.moving.push((address, record.size)));
+    frozen.for_each_block(|address, record| {
+        seen.blocks.insert(0, (address, record.size));
+        if record.epoch == seen.epoch {
+            seen.young.insert(0, (address, record.size));
         }
     });
     let mut nodes = frozen.nodes().to_vec();
     frozen.add_thread_totals(&mut nodes);
-    seen.allocations = nodes.iter().map(|it| it.blocks).sum();
+    seen.allocations = nodes.iter().map(|node| node.blocks).sum();
     seen.moving.sort_unstable();
     assert_eq!(frozen.block_count(), seen.blocks.len());
     seen
@@ -108,7 +109,7 @@ pub fn snapshot() -> Snapshot {
 /// What a walk that locks one shard at a time meets, ascending.
 pub fn rolling_walk() -> Vec<Block> {
     let mut blocks = Vec::new();
-    record::for_each_block_rolling(|address, it| blocks.push((address, it.size))).unwrap();
+    record::for_each_block_rolling(|address, record| blocks.push((address, record.size))).unwrap();
     blocks.sort_unstable();
     blocks
 }

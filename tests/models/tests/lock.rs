@@ -4,11 +4,11 @@
 
 extern crate loom_std as std;
 
+#[allow(dead_code, unused_imports)]
+#[path = "../../../tracker/recorder/src/record/intrinsics.rs"]
+mod intrinsics;
 #[path = "../../../tracker/recorder/src/record/lock.rs"]
 mod lock;
-#[allow(dead_code, unused_imports)]
-#[path = "../../../tracker/recorder/src/record/word.rs"]
-mod word;
 
 /// A queue only delays threads, which loom does anyway.
 #[path = "../../../tracker/recorder/src/os/queue_other.rs"]
@@ -34,14 +34,15 @@ fn orders_of(threads: u32) -> Vec<u32> {
         let mut number = NUMBER.lock();
         let before = *number;
         // Gives loom a place to switch.
-        word::load_acquire(&std::sync::atomic::AtomicUsize::new(0));
+        intrinsics::load_acquire(&std::sync::atomic::AtomicUsize::new(0));
         *number = before * 10 + digit;
     }
-    Vec::from_iter(outcomes(move || {
+    let orders = outcomes(move || {
         let others = (2..=threads).map(|digit| Box::new(move || append(digit)) as Racer);
         race(others, || append(1));
         *NUMBER.lock()
-    }))
+    });
+    orders.into_iter().collect()
 }
 
 #[test]
@@ -63,7 +64,7 @@ fn counts_of(attempt: fn(&RawLock) -> bool) -> Vec<Option<u32>> {
     /// # Safety
     /// The caller holds the lock.
     unsafe fn count_and_release() -> u32 {
-        // SAFETY: the caller's promise.
+        // SAFETY: the lock is held, and it guards the cell.
         unsafe {
             *SHARD.1.get() += 1;
             let count = *SHARD.1.get();
@@ -74,17 +75,17 @@ fn counts_of(attempt: fn(&RawLock) -> bool) -> Vec<Option<u32>> {
     let counts = outcomes(move || {
         let waiter = || {
             SHARD.0.acquire();
-            // SAFETY: just acquired.
+            // SAFETY: this thread has just acquired the lock.
             unsafe { count_and_release() };
         };
         let trier = move || {
             let is_acquired = attempt(&SHARD.0);
-            // SAFETY: just acquired.
+            // SAFETY: this thread has just acquired the lock.
             is_acquired.then(|| unsafe { count_and_release() })
         };
         race([Box::new(waiter) as Racer], trier)
     });
-    Vec::from_iter(counts)
+    counts.into_iter().collect()
 }
 
 #[test]
@@ -106,10 +107,10 @@ fn a_thread_that_holds_it_gives_up_and_leaves_it_held() {
     let answers = outcomes(|| {
         race([], || {
             let guard = LOCK.lock();
-            let while_held = [LOCK.comes_free(), LOCK.comes_free()];
+            let while_held = [LOCK.becomes_free(), LOCK.becomes_free()];
             drop(guard);
-            (while_held, [LOCK.comes_free(), LOCK.comes_free()])
+            (while_held, [LOCK.becomes_free(), LOCK.becomes_free()])
         })
     });
-    assert_eq!(Vec::from_iter(answers), [([false; 2], [true; 2])]);
+    assert_eq!(answers, [([false; 2], [true; 2])].into());
 }

@@ -18,9 +18,10 @@ use loom_std::sync::atomic::AtomicUsize;
 /// Each is at the top of its region, where a snapshot starts to read.
 const FIRST: usize = 0x2_ff80;
 const LAST: usize = 0x3_ff80;
-/// Keeps an address in the same chain and slot of the table. Here a region gets slots with its second
-/// block, so a model's first block near `LAST` adds them, and a neighbour spills into the chain.
-const NEXT_DOOR: usize = 8;
+/// Keeps an address in the same chain and slot of the table. Here a region gets slots with its
+/// second block, so a model's first block near `LAST` adds them, and a neighbour spills into the
+/// chain.
+const ADJACENT: usize = 8;
 /// Keeps an address under the same lock, but in a region that the table does not have yet.
 const FAR: usize = 0x2_0000;
 
@@ -47,20 +48,20 @@ fn layout(size: u64) -> Layout {
 }
 
 fn alloc((address, size): Block) {
-    // SAFETY: see `Scripted`.
+    // SAFETY: neither the tracker nor `Scripted` touches the memory of a block.
     unsafe { Tracker::new(Scripted(|| address)).alloc(layout(size)) };
 }
 
 /// `inner` runs when the wrapped allocator has the block back.
 fn free_with((address, size): Block, inner: impl Fn()) {
     let tracker = Tracker::new(Scripted(|| (inner(), 0).1));
-    // SAFETY: see `Scripted`.
+    // SAFETY: neither the tracker nor `Scripted` touches the memory of a block.
     unsafe { tracker.dealloc(without_provenance_mut(address), layout(size)) };
 }
 
 fn realloc_with(old: Block, new: Block, inner: impl Fn()) {
     let tracker = Tracker::new(Scripted(|| (inner(), new.0).1));
-    // SAFETY: see `Scripted`.
+    // SAFETY: neither the tracker nor `Scripted` touches the memory of a block.
     unsafe { tracker.realloc(without_provenance_mut(old.0), layout(old.1), new.1 as usize) };
 }
 
@@ -101,7 +102,7 @@ fn assert_left(blocks: &[Block]) {
 
 #[test]
 fn a_snapshot_is_one_moment_of_a_thread_that_allocates_and_then_frees() {
-    for (old, new) in [(FIRST, LAST), (LAST, FIRST), (FIRST, FIRST + NEXT_DOOR)] {
+    for (old, new) in [(FIRST, LAST), (LAST, FIRST), (FIRST, FIRST + ADJACENT)] {
         let (old, new) = ((old, 10), (new, 20));
         let seen = outcomes(move || {
             let before = set_up(&[old]);
@@ -191,15 +192,15 @@ fn the_old_address_of_a_realloc_can_be_reused_before_it_returns() {
 
 #[test]
 fn reallocs_that_cross_between_two_shards_do_not_deadlock() {
-    let up = ((FIRST, 10), (LAST + NEXT_DOOR, 11));
-    let down = ((LAST, 20), (FIRST + NEXT_DOOR, 21));
+    let up = ((FIRST, 10), (LAST + ADJACENT, 11));
+    let down = ((LAST, 20), (FIRST + ADJACENT, 21));
     let seen = outcomes(move || {
         set_up(&[up.0, down.0]);
         let racers = [up, down].map(|(old, new)| racer(move || realloc(old, new)));
         let during = race(racers, snapshot);
         assert_left(&[down.1, up.1]);
         let blocks = during.blocks.iter().chain(&during.moving);
-        let mut sizes = Vec::from_iter(blocks.map(|block| block.1));
+        let mut sizes: Vec<_> = blocks.map(|block| block.1).collect();
         sizes.sort_unstable();
         sizes
     });
@@ -209,10 +210,10 @@ fn reallocs_that_cross_between_two_shards_do_not_deadlock() {
 
 #[test]
 fn two_threads_that_find_a_region_missing_add_it_once() {
-    let blocks = [(FIRST + FAR, 10), (FIRST + FAR + NEXT_DOOR, 20)];
+    let blocks = [(FIRST + FAR, 10), (FIRST + FAR + ADJACENT, 20)];
     let seen = outcomes(move || {
         set_up(&[]);
-        let during = race(blocks.map(|it| racer(move || alloc(it))), snapshot);
+        let during = race(blocks.map(|block| racer(move || alloc(block))), snapshot);
         assert_left(&blocks);
         // A block in a second copy of the region would be listed, but never found again.
         as_thread(0, || blocks.into_iter().for_each(free));
@@ -227,7 +228,7 @@ fn two_threads_that_find_a_region_missing_add_it_once() {
 fn a_thread_can_start_during_a_snapshot() {
     let seen = outcomes(|| {
         let before = set_up(&[]);
-        // Threads 0 and 1 have a past, and the one that sets the scene has none.
+        // Threads 0 and 1 have allocated before, and the set-up thread has not.
         let taken = Arc::new(std::sync::OnceLock::new());
         let keep = Arc::clone(&taken);
         race([racer(move || keep.set(snapshot()).unwrap())], || {
@@ -245,7 +246,8 @@ fn a_thread_can_start_during_a_snapshot() {
 
 #[test]
 fn a_rolling_walk_meets_a_lasting_block_once_while_its_neighbours_change() {
-    let [below, lasting, above] = [0, 1, 2].map(|it| (FIRST + it * NEXT_DOOR, 10 + it as u64));
+    let [below, lasting, above] =
+        [0, 1, 2].map(|index| (FIRST + index * ADJACENT, 10 + index as u64));
     let seen = outcomes(move || {
         set_up(&[lasting, above]);
         let change = move || {

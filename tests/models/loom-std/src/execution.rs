@@ -20,7 +20,7 @@ pub(crate) struct Execution {
     pages: Vec<(*mut u8, Layout)>,
     /// By thread, and the address of the key.
     pub thread_locals: BTreeMap<(usize, usize), Rc<dyn Any>>,
-    /// Until there is one, a single thread sets the scene in plain memory.
+    /// Until there is one, a single thread does the set-up in plain memory.
     pub race: Option<Race>,
 }
 
@@ -120,19 +120,22 @@ pub(crate) fn save_if_static(address: *mut u8, len: usize) {
     if is_static(address) {
         // SAFETY: the callers pass a value that they have a reference to.
         let copy = || unsafe { std::slice::from_raw_parts(address.cast(), len) }.into();
-        EXECUTION.with_borrow_mut(|it| _ = it.originals.entry(address).or_insert_with(copy));
+        EXECUTION.with_borrow_mut(|execution| {
+            _ = execution.originals.entry(address).or_insert_with(copy)
+        });
     }
 }
 
 /// `None` during set-up, and while a failed model unwinds, when loom must be left alone.
 fn in_race<R>(work: impl FnOnce(&mut Race) -> R) -> Option<R> {
     let is_running = !std::thread::panicking();
-    EXECUTION.with_borrow_mut(|it| it.race.as_mut().filter(|_| is_running).map(work))
+    EXECUTION.with_borrow_mut(|execution| execution.race.as_mut().filter(|_| is_running).map(work))
 }
 
 pub(crate) fn use_cell(address: *mut u8, len: usize) {
     save_if_static(address, len);
-    let is_shared = is_static(address) || EXECUTION.with_borrow(|it| it.has_mapped(address));
+    let is_shared =
+        is_static(address) || EXECUTION.with_borrow(|execution| execution.has_mapped(address));
     if is_shared && let Some(cell) = in_race(|race| race.cells.at(address.addr())) {
         cell.with_mut(|_| ());
     }
@@ -143,7 +146,7 @@ pub(crate) fn load(memory: &AtomicUsize, order: Ordering) -> usize {
         return memory.load(order);
     };
     let change = word.change.load(order);
-    LAST_SEEN.with(|it| it.set(Some((word, change))));
+    LAST_SEEN.with(|last| last.set(Some((word, change))));
     memory.load(Ordering::Relaxed).wrapping_add(change)
 }
 
@@ -155,9 +158,12 @@ pub(crate) fn swap(memory: &AtomicUsize, value: usize, order: Ordering) -> usize
     let change = value.wrapping_sub(base);
     let old_change = word.change.swap(change, order);
     if word.newest_change.replace(change) != change {
-        word.waiters.take().iter().for_each(|it| it.unpark());
+        word.waiters
+            .take()
+            .iter()
+            .for_each(|waiter| waiter.unpark());
     }
-    LAST_SEEN.with(|it| it.set(Some((word, change))));
+    LAST_SEEN.with(|last| last.set(Some((word, change))));
     base.wrapping_add(old_change)
 }
 

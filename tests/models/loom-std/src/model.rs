@@ -9,13 +9,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 use crate::execution::{EXECUTION, Race};
 
 /// Unless `LOOM_MAX_PREEMPTIONS` says otherwise.
-const PREEMPTIONS: usize = 2;
+const MAX_PREEMPTIONS: usize = 2;
 const STACK_WORDS: usize = 32 << 10;
-/// The number of the thread that sets the scene.
-const DIRECTOR: usize = usize::MAX;
+/// The number of the thread that does the set-up.
+const SETUP_THREAD: usize = usize::MAX;
 
 loom::thread_local! {
-    static THREAD: Cell<usize> = Cell::new(DIRECTOR);
+    static THREAD: Cell<usize> = Cell::new(SETUP_THREAD);
 }
 
 /// Runs `model`, which calls [`race`] once, in every order of events. Returns all its results.
@@ -35,16 +35,16 @@ pub fn outcomes<T: Ord + Send + 'static>(
 
     let shared = Arc::new((model, Mutex::new(BTreeSet::new())));
     let mut builder = loom::model::Builder::new();
-    builder.preemption_bound.get_or_insert(PREEMPTIONS);
+    builder.preemption_bound.get_or_insert(MAX_PREEMPTIONS);
     let for_loom = Arc::clone(&shared);
     let result = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
         builder.check(move || {
             let shared = Arc::clone(&for_loom);
-            let director = spawn(move || {
+            let setup = spawn(move || {
                 let outcome = shared.0();
                 shared.1.lock().unwrap().insert(outcome);
             });
-            director.join().unwrap();
+            setup.join().unwrap();
             EXECUTION.take();
         });
     }));
@@ -65,26 +65,31 @@ pub type Racer = Box<dyn FnOnce() + Send>;
 
 /// Runs `others` as threads 0, 1 and so on, beside `own` on the calling thread, and waits for all.
 pub fn race<R>(others: impl IntoIterator<Item = Racer>, own: impl FnOnce() -> R) -> R {
-    let others = Vec::from_iter(others);
+    let others: Vec<_> = others.into_iter().collect();
     let race = Race::new(others.len() + 1);
-    EXECUTION.with_borrow_mut(|it| assert!(it.race.replace(race).is_none(), "a second race"));
+    EXECUTION.with_borrow_mut(|execution| {
+        assert!(execution.race.replace(race).is_none(), "a second race")
+    });
     let start = |(thread, work)| spawn(move || as_thread(thread, work));
-    let threads = Vec::from_iter(others.into_iter().enumerate().map(start));
+    let threads: Vec<_> = others.into_iter().enumerate().map(start).collect();
     let result = own();
-    threads.into_iter().for_each(|it| it.join().unwrap());
+    threads
+        .into_iter()
+        .for_each(|thread| thread.join().unwrap());
     result
 }
 
-/// Runs `work` with the thread-locals of one of a race's threads, to give that a past.
+/// Runs `work` with the thread-locals of one of a race's threads, so that it has allocated before
+/// the race.
 pub fn as_thread(thread: usize, work: impl FnOnce()) {
-    let previous = THREAD.with(|it| it.replace(thread));
+    let previous = THREAD.with(|current| current.replace(thread));
     work();
-    THREAD.with(|it| it.set(previous));
+    THREAD.with(|current| current.set(previous));
 }
 
 /// Zeroed pages that last until the execution ends.
 pub fn map(bytes: usize) -> *mut u8 {
-    EXECUTION.with_borrow_mut(|it| it.map(bytes))
+    EXECUTION.with_borrow_mut(|execution| execution.map(bytes))
 }
 
 /// What `thread_local!` is to define, from the function that gives the first value.

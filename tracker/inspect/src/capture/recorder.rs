@@ -11,6 +11,7 @@ use std::time::{Duration, SystemTime};
 use heaplens_analysis::model::heap::{Block, BlockOwner, Gaps, HeapState, Moment};
 use heaplens_analysis::model::heaps::{Heaps, NATIVE};
 use heaplens_analysis::model::stacks::{Location, Module, Node, StackId, Stacks, Totals};
+use heaplens_common::sampling::estimate;
 use heaplens_recorder::record::{self, Frozen, GAP, NO_MODULE, Record, STATUS, ThreadRecord};
 
 use super::heaps::{HeapLengths, HeapsCopy};
@@ -20,7 +21,7 @@ use crate::os;
 
 const _: () = assert!(os::TICK.as_nanos() == Block::AGE_TICK.as_nanos());
 
-/// Set in the owner of a sampled block, until it has an owner that says so.
+/// Flags the owner of a sampled block, until `give_samples_owners` gives it one with `is_sampled`.
 const SAMPLED: u32 = 1 << 31;
 /// The wait for an unfinished `realloc` starts at 1 ms and doubles, so this allows 127 ms in all.
 const MAX_RETRIES: u32 = 7;
@@ -58,14 +59,14 @@ pub fn heap_state() -> Result<HeapState, CaptureError> {
     })
 }
 
-/// A lost block is never freed. One that has been was in the hands of a thread all along.
+/// Whether none of `blocks` has been freed. One that has was not lost: some thread still had it.
 pub fn are_still_live(blocks: &[Block]) -> Result<bool, CaptureError> {
     let now = heap_state()?.blocks;
     Ok(blocks.iter().all(|then| {
         // Of the blocks at one address, the last is the one that is handed out.
-        let end = now.partition_point(|it| it.address <= then.address);
+        let end = now.partition_point(|block| block.address <= then.address);
         let found = now[..end].last();
-        found.is_some_and(|it| (it.address, it.epoch) == (then.address, then.epoch))
+        found.is_some_and(|block| (block.address, block.epoch) == (then.address, then.epoch))
     }))
 }
 
@@ -81,7 +82,8 @@ pub fn gaps() -> Gaps {
     }
 }
 
-/// Nothing can be allocated while the recorder is frozen, so room is made first.
+/// How long each list of a copy must be. Nothing can be allocated while the recorder is locked, so
+/// they are reserved first.
 pub(super) struct Lengths {
     blocks: usize,
     moving: usize,
@@ -210,8 +212,12 @@ impl RecorderCopy {
         self.nodes.extend_from_slice(frozen.nodes());
         frozen.add_thread_totals(&mut self.nodes);
         self.owners.extend(frozen.owners().map(owners::owner));
-        self.scopes
-            .extend(frozen.scopes().iter().map(|it| ScopeRow::of(it, frozen)));
+        self.scopes.extend(
+            frozen
+                .scopes()
+                .iter()
+                .map(|scope| ScopeRow::of(scope, frozen)),
+        );
         self.threads.extend_from_slice(frozen.threads());
         self.heaps.fill(frozen, self.tick);
     }
@@ -219,28 +225,22 @@ impl RecorderCopy {
     fn give_samples_owners(&mut self) {
         let count = self.owners.len();
         self.owners.extend_from_within(..);
-        self.owners[count..]
-            .iter_mut()
-            .for_each(|it| it.is_sampled = true);
-        for block in self
-            .blocks
-            .iter_mut()
-            .chain(&mut self.moving)
-            .filter(|it| it.owner >= SAMPLED)
-        {
+        for owner in &mut self.owners[count..] {
+            owner.is_sampled = true;
+        }
+        let blocks = self.blocks.iter_mut().chain(&mut self.moving);
+        for block in blocks.filter(|block| block.owner >= SAMPLED) {
             block.owner = block.owner - SAMPLED + count as u32;
         }
     }
 
-    fn add_unseen_native(&self, heaps: &mut Heaps) {
+    /// Adds the unsampled blocks that the native samples represent to their heap's totals.
+    fn add_unsampled_native(&self, heaps: &mut Heaps) {
         for block in &self.blocks {
             if self.owners[block.owner as usize].is_sampled && heaps.id_of(block.stack) == NATIVE {
-                let (bytes, blocks) = heaplens_common::sampling::estimate(
-                    block.size,
-                    self.gaps.sample_interval,
-                    block.address,
-                );
-                // It has the lowest id.
+                let (bytes, blocks) =
+                    estimate(block.size, self.gaps.sample_interval, block.address);
+                // The native heap has the lowest id, so it comes first.
                 let native = &mut heaps.list[0];
                 native.used_bytes += bytes - block.size;
                 native.used_blocks += blocks - 1;
@@ -248,7 +248,7 @@ impl RecorderCopy {
         }
     }
 
-    /// Cached blocks have their whole size still: see `Heaps::parents`.
+    /// The cached blocks of named heaps keep their whole size: see `Heaps::parents`.
     pub fn into_state(mut self) -> HeapState {
         self.drop_stale_moves();
         if self.gaps.sample_interval != 0 {
@@ -256,26 +256,23 @@ impl RecorderCopy {
         }
         let mut heaps = std::mem::take(&mut self.heaps).into_heaps(&mut self.blocks);
         for block in std::mem::take(&mut self.moving) {
-            let index = self
-                .blocks
-                .partition_point(|other| other.address < block.address);
+            let is_below = |other: &Block| other.address < block.address;
+            let index = self.blocks.partition_point(is_below);
             self.blocks.insert(index, block);
         }
         if self.gaps.sample_interval != 0 && heaps.tracks_native() {
-            self.add_unseen_native(&mut heaps);
+            self.add_unsampled_native(&mut heaps);
         }
         let (threads, scopes) =
             owners::in_use(&self.blocks, &mut self.owners, &self.threads, &self.scopes);
-        let ticks = self
-            .tick
-            .wrapping_sub(STATUS.first_tick.load(Ordering::Relaxed));
+        let first_tick = STATUS.first_tick.load(Ordering::Relaxed);
         HeapState {
             moment: Moment {
                 run: run_id(),
                 process_id: std::process::id(),
                 epoch: self.epoch,
                 time: SystemTime::now(),
-                uptime: os::TICK * ticks,
+                uptime: os::TICK * self.tick.wrapping_sub(first_tick),
             },
             label: None,
             process: None,
@@ -359,18 +356,16 @@ pub(super) fn stacks(recorded: &[record::Node]) -> Stacks {
             location: Location::Gap,
         });
     }
-    stacks.modules.extend(record::all_modules().map(|module| {
-        Module {
+    stacks
+        .modules
+        .extend(record::all_modules().map(|module| Module {
             path: module_path(module.path, module.is_executable),
             build_id: module.build_id.to_vec(),
             bias: module.bias as u64,
             is_executable: module.is_executable,
-            retained_file: module
-                .retained_file
-                .as_ref()
-                .map(|it| it.start as u64..it.end as u64),
-        }
-    }));
+            retained_file:
+                (module.retained_file.as_ref()).map(|file| file.start as u64..file.end as u64),
+        }));
     stacks.modules.reverse();
     stacks
 }

@@ -1,8 +1,8 @@
-//! The coarse clock without a call, which would be a tenth of what the hook costs.
+//! Reads the coarse clock without a call, which would add a tenth to the cost of the hook.
 //!
-//! The kernel keeps that clock's value in a page of every process. Where it lies in the page is no
-//! promise, so it is searched for, and only ever compared: a reading of the real clock is reused for
-//! as long as the page says the same. If it is not found, or moves, every reading is a real one.
+//! The kernel keeps that clock's value in the `[vvar]` page of every process. Its offset is not
+//! part of the ABI, so it is searched for, and only used to validate a cache: a real reading is
+//! reused while the page holds the same time. If it is not found, or moves, nothing is reused.
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicU64};
@@ -15,20 +15,20 @@ type Time = [u64; 2];
 
 const PAGE_BYTES: usize = 4096;
 
-/// No time that a clock gives.
+/// Equals no real time, so a `Clock` that points here is never current.
 static NEVER: [AtomicU64; 2] = [const { AtomicU64::new(u64::MAX) }; 2];
-static KERNELS_TIME: AtomicPtr<Time> = AtomicPtr::new(&raw const NEVER as *mut Time);
+static VVAR_TIME: AtomicPtr<Time> = AtomicPtr::new(&raw const NEVER as *mut Time);
 
 /// One thread's last reading.
 pub(crate) struct Clock {
-    kernels_time: *const Time,
+    vvar_time: *const Time,
     time: Time,
     tick: u32,
 }
 
 impl Clock {
     pub const NEW: Self = Self {
-        kernels_time: &raw const NEVER as *const Time,
+        vvar_time: &raw const NEVER as *const Time,
         time: [0; 2],
         tick: 0,
     };
@@ -41,7 +41,7 @@ impl Clock {
         if unsafe { libc::getauxval(libc::AT_SYSINFO_EHDR) } == 0 {
             return;
         }
-        let Some(page) = kernels_page().filter(|&page| is_readable(page)) else {
+        let Some(page) = vvar_page().filter(|&page| is_readable(page)) else {
             return;
         };
         // The clock may step during a search.
@@ -53,8 +53,8 @@ impl Clock {
             }
             let mut places = (page..=page + PAGE_BYTES - size_of::<Time>()).step_by(8);
             // SAFETY: it lies in the page, which stays as long as `clock_gettime` works.
-            if let Some(place) = places.find(|&place| unsafe { holds(place as _, &now) }) {
-                return KERNELS_TIME.store(place as *mut Time, Relaxed);
+            if let Some(place) = places.find(|&place| unsafe { equals_time(place as _, &now) }) {
+                return VVAR_TIME.store(place as *mut Time, Relaxed);
             }
         }
     }
@@ -62,8 +62,8 @@ impl Clock {
     /// Whether `last_tick` is what `coarse_tick` would give now.
     #[inline(always)]
     pub fn is_current(&self) -> bool {
-        // SAFETY: it is `NEVER`, or what `prepare` found.
-        unsafe { holds(self.kernels_time, &self.time) }
+        // SAFETY: it points to `NEVER` or into the `[vvar]` page, and both stay mapped.
+        unsafe { equals_time(self.vvar_time, &self.time) }
     }
 
     #[inline(always)]
@@ -83,16 +83,17 @@ impl Clock {
     fn read(&mut self) {
         self.time = coarse_time();
         self.tick = tick_of(self.time);
-        self.kernels_time = KERNELS_TIME.load(Relaxed);
+        self.vvar_time = VVAR_TIME.load(Relaxed);
     }
 }
 
 /// # Safety
 /// `place` is readable.
 #[inline(always)]
-unsafe fn holds(place: *const Time, time: &Time) -> bool {
+unsafe fn equals_time(place: *const Time, time: &Time) -> bool {
     let difference: u64;
-    // SAFETY: the caller's promise. Rust's own loads may not race with the kernel's stores.
+    // SAFETY: `place` is readable. It is read in assembly, as a Rust load may not race with the
+    // kernel's stores.
     unsafe {
         std::arch::asm!(
             "xor {seconds}, [{place}]",
@@ -108,14 +109,14 @@ unsafe fn holds(place: *const Time, time: &Time) -> bool {
 }
 
 /// The first page of the mapping `[vvar]`. Only that one is there in every time namespace.
-fn kernels_page() -> Option<usize> {
+fn vvar_page() -> Option<usize> {
     let (path, flags) = (c"/proc/self/maps", libc::O_RDONLY | libc::O_CLOEXEC);
     // SAFETY: the path ends in a zero. Unlike `open` and `read`, these are no cancellation points.
     let file = unsafe { libc::syscall(libc::SYS_openat, libc::AT_FDCWD, path.as_ptr(), flags) };
     if file < 0 {
         return None;
     }
-    let (mut search, mut buffer, mut page) = (Search::NEW, [0u8; 512], None);
+    let (mut search, mut buffer, mut page) = (VvarSearch::NEW, [0u8; 512], None);
     while page.is_none() {
         // SAFETY: the length is the buffer's.
         let count =
@@ -125,20 +126,20 @@ fn kernels_page() -> Option<usize> {
             Some(bytes) => page = bytes.iter().find_map(|&byte| search.step(byte)),
         }
     }
-    // SAFETY: opened above.
+    // SAFETY: the descriptor was opened above, and nothing else has it.
     unsafe { libc::syscall(libc::SYS_close, file) };
     page
 }
 
 /// Reads the list of mappings a byte at a time, since its lines can be of any length.
-struct Search {
+struct VvarSearch {
     start: usize,
     is_in_start: bool,
     names_file: bool,
     last_bytes: u64,
 }
 
-impl Search {
+impl VvarSearch {
     const NEW: Self = Self {
         start: 0,
         is_in_start: true,
@@ -174,7 +175,7 @@ mod tests {
     use crate::os::coarse_tick;
 
     fn found_in(maps: &str) -> Option<usize> {
-        let mut search = Search::NEW;
+        let mut search = VvarSearch::NEW;
         maps.bytes().find_map(|byte| search.step(byte))
     }
 
@@ -216,7 +217,7 @@ mod tests {
             // What a time namespace puts there.
             ([0, 0], false),
         ] {
-            clock.kernels_time = &raw const page;
+            clock.vvar_time = &raw const page;
             assert_eq!(clock.is_current(), is_current);
         }
     }

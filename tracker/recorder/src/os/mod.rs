@@ -17,14 +17,14 @@ pub mod windows;
 
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(not(unix), path = "other.rs")]
-mod family;
+mod sys;
 
 #[cfg(not(windows))]
 #[cfg_attr(all(unix, not(target_vendor = "apple")), path = "exit_key.rs")]
 #[cfg_attr(any(not(unix), target_vendor = "apple"), path = "exit_local.rs")]
 mod exit;
 
-/// A thread-local that is there from the thread's first instruction to its last.
+/// Declares a thread-local that is usable from the thread's first instruction to its last.
 #[cfg(not(all(
     windows,
     target_env = "gnu",
@@ -35,8 +35,8 @@ pub(crate) use std::thread_local as lasting_thread_local;
 pub(crate) use clock::Clock;
 #[cfg(not(windows))]
 pub(crate) use exit::at_thread_exit;
-pub use family::*;
 pub(crate) use queue::Queue;
+pub use sys::*;
 pub(crate) use unwinder::for_each_frame;
 #[cfg(all(
     windows,
@@ -52,25 +52,3 @@ pub const TICK: std::time::Duration = std::time::Duration::from_millis(10);
 
 /// A thread's name as the system keeps it, padded with zeros.
 pub type ThreadName = [u8; 32];
-
-/// Whether the module that is loaded at these addresses is glibc's dynamic loader.
-pub(crate) fn is_loader(#[allow(unused_variables)] span: &std::ops::Range<usize>) -> bool {
-    #[cfg(all(
-        target_os = "linux",
-        target_env = "gnu",
-        not(target_feature = "crt-static")
-    ))]
-    {
-        // The kernel's `AT_BASE` is 0 when it has started the loader as the program.
-        unsafe extern "C" {
-            fn __tls_get_addr();
-        }
-        span.contains(&(__tls_get_addr as *const () as usize))
-    }
-    #[cfg(not(all(
-        target_os = "linux",
-        target_env = "gnu",
-        not(target_feature = "crt-static")
-    )))]
-    false
-}

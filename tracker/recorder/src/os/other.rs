@@ -20,11 +20,11 @@ pub fn map_pages(bytes: usize) -> *mut u8 {
 /// Only Linux keeps freed blocks in a quarantine.
 ///
 /// # Safety
-/// None is needed; the signature is that of the function for Unix.
+/// Always safe. It is `unsafe` to match the Unix version.
 pub(crate) unsafe fn free_system_block(_: *mut u8) {}
 
 /// # Safety
-/// None is needed; the signature is that of the function for Unix.
+/// Always safe. It is `unsafe` to match the Unix version.
 pub(crate) unsafe fn system_block_size(_: *mut u8) -> usize {
     0
 }
@@ -39,12 +39,10 @@ pub unsafe fn clear(start: *mut u8, len: usize) {
 /// # Safety
 /// `pages` and `bytes` are those of one call of `map_pages`, and the memory is not used again.
 pub unsafe fn unmap_pages(pages: *mut u8, bytes: usize) {
-    // SAFETY: `map_pages` allocated it with this layout.
+    // SAFETY: `map_pages` allocated it with this layout, which is therefore valid.
     unsafe {
-        System.dealloc(
-            pages,
-            Layout::from_size_align_unchecked(bytes.max(1), PAGE_BYTES),
-        )
+        let layout = Layout::from_size_align_unchecked(bytes.max(1), PAGE_BYTES);
+        System.dealloc(pages, layout)
     }
 }
 

@@ -1,17 +1,18 @@
 //! Where threads wait their turn for a lock, asleep in the kernel.
 
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
 
-use super::KeepErrno;
+use super::linux::futex;
 
-/// 0, or twice the id of the process whose thread has the turn, plus `HAS_SLEEPERS`. By the id, a
-/// forked child knows that the turn of its parent's thread is none.
+/// 0 if free; else the process id shifted left by one, plus `HAS_SLEEPERS`. The id lets a forked
+/// child ignore a turn that a thread of its parent had.
 pub struct Queue(AtomicU32);
 
 const HAS_SLEEPERS: u32 = 1;
 
 /// The thread that has the turn may be stopped, as by a debugger.
-const MAX_SLEEP_SECONDS: u8 = 1;
+const MAX_SLEEP: Duration = Duration::from_secs(1);
 
 /// Dropping it wakes the next thread.
 pub struct Turn<'a>(&'a AtomicU32);
@@ -34,8 +35,8 @@ impl Queue {
             match exchange {
                 Err(_) => {}
                 Ok(_) if is_free => return Some(Turn(&self.0)),
-                Ok(_) => match futex(&self.0, libc::FUTEX_WAIT, new) {
-                    // Others may sleep too.
+                Ok(_) => match futex::wait(&self.0, new, MAX_SLEEP) {
+                    // Other threads may still be asleep, so `HAS_SLEEPERS` stays set.
                     Ok(()) | Err(libc::EAGAIN) => taken = new,
                     Err(_) => return None,
                 },
@@ -47,27 +48,7 @@ impl Queue {
 impl Drop for Turn<'_> {
     fn drop(&mut self) {
         if self.0.swap(0, Ordering::Release) & HAS_SLEEPERS != 0 {
-            let _ = futex(self.0, libc::FUTEX_WAKE, 1);
+            futex::wake_one(self.0);
         }
-    }
-}
-
-/// An error is the value of `errno`.
-fn futex(word: &AtomicU32, operation: i32, value: u32) -> Result<(), i32> {
-    let _errno = KeepErrno::new();
-    let operation = operation | libc::FUTEX_PRIVATE_FLAG;
-    let time: [libc::c_long; 2] = [MAX_SLEEP_SECONDS.into(), 0];
-    // SAFETY: the kernel only reads the word and the time, which is a `timespec` of its own.
-    match unsafe {
-        libc::syscall(
-            libc::SYS_futex,
-            word.as_ptr(),
-            operation,
-            value,
-            &raw const time,
-        )
-    } {
-        -1 => Err(std::io::Error::last_os_error().raw_os_error().unwrap_or(0)),
-        _ => Ok(()),
     }
 }

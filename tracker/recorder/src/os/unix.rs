@@ -7,13 +7,8 @@ use super::ThreadName;
 /// Puts `errno` back when dropped, so that the program never sees our system calls.
 pub struct KeepErrno(i32);
 
-impl Default for KeepErrno {
-    fn default() -> Self {
-        Self::new()
-    }
-}
-
 impl KeepErrno {
+    #[allow(clippy::new_without_default)] // It reads `errno`, so it has no default value.
     pub fn new() -> Self {
         // SAFETY: the C library returns the address of this thread's `errno`.
         Self(unsafe { *errno_address() })
@@ -22,7 +17,7 @@ impl KeepErrno {
 
 impl Drop for KeepErrno {
     fn drop(&mut self) {
-        // SAFETY: as in `new`.
+        // SAFETY: the C library returns the address of this thread's `errno`.
         unsafe { *errno_address() = self.0 };
     }
 }
@@ -57,7 +52,7 @@ pub fn map_pages(bytes: usize) -> *mut u8 {
 /// `pages` and `bytes` are those of one call of `map_pages`, and the memory is not used again.
 pub unsafe fn unmap_pages(pages: *mut u8, bytes: usize) {
     let _errno = KeepErrno::new();
-    // SAFETY: the caller's promise.
+    // SAFETY: the range is one whole mapping of ours, which nothing uses any more.
     unsafe { libc::munmap(pages.cast(), bytes) };
 }
 
@@ -82,16 +77,17 @@ pub(crate) unsafe fn system_block_size(#[allow(unused_variables)] block: *mut u8
     0
 }
 
-/// Writes zeros, but not to pages that have never been touched: a reservation stays one.
+/// Zeroes memory, but skips pages that are not resident, so that a large reservation stays
+/// unbacked.
 ///
 /// # Safety
 /// The `len` bytes at `start` are the caller's to write.
 pub unsafe fn clear(start: *mut u8, len: usize) {
     /// Asking the kernel takes about as long as clearing this much.
     #[cfg(target_os = "linux")]
-    const WORTH_ASKING: usize = 32 << 10;
+    const MIN_BYTES_TO_ASK: usize = 32 << 10;
     #[cfg(target_os = "linux")]
-    if len >= WORTH_ASKING {
+    if len >= MIN_BYTES_TO_ASK {
         let _errno = KeepErrno::new();
         let page = super::linux::units::page_bytes() as usize;
         let (mut done, mut residence) = (0, [0; 256]);
@@ -116,14 +112,14 @@ pub unsafe fn clear(start: *mut u8, len: usize) {
     unsafe { start.write_bytes(0, len) };
 }
 
-/// Has the system supply the pages of a large list at once, which is faster than a fault for each.
+/// Prefaults the pages of a large list in one call, which is faster than a fault for each.
 pub fn populate<T>(#[allow(unused_variables)] list: &mut [T]) {
     #[cfg(target_os = "linux")]
     if size_of_val(list) >= 1 << 20 {
-        const MAX_PAGE: usize = 64 << 10;
+        const MAX_PAGE_BYTES: usize = 64 << 10;
         let _errno = KeepErrno::new();
         let list = list.as_mut_ptr_range();
-        let start = (list.start as usize).next_multiple_of(MAX_PAGE);
+        let start = (list.start as usize).next_multiple_of(MAX_PAGE_BYTES);
         let bytes = list.end as usize - start;
         // SAFETY: it changes no contents. Kernels before 5.14 refuse it.
         unsafe { libc::madvise(start as _, bytes, libc::MADV_POPULATE_WRITE) };
@@ -205,7 +201,7 @@ pub(crate) fn own_thread_name() -> ThreadName {
     name
 }
 
-/// Does nothing but on Linux, which keeps 15 bytes.
+/// Has an effect only on Linux, which keeps 15 bytes.
 pub fn name_own_thread(_name: &std::ffi::CStr) {
     let _errno = KeepErrno::new();
     #[cfg(target_os = "linux")]

@@ -11,7 +11,7 @@
 pub(crate) fn for_each_frame(mut visit: &mut dyn FnMut(usize, usize) -> bool) {
     use std::ffi::{c_int, c_void};
 
-    const GO_ON: c_int = 0;
+    const NO_REASON: c_int = 0;
     const END_OF_STACK: c_int = 5;
 
     // Of the unwinder that std links.
@@ -30,7 +30,7 @@ pub(crate) fn for_each_frame(mut visit: &mut dyn FnMut(usize, usize) -> bool) {
             let visit = &mut *visit.cast::<&mut dyn FnMut(usize, usize) -> bool>();
             visit(_Unwind_GetIP(context), _Unwind_GetCFA(context))
         };
-        if goes_on { GO_ON } else { END_OF_STACK }
+        if goes_on { NO_REASON } else { END_OF_STACK }
     }
 
     // SAFETY: the unwinder is thread-safe, and `visit` outlives the call.

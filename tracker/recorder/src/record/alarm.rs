@@ -1,6 +1,6 @@
 //! How the allocator, a signal handler or `exit` wakes the monitor's thread, and waits for it.
 //!
-//! Every wait has an end, since the waiter may hold a lock that the monitor needs.
+//! Every wait has a timeout, since the waiter may hold a lock that the monitor needs.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicUsize};
@@ -11,7 +11,7 @@ use crate::os;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Alarm {
-    /// The live bytes passed the mark.
+    /// The live bytes passed the threshold.
     Level = 1,
     /// The allocator returned null.
     Failure = 2,
@@ -23,20 +23,20 @@ pub enum Alarm {
 }
 
 /// Long enough for a snapshot that is being written to finish first.
-const LEVEL_PATIENCE: Duration = Duration::from_secs(5);
+const LEVEL_TIMEOUT: Duration = Duration::from_secs(5);
 /// The program is likely to abort as soon as this wait ends.
-const FAILURE_PATIENCE: Duration = Duration::from_secs(60);
+const FAILURE_TIMEOUT: Duration = Duration::from_secs(60);
 
-/// The alarms that have not been answered.
+/// The alarms that the monitor has not yet handled, as bits.
 static RAISED: AtomicU32 = AtomicU32::new(0);
 /// The id of the process that has a monitor, or 0. A forked child has none, and can be sent a
 /// signal before any fork handler has told it so.
 static LISTENER: AtomicU32 = AtomicU32::new(0);
-static MARK: AtomicUsize = AtomicUsize::new(usize::MAX);
-static FAILURES: AtomicU32 = AtomicU32::new(IGNORED);
-const IGNORED: u32 = 0;
-const WANTED: u32 = 1;
-const BEING_SERVED: u32 = 2;
+static THRESHOLD: AtomicUsize = AtomicUsize::new(usize::MAX);
+static FAILURE_STATE: AtomicU32 = AtomicU32::new(DISARMED);
+const DISARMED: u32 = 0;
+const ARMED: u32 = 1;
+const HANDLING: u32 = 2;
 static FAILED_BYTES: AtomicUsize = AtomicUsize::new(0);
 
 impl Alarm {
@@ -50,9 +50,9 @@ impl Alarm {
     }
 
     /// Does not wait on a thread that was interrupted inside the recorder, and may hold its locks.
-    pub fn raise_and_wait(self, patience: Duration) {
+    pub fn raise_and_wait(self, timeout: Duration) {
         if self.raise() && ModeGuard::enter_busy().is_some() {
-            wait_while(|| self.is_raised(), patience);
+            wait_while(|| self.is_raised(), timeout);
         }
     }
 
@@ -66,11 +66,9 @@ impl Alarm {
     }
 }
 
-fn wait_while(is_pending: impl Fn() -> bool, patience: Duration) {
-    let (start, ticks) = (
-        os::coarse_tick(),
-        patience.as_millis() / os::TICK.as_millis(),
-    );
+fn wait_while(is_pending: impl Fn() -> bool, timeout: Duration) {
+    let start = os::coarse_tick();
+    let ticks = timeout.as_millis() / os::TICK.as_millis();
     while is_pending() && is_heard() && u128::from(os::coarse_tick().wrapping_sub(start)) < ticks {
         os::sleep_micros(500);
     }
@@ -83,7 +81,7 @@ pub fn is_heard() -> bool {
 
 pub fn listen(is_listening: bool) {
     set_mark(None);
-    FAILURES.store(IGNORED, SeqCst);
+    FAILURE_STATE.store(DISARMED, SeqCst);
     RAISED.store(0, SeqCst);
     let listener = std::process::id();
     LISTENER.store(if is_listening { listener } else { 0 }, SeqCst);
@@ -94,26 +92,26 @@ pub fn wait(timeout: Duration) {
     os::wake::wait_while_zero(&RAISED, timeout);
 }
 
-/// The thread that takes the live bytes past the mark raises `Level` and removes the mark.
+/// The thread that takes the live bytes past this threshold clears it and raises `Level`.
 pub fn set_mark(bytes: Option<u64>) {
-    let mark = bytes.and_then(|it| it.try_into().ok());
-    MARK.store(mark.unwrap_or(usize::MAX), SeqCst);
+    let threshold = bytes.and_then(|bytes| bytes.try_into().ok());
+    THRESHOLD.store(threshold.unwrap_or(usize::MAX), SeqCst);
 }
 
-/// The next failure raises `Failure` and withdraws the wish.
+/// Arms or disarms `Failure`. The allocation failure that raises it also disarms it.
 pub fn want_failure(wanted: bool) {
     let (from, to) = if wanted {
-        (IGNORED, WANTED)
+        (DISARMED, ARMED)
     } else {
-        (WANTED, IGNORED)
+        (ARMED, DISARMED)
     };
-    let _ = FAILURES.compare_exchange(from, to, SeqCst, SeqCst);
+    let _ = FAILURE_STATE.compare_exchange(from, to, SeqCst, SeqCst);
 }
 
 /// Lets every thread whose allocation failed go on.
 pub fn end_failure(is_next_wanted: bool) {
     Alarm::Failure.answer();
-    FAILURES.store(if is_next_wanted { WANTED } else { IGNORED }, SeqCst);
+    FAILURE_STATE.store(if is_next_wanted { ARMED } else { DISARMED }, SeqCst);
 }
 
 /// The size of the allocation that raised `Failure`.
@@ -121,9 +119,9 @@ pub fn failed_bytes() -> u64 {
     FAILED_BYTES.load(SeqCst) as u64
 }
 
-pub(super) fn level_reached(live: usize) {
-    if live > MARK.load(SeqCst) && live > MARK.swap(usize::MAX, SeqCst) {
-        Alarm::Level.raise_and_wait(LEVEL_PATIENCE);
+pub(super) fn check_threshold(live: usize) {
+    if live > THRESHOLD.load(SeqCst) && live > THRESHOLD.swap(usize::MAX, SeqCst) {
+        Alarm::Level.raise_and_wait(LEVEL_TIMEOUT);
     }
 }
 
@@ -131,17 +129,15 @@ pub(super) fn level_reached(live: usize) {
 /// `local` is the calling thread's.
 #[cold]
 pub(super) unsafe fn allocation_failed(local: *mut Local, size: usize) {
-    // SAFETY: the caller's promise. In these modes the thread holds no lock of the recorder.
+    // SAFETY: `local` is this thread's. In these modes the thread holds no lock of the recorder.
     if !unsafe { matches!((*local).mode, Mode::Recording | Mode::Unlisted) } {
         return;
     }
-    if FAILURES
-        .compare_exchange(WANTED, BEING_SERVED, SeqCst, SeqCst)
-        .is_ok()
-    {
+    let claimed = FAILURE_STATE.compare_exchange(ARMED, HANDLING, SeqCst, SeqCst);
+    if claimed.is_ok() {
         FAILED_BYTES.store(size, SeqCst);
         Alarm::Failure.raise();
     }
-    // Threads run out together, and a second must not abort while the snapshot is written.
-    wait_while(|| FAILURES.load(SeqCst) == BEING_SERVED, FAILURE_PATIENCE);
+    // Several threads can fail at once, and none may abort while the snapshot is being written.
+    wait_while(|| FAILURE_STATE.load(SeqCst) == HANDLING, FAILURE_TIMEOUT);
 }

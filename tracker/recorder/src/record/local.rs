@@ -1,16 +1,17 @@
 //! What the recorder keeps for each thread.
 
 use std::cell::UnsafeCell;
+use std::ops::Range;
 use std::ptr;
 
 use super::heaps::Backings;
+use super::intrinsics::compiler_barrier;
 use super::owners::{Identity, OWNERS, SCOPED};
 use super::sampling::Countdown;
 use super::sites::Sites;
 use super::status::STATUS;
 use super::unwind::Unwinder;
-use super::word::compiler_barrier;
-use super::{freeze, own_stack};
+use super::{fork, own_stack};
 use crate::os;
 
 /// What becomes of the calling thread's allocations.
@@ -22,7 +23,7 @@ pub(super) enum Mode {
     Unlisted,
     /// They are heaplens's own: recorded without a stack, and never a root.
     Own,
-    /// As `Own`, and the hook answers by switching to `Own`.
+    /// Like `Own`, but the hook switches to `Own`, which tells `is_tracked` that it ran.
     Probing,
     /// Inside the hook, perhaps holding a lock. Only a signal handler can allocate now.
     Busy,
@@ -32,8 +33,8 @@ pub(super) enum Mode {
 
 #[derive(Clone, Copy, PartialEq)]
 #[repr(u8)]
-pub(super) enum Life {
-    /// May yet free the block that names its parent.
+pub(super) enum Phase {
+    /// Has not yet freed the block that identifies its parent.
     New,
     Running,
     /// Has reported its exit, though destructors may still allocate.
@@ -44,26 +45,25 @@ pub(super) enum Life {
 /// re-enter the hook, so it is reached through a raw pointer and never borrowed across a call.
 pub(super) struct Local {
     pub mode: Mode,
-    pub life: Life,
-    /// Inside the global allocator or a replaced `malloc`, in a program that has marks or that.
+    pub phase: Phase,
+    /// Inside the wrapped allocator or a replaced `malloc`. Set only with marks or native tracking.
     pub is_in_allocator: bool,
     pub identity: Identity,
     /// Null while the thread is not attached.
     pub workspace: *mut Workspace,
-    /// Its change to the live bytes since it last told `level`.
+    /// Its change to the live bytes that it has not yet added to the process's total.
     pub unreported: isize,
     /// How many blocks it has marked as handed out.
     pub hand_outs: usize,
-    /// The block that it returned last, inverted so as to be no reference, and through which mark.
+    /// The address of the last mark that it returned, inverted so that a capture does not take it
+    /// for a reference, and the address of that call's `HeapKey`.
     pub last_return: [usize; 2],
     pub countdown: Countdown,
     /// Used only while `Busy`.
     pub clock: os::Clock,
     /// The bounds of its stack, once `own_memory` has asked for them.
-    #[allow(dead_code)] // Where stacks can be switched.
-    pub stack_start: usize,
-    #[allow(dead_code)] // As above.
-    pub stack_end: usize,
+    #[allow(dead_code)] // Used only where stacks can be switched.
+    pub stack: Range<usize>,
 }
 
 /// The tables that a thread needs in order to record. They pass from thread to thread.
@@ -87,7 +87,7 @@ os::lasting_thread_local! {
     static LOCAL: UnsafeCell<Local> = const {
         UnsafeCell::new(Local {
             mode: Mode::Recording,
-            life: Life::New,
+            phase: Phase::New,
             is_in_allocator: false,
             hand_outs: 0,
             last_return: [0; 2],
@@ -96,8 +96,7 @@ os::lasting_thread_local! {
             identity: Identity { thread: 0, owner: 0 },
             workspace: ptr::null_mut(),
             unreported: 0,
-            stack_start: 0,
-            stack_end: 0,
+            stack: 0..0,
         })
     };
 }
@@ -108,7 +107,7 @@ pub(super) fn local() -> *mut Local {
     LOCAL.with(UnsafeCell::get)
 }
 
-/// The same for code that is inlined into the user's. There the compiler could keep the address
+/// `local` for code that is inlined into the user's. There the compiler could cache the address
 /// across a call in which a coroutine moves to another thread.
 #[inline(never)]
 pub(super) fn local_now() -> *mut Local {
@@ -124,7 +123,7 @@ pub(super) struct ModeGuard {
 impl ModeGuard {
     pub fn enter(mode: Mode) -> Self {
         let local = local();
-        // SAFETY: the calling thread's own state.
+        // SAFETY: only this thread uses its `Local`.
         let previous = unsafe { ptr::replace(&raw mut (*local).mode, mode) };
         compiler_barrier();
         Self { local, previous }
@@ -138,7 +137,8 @@ impl ModeGuard {
     /// Enters `mode`, unless the thread is already kept from recording for a stronger reason.
     fn at_least(mode: Mode) -> Self {
         let local = local();
-        // SAFETY: the calling thread's own state. In these modes no allocation may pass the hook by.
+        // SAFETY: only this thread uses its `Local`. Cancelling the countdown sends the next
+        // allocation to the hook, as these modes need.
         let current = unsafe {
             (*local).countdown.cancel();
             (*local).mode
@@ -169,12 +169,12 @@ pub fn own_memory<R>(work: impl FnOnce() -> R) -> R {
     on_own_stack(work)
 }
 
-/// Out of line, so that its copies of the result take no room on the usual way.
+/// Out of line, so that its copies of the result take no room on the common path.
 #[cold]
 #[inline(never)]
 fn on_own_stack<R>(work: impl FnOnce() -> R) -> R {
     let (mut work, mut result) = (Some(work), None);
-    own_stack::switch(&mut || result = work.take().map(|it| it()));
+    own_stack::switch(&mut || result = work.take().map(|work| work()));
     result.expect("the work has run")
 }
 
@@ -185,7 +185,7 @@ pub(super) fn own_mode() -> ModeGuard {
 
 /// Runs the user's code from inside `own_memory`.
 pub fn users_memory<R>(work: impl FnOnce() -> R) -> R {
-    // SAFETY: the calling thread's own state.
+    // SAFETY: only this thread uses its `Local`.
     let is_own = unsafe { (*local()).mode == Mode::Own };
     let _mode = is_own.then(|| ModeGuard::enter(Mode::Recording));
     work()
@@ -202,7 +202,7 @@ pub fn unlisted<R>(work: impl FnOnce() -> R) -> R {
 #[inline(never)]
 pub(super) fn in_allocator<R>(work: impl FnOnce() -> R) -> R {
     let local = local();
-    // SAFETY: the calling thread's own state. The barriers keep the compiler, which assumes that
+    // SAFETY: only this thread uses its `Local`. The barriers keep the compiler, which assumes that
     // `malloc` reads nothing of ours, from dropping the stores.
     unsafe {
         let previous = (*local).is_in_allocator;
@@ -231,7 +231,7 @@ pub fn is_tracked(allocate: &dyn Fn()) -> bool {
     let guard = ModeGuard::at_least(Mode::Probing);
     allocate();
     compiler_barrier();
-    // SAFETY: the calling thread's own state. Volatile, because the compiler assumes that
+    // SAFETY: only this thread uses its `Local`. Volatile, because the compiler assumes that
     // allocating changes nothing that the program can see.
     unsafe { ptr::read_volatile(&raw const (*guard.local).mode) != Mode::Probing }
 }
@@ -244,11 +244,12 @@ pub fn is_tracked(allocate: &dyn Fn()) -> bool {
 #[cold]
 pub(super) unsafe fn attach(local: *mut Local, spawner: Option<u32>) {
     start_once();
-    // SAFETY: the caller's promise; a signal handler that finds the thread busy changes nothing.
+    // SAFETY: `local` is this thread's, and a signal handler that finds it `Busy` changes nothing
+    // in it.
     unsafe {
-        // On Windows it may yet meet its parent: see `meet_block`.
-        if (*local).life == Life::New && !(cfg!(windows) && spawner.is_none()) {
-            (*local).life = Life::Running;
+        // On Windows it may still learn its parent: see `learn_parent`.
+        if (*local).phase == Phase::New && !(cfg!(windows) && spawner.is_none()) {
+            (*local).phase = Phase::Running;
         }
         let mut owners = OWNERS.lock();
         if !owners.reopen((*local).identity) {
@@ -260,11 +261,11 @@ pub(super) unsafe fn attach(local: *mut Local, spawner: Option<u32>) {
         }
         let workspace = owners.take_workspace();
         drop(owners);
-        if (*local).life != Life::Exiting {
+        if (*local).phase != Phase::Exiting {
             os::at_thread_exit(on_thread_exit);
         }
         if !workspace.is_null() {
-            (*workspace).unwinder.adopt_thread();
+            (*workspace).unwinder.attach_thread();
             (*local).workspace = workspace;
         }
     }
@@ -277,14 +278,15 @@ pub(super) unsafe fn attach(local: *mut Local, spawner: Option<u32>) {
 ///
 /// # Safety
 /// `local` is the calling thread's, which is `Busy` and holds no lock. The block is still recorded.
-pub(super) unsafe fn meet_block(local: *mut Local, owner: u32, size: u64) {
-    // SAFETY: the caller's promise.
+pub(super) unsafe fn learn_parent(local: *mut Local, owner: u32, size: u64) {
+    // SAFETY: `local` is this thread's, which is `Busy` and holds no lock. `attach` is called only
+    // without an identity.
     unsafe {
         let (identity, held) = ((*local).identity, (*local).unreported);
         if identity.thread == 0 {
             attach(local, Some(owner));
         } else if owner == identity.owner && held as u64 == size {
-            (*local).life = Life::New;
+            (*local).phase = Phase::New;
         } else if owner != identity.owner && held == 0 && identity.owner < SCOPED {
             detach(local);
             (*local).identity.thread = 0;
@@ -296,7 +298,7 @@ pub(super) unsafe fn meet_block(local: *mut Local, owner: u32, size: u64) {
 /// Sets the recorder up if no thread has. Others do not wait, as this can wait for the loader.
 pub(super) fn start_once() {
     if STATUS.start() {
-        freeze::survive_forks();
+        fork::register_handlers();
         os::Clock::prepare();
         #[cfg(target_os = "linux")]
         os::linux::objects::prepare();
@@ -304,7 +306,7 @@ pub(super) fn start_once() {
         {
             os::prepare_thread_names();
             // A killed thread may hold a lock, and in this mode the hook waits for none.
-            os::when_left_alone(|| std::mem::forget(ModeGuard::enter(Mode::Busy)));
+            os::at_process_exit(|| std::mem::forget(ModeGuard::enter(Mode::Busy)));
         }
     }
 }
@@ -314,9 +316,9 @@ pub(super) fn start_once() {
 #[cold]
 pub(super) unsafe fn detach(local: *mut Local) {
     let mut owners = OWNERS.lock();
-    // SAFETY: the caller's promise.
+    // SAFETY: `local` is this thread's, and `Busy` keeps a signal handler out of it.
     unsafe {
-        super::level::report(local);
+        super::live_bytes::report(local);
         owners.close((*local).identity);
         let workspace = ptr::replace(&raw mut (*local).workspace, ptr::null_mut());
         if !workspace.is_null() {
@@ -327,12 +329,13 @@ pub(super) unsafe fn detach(local: *mut Local) {
 
 fn on_thread_exit() {
     let busy = ModeGuard::enter(Mode::Busy);
-    // SAFETY: the calling thread's own state; `attach` gave it an identity before asking for this.
+    // SAFETY: only this thread uses its `Local`; `attach` gave it an identity before asking for
+    // this.
     unsafe {
-        (*busy.local).life = Life::Exiting;
+        (*busy.local).phase = Phase::Exiting;
         let workspace = (*busy.local).workspace;
         if !workspace.is_null() {
-            (*workspace).unwinder.leave_thread();
+            (*workspace).unwinder.detach_thread();
         }
         detach(busy.local);
     }

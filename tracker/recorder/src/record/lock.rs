@@ -6,12 +6,12 @@ use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::sync::atomic::AtomicUsize;
 
-use super::word::{load_acquire, store_release, swap_acquire};
+use super::intrinsics::{load_acquire, store_release, swap_acquire};
 use crate::os;
 
 const SPINS: u32 = 100;
 const YIELDS: u32 = 8;
-/// So many attempts take some milliseconds.
+/// This many attempts take a few milliseconds.
 const SHORT_WAIT: u32 = SPINS + YIELDS + 20;
 const MAX_SLEEP_MICROS: u32 = 500;
 
@@ -46,10 +46,10 @@ impl RawLock {
     }
 
     /// Whether it is free now or within some milliseconds.
-    pub fn comes_free(&self) -> bool {
+    pub fn becomes_free(&self) -> bool {
         let is_acquired = self.try_acquire();
         if is_acquired {
-            // SAFETY: just acquired.
+            // SAFETY: this thread has just acquired the lock.
             unsafe { self.release() };
         }
         is_acquired
@@ -67,7 +67,7 @@ impl RawLock {
         }
     }
 
-    /// Each attempt is more patient than the one before.
+    /// Backs off from spinning to yielding to sleeping. False if it gave up after `attempts`.
     #[cold]
     fn poll(&self, mut attempt: u32, attempts: u32) -> bool {
         while load_acquire(&self.word) != 0 || swap_acquire(&self.word, 1) != 0 {
@@ -106,8 +106,8 @@ impl<T> Lock<T> {
         }
     }
 
-    pub fn comes_free(&self) -> bool {
-        self.raw.comes_free()
+    pub fn becomes_free(&self) -> bool {
+        self.raw.becomes_free()
     }
 
     pub fn lock(&self) -> Guard<'_, T> {

@@ -62,12 +62,9 @@ impl Arena {
         let bytes = (size_of::<T>() * count.max(1)).next_multiple_of(Self::ALIGNMENT);
         if self.end - self.next < bytes {
             // Small programs stay small; large ones get chunks that can be huge pages.
-            let usual = if self.total < 1 << 20 {
-                128 << 10
-            } else {
-                HUGE_PAGE_BYTES
-            };
-            let chunk = bytes.next_multiple_of(PAGE_BYTES).max(usual);
+            let is_small = self.total < 1 << 20;
+            let min_chunk = if is_small { 128 << 10 } else { HUGE_PAGE_BYTES };
+            let chunk = bytes.next_multiple_of(PAGE_BYTES).max(min_chunk);
             self.next = map(chunk)?.as_ptr() as usize;
             self.end = self.next + chunk;
             self.total += chunk;
@@ -133,7 +130,7 @@ impl<T: Copy> PageVec<T> {
         if self.len == self.capacity {
             self.reserve(self.len + 1)?;
         }
-        // SAFETY: there is room for one more.
+        // SAFETY: `len` is below `capacity`, so the element is inside the mapping.
         unsafe { *((self.address() + self.len * const { size_of::<T>() }) as *mut T) = value };
         self.len += 1;
         Some(())

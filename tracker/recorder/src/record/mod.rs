@@ -1,31 +1,56 @@
 //! The recorder: everything that runs inside the allocator.
 //!
-//! Code here never allocates through the global allocator, never panics, and takes no lock but
-//! [`lock::Lock`]. Locks are taken in the order owners, modules, rules, stacks, shards, regions;
-//! none is held while unwinding or while the wrapped allocator runs.
+//! `tracker` calls the wrapped allocator and then `hook`, which gets the call stack's site from
+//! `unwind` and stores a record in `live`. A snapshot reads the tables through [`Frozen`].
+//!
+//! | Term | Meaning |
+//! |---|---|
+//! | block, record | a live allocation, and its size, stack, owner and time |
+//! | site | a stack that allocates, with one thread's totals for it |
+//! | owner | a thread in a scope, or in none |
+//! | epoch | the number of snapshots taken before a block was allocated |
+//! | move | a block that is inside `realloc` |
+//! | mark | a block that a custom allocator reports in its named heap |
+//! | own, unlisted | a block of heaplens, or of `untracked` code; no snapshot lists either |
+//!
+//! # Invariants
+//!
+//! - Nothing here allocates through the global allocator, panics, or takes a lock other than
+//!   `lock::Lock`.
+//! - A record is removed before its block is freed, since another thread may get the address.
+//! - A thread holds a lock only in the modes `Busy` and `Forking`. So a signal handler that
+//!   allocates can tell whether it is safe to take one.
+//! - The lock order is `OWNERS`, `MODULES`, `RULES`, `STACKS`, shards by ascending index,
+//!   `REGIONS`. None is held while unwinding or while the wrapped allocator runs.
 //!
 //! Users build this crate at opt-level 0, where every method of a slice, an iterator or an atomic
-//! is a real call. So the few functions that run for each allocation are not generic and use
-//! plain integers and pointers.
+//! is a real call. So the few functions that run for each allocation are not generic and use plain
+//! integers and pointers.
 
 pub mod alarm;
-mod extras;
-mod freeze;
-mod fresh;
+mod all_locks;
+mod flags;
+mod fork;
 mod heaps;
 mod hook;
-mod level;
+mod intrinsics;
+#[cfg(test)]
+mod intrinsics_tests;
 mod live;
+mod live_bytes;
 mod local;
 mod lock;
 mod mappings;
 mod memory;
 mod modules;
-#[cfg(all(
-    target_os = "linux",
-    target_env = "gnu",
-    not(target_feature = "crt-static")
-))]
+#[cfg_attr(
+    not(all(
+        target_os = "linux",
+        target_env = "gnu",
+        not(target_feature = "crt-static")
+    )),
+    path = "no_native.rs"
+)]
 pub mod native;
 #[cfg_attr(
     not(all(
@@ -36,6 +61,7 @@ pub mod native;
 )]
 pub mod own_stack;
 mod owners;
+mod quarantine;
 mod reallocs;
 mod sampling;
 mod scopes;
@@ -44,24 +70,21 @@ mod stacks;
 mod status;
 mod tracker;
 mod unwind;
-mod word;
-#[cfg(test)]
-mod word_tests;
 
-pub use extras::tracks_native;
-pub use freeze::{Frozen, is_unlocked, stack_of_block};
-pub use fresh::use_fresh_blocks;
+pub use all_locks::{Frozen, is_unlocked, stack_of_block};
+pub use flags::tracks_native;
 pub use heaps::{
     FIRST_NAMED, HeapKey, HeapRecord, HeapSource, MisuseKind, MisuseRecord, NATIVE, Returned,
     TaggedStack, free_within, hand_out, hand_outs, take_back,
 };
-pub use level::{Levels, levels, raise_peak};
 pub use live::{Record, for_each_block_rolling};
+pub use live_bytes::{Levels, levels, raise_peak};
 pub use local::{is_installed, is_tracked, own_memory, unlisted, users_memory};
 pub use mappings::own_mappings;
 pub use memory::own_bytes;
 pub use modules::{NO_MODULE, all_modules};
 pub use owners::{ConcurrentThreads, OwnerRecord, ScopeRecord, ScopeUsage, ThreadRecord};
+pub use quarantine::use_fresh_blocks;
 pub use reallocs::HeldReallocs;
 pub use sampling::{sample_interval, start_sampling};
 pub use scopes::{

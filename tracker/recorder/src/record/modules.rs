@@ -33,7 +33,7 @@ pub(super) static MODULES: Lock<Arena> = Lock::new(Arena::new());
 
 /// Newest first.
 pub fn all_modules() -> impl Iterator<Item = &'static Module> {
-    // SAFETY: null, or a listed module.
+    // SAFETY: it is null or a listed module, which is never changed or freed.
     let newest = unsafe { NEWEST.load(Ordering::Acquire).as_ref() };
     std::iter::successors(newest, |module| module.older)
 }
@@ -57,7 +57,7 @@ impl ModuleFinder {
                 .find(holds_call);
             #[cfg(target_os = "linux")]
             if self.0.is_none() {
-                // SAFETY: the caller's promise.
+                // SAFETY: the call is on this thread's stack, which keeps its module loaded.
                 let object = unsafe { crate::os::linux::objects::at(call) };
                 self.0 = object.and_then(|object| loaded::module_of(&object));
             }
@@ -84,24 +84,24 @@ mod loaded {
                 && module.layout == layout
                 && module.path == object.path.to_bytes()
         };
-        all_modules().find(is_same).or_else(|| {
+        let known = || all_modules().find(is_same);
+        known().or_else(|| {
             let mut arena = MODULES.lock();
-            all_modules()
-                .find(is_same)
-                .or_else(|| add(object, &mut arena))
+            known().or_else(|| add(object, &mut arena))
         })
     }
 
     #[cold]
     fn add(object: &Object<'_>, arena: &mut Arena) -> Option<&'static Module> {
         let older = all_modules().next();
-        let index = Some(older.map_or(0, |it| it.index + 1)).filter(|&it| it < MAX_MODULES)?;
+        let index = older.map_or(0, |module| module.index + 1);
+        if index >= MAX_MODULES {
+            return None;
+        }
         let place = arena.take::<Module>(1)?;
         let is_executable = object.is_executable();
-        let retained_files = all_modules()
-            .filter(|it| it.retained_file.is_some())
-            .count();
-        let retain = !is_executable && retained_files < MAX_RETAINED_FILES;
+        let retained = all_modules().filter(|module| module.retained_file.is_some());
+        let retain = !is_executable && retained.count() < MAX_RETAINED_FILES;
         let module = Module {
             older,
             index,

@@ -6,28 +6,26 @@
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering;
 
-use super::extras::{
-    EXTRAS, HAS_MARKS, HAS_NATIVE, IS_PAUSED, IS_SAMPLING, IS_SPARSE, has_extra, tracks_native,
+use super::flags::{
+    FLAGS, HAS_MARKS, HAS_NATIVE, IS_PAUSED, IS_SAMPLING, IS_SPARSE, has_flag, tracks_native,
 };
-use super::heaps::{Job, NATIVE, Request, Tag, lift_marks, lower_marks, release_marks};
+use super::heaps::{Job, NATIVE, Request, Tag, release_marks, restore_marks, take_marks};
 use super::hook;
+use super::intrinsics::load_acquire;
 use super::live::Move;
-use super::local::{Life, Mode, ModeGuard, in_allocator, local, start_once};
-use super::sampling::{Choice, choose, passes_over};
+use super::local::{Mode, ModeGuard, Phase, in_allocator, local, start_once};
+use super::sampling::{Choice, choose, skips_hook};
 use super::unwind::with_stack;
-use super::word::load_acquire;
 use crate::os::linux::glibc;
+pub(super) use crate::os::linux::glibc::is_loader;
 
-const TAG: Tag = Tag {
-    heap: NATIVE,
-    type_name: "",
-};
+const TAG: Tag = Tag::untyped(NATIVE);
 
 /// Whether the calling thread is inside the global allocator or the recorder.
 #[inline(always)]
 fn is_for_rust() -> bool {
     let local = local();
-    // SAFETY: the calling thread's own state.
+    // SAFETY: only this thread uses its `Local`.
     unsafe { (*local).is_in_allocator || matches!((*local).mode, Mode::Busy) }
 }
 
@@ -36,36 +34,27 @@ fn record(block: *mut c_void, size: usize, moving: Option<&Move>) -> *mut c_void
     if is_for_rust() {
         return block;
     }
-    let extras = load_acquire(&EXTRAS);
-    if extras & HAS_NATIVE == 0 {
+    let flags = load_acquire(&FLAGS);
+    if flags & HAS_NATIVE == 0 {
         return block;
     }
-    if extras & IS_SPARSE != 0 && moving.is_none() && passes_over(block as usize, size) {
+    if flags & IS_SPARSE != 0 && moving.is_none() && skips_hook(block as usize, size) {
         return block;
     }
-    // SAFETY: the thread's own state, and it is not `Busy`.
+    // SAFETY: only this thread uses its `Local`, and it is not `Busy`.
     unsafe {
         if matches!((*local()).mode, Mode::Recording)
-            && extras & IS_PAUSED == 0
+            && flags & IS_PAUSED == 0
             && block as usize != 0
         {
-            let is_sample = extras & IS_SAMPLING != 0
+            let is_sample = flags & IS_SAMPLING != 0
                 && match choose(local(), size, moving) {
                     Choice::Skip => return block,
                     choice => matches!(choice, Choice::Sample),
                 };
             let job = Job::Native { moving, is_sample };
-            in_allocator(|| {
-                with_stack(
-                    block as usize,
-                    size,
-                    &Request {
-                        local: local(),
-                        tag: TAG,
-                        job,
-                    },
-                )
-            });
+            let (local, tag) = (local(), TAG);
+            in_allocator(|| with_stack(block as usize, size, &Request { local, tag, job }));
         } else if moving.is_some() {
             hook::record_without_stack(local(), block as usize, size, moving);
         }
@@ -76,51 +65,43 @@ fn record(block: *mut c_void, size: usize, moving: Option<&Move>) -> *mut c_void
 /// Call it before any library's constructor. Fork handlers run newest first, and those of a library
 /// must not run while ours holds up `malloc`.
 pub extern "C" fn start() {
-    EXTRAS.fetch_or(HAS_NATIVE, Ordering::SeqCst);
+    FLAGS.fetch_or(HAS_NATIVE, Ordering::SeqCst);
     let _busy = ModeGuard::enter(Mode::Busy);
     start_once();
 }
 
-/// `malloc`.
 pub fn malloc(size: usize) -> *mut c_void {
     record(glibc::malloc(size), size, None)
 }
 
-/// `calloc`.
 pub fn calloc(count: usize, size: usize) -> *mut c_void {
     let block = glibc::calloc(count, size);
-    // A std thread can need this table of `pthread_setspecific` before the free that names its
-    // parent.
-    // SAFETY: the calling thread's own state.
-    if count == 32 && size == 2 * size_of::<usize>() && unsafe { (*local()).life } == Life::New {
+    // `pthread_setspecific` can allocate this table before the free that identifies a std thread's
+    // parent. Recording it would register the thread too early.
+    // SAFETY: only this thread uses its `Local`.
+    if count == 32 && size == 2 * size_of::<usize>() && unsafe { (*local()).phase } == Phase::New {
         return block;
     }
     record(block, count.wrapping_mul(size), None)
 }
 
-/// `memalign`.
 pub fn memalign(alignment: usize, size: usize) -> *mut c_void {
     record(glibc::memalign(alignment, size), size, None)
 }
 
-/// `aligned_alloc`.
 pub fn aligned_alloc(alignment: usize, size: usize) -> *mut c_void {
     record(glibc::aligned_alloc(alignment, size), size, None)
 }
 
-/// `valloc`.
 pub fn valloc(size: usize) -> *mut c_void {
     record(glibc::valloc(size), size, None)
 }
 
-/// `pvalloc`.
 pub fn pvalloc(size: usize) -> *mut c_void {
     let (block, size) = glibc::pvalloc(size);
     record(block, size, None)
 }
 
-/// `posix_memalign`.
-///
 /// # Safety
 /// `result` is writable.
 pub unsafe fn posix_memalign(result: *mut *mut c_void, alignment: usize, size: usize) -> c_int {
@@ -131,20 +112,18 @@ pub unsafe fn posix_memalign(result: *mut *mut c_void, alignment: usize, size: u
     if block.is_null() {
         return libc::ENOMEM;
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: `result` is writable.
     unsafe { *result = block };
     0
 }
 
-/// `free`.
-///
 /// # Safety
-/// As for C's.
+/// `block` is null or a live block of `malloc`, which the caller gives up.
 pub unsafe fn free(block: *mut c_void) {
-    // SAFETY: the caller's promise. There is no move.
+    // SAFETY: `block` is null or a live block of `malloc`, and no move is passed.
     unsafe {
         if block as usize != 0 && !is_for_rust() {
-            if has_extra(HAS_MARKS) {
+            if has_flag(HAS_MARKS) {
                 release_marks(block as usize, libc::malloc_usable_size(block));
             }
             hook::take_native(block as usize, None);
@@ -153,12 +132,11 @@ pub unsafe fn free(block: *mut c_void) {
     }
 }
 
-/// `realloc`.
-///
 /// # Safety
-/// As for C's.
+/// `block` is null or a live block of `malloc`, which the caller gives up.
 pub unsafe fn realloc(block: *mut c_void, size: usize) -> *mut c_void {
-    // SAFETY: the caller's promise. `moving` stays in place until `record` ends the move.
+    // SAFETY: `block` is null or a live block of `malloc`. `moving` stays in place until `record`
+    // ends the move.
     unsafe {
         if block.is_null() || is_for_rust() {
             return record(glibc::realloc(block, size), size, None);
@@ -168,17 +146,17 @@ pub unsafe fn realloc(block: *mut c_void, size: usize) -> *mut c_void {
             return std::ptr::null_mut();
         }
         let usable = libc::malloc_usable_size(block);
-        let has_marks = has_extra(HAS_MARKS) && lift_marks(block as usize, usable);
+        let has_marks = has_flag(HAS_MARKS) && take_marks(block as usize, usable);
         let moving = Move::NONE;
         let is_moving = hook::take_native(block as usize, Some(&moving));
         let moving = is_moving.then_some(&moving);
         let new_block = record(glibc::realloc(block, size), size, moving);
         if has_marks {
-            let old_size = moving.map_or(usable, |it| it.origin().1.size as usize);
+            let old_size = moving.map_or(usable, |moving| moving.origin().1.size as usize);
             if new_block.is_null() {
-                lower_marks(block as usize, old_size, old_size)
+                restore_marks(block as usize, old_size, old_size)
             } else {
-                lower_marks(new_block as usize, old_size, size)
+                restore_marks(new_block as usize, old_size, size)
             }
         }
         new_block
@@ -192,12 +170,14 @@ pub(super) fn before_fork() {
 }
 
 pub(super) fn after_fork(is_child: bool) {
-    // SAFETY: `before_fork` took the lock. The flag is set before any fork.
-    unsafe {
-        match is_child {
-            _ if !tracks_native() => {}
-            true => glibc::reset_streams_lock(),
-            false => glibc::unlock_streams(),
-        }
+    if !tracks_native() {
+        return;
     }
+    let unlock = if is_child {
+        glibc::reset_streams_lock
+    } else {
+        glibc::unlock_streams
+    };
+    // SAFETY: this thread took the lock in `before_fork`, as the flag is set before any fork.
+    unsafe { unlock() };
 }

@@ -25,8 +25,8 @@ struct OwnStack(NonNull<u8>);
 
 impl OwnStack {
     fn take() -> Option<Self> {
-        let mut idle = IDLE.iter().map(|it| it.swap(0, Ordering::Acquire));
-        if let Some(start) = idle.find_map(|it| NonNull::new(it as *mut u8)) {
+        let mut idle = IDLE.iter().map(|slot| slot.swap(0, Ordering::Acquire));
+        if let Some(start) = idle.find_map(|start| NonNull::new(start as *mut u8)) {
             return Some(Self(start));
         }
         let start = memory::map(MAPPED_BYTES)?;
@@ -39,8 +39,8 @@ impl OwnStack {
 impl Drop for OwnStack {
     fn drop(&mut self) {
         let start = self.0.as_ptr() as usize;
-        let keep = |it: &AtomicUsize| {
-            let kept = it.compare_exchange(0, start, Ordering::Release, Ordering::Relaxed);
+        let keep = |slot: &AtomicUsize| {
+            let kept = slot.compare_exchange(0, start, Ordering::Release, Ordering::Relaxed);
             kept.is_ok()
         };
         if !IDLE.iter().any(keep) {
@@ -50,7 +50,7 @@ impl Drop for OwnStack {
     }
 }
 
-// SAFETY: the memory between the two is mapped and aligned, and starts with a guard.
+// SAFETY: the memory from `limit` to `base` is mapped and aligned, and starts with a guard.
 unsafe impl Stack for OwnStack {
     fn base(&self) -> StackPointer {
         self.limit().saturating_add(MAPPED_BYTES - CALLER_BYTES)
@@ -63,21 +63,20 @@ unsafe impl Stack for OwnStack {
 
 /// Whether the calling thread is on its own stack, with enough of that left. May call `malloc`.
 pub(super) fn has_room() -> bool {
-    bytes_left().is_some_and(|it| it >= NEEDED_BYTES)
+    bytes_left().is_some_and(|left| left >= NEEDED_BYTES)
 }
 
 /// `None` on a stack that is not the thread's own. May call `malloc`.
 pub fn bytes_left() -> Option<usize> {
     let local = local();
     let here = &raw const local as usize;
-    // SAFETY: the calling thread's own state.
+    // SAFETY: only this thread uses its `Local`.
     unsafe {
-        if (*local).stack_end == 0 {
-            let bounds = stack::own_bounds();
-            ((*local).stack_start, (*local).stack_end) = (bounds.start, bounds.end);
+        if (*local).stack.end == 0 {
+            (*local).stack = stack::own_bounds();
         }
-        here.checked_sub((*local).stack_start)
-            .filter(|_| here < (*local).stack_end)
+        let bounds = &(*local).stack;
+        bounds.contains(&here).then(|| here - bounds.start)
     }
 }
 
@@ -87,7 +86,7 @@ pub(super) fn switch(work: &mut dyn FnMut()) {
     let Some(stack) = OwnStack::take() else {
         return work();
     };
-    // SAFETY: there is room for them above the base, which is aligned.
+    // SAFETY: the mapping has `CALLER_BYTES` above the base, which is aligned.
     unsafe { (stack.base().get() as *mut CallerRegisters).write(CallerRegisters::now()) };
     corosensei::on_stack(stack, work);
 }

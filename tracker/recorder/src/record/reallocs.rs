@@ -30,9 +30,9 @@ pub(super) fn release() {
 
 #[cold]
 pub(super) fn wait() {
-    // SAFETY: the calling thread's own state.
-    let is_programs = unsafe { matches!((*local()).mode, Mode::Recording | Mode::Unlisted) };
-    while is_programs && HELD.load(Ordering::Relaxed) != 0 {
+    // SAFETY: only this thread uses its `Local`.
+    let is_user_code = unsafe { matches!((*local()).mode, Mode::Recording | Mode::Unlisted) };
+    while is_user_code && HELD.load(Ordering::Relaxed) != 0 {
         os::sleep_micros(100);
     }
 }

@@ -6,10 +6,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use heaplens_common::sampling::{MAX_INTERVAL, estimate, mix, unit_fraction};
 
-use super::extras::{EXTRAS, IS_SAMPLING};
-use super::level;
+use super::flags::{FLAGS, IS_SAMPLING};
 use super::live::{Move, Place};
-use super::local::{Life, Local, Mode, ModeGuard, local};
+use super::live_bytes;
+use super::local::{Local, Mode, ModeGuard, Phase, local};
 use super::owners::{SAMPLED, SCOPED};
 use super::sites::Site;
 use crate::os;
@@ -27,15 +27,15 @@ pub fn start_sampling(interval: u64) -> Result<(), u64> {
     match INTERVAL.compare_exchange(0, interval, Ordering::SeqCst, Ordering::SeqCst) {
         Err(other) if other != interval => Err(other as u64),
         _ => {
-            EXTRAS.fetch_or(IS_SAMPLING, Ordering::SeqCst);
+            FLAGS.fetch_or(IS_SAMPLING, Ordering::SeqCst);
             Ok(())
         }
     }
 }
 
-/// One thread's way to its next pick.
+/// One thread's countdown to its next sampled byte.
 pub(super) struct Countdown {
-    /// How many bytes pass before it.
+    /// How many bytes may be allocated before it.
     left: usize,
     is_drawn: bool,
     /// 0 before the first draw.
@@ -54,8 +54,8 @@ impl Countdown {
         (self.left, self.is_drawn) = (0, false);
     }
 
-    /// Lets the thread's next allocations pass, in a pause.
-    pub fn snooze(&mut self) {
+    /// During a pause, lets the thread's next 256 KiB of allocations skip the hook.
+    pub fn skip_ahead(&mut self) {
         if !self.is_drawn && sample_interval() == 0 {
             self.left = 256 << 10;
         }
@@ -77,10 +77,10 @@ impl Countdown {
 /// Whether a new block needs no call of the hook, in a pause or while sampling. The countdown is 0
 /// unless the thread is running, in no scope and in the mode `Recording`.
 #[inline(always)]
-pub(super) fn passes_over(block: usize, size: usize) -> bool {
+pub(super) fn skips_hook(block: usize, size: usize) -> bool {
     let local = local();
-    // SAFETY: the calling thread's own state. A signal handler that allocates in between can only
-    // move a pick.
+    // SAFETY: only this thread uses its `Local`. A signal handler that allocates in between can
+    // only move a pick.
     unsafe {
         let is_passed = size <= (*local).countdown.left && block != 0;
         if is_passed {
@@ -93,13 +93,13 @@ pub(super) fn passes_over(block: usize, size: usize) -> bool {
 /// Whether a block may have a record, or its free is the one that names the thread's parent.
 #[inline(always)]
 pub(super) fn needs_hook_to_free(address: usize) -> bool {
-    // SAFETY: the calling thread's own state.
-    Place::of(address).may_be_recorded() || matches!(unsafe { (*local()).life }, Life::New)
+    // SAFETY: only this thread uses its `Local`.
+    Place::of(address).may_be_recorded() || matches!(unsafe { (*local()).phase }, Phase::New)
 }
 
-/// What an estimate of the live bytes is all but certain to reach. The peak of the estimates
+/// A bound three standard deviations below an estimate of the live bytes. The peak of the estimates
 /// themselves would rise on their noise alone.
-pub(super) fn at_least(live: isize) -> isize {
+pub(super) fn lower_bound(live: isize) -> isize {
     live - (3.0 * (live.max(0) as f64 * sample_interval() as f64).sqrt()) as isize
 }
 
@@ -116,10 +116,10 @@ pub(super) enum Choice {
 #[cold]
 pub(super) unsafe fn choose(local: *mut Local, size: usize, moving: Option<&Move>) -> Choice {
     let _busy = ModeGuard::enter(Mode::Busy);
-    // SAFETY: the thread's own state, and a move's list under its shard's lock.
+    // SAFETY: only this thread uses its `Local`, and the move ends under its shard's lock.
     unsafe {
-        if (*local).life == Life::New {
-            (*local).life = Life::Running;
+        if (*local).phase == Phase::New {
+            (*local).phase = Phase::Running;
         }
         let countdown = &mut (*local).countdown;
         if (*local).identity.owner >= SCOPED {
@@ -144,7 +144,7 @@ pub(super) unsafe fn choose(local: *mut Local, size: usize, moving: Option<&Move
     }
 }
 
-/// Adds to a site's totals what a sampled block stands for besides itself, and returns its owner.
+/// Adds the unsampled blocks that a sample represents to its site's totals, and returns its owner.
 ///
 /// # Safety
 /// `local` and `site` are the calling thread's, which is `Busy` and holds no lock.
@@ -155,7 +155,7 @@ pub(super) unsafe fn as_sample(
     address: usize,
     size: usize,
 ) -> u32 {
-    // SAFETY: the caller's promise; totals change under a shard's lock.
+    // SAFETY: `local` and `site` are this thread's, and the totals change under a shard's lock.
     unsafe {
         let (bytes, blocks) = estimate(size as u64, sample_interval(), !(*local).countdown.random);
         let shard = Place::of(address).shard;
@@ -167,9 +167,9 @@ pub(super) unsafe fn as_sample(
     }
 }
 
-/// Counts what a sampled block stands for besides itself into (`sign` 1) or out of (-1) the
-/// process's level.
+/// Adds (`sign` 1) or subtracts (-1) the unsampled bytes that a sampled block represents, in the
+/// process's live bytes.
 #[cold]
-pub(super) fn count_unseen(size: u64, sign: isize) {
-    level::add(sign * (estimate(size, sample_interval(), 0).0 - size) as isize);
+pub(super) fn count_unsampled(size: u64, sign: isize) {
+    live_bytes::add(sign * (estimate(size, sample_interval(), 0).0 - size) as isize);
 }

@@ -2,7 +2,7 @@
 
 use std::marker::PhantomData;
 
-use super::local::{Life, Local, ModeGuard, attach};
+use super::local::{Local, ModeGuard, Phase, attach};
 use super::owners::{
     ConcurrentThreads, Identity, OWNERS, Owners, ScopeRecord, ScopeUsage, owner_at,
 };
@@ -18,9 +18,10 @@ fn with_owners<R>(work: impl FnOnce(&mut Owners) -> R) -> Option<R> {
 fn with_identity<R>(work: impl FnOnce(&mut Owners, &mut Identity) -> Option<R>) -> Option<R> {
     let busy = ModeGuard::enter_busy()?;
     let local: *mut Local = busy.local;
-    // SAFETY: the thread's own state; it is `Busy`, so a signal handler leaves the identity alone.
+    // SAFETY: only this thread uses its `Local`; it is `Busy`, so a signal handler leaves the
+    // identity alone.
     unsafe {
-        if (*local).life == Life::Exiting {
+        if (*local).phase == Phase::Exiting {
             return None;
         }
         if (*local).identity.thread == 0 {
@@ -28,7 +29,7 @@ fn with_identity<R>(work: impl FnOnce(&mut Owners, &mut Identity) -> Option<R>) 
         }
         // It may be about to enter a scope, where nothing is sampled.
         (*local).countdown.cancel();
-        let identity = Some(&mut (*local).identity).filter(|it| it.thread != 0)?;
+        let identity = Some(&mut (*local).identity).filter(|identity| identity.thread != 0)?;
         work(&mut OWNERS.lock(), identity)
     }
 }
@@ -47,7 +48,7 @@ pub fn current_thread_id() -> u64 {
     with_identity(|_, identity| Some(identity.thread)).unwrap_or(0)
 }
 
-/// Who runs beside the calling thread.
+/// Which other threads are running.
 pub fn concurrent_threads() -> ConcurrentThreads {
     let known = with_identity(|owners, identity| Some(owners.concurrent_threads(identity.thread)));
     known.unwrap_or(ConcurrentThreads {
@@ -77,8 +78,10 @@ impl ScopeHandle {
     }
 
     pub fn current() -> Option<Self> {
-        with_identity(|owners, identity| scope_of(identity).inspect(|it| owners.add_handle(it)))
-            .map(Self)
+        with_identity(|owners, identity| {
+            scope_of(identity).inspect(|scope| owners.add_handle(scope))
+        })
+        .map(Self)
     }
 
     pub fn try_clone(&self) -> Option<Self> {
@@ -108,7 +111,7 @@ impl ScopeHandle {
         })
     }
 
-    /// Makes ready to enter it at a time when the calling thread may have reported its exit.
+    /// Prepares to enter it later, when the calling thread may already have reported its exit.
     pub fn reserve(&self) -> Option<Reserved> {
         with_identity(|owners, identity| {
             let owner = owners.enter(identity.thread, self.0)?;
@@ -163,7 +166,8 @@ pub struct Reserved {
 impl Drop for Reserved {
     fn drop(&mut self) {
         if let Some(busy) = ModeGuard::enter_busy() {
-            // SAFETY: the thread's own state; it is `Busy`, so a signal handler leaves the identity alone.
+            // SAFETY: only this thread uses its `Local`; it is `Busy`, so a signal handler leaves
+            // the identity alone.
             unsafe { (*busy.local).identity = self.identity };
         }
     }
@@ -175,7 +179,7 @@ impl Drop for Reserved {
 /// `local` is the calling thread's, which is `Busy`, attached and holds no lock.
 #[inline(never)]
 pub(super) unsafe fn scoped_owner(local: *mut Local) -> u32 {
-    // SAFETY: the caller's promise.
+    // SAFETY: `local` is this thread's, and `Busy` keeps a signal handler out of it.
     let identity = unsafe { &mut (*local).identity };
     if let Some(scope) = owner_at(identity.owner).scope()
         && scope.has_ended()

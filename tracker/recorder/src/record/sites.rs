@@ -5,13 +5,13 @@
 //! shard's lock, and adds or moves sites only under the lock of `STACKS`.
 
 use super::heaps::Tag;
+use super::intrinsics::{deref, deref_mut};
 use super::memory::PageVec;
 use super::stacks::{Node, STACKS, Stacks};
 use super::unwind::Hint;
-use super::word::{peek, poke};
 
 const MIN_KEYS: usize = 128;
-/// For 98,303 sites. A thread with more stacks hands its totals over and starts again.
+/// For 98,303 sites. A thread with more stacks flushes its totals to `STACKS` and starts again.
 const MAX_KEYS: usize = 1 << 17;
 const SITE: usize = size_of::<Site>();
 const KEY: usize = size_of::<Key>();
@@ -24,8 +24,8 @@ pub(super) struct Site {
     pub bytes: u64,
     pub blocks: u64,
     pub stack: u32,
-    /// Offset of the site that was last asked for as this one's twin.
-    twin: u32,
+    /// Offset of the tagged site that was last looked up from this one.
+    last_tagged: u32,
     pub hint: Hint,
 }
 
@@ -36,8 +36,9 @@ impl Site {
     /// `this` is the calling thread's, which holds a shard's lock.
     #[inline(always)]
     pub unsafe fn count(this: *mut Self, size: u64) {
-        // SAFETY: the caller's promise.
-        let site = unsafe { poke(this) };
+        // SAFETY: `this` is this thread's site, and the shard's lock keeps snapshots from reading
+        // it.
+        let site = unsafe { deref_mut(this) };
         site.bytes = site.bytes.wrapping_add(size);
         site.blocks += 1;
     }
@@ -52,7 +53,7 @@ struct Key {
 }
 
 /// A site's *offset* is its distance in bytes from the first, which is never used. An offset always
-/// leads to some site, so whoever keeps one as a guess need only check what it finds.
+/// leads to some site, so whoever keeps one as a prediction need only check what it finds.
 pub(super) struct Sites {
     /// In the order of their first use, which programs tend to repeat.
     sites: PageVec<Site>,
@@ -73,7 +74,7 @@ impl Sites {
     }
 
     fn with_keys(count: usize) -> Option<Self> {
-        // SAFETY: both are integers.
+        // SAFETY: sites and keys consist of integers, so zeros are valid.
         let (sites, keys) = unsafe { (PageVec::zeroed(count / 4 * 3)?, PageVec::zeroed(count)?) };
         Some(Self {
             start: sites.address(),
@@ -136,24 +137,24 @@ impl Sites {
     /// The site of the stack of `site` under `tag`, as `site` gives it.
     ///
     /// # Safety
-    /// As for `site`, which returned `site` last.
+    /// `this` is the calling thread's table, `site` is its latest result, and no lock is held.
     #[inline(always)]
-    pub unsafe fn twin(this: *mut Self, site: *mut Site, tag: &Tag) -> *mut Site {
+    pub unsafe fn tagged(this: *mut Self, site: *mut Site, tag: &Tag) -> *mut Site {
         // SAFETY: only this thread writes the table, and an offset leads to a site.
         unsafe {
-            let (sites, hash) = (peek(this), tag.hash_with(peek(site).hash));
-            let last = (sites.start + peek(site).twin as usize) as *mut Site;
-            if peek(last).hash == hash {
+            let (sites, hash) = (deref(this), tag.hash_with(deref(site).hash));
+            let last = (sites.start + deref(site).last_tagged as usize) as *mut Site;
+            if deref(last).hash == hash {
                 return last;
             }
             let stack = (*site).stack;
-            (*site).twin = (*sites.key_of(hash)).offset;
-            Self::site(this, hash, &mut |stacks| stacks.twin(stack, *tag))
+            (*site).last_tagged = (*sites.key_of(hash)).offset;
+            Self::site(this, hash, &mut |stacks| stacks.tagged(stack, *tag))
         }
     }
 
     /// # Safety
-    /// As for `site`.
+    /// `this` is the calling thread's table, and the thread holds no lock.
     #[cold]
     unsafe fn add(
         this: *mut Self,
@@ -167,18 +168,18 @@ impl Sites {
         // SAFETY: the lock keeps snapshots out, and the table is this thread's.
         let this = unsafe { &mut *this };
         if this.used_bytes == this.bound() / 4 * 3 * SITE && this.grow().is_none() {
-            this.hand_over(&mut stacks);
+            this.flush(&mut stacks);
         }
         let site = (this.start + this.used_bytes) as *mut Site;
         // SAFETY: there is room for it, and it is all zeros.
         unsafe { ((*site).hash, (*site).stack) = (hash, stack) };
-        this.list_next();
+        this.index_next();
         site
     }
 
     /// Makes the site after the used ones a used one.
     #[inline(always)]
-    fn list_next(&mut self) {
+    fn index_next(&mut self) {
         // SAFETY: callers have written that site, and `key_of` points into the table.
         unsafe {
             let hash = (*((self.start + self.used_bytes) as *const Site)).hash;
@@ -195,13 +196,13 @@ impl Sites {
         let mut larger = Self::with_keys(count)?;
         larger.sites[..self.sites.len()].copy_from_slice(&self.sites);
         while larger.used_bytes < self.used_bytes {
-            larger.list_next();
+            larger.index_next();
         }
         *self = larger;
         Some(())
     }
 
-    fn hand_over(&mut self, stacks: &mut Stacks) {
+    fn flush(&mut self, stacks: &mut Stacks) {
         // SAFETY: only this thread changes the totals, and the lock of `stacks` keeps readers out.
         // Zeros are an unused site and an unused key.
         unsafe {
@@ -212,11 +213,12 @@ impl Sites {
         self.used_bytes = SITE;
     }
 
-    /// Adds the table's totals to `nodes`. Its thread may be writing hints and twins, so this makes
-    /// no reference to the table or a site.
+    /// Adds the table's totals to `nodes`. Its thread may be writing hints and `last_tagged`, so
+    /// this makes no reference to the table or a site.
     ///
     /// # Safety
-    /// `this` is valid, and the caller holds every lock, or is its thread and holds that of `STACKS`.
+    /// `this` is valid, and the caller holds every lock, or is its thread and holds that of
+    /// `STACKS`.
     pub unsafe fn add_totals(this: *const Self, nodes: &mut [Node]) {
         // SAFETY: the fields that are read change only under a lock.
         unsafe {

@@ -15,7 +15,7 @@ pub const GAP: usize = 0;
 pub(super) const ROOT_HASH: u64 = 0x243f_6a88_85a3_08d3;
 pub(super) const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
 
-/// One frame of a path from the root.
+/// The return address of one frame, and its module.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(super) struct Step {
@@ -49,15 +49,15 @@ pub struct Node {
     pub address: usize,
     pub caller: u32,
     pub module: u32,
-    /// Ever allocated here, besides what threads still count in their own tables.
+    /// The totals ever allocated here, excluding what is still in the threads' own `Sites`.
     pub bytes: u64,
     pub blocks: u64,
     /// The first of the stacks that are one frame deeper, or 0. They form a binary tree through
     /// `siblings`, which branches on the bits of a hash, since generated code can make thousands.
     callees: u32,
     siblings: [u32; 2],
-    /// The first of its twins, or 0. Each twin names the next.
-    twin: u32,
+    /// The first of its tagged copies, or 0. Each copy links to the next.
+    next_tagged: u32,
 }
 
 pub(super) struct Stacks {
@@ -87,7 +87,7 @@ impl Stacks {
     pub unsafe fn callee(&mut self, caller: u32, step: Step) -> Option<u32> {
         const NODE: usize = size_of::<Node>();
         let start = self.nodes.address();
-        let mut turns = location_key(step.address, step.module).wrapping_mul(MIXER);
+        let mut branches = location_key(step.address, step.module).wrapping_mul(MIXER);
         // SAFETY: links are ids of nodes. Adding one can move them all, so the link is found again.
         unsafe {
             let mut link = &raw mut (*((start + caller as usize * NODE) as *mut Node)).callees;
@@ -96,8 +96,8 @@ impl Stacks {
                 if node.address == step.address && node.module == step.module {
                     return Some(*link);
                 }
-                link = &raw mut node.siblings[(turns >> 63) as usize];
-                turns <<= 1;
+                link = &raw mut node.siblings[(branches >> 63) as usize];
+                branches <<= 1;
             }
             let id = self.add(caller, step)?;
             *((self.nodes.address() + (link as usize - start)) as *mut u32) = id;
@@ -109,13 +109,13 @@ impl Stacks {
     pub fn has(&self, steps: &[Step]) -> bool {
         let (nodes, mut stack) = (&*self.nodes, 0);
         steps.iter().rev().all(|step| {
-            let mut turns = location_key(step.address, step.module).wrapping_mul(MIXER);
+            let mut branches = location_key(step.address, step.module).wrapping_mul(MIXER);
             stack = nodes[stack].callees as usize;
             while stack != 0
                 && (nodes[stack].address, nodes[stack].module) != (step.address, step.module)
             {
-                stack = nodes[stack].siblings[(turns >> 63) as usize] as usize;
-                turns <<= 1;
+                stack = nodes[stack].siblings[(branches >> 63) as usize] as usize;
+                branches <<= 1;
             }
             stack != 0
         })
@@ -135,50 +135,50 @@ impl Stacks {
             blocks: 0,
             callees: 0,
             siblings: [0, 0],
-            twin: 0,
+            next_tagged: 0,
         })?;
         Some(id as u32)
     }
 
     /// The id of the stack that has the frames of `stack`, but is of the heap of `tag`.
-    pub fn twin(&mut self, stack: u32, tag: Tag) -> Option<u32> {
+    pub fn tagged(&mut self, stack: u32, tag: Tag) -> Option<u32> {
         let node = self.nodes[stack as usize];
-        let mut twin = node.twin;
-        while twin != 0 {
+        let mut copy = node.next_tagged;
+        while copy != 0 {
             let tagged = &self.named.tagged;
-            let other = tagged[tagged.partition_point(|it| it.stack < twin)].tag;
+            let other = tagged[tagged.partition_point(|tagged| tagged.stack < copy)].tag;
             if (other.heap, other.type_name) == (tag.heap, tag.type_name) {
-                return Some(twin);
+                return Some(copy);
             }
-            twin = self.nodes[twin as usize].twin;
+            copy = self.nodes[copy as usize].next_tagged;
         }
-        if tag.heap == NATIVE && self.is_loaders(stack) {
+        if tag.heap == NATIVE && self.is_loader_stack(stack) {
             return Some(UNLISTED);
         }
-        let twin = self.add_tagged(stack, tag)?;
-        self.nodes[twin as usize].twin = node.twin;
-        self.nodes[stack as usize].twin = twin;
-        Some(twin)
+        let copy = self.add_tagged(stack, tag)?;
+        self.nodes[copy as usize].next_tagged = node.next_tagged;
+        self.nodes[stack as usize].next_tagged = copy;
+        Some(copy)
     }
 
-    /// As `twin`, but one of its own that `twin` will not find.
+    /// Adds a tagged copy of `stack` without linking it, so `tagged` will not find it.
     pub fn add_tagged(&mut self, stack: u32, tag: Tag) -> Option<u32> {
         let node = self.nodes[stack as usize];
         let (address, module) = (node.address, node.module);
-        let twin = self.add(node.caller, Step { address, module })?;
-        self.named.tagged.push(TaggedStack { stack: twin, tag })?;
-        Some(twin)
+        let copy = self.add(node.caller, Step { address, module })?;
+        self.named.tagged.push(TaggedStack { stack: copy, tag })?;
+        Some(copy)
     }
 
     /// Whether the dynamic loader allocates here for itself. It keeps such blocks for threads that
     /// have exited, where only their cached stacks point to them.
-    fn is_loaders(&self, stack: u32) -> bool {
+    fn is_loader_stack(&self, stack: u32) -> bool {
         let node = |id: u32| self.nodes.get(id as usize).filter(|_| id != 0);
-        let frames = std::iter::successors(node(stack), |it| node(it.caller));
-        let mut modules = frames.map(|frame| all_modules().find(|it| it.index == frame.module));
-        let first_library = modules.find(|module| !module.is_some_and(|it| it.is_executable));
-        first_library
-            .flatten()
-            .is_some_and(|it| crate::os::is_loader(&it.span))
+        let frames = std::iter::successors(node(stack), |frame| node(frame.caller));
+        let mut modules =
+            frames.map(|frame| all_modules().find(|module| module.index == frame.module));
+        let first_library =
+            modules.find(|module| !module.is_some_and(|module| module.is_executable));
+        matches!(first_library, Some(Some(module)) if super::native::is_loader(&module.span))
     }
 }

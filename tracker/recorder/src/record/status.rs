@@ -2,8 +2,8 @@
 
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 
-use super::extras::{EXTRAS, IS_PAUSED};
-use super::word::load_acquire;
+use super::flags::{FLAGS, IS_PAUSED};
+use super::intrinsics::load_acquire;
 use crate::os;
 
 pub struct Status {
@@ -33,14 +33,14 @@ pub static STATUS: Status = Status {
 impl Status {
     pub fn set_paused(&self, paused: bool) {
         if !paused {
-            EXTRAS.fetch_and(!IS_PAUSED, Ordering::SeqCst);
-        } else if EXTRAS.fetch_or(IS_PAUSED, Ordering::SeqCst) & IS_PAUSED == 0 {
+            FLAGS.fetch_and(!IS_PAUSED, Ordering::SeqCst);
+        } else if FLAGS.fetch_or(IS_PAUSED, Ordering::SeqCst) & IS_PAUSED == 0 {
             self.pauses.fetch_add(1, Ordering::SeqCst);
         }
     }
 
     pub fn is_paused(&self) -> bool {
-        EXTRAS.load(Ordering::SeqCst) & IS_PAUSED != 0
+        FLAGS.load(Ordering::SeqCst) & IS_PAUSED != 0
     }
 
     pub(super) fn has_seen_every_block(&self) -> bool {

@@ -2,13 +2,13 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 
-use super::extras::{EXTRAS, HAS_MARKS, HAS_NATIVE, IS_SPARSE, WANTS_FRESH_BLOCKS};
-use super::heaps::{lift_marks, lower_marks, release_marks};
+use super::flags::{FLAGS, HAS_MARKS, HAS_NATIVE, HAS_QUARANTINE, IS_SPARSE};
+use super::heaps::{release_marks, restore_marks, take_marks};
+use super::intrinsics::load_acquire;
 use super::live::Move;
 use super::local::in_allocator;
-use super::sampling::{needs_hook_to_free, passes_over};
-use super::word::load_acquire;
-use super::{fresh, hook};
+use super::sampling::{needs_hook_to_free, skips_hook};
+use super::{hook, quarantine};
 
 /// A global allocator that records every live block with its call stack, and leaves the
 /// allocating to `A`.
@@ -72,8 +72,8 @@ impl<A> Tracker<A> {
 
 /// Calls the wrapped allocator. Neither `malloc` nor a mark in it must record the block again.
 macro_rules! forward {
-    ($extras:ident, $call:expr) => {
-        if $extras & const { HAS_NATIVE | HAS_MARKS } != 0 {
+    ($flags:ident, $call:expr) => {
+        if $flags & const { HAS_NATIVE | HAS_MARKS } != 0 {
             in_allocator(move || $call)
         } else {
             $call
@@ -83,10 +83,10 @@ macro_rules! forward {
 
 /// Records a block that is new.
 macro_rules! allocated {
-    ($extras:ident, $block:ident, $size:expr) => {
-        if $extras & IS_SPARSE == 0 {
-            hook::allocated_usually($block, $size)
-        } else if passes_over($block as usize, $size) {
+    ($flags:ident, $block:ident, $size:expr) => {
+        if $flags & IS_SPARSE == 0 {
+            hook::allocated_fast($block, $size)
+        } else if skips_hook($block as usize, $size) {
             $block
         } else {
             hook::allocated($block, $size, None)
@@ -96,51 +96,53 @@ macro_rules! allocated {
 
 /// Spares the call of the hook where most blocks have no record.
 macro_rules! may_be_recorded {
-    ($extras:ident, $block:ident) => {
-        $extras & IS_SPARSE == 0 || needs_hook_to_free($block as usize)
+    ($flags:ident, $block:ident) => {
+        $flags & IS_SPARSE == 0 || needs_hook_to_free($block as usize)
     };
 }
 
 impl<A: GlobalAlloc> Tracker<A> {
-    /// For such a layout `System` needs a variable on the stack. Out of line, that does not keep
-    /// `alloc` from jumping to the hook, which then sees its caller's address at once.
+    /// `alloc` for an over-aligned layout, where `System` needs a variable on the stack. Keeping
+    /// that out of line lets `alloc` tail-call the hook, which then sees its caller's address at
+    /// once.
     ///
     /// # Safety
-    /// As for `alloc`.
+    /// `layout` is not empty.
     #[inline(never)]
-    unsafe fn alloc_aligned(&self, layout: Layout, extras: usize) -> *mut u8 {
-        // SAFETY: the caller's promises are passed on.
-        unsafe { forward!(extras, self.inner.alloc(layout)) }
+    unsafe fn alloc_aligned(&self, layout: Layout, flags: usize) -> *mut u8 {
+        // SAFETY: `layout` is valid and not empty, as `GlobalAlloc` requires of our caller.
+        unsafe { forward!(flags, self.inner.alloc(layout)) }
     }
 
     /// Out of line, it lets a free that needs no hook save no register.
     ///
     /// # Safety
-    /// As for `dealloc`.
+    /// `block` is a live block of this allocator with `layout`, which the caller gives up.
     #[cfg_attr(debug_assertions, inline(always))]
     #[cfg_attr(not(debug_assertions), inline(never))]
-    unsafe fn forget_and_free(&self, block: *mut u8, layout: Layout, extras: usize) {
-        let block = hook::usual::freeing(block);
-        if extras & HAS_MARKS != 0 {
+    unsafe fn forget_and_free(&self, block: *mut u8, layout: Layout, flags: usize) {
+        let block = hook::fast_path::freeing(block);
+        if flags & HAS_MARKS != 0 {
             release_marks(block as usize, layout.size());
         }
         // SAFETY: the caller has given the block up, and its record is gone.
         unsafe {
-            if extras & WANTS_FRESH_BLOCKS != 0 && fresh::is_quarantined::<A>(extras, layout.size())
+            if flags & HAS_QUARANTINE != 0 && quarantine::is_quarantined::<A>(flags, layout.size())
             {
-                fresh::quarantine(block, layout.size());
+                quarantine::push(block, layout.size());
             } else {
-                forward!(extras, self.inner.dealloc(block, layout));
+                forward!(flags, self.inner.dealloc(block, layout));
             }
         }
     }
 
-    /// `realloc` for a block of heaplens's, whose contents must never be in memory that has no record.
+    /// `realloc` for a block of heaplens's, whose contents must never be in memory that has no
+    /// record.
     ///
     /// # Safety
-    /// As for `realloc`.
+    /// The conditions of `GlobalAlloc::realloc` hold.
     #[inline(never)]
-    unsafe fn move_own(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+    unsafe fn realloc_own(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         // SAFETY: the caller vouches for the new layout, and gives the old block up if there is a
         // new one. Both have the bytes that are copied.
         unsafe {
@@ -153,36 +155,36 @@ impl<A: GlobalAlloc> Tracker<A> {
         }
     }
 
-    /// `realloc` in a program that wants [fresh] blocks.
+    /// `realloc` with the quarantine on, which must get the old block if it moves.
     ///
     /// # Safety
-    /// As for `realloc`, and the block has no record.
+    /// The conditions of `GlobalAlloc::realloc` hold, and the block has no record.
     #[inline(never)]
-    unsafe fn realloc_fresh(
+    unsafe fn realloc_quarantined(
         &self,
         block: *mut u8,
         layout: Layout,
         size: usize,
-        extras: usize,
+        flags: usize,
     ) -> *mut u8 {
         let old_size = layout.size();
         let must_move = old_size < size
-            && old_size <= fresh::MAX_MOVED
-            && fresh::is_quarantined::<A>(extras, old_size);
+            && old_size <= quarantine::MAX_MOVED_BYTES
+            && quarantine::is_quarantined::<A>(flags, old_size);
         // SAFETY: `realloc`'s caller vouches for the new layout, and gives the old block up if
         // there is a new one. That is the larger, and only `old_size` of its bytes are written.
         unsafe {
             let new_block = if must_move {
                 let new_layout = Layout::from_size_align_unchecked(size, layout.align());
-                forward!(extras, self.inner.alloc(new_layout))
+                forward!(flags, self.inner.alloc(new_layout))
             } else {
-                forward!(extras, self.inner.realloc(block, layout, size))
+                forward!(flags, self.inner.realloc(block, layout, size))
             };
             if must_move && new_block as usize != 0 {
                 new_block.copy_from_nonoverlapping(block, old_size);
-                fresh::quarantine(block, old_size);
+                quarantine::push(block, old_size);
             }
-            fresh::clear(extras, new_block, old_size, size);
+            quarantine::clear(flags, new_block, old_size, size);
             new_block
         }
     }
@@ -194,46 +196,47 @@ impl<A: GlobalAlloc> Tracker<A> {
 unsafe impl<A: GlobalAlloc> GlobalAlloc for Tracker<A> {
     #[inline(always)]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        let extras = load_acquire(&EXTRAS);
+        let flags = load_acquire(&FLAGS);
         let is_plain = cfg!(debug_assertions) || layout.align() <= layout.size().min(16);
-        // SAFETY: the caller's promises are passed on.
+        // SAFETY: `layout` is valid and not empty, as `GlobalAlloc` requires of our caller.
         let block = unsafe {
             if is_plain {
-                forward!(extras, self.inner.alloc(layout))
+                forward!(flags, self.inner.alloc(layout))
             } else {
-                self.alloc_aligned(layout, extras)
+                self.alloc_aligned(layout, flags)
             }
         };
-        if extras & const { IS_SPARSE | WANTS_FRESH_BLOCKS } == 0 {
-            return hook::allocated_usually(block, layout.size());
+        if flags & const { IS_SPARSE | HAS_QUARANTINE } == 0 {
+            return hook::allocated_fast(block, layout.size());
         }
-        if extras & WANTS_FRESH_BLOCKS != 0 {
-            // SAFETY: the block is new.
-            unsafe { fresh::clear(extras, block, 0, layout.size()) };
+        if flags & HAS_QUARANTINE != 0 {
+            // SAFETY: the block is null, or has this size and is not yet written.
+            unsafe { quarantine::clear(flags, block, 0, layout.size()) };
         }
-        allocated!(extras, block, layout.size())
+        allocated!(flags, block, layout.size())
     }
 
     #[inline(always)]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        let extras = load_acquire(&EXTRAS);
-        // SAFETY: the caller's promises are passed on.
-        let block = unsafe { forward!(extras, self.inner.alloc_zeroed(layout)) };
-        allocated!(extras, block, layout.size())
+        let flags = load_acquire(&FLAGS);
+        // SAFETY: `layout` is valid and not empty, as `GlobalAlloc` requires of our caller.
+        let block = unsafe { forward!(flags, self.inner.alloc_zeroed(layout)) };
+        allocated!(flags, block, layout.size())
     }
 
     #[inline(always)]
     unsafe fn dealloc(&self, block: *mut u8, layout: Layout) {
-        let extras = load_acquire(&EXTRAS);
-        // SAFETY: the caller's promises are passed on.
+        let flags = load_acquire(&FLAGS);
+        // SAFETY: `inner` made `block` with `layout`, and the caller gives it up.
         unsafe {
-            // The record goes first: once the block is free, another thread can be given its address.
-            if extras == 0 {
-                (self.inner).dealloc(hook::usual::freeing(block), layout);
-            } else if extras & const { HAS_MARKS | HAS_NATIVE } != 0
-                || may_be_recorded!(extras, block)
+            // The record goes first: once the block is free, another thread can be given its
+            // address.
+            if flags == 0 {
+                (self.inner).dealloc(hook::fast_path::freeing(block), layout);
+            } else if flags & const { HAS_MARKS | HAS_NATIVE } != 0
+                || may_be_recorded!(flags, block)
             {
-                self.forget_and_free(block, layout, extras);
+                self.forget_and_free(block, layout, flags);
             } else {
                 self.inner.dealloc(block, layout);
             }
@@ -242,29 +245,29 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Tracker<A> {
 
     #[inline(always)]
     unsafe fn realloc(&self, block: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        let (extras, moving) = (load_acquire(&EXTRAS), Move::NONE);
+        let (flags, moving) = (load_acquire(&FLAGS), Move::NONE);
         // SAFETY: `moving` stays in place until `allocated` ends the move, since an allocator
-        // must not unwind. The caller's promises are passed on.
+        // must not unwind. `inner` made `block` with `layout`, and `size` is valid for its
+        // alignment.
         unsafe {
-            if hook::is_at_own_block(block as usize) {
-                return self.move_own(block, layout, size);
+            if hook::is_own_block(block as usize) {
+                return self.realloc_own(block, layout, size);
             }
-            let is_moving =
-                may_be_recorded!(extras, block) && hook::moving(block as usize, &moving);
-            let has_marks = extras & HAS_MARKS != 0 && lift_marks(block as usize, layout.size());
-            let new_block = match extras & WANTS_FRESH_BLOCKS {
-                0 => forward!(extras, self.inner.realloc(block, layout, size)),
-                _ => self.realloc_fresh(block, layout, size, extras),
+            let is_moving = may_be_recorded!(flags, block) && hook::moving(block as usize, &moving);
+            let has_marks = flags & HAS_MARKS != 0 && take_marks(block as usize, layout.size());
+            let new_block = match flags & HAS_QUARANTINE {
+                0 => forward!(flags, self.inner.realloc(block, layout, size)),
+                _ => self.realloc_quarantined(block, layout, size, flags),
             };
             if is_moving {
                 hook::allocated(new_block, size, Some(&moving));
             } else {
-                allocated!(extras, new_block, size);
+                allocated!(flags, new_block, size);
             }
             if has_marks {
                 match new_block as usize {
-                    0 => lower_marks(block as usize, layout.size(), layout.size()),
-                    address => lower_marks(address, layout.size(), size),
+                    0 => restore_marks(block as usize, layout.size(), layout.size()),
+                    address => restore_marks(address, layout.size(), size),
                 }
             }
             new_block

@@ -1,4 +1,4 @@
-//! glibc's allocator under its second names, and what else a replacement of `malloc` needs of it.
+//! glibc's allocator under its `__libc_` aliases, and what else a replacement of `malloc` needs.
 
 use std::ffi::{CStr, c_void};
 
@@ -25,6 +25,14 @@ unsafe extern "C" {
     pub(crate) fn unlock_streams();
     #[link_name = "_IO_list_resetlock"]
     pub(crate) fn reset_streams_lock();
+
+    fn __tls_get_addr();
+}
+
+/// Whether the module at `span` is the dynamic loader. `AT_BASE` cannot tell: it is 0 when the
+/// loader was started as the program.
+pub(crate) fn is_loader(span: &std::ops::Range<usize>) -> bool {
+    span.contains(&(__tls_get_addr as *const () as usize))
 }
 
 /// The block, and its size in whole pages.
@@ -33,9 +41,9 @@ pub fn pvalloc(size: usize) -> (*mut c_void, usize) {
     (__libc_pvalloc(size), rounded.unwrap_or(size))
 }
 
-/// It has no second name. Since version 2.38 it refuses alignments that `memalign` rounds up.
+/// It has no `__libc_` alias. Since version 2.38 it refuses alignments that `memalign` rounds up.
 pub fn aligned_alloc(alignment: usize, size: usize) -> *mut c_void {
-    // SAFETY: a static string, and the calling thread's `errno`.
+    // SAFETY: the version is a static C string, and `errno` belongs to this thread.
     unsafe {
         if !alignment.is_power_of_two() && CStr::from_ptr(libc::gnu_get_libc_version()) >= c"2.38" {
             *libc::__errno_location() = libc::EINVAL;

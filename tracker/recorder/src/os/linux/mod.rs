@@ -1,5 +1,6 @@
 //! What only Linux offers: the loader's list of objects, and the extent of stacks.
 
+pub(super) mod futex;
 #[cfg(all(target_env = "gnu", not(target_feature = "crt-static")))]
 pub mod glibc;
 pub mod objects;

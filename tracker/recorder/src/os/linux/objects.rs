@@ -25,13 +25,11 @@ impl<'loaded> Object<'loaded> {
     /// The addresses and flags of the segments of one `PT_` kind.
     pub fn segments(&self, kind: u32) -> impl Iterator<Item = (Range<usize>, u32)> + use<'loaded> {
         let bias = self.bias;
-        let of_kind = self.headers.iter().filter(move |it| it.p_type == kind);
-        of_kind.map(move |header| {
+        let is_of_kind = move |header: &&ProgramHeader| header.p_type == kind;
+        self.headers.iter().filter(is_of_kind).map(move |header| {
             let start = bias.wrapping_add(header.p_vaddr as usize);
-            (
-                start..start.wrapping_add(header.p_memsz as usize),
-                header.p_flags,
-            )
+            let end = start.wrapping_add(header.p_memsz as usize);
+            (start..end, header.p_flags)
         })
     }
 
@@ -71,7 +69,7 @@ impl<'loaded> Object<'loaded> {
     pub fn build_id(&self) -> &'loaded [u8] {
         let mut notes = self
             .segments(libc::PT_NOTE)
-            .filter(|(it, _)| self.contains(it.start));
+            .filter(|(range, _)| self.contains(range.start));
         let found = notes.find_map(|(range, _)| {
             // SAFETY: the notes lie in a segment that is mapped while the object is loaded.
             find_build_id(unsafe { slice::from_raw_parts(range.start as *const u8, range.len()) })
@@ -96,14 +94,8 @@ impl<'loaded> Object<'loaded> {
             let file = libc::syscall(libc::SYS_openat, libc::AT_FDCWD, self.path.as_ptr(), flags);
             let file = c_int::try_from(file).ok().filter(|&file| file >= 0)?;
             let size = usize::try_from(libc::lseek(file, 0, libc::SEEK_END)).unwrap_or(0);
-            let start = libc::mmap(
-                ptr::null_mut(),
-                size,
-                libc::PROT_READ,
-                libc::MAP_PRIVATE,
-                file,
-                0,
-            );
+            let (access, flags) = (libc::PROT_READ, libc::MAP_PRIVATE);
+            let start = libc::mmap(ptr::null_mut(), size, access, flags, file, 0);
             libc::syscall(libc::SYS_close, file);
             (start != libc::MAP_FAILED).then(|| start as usize..start as usize + size)
         }
@@ -185,7 +177,7 @@ pub unsafe fn at<'loaded>(address: usize) -> Option<Object<'loaded>> {
     let mut found = None;
     for_each(&mut |object, _| {
         if object.contains(address) {
-            // SAFETY: the caller promises that this one outlives the callback.
+            // SAFETY: the object that holds `address` stays loaded for `'loaded`.
             found = Some(unsafe { mem::transmute::<Object<'_>, Object<'loaded>>(object) });
         }
     });
@@ -198,7 +190,7 @@ unsafe fn path_from<'a>(path: *const c_char) -> &'a CStr {
     if path.is_null() {
         c""
     } else {
-        // SAFETY: the caller's promise.
+        // SAFETY: `path` is not null, so it is a C string that lives for `'a`.
         unsafe { CStr::from_ptr(path) }
     }
 }
@@ -224,7 +216,7 @@ pub fn for_each(mut visit: &mut dyn FnMut(Object<'_>, usize)) {
         }
         0
     }
-    // Announce first and look second, as `before_fork` does, so that one always sees the other.
+    // Like `before_fork`, set our own flag before reading the other, so one side always sees both.
     let announce = || {
         ITERATING.fetch_add(1, Ordering::SeqCst);
         let is_clear = !FORKING.load(Ordering::SeqCst);

@@ -8,6 +8,10 @@ use heaplens_common::toolchain::glibc::REUSED_STACK_BYTES;
 
 use crate::os::KeepErrno;
 
+/// With no stack limit, glibc reports a range for the main thread that the heap can grow into. The
+/// kernel keeps this much free for the stack; anything deeper is treated as a foreign stack.
+const MAX_STACK_BYTES: usize = 120 << 20;
+
 /// The calling thread's own stack; empty if unknown. May call the C library's `malloc`.
 pub(crate) fn own_bounds() -> Range<usize> {
     let _errno = KeepErrno::new();
@@ -22,18 +26,16 @@ pub(crate) fn own_bounds() -> Range<usize> {
         libc::pthread_attr_destroy(attributes.as_mut_ptr());
     }
     let top = low as usize + size;
-    // With no limit set, glibc gives the first thread a range that the heap can grow into. The
-    // kernel keeps this much free below it; anything deeper is treated as a foreign stack.
-    top - size.min(120 << 20)..top
+    top - size.min(MAX_STACK_BYTES)..top
 }
 
-/// The same from glibc's own records. `pthread_getattr_np` cannot be asked inside `malloc`, which it
-/// calls while it holds the thread's lock.
+/// Like `own_bounds`, but from glibc's thread control block. For use inside `malloc`, where
+/// `pthread_getattr_np` could deadlock: it calls `malloc` while it holds the thread's lock.
 pub(crate) fn own_bounds_without_locks() -> Range<usize> {
     const WORD: usize = size_of::<usize>();
     /// The control block is smaller, and has the stack's address, size and guard size in a row.
     const SEARCHED_BYTES: usize = 2048;
-    const MAX_PAGE: usize = 64 << 10;
+    const MAX_PAGE_BYTES: usize = 64 << 10;
     let _errno = KeepErrno::new();
     let here = 0u8;
     let here = &raw const here as usize;
@@ -47,9 +49,9 @@ pub(crate) fn own_bounds_without_locks() -> Range<usize> {
             if start != 0
                 && guard < size
                 && (start.saturating_add(guard)..block).contains(&here)
-                && (address..address + MAX_PAGE).contains(&end)
+                && (address..address + MAX_PAGE_BYTES).contains(&end)
             {
-                return (start + guard).max(end.saturating_sub(120 << 20))..end;
+                return (start + guard).max(end.saturating_sub(MAX_STACK_BYTES))..end;
             }
         }
     }
@@ -57,24 +59,22 @@ pub(crate) fn own_bounds_without_locks() -> Range<usize> {
         rlim_cur: 0,
         rlim_max: 0,
     };
-    // SAFETY: `limit` is writable. The kernel puts the random bytes above the first thread's frames.
+    // SAFETY: `limit` is writable. The kernel puts the random bytes above the first thread's
+    // frames.
     let top = unsafe {
         libc::getrlimit(libc::RLIMIT_STACK, &mut limit);
         libc::getauxval(libc::AT_RANDOM) as usize & !7
     };
     // Arguments and environment take up to a quarter of the limit.
-    let first_thread = top.saturating_sub(limit.rlim_cur.min(120 << 20) as usize / 4 * 3)..top;
-    if first_thread.contains(&here) {
-        first_thread
-    } else {
-        0..0
-    }
+    let size = limit.rlim_cur.min(MAX_STACK_BYTES as _) as usize / 4 * 3;
+    let main = top.saturating_sub(size)..top;
+    if main.contains(&here) { main } else { 0..0 }
 }
 
 /// Asks the kernel whether the eight bytes at `address` can be read.
 pub fn is_readable(address: usize) -> bool {
     // The kernel copies the mask in before it rejects the invalid operation. Address 8 is never
-    // mapped, and shows that this one does too.
+    // mapped, so probing it once confirms that this kernel behaves so.
     let error_of = |address: usize| {
         // SAFETY: the call fails either way, and changes nothing.
         unsafe { libc::syscall(libc::SYS_rt_sigprocmask, -1, address, 0usize, 8usize) };
@@ -101,8 +101,8 @@ pub(crate) unsafe fn make_guard(start: std::ptr::NonNull<u8>, bytes: usize) {
     unsafe { libc::mprotect(start.as_ptr().cast(), bytes, libc::PROT_NONE) };
 }
 
-/// Zeroes `REUSED_STACK_BYTES` below the caller. An address that is left there would lie in the next
-/// thread's frames, and pass for a reference to a block that is lost.
+/// Zeroes `REUSED_STACK_BYTES` below the caller. An address that is left there would lie in the
+/// next thread's frames, and pass for a reference to a block that is lost.
 #[inline(never)]
 pub(crate) fn wipe() {
     let mut dead_frames = [0u8; REUSED_STACK_BYTES];

@@ -25,6 +25,7 @@ pub fn resident_bytes(pages: Range<u64>) -> Option<u64> {
             return None;
         }
         let mut at = 0;
+        // An iterator would make several calls for each page in a dev build.
         while at < count {
             resident += (flags[at] & 1) as u64;
             at += 1;

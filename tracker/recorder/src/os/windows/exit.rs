@@ -17,12 +17,12 @@ const THREAD_DETACH: u32 = 3;
 lasting_thread_local! {
     static AT_THREAD_EXIT: Cell<Option<fn()>> = const { Cell::new(None) };
 }
-static WHEN_LEFT_ALONE: OnceLock<fn()> = OnceLock::new();
+static AT_PROCESS_EXIT: OnceLock<fn()> = OnceLock::new();
 
 #[unsafe(link_section = ".CRT$XLAB")]
 static BEFORE_DESTRUCTORS: Callback = {
     extern "system" fn run(_: *mut c_void, event: u32, _: *mut c_void) {
-        if let (PROCESS_DETACH, Some(callback)) = (event, WHEN_LEFT_ALONE.get()) {
+        if let (PROCESS_DETACH, Some(callback)) = (event, AT_PROCESS_EXIT.get()) {
             callback();
         }
     }
@@ -48,7 +48,7 @@ pub(crate) fn at_thread_exit(callback: fn()) {
 
 /// Calls `callback` on the thread that ends the process, before its `thread_local!` destructors.
 /// By then Windows has killed the other threads, whatever locks they held.
-pub(crate) fn when_left_alone(callback: fn()) {
+pub(crate) fn at_process_exit(callback: fn()) {
     black_box((&TLS_DIRECTORY, &BEFORE_DESTRUCTORS));
-    let _ = WHEN_LEFT_ALONE.set(callback);
+    let _ = AT_PROCESS_EXIT.set(callback);
 }

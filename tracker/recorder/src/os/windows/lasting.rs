@@ -1,4 +1,4 @@
-//! Thread-locals for the GNU toolchain, whose compiler has none. std makes up for that with blocks
+//! Thread-locals for the GNU toolchain, whose compiler has none. std emulates them with blocks
 //! that it allocates on first use and frees before the thread's last destructor has run, and each
 //! access clears the last error. These lie in the section that the loader copies for every thread.
 
@@ -16,7 +16,7 @@ unsafe extern "C" {
 macro_rules! lasting_thread_local {
     (static $name:ident: $type:ty = const $first:block;) => {
         #[unsafe(link_section = ".tls$")]
-        // SAFETY: it is in that section.
+        // SAFETY: the static is in `.tls$`, and its value is a constant without a destructor.
         static $name: $crate::os::windows::lasting::Lasting<$type> =
             unsafe { $crate::os::windows::lasting::Lasting::new($first) };
     };

@@ -22,6 +22,7 @@ unsafe extern "C" {
 pub struct KeepErrno(u32);
 
 impl KeepErrno {
+    #[allow(clippy::new_without_default)] // It reads the error, so it has no default value.
     pub fn new() -> Self {
         Self(GetLastError())
     }

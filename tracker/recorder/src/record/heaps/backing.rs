@@ -1,5 +1,5 @@
-//! The blocks that marks lie in. Their marks end with them and move with them, and they leave
-//! their scope's figures, where the marks count in their place.
+//! The blocks that marks lie in. Freeing or moving one frees or moves its marks. In a scope's
+//! figures, the marks count instead of it.
 
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -11,67 +11,59 @@ use crate::record::live::{
 };
 use crate::record::local::{Local, ModeGuard};
 use crate::record::memory::PageVec;
-use crate::record::owners::{SCOPED, count_death, count_revival, take_back_birth};
+use crate::record::owners::{SCOPED, count_free, undo_allocation, undo_free};
 use crate::record::status::STATUS;
 
-/// Counts the times that memory stopped backing a heap, after which its address may mean another
-/// block.
+/// Incremented when memory stops backing a heap. That invalidates every thread's `Backings`.
 static GENERATION: AtomicUsize = AtomicUsize::new(0);
 
-pub(super) fn forget_backings() {
+pub(super) fn invalidate_caches() {
     GENERATION.fetch_add(1, Ordering::Relaxed);
 }
 
-/// What one thread knows of backing blocks.
+/// One thread's cache of backing lookups.
 pub(in crate::record) struct Backings {
-    /// Layers, and addresses in which the block around a mark has been dealt with.
-    adopted: [(usize, Range<usize>); 4],
+    /// Layers and address ranges whose backing block is already out of its scope's figures.
+    excluded: [(usize, Range<usize>); 4],
     generation: usize,
     /// The last chunk that was found to lie in no block, which takes long to find.
     unbacked: usize,
     /// The marks of the block that the thread is reallocating. Changed only under a shard's lock.
-    pub lifted: PageVec<Lifted>,
+    pub moving_marks: PageVec<MovingMark>,
 }
 
 #[derive(Clone, Copy)]
-pub(in crate::record) struct Lifted {
+pub(in crate::record) struct MovingMark {
     layer: usize,
     offset: usize,
     pub record: Record,
-    /// It is the thread's `last_return`.
+    /// Whether it is the thread's `last_return`.
     is_last: bool,
 }
 
 impl Backings {
     pub const fn new() -> Self {
         Self {
-            adopted: [const { (0, 0..0) }; 4],
+            excluded: [const { (0, 0..0) }; 4],
             generation: 0,
             unbacked: 0,
-            lifted: PageVec::new(),
+            moving_marks: PageVec::new(),
         }
     }
 }
 
-/// What becomes of the backing block's place among its scope's allocations.
-#[derive(PartialEq)]
-pub(super) enum Birthright {
-    /// To the mark, if both have one owner.
-    Passes,
-    Stays,
-}
-
-/// Takes the block that a new mark lies in out of its scope's figures.
+/// Takes the block that a new mark lies in out of its scope's figures. If `replaces_allocation` and
+/// both have one owner, they count as one allocation.
 ///
 /// # Safety
 /// `local` is the calling thread's, which is `Busy` and holds no lock.
 #[inline(never)]
-pub(super) unsafe fn adopt(
+pub(super) unsafe fn exclude_backing(
     local: *mut Local,
     layer: usize,
     address: usize,
     size: usize,
-    birthright: Birthright,
+    replaces_allocation: bool,
 ) {
     // SAFETY: the workspace is this thread's, and no other reads these fields.
     unsafe {
@@ -79,38 +71,41 @@ pub(super) unsafe fn adopt(
         if workspace.is_null() {
             return;
         }
-        let adopted = &mut (*workspace).backings.adopted;
+        let excluded = &mut (*workspace).backings.excluded;
         let generation = GENERATION.load(Ordering::Relaxed);
         if std::mem::replace(&mut (*workspace).backings.generation, generation) != generation {
-            adopted.fill((0, 0..0));
+            excluded.fill((0, 0..0));
         }
         let mut at = 0;
-        while at < adopted.len() {
-            let (known_layer, known) = &adopted[at];
+        while at < excluded.len() {
+            let (known_layer, known) = &excluded[at];
             if *known_layer == layer && known.start <= address && address < known.end {
                 return;
             }
             at += 1;
         }
         let own = (*local).identity.owner;
-        let heir = Some(own).filter(|_| birthright == Birthright::Passes);
-        let extent = with_backing(address, size, layer, |backing| leave_scope(backing, heir));
-        adopted.rotate_right(1);
-        adopted[0] = (layer, extent);
+        let undo_for = replaces_allocation.then_some(own);
+        let extent = with_backing(address, size, layer, |backing| {
+            leave_scope(backing, undo_for)
+        });
+        excluded.rotate_right(1);
+        excluded[0] = (layer, extent);
     }
 }
 
-/// Takes a block out of its scope's figures, as if it had never been if `heir` is its owner and the
-/// calling thread's.
-pub(super) fn leave_scope(block: &mut Entry, heir: Option<u32>) {
+/// Takes a block out of its scope's figures by counting a free. If its owner is `undo_for`, which
+/// must be the calling thread's, its allocation is undone instead.
+pub(super) fn leave_scope(block: &mut Entry, undo_for: Option<u32>) {
     match block.leave_scope() {
-        Some(owner) if Some(owner) == heir => take_back_birth(owner, block.size() as u64),
-        Some(owner) => count_death(owner, block.size() as u64),
+        Some(owner) if Some(owner) == undo_for => undo_allocation(owner, block.size() as u64),
+        Some(owner) => count_free(owner, block.size() as u64),
         None => {}
     }
 }
 
-/// Whether `address`, in the chunk that starts at `chunk`, lies in a block that heaplens will see go.
+/// Whether `address`, in the chunk that starts at `chunk`, lies in a block whose free heaplens will
+/// see.
 ///
 /// # Safety
 /// `local` is the calling thread's, which is `Busy` and holds no lock.
@@ -120,7 +115,8 @@ pub(super) unsafe fn is_backed(
     address: usize,
     chunk: usize,
 ) -> bool {
-    // SAFETY: the caller's promise; no other thread reads this field.
+    // SAFETY: the workspace is this thread's, no other thread reads `unbacked`, and the thread is
+    // `Busy` with no lock held.
     unsafe {
         let workspace = (*local).workspace;
         if workspace.is_null() || (*workspace).backings.unbacked == chunk {
@@ -149,20 +145,20 @@ pub(in crate::record) fn release_marks(address: usize, size: usize) {
     // SAFETY: the thread was not `Busy`, so it holds no lock.
     unsafe {
         retain_marks(address, size, Layers::ALL, &mut |_, _, entry| {
-            entry.count_death();
+            entry.count_free();
             has_released = true;
             false
         });
     }
     if has_released {
-        forget_backings();
+        invalidate_caches();
     }
 }
 
 /// Takes the marks out of a block that is about to be reallocated, since another thread may get
-/// its address. If it returns true, call [`lower_marks`] next.
+/// its address. If it returns true, call [`restore_marks`] next.
 #[inline(never)]
-pub(in crate::record) fn lift_marks(address: usize, size: usize) -> bool {
+pub(in crate::record) fn take_marks(address: usize, size: usize) -> bool {
     if !may_be_marked(address, size, Layers::ALL) {
         return false;
     }
@@ -170,57 +166,54 @@ pub(in crate::record) fn lift_marks(address: usize, size: usize) -> bool {
         STATUS.missed_frees.fetch_add(1, Ordering::Relaxed);
         return false;
     };
-    let mut has_lifted = false;
+    let mut has_taken = false;
     // SAFETY: the thread was not `Busy`, so it holds no lock. Its list changes under a shard's.
     unsafe {
         let workspace = (*busy.local).workspace;
         retain_marks(address, size, Layers::ALL, &mut |layer, at, entry| {
-            entry.count_death();
+            entry.count_free();
             let (offset, record) = (at - address, entry.record());
-            let lifted = Lifted {
+            let mark = MovingMark {
                 layer,
                 offset,
                 record,
                 is_last: (*busy.local).last_return[0] == !at,
             };
-            if !workspace.is_null() && (*workspace).backings.lifted.push(lifted).is_some() {
-                has_lifted = true;
+            if !workspace.is_null() && (*workspace).backings.moving_marks.push(mark).is_some() {
+                has_taken = true;
             } else {
                 STATUS.miss_allocation();
             }
             false
         });
     }
-    if has_lifted {
-        forget_backings();
+    if has_taken {
+        invalidate_caches();
     }
-    has_lifted
+    has_taken
 }
 
-/// Puts the lifted marks into the block that now has `size` bytes at `address`. One that filled
-/// the old block fills the new one.
+/// Puts the marks that `take_marks` took into the block that now has `size` bytes at `address`. One
+/// that filled the old block fills the new one.
 #[inline(never)]
-pub(in crate::record) fn lower_marks(address: usize, old_size: usize, size: usize) {
+pub(in crate::record) fn restore_marks(address: usize, old_size: usize, size: usize) {
     let Some(busy) = ModeGuard::enter_busy() else {
         return;
     };
-    // SAFETY: the thread was not `Busy`, so it holds no lock. It has lifted marks, so it has a
+    // SAFETY: the thread was not `Busy`, so it holds no lock. It has taken marks, so it has a
     // workspace, whose list changes only under a shard's lock.
     unsafe {
-        let lifted = &raw mut (*(*busy.local).workspace).backings.lifted;
+        let moving_marks = &raw mut (*(*busy.local).workspace).backings.moving_marks;
         let now = os::coarse_tick();
         let mut previous = None::<(usize, u64, u32)>;
         let shard = Place::of(address).shard;
         shard.lock.acquire();
-        (&mut *lifted).sort_unstable_by_key(|it| {
-            (
-                it.offset,
-                it.record.size,
-                Reverse(now.wrapping_sub(it.record.tick)),
-            )
+        (&mut *moving_marks).sort_unstable_by_key(|mark| {
+            let age = now.wrapping_sub(mark.record.tick);
+            (mark.offset, mark.record.size, Reverse(age))
         });
         shard.lock.release();
-        while let Some(&mark) = (&*lifted).last() {
+        while let Some(&mark) = (&*moving_marks).last() {
             let mut record = mark.record;
             // A `realloc` starts a new block. Marks for the same bytes keep their order.
             record.tick = match previous {
@@ -236,24 +229,18 @@ pub(in crate::record) fn lower_marks(address: usize, old_size: usize, size: usiz
             let fits = record.size <= size.saturating_sub(mark.offset) as u64 && mark.offset < size;
             let at = address + if fits { mark.offset } else { 0 };
             if fits {
-                adopt(
-                    busy.local,
-                    mark.layer,
-                    at,
-                    record.size as usize,
-                    Birthright::Stays,
-                );
+                exclude_backing(busy.local, mark.layer, at, record.size as usize, false);
             }
             if mark.is_last {
                 (*busy.local).last_return[0] = !at;
             }
             let mut place = Place::in_layer(at, mark.layer);
             place.shard.lock.acquire();
-            (*lifted).pop();
+            (*moving_marks).pop();
             if fits && place.add_mark(mark.layer, &record).is_none() {
                 STATUS.miss_allocation();
             } else if fits && record.owner >= SCOPED {
-                count_revival(record.owner, record.size);
+                undo_free(record.owner, record.size);
             }
             place.shard.lock.release();
         }

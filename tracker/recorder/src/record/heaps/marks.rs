@@ -1,23 +1,25 @@
 //! What happens when a custom allocator hands a block out or takes one back.
 //!
-//! Handing out again what came back takes one walk of the stack and one shard's lock, and taking
-//! back takes one lock.
+//! Reusing a returned block takes one stack walk and one shard's lock. Returning one takes the
+//! lock.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::backing::{self, Birthright};
-use super::registry::{Habit, HeapSource, MisuseKind, Tag};
+use super::backing;
+use super::registry::{FreeMethod, HeapSource, MisuseKind, Tag};
 use super::stack::{Job, Request};
 use crate::os;
-use crate::record::extras::{EXTRAS, HAS_RIVALS, IS_PAUSED, IS_SAMPLING, has_extra};
-use crate::record::live::{Layers, Place, RETURNED, Record, UNLISTED, may_be_marked, retain_marks};
+use crate::record::flags::{FLAGS, HAS_MULTIPLE_HEAPS, IS_PAUSED, IS_SAMPLING, has_flag};
+use crate::record::intrinsics::{compiler_barrier, deref, deref_mut, load_acquire};
+use crate::record::live::{
+    Entry, Layers, Place, RETURNED, Record, UNLISTED, may_be_marked, retain_marks,
+};
 use crate::record::local::{Local, Mode, ModeGuard, local, local_now};
-use crate::record::owners::{NO_OWNER, SCOPED, count_birth};
+use crate::record::owners::{SCOPED, count_allocation};
 use crate::record::sites::Site;
 use crate::record::stacks::STACKS;
 use crate::record::status::STATUS;
 use crate::record::unwind::with_stack;
-use crate::record::word::{compiler_barrier, load_acquire, peek, poke};
 
 /// One mention of a heap in the program. Several can stand for one heap.
 #[derive(Debug)]
@@ -39,8 +41,8 @@ impl HeapKey {
     /// `local` is the calling thread's.
     #[inline(always)]
     unsafe fn id(&self, local: *mut Local) -> u16 {
-        // SAFETY: the caller's promise.
-        let (mode, is_in_allocator) = unsafe { (peek(local).mode, peek(local).is_in_allocator) };
+        // SAFETY: `local` is this thread's.
+        let (mode, is_in_allocator) = unsafe { (deref(local).mode, deref(local).is_in_allocator) };
         match mode {
             // The tracker records the blocks of the allocator that it wraps.
             Mode::Recording | Mode::Unlisted if is_in_allocator => 0,
@@ -60,7 +62,7 @@ impl HeapKey {
     #[cold]
     fn register(&self) -> u16 {
         // A sample lacks the blocks that marks lie in.
-        if has_extra(IS_SAMPLING) {
+        if has_flag(IS_SAMPLING) {
             return 0;
         }
         let _busy = ModeGuard::enter(Mode::Busy);
@@ -76,11 +78,11 @@ impl HeapKey {
 /// How many blocks the calling thread has marked as handed out.
 #[inline(always)]
 pub fn hand_outs() -> usize {
-    // SAFETY: the calling thread's own state.
-    unsafe { peek(local_now()).hand_outs }
+    // SAFETY: only this thread uses its `Local`.
+    unsafe { deref(local_now()).hand_outs }
 }
 
-/// What stands for a block that comes back.
+/// How the program identifies a block that it returns to its heap.
 #[derive(Clone, Copy)]
 pub enum Returned {
     /// An address, which may have been worked out from an index.
@@ -106,22 +108,22 @@ pub fn hand_out(
     since: Option<usize>,
 ) {
     let local = local_now();
-    // SAFETY: the thread's own state. `id` is 0 unless its mode is below `Busy`, and then it holds
-    // no lock.
+    // SAFETY: only this thread uses its `Local`. `id` is 0 unless its mode is below `Busy`, and
+    // then it holds no lock.
     unsafe {
-        let (heap, extras) = (key.id(local), load_acquire(&EXTRAS));
-        if heap == 0 || size == 0 || address < MIN_ADDRESS || extras & IS_SAMPLING != 0 {
+        let (heap, flags) = (key.id(local), load_acquire(&FLAGS));
+        if heap == 0 || size == 0 || address < MIN_ADDRESS || flags & IS_SAMPLING != 0 {
             return;
         }
         let tag = Tag { heap, type_name };
-        let may_repeat = matches!(since, Some(since) if since != peek(local).hand_outs);
-        poke(local).hand_outs = (peek(local).hand_outs & const { usize::MAX >> 2 }) + 1;
+        let may_repeat = matches!(since, Some(since) if since != deref(local).hand_outs);
+        deref_mut(local).hand_outs = (deref(local).hand_outs & const { usize::MAX >> 2 }) + 1;
         if size as u64 > MAX_BYTES || address > usize::MAX - size {
             let job = Job::Misuse(MisuseKind::Overlap);
             with_stack(address, size, &Request { local, tag, job });
-        } else if matches!(peek(local).mode, Mode::Recording) && extras & IS_PAUSED == 0 {
+        } else if matches!(deref(local).mode, Mode::Recording) && flags & IS_PAUSED == 0 {
             if may_repeat {
-                withdraw(local, heap, address);
+                undo_inner_mark(local, heap, address);
             }
             let job = Job::HandOut(may_repeat);
             with_stack(address, size, &Request { local, tag, job });
@@ -136,16 +138,9 @@ pub fn hand_out(
 #[inline(never)]
 unsafe fn put_unlisted(local: *mut Local, heap: u16, address: usize, size: usize) {
     let _busy = ModeGuard::enter(Mode::Busy);
-    // SAFETY: the caller's promise.
-    unsafe {
-        put(
-            local,
-            heap,
-            address,
-            ownerless(size, UNLISTED),
-            std::ptr::null_mut(),
-        )
-    };
+    let record = Record::ownerless(size, UNLISTED, os::coarse_tick());
+    // SAFETY: `local` is this thread's, which is now `Busy`. It was not, so it holds no lock.
+    unsafe { put(local, heap, address, record, std::ptr::null_mut()) };
 }
 
 /// Undoes an inner allocator's mark, which the outer one is about to make again.
@@ -153,27 +148,17 @@ unsafe fn put_unlisted(local: *mut Local, heap: u16, address: usize, size: usize
 /// # Safety
 /// `local` is the calling thread's, whose mode is below `Busy`.
 #[cold]
-unsafe fn withdraw(local: *mut Local, heap: u16, address: usize) {
+unsafe fn undo_inner_mark(local: *mut Local, heap: u16, address: usize) {
     let _busy = ModeGuard::enter(Mode::Busy);
     let place = Place::in_layer(address, heap.into());
     place.shard.lock.acquire();
-    // SAFETY: the thread's own state, and the table under its shard's lock.
+    // SAFETY: only this thread uses its `Local`, and the table is used under the shard's lock.
     unsafe {
         if let Some(entry) = place.entry().as_mut() {
             backing::leave_scope(entry, Some((*local).identity.owner));
             entry.set_returned();
         }
         place.shard.lock.release();
-    }
-}
-
-fn ownerless(size: usize, stack: u32) -> Record {
-    Record {
-        size: size as u64,
-        stack,
-        owner: NO_OWNER,
-        epoch: 0,
-        tick: os::coarse_tick(),
     }
 }
 
@@ -196,24 +181,24 @@ pub(super) unsafe fn put(
     unsafe {
         place.shard.lock.acquire();
         let mut entry = place.entry();
-        // What overlapped it since it came back would have removed it.
+        // A returned mark that is still there overlaps nothing: a newer mark would have removed it.
         let is_reused =
-            entry as usize != 0 && peek(entry).is_returned() && peek(entry).size() == size;
+            entry as usize != 0 && deref(entry).is_returned() && deref(entry).size() == size;
         if !is_reused && record.owner >= SCOPED {
             place.shard.lock.release();
-            backing::adopt(local, layer, address, size, Birthright::Passes);
+            backing::exclude_backing(local, layer, address, size, true);
             place.shard.lock.acquire();
             entry = const { std::ptr::null_mut() };
         }
         record.epoch = place.shard.epoch();
-        if has_extra(HAS_RIVALS) {
-            outrank_rivals(&place, layer, &{ record });
+        if has_flag(HAS_MULTIPLE_HEAPS) {
+            order_equal_marks(&place, layer, &{ record });
         }
         let overlaps = if is_reused {
-            poke(entry).set(&record);
+            deref_mut(entry).set(&record);
             Some(false)
         } else {
-            // A copy, so that the usual path keeps the record in registers.
+            // A copy, so that the fast path keeps the record in registers.
             place.add_mark(layer, &{ record })
         };
         if site as usize != 0 {
@@ -221,7 +206,7 @@ pub(super) unsafe fn put(
         }
         match overlaps {
             None => STATUS.miss_allocation(),
-            Some(_) if record.owner >= SCOPED => count_birth(record.owner, record.size),
+            Some(_) if record.owner >= SCOPED => count_allocation(record.owner, record.size),
             Some(_) => {}
         }
         place.shard.lock.release();
@@ -229,21 +214,21 @@ pub(super) unsafe fn put(
     }
 }
 
-/// Of two marks for the same bytes, the younger lies in the older. One that was returned is of a
-/// heap that the block has since left.
+/// Of two marks for the same bytes, the younger lies in the older, so their ticks must differ. A
+/// returned one is removed, since the block has left that heap.
 ///
 /// # Safety
 /// The caller holds the shard's lock.
 #[inline(never)]
-unsafe fn outrank_rivals(place: &Place, layer: usize, record: &Record) {
-    // SAFETY: the caller's promise.
+unsafe fn order_equal_marks(place: &Place, layer: usize, record: &Record) {
+    // SAFETY: the lock of the place's shard is held.
     unsafe {
-        place.retain_rivals(layer, &mut |_, rival| {
-            let is_equal = rival.size() as u64 == record.size;
+        place.retain_in_other_layers(layer, &mut |_, other| {
+            let is_equal = other.size() as u64 == record.size;
             if is_equal {
-                rival.predate(record.tick);
+                other.predate(record.tick);
             }
-            !(is_equal && rival.is_returned())
+            !(is_equal && other.is_returned())
         });
     }
 }
@@ -251,40 +236,40 @@ unsafe fn outrank_rivals(place: &Place, layer: usize, record: &Record) {
 #[inline(never)]
 pub fn take_back(key: &HeapKey, address: usize, returned: Returned) {
     let local = local();
-    // SAFETY: the thread's own state, and the table under its shard's lock. `id` is 0 unless the
-    // thread's mode is below `Busy`, and then it holds no lock.
+    // SAFETY: only this thread uses its `Local`, and the table is used under the shard's lock. `id`
+    // is 0 unless the thread's mode is below `Busy`, and then it holds no lock.
     unsafe {
         let heap = key.id(local);
         if heap == 0 || address < MIN_ADDRESS {
             return;
         }
         if let Returned::Pointer = returned {
-            Habit::FreesPointers.note(heap);
+            FreeMethod::ByPointer.set_used(heap);
         }
         let place = Place::in_layer(address, heap as usize);
-        let mode = peek(local).mode;
-        poke(local).mode = Mode::Busy;
+        let mode = deref(local).mode;
+        deref_mut(local).mode = Mode::Busy;
         compiler_barrier();
         place.shard.lock.acquire();
         let entry = place.entry();
-        if entry as usize == 0 || peek(entry).is_returned() {
-            let is_known = entry as usize != 0 && peek(entry).size() != 0;
+        if entry as usize == 0 || deref(entry).is_returned() {
+            let is_known = entry as usize != 0 && deref(entry).size() != 0;
             place.shard.lock.release();
             compiler_barrier();
-            poke(local).mode = mode;
-            return take_back_oddly(local, key, heap, address, returned, is_known);
+            deref_mut(local).mode = mode;
+            return take_back_unmarked(local, key, heap, address, returned, is_known);
         }
-        poke(entry).set_returned();
-        if has_extra(HAS_RIVALS) {
-            let (size, tick) = (peek(entry).size(), peek(entry).tick());
+        deref_mut(entry).set_returned();
+        if has_flag(HAS_MULTIPLE_HEAPS) {
+            let (size, tick) = (deref(entry).size(), deref(entry).tick());
             place.shard.lock.release();
             free_nested(heap as usize, address, size, tick);
         } else {
             place.shard.lock.release();
         }
-        poke(local).last_return = [!address, &raw const *key as usize];
+        deref_mut(local).last_return = [!address, &raw const *key as usize];
         compiler_barrier();
-        poke(local).mode = mode;
+        deref_mut(local).mode = mode;
     }
 }
 
@@ -293,7 +278,7 @@ pub fn take_back(key: &HeapKey, address: usize, returned: Returned) {
 /// # Safety
 /// `local` is the calling thread's, whose mode is below `Busy`.
 #[cold]
-unsafe fn take_back_oddly(
+unsafe fn take_back_unmarked(
     local: *mut Local,
     key: &HeapKey,
     heap: u16,
@@ -302,16 +287,16 @@ unsafe fn take_back_oddly(
     is_known: bool,
 ) {
     let by = &raw const *key as usize;
-    // SAFETY: the caller's promise.
+    // SAFETY: `local` is this thread's, whose mode is below `Busy`, so it holds no lock.
     unsafe {
         let [last_address, last_by] = std::mem::replace(&mut (*local).last_return, [!address, by]);
         // One marked function has called another, or the block was handed out while sampling.
-        if (last_address == !address && last_by != by) || has_extra(IS_SAMPLING) {
+        if (last_address == !address && last_by != by) || has_flag(IS_SAMPLING) {
             return;
         }
         if !is_known && matches!(returned, Returned::Owner) {
             let _busy = ModeGuard::enter(Mode::Busy);
-            if accept_gift(local, heap, address) {
+            if accept_foreign_block(local, heap, address) {
                 return;
             }
         }
@@ -320,40 +305,27 @@ unsafe fn take_back_oddly(
         } else {
             MisuseKind::UnknownBlock
         };
-        let (tag, job) = (
-            Tag {
-                heap,
-                type_name: "",
-            },
-            Job::Misuse(kind),
-        );
+        let (tag, job) = (Tag::untyped(heap), Job::Misuse(kind));
         with_stack(address, 0, &Request { local, tag, job });
     }
 }
 
-/// Returns false if there is certainly no block at `address`.
+/// Adds a block that the heap never handed out, as a returned mark. Returns false if there is
+/// certainly no block at `address`.
 ///
 /// # Safety
 /// `local` is the calling thread's, which is `Busy` and holds no lock.
 #[cold]
-unsafe fn accept_gift(local: *mut Local, heap: u16, address: usize) -> bool {
-    let place = Place::of(address);
-    place.shard.lock.acquire();
-    // SAFETY: the lock is held for the lookup, and no longer.
+unsafe fn accept_foreign_block(local: *mut Local, heap: u16, address: usize) -> bool {
+    let Some(block) = Place::of(address).lock_and_get() else {
+        return !STATUS.has_seen_every_block();
+    };
+    let size = block.size as usize;
+    // SAFETY: `local` is this thread's, which is `Busy` and holds no lock.
     unsafe {
-        let block = place.get();
-        place.shard.lock.release();
-        let Some(size) = block.map(|it| it.size as usize) else {
-            return !STATUS.has_seen_every_block();
-        };
-        backing::adopt(local, heap.into(), address, size, Birthright::Stays);
-        put(
-            local,
-            heap,
-            address,
-            ownerless(size, RETURNED),
-            std::ptr::null_mut(),
-        );
+        backing::exclude_backing(local, heap.into(), address, size, false);
+        let record = Record::ownerless(size, RETURNED, os::coarse_tick());
+        put(local, heap, address, record, std::ptr::null_mut());
     }
     true
 }
@@ -368,30 +340,22 @@ unsafe fn free_nested(layer: usize, start: usize, size: usize, tick: u32) {
         return;
     }
     let mut has_freed = false;
-    // SAFETY: the caller's promise.
-    unsafe {
-        retain_marks(
-            start,
-            size,
-            Layers::Except(layer),
-            &mut |_, address, other| {
-                let is_younger = other.tick().wrapping_sub(tick) as i32 > 0;
-                let is_nested = match other.size().cmp(&(size - (address - start))) {
-                    std::cmp::Ordering::Equal if address == start => {
-                        is_younger || other.is_returned()
-                    }
-                    order => order.is_le(),
-                };
-                if is_nested {
-                    other.count_death();
-                    has_freed = true;
-                }
-                !is_nested
-            },
-        );
-    }
+    let mut keep = |_, address, other: &mut Entry| {
+        let is_younger = other.tick().wrapping_sub(tick) as i32 > 0;
+        let is_nested = match other.size().cmp(&(size - (address - start))) {
+            std::cmp::Ordering::Equal if address == start => is_younger || other.is_returned(),
+            order => order.is_le(),
+        };
+        if is_nested {
+            other.count_free();
+            has_freed = true;
+        }
+        !is_nested
+    };
+    // SAFETY: the thread is `Busy` and holds no lock.
+    unsafe { retain_marks(start, size, Layers::Except(layer), &mut keep) };
     if has_freed {
-        backing::forget_backings();
+        backing::invalidate_caches();
     }
 }
 
@@ -399,84 +363,69 @@ unsafe fn free_nested(layer: usize, start: usize, size: usize, tick: u32) {
 #[inline(never)]
 pub fn free_within(key: &HeapKey, start: usize, size: usize) {
     let local = local();
-    // SAFETY: the thread's own state. `id` is 0 unless its mode is below `Busy`, and then it holds
-    // no lock.
+    // SAFETY: only this thread uses its `Local`. `id` is 0 unless its mode is below `Busy`, and
+    // then it holds no lock.
     unsafe {
         let heap = key.id(local);
         if heap == 0 {
             return;
         }
         if size as u64 > MAX_BYTES {
-            let (tag, job) = (
-                Tag {
-                    heap,
-                    type_name: "",
-                },
-                Job::Misuse(MisuseKind::UnknownBlock),
-            );
+            let (tag, job) = (Tag::untyped(heap), Job::Misuse(MisuseKind::UnknownBlock));
             return with_stack(start, 0, &Request { local, tag, job });
         }
-        Habit::FreesRegions.note(heap);
+        FreeMethod::ByRegion.set_used(heap);
         let _busy = ModeGuard::enter(Mode::Busy);
         let layer = usize::from(heap);
-        if has_extra(HAS_RIVALS) {
-            for offset in (0..size).step_by(WINDOW) {
-                free_nests_within(layer, start.wrapping_add(offset), WINDOW.min(size - offset));
+        if has_flag(HAS_MULTIPLE_HEAPS) {
+            for offset in (0..size).step_by(WINDOW_BYTES) {
+                let bytes = WINDOW_BYTES.min(size - offset);
+                free_outer_marks(layer, start.wrapping_add(offset), bytes);
             }
         }
         // One entry stays, so that the chunk is still known to be the heap's.
-        let mut kept = None;
-        retain_marks(
-            start,
-            size,
-            Layers::Only(layer),
-            &mut |_, address, entry| {
-                entry.set_returned();
-                entry.set_empty();
-                *kept.get_or_insert(address) == address
-            },
-        );
-        // But other memory goes away unseen, and the entry would pass to whatever comes next.
+        let (mut kept, only) = (None, Layers::Only(layer));
+        retain_marks(start, size, only, &mut |_, address, entry| {
+            entry.set_returned();
+            entry.set_empty();
+            *kept.get_or_insert(address) == address
+        });
+        // Unless the chunk is in untracked memory: its free is not seen, so the entry would go
+        // stale.
         if let Some(address) = kept
             && !backing::is_backed(local, layer, address, start)
         {
-            retain_marks(address, 1, Layers::Only(layer), &mut |_, _, entry| {
-                entry.size() != 0
-            });
+            retain_marks(address, 1, only, &mut |_, _, entry| entry.size() != 0);
         }
     }
 }
 
-/// [`free_nests_within`] passes over this much again for every few marks.
-const WINDOW: usize = 16 << 10;
+/// `free_outer_marks` rescans its range after each 32 marks, so the range is kept short.
+const WINDOW_BYTES: usize = 16 << 10;
 
 /// Takes back the marks that may hold other heaps' marks, and frees those.
 ///
 /// # Safety
 /// The thread is `Busy` and holds no lock.
-unsafe fn free_nests_within(layer: usize, start: usize, size: usize) {
-    let mut nests = [(0, 0, 0); 32];
-    let mut count = nests.len();
-    while count == nests.len() && may_be_marked(start, size, Layers::Only(layer)) {
+unsafe fn free_outer_marks(layer: usize, start: usize, size: usize) {
+    let mut outer = [(0, 0, 0); 32];
+    let (mut count, only) = (outer.len(), Layers::Only(layer));
+    while count == outer.len() && may_be_marked(start, size, only) {
         count = 0;
-        // SAFETY: the caller's promise. What is nested is freed once the lock is given up.
+        // SAFETY: the thread is `Busy`, and holds no lock at either call: `retain_marks` releases
+        // its own.
         unsafe {
-            retain_marks(
-                start,
-                size,
-                Layers::Only(layer),
-                &mut |_, address, entry| {
-                    if count < nests.len()
-                        && !entry.is_returned()
-                        && may_be_marked(address, entry.size(), Layers::Except(layer))
-                    {
-                        (nests[count], count) = ((address, entry.size(), entry.tick()), count + 1);
-                        entry.set_returned();
-                    }
-                    true
-                },
-            );
-            for &(address, size, tick) in &nests[..count] {
+            retain_marks(start, size, only, &mut |_, address, entry| {
+                if count < outer.len()
+                    && !entry.is_returned()
+                    && may_be_marked(address, entry.size(), Layers::Except(layer))
+                {
+                    (outer[count], count) = ((address, entry.size(), entry.tick()), count + 1);
+                    entry.set_returned();
+                }
+                true
+            });
+            for &(address, size, tick) in &outer[..count] {
                 free_nested(layer, address, size, tick);
             }
         }

@@ -3,10 +3,10 @@
 use std::panic::Location;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::record::extras::{EXTRAS, HAS_MARKS, HAS_RIVALS};
+use crate::record::flags::{FLAGS, HAS_MARKS, HAS_MULTIPLE_HEAPS};
+use crate::record::intrinsics::load_acquire;
 use crate::record::memory::PageVec;
 use crate::record::stacks::{Stacks, extend_hash};
-use crate::record::word::load_acquire;
 
 /// The id of the heap of C's `malloc`. 0 is the global allocator's.
 pub const NATIVE: u16 = 1;
@@ -56,22 +56,23 @@ impl HeapSource {
 #[derive(Clone, Copy)]
 pub struct HeapRecord {
     pub source: HeapSource,
-    /// Stands for the memory that it holds and has not handed out.
+    /// The stack under which a snapshot lists memory that the heap holds and has not handed out.
     pub cache_stack: u32,
 }
 
 /// How each heap has been given blocks back, by id. Written without a lock.
-static HABITS: [AtomicUsize; MAX_HEAPS / 16] = [const { AtomicUsize::new(0) }; MAX_HEAPS / 16];
+static FREE_METHODS: [AtomicUsize; MAX_HEAPS / 16] =
+    [const { AtomicUsize::new(0) }; MAX_HEAPS / 16];
 
 #[derive(Clone, Copy)]
-pub(super) enum Habit {
-    FreesPointers,
-    FreesRegions,
+pub(super) enum FreeMethod {
+    ByPointer,
+    ByRegion,
 }
 
-impl Habit {
+impl FreeMethod {
     #[inline(always)]
-    pub fn note(self, heap: u16) {
+    pub fn set_used(self, heap: u16) {
         let (word, bit) = self.of(heap);
         if load_acquire(word) & bit == 0 {
             word.fetch_or(bit, Ordering::Relaxed);
@@ -82,7 +83,7 @@ impl Habit {
     #[inline(always)]
     fn of(self, heap: u16) -> (&'static AtomicUsize, usize) {
         let bit = heap as usize * 2 + self as usize;
-        (&HABITS[bit / 32], 1 << (bit % 32))
+        (&FREE_METHODS[bit / 32], 1 << (bit % 32))
     }
 }
 
@@ -90,12 +91,13 @@ impl HeapRecord {
     /// Whether a block of `heap` that nothing points to can never come back: not by a reset, nor by
     /// its index.
     pub fn frees_one_by_one(heap: u16) -> bool {
-        let has = |habit: Habit| habit.of(heap).0.load(Ordering::Relaxed) & habit.of(heap).1 != 0;
-        has(Habit::FreesPointers) && !has(Habit::FreesRegions)
+        let has =
+            |method: FreeMethod| method.of(heap).0.load(Ordering::Relaxed) & method.of(heap).1 != 0;
+        has(FreeMethod::ByPointer) && !has(FreeMethod::ByRegion)
     }
 }
 
-/// What sets a twin apart from its call stack.
+/// What distinguishes a tagged stack from the plain one.
 #[derive(Clone, Copy)]
 pub struct Tag {
     pub heap: u16,
@@ -104,6 +106,11 @@ pub struct Tag {
 }
 
 impl Tag {
+    pub(in crate::record) const fn untyped(heap: u16) -> Self {
+        let type_name = "";
+        Self { heap, type_name }
+    }
+
     #[inline(always)]
     pub(in crate::record) fn hash_with(&self, stack_hash: u64) -> u64 {
         let key = self.type_name.as_ptr() as u64 ^ !(self.heap as u64) << 48;
@@ -150,25 +157,22 @@ impl Registry {
     }
 
     pub(super) fn count_misuse(&mut self, heap: u16, kind: MisuseKind, stack: u32) {
-        let is_like =
-            |it: &MisuseRecord, stack| (it.heap, it.kind, it.stack) == (heap, kind, stack);
-        let is_known = self.misuses.iter().any(|it| is_like(it, stack));
-        let stack = if is_known || self.misuses.len() < MAX_MISUSES {
-            stack
-        } else {
-            0
+        let position = |misuses: &[MisuseRecord], stack| {
+            let mut known = misuses.iter();
+            known.position(|old| (old.heap, old.kind, old.stack) == (heap, kind, stack))
         };
-        match self.misuses.iter_mut().find(|it| is_like(it, stack)) {
-            Some(known) => known.count += 1,
+        let fits = self.misuses.len() < MAX_MISUSES || position(&self.misuses, stack).is_some();
+        let stack = if fits { stack } else { 0 };
+        match position(&self.misuses, stack) {
+            Some(index) => self.misuses[index].count += 1,
+            // If this fails, the misuse is only not shown.
             None => {
-                let count = 1;
-                // If this fails, the misuse is only not shown.
-                let _ = self.misuses.push(MisuseRecord {
+                _ = self.misuses.push(MisuseRecord {
                     heap,
                     kind,
                     stack,
-                    count,
-                });
+                    count: 1,
+                })
             }
         }
     }
@@ -178,7 +182,8 @@ impl Stacks {
     /// The id of the heap that `source` names. `None` if there are too many, or our memory ran out.
     pub(super) fn heap_id(&mut self, source: &HeapSource) -> Option<u16> {
         let heaps = &mut self.named.heaps;
-        if let Some(at) = heaps.iter().position(|it| it.source.is_same_heap(source)) {
+        let is_same = |heap: &HeapRecord| heap.source.is_same_heap(source);
+        if let Some(at) = heaps.iter().position(is_same) {
             if heaps[at].source.module_path.is_empty() {
                 heaps[at].source.module_path = source.module_path;
             }
@@ -186,19 +191,19 @@ impl Stacks {
         }
         let count = heaps.len();
         let heap = Some(FIRST_NAMED + count as u16).filter(|&id| usize::from(id) < MAX_HEAPS)?;
-        let tag = Tag {
-            heap,
-            type_name: "",
-        };
         let root = self.root()?;
-        let cache_stack = self.add_tagged(root, tag)?;
+        let cache_stack = self.add_tagged(root, Tag::untyped(heap))?;
         let source = *source;
         self.named.heaps.push(HeapRecord {
             source,
             cache_stack,
         })?;
-        let extra = if count == 0 { HAS_MARKS } else { HAS_RIVALS };
-        EXTRAS.fetch_or(extra, Ordering::SeqCst);
+        let flag = if count == 0 {
+            HAS_MARKS
+        } else {
+            HAS_MULTIPLE_HEAPS
+        };
+        FLAGS.fetch_or(flag, Ordering::SeqCst);
         Some(heap)
     }
 }

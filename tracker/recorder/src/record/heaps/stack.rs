@@ -2,17 +2,17 @@
 
 use super::marks;
 use super::registry::{MisuseKind, Tag};
-use crate::record::hook::{self, Birth};
-use crate::record::level::{self, BATCH};
-use crate::record::live::{Move, Record, Shortcut, UNLISTED};
-use crate::record::local::{Life, Local, Mode, attach, detach};
-use crate::record::owners::{NO_OWNER, SCOPED};
+use crate::record::hook::{self, Insertion};
+use crate::record::intrinsics::{compiler_barrier, deref, deref_mut};
+use crate::record::live::{CachedPlace, Move, Record, UNLISTED};
+use crate::record::live_bytes::{self, BATCH};
+use crate::record::local::{Local, Mode, Phase, attach, detach};
+use crate::record::owners::SCOPED;
 use crate::record::sampling::as_sample;
 use crate::record::scopes::scoped_owner;
 use crate::record::sites::{Site, Sites};
 use crate::record::stacks::STACKS;
 use crate::record::status::STATUS;
-use crate::record::word::{compiler_barrier, peek, poke};
 
 pub(in crate::record) struct Request<'a> {
     /// The calling thread's.
@@ -28,7 +28,7 @@ pub(in crate::record) enum Job<'a> {
         moving: Option<&'a Move>,
         is_sample: bool,
     },
-    /// The same address twice is no misuse if the flag is set.
+    /// Marks a block as handed out. If the flag is set, an overlap is not misuse.
     HandOut(bool),
     Misuse(MisuseKind),
 }
@@ -51,34 +51,28 @@ pub(in crate::record) unsafe extern "C" fn record(
     // SAFETY: `local` and its workspace are this thread's, and `Busy` keeps a signal handler out
     // of them. No lock is held while unwinding.
     unsafe {
-        let mode = peek(local).mode;
-        poke(local).mode = Mode::Busy;
+        let mode = deref(local).mode;
+        deref_mut(local).mode = Mode::Busy;
         compiler_barrier();
-        if peek(local).workspace as usize == 0 {
+        if deref(local).workspace as usize == 0 {
             attach(local, None);
         }
-        let workspace = peek(local).workspace;
+        let workspace = deref(local).workspace;
         let mut site = const { std::ptr::null_mut::<Site>() };
         if workspace as usize != 0 {
             let sites = &raw mut (*workspace).sites;
-            let unwinder = poke(&raw mut (*workspace).unwinder);
+            let unwinder = deref_mut(&raw mut (*workspace).unwinder);
             site = unwinder.site(sites, return_address, stack_pointer, frame_pointer);
             if site as usize != 0 {
-                site = Sites::twin(sites, site, &request.tag);
+                site = Sites::tagged(sites, site, &request.tag);
             }
         }
-        let mut record = Record {
-            size: size as u64,
-            stack: UNLISTED,
-            owner: NO_OWNER,
-            epoch: 0,
-            tick: poke(local).clock.tick(),
-        };
+        let mut record = Record::ownerless(size, UNLISTED, deref_mut(local).clock.tick());
         if site as usize == 0 {
             STATUS.miss_allocation();
-        } else if peek(site).stack != UNLISTED {
-            record.stack = peek(site).stack;
-            record.owner = peek(local).identity.owner;
+        } else if deref(site).stack != UNLISTED {
+            record.stack = deref(site).stack;
+            record.owner = deref(local).identity.owner;
             if record.owner >= SCOPED {
                 record.owner = scoped_owner(local);
             }
@@ -93,11 +87,12 @@ pub(in crate::record) unsafe extern "C" fn record(
                     record.owner = as_sample(local, site, address, size);
                 }
                 if record.is_listed() {
-                    poke(local).unreported += size as isize
+                    deref_mut(local).unreported += size as isize
                 } else {
-                    level::count(&{ record }, 1)
+                    live_bytes::count(&{ record }, 1)
                 }
-                hook::store(&Shortcut::to(address), record, Birth::Now(site), moving);
+                let place = CachedPlace::to(address);
+                hook::store(&place, record, Insertion::New(site), moving);
                 None
             }
             Job::HandOut(may_repeat) => {
@@ -112,18 +107,16 @@ pub(in crate::record) unsafe extern "C" fn record(
         };
         if let Some(kind) = misuse {
             let stack = if record.is_listed() { record.stack } else { 0 };
-            STACKS
-                .lock()
-                .named
-                .count_misuse(request.tag.heap, kind, stack);
+            let heap = request.tag.heap;
+            STACKS.lock().named.count_misuse(heap, kind, stack);
         }
-        if matches!(peek(local).life, Life::Exiting) && workspace as usize != 0 {
+        if matches!(deref(local).phase, Phase::Exiting) && workspace as usize != 0 {
             detach(local);
         }
         compiler_barrier();
-        poke(local).mode = mode;
-        if peek(local).unreported > BATCH || record.is_sample() {
-            level::report_growth(local);
+        deref_mut(local).mode = mode;
+        if deref(local).unreported > BATCH || record.is_sample() {
+            live_bytes::report_growth(local);
         }
     }
 }

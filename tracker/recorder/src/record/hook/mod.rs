@@ -1,29 +1,29 @@
 //! What happens on each allocation, free and reallocation.
 //!
-//! An allocation checks a guess at its stack, or else unwinds, and takes one shard's lock. A free
-//! takes one shard's lock. Most go through `usual`; what is here deals with any.
+//! An allocation verifies a predicted stack, or else unwinds, and takes one shard's lock. A free
+//! takes one shard's lock. Most calls end in `fast_path`; this file handles every case.
 
-pub(super) mod usual;
+pub(super) mod fast_path;
 
 use std::sync::atomic::Ordering;
 
-use crate::record::extras::{EXTRAS, IS_PAUSED, IS_SAMPLING, IS_SPARSE, has_extra};
-use crate::record::level::{self, BATCH};
-use crate::record::live::{Move, OWN, Place, Record, Shard, Shortcut, UNLISTED};
+use crate::record::flags::{FLAGS, IS_PAUSED, IS_SAMPLING, IS_SPARSE, has_flag};
+use crate::record::intrinsics::{compiler_barrier, deref, deref_mut, load_acquire};
+use crate::record::live::{CachedPlace, Move, OWN, Place, Record, Shard, UNLISTED};
+use crate::record::live_bytes::{self, BATCH};
 use crate::record::local::{
-    Life, Local, Mode, ModeGuard, attach, detach, local, meet_block, start_once,
+    Local, Mode, ModeGuard, Phase, attach, detach, learn_parent, local, start_once,
 };
-use crate::record::owners::{NO_OWNER, SCOPED, count_birth, count_revival};
+use crate::record::owners::{SCOPED, count_allocation, undo_free};
 use crate::record::sampling::{self, Choice, as_sample};
 use crate::record::scopes::scoped_owner;
 use crate::record::sites::Site;
 use crate::record::status::STATUS;
-pub(super) use crate::record::unwind::{allocated, allocated_usually};
-use crate::record::word::{compiler_barrier, load_acquire, peek, poke};
+pub(super) use crate::record::unwind::{allocated, allocated_fast};
 use crate::record::{alarm, reallocs};
 
 /// Records `block`, which is null if the allocator failed, and returns it. Reached through
-/// [`allocated`], which adds its caller's registers, and from [`usual`].
+/// [`allocated`], which adds its caller's registers, and from [`fast_path`].
 ///
 /// # Safety
 /// The registers are those of a frame on this thread's stack, at a call.
@@ -41,8 +41,7 @@ pub(super) unsafe extern "C" fn record(
     // of them. No lock is held while unwinding.
     unsafe {
         let mut is_sample = false;
-        if !matches!((*local).mode, Mode::Recording) || has_extra(IS_SPARSE) || block as usize == 0
-        {
+        if !matches!((*local).mode, Mode::Recording) || has_flag(IS_SPARSE) || block as usize == 0 {
             match choose(local, block as usize, size, moving) {
                 Choice::Skip => return block,
                 Choice::Exact => {}
@@ -67,16 +66,16 @@ pub(super) unsafe extern "C" fn record(
         } else {
             record_at(local, site, block as usize, size, is_sample, moving);
         }
-        if matches!((*local).life, Life::Exiting) && workspace as usize != 0 {
+        if matches!((*local).phase, Phase::Exiting) && workspace as usize != 0 {
             detach(local);
         }
         compiler_barrier();
         (*local).mode = Mode::Recording;
         if (*local).unreported > BATCH || is_sample {
-            level::report_growth(local);
+            live_bytes::report_growth(local);
         }
     }
-    // As in `usual`, so that it can jump here.
+    // Hides that the result is `block`, so that `fast_path` can reach this function by a tail call.
     std::hint::black_box(block)
 }
 
@@ -93,9 +92,9 @@ unsafe fn record_at(
     is_sample: bool,
     moving: Option<&Move>,
 ) {
-    // SAFETY: the caller's promise.
+    // SAFETY: `local` and `site` are this thread's, which is `Busy` and holds no lock.
     unsafe {
-        let mut owner = peek(local).identity.owner;
+        let mut owner = deref(local).identity.owner;
         if owner >= SCOPED {
             owner = scoped_owner(local);
         } else if is_sample {
@@ -103,34 +102,35 @@ unsafe fn record_at(
         }
         let record = Record {
             size: size as u64,
-            stack: peek(site).stack,
+            stack: deref(site).stack,
             owner,
             epoch: 0,
-            tick: poke(local).clock.tick(),
+            tick: deref_mut(local).clock.tick(),
         };
-        store(&Shortcut::to(address), record, Birth::Now(site), moving);
-        poke(local).unreported += size as isize;
+        let place = CachedPlace::to(address);
+        store(&place, record, Insertion::New(site), moving);
+        deref_mut(local).unreported += size as isize;
     }
 }
 
-/// Deals with a block that is to get no stack, or else says how it is to be recorded.
+/// Decides how a block is recorded. If it gets no stack, this handles it and returns `Skip`.
 ///
 /// # Safety
 /// `local` is the calling thread's.
 #[inline(never)]
 unsafe fn choose(local: *mut Local, address: usize, size: usize, moving: Option<&Move>) -> Choice {
-    // SAFETY: the caller's promise.
+    // SAFETY: `local` is this thread's. `sampling::choose` is called only in the mode `Recording`.
     unsafe {
-        let extras = load_acquire(&EXTRAS);
-        if matches!((*local).mode, Mode::Recording) && address != 0 && extras & IS_PAUSED == 0 {
-            return match extras & IS_SAMPLING {
+        let flags = load_acquire(&FLAGS);
+        if matches!((*local).mode, Mode::Recording) && address != 0 && flags & IS_PAUSED == 0 {
+            return match flags & IS_SAMPLING {
                 0 => Choice::Exact,
                 _ => sampling::choose(local, size, moving),
             };
         }
         record_without_stack(local, address, size, moving);
-        if matches!((*local).mode, Mode::Recording) && extras & IS_PAUSED != 0 {
-            (*local).countdown.snooze();
+        if matches!((*local).mode, Mode::Recording) && flags & IS_PAUSED != 0 {
+            (*local).countdown.skip_ahead();
         }
         if address == 0 {
             alarm::allocation_failed(local, size);
@@ -139,11 +139,11 @@ unsafe fn choose(local: *mut Local, address: usize, size: usize, moving: Option<
     Choice::Skip
 }
 
-pub(super) enum Birth {
+pub(super) enum Insertion {
     /// A new block, which counts towards the totals of this site of the calling thread's.
-    Now(*mut Site),
+    New(*mut Site),
     /// The record is complete as it is.
-    Kept,
+    Existing,
 }
 
 /// Puts a record in the table and ends the move that led to it, in one step as a snapshot sees it.
@@ -152,9 +152,9 @@ pub(super) enum Birth {
 /// The thread is `Busy` and holds no lock.
 #[inline(always)]
 pub(super) unsafe fn store(
-    place: &Shortcut,
+    place: &CachedPlace,
     mut record: Record,
-    birth: Birth,
+    insertion: Insertion,
     moving: Option<&Move>,
 ) {
     // SAFETY: each step is taken under the lock of the shard that it touches.
@@ -163,23 +163,23 @@ pub(super) unsafe fn store(
             None => place.shard.lock.acquire(),
             Some(moving) => end_move_and_lock(moving, place.shard),
         }
-        if let Birth::Now(site) = birth {
+        if let Insertion::New(site) = insertion {
             Site::count(site, record.size);
             record.epoch = place.shard.epoch();
         }
         if !place.insert(&record) {
             STATUS.miss_allocation();
         } else if record.owner >= SCOPED {
-            match birth {
-                Birth::Now(_) => count_birth(record.owner, record.size),
-                Birth::Kept => count_revival(record.owner, record.size),
+            match insertion {
+                Insertion::New(_) => count_allocation(record.owner, record.size),
+                Insertion::Existing => undo_free(record.owner, record.size),
             }
         }
         place.shard.lock.release();
     }
 }
 
-/// Returns with the lock of `new` held, which no snapshot has had since the move ended.
+/// Ends the move and returns with `new` locked, so that no snapshot comes before the insertion.
 ///
 /// # Safety
 /// The thread is `Busy` and holds no lock.
@@ -193,35 +193,30 @@ unsafe fn end_move_and_lock(moving: &Move, new: &Shard) {
     if old_rank > new_rank {
         old.shard.lock.acquire();
     }
-    // SAFETY: its lock is held.
+    // SAFETY: the lock of `old`'s shard is held, as itself or as `new`.
     unsafe { old.end_move(moving) };
     if old_rank != new_rank {
-        // SAFETY: acquired above.
+        // SAFETY: this lock was acquired above, and it is not that of `new`.
         unsafe { old.shard.lock.release() };
     }
 }
 
-/// A block that was recorded stays so through a `realloc` that is not, or that failed.
+/// Ends a move with the block's old record, if the `realloc` failed (`address` is 0) or its call is
+/// not being recorded.
 ///
 /// # Safety
 /// The thread is `Busy` and holds no lock.
 pub(super) unsafe fn carry_over(address: usize, size: usize, moving: Option<&Move>) {
-    let Some((old_address, old)) = moving.map(Move::origin) else {
+    let Some((mut new_address, mut record)) = moving.map(Move::origin) else {
         return;
     };
-    let (address, record) = match address {
-        0 => (old_address, old),
-        _ => (
-            address,
-            Record {
-                size: size as u64,
-                ..old
-            },
-        ),
-    };
-    level::count(&record, 1);
-    // SAFETY: the caller's promise.
-    unsafe { store(&Shortcut::to(address), record, Birth::Kept, moving) };
+    if address != 0 {
+        (new_address, record.size) = (address, size as u64);
+    }
+    live_bytes::count(&record, 1);
+    let place = CachedPlace::to(new_address);
+    // SAFETY: the thread is `Busy` and holds no lock.
+    unsafe { store(&place, record, Insertion::Existing, moving) };
 }
 
 /// # Safety
@@ -233,16 +228,16 @@ pub(super) unsafe fn record_without_stack(
     size: usize,
     moving: Option<&Move>,
 ) {
-    // SAFETY: the thread's own state. Outside `Busy` and `Forking` it holds no lock, and in them
-    // no move was begun.
+    // SAFETY: only this thread uses its `Local`. Outside `Busy` and `Forking` it holds no lock, and
+    // in them no move was begun.
     unsafe {
         match (*local).mode {
             Mode::Busy | Mode::Forking => return STATUS.miss_allocation(),
             Mode::Probing => (*local).mode = Mode::Own,
             _ => {}
         }
-        if matches!((*local).life, Life::New) {
-            (*local).life = Life::Running;
+        if matches!((*local).phase, Phase::New) {
+            (*local).phase = Phase::Running;
         }
         let mode = (*local).mode;
         let is_unlisted = matches!(mode, Mode::Unlisted | Mode::Own) && address != 0;
@@ -255,20 +250,10 @@ pub(super) unsafe fn record_without_stack(
             carry_over(address, size, moving);
         } else {
             start_once();
-            let size = size as u64;
-            let record = Record {
-                size,
-                stack: if matches!(mode, Mode::Own) {
-                    OWN
-                } else {
-                    UNLISTED
-                },
-                owner: NO_OWNER,
-                epoch: 0,
-                tick: 0,
-            };
-            level::count(&record, 1);
-            store(&Shortcut::to(address), record, Birth::Kept, None);
+            let is_own = matches!(mode, Mode::Own);
+            let record = Record::ownerless(size, if is_own { OWN } else { UNLISTED }, 0);
+            live_bytes::count(&record, 1);
+            store(&CachedPlace::to(address), record, Insertion::Existing, None);
         }
         compiler_barrier();
         (*local).mode = mode;
@@ -278,60 +263,60 @@ pub(super) unsafe fn record_without_stack(
 /// Takes the block at `address` out of the table before a `realloc`; false if it has no record.
 ///
 /// # Safety
-/// If it has, `moving` stays in place until it is passed to [`allocated`].
+/// If it returns true, `moving` stays in place until it is passed to [`allocated`].
 #[inline(never)]
 pub(super) unsafe fn moving(address: usize, moving: &Move) -> bool {
     if load_acquire(&reallocs::HELD) != 0 {
         reallocs::wait();
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: `moving` stays in place until `allocated` ends the move.
     unsafe { take::<true>(address, Some(moving)) }
 }
 
-/// [`usual::freeing`] or [`moving`] for C code. That tells nothing of the thread's parent, and may come
-/// too late in its life to learn of its exit.
+/// Like [`fast_path::freeing`] or [`moving`], for C code. Such a free does not register the thread:
+/// it says nothing of its parent, and may come too late for an exit callback.
 ///
 /// # Safety
-/// As for [`moving`].
+/// If this returns true, `moving` stays in place until the move is ended.
 #[allow(dead_code)] // Where `malloc` can be tracked.
 pub(super) unsafe fn take_native(address: usize, moving: Option<&Move>) -> bool {
     if moving.is_some() && load_acquire(&reallocs::HELD) != 0 {
         reallocs::wait();
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: `moving` stays in place until the caller ends the move.
     unsafe { take::<false>(address, moving) }
 }
 
 /// # Safety
-/// As for [`moving`].
+/// If this returns true, `moving` stays in place until the move is ended.
 #[inline(never)]
-unsafe fn take<const IS_RUSTS: bool>(address: usize, moving: Option<&Move>) -> bool {
+unsafe fn take<const IS_RUST: bool>(address: usize, moving: Option<&Move>) -> bool {
     let local = local();
-    // SAFETY: the thread's own state, and the table under its shard's lock.
+    // SAFETY: only this thread uses its `Local`, and the table is used under the shard's lock.
     unsafe {
-        let mode = peek(local).mode;
+        let mode = deref(local).mode;
         if mode as u8 >= Mode::Busy as u8 {
             remove_reentrantly(address, mode);
             return false;
         }
-        if IS_RUSTS && peek(local).life as u8 == Life::New as u8 {
-            meet_thread(local, address);
+        if IS_RUST && deref(local).phase as u8 == Phase::New as u8 {
+            register_thread(local, address);
         }
         let place = Place::of(address);
         if !place.may_be_recorded() {
             return false;
         }
-        poke(local).mode = Mode::Busy;
+        deref_mut(local).mode = Mode::Busy;
         compiler_barrier();
         place.shard.lock.acquire();
         let mut is_moving = false;
         if let Some(record) = place.remove() {
-            record.count_death();
+            record.count_free();
             if record.is_listed() {
-                poke(local).unreported -= record.size as isize
+                deref_mut(local).unreported -= record.size as isize
             } else {
-                level::count(&record, -1);
-                if IS_RUSTS && moving.is_none() && record.is_own() {
+                live_bytes::count(&record, -1);
+                if IS_RUST && moving.is_none() && record.is_own() {
                     wipe(address, record.size);
                 }
             }
@@ -342,17 +327,18 @@ unsafe fn take<const IS_RUSTS: bool>(address: usize, moving: Option<&Move>) -> b
         }
         place.shard.lock.release();
         // A thread without a workspace will not report when it exits.
-        if peek(local).unreported < const { -BATCH } || peek(local).workspace as usize == 0 {
-            level::report(local);
+        if deref(local).unreported < const { -BATCH } || deref(local).workspace as usize == 0 {
+            live_bytes::report(local);
         }
         compiler_barrier();
-        poke(local).mode = mode;
+        deref_mut(local).mode = mode;
         is_moving
     }
 }
 
-/// Our blocks are full of the program's addresses. Whoever is given the memory next would seem to
-/// hold those blocks. It runs under the shard's lock, so no capture sees them without their record.
+/// Zeroes one of our blocks, which are full of the program's addresses: the next owner of the
+/// memory would seem to hold those. It runs under the shard's lock, so no capture sees the contents
+/// without their record.
 ///
 /// # Safety
 /// The caller is freeing the block at `address`, whose record gave `size`.
@@ -364,8 +350,8 @@ unsafe fn wipe(address: usize, size: u64) {
     }
     // SAFETY: no free was missed, so the record was this block's, which no one else uses.
     unsafe {
-        // One in quarantine is the program's, and its mark shows a second free.
-        if !super::fresh::is_waiting(block) {
+        // A quarantined block is the program's, and keeps its poison to reveal a double free.
+        if !super::quarantine::is_poisoned(block) {
             crate::os::clear(block, size);
         }
     }
@@ -373,18 +359,13 @@ unsafe fn wipe(address: usize, size: u64) {
 
 /// Whether heaplens is at work on this thread, and the block at `address` is its own.
 #[inline(never)]
-pub(super) fn is_at_own_block(address: usize) -> bool {
-    // SAFETY: the thread's own state, and the table under its shard's lock.
-    unsafe {
-        if peek(local()).mode as u8 != Mode::Own as u8 {
-            return false;
-        }
-        let (place, _busy) = (Place::of(address), ModeGuard::enter(Mode::Busy));
-        place.shard.lock.acquire();
-        let record = place.get();
-        place.shard.lock.release();
-        record.is_some_and(|it| it.is_own())
+pub(super) fn is_own_block(address: usize) -> bool {
+    // SAFETY: only this thread uses its `Local`.
+    if unsafe { deref(local()).mode } as u8 != Mode::Own as u8 {
+        return false;
     }
+    let _busy = ModeGuard::enter(Mode::Busy);
+    matches!(Place::of(address).lock_and_get(), Some(record) if record.is_own())
 }
 
 /// The first thing that a std thread asks of the allocator is to free a block that its parent
@@ -393,20 +374,17 @@ pub(super) fn is_at_own_block(address: usize) -> bool {
 /// # Safety
 /// `local` is the calling thread's, which is `New` and holds no lock.
 #[cold]
-unsafe fn meet_thread(local: *mut Local, address: usize) {
+unsafe fn register_thread(local: *mut Local, address: usize) {
     let place = Place::of(address);
     let _busy = ModeGuard::enter(Mode::Busy);
-    // SAFETY: the thread's own state, and the table under its shard's lock. The block is still
+    // SAFETY: `local` is this thread's, which is now `Busy` and holds no lock. The block is still
     // recorded during `attach`, which keeps its owner from being swept.
     unsafe {
-        (*local).life = Life::Running;
-        if place.may_be_recorded() {
-            place.shard.lock.acquire();
-            let record = place.get();
-            place.shard.lock.release();
-            if let Some(record) = record.filter(Record::is_listed) {
-                meet_block(local, record.owner, record.size);
-            }
+        (*local).phase = Phase::Running;
+        if place.may_be_recorded()
+            && let Some(record) = place.lock_and_get().filter(Record::is_listed)
+        {
+            learn_parent(local, record.owner, record.size);
         }
     }
 }
@@ -421,15 +399,15 @@ fn remove_reentrantly(address: usize, mode: Mode) {
     let remove = || {
         // SAFETY: called with the shard's lock held.
         if let Some(record) = unsafe { place.remove() } {
-            record.count_death();
-            level::count(&record, -1);
+            record.count_free();
+            live_bytes::count(&record, -1);
         }
     };
     if mode == Mode::Forking {
         remove();
     } else if place.shard.lock.try_acquire() {
         remove();
-        // SAFETY: just acquired.
+        // SAFETY: this thread has just acquired the lock.
         unsafe { place.shard.lock.release() };
     } else {
         STATUS.missed_frees.fetch_add(1, Ordering::Relaxed);

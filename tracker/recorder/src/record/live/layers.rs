@@ -7,8 +7,8 @@ use super::{
     ALL_SHARDS, DIRECTORY, Entry, LINE_SHIFT, OFFSET_MASK, OWN, Place, REGION_SHIFT, Record,
     SHARDS, Shard, bucket_of,
 };
+use crate::record::intrinsics::load_acquire;
 use crate::record::owners::{NO_OWNER, SCOPED};
-use crate::record::word::load_acquire;
 
 /// The `stack` of a mark whose block is back in its heap. It stays, to show that the memory around
 /// it is the heap's.
@@ -19,9 +19,9 @@ pub(super) const LAYER_SHIFT: usize = usize::BITS as usize - REGION_SHIFT;
 const KEY_MASK: usize = (1 << LAYER_SHIFT) - 1;
 const IN_REGION: usize = (1 << REGION_SHIFT) - 1;
 /// How far below a new mark an overlapping one is looked for. A snapshot finds the rest.
-const OVERLAP_REACH: usize = 1024;
-/// How far below a mark the start of the block around it is looked for: 1 GiB.
-const BACKING_REACH_REGIONS: usize = 1 << 14;
+const MAX_OVERLAP_DISTANCE: usize = 1024;
+/// How far below a mark the start of the block around it is looked for, in regions: 1 GiB.
+const MAX_BACKING_DISTANCE: usize = 1 << 14;
 
 impl Entry {
     #[inline(always)]
@@ -47,10 +47,10 @@ impl Entry {
         self.tick = record.tick;
     }
 
-    /// Ends a mark's life as a block that is handed out.
+    /// Notes that the mark's block is back in its heap.
     #[inline(always)]
     pub fn set_returned(&mut self) {
-        self.count_death();
+        self.count_free();
         self.stack = RETURNED;
         self.owner = NO_OWNER;
     }
@@ -66,8 +66,8 @@ impl Entry {
         }
     }
 
-    /// Keeps its owner, but is no longer in the figures of that one's scope. Returns the owner if
-    /// it was.
+    /// Stops counting the block in its scope's figures, but keeps its owner. Returns the owner if
+    /// it was counted.
     pub fn leave_scope(&mut self) -> Option<u32> {
         let owner = self.owner;
         self.owner &= !SCOPED;
@@ -120,12 +120,10 @@ impl Region {
         unsafe {
             while line > self.start() >> LINE_SHIFT && *self.blocks() != 0 {
                 line -= 1;
-                let (low, high) = (
-                    line << LINE_SHIFT,
-                    last.min(line << LINE_SHIFT | OFFSET_MASK),
-                );
+                let low = line << LINE_SHIFT;
+                let high = last.min(low | OFFSET_MASK);
                 let entry = load_acquire(self.find(high).0) as *const Entry;
-                let mut highest = entry.as_ref().map(|it| it.address(low));
+                let mut highest = entry.as_ref().map(|entry| entry.address(low));
                 let mut granule = (high >> GRANULE_SHIFT) + 1;
                 while granule > low >> GRANULE_SHIFT
                     && let Some(slot) = self.slot((granule - 1) << GRANULE_SHIFT)
@@ -150,11 +148,12 @@ impl Region {
     /// # Safety
     /// The caller holds the shard's lock.
     unsafe fn with_entry(&self, address: usize, visit: impl FnOnce(&mut Entry)) {
-        // SAFETY: the caller's promise.
+        // SAFETY: the lock guards slots and entries, and an address that is not in its slot has an
+        // entry.
         unsafe {
             match self.slot(address) {
                 Some(slot) if slot.size_at(address) != 0 => {
-                    let mut entry = Entry::stand_in(address, &slot.record());
+                    let mut entry = Entry::unlinked(address, &slot.record());
                     visit(&mut entry);
                     (*slot.origin()).owner = entry.owner;
                 }
@@ -164,13 +163,13 @@ impl Region {
     }
 }
 
-/// The regions of one stretch of addresses, in all layers.
-struct Regions {
+/// Iterates over the regions that all layers have for one 64 KiB range.
+struct LayerIter {
     key: usize,
     next: usize,
 }
 
-impl Regions {
+impl LayerIter {
     #[inline(always)]
     fn of(key: usize) -> Self {
         let next = load_acquire(&DIRECTORY[bucket_of(key)]);
@@ -204,10 +203,13 @@ impl Place {
     /// The caller holds the shard's lock, and this place is in `layer`.
     pub unsafe fn add_mark(&mut self, layer: usize, record: &Record) -> Option<bool> {
         let start = self.address;
-        let first = start.saturating_sub(OVERLAP_REACH).max(start & !IN_REGION);
+        let first = start
+            .saturating_sub(MAX_OVERLAP_DISTANCE)
+            .max(start & !IN_REGION);
         let last = (start.saturating_add(record.size as usize) - 1).min(start | IN_REGION);
         let mut overlaps = false;
-        // SAFETY: the caller's promise.
+        // SAFETY: the shard's lock is held, and `self.region` is this place's region, which is
+        // never freed.
         unsafe {
             if self.region == 0 {
                 self.region = &raw const *Region::add(start, layer)? as usize;
@@ -217,7 +219,7 @@ impl Place {
                 let is_apart = address < start && start - address >= entry.size();
                 if !is_apart {
                     overlaps |= !entry.is_returned();
-                    entry.count_death();
+                    entry.count_free();
                 }
                 is_apart
             });
@@ -231,15 +233,15 @@ impl Place {
     /// # Safety
     /// The caller holds the shard's lock.
     #[inline(always)]
-    pub unsafe fn retain_rivals(
+    pub unsafe fn retain_in_other_layers(
         &self,
         layer: usize,
         keep: &mut dyn FnMut(usize, &mut Entry) -> bool,
     ) {
-        let mut regions = Regions::of(self.address >> REGION_SHIFT);
+        let mut regions = LayerIter::of(self.address >> REGION_SHIFT);
         while let Some((other, region)) = regions.step() {
             if other != layer && other != 0 {
-                // SAFETY: the caller's promise.
+                // SAFETY: all layers of an address share one shard, whose lock is held.
                 unsafe { region.retain(self.shard, self.address, self.address, keep) };
             }
         }
@@ -275,7 +277,7 @@ pub(in crate::record) fn may_be_marked(start: usize, size: usize, layers: Layers
     let last = start + size - 1;
     let mut key = start >> REGION_SHIFT;
     while key <= last >> REGION_SHIFT {
-        let mut regions = Regions::of(key);
+        let mut regions = LayerIter::of(key);
         while let Some((layer, region)) = regions.step() {
             let mut at = if key == start >> REGION_SHIFT {
                 start & !OFFSET_MASK
@@ -311,13 +313,13 @@ pub(in crate::record) unsafe fn retain_marks(
     let last = start.saturating_add(size - 1);
     let mut key = start >> REGION_SHIFT;
     while key <= last >> REGION_SHIFT {
-        let mut regions = Regions::of(key);
+        let mut regions = LayerIter::of(key);
         while let Some((layer, region)) = regions.step() {
             if layers.has(layer) {
                 let (shard, base) = (shard_of(key), key << REGION_SHIFT);
                 let (first, last) = (start.max(base), last.min(base | IN_REGION));
                 shard.lock.acquire();
-                // SAFETY: just acquired.
+                // SAFETY: this thread has just acquired the lock.
                 unsafe {
                     region.retain(shard, first, last, &mut |at, entry| keep(layer, at, entry));
                     shard.lock.release();
@@ -329,7 +331,7 @@ pub(in crate::record) unsafe fn retain_marks(
 }
 
 /// Calls `visit` on the smallest block, or handed-out mark of another heap, that the `size` bytes
-/// at `address` lie in. Returns addresses for which the answer is the same.
+/// at `address` lie in. Returns a range of addresses that have the same answer, to cache.
 ///
 /// # Safety
 /// The thread is `Busy` and holds no lock.
@@ -340,8 +342,8 @@ pub(in crate::record) unsafe fn with_backing(
     visit: impl FnOnce(&mut Entry),
 ) -> std::ops::Range<usize> {
     let top = address >> REGION_SHIFT;
-    for key in (top.saturating_sub(BACKING_REACH_REGIONS)..=top).rev() {
-        let mut regions = Regions::of(key);
+    for key in (top.saturating_sub(MAX_BACKING_DISTANCE)..=top).rev() {
+        let mut regions = LayerIter::of(key);
         if regions.next == 0 {
             continue;
         }

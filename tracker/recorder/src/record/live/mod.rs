@@ -3,22 +3,25 @@
 //!
 //! - A **line** is 128 bytes of address space. The blocks that start in it form a chain, highest
 //!   address first, since allocators mostly count upwards.
-//! - A **region** is 64 KiB of address space, and holds its lines' chains. If it is busy with small
+//! - A **region** is 64 KiB of address space, and holds its lines' chains. If it has many small
 //!   blocks it also has `slots`, which are faster. Regions are found through `DIRECTORY` without a
 //!   lock, and are never freed.
-//! - A **shard** is the lock of some regions, and their spare entries.
+//! - A **shard** is the lock of some regions, with their spare entries and their moves.
+//!
+//! An address has at most one record, in a slot or in a chain. It changes only under its shard's
+//! lock.
 //!
 //! A region costs 1/16 of its extent, and its slots 1/2. A block in a chain costs a 32-byte entry.
 
 mod layers;
+mod locked;
 mod place;
 mod region;
+mod region_cache;
 mod rolling;
-mod shortcut;
 mod slots;
 #[cfg(test)]
 mod tests;
-mod whole;
 
 use std::cell::UnsafeCell;
 use std::sync::atomic::AtomicUsize;
@@ -26,15 +29,15 @@ use std::sync::atomic::AtomicUsize;
 use heaplens_common::sampling::estimate;
 
 pub(super) use self::layers::{Layers, RETURNED, may_be_marked, retain_marks, with_backing};
+pub(super) use self::locked::LockedTable;
 pub(super) use self::place::Place;
+pub(super) use self::region_cache::CachedPlace;
 pub use self::rolling::for_each_block_rolling;
-pub(super) use self::shortcut::Shortcut;
-pub(super) use self::whole::WholeTable;
+use super::intrinsics::{deref, store_release};
 use super::lock::{Lock, RawLock};
 use super::memory::{Arena, PageVec};
-use super::owners::{INDEX, SAMPLED, SCOPED, count_death};
+use super::owners::{INDEX, NO_OWNER, SAMPLED, SCOPED, count_free};
 use super::sampling::sample_interval;
-use super::word::{peek, store_release};
 
 const LINE_SHIFT: usize = 7;
 const REGION_SHIFT: usize = 16;
@@ -57,13 +60,25 @@ pub(super) const OWN: u32 = u32::MAX - 1;
 pub struct Record {
     pub size: u64,
     pub stack: u32,
-    /// Stands for the thread, and whatever else blocks are grouped by: see `owners`.
+    /// The id of its thread and scope: see `owners`.
     pub owner: u32,
     pub epoch: u32,
     pub tick: u32,
 }
 
 impl Record {
+    /// For a block without a call stack: `stack` is `UNLISTED`, `OWN` or `RETURNED`.
+    #[inline(always)]
+    pub(super) const fn ownerless(size: usize, stack: u32, tick: u32) -> Self {
+        Self {
+            size: size as u64,
+            stack,
+            owner: NO_OWNER,
+            epoch: 0,
+            tick,
+        }
+    }
+
     #[inline(always)]
     pub fn owner_index(&self) -> usize {
         (self.owner & INDEX) as usize
@@ -74,7 +89,8 @@ impl Record {
         self.owner >= SCOPED | SAMPLED
     }
 
-    /// The bytes and the blocks that the block at `address` stands for.
+    /// How many bytes and blocks the block at `address` represents, which is more if it is a
+    /// sample.
     #[inline(always)]
     pub fn estimate(&self, address: usize) -> (u64, u64) {
         if self.is_sample() {
@@ -96,9 +112,9 @@ impl Record {
 
     /// Takes its block out of its scope's figures, if it has one.
     #[inline(always)]
-    pub(super) fn count_death(&self) {
+    pub(super) fn count_free(&self) {
         if self.owner >= SCOPED {
-            count_death(self.owner, self.size);
+            count_free(self.owner, self.size);
         }
     }
 }
@@ -107,7 +123,7 @@ impl Record {
 pub(super) struct Entry {
     /// Address of the next entry of the chain, or 0.
     next: AtomicUsize,
-    /// The size, above eight bits of offset in the line.
+    /// The size shifted left by 8, plus the block's offset in its line.
     size_and_offset: u64,
     stack: u32,
     owner: u32,
@@ -118,14 +134,14 @@ pub(super) struct Entry {
 impl Entry {
     /// Takes its block out of its scope's figures, if it has one.
     #[inline(always)]
-    pub fn count_death(&self) {
+    pub fn count_free(&self) {
         if self.owner >= SCOPED {
-            count_death(self.owner, self.size_and_offset >> 8);
+            count_free(self.owner, self.size_and_offset >> 8);
         }
     }
 
     /// An entry that is in no chain.
-    fn stand_in(address: usize, record: &Record) -> Self {
+    fn unlinked(address: usize, record: &Record) -> Self {
         Self {
             next: AtomicUsize::new(0),
             size_and_offset: record.size << 8 | (address & OFFSET_MASK) as u64,
@@ -176,13 +192,7 @@ impl Move {
     pub const NONE: Self = Self(UnsafeCell::new(MoveState {
         next: std::ptr::null(),
         address: 0,
-        record: Record {
-            size: 0,
-            stack: 0,
-            owner: 0,
-            epoch: 0,
-            tick: 0,
-        },
+        record: Record::ownerless(0, UNLISTED, 0),
     }));
 
     /// The old address and record.
@@ -197,8 +207,8 @@ impl Move {
 pub(super) struct Shard {
     pub lock: RawLock,
     state: UnsafeCell<ShardState>,
-    /// How many blocks its resident has: see `shortcut`.
-    residents_blocks: UnsafeCell<usize>,
+    /// The block count of its cached region: see `region_cache`.
+    cached_blocks: UnsafeCell<usize>,
 }
 
 struct ShardState {
@@ -214,9 +224,10 @@ unsafe impl Sync for Shard {}
 
 struct Regions {
     arena: Arena,
-    addresses: PageVec<usize>,
-    /// Those of the other layers.
-    of_marks: PageVec<usize>,
+    /// The addresses of the global allocator's regions.
+    block_regions: PageVec<usize>,
+    /// The addresses of the regions of named heaps.
+    mark_regions: PageVec<usize>,
 }
 
 static DIRECTORY: [AtomicUsize; BUCKETS] = [const { AtomicUsize::new(0) }; BUCKETS];
@@ -229,17 +240,18 @@ pub(super) static ALL_SHARDS: [Shard; SHARDS] = [const {
     Shard {
         lock: RawLock::new(),
         state: UnsafeCell::new(state),
-        residents_blocks: UnsafeCell::new(0),
+        cached_blocks: UnsafeCell::new(0),
     }
 }; SHARDS];
 /// Taken only by the holder of a shard's lock.
 static REGIONS: Lock<Regions> = Lock::new(Regions {
     arena: Arena::new(),
-    addresses: PageVec::new(),
-    of_marks: PageVec::new(),
+    block_regions: PageVec::new(),
+    mark_regions: PageVec::new(),
 });
 
-/// Threads' arenas differ only in high bits, and must not share shards.
+/// Folds in the high bits: `malloc`'s per-thread arenas differ only there, and should not share
+/// shards.
 #[inline(always)]
 fn bucket_of(region_key: usize) -> usize {
     (region_key ^ region_key >> 10 ^ region_key >> 20) & const { BUCKETS - 1 }
@@ -250,28 +262,40 @@ impl Shard {
     /// The caller holds its lock.
     #[inline(always)]
     pub unsafe fn epoch(&self) -> u32 {
-        // SAFETY: the caller's promise.
-        unsafe { peek(self.state.get()).epoch }
+        // SAFETY: the shard's lock is held, and it guards `state`.
+        unsafe { deref(self.state.get()).epoch }
+    }
+
+    /// Visits its blocks that are inside `realloc`, at their old addresses.
+    ///
+    /// # Safety
+    /// The caller holds its lock.
+    #[inline(always)]
+    unsafe fn for_each_move(&self, visit: &mut impl FnMut(usize, Record)) {
+        // SAFETY: the lock guards the list, whose members stay in place while they are on it.
+        unsafe {
+            let mut next = (*self.state.get()).moves;
+            while next as usize != 0 {
+                let (address, record) = (*next).origin();
+                visit(address, record);
+                next = (*(*next).0.get()).next;
+            }
+        }
     }
 }
 
 impl ShardState {
     #[cold]
     fn refill(&mut self) -> Option<()> {
-        let first = REGIONS
-            .lock()
-            .arena
-            .take::<Entry>(ENTRIES_PER_REFILL)?
-            .as_ptr() as usize;
+        let entries = REGIONS.lock().arena.take::<Entry>(ENTRIES_PER_REFILL)?;
+        let first = entries.as_ptr() as usize;
         let last = first + (ENTRIES_PER_REFILL - 1) * size_of::<Entry>();
         let mut entry = first;
         while entry < last {
-            // SAFETY: an entry of the new, zeroed array.
-            store_release(
-                unsafe { &(*(entry as *const Entry)).next },
-                entry + size_of::<Entry>(),
-            );
+            // SAFETY: `entry` lies in the new array, and zeros are a valid `Entry`.
+            let link = unsafe { &(*(entry as *const Entry)).next };
             entry += size_of::<Entry>();
+            store_release(link, entry);
         }
         self.spare = first;
         Some(())

@@ -5,8 +5,8 @@ use super::region::Region;
 use super::{
     ALL_SHARDS, DIRECTORY, Entry, Move, MoveState, REGION_SHIFT, Record, SHARDS, Shard, bucket_of,
 };
-use crate::record::level;
-use crate::record::word::{load_acquire, peek};
+use crate::record::intrinsics::{deref, load_acquire};
+use crate::record::live_bytes;
 
 /// Where the record of one address belongs.
 pub(in crate::record) struct Place {
@@ -17,7 +17,7 @@ pub(in crate::record) struct Place {
 }
 
 impl Place {
-    /// That of a block of the global allocator's.
+    /// The place of a block of the global allocator.
     #[inline(always)]
     pub fn of(address: usize) -> Self {
         Self::in_layer(address, 0)
@@ -30,7 +30,7 @@ impl Place {
         let mut region = load_acquire(&DIRECTORY[bucket]);
         while region != 0 {
             // SAFETY: a published region is never freed, and `key` and `next` never change.
-            let found = unsafe { peek(region as *const Region) };
+            let found = unsafe { deref(region as *const Region) };
             if found.key == key {
                 break;
             }
@@ -43,15 +43,15 @@ impl Place {
         }
     }
 
-    /// False if the address is certainly not recorded. Needs no lock: a block's record was written
-    /// before whoever frees it learnt its address, and never passes between a chain and a slot.
+    /// False if the address is certainly not recorded. Needs no lock: a block's record is written
+    /// before any other thread can learn its address, and never moves between a chain and a slot.
     #[inline(always)]
     pub fn may_be_recorded(&self) -> bool {
         if self.region == 0 {
             return false;
         }
         // SAFETY: a published region is never freed.
-        let region = unsafe { peek(self.region as *const Region) };
+        let region = unsafe { deref(self.region as *const Region) };
         match region.slot(self.address) {
             Some(slot) => !slot.is_empty(),
             None => load_acquire(region.chain(self.address)) != 0,
@@ -66,18 +66,18 @@ impl Place {
     #[inline(never)]
     pub(super) unsafe fn insert(address: usize, record: &Record) -> bool {
         let Self { region, shard, .. } = Self::of(address);
-        // SAFETY: the caller's promise; a published region is never freed.
+        // SAFETY: the lock of the region's shard is held, and a published region is never freed.
         unsafe {
             let region = match region {
                 0 => Region::add(address, 0),
-                _ => Some(peek(region as *const Region)),
+                _ => Some(deref(region as *const Region)),
             };
             let Some(region) = region else {
                 return false;
             };
             if let Some(replaced) = region.remove(shard, address) {
-                replaced.count_death();
-                level::count(&replaced, -1);
+                replaced.count_free();
+                live_bytes::count(&replaced, -1);
             }
             region.insert(shard, address, record)
         }
@@ -86,21 +86,32 @@ impl Place {
     /// # Safety
     /// The caller holds the shard's lock.
     pub unsafe fn get(&self) -> Option<Record> {
-        // SAFETY: the caller's promise; `region` is valid or null.
+        // SAFETY: the shard's lock is held, and `region` is null or published, so never freed.
         unsafe { (self.region as *const Region).as_ref()?.get(self.address) }
+    }
+
+    /// Like `get`, but takes the lock itself. The thread must be `Busy` and hold no lock.
+    pub fn lock_and_get(&self) -> Option<Record> {
+        self.shard.lock.acquire();
+        // SAFETY: the shard's lock was just acquired.
+        unsafe {
+            let record = self.get();
+            self.shard.lock.release();
+            record
+        }
     }
 
     /// Its entry, or null. Marks have entries, never slots.
     ///
     /// # Safety
-    /// The caller holds the shard's lock while it uses that.
+    /// The caller holds the shard's lock while it uses the entry.
     #[inline(always)]
     pub unsafe fn entry(&self) -> *mut Entry {
         if self.region == 0 {
             return const { std::ptr::null_mut() };
         }
-        // SAFETY: the caller's promise, and the region is this place's.
-        unsafe { peek(self.region as *const Region).find(self.address).1 as *mut Entry }
+        // SAFETY: the shard's lock is held, and `region` is published, so never freed.
+        unsafe { deref(self.region as *const Region).find(self.address).1 as *mut Entry }
     }
 
     /// # Safety
@@ -110,8 +121,8 @@ impl Place {
         if self.region == 0 {
             return None;
         }
-        // SAFETY: the caller's promise.
-        unsafe { peek(self.region as *const Region).remove(self.shard, self.address) }
+        // SAFETY: the shard's lock is held, and `region` is published, so never freed.
+        unsafe { deref(self.region as *const Region).remove(self.shard, self.address) }
     }
 
     /// Lists a removed block as moving.

@@ -9,22 +9,22 @@ use super::slots::{
 };
 use super::{
     DIRECTORY, Entry, LINE_MASK, LINE_SHIFT, LINES, OFFSET_MASK, Place, REGION_SHIFT, REGIONS,
-    Record, Shard, bucket_of, shortcut,
+    Record, Shard, bucket_of, region_cache,
 };
-use crate::record::word::{load_acquire, peek, prefetch, store_release};
+use crate::record::intrinsics::{deref, load_acquire, prefetch, store_release};
 
 const GRANULE: usize = 1 << GRANULE_SHIFT;
 
 /// Its shard's lock guards all that changes, and every `unsafe` method needs that held.
 #[repr(C)]
 pub(super) struct Region {
-    /// Its addresses, shifted right by `REGION_SHIFT`, below its layer.
+    /// Its addresses shifted right by `REGION_SHIFT`, with its layer in the bits above.
     pub key: usize,
     /// Address of the next region of the bucket, or 0.
     pub next: usize,
     /// Address of its slots, or 0.
     pub slots: AtomicUsize,
-    /// Where the count of its blocks is: `own_blocks`, or its shard's for a resident.
+    /// Points to its block count: `own_blocks`, or the shard's field if this is the cached region.
     count: UnsafeCell<*const UnsafeCell<usize>>,
     own_blocks: UnsafeCell<usize>,
     /// How many small blocks it had while it had no slots.
@@ -49,8 +49,8 @@ impl Region {
         let mut regions = REGIONS.lock();
         let region = regions.arena.take::<Self>(1)?.as_ptr();
         match layer {
-            0 => regions.addresses.push(region as usize)?,
-            _ => regions.of_marks.push(region as usize)?,
+            0 => regions.block_regions.push(region as usize)?,
+            _ => regions.mark_regions.push(region as usize)?,
         }
         // SAFETY: zeroed memory is an empty region, and no one else has it yet.
         unsafe {
@@ -65,11 +65,12 @@ impl Region {
     /// How many blocks it has.
     ///
     /// # Safety
-    /// The lock is held while that is used.
+    /// The lock is held while the pointer is used.
     #[inline(always)]
     pub unsafe fn blocks(&self) -> *mut usize {
-        // SAFETY: the caller's promise; neither regions nor shards are freed.
-        unsafe { peek(*peek(self.count.get())).get() }
+        // SAFETY: the lock guards the pointer, which leads into a region or a shard. Neither is
+        // freed.
+        unsafe { deref(*deref(self.count.get())).get() }
     }
 
     /// Its lowest address. The shift drops the layer.
@@ -107,7 +108,7 @@ impl Region {
                 return (link, 0);
             }
             // SAFETY: chains hold entries, which the lock guards.
-            let entry = unsafe { peek(next as *const Entry) };
+            let entry = unsafe { deref(next as *const Entry) };
             if entry.size_and_offset as u8 <= offset {
                 let is_found = entry.size_and_offset as u8 == offset;
                 return (link, if is_found { next } else { 0 });
@@ -119,7 +120,7 @@ impl Region {
     /// # Safety
     /// The lock is held.
     pub unsafe fn get(&self, address: usize) -> Option<Record> {
-        // SAFETY: the caller's promise; the entry is valid or null.
+        // SAFETY: the lock guards slots and entries, and `find` gives an entry's address or 0.
         unsafe {
             match self.slot(address) {
                 Some(slot) if slot.size_at(address) != 0 => Some(slot.record()),
@@ -136,15 +137,15 @@ impl Region {
     /// The lock is held, and `shard` is the region's.
     #[inline(always)]
     pub unsafe fn insert(&self, shard: &Shard, address: usize, record: &Record) -> bool {
-        // SAFETY: the caller's promise.
+        // SAFETY: the lock guards the counts, the slots and the chains.
         unsafe {
-            // Samples are too few to be worth the memory. Our own blocks wander through every gap
-            // of the heap, so that each report would add slots.
+            // Samples are too few to be worth the memory of slots. Our own blocks fill gaps all
+            // over the heap, so each report would add slots.
             let is_small = record.size <= SMALL_SIZE && !record.is_sample() && !record.is_own();
             if CAN_HAVE_SLOTS && is_small && load_acquire(&self.slots) == 0 {
                 *self.small_blocks.get() += 1;
                 let count = *self.small_blocks.get();
-                if count == SMALL_BLOCKS || count == 2 && self.continues_busy_region() {
+                if count == SMALL_BLOCKS || count == 2 && self.continues_dense_region() {
                     self.add_slots();
                 }
             }
@@ -166,7 +167,7 @@ impl Region {
     /// As `insert`, but into its chain.
     ///
     /// # Safety
-    /// As for `insert`.
+    /// The lock is held, and `shard` is the region's.
     #[inline(always)]
     pub unsafe fn link(&self, shard: &Shard, address: usize, record: &Record) -> bool {
         // SAFETY: the lock guards the shard's state, the count and the entries.
@@ -191,7 +192,7 @@ impl Region {
     /// Takes the entry that `link` leads to out of its chain.
     ///
     /// # Safety
-    /// As for `insert`, and there is such an entry.
+    /// The lock is held, `shard` is the region's, and `link` is not 0.
     #[inline(always)]
     pub unsafe fn unlink(&self, shard: &Shard, link: &AtomicUsize) {
         // SAFETY: the lock guards the shard's state, the count and the entries.
@@ -206,11 +207,12 @@ impl Region {
     }
 
     /// # Safety
-    /// As for `insert`.
+    /// The lock is held, and `shard` is the region's.
     #[cfg_attr(not(debug_assertions), inline)]
     pub unsafe fn remove(&self, shard: &Shard, address: usize) -> Option<Record> {
         let slot = self.slot(address);
-        // SAFETY: the caller's promise.
+        // SAFETY: the lock guards the count, the slots and the chains, and `entry` is checked for
+        // 0.
         unsafe {
             if let Some(slot) = slot {
                 if slot.size_at(address) != 0 {
@@ -240,7 +242,7 @@ impl Region {
     /// # Safety
     /// The lock is held.
     unsafe fn first_spilled(&self, address: usize) -> usize {
-        // SAFETY: the caller's promise; chains hold entries.
+        // SAFETY: the lock is held, and a nonzero link is the address of an entry.
         unsafe {
             let entry = load_acquire(self.find(address | (GRANULE - 1)).0);
             if entry != 0 && (*(entry as *const Entry)).address(address) ^ address < GRANULE {
@@ -251,17 +253,17 @@ impl Region {
         }
     }
 
-    /// Whether the region below has slots, and its last part has its share of `SMALL_BLOCKS`. Then the
-    /// heap is growing by small blocks, and the first ones here need not wait in chains.
+    /// Whether the region below has slots, and is dense in small blocks up to its end. Then the
+    /// heap is growing upward by small blocks, and this region should get its slots at once.
     #[cold]
-    fn continues_busy_region(&self) -> bool {
+    fn continues_dense_region(&self) -> bool {
         const PART: usize = 8;
         let below = Place::of(self.start().wrapping_sub(1)).region;
         if below == 0 {
             return false;
         }
         // SAFETY: a published region is never freed, and these need no lock.
-        let below = unsafe { peek(below as *const Self) };
+        let below = unsafe { deref(below as *const Self) };
         let (mut granule, mut missing) = (GRANULES - GRANULES / PART, SMALL_BLOCKS as usize / PART);
         while granule < GRANULES && missing != 0 {
             match below.slot(granule << GRANULE_SHIFT) {
@@ -273,14 +275,14 @@ impl Region {
         missing == 0
     }
 
-    /// The blocks that it has stay in their chains. If our memory ran out, it will try again.
+    /// Existing blocks stay in their chains. If our memory ran out, a later `insert` tries again.
     ///
     /// # Safety
-    /// As for `insert`, and it has no slots.
+    /// The lock is held, and the region has no slots.
     #[cold]
     unsafe fn add_slots(&self) {
         let slots = REGIONS.lock().arena.take::<Slot>(GRANULES);
-        // SAFETY: the caller's promise; zeroed memory is empty slots.
+        // SAFETY: the lock guards the counts, and zeroed memory is a valid array of empty slots.
         unsafe {
             *self.small_blocks.get() = 0;
             if let Some(slots) = slots {
@@ -289,7 +291,7 @@ impl Region {
                     (*(slot_of(slots, address) as *const Slot)).set_spilled(true);
                 });
                 store_release(&self.slots, slots);
-                if let Some(count) = shortcut::admit(self.key, slots, *self.blocks()) {
+                if let Some(count) = region_cache::try_insert(self.key, slots, *self.blocks()) {
                     *self.count.get() = count;
                 }
             }
@@ -304,7 +306,8 @@ impl Region {
         let slots = load_acquire(&self.slots);
         let step = if slots == 0 { 1 << LINE_SHIFT } else { GRANULE };
         let mut offset = 1 << REGION_SHIFT;
-        // SAFETY: the caller's promise; chains hold entries.
+        // SAFETY: the lock is held, a nonzero link is an entry, and `slot` is read only if there
+        // are slots.
         unsafe {
             let mut left = *self.blocks();
             while left != 0 {

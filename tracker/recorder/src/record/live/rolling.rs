@@ -1,13 +1,13 @@
-//! A walk of the live table that holds up only the threads in 64 KiB of the heap at a time.
+//! A walk of the live table that locks one shard at a time, so that most threads keep running.
 
 use super::layers::LAYER_SHIFT;
 use super::region::Region;
 use super::{ALL_SHARDS, BUCKETS, DIRECTORY, Record, SHARDS};
+use crate::record::intrinsics::load_acquire;
 use crate::record::local::ModeGuard;
-use crate::record::word::load_acquire;
 
-/// Visits each block that stays live meanwhile, and some that do not. One inside `realloc` comes
-/// with address 0, as does what named heaps have handed out, whose stack is tagged with the heap.
+/// Visits each block that stays live during the walk, and some that do not. Moves, and the marks
+/// that are handed out, come with address 0. A mark's stack tells its heap.
 ///
 /// `visit` must not allocate. `None` if the thread was interrupted inside the recorder.
 pub fn for_each_block_rolling(mut visit: impl FnMut(usize, Record)) -> Option<()> {
@@ -37,13 +37,9 @@ pub fn for_each_block_rolling(mut visit: impl FnMut(usize, Record)) -> Option<()
     }
     for shard in &ALL_SHARDS {
         shard.lock.acquire();
-        // SAFETY: the lock guards the list, whose members stay in place while they are on it.
+        // SAFETY: the shard's lock was just acquired.
         unsafe {
-            let mut next = (*shard.state.get()).moves;
-            while next as usize != 0 {
-                visit(0, (*next).origin().1);
-                next = (*(*next).0.get()).next;
-            }
+            shard.for_each_move(&mut |_, record| visit(0, record));
             shard.lock.release();
         }
     }

@@ -1,4 +1,4 @@
-//! Slots: where a region that is busy with small blocks keeps their records.
+//! Slots: where a region with many small blocks keeps their records.
 //!
 //! A **granule** is 32 bytes of address space, and has one slot. Finding it takes no search and no
 //! other cache line. A block that does not fit its slot, or finds it taken, **spills** into the
@@ -8,12 +8,12 @@ use std::cell::UnsafeCell;
 use std::sync::atomic::AtomicUsize;
 
 use super::{IS_MODEL, REGION_SHIFT, Record};
-use crate::record::word::{load_acquire, poke, store_release};
+use crate::record::intrinsics::{deref_mut, load_acquire, store_release};
 
 pub(super) const GRANULE_SHIFT: usize = 5;
 pub(super) const GRANULES: usize = 1 << (REGION_SHIFT - GRANULE_SHIFT);
-/// A region gets slots once it has had this many blocks of up to `SMALL_SIZE` bytes, or sooner if it
-/// continues a busy one.
+/// A region gets slots once it has had this many blocks of up to `SMALL_SIZE` bytes, or sooner if
+/// it continues a dense one.
 pub(super) const SMALL_BLOCKS: u32 = if IS_MODEL { 2 } else { 128 };
 pub(super) const SMALL_SIZE: u64 = 256;
 /// A slot's state needs a word of 64 bits.
@@ -96,7 +96,8 @@ impl Slot {
         }
     }
 
-    /// Takes the record if that fits, and the slot is empty or, where `beside_spilled`, has no block.
+    /// Stores the record if it fits and the slot is free. A slot whose granule has spilled counts
+    /// as free only if `beside_spilled`.
     ///
     /// # Safety
     /// The caller holds the shard's lock.
@@ -107,8 +108,8 @@ impl Slot {
         if state > beside_spilled as u64 || misfits != 0 || size == 0 {
             return false;
         }
-        // SAFETY: the caller's promise.
-        let origin = unsafe { poke(self.origin.get()) };
+        // SAFETY: the shard's lock is held, and it guards `origin`.
+        let origin = unsafe { deref_mut(self.origin.get()) };
         origin.stack = record.stack;
         origin.owner = record.owner;
         let birth = (record.tick as u64) << 32 | epoch << EPOCH_SHIFT;
@@ -133,7 +134,7 @@ impl Slot {
     /// The caller holds the shard's lock, and the slot has a block.
     #[inline(always)]
     pub unsafe fn record(&self) -> Record {
-        // SAFETY: the caller's promise.
+        // SAFETY: the shard's lock is held, and it guards `origin`.
         let (state, Origin { stack, owner }) = (self.state(), unsafe { *self.origin() });
         Record {
             size: state >> SIZE_SHIFT & SIZE,

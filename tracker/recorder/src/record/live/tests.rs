@@ -68,14 +68,14 @@ fn remove(address: usize) -> Option<Record> {
     locked(address, |place| unsafe {
         let before = place.get();
         assert!(before.is_none() || place.may_be_recorded());
-        let shortcut = Shortcut::to(address);
-        match if shortcut.has_slot() {
-            shortcut.remove_if_usual().0
+        let cached = CachedPlace::to(address);
+        match if cached.has_slot() {
+            cached.remove_if_listed().0
         } else {
             0
         } {
             0 => place.remove(),
-            size => before.filter(|it| it.size == size && it.is_listed()),
+            size => before.filter(|record| record.size == size && record.is_listed()),
         }
     })
 }
@@ -86,13 +86,14 @@ fn backing(address: usize) -> Option<std::ops::Range<usize>> {
     let mut is_found = false;
     // SAFETY: the thread is `Busy` and holds no lock.
     let extent = unsafe { with_backing(address, 1, 1, |_| is_found = true) };
-    Some(extent).filter(|it| is_found && it.start >> REGION_SHIFT == address >> REGION_SHIFT)
+    Some(extent)
+        .filter(|extent| is_found && extent.start >> REGION_SHIFT == address >> REGION_SHIFT)
 }
 
 fn listed() -> Vec<(usize, Record)> {
     let mut blocks = Vec::with_capacity(1000);
     let _busy = ModeGuard::enter(Mode::Busy);
-    WholeTable::lock().for_each(|address, record| {
+    LockedTable::lock().for_each_block(|address, record| {
         if address >= BASE {
             blocks.push((address, record));
         }
@@ -119,7 +120,7 @@ proptest! {
                 Operation::Insert(address, record) => {
                     let address = moved(address);
                     // SAFETY: the lock is held.
-                    let inserted = locked(address, |_| unsafe { Shortcut::to(address).insert(&record) });
+                    let inserted = locked(address, |_| unsafe { CachedPlace::to(address).insert(&record) });
                     // SAFETY: the lock is held.
                     let read = locked(address, |place| unsafe { place.get() });
                     prop_assert_eq!((inserted, read), (true, Some(record)));
@@ -132,12 +133,12 @@ proptest! {
                     let address = moved(address);
                     let region = address >> REGION_SHIFT << REGION_SHIFT;
                     let below = model.range(region..=address).next_back();
-                    let extent = below.map(|(&start, it)| start..start + it.size as usize);
-                    prop_assert_eq!(backing(address), extent.filter(|it| it.contains(&address)));
+                    let extent = below.map(|(&start, block)| start..start + block.size as usize);
+                    prop_assert_eq!(backing(address), extent.filter(|extent| extent.contains(&address)));
                 }
             }
         }
-        let with_slots = model.keys().filter(|&&address| Shortcut::to(address).has_slot());
+        let with_slots = model.keys().filter(|&&address| CachedPlace::to(address).has_slot());
         prop_assert!(!is_long || with_slots.count() > 0);
         prop_assert_eq!(listed(), model.into_iter().rev().collect::<Vec<_>>());
     }
@@ -157,7 +158,7 @@ fn has_slots_after(region: usize, count: usize, stack: u32) -> bool {
     for address in (start..).step_by(64).take(count) {
         // SAFETY: the lock is held.
         let inserted = locked(address, |_| unsafe {
-            Shortcut::to(address).insert(&record)
+            CachedPlace::to(address).insert(&record)
         });
         assert!(inserted);
     }
@@ -169,7 +170,7 @@ fn has_slots_after(region: usize, count: usize, stack: u32) -> bool {
 #[test]
 fn a_region_gets_slots_early_only_above_one_that_is_busy_to_its_end() {
     let counts = [1024, 2, 2, 200, 2];
-    let has_slots = [0, 1, 2, 3, 4].map(|it| has_slots_after(it, counts[it], UNLISTED));
+    let has_slots = [0, 1, 2, 3, 4].map(|region| has_slots_after(region, counts[region], UNLISTED));
     assert_eq!(has_slots, [true, true, false, true, false]);
 }
 

@@ -7,16 +7,16 @@ use std::iter::successors;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::fields::{Key, Locked};
+use super::fields::{LockToken, Locked};
 use super::{OwnerRecord, Owners, SAMPLED, ScopeRecord, owner_at};
-use crate::record::sampling::count_unseen;
+use crate::record::sampling::count_unsampled;
 
 pub(super) struct OwnerCounts {
     /// Written only by the owner's thread.
-    births: AtomicU64,
-    born_bytes: AtomicU64,
-    deaths: AtomicU64,
-    dead_bytes: AtomicU64,
+    allocations: AtomicU64,
+    allocated_bytes: AtomicU64,
+    frees: AtomicU64,
+    freed_bytes: AtomicU64,
     peak: AtomicU64,
     /// What swept owners of the same thread allocated in nested scopes.
     swept: Locked<ScopeUsage>,
@@ -24,9 +24,9 @@ pub(super) struct OwnerCounts {
 
 /// Nested scopes are included.
 pub(super) struct ScopeCounts {
-    /// Live bytes of threads that entered it, and of its heirs.
+    /// The live bytes of the threads that entered it, and of those that inherited it.
     live_bytes: [AtomicU64; 2],
-    peak_without_heirs: AtomicU64,
+    peak_of_entered: AtomicU64,
     peak: AtomicU64,
     /// What swept owners allocated: not shared, and shared.
     swept: [Locked<ScopeUsage>; 2],
@@ -55,60 +55,58 @@ impl ScopeUsage {
 }
 
 impl OwnerCounts {
-    fn usage(&self, key: &Key) -> ScopeUsage {
-        // Deaths first: while other threads work, that errs towards more live, never below zero.
-        let (deaths, dead_bytes) = (self.deaths.load(Relaxed), self.dead_bytes.load(Relaxed));
-        let (births, born_bytes) = (self.births.load(Relaxed), self.born_bytes.load(Relaxed));
-        let live = |born: u64, dead: u64| (born.wrapping_sub(dead) as i64).max(0) as u64;
-        self.swept.get(key).plus(ScopeUsage {
-            allocations: births,
-            allocated_bytes: born_bytes,
-            live_blocks: live(births, deaths),
-            live_bytes: live(born_bytes, dead_bytes),
+    fn usage(&self, token: &LockToken) -> ScopeUsage {
+        // Frees are read first: while other threads work, that errs towards more live, never below
+        // zero.
+        let (frees, freed_bytes) = (self.frees.load(Relaxed), self.freed_bytes.load(Relaxed));
+        let allocations = self.allocations.load(Relaxed);
+        let allocated_bytes = self.allocated_bytes.load(Relaxed);
+        let live =
+            |allocated: u64, freed: u64| (allocated.wrapping_sub(freed) as i64).max(0) as u64;
+        self.swept.get(token).plus(ScopeUsage {
+            allocations,
+            allocated_bytes,
+            live_blocks: live(allocations, frees),
+            live_bytes: live(allocated_bytes, freed_bytes),
             peak_bytes: self.peak.load(Relaxed),
         })
     }
 
-    pub fn reset(&self, key: &Key) {
-        for count in [
-            &self.births,
-            &self.born_bytes,
-            &self.deaths,
-            &self.dead_bytes,
-            &self.peak,
-        ] {
+    pub fn reset(&self, token: &LockToken) {
+        let blocks = [&self.allocations, &self.frees];
+        let bytes = [&self.allocated_bytes, &self.freed_bytes, &self.peak];
+        for count in blocks.into_iter().chain(bytes) {
             count.store(0, Relaxed);
         }
-        self.swept.set(key, ScopeUsage::default());
+        self.swept.set(token, ScopeUsage::default());
     }
 }
 
 impl ScopeCounts {
-    pub fn reset(&self, key: &Key) {
-        let [entered, heirs] = &self.live_bytes;
-        for count in [entered, heirs, &self.peak_without_heirs, &self.peak] {
+    pub fn reset(&self, token: &LockToken) {
+        let [entered, inherited] = &self.live_bytes;
+        for count in [entered, inherited, &self.peak_of_entered, &self.peak] {
             count.store(0, Relaxed);
         }
-        self.swept
-            .iter()
-            .for_each(|swept| swept.set(key, ScopeUsage::default()));
+        for swept in &self.swept {
+            swept.set(token, ScopeUsage::default());
+        }
     }
 }
 
 /// The calling thread has allocated a block under its scoped owner.
 #[inline(never)]
-pub fn count_birth(owner: u32, size: u64) {
+pub fn count_allocation(owner: u32, size: u64) {
     if owner & SAMPLED != 0 {
-        return count_unseen(size, 1);
+        return count_unsampled(size, 1);
     }
     let owner = owner_at(owner);
     let counts = &owner.counts;
-    counts
-        .births
-        .store(counts.births.load(Relaxed) + 1, Relaxed);
-    let born_bytes = counts.born_bytes.load(Relaxed).wrapping_add(size);
-    counts.born_bytes.store(born_bytes, Relaxed);
-    let live_bytes = born_bytes.wrapping_sub(counts.dead_bytes.load(Relaxed));
+    let allocations = counts.allocations.load(Relaxed) + 1;
+    counts.allocations.store(allocations, Relaxed);
+    let allocated_bytes = counts.allocated_bytes.load(Relaxed).wrapping_add(size);
+    counts.allocated_bytes.store(allocated_bytes, Relaxed);
+    let live_bytes = allocated_bytes.wrapping_sub(counts.freed_bytes.load(Relaxed));
     if live_bytes > counts.peak.load(Relaxed) {
         counts.peak.store(live_bytes, Relaxed);
     }
@@ -116,88 +114,84 @@ pub fn count_birth(owner: u32, size: u64) {
 }
 
 #[inline(never)]
-pub fn count_death(owner: u32, size: u64) {
+pub fn count_free(owner: u32, size: u64) {
     if owner & SAMPLED != 0 {
-        return count_unseen(size, -1);
+        return count_unsampled(size, -1);
     }
     let owner = owner_at(owner);
-    owner.counts.deaths.fetch_add(1, Relaxed);
-    owner.counts.dead_bytes.fetch_add(size, Relaxed);
+    owner.counts.frees.fetch_add(1, Relaxed);
+    owner.counts.freed_bytes.fetch_add(size, Relaxed);
     add_live_bytes(owner, size.wrapping_neg());
 }
 
-/// Takes back one of the calling thread's births.
-pub fn take_back_birth(owner: u32, size: u64) {
+/// Undoes `count_allocation`, on the thread that called it.
+pub fn undo_allocation(owner: u32, size: u64) {
     let owner = owner_at(owner);
-    owner.counts.births.fetch_sub(1, Relaxed);
-    owner.counts.born_bytes.fetch_sub(size, Relaxed);
+    owner.counts.allocations.fetch_sub(1, Relaxed);
+    owner.counts.allocated_bytes.fetch_sub(size, Relaxed);
     add_live_bytes(owner, size.wrapping_neg());
 }
 
-/// Takes back a death: the block lives on, with this size.
-pub fn count_revival(owner: u32, size: u64) {
+/// Undoes `count_free`: the block lives on, with this size.
+pub fn undo_free(owner: u32, size: u64) {
     if owner & SAMPLED != 0 {
-        return count_unseen(size, 1);
+        return count_unsampled(size, 1);
     }
     let owner = owner_at(owner);
-    owner.counts.deaths.fetch_sub(1, Relaxed);
-    owner.counts.dead_bytes.fetch_sub(size, Relaxed);
+    owner.counts.frees.fetch_sub(1, Relaxed);
+    owner.counts.freed_bytes.fetch_sub(size, Relaxed);
     add_live_bytes(owner, size);
 }
 
 #[inline(always)]
 fn add_live_bytes(owner: &OwnerRecord, change: u64) {
-    let (mut next, mut is_heir) = (owner.scope(), owner.is_heir());
+    let (mut next, mut is_inherited) = (owner.scope(), owner.is_heir());
     while let Some(scope) = next {
         let counts = &scope.counts;
-        let own = counts.live_bytes[is_heir as usize]
+        let own = counts.live_bytes[is_inherited as usize]
             .fetch_add(change, Relaxed)
             .wrapping_add(change);
         if change as i64 > 0 {
-            let all = own.wrapping_add(counts.live_bytes[!is_heir as usize].load(Relaxed));
+            let all = own.wrapping_add(counts.live_bytes[!is_inherited as usize].load(Relaxed));
             if all > counts.peak.load(Relaxed) {
                 counts.peak.fetch_max(all, Relaxed);
             }
-            if !is_heir && own > counts.peak_without_heirs.load(Relaxed) {
-                counts.peak_without_heirs.fetch_max(own, Relaxed);
+            if !is_inherited && own > counts.peak_of_entered.load(Relaxed) {
+                counts.peak_of_entered.fetch_max(own, Relaxed);
             }
         }
-        is_heir |= scope.is_opened_by_heir();
+        is_inherited |= scope.is_opened_by_heir();
         next = scope.parent();
     }
 }
 
 impl Owners {
-    /// Whether `owner`, which is in `scope` or a nested one, is a running heir of it.
+    /// Whether `owner`, which is in `scope` or a nested one, inherited it and still runs.
     fn is_shared(&self, owner: &OwnerRecord, scope: &ScopeRecord) -> bool {
-        let scopes = owner
-            .scope()
-            .into_iter()
-            .flat_map(ScopeRecord::with_ancestors);
-        let mut between = scopes.take_while(|it| it.id() != scope.id());
-        self.running_heir(owner, scope).is_some()
-            || between.any(|it| self.is_running(it.opening_heir(&self.key)))
+        let mut between = owner.scopes().take_while(|inner| inner.id() != scope.id());
+        self.running_inheritor(owner, scope).is_some()
+            || between.any(|inner| self.is_running(inner.shared_opener(&self.token)))
     }
 
-    /// The thread of an heir's `owner` if it runs, or else a running heir that it descends from: a
-    /// pool's worker spawns threads for whichever test it serves.
-    fn running_heir(&self, owner: &OwnerRecord, scope: &ScopeRecord) -> Option<u64> {
+    /// For an `owner` that inherited its scope: its thread if that runs, or else a running ancestor
+    /// that inherited `scope`. A pool's worker spawns threads for whichever test it serves.
+    fn running_inheritor(&self, owner: &OwnerRecord, scope: &ScopeRecord) -> Option<u64> {
         let thread = self.thread(owner.thread()).filter(|_| owner.is_heir());
-        let is_heir = |id| self.find_owner(id, scope, true).is_some();
+        let has_inherited = |id| self.find_owner(id, scope, true).is_some();
         successors(thread, |thread| self.thread(thread.parent))
-            .take_while(|thread| thread.id > scope.last_older_thread(&self.key))
-            .find(|it| !it.exited && (it.id == owner.thread() || is_heir(it.id)))
+            .take_while(|thread| thread.id > scope.last_older_thread(&self.token))
+            .find(|thread| {
+                !thread.exited && (thread.id == owner.thread() || has_inherited(thread.id))
+            })
             .map(|thread| thread.id)
     }
 
     pub fn usage(&self, scope: &'static ScopeRecord, with_shared: bool) -> ScopeUsage {
-        let mut parts = scope.counts.swept.each_ref().map(|it| it.get(&self.key));
-        for owner in scope
-            .with_descendants(&self.key)
-            .flat_map(|it| it.owners(&self.key))
-        {
+        let swept = scope.counts.swept.each_ref();
+        let mut parts = swept.map(|part| part.get(&self.token));
+        for owner in scope.owners_within(&self.token) {
             let part = &mut parts[self.is_shared(owner, scope) as usize];
-            *part = part.plus(owner.counts.usage(&self.key));
+            *part = part.plus(owner.counts.usage(&self.token));
         }
         let [own, shared] = parts;
         if with_shared || shared.allocations == 0 {
@@ -206,31 +200,22 @@ impl Owners {
                 ..own.plus(shared)
             };
         }
-        let at_least = scope
-            .counts
-            .peak_without_heirs
-            .load(Relaxed)
-            .max(own.live_bytes);
+        let peak = scope.counts.peak_of_entered.load(Relaxed);
         ScopeUsage {
-            peak_bytes: own.peak_bytes.max(at_least),
+            peak_bytes: own.peak_bytes.max(peak).max(own.live_bytes),
             ..own
         }
     }
 
-    /// Fills `os_ids` with heirs of `scope` that still run, and returns how many it holds.
+    /// Fills `os_ids` with the running threads that inherited `scope`, and returns how many it
+    /// holds.
     pub fn running_heirs(&self, scope: &'static ScopeRecord, os_ids: &mut [u64]) -> usize {
-        let owners = scope
-            .with_descendants(&self.key)
-            .flat_map(|it| it.owners(&self.key));
-        let heirs = owners
+        let running = (scope.owners_within(&self.token))
             .filter(|owner| owner.is_heir())
-            .filter_map(|it| self.thread(it.thread()));
-        let running = heirs.filter(|thread| !thread.exited);
-        os_ids
-            .iter_mut()
-            .zip(running)
-            .map(|(slot, thread)| *slot = thread.os_id)
-            .count()
+            .filter_map(|owner| self.thread(owner.thread()))
+            .filter(|thread| !thread.exited);
+        let slots = os_ids.iter_mut().zip(running);
+        slots.map(|(slot, thread)| *slot = thread.os_id).count()
     }
 
     /// Keeps the totals of an owner that is about to be swept.
@@ -238,17 +223,15 @@ impl Owners {
         let totals = ScopeUsage {
             live_blocks: 0,
             live_bytes: 0,
-            ..owner.counts.usage(&self.key)
+            ..owner.counts.usage(&self.token)
         };
-        let add_to = |swept: &Locked<ScopeUsage>| swept.update(&self.key, |it| it.plus(totals));
-        for scope in owner
-            .scope()
-            .into_iter()
-            .flat_map(ScopeRecord::with_ancestors)
-        {
+        let add_to =
+            |swept: &Locked<ScopeUsage>| swept.update(&self.token, |usage| usage.plus(totals));
+        for scope in owner.scopes() {
             let is_shared = self.is_shared(owner, scope);
             // With the thread's own share of the scope, they count again once it has exited.
-            let thread = self.running_heir(owner, scope).unwrap_or(owner.thread());
+            let running = self.running_inheritor(owner, scope);
+            let thread = running.unwrap_or(owner.thread());
             if is_shared
                 && let Some(share) = self.find_owner(thread, scope, true)
                 && !std::ptr::eq(share, owner)

@@ -4,15 +4,15 @@ use std::cell::Cell;
 use std::marker::PhantomData;
 use std::sync::atomic::AtomicUsize;
 
-use crate::record::word::{load_acquire, store_release};
+use crate::record::intrinsics::{load_acquire, store_release};
 
 /// There is only one, inside the lock of `OWNERS`. It is not `Sync`, so a reference to it proves
 /// that the calling thread holds that lock.
-pub(super) struct Key(PhantomData<Cell<()>>);
+pub(super) struct LockToken(PhantomData<Cell<()>>);
 
-impl Key {
+impl LockToken {
     /// # Safety
-    /// No other key is ever made.
+    /// No other token is ever made.
     pub const unsafe fn the_only_one() -> Self {
         Self(PhantomData)
     }
@@ -21,24 +21,24 @@ impl Key {
 /// A value that lies outside the lock of `OWNERS`, and is used only under it.
 pub(super) struct Locked<T>(Cell<T>);
 
-// SAFETY: each access borrows the only `Key`, which one thread at a time can do.
+// SAFETY: each access borrows the only `LockToken`, which one thread at a time can do.
 unsafe impl<T: Send> Sync for Locked<T> {}
 
 impl<T: Copy> Locked<T> {
-    pub fn get(&self, _: &Key) -> T {
+    pub fn get(&self, _: &LockToken) -> T {
         self.0.get()
     }
 
-    pub fn set(&self, _: &Key, value: T) {
+    pub fn set(&self, _: &LockToken, value: T) {
         self.0.set(value);
     }
 
-    pub fn replace(&self, _: &Key, value: T) -> T {
+    pub fn replace(&self, _: &LockToken, value: T) -> T {
         self.0.replace(value)
     }
 
-    pub fn update(&self, key: &Key, change: impl FnOnce(T) -> T) {
-        self.set(key, change(self.get(key)));
+    pub fn update(&self, token: &LockToken, change: impl FnOnce(T) -> T) {
+        self.set(token, change(self.get(token)));
     }
 }
 
@@ -68,6 +68,7 @@ impl<T> Link<T> {
     }
 
     pub fn set(&self, target: Option<&'static T>) {
-        store_release(&self.0, target.map_or(0, |it| &raw const *it as usize));
+        let address = target.map_or(0, |target| &raw const *target as usize);
+        store_release(&self.0, address);
     }
 }

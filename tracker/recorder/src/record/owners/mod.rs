@@ -1,7 +1,8 @@
 //! Whom blocks belong to: threads, scopes, and the small ids by which blocks name them.
 //!
-//! An **owner** is one thread in one scope, or in none. Blocks do not count references to their
-//! owners, since that would cost every allocation a shared write. Instead, once enough owners
+//! An **owner** is one thread in one scope, or in none. A thread is in a scope because it entered
+//! it, or because it was spawned there and **inherited** it. Blocks do not count references to
+//! their owners, since that would cost every allocation a shared write. Instead, once enough owners
 //! have been added, one pass over the live table finds those that nothing names any more.
 
 mod counts;
@@ -16,8 +17,8 @@ use std::ptr;
 use heaplens_common::FIRST_THREAD;
 
 pub use self::counts::ScopeUsage;
-pub(super) use self::counts::{count_birth, count_death, count_revival, take_back_birth};
-use self::fields::Key;
+pub(super) use self::counts::{count_allocation, count_free, undo_allocation, undo_free};
+use self::fields::LockToken;
 pub use self::owner::OwnerRecord;
 pub(super) use self::owner::{INDEX, NO_OWNER, SAMPLED, SCOPED, owner_at};
 pub use self::scope::ScopeRecord;
@@ -32,7 +33,6 @@ pub struct ThreadRecord {
     /// 0 if unknown.
     pub parent: u64,
     pub os_id: u64,
-    #[allow(dead_code)] // Where references can be captured.
     pub handle: usize,
     /// Known once it has exited.
     pub name: ThreadName,
@@ -66,7 +66,7 @@ pub(super) struct Identity {
 }
 
 pub(super) struct Owners {
-    key: Key,
+    token: LockToken,
     /// Ascending by id.
     pub threads: PageVec<ThreadRecord>,
     last_thread: u64,
@@ -86,8 +86,8 @@ pub(super) struct Owners {
 }
 
 pub(super) static OWNERS: Lock<Owners> = Lock::new(Owners {
-    // SAFETY: this is the one place that makes a key.
-    key: unsafe { Key::the_only_one() },
+    // SAFETY: this is the one place that makes a token.
+    token: unsafe { LockToken::the_only_one() },
     threads: PageVec::new(),
     last_thread: 0,
     tests: 0,
@@ -135,14 +135,14 @@ impl Owners {
     pub fn reopen(&mut self, identity: Identity) -> bool {
         let is_known = identity.thread != 0 && owner_at(identity.owner).thread() == identity.thread;
         if is_known {
-            owner_at(identity.owner).is_reopened.set(&self.key, true);
+            owner_at(identity.owner).is_reopened.set(&self.token, true);
         }
         is_known
     }
 
     /// Notes that the calling thread is exiting.
     pub fn close(&mut self, identity: Identity) {
-        owner_at(identity.owner).is_reopened.set(&self.key, false);
+        owner_at(identity.owner).is_reopened.set(&self.token, false);
         if let Some(thread) = self.thread_mut(identity.thread) {
             thread.name = os::own_thread_name();
             thread.exited = true;
@@ -161,24 +161,25 @@ impl Owners {
     }
 
     pub fn concurrent_threads(&self, observer: u64) -> ConcurrentThreads {
-        let line = successors(self.thread(observer), |it| self.thread(it.parent));
-        let is_in_line = |id: u64| line.clone().any(|it| it.id == id);
+        let ancestors = successors(self.thread(observer), |thread| self.thread(thread.parent));
+        let is_self_or_ancestor = |id: u64| ancestors.clone().any(|thread| thread.id == id);
         let runs_tests = observer != FIRST_THREAD;
-        let mut concurrent_threads = ConcurrentThreads {
-            // Where it does not descend from the first thread, it cannot tell which others are tests.
-            has_other_tests: !is_in_line(FIRST_THREAD),
+        let mut others = ConcurrentThreads {
+            // Where it does not descend from the first thread, it cannot tell which others are
+            // tests.
+            has_other_tests: !is_self_or_ancestor(FIRST_THREAD),
             has_helpers: false,
             tests: if runs_tests { self.tests } else { 0 },
             last_thread: self.last_thread,
         };
-        for thread in self.threads.iter().filter(|it| !it.exited) {
+        for thread in self.threads.iter().filter(|thread| !thread.exited) {
             match thread.parent {
-                _ if thread.id == FIRST_THREAD || is_in_line(thread.id) => {}
-                FIRST_THREAD if runs_tests => concurrent_threads.has_other_tests = true,
-                _ => concurrent_threads.has_helpers = true,
+                _ if thread.id == FIRST_THREAD || is_self_or_ancestor(thread.id) => {}
+                FIRST_THREAD if runs_tests => others.has_other_tests = true,
+                _ => others.has_helpers = true,
             }
         }
-        concurrent_threads
+        others
     }
 
     fn thread(&self, id: u64) -> Option<&ThreadRecord> {
@@ -191,9 +192,8 @@ impl Owners {
     }
 
     pub fn thread_index(&self, id: u64) -> Option<usize> {
-        self.threads
-            .binary_search_by_key(&id, |thread| thread.id)
-            .ok()
+        let found = self.threads.binary_search_by_key(&id, |thread| thread.id);
+        found.ok()
     }
 
     fn is_running(&self, id: u64) -> bool {
@@ -222,8 +222,6 @@ impl Owners {
     }
 
     pub fn workspaces(&self) -> impl Iterator<Item = *const Workspace> {
-        self.workspaces
-            .iter()
-            .map(|&address| address as *const Workspace)
+        self.workspaces.iter().map(|&address| address as _)
     }
 }

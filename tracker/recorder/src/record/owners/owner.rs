@@ -5,13 +5,13 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU64, AtomicUsize};
 
 use super::counts::OwnerCounts;
-use super::fields::{Flag, Key, Link, Locked};
+use super::fields::{Flag, Link, LockToken, Locked};
 use super::{Identity, Owners, ScopeRecord};
-use crate::record::word::{load_acquire, store_release};
+use crate::record::intrinsics::{load_acquire, store_release};
 
 /// Set in the id of an owner that has a scope; the rest of an id is an index.
 pub const SCOPED: u32 = 1 << 31;
-/// Set, with `SCOPED`, in the owner of a sampled block. It has no scope, but its death needs
+/// Set, with `SCOPED`, in the owner of a sampled block. It has no scope, but its free needs
 /// counting too.
 pub const SAMPLED: u32 = 1 << 30;
 pub const INDEX: u32 = SAMPLED - 1;
@@ -29,7 +29,7 @@ pub struct OwnerRecord {
     thread: AtomicU64,
     scope: Link<ScopeRecord>,
     /// The thread was spawned in the scope, and did not enter it.
-    is_heir: Flag,
+    is_inherited: Flag,
     pub(super) id: Locked<u32>,
     pub(super) next_in_scope: Locked<Option<&'static OwnerRecord>>,
     /// The id of its thread's next owner that has a scope, or `NO_OWNER`.
@@ -54,14 +54,19 @@ impl OwnerRecord {
 
     #[inline(always)]
     pub fn is_heir(&self) -> bool {
-        self.is_heir.get()
+        self.is_inherited.get()
     }
 
-    pub(super) fn retire(&self, key: &Key) {
+    /// Its scope and the ones around that, innermost first.
+    pub(super) fn scopes(&self) -> impl Iterator<Item = &'static ScopeRecord> {
+        successors(self.scope(), |scope| scope.parent())
+    }
+
+    pub(super) fn retire(&self, token: &LockToken) {
         self.thread.store(0, Relaxed);
         self.scope.set(None);
-        self.uses.set(key, 0);
-        self.counts.reset(key);
+        self.uses.set(token, 0);
+        self.counts.reset(token);
     }
 }
 
@@ -86,11 +91,11 @@ impl Owners {
         &mut self,
         thread: u64,
         scope: Option<&'static ScopeRecord>,
-        is_heir: bool,
+        is_inherited: bool,
     ) -> Option<u32> {
-        let is_heir = is_heir && scope.is_some();
+        let is_inherited = is_inherited && scope.is_some();
         let existing = match scope {
-            Some(scope) => self.find_owner(thread, scope, is_heir),
+            Some(scope) => self.find_owner(thread, scope, is_inherited),
             None => Some(self.thread(thread)?.unscoped)
                 .filter(|&id| id != NO_OWNER)
                 .map(owner_at),
@@ -102,15 +107,9 @@ impl Owners {
                 let owner = owner_at(index);
                 owner.thread.store(thread, Relaxed);
                 owner.scope.set(scope);
-                owner.is_heir.set(is_heir);
-                owner.id.set(
-                    &self.key,
-                    if scope.is_some() {
-                        index | SCOPED
-                    } else {
-                        index
-                    },
-                );
+                owner.is_inherited.set(is_inherited);
+                let flag = if scope.is_some() { SCOPED } else { 0 };
+                owner.id.set(&self.token, index | flag);
                 match scope {
                     Some(scope) => self.link_owner(owner, scope),
                     None => self.thread_mut(thread)?.unscoped = index,
@@ -119,8 +118,9 @@ impl Owners {
                 owner
             }
         };
-        owner.uses.update(&self.key, |it| it.saturating_add(1));
-        Some(owner.id.get(&self.key))
+        let uses = &owner.uses;
+        uses.update(&self.token, |count| count.saturating_add(1));
+        Some(owner.id.get(&self.token))
     }
 
     /// A scope can have thousands of threads, and a thread thousands of scopes. The owner is on the
@@ -129,36 +129,36 @@ impl Owners {
         &self,
         thread: u64,
         scope: &ScopeRecord,
-        is_heir: bool,
+        is_inherited: bool,
     ) -> Option<&'static OwnerRecord> {
         let at = |id| (id != NO_OWNER).then(|| owner_at(id));
         let first = at(self.thread(thread)?.first_scoped);
-        let of_thread = successors(first, |it| at(it.next_of_thread.get(&self.key)));
-        let pairs = scope.owners(&self.key).zip(of_thread);
-        pairs.flat_map(<[_; 2]>::from).find(|it| {
-            it.thread() == thread
-                && it.is_heir() == is_heir
-                && it.scope().is_some_and(|it| it.id() == scope.id())
+        let of_thread = successors(first, |owner| at(owner.next_of_thread.get(&self.token)));
+        let pairs = scope.owners(&self.token).zip(of_thread);
+        pairs.flat_map(<[_; 2]>::from).find(|owner| {
+            owner.thread() == thread
+                && owner.is_heir() == is_inherited
+                && owner.scope().is_some_and(|own| own.id() == scope.id())
         })
     }
 
     /// Puts an owner on the lists of its scope and its thread.
     pub(super) fn link_owner(&mut self, owner: &'static OwnerRecord, scope: &ScopeRecord) {
-        scope.link_owner(&self.key, owner);
-        let id = owner.id.get(&self.key);
+        scope.link_owner(&self.token, owner);
+        let id = owner.id.get(&self.token);
         let thread = self.thread_mut(owner.thread());
-        let next = thread.map_or(NO_OWNER, |it| std::mem::replace(&mut it.first_scoped, id));
-        owner.next_of_thread.set(&self.key, next);
+        let next = thread.map_or(NO_OWNER, |thread| {
+            std::mem::replace(&mut thread.first_scoped, id)
+        });
+        owner.next_of_thread.set(&self.token, next);
     }
 
     fn extend_owners(&mut self) -> Option<u32> {
         let index = self.owner_count as usize;
         if index.is_multiple_of(CHUNK_OWNERS) {
             let chunk = CHUNKS.get(index / CHUNK_OWNERS)?;
-            store_release(
-                chunk,
-                self.arena.take::<OwnerRecord>(CHUNK_OWNERS)?.as_ptr() as usize,
-            );
+            let owners = self.arena.take::<OwnerRecord>(CHUNK_OWNERS)?;
+            store_release(chunk, owners.as_ptr() as usize);
         }
         self.owner_count += 1;
         Some(index as u32)
@@ -166,8 +166,8 @@ impl Owners {
 
     /// Ends one use of an owner.
     pub fn release_owner(&mut self, id: u32) {
-        let owner = owner_at(id);
-        owner.uses.update(&self.key, |it| it.saturating_sub(1));
+        let uses = &owner_at(id).uses;
+        uses.update(&self.token, |count| count.saturating_sub(1));
     }
 
     /// The owner of a thread that enters `scope`; the caller releases it.
@@ -180,9 +180,8 @@ impl Owners {
     pub fn leave_ended_scope(&mut self, identity: Identity) -> Option<u32> {
         let old = owner_at(identity.owner);
         let new = self.use_owner(identity.thread, old.scope()?.nearest_open(), old.is_heir())?;
-        owner_at(new)
-            .is_reopened
-            .set(&self.key, old.is_reopened.replace(&self.key, false));
+        let is_reopened = old.is_reopened.replace(&self.token, false);
+        owner_at(new).is_reopened.set(&self.token, is_reopened);
         self.release_owner(identity.owner);
         Some(new)
     }

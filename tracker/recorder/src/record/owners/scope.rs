@@ -5,9 +5,9 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::counts::ScopeCounts;
-use super::fields::{Flag, Key, Link, Locked};
+use super::fields::{Flag, Link, LockToken, Locked};
 use super::{Identity, OwnerRecord, Owners, owner_at};
-use crate::record::live::WholeTable;
+use crate::record::live::LockedTable;
 
 /// A longer name is cut.
 const NAME_BYTES: usize = 255;
@@ -16,10 +16,11 @@ const NAME_BYTES: usize = 255;
 pub struct ScopeRecord {
     id: AtomicU64,
     parent: Link<ScopeRecord>,
-    /// The thread that opened it, if that had only inherited the parent and so may be shared; else 0.
-    opening_heir: Locked<u64>,
+    /// The thread that opened it, if that had only inherited the parent and so may be shared; else
+    /// 0.
+    shared_opener: Locked<u64>,
     /// Whether that is not 0, for the hook.
-    is_opened_by_heir: Flag,
+    has_shared_opener: Flag,
     has_ended: Flag,
     pub(super) counts: ScopeCounts,
     pub(super) handles: Locked<usize>,
@@ -46,26 +47,28 @@ impl ScopeRecord {
 
     #[inline(always)]
     pub fn is_opened_by_heir(&self) -> bool {
-        self.is_opened_by_heir.get()
+        self.has_shared_opener.get()
     }
 
-    pub(super) fn opening_heir(&self, key: &Key) -> u64 {
-        self.opening_heir.get(key)
+    pub(super) fn shared_opener(&self, token: &LockToken) -> u64 {
+        self.shared_opener.get(token)
     }
 
-    fn set_opening_heir(&self, key: &Key, thread: u64) {
-        self.opening_heir.set(key, thread);
-        self.is_opened_by_heir.set(thread != 0);
+    fn set_shared_opener(&self, token: &LockToken, thread: u64) {
+        self.shared_opener.set(token, thread);
+        self.has_shared_opener.set(thread != 0);
     }
 
-    /// Forgets a parent whose figures no one can read any more, so that a relay of scopes, each
-    /// opened in the last, does not make a chain that every allocation walks. No thread is
-    /// counting meanwhile, as that takes a lock of the table.
-    pub(super) fn skip_unheld_parent(&self, key: &Key, _: &WholeTable) {
-        if let Some(parent) = self.parent().filter(|parent| parent.handles.get(key) == 0) {
+    /// Forgets a parent whose figures no one can read any more, so that scopes that are each opened
+    /// inside the last do not form a chain that every allocation walks. No thread is counting
+    /// meanwhile, as that takes a lock of the table.
+    pub(super) fn skip_unheld_parent(&self, token: &LockToken, _: &LockedTable) {
+        if let Some(parent) = self.parent()
+            && parent.handles.get(token) == 0
+        {
             self.parent.set(parent.parent());
             if !self.is_opened_by_heir() {
-                self.set_opening_heir(key, parent.opening_heir(key));
+                self.set_shared_opener(token, parent.shared_opener(token));
             }
         }
     }
@@ -87,46 +90,49 @@ impl ScopeRecord {
         self.with_ancestors().find(|scope| !scope.has_ended())
     }
 
-    pub(super) fn last_older_thread(&self, key: &Key) -> u64 {
-        self.last_older_thread.get(key)
+    pub(super) fn last_older_thread(&self, token: &LockToken) -> u64 {
+        self.last_older_thread.get(token)
     }
 
-    pub(super) fn owners(&self, key: &Key) -> impl Iterator<Item = &'static OwnerRecord> {
-        successors(self.first_owner.get(key), |owner| {
-            owner.next_in_scope.get(key)
+    pub(super) fn owners(&self, token: &LockToken) -> impl Iterator<Item = &'static OwnerRecord> {
+        successors(self.first_owner.get(token), |owner| {
+            owner.next_in_scope.get(token)
         })
     }
 
     /// This scope and every one inside it, without recursion.
-    pub(super) fn with_descendants(
-        &'static self,
-        key: &Key,
-    ) -> impl Iterator<Item = &'static Self> {
+    fn with_descendants(&'static self, token: &LockToken) -> impl Iterator<Item = &'static Self> {
         successors(Some(self), move |scope| {
-            let mut way_up = scope.with_ancestors().take_while(|it| it.id() != self.id());
-            scope
-                .first_child
-                .get(key)
-                .or_else(|| way_up.find_map(|it| it.next_sibling.get(key)))
+            let ancestors = scope.with_ancestors();
+            let mut way_up = ancestors.take_while(|outer| outer.id() != self.id());
+            let child = scope.first_child.get(token);
+            child.or_else(|| way_up.find_map(|outer| outer.next_sibling.get(token)))
         })
     }
 
-    pub(super) fn link_owner(&self, key: &Key, owner: &'static OwnerRecord) {
-        owner
-            .next_in_scope
-            .set(key, self.first_owner.replace(key, Some(owner)));
+    /// The owners of this scope and of every one inside it.
+    pub(super) fn owners_within(
+        &'static self,
+        token: &LockToken,
+    ) -> impl Iterator<Item = &'static OwnerRecord> {
+        (self.with_descendants(token)).flat_map(|scope| scope.owners(token))
     }
 
-    pub(super) fn link_to_parent(&'static self, key: &Key) {
+    pub(super) fn link_owner(&self, token: &LockToken, owner: &'static OwnerRecord) {
+        let next = self.first_owner.replace(token, Some(owner));
+        owner.next_in_scope.set(token, next);
+    }
+
+    pub(super) fn link_to_parent(&'static self, token: &LockToken) {
         let siblings = self
             .parent()
-            .and_then(|parent| parent.first_child.replace(key, Some(self)));
-        self.next_sibling.set(key, siblings);
+            .and_then(|parent| parent.first_child.replace(token, Some(self)));
+        self.next_sibling.set(token, siblings);
     }
 
-    pub(super) fn unlink_members(&self, key: &Key) {
-        self.first_owner.set(key, None);
-        self.first_child.set(key, None);
+    pub(super) fn unlink_members(&self, token: &LockToken) {
+        self.first_owner.set(token, None);
+        self.first_child.set(token, None);
     }
 }
 
@@ -145,42 +151,41 @@ impl Owners {
 
         let owner = owner_at(opener.owner);
         scope.id.store(self.last_scope, Relaxed);
-        scope
-            .parent
-            .set(owner.scope().and_then(ScopeRecord::nearest_open));
-        let is_heir = owner.is_heir() && scope.parent().is_some();
-        scope.set_opening_heir(&self.key, if is_heir { opener.thread } else { 0 });
+        let parent = owner.scope().and_then(ScopeRecord::nearest_open);
+        scope.parent.set(parent);
+        let is_inherited = owner.is_heir() && parent.is_some();
+        scope.set_shared_opener(&self.token, if is_inherited { opener.thread } else { 0 });
         scope.has_ended.set(false);
-        scope.counts.reset(&self.key);
-        scope.last_older_thread.set(&self.key, self.last_thread);
-        scope.handles.set(&self.key, 1);
-        scope.unlink_members(&self.key);
-        scope.link_to_parent(&self.key);
+        scope.counts.reset(&self.token);
+        scope.last_older_thread.set(&self.token, self.last_thread);
+        scope.handles.set(&self.token, 1);
+        scope.unlink_members(&self.token);
+        scope.link_to_parent(&self.token);
 
         let name = &name.as_bytes()[..name.floor_char_boundary(NAME_BYTES)];
         let mut bytes = [0; NAME_BYTES];
         bytes[..name.len()].copy_from_slice(name);
-        scope.name.set(&self.key, bytes);
-        scope.name_len.set(&self.key, name.len() as u8);
+        scope.name.set(&self.token, bytes);
+        scope.name_len.set(&self.token, name.len() as u8);
         Some(scope)
     }
 
     /// UTF-8, and its length.
     pub fn name_of(&self, scope: &ScopeRecord) -> ([u8; NAME_BYTES], usize) {
-        (
-            scope.name.get(&self.key),
-            scope.name_len.get(&self.key).into(),
-        )
+        let len = scope.name_len.get(&self.token);
+        (scope.name.get(&self.token), len.into())
     }
 
     pub fn add_handle(&mut self, scope: &ScopeRecord) {
-        scope.handles.update(&self.key, |it| it.saturating_add(1));
+        let handles = scope.handles.get(&self.token).saturating_add(1);
+        scope.handles.set(&self.token, handles);
     }
 
     /// A scope ends with its last handle.
     pub fn drop_handle(&mut self, scope: &ScopeRecord) {
-        scope.handles.update(&self.key, |it| it.saturating_sub(1));
-        if scope.handles.get(&self.key) == 0 {
+        let handles = scope.handles.get(&self.token).saturating_sub(1);
+        scope.handles.set(&self.token, handles);
+        if handles == 0 {
             scope.end();
         }
     }

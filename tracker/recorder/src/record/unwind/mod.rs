@@ -1,27 +1,16 @@
 //! Finding the call stack of an allocation.
 
-mod path;
+mod frame_list;
 mod portable;
 
-#[cfg_attr(
-    all(
-        target_os = "linux",
-        any(target_arch = "x86_64", target_arch = "aarch64"),
-        not(heaplens_portable)
-    ),
-    path = "fast/mod.rs"
-)]
 #[cfg_attr(
     not(all(
         target_os = "linux",
         any(target_arch = "x86_64", target_arch = "aarch64"),
         not(heaplens_portable)
     )),
-    path = "elsewhere.rs"
+    path = "no_fast.rs"
 )]
-mod platform;
+mod fast;
 
-pub(super) use platform::{
-    Hint, RulesGuard, Unwinder, allocated, allocated_usually, lock_rules, rules_come_free,
-    with_stack,
-};
+pub(super) use fast::{Hint, RULES, Rules, Unwinder, allocated, allocated_fast, with_stack};

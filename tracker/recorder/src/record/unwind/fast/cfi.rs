@@ -24,6 +24,7 @@ pub enum Kind {
     Complex,
 }
 
+/// Where a frame ends, and where it saves the registers of its caller.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Recipe {
     pub kind: Kind,
@@ -41,11 +42,7 @@ impl Recipe {
     /// How far below the frame's end it reads.
     #[inline(always)]
     pub fn reach(&self) -> usize {
-        let Self {
-            return_address_depth: a,
-            frame_pointer_depth: b,
-            ..
-        } = *self;
+        let (a, b) = (self.return_address_depth, self.frame_pointer_depth);
         (if a > b { a } else { b }) as usize
     }
 
@@ -62,21 +59,17 @@ impl Recipe {
 /// # Safety
 /// `header` is the `.eh_frame_hdr` of the loaded module at `span`.
 pub unsafe fn recipe_at(address: usize, header: usize, span: &Range<usize>) -> Recipe {
-    // SAFETY: the caller's promise.
+    // SAFETY: `header` belongs to the module at `span`, which stays loaded during this call.
     let function = match unsafe { eh_frame::function_at(address, header, span) } {
         Ok(function) if !function.is_signal_trampoline => function,
         Ok(_) | Err(Missing::NoEntry) => return Recipe::UNKNOWN,
         Err(Missing::Unsupported) => return Recipe::COMPLEX,
     };
-    run(
-        &function,
-        function.common_instructions,
-        Row::START,
-        usize::MAX,
-    )
-    .and_then(|initial| run(&function, function.instructions, initial, address))
-    .and_then(Row::recipe)
-    .unwrap_or(Recipe::COMPLEX)
+    let common = function.common_instructions;
+    run(&function, common, Row::START, usize::MAX)
+        .and_then(|initial| run(&function, function.instructions, initial, address))
+        .and_then(Row::recipe)
+        .unwrap_or(Recipe::COMPLEX)
 }
 
 /// Where the caller's value of a register is.
@@ -156,11 +149,7 @@ fn run(function: &Function, mut code: Reader, mut initial: Row, address: usize) 
     let (mut remembered, mut remembered_count) = ([initial; MAX_REMEMBERED], 0);
     let mut location = function.start;
     let scaled = |factored: i64| factored.wrapping_mul(function.data_alignment);
-    let at = |factored: i64| {
-        scaled(factored)
-            .try_into()
-            .map_or(Saved::Elsewhere, Saved::At)
-    };
+    let at = |factored| i32::try_from(scaled(factored)).map_or(Saved::Elsewhere, Saved::At);
     let base = |register: u64| register.try_into().unwrap_or(EXPRESSION);
     while !code.is_empty() && location <= address {
         let opcode = code.byte();

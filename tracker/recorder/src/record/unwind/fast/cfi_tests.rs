@@ -87,9 +87,10 @@ fn recipes_agree_with_gimli_on_every_loaded_module() {
             let fde = fde.parse(EhFrame::cie_from_offset).unwrap();
             let mut rows = fde.rows(&section, &bases, &mut context).unwrap();
             while let Ok(Some(row)) = rows.next_row() {
-                let expected = match fde.is_signal_trampoline() {
-                    true => Recipe::UNKNOWN,
-                    false => expected(row, fde.cie().return_address_register()),
+                let expected = if fde.is_signal_trampoline() {
+                    Recipe::UNKNOWN
+                } else {
+                    expected(row, fde.cie().return_address_register())
                 };
                 let addresses = row.start_address() as usize..row.end_address() as usize;
                 for address in [addresses.start, addresses.end - 1] {

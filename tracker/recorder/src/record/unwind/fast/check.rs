@@ -23,14 +23,15 @@ pub const CHECK: usize = size_of::<Check>();
 /// The range is not empty, and there is room for one more.
 #[inline(always)]
 pub unsafe fn terminate(start: usize, end: usize) {
-    // SAFETY: the caller's promise. One store, so that the loop's one load can be forwarded.
+    // SAFETY: the first check exists, and there is room at `end`. It is one store, so that the CPU
+    // can forward it to the loop's one load.
     unsafe { *(end as *mut u64) = *(start as *const u64) ^ 1 << 32 }
 }
 
 pub const GROUP_CHECKS: usize = 7;
 
-/// Checks of neighbouring frames. A stack's are run innermost first, so the first to fail has read a
-/// true return address or frame pointer, of a stack that is the same up to there.
+/// Checks of neighbouring frames. A stack's are run innermost first, so the first to fail has read
+/// a true return address or frame pointer, of a stack that is the same up to there.
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Group {
@@ -40,7 +41,7 @@ pub struct Group {
     pub outer: u32,
 }
 
-const _: () = assert!(size_of::<Group>() == 64, "`surprise` relies on it");
+const _: () = assert!(size_of::<Group>() == 64, "`mismatch` relies on it");
 
 impl Group {
     pub const EMPTY: Self = Self {

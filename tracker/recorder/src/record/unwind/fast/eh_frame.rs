@@ -38,7 +38,7 @@ impl Reader {
             return 0;
         }
         self.at += 1;
-        // SAFETY: the promise made to `new`.
+        // SAFETY: the byte is below `end`, and `new` requires that range to be mapped.
         unsafe { *((self.at - 1) as *const u8) }
     }
 
@@ -188,11 +188,11 @@ pub unsafe fn function_at(
         fde.block();
     }
     function.instructions = fde;
-    match address.wrapping_sub(function.start) < length {
-        _ if fde.has_failed => Err(Missing::Unsupported),
-        true => Ok(function),
-        false => Err(Missing::NoEntry),
+    if fde.has_failed {
+        return Err(Missing::Unsupported);
     }
+    let is_covered = address.wrapping_sub(function.start) < length;
+    is_covered.then_some(function).ok_or(Missing::NoEntry)
 }
 
 /// Also says whether its FDEs carry augmentation data.

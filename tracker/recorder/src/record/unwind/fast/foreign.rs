@@ -1,5 +1,5 @@
 //! Walking a stack whose extent is unknown: a coroutine's, a signal handler's, one that `stacker`
-//! grew. The kernel vouches for each page before it is read.
+//! grew. The kernel is asked whether each page is readable.
 
 use super::arch::{ADDRESS_BITS, read_slot};
 use super::cfi::Kind;
@@ -7,33 +7,33 @@ use super::rules::RuleTable;
 use crate::os::linux::stack::is_readable;
 use crate::record::modules::ModuleFinder;
 use crate::record::stacks::Step;
-use crate::record::unwind::path::Path;
+use crate::record::unwind::frame_list::FrameList;
 
 /// A walk goes down only from one stack to another, so this ends a loop of bad frames.
 const MAX_STACK_SWITCHES: u32 = 1024;
-const MIN_PAGE: usize = 4096;
+const MIN_PAGE_BYTES: usize = 4096;
 
-/// Adds the frames to `path`, and a gap if it cannot reach the outermost.
+/// Adds the frames to `frames`, and a gap if it cannot reach the outermost.
 ///
 /// # Safety
 /// The registers are those of a frame on the calling thread's stack, at a call.
 pub unsafe fn walk(
-    path: &mut Path,
+    frames: &mut FrameList,
     rules: &mut RuleTable,
     mut address: usize,
     mut sp: usize,
     mut fp: usize,
 ) {
     let mut modules = ModuleFinder::NEW;
-    let mut known_page = (sp - 1) / MIN_PAGE;
+    let mut known_page = (sp - 1) / MIN_PAGE_BYTES;
     let mut read = |frame_end: usize, depth: u16| {
         let slot = frame_end
             .checked_sub(depth as usize)
             .filter(|slot| slot.is_multiple_of(8))?;
-        if slot / MIN_PAGE != known_page && !is_readable(slot) {
+        if slot / MIN_PAGE_BYTES != known_page && !is_readable(slot) {
             return None;
         }
-        known_page = slot / MIN_PAGE;
+        known_page = slot / MIN_PAGE_BYTES;
         // SAFETY: its page is readable.
         Some(unsafe { read_slot(slot) })
     };
@@ -42,10 +42,8 @@ pub unsafe fn walk(
         // SAFETY: the address was read from this thread's stack.
         let rule = unsafe { rules.find_or_add(address, &mut modules) };
         let recipe = &rule.recipe;
-        if !path.push(Step {
-            address,
-            module: rule.module(),
-        }) {
+        let module = rule.module();
+        if !frames.push(Step { address, module }) {
             return;
         }
         let end = match recipe.kind {
@@ -69,5 +67,5 @@ pub unsafe fn walk(
             return;
         }
     }
-    path.push(Step::GAP);
+    frames.push(Step::GAP);
 }

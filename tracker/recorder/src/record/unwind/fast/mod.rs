@@ -1,6 +1,9 @@
-//! The unwinder of x86_64 and aarch64 Linux. It reduces the unwind tables to one small rule for
-//! each return address, and reuses what is unchanged of the last stack that it unwound. Most stacks
-//! it need not unwind at all: it guesses them, and checks the guess.
+//! The unwinder of x86_64 and aarch64 Linux. It tries these in turn:
+//!
+//! 1. `predictor` proposes stacks that it has seen, and `fingerprint` verifies them without
+//!    unwinding.
+//! 2. `last_stack` unwinds, with the cached `rules`, until it meets the stack that it unwound last.
+//! 3. `foreign` walks a stack of unknown extent, and the system's unwinder takes complex rules.
 
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
@@ -8,31 +11,31 @@ mod arch;
 mod cfi;
 mod check;
 mod eh_frame;
+mod fingerprint;
 mod foreign;
-mod guesses;
-mod proofs;
+mod last_stack;
+mod predictor;
 mod rules;
-mod trail;
 
 use std::sync::atomic::Ordering;
 
 use heaplens_common::toolchain::glibc::REUSED_STACK_BYTES;
 
-use self::guesses::Guesses;
-pub use self::guesses::Hint;
-use self::proofs::Proofs;
-pub use self::rules::{RulesGuard, lock_rules, rules_come_free};
-use self::trail::{Trail, Walk};
-use super::path::{self, Path};
+use self::fingerprint::Fingerprints;
+use self::last_stack::{LastStack, Walk};
+pub use self::predictor::Hint;
+use self::predictor::Predictor;
+pub(in crate::record) use self::rules::{RULES, Rules};
+use super::frame_list::{self, FrameList};
 use super::portable;
 use crate::os::linux::stack;
 use crate::record::heaps::{self, Request};
 use crate::record::hook;
+use crate::record::intrinsics::deref;
 use crate::record::live::Move;
 use crate::record::local::local;
 use crate::record::sites::{Site, Sites};
 use crate::record::status::STATUS;
-use crate::record::word::peek;
 
 /// With less stack left than this, the system's unwinder could overflow it.
 const FALLBACK_STACK_BYTES: usize = 12 << 10;
@@ -45,17 +48,17 @@ pub extern "C" fn allocated(block: *mut u8, size: usize, moving: Option<&Move>) 
 }
 
 /// The same for a block that is new, while every block is recorded.
-// SAFETY: as above. The third argument is not read.
+// SAFETY: it fills in the last three arguments and jumps. The third argument is not read.
 #[unsafe(naked)]
-pub extern "C" fn allocated_usually(block: *mut u8, size: usize) -> *mut u8 {
-    arch::jump_with_registers!(hook::usual::record)
+pub extern "C" fn allocated_fast(block: *mut u8, size: usize) -> *mut u8 {
+    arch::jump_with_registers!(hook::fast_path::record)
 }
 
 /// Carries out `request` with the caller's stack.
 ///
 /// # Safety
 /// The thread's mode is below `Busy`.
-// SAFETY: as above.
+// SAFETY: it fills in the last three arguments and jumps, leaving the stack as it was.
 #[unsafe(naked)]
 pub(in crate::record) unsafe extern "C" fn with_stack(
     address: usize,
@@ -68,50 +71,51 @@ pub(in crate::record) unsafe extern "C" fn with_stack(
 /// The C library and the system's unwinder call `malloc` while they hold locks, so it must not
 /// call them.
 fn is_in_malloc() -> bool {
-    // SAFETY: the calling thread's own state.
+    // SAFETY: only this thread uses its `Local`.
     unsafe { (*local()).is_in_allocator }
 }
 
 pub struct Unwinder {
-    guesses: Guesses,
-    proofs: Proofs,
-    trail: Trail,
-    path: Path,
+    predictor: Predictor,
+    fingerprints: Fingerprints,
+    last_stack: LastStack,
+    frames: FrameList,
 }
 
 impl Unwinder {
     pub fn new() -> Option<Self> {
         Some(Self {
-            guesses: Guesses::new()?,
-            proofs: Proofs::new(),
-            trail: Trail::new()?,
-            path: Path::new()?,
+            predictor: Predictor::new()?,
+            fingerprints: Fingerprints::new(),
+            last_stack: LastStack::new()?,
+            frames: FrameList::new()?,
         })
     }
 
     /// Makes it the calling thread's.
-    pub fn adopt_thread(&mut self) {
+    pub fn attach_thread(&mut self) {
         let stack = if is_in_malloc() {
             stack::own_bounds_without_locks()
         } else {
             stack::own_bounds()
         };
-        self.proofs.start_on(stack.clone());
-        self.trail.start_on(stack);
+        self.fingerprints.start_on(stack.clone());
+        self.last_stack.start_on(stack);
     }
 
     /// Wipes the dead frames of the calling thread, which is exiting.
-    pub fn leave_thread(&self) {
-        if self.trail.room_left() >= 2 * REUSED_STACK_BYTES {
+    pub fn detach_thread(&self) {
+        if self.last_stack.room_left() >= 2 * REUSED_STACK_BYTES {
             stack::wipe();
         }
     }
 
-    /// The site of the stack from the frame with these registers outward, as `Sites::site` gives it.
+    /// The site of the stack from the frame with these registers outward, as `Sites::site` gives
+    /// it.
     ///
     /// # Safety
-    /// They are those of a frame on the calling thread's stack, at a call. The thread holds no lock,
-    /// and `sites` are those that this unwinder has always been given.
+    /// They are those of a frame on the calling thread's stack, at a call. The thread holds no
+    /// lock, and `sites` are those that this unwinder has always been given.
     #[inline(always)]
     pub unsafe fn site(
         &mut self,
@@ -120,60 +124,66 @@ impl Unwinder {
         sp: usize,
         fp: usize,
     ) -> *mut Site {
-        // SAFETY: the caller's promise.
+        // SAFETY: the registers and `sites` are this thread's, and no lock is held.
         unsafe {
-            let site = self.expected_site(peek(sites), address, sp, fp);
+            let site = self.predicted_site(deref(sites), address, sp, fp);
             if site as usize != 0 {
                 return site;
             }
-            self.unexpected_site(sites, address, sp, fp)
+            self.mispredicted_site(sites, address, sp, fp)
         }
     }
 
-    /// The first half of `site`. Null if the second is needed.
+    /// The fast half of `site`: checks the first prediction, and gives null if that is wrong.
     ///
     /// # Safety
-    /// As for `site`.
+    /// The registers are those of a frame on this thread's stack, at a call, and `sites` is its
+    /// own.
     #[inline(always)]
-    pub unsafe fn expected_site(
+    pub unsafe fn predicted_site(
         &mut self,
         sites: &Sites,
         address: usize,
         sp: usize,
         fp: usize,
     ) -> *mut Site {
-        // SAFETY: the caller's promise.
-        unsafe { (self.guesses).first(sites.start, &self.proofs, address, sp, fp) }
+        // SAFETY: the registers and `sites` are this thread's.
+        unsafe { (self.predictor).first(sites.start, &self.fingerprints, address, sp, fp) }
     }
 
     /// # Safety
-    /// As for `site`, and `expected_site` has just failed.
+    /// The conditions of `site` hold, and `predicted_site` has just failed for these registers.
     #[cfg_attr(not(debug_assertions), inline(always))]
-    pub unsafe fn unexpected_site(
+    pub unsafe fn mispredicted_site(
         &mut self,
         sites: *mut Sites,
         address: usize,
         sp: usize,
         fp: usize,
     ) -> *mut Site {
-        // SAFETY: the caller's promise.
+        // SAFETY: the registers and `sites` are this thread's, no lock is held, and `first` has
+        // failed.
         unsafe {
-            let start = peek(sites).start;
-            let mut site = self.guesses.further(start, &self.proofs, address, sp, fp);
+            let start = deref(sites).start;
+            let mut site = self
+                .predictor
+                .retry(start, &self.fingerprints, address, sp, fp);
             if site as usize == 0 {
                 site = self.unwound_site(sites, address, sp, fp);
                 if site as usize == 0 {
                     return site;
                 }
-                self.guesses.solve(&*sites, site);
+                self.predictor.learn(&*sites, site);
             }
-            self.guesses.follow((*sites).start, site, &self.proofs);
+            self.predictor
+                .set_successor((*sites).start, site, &self.fingerprints);
             site
         }
     }
 
     /// # Safety
-    /// As for `site`.
+    /// The registers are those of a frame on this thread's stack, `sites` is its own, and no lock
+    /// is held.
     #[inline(never)]
     unsafe fn unwound_site(
         &mut self,
@@ -182,63 +192,53 @@ impl Unwinder {
         sp: usize,
         fp: usize,
     ) -> *mut Site {
-        // SAFETY: the caller's promise. Only this thread touches a site's hint.
+        // SAFETY: the registers and `sites` are this thread's, and no lock is held. Only this
+        // thread touches a site's hint.
         unsafe {
-            let walk = self.trail.walk(address, sp, fp);
+            let walk = self.last_stack.walk(address, sp, fp);
             let Walk::Done(hash) = walk else {
                 let hash = self.walk_slowly(walk, address, sp, fp);
-                return Sites::site(sites, hash, &mut |stacks| self.path.intern(stacks));
+                return Sites::site(sites, hash, &mut |stacks| self.frames.intern(stacks));
             };
             let site = Sites::site(sites, hash, &mut |stacks| {
-                if path::is_roomy(stacks) {
-                    return self.trail.intern(stacks);
+                if frame_list::keeps_whole_stacks(stacks) {
+                    return self.last_stack.intern(stacks);
                 }
-                self.path.clear();
-                self.trail.copy_to(&mut self.path);
-                self.path.intern(stacks)
+                self.frames.clear();
+                self.last_stack.copy_to(&mut self.frames);
+                self.frames.intern(stacks)
             });
             if site as usize != 0 {
-                let proof = &mut (*site).hint.proof;
-                if !self.proofs.fits(proof, address, sp, fp) {
-                    self.proofs.prove(proof, &mut self.trail);
+                let fingerprint = &mut (*site).hint.fingerprint;
+                if !self.fingerprints.fits(fingerprint, address, sp, fp) {
+                    self.fingerprints.build(fingerprint, &mut self.last_stack);
                 }
             }
             site
         }
     }
 
-    /// Makes `path` the stack, and returns its hash.
+    /// Makes `frames` the stack, and returns its hash.
     ///
     /// # Safety
-    /// As for `site`.
+    /// The registers are those of a frame on this thread's stack, at a call, and no lock is held.
     #[cold]
-    unsafe fn walk_slowly(
-        &mut self,
-        why: Walk,
-        return_address: usize,
-        sp: usize,
-        fp: usize,
-    ) -> u64 {
-        self.path.clear();
+    unsafe fn walk_slowly(&mut self, why: Walk, address: usize, sp: usize, fp: usize) -> u64 {
+        self.frames.clear();
         match why {
-            Walk::TooDeep => self.trail.copy_to(&mut self.path),
+            Walk::TooDeep => self.last_stack.copy_to(&mut self.frames),
             Walk::ComplexRule
-                if self.trail.room_left() >= FALLBACK_STACK_BYTES && !is_in_malloc() =>
+                if self.last_stack.room_left() >= FALLBACK_STACK_BYTES && !is_in_malloc() =>
             {
                 STATUS.fallback_unwinds.fetch_add(1, Ordering::Relaxed);
-                return portable::trace(&mut self.path, sp);
+                return portable::trace(&mut self.frames, sp);
             }
-            // SAFETY: the caller's promise.
+            // SAFETY: the registers are those of a frame on this thread's stack, at a call.
             _ => unsafe {
-                foreign::walk(
-                    &mut self.path,
-                    &mut self.trail.rules,
-                    return_address,
-                    sp,
-                    fp,
-                )
+                let rules = &mut self.last_stack.rules;
+                foreign::walk(&mut self.frames, rules, address, sp, fp)
             },
         }
-        self.path.finish()
+        self.frames.finish()
     }
 }

@@ -7,11 +7,11 @@
 use std::sync::atomic::AtomicUsize;
 
 use super::cfi::{self, Recipe};
-use crate::record::lock::{Guard, Lock};
+use crate::record::intrinsics::{load_acquire, store_release};
+use crate::record::lock::Lock;
 use crate::record::memory;
 use crate::record::modules::{ModuleFinder, NO_MODULE};
 use crate::record::stacks::location_key;
-use crate::record::word::{load_acquire, store_release};
 
 /// How to get from a frame to its caller's. Never changed once it is listed.
 #[repr(C, align(32))]
@@ -56,20 +56,10 @@ pub struct Rules {
     used: usize,
 }
 
-static RULES: Lock<Rules> = Lock::new(Rules {
+pub(in crate::record) static RULES: Lock<Rules> = Lock::new(Rules {
     table: None,
     used: 0,
 });
-
-pub type RulesGuard = Guard<'static, Rules>;
-
-pub fn lock_rules() -> RulesGuard {
-    RULES.lock()
-}
-
-pub fn rules_come_free() -> bool {
-    RULES.comes_free()
-}
 
 impl RuleTable {
     pub fn empty() -> Self {
@@ -107,7 +97,7 @@ impl RuleTable {
         address: usize,
         modules: &mut ModuleFinder,
     ) -> &'static Rule {
-        // SAFETY: the caller's promise.
+        // SAFETY: `address` is a return address on this thread's stack.
         let Some(module) = (unsafe { modules.find(address) }) else {
             return &UNKNOWN;
         };
@@ -147,7 +137,8 @@ impl RuleTable {
 /// # Safety
 /// `slot` is unused, and the caller holds the lock.
 unsafe fn publish(slot: *mut Rule, key: usize, location: u64, recipe: Recipe, is_permanent: bool) {
-    // SAFETY: the caller's promise. The key goes last, and makes the rest visible.
+    // SAFETY: no reader looks past the key of an unused slot, and the lock excludes other writers.
+    // Storing the key last publishes the rest.
     unsafe {
         (*slot).recipe = recipe;
         (*slot).location = location;

@@ -32,7 +32,7 @@ pub(super) use jump_with_registers;
 /// One fails, and the slots of all up to it are readable.
 #[inline(always)]
 pub unsafe fn first_failed_check(base: usize, mut start: usize) -> usize {
-    // SAFETY: the caller's promise.
+    // SAFETY: the loop only reads checks and their slots, and stops at the first that fails.
     unsafe {
         asm!(
             // Unrolled, because a taken branch costs more than a check.
@@ -64,9 +64,9 @@ pub unsafe fn first_failed_check(base: usize, mut start: usize) -> usize {
 /// # Safety
 /// `count` is not 0, there are that many, and all their slots are readable.
 #[inline(always)]
-pub unsafe fn surprise(base: usize, group: usize, groups: usize, count: usize) -> usize {
+pub unsafe fn mismatch(base: usize, group: usize, groups: usize, count: usize) -> usize {
     let found;
-    // SAFETY: the caller's promise.
+    // SAFETY: the loop only reads `count` groups and their slots, which are all readable.
     unsafe {
         asm!(
             // One load for both halves of a check, since loads are what limits this loop.
@@ -100,11 +100,11 @@ pub unsafe fn surprise(base: usize, group: usize, groups: usize, count: usize) -
 /// Reads a word of another function's frame, which Rust's own loads may not.
 ///
 /// # Safety
-/// It is readable.
+/// The word at `address` is readable.
 #[inline(always)]
 pub unsafe fn read_slot(address: usize) -> usize {
     let word;
-    // SAFETY: the caller's promise.
+    // SAFETY: the word at `address` is readable.
     unsafe {
         asm!("mov {}, [{}]", lateout(reg) word, in(reg) address, options(nostack, readonly, preserves_flags))
     };

@@ -1,14 +1,14 @@
-//! Walking the thread's own stack, with the trail's help.
+//! Unwinding the thread's own stack until it meets the last stack.
 
-use super::{BY_SP_MASK, FOUND, FRAME, Found, Frame, Trail, Walk};
+use super::{BY_SP_MASK, FOUND, FRAME, Found, Frame, LastStack, Walk};
+use crate::record::intrinsics::{deref, deref_mut};
 use crate::record::modules::ModuleFinder;
 use crate::record::stacks::extend_hash;
-use crate::record::unwind::path::DEPTH_LIMIT;
-use crate::record::unwind::platform::arch::{ADDRESS_BITS, first_failed_check, read_slot};
-use crate::record::unwind::platform::cfi::Kind;
-use crate::record::unwind::platform::check::{CHECK, Check, terminate};
-use crate::record::unwind::platform::rules::Rule;
-use crate::record::word::{peek, poke};
+use crate::record::unwind::fast::arch::{ADDRESS_BITS, first_failed_check, read_slot};
+use crate::record::unwind::fast::cfi::Kind;
+use crate::record::unwind::fast::check::{CHECK, Check, terminate};
+use crate::record::unwind::fast::rules::Rule;
+use crate::record::unwind::frame_list::DEPTH_LIMIT;
 
 /// A walk in progress.
 struct Cursor {
@@ -16,7 +16,7 @@ struct Cursor {
     address: usize,
     sp: usize,
     fp: usize,
-    /// The innermost frame of the trail that can still be met.
+    /// The innermost frame of the last stack that can still be met.
     old: usize,
     /// Where the next found frame goes.
     found: usize,
@@ -24,7 +24,7 @@ struct Cursor {
     checks_hold: usize,
 }
 
-impl Trail {
+impl LastStack {
     /// # Safety
     /// The registers are those of a frame on the calling thread's stack, at a call.
     #[inline(always)]
@@ -58,7 +58,7 @@ impl Trail {
         }
     }
 
-    /// Unwinds until it meets the trail, and then returns true; or until anything unusual. It
+    /// Unwinds until it meets the last stack, and then returns true; or until anything unusual. It
     /// calls nothing, so that its loop stays in registers.
     ///
     /// # Safety
@@ -74,12 +74,13 @@ impl Trail {
             ..
         } = *cursor;
         // SAFETY: `by_sp` holds offsets of frames, and `found` stops at its array's end. Every slot
-        // that is read, now or as a check of a frame at `sp`, lies between `sp` and the stack's end.
+        // that is read, now or as a check of a frame at `sp`, lies between `sp` and the stack's
+        // end.
         let has_met = unsafe {
             loop {
                 let candidate =
                     self.root + *((self.by_sp + (sp >> 2 & BY_SP_MASK)) as *const u32) as usize;
-                let frame = peek(candidate as *const Frame);
+                let frame = deref(candidate as *const Frame);
                 // One branch, since a mispredicted one costs as much as unwinding a frame.
                 if (frame.sp ^ sp) | (frame.address ^ address) == 0
                     && candidate <= old
@@ -101,7 +102,7 @@ impl Trail {
                 let (rule, is_listed) = self.rules.slot_of(address);
                 if !is_listed
                     || address == 0
-                    || !self.unwind(peek(rule), found, &mut address, &mut sp, &mut fp)
+                    || !self.unwind(deref(rule), found, &mut address, &mut sp, &mut fp)
                 {
                     break false;
                 }
@@ -144,7 +145,7 @@ impl Trail {
         }
         // SAFETY: there is room, and both slots lie between `sp` and `end`.
         unsafe {
-            let new = poke(found as *mut Found);
+            let new = deref_mut(found as *mut Found);
             new.sp = *sp;
             new.address = *address;
             new.fp = *fp;
@@ -165,13 +166,14 @@ impl Trail {
     /// asks for more room.
     ///
     /// # Safety
-    /// As for `advance`.
+    /// `cursor` is of a walk of the thread's own stack.
     #[cold]
     #[inline(never)]
     unsafe fn finish_slowly(&mut self, cursor: &mut Cursor) -> Result<(), Option<Walk>> {
         let mut modules = ModuleFinder::NEW;
         let mut has_replaceable = false;
-        // SAFETY: the caller's promise; each address comes from the thread's stack.
+        // SAFETY: the cursor is of a walk of this thread's stack, and each address comes from that
+        // stack.
         unsafe {
             loop {
                 if self.advance(cursor) {
@@ -207,13 +209,14 @@ impl Trail {
         Ok(())
     }
 
-    /// Makes the trail the frames up to `old`, then the found ones up to `found`.
+    /// Keeps the frames up to `old`, and appends the newly found ones up to `found`.
     ///
     /// # Safety
     /// Those are frames of the present walk, and there is room for them.
     #[inline(always)]
     unsafe fn extend(&mut self, mut old: usize, mut found: usize) -> Walk {
-        // SAFETY: the caller's promise; a frame has at most two checks, whose slots the walk read.
+        // SAFETY: there is room for the frames, and for two checks each, whose slots the walk has
+        // read.
         unsafe {
             let Frame {
                 mut hash,
@@ -224,23 +227,23 @@ impl Trail {
             if old < self.interned {
                 self.interned = old;
             }
-            if old < self.proven {
-                self.proven = old;
+            if old < self.fingerprinted {
+                self.fingerprinted = old;
             }
             let (first_found, base) = (self.found.start, self.stack.start);
             let (root, by_sp) = (self.root, self.by_sp);
             while found != first_found {
                 found -= FOUND;
                 old += FRAME;
-                let new = peek(found as *const Found);
-                let rule = peek(new.rule);
-                let check = poke(checks_end as *mut Check);
+                let new = deref(found as *const Found);
+                let rule = deref(new.rule);
+                let check = deref_mut(checks_end as *mut Check);
                 check.slot = (new.slot - base) as u32;
                 check.value = new.saved_address as u32;
                 checks_end += CHECK;
                 if needed_fp != 0 && rule.recipe.frame_pointer_depth != 0 {
                     let end = new.slot + rule.recipe.return_address_depth as usize;
-                    let check = poke(checks_end as *mut Check);
+                    let check = deref_mut(checks_end as *mut Check);
                     check.slot = (end - rule.recipe.frame_pointer_depth as usize - base) as u32;
                     check.value = needed_fp as u32;
                     checks_end += CHECK;
@@ -250,7 +253,7 @@ impl Trail {
                     needed_fp = new.fp;
                 }
                 hash = extend_hash(hash, rule.location);
-                let frame = poke(old as *mut Frame);
+                let frame = deref_mut(old as *mut Frame);
                 frame.sp = new.sp;
                 frame.address = new.address;
                 frame.needed_fp = needed_fp;
@@ -269,7 +272,7 @@ impl Trail {
     }
 
     /// # Safety
-    /// As for `walk`.
+    /// The registers are those of a frame on the calling thread's stack, at a call.
     #[cold]
     #[inline(never)]
     unsafe fn grow_and_walk(&mut self, address: usize, sp: usize, fp: usize) -> Walk {
@@ -282,7 +285,7 @@ impl Trail {
             stack: self.stack.clone(),
             ..larger
         };
-        // SAFETY: the caller's promise.
+        // SAFETY: the registers are those of a frame on this thread's stack, at a call.
         unsafe { self.walk(address, sp, fp) }
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use super::word::{load_acquire, store_release, swap_acquire};
+use super::intrinsics::{load_acquire, store_release, swap_acquire};
 
 /// Repeats `step` on threads 0 and 1. It returns whether it saw a new write of the other thread.
 ///

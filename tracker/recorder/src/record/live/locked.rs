@@ -6,10 +6,10 @@ use super::{ALL_SHARDS, REGIONS, Record, Regions, SHARDS};
 use crate::record::lock::Guard;
 
 /// Holds every shard's lock.
-pub struct WholeTable(());
+pub struct LockedTable(());
 
-impl WholeTable {
-    pub fn lock() -> Self {
+impl LockedTable {
+    pub(in crate::record) fn lock() -> Self {
         let mut index = 0;
         while index < SHARDS {
             ALL_SHARDS[index].lock.acquire();
@@ -18,72 +18,70 @@ impl WholeTable {
         Self(())
     }
 
-    /// The number of blocks that are not moving.
-    pub fn len(&self) -> usize {
-        self.count_in(&REGIONS.lock().addresses)
+    /// The number of blocks that are not inside `realloc`, unlisted ones included.
+    pub fn block_count(&self) -> usize {
+        self.count_in(&REGIONS.lock().block_regions)
     }
 
     fn count_in(&self, regions: &[usize]) -> usize {
         // SAFETY: regions are never freed, and their shards' locks are held.
         let blocks_of = |&region: &usize| unsafe { *(*(region as *const Region)).blocks() };
-        regions.iter().map(blocks_of).sum::<usize>()
+        regions.iter().map(blocks_of).sum()
     }
 
-    /// Visits the blocks that are not moving, highest address first.
-    pub fn for_each(&self, mut visit: impl FnMut(usize, Record)) {
-        for &region in sorted_regions().addresses.iter().rev() {
+    /// Visits the blocks that are not inside `realloc`, highest address first.
+    pub fn for_each_block(&self, mut visit: impl FnMut(usize, Record)) {
+        for &region in sorted_regions().block_regions.iter().rev() {
             // SAFETY: regions are never freed, and every lock is held.
             unsafe { (*(region as *const Region)).for_each(&mut visit) };
         }
     }
 
-    /// Lets `add` make a list of those blocks, which then ascends by address.
-    pub fn list<T>(&self, list: &mut Vec<T>, mut add: impl FnMut(&mut Vec<T>, usize, Record)) {
-        for &region in sorted_regions().addresses.iter() {
+    /// Calls `add` for the same blocks, and leaves `list` ascending by address. It must have room.
+    pub fn list_blocks<T>(
+        &self,
+        list: &mut Vec<T>,
+        mut add: impl FnMut(&mut Vec<T>, usize, Record),
+    ) {
+        for &region in sorted_regions().block_regions.iter() {
             let start = list.len();
             let mut visit = |address, record| add(list, address, record);
             // SAFETY: regions are never freed, and every lock is held.
             unsafe { (*(region as *const Region)).for_each(&mut visit) };
-            // This part is still in the cache, which the whole list may not be.
+            // Reversed region by region, while that part of the list is still in the CPU cache.
             list[start..].reverse();
         }
     }
 
+    /// The number of marks, returned ones included.
     pub fn mark_count(&self) -> usize {
-        self.count_in(&REGIONS.lock().of_marks)
+        self.count_in(&REGIONS.lock().mark_regions)
     }
 
     /// Visits the marks of named heaps with their heap's id, in no order.
     pub fn for_each_mark(&self, mut visit: impl FnMut(u16, usize, Record)) {
-        for &region in REGIONS.lock().of_marks.iter() {
+        for &region in REGIONS.lock().mark_regions.iter() {
             // SAFETY: regions are never freed.
             let region = unsafe { &*(region as *const Region) };
             let heap = (region.key >> LAYER_SHIFT) as u16;
-            // SAFETY: every lock is held.
+            // SAFETY: `self` holds every shard's lock.
             unsafe { region.for_each(&mut |address, record| visit(heap, address, record)) };
         }
     }
 
     /// Visits the blocks that are inside `realloc`, at their old addresses.
-    pub fn for_each_moving(&self, mut visit: impl FnMut(usize, Record)) {
+    pub fn for_each_moving_block(&self, mut visit: impl FnMut(usize, Record)) {
         let mut index = 0;
         while index < SHARDS {
-            // SAFETY: the lock guards the list, whose members stay in place while they are on it.
-            unsafe {
-                let mut next = (*ALL_SHARDS[index].state.get()).moves;
-                while next as usize != 0 {
-                    let (address, record) = (*next).origin();
-                    visit(address, record);
-                    next = (*(*next).0.get()).next;
-                }
-            }
+            // SAFETY: `self` holds every shard's lock.
+            unsafe { ALL_SHARDS[index].for_each_move(&mut visit) };
             index += 1;
         }
     }
 
     /// Ends the current epoch and returns it.
     pub fn next_epoch(&mut self) -> u32 {
-        // SAFETY: every lock is held.
+        // SAFETY: `self` holds every shard's lock.
         unsafe {
             let ended = (*ALL_SHARDS[0].state.get()).epoch;
             for shard in &ALL_SHARDS {
@@ -94,9 +92,9 @@ impl WholeTable {
     }
 
     /// For a forked child: the moves lie on the stacks of threads that it does not have.
-    pub fn forget_moves(&mut self) {
+    pub(in crate::record) fn forget_moves(&mut self) {
         for shard in &ALL_SHARDS {
-            // SAFETY: every lock is held.
+            // SAFETY: `self` holds every shard's lock.
             unsafe { (*shard.state.get()).moves = std::ptr::null() };
         }
     }
@@ -106,18 +104,18 @@ fn sorted_regions() -> Guard<'static, Regions> {
     let mut regions = REGIONS.lock();
     // SAFETY: regions are never freed.
     let key_of = |&region: &usize| unsafe { (*(region as *const Region)).key };
-    regions.addresses.sort_unstable_by_key(key_of);
+    regions.block_regions.sort_unstable_by_key(key_of);
     regions
 }
 
-impl Drop for WholeTable {
+impl Drop for LockedTable {
     fn drop(&mut self) {
         // Backwards, so that another thread that wants them all does not get the first lock and
         // then wait again for each of the others.
         let mut index = SHARDS;
         while index > 0 {
             index -= 1;
-            // SAFETY: every lock is held.
+            // SAFETY: `self` holds every shard's lock.
             unsafe { ALL_SHARDS[index].lock.release() };
         }
     }

@@ -1,29 +1,31 @@
-//! The hot path's accesses to memory. Unoptimised, each of std's atomic operations costs three nested calls, so
-//! dev builds use the one instruction that it stands for. ThreadSanitizer and the loom models cannot
-//! see into those, and ask for std's with `--cfg heaplens_std_atomics`.
+//! Atomics, dereferences and prefetches for the hot path, which make no calls at opt-level 0.
+//!
+//! Unoptimised, each of std's atomic operations costs three nested calls, so dev builds on x86_64
+//! use the one instruction that it stands for. ThreadSanitizer and loom cannot see into assembly,
+//! and ask for std's with `--cfg heaplens_std_atomics`.
 
-pub(super) use implementation::{compiler_barrier, load_acquire, store_release, swap_acquire};
+pub(super) use atomics::{compiler_barrier, load_acquire, store_release, swap_acquire};
 
 /// `&*pointer`, without the two checks that a dev build adds to each use of a raw pointer. They
 /// would be a quarter of the hook's instructions.
 ///
 /// # Safety
-/// As for `&*pointer`.
+/// `pointer` is aligned, and points to a `T` that nothing mutates during `'a` except through cells.
 #[inline(always)]
 #[allow(clippy::transmute_ptr_to_ref)]
-pub(super) unsafe fn peek<'a, T>(pointer: *const T) -> &'a T {
-    // SAFETY: the caller's promise.
+pub(super) unsafe fn deref<'a, T>(pointer: *const T) -> &'a T {
+    // SAFETY: the pointer is valid for a shared reference, which has the same layout.
     unsafe { std::mem::transmute::<*const T, &T>(pointer) }
 }
 
 /// The same for `&mut *pointer`.
 ///
 /// # Safety
-/// As for that.
+/// `pointer` is aligned, and points to a `T` that nothing else accesses during `'a`.
 #[inline(always)]
 #[allow(clippy::transmute_ptr_to_ref)]
-pub(super) unsafe fn poke<'a, T>(pointer: *mut T) -> &'a mut T {
-    // SAFETY: the caller's promise.
+pub(super) unsafe fn deref_mut<'a, T>(pointer: *mut T) -> &'a mut T {
+    // SAFETY: the pointer is valid for a unique reference, which has the same layout.
     unsafe { std::mem::transmute::<*mut T, &mut T>(pointer) }
 }
 
@@ -55,7 +57,7 @@ pub(super) fn prefetch_to_write(address: usize) {
 }
 
 #[cfg(all(debug_assertions, target_arch = "x86_64", not(heaplens_std_atomics)))]
-mod implementation {
+mod atomics {
     use std::arch::asm;
     use std::sync::atomic::AtomicUsize;
 
@@ -88,7 +90,7 @@ mod implementation {
 }
 
 #[cfg(not(all(debug_assertions, target_arch = "x86_64", not(heaplens_std_atomics))))]
-mod implementation {
+mod atomics {
     use std::sync::atomic::{AtomicUsize, Ordering, compiler_fence};
 
     #[inline(always)]

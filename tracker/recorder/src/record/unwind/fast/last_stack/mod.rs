@@ -1,7 +1,7 @@
 //! The stack that the thread unwound last, kept so that the next walk unwinds only what is new.
 //!
-//! A walk goes outward until it meets a frame of the trail with the same stack pointer and return
-//! address, and whose checks (see `check`) hold from there to the root.
+//! A walk goes outward until it meets a frame of the last stack with the same stack pointer and
+//! return address, and whose checks (see `check`) hold from there to the root.
 
 mod walk;
 
@@ -13,7 +13,7 @@ use super::rules::{Rule, RuleTable, UNKNOWN};
 use crate::record::memory::PageVec;
 use crate::record::modules::{ModuleFinder, NO_MODULE};
 use crate::record::stacks::{GAP, ROOT_HASH, Stacks, Step, extend_hash, location_key};
-use crate::record::unwind::path::{INNER_FRAMES, OUTER_FRAMES, Path};
+use crate::record::unwind::frame_list::{FrameList, INNER_FRAMES, OUTER_FRAMES};
 
 const MIN_FRAMES: usize = 128;
 /// Stack pointers are multiples of 16, so frames within 32 KiB of each other have a slot each.
@@ -64,16 +64,16 @@ struct Found {
 }
 
 pub enum Walk {
-    /// The trail is now the stack, which has this hash.
+    /// `LastStack` now holds the current stack, which has this hash.
     Done(u64),
-    /// The trail is now the stack, which is past the depth limit.
+    /// `LastStack` now holds the current stack, which is past the depth limit.
     TooDeep,
     ComplexRule,
     /// The stack is not all within the thread's own, or our memory ran out.
     Foreign,
 }
 
-pub struct Trail {
+pub struct LastStack {
     pub rules: RuleTable,
     stack: Range<usize>,
     /// False if no frame is of a module that can be replaced.
@@ -86,17 +86,17 @@ pub struct Trail {
     found: Range<usize>,
     /// By stack pointer, the offset from `root` of the frame that may have it.
     by_sp: usize,
-    /// The innermost frame that has been in the trail since the last `intern`, and since the last
-    /// `lasting_evidence`.
+    /// The innermost frame that has been in the last stack since the last `intern`, and since the
+    /// last `stable_checks`.
     interned: usize,
-    proven: usize,
+    fingerprinted: usize,
     /// By depth, the id of the stack up to each frame, as far as `interned`.
     stack_ids: PageVec<u32>,
     arrays: (PageVec<Frame>, PageVec<Check>, PageVec<Found>, PageVec<u32>),
 }
 
-/// What shows a stack to be that of the trail.
-pub struct Evidence {
+/// The registers and checks that identify the last stack, for its fingerprint.
+pub struct StackChecks {
     pub sp: usize,
     pub address: usize,
     pub needed_fp: usize,
@@ -108,13 +108,13 @@ pub struct Evidence {
     pub unchanged_checks: usize,
 }
 
-impl Trail {
+impl LastStack {
     pub fn new() -> Option<Self> {
         Self::with_capacity(MIN_FRAMES)
     }
 
     fn with_capacity(capacity: usize) -> Option<Self> {
-        // SAFETY: all are integers, booleans and raw pointers.
+        // SAFETY: all consist of integers and raw pointers, so zeros are valid.
         let (mut frames, checks, found, by_sp) = unsafe {
             (
                 PageVec::zeroed(capacity)?,
@@ -142,8 +142,8 @@ impl Trail {
             found: found.address()..found.address() + capacity * FOUND,
             by_sp: by_sp.address(),
             interned: frames.address(),
-            proven: frames.address(),
-            // SAFETY: they are integers.
+            fingerprinted: frames.address(),
+            // SAFETY: zeros are valid integers.
             stack_ids: unsafe { PageVec::zeroed(capacity) }?,
             arrays: (frames, checks, found, by_sp),
         })
@@ -165,9 +165,10 @@ impl Trail {
         }
     }
 
-    /// Leaves in the trail only the frame at which a walk ended, after a gap if it has callers.
+    /// Leaves in the last stack only the frame at which a walk ended, after a gap if it has
+    /// callers.
     fn restart(&mut self, rule: &'static Rule, address: usize, sp: usize) -> usize {
-        (self.interned, self.proven) = (self.root, self.root);
+        (self.interned, self.fingerprinted) = (self.root, self.root);
         let frames = &mut *self.arrays.0;
         let mut last = frames[0];
         let mut depth = 1;
@@ -201,12 +202,15 @@ impl Trail {
     ) -> Option<bool> {
         let mut found_any = false;
         while self.may_be_stale && old != self.root {
-            // SAFETY: a frame of the trail, whose rule is never freed; the caller's promise.
+            // SAFETY: `old` is one of the frames, which are on this thread's stack. Rules are never
+            // freed.
             unsafe {
                 let frame = &*(old as *const Frame);
                 if !(*frame.rule).is_permanent && frame.address != GAP {
                     found_any = true;
-                    let module = modules.find(frame.address).map_or(NO_MODULE, |it| it.index);
+                    let module = modules
+                        .find(frame.address)
+                        .map_or(NO_MODULE, |module| module.index);
                     if module != (*frame.rule).module() {
                         return None;
                     }
@@ -219,25 +223,25 @@ impl Trail {
 
     /// `None` if a library on the stack could be replaced.
     #[inline(always)]
-    pub fn lasting_evidence(&mut self) -> Option<Evidence> {
-        // SAFETY: both are frames of the trail.
-        let (frame, proven) = unsafe {
+    pub fn stable_checks(&mut self) -> Option<StackChecks> {
+        // SAFETY: both are frames of the last stack.
+        let (frame, fingerprinted) = unsafe {
             (
                 &*(self.innermost as *const Frame),
-                &*(self.proven as *const Frame),
+                &*(self.fingerprinted as *const Frame),
             )
         };
         if self.may_be_stale || frame.checks_end == self.first_check {
             return None;
         }
-        self.proven = self.innermost;
-        Some(Evidence {
+        self.fingerprinted = self.innermost;
+        Some(StackChecks {
             sp: frame.sp,
             address: frame.address,
             needed_fp: frame.needed_fp,
             first_check: self.first_check,
             check_count: (frame.checks_end - self.first_check) / CHECK,
-            unchanged_checks: (proven.checks_end - self.first_check) / CHECK,
+            unchanged_checks: (fingerprinted.checks_end - self.first_check) / CHECK,
         })
     }
 
@@ -272,7 +276,7 @@ impl Trail {
     }
 
     /// Copies its frames: past the depth limit, the two ends with a gap between.
-    pub fn copy_to(&self, path: &mut Path) {
+    pub fn copy_to(&self, list: &mut FrameList) {
         let mut left = self.depth();
         while left > 0 {
             let step = if left > OUTER_FRAMES && self.depth() - left == INNER_FRAMES {
@@ -282,7 +286,7 @@ impl Trail {
                 left -= 1;
                 self.step(left)
             };
-            if !path.push(step) {
+            if !list.push(step) {
                 break;
             }
         }

@@ -1,67 +1,70 @@
-//! The way to a slot that needs no search.
+//! A direct-mapped cache of one region per shard, which finds a slot without searching `DIRECTORY`.
 //!
-//! The first region of a shard to get slots becomes its **resident** for good. So it is with 64 MiB
-//! of small blocks. A resident's count is beside its shard's lock, but its key is not: other threads
-//! take the lock's cache line away, and waiting for that would delay fetching the slot.
+//! The first region of a shard to get slots is cached for good. With 1,024 shards that covers up to
+//! 64 MiB of small blocks. The region's block count shares a cache line with the shard's lock. Its
+//! key does not: other threads keep taking that line, and waiting for it would delay the slot's
+//! prefetch.
 
 use std::cell::UnsafeCell;
 use std::sync::atomic::AtomicUsize;
 
 use super::slots::{MAX_SIZE, Slot, slot_of};
 use super::{ALL_SHARDS, OWN, Place, REGION_SHIFT, Record, SHARDS, Shard, bucket_of};
-use crate::record::word::{load_acquire, peek, poke, prefetch, prefetch_to_write, store_release};
+use crate::record::intrinsics::{
+    deref, deref_mut, load_acquire, prefetch, prefetch_to_write, store_release,
+};
 
-struct Resident {
+struct CachedRegion {
     /// Inverted, so that 0 is none. Set last.
     key: AtomicUsize,
     slots: AtomicUsize,
 }
 
 /// By shard.
-static RESIDENTS: [Resident; SHARDS] = [const {
-    Resident {
+static CACHE: [CachedRegion; SHARDS] = [const {
+    CachedRegion {
         key: AtomicUsize::new(0),
         slots: AtomicUsize::new(0),
     }
 }; SHARDS];
 
-/// Makes a region its shard's resident if that has none, and then returns where it is to keep its count.
+/// Caches a region if its shard has none yet, and then returns where its block count now lives.
 ///
 /// # Safety
 /// The caller holds the shard's lock.
-pub(super) unsafe fn admit(
+pub(super) unsafe fn try_insert(
     key: usize,
     slots: usize,
     blocks: usize,
 ) -> Option<&'static UnsafeCell<usize>> {
     let index = bucket_of(key) & const { SHARDS - 1 };
-    let (resident, count) = (&RESIDENTS[index], &ALL_SHARDS[index].residents_blocks);
-    if load_acquire(&resident.key) != 0 {
+    let (cached, count) = (&CACHE[index], &ALL_SHARDS[index].cached_blocks);
+    if load_acquire(&cached.key) != 0 {
         return None;
     }
-    // SAFETY: the caller's promise.
+    // SAFETY: the shard's lock is held, and it guards the count.
     unsafe { *count.get() = blocks };
-    store_release(&resident.slots, slots);
-    store_release(&resident.key, !key);
+    store_release(&cached.slots, slots);
+    store_release(&cached.key, !key);
     Some(count)
 }
 
-/// Where the record of a block of the global allocator's belongs, as far as its shard tells.
-pub(in crate::record) struct Shortcut {
+/// Like `Place`, for a block of the global allocator, but it looks only in the cache.
+pub(in crate::record) struct CachedPlace {
     address: usize,
-    /// Address of the slot, or 0 if the region is not the resident.
+    /// Address of the slot, or 0 if the region is not cached.
     slot: usize,
     pub shard: &'static Shard,
 }
 
-impl Shortcut {
+impl CachedPlace {
     #[inline(always)]
     pub fn to(address: usize) -> Self {
         let key = address >> REGION_SHIFT;
         let index = bucket_of(key) & const { SHARDS - 1 };
-        let (resident, mut slot) = (&RESIDENTS[index], 0);
-        if load_acquire(&resident.key) == !key {
-            slot = slot_of(load_acquire(&resident.slots), address);
+        let (cached, mut slot) = (&CACHE[index], 0);
+        if load_acquire(&cached.key) == !key {
+            slot = slot_of(load_acquire(&cached.slots), address);
         }
         Self {
             address,
@@ -96,10 +99,10 @@ impl Shortcut {
     pub unsafe fn fill(&self, record: &Record) -> bool {
         // SAFETY: slots are never freed, and the lock guards them and the count.
         unsafe {
-            if !peek(self.slot as *const Slot).fill(self.address, record, false) {
+            if !deref(self.slot as *const Slot).fill(self.address, record, false) {
                 return false;
             }
-            *poke(self.shard.residents_blocks.get()) += 1;
+            *deref_mut(self.shard.cached_blocks.get()) += 1;
         }
         true
     }
@@ -110,7 +113,8 @@ impl Shortcut {
     /// The caller holds the shard's lock.
     #[inline(always)]
     pub unsafe fn insert(&self, record: &Record) -> bool {
-        // SAFETY: the caller's promise. A copy, so that the usual path keeps the record in registers.
+        // SAFETY: the shard's lock is held, and `fill` runs only if there is a slot. The record is
+        // copied so that the fast path can keep it in registers.
         unsafe { self.slot != 0 && self.fill(record) || Place::insert(self.address, &{ *record }) }
     }
 
@@ -120,16 +124,16 @@ impl Shortcut {
     /// # Safety
     /// The caller holds the shard's lock, and there is a slot.
     #[inline(always)]
-    pub unsafe fn remove_if_usual(&self) -> (u64, u32) {
-        // SAFETY: as in `fill`.
+    pub unsafe fn remove_if_listed(&self) -> (u64, u32) {
+        // SAFETY: slots are never freed, and the lock guards them and the count.
         unsafe {
-            let slot = peek(self.slot as *const Slot);
-            let (size, origin) = (slot.size_at(self.address), peek(slot.origin()));
+            let slot = deref(self.slot as *const Slot);
+            let (size, origin) = (slot.size_at(self.address), deref(slot.origin()));
             if size == 0 || origin.stack >= OWN {
                 return (0, 0);
             }
             slot.vacate();
-            *poke(self.shard.residents_blocks.get()) -= 1;
+            *deref_mut(self.shard.cached_blocks.get()) -= 1;
             (size, origin.owner)
         }
     }

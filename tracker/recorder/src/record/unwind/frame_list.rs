@@ -8,25 +8,26 @@ pub const INNER_FRAMES: usize = 384;
 pub const OUTER_FRAMES: usize = 128;
 pub const DEPTH_LIMIT: usize = INNER_FRAMES + OUTER_FRAMES;
 
-/// Once the tree has so many nodes, a new stack loses its recursion, which is what makes stacks
-/// without number. It keeps its two ends, and between them each other frame once.
-const ROOMY_NODES: usize = 5 << 18;
-/// After so many more it keeps only the ends, and with each so many more those are halved.
-const NODES_FOR_A_STEP: usize = 1 << 16;
-const MIN_END: usize = 16;
+/// Once the tree has this many nodes, a new stack loses its recursion, which is what makes the
+/// number of stacks unbounded. It keeps its two ends, and between them each other frame once.
+const MAX_NODES_UNCUT: usize = 5 << 18;
+/// After this many more nodes only the ends are kept, and after each further such step they are
+/// halved.
+const NODES_PER_HALVING: usize = 1 << 16;
+const MIN_END_FRAMES: usize = 16;
 /// From here on every new stack is cut, and its ends are halved until nothing is left of them.
 const MAX_NODES: usize = 1 << 23;
 
 /// Whether new stacks are stored whole.
 #[inline(always)]
-pub fn is_roomy(stacks: &Stacks) -> bool {
-    stacks.nodes.count() < ROOMY_NODES
+pub fn keeps_whole_stacks(stacks: &Stacks) -> bool {
+    stacks.nodes.count() < MAX_NODES_UNCUT
 }
 
 /// Innermost frame first.
-pub struct Path(PageVec<Step>);
+pub struct FrameList(PageVec<Step>);
 
-impl Path {
+impl FrameList {
     /// It has room for some frames from the start, so that a stack that outgrows our memory still
     /// has its inner end, and a frame to turn into the gap.
     pub fn new() -> Option<Self> {
@@ -44,7 +45,7 @@ impl Path {
         self.0.is_empty()
     }
 
-    /// Adds the next caller. If our memory ran out, ends the path in a gap and returns false.
+    /// Adds the next caller. If our memory ran out, ends the list in a gap and returns false.
     pub fn push(&mut self, step: Step) -> bool {
         let pushed = self.0.push(step).is_some();
         if !pushed && let Some(last) = self.0.last_mut() {
@@ -74,23 +75,23 @@ impl Path {
     pub fn intern(&self, stacks: &mut Stacks) -> Option<u32> {
         let steps = &*self.0;
         let (mut inner, mut middle, mut keeps_middle) = (steps.len(), 0..0, false);
-        if !is_roomy(stacks) && !stacks.has(steps) {
-            let steps_past =
-                |nodes| Some(stacks.nodes.count().checked_sub(nodes)? / NODES_FOR_A_STEP);
+        if !keeps_whole_stacks(stacks) && !stacks.has(steps) {
+            let halvings_past =
+                |nodes| Some(stacks.nodes.count().checked_sub(nodes)? / NODES_PER_HALVING);
             let halved =
                 |frames: usize, times: usize| frames.checked_shr(times as u32).unwrap_or(0);
-            let taken = steps_past(ROOMY_NODES).unwrap_or(0);
-            let most = match steps_past(MAX_NODES) {
-                Some(taken) => halved(MIN_END, taken),
+            let halvings = halvings_past(MAX_NODES_UNCUT).unwrap_or(0);
+            let max_frames = match halvings_past(MAX_NODES) {
+                Some(halvings) => halved(MIN_END_FRAMES, halvings),
                 None if until_recursion(steps.iter()) == steps.len() => steps.len(),
-                None => halved(OUTER_FRAMES, taken.saturating_sub(1)).max(MIN_END),
+                None => halved(OUTER_FRAMES, halvings.saturating_sub(1)).max(MIN_END_FRAMES),
             };
-            inner = until_recursion(steps.iter().take(most));
-            middle = inner..steps.len() - until_recursion(steps.iter().rev().take(most));
-            keeps_middle = taken == 0;
+            inner = until_recursion(steps.iter().take(max_frames));
+            middle = inner..steps.len() - until_recursion(steps.iter().rev().take(max_frames));
+            keeps_middle = halvings == 0;
         }
         let is_elsewhere = |at: usize| {
-            let is_same = |it: &Step| it.address == steps[at].address;
+            let is_same = |step: &Step| step.address == steps[at].address;
             steps[..inner].iter().any(is_same) || steps[at + 1..].iter().any(is_same)
         };
         let (mut stack, mut is_after_gap) = (stacks.root()?, false);
@@ -110,7 +111,8 @@ impl Path {
 /// How many steps come before the first gap, or the first that has come before.
 fn until_recursion<'a>(steps: impl Iterator<Item = &'a Step> + Clone) -> usize {
     let is_new = |&(at, step): &(usize, &Step)| {
-        step.address != GAP && steps.clone().take(at).all(|it| it.address != step.address)
+        let mut earlier = steps.clone().take(at);
+        step.address != GAP && earlier.all(|other| other.address != step.address)
     };
     steps.clone().enumerate().take_while(is_new).count()
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicIsize, AtomicUsize};
 
 use heaplens_common::toolchain::glibc::usual_chunk;
 
-use super::live::Record;
+use super::live::{OWN, Record, UNLISTED};
 use super::local::Local;
 use super::{alarm, sampling};
 
@@ -22,7 +22,7 @@ static UNLISTED_CHUNKS: AtomicIsize = AtomicIsize::new(0);
 /// What the recorder knows of the heap's size without walking it.
 #[derive(Clone, Copy, Debug)]
 pub struct Levels {
-    /// Within `BATCH` for each thread.
+    /// Off by at most `BATCH` for each thread.
     pub live: u64,
     /// What `malloc` would usually take for heaplens's own blocks.
     pub own_chunks: u64,
@@ -34,7 +34,7 @@ pub struct Levels {
 
 pub fn levels() -> Levels {
     let [live, own_chunks, unlisted_chunks] =
-        [&LIVE, &OWN_CHUNKS, &UNLISTED_CHUNKS].map(|it| it.load(Relaxed).max(0) as u64);
+        [&LIVE, &OWN_CHUNKS, &UNLISTED_CHUNKS].map(|total| total.load(Relaxed).max(0) as u64);
     Levels {
         live,
         own_chunks,
@@ -43,7 +43,7 @@ pub fn levels() -> Levels {
     }
 }
 
-/// Takes note of an exact count of the live bytes, so that the peak is never below one.
+/// Raises the peak to an exact count of the live bytes, and returns the peak.
 pub fn raise_peak(live: u64) -> u64 {
     let live = live.min(isize::MAX as u64) as isize;
     PEAK.fetch_max(live, Relaxed).max(live) as u64
@@ -55,9 +55,9 @@ pub fn raise_peak(live: u64) -> u64 {
 /// `local` is the calling thread's.
 #[cold]
 pub(super) unsafe fn report(local: *mut Local) -> isize {
-    // SAFETY: the caller's promise.
+    // SAFETY: `local` is this thread's, so nothing else touches `unreported`.
     let change = unsafe { std::ptr::replace(&raw mut (*local).unreported, 0) };
-    let live = sampling::at_least(LIVE.fetch_add(change, Relaxed).wrapping_add(change));
+    let live = sampling::lower_bound(LIVE.fetch_add(change, Relaxed).wrapping_add(change));
     if live > PEAK.load(Relaxed) {
         PEAK.fetch_max(live, Relaxed);
     }
@@ -68,17 +68,17 @@ pub(super) unsafe fn report(local: *mut Local) -> isize {
 /// `local` is the calling thread's, which holds no lock.
 #[cold]
 pub(super) unsafe fn report_growth(local: *mut Local) {
-    // SAFETY: the caller's promise.
-    alarm::level_reached(unsafe { report(local) }.max(0) as usize);
+    // SAFETY: `local` is this thread's.
+    alarm::check_threshold(unsafe { report(local) }.max(0) as usize);
 }
 
-/// Counts a block in (`sign` 1) or out (-1) at once, where no thread's batch does.
+/// Adds (`sign` 1) or subtracts (-1) a block at once, bypassing the thread's batch.
 #[inline(never)]
 pub(super) fn count(record: &Record, sign: isize) {
-    let (total, bytes) = match record.is_listed() {
-        true => (&LIVE, record.size),
-        false if record.is_own() => (&OWN_CHUNKS, usual_chunk(record.size)),
-        false => (&UNLISTED_CHUNKS, usual_chunk(record.size)),
+    let (total, bytes) = match record.stack {
+        OWN => (&OWN_CHUNKS, usual_chunk(record.size)),
+        UNLISTED => (&UNLISTED_CHUNKS, usual_chunk(record.size)),
+        _ => (&LIVE, record.size),
     };
     total.fetch_add(sign * bytes as isize, Relaxed);
     if sign > 0 && record.is_own() {

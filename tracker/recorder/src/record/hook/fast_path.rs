@@ -1,21 +1,21 @@
-//! The usual allocation and free: of a small block, on a running thread, with every block recorded.
+//! The common allocation and free: a small block, on a running thread, with every block recorded.
 //!
-//! Anything else is passed on by a call in last place, which an optimised build makes a jump. So
-//! these functions call nothing, and save few registers. Each returns its block for that reason.
+//! Every other case leaves by a tail call, which an optimised build makes a jump. So these
+//! functions call nothing and save few registers. Each returns its block to allow that.
 
 use std::hint::black_box;
 
 use super::{record_at, take};
-use crate::record::level::{self, BATCH};
-use crate::record::live::{Record, Shard, Shortcut};
-use crate::record::local::{Life, Local, Mode, local};
-use crate::record::owners::{SCOPED, count_death};
+use crate::record::intrinsics::{compiler_barrier, deref, deref_mut};
+use crate::record::live::{CachedPlace, Record, Shard};
+use crate::record::live_bytes::{self, BATCH};
+use crate::record::local::{Local, Mode, Phase, local};
+use crate::record::owners::{SCOPED, count_free};
 use crate::record::sites::Site;
 use crate::record::status::STATUS;
-use crate::record::word::{compiler_barrier, peek, poke};
 
 /// Records `block`, which is null if the allocator failed. Reached through
-/// [`allocated_usually`](super::allocated_usually), which adds its caller's registers.
+/// [`allocated_fast`](super::allocated_fast), which adds its caller's registers.
 ///
 /// # Safety
 /// The registers are those of a frame on this thread's stack, at a call.
@@ -31,31 +31,31 @@ pub(in crate::record) unsafe extern "C" fn record(
     // SAFETY: `local` and its workspace are this thread's, and `Busy` keeps a signal handler out
     // of them. No lock is held while unwinding.
     unsafe {
-        let workspace = peek(local).workspace;
-        if peek(local).mode as u8 != Mode::Recording as u8
+        let workspace = deref(local).workspace;
+        if deref(local).mode as u8 != Mode::Recording as u8
             || workspace as usize == 0
             || block as usize == 0
         {
             return super::record(block, size, None, address, sp, fp);
         }
-        poke(local).mode = Mode::Busy;
+        deref_mut(local).mode = Mode::Busy;
         compiler_barrier();
-        let place = Shortcut::to(block as usize);
+        let place = CachedPlace::to(block as usize);
         place.prefetch();
-        let unwinder = poke(&raw mut (*workspace).unwinder);
-        let site = unwinder.expected_site(peek(&raw const (*workspace).sites), address, sp, fp);
+        let unwinder = deref_mut(&raw mut (*workspace).unwinder);
+        let site = unwinder.predicted_site(deref(&raw const (*workspace).sites), address, sp, fp);
         if site as usize == 0 {
-            return record_unexpected(block, size, local, address, sp, fp);
+            return record_mispredicted(block, size, local, address, sp, fp);
         }
         fill_slot(block, size, local, site, &place)
     }
 }
 
 /// # Safety
-/// As for `record`, which has made the thread `Busy` and found its stack not to be the expected one.
-/// `local` is the thread's.
+/// The registers are those that `record` got, and the first prediction has failed for them. `local`
+/// is the calling thread's, which is `Busy`, attached and holds no lock.
 #[inline(never)]
-unsafe extern "C" fn record_unexpected(
+unsafe extern "C" fn record_mispredicted(
     block: *mut u8,
     size: usize,
     local: *mut Local,
@@ -63,16 +63,16 @@ unsafe extern "C" fn record_unexpected(
     sp: usize,
     fp: usize,
 ) -> *mut u8 {
-    // SAFETY: as in `record`.
+    // SAFETY: `local` and its workspace are this thread's, which is `Busy` and holds no lock.
     unsafe {
-        let workspace = peek(local).workspace;
-        let unwinder = poke(&raw mut (*workspace).unwinder);
-        let site = unwinder.unexpected_site(&raw mut (*workspace).sites, address, sp, fp);
+        let workspace = deref(local).workspace;
+        let unwinder = deref_mut(&raw mut (*workspace).unwinder);
+        let site = unwinder.mispredicted_site(&raw mut (*workspace).sites, address, sp, fp);
         if site as usize == 0 {
             STATUS.miss_allocation();
             return end_allocation(block, local);
         }
-        fill_slot(block, size, local, site, &Shortcut::to(block as usize))
+        fill_slot(block, size, local, site, &CachedPlace::to(block as usize))
     }
 }
 
@@ -84,46 +84,47 @@ unsafe fn fill_slot(
     size: usize,
     local: *mut Local,
     site: *mut Site,
-    place: &Shortcut,
+    place: &CachedPlace,
 ) -> *mut u8 {
-    // SAFETY: the caller's promise. The slot and the site's totals change under the shard's lock.
+    // SAFETY: `local` and `site` are this thread's. The slot and the site's totals change only
+    // while the shard's lock is held.
     unsafe {
-        let owner = peek(local).identity.owner;
+        let owner = deref(local).identity.owner;
         if owner >= SCOPED
             || !place.has_slot_for(size)
-            || !peek(local).clock.is_current()
+            || !deref(local).clock.is_current()
             || !place.shard.lock.acquire_if_free()
         {
-            return record_anywhere(block, size, local, site);
+            return record_slowly(block, size, local, site);
         }
         let record = Record {
             size: size as u64,
-            stack: peek(site).stack,
+            stack: deref(site).stack,
             owner,
             epoch: place.shard.epoch(),
-            tick: peek(local).clock.last_tick(),
+            tick: deref(local).clock.last_tick(),
         };
         if !place.fill(&record) {
             place.shard.lock.release();
-            return record_anywhere(block, size, local, site);
+            return record_slowly(block, size, local, site);
         }
         Site::count(site, size as u64);
         place.shard.lock.release();
-        poke(local).unreported += size as isize;
+        deref_mut(local).unreported += size as isize;
         end_allocation(block, local)
     }
 }
 
 /// # Safety
-/// As for `fill_slot`.
+/// `local` and `site` are the calling thread's, which is `Busy` and holds no lock.
 #[inline(never)]
-unsafe extern "C" fn record_anywhere(
+unsafe extern "C" fn record_slowly(
     block: *mut u8,
     size: usize,
     local: *mut Local,
     site: *mut Site,
 ) -> *mut u8 {
-    // SAFETY: the caller's promise.
+    // SAFETY: `local` and `site` are this thread's, which is `Busy` and holds no lock.
     unsafe {
         record_at(local, site, block as usize, size, false, None);
         end_allocation(block, local)
@@ -134,11 +135,11 @@ unsafe extern "C" fn record_anywhere(
 /// `local` is the calling thread's, which was `Recording` and holds no lock.
 #[inline(always)]
 unsafe fn end_allocation(block: *mut u8, local: *mut Local) -> *mut u8 {
-    // SAFETY: the caller's promise.
+    // SAFETY: `local` is this thread's, and it holds no lock, so it may leave `Busy`.
     unsafe {
         compiler_barrier();
-        poke(local).mode = Mode::Recording;
-        if peek(local).unreported > BATCH {
+        deref_mut(local).mode = Mode::Recording;
+        if deref(local).unreported > BATCH {
             return report_growth(block, local);
         }
     }
@@ -150,30 +151,31 @@ unsafe fn end_allocation(block: *mut u8, local: *mut Local) -> *mut u8 {
 #[cold]
 #[inline(never)]
 unsafe extern "C" fn report_growth(block: *mut u8, local: *mut Local) -> *mut u8 {
-    // SAFETY: the caller's promise.
-    unsafe { level::report_growth(local) };
-    // Knowing the result, callers would keep it themselves, and not jump.
+    // SAFETY: `local` is this thread's, and it holds no lock.
+    unsafe { live_bytes::report_growth(local) };
+    // If callers knew that the result is `block`, they would keep it in a register and not
+    // tail-call.
     black_box(block)
 }
 
 /// Forgets `block`, which is about to be freed.
 #[inline(never)]
 pub(in crate::record) extern "C" fn freeing(block: *mut u8) -> *mut u8 {
-    let (local, place) = (local(), Shortcut::to(block as usize));
-    // SAFETY: the thread's own state, and the slot under its shard's lock.
+    let (local, place) = (local(), CachedPlace::to(block as usize));
+    // SAFETY: only this thread uses its `Local`, and the slot is used under the shard's lock.
     unsafe {
-        if peek(local).mode as u8 != Mode::Recording as u8
-            || peek(local).life as u8 == Life::New as u8
-            || peek(local).workspace as usize == 0
+        if deref(local).mode as u8 != Mode::Recording as u8
+            || deref(local).phase as u8 == Phase::New as u8
+            || deref(local).workspace as usize == 0
             || !place.has_slot()
         {
-            return free_anywhere(block);
+            return free_slowly(block);
         }
         place.prefetch();
-        poke(local).mode = Mode::Busy;
+        deref_mut(local).mode = Mode::Busy;
         compiler_barrier();
         if place.shard.lock.acquire_if_free() {
-            let (size, owner) = place.remove_if_usual();
+            let (size, owner) = place.remove_if_listed();
             if size != 0 && owner >= SCOPED {
                 return end_scoped_free(block, local, place.shard, size, owner);
             } else if size != 0 {
@@ -182,20 +184,20 @@ pub(in crate::record) extern "C" fn freeing(block: *mut u8) -> *mut u8 {
             place.shard.lock.release();
         }
         compiler_barrier();
-        poke(local).mode = Mode::Recording;
+        deref_mut(local).mode = Mode::Recording;
     }
-    free_anywhere(block)
+    free_slowly(block)
 }
 
 #[inline(never)]
-extern "C" fn free_anywhere(block: *mut u8) -> *mut u8 {
-    // SAFETY: there is no move.
+extern "C" fn free_slowly(block: *mut u8) -> *mut u8 {
+    // SAFETY: no move is passed, so none has to stay in place.
     unsafe { take::<true>(block as usize, None) };
     black_box(block)
 }
 
 /// # Safety
-/// As for `end_free`.
+/// `local` is the calling thread's, which was `Recording` and holds the lock of `shard`.
 #[inline(never)]
 unsafe extern "C" fn end_scoped_free(
     block: *mut u8,
@@ -204,8 +206,8 @@ unsafe extern "C" fn end_scoped_free(
     size: u64,
     owner: u32,
 ) -> *mut u8 {
-    count_death(owner, size);
-    // SAFETY: the caller's promise.
+    count_free(owner, size);
+    // SAFETY: `local` is this thread's, and it holds the lock of `shard`.
     unsafe { end_free(block, local, shard, size) }
 }
 
@@ -213,15 +215,15 @@ unsafe extern "C" fn end_scoped_free(
 /// `local` is the calling thread's, which was `Recording` and holds the lock of `shard`.
 #[inline(always)]
 unsafe fn end_free(block: *mut u8, local: *mut Local, shard: &Shard, size: u64) -> *mut u8 {
-    // SAFETY: the caller's promise.
+    // SAFETY: `local` is this thread's, and it holds the lock of `shard`.
     unsafe {
         shard.lock.release();
-        poke(local).unreported -= size as isize;
-        if peek(local).unreported < const { -BATCH } {
-            return report_fall(block, local);
+        deref_mut(local).unreported -= size as isize;
+        if deref(local).unreported < const { -BATCH } {
+            return report_shrinkage(block, local);
         }
         compiler_barrier();
-        poke(local).mode = Mode::Recording;
+        deref_mut(local).mode = Mode::Recording;
     }
     block
 }
@@ -230,12 +232,12 @@ unsafe fn end_free(block: *mut u8, local: *mut Local, shard: &Shard, size: u64) 
 /// `local` is the calling thread's, which was `Recording` and holds no lock.
 #[cold]
 #[inline(never)]
-unsafe extern "C" fn report_fall(block: *mut u8, local: *mut Local) -> *mut u8 {
-    // SAFETY: the caller's promise.
+unsafe extern "C" fn report_shrinkage(block: *mut u8, local: *mut Local) -> *mut u8 {
+    // SAFETY: `local` is this thread's, and it holds no lock, so it may leave `Busy`.
     unsafe {
-        level::report(local);
+        live_bytes::report(local);
         compiler_barrier();
-        poke(local).mode = Mode::Recording;
+        deref_mut(local).mode = Mode::Recording;
     }
     black_box(block)
 }
