@@ -38,6 +38,8 @@ pub(crate) use exit::at_thread_exit;
 pub(crate) use queue::Queue;
 pub use sys::*;
 pub(crate) use unwinder::for_each_frame;
+#[cfg(windows)]
+pub(crate) use windows::exit::*;
 #[cfg(all(
     windows,
     target_env = "gnu",
@@ -45,7 +47,7 @@ pub(crate) use unwinder::for_each_frame;
 ))]
 pub(crate) use windows::lasting::lasting_thread_local;
 #[cfg(windows)]
-pub use windows::{KeepErrno, exit::*, threads::*};
+pub use windows::{KeepErrno, threads::*};
 
 /// Length of one step of [`coarse_tick`].
 pub const TICK: std::time::Duration = std::time::Duration::from_millis(10);

@@ -53,8 +53,10 @@ fn record(block: *mut c_void, size: usize, moving: Option<&Move>) -> *mut c_void
                     choice => matches!(choice, Choice::Sample),
                 };
             let job = Job::Native { moving, is_sample };
-            let (local, tag) = (local(), TAG);
-            in_allocator(|| with_stack(block as usize, size, &Request { local, tag, job }));
+            in_allocator(|| {
+                let (local, tag) = (local(), TAG);
+                with_stack(block as usize, size, &Request { local, tag, job })
+            });
         } else if moving.is_some() {
             hook::record_without_stack(local(), block as usize, size, moving);
         }
