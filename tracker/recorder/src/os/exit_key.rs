@@ -9,6 +9,8 @@ static EXIT_KEY: AtomicUsize = AtomicUsize::new(0);
 
 /// Calls `callback` when the calling thread exits, after its `thread_local!` destructors.
 pub(crate) fn at_thread_exit(callback: fn()) {
+    /// # Safety
+    /// `callback` is a `fn()`.
     unsafe extern "C" fn run(callback: *mut c_void) {
         // SAFETY: the only value ever stored under the key is a `fn()`.
         unsafe { std::mem::transmute::<*mut c_void, fn()>(callback)() }

@@ -199,6 +199,8 @@ unsafe fn path_from<'a>(path: *const c_char) -> &'a CStr {
 /// the loader's lock.
 pub fn for_each(mut visit: &mut dyn FnMut(Object<'_>, usize)) {
     type Visit<'a> = &'a mut dyn FnMut(Object<'_>, usize);
+    /// # Safety
+    /// `info` describes a loaded object, and `visit` points to a `Visit`.
     unsafe extern "C" fn call(
         info: *mut libc::dl_phdr_info,
         _: usize,
