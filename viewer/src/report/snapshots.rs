@@ -196,7 +196,7 @@ fn generations(thresholds: Thresholds) -> Vec<Generation> {
         Generation {
             name: generation.name(),
             from: ages.start.as_secs_f64(),
-            to: (ages.end != Duration::MAX).then(|| ages.end.as_secs_f64()),
+            to: (ages.end != Duration::MAX).then_some(ages.end.as_secs_f64()),
         }
     });
     all.into()
