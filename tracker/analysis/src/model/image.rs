@@ -37,13 +37,23 @@ pub struct RootAreas {
     pub unlisted_blocks: Vec<Range<u64>>,
     /// Why roots may be missing, one sentence each. Nothing is called lost unless this is empty.
     pub incomplete: Vec<String>,
-    /// By block, whether a test whose body has returned may answer for it. Else empty.
+    /// For each block, whether it may belong to a test whose body has returned. Empty outside a test.
     pub of_test: Vec<bool>,
+    /// Whether to search dead memory for the addresses of lost blocks.
     pub wants_sightings: bool,
     pub planted: Option<Planted>,
 }
 
-/// A heap of heaplens's own, of which it is known what the graph must say.
+impl RootAreas {
+    /// The statics of every module, and the thread-locals of every thread.
+    pub fn globals(&self) -> impl Iterator<Item = &Range<u64>> {
+        let statics = self.modules.iter().flat_map(|module| &module.data);
+        let thread_locals = self.threads.iter().flat_map(|thread| &thread.thread_locals);
+        statics.chain(thread_locals.map(|(_, range)| range))
+    }
+}
+
+/// A small heap that heaplens builds to test the tracer on, since its right graph is known.
 #[derive(Clone, Debug)]
 pub struct Planted {
     /// The static that holds it.
@@ -53,7 +63,7 @@ pub struct Planted {
 
 #[derive(Clone, Debug)]
 pub struct PlantedBlock {
-    /// For a message.
+    /// Describes the block in an error message.
     pub what: &'static str,
     pub range: Range<u64>,
     /// How the name of its type starts.
@@ -67,7 +77,7 @@ pub struct PlantedBlock {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Misread {
     pub what: &'static str,
-    /// As the program's file names it.
+    /// The version of rustc, from the program's file.
     pub compiler: Option<String>,
 }
 
@@ -78,6 +88,12 @@ pub struct LoadedModule {
     /// Writable segments: the statics.
     pub data: Vec<Range<u64>>,
     pub eh_frame_hdr: Option<Range<u64>>,
+}
+
+impl LoadedModule {
+    pub fn has_code_at(&self, address: u64) -> bool {
+        self.code.iter().any(|code| code.contains(&address))
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -53,8 +53,9 @@ pub mod tree {
 pub struct Lazy {
     pub state: Field,
     pub value: Field,
+    /// The state in which the value is there.
     pub when_set: u64,
-    /// In other states the union may hold something else.
+    /// A state in which the union holds nothing. In any other it may hold something else.
     pub when_empty: Option<u64>,
 }
 

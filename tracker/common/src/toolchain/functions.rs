@@ -19,7 +19,8 @@ pub const RUNTIME_PATHS: &[&str] = &[
 /// <https://github.com/rust-lang/rust/blob/1.95.0/compiler/rustc_ast/src/expand/allocator.rs>
 pub const RUNTIME_PREFIXES: &[&str] = &["__rust_", "__rg_", "__rdl_", "__libc_", "__scrt_"];
 
-/// These are the same code for many types, and so are merged even in the shipped `std`.
+/// These compile to the same code for many types, so even the shipped `std` merges their copies,
+/// and their generic arguments may be another caller's.
 /// <https://doc.rust-lang.org/1.95.0/src/alloc/raw_vec/mod.rs.html>
 pub const MERGED: [&str; 3] = ["grow_one", "reserve_rehash", "grow"];
 /// How `vec![a, b]` gets its array. <https://doc.rust-lang.org/1.95.0/src/alloc/macros.rs.html>

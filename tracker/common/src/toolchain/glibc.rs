@@ -10,11 +10,11 @@ pub const CHUNK_HEADER_BYTES: u64 = 16;
 pub const FIRST_VERSION_WITH_KEYS: (u32, u32) = (2, 34);
 /// The largest request that a thread's cache serves.
 pub const MAX_CACHED_BYTES: usize = 1032;
-/// The requests that fill each size of chunk that a thread's cache takes.
+/// For each size of chunk that a thread's cache takes, the largest request that it serves.
 pub fn cached_sizes() -> impl Iterator<Item = usize> {
     (24..=MAX_CACHED_BYTES).step_by(16)
 }
-/// In an arena that has them, their first chunks come just before the address of the top.
+/// In an arena that has fast bins, their heads come just before the pointer to the top chunk.
 pub const FAST_BINS: usize = 10;
 pub const MAX_ARENA_BYTES: u64 = 4096;
 /// The first arena, which is a static of the program where glibc is linked statically.
@@ -45,6 +45,7 @@ pub const END_OF_CANCELLABLE_CALL: [u8; 8] = [0x4c, 0x89, 0x5c, 0x24, 0x08, 0x0f
 /// `mov rsi, [rsp + ...]`, with which its caller passes on the number of the call.
 #[cfg(target_arch = "x86_64")]
 pub const LOAD_OF_NUMBER: [u8; 4] = [0x48, 0x8b, 0x74, 0x24];
+/// More than the size of glibc's code, so a farther address is not in it.
 #[cfg(target_arch = "x86_64")]
 pub const MAX_CODE_BYTES: u64 = 4 << 20;
 
@@ -55,8 +56,8 @@ pub const CONTROL_BLOCK_BYTES: u64 = 2304;
 
 // https://sourceware.org/git/?p=glibc.git;a=blob;f=nptl/allocatestack.c
 
-/// How much of an exited thread's stack a new thread gets as it is, on x86_64. On aarch64 it is
-/// 128 KiB, but few threads reach that deep.
+/// How much of a cached stack keeps its old contents for the next thread, on x86_64. On aarch64
+/// it is 128 KiB, but few threads reach that deep.
 pub const REUSED_STACK_BYTES: usize = 20 << 10;
 
 /// How the file name of the C library starts, and those of the others that come with it.

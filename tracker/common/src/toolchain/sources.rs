@@ -43,55 +43,59 @@ impl<'a> StdFile<'a> {
     /// Whether it is in the module that defines `T`, or in one below that.
     fn is_of<T>(self) -> bool {
         let path = type_name::<T>().split('<').next().unwrap_or_default();
-        let module = path.rsplit_once("::").map_or("", |it| it.0);
+        let module = path.rsplit_once("::").map_or("", |(module, _)| module);
         let mut own = std::iter::once(self.crate_name).chain(self.path.split(['/', '.']));
         module.split("::").all(|name| own.next() == Some(name))
     }
 }
 
-/// Whether a file is the standard library's, whatever else a snapshot shows.
+/// Whether a file is in one of the folders where only the standard library can be.
 pub fn is_surely_std(file: &str) -> bool {
     file.starts_with(STD_AS_SHIPPED)
         || file.starts_with(STD_DEPENDENCIES)
         || file.contains(STD_AS_INSTALLED)
 }
 
-/// The same for a file that has the form of one of the standard library's, wherever that is.
+/// Also true for a file whose path looks like one of the standard library's, in any folder.
 pub fn is_std(file: &str) -> bool {
     is_surely_std(file) || StdFile::of(file).is_some()
 }
 
 pub fn is_dependency(file: &str) -> bool {
-    DEPENDENCY_FOLDERS.iter().any(|it| file.contains(it)) || in_registry(file).is_some()
+    DEPENDENCY_FOLDERS
+        .iter()
+        .any(|folder| file.contains(folder))
+        || in_registry(file).is_some()
 }
 
-/// Whether a build script wrote it, which may be the user's or a dependency's. Its `OUT_DIR` is
+/// The package whose build script wrote the file, if one did. Its `OUT_DIR` is
 /// `build/PACKAGE-HASH/out`, or `build/PACKAGE/HASH/out` in cargo's new layout.
 /// <https://doc.rust-lang.org/cargo/reference/build-cache.html>
 pub fn generating_package(file: &str) -> Option<&str> {
-    let is_hash = |it: &str| it.len() == 16 && it.bytes().all(|it| it.is_ascii_hexdigit());
     file.match_indices("/out/").find_map(|(at, _)| {
-        let (package, hash) = file[..at]
-            .rsplit_once("/build/")?
-            .1
-            .rsplit_once(['-', '/'])?;
+        let (_, folder) = file[..at].rsplit_once("/build/")?;
+        let (package, hash) = folder.rsplit_once(['-', '/'])?;
         is_hash(hash).then_some(package)
     })
+}
+
+/// Whether it is one of the hashes that cargo puts in the names of folders.
+fn is_hash(text: &str) -> bool {
+    text.len() == 16 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 pub fn may_be_trimmed_dependency(file: &str) -> bool {
     file.starts_with(TRIMMED)
 }
 
-/// The path from a package's folder, `NAME-VERSION`, on. That of its registry ends in a hash.
+/// The `NAME-VERSION/PATH` of a file in a registry's folder, whose name ends in a hash.
 pub fn in_registry(file: &str) -> Option<&str> {
-    let is_hashed = |name: &str| {
-        let hash = name.rsplit('-').next().unwrap_or_default();
-        hash.len() == 16 && hash.bytes().all(|it| it.is_ascii_hexdigit())
-    };
+    let is_hashed = |name: &str| name.rsplit('-').next().is_some_and(is_hash);
     let is_versioned = |name: &str| {
         let mut parts = name.split('-').skip(1);
-        parts.any(|it| it.starts_with(|c: char| c.is_ascii_digit()) && it.matches('.').count() >= 2)
+        parts.any(|part| {
+            part.starts_with(|c: char| c.is_ascii_digit()) && part.matches('.').count() >= 2
+        })
     };
     let mut rest = file;
     while let Some((folder, below)) = rest.split_once('/') {
@@ -106,35 +110,36 @@ pub fn in_registry(file: &str) -> Option<&str> {
 
 /// The part of the standard library, or of hashbrown, that a file is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Family {
+pub enum SourceKind {
     Allocator,
     Boxed,
     /// With the container's name, unless it is `Vec` or what `Vec` is made of.
     Buffer(Option<&'static str>),
+    /// `Rc` or `Arc`, by name.
     Counted(&'static str),
     Table,
     Text(&'static str),
     /// `core`, whose iterators and conversions stand between the frames that matter.
-    Plumbing,
+    Core,
     Other,
 }
 
-impl Family {
+impl SourceKind {
     pub fn of(file: &str) -> Option<Self> {
         if file.contains("/allocator-api2-") {
             return Some(Self::Allocator);
         }
         if let Some((_, below)) = file.rsplit_once("/hashbrown-") {
-            return Some(match below.contains("/src/raw") {
+            return Some(match below {
                 _ if below.ends_with("/alloc.rs") => Self::Allocator,
-                true => Self::Table,
-                false => Self::Other,
+                _ if below.contains("/src/raw") => Self::Table,
+                _ => Self::Other,
             });
         }
         let file = StdFile::of(file)?;
-        let is = |prefixes: &[&str]| prefixes.iter().any(|it| file.path.starts_with(it));
+        let is = |prefixes: &[&str]| prefixes.iter().any(|prefix| file.path.starts_with(prefix));
         Some(match file.crate_name {
-            "core" => Self::Plumbing,
+            "core" => Self::Core,
             "alloc" if file.path == "alloc.rs" => Self::Allocator,
             "alloc" if is(&["raw_vec", "slice.rs", "borrow.rs"]) => Self::Buffer(None),
             "alloc" if is(&["str.rs", "fmt.rs"]) => Self::Text("String"),
@@ -154,7 +159,7 @@ impl Family {
     }
 }
 
-/// Its functions have the allocator for their first argument, unless they have two.
+/// A function of `raw_vec` with one generic argument has only the allocator, not the element type.
 pub fn is_raw_vec(file: &str) -> bool {
     file.contains("/raw_vec")
 }
@@ -162,13 +167,14 @@ pub fn is_raw_vec(file: &str) -> bool {
 /// Whether code in a file allocates only for its caller.
 pub fn is_container(file: &str) -> bool {
     file.contains("/hashbrown-")
-        || StdFile::of(file).is_some_and(|it| matches!(it.crate_name, "core" | "alloc"))
+        || StdFile::of(file).is_some_and(|file| matches!(file.crate_name, "core" | "alloc"))
 }
 
 /// Whether code in a file can be halfway through changing a collection or a count.
 pub fn changes_collections(file: &str) -> bool {
     file.contains("/hashbrown-")
-        || StdFile::of(file).is_some_and(|it| it.crate_name == "alloc" && !it.is_of::<Box<u8>>())
+        || StdFile::of(file)
+            .is_some_and(|file| file.crate_name == "alloc" && !file.is_of::<Box<u8>>())
 }
 
 pub fn is_std_dependency(file: &str) -> bool {
@@ -180,16 +186,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_family_is_found_wherever_the_library_is() {
+    fn a_kind_is_found_wherever_the_library_is() {
         let rc = type_name::<Rc<u8>>().split("::Rc<").next().unwrap();
         let rc = rc.replacen("::", "/src/", 1).replace("::", "/");
         for folder in ["/rustc/abc/", "/usr/src/rustc-1.97.1/", ""] {
-            let family = |path: &str| Family::of(&format!("{folder}library/{path}"));
-            assert_eq!(family(&format!("{rc}.rs")), Some(Family::Counted("Rc")));
-            assert_eq!(family("alloc/src/boxed/convert.rs"), Some(Family::Boxed));
-            assert_eq!(family("alloc/src/vec/mod.rs"), Some(Family::Buffer(None)));
-            assert_eq!(family("alloc/src/vector.rs"), Some(Family::Other));
-            assert_eq!(family("shelves/src/vec/mod.rs"), None);
+            let kind = |path: &str| SourceKind::of(&format!("{folder}library/{path}"));
+            assert_eq!(kind(&format!("{rc}.rs")), Some(SourceKind::Counted("Rc")));
+            assert_eq!(kind("alloc/src/boxed/convert.rs"), Some(SourceKind::Boxed));
+            assert_eq!(kind("alloc/src/vec/mod.rs"), Some(SourceKind::Buffer(None)));
+            assert_eq!(kind("alloc/src/vector.rs"), Some(SourceKind::Other));
+            assert_eq!(kind("shelves/src/vec/mod.rs"), None);
         }
     }
 }

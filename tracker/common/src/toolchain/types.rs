@@ -6,16 +6,16 @@ use super::{STD, is_in};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Known {
     Box,
-    /// `Rc` or `Arc`. What it points to tells which.
+    /// `Rc` or `Arc`. The type that it points to tells which.
     Strong,
     Weak,
     RcBlock,
     ArcBlock,
     Vec,
     VecDeque,
-    /// One buffer under this other name.
+    /// A wrapper around one buffer, whose block is shown under this name.
     Buffer(&'static str),
-    /// A slice of text.
+    /// An unsized string type other than `str`.
     Text,
     Table,
     TreeRoot,
@@ -30,10 +30,14 @@ pub enum Known {
     ChannelBlock,
     /// One slot of an unbounded channel.
     ListedSlot,
+    /// A bounded channel or queue.
     Ring,
     TokioReceiver,
     TokioTask,
 }
+
+/// The one `Known::Buffer` that does not hold text.
+pub const BINARY_HEAP: &str = "BinaryHeap";
 
 const TOKIO: &[&str] = &["tokio"];
 const QUEUES: &[&str] = &["crossbeam_channel", "crossbeam_queue", "crossbeam_deque"];
@@ -53,7 +57,7 @@ const TYPES: &[(&[&str], &str, Known)] = &[
     // https://doc.rust-lang.org/1.95.0/src/alloc/collections/vec_deque/mod.rs.html
     (STD, "::VecDeque", Known::VecDeque),
     // https://doc.rust-lang.org/1.95.0/src/alloc/collections/binary_heap/mod.rs.html
-    (STD, "::BinaryHeap", Known::Buffer("BinaryHeap")),
+    (STD, "::BinaryHeap", Known::Buffer(BINARY_HEAP)),
     // https://doc.rust-lang.org/1.95.0/src/alloc/string.rs.html
     (STD, "::String", Known::Buffer("String")),
     // https://doc.rust-lang.org/1.95.0/src/std/path.rs.html
@@ -109,7 +113,11 @@ impl Known {
     }
 }
 
-/// The arguments that people do not write.
+/// Part of the name that the compiler gives the type of a closure or a future: `{closure_env#0}`.
+pub const GENERATED: &str = "_env#";
+pub const MAYBE_UNINIT: &str = "MaybeUninit";
+
+/// The default generic arguments, which people do not write.
 pub const DEFAULT_ARGUMENTS: [&str; 4] = [
     ", alloc::alloc::Global",
     ", std::hash::random::RandomState",
@@ -132,7 +140,7 @@ pub const WITH_HIDDEN_FIELDS: [&str; 7] = [
 /// <https://doc.rust-lang.org/1.95.0/src/std/sys/thread_local/native/mod.rs.html>
 pub const THREAD_LOCAL_STORAGE: &str = "std::sys::thread_local::";
 
-/// Modules of locks and cells, which are named for their first argument.
+/// Modules of locks and cells. A root of such a type is shown as its first argument.
 pub const CELLS: [&str; 7] = [
     "core::cell::",
     "core::option::",

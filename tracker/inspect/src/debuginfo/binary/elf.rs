@@ -11,8 +11,9 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use object::read::elf::NativeElfFile;
-use object::{CompressedData, CompressedFileRange, CompressionFormat};
-use object::{Object, ObjectSection, ReadRef};
+use object::{
+    CompressedData, CompressedFileRange, CompressionFormat, Object, ObjectSection, ReadRef,
+};
 
 /// Deflate cannot do better, so a header that claims more is corrupt.
 const MAX_COMPRESSION_RATIO: u64 = 1032;

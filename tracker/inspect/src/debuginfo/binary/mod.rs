@@ -16,7 +16,6 @@ use heaplens_analysis::model::names::SourceFrame;
 use heaplens_analysis::model::stacks::Module;
 pub(super) use locate::hex;
 use split::SplitUnits;
-
 pub(super) use symbols::{Symbol, Symbols};
 
 use super::cache::Cache;

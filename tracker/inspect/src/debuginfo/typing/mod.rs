@@ -1,9 +1,9 @@
 //! The Rust types of heap blocks, from the debug info of the module that heaplens is linked into.
 
-mod marked;
+mod marked_types;
 mod offline;
-mod origin;
 mod program;
+mod site_type;
 mod trace;
 mod type_name;
 
@@ -35,9 +35,9 @@ pub fn types_from_stacks(stacks: &Stacks, wanted: &[StackId]) -> Types {
             let mut names = Interner::default();
             let mut by_stack = vec![BlockType::UNKNOWN; stacks.nodes.len()];
             for &stack in wanted {
-                if let Some(origin) = origin::of_stack(program, stacks, stack) {
-                    let name = names.intern(&origin.name);
-                    let is_certain = origin.is_certain && !origin.may_be_reused();
+                if let Some(site) = site_type::of_stack(program, stacks, stack) {
+                    let name = names.intern(&site.name);
+                    let is_certain = site.is_certain && !site.may_be_reused;
                     by_stack[stack.index()] = BlockType::new(name, is_certain);
                 }
             }
@@ -47,7 +47,7 @@ pub fn types_from_stacks(stacks: &Stacks, wanted: &[StackId]) -> Types {
                 advice: program.advice(false),
                 ..Types::default()
             };
-            marked::add(&mut types, stacks, &[]);
+            marked_types::add(&mut types, stacks, &[]);
             types
         })
     })

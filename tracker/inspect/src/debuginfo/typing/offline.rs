@@ -4,7 +4,7 @@ use heaplens_analysis::model::file::Stored;
 use heaplens_analysis::model::types::BlockType;
 
 use super::program::Program;
-use super::{Interner, origin};
+use super::{Interner, site_type};
 use crate::debuginfo::binary::Binary;
 
 /// Gives a type to blocks that have none. `binary` is the program's, which was loaded at `bias`.
@@ -18,16 +18,15 @@ pub fn add_types(stored: &mut Stored, bias: u64, binary: &Binary<'static>) {
     stacks.sort_unstable();
     stacks.dedup();
     stacks.retain(|&stack| types.of_stack(stack) == BlockType::UNKNOWN);
-    types
-        .by_stack
-        .resize(heap.stacks.nodes.len(), BlockType::UNKNOWN);
+    let stack_count = heap.stacks.nodes.len();
+    types.by_stack.resize(stack_count, BlockType::UNKNOWN);
 
     let mut found_any = false;
     Program::of_file(bias, binary, |program| {
         for stack in stacks {
-            if let Some(origin) = origin::of_stack(program, &heap.stacks, stack) {
+            if let Some(site) = site_type::of_stack(program, &heap.stacks, stack) {
                 // A guess, since nothing here tells whether the program was optimised.
-                types.by_stack[stack.index()] = BlockType::new(names.intern(&origin.name), false);
+                types.by_stack[stack.index()] = BlockType::new(names.intern(&site.name), false);
                 found_any = true;
             }
         }

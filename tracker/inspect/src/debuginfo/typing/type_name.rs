@@ -2,7 +2,7 @@
 //!
 //! The allocation stack and the typed walk both name blocks here, so that they can be compared.
 
-use heaplens_common::toolchain::types::{CELLS, DEFAULT_ARGUMENTS, Known, SET_VALUE};
+use heaplens_common::toolchain::types::{CELLS, DEFAULT_ARGUMENTS, GENERATED, Known, SET_VALUE};
 
 /// Splits `a::B<C, D<E>>` into `a::B` and its arguments.
 pub(super) fn split(name: &str) -> (&str, Vec<&str>) {
@@ -43,10 +43,9 @@ pub(super) fn short(name: &str) -> String {
     let mut result = String::new();
     let mut rest = name;
     while let Some(first) = rest.chars().next() {
+        let mut defaults = DEFAULT_ARGUMENTS.iter();
         if first == ','
-            && let Some(after) = DEFAULT_ARGUMENTS
-                .iter()
-                .find_map(|it| rest.strip_prefix(it))
+            && let Some(after) = defaults.find_map(|argument| rest.strip_prefix(argument))
             && after.starts_with(['>', ','])
             && !result.is_empty()
         {
@@ -54,7 +53,7 @@ pub(super) fn short(name: &str) -> String {
         } else if is_in_path(first) {
             let (path, after) = rest.split_at(rest.find(|c| !is_in_path(c)).unwrap_or(rest.len()));
             rest = after;
-            if path.contains("_env#") {
+            if path.contains(GENERATED) {
                 result += &anonymous(path);
                 rest = rest.strip_prefix('<').map_or(rest, |inside| list(inside).1);
             } else {
@@ -70,14 +69,13 @@ pub(super) fn short(name: &str) -> String {
 
 /// `app::{impl#1}::run::{async_fn#0}::{async_block_env#0}` is `app::run::{async block}`.
 fn anonymous(path: &str) -> String {
-    let is_noise = |it: &&str| it.starts_with("{impl#") || it.starts_with("{async_fn#");
+    let is_noise =
+        |segment: &&str| segment.starts_with("{impl#") || segment.starts_with("{async_fn#");
     let segments = path.split("::").filter(|segment| !is_noise(segment));
     let tidy = |segment: &str| {
         if segment.starts_with('{') {
-            segment
-                .replace("_env", "")
-                .replace("#0}", "}")
-                .replace('_', " ")
+            let plain = segment.replace("_env", "").replace("#0}", "}");
+            plain.replace('_', " ")
         } else {
             segment.to_owned()
         }
@@ -87,28 +85,29 @@ fn anonymous(path: &str) -> String {
 
 /// The name of a block that was allocated as a `Box` of the type `full`.
 pub(super) fn boxed(full: &str) -> String {
+    container(full).unwrap_or_else(|| format!("Box<{}>", short(full)))
+}
+
+/// The same, if `full` is the private type that a container boxes, such as `ArcInner`.
+pub(super) fn container(full: &str) -> Option<String> {
     let (path, arguments) = split(full);
     let argument = |index: usize| short(arguments.get(index).unwrap_or(&"_"));
-    match Known::of(path) {
-        Some(Known::ArcBlock) => format!("Arc<{}>", argument(0)),
-        Some(Known::RcBlock) => format!("Rc<{}>", argument(0)),
-        Some(Known::TreeLeaf | Known::TreeBranch) => match argument(1).as_str() {
+    Some(match Known::of(path)? {
+        Known::ArcBlock => format!("Arc<{}>", argument(0)),
+        Known::RcBlock => format!("Rc<{}>", argument(0)),
+        Known::TreeLeaf | Known::TreeBranch => match argument(1).as_str() {
             SET_VALUE => format!("BTreeSet<{}> node", argument(0)),
             value => format!("BTreeMap<{}, {value}> node", argument(0)),
         },
-        Some(Known::ListNode) => format!("LinkedList<{}> node", argument(0)),
-        Some(Known::Channel) => {
-            let message = arguments
-                .first()
-                .and_then(|it| split(it).1.first().copied());
-            format!("channel of {}", short(message.unwrap_or("_")))
+        Known::ListNode => format!("LinkedList<{}> node", argument(0)),
+        Known::Channel => {
+            let (_, of_flavour) = split(arguments.first().unwrap_or(&""));
+            format!("channel of {}", short(of_flavour.first().unwrap_or(&"_")))
         }
-        Some(Known::ChannelBlock) => {
-            format!("channel block of {}", argument(0))
-        }
-        Some(Known::TokioTask) => format!("tokio task of {}", argument(0)),
-        _ => format!("Box<{}>", short(full)),
-    }
+        Known::ChannelBlock => format!("channel block of {}", argument(0)),
+        Known::TokioTask => format!("tokio task of {}", argument(0)),
+        _ => return None,
+    })
 }
 
 /// The name of a hashbrown table with entries of the type `full`.
@@ -120,7 +119,7 @@ pub(super) fn table(full: &str) -> String {
     }
 }
 
-/// The type inside locks, cells and lazy wrappers, whose fields paths leave out.
+/// The type inside locks, cells and lazy wrappers, whose fields a path to root leaves out.
 pub(super) fn unwrapped(mut full: &str) -> &str {
     while CELLS.iter().any(|module| full.starts_with(module))
         && let Some(inner) = split(full).1.first()

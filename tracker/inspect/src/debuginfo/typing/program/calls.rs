@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use heaplens_common::toolchain::sources;
 
+use super::units::Entry;
 use super::{Die, Level, Program};
 use crate::debuginfo::binary::Symbol;
 use crate::debuginfo::frames::{demangle, own_source_path};
@@ -46,18 +47,20 @@ pub(super) struct Function {
 impl Program<'_> {
     /// Innermost first. `probe` is an address in the file.
     pub fn calls_at(&mut self, probe: u64) -> Arc<[Arc<Call>]> {
-        if let Some(known) = self.learned.calls.get(&probe) {
+        if let Some(known) = self.parsed.calls.get(&probe) {
             return Arc::clone(known);
         }
         let mut calls = self.read_calls(probe).unwrap_or_default();
         if let Some(outermost) = calls.last_mut() {
             outermost.is_outermost = true;
-            // Only optimised code is merged, and sorting the symbols is slow without it.
-            outermost.has_aliases =
-                !cfg!(debug_assertions) && self.function_at(probe).is_some_and(|it| it.has_aliases);
+            // Only an optimised build merges functions, and a dev build is slow to sort the symbols.
+            outermost.has_aliases = !cfg!(debug_assertions)
+                && self
+                    .function_at(probe)
+                    .is_some_and(|function| function.has_aliases);
         }
         let calls: Arc<[_]> = calls.into_iter().map(Arc::new).collect();
-        self.learned.calls.insert(probe, Arc::clone(&calls));
+        self.parsed.calls.insert(probe, Arc::clone(&calls));
         calls
     }
 
@@ -67,11 +70,12 @@ impl Program<'_> {
         let is_precompiled = sources::is_std(&self.unit(unit)?.root_file());
         let mut calls = Vec::new();
         while let Some(frame) = frames.next().ok()? {
-            let die = frame.dw_die_offset.map(|it| Die { unit, offset: it.0 });
-            let lineage = die.map(|die| self.lineage(die)).unwrap_or_default();
-            let name = lineage
-                .iter()
-                .find_map(|(unit, it)| unit.text(it, gimli::DW_AT_name));
+            let die = frame
+                .dw_die_offset
+                .map(|gimli::UnitOffset(offset)| Die { unit, offset });
+            let chain = die.map(|die| self.with_origins(die)).unwrap_or_default();
+            let mut entries = chain.iter();
+            let name = entries.find_map(|(unit, entry)| unit.text(entry, gimli::DW_AT_name));
             let file = frame.location.and_then(|location| location.file);
 
             calls.push(Call {
@@ -85,9 +89,9 @@ impl Program<'_> {
             });
         }
         let is_users = |call: &Call| call.file.is_some() && !call.is_std() && !call.is_heaplens();
-        if self.learned.level != Level::Types && calls.iter().any(is_users) {
-            let has_types = self.unit(unit)?.outline().describes_fields;
-            self.learned.level = if has_types {
+        if self.parsed.level != Level::Types && calls.iter().any(is_users) {
+            let has_types = self.unit(unit)?.summary().describes_fields;
+            self.parsed.level = if has_types {
                 Level::Types
             } else {
                 Level::Lines
@@ -98,21 +102,21 @@ impl Program<'_> {
 
     /// Whether the code at `probe` was compiled with full debug info.
     pub fn describes_variables(&mut self, probe: u64) -> bool {
-        let unit = self.unit_with_code(probe).and_then(|it| self.unit(it));
-        unit.is_some_and(|it| it.outline().describes_fields)
+        let unit = self
+            .unit_with_code(probe)
+            .and_then(|index| self.unit(index));
+        unit.is_some_and(|unit| unit.summary().describes_fields)
     }
 
     /// For a slice this is its element, since DWARF has no type for a slice itself.
     pub fn first_type_argument(&mut self, call: &Call) -> Option<Die> {
         // Declarations come last and have the fewest children to read.
-        self.lineage(call.die?)
-            .iter()
-            .rev()
-            .find_map(|(unit, entry)| {
-                let is_argument = |it: &_| gimli::DebuggingInformationEntry::tag(it) == ARGUMENT;
-                let first = unit.children(entry).into_iter().find(is_argument)?;
-                self.reference(unit, &first, gimli::DW_AT_type)
-            })
+        let is_argument = |child: &Entry| child.tag() == gimli::DW_TAG_template_type_parameter;
+        let entries = self.with_origins(call.die?);
+        entries.iter().rev().find_map(|(unit, entry)| {
+            let first = unit.children(entry).into_iter().find(is_argument)?;
+            self.reference(unit, &first, gimli::DW_AT_type)
+        })
     }
 
     /// What the symbol table calls the function at `probe`.
@@ -123,22 +127,18 @@ impl Program<'_> {
 
     fn function_at(&mut self, probe: u64) -> Option<&Function> {
         let symbols = self.binary()?.symbols;
-        let functions = self.learned.functions.get_or_insert_with(|| {
+        let functions = self.parsed.functions.get_or_insert_with(|| {
             let mut all: Vec<_> = symbols.of_kind(object::elf::STT_FUNC).collect();
             all.sort_by_key(|symbol| symbol.address);
             let function = |aliases: &[Symbol]| Function {
                 symbol: aliases[0],
                 has_aliases: aliases.len() > 1,
             };
-            all.chunk_by(|a, b| a.address == b.address)
-                .map(function)
-                .collect::<Vec<_>>()
+            let by_address = all.chunk_by(|a, b| a.address == b.address);
+            by_address.map(function).collect()
         });
-        let after = functions.partition_point(|it| it.symbol.address <= probe);
-        functions[..after]
-            .last()
-            .filter(|it| probe - it.symbol.address < it.symbol.size)
+        let after = functions.partition_point(|function| function.symbol.address <= probe);
+        let function = functions[..after].last()?;
+        (probe - function.symbol.address < function.symbol.size).then_some(function)
     }
 }
-
-const ARGUMENT: gimli::DwTag = gimli::DW_TAG_template_type_parameter;

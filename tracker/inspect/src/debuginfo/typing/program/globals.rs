@@ -8,7 +8,7 @@ use object::elf::{STT_OBJECT, STT_TLS};
 
 use super::units::{Entry, Unit};
 use super::{Die, Program};
-
+use crate::debuginfo::binary::Symbol;
 use crate::debuginfo::frames::demangle;
 
 #[derive(Default)]
@@ -20,7 +20,7 @@ pub struct Globals {
 }
 
 pub struct Global {
-    pub home: Home,
+    pub storage: Storage,
     /// In the file, or in a thread's block.
     pub address: u64,
     pub size: u64,
@@ -29,12 +29,12 @@ pub struct Global {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Home {
+pub enum Storage {
     Static,
     ThreadLocal,
 }
 
-impl Home {
+impl Storage {
     /// A variable must have room for a pointer, but a thread-local of any size may have a destructor.
     fn is_of_interest(self, size: u64) -> bool {
         size >= if self == Self::ThreadLocal { 1 } else { 8 }
@@ -53,10 +53,10 @@ impl Global {
             Name::Path(path) => path.as_str().into(),
             Name::Symbol(symbol) => demangle(symbol),
         };
-        let is_generated = |it: &&str| it.starts_with("{constant#") || *it == "{{constant}}";
-        let written = full
-            .split("::")
-            .take_while(|segment| !is_generated(segment));
+        let is_generated =
+            |segment: &&str| segment.starts_with("{constant#") || *segment == "{{constant}}";
+        let segments = full.split("::");
+        let written = segments.take_while(|segment| !is_generated(segment));
         let named = written.filter(|segment| !segment.starts_with("{impl#"));
         named.collect::<Vec<_>>().join("::").into()
     }
@@ -65,50 +65,47 @@ impl Global {
 impl Program<'_> {
     /// Steps through every Rust unit, the first time.
     pub fn globals(&mut self) -> Arc<Globals> {
-        if let Some(known) = &self.learned.globals {
+        if let Some(known) = &self.parsed.globals {
             return Arc::clone(known);
         }
         let mut globals = Globals::default();
-        let mut by_symbol = self.symbols_into(&mut globals.variables);
-        by_symbol.retain(|_, &mut (home, _)| home == Home::ThreadLocal);
+        let by_symbol = self.symbols_into(&mut globals.variables);
         for index in 0..self.unit_count() {
             let Some(unit) = self.unit(index).filter(|unit| unit.is_rust()) else {
                 continue;
             };
-            for entry in unit
-                .outline()
-                .variables
-                .iter()
-                .filter_map(|&it| unit.entry(it))
-            {
+            let offsets = unit.summary().variables.iter();
+            for entry in offsets.filter_map(|&offset| unit.entry(offset)) {
                 self.read_global(&unit, &entry, &by_symbol, &mut globals);
             }
         }
         let variables = &mut globals.variables;
-        variables.sort_by_key(|it| (it.home, it.address, it.die.is_none()));
-        variables.dedup_by_key(|it| (it.home, it.address));
-        Arc::clone(self.learned.globals.insert(Arc::new(globals)))
+        variables.sort_by_key(|global| (global.storage, global.address, global.die.is_none()));
+        variables.dedup_by_key(|global| (global.storage, global.address));
+        Arc::clone(self.parsed.globals.insert(Arc::new(globals)))
     }
 
-    /// Adds the symbols that are of interest, and returns their places by name.
-    fn symbols_into(&self, variables: &mut Vec<Global>) -> HashMap<&'static [u8], (Home, u64)> {
-        let symbols = self
-            .binary()
-            .map(|binary| binary.symbols)
-            .unwrap_or_default();
+    /// Adds the symbols that are of interest, and returns the offsets of thread-locals by name.
+    fn symbols_into(&self, variables: &mut Vec<Global>) -> HashMap<&'static [u8], u64> {
+        let symbols = self.binary().map(|binary| binary.symbols);
+        let symbols = symbols.unwrap_or_default();
         let mut places = HashMap::new();
-        for (kind, home) in [(STT_OBJECT, Home::Static), (STT_TLS, Home::ThreadLocal)] {
-            for symbol in symbols
-                .of_kind(kind)
-                .filter(|it| home.is_of_interest(it.size))
-            {
+        for (kind, storage) in [
+            (STT_OBJECT, Storage::Static),
+            (STT_TLS, Storage::ThreadLocal),
+        ] {
+            let is_of_interest = |symbol: &Symbol| storage.is_of_interest(symbol.size);
+            for symbol in symbols.of_kind(kind).filter(is_of_interest) {
                 let name = symbols.name(symbol);
+                // These are constants that the compiler has made.
                 if name.starts_with(b"anon.") || name.starts_with(b".L") {
                     continue;
                 }
-                places.insert(name, (home, symbol.address));
+                if storage == Storage::ThreadLocal {
+                    places.insert(name, symbol.address);
+                }
                 variables.push(Global {
-                    home,
+                    storage,
                     address: symbol.address,
                     size: symbol.size,
                     die: None,
@@ -123,14 +120,15 @@ impl Program<'_> {
         &mut self,
         unit: &Unit,
         entry: &Entry,
-        by_symbol: &HashMap<&[u8], (Home, u64)>,
+        by_symbol: &HashMap<&[u8], u64>,
         globals: &mut Globals,
     ) -> Option<()> {
         // Only the symbol table has the place of a thread-local on aarch64.
         let symbol = unit.text(entry, gimli::DW_AT_linkage_name);
-        let thread_local = symbol.and_then(|symbol| by_symbol.get(symbol.as_bytes()).copied());
-        let (home, address) =
-            thread_local.or_else(|| Some((Home::Static, address(unit, entry)?)))?;
+        let (storage, address) = match symbol.and_then(|symbol| by_symbol.get(symbol.as_bytes())) {
+            Some(&offset) => (Storage::ThreadLocal, offset),
+            None => (Storage::Static, address(unit, entry)?),
+        };
         let die = self.reference(unit, entry, gimli::DW_AT_type)?;
         let name = unit.full_name(entry)?;
         if name.ends_with("::{vtable}") {
@@ -138,9 +136,9 @@ impl Program<'_> {
             return Some(());
         }
         let own_type = self.type_of(die);
-        if home.is_of_interest(own_type.size) {
+        if storage.is_of_interest(own_type.size) {
             globals.variables.push(Global {
-                home,
+                storage,
                 address,
                 size: own_type.size,
                 die: Some(die),
@@ -166,8 +164,6 @@ fn address(unit: &Unit, entry: &Entry) -> Option<u64> {
         Some(Operation::PlusConstant { value }) => value,
         Some(_) => return None,
     };
-    let is_whole = matches!(operations.next(), Ok(None));
-    address
-        .checked_add(offset)
-        .filter(|_| is_whole && address != 0)
+    let is_usable = matches!(operations.next(), Ok(None)) && address != 0;
+    address.checked_add(offset).filter(|_| is_usable)
 }

@@ -9,7 +9,7 @@ use super::{Call, Die, Program, Reader};
 
 #[derive(Default)]
 pub struct Scope {
-    pub frame_base: Option<Encoded>,
+    pub frame_base: Option<LocationExpr>,
     /// The latest declared first, as it is the likeliest to still own a value that was moved.
     pub locals: Vec<Local>,
 }
@@ -18,23 +18,23 @@ pub struct Local {
     pub name: &'static str,
     pub die: Die,
     /// `None` if it is optimised out.
-    pub location: Option<Encoded>,
+    pub location: Option<LocationExpr>,
     /// Index into the calls at the address.
     pub call: usize,
 }
 
 /// A DWARF expression.
 #[derive(Clone, Copy)]
-pub struct Encoded(pub Expression<Reader>, pub Encoding);
+pub struct LocationExpr(pub Expression<Reader>, pub Encoding);
 
 impl Program<'_> {
     /// `probe` is an address in the file.
     pub fn scope_at(&mut self, probe: u64) -> Arc<Scope> {
-        if let Some(known) = self.learned.scopes.get(&probe) {
+        if let Some(known) = self.parsed.scopes.get(&probe) {
             return Arc::clone(known);
         }
         let scope = Arc::new(self.read_scope(probe).unwrap_or_default());
-        self.learned.scopes.insert(probe, Arc::clone(&scope));
+        self.parsed.scopes.insert(probe, Arc::clone(&scope));
         scope
     }
 
@@ -45,11 +45,11 @@ impl Program<'_> {
             return false;
         };
         let mut parameters = unit.children(&function);
-        parameters.retain(|it| it.tag() == gimli::DW_TAG_formal_parameter);
+        parameters.retain(|child| child.tag() == gimli::DW_TAG_formal_parameter);
         let is_spilled = |parameter: &Entry| {
             let location = parameter.attr(gimli::DW_AT_location);
-            let expression = location.and_then(|it| it.exprloc_value());
-            expression.is_some_and(|it| it.0.first() == Some(&gimli::DW_OP_fbreg.0))
+            let expression = location.and_then(|location| location.exprloc_value());
+            expression.is_some_and(|expression| expression.0.first() == Some(&gimli::DW_OP_fbreg.0))
         };
         !parameters.is_empty() && parameters.iter().all(is_spilled)
     }
@@ -66,9 +66,8 @@ impl Program<'_> {
             for child in unit.children(&parent) {
                 match child.tag() {
                     gimli::DW_TAG_variable | gimli::DW_TAG_formal_parameter => {
-                        scope
-                            .locals
-                            .extend(self.read_local(&unit, &child, probe, call));
+                        let local = self.read_local(&unit, &child, probe, call);
+                        scope.locals.extend(local);
                     }
                     gimli::DW_TAG_lexical_block if covers(&unit, &child, probe) => {
                         open.push((child, call));
@@ -85,15 +84,11 @@ impl Program<'_> {
     }
 
     fn read_local(&mut self, unit: &Unit, entry: &Entry, probe: u64, call: usize) -> Option<Local> {
-        let lineage = self.lineage(Die {
-            unit: unit.index,
-            offset: entry.offset().0,
-        });
-        let (declared_in, declaration) = lineage.last()?;
+        let chain = self.with_origins(unit.die(entry.offset()));
+        let (declared_in, declaration) = chain.last()?;
+        let name = declared_in.text(declaration, gimli::DW_AT_name);
         Some(Local {
-            name: declared_in
-                .text(declaration, gimli::DW_AT_name)
-                .unwrap_or("_"),
+            name: name.unwrap_or("_"),
             die: self.reference(declared_in, declaration, gimli::DW_AT_type)?,
             location: expression_at(unit, entry, gimli::DW_AT_location, probe),
             call,
@@ -105,19 +100,24 @@ fn covers(unit: &Unit, entry: &Entry, probe: u64) -> bool {
     let Ok(mut ranges) = unit.gimli().die_ranges(entry) else {
         return false;
     };
-    std::iter::from_fn(|| ranges.next().ok()?).any(|it| (it.begin..it.end).contains(&probe))
+    std::iter::from_fn(|| ranges.next().ok()?).any(|range| contains(range, probe))
 }
 
-fn expression_at(unit: &Unit, entry: &Entry, name: gimli::DwAt, probe: u64) -> Option<Encoded> {
+fn contains(range: gimli::Range, probe: u64) -> bool {
+    (range.begin..range.end).contains(&probe)
+}
+
+fn expression_at(
+    unit: &Unit,
+    entry: &Entry,
+    name: gimli::DwAt,
+    probe: u64,
+) -> Option<LocationExpr> {
     let value = entry.attr_value(name)?;
     let expression = value.exprloc_value().or_else(|| {
         let mut list = unit.gimli().attr_locations(value).ok()??;
         let mut entries = std::iter::from_fn(|| list.next().ok()?);
-        Some(
-            entries
-                .find(|it| (it.range.begin..it.range.end).contains(&probe))?
-                .data,
-        )
+        Some(entries.find(|entry| contains(entry.range, probe))?.data)
     })?;
-    Some(Encoded(expression, unit.gimli().encoding()))
+    Some(LocationExpr(expression, unit.gimli().encoding()))
 }

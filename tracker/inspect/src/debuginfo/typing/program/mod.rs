@@ -3,7 +3,7 @@
 mod calls;
 mod globals;
 mod locals;
-mod outline;
+mod summary;
 mod types;
 mod units;
 
@@ -11,9 +11,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 pub(super) use calls::Call;
-pub(super) use globals::{Global, Home};
+pub(super) use globals::{Global, Storage};
 use heaplens_analysis::model::stacks::Module;
-pub(super) use locals::{Encoded, Scope};
+pub(super) use locals::{Local, LocationExpr, Scope};
 pub(super) use types::{Field, Kind, Type};
 pub(super) use units::Die;
 
@@ -23,10 +23,10 @@ use crate::debuginfo::problem::Problem;
 
 pub(super) type Reader = binary::Reader<'static>;
 
-static LEARNED: Cache<Learned> = Cache::new();
+static PARSED: Cache<Parsed> = Cache::new();
 
 #[derive(Default)]
-struct Learned {
+struct Parsed {
     units: Option<units::Units>,
     types: HashMap<Die, Arc<Type>>,
     calls: HashMap<u64, Arc<[Arc<Call>]>>,
@@ -46,12 +46,12 @@ enum Level {
     Types,
 }
 
-/// Answers nothing, rather than failing, if the module's file cannot be read.
+/// The debug info of one module. It answers nothing, rather than failing, if that is unreadable.
 pub(super) struct Program<'a> {
     /// An address in the process minus this is the address in the file.
     pub bias: u64,
     binary: Result<&'a Binary<'static>, Problem>,
-    learned: &'a mut Learned,
+    parsed: &'a mut Parsed,
 }
 
 impl<'a> Program<'a> {
@@ -64,18 +64,18 @@ impl<'a> Program<'a> {
         let below = modules.filter(|module| module.bias <= own_code);
         let run = |bias, binary: Result<&Binary<'static>, Problem>| {
             let is_readable = binary.is_ok();
-            let run = |learned: &mut Learned| {
+            let run = |parsed: &mut Parsed| {
                 work(&mut Program {
                     bias,
                     binary,
-                    learned,
+                    parsed,
                 })
             };
             // Empty answers must not be cached, since the file may be readable later.
             if is_readable {
-                LEARNED.with(run)
+                PARSED.with(run)
             } else {
-                run(&mut Learned::default())
+                run(&mut Parsed::default())
             }
         };
         match below.max_by_key(|module| module.bias) {
@@ -91,7 +91,7 @@ impl<'a> Program<'a> {
         work(&mut Program {
             bias,
             binary: Ok(binary),
-            learned: &mut Learned::default(),
+            parsed: &mut Parsed::default(),
         });
     }
 
@@ -101,11 +101,11 @@ impl<'a> Program<'a> {
 
     /// Whether the tracer has passed its self-check in this process.
     pub fn is_trusted(&self) -> bool {
-        self.learned.has_passed_self_check
+        self.parsed.has_passed_self_check
     }
 
     pub fn trust(&mut self) {
-        self.learned.has_passed_self_check = true;
+        self.parsed.has_passed_self_check = true;
     }
 
     pub fn compiler(&self) -> Option<String> {
@@ -118,7 +118,7 @@ impl<'a> Program<'a> {
             Ok(binary) => binary.problem(),
             Err(problem) => Some(problem.clone()),
         };
-        let missing = match self.learned.level {
+        let missing = match self.parsed.level {
             Level::None => Some(Problem::NoTypes),
             Level::Lines if wants_fields => Some(Problem::NoFields),
             _ => None,

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use gimli::{AttributeValue, DW_AT_name, DW_AT_type};
+use heaplens_common::toolchain::types::GENERATED;
 
 use super::units::{Entry, Unit, number};
 use super::{Die, Program};
+use crate::debuginfo::typing::type_name::split;
 
 #[derive(Default)]
 pub struct Type {
@@ -64,6 +66,15 @@ impl Type {
     pub fn path(&self) -> &str {
         self.name.split('<').next().unwrap_or_default()
     }
+
+    /// As its name spells it, since DWARF has no entry for some arguments, such as `str`.
+    pub fn first_argument(&self) -> Option<&str> {
+        split(&self.name).1.first().copied()
+    }
+
+    pub fn is_closure_or_future(&self) -> bool {
+        self.path().contains(GENERATED)
+    }
 }
 
 /// Only damaged debug info nests arrays and aliases more deeply.
@@ -74,12 +85,18 @@ impl Program<'_> {
         self.nested_type(die, 0)
     }
 
+    /// The type that a pointer type points to.
+    pub fn target_of(&mut self, pointer: Die) -> Option<Arc<Type>> {
+        let target = self.type_of(pointer).target?;
+        Some(self.type_of(target))
+    }
+
     fn nested_type(&mut self, die: Die, depth: u32) -> Arc<Type> {
-        if let Some(known) = self.learned.types.get(&die) {
+        if let Some(known) = self.parsed.types.get(&die) {
             return Arc::clone(known);
         }
         let parsed = Arc::new(self.parse_type(die, depth).unwrap_or_default());
-        self.learned.types.insert(die, Arc::clone(&parsed));
+        self.parsed.types.insert(die, Arc::clone(&parsed));
         parsed
     }
 
@@ -109,9 +126,8 @@ impl Program<'_> {
         };
         match entry.tag() {
             gimli::DW_TAG_base_type => {
-                if let AttributeValue::Encoding(encoding) =
-                    entry.attr_value(gimli::DW_AT_encoding)?
-                {
+                let encoding = entry.attr_value(gimli::DW_AT_encoding)?;
+                if let AttributeValue::Encoding(encoding) = encoding {
                     parsed.kind = Kind::Primitive(encoding);
                     parsed.align = parsed.size.max(1);
                 }
@@ -127,20 +143,16 @@ impl Program<'_> {
                 parsed.kind = Kind::Array { len };
             }
             gimli::DW_TAG_enumeration_type => {
-                let constant = |it: &Entry| {
-                    Some((
-                        number(it, gimli::DW_AT_const_value)?,
-                        unit.text(it, DW_AT_name)?,
-                    ))
+                let constant = |child: &Entry| {
+                    number(child, gimli::DW_AT_const_value).zip(unit.text(child, DW_AT_name))
                 };
-                let constants: Vec<_> = unit.children(&entry).iter().filter_map(constant).collect();
-                parsed.kind = Kind::Constants(constants);
+                let children = unit.children(&entry);
+                parsed.kind = Kind::Constants(children.iter().filter_map(constant).collect());
             }
             gimli::DW_TAG_structure_type | gimli::DW_TAG_union_type => {
                 parsed.target = self.reference(&unit, &entry, gimli::DW_AT_containing_type);
-                parsed.kind = self
-                    .read_members(&unit, &entry, &mut parsed)
-                    .unwrap_or_default();
+                let kind = self.read_members(&unit, &entry, &mut parsed);
+                parsed.kind = kind.unwrap_or_default();
             }
             _ => {}
         }
@@ -156,9 +168,8 @@ impl Program<'_> {
             match child.tag() {
                 gimli::DW_TAG_member => parsed.fields.push(self.read_field(unit, &child)?),
                 gimli::DW_TAG_template_type_parameter => {
-                    parsed
-                        .arguments
-                        .push(self.reference(unit, &child, DW_AT_type)?);
+                    let argument = self.reference(unit, &child, DW_AT_type)?;
+                    parsed.arguments.push(argument);
                 }
                 gimli::DW_TAG_variant_part => kind = self.read_variants(unit, &child)?,
                 _ => {}

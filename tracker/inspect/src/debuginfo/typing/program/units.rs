@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use gimli::{AttributeValue, DwAt, Dwarf, DwoId, UnitHeader, UnitOffset, UnitRef};
 
-use super::outline::Outline;
+use super::summary::Summary;
 use super::{Program, Reader};
 use crate::debuginfo::binary::Binary;
 
@@ -29,11 +29,10 @@ pub(super) struct Units {
 
 /// A unit that holds entries: for split debug info, the one that the skeleton stands for.
 pub(super) struct Unit {
-    pub index: usize,
-
+    index: usize,
     dwarf: Arc<Dwarf<Reader>>,
     parsed: gimli::Unit<Reader>,
-    outline: OnceLock<Outline>,
+    summary: OnceLock<Summary>,
 }
 
 impl Unit {
@@ -58,7 +57,7 @@ impl Unit {
             index,
             dwarf,
             parsed,
-            outline: OnceLock::new(),
+            summary: OnceLock::new(),
         })
     }
 
@@ -66,8 +65,13 @@ impl Unit {
         self.parsed.unit_ref(&self.dwarf)
     }
 
-    pub fn outline(&self) -> &Outline {
-        self.outline.get_or_init(|| Outline::scan(&self.parsed))
+    pub fn summary(&self) -> &Summary {
+        self.summary.get_or_init(|| Summary::scan(&self.parsed))
+    }
+
+    pub fn die(&self, UnitOffset(offset): UnitOffset) -> Die {
+        let unit = self.index;
+        Die { unit, offset }
     }
 
     pub fn entry(&self, offset: usize) -> Option<Entry> {
@@ -108,18 +112,13 @@ impl Unit {
     /// The name of the entry with the path of its namespace before it.
     pub fn full_name(&self, entry: &Entry) -> Option<String> {
         let name = self.text(entry, gimli::DW_AT_name)?;
-        Some(
-            [
-                self.path(self.outline().namespace_of(entry.offset().0)),
-                name,
-            ]
-            .concat(),
-        )
+        let namespace = self.summary().namespace_of(entry.offset().0);
+        Some([self.path(namespace), name].concat())
     }
 
     /// Empty, or ends with `::`.
     fn path(&self, namespace: Option<usize>) -> &str {
-        let Some(namespace) = namespace.map(|index| &self.outline().namespaces[index]) else {
+        let Some(namespace) = namespace.map(|index| &self.summary().namespaces[index]) else {
             return "";
         };
         namespace.path.get_or_init(|| {
@@ -132,7 +131,7 @@ impl Unit {
     /// The source file that its crate starts with, and what the compiler has appended to that.
     pub fn root_file(&self) -> String {
         let [folder, name] = [self.parsed.comp_dir, self.parsed.name]
-            .map(|text| text.map(|it| it.to_string_lossy()).unwrap_or_default());
+            .map(|text| text.map(|text| text.to_string_lossy()).unwrap_or_default());
         Path::new(&*folder).join(&*name).display().to_string()
     }
 
@@ -145,20 +144,17 @@ impl Unit {
 
 pub(super) fn number(entry: &Entry, name: DwAt) -> Option<u64> {
     let attribute = entry.attr(name)?;
-    attribute
-        .udata_value()
-        .or_else(|| Some(attribute.sdata_value()? as u64))
+    let signed = || Some(attribute.sdata_value()? as u64);
+    attribute.udata_value().or_else(signed)
 }
 
 impl Program<'_> {
     fn units(&mut self) -> &Units {
         let mut headers = self.binary().map(|binary| binary.dwarf.units());
-        self.learned.units.get_or_insert_with(|| {
+        self.parsed.units.get_or_insert_with(|| {
             let headers = std::iter::from_fn(|| headers.as_mut()?.next().ok()?);
             Units {
-                slots: headers
-                    .map(|header| (header, OnceLock::new()))
-                    .collect::<Vec<_>>(),
+                slots: headers.map(|header| (header, OnceLock::new())).collect(),
                 by_dwo_id: OnceLock::new(),
             }
         })
@@ -171,9 +167,8 @@ impl Program<'_> {
     pub(super) fn unit(&mut self, index: usize) -> Option<Arc<Unit>> {
         let binary = self.binary()?;
         let (header, loaded) = self.units().slots.get(index)?;
-        loaded
-            .get_or_init(|| Unit::load(binary, index, *header).map(Arc::new))
-            .clone()
+        let load = || Unit::load(binary, index, *header).map(Arc::new);
+        loaded.get_or_init(load).clone()
     }
 
     pub(super) fn entry(&mut self, die: Die) -> Option<(Arc<Unit>, Entry)> {
@@ -194,10 +189,7 @@ impl Program<'_> {
     /// The entry that an attribute refers to. With LTO it can be in another unit.
     pub(super) fn reference(&mut self, unit: &Unit, entry: &Entry, name: DwAt) -> Option<Die> {
         match entry.attr_value(name)? {
-            AttributeValue::UnitRef(UnitOffset(offset)) => Some(Die {
-                unit: unit.index,
-                offset,
-            }),
+            AttributeValue::UnitRef(offset) => Some(unit.die(offset)),
             AttributeValue::DebugInfoRef(offset) if unit.parsed.dwo_id.is_none() => {
                 self.die_at(offset.0)
             }
@@ -215,30 +207,26 @@ impl Program<'_> {
         };
         let units = self.units();
         let by_dwo_id = units.by_dwo_id.get_or_init(|| {
-            let skeletons = units
-                .slots
-                .iter()
-                .map(|(header, _)| binary.dwarf.unit(*header));
-            let ids = skeletons.map(|skeleton| skeleton.ok()?.dwo_id);
-            ids.zip(0..)
-                .filter_map(|(id, index)| Some((id?, index)))
-                .collect()
+            let entry = |(index, (header, _)): (usize, &(_, _))| {
+                Some((binary.dwarf.unit(*header).ok()?.dwo_id?, index))
+            };
+            units.slots.iter().enumerate().filter_map(entry).collect()
         });
         by_dwo_id.get(&dwo_id).copied()
     }
 
     /// The entry of a function or variable, then those of its abstract form and its declaration,
     /// which hold the attributes that all copies share.
-    pub(super) fn lineage(&mut self, die: Die) -> Vec<(Arc<Unit>, Entry)> {
-        let mut lineage = Vec::new();
+    pub(super) fn with_origins(&mut self, die: Die) -> Vec<(Arc<Unit>, Entry)> {
+        let mut chain = Vec::new();
         let mut next = Some(die);
-        while lineage.len() < 4
+        while chain.len() < 4
             && let Some((unit, entry)) = next.and_then(|die| self.entry(die))
         {
             next = self.reference(&unit, &entry, gimli::DW_AT_abstract_origin);
             next = next.or_else(|| self.reference(&unit, &entry, gimli::DW_AT_specification));
-            lineage.push((unit, entry));
+            chain.push((unit, entry));
         }
-        lineage
+        chain
     }
 }

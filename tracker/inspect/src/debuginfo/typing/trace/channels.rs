@@ -12,11 +12,11 @@ use heaplens_common::toolchain::types::Known;
 
 use super::Tracer;
 use super::pages::Window;
-use super::plans::{Place, Plans, Step};
 use super::scan::Alignment;
+use super::walk_plans::{Member, Plans, Step};
 use crate::debuginfo::typing::program::{Kind, Type};
 
-/// How to tell the vacant slots. Offsets in the value count as those of other steps do.
+/// How to find the vacant slots. Offsets count from the start of the outermost value.
 pub(super) enum Slots {
     /// One slot of an unbounded channel.
     Listed { state_at: u64, slot: Range<u64> },
@@ -47,26 +47,25 @@ pub(super) struct TokioBlock {
 }
 
 impl Plans<'_, '_> {
-    pub fn slots_step(&mut self, place: &Place, of: &Type) -> Option<Step> {
+    pub fn slots_step(&mut self, member: &Member, of: &Type) -> Option<Step> {
         let slots = match Known::of(&of.name)? {
             Known::ListedSlot => Slots::Listed {
-                state_at: place.offset + self.nested(of, channel::STATE)?.0,
-                slot: place.offset..place.offset + of.size,
+                state_at: member.offset + self.offset_of(of, channel::STATE)?,
+                slot: member.offset..member.offset + of.size,
             },
             Known::Ring => {
-                let (buffer_at, pointer) = self.nested(of, channel::SLOTS)?;
-                let slot = self.program.type_of(pointer).target?;
-                let slot = self.program.type_of(slot);
+                let (buffer_at, pointer) = self.field_at(of, channel::SLOTS)?;
+                let slot = self.program.target_of(pointer)?;
                 Slots::Ring {
-                    buffer_at: place.offset + buffer_at,
-                    len_at: place.offset + self.nested(of, channel::LEN)?.0,
+                    buffer_at: member.offset + buffer_at,
+                    len_at: member.offset + self.offset_of(of, channel::LEN)?,
                     stride: slot.size,
-                    stamp_at: self.nested(&slot, channel::STAMP)?.0,
+                    stamp_at: self.offset_of(&slot, channel::STAMP)?,
                 }
             }
             Known::TokioReceiver => Slots::Tokio {
-                first_block_at: place.offset + self.nested(of, tokio_channel::FIRST_BLOCK)?.0,
-                index_at: place.offset + self.nested(of, tokio_channel::INDEX)?.0,
+                first_block_at: member.offset + self.offset_of(of, tokio_channel::FIRST_BLOCK)?,
+                index_at: member.offset + self.offset_of(of, tokio_channel::INDEX)?,
                 block: self.tokio_block(of)?,
             },
             _ => return None,
@@ -75,19 +74,18 @@ impl Plans<'_, '_> {
     }
 
     fn tokio_block(&mut self, receiver: &Type) -> Option<TokioBlock> {
-        let (_, pointer) = self.nested(receiver, tokio_channel::FIRST_BLOCK)?;
-        let block = self.program.type_of(pointer).target?;
-        let block = self.program.type_of(block);
-        let (values_at, values) = self.nested(&block, tokio_channel::VALUES)?;
+        let (_, pointer) = self.field_at(receiver, tokio_channel::FIRST_BLOCK)?;
+        let block = self.program.target_of(pointer)?;
+        let (values_at, values) = self.field_at(&block, tokio_channel::VALUES)?;
         let values = self.program.type_of(values);
         let Kind::Array { len: len @ 1..=64 } = values.kind else {
             return None;
         };
         Some(TokioBlock {
             size: block.size,
-            start_index_at: self.nested(&block, tokio_channel::START_INDEX)?.0,
-            next_at: self.nested(&block, tokio_channel::NEXT)?.0,
-            ready_bits_at: self.nested(&block, tokio_channel::READY_BITS)?.0,
+            start_index_at: self.offset_of(&block, tokio_channel::START_INDEX)?,
+            next_at: self.offset_of(&block, tokio_channel::NEXT)?,
+            ready_bits_at: self.offset_of(&block, tokio_channel::READY_BITS)?,
             values_at,
             stride: values.size / len,
             len,
@@ -115,7 +113,7 @@ impl Tracer<'_, '_> {
                     let ring = self.read_block(start, len * stride);
                     for index in 0..len {
                         let slot = start + index * stride;
-                        // A lap is an even number of steps.
+                        // Each lap adds an even number to the stamp, so its lowest bit is enough.
                         if (ring.read(slot + stamp_at, 8) ^ index) & 1 == 0 {
                             self.vacate(slot, stride);
                         }
@@ -138,10 +136,8 @@ impl Tracer<'_, '_> {
             for slot in 0..block.len {
                 let is_ready = read(block.ready_bits_at) >> slot & 1 == 1;
                 if !is_ready || read(block.start_index_at).saturating_add(slot) < next_index {
-                    self.vacate(
-                        address + block.values_at + slot * block.stride,
-                        block.stride,
-                    );
+                    let start = address + block.values_at + slot * block.stride;
+                    self.vacate(start, block.stride);
                 }
             }
             address = read(block.next_at);
@@ -149,8 +145,11 @@ impl Tracer<'_, '_> {
     }
 
     fn is_block(&self, address: u64, size: u64) -> bool {
-        let block = self.index.find(address).map(|it| self.blocks[it as usize]);
-        block.is_some_and(|it| (it.address, it.size) == (address, size))
+        let block = self
+            .index
+            .find(address)
+            .map(|index| self.blocks[index as usize]);
+        block.is_some_and(|block| (block.address, block.size) == (address, size))
     }
 
     fn vacate(&mut self, start: u64, len: u64) {
@@ -162,14 +161,14 @@ impl Tracer<'_, '_> {
 
     /// Needs `drop_edges_of_vacant_slots` to have run.
     pub fn is_vacant(&self, address: u64) -> bool {
-        let after = self.vacant.partition_point(|it| it.start <= address);
+        let after = self.vacant.partition_point(|slot| slot.start <= address);
         after > 0 && address < self.vacant[after - 1].end
     }
 
     /// Call it once all blocks are walked: a channel's slots may be met before its header.
     pub fn drop_edges_of_vacant_slots(&mut self) {
         self.vacant.sort_by_key(|range| range.start);
-        let holders = self.vacant.iter().map(|it| self.index.find(it.start));
+        let holders = self.vacant.iter().map(|slot| self.index.find(slot.start));
         let mut holders: Vec<_> = holders.flatten().collect();
         holders.dedup();
         for holder in holders {
@@ -180,7 +179,7 @@ impl Tracer<'_, '_> {
             let hits = self.hits(block.address..block.end(), Alignment::Words).0;
             let in_use = hits.iter().filter(|hit| !self.is_vacant(hit.address));
             let held: HashSet<u32> = in_use.map(|hit| hit.block).collect();
-            self.retain_edges(holder, &|_, edge| {
+            self.retain_edges(holder, |_, edge| {
                 edge.kind() != EdgeKind::Maybe || held.contains(&edge.target)
             });
         }

@@ -1,21 +1,21 @@
-//! The *contents* of a block: its type's name, and how values lie in it.
+//! The *contents* of a block: the name of its type, and how values of that type are laid out in it.
 
 use heaplens_common::toolchain::fields::tree;
 use heaplens_common::toolchain::types::Known;
 
 use super::pages::Pages;
-use super::plans::{Place, PlanId, Plans};
-use crate::debuginfo::typing::origin::{Origin, Shape};
+use super::walk_plans::{Member, PlanId, Plans};
 use crate::debuginfo::typing::program::{Die, Kind};
+use crate::debuginfo::typing::site_type::{Shape, SiteType};
 use crate::debuginfo::typing::type_name::{self, short};
 
 #[derive(Clone, Copy)]
-pub(super) struct ContentsId(pub u32);
+pub(super) struct ContentsId(u32);
 
 #[derive(Clone, Copy)]
 pub(super) struct Contents {
+    /// Index into `Plans::names`.
     pub name: u32,
-    /// Never `CountedMany`: see `header`.
     pub shape: Shape,
     /// For one value, element or entry. Text has none.
     pub value: Option<(Die, PlanId)>,
@@ -27,7 +27,7 @@ pub(super) struct Contents {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Owner {
+pub(super) enum PointerKind {
     Box,
     Rc,
     Arc,
@@ -38,14 +38,14 @@ pub(super) enum Key {
     Allocation(Die),
     Elements(u32, Option<Die>),
     Table(Die),
-    Vtable(u64, Owner),
+    Vtable(u64, PointerKind),
     Raw(Die),
 }
 
 /// The strong and the weak count.
 const COUNTS_SIZE: u64 = 16;
 
-impl Owner {
+impl PointerKind {
     pub fn name_for(self, value: &str) -> String {
         match self {
             Self::Box => type_name::boxed(value),
@@ -54,6 +54,7 @@ impl Owner {
         }
     }
 
+    /// The offset of the value in the block.
     fn header(self, align: u64) -> u64 {
         if self == Self::Box {
             0
@@ -76,8 +77,10 @@ impl Contents {
     /// The number of buckets in a hashbrown table of `size` bytes, and the offset of its control
     /// bytes. Entries lie before those, in reverse.
     pub fn table_layout(&self, size: u64) -> Option<(u64, u64)> {
-        let most = size / (self.stride + 1);
-        let candidates = (0..=most.checked_ilog2()?).rev().map(|bits| 1 << bits);
+        let max_buckets = size / (self.stride + 1);
+        let candidates = (0..=max_buckets.checked_ilog2()?)
+            .rev()
+            .map(|bits| 1 << bits);
         // Control bytes are probed in groups, whose width depends on the processor.
         let mut layouts = candidates.flat_map(|buckets| [(buckets, 16), (buckets, 8)]);
         layouts.find_map(|(buckets, group)| {
@@ -88,6 +91,11 @@ impl Contents {
 }
 
 impl Plans<'_, '_> {
+    #[inline(always)]
+    pub fn contents(&self, id: ContentsId) -> &Contents {
+        &self.contents[id.0 as usize]
+    }
+
     fn cached(
         &mut self,
         key: Key,
@@ -104,7 +112,7 @@ impl Plans<'_, '_> {
         id
     }
 
-    fn values(&mut self, name: &str, shape: Shape, die: Die, owner: Owner) -> Option<Contents> {
+    fn values(&mut self, name: &str, shape: Shape, die: Die, via: PointerKind) -> Option<Contents> {
         let value = self.program.type_of(die);
         if matches!(value.kind, Kind::Opaque) || (value.size == 0 && shape == Shape::Many) {
             return None;
@@ -113,9 +121,9 @@ impl Plans<'_, '_> {
         Some(Contents {
             name: self.names.intern(name),
             shape,
-            value: Some((die, self.plan(vec![Place::new(die, 0, label)]))),
+            value: Some((die, self.plan(vec![Member::new(die, 0, label)]))),
             stride: value.size,
-            header: owner.header(value.align),
+            header: via.header(value.align),
             larger: None,
         })
     }
@@ -126,11 +134,14 @@ impl Plans<'_, '_> {
             let whole = plans.program.type_of(die);
             let name = type_name::boxed(&whole.name);
             match Known::of(&whole.name) {
-                Some(Known::RcBlock | Known::ArcBlock) => {
-                    plans.values(&name, Shape::One, *whole.arguments.first()?, Owner::Rc)
-                }
+                Some(Known::RcBlock | Known::ArcBlock) => plans.values(
+                    &name,
+                    Shape::One,
+                    *whole.arguments.first()?,
+                    PointerKind::Rc,
+                ),
                 Some(Known::TreeLeaf) => {
-                    let (_, parent) = plans.nested(&whole, tree::PARENT)?;
+                    let (_, parent) = plans.field_at(&whole, tree::PARENT)?;
                     let option = plans.program.type_of(parent);
                     let Kind::Enum { variants, .. } = &option.kind else {
                         return None;
@@ -138,20 +149,25 @@ impl Plans<'_, '_> {
                     let some = plans.program.type_of(variants.last()?.fields.die);
                     let pointer = plans.program.type_of(some.fields.first()?.die);
                     let larger = plans.of_allocation(*pointer.arguments.first()?);
-                    let leaf = plans.values(&name, Shape::One, die, Owner::Box)?;
+                    let leaf = plans.values(&name, Shape::One, die, PointerKind::Box)?;
                     Some(Contents { larger, ..leaf })
                 }
-                _ => plans.values(&name, Shape::One, die, Owner::Box),
+                _ => plans.values(&name, Shape::One, die, PointerKind::Box),
             }
         })
     }
 
-    pub fn of_elements(&mut self, name: &str, element: Die, owner: Owner) -> Option<ContentsId> {
+    pub fn of_elements(
+        &mut self,
+        name: &str,
+        element: Die,
+        via: PointerKind,
+    ) -> Option<ContentsId> {
         let key = Key::Elements(self.names.intern(name), Some(element));
-        self.cached(key, |plans| plans.values(name, Shape::Many, element, owner))
+        self.cached(key, |plans| plans.values(name, Shape::Many, element, via))
     }
 
-    pub fn of_text(&mut self, name: &str, owner: Owner) -> Option<ContentsId> {
+    pub fn of_text(&mut self, name: &str, via: PointerKind) -> Option<ContentsId> {
         let name = self.names.intern(name);
         self.cached(Key::Elements(name, None), |_| {
             Some(Contents {
@@ -159,7 +175,7 @@ impl Plans<'_, '_> {
                 shape: Shape::Text,
                 value: None,
                 stride: 1,
-                header: owner.header(1),
+                header: via.header(1),
                 larger: None,
             })
         })
@@ -169,15 +185,12 @@ impl Plans<'_, '_> {
         self.cached(Key::Table(entry), |plans| {
             let pair = plans.program.type_of(entry);
             let name = type_name::table(&pair.name);
-            let mut contents = plans.values(&name, Shape::Table, entry, Owner::Box)?;
+            let mut contents = plans.values(&name, Shape::Table, entry, PointerKind::Box)?;
             if let ([key, value], true) = (&pair.fields[..], pair.name.starts_with('(')) {
-                let key_label = if name.starts_with("HashSet") {
-                    "[]"
-                } else {
-                    "[key]"
-                };
-                let key = Place::new(key.die, key.offset, key_label);
-                let value = Place::new(value.die, value.offset, "[]");
+                let is_set = plans.program.type_of(value.die).name == "()";
+                let key_label = if is_set { "[]" } else { "[key]" };
+                let key = Member::new(key.die, key.offset, key_label);
+                let value = Member::new(value.die, value.offset, "[]");
                 contents.value = Some((entry, plans.plan(vec![key, value])));
             }
             Some(contents)
@@ -188,14 +201,13 @@ impl Plans<'_, '_> {
     pub fn of_vtable(
         &mut self,
         vtable: u64,
-        owner: Owner,
+        via: PointerKind,
         pages: &mut Pages,
     ) -> Option<ContentsId> {
-        self.cached(Key::Vtable(vtable, owner), |plans| {
+        self.cached(Key::Vtable(vtable, via), |plans| {
             let globals = plans.program.globals();
-            let dies = globals
-                .vtables
-                .get(&vtable.wrapping_sub(plans.program.bias))?;
+            let in_file = vtable.wrapping_sub(plans.program.bias);
+            let dies = globals.vtables.get(&in_file)?;
             let first = plans.program.type_of(*dies.first()?);
             // With no function in it, a vtable is shared by every type of the same size.
             let has_function = first.size > 24 || pages.word(vtable)? != 0;
@@ -203,8 +215,8 @@ impl Plans<'_, '_> {
             if !has_function || !dies.iter().all(is_same) {
                 return None;
             }
-            let name = owner.name_for(&plans.program.type_of(first.target?).name);
-            plans.values(&name, Shape::One, first.target?, owner)
+            let name = via.name_for(&plans.program.type_of(first.target?).name);
+            plans.values(&name, Shape::One, first.target?, via)
         })
     }
 
@@ -212,28 +224,27 @@ impl Plans<'_, '_> {
     pub fn of_raw(&mut self, die: Die) -> Option<ContentsId> {
         self.cached(Key::Raw(die), |plans| {
             let value = plans.program.type_of(die);
-            let boxed = type_name::boxed(&value.name);
-            let name = if boxed.starts_with("Box<") {
-                short(&value.name)
-            } else {
-                boxed
-            };
-            let says_little = matches!(value.kind, Kind::Primitive(_)) && value.size == 1;
-            plans
-                .values(&name, Shape::One, die, Owner::Box)
-                .filter(|_| !says_little)
+            // C code and arenas point to values of any type with `*mut u8`.
+            if matches!(value.kind, Kind::Primitive(_)) && value.size == 1 {
+                return None;
+            }
+            let name = type_name::container(&value.name).unwrap_or_else(|| short(&value.name));
+            plans.values(&name, Shape::One, die, PointerKind::Box)
         })
     }
 
-    pub fn of_origin(&mut self, origin: &Origin) -> Option<ContentsId> {
-        let name = &origin.name;
-        match origin.shape {
-            Shape::One => self.of_allocation(origin.element?),
-            Shape::Many => self.of_elements(name, origin.element?, Owner::Box),
-            Shape::CountedMany => self.of_elements(name, origin.element?, Owner::Rc),
-            Shape::Table => self.of_table(origin.element?),
-            Shape::Text if name == "Rc<str>" || name == "Arc<str>" => self.of_text(name, Owner::Rc),
-            Shape::Text => self.of_text(name, Owner::Box),
+    pub fn of_site(&mut self, site: &SiteType) -> Option<ContentsId> {
+        let name = &site.name;
+        let via = if site.is_counted {
+            PointerKind::Rc
+        } else {
+            PointerKind::Box
+        };
+        match site.shape {
+            Shape::One => self.of_allocation(site.element?),
+            Shape::Many => self.of_elements(name, site.element?, via),
+            Shape::Table => self.of_table(site.element?),
+            Shape::Text => self.of_text(name, via),
         }
     }
 }

@@ -1,19 +1,19 @@
-//! What holds the rest of the heap but none of a finished test's blocks: the stacks on which only
-//! the harness is left, and the thread-locals that end with the test's thread and free nothing.
+//! Roots that do not count for the blocks of a test that has returned, though they do for all others:
+//! stacks on which only the test harness is left, and thread-locals that will end without a destructor.
 
 use std::mem::take;
 
-use heaplens_analysis::model::graph::{Edge, EdgeKind, Place, RootKind};
+use heaplens_analysis::model::graph::{EdgeKind, Place, RootKind};
 use heaplens_analysis::model::image::StoppedThread;
 use heaplens_common::toolchain::fields::THREAD_LOCAL;
 use heaplens_common::toolchain::types::THREAD_LOCAL_STORAGE;
 
 use super::globals::root;
+use super::reachability::Marking;
 use super::scan::Alignment;
-use super::settle::Marking;
 use super::threads::thread_name;
 use super::{FoundRoot, Tracer, flag};
-use crate::debuginfo::typing::program::{Global, Home};
+use crate::debuginfo::typing::program::{Global, Storage};
 use crate::debuginfo::typing::type_name::split;
 
 impl Tracer<'_, '_> {
@@ -21,31 +21,28 @@ impl Tracer<'_, '_> {
         let mut edges = Vec::new();
         for range in &thread.stacks {
             let hits = self.hits(range.clone(), Alignment::Words).0;
-            edges.extend(
-                hits.iter()
-                    .map(|it| Edge::new(it.block, EdgeKind::Maybe, 0)),
-            );
+            edges.extend(hits.iter().map(|hit| hit.edge(0)));
         }
         self.harness_roots.push(FoundRoot {
             root: root(RootKind::StackWord, "", Some(&thread_name(thread))),
             edges,
-            last_resorts: Vec::new(),
+            fallbacks: Vec::new(),
         });
     }
 
-    /// Whether nothing will free what this thread-local points to. Its block starts at `origin`.
+    /// Whether nothing will free what this thread-local points to. Offsets count from `origin`.
     pub fn is_abandoned(&mut self, variable: &Global, origin: u64) -> bool {
         let name = variable.name();
-        let home = name.split("::").next().unwrap_or_default();
-        if home == "std" || self.dropped_type(variable).is_some() {
+        let crate_name = name.split("::").next().unwrap_or_default();
+        if crate_name == "std" || self.dropped_type(variable).is_some() {
             return false;
         }
         // A crate may keep a bare pointer for speed, and free it in a guard of its own.
         let globals = self.plans.program.globals();
         let mut others = globals.variables.iter();
         let may_have_guard = |name: String| {
-            let mut paths = name.split(|it: char| !it.is_alphanumeric() && !"_:".contains(it));
-            paths.any(|it| it == "dyn" || it.split("::").next() == Some(home))
+            let mut paths = name.split(|c: char| !c.is_alphanumeric() && !"_:".contains(c));
+            paths.any(|path| path == "dyn" || path.split("::").next() == Some(crate_name))
         };
         let is_guarded = others.any(|other| {
             self.dropped_type(other).is_some_and(may_have_guard)
@@ -56,18 +53,16 @@ impl Tracer<'_, '_> {
 
     /// The type of a thread-local that has a destructor.
     fn dropped_type(&mut self, variable: &Global) -> Option<String> {
-        let die = variable
-            .die
-            .filter(|_| variable.home == Home::ThreadLocal)?;
-        let storage = self.plans.program.type_of(die);
+        let is_thread_local = variable.storage == Storage::ThreadLocal;
+        let storage = self.type_of(variable.die.filter(|_| is_thread_local)?);
         let (path, arguments) = split(&storage.name);
         let is_dropped = path.starts_with(THREAD_LOCAL_STORAGE) && arguments.get(1) != Some(&"!");
         Some((*arguments.first().filter(|_| is_dropped)?).to_owned())
     }
 
     fn is_initialised(&mut self, variable: &Global, origin: u64) -> bool {
-        let storage = variable.die.map(|die| self.plans.program.type_of(die));
-        let state = storage.and_then(|it| self.plans.nested(&it, THREAD_LOCAL.state));
+        let storage = variable.die.map(|die| self.type_of(die));
+        let state = storage.and_then(|wrapper| self.plans.field_at(&wrapper, THREAD_LOCAL.state));
         state.is_none_or(|(offset, _)| {
             let address = origin + variable.address + offset;
             self.pages.window(address, 1).read(address, 1) != 0
@@ -79,7 +74,7 @@ impl Tracer<'_, '_> {
         if let Some(found) = self.roots.pop() {
             for edge in &found.edges {
                 let place = Place::EndingThreadLocal(found.root.name.clone());
-                self.passed_over.push((edge.target, place));
+                self.ignored.push((edge.target, place));
             }
             self.harness_roots.push(found);
         }
@@ -87,24 +82,24 @@ impl Tracer<'_, '_> {
 
     pub fn is_any_test_block_unreached(&self) -> bool {
         let mut blocks = self.areas.of_test.iter().zip(&self.states);
-        blocks.any(|(&is_tests, state)| is_tests && state.flags & flag::REACHED == 0)
+        blocks.any(|(&is_tests, state)| is_tests && !state.has(flag::REACHED))
     }
 
-    /// Reaches what only the harness holds. Nothing that is reached here leads on to the test's.
+    /// Marks what only these roots hold, but no block of the test's, and drops the edges to those.
     pub fn hold_for_harness(&mut self, marking: &mut Marking) {
         if self.harness_roots.is_empty() {
             return;
         }
-        let is_unreached = |&at: &usize| self.states[at].flags & flag::REACHED == 0;
-        let unreached = (0..self.states.len()).filter(is_unreached);
-        let (of_test, others): (Vec<usize>, _) = unreached.partition(|&at| self.areas.of_test[at]);
-        // Marking stops at a block that counts as reached.
-        let set_reached = |tracer: &mut Self| {
+        let unreached = (0..self.states.len() as u32).filter(|&at| !self.has(at, flag::REACHED));
+        let (of_test, others): (Vec<u32>, _) =
+            unreached.partition(|&at| self.areas.of_test[at as usize]);
+        // Marking stops at a block that counts as reached, so the test's do for the time being.
+        let toggle_reached = |tracer: &mut Self| {
             for &at in &of_test {
-                tracer.states[at].flags ^= flag::REACHED;
+                tracer.states[at as usize].flags ^= flag::REACHED;
             }
         };
-        set_reached(self);
+        toggle_reached(self);
         for mut found in take(&mut self.harness_roots) {
             found.edges.retain(|edge| {
                 let is_needed = edge.kind() != EdgeKind::Weak && self.needs_holder(edge.target);
@@ -115,14 +110,14 @@ impl Tracer<'_, '_> {
             });
             self.roots.push(found);
         }
-        self.scan_all_doubted(marking);
-        set_reached(self);
-        let is_reached = |tracer: &Self, at: usize| tracer.states[at].flags & flag::REACHED != 0;
-        let holders = others.into_iter().filter(|&at| is_reached(self, at));
-        for holder in holders.collect::<Vec<_>>() {
-            self.retain_edges(holder as u32, &|tracer, edge| {
-                is_reached(tracer, edge.target as usize)
-            });
+        self.scan_all_flagged(marking);
+        toggle_reached(self);
+        for holder in others {
+            if self.has(holder, flag::REACHED) {
+                self.retain_edges(holder, |tracer, edge| {
+                    tracer.has(edge.target, flag::REACHED)
+                });
+            }
         }
     }
 }

@@ -6,7 +6,7 @@ use heaplens_analysis::model::heap::Block;
 pub(super) const ADDRESS_MASK: u64 = (1 << 48) - 1;
 
 /// Blocks that are further apart than this get separate tables.
-const CLUSTER_GAP: u64 = 16 << 20;
+const MAX_CLUSTER_GAP: u64 = 16 << 20;
 
 pub(super) struct BlockIndex<'a> {
     blocks: &'a [Block],
@@ -33,12 +33,12 @@ fn start(block: &Block) -> u64 {
 
 impl<'a> BlockIndex<'a> {
     pub fn new(blocks: &'a [Block], parents: Vec<Option<u32>>) -> Self {
-        // How far above a block's start those around it reach.
+        // How far past the current block's start the blocks that contain it extend.
         let mut reach = 0;
         let is_near = |a: &Block, b: &Block| {
             let (step, size) = (start(b).wrapping_sub(start(a)), a.size.max(reach));
             reach = size.saturating_sub(step);
-            step < size + CLUSTER_GAP
+            step < size + MAX_CLUSTER_GAP
         };
         let mut first = 0;
         let cluster = |members: &[Block]| {
@@ -95,13 +95,11 @@ impl<'a> BlockIndex<'a> {
             if offset < block.size {
                 return Some(found);
             }
-            // What lies just past a block in an arena is the arena's own.
+            // An address just past a block in an arena points into the arena's chunk.
+            let is_in_last_word = offset < (block.size + 7) & !7;
             match self.parent(found) {
-                Some(parent) if offset >= (block.size + 7) & !7 => found = parent,
-                _ => {
-                    return (offset == block.size || offset < (block.size + 7) & !7)
-                        .then_some(found);
-                }
+                Some(parent) if !is_in_last_word => found = parent,
+                _ => return (offset == block.size || is_in_last_word).then_some(found),
             }
         }
     }
@@ -161,14 +159,14 @@ mod tests {
                 Block { address, size, stack: StackId::EMPTY, owner: 0, epoch: 0, age_ticks: 0 }
             }).collect();
             let index = BlockIndex::new(&blocks, Vec::new());
-            let edges = blocks.iter().flat_map(|it| [it.address, it.address + it.size]);
+            let edges = blocks.iter().flat_map(|block| [block.address, block.address + block.size]);
             for address in edges.flat_map(|edge| edge - 2..edge + 10).chain([0, ADDRESS_MASK]) {
-                let before = blocks.iter().rposition(|it| it.address <= address);
-                let expected = before.filter(|&it| {
-                    let (offset, size) = (address - blocks[it].address, blocks[it].size);
+                let before = blocks.iter().rposition(|block| block.address <= address);
+                let expected = before.filter(|&at| {
+                    let (offset, size) = (address - blocks[at].address, blocks[at].size);
                     offset == size || offset < size.next_multiple_of(8)
                 });
-                let expected = expected.map(|it| it as u32);
+                let expected = expected.map(|at| at as u32);
                 prop_assert_eq!(index.find(address), expected);
                 prop_assert_eq!(index.find(address | 0xbeef << 48), expected);
             }

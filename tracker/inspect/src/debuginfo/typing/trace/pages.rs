@@ -1,4 +1,4 @@
-//! Reading the image in pages, since each read of it is a system call.
+//! A page cache over the frozen process's memory, since each read of that is a system call.
 
 use heaplens_analysis::model::image::Memory;
 
@@ -47,11 +47,7 @@ impl<'a> Pages<'a> {
         while next < end {
             let page = self.page(next & !(PAGE - 1));
             let from = next - page.start;
-            let to = if end - page.start < PAGE {
-                end - page.start
-            } else {
-                PAGE
-            };
+            let to = PAGE.min(end - page.start);
             words.extend_from_slice(&page.words[from as usize >> 3..(to as usize + 7) >> 3]);
             let pieces = (2 << ((to - 1) / PIECE)) - (1 << (from / PIECE));
             has_holes |= page.unreadable & pieces != 0;
@@ -70,7 +66,7 @@ impl<'a> Pages<'a> {
     }
 
     fn page(&mut self, start: u64) -> &Page {
-        // Arenas start at multiples of 64 MiB, so the high bits have to count.
+        // malloc's arenas start at multiples of 64 MiB, so the high bits have to count.
         let number = start / PAGE;
         let page = &mut self.slots[(number + (number >> 14) * 2477) as usize % SLOTS];
         if page.words.is_empty() {
@@ -118,23 +114,19 @@ impl Window {
         if shift != 0 && index + 1 < self.words.len() {
             value |= self.words[index + 1] << (64 - shift);
         }
-        if size < 8 {
-            value & size_mask(size)
-        } else {
-            value
-        }
+        value & size_mask(size)
     }
 
     pub fn bytes(&self, address: u64, len: u64) -> &[u8] {
         let all = object::pod::bytes_of_slice(&self.words);
-        let rest = all
-            .get(address.wrapping_sub(self.start) as usize..)
-            .unwrap_or_default();
+        let offset = address.wrapping_sub(self.start) as usize;
+        let rest = all.get(offset..).unwrap_or_default();
         &rest[..rest.len().min(len as usize)]
     }
 }
 
 /// The bits of an integer of `size` bytes.
+#[inline(always)]
 pub(super) fn size_mask(size: u64) -> u64 {
     if size < 8 {
         (1 << (size * 8)) - 1
@@ -152,7 +144,7 @@ mod tests {
 
     impl Memory for Holed {
         fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
-            let mapped = (address..).take_while(|it| !(0x5000..0x6000).contains(it));
+            let mapped = (address..).take_while(|at| !(0x5000..0x6000).contains(at));
             std::iter::zip(buffer, mapped)
                 .map(|(byte, at)| *byte = at as u8)
                 .count()

@@ -5,17 +5,17 @@ use heaplens_common::toolchain::fields::string;
 use heaplens_common::toolchain::types::{Known, SHOWN_AS_A_FIELD};
 
 use super::Tracer;
-use super::claims::Extent;
+use super::block_types::Extent;
 use super::contents::Contents;
 use super::pages::{Window, size_mask};
-use super::plans::field_label;
-use crate::debuginfo::typing::origin::Shape;
+use super::walk_plans::field_label;
 use crate::debuginfo::typing::program::{Die, Field, Kind, Type};
+use crate::debuginfo::typing::site_type::Shape;
 use crate::debuginfo::typing::type_name::short;
 
 /// No further field or element is begun once a preview is this long.
-const LONG_ENOUGH: usize = 80;
-const MAX_TEXT: u64 = 64;
+const MAX_PREVIEW_LEN: usize = 80;
+const MAX_TEXT_BYTES: u64 = 64;
 const MAX_DEPTH: u32 = 12;
 /// The most that is read of one value. Fields further in are left out.
 const MAX_VALUE_SIZE: u64 = 4096;
@@ -29,27 +29,17 @@ impl Tracer<'_, '_> {
             (Shape::Table, Some((die, _)), _) => {
                 let (buckets, control) = contents.table_layout(block.size).unwrap_or_default();
                 let control = start + control;
-                let states = self.pages.window(control, buckets.min(MAX_VALUE_SIZE));
-                let full = (0..buckets.min(MAX_VALUE_SIZE))
-                    .filter(|it| states.read(control + it, 1) < 0x80);
-                self.write_list(
-                    die,
-                    full.map(|it| control - (it + 1) * contents.stride),
-                    &mut text,
-                );
+                let buckets = buckets.min(MAX_VALUE_SIZE);
+                let states = self.pages.window(control, buckets);
+                let full = (0..buckets).filter(|bucket| states.read(control + bucket, 1) < 0x80);
+                let addresses = full.map(|bucket| control - (bucket + 1) * contents.stride);
+                self.write_list(die, addresses, &mut text);
             }
             (Shape::One, Some((die, _)), _) => self.write_at(die, start, &mut text),
-            (
-                Shape::Many,
-                Some((die, _)),
-                Some(Extent {
-                    first,
-                    len,
-                    capacity,
-                }),
-            ) => {
-                let address = |index| start + (first + index) % capacity * contents.stride;
-                self.write_list(die, (0..len).map(address), &mut text);
+            (Shape::Many, Some((die, _)), Some(extent)) => {
+                let address =
+                    |index| start + (extent.first + index) % extent.capacity * contents.stride;
+                self.write_list(die, (0..extent.len).map(address), &mut text);
             }
             (Shape::Text, _, Some(extent)) => self.write_text(start, extent.len, &mut text),
             _ => return self.add_untyped_preview(index),
@@ -60,19 +50,16 @@ impl Tracer<'_, '_> {
     /// Text if the block starts with some, and bytes otherwise.
     pub fn add_untyped_preview(&mut self, index: u32) {
         let block = self.blocks[index as usize];
-        let window = self.pages.window(block.address, block.size.min(MAX_TEXT));
-        let bytes = window.bytes(block.address, block.size.min(MAX_TEXT));
+        let len = block.size.min(MAX_TEXT_BYTES);
+        let window = self.pages.window(block.address, len);
+        let bytes = window.bytes(block.address, len);
         let valid = bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid());
         let printable = valid.split(char::is_control).next().unwrap_or_default();
         let mut text = if printable.len() >= bytes.len().min(8) {
             format!("{printable:?}")
         } else {
-            let hex: Vec<_> = bytes
-                .iter()
-                .take(16)
-                .map(|byte| format!("{byte:02x}"))
-                .collect();
-            hex.join(" ")
+            let hex = bytes.iter().take(16).map(|byte| format!("{byte:02x}"));
+            hex.collect::<Vec<_>>().join(" ")
         };
         if block.size > printable.len().max(16) as u64 {
             text += "..";
@@ -82,20 +69,16 @@ impl Tracer<'_, '_> {
 
     fn keep_preview(&mut self, block: u32, text: String) {
         if let Some(previews) = &mut self.previews {
-            previews.push(Preview {
-                block,
-                text: text.into(),
-            });
+            let text = text.into();
+            previews.push(Preview { block, text });
         }
     }
 
     fn write_text(&mut self, address: u64, len: u64, out: &mut String) {
-        let window = self.pages.window(address, len.min(MAX_TEXT));
-        *out += &format!(
-            "{:?}",
-            String::from_utf8_lossy(window.bytes(address, len.min(MAX_TEXT)))
-        );
-        if len > MAX_TEXT {
+        let window = self.pages.window(address, len.min(MAX_TEXT_BYTES));
+        let bytes = window.bytes(address, len.min(MAX_TEXT_BYTES));
+        *out += &format!("{:?}", String::from_utf8_lossy(bytes));
+        if len > MAX_TEXT_BYTES {
             *out += "..";
         }
     }
@@ -107,30 +90,25 @@ impl Tracer<'_, '_> {
     }
 
     fn write_at(&mut self, die: Die, address: u64, out: &mut String) {
-        let size = self.plans.program.type_of(die).size;
+        let size = self.type_of(die).size;
         let window = self.pages.window(address, size.min(MAX_VALUE_SIZE));
         self.write_value(die, &window, address, 0, out);
     }
 
     fn write_value(&mut self, die: Die, window: &Window, at: u64, depth: u32, out: &mut String) {
-        let of = self.plans.program.type_of(die);
+        let of = self.type_of(die);
         let is_read = of.size == 0 || !window.bytes(at, 1).is_empty();
         match &of.kind {
             _ if depth > MAX_DEPTH || !is_read => *out += "..",
             &Kind::Primitive(encoding) => *out += &primitive(encoding, of.size, window, at),
             Kind::Pointer => *out += &format!("{:#x}", window.read(at, 8)),
             Kind::Constants(constants) => {
-                let mask = size_mask(of.size);
-                let named = constants
-                    .iter()
-                    .find(|it| it.0 & mask == window.read(at, of.size));
+                let (mask, value) = (size_mask(of.size), window.read(at, of.size));
+                let named = constants.iter().find(|constant| constant.0 & mask == value);
                 *out += named.map_or("..", |constant| constant.1);
             }
             &Kind::Array { len } => {
-                let elements = of
-                    .target
-                    .into_iter()
-                    .flat_map(|die| (0..len).map(move |it| (die, it)));
+                let elements = (0..len).map_while(|index| Some((of.target?, index)));
                 write_items(out, ["[", "]"], elements, |(die, index), out| {
                     self.write_value(die, window, at + index * (of.size / len), depth + 1, out);
                 });
@@ -138,15 +116,16 @@ impl Tracer<'_, '_> {
             Kind::Enum {
                 tag: Some(tag),
                 variants,
-            } if !of.path().contains("_env#") => {
-                let size = self.plans.program.type_of(tag.die).size;
+            } if !of.is_closure_or_future() => {
+                let size = self.type_of(tag.die).size;
                 let value = Some(window.read(at + tag.offset, size));
-                let exact = variants
-                    .iter()
-                    .find(|it| it.tag.map(|it| it & size_mask(size)) == value);
-                match exact.or_else(|| variants.iter().find(|it| it.tag.is_none())) {
+                let with_tag = |wanted| {
+                    let mut variants = variants.iter();
+                    variants.find(|variant| variant.tag.map(|tag| tag & size_mask(size)) == wanted)
+                };
+                match with_tag(value).or_else(|| with_tag(None)) {
                     Some(variant) => {
-                        let fields = self.plans.program.type_of(variant.fields.die);
+                        let fields = self.type_of(variant.fields.die);
                         self.write_fields(variant.fields.name, &fields, window, at, depth, out);
                     }
                     None => *out += "..",
@@ -158,9 +137,8 @@ impl Tracer<'_, '_> {
     }
 
     fn write_struct(&mut self, of: &Type, window: &Window, at: u64, depth: u32, out: &mut String) {
-        let wrapper = SHOWN_AS_A_FIELD
-            .iter()
-            .find(|(module, _)| of.name.starts_with(module));
+        let mut wrappers = SHOWN_AS_A_FIELD.iter();
+        let wrapper = wrappers.find(|(module, _)| of.name.starts_with(module));
         if let Some(field) = wrapper.and_then(|(_, field)| of.field(field)) {
             return self.write_value(field.die, window, at + field.offset, depth + 1, out);
         }
@@ -171,22 +149,16 @@ impl Tracer<'_, '_> {
             "&str" => [&["data_ptr"], &["length"]],
             _ => [&[], &[]],
         };
-        if let [Some((address, _)), Some((len, _))] =
-            text_fields.map(|it| self.plans.nested(of, it))
-        {
+        let text_fields = text_fields.map(|names| self.plans.field_at(of, names));
+        let is_opaque = |prefix| of.name.starts_with(prefix);
+        if let [Some((address, _)), Some((len, _))] = text_fields {
             self.write_text(window.read(at + address, 8), window.read(at + len, 8), out);
-        } else if ["alloc::", "std::", "&", "*"]
-            .iter()
-            .any(|it| of.name.starts_with(it))
-        {
+        } else if ["alloc::", "std::", "&", "*"].into_iter().any(is_opaque) {
             *out += &short(&of.name);
         } else {
-            let name = if of.name.starts_with('(') {
-                String::new()
-            } else {
-                short(of.path())
-            };
-            self.write_fields(&name, of, window, at, depth, out);
+            let is_tuple = of.name.starts_with('(');
+            let name = if is_tuple { "" } else { &short(of.path()) };
+            self.write_fields(name, of, window, at, depth, out);
         }
     }
 
@@ -225,7 +197,7 @@ fn write_items<T>(
         if index > 0 {
             *out += ", ";
         }
-        if out.len() >= LONG_ENOUGH {
+        if out.len() >= MAX_PREVIEW_LEN {
             *out += "..";
             break;
         }
@@ -236,11 +208,7 @@ fn write_items<T>(
 
 fn primitive(encoding: gimli::DwAte, size: u64, window: &Window, at: u64) -> String {
     let low = window.read(at, size);
-    let high = if size == 16 {
-        window.read(at + 8, 8)
-    } else {
-        0
-    };
+    let high = window.read(at + 8, if size == 16 { 8 } else { 0 });
     let bits = u128::from(high) << 64 | u128::from(low);
     match (encoding, size) {
         (_, 0) => "()".to_owned(),

@@ -2,11 +2,11 @@
 
 use std::collections::VecDeque;
 
-use super::claims::Extent;
+use super::block_types::Extent;
 use super::contents::ContentsId;
 
-/// So many neighbouring blocks are handed out together, which keeps their pages in the cache.
-const GROUP: usize = 4096;
+/// This many neighbouring blocks are handed out together, which keeps their pages in the cache.
+const GROUP_LEN: usize = 4096;
 
 #[derive(Clone, Copy)]
 pub(super) struct Visit {
@@ -24,13 +24,13 @@ pub(super) struct Queue {
 impl Queue {
     pub fn new(block_count: usize) -> Self {
         Self {
-            groups: vec![Vec::new(); block_count.div_ceil(GROUP)].into(),
+            groups: vec![Vec::new(); block_count.div_ceil(GROUP_LEN)].into(),
             waiting: VecDeque::new(),
         }
     }
 
     pub fn push(&mut self, visit: Visit) {
-        let group = visit.block as usize / GROUP;
+        let group = visit.block as usize / GROUP_LEN;
         if self.groups[group].is_empty() {
             self.waiting.push_back(group);
         }

@@ -8,7 +8,7 @@ use super::index::ADDRESS_MASK;
 use super::pages::Window;
 use super::walk::CHUNK;
 use super::{Tracer, flag};
-use crate::debuginfo::typing::origin::Maker;
+use crate::debuginfo::typing::site_type::Requester;
 
 /// A word that points into a block.
 #[derive(Clone, Copy)]
@@ -17,6 +17,13 @@ pub(super) struct Hit {
     pub address: u64,
     pub word: u64,
     pub block: u32,
+}
+
+impl Hit {
+    #[inline(always)]
+    pub fn edge(&self, label: u32) -> Edge {
+        Edge::new(self.block, EdgeKind::Maybe, label)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -91,7 +98,7 @@ impl Tracer<'_, '_> {
     /// Adds an edge for each hit in part of a block.
     pub fn scan_words(&mut self, range: Range<u64>, label: u32) {
         for hit in self.hits_in_block(range) {
-            self.add_edge(Edge::new(hit.block, EdgeKind::Maybe, label), false);
+            self.add_edge(hit.edge(label), false);
         }
     }
 
@@ -114,41 +121,43 @@ impl Tracer<'_, '_> {
         }
     }
 
-    /// Precompiled code comes without the layouts of its types, so their padding cannot be passed
-    /// over. But it knows none of the program's types either: besides its own blocks, it can own
-    /// only a trait object, whose pointer has that of a vtable after it.
+    /// Whether a block that precompiled std has made for itself can own the block of `hit`. Its
+    /// layout is unknown, so stale words in its padding cannot be skipped. But std knows none of the
+    /// program's types, so it can own one only as a trait object, whose vtable pointer comes next.
     pub fn may_be_held_by_std(&mut self, hit: &Hit) -> bool {
         let block = self.blocks[hit.block as usize];
-        self.allocated[block.stack.index()].maker != Maker::Program
-            || hit.word == block.address && {
-                // A vtable starts with a destructor, and then the value's size. An `Arc` adds counts.
-                let vtable = self.pages.word(hit.address + 8).filter(|it| it & 7 == 0);
-                let size = vtable.and_then(|it| self.pages.word((it & ADDRESS_MASK) + 8));
-                size.is_some_and(|size| size <= block.size && block.size - size < 16 + 128)
-                    && vtable.is_some_and(|it| self.index.find(it).is_none())
-            }
+        let is_programs = self.site_of(hit.block).requester == Requester::Program;
+        if !is_programs || hit.word != block.address {
+            return !is_programs;
+        }
+        // A vtable starts with a destructor and the value's size. An `Arc` adds counts and padding.
+        let vtable = self
+            .pages
+            .word(hit.address + 8)
+            .filter(|word| word & 7 == 0);
+        let size = vtable.and_then(|vtable| self.pages.word((vtable & ADDRESS_MASK) + 8));
+        size.is_some_and(|size| size <= block.size && block.size - size < 16 + 128)
+            && vtable.is_some_and(|vtable| self.index.find(vtable).is_none())
     }
 
     pub fn scan_untyped(&mut self, index: u32) {
         let (block, first_edge) = (self.blocks[index as usize], self.edges.len());
-        let mut hits = self.hits_in_block(block.address..block.address + block.size);
-        if self.allocated[block.stack.index()].maker == Maker::Std {
-            self.states[index as usize].flags |= flag::STD_PRIVATE;
+        let mut hits = self.hits_in_block(block.address..block.end());
+        if self.site_of(index).requester == Requester::Std {
+            self.set(index, flag::STD_PRIVATE);
             hits.retain(|hit| self.may_be_held_by_std(hit));
+        } else {
+            // Unlike std, the program may have packed structs, whose pointers are not aligned.
+            self.set(index, flag::NEEDS_SCAN);
         }
         for hit in hits {
             let label = self.plans.offset_label(hit.address - block.address);
-            self.add_edge(Edge::new(hit.block, EdgeKind::Maybe, label), false);
+            self.add_edge(hit.edge(label), false);
         }
         if self.previews.is_some() {
             self.add_untyped_preview(index);
         }
-        let state = &mut self.states[index as usize];
-        (state.first_edge, state.edge_count) = (first_edge, (self.edges.len() - first_edge) as u32);
-        state.flags |= flag::CLAIMED;
-        // The standard library packs no struct.
-        if state.flags & flag::STD_PRIVATE == 0 {
-            state.flags |= flag::DOUBTED;
-        }
+        self.set_edges(index, first_edge);
+        self.set(index, flag::CLAIMED);
     }
 }

@@ -10,7 +10,7 @@ use heaplens_analysis::model::stacks::{Location, Node, StackId, Stacks};
 
 use super::globals::root;
 use super::{Tracer, flag};
-use crate::debuginfo::typing::program::{Die, Home, Kind, Program};
+use crate::debuginfo::typing::program::{Die, Kind, Program, Storage};
 
 /// Nothing outside the planted heap holds its blocks.
 struct WithoutForeignAreas<'a>(&'a dyn Memory);
@@ -29,58 +29,64 @@ pub(super) fn first_mistake(
     memory: &dyn Memory,
 ) -> Option<&'static str> {
     let mut expected: Vec<_> = planted.blocks.iter().collect();
-    expected.sort_by_key(|it| it.range.start);
+    expected.sort_by_key(|block| block.range.start);
     let (heap, areas) = (heap_of(&expected, real), RootAreas::default());
-    let (memory, die) = (WithoutForeignAreas(memory), described(program, planted));
+    let (memory, die) = (WithoutForeignAreas(memory), planted_type(program, planted));
 
     let mut tracer = Tracer::new(&heap, &areas, &memory, program);
-    tracer.type_stacks();
-    let (root, hits) = (
-        root(RootKind::Static, "", None),
-        tracer.root_hits(&planted.root),
-    );
+    tracer.type_sites();
+    let root = root(RootKind::Static, "", None);
+    let hits = tracer.root_hits(&planted.root);
     match die {
         Some(die) => tracer.add_typed_root(root, die, planted.root.clone(), &hits),
         None => tracer.add_untyped_root(root, &hits, None),
     }
     tracer.claim_the_rest();
-    tracer.settle();
+    tracer.mark_reachable();
 
     let is_right = |&(at, block): &(usize, &PlantedBlock)| {
         let state = &tracer.states[at];
-        let is_reached = state.flags & flag::REACHED != 0;
+        let is_reached = state.has(flag::REACHED);
         if die.is_none() {
-            // Without types any word holds, stale or not.
+            // Without types a stale word holds a block too, so only a missed one is a mistake.
             return is_reached || !block.is_held;
         }
         let name = state.block_type.name_index();
-        let name = name.map_or("", |it| &tracer.plans.names.list[it]);
-        let length = tracer.lengths.iter().find(|it| it.block as usize == at);
+        let name = name.map_or("", |index| &tracer.plans.names.list[index]);
+        let length = tracer
+            .lengths
+            .iter()
+            .find(|length| length.block as usize == at);
         is_reached == block.is_held
             && name.starts_with(block.type_start)
-            && length.map(|it| it.elements) == block.length
+            && length.map(|length| length.elements) == block.length
     };
-    let wrong = expected.into_iter().enumerate().filter(|it| !is_right(it));
-    // In the order of planting, since a collection that is misread takes its elements with it.
-    let wrong: Vec<_> = wrong.map(|it| it.1.what).collect();
-    let mut all = planted.blocks.iter().map(|it| it.what);
-    all.find(|it| wrong.contains(it))
+    let blocks = expected.into_iter().enumerate();
+    let wrong: Vec<_> = blocks.filter(|pair| !is_right(pair)).collect();
+    // The first as planted, since a collection that is misread makes its elements wrong too.
+    let mut names = planted.blocks.iter().map(|block| block.what);
+    names.find(|&what| wrong.iter().any(|(_, block)| block.what == what))
 }
 
 /// The type of the planted static, if heaplens was built with full debug info.
-fn described(program: &mut Program, planted: &Planted) -> Option<Die> {
-    let place = (Home::Static, planted.root.start.wrapping_sub(program.bias));
+fn planted_type(program: &mut Program, planted: &Planted) -> Option<Die> {
+    let place = (
+        Storage::Static,
+        planted.root.start.wrapping_sub(program.bias),
+    );
     let globals = program.globals();
     let mut variables = globals.variables.iter();
-    let die = variables.find(|it| (it.home, it.address) == place)?.die?;
+    let die = variables
+        .find(|global| (global.storage, global.address) == place)?
+        .die?;
     let own_type = program.type_of(die);
     (matches!(own_type.kind, Kind::Struct) && !own_type.fields.is_empty()).then_some(die)
 }
 
 fn heap_of(blocks: &[&PlantedBlock], real: &HeapState) -> HeapState {
-    let block = |it: &&PlantedBlock| Block {
-        address: it.range.start,
-        size: it.range.end - it.range.start,
+    let block = |block: &&PlantedBlock| Block {
+        address: block.range.start,
+        size: block.range.end - block.range.start,
         stack: StackId::EMPTY,
         owner: 0,
         epoch: 0,
@@ -94,7 +100,7 @@ fn heap_of(blocks: &[&PlantedBlock], real: &HeapState) -> HeapState {
         moment: real.moment,
         label: None,
         gaps: real.gaps,
-        blocks: blocks.iter().map(block).collect::<Vec<_>>(),
+        blocks: blocks.iter().map(block).collect(),
         owners: vec![BlockOwner::default()],
         threads: Vec::new(),
         scopes: Vec::new(),

@@ -4,22 +4,22 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use heaplens_analysis::model::graph::{Edge, EdgeKind, Root, RootKind};
+use heaplens_analysis::model::graph::{Root, RootKind};
 use heaplens_analysis::model::image::StoppedThread;
 use heaplens_common::own_code::{CHECK_LOOP, UNTRACKED, within_own_crate};
 use heaplens_common::toolchain::types::DRAINING;
 use heaplens_common::toolchain::{self, sources};
 
-use super::globals::{MAX_VARIABLE_SIZE, root};
-use super::location::Locator;
+use super::globals::root;
+use super::local_values::Locator;
 use super::scan::{Alignment, Hit};
 use super::unwind::{Frame, Unwinder};
-use super::walk::Holder;
-use super::{FoundRoot, Tracer, flag};
+use super::walk::Walk;
+use super::{Tracer, flag};
 use crate::debuginfo::typing::program::Call;
 
 /// What one thread holds, without heaplens's own frames.
-pub(super) struct Held {
+pub(super) struct ThreadRoots {
     pub name: Arc<str>,
     pub is_caller: bool,
     /// It was stopped at a system call.
@@ -36,15 +36,12 @@ pub(super) struct Held {
 }
 
 pub(super) fn thread_name(thread: &StoppedThread) -> Arc<str> {
-    thread
-        .name
-        .clone()
-        .unwrap_or_else(|| thread.os_id.to_string())
-        .into()
+    let name = thread.name.clone();
+    name.unwrap_or_else(|| thread.os_id.to_string()).into()
 }
 
 impl Tracer<'_, '_> {
-    pub fn read_threads(&mut self) -> Vec<Held> {
+    pub fn read_threads(&mut self) -> Vec<ThreadRoots> {
         let areas = self.areas;
         let mut unwinder = Unwinder::new(areas, self.pages.memory);
         let mut threads = Vec::new();
@@ -56,11 +53,11 @@ impl Tracer<'_, '_> {
                 threads.push(self.read_thread(thread, &mut unwinder));
             }
         }
-        threads.sort_by_key(|held| !held.is_caller);
+        threads.sort_by_key(|roots| !roots.is_caller);
         threads
     }
 
-    fn read_thread(&mut self, thread: &StoppedThread, unwinder: &mut Unwinder) -> Held {
+    fn read_thread(&mut self, thread: &StoppedThread, unwinder: &mut Unwinder) -> ThreadRoots {
         let mut frames = unwinder.frames(thread, &mut self.pages);
         let own_frames = if thread.is_caller {
             self.count_own_frames(&frames)
@@ -84,7 +81,7 @@ impl Tracer<'_, '_> {
         for range in thread_locals.chain([&thread.control_block]) {
             stack_words.retain(|hit| !range.contains(&hit.address));
         }
-        let mut words: Vec<_> = frames[0].registers.iter().map(|it| it.1).collect();
+        let mut words: Vec<_> = frames[0].register_values().collect();
         let is_waiting = !thread.is_caller && self.is_waiting(thread);
         let is_in_call = own_frames > 0 || is_waiting && self.probe(&frames[0]).is_none();
         // On x86_64 a call preserves no vector register.
@@ -99,7 +96,7 @@ impl Tracer<'_, '_> {
             })
         };
         let registers: Vec<_> = words.iter().copied().filter_map(hit).collect();
-        let mut held = Held {
+        let mut roots = ThreadRoots {
             name: thread_name(thread),
             is_caller: thread.is_caller,
             is_waiting,
@@ -111,34 +108,27 @@ impl Tracer<'_, '_> {
             registers,
         };
         if is_waiting {
-            self.drop_words_of_finished_calls(thread, &mut held);
+            self.drop_words_of_finished_calls(thread, &mut roots);
         }
-        for hit in held.stack_words.iter().chain(&held.registers) {
-            self.states[hit.block as usize].flags |= flag::ON_STACK;
+        for hit in roots.stack_words.iter().chain(&roots.registers) {
+            self.set(hit.block, flag::ON_STACK);
         }
-        held
+        roots
     }
 
-    /// The C library's record keeps the start routine and then its argument, which Rust has
-    /// freed long since. Once the routine is running, the argument is its business.
+    /// The C library's record of a thread keeps the start routine and then its argument, which Rust
+    /// has long since freed. So a word that follows the address of a running function is ignored.
     fn add_control_block_root(&mut self, thread: &StoppedThread, frames: &[Frame]) {
         let mut hits = self.root_hits(&thread.control_block);
         hits.retain(|hit| {
-            if thread
-                .stale_words
-                .iter()
-                .any(|it| (*it..it + 8).contains(&hit.address))
-            {
-                return false;
-            }
+            let covers = |&word: &u64| (word..word + 8).contains(&hit.address);
             let before = self.pages.word(hit.address - 8);
-            before.is_none() || !frames.iter().any(|frame| frame.function == before)
+            let is_argument =
+                before.is_some() && frames.iter().any(|frame| frame.function == before);
+            !is_argument && !thread.stale_words.iter().any(covers)
         });
-        let root = root(
-            RootKind::ThreadLocal,
-            "(pthread key)",
-            Some(&thread_name(thread)),
-        );
+        let name = thread_name(thread);
+        let root = root(RootKind::ThreadLocal, "(pthread key)", Some(&name));
         self.add_untyped_root(root, &hits, None);
     }
 
@@ -154,16 +144,17 @@ impl Tracer<'_, '_> {
             if names.any(|name| name.contains(CHECK_LOOP)) {
                 break;
             }
-            let (is_own, is_library) = match symbol.as_deref().map(|it| it.trim_start_matches('<'))
-            {
+            let (is_own, is_library) = match symbol.as_deref() {
                 // With no debug info, `untracked` may have the user's closure inlined in it.
                 Some(name) => (
                     within_own_crate(name).is_some() && !name.contains(UNTRACKED),
-                    toolchain::is_in(name, toolchain::STD),
+                    toolchain::is_in(name.trim_start_matches('<'), toolchain::STD),
                 ),
                 None => {
-                    let has_user_code = calls.iter().any(|it| !it.is_std() && !it.is_heaplens());
-                    let has_own_code = calls.iter().any(|it| it.is_heaplens());
+                    let has_user_code = calls
+                        .iter()
+                        .any(|call| !call.is_std() && !call.is_heaplens());
+                    let has_own_code = calls.iter().any(|call| call.is_heaplens());
                     (has_own_code && !has_user_code, !has_user_code)
                 }
             };
@@ -179,37 +170,31 @@ impl Tracer<'_, '_> {
     /// Where the frame's code is in the program's file, if it is there.
     pub fn probe(&self, frame: &Frame) -> Option<u64> {
         let bias = self.plans.program.bias;
-        let home = self
-            .areas
-            .modules
-            .iter()
-            .find(|it| it.module.bias == bias)?;
-        let is_inside = home
-            .code
-            .iter()
-            .any(|code| code.contains(&frame.instruction));
-        is_inside.then(|| frame.instruction - bias)
+        let mut modules = self.areas.modules.iter();
+        let program = modules.find(|loaded| loaded.module.bias == bias)?;
+        program
+            .has_code_at(frame.instruction)
+            .then(|| frame.instruction - bias)
     }
 
     fn calls_in(&mut self, frame: &Frame) -> Arc<[Arc<Call>]> {
-        self.probe(frame)
-            .map(|probe| self.plans.program.calls_at(probe))
-            .unwrap_or_default()
+        let probe = self.probe(frame);
+        probe.map_or_else(Arc::default, |probe| self.plans.program.calls_at(probe))
     }
 
     fn symbol_of(&mut self, frame: &Frame) -> Option<Arc<str>> {
         self.plans.program.function_symbol(self.probe(frame)?)
     }
 
-    pub fn walk_threads(&mut self, threads: &mut [Held]) {
-        for held in threads {
-            for frame in &held.frames {
-                if self.walk_locals(frame, &held.name) {
-                    held.is_in_collection = true;
-                    held.is_in_optimised_collection |= !self.has_variables(frame);
+    pub fn walk_threads(&mut self, threads: &mut [ThreadRoots]) {
+        for roots in threads {
+            for frame in &roots.frames {
+                if self.walk_locals(frame, &roots.name) {
+                    roots.is_in_collection = true;
+                    roots.is_in_optimised_collection |= !self.has_variables(frame);
                 }
             }
-            self.add_word_roots(held);
+            self.add_word_roots(roots);
         }
     }
 
@@ -219,97 +204,65 @@ impl Tracer<'_, '_> {
             return false;
         };
         let calls = self.plans.program.calls_at(probe);
-        let mut is_in_collection = calls
-            .iter()
-            .filter_map(|call| call.file.as_deref())
-            .any(sources::changes_collections);
+        let mut files = calls.iter().filter_map(|call| call.file.as_deref());
+        let mut is_in_collection = files.any(sources::changes_collections);
         if calls.iter().all(|call| call.is_std()) {
             return is_in_collection;
         }
         let scope = self.plans.program.scope_at(probe);
         let locator = Locator::new(frame, &scope, &mut self.pages);
         for local in &scope.locals {
-            let own_type = self.plans.program.type_of(local.die);
-            is_in_collection |= DRAINING.iter().any(|it| own_type.name.contains(it));
-            let location = local
-                .location
-                .filter(|_| (8..=MAX_VARIABLE_SIZE).contains(&own_type.size));
-            let Some((window, base)) =
-                location.and_then(|it| locator.value(it, own_type.size, &mut self.pages))
-            else {
+            let own_type = self.type_of(local.die);
+            is_in_collection |= DRAINING.iter().any(|name| own_type.name.contains(name));
+            let Some((window, base)) = locator.value(local, own_type.size, &mut self.pages) else {
                 continue;
             };
-            let mut holder = Holder {
+            let mut walk = Walk {
                 is_certain: true,
                 is_local: true,
-                ..Holder::default()
+                ..Walk::default()
             };
-            let (plan, first_edge) = (self.plans.of_variable(local.die), self.edges.len());
-            let steps = self.plans.steps(plan);
-            self.run(&steps, &window, base, &mut holder);
-            let edges = self.edges.split_off(first_edge);
-            self.drain_queue();
+            let edges = self.walk_variable(local.die, &window, base, &mut walk);
             if !edges.is_empty() {
                 let root = Root {
                     type_name: Some(self.type_name(local.die)),
                     function: calls.get(local.call).map(|call| call.path()),
                     ..root(RootKind::Local, local.name, Some(thread))
                 };
-                self.roots.push(FoundRoot {
-                    root,
-                    edges,
-                    last_resorts: Vec::new(),
-                });
+                self.add_root(root, edges, Vec::new());
             }
         }
         is_in_collection
     }
 
-    fn add_word_roots(&mut self, held: &Held) {
+    fn add_word_roots(&mut self, roots: &ThreadRoots) {
+        let frames = &roots.frames;
         let mut by_frame: BTreeMap<_, Vec<_>> = BTreeMap::new();
-        for hit in &held.stack_words {
-            let inner = held
-                .frames
-                .partition_point(|frame| frame.bottom() <= hit.address);
-            let is_within =
-                |&index: &usize| held.frames[index].top.is_some_and(|top| hit.address < top);
+        for hit in &roots.stack_words {
+            let inner = frames.partition_point(|frame| frame.bottom() <= hit.address);
+            let is_within = |&index: &usize| frames[index].top.is_some_and(|top| hit.address < top);
             let frame = inner.checked_sub(1).filter(is_within);
             by_frame.entry(frame).or_default().push(*hit);
         }
         for (index, hits) in by_frame {
             let function = index.and_then(|index| {
-                let frame = &held.frames[index];
+                let frame = &frames[index];
                 let path = self.calls_in(frame).last().map(|call| call.path());
                 path.filter(|path| path.contains("::"))
                     .or_else(|| self.symbol_of(frame))
             });
-            self.add_word_root(
-                Root {
-                    function,
-                    ..root(RootKind::StackWord, "", Some(&held.name))
-                },
-                &hits,
-            );
+            let root = root(RootKind::StackWord, "", Some(&roots.name));
+            self.add_word_root(Root { function, ..root }, &hits, Vec::new());
         }
-        self.add_word_root(
-            root(RootKind::Register, "", Some(&held.name)),
-            &held.registers,
-        );
-        let in_transit = self.blocks_in_transit(held);
-        if let Some(registers) = self.roots.last_mut() {
-            registers.last_resorts.extend(in_transit);
-        }
+        let root = root(RootKind::Register, "", Some(&roots.name));
+        let in_transit = self.blocks_in_transit(roots);
+        self.add_word_root(root, &roots.registers, in_transit);
     }
 
-    fn add_word_root(&mut self, root: Root, hits: &[Hit]) {
+    fn add_word_root(&mut self, root: Root, hits: &[Hit], mut fallbacks: Vec<u32>) {
         let (aligned, others): (Vec<Hit>, _) = hits.iter().partition(|hit| hit.address & 7 == 0);
-        self.roots.push(FoundRoot {
-            root,
-            edges: aligned
-                .iter()
-                .map(|hit| Edge::new(hit.block, EdgeKind::Maybe, 0))
-                .collect::<Vec<_>>(),
-            last_resorts: others.iter().map(|hit| hit.block).collect::<Vec<_>>(),
-        });
+        fallbacks.splice(..0, others.iter().map(|hit| hit.block));
+        let edges = aligned.iter().map(|hit| hit.edge(0)).collect();
+        self.add_root(root, edges, fallbacks);
     }
 }

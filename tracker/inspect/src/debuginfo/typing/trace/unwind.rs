@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use gimli::{
     BaseAddresses, CfaRule, EhFrame, EhFrameHdr, NativeEndian, RegisterRule, UnwindSection,
 };
-use heaplens_analysis::model::image::{LoadedModule, Memory, RootAreas, StoppedThread};
+use heaplens_analysis::model::image::{Memory, RootAreas, StoppedThread};
 
 use super::index::ADDRESS_MASK;
 use super::pages::Pages;
@@ -47,24 +47,26 @@ pub(super) struct Frame {
 
 impl Frame {
     pub fn register(&self, number: u16) -> Option<u64> {
-        self.registers
-            .iter()
-            .find(|it| it.0 == number)
-            .map(|it| it.1)
+        let found = self.registers.iter().find(|(known, _)| *known == number);
+        found.map(|&(_, value)| value)
     }
 
+    pub fn register_values(&self) -> impl Iterator<Item = u64> {
+        self.registers.iter().map(|&(_, value)| value)
+    }
+
+    /// The stack pointer.
     pub fn bottom(&self) -> u64 {
         self.register(arch::STACK_POINTER).unwrap_or(0)
     }
 }
 
 /// How to get from a frame to its caller's.
-#[derive(Clone)]
 struct Rule {
     function: u64,
     top_register: u16,
     top_offset: i64,
-    saved: Vec<(u16, RegisterRule<usize>)>,
+    saved: Vec<(gimli::Register, RegisterRule<usize>)>,
 }
 
 pub(super) struct Unwinder<'a> {
@@ -90,14 +92,17 @@ impl<'a> Unwinder<'a> {
         let mut frames = Vec::new();
         let mut next = Some(Frame {
             instruction: thread.instruction_pointer,
-            registers: std::iter::zip(0.., thread.registers.iter().copied()).collect::<Vec<_>>(),
+            registers: std::iter::zip(0.., thread.registers.iter().copied()).collect(),
             top: None,
             function: None,
         });
         while let Some(mut frame) = next {
             next = self.caller(&mut frame, pages).filter(|caller| {
                 let moves_outward = caller.bottom() > frame.bottom() || frames.is_empty();
-                let is_on_stack = thread.stacks.iter().any(|it| it.contains(&caller.bottom()));
+                let is_on_stack = thread
+                    .stacks
+                    .iter()
+                    .any(|stack| stack.contains(&caller.bottom()));
                 moves_outward && is_on_stack && frames.len() < MAX_FRAMES
             });
             frames.push(frame);
@@ -111,17 +116,15 @@ impl<'a> Unwinder<'a> {
             self.rules.insert(frame.instruction, rule);
         }
         let rule = self.rules[&frame.instruction].as_ref()?;
-        let top = frame
-            .register(rule.top_register)?
-            .checked_add_signed(rule.top_offset)?;
+        let base = frame.register(rule.top_register)?;
+        let top = base.checked_add_signed(rule.top_offset)?;
         (frame.top, frame.function) = (Some(top), Some(rule.function));
 
-        let mut restore = |number: u16| match rule.saved.iter().find(|it| it.0 == number) {
+        let mut restore = |number: u16| match rule.saved.iter().find(|rule| rule.0.0 == number) {
             None | Some((_, RegisterRule::SameValue)) => Ok(frame.register(number)),
-            Some(&(_, RegisterRule::Offset(offset))) => pages
-                .word(top.wrapping_add_signed(offset))
-                .map(Some)
-                .ok_or(()),
+            Some(&(_, RegisterRule::Offset(offset))) => {
+                Ok(Some(pages.word(top.wrapping_add_signed(offset)).ok_or(())?))
+            }
             Some((_, RegisterRule::Register(other))) => Ok(frame.register(other.0)),
             // A caller whose saved register cannot be found must not replace this frame as a root.
             Some(_) => Err(()),
@@ -141,30 +144,19 @@ impl<'a> Unwinder<'a> {
     }
 
     fn read_rule(&mut self, instruction: u64, pages: &mut Pages) -> Option<Rule> {
-        let has_code = |it: &&LoadedModule| it.code.iter().any(|code| code.contains(&instruction));
-        let header = self
-            .areas
-            .modules
-            .iter()
-            .find(has_code)?
-            .eh_frame_hdr
-            .clone()?;
+        let mut modules = self.areas.modules.iter();
+        let module = modules.find(|module| module.has_code_at(instruction))?;
+        let header = module.eh_frame_hdr.clone()?;
         let bases = BaseAddresses::default().set_eh_frame_hdr(header.start);
-        let bytes = self.copy(header.start, header.end)?;
-        let header = EhFrameHdr::new(bytes, NativeEndian::default())
-            .parse(&bases, 8)
-            .ok()?;
+        let header = EhFrameHdr::new(self.copy(header.start, header.end)?, NativeEndian);
+        let header = header.parse(&bases, 8).ok()?;
         let start = header.eh_frame_ptr().direct().ok()?;
-        let entry = header
-            .table()?
-            .lookup(instruction, &bases)
-            .ok()?
-            .direct()
-            .ok()?;
+        let entry = header.table()?.lookup(instruction, &bases).ok()?;
+        let entry = entry.direct().ok()?;
 
         // An entry starts with its length, and refers only to what comes before it.
         let end = entry + 4 + (pages.word(entry)? & u64::from(u32::MAX));
-        let mut table = EhFrame::new(self.copy(start, end)?, NativeEndian::default());
+        let mut table = EhFrame::new(self.copy(start, end)?, NativeEndian);
         table.set_vendor(arch::VENDOR);
         let bases = bases.set_eh_frame(start);
         let offset = gimli::EhFrameOffset(entry.checked_sub(start)? as usize);
@@ -178,14 +170,12 @@ impl<'a> Unwinder<'a> {
         let &CfaRule::RegisterAndOffset { register, offset } = row.cfa() else {
             return None;
         };
-        let saved = row
-            .registers()
-            .map(|(register, rule)| (register.0, rule.clone()));
+
         (!entry.is_signal_trampoline()).then(|| Rule {
             function: entry.initial_address(),
             top_register: register.0,
             top_offset: offset,
-            saved: saved.collect::<Vec<_>>(),
+            saved: row.registers().cloned().collect(),
         })
     }
 

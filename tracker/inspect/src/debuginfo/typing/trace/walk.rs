@@ -1,29 +1,31 @@
-//! Running plans over blocks.
+//! Walks blocks and variables: runs the plan of a type over each value, and follows its pointers.
 
-use heaplens_analysis::model::graph::Length;
+use heaplens_analysis::model::graph::{Edge, Length};
+use heaplens_analysis::model::heap::Block;
+use heaplens_common::toolchain::types::MAYBE_UNINIT;
 
-use super::claims::Extent;
+use super::block_types::Extent;
 use super::contents::Contents;
 use super::pages::Window;
-use super::plans::{Count, Step};
 use super::queue::Visit;
+use super::walk_plans::{Count, Step};
 use super::{Tracer, flag};
-use crate::debuginfo::typing::origin::Shape;
 use crate::debuginfo::typing::program::Die;
+use crate::debuginfo::typing::site_type::Shape;
 
 /// Large blocks are copied out of the image in pieces of about this size.
 pub(super) const CHUNK: u64 = 256 << 10;
 
-/// The block or variable that is being walked.
+/// The state of walking one block or variable.
 #[derive(Default)]
-pub(super) struct Holder {
-    /// Its type is.
+pub(super) struct Walk {
+    /// Its type is certain.
     pub is_certain: bool,
     pub is_local: bool,
     /// The value may lie in a buffer's spare capacity.
     pub may_be_unused: bool,
     /// Set by the walk when it may have missed a pointer.
-    pub is_doubted: bool,
+    pub needs_scan: bool,
     /// If it is `Some`, the walk claims no block, and lists here where raw pointers lead.
     pub raw_pointers: Option<Vec<(u64, Die)>>,
     /// Set by the walk of a B-tree's node: its entries, and the size of each.
@@ -31,6 +33,22 @@ pub(super) struct Holder {
 }
 
 impl Tracer<'_, '_> {
+    /// Returns the variable's edges, and walks the blocks that it claims.
+    pub fn walk_variable(
+        &mut self,
+        die: Die,
+        window: &Window,
+        base: u64,
+        walk: &mut Walk,
+    ) -> Vec<Edge> {
+        let (plan, first_edge) = (self.plans.of_variable(die), self.edges.len());
+        let steps = self.plans.steps(plan);
+        self.run(&steps, window, base, walk);
+        let edges = self.edges.split_off(first_edge);
+        self.drain_queue();
+        edges
+    }
+
     pub fn drain_queue(&mut self) {
         while let Some(group) = self.queue.next_group() {
             for visit in group {
@@ -41,14 +59,11 @@ impl Tracer<'_, '_> {
 
     fn visit(&mut self, visit: Visit) {
         let index = visit.block as usize;
-        let (block, contents) = (
-            self.blocks[index],
-            self.plans.contents[visit.contents.0 as usize],
-        );
-        let mut holder = Holder {
+        let (block, contents) = (self.blocks[index], *self.plans.contents(visit.contents));
+        let mut walk = Walk {
             is_certain: self.states[index].block_type.is_certain(),
             may_be_unused: visit.extent.is_none(),
-            ..Holder::default()
+            ..Walk::default()
         };
         let extent = match visit.extent {
             Some(extent) => extent,
@@ -59,40 +74,34 @@ impl Tracer<'_, '_> {
         if let (Some((_, plan)), false) = (contents.value, is_dropped) {
             let steps = self.plans.steps(plan);
             if contents.shape == Shape::Table {
-                self.walk_table(&steps, &contents, block.address, block.size, &mut holder);
+                self.walk_table(&steps, &contents, block, &mut walk);
             } else {
                 let start = block.address + contents.header;
                 let before_end = extent.len.min(extent.capacity - extent.first);
                 let first = start + extent.first * contents.stride;
-                self.walk_values(&steps, &contents, first, before_end, &mut holder);
+                self.walk_values(&steps, &contents, first, before_end, &mut walk);
                 if before_end < extent.len {
-                    self.walk_values(
-                        &steps,
-                        &contents,
-                        start,
-                        extent.len - before_end,
-                        &mut holder,
-                    );
+                    let wrapped = extent.len - before_end;
+                    self.walk_values(&steps, &contents, start, wrapped, &mut walk);
                 }
             }
         }
         if self.previews.is_some() && !is_dropped {
             self.add_preview(visit.block, &contents, visit.extent);
         }
-        if let Some((elements, element_bytes)) = holder.length {
+        if let Some((elements, element_bytes)) = walk.length {
             self.lengths.push(Length {
                 block: visit.block,
                 element_bytes,
                 elements,
             });
         }
-        let state = &mut self.states[index];
-        (state.first_edge, state.edge_count) = (first_edge, (self.edges.len() - first_edge) as u32);
-        if holder.is_doubted || !holder.is_certain {
-            state.flags |= flag::DOUBTED;
+        self.set_edges(visit.block, first_edge);
+        if walk.needs_scan || !walk.is_certain {
+            self.set(visit.block, flag::NEEDS_SCAN);
         }
         if contents.header != 0 {
-            state.flags |= flag::COUNTED;
+            self.set(visit.block, flag::COUNTED);
         }
     }
 
@@ -102,14 +111,16 @@ impl Tracer<'_, '_> {
         contents: &Contents,
         start: u64,
         count: u64,
-        holder: &mut Holder,
+        walk: &mut Walk,
     ) {
         let (stride, end) = (contents.stride, start + count * contents.stride);
         match steps {
-            // Bytes are how programs store values of any type.
+            // A buffer of bytes may store values of any type.
             [] if stride == 1 => {
                 let label = self.plans.element_label;
-                holder.is_doubted |= self.is_untyped_byte(contents);
+                // In `MaybeUninit<u8>` they may be packed at any offset.
+                walk.needs_scan |=
+                    self.plans.names.list[contents.name as usize].contains(MAYBE_UNINIT);
                 self.scan_words(start..end, label);
             }
             [] => {}
@@ -122,7 +133,7 @@ impl Tracer<'_, '_> {
                     let len = (end - next).min(stride * (CHUNK / stride + 1));
                     let (window, window_end) = (self.read_block(next, len), next + len);
                     while next < window_end {
-                        self.run(steps, &window, next, holder);
+                        self.run(steps, &window, next, walk);
                         next += stride;
                     }
                 }
@@ -130,24 +141,12 @@ impl Tracer<'_, '_> {
         }
     }
 
-    /// `MaybeUninit<u8>`, in which values may be packed at any offset.
-    fn is_untyped_byte(&mut self, contents: &Contents) -> bool {
-        self.plans.names.list[contents.name as usize].contains("MaybeUninit")
-    }
-
-    fn walk_table(
-        &mut self,
-        steps: &[Step],
-        contents: &Contents,
-        address: u64,
-        size: u64,
-        holder: &mut Holder,
-    ) {
-        let Some((buckets, control)) = contents.table_layout(size).filter(|_| !steps.is_empty())
-        else {
+    fn walk_table(&mut self, steps: &[Step], contents: &Contents, block: Block, walk: &mut Walk) {
+        let layout = contents.table_layout(block.size);
+        let Some((buckets, control)) = layout.filter(|_| !steps.is_empty()) else {
             return;
         };
-        let (control, stride) = (address + control, contents.stride);
+        let (control, stride) = (block.address + control, contents.stride);
         let mut bucket = 0;
         while bucket < buckets {
             let count = (buckets - bucket).min(CHUNK / stride.max(1) + 1);
@@ -156,7 +155,7 @@ impl Tracer<'_, '_> {
             let entries = self.read_block(control - end * stride, count * stride);
             while bucket < end {
                 if states.read(control + bucket, 1) & 0x80 == 0 {
-                    self.run(steps, &entries, control - (bucket + 1) * stride, holder);
+                    self.run(steps, &entries, control - (bucket + 1) * stride, walk);
                 }
                 bucket += 1;
             }
@@ -170,13 +169,14 @@ impl Tracer<'_, '_> {
     }
 
     /// Finds the pointers in the value at `base`. It recurses only as deep as types nest.
-    pub fn run(&mut self, steps: &[Step], window: &Window, base: u64, holder: &mut Holder) {
+    fn run(&mut self, steps: &[Step], window: &Window, base: u64, walk: &mut Walk) {
+        // Plain loops, because iterators are several times slower at opt-level 0.
         let mut index = 0;
         while index < steps.len() {
             match &steps[index] {
-                Step::Pointer(pointer) => self.follow(pointer, window, base, holder),
+                Step::Pointer(pointer) => self.follow(pointer, window, base, walk),
                 &Step::Words { offset, len, label } => {
-                    self.scan_field(window, base + offset, len, label, holder.is_local);
+                    self.scan_field(window, base + offset, len, label, walk.is_local);
                 }
                 Step::Choice {
                     offset,
@@ -184,8 +184,8 @@ impl Tracer<'_, '_> {
                     cases,
                     otherwise,
                 } => {
-                    let (tag, mut plan, mut case) =
-                        (window.read(base + offset, *size), *otherwise, 0);
+                    let tag = window.read(base + offset, *size);
+                    let (mut plan, mut case) = (*otherwise, 0);
                     while case < cases.len() {
                         if cases[case].0 == tag {
                             plan = cases[case].1;
@@ -194,7 +194,7 @@ impl Tracer<'_, '_> {
                         case += 1;
                     }
                     let steps = self.plans.steps(plan);
-                    self.run(&steps, window, base, holder);
+                    self.run(&steps, window, base, walk);
                 }
                 &Step::Repeat {
                     plan,
@@ -205,24 +205,25 @@ impl Tracer<'_, '_> {
                     let count = match count {
                         _ if steps.is_empty() => 0,
                         Count::Fixed(count) => count,
-                        Count::Stored {
-                            offset,
-                            extra,
-                            limit,
-                        } => limit.min(window.read(base + offset, 2) + extra),
+                        Count::Entries { len_at, limit } => {
+                            limit.min(window.read(base + len_at, 2))
+                        }
+                        Count::Children { len_at, limit } => {
+                            limit.min(window.read(base + len_at, 2) + 1)
+                        }
                     };
                     for element in 0..count {
-                        self.run(&steps, window, base + element * stride, holder);
+                        self.run(&steps, window, base + element * stride, walk);
                     }
                 }
                 &Step::Length {
                     offset,
                     element_bytes,
-                } => holder.length = Some((window.read(base + offset, 2), element_bytes)),
-                // A local may be an old copy.
-                Step::Slots(_) if holder.is_local || holder.may_be_unused => {}
+                } => walk.length = Some((window.read(base + offset, 2), element_bytes)),
+                // A local may be a stale copy of the channel.
+                Step::Slots(_) if walk.is_local || walk.may_be_unused => {}
                 Step::Slots(slots) => self.find_vacant_slots(slots, window, base),
-                Step::Doubt => holder.is_doubted = true,
+                Step::NeedsScan => walk.needs_scan = true,
             }
             index += 1;
         }

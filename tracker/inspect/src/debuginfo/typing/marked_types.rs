@@ -9,7 +9,7 @@ use heaplens_analysis::model::types::{BlockType, Types};
 
 use super::type_name::short;
 
-/// Puts them in the place of weaker guesses. They are guesses too, as a buffer can change its type
+/// Puts them in the place of other guesses. They are guesses too, as a buffer can change its type
 /// without moving.
 pub(super) fn add(types: &mut Types, stacks: &Stacks, blocks: &[Block]) {
     let mut known = HashMap::new();
@@ -17,28 +17,20 @@ pub(super) fn add(types: &mut Types, stacks: &Stacks, blocks: &[Block]) {
         let Some(full) = tag.type_name else { continue };
         let name = *known.entry(full).or_insert_with(|| {
             let name = Arc::<str>::from(short(full));
-            types
-                .names
-                .iter()
-                .position(|it| *it == name)
-                .unwrap_or_else(|| {
-                    types.names.push(name);
-                    types.names.len() - 1
-                })
+            let index = types.names.iter().position(|other| *other == name);
+            index.unwrap_or_else(|| {
+                types.names.push(name);
+                types.names.len() - 1
+            })
         });
         types.by_stack[tag.stack.index()] = BlockType::new(name as u32, false);
     }
-    for (block, found) in blocks
-        .iter()
-        .zip(&mut types.by_block)
-        .take_while(|_| !known.is_empty())
-    {
-        if !found.is_certain()
-            && stacks
-                .heaps
-                .tag(block.stack)
-                .is_some_and(|it| it.type_name.is_some())
-        {
+    if known.is_empty() {
+        return;
+    }
+    for (block, found) in blocks.iter().zip(&mut types.by_block) {
+        let tag = || stacks.heaps.tag(block.stack);
+        if !found.is_certain() && tag().is_some_and(|tag| tag.type_name.is_some()) {
             *found = types.by_stack[block.stack.index()];
         }
     }

@@ -8,36 +8,33 @@ use std::sync::Arc;
 use heaplens_analysis::model::stacks::{Location, StackId, Stacks};
 use heaplens_common::own_code::within_own_crate;
 use heaplens_common::toolchain::functions;
-use heaplens_common::toolchain::sources::{self, Family};
+use heaplens_common::toolchain::sources::{self, SourceKind};
 
 use super::program::{Call, Die, Program};
 use super::type_name::{self, short};
 
-pub(super) struct Origin {
+pub(super) struct SiteType {
     pub name: String,
     /// An optimiser merges functions that differ only in their types, and a buffer can change
     /// its type without moving. So only a fixed-size block from unoptimised code is certain.
     pub is_certain: bool,
+    /// Unsafe code can put another type in a plain `Box`, as reusable boxed futures do. So its
+    /// type is shown as certain only once a pointer agrees.
+    pub may_be_reused: bool,
     pub is_unoptimised: bool,
+    /// The elements or the text follow the two counts of an `Rc` or `Arc`.
+    pub is_counted: bool,
     pub shape: Shape,
     /// The type of the value, element or entry. Known only with full debug info.
     pub element: Option<Die>,
 }
 
-impl Origin {
-    /// Unsafe code can put another type in a plain `Box`, as reusable boxed futures do. So its
-    /// type is shown as certain only once a pointer agrees.
-    pub fn may_be_reused(&self) -> bool {
-        self.is_certain && self.name.starts_with("Box<")
-    }
-}
-
+/// What a block holds: one value, an array, a hashbrown table, or text.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Shape {
     One,
     Many,
-    /// Elements after the two counts of an `Rc` or `Arc`.
-    CountedMany,
+
     Table,
     Text,
 }
@@ -46,46 +43,44 @@ pub(super) enum Shape {
 const MAX_ALLOCATOR_FRAMES: usize = 8;
 const MAX_LIBRARY_FRAMES: usize = 48;
 
-pub(super) fn of_stack(program: &mut Program, stacks: &Stacks, stack: StackId) -> Option<Origin> {
+pub(super) fn of_stack(program: &mut Program, stacks: &Stacks, stack: StackId) -> Option<SiteType> {
     if stacks.heaps.tag(stack).is_some() {
         return None;
     }
     let calls = library_calls(program, stacks, stack);
-    let Some(&first) = calls
-        .iter()
-        .find(|it| !matches!(it.family, Family::Allocator | Family::Plumbing))
-        .map(|it| &it.family)
-    else {
+    let is_container =
+        |kind: &SourceKind| !matches!(kind, SourceKind::Allocator | SourceKind::Core);
+    let Some(first) = calls.iter().map(|step| step.kind).find(is_container) else {
         return by_symbol(program, stacks, stack);
     };
-    // With optimisation the allocator's functions are inlined into the container's. So they are
-    // in the standard library's own copy of a container's function, which a program may share.
-    let mut functions = calls.iter().filter(|it| it.call.is_outermost);
+    // Optimisation inlines the allocator's functions, so a frame of one means unoptimised code. They
+    // are inlined in std's precompiled copy of a container's function too, which a dev build may
+    // share, so a function that spills its parameters counts as well.
+    let mut functions = calls.iter().filter(|step| step.call.is_outermost);
     let is_unoptimised = cfg!(debug_assertions)
-        && functions.any(|it| {
-            it.family == Family::Allocator
-                || !it.call.is_precompiled && program.spills_parameters(&it.call)
+        && functions.any(|step| {
+            step.kind == SourceKind::Allocator
+                || !step.call.is_precompiled && program.spills_parameters(&step.call)
         });
 
-    let is_like_first = |family| match (first, family) {
-        (Family::Buffer(_), Family::Buffer(_)) => true,
-        _ => family == first,
+    let is_like_first = |kind| match (first, kind) {
+        (SourceKind::Buffer(_), SourceKind::Buffer(_)) => true,
+        _ => kind == first,
     };
-    let names_element = |it: &Step| is_like_first(it.family) && element_name(it).is_some();
-    let unmerged = calls
-        .iter()
-        .position(|it| names_element(it) && !it.may_be_merged);
+    let names_element = |step: &StdCall| is_like_first(step.kind) && element_name(step).is_some();
+    let is_reliable = |step: &StdCall| names_element(step) && !step.may_be_merged;
+    let unmerged = calls.iter().position(is_reliable);
     let index = unmerged.or_else(|| calls.iter().position(names_element))?;
     let (step, outer) = (&calls[index], &calls[index + 1..]);
     let full = element_name(step)?;
     let mut element = program.first_type_argument(&step.call);
 
     let (name, shape) = match first {
-        Family::Buffer(_) => buffer(full, outer),
-        Family::Table => (type_name::table(full), Shape::Table),
-        Family::Counted(pointer) => counted(pointer, full, outer),
-        Family::Boxed if full == "str" => ("Box<str>".to_owned(), Shape::Text),
-        Family::Boxed => match array_element(full) {
+        SourceKind::Buffer(_) => buffer(full, outer),
+        SourceKind::Table => (type_name::table(full), Shape::Table),
+        SourceKind::Counted(pointer) => counted(pointer, full, outer),
+        SourceKind::Boxed if full == "str" => ("Box<str>".to_owned(), Shape::Text),
+        SourceKind::Boxed => match array_element(full) {
             // `vec![a, b]` starts as an uninitialised array.
             Some(item) if is_vec_macro(&calls[index..]) => {
                 element = element.and_then(|array| program.type_of(array).target);
@@ -98,9 +93,12 @@ pub(super) fn of_stack(program: &mut Program, stacks: &Stacks, stack: StackId) -
     };
     let keeps_its_type = shape == Shape::Table
         || (shape == Shape::One && !full.starts_with('[') && !full.contains("MaybeUninit<"));
-    Some(Origin {
+    let is_certain = is_unoptimised && unmerged.is_some() && keeps_its_type;
+    Some(SiteType {
         name,
-        is_certain: is_unoptimised && unmerged.is_some() && keeps_its_type,
+        is_certain,
+        may_be_reused: is_certain && shape == Shape::One && type_name::container(full).is_none(),
+        is_counted: matches!(first, SourceKind::Counted(_)),
         is_unoptimised,
         shape,
         element,
@@ -109,7 +107,7 @@ pub(super) fn of_stack(program: &mut Program, stacks: &Stacks, stack: StackId) -
 
 /// Whose code asked for a block.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(super) enum Maker {
+pub(super) enum Requester {
     /// The precompiled standard library or its test harness, for itself.
     Std,
     /// The user's or a dependency's, itself or through a container.
@@ -118,25 +116,23 @@ pub(super) enum Maker {
     Unknown,
 }
 
-pub(super) fn maker(program: &mut Program, stacks: &Stacks, stack: StackId) -> Maker {
+pub(super) fn requester(program: &mut Program, stacks: &Stacks, stack: StackId) -> Requester {
     let (mut is_past_allocator, mut has_undescribed) = (false, false);
     for location in stacks.locations(stack).take(MAX_LIBRARY_FRAMES) {
-        let calls = file_address(program, stacks, location).map(|it| program.calls_at(it));
+        let calls = file_address(program, stacks, location).map(|probe| program.calls_at(probe));
         let calls = calls.unwrap_or_default();
         has_undescribed |= calls.is_empty();
         for call in calls.iter() {
-            is_past_allocator |= has_undescribed || family(call) == Some(Family::Allocator);
+            is_past_allocator |= has_undescribed || kind_of(call) == Some(SourceKind::Allocator);
             let file = call.file.as_deref().unwrap_or_default();
             // A standard library that was built from source has its dependencies in cargo's folder.
             let is_std = call.is_std() || call.is_precompiled && call.file.is_some();
             if !is_past_allocator {
                 continue;
+            } else if !is_std && has_undescribed {
+                return Requester::Unknown;
             } else if !is_std {
-                return if has_undescribed {
-                    Maker::Unknown
-                } else {
-                    Maker::Program
-                };
+                return Requester::Program;
             }
             // Code without debug info may be a callback of the program's, but not below one of the
             // standard library's own dependencies.
@@ -144,21 +140,22 @@ pub(super) fn maker(program: &mut Program, stacks: &Stacks, stack: StackId) -> M
                 && !sources::is_container(file)
                 && (!has_undescribed || sources::is_std_dependency(file))
             {
-                return Maker::Std;
+                return Requester::Std;
             }
         }
     }
-    Maker::Unknown
+    Requester::Unknown
 }
 
-struct Step {
+/// A call in the standard library or hashbrown.
+struct StdCall {
     call: Arc<Call>,
-    family: Family,
+    kind: SourceKind,
     may_be_merged: bool,
 }
 
 /// The calls from the allocator outward, up to the first that is not the standard library's.
-fn library_calls(program: &mut Program, stacks: &Stacks, stack: StackId) -> Vec<Step> {
+fn library_calls(program: &mut Program, stacks: &Stacks, stack: StackId) -> Vec<StdCall> {
     let mut steps = Vec::new();
     for (depth, location) in stacks.locations(stack).take(MAX_LIBRARY_FRAMES).enumerate() {
         let calls = match file_address(program, stacks, location) {
@@ -174,12 +171,12 @@ fn library_calls(program: &mut Program, stacks: &Stacks, stack: StackId) -> Vec<
         let may_be_merged = function.is_some_and(|name| functions::MERGED.contains(&name))
             || calls.last().is_some_and(|call| call.has_aliases);
         for call in calls.iter() {
-            match family(call) {
-                None | Some(Family::Plumbing | Family::Other) if steps.is_empty() => {}
+            match kind_of(call) {
+                None | Some(SourceKind::Core | SourceKind::Other) if steps.is_empty() => {}
                 None => return steps,
-                Some(family) => steps.push(Step {
+                Some(kind) => steps.push(StdCall {
                     call: Arc::clone(call),
-                    family,
+                    kind,
                     may_be_merged,
                 }),
             }
@@ -197,8 +194,8 @@ fn file_address(program: &Program, stacks: &Stacks, location: Location) -> Optio
     (bias == program.bias).then(|| address.wrapping_sub(bias + 1))
 }
 
-fn family(call: &Call) -> Option<Family> {
-    Family::of(call.file.as_deref()?)
+fn kind_of(call: &Call) -> Option<SourceKind> {
+    SourceKind::of(call.file.as_deref()?)
 }
 
 fn base_name(call: &Call) -> &'static str {
@@ -206,31 +203,32 @@ fn base_name(call: &Call) -> &'static str {
 }
 
 /// The first generic argument, unless it is the allocator.
-fn element_name(step: &Step) -> Option<&'static str> {
+fn element_name(step: &StdCall) -> Option<&'static str> {
     let arguments = type_name::split(step.call.name).1;
     let is_raw_vec = sources::is_raw_vec(step.call.file.as_deref()?);
     // A closure in `Rc<[T]>::allocate_for_slice` has `T` where its caller has the slice.
     let is_counted_closure =
-        matches!(step.family, Family::Counted(_)) && step.call.name.starts_with('{');
+        matches!(step.kind, SourceKind::Counted(_)) && step.call.name.starts_with('{');
     let first = *arguments.first().filter(|_| !is_counted_closure)?;
     (!first.ends_with("::Global") && (arguments.len() > 1 || !is_raw_vec)).then_some(first)
 }
 
-fn buffer(element: &str, outer: &[Step]) -> (String, Shape) {
+/// The outer calls tell what wraps the buffer, such as a `String` or a `VecDeque`.
+fn buffer(element: &str, outer: &[StdCall]) -> (String, Shape) {
     let (mut text, mut container, mut is_boxed) = (None, "Vec", false);
     for step in outer {
         let is_same_element = element_name(step) == Some(element);
-        match step.family {
-            Family::Plumbing => {}
-            Family::Text(name) if element == "u8" => {
+        match step.kind {
+            SourceKind::Core => {}
+            SourceKind::Text(name) if element == "u8" => {
                 if text.is_none() || name == "PathBuf" {
                     text = Some(name);
                 }
                 is_boxed |= base_name(&step.call) == "into_boxed_str";
             }
-            Family::Boxed if is_same_element || text.is_some() => is_boxed = true,
-            Family::Buffer(Some(name)) if is_same_element => container = name,
-            Family::Buffer(_) if is_same_element || element_name(step).is_none() => {
+            SourceKind::Boxed if is_same_element || text.is_some() => is_boxed = true,
+            SourceKind::Buffer(Some(name)) if is_same_element => container = name,
+            SourceKind::Buffer(_) if is_same_element || element_name(step).is_none() => {
                 is_boxed |= base_name(&step.call) == "into_boxed_slice";
             }
             _ => break,
@@ -244,15 +242,13 @@ fn buffer(element: &str, outer: &[Step]) -> (String, Shape) {
     }
 }
 
-fn counted(pointer: &str, value: &str, outer: &[Step]) -> (String, Shape) {
-    let mut same_file = outer
-        .iter()
-        .take_while(|it| !matches!(it.family, Family::Buffer(_)));
-    let makes_text = |step: &Step| step.call.path().contains(&format!("{pointer}<str>"));
-    if value == "[u8]" && same_file.any(makes_text) {
+fn counted(pointer: &str, value: &str, outer: &[StdCall]) -> (String, Shape) {
+    let is_no_buffer = |step: &&StdCall| !matches!(step.kind, SourceKind::Buffer(_));
+    let makes_text = |step: &StdCall| step.call.path().contains(&format!("{pointer}<str>"));
+    if value == "[u8]" && outer.iter().take_while(is_no_buffer).any(makes_text) {
         (format!("{pointer}<str>"), Shape::Text)
     } else {
-        (format!("{pointer}<{}>", short(value)), Shape::CountedMany)
+        (format!("{pointer}<{}>", short(value)), Shape::Many)
     }
 }
 
@@ -261,34 +257,33 @@ fn is_slice(full: &str) -> bool {
 }
 
 fn array_element(full: &str) -> Option<&str> {
-    let (element, len) = full
-        .strip_prefix('[')?
-        .strip_suffix(']')?
-        .rsplit_once("; ")?;
-    len.bytes()
-        .all(|byte| byte.is_ascii_digit())
-        .then_some(element)
+    let inside = full.strip_prefix('[')?.strip_suffix(']')?;
+    let (element, len) = inside.rsplit_once("; ")?;
+    let is_number = len.bytes().all(|byte| byte.is_ascii_digit());
+    is_number.then_some(element)
 }
 
-fn is_vec_macro(steps: &[Step]) -> bool {
-    let outermost = steps
+fn is_vec_macro(steps: &[StdCall]) -> bool {
+    let boxing = steps
         .iter()
-        .take_while(|it| it.family == Family::Boxed)
-        .last();
+        .take_while(|step| step.kind == SourceKind::Boxed);
+    let outermost = boxing.last();
     outermost.is_some_and(|step| base_name(&step.call) == functions::VEC_MACRO)
 }
 
 /// With no debug info, only the functions that make strings say what they allocate.
-fn by_symbol(program: &mut Program, stacks: &Stacks, stack: StackId) -> Option<Origin> {
+fn by_symbol(program: &mut Program, stacks: &Stacks, stack: StackId) -> Option<SiteType> {
     for location in stacks.locations(stack).take(MAX_ALLOCATOR_FRAMES + 4) {
         let name = program.function_symbol(file_address(program, stacks, location)?)?;
         let name = name.trim_start_matches('<');
-        let is_any = |prefixes: &[&str]| prefixes.iter().any(|it| name.starts_with(it));
+        let is_any = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
         if is_any(&functions::MAKING_STRINGS) {
-            return Some(Origin {
+            return Some(SiteType {
                 name: "String".to_owned(),
                 is_certain: false,
+                may_be_reused: false,
                 is_unoptimised: false,
+                is_counted: false,
                 shape: Shape::Text,
                 element: None,
             });

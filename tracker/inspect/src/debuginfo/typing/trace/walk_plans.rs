@@ -1,4 +1,5 @@
-//! A type reduced to a *plan*: the steps that find the pointers in one of its values.
+//! Compiles the layout of a type into a *plan*: the list of steps that find the pointers in a value
+//! of it. `walk` then runs that plan for each value, without looking at debug info again.
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
@@ -7,8 +8,8 @@ use heaplens_analysis::model::graph::{self, EdgeKind};
 use heaplens_common::toolchain::types::WITH_HIDDEN_FIELDS;
 
 use super::channels::Slots;
+use super::collections::{Pointer, Referent};
 use super::contents::{Contents, ContentsId, Key};
-use super::owners::{Pointer, Referent};
 use super::pages::size_mask;
 use crate::debuginfo::typing::Interner;
 use crate::debuginfo::typing::program::{Die, Field, Kind, Program, Type};
@@ -46,36 +47,40 @@ pub(super) enum Step {
     /// Part of a channel, which tells the slots that have no message.
     Slots(Box<Slots>),
     /// The other steps may miss a pointer.
-    Doubt,
+    NeedsScan,
 }
 
 #[derive(Clone, Copy)]
 pub(super) enum Count {
     Fixed(u64),
-    /// A `u16` in the value, plus `extra`, and at most `limit`.
-    Stored {
-        offset: u64,
-        extra: u64,
+    /// The `u16` length of a B-tree's node, and at most `limit`.
+    Entries {
+        len_at: u64,
+        limit: u64,
+    },
+    /// One more than that length.
+    Children {
+        len_at: u64,
         limit: u64,
     },
 }
 
-/// A value somewhere inside another.
+/// A field, variant or element at any depth of the outermost value.
 #[derive(Clone)]
-pub(super) struct Place {
+pub(super) struct Member {
     pub die: Die,
     pub offset: u64,
     pub label: String,
     /// It may have been moved away or dropped.
     pub may_be_stale: bool,
-    /// It is a variant of an enum whose fields paths leave out.
+    /// It is a variant of an enum such as `Option`, whose fields a path to root leaves out.
     hides_fields: bool,
     /// The type that wraps a buffer and gives it its name, as `String` does.
     pub wrapper: Option<&'static str>,
     depth: u32,
 }
 
-impl Place {
+impl Member {
     pub fn new(die: Die, offset: u64, label: &str) -> Self {
         Self {
             die,
@@ -102,7 +107,7 @@ impl Place {
 
 /// Plans are made when first used, since most variants of most enums never occur.
 enum Plan {
-    Pending(Vec<Place>),
+    Pending(Vec<Member>),
     Ready(Rc<[Step]>),
 }
 
@@ -141,8 +146,8 @@ impl<'a, 'p> Plans<'a, 'p> {
         }
     }
 
-    pub fn plan(&mut self, places: Vec<Place>) -> PlanId {
-        self.plans.push(Plan::Pending(places));
+    pub fn plan(&mut self, members: Vec<Member>) -> PlanId {
+        self.plans.push(Plan::Pending(members));
         PlanId(self.plans.len() - 1)
     }
 
@@ -150,7 +155,7 @@ impl<'a, 'p> Plans<'a, 'p> {
         if let Some(&known) = self.of_variables.get(&die) {
             return known;
         }
-        let plan = self.plan(vec![Place::new(die, 0, "")]);
+        let plan = self.plan(vec![Member::new(die, 0, "")]);
         self.of_variables.insert(die, plan);
         plan
     }
@@ -161,40 +166,42 @@ impl<'a, 'p> Plans<'a, 'p> {
     }
 
     pub fn steps(&mut self, id: PlanId) -> Rc<[Step]> {
-        let places = match &mut self.plans[id.0] {
+        let members = match &mut self.plans[id.0] {
             Plan::Ready(steps) => return Rc::clone(steps),
-            Plan::Pending(places) => std::mem::take(places),
+            Plan::Pending(members) => std::mem::take(members),
         };
         let mut steps = Vec::new();
-        for place in &places {
-            self.add_steps(place, &mut steps);
+        for member in &members {
+            self.add_steps(member, &mut steps);
         }
         let steps = Rc::from(steps);
         self.plans[id.0] = Plan::Ready(Rc::clone(&steps));
         steps
     }
 
-    pub fn add_steps(&mut self, place: &Place, steps: &mut Vec<Step>) {
-        let own_type = self.program.type_of(place.die);
+    pub fn add_steps(&mut self, member: &Member, steps: &mut Vec<Step>) {
+        let own_type = self.program.type_of(member.die);
         match &own_type.kind {
-            Kind::Opaque => steps.extend([self.words(place, own_type.size), Step::Doubt]),
+            Kind::Opaque => steps.extend([self.words(member, own_type.size), Step::NeedsScan]),
             _ if own_type.size < 8 => {}
-            _ if place.depth > MAX_DEPTH => steps.push(self.words(place, own_type.size)),
-            _ if self.add_std_steps(place, &own_type, steps).is_some() => {}
-            Kind::Primitive(_) | Kind::Constants(_) => steps.push(self.words(place, own_type.size)),
+            _ if member.depth > MAX_DEPTH => steps.push(self.words(member, own_type.size)),
+            _ if self.add_std_steps(member, &own_type, steps).is_some() => {}
+            Kind::Primitive(_) | Kind::Constants(_) => {
+                steps.push(self.words(member, own_type.size))
+            }
             Kind::Union => {
-                steps.push(self.words(place, own_type.size));
-                steps.extend((own_type.align < 8).then_some(Step::Doubt));
+                steps.push(self.words(member, own_type.size));
+                steps.extend((own_type.align < 8).then_some(Step::NeedsScan));
             }
             Kind::Pointer => {
                 let referent = own_type.target.map_or(Referent::Unknown, Referent::Raw);
-                steps.push(self.pointer(place, 0, EdgeKind::Raw, referent));
+                steps.push(self.pointer(member, 0, EdgeKind::Raw, referent));
             }
-            &Kind::Array { len } => steps.extend(self.array(place, &own_type, len)),
+            &Kind::Array { len } => steps.extend(self.array(member, &own_type, len)),
             Kind::Struct => {
-                let is_hidden = place.hides_fields || is_hidden(&own_type);
+                let is_hidden = member.hides_fields || is_hidden(&own_type);
                 let is_newtype = matches!(own_type.fields[..], [Field { name: "__0", .. }]);
-                steps.extend(self.slots_step(place, &own_type));
+                steps.extend(self.slots_step(member, &own_type));
                 for field in &own_type.fields {
                     let label = if is_hidden || is_newtype {
                         ""
@@ -205,10 +212,10 @@ impl<'a, 'p> Plans<'a, 'p> {
                         });
                         &field_label(field.name)
                     };
-                    self.add_steps(&place.inner(field.die, field.offset, label), steps);
+                    self.add_steps(&member.inner(field.die, field.offset, label), steps);
                 }
             }
-            Kind::Enum { .. } => self.add_enum_steps(place, &own_type, steps),
+            Kind::Enum { .. } => self.add_enum_steps(member, &own_type, steps),
         }
     }
 
@@ -250,19 +257,19 @@ impl<'a, 'p> Plans<'a, 'p> {
         self.offset_labels[offset as usize / 8]
     }
 
-    pub fn words(&mut self, place: &Place, len: u64) -> Step {
+    pub fn words(&mut self, member: &Member, len: u64) -> Step {
         Step::Words {
-            offset: place.offset,
+            offset: member.offset,
             len,
-            label: self.labels.intern(&place.label),
+            label: self.labels.intern(&member.label),
         }
     }
 
-    fn array(&mut self, place: &Place, array: &Type, len: u64) -> Option<Step> {
-        let first = place.inner(array.target?, 0, "[]");
+    fn array(&mut self, member: &Member, array: &Type, len: u64) -> Option<Step> {
+        let first = member.inner(array.target?, 0, "[]");
         let stride = array.size / len;
         Some(match stride {
-            // Bytes are how programs store values of any type.
+            // An array of bytes may store values of any type.
             1 => self.words(&first, len),
             ..8 => return None,
             _ => Step::Repeat {
@@ -273,57 +280,64 @@ impl<'a, 'p> Plans<'a, 'p> {
         })
     }
 
-    fn add_enum_steps(&mut self, place: &Place, own_type: &Type, steps: &mut Vec<Step>) {
+    fn add_enum_steps(&mut self, member: &Member, own_type: &Type, steps: &mut Vec<Step>) {
         let Kind::Enum { tag, variants } = &own_type.kind else {
             return;
         };
         // A future's states list variables that have moved, and can misplace its arguments.
-        let is_future = own_type.path().contains("_env#");
-        steps.extend(is_future.then_some(Step::Doubt));
+        let is_future = own_type.is_closure_or_future();
+        steps.extend(is_future.then_some(Step::NeedsScan));
         let hides_fields = is_hidden(own_type);
-        let place_of = |fields: &Field| {
-            let label = if is_future || hides_fields {
-                ""
-            } else {
+        let member_of = |fields: &Field| {
+            let is_named = !is_future && !hides_fields;
+            let label = if is_named {
                 &field_label(fields.name)
+            } else {
+                ""
             };
-            Place {
-                may_be_stale: place.may_be_stale || is_future,
+            Member {
+                may_be_stale: member.may_be_stale || is_future,
                 hides_fields,
-                ..place.inner(fields.die, fields.offset, label)
+                ..member.inner(fields.die, fields.offset, label)
             }
         };
-        let unknown = self.words(place, own_type.size);
+        let unknown = self.words(member, own_type.size);
         match (tag, &variants[..]) {
-            (None, [only]) => self.add_steps(&place_of(&only.fields), steps),
+            (None, [only]) => self.add_steps(&member_of(&only.fields), steps),
             // The others are uninhabited, but nothing says which.
             (None, _) => steps.push(unknown),
             (Some(tag), _) => {
                 let size = self.program.type_of(tag.die).size.min(8);
                 let (mut cases, mut otherwise) = (Vec::new(), None);
                 for variant in variants {
-                    let plan = self.plan(vec![place_of(&variant.fields)]);
+                    let plan = self.plan(vec![member_of(&variant.fields)]);
                     match variant.tag {
                         Some(value) => cases.push((value & size_mask(size), plan)),
                         None => otherwise = Some(plan),
                     }
                 }
                 steps.push(Step::Choice {
-                    offset: place.offset + tag.offset,
+                    offset: member.offset + tag.offset,
                     size,
                     cases: cases.into(),
-                    otherwise: otherwise.unwrap_or_else(|| self.ready(vec![unknown, Step::Doubt])),
+                    otherwise: otherwise
+                        .unwrap_or_else(|| self.ready(vec![unknown, Step::NeedsScan])),
                 });
             }
         }
     }
 }
 
+/// Whether a path to root leaves the fields of this type out.
 fn is_hidden(own_type: &Type) -> bool {
     let name = &own_type.name;
-    name.starts_with(['&', '*']) || WITH_HIDDEN_FIELDS.iter().any(|it| name.starts_with(it))
+    name.starts_with(['&', '*'])
+        || WITH_HIDDEN_FIELDS
+            .iter()
+            .any(|prefix| name.starts_with(prefix))
 }
 
+/// A field as the source writes it, without the prefixes that the compiler adds.
 pub(super) fn field_label(name: &str) -> String {
     let written = match name.strip_prefix("__") {
         Some("awaitee") => "await",

@@ -1,7 +1,7 @@
-//! Where a unit's namespaces and global variables are.
+//! A summary of one compilation unit: where its namespaces and global variables are.
 //!
-//! Finding them means stepping over every entry of the program. gimli takes seconds for that at
-//! opt-level 0, so this file steps by sizes that it works out once for each abbreviation.
+//! Finding them means skipping over every entry of the program. gimli takes seconds for that at
+//! opt-level 0, so this file skips by sizes that it works out once for each abbreviation.
 
 use std::sync::OnceLock;
 
@@ -9,12 +9,16 @@ use gimli::{Abbreviation, UnitHeader};
 
 use super::Reader;
 
+/// Codes index a table, which damaged debug info must not make huge.
+const MAX_ABBREVIATION_CODE: usize = 0xffff;
+
 #[derive(Default)]
-pub(super) struct Outline {
+pub(super) struct Summary {
     /// Ascending by `start`.
     pub namespaces: Vec<Namespace>,
     /// Offsets of the variables that are outside any function.
     pub variables: Vec<usize>,
+    /// It was compiled with full debug info, since lesser levels list no fields.
     pub describes_fields: bool,
 }
 
@@ -29,7 +33,7 @@ pub(super) struct Namespace {
 struct Stride {
     tag: u16,
     has_children: bool,
-    /// So many bytes and then a value of varying size, for each such value.
+    /// Each value of varying size, with the number of fixed bytes before it.
     parts: Box<[(usize, Varying)]>,
     trailing_bytes: usize,
 }
@@ -42,13 +46,13 @@ enum Varying {
     Text,
 }
 
-impl Outline {
+impl Summary {
     /// Stops early at anything that it does not understand.
     pub fn scan(unit: &gimli::Unit<Reader>) -> Self {
-        let mut outline = Self::default();
+        let mut summary = Self::default();
         let first = unit.header.root_offset();
-        let Ok(bytes) = unit.header.range_from(first..).map(|it| it.slice()) else {
-            return outline;
+        let Ok(bytes) = unit.header.range_from(first..).map(|reader| reader.slice()) else {
+            return summary;
         };
         let mut strides: Vec<Option<Stride>> = Vec::new();
         let mut known: &[Option<Stride>] = &[];
@@ -57,27 +61,26 @@ impl Outline {
         let mut at = 0;
         while at < bytes.len() {
             let offset = first.0 + at;
-            let code = number(bytes, &mut at);
+            let code = leb128(bytes, &mut at);
             if code == 0 {
                 if depth == scope_depth
                     && let Some(index) = scope
                 {
-                    outline.namespaces[index].end = offset;
-                    scope = outline.namespaces[index].parent;
+                    summary.namespaces[index].end = offset;
+                    scope = summary.namespaces[index].parent;
                     scope_depth -= 1;
                 }
                 depth -= 1;
                 continue;
             }
             if code >= known.len() || known[code].is_none() {
-                let abbreviation = unit
-                    .abbreviations
-                    .get(code as u64)
-                    .filter(|_| code < 1 << 16);
-                let Some(stride) = abbreviation.and_then(|it| Stride::new(it, &unit.header)) else {
+                let abbreviation = unit.abbreviations.get(code as u64);
+                let abbreviation = abbreviation.filter(|_| code <= MAX_ABBREVIATION_CODE);
+                let Some(stride) = abbreviation.and_then(|known| Stride::new(known, &unit.header))
+                else {
                     break;
                 };
-                outline.describes_fields |= stride.tag == gimli::DW_TAG_member.0;
+                summary.describes_fields |= stride.tag == gimli::DW_TAG_member.0;
                 strides.resize_with(strides.len().max(code + 1), || None);
                 strides[code] = Some(stride);
                 known = &strides;
@@ -86,26 +89,28 @@ impl Outline {
             stride.step(bytes, &mut at);
             if depth == scope_depth {
                 if stride.tag == gimli::DW_TAG_variable.0 {
-                    outline.variables.push(offset);
+                    summary.variables.push(offset);
                 } else if stride.tag == gimli::DW_TAG_namespace.0 && stride.has_children {
-                    outline.namespaces.push(Namespace {
+                    summary.namespaces.push(Namespace {
                         start: offset,
                         end: usize::MAX,
                         parent: scope,
                         path: OnceLock::new(),
                     });
-                    scope = Some(outline.namespaces.len() - 1);
+                    scope = Some(summary.namespaces.len() - 1);
                     scope_depth += 1;
                 }
             }
             depth += stride.has_children as isize;
         }
-        outline
+        summary
     }
 
     /// The innermost namespace around the entry at `offset`.
     pub fn namespace_of(&self, offset: usize) -> Option<usize> {
-        let before = self.namespaces.partition_point(|it| it.start < offset);
+        let before = self
+            .namespaces
+            .partition_point(|namespace| namespace.start < offset);
         let mut index = before.checked_sub(1)?;
         while self.namespaces[index].end < offset {
             index = self.namespaces[index].parent?;
@@ -154,8 +159,8 @@ impl Stride {
             let (before, varying) = self.parts[index];
             *at += before;
             match varying {
-                Varying::Number => _ = number(bytes, at),
-                Varying::Block => *at += number(bytes, at),
+                Varying::Number => _ = leb128(bytes, at),
+                Varying::Block => *at += leb128(bytes, at),
                 Varying::ShortBlock => *at += 1 + bytes.get(*at).map_or(0, |&len| len as usize),
                 Varying::Text => {
                     while *at < bytes.len() && bytes[*at] != 0 {
@@ -172,7 +177,7 @@ impl Stride {
 
 /// Steps over a LEB128 number, and returns its low 35 bits.
 #[inline(always)]
-fn number(bytes: &[u8], at: &mut usize) -> usize {
+fn leb128(bytes: &[u8], at: &mut usize) -> usize {
     let (mut value, mut shift) = (0, 0);
     while *at < bytes.len() {
         let byte = bytes[*at];

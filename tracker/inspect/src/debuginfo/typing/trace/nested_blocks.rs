@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use heaplens_analysis::model::graph::{Edge, EdgeKind, RootKind};
 
 use super::globals::root;
-use super::settle::Marking;
-use super::{FoundRoot, Tracer, flag};
+use super::reachability::Marking;
+use super::{Tracer, flag};
 
 impl Tracer<'_, '_> {
-    /// Finds the pointers in each backing but for those in the blocks that it has handed out,
-    /// which is why no type is trusted to describe it.
+    /// Scans each backing conservatively, leaving out the blocks that it has handed out. No type
+    /// can describe it, since those may be anywhere in it.
     pub fn scan_backings(&mut self) {
         let mut backings: Vec<_> = self.index.parents.iter().flatten().copied().collect();
         backings.sort_unstable();
@@ -20,17 +20,15 @@ impl Tracer<'_, '_> {
             let block = self.blocks[backing as usize];
             let mut start = block.address;
             let inside = self.blocks[backing as usize + 1..].iter();
-            for child in inside.take_while(|it| it.address < block.end()) {
+            for child in inside.take_while(|child| child.address < block.end()) {
                 if child.address >= start + 8 {
                     self.scan_words(start..child.address, 0);
                 }
                 start = start.max(child.end());
             }
             self.scan_words(start..block.end(), 0);
-            let state = &mut self.states[backing as usize];
-            (state.first_edge, state.edge_count) =
-                (first_edge, (self.edges.len() - first_edge) as u32);
-            state.flags |= flag::CLAIMED | flag::TENTATIVE | flag::BACKING;
+            self.set_edges(backing, first_edge);
+            self.set(backing, flag::CLAIMED | flag::TENTATIVE | flag::BACKING);
         }
     }
 
@@ -42,43 +40,30 @@ impl Tracer<'_, '_> {
         let mut of_root = Vec::new();
         for at in (0..self.blocks.len() as u32).take_while(|_| heaps.has_caches()) {
             let block = self.blocks[at as usize];
-            let is_reached = |it: u32| self.states[it as usize].flags & flag::REACHED != 0;
-            let is_arenas = || {
-                heaps
-                    .get(heaps.id_of(block.stack))
-                    .is_some_and(|it| !it.frees_one_by_one)
-            };
+            let is_reached = |block: u32| self.has(block, flag::REACHED);
+            let heap = || heaps.get(heaps.id_of(block.stack));
+            let is_in_arena = || heap().is_some_and(|heap| !heap.frees_one_by_one);
+            let is_loose = || heaps.loose.binary_search(&block.address).is_ok();
             let (holder, held) = match self.index.parent(at) {
                 Some(parent) if is_reached(at) && !is_reached(parent) => (Some(at), parent),
-                Some(parent) if is_reached(parent) && !is_reached(at) && is_arenas() => {
+                Some(parent) if is_reached(parent) && !is_reached(at) && is_in_arena() => {
                     (Some(parent), at)
                 }
-                None if !is_reached(at)
-                    && heaps.loose.binary_search(&block.address).is_ok()
-                    && is_arenas() =>
-                {
-                    (None, at)
-                }
+                None if !is_reached(at) && is_loose() && is_in_arena() => (None, at),
                 _ => continue,
             };
-            let edges = holder.map_or(&mut of_root, |it| added.entry(it).or_default());
+            let edges = holder.map_or(&mut of_root, |holder| added.entry(holder).or_default());
             edges.push(Edge::new(held, EdgeKind::Raw, 0));
             self.mark(held, marking);
         }
         let has_added = !added.is_empty() || !of_root.is_empty();
         for (holder, edges) in added {
-            let (state, first_edge) = (&mut self.states[holder as usize], self.edges.len());
-            self.edges
-                .extend_from_within(state.first_edge..state.first_edge + state.edge_count as usize);
+            let (state, first_edge) = (self.states[holder as usize], self.edges.len());
+            self.edges.extend_from_within(state.edges());
             self.edges.extend(edges);
-            (state.first_edge, state.edge_count) =
-                (first_edge, (self.edges.len() - first_edge) as u32);
+            self.set_edges(holder, first_edge);
         }
-        self.roots.push(FoundRoot {
-            root: root(RootKind::UnlistedBlock, "", None),
-            edges: of_root,
-            last_resorts: Vec::new(),
-        });
+        self.add_root(root(RootKind::UnlistedBlock, "", None), of_root, Vec::new());
         has_added
     }
 }

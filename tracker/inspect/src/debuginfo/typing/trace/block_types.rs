@@ -4,29 +4,30 @@ use heaplens_analysis::model::graph::{Edge, EdgeKind, Length};
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::model::types::BlockType;
 
+use super::block_state::guess_if;
+use super::collections::{Pointer, Referent};
 use super::contents::ContentsId;
 use super::index::ADDRESS_MASK;
-use super::owners::{Pointer, Referent};
 use super::pages::Window;
 use super::queue::Visit;
-use super::walk::Holder;
-use super::{State, Tracer, flag};
-use crate::debuginfo::typing::origin::{self, Maker, Shape};
+use super::walk::Walk;
+use super::{Tracer, flag};
 use crate::debuginfo::typing::program::Die;
+use crate::debuginfo::typing::site_type::{self, Requester, Shape};
 
-/// What a stack says about its blocks.
+/// What the stack that allocates says about its blocks.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Allocated {
+pub(super) struct Site {
     pub block_type: BlockType,
     pub is_unoptimised: bool,
-    pub maker: Maker,
+    pub requester: Requester,
     may_be_reused: bool,
     pub contents: Option<ContentsId>,
 }
 
-impl Allocated {
+impl Site {
     pub fn shown_type(&self) -> BlockType {
-        BlockType(self.block_type.0 & !u32::from(self.may_be_reused))
+        guess_if(self.may_be_reused, self.block_type)
     }
 }
 
@@ -49,48 +50,49 @@ impl Extent {
 }
 
 impl Tracer<'_, '_> {
-    pub fn type_stacks(&mut self) {
+    #[inline(always)]
+    pub fn site_of(&self, block: u32) -> Site {
+        self.sites[self.blocks[block as usize].stack.index()]
+    }
+
+    pub fn type_sites(&mut self) {
         let stacks = &self.heap.stacks;
-        self.allocated = vec![Allocated::default(); stacks.nodes.len()];
+        self.sites = vec![Site::default(); stacks.nodes.len()];
         let mut is_used = vec![false; stacks.nodes.len()];
         for block in self.blocks {
             is_used[block.stack.index()] = true;
         }
         for index in (0..is_used.len()).filter(|&index| is_used[index]) {
-            if let Some(origin) =
-                origin::of_stack(self.plans.program, stacks, StackId(index as u32))
-            {
-                let name = self.plans.names.intern(&origin.name);
-                self.allocated[index] = Allocated {
-                    block_type: BlockType::new(name, origin.is_certain),
-                    is_unoptimised: origin.is_unoptimised,
-                    may_be_reused: origin.may_be_reused(),
-                    contents: self.plans.of_origin(&origin),
-                    maker: Maker::Unknown,
+            let stack = StackId(index as u32);
+            if let Some(site) = site_type::of_stack(self.plans.program, stacks, stack) {
+                let name = self.plans.names.intern(&site.name);
+                self.sites[index] = Site {
+                    block_type: BlockType::new(name, site.is_certain),
+                    is_unoptimised: site.is_unoptimised,
+                    may_be_reused: site.may_be_reused,
+                    contents: self.plans.of_site(&site),
+                    requester: Requester::Unknown,
                 };
             }
-            self.allocated[index].maker =
-                origin::maker(self.plans.program, stacks, StackId(index as u32));
+            self.sites[index].requester = site_type::requester(self.plans.program, stacks, stack);
         }
     }
 
     /// Adds the edge for a pointer in the value at `base`, and claims its block.
-    pub fn follow(&mut self, pointer: &Pointer, window: &Window, base: u64, holder: &mut Holder) {
+    pub fn follow(&mut self, pointer: &Pointer, window: &Window, base: u64, walk: &mut Walk) {
         let word = window.read(base + pointer.offset, 8);
-        if let Some(raw_pointers) = &mut holder.raw_pointers {
+        if let Some(raw_pointers) = &mut walk.raw_pointers {
             if let Referent::Raw(die) = pointer.referent {
                 raw_pointers.push((word, die));
             }
-            let edge = self
-                .index
-                .find(word)
-                .map(|it| Edge::new(it, pointer.kind, 0));
+            let block = self.index.find(word);
+            let edge = block.map(|block| Edge::new(block, pointer.kind, 0));
             return self.edges.extend(edge);
         }
         let Some(mut block) = self.index.find(word) else {
             return;
         };
-        // The owner of an arena's chunk points where the first block in it does.
+        // A pointer to an arena's chunk has the same address as one to the first block in it.
         while let Some(parent) = self.index.parent(block)
             && self.blocks[parent as usize].address == self.blocks[block as usize].address
             && self
@@ -101,23 +103,23 @@ impl Tracer<'_, '_> {
         }
         let target = &self.blocks[block as usize];
         let offset = (word & ADDRESS_MASK) - (target.address & ADDRESS_MASK);
-        let may_be_stale = pointer.may_be_stale || holder.is_local || holder.may_be_unused;
+        let may_be_stale = pointer.may_be_stale || walk.is_local || walk.may_be_unused;
         let mut kind = pointer.kind;
         match pointer.referent {
             Referent::Raw(die) => {
-                let allocated = self.allocated[target.stack.index()];
-                if offset == 0 && allocated.block_type.0 == 0 {
+                let site = self.site_of(block);
+                if offset == 0 && site.block_type == BlockType::UNKNOWN {
                     self.raw_targets.push((block, die));
-                } else if offset == 0 && allocated.may_be_reused && self.names(die, allocated) {
-                    self.states[block as usize].flags |= flag::CONFIRMED;
+                } else if offset == 0 && site.may_be_reused && self.is_box_of(die, site) {
+                    self.set(block, flag::CONFIRMED);
                 }
             }
             referent => {
-                let is_trusted = holder.is_certain && !may_be_stale;
+                let is_trusted = walk.is_certain && !may_be_stale;
                 let is_plausible = match self.visit_for(referent, block, window, base) {
                     Ok(Some(visit)) => {
                         offset == self.expected_offset(visit)
-                            && self.claim(visit, referent, is_trusted, holder)
+                            && self.claim(visit, referent, is_trusted, walk)
                     }
                     Ok(None) => offset == 0 || kind == EdgeKind::Raw,
                     Err(WrongSize) => false,
@@ -131,28 +133,26 @@ impl Tracer<'_, '_> {
         if kind == EdgeKind::Weak && self.pages.word(word) == Some(0) {
             kind = EdgeKind::Raw;
         }
-        if holder.may_be_unused {
+        if walk.may_be_unused {
             kind = EdgeKind::Maybe;
         }
+        let state = &mut self.states[block as usize];
         if kind == EdgeKind::Owning && !may_be_stale {
-            let state = &mut self.states[block as usize];
-            state.owners += 1;
-            if !holder.is_certain {
+            state.owning_pointers += 1;
+            if !walk.is_certain {
                 state.flags |= flag::OWNED_BY_GUESS;
             }
+        } else if kind == EdgeKind::Weak && !may_be_stale {
+            state.weak_pointers = state.weak_pointers.saturating_add(1);
         }
-        if kind == EdgeKind::Weak && !may_be_stale {
-            let state = &mut self.states[block as usize];
-            state.observers = state.observers.saturating_add(1);
-        }
-        self.add_edge(Edge::new(block, kind, pointer.label), holder.is_local);
+        self.add_edge(Edge::new(block, kind, pointer.label), walk.is_local);
     }
 
     /// Whether a box of this value is what the stack allocated.
-    fn names(&mut self, value: Die, allocated: Allocated) -> bool {
+    fn is_box_of(&mut self, value: Die, site: Site) -> bool {
         let contents = self.plans.of_allocation(value);
-        let name = contents.map(|it| self.plans.contents[it.0 as usize].name as usize);
-        name == allocated.block_type.name_index()
+        let name = contents.map(|id| self.plans.contents(id).name as usize);
+        name == site.block_type.name_index()
     }
 
     pub fn add_edge(&mut self, edge: Edge, is_from_stack: bool) {
@@ -163,14 +163,10 @@ impl Tracer<'_, '_> {
     }
 
     /// Drops some of the edges of a block that has been walked.
-    pub fn retain_edges(&mut self, block: u32, is_kept: &dyn Fn(&Self, Edge) -> bool) {
-        let State {
-            first_edge,
-            edge_count,
-            ..
-        } = self.states[block as usize];
-        let mut kept = 0;
-        for at in first_edge..first_edge + edge_count as usize {
+    pub fn retain_edges(&mut self, block: u32, is_kept: impl Fn(&Self, Edge) -> bool) {
+        let edges = self.states[block as usize].edges();
+        let (first_edge, mut kept) = (edges.start, 0);
+        for at in edges {
             if is_kept(self, self.edges[at]) {
                 self.edges[first_edge + kept] = self.edges[at];
                 kept += 1;
@@ -180,12 +176,10 @@ impl Tracer<'_, '_> {
     }
 
     fn note_pointer_to(&mut self, block: u32) {
-        let flags = &mut self.states[block as usize].flags;
-        *flags |= if *flags & flag::POINTED_TO == 0 {
-            flag::POINTED_TO
-        } else {
-            flag::SHARED
-        };
+        if self.has(block, flag::POINTED_TO) {
+            self.set(block, flag::SHARED);
+        }
+        self.set(block, flag::POINTED_TO);
     }
 
     /// What a pointer says is in `block`, if it says anything.
@@ -215,34 +209,29 @@ impl Tracer<'_, '_> {
                 };
                 (contents, extent)
             }
-            Referent::Dynamic { owner, vtable_at } => {
+            Referent::Dynamic { via, vtable_at } => {
                 let vtable = window.read(base + vtable_at, 8);
-                let Some(contents) = self.plans.of_vtable(vtable, owner, &mut self.pages) else {
+                let Some(contents) = self.plans.of_vtable(vtable, via, &mut self.pages) else {
                     return Ok(None);
                 };
                 // An optimiser merges vtables more readily than the code that allocates.
-                let name = self.plans.contents[contents.0 as usize].name;
-                let allocated = self.allocated[self.blocks[block as usize].stack.index()];
-                let other = allocated
-                    .contents
-                    .map(|it| self.plans.contents[it.0 as usize]);
-                let differs = other.is_some_and(|it| it.shape == Shape::One && it.name != name);
-                if differs && !allocated.is_unoptimised {
+                let name = self.plans.contents(contents).name;
+                let site = self.site_of(block);
+                let other = site.contents.map(|id| self.plans.contents(id));
+                let differs = other.is_some_and(|own| own.shape == Shape::One && own.name != name);
+                if differs && !site.is_unoptimised {
                     return Ok(None);
                 }
                 (contents, Extent::all(1))
             }
         };
-        self.fitting(block, contents, extent)
-            .map(Some)
-            .ok_or(WrongSize)
+        let visit = self.fitting(block, contents, extent).ok_or(WrongSize)?;
+        Ok(Some(visit))
     }
 
+    /// `None` unless the block has the size that these contents need.
     fn fitting(&self, block: u32, id: ContentsId, extent: Extent) -> Option<Visit> {
-        let (contents, size) = (
-            &self.plans.contents[id.0 as usize],
-            self.blocks[block as usize].size,
-        );
+        let (contents, size) = (self.plans.contents(id), self.blocks[block as usize].size);
         let fits = match contents.shape {
             Shape::Table => contents.table_layout(size).is_some(),
             _ => contents.fits(size, extent.capacity),
@@ -257,8 +246,9 @@ impl Tracer<'_, '_> {
         })
     }
 
+    /// Where in the block its owning pointer points.
     fn expected_offset(&self, visit: Visit) -> u64 {
-        let contents = &self.plans.contents[visit.contents.0 as usize];
+        let contents = self.plans.contents(visit.contents);
         match contents.shape {
             Shape::Table => {
                 let layout = contents.table_layout(self.blocks[visit.block as usize].size);
@@ -268,48 +258,46 @@ impl Tracer<'_, '_> {
         }
     }
 
-    /// Returns false if the block is known to hold something else.
-    fn claim(&mut self, visit: Visit, by: Referent, is_trusted: bool, holder: &Holder) -> bool {
+    /// Gives the block the type that a pointer says, and queues it. `is_trusted` is false for a pointer
+    /// that may be stale. Returns false if the block is known to hold something else.
+    fn claim(&mut self, visit: Visit, by: Referent, is_trusted: bool, walk: &Walk) -> bool {
         let index = visit.block as usize;
-        let name = self.plans.contents[visit.contents.0 as usize].name;
-        let allocated = self.allocated[self.blocks[index].stack.index()];
-        let may_be_merged = matches!(by, Referent::Dynamic { .. }) && !allocated.is_unoptimised;
-        let (may_be_reused, allocated) = (allocated.may_be_reused, allocated.block_type);
-        let stack_agrees = allocated.0 | 1 == BlockType::new(name, true).0;
+        let name = self.plans.contents(visit.contents).name;
+        let site = self.site_of(visit.block);
+        let may_be_merged = matches!(by, Referent::Dynamic { .. }) && !site.is_unoptimised;
+        let (may_be_reused, site) = (site.may_be_reused, site.block_type);
+        let stack_agrees = site.name_index() == Some(name as usize);
         let is_trusted = is_trusted && !may_be_merged;
-        if !is_trusted && !stack_agrees && allocated.is_certain() {
+        if !is_trusted && !stack_agrees && site.is_certain() {
             // Most likely the pointer is stale, but the value may have been replaced in place.
-            self.states[index].flags |= flag::DOUBTED;
+            self.states[index].flags |= flag::NEEDS_SCAN;
             if may_be_reused {
                 self.states[index].flags |= flag::DISPUTED;
             }
             return false;
         }
         // A pointer that may be stale, and a stack that may be merged, confirm each other.
-        let is_confirmed = holder.is_certain && !may_be_merged;
-        let is_certain = is_trusted || stack_agrees && (is_confirmed || allocated.is_certain());
+        let is_confirmed = walk.is_certain && !may_be_merged;
+        let is_certain = is_trusted || stack_agrees && (is_confirmed || site.is_certain());
         let claimed = BlockType::new(name, is_certain);
 
         let state = &mut self.states[index];
-        if state.flags & flag::CLAIMED != 0 {
-            if state.block_type.0 | 1 != claimed.0 | 1 {
-                let is_tentative = state.flags & flag::TENTATIVE != 0;
-                state.flags |= flag::DOUBTED;
+        if state.has(flag::CLAIMED) {
+            if state.block_type.name_index() != claimed.name_index() {
+                let is_tentative = state.has(flag::TENTATIVE);
+                state.flags |= flag::NEEDS_SCAN;
                 if is_trusted && is_tentative {
                     state.block_type = claimed;
                     state.flags &= !(flag::TENTATIVE | flag::MAY_BE_REUSED);
                 } else if is_trusted || is_tentative {
-                    state.block_type.0 &= !1;
+                    state.block_type = guess_if(true, state.block_type);
                 }
                 return is_trusted;
             }
-            if state.flags & flag::ON_STACK != 0
-                && self
-                    .extents
-                    .get(&visit.block)
-                    .is_some_and(|&it| Some(it) != visit.extent)
-            {
-                state.flags |= flag::DOUBTED;
+            // Two copies of a collection disagree on its length, and either may be the stale one.
+            let differs = |&known: &Extent| Some(known) != visit.extent;
+            if state.has(flag::ON_STACK) && self.extents.get(&visit.block).is_some_and(differs) {
+                state.flags |= flag::NEEDS_SCAN;
             }
             state.flags |= flag::CONFIRMED;
             return true;
@@ -319,20 +307,20 @@ impl Tracer<'_, '_> {
         }
         if let (Referent::Buffer { .. }, Some(extent)) = (by, visit.extent) {
             state.flags |= flag::BUFFER;
-            if holder.is_local {
+            if walk.is_local {
                 state.flags |= flag::ON_STACK;
             } else if !is_trusted {
                 // A stale copy of a `Vec` has an old length.
-                state.flags |= flag::DOUBTED;
+                state.flags |= flag::NEEDS_SCAN;
             }
-            if state.flags & flag::ON_STACK != 0 {
+            if state.has(flag::ON_STACK) {
                 self.extents.insert(visit.block, extent);
             }
-            if holder.is_local {
+            if walk.is_local {
                 self.note_pointer_to(visit.block);
             }
         }
-        let contents = &self.plans.contents[visit.contents.0 as usize];
+        let contents = self.plans.contents(visit.contents);
         if let Some(extent) = visit.extent
             && (matches!(by, Referent::Buffer { .. }) || matches!(contents.shape, Shape::Table))
         {
@@ -364,72 +352,61 @@ impl Tracer<'_, '_> {
         self.for_unclaimed(Self::scan_untyped);
     }
 
-    fn for_unclaimed(&mut self, handle: fn(&mut Self, u32)) {
-        for block in 0..self.states.len() {
-            if self.states[block].flags & flag::CLAIMED == 0 {
-                handle(self, block as u32);
+    fn for_unclaimed(&mut self, handle: impl Fn(&mut Self, u32)) {
+        for block in 0..self.states.len() as u32 {
+            if !self.has(block, flag::CLAIMED) {
+                handle(self, block);
                 self.drain_queue();
             }
         }
     }
 
     fn claim_as_allocated(&mut self, block: u32) {
-        let allocated = self.allocated[self.blocks[block as usize].stack.index()];
-        if let Some(id) = allocated.contents
-            && let Shape::One | Shape::Table = self.plans.contents[id.0 as usize].shape
+        let site = self.site_of(block);
+        if let Some(id) = site.contents
+            && let Shape::One | Shape::Table = self.plans.contents(id).shape
             && let Some(visit) = self.fitting(block, id, Extent::all(1))
         {
-            let flags = &mut self.states[block as usize].flags;
-            *flags |= flag::TENTATIVE;
-            if allocated.may_be_reused {
-                *flags |= flag::MAY_BE_REUSED;
+            self.set(block, flag::TENTATIVE);
+            if site.may_be_reused {
+                self.set(block, flag::MAY_BE_REUSED);
             }
-            let is_disputed = *flags & flag::DOUBTED != 0;
-            self.accept(
-                visit,
-                BlockType(allocated.block_type.0 & !u32::from(is_disputed)),
-            );
+            let is_disputed = self.has(block, flag::NEEDS_SCAN);
+            self.accept(visit, guess_if(is_disputed, site.block_type));
         }
     }
 
     fn claim_as_buffer(&mut self, block: u32) {
-        let (size, stack) = (
-            self.blocks[block as usize].size,
-            self.blocks[block as usize].stack,
-        );
-        let allocated = self.allocated[stack.index()];
-        let Some(contents) = allocated.contents else {
+        let (size, site) = (self.blocks[block as usize].size, self.site_of(block));
+        let Some(contents) = site.contents else {
             // Without a layout the name cannot be checked, but it is the best there is.
-            self.states[block as usize].block_type = allocated.shown_type();
+            self.states[block as usize].block_type = site.shown_type();
             return;
         };
-        let layout = self.plans.contents[contents.0 as usize];
+        let layout = self.plans.contents(contents);
         if let Shape::Many | Shape::Text = layout.shape
             && layout.fits(size, size.saturating_sub(layout.header) / layout.stride)
         {
-            self.states[block as usize].flags |= flag::TENTATIVE;
-            self.accept(
-                Visit {
-                    block,
-                    contents,
-                    extent: None,
-                },
-                allocated.block_type,
-            );
+            self.set(block, flag::TENTATIVE);
+            let visit = Visit {
+                block,
+                contents,
+                extent: None,
+            };
+            self.accept(visit, site.block_type);
         }
     }
 
     fn claim_raw_targets(&mut self) {
         while let Some((block, die)) = self.raw_targets.pop() {
-            if self.states[block as usize].flags & flag::CLAIMED == 0
-                && self.blocks[block as usize]
-                    .address
-                    .is_multiple_of(self.plans.program.type_of(die).align.max(1))
+            let address = self.blocks[block as usize].address;
+            if !self.has(block, flag::CLAIMED)
+                && address.is_multiple_of(self.type_of(die).align.max(1))
                 && let Some(contents) = self.plans.of_raw(die)
                 && let Some(visit) = self.fitting(block, contents, Extent::all(1))
             {
-                let name = self.plans.contents[contents.0 as usize].name;
-                self.states[block as usize].flags |= flag::TENTATIVE;
+                let name = self.plans.contents(contents).name;
+                self.set(block, flag::TENTATIVE);
                 self.accept(visit, BlockType::new(name, false));
                 self.drain_queue();
             }
@@ -437,4 +414,5 @@ impl Tracer<'_, '_> {
     }
 }
 
+/// A block is not as large as a pointer to it says.
 struct WrongSize;

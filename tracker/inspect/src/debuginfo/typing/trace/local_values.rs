@@ -2,9 +2,10 @@
 
 use gimli::{EvaluationResult, Location, Piece, Value};
 
+use super::globals::MAX_VARIABLE_SIZE;
 use super::pages::{Pages, Window};
 use super::unwind::Frame;
-use crate::debuginfo::typing::program::{Encoded, Reader, Scope};
+use crate::debuginfo::typing::program::{Local, LocationExpr, Reader, Scope};
 
 /// Stands for the parts that are optimised out. It is neither a pointer nor a possible length.
 const MISSING: u8 = 0xff;
@@ -20,9 +21,8 @@ impl<'a> Locator<'a> {
             frame,
             frame_base: None,
         };
-        let pieces = scope
-            .frame_base
-            .and_then(|base| locator.evaluate(base, pages));
+        let base = scope.frame_base;
+        let pieces = base.and_then(|base| locator.evaluate(base, pages));
         locator.frame_base = pieces.and_then(|pieces| match pieces.first()?.location {
             Location::Register { register } => frame.register(register.0),
             Location::Address { address } => Some(address),
@@ -31,16 +31,12 @@ impl<'a> Locator<'a> {
         locator
     }
 
-    /// The value, and its address in the window.
-    pub fn value(&self, location: Encoded, size: u64, pages: &mut Pages) -> Option<(Window, u64)> {
-        let pieces = self.evaluate(location, pages)?;
-        if let [
-            Piece {
-                size_in_bits: None,
-                location: Location::Address { address },
-                ..
-            },
-        ] = pieces[..]
+    /// The value of a local that can hold a pointer, and its address in the window.
+    pub fn value(&self, local: &Local, size: u64, pages: &mut Pages) -> Option<(Window, u64)> {
+        let is_of_interest = (8..=MAX_VARIABLE_SIZE).contains(&size);
+        let pieces = self.evaluate(local.location.filter(|_| is_of_interest)?, pages)?;
+        if let [piece] = &pieces[..]
+            && let (None, Location::Address { address }) = (piece.size_in_bits, piece.location)
         {
             let window = pages.window(address, size);
             return (!window.has_holes).then_some((window, address));
@@ -56,9 +52,8 @@ impl<'a> Locator<'a> {
                 Location::Register { register } => self.frame.register(register.0),
                 Location::Value { value } => value.to_u64(u64::MAX).ok(),
                 Location::Address { address } => {
-                    bytes.extend_from_slice(
-                        pages.window(address, bits / 8).bytes(address, bits / 8),
-                    );
+                    let window = pages.window(address, bits / 8);
+                    bytes.extend_from_slice(window.bytes(address, bits / 8));
                     None
                 }
                 _ => None,
@@ -70,7 +65,7 @@ impl<'a> Locator<'a> {
         Some((Window::of_bytes(&bytes), 0))
     }
 
-    fn evaluate(&self, encoded: Encoded, pages: &mut Pages) -> Option<Vec<Piece<Reader>>> {
+    fn evaluate(&self, encoded: LocationExpr, pages: &mut Pages) -> Option<Vec<Piece<Reader>>> {
         let mut evaluation = encoded.0.evaluation(encoded.1);
         evaluation.set_max_iterations(1000);
         let mut state = evaluation.evaluate();

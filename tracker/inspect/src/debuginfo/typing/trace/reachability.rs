@@ -1,8 +1,10 @@
-//! Keeping the weaker references only where a block would be unreachable without them.
+//! Marks the reachable blocks. An edge from a stack word, a register or a local that owns nothing
+//! is kept only if its block would be unreachable without it.
 //!
 //! Stale stack words and moved-from locals are common. Left in, each would look like a second
 //! holder and take a block out of the retained size of its real one.
 
+use std::collections::HashSet;
 use std::mem::take;
 
 use heaplens_analysis::model::graph::{Edge, EdgeKind, RootKind};
@@ -10,20 +12,21 @@ use heaplens_analysis::model::types::BlockType;
 
 use super::globals::root;
 use super::scan::{Alignment, Hit};
-use super::{FoundRoot, Tracer, flag};
-use crate::debuginfo::typing::origin::Shape;
+use super::{Tracer, flag};
+use crate::debuginfo::typing::site_type::Shape;
 
 #[derive(Default)]
 pub(super) struct Marking {
+    /// How many blocks are reached.
     count: usize,
     /// Reached, but their edges are not yet followed.
-    open: Vec<u32>,
-    /// Reached and doubted, but not yet scanned in full.
-    doubted: Vec<u32>,
+    pending: Vec<u32>,
+    /// Reached, and still to be scanned in full.
+    to_scan: Vec<u32>,
 }
 
 impl Tracer<'_, '_> {
-    pub fn settle(&mut self) {
+    pub fn mark_reachable(&mut self) {
         let mut marking = Marking::default();
         let mut roots = take(&mut self.roots);
         let mut candidates = Vec::new();
@@ -40,7 +43,7 @@ impl Tracer<'_, '_> {
                         self.mark(edge.target, &mut marking);
                     }
                 } else {
-                    // A block that nothing points to first, as it may lead to the others.
+                    // Blocks that nothing else points to come first, as they may lead to the others.
                     let flags = self.states[edge.target as usize].flags;
                     let rank = (flags & flag::POINTED_TO, found.root.kind, edge.kind());
                     candidates.push((rank, index, edge));
@@ -48,43 +51,43 @@ impl Tracer<'_, '_> {
             }
         }
         candidates.sort_by_key(|candidate| candidate.0);
-        let last_resorts = roots.iter_mut().enumerate().flat_map(|(index, found)| {
+        let fallbacks = roots.iter_mut().enumerate().flat_map(|(index, found)| {
             let edge = move |block| (index, Edge::new(block, EdgeKind::Maybe, 0));
-            take(&mut found.last_resorts).into_iter().map(edge)
+            take(&mut found.fallbacks).into_iter().map(edge)
         });
         let candidates = candidates.into_iter().map(|(_, index, edge)| (index, edge));
-        for (index, edge) in candidates.chain(last_resorts).collect::<Vec<_>>() {
+        for (index, edge) in candidates.chain(fallbacks).collect::<Vec<_>>() {
             if self.needs_holder(edge.target) {
                 roots[index].edges.push(edge);
                 self.mark(edge.target, &mut marking);
             }
         }
         self.roots = roots;
-        self.scan_all_doubted(&mut marking);
+        self.scan_all_flagged(&mut marking);
         // Foreign memory is slow to search, so it comes last unless a verdict depends on it.
         if !self.is_any_test_block_unreached() {
             self.hold_for_harness(&mut marking);
         }
         if marking.count < self.states.len() {
             self.add_foreign_root(&mut marking);
-            self.scan_all_doubted(&mut marking);
+            self.scan_all_flagged(&mut marking);
         }
         self.hold_for_harness(&mut marking);
     }
 
-    pub fn scan_all_doubted(&mut self, marking: &mut Marking) {
-        self.scan_reached_doubted(marking);
+    pub fn scan_all_flagged(&mut self, marking: &mut Marking) {
+        self.scan_reached_flagged(marking);
         while marking.count < self.states.len() && self.hold_nested(marking) {
-            self.scan_reached_doubted(marking);
+            self.scan_reached_flagged(marking);
         }
     }
 
-    fn scan_reached_doubted(&mut self, marking: &mut Marking) {
-        while marking.count < self.states.len() && !marking.doubted.is_empty() {
-            let mut doubted = take(&mut marking.doubted);
-            doubted.sort_unstable();
-            for block in doubted {
-                self.scan_doubted(block, marking);
+    fn scan_reached_flagged(&mut self, marking: &mut Marking) {
+        while marking.count < self.states.len() && !marking.to_scan.is_empty() {
+            let mut blocks = take(&mut marking.to_scan);
+            blocks.sort_unstable();
+            for block in blocks {
+                self.scan_in_full(block, marking);
             }
         }
     }
@@ -98,16 +101,12 @@ impl Tracer<'_, '_> {
             for hit in self.hits(area, Alignment::Words).0 {
                 let is_link = self.may_be_malloc_link(&hit) && !self.may_be_counted_value(&hit);
                 if !is_link && self.needs_holder(hit.block) {
-                    edges.push(Edge::new(hit.block, EdgeKind::Maybe, 0));
+                    edges.push(hit.edge(0));
                     self.mark(hit.block, marking);
                 }
             }
         }
-        self.roots.push(FoundRoot {
-            root: root(RootKind::UnlistedBlock, "", None),
-            edges,
-            last_resorts: Vec::new(),
-        });
+        self.add_root(root(RootKind::UnlistedBlock, "", None), edges, Vec::new());
     }
 
     /// Whether the word may come from `Arc::into_raw`, which points past the two counts.
@@ -117,59 +116,57 @@ impl Tracer<'_, '_> {
         hit.word == start + 16 && [start, start + 8].into_iter().all(is_count)
     }
 
-    /// Whether a local's edge is that of a real owner. If so, no other local can be.
+    /// Whether a local really owns the edge's block, and was not moved from. Unless the block is an
+    /// `Rc` or `Arc`, only the first local to ask can.
     fn take_for_local(&mut self, edge: Edge) -> bool {
         let state = &mut self.states[edge.target as usize];
         if edge.kind() != EdgeKind::Owning {
             false
-        } else if state.flags & flag::COUNTED != 0 {
+        } else if state.has(flag::COUNTED) {
             !self.has_only_known_owners(edge.target)
         } else {
-            let is_first = state.owners == 0 && state.flags & flag::OWNED_BY_LOCAL == 0;
+            let is_first = state.owning_pointers == 0 && !state.has(flag::OWNED_BY_LOCAL);
             state.flags |= flag::OWNED_BY_LOCAL;
             is_first
         }
     }
 
-    /// The count check: if blocks and globals account for the whole strong count of an `Rc` or
+    /// If blocks and globals account for the whole strong count of an `Rc` or
     /// `Arc`, any other word that points to it is stale or borrows from one of them.
     fn has_only_known_owners(&mut self, block: u32) -> bool {
         let state = self.states[block as usize];
         let counts = self.blocks[block as usize].address;
-        // A guess can take a `Weak` for an owner, unless every `Weak` has been found as such. The
-        // owners together have one more.
-        let weak_count = u64::from(state.observers) + 1;
-        state.flags & flag::COUNTED != 0
-            && state.owners > 0
-            && self.pages.word(counts) == Some(state.owners.into())
-            && (state.flags & flag::OWNED_BY_GUESS == 0
-                || self.pages.word(counts + 8) == Some(weak_count))
+        // A guessed type can mistake a `Weak` for a strong pointer, unless every `Weak` has been
+        // found as such. The strong pointers together add one to the weak count.
+        let weak_count = u64::from(state.weak_pointers) + 1;
+        state.has(flag::COUNTED)
+            && state.owning_pointers > 0
+            && self.pages.word(counts) == Some(state.owning_pointers.into())
+            && (!state.has(flag::OWNED_BY_GUESS) || self.pages.word(counts + 8) == Some(weak_count))
     }
 
     pub fn needs_holder(&mut self, block: u32) -> bool {
-        self.states[block as usize].flags & flag::REACHED == 0 && !self.has_only_known_owners(block)
+        !self.has(block, flag::REACHED) && !self.has_only_known_owners(block)
     }
 
-    pub(super) fn mark(&mut self, start: u32, marking: &mut Marking) {
-        marking.open.push(start);
-        while let Some(block) = marking.open.pop() {
+    /// Marks `start` and all that it leads to.
+    pub fn mark(&mut self, start: u32, marking: &mut Marking) {
+        marking.pending.push(start);
+        while let Some(block) = marking.pending.pop() {
             let state = &mut self.states[block as usize];
-            if state.flags & flag::REACHED != 0 {
+            if state.has(flag::REACHED) {
                 continue;
             }
             state.flags |= flag::REACHED;
             marking.count += 1;
             // Whatever else points into a buffer may use the part that its owner does not.
-            let shared_buffer = flag::BUFFER | flag::SHARED;
-            if state.flags & flag::DOUBTED != 0
-                || state.flags & shared_buffer == shared_buffer
-                || state.is_unconfirmed()
-            {
-                marking.doubted.push(block);
+            let is_shared_buffer = state.has(flag::BUFFER | flag::SHARED);
+            if state.has(flag::NEEDS_SCAN) || is_shared_buffer || state.is_unconfirmed() {
+                marking.to_scan.push(block);
             }
-            for edge in &self.edges[state.first_edge..][..state.edge_count as usize] {
+            for edge in &self.edges[state.edges()] {
                 if !matches!(edge.kind(), EdgeKind::Weak) {
-                    marking.open.push(edge.target);
+                    marking.pending.push(edge.target);
                 }
             }
         }
@@ -177,62 +174,54 @@ impl Tracer<'_, '_> {
 
     /// A thread can be halfway through changing a value, but does not write to its padding.
     fn is_in_padding(&mut self, index: u32, address: u64) -> bool {
-        let (block, block_type) = (
-            &self.blocks[index as usize],
-            self.states[index as usize].shown_type(),
-        );
-        let contents = self.allocated[block.stack.index()].contents;
-        let contents = contents
-            .map(|it| self.plans.contents[it.0 as usize])
-            .filter(|it| {
-                block_type == BlockType::new(it.name, true)
-                    && matches!(it.shape, Shape::One | Shape::Many)
-            });
-        contents.is_some_and(|contents| {
-            let offset = (address - block.address).checked_sub(contents.header);
-            let offset = offset.and_then(|it| it.checked_rem(contents.stride));
-            (contents.value.zip(offset))
-                .is_some_and(|((die, _), at)| self.plans.is_padding(die, at))
-        })
+        let Some(id) = self.site_of(index).contents else {
+            return false;
+        };
+        let contents = *self.plans.contents(id);
+        let offset = (address - self.blocks[index as usize].address).checked_sub(contents.header);
+        let offset = offset.and_then(|offset| offset.checked_rem(contents.stride));
+        let value = contents.value.zip(offset);
+        self.states[index as usize].shown_type() == BlockType::new(contents.name, true)
+            && matches!(contents.shape, Shape::One | Shape::Many)
+            && value.is_some_and(|((die, _), offset)| self.plans.is_padding(die, offset))
     }
 
-    fn scan_doubted(&mut self, index: u32, marking: &mut Marking) {
+    fn scan_in_full(&mut self, index: u32, marking: &mut Marking) {
         let (block, state) = (self.blocks[index as usize], self.states[index as usize]);
-        let (mut hits, has_holes) =
-            self.hits(block.address..block.address + block.size, Alignment::Any);
+        let (mut hits, has_holes) = self.hits(block.address..block.end(), Alignment::Any);
         self.is_any_block_unreadable |= has_holes;
-        if state.flags & flag::BACKING != 0 {
+        if state.has(flag::BACKING) {
             hits.retain(|hit| self.index.find(hit.address + 1) == Some(index));
         }
         hits.retain(|hit| {
             self.needs_holder(hit.block)
                 && !self.is_vacant(hit.address)
                 && !self.is_in_padding(index, hit.address)
-                && (state.flags & flag::STD_PRIVATE == 0 || self.may_be_held_by_std(hit))
+                && (!state.has(flag::STD_PRIVATE) || self.may_be_held_by_std(hit))
         });
         if hits.is_empty() {
             return;
         }
-        let old_edges = state.first_edge..state.first_edge + state.edge_count as usize;
         if state.block_type.is_certain() {
-            let weak = self.edges[old_edges.clone()]
-                .iter()
-                .filter(|it| it.kind() == EdgeKind::Weak);
-            let mut weak: Vec<_> = weak.map(|edge| edge.target).collect();
-            weak.sort_unstable();
-            hits.retain(|hit| weak.binary_search(&hit.block).is_err());
+            let weak = self.weak_targets(index);
+            hits.retain(|hit| !weak.contains(&hit.block));
         }
         let first_edge = self.edges.len();
-        self.edges.extend_from_within(old_edges);
+        self.edges.extend_from_within(state.edges());
         for hit in hits {
             if self.needs_holder(hit.block) {
                 let label = self.plans.offset_label(hit.address - block.address);
-                self.edges
-                    .push(Edge::new(hit.block, EdgeKind::Maybe, label));
+                self.edges.push(hit.edge(label));
                 self.mark(hit.block, marking);
             }
         }
-        let state = &mut self.states[index as usize];
-        (state.first_edge, state.edge_count) = (first_edge, (self.edges.len() - first_edge) as u32);
+        self.set_edges(index, first_edge);
+    }
+
+    /// The blocks that `block` has a `Weak` to.
+    pub fn weak_targets(&self, block: u32) -> HashSet<u32> {
+        let edges = self.edges[self.states[block as usize].edges()].iter();
+        let weak = edges.filter(|edge| edge.kind() == EdgeKind::Weak);
+        weak.map(|edge| edge.target).collect()
     }
 }
