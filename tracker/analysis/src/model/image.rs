@@ -37,7 +37,8 @@ pub struct RootAreas {
     pub unlisted_blocks: Vec<Range<u64>>,
     /// Why roots may be missing, one sentence each. Nothing is called lost unless this is empty.
     pub incomplete: Vec<String>,
-    /// For each block, whether it may belong to a test whose body has returned. Empty outside a test.
+    /// For each block, whether it may belong to a test whose body has returned. Empty outside a
+    /// test.
     pub of_test: Vec<bool>,
     /// Whether to search dead memory for the addresses of lost blocks.
     pub wants_sightings: bool,

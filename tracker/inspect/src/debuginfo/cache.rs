@@ -2,7 +2,8 @@
 //!
 //! The lock is std's, which is one futex word. A contended `parking_lot` lock goes through a global
 //! table that the program shares: we would allocate it on the program's behalf, and a bucket of it
-//! can be locked for good by a `fork`, or by a debugger that has stopped one of the program's threads.
+//! can be locked for good by a `fork`, or by a debugger that has stopped one of the program's
+//! threads.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, PoisonError};

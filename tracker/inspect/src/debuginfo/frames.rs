@@ -86,8 +86,9 @@ pub(super) fn own_source_path(file: &str) -> Option<&str> {
     source_path_beside(file!(), file)
 }
 
-/// The crates' folders start alike: `tracker` and `tracker/inspect` in the repository, `heaplens-1.0.0`
-/// and `heaplens-inspect-1.0.0` from a registry, `heaplens` and `heaplens-inspect` if vendored.
+/// The crates' folders start alike: `tracker` and `tracker/inspect` in the repository,
+/// `heaplens-1.0.0` and `heaplens-inspect-1.0.0` from a registry, `heaplens` and `heaplens-inspect`
+/// if vendored.
 fn source_path_beside<'a>(this_file: &str, file: &'a str) -> Option<&'a str> {
     let shared = &this_file[..this_file.rfind("inspect")? - 1];
     file.match_indices(shared).find_map(|(at, _)| {

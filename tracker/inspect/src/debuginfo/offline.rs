@@ -25,7 +25,10 @@ pub enum SymbolizeError {
     ProgramHasNoBuildId,
     #[error("it has no build id, and the program's is {}", hex(.program))]
     NoBuildId { program: Vec<u8> },
-    #[error("it is of another build: its build id is {}, and the program's is {}", hex(.file), hex(.program))]
+    #[error(
+        "it is of another build: its build id is {}, and the program's is {}",
+        hex(.file), hex(.program)
+    )]
     OtherBuild { file: Vec<u8>, program: Vec<u8> },
     #[error("it has no names for the snapshot's frames: it is stripped too")]
     Stripped,

@@ -15,8 +15,8 @@ use super::frames::without_tracker;
 use super::problem::Problem;
 
 /// By the hash of the module as well as the address, since an unloaded library's addresses are used
-/// again. Only its `try_` methods may be called: the others wait in `parking_lot` (see `cache`), and
-/// a shard that was locked at a `fork` stays locked in the child. `OnceBox` never waits either.
+/// again. Only its `try_` methods may be called: the others wait in `parking_lot` (see `cache`),
+/// and a shard that was locked at a `fork` stays locked in the child. `OnceBox` never waits either.
 static RESOLVED: OnceBox<DashMap<(u64, u64), Resolved>> = OnceBox::new();
 /// Held while filling `RESOLVED`, so that parallel tests do not each load the same library.
 static READING: Cache<()> = Cache::new();
@@ -124,7 +124,8 @@ fn read_names(module: Option<&Module>, addresses: &[u64]) -> Result<Batch, Probl
     let (Some(module), Some(first)) = (module, addresses.first()) else {
         return Ok(Batch::default());
     };
-    // The program's file is mapped and a library's is read. Indexes take less than half as much again.
+    // The program's file is mapped and a library's is read. Indexes take less than half as much
+    // again.
     let debug_info_bytes = || {
         if module.is_executable {
             unmapped_program_bytes() + program_bytes() / 2

@@ -53,9 +53,9 @@ pub(super) fn of_stack(program: &mut Program, stacks: &Stacks, stack: StackId) -
     let Some(first) = calls.iter().map(|step| step.kind).find(is_container) else {
         return by_symbol(program, stacks, stack);
     };
-    // Optimisation inlines the allocator's functions, so a frame of one means unoptimised code. They
-    // are inlined in std's precompiled copy of a container's function too, which a dev build may
-    // share, so a function that spills its parameters counts as well.
+    // Optimisation inlines the allocator's functions, so a frame of one means unoptimised code.
+    // They are inlined in std's precompiled copy of a container's function too, which a dev build
+    // may share, so a function that spills its parameters counts as well.
     let mut functions = calls.iter().filter(|step| step.call.is_outermost);
     let is_unoptimised = cfg!(debug_assertions)
         && functions.any(|step| {

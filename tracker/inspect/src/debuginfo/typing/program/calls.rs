@@ -53,7 +53,8 @@ impl Program<'_> {
         let mut calls = self.read_calls(probe).unwrap_or_default();
         if let Some(outermost) = calls.last_mut() {
             outermost.is_outermost = true;
-            // Only an optimised build merges functions, and a dev build is slow to sort the symbols.
+            // Only an optimised build merges functions, and a dev build is slow to sort the
+            // symbols.
             outermost.has_aliases = !cfg!(debug_assertions)
                 && self
                     .function_at(probe)

@@ -35,7 +35,8 @@ pub enum Storage {
 }
 
 impl Storage {
-    /// A variable must have room for a pointer, but a thread-local of any size may have a destructor.
+    /// A variable must have room for a pointer, but a thread-local of any size may have a
+    /// destructor.
     fn is_of_interest(self, size: u64) -> bool {
         size >= if self == Self::ThreadLocal { 1 } else { 8 }
     }

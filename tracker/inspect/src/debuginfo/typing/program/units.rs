@@ -78,7 +78,8 @@ impl Unit {
         self.parsed.entry(UnitOffset(offset)).ok()
     }
 
-    /// The entries directly below `parent`.
+    /// The entries directly below `parent`. gimli's `EntriesTree` would parse all that lies deeper
+    /// too.
     pub fn children(&self, parent: &Entry) -> Vec<Entry> {
         let mut children = Vec::new();
         let mut read = || {

@@ -11,7 +11,8 @@ pub(super) struct State {
     pub first_edge: usize,
     pub edge_count: u32,
     pub block_type: BlockType,
-    /// How many owning pointers to it blocks and globals have, not counting those that may be stale.
+    /// How many owning pointers to it blocks and globals have, not counting those that may be
+    /// stale.
     pub owning_pointers: u32,
     /// The same for `Weak`s.
     pub weak_pointers: u16,

@@ -95,9 +95,7 @@ impl Tracer<'_, '_> {
         // A pointer to an arena's chunk has the same address as one to the first block in it.
         while let Some(parent) = self.index.parent(block)
             && self.blocks[parent as usize].address == self.blocks[block as usize].address
-            && self
-                .visit_for(pointer.referent, block, window, base)
-                .is_err()
+            && let Err(WrongSize) = self.visit_for(pointer.referent, block, window, base)
         {
             block = parent;
         }
@@ -196,16 +194,11 @@ impl Tracer<'_, '_> {
             Referent::Slice { contents, len_at } => {
                 (contents, Extent::all(window.read(base + len_at, 8)))
             }
-            Referent::Buffer {
-                contents,
-                capacity_at,
-                len_at,
-                head_at,
-            } => {
+            Referent::Buffer(contents, fields) => {
                 let extent = Extent {
-                    first: head_at.map_or(0, |at| window.read(base + at, 8)),
-                    len: window.read(base + len_at, 8),
-                    capacity: window.read(base + capacity_at, 8),
+                    first: fields.head.map_or(0, |at| window.read(base + at, 8)),
+                    len: window.read(base + fields.len, 8),
+                    capacity: window.read(base + fields.capacity, 8),
                 };
                 (contents, extent)
             }
@@ -249,36 +242,34 @@ impl Tracer<'_, '_> {
     /// Where in the block its owning pointer points.
     fn expected_offset(&self, visit: Visit) -> u64 {
         let contents = self.plans.contents(visit.contents);
-        match contents.shape {
-            Shape::Table => {
-                let layout = contents.table_layout(self.blocks[visit.block as usize].size);
-                layout.map_or(0, |(_, control)| control)
-            }
-            _ => 0,
+        if contents.shape != Shape::Table {
+            return 0;
         }
+        let layout = contents.table_layout(self.blocks[visit.block as usize].size);
+        layout.map_or(0, |(_, control)| control)
     }
 
-    /// Gives the block the type that a pointer says, and queues it. `is_trusted` is false for a pointer
-    /// that may be stale. Returns false if the block is known to hold something else.
+    /// Gives the block the type that a pointer says, and queues it. `is_trusted` is false for a
+    /// pointer that may be stale. Returns false if the block is known to hold something else.
     fn claim(&mut self, visit: Visit, by: Referent, is_trusted: bool, walk: &Walk) -> bool {
         let index = visit.block as usize;
         let name = self.plans.contents(visit.contents).name;
         let site = self.site_of(visit.block);
         let may_be_merged = matches!(by, Referent::Dynamic { .. }) && !site.is_unoptimised;
-        let (may_be_reused, site) = (site.may_be_reused, site.block_type);
-        let stack_agrees = site.name_index() == Some(name as usize);
+        let stack_agrees = site.block_type.name_index() == Some(name as usize);
+        let is_site_certain = site.block_type.is_certain();
         let is_trusted = is_trusted && !may_be_merged;
-        if !is_trusted && !stack_agrees && site.is_certain() {
+        if !is_trusted && !stack_agrees && is_site_certain {
             // Most likely the pointer is stale, but the value may have been replaced in place.
             self.states[index].flags |= flag::NEEDS_SCAN;
-            if may_be_reused {
+            if site.may_be_reused {
                 self.states[index].flags |= flag::DISPUTED;
             }
             return false;
         }
         // A pointer that may be stale, and a stack that may be merged, confirm each other.
         let is_confirmed = walk.is_certain && !may_be_merged;
-        let is_certain = is_trusted || stack_agrees && (is_confirmed || site.is_certain());
+        let is_certain = is_trusted || stack_agrees && (is_confirmed || is_site_certain);
         let claimed = BlockType::new(name, is_certain);
 
         let state = &mut self.states[index];
@@ -305,24 +296,22 @@ impl Tracer<'_, '_> {
         if !is_trusted {
             state.flags |= flag::TENTATIVE;
         }
-        if let (Referent::Buffer { .. }, Some(extent)) = (by, visit.extent) {
+        if let (Referent::Buffer(..), Some(extent)) = (by, visit.extent) {
             state.flags |= flag::BUFFER;
             if walk.is_local {
                 state.flags |= flag::ON_STACK;
+                self.note_pointer_to(visit.block);
             } else if !is_trusted {
                 // A stale copy of a `Vec` has an old length.
                 state.flags |= flag::NEEDS_SCAN;
             }
-            if state.has(flag::ON_STACK) {
+            if self.has(visit.block, flag::ON_STACK) {
                 self.extents.insert(visit.block, extent);
-            }
-            if walk.is_local {
-                self.note_pointer_to(visit.block);
             }
         }
         let contents = self.plans.contents(visit.contents);
         if let Some(extent) = visit.extent
-            && (matches!(by, Referent::Buffer { .. }) || matches!(contents.shape, Shape::Table))
+            && (matches!(by, Referent::Buffer(..)) || matches!(contents.shape, Shape::Table))
         {
             self.lengths.push(Length {
                 block: visit.block,
@@ -342,11 +331,11 @@ impl Tracer<'_, '_> {
         self.queue.push(visit);
     }
 
-    /// Types the blocks that no typed owner led to, from the best evidence to none.
+    /// Types the blocks that no typed pointer led to, from the best evidence to none.
     pub fn claim_the_rest(&mut self) {
         self.for_unclaimed(Self::claim_as_allocated);
         self.claim_raw_targets();
-        // Buffers come late, since an owner that is found first knows their length.
+        // Buffers come late, since a collection that is found first knows their length.
         self.for_unclaimed(Self::claim_as_buffer);
         self.claim_raw_targets();
         self.for_unclaimed(Self::scan_untyped);

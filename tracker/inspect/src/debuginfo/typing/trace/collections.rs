@@ -9,7 +9,7 @@ use heaplens_common::toolchain::fields::{self, buffer, table, tree};
 use heaplens_common::toolchain::types::{BINARY_HEAP, Known, TREE_OWNER};
 
 use super::contents::{ContentsId, PointerKind};
-use super::walk_plans::{Count, Member, Plans, Step};
+use super::walk_plans::{Choice, Member, Plans, Repeat, Step};
 use crate::debuginfo::typing::program::{Die, Kind, Type};
 use crate::debuginfo::typing::type_name::short;
 
@@ -27,30 +27,22 @@ pub(super) enum Referent {
     Unknown,
     Raw(Die),
     Sized(ContentsId),
-    Slice {
-        contents: ContentsId,
-        len_at: u64,
-    },
-    Buffer {
-        contents: ContentsId,
-        capacity_at: u64,
-        len_at: u64,
-        head_at: Option<u64>,
-    },
-    Dynamic {
-        via: PointerKind,
-        vtable_at: u64,
-    },
+    Slice { contents: ContentsId, len_at: u64 },
+    Buffer(ContentsId, BufferFields),
+    Dynamic { via: PointerKind, vtable_at: u64 },
+}
+
+/// The offsets of the fields of a `Vec` or `VecDeque`.
+#[derive(Clone, Copy)]
+pub(super) struct BufferFields {
+    pub capacity: u64,
+    pub len: u64,
+    pub head: Option<u64>,
 }
 
 impl Plans<'_, '_> {
     /// Adds nothing, and returns `None`, for a type that needs no special handling.
-    pub fn add_std_steps(
-        &mut self,
-        member: &Member,
-        of: &Type,
-        steps: &mut Vec<Step>,
-    ) -> Option<()> {
+    pub fn add_known(&mut self, member: &Member, of: &Type, steps: &mut Vec<Step>) -> Option<()> {
         let step = match Known::of(&of.name)? {
             Known::Box => self.boxed(member, of)?,
             Known::Strong => self.counted(member, of, EdgeKind::Owning)?,
@@ -89,19 +81,13 @@ impl Plans<'_, '_> {
         Some(())
     }
 
-    pub fn pointer(
-        &mut self,
-        member: &Member,
-        at: u64,
-        kind: EdgeKind,
-        referent: Referent,
-    ) -> Step {
+    pub fn pointer(&mut self, member: &Member, at: u64, kind: EdgeKind, to: Referent) -> Step {
         Step::Pointer(Pointer {
             offset: member.offset + at,
             kind,
             label: self.labels.intern(&member.label),
             may_be_stale: member.may_be_stale,
-            referent,
+            referent: to,
         })
     }
 
@@ -185,14 +171,15 @@ impl Plans<'_, '_> {
 
     fn buffer(&mut self, member: &Member, of: &Type, known: Known) -> Option<Step> {
         let at = self.offset_of(of, buffer::ADDRESS)?;
-        let capacity_at = member.offset + self.offset_of(of, buffer::CAPACITY)?;
-        let len_at = member.offset + self.offset_of(of, buffer::LEN)?;
-        let (container, head_at) = match known {
-            Known::VecDeque => (
-                "VecDeque",
-                Some(member.offset + self.offset_of(of, buffer::HEAD)?),
-            ),
+        let mut offset_of = |field| Some(member.offset + self.offset_of(of, field)?);
+        let (container, head) = match known {
+            Known::VecDeque => ("VecDeque", Some(offset_of(buffer::HEAD)?)),
             _ => ("Vec", None),
+        };
+        let fields = BufferFields {
+            capacity: offset_of(buffer::CAPACITY)?,
+            len: offset_of(buffer::LEN)?,
+            head,
         };
         let contents = match member.wrapper {
             None | Some(BINARY_HEAP) => {
@@ -202,12 +189,7 @@ impl Plans<'_, '_> {
             }
             Some(text) => self.of_text(text, PointerKind::Box),
         };
-        let referent = contents.map_or(Referent::Unknown, |contents| Referent::Buffer {
-            contents,
-            capacity_at,
-            len_at,
-            head_at,
-        });
+        let referent = contents.map_or(Referent::Unknown, |id| Referent::Buffer(id, fields));
         Some(self.pointer(member, at, EdgeKind::Owning, referent))
     }
 
@@ -234,30 +216,24 @@ impl Plans<'_, '_> {
             return None;
         };
         let len_at = member.offset + self.offset_of(of, tree::LEN)?;
-        let (keys, values) = (
-            self.field_at(of, tree::KEYS)?,
-            self.field_at(of, tree::VALUES)?,
-        );
+        let keys = self.field_at(of, tree::KEYS)?;
+        let values = self.field_at(of, tree::VALUES)?;
         let parent_at = self.offset_of(of, tree::PARENT)?;
-        let Kind::Array { len: limit } = self.program.type_of(keys.1).kind else {
+        let Kind::Array { len: capacity } = self.program.type_of(keys.1).kind else {
             return None;
         };
         let is_set = self.program.type_of(value).size == 0;
         let key_label = if is_set { "[]" } else { "[key]" };
         for (die, array, label) in [(key, keys, key_label), (value, values, "[]")] {
-            let plan = self.plan(vec![member.inner(die, array.0, label)]);
-            let stride = self.program.type_of(die).size;
-            steps.push(Step::Repeat {
-                plan,
-                stride,
-                count: Count::Entries { len_at, limit },
-            });
+            steps.push(Step::Repeat(Repeat {
+                plan: self.plan(vec![member.inner(die, array.0, label)]),
+                stride: self.program.type_of(die).size,
+                capacity,
+                in_use: Some((len_at, 0)),
+            }));
         }
-        let entry_bytes = self.program.type_of(key).size + self.program.type_of(value).size;
-        steps.push(Step::Length {
-            offset: len_at,
-            element_bytes: entry_bytes as u32,
-        });
+        let entry_size = (self.program.type_of(key).size + self.program.type_of(value).size) as u32;
+        steps.push(Step::Length { len_at, entry_size });
         // An iterator that owns the tree keeps only leaves, and finds the rest through this.
         steps.push(self.pointer(member, parent_at, EdgeKind::Raw, Referent::Unknown));
         Some(())
@@ -268,15 +244,16 @@ impl Plans<'_, '_> {
         let (children_at, children) = self.field_at(of, tree::CHILDREN)?;
         let leaf_type = self.program.type_of(leaf);
         let len_at = member.offset + leaf_at + self.offset_of(&leaf_type, tree::LEN)?;
-        let limit = self.program.type_of(children).size / 8;
+        let capacity = self.program.type_of(children).size / 8;
         let referent = Referent::Sized(self.of_allocation(leaf)?);
         let child = self.pointer(member, children_at, EdgeKind::Owning, referent);
         self.add_steps(&member.inner(leaf, leaf_at, ""), steps);
-        steps.push(Step::Repeat {
+        steps.push(Step::Repeat(Repeat {
             plan: self.ready(vec![child]),
             stride: 8,
-            count: Count::Children { len_at, limit },
-        });
+            capacity,
+            in_use: Some((len_at, 1)),
+        }));
         Some(())
     }
 
@@ -286,11 +263,11 @@ impl Plans<'_, '_> {
         let (value_at, value) = self.field_at(of, lazy.value)?;
         let plan = self.plan(vec![member.inner(*of.arguments.first()?, value_at, "")]);
         let empty = lazy.when_empty.map(|state| (state, self.ready(Vec::new())));
-        Some(Step::Choice {
+        Some(Step::Choice(Choice {
             offset: member.offset + state_at,
             size: self.program.type_of(state).size.min(8),
             cases: [(lazy.when_set, plan)].into_iter().chain(empty).collect(),
             otherwise: self.plan(vec![member.inner(value, value_at, "")]),
-        })
+        }))
     }
 }

@@ -26,6 +26,7 @@ pub(super) struct Contents {
     pub larger: Option<ContentsId>,
 }
 
+/// The pointer that owns a block. `Box` stands for any whose block has no counts.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum PointerKind {
     Box,
@@ -56,10 +57,9 @@ impl PointerKind {
 
     /// The offset of the value in the block.
     fn header(self, align: u64) -> u64 {
-        if self == Self::Box {
-            0
-        } else {
-            COUNTS_SIZE.max(align)
+        match self {
+            Self::Box => 0,
+            Self::Rc | Self::Arc => COUNTS_SIZE.max(align),
         }
     }
 }
@@ -77,10 +77,8 @@ impl Contents {
     /// The number of buckets in a hashbrown table of `size` bytes, and the offset of its control
     /// bytes. Entries lie before those, in reverse.
     pub fn table_layout(&self, size: u64) -> Option<(u64, u64)> {
-        let max_buckets = size / (self.stride + 1);
-        let candidates = (0..=max_buckets.checked_ilog2()?)
-            .rev()
-            .map(|bits| 1 << bits);
+        let max_bits = (size / (self.stride + 1)).checked_ilog2()?;
+        let candidates = (0..=max_bits).rev().map(|bits| 1 << bits);
         // Control bytes are probed in groups, whose width depends on the processor.
         let mut layouts = candidates.flat_map(|buckets| [(buckets, 16), (buckets, 8)]);
         layouts.find_map(|(buckets, group)| {
@@ -134,12 +132,10 @@ impl Plans<'_, '_> {
             let whole = plans.program.type_of(die);
             let name = type_name::boxed(&whole.name);
             match Known::of(&whole.name) {
-                Some(Known::RcBlock | Known::ArcBlock) => plans.values(
-                    &name,
-                    Shape::One,
-                    *whole.arguments.first()?,
-                    PointerKind::Rc,
-                ),
+                Some(Known::RcBlock | Known::ArcBlock) => {
+                    let value = *whole.arguments.first()?;
+                    plans.values(&name, Shape::One, value, PointerKind::Rc)
+                }
                 Some(Known::TreeLeaf) => {
                     let (_, parent) = plans.field_at(&whole, tree::PARENT)?;
                     let option = plans.program.type_of(parent);
@@ -157,14 +153,9 @@ impl Plans<'_, '_> {
         })
     }
 
-    pub fn of_elements(
-        &mut self,
-        name: &str,
-        element: Die,
-        via: PointerKind,
-    ) -> Option<ContentsId> {
-        let key = Key::Elements(self.names.intern(name), Some(element));
-        self.cached(key, |plans| plans.values(name, Shape::Many, element, via))
+    pub fn of_elements(&mut self, name: &str, die: Die, via: PointerKind) -> Option<ContentsId> {
+        let key = Key::Elements(self.names.intern(name), Some(die));
+        self.cached(key, |plans| plans.values(name, Shape::Many, die, via))
     }
 
     pub fn of_text(&mut self, name: &str, via: PointerKind) -> Option<ContentsId> {
@@ -186,7 +177,9 @@ impl Plans<'_, '_> {
             let pair = plans.program.type_of(entry);
             let name = type_name::table(&pair.name);
             let mut contents = plans.values(&name, Shape::Table, entry, PointerKind::Box)?;
-            if let ([key, value], true) = (&pair.fields[..], pair.name.starts_with('(')) {
+            if let [key, value] = &pair.fields[..]
+                && pair.name.starts_with('(')
+            {
                 let is_set = plans.program.type_of(value.die).name == "()";
                 let key_label = if is_set { "[]" } else { "[key]" };
                 let key = Member::new(key.die, key.offset, key_label);

@@ -2,8 +2,8 @@
 //! pool's worker.
 //!
 //! Comparing a block's stack with the thread's tells which frames were entered after the allocating
-//! call had returned. Their unused slots still have the words that it left. Such a frame can own the
-//! block only if it was given it or fetched it, and unoptimised code then has it in a variable.
+//! call had returned. Their unused slots still have the words that it left. Such a frame can own
+//! the block only if it was given it or fetched it, and unoptimised code then has it in a variable.
 
 use std::collections::{HashMap, HashSet};
 
@@ -21,7 +21,8 @@ use super::walk::Walk;
 use crate::debuginfo::typing::program::Die;
 
 impl Tracer<'_, '_> {
-    /// Whether the thread was stopped at a system call, which has yet to restart or has just failed.
+    /// Whether the thread was stopped at a system call, which has yet to restart or has just
+    /// failed.
     pub fn is_waiting(&mut self, thread: &StoppedThread) -> bool {
         // The instructions `syscall` and `svc #0`.
         let call: &[u8] = if cfg!(target_arch = "x86_64") {
@@ -37,20 +38,11 @@ impl Tracer<'_, '_> {
     }
 
     /// `thread` must be waiting.
-    pub fn drop_words_of_finished_calls(
-        &mut self,
-        thread: &StoppedThread,
-        roots: &mut ThreadRoots,
-    ) {
+    pub fn drop_stale_words(&mut self, thread: &StoppedThread, roots: &mut ThreadRoots) {
+        let threads = &self.heap.threads;
         let is_this_thread = |id: u64| {
-            let known = self
-                .heap
-                .threads
-                .binary_search_by_key(&id, |known| known.id);
-            known.is_ok_and(|at| {
-                let known = &self.heap.threads[at];
-                !known.exited && known.os_id == Some(thread.os_id)
-            })
+            let found = threads.binary_search_by_key(&id, |known| known.id);
+            found.is_ok_and(|at| !threads[at].exited && threads[at].os_id == Some(thread.os_id))
         };
         let mut limits = HashMap::new();
         for hit in roots.stack_words.iter().chain(&roots.registers) {
@@ -66,10 +58,8 @@ impl Tracer<'_, '_> {
             return;
         }
         // The address up to which all frames list their variables.
-        let described = roots
-            .frames
-            .iter()
-            .take_while(|frame| self.has_variables(frame));
+        let frames = roots.frames.iter();
+        let described = frames.take_while(|frame| self.has_variables(frame));
         let described = described.last().and_then(|frame| frame.top).unwrap_or(0);
         let in_variables = self.blocks_in_variables(roots);
         // A register's address is 0, so it counts as the innermost frame's.
@@ -124,10 +114,8 @@ impl Tracer<'_, '_> {
         let mut values: Vec<(Die, Window, u64)> = Vec::new();
         for frame in &roots.frames {
             // A Linux distribution's build of std lists its variables, even those not yet set.
-            let Some(probe) = self
-                .probe(frame)
-                .filter(|&probe| !self.is_precompiled(probe))
-            else {
+            let probe = self.probe(frame);
+            let Some(probe) = probe.filter(|&probe| !self.is_precompiled(probe)) else {
                 continue;
             };
             let scope = self.plans.program.scope_at(probe);

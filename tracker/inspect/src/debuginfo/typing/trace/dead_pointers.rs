@@ -1,5 +1,5 @@
-//! Finds where the address of a lost block still lies in memory that the tracer took to be dead, such
-//! as spare capacity. Reports mention it, since unsafe code may in fact use that memory.
+//! Finds where the address of a lost block still lies in memory that the tracer took to be dead,
+//! such as spare capacity. Reports mention it, since unsafe code may in fact use that memory.
 
 use std::mem::take;
 

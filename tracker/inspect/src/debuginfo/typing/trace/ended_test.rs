@@ -1,5 +1,6 @@
-//! Roots that do not count for the blocks of a test that has returned, though they do for all others:
-//! stacks on which only the test harness is left, and thread-locals that will end without a destructor.
+//! Roots that do not count for the blocks of a test that has returned, though they do for all
+//! others: stacks on which only the test harness is left, and thread-locals that will end without a
+//! destructor.
 
 use std::mem::take;
 

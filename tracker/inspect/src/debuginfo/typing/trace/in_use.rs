@@ -1,4 +1,5 @@
-//! Flags the blocks that a thread may be halfway through changing, so that they are scanned in full.
+//! Flags the blocks that a thread may be halfway through changing, so that they are scanned in
+//! full.
 //!
 //! `Vec::retain`, for one, sets the length to zero while it works, and an enum's new payload can
 //! be written before its tag.
@@ -96,8 +97,8 @@ impl Tracer<'_, '_> {
         }
     }
 
-    /// The calling thread is changing nothing, so it matters only if it may see more of a buffer than
-    /// the `Vec` that was walked: through a pointer into it, or a newer copy of the `Vec`.
+    /// The calling thread is changing nothing, so it matters only if it may see more of a buffer
+    /// than the `Vec` that was walked: through a pointer into it, or a newer copy of the `Vec`.
     fn flag_aliased_buffers(&mut self, roots: &ThreadRoots) {
         let mut copies = HashSet::new();
         for hit in roots.stack_words.iter().chain(&roots.registers) {

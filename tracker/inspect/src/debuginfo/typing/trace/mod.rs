@@ -1,4 +1,5 @@
-//! Builds the heap graph of a frozen process: a type for each block, and the references between them.
+//! Builds the heap graph of a frozen process: a type for each block, and the references between
+//! them.
 //!
 //! 1. Walk typed values down from the roots (`globals`, `threads`). An owning pointer *claims* its
 //!    block: it gives the block a type and queues it to be walked in turn (`block_types`, `walk`).
@@ -7,8 +8,9 @@
 //! 4. Mark what is reachable, keeping stack words only where nothing better holds (`reachability`).
 //!
 //! The walk skips dead words, such as a `Vec`'s spare capacity or a channel's consumed slots, and
-//! that is what exposes leaks. But a type can be wrong, and a thread can be halfway through a change.
-//! Such a block is flagged `NEEDS_SCAN`, and step 4 scans all of it before it calls anything lost.
+//! that is what exposes leaks. But a type can be wrong, and a thread can be halfway through a
+//! change. Such a block is flagged `NEEDS_SCAN`, and step 4 scans all of it before it calls
+//! anything lost.
 //!
 //! # Adding a collection
 //!

@@ -43,7 +43,8 @@ impl Tracer<'_, '_> {
                         self.mark(edge.target, &mut marking);
                     }
                 } else {
-                    // Blocks that nothing else points to come first, as they may lead to the others.
+                    // Blocks that nothing else points to come first, as they may lead to the
+                    // others.
                     let flags = self.states[edge.target as usize].flags;
                     let rank = (flags & flag::POINTED_TO, found.root.kind, edge.kind());
                     candidates.push((rank, index, edge));
@@ -131,8 +132,8 @@ impl Tracer<'_, '_> {
         }
     }
 
-    /// If blocks and globals account for the whole strong count of an `Rc` or
-    /// `Arc`, any other word that points to it is stale or borrows from one of them.
+    /// If blocks and globals account for the whole strong count of an `Rc` or `Arc`, any other word
+    /// that points to it is stale or borrows from one of them.
     fn has_only_known_owners(&mut self, block: u32) -> bool {
         let state = self.states[block as usize];
         let counts = self.blocks[block as usize].address;
@@ -159,7 +160,7 @@ impl Tracer<'_, '_> {
             }
             state.flags |= flag::REACHED;
             marking.count += 1;
-            // Whatever else points into a buffer may use the part that its owner does not.
+            // Whatever else points into a buffer may use the part that its collection does not.
             let is_shared_buffer = state.has(flag::BUFFER | flag::SHARED);
             if state.has(flag::NEEDS_SCAN) || is_shared_buffer || state.is_unconfirmed() {
                 marking.to_scan.push(block);

@@ -44,15 +44,11 @@ impl Tracer<'_, '_> {
             // One word more, for those that straddle the end of the chunk.
             let window = self.pages.window(next, (range.end - next).min(CHUNK + 8));
             has_holes |= window.has_holes;
-            let words = &window.words;
+            let (words, last) = (&window.words, window.words.len() - 1);
             let (mut index, count) = (0, words.len().min(CHUNK as usize / 8));
             while index < count {
                 let low = words[index];
-                let high = if index + 1 < words.len() {
-                    words[index + 1]
-                } else {
-                    0
-                };
+                let high = if index < last { words[index + 1] } else { 0 };
                 let mut skew = if low | high == 0 { 8 } else { 0 };
                 while skew < 8 {
                     let word = match skew {
@@ -86,7 +82,7 @@ impl Tracer<'_, '_> {
     /// malloc's lists point at chunk headers, which overlap the end of the block before.
     pub fn may_be_malloc_link(&self, hit: &Hit) -> bool {
         let block = &self.blocks[hit.block as usize];
-        hit.word & 15 == 0 && hit.word > block.address && hit.word + 8 >= block.address + block.size
+        hit.word & 15 == 0 && hit.word > block.address && hit.word + 8 >= block.end()
     }
 
     fn hits_in_block(&mut self, range: Range<u64>) -> Vec<Hit> {
@@ -122,8 +118,9 @@ impl Tracer<'_, '_> {
     }
 
     /// Whether a block that precompiled std has made for itself can own the block of `hit`. Its
-    /// layout is unknown, so stale words in its padding cannot be skipped. But std knows none of the
-    /// program's types, so it can own one only as a trait object, whose vtable pointer comes next.
+    /// layout is unknown, so stale words in its padding cannot be skipped. But std knows none of
+    /// the program's types, so it can own one only as a trait object, whose vtable pointer comes
+    /// next.
     pub fn may_be_held_by_std(&mut self, hit: &Hit) -> bool {
         let block = self.blocks[hit.block as usize];
         let is_programs = self.site_of(hit.block).requester == Requester::Program;
@@ -131,10 +128,8 @@ impl Tracer<'_, '_> {
             return !is_programs;
         }
         // A vtable starts with a destructor and the value's size. An `Arc` adds counts and padding.
-        let vtable = self
-            .pages
-            .word(hit.address + 8)
-            .filter(|word| word & 7 == 0);
+        let next_word = self.pages.word(hit.address + 8);
+        let vtable = next_word.filter(|word| word & 7 == 0);
         let size = vtable.and_then(|vtable| self.pages.word((vtable & ADDRESS_MASK) + 8));
         size.is_some_and(|size| size <= block.size && block.size - size < 16 + 128)
             && vtable.is_some_and(|vtable| self.index.find(vtable).is_none())

@@ -76,7 +76,8 @@ impl Tracer<'_, '_> {
             self.is_any_stack_unreadable |= has_holes;
             stack_words.extend(hits);
         }
-        // The C library puts these at the top of the stack's mapping, and they have their own roots.
+        // The C library puts these at the top of the stack's mapping, and they have their own
+        // roots.
         let thread_locals = thread.thread_locals.iter().map(|(_, range)| range);
         for range in thread_locals.chain([&thread.control_block]) {
             stack_words.retain(|hit| !range.contains(&hit.address));
@@ -108,7 +109,7 @@ impl Tracer<'_, '_> {
             registers,
         };
         if is_waiting {
-            self.drop_words_of_finished_calls(thread, &mut roots);
+            self.drop_stale_words(thread, &mut roots);
         }
         for hit in roots.stack_words.iter().chain(&roots.registers) {
             self.set(hit.block, flag::ON_STACK);

@@ -8,7 +8,7 @@ use super::block_types::Extent;
 use super::contents::Contents;
 use super::pages::Window;
 use super::queue::Visit;
-use super::walk_plans::{Count, Step};
+use super::walk_plans::Step;
 use super::{Tracer, flag};
 use crate::debuginfo::typing::program::Die;
 use crate::debuginfo::typing::site_type::Shape;
@@ -71,7 +71,7 @@ impl Tracer<'_, '_> {
         };
         let is_dropped = contents.header != 0 && self.pages.word(block.address) == Some(0);
         let first_edge = self.edges.len();
-        if let (Some((_, plan)), false) = (contents.value, is_dropped) {
+        if !is_dropped && let Some((_, plan)) = contents.value {
             let steps = self.plans.steps(plan);
             if contents.shape == Shape::Table {
                 self.walk_table(&steps, &contents, block, &mut walk);
@@ -117,11 +117,10 @@ impl Tracer<'_, '_> {
         match steps {
             // A buffer of bytes may store values of any type.
             [] if stride == 1 => {
-                let label = self.plans.element_label;
                 // In `MaybeUninit<u8>` they may be packed at any offset.
-                walk.needs_scan |=
-                    self.plans.names.list[contents.name as usize].contains(MAYBE_UNINIT);
-                self.scan_words(start..end, label);
+                let name = &self.plans.names.list[contents.name as usize];
+                walk.needs_scan |= name.contains(MAYBE_UNINIT);
+                self.scan_words(start..end, self.plans.element_label);
             }
             [] => {}
             &[Step::Words { len: 8, label, .. }] if stride == 8 && start & 7 == 0 => {
@@ -178,48 +177,30 @@ impl Tracer<'_, '_> {
                 &Step::Words { offset, len, label } => {
                     self.scan_field(window, base + offset, len, label, walk.is_local);
                 }
-                Step::Choice {
-                    offset,
-                    size,
-                    cases,
-                    otherwise,
-                } => {
-                    let tag = window.read(base + offset, *size);
-                    let (mut plan, mut case) = (*otherwise, 0);
-                    while case < cases.len() {
-                        if cases[case].0 == tag {
-                            plan = cases[case].1;
-                            break;
-                        }
+                Step::Choice(choice) => {
+                    let tag = window.read(base + choice.offset, choice.size);
+                    let (cases, mut case) = (&*choice.cases, 0);
+                    while case < cases.len() && cases[case].0 != tag {
                         case += 1;
                     }
+                    let plan = cases.get(case).map_or(choice.otherwise, |&(_, plan)| plan);
                     let steps = self.plans.steps(plan);
                     self.run(&steps, window, base, walk);
                 }
-                &Step::Repeat {
-                    plan,
-                    stride,
-                    count,
-                } => {
-                    let steps = self.plans.steps(plan);
-                    let count = match count {
+                Step::Repeat(repeat) => {
+                    let steps = self.plans.steps(repeat.plan);
+                    let count = match repeat.in_use {
                         _ if steps.is_empty() => 0,
-                        Count::Fixed(count) => count,
-                        Count::Entries { len_at, limit } => {
-                            limit.min(window.read(base + len_at, 2))
-                        }
-                        Count::Children { len_at, limit } => {
-                            limit.min(window.read(base + len_at, 2) + 1)
-                        }
+                        Some((len_at, extra)) => window.read(base + len_at, 2) + extra,
+                        None => repeat.capacity,
                     };
-                    for element in 0..count {
-                        self.run(&steps, window, base + element * stride, walk);
+                    for element in 0..count.min(repeat.capacity) {
+                        self.run(&steps, window, base + element * repeat.stride, walk);
                     }
                 }
-                &Step::Length {
-                    offset,
-                    element_bytes,
-                } => walk.length = Some((window.read(base + offset, 2), element_bytes)),
+                &Step::Length { len_at, entry_size } => {
+                    walk.length = Some((window.read(base + len_at, 2), entry_size));
+                }
                 // A local may be a stale copy of the channel.
                 Step::Slots(_) if walk.is_local || walk.may_be_unused => {}
                 Step::Slots(slots) => self.find_vacant_slots(slots, window, base),

@@ -26,23 +26,12 @@ pub(super) enum Step {
         len: u64,
         label: u32,
     },
-    /// One of several plans, by the value of a tag.
-    Choice {
-        offset: u64,
-        size: u64,
-        cases: Box<[(u64, PlanId)]>,
-        otherwise: PlanId,
-    },
-    /// The plan describes the first element.
-    Repeat {
-        plan: PlanId,
-        stride: u64,
-        count: Count,
-    },
+    Choice(Choice),
+    Repeat(Repeat),
     /// The `u16` that counts the entries of a B-tree's node.
     Length {
-        offset: u64,
-        element_bytes: u32,
+        len_at: u64,
+        entry_size: u32,
     },
     /// Part of a channel, which tells the slots that have no message.
     Slots(Box<Slots>),
@@ -50,19 +39,21 @@ pub(super) enum Step {
     NeedsScan,
 }
 
-#[derive(Clone, Copy)]
-pub(super) enum Count {
-    Fixed(u64),
-    /// The `u16` length of a B-tree's node, and at most `limit`.
-    Entries {
-        len_at: u64,
-        limit: u64,
-    },
-    /// One more than that length.
-    Children {
-        len_at: u64,
-        limit: u64,
-    },
+/// One of several plans, by the value of the tag of `size` bytes at `offset`.
+pub(super) struct Choice {
+    pub offset: u64,
+    pub size: u64,
+    pub cases: Box<[(u64, PlanId)]>,
+    pub otherwise: PlanId,
+}
+
+pub(super) struct Repeat {
+    /// Describes the first element.
+    pub plan: PlanId,
+    pub stride: u64,
+    pub capacity: u64,
+    /// If not all are in use, the offset of a `u16` length, and how many more than that are.
+    pub in_use: Option<(u64, u64)>,
 }
 
 /// A field, variant or element at any depth of the outermost value.
@@ -180,34 +171,32 @@ impl<'a, 'p> Plans<'a, 'p> {
     }
 
     pub fn add_steps(&mut self, member: &Member, steps: &mut Vec<Step>) {
-        let own_type = self.program.type_of(member.die);
-        match &own_type.kind {
-            Kind::Opaque => steps.extend([self.words(member, own_type.size), Step::NeedsScan]),
-            _ if own_type.size < 8 => {}
-            _ if member.depth > MAX_DEPTH => steps.push(self.words(member, own_type.size)),
-            _ if self.add_std_steps(member, &own_type, steps).is_some() => {}
-            Kind::Primitive(_) | Kind::Constants(_) => {
-                steps.push(self.words(member, own_type.size))
-            }
+        let of = self.program.type_of(member.die);
+        match &of.kind {
+            Kind::Opaque => steps.extend([self.words(member, of.size), Step::NeedsScan]),
+            _ if of.size < 8 => {}
+            _ if member.depth > MAX_DEPTH => steps.push(self.words(member, of.size)),
+            _ if self.add_known(member, &of, steps).is_some() => {}
+            Kind::Primitive(_) | Kind::Constants(_) => steps.push(self.words(member, of.size)),
             Kind::Union => {
-                steps.push(self.words(member, own_type.size));
-                steps.extend((own_type.align < 8).then_some(Step::NeedsScan));
+                steps.push(self.words(member, of.size));
+                steps.extend((of.align < 8).then_some(Step::NeedsScan));
             }
             Kind::Pointer => {
-                let referent = own_type.target.map_or(Referent::Unknown, Referent::Raw);
+                let referent = of.target.map_or(Referent::Unknown, Referent::Raw);
                 steps.push(self.pointer(member, 0, EdgeKind::Raw, referent));
             }
-            &Kind::Array { len } => steps.extend(self.array(member, &own_type, len)),
+            &Kind::Array { len } => steps.extend(self.array(member, &of, len)),
             Kind::Struct => {
-                let is_hidden = member.hides_fields || is_hidden(&own_type);
-                let is_newtype = matches!(own_type.fields[..], [Field { name: "__0", .. }]);
-                steps.extend(self.slots_step(member, &own_type));
-                for field in &own_type.fields {
+                let is_hidden = member.hides_fields || is_hidden(&of);
+                let is_newtype = matches!(of.fields[..], [Field { name: "__0", .. }]);
+                steps.extend(self.slots_step(member, &of));
+                for field in &of.fields {
                     let label = if is_hidden || is_newtype {
                         ""
                     } else {
                         self.fields.insert(graph::Field {
-                            owner: own_type.path().into(),
+                            owner: of.path().into(),
                             name: field.name.into(),
                         });
                         &field_label(field.name)
@@ -215,29 +204,29 @@ impl<'a, 'p> Plans<'a, 'p> {
                     self.add_steps(&member.inner(field.die, field.offset, label), steps);
                 }
             }
-            Kind::Enum { .. } => self.add_enum_steps(member, &own_type, steps),
+            Kind::Enum { .. } => self.add_enum_steps(member, &of, steps),
         }
     }
 
     /// Whether no field of a value has the byte at `offset`. Moves fill such bytes from the stack.
     pub fn is_padding(&mut self, mut die: Die, mut offset: u64) -> bool {
         for _ in 0..MAX_DEPTH {
-            let own_type = self.program.type_of(die);
-            (die, offset) = match (&own_type.kind, own_type.target) {
-                (Kind::Struct, _) if offset < own_type.size => {
+            let of = self.program.type_of(die);
+            (die, offset) = match (&of.kind, of.target) {
+                (Kind::Struct, _) if offset < of.size => {
                     let mut covers = |field: &&Field| {
                         let inner = self.program.type_of(field.die);
                         let is_unknown = matches!(inner.kind, Kind::Opaque);
                         offset >= field.offset && (offset - field.offset < inner.size || is_unknown)
                     };
-                    match own_type.fields.iter().find(&mut covers) {
+                    match of.fields.iter().find(&mut covers) {
                         Some(field) => (field.die, offset - field.offset),
                         // A type without fields may stand for a foreign one.
-                        None => return !own_type.fields.is_empty(),
+                        None => return !of.fields.is_empty(),
                     }
                 }
-                (&Kind::Array { len }, Some(element)) if offset < own_type.size => {
-                    (element, offset % (own_type.size / len))
+                (&Kind::Array { len }, Some(element)) if offset < of.size => {
+                    (element, offset % (of.size / len))
                 }
                 _ => return false,
             };
@@ -272,36 +261,33 @@ impl<'a, 'p> Plans<'a, 'p> {
             // An array of bytes may store values of any type.
             1 => self.words(&first, len),
             ..8 => return None,
-            _ => Step::Repeat {
+            _ => Step::Repeat(Repeat {
                 plan: self.plan(vec![first]),
                 stride,
-                count: Count::Fixed(len),
-            },
+                capacity: len,
+                in_use: None,
+            }),
         })
     }
 
-    fn add_enum_steps(&mut self, member: &Member, own_type: &Type, steps: &mut Vec<Step>) {
-        let Kind::Enum { tag, variants } = &own_type.kind else {
+    fn add_enum_steps(&mut self, member: &Member, of: &Type, steps: &mut Vec<Step>) {
+        let Kind::Enum { tag, variants } = &of.kind else {
             return;
         };
         // A future's states list variables that have moved, and can misplace its arguments.
-        let is_future = own_type.is_closure_or_future();
+        let is_future = of.is_closure_or_future();
         steps.extend(is_future.then_some(Step::NeedsScan));
-        let hides_fields = is_hidden(own_type);
+        let hides_fields = is_hidden(of);
         let member_of = |fields: &Field| {
             let is_named = !is_future && !hides_fields;
-            let label = if is_named {
-                &field_label(fields.name)
-            } else {
-                ""
-            };
+            let label = is_named.then(|| field_label(fields.name));
             Member {
                 may_be_stale: member.may_be_stale || is_future,
                 hides_fields,
-                ..member.inner(fields.die, fields.offset, label)
+                ..member.inner(fields.die, fields.offset, &label.unwrap_or_default())
             }
         };
-        let unknown = self.words(member, own_type.size);
+        let unknown = self.words(member, of.size);
         match (tag, &variants[..]) {
             (None, [only]) => self.add_steps(&member_of(&only.fields), steps),
             // The others are uninhabited, but nothing says which.
@@ -316,25 +302,22 @@ impl<'a, 'p> Plans<'a, 'p> {
                         None => otherwise = Some(plan),
                     }
                 }
-                steps.push(Step::Choice {
+                let invalid = || self.ready(vec![unknown, Step::NeedsScan]);
+                steps.push(Step::Choice(Choice {
                     offset: member.offset + tag.offset,
                     size,
                     cases: cases.into(),
-                    otherwise: otherwise
-                        .unwrap_or_else(|| self.ready(vec![unknown, Step::NeedsScan])),
-                });
+                    otherwise: otherwise.unwrap_or_else(invalid),
+                }));
             }
         }
     }
 }
 
 /// Whether a path to root leaves the fields of this type out.
-fn is_hidden(own_type: &Type) -> bool {
-    let name = &own_type.name;
-    name.starts_with(['&', '*'])
-        || WITH_HIDDEN_FIELDS
-            .iter()
-            .any(|prefix| name.starts_with(prefix))
+fn is_hidden(of: &Type) -> bool {
+    let is_in = |prefix: &&str| of.name.starts_with(prefix);
+    of.name.starts_with(['&', '*']) || WITH_HIDDEN_FIELDS.iter().any(is_in)
 }
 
 /// A field as the source writes it, without the prefixes that the compiler adds.
