@@ -2,7 +2,7 @@
 
 use std::process::{ExitCode, ExitStatus};
 
-pub use anyhow::Result;
+use anyhow::Result;
 
 use crate::output;
 
@@ -48,14 +48,11 @@ impl Exit {
 
     /// A signal gives 128 plus its number, as in a shell.
     fn of_failed(status: ExitStatus) -> Self {
-        let code = status.code();
         #[cfg(unix)]
-        let code = code
-            .or(std::os::unix::process::ExitStatusExt::signal(&status).map(|signal| 128 + signal));
-        Self::Child(
-            code.and_then(|code| code.try_into().ok())
-                .unwrap_or(u8::MAX),
-        )
+        if let Some(signal) = std::os::unix::process::ExitStatusExt::signal(&status) {
+            return Self::Child(128 + signal as u8);
+        }
+        Self::Child(u8::try_from(status.code().unwrap_or(-1)).unwrap_or(u8::MAX))
     }
 }
 

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use heaplens::{Counter, Snapshot};
+use heaplens_analysis::model::counters::Counter;
 use heaplens_analysis::model::timeline::{SnapshotEvent, Timeline};
 use heaplens_analysis::snapshot::SnapshotData;
 
@@ -28,7 +28,7 @@ pub struct Inputs {
 
 pub struct Loaded {
     pub path: PathBuf,
-    pub snapshot: Snapshot,
+    pub snapshot: SnapshotData,
 }
 
 /// A failed leak test.
@@ -78,7 +78,7 @@ impl Inputs {
         } else if is_timeline(&path) {
             self.timelines.push(load_timeline(&path)?);
         } else {
-            let snapshot = Snapshot::load(&path)?;
+            let snapshot = files::load_snapshot(&path)?;
             self.snapshots.push(Loaded { path, snapshot });
         }
         Ok(())

@@ -9,7 +9,7 @@ use anyhow::{Context, Error, Result, bail};
 use clap::Args;
 use heaplens::__private::{HEAPLENS_TOKEN, parse_duration};
 use heaplens_analysis::export::printable;
-use heaplens_analysis::export::wording::{counted, size};
+use heaplens_analysis::figures::{counted, size};
 use heaplens_analysis::model::file::{self, read_snapshot};
 use heaplens_analysis::snapshot::SnapshotData;
 use heaplens_inspect::THIS_PROCESS;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Error, Result, anyhow};
 use clap::Args;
 use heaplens_analysis::export::printable;
-use heaplens_analysis::export::wording::counted;
+use heaplens_analysis::figures::counted;
 use heaplens_analysis::model::file;
 use heaplens_analysis::snapshot::SnapshotData;
 use heaplens_inspect::THIS_PROCESS;
@@ -47,12 +47,9 @@ impl Symbolize {
         let progress = Progress::new("Naming", 2);
         let symbolize = || symbolize(&self.file, &self.debug_file);
         let (heap, named) = progress.step(shown(&self.file), symbolize)?;
-        progress.step(shown(path), || {
-            let contents = heap
-                .file()
-                .map_err(|cause| output::cannot_encode(cause, path))?;
-            output::write(path, contents)
-        })?;
+        let cannot_encode = |cause| output::cannot_encode(cause, path);
+        let save = || output::write(path, heap.file().map_err(cannot_encode)?);
+        progress.step(shown(path), save)?;
         drop(progress);
         if self.json {
             output::print_json(json!({"output": path.to_string_lossy(), "named": named}))?;
@@ -66,9 +63,8 @@ impl Symbolize {
 
 /// The snapshot with the names that the debug files give, and for how many code addresses they do.
 fn symbolize(snapshot: &Path, debug_files: &[PathBuf]) -> Result<(SnapshotData, usize)> {
-    let mut stored = file::load(snapshot)
-        .map_err(Error::msg)
-        .with_context(|| cannot_load(snapshot))?;
+    let loaded = file::load(snapshot).map_err(Error::msg);
+    let mut stored = loaded.with_context(|| cannot_load(snapshot))?;
     let mut named = 0;
     for path in debug_files {
         let added = add_names(&mut stored, path)

@@ -49,7 +49,7 @@ pub(super) fn read(timeline: &Timeline, end: u64) -> Result<Box<dyn CensusSource
                 continue;
             }
             Ok(heap) if heap.has_references() => heap.behind().clone(),
-            // It was removed to make room.
+            // A missing file is no problem: the monitor removes some to make room.
             Err(error) if error.io_error_kind() != Some(ErrorKind::NotFound) => {
                 problem = Some(error.to_string());
                 continue;
@@ -99,10 +99,8 @@ pub(super) fn choose(timeline: &Timeline, end: u64) -> Vec<(u64, PathBuf)> {
     let is_wanted =
         |event: &&SnapshotEvent| event.trigger == "trend" || !has_trend && event.trigger != "exit";
     let with_time = |event: &SnapshotEvent| {
-        let (at, path) = (
-            event.at.as_millis() as u64,
-            files::snapshot_path(timeline, event)?,
-        );
+        let at = event.at.as_millis() as u64;
+        let path = files::snapshot_path(timeline, event)?;
         (end / START_UP < at && at <= end).then_some((at, path))
     };
     let events = timeline.snapshots.iter().filter(is_wanted);
@@ -115,10 +113,8 @@ pub(super) fn choose(timeline: &Timeline, end: u64) -> Vec<(u64, PathBuf)> {
 }
 
 fn of_trend(timeline: &Timeline) -> impl Iterator<Item = &SnapshotEvent> {
-    timeline
-        .snapshots
-        .iter()
-        .filter(|event| event.trigger == "trend")
+    let events = timeline.snapshots.iter();
+    events.filter(|event| event.trigger == "trend")
 }
 
 /// Where rounds end: at the start, after start-up, ever further apart, and at each census.
@@ -133,10 +129,9 @@ pub(super) fn rounds(censuses: impl Iterator<Item = u64>, end: u64) -> Vec<u64> 
 
 fn why_none(timeline: &Timeline) -> NoCensus {
     let notes = of_trend(timeline).filter_map(|event| event.note.clone());
+    let is_sampled = series::latest(&timeline.samples, Counter::SampleInterval).is_some();
     match notes.last() {
-        _ if series::latest(&timeline.samples, Counter::SampleInterval).is_some() => {
-            NoCensus::Sampled
-        }
+        _ if is_sampled => NoCensus::Sampled,
         Some(note) => NoCensus::Failed(note),
         None if of_trend(timeline).next().is_some() => NoCensus::NoneInTime,
         None => NoCensus::NotAskedFor,
@@ -146,11 +141,8 @@ fn why_none(timeline: &Timeline) -> NoCensus {
 impl RunCensuses {
     fn with_stacks(&self, all: Vec<FindingData>) -> Vec<Finding> {
         let heap = &self.latest.heap;
-        let mut table = heap.name(
-            &all.iter()
-                .filter_map(|found| found.stack)
-                .collect::<Vec<_>>(),
-        );
+        let stacks: Vec<_> = all.iter().filter_map(|found| found.stack).collect();
+        let mut table = heap.name(&stacks);
         // Whatever restores names also restores types, so one note is enough.
         table.advice = table.advice.or(heap.block_types().advice.clone());
         let table = Arc::new(table);
@@ -179,8 +171,7 @@ impl CensusSource for RunCensuses {
         blocks.sort_unstable();
         let mut groups = findings::lost(heap, &blocks);
         groups.retain_mut(|group| {
-            // A leak check excuses a loss in its first iteration. In a run, a single loss is
-            // undecided.
+            // Unlike a leak check, a run has no first iteration that excuses a single loss.
             if add_rate_of_loss(&self.latest, group) == 1 {
                 group.found.verdict = Verdict::Undecided;
             }
@@ -201,10 +192,8 @@ impl CensusSource for RunCensuses {
     }
 
     fn problem(&self) -> Option<String> {
-        Some(format!(
-            "a snapshot was left out: {}",
-            self.problem.as_ref()?
-        ))
+        let problem = self.problem.as_ref()?;
+        Some(format!("a snapshot was left out: {problem}"))
     }
 
     /// The earlier is from the middle of the run, by when caches have usually filled.

@@ -6,7 +6,6 @@ use heaplens_analysis::model::timeline::{Sample, Timeline};
 
 use super::causes::Cause;
 use super::curves::{Curve, Curves};
-use super::findings::NoCensus;
 use super::forecast;
 use super::gauge::Gauge;
 use super::phrases::{Unit, list};
@@ -48,29 +47,20 @@ impl Case<'_> {
     }
 
     pub fn evidence(&self, forecast: Option<&Forecast>) -> Vec<String> {
+        let Cause { curve, effects, .. } = self.cause;
         let mut lines = forecast.map_or(Vec::new(), forecast_lines);
-        lines.extend(self.cause.curve.map(|curve| self.shape(curve)));
-        lines.extend(self.cause.curve.and_then(|curve| self.detail(curve)));
-        let risen = self
-            .cause
-            .effects
-            .iter()
-            .filter(|curve| curve.stats.rise() > 0);
+        lines.extend(curve.map(|curve| self.shape(curve)));
+        lines.extend(curve.and_then(|curve| self.detail(curve)));
+        let risen = effects.iter().filter(|curve| curve.stats.rise() > 0);
         let describe = |curve: &&Curve| format!("{} ({})", curve.gauge.title(), ends(curve));
-        let effects: Vec<_> = risen.map(describe).collect();
-        if !effects.is_empty() {
-            lines.push(format!("with it rose {}", list(&effects)));
-        }
+        let risen: Vec<_> = risen.map(describe).collect();
+        lines.extend((!risen.is_empty()).then(|| format!("with it rose {}", list(&risen))));
         lines.extend(self.unmoved());
         lines.extend(latest(self.samples, SampleInterval).map(|interval| {
             let interval = Unit::Bytes.amount(interval as f64);
             format!("the heap is sampled every {interval}, so its figures are estimates, and growth of a few such steps counts as unattributed")
         }));
-        lines.extend(
-            forecast
-                .and(self.cause.curve)
-                .and_then(|curve| self.phases(curve)),
-        );
+        lines.extend(forecast.and(*curve).and_then(|curve| self.phases(curve)));
         lines
     }
 
@@ -101,13 +91,14 @@ impl Case<'_> {
                 let troughs = stats.floor.iter().rev().step_by(step).rev();
                 let troughs =
                     troughs.map(|point| format!("{} at {}", show(point.level), time(point.at)));
-                let adjusted = if stats.is_load_adjusted {
-                    ", less what follows the load,"
-                } else {
-                    ""
-                };
+                let adjusted = stats
+                    .is_load_adjusted
+                    .then_some(", less what follows the load,");
                 let troughs = list(&troughs.collect::<Vec<_>>());
-                format!("the troughs of {title}{adjusted} rise: {troughs}")
+                format!(
+                    "the troughs of {title}{} rise: {troughs}",
+                    adjusted.unwrap_or("")
+                )
             }
             _ => format!(
                 "in all, {title} was {} early in the run, {} at its highest and {} late in it",
@@ -206,11 +197,10 @@ impl Case<'_> {
     /// The last reading, not smoothed, so that it agrees with a chart of the timeline.
     fn final_level(&self, curve: &Curve) -> String {
         let (gauge, end) = (curve.gauge, curve.end());
-        let mut judged = self
+        let judged = self
             .samples
-            .iter()
-            .rev()
-            .skip_while(|sample| milliseconds(sample) > end);
+            .partition_point(|sample| milliseconds(sample) <= end);
+        let mut judged = self.samples[..judged].iter().rev();
         let known = judged.find_map(|sample| Some((gauge.read(&sample.counters)?, sample)));
         let Some((level, sample)) = known else {
             return String::new();
@@ -255,20 +245,6 @@ pub(super) fn freed_peak(timeline: &Timeline) -> Option<String> {
     (timeline.end.as_ref()?.cause == "exit" && left < peak / 2).then(|| {
         format!("the Rust heap's peak was {highest}, and {rest} was left when the program exited")
     })
-}
-
-pub(super) fn no_censuses(cause: &NoCensus) -> String {
-    let why = match cause {
-        NoCensus::NotAskedFor => {
-            "to get them, use `cargo heaplens run`, or set HEAPLENS_SNAPSHOT_TREND=on"
-        }
-        NoCensus::Sampled => "they need a run without HEAPLENS_SAMPLE",
-        NoCensus::NoneInTime => {
-            "the folder has no snapshot of the trend from the part of the run that is judged"
-        }
-        NoCensus::Failed(why) => why,
-    };
-    format!("there are no types or holders: {why}")
 }
 
 /// `from 1 MB to 5 MB`

@@ -36,12 +36,16 @@ pub trait CensusSource {
 pub type ReadCensuses<'a> = &'a dyn Fn(&Timeline, u64) -> Result<Box<dyn CensusSource>, NoCensus>;
 
 /// Why a run has no census.
+#[derive(Debug, thiserror::Error)]
 pub enum NoCensus {
+    #[error("to get them, use `cargo heaplens run`, or set HEAPLENS_SNAPSHOT_TREND=on")]
     NotAskedFor,
+    #[error("they need a run without HEAPLENS_SAMPLE")]
     Sampled,
-    /// They were removed, or came too early or too late.
+    #[error("the folder has no snapshot of the trend from the part of the run that is judged")]
     NoneInTime,
     /// With the timeline's note on why references were left out, or the error of a file.
+    #[error("{0}")]
     Failed(String),
 }
 

@@ -63,12 +63,9 @@ fn first_limit(gauge: Gauge, rate: f64, curves: &Curves, later: &[Sample]) -> Op
     let only = |applies: bool, rate: f64| if applies { rate } else { 0.0 };
     let is_heap = matches!(gauge, Heap | NamedHeaps | Native | Free | Unexplained);
     let records = per_second(Blocks) * BYTES_PER_RECORD;
-    let overhead = only(
-        records > 0.0,
-        per_second_of(later, HeapOverhead).unwrap_or(0.0),
-    );
+    let overhead = per_second_of(later, HeapOverhead).filter(|_| records > 0.0);
     // Snapshots leave pages resident too, so for a heap its own rate is more exact.
-    let of_heap = is_heap.then_some(rate + overhead.max(0.0));
+    let of_heap = is_heap.then_some(rate + overhead.unwrap_or(0.0).max(0.0));
     let memory = records + of_heap.unwrap_or(per_second(Touched));
     let space = only(gauge.unit() == Unit::Bytes, rate).max(per_second(StackSpace)) + records;
     let regions = per_second_of(later, Mappings).unwrap_or(0.0);
@@ -79,7 +76,7 @@ fn first_limit(gauge: Gauge, rate: f64, curves: &Curves, later: &[Sample]) -> Op
     let limits = |now: &Counters| {
         let in_group = now.room(CgroupLimit, CgroupWorkingSet);
         let declared = now.room(DeclaredLimit, now.declared_usage());
-        let available = now.get(SystemAvailable);
+        let free = now.get(SystemAvailable);
         let unmapped = now.room(VirtualLimit, Virtual);
         let mappings = now.room(MappingLimit, Mappings);
         let spare_threads = now.room(ThreadLimit, Threads);
@@ -87,11 +84,7 @@ fn first_limit(gauge: Gauge, rate: f64, curves: &Curves, later: &[Sample]) -> Op
         [
             ("the control group's memory limit", in_group, memory),
             ("the declared memory limit", declared, memory),
-            (
-                "the end of the machine's available memory",
-                available,
-                memory,
-            ),
+            ("the end of the machine's available memory", free, memory),
             ("the limit on address space", unmapped, space),
             ("the limit on mappings", mappings, regions),
             ("the limit on threads", spare_threads, threads),

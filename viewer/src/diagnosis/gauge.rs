@@ -65,8 +65,7 @@ impl Gauge {
             Self::AnonymousSpace => counters.get(AnonymousMapped).filter(|_| knows_allocator),
             Self::Free => counters.get(AllocatorFree),
             Self::Footprint => counters.sum(&[AllocatorInUse, AllocatorFree]),
-            // Subtracting a sampled heap would add its noise, and hide a leak that sampling
-            // misses.
+            // Subtracting a sampled heap would add its noise, and hide what sampling misses.
             Self::Unexplained if is_sampled && counters.get(AllocatorInUse).is_some() => {
                 counters.get(AllocatorInUse)
             }

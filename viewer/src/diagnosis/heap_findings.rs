@@ -39,8 +39,7 @@ impl HeapFindings {
         let (mut leaks, mut lost_once): (Vec<_>, Vec<_>) =
             lost.partition(|finding| finding.found.verdict == Verdict::Leak);
         let has_any_lost = !leaks.is_empty() || !lost_once.is_empty();
-        // A finding that no census has placed may be one of the losses, which are reported
-        // already.
+        // A finding that no census has placed may be one of the losses, and so a duplicate.
         let is_new = |finding: &Finding| finding.found.lost.is_some() || !has_any_lost;
         let mut held = findings::of(growth.leaks, timeline, source);
         // The last census saw a loss begin, and the samples show that it went on.
@@ -50,34 +49,22 @@ impl HeapFindings {
         held.retain(is_new);
         leaks.append(&mut held);
         leaks.sort_by_key(|finding| Reverse(finding.found.amount));
-        let goes_on = |finding: &Finding| !finding.is_lost() || finding.found.block_rate.is_some();
-        let rate = |finding: &Finding| {
-            finding
-                .found
-                .rate
-                .filter(|_| goes_on(finding))
-                .unwrap_or(0.0)
-        };
         // Only a snapshot says which sites are C code's. Without one, the gauges must tell.
         let is_native = |finding: &Finding| match finding.found.lost {
             Some(_) => finding.found.resource == Resource::Native,
             None => {
-                curves.rate(Gauge::Heap) + curves.rate(Gauge::NamedHeaps) < rate(finding) / 2.0
-                    && curves.rate(Gauge::Native) > rate(finding) / 2.0
+                let half = lasting_rate(finding) / 2.0;
+                curves.rate(Gauge::Heap) + curves.rate(Gauge::NamedHeaps) < half
+                    && curves.rate(Gauge::Native) > half
             }
         };
         let (native_leaks, leaks): (Vec<_>, Vec<_>) = leaks.into_iter().partition(is_native);
         let has_lost = leaks.iter().any(Finding::is_lost);
         let total = curves.get(Gauge::Heap).and_then(|heap| heap.stats.growth());
-        let steady_rate = total
-            .filter(|growth| !growth.is_stepped)
-            .map_or(0.0, |growth| growth.rate);
+        let steady = total.filter(|growth| !growth.is_stepped);
         let rise = curves.get(Gauge::Heap).map_or(0, |heap| heap.stats.rise()) as f64;
-        let lost_bytes: f64 = lost_once
-            .iter()
-            .map(|finding| finding.found.amount as f64)
-            .sum();
-        let is_rise_lost = rise >= Gauge::Heap.min_rise() && lost_bytes >= rise * LOST_SHARE;
+        let lost: u64 = lost_once.iter().map(|once| once.found.amount).sum();
+        let is_rise_lost = rise >= Gauge::Heap.min_rise() && lost as f64 >= rise * LOST_SHARE;
         let is_in_doubt = !growth.in_doubt.is_empty();
         let rest = if is_in_doubt {
             growth.in_doubt
@@ -87,10 +74,10 @@ impl HeapFindings {
         let mut others = findings::of(rest, timeline, source);
         others.retain(is_new);
         Self {
-            verdict: match leaks.iter().map(rate).reduce(f64::add) {
+            verdict: match leaks.iter().map(lasting_rate).reduce(f64::add) {
                 // A timeline lists only some sites, so the total may know better.
                 Some(rate) => HeapVerdict::Leak {
-                    rate: rate.max(steady_rate),
+                    rate: rate.max(steady.map_or(0.0, |growth| growth.rate)),
                     has_lost,
                 },
                 None if is_in_doubt || is_rise_lost => HeapVerdict::InDoubt,
@@ -98,7 +85,7 @@ impl HeapFindings {
                 None => HeapVerdict::Unknown,
             },
             others,
-            native_rate: native_leaks.iter().map(rate).reduce(f64::add),
+            native_rate: native_leaks.iter().map(lasting_rate).reduce(f64::add),
             leaks,
             native_leaks,
             lost_once,
@@ -128,6 +115,12 @@ impl HeapFindings {
         }
         findings
     }
+}
+
+/// 0 for a loss that has ended.
+fn lasting_rate(finding: &Finding) -> f64 {
+    let goes_on = !finding.is_lost() || finding.found.block_rate.is_some();
+    finding.found.rate.filter(|_| goes_on).unwrap_or(0.0)
 }
 
 pub(super) fn set_verdict(findings: &mut [Finding], verdict: Verdict) {

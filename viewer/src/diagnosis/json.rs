@@ -4,7 +4,6 @@ use std::path::Path;
 
 use heaplens_analysis::export::json::VERSION;
 use heaplens_analysis::export::outcome::json::without_rates;
-use heaplens_analysis::model::json::ToJson;
 use heaplens_analysis::trim;
 use serde_json::{Value, json};
 
@@ -46,8 +45,7 @@ fn file_name(path: &Path) -> Option<&str> {
 
 fn finding(Finding { found, table }: &Finding) -> Value {
     let per_hour = |rate: Option<f64>| rate.map(|rate| rate * MILLISECONDS_PER_HOUR).into();
-    let shared = without_rates(found, table.as_deref());
-    let mut finding: Value = shared.json_text().parse().expect("it is JSON");
+    let mut finding = json!(without_rates(found, table.as_deref()));
     let elements = found.collection.as_ref();
     finding["per_hour"] = per_hour(found.rate);
     finding["blocks_per_hour"] = per_hour(found.block_rate);

@@ -60,11 +60,8 @@ fn of_samples(
     curves.get(Gauge::Heap).or(curves.get(Gauge::Touched))?;
     let read = read_censuses(timeline, end);
     let (source, none) = (read.as_deref().ok(), Censuses::default());
-    let growth = heap_growth::judge(
-        samples,
-        &curves,
-        source.map_or(&none, CensusSource::censuses),
-    );
+    let censuses = source.map_or(&none, CensusSource::censuses);
+    let growth = heap_growth::judge(samples, &curves, censuses);
     let heap = HeapFindings::new(growth, timeline, &curves, source);
     let diagnosis = |cause: &Cause| {
         let findings = heap.findings_of(cause);
@@ -83,7 +80,7 @@ fn of_samples(
         let forecast = leaking.map(|gauge| forecast::of(gauge, cause.rate, &curves, samples));
         let mut evidence = case.evidence(forecast.as_ref());
         let missing = read.as_ref().err().filter(|_| case.has_findings);
-        evidence.extend(missing.map(evidence::no_censuses));
+        evidence.extend(missing.map(|why| format!("there are no types or holders: {why}")));
         evidence.extend(source.and_then(CensusSource::problem));
         let unproven = leaking.filter(|_| !findings.iter().any(is_proven_loss));
         let mut diagnosis = Diagnosis {

@@ -5,9 +5,9 @@ use std::path::Path;
 use heaplens_analysis::export::escape::quoted;
 use heaplens_analysis::export::outcome::figures::{Axis, total};
 use heaplens_analysis::export::outcome::finding::{details, headline};
-use heaplens_analysis::export::text::{ADVICE_CHARS, Style};
+use heaplens_analysis::export::printable;
+use heaplens_analysis::export::text::{Style, note};
 use heaplens_analysis::export::wording::size;
-use heaplens_analysis::export::{printable, shortened};
 
 use super::verdict::{Diagnosis, Finding, Kind};
 
@@ -67,7 +67,7 @@ pub fn findings_text(diagnosis: &Diagnosis) -> Vec<String> {
     }
     let table = all.first().and_then(|finding| finding.table.as_ref());
     let advice = table.and_then(|table| table.advice.as_deref());
-    lines.extend(advice.map(|advice| format!("note: {}", shortened(advice, ADVICE_CHARS))));
+    lines.extend(advice.map(note));
     lines
 }
 

@@ -81,14 +81,12 @@ impl Diagnosis {
         summary: String,
         evidence: Vec<String>,
     ) -> Self {
-        let program = runs.last().map(|timeline| timeline.run.program.clone());
+        let runs = runs.iter().map(|timeline| &timeline.run);
+        let program = runs.clone().next_back().map(|run| run.program.clone());
         Self {
             kind,
             program: program.unwrap_or_default(),
-            runs: runs
-                .iter()
-                .map(|timeline| timeline.run.id.clone())
-                .collect(),
+            runs: runs.map(|run| run.id.clone()).collect(),
             summary,
             evidence,
             ..Self::default()

@@ -5,7 +5,7 @@ mod moved;
 use std::fmt;
 
 use heaplens_analysis::diff::Pair;
-use heaplens_analysis::export::wording::{counted, size};
+use heaplens_analysis::figures::{counted, size};
 use heaplens_analysis::model::heap::Gaps;
 use heaplens_analysis::snapshot::DiffData;
 use serde_json::{Value, json};

@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use heaplens_analysis::export::listing::short_path;
-use heaplens_analysis::export::wording::{self, count, counted, size};
+use heaplens_analysis::export::wording;
+use heaplens_analysis::figures::{count, counted, size};
 use heaplens_analysis::snapshot::DiffData;
 use heaplens_analysis::trim;
 use heaplens_analysis::usage::Delta;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use heaplens_analysis::export::printable;
-use heaplens_analysis::export::wording::counted;
+use heaplens_analysis::figures::counted;
 use serde_json::{Value, json};
 
 use super::markdown::{MAX_BYTES, block, code};

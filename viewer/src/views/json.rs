@@ -2,6 +2,7 @@
 
 use heaplens_analysis::export::json::VERSION;
 use heaplens_analysis::export::printable;
+use heaplens_analysis::frames::NamedFrame;
 use heaplens_analysis::graph::routes::Hold;
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::origin::Origin;
@@ -17,26 +18,18 @@ const DEFAULT_INSTANCES: usize = 1000;
 impl Selection<'_> {
     /// The `top` largest rows.
     pub fn json(&self, view: View, top: Option<usize>) -> Value {
-        let (types, count) = (
-            self.types.iter().take(top.unwrap_or(usize::MAX)),
-            self.types.len(),
-        );
-        let (kind, count, rows): (_, _, Value) = match view {
-            View::Types => (
-                "types",
-                count,
-                types.map(|ty| self.sites_json(ty)).collect(),
-            ),
-            View::Paths => (
-                "paths",
-                count,
-                types.map(|ty| self.paths_json(ty)).collect(),
-            ),
+        let of_types = |row: fn(&Self, &TypeUsage) -> Value| {
+            let listed = self.types.iter().take(top.unwrap_or(usize::MAX));
+            (self.types.len(), listed.map(|ty| row(self, ty)).collect())
+        };
+        let (kind, (count, rows)): (_, (_, Value)) = match view {
+            View::Types => ("types", of_types(Self::sites_json)),
+            View::Paths => ("paths", of_types(Self::paths_json)),
             View::Instances => {
                 let all = self.instances();
                 let listed = all.iter().take(top.unwrap_or(DEFAULT_INSTANCES));
                 let rows = listed.map(|instance| self.instance_json(instance));
-                ("instances", all.len(), rows.collect())
+                ("instances", (all.len(), rows.collect()))
             }
         };
         let interval = self.snapshot.state().gaps.sample_interval;
@@ -98,12 +91,11 @@ impl Selection<'_> {
 
     fn frames_json(&self, stack: StackId) -> Value {
         let frames = self.snapshot.frames(SiteList::Live).frames(stack);
-        let calls = frames
-            .filter(|frame| frame.origin != Origin::Gap)
-            .map(|frame| {
-                json!({"function": frame.source.function.as_deref(),
-                   "file": frame.source.file.as_deref(), "line": frame.source.line})
-            });
+        let calls = frames.filter(|frame| frame.origin != Origin::Gap);
+        let calls = calls.map(|NamedFrame { source, .. }| {
+            json!({"function": source.function.as_deref(), "file": source.file.as_deref(),
+                   "line": source.line})
+        });
         calls.collect()
     }
 }

@@ -55,9 +55,7 @@ impl<'a> Selection<'a> {
     /// The blocks of the selected types, those that retain the most first.
     fn instances(&self) -> Vec<Instance<'a>> {
         let mut all: Vec<_> = self.blocks_of(&self.types).collect();
-        all.sort_by_key(|instance| {
-            Reverse(instance.retained_bytes().unwrap_or(instance.block.size))
-        });
+        all.sort_by_key(|one| Reverse(one.retained_bytes().unwrap_or(one.block.size)));
         all
     }
 
@@ -67,15 +65,11 @@ impl<'a> Selection<'a> {
 
     /// The paths to root of a type's blocks, and what those blocks refer to.
     fn neighbours(&self, ty: &TypeUsage) -> (Vec<Path>, Vec<Referent<'a>>) {
-        let nodes: Vec<_> = self
-            .blocks_of(&[ty])
-            .map(|instance| instance.node)
-            .collect();
-        let paths = self.snapshot.merged_paths(nodes.iter().copied());
-        let referents = self
-            .snapshot
-            .view()
-            .map(|view| references::merged(view, nodes.into_iter()));
+        let types = [ty];
+        let nodes = || self.blocks_of(&types).map(|instance| instance.node);
+        let paths = self.snapshot.merged_paths(nodes());
+        let view = self.snapshot.view();
+        let referents = view.map(|view| references::merged(view, nodes()));
         (paths, referents.unwrap_or_default())
     }
 }

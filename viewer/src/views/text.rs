@@ -4,7 +4,7 @@ use heaplens_analysis::export::holding::{self, PATH_CHARS, TYPE_CHARS};
 use heaplens_analysis::export::listing::Listing;
 use heaplens_analysis::export::shortened;
 use heaplens_analysis::export::text::{self, Style, Table};
-use heaplens_analysis::export::wording::{counted, size};
+use heaplens_analysis::figures::{counted, size};
 use heaplens_analysis::generations::Thresholds;
 use heaplens_analysis::graph::routes::Hold;
 use heaplens_analysis::model::stacks::StackId;
@@ -20,11 +20,7 @@ const MAX_DETAILS: usize = 3;
 
 impl Selection<'_> {
     pub fn text(&self, view: View, style: &Style) -> String {
-        let Self {
-            snapshot,
-            filter,
-            types,
-        } = self;
+        let (snapshot, filter, types) = (self.snapshot, self.filter, &self.types);
         let advice = snapshot.block_types().advice.as_deref();
         let incomplete = snapshot.graph().map_or(&[][..], |graph| &graph.incomplete);
         let mut lines = text::heading(snapshot.overview(), advice, incomplete);
@@ -44,10 +40,8 @@ impl Selection<'_> {
         });
         if view == View::Types && filter.is_empty() {
             let thresholds = Thresholds::at(snapshot.state().moment);
-            lines.extend(holding::generations(
-                snapshot.generation_types(),
-                thresholds,
-            ));
+            let generations = snapshot.generation_types();
+            lines.extend(holding::generations(generations, thresholds));
         }
         lines.join("\n")
     }
@@ -65,12 +59,8 @@ impl Selection<'_> {
         let listing = Listing::new(frames.collect(), style);
         let mut lines = vec![format!("{prefix} {}", listing.headline(style))];
         if style.all_frames {
-            lines.extend(
-                listing
-                    .details(style)
-                    .iter()
-                    .map(|line| format!("  {line}")),
-            );
+            let details = listing.details(style);
+            lines.extend(details.iter().map(|line| format!("  {line}")));
         }
         lines
     }
@@ -112,19 +102,14 @@ impl Selection<'_> {
         let (block, now) = (instance.block, self.snapshot.state().moment.epoch);
         let quoted = |name| format!("\"{}\"", shortened(name, TYPE_CHARS));
         let survived = counted(now.saturating_sub(block.epoch).into(), "snapshot");
-        let mut facts = vec![format!(
-            "{:.2} s old, survived {survived}",
-            block.age().as_secs_f64()
-        )];
+        let age = block.age().as_secs_f64();
+        let mut facts = vec![format!("{age:.2} s old, survived {survived}")];
         facts.extend(instance.thread().map(|thread| match &thread.name {
             Some(name) => format!("thread {} {}", thread.id, quoted(name)),
             None => format!("thread {}", thread.id),
         }));
-        facts.extend(
-            instance
-                .scope_name()
-                .map(|name| format!("scope {}", quoted(name))),
-        );
+        let scope = instance.scope_name();
+        facts.extend(scope.map(|name| format!("scope {}", quoted(name))));
         let retained = instance.retained_bytes();
         facts.extend(retained.map(|bytes| format!("retains {}", size(bytes))));
         let headline = format!("{} at {:#x}", type_label(instance), block.address);

@@ -1,7 +1,6 @@
 //! Reports for a terminal.
 
 use std::cmp::Reverse;
-
 use std::path::Path;
 
 use super::escape::shortened;
@@ -16,7 +15,7 @@ use crate::usage::{Delta, Usage};
 const MAX_SITES: usize = 10;
 /// For the parts of a diff that follow its growth.
 const MAX_MINOR_SITES: usize = 3;
-pub const ADVICE_CHARS: usize = 600;
+const ADVICE_CHARS: usize = 600;
 
 #[derive(Default)]
 pub struct Style<'a> {

@@ -10,14 +10,6 @@ use serde::de::DeserializeOwned;
 /// The parser recurses to skip unknown values, and has no limit of its own.
 const MAX_DEPTH: usize = 128;
 
-pub trait ToJson: Serialize + Sized {
-    fn json_text(&self) -> String {
-        to_string(self)
-    }
-}
-
-impl<T: Serialize> ToJson for T {}
-
 pub fn to_string(value: &impl Serialize) -> String {
     let mut buffer = vec![0; 4096];
     loop {
