@@ -10,9 +10,11 @@ pub const REQUESTS_PER_SECOND: f64 = 200.0;
 
 pub fn run() -> ExitCode {
     let arguments = std::env::args_os().skip(1);
-    let arguments = Vec::from_iter(arguments.map(|it| it.to_string_lossy().into_owned()));
+    let arguments: Vec<_> = arguments
+        .map(|argument| argument.to_string_lossy().into_owned())
+        .collect();
     let Some((kind, length)) = parse(&arguments) else {
-        let kinds = KINDS.map(|it| it.0).join(", ");
+        let kinds = KINDS.map(|(name, _)| name).join(", ");
         eprintln!(
             "usage: leaky_app KIND [--seconds N]\nKIND is one of {kinds}; N is 10 by default"
         );
@@ -36,14 +38,20 @@ pub fn run() -> ExitCode {
 }
 
 fn parse(arguments: &[String]) -> Option<(Kind, Duration)> {
-    let words = Vec::from_iter(arguments.iter().flat_map(|it| it.split('=')));
+    let words: Vec<_> = arguments
+        .iter()
+        .flat_map(|argument| argument.split('='))
+        .collect();
     let (name, seconds) = match words[..] {
         [name] => (name, "10"),
         [name, "--seconds", seconds] | ["--seconds", seconds, name] => (name, seconds),
         _ => return None,
     };
-    let kind = KINDS.iter().find(|it| it.0 == name)?.1;
-    let seconds = seconds.parse().ok().filter(|it| (0.0..1e9).contains(it))?;
+    let kind = KINDS.iter().find(|kind| kind.0 == name)?.1;
+    let seconds = seconds
+        .parse()
+        .ok()
+        .filter(|seconds| (0.0..1e9).contains(seconds))?;
     Some((kind, Duration::from_secs_f64(seconds)))
 }
 

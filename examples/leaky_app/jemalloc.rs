@@ -20,7 +20,7 @@ fn jemalloc_figures() -> Option<AllocatorFigures> {
 }
 
 fn main() -> std::process::ExitCode {
-    if std::env::var_os("LEAKY_APP_FIGURES").is_none_or(|it| it != "off") {
+    if std::env::var_os("LEAKY_APP_FIGURES").is_none_or(|value| value != "off") {
         heaplens::set_allocator_figures(jemalloc_figures);
     }
     driver::run()

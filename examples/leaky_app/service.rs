@@ -1,4 +1,4 @@
-//! The service, and the habit behind each kind of growth.
+//! The service, and the bug behind each kind of growth.
 
 use std::collections::VecDeque;
 use std::fs::File;

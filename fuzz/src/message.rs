@@ -87,10 +87,12 @@ impl Message {
             return self.0.push(field);
         }
         // By tag first, or else the strings would get most of the attention.
-        let mut tags = Vec::from_iter(self.0.iter().map(|it| it.0));
+        let mut tags: Vec<_> = self.0.iter().map(|field| field.0).collect();
         tags.dedup();
         let tag = tags[rng.usize(..tags.len())];
-        let places = Vec::from_iter((0..self.0.len()).filter(|&at| self.0[at].0 == tag));
+        let places: Vec<_> = (0..self.0.len())
+            .filter(|&at| self.0[at].0 == tag)
+            .collect();
         let at = places[rng.usize(..places.len())];
         match (rng.u8(..16), &mut self.0[at].1) {
             (0, _) => drop(self.0.remove(at)),

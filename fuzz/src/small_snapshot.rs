@@ -32,7 +32,7 @@ pub fn chunk(rng: &mut Rng) -> Message {
     let (stacks, blocks, outside) = (size(rng, 6), size(rng, 12), rng.u64(..6).saturating_sub(3));
     let has_references = rng.u8(..4) != 0;
     let outside = outside * u64::from(has_references);
-    let strings = STRINGS.iter().map(|it| it.as_bytes().to_vec());
+    let strings = STRINGS.iter().map(|text| text.as_bytes().to_vec());
     let chunk = strings.fold(Message::default(), |all, it| all.bytes(1, it));
     let mut maker = Maker { rng, stacks };
 
@@ -55,9 +55,10 @@ pub fn chunk(rng: &mut Rng) -> Message {
         .column(13, maker.column(4, Text))
         .column(14, maker.column(stacks + 1, Below(10)));
     let chunk = maker.heaps_and_process(chunk);
-    match has_references {
-        true => maker.graph(chunk, blocks + outside),
-        false => chunk,
+    if has_references {
+        maker.graph(chunk, blocks + outside)
+    } else {
+        chunk
     }
 }
 
@@ -113,7 +114,7 @@ impl Maker<'_> {
                 .number(1, self.value(Below(2)))
                 .number(2, self.value(Amount))
         });
-        let callers = Vec::from_iter((1..=self.stacks).map(|id| self.rng.u64(1..=id)));
+        let callers: Vec<_> = (1..=self.stacks).map(|id| self.rng.u64(1..=id)).collect();
         let nodes = self.table(self.stacks, &[(2, Below(5))]).column(1, callers);
         let totals = self.table(self.stacks, &[(1, Is(1)), (2, Amount), (3, Amount)]);
         chunk
@@ -154,12 +155,13 @@ impl Maker<'_> {
         let heaps = [1, 2].map(|id| {
             let amounts = [7, 8, 9].map(|tag| (tag, Amount));
             let row = self.row(&[&[(1, Is(id)), (2, Text), (3, Text)], &amounts[..]].concat());
-            match self.rng.bool() {
-                true => row.number(6, self.value(stack)),
-                false => row,
+            if self.rng.bool() {
+                row.number(6, self.value(stack))
+            } else {
+                row
             }
         });
-        let tagged = Vec::from_iter((1..=self.stacks).filter(|_| self.rng.bool()));
+        let tagged: Vec<_> = (1..=self.stacks).filter(|_| self.rng.bool()).collect();
         let misuse = [(1, Is(2)), (2, Below(5)), (3, stack), (4, Amount)];
         chunk
             .rows(22, heaps)
@@ -170,7 +172,7 @@ impl Maker<'_> {
     }
 
     fn graph(&mut self, chunk: Message, blocks: u64) -> Message {
-        let roots = Vec::from_iter((0..6).filter(|_| self.rng.u8(..3) == 0));
+        let roots: Vec<_> = (0..6).filter(|_| self.rng.u8(..3) == 0).collect();
         let counts = self.column(blocks + roots.len() as u64, Below(3));
         let (edges, mut previous) = (counts.iter().sum(), 0);
         let steps = self.column(edges, Below(blocks)).into_iter().map(|target| {

@@ -48,7 +48,10 @@ impl Drop for ScratchFolder {
 pub fn awaited_file(folder: &str, end: &str) -> Option<PathBuf> {
     (0..12_000).find_map(|_| {
         thread::sleep(Duration::from_millis(10));
-        let mut files = fs::read_dir(folder).ok()?.flatten().map(|it| it.path());
+        let mut files = fs::read_dir(folder)
+            .ok()?
+            .flatten()
+            .map(|entry| entry.path());
         files.find(|file| file.to_string_lossy().ends_with(end))
     })
 }

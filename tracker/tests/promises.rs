@@ -66,10 +66,10 @@ const _: fn(&Snapshot, &Diff, &Report, &Scope, &Check) = |heap, diff, report, sc
     ));
     send((report.findings(), report.unattributed()));
     heap.sites()
-        .for_each(|it| send((it.frames(), it.paths_to_root())));
+        .for_each(|site| send((site.frames(), site.paths_to_root())));
     heap.instances()
-        .for_each(|it| send((it.frames(), it.references())));
+        .for_each(|block| send((block.frames(), block.references())));
     heap.types()
-        .for_each(|it| send((it.sites(), it.instances(), it.references())));
+        .for_each(|ty| send((ty.sites(), ty.instances(), ty.references())));
     send((scope.wrap(async {}), check.run_async(async || {})));
 };

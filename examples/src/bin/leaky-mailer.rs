@@ -69,7 +69,7 @@ fn transmit(message: &Message) -> Receipt {
 }
 
 fn main() -> Result<(), std::num::ParseIntError> {
-    let messages = env::args().nth(1).map_or(Ok(5000), |it| it.parse())?;
+    let messages = env::args().nth(1).map_or(Ok(5000), |n| n.parse())?;
     let mut mailer = Mailer::default();
     for _ in 0..messages {
         mailer.send();

@@ -72,7 +72,7 @@ struct Invoice {
 fn main() -> Result<(), Box<dyn Error>> {
     let mut arguments = env::args().skip(1);
     let folder = PathBuf::from(arguments.next().unwrap_or_else(|| "shop".to_owned()));
-    let mut phases = Vec::from_iter(arguments);
+    let mut phases: Vec<_> = arguments.collect();
     if phases.is_empty() {
         phases.extend(["morning", "lunch rush", "evening"].map(String::from));
     }
@@ -82,7 +82,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         .start()?;
 
     let catalogue = Catalogue::load();
-    let mut drafts = Vec::from_iter((0..4000).map(|number| format!("Draft no. {number}")));
+    let mut drafts: Vec<_> = (0..4000)
+        .map(|number| format!("Draft no. {number}"))
+        .collect();
     save(&folder, 1, "opening")?;
     for (number, phase) in (1..).zip(&phases) {
         Monitor::phase(phase);
@@ -171,8 +173,8 @@ fn check_out(visitor: u64) -> Option<()> {
     let events = session
         .history
         .iter()
-        .filter(|it| it.page.starts_with("/products"));
-    let cents = events.map(|it| it.cents).sum();
+        .filter(|event| event.page.starts_with("/products"));
+    let cents = events.map(|event| event.cents).sum();
     let mut journal = JOURNAL.lock().unwrap();
     let earlier = journal.take();
     *journal = Some(Box::new(JournalEntry { cents, earlier }));
@@ -182,7 +184,7 @@ fn check_out(visitor: u64) -> Option<()> {
 /// No leak: the cache drops its oldest picture when it is full.
 fn show_thumbnail(product: u64) -> usize {
     let mut cache = THUMBNAILS.lock().unwrap();
-    if let Some(known) = cache.iter().find(|it| it.product == product) {
+    if let Some(known) = cache.iter().find(|picture| picture.product == product) {
         return known.pixels.len();
     }
     if cache.len() == THUMBNAILS_KEPT {

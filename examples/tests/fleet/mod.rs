@@ -78,7 +78,10 @@ fn configuration(targets: &[SocketAddr]) -> Scratch {
     let folder = Scratch::create();
     let targets = format!(
         "{:?}",
-        Vec::from_iter(targets.iter().map(SocketAddr::to_string))
+        targets
+            .iter()
+            .map(SocketAddr::to_string)
+            .collect::<Vec<_>>()
     );
     for name in ["prometheus.yml", "alerts.yml", "alerts_test.yml"] {
         let text = fs::read_to_string(Path::new("prometheus").join(name)).unwrap();
@@ -120,7 +123,10 @@ fn promtool_passes_the_metrics_the_configuration_and_the_rules() {
     let counters = heaplens_analysis::model::counters::ALL;
     for used in rules.split("heaplens_").skip(1) {
         let name = used.split([' ', '[', '\n']).next().unwrap();
-        assert!(counters.iter().any(|it| it.name() == name), "{name}");
+        assert!(
+            counters.iter().any(|counter| counter.name() == name),
+            "{name}"
+        );
     }
 }
 
@@ -165,14 +171,19 @@ fn pprof(folder: &Path, source: &str, values: Option<&str>) -> [u64; 2] {
     let mut go = tool("go", "golang-go", folder);
     go.args(["tool", "pprof", "-top", "-unit=B", "-nodefraction=0"]);
     let top = run(go
-        .args(values.map(|it| format!("-sample_index={it}")))
+        .args(values.map(|index| format!("-sample_index={index}")))
         .arg(source));
     let total = top.split(" total").next().unwrap().rsplit(' ').next();
     let row = top
         .lines()
-        .find(|it| it.contains(" axum_service::keep_receipt"));
-    [total, row.and_then(|it| it.split_whitespace().next())]
-        .map(|it| it.expect(&top).trim_end_matches('B').parse().expect(&top))
+        .find(|line| line.contains(" axum_service::keep_receipt"));
+    [total, row.and_then(|row| row.split_whitespace().next())].map(|figure| {
+        figure
+            .expect(&top)
+            .trim_end_matches('B')
+            .parse()
+            .expect(&top)
+    })
 }
 
 #[test]
@@ -184,14 +195,15 @@ fn go_tool_pprof_shows_our_totals_from_a_file_and_from_the_url() {
         [
             heap.bytes(),
             heap.blocks(),
-            sum(|it| it.allocated_bytes()),
-            sum(|it| it.allocations()),
+            sum(|site| site.allocated_bytes()),
+            sum(|site| site.allocations()),
         ]
     };
     // The service may still be tidying up after its last request.
     let while_idle = |_| {
         let before = snapshot(service.built_in, &folder);
-        let [live, allocated] = ["heap", "allocs"].map(|it| pprof(&folder, &url(it), None));
+        let [live, allocated] =
+            ["heap", "allocs"].map(|profile| pprof(&folder, &url(profile), None));
         let is_idle = totals(&before) == totals(&snapshot(service.built_in, &folder));
         is_idle.then_some((before, live, allocated))
     };

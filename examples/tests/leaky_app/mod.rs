@@ -27,18 +27,25 @@ fn assert_diagnosed(program: &str, (name, value): (&str, &str), kinds: &[&str]) 
             "not {kind}:\n{text}"
         );
         assert!(
-            found[1..].iter().all(|it| !it.kind.is_leak()),
+            found[1..].iter().all(|other| !other.kind.is_leak()),
             "more than {kind}:\n{text}"
         );
         diagnosis_json(&found)["diagnoses"][0].take()
     };
     let round = |_| {
         thread::scope(|scope| {
-            let runs = Vec::from_iter(kinds.iter().map(|kind| scope.spawn(|| diagnosed(kind))));
-            Vec::from_iter(runs.into_iter().map(|it| it.join().unwrap()))
+            let runs: Vec<_> = kinds
+                .iter()
+                .map(|kind| scope.spawn(|| diagnosed(kind)))
+                .collect();
+            runs.into_iter()
+                .map(|run| run.join().unwrap())
+                .collect::<Vec<_>>()
         })
     };
-    Vec::from_iter((0..repetitions(1, 10)).map(round))
+    (0..repetitions(1, 10))
+        .map(round)
+        .collect::<Vec<_>>()
         .pop()
         .unwrap()
 }

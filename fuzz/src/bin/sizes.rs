@@ -3,8 +3,7 @@
 #![no_main]
 
 use heaplens::__private::fuzzing::{baseline, variable};
-use heaplens::__private::parse_duration;
-use heaplens::__private::parse_size;
+use heaplens::__private::{parse_duration, parse_size};
 use heaplens_fuzz::assert_printable;
 use libfuzzer_sys::fuzz_target;
 
@@ -30,7 +29,7 @@ fuzz_target!(|bytes: &[u8]| {
         // Without a unit it is bytes, so the separators do not change the number.
         if !value.contains(char::is_alphabetic) {
             assert_eq!(
-                value.replace(|it: char| !it.is_ascii_digit(), "").parse(),
+                value.replace(|c: char| !c.is_ascii_digit(), "").parse(),
                 Ok(size)
             );
         }

@@ -7,13 +7,13 @@ use std::hint::black_box;
 use std::io::Read;
 use std::sync::LazyLock;
 
+use cargo_heaplens::views::{Selection, View};
 use fastrand::Rng;
 use flate2::Crc;
-use cargo_heaplens::views::{Selection, View};
 use heaplens::__private::data_of;
 use heaplens::__private::fuzzing::decode_snapshot;
-use heaplens_analysis::export::text::Style;
 use heaplens::{Diff, Snapshot};
+use heaplens_analysis::export::text::Style;
 use heaplens_fuzz::message::{Message, Value, unpack};
 use heaplens_fuzz::{assert_printable, replace, small_snapshot};
 use libfuzzer_sys::{fuzz_mutator, fuzz_target, fuzzer_mutate};
@@ -41,14 +41,17 @@ fn use_all(heap: &Snapshot) {
     black_box((heap.to_folded(), format!("{heap:#} {:#}", heap.memory())));
     let selection = Selection::new(data_of(heap), "").unwrap();
     for view in [View::Types, View::Instances, View::Paths] {
-        black_box((selection.text(view, &Style::default()), selection.json(view, Some(3))));
+        black_box((
+            selection.text(view, &Style::default()),
+            selection.json(view, Some(3)),
+        ));
     }
     use_diff(&heap.diff(&EARLIER));
     let unchanged = heap.diff(heap);
     assert_eq!((unchanged.bytes(), unchanged.blocks()), (0, 0));
     for usage in heap.heaps().take(2) {
         black_box(usage.reserved_bytes());
-        black_box(usage.misuses().flat_map(|it| it.frames()).count());
+        black_box(usage.misuses().flat_map(|misuse| misuse.frames()).count());
         use_snapshot(&heap.heap(usage.name()));
     }
     // These are slow, so a quarter of the inputs get them.
@@ -57,7 +60,9 @@ fn use_all(heap: &Snapshot) {
         heap.write_flamegraph("/dev/null").unwrap();
         heap.diff(&EARLIER).write_flamegraph("/dev/null").unwrap();
         drop(heap.write_holder_flamegraph("/dev/null"));
-        let file = data_of(heap).encode().expect("what was loaded can be saved");
+        let file = data_of(heap)
+            .encode()
+            .expect("what was loaded can be saved");
         let again = decode_snapshot(&file).expect("what was saved can be loaded");
         assert_eq!(
             (again.bytes(), again.blocks()),
@@ -69,7 +74,10 @@ fn use_all(heap: &Snapshot) {
 fn use_snapshot(heap: &Snapshot) {
     black_box(heap.to_string());
     assert_json(&heap.to_json());
-    assert_eq!(heap.sites().map(|it| it.bytes()).sum::<u64>(), heap.bytes());
+    assert_eq!(
+        heap.sites().map(|site| site.bytes()).sum::<u64>(),
+        heap.bytes()
+    );
     for site in heap.all_sites().take(8) {
         black_box((
             site.allocated_bytes(),
@@ -88,19 +96,19 @@ fn use_snapshot(heap: &Snapshot) {
             block.heap_name(),
         ));
         black_box((
-            block.thread().map(|it| it.parent()),
+            block.thread().map(|thread| thread.parent()),
             block.preview(),
             block.is_lost(),
         ));
         black_box((block.retained_bytes(), block.references().count()));
-        black_box(block.path_to_root().map(|it| it.to_string()));
+        black_box(block.path_to_root().map(|path| path.to_string()));
     }
 }
 
 fn use_diff(diff: &Diff) {
     black_box((format!("{diff} {}", diff.memory()), diff.to_folded()));
     assert_json(&diff.to_json());
-    black_box(diff.survivors().map(|it| it.bytes()));
+    black_box(diff.survivors().map(|survivors| survivors.bytes()));
 }
 
 fn assert_json(text: &str) {
@@ -139,22 +147,28 @@ fn chunks_of(file: &[u8]) -> Option<Vec<Message>> {
             rest.split_off(..u32::from_le_bytes(length) as usize)?,
         )?);
     }
-    Some(chunks).filter(|it| !it.is_empty())
+    Some(chunks).filter(|chunks| !chunks.is_empty())
 }
 
 /// Makes the summary agree with the blocks, so that a new size is not refused.
 fn file_of(mut chunks: Vec<Message>) -> Vec<u8> {
     let tables = chunks
         .iter()
-        .flat_map(|it| it.bytes_of(9))
+        .flat_map(|chunk| chunk.bytes_of(9))
         .filter_map(Message::decode);
-    let sizes = |table: Message| Vec::from_iter(table.bytes_of(2).filter_map(unpack).flatten());
-    let sizes = Vec::from_iter(tables.flat_map(sizes));
-    for field in chunks.iter_mut().flat_map(|it| &mut it.0) {
+    let sizes = |table: Message| {
+        table
+            .bytes_of(2)
+            .filter_map(unpack)
+            .flatten()
+            .collect::<Vec<_>>()
+    };
+    let sizes: Vec<_> = tables.flat_map(sizes).collect();
+    for field in chunks.iter_mut().flat_map(|chunk| &mut chunk.0) {
         if let (2, Value::Bytes(bytes)) = field
             && let Some(mut summary) = Message::decode(bytes)
         {
-            summary.0.retain(|it| !matches!(it.0, 13 | 14));
+            summary.0.retain(|field| !matches!(field.0, 13 | 14));
             let sum = sizes.iter().copied().fold(0, u64::wrapping_add);
             *bytes = summary
                 .number(13, sizes.len() as u64)
@@ -167,7 +181,12 @@ fn file_of(mut chunks: Vec<Message>) -> Vec<u8> {
 
 fn content_of(chunks: &[Message]) -> Vec<u8> {
     let framed = |chunk: Vec<u8>| [&(chunk.len() as u32).to_le_bytes(), &chunk[..]].concat();
-    Vec::from_iter(chunks.iter().map(Message::encode).map(framed)).concat()
+    chunks
+        .iter()
+        .map(Message::encode)
+        .map(framed)
+        .collect::<Vec<_>>()
+        .concat()
 }
 
 fn seal(content: &[u8]) -> Vec<u8> {

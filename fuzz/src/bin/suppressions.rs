@@ -10,11 +10,15 @@ fuzz_target!(|file: &[u8]| {
     match patterns(file) {
         Ok(all) => {
             // The patterns serve as names too, so that the fuzzer chooses both.
-            let names = Vec::from_iter(all.iter().map(|it| it.trim_matches(['^', '$'])).take(4));
+            let names: Vec<_> = all
+                .iter()
+                .map(|pattern| pattern.trim_matches(['^', '$']))
+                .take(4)
+                .collect();
             for (pattern, name) in all
                 .iter()
                 .take(4)
-                .flat_map(|it| names.iter().map(move |name| (it, name)))
+                .flat_map(|pattern| names.iter().map(move |name| (pattern, name)))
             {
                 assert_eq!(
                     pattern_matches(pattern, name),
@@ -25,9 +29,12 @@ fuzz_target!(|file: &[u8]| {
         }
         Err(cause) => assert_printable(&cause),
     }
-    if let Some((pattern, name)) = str::from_utf8(file).ok().and_then(|it| it.split_once('\n')) {
+    if let Some((pattern, name)) = str::from_utf8(file)
+        .ok()
+        .and_then(|text| text.split_once('\n'))
+    {
         let found = pattern_matches(pattern, name);
-        assert!(found.is_none_or(|it| it == matches(pattern.trim(), name)));
+        assert!(found.is_none_or(|found| found == matches(pattern.trim(), name)));
     }
 });
 

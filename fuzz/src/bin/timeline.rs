@@ -4,8 +4,8 @@
 
 use std::hint::black_box;
 
-use fastrand::Rng;
 use cargo_heaplens::diagnosis;
+use fastrand::Rng;
 use heaplens_analysis::memory::parts;
 use heaplens_analysis::model::counters::ALL as ALL_COUNTERS;
 use heaplens_analysis::model::timeline::{Sample, Timeline, decode as decode_timeline};
@@ -30,7 +30,10 @@ fuzz_target!(|file: &[u8]| {
     let runs = [stretched(&timeline), timeline];
     for runs in [&runs[..1], &runs[..]] {
         let diagnoses = diagnosis::diagnose(runs);
-        black_box((diagnosis::text(&diagnoses), diagnosis::json(&diagnoses).to_string()));
+        black_box((
+            diagnosis::text(&diagnoses),
+            diagnosis::json(&diagnoses).to_string(),
+        ));
     }
 });
 
@@ -55,7 +58,8 @@ fn stretched(timeline: &Timeline) -> Timeline {
         sample
     };
     let pairs = timeline.samples.windows(2);
-    let samples = pairs.flat_map(|it| (0..steps).map(move |step| between(&it[0], &it[1], step)));
+    let samples =
+        pairs.flat_map(|pair| (0..steps).map(move |step| between(&pair[0], &pair[1], step)));
     Timeline {
         samples: samples.chain(timeline.samples.last().cloned()).collect(),
         ..timeline.clone()
@@ -65,7 +69,8 @@ fn stretched(timeline: &Timeline) -> Timeline {
 fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u32| {
     let mut rng = Rng::with_seed(seed.into());
     let timeline = decode_timeline(&data[..size]).ok();
-    let Some(mut timeline) = timeline.filter(|it| !it.samples.is_empty() && rng.u8(..4) != 0)
+    let Some(mut timeline) =
+        timeline.filter(|timeline| !timeline.samples.is_empty() && rng.u8(..4) != 0)
     else {
         return fuzzer_mutate(data, size, most);
     };
@@ -87,7 +92,7 @@ fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u32| {
         }
         3 => samples
             .iter_mut()
-            .for_each(|it| it.counters.set(counter, None)),
+            .for_each(|sample| sample.counters.set(counter, None)),
         4 => {
             for level in &mut samples[at].sites {
                 level.bytes = odd_number(level.bytes, &mut rng);

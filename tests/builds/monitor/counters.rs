@@ -12,9 +12,9 @@ use super::{MIB, Run};
 
 fn kilobytes(path: &str, key: &str) -> u64 {
     let text = fs::read_to_string(path).unwrap();
-    let lines = text.lines().filter_map(|it| it.strip_prefix(key));
+    let lines = text.lines().filter_map(|line| line.strip_prefix(key));
     lines
-        .map(|it| it.trim().trim_end_matches(" kB").parse::<u64>().unwrap() * 1024)
+        .map(|rest| rest.trim().trim_end_matches(" kB").parse::<u64>().unwrap() * 1024)
         .sum()
 }
 
@@ -37,21 +37,20 @@ fn those_of_another_process_agree_with_proc() {
     // Where there are two sources, this reads the other.
     let numbers = |file| {
         let text = fs::read_to_string(process(file)).unwrap();
-        Vec::from_iter(
-            text.split(' ')
-                .map(|it| it.trim().parse::<u64>().unwrap_or(0)),
-        )
+        text.split(' ')
+            .map(|pages| pages.trim().parse::<u64>().unwrap_or(0))
+            .collect::<Vec<_>>()
     };
-    // SAFETY: only asks for a constant.
+    // SAFETY: `sysconf` takes no pointers and has no preconditions.
     let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as u64;
     let (statm, stat, smaps) = (numbers("statm"), numbers("stat"), process("smaps"));
     let entries = |folder| fs::read_dir(process(folder)).unwrap().count() as u64;
     let regions = fs::read_to_string(process("maps"))
         .unwrap()
         .lines()
-        .filter(|it| !it.contains("[vsyscall]"))
+        .filter(|line| !line.contains("[vsyscall]"))
         .count();
-    let sum = |counters: &[Counter]| counters.iter().map(|&it| value(it)).sum::<u64>();
+    let sum = |counters: &[Counter]| counters.iter().map(|&counter| value(counter)).sum::<u64>();
     for (counter, expected, tolerance) in [
         (Virtual, statm[0] * page, 0),
         (Committed, statm[5] * page, 0),
@@ -91,14 +90,14 @@ fn those_of_another_process_agree_with_proc() {
     assert!(value(SystemAvailable) < value(SystemTotal) && value(SystemThreads) > value(Threads));
     assert!(value(KernelUnreclaimable) > 0 && value(SystemCommitted) > value(Private));
     assert_eq!(
-        [HeapBytes, NativeBytes, Requests].map(|it| sample.counters.get(it)),
+        [HeapBytes, NativeBytes, Requests].map(|counter| sample.counters.get(counter)),
         [None; 3]
     );
     assert!(
         sample
             .others
             .iter()
-            .all(|it| it.process_id != run.child.id())
+            .all(|other| other.process_id != run.child.id())
             && !sample.others.is_empty()
     );
 
@@ -115,7 +114,7 @@ fn two_snapshots_say_where_the_memory_went() {
     let mut run = Run::start("assets", &[("DIR", "")]);
     run.succeed();
     let [before, after] = ["before", "after"]
-        .map(|it| Snapshot::load(run.folder.join(format!("{it}.heaplens"))).unwrap());
+        .map(|name| Snapshot::load(run.folder.join(format!("{name}.heaplens"))).unwrap());
     let diff = after.diff(&before);
     for (counter, expected, tolerance) in [
         (HeapBytes, 14 * MIB, MIB / 16),
@@ -154,14 +153,14 @@ fn two_snapshots_say_where_the_memory_went() {
         .unwrap()
         .regions;
     assert_eq!(
-        regions.iter().map(|it| it.size()).sum::<u64>(),
+        regions.iter().map(|region| region.size()).sum::<u64>(),
         value(Virtual)
     );
 
     let text = diff.memory().to_string();
     let line = text
         .lines()
-        .find(|it| it.ends_with("/mapped"))
+        .find(|line| line.ends_with("/mapped"))
         .expect(&text);
     assert!(line.contains("+7.34 MB") && line.contains("file"), "{text}");
     assert!(
@@ -179,7 +178,7 @@ fn a_rust_block_that_c_code_freed_and_unmapped_is_not_read() {
     let mut run = Run::start("free-in-c wait", &[]);
     run.until_waiting();
     let so_far = run.timeline().samples.len();
-    run.until("samples", |it| it.samples.len() > so_far + 1);
+    run.until("samples", |timeline| timeline.samples.len() > so_far + 1);
     run.go_on();
     run.succeed();
 }

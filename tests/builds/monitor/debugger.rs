@@ -12,7 +12,7 @@ fn gdb(folder: &Scratch, steps: &str, commands: &[&str]) -> String {
     assert!(is_installed, "this test needs gdb: run `.ci/install gdb`");
     let mut gdb = Command::new("gdb");
     gdb.args(["-batch", "-nx", "-iex", "set debuginfod enabled off"]);
-    gdb.args(commands.iter().flat_map(|it| ["-ex", it]));
+    gdb.args(commands.iter().flat_map(|command| ["-ex", command]));
     run(gdb
         .arg("--args")
         .arg(program())
@@ -39,9 +39,13 @@ fn two_breakpoints_give_two_snapshots_whose_diff_is_what_lay_between() {
         "{output}"
     );
 
-    let mut files = Vec::from_iter(folder.read_dir().unwrap().map(|it| it.unwrap().path()));
+    let mut files: Vec<_> = folder
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
     files.sort();
-    let [before, after] = [0, 1].map(|it| Snapshot::load(&files[it]).unwrap());
+    let [before, after] = [0, 1].map(|index| Snapshot::load(&files[index]).unwrap());
     let diff = after.diff(&before);
     let site = diff.sites().next().unwrap();
     assert_eq!(
@@ -51,7 +55,7 @@ fn two_breakpoints_give_two_snapshots_whose_diff_is_what_lay_between() {
     );
     assert!(
         site.frames()
-            .any(|it| it.function() == Some("program::hold"))
+            .any(|frame| frame.function() == Some("program::hold"))
     );
     // Besides, the program has dropped two of its arguments.
     assert_eq!(
@@ -123,11 +127,15 @@ fn lldb_can_call_both_functions() {
     ];
     let output = run(Command::new("lldb")
         .args(["--batch", "--no-lldbinit"])
-        .args(commands.iter().flat_map(|it| ["--one-line", it]))
+        .args(commands.iter().flat_map(|command| ["--one-line", command]))
         .arg(program())
         .args(["hold:1", "stop"])
         .current_dir(&*folder));
-    let files = Vec::from_iter(folder.read_dir().unwrap().map(|it| it.unwrap().path()));
+    let files: Vec<_> = folder
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
     assert_eq!(files.len(), 2, "{output}");
     for file in files {
         assert!(Snapshot::load(file).unwrap().bytes() >= MIB);

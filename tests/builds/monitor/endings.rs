@@ -21,14 +21,14 @@ fn with_a_snapshot(later_steps: &str) -> Run {
 fn assert_files_open(run: &Run, end: Option<&str>) {
     let timeline = run.timeline();
     assert!(!timeline.samples.is_empty());
-    assert_eq!(timeline.end.map(|it| it.cause).as_deref(), end);
+    assert_eq!(timeline.end.map(|end| end.cause).as_deref(), end);
     assert_eq!(bytes_from(&run.snapshots("signal")[0], "hold"), MIB);
-    let at_exit = Vec::from_iter(
-        run.snapshots("exit")
-            .iter()
-            .map(|it| bytes_from(it, "hold")),
-    );
-    assert_eq!(at_exit, Vec::from_iter(end.map(|_| MIB)));
+    let at_exit: Vec<_> = run
+        .snapshots("exit")
+        .iter()
+        .map(|snapshot| bytes_from(snapshot, "hold"))
+        .collect();
+    assert_eq!(at_exit, end.iter().map(|_| MIB).collect::<Vec<_>>());
 }
 
 #[test]
@@ -54,7 +54,7 @@ fn by_a_signal_which_still_ends_it() {
         (libc::SIGKILL, None),
     ] {
         // A shell starts its background jobs with SIGINT ignored, and children inherit that.
-        // SAFETY: no handler is involved.
+        // SAFETY: `SIG_DFL` installs no handler, so none of our code runs in a signal.
         unsafe { libc::signal(libc::SIGINT, libc::SIG_DFL) };
         let mut run = with_a_snapshot("");
         run.signal(signal);
@@ -77,7 +77,9 @@ fn a_full_disk_costs_one_message_and_logging_goes_on_afterwards() {
     let samples = run.timeline().samples.len();
     run.go_on();
     run.until_waiting();
-    run.until("new samples", |it| it.samples.len() > samples + 1);
+    run.until("new samples", |timeline| {
+        timeline.samples.len() > samples + 1
+    });
     run.go_on();
     run.succeed();
     assert_files_open(&run, Some("exit"));
@@ -85,10 +87,10 @@ fn a_full_disk_costs_one_message_and_logging_goes_on_afterwards() {
         .folder
         .read_dir()
         .unwrap()
-        .map(|it| it.unwrap().file_name());
+        .map(|entry| entry.unwrap().file_name());
     assert_eq!(
         names
-            .filter(|it| it.to_string_lossy().ends_with(".tmp"))
+            .filter(|name| name.to_string_lossy().ends_with(".tmp"))
             .count(),
         0
     );
@@ -115,10 +117,11 @@ fn forked_children_end_as_usual_and_leave_the_files_alone() {
 fn a_program_that_has_used_up_its_descriptors_is_still_watched() {
     let mut run = Run::start("use-up-handles wait", &[]);
     run.until_waiting();
-    run.until("count", |it| {
-        it.samples
+    run.until("count", |timeline| {
+        timeline
+            .samples
             .iter()
-            .any(|it| it.counters.get(Counter::Handles) >= Some(60))
+            .any(|sample| sample.counters.get(Counter::Handles) >= Some(60))
     });
 }
 
@@ -127,7 +130,7 @@ fn a_program_that_takes_our_descriptors_for_its_own_files_gets_no_samples_in_the
     // With so long an interval, nothing is being written at that moment.
     let mut run = Run::start("wait reuse-handles", &[("INTERVAL", "1h")]);
     run.until_waiting();
-    run.until("sample", |it| !it.samples.is_empty());
+    run.until("sample", |timeline| !timeline.samples.is_empty());
     run.go_on();
     run.succeed();
     assert_eq!(std::fs::read(run.folder.join("own")).unwrap(), b"");

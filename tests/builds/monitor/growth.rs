@@ -16,7 +16,7 @@ fn growth_is_put_down_to_the_region_that_grew() {
             "healthy-threads",
         ];
         let [files, anonymous, unjoined, healthy] =
-            steps.map(|it| Run::start(it, &[])).map(|mut run| {
+            steps.map(|steps| Run::start(steps, &[])).map(|mut run| {
                 run.succeed();
                 run.timeline()
             });
@@ -29,7 +29,7 @@ fn growth_is_put_down_to_the_region_that_grew() {
             let found = diagnose(std::slice::from_ref(timeline));
             assert_eq!(found[0].kind.name(), kind, "{}", diagnosis_text(&found));
             assert!(
-                found[1..].iter().all(|it| !it.kind.is_leak()),
+                found[1..].iter().all(|other| !other.kind.is_leak()),
                 "{}",
                 diagnosis_text(&found)
             );
@@ -39,7 +39,7 @@ fn growth_is_put_down_to_the_region_that_grew() {
         let rise = |timeline: &heaplens_analysis::model::timeline::Timeline, counter: Counter| {
             let later = &timeline.samples[timeline.samples.len() / 2..timeline.samples.len() - 1];
             let [first, last] =
-                [0, later.len() - 1].map(|it| later[it].counters.get(counter).unwrap());
+                [0, later.len() - 1].map(|index| later[index].counters.get(counter).unwrap());
             last.saturating_sub(first)
         };
         assert!(rise(&files, Virtual) > 10 * MIB && rise(&files, Committed) < 2 * MIB);
@@ -48,7 +48,7 @@ fn growth_is_put_down_to_the_region_that_grew() {
         let space = healthy
             .samples
             .iter()
-            .filter_map(|it| it.counters.get(Virtual));
+            .filter_map(|sample| sample.counters.get(Virtual));
         assert!(space.max() > Some(500 * MIB));
     }
 }

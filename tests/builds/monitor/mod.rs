@@ -86,7 +86,7 @@ impl Run {
     }
 
     fn signal(&self, signal: i32) {
-        // SAFETY: our own child, which has not been waited for.
+        // SAFETY: `kill` takes no pointers. The child has not been waited for, so the id is its own.
         assert_eq!(unsafe { libc::kill(self.child.id() as i32, signal) }, 0);
     }
 
@@ -125,21 +125,22 @@ impl Run {
             .timeline()
             .snapshots
             .into_iter()
-            .filter(|it| it.trigger == trigger);
-        let files = events.filter_map(|it| it.file);
+            .filter(|event| event.trigger == trigger);
+        let files = events.filter_map(|event| event.file);
         files
-            .map(|it| Snapshot::load(self.folder.join(it)).unwrap())
+            .map(|file| Snapshot::load(self.folder.join(file)).unwrap())
             .collect()
     }
 
     fn until_snapshots(&self, trigger: &str, count: usize) -> Vec<Snapshot> {
-        let taken = |it: &Timeline| {
-            it.snapshots
+        let taken = |timeline: &Timeline| {
+            timeline
+                .snapshots
                 .iter()
-                .filter(|it| it.trigger == trigger)
+                .filter(|event| event.trigger == trigger)
                 .count()
         };
-        self.until(trigger, |it| taken(it) >= count);
+        self.until(trigger, |timeline| taken(timeline) >= count);
         self.snapshots(trigger)
     }
 }
@@ -156,6 +157,6 @@ fn bytes_from(snapshot: &Snapshot, function: &str) -> u64 {
     let name = format!("program::{function}");
     let sites = snapshot
         .sites()
-        .filter(|it| it.frames().any(|it| it.function() == Some(&name)));
-    sites.map(|it| it.bytes()).sum()
+        .filter(|site| site.frames().any(|frame| frame.function() == Some(&name)));
+    sites.map(|site| site.bytes()).sum()
 }

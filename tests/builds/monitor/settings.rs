@@ -44,7 +44,9 @@ fn restarts_add_to_one_folder() {
     }
     let runs = load_runs(&folder.join("heaplens")).unwrap().timelines;
     assert_eq!(
-        Vec::from_iter(runs.iter().map(|it| &it.run.program)),
+        runs.iter()
+            .map(|timeline| &timeline.run.program)
+            .collect::<Vec<_>>(),
         ["monitored"; 2]
     );
     assert_eq!(folder.join("heaplens").read_dir().unwrap().count(), 4);
@@ -102,13 +104,13 @@ fn the_folder_stays_within_its_room_and_the_timeline_keeps_its_start() {
         fs::write(file, vec![0; 300 << 10]).unwrap();
     }
     let first = run
-        .until("samples", |it| it.samples.len() >= 3)
+        .until("samples", |timeline| timeline.samples.len() >= 3)
         .samples
         .remove(0);
     let most = std::cell::Cell::new(0);
-    let thinned = run.until("thinning", |it| {
-        assert!(it.encode().len() < 80 << 10);
-        it.samples.len() < most.replace(it.samples.len())
+    let thinned = run.until("thinning", |timeline| {
+        assert!(timeline.encode().len() < 80 << 10);
+        timeline.samples.len() < most.replace(timeline.samples.len())
     });
     assert_eq!(thinned.samples[0].at, first.at);
     run.go_on();

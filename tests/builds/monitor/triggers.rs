@@ -30,7 +30,9 @@ fn on_a_signal_with_references() {
     run.signal(libc::SIGUSR2);
     let snapshot = run.until_snapshots("signal", 1).remove(0);
     assert_eq!(bytes_from(&snapshot, "hold"), MIB);
-    let lost = snapshot.instances().filter(|it| it.is_lost() == Some(true));
+    let lost = snapshot
+        .instances()
+        .filter(|block| block.is_lost() == Some(true));
     assert!(lost.count() >= 15, "{snapshot}");
     run.go_on();
     run.succeed();
@@ -43,11 +45,11 @@ fn above_a_size_even_for_a_moment() {
         &[("SNAPSHOT_ABOVE", "8 MiB"), NOT_AT_EXIT],
     );
     run.succeed();
-    let held = Vec::from_iter(
-        run.snapshots("size")
-            .iter()
-            .map(|it| bytes_from(it, "spike")),
-    );
+    let held: Vec<_> = run
+        .snapshots("size")
+        .iter()
+        .map(|snapshot| bytes_from(snapshot, "spike"))
+        .collect();
     assert!(
         matches!(held[..], [bytes] if bytes.abs_diff(8 * MIB) < MIB / 4),
         "{held:?}"
@@ -61,7 +63,7 @@ fn at_each_new_peak() {
         &[("SNAPSHOT_AT_PEAK", "on")],
     );
     run.succeed();
-    let sizes = Vec::from_iter(run.snapshots("peak").iter().map(Snapshot::bytes));
+    let sizes: Vec<_> = run.snapshots("peak").iter().map(Snapshot::bytes).collect();
     assert!(sizes.len() >= 2 && sizes.is_sorted(), "{sizes:?}");
     assert!(sizes[sizes.len() - 1] >= 3 * MIB, "{sizes:?}");
     let peak = run.snapshots("exit")[0].counter(Counter::HeapPeak).unwrap();
@@ -77,7 +79,7 @@ fn at_a_share_of_the_limit() {
     ];
     let mut run = Run::start("hold:20 wait hold:100 wait", &variables);
     run.until_waiting();
-    run.until("samples", |it| it.samples.len() >= 4);
+    run.until("samples", |timeline| timeline.samples.len() >= 4);
     assert_eq!(run.snapshots("limit").len(), 0);
     run.go_on();
     run.until_waiting();
@@ -98,12 +100,12 @@ fn when_an_allocation_fails() {
 fn when_the_address_space_runs_out() {
     let mut run = Run::start("wait limit-space:400 hold:1000", &[]);
     run.until_waiting();
-    run.until("names", |it| !it.sites.is_empty());
+    run.until("names", |timeline| !timeline.sites.is_empty());
     run.go_on();
     assert_eq!(run.finish().0.signal(), Some(libc::SIGABRT));
     let snapshots = run.snapshots("failure");
     assert!(
-        snapshots.iter().any(|it| it.bytes() > 50 * MIB),
+        snapshots.iter().any(|snapshot| snapshot.bytes() > 50 * MIB),
         "{:?}",
         run.timeline().snapshots
     );

@@ -62,9 +62,10 @@ fn errors_name_the_file_and_the_cause() {
     );
 
     let error = sample().save(folder.join("no\nfolder/x")).unwrap_err();
-    let kind = match cfg!(windows) {
-        true => ErrorKind::InvalidFilename,
-        false => ErrorKind::NotFound,
+    let kind = if cfg!(windows) {
+        ErrorKind::InvalidFilename
+    } else {
+        ErrorKind::NotFound
     };
     assert_eq!(error.io_error_kind(), Some(kind));
     assert!(error.to_string().contains(r"no\nfolder/x: "), "{error}");

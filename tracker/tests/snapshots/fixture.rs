@@ -117,7 +117,7 @@ fn version_1_with_references_has_its_recorded_contents() {
     let heap = load("club-v1.heaplens");
     assert!(
         heap.types()
-            .map(|it| (it.name(), it.bytes(), it.blocks()))
+            .map(|ty| (ty.name(), ty.bytes(), ty.blocks()))
             .eq([
                 ("Vec<u64>", 24_000, 30),
                 ("HashMap<u64, Session>", 3664, 1),
@@ -127,25 +127,25 @@ fn version_1_with_references_has_its_recorded_contents() {
     );
     assert!(
         heap.instances()
-            .all(|it| it.scope_name() == Some("evening"))
+            .all(|block| block.scope_name() == Some("evening"))
     );
     assert!(
         heap.instances()
-            .any(|it| it.preview() == Some("\"user 49\""))
+            .any(|block| block.preview() == Some("\"user 49\""))
     );
     assert_eq!(
         heap.suspects().next().unwrap().path_to_root().to_string(),
         "static club::SESSIONS -> HashMap<u64, Session>[].history -> Vec<u64>"
     );
-    let cycles = heap.cycles().map(|it| (it.is_lost(), it.bytes()));
+    let cycles = heap.cycles().map(|cycle| (cycle.is_lost(), cycle.bytes()));
     assert!(cycles.eq([(Some(true), 64)]));
 
     // Twenty of the fifty sessions are from outside the scope.
-    let map = heap.instances().find(|it| it.size() == 3664).unwrap();
+    let map = heap.instances().find(|block| block.size() == 3664).unwrap();
     assert_eq!(map.retained_bytes(), Some(3664 + 50 * 810));
     let outside = map
         .references()
-        .filter(|it| it.target().scope_name().is_none());
+        .filter(|reference| reference.target().scope_name().is_none());
     assert_eq!(outside.count(), 40);
 }
 
@@ -162,18 +162,22 @@ fn a_file_from_before_types_has_only_unknown_ones() {
 #[test]
 fn version_1_with_named_heaps_has_its_recorded_contents() {
     let heap = load("pantry-v1.heaplens");
-    let figures = heap.heaps().filter(|it| it.name() != "native");
-    let figures = figures.map(|it| (it.name(), it.used_bytes(), it.cached_bytes()));
+    let figures = heap.heaps().filter(|usage| usage.name() != "native");
+    let figures = figures.map(|usage| (usage.name(), usage.used_bytes(), usage.cached_bytes()));
     assert!(figures.eq([("pages", 1000, 3000), ("jars", 30, 970)]));
     assert_eq!(
         [heap.heap("pages").bytes(), heap.heap("jars").bytes()],
         [1000, 30]
     );
-    assert!(heap.heap("native").instances().any(|it| it.size() == 55));
-    let misuses = heap.heaps().flat_map(|it| it.misuses());
+    assert!(
+        heap.heap("native")
+            .instances()
+            .any(|block| block.size() == 55)
+    );
+    let misuses = heap.heaps().flat_map(|usage| usage.misuses());
     assert!(
         misuses
-            .map(|it| (it.kind(), it.count()))
+            .map(|misuse| (misuse.kind(), misuse.count()))
             .eq([(heaplens::MisuseKind::UnknownBlock, 1)])
     );
 }

@@ -250,7 +250,7 @@ fn blocks_that_only_moved_to_another_stack_are_no_growth() {
         let mut rows = black_box(vec![vec![0u8; 1000]; 100]);
         heaplens::snapshot().save(&before).unwrap();
         rows.iter_mut()
-            .for_each(|it| *it = black_box(vec![1u8; 1000]));
+            .for_each(|row| *row = black_box(vec![1u8; 1000]));
         rows[0].reserve_exact(500);
         heaplens::snapshot().save(&after).unwrap();
     });
@@ -279,8 +279,8 @@ fn a_page_compares_within_a_run() {
     let bases = page
         .split(r#""previous":"#)
         .skip(1)
-        .filter_map(|it| it.split(',').next());
-    assert_eq!(Vec::from_iter(bases), ["null", "0", "null"]);
+        .filter_map(|rest| rest.split(',').next());
+    assert_eq!(bases.collect::<Vec<_>>(), ["null", "0", "null"]);
 }
 
 #[test]

@@ -24,14 +24,14 @@ fn other_branch(depth: u32, path: u128) -> Vec<u8> {
 #[test]
 fn an_export_that_does_not_fit_in_memory_writes_nothing() {
     let folder = Scratch::create();
-    let [input, output] = ["deep.heaplens", "export"].map(|it| path_in(&folder, it));
+    let [input, output] = ["deep.heaplens", "export"].map(|name| path_in(&folder, name));
     let (_blocks, heap) = heaplens::Scope::new().run(|| {
-        let blocks = Vec::from_iter((0..2048).map(|path| branch(120, path)));
+        let blocks: Vec<_> = (0..2048).map(|path| branch(120, path)).collect();
         (blocks, heaplens::snapshot())
     });
     heap.save(&input).unwrap();
-    let starts = |&it: &u64| {
-        capped(&heaplens(&["--version"]), it)
+    let starts = |&limit: &u64| {
+        capped(&heaplens(&["--version"]), limit)
             .output()
             .unwrap()
             .status

@@ -27,7 +27,7 @@ fn watch_ends_cleanly_with_its_process_an_interrupt_or_its_time() {
         command.args((ending == "time").then_some("--for=1s"));
         let command = command.stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut watch = command.spawn().unwrap();
-        let samples = || load_runs(logs.as_ref()).map_or(0, |it| it.timelines[0].samples.len());
+        let samples = || load_runs(logs.as_ref()).map_or(0, |runs| runs.timelines[0].samples.len());
         while samples() < 2 && watch.try_wait().unwrap().is_none() {
             thread::sleep(std::time::Duration::from_millis(20));
         }
@@ -85,7 +85,9 @@ fn snapshot_asks_a_process_or_its_endpoint() {
             let heap = Snapshot::load(&file).unwrap();
             assert_eq!(answer["bytes"], heap.bytes());
             assert_eq!(heap.sites().next().unwrap().bytes(), 7_654_321);
-            let wants_references = command.get_args().any(|it| it == "--references");
+            let wants_references = command
+                .get_args()
+                .any(|argument| argument == "--references");
             assert_eq!(heap.has_references(), wants_references);
             fs::remove_file(&file).unwrap();
         }
@@ -125,7 +127,7 @@ fn a_wrong_answer_gets_one_line_and_leaves_the_output_alone() {
                 let (client, _) = server.accept().unwrap();
                 let lines = BufReader::new(&client).lines().map_while(Result::ok);
                 lines
-                    .take_while(|it| answer.is_empty() || !it.is_empty())
+                    .take_while(|line| answer.is_empty() || !line.is_empty())
                     .for_each(drop);
                 let _ = (&client).write_all(answer);
             });

@@ -32,7 +32,7 @@ pub fn run(arguments: &[&str]) -> Output {
 /// Standard output and standard error.
 #[track_caller]
 pub fn ended_with(code: i32, output: Output) -> (String, String) {
-    let [out, err] = [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+    let [out, err] = [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
     assert_eq!(output.status.code(), Some(code), "{out}\n{err}");
     (out, err)
 }

@@ -40,7 +40,7 @@ fn sparse(path: &str, start: &[u8], length: u64) {
 #[test]
 fn no_input_is_read_without_end() {
     let folder = Scratch::create();
-    let [output, failure] = ["output", "failure.txt"].map(|it| path_in(&folder, it));
+    let [output, failure] = ["output", "failure.txt"].map(|name| path_in(&folder, name));
     std::os::unix::fs::symlink("/dev/zero", &failure).unwrap();
     let server = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = server.local_addr().unwrap().to_string();
@@ -153,7 +153,7 @@ fn download(start: &[u8], filler: u8) -> Output {
         scope.spawn(|| {
             let (mut client, _) = server.accept().unwrap();
             let lines = BufReader::new(&client).lines().map_while(Result::ok);
-            lines.take_while(|it| !it.is_empty()).for_each(drop);
+            lines.take_while(|line| !line.is_empty()).for_each(drop);
             let _ = client.write_all(start);
             while client.write_all(&[filler; 1 << 16]).is_ok() {}
         });
@@ -189,7 +189,12 @@ fn an_answer_is_read_up_to_its_limits() {
 /// An ELF file whose `.debug_info` starts at its end, and is stored as it is or with zlib.
 #[cfg(all(target_pointer_width = "64", target_endian = "little"))]
 fn elf(length: u64, is_compressed: bool) -> Vec<u8> {
-    let words = |words: &[u64]| Vec::from_iter(words.iter().flat_map(|it| it.to_le_bytes()));
+    let words = |words: &[u64]| {
+        words
+            .iter()
+            .flat_map(|word| word.to_le_bytes())
+            .collect::<Vec<_>>()
+    };
     let (names, names_at, data_at) = (b"\0.debug_info\0\0\0\0", 256, 272);
     let (flags, stored) = if is_compressed {
         (0x800, length / 1000)
@@ -220,7 +225,7 @@ fn elf(length: u64, is_compressed: bool) -> Vec<u8> {
 #[cfg(all(target_pointer_width = "64", target_endian = "little"))]
 fn a_debug_file_is_read_up_to_its_limit() {
     let folder = Scratch::create();
-    let [path, output] = ["debug", "output"].map(|it| path_in(&folder, it));
+    let [path, output] = ["debug", "output"].map(|name| path_in(&folder, name));
     for is_compressed in [false, true] {
         for (length, cause) in [
             (4 << 30, "no build id"),

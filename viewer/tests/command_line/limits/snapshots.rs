@@ -28,7 +28,7 @@ fn field(tag: u64, bytes: &[u8]) -> Vec<u8> {
 /// Columns that have one value in all their rows.
 fn columns(rows: u64, values: &[(u64, u8)]) -> Vec<u8> {
     let column = |&(tag, value): &(u64, u8)| field(tag, &vec![value; rows as usize]);
-    Vec::from_iter(values.iter().map(column)).concat()
+    values.iter().map(column).collect::<Vec<_>>().concat()
 }
 
 fn checksum(bytes: &[u8]) -> u32 {
@@ -80,7 +80,7 @@ fn once(chunk: Vec<u8>) -> Chunks {
 /// So many rows, where `chunk` makes a chunk of some.
 fn table(rows: u64, chunk: impl Fn(u64) -> Vec<u8>) -> Chunks {
     let chunks = [(50_000, rows / 50_000), (rows % 50_000, 1)];
-    let chunks = chunks.into_iter().filter(|it| it.0 * it.1 != 0);
+    let chunks = chunks.into_iter().filter(|chunk| chunk.0 * chunk.1 != 0);
     chunks.map(|(rows, times)| (chunk(rows), times)).collect()
 }
 
@@ -90,7 +90,12 @@ fn same_rows(rows: u64, tag: u64, row: &[u8]) -> Chunks {
 
 fn numbered_rows(rows: u64, tag: u64, row: impl Fn(u64) -> Vec<u8>) -> Chunks {
     let ids = |first: u64| first..(first + 20_000).min(rows + 1);
-    let chunk = |first| Vec::from_iter(ids(first).map(|id| field(tag, &row(id)))).concat();
+    let chunk = |first| {
+        ids(first)
+            .map(|id| field(tag, &row(id)))
+            .collect::<Vec<_>>()
+            .concat()
+    };
     (1..=rows)
         .step_by(20_000)
         .map(|first| (chunk(first), 1))
@@ -177,7 +182,7 @@ fn a_preview_is_read_up_to_its_limit() {
 fn a_source_file_past_its_limit_is_left_out() {
     let folder = Scratch::create();
     let [snapshot, source, page] =
-        ["a.heaplens", "main.rs", "a.html"].map(|it| path_in(&folder, it));
+        ["a.heaplens", "main.rs", "a.html"].map(|name| path_in(&folder, name));
     let tables = [
         field(1, b"app::main"),
         field(1, source.as_bytes()),
@@ -235,7 +240,9 @@ fn a_bomb_is_refused_when_memory_runs_out() {
         ]
         .concat(),
         vec![(columns(64 << 10, &[(1, b'a')]), 8000)],
-        Vec::from_iter((1..2000).map(|address| (location(address), 1))),
+        (1..2000)
+            .map(|address| (location(address), 1))
+            .collect::<Vec<_>>(),
         same_rows(4_000_000, 19, &[]),
         copies(3, 1),
     ] {
@@ -278,7 +285,7 @@ fn the_longest_tables_are_read_up_to_their_limits() {
     /// Each node's caller is a whole chunk before it, which keeps the stacks within their limit.
     fn nodes(rows: u64) -> Chunks {
         let chunk = |distances: Vec<u64>| {
-            let packed = Vec::from_iter(distances.iter().copied().flat_map(varint));
+            let packed: Vec<_> = distances.iter().copied().flat_map(varint).collect();
             field(
                 5,
                 &[

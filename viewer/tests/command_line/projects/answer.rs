@@ -10,7 +10,7 @@ use crate::support::*;
 const DESK: &str = include_str!("../sources/desk.rs");
 
 fn line_of(part: &str) -> String {
-    let index = DESK.lines().position(|it| it.contains(part)).unwrap();
+    let index = DESK.lines().position(|line| line.contains(part)).unwrap();
     format!("src/main.rs:{}", index + 1)
 }
 
@@ -26,9 +26,9 @@ fn the_first_screen_has_the_kind_the_line_the_holder_and_the_next_command() {
                 ended_with(code, project.run(&format!("run -o {mode} -- {mode} 15"))).0
             })
         };
-        modes.map(run).map(|it| it.join().unwrap())
+        modes.map(run).map(|thread| thread.join().unwrap())
     });
-    let screen = |text: &str| Vec::from_iter(text.lines().take(25)).join("\n");
+    let screen = |text: &str| text.lines().take(25).collect::<Vec<_>>().join("\n");
     let line = line_of("tickets.insert");
     let parts = [
         "heap-leak (desk)",
@@ -75,13 +75,16 @@ fn the_first_screen_has_the_kind_the_line_the_holder_and_the_next_command() {
         r#"{{"title":{}"#,
         data.split_once("</script>").unwrap().0
     ));
-    let snapshot =
-        |index: &serde_json::Value| index.as_u64().map(|it| &data["snapshots"][it as usize]);
+    let snapshot = |index: &serde_json::Value| {
+        index
+            .as_u64()
+            .map(|index| &data["snapshots"][index as usize])
+    };
     let first = snapshot(&data["firstShown"]).unwrap();
     assert_eq!(first["file"], main["after"]);
     assert_eq!(
-        snapshot(&first["previous"]).map(|it| &it["file"]),
-        Some(&main["before"]).filter(|it| !it.is_null())
+        snapshot(&first["previous"]).map(|snapshot| &snapshot["file"]),
+        Some(&main["before"]).filter(|name| !name.is_null())
     );
 
     let timeline = load_runs(project.path("table").as_ref())
@@ -90,19 +93,19 @@ fn the_first_screen_has_the_kind_the_line_the_holder_and_the_next_command() {
         .remove(0);
     let is_during_a_snapshot = |at| {
         let mut events = timeline.snapshots.iter();
-        events.any(|it| it.at < at && at < it.at + it.took.unwrap())
+        events.any(|event| event.at < at && at < event.at + event.took.unwrap())
     };
     assert!(
         timeline
             .samples
             .iter()
-            .any(|it| is_during_a_snapshot(it.at))
+            .any(|sample| is_during_a_snapshot(sample.at))
     );
 
     project
         .files("table", ".heaplens")
         .iter()
-        .for_each(|it| fs::remove_file(it).unwrap());
+        .for_each(|file| fs::remove_file(file).unwrap());
     let without_references = ended_with(1, project.run("diagnose table")).0;
     assert_has(
         &without_references,

@@ -57,8 +57,11 @@ impl Project {
     }
 
     fn command(&self, line: &str) -> Command {
-        let mut words = Vec::from_iter(line.split(' '));
-        if let Some(at) = words.iter().position(|it| matches!(*it, "run" | "test")) {
+        let mut words: Vec<_> = line.split(' ').collect();
+        if let Some(at) = words
+            .iter()
+            .position(|word| matches!(*word, "run" | "test"))
+        {
             words.splice(at + 1..at + 1, PLAIN_BUILD);
         }
         self.exact_command(&words)
@@ -85,7 +88,7 @@ impl Project {
     /// The paths in one of its folders that end so.
     fn files(&self, folder: &str, end: &str) -> Vec<String> {
         let entries = fs::read_dir(self.folder.join(folder)).unwrap();
-        let paths = entries.map(|it| it.unwrap().path().display().to_string());
+        let paths = entries.map(|entry| entry.unwrap().path().display().to_string());
         paths.filter(|path| path.ends_with(end)).collect()
     }
 }

@@ -40,7 +40,9 @@ fn a_leak_is_diagnosed_and_not_held_against_the_next_run() {
         &ended_with(1, project.run("diagnose logs")).1,
         &["damaged.timeline"],
     );
-    timelines.iter().for_each(|it| fs::remove_file(it).unwrap());
+    timelines
+        .iter()
+        .for_each(|file| fs::remove_file(file).unwrap());
     for (line, name) in [
         ("diagnose logs", "damaged.timeline"),
         ("diagnose src", "src"),
@@ -127,8 +129,12 @@ fn only_heaplens_is_optimised_in_a_dev_build() {
         let (out, log) = ended_with(2, project.exact_command(&words).output().unwrap());
         assert_has(&log, &["Recording", "has no tracker"]);
         ["heaplens", "slow-shop"].map(|name| {
-            let lines = out.lines().filter(|it| it.contains("compiler-artifact"));
-            let found = lines.map(json).find(|it| it["target"]["name"] == name);
+            let lines = out
+                .lines()
+                .filter(|line| line.contains("compiler-artifact"));
+            let found = lines
+                .map(json)
+                .find(|message| message["target"]["name"] == name);
             found.expect(&out)["profile"]["opt_level"].clone()
         })
     };
@@ -206,5 +212,9 @@ fn only_proof_that_there_is_no_tracker_warns_while_the_program_runs() {
             "{log}"
         );
     };
-    std::thread::scope(|scope| cases.iter().for_each(|it| _ = scope.spawn(|| check(it))));
+    std::thread::scope(|scope| {
+        cases
+            .iter()
+            .for_each(|case| _ = scope.spawn(|| check(case)))
+    });
 }

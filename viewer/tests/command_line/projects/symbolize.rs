@@ -64,7 +64,7 @@ fn a_stripped_programs_snapshot_gets_names_lines_and_types() {
     ended_with(0, run(&["symbolize", &file, "--debug-file", &debug]));
     let line = 1 + SHOP
         .lines()
-        .position(|it| it.ends_with("leaking line."))
+        .position(|line| line.ends_with("leaking line."))
         .unwrap();
     for named in [&copy, &file] {
         assert_eq!(Snapshot::load(named).unwrap().bytes(), bytes);

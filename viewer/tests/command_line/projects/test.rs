@@ -24,7 +24,13 @@ fn all_failures_of_all_test_programs_are_in_one_report() {
         "tested-shop/orders/bad_on_another_thread",
         "tested-shop/stock/bad_peak",
     ];
-    assert_eq!(Vec::from_iter(failures.iter().map(|it| &it["name"])), names);
+    assert_eq!(
+        failures
+            .iter()
+            .map(|failure| &failure["name"])
+            .collect::<Vec<_>>(),
+        names
+    );
     assert_eq!(summary["other_failures"], serde_json::json!(["bad_sum"]));
     assert_eq!(summary["passed"], 3);
     let page = project.path(summary["report"].as_str().unwrap());
@@ -74,7 +80,7 @@ fn a_loss_on_a_shared_thread_is_settled_by_running_its_tests_alone() {
     );
     let summary = json(&out);
     let failures = summary["failures"].as_array().unwrap();
-    let names = Vec::from_iter(failures.iter().map(|it| &it["name"]));
+    let names: Vec<_> = failures.iter().map(|failure| &failure["name"]).collect();
     assert_eq!(names, ["tested-pool/pool/guilty"]);
     assert_has(
         failures[0]["message"].as_str().unwrap(),
