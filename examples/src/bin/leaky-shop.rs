@@ -82,9 +82,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .start()?;
 
     let catalogue = Catalogue::load();
-    let mut drafts: Vec<_> = (0..4000)
-        .map(|number| format!("Draft no. {number}"))
-        .collect();
+    let mut drafts: Vec<_> = (0..4000).map(|n| format!("Draft no. {n}")).collect();
     save(&folder, 1, "opening")?;
     for (number, phase) in (1..).zip(&phases) {
         Monitor::phase(phase);

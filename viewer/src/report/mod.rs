@@ -21,6 +21,7 @@ mod snapshots;
 mod source;
 mod totals;
 
+use anyhow::Result;
 use serde::Serialize;
 
 use self::heaps::SharedData;
@@ -29,7 +30,6 @@ use self::process::CounterData;
 use self::runs::{DiagnosisData, RunData};
 use self::snapshots::{Builder, ReportSnapshot};
 use crate::diagnosis::verdict::Diagnosis;
-use crate::exit::Result;
 use crate::inputs::Inputs;
 use crate::output::shown;
 use crate::progress::Progress;

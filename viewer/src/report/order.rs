@@ -34,7 +34,7 @@ impl<'a> Ordered<'a> {
     pub fn new(snapshots: &'a [Loaded], diagnoses: &[Diagnosis]) -> Self {
         let files = snapshots.iter().map(|loaded| SnapshotFile {
             path: &loaded.path,
-            snapshot: heaplens::__private::data_of(&loaded.snapshot),
+            snapshot: &loaded.snapshot,
         });
         let mut all: Vec<_> = files.collect();
         let mut starts = HashMap::new();

@@ -1,6 +1,16 @@
 //! Snapshot files, made here from the tags in `docs/file-formats.md`.
 
+use std::io::{Cursor, Read, Write};
+
+use cargo_heaplens::views::{Selection, View};
+use flate2::read::DeflateDecoder;
+use flate2::write::DeflateEncoder;
 use flate2::{Compress, Compression, Crc, FlushCompress};
+use heaplens_analysis::export::text::Style;
+use heaplens_analysis::model::file::decode;
+use heaplens_analysis::snapshot::SnapshotData;
+use heaplens_inspect::THIS_PROCESS;
+use heaplens_simulation::Random;
 
 use super::*;
 
@@ -330,4 +340,39 @@ fn the_longest_tables_are_read_up_to_their_limits() {
             (4_000_000, "regions", |n| numbered_rows(n, 31, region)),
         ],
     );
+}
+
+#[test]
+fn no_damage_that_still_loads_panics_a_view() {
+    let original = include_bytes!("../../../../tracker/tests/fixtures/club-v1.heaplens");
+    let mut content = Vec::new();
+    let mut payload = DeflateDecoder::new(&original[header(0, 0, 0).len()..]);
+    payload.read_to_end(&mut content).unwrap();
+    let (mut random, mut loaded) = (Random(1), 0);
+    for _ in 0..300 {
+        let mut damaged = content.clone();
+        for _ in 0..random.between(1, 3) {
+            let at = random.between(0, content.len() as u64 - 1);
+            damaged[at as usize] = random.between(0, 7) as u8;
+        }
+        let mut encoder = DeflateEncoder::new(Vec::new(), Compression::none());
+        encoder.write_all(&damaged).unwrap();
+        let payload = encoder.finish().unwrap();
+        let header = header(
+            payload.len() as u64,
+            damaged.len() as u64,
+            checksum(&payload),
+        );
+        let Ok(stored) = decode(Cursor::new([header, payload].concat())) else {
+            continue;
+        };
+        let snapshot = SnapshotData::from_stored(&THIS_PROCESS, stored);
+        let selection = Selection::new(&snapshot, "").unwrap();
+        for view in [View::Types, View::Instances, View::Paths] {
+            selection.text(view, &Style::default());
+            selection.json(view, Some(3));
+        }
+        loaded += 1;
+    }
+    assert!(loaded > 100, "only {loaded} files reached the views");
 }
