@@ -8,13 +8,13 @@ use heaplens_recorder::record::{own_memory, own_stack};
 /// What std needs of the stack to print a backtrace, with a margin.
 const BACKTRACE_STACK_BYTES: usize = 48 << 10;
 
-/// Panics with `message`. If std runs out of memory while it prints a backtrace, it aborts or waits
-/// for its own lock for ever, so without room for that this unwinds past the panic hook.
+/// Panics with `message`. If std runs out of memory while it prints a backtrace, it aborts or
+/// deadlocks. So when memory is short, this unwinds without calling the panic hook.
 #[cold]
 #[track_caller]
 pub(crate) fn fail(message: String) -> ! {
-    let wants_backtrace = || env::var_os("RUST_BACKTRACE").is_some_and(|it| it != "0");
-    let has_stack = own_stack::bytes_left().is_none_or(|it| it >= BACKTRACE_STACK_BYTES);
+    let wants_backtrace = || env::var_os("RUST_BACKTRACE").is_some_and(|value| value != "0");
+    let has_stack = own_stack::bytes_left().is_none_or(|bytes| bytes >= BACKTRACE_STACK_BYTES);
     if own_memory(|| !wants_backtrace() || has_stack && room::for_backtrace().is_ok()) {
         panic!("{message}");
     }

@@ -1,4 +1,4 @@
-//! The answer of a leak check.
+//! The result of a leak check.
 
 use std::fmt;
 use std::sync::Arc;
@@ -90,7 +90,7 @@ impl Report {
     /// ```
     /// # use with_tracker as _;
     /// let report = heaplens::check(|| vec![0u8; 100]);
-    /// assert!(report.unattributed().all(|it| it.verdict() == heaplens::Verdict::Clean));
+    /// assert!(report.unattributed().all(|finding| finding.verdict() == heaplens::Verdict::Clean));
     /// ```
     pub fn unattributed(&self) -> impl ExactSizeIterator<Item = Finding<'_>> + Clone {
         self.views(&self.0.outcome.unattributed)
@@ -142,7 +142,9 @@ impl Report {
     fn require_room(&self) -> Result<(), OutOfMemory> {
         let Inner { outcome, heap, .. } = &*self.0;
         let rows = outcome.findings.len() + outcome.unattributed.len();
-        let nodes = heap.as_ref().map_or(0, |it| it.state().stacks.nodes.len());
+        let nodes = heap
+            .as_ref()
+            .map_or(0, |heap| heap.state().stacks.nodes.len());
         THIS_PROCESS.require_room(|| nodes as u64 * 100 + extent::to_list_rows(rows))?;
         THIS_PROCESS.require_room(|| {
             self.table().map_or(0, |table| {
@@ -153,11 +155,8 @@ impl Report {
 
     fn table(&self) -> Option<&FrameTable> {
         let heap = self.0.heap.as_ref()?;
-        Some(
-            self.0
-                .frames
-                .get_or(&THIS_PROCESS, || heap.name(&self.0.outcome.stacks())),
-        )
+        let name_stacks = || heap.name(&self.0.outcome.stacks());
+        Some(self.0.frames.get_or(&THIS_PROCESS, name_stacks))
     }
 }
 
@@ -349,8 +348,8 @@ impl<'a> Finding<'a> {
     ///     recent.push_front(vec![0u8; 256]);
     ///     recent.truncate(100);
     /// });
-    /// let mut functions = report.findings().next().unwrap().frames().flat_map(|it| it.function());
-    /// assert!(functions.any(|name| name.contains("from_elem")));
+    /// let frames = report.findings().next().unwrap().frames();
+    /// assert!(frames.flat_map(|frame| frame.function()).any(|name| name.contains("from_elem")));
     /// ```
     pub fn frames(&self) -> impl Iterator<Item = Frame<'a>> + Clone + use<'a> {
         let stack = self.report.table().zip(self.found.stack).into_iter();

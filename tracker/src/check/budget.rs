@@ -12,17 +12,17 @@ pub(super) const MIN_ITERATIONS: u64 = 4;
 /// Fast work runs this long before it passes, for a leak that is rare or starts late. With the
 /// check's own measuring, that is about a second.
 const MIN_TIME: Duration = Duration::from_millis(300);
-/// Slower work runs this often, unless that takes longer than `USUAL_TIME`.
+/// Slower work runs this often, unless that takes longer than `DEFAULT_TIME`.
 const DEFAULT_MIN_ITERATIONS: u64 = 1_000;
 
-/// What still grows after this long is a leak. Entries that expire sooner are seen to.
-const USUAL_TIME: Duration = Duration::from_secs(10);
+/// What still grows after this long is a leak. That is time for short-lived entries to expire.
+const DEFAULT_TIME: Duration = Duration::from_secs(10);
 /// Slow work goes on until it has run so often that a cache of some thousand entries is full, or
 /// for this long.
 const ENOUGH_ITERATIONS: u64 = 20_000;
 const MAX_TIME: Duration = Duration::from_secs(50);
 
-/// A cache may grow by this much. Each is about what an unoptimised look reads in two seconds, or
+/// A cache may grow by this much. Each is about what an unoptimised census reads in two seconds, or
 /// what several failing tests can hold at once.
 const MAX_GROWTH: Growth = Growth {
     bytes: 512 << 20,
@@ -30,7 +30,7 @@ const MAX_GROWTH: Growth = Growth {
     elements: 1_500_000,
 };
 
-/// Once growth has reached that, the check rests, for so long and then for twice as long each time.
+/// Once growth has reached that, the check rests to let entries expire. Each rest doubles.
 const FIRST_REST: Duration = Duration::from_millis(250);
 
 /// How much the work's growth amounts to.
@@ -47,7 +47,7 @@ pub(super) struct Progress {
     pub iterations: u64,
     /// How long the work has run since its first iteration.
     pub worked: Duration,
-    /// The time since then and that of a last look, less what was spent idling to tell whose growth
+    /// The time since then and that of a last census, less what was spent idling to tell whose growth
     /// it is.
     pub elapsed: Duration,
     /// How long the thread has waited for a processor.
@@ -62,66 +62,73 @@ impl Progress {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+pub(super) enum BudgetError {
+    #[error("a trend takes at least {MIN_ITERATIONS} iterations, and only {0} are allowed")]
+    TooFewIterations(u64),
+    #[error("`min_iterations` is {min}, which is more than `max_iterations`, {max}")]
+    MinAboveMax { min: u64, max: u64 },
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct Budget {
-    pub least: u64,
+    pub min_iterations: u64,
     /// These two are the user's.
-    most: Option<u64>,
-    time: Option<Duration>,
+    max_iterations: Option<u64>,
+    max_time: Option<Duration>,
 }
 
 impl Budget {
     /// A default gives way to what the user asked for.
-    pub fn of(options: &Options) -> Result<Self, String> {
-        let most = options.max_iterations.unwrap_or(u64::MAX);
-        let least = options
+    pub fn of(options: &Options) -> Result<Self, BudgetError> {
+        let max = options.max_iterations.unwrap_or(u64::MAX);
+        let min = options
             .min_iterations
-            .unwrap_or(DEFAULT_MIN_ITERATIONS.min(most));
-        if most < MIN_ITERATIONS {
-            return Err(format!(
-                "a trend takes at least {MIN_ITERATIONS} iterations, and only {most} are allowed"
-            ));
+            .unwrap_or(DEFAULT_MIN_ITERATIONS.min(max));
+        if max < MIN_ITERATIONS {
+            return Err(BudgetError::TooFewIterations(max));
         }
-        if least > most {
-            return Err(format!(
-                "`min_iterations` is {least}, which is more than `max_iterations`, {most}"
-            ));
+        if min > max {
+            return Err(BudgetError::MinAboveMax { min, max });
         }
         Ok(Self {
-            least: least.max(MIN_ITERATIONS),
-            most: options.max_iterations,
-            time: options.max_time,
+            min_iterations: min.max(MIN_ITERATIONS),
+            max_iterations: options.max_iterations,
+            max_time: options.max_time,
         })
     }
 
-    pub fn most(&self) -> u64 {
-        self.most.unwrap_or(u64::MAX)
+    pub fn max_iterations(&self) -> u64 {
+        self.max_iterations.unwrap_or(u64::MAX)
     }
 
-    /// What waiting for others may take, of each kind.
-    pub fn patience(&self) -> Duration {
-        self.time.unwrap_or(USUAL_TIME)
+    /// The limit for each kind of waiting: for helpers, for a backlog, and in idle windows.
+    pub fn max_wait(&self) -> Duration {
+        self.max_time.unwrap_or(DEFAULT_TIME)
     }
 
     /// Whether a check in which nothing is in doubt may pass.
     pub fn is_enough(&self, progress: &Progress) -> bool {
-        let is_slow = progress.worked >= self.patience() && progress.iterations >= MIN_ITERATIONS;
+        let is_slow = progress.worked >= self.max_wait() && progress.iterations >= MIN_ITERATIONS;
         is_slow
-            || progress.iterations >= self.least && progress.has_taken(progress.worked, MIN_TIME)
+            || progress.iterations >= self.min_iterations
+                && progress.has_taken(progress.worked, MIN_TIME)
     }
 
     /// Whether the run so far will be within the first eighth of the whole, which no rule reads.
     pub fn is_early(&self, progress: &Progress) -> bool {
-        progress.worked < MIN_TIME / 8 && progress.iterations < self.most() / 8
+        progress.worked < MIN_TIME / 8 && progress.iterations < self.max_iterations() / 8
     }
 
-    pub fn is_out_of_time(&self, progress: &Progress) -> bool {
-        let wanted = self.most.unwrap_or(ENOUGH_ITERATIONS.max(self.least));
+    fn is_out_of_time(&self, progress: &Progress) -> bool {
+        let wanted = self
+            .max_iterations
+            .unwrap_or(ENOUGH_ITERATIONS.max(self.min_iterations));
         progress.iterations >= MIN_ITERATIONS
-            && match self.time {
+            && match self.max_time {
                 Some(time) => progress.has_taken(progress.worked, time),
                 None if progress.iterations >= wanted => {
-                    progress.has_taken(progress.elapsed, USUAL_TIME)
+                    progress.has_taken(progress.elapsed, DEFAULT_TIME)
                 }
                 None => progress.has_taken(progress.elapsed, MAX_TIME),
             }
@@ -129,17 +136,12 @@ impl Budget {
 
     /// The limit that has been reached.
     pub fn limit(&self, progress: &Progress) -> Option<Ending> {
-        let Growth {
-            bytes,
-            blocks,
-            elements,
-        } = progress.growth;
-        let has_grown = bytes >= MAX_GROWTH.bytes
-            || blocks >= MAX_GROWTH.blocks
-            || elements >= MAX_GROWTH.elements;
-        let is_asked_for_more =
-            self.most.is_some() || self.least > DEFAULT_MIN_ITERATIONS.max(progress.iterations);
-        if progress.iterations >= self.most() {
+        let has_grown = progress.growth.bytes >= MAX_GROWTH.bytes
+            || progress.growth.blocks >= MAX_GROWTH.blocks
+            || progress.growth.elements >= MAX_GROWTH.elements;
+        let is_asked_for_more = self.max_iterations.is_some()
+            || self.min_iterations > DEFAULT_MIN_ITERATIONS.max(progress.iterations);
+        if progress.iterations >= self.max_iterations() {
             Some(Ending::Iterations)
         } else if has_grown && !is_asked_for_more && progress.iterations >= MIN_ITERATIONS {
             Some(Ending::Growth)
@@ -150,7 +152,7 @@ impl Budget {
 
     /// Why the check may end, after so many rests. `is_open` if something is in doubt.
     pub fn ending(&self, progress: &Progress, rests: u32, is_open: bool) -> Option<Ending> {
-        // What entries gave back during a rest would be used up again at full pace.
+        // After a rest the check ends: at full pace, the work would use up again what has expired.
         self.limit(progress).or(if is_open {
             (rests > 0).then_some(Ending::Growth)
         } else {
@@ -160,20 +162,18 @@ impl Budget {
 
     /// How long to wait for entries to expire, after so many rests. `None` if time is up.
     pub fn rest(&self, progress: &Progress, rests: u32) -> Option<Duration> {
-        let left = self
-            .patience()
-            .min(USUAL_TIME)
-            .saturating_sub(progress.elapsed);
+        let limit = self.max_wait().min(DEFAULT_TIME);
+        let left = limit.saturating_sub(progress.elapsed);
         let wanted = FIRST_REST.saturating_mul(1 << rests.min(16));
         (left >= FIRST_REST || rests == 0).then(|| wanted.min(left.max(FIRST_REST)))
     }
 
-    /// Whether time ran out before what the user's options, or the defaults, take to be enough.
+    /// Whether time ran out before there were enough iterations to call growth a leak.
     pub fn is_cut_short(&self, iterations: u64) -> bool {
         /// Below this, set-up that takes a while looks like growth.
         const MIN_FOR_A_LEAK: u64 = 100;
-        match (self.most, self.time) {
-            (Some(most), _) => iterations < most,
+        match (self.max_iterations, self.max_time) {
+            (Some(max), _) => iterations < max,
             (None, Some(_)) => iterations < ENOUGH_ITERATIONS,
             (None, None) => iterations < MIN_FOR_A_LEAK,
         }

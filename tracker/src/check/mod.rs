@@ -1,26 +1,30 @@
 //! Repeating some work until it is known whether it leaks.
 //!
-//! Everything below this file allocates in `own_memory`, which `Session`'s methods enter.
+//! | File | Job |
+//! |---|---|
+//! | `session`, `run` | the steps of one check: when to run, to wait, to evaluate and to stop |
+//! | `budget`, `backlog` | how long it goes on, and whether growth goes away by itself |
+//! | `sampling` | the cheap readings: live bytes by site, and the process's counters |
+//! | `evaluation` | what the samples, and censuses of the heap graph, show so far |
+//! | `loss` | the proof that blocks are lost, which leak tests use too |
+//! | `outcome`, `error` | the report and the evidence |
+//!
+//! Those allocate in `own_memory`, which `Session`'s methods enter.
 
+mod backlog;
 mod budget;
-mod conclusion;
-mod counters;
-mod crowd;
-mod drain;
-mod dropping;
-mod guard;
-mod judge;
-mod judgement;
-mod labels;
-mod look;
-mod looks;
+mod drop_work;
+mod error;
+mod evaluation;
+pub(crate) mod loss;
+mod outcome;
 mod run;
-mod sampler;
+mod sampling;
 mod session;
 #[cfg(test)]
 mod simulation;
-mod thread_caches;
 
+use std::fmt::Display;
 use std::future::poll_fn;
 use std::hint::black_box;
 use std::panic::Location;
@@ -87,13 +91,14 @@ struct Options {
     min_iterations: Option<u64>,
     max_iterations: Option<u64>,
     max_time: Option<Duration>,
-    /// Each has one pattern, and its size.
+    /// Declared caches: one pattern each, and the size.
     caches: Vec<(Suppressions, u64)>,
     suppressions: Suppressions,
     ignored: Vec<Resource>,
     heap: Option<String>,
-    /// What is wrong with the first wrong option.
-    mistake: Option<String>,
+    /// What the report will say about the first wrong option. An error could hold an `io::Error`,
+    /// and `Check` would then be neither `Clone` nor `UnwindSafe`.
+    first_mistake: Option<String>,
 }
 
 impl Check {
@@ -162,14 +167,14 @@ impl Check {
     /// assert_eq!(check.run(|| pages.push(vec![0u8; 100])).verdict(), heaplens::Verdict::Bounded);
     /// ```
     pub fn cache(self, pattern: impl AsRef<str>, size: impl Size) -> Self {
-        let pattern = pattern.as_ref();
-        self.with(|options| {
-            let bytes = size_argument::bytes(&size)?;
-            let mut stacks = Suppressions::default();
-            stacks.add_pattern(pattern)?;
-            options.caches.push((stacks, bytes));
-            Ok(())
-        })
+        let (pattern, mut bytes) = (pattern.as_ref(), 0);
+        self.with(|_| size_argument::bytes(&size).map(|size| bytes = size))
+            .with(|options| {
+                let mut stacks = Suppressions::default();
+                stacks
+                    .add_pattern(pattern)
+                    .map(|()| options.caches.push((stacks, bytes)))
+            })
     }
 
     /// Ignores stacks in which a function, file or module matches `pattern`. It is a part of the
@@ -241,10 +246,12 @@ impl Check {
         self
     }
 
-    fn with(mut self, change: impl FnOnce(&mut Options) -> Result<(), String>) -> Self {
-        if let Err(mistake) = own_memory(|| change(&mut self.0)) {
-            self.0.mistake.get_or_insert(mistake);
-        }
+    fn with<E: Display>(mut self, change: impl FnOnce(&mut Options) -> Result<(), E>) -> Self {
+        own_memory(|| {
+            if let Err(error) = change(&mut self.0) {
+                self.0.first_mistake.get_or_insert(error.to_string());
+            }
+        });
         self
     }
 
@@ -323,7 +330,7 @@ fn repeat_work<R>(mut session: Session, mut work: impl FnMut() -> R) -> Report {
     }
 }
 
-/// Its frame takes what the work leaves on the stack, and is gone when the heap is read.
+/// The stale words that the work leaves are in this frame, which is gone when the heap is read.
 #[inline(never)]
 fn run_once<R>(work: &mut impl FnMut() -> R) {
     drop(black_box(work()));
@@ -331,21 +338,21 @@ fn run_once<R>(work: &mut impl FnMut() -> R) {
 
 fn finish<W>(report: Report, work: W) -> Report {
     if report.verdict() > Verdict::Bounded {
-        dropping::drop_leaky(work);
+        drop_work::drop_leaky(work);
     }
     report
 }
 
 /// Yields at least once. Timers belong to a runtime, and a thread to wake us would be counted.
 async fn yield_for(time: Duration) {
-    const NAP: Duration = Duration::from_micros(50);
+    const SLEEP_STEP: Duration = Duration::from_micros(50);
     let (until, mut has_yielded) = (Instant::now() + time, false);
     poll_fn(|context| {
         if has_yielded {
             if Instant::now() >= until {
                 return Poll::Ready(());
             }
-            thread::sleep(NAP);
+            thread::sleep(SLEEP_STEP);
         }
         has_yielded = true;
         context.waker().wake_by_ref();

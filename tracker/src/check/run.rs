@@ -1,8 +1,8 @@
-//! The course of a check: when to run, to wait, to judge and to stop.
+//! The course of a check: when to run, to wait, to evaluate and to stop.
 //!
 //! ```text
 //! window: (Running -> Settling)+ -> a sample -> (Idling -> a sample)
-//! check:  (window+ -> a judgement -> (Draining | Resting))+ -> the end
+//! check:  (window+ -> an evaluation -> (Draining | Resting))+ -> the end
 //! ```
 
 use std::mem;
@@ -15,50 +15,48 @@ use heaplens_analysis::usage::Usage;
 use heaplens_inspect::os::{self, resources};
 
 use super::Options;
+use super::backlog::{DRAIN_STEP, Drain};
 use super::budget::{Budget, Growth, MIN_ITERATIONS, Progress};
-use super::crowd::{WATCHING, Watch};
-use super::drain::{DRAINING, Drain};
-use super::guard::Guard;
-use super::judge::{Judge, Looking};
-use super::judgement::{Case, Judgement};
-use super::sampler::Sampler;
+use super::error::CheckError;
+use super::evaluation::{Context, Evaluation, Evaluator};
+use super::sampling::Sampler;
+use super::sampling::scarcity::Allowance;
+use super::sampling::thread_load::{AddedThreads, LoadMeasurement, MEASURING_TIME};
 use crate::Resource;
+use crate::scope::wait::{Activity, POLL_INTERVAL, Wait, WaitEnd};
 
-/// Other threads catch up after so many iterations. If they did only once in a window, their queues
-/// and pools would grow with the windows, just as a leak does.
-const BURST: u64 = 16;
-/// How long a burst waits for them to finish what the work gave them, and how often in a row in
-/// vain before they are taken to be always busy.
-const SETTLING: Duration = Duration::from_millis(100);
-const VAIN_SETTLINGS: u32 = 3;
-const SETTLING_STEP: Duration = Duration::from_micros(100);
-/// So much idling is spent on any rise, and more only on growth that looks like the work's.
-const FREE_IDLING: Duration = Duration::from_secs(1);
+/// Other threads get to catch up after so many iterations. If they did only once in a window, their
+/// queues and pools would grow with the windows, just as a leak does.
+const MAX_BURST: u64 = 16;
+/// How long a burst waits for them to finish what the work gave them.
+const MAX_SETTLING: Duration = Duration::from_millis(100);
+/// After so many such waits in a row have timed out, they are taken to be always busy.
+const MAX_TIMEOUTS: u32 = 3;
+/// This much idling is spent on any rise, and more only on growth that looks like the work's.
+const BASE_IDLING: Duration = Duration::from_secs(1);
 /// A budget of fewer iterations has so few windows that each must idle longer to tell as much.
 const ENOUGH_WINDOWS: f64 = 64.0;
-/// Slow work is first judged after this long, so that a lost block ends it early.
-const FIRST_TIMED_JUDGEMENT: Duration = Duration::from_millis(250);
-/// Growth is tested for a backlog again after so many times the iterations, or twice if it was one.
-const BETWEEN_DRAINS: u64 = 16;
+/// Slow work is first evaluated after this long, so that a lost block ends it early.
+const FIRST_TIMED_EVALUATION: Duration = Duration::from_millis(250);
+/// Growth is tested for a backlog again when the iterations have grown by this factor, or have
+/// doubled if there was one.
+const DRAIN_FACTOR: u64 = 16;
 
 pub(super) enum Next {
     Run,
     Wait(Duration),
-    End(Ending, Box<Judgement>),
+    End(Ending, Box<Evaluation>),
 }
 
 enum Phase {
-    Running {
-        until: u64,
-        since: Instant,
-    },
-    Settling {
-        since: Instant,
-    },
+    /// A burst of iterations, up to this one.
+    Running(u64),
+    /// Other threads finish what the burst gave them.
+    Settling(Wait),
     /// To see whether growth goes on without the work.
     Idling,
-    /// Idling, to see whether new threads do too.
-    Watching(Watch),
+    /// To see whether the threads that the work has added stay busy without it.
+    MeasuringLoad(LoadMeasurement),
     Draining(Drain),
     /// To give entries the time to expire.
     Resting,
@@ -67,12 +65,15 @@ enum Phase {
 pub(super) struct Run {
     pub iteration: u64,
     pub sampler: Sampler,
-    pub judge: Judge,
+    pub evaluator: Evaluator,
     pub budget: Budget,
     phase: Phase,
+    /// When the latest burst began, or the settling after it.
+    phase_start: Instant,
+    added_threads: AddedThreads,
     is_async: bool,
     schedule: Schedule,
-    guard: Option<Guard>,
+    allowance: Option<Allowance>,
     scarce: Option<Resource>,
     window_start: Instant,
     window_end: u64,
@@ -82,32 +83,31 @@ pub(super) struct Run {
     set_up: (Instant, Duration),
     idled: Duration,
     settled: Duration,
-    vain_settlings: u32,
+    timeouts: u32,
     wants_idle: bool,
-    has_judged: bool,
+    has_evaluated: bool,
     was_enough: bool,
-    /// The iteration of the latest drain, and whether it was given up.
+    /// The iteration of the latest drain, and whether growth was still falling when its time ran out.
     drained: Option<(u64, bool)>,
     rests: u32,
-    /// What was gained by the latest judgement and is not growth of the work's.
+    /// What had been gained by the latest evaluation, and is not the work's growth.
     excused: Usage,
 }
 
 impl Run {
-    pub fn start(options: &Options, is_async: bool) -> Result<Self, String> {
+    pub fn start(options: &Options, is_async: bool) -> Result<Self, CheckError> {
         let budget = Budget::of(options)?;
         Ok(Self {
             iteration: 0,
             sampler: Sampler::start(options)?,
-            judge: Judge::default(),
-            phase: Phase::Running {
-                until: 1,
-                since: Instant::now(),
-            },
+            evaluator: Evaluator::default(),
+            phase: Phase::Running(1),
+            phase_start: Instant::now(),
+            added_threads: AddedThreads::default(),
             budget,
             is_async,
-            schedule: Schedule::new(budget.least, budget.most()),
-            guard: None,
+            schedule: Schedule::new(budget.min_iterations, budget.max_iterations()),
+            allowance: None,
             scarce: None,
             window_start: Instant::now(),
             window_end: 1,
@@ -115,9 +115,9 @@ impl Run {
             set_up: (Instant::now(), Duration::ZERO),
             idled: Duration::ZERO,
             settled: Duration::ZERO,
-            vain_settlings: 0,
+            timeouts: 0,
             wants_idle: false,
-            has_judged: false,
+            has_evaluated: false,
             was_enough: false,
             drained: None,
             rests: 0,
@@ -125,18 +125,18 @@ impl Run {
         })
     }
 
-    pub fn next(&mut self, options: &Options) -> Result<Next, String> {
+    pub fn next(&mut self, options: &Options) -> Result<Next, CheckError> {
         if self.is_async {
             self.sampler.add_calling_thread();
         }
         loop {
             let next = match self.phase {
-                Phase::Running { until, since } => self.run_until(until, since),
-                Phase::Settling { since } => {
-                    if self.is_unsettled(since) {
-                        return Ok(Next::Wait(SETTLING_STEP));
+                Phase::Running(until) => self.run_until(until),
+                Phase::Settling(_) => {
+                    if self.is_still_settling() {
+                        return Ok(Next::Wait(POLL_INTERVAL));
                     }
-                    self.settled += since.elapsed();
+                    self.settled += self.phase_start.elapsed();
                     if self.iteration < self.window_end && !self.is_window_overdue() {
                         self.start_burst();
                         continue;
@@ -151,89 +151,92 @@ impl Run {
         }
     }
 
-    fn run_until(&mut self, until: u64, since: Instant) -> Option<Next> {
+    fn run_until(&mut self, until: u64) -> Option<Next> {
         let is_first = self.iteration == self.sampler.iteration();
         if self.iteration < until && (is_first || !self.is_window_overdue()) {
             self.iteration += 1;
             return Some(Next::Run);
         }
-        self.progress.worked += since.elapsed();
-        let since = Instant::now();
-        self.phase = Phase::Settling { since };
+        self.progress.worked += self.phase_start.elapsed();
+        self.phase = Phase::Settling(Wait::at_most(MAX_SETTLING));
+        self.phase_start = Instant::now();
         None
     }
 
     /// Work that has become slow must not overrun the budget within one window.
     fn is_window_overdue(&self) -> bool {
-        self.window_start.elapsed() > self.budget.patience() / MIN_PAUSE as u32
+        self.window_start.elapsed() > self.budget.max_wait() / MIN_PAUSE as u32
     }
 
-    fn is_unsettled(&mut self, since: Instant) -> bool {
-        if self.vain_settlings >= VAIN_SETTLINGS || self.settled >= self.budget.patience() {
-            return false;
-        }
-        match (self.sampler.has_busy_helper(), since.elapsed() >= SETTLING) {
-            (false, _) => self.vain_settlings = 0,
-            (true, true) => self.vain_settlings += 1,
-            (true, false) => return true,
+    fn is_still_settling(&mut self) -> bool {
+        if let Phase::Settling(wait) = &mut self.phase
+            && self.timeouts < MAX_TIMEOUTS
+            && self.settled < self.budget.max_wait()
+        {
+            match wait.poll(Activity::busy_if(self.sampler.has_busy_helper())) {
+                Some(WaitEnd::Idle) => self.timeouts = 0,
+                Some(WaitEnd::TimedOut) => self.timeouts += 1,
+                None => return true,
+            }
         }
         false
     }
 
-    fn end_running_window(&mut self, options: &Options) -> Result<Option<Next>, String> {
+    fn end_running_window(&mut self, options: &Options) -> Result<Option<Next>, CheckError> {
         // Decided before this window is seen: idling only after a rise would bias the comparison.
         let is_paired = self.sampler.last_unowned_rise > self.iteration / 3;
-        self.sampler.sample(self.iteration)?;
+        self.sampler.sample(self.iteration, options)?;
         if self.iteration == 1 {
             self.set_up = (Instant::now(), resources::time_queued(os::thread_id()));
             self.progress.worked = Duration::ZERO;
         }
         let (length, gauges) = (self.window_start.elapsed(), self.sampler.gauges);
-        let guard = self.guard.get_or_insert_with(|| Guard::new(gauges));
-        self.scarce = guard.scarce(&gauges);
-        if let Some(watch) = self.sampler.crowd.watch() {
-            self.phase = Phase::Watching(watch);
-            return Ok(Some(Next::Wait(WATCHING)));
+        let allowance = self.allowance.get_or_insert_with(|| Allowance::new(gauges));
+        self.scarce = allowance.scarce(&gauges);
+        if let Some(load) = self.added_threads.measure_if_due(&self.sampler.descendants) {
+            self.phase = Phase::MeasuringLoad(load);
+            return Ok(Some(Next::Wait(MEASURING_TIME)));
         }
         if !is_paired {
             return self.decide(options);
         }
-        let patience = self.budget.patience();
-        let scale = if self.idled < FREE_IDLING || self.wants_idle && self.idled < patience {
-            (ENOUGH_WINDOWS / self.budget.most() as f64).max(1.0)
+        let max_wait = self.budget.max_wait();
+        let scale = if self.idled < BASE_IDLING || self.wants_idle && self.idled < max_wait {
+            (ENOUGH_WINDOWS / self.budget.max_iterations() as f64).max(1.0)
         } else {
             0.1
         };
+        // Idle windows vary in length, so that they cannot fall in step with another test's timer.
         let time = length.mul_f64(scale * (2.0 + 4.0 * self.schedule.fraction()));
-        let time = time.min(patience.max(FREE_IDLING) / 4);
+        let time = time.min(max_wait.max(BASE_IDLING) / 4);
         self.idled += time;
         self.phase = Phase::Idling;
         Ok(Some(Next::Wait(time)))
     }
 
-    fn end_wait(&mut self, options: &Options) -> Result<Option<Next>, String> {
-        self.sampler.sample(self.iteration)?;
+    fn end_wait(&mut self, options: &Options) -> Result<Option<Next>, CheckError> {
+        self.sampler.sample(self.iteration, options)?;
         match mem::replace(&mut self.phase, Phase::Idling) {
             Phase::Draining(mut drain) => {
-                let is_falling = drain.is_falling(&self.sampler);
-                if is_falling && drain.length() < self.budget.patience() {
+                let is_falling = drain.has_fallen(&self.sampler);
+                if is_falling && drain.elapsed() < self.budget.max_wait() {
                     self.phase = Phase::Draining(drain);
-                    return Ok(Some(Next::Wait(DRAINING)));
+                    return Ok(Some(Next::Wait(DRAIN_STEP)));
                 }
                 if drain.was_backlog(&self.sampler) {
-                    self.judge.had_backlog = true;
-                    // Others were at the work meanwhile.
-                    self.progress.worked += drain.length();
+                    self.evaluator.had_backlog = true;
+                    // Other threads were doing the work meanwhile.
+                    self.progress.worked += drain.elapsed();
                 }
                 self.drained = Some((self.iteration, is_falling));
-                self.judge(options)
+                self.evaluate(options)
             }
             Phase::Resting => {
-                // Expiry often needs the work to run, and may only make a level stop rising.
+                // Many caches evict expired entries only when they are used.
                 self.start_window(self.iteration + self.iteration / MIN_PAUSE + 1);
                 Ok(None)
             }
-            Phase::Watching(watch) if watch.is_load_high() => {
+            Phase::MeasuringLoad(load) if load.is_high() => {
                 self.scarce.get_or_insert(Resource::Threads);
                 self.decide(options)
             }
@@ -246,22 +249,23 @@ impl Run {
         self.progress = Progress {
             iterations: self.iteration,
             worked: self.progress.worked,
-            elapsed: (self.set_up.0.elapsed() + self.judge.looks.cost()).saturating_sub(self.idled),
+            elapsed: (self.set_up.0.elapsed() + self.evaluator.census_taker.cost)
+                .saturating_sub(self.idled),
             queued: resources::time_queued(os::thread_id()).saturating_sub(self.set_up.1),
             growth: Growth {
                 bytes: gain.bytes.saturating_sub(self.excused.bytes),
                 blocks: gain.blocks.saturating_sub(self.excused.blocks),
-                elements: self.judge.elements_by(self.iteration),
+                elements: self.evaluator.elements_by(self.iteration),
             },
         };
     }
 
-    /// After a window: judges if it is time to, or starts the next window.
-    fn decide(&mut self, options: &Options) -> Result<Option<Next>, String> {
+    /// After a window: evaluates if it is time to, or starts the next window.
+    fn decide(&mut self, options: &Options) -> Result<Option<Next>, CheckError> {
         self.update_progress();
         let is_enough = self.budget.is_enough(&self.progress);
-        let is_slow = !self.has_judged
-            && self.progress.worked >= FIRST_TIMED_JUDGEMENT
+        let is_slow = !self.has_evaluated
+            && self.progress.worked >= FIRST_TIMED_EVALUATION
             && self.iteration >= MIN_ITERATIONS;
         if is_enough && !mem::replace(&mut self.was_enough, true)
             || is_slow
@@ -270,50 +274,46 @@ impl Run {
             || self.budget.limit(&self.progress).is_some()
             || self.scarce.is_some()
         {
-            return self.judge(options);
+            return self.evaluate(options);
         }
         self.start_next_window();
         Ok(None)
     }
 
-    /// Ends the run, waits, or starts the next window. No verdict rests on an old look.
-    fn judge(&mut self, options: &Options) -> Result<Option<Next>, String> {
+    /// Ends the run, waits, or starts the next window. No verdict rests on an outdated census.
+    fn evaluate(&mut self, options: &Options) -> Result<Option<Next>, CheckError> {
         self.schedule.has_judged(self.iteration);
-        self.has_judged = true;
+        self.has_evaluated = true;
         self.sampler.end_round()?;
-        for looking in [Looking::IfDue, Looking::ForVerdict] {
-            let case = Case {
+        for is_for_verdict in [false, true] {
+            let context = Context {
                 sampler: &self.sampler,
                 options,
                 worked: self.progress.worked,
+                is_for_verdict,
             };
-            let judgement = self.judge.judge(case, looking)?;
-            self.sampler.discount_own_work()?;
-            let (gain, growth) = (self.sampler.gain(), judgement.growth());
+            let mut evaluation = self.evaluator.evaluate(context)?;
+            self.sampler.discount_own_work(options)?;
+            let (gain, growth) = (self.sampler.gain(), evaluation.growth());
             self.excused = Usage {
                 bytes: gain.bytes.saturating_sub(growth.bytes),
                 blocks: gain.blocks.saturating_sub(growth.blocks),
             };
-            if looking == Looking::IfDue {
+            if !is_for_verdict {
                 self.update_progress();
             }
-            self.wants_idle = judgement.wants_idle && self.sampler.has_rivals();
-            if let Some(ending) = judgement.proven_ending() {
-                if judgement.is_final {
-                    return Ok(Some(Next::End(ending, Box::new(judgement))));
+            self.wants_idle = evaluation.wants_idle && !self.sampler.is_alone();
+            let mut ending = evaluation.proven_ending();
+            if ending.is_none() {
+                ending = self.ending(&evaluation);
+                if let Some(wait) = self.wait_before(ending.as_ref(), &evaluation) {
+                    return Ok(Some(Next::Wait(wait)));
                 }
-                continue;
             }
-            let ending = self.ending(&judgement);
-            if let Some(wait) = self.wait_before(ending.as_ref(), &judgement) {
-                return Ok(Some(Next::Wait(wait)));
-            }
-            match ending {
-                Some(ending) if judgement.is_final => {
-                    return Ok(Some(Next::End(ending, Box::new(judgement))));
-                }
-                Some(_) => {}
-                None => break,
+            let Some(ending) = ending else { break };
+            if evaluation.is_final {
+                self.evaluator.group_by_holder(&mut evaluation);
+                return Ok(Some(Next::End(ending, Box::new(evaluation))));
             }
         }
         self.scarce = None;
@@ -321,10 +321,10 @@ impl Run {
         Ok(None)
     }
 
-    fn ending(&mut self, judgement: &Judgement) -> Option<Ending> {
-        match (self.budget).ending(&self.progress, self.rests, judgement.is_open) {
+    fn ending(&mut self, evaluation: &Evaluation) -> Option<Ending> {
+        match (self.budget).ending(&self.progress, self.rests, evaluation.is_open) {
             ending @ (None | Some(Ending::Settled)) => {
-                self.ending_for_scarcity(judgement).or(ending)
+                self.ending_for_scarcity(evaluation).or(ending)
             }
             Some(_) if self.drained == Some((self.iteration, true)) => Some(Ending::Backlog),
             limit => limit,
@@ -332,17 +332,21 @@ impl Run {
     }
 
     /// Stopping helps only if it is the work that uses the resource up.
-    fn ending_for_scarcity(&mut self, judgement: &Judgement) -> Option<Ending> {
+    fn ending_for_scarcity(&mut self, evaluation: &Evaluation) -> Option<Ending> {
         let resource = self.scarce?;
-        let is_blamed = judgement.blames(resource)
-            || resource == Resource::Mappings && judgement.blames(Resource::Threads);
+        let is_blamed = evaluation.is_growing(resource)
+            || resource == Resource::Mappings && evaluation.is_growing(Resource::Threads);
         let may_go_on = !is_blamed
-            && (self.guard.as_mut()?.extend() || judgement.unrelated.contains(&resource));
+            && (self.allowance.as_mut()?.extend() || evaluation.unrelated.contains(&resource));
         (!may_go_on).then_some(Ending::Scarce(resource))
     }
 
     /// Growth gets its chances to go away by itself: as a backlog, and as entries that expire.
-    fn wait_before(&mut self, ending: Option<&Ending>, judgement: &Judgement) -> Option<Duration> {
+    fn wait_before(
+        &mut self,
+        ending: Option<&Ending>,
+        evaluation: &Evaluation,
+    ) -> Option<Duration> {
         if ending == Some(&Ending::Growth)
             && self.scarce.is_none()
             && let Some(rest) = self.budget.rest(&self.progress, self.rests)
@@ -352,28 +356,29 @@ impl Run {
             return Some(rest);
         }
         let has_helpers = self.is_async || self.sampler.has_helpers();
-        let between = if self.judge.had_backlog {
+        let factor = if self.evaluator.had_backlog {
             2
         } else {
-            BETWEEN_DRAINS
+            DRAIN_FACTOR
         };
         let is_due = match (self.drained, ending) {
             (Some((at, _)), Some(_)) => at < self.iteration,
-            (Some((at, _)), None) => has_helpers && at.saturating_mul(between) <= self.iteration,
+            (Some((at, _)), None) => has_helpers && at.saturating_mul(factor) <= self.iteration,
             (None, _) => has_helpers || ending.is_some(),
         };
-        let drain = Drain::of(judgement, &self.sampler, has_helpers).filter(|_| is_due)?;
+        let drain = Drain::start(evaluation, &self.sampler, has_helpers).filter(|_| is_due)?;
         self.phase = Phase::Draining(drain);
-        Some(DRAINING)
+        Some(DRAIN_STEP)
     }
 
     fn start_next_window(&mut self) {
         let is_still = self.sampler.history.is_still() && self.sampler.last_unowned_rise == 0;
         let is_early = self.budget.is_early(&self.progress);
-        // Lengths are read at judgements, which the sparsest pace passes over.
-        let needs_looks = self.judge.has_rising_length || self.iteration >= self.budget.most() / 8;
-        let pace = match Pace::of(self.sampler.blocks, is_still, is_early) {
-            Pace::Sparse if needs_looks => Pace::Coarse,
+        // Lengths are read at evaluations, which the sparsest pace skips.
+        let needs_censuses =
+            self.evaluator.has_rising_length || self.iteration >= self.budget.max_iterations() / 8;
+        let pace = match Pace::of(self.sampler.blocks_in_process, is_still, is_early) {
+            Pace::Sparse if needs_censuses => Pace::Coarse,
             pace => pace,
         };
         let end = self.schedule.next_sample(self.iteration, pace);
@@ -386,14 +391,10 @@ impl Run {
     }
 
     fn start_burst(&mut self) {
-        let most = if self.sampler.has_helpers() {
-            BURST
-        } else {
-            u64::MAX
-        };
-        self.phase = Phase::Running {
-            until: self.window_end.min(self.iteration.saturating_add(most)),
-            since: Instant::now(),
-        };
+        let mut until = self.window_end;
+        if self.sampler.has_helpers() {
+            until = until.min(self.iteration.saturating_add(MAX_BURST));
+        }
+        (self.phase, self.phase_start) = (Phase::Running(until), Instant::now());
     }
 }

@@ -4,20 +4,22 @@ use std::hint::black_box;
 use std::panic::Location;
 use std::time::Duration;
 
+use heaplens_analysis::model::outcome::{Ending, Outcome};
 use heaplens_recorder::record::{self, own_memory};
 
+use super::error::CheckError;
 use super::run::{Next, Run};
-use super::{Options, conclusion};
-use crate::Report;
+use super::{Options, outcome};
 use crate::snapshot::references_available;
+use crate::{Report, Verdict};
 
 /// It has no fields: their padding would carry stale words into the frame that holds the work.
 #[derive(Clone, Copy)]
 pub(super) enum Step {
     Run,
-    /// For `Session::wait`.
+    /// For as long as `Session::wait` says.
     Wait,
-    /// With `Session::into_report`.
+    /// `Session::into_report` has the result.
     Done,
 }
 
@@ -46,13 +48,12 @@ impl Session {
     /// Not inlined, so that its stale words stay out of the frame that holds the work.
     #[inline(never)]
     pub fn next(&mut self) -> Step {
-        let is_hidden = self.run.is_none() && !is_recording();
-        own_memory(|| {
-            self.try_next(is_hidden).unwrap_or_else(|why| {
-                let iterations = self.run.as_ref().map_or(0, |run| run.iteration);
-                self.report = Some(conclusion::cannot_know(why, iterations));
-                Step::Done
-            })
+        let is_untracked = self.run.is_none() && !is_recording();
+        own_memory(|| match self.options.first_mistake.take() {
+            Some(message) => self.give_up(message),
+            None => self
+                .try_next(is_untracked)
+                .unwrap_or_else(|error| self.give_up(error.to_string())),
         })
     }
 
@@ -60,21 +61,30 @@ impl Session {
         self.report.expect("the last step makes it")
     }
 
-    fn try_next(&mut self, is_hidden: bool) -> Result<Step, String> {
+    fn give_up(&mut self, message: String) -> Step {
+        let outcome = Outcome {
+            ending: Ending::CannotKnow(message),
+            iterations: self.run.as_ref().map_or(0, |run| run.iteration),
+            ..Outcome::of(Verdict::Undecided)
+        };
+        self.report = Some(Report::new(outcome, None));
+        Step::Done
+    }
+
+    fn try_next(&mut self, is_untracked: bool) -> Result<Step, CheckError> {
         let run = match &mut self.run {
             Some(run) => run,
             None => {
-                self.options.mistake.take().map_or(Ok(()), Err)?;
                 self.options.suppressions.add_from_environment()?;
                 // A misspelt `HEAPLENS_REFERENCES` must not pass for `off`.
-                match references_available() {
-                    Err(error) if !error.is_unavailable() => return Err(error.to_string()),
-                    _ => {}
+                if let Err(error) = references_available()
+                    && !error.is_unavailable()
+                {
+                    return Err(error.into());
                 }
                 let run = Run::start(&self.options, self.is_async)?;
-                if is_hidden {
-                    let why = "the check runs inside `heaplens::untracked`, which hides its blocks";
-                    return Err(why.to_owned());
+                if is_untracked {
+                    return Err(CheckError::Untracked);
                 }
                 self.run.insert(Box::new(run))
             }
@@ -85,18 +95,14 @@ impl Session {
                 self.wait = time;
                 Step::Wait
             }
-            Next::End(ending, mut judgement) => {
-                run.judge.describe(&mut judgement);
-                let ended = conclusion::Ended {
+            Next::End(ending, evaluation) => {
+                self.report = Some(outcome::report(
+                    run,
                     ending,
-                    iterations: run.iteration,
-                    is_cut_short: run.budget.is_cut_short(run.iteration),
-                    sampler: &run.sampler,
-                    doubts: &run.judge.looks.doubts,
-                    options: &self.options,
-                    caller: self.caller,
-                };
-                self.report = Some(ended.report(*judgement));
+                    *evaluation,
+                    &self.options,
+                    self.caller,
+                )?);
                 Step::Done
             }
         })

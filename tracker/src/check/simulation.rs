@@ -1,4 +1,4 @@
-//! Seeded work, judged by the real rules, schedule and budgets, with a made-up heap and clock.
+//! Seeded work, assessed by the real rules, schedule and budgets, with a made-up heap and clock.
 
 use std::time::Duration;
 
@@ -15,9 +15,10 @@ use heaplens_simulation::{Random, assert_rarely_wrong};
 
 use super::Options;
 use super::budget::{Budget, Growth, Progress};
+use super::evaluation::censuses::CHEAP_CENSUS;
 
-/// As measured in a dev build: a look's fixed cost and that of each block.
-const LOOK: (Duration, Duration) = (Duration::from_millis(50), Duration::from_micros(5));
+/// As measured in a dev build: a census's fixed cost and that of each block.
+const CENSUS_COST: (Duration, Duration) = (Duration::from_millis(50), Duration::from_micros(5));
 const MAX_WRONG: f64 = 0.005;
 
 struct Run {
@@ -27,8 +28,8 @@ struct Run {
     progress: Progress,
     at_start: Usage,
     excused: Usage,
-    /// How long the work must have run for the next look to be affordable.
-    next_look: Duration,
+    /// How long the work must have run for the next census to be affordable.
+    next_census: Duration,
     has_rising_length: bool,
 }
 
@@ -44,7 +45,7 @@ impl Run {
             .heap
             .rounds
             .last()
-            .is_none_or(|&it| iteration > it + it / ROUND)
+            .is_none_or(|&start| iteration > start + start / ROUND)
         {
             self.heap.rounds.push(iteration);
         }
@@ -62,17 +63,17 @@ impl Run {
     }
 
     /// The rate of the leak, if there is one, and whether anything is in doubt.
-    fn judge(&mut self, is_for_verdict: bool) -> (Option<f64>, bool) {
+    fn evaluate(&mut self, is_for_verdict: bool) -> (Option<f64>, bool) {
         if self.heap.rounds.last() != Some(&self.progress.iterations) {
             self.heap.rounds.push(self.progress.iterations);
         }
-        let cost = LOOK.0 + LOOK.1 * self.heap.total.blocks as u32;
+        let cost = CENSUS_COST.0 + CENSUS_COST.1 * self.heap.total.blocks as u32;
         let is_needed = self.censuses.are_too_few(self.progress.iterations);
-        let is_hurried = self.has_rising_length && (is_needed || cost <= super::looks::CHEAP_LOOK);
-        if is_for_verdict || is_hurried || self.progress.worked >= self.next_look {
+        let is_urgent = self.has_rising_length && (is_needed || cost <= CHEAP_CENSUS);
+        if is_for_verdict || is_urgent || self.progress.worked >= self.next_census {
             self.censuses.push(self.heap.look());
             self.heap.now += cost;
-            self.next_look = self.progress.worked + cost;
+            self.next_census = self.progress.worked + cost;
         }
         let series = self.history.series();
         let suspects = sites::suspects(
@@ -80,19 +81,21 @@ impl Run {
             &series.iter().collect::<Vec<_>>(),
             self.censuses.latest(),
         );
-        let judged: Vec<_> = suspects
+        let assessed: Vec<_> = suspects
             .iter()
-            .flat_map(|it| &it.sites)
-            .map(|it| it.site)
+            .flat_map(|suspect| &suspect.sites)
+            .map(|series| series.site)
             .collect();
         let assessment = leaks::assess(&self.censuses, suspects);
         self.has_rising_length = assessment.has_rising_length;
-        let mut rest = series.iter().filter(|it| !judged.contains(&it.site));
+        let mut rest = series
+            .iter()
+            .filter(|series| !assessed.contains(&series.site));
         let is_open = assessment.has_rising_length
             || !assessment.leaks.is_empty()
             || self.censuses.earlier().is_none()
-            || rest.any(|it| sites::is_in_doubt(&self.history, &self.censuses, it));
-        let rates = assessment.leaks.iter().map(|it| it.rate);
+            || rest.any(|series| sites::is_in_doubt(&self.history, &self.censuses, series));
+        let rates = assessment.leaks.iter().map(|leak| leak.rate);
         (rates.reduce(|sum, rate| sum + rate), is_open)
     }
 }
@@ -100,7 +103,7 @@ impl Run {
 /// What `Run` does for work that has no helpers, each iteration of which takes about `cost`.
 fn check(heap: Heap, mut work: Work, cost: Duration, mut random: Random) -> (Option<f64>, u64) {
     let budget = Budget::of(&Options::default()).unwrap();
-    let mut schedule = Schedule::new(budget.least, budget.most());
+    let mut schedule = Schedule::new(budget.min_iterations, budget.max_iterations());
     let mut run = Run {
         at_start: heap.total,
         excused: heap.total,
@@ -108,7 +111,7 @@ fn check(heap: Heap, mut work: Work, cost: Duration, mut random: Random) -> (Opt
         history: History::default(),
         censuses: Censuses::default(),
         progress: Progress::default(),
-        next_look: Duration::ZERO,
+        next_census: Duration::ZERO,
         has_rising_length: false,
     };
     run.sample();
@@ -135,7 +138,7 @@ fn check(heap: Heap, mut work: Work, cost: Duration, mut random: Random) -> (Opt
         {
             schedule.has_judged(done);
             for is_for_verdict in [false, true] {
-                let (leak, is_open) = run.judge(is_for_verdict);
+                let (leak, is_open) = run.evaluate(is_for_verdict);
                 run.excused = if leak.is_some() {
                     run.at_start
                 } else {

@@ -4,9 +4,15 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
+use heaplens_inspect::capture::room;
+
 use super::invocation::Invocation;
 use super::layout::{Kind, Layout};
 use super::workspace::{Target, Workspace};
+
+/// The memory that must be free to read cargo's description of the workspace. A test may have failed
+/// under a limit on memory, and an allocation that fails would abort it without its message.
+const METADATA_BYTES: u64 = 8 << 20;
 
 #[derive(Debug)]
 pub(super) struct Build {
@@ -29,11 +35,13 @@ impl Build {
             };
             if let Some(cargo) = env::var_os("CARGO") {
                 let invocation = Invocation::of_this_process();
-                let folder =
-                    (invocation.as_ref()).map_or_else(package_folder, |it| it.folder.clone());
-                build.workspace = Workspace::ask(&cargo, &folder, invocation.as_ref());
+                let folder = (invocation.as_ref())
+                    .map_or_else(package_folder, |invocation| invocation.folder.clone());
+                if room::require(|| METADATA_BYTES).is_ok() {
+                    build.workspace = Workspace::ask(&cargo, &folder, invocation.as_ref());
+                }
                 build.invocation = invocation;
-                // A cargo that has no such target only runs the test that started this program.
+                // If cargo knows no such target, it was invoked for a test that started this program.
                 if build.layout.kind != Kind::Doctest && build.targets(None).is_empty() {
                     build.invocation = None;
                 }
@@ -42,18 +50,22 @@ impl Build {
         })
     }
 
-    /// Those that this program may be: a library and a program often have one name. `source` is a
-    /// file of its code, which settles that if it is the root of one.
+    /// The targets that this program may be: a library and a binary often have one name. `source` is a
+    /// file of its code, which decides between them if it is the root of one.
     pub fn targets(&self, source: Option<&Path>) -> Vec<&Target> {
         let crate_name = |name: &str| name.replace('-', "_");
-        let mut targets: Vec<_> = self.workspace.iter().flat_map(|it| &it.targets).collect();
+        let mut targets: Vec<_> = self
+            .workspace
+            .iter()
+            .flat_map(|workspace| &workspace.targets)
+            .collect();
         targets.retain(|target| {
             Some(&target.package) == self.package.as_ref()
                 && crate_name(&target.name) == crate_name(&self.layout.name)
         });
         // The code of a library also runs in the tests of the package's other targets.
-        let is_root = |it: &&&Target| {
-            it.flag != "--lib" && source.is_some_and(|file| it.source.ends_with(file))
+        let is_root = |target: &&&Target| {
+            target.flag != "--lib" && source.is_some_and(|file| target.source.ends_with(file))
         };
         match targets.iter().find(is_root) {
             Some(target) => vec![target],
@@ -64,24 +76,33 @@ impl Build {
     /// The cargo target's name, such as `server` for `tests/server.rs`.
     pub fn target_name(&self, source: Option<&Path>) -> &str {
         let targets = self.targets(source);
-        targets.first().map_or(&self.layout.name, |it| &it.name)
+        targets
+            .first()
+            .map_or(&self.layout.name, |target| &target.name)
     }
 
     pub fn target_folder(&self) -> PathBuf {
         let invocation = self.invocation.as_ref();
-        let given =
-            invocation.and_then(|it| Some(it.folder.join(it.values("--target-dir").last()?)));
+        let given = invocation.and_then(|invocation| {
+            Some(
+                invocation
+                    .folder
+                    .join(invocation.values("--target-dir").last()?),
+            )
+        });
         // A relative one starts where cargo was run, which only the invocation tells.
         let variable = env::var_os("CARGO_TARGET_DIR").map(PathBuf::from);
         let root = self.layout.root();
         // Without the invocation's options, cargo may have described another build than this.
         let described = self.workspace.as_ref().filter(|workspace| {
-            let is_its = |root: &Path| {
+            let is_described = |root: &Path| {
                 let root = root.canonicalize().ok();
                 let folders = [&workspace.build_folder, &workspace.target_folder];
-                folders.iter().any(|it| it.canonicalize().ok() == root)
+                folders
+                    .iter()
+                    .any(|folder| folder.canonicalize().ok() == root)
             };
-            invocation.is_some() || root.is_none_or(is_its)
+            invocation.is_some() || root.is_none_or(is_described)
         });
         given
             .or(variable.filter(|folder| folder.is_absolute()))

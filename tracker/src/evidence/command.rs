@@ -10,12 +10,13 @@ use super::build::Build;
 use super::invocation::{Invocation, Runner};
 use super::layout::Kind;
 use super::workspace::Target;
+use crate::config::variables::{HEAPLENS_REFERENCES, HEAPLENS_SUPPRESSIONS};
 
 /// Variables that can change whether a test fails.
 const VARIABLES: [&str; 3] = [
     "CARGO_BUILD_TARGET",
-    "HEAPLENS_REFERENCES",
-    "HEAPLENS_SUPPRESSIONS",
+    HEAPLENS_REFERENCES.name,
+    HEAPLENS_SUPPRESSIONS.name,
 ];
 
 /// `None` if the program is not a test. Without `test`, it runs all tests of the binary.
@@ -70,7 +71,8 @@ pub(super) fn arguments<'a>(
         (Kind::Test, Runner::Nextest) => vec!["nextest", "run"],
     };
     // Cargo unifies the features of the packages that it builds together, so those stay together.
-    let is_alone = (build.invocation.as_ref()).is_none_or(|it| selects_one_package(build, it));
+    let is_alone =
+        (build.invocation.as_ref()).is_none_or(|invocation| selects_one_package(build, invocation));
     if let Some(package) = build.package.as_ref().filter(|_| is_alone) {
         words.extend(["-p", package]);
     }
@@ -94,7 +96,7 @@ pub(super) fn arguments<'a>(
         None => words.extend(options_in_path(build, runner)),
     }
     // A test of the same name may fail in a program that runs earlier.
-    if targets.len() > 1 || (!is_alone && has_namesakes(build, &targets)) {
+    if targets.len() > 1 || (!is_alone && selects_other_packages(build, &targets)) {
         words.push("--no-fail-fast");
     }
     Some(words)
@@ -103,16 +105,23 @@ pub(super) fn arguments<'a>(
 fn selects_one_package(build: &Build, invocation: &Invocation) -> bool {
     match invocation.values("--package").collect::<Vec<_>>()[..] {
         _ if invocation.has("--workspace") || invocation.has("--all") => false,
-        [] => (build.workspace.as_ref()).is_some_and(|it| it.default_members == 1),
+        [] => (build.workspace.as_ref()).is_some_and(|workspace| workspace.default_members == 1),
         [only] => Some(only) == build.package.as_deref(),
         _ => false,
     }
 }
 
 /// Whether what selects `targets` may select those of other packages too.
-fn has_namesakes(build: &Build, targets: &[&Target]) -> bool {
-    let all = build.workspace.iter().flat_map(|it| &it.targets);
-    let selected = all.filter(|it| targets.iter().any(|ours| ours.selector() == it.selector()));
+fn selects_other_packages(build: &Build, targets: &[&Target]) -> bool {
+    let all = build
+        .workspace
+        .iter()
+        .flat_map(|workspace| &workspace.targets);
+    let selected = all.filter(|target| {
+        targets
+            .iter()
+            .any(|ours| ours.selector() == target.selector())
+    });
     targets.is_empty() || selected.count() > targets.len()
 }
 

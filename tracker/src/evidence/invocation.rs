@@ -30,7 +30,7 @@ const OPTIONS: [(&str, Option<char>, bool); 19] = [
 const PREBUILT: [&str; 2] = ["--archive-file", "--binaries-metadata"];
 
 /// Rustdoc, a runner's script or a test that starts itself can stand between cargo and a test.
-const GENERATIONS: usize = 8;
+const MAX_ANCESTORS: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Runner {
@@ -54,16 +54,19 @@ impl Invocation {
             return None;
         }
         let mut process = PathBuf::from("/proc/self");
-        for _ in 0..GENERATIONS {
+        for _ in 0..MAX_ANCESTORS {
             let status = fs::read(process.join("status")).ok()?;
             let status = String::from_utf8_lossy(&status);
-            let parent = status.lines().find_map(|it| it.strip_prefix("PPid:"))?;
+            let parent = status.lines().find_map(|line| line.strip_prefix("PPid:"))?;
             process.set_file_name(parent.trim());
 
             let line = fs::read_to_string(process.join("cmdline")).ok()?;
             let words: Vec<_> = line.split_terminator('\0').collect();
             let (program, words) = words.split_first()?;
-            let runner = match Path::new(program).file_name().and_then(|it| it.to_str()) {
+            let runner = match Path::new(program)
+                .file_name()
+                .and_then(|name| name.to_str())
+            {
                 Some("cargo") => Runner::Cargo,
                 Some("cargo-nextest") => Runner::Nextest,
                 _ => continue,
@@ -86,7 +89,8 @@ impl Invocation {
                 if PREBUILT.contains(&name) {
                     return None;
                 }
-                if let Some(&(name, _, has_value)) = OPTIONS.iter().find(|it| it.0 == name) {
+                if let Some(&(name, _, has_value)) = OPTIONS.iter().find(|option| option.0 == name)
+                {
                     let value = has_value.then(|| attached.or_else(|| words.next()));
                     options.push((name, value.flatten().map(str::to_owned)));
                 }

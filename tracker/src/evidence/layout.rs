@@ -46,8 +46,8 @@ impl Layout {
         let is_called = |levels, name| above(levels).and_then(name_of) == Some(name);
         // Cargo makes these even if they stay empty, and a copy of the program leaves them behind.
         let is_profile = |folder: &&Path| {
-            let made = ["deps", "examples", "incremental"].map(|it| folder.join(it));
-            made.iter().filter(|it| it.is_dir()).count() >= 2
+            let made = ["deps", "examples", "incremental"].map(|name| folder.join(name));
+            made.iter().filter(|subfolder| subfolder.is_dir()).count() >= 2
         };
         let profile_folder = match hashed {
             Some((_, hash)) if is_called(2, hash) && is_called(4, "build") => above(5),

@@ -13,28 +13,36 @@ mod workspace;
 
 use std::panic::Location;
 use std::path::{Path, PathBuf};
-use std::{env, fs, thread};
+use std::{env, fs, io, thread};
 
 use heaplens_analysis::export::escape::quoted;
-use heaplens_analysis::export::printable;
 use heaplens_analysis::snapshot::SnapshotData;
 
 use self::build::Build;
 use self::layout::Kind;
 pub(crate) use self::layout::Layout;
 use crate::Error;
+use crate::config::text_file::shown;
 use crate::render::{self, write_atomically};
 
 /// File systems allow 255.
-const NAME_BYTES: usize = 120;
+const MAX_NAME_BYTES: usize = 120;
 
-/// The folder of one failure. Trouble in writing it never hides the failure: the footer tells it.
+/// The folder of one failure. An error in writing it never hides the failure: the footer names it.
 pub(crate) struct Evidence {
     folder: PathBuf,
     test: Option<String>,
     command: Option<String>,
     last_snapshot: Option<PathBuf>,
-    trouble: Option<String>,
+    first_error: Option<WriteError>,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum WriteError {
+    #[error("cannot create {}: {}", shown(.0), .1)]
+    Folder(PathBuf, io::Error),
+    #[error(transparent)]
+    File(Error),
 }
 
 impl Evidence {
@@ -69,16 +77,14 @@ impl Evidence {
         folder.extend([package, target, name].map(file_name));
         // The files of an earlier failure would pass for this one's.
         let _ = fs::remove_dir_all(&folder);
-        let trouble = fs::create_dir_all(&folder).err().map(|cause| {
-            let folder = folder.to_string_lossy();
-            format!("cannot create {}: {cause}", printable(&folder))
-        });
+        let first_error = fs::create_dir_all(&folder).err();
+        let first_error = first_error.map(|cause| WriteError::Folder(folder.clone(), cause));
         Self {
             folder,
             test: test.map(str::to_owned),
             command: command::rerun(build, source, test),
             last_snapshot: None,
-            trouble,
+            first_error,
         }
     }
 
@@ -103,18 +109,18 @@ impl Evidence {
 
     /// Has `write` make a file, such as a flamegraph, and returns whether it did.
     pub fn file(&mut self, name: &str, write: impl FnOnce(&Path) -> Result<(), Error>) -> bool {
-        let written = write(&self.folder.join(name));
-        if let Err(error) = &written {
-            self.trouble.get_or_insert_with(|| error.to_string());
-        }
-        written.is_ok()
+        let Err(error) = write(&self.folder.join(name)) else {
+            return true;
+        };
+        self.first_error.get_or_insert(WriteError::File(error));
+        false
     }
 
     /// The last lines of a failure's message, without a final newline.
     pub fn footer(&self) -> String {
-        let mut lines = vec![match &self.trouble {
-            None => format!("evidence: {}", printable(&self.folder.to_string_lossy())),
-            Some(trouble) => format!("evidence is incomplete: {trouble}"),
+        let mut lines = vec![match &self.first_error {
+            None => format!("evidence: {}", shown(&self.folder)),
+            Some(error) => format!("evidence is incomplete: {error}"),
         }];
         lines.extend(self.last_snapshot.iter().map(|path| {
             let path = path.to_string_lossy();
@@ -125,7 +131,7 @@ impl Evidence {
     }
 }
 
-/// The harness's name for the test that the calling thread runs, after which it names the thread.
+/// The name of the test that the calling thread runs. The harness names each thread after its test.
 pub(crate) fn running_test() -> Option<String> {
     let is_in_path = |c: char| !c.is_ascii() || c.is_ascii_alphanumeric() || "_:#".contains(c);
     let is_test = |name: &&str| !matches!(*name, "main" | "") && name.chars().all(is_in_path);
@@ -142,12 +148,12 @@ pub(crate) fn file_name(text: &str) -> String {
         name = format!("_{name}_");
     }
     let lost_letters = text.contains(|c: char| !c.is_ascii() && !is_safe(c));
-    if name.len() > NAME_BYTES || lost_letters {
+    if name.len() > MAX_NAME_BYTES || lost_letters {
         // FNV-1a, because the name must not change with the compiler.
         let hash = text.bytes().fold(0xcbf2_9ce4_8422_2325_u64, |hash, byte| {
             (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
         });
-        name.truncate(name.floor_char_boundary(NAME_BYTES - 17));
+        name.truncate(name.floor_char_boundary(MAX_NAME_BYTES - 17));
         name += &format!("-{hash:016x}");
     }
     name

@@ -15,7 +15,7 @@ fn any_name_becomes_one_component() {
         assert_eq!(file_name(name), expected);
     }
     let [first, second] = ["1", "2"].map(|end| file_name(&("é".repeat(300) + end)));
-    assert!(first.len() <= NAME_BYTES && first != second);
+    assert!(first.len() <= MAX_NAME_BYTES && first != second);
 }
 
 #[cfg(unix)]
@@ -42,9 +42,10 @@ const METADATA: &str = r#"{
 const HASH: &str = "0123456789abcdef";
 
 fn invocation(line: &str) -> Option<Invocation> {
-    let runner = match line.starts_with("nextest") {
-        true => Runner::Nextest,
-        false => Runner::Cargo,
+    let runner = if line.starts_with("nextest") {
+        Runner::Nextest
+    } else {
+        Runner::Cargo
     };
     Invocation::parse(runner, &line.split(' ').collect::<Vec<_>>(), "/app".into())
 }

@@ -6,74 +6,86 @@ use heaplens_analysis::export;
 use heaplens_analysis::findings::{self, Group};
 use heaplens_analysis::frames::NamedFrame;
 use heaplens_analysis::model::outcome::{FindingData, Outcome, Verdict};
-use heaplens_analysis::snapshot::{SiteList, SnapshotData};
+use heaplens_analysis::snapshot::{OutOfMemory, SiteList, SnapshotData};
 use heaplens_analysis::usage::{StackUsage, Tally, Usage};
 use heaplens_inspect::THIS_PROCESS;
 
 use super::Test;
-use super::budget::Excess;
-use super::leftovers::Leak;
+use super::error::TestError;
+use super::limits::Excess;
 use crate::evidence::Evidence;
 use crate::suppress::is_output_capture;
 use crate::{Capture, Report, render};
 
+/// The blocks that fail a test.
+pub(super) struct Leak {
+    /// The process that they are part of.
+    pub process: SnapshotData,
+    pub blocks: SnapshotData,
+    /// The same by their index in `process`: those that nothing holds, and the rest.
+    pub lost: Vec<u32>,
+    pub held: Vec<u32>,
+}
+
 pub(super) fn report(
     test: &Test,
-    place: &Location,
+    caller: &Location,
     leak: Option<Leak>,
     excess: Excess,
     suppressions: Vec<String>,
-) -> String {
-    let mut evidence = Evidence::of_running_test(place);
+) -> TestError {
+    let mut evidence = Evidence::of_running_test(caller);
     let process = match &leak {
         Some(leak) => Ok(leak.process.clone()),
         None => Capture::new().whole_process(true).take_data(),
     };
     let mut lines = excess.lines;
-    if let Err(error) = &process {
-        lines.push(format!("the stacks that allocated are not known: {error}"));
-    }
-    if let Ok(process) = &process {
-        evidence.snapshot("process", process);
-        if !lines.is_empty() {
-            let sites = allocating_sites(test, process, excess.is_of_blocks, &mut evidence);
-            // One screen has no room for both lists.
-            lines.extend(sites.into_iter().filter(|_| leak.is_none()));
+    match &process {
+        Err(error) => lines.push(format!("the stacks that allocated are not known: {error}")),
+        Ok(process) => {
+            evidence.snapshot("process", process);
+            if !lines.is_empty() {
+                let sites = allocating_sites(test, process, excess.is_of_blocks, &mut evidence);
+                // One screen has no room for both lists.
+                lines.extend(sites.into_iter().filter(|_| leak.is_none()));
+            }
         }
     }
-    lines.extend(leak.map(|it| describe(it, &mut evidence)));
+    lines.extend(leak.map(|leak| leak.save_and_describe(&mut evidence)));
     lines.extend(suppressions);
     evidence.message(&lines.join("\n"));
     lines.push(evidence.footer());
-    lines.join("\n")
+    TestError::Reported(lines.join("\n"))
 }
 
-/// Also saves the blocks.
-pub(super) fn describe(leak: Leak, evidence: &mut Evidence) -> String {
-    evidence.snapshot("leaked", &leak.blocks);
-    #[cfg(feature = "flamegraph")]
-    evidence.file("leaked.svg", |path| {
-        render::file(path, || leak.blocks.flamegraph())
-    });
-    let outcome = Outcome {
-        iterations: 1,
-        findings: findings(&leak),
-        ..Outcome::of(Verdict::Leak)
-    };
-    Report::new(outcome, Some(leak.blocks)).to_string()
+impl Leak {
+    pub fn save_and_describe(self, evidence: &mut Evidence) -> String {
+        evidence.snapshot("leaked", &self.blocks);
+        #[cfg(feature = "flamegraph")]
+        evidence.file("leaked.svg", |path| {
+            render::file(path, || self.blocks.flamegraph())
+        });
+        let mut groups = findings::lost(&self.process, &self.lost);
+        groups.extend(findings::held(&self.process, &self.held));
+        leak_report(groups, 1, &self.blocks).to_string()
+    }
 }
 
-/// Lost blocks come first.
-fn findings(leak: &Leak) -> Vec<FindingData> {
-    let lost = findings::lost(&leak.process, &leak.lost);
-    let groups = lost
-        .into_iter()
-        .chain(findings::held(&leak.process, &leak.held));
-    let found = |group: Group| FindingData {
+pub(super) fn leak_report(
+    groups: impl IntoIterator<Item = Group>,
+    iterations: u64,
+    heap: &SnapshotData,
+) -> Report {
+    let finding = |group: Group| FindingData {
         verdict: Verdict::Leak,
         ..group.found
     };
-    groups.map(found).collect()
+    let outcome = Outcome {
+        iterations,
+        findings: groups.into_iter().map(finding).collect(),
+        ..Outcome::of(Verdict::Leak)
+    };
+    Report::new(outcome, Some(heap.clone()))
 }
 
 /// The recorder keeps totals by stack and not by scope, so this finds the stacks that pass
@@ -84,10 +96,7 @@ fn allocating_sites(
     by_blocks: bool,
     evidence: &mut Evidence,
 ) -> Vec<String> {
-    if THIS_PROCESS
-        .require_room(|| process.bytes_to_report())
-        .is_err()
-    {
+    if let Err(OutOfMemory) = THIS_PROCESS.require_room(|| process.bytes_to_report()) {
         return vec!["not enough memory is left to list the stacks that allocated".to_owned()];
     }
     let body = format!("{}::", test.path.replace("r#", ""));
@@ -112,7 +121,10 @@ fn allocating_sites(
     let _ = evidence;
 
     let mut lines = export::allocated::text(table, &tally, by_blocks);
-    if tally.stacks().any(|it| is_output_capture(table.frames(it))) {
+    if tally
+        .stacks()
+        .any(|stack| is_output_capture(table.frames(stack)))
+    {
         lines.push("note: printing allocates too; wrap it in `heaplens::untracked`".to_owned());
     }
     lines

@@ -2,44 +2,49 @@
 //!
 //! | File | Job |
 //! |---|---|
-//! | `trial` | one test from start to verdict |
+//! | `run` | one test from start to verdict |
 //! | `returned` | what the body's value means |
-//! | `budget`, `baseline` | the limits on a scope's figures |
-//! | `leftovers` | which of the blocks that outlive the body fail it |
-//! | `shared` | which blocks of shared threads it answers for |
-//! | `idle` | whether those threads may have worked without being asked |
-//! | `aftermath` | which blocks are allocated for it once it has passed |
+//! | `limits`, `baseline` | the limits on a scope's figures |
+//! | `leaks` | which of the blocks that outlive the body fail the test |
+//! | `shared_threads` | which blocks of threads that tests share are this test's |
 //! | `at_exit` | the blocks that can be judged only when the program ends |
-//! | `failure` | the message and the evidence |
+//! | `failure`, `error` | the message and the evidence |
 //!
-//! The functions here are generic, so each does no more than hold the body's value.
+//! The public functions here are generic, so each does no more than hold the body's value.
 
-mod aftermath;
 mod at_exit;
 pub(crate) mod baseline;
-mod budget;
+mod error;
 mod failure;
-mod idle;
-mod leftovers;
+mod leaks;
+mod limits;
 mod returned;
-mod shared;
-mod trial;
+mod run;
+mod shared_threads;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::hint::black_box;
 use std::panic::{self, Location};
-use std::sync::Once;
+use std::sync::{LazyLock, Mutex, MutexGuard, Once, PoisonError};
 
+use heaplens_analysis::frames::FrameTable;
+use heaplens_analysis::model::heap::{Block, HeapState};
+use heaplens_analysis::model::stacks::StackId;
+use heaplens_analysis::snapshot::SnapshotData;
+use heaplens_recorder::record::own_memory;
+
+use self::error::TestError;
 pub use self::returned::{Returned, Value};
-use self::trial::Trial;
+use self::run::TestRun;
 use crate::fail::fail;
-use crate::suppress::Suppressions;
+use crate::suppress::{SuppressionError, Suppressions};
 use crate::untracked;
 
 /// A test's options, as the attribute documents them.
 #[allow(missing_docs)]
 #[derive(Clone)]
 pub struct Test {
-    /// From the crate's name on.
+    /// The function's path, starting with the crate's name.
     pub path: &'static str,
     pub max_peak: Option<u64>,
     pub max_allocations: Option<u64>,
@@ -71,27 +76,27 @@ impl Test {
         pattern_files: &[],
     };
 
-    /// Runs `body`, and panics if it leaks or passes a limit. A failure of its own comes first.
+    /// Runs `body`, and panics if it leaks or exceeds a limit. A failure of its own comes first.
     #[track_caller]
     #[inline(never)]
     pub fn run<R>(&self, body: fn() -> R, meaning: fn(&R) -> Value) -> R {
-        let trial = pass(Trial::begin(self, Location::caller()));
+        let run = or_fail(TestRun::start(self, Location::caller()));
         if self.repeat {
             let mut last = None;
-            pass(trial.repeat(&mut || meaning(last.insert(body())) != Value::Failure));
+            or_fail(run.repeat(&mut || meaning(last.insert(body())) != Value::Failure));
             return last.expect("the body runs at least once");
         }
-        let value = trial.scope.run(body);
+        let value = run.scope.run(body);
         match meaning(&value) {
             Value::Failure => value,
-            // Its padding could hold a stale pointer, so it must not become a root.
+            // Its padding could hold a stale pointer, so it must not be copied to the heap.
             Value::Plain => {
-                pass(trial.judge());
+                or_fail(run.finish());
                 value
             }
             Value::Owning => {
-                let (value, verdict) = keeping_reachable(value, || trial.judge());
-                pass(verdict);
+                let (value, verdict) = keeping_reachable(value, || run.finish());
+                or_fail(verdict);
                 value
             }
         }
@@ -101,24 +106,24 @@ impl Test {
     #[track_caller]
     #[inline(never)]
     pub fn run_expecting_panic(&self, body: fn()) {
-        let trial = match Trial::begin(self, Location::caller()) {
-            Ok(trial) => trial,
-            Err(message) => return withhold_panic(&message),
+        let run = match TestRun::start(self, Location::caller()) {
+            Ok(run) => run,
+            Err(error) => return withhold_panic(&error),
         };
         if self.has_limits() {
             hide_panic_hook();
         }
-        let Err(payload) = trial.scope.run(|| panic::catch_unwind(body)) else {
+        let Err(payload) = run.scope.run(|| panic::catch_unwind(body)) else {
             return;
         };
-        match keeping_reachable(payload, || trial.judge()) {
+        match keeping_reachable(payload, || run.finish()) {
             (payload, Ok(())) => panic::resume_unwind(payload),
-            (_, Err(message)) => withhold_panic(&message),
+            (_, Err(error)) => withhold_panic(&error),
         }
     }
 
     /// Call it inside `own_memory`.
-    fn suppressions(&self) -> Result<Suppressions, String> {
+    fn suppressions(&self) -> Result<Suppressions, SuppressionError> {
         let mut suppressions = Suppressions::default();
         for pattern in self.patterns {
             suppressions.add_pattern(pattern)?;
@@ -130,19 +135,57 @@ impl Test {
         Ok(suppressions)
     }
 
-    /// As the harness has it.
+    /// As the harness prints it.
     fn name(&self) -> &'static str {
-        self.path.split_once("::").map_or(self.path, |it| it.1)
+        self.path
+            .split_once("::")
+            .map_or(self.path, |(_, name)| name)
     }
 
     fn has_limits(&self) -> bool {
-        self.baseline
-            || (self
-                .max_peak
-                .or(self.max_allocations)
-                .or(self.max_allocated))
-            .is_some()
+        self.baseline || self.limits() != [None; 3]
     }
+
+    fn limits(&self) -> [Option<u64>; 3] {
+        [self.max_peak, self.max_allocations, self.max_allocated]
+    }
+
+    /// Accepts the blocks of the heap that the `heap` option names, or else all.
+    fn heap_filter(&self, heap: &HeapState) -> impl Fn(&Block) -> bool {
+        let heaps = &heap.stacks.heaps;
+        let choice = self.heap.map(|name| heaps.choose(name));
+        move |block| choice.is_none_or(|choice| heaps.is_chosen(heaps.id_of(block.stack), choice))
+    }
+}
+
+/// A block's address and its epoch, which no other block of the run has.
+type BlockId = (u64, u32);
+
+fn id_of(block: &Block) -> BlockId {
+    (block.address, block.epoch)
+}
+
+/// Names the stacks of `blocks`, and calls `describe` once for each distinct one.
+fn map_stacks<T>(
+    process: &SnapshotData,
+    blocks: &[&Block],
+    describe: impl Fn(&FrameTable, StackId) -> T,
+) -> BTreeMap<StackId, T> {
+    let stacks: BTreeSet<_> = blocks.iter().map(|block| block.stack).collect();
+    let table = process.name(&stacks.iter().copied().collect::<Vec<_>>());
+    let entry = |stack| (stack, describe(&table, stack));
+    stacks.into_iter().map(entry).collect()
+}
+
+/// State that parallel tests share, locked inside `own_memory`.
+///
+/// The lock is std's. A thread that waits for one of parking_lot's may replace that crate's global
+/// table, and only the new table points to the old. Our memory holds nothing, so a table that the
+/// program had allocated would then be reported as lost.
+type Global<T> = LazyLock<Mutex<T>>;
+
+fn lock<T>(global: &Global<T>) -> MutexGuard<'_, T> {
+    global.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// This thread's stack is no root while a test is judged, but an untracked block is.
@@ -153,14 +196,15 @@ fn keeping_reachable<T, R>(value: T, work: impl FnOnce() -> R) -> (T, R) {
 }
 
 #[track_caller]
-fn pass<T>(verdict: Result<T, String>) -> T {
-    match verdict {
+fn or_fail<T>(result: Result<T, TestError>) -> T {
+    match result {
         Ok(value) => value,
-        Err(message) => fail(message),
+        Err(error) => fail(own_memory(|| error.to_string())),
     }
 }
 
-fn withhold_panic(message: &str) {
+fn withhold_panic(error: &TestError) {
+    let message = own_memory(|| error.to_string());
     eprintln!("{message}\nnote: heaplens fails a `#[should_panic]` test by not panicking");
 }
 

@@ -16,24 +16,29 @@ pub enum Value {
 }
 
 impl Value {
-    fn of<T>() -> Self {
+    fn of<T>() -> &'static Self {
         if needs_drop::<T>() {
-            Self::Owning
+            &Self::Owning
         } else {
-            Self::Plain
+            &Self::Plain
         }
+    }
+
+    /// Of any other type.
+    pub fn meaning(&self) -> Value {
+        *self
     }
 }
 
-/// `Termination` tells success only by consuming the value. So `Returned(value).meaning()` picks
-/// a method by the type, and any other type's through `Deref`.
+/// `Termination` tells success only by consuming the value. So `Returned(&value).meaning()` resolves
+/// to a method for `Result` or `ExitCode`, and for any other type to [`Value::meaning`], through `Deref`.
 pub struct Returned<'a, T>(pub &'a T);
 
 impl<T, E> Returned<'_, Result<T, E>> {
     /// Of a `Result`.
     pub fn meaning(&self) -> Value {
         match self.0 {
-            Ok(_) => Value::of::<T>(),
+            Ok(_) => *Value::of::<T>(),
             Err(_) => Value::Failure,
         }
     }
@@ -54,16 +59,6 @@ impl<T> Deref for Returned<'_, T> {
     type Target = Value;
 
     fn deref(&self) -> &Value {
-        match Value::of::<T>() {
-            Value::Owning => &Value::Owning,
-            _ => &Value::Plain,
-        }
-    }
-}
-
-impl Value {
-    /// Of any other type.
-    pub fn meaning(&self) -> Value {
-        *self
+        Value::of::<T>()
     }
 }

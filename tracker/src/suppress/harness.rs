@@ -38,9 +38,10 @@ mod tests {
                 function: Some(function.replace("IO", io).into()),
                 ..SourceFrame::default()
             },
-            origin: match function.contains("app::") {
-                true => Origin::User,
-                false => Origin::Std,
+            origin: if function.contains("app::") {
+                Origin::User
+            } else {
+                Origin::Std
             },
             module: None,
             offset: 0,

@@ -8,30 +8,41 @@ mod pattern;
 mod tests;
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::io;
+use std::path::{Path, PathBuf};
 
+use heaplens_analysis::export::shortened;
 use heaplens_analysis::export::wording::Figures;
-use heaplens_analysis::export::{printable, shortened};
 use heaplens_analysis::frames::{FrameTable, NamedFrame};
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::snapshot::SnapshotData;
 use heaplens_analysis::survivors::{self, Claims};
 use heaplens_analysis::usage::Usage;
-use heaplens_inspect::os::environment;
 
 pub(crate) use self::harness::is_output_capture;
 pub(crate) use self::pattern::Pattern;
-use crate::config::text_file;
+use crate::config::text_file::{self, LineError, unquoted};
+use crate::config::variables::HEAPLENS_SUPPRESSIONS;
 
-/// Names a file of suppressions for every test and check.
-const VARIABLE: &str = "HEAPLENS_SUPPRESSIONS";
 /// Each is tried on every frame of every leak.
 const MAX_PATTERNS: usize = 10_000;
-const PATTERN_CHARS: usize = 100;
+const MAX_SHOWN_CHARS: usize = 100;
 /// How many patterns a report lists of each kind.
-const LISTED: usize = 5;
+const MAX_LISTED: usize = 5;
 
-/// Patterns, and what each has matched. Errors are whole sentences for the user.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum SuppressionError {
+    #[error("invalid suppression `{}`: {}", shown(.0), .1)]
+    Pattern(String, &'static str),
+    #[error("cannot read the suppressions in {}: {}", text_file::shown(.0), .1)]
+    Read(PathBuf, io::Error),
+    #[error("invalid suppression in {}, {}", text_file::shown(.0), .1)]
+    Line(PathBuf, LineError),
+    #[error("{}: {}", HEAPLENS_SUPPRESSIONS.name, .0)]
+    Variable(Box<Self>),
+}
+
+/// Patterns, and what each has matched.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Suppressions {
     rules: Vec<Rule>,
@@ -53,39 +64,34 @@ pub(crate) enum Match {
 
 impl Suppressions {
     /// Adds one pattern, with or without its `leak:`.
-    pub fn add_pattern(&mut self, text: &str) -> Result<(), String> {
+    pub fn add_pattern(&mut self, text: &str) -> Result<(), SuppressionError> {
         self.add(after_kind(text).unwrap_or(text))
-            .map_err(|cause| format!("invalid suppression `{}`: {cause}", shown(text)))
+            .map_err(|cause| SuppressionError::Pattern(text.to_owned(), cause))
     }
 
     /// A relative path starts at the package's folder.
-    pub fn add_file(&mut self, path: &Path) -> Result<(), String> {
+    pub fn add_file(&mut self, path: &Path) -> Result<(), SuppressionError> {
         let path = text_file::in_package(path);
-        let name = path.to_string_lossy();
-        let name = printable(&name);
-        let text = text_file::read(&path)
-            .map_err(|cause| format!("cannot read the suppressions in {name}: {cause}"))?;
+        let text =
+            text_file::read(&path).map_err(|cause| SuppressionError::Read(path.clone(), cause))?;
         self.add_lines(&text)
-            .map_err(|cause| format!("invalid suppression in {name}, {cause}"))
+            .map_err(|cause| SuppressionError::Line(path, cause))
     }
 
     /// Adds the file that `HEAPLENS_SUPPRESSIONS` names, if it is set.
-    pub fn add_from_environment(&mut self) -> Result<(), String> {
-        environment::path(VARIABLE)
-            .map_or(Ok(()), |path| self.add_file(&path))
-            .map_err(|cause| format!("{VARIABLE}: {cause}"))
+    pub fn add_from_environment(&mut self) -> Result<(), SuppressionError> {
+        let path = HEAPLENS_SUPPRESSIONS.get().unwrap_or_default();
+        path.map_or(Ok(()), |path| self.add_file(&path))
+            .map_err(|cause| SuppressionError::Variable(Box::new(cause)))
     }
 
-    pub fn add_lines(&mut self, text: &str) -> Result<(), String> {
-        for (number, line) in (1..).zip(text.lines().map(text_file::content)) {
-            if !line.is_empty() {
-                after_kind(line)
-                    .ok_or("each line is `leak:PATTERN`, or a comment that starts with `#`")
-                    .and_then(|pattern| self.add(pattern))
-                    .map_err(|cause| format!("line {number}: `{}`: {cause}", shown(line)))?;
-            }
-        }
-        Ok(())
+    pub fn add_lines(&mut self, text: &str) -> Result<(), LineError> {
+        text_file::lines(text).try_for_each(|line| {
+            after_kind(unquoted(line.text))
+                .ok_or("each line is `leak:PATTERN`, or a comment that starts with `#`")
+                .and_then(|pattern| self.add(unquoted(pattern)))
+                .map_err(|cause| line.error(cause))
+        })
     }
 
     fn add(&mut self, pattern: &str) -> Result<(), &'static str> {
@@ -120,11 +126,15 @@ impl Suppressions {
     pub fn claim(&self, process: &SnapshotData, suspects: &[usize]) -> Claims<Match> {
         let blocks = &process.state().blocks;
         let mut stacks: Vec<_> = suspects.iter().map(|&at| blocks[at].stack).collect();
+        // Neighbouring blocks often have one stack, which leaves less to sort.
         stacks.dedup();
         stacks.sort();
         stacks.dedup();
         let table = process.name(&stacks);
-        let matches: Vec<_> = stacks.iter().map(|&it| self.find(&table, it)).collect();
+        let matches: Vec<_> = stacks
+            .iter()
+            .map(|&stack| self.find(&table, stack))
+            .collect();
         let match_of = |at: usize| matches[stacks.binary_search(&blocks[at].stack).ok()?];
         let graph = process.graph().expect("the snapshot has references");
         survivors::claim(graph, suspects, match_of)
@@ -178,12 +188,12 @@ fn names_of(frame: &NamedFrame) -> impl Iterator<Item = &str> {
 }
 
 fn shown(text: &str) -> String {
-    shortened(text, PATTERN_CHARS)
+    shortened(text, MAX_SHOWN_CHARS)
 }
 
 fn list(heading: &str, items: impl ExactSizeIterator<Item = String>) -> Option<String> {
-    let rest = items.len().saturating_sub(LISTED);
-    let mut listed: Vec<_> = items.take(LISTED).collect();
+    let rest = items.len().saturating_sub(MAX_LISTED);
+    let mut listed: Vec<_> = items.take(MAX_LISTED).collect();
     listed.extend((rest > 0).then(|| format!("and {rest} more")));
     (!listed.is_empty()).then(|| format!("{heading}: {}", listed.join(", ")))
 }

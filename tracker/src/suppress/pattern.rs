@@ -16,9 +16,9 @@ impl Pattern {
                 Err("the pattern is too long: the limit is 4096 bytes")
             }
             text => {
-                // Each part between stars then uses up some of a name, which bounds the work.
+                // Without runs of stars, each part consumes some of a name, which bounds the work.
                 let (mut text, mut previous) = (text.to_owned(), ' ');
-                text.retain(|it| (std::mem::replace(&mut previous, it), it) != ('*', '*'));
+                text.retain(|next| (std::mem::replace(&mut previous, next), next) != ('*', '*'));
                 Ok(Self(text))
             }
         }

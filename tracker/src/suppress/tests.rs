@@ -1,6 +1,6 @@
 use super::*;
 
-fn patterns(file: &[u8]) -> Result<Vec<String>, String> {
+fn patterns(file: &[u8]) -> Result<Vec<String>, LineError> {
     let mut suppressions = Suppressions::default();
     suppressions.add_lines(&text_file::decode(file))?;
     let patterns = suppressions.counts().map(|(text, _)| text.to_owned());
@@ -52,7 +52,8 @@ fn files_are_read_as_editors_save_them() {
             .into(),
         utf16(&marked, u16::to_le_bytes),
         utf16(&marked, u16::to_be_bytes),
-        utf16(text, u16::to_le_bytes),
+        text.replace("leak:app::größe", "leak: \"app::größe\"")
+            .into(),
         [b"# caf\xe9\n", text.as_bytes()].concat(),
     ] {
         assert_eq!(patterns(&file).unwrap(), ["app::größe", "run::{closure#0}"]);
@@ -70,9 +71,12 @@ fn a_wrong_line_is_named_with_its_cause() {
         (b"race:fill", "`race:fill`: each line is"),
         (b"leak: # later", "`leak:`: the pattern is empty"),
         (b"leak:caf\xe9", "not UTF-8"),
+        (b"l\0e\0a\0k\0:\0a\0", "save the file as UTF-8"),
         (b"\x1b[2J", "`\\u{1b}[2J`"),
     ] {
-        let error = patterns(&[b"leak:fine\r\n", line].concat()).unwrap_err();
+        let error = patterns(&[b"leak:fine\r\n", line].concat())
+            .unwrap_err()
+            .to_string();
         assert!(error.starts_with("line 2: "), "{error}");
         assert!(error.contains(expected), "{error}");
     }

@@ -1,13 +1,16 @@
 //! Scopes: telling one piece of work's allocations from those of the rest of the process.
 
+pub(crate) mod wait;
+
 use std::fmt;
 use std::future::{Future, poll_fn};
 use std::pin::pin;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use heaplens_inspect::os;
 use heaplens_recorder::record::{Entered, ScopeHandle, ScopeUsage, own_memory};
 
+use self::wait::{Activity, Wait};
 use crate::fail::fail;
 
 /// A group of allocations, such as those of one test or one request.
@@ -136,25 +139,23 @@ impl Scope {
     #[must_use]
     #[track_caller]
     pub fn usage(&self) -> Usage {
-        self.figures(false)
+        self.usage_with(false)
     }
 
-    /// As `usage`, with the inherited threads that still run.
+    /// As `usage`, and optionally with the inherited threads that still run.
     #[track_caller]
-    pub(crate) fn usage_with_shared(&self) -> Usage {
-        self.figures(true)
-    }
-
-    #[track_caller]
-    fn figures(&self, with_shared: bool) -> Usage {
+    pub(crate) fn usage_with(&self, running_threads: bool) -> Usage {
         if let Err(cause) = heaplens_inspect::capture::require_tracker() {
             panic!("{cause}");
         }
-        let usage = self.0.as_ref().and_then(|handle| handle.usage(with_shared));
-        Usage(match usage {
-            Some(usage) => usage,
+        match self
+            .0
+            .as_ref()
+            .and_then(|handle| handle.usage(running_threads))
+        {
+            Some(usage) => Usage(usage),
             None => fail("heaplens could not record this scope".to_owned()),
-        })
+        }
     }
 
     /// 0 if it could not be recorded.
@@ -167,29 +168,18 @@ impl Scope {
         self.0.iter().for_each(ScopeHandle::end);
     }
 
-    /// Waits for inherited threads that are on their way out: `thread::scope` returns before its
-    /// threads have exited. One that sleeps, or works for long, is taken to stay.
-    pub(crate) fn settle(&self) {
+    /// `thread::scope` returns before its threads have exited, and an inherited thread counts only
+    /// once it has. One that sleeps, or works for long, is taken to stay.
+    pub(crate) fn wait_for_exiting_threads(&self) {
         const MAX_WAIT: Duration = Duration::from_millis(500);
-        /// An exiting thread can sleep for a moment on a lock.
-        const LOOKS_WHILE_ASLEEP: u32 = 30;
         let Some(handle) = &self.0 else { return };
-        let mut heirs = [0; 64];
-        let (mut start, mut looks) = (None, 0);
-        while let count @ 1.. = handle.running_heirs(&mut heirs) {
-            let is_runnable = |&heir: &u64| os::is_thread_runnable(heir);
-            looks = if own_memory(|| heirs[..count].iter().any(is_runnable)) {
-                0
-            } else {
-                looks + 1
-            };
-            if looks == LOOKS_WHILE_ASLEEP
-                || start.get_or_insert_with(Instant::now).elapsed() > MAX_WAIT
-            {
-                return;
-            }
-            os::sleep_micros(100);
-        }
+        let mut threads = [0; 64];
+        let is_runnable = |&thread: &u64| own_memory(|| os::is_thread_runnable(thread));
+        Wait::at_most(MAX_WAIT).block(|| match handle.running_heirs(&mut threads) {
+            0 => Activity::Idle,
+            count if threads[..count].iter().any(is_runnable) => Activity::busy_if(true),
+            _ => Activity::Blocked,
+        });
     }
 }
 
@@ -323,7 +313,7 @@ pub fn measure<R>(work: impl FnOnce() -> R) -> (R, Usage) {
     let before = heaplens_inspect::capture::gaps();
     let scope = Scope::new();
     let result = scope.run(work);
-    scope.settle();
+    scope.wait_for_exiting_threads();
     let usage = scope.usage();
     if before.paused || heaplens_inspect::capture::gaps() != before {
         let why = "tracking was paused, or records were dropped";

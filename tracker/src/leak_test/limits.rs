@@ -2,7 +2,8 @@
 
 use heaplens_analysis::export::wording::{count, size};
 
-use super::{Test, baseline};
+use super::Test;
+use super::baseline::{self, BaselineError};
 use crate::Usage;
 
 /// The peak, the allocations and the bytes allocated, in the order of [`FIGURES`].
@@ -56,22 +57,23 @@ pub(super) fn figures(usage: Usage) -> Figures {
 /// What a test did beyond its limits.
 #[derive(Default)]
 pub(super) struct Excess {
-    /// Empty if it kept them all.
+    /// One for each limit that it exceeded.
     pub lines: Vec<String>,
     /// Whether it is the number of blocks that is too high, and not their size.
     pub is_of_blocks: bool,
 }
 
 /// Rewrites the baseline instead of reading it, if the environment asks for that.
-pub(super) fn excess(test: &Test, measured: Figures) -> Result<Excess, String> {
+pub(super) fn excess(test: &Test, measured: Figures) -> Result<Excess, BaselineError> {
     let mut excess = Excess::default();
     let mut note = |figure: &Figure, found, limit: String| {
         let (found, description) = (figure.amount(found), figure.description);
         excess.is_of_blocks |= !figure.is_size;
-        (excess.lines).push(format!("over budget: {found} {description}; {limit}"));
+        excess
+            .lines
+            .push(format!("over budget: {found} {description}; {limit}"));
     };
-    let limits = [test.max_peak, test.max_allocations, test.max_allocated];
-    for ((figure, found), limit) in FIGURES.iter().zip(measured).zip(limits) {
+    for ((figure, found), limit) in FIGURES.iter().zip(measured).zip(test.limits()) {
         if let Some(limit) = limit.filter(|&limit| found > limit) {
             let (name, limit) = (figure.name, figure.amount(limit));
             note(figure, found, format!("`max_{name}` is {limit}"));

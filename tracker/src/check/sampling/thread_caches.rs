@@ -6,33 +6,42 @@ use std::cell::Cell;
 use heaplens_inspect::capture;
 use heaplens_inspect::os::malloc::thread_cache_bytes;
 
-/// What the C library and Rust's own runtime have from `malloc` in any program.
-const USUAL: i64 = 16 << 10;
-const USUAL_PER_THREAD: i64 = 2 << 10;
+use crate::snapshot::references_available;
 
+/// What the C library and Rust's own runtime have from `malloc` in any program.
+const BASE_BYTES: i64 = 16 << 10;
+const BASE_BYTES_PER_THREAD: i64 = 2 << 10;
+
+/// Whether a counter's growth has a harmless cause.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Explained {
+pub(in crate::check) enum Explained {
     Yes,
-    /// C code has memory that may be growing, but most of the growth is the caches'.
+    /// Most of the growth is explained, but more iterations may show a leak beside it.
     SoFar,
     No,
 }
 
 /// Whether caches explain a rise of `level` bytes, `recent` of them in the second half of the run.
-pub(super) fn explain(threads: u64, level: i64, recent: i64) -> Explained {
+pub(in crate::check) fn explain(threads: u64, level: i64, recent: i64) -> Explained {
     let threads = threads as i64;
-    if level < USUAL {
+    if level < BASE_BYTES {
         return Explained::Yes;
     }
     if level > threads * thread_cache_bytes() as i64 {
         return Explained::No;
     }
-    match capture::bytes_of_c_code().map(|bytes| bytes as i64) {
-        Some(bytes) if bytes < USUAL + threads * USUAL_PER_THREAD => Explained::Yes,
+    match bytes_of_c_code().map(|bytes| bytes as i64) {
+        Some(bytes) if bytes < BASE_BYTES + threads * BASE_BYTES_PER_THREAD => Explained::Yes,
         Some(bytes) if bytes > recent => Explained::No,
         _ if recent > 0 => Explained::SoFar,
         _ => Explained::Yes,
     }
+}
+
+/// It clones the process, which `HEAPLENS_REFERENCES=off` forbids.
+fn bytes_of_c_code() -> Option<u64> {
+    references_available().ok()?;
+    capture::bytes_of_c_code()
 }
 
 #[derive(Clone, Copy)]
@@ -45,33 +54,34 @@ struct Reading {
 
 /// When the level was first seen to rise, in work that has no threads of its own.
 #[derive(Default)]
-pub(super) struct FirstRise(Cell<Option<Reading>>);
+pub(in crate::check) struct FirstRise(Cell<Option<Reading>>);
 
 impl FirstRise {
     /// Whether the one thread's cache explains the rise since then. Unlike [`explain`], it leaves a
     /// leak of a few kilobytes to be seen.
     pub fn explain(&self, iteration: u64, level: i64) -> Explained {
-        let bytes = (level <= thread_cache_bytes() as i64).then(capture::bytes_of_c_code);
-        let reading = |bytes| Reading {
-            iteration,
-            level,
-            bytes,
-        };
-        bytes
-            .flatten()
-            .map_or(Explained::No, |it| self.compare(reading(it)))
+        if level <= thread_cache_bytes() as i64
+            && let Some(bytes) = bytes_of_c_code()
+        {
+            return self.compare(Reading {
+                iteration,
+                level,
+                bytes,
+            });
+        }
+        Explained::No
     }
 
     fn compare(&self, now: Reading) -> Explained {
         let first = self.0.get().unwrap_or(now);
         self.0.set(Some(first));
-        match (
-            now.level - first.level,
-            now.bytes as i64 - first.bytes as i64,
-        ) {
+        let gain_of_c_code = now.bytes as i64 - first.bytes as i64;
+        match (now.level - first.level, gain_of_c_code) {
             (1.., ..=0) => Explained::Yes,
-            // Nothing has happened since that could tell, and so little is no leak without proof.
-            (_, ..=0) if now.iteration > first.iteration && now.level < USUAL => Explained::SoFar,
+            // C code has gained nothing since, and so small a level is no leak without proof.
+            (_, ..=0) if now.iteration > first.iteration && now.level < BASE_BYTES => {
+                Explained::SoFar
+            }
             (rise @ 1.., gain) if 2 * gain < rise => Explained::SoFar,
             _ => Explained::No,
         }

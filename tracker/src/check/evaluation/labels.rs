@@ -7,26 +7,34 @@ use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::trend::history::Series;
 use heaplens_analysis::trim;
 
-use super::Options;
+use crate::Error;
+use crate::check::{Options, loss};
 use crate::suppress::{Match, Suppressions};
-use crate::{Capture, Error};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Label {
-    #[default]
     Plain,
     Suppressed(Match),
     /// An index into `Options::caches`.
     Declared(usize),
 }
 
-/// Naming reads debug info, so stacks are plain until there is a reason to look.
+/// Naming reads debug info, so stacks count as plain until there is a reason to name them.
 #[derive(Default)]
 pub(super) struct Labels(HashMap<StackId, (Label, Option<SourceFrame>)>);
 
 impl Labels {
     pub fn of(&self, stack: StackId) -> Label {
-        self.0.get(&stack).map_or(Label::Plain, |known| known.0)
+        self.0.get(&stack).map_or(Label::Plain, |&(label, _)| label)
+    }
+
+    pub fn is_suppressed(&self, stack: StackId) -> bool {
+        matches!(self.of(stack), Label::Suppressed(_))
+    }
+
+    pub fn select<'a>(&self, all: &'a [Series], label: Label) -> Vec<&'a Series> {
+        let has_label = |series: &&Series| self.of(series.site.stack) == label;
+        all.iter().filter(has_label).collect()
     }
 
     /// Whether the same line of the user's allocates for both.
@@ -36,27 +44,22 @@ impl Labels {
     }
 
     /// Names the stacks that are new.
-    pub fn learn(&mut self, series: &[Series], options: &Options) -> Result<(), Error> {
+    pub fn add_new(&mut self, series: &[Series], options: &Options) -> Result<(), Error> {
         let stacks = series.iter().map(|series| series.site.stack);
         let new: Vec<_> = stacks.filter(|stack| !self.0.contains_key(stack)).collect();
         if new.is_empty() {
             return Ok(());
         }
-        let table = Capture::new()
-            .whole_process(true)
-            .without_counters()
-            .take_data()?
-            .name(&new);
+        let table = loss::all_blocks().take_data()?.name(&new);
         for &stack in &new {
-            let declares = |cache: &(Suppressions, u64)| cache.0.find(&table, stack).is_some();
-            let label = match options.suppressions.find(&table, stack) {
-                Some(found) => Label::Suppressed(found),
-                None => options
-                    .caches
-                    .iter()
-                    .position(declares)
-                    .map_or(Label::Plain, Label::Declared),
-            };
+            let matches =
+                |(pattern, _): &(Suppressions, u64)| pattern.find(&table, stack).is_some();
+            let declared = || options.caches.iter().position(matches).map(Label::Declared);
+            let suppressed = options
+                .suppressions
+                .find(&table, stack)
+                .map(Label::Suppressed);
+            let label = suppressed.or_else(declared).unwrap_or(Label::Plain);
             let frames: Vec<_> = table.frames(stack).collect();
             let origin = trim::own_frame(&frames).map(|at| frames[at].source.clone());
             self.0.insert(stack, (label, origin));

@@ -1,0 +1,34 @@
+//! Why a check cannot reach a verdict.
+
+use heaplens_inspect::capture::CaptureError;
+
+use super::budget::BudgetError;
+use crate::Error;
+use crate::suppress::SuppressionError;
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum CheckError {
+    #[error(transparent)]
+    Budget(#[from] BudgetError),
+    #[error(transparent)]
+    Suppressions(#[from] SuppressionError),
+    #[error(transparent)]
+    Recorder(#[from] CaptureError),
+    #[error(transparent)]
+    Capture(#[from] Error),
+    #[error("{0}")]
+    UnknownHeap(String),
+    #[error("the check runs inside `heaplens::untracked`, which hides its blocks")]
+    Untracked,
+    #[error("the heap is sampled, so a leak could go unseen; unset HEAPLENS_SAMPLE")]
+    Sampled,
+    #[error(
+        "tracking was paused during the check, so a leak could go unseen; call `heaplens::resume()` \
+         before it"
+    )]
+    Paused,
+    #[error(
+        "the tracker dropped {0} records during the check, for want of memory or in a signal handler"
+    )]
+    DroppedRecords(u64),
+}

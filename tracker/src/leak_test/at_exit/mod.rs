@@ -1,0 +1,221 @@
+//! The blocks that can be judged only when the program ends. Call it inside `own_memory`.
+//!
+//! What a shared thread has lost, and no test has failed for, is printed. A test that has passed fails
+//! after all if a block is lost that only its thread-locals held, or one of its [`late_blocks`].
+
+mod late_blocks;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::LazyLock;
+
+use heaplens_analysis::export::printable;
+use heaplens_analysis::model::coverage::Coverage;
+use heaplens_analysis::model::graph::{Root, RootKind};
+use heaplens_analysis::snapshot::SnapshotData;
+use heaplens_analysis::{findings, survivors};
+use heaplens_inspect::capture::Threads;
+use heaplens_inspect::os;
+use heaplens_recorder::record::{self, own_memory};
+
+use self::late_blocks::PassedTests;
+use super::failure::{self, Leak};
+use super::{BlockId, Global, Test, id_of, lock, shared_threads};
+use crate::Error;
+use crate::check::loss::{self, RETRY_DELAYS, Search};
+use crate::evidence::{Evidence, journal};
+
+/// The test harness exits with this when a test has failed.
+const FAILURE_STATUS: i32 = 101;
+
+/// Why a block that is lost at exit fails a test.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Cause {
+    HeldByThreadLocal,
+    AllocatedByDestructor,
+    AllocatedByJob,
+}
+
+/// Each block with the name of the test that fails if it is lost.
+type Attributed = HashMap<BlockId, (&'static str, Cause)>;
+/// Each block with the names of the tests that were running when it was allocated.
+type Unattributed = HashMap<BlockId, Vec<&'static str>>;
+
+#[derive(Default)]
+struct Pending {
+    unattributed: Unattributed,
+    attributed: Attributed,
+    passed: PassedTests,
+}
+
+static PENDING: Global<Pending> = LazyLock::new(|| {
+    os::handlers::at_exit(report_losses);
+    Default::default()
+});
+
+/// For blocks of shared threads that may be those of `test`.
+pub(super) fn add_unattributed(test: &'static str, blocks: &[BlockId]) {
+    for &block in blocks {
+        lock(&PENDING)
+            .unattributed
+            .entry(block)
+            .or_default()
+            .push(test);
+    }
+}
+
+/// For blocks that only the thread-locals of `test`'s thread hold.
+pub(super) fn add_held_by_thread_locals(test: &'static str, blocks: &[BlockId]) {
+    for &block in blocks {
+        lock(&PENDING)
+            .attributed
+            .insert(block, (test, Cause::HeldByThreadLocal));
+    }
+}
+
+/// For a test that has passed on the calling thread. The blocks of shared threads have been searched
+/// up to `epoch`.
+pub(super) fn watch_late_blocks(test: &Test, epoch: Option<u32>) {
+    // Elsewhere no loss can be proven.
+    if cfg!(target_os = "linux") {
+        lock(&PENDING).passed.add(test, epoch);
+    }
+}
+
+extern "C" fn report_losses() {
+    if record::is_forked_child() {
+        return;
+    }
+    own_memory(|| {
+        let mut pending = std::mem::take(&mut *lock(&PENDING));
+        if let Err(error) = pending.passed.attribute(&mut pending.attributed) {
+            print_unjudged(error);
+        }
+        pending.unattributed.retain(|block, _| {
+            !shared_threads::is_blamed(*block) && !pending.attributed.contains_key(block)
+        });
+        if let Some(lost) = proven_lost(&pending.unattributed) {
+            print_unattributed(&lost.process, &lost.unreachable, &pending.unattributed);
+        }
+        if let Some(lost) = proven_lost(&pending.attributed)
+            && print_failures(&lost.process, &lost.unreachable, &pending)
+        {
+            os::handlers::exit_at_once(FAILURE_STATUS);
+        }
+    });
+}
+
+fn print_unattributed(process: &SnapshotData, lost: &[u32], unattributed: &Unattributed) {
+    let tests_of = |&at: &u32| &unattributed[&id_of(&process.state().blocks[at as usize])];
+    for group in findings::lost(process, lost) {
+        let tests: BTreeSet<_> = group.blocks.iter().flat_map(tests_of).copied().collect();
+        let tests: Vec<_> = tests.into_iter().collect();
+        os::write_to_stderr(&format!(
+            "\nheaplens: a thread that tests share has lost memory, and no test has failed for it\n\
+             {}\n\
+             these leak tests were running: {}\n\
+             run each alone to see whose it is, as `cargo heaplens test` does\n",
+            failure::leak_report([group], 0, process),
+            printable(&tests.join(", "))
+        ));
+        journal::unsettled(&tests);
+    }
+}
+
+/// Returns whether any test has failed.
+fn print_failures(process: &SnapshotData, lost: &[u32], pending: &Pending) -> bool {
+    let attribution = |at: u32| pending.attributed[&id_of(&process.state().blocks[at as usize])];
+    let mut by_test: BTreeMap<&str, Vec<u32>> = BTreeMap::new();
+    for &at in lost {
+        by_test.entry(attribution(at).0).or_default().push(at);
+    }
+    by_test.retain(|test, lost| {
+        pending.passed.remove_suppressed(test, process, lost);
+        !lost.is_empty()
+    });
+    let has_failures = !by_test.is_empty();
+    for (test, lost) in by_test {
+        let causes: BTreeSet<Cause> = lost.iter().map(|&at| attribution(at).1).collect();
+        let causes: String = causes.into_iter().map(Cause::line).collect();
+        let mut evidence = Evidence::of_test(test);
+        evidence.snapshot("process", process);
+        let leak = Leak {
+            process: process.clone(),
+            blocks: process.part(Coverage::default(), lost.clone()),
+            lost,
+            held: Vec::new(),
+        };
+        let message = causes + &leak.save_and_describe(&mut evidence);
+        evidence.message(&message);
+        journal::late_failure(test);
+        os::write_to_stderr(&format!(
+            "\nheaplens: test {} has failed after all:\n{message}\n{}\n",
+            printable(test),
+            evidence.footer()
+        ));
+    }
+    has_failures
+}
+
+impl Cause {
+    fn line(self) -> &'static str {
+        match self {
+            Self::HeldByThreadLocal => {
+                "a thread-local held this memory, and did not free it when the test's thread ended\n"
+            }
+            Self::AllocatedByDestructor => {
+                "the destructor of a thread-local allocated this memory when the test's thread ended\n"
+            }
+            Self::AllocatedByJob => "a job that the test left running allocated this memory\n",
+        }
+    }
+}
+
+/// `None` if none of `blocks` is lost, or if that cannot be told, which it then prints.
+fn proven_lost<T>(blocks: &HashMap<BlockId, T>) -> Option<Search<()>> {
+    if blocks.is_empty() {
+        return None;
+    }
+    // Most have been freed by now, which a capture without the graph shows.
+    let process = loss::all_blocks()
+        .take_data()
+        .map_err(print_unjudged)
+        .ok()?;
+    let live = &process.behind().state().blocks;
+    if !live.iter().any(|block| blocks.contains_key(&id_of(block))) {
+        return None;
+    }
+    drop(process);
+    let proof = search(blocks, Threads::Running)
+        .and_then(|first| first.prove(&RETRY_DELAYS, || search(blocks, Threads::Stopped)));
+    let (lost, is_proven) = proof.map_err(print_unjudged).ok()?;
+    if !is_proven {
+        print_unjudged(lost.doubts());
+    }
+    (is_proven && !lost.unreachable.is_empty()).then_some(lost)
+}
+
+fn search<T>(blocks: &HashMap<BlockId, T>, threads: Threads) -> Result<Search<()>, Error> {
+    let process = loss::with_references(loss::all_blocks(), threads).take_data()?;
+    let process = process.behind().clone();
+    // Only a stopped thread shows which words of its stack are stale.
+    let holds = |root: &Root| threads == Threads::Stopped || root.kind != RootKind::StackWord;
+    let is_held = survivors::reachable(process.graph().expect("references were asked for"), holds);
+    let unreachable: Vec<_> = (0..)
+        .zip(&process.state().blocks)
+        .filter(|&(at, block)| !is_held[at as usize] && blocks.contains_key(&id_of(block)))
+        .map(|(at, _)| at)
+        .collect();
+    Ok(Search {
+        needs_stop: threads == Threads::Running && !unreachable.is_empty(),
+        process,
+        unreachable,
+        details: (),
+    })
+}
+
+fn print_unjudged(cause: impl ToString) {
+    os::write_to_stderr(&format!(
+        "\nheaplens: blocks that tests left with thread-locals or shared threads could not be judged: {}\n",
+        printable(&cause.to_string())
+    ));
+}

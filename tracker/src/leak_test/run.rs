@@ -1,0 +1,159 @@
+//! One test from its start to its verdict.
+
+use std::panic::Location;
+
+use heaplens_analysis::model::heap::Gaps;
+use heaplens_inspect::capture;
+use heaplens_recorder::record::own_memory;
+
+use super::error::TestError;
+use super::leaks::{self, FinishedBody};
+use super::limits::{self, Excess, Figures};
+use super::shared_threads::{self, SharedThreads};
+use super::{Test, at_exit, failure};
+use crate::suppress::Suppressions;
+use crate::{Check, Scope};
+
+pub(super) struct TestRun<'a> {
+    pub scope: Scope,
+    test: &'a Test,
+    caller: &'static Location<'static>,
+    suppressions: Suppressions,
+    gaps_at_start: Gaps,
+    shared: SharedThreads,
+}
+
+impl<'a> TestRun<'a> {
+    pub fn start(test: &'a Test, caller: &'static Location<'static>) -> Result<Self, TestError> {
+        capture::require_tracker()?;
+        let run = Self {
+            suppressions: own_memory(|| test.suppressions())?,
+            gaps_at_start: capture::gaps(),
+            shared: own_memory(|| SharedThreads::at_start_of(test.name())),
+            scope: Scope::named(test.path),
+            test,
+            caller,
+        };
+        run.require_full_record()?;
+        Ok(run)
+    }
+
+    /// Call it once the body has returned. If that left no block, this only reads a few counters.
+    #[inline(never)]
+    pub fn finish(self) -> Result<(), TestError> {
+        self.scope.wait_for_exiting_threads();
+        self.scope.end();
+        own_memory(shared_threads::note_body_returned);
+        self.require_full_record()?;
+        let figures = limits::figures(self.scope.usage());
+        let excess = own_memory(|| limits::excess(self.test, figures))?;
+        for line in self.verify(&self.scope, excess)? {
+            eprintln!("{line}");
+        }
+        self.note_passed();
+        Ok(())
+    }
+
+    fn note_passed(&self) {
+        own_memory(|| at_exit::watch_late_blocks(self.test, self.shared.searched_epoch.get()));
+    }
+
+    /// Fails for `excess`, or for what one run of the body has left in `scope`. Else it returns the
+    /// summary of the suppressions.
+    fn verify(&self, scope: &Scope, excess: Excess) -> Result<Vec<String>, TestError> {
+        let is_alone = self.shared.is_test_alone();
+        let body = FinishedBody {
+            test: self.test,
+            scope: scope.id(),
+            shared: &self.shared,
+            live_blocks: scope.usage_with(is_alone).live_blocks(),
+            is_alone,
+        };
+        own_memory(|| {
+            let mut suppressions = self.suppressions.clone();
+            let leak = leaks::find(&body, &mut suppressions)?;
+            let summary = suppressions.summary();
+            if leak.is_none() && excess.lines.is_empty() {
+                return Ok(summary);
+            }
+            Err(failure::report(
+                self.test,
+                self.caller,
+                leak,
+                excess,
+                summary,
+            ))
+        })
+    }
+
+    /// Runs `body` under a check until it returns false, which means that the test has failed.
+    #[track_caller]
+    pub fn repeat(self, body: &mut dyn FnMut() -> bool) -> Result<(), TestError> {
+        let mut check = Check::new().with_suppressions(own_memory(|| self.suppressions.clone()));
+        if let Some(iterations) = self.test.iterations {
+            check = check.max_iterations(iterations);
+        }
+        if let Some(name) = self.test.heap {
+            check = check.heap(name);
+        }
+        let (mut is_passing, mut worst) = (true, Figures::default());
+        // Boxed, because a stale word in a wide enum's padding could hide a leak from the check.
+        let (mut first_error, mut is_first) = (None, true);
+        let report = self.scope.run(|| {
+            check.run(|| {
+                if is_passing && (is_first || self.test.has_limits()) {
+                    let scope = Scope::new();
+                    is_passing = scope.run(&mut *body);
+                    scope.wait_for_exiting_threads();
+                    let figures = limits::figures(scope.usage());
+                    worst = std::array::from_fn(|at| worst[at].max(figures[at]));
+                    // A check excuses what the first iteration leaves, and the plain test does not.
+                    if std::mem::take(&mut is_first)
+                        && is_passing
+                        && let Err(error) = self.verify(&scope, Excess::default())
+                    {
+                        first_error = Some(own_memory(|| Box::new(error)));
+                        is_passing = false;
+                    }
+                } else if is_passing {
+                    is_passing = body();
+                }
+            })
+        });
+        self.scope.end();
+        if !is_passing {
+            return first_error.map_or(Ok(()), |error| Err(*error));
+        }
+        report.assert_no_leak();
+        // The report tells which suppressions were used.
+        eprintln!("{report}");
+        self.require_full_record()?;
+        own_memory(|| {
+            let excess = limits::excess(self.test, worst)?;
+            if !excess.lines.is_empty() {
+                return Err(failure::report(
+                    self.test,
+                    self.caller,
+                    None,
+                    excess,
+                    Vec::new(),
+                ));
+            }
+            self.note_passed();
+            Ok(())
+        })
+    }
+
+    fn require_full_record(&self) -> Result<(), TestError> {
+        let now = capture::gaps();
+        if now.sample_interval != 0 {
+            Err(TestError::Sampled)
+        } else if now.paused || now.pauses != self.gaps_at_start.pauses {
+            Err(TestError::Paused)
+        } else if now != self.gaps_at_start || self.scope.id() == 0 {
+            Err(TestError::DroppedRecords)
+        } else {
+            Ok(())
+        }
+    }
+}
