@@ -14,8 +14,10 @@ static EXPORTS: LazyLock<PathBuf> = LazyLock::new(|| crate::shared_program("cram
 
 const SHORT: &str = "not enough memory is left";
 
-/// What a test of `FAILING_TESTS` prints, if it fails in order.
-fn failure(test: &str, mebibytes: u64, backtrace: &str) -> Result<String, String> {
+const FAILED_IN_ORDER: &str = "test result: FAILED. 0 passed; 1 failed";
+
+/// What a test of `FAILING_TESTS` prints.
+fn output_of(test: &str, mebibytes: u64, backtrace: &str) -> String {
     let scratch = Scratch::create();
     let mut program = Command::new(&*FAILING_TESTS);
     program
@@ -23,33 +25,41 @@ fn failure(test: &str, mebibytes: u64, backtrace: &str) -> Result<String, String
         .env("RUST_BACKTRACE", backtrace)
         .env("CARGO_TARGET_DIR", &*scratch);
     let (_, output) = outcome(capped(&program, mebibytes).current_dir(&*scratch));
-    match output.contains("test result: FAILED. 0 passed; 1 failed") {
-        true => Ok(output),
-        false => Err(format!(
-            "{test} in {mebibytes} MiB, with RUST_BACKTRACE={backtrace}:\n{output}"
-        )),
-    }
+    let context = format!("{test} in {mebibytes} MiB, with RUST_BACKTRACE={backtrace}:\n");
+    context + &output
+}
+
+fn failure(test: &str, mebibytes: u64, backtrace: &str) -> String {
+    let output = output_of(test, mebibytes, backtrace);
+    assert!(output.contains(FAILED_IN_ORDER), "{output}");
+    output
 }
 
 fn fails_in_order_under_any_limit(test: &str, cause: &str) {
-    let least = (1..1000).find(|&it| failure("plain", it, "0").is_ok());
+    let smallest =
+        (1..1000).find(|&limit| output_of("plain", limit, "0").contains(FAILED_IN_ORDER));
     // The harness itself can abort where its thread's stack only just fits.
-    let least = least.unwrap() + 6;
+    let smallest = smallest.unwrap() + 6;
     let ample = 256 + 6 * (FAILING_TESTS.metadata().unwrap().len() >> 20);
     let steps_to_double = repetitions(1, 8) as f64;
     let extras = (0..).map(|step| (f64::from(step) / steps_to_double).exp2() as u64);
-    let limits = extras.map(|it| least + it).take_while(|&it| it < ample / 3);
-    for (mebibytes, backtrace) in limits.flat_map(|it| [(it, "0"), (it, "1")]) {
-        let output = failure(test, mebibytes, backtrace).unwrap_or_else(|it| panic!("{it}"));
+    let limits = extras
+        .map(|extra| smallest + extra)
+        .take_while(|&limit| limit < ample / 3);
+    for (mebibytes, backtrace) in limits.flat_map(|limit| [(limit, "0"), (limit, "1")]) {
+        let output = failure(test, mebibytes, backtrace);
         let causes = [
             cause,
             "memory is left for a snapshot",
             "the verdict is Leak",
             "lack of memory",
         ];
-        assert!(causes.iter().any(|it| output.contains(it)), "{output}");
+        assert!(
+            causes.iter().any(|cause| output.contains(cause)),
+            "{output}"
+        );
     }
-    let output = failure(test, ample, "1").unwrap_or_else(|it| panic!("{it}"));
+    let output = failure(test, ample, "1");
     let is_whole = output.contains(cause) && output.contains("stack backtrace:");
     assert!(is_whole && !output.contains(SHORT), "{output}");
 }
@@ -73,6 +83,14 @@ fn a_repeated_test_fails_in_order() {
 #[test]
 fn a_check_fails_in_order() {
     fails_in_order_under_any_limit("check", "\nleak: ");
+}
+
+/// Under these limits `cargo metadata` can run, and the test's thread takes a page for each block.
+#[test]
+fn a_failure_with_little_room_to_read_cargos_metadata_fails_in_order() {
+    for mebibytes in (36..=48).step_by(2) {
+        failure("check", mebibytes, "0");
+    }
 }
 
 #[test]
@@ -103,10 +121,11 @@ fn each_export_is_refused_in_its_own_format_until_it_fits() {
     for (names, expected) in exports {
         for (name, thread) in names
             .split(' ')
-            .flat_map(|it| [(it, "main"), (it, "thread")])
+            .flat_map(|name| [(name, "main"), (name, "thread")])
         {
             program(&[name, thread]);
-            let [refusal, made] = ["refusal", "made"].map(|it| fs::read(folder.join(it)).unwrap());
+            let [refusal, made] =
+                ["refusal", "made"].map(|name| fs::read(folder.join(name)).unwrap());
             let mut text = String::new();
             match name {
                 "pprof" => flate2::read::GzDecoder::new(&*refusal).read_to_string(&mut text),

@@ -76,6 +76,12 @@ fn a_baseline_is_required_written_enforced_and_rewritten() {
     passes(&mut usual(2000), &[]);
     fs::write(&file, format!("\u{feff}{}", written.replace('\n', "\r\n"))).unwrap();
     fails(&mut usual(2000), &["the baseline is 1,000 B"]);
+    fs::write(
+        &file,
+        "PEAK = \"1 kB\"\nAllocations = '1'\nallocated = 1000",
+    )
+    .unwrap();
+    fails(&mut usual(2000), &["the baseline is 1,000 B"]);
     fs::write(&file, "peak = lots").unwrap();
     fails(&mut usual(1), &["invalid baseline", "line 1"]);
 }

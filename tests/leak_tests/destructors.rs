@@ -15,7 +15,7 @@ fn when_the_thread_ends(work: fn()) {
         }
     }
     thread_local!(static LAST: Last = const { Last(Cell::new(|| {})) });
-    LAST.with(|it| it.0.set(work));
+    LAST.with(|last| last.0.set(work));
 }
 
 mod planted {
@@ -55,7 +55,7 @@ mod planted {
         lose(345);
     }
 
-    /// As with musl any destructor does, this one runs when the recorder has seen the thread exit.
+    /// This destructor runs after the recorder has seen the thread exit, as every destructor does with musl.
     #[heaplens::test]
     #[ignore = "fails on purpose"]
     #[allow(unsafe_code)]
@@ -109,7 +109,7 @@ fn a_loss_fails_the_program_and_names_its_test() {
     for threads in ["--test-threads=1", "--test-threads=9"] {
         let (has_passed, output) = outcome(harness().args([threads, "destructors::planted::"]));
         let failures = output.split("heaplens: test destructors::planted::");
-        let failures = Vec::from_iter(failures.skip(1));
+        let failures: Vec<_> = failures.skip(1).collect();
         let expected = [
             ("loses has", "leak: 310 B lost"),
             ("loses_after_its_panic has", "leak: 330 B lost"),

@@ -38,7 +38,7 @@ fn a_large_block_that_was_in_use_is_cleared() {
 fn frees_twice() {
     let block = Box::into_raw(Box::new(1u64));
     for _ in 0..2 {
-        // SAFETY: none the second time, which is what the allocator must notice.
+        // SAFETY: deliberately violated by the second call, which the allocator must notice.
         drop(unsafe { Box::from_raw(black_box(block)) });
     }
 }

@@ -1,4 +1,4 @@
-//! A test answers for what a pool has handed out to it, and not for the pool's cache.
+//! A test is responsible for what a pool has handed out to it, and not for the pool's cache.
 
 use std::hint::black_box;
 use std::mem;

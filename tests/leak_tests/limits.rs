@@ -34,7 +34,11 @@ fn suppressions_are_read_up_to_their_limits() {
         fs::write(&file, lines + "\nleak:::lose$").unwrap();
         leaking(file.as_os_str())
     };
-    let many = |count| String::from_iter((0..count).map(|it| format!("leak:*e*e*e*e*{it}?\n")));
+    let many = |count| -> String {
+        (0..count)
+            .map(|number| format!("leak:*e*e*e*e*{number}?\n"))
+            .collect()
+    };
     let long = |bytes: usize| format!("leak:{}?", &"*e".repeat(bytes)[..bytes - 1]);
     let padding = |bytes: usize| "#".repeat(bytes - "\nleak:::lose$".len());
 

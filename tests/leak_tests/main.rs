@@ -14,9 +14,9 @@ mod evidence;
 mod fresh;
 mod harness;
 mod heaps;
-mod leftovers;
 #[cfg(target_os = "linux")]
 mod limits;
+mod live_blocks;
 mod neighbours;
 mod pools;
 mod repeating;

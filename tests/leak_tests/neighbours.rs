@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use crate::support::{ends, harness, lose, repetitions, wipe_dead_frames};
 
-mod crowd {
+mod many {
     use super::*;
 
     /// Exactly `count` blocks, with chances for the others to run in between.
@@ -24,7 +24,7 @@ mod crowd {
     macro_rules! exact {
         ($($name:ident = $count:literal),*) => {$(
             #[heaplens::test(max_allocations = $count, max_peak = 40, strict)]
-            #[ignore = "part of a crowd"]
+            #[ignore = "one of many"]
             fn $name() {
                 allocate($count);
                 let usage = heaplens::Scope::current().unwrap().usage();
@@ -79,13 +79,13 @@ mod crowd {
     }
 
     #[heaplens::test]
-    #[ignore = "part of a crowd"]
+    #[ignore = "one of many"]
     fn a_noisy() {
         make_noise();
     }
 
     #[test]
-    #[ignore = "part of a crowd"]
+    #[ignore = "one of many"]
     fn b_noisy_and_leaking_unwatched() {
         lose(40);
         make_noise();
@@ -106,10 +106,10 @@ mod crowd {
 }
 
 #[test]
-fn in_a_crowd_only_planted_leaks_fail() {
+fn among_many_tests_only_planted_leaks_fail() {
     for _ in 0..repetitions(3, 300) {
         let mut tests = harness();
-        tests.args(["--test-threads=32", "neighbours::crowd::"]);
+        tests.args(["--test-threads=32", "neighbours::many::"]);
         let parts = [
             "a_leaking ... FAILED",
             "leak: 40 B lost",
@@ -172,7 +172,7 @@ mod stale_words {
             STEP.wait();
         }
 
-        /// Until the other test has looked once and waits, or has ended.
+        /// Until the other test has searched once and waits, or has ended.
         #[heaplens::test]
         #[ignore = "needs its neighbour"]
         fn has_the_address() {
@@ -182,7 +182,9 @@ mod stale_words {
             black_box(&address);
             STEP.wait();
             let sleeping = format!("{} ", libc::SYS_clock_nanosleep);
-            while std::fs::read_to_string(LOSER.wait()).is_ok_and(|it| !it.starts_with(&sleeping)) {
+            while std::fs::read_to_string(LOSER.wait())
+                .is_ok_and(|call| !call.starts_with(&sleeping))
+            {
                 thread::sleep(Duration::from_millis(1));
             }
             black_box(&address);

@@ -12,7 +12,7 @@ use heaplens::{Scope, Snapshot};
 use crate::support::{lose, must_fail};
 
 fn sizes(snapshot: &Snapshot) -> Vec<u64> {
-    let mut sizes = Vec::from_iter(snapshot.instances().map(|block| block.size()));
+    let mut sizes: Vec<_> = snapshot.instances().map(|block| block.size()).collect();
     sizes.sort_unstable();
     sizes
 }
@@ -112,7 +112,7 @@ fn of_two_migrating_tasks_only_the_leaking_one_is_blamed() {
     let left = leaking.run(heaplens::snapshot);
     assert_eq!(sizes(&left), [111; 4]);
     let workers = left.instances().map(|block| block.thread().unwrap().id());
-    assert_eq!(HashSet::<u64>::from_iter(workers).len(), 4);
+    assert_eq!(workers.into_iter().collect::<HashSet<u64>>().len(), 4);
     let report = left.to_string();
     assert!(report.contains("scopes::leaking_task"), "{report}");
     assert!(!report.contains("tidy_task"), "{report}");

@@ -89,7 +89,7 @@ must_fail! {
     ["leak: 300 B lost", "LAZY"],
     #[heaplens::test]
     fn a_reference_in_a_lazy_thread_local() {
-        LAZY.with(|it| black_box(it.len()));
+        LAZY.with(|lazy| black_box(lazy.len()));
     }
 }
 
@@ -121,7 +121,7 @@ fn a_guard_may_be_inside_a_type_of_the_standard_library() {
 #[ignore = "fails on purpose"]
 fn a_reference_in_a_thread_locals_vec() {
     thread_local!(static LIST: RefCell<Vec<&'static [u8; 300]>> = RefCell::default());
-    LIST.with_borrow_mut(|it| it.push(Box::leak(parcel())));
+    LIST.with_borrow_mut(|list| list.push(Box::leak(parcel())));
 }
 
 #[heaplens::test]
@@ -129,7 +129,7 @@ fn a_reference_in_a_thread_locals_vec() {
 fn a_pointer_beside_a_destructor_that_ignores_it() {
     struct Name(String);
     thread_local!(static NAME: Name = const { Name(String::new()) });
-    NAME.with(|it| it.0.len());
+    NAME.with(|name| name.0.len());
     BARE.set(Box::into_raw(parcel()));
 }
 
@@ -142,7 +142,7 @@ fn what_the_destructors_of_thread_locals_leave_fails_the_program() {
         let (has_passed, output) = outcome(&mut only(name));
         let parts = [&format!("test {name} has failed"), "leak: 300 B lost"];
         assert!(
-            !has_passed && parts.iter().all(|it| output.contains(it)),
+            !has_passed && parts.iter().all(|part| output.contains(part)),
             "{output}"
         );
     }
@@ -331,7 +331,7 @@ fn a_new_block_has_no_recent_address() {
     let new = [80, 10].map(|size| black_box(Vec::<u8>::with_capacity(size)));
     assert!(
         new.iter()
-            .all(|it| ![old, moved_from].contains(&(it.as_ptr() as usize)))
+            .all(|block| ![old, moved_from].contains(&(block.as_ptr() as usize)))
     );
     assert_eq!(grown, [7; 10]);
 }
@@ -345,8 +345,16 @@ fn loses_one_block() {
 #[test]
 fn the_snapshot_of_the_process_calls_only_lost_blocks_lost() {
     let output = fails(&mut only("stale::loses_one_block"), &[]);
-    let folder = output.lines().find_map(|it| it.strip_prefix("evidence: "));
+    let folder = output
+        .lines()
+        .find_map(|line| line.strip_prefix("evidence: "));
     let process = Snapshot::load(format!("{}/process.heaplens", folder.unwrap())).unwrap();
-    let lost = process.instances().filter(|it| it.is_lost() != Some(false));
-    assert_eq!(Vec::from_iter(lost.map(|it| it.size())), [44], "{process}");
+    let lost = process
+        .instances()
+        .filter(|block| block.is_lost() != Some(false));
+    assert_eq!(
+        lost.map(|block| block.size()).collect::<Vec<_>>(),
+        [44],
+        "{process}"
+    );
 }

@@ -13,8 +13,8 @@ pub fn lose(bytes: usize) {
     std::mem::forget(black_box(vec![0u8; bytes]));
 }
 
-/// Stale words on a running thread's stack could stand for a holder. Only a frame of its own lies
-/// where the caller's earlier calls had theirs.
+/// Overwrites the stack that the caller's earlier calls used, since a stale pointer on a running
+/// thread's stack counts as a holder.
 #[inline(never)]
 pub fn wipe_dead_frames() {
     black_box(&mut [0u8; 1 << 14]);

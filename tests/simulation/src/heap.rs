@@ -1,6 +1,5 @@
-//! A heap that keeps only what samples and looks read.
+//! A heap that keeps only what samples and censuses read.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
 use heaplens_analysis::model::stacks::StackId;
@@ -64,34 +63,41 @@ impl Heap {
     }
 
     pub fn sites(&self) -> Vec<(SiteKey, Usage)> {
-        let site = |(stack, it): (u32, &(Usage, usize))| {
+        let site = |(stack, &(usage, _)): (u32, &(Usage, usize))| {
             let (role, stack) = (ThreadRole::Own, StackId(stack));
-            (SiteKey { role, stack }, it.0)
+            (SiteKey { role, stack }, usage)
         };
         let all = (0..).zip(&self.stacks);
-        all.filter(|it| it.1.0.blocks > 0).map(site).collect()
+        all.filter(|(_, (usage, _))| usage.blocks > 0)
+            .map(site)
+            .collect()
     }
 
     pub fn look(&self) -> Census {
         let holding = |holder: usize| HolderUsage {
             parent: (holder % 2 == 1).then(|| holder as u32 - 1),
-            bytes: Vec::from_iter(self.by_round[holder].iter().map(|it| it.bytes)),
+            bytes: self.by_round[holder]
+                .iter()
+                .map(|round| round.bytes)
+                .collect(),
             own: self.by_round[holder].clone(),
             length: self.lengths[holder],
             is_excused: false,
         };
         let is_young = |holder: usize| {
             let mut rounds = self.by_round[holder].iter().skip(FIRST_ROUND_OF_WORK);
-            rounds.any(|it| it.blocks > 0)
+            rounds.any(|round| round.blocks > 0)
         };
         let stacks = (0..)
             .zip(&self.stacks)
-            .filter(|it| it.1.0.blocks > 0 && is_young(it.1.1));
+            .filter(|(_, (usage, holder))| usage.blocks > 0 && is_young(*holder));
         Census {
             rounds: self.rounds.clone(),
-            holders: HashMap::from_iter((0..HOLDERS).map(|it| (it as u32, holding(it)))),
+            holders: (0..HOLDERS)
+                .map(|holder| (holder as u32, holding(holder)))
+                .collect(),
             of_stack: stacks
-                .map(|(stack, it)| (StackId(stack), it.1 as u32))
+                .map(|(stack, &(_, holder))| (StackId(stack), holder as u32))
                 .collect(),
         }
     }
@@ -123,17 +129,16 @@ impl Collection {
 
     pub fn reserve(&mut self, heap: &mut Heap, elements: u64) {
         let size = elements * self.element_bytes;
-        if self.buffer.is_none_or(|it| it.size < size) {
+        if self.buffer.is_none_or(|buffer| buffer.size < size) {
             let buffer = heap.allocate(self.stack, 2 * self.number, size);
-            self.buffer
-                .replace(buffer)
-                .into_iter()
-                .for_each(|it| heap.free(it));
+            if let Some(old) = self.buffer.replace(buffer) {
+                heap.free(old);
+            }
         }
     }
 
     pub fn set_len(&mut self, heap: &mut Heap, len: u64) {
-        let room = self.buffer.map_or(0, |it| it.size) / self.element_bytes;
+        let room = self.buffer.map_or(0, |buffer| buffer.size) / self.element_bytes;
         if len > room {
             self.reserve(heap, len.max(2 * room).max(4));
         }

@@ -14,14 +14,14 @@ pub type Work = Box<dyn FnMut(&mut Heap, u64)>;
 pub struct Reach {
     /// The iterations of a check in which nothing grows.
     pub least: u64,
-    /// Half of those of one in which something does. Looks may take the other half of the time.
+    /// Half of those of one in which something does. Censuses may take the other half of the time.
     pub most: u64,
 }
 
 pub const HEALTHY: u64 = 17;
 pub const LEAKY: u64 = 14;
 
-/// Keeps up to `len` entries, and evicts the one that `choose` picks of so many.
+/// Keeps up to `len` entries, and evicts the oldest or a random one.
 fn cache(
     mut random: Random,
     len: u64,
@@ -42,8 +42,8 @@ fn cache(
             };
             table.remove(heap, entries.swap_remove_front(at as usize).unwrap());
         }
-        let most = random.between(0, stacks - 1);
-        let (stack, size) = (random.between(0, most), random.between(1, 500));
+        let max = random.between(0, stacks - 1);
+        let (stack, size) = (random.between(0, max), random.between(1, 500));
         entries.push_back(table.add(heap, stack as usize, size));
     })
 }
@@ -64,7 +64,7 @@ fn expiring(life: Duration, size: u64, kept: u64) -> Work {
     Box::new(move |heap, at| {
         let block = table.add(heap, 0, size);
         entries.extend((at % kept != 0).then_some((heap.now, block)));
-        while let Some((_, block)) = entries.pop_front_if(|it| it.0 + life < heap.now) {
+        while let Some((_, block)) = entries.pop_front_if(|(born, _)| *born + life < heap.now) {
             table.remove(heap, block);
         }
     })
@@ -77,23 +77,23 @@ fn batches(period: u64, size: u64, kept: u64) -> Work {
         let block = list.add(heap, 0, size);
         batch.extend((at % kept != 0).then_some(block));
         if at % period == 0 {
-            batch.drain(..).for_each(|it| list.remove(heap, it));
+            batch.drain(..).for_each(|block| list.remove(heap, block));
         }
     })
 }
 
-/// Up to `most` elements without blocks, spread over shards at random.
-fn sharded(mut random: Random, shards: u64, most: u64) -> Work {
+/// Up to `max` elements without blocks, spread over shards at random.
+fn sharded(mut random: Random, shards: u64, max: u64) -> Work {
     let mut tables = vec![Collection::new(0, 17); shards as usize];
     Box::new(move |heap, at| {
         let table = &mut tables[random.between(0, shards - 1) as usize];
-        table.set_len(heap, table.len + u64::from(at <= most));
+        table.set_len(heap, table.len + u64::from(at <= max));
     })
 }
 
-/// One element without a block for each iteration, up to `most`.
-fn ids(mut list: Collection, most: u64) -> Work {
-    Box::new(move |heap, at| list.set_len(heap, list.len + u64::from(at <= most)))
+/// One element without a block for each iteration, up to `max`.
+fn ids(mut list: Collection, max: u64) -> Work {
+    Box::new(move |heap, at| list.set_len(heap, list.len + u64::from(at <= max)))
 }
 
 /// A block for each iteration that `is_kept` picks.
@@ -153,10 +153,11 @@ pub fn healthy(
             let work = move |heap: &mut Heap, _| match random.between(0, 1) {
                 0 if list.len < len => blocks.push(list.add(heap, 0, size)),
                 0 => {}
-                _ => blocks
-                    .pop()
-                    .into_iter()
-                    .for_each(|it| list.remove(heap, it)),
+                _ => {
+                    if let Some(block) = blocks.pop() {
+                        list.remove(heap, block);
+                    }
+                }
             };
             ("drift", Box::new(work))
         }

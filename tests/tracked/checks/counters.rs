@@ -68,7 +68,7 @@ fn memory_that_is_hidden_or_handed_back_is_not_blamed_on_c() {
     over_each_allocator(|| {
         let report = short().run(|| heaplens::untracked(|| mem::forget(block(3_000))));
         report.assert_no_leak();
-        let mut jobs = Vec::from_iter((0..4_000).map(|_| block(10_000)));
+        let mut jobs: Vec<_> = (0..4_000).map(|_| block(10_000)).collect();
         assert_verdict(&short().run(|| jobs.pop()), Verdict::Clean);
     });
 }
@@ -216,7 +216,7 @@ fn what_malloc_caches_for_workers_is_no_leak_and_hides_none() {
             worker
         };
         // Each cache has room for 448 blocks, so these fill for the whole check.
-        let (workers, mut calls) = (Vec::from_iter((0..31).map(start)), 0);
+        let (workers, mut calls) = ((0..31).map(start).collect::<Vec<_>>(), 0);
         let mut work = || {
             calls += 1;
             workers[calls % 31]
@@ -249,7 +249,7 @@ fn a_larger_cache_of_each_thread_is_no_leak_either() {
             }
             worker
         };
-        let (workers, mut calls) = (Vec::from_iter((0..7).map(start)), 0);
+        let (workers, mut calls) = ((0..7).map(start).collect::<Vec<_>>(), 0);
         let report = Check::new().max_iterations(8_000).run(|| {
             calls += 1;
             workers[calls % 7]
@@ -257,8 +257,11 @@ fn a_larger_cache_of_each_thread_is_no_leak_either() {
                 .unwrap();
         });
         report.assert_no_leak();
-        let mut resources = report.findings().map(|it| it.resource());
-        assert!(resources.all(|it| it == Resource::Heap), "{report}");
+        let mut resources = report.findings().map(|finding| finding.resource());
+        assert!(
+            resources.all(|resource| resource == Resource::Heap),
+            "{report}"
+        );
     });
 }
 

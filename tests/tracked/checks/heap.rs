@@ -268,7 +268,7 @@ fn a_cache_that_many_stacks_feed_is_bounded() {
 fn a_queue_that_was_full_before_the_check_is_not_growing() {
     with_and_without_graph(|_| {
         for len in [100, 30_000] {
-            let mut queue = VecDeque::from_iter((0..len).map(|_| fill_beforehand(64)));
+            let mut queue: VecDeque<_> = (0..len).map(|_| fill_beforehand(64)).collect();
             let report = check(|| {
                 queue.pop_front();
                 queue.push_back(add_entry(64));
@@ -291,7 +291,7 @@ fn a_leak_does_not_hide_behind_a_site_that_shrinks() {
         } else {
             1_000
         };
-        let mut jobs = Vec::from_iter((0..5_000).map(|_| fill_beforehand(job_size)));
+        let mut jobs: Vec<_> = (0..5_000).map(|_| fill_beforehand(job_size)).collect();
         let mut done = VecDeque::with_capacity(5_000);
         let report = short().run(|| {
             jobs.pop();
@@ -305,7 +305,11 @@ fn a_leak_does_not_hide_behind_a_site_that_shrinks() {
 fn a_worker_that_was_started_earlier_is_covered() {
     with_and_without_graph(|_| {
         let (jobs, inbox) = mpsc::channel::<usize>();
-        let worker = thread::spawn(|| inbox.into_iter().for_each(|it| mem::forget(lose_entry(it))));
+        let worker = thread::spawn(|| {
+            inbox
+                .into_iter()
+                .for_each(|job| mem::forget(lose_entry(job)))
+        });
         let report = short().run(|| jobs.send(72).unwrap());
         assert_leaks(&report, Heap, 72.0);
         assert!(passes_through(&leaks(&report, Heap)[0], "lose_entry"));

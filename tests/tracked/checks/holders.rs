@@ -69,7 +69,7 @@ fn a_table_that_doubles_in_a_workers_local_has_its_length_judged() {
 #[test]
 fn each_kind_of_collection_has_its_length_judged() {
     isolated(|| {
-        let mut map = HashMap::<usize, usize>::from_iter((10_000..18_000).map(|it| (it, it)));
+        let mut map: HashMap<usize, usize> = (10_000..18_000).map(|key| (key, key)).collect();
         let report = short().run(counting(|call| _ = map.insert(call, call)));
         assert_one_leak(
             &report,
@@ -114,7 +114,7 @@ fn a_leak_is_found_under_swings_that_are_larger() {
         let report = long().run(counting(|call| {
             batch.push((call, block(100)));
             if call % 1_500 == 0 {
-                batch.retain(|it| it.0 % 100 == 0);
+                batch.retain(|entry| entry.0 % 100 == 0);
             }
         }));
         assert_leaks(&report, Heap, 1.0);

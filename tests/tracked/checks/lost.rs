@@ -24,7 +24,7 @@ fn losing(is_lost: fn(usize) -> bool) -> Report {
 #[track_caller]
 fn assert_lost(report: &Report) {
     assert_verdict(report, Verdict::Leak);
-    let lost = Vec::from_iter(report.findings().map(|it| it.is_lost()));
+    let lost: Vec<_> = report.findings().map(|finding| finding.is_lost()).collect();
     assert_eq!(lost, [Some(true)], "{report}");
 }
 
@@ -49,7 +49,10 @@ fn a_loss_in_the_first_iteration_alone_is_listed_as_lost() {
     isolated(|| {
         let report = losing(|call| call == 1);
         assert_verdict(&report, Verdict::Clean);
-        let listed = Vec::from_iter(report.findings().map(|it| (it.is_lost(), it.amount())));
+        let listed: Vec<_> = report
+            .findings()
+            .map(|finding| (finding.is_lost(), finding.amount()))
+            .collect();
         assert_eq!(listed, [(Some(true), 500)], "{report}");
         let text = report.to_string();
         assert!(
@@ -86,7 +89,7 @@ fn a_knot_is_one_leak_whichever_of_its_blocks_lies_lowest() {
         let report = check(counting(|call| {
             // The order of the addresses changes with the order of the calls.
             let mut nodes: [Option<Rc<Node>>; 3] = Default::default();
-            for at in [0, 1, 2].map(|it| (it + call / 50) % 3) {
+            for at in [0, 1, 2].map(|turn| (turn + call / 50) % 3) {
                 match at {
                     0 => nodes[0] = Some(Rc::default()),
                     1 => nodes[1] = Some(Rc::default()),
@@ -121,9 +124,11 @@ fn a_loss_in_a_dependency_shows_its_line_there() {
         let report = check(|| mem::forget(bytes::BytesMut::zeroed(100)));
         assert_lost(&report);
         let text = report.to_string();
-        let line = text.lines().find(|it| it.trim_start().starts_with("in   "));
+        let line = text
+            .lines()
+            .find(|line| line.trim_start().starts_with("in   "));
         assert!(
-            line.is_some_and(|it| it.contains("src/bytes_mut.rs:")),
+            line.is_some_and(|line| line.contains("src/bytes_mut.rs:")),
             "{text}"
         );
     });

@@ -50,7 +50,8 @@ fn block(size: usize) -> Vec<u8> {
 }
 
 fn leaks(report: &Report, resource: Resource) -> Vec<Finding<'_>> {
-    let is_leak = |it: &Finding| it.verdict() == Verdict::Leak && it.resource() == resource;
+    let is_leak =
+        |finding: &Finding| finding.verdict() == Verdict::Leak && finding.resource() == resource;
     report.findings().filter(is_leak).collect()
 }
 
@@ -66,9 +67,11 @@ fn assert_leaks(report: &Report, resource: Resource, rate: f64) {
         (found / rate - 1.0).abs() < 0.1,
         "{found}, not {rate}\n{report}"
     );
-    let mut others = report.findings().filter(|it| it.resource() != resource);
+    let mut others = report
+        .findings()
+        .filter(|finding| finding.resource() != resource);
     assert!(
-        others.all(|it| it.verdict() < Verdict::Undecided),
+        others.all(|finding| finding.verdict() < Verdict::Undecided),
         "{report}"
     );
 }

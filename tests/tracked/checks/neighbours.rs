@@ -62,7 +62,10 @@ fn a_neighbours_descriptors_threads_and_malloc_memory_fail_nothing() {
         let work = || thread::sleep(Duration::from_micros(100));
         let report = beside(Duration::from_millis(15), leak_all, || check(work));
         assert_verdict(&report, Verdict::Clean);
-        let listed = Vec::from_iter(report.unattributed().map(|it| it.resource()));
+        let listed: Vec<_> = report
+            .unattributed()
+            .map(|finding| finding.resource())
+            .collect();
         assert!(listed.contains(&Resource::Handles), "{report}");
         assert!(listed.contains(&Resource::Threads), "{report}");
     });
@@ -95,7 +98,7 @@ fn the_test_that_started_a_pool_is_not_blamed_for_anothers_leak_on_it() {
         assert!(
             report
                 .unattributed()
-                .any(|it| it.resource() == Resource::Heap),
+                .any(|finding| finding.resource() == Resource::Heap),
             "{report}"
         );
     });

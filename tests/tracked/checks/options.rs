@@ -108,7 +108,7 @@ fn time_spent_waiting_for_a_processor_is_made_up_for() {
             grow();
             worked += start.elapsed();
         };
-        // On a thread of its own, so that the rivals are not its descendants.
+        // On a thread of its own, so that the spinners are not its descendants.
         let run = || thread::scope(|scope| scope.spawn(|| hurried.run(work)).join().unwrap());
         assert_verdict(&crate::support::beside(3, spin, run), Verdict::Undecided);
         assert!(worked > budget * 5 / 4, "{worked:?}");
@@ -229,7 +229,7 @@ fn an_async_check_can_be_a_task_that_moves_between_threads() {
             let mut context = std::task::Context::from_waker(std::task::Waker::noop());
             (0..500)
                 .map(|_| future.as_mut().poll(&mut context))
-                .find(|it| it.is_ready())
+                .find(|poll| poll.is_ready())
         };
         let report = loop {
             let polled = thread::scope(|scope| scope.spawn(&mut poll).join().unwrap());

@@ -55,7 +55,7 @@ fn a_failure_names_the_rate_the_site_and_the_holder_and_leaves_evidence() {
 
         let folder = Path::new(line("evidence:"));
         let [before, after] = ["before", "after"]
-            .map(|it| Snapshot::load(folder.join(format!("{it}.heaplens"))).unwrap());
+            .map(|name| Snapshot::load(folder.join(format!("{name}.heaplens"))).unwrap());
         assert_eq!(after.diff(&before).bytes(), 184 * 4_000);
         assert!(
             fs::read_to_string(folder.join("growth.svg"))

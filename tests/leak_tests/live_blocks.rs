@@ -33,7 +33,7 @@ fn first_use_of_lazy_statics_passes() {
 
 #[test]
 fn lazy_statics_pass_as_the_first_test_of_a_process() {
-    let test = "leftovers::first_use_of_lazy_statics_passes";
+    let test = "live_blocks::first_use_of_lazy_statics_passes";
     passes(&mut only(test), &[]);
     passes(only(test).arg("--nocapture"), &[]);
 }
@@ -96,12 +96,12 @@ fn strict_passes_what_only_prints() {
 
 #[test]
 fn strict_passes_what_prints_without_capture() {
-    let mut test = only("leftovers::strict_passes_what_only_prints");
+    let mut test = only("live_blocks::strict_passes_what_only_prints");
     passes(test.arg("--nocapture"), &[]);
 }
 
 must_fail! {
-    ["still held", "held by    static leak_tests::leftovers::NAMES"],
+    ["still held", "held by    static leak_tests::live_blocks::NAMES"],
     #[heaplens::test(strict)]
     fn strict_with_a_static() {
         NAMES.lock().unwrap().push("held".into());
@@ -147,9 +147,9 @@ fn without_a_graph_survivors_give_one_visible_notice() {
     let mut tests = harness();
     tests.env("HEAPLENS_REFERENCES", "off").args([
         "--exact",
-        "leftovers::a_forgotten_block::planted",
-        "leftovers::strict_with_a_static::planted",
-        "leftovers::first_use_of_lazy_statics_passes",
+        "live_blocks::a_forgotten_block::planted",
+        "live_blocks::strict_with_a_static::planted",
+        "live_blocks::first_use_of_lazy_statics_passes",
     ]);
     let output = ends(&mut tests, "3 passed; 0 failed", &[]);
     assert_eq!(output.matches("blocks outlive a test").count(), 1);
@@ -157,14 +157,14 @@ fn without_a_graph_survivors_give_one_visible_notice() {
 
 #[test]
 fn without_a_graph_output_gives_no_notice() {
-    let mut test = only("leftovers::strict_passes_what_only_prints");
+    let mut test = only("live_blocks::strict_passes_what_only_prints");
     let output = passes(test.env("HEAPLENS_REFERENCES", "off"), &[]);
     assert!(!output.contains("heaplens:"));
 }
 
 #[test]
 fn a_wrong_setting_of_references_is_no_pass() {
-    let mut test = only("leftovers::a_forgotten_block::planted");
+    let mut test = only("live_blocks::a_forgotten_block::planted");
     fails(
         test.env("HEAPLENS_REFERENCES", "of"),
         &["HEAPLENS_REFERENCES"],
