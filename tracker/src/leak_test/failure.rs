@@ -15,7 +15,7 @@ use super::error::TestError;
 use super::limits::Excess;
 use crate::evidence::Evidence;
 use crate::suppress::is_output_capture;
-use crate::{Capture, Report, render};
+use crate::{Capture, Report};
 
 /// The blocks that fail a test.
 pub(super) struct Leak {
@@ -63,7 +63,7 @@ impl Leak {
         evidence.snapshot("leaked", &self.blocks);
         #[cfg(feature = "flamegraph")]
         evidence.file("leaked.svg", |path| {
-            render::file(path, || self.blocks.flamegraph())
+            crate::render::file(path, || self.blocks.flamegraph())
         });
         let mut groups = findings::lost(&self.process, &self.lost);
         groups.extend(findings::held(&self.process, &self.held));
@@ -115,7 +115,7 @@ fn allocating_sites(
     evidence.file("allocated.svg", |path| {
         let extent = || export::extent::Extent::of_stacks(table, &mut tally.stacks());
         THIS_PROCESS.require_room(|| extent().to_draw())?;
-        render::file(path, || Ok(export::flamegraph::allocated(table, &tally)?))
+        crate::render::file(path, || Ok(export::flamegraph::allocated(table, &tally)?))
     });
     #[cfg(not(feature = "flamegraph"))]
     let _ = evidence;
