@@ -2,7 +2,7 @@
 
 use std::{env, panic};
 
-use heaplens_inspect::capture::room;
+use heaplens_inspect::capture::memory_needs;
 use heaplens_recorder::record::{own_memory, own_stack};
 
 /// What std needs of the stack to print a backtrace, with a margin.
@@ -15,7 +15,7 @@ const BACKTRACE_STACK_BYTES: usize = 48 << 10;
 pub(crate) fn fail(message: String) -> ! {
     let wants_backtrace = || env::var_os("RUST_BACKTRACE").is_some_and(|value| value != "0");
     let has_stack = own_stack::bytes_left().is_none_or(|bytes| bytes >= BACKTRACE_STACK_BYTES);
-    if own_memory(|| !wants_backtrace() || has_stack && room::for_backtrace().is_ok()) {
+    if own_memory(|| !wants_backtrace() || has_stack && memory_needs::for_backtrace().is_ok()) {
         panic!("{message}");
     }
     let place = panic::Location::caller();

@@ -1,5 +1,6 @@
 //! The parsers that the targets in `fuzz/` cannot reach otherwise, on input in memory.
 
+use std::error::Error;
 use std::io;
 
 use heaplens_analysis::model::file::{self, FileError};
@@ -22,7 +23,7 @@ pub fn decode_snapshot(contents: &[u8]) -> Result<Snapshot, FileError> {
 }
 
 /// The patterns in a file of suppressions.
-pub fn patterns(file: &[u8]) -> Result<Vec<String>, String> {
+pub fn patterns(file: &[u8]) -> Result<Vec<String>, Box<dyn Error>> {
     let mut suppressions = Suppressions::default();
     suppressions.add_lines(&text_file::decode(file))?;
     std::hint::black_box(suppressions.summary());
@@ -38,7 +39,7 @@ pub fn pattern_matches(pattern: &str, name: &str) -> Option<bool> {
 }
 
 /// The figures in a baseline's file.
-pub fn baseline(file: &[u8]) -> Result<[u64; 3], String> {
+pub fn baseline(file: &[u8]) -> Result<[u64; 3], impl Error + use<>> {
     leak_test::baseline::parse(&text_file::decode(file))
 }
 

@@ -57,13 +57,15 @@ cfg_if! {
         mod check;
         #[allow(missing_docs)] // Parts are public only through `__private`.
         mod config;
-        mod control;
+        mod tracking;
         mod entry;
         mod error;
         mod evidence;
         mod fail;
         mod leak_test;
         #[allow(missing_docs)] // Parts are public only through `__private`.
+        mod loss;
+        mod wait;
         mod monitor;
         mod render;
         mod report;
@@ -90,7 +92,6 @@ pub use marks::{Heap, HeapBlock};
 pub use {
     check::{Check, check},
     config::size_argument::Size,
-    control::{is_paused, pause, resume, start_sampling, untracked},
     error::Error,
     heaplens_analysis::model::counters::Counter,
     heaplens_analysis::model::heaps::MisuseKind,
@@ -105,6 +106,7 @@ pub use {
         Reference, ReferenceKind, RootPath, Site, SiteChange, Snapshot, Suspect, Thread, Type,
         TypeChange, snapshot,
     },
+    tracking::{is_paused, pause, resume, start_sampling, untracked},
 };
 
 /// `heaplens_snapshot` under a short path: in Rust code gdb knows functions only by their paths.

@@ -2,13 +2,13 @@
 //! compatibility.
 
 use heaplens_analysis::snapshot::SnapshotData;
+pub use heaplens_recorder::record::enable_quarantine;
 #[cfg(all(
     target_os = "linux",
     target_env = "gnu",
     not(target_feature = "crt-static")
 ))]
 pub use heaplens_recorder::record::native;
-pub use heaplens_recorder::record::use_fresh_blocks;
 
 pub use crate::config::size::parse as parse_size;
 pub use crate::config::text_file::read as read_text;

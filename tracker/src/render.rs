@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::Path;
 
 use heaplens_analysis::export::text::Style;
-use heaplens_analysis::export::{printable, refusal};
+use heaplens_analysis::export::{out_of_memory, printable};
 use heaplens_analysis::model::file::atomic;
 use heaplens_analysis::snapshot::{ExportError, OutOfMemory};
 use heaplens_inspect::os;
@@ -36,7 +36,7 @@ pub(crate) fn bytes_or(
     let rendered = own_memory(render).and_then(|bytes| copy(&bytes));
     rendered.or_else(|_| copy(refusal)).unwrap_or_else(|_| {
         // Even the refusal does not fit. An empty result must not be taken for a real one.
-        ["heaplens: ", refusal::CAUSE, "\n"]
+        ["heaplens: ", out_of_memory::CAUSE, "\n"]
             .into_iter()
             .for_each(os::write_to_stderr);
         Vec::new()

@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use heaplens_analysis::export;
-use heaplens_analysis::export::extent::{self, Extent};
-use heaplens_analysis::export::{printable, refusal};
+use heaplens_analysis::export::memory_estimate::{self, ExportSize};
+use heaplens_analysis::export::{out_of_memory, printable};
 use heaplens_analysis::frames::FrameTable;
 use heaplens_analysis::graph::paths;
 use heaplens_analysis::model::outcome::{Ending, FindingData, Outcome, Resource, Verdict};
@@ -124,8 +124,8 @@ impl Report {
     /// ```
     #[must_use]
     pub fn to_json(&self) -> String {
-        render::string_or(refusal::JSON, || {
-            self.require_room()?;
+        render::string_or(out_of_memory::JSON, || {
+            self.require_memory()?;
             Ok(export::outcome::json(&self.0.outcome, self.table()))
         })
     }
@@ -139,16 +139,16 @@ impl Report {
     }
 
     /// Fails unless there is room to name the stacks of the findings, and to write each in full.
-    fn require_room(&self) -> Result<(), OutOfMemory> {
+    fn require_memory(&self) -> Result<(), OutOfMemory> {
         let Inner { outcome, heap, .. } = &*self.0;
         let rows = outcome.findings.len() + outcome.unattributed.len();
         let nodes = heap
             .as_ref()
             .map_or(0, |heap| heap.state().stacks.nodes.len());
-        THIS_PROCESS.require_room(|| nodes as u64 * 100 + extent::to_list_rows(rows))?;
-        THIS_PROCESS.require_room(|| {
+        THIS_PROCESS.require_memory(|| nodes as u64 * 100 + memory_estimate::to_list_rows(rows))?;
+        THIS_PROCESS.require_memory(|| {
             self.table().map_or(0, |table| {
-                Extent::of_stacks(table, &mut outcome.stacks().into_iter()).to_spell_out()
+                ExportSize::of_stacks(table, &mut outcome.stacks().into_iter()).to_spell_out()
             })
         })
     }
@@ -162,7 +162,7 @@ impl Report {
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.require_room().is_err() {
+        if self.require_memory().is_err() {
             return match &self.0.outcome.ending {
                 Ending::CannotKnow(why) => write!(f, "undecided: {}", printable(why)),
                 _ => write!(
@@ -329,9 +329,8 @@ impl<'a> Finding<'a> {
     /// assert!(path.to_string().contains("LOG"));
     /// ```
     pub fn path_to_root(&self) -> Option<RootPath> {
-        Some(RootPath(paths::Path {
-            text: self.found.path_to_root.clone()?,
-            is_guess: self.found.is_path_guess,
+        Some(RootPath(paths::HeldBlocks {
+            path: self.found.path_to_root.clone()?,
             usage: Usage {
                 bytes: self.found.amount,
                 blocks: self.found.blocks,

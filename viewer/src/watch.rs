@@ -7,11 +7,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use heaplens::__private::{DEFAULT_MAX_DISK, Folder, Log, Pace, check_period};
 use heaplens_analysis::model::timeline::{End, Line};
-use heaplens_inspect::capture::counters::{self, Target};
+use heaplens_inspect::capture::counters::{self, ObservedProcess};
 
 /// Logs the counters that the system gives of any process.
 pub struct Watcher {
-    target: Target,
+    target: ObservedProcess,
     folder: Folder,
     log: Log,
     pace: Pace,
@@ -60,8 +60,8 @@ impl Watcher {
     }
 }
 
-fn open(process_id: u32) -> Result<Target> {
-    let target = Target::open(process_id).map_err(|error| match error.kind() {
+fn open(process_id: u32) -> Result<ObservedProcess> {
+    let target = ObservedProcess::open(process_id).map_err(|error| match error.kind() {
         ErrorKind::NotFound => anyhow!("there is no such process"),
         _ => error.into(),
     })?;

@@ -86,23 +86,23 @@ pub struct Snapshot {
 
 /// Makes the calls that a capture does.
 pub fn snapshot() -> Snapshot {
-    let mut frozen = record::Frozen::new().unwrap();
+    let mut recorder = record::LockedRecorder::new().unwrap();
     let mut seen = Snapshot {
-        epoch: frozen.next_epoch(),
+        epoch: recorder.next_epoch(),
         ..Snapshot::default()
     };
-    frozen.for_each_moving_block(|address, record| seen.moving.push((address, record.size)));
-    frozen.for_each_block(|address, record| {
+    recorder.for_each_moving_block(|address, record| seen.moving.push((address, record.size)));
+    recorder.for_each_block(|address, record| {
         seen.blocks.insert(0, (address, record.size));
         if record.epoch == seen.epoch {
             seen.young.insert(0, (address, record.size));
         }
     });
-    let mut nodes = frozen.nodes().to_vec();
-    frozen.add_thread_totals(&mut nodes);
+    let mut nodes = recorder.nodes().to_vec();
+    recorder.add_thread_totals(&mut nodes);
     seen.allocations = nodes.iter().map(|node| node.blocks).sum();
     seen.moving.sort_unstable();
-    assert_eq!(frozen.block_count(), seen.blocks.len());
+    assert_eq!(recorder.block_count(), seen.blocks.len());
     seen
 }
 

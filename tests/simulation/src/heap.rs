@@ -73,7 +73,7 @@ impl Heap {
             .collect()
     }
 
-    pub fn look(&self) -> Census {
+    pub fn census(&self) -> Census {
         let holding = |holder: usize| HolderUsage {
             parent: (holder % 2 == 1).then(|| holder as u32 - 1),
             bytes: self.by_round[holder]

@@ -13,9 +13,9 @@ pub type Work = Box<dyn FnMut(&mut Heap, u64)>;
 #[derive(Clone, Copy)]
 pub struct Reach {
     /// The iterations of a check in which nothing grows.
-    pub least: u64,
+    pub min: u64,
     /// Half of those of one in which something does. Censuses may take the other half of the time.
-    pub most: u64,
+    pub max: u64,
 }
 
 pub const HEALTHY: u64 = 17;
@@ -119,7 +119,7 @@ pub fn healthy(
     reach: Reach,
     heap: &mut Heap,
 ) -> (&'static str, Work) {
-    let (size, len) = (random.spread(8, 1000), random.spread(10, reach.most / 2));
+    let (size, len) = (random.spread(8, 1000), random.spread(10, reach.max / 2));
     let (stacks, shards) = (random.between(2, 40), random.spread(2, 64));
     let life = Duration::from_millis(random.spread(10, 4000));
     match kind {
@@ -183,7 +183,7 @@ pub fn healthy(
         15 => {
             let (mut table, mut entries) = (Collection::new(0, 24), VecDeque::new());
             let work = move |heap: &mut Heap, at| {
-                let stack = usize::from(random.between(0, 4 * reach.most) < at);
+                let stack = usize::from(random.between(0, 4 * reach.max) < at);
                 entries.push_back(table.add(heap, stack, size));
                 if table.len > len.min(500) {
                     table.remove(heap, entries.pop_front().unwrap());
@@ -210,9 +210,9 @@ pub fn leaky(
     reach: Reach,
     heap: &mut Heap,
 ) -> (&'static str, Work, f64) {
-    let (size, len) = (random.spread(8, 1000), random.spread(10, reach.least / 4));
-    let (every, shards) = (random.spread(2, reach.least / 20), random.spread(2, 64));
-    let (start, share) = (random.spread(10, reach.least / 2), random.between(2, 10));
+    let (size, len) = (random.spread(8, 1000), random.spread(10, reach.min / 4));
+    let (every, shards) = (random.spread(2, reach.min / 20), random.spread(2, 64));
+    let (start, share) = (random.spread(10, reach.min / 2), random.between(2, 10));
     let (bytes, mut list) = (size as f64, Collection::new(0, size));
     let with_element = bytes + 24.0;
     match kind {

@@ -3,9 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
+use super::blame;
 use super::frames::{FrameTable, NamedFrame};
 use super::origin::file_name;
-use super::trim;
 use super::usage::{Delta, StackUsage, Tally, Usage};
 use crate::model::heap::HeapState;
 use crate::model::stacks::{Module, StackId};
@@ -142,7 +142,7 @@ pub fn by_name(
         for &site in &tallies.get(side).sites {
             let mut frames: Vec<&NamedFrame> = table.frames(site.stack).collect();
             if !with_lines {
-                frames = trim::without_runtime(&frames);
+                frames = blame::without_runtime(&frames);
             }
             let key: Vec<_> = frames.iter().map(|frame| numbered[frame.id]).collect();
             let group = *group_of.entry(key).or_insert_with(|| {

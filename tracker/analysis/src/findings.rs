@@ -5,19 +5,19 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 
+use crate::blame;
 use crate::frames::{FrameTable, NamedFrame};
-use crate::graph::steps::Ring;
 use crate::graph::{View, cycles, groups, paths, summary};
 use crate::model::graph::Place;
 use crate::model::outcome::{FindingData, Seen};
+use crate::model::path::Ring;
 use crate::model::stacks::StackId;
 use crate::origin::{Origin, crate_of_function};
 use crate::snapshot::SnapshotData;
-use crate::trim;
 use crate::usage::Usage;
 
 /// One leak. The caller fills in its verdict and its rate.
-pub struct Group {
+pub struct BlockGroup {
     pub found: FindingData,
     pub blocks: Vec<u32>,
 }
@@ -30,7 +30,7 @@ enum Cause {
 }
 
 /// Groups `blocks`, which ascend and are unreachable, by their cycle or else their site. Largest first.
-pub fn lost(heap: &SnapshotData, blocks: &[u32]) -> Vec<Group> {
+pub fn lost(heap: &SnapshotData, blocks: &[u32]) -> Vec<BlockGroup> {
     let view = heap.view().expect("the snapshot has references");
     let heads = groups::heads(view, blocks);
     let table = heap.name(&stacks_of(view, &heads));
@@ -60,7 +60,7 @@ pub fn lost(heap: &SnapshotData, blocks: &[u32]) -> Vec<Group> {
         let (_, of_cause) = members.entry(cause).or_insert((head, Vec::new()));
         of_cause.extend(blocks);
     }
-    let group = |(cause, (head, blocks)): (Cause, (u32, Vec<u32>))| Group {
+    let group = |(cause, (head, blocks)): (Cause, (u32, Vec<u32>))| BlockGroup {
         found: FindingData {
             lost: Some(true),
             ring: match cause {
@@ -76,7 +76,7 @@ pub fn lost(heap: &SnapshotData, blocks: &[u32]) -> Vec<Group> {
 }
 
 /// Groups `blocks`, which are reachable, by the collection that they pile up in. Largest first.
-pub fn held(heap: &SnapshotData, blocks: &[u32]) -> Vec<Group> {
+pub fn held(heap: &SnapshotData, blocks: &[u32]) -> Vec<BlockGroup> {
     let view = heap.view().expect("the snapshot has references");
     let holders = heap.holders().expect("the snapshot has references");
     let mut young = vec![0; holders.all.len()];
@@ -94,7 +94,7 @@ pub fn held(heap: &SnapshotData, blocks: &[u32]) -> Vec<Group> {
         let example = largest.copied().unwrap_or_default();
         let mut found = finding_of(view, example, &blocks);
         add_holder(heap, example, collection, &mut found);
-        Group { found, blocks }
+        BlockGroup { found, blocks }
     };
     largest_first(members.into_iter().map(group).collect())
 }
@@ -117,8 +117,7 @@ pub fn add_holder(heap: &SnapshotData, example: u32, collection: u32, found: &mu
     let user_crates: HashSet<&str> = functions.filter_map(crate_of_function).collect();
     let is_collection = |block: u32| holders.of_block[block as usize] == collection;
     found.holding = summary::holding(view, example, &user_crates, is_collection);
-    (found.lost, found.is_path_guess) = (Some(false), path.caveat.is_some());
-    found.path_to_root = Some(path.to_string().into());
+    (found.lost, found.path_to_root) = (Some(false), Some(path.into()));
 }
 
 fn add_type(view: View, block: u32, found: &mut FindingData) {
@@ -140,7 +139,7 @@ fn finding_of(view: View, example: u32, blocks: &[u32]) -> FindingData {
     found
 }
 
-fn largest_first(mut groups: Vec<Group>) -> Vec<Group> {
+fn largest_first(mut groups: Vec<BlockGroup>) -> Vec<BlockGroup> {
     groups.sort_by_key(|group| Reverse(group.found.amount));
     groups
 }
@@ -161,11 +160,11 @@ pub fn stacks_of(view: View, blocks: &[u32]) -> Vec<StackId> {
 /// What a report shows of a stack: the line in a dependency, the frame to blame, and its caller.
 fn lines_of(table: &FrameTable, stack: StackId) -> Vec<(String, Option<u32>)> {
     let frames: Vec<_> = table.frames(stack).collect();
-    let at = trim::own_frame(&frames).unwrap_or(0);
+    let at = blame::blamed_frame(&frames).unwrap_or(0);
     let alike = frames[at..]
         .iter()
         .filter(|frame| frame.origin == frames[at].origin);
-    let shown = trim::in_dependency(&frames, at)
+    let shown = blame::in_dependency(&frames, at)
         .into_iter()
         .chain(alike.take(2).copied());
     let line = |frame: &NamedFrame| (frame.label().into_owned(), frame.source.line);
@@ -174,14 +173,14 @@ fn lines_of(table: &FrameTable, stack: StackId) -> Vec<(String, Option<u32>)> {
 
 /// Where the address of one of the lost `blocks` was found, in memory that counts as dead.
 fn seen(view: View, blocks: &[u32]) -> Option<Seen> {
-    let sightings = &view.graph.details.sightings;
+    let dead_pointers = &view.graph.details.dead_pointers;
     let at = |block: &u32| {
-        sightings
+        dead_pointers
             .binary_search_by_key(block, |sighting| sighting.block)
             .ok()
     };
     let path = |block: u32| Some(paths::to_root(view, block)?.to_string().into());
-    Some(match &sightings[blocks.iter().find_map(at)?].place {
+    Some(match &dead_pointers[blocks.iter().find_map(at)?].place {
         &Place::SpareCapacity(holder) => Seen::SpareCapacity(path(holder)?),
         &Place::ConsumedSlot(holder) => Seen::ConsumedSlot(path(holder)?),
         Place::UnusedVariant(name) => Seen::UnusedVariant(name.clone()),

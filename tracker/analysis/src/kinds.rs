@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
+use super::blame;
 use super::frames::FrameTable;
 use super::generations::{Generation, Thresholds};
-use super::trim;
 use super::usage::Usage;
 use crate::model::heap::HeapState;
 use crate::model::stacks::StackId;
@@ -176,7 +176,7 @@ impl Kinds {
 /// Without a line, so that it survives an edit.
 fn site_name(table: &FrameTable, stack: StackId) -> String {
     let frames: Vec<_> = table.frames(stack).collect();
-    let Some(own) = trim::own_frame(&frames) else {
+    let Some(own) = blame::blamed_frame(&frames) else {
         return "no stack".to_owned();
     };
     if let Some(function) = &frames[own].source.function {

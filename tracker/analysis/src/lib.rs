@@ -5,7 +5,7 @@
 
 #![forbid(unsafe_code)]
 
-pub mod culprit;
+pub mod blame;
 pub mod diff;
 pub mod export;
 pub mod figures;
@@ -20,7 +20,7 @@ pub mod model;
 pub mod origin;
 pub mod snapshot;
 pub mod survivors;
+pub mod test_threads;
 pub mod trend;
-pub mod trim;
 pub mod types;
 pub mod usage;

@@ -9,7 +9,7 @@ use crate::model::counters::Counters;
 
 /// One of the places that memory can be in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Part {
+pub struct MemoryPart {
     /// Its key in JSON.
     pub name: &'static str,
     pub title: &'static str,
@@ -22,8 +22,8 @@ pub struct Part {
 }
 
 /// The same parts in the same order, whatever is known.
-pub fn parts(counters: &Counters) -> [Part; 10] {
-    let part = |name, title, bytes: &[Counter], mapped: &[Counter]| Part {
+pub fn parts(counters: &Counters) -> [MemoryPart; 10] {
+    let part = |name, title, bytes: &[Counter], mapped: &[Counter]| MemoryPart {
         name,
         title,
         bytes: counters.sum(bytes),
@@ -61,7 +61,7 @@ pub fn parts(counters: &Counters) -> [Part; 10] {
 
 /// The regions of one kind and one module or file, or the change in them.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Group {
+pub struct RegionGroup {
     pub kind: RegionKind,
     pub name: Option<Arc<str>>,
     pub regions: i64,
@@ -70,25 +70,25 @@ pub struct Group {
 }
 
 /// Most resident first.
-pub fn groups(regions: &[Region]) -> Vec<Group> {
+pub fn groups(regions: &[Region]) -> Vec<RegionGroup> {
     group_changes(&[], regions)
 }
 
 /// The groups that changed, largest change first. Addresses play no part, so the two maps may be
 /// of different runs.
-pub fn group_changes(before: &[Region], after: &[Region]) -> Vec<Group> {
+pub fn group_changes(before: &[Region], after: &[Region]) -> Vec<RegionGroup> {
     let mut groups = BTreeMap::new();
     for (regions, sign) in [(before, -1i64), (after, 1)] {
         let signed = |bytes: u64| sign * bytes.min(i64::MAX as u64) as i64;
         for region in regions {
-            let single = Group {
+            let single = RegionGroup {
                 kind: region.kind,
                 name: region.name.clone(),
                 regions: sign,
                 mapped: signed(region.size()),
                 resident: region.resident.map(signed),
             };
-            let add = |group: &mut Group| {
+            let add = |group: &mut RegionGroup| {
                 group.regions += single.regions;
                 group.mapped = group.mapped.saturating_add(single.mapped);
                 let both = group.resident.zip(single.resident);

@@ -7,7 +7,7 @@ use crate::model::heap::{HeapState, Thread};
 ///
 /// Unless the scope ran alone, this excludes a thread that inherited it and still runs, and the
 /// threads which that one spawned: they may have been working for other scopes.
-pub fn answering_owners(heap: &HeapState, scope: u64, is_alone: bool) -> Vec<bool> {
+pub fn responsible_owners(heap: &HeapState, scope: u64, is_alone: bool) -> Vec<bool> {
     let inside = heap.owners_in_scope(scope);
     if is_alone {
         return inside;
@@ -38,7 +38,7 @@ fn inheriting_threads(heap: &HeapState, inside: &[bool]) -> Vec<u64> {
     threads
 }
 
-pub fn has_running_heir(heap: &HeapState, scope: u64) -> bool {
+pub fn has_running_inherited_thread(heap: &HeapState, scope: u64) -> bool {
     let inheriting = inheriting_threads(heap, &heap.owners_in_scope(scope));
     let mut running = heap.threads.iter().filter(|thread| !thread.exited);
     running.any(|thread| inheriting.binary_search(&thread.id).is_ok())

@@ -7,7 +7,7 @@ use crate::{debuginfo, os};
 
 pub static THIS_PROCESS: Host = Host {
     in_own_memory: |work| own_memory(work),
-    has_room: |bytes| os::probe::has_room(bytes),
+    has_memory_for: |bytes| os::probe::has_memory_for(bytes),
     names: debuginfo::names,
     types: debuginfo::types_from_stacks,
 };

@@ -16,7 +16,6 @@ mod budget;
 mod drop_work;
 mod error;
 mod evaluation;
-pub(crate) mod loss;
 mod outcome;
 mod run;
 mod sampling;

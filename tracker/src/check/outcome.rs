@@ -31,7 +31,7 @@ pub(super) fn report(
     if let Some(cause) = options
         .heap
         .as_ref()
-        .and_then(|name| heaps.complaint_about(name))
+        .and_then(|name| heaps.unknown_heap_message(name))
     {
         return Err(CheckError::UnknownHeap(cause));
     }

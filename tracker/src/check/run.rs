@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use heaplens_analysis::model::outcome::Ending;
 use heaplens_analysis::trend::curve::MIN_PAUSE;
-use heaplens_analysis::trend::schedule::{Pace, Schedule};
+use heaplens_analysis::trend::schedule::{SampleDensity, Schedule};
 use heaplens_analysis::usage::Usage;
 use heaplens_inspect::os::{self, resources};
 
@@ -23,7 +23,7 @@ use super::sampling::Sampler;
 use super::sampling::scarcity::Allowance;
 use super::sampling::thread_load::{AddedThreads, LoadMeasurement, MEASURING_TIME};
 use crate::Resource;
-use crate::scope::wait::{Activity, POLL_INTERVAL, Wait, WaitEnd};
+use crate::wait::{Activity, POLL_INTERVAL, Wait, WaitEnd};
 
 /// Other threads get to catch up after so many iterations. If they did only once in a window, their
 /// queues and pools would grow with the windows, just as a leak does.
@@ -270,7 +270,7 @@ impl Run {
         if is_enough && !mem::replace(&mut self.was_enough, true)
             || is_slow
             || self.rests > 0
-            || self.schedule.is_judgement_due(self.iteration)
+            || self.schedule.is_evaluation_due(self.iteration)
             || self.budget.limit(&self.progress).is_some()
             || self.scarce.is_some()
         {
@@ -282,7 +282,7 @@ impl Run {
 
     /// Ends the run, waits, or starts the next window. No verdict rests on an outdated census.
     fn evaluate(&mut self, options: &Options) -> Result<Option<Next>, CheckError> {
-        self.schedule.has_judged(self.iteration);
+        self.schedule.note_evaluated(self.iteration);
         self.has_evaluated = true;
         self.sampler.end_round()?;
         for is_for_verdict in [false, true] {
@@ -377,8 +377,8 @@ impl Run {
         // Lengths are read at evaluations, which the sparsest pace skips.
         let needs_censuses =
             self.evaluator.has_rising_length || self.iteration >= self.budget.max_iterations() / 8;
-        let pace = match Pace::of(self.sampler.blocks_in_process, is_still, is_early) {
-            Pace::Sparse if needs_censuses => Pace::Coarse,
+        let pace = match SampleDensity::of(self.sampler.blocks_in_process, is_still, is_early) {
+            SampleDensity::Sparse if needs_censuses => SampleDensity::Coarse,
             pace => pace,
         };
         let end = self.schedule.next_sample(self.iteration, pace);

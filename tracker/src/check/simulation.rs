@@ -6,7 +6,7 @@ use heaplens_analysis::model::outcome::Ending;
 use heaplens_analysis::trend::census::Censuses;
 use heaplens_analysis::trend::curve::MIN_PAUSE;
 use heaplens_analysis::trend::history::{History, Sample};
-use heaplens_analysis::trend::schedule::{Pace, ROUND, Schedule};
+use heaplens_analysis::trend::schedule::{ROUND, SampleDensity, Schedule};
 use heaplens_analysis::trend::{leaks, sites};
 use heaplens_analysis::usage::Usage;
 use heaplens_simulation::heap::Heap;
@@ -71,7 +71,7 @@ impl Run {
         let is_needed = self.censuses.are_too_few(self.progress.iterations);
         let is_urgent = self.has_rising_length && (is_needed || cost <= CHEAP_CENSUS);
         if is_for_verdict || is_urgent || self.progress.worked >= self.next_census {
-            self.censuses.push(self.heap.look());
+            self.censuses.push(self.heap.census());
             self.heap.now += cost;
             self.next_census = self.progress.worked + cost;
         }
@@ -130,13 +130,13 @@ fn check(heap: Heap, mut work: Work, cost: Duration, mut random: Random) -> (Opt
         let (limit, is_enough) = (budget.limit(&run.progress), budget.is_enough(&run.progress));
         let is_first_enough = is_enough && !std::mem::replace(&mut was_enough, true);
         let is_slow = run.censuses.latest().is_none() && run.progress.worked.as_millis() >= 250;
-        if schedule.is_judgement_due(done)
+        if schedule.is_evaluation_due(done)
             || limit.is_some()
             || is_first_enough
             || rests > 0
             || is_slow && done >= 4
         {
-            schedule.has_judged(done);
+            schedule.note_evaluated(done);
             for is_for_verdict in [false, true] {
                 let (leak, is_open) = run.evaluate(is_for_verdict);
                 run.excused = if leak.is_some() {
@@ -161,7 +161,8 @@ fn check(heap: Heap, mut work: Work, cost: Duration, mut random: Random) -> (Opt
             }
         }
         if until == done {
-            let pace = Pace::of(run.heap.total.blocks, false, budget.is_early(&run.progress));
+            let pace =
+                SampleDensity::of(run.heap.total.blocks, false, budget.is_early(&run.progress));
             until = schedule.next_sample(done, pace);
         }
     }
@@ -172,8 +173,8 @@ fn speed(random: &mut Random) -> (Duration, Reach) {
     let micros = random.spread(20, 50_000);
     let within = |seconds: f64| (seconds * 1e6 / micros as f64) as u64;
     let reach = Reach {
-        least: within(0.3).max(1000).min(within(10.0)),
-        most: within(10.0).max(20_000).min(within(50.0)).min(400_000) / 2,
+        min: within(0.3).max(1000).min(within(10.0)),
+        max: within(10.0).max(20_000).min(within(50.0)).min(400_000) / 2,
     };
     (Duration::from_micros(micros), reach)
 }

@@ -34,7 +34,7 @@ macro_rules! __announce_test {
         const _: () = {
             #[used]
             #[unsafe(link_section = ".init_array")]
-            static ANNOUNCE: extern "C" fn() = $crate::__private::use_fresh_blocks;
+            static ANNOUNCE: extern "C" fn() = $crate::__private::enable_quarantine;
         };
     };
 }

@@ -4,7 +4,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use heaplens_inspect::capture::room;
+use heaplens_inspect::capture::memory_needs;
 
 use super::invocation::Invocation;
 use super::layout::{Kind, Layout};
@@ -37,7 +37,7 @@ impl Build {
                 let invocation = Invocation::of_this_process();
                 let folder = (invocation.as_ref())
                     .map_or_else(package_folder, |invocation| invocation.folder.clone());
-                if room::require(|| METADATA_BYTES).is_ok() {
+                if memory_needs::require(|| METADATA_BYTES).is_ok() {
                     build.workspace = Workspace::ask(&cargo, &folder, invocation.as_ref());
                 }
                 build.invocation = invocation;

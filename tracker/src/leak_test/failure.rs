@@ -3,7 +3,7 @@
 use std::panic::Location;
 
 use heaplens_analysis::export;
-use heaplens_analysis::findings::{self, Group};
+use heaplens_analysis::findings::{self, BlockGroup};
 use heaplens_analysis::frames::NamedFrame;
 use heaplens_analysis::model::outcome::{FindingData, Outcome, Verdict};
 use heaplens_analysis::snapshot::{OutOfMemory, SiteList, SnapshotData};
@@ -72,11 +72,11 @@ impl Leak {
 }
 
 pub(super) fn leak_report(
-    groups: impl IntoIterator<Item = Group>,
+    groups: impl IntoIterator<Item = BlockGroup>,
     iterations: u64,
     heap: &SnapshotData,
 ) -> Report {
-    let finding = |group: Group| FindingData {
+    let finding = |group: BlockGroup| FindingData {
         verdict: Verdict::Leak,
         ..group.found
     };
@@ -96,7 +96,7 @@ fn allocating_sites(
     by_blocks: bool,
     evidence: &mut Evidence,
 ) -> Vec<String> {
-    if let Err(OutOfMemory) = THIS_PROCESS.require_room(|| process.bytes_to_report()) {
+    if let Err(OutOfMemory) = THIS_PROCESS.require_memory(|| process.bytes_to_report()) {
         return vec!["not enough memory is left to list the stacks that allocated".to_owned()];
     }
     let body = format!("{}::", test.path.replace("r#", ""));
@@ -113,8 +113,8 @@ fn allocating_sites(
     }
     #[cfg(feature = "flamegraph")]
     evidence.file("allocated.svg", |path| {
-        let extent = || export::extent::Extent::of_stacks(table, &mut tally.stacks());
-        THIS_PROCESS.require_room(|| extent().to_draw())?;
+        let extent = || export::memory_estimate::ExportSize::of_stacks(table, &mut tally.stacks());
+        THIS_PROCESS.require_memory(|| extent().to_draw())?;
         crate::render::file(path, || Ok(export::flamegraph::allocated(table, &tally)?))
     });
     #[cfg(not(feature = "flamegraph"))]

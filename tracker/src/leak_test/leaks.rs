@@ -28,7 +28,7 @@ use super::error::TestError;
 use super::failure::Leak;
 use super::shared_threads::{self, SharedBlocks, SharedThreads};
 use super::{BlockId, Test, at_exit, id_of};
-use crate::check::loss::{self, RETRY_DELAYS, Search};
+use crate::loss::{self, RETRY_DELAYS, Search};
 use crate::suppress::{Match, Suppressions, is_output_capture};
 use crate::{Error, Snapshot, snapshot};
 
@@ -48,7 +48,7 @@ pub(super) fn find(
     suppressions: &mut Suppressions,
 ) -> Result<Option<Leak>, TestError> {
     if let Some(name) = body.test.heap
-        && let Some(cause) = capture::heap_names()?.complaint_about(name)
+        && let Some(cause) = capture::heap_names()?.unknown_heap_message(name)
     {
         return Err(TestError::UnknownHeap(cause));
     }
@@ -134,7 +134,7 @@ impl Searcher<'_> {
 
     /// For each block, whether it can fail the test.
     fn blocks_of_test(&self, heap: &HeapState) -> Vec<bool> {
-        let is_owner = survivors::answering_owners(heap, self.body.scope, self.body.is_alone);
+        let is_owner = survivors::responsible_owners(heap, self.body.scope, self.body.is_alone);
         let is_watched = self.body.test.heap_filter(heap);
         let is_tests = |block: &Block| {
             (is_owner[block.owner as usize] || self.is_shared(block))
@@ -156,7 +156,7 @@ impl Searcher<'_> {
             neighbours: &shared_threads::threads_past_their_body(),
         }))?;
         // The graph is indexed by all blocks, cached ones too.
-        let process = process.behind().clone();
+        let process = process.whole().clone();
         let graph = process.graph().expect("references were asked for");
         let (body, heap) = (self.body, process.state());
         let (blocks, is_tests) = (&heap.blocks, self.blocks_of_test(heap));
@@ -179,7 +179,7 @@ impl Searcher<'_> {
         // A thread that the test left running has good reason to hold its blocks.
         let may_hide_a_loss = rest.is_empty()
             && !body.is_alone
-            && !survivors::has_running_heir(heap, body.scope)
+            && !survivors::has_running_inherited_thread(heap, body.scope)
             && on_stacks.iter().any(|&at| !self.is_shared(&blocks[at]));
 
         let failing: Vec<_> = rest.iter().map(|&at| at as u32).collect();
@@ -264,7 +264,7 @@ impl FinishedBody<'_> {
 
     fn left_more_than_output(&self) -> Result<bool, Error> {
         let process = loss::all_blocks().take_data()?;
-        let is_owner = survivors::answering_owners(process.state(), self.scope, self.is_alone);
+        let is_owner = survivors::responsible_owners(process.state(), self.scope, self.is_alone);
         let left = process.subset(self.coverage(), |block| is_owner[block.owner as usize]);
         let table = left.frames(SiteList::Live);
         let mut stacks = left.tally().stacks();

@@ -95,7 +95,7 @@ pub fn take_back<B: HeapBlock>(heap: &Heap, value: &B, size: Size, is_parameter:
     if let Some((block, own_size)) = value.extent() {
         use heaplens_recorder::record::{self, Returned};
         let returned = match (B::owns_memory(), is_parameter) {
-            (true, _) => Returned::Owner,
+            (true, _) => Returned::OwningValue,
             (false, true) => Returned::Pointer,
             (false, false) => Returned::Address,
         };

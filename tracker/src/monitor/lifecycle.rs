@@ -13,11 +13,11 @@ use heaplens_recorder::record::alarm::{self, Alarm};
 use super::worker::Worker;
 use super::{Monitor, variables};
 use crate::config::variables::Environment;
-use crate::control::spawn_untracked;
 use crate::error::{Cause, Error};
 #[cfg(feature = "remote")]
 use crate::remote::endpoint::Endpoint;
 use crate::render::notice;
+use crate::tracking::spawn_untracked;
 
 /// The exit goes on without its snapshot after this long.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(120);
@@ -102,7 +102,7 @@ pub(super) fn start(mut settings: Monitor) -> Result<(), Error> {
 /// Call it inside `own_memory`, in a program that has the tracker.
 pub(crate) fn start_from_environment() {
     let (mut settings, mut environment) = (Monitor::new(), Environment::trusted());
-    crate::control::start_sampling_from(&mut environment);
+    crate::tracking::start_sampling_from(&mut environment);
     let wants_worker = variables::apply(&mut settings, &mut environment);
     environment.problems.iter().for_each(notice);
     let Ok(mut started) = Running::without_worker(&settings, true) else {
@@ -138,7 +138,7 @@ fn start_worker(settings: Monitor) -> Result<JoinHandle<()>, Error> {
     {
         return Err(Cause::SignalInUse(signal).into());
     }
-    if !probe::has_room(|| START_BYTES) {
+    if !probe::has_memory_for(|| START_BYTES) {
         return Err(Cause::NoMemoryForMonitor.into());
     }
     let worker = Worker::new(settings)?;
@@ -201,11 +201,11 @@ extern "C" fn on_termination_signal(signal: c_int) {
     // So that a second signal ends the process at once.
     handlers::restore_default(signal);
     DEFERRED_SIGNAL.store(signal, Ordering::SeqCst);
-    if alarm::is_heard() {
+    if alarm::has_listener() {
         handlers::send_later(signal, TERMINATION_TIMEOUT);
         Alarm::Termination.raise_and_wait(HANDLER_TIMEOUT);
     }
-    if !alarm::is_heard() {
+    if !alarm::has_listener() {
         send_deferred_signal();
     }
 }

@@ -5,10 +5,13 @@
 
 #[cfg(feature = "remote")]
 mod endpoint;
+#[allow(missing_docs)] // Public only through `__private`.
 pub(crate) mod folder;
 mod lifecycle;
+#[allow(missing_docs)] // Public only through `__private`.
 pub(crate) mod log;
 mod log_file;
+#[allow(missing_docs)] // Public only through `__private`.
 pub(crate) mod pace;
 mod phases;
 pub(crate) mod request;

@@ -16,7 +16,7 @@ static PENDING: Mutex<VecDeque<(Instant, String)>> = Mutex::new(VecDeque::new())
 
 pub(super) fn mark(name: &str) {
     // In a forked child without a monitor nobody reads phases, and the lock may be held for ever.
-    if record::is_forked_child() && !alarm::is_heard() {
+    if record::is_forked_child() && !alarm::has_listener() {
         return;
     }
     let name = name[..name.floor_char_boundary(MAX_NAME_BYTES)].to_owned();

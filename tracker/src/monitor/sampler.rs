@@ -8,7 +8,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use heaplens_analysis::model::timeline::Line;
-use heaplens_inspect::capture::counters::{self, Reading};
+use heaplens_inspect::capture::counters::{self, SystemCounters};
 use heaplens_recorder::record::alarm::Alarm;
 
 use super::folder::Folder;
@@ -16,8 +16,8 @@ use super::pace::Pace;
 use super::shared::Shared;
 use super::sites::Sites;
 use super::symbolizer::Symbolizer;
-use crate::control::spawn_untracked;
 use crate::snapshot::budget;
+use crate::tracking::spawn_untracked;
 use crate::{Counter, Error};
 
 /// How soon symbolized sites are written.
@@ -98,7 +98,12 @@ impl SamplerThread {
             state.log.age()
         };
         // Whether a thread is busy is read first, since counting the heap can make it wait.
-        let read = || (counters::has_busy_thread(), Reading::now().with_census());
+        let read = || {
+            (
+                counters::has_busy_thread(),
+                SystemCounters::now().with_sites(),
+            )
+        };
         let (is_busy, taken) = self.pace.timed(|| self.shared.with_spare_descriptor(read));
         let (mut counters, live) = match taken {
             Ok(taken) => taken,

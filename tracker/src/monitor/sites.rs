@@ -7,7 +7,7 @@ use std::time::Duration;
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::model::timeline::{LISTED_SITES, SiteLevel};
 use heaplens_inspect::capture::Held;
-use heaplens_inspect::capture::counters::Census;
+use heaplens_inspect::capture::counters::LiveSites;
 
 use super::symbolizer::Symbolizer;
 use crate::snapshot::budget;
@@ -28,7 +28,7 @@ impl Sites {
     /// Also gives the new ones to `symbolizer`, if there is memory to read debug info.
     pub fn choose(
         &mut self,
-        live: Census,
+        live: LiveSites,
         at: Duration,
         symbolizer: &mut Symbolizer,
     ) -> Vec<SiteLevel> {

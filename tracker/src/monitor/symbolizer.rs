@@ -5,15 +5,15 @@ use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender, TryRecvError};
 use std::time::Duration;
 
+use heaplens_analysis::blame;
 use heaplens_analysis::frames::{FrameTable, NamedFrame};
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::model::timeline::SiteFrame;
-use heaplens_analysis::trim;
-use heaplens_inspect::capture::counters::Census;
+use heaplens_inspect::capture::counters::LiveSites;
 use heaplens_inspect::debuginfo;
 
 use super::shared::Shared;
-use crate::control::spawn_untracked;
+use crate::tracking::spawn_untracked;
 
 const MAX_WAIT: Duration = Duration::from_secs(30);
 const MAX_FRAMES: usize = 8;
@@ -24,7 +24,7 @@ type Symbolized = Vec<(u32, Vec<SiteFrame>)>;
 
 /// Its thread ends when it is dropped.
 pub(super) struct Symbolizer {
-    tasks: Sender<(Census, Vec<StackId>)>,
+    tasks: Sender<(LiveSites, Vec<StackId>)>,
     results: Receiver<Symbolized>,
     pub is_busy: bool,
 }
@@ -47,7 +47,7 @@ impl Symbolizer {
         })
     }
 
-    pub fn submit(&mut self, live: Census, wanted: Vec<StackId>) {
+    pub fn submit(&mut self, live: LiveSites, wanted: Vec<StackId>) {
         self.is_busy = self.tasks.send((live, wanted)).is_ok();
     }
 
@@ -62,12 +62,12 @@ impl Symbolizer {
     }
 }
 
-fn symbolize(live: Census, wanted: Vec<StackId>) -> Symbolized {
+fn symbolize(live: LiveSites, wanted: Vec<StackId>) -> Symbolized {
     let stacks = live.into_stacks();
     let table = FrameTable::new(&stacks, &debuginfo::names(&stacks, &wanted), &wanted);
     let site = |&stack: &StackId| {
         let frames: Vec<_> = table.frames(stack).collect();
-        let trimmed = trim::from_own_frame(&frames);
+        let trimmed = blame::from_blamed_frame(&frames);
         let shown = trimmed.iter().take(MAX_FRAMES);
         (stack.0, shown.map(|frame| site_frame(frame)).collect())
     };

@@ -146,7 +146,7 @@ impl Triggers {
     fn set_threshold(&self, peak: Option<u64>) {
         let above = self.settings.above.filter(|_| self.above.is_ready());
         let limit = self.limit_threshold.filter(|_| self.near_limit.is_ready());
-        alarm::set_mark([above, peak, limit].into_iter().flatten().min());
+        alarm::set_threshold([above, peak, limit].into_iter().flatten().min());
     }
 
     fn restart_timer(&mut self) {
@@ -159,7 +159,7 @@ impl Triggers {
         self.set_threshold(self.wanted_peak());
         let is_ready =
             self.failures < MAX_FAILURES_BEFORE_COOLDOWN || self.last_failure.elapsed() >= COOLDOWN;
-        alarm::want_failure(self.settings.on_failure && is_ready);
+        alarm::arm_failure(self.settings.on_failure && is_ready);
     }
 
     /// Lets a waiting thread go on. The next threshold is set first, or the thread could race past it.

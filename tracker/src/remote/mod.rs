@@ -24,8 +24,8 @@ pub(crate) mod endpoint;
 use std::time::Duration;
 
 use heaplens_analysis::export;
-use heaplens_analysis::export::pprof::Shown;
-use heaplens_analysis::export::refusal;
+use heaplens_analysis::export::out_of_memory;
+use heaplens_analysis::export::pprof::DefaultSampleType;
 use heaplens_analysis::snapshot::OutOfMemory;
 use heaplens_inspect::{THIS_PROCESS, capture, os};
 
@@ -57,13 +57,13 @@ pub const BINARY_CONTENT_TYPE: &str = "application/octet-stream";
 /// ```
 #[must_use]
 pub fn metrics() -> String {
-    render::string_or(refusal::COMMENT, try_metrics)
+    render::string_or(out_of_memory::COMMENT, try_metrics)
 }
 
 /// Call it inside `own_memory`.
 fn try_metrics() -> Result<String, OutOfMemory> {
     let for_regions = || os::resources::mapping_count().unwrap_or(0) * 600;
-    THIS_PROCESS.require_room(|| budget::cost_of_sample() + for_regions())?;
+    THIS_PROCESS.require_memory(|| budget::cost_of_sample() + for_regions())?;
     Ok(export::metrics::text(&capture::counters(), capture::gaps()))
 }
 
@@ -79,7 +79,7 @@ fn try_metrics() -> Result<String, OutOfMemory> {
 ///
 /// If no [`Tracker`](crate::Tracker) is the global allocator, or too little memory is left.
 pub fn heap_profile() -> Result<Vec<u8>, Error> {
-    Ok(render::copy(&budget::profile(Shown::Live)?)?)
+    Ok(render::copy(&budget::profile(DefaultSampleType::Live)?)?)
 }
 
 /// For `/debug/pprof/allocs`: the same profile, opening on all bytes ever allocated.
@@ -94,7 +94,9 @@ pub fn heap_profile() -> Result<Vec<u8>, Error> {
 ///
 /// As [`heap_profile`].
 pub fn allocs_profile() -> Result<Vec<u8>, Error> {
-    Ok(render::copy(&budget::profile(Shown::Allocated)?)?)
+    Ok(render::copy(&budget::profile(
+        DefaultSampleType::Allocated,
+    )?)?)
 }
 
 /// For `/snapshot`: the contents of a snapshot file, without references. If memory is short, types

@@ -9,8 +9,8 @@ use heaplens_analysis::export::wording::size;
 use heaplens_analysis::model::counters::Counter;
 use heaplens_analysis::snapshot::SnapshotData;
 use heaplens_inspect::capture::counters;
-use heaplens_inspect::os::probe::{SLACK_BYTES, can_reserve, has_room, program_bytes};
-use heaplens_recorder::record::{Frozen, own_memory};
+use heaplens_inspect::os::probe::{SLACK_BYTES, can_reserve, has_memory_for, program_bytes};
+use heaplens_recorder::record::{LockedRecorder, own_memory};
 
 use super::Capture;
 use super::capture_lock::CaptureLock;
@@ -50,7 +50,8 @@ struct Budget {
 impl Budget {
     fn now() -> Self {
         let limits = counters::limits();
-        let counts = Frozen::new().map(|records| (records.block_count(), records.nodes().len()));
+        let counts =
+            LockedRecorder::new().map(|records| (records.block_count(), records.nodes().len()));
         let (blocks, stack_nodes) = counts.unwrap_or_default();
         Self {
             free_bytes: limits.memory_room().unwrap_or(u64::MAX),
@@ -79,7 +80,7 @@ impl Budget {
 
     /// `bytes` includes `SLACK_BYTES`.
     fn allows(&self, bytes: u64) -> bool {
-        bytes <= self.free_bytes / 5 * 4 && has_room(|| bytes - SLACK_BYTES)
+        bytes <= self.free_bytes / 5 * 4 && has_memory_for(|| bytes - SLACK_BYTES)
     }
 
     /// Captures with as much detail as fits. Also returns that level, and a note if it is less
@@ -128,16 +129,18 @@ pub(crate) fn allows_symbolizing() -> bool {
 /// else, since an allocation can fail even where no limit is set.
 pub(crate) fn allows_sample() -> bool {
     let bytes = cost_of_sample();
-    can_reserve(SLACK_BYTES + bytes) && has_room(|| bytes)
+    can_reserve(SLACK_BYTES + bytes) && has_memory_for(|| bytes)
 }
 
 pub(crate) fn cost_of_sample() -> u64 {
-    Frozen::new().map_or(0, |records| records.nodes().len()) as u64 * 100
+    LockedRecorder::new().map_or(0, |records| records.nodes().len()) as u64 * 100
 }
 
 /// A pprof profile of the whole process, in our own memory.
 #[cfg(feature = "remote")]
-pub(crate) fn profile(shown: heaplens_analysis::export::pprof::Shown) -> Result<Vec<u8>, Error> {
+pub(crate) fn profile(
+    shown: heaplens_analysis::export::pprof::DefaultSampleType,
+) -> Result<Vec<u8>, Error> {
     let _lock = CaptureLock::acquire(Duration::MAX);
     own_memory(|| {
         let budget = Budget::now();
@@ -179,7 +182,7 @@ pub(crate) fn snapshot(
         let bytes = if detail >= Detail::Types {
             snapshot.encode()
         } else {
-            snapshot.encode_lean(detail == Detail::Names, note.clone())
+            snapshot.encode_without_types(detail == Detail::Names, note.clone())
         };
         HAS_READ_NAMES.fetch_or(detail >= Detail::Names, Relaxed);
         HAS_READ_TYPES.fetch_or(detail >= Detail::Types, Relaxed);

@@ -9,8 +9,8 @@ use heaplens_analysis::model::heap::HeapState;
 use heaplens_analysis::model::image::Memory;
 use heaplens_analysis::model::types::Types;
 use heaplens_analysis::snapshot::SnapshotData;
-use heaplens_inspect::capture::counters::Reading;
-use heaplens_inspect::capture::{CaptureError, Threads, room};
+use heaplens_inspect::capture::counters::SystemCounters;
+use heaplens_inspect::capture::{CaptureError, Threads, memory_needs};
 use heaplens_inspect::debuginfo::FillLevels;
 use heaplens_inspect::{THIS_PROCESS, capture, debuginfo};
 use heaplens_recorder::record::{self, own_memory};
@@ -71,7 +71,7 @@ pub struct Capture {
     whole_process: bool,
     counts_cached: bool,
     without_signals: bool,
-    wants_sightings: bool,
+    wants_dead_pointers: bool,
     without_counters: bool,
     without_allocator_figures: bool,
 }
@@ -186,8 +186,8 @@ impl Capture {
     }
 
     /// Also notes where the addresses of unreachable blocks were seen.
-    pub(crate) fn with_sightings(mut self) -> Self {
-        self.wants_sightings = true;
+    pub(crate) fn with_dead_pointers(mut self) -> Self {
+        self.wants_dead_pointers = true;
         self
     }
 
@@ -204,11 +204,11 @@ impl Capture {
         self
     }
 
-    fn reading(&self) -> Option<Reading> {
+    fn reading(&self) -> Option<SystemCounters> {
         (!self.without_counters).then(if self.without_allocator_figures {
-            Reading::without_allocator
+            SystemCounters::without_allocator
         } else {
-            Reading::now
+            SystemCounters::now
         })
     }
 
@@ -254,7 +254,7 @@ impl Capture {
     pub(crate) fn take_after(&self, test: Option<EndedTest>) -> Result<SnapshotData, Error> {
         let scope = record::current_scope_id();
         own_memory(|| {
-            room::to_begin().map_err(Error::capture)?;
+            memory_needs::to_begin().map_err(Error::capture)?;
             let (mut heap, traced) = if self.references || self.contents {
                 references_available()?;
                 let (heap, types, graph) = self.trace(test).map_err(Error::capture)?;
@@ -265,9 +265,9 @@ impl Capture {
             heap.label = self.label.as_deref().cloned();
             let is_whole = scope == 0 || self.whole_process;
             let parts = u64::from(heap.stacks.heaps.has_caches()) + u64::from(!is_whole);
-            room::for_parts(&heap, parts).map_err(Error::capture)?;
+            memory_needs::for_parts(&heap, parts).map_err(Error::capture)?;
             let whole = SnapshotData::of_this_process(&THIS_PROCESS, heap, traced)
-                .settle_caches(self.counts_cached);
+                .without_cached(self.counts_cached);
             if is_whole {
                 return Ok(whole);
             }
@@ -286,9 +286,9 @@ impl Capture {
         } else {
             Threads::Stopped
         };
-        room::to_clone()?;
-        let (mut heap, mut areas, memory) = capture::frozen_process(threads)?;
-        room::to_trace(&heap)?;
+        memory_needs::to_clone()?;
+        let (mut heap, mut areas, memory) = capture::process_image(threads)?;
+        memory_needs::to_trace(&heap)?;
         self.add_counters(&mut heap);
         let ended: HashSet<u64> = (heap.threads.iter())
             .filter(|thread| !thread.exited)
@@ -308,7 +308,7 @@ impl Capture {
             }
         }
         areas.of_test = test.map(|test| (test.blocks)(&heap)).unwrap_or_default();
-        areas.wants_sightings = self.wants_sightings;
+        areas.wants_dead_pointers = self.wants_dead_pointers;
         let traced = debuginfo::trace(&heap, &areas, &memory, self.contents);
         if memory.has_failed() {
             return Err(CaptureError::CloneLost);
@@ -326,9 +326,9 @@ pub(crate) fn fill_levels(
 ) -> Result<FillLevels, Error> {
     references_available()?;
     let read = || {
-        room::to_clone()?;
-        let (heap, areas, memory) = capture::frozen_process(Threads::Running)?;
-        room::to_trace(&heap)?;
+        memory_needs::to_clone()?;
+        let (heap, areas, memory) = capture::process_image(Threads::Running)?;
+        memory_needs::to_trace(&heap)?;
         Ok(FillLevels::read(&heap, &areas, &memory, &of_owners(&heap)))
     };
     read().map_err(Error::capture)

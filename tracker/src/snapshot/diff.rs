@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use heaplens_analysis::export::refusal;
+use heaplens_analysis::export::out_of_memory;
 use heaplens_analysis::snapshot::DiffData;
 
 use super::{SiteChange, Snapshot, Suspect, TypeChange};
@@ -207,7 +207,7 @@ impl Diff {
     /// ```
     #[must_use]
     pub fn to_folded(&self) -> String {
-        render::string_or(refusal::COMMENT, || self.0.folded())
+        render::string_or(out_of_memory::COMMENT, || self.0.folded())
     }
 
     /// The totals, changed sites and types, survivors, suspects and frames as JSON.
@@ -222,7 +222,7 @@ impl Diff {
     /// ```
     #[must_use]
     pub fn to_json(&self) -> String {
-        render::string_or(refusal::JSON, || self.0.json())
+        render::string_or(out_of_memory::JSON, || self.0.json())
     }
 }
 

@@ -52,7 +52,7 @@ pub enum Reachability {
 /// # Ok::<(), heaplens::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct RootPath(pub(crate) paths::Path);
+pub struct RootPath(pub(crate) paths::HeldBlocks);
 
 impl RootPath {
     /// Whether it passes through a word that only looks like a pointer. Its text then says so.
@@ -63,7 +63,7 @@ impl RootPath {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn is_guess(&self) -> bool {
-        self.0.is_guess
+        self.0.path.is_guess()
     }
 
     /// The bytes of the blocks at its end.
@@ -93,13 +93,15 @@ impl RootPath {
 
 impl fmt::Display for RootPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        render::display(f, |_| Ok(printable(&self.0.text).into_owned()))
+        render::display(f, |_| Ok(printable(&self.0.path.to_string()).into_owned()))
     }
 }
 
 impl fmt::Debug for RootPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("RootPath").field(&self.0.text).finish()
+        f.debug_tuple("RootPath")
+            .field(&format_args!("\"{self}\""))
+            .finish()
     }
 }
 
@@ -179,7 +181,7 @@ impl<'a> Reference<'a> {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn target(&self) -> Instance<'a> {
-        Instance::new(self.snapshot.behind(), self.referent.target as usize)
+        Instance::new(self.snapshot.whole(), self.referent.target as usize)
     }
 
     /// The bytes of the blocks referred to.

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::time::Duration;
 
-use heaplens_analysis::graph::routes::Hold;
+use heaplens_analysis::graph::best_paths::Hold;
 use heaplens_analysis::graph::{paths, references};
 use heaplens_analysis::model::heap::{self, Block};
 use heaplens_analysis::model::types::BlockType;
@@ -224,7 +224,7 @@ impl<'a> Instance<'a> {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn reachability(&self) -> Option<Reachability> {
-        match self.snapshot.routes()?.of_block[self.node as usize].hold {
+        match self.snapshot.best_paths()?.of_block[self.node as usize].hold {
             Hold::Root => Some(Reachability::Held),
             Hold::StackWord => Some(Reachability::HeldByStackWord),
             _ if !self.snapshot.proves_loss() => None,
@@ -268,7 +268,7 @@ impl<'a> Instance<'a> {
     /// ```
     pub fn references(&self) -> impl Iterator<Item = Reference<'a>> + use<'a> {
         let Self { snapshot, node, .. } = *self;
-        let blocks = &snapshot.behind().state().blocks;
+        let blocks = &snapshot.whole().state().blocks;
         let graph = snapshot.graph().into_iter();
         let referents = graph.flat_map(move |graph| references::of_block(blocks, graph, node));
         referents.map(move |referent| Reference { snapshot, referent })

@@ -28,12 +28,12 @@ mod types;
 use std::fmt;
 use std::path::Path;
 
-use heaplens_analysis::export::refusal;
+use heaplens_analysis::export::out_of_memory;
 use heaplens_analysis::generations;
 use heaplens_analysis::model::file;
 use heaplens_analysis::snapshot::{DiffData, SiteList, SnapshotData};
 use heaplens_inspect::THIS_PROCESS;
-use heaplens_inspect::capture::room;
+use heaplens_inspect::capture::memory_needs;
 use heaplens_recorder::record::own_memory;
 
 pub use self::capture::{Capture, snapshot};
@@ -350,10 +350,10 @@ impl Snapshot {
     pub fn load(path: impl AsRef<Path>) -> Result<Snapshot, Error> {
         let path = path.as_ref();
         // For the decompressor and one chunk. Decoding checks for the rest as it goes.
-        THIS_PROCESS.require_room(|| 1 << 20)?;
+        THIS_PROCESS.require_memory(|| 1 << 20)?;
         let stored = own_memory(|| file::load(path)).map_err(|cause| Error::load(path, cause))?;
         if stored.listed.is_some() {
-            own_memory(|| room::for_parts(&stored.heap, 1)).map_err(Error::capture)?;
+            own_memory(|| memory_needs::for_parts(&stored.heap, 1)).map_err(Error::capture)?;
         }
         Ok(own_memory(|| {
             Self(SnapshotData::from_stored(&THIS_PROCESS, stored))
@@ -410,7 +410,7 @@ impl Snapshot {
     /// ```
     #[must_use]
     pub fn to_folded(&self) -> String {
-        render::string_or(refusal::COMMENT, || self.0.folded())
+        render::string_or(out_of_memory::COMMENT, || self.0.folded())
     }
 
     /// The totals, threads, sites, types, generations, suspects and frames as JSON.
@@ -424,7 +424,7 @@ impl Snapshot {
     /// ```
     #[must_use]
     pub fn to_json(&self) -> String {
-        render::string_or(refusal::JSON, || self.0.json())
+        render::string_or(out_of_memory::JSON, || self.0.json())
     }
 
     /// A gzipped heap profile for `go tool pprof`, Pyroscope and Parca, with the live and the total
@@ -441,8 +441,9 @@ impl Snapshot {
     #[cfg(feature = "remote")]
     #[must_use]
     pub fn to_pprof(&self) -> Vec<u8> {
-        render::bytes_or(&refusal::profile(), || {
-            self.0.pprof(heaplens_analysis::export::pprof::Shown::Live)
+        render::bytes_or(&out_of_memory::profile(), || {
+            self.0
+                .pprof(heaplens_analysis::export::pprof::DefaultSampleType::Live)
         })
     }
 }

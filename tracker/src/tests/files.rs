@@ -113,8 +113,9 @@ pub(super) fn look_at(stored: Stored) {
         let _ = (block.age(), block.frames().count(), ancestors.count());
     }
     #[cfg(feature = "flamegraph")]
-    if let Some(weighed) = heap.0.weighed() {
-        heaplens_analysis::export::flamegraph::holders(heap.0.overview(), weighed).unwrap();
+    if let Some(weighted_holders) = heap.0.weighted_holders() {
+        heaplens_analysis::export::flamegraph::holders(heap.0.overview(), weighted_holders)
+            .unwrap();
     }
     for diff in [heap.diff(&original), original.diff(&heap), heap.diff(&heap)] {
         let _ = (

@@ -8,10 +8,10 @@ use heaplens_analysis::model::protobuf::Message;
 use heaplens_analysis::model::types::{BlockType, Preview};
 
 use crate::tests::files::{Damage, assert_refused, chunks_of, from_file, look_at, mutate, to_file};
-use crate::tests::graphs::Web;
+use crate::tests::graphs::GraphBuilder;
 
 fn sample() -> Stored {
-    let mut web = Web::new();
+    let mut web = GraphBuilder::new();
     let roots = [RootKind::Static, RootKind::Register].map(|kind| web.root(kind, "R"));
     let map = web.own(roots[0], "", "Map", 100);
     let node = web.own(map, "[].node", "Rc<Node>?", 24);
@@ -60,7 +60,7 @@ fn sample_chunk() -> Chunk {
 
 #[test]
 fn references_and_scopes_survive_a_round_trip() {
-    let mut long = Web::new();
+    let mut long = GraphBuilder::new();
     let root = long.root(RootKind::Static, "LIST");
     (0..40_000).fold(root, |last, _| long.own(last, ".next", "Node", 8));
     let mut long = long.stored();
@@ -69,7 +69,7 @@ fn references_and_scopes_survive_a_round_trip() {
         listed: Some(Vec::new()),
         ..sample()
     };
-    for stored in [sample(), empty_part, Web::new().stored(), long] {
+    for stored in [sample(), empty_part, GraphBuilder::new().stored(), long] {
         assert!(from_file(&to_file(&stored)).unwrap() == stored);
     }
     look_at(sample());

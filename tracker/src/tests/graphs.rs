@@ -17,14 +17,14 @@ pub(crate) enum Node {
     Root(u32),
 }
 
-pub(crate) struct Web {
+pub(crate) struct GraphBuilder {
     pub run: Run,
     roots: Vec<Root>,
     labels: Vec<Arc<str>>,
     edges: Vec<(Node, Edge)>,
 }
 
-impl Web {
+impl GraphBuilder {
     pub fn new() -> Self {
         let mut run = Run::new(1, 1);
         let address = run.allocate("app::main > app::make@src/make.rs:7", 1);

@@ -6,7 +6,7 @@ use heaplens_analysis::model::graph::EdgeKind::{Maybe, Owning, Raw, Weak};
 use heaplens_analysis::model::graph::RootKind::{Local, StackWord, Static};
 use proptest::prelude::*;
 
-use super::graphs::{Node, Web};
+use super::graphs::{GraphBuilder, Node};
 use crate::{Reachability, ReferenceKind, Snapshot};
 
 fn paths(heap: &Snapshot) -> Vec<String> {
@@ -24,7 +24,7 @@ fn retained(heap: &Snapshot) -> Vec<u64> {
 
 #[test]
 fn paths_prefer_better_edges_and_never_follow_weak_ones() {
-    let mut web = Web::new();
+    let mut web = GraphBuilder::new();
     let (global, local) = (web.root(Static, "G"), web.root(Local, "x"));
     let word = web.root(StackWord, "");
     let a = web.own(local, "", "Box<A>", 1);
@@ -82,8 +82,8 @@ fn paths_prefer_better_edges_and_never_follow_weak_ones() {
     );
 }
 
-fn lost_ring() -> Web {
-    let mut web = Web::new();
+fn lost_ring() -> GraphBuilder {
+    let mut web = GraphBuilder::new();
     let children = web.block("Vec<Rc<Child>>", 32);
     let child = web.own(children, "[]", "Rc<Child>", 24);
     let parent = web.own(child, ".parent", "Rc<Parent>", 40);
@@ -148,7 +148,7 @@ fn nothing_is_lost_where_a_holder_may_have_been_missed() {
 #[test]
 fn a_list_of_a_million_nodes_needs_little_stack() {
     const LENGTH: u64 = 1_000_000;
-    let mut web = Web::new();
+    let mut web = GraphBuilder::new();
     let root = web.root(Static, "LIST");
     let first = web.own(root, "", "Rc<Node>", 8);
     let last = (1..LENGTH).fold(first, |last, _| web.own(last, ".next", "Rc<Node>", 8));
@@ -202,7 +202,7 @@ fn retained_sizes_losses_and_cycles_match_their_definitions() {
     let starts = prop::collection::vec(0..COUNT, 0..3);
     let config = heaplens_simulation::repeatable(300, 5);
     proptest!(config, |(edges in edges, starts in starts)| {
-        let mut web = Web::new();
+        let mut web = GraphBuilder::new();
         for node in 0..COUNT {
             web.block(["Rc<A>", "Rc<B>"][node as usize % 2], 1 << node);
         }
@@ -243,7 +243,7 @@ fn retained_sizes_losses_and_cycles_match_their_definitions() {
     });
 }
 
-fn add_sessions(web: &mut Web, map: Node, count: usize) {
+fn add_sessions(web: &mut GraphBuilder, map: Node, count: usize) {
     for _ in 0..count {
         web.own(map, "[].user", "String", 10);
         let history = web.own(map, "[].history", "Vec<Event>", 400);
@@ -253,7 +253,7 @@ fn add_sessions(web: &mut Web, map: Node, count: usize) {
 
 #[test]
 fn suspects_name_the_collection_and_follow_growth() {
-    let mut web = Web::new();
+    let mut web = GraphBuilder::new();
     let (state, other) = (web.root(Static, "STATE"), web.root(Local, "view"));
     let server = web.own(state, "", "Arc<Server>", 64);
     let table = web.own(server, ".table", "Vec<u64>", 100_000);
@@ -352,7 +352,7 @@ fn suspects_name_the_collection_and_follow_growth() {
 
 #[test]
 fn blocks_that_gain_a_better_root_are_no_growth() {
-    let mut web = Web::new();
+    let mut web = GraphBuilder::new();
     let (global, local) = (web.root(Static, "ALSO"), web.root(Local, "data"));
     let shared = web.own(local, "", "Arc<Vec<String>>", 40);
     let list = web.own(shared, "", "Vec<String>", 24_000);
@@ -379,7 +379,7 @@ fn blocks_that_gain_a_better_root_are_no_growth() {
 
 #[test]
 fn a_queue_that_is_held_at_both_ends_is_one_suspect() {
-    let mut web = Web::new();
+    let mut web = GraphBuilder::new();
     let root = web.root(Static, "QUEUE");
     let before = web.snapshot();
     let nodes: Vec<_> = (0..100).map(|_| web.block("Node", 32)).collect();
@@ -403,7 +403,7 @@ fn a_queue_that_is_held_at_both_ends_is_one_suspect() {
 
 #[test]
 fn a_shared_block_is_under_its_best_path_or_its_dominator() {
-    let mut web = Web::new();
+    let mut web = GraphBuilder::new();
     let [first, second] = ["A", "B"].map(|name| web.root(Static, name));
     let state = web.own(first, "", "State", 1);
     let [left, right] = [".left", ".right"].map(|field| web.own(state, field, "Side", 2));
@@ -435,7 +435,7 @@ fn a_shared_block_is_under_its_best_path_or_its_dominator() {
 
 #[test]
 fn roots_that_read_the_same_have_a_type_only_if_they_agree() {
-    let mut web = Web::new();
+    let mut web = GraphBuilder::new();
     for name in ["same", "same", "shadowed", "shadowed"] {
         let root = web.root(Local, name);
         web.own(root, ".text", "String", 1);
@@ -456,7 +456,7 @@ fn roots_that_read_the_same_have_a_type_only_if_they_agree() {
 
 #[test]
 fn a_suspect_says_how_much_of_it_is_shared() {
-    let mut web = Web::new();
+    let mut web = GraphBuilder::new();
     let roots = ["BY_ID", "BY_NAME"].map(|name| web.root(Static, name));
     let [by_id, by_name] = roots.map(|root| web.own(root, "", "Vec<Arc<User>>", 80));
     for _ in 0..10 {
@@ -478,15 +478,15 @@ fn a_suspect_says_how_much_of_it_is_shared() {
 #[test]
 fn generations_split_at_their_stated_thresholds() {
     for (uptime, middle_aged, old) in [(0, 10, 50), (20, 200, 1000), (86_400, 1000, 30_000)] {
-        let mut web = Web::new();
-        let planted = [
+        let mut web = GraphBuilder::new();
+        let known_heap = [
             ("A", 1, middle_aged - 1),
             ("B", 2, middle_aged),
             ("A", 4, old - 1),
             ("A", 84_999, old),
             ("C", 85_000, old),
         ];
-        for (at, (name, size, age)) in planted.into_iter().enumerate() {
+        for (at, (name, size, age)) in known_heap.into_iter().enumerate() {
             web.block(name, size);
             web.run.stored.heap.blocks[at].age_ticks = age;
         }
@@ -520,7 +520,7 @@ fn generations_split_at_their_stated_thresholds() {
 
 #[test]
 fn unknown_and_guessed_types_are_marked_and_stay_text() {
-    let mut web = Web::new();
+    let mut web = GraphBuilder::new();
     let root = web.root(Static, "\x1b[2J");
     for (name, size) in [("", 16), ("", 48), ("Vec<\x07>?", 30), ("Vec<\x07>", 1)] {
         web.own(root, ".\n", name, size);

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
-use heaplens_analysis::export::pprof::Shown;
+use heaplens_analysis::export::pprof::DefaultSampleType;
 use heaplens_analysis::snapshot::{DiffData, SnapshotData};
 use serde_json::json;
 
@@ -100,7 +100,9 @@ impl Export {
             (Format::Folded, Some(diff)) => text(diff.folded()),
             (Format::Json, None) => text(snapshot.json()),
             (Format::Json, Some(diff)) => text(diff.json()),
-            (Format::Pprof, None) => snapshot.pprof(Shown::Live).map_err(output::cannot_export),
+            (Format::Pprof, None) => snapshot
+                .pprof(DefaultSampleType::Live)
+                .map_err(output::cannot_export),
             (Format::Pprof, Some(_)) => {
                 bail!("export each snapshot, and compare with `pprof -diff_base`")
             }

@@ -28,7 +28,7 @@ impl HeapChoice {
         let Some(name) = &self.heap else {
             return Ok(DiffData::new(&before, &after));
         };
-        let after = match before.state().stacks.heaps.complaint_about(name) {
+        let after = match before.state().stacks.heaps.unknown_heap_message(name) {
             Some(_) => self.narrow(after, path)?,
             None => after.heap(name),
         };
@@ -39,7 +39,7 @@ impl HeapChoice {
         let Some(name) = &self.heap else {
             return Ok(snapshot);
         };
-        if let Some(complaint) = snapshot.state().stacks.heaps.complaint_about(name) {
+        if let Some(complaint) = snapshot.state().stacks.heaps.unknown_heap_message(name) {
             bail!("in {}, {}", shown(path), printable(&complaint));
         }
         Ok(snapshot.heap(name))

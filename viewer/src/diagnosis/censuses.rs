@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use heaplens_analysis::findings;
 use heaplens_analysis::graph::groups::Numbering;
-use heaplens_analysis::growth::{DatedHeap, Places, Work, add_rate_of_loss};
+use heaplens_analysis::growth::{Collections, HeapByRound, Work, add_rate_of_loss};
 use heaplens_analysis::model::counters::Counter;
 use heaplens_analysis::model::heaps::NATIVE;
 use heaplens_analysis::model::outcome::{FindingData, Resource, Verdict};
@@ -15,7 +15,7 @@ use heaplens_analysis::model::timeline::{SnapshotEvent, Timeline};
 use heaplens_analysis::trend::census::Censuses;
 use heaplens_analysis::trend::curve::JUDGED;
 use heaplens_analysis::trend::history::{SiteKey, ThreadRole};
-use heaplens_analysis::trend::parts::Part;
+use heaplens_analysis::trend::parts::DraftFinding;
 use heaplens_analysis::trend::schedule::ROUND;
 
 use super::findings::{CensusSource, NoCensus};
@@ -30,7 +30,7 @@ const MAX_CENSUSES: usize = 10;
 struct RunCensuses {
     censuses: Censuses,
     numbering: RefCell<Numbering>,
-    latest: DatedHeap,
+    latest: HeapByRound,
     /// Ascending, by milliseconds.
     files: Vec<(u64, PathBuf)>,
     problem: Option<String>,
@@ -48,7 +48,7 @@ pub(super) fn read(timeline: &Timeline, end: u64) -> Result<Box<dyn CensusSource
                 problem = Some(format!("{} is of another process", path.display()));
                 continue;
             }
-            Ok(heap) if heap.has_references() => heap.behind().clone(),
+            Ok(heap) if heap.has_references() => heap.whole().clone(),
             // A missing file is no problem: the monitor removes some to make room.
             Err(error) if error.io_error_kind() != Some(ErrorKind::NotFound) => {
                 problem = Some(error.to_string());
@@ -57,7 +57,7 @@ pub(super) fn read(timeline: &Timeline, end: u64) -> Result<Box<dyn CensusSource
             _ => continue,
         };
         let rounds = rounds[..rounds.partition_point(|&end| end <= at)].to_vec();
-        let dated = DatedHeap {
+        let dated = HeapByRound {
             heap,
             rounds: rounds.clone(),
             birth: Box::new(move |block| {
@@ -73,9 +73,9 @@ pub(super) fn read(timeline: &Timeline, end: u64) -> Result<Box<dyn CensusSource
                 })
             },
             is_own: &|_| true,
-            is_length_its_own: &mut |_| true,
+            is_own_length: &mut |_| true,
         };
-        censuses.push(dated.look(work, &mut numbering));
+        censuses.push(dated.census(work, &mut numbering));
         used.push((at, path));
         latest = Some(dated);
     }
@@ -164,10 +164,11 @@ impl CensusSource for RunCensuses {
     }
 
     fn lost(&self) -> Vec<Finding> {
-        let DatedHeap { heap, rounds, .. } = &self.latest;
+        let HeapByRound { heap, rounds, .. } = &self.latest;
         let end = rounds[rounds.len() - 1];
-        let routes = heap.routes().filter(|_| heap.proves_loss());
-        let mut blocks = routes.map_or(Vec::new(), |routes| routes.unreachable().to_vec());
+        let best_paths = heap.best_paths().filter(|_| heap.proves_loss());
+        let mut blocks =
+            best_paths.map_or(Vec::new(), |best_paths| best_paths.unreachable().to_vec());
         blocks.sort_unstable();
         let mut groups = findings::lost(heap, &blocks);
         groups.retain_mut(|group| {
@@ -185,9 +186,9 @@ impl CensusSource for RunCensuses {
         self.with_stacks(groups.into_iter().map(|group| group.found).collect())
     }
 
-    fn describe(&self, parts: Vec<Part>) -> Vec<Finding> {
+    fn describe(&self, parts: Vec<DraftFinding>) -> Vec<Finding> {
         let numbering = &mut self.numbering.borrow_mut();
-        let places = Places::new(&self.latest, &self.censuses, numbering);
+        let places = Collections::new(&self.latest, &self.censuses, numbering);
         self.with_stacks(places.merge(parts))
     }
 

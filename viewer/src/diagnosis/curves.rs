@@ -4,7 +4,7 @@ use heaplens_analysis::model::counters::Counter::*;
 use heaplens_analysis::model::counters::Counters;
 use heaplens_analysis::model::timeline::{Sample, SnapshotEvent};
 use heaplens_analysis::trend::curve::{Growth, JUDGED};
-use heaplens_analysis::trend::robust::level_at;
+use heaplens_analysis::trend::statistics::level_at;
 
 use super::gauge::Gauge;
 use super::series::{Series, follows_at_once, latest, mean, milliseconds, readings};

@@ -3,7 +3,7 @@
 use heaplens_analysis::model::counters::{Counter, Counters};
 use heaplens_analysis::model::timeline::{Sample, Timeline};
 use heaplens_analysis::trend::curve::{JUDGED, MIN_PAUSE, OVERDUE};
-use heaplens_analysis::trend::robust::swing;
+use heaplens_analysis::trend::statistics::swing;
 
 use super::curves::between_snapshots;
 use super::gauge::Gauge;

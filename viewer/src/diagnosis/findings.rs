@@ -10,7 +10,7 @@ use heaplens_analysis::model::outcome::FindingData;
 use heaplens_analysis::model::stacks::{Location, Node, StackId, Stacks};
 use heaplens_analysis::model::timeline::{SiteFrame, Timeline};
 use heaplens_analysis::trend::census::Censuses;
-use heaplens_analysis::trend::parts::{self, Part};
+use heaplens_analysis::trend::parts::{self, DraftFinding};
 
 use super::verdict::Finding;
 
@@ -23,7 +23,7 @@ pub trait CensusSource {
     fn lost(&self) -> Vec<Finding>;
 
     /// One finding for each collection that the parts pile up in. All of them have a holder.
-    fn describe(&self, parts: Vec<Part>) -> Vec<Finding>;
+    fn describe(&self, parts: Vec<DraftFinding>) -> Vec<Finding>;
 
     /// Why a snapshot that was taken could not be used.
     fn problem(&self) -> Option<String>;
@@ -51,7 +51,7 @@ pub enum NoCensus {
 
 /// Largest first.
 pub(super) fn of(
-    parts: Vec<Part>,
+    parts: Vec<DraftFinding>,
     timeline: &Timeline,
     source: Option<&dyn CensusSource>,
 ) -> Vec<Finding> {
@@ -61,7 +61,7 @@ pub(super) fn of(
     // Without a holder, the stacks that allocate at one line are one finding.
     let mut by_line: Vec<(&[SiteFrame], FindingData)> = Vec::new();
     others.sort_by_key(|part| Reverse(part.found.amount));
-    for Part { found, .. } in others {
+    for DraftFinding { found, .. } in others {
         let frames = found.stack.and_then(|stack| timeline.sites.get(&stack.0));
         let frames = frames.map_or(&[][..], Vec::as_slice);
         let mut lines = by_line.iter_mut();

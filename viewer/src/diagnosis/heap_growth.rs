@@ -10,10 +10,10 @@ use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::model::timeline::{LISTED_SITES, Sample};
 use heaplens_analysis::trend::census::Censuses;
 use heaplens_analysis::trend::curve::{self, MANY_RISES};
-use heaplens_analysis::trend::history::{self, History, Series, SiteKey, ThreadRole};
+use heaplens_analysis::trend::history::{self, History, SiteChanges, SiteKey, ThreadRole};
 use heaplens_analysis::trend::leaks::{self, Leak};
-use heaplens_analysis::trend::parts::Part;
-use heaplens_analysis::trend::sites::{self, Suspect};
+use heaplens_analysis::trend::parts::DraftFinding;
+use heaplens_analysis::trend::sites::{self, GrowingSite};
 use heaplens_analysis::usage::{Delta, Usage};
 
 use super::curves::Curves;
@@ -35,11 +35,11 @@ const MINOR_GAIN: u64 = 50;
 
 #[derive(Default)]
 pub(super) struct HeapGrowth {
-    pub leaks: Vec<Part>,
+    pub leaks: Vec<DraftFinding>,
     /// Collections that are still gaining elements, but ever more slowly, or seen too seldom.
-    pub in_doubt: Vec<Part>,
+    pub in_doubt: Vec<DraftFinding>,
     /// All sites that have gained since start-up, which explain a heap that levels off.
-    pub gains: Vec<Part>,
+    pub gains: Vec<DraftFinding>,
     /// The censuses, or the freeing of older blocks, have cleared a site whose bytes grow.
     pub has_cleared_some: bool,
 }
@@ -60,26 +60,26 @@ pub(super) fn judge(samples: &[Sample], curves: &Curves, censuses: &Censuses) ->
     let count = suspects.len();
     if censuses.earlier().is_none() {
         suspects.retain(|suspect| !curves.has_stopped_filling(suspect.growth));
-        let donors = sites::donors(&history, &all);
-        sites::split_off_replacements(&history, &mut suspects, &donors, |_, _| None);
+        let shrinking_sites = sites::shrinking_sites(&history, &all);
+        sites::split_off_replacements(&history, &mut suspects, &shrinking_sites, |_, _| None);
         if is_total_level(&suspects, curves, end) {
             suspects.clear();
         }
     }
     let assessment = leaks::assess(censuses, suspects);
 
-    let holder_of = |site: &Series| census?.of_stack.get(&site.site.stack).copied();
+    let holder_of = |site: &SiteChanges| census?.of_stack.get(&site.site.stack).copied();
     let is_recent = census.is_some_and(|census| census.end() as f64 >= end as f64 * RECENT_CENSUS);
     let (mut growth, mut leaking) = (HeapGrowth::default(), 0);
     for leak in assessment.leaks.iter().chain(&assessment.unproven) {
-        let is_own = |site: &&Series| holder_of(site) == leak.holder;
+        let is_own = |site: &&SiteChanges| holder_of(site) == leak.holder;
         let own: Vec<_> = series.iter().filter(is_own).collect();
         let levels = history.levels(own.iter().copied());
         let (bytes, blocks) = (history.curve(&levels.bytes), history.curve(&levels.blocks));
         let multiplies = curve::recent_change(&blocks).0 * MULTIPLYING
             > blocks.last().map_or(0, |point| point.level);
         let has_stopped = !own.is_empty() && curve::has_stopped(&bytes);
-        let mut part = Part::of(leak, censuses);
+        let mut part = DraftFinding::of(leak, censuses);
         if leak.block_rate > 0.0 {
             correct_figures(&mut part.found, leak, censuses, end as f64);
         }
@@ -100,9 +100,9 @@ pub(super) fn judge(samples: &[Sample], curves: &Curves, censuses: &Censuses) ->
     growth.has_cleared_some = leaking < count;
 
     let start = sites::sample_at(&history, START_UP);
-    let gain = |site: &Series| site.net_since(start).bytes.max(0) as u64;
+    let gain = |site: &SiteChanges| site.net_since(start).bytes.max(0) as u64;
     let min_gain = (series.iter().map(gain).max().unwrap_or(0) / MINOR_GAIN).max(1);
-    let part = |site: &Series| Part {
+    let part = |site: &SiteChanges| DraftFinding {
         found: FindingData {
             amount: site.net().bytes.max(0) as u64,
             blocks: site.net().blocks.max(0) as u64,
@@ -135,7 +135,7 @@ fn correct_figures(found: &mut FindingData, leak: &Leak, censuses: &Censuses, en
 
 /// Whether the total stayed level in the second half of the run while these sites grew. The sites
 /// that shrank in exchange may be too small to be listed.
-fn is_total_level(suspects: &[Suspect], curves: &Curves, end: u64) -> bool {
+fn is_total_level(suspects: &[GrowingSite], curves: &Curves, end: u64) -> bool {
     let gain = suspects
         .iter()
         .map(|suspect| suspect.growth.rate)
@@ -162,7 +162,7 @@ fn verdict(leak: &Leak, censuses: &Censuses, is_recent: bool, has_stopped: bool)
         return Verdict::Leak;
     };
     let is_by_samples = !leak.suspects.is_empty();
-    let is_steady = |suspect: &Suspect| !suspect.growth.is_stepped;
+    let is_steady = |suspect: &GrowingSite| !suspect.growth.is_stepped;
     let is_of_blocks = leak.block_rate > 0.0 || leak.suspects.iter().any(is_steady);
     match (is_of_blocks, is_by_samples) {
         (true, true) => Verdict::Leak,

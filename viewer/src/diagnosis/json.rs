@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
+use heaplens_analysis::blame;
 use heaplens_analysis::export::json::VERSION;
 use heaplens_analysis::export::outcome::json::without_rates;
-use heaplens_analysis::trim;
 use serde_json::{Value, json};
 
 use super::verdict::{Diagnosis, Finding};
@@ -56,7 +56,7 @@ fn finding(Finding { found, table }: &Finding) -> Value {
 fn site(Finding { found, table }: &Finding) -> Value {
     let stack = table.as_deref().zip(found.stack);
     let frames = stack.map_or(Vec::new(), |(table, stack)| table.frames(stack).collect());
-    let frames = trim::from_own_frame(&frames).into_iter().map(|frame| {
+    let frames = blame::from_blamed_frame(&frames).into_iter().map(|frame| {
         json!({"function": &*frame.label(), "file": frame.source.file.as_deref(),
                "line": frame.source.line})
     });

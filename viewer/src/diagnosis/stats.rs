@@ -1,7 +1,7 @@
 //! The shape of one curve: whether it grows, by the rules of a leak check, or has levelled off.
 
 use heaplens_analysis::trend::curve::{self, Growth, JUDGED, Point};
-use heaplens_analysis::trend::robust::{floor, level_at, peak, span, swing};
+use heaplens_analysis::trend::statistics::{floor, level_at, peak, span, swing};
 
 use super::series::Series;
 use super::troughs::{self, lowest, lows};

@@ -5,7 +5,7 @@
 //! **swing** is the deepest fall, and the **scatter** is how far troughs lie from their trend line.
 
 use heaplens_analysis::trend::curve::{Growth, JUDGED, KEPT_PACE, Point};
-use heaplens_analysis::trend::robust::swing;
+use heaplens_analysis::trend::statistics::swing;
 
 pub const WINDOWS: u64 = 12;
 /// Troughs must rise by this many times their scatter. Noise does so once in 10,000 runs.

@@ -64,8 +64,8 @@ fn growth(diff: &DiffData) -> u64 {
         .snapshots()
         .map(|side| (side.state(), side.block_types()));
     let lost = diff.snapshots().map(|side| {
-        let unheld = side.unheld().filter(|_| side.proves_loss())?;
-        Some(unheld.unreachable().bytes)
+        let losses = side.losses().filter(|_| side.proves_loss())?;
+        Some(losses.unreachable().bytes)
     });
     // A lost block always counts, even if a similar one was freed.
     let lost = lost.after.zip(lost.before);

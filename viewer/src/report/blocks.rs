@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use heaplens_analysis::generations::Thresholds;
 use heaplens_analysis::graph::View;
-use heaplens_analysis::graph::routes::Hold;
+use heaplens_analysis::graph::best_paths::Hold;
 use heaplens_analysis::kinds::{Kinds, Share};
 use heaplens_analysis::model::heap::{Block, HeapState};
 use heaplens_analysis::model::stacks::StackId;
@@ -54,12 +54,12 @@ impl<'a> Blocks<'a> {
         stacks: &'a HashMap<StackId, u32>,
         names: &mut Names,
     ) -> Self {
-        let heap = snapshot.behind().state();
+        let heap = snapshot.whole().state();
         Self {
             snapshot,
             heap,
             view: snapshot.view(),
-            types: type_numbers(snapshot.behind(), names),
+            types: type_numbers(snapshot.whole(), names),
             retained: snapshot
                 .retention()
                 .map_or(&[], |retention| &retention.bytes),
@@ -87,7 +87,7 @@ impl<'a> Blocks<'a> {
     }
 
     pub fn state(&self, index: usize) -> BlockState {
-        match self.view.map(|view| view.routes.of_block[index].hold) {
+        match self.view.map(|view| view.best_paths.of_block[index].hold) {
             None => BlockState::Unknown,
             Some(Hold::Root) => BlockState::Held,
             Some(Hold::StackWord) => BlockState::ByStackWord,

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::env;
 use std::path::PathBuf;
 
+use heaplens_analysis::blame;
 use heaplens_analysis::export::listing::short_path;
 use heaplens_analysis::frames::{FrameTable, NamedFrame};
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::origin::Origin;
 use heaplens_analysis::snapshot::{SiteList, SnapshotData};
-use heaplens_analysis::trim;
 use serde::Serialize;
 
 use super::packed::{Packed, PackedTable, columns, optional};
@@ -80,7 +80,7 @@ impl Code {
 
     /// Adds a snapshot's stacks, and returns the report's number for each.
     pub fn add(&mut self, snapshot: &SnapshotData) -> &HashMap<StackId, u32> {
-        let whole = snapshot.behind();
+        let whole = snapshot.whole();
         let naming = (whole.state().moment.run, advice(whole).map(str::to_owned));
         if self.numbered_for != naming {
             self.numbered_for = naming;
@@ -127,8 +127,8 @@ impl Code {
     fn add_stack(&mut self, table: &FrameTable, stack: StackId, numbers: &[u32]) -> u32 {
         let mut frames: Vec<_> = table.frames(stack).collect();
         let all = self.all.node(&frames, numbers);
-        let blamed = trim::own_frame(&frames);
-        let call = blamed.and_then(|at| trim::call_made_by(&frames, at));
+        let blamed = blame::blamed_frame(&frames);
+        let call = blamed.and_then(|at| blame::call_made_by(&frames, at));
         // A stack with no frame of the user's keeps those that come closest.
         let best = blamed.map_or(Origin::Gap, |at| frames[at].origin);
         frames.retain(|frame| frame.origin == best);
@@ -151,6 +151,6 @@ impl Code {
 
 /// How to get the names or the types that a snapshot lacks.
 pub fn advice(snapshot: &SnapshotData) -> Option<&str> {
-    let for_names = snapshot.behind().frames(SiteList::All).advice.as_deref();
+    let for_names = snapshot.whole().frames(SiteList::All).advice.as_deref();
     for_names.or(snapshot.block_types().advice.as_deref())
 }

@@ -1,5 +1,6 @@
 //! The data of one heap in one snapshot.
 
+use heaplens_analysis::blame;
 use heaplens_analysis::export::printable;
 use heaplens_analysis::frames::FrameTable;
 use heaplens_analysis::graph::holders::Holders;
@@ -7,7 +8,6 @@ use heaplens_analysis::graph::suspects;
 use heaplens_analysis::model::heaps::{MisuseKind, NATIVE_NAME, NamedHeap};
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::snapshot::{DiffData, SiteList, SnapshotData};
-use heaplens_analysis::trim;
 use serde::Serialize;
 
 use super::blocks::Blocks;
@@ -91,7 +91,7 @@ impl HeapData {
                 MisuseKind::Overlap => "Overlapping block",
                 _ => "Misuse",
             };
-            let site = blamed_frame(snapshot.behind().frames(SiteList::All), misuse.stack);
+            let site = blamed_frame(snapshot.whole().frames(SiteList::All), misuse.stack);
             self.misuse
                 .push(format!("{what} in {site}: {} so far", misuse.count));
         }
@@ -105,7 +105,7 @@ impl HeapData {
 /// `shop::free (main.rs:7)`
 fn blamed_frame(table: &FrameTable, stack: StackId) -> String {
     let frames: Vec<_> = table.frames(stack).collect();
-    let Some(frame) = trim::own_frame(&frames).map(|at| frames[at]) else {
+    let Some(frame) = blame::blamed_frame(&frames).map(|at| frames[at]) else {
         return "unknown code".to_owned();
     };
     let path = frame.source.file.as_deref();
@@ -233,7 +233,7 @@ fn suspects(heap: &SnapshotData, bases: &[(usize, &SnapshotData)]) -> Vec<Suspec
     let list = |base, found: &[suspects::Suspect]| {
         let list = found.iter().map(|suspect| Suspect {
             collection: suspect.collection.to_string(),
-            path: printable(&suspect.path.text).into_owned(),
+            path: printable(&suspect.path.path.to_string()).into_owned(),
             bytes: suspect.held.bytes,
             blocks: suspect.held.blocks,
             growth: suspect.growth.map(|growth| growth.bytes),

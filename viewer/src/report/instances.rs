@@ -87,25 +87,26 @@ fn graph_among(
     max_edges: usize,
     names: &mut Names,
 ) -> GraphData {
-    let (graph, routes) = (view.graph, &view.routes.of_block);
-    let mut row_of = vec![None; routes.len()];
+    let (graph, best_paths) = (view.graph, &view.best_paths.of_block);
+    let mut row_of = vec![None; best_paths.len()];
     for (row, &block) in (0..).zip(chosen) {
         row_of[block] = Some(row);
     }
     let mut roots = Pool::<usize>::default();
-    let mut node_of = |node: u32| match (node as usize).checked_sub(routes.len()) {
+    let mut node_of = |node: u32| match (node as usize).checked_sub(best_paths.len()) {
         Some(root) => Some(chosen.len() as u32 + roots.number(&root)),
         None => row_of[node as usize],
     };
 
     let (mut edges, mut referrers) = (Vec::new(), vec![0; chosen.len()]);
-    for source in 0..(routes.len() + graph.roots.len()) as u32 {
+    for source in 0..(best_paths.len() + graph.roots.len()) as u32 {
         for &edge in graph.edges_of(source as usize) {
             let Some(to) = row_of[edge.target as usize] else {
                 continue;
             };
             referrers[to as usize] += 1;
-            if (edges.len() < max_edges || routes[edge.target as usize].previous() == Some(source))
+            if (edges.len() < max_edges
+                || best_paths[edge.target as usize].previous() == Some(source))
                 && let Some(from) = node_of(source)
             {
                 let label = names.labels.number(graph.label(edge));
@@ -115,15 +116,15 @@ fn graph_among(
     }
 
     let paths = chosen.iter().zip(referrers).map(|(&block, referrers)| {
-        let route = &routes[block];
+        let best_path = &best_paths[block];
         // Where the middle of a path is left out, `length` tells how much.
-        let from = route.previous();
-        let from = from.and_then(|from| node_of(from).or_else(|| node_of(route.head_end)));
+        let from = best_path.previous();
+        let from = from.and_then(|from| node_of(from).or_else(|| node_of(best_path.head_end)));
         [
             optional(from).into(),
-            names.labels.number(graph.label(route.edge())).into(),
-            (route.edge().kind() == EdgeKind::Maybe).into(),
-            route.length.into(),
+            names.labels.number(graph.label(best_path.edge())).into(),
+            (best_path.edge().kind() == EdgeKind::Maybe).into(),
+            best_path.length.into(),
             retained[block],
             referrers,
             graph.edges_of(block).len() as u64,

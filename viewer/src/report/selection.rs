@@ -60,7 +60,7 @@ pub fn choose(blocks: &Blocks, limit: usize) -> Vec<usize> {
 }
 
 fn add_with_path(chosen: &mut BTreeSet<usize>, block: u32, view: View) {
-    let head_end = view.routes.of_block[block as usize].head_end;
+    let head_end = view.best_paths.of_block[block as usize].head_end;
     for (last, steps) in [(head_end, usize::MAX), (block, TAIL_STEPS)] {
         for block in view.towards_root(last).take(steps) {
             if !chosen.insert(block as usize) {

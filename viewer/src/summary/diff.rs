@@ -3,11 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use heaplens_analysis::blame;
 use heaplens_analysis::export::listing::short_path;
 use heaplens_analysis::export::wording;
 use heaplens_analysis::figures::{count, counted, size};
 use heaplens_analysis::snapshot::DiffData;
-use heaplens_analysis::trim;
 use heaplens_analysis::usage::Delta;
 
 use super::markdown::{MAX_BYTES, block, cell, code};
@@ -77,7 +77,7 @@ fn grown_lines(diff: &DiffData) -> Vec<(Line, Delta)> {
             .get(change.side)
             .frames(change.stack)
             .collect();
-        let frame = trim::own_frame(&frames).map(|at| frames[at]);
+        let frame = blame::blamed_frame(&frames).map(|at| frames[at]);
         let function = frame.map_or("[no stack]".into(), |frame| frame.label().into());
         let place = frame.and_then(|frame| {
             let file = short_path(frame.source.file.as_deref()?, folder.as_deref());

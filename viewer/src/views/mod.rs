@@ -5,9 +5,9 @@ mod text;
 
 use std::cmp::Reverse;
 
-use heaplens_analysis::graph::paths::{self, Path};
+use heaplens_analysis::graph::best_paths::Hold;
+use heaplens_analysis::graph::paths::{self, HeldBlocks};
 use heaplens_analysis::graph::references::{self, Referent};
-use heaplens_analysis::graph::routes::Hold;
 use heaplens_analysis::model::heap::{Block, Thread};
 use heaplens_analysis::model::types::BlockType;
 use heaplens_analysis::snapshot::{OutOfMemory, SnapshotData};
@@ -32,7 +32,7 @@ pub struct Selection<'a> {
 
 impl<'a> Selection<'a> {
     pub fn new(snapshot: &'a SnapshotData, filter: &'a str) -> Result<Self, OutOfMemory> {
-        snapshot.require_room()?;
+        snapshot.require_memory()?;
         let types = snapshot.by_type(None).iter();
         Ok(Self {
             snapshot,
@@ -64,7 +64,7 @@ impl<'a> Selection<'a> {
     }
 
     /// The paths to root of a type's blocks, and what those blocks refer to.
-    fn neighbours(&self, ty: &TypeUsage) -> (Vec<Path>, Vec<Referent<'a>>) {
+    fn neighbours(&self, ty: &TypeUsage) -> (Vec<HeldBlocks>, Vec<Referent<'a>>) {
         let types = [ty];
         let nodes = || self.blocks_of(&types).map(|instance| instance.node);
         let paths = self.snapshot.merged_paths(nodes());
@@ -85,7 +85,7 @@ struct Instance<'a> {
 
 impl<'a> Instance<'a> {
     fn new(snapshot: &'a SnapshotData, node: u32) -> Self {
-        let block = &snapshot.behind().state().blocks[node as usize];
+        let block = &snapshot.whole().state().blocks[node as usize];
         let ty = snapshot.block_types().of_block(node as usize, block);
         Self {
             snapshot,
@@ -119,13 +119,13 @@ impl<'a> Instance<'a> {
         Some(self.snapshot.retention()?.bytes[self.node as usize])
     }
 
-    fn path_to_root(&self) -> Option<Path> {
+    fn path_to_root(&self) -> Option<HeldBlocks> {
         paths::of_block(self.snapshot.view()?, self.node)
     }
 
     /// Whether it is held or lost. `None` without references, or if they cannot prove a loss.
     fn hold(&self) -> Option<Hold> {
-        let hold = self.snapshot.routes()?.of_block[self.node as usize].hold;
+        let hold = self.snapshot.best_paths()?.of_block[self.node as usize].hold;
         (matches!(hold, Hold::Root | Hold::StackWord) || self.snapshot.proves_loss())
             .then_some(hold)
     }

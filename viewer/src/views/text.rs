@@ -1,12 +1,12 @@
 //! The views as text.
 
-use heaplens_analysis::export::holding::{self, PATH_CHARS, TYPE_CHARS};
 use heaplens_analysis::export::listing::Listing;
+use heaplens_analysis::export::sections::{self, MAX_PATH_CHARS, MAX_TYPE_CHARS};
 use heaplens_analysis::export::shortened;
 use heaplens_analysis::export::text::{self, Style, Table};
 use heaplens_analysis::figures::{counted, size};
 use heaplens_analysis::generations::Thresholds;
-use heaplens_analysis::graph::routes::Hold;
+use heaplens_analysis::graph::best_paths::Hold;
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::snapshot::SiteList;
 use heaplens_analysis::types::TypeUsage;
@@ -41,13 +41,13 @@ impl Selection<'_> {
         if view == View::Types && filter.is_empty() {
             let thresholds = Thresholds::at(snapshot.state().moment);
             let generations = snapshot.generation_types();
-            lines.extend(holding::generations(generations, thresholds));
+            lines.extend(sections::generations(generations, thresholds));
         }
         lines.join("\n")
     }
 
     fn headline(&self, ty: &TypeUsage) -> String {
-        let name = holding::type_name(&ty.name, ty.guessed_blocks > 0);
+        let name = sections::type_name(&ty.name, ty.guessed_blocks > 0);
         match self.retained_bytes(ty) {
             Some(bytes) => format!("{name}  (retains {})", size(bytes)),
             None => name,
@@ -79,18 +79,18 @@ impl Selection<'_> {
         let (paths, referents) = self.neighbours(ty);
         let mut lines = vec![self.headline(ty)];
         for path in paths.iter().take(MAX_DETAILS) {
-            let text = shortened(&path.text, PATH_CHARS);
+            let text = shortened(&path.path.to_string(), MAX_PATH_CHARS);
             lines.push(format!("{} held by {text}", size(path.usage.bytes)));
         }
         lines.extend(more(paths.len(), "more path"));
         let held: u64 = paths.iter().map(|path| path.usage.bytes).sum();
-        let unheld = ty.tally.total.bytes - held;
-        lines.extend((unheld > 0).then(|| format!("{} with no holder found", size(unheld))));
+        let losses = ty.tally.total.bytes - held;
+        lines.extend((losses > 0).then(|| format!("{} with no holder found", size(losses))));
         for referent in referents.iter().take(MAX_DETAILS) {
             let target = type_label(&Instance::new(self.snapshot, referent.target));
             let mut line = format!("refers to {} of {target}", size(referent.usage.bytes));
             if !referent.field.is_empty() {
-                line += &format!(" through {}", shortened(referent.field, TYPE_CHARS));
+                line += &format!(" through {}", shortened(referent.field, MAX_TYPE_CHARS));
             }
             lines.push(line);
         }
@@ -100,7 +100,7 @@ impl Selection<'_> {
 
     fn instance_lines(&self, instance: &Instance, style: &Style) -> Vec<String> {
         let (block, now) = (instance.block, self.snapshot.state().moment.epoch);
-        let quoted = |name| format!("\"{}\"", shortened(name, TYPE_CHARS));
+        let quoted = |name| format!("\"{}\"", shortened(name, MAX_TYPE_CHARS));
         let survived = counted(now.saturating_sub(block.epoch).into(), "snapshot");
         let age = block.age().as_secs_f64();
         let mut facts = vec![format!("{age:.2} s old, survived {survived}")];
@@ -115,11 +115,14 @@ impl Selection<'_> {
         let headline = format!("{} at {:#x}", type_label(instance), block.address);
         let mut lines = vec![headline, facts.join(", ")];
         let preview = instance.preview();
-        lines.extend(preview.map(|value| format!("= {}", shortened(value, PATH_CHARS))));
+        lines.extend(preview.map(|value| format!("= {}", shortened(value, MAX_PATH_CHARS))));
         lines.extend(self.stack_lines("from", block.stack, style));
         if self.snapshot.has_references() {
             lines.push(match (instance.path_to_root(), instance.hold()) {
-                (Some(path), _) => format!("held by {}", shortened(&path.text, PATH_CHARS)),
+                (Some(path), _) => format!(
+                    "held by {}",
+                    shortened(&path.path.to_string(), MAX_PATH_CHARS)
+                ),
                 (None, Some(Hold::LostDirectly)) => "lost directly".into(),
                 (None, Some(_)) => "lost indirectly".into(),
                 (None, None) => "no holder found".into(),
@@ -131,7 +134,7 @@ impl Selection<'_> {
 
 fn type_label(instance: &Instance) -> String {
     match instance.type_name() {
-        Some(name) => holding::type_name(name, !instance.ty.is_certain()),
+        Some(name) => sections::type_name(name, !instance.ty.is_certain()),
         None => "unknown type".into(),
     }
 }

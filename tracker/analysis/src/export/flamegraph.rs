@@ -12,7 +12,7 @@ use super::{DiffReport, Overview, SnapshotReport};
 use crate::diff::Pair;
 use crate::frames::FrameTable;
 use crate::graph::holders::{TOP, UNREACHABLE};
-use crate::graph::suspects::Weighed;
+use crate::graph::suspects::WeightedHolders;
 use crate::model::heap::Gaps;
 use crate::model::stacks::StackId;
 use crate::origin::Origin;
@@ -45,8 +45,8 @@ pub fn snapshot(report: SnapshotReport) -> io::Result<Vec<u8>> {
 }
 
 /// Each holder stands on the one that holds it.
-pub fn holders(overview: Overview, weighed: Weighed) -> io::Result<Vec<u8>> {
-    let (mut graph, holders) = (Flamegraph::default(), &weighed.holders.all);
+pub fn holders(overview: Overview, weighted_holders: WeightedHolders) -> io::Result<Vec<u8>> {
+    let (mut graph, holders) = (Flamegraph::default(), &weighted_holders.holders.all);
     let mut names = Vec::new();
     for (index, holder) in (0..).zip(holders) {
         let tone = match index {
@@ -56,7 +56,7 @@ pub fn holders(overview: Overview, weighed: Weighed) -> io::Result<Vec<u8>> {
         names.push(graph.name(&plain(&holder.name), tone, holder.parent == TOP));
     }
     for (index, usage) in (0..)
-        .zip(weighed.usage)
+        .zip(weighted_holders.usage)
         .filter(|(_, usage)| usage.bytes > 0)
     {
         let parent = |&child: &u32| Some(holders[child as usize].parent).filter(|&id| id != TOP);

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use super::escape::is_unprintable;
 use super::{DiffReport, SnapshotReport};
+use crate::blame;
 use crate::frames::{FrameTable, NamedFrame};
 use crate::model::stacks::StackId;
-use crate::trim;
 
 pub(super) const NO_STACK: &str = "[no stack]";
 
@@ -38,7 +38,7 @@ pub fn diff(report: DiffReport) -> String {
 /// The frames that a graph shows of a stack, root first.
 pub(super) fn path(table: &FrameTable, stack: StackId) -> impl Iterator<Item = &NamedFrame> {
     let frames: Vec<_> = table.frames(stack).collect();
-    trim::without_runtime(&frames).into_iter().rev()
+    blame::without_runtime(&frames).into_iter().rev()
 }
 
 /// A label on one line, not blank, and not the start of a comment.

@@ -1,7 +1,6 @@
 //! Named heaps and their misuse, as text.
 
 use super::escape::shortened;
-
 use super::listing::Listing;
 use super::text::Style;
 use super::wording::{counted, size};

@@ -9,10 +9,10 @@ use heaplens_common::toolchain::sources;
 use super::escape::shortened;
 use super::folded::NO_STACK;
 use super::text::Style;
+use crate::blame;
 use crate::frames::{FrameTable, NamedFrame};
 use crate::model::stacks::StackId;
 use crate::origin::Origin;
-use crate::trim;
 use crate::usage::{Tally, Usage};
 
 const MAX_CALLERS: usize = 3;
@@ -34,7 +34,7 @@ pub struct Listing<'a> {
 
 impl<'a> Listing<'a> {
     pub fn new(frames: Vec<&'a NamedFrame>, style: &Style) -> Self {
-        let at = trim::own_frame(&frames);
+        let at = blame::blamed_frame(&frames);
         let mut listing = Self {
             own: at.map(|at| frames[at]),
             call: None,
@@ -57,8 +57,8 @@ impl<'a> Listing<'a> {
             .iter()
             .filter(|caller| caller.origin == own.origin);
         listing.others.extend(callers.take(count));
-        listing.call = trim::call_made_by(&frames, at);
-        listing.in_dependency = trim::in_dependency(&frames, at);
+        listing.call = blame::call_made_by(&frames, at);
+        listing.in_dependency = blame::in_dependency(&frames, at);
         listing
     }
 

@@ -2,7 +2,7 @@
 
 use super::shortened;
 use super::wording::{count, size};
-use crate::memory::{Group, group_changes, groups, parts};
+use crate::memory::{RegionGroup, group_changes, groups, parts};
 use crate::model::address_map::Region;
 use crate::model::counters::{self, Counter, Counters, ProcessState, Unit};
 
@@ -95,7 +95,7 @@ fn part_lines(before: Option<&Counters>, after: &Counters) -> Vec<String> {
     lines
 }
 
-fn group_lines(groups: &[Group], is_change: bool, all: bool) -> Vec<String> {
+fn group_lines(groups: &[RegionGroup], is_change: bool, all: bool) -> Vec<String> {
     if groups.is_empty() {
         return Vec::new();
     }

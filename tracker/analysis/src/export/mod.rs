@@ -2,22 +2,22 @@
 
 pub mod allocated;
 pub mod escape;
-pub mod extent;
 #[cfg(feature = "flamegraph")]
 pub mod flamegraph;
 pub mod folded;
 mod heaps;
-pub mod holding;
 pub mod json;
+pub mod memory_estimate;
+pub mod sections;
 
 pub mod listing;
 pub mod memory;
 #[cfg(feature = "remote")]
 pub mod metrics;
+pub mod out_of_memory;
 pub mod outcome;
 #[cfg(feature = "remote")]
 pub mod pprof;
-pub mod refusal;
 pub mod text;
 pub mod wording;
 
@@ -25,7 +25,7 @@ pub use self::escape::{printable, shortened};
 use crate::diff::{Change, Pair, Relation};
 use crate::frames::FrameTable;
 use crate::graph::cycles::Cycle;
-use crate::graph::lost::Unheld;
+use crate::graph::lost::Losses;
 use crate::graph::suspects::Suspect;
 use crate::model::coverage::Coverage;
 use crate::model::heap::HeapState;
@@ -50,35 +50,35 @@ pub struct SnapshotReport<'a> {
 
 /// The analyses that the text and the JSON of a snapshot show besides its sites.
 #[derive(Clone, Copy)]
-pub struct Insight<'a> {
+pub struct SnapshotAnalyses<'a> {
     pub types: &'a [TypeUsage],
     /// The types of each generation.
     pub generations: [&'a [TypeUsage]; 4],
     pub advice: Option<&'a str>,
-    pub holding: Option<Holding<'a>>,
+    pub holding: Option<ReferenceSummary<'a>>,
 }
 
 /// What a snapshot's references show.
 #[derive(Clone, Copy)]
-pub struct Holding<'a> {
+pub struct ReferenceSummary<'a> {
     pub incomplete: &'a [String],
     /// Whether an unreachable block is certainly lost.
     pub proves_loss: bool,
-    pub unheld: &'a Unheld,
+    pub losses: &'a Losses,
     pub suspects: &'a [Suspect],
     pub cycles: &'a [Cycle],
 }
 
 /// The analyses that the text and the JSON of a diff show besides its sites.
 #[derive(Clone, Copy)]
-pub struct DiffInsight<'a> {
+pub struct DiffAnalyses<'a> {
     pub types: &'a [TypeDelta],
-    pub holding: Option<GrowthHolding<'a>>,
+    pub holding: Option<ReferenceChange<'a>>,
 }
 
 /// What the references of two snapshots show.
 #[derive(Clone, Copy)]
-pub struct GrowthHolding<'a> {
+pub struct ReferenceChange<'a> {
     pub proves_loss: bool,
     pub unreachable: Delta,
     pub suspects: &'a [Suspect],

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::escape::shortened;
 use super::listing::{Listing, Merger, merged};
 use super::wording::{self, Figures};
-use super::{DiffInsight, DiffReport, Insight, Overview, SnapshotReport, holding};
+use super::{DiffAnalyses, DiffReport, Overview, SnapshotAnalyses, SnapshotReport, sections};
 use crate::diff::{Pair, Relation};
 use crate::generations::Thresholds;
 use crate::model::heap::Gaps;
@@ -15,7 +15,7 @@ use crate::usage::{Delta, Usage};
 const MAX_SITES: usize = 10;
 /// For the parts of a diff that follow its growth.
 const MAX_MINOR_SITES: usize = 3;
-const ADVICE_CHARS: usize = 600;
+const MAX_ADVICE_CHARS: usize = 600;
 
 #[derive(Default)]
 pub struct Style<'a> {
@@ -36,24 +36,27 @@ pub fn heading(overview: Overview, advice: Option<&str>, incomplete: &[String]) 
     }
     let mut lines = vec![wording::title_and_total(overview), covers];
     for reason in incomplete {
-        lines.push(format!("incomplete: {}", shortened(reason, ADVICE_CHARS)));
+        lines.push(format!(
+            "incomplete: {}",
+            shortened(reason, MAX_ADVICE_CHARS)
+        ));
     }
     lines.extend(caveats(overview.heap.gaps, advice));
     lines
 }
 
-pub fn snapshot(report: SnapshotReport, insight: Insight, style: &Style) -> String {
+pub fn snapshot(report: SnapshotReport, analyses: SnapshotAnalyses, style: &Style) -> String {
     let SnapshotReport { overview, table } = report;
     // Whatever restores names also restores types, so one note is enough.
-    let advice = table.advice.as_deref().or(insight.advice);
-    let incomplete = insight.holding.map_or(&[][..], |held| held.incomplete);
+    let advice = table.advice.as_deref().or(analyses.advice);
+    let incomplete = analyses.holding.map_or(&[][..], |held| held.incomplete);
     let mut lines = heading(overview, advice, incomplete);
-    if let Some(held) = insight.holding {
-        lines.extend(holding::suspects(held, style));
-        lines.extend(holding::unheld(held, table, style));
+    if let Some(held) = analyses.holding {
+        lines.extend(sections::suspects(held, style));
+        lines.extend(sections::losses(held, table, style));
     }
-    let types = holding::types(insight.types, style);
-    let follows_other_lists = insight.holding.is_some() || !types.is_empty();
+    let types = sections::types(analyses.types, style);
+    let follows_other_lists = analyses.holding.is_some() || !types.is_empty();
     lines.extend(types);
 
     let sites = merged(table, overview.tally, style);
@@ -65,9 +68,9 @@ pub fn snapshot(report: SnapshotReport, insight: Insight, style: &Style) -> Stri
     let title = if follows_other_lists { "sites:" } else { "" };
     lines.extend(list(title, &rows, MAX_SITES, style));
     lines.extend(super::heaps::text(report, style));
-    if insight.holding.is_some() {
+    if analyses.holding.is_some() {
         let thresholds = Thresholds::at(overview.heap.moment);
-        lines.extend(holding::generations(insight.generations, thresholds));
+        lines.extend(sections::generations(analyses.generations, thresholds));
     }
     lines.join("\n")
 }
@@ -78,7 +81,7 @@ struct SiteChange {
     survivors: Usage,
 }
 
-pub fn diff(report: DiffReport, insight: DiffInsight, style: &Style) -> String {
+pub fn diff(report: DiffReport, analyses: DiffAnalyses, style: &Style) -> String {
     let mut lines = diff_heading(report);
     let mut merger = Merger::<SiteChange>::new(style);
     let numbered = report.tables.map(|table| merger.number(table));
@@ -116,14 +119,14 @@ pub fn diff(report: DiffReport, insight: DiffInsight, style: &Style) -> String {
     if grew.is_empty() && shrank.is_empty() {
         lines.push("no site grew or shrank".to_owned());
     }
-    if let Some(held) = insight.holding {
-        lines.extend(holding::grown_suspects(held, style));
+    if let Some(held) = analyses.holding {
+        lines.extend(sections::grown_suspects(held, style));
     }
     lines.extend(list("grew:", &grew, MAX_SITES, style));
     let heading = "new and still live, at sites that freed at least as much:";
     lines.extend(list(heading, &replaced, MAX_MINOR_SITES, style));
     lines.extend(list("shrank:", &shrank, MAX_MINOR_SITES, style));
-    lines.extend(holding::grown_types(insight.types, style));
+    lines.extend(sections::grown_types(analyses.types, style));
     lines.join("\n")
 }
 
@@ -158,7 +161,7 @@ fn caveats(gaps: Gaps, advice: Option<&str>) -> impl Iterator<Item = String> {
 }
 
 pub fn note(advice: &str) -> String {
-    format!("note: {}", shortened(advice, ADVICE_CHARS))
+    format!("note: {}", shortened(advice, MAX_ADVICE_CHARS))
 }
 
 struct Row<'a, A> {

@@ -12,8 +12,8 @@ pub fn heads(view: View, lost: &[u32]) -> Vec<u32> {
     for &block in lost {
         head_of[block as usize] = block;
     }
-    for &block in view.routes.unreachable() {
-        let from = view.routes.of_block[block as usize].from;
+    for &block in view.best_paths.unreachable() {
+        let from = view.best_paths.of_block[block as usize].from;
         if from != NONE && head_of[block as usize] != NONE && head_of[from as usize] != NONE {
             head_of[block as usize] = head_of[from as usize];
         }

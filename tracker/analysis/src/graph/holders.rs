@@ -99,22 +99,22 @@ impl Holders {
         let shared = dominators.map_or(TOP, |_| tree.add(TOP, "shared".into(), Role::Shared, NONE));
         let fields = fields(view);
         let mut of_block = vec![TOP; view.blocks.len()];
-        let (holders, routes) = (&mut of_block[..], &view.routes.of_block[..]);
+        let (holders, best_paths) = (&mut of_block[..], &view.best_paths.of_block[..]);
         // A block's dominator is on its best path, so either kind of parent is placed before it.
-        for &block in &view.routes.order {
-            let route = &routes[block as usize];
+        for &block in &view.best_paths.order {
+            let best_path = &best_paths[block as usize];
             let above = match dominators {
                 Some(dominators) => dominators[block as usize],
-                None => route.from,
+                None => best_path.from,
             };
             let parent = match above {
-                NONE if route.hold.is_reachable() => shared,
+                NONE if best_path.hold.is_reachable() => shared,
                 NONE => UNREACHABLE,
                 node if (node as usize) < holders.len() => holders[node as usize],
                 node => of_root[node as usize - holders.len()],
             };
             // A dominator further up the path has no field that leads to the block.
-            let (is_direct, edge) = (above == route.from, route.edge());
+            let (is_direct, edge) = (above == best_path.from, best_path.edge());
             let reference = Reference {
                 label: if is_direct { fields[edge.label()] } else { 0 },
                 is_guess: is_direct && matches!(edge.kind(), EdgeKind::Maybe),
@@ -147,7 +147,7 @@ impl Holders {
                     && is_folded[other as usize]
                     && self.all[other as usize].kind() == self.all[one as usize].kind()
                     && matches!(edge.kind(), EdgeKind::Owning | EdgeKind::Raw)
-                    && view.routes.of_block[block].hold.is_reachable()
+                    && view.best_paths.of_block[block].hold.is_reachable()
                 {
                     parts.insert(one.max(other), one.min(other));
                 }

@@ -4,43 +4,45 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::View;
-use super::routes::Hold;
+use super::best_paths::Hold;
 use crate::model::stacks::StackId;
 use crate::usage::Usage;
 
 #[derive(Debug, Default)]
-pub struct Unheld {
+pub struct Losses {
     pub by_stack_words: Usage,
     pub direct: Usage,
     pub indirect: Usage,
     /// The unreachable blocks: first the direct ones, then the largest.
-    pub groups: Vec<Group>,
+    pub groups: Vec<LostBlocks>,
 }
 
 #[derive(Debug)]
-pub struct Group {
+pub struct LostBlocks {
     pub is_direct: bool,
     pub name: String,
     pub stack: StackId,
     pub usage: Usage,
 }
 
-impl Unheld {
+impl Losses {
     pub fn find(view: View) -> Self {
-        let (mut unheld, mut groups) = (Self::default(), BTreeMap::new());
-        for (index, (block, route)) in (0..).zip(view.blocks.iter().zip(&view.routes.of_block)) {
-            let sum = match route.hold {
+        let (mut losses, mut groups) = (Self::default(), BTreeMap::new());
+        for (index, (block, best_path)) in
+            (0..).zip(view.blocks.iter().zip(&view.best_paths.of_block))
+        {
+            let sum = match best_path.hold {
                 Hold::Root => continue,
                 _ if !view.is_listed(index) => continue,
-                Hold::StackWord => &mut unheld.by_stack_words,
-                Hold::LostDirectly => &mut unheld.direct,
-                Hold::LostIndirectly => &mut unheld.indirect,
+                Hold::StackWord => &mut losses.by_stack_words,
+                Hold::LostDirectly => &mut losses.direct,
+                Hold::LostIndirectly => &mut losses.indirect,
             };
             *sum += Usage::of_block(block.size);
-            if !route.hold.is_reachable() {
-                let is_direct = route.hold == Hold::LostDirectly;
+            if !best_path.hold.is_reachable() {
+                let is_direct = best_path.hold == Hold::LostDirectly;
                 let key = (block.stack, view.types.by_block[index as usize], is_direct);
-                let group = groups.entry(key).or_insert_with(|| Group {
+                let group = groups.entry(key).or_insert_with(|| LostBlocks {
                     is_direct,
                     name: view.name(index),
                     stack: block.stack,
@@ -49,11 +51,11 @@ impl Unheld {
                 group.usage += Usage::of_block(block.size);
             }
         }
-        unheld.groups.extend(groups.into_values());
-        unheld
+        losses.groups.extend(groups.into_values());
+        losses
             .groups
             .sort_by_key(|group| Reverse((group.is_direct, group.usage)));
-        unheld
+        losses
     }
 
     pub fn unreachable(&self) -> Usage {

@@ -2,7 +2,7 @@
 //!
 //! | File | Answers |
 //! |---|---|
-//! | `routes` | whether a block is reachable, and the last edge of its best path |
+//! | `best_paths` | whether a block is reachable, and the last edge of its best path |
 //! | `paths`, `steps` | a block's path to root, and how that is printed |
 //! | `summary` | the short form of a path, for a failure's message |
 //! | `holders` | all blocks, merged into a small tree |
@@ -20,20 +20,19 @@ mod dominators;
 pub mod groups;
 pub mod holders;
 
+pub mod best_paths;
 pub mod lost;
 pub mod paths;
 pub mod references;
 pub mod retention;
-pub mod routes;
-pub mod steps;
 pub mod summary;
 pub mod suspects;
 
-use self::routes::{Route, Routes};
-use self::steps::Step;
+use self::best_paths::{BestPath, BestPaths};
 use super::kinds::Kinds;
 use crate::model::graph::{Graph, Root};
 use crate::model::heap::Block;
+use crate::model::path::Step;
 use crate::model::types::Types;
 use crate::usage::Usage;
 
@@ -47,7 +46,7 @@ pub struct View<'a> {
     pub types: &'a Types,
     pub graph: &'a Graph,
     pub kinds: &'a Kinds,
-    pub routes: &'a Routes,
+    pub best_paths: &'a BestPaths,
     /// Indexed by block; empty if all are listed.
     pub listed: &'a [bool],
 }
@@ -76,25 +75,25 @@ impl<'a> View<'a> {
         Usage::of_block(self.blocks[block as usize].size)
     }
 
-    fn route(&self, block: u32) -> &'a Route {
-        &self.routes.of_block[block as usize]
+    fn best_path(&self, block: u32) -> &'a BestPath {
+        &self.best_paths.of_block[block as usize]
     }
 
     /// The block, and those before it on its best path.
     pub fn towards_root(self, block: u32) -> impl Iterator<Item = u32> {
         std::iter::successors(Some(block), move |&block| {
-            Some(self.route(block).from).filter(|&node| (node as usize) < self.blocks.len())
+            Some(self.best_path(block).from).filter(|&node| (node as usize) < self.blocks.len())
         })
     }
 
     /// The label of the last edge of a block's best path.
     fn label_into(&self, block: u32) -> &'a str {
-        self.graph.label(self.route(block).edge())
+        self.graph.label(self.best_path(block).edge())
     }
 
     /// The root of a path whose first block is `first`, and the label of the edge between them.
     fn root_of(&self, first: u32) -> (&'a Root, &'a str) {
-        let root = self.route(first).from as usize - self.blocks.len();
+        let root = self.best_path(first).from as usize - self.blocks.len();
         (&self.graph.roots[root], self.label_into(first))
     }
 

@@ -3,48 +3,37 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use super::best_paths::HEAD_STEPS;
 use super::holders::Holders;
-use super::routes::HEAD_STEPS;
-use super::steps::{Caveat, PathToRoot, Step};
 use super::{NONE, View};
+use crate::model::path::{Caveat, PathToRoot, Step};
 use crate::usage::Usage;
 
-/// A printed path to root, and the blocks at its end.
+/// A path to root, and the blocks at its end.
 #[derive(Clone, Debug)]
-pub struct Path {
-    /// Not yet escaped.
-    pub text: Arc<str>,
-    pub is_guess: bool,
+pub struct HeldBlocks {
+    /// Shared, so that a copy for the user allocates nothing.
+    pub path: Arc<PathToRoot>,
     pub usage: Usage,
-}
-
-impl Path {
-    pub(super) fn new(path: PathToRoot, usage: Usage) -> Self {
-        Self {
-            text: path.to_string().into(),
-            is_guess: path.caveat.is_some(),
-            usage,
-        }
-    }
 }
 
 /// `None` for an unreachable block. The middle of a long path is left out, so this takes constant
 /// time.
 pub fn to_root(view: View, block: u32) -> Option<PathToRoot> {
-    let route = view.route(block);
-    if !route.hold.is_reachable() {
+    let best_path = view.best_path(block);
+    if !best_path.hold.is_reachable() {
         return None;
     }
-    let mut head: Vec<_> = view.towards_root(route.head_end).collect();
+    let mut head: Vec<_> = view.towards_root(best_path.head_end).collect();
     let (root, root_label) = view.root_of(head.pop()?);
-    let past_head = route.length.saturating_sub(HEAD_STEPS) as usize;
+    let past_head = best_path.length.saturating_sub(HEAD_STEPS) as usize;
     let tail = view
         .towards_root(block)
         .take(past_head.min(HEAD_STEPS as usize));
     let tail: Vec<_> = tail.collect();
     let omitted = past_head - tail.len();
 
-    let step_to = |block: u32| view.step(view.route(block).from, view.label_into(block));
+    let step_to = |block: u32| view.step(view.best_path(block).from, view.label_into(block));
     let mut steps: Vec<_> = head.into_iter().rev().map(step_to).collect();
     steps.extend((omitted > 0).then_some(Step::Omitted(omitted)));
     steps.extend(tail.into_iter().rev().map(step_to));
@@ -53,24 +42,25 @@ pub fn to_root(view: View, block: u32) -> Option<PathToRoot> {
         root: root.clone(),
         root_label: root_label.to_owned(),
         steps,
-        caveat: route.caveat(),
+        caveat: best_path.caveat(),
     })
 }
 
-pub fn of_block(view: View, block: u32) -> Option<Path> {
-    Some(Path::new(to_root(view, block)?, view.usage(block)))
+pub fn of_block(view: View, block: u32) -> Option<HeldBlocks> {
+    let (path, usage) = (to_root(view, block)?.into(), view.usage(block));
+    Some(HeldBlocks { path, usage })
 }
 
 /// For each holder that has listed ones of `blocks`, the path of the one nearest to a root.
 /// Largest first.
-pub fn merged(view: View, holders: &Holders, blocks: impl Iterator<Item = u32>) -> Vec<Path> {
+pub fn merged(view: View, holders: &Holders, blocks: impl Iterator<Item = u32>) -> Vec<HeldBlocks> {
     let mut groups = vec![(Usage::default(), NONE, false); holders.all.len()];
     for block in blocks.filter(|&block| view.is_listed(block)) {
         let (usage, nearest, has_guess) = &mut groups[holders.of_block[block as usize] as usize];
-        let route = view.route(block);
+        let best_path = view.best_path(block);
         *usage += view.usage(block);
-        *has_guess |= route.is_guess;
-        if *nearest == NONE || route.length < view.route(*nearest).length {
+        *has_guess |= best_path.is_guess;
+        if *nearest == NONE || best_path.length < view.best_path(*nearest).length {
             *nearest = block;
         }
     }
@@ -81,7 +71,8 @@ pub fn merged(view: View, holders: &Holders, blocks: impl Iterator<Item = u32>) 
         .filter_map(|(usage, nearest, has_guess)| {
             let mut path = to_root(view, nearest)?;
             path.caveat = path.caveat.or(has_guess.then_some(Caveat::Guess));
-            Some(Path::new(path, usage))
+            let path = path.into();
+            Some(HeldBlocks { path, usage })
         });
     paths.collect()
 }

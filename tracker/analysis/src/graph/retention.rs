@@ -1,7 +1,7 @@
 //! Retained size: a block, and all that can be reached only through it.
 
+use super::best_paths::{BestPaths, Hold};
 use super::dominators::{self, Dominators};
-use super::routes::{Hold, Routes};
 use super::{NONE, View};
 use crate::model::graph::{Edge, Graph};
 use crate::model::heap::Block;
@@ -13,11 +13,11 @@ pub struct Retention {
 }
 
 impl Retention {
-    pub fn find(blocks: &[Block], graph: &Graph, routes: &Routes) -> Self {
-        let (of_block, block_count) = (&routes.of_block[..], blocks.len() as u32);
+    pub fn find(blocks: &[Block], graph: &Graph, best_paths: &BestPaths) -> Self {
+        let (of_block, block_count) = (&best_paths.of_block[..], blocks.len() as u32);
         let roots = block_count..block_count + graph.roots.len() as u32;
         let is_leader = |block: &u32| of_block[*block as usize].hold == Hold::LostDirectly;
-        let leaders = routes.unreachable().iter().copied().filter(is_leader);
+        let leaders = best_paths.unreachable().iter().copied().filter(is_leader);
         // A borrow does not retain a block that has an owner, nor does a lost block retain a live one.
         let retains = |from: u32, edge: Edge| {
             let best = &of_block[edge.target as usize];

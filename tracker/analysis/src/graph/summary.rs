@@ -4,10 +4,10 @@
 use std::collections::HashSet;
 
 use super::View;
-use super::steps::{Caveat, Step};
 use crate::figures::count;
 use crate::model::graph::{Field, Root};
-use crate::model::outcome::Holding;
+use crate::model::outcome::ShortPath;
+use crate::model::path::{Caveat, Step};
 
 /// A longer name of a type loses its innermost generic arguments.
 const MAX_NAME_CHARS: usize = 60;
@@ -33,16 +33,16 @@ pub fn holding(
     block: u32,
     user_crates: &HashSet<&str>,
     is_collection: impl Fn(u32) -> bool,
-) -> Option<Holding> {
-    let route = view.route(block);
-    if !route.hold.is_reachable() {
+) -> Option<ShortPath> {
+    let best_path = view.best_path(block);
+    if !best_path.hold.is_reachable() {
         return None;
     }
     let is_users =
         |field: &&Field| user_crates.contains(field.owner.split("::").next().unwrap_or(""));
     let fields: Vec<_> = view.graph.details.fields.iter().filter(is_users).collect();
 
-    let (root, root_label) = view.root_of(view.towards_root(route.head_end).last()?);
+    let (root, root_label) = view.root_of(view.towards_root(best_path.head_end).last()?);
     let root_type = root.type_name.as_deref().unwrap_or_default();
     let (mut own_field, first) = if is_checked_closure(root) {
         (None, abridged(root_type) + root_label)
@@ -74,10 +74,10 @@ pub fn holding(
         is_past_collection |= is_collection(visit.block);
         own_field = field.filter(|_| !is_past_collection).or(own_field);
     }
-    Some(Holding {
+    Some(ShortPath {
         own_field: own_field.map(|(owner, label)| owner + users_part(&fields, label)),
         steps,
-        caveat: route.caveat().map(Caveat::text),
+        caveat: best_path.caveat().map(Caveat::text),
     })
 }
 

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::holders::{Holder, Holders, TOP, UNREACHABLE};
-use super::paths::{self, Path};
+use super::paths::{self, HeldBlocks};
 use super::retention::Retention;
 use super::{NONE, View};
 use crate::usage::{Delta, Usage};
@@ -30,12 +30,12 @@ pub struct Suspect {
     /// The type in which the bytes pile up.
     pub collection: Arc<str>,
     /// Through the collection, to where most of the bytes are.
-    pub path: Path,
+    pub path: HeldBlocks,
 }
 
 /// The holders of one snapshot, and the listed blocks of each.
 #[derive(Clone, Copy)]
-pub struct Weighed<'a> {
+pub struct WeightedHolders<'a> {
     pub holders: &'a Holders,
     pub usage: &'a [Usage],
     pub view: View<'a>,
@@ -59,7 +59,11 @@ struct Change {
 }
 
 /// Largest first.
-pub fn find(retention: &Retention, after: Weighed, before: Option<Weighed>) -> Vec<Suspect> {
+pub fn find(
+    retention: &Retention,
+    after: WeightedHolders,
+    before: Option<WeightedHolders>,
+) -> Vec<Suspect> {
     let (view, changes) = (after.view, changes(after, before));
     let growth = |holder: u32| {
         let change = &changes[holder as usize];
@@ -81,13 +85,16 @@ pub fn find(retention: &Retention, after: Weighed, before: Option<Weighed>) -> V
             retained_bytes,
             growth: before.map(|_| growth(holder)),
             collection: view.name(example(collection(&changes, &chain))).into(),
-            path: Path::new(path, after.usage[last as usize]),
+            path: HeldBlocks {
+                path: path.into(),
+                usage: after.usage[last as usize],
+            },
         })
     };
     chosen.iter().zip(retained).filter_map(suspect).collect()
 }
 
-fn changes(after: Weighed, before: Option<Weighed>) -> Vec<Change> {
+fn changes(after: WeightedHolders, before: Option<WeightedHolders>) -> Vec<Change> {
     let holders = &after.holders.all;
     let mut changes: Vec<_> = holders
         .iter()
@@ -134,7 +141,7 @@ impl Change {
 /// Removes what the earlier snapshot had. A block that both have is not growth, whichever path leads
 /// to it now. Freed blocks are subtracted from the matching holder: the one that the earlier
 /// holder's only block moved to, or else the one of the same name under a matching parent.
-fn subtract(changes: &mut [Change], after: Weighed, before: Weighed) {
+fn subtract(changes: &mut [Change], after: WeightedHolders, before: WeightedHolders) {
     let earlier = &before.holders.all;
     let mut freed: Vec<_> = (earlier.iter().zip(before.usage))
         .map(|(holder, &usage)| (holder.members, usage))
@@ -172,7 +179,10 @@ fn subtract(changes: &mut [Change], after: Weighed, before: Weighed) {
 
 /// The blocks that both snapshots have, by their earlier and their later holder: how many, and what
 /// the earlier listed of them.
-fn common_blocks(after: Weighed, before: Weighed) -> HashMap<(u32, u32), (u64, Usage)> {
+fn common_blocks(
+    after: WeightedHolders,
+    before: WeightedHolders,
+) -> HashMap<(u32, u32), (u64, Usage)> {
     let mut common = HashMap::new();
     if after.run != before.run {
         return common;
@@ -255,7 +265,7 @@ fn retained_bytes(
     let mut retained = vec![0; suspects.len()];
     let mut retainer = vec![NO_SUSPECT; view.blocks.len()];
     // A block's dominator is on its best path, so it comes earlier here.
-    for &block in &view.routes.order {
+    for &block in &view.best_paths.order {
         let holder = holders.of_block[block as usize];
         let suspect = suspect_above[holder as usize];
         let dominator = retention.dominators.of_node[block as usize] as usize;

@@ -1,7 +1,7 @@
 //! When blocks were lost, and how fast.
 
-use super::DatedHeap;
-use crate::findings::Group;
+use super::HeapByRound;
+use crate::findings::BlockGroup;
 use crate::model::outcome::Verdict;
 use crate::trend::census::FIRST_ROUND_OF_WORK;
 use crate::usage::Usage;
@@ -14,7 +14,7 @@ const MIN_ROUNDS_PER_GAP: usize = 16;
 
 /// Marks a group of lost blocks as a leak and gives it a rate, unless all were born during set-up.
 /// Returns in how many rounds after set-up they were born.
-pub fn add_rate_of_loss(dated: &DatedHeap, group: &mut Group) -> usize {
+pub fn add_rate_of_loss(dated: &HeapByRound, group: &mut BlockGroup) -> usize {
     let ends = &dated.rounds;
     let mut by_round = vec![Usage::default(); ends.len()];
     for &index in &group.blocks {

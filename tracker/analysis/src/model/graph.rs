@@ -45,7 +45,7 @@ pub struct Details {
     /// The lengths of the collections whose holder was found, in no order.
     pub lengths: Vec<Length>,
     /// Ascending by block. Not saved.
-    pub sightings: Vec<Sighting>,
+    pub dead_pointers: Vec<DeadPointer>,
     /// Each field that a label names.
     pub fields: Vec<Field>,
 }
@@ -60,12 +60,12 @@ pub struct Length {
 
 /// A stale copy of an unreachable block's address, in memory that the program no longer uses.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Sighting {
+pub struct DeadPointer {
     pub block: u32,
     pub place: Place,
 }
 
-/// Where a [`Sighting`] is.
+/// Where a [`DeadPointer`] is.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Place {
     /// Past the length of the collection in this block.

@@ -186,7 +186,7 @@ impl Heaps {
     }
 
     /// The message for a test or a check that is limited to the heap `name`, if there is no such heap.
-    pub fn complaint_about(&self, name: &str) -> Option<String> {
+    pub fn unknown_heap_message(&self, name: &str) -> Option<String> {
         let titles = self.list.iter().map(|heap| &*heap.title);
         let titles: Vec<_> = [GLOBAL_NAME].into_iter().chain(titles).collect();
         let hint = match name {

@@ -13,7 +13,7 @@ pub trait Memory {
 
     /// Memory outside `roots` and the heap that may hold the only pointer to a block, such as C
     /// code's, or why it cannot be searched. Slow, so ask only when a block would be lost.
-    fn foreign_areas(
+    fn extra_roots(
         &self,
         _heap: &HeapState,
         _roots: &RootAreas,
@@ -41,8 +41,8 @@ pub struct RootAreas {
     /// test.
     pub of_test: Vec<bool>,
     /// Whether to search dead memory for the addresses of lost blocks.
-    pub wants_sightings: bool,
-    pub planted: Option<Planted>,
+    pub wants_dead_pointers: bool,
+    pub known_heap: Option<KnownHeap>,
 }
 
 impl RootAreas {
@@ -56,14 +56,14 @@ impl RootAreas {
 
 /// A small heap that heaplens builds to test the tracer on, since its right graph is known.
 #[derive(Clone, Debug)]
-pub struct Planted {
+pub struct KnownHeap {
     /// The static that holds it.
     pub root: Range<u64>,
-    pub blocks: Vec<PlantedBlock>,
+    pub blocks: Vec<KnownBlock>,
 }
 
 #[derive(Clone, Debug)]
-pub struct PlantedBlock {
+pub struct KnownBlock {
     /// Describes the block in an error message.
     pub what: &'static str,
     pub range: Range<u64>,
@@ -76,7 +76,7 @@ pub struct PlantedBlock {
 
 /// The graph of the planted heap was wrong.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Misread {
+pub struct SelfCheckFailure {
     pub what: &'static str,
     /// The version of rustc, from the program's file.
     pub compiler: Option<String>,

@@ -12,6 +12,7 @@ pub mod image;
 pub mod json;
 pub mod names;
 pub mod outcome;
+pub mod path;
 pub mod protobuf;
 pub mod stacks;
 pub mod timeline;

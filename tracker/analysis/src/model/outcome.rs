@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+use super::path::PathToRoot;
 use super::stacks::StackId;
 
 /// Whether repeating some work leaks. The order is from best to worst, and there will be no others.
@@ -74,9 +75,8 @@ pub struct FindingData {
     pub type_name: Option<String>,
     pub is_type_certain: bool,
     /// Not yet escaped.
-    pub path_to_root: Option<Arc<str>>,
-    pub is_path_guess: bool,
-    pub holding: Option<Holding>,
+    pub path_to_root: Option<Arc<PathToRoot>>,
+    pub holding: Option<ShortPath>,
     /// The collection that it piles up in, if that has a length.
     pub collection: Option<Collection>,
     /// The fields by which lost blocks own each other. Not yet escaped.
@@ -88,7 +88,7 @@ pub struct FindingData {
 
 /// A path to root, made short. Nothing in it is escaped yet.
 #[derive(Clone, Debug)]
-pub struct Holding {
+pub struct ShortPath {
     /// The user's last type and field before the collection: `App.tokens`.
     pub own_field: Option<String>,
     /// From the root on.
@@ -134,7 +134,6 @@ impl Default for FindingData {
             type_name: None,
             is_type_certain: false,
             path_to_root: None,
-            is_path_guess: false,
             holding: None,
             collection: None,
             ring: None,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::{Host, Lazy, SiteList, SnapshotData};
 use crate::diff::{self, Change, Pair, Relation, Side};
-use crate::export::{DiffInsight, DiffReport, GrowthHolding};
+use crate::export::{DiffAnalyses, DiffReport, ReferenceChange};
 use crate::frames::FrameTable;
 use crate::graph::suspects::Suspect;
 use crate::model::coverage::Coverage;
@@ -157,22 +157,22 @@ impl DiffData {
 
     pub fn suspect_list(&self) -> &[Suspect] {
         let Pair { before, after } = &self.0.snapshots;
-        let find = || after.suspects_since(Some(before.weighed()?));
+        let find = || after.suspects_since(Some(before.weighted_holders()?));
         let (host, cache) = (self.host(), &self.0.cache);
         cache.suspects.get_or(host, || find().unwrap_or_default())
     }
 
-    pub fn insight(&self) -> DiffInsight<'_> {
+    pub fn analyses(&self) -> DiffAnalyses<'_> {
         let Pair { before, after } = &self.0.snapshots;
         let holding = || {
-            let unreachable = |side: &SnapshotData| Some(side.unheld()?.unreachable());
-            Some(GrowthHolding {
+            let unreachable = |side: &SnapshotData| Some(side.losses()?.unreachable());
+            Some(ReferenceChange {
                 unreachable: unreachable(after)?.minus(unreachable(before)?),
                 proves_loss: before.proves_loss() && after.proves_loss(),
                 suspects: self.suspect_list(),
             })
         };
-        DiffInsight {
+        DiffAnalyses {
             types: self.type_changes(),
             holding: self.have_references().then(holding).flatten(),
         }

@@ -2,7 +2,7 @@
 
 use super::{DiffData, OutOfMemory, SiteList, SnapshotData};
 use crate::diff::Pair;
-use crate::export::extent::{self, Extent};
+use crate::export::memory_estimate::{self, ExportSize};
 use crate::export::text::Style;
 use crate::export::{self, SnapshotReport};
 use crate::model::file::FileError;
@@ -29,82 +29,91 @@ impl<E: Into<FileError>> From<E> for ExportError {
 
 impl SnapshotData {
     /// Fails unless there is enough memory to name the stacks and find the holders.
-    pub fn require_room(&self) -> Result<(), OutOfMemory> {
-        self.host().require_room(|| self.bytes_to_report())
+    pub fn require_memory(&self) -> Result<(), OutOfMemory> {
+        self.host().require_memory(|| self.bytes_to_report())
     }
 
     /// The same, and then for `bytes` more, whose estimate may need those names.
-    fn require_room_and(&self, bytes: impl Fn() -> u64) -> Result<(), OutOfMemory> {
-        self.require_room()?;
-        self.host().require_room(bytes)
+    fn require_memory_and(&self, bytes: impl Fn() -> u64) -> Result<(), OutOfMemory> {
+        self.require_memory()?;
+        self.host().require_memory(bytes)
     }
 
     fn bytes_to_describe(&self) -> u64 {
-        extent::to_describe(self.state().process.as_deref())
+        memory_estimate::to_describe(self.state().process.as_deref())
     }
 
     fn bytes_to_list_sites(&self) -> u64 {
         let mut stacks = self.all_site_usage().iter().map(|site| site.stack);
-        Extent::of_stacks(self.frames(SiteList::All), &mut stacks).to_list()
+        ExportSize::of_stacks(self.frames(SiteList::All), &mut stacks).to_list()
     }
 
     /// The contents of its `.heaplens` file.
     pub fn file(&self) -> Result<Vec<u8>, ExportError> {
-        self.require_room()?;
+        self.require_memory()?;
         Ok(self.encode()?)
     }
 
     pub fn text(&self, style: &Style) -> Result<String, OutOfMemory> {
-        self.require_room()?;
-        Ok(export::text::snapshot(self.report(), self.insight(), style))
+        self.require_memory()?;
+        Ok(export::text::snapshot(
+            self.report(),
+            self.analyses(),
+            style,
+        ))
     }
 
     pub fn memory_text(&self, style: &Style) -> Result<String, OutOfMemory> {
-        self.host().require_room(|| self.bytes_to_describe())?;
+        self.host().require_memory(|| self.bytes_to_describe())?;
         let process = self.state().process.as_deref();
         Ok(export::memory::text(None, process, style.all_frames))
     }
 
     pub fn folded(&self) -> Result<String, OutOfMemory> {
-        self.require_room_and(|| Extent::of_snapshot(self.report()).to_fold())?;
+        self.require_memory_and(|| ExportSize::of_snapshot(self.report()).to_fold())?;
         Ok(export::folded::snapshot(self.report()))
     }
 
     pub fn json(&self) -> Result<String, OutOfMemory> {
-        self.require_room()?;
-        let (insight, retained) = (self.insight(), self.retained_by_kind(None));
+        self.require_memory()?;
+        let (analyses, retained) = (self.analyses(), self.retained_by_kind(None));
         let report = SnapshotReport {
             overview: self.overview(),
             table: self.frames(SiteList::All),
         };
-        let rows = insight.types.len() + self.state().threads.len();
-        self.host().require_room(|| {
-            self.bytes_to_list_sites() + self.bytes_to_describe() + extent::to_list_rows(rows)
+        let rows = analyses.types.len() + self.state().threads.len();
+        self.host().require_memory(|| {
+            self.bytes_to_list_sites()
+                + self.bytes_to_describe()
+                + memory_estimate::to_list_rows(rows)
         })?;
         let sites = self.all_site_usage();
-        Ok(export::json::snapshot(report, sites, insight, retained))
+        Ok(export::json::snapshot(report, sites, analyses, retained))
     }
 
     #[cfg(feature = "remote")]
-    pub fn pprof(&self, shown: export::pprof::Shown) -> Result<Vec<u8>, OutOfMemory> {
-        self.require_room_and(|| self.bytes_to_list_sites())?;
+    pub fn pprof(&self, shown: export::pprof::DefaultSampleType) -> Result<Vec<u8>, OutOfMemory> {
+        self.require_memory_and(|| self.bytes_to_list_sites())?;
         let (table, sites) = (self.frames(SiteList::All), self.all_site_usage());
         Ok(export::pprof::profile(self.overview(), sites, table, shown))
     }
 
     #[cfg(feature = "flamegraph")]
     pub fn flamegraph(&self) -> Result<Vec<u8>, ExportError> {
-        self.require_room_and(|| Extent::of_snapshot(self.report()).to_draw())?;
+        self.require_memory_and(|| ExportSize::of_snapshot(self.report()).to_draw())?;
         Ok(export::flamegraph::snapshot(self.report())?)
     }
 
     #[cfg(feature = "flamegraph")]
     pub fn holder_flamegraph(&self) -> Result<Vec<u8>, ExportError> {
-        self.require_room()?;
-        let weighed = self.weighed().ok_or(ExportError::NoReferences)?;
+        self.require_memory()?;
+        let weighted_holders = self.weighted_holders().ok_or(ExportError::NoReferences)?;
         self.host()
-            .require_room(|| Extent::of_holders(weighed).to_draw())?;
-        Ok(export::flamegraph::holders(self.overview(), weighed)?)
+            .require_memory(|| ExportSize::of_holders(weighted_holders).to_draw())?;
+        Ok(export::flamegraph::holders(
+            self.overview(),
+            weighted_holders,
+        )?)
     }
 }
 
@@ -116,47 +125,47 @@ impl DiffData {
     }
 
     /// Fails unless there is enough memory to report on both snapshots.
-    pub fn require_room(&self) -> Result<(), OutOfMemory> {
+    pub fn require_memory(&self) -> Result<(), OutOfMemory> {
         self.host()
-            .require_room(|| self.both(SnapshotData::bytes_to_report))
+            .require_memory(|| self.both(SnapshotData::bytes_to_report))
     }
 
-    fn require_room_to(&self, cost: impl Fn(&Extent) -> u64) -> Result<(), OutOfMemory> {
-        self.require_room()?;
+    fn require_memory_to(&self, cost: impl Fn(&ExportSize) -> u64) -> Result<(), OutOfMemory> {
+        self.require_memory()?;
         self.host()
-            .require_room(|| cost(&Extent::of_diff(self.report())))
+            .require_memory(|| cost(&ExportSize::of_diff(self.report())))
     }
 
     pub fn text(&self, style: &Style) -> Result<String, OutOfMemory> {
-        self.require_room()?;
-        Ok(export::text::diff(self.report(), self.insight(), style))
+        self.require_memory()?;
+        Ok(export::text::diff(self.report(), self.analyses(), style))
     }
 
     pub fn memory_text(&self, style: &Style) -> Result<String, OutOfMemory> {
         self.host()
-            .require_room(|| self.both(SnapshotData::bytes_to_describe))?;
+            .require_memory(|| self.both(SnapshotData::bytes_to_describe))?;
         let Pair { before, after } = self.snapshots().map(|side| side.state().process.as_deref());
         Ok(export::memory::text(Some(before), after, style.all_frames))
     }
 
     pub fn folded(&self) -> Result<String, OutOfMemory> {
-        self.require_room_to(Extent::to_fold)?;
+        self.require_memory_to(ExportSize::to_fold)?;
         Ok(export::folded::diff(self.report()))
     }
 
     pub fn json(&self) -> Result<String, OutOfMemory> {
-        self.require_room()?;
-        let (report, insight) = (self.report(), self.insight());
-        let rest =
-            self.both(SnapshotData::bytes_to_describe) + extent::to_list_rows(insight.types.len());
+        self.require_memory()?;
+        let (report, analyses) = (self.report(), self.analyses());
+        let rest = self.both(SnapshotData::bytes_to_describe)
+            + memory_estimate::to_list_rows(analyses.types.len());
         self.host()
-            .require_room(|| Extent::of_diff(report).to_list() + rest)?;
-        Ok(export::json::diff(report, insight))
+            .require_memory(|| ExportSize::of_diff(report).to_list() + rest)?;
+        Ok(export::json::diff(report, analyses))
     }
 
     #[cfg(feature = "flamegraph")]
     pub fn flamegraph(&self) -> Result<Vec<u8>, ExportError> {
-        self.require_room_to(Extent::to_draw)?;
+        self.require_memory_to(ExportSize::to_draw)?;
         Ok(export::flamegraph::diff(self.report())?)
     }
 }

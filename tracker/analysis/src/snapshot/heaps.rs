@@ -28,7 +28,7 @@ impl SnapshotData {
 
     /// Leaves out the memory that heaps have cached. With `counts_cached`, it leaves out only the
     /// cached blocks that were handed out entirely, and so have size 0.
-    pub fn settle_caches(self, counts_cached: bool) -> SnapshotData {
+    pub fn without_cached(self, counts_cached: bool) -> SnapshotData {
         let stacks = &self.state().stacks;
         if !stacks.heaps.has_caches() {
             return self;
@@ -46,7 +46,7 @@ impl SnapshotData {
     /// Adds the blocks that the chosen heaps handed out and another heap then used as its own
     /// memory. In a graph, each replaces the cached remainder that stands at its address.
     fn with_lent(&self, choice: HeapChoice) -> SnapshotData {
-        let (whole, coverage) = (self.behind(), self.coverage());
+        let (whole, coverage) = (self.whole(), self.coverage());
         let (state, heaps) = (whole.state(), &whole.state().stacks.heaps);
         let is_in_scope = coverage.scope.map(|scope| state.owners_in_scope(scope));
         let is_covered = |block: &&Block| {

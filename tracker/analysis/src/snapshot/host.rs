@@ -11,7 +11,7 @@ pub struct Host {
     /// Runs a closure so that its allocations are left out of every snapshot.
     pub in_own_memory: fn(&mut dyn FnMut()),
     /// Whether so many more bytes fit. The estimate is only worked out under a limit on memory.
-    pub has_room: fn(&dyn Fn() -> u64) -> bool,
+    pub has_memory_for: fn(&dyn Fn() -> u64) -> bool,
     /// Reads debug info, for stacks that were recorded in this process.
     pub names: fn(&Stacks, &[StackId]) -> Names,
     /// The same for the types that those stacks allocate.
@@ -30,8 +30,8 @@ impl Host {
         result.expect("the work has run")
     }
 
-    pub fn require_room(&self, bytes: impl Fn() -> u64) -> Result<(), OutOfMemory> {
-        self.run(|| (self.has_room)(&bytes))
+    pub fn require_memory(&self, bytes: impl Fn() -> u64) -> Result<(), OutOfMemory> {
+        self.run(|| (self.has_memory_for)(&bytes))
             .then_some(())
             .ok_or(OutOfMemory)
     }

@@ -12,11 +12,11 @@ pub use self::diff::DiffData;
 pub use self::exports::ExportError;
 pub use self::host::{Host, Lazy, OutOfMemory};
 use self::references::Traced;
-use crate::export::{Insight, Overview, SnapshotReport};
+use crate::export::{Overview, SnapshotAnalyses, SnapshotReport};
 use crate::frames::FrameTable;
 use crate::generations::Generation;
 use crate::graph::cycles::Cycle;
-use crate::graph::lost::Unheld;
+use crate::graph::lost::Losses;
 use crate::graph::suspects::Suspect;
 use crate::kinds::{Kinds, Share};
 use crate::model::coverage::Coverage;
@@ -80,7 +80,7 @@ struct Cache {
     by_holder: Lazy<Vec<Usage>>,
     suspects: Lazy<Vec<Suspect>>,
     cycles: Lazy<Vec<Cycle>>,
-    unheld: Lazy<Unheld>,
+    losses: Lazy<Losses>,
 }
 
 /// Where a value for a generation, or for all blocks, is cached.
@@ -154,7 +154,7 @@ impl SnapshotData {
         let blocks = indexes.iter().map(|&index| heap.blocks[index as usize]);
         let blocks = blocks.collect();
         let references = if self.has_references() {
-            let whole = self.behind().clone();
+            let whole = self.whole().clone();
             let mut is_listed = vec![false; whole.0.heap.blocks.len()];
             for index in &mut indexes {
                 *index = self.node(*index as usize);
@@ -190,14 +190,14 @@ impl SnapshotData {
     }
 
     /// The snapshot whose blocks the graph and the types are indexed by: often this one.
-    pub fn behind(&self) -> &SnapshotData {
+    pub fn whole(&self) -> &SnapshotData {
         match &self.0.references {
             References::Part { whole, .. } => whole,
             _ => self,
         }
     }
 
-    /// The index of a block in `behind`.
+    /// The index of a block in `whole`.
     pub fn node(&self, index: usize) -> u32 {
         match &self.0.references {
             References::Part { nodes, .. } => nodes[index],
@@ -205,7 +205,7 @@ impl SnapshotData {
         }
     }
 
-    /// Indexed by block of `behind`; empty if all are listed.
+    /// Indexed by block of `whole`; empty if all are listed.
     fn is_listed(&self) -> &[bool] {
         match &self.0.references {
             References::Part { is_listed, .. } => is_listed,
@@ -215,13 +215,13 @@ impl SnapshotData {
 
     /// A generous estimate of what printing or saving takes, besides the debug info.
     pub fn bytes_to_report(&self) -> u64 {
-        let heap = self.behind().state();
+        let heap = self.whole().state();
         let per_block = if self.has_references() { 300 } else { 64 };
         heap.blocks.len() as u64 * per_block + heap.stacks.nodes.len() as u64 * 400
     }
 
     pub fn encode(&self) -> Result<Vec<u8>, FileError> {
-        let whole = self.behind();
+        let whole = self.whole();
         file::encode(Contents {
             heap: whole.state(),
             coverage: self.0.coverage,
@@ -236,7 +236,7 @@ impl SnapshotData {
     }
 
     /// Without types, and perhaps without names, for when memory is short. `advice` says why.
-    pub fn encode_lean(
+    pub fn encode_without_types(
         &self,
         with_names: bool,
         advice: Option<String>,
@@ -332,7 +332,7 @@ impl SnapshotData {
         misuses.iter().map(|misuse| misuse.stack)
     }
 
-    /// Indexed as the blocks of `behind`.
+    /// Indexed as the blocks of `whole`.
     pub fn block_types(&self) -> &Types {
         match &self.0.stored_types {
             Some(types) => types,
@@ -355,7 +355,7 @@ impl SnapshotData {
         self.0.cache.shares.get_or(self.host(), || {
             let types = self.block_types();
             if self.has_references() {
-                Share::all(self.behind().state(), &types.by_block, self.is_listed())
+                Share::all(self.whole().state(), &types.by_block, self.is_listed())
             } else {
                 Share::by_stack(self.state(), types)
             }
@@ -363,7 +363,7 @@ impl SnapshotData {
     }
 
     pub fn kinds(&self) -> &Kinds {
-        let whole = self.behind();
+        let whole = self.whole();
         let name = |stacks: &[StackId]| whole.name(stacks);
         let kinds = || Kinds::new(whole.block_types(), whole.shares(), name);
         whole.0.cache.kinds.get_or(self.host(), kinds)
@@ -410,8 +410,8 @@ impl SnapshotData {
         }
     }
 
-    pub fn insight(&self) -> Insight<'_> {
-        Insight {
+    pub fn analyses(&self) -> SnapshotAnalyses<'_> {
+        SnapshotAnalyses {
             types: self.by_type(None),
             generations: self.generation_types(),
             advice: self.block_types().advice.as_deref(),

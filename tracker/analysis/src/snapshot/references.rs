@@ -1,33 +1,33 @@
 //! The analyses of a snapshot's references. Each runs when it is first needed.
 
 use super::{Lazy, References, SnapshotData, slot};
-use crate::export::{Holding, wording};
+use crate::export::{ReferenceSummary, wording};
 use crate::generations::{Generation, Thresholds};
 use crate::graph::View;
+use crate::graph::best_paths::BestPaths;
 use crate::graph::cycles::{self, Cycle};
 use crate::graph::holders::Holders;
-use crate::graph::lost::Unheld;
-use crate::graph::paths::{self, Path};
+use crate::graph::lost::Losses;
+use crate::graph::paths::{self, HeldBlocks};
 use crate::graph::retention::Retention;
-use crate::graph::routes::Routes;
-use crate::graph::suspects::{self, Suspect, Weighed};
+use crate::graph::suspects::{self, Suspect, WeightedHolders};
 use crate::model::graph::Graph;
 use crate::model::heap::{Block, Gaps};
 
 /// The graph, and the analyses of it that all parts of a snapshot share.
 pub(super) struct Traced {
     graph: Graph,
-    routes: Lazy<Routes>,
+    best_paths: Lazy<BestPaths>,
     retention: Lazy<Retention>,
     holders: Lazy<Holders>,
 }
 
 impl References {
     pub(super) fn whole(graph: Graph) -> Self {
-        let (routes, retention, holders) = Default::default();
+        let (best_paths, retention, holders) = Default::default();
         Self::Whole(Box::new(Traced {
             graph,
-            routes,
+            best_paths,
             retention,
             holders,
         }))
@@ -35,10 +35,10 @@ impl References {
 }
 
 /// Each gives `None`, or an empty list, if the snapshot has no references. A block is given as its
-/// index in `behind`.
+/// index in `whole`.
 impl SnapshotData {
     fn traced(&self) -> Option<&Traced> {
-        match &self.behind().0.references {
+        match &self.whole().0.references {
             References::Whole(traced) => Some(traced),
             _ => None,
         }
@@ -48,16 +48,18 @@ impl SnapshotData {
         Some(&self.traced()?.graph)
     }
 
-    pub fn routes(&self) -> Option<&Routes> {
-        let Traced { graph, routes, .. } = self.traced()?;
-        Some(routes.get_or(self.host(), || Routes::find(graph, self.block_types())))
+    pub fn best_paths(&self) -> Option<&BestPaths> {
+        let Traced {
+            graph, best_paths, ..
+        } = self.traced()?;
+        Some(best_paths.get_or(self.host(), || BestPaths::find(graph, self.block_types())))
     }
 
     pub fn view(&self) -> Option<View<'_>> {
         Some(View {
             graph: self.graph()?,
-            routes: self.routes()?,
-            blocks: &self.behind().state().blocks,
+            best_paths: self.best_paths()?,
+            blocks: &self.whole().state().blocks,
             types: self.block_types(),
             kinds: self.kinds(),
             listed: self.is_listed(),
@@ -65,8 +67,8 @@ impl SnapshotData {
     }
 
     pub fn retention(&self) -> Option<&Retention> {
-        let (traced, routes) = (self.traced()?, self.routes()?);
-        let find = || Retention::find(&self.behind().state().blocks, &traced.graph, routes);
+        let (traced, best_paths) = (self.traced()?, self.best_paths()?);
+        let find = || Retention::find(&self.whole().state().blocks, &traced.graph, best_paths);
         Some(traced.retention.get_or(self.host(), find))
     }
 
@@ -79,12 +81,12 @@ impl SnapshotData {
         )
     }
 
-    pub fn weighed(&self) -> Option<Weighed<'_>> {
+    pub fn weighted_holders(&self) -> Option<WeightedHolders<'_>> {
         let (view, holders) = (self.view()?, self.holders()?);
         let (host, cache) = (self.host(), &self.0.cache);
         let usage = cache.by_holder.get_or(host, || holders.usage(view));
         let run = self.state().moment.run;
-        Some(Weighed {
+        Some(WeightedHolders {
             holders,
             usage,
             view,
@@ -92,8 +94,12 @@ impl SnapshotData {
         })
     }
 
-    pub(super) fn suspects_since(&self, before: Option<Weighed>) -> Option<Vec<Suspect>> {
-        Some(suspects::find(self.retention()?, self.weighed()?, before))
+    pub(super) fn suspects_since(&self, before: Option<WeightedHolders>) -> Option<Vec<Suspect>> {
+        Some(suspects::find(
+            self.retention()?,
+            self.weighted_holders()?,
+            before,
+        ))
     }
 
     pub fn suspect_list(&self) -> &[Suspect] {
@@ -107,10 +113,10 @@ impl SnapshotData {
         cache.cycles.get_or(host, || find().unwrap_or_default())
     }
 
-    pub fn unheld(&self) -> Option<&Unheld> {
+    pub fn losses(&self) -> Option<&Losses> {
         let view = self.view()?;
         let (host, cache) = (self.host(), &self.0.cache);
-        Some(cache.unheld.get_or(host, || Unheld::find(view)))
+        Some(cache.losses.get_or(host, || Losses::find(view)))
     }
 
     pub fn retained_by_kind(&self, generation: Option<Generation>) -> Option<&[u64]> {
@@ -122,7 +128,7 @@ impl SnapshotData {
         Some(retained.get_or(self.host(), || retention.by_kind(view, is_wanted)))
     }
 
-    pub fn merged_paths(&self, blocks: impl Iterator<Item = u32>) -> Vec<Path> {
+    pub fn merged_paths(&self, blocks: impl Iterator<Item = u32>) -> Vec<HeldBlocks> {
         let merge = || Some(paths::merged(self.view()?, self.holders()?, blocks));
         self.host().run(merge).unwrap_or_default()
     }
@@ -146,11 +152,11 @@ impl SnapshotData {
         })
     }
 
-    pub(super) fn holding(&self) -> Option<Holding<'_>> {
-        Some(Holding {
+    pub(super) fn holding(&self) -> Option<ReferenceSummary<'_>> {
+        Some(ReferenceSummary {
             incomplete: &self.graph()?.incomplete,
             proves_loss: self.proves_loss(),
-            unheld: self.unheld()?,
+            losses: self.losses()?,
             suspects: self.suspect_list(),
             cycles: self.cycle_list(),
         })

@@ -5,7 +5,7 @@
 
 use super::curve::{Growth, growth};
 use super::history::History;
-use super::robust::median;
+use super::statistics::median;
 
 /// Each half of the windows must be this unlikely by chance, as a negative logarithm: 1 in 300.
 const MIN_EVIDENCE: f64 = 5.7;

@@ -8,7 +8,7 @@
 use std::collections::HashMap;
 
 use super::curve::{self, Growth, JUDGED, Point};
-use super::robust::{level_at, median};
+use super::statistics::{level_at, median};
 use crate::model::stacks::StackId;
 use crate::usage::Usage;
 

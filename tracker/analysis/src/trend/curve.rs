@@ -2,8 +2,8 @@
 //!
 //! The rules read the curve's floor, and hold for any level: bytes, blocks or elements.
 
-pub use super::robust::Point;
-use super::robust::{floor, level_at, median, peak, span, swing};
+pub use super::statistics::Point;
+use super::statistics::{floor, level_at, median, peak, span, swing};
 
 /// What this many first iterations allocate is set-up.
 pub(super) const WARM_UP: u64 = 4;

@@ -88,7 +88,7 @@ impl History {
     }
 
     /// Every site that has changed, ascending.
-    pub fn series(&self) -> Vec<Series> {
+    pub fn series(&self) -> Vec<SiteChanges> {
         let mut by_site: BTreeMap<SiteKey, Vec<_>> = BTreeMap::new();
         for change in &self.changes {
             let changes = by_site.entry(change.site).or_default();
@@ -96,7 +96,7 @@ impl History {
         }
         let series = by_site.into_iter();
         series
-            .map(|(site, changes)| Series {
+            .map(|(site, changes)| SiteChanges {
                 site,
                 is_occupied: self
                     .latest
@@ -118,18 +118,18 @@ impl History {
     }
 
     /// What some sites hold together in each sample.
-    pub fn levels<'a>(&self, sites: impl IntoIterator<Item = &'a Series>) -> Levels {
+    pub fn levels<'a>(&self, sites: impl IntoIterator<Item = &'a SiteChanges>) -> Levels {
         self.add_up(sites, |level| level)
     }
 
     /// The same, but a site that has less than at the start counts as unchanged.
-    pub fn gains<'a>(&self, sites: impl IntoIterator<Item = &'a Series>) -> Levels {
+    pub fn gains<'a>(&self, sites: impl IntoIterator<Item = &'a SiteChanges>) -> Levels {
         self.add_up(sites, |level| level.max(0))
     }
 
     fn add_up<'a>(
         &self,
-        sites: impl IntoIterator<Item = &'a Series>,
+        sites: impl IntoIterator<Item = &'a SiteChanges>,
         counted: fn(i64) -> i64,
     ) -> Levels {
         let mut bytes = vec![0; self.samples.len()];
@@ -163,7 +163,7 @@ impl History {
 
 /// The changes of one site.
 #[derive(Clone, Debug)]
-pub struct Series {
+pub struct SiteChanges {
     pub site: SiteKey,
     /// It has blocks in the latest sample.
     pub is_occupied: bool,
@@ -171,7 +171,7 @@ pub struct Series {
     changes: Vec<(usize, Delta)>,
 }
 
-impl Series {
+impl SiteChanges {
     /// The change from the start to the last sample.
     pub fn net(&self) -> Delta {
         self.net_since(0)

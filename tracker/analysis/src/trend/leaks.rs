@@ -12,14 +12,14 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::census::{Censuses, HolderUsage};
-use super::sites::Suspect;
+use super::sites::GrowingSite;
 
 /// One holder that grows, or sites that no census has placed.
 #[derive(Clone, Debug, Default)]
 pub struct Leak<'a> {
     pub holder: Option<u32>,
     /// Empty if only the censuses show it.
-    pub suspects: Vec<Suspect<'a>>,
+    pub suspects: Vec<GrowingSite<'a>>,
     pub rate: f64,
     pub block_rate: f64,
     /// Only its length shows it, so only a new census can show that it has stopped.
@@ -30,16 +30,16 @@ pub struct Leak<'a> {
 pub struct Assessment<'a> {
     pub leaks: Vec<Leak<'a>>,
     /// Sites whose new blocks only replace older ones.
-    pub replacing: Vec<Suspect<'a>>,
+    pub replacing: Vec<GrowingSite<'a>>,
     /// Some length has been rising, so more censuses may change the answer.
     pub has_rising_length: bool,
     /// Collections that gained capacity or elements, but whose length was not seen to grow.
     pub unproven: Vec<Leak<'a>>,
 }
 
-pub fn assess<'a>(censuses: &Censuses, suspects: Vec<Suspect<'a>>) -> Assessment<'a> {
+pub fn assess<'a>(censuses: &Censuses, suspects: Vec<GrowingSite<'a>>) -> Assessment<'a> {
     let mut assessment = Assessment::default();
-    let mut by_holder: BTreeMap<u32, Vec<Suspect>> = BTreeMap::new();
+    let mut by_holder: BTreeMap<u32, Vec<GrowingSite>> = BTreeMap::new();
     let census = censuses.latest();
     for suspect in suspects {
         match census.and_then(|census| census.of_stack.get(&suspect.stack())) {
@@ -59,7 +59,8 @@ pub fn assess<'a>(censuses: &Censuses, suspects: Vec<Suspect<'a>>) -> Assessment
     let mut containers = Vec::new();
     for (holder, suspects) in by_holder {
         let usage = &census.holders[&holder];
-        let is_capacity = |suspect: &Suspect| is_only_capacity(censuses, holder, usage, suspect);
+        let is_capacity =
+            |suspect: &GrowingSite| is_only_capacity(censuses, holder, usage, suspect);
         let (capacity, blocks): (Vec<_>, Vec<_>) = suspects.into_iter().partition(is_capacity);
         let of_blocks = if !blocks.is_empty() {
             Some(of_sites(Some(holder), blocks))
@@ -132,7 +133,7 @@ fn is_only_capacity(
     censuses: &Censuses,
     holder: u32,
     usage: &HolderUsage,
-    suspect: &Suspect,
+    suspect: &GrowingSite,
 ) -> bool {
     let since = censuses.earlier().map_or(0, |census| census.end());
     usage.length.is_some()
@@ -142,7 +143,7 @@ fn is_only_capacity(
             || censuses.length_growth(holder).is_some())
 }
 
-fn of_sites(holder: Option<u32>, suspects: Vec<Suspect>) -> Leak {
+fn of_sites(holder: Option<u32>, suspects: Vec<GrowingSite>) -> Leak {
     Leak {
         holder,
         rate: suspects.iter().map(|suspect| suspect.growth.rate).sum(),
@@ -157,7 +158,7 @@ fn of_length<'a>(
     censuses: &Censuses,
     holder: u32,
     usage: &HolderUsage,
-    capacity: Vec<Suspect<'a>>,
+    capacity: Vec<GrowingSite<'a>>,
 ) -> Option<Leak<'a>> {
     let element_bytes = usage.length?.element_bytes as f64;
     let mut leak = of_sites(Some(holder), capacity);

@@ -17,8 +17,8 @@ pub mod curve;
 pub mod history;
 pub mod leaks;
 pub mod parts;
-pub mod robust;
 pub mod schedule;
 pub mod sites;
+pub mod statistics;
 #[cfg(test)]
 mod tests;

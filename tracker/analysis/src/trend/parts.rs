@@ -2,23 +2,23 @@
 
 use super::census::Censuses;
 use super::leaks::Leak;
-use super::sites::Suspect;
+use super::sites::GrowingSite;
 use crate::model::outcome::FindingData;
 
 /// A finding whose holder is known only by number.
-pub struct Part {
+pub struct DraftFinding {
     pub found: FindingData,
     pub holder: Option<u32>,
     /// Its elements go into capacity that was reserved beforehand, so no block grows.
     pub is_reserved: bool,
 }
 
-impl Part {
+impl DraftFinding {
     pub fn of(leak: &Leak, censuses: &Censuses) -> Self {
         let mut found = FindingData {
             rate: Some(leak.rate),
             block_rate: Some(leak.block_rate),
-            ..found_at(&leak.suspects)
+            ..sum_of_suspects(&leak.suspects)
         };
         let mut is_reserved = false;
         if let Some((census, holder)) = censuses.latest().zip(leak.holder)
@@ -41,7 +41,7 @@ impl Part {
 }
 
 /// Adds up the suspects, under the stack that gained most.
-pub fn found_at(suspects: &[Suspect]) -> FindingData {
+pub fn sum_of_suspects(suspects: &[GrowingSite]) -> FindingData {
     let main = suspects.iter().max_by_key(|suspect| suspect.gain().bytes);
     let stacks: usize = suspects.iter().map(|suspect| suspect.sites.len()).sum();
     FindingData {
@@ -56,7 +56,7 @@ pub fn found_at(suspects: &[Suspect]) -> FindingData {
             .iter()
             .map(|suspect| (suspect.gain().blocks as u64).max(1)))
         .sum(),
-        stack: main.map(Suspect::stack),
+        stack: main.map(GrowingSite::stack),
         other_stacks: stacks.saturating_sub(1),
         ..FindingData::default()
     }

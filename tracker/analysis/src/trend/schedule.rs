@@ -14,7 +14,7 @@ const MANY_BLOCKS: u64 = 50_000;
 
 /// The next window is about as long as the iterations so far divided by this.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Pace {
+pub enum SampleDensity {
     /// 22 samples for each doubling.
     Fine = 32,
     Medium = 16,
@@ -22,7 +22,7 @@ pub enum Pace {
     Sparse = 2,
 }
 
-impl Pace {
+impl SampleDensity {
     /// `is_still` if nothing has changed since set-up, and `is_early` if the run will be far longer.
     pub fn of(blocks: u64, is_still: bool, is_early: bool) -> Self {
         match (blocks, is_still, is_early) {
@@ -55,20 +55,20 @@ impl Schedule {
 
     /// The iteration at which to sample next. Windows vary in length, so that they fall in step
     /// with nothing that the work or a neighbour does periodically.
-    pub fn next_sample(&mut self, done: u64, pace: Pace) -> u64 {
+    pub fn next_sample(&mut self, done: u64, pace: SampleDensity) -> u64 {
         let usual = done as f64 / f64::from(pace as u32);
         let length = (usual * (0.5 + self.fraction())).round().max(1.0) as u64;
-        let judgement = Some(self.next_judgement).filter(|_| pace != Pace::Sparse);
+        let judgement = Some(self.next_judgement).filter(|_| pace != SampleDensity::Sparse);
         let stops = self.limits.into_iter().chain(judgement);
         let ahead = stops.filter(|&stop| stop > done);
         ahead.fold(done.saturating_add(length), u64::min)
     }
 
-    pub fn is_judgement_due(&self, done: u64) -> bool {
+    pub fn is_evaluation_due(&self, done: u64) -> bool {
         done >= self.next_judgement
     }
 
-    pub fn has_judged(&mut self, done: u64) {
+    pub fn note_evaluated(&mut self, done: u64) {
         self.next_judgement = done.saturating_add(done / BETWEEN_JUDGEMENTS + 1);
     }
 

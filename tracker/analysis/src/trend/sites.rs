@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::census::{Census, Censuses};
 use super::curve::{self, Growth, Point};
-use super::history::{History, Levels, Series, ThreadRole};
+use super::history::{History, Levels, SiteChanges, ThreadRole};
 use crate::model::stacks::StackId;
 use crate::usage::{Delta, Usage};
 
@@ -14,9 +14,9 @@ const POOLED_RISES: usize = 4;
 
 /// Sites that are growing, as one finding.
 #[derive(Clone, Debug)]
-pub struct Suspect<'a> {
+pub struct GrowingSite<'a> {
     /// The one that gained most comes first.
-    pub sites: Vec<&'a Series>,
+    pub sites: Vec<&'a SiteChanges>,
     pub growth: Growth,
     pub block_rate: f64,
     pub levels: Levels,
@@ -24,7 +24,7 @@ pub struct Suspect<'a> {
     pub curve: Vec<Point>,
 }
 
-impl Suspect<'_> {
+impl GrowingSite<'_> {
     pub fn stack(&self) -> StackId {
         self.sites[0].site.stack
     }
@@ -49,9 +49,9 @@ pub fn sample_at(history: &History, divisor: u64) -> usize {
 /// sites of one holder are pooled.
 pub fn suspects<'a>(
     history: &History,
-    sites: &[&'a Series],
+    sites: &[&'a SiteChanges],
     census: Option<&Census>,
-) -> Vec<Suspect<'a>> {
+) -> Vec<GrowingSite<'a>> {
     let half = sample_at(history, 2);
     let (mut suspects, mut rest) = (Vec::new(), Vec::new());
     for &series in sites {
@@ -63,14 +63,14 @@ pub fn suspects<'a>(
         }
     }
 
-    let pooled = |mut members: Vec<&'a Series>| {
+    let pooled = |mut members: Vec<&'a SiteChanges>| {
         members.sort_by_key(|series| -series.net_since(half).bytes);
         let mut pool = suspect(history, Some(members).filter(|members| members.len() > 1)?)?;
         pool.sites.retain(|series| series.changed_since(half));
         (!pool.sites.is_empty() && pool.growth.rises >= POOLED_RISES).then_some(pool)
     };
     if let Some(census) = census {
-        let mut by_holder: BTreeMap<u32, Vec<&Series>> = BTreeMap::new();
+        let mut by_holder: BTreeMap<u32, Vec<&SiteChanges>> = BTreeMap::new();
         for series in rest {
             if let Some(&holder) = census.of_stack.get(&series.site.stack) {
                 by_holder.entry(holder).or_default().push(series);
@@ -80,12 +80,12 @@ pub fn suspects<'a>(
         return suspects;
     }
     // The narrower pools keep one site's swings from drowning the others' growth.
-    let pools: [fn(&Series) -> bool; 3] = [
+    let pools: [fn(&SiteChanges) -> bool; 3] = [
         |series| series.site.role == ThreadRole::Own,
         |_| true,
         |series| series.changes().all(|change| change.blocks.abs() <= 1),
     ];
-    let members = |is_member: fn(&Series) -> bool| {
+    let members = |is_member: fn(&SiteChanges) -> bool| {
         let all = rest.iter().copied();
         all.filter(|series| is_member(series)).collect()
     };
@@ -93,11 +93,11 @@ pub fn suspects<'a>(
     suspects
 }
 
-fn suspect<'a>(history: &History, sites: Vec<&'a Series>) -> Option<Suspect<'a>> {
+fn suspect<'a>(history: &History, sites: Vec<&'a SiteChanges>) -> Option<GrowingSite<'a>> {
     let levels = history.gains(sites.iter().copied());
     let (bytes, blocks) = (history.curve(&levels.bytes), history.curve(&levels.blocks));
     let growth = curve::growth(&bytes)?;
-    Some(Suspect {
+    Some(GrowingSite {
         sites,
         growth,
         block_rate: curve::growth(&blocks).map_or(0.0, |growth| growth.rate),
@@ -108,7 +108,7 @@ fn suspect<'a>(history: &History, sites: Vec<&'a Series>) -> Option<Suspect<'a>>
 
 /// Whether a site that is not growing may yet turn out to be. Where its blocks are collections, their
 /// lengths tell whether they will make room again.
-pub fn is_in_doubt(history: &History, censuses: &Censuses, series: &Series) -> bool {
+pub fn is_in_doubt(history: &History, censuses: &Censuses, series: &SiteChanges) -> bool {
     let census = censuses.latest();
     let usage =
         census.and_then(|census| census.holders.get(census.of_stack.get(&series.site.stack)?));
@@ -120,9 +120,9 @@ pub fn is_in_doubt(history: &History, censuses: &Censuses, series: &Series) -> b
 }
 
 /// The sites that have been losing blocks throughout the second half of the run.
-pub fn donors<'a>(history: &History, sites: &[&'a Series]) -> Vec<&'a Series> {
+pub fn shrinking_sites<'a>(history: &History, sites: &[&'a SiteChanges]) -> Vec<&'a SiteChanges> {
     let half = sample_at(history, 2);
-    let is_shrinking = |series: &&Series| {
+    let is_shrinking = |series: &&SiteChanges| {
         series.net_since(half).blocks < 0 && {
             let blocks = history.curve(&history.levels([*series]).blocks);
             let (change, range) = curve::recent_change(&blocks);
@@ -140,12 +140,12 @@ pub fn donors<'a>(history: &History, sites: &[&'a Series]) -> Vec<&'a Series> {
 /// `None`, sites are related if their blocks are of similar size.
 pub fn split_off_replacements<'a>(
     history: &History,
-    suspects: &mut Vec<Suspect<'a>>,
-    shrinking: &[&'a Series],
+    suspects: &mut Vec<GrowingSite<'a>>,
+    shrinking: &[&'a SiteChanges],
     is_related: impl Fn(StackId, StackId) -> Option<bool>,
-) -> Vec<Suspect<'a>> {
+) -> Vec<GrowingSite<'a>> {
     let half = sample_at(history, 2);
-    let mut groups: Vec<(Vec<Suspect>, Vec<usize>)> = Vec::new();
+    let mut groups: Vec<(Vec<GrowingSite>, Vec<usize>)> = Vec::new();
     for suspect in suspects.drain(..) {
         let related = (0..shrinking.len()).filter(|&at| {
             let other = shrinking[at];
@@ -189,7 +189,11 @@ fn have_similar_blocks(one: Delta, other: Delta) -> bool {
 }
 
 /// The share of the suspects' growth that the shrinking sites do not make up for, if any is left.
-fn net_share(history: &History, suspects: &[Suspect], shrinking: &[&Series]) -> Option<f64> {
+fn net_share(
+    history: &History,
+    suspects: &[GrowingSite],
+    shrinking: &[&SiteChanges],
+) -> Option<f64> {
     if shrinking.is_empty() {
         return Some(1.0);
     }
@@ -211,13 +215,13 @@ fn net_share(history: &History, suspects: &[Suspect], shrinking: &[&Series]) -> 
 #[derive(Debug, Default)]
 pub struct Remainder<'a> {
     /// With where each levelled off.
-    pub caches: Vec<(&'a Series, Point)>,
+    pub caches: Vec<(&'a SiteChanges, Point)>,
     /// Sites that levelled off by taking the place of blocks older than the check.
     pub replacing: usize,
     pub one_time: Usage,
 }
 
-pub fn remainder<'a>(history: &History, sites: &[&'a Series]) -> Remainder<'a> {
+pub fn remainder<'a>(history: &History, sites: &[&'a SiteChanges]) -> Remainder<'a> {
     let mut remainder = Remainder::default();
     let (mut cached, mut freed) = (Delta::ZERO, Delta::ZERO);
     for &series in sites {

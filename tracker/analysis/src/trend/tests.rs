@@ -6,7 +6,7 @@ use heaplens_simulation::Random;
 
 use super::attribution::{Attribution, attribute};
 use super::history::{History, Sample};
-use super::schedule::{Pace, Schedule};
+use super::schedule::{SampleDensity, Schedule};
 
 const BUDGET: u64 = 20_000;
 
@@ -29,8 +29,8 @@ fn attribution(seed: u64, (each, every): (i64, u64), gap: Option<u64>) -> Attrib
     };
     sample(0, 0);
     while iteration < BUDGET {
-        schedule.has_judged(iteration);
-        let length = schedule.next_sample(iteration, Pace::Fine) - iteration;
+        schedule.note_evaluated(iteration);
+        let length = schedule.next_sample(iteration, SampleDensity::Fine) - iteration;
         let time = 200 + length * 10;
         (iteration, micros) = (iteration + length, micros + time);
         sample(iteration, micros);

@@ -1,6 +1,6 @@
 //! Why a snapshot could not be taken.
 
-use heaplens_analysis::model::image::Misread;
+use heaplens_analysis::model::image::SelfCheckFailure;
 use heaplens_analysis::snapshot::OutOfMemory;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -38,5 +38,5 @@ pub enum CaptureError {
         .0.compiler.as_deref().unwrap_or("an unknown rustc"),
         .0.what
     )]
-    Untrusted(Misread),
+    Untrusted(SelfCheckFailure),
 }

@@ -5,7 +5,9 @@ use heaplens_analysis::model::heaps::{
     Heaps, Misuse, MisuseKind, NATIVE, NATIVE_NAME, NamedHeap, Tag,
 };
 use heaplens_analysis::model::stacks::StackId;
-use heaplens_recorder::record::{self, FIRST_NAMED, Frozen, HeapRecord, MisuseRecord, TaggedStack};
+use heaplens_recorder::record::{
+    self, FIRST_NAMED, HeapRecord, LockedRecorder, MisuseRecord, TaggedStack,
+};
 
 use super::marks::{self, Mark};
 use super::recorder::block;
@@ -18,12 +20,12 @@ const _: () = assert!(NATIVE == record::NATIVE);
 pub(super) struct HeapLengths([usize; 4]);
 
 impl HeapLengths {
-    pub fn of(frozen: &Frozen) -> Self {
+    pub fn of(recorder: &LockedRecorder) -> Self {
         Self([
-            frozen.mark_count(),
-            frozen.heaps().len(),
-            frozen.tagged_stacks().len(),
-            frozen.misuses().len(),
+            recorder.mark_count(),
+            recorder.heaps().len(),
+            recorder.tagged_stacks().len(),
+            recorder.misuses().len(),
         ])
     }
 
@@ -56,17 +58,17 @@ impl HeapsCopy {
             && reserve_with_margin(&mut self.misuses, misuses).is_ok()
     }
 
-    pub fn fill(&mut self, frozen: &Frozen, now: u32) {
-        frozen.for_each_mark(|heap, address, record| {
+    pub fn fill(&mut self, recorder: &LockedRecorder, now: u32) {
+        recorder.for_each_mark(|heap, address, record| {
             self.marks.push(Mark {
                 block: block(address, record, now),
                 heap,
                 is_cached: !record.is_listed(),
             });
         });
-        self.heaps.extend_from_slice(frozen.heaps());
-        self.tagged.extend_from_slice(frozen.tagged_stacks());
-        self.misuses.extend_from_slice(frozen.misuses());
+        self.heaps.extend_from_slice(recorder.heaps());
+        self.tagged.extend_from_slice(recorder.tagged_stacks());
+        self.misuses.extend_from_slice(recorder.misuses());
     }
 
     /// Fits the marks into `blocks`, which ascend. The cached ones keep their whole size.
@@ -122,15 +124,15 @@ impl HeapsCopy {
 pub fn heap_names() -> Result<Heaps, CaptureError> {
     let mut copy = HeapsCopy::default();
     loop {
-        let frozen = freeze()?;
-        let lengths = HeapLengths([0, frozen.heaps().len(), frozen.tagged_stacks().len(), 0]);
+        let recorder = freeze()?;
+        let lengths = HeapLengths([0, recorder.heaps().len(), recorder.tagged_stacks().len(), 0]);
         if copy.has_room(lengths) {
-            copy.heaps.extend_from_slice(frozen.heaps());
-            copy.tagged.extend_from_slice(frozen.tagged_stacks());
-            drop(frozen);
+            copy.heaps.extend_from_slice(recorder.heaps());
+            copy.tagged.extend_from_slice(recorder.tagged_stacks());
+            drop(recorder);
             return Ok(copy.into_heaps(&mut Vec::new()));
         }
-        drop(frozen);
+        drop(recorder);
         if !copy.make_room(lengths) {
             return Err(CaptureError::OutOfMemory);
         }

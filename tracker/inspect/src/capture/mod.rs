@@ -6,6 +6,7 @@ pub mod counters;
 mod error;
 mod heaps;
 mod marks;
+pub mod memory_needs;
 pub mod own_threads;
 mod owners;
 #[cfg_attr(
@@ -17,21 +18,20 @@ mod owners;
 )]
 mod process;
 mod recorder;
-pub mod room;
 mod thread_tree;
 
 pub use counters::counters;
 pub use error::CaptureError;
-use heaplens_recorder::record::Frozen;
+use heaplens_recorder::record::LockedRecorder;
 pub use heaps::heap_names;
-pub use process::{bytes_of_c_code, frozen_process, last_pause, references_available};
+pub use process::{bytes_of_c_code, last_pause, process_image, references_available};
 pub use recorder::{are_still_live, gaps, heap_state, require_tracker};
 pub use thread_tree::{Held, ThreadTreeUsage, end_epoch, live_by_stack};
 
 /// Locks the recorder's tables. Nothing can be allocated until the result is dropped, so callers
 /// reserve their lists first, and start again if the tables have outgrown them.
-fn freeze() -> Result<Frozen, CaptureError> {
-    Frozen::new().ok_or(CaptureError::InsideRecorder)
+fn freeze() -> Result<LockedRecorder, CaptureError> {
+    LockedRecorder::new().ok_or(CaptureError::InsideRecorder)
 }
 
 /// Reserves some more than `len` items in an empty list, since the program goes on allocating.
@@ -40,7 +40,7 @@ fn reserve_with_margin<T>(list: &mut Vec<T>, len: usize) -> Result<(), CaptureEr
     (list.try_reserve_exact(capacity)).map_err(|_| CaptureError::OutOfMemory)
 }
 
-/// What `frozen_process` does to other threads.
+/// What `process_image` does to other threads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Threads {
     /// A signal stops each, which can take some milliseconds until it is scheduled.

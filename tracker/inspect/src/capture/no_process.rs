@@ -29,6 +29,6 @@ pub fn references_available() -> Result<(), CaptureError> {
     Err(REFUSAL)
 }
 
-pub fn frozen_process(_: Threads) -> Result<(HeapState, RootAreas, impl Memory), CaptureError> {
+pub fn process_image(_: Threads) -> Result<(HeapState, RootAreas, impl Memory), CaptureError> {
     Err::<(_, _, NoMemory), _>(REFUSAL)
 }

@@ -1,7 +1,7 @@
 //! Turns the recorder's threads and scopes into the model's.
 
 use heaplens_analysis::model::heap::{Block, BlockOwner, Scope, Thread};
-use heaplens_recorder::record::{self, Frozen, ScopeRecord, ThreadRecord};
+use heaplens_recorder::record::{self, LockedRecorder, ScopeRecord, ThreadRecord};
 
 use crate::os;
 
@@ -15,11 +15,11 @@ pub(super) struct ScopeRow {
 }
 
 impl ScopeRow {
-    pub fn of(scope: &ScopeRecord, frozen: &Frozen) -> Self {
+    pub fn of(scope: &ScopeRecord, recorder: &LockedRecorder) -> Self {
         Self {
             id: scope.id(),
             parent: scope.parent().map(ScopeRecord::id),
-            name: frozen.name_of(scope),
+            name: recorder.name_of(scope),
             is_open: !scope.has_ended(),
         }
     }
@@ -31,7 +31,7 @@ pub(super) fn owner(owner: &record::OwnerRecord) -> BlockOwner {
     BlockOwner {
         thread: owner.thread(),
         scope: scope.map_or(0, ScopeRecord::id),
-        inherited: owner.is_heir() || scopes.any(ScopeRecord::is_opened_by_heir),
+        inherited: owner.is_inherited() || scopes.any(ScopeRecord::has_shared_opener),
         is_sampled: false,
     }
 }

@@ -12,11 +12,13 @@ use heaplens_analysis::model::heap::{Block, BlockOwner, Gaps, HeapState, Moment}
 use heaplens_analysis::model::heaps::{Heaps, NATIVE};
 use heaplens_analysis::model::stacks::{Location, Module, Node, StackId, Stacks, Totals};
 use heaplens_common::sampling::estimate;
-use heaplens_recorder::record::{self, Frozen, GAP, NO_MODULE, Record, STATUS, ThreadRecord};
+use heaplens_recorder::record::{
+    self, GAP, LockedRecorder, NO_MODULE, Record, STATUS, ThreadRecord,
+};
 
 use super::heaps::{HeapLengths, HeapsCopy};
 use super::owners::{self, ScopeRow};
-use super::{CaptureError, room};
+use super::{CaptureError, memory_needs};
 use crate::os;
 
 const _: () = assert!(os::TICK.as_nanos() == Block::AGE_TICK.as_nanos());
@@ -95,17 +97,17 @@ pub(super) struct Lengths {
 }
 
 impl Lengths {
-    pub fn without_blocks(frozen: &Frozen) -> Self {
+    pub fn without_blocks(recorder: &LockedRecorder) -> Self {
         let mut moving = 0;
-        frozen.for_each_moving_block(|_, _| moving += 1);
+        recorder.for_each_moving_block(|_, _| moving += 1);
         Self {
             blocks: moving,
             moving,
-            nodes: frozen.nodes().len(),
-            owners: frozen.owners().len(),
-            threads: frozen.threads().len(),
-            scopes: frozen.scopes().len(),
-            heaps: HeapLengths::of(frozen),
+            nodes: recorder.nodes().len(),
+            owners: recorder.owners().len(),
+            threads: recorder.threads().len(),
+            scopes: recorder.scopes().len(),
+            heaps: HeapLengths::of(recorder),
         }
     }
 
@@ -160,24 +162,24 @@ impl RecorderCopy {
             && reserve(&mut self.scopes, needed.scopes)
             && self.heaps.make_room(needed.heaps);
         has_room.then_some(()).ok_or(CaptureError::OutOfMemory)?;
-        room::require(|| needed.bytes_of_state())
+        memory_needs::require(|| needed.bytes_of_state())
     }
 
     /// Copies the whole recorder at one moment.
     fn take() -> Result<Self, CaptureError> {
         let mut copy = Self::default();
         loop {
-            let mut frozen = Frozen::new().ok_or(CaptureError::InsideRecorder)?;
-            let mut needed = Lengths::without_blocks(&frozen);
-            needed.blocks += frozen.block_count();
+            let mut recorder = LockedRecorder::new().ok_or(CaptureError::InsideRecorder)?;
+            let mut needed = Lengths::without_blocks(&recorder);
+            needed.blocks += recorder.block_count();
             if copy.has_room(&needed) {
-                copy.fill_without_blocks(&mut frozen);
-                frozen.list_blocks(&mut copy.blocks, |blocks, address, record| {
+                copy.fill_without_blocks(&mut recorder);
+                recorder.list_blocks(&mut copy.blocks, |blocks, address, record| {
                     add_block(blocks, address, record, copy.tick)
                 });
                 return Ok(copy);
             }
-            drop(frozen);
+            drop(recorder);
             copy.make_room(&needed)?;
             // Page faults under the recorder's locks would hold up every thread that allocates.
             os::populate(&mut copy.blocks.spare_capacity_mut()[..needed.blocks]);
@@ -202,24 +204,24 @@ impl RecorderCopy {
         self.moving.len() < moving.len()
     }
 
-    pub fn fill_without_blocks(&mut self, frozen: &mut Frozen) {
-        self.epoch = frozen.next_epoch();
+    pub fn fill_without_blocks(&mut self, recorder: &mut LockedRecorder) {
+        self.epoch = recorder.next_epoch();
         self.tick = os::coarse_tick();
         self.gaps = gaps();
-        frozen.for_each_moving_block(|address, record| {
+        recorder.for_each_moving_block(|address, record| {
             add_block(&mut self.moving, address, record, self.tick)
         });
-        self.nodes.extend_from_slice(frozen.nodes());
-        frozen.add_thread_totals(&mut self.nodes);
-        self.owners.extend(frozen.owners().map(owners::owner));
+        self.nodes.extend_from_slice(recorder.nodes());
+        recorder.add_thread_totals(&mut self.nodes);
+        self.owners.extend(recorder.owners().map(owners::owner));
         self.scopes.extend(
-            frozen
+            recorder
                 .scopes()
                 .iter()
-                .map(|scope| ScopeRow::of(scope, frozen)),
+                .map(|scope| ScopeRow::of(scope, recorder)),
         );
-        self.threads.extend_from_slice(frozen.threads());
-        self.heaps.fill(frozen, self.tick);
+        self.threads.extend_from_slice(recorder.threads());
+        self.heaps.fill(recorder, self.tick);
     }
 
     fn give_samples_owners(&mut self) {

@@ -6,7 +6,7 @@ use heaplens_analysis::model::heap::{Block, ThreadRole};
 use heaplens_analysis::model::heaps::{Heaps, NATIVE};
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_common::FIRST_THREAD;
-use heaplens_recorder::record::{Frozen, Record};
+use heaplens_recorder::record::{LockedRecorder, Record};
 
 use super::heaps::{HeapLengths, HeapsCopy};
 use super::recorder::block;
@@ -63,15 +63,15 @@ pub fn live_by_stack(
     only: Option<&str>,
 ) -> Result<ThreadTreeUsage, CaptureError> {
     let (mut usage, mut tables) = (ThreadTreeUsage::default(), Tables::default());
-    let mut frozen = freeze()?;
-    while !tables.fit(&frozen) {
-        tables = Tables::for_recorder(frozen)?;
+    let mut recorder = freeze()?;
+    while !tables.fit(&recorder) {
+        tables = Tables::for_recorder(recorder)?;
         usage.descendants = Vec::with_capacity(tables.thread_roles.len());
         usage.shared = Vec::with_capacity(tables.thread_roles.len());
-        frozen = freeze()?;
+        recorder = freeze()?;
     }
-    tables.assign_roles(&frozen, top_threads);
-    for (thread, &role) in frozen.threads().iter().zip(&tables.thread_roles) {
+    tables.assign_roles(&recorder, top_threads);
+    for (thread, &role) in recorder.threads().iter().zip(&tables.thread_roles) {
         if !thread.exited && !top_threads.contains(&thread.id) {
             match role {
                 DESCENDANT => usage.descendants.push(thread.os_id),
@@ -81,8 +81,8 @@ pub fn live_by_stack(
             usage.has_unrelated_threads |= role == SHARED || role == UNRELATED;
         }
     }
-    tables.add_blocks(&frozen, backing, &mut usage);
-    drop(frozen);
+    tables.add_blocks(&recorder, backing, &mut usage);
+    drop(recorder);
     usage.malloc = malloc::statistics();
     usage.heaps = tables.add_marks(only);
     // This loop runs unoptimised over every node, so it makes no call for an empty one.
@@ -121,19 +121,19 @@ struct Tables {
 }
 
 impl Tables {
-    fn fit(&self, frozen: &Frozen) -> bool {
-        self.thread_roles.len() >= frozen.threads().len()
-            && self.owner_roles.len() >= frozen.owners().len()
-            && self.by_stack.len() >= frozen.nodes().len()
-            && self.heaps.has_room(HeapLengths::of(frozen))
-            && (frozen.mark_count() == 0 || self.blocks.capacity() >= frozen.block_count())
+    fn fit(&self, recorder: &LockedRecorder) -> bool {
+        self.thread_roles.len() >= recorder.threads().len()
+            && self.owner_roles.len() >= recorder.owners().len()
+            && self.by_stack.len() >= recorder.nodes().len()
+            && self.heaps.has_room(HeapLengths::of(recorder))
+            && (recorder.mark_count() == 0 || self.blocks.capacity() >= recorder.block_count())
     }
 
-    fn for_recorder(frozen: Frozen) -> Result<Self, CaptureError> {
-        let (threads, owners) = (frozen.threads().len(), frozen.owners().len());
-        let (lengths, blocks) = (HeapLengths::of(&frozen), frozen.block_count());
-        let stacks = frozen.nodes().len() * 9 / 8 + 256;
-        drop(frozen);
+    fn for_recorder(recorder: LockedRecorder) -> Result<Self, CaptureError> {
+        let (threads, owners) = (recorder.threads().len(), recorder.owners().len());
+        let (lengths, blocks) = (HeapLengths::of(&recorder), recorder.block_count());
+        let stacks = recorder.nodes().len() * 9 / 8 + 256;
+        drop(recorder);
         let mut tables = Self {
             thread_roles: vec![UNRELATED; threads + 64],
             owner_roles: vec![UNRELATED; owners + 64],
@@ -148,11 +148,12 @@ impl Tables {
         has_room.then_some(tables).ok_or(CaptureError::OutOfMemory)
     }
 
-    fn assign_roles(&mut self, frozen: &Frozen, top_threads: &[u64]) {
+    fn assign_roles(&mut self, recorder: &LockedRecorder, top_threads: &[u64]) {
         let roles = &mut self.thread_roles[..];
-        let role_of = |roles: &[u8], id| frozen.thread_index(id).map_or(UNRELATED, |at| roles[at]);
+        let role_of =
+            |roles: &[u8], id| recorder.thread_index(id).map_or(UNRELATED, |at| roles[at]);
         // Parents come first.
-        for (index, thread) in frozen.threads().iter().enumerate() {
+        for (index, thread) in recorder.threads().iter().enumerate() {
             if top_threads.first() == Some(&thread.id) {
                 roles[index] = OWN;
             } else if top_threads.contains(&thread.id)
@@ -161,14 +162,16 @@ impl Tables {
                 roles[index] = DESCENDANT;
             }
         }
-        let mut next = top_threads.first().and_then(|&id| frozen.thread_index(id));
+        let mut next = top_threads
+            .first()
+            .and_then(|&id| recorder.thread_index(id));
         while let Some(index) = next {
             if roles[index] == UNRELATED {
                 roles[index] = ANCESTOR;
             }
-            next = frozen.thread_index(frozen.threads()[index].parent);
+            next = recorder.thread_index(recorder.threads()[index].parent);
         }
-        for (index, thread) in frozen.threads().iter().enumerate() {
+        for (index, thread) in recorder.threads().iter().enumerate() {
             // The first thread's children are tests. What those start may be a pool that all use.
             let is_helper = thread.id != FIRST_THREAD && thread.parent != FIRST_THREAD;
             let is_shared = !thread.exited || role_of(roles, thread.parent) == SHARED;
@@ -176,20 +179,25 @@ impl Tables {
                 roles[index] = SHARED;
             }
         }
-        for (index, owner) in frozen.owners().enumerate() {
+        for (index, owner) in recorder.owners().enumerate() {
             self.owner_roles[index] = role_of(roles, owner.thread());
         }
     }
 
-    fn add_blocks(&mut self, frozen: &Frozen, backing: Backing, usage: &mut ThreadTreeUsage) {
+    fn add_blocks(
+        &mut self,
+        recorder: &LockedRecorder,
+        backing: Backing,
+        usage: &mut ThreadTreeUsage,
+    ) {
         let (has_headers, now) = (backing == Backing::Malloc, os::coarse_tick());
-        self.heaps.fill(frozen, now);
-        for tagged in frozen.tagged_stacks() {
+        self.heaps.fill(recorder, now);
+        for tagged in recorder.tagged_stacks() {
             self.is_native[tagged.stack as usize] = tagged.tag.heap == NATIVE;
         }
         // Indexing a slice, unlike a `Vec`, makes no call in a dev build.
         let (is_native, roles) = (&self.is_native[..], &self.owner_roles[..]);
-        let (by_stack, keeps_blocks) = (&mut self.by_stack[..], frozen.mark_count() != 0);
+        let (by_stack, keeps_blocks) = (&mut self.by_stack[..], recorder.mark_count() != 0);
         // A block inside `realloc` comes with address 0, as it may be gone.
         let mut add = |address: usize, record: Record| {
             let is_native = record.is_listed() && is_native[record.stack as usize];
@@ -216,8 +224,8 @@ impl Tables {
                 count(by_stack, role, record.stack, record.size);
             }
         };
-        frozen.for_each_block(&mut add);
-        frozen.for_each_moving_block(|_, record| add(0, record));
+        recorder.for_each_block(&mut add);
+        recorder.for_each_moving_block(|_, record| add(0, record));
     }
 
     /// Counts the copied blocks with the marks fitted in, and then leaves out all heaps but `only`.

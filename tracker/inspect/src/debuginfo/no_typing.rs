@@ -2,7 +2,7 @@
 
 use heaplens_analysis::model::graph::Graph;
 use heaplens_analysis::model::heap::HeapState;
-use heaplens_analysis::model::image::{Memory, Misread, RootAreas};
+use heaplens_analysis::model::image::{Memory, RootAreas, SelfCheckFailure};
 use heaplens_analysis::model::stacks::{StackId, Stacks};
 use heaplens_analysis::model::types::Types;
 
@@ -19,7 +19,7 @@ pub fn trace(
     _: &RootAreas,
     _: &dyn Memory,
     _: bool,
-) -> Result<(Types, Graph), Misread> {
+) -> Result<(Types, Graph), SelfCheckFailure> {
     unreachable!("no process can be frozen on this platform")
 }
 

@@ -119,7 +119,7 @@ fn resolve(module: Option<&Module>, addresses: &[u64]) -> Vec<(u64, Resolved)> {
 #[cfg(target_os = "linux")]
 fn read_names(module: Option<&Module>, addresses: &[u64]) -> Result<Batch, Problem> {
     use super::binary::{self, Binary};
-    use crate::os::probe::{has_room, program_bytes, unmapped_program_bytes};
+    use crate::os::probe::{has_memory_for, program_bytes, unmapped_program_bytes};
 
     let (Some(module), Some(first)) = (module, addresses.first()) else {
         return Ok(Batch::default());
@@ -133,7 +133,7 @@ fn read_names(module: Option<&Module>, addresses: &[u64]) -> Result<Batch, Probl
             module.path.metadata().map_or(0, |file| file.len()) * 3 / 2
         }
     };
-    if !has_room(|| (4 << 20) + debug_info_bytes() + addresses.len() as u64 * 1000) {
+    if !has_memory_for(|| (4 << 20) + debug_info_bytes() + addresses.len() as u64 * 1000) {
         return Err(Problem::NoMemoryForNames);
     }
     let read = |binary: &Binary| (binary.frames(module.bias, addresses), binary.problem());

@@ -6,7 +6,6 @@
 #[cfg(not(target_os = "linux"))]
 #[path = "portable_counters/mod.rs"]
 pub(crate) mod counters;
-pub mod environment;
 #[cfg(target_os = "linux")]
 pub mod file;
 pub mod handlers;

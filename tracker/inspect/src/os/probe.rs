@@ -26,7 +26,7 @@ pub fn can_reserve(bytes: u64) -> bool {
 }
 
 /// Without a limit nothing is tried, because a large block changes how `malloc` treats later ones.
-pub fn has_room(bytes: impl FnOnce() -> u64) -> bool {
+pub fn has_memory_for(bytes: impl FnOnce() -> u64) -> bool {
     // The slack is tested first, because `bytes` itself may allocate.
     let fits = || {
         can_reserve(SLACK_BYTES)

@@ -6,7 +6,7 @@ pub use super::linux::resources::*;
     target_os = "linux",
     any(target_arch = "x86_64", target_arch = "aarch64")
 ))]
-pub use super::linux::waits::wait_of;
+pub use super::linux::waits::wake_sources;
 
 /// What the process has now.
 #[derive(Clone, Copy, Debug, Default)]
@@ -19,7 +19,7 @@ pub struct Reading {
 
 /// How much more it can have; `None` if no limit is known.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Room {
+pub struct Headroom {
     pub memory: Option<u64>,
     pub threads: Option<u64>,
     pub handles: Option<u64>,
@@ -28,10 +28,10 @@ pub struct Room {
 }
 
 /// What can wake a sleeping thread, besides another thread of the process.
-pub struct Wait {
+pub struct WakeSources {
     pub timers: Vec<Timer>,
     /// Whether another process can wake it, as through a socket.
-    pub hears_outside: bool,
+    pub may_be_external: bool,
 }
 
 pub enum Timer {
@@ -51,7 +51,7 @@ pub fn other_threads() -> Vec<u64> {
     target_os = "linux",
     any(target_arch = "x86_64", target_arch = "aarch64")
 )))]
-pub fn wait_of(_os_id: u64) -> Option<Wait> {
+pub fn wake_sources(_os_id: u64) -> Option<WakeSources> {
     None
 }
 
@@ -60,14 +60,14 @@ pub use elsewhere::*;
 
 #[cfg(not(target_os = "linux"))]
 mod elsewhere {
-    use super::{Reading, Room};
+    use super::{Headroom, Reading};
 
     pub fn read() -> Reading {
         Reading::default()
     }
 
-    pub fn room() -> Room {
-        Room::default()
+    pub fn room() -> Headroom {
+        Headroom::default()
     }
 
     pub fn has_memory_limit() -> bool {
@@ -86,7 +86,7 @@ mod elsewhere {
         std::time::Duration::ZERO
     }
 
-    pub fn is_at_a_job(_os_id: u64) -> bool {
+    pub fn is_busy_or_sleeping(_os_id: u64) -> bool {
         false
     }
 

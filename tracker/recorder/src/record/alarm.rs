@@ -42,7 +42,7 @@ static FAILED_BYTES: AtomicUsize = AtomicUsize::new(0);
 impl Alarm {
     /// Safe in a signal handler. False if no monitor listens.
     pub fn raise(self) -> bool {
-        is_heard() && {
+        has_listener() && {
             RAISED.fetch_or(self as u32, SeqCst);
             os::wake::wake(&RAISED);
             true
@@ -69,18 +69,21 @@ impl Alarm {
 fn wait_while(is_pending: impl Fn() -> bool, timeout: Duration) {
     let start = os::coarse_tick();
     let ticks = timeout.as_millis() / os::TICK.as_millis();
-    while is_pending() && is_heard() && u128::from(os::coarse_tick().wrapping_sub(start)) < ticks {
+    while is_pending()
+        && has_listener()
+        && u128::from(os::coarse_tick().wrapping_sub(start)) < ticks
+    {
         os::sleep_micros(500);
     }
 }
 
 /// Whether this process has a monitor.
-pub fn is_heard() -> bool {
+pub fn has_listener() -> bool {
     LISTENER.load(SeqCst) == std::process::id()
 }
 
 pub fn listen(is_listening: bool) {
-    set_mark(None);
+    set_threshold(None);
     FAILURE_STATE.store(DISARMED, SeqCst);
     RAISED.store(0, SeqCst);
     let listener = std::process::id();
@@ -93,13 +96,13 @@ pub fn wait(timeout: Duration) {
 }
 
 /// The thread that takes the live bytes past this threshold clears it and raises `Level`.
-pub fn set_mark(bytes: Option<u64>) {
+pub fn set_threshold(bytes: Option<u64>) {
     let threshold = bytes.and_then(|bytes| bytes.try_into().ok());
     THRESHOLD.store(threshold.unwrap_or(usize::MAX), SeqCst);
 }
 
 /// Arms or disarms `Failure`. The allocation failure that raises it also disarms it.
-pub fn want_failure(wanted: bool) {
+pub fn arm_failure(wanted: bool) {
     let (from, to) = if wanted {
         (DISARMED, ARMED)
     } else {

@@ -15,7 +15,7 @@ use super::unwind::{RULES, Rules};
 
 /// Holds every lock of the recorder, so every other thread that allocates waits. The holder must
 /// not allocate or free.
-pub struct Frozen {
+pub struct LockedRecorder {
     // Dropped in this order.
     table: LockedTable,
     stacks: Guard<'static, Stacks>,
@@ -25,7 +25,7 @@ pub struct Frozen {
     _busy: ModeGuard,
 }
 
-impl Deref for Frozen {
+impl Deref for LockedRecorder {
     type Target = LockedTable;
 
     fn deref(&self) -> &LockedTable {
@@ -33,13 +33,13 @@ impl Deref for Frozen {
     }
 }
 
-impl DerefMut for Frozen {
+impl DerefMut for LockedRecorder {
     fn deref_mut(&mut self) -> &mut LockedTable {
         &mut self.table
     }
 }
 
-impl Frozen {
+impl LockedRecorder {
     /// `None` if the calling thread was interrupted inside the recorder, and may hold a lock.
     pub fn new() -> Option<Self> {
         let busy = ModeGuard::enter_busy()?;

@@ -5,10 +5,10 @@ use std::sync::atomic::Ordering;
 
 use super::local::{Mode, local};
 use super::sampling::Countdown;
-use super::{Frozen, STATUS, native, reallocs};
+use super::{LockedRecorder, STATUS, native, reallocs};
 use crate::os;
 
-struct HeldAcrossFork(UnsafeCell<Option<Frozen>>);
+struct HeldAcrossFork(UnsafeCell<Option<LockedRecorder>>);
 
 // SAFETY: touched only by the thread that holds every lock, between its own two fork handlers.
 unsafe impl Sync for HeldAcrossFork {}
@@ -23,7 +23,7 @@ extern "C" fn before_fork() {
     native::before_fork();
     #[cfg(target_os = "linux")]
     os::linux::objects::before_fork();
-    if let Some(frozen) = Frozen::new() {
+    if let Some(frozen) = LockedRecorder::new() {
         // SAFETY: this thread now holds every lock, and `local()` is its own state.
         unsafe {
             *HELD_ACROSS_FORK.0.get() = Some(frozen);
@@ -32,7 +32,7 @@ extern "C" fn before_fork() {
     }
 }
 
-fn after_fork() -> Option<Frozen> {
+fn after_fork() -> Option<LockedRecorder> {
     #[cfg(target_os = "linux")]
     os::linux::objects::after_fork();
     // SAFETY: a thread is `Forking` exactly while it holds every lock.

@@ -184,7 +184,7 @@ pub(super) fn own_mode() -> ModeGuard {
 }
 
 /// Runs the user's code from inside `own_memory`.
-pub fn users_memory<R>(work: impl FnOnce() -> R) -> R {
+pub fn user_memory<R>(work: impl FnOnce() -> R) -> R {
     // SAFETY: only this thread uses its `Local`.
     let is_own = unsafe { (*local()).mode == Mode::Own };
     let _mode = is_own.then(|| ModeGuard::enter(Mode::Recording));

@@ -1,7 +1,7 @@
 //! The recorder: everything that runs inside the allocator.
 //!
 //! `tracker` calls the wrapped allocator and then `hook`, which gets the call stack's site from
-//! `unwind` and stores a record in `live`. A snapshot reads the tables through [`Frozen`].
+//! `unwind` and stores a record in `live`. A snapshot reads the tables through [`LockedRecorder`].
 //!
 //! | Term | Meaning |
 //! |---|---|
@@ -71,7 +71,7 @@ mod status;
 mod tracker;
 mod unwind;
 
-pub use all_locks::{Frozen, is_unlocked, stack_of_block};
+pub use all_locks::{LockedRecorder, is_unlocked, stack_of_block};
 pub use flags::tracks_native;
 pub use heaps::{
     FIRST_NAMED, HeapKey, HeapRecord, HeapSource, MisuseKind, MisuseRecord, NATIVE, Returned,
@@ -79,12 +79,12 @@ pub use heaps::{
 };
 pub use live::{Record, for_each_block_rolling};
 pub use live_bytes::{Levels, levels, raise_peak};
-pub use local::{is_installed, is_tracked, own_memory, unlisted, users_memory};
+pub use local::{is_installed, is_tracked, own_memory, unlisted, user_memory};
 pub use mappings::own_mappings;
 pub use memory::own_bytes;
 pub use modules::{NO_MODULE, all_modules};
 pub use owners::{ConcurrentThreads, OwnerRecord, ScopeRecord, ScopeUsage, ThreadRecord};
-pub use quarantine::use_fresh_blocks;
+pub use quarantine::enable_quarantine;
 pub use reallocs::HeldReallocs;
 pub use sampling::{sample_interval, start_sampling};
 pub use scopes::{

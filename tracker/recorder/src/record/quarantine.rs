@@ -61,7 +61,7 @@ impl<const SLOTS: usize> Ring<SLOTS> {
 }
 
 /// Call it before `main`: what the test harness frees as it starts is what a test is given next.
-pub extern "C" fn use_fresh_blocks() {
+pub extern "C" fn enable_quarantine() {
     FLAGS.fetch_or(HAS_QUARANTINE, Ordering::SeqCst);
 }
 

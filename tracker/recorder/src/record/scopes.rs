@@ -129,8 +129,8 @@ impl ScopeHandle {
     }
 
     /// Fills `os_ids` with threads that inherited it and still run; returns how many it holds.
-    pub fn running_heirs(&self, os_ids: &mut [u64]) -> usize {
-        with_owners(|owners| owners.running_heirs(self.0, os_ids)).unwrap_or(0)
+    pub fn running_inherited_threads(&self, os_ids: &mut [u64]) -> usize {
+        with_owners(|owners| owners.running_inherited_threads(self.0, os_ids)).unwrap_or(0)
     }
 }
 

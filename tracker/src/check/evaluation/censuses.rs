@@ -10,15 +10,15 @@ use heaplens_analysis::model::outcome::FindingData;
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::trend::attribution::Attribution;
 use heaplens_analysis::trend::census::{Censuses, FIRST_ROUND_OF_WORK};
-use heaplens_analysis::trend::history::{Series, SiteKey};
-use heaplens_analysis::{culprit, findings};
+use heaplens_analysis::trend::history::{SiteChanges, SiteKey};
+use heaplens_analysis::{findings, test_threads};
 use heaplens_inspect::capture::Threads;
 use heaplens_inspect::debuginfo::FillLevels;
 
 use super::Context;
 use super::labels::Labels;
 use super::snapshot::WorkSnapshot;
-use crate::check::loss::Search;
+use crate::loss::Search;
 use crate::{Error, evidence};
 
 /// While a length is in doubt, a census that takes no longer than this is taken at each evaluation.
@@ -94,7 +94,7 @@ impl CensusTaker {
     pub(super) fn take(
         &mut self,
         context: Context,
-        all: &[Series],
+        all: &[SiteChanges],
         labels: &Labels,
     ) -> Result<(WorkSnapshot, Vec<FindingData>), Error> {
         let start = Instant::now();
@@ -182,7 +182,7 @@ impl CensusTaker {
 fn is_loss_of_work(
     context: Context,
     snapshot: &WorkSnapshot,
-    all: &[Series],
+    all: &[SiteChanges],
     site: SiteKey,
 ) -> bool {
     let sampler = context.sampler;
@@ -206,7 +206,7 @@ fn is_loss_of_work(
 fn names_running_test(snapshot: &WorkSnapshot, stack: StackId) -> bool {
     evidence::running_test().is_some_and(|test| {
         let (heap, mut tests) = (&snapshot.dated.heap, vec![&*test]);
-        tests.extend(culprit::names_of_tests(heap.state()));
-        culprit::named_by(heap.name(&[stack]).frames(stack), &tests) == Some(0)
+        tests.extend(test_threads::names_of_tests(heap.state()));
+        test_threads::test_on_stack(heap.name(&[stack]).frames(stack), &tests) == Some(0)
     })
 }

@@ -2,14 +2,14 @@
 
 use std::collections::HashSet;
 
-use heaplens_analysis::growth::Places;
+use heaplens_analysis::growth::Collections;
 use heaplens_analysis::model::outcome::FindingData;
 use heaplens_analysis::trend::attribution::{Attribution, attribute};
 use heaplens_analysis::trend::curve;
-use heaplens_analysis::trend::history::{Series, SiteKey, ThreadRole};
+use heaplens_analysis::trend::history::{SiteChanges, SiteKey, ThreadRole};
 use heaplens_analysis::trend::leaks::{self, Assessment, Leak};
-use heaplens_analysis::trend::parts::{Part, found_at};
-use heaplens_analysis::trend::sites::{self, Suspect};
+use heaplens_analysis::trend::parts::{DraftFinding, sum_of_suspects};
+use heaplens_analysis::trend::sites::{self, GrowingSite};
 use heaplens_analysis::usage::Usage;
 
 use super::censuses::CensusTaker;
@@ -68,7 +68,7 @@ impl Evaluator {
         let has_patterns =
             !options.caches.is_empty() || options.suppressions.counts().next().is_some();
         // The built-in suppression needs names too, but only of what could fail the check.
-        let could_fail = |series: &Series| {
+        let could_fail = |series: &SiteChanges| {
             has_graph && has_left_blocks(sampler, series)
                 || curve::is_rising(&history.curve(&history.levels([series]).bytes))
         };
@@ -120,7 +120,10 @@ impl Evaluator {
                 .settled
                 .extend(declared_cache(sampler, sites, limit));
         }
-        let parts = assessment.leaks.iter().map(|leak| Part::of(leak, censuses));
+        let parts = assessment
+            .leaks
+            .iter()
+            .map(|leak| DraftFinding::of(leak, censuses));
         let parts: Vec<_> = parts.collect();
         evaluation
             .growing
@@ -129,7 +132,7 @@ impl Evaluator {
         Ok(())
     }
 
-    fn wants_census(&mut self, context: Context, all: &[Series]) -> bool {
+    fn wants_census(&mut self, context: Context, all: &[SiteChanges]) -> bool {
         let (is_for_verdict, taker) = (context.is_for_verdict, &mut self.census_taker);
         let since = self.census_sample.filter(|_| !is_for_verdict);
         let has_new_blocks = all.iter().any(|series| {
@@ -157,15 +160,15 @@ impl Evaluator {
     fn suspects<'a>(
         &self,
         sampler: &Sampler,
-        all: &'a [Series],
+        all: &'a [SiteChanges],
         has_graph: bool,
         evaluation: &mut Evaluation,
-    ) -> Vec<Suspect<'a>> {
+    ) -> Vec<GrowingSite<'a>> {
         let history = &sampler.history;
         let census = self.census_taker.censuses.latest().filter(|_| has_graph);
         let mut suspects = sites::suspects(history, &self.labels.select(all, Label::Plain), census);
         suspects.retain_mut(|suspect| {
-            let is_shared = |series: &&Series| sampler.is_shared(series.site);
+            let is_shared = |series: &&SiteChanges| sampler.is_shared(series.site);
             let attribution = if self.had_backlog && suspect.block_rate == 0.0 {
                 // A buffer that grows in size is then taken for the queue of the backlog.
                 Attribution::Unrelated
@@ -178,7 +181,7 @@ impl Evaluator {
             let Attribution::Follows(growth) = attribution else {
                 evaluation
                     .unattributed
-                    .push(found_at(std::slice::from_ref(suspect)));
+                    .push(sum_of_suspects(std::slice::from_ref(suspect)));
                 return false;
             };
             suspect.block_rate *= growth.rate / suspect.growth.rate;
@@ -192,21 +195,21 @@ impl Evaluator {
     fn split_off_replacements<'a>(
         &self,
         sampler: &Sampler,
-        all: &'a [Series],
-        suspects: &mut Vec<Suspect<'a>>,
-    ) -> Vec<Suspect<'a>> {
+        all: &'a [SiteChanges],
+        suspects: &mut Vec<GrowingSite<'a>>,
+    ) -> Vec<GrowingSite<'a>> {
         let mut growing = suspects.iter().flat_map(|suspect| &suspect.sites);
         let is_on_a_pool = growing.any(|series| is_on_shared_thread(series));
         // What falls on a shared thread may be that of a parallel test which has ended, and a heap's
         // cache falls because a leak drains it.
-        let may_be_replaced = |series: &&Series| {
+        let may_be_replaced = |series: &&SiteChanges| {
             (is_on_a_pool || !is_on_shared_thread(series))
                 && sampler.heaps.cached_by(series.site.stack).is_none()
         };
         let candidates: Vec<_> = all.iter().filter(may_be_replaced).collect();
-        let donors = sites::donors(&sampler.history, &candidates);
+        let shrinking_sites = sites::shrinking_sites(&sampler.history, &candidates);
         let is_related = |new, old| self.labels.have_one_origin(new, old).then_some(true);
-        sites::split_off_replacements(&sampler.history, suspects, &donors, is_related)
+        sites::split_off_replacements(&sampler.history, suspects, &shrinking_sites, is_related)
     }
 
     /// Goes through the sites that are not growing, and returns those that are the work's and have no
@@ -214,11 +217,11 @@ impl Evaluator {
     fn sort_out_rest<'a>(
         &self,
         sampler: &Sampler,
-        rest: impl Iterator<Item = &'a Series>,
+        rest: impl Iterator<Item = &'a SiteChanges>,
         assessed: &HashSet<SiteKey>,
         assessment: &Assessment,
         evaluation: &mut Evaluation,
-    ) -> Vec<&'a Series> {
+    ) -> Vec<&'a SiteChanges> {
         let (history, censuses) = (&sampler.history, &self.census_taker.censuses);
         let quarter = sites::sample_at(history, 4);
         let mut plain = Vec::new();
@@ -262,7 +265,7 @@ impl Evaluator {
     }
 
     /// Divides sites that do not grow into caches and what was allocated once.
-    fn add_caches(&self, sampler: &Sampler, plain: &[&Series], evaluation: &mut Evaluation) {
+    fn add_caches(&self, sampler: &Sampler, plain: &[&SiteChanges], evaluation: &mut Evaluation) {
         let remainder = sites::remainder(&sampler.history, plain);
         evaluation.one_time = remainder.one_time;
         for lost in &self.census_taker.lost_once {
@@ -270,7 +273,7 @@ impl Evaluator {
             evaluation.one_time.blocks = evaluation.one_time.blocks.saturating_sub(lost.blocks);
         }
         evaluation.replacing_stacks += remainder.replacing as u64;
-        let cache = |(series, plateau): &(&Series, curve::Point)| FindingData {
+        let cache = |(series, plateau): &(&SiteChanges, curve::Point)| FindingData {
             verdict: Verdict::Bounded,
             amount: plateau.level as u64,
             blocks: series.net().blocks.max(0) as u64,
@@ -300,9 +303,9 @@ impl Evaluator {
         settled.retain(|found| found.declared.is_none() || !is_lost(found));
         growing.truncate(growing.len() - parts.len());
         if !parts.is_empty() || !caches.is_empty() {
-            let places = Places::new(&snapshot.dated, &taker.censuses, &mut taker.numbering);
+            let places = Collections::new(&snapshot.dated, &taker.censuses, &mut taker.numbering);
             let census = taker.censuses.latest().expect("one has just been taken");
-            let caches = caches.drain(..).map(|found| Part {
+            let caches = caches.drain(..).map(|found| DraftFinding {
                 holder: found
                     .stack
                     .and_then(|stack| census.of_stack.get(&stack).copied()),
@@ -318,18 +321,18 @@ impl Evaluator {
     }
 }
 
-fn sites_of<'a>(suspects: impl Iterator<Item = &'a Suspect<'a>>) -> HashSet<SiteKey> {
+fn sites_of<'a>(suspects: impl Iterator<Item = &'a GrowingSite<'a>>) -> HashSet<SiteKey> {
     let all = suspects.flat_map(|suspect| &suspect.sites);
     all.map(|series| series.site).collect()
 }
 
-fn is_on_shared_thread(series: &Series) -> bool {
+fn is_on_shared_thread(series: &SiteChanges) -> bool {
     series.site.role == ThreadRole::Shared
 }
 
 /// Whether blocks that the work allocated at a site may still be live. Its level need not have risen
 /// in all: a site that has older blocks can lose a new one and free an old one.
-fn has_left_blocks(sampler: &Sampler, series: &Series) -> bool {
+fn has_left_blocks(sampler: &Sampler, series: &SiteChanges) -> bool {
     series.is_occupied
         && series
             .changes()
@@ -341,7 +344,11 @@ fn has_left_blocks(sampler: &Sampler, series: &Series) -> bool {
 }
 
 /// Compares the sites of one declared cache with its size. `None` if they have not grown.
-fn declared_cache(sampler: &Sampler, mut sites: Vec<&Series>, limit: u64) -> Option<FindingData> {
+fn declared_cache(
+    sampler: &Sampler,
+    mut sites: Vec<&SiteChanges>,
+    limit: u64,
+) -> Option<FindingData> {
     let history = &sampler.history;
     sites.retain(|series| sampler.attribution(series) != Some(Attribution::Unrelated));
     let levels = history.levels(sites.iter().copied());

@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
+use heaplens_analysis::blame;
 use heaplens_analysis::model::names::SourceFrame;
 use heaplens_analysis::model::stacks::StackId;
-use heaplens_analysis::trend::history::Series;
-use heaplens_analysis::trim;
+use heaplens_analysis::trend::history::SiteChanges;
 
-use crate::Error;
-use crate::check::{Options, loss};
+use crate::check::Options;
 use crate::suppress::{Match, Suppressions};
+use crate::{Error, loss};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Label {
@@ -32,8 +32,8 @@ impl Labels {
         matches!(self.of(stack), Label::Suppressed(_))
     }
 
-    pub fn select<'a>(&self, all: &'a [Series], label: Label) -> Vec<&'a Series> {
-        let has_label = |series: &&Series| self.of(series.site.stack) == label;
+    pub fn select<'a>(&self, all: &'a [SiteChanges], label: Label) -> Vec<&'a SiteChanges> {
+        let has_label = |series: &&SiteChanges| self.of(series.site.stack) == label;
         all.iter().filter(has_label).collect()
     }
 
@@ -44,7 +44,7 @@ impl Labels {
     }
 
     /// Names the stacks that are new.
-    pub fn add_new(&mut self, series: &[Series], options: &Options) -> Result<(), Error> {
+    pub fn add_new(&mut self, series: &[SiteChanges], options: &Options) -> Result<(), Error> {
         let stacks = series.iter().map(|series| series.site.stack);
         let new: Vec<_> = stacks.filter(|stack| !self.0.contains_key(stack)).collect();
         if new.is_empty() {
@@ -61,7 +61,7 @@ impl Labels {
                 .map(Label::Suppressed);
             let label = suppressed.or_else(declared).unwrap_or(Label::Plain);
             let frames: Vec<_> = table.frames(stack).collect();
-            let origin = trim::own_frame(&frames).map(|at| frames[at].source.clone());
+            let origin = blame::blamed_frame(&frames).map(|at| frames[at].source.clone());
             self.0.insert(stack, (label, origin));
         }
         Ok(())

@@ -12,7 +12,7 @@ use heaplens_analysis::model::outcome::{Ending, FindingData};
 use heaplens_analysis::snapshot::SnapshotData;
 use heaplens_analysis::trend::attribution::Attribution;
 use heaplens_analysis::trend::history::{SiteKey, ThreadRole};
-use heaplens_analysis::trend::parts::Part;
+use heaplens_analysis::trend::parts::DraftFinding;
 use heaplens_analysis::usage::Usage;
 
 pub(super) use self::heap::Evaluator;
@@ -47,7 +47,7 @@ pub(super) struct Evaluation {
     /// The caches in the heap, until they are grouped by holder.
     caches: Vec<FindingData>,
     /// If it took a census: the snapshot, and the heap's part of `growing` with its holders.
-    ungrouped: Option<(WorkSnapshot, Vec<Part>)>,
+    ungrouped: Option<(WorkSnapshot, Vec<DraftFinding>)>,
     pub unattributed: Vec<FindingData>,
     pub suppressed: Vec<(Match, Usage)>,
     /// Counters that grow as fast without the work.

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use heaplens_analysis::graph::groups::Numbering;
-use heaplens_analysis::growth::{DatedHeap, Work};
+use heaplens_analysis::growth::{HeapByRound, Work};
 use heaplens_analysis::model::heap::{Block, Thread};
 use heaplens_analysis::model::heaps::NATIVE;
 use heaplens_analysis::model::stacks::StackId;
@@ -16,12 +16,11 @@ use heaplens_recorder::record;
 
 use super::Context;
 use super::labels::{Label, Labels};
-use crate::check::loss;
 use crate::check::sampling::Sampler;
-use crate::{Capture, Error, Resource};
+use crate::{Capture, Error, Resource, loss};
 
 pub(super) struct WorkSnapshot {
-    pub dated: DatedHeap,
+    pub dated: HeapByRound,
     start_epoch: u32,
     /// By owner.
     roles: Vec<Option<ThreadRole>>,
@@ -39,7 +38,7 @@ impl WorkSnapshot {
         if let Some(threads) = threads {
             capture = loss::with_references(capture, threads);
         }
-        let heap = capture.take_data()?.behind().clone();
+        let heap = capture.take_data()?.whole().clone();
         let state = heap.state();
         let (rounds, epochs): (Vec<_>, Vec<_>) = sampler.rounds.iter().copied().unzip();
         let start_epoch = epochs[0];
@@ -61,7 +60,7 @@ impl WorkSnapshot {
             start_epoch,
             roles: sampler.roles_of_owners(state),
             is_watched: (0..state.stacks.nodes.len()).map(is_watched).collect(),
-            dated: DatedHeap {
+            dated: HeapByRound {
                 rounds,
                 birth: Box::new(move |block| {
                     round_of_epoch[block.epoch.saturating_sub(start_epoch) as usize]
@@ -89,8 +88,8 @@ impl WorkSnapshot {
     fn all_unreachable(&self) -> &[u32] {
         self.dated
             .heap
-            .routes()
-            .map_or(&[], |routes| routes.unreachable())
+            .best_paths()
+            .map_or(&[], |best_paths| best_paths.unreachable())
     }
 
     /// The blocks that no root reaches, ascending. `is_wanted` is asked once for each of their sites.
@@ -148,13 +147,13 @@ impl WorkSnapshot {
                     && !sampler.is_shared(site)
                     && sampler.heaps.cached_by(site.stack).is_none()
             },
-            is_length_its_own: &mut |block| {
+            is_own_length: &mut |block| {
                 let (stack, role) = (block.stack.index(), self.roles[block.owner as usize]);
                 *is_plain[stack].get_or_insert_with(|| {
                     self.is_watched[stack] && labels.of(block.stack) == Label::Plain
                 }) && sampler.is_exclusive(role)
             },
         };
-        self.dated.look(work, numbering)
+        self.dated.census(work, numbering)
     }
 }

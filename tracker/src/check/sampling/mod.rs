@@ -8,12 +8,14 @@ pub(super) mod thread_load;
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use heaplens_analysis::culprit;
 use heaplens_analysis::model::heap::{Gaps, HeapState};
 use heaplens_analysis::model::heaps::{Heaps, NATIVE};
 use heaplens_analysis::snapshot::SnapshotData;
+use heaplens_analysis::test_threads;
 use heaplens_analysis::trend::attribution::{Attribution, attribute};
-use heaplens_analysis::trend::history::{COUNTERS, History, Sample, Series, SiteKey, ThreadRole};
+use heaplens_analysis::trend::history::{
+    COUNTERS, History, Sample, SiteChanges, SiteKey, ThreadRole,
+};
 use heaplens_analysis::trend::schedule::ROUND;
 use heaplens_analysis::usage::Usage;
 use heaplens_inspect::capture::{self, CaptureError, Held, ThreadTreeUsage};
@@ -23,9 +25,9 @@ use heaplens_recorder::record;
 use self::counters::{Counters, SystemFigures};
 use self::scarcity::Gauges;
 use self::thread_caches::FirstRise;
+use super::Options;
 use super::error::CheckError;
-use super::{Options, loss};
-use crate::Resource;
+use crate::{Resource, loss};
 
 /// So many of the oldest descendants, of the newest, and of the shared threads are asked whether they
 /// are busy.
@@ -247,7 +249,7 @@ impl Sampler {
     }
 
     /// Whether a site's growth follows the work; `None` if no one else can allocate there.
-    pub fn attribution(&self, series: &Series) -> Option<Attribution> {
+    pub fn attribution(&self, series: &SiteChanges) -> Option<Attribution> {
         let history = &self.history;
         self.is_shared(series.site)
             .then(|| attribute(history, &history.levels([series]).bytes))
@@ -290,7 +292,7 @@ impl Sampler {
                 tree.insert(thread.id);
             }
         }
-        let shared = culprit::shared_threads(heap, self.calling_threads[0]);
+        let shared = test_threads::shared_threads(heap, self.calling_threads[0]);
         let role = |thread: u64| match thread {
             _ if thread == self.calling_threads[0] => Some(ThreadRole::Own),
             _ if tree.contains(&thread) => Some(ThreadRole::Descendant),

@@ -5,15 +5,14 @@ use std::cell::OnceCell;
 
 use heaplens_analysis::model::heap::Block;
 use heaplens_analysis::snapshot::SnapshotData;
-use heaplens_analysis::{culprit, survivors};
+use heaplens_analysis::{survivors, test_threads};
 use heaplens_common::FIRST_THREAD;
 use heaplens_inspect::os;
 use heaplens_recorder::record::{Reserved, ScopeHandle};
 
 use super::{Attributed, Cause};
-use crate::check::loss;
 use crate::leak_test::{Test, id_of, map_stacks, shared_threads};
-use crate::{Error, snapshot};
+use crate::{Error, loss, snapshot};
 
 thread_local! {
     /// The destructor that was registered last runs first. This one is set when the test has passed,
@@ -78,7 +77,7 @@ impl PassedTests {
         let heap = process.state();
         self.attribute_jobs(&process, attributed);
         for ThreadExit { test, scope, .. } in exits {
-            let is_owner = survivors::answering_owners(heap, scope.id(), false);
+            let is_owner = survivors::responsible_owners(heap, scope.id(), false);
             let is_watched = test.heap_filter(heap);
             for block in &heap.blocks {
                 if is_owner[block.owner as usize] && is_watched(block) {
@@ -110,7 +109,7 @@ impl PassedTests {
         let blocks: Vec<_> = heap.blocks.iter().filter(is_late).collect();
         let paths: Vec<_> = self.outlived.iter().map(|(test, _)| test.path).collect();
         let test_of_stack = map_stacks(process, &blocks, |table, stack| {
-            culprit::closure_of(table.frames(stack), &paths).map(|at| &self.outlived[at])
+            test_threads::test_of_closure(table.frames(stack), &paths).map(|at| &self.outlived[at])
         });
         for block in blocks {
             if let Some((test, epoch)) = test_of_stack[&block.stack]

@@ -21,8 +21,8 @@ use self::late_blocks::PassedTests;
 use super::failure::{self, Leak};
 use super::{BlockId, Global, Test, id_of, lock, shared_threads};
 use crate::Error;
-use crate::check::loss::{self, RETRY_DELAYS, Search};
 use crate::evidence::{Evidence, journal};
+use crate::loss::{self, RETRY_DELAYS, Search};
 
 /// The test harness exits with this when a test has failed.
 const FAILURE_STATUS: i32 = 101;
@@ -180,7 +180,7 @@ fn proven_lost<T>(blocks: &HashMap<BlockId, T>) -> Option<Search<()>> {
         .take_data()
         .map_err(print_unjudged)
         .ok()?;
-    let live = &process.behind().state().blocks;
+    let live = &process.whole().state().blocks;
     if !live.iter().any(|block| blocks.contains_key(&id_of(block))) {
         return None;
     }
@@ -196,7 +196,7 @@ fn proven_lost<T>(blocks: &HashMap<BlockId, T>) -> Option<Search<()>> {
 
 fn search<T>(blocks: &HashMap<BlockId, T>, threads: Threads) -> Result<Search<()>, Error> {
     let process = loss::with_references(loss::all_blocks(), threads).take_data()?;
-    let process = process.behind().clone();
+    let process = process.whole().clone();
     // Only a stopped thread shows which words of its stack are stale.
     let holds = |root: &Root| threads == Threads::Stopped || root.kind != RootKind::StackWord;
     let is_held = survivors::reachable(process.graph().expect("references were asked for"), holds);

@@ -12,15 +12,14 @@ use std::sync::LazyLock;
 
 use heaplens_analysis::model::heap::{Block, HeapState};
 use heaplens_analysis::model::stacks::StackId;
-use heaplens_analysis::{culprit, survivors};
+use heaplens_analysis::{survivors, test_threads};
 use heaplens_inspect::capture;
 use heaplens_recorder::record;
 
 use self::wakeups::Wakeups;
 use super::{BlockId, Global, id_of, lock, map_stacks};
-use crate::Error;
-use crate::check::loss;
 use crate::suppress::Suppressions;
+use crate::{Error, loss};
 
 /// What the leak tests of a process know of each other.
 #[derive(Default)]
@@ -109,14 +108,14 @@ impl SharedThreads {
         tests.extend(&lock(&REGISTRY).tests);
         let leak_tests = tests.len();
         // A name that the kernel has truncated fits other functions too, so it counts only in doubt.
-        let names = culprit::names_of_tests(process.state()).into_iter();
-        tests.extend(
-            names.filter(|name| self.can_be_woken_externally() || !culprit::may_be_cut(name)),
-        );
+        let names = test_threads::names_of_tests(process.state()).into_iter();
+        tests.extend(names.filter(|name| {
+            self.can_be_woken_externally() || !test_threads::may_be_truncated(name)
+        }));
         let of_stack = map_stacks(&process, &blocks, |table, stack| {
             let is_suppressed = suppressions.find(table, stack).is_some();
             (
-                culprit::named_by(table.frames(stack), &tests),
+                test_threads::test_on_stack(table.frames(stack), &tests),
                 is_suppressed,
             )
         });
@@ -144,8 +143,8 @@ impl SharedThreads {
         scope: u64,
         is_alone: bool,
     ) -> Vec<&'a Block> {
-        let shared = culprit::shared_threads(heap, record::current_thread_id());
-        let is_in_scope = survivors::answering_owners(heap, scope, is_alone);
+        let shared = test_threads::shared_threads(heap, record::current_thread_id());
+        let is_in_scope = survivors::responsible_owners(heap, scope, is_alone);
         let is_wanted = |block: &&Block| {
             let owner = &heap.owners[block.owner as usize];
             let is_new = owner.thread > self.last_thread

@@ -11,11 +11,13 @@ use std::time::{Duration, Instant};
 
 use heaplens_inspect::capture::own_threads;
 use heaplens_inspect::os;
-use heaplens_inspect::os::resources::{Timer, is_at_a_job, time_queued, turns, wait_of};
+use heaplens_inspect::os::resources::{
+    Timer, is_busy_or_sleeping, time_queued, turns, wake_sources,
+};
 use heaplens_recorder::record;
 
 use crate::leak_test::{Global, lock};
-use crate::scope::wait::{Activity, Wait, WaitEnd};
+use crate::wait::{Activity, Wait, WaitEnd};
 
 /// How long a test that runs alone waits for a shared thread to finish a job, before and after it.
 const MAX_WAIT: Duration = Duration::from_millis(500);
@@ -89,7 +91,7 @@ impl Wakeups {
         // All threads are read twice, which shows whether they were all asleep at one moment.
         let first_pass = threads
             .iter()
-            .map(|&thread| (thread, turns(thread), wait_of(thread)));
+            .map(|&thread| (thread, turns(thread), wake_sources(thread)));
         for (thread, count, mut wait) in first_pass.collect::<Vec<_>>() {
             let asleep_after = match last_sleeps.get(&thread) {
                 Some(&(last_count, since)) if Some(last_count) == count => Some(since),
@@ -107,7 +109,7 @@ impl Wakeups {
                 Timer::EndsIn(left) => now.checked_add(left),
                 Timer::Lasts(all) => asleep_after.map_or(Some(now), |start| start.checked_add(all)),
             };
-            wakeups.may_be_external |= wait.as_ref().is_none_or(|wait| wait.hears_outside);
+            wakeups.may_be_external |= wait.as_ref().is_none_or(|wait| wait.may_be_external);
             let turns = wait.as_ref().and(count);
             let earliest = wait.map_or(Some(now), |wait| wait.timers.iter().filter_map(end).min());
             if let Some(earliest) = earliest {
@@ -159,7 +161,7 @@ pub(super) fn wait_for_jobs() -> Vec<u64> {
         return Vec::new();
     }
     let mut unfinished = lock(&HISTORY).always_busy.clone();
-    unfinished.retain(|&thread| is_at_a_job(thread));
+    unfinished.retain(|&thread| is_busy_or_sleeping(thread));
     let threads = threads_of_program().into_iter();
     let threads = threads.filter(|thread| !unfinished.contains(thread));
     let mut threads: Vec<_> = threads
@@ -168,7 +170,10 @@ pub(super) fn wait_for_jobs() -> Vec<u64> {
     let (mut wait, mut busy) = (Wait::at_most(MAX_WAIT), 0);
     // One thread may wake another, so all must be idle at once.
     while let WaitEnd::TimedOut = wait.block(|| {
-        match threads.iter().position(|&(thread, _)| is_at_a_job(thread)) {
+        match threads
+            .iter()
+            .position(|&(thread, _)| is_busy_or_sleeping(thread))
+        {
             Some(at) if !has_other_tests() => busy = at,
             _ => return Activity::Idle,
         }

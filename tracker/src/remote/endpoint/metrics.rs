@@ -4,7 +4,7 @@ use std::panic::catch_unwind;
 use std::sync::mpsc::{self, Sender};
 use std::time::{Duration, Instant};
 
-use heaplens_analysis::export::refusal;
+use heaplens_analysis::export::out_of_memory;
 use heaplens_analysis::snapshot::OutOfMemory;
 use heaplens_recorder::record::own_memory;
 
@@ -59,7 +59,7 @@ impl Metrics {
     fn response(&self) -> Response {
         match &self.last {
             Some(Ok(text)) => Response::metrics(text.clone()),
-            Some(Err(_)) => Response::text(503, refusal::CAUSE),
+            Some(Err(_)) => Response::text(503, out_of_memory::CAUSE),
             None => Response::text(500, "reading the counters failed"),
         }
     }

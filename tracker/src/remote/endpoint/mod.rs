@@ -18,9 +18,9 @@ use self::access::Access;
 use self::listener::Listener;
 pub use self::request::SNAPSHOT_PATH;
 use crate::config::variables::HEAPLENS_LISTEN;
-use crate::control::spawn_untracked;
 use crate::error::{Cause, Error, ListenError};
 use crate::render::notice;
+use crate::tracking::spawn_untracked;
 
 /// What the program and its environment say about the endpoint.
 #[derive(Clone, Default)]

@@ -1,6 +1,6 @@
 //! Parses a request, checks it, and finds its route.
 
-use heaplens_analysis::export::pprof::Shown;
+use heaplens_analysis::export::pprof::DefaultSampleType;
 
 use super::access::Access;
 use super::response::Response;
@@ -25,7 +25,7 @@ pub(super) enum Route {
 
 #[derive(Clone, Copy)]
 pub(super) enum Download {
-    Profile(Shown),
+    Profile(DefaultSampleType),
     Snapshot { references: bool },
 }
 
@@ -77,8 +77,8 @@ fn route_target(target: &str, access: &Access) -> Result<Route, Response> {
     };
     match path {
         "/metrics" => Ok(Route::Metrics),
-        "/debug/pprof/heap" => profile(Shown::Live),
-        "/debug/pprof/allocs" => profile(Shown::Allocated),
+        "/debug/pprof/heap" => profile(DefaultSampleType::Live),
+        "/debug/pprof/allocs" => profile(DefaultSampleType::Allocated),
         SNAPSHOT_PATH => {
             let references = match parameter("references") {
                 None | Some("0" | "false") => false,

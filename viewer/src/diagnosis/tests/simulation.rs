@@ -11,7 +11,7 @@ use heaplens_analysis::model::timeline::{
 };
 use heaplens_analysis::trend::census::Censuses;
 use heaplens_analysis::trend::history::SiteKey;
-use heaplens_analysis::trend::parts::Part;
+use heaplens_analysis::trend::parts::DraftFinding;
 use heaplens_analysis::usage::Usage;
 use heaplens_simulation::heap::Heap;
 use heaplens_simulation::shapes::{self, Reach, Work};
@@ -36,8 +36,8 @@ impl CensusSource for MadeUpCensuses {
         Vec::new()
     }
 
-    fn describe(&self, parts: Vec<Part>) -> Vec<Finding> {
-        let finding = |Part { found, .. }| Finding { found, table: None };
+    fn describe(&self, parts: Vec<DraftFinding>) -> Vec<Finding> {
+        let finding = |DraftFinding { found, .. }| Finding { found, table: None };
         parts.into_iter().map(finding).collect()
     }
 
@@ -120,7 +120,7 @@ fn run(
         while let Some(round) = rounds.next_if(|&end| end < now) {
             heap.rounds.push(round);
             if chosen.contains(&round) {
-                censuses.push(heap.look());
+                censuses.push(heap.census());
             }
         }
         while next_sample < now {
@@ -150,8 +150,8 @@ fn run(
 fn reach(random: &mut Random) -> Reach {
     let least = random.spread(1_000, 20_000);
     Reach {
-        least,
-        most: least / 2,
+        min: least,
+        max: least / 2,
     }
 }
 
@@ -161,9 +161,9 @@ fn try_leak(seed: u64, kind: u64, has_censuses: bool) -> Option<String> {
     let (name, work, rate) = shapes::leaky(kind, random.fork(), reach, &mut heap);
     // A few steps count from 16 KiB on.
     let iterations = if DOUBLING.contains(&kind) {
-        reach.least.max((64e3 / rate) as u64)
+        reach.min.max((64e3 / rate) as u64)
     } else {
-        reach.least
+        reach.min
     };
     let kind = run(heap, work, iterations, has_censuses, random);
     (kind != Kind::HeapLeak).then(|| format!("{seed} {name}: {kind:?}"))
@@ -173,7 +173,7 @@ fn try_healthy(seed: u64, has_censuses: bool) -> Option<String> {
     let (mut random, mut heap) = (Random(!seed), Heap::default());
     let reach = reach(&mut random);
     let (name, work) = shapes::healthy(seed % shapes::HEALTHY, random.fork(), reach, &mut heap);
-    let kind = run(heap, work, reach.least, has_censuses, random);
+    let kind = run(heap, work, reach.min, has_censuses, random);
     kind.is_leak().then(|| format!("{seed} {name}: {kind:?}"))
 }
 

@@ -16,7 +16,7 @@ use serde::Serialize;
 pub use self::site::Frame;
 use self::site::Site;
 use self::summary::Summary;
-use super::{DiffInsight, DiffReport, Insight, SnapshotReport};
+use super::{DiffAnalyses, DiffReport, SnapshotAnalyses, SnapshotReport};
 use crate::diff::Relation;
 use crate::generations::{Generation, Thresholds};
 use crate::model::json;
@@ -30,7 +30,7 @@ pub const VERSION: u32 = 1;
 pub fn snapshot(
     report: SnapshotReport,
     all_sites: &[StackUsage],
-    insight: Insight,
+    analyses: SnapshotAnalyses,
     retained_by_kind: Option<&[u64]>,
 ) -> String {
     let SnapshotReport { overview, table } = report;
@@ -39,8 +39,8 @@ pub fn snapshot(
         advice: Some(table.advice.as_deref()),
         kind: Some("snapshot"),
         process: Some(heap.process.as_deref().map(process::state)),
-        references: Some(insight.holding.map(references::state)),
-        type_advice: Some(insight.advice),
+        references: Some(analyses.holding.map(references::state)),
+        type_advice: Some(analyses.advice),
         version: Some(VERSION),
         ..Summary::of(overview)
     };
@@ -73,7 +73,7 @@ pub fn snapshot(
         Site::new(figures, table, 0, site.stack)
     });
     let site_index: HashMap<_, usize> = overview.tally.stacks().zip(0..).collect();
-    let types = insight.types.iter().map(|usage| {
+    let types = analyses.types.iter().map(|usage| {
         let sites = usage.tally.sites.iter().map(|site| SiteOfType {
             live: site.live.into(),
             site: site_index.get(&site.stack).copied(),
@@ -86,9 +86,9 @@ pub fn snapshot(
     });
     let generations = Generation::ALL.map(|generation| {
         let ages = Thresholds::at(heap.moment).ages(generation);
-        let types = insight.generations[generation as usize];
+        let types = analyses.generations[generation as usize];
         GenerationTotals {
-            live: super::holding::total(types).into(),
+            live: super::sections::total(types).into(),
             from_seconds: ages.start.as_secs_f64(),
             name: generation.name(),
             to_seconds: (ages.end != Duration::MAX).then_some(ages.end.as_secs_f64()),
@@ -105,7 +105,7 @@ pub fn snapshot(
         .finish()
 }
 
-pub fn diff(report: DiffReport, insight: DiffInsight) -> String {
+pub fn diff(report: DiffReport, analyses: DiffAnalyses) -> String {
     let processes = report.overviews.map(|side| side.heap.process.as_deref());
     let processes = processes.before.zip(processes.after);
     let head = DiffHead {
@@ -120,7 +120,7 @@ pub fn diff(report: DiffReport, insight: DiffInsight) -> String {
             Relation::OtherBuild => "function",
         },
         process: processes.map(|(before, after)| process::change(before, after)),
-        references: insight.holding.map(references::change),
+        references: analyses.holding.map(references::change),
         survivors: report.survivors.map(|tally| tally.total.into()),
         version: VERSION,
     };
@@ -147,7 +147,7 @@ pub fn diff(report: DiffReport, insight: DiffInsight) -> String {
     });
     let survivors = report.survivors.iter().flat_map(|tally| &tally.sites);
     let survivors = survivors.map(|site| Site::new(Amount::from(site.live), after, 0, site.stack));
-    let types = insight.types.iter().map(|change| TypeChange {
+    let types = analyses.types.iter().map(|change| TypeChange {
         change: change.delta().into(),
         certain: change.is_known && !change.has_guesses,
         known: change.is_known,

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::Amount;
-use crate::export::{GrowthHolding, Holding};
+use crate::export::{ReferenceChange, ReferenceSummary};
 use crate::graph::suspects::Suspect;
 
 #[derive(Serialize)]
@@ -25,7 +25,7 @@ struct CycleTotals<'a> {
     ring: &'a str,
 }
 
-pub(super) fn state(holding: Holding<'_>) -> State<'_> {
+pub(super) fn state(holding: ReferenceSummary<'_>) -> State<'_> {
     let cycles = holding.cycles.iter().map(|cycle| CycleTotals {
         bytes: cycle.bytes,
         count: cycle.count,
@@ -34,12 +34,12 @@ pub(super) fn state(holding: Holding<'_>) -> State<'_> {
     });
     State {
         cycles: cycles.collect(),
-        held_by_stack_words: holding.unheld.by_stack_words.into(),
+        held_by_stack_words: holding.losses.by_stack_words.into(),
         incomplete: holding.incomplete,
-        lost_directly: holding.proves_loss.then(|| holding.unheld.direct.into()),
-        lost_indirectly: holding.proves_loss.then(|| holding.unheld.indirect.into()),
+        lost_directly: holding.proves_loss.then(|| holding.losses.direct.into()),
+        lost_indirectly: holding.proves_loss.then(|| holding.losses.indirect.into()),
         suspects: holding.suspects.iter().map(suspect).collect(),
-        unreachable: holding.unheld.unreachable().into(),
+        unreachable: holding.losses.unreachable().into(),
     }
 }
 
@@ -50,7 +50,7 @@ pub(super) struct Change<'a> {
     unreachable: Amount<i64>,
 }
 
-pub(super) fn change(holding: GrowthHolding<'_>) -> Change<'_> {
+pub(super) fn change(holding: ReferenceChange<'_>) -> Change<'_> {
     Change {
         lost: holding.proves_loss.then(|| holding.unreachable.into()),
         suspects: holding.suspects.iter().map(suspect).collect(),
@@ -65,7 +65,7 @@ struct SuspectTotals<'a> {
     collection: &'a str,
     growth: Option<i64>,
     guess: bool,
-    path_to_root: &'a str,
+    path_to_root: String,
     retained_bytes: u64,
 }
 
@@ -74,8 +74,8 @@ fn suspect(suspect: &Suspect) -> SuspectTotals<'_> {
         held: suspect.held.into(),
         collection: &suspect.collection,
         growth: suspect.growth.map(|growth| growth.bytes),
-        guess: suspect.path.is_guess,
-        path_to_root: &suspect.path.text,
+        guess: suspect.path.path.is_guess(),
+        path_to_root: suspect.path.path.to_string(),
         retained_bytes: suspect.retained_bytes,
     }
 }

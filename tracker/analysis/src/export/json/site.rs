@@ -2,10 +2,10 @@
 
 use serde::Serialize;
 
+use crate::blame;
 use crate::frames::{FrameTable, NamedFrame};
 use crate::model::stacks::StackId;
 use crate::origin::Origin;
-use crate::trim;
 
 #[derive(Serialize)]
 pub(super) struct Site<'a, F> {
@@ -23,7 +23,7 @@ impl<'a, F> Site<'a, F> {
         let has_gap = frames.iter().any(|frame| frame.origin == Origin::Gap);
         Self {
             figures,
-            own_frame: trim::own_frame(&frames).map(|index| frames[index].into()),
+            own_frame: blame::blamed_frame(&frames).map(|index| frames[index].into()),
             stack: frames.iter().map(|frame| first_id + frame.id).collect(),
             truncated: has_gap || stack == StackId::EMPTY,
         }

@@ -2,13 +2,13 @@
 
 use super::figures::{Axis, amount, fraction, rate_of};
 use super::verdict_name;
-use crate::export::holding::type_name;
 use crate::export::listing::Listing;
+use crate::export::sections::type_name;
 use crate::export::shortened;
 use crate::export::text::Style;
 use crate::export::wording::{counted, size};
 use crate::frames::FrameTable;
-use crate::model::outcome::{FindingData, Holding, Resource, Seen, Verdict};
+use crate::model::outcome::{FindingData, Resource, Seen, ShortPath, Verdict};
 
 const MAX_LINE_CHARS: usize = 240;
 /// A path goes on in the next line after this many characters.
@@ -128,7 +128,7 @@ fn what(found: &FindingData, axis: Axis) -> String {
     what
 }
 
-fn held_by(holding: &Holding) -> Vec<String> {
+fn held_by(holding: &ShortPath) -> Vec<String> {
     let own_field = holding.own_field.iter();
     let mut lines: Vec<_> = own_field
         .map(|field| shortened(field, MAX_LINE_CHARS))

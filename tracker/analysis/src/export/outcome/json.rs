@@ -7,6 +7,7 @@ use crate::export::json::{Frame, VERSION};
 use crate::frames::FrameTable;
 use crate::model::json;
 use crate::model::outcome::{Ending, FindingData, Outcome, Resource, Suppressed};
+use crate::model::path::PathToRoot;
 use crate::origin::Origin;
 
 #[derive(Serialize)]
@@ -78,7 +79,7 @@ pub struct Finding<'a> {
     levelled_off_at: Option<Option<u64>>,
     lost: Option<bool>,
     other_stacks: usize,
-    path_to_root: Option<&'a str>,
+    path_to_root: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     per_iteration: Option<f64>,
     resource: &'a str,
@@ -99,11 +100,14 @@ pub fn without_rates<'a>(found: &'a FindingData, table: Option<&'a FrameTable>) 
         cycle: found.ring.as_deref(),
         elements: collection.map(|collection| collection.elements),
         frames: frames.map(Frame::from).collect(),
-        guess: found.is_path_guess,
+        guess: found
+            .path_to_root
+            .as_deref()
+            .is_some_and(PathToRoot::is_guess),
         holder: path.and_then(|path| path.own_field.as_deref()),
         lost: found.lost,
         other_stacks: found.other_stacks,
-        path_to_root: found.path_to_root.as_deref(),
+        path_to_root: found.path_to_root.as_deref().map(PathToRoot::to_string),
         resource: resource_name(found.resource),
         r#type: found.type_name.as_deref(),
         verdict: verdict_name(found.verdict),

@@ -3,7 +3,6 @@
 use super::figures::{Axis, total};
 use super::finding::{details, headline};
 use super::verdict_name;
-
 use crate::export::text::{Style, note};
 use crate::export::wording::{counted, size};
 use crate::frames::FrameTable;

@@ -32,7 +32,7 @@ const SAMPLE_TYPES: [(&str, &str); 4] = [
 
 /// Which of the values a viewer shows first. Every profile has all four.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shown {
+pub enum DefaultSampleType {
     Live,
     Allocated,
 }
@@ -48,7 +48,7 @@ pub fn profile(
     overview: Overview,
     sites: &[StackUsage],
     table: &FrameTable,
-    shown: Shown,
+    shown: DefaultSampleType,
 ) -> Vec<u8> {
     let rows = by_importance(overview, sites);
     let mut kept = rows.len().min(MAX_SAMPLES - 1);
@@ -113,7 +113,7 @@ fn build(
     overview: Overview,
     (kept, rest): (&[Row], &[Row]),
     table: &FrameTable,
-    shown: Shown,
+    shown: DefaultSampleType,
 ) -> Profile {
     let mut tables = Tables::new(&overview.heap.stacks.modules, table);
     // Stacks that differ only inside the allocator become one.
@@ -156,8 +156,8 @@ fn build(
         unix_nanos: time.map_or(0, |time| time.as_nanos() as i64),
         comments: comments.iter().map(|text| tables.string(text)).collect(),
         default_sample_type: tables.string(match shown {
-            Shown::Live => "inuse_space",
-            Shown::Allocated => "alloc_space",
+            DefaultSampleType::Live => "inuse_space",
+            DefaultSampleType::Allocated => "alloc_space",
         }),
         ..tables.finish()
     }

@@ -21,7 +21,6 @@ use std::path::Path;
 
 pub use self::container::read_snapshot;
 pub use self::error::FileError;
-
 pub use self::read::decode;
 pub use self::write::encode;
 use super::coverage::Coverage;

@@ -18,21 +18,21 @@ use heaplens_recorder::record::own_memory;
 
 use self::attribution::AllocatorState;
 use self::map::AddressMap;
-pub use self::totals::Census;
 use self::totals::HeapTotals;
+pub use self::totals::LiveSites;
 use super::{CaptureError, own_threads};
-pub use crate::os::counters::{Target, other_processes};
+pub use crate::os::counters::{ObservedProcess, other_processes};
 use crate::os::resources;
 
 /// What the system and the allocator say. It is read just before the heap is counted, since the
 /// difference between the two is put down to C code.
-pub struct Reading {
+pub struct SystemCounters {
     counters: Counters,
     map: Option<AddressMap>,
     allocator: AllocatorState,
 }
 
-impl Reading {
+impl SystemCounters {
     pub fn now() -> Self {
         Self::with(AllocatorState::now)
     }
@@ -43,7 +43,7 @@ impl Reading {
     }
 
     fn with(allocator: impl FnOnce() -> AllocatorState) -> Self {
-        let this = Target::this();
+        let this = ObservedProcess::this();
         let mut counters = this.counters().unwrap_or_default();
         reported::add(&mut counters);
         Self {
@@ -66,7 +66,7 @@ impl Reading {
     }
 
     /// Counts the heap without copying it, and without stopping the program.
-    pub fn with_census(self) -> Result<(Counters, Census), CaptureError> {
+    pub fn with_sites(self) -> Result<(Counters, LiveSites), CaptureError> {
         let (totals, census) = HeapTotals::of_live_table(&self.allocator)?;
         Ok((self.join(&totals).counters, census))
     }
@@ -98,7 +98,7 @@ fn add_map(
 /// Only what tells how much more memory this process can have, which is quick to read.
 pub fn limits() -> Counters {
     let mut counters = Counters::default();
-    Target::this().add_memory_and_limits(&mut counters);
+    ObservedProcess::this().add_memory_and_limits(&mut counters);
     reported::add(&mut counters);
     counters
 }
@@ -112,16 +112,16 @@ pub fn has_busy_thread() -> Option<bool> {
 /// The counters of this process and its machine, without a snapshot. Those of the heap are missing
 /// if there is no tracker.
 pub fn counters() -> Counters {
-    own_memory(
-        || match super::require_tracker().and_then(|()| Reading::now().with_census()) {
+    own_memory(|| {
+        match super::require_tracker().and_then(|()| SystemCounters::now().with_sites()) {
             Ok((counters, _)) => counters,
-            Err(_) => Target::this().counters().unwrap_or_default(),
-        },
-    )
+            Err(_) => ObservedProcess::this().counters().unwrap_or_default(),
+        }
+    })
 }
 
 /// The counters of a process whose heap we know nothing of.
-pub fn of_untracked(process: &Target) -> std::io::Result<Counters> {
+pub fn of_untracked(process: &ObservedProcess) -> std::io::Result<Counters> {
     let map = AddressMap::read(process);
     // Read last, so that a map that was cut short by the exit is never used.
     let mut counters = process.counters()?;

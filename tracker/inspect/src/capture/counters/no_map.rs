@@ -2,14 +2,14 @@
 
 use heaplens_analysis::model::address_map::Region;
 
-use super::{HeapTotals, Target};
+use super::{HeapTotals, ObservedProcess};
 
 pub(super) struct AddressMap {
     pub count: u64,
 }
 
 impl AddressMap {
-    pub fn read(_: &Target) -> Option<Self> {
+    pub fn read(_: &ObservedProcess) -> Option<Self> {
         None
     }
 

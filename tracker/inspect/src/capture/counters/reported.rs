@@ -80,7 +80,7 @@ pub(super) fn allocator_figures() -> Option<AllocatorFigures> {
     // SAFETY: only `set_allocator_figures` stores here, so it is a `Hook`, or null for `None`.
     let hook =
         unsafe { std::mem::transmute::<*mut (), Option<Hook>>(HOOK.load(Ordering::Acquire)) };
-    heaplens_recorder::record::users_memory(hook?)
+    heaplens_recorder::record::user_memory(hook?)
 }
 
 /// 0 for none.

@@ -38,14 +38,14 @@ pub(super) struct HeapTotals {
 }
 
 /// The live blocks by stack.
-pub struct Census {
+pub struct LiveSites {
     nodes: Vec<Node>,
     heaps: Heaps,
     /// Ascending by stack, without stacks that hold nothing.
     pub sites: Vec<(StackId, Held)>,
 }
 
-impl Census {
+impl LiveSites {
     pub fn into_stacks(self) -> Arc<Stacks> {
         Arc::new(Stacks {
             heaps: self.heaps,
@@ -98,7 +98,7 @@ impl HeapTotals {
 
     pub(super) fn of_live_table(
         allocator: &AllocatorState,
-    ) -> Result<(Self, Census), CaptureError> {
+    ) -> Result<(Self, LiveSites), CaptureError> {
         let mut totals = Self::new(allocator, gaps());
         let nodes = nodes_with_totals()?;
         let heaps = heap_names()?;
@@ -162,7 +162,7 @@ impl HeapTotals {
             }
             (rest, stack) = (later, stack + 1);
         }
-        let by_stack = Census {
+        let by_stack = LiveSites {
             nodes,
             heaps,
             sites,
@@ -184,14 +184,14 @@ impl HeapTotals {
 fn nodes_with_totals() -> Result<Vec<Node>, CaptureError> {
     let mut nodes = Vec::new();
     loop {
-        let frozen = freeze()?;
-        let needed = frozen.nodes().len();
+        let recorder = freeze()?;
+        let needed = recorder.nodes().len();
         if nodes.capacity() >= needed {
-            nodes.extend_from_slice(frozen.nodes());
-            frozen.add_thread_totals(&mut nodes);
+            nodes.extend_from_slice(recorder.nodes());
+            recorder.add_thread_totals(&mut nodes);
             return Ok(nodes);
         }
-        drop(frozen);
+        drop(recorder);
         reserve_with_margin(&mut nodes, needed)?;
     }
 }

@@ -96,7 +96,7 @@ impl Memory for Image {
         done
     }
 
-    fn foreign_areas(&self, heap: &HeapState, roots: &RootAreas) -> Result<Ranges, String> {
+    fn extra_roots(&self, heap: &HeapState, roots: &RootAreas) -> Result<Ranges, String> {
         extra_roots::areas(self, heap, roots).map_err(|error| error.to_string())
     }
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::sync::{Arc, OnceLock};
 
-use heaplens_analysis::model::image::{Planted, PlantedBlock};
+use heaplens_analysis::model::image::{KnownBlock, KnownHeap};
 
 /// One value of each kind whose layout the verdicts rest on. It is never changed or freed.
 struct Values {
@@ -63,7 +63,7 @@ pub(super) fn chunk() -> Option<u64> {
 }
 
 /// `own_blocks` ascend. `None` if the recorder had no room for one of the blocks.
-pub(super) fn describe(own_blocks: &[Range<u64>]) -> Option<Planted> {
+pub(super) fn describe(own_blocks: &[Range<u64>]) -> Option<KnownHeap> {
     fn at<T: ?Sized>(value: &T) -> usize {
         (value as *const T).addr()
     }
@@ -88,7 +88,7 @@ pub(super) fn describe(own_blocks: &[Range<u64>]) -> Option<Planted> {
         let after = own_blocks.partition_point(|block| block.start <= address as u64);
         let range = own_blocks[..after].last()?.clone();
         range.contains(&(address as u64)).then_some(())?;
-        blocks.push(PlantedBlock {
+        blocks.push(KnownBlock {
             what,
             range,
             type_start,
@@ -97,7 +97,7 @@ pub(super) fn describe(own_blocks: &[Range<u64>]) -> Option<Planted> {
         });
     }
     let start = at(&VALUES) as u64;
-    Some(Planted {
+    Some(KnownHeap {
         root: start..start + size_of_val(&VALUES) as u64,
         blocks,
     })

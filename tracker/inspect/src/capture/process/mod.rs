@@ -22,9 +22,9 @@ use image::Image;
 use modules::Modules;
 
 use super::{CaptureError, Threads};
+use crate::os::KeepErrno;
 use crate::os::linux::suspend::CallerRegisters;
 use crate::os::linux::suspend::capture_lock::CaptureLock;
-use crate::os::{KeepErrno, environment};
 
 static LAST_PAUSE_NANOS: AtomicU64 = AtomicU64::new(0);
 
@@ -33,11 +33,8 @@ pub fn last_pause() -> Duration {
     Duration::from_nanos(LAST_PAUSE_NANOS.load(Ordering::Relaxed))
 }
 
-/// Whether `frozen_process` is worth trying.
+/// Whether this platform has `process_image`.
 pub fn references_available() -> Result<(), CaptureError> {
-    if record::own_memory(|| environment::switch("HEAPLENS_REFERENCES") == Ok(Some(false))) {
-        return Err(CaptureError::NotAvailable("HEAPLENS_REFERENCES is off"));
-    }
     Ok(())
 }
 
@@ -46,10 +43,9 @@ pub fn references_available() -> Result<(), CaptureError> {
 /// Other threads' captures wait until the memory is dropped, so that the addresses which one
 /// handles never look like references to another.
 #[inline(never)]
-pub fn frozen_process(
+pub fn process_image(
     threads: Threads,
 ) -> Result<(HeapState, RootAreas, impl Memory), CaptureError> {
-    references_available()?;
     super::require_tracker()?;
     let _errno = KeepErrno::new();
     record::own_memory(|| capture(threads))
@@ -57,7 +53,6 @@ pub fn frozen_process(
 
 /// How much of `malloc`'s heaps is in use and is no block of Rust's. It sends no signal.
 pub fn bytes_of_c_code() -> Option<u64> {
-    references_available().ok()?;
     let _errno = KeepErrno::new();
     record::own_memory(|| {
         let (heap, areas, image) = capture(Threads::Running).ok()?;
@@ -87,7 +82,7 @@ fn capture(threads: Threads) -> Result<(HeapState, RootAreas, Image), CaptureErr
     let mut areas = RootAreas {
         unlisted_blocks,
         incomplete: paused.incomplete,
-        planted: known_heap::describe(&image.address_space.other_blocks),
+        known_heap: known_heap::describe(&image.address_space.other_blocks),
         ..RootAreas::default()
     };
     let finder = threads::ThreadRootFinder {

@@ -3,13 +3,13 @@
 use std::time::{Duration, Instant};
 
 use heaplens_analysis::model::heap::Block;
-use heaplens_recorder::record::{self, Frozen, HeldReallocs};
+use heaplens_recorder::record::{self, HeldReallocs, LockedRecorder};
 
 use super::layout::{AddressSpace, Layout};
 use super::ranges::Ranges;
 use super::threads::OtherThread;
 use crate::capture::recorder::{Lengths, RecorderCopy, block};
-use crate::capture::{CaptureError, Threads, freeze, room};
+use crate::capture::{CaptureError, Threads, freeze, memory_needs};
 use crate::os::linux::suspend::child::{Channel, Child, List, Server};
 use crate::os::linux::suspend::stop::{StopError, StopOutcome, StopState, Stopper, ThreadToStop};
 use crate::os::linux::suspend::sys::{self, File};
@@ -113,14 +113,14 @@ fn is_only_thread() -> bool {
     tasks::for_each(|_| count += 1) == Some(true) && count == 1
 }
 
-fn is_reallocating(frozen: &Frozen) -> bool {
+fn is_reallocating(frozen: &LockedRecorder) -> bool {
     let mut is_any = false;
     frozen.for_each_moving_block(|_, record| is_any |= !record.is_own());
     is_any
 }
 
 /// Inside `realloc`, a block's contents are at an address that the recorder does not know yet.
-fn freeze_between_reallocs(copy: &mut RecorderCopy) -> Result<Frozen, CaptureError> {
+fn freeze_between_reallocs(copy: &mut RecorderCopy) -> Result<LockedRecorder, CaptureError> {
     let _held = HeldReallocs::hold();
     let mut waits = 0;
     loop {
@@ -140,7 +140,7 @@ fn freeze_between_reallocs(copy: &mut RecorderCopy) -> Result<Frozen, CaptureErr
 }
 
 /// Runs in the child, where the recorder stays frozen while the program goes on.
-fn send_lists(server: &Server<'_>, frozen: &Frozen, now: u32) {
+fn send_lists(server: &Server<'_>, frozen: &LockedRecorder, now: u32) {
     let (mut blocks, mut unlisted) = (server.sender(&BLOCKS), server.sender(&UNLISTED));
     let mut others = server.sender(&OTHER_BLOCKS);
     frozen.for_each_block(|address, record| {
@@ -173,7 +173,7 @@ impl Paused {
             return Err(CaptureError::OutOfMemory);
         }
         // For the other lists, and for the copy of the blocks that marks are fitted into.
-        room::require(|| self.block_count as u64 * 64)?;
+        memory_needs::require(|| self.block_count as u64 * 64)?;
         self.child.receive_lists(|piece| {
             let ranges =
                 |list: &List<[u64; 2]>| piece.of(list).iter().map(|&[start, end]| start..end);

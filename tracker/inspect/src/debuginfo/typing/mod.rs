@@ -17,7 +17,7 @@ use program::Program;
 pub use trace::{FillLevels, trace};
 
 use super::problem::Problem;
-use crate::os::probe::{has_room, program_bytes, unmapped_program_bytes};
+use crate::os::probe::{has_memory_for, program_bytes, unmapped_program_bytes};
 
 /// What each of the `wanted` stacks allocates. They must have been recorded in this process.
 pub fn types_from_stacks(stacks: &Stacks, wanted: &[StackId]) -> Types {
@@ -25,7 +25,7 @@ pub fn types_from_stacks(stacks: &Stacks, wanted: &[StackId]) -> Types {
         if wanted.is_empty() {
             return Types::default();
         }
-        if !has_room(|| (4 << 20) + unmapped_program_bytes() + program_bytes()) {
+        if !has_memory_for(|| (4 << 20) + unmapped_program_bytes() + program_bytes()) {
             return Types {
                 advice: Some(Problem::NoMemoryForTypes.to_string()),
                 ..Types::default()

@@ -7,13 +7,13 @@ use std::time::Duration;
 use heaplens_analysis::model::counters::{Counter, Counters};
 use procfs_core::process::{Schedstat, Stat};
 
-use super::counters::{Cgroups, Target, add_system_memory, counters_of, max_mappings};
+use super::counters::{Cgroups, ObservedProcess, add_system_memory, counters_of, max_mappings};
 use super::procfs::{maps, numbers_in, parse, text};
-use crate::os::resources::{Reading, Room};
+use crate::os::resources::{Headroom, Reading};
 
 /// A figure is `None` where `/proc` does not give it.
 pub fn read() -> Reading {
-    let process = Target::this();
+    let process = ObservedProcess::this();
     let counters = process
         .stat()
         .map(|stat| counters_of(&stat))
@@ -34,7 +34,7 @@ pub fn is_busy(os_id: u64) -> bool {
 }
 
 /// Whether it is busy or sleeps for a set time. An idle worker waits for an event instead.
-pub fn is_at_a_job(os_id: u64) -> bool {
+pub fn is_busy_or_sleeping(os_id: u64) -> bool {
     let is_sleep = |call: &str| {
         let sleeps = [libc::SYS_nanosleep, libc::SYS_clock_nanosleep];
         call == "running" || call.parse().is_ok_and(|number| sleeps.contains(&number))
@@ -75,14 +75,18 @@ pub fn mapping_count() -> Option<u64> {
 }
 
 /// How much more of each the process can have before a limit stops it.
-pub fn room() -> Room {
-    let (now, cgroups, mut system) = (read(), Cgroups::of(&Target::this()), Counters::default());
+pub fn room() -> Headroom {
+    let (now, cgroups, mut system) = (
+        read(),
+        Cgroups::of(&ObservedProcess::this()),
+        Counters::default(),
+    );
     add_system_memory(&mut system);
     let left = |limit: Option<u64>, used: Option<u64>| Some(limit?.saturating_sub(used?));
     let least = |limits: &[Option<u64>]| limits.iter().flatten().copied().min();
     let address_space = left(soft_limit(libc::RLIMIT_AS as _), now.address_space);
     let mappings = left(max_mappings(), mapping_count());
-    Room {
+    Headroom {
         memory: least(&[
             system.get(Counter::SystemAvailable),
             cgroups.memory_left(),

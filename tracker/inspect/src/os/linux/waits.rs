@@ -8,11 +8,11 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use super::procfs::{bytes_at, text};
 use super::suspend::{sys, tasks};
-use crate::os::resources::{Timer, Wait};
+use crate::os::resources::{Timer, WakeSources};
 use crate::os::{TICK, coarse_time};
 
 /// `None` if the thread is running, or if nothing rules out that it soon will be.
-pub fn wait_of(os_id: u64) -> Option<Wait> {
+pub fn wake_sources(os_id: u64) -> Option<WakeSources> {
     let call = tasks::waiting(os_id as u32)?;
     let [first, second, third, fourth, fifth, _] = call.arguments;
 
@@ -21,7 +21,7 @@ pub fn wait_of(os_id: u64) -> Option<Wait> {
             .ok()
             .map(Duration::from_millis)
     };
-    let (timer, hears_outside) = match call.number {
+    let (timer, may_be_external) = match call.number {
         libc::SYS_futex => (futex_timer(second as c_int, time_at(fourth)?)?, false),
         libc::SYS_nanosleep => (time_at(first)?.map(Timer::Lasts), false),
         libc::SYS_clock_nanosleep if second as c_int == 0 => {
@@ -51,9 +51,9 @@ pub fn wait_of(os_id: u64) -> Option<Wait> {
         libc::SYS_wait4 | libc::SYS_waitid => (None, true),
         _ => return None,
     };
-    Some(Wait {
+    Some(WakeSources {
         timers: timer.into_iter().collect(),
-        hears_outside,
+        may_be_external,
     })
 }
 
@@ -81,7 +81,7 @@ fn ends_at(clock: libc::clockid_t, time: Duration) -> Option<Timer> {
     Some(Timer::EndsIn(time.saturating_sub(now)))
 }
 
-fn in_epoll(set: u64, timeout: Option<Duration>) -> Option<Wait> {
+fn in_epoll(set: u64, timeout: Option<Duration>) -> Option<WakeSources> {
     let info = text(format!("/proc/self/fdinfo/{}", set as c_int));
     let members = info.lines().filter_map(|line| {
         let mut fields = line.strip_prefix("tfd:")?.split_ascii_whitespace();
@@ -90,7 +90,7 @@ fn in_epoll(set: u64, timeout: Option<Duration>) -> Option<Wait> {
     on_any(members, timeout)
 }
 
-fn in_poll(list: u64, len: u64, timeout: Option<Duration>) -> Option<Wait> {
+fn in_poll(list: u64, len: u64, timeout: Option<Duration>) -> Option<WakeSources> {
     let entries = (0..u64::from(len as u32)).map(|at| {
         let entry = bytes_at(list + at * size_of::<libc::pollfd>() as u64)?;
         Some(c_int::from_ne_bytes(entry))
@@ -100,10 +100,13 @@ fn in_poll(list: u64, len: u64, timeout: Option<Duration>) -> Option<Wait> {
     on_any(entries.into_iter().flat_map(u64::try_from), timeout)
 }
 
-fn on_any(descriptors: impl IntoIterator<Item = u64>, timeout: Option<Duration>) -> Option<Wait> {
-    let mut wait = Wait {
+fn on_any(
+    descriptors: impl IntoIterator<Item = u64>,
+    timeout: Option<Duration>,
+) -> Option<WakeSources> {
+    let mut wait = WakeSources {
         timers: timeout.map(Timer::Lasts).into_iter().collect(),
-        hears_outside: false,
+        may_be_external: false,
     };
     for descriptor in descriptors {
         let target = fs::read_link(format!("/proc/self/fd/{}", descriptor as c_int));
@@ -113,9 +116,9 @@ fn on_any(descriptors: impl IntoIterator<Item = u64>, timeout: Option<Duration>)
             Some("anon_inode:[eventpoll]") => {
                 let inner = in_epoll(descriptor, None)?;
                 wait.timers.extend(inner.timers);
-                wait.hears_outside |= inner.hears_outside;
+                wait.may_be_external |= inner.may_be_external;
             }
-            _ => wait.hears_outside |= !has_own_peer(descriptor),
+            _ => wait.may_be_external |= !has_own_peer(descriptor),
         }
     }
     Some(wait)

@@ -10,9 +10,11 @@ use std::io;
 use heaplens_analysis::model::counters::{Counters, OtherProcess};
 
 /// A process whose counters are read: this one or another.
-pub struct Target(#[cfg_attr(not(any(target_os = "macos", windows)), expect(dead_code))] u32);
+pub struct ObservedProcess(
+    #[cfg_attr(not(any(target_os = "macos", windows)), expect(dead_code))] u32,
+);
 
-impl Target {
+impl ObservedProcess {
     pub fn this() -> Self {
         Self(std::process::id())
     }

@@ -90,7 +90,7 @@ pub enum Returned {
     /// The pointer that its holder had to keep.
     Pointer,
     /// A value that owns memory, and may give the heap a block that it never handed out.
-    Owner,
+    OwningValue,
 }
 
 /// No allocator has blocks below this, but empty collections point there.
@@ -294,7 +294,7 @@ unsafe fn take_back_unmarked(
         if (last_address == !address && last_by != by) || has_flag(IS_SAMPLING) {
             return;
         }
-        if !is_known && matches!(returned, Returned::Owner) {
+        if !is_known && matches!(returned, Returned::OwningValue) {
             let _busy = ModeGuard::enter(Mode::Busy);
             if accept_foreign_block(local, heap, address) {
                 return;

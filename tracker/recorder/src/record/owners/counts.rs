@@ -145,7 +145,7 @@ pub fn undo_free(owner: u32, size: u64) {
 
 #[inline(always)]
 fn add_live_bytes(owner: &OwnerRecord, change: u64) {
-    let (mut next, mut is_inherited) = (owner.scope(), owner.is_heir());
+    let (mut next, mut is_inherited) = (owner.scope(), owner.is_inherited());
     while let Some(scope) = next {
         let counts = &scope.counts;
         let own = counts.live_bytes[is_inherited as usize]
@@ -160,7 +160,7 @@ fn add_live_bytes(owner: &OwnerRecord, change: u64) {
                 counts.peak_of_entered.fetch_max(own, Relaxed);
             }
         }
-        is_inherited |= scope.is_opened_by_heir();
+        is_inherited |= scope.has_shared_opener();
         next = scope.parent();
     }
 }
@@ -176,7 +176,7 @@ impl Owners {
     /// For an `owner` that inherited its scope: its thread if that runs, or else a running ancestor
     /// that inherited `scope`. A pool's worker spawns threads for whichever test it serves.
     fn running_inheritor(&self, owner: &OwnerRecord, scope: &ScopeRecord) -> Option<u64> {
-        let thread = self.thread(owner.thread()).filter(|_| owner.is_heir());
+        let thread = self.thread(owner.thread()).filter(|_| owner.is_inherited());
         let has_inherited = |id| self.find_owner(id, scope, true).is_some();
         successors(thread, |thread| self.thread(thread.parent))
             .take_while(|thread| thread.id > scope.last_older_thread(&self.token))
@@ -209,9 +209,13 @@ impl Owners {
 
     /// Fills `os_ids` with the running threads that inherited `scope`, and returns how many it
     /// holds.
-    pub fn running_heirs(&self, scope: &'static ScopeRecord, os_ids: &mut [u64]) -> usize {
+    pub fn running_inherited_threads(
+        &self,
+        scope: &'static ScopeRecord,
+        os_ids: &mut [u64],
+    ) -> usize {
         let running = (scope.owners_within(&self.token))
-            .filter(|owner| owner.is_heir())
+            .filter(|owner| owner.is_inherited())
             .filter_map(|owner| self.thread(owner.thread()))
             .filter(|thread| !thread.exited);
         let slots = os_ids.iter_mut().zip(running);

@@ -53,7 +53,7 @@ impl OwnerRecord {
     }
 
     #[inline(always)]
-    pub fn is_heir(&self) -> bool {
+    pub fn is_inherited(&self) -> bool {
         self.is_inherited.get()
     }
 
@@ -137,7 +137,7 @@ impl Owners {
         let pairs = scope.owners(&self.token).zip(of_thread);
         pairs.flat_map(<[_; 2]>::from).find(|owner| {
             owner.thread() == thread
-                && owner.is_heir() == is_inherited
+                && owner.is_inherited() == is_inherited
                 && owner.scope().is_some_and(|own| own.id() == scope.id())
         })
     }
@@ -179,7 +179,11 @@ impl Owners {
     /// Moves a thread whose scope has ended to the nearest one around it that has not.
     pub fn leave_ended_scope(&mut self, identity: Identity) -> Option<u32> {
         let old = owner_at(identity.owner);
-        let new = self.use_owner(identity.thread, old.scope()?.nearest_open(), old.is_heir())?;
+        let new = self.use_owner(
+            identity.thread,
+            old.scope()?.nearest_open(),
+            old.is_inherited(),
+        )?;
         let is_reopened = old.is_reopened.replace(&self.token, false);
         owner_at(new).is_reopened.set(&self.token, is_reopened);
         self.release_owner(identity.owner);

@@ -46,7 +46,7 @@ impl ScopeRecord {
     }
 
     #[inline(always)]
-    pub fn is_opened_by_heir(&self) -> bool {
+    pub fn has_shared_opener(&self) -> bool {
         self.has_shared_opener.get()
     }
 
@@ -67,7 +67,7 @@ impl ScopeRecord {
             && parent.handles.get(token) == 0
         {
             self.parent.set(parent.parent());
-            if !self.is_opened_by_heir() {
+            if !self.has_shared_opener() {
                 self.set_shared_opener(token, parent.shared_opener(token));
             }
         }
@@ -153,7 +153,7 @@ impl Owners {
         scope.id.store(self.last_scope, Relaxed);
         let parent = owner.scope().and_then(ScopeRecord::nearest_open);
         scope.parent.set(parent);
-        let is_inherited = owner.is_heir() && parent.is_some();
+        let is_inherited = owner.is_inherited() && parent.is_some();
         scope.set_shared_opener(&self.token, if is_inherited { opener.thread } else { 0 });
         scope.has_ended.set(false);
         scope.counts.reset(&self.token);

@@ -38,7 +38,7 @@ impl Owners {
             // With musl, the destructors of thread-locals run after the thread has reported its
             // exit.
             let is_inside = owner.uses.get(&self.token) != 0
-                && !owner.is_heir()
+                && !owner.is_inherited()
                 && owner.scope().is_some_and(|scope| !scope.has_ended());
             let may_allocate = owner.is_reopened.get(&self.token)
                 || is_inside

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use heaplens_analysis::model::address_map::{Region, RegionKind};
 use heaplens_recorder::record;
 
-use super::{HeapTotals, Target};
+use super::{HeapTotals, ObservedProcess};
 use crate::os;
 use crate::os::linux::procfs::maps::{self, Mapping};
 use crate::os::linux::units;
@@ -27,7 +27,7 @@ pub(super) struct AddressMap {
 }
 
 impl AddressMap {
-    pub fn read(process: &Target) -> Option<Self> {
+    pub fn read(process: &ObservedProcess) -> Option<Self> {
         let path = |name| process.folder.join(name);
         let listed = maps::read(&path("smaps"), MAX_SMAPS_COUNT)
             .or_else(|| maps::read(&path("maps"), usize::MAX))?;

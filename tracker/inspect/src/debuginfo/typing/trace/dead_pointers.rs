@@ -3,7 +3,7 @@
 
 use std::mem::take;
 
-use heaplens_analysis::model::graph::{Place, Sighting};
+use heaplens_analysis::model::graph::{DeadPointer, Place};
 
 use super::scan::Alignment;
 use super::{Tracer, flag};
@@ -13,7 +13,7 @@ const MAX_BYTES_SEARCHED: u64 = 16 << 20;
 
 impl Tracer<'_, '_> {
     /// Call it after `mark_reachable`. At most one for each block, ascending.
-    pub fn sightings(&mut self) -> Vec<Sighting> {
+    pub fn dead_pointers(&mut self) -> Vec<DeadPointer> {
         let mut seen = take(&mut self.ignored);
         if self.states.iter().any(|state| !state.has(flag::REACHED)) {
             self.search_dead_memory(&mut seen);
@@ -21,7 +21,7 @@ impl Tracer<'_, '_> {
         seen.retain(|&(block, _)| !self.has(block, flag::REACHED));
         seen.sort_by_key(|&(block, _)| block);
         seen.dedup_by_key(|&mut (block, _)| block);
-        let sighting = |(block, place)| Sighting { block, place };
+        let sighting = |(block, place)| DeadPointer { block, place };
         seen.into_iter().map(sighting).collect()
     }
 

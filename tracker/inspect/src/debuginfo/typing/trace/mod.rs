@@ -57,7 +57,7 @@ use block_types::{Extent, Site};
 pub use fill_levels::FillLevels;
 use heaplens_analysis::model::graph::{Edge, Graph, Length, Place, Root};
 use heaplens_analysis::model::heap::{Block, HeapState};
-use heaplens_analysis::model::image::{Memory, Misread, RootAreas};
+use heaplens_analysis::model::image::{Memory, RootAreas, SelfCheckFailure};
 use heaplens_analysis::model::types::{BlockType, Preview, Types};
 use index::BlockIndex;
 use pages::Pages;
@@ -77,15 +77,15 @@ pub fn trace(
     areas: &RootAreas,
     memory: &dyn Memory,
     wants_previews: bool,
-) -> Result<(Types, Graph), Misread> {
+) -> Result<(Types, Graph), SelfCheckFailure> {
     heaplens_recorder::record::own_memory(|| {
         let modules = areas.modules.iter().map(|loaded| &loaded.module);
         Program::with(modules, |program| {
-            if let Some(planted) = areas.planted.as_ref().filter(|_| !program.is_trusted()) {
-                let mistake = self_check::first_mistake(program, planted, heap, memory);
+            if let Some(known_heap) = areas.known_heap.as_ref().filter(|_| !program.is_trusted()) {
+                let mistake = self_check::first_mistake(program, known_heap, heap, memory);
                 if let Some(what) = mistake {
                     let compiler = program.compiler();
-                    return Err(Misread { what, compiler });
+                    return Err(SelfCheckFailure { what, compiler });
                 }
                 program.trust();
             }
@@ -194,8 +194,8 @@ impl<'a, 'p> Tracer<'a, 'p> {
 
     fn finish(mut self) -> (Types, Graph) {
         let mut graph = Graph::default();
-        if self.areas.wants_sightings {
-            graph.details.sightings = self.sightings();
+        if self.areas.wants_dead_pointers {
+            graph.details.dead_pointers = self.dead_pointers();
         }
         graph.details.lengths = self.lengths;
         graph.details.fields = self.plans.fields.into_iter().collect();

@@ -95,7 +95,7 @@ impl Tracer<'_, '_> {
 
     /// The last resort: C code's memory and the program's own mappings.
     fn add_foreign_root(&mut self, marking: &mut Marking) {
-        let areas = self.pages.memory.foreign_areas(self.heap, self.areas);
+        let areas = self.pages.memory.extra_roots(self.heap, self.areas);
         self.unsearched = areas.as_ref().err().cloned();
         let mut edges = Vec::new();
         for area in areas.unwrap_or_default() {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use heaplens_analysis::model::graph::RootKind;
 use heaplens_analysis::model::heap::{Block, BlockOwner, HeapState};
-use heaplens_analysis::model::image::{Memory, Planted, PlantedBlock, RootAreas};
+use heaplens_analysis::model::image::{KnownBlock, KnownHeap, Memory, RootAreas};
 use heaplens_analysis::model::stacks::{Location, Node, StackId, Stacks};
 
 use super::globals::root;
@@ -24,27 +24,30 @@ impl Memory for WithoutForeignAreas<'_> {
 /// What the tracer gets wrong first. `real` is the heap of the same image.
 pub(super) fn first_mistake(
     program: &mut Program,
-    planted: &Planted,
+    known_heap: &KnownHeap,
     real: &HeapState,
     memory: &dyn Memory,
 ) -> Option<&'static str> {
-    let mut expected: Vec<_> = planted.blocks.iter().collect();
+    let mut expected: Vec<_> = known_heap.blocks.iter().collect();
     expected.sort_by_key(|block| block.range.start);
     let (heap, areas) = (heap_of(&expected, real), RootAreas::default());
-    let (memory, die) = (WithoutForeignAreas(memory), planted_type(program, planted));
+    let (memory, die) = (
+        WithoutForeignAreas(memory),
+        planted_type(program, known_heap),
+    );
 
     let mut tracer = Tracer::new(&heap, &areas, &memory, program);
     tracer.type_sites();
     let root = root(RootKind::Static, "", None);
-    let hits = tracer.root_hits(&planted.root);
+    let hits = tracer.root_hits(&known_heap.root);
     match die {
-        Some(die) => tracer.add_typed_root(root, die, planted.root.clone(), &hits),
+        Some(die) => tracer.add_typed_root(root, die, known_heap.root.clone(), &hits),
         None => tracer.add_untyped_root(root, &hits, None),
     }
     tracer.claim_the_rest();
     tracer.mark_reachable();
 
-    let is_right = |&(at, block): &(usize, &PlantedBlock)| {
+    let is_right = |&(at, block): &(usize, &KnownBlock)| {
         let state = &tracer.states[at];
         let is_reached = state.has(flag::REACHED);
         if die.is_none() {
@@ -64,15 +67,15 @@ pub(super) fn first_mistake(
     let blocks = expected.into_iter().enumerate();
     let wrong: Vec<_> = blocks.filter(|pair| !is_right(pair)).collect();
     // The first as planted, since a collection that is misread makes its elements wrong too.
-    let mut names = planted.blocks.iter().map(|block| block.what);
+    let mut names = known_heap.blocks.iter().map(|block| block.what);
     names.find(|&what| wrong.iter().any(|(_, block)| block.what == what))
 }
 
 /// The type of the planted static, if heaplens was built with full debug info.
-fn planted_type(program: &mut Program, planted: &Planted) -> Option<Die> {
+fn planted_type(program: &mut Program, known_heap: &KnownHeap) -> Option<Die> {
     let place = (
         Storage::Static,
-        planted.root.start.wrapping_sub(program.bias),
+        known_heap.root.start.wrapping_sub(program.bias),
     );
     let globals = program.globals();
     let mut variables = globals.variables.iter();
@@ -83,8 +86,8 @@ fn planted_type(program: &mut Program, planted: &Planted) -> Option<Die> {
     (matches!(own_type.kind, Kind::Struct) && !own_type.fields.is_empty()).then_some(die)
 }
 
-fn heap_of(blocks: &[&PlantedBlock], real: &HeapState) -> HeapState {
-    let block = |block: &&PlantedBlock| Block {
+fn heap_of(blocks: &[&KnownBlock], real: &HeapState) -> HeapState {
+    let block = |block: &&KnownBlock| Block {
         address: block.range.start,
         size: block.range.end - block.range.start,
         stack: StackId::EMPTY,

@@ -6,7 +6,7 @@ use heaplens_analysis::model::counters::Counter::*;
 use heaplens_analysis::model::counters::Counters;
 use procfs_core::{ProcessCGroup, ProcessCGroups};
 
-use super::{Target, set_entries};
+use super::{ObservedProcess, set_entries};
 use crate::os::linux::procfs::{entry, number, parse, text};
 
 /// Version 1 writes "no limit" as a number near 2^63.
@@ -28,7 +28,7 @@ struct MemoryGroup {
 }
 
 impl Cgroups<'_> {
-    pub fn of(process: &Target) -> Self {
+    pub fn of(process: &ObservedProcess) -> Self {
         let groups = parse::<ProcessCGroups>(process.folder.join("cgroup"));
         Self {
             root: Path::new("/sys/fs/cgroup"),

@@ -19,13 +19,13 @@ use super::procfs::{entry, number, numbers_in, text};
 use super::units;
 
 /// A process whose counters are read: this one or another.
-pub struct Target {
+pub struct ObservedProcess {
     pub(crate) folder: PathBuf,
     /// Tells it from a later process with the same id. Absent for this process.
     start_time: Option<u64>,
 }
 
-impl Target {
+impl ObservedProcess {
     pub fn this() -> Self {
         Self {
             folder: "/proc/self".into(),

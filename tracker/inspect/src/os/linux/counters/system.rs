@@ -6,7 +6,7 @@ use heaplens_analysis::model::counters::Counter::*;
 use heaplens_analysis::model::counters::{Counters, OtherProcess};
 use procfs_core::{LoadAverage, Uptime};
 
-use super::{Target, counters_of, set_entries, sum};
+use super::{ObservedProcess, counters_of, set_entries, sum};
 use crate::os::linux::procfs::{entry, numbers_in, parse, text};
 
 pub fn add_system_memory(counters: &mut Counters) {
@@ -33,7 +33,7 @@ pub(super) fn add_activity(counters: &mut Counters) {
 /// Those with the most memory, and since they tie up kernel memory, the most threads and handles.
 pub fn other_processes(except: u32) -> Vec<OtherProcess> {
     let read = |process_id: u32| {
-        let (process, stat) = Target::open_with_stat(process_id).ok()?;
+        let (process, stat) = ObservedProcess::open_with_stat(process_id).ok()?;
         // The kernel's own threads have no address space.
         let mut counters = (stat.vsize > 0).then(|| counters_of(&stat))?;
         counters.set(Handles, process.handle_count());

@@ -4,10 +4,10 @@
 use heaplens_analysis::model::heap::{Block, HeapState};
 
 use super::CaptureError;
-use crate::os::probe::{has_room, program_bytes, unmapped_program_bytes};
+use crate::os::probe::{has_memory_for, program_bytes, unmapped_program_bytes};
 
 pub fn require(bytes: impl FnOnce() -> u64) -> Result<(), CaptureError> {
-    let fits = has_room(bytes);
+    let fits = has_memory_for(bytes);
     fits.then_some(()).ok_or(CaptureError::OutOfMemory)
 }
 

@@ -42,13 +42,16 @@ pub fn names_of_tests(heap: &HeapState) -> Vec<&str> {
     tests.filter_map(|thread| thread.name.as_deref()).collect()
 }
 
-pub fn may_be_cut(name: &str) -> bool {
+pub fn may_be_truncated(name: &str) -> bool {
     name.len() == MAX_THREAD_NAME_BYTES
 }
 
 /// The index of the innermost of `tests` on a stack, as a function or one of its closures. Their
 /// names are the harness's, without the crate.
-pub fn named_by<'a>(frames: impl Iterator<Item = &'a NamedFrame>, tests: &[&str]) -> Option<usize> {
+pub fn test_on_stack<'a>(
+    frames: impl Iterator<Item = &'a NamedFrame>,
+    tests: &[&str],
+) -> Option<usize> {
     frames
         .filter(|frame| frame.origin == Origin::User)
         .find_map(|frame| {
@@ -58,7 +61,7 @@ pub fn named_by<'a>(frames: impl Iterator<Item = &'a NamedFrame>, tests: &[&str]
 }
 
 /// The index of the test whose closure is innermost on a stack. `paths` include the crate.
-pub fn closure_of<'a>(
+pub fn test_of_closure<'a>(
     mut frames: impl Iterator<Item = &'a NamedFrame>,
     paths: &[&str],
 ) -> Option<usize> {
@@ -72,7 +75,7 @@ fn is_in_test(path: &str, test: &str) -> bool {
     path.strip_prefix(test).is_some_and(|rest| {
         // A truncated name may lack the end of the function's name, but not a whole segment.
         let function = rest.split("::{").next().unwrap_or_default();
-        function.is_empty() || may_be_cut(test) && !function.contains("::")
+        function.is_empty() || may_be_truncated(test) && !function.contains("::")
     })
 }
 

@@ -4,25 +4,25 @@ use super::escape::shortened;
 use super::listing::Listing;
 use super::text::{Style, Table};
 use super::wording::{Figures, count, counted, size};
-use super::{GrowthHolding, Holding};
+use super::{ReferenceChange, ReferenceSummary};
 use crate::figures::span;
 use crate::frames::FrameTable;
 use crate::generations::{Generation, LARGE_BYTES, Thresholds};
-use crate::graph::lost::Group;
+use crate::graph::lost::LostBlocks;
 use crate::graph::suspects::Suspect;
 use crate::types::{TypeDelta, TypeUsage};
 use crate::usage::{Delta, Usage};
 
 const MAX_ROWS: usize = 5;
-pub const TYPE_CHARS: usize = 120;
-pub const PATH_CHARS: usize = 600;
+pub const MAX_TYPE_CHARS: usize = 120;
+pub const MAX_PATH_CHARS: usize = 600;
 
-pub(super) fn suspects(holding: Holding, style: &Style) -> Vec<String> {
+pub(super) fn suspects(holding: ReferenceSummary, style: &Style) -> Vec<String> {
     let table = Table::new("suspects:", "suspect", MAX_ROWS, style);
     table.lines(holding.suspects, |suspect| suspect.held, suspect)
 }
 
-pub(super) fn grown_suspects(holding: GrowthHolding, style: &Style) -> Vec<String> {
+pub(super) fn grown_suspects(holding: ReferenceChange, style: &Style) -> Vec<String> {
     let table = Table::new("suspects:", "suspect", MAX_ROWS, style);
     let growth = |suspect: &Suspect| suspect.growth.unwrap_or_default();
     let mut lines = table.lines(holding.suspects, growth, suspect);
@@ -34,10 +34,10 @@ pub(super) fn grown_suspects(holding: GrowthHolding, style: &Style) -> Vec<Strin
 }
 
 fn suspect(suspect: &Suspect) -> Vec<String> {
-    let collection = shortened(&suspect.collection, TYPE_CHARS);
+    let collection = shortened(&suspect.collection, MAX_TYPE_CHARS);
     let mut lines = vec![
         format!("piling up in {collection}"),
-        shortened(&suspect.path.text, PATH_CHARS),
+        shortened(&suspect.path.path.to_string(), MAX_PATH_CHARS),
     ];
     let [held, retained] = [suspect.held.bytes, suspect.retained_bytes].map(size);
     if held != retained {
@@ -56,28 +56,31 @@ fn state(proves_loss: bool) -> &'static str {
     }
 }
 
-pub(super) fn unheld(holding: Holding, frames: &FrameTable, style: &Style) -> Vec<String> {
-    let unheld = holding.unheld;
-    let total = unheld.unreachable().phrase();
+pub(super) fn losses(holding: ReferenceSummary, frames: &FrameTable, style: &Style) -> Vec<String> {
+    let losses = holding.losses;
+    let total = losses.unreachable().phrase();
     let heading = format!("{}: {total}", state(holding.proves_loss));
-    let describe = |group: &Group| {
+    let describe = |group: &LostBlocks| {
         let prefix = if group.is_direct { "" } else { "in" };
         let site = Listing::of(frames, group.stack, style).headline(style);
         vec![
-            format!("{}, {prefix}directly", shortened(&group.name, TYPE_CHARS)),
+            format!(
+                "{}, {prefix}directly",
+                shortened(&group.name, MAX_TYPE_CHARS)
+            ),
             format!("from {site}"),
         ]
     };
     let table = Table::new(&heading, "site", MAX_ROWS, style);
-    let mut lines = table.lines(&unheld.groups, |group| group.usage, describe);
+    let mut lines = table.lines(&losses.groups, |group| group.usage, describe);
     let cycles = holding.cycles.iter().filter(|cycle| !cycle.is_reachable);
     for cycle in cycles.take(style.sites.unwrap_or(MAX_ROWS)) {
         let (size, count) = (size(cycle.bytes), counted(cycle.count, "cycle"));
-        let ring = shortened(&cycle.ring, PATH_CHARS);
+        let ring = shortened(&cycle.ring, MAX_PATH_CHARS);
         lines.push(format!("  {size} in {count}: {ring}"));
     }
-    if unheld.by_stack_words.blocks > 0 {
-        let held = unheld.by_stack_words.phrase();
+    if losses.by_stack_words.blocks > 0 {
+        let held = losses.by_stack_words.phrase();
         let line = format!("held only by a stack word, which may be stale: {held}");
         lines.extend([String::new(), line]);
     }
@@ -103,7 +106,7 @@ pub(super) fn grown_types(types: &[TypeDelta], style: &Style) -> Vec<String> {
 }
 
 pub fn type_name(name: &str, is_guess: bool) -> String {
-    shortened(name, TYPE_CHARS) + if is_guess { "?" } else { "" }
+    shortened(name, MAX_TYPE_CHARS) + if is_guess { "?" } else { "" }
 }
 
 pub fn generations(types: [&[TypeUsage]; 4], thresholds: Thresholds) -> Vec<String> {

@@ -26,7 +26,7 @@ pub(crate) fn all_blocks() -> Capture {
 
 pub(crate) fn with_references(capture: Capture, threads: Threads) -> Capture {
     match threads {
-        Threads::Stopped => capture.references(true).with_sightings(),
+        Threads::Stopped => capture.references(true).with_dead_pointers(),
         Threads::Running => capture.references(true).without_signals(),
     }
 }

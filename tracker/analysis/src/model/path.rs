@@ -34,6 +34,12 @@ pub struct PathToRoot {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ring(pub Vec<Step>);
 
+impl PathToRoot {
+    pub fn is_guess(&self) -> bool {
+        self.caveat.is_some()
+    }
+}
+
 impl Caveat {
     pub fn text(self) -> &'static str {
         match self {

@@ -2,17 +2,17 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::DatedHeap;
+use super::HeapByRound;
 use crate::findings;
 use crate::graph::groups::{self, Numbering};
 use crate::graph::summary;
 use crate::model::outcome::{Collection, FindingData};
 use crate::trend::census::{Censuses, FIRST_ROUND_OF_WORK};
-use crate::trend::parts::{self, Part};
+use crate::trend::parts::{self, DraftFinding};
 
 /// The holders of one snapshot, and the collection that each belongs to.
-pub struct Places<'a> {
-    dated: &'a DatedHeap,
+pub struct Collections<'a> {
+    dated: &'a HeapByRound,
     censuses: &'a Censuses,
     /// Each holder's number in the censuses, and the other way round.
     numbers: Vec<u32>,
@@ -22,8 +22,8 @@ pub struct Places<'a> {
     collections: Vec<u32>,
 }
 
-impl<'a> Places<'a> {
-    pub fn new(dated: &'a DatedHeap, censuses: &'a Censuses, numbering: &mut Numbering) -> Self {
+impl<'a> Collections<'a> {
+    pub fn new(dated: &'a HeapByRound, censuses: &'a Censuses, numbering: &mut Numbering) -> Self {
         let (of_block, numbers) = dated.holders(numbering);
 
         let mut young = vec![0; numbers.len()];
@@ -44,9 +44,9 @@ impl<'a> Places<'a> {
     }
 
     /// Makes one finding of all the parts in each collection.
-    pub fn merge(&self, parts: Vec<Part>) -> Vec<FindingData> {
+    pub fn merge(&self, parts: Vec<DraftFinding>) -> Vec<FindingData> {
         let mut findings = Vec::new();
-        let mut groups: BTreeMap<u32, Vec<(u32, Part)>> = BTreeMap::new();
+        let mut groups: BTreeMap<u32, Vec<(u32, DraftFinding)>> = BTreeMap::new();
         for part in parts {
             match part
                 .holder
@@ -64,17 +64,17 @@ impl<'a> Places<'a> {
         findings
     }
 
-    fn describe(&self, collection: u32, mut parts: Vec<(u32, Part)>) -> FindingData {
+    fn describe(&self, collection: u32, mut parts: Vec<(u32, DraftFinding)>) -> FindingData {
         // Filling capacity that was reserved earlier is reported only if no new memory is.
         if parts.iter().any(|(_, part)| !part.is_reserved) {
             parts.retain(|(_, part)| !part.is_reserved);
         }
-        parts.sort_by_key(|(_, Part { found, .. })| {
+        parts.sort_by_key(|(_, DraftFinding { found, .. })| {
             let rate = found.rate.unwrap_or(0.0) * 1e6;
             (found.block_rate > Some(0.0), rate as u64, found.amount)
         });
-        let (holder, Part { mut found, .. }) = parts.pop().expect("a group has a part");
-        for (_, Part { found: other, .. }) in parts {
+        let (holder, DraftFinding { mut found, .. }) = parts.pop().expect("a group has a part");
+        for (_, DraftFinding { found: other, .. }) in parts {
             parts::add(&mut found, &other);
         }
         let collection = self.growing_below(collection, holder);

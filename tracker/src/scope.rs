@@ -1,7 +1,5 @@
 //! Scopes: telling one piece of work's allocations from those of the rest of the process.
 
-pub(crate) mod wait;
-
 use std::fmt;
 use std::future::{Future, poll_fn};
 use std::pin::pin;
@@ -10,8 +8,8 @@ use std::time::Duration;
 use heaplens_inspect::os;
 use heaplens_recorder::record::{Entered, ScopeHandle, ScopeUsage, own_memory};
 
-use self::wait::{Activity, Wait};
 use crate::fail::fail;
+use crate::wait::{Activity, Wait};
 
 /// A group of allocations, such as those of one test or one request.
 ///
@@ -175,7 +173,7 @@ impl Scope {
         let Some(handle) = &self.0 else { return };
         let mut threads = [0; 64];
         let is_runnable = |&thread: &u64| own_memory(|| os::is_thread_runnable(thread));
-        Wait::at_most(MAX_WAIT).block(|| match handle.running_heirs(&mut threads) {
+        Wait::at_most(MAX_WAIT).block(|| match handle.running_inherited_threads(&mut threads) {
             0 => Activity::Idle,
             count if threads[..count].iter().any(is_runnable) => Activity::busy_if(true),
             _ => Activity::Blocked,

@@ -4,7 +4,7 @@
 use super::{DiffReport, SnapshotReport};
 use crate::frames::{FrameTable, NamedFrame};
 #[cfg(feature = "flamegraph")]
-use crate::graph::{holders::TOP, suspects::Weighed};
+use crate::graph::{holders::TOP, suspects::WeightedHolders};
 use crate::model::counters::ProcessState;
 use crate::model::stacks::StackId;
 
@@ -31,7 +31,7 @@ impl NameSizes {
 
 /// How much an export has to write. Each `to_` method gives the bytes for one format.
 #[derive(Default)]
-pub struct Extent {
+pub struct ExportSize {
     stacks: u64,
     /// Once for each stack that they are on.
     on_stacks: NameSizes,
@@ -41,7 +41,7 @@ pub struct Extent {
     distinct: NameSizes,
 }
 
-impl Extent {
+impl ExportSize {
     pub fn of_stacks(table: &FrameTable, stacks: &mut dyn Iterator<Item = StackId>) -> Self {
         let mut extent = Self::default();
         extent.add_table(table);
@@ -64,9 +64,9 @@ impl Extent {
     }
 
     #[cfg(feature = "flamegraph")]
-    pub fn of_holders(weighed: Weighed) -> Self {
-        let (mut extent, holders) = (Self::default(), &weighed.holders.all);
-        for (holder, usage) in holders.iter().zip(weighed.usage) {
+    pub fn of_holders(weighted_holders: WeightedHolders) -> Self {
+        let (mut extent, holders) = (Self::default(), &weighted_holders.holders.all);
+        for (holder, usage) in holders.iter().zip(weighted_holders.usage) {
             extent.in_tree.add(&holder.name);
             extent.distinct.add(&holder.name);
             if usage.bytes > 0 {

@@ -4,7 +4,7 @@ use super::frames::NamedFrame;
 use super::origin::Origin;
 
 /// The frame to blame: the innermost of those closest to being the user's own.
-pub fn own_frame(frames: &[&NamedFrame]) -> Option<usize> {
+pub fn blamed_frame(frames: &[&NamedFrame]) -> Option<usize> {
     let mut own = None;
     let mut best = Origin::Gap;
     for (at, frame) in frames.iter().enumerate() {
@@ -36,7 +36,7 @@ pub fn in_dependency<'a>(frames: &[&'a NamedFrame], caller: usize) -> Option<&'a
 /// Leaves out the runtime and the standard library, but for the call into it that allocated. A
 /// stack that has nothing else keeps the frames that come closest to the user's.
 pub(crate) fn without_runtime<'a>(frames: &[&'a NamedFrame]) -> Vec<&'a NamedFrame> {
-    let best = own_frame(frames).map_or(Origin::Gap, |at| frames[at].origin);
+    let best = blamed_frame(frames).map_or(Origin::Gap, |at| frames[at].origin);
     let min_origin = best.min(Origin::Library);
     let innermost = frames.iter().position(|frame| frame.origin >= min_origin);
     let call = innermost.and_then(|at| call_made_by(frames, at));
@@ -46,8 +46,8 @@ pub(crate) fn without_runtime<'a>(frames: &[&'a NamedFrame]) -> Vec<&'a NamedFra
 }
 
 /// The frame to blame and its callers, without the runtime's.
-pub fn from_own_frame<'a>(frames: &[&'a NamedFrame]) -> Vec<&'a NamedFrame> {
+pub fn from_blamed_frame<'a>(frames: &[&'a NamedFrame]) -> Vec<&'a NamedFrame> {
     let mut frames = without_runtime(frames);
-    frames.drain(..own_frame(&frames).unwrap_or(0));
+    frames.drain(..blamed_frame(&frames).unwrap_or(0));
     frames
 }

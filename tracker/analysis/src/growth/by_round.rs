@@ -9,7 +9,7 @@ use crate::trend::census::{Census, FIRST_ROUND_OF_WORK, HolderUsage, Length};
 use crate::trend::history::SiteKey;
 use crate::usage::Usage;
 
-pub struct DatedHeap {
+pub struct HeapByRound {
     /// Of the whole process.
     pub heap: SnapshotData,
     /// The iteration or time at which each round ended.
@@ -25,7 +25,7 @@ pub struct Work<'a> {
     /// Whether only the work allocates at a site, and growth there is not suppressed or declared.
     pub is_own: &'a dyn Fn(SiteKey) -> bool,
     /// The same for the elements in a collection's block.
-    pub is_length_its_own: &'a mut dyn FnMut(&Block) -> bool,
+    pub is_own_length: &'a mut dyn FnMut(&Block) -> bool,
 }
 
 /// The blocks of one site under one holder.
@@ -37,7 +37,7 @@ struct SiteUsage {
     young: Usage,
 }
 
-impl DatedHeap {
+impl HeapByRound {
     pub fn blocks(&self) -> &[Block] {
         &self.heap.state().blocks
     }
@@ -61,7 +61,7 @@ impl DatedHeap {
     }
 
     /// Adds the blocks up by holder and round.
-    pub fn look(&self, mut work: Work, numbering: &mut Numbering) -> Census {
+    pub fn census(&self, mut work: Work, numbering: &mut Numbering) -> Census {
         let (of_block, numbers) = self.holders(numbering);
         let mut usages = vec![HolderUsage::default(); numbers.len()];
         let (mut sites, mut indexes) = (Vec::<SiteUsage>::new(), HashMap::new());
@@ -139,7 +139,7 @@ impl DatedHeap {
                 element_bytes: length.element_bytes.into(),
             });
             sum.elements += length.elements;
-            usage.is_excused |= !(work.is_length_its_own)(block);
+            usage.is_excused |= !(work.is_own_length)(block);
         }
     }
 }

@@ -7,9 +7,9 @@
 
 use std::collections::VecDeque;
 
-use super::steps::Caveat;
 use super::{NONE, ref_counted};
 use crate::model::graph::{Edge, EdgeKind, Graph, RootKind};
+use crate::model::path::Caveat;
 use crate::model::types::Types;
 
 /// How many blocks at the start of a long path can be found without walking all of it.
@@ -33,7 +33,7 @@ impl Hold {
 
 /// The end of one block's best path.
 #[derive(Clone, Copy, Debug)]
-pub struct Route {
+pub struct BestPath {
     /// The node before the block; `NONE` for a leader.
     pub(super) from: u32,
     label_and_kind: u32,
@@ -46,7 +46,7 @@ pub struct Route {
     pub is_guess: bool,
 }
 
-impl Route {
+impl BestPath {
     /// The block or root before the block; `None` for a leader.
     pub fn previous(&self) -> Option<u32> {
         (self.from != NONE).then_some(self.from)
@@ -68,17 +68,17 @@ impl Route {
     }
 }
 
-pub struct Routes {
-    pub of_block: Vec<Route>,
+pub struct BestPaths {
+    pub of_block: Vec<BestPath>,
     /// Every block, after the one before it on its path. The reachable ones come first.
     pub(super) order: Vec<u32>,
     reachable: usize,
 }
 
-impl Routes {
+impl BestPaths {
     pub fn find(graph: &Graph, types: &Types) -> Self {
         let block_count = graph.block_count();
-        let unreached = Route {
+        let unreached = BestPath {
             from: NONE,
             label_and_kind: 0,
             length: 0,
@@ -90,7 +90,7 @@ impl Routes {
         let mut search = Search {
             first_edge: &graph.first_edge,
             edges: &graph.edges,
-            routes: &mut of_block,
+            best_paths: &mut of_block,
             order: Vec::with_capacity(block_count),
             scanned: 0,
             raw: VecDeque::new(),
@@ -113,7 +113,7 @@ impl Routes {
 
         let reachable = search.order.len();
         if reachable < block_count {
-            let candidates = leader_candidates(graph, types, search.routes);
+            let candidates = leader_candidates(graph, types, search.best_paths);
             for start in candidates.into_iter().rev() {
                 search.hold = Hold::LostDirectly;
                 search.reach(NONE, Edge::new(start, EdgeKind::Owning, 0));
@@ -136,7 +136,7 @@ impl Routes {
 struct Search<'a> {
     first_edge: &'a [u32],
     edges: &'a [Edge],
-    routes: &'a mut [Route],
+    best_paths: &'a mut [BestPath],
     order: Vec<u32>,
     /// How many blocks of `order` have had their edges looked at.
     scanned: usize,
@@ -154,7 +154,7 @@ impl Search<'_> {
             at += 1;
             match edge.kind() {
                 EdgeKind::Owning => self.reach(node, edge),
-                _ if self.routes[edge.target as usize].length != 0 => {}
+                _ if self.best_paths[edge.target as usize].length != 0 => {}
                 EdgeKind::Raw => self.raw.push_back((node, edge)),
                 EdgeKind::Maybe => self.guessed.push_back((node, edge)),
                 EdgeKind::Weak => {}
@@ -163,10 +163,10 @@ impl Search<'_> {
     }
 
     fn reach(&mut self, from: u32, edge: Edge) {
-        if self.routes[edge.target as usize].length != 0 {
+        if self.best_paths[edge.target as usize].length != 0 {
             return;
         }
-        let mut route = Route {
+        let mut best_path = BestPath {
             from,
             label_and_kind: edge.label_and_kind,
             length: 1,
@@ -174,15 +174,15 @@ impl Search<'_> {
             hold: self.hold,
             is_guess: matches!(edge.kind(), EdgeKind::Maybe),
         };
-        if (from as usize) < self.routes.len() {
-            let before = &self.routes[from as usize];
-            route.length += before.length;
-            route.is_guess |= before.is_guess;
-            if route.length > HEAD_STEPS {
-                route.head_end = before.head_end;
+        if (from as usize) < self.best_paths.len() {
+            let before = &self.best_paths[from as usize];
+            best_path.length += before.length;
+            best_path.is_guess |= before.is_guess;
+            if best_path.length > HEAD_STEPS {
+                best_path.head_end = before.head_end;
             }
         }
-        self.routes[edge.target as usize] = route;
+        self.best_paths[edge.target as usize] = best_path;
         self.order.push(edge.target);
     }
 
@@ -204,12 +204,15 @@ impl Search<'_> {
 
 /// Unreachable blocks that together lead to all the others, and none to a later one. So in reverse
 /// order, each that has not been reached by then is a leader.
-fn leader_candidates(graph: &Graph, types: &Types, routes: &[Route]) -> Vec<u32> {
-    let mut is_seen: Vec<_> = routes.iter().map(|route| route.length != 0).collect();
-    let mut candidates: Vec<_> = (0..routes.len() as u32)
+fn leader_candidates(graph: &Graph, types: &Types, best_paths: &[BestPath]) -> Vec<u32> {
+    let mut is_seen: Vec<_> = best_paths
+        .iter()
+        .map(|best_path| best_path.length != 0)
+        .collect();
+    let mut candidates: Vec<_> = (0..best_paths.len() as u32)
         .filter(|&block| !is_seen[block as usize])
         .collect();
-    let mut is_owned = vec![false; routes.len()];
+    let mut is_owned = vec![false; best_paths.len()];
     for &block in &candidates {
         for edge in graph.edges_of(block as usize) {
             is_owned[edge.target as usize] |= edge.kind() == EdgeKind::Owning;
