@@ -5,17 +5,17 @@ use super::origin::Origin;
 
 /// The frame to blame: the innermost of those closest to being the user's own.
 pub fn blamed_frame(frames: &[&NamedFrame]) -> Option<usize> {
-    let mut own = None;
+    let mut blamed = None;
     let mut best = Origin::Gap;
     for (at, frame) in frames.iter().enumerate() {
         if frame.origin > best {
-            (own, best) = (Some(at), frame.origin);
+            (blamed, best) = (Some(at), frame.origin);
             if best == Origin::User {
                 break;
             }
         }
     }
-    own
+    blamed
 }
 
 /// The library function through which the frame at `caller` allocated.

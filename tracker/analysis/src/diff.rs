@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 
+use itertools::Itertools;
+
 use super::blame;
 use super::frames::{FrameTable, NamedFrame};
 use super::origin::file_name;
@@ -69,16 +71,6 @@ pub struct Change {
 impl Change {
     pub fn delta(&self) -> Delta {
         self.usage.after.minus(self.usage.before)
-    }
-}
-
-/// The snapshot that knows every stack of both, if they are of one run.
-pub fn later(heaps: Pair<&HeapState>) -> Side {
-    let age = heaps.map(|heap| (heap.stacks.nodes.len(), heap.moment.epoch));
-    if age.before > age.after {
-        Side::Before
-    } else {
-        Side::After
     }
 }
 
@@ -178,7 +170,6 @@ fn change_of_group(members: &Pair<Vec<StackUsage>>) -> Option<Change> {
 }
 
 fn sorted(changes: impl Iterator<Item = Change>) -> Vec<Change> {
-    let mut changes: Vec<Change> = changes.collect();
-    changes.sort_by_key(|change| Reverse(change.delta()));
-    changes
+    let by_growth = |change: &Change| Reverse(change.delta());
+    changes.sorted_by_key(by_growth).collect()
 }

@@ -109,10 +109,8 @@ pub fn add_holder(heap: &SnapshotData, example: u32, collection: u32, found: &mu
         return;
     };
     let table = heap.name(&stacks_of(view, &summary::blocks_shown(view, example)));
-    let users = table
-        .all()
-        .iter()
-        .filter(|frame| frame.origin == Origin::User);
+    let is_users = |frame: &&NamedFrame| frame.origin == Origin::User;
+    let users = table.all().iter().filter(is_users);
     let functions = users.filter_map(|frame| frame.source.function.as_deref());
     let user_crates: HashSet<&str> = functions.filter_map(crate_of_function).collect();
     let is_collection = |block: u32| holders.of_block[block as usize] == collection;
@@ -145,11 +143,9 @@ fn largest_first(mut groups: Vec<BlockGroup>) -> Vec<BlockGroup> {
 }
 
 /// Distinct, and ascending.
-pub fn stacks_of(view: View, blocks: &[u32]) -> Vec<StackId> {
-    let stacks = blocks
-        .iter()
-        .map(|&block| view.blocks[block as usize].stack);
-    let mut stacks: Vec<_> = stacks.collect();
+fn stacks_of(view: View, blocks: &[u32]) -> Vec<StackId> {
+    let stack = |&block: &u32| view.blocks[block as usize].stack;
+    let mut stacks: Vec<_> = blocks.iter().map(stack).collect();
     // Neighbours mostly have one stack, so this leaves little to sort.
     stacks.dedup();
     stacks.sort();
@@ -174,13 +170,10 @@ fn lines_of(table: &FrameTable, stack: StackId) -> Vec<(String, Option<u32>)> {
 /// Where the address of one of the lost `blocks` was found, in memory that counts as dead.
 fn seen(view: View, blocks: &[u32]) -> Option<Seen> {
     let dead_pointers = &view.graph.details.dead_pointers;
-    let at = |block: &u32| {
-        dead_pointers
-            .binary_search_by_key(block, |sighting| sighting.block)
-            .ok()
-    };
+    let search = |block| dead_pointers.binary_search_by_key(block, |pointer| pointer.block);
+    let at = blocks.iter().find_map(|block| search(block).ok())?;
     let path = |block: u32| Some(paths::to_root(view, block)?.to_string().into());
-    Some(match &dead_pointers[blocks.iter().find_map(at)?].place {
+    Some(match &dead_pointers[at].place {
         &Place::SpareCapacity(holder) => Seen::SpareCapacity(path(holder)?),
         &Place::ConsumedSlot(holder) => Seen::ConsumedSlot(path(holder)?),
         Place::UnusedVariant(name) => Seen::UnusedVariant(name.clone()),

@@ -4,6 +4,8 @@ use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
+use itertools::Itertools;
+
 use super::blame;
 use super::frames::FrameTable;
 use super::generations::{Generation, Thresholds};
@@ -112,12 +114,9 @@ impl Kinds {
         shares: &[Share],
         name: impl FnOnce(&[StackId]) -> FrameTable,
     ) -> Self {
-        let untyped = shares
-            .iter()
-            .filter(|share| share.block_type.name_index().is_none());
-        let mut stacks: Vec<_> = untyped.map(|share| share.stack).collect();
-        stacks.sort();
-        stacks.dedup();
+        let is_untyped = |share: &&Share| share.block_type.name_index().is_none();
+        let untyped = shares.iter().filter(is_untyped).map(|share| share.stack);
+        let stacks: Vec<_> = untyped.sorted().dedup().collect();
         let mut kinds = Self {
             names: types.names.clone(),
             type_count: types.names.len(),
@@ -176,10 +175,10 @@ impl Kinds {
 /// Without a line, so that it survives an edit.
 fn site_name(table: &FrameTable, stack: StackId) -> String {
     let frames: Vec<_> = table.frames(stack).collect();
-    let Some(own) = blame::blamed_frame(&frames) else {
+    let Some(blamed) = blame::blamed_frame(&frames) else {
         return "no stack".to_owned();
     };
-    if let Some(function) = &frames[own].source.function {
+    if let Some(function) = &frames[blamed].source.function {
         return function.to_string();
     }
     // Without names, every stack would be blamed on the same frame of the allocator.

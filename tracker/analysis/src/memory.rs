@@ -81,23 +81,18 @@ pub fn group_changes(before: &[Region], after: &[Region]) -> Vec<RegionGroup> {
     for (regions, sign) in [(before, -1i64), (after, 1)] {
         let signed = |bytes: u64| sign * bytes.min(i64::MAX as u64) as i64;
         for region in regions {
-            let single = RegionGroup {
+            let key = (region.kind, &region.name);
+            let group = groups.entry(key).or_insert_with(|| RegionGroup {
                 kind: region.kind,
                 name: region.name.clone(),
-                regions: sign,
-                mapped: signed(region.size()),
-                resident: region.resident.map(signed),
-            };
-            let add = |group: &mut RegionGroup| {
-                group.regions += single.regions;
-                group.mapped = group.mapped.saturating_add(single.mapped);
-                let both = group.resident.zip(single.resident);
-                group.resident = both.map(|(sum, bytes)| sum.saturating_add(bytes));
-            };
-            groups
-                .entry((region.kind, &region.name))
-                .and_modify(add)
-                .or_insert(single);
+                regions: 0,
+                mapped: 0,
+                resident: Some(0),
+            });
+            group.regions += sign;
+            group.mapped = group.mapped.saturating_add(signed(region.size()));
+            let both = group.resident.zip(region.resident.map(signed));
+            group.resident = both.map(|(sum, bytes)| sum.saturating_add(bytes));
         }
     }
     let mut groups: Vec<_> = groups.into_values().collect();

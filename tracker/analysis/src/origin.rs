@@ -106,13 +106,10 @@ impl Classifier {
                     && origin_of_file(&file.replace('\\', "/"), &std_folders) == Origin::User
             };
             let handwritten: HashSet<&str> = files.into_iter().filter(is_handwritten).collect();
-            let frames = frames().filter(|frame| {
-                frame
-                    .file
-                    .as_deref()
-                    .is_some_and(|file| handwritten.contains(file))
+            let crates = frames().filter_map(|frame| {
+                handwritten.get(frame.file.as_deref()?)?;
+                crate_of_function(frame.function.as_deref()?)
             });
-            let crates = frames.filter_map(|frame| crate_of_function(frame.function.as_deref()?));
             handwritten_crates.extend(crates.map(str::to_owned));
         }
         let libraries = modules.iter().filter(|module| !module.is_executable);
@@ -168,13 +165,11 @@ impl Classifier {
             let known = self.files.entry(Arc::clone(file));
             let origin = *known.or_insert_with(|| {
                 let file = file.replace('\\', "/");
-                match sources::generating_package(&file).map(|package| package.replace('-', "_")) {
-                    Some(name)
-                        if self.user_crates.contains(&name)
-                            || self.handwritten_crates.contains(&name) =>
-                    {
-                        Origin::User
-                    }
+                let is_users = |name: &str| {
+                    self.user_crates.contains(name) || self.handwritten_crates.contains(name)
+                };
+                match sources::generating_package(&file) {
+                    Some(package) if is_users(&package.replace('-', "_")) => Origin::User,
                     Some(_) => Origin::Library,
                     None => origin_of_file(&file, &self.std_folders),
                 }

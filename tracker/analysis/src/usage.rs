@@ -1,13 +1,14 @@
 //! Live memory added up by stack.
 
 use std::cmp::Reverse;
-use std::iter::Sum;
-use std::ops::{Add, AddAssign};
+use std::collections::HashSet;
+
+use derive_more::{Add, AddAssign, Sum};
 
 use crate::model::heap::{Block, HeapState};
 use crate::model::stacks::{StackId, Stacks};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Add, AddAssign, Sum)]
 pub struct Usage {
     pub bytes: u64,
     pub blocks: u64,
@@ -26,30 +27,8 @@ impl Usage {
     }
 }
 
-impl AddAssign for Usage {
-    fn add_assign(&mut self, other: Self) {
-        self.bytes += other.bytes;
-        self.blocks += other.blocks;
-    }
-}
-
-impl Add for Usage {
-    type Output = Self;
-
-    fn add(mut self, other: Self) -> Self {
-        self += other;
-        self
-    }
-}
-
-impl Sum for Usage {
-    fn sum<I: Iterator<Item = Self>>(usages: I) -> Self {
-        usages.fold(Self::default(), Add::add)
-    }
-}
-
 /// A change of usage. It orders by bytes, then blocks.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Add, AddAssign, Sum)]
 pub struct Delta {
     pub bytes: i64,
     pub blocks: i64,
@@ -60,13 +39,6 @@ impl Delta {
         bytes: 0,
         blocks: 0,
     };
-}
-
-impl AddAssign for Delta {
-    fn add_assign(&mut self, other: Self) {
-        self.bytes += other.bytes;
-        self.blocks += other.blocks;
-    }
 }
 
 /// What one stack holds.
@@ -128,17 +100,12 @@ impl Tally {
 
     /// Every stack that holds a block or has ever allocated, most bytes ever allocated first.
     pub fn with_emptied_sites(&self, stacks: &Stacks) -> Vec<StackUsage> {
-        let mut is_live = vec![false; stacks.nodes.len()];
-        for stack in self.stacks() {
-            is_live[stack.index()] = true;
-        }
-        let emptied = stacks
-            .totals
-            .iter()
-            .filter(|totals| !is_live[totals.stack.index()]);
+        let live: HashSet<StackId> = self.stacks().collect();
+        let all = stacks.totals.iter().map(|totals| totals.stack);
+        let emptied = all.filter(|stack| !live.contains(stack));
         let mut sites = self.sites.clone();
-        sites.extend(emptied.map(|totals| StackUsage {
-            stack: totals.stack,
+        sites.extend(emptied.map(|stack| StackUsage {
+            stack,
             live: Usage::default(),
         }));
         sites.sort_by_key(|site| Reverse(ever_allocated(stacks, site.stack)));

@@ -90,7 +90,7 @@ impl BestPaths {
         let mut search = Search {
             first_edge: &graph.first_edge,
             edges: &graph.edges,
-            best_paths: &mut of_block,
+            of_block: &mut of_block,
             order: Vec::with_capacity(block_count),
             scanned: 0,
             raw: VecDeque::new(),
@@ -113,7 +113,7 @@ impl BestPaths {
 
         let reachable = search.order.len();
         if reachable < block_count {
-            let candidates = leader_candidates(graph, types, search.best_paths);
+            let candidates = leader_candidates(graph, types, search.of_block);
             for start in candidates.into_iter().rev() {
                 search.hold = Hold::LostDirectly;
                 search.reach(NONE, Edge::new(start, EdgeKind::Owning, 0));
@@ -136,7 +136,7 @@ impl BestPaths {
 struct Search<'a> {
     first_edge: &'a [u32],
     edges: &'a [Edge],
-    best_paths: &'a mut [BestPath],
+    of_block: &'a mut [BestPath],
     order: Vec<u32>,
     /// How many blocks of `order` have had their edges looked at.
     scanned: usize,
@@ -154,7 +154,7 @@ impl Search<'_> {
             at += 1;
             match edge.kind() {
                 EdgeKind::Owning => self.reach(node, edge),
-                _ if self.best_paths[edge.target as usize].length != 0 => {}
+                _ if self.of_block[edge.target as usize].length != 0 => {}
                 EdgeKind::Raw => self.raw.push_back((node, edge)),
                 EdgeKind::Maybe => self.guessed.push_back((node, edge)),
                 EdgeKind::Weak => {}
@@ -163,10 +163,10 @@ impl Search<'_> {
     }
 
     fn reach(&mut self, from: u32, edge: Edge) {
-        if self.best_paths[edge.target as usize].length != 0 {
+        if self.of_block[edge.target as usize].length != 0 {
             return;
         }
-        let mut best_path = BestPath {
+        let mut path = BestPath {
             from,
             label_and_kind: edge.label_and_kind,
             length: 1,
@@ -174,15 +174,15 @@ impl Search<'_> {
             hold: self.hold,
             is_guess: matches!(edge.kind(), EdgeKind::Maybe),
         };
-        if (from as usize) < self.best_paths.len() {
-            let before = &self.best_paths[from as usize];
-            best_path.length += before.length;
-            best_path.is_guess |= before.is_guess;
-            if best_path.length > HEAD_STEPS {
-                best_path.head_end = before.head_end;
+        if (from as usize) < self.of_block.len() {
+            let before = &self.of_block[from as usize];
+            path.length += before.length;
+            path.is_guess |= before.is_guess;
+            if path.length > HEAD_STEPS {
+                path.head_end = before.head_end;
             }
         }
-        self.best_paths[edge.target as usize] = best_path;
+        self.of_block[edge.target as usize] = path;
         self.order.push(edge.target);
     }
 
@@ -204,15 +204,12 @@ impl Search<'_> {
 
 /// Unreachable blocks that together lead to all the others, and none to a later one. So in reverse
 /// order, each that has not been reached by then is a leader.
-fn leader_candidates(graph: &Graph, types: &Types, best_paths: &[BestPath]) -> Vec<u32> {
-    let mut is_seen: Vec<_> = best_paths
-        .iter()
-        .map(|best_path| best_path.length != 0)
-        .collect();
-    let mut candidates: Vec<_> = (0..best_paths.len() as u32)
+fn leader_candidates(graph: &Graph, types: &Types, paths: &[BestPath]) -> Vec<u32> {
+    let mut is_seen: Vec<_> = paths.iter().map(|path| path.length != 0).collect();
+    let mut candidates: Vec<_> = (0..paths.len() as u32)
         .filter(|&block| !is_seen[block as usize])
         .collect();
-    let mut is_owned = vec![false; best_paths.len()];
+    let mut is_owned = vec![false; paths.len()];
     for &block in &candidates {
         for edge in graph.edges_of(block as usize) {
             is_owned[edge.target as usize] |= edge.kind() == EdgeKind::Owning;

@@ -62,18 +62,16 @@ pub fn find(view: View, retention: &Retention) -> Vec<Cycle> {
     let mut by_ring = BTreeMap::new();
     for ((is_reachable, _), (ring, count, bytes)) in by_shape {
         let key = (is_reachable, named(view, &ring, &is_counted));
-        let sums = by_ring.entry(key).or_insert((0, 0));
-        *sums = (sums.0 + count, bytes.saturating_add(sums.1));
-    }
-    let cycles = by_ring
-        .into_iter()
-        .map(|((is_reachable, ring), (count, bytes))| Cycle {
+        let cycle = by_ring.entry(key).or_insert_with_key(|(_, ring)| Cycle {
             ring: ring.to_string().into(),
             is_reachable,
-            count,
-            bytes,
+            count: 0,
+            bytes: 0,
         });
-    let mut cycles: Vec<_> = cycles.collect();
+        cycle.count += count;
+        cycle.bytes = cycle.bytes.saturating_add(bytes);
+    }
+    let mut cycles: Vec<_> = by_ring.into_values().collect();
     cycles.sort_by_key(|cycle| (cycle.is_reachable, Reverse(cycle.bytes)));
     cycles
 }

@@ -63,22 +63,15 @@ impl Numbering {
         for holder in &holders.all {
             let parent = numbers.get(holder.parent as usize).copied();
             let key = (parent.unwrap_or(NONE), holder.name.clone());
-            let block = holder
-                .only_block()
-                .map(|block| blocks[block as usize].identity());
-            let known = [
-                self.by_name.get(&key),
-                block.and_then(|identity| earlier.get(&identity)),
-            ];
-            let known = known
-                .into_iter()
-                .flatten()
-                .find(|number| !used.contains(*number));
-            let number = known.copied().unwrap_or(self.count);
+            let identity = |block: u32| blocks[block as usize].identity();
+            let block = holder.only_block().map(identity);
+            let by_block = block.and_then(|block| earlier.get(&block));
+            let mut known = self.by_name.get(&key).into_iter().chain(by_block).copied();
+            let number = known.find(|number| !used.contains(number));
+            let number = number.unwrap_or(self.count);
             self.count = self.count.max(number + 1);
             self.by_name.insert(key, number);
-            self.by_block
-                .extend(block.map(|identity| (identity, number)));
+            self.by_block.extend(block.zip(Some(number)));
             used.insert(number);
             numbers.push(number);
         }

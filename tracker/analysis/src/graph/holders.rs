@@ -58,7 +58,6 @@ pub struct Holder {
     pub(super) members: u64,
     /// How many of those the parent refers to. The others were folded into it.
     pub(super) direct_members: u64,
-    depth: u32,
 }
 
 impl Holder {
@@ -267,14 +266,14 @@ impl Tree {
     }
 
     fn fold_or_add(&mut self, view: View, parent: u32, reference: Reference, block: u32) -> u32 {
-        let mut ancestor = parent;
+        let (mut ancestor, mut depth) = (parent, 0);
         while ancestor != TOP {
             if self.all[ancestor as usize].kind() == Some(reference.kind) {
                 return ancestor;
             }
-            ancestor = self.all[ancestor as usize].parent;
+            (ancestor, depth) = (self.all[ancestor as usize].parent, depth + 1);
         }
-        if self.all[parent as usize].depth == MAX_DEPTH {
+        if depth == MAX_DEPTH {
             return parent;
         }
         let kind = view.kinds.name(reference.kind);
@@ -287,7 +286,6 @@ impl Tree {
     }
 
     fn add(&mut self, parent: u32, name: String, role: Role, example: u32) -> u32 {
-        let above = self.all.get(parent as usize);
         let members = u64::from(example == NONE);
         self.all.push(Holder {
             parent,
@@ -296,7 +294,6 @@ impl Tree {
             example,
             members,
             direct_members: members,
-            depth: above.map_or(0, |above| above.depth + 1),
         });
         self.all.len() as u32 - 1
     }

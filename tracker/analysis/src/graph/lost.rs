@@ -3,8 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+
 use super::View;
-use super::best_paths::Hold;
+use super::best_paths::{BestPath, Hold};
 use crate::model::stacks::StackId;
 use crate::usage::Usage;
 
@@ -28,10 +30,9 @@ pub struct LostBlocks {
 impl Losses {
     pub fn find(view: View) -> Self {
         let (mut losses, mut groups) = (Self::default(), BTreeMap::new());
-        for (index, (block, best_path)) in
-            (0..).zip(view.blocks.iter().zip(&view.best_paths.of_block))
-        {
-            let sum = match best_path.hold {
+        let paths = &view.best_paths.of_block;
+        for ((index, block), &BestPath { hold, .. }) in (0..).zip(view.blocks).zip(paths) {
+            let sum = match hold {
                 Hold::Root => continue,
                 _ if !view.is_listed(index) => continue,
                 Hold::StackWord => &mut losses.by_stack_words,
@@ -39,8 +40,8 @@ impl Losses {
                 Hold::LostIndirectly => &mut losses.indirect,
             };
             *sum += Usage::of_block(block.size);
-            if !best_path.hold.is_reachable() {
-                let is_direct = best_path.hold == Hold::LostDirectly;
+            if !hold.is_reachable() {
+                let is_direct = hold == Hold::LostDirectly;
                 let key = (block.stack, view.types.by_block[index as usize], is_direct);
                 let group = groups.entry(key).or_insert_with(|| LostBlocks {
                     is_direct,
@@ -51,10 +52,8 @@ impl Losses {
                 group.usage += Usage::of_block(block.size);
             }
         }
-        losses.groups.extend(groups.into_values());
-        losses
-            .groups
-            .sort_by_key(|group| Reverse((group.is_direct, group.usage)));
+        let order = |group: &LostBlocks| Reverse((group.is_direct, group.usage));
+        losses.groups = groups.into_values().sorted_by_key(order).collect();
         losses
     }
 

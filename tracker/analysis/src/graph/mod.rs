@@ -3,7 +3,7 @@
 //! | File | Answers |
 //! |---|---|
 //! | `best_paths` | whether a block is reachable, and the last edge of its best path |
-//! | `paths`, `steps` | a block's path to root, and how that is printed |
+//! | `paths` | a block's path to root |
 //! | `summary` | the short form of a path, for a failure's message |
 //! | `holders` | all blocks, merged into a small tree |
 //! | `suspects` | which few holders matter |
@@ -15,12 +15,11 @@
 //! Everything is iterative and keeps a few words for each node: a heap can be one list of ten
 //! million blocks.
 
+pub mod best_paths;
 pub mod cycles;
 mod dominators;
 pub mod groups;
 pub mod holders;
-
-pub mod best_paths;
 pub mod lost;
 pub mod paths;
 pub mod references;

@@ -9,8 +9,9 @@ use super::{NONE, View};
 use crate::model::path::{Caveat, PathToRoot, Step};
 use crate::usage::Usage;
 
-/// A path to root, and the blocks at its end.
-#[derive(Clone, Debug)]
+/// A path to root, and the blocks at its end. It is displayed as the path.
+#[derive(Clone, Debug, derive_more::Display)]
+#[display("{path}")]
 pub struct HeldBlocks {
     /// Shared, so that a copy for the user allocates nothing.
     pub path: Arc<PathToRoot>,
@@ -27,10 +28,8 @@ pub fn to_root(view: View, block: u32) -> Option<PathToRoot> {
     let mut head: Vec<_> = view.towards_root(best_path.head_end).collect();
     let (root, root_label) = view.root_of(head.pop()?);
     let past_head = best_path.length.saturating_sub(HEAD_STEPS) as usize;
-    let tail = view
-        .towards_root(block)
-        .take(past_head.min(HEAD_STEPS as usize));
-    let tail: Vec<_> = tail.collect();
+    let tail_steps = past_head.min(HEAD_STEPS as usize);
+    let tail: Vec<_> = view.towards_root(block).take(tail_steps).collect();
     let omitted = past_head - tail.len();
 
     let step_to = |block: u32| view.step(view.best_path(block).from, view.label_into(block));
@@ -66,13 +65,11 @@ pub fn merged(view: View, holders: &Holders, blocks: impl Iterator<Item = u32>) 
     }
     groups.retain(|&(_, nearest, _)| nearest != NONE);
     groups.sort_by_key(|&(usage, ..)| Reverse(usage));
-    let paths = groups
-        .into_iter()
-        .filter_map(|(usage, nearest, has_guess)| {
-            let mut path = to_root(view, nearest)?;
-            path.caveat = path.caveat.or(has_guess.then_some(Caveat::Guess));
-            let path = path.into();
-            Some(HeldBlocks { path, usage })
-        });
-    paths.collect()
+    let held = |(usage, nearest, has_guess): (Usage, u32, bool)| {
+        let mut path = to_root(view, nearest)?;
+        path.caveat = path.caveat.or(has_guess.then_some(Caveat::Guess));
+        let path = path.into();
+        Some(HeldBlocks { path, usage })
+    };
+    groups.into_iter().filter_map(held).collect()
 }

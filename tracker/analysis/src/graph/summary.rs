@@ -3,6 +3,8 @@
 
 use std::collections::HashSet;
 
+use itertools::chain;
+
 use super::View;
 use crate::figures::count;
 use crate::model::graph::{Field, Root};
@@ -44,30 +46,31 @@ pub fn holding(
 
     let (root, root_label) = view.root_of(view.towards_root(best_path.head_end).last()?);
     let root_type = root.type_name.as_deref().unwrap_or_default();
-    let (mut own_field, first) = if is_checked_closure(root) {
+    let (mut own_field, start) = if is_checked_closure(root) {
         (None, abridged(root_type) + root_label)
     } else {
-        (
-            users_field(&fields, root_type, root_label),
-            root.describe(root_label),
-        )
+        let field = users_field(&fields, root_type, root_label);
+        (field, root.describe(root_label))
     };
 
-    let (mut steps, mut inner, mut is_past_collection) = (vec![first], Vec::new(), false);
+    let (mut steps, mut inner, mut is_past_collection) = (Vec::new(), Vec::new(), false);
     for visit in visits(view, block) {
         let name = view.name(visit.block);
         let field = users_field(&fields, &name, visit.label);
-        let mut step = abridged(&name) + field.as_ref().map_or(visit.label, |(_, label)| label);
-        if visit.repeats > 0 {
-            step += &format!(" (number {} in a chain)", count(visit.repeats + 1));
-        }
+        let label = field.as_ref().map_or(visit.label, |(_, label)| label);
+        let label = match visit.repeats {
+            0 => label.to_owned(),
+            repeats => format!("{label} (number {} in a chain)", count(repeats + 1)),
+        };
+        let name = abridged(&name);
+        let step = Step::Block { name, label };
         if field.is_none() && !is_collection(visit.block) && visit.block != block {
             inner.push(step);
             continue;
         }
         if inner.len() > 2 {
             let omitted = Step::Omitted(inner.drain(1..).count());
-            inner.push(omitted.to_string());
+            inner.push(omitted);
         }
         steps.append(&mut inner);
         steps.push(step);
@@ -76,7 +79,7 @@ pub fn holding(
     }
     Some(ShortPath {
         own_field: own_field.map(|(owner, label)| owner + users_part(&fields, label)),
-        steps,
+        steps: chain([start], steps.iter().map(Step::to_string)).collect(),
         caveat: best_path.caveat().map(Caveat::text),
     })
 }
@@ -114,12 +117,10 @@ fn users_field<'a>(fields: &[&Field], name: &str, label: &'a str) -> Option<(Str
         // A closure or a future is named after its function.
         Some((function, _)) => name.contains(function).then(|| function.to_owned()),
         // The last segment may be a variant's.
-        None => field
-            .owner
-            .rsplit("::")
-            .take(2)
-            .find(has_word)
-            .map(str::to_owned),
+        None => {
+            let mut segments = field.owner.rsplit("::").take(2);
+            segments.find(has_word).map(str::to_owned)
+        }
     };
     label.match_indices('.').find_map(|(at, _)| {
         let written = label[at + 1..].split(|c| !is_in_word(c)).next()?;
@@ -134,11 +135,8 @@ fn users_field<'a>(fields: &[&Field], name: &str, label: &'a str) -> Option<(Str
 
 /// The compiler adds prefixes to the names of a closure's captured variables.
 fn is_written_as(field: &Field, written: &str) -> bool {
-    field
-        .name
-        .trim_start_matches("_ref")
-        .trim_start_matches("__")
-        == written
+    let name = field.name.trim_start_matches("_ref");
+    name.trim_start_matches("__") == written
 }
 
 /// A label up to where it enters a library's type: `.events` of `.events.chan.inner`.

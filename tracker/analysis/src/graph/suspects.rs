@@ -21,7 +21,7 @@ const FIELD_DIVISOR: u64 = 10;
 
 #[derive(Clone, Debug)]
 pub struct Suspect {
-    /// Its own blocks, and those whose route passes through them.
+    /// Its own blocks, and those whose best path passes through them.
     pub held: Usage,
     /// The part of `held` that nothing else holds too.
     pub retained_bytes: u64,

@@ -50,10 +50,8 @@ impl HeapByRound {
     /// Without references, stacks stand in for holders.
     pub(super) fn holders(&self, numbering: &mut Numbering) -> (Vec<u32>, Vec<u32>) {
         if let Some(holders) = self.heap.holders() {
-            return (
-                holders.of_block.clone(),
-                numbering.of(holders, self.blocks()),
-            );
+            let numbers = numbering.of(holders, self.blocks());
+            return (holders.of_block.clone(), numbers);
         }
         let of_block = self.blocks().iter().map(|block| block.stack.0);
         let stacks = 0..self.heap.state().stacks.nodes.len() as u32;

@@ -12,7 +12,7 @@ use crate::trend::parts::{self, DraftFinding};
 
 /// The holders of one snapshot, and the collection that each belongs to.
 pub struct Collections<'a> {
-    dated: &'a HeapByRound,
+    snapshot: &'a HeapByRound,
     censuses: &'a Censuses,
     /// Each holder's number in the censuses, and the other way round.
     numbers: Vec<u32>,
@@ -23,16 +23,20 @@ pub struct Collections<'a> {
 }
 
 impl<'a> Collections<'a> {
-    pub fn new(dated: &'a HeapByRound, censuses: &'a Censuses, numbering: &mut Numbering) -> Self {
-        let (of_block, numbers) = dated.holders(numbering);
+    pub fn new(
+        snapshot: &'a HeapByRound,
+        censuses: &'a Censuses,
+        numbering: &mut Numbering,
+    ) -> Self {
+        let (of_block, numbers) = snapshot.holders(numbering);
 
         let mut young = vec![0; numbers.len()];
-        for (block, &holder) in dated.blocks().iter().zip(&of_block) {
-            young[holder as usize] += u64::from(dated.round_of(block) > 0);
+        for (block, &holder) in snapshot.blocks().iter().zip(&of_block) {
+            young[holder as usize] += u64::from(snapshot.round_of(block) > 0);
         }
-        let graph = dated.heap.view().zip(dated.heap.holders());
+        let graph = snapshot.heap.view().zip(snapshot.heap.holders());
         Self {
-            dated,
+            snapshot,
             censuses,
             indexes: numbers.iter().copied().zip(0..).collect(),
             numbers,
@@ -48,10 +52,8 @@ impl<'a> Collections<'a> {
         let mut findings = Vec::new();
         let mut groups: BTreeMap<u32, Vec<(u32, DraftFinding)>> = BTreeMap::new();
         for part in parts {
-            match part
-                .holder
-                .and_then(|number| self.indexes.get(&number).copied())
-            {
+            let index = part.holder.and_then(|number| self.indexes.get(&number));
+            match index.copied() {
                 Some(holder) => {
                     let collection = self.collections.get(holder as usize).unwrap_or(&holder);
                     groups.entry(*collection).or_default().push((holder, part));
@@ -79,8 +81,8 @@ impl<'a> Collections<'a> {
         }
         let collection = self.growing_below(collection, holder);
         if let Some(example) = self.example(holder, &found) {
-            found.stack = Some(self.dated.blocks()[example as usize].stack);
-            findings::add_holder(&self.dated.heap, example, collection, &mut found);
+            found.stack = Some(self.snapshot.blocks()[example as usize].stack);
+            findings::add_holder(&self.snapshot.heap, example, collection, &mut found);
         }
         found.collection = self.collection(collection);
         found
@@ -88,7 +90,7 @@ impl<'a> Collections<'a> {
 
     /// The first from `top` down to `holder` that has gained elements, such as the shards of a map.
     fn growing_below(&self, top: u32, holder: u32) -> u32 {
-        let Some(tree) = self.dated.heap.holders() else {
+        let Some(tree) = self.snapshot.heap.holders() else {
             return top;
         };
         let above = |&index: &u32| (index > top).then(|| tree.all[index as usize].parent);
@@ -103,34 +105,29 @@ impl<'a> Collections<'a> {
     /// One of the holder's blocks: from the finding's stack if it can be, and from the middle of the
     /// run, since early blocks may be set-up and late ones still in use.
     fn example(&self, holder: u32, found: &FindingData) -> Option<u32> {
-        let rounds = &self.dated.rounds;
+        let rounds = &self.snapshot.rounds;
         let middle = rounds.partition_point(|&end| end < rounds[rounds.len() - 1] / 2);
-        let blocks = (0..).zip(self.dated.blocks());
+        let blocks = (0..).zip(self.snapshot.blocks());
         let members = blocks.filter(|&(index, _)| self.of_block[index as usize] == holder);
         let best = members.min_by_key(|(_, block)| {
-            let round = self.dated.round_of(block);
+            let round = self.snapshot.round_of(block);
             let is_other_stack = found.stack != Some(block.stack);
-            (
-                is_other_stack,
-                round < FIRST_ROUND_OF_WORK,
-                round.abs_diff(middle),
-            )
+            let is_set_up = round < FIRST_ROUND_OF_WORK;
+            (is_other_stack, is_set_up, round.abs_diff(middle))
         });
         best.map(|(index, _)| index)
     }
 
     fn collection(&self, holder: u32) -> Option<Collection> {
-        let (view, tree) = (self.dated.heap.view()?, self.dated.heap.holders()?);
+        let (view, tree) = (self.snapshot.heap.view()?, self.snapshot.heap.holders()?);
         let number = self.numbers[holder as usize];
         let length = self.censuses.latest()?.holders.get(&number)?.length?;
         let name = view.name(tree.all[holder as usize].example);
+        let growth = self.censuses.length_growth(number);
         Some(Collection {
             type_name: summary::abridged(name.trim_end_matches(" node")),
             elements: length.elements,
-            rate: self
-                .censuses
-                .length_growth(number)
-                .map(|growth| growth.rate),
+            rate: growth.map(|growth| growth.rate),
         })
     }
 }

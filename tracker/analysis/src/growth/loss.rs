@@ -14,12 +14,12 @@ const MIN_ROUNDS_PER_GAP: usize = 16;
 
 /// Marks a group of lost blocks as a leak and gives it a rate, unless all were born during set-up.
 /// Returns in how many rounds after set-up they were born.
-pub fn add_rate_of_loss(dated: &HeapByRound, group: &mut BlockGroup) -> usize {
-    let ends = &dated.rounds;
+pub fn add_rate_of_loss(snapshot: &HeapByRound, group: &mut BlockGroup) -> usize {
+    let ends = &snapshot.rounds;
     let mut by_round = vec![Usage::default(); ends.len()];
     for &index in &group.blocks {
-        let block = &dated.blocks()[index as usize];
-        by_round[dated.round_of(block)] += Usage::of_block(block.size);
+        let block = &snapshot.blocks()[index as usize];
+        by_round[snapshot.round_of(block)] += Usage::of_block(block.size);
     }
     let rounds = (FIRST_ROUND_OF_WORK..ends.len()).filter(|&round| by_round[round].blocks > 0);
     let rounds: Vec<_> = rounds.collect();

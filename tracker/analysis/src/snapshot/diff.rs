@@ -101,14 +101,22 @@ impl DiffData {
             .then_some(epochs.before)
     }
 
+    /// The snapshot that knows every stack of both, if they are of one run.
+    fn later(&self) -> Side {
+        let heaps = self.0.snapshots.map(SnapshotData::state);
+        let age = heaps.map(|heap| (heap.stacks.nodes.len(), heap.moment.epoch));
+        if age.before > age.after {
+            Side::Before
+        } else {
+            Side::After
+        }
+    }
+
     pub fn changes(&self) -> &[Change] {
         self.0.cache.changes.get_or(self.host(), || {
-            let snapshots = &self.0.snapshots;
-            let tallies = snapshots.map(SnapshotData::tally);
+            let tallies = self.0.snapshots.map(SnapshotData::tally);
             match self.0.relation {
-                Relation::SameRun => {
-                    diff::by_stack(tallies, diff::later(snapshots.map(SnapshotData::state)))
-                }
+                Relation::SameRun => diff::by_stack(tallies, self.later()),
                 relation => diff::by_name(tallies, self.tables(), relation),
             }
         })
@@ -193,9 +201,7 @@ impl DiffData {
         let table = self.0.cache.frames.get_or(self.host(), || {
             let mut wanted: Vec<_> = self.changes().iter().map(|change| change.stack).collect();
             wanted.extend(self.survivor_tally().into_iter().flat_map(Tally::stacks));
-            snapshots
-                .get(diff::later(snapshots.map(SnapshotData::state)))
-                .name(&wanted)
+            snapshots.get(self.later()).name(&wanted)
         });
         Pair {
             before: table,

@@ -11,12 +11,14 @@ use std::sync::Arc;
 pub use self::diff::DiffData;
 pub use self::exports::ExportError;
 pub use self::host::{Host, Lazy, OutOfMemory};
-use self::references::Traced;
 use crate::export::{Overview, SnapshotAnalyses, SnapshotReport};
 use crate::frames::FrameTable;
 use crate::generations::Generation;
+use crate::graph::best_paths::BestPaths;
 use crate::graph::cycles::Cycle;
+use crate::graph::holders::Holders;
 use crate::graph::lost::Losses;
+use crate::graph::retention::Retention;
 use crate::graph::suspects::Suspect;
 use crate::kinds::{Kinds, Share};
 use crate::model::coverage::Coverage;
@@ -54,7 +56,7 @@ struct Inner {
 
 enum References {
     None,
-    Whole(Box<Traced>),
+    Whole(Box<Graph>),
     /// A path can lead through any block, so a part keeps the whole snapshot alive.
     Part {
         whole: SnapshotData,
@@ -68,12 +70,16 @@ enum References {
 #[derive(Default)]
 struct Cache {
     tally: Lazy<Tally>,
-    live_frames: Lazy<FrameTable>,
+    /// Indexed by `SiteList`.
+    frames: [Lazy<FrameTable>; 2],
     all_sites: Lazy<Vec<StackUsage>>,
-    all_frames: Lazy<FrameTable>,
     types: Lazy<Arc<Types>>,
     shares: Lazy<Vec<Share>>,
+    /// Of this and the next three, a part uses those of its whole snapshot.
     kinds: Lazy<Kinds>,
+    best_paths: Lazy<BestPaths>,
+    retention: Lazy<Retention>,
+    holders: Lazy<Holders>,
     /// This and the next are indexed by `slot`.
     by_type: [Lazy<Vec<TypeUsage>>; 5],
     retained_by_kind: [Lazy<Vec<u64>>; 5],
@@ -103,7 +109,7 @@ impl SnapshotData {
             coverage,
             stored_names: names.map(Arc::new),
             stored_types: types.map(Arc::new),
-            references: graph.map_or(References::None, References::whole),
+            references: graph.map_or(References::None, |graph| References::Whole(graph.into())),
             cache: Cache::default(),
         }))
     }
@@ -289,15 +295,10 @@ impl SnapshotData {
 
     /// The frames of the stacks in one list of sites.
     pub fn frames(&self, list: SiteList) -> &FrameTable {
-        let cache = &self.0.cache;
-        match list {
-            SiteList::Live => cache
-                .live_frames
-                .get_or(self.host(), || self.name(&self.live_stacks())),
-            SiteList::All => cache
-                .all_frames
-                .get_or(self.host(), || self.name(&self.all_stacks())),
-        }
+        self.0.cache.frames[list as usize].get_or(self.host(), || match list {
+            SiteList::Live => self.name(&self.live_stacks()),
+            SiteList::All => self.name(&self.all_stacks()),
+        })
     }
 
     /// Looks up the frames of some stacks. This may read debug info, and is not cached.
@@ -334,14 +335,9 @@ impl SnapshotData {
 
     /// Indexed as the blocks of `whole`.
     pub fn block_types(&self) -> &Types {
-        match &self.0.stored_types {
-            Some(types) => types,
-            None => self
-                .0
-                .cache
-                .types
-                .get_or(self.host(), || self.types_of(&self.live_stacks())),
-        }
+        let infer = || self.types_of(&self.live_stacks());
+        let stored = self.0.stored_types.as_ref();
+        stored.unwrap_or_else(|| self.0.cache.types.get_or(self.host(), infer))
     }
 
     fn types_of(&self, wanted: &[StackId]) -> Arc<Types> {
@@ -383,11 +379,8 @@ impl SnapshotData {
 
     /// As `by_type`, for the wanted stacks, with the types that stacks alone suggest.
     pub fn by_type_of_stack(&self, is_wanted: impl Fn(StackId) -> bool) -> Vec<TypeUsage> {
-        let stacks: Vec<_> = self
-            .tally()
-            .stacks()
-            .filter(|&stack| is_wanted(stack))
-            .collect();
+        let mut stacks: Vec<_> = self.tally().stacks().collect();
+        stacks.retain(|&stack| is_wanted(stack));
         let types = self.types_of(&stacks);
         let mut shares = Share::by_stack(self.state(), &types);
         shares.retain(|share| is_wanted(share.stack));

@@ -1,6 +1,6 @@
 //! The analyses of a snapshot's references. Each runs when it is first needed.
 
-use super::{Lazy, References, SnapshotData, slot};
+use super::{References, SnapshotData, slot};
 use crate::export::{ReferenceSummary, wording};
 use crate::generations::{Generation, Thresholds};
 use crate::graph::View;
@@ -14,45 +14,20 @@ use crate::graph::suspects::{self, Suspect, WeightedHolders};
 use crate::model::graph::Graph;
 use crate::model::heap::{Block, Gaps};
 
-/// The graph, and the analyses of it that all parts of a snapshot share.
-pub(super) struct Traced {
-    graph: Graph,
-    best_paths: Lazy<BestPaths>,
-    retention: Lazy<Retention>,
-    holders: Lazy<Holders>,
-}
-
-impl References {
-    pub(super) fn whole(graph: Graph) -> Self {
-        let (best_paths, retention, holders) = Default::default();
-        Self::Whole(Box::new(Traced {
-            graph,
-            best_paths,
-            retention,
-            holders,
-        }))
-    }
-}
-
 /// Each gives `None`, or an empty list, if the snapshot has no references. A block is given as its
 /// index in `whole`.
 impl SnapshotData {
-    fn traced(&self) -> Option<&Traced> {
+    pub fn graph(&self) -> Option<&Graph> {
         match &self.whole().0.references {
-            References::Whole(traced) => Some(traced),
+            References::Whole(graph) => Some(graph),
             _ => None,
         }
     }
 
-    pub fn graph(&self) -> Option<&Graph> {
-        Some(&self.traced()?.graph)
-    }
-
     pub fn best_paths(&self) -> Option<&BestPaths> {
-        let Traced {
-            graph, best_paths, ..
-        } = self.traced()?;
-        Some(best_paths.get_or(self.host(), || BestPaths::find(graph, self.block_types())))
+        let (graph, cache) = (self.graph()?, &self.whole().0.cache);
+        let find = || BestPaths::find(graph, self.block_types());
+        Some(cache.best_paths.get_or(self.host(), find))
     }
 
     pub fn view(&self) -> Option<View<'_>> {
@@ -67,18 +42,14 @@ impl SnapshotData {
     }
 
     pub fn retention(&self) -> Option<&Retention> {
-        let (traced, best_paths) = (self.traced()?, self.best_paths()?);
-        let find = || Retention::find(&self.whole().state().blocks, &traced.graph, best_paths);
-        Some(traced.retention.get_or(self.host(), find))
+        let (whole, graph, best_paths) = (self.whole(), self.graph()?, self.best_paths()?);
+        let find = || Retention::find(&whole.state().blocks, graph, best_paths);
+        Some(whole.0.cache.retention.get_or(self.host(), find))
     }
 
     pub fn holders(&self) -> Option<&Holders> {
-        let (traced, view) = (self.traced()?, self.view()?);
-        Some(
-            traced
-                .holders
-                .get_or(self.host(), || Holders::by_path(view)),
-        )
+        let (view, cache) = (self.view()?, &self.whole().0.cache);
+        Some(cache.holders.get_or(self.host(), || Holders::by_path(view)))
     }
 
     pub fn weighted_holders(&self) -> Option<WeightedHolders<'_>> {
@@ -95,11 +66,8 @@ impl SnapshotData {
     }
 
     pub(super) fn suspects_since(&self, before: Option<WeightedHolders>) -> Option<Vec<Suspect>> {
-        Some(suspects::find(
-            self.retention()?,
-            self.weighted_holders()?,
-            before,
-        ))
+        let (retention, after) = (self.retention()?, self.weighted_holders()?);
+        Some(suspects::find(retention, after, before))
     }
 
     pub fn suspect_list(&self) -> &[Suspect] {
@@ -135,10 +103,8 @@ impl SnapshotData {
 
     /// Whether an unreachable block is certainly lost.
     pub fn proves_loss(&self) -> bool {
-        self.state().gaps == Gaps::default()
-            && self
-                .graph()
-                .is_some_and(|graph| graph.incomplete.is_empty())
+        let is_complete = |graph: &Graph| graph.incomplete.is_empty();
+        self.state().gaps == Gaps::default() && self.graph().is_some_and(is_complete)
     }
 
     /// Why an unreachable block may be held after all, one sentence each.

@@ -52,11 +52,7 @@ pub struct Length {
 impl HolderUsage {
     /// Its own blocks that were born after set-up.
     pub fn young(&self) -> Usage {
-        let mut sum = Usage::default();
-        for &usage in self.own.iter().skip(FIRST_ROUND_OF_WORK) {
-            sum += usage;
-        }
-        sum
+        self.own.iter().skip(FIRST_ROUND_OF_WORK).copied().sum()
     }
 
     fn bytes_until(&self, round: usize) -> u64 {
@@ -80,10 +76,8 @@ impl Census {
     }
 
     fn bytes_until(&self, round: usize) -> u64 {
-        self.holders
-            .values()
-            .map(|usage| usage.bytes_until(round))
-            .sum()
+        let holders = self.holders.values();
+        holders.map(|usage| usage.bytes_until(round)).sum()
     }
 }
 

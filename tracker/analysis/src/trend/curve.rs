@@ -73,7 +73,7 @@ pub fn growth(curve: &[Point]) -> Option<Growth> {
 fn growth_by(all: &[Rise], curve: &[Point], floor: &[Point]) -> Option<Growth> {
     let (end, last) = (curve.last()?.at, *all.last()?);
     let judged = since(all, last.by / JUDGED);
-    let (earlier, later) = judged.split_at(judged.len() - since_share(judged, LATER_PART).len());
+    let (earlier, later) = split(judged);
 
     let is_noise = sum(later) <= GAIN_OVER_FALL * swing(span(curve, end / 4, end));
     if is_overdue(judged, curve, floor) || is_noise || all.len() < MIN_STEPS {
@@ -161,12 +161,11 @@ fn since(rises: &[Rise], at: u64) -> &[Rise] {
     &rises[rises.partition_point(|rise| rise.by <= at)..]
 }
 
-/// The same for a share of the way to the last of them.
-fn since_share(rises: &[Rise], share: f64) -> &[Rise] {
-    let at = rises
-        .last()
-        .map_or(0, |rise| (rise.by as f64 * share) as u64);
-    since(rises, at)
+/// The rises before the `LATER_PART` of the way to the last of them, and those in it.
+fn split(rises: &[Rise]) -> (&[Rise], &[Rise]) {
+    let end = rises.last().map_or(0, |rise| rise.by);
+    let later = since(rises, (end as f64 * LATER_PART) as u64);
+    rises.split_at(rises.len() - later.len())
 }
 
 fn sum(rises: &[Rise]) -> i64 {
@@ -190,14 +189,11 @@ fn is_unbroken(rises: &[Rise]) -> bool {
 
 /// The recent rate, if there are enough rises to tell.
 fn steady_pace(judged: &[Rise]) -> Option<f64> {
-    let later = since_share(judged, LATER_PART);
+    let (earlier, later) = split(judged);
     // Many tables that double at about the same time climb steeply, but not all the time.
-    let with_previous = &judged[(judged.len() - later.len()).saturating_sub(1)..];
-    pace(if is_unbroken(with_previous) {
-        later
-    } else {
-        judged
-    })
+    let with_previous = &judged[earlier.len().saturating_sub(1)..];
+    let is_steady = is_unbroken(with_previous);
+    pace(if is_steady { later } else { judged })
 }
 
 /// A leak beside a cache that has filled is slower than before, but no longer slowing down.

@@ -94,27 +94,20 @@ impl History {
             let changes = by_site.entry(change.site).or_default();
             changes.push((change.sample, change.by));
         }
-        let series = by_site.into_iter();
-        series
-            .map(|(site, changes)| SiteChanges {
-                site,
-                is_occupied: self
-                    .latest
-                    .binary_search_by_key(&site, |&(key, _)| key)
-                    .is_ok(),
-                changes,
-            })
-            .collect()
+        let in_latest = |site| self.latest.binary_search_by_key(&site, |&(key, _)| key);
+        let series = by_site.into_iter().map(|(site, changes)| SiteChanges {
+            site,
+            is_occupied: in_latest(site).is_ok(),
+            changes,
+        });
+        series.collect()
     }
 
     /// The level of `COUNTERS[index]` in each sample.
     pub fn counter(&self, index: usize) -> Vec<i64> {
-        let start = self
-            .samples
-            .first()
-            .map_or(0, |sample| sample.counters[index]);
-        let levels = self.samples.iter().map(|sample| sample.counters[index]);
-        levels.map(|level| level - start).collect()
+        let level = |sample: &Sample| sample.counters[index];
+        let gain = |sample| level(sample) - level(&self.samples[0]);
+        self.samples.iter().map(gain).collect()
     }
 
     /// What some sites hold together in each sample.
@@ -179,10 +172,8 @@ impl SiteChanges {
 
     /// The change from this sample to the last.
     pub fn net_since(&self, sample: usize) -> Delta {
-        let mut net = Delta::ZERO;
         let later = self.changes.iter().filter(|change| change.0 > sample);
-        later.for_each(|change| net += change.1);
-        net
+        later.map(|change| change.1).sum()
     }
 
     pub fn changed_since(&self, sample: usize) -> bool {

@@ -83,11 +83,8 @@ pub fn assess<'a>(censuses: &Censuses, suspects: Vec<GrowingSite<'a>>) -> Assess
                 // If the elements have blocks of their own, the samples of those are better
                 // evidence.
                 let gained = censuses.elements_gained(holder);
-                if !usage.is_excused
-                    && members
-                        .get(&holder)
-                        .is_some_and(|&blocks| blocks * 2 > gained)
-                {
+                let blocks = members.get(&holder).copied().unwrap_or(0);
+                if !usage.is_excused && blocks * 2 > gained {
                     containers.push(leak);
                     continue;
                 }
@@ -118,13 +115,9 @@ pub fn assess<'a>(censuses: &Censuses, suspects: Vec<GrowingSite<'a>>) -> Assess
 
 /// Whether the holder gives up as much as its stacks gain.
 fn is_exchange(censuses: &Censuses, holder: u32, leak: &Leak) -> bool {
-    let curves: Vec<_> = leak
-        .suspects
-        .iter()
-        .map(|suspect| &suspect.curve[..])
-        .collect();
+    let curves = leak.suspects.iter().map(|suspect| &suspect.curve[..]);
     censuses.is_replacing(holder, leak.rate)
-        || leak.block_rate > 0.0 && censuses.is_level(holder, &curves)
+        || leak.block_rate > 0.0 && censuses.is_level(holder, &curves.collect::<Vec<_>>())
 }
 
 /// Whether a site's growth is only collections reserving capacity now and then. Their lengths are

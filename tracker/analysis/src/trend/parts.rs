@@ -44,18 +44,13 @@ impl DraftFinding {
 pub fn sum_of_suspects(suspects: &[GrowingSite]) -> FindingData {
     let main = suspects.iter().max_by_key(|suspect| suspect.gain().bytes);
     let stacks: usize = suspects.iter().map(|suspect| suspect.sites.len()).sum();
+    let gains = || suspects.iter().map(GrowingSite::gain);
     FindingData {
         rate: main.map(|suspect| suspect.growth.rate),
         block_rate: main.map(|suspect| suspect.block_rate),
-        amount: suspects
-            .iter()
-            .map(|suspect| suspect.gain().bytes as u64)
-            .sum(),
+        amount: gains().map(|gain| gain.bytes as u64).sum(),
         // A buffer that has replaced an older one adds no block, but still is one.
-        blocks: (suspects
-            .iter()
-            .map(|suspect| (suspect.gain().blocks as u64).max(1)))
-        .sum(),
+        blocks: gains().map(|gain| (gain.blocks as u64).max(1)).sum(),
         stack: main.map(GrowingSite::stack),
         other_stacks: stacks.saturating_sub(1),
         ..FindingData::default()

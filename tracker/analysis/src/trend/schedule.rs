@@ -1,12 +1,12 @@
 //! When to sample, and when to judge.
 
-/// The first judgement reads debug info if any block is left, so the shortest checks wait for
+/// The first evaluation reads debug info if any block is left, so the shortest checks wait for
 /// their end. It is late enough to give a loss its rate.
-const FIRST_JUDGEMENT: u64 = 1024;
-/// Between judgements the iterations grow by `1 / BETWEEN_JUDGEMENTS`, so nine fall in the part of
-/// the run that is judged.
-const BETWEEN_JUDGEMENTS: u64 = 4;
-/// A round ends when the iterations have grown by `1 / ROUND`, or at a judgement.
+const FIRST_EVALUATION: u64 = 1024;
+/// Between evaluations the iterations grow by `1 / BETWEEN_EVALUATIONS`, so nine fall in the part
+/// of the run that is judged.
+const BETWEEN_EVALUATIONS: u64 = 4;
+/// A round ends when the iterations have grown by `1 / ROUND`, or at an evaluation.
 pub const ROUND: u64 = 6;
 /// In a dev build, a sample of the first number of blocks takes 1 ms, and of the second over 10.
 const SOME_BLOCKS: u64 = 4_000;
@@ -39,7 +39,7 @@ impl SampleDensity {
 pub struct Schedule {
     /// The iterations at which a limit may end the run.
     limits: [u64; 2],
-    next_judgement: u64,
+    next_evaluation: u64,
     random: u64,
 }
 
@@ -48,28 +48,28 @@ impl Schedule {
     pub fn new(min: u64, max: u64) -> Self {
         Self {
             limits: [min, max],
-            next_judgement: FIRST_JUDGEMENT.min(max / 8).max(2),
+            next_evaluation: FIRST_EVALUATION.min(max / 8).max(2),
             random: 0x9e37_79b9_7f4a_7c15,
         }
     }
 
     /// The iteration at which to sample next. Windows vary in length, so that they fall in step
     /// with nothing that the work or a neighbour does periodically.
-    pub fn next_sample(&mut self, done: u64, pace: SampleDensity) -> u64 {
-        let usual = done as f64 / f64::from(pace as u32);
+    pub fn next_sample(&mut self, done: u64, density: SampleDensity) -> u64 {
+        let usual = done as f64 / f64::from(density as u32);
         let length = (usual * (0.5 + self.fraction())).round().max(1.0) as u64;
-        let judgement = Some(self.next_judgement).filter(|_| pace != SampleDensity::Sparse);
-        let stops = self.limits.into_iter().chain(judgement);
+        let evaluation = Some(self.next_evaluation).filter(|_| density != SampleDensity::Sparse);
+        let stops = self.limits.into_iter().chain(evaluation);
         let ahead = stops.filter(|&stop| stop > done);
         ahead.fold(done.saturating_add(length), u64::min)
     }
 
     pub fn is_evaluation_due(&self, done: u64) -> bool {
-        done >= self.next_judgement
+        done >= self.next_evaluation
     }
 
     pub fn note_evaluated(&mut self, done: u64) {
-        self.next_judgement = done.saturating_add(done / BETWEEN_JUDGEMENTS + 1);
+        self.next_evaluation = done.saturating_add(done / BETWEEN_EVALUATIONS + 1);
     }
 
     /// Uniform in `0.0..1.0`.
