@@ -9,6 +9,7 @@ use heaplens_analysis::findings;
 use heaplens_analysis::graph::groups::Numbering;
 use heaplens_analysis::growth::{Collections, HeapByRound, Work, add_rate_of_loss};
 use heaplens_analysis::model::counters::Counter;
+use heaplens_analysis::model::heap::Block;
 use heaplens_analysis::model::heaps::NATIVE;
 use heaplens_analysis::model::outcome::{FindingData, Resource, Verdict};
 use heaplens_analysis::model::timeline::{SnapshotEvent, Timeline};
@@ -57,7 +58,7 @@ pub(super) fn read(timeline: &Timeline, end: u64) -> Result<Box<dyn CensusSource
             _ => continue,
         };
         let rounds = rounds[..rounds.partition_point(|&end| end <= at)].to_vec();
-        let dated = HeapByRound {
+        let snapshot = HeapByRound {
             heap,
             rounds: rounds.clone(),
             birth: Box::new(move |block| {
@@ -65,19 +66,15 @@ pub(super) fn read(timeline: &Timeline, end: u64) -> Result<Box<dyn CensusSource
                 rounds.partition_point(|&end| end < born)
             }),
         };
+        let role = ThreadRole::Own;
         let work = Work {
-            site_of: &|block| {
-                Some(SiteKey {
-                    role: ThreadRole::Own,
-                    stack: block.stack,
-                })
-            },
+            site_of: &|&Block { stack, .. }| Some(SiteKey { role, stack }),
             is_own: &|_| true,
             is_own_length: &mut |_| true,
         };
-        censuses.push(dated.census(work, &mut numbering));
+        censuses.push(snapshot.census(work, &mut numbering));
         used.push((at, path));
-        latest = Some(dated);
+        latest = Some(snapshot);
     }
     let Some(latest) = latest else {
         return Err(problem.map_or_else(|| why_none(timeline), NoCensus::Failed));
@@ -166,9 +163,8 @@ impl CensusSource for RunCensuses {
     fn lost(&self) -> Vec<Finding> {
         let HeapByRound { heap, rounds, .. } = &self.latest;
         let end = rounds[rounds.len() - 1];
-        let best_paths = heap.best_paths().filter(|_| heap.proves_loss());
-        let mut blocks =
-            best_paths.map_or(Vec::new(), |best_paths| best_paths.unreachable().to_vec());
+        let paths = heap.best_paths().filter(|_| heap.proves_loss());
+        let mut blocks = paths.map_or(Vec::new(), |paths| paths.unreachable().to_vec());
         blocks.sort_unstable();
         let mut groups = findings::lost(heap, &blocks);
         groups.retain_mut(|group| {
@@ -188,8 +184,8 @@ impl CensusSource for RunCensuses {
 
     fn describe(&self, parts: Vec<DraftFinding>) -> Vec<Finding> {
         let numbering = &mut self.numbering.borrow_mut();
-        let places = Collections::new(&self.latest, &self.censuses, numbering);
-        self.with_stacks(places.merge(parts))
+        let collections = Collections::new(&self.latest, &self.censuses, numbering);
+        self.with_stacks(collections.merge(parts))
     }
 
     fn problem(&self) -> Option<String> {

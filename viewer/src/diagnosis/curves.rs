@@ -5,6 +5,7 @@ use heaplens_analysis::model::counters::Counters;
 use heaplens_analysis::model::timeline::{Sample, SnapshotEvent};
 use heaplens_analysis::trend::curve::{Growth, JUDGED};
 use heaplens_analysis::trend::statistics::level_at;
+use strum::IntoEnumIterator;
 
 use super::gauge::Gauge;
 use super::series::{Series, follows_at_once, latest, mean, milliseconds, readings};
@@ -146,7 +147,7 @@ impl Curves {
         let curve = |gauge| Curve::new(gauge, samples_for(gauge));
         let is_glibc = readings(samples, HeapOverhead).next().is_some();
         Self {
-            all: Gauge::ALL.into_iter().filter_map(curve).collect(),
+            all: Gauge::iter().filter_map(curve).collect(),
             is_sampled: latest(samples, SampleInterval).is_some(),
             rounding: if is_glibc { 0.1 } else { 0.3 },
         }
@@ -182,6 +183,7 @@ impl Curves {
 
     /// For each millisecond, or 0 if it does not grow.
     pub fn rate(&self, gauge: Gauge) -> f64 {
-        self.get(gauge).map_or(0.0, |curve| curve.stats.rate())
+        let growth = self.get(gauge).and_then(|curve| curve.stats.growth());
+        growth.map_or(0.0, |growth| growth.rate)
     }
 }

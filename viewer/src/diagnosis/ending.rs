@@ -105,11 +105,8 @@ fn busy_share(samples: &[Sample]) -> Option<f64> {
         let busy = readings(samples, Counter::Busy).filter(|&is_busy| is_busy == 1);
         return Some(busy.count() as f64 / samples.len() as f64);
     }
-    let time = |sample: &Sample| {
-        sample
-            .counters
-            .sum(&[Counter::UserTime, Counter::SystemTime])
-    };
+    let times = [Counter::UserTime, Counter::SystemTime];
+    let time = |sample: &Sample| sample.counters.sum(&times);
     Some(time(last)?.saturating_sub(time(first)?) as f64 / (last.at - first.at).as_nanos() as f64)
 }
 

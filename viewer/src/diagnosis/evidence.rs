@@ -91,14 +91,12 @@ impl Case<'_> {
                 let troughs = stats.floor.iter().rev().step_by(step).rev();
                 let troughs =
                     troughs.map(|point| format!("{} at {}", show(point.level), time(point.at)));
-                let adjusted = stats
-                    .is_load_adjusted
-                    .then_some(", less what follows the load,");
                 let troughs = list(&troughs.collect::<Vec<_>>());
-                format!(
-                    "the troughs of {title}{} rise: {troughs}",
-                    adjusted.unwrap_or("")
-                )
+                if stats.is_load_adjusted {
+                    format!("the troughs of {title}, less what follows the load, rise: {troughs}")
+                } else {
+                    format!("the troughs of {title} rise: {troughs}")
+                }
             }
             _ => format!(
                 "in all, {title} was {} early in the run, {} at its highest and {} late in it",

@@ -8,7 +8,7 @@ use heaplens_analysis::model::counters::Counters;
 
 use super::phrases::Unit;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumIter)]
 pub(super) enum Gauge {
     ThreadCount,
     StackCount,
@@ -32,23 +32,6 @@ pub(super) enum Gauge {
 const KIB: f64 = 1024.0;
 
 impl Gauge {
-    pub const ALL: [Self; 14] = [
-        Self::ThreadCount,
-        Self::StackCount,
-        Self::StackSpace,
-        Self::HandleCount,
-        Self::Heap,
-        Self::NamedHeaps,
-        Self::Native,
-        Self::FileSpace,
-        Self::AnonymousSpace,
-        Self::Free,
-        Self::Footprint,
-        Self::Unexplained,
-        Self::Touched,
-        Self::Blocks,
-    ];
-
     pub fn read(self, counters: &Counters) -> Option<u64> {
         // Without an allocator's figures its large blocks look like any other mapping.
         let knows_allocator = counters.sum(&[NativeBytes, AllocatorInUse]).is_some();

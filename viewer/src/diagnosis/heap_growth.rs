@@ -1,8 +1,7 @@
 //! Which holders of a run's heap grow. The timeline's sites and the censuses are judged by the
 //! rules of a leak check, with milliseconds in place of iterations.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use heaplens_analysis::model::counters::Counter;
 use heaplens_analysis::model::outcome::{FindingData, Verdict};
@@ -15,6 +14,7 @@ use heaplens_analysis::trend::leaks::{self, Leak};
 use heaplens_analysis::trend::parts::DraftFinding;
 use heaplens_analysis::trend::sites::{self, GrowingSite};
 use heaplens_analysis::usage::{Delta, Usage};
+use itertools::Itertools;
 
 use super::curves::Curves;
 use super::gauge::{Gauge, sampling_error};
@@ -60,8 +60,8 @@ pub(super) fn judge(samples: &[Sample], curves: &Curves, censuses: &Censuses) ->
     let count = suspects.len();
     if censuses.earlier().is_none() {
         suspects.retain(|suspect| !curves.has_stopped_filling(suspect.growth));
-        let shrinking_sites = sites::shrinking_sites(&history, &all);
-        sites::split_off_replacements(&history, &mut suspects, &shrinking_sites, |_, _| None);
+        let shrinking = sites::shrinking_sites(&history, &all);
+        sites::split_off_replacements(&history, &mut suspects, &shrinking, |_, _| None);
         if is_total_level(&suspects, curves, end) {
             suspects.clear();
         }
@@ -136,11 +136,8 @@ fn correct_figures(found: &mut FindingData, leak: &Leak, censuses: &Censuses, en
 /// Whether the total stayed level in the second half of the run while these sites grew. The sites
 /// that shrank in exchange may be too small to be listed.
 fn is_total_level(suspects: &[GrowingSite], curves: &Curves, end: u64) -> bool {
-    let gain = suspects
-        .iter()
-        .map(|suspect| suspect.growth.rate)
-        .sum::<f64>()
-        * (end / 2) as f64;
+    let rate: f64 = suspects.iter().map(|suspect| suspect.growth.rate).sum();
+    let gain = rate * (end / 2) as f64;
     let is_level = |gauge| {
         let total = curves.get(gauge);
         total.map(|total| (curve::recent_change(&total.series.0).1 as f64) < gain / 2.0)
@@ -181,14 +178,10 @@ fn verdict(leak: &Leak, censuses: &Censuses, is_recent: bool, has_stopped: bool)
 /// The least that each site holds in each window. A sample lists its largest sites first, so a site
 /// that it leaves out has no more than the last of those.
 fn history(samples: &[Sample]) -> History {
-    let mut highest: HashMap<u32, u64> = HashMap::new();
-    for listed in samples.iter().flat_map(|sample| &sample.sites) {
-        let bytes = highest.entry(listed.site).or_default();
-        *bytes = listed.bytes.max(*bytes);
-    }
-    let mut largest: Vec<_> = highest.into_iter().collect();
-    largest.sort_unstable_by_key(|&(site, bytes)| Reverse((bytes, site)));
-    let followed = largest.into_iter().take(MAX_SITES);
+    let listed = samples.iter().flat_map(|sample| &sample.sites);
+    let bytes = listed.map(|listed| (listed.site, listed.bytes));
+    let highest = bytes.into_grouping_map().max().into_iter();
+    let followed = highest.k_largest_by_key(MAX_SITES, |&(site, bytes)| (bytes, site));
     let mut levels: BTreeMap<_, _> = followed.map(|(site, _)| (site, Usage::default())).collect();
 
     let (mut history, end) = (History::default(), samples.last().map_or(0, milliseconds));
@@ -223,12 +216,8 @@ fn history(samples: &[Sample]) -> History {
             at: milliseconds(&part[0]).max(1),
             ..Default::default()
         };
-        let lows: Vec<_> = levels
-            .keys()
-            .map(site)
-            .zip(lows.into_iter().flatten())
-            .collect();
-        history.push(sample, &lows);
+        let lows = levels.keys().map(site).zip(lows.into_iter().flatten());
+        history.push(sample, &lows.collect::<Vec<_>>());
     }
     history
 }

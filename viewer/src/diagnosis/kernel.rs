@@ -51,10 +51,8 @@ pub(super) fn growth(timelines: &[&Timeline]) -> Option<Diagnosis> {
     } else {
         format!("with it rose {}", list(&suspects))
     });
-    let (kind, summary) = (
-        Kind::KernelGrowth,
-        "the kernel's own memory has grown".into(),
-    );
+    let summary = "the kernel's own memory has grown".into();
+    let kind = Kind::KernelGrowth;
     Some(Diagnosis::new(kind, timelines, summary, evidence))
 }
 

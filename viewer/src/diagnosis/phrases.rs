@@ -2,7 +2,8 @@
 
 use heaplens_analysis::figures::{count, size};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 pub enum Unit {
     Bytes,
     Threads,
@@ -11,11 +12,7 @@ pub enum Unit {
 
 impl Unit {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Bytes => "bytes",
-            Self::Threads => "threads",
-            Self::Handles => "handles",
-        }
+        self.into()
     }
 
     /// A size with its unit, or a bare count.

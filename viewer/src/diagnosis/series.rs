@@ -3,6 +3,7 @@
 use heaplens_analysis::model::counters::{Counter, Counters};
 use heaplens_analysis::model::timeline::Sample;
 use heaplens_analysis::trend::curve::Point;
+use heaplens_analysis::trend::statistics::median;
 
 /// A petabyte. It keeps sums of levels within an `i64`, whatever a damaged file says.
 const MAX_LEVEL: i64 = 1 << 50;
@@ -61,10 +62,8 @@ impl Series {
         figure: impl Fn(&Counters) -> Option<u64>,
     ) -> Self {
         let own = |sample: &Sample| sample.counters.get(Counter::OwnAllocated).map_or(0, level);
-        let step = |pair: &[Sample]| own(&pair[1]) - own(&pair[0]);
-        let mut usual: Vec<_> = samples.windows(2).map(step).collect();
-        usual.sort_unstable();
-        let usual = usual.get(usual.len() / 2).copied().unwrap_or(0);
+        let step = |pair: &[Sample]| (own(&pair[1]) - own(&pair[0])) as f64;
+        let usual = median(samples.windows(2).map(step).collect()) as i64;
         let mut all = samples.iter();
         let (mut own_before, mut figure_before) = (samples.first().map_or(0, own), None);
         let (mut credit, mut left_out) = (0, 0i64);
@@ -84,10 +83,8 @@ impl Series {
     /// Requests per second around each sample that `self` has; `None` if no load is reported.
     pub fn load(&self, samples: &[Sample]) -> Option<Vec<f64>> {
         latest(samples, Counter::Requests)?;
-        let totals = Self::of(samples, |counters| {
-            counters.get(Counter::Requests).or(Some(0))
-        })
-        .0;
+        let requests = |counters: &Counters| counters.get(Counter::Requests).or(Some(0));
+        let Self(totals) = Self::of(samples, requests);
         let reach = (totals.len() / 200).max(1);
         let rate = |point: &Point| {
             let at = totals.partition_point(|total| total.at < point.at);
@@ -163,6 +160,15 @@ fn slope(y: &[f64], x: &[f64]) -> f64 {
 fn residuals(y: &[f64], x: &[f64]) -> Vec<f64> {
     let slope = slope(y, x);
     y.iter().zip(x).map(|(y, x)| y - slope * x).collect()
+}
+
+/// The slope of the line of least squares, and the standard deviation from it.
+pub(super) fn fit(points: &[Point]) -> (f64, f64) {
+    let coordinates = |point: &Point| (point.at as f64, point.level as f64);
+    let (times, levels): (Vec<_>, Vec<_>) = points.iter().map(coordinates).unzip();
+    let errors = residuals(&levels, &times);
+    let variance = covariance(&errors, &errors) / points.len() as f64;
+    (slope(&levels, &times), variance.sqrt())
 }
 
 /// How closely a figure follows the requests since the sample before. Nothing is smoothed, which

@@ -137,11 +137,6 @@ impl Stats {
             _ => None,
         }
     }
-
-    /// For each millisecond, or 0 if it does not grow.
-    pub fn rate(&self) -> f64 {
-        self.growth().map_or(0.0, |growth| growth.rate)
-    }
 }
 
 /// Whether growth at this rate gains `min_rise` over the last two thirds of a run.

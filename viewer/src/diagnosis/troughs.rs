@@ -7,6 +7,8 @@
 use heaplens_analysis::trend::curve::{Growth, JUDGED, KEPT_PACE, Point};
 use heaplens_analysis::trend::statistics::swing;
 
+use super::series::fit;
+
 pub const WINDOWS: u64 = 12;
 /// Troughs must rise by this many times their scatter. Noise does so once in 10,000 runs.
 const RISE_OVER_SCATTER: f64 = 6.0;
@@ -63,24 +65,6 @@ pub fn lows(curve: &[Point], windows: u64) -> Vec<Point> {
 
 pub fn lowest(points: &[Point]) -> Option<Point> {
     points.iter().copied().min_by_key(|point| point.level)
-}
-
-/// The slope of the line of least squares, and the standard deviation from it.
-fn fit(points: &[Point]) -> (f64, f64) {
-    let mean =
-        |of: &dyn Fn(&Point) -> f64| points.iter().map(of).sum::<f64>() / points.len() as f64;
-    let (at, level) = (
-        mean(&|point| point.at as f64),
-        mean(&|point| point.level as f64),
-    );
-    let x = |point: &Point| point.at as f64 - at;
-    let y = |point: &Point| point.level as f64 - level;
-    let slope = mean(&|point| x(point) * y(point))
-        / mean(&|point| x(point) * x(point)).max(f64::MIN_POSITIVE);
-    (
-        slope,
-        mean(&|point| (y(point) - slope * x(point)).powi(2)).sqrt(),
-    )
 }
 
 /// The troughs of a few regular cycles that span the run and are each longer than a window.

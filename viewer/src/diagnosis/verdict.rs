@@ -9,7 +9,8 @@ use heaplens_analysis::model::timeline::Timeline;
 
 use super::phrases::Unit;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 pub enum Kind {
     #[default]
     Steady,
@@ -29,20 +30,7 @@ pub enum Kind {
 
 impl Kind {
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Steady => "steady",
-            Self::Cache => "cache",
-            Self::Load => "load",
-            Self::ThreadLeak => "thread-leak",
-            Self::HandleLeak => "handle-leak",
-            Self::HeapLeak => "heap-leak",
-            Self::NativeLeak => "native-leak",
-            Self::MappingLeak => "mapping-leak",
-            Self::Fragmentation => "fragmentation",
-            Self::Unattributed => "unattributed",
-            Self::KernelGrowth => "kernel-growth",
-            Self::Undecided => "undecided",
-        }
+        self.into()
     }
 
     /// Whether the process itself keeps growing, which the command line's exit code 1 stands for.

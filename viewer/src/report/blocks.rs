@@ -55,14 +55,13 @@ impl<'a> Blocks<'a> {
         names: &mut Names,
     ) -> Self {
         let heap = snapshot.whole().state();
+        let retention = snapshot.retention();
         Self {
             snapshot,
             heap,
             view: snapshot.view(),
             types: type_numbers(snapshot.whole(), names),
-            retained: snapshot
-                .retention()
-                .map_or(&[], |retention| &retention.bytes),
+            retained: retention.map_or(&[], |retention| &retention.bytes),
             thresholds: Thresholds::at(heap.moment),
             stacks,
             owners: names.add_owners(heap),
@@ -99,11 +98,9 @@ impl<'a> Blocks<'a> {
 
 fn type_numbers(whole: &SnapshotData, names: &mut Names) -> Vec<TypeNumbers> {
     let (heap, types, kinds) = (whole.state(), whole.block_types(), whole.kinds());
-    let untraced = whole.has_references().then(|| {
-        Kinds::new(types, &Share::by_stack(heap, types), |stacks| {
-            whole.name(stacks)
-        })
-    });
+    let name = |stacks: &[StackId]| whole.name(stacks);
+    let by_stack = || Kinds::new(types, &Share::by_stack(heap, types), name);
+    let untraced = whole.has_references().then(by_stack);
     let kinds_by_stack = untraced.as_ref().unwrap_or(kinds);
     let [best, by_stack] = [kinds, kinds_by_stack].map(|kinds| names.add_types(kinds));
     let numbers = heap.blocks.iter().enumerate().map(|(index, block)| {

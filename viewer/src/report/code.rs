@@ -10,6 +10,7 @@ use heaplens_analysis::frames::{FrameTable, NamedFrame};
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::origin::Origin;
 use heaplens_analysis::snapshot::{SiteList, SnapshotData};
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::packed::{Packed, PackedTable, columns, optional};
@@ -87,20 +88,12 @@ impl Code {
             self.numbers.clear();
         }
         let table = whole.frames(SiteList::All);
-        let frames: Vec<_> = table
-            .all()
-            .iter()
-            .map(|frame| self.add_frame(frame))
-            .collect();
+        let number = |frame| self.add_frame(frame);
+        let frames: Vec<_> = table.all().iter().map(number).collect();
         // In the order of their first allocation, which keeps related stacks together.
-        let mut stacks: Vec<_> = whole
-            .all_site_usage()
-            .iter()
-            .map(|site| site.stack)
-            .collect();
-        stacks.retain(|stack| !self.numbers.contains_key(stack));
-        stacks.sort_unstable();
-        for stack in stacks {
+        let stacks = whole.all_site_usage().iter().map(|site| site.stack);
+        let new = stacks.filter(|stack| !self.numbers.contains_key(stack));
+        for stack in new.sorted_unstable() {
             let number = self.add_stack(table, stack, &frames);
             self.numbers.insert(stack, number);
         }
@@ -113,9 +106,8 @@ impl Code {
         let name = self.words.number(&*frame.label());
         let short_file = file.map(|file| short_path(file, self.folder.as_deref()));
         let short_file = optional(short_file.map(|file| self.words.number(file)));
-        let number = self
-            .frames
-            .number(&[name, short_file, line.unwrap_or(0), is_own.into()]);
+        let row = [name, short_file, line.unwrap_or(0), is_own.into()];
+        let number = self.frames.number(&row);
         if is_own && let (Some(excerpts), Some(file), Some(line)) = (&mut self.excerpts, file, line)
         {
             excerpts.add(number, file, line);
@@ -144,7 +136,7 @@ impl Code {
             all: self.all.table(),
             own: self.own.table(),
             stacks: PackedTable::new(StackColumn::ALL, self.stacks.into_values()),
-            excerpts: self.excerpts.map(Excerpts::finish),
+            excerpts: self.excerpts.map(|all| Packed::of(&all.by_frame)),
         }
     }
 }

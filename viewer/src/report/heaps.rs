@@ -44,7 +44,8 @@ impl Limits {
     }
 
     /// The heaps of a snapshot share its budget of instances by their number of blocks.
-    pub fn for_part(self, blocks: u64, of: u64) -> Self {
+    pub fn for_part(self, part: &SnapshotData, whole: &SnapshotData) -> Self {
+        let (blocks, of) = (part.block_count(), whole.block_count());
         let share = (self.instances as f64 * blocks as f64 / of.max(1) as f64) as usize;
         Self {
             instances: share.max(MIN_INSTANCES).min(self.instances),
@@ -91,7 +92,7 @@ impl HeapData {
                 MisuseKind::Overlap => "Overlapping block",
                 _ => "Misuse",
             };
-            let site = blamed_frame(snapshot.whole().frames(SiteList::All), misuse.stack);
+            let site = blamed_line(snapshot.whole().frames(SiteList::All), misuse.stack);
             self.misuse
                 .push(format!("{what} in {site}: {} so far", misuse.count));
         }
@@ -103,7 +104,7 @@ impl HeapData {
 }
 
 /// `shop::free (main.rs:7)`
-fn blamed_frame(table: &FrameTable, stack: StackId) -> String {
+fn blamed_line(table: &FrameTable, stack: StackId) -> String {
     let frames: Vec<_> = table.frames(stack).collect();
     let Some(frame) = blame::blamed_frame(&frames).map(|at| frames[at]) else {
         return "unknown code".to_owned();
@@ -233,7 +234,7 @@ fn suspects(heap: &SnapshotData, bases: &[(usize, &SnapshotData)]) -> Vec<Suspec
     let list = |base, found: &[suspects::Suspect]| {
         let list = found.iter().map(|suspect| Suspect {
             collection: suspect.collection.to_string(),
-            path: printable(&suspect.path.path.to_string()).into_owned(),
+            path: printable(&suspect.path.to_string()).into_owned(),
             bytes: suspect.held.bytes,
             blocks: suspect.held.blocks,
             growth: suspect.growth.map(|growth| growth.bytes),

@@ -101,13 +101,11 @@ fn node(parent: u32, holder: &Holder, view: View, blocks: &Blocks, names: &mut N
         holders::Role::Top => (Role::Top, 0, 0),
         holders::Role::Unreachable => (Role::Unreachable, 0, 0),
         holders::Role::Shared => (Role::Shared, 0, 0),
-        holders::Role::Root { type_name } => (
-            Role::Root,
-            names
-                .labels
-                .number(type_name.as_deref().unwrap_or_default()),
-            names.labels.number(&holder.name),
-        ),
+        holders::Role::Root { type_name } => {
+            let texts = [type_name.as_deref().unwrap_or_default(), &holder.name];
+            let [type_label, label] = texts.map(|text| names.labels.number(text));
+            (Role::Root, type_label, label)
+        }
         holders::Role::Blocks(reference) => {
             let role = if reference.is_guess {
                 Role::GuessedBlock

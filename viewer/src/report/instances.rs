@@ -116,15 +116,15 @@ fn graph_among(
     }
 
     let paths = chosen.iter().zip(referrers).map(|(&block, referrers)| {
-        let best_path = &best_paths[block];
+        let path = &best_paths[block];
         // Where the middle of a path is left out, `length` tells how much.
-        let from = best_path.previous();
-        let from = from.and_then(|from| node_of(from).or_else(|| node_of(best_path.head_end)));
+        let from = path.previous();
+        let from = from.and_then(|from| node_of(from).or_else(|| node_of(path.head_end)));
         [
             optional(from).into(),
-            names.labels.number(graph.label(best_path.edge())).into(),
-            (best_path.edge().kind() == EdgeKind::Maybe).into(),
-            best_path.length.into(),
+            names.labels.number(graph.label(path.edge())).into(),
+            (path.edge().kind() == EdgeKind::Maybe).into(),
+            path.length.into(),
             retained[block],
             referrers,
             graph.edges_of(block).len() as u64,

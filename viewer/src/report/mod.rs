@@ -22,6 +22,7 @@ mod source;
 mod totals;
 
 use anyhow::Result;
+use itertools::Itertools;
 use serde::Serialize;
 
 use self::heaps::SharedData;
@@ -81,7 +82,7 @@ pub fn html(inputs: &Inputs, diagnoses: &[Diagnosis], options: &Options) -> Resu
     let progress = Progress::new("Analysing", ordered.all.len() + 1);
     let mut builder = Builder::new(&ordered, options);
     for &file in &ordered.all {
-        progress.step(shown(file.path), || builder.add(file));
+        progress.step(shown(&file.path), || builder.add(file));
     }
     let failures = inputs.failures.iter().map(|failure| {
         let mut folders = ordered.all.iter().map(|file| file.path.parent());
@@ -119,14 +120,8 @@ fn title(inputs: &Inputs, snapshots: &[ReportSnapshot]) -> String {
     let of_runs = inputs
         .timelines
         .iter()
-        .map(|timeline| &*timeline.run.program);
-    let mut programs = of_runs.chain(
-        snapshots
-            .iter()
-            .filter_map(|snapshot| snapshot.program.as_deref()),
-    );
-    let only = programs
-        .next()
-        .filter(|&first| programs.all(|program| program == first));
-    only.unwrap_or("Memory report").to_owned()
+        .map(|timeline| &timeline.run.program);
+    let of_snapshots = snapshots.iter().flat_map(|snapshot| &snapshot.program);
+    let only = of_runs.chain(of_snapshots).all_equal_value();
+    only.map_or("Memory report", String::as_str).to_owned()
 }

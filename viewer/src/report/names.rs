@@ -1,10 +1,11 @@
 //! The types, owners and labels that all snapshots of a report share.
 
 use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use heaplens_analysis::kinds::Kinds;
 use heaplens_analysis::model::heap::{BlockOwner, HeapState};
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::pool::Pool;
@@ -12,7 +13,7 @@ use super::pool::Pool;
 /// How many threads, and how many scopes, of one snapshot can be filtered by. The rest are one.
 const MAX_FILTERS: usize = 100;
 
-#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
+#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 #[serde(rename_all = "camelCase")]
 pub struct TypeName {
@@ -21,7 +22,8 @@ pub struct TypeName {
 }
 
 /// What the filters tell apart. Threads of one name are one, so that they match across runs.
-#[derive(Clone, PartialEq, Eq, Hash, Serialize)]
+/// The default stands for every thread and scope.
+#[derive(Clone, Default, PartialEq, Eq, Hash, Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Owner {
     /// `None` in a row that adds up several threads and scopes.
@@ -55,29 +57,15 @@ impl Names {
         }
         let thread = |owner: &BlockOwner| Some(thread_name(heap, owner.thread));
         let scope = |owner: &BlockOwner| heap.scope_name(owner.scope).map(str::to_owned);
-        let threads = largest(
-            heap.owners.iter().map(thread).collect(),
-            &bytes,
-            "(other threads)",
-        );
-        let scopes = largest(
-            heap.owners.iter().map(scope).collect(),
-            &bytes,
-            "(other scopes)",
-        );
+        let threads = heap.owners.iter().map(thread).collect();
+        let threads = largest(threads, &bytes, "(other threads)");
+        let scopes = heap.owners.iter().map(scope).collect();
+        let scopes = largest(scopes, &bytes, "(other scopes)");
         let owners = threads.into_iter().zip(scopes).zip(bytes);
         let numbers = owners.map(|((thread, scope), bytes)| {
             bytes.map_or(0, |_| self.owners.number(&Owner { thread, scope }))
         });
         numbers.collect()
-    }
-
-    /// The owner that stands for every thread and scope.
-    pub fn any_owner(&mut self) -> u32 {
-        self.owners.number(&Owner {
-            thread: None,
-            scope: None,
-        })
     }
 }
 
@@ -92,16 +80,11 @@ fn thread_name(heap: &HeapState, id: u64) -> String {
 
 /// Replaces all but the names with the most bytes by `rest`.
 fn largest(names: Vec<Option<String>>, bytes: &[Option<u64>], rest: &str) -> Vec<Option<String>> {
-    let mut sums: HashMap<&str, u64> = HashMap::new();
-    for (name, bytes) in names.iter().zip(bytes) {
-        if let (Some(name), Some(bytes)) = (name, bytes) {
-            *sums.entry(name).or_default() += bytes;
-        }
-    }
-    let mut sums: Vec<_> = sums.into_iter().collect();
-    sums.sort_unstable_by_key(|&(name, bytes)| (Reverse(bytes), name));
-    sums.truncate(MAX_FILTERS);
-    let kept: HashSet<&str> = sums.iter().map(|&(name, _)| name).collect();
+    let sizes = names.iter().zip(bytes);
+    let sizes = sizes.filter_map(|(name, &bytes)| name.as_deref().zip(bytes));
+    let sums = sizes.into_grouping_map().sum().into_iter();
+    let kept = sums.k_smallest_by_key(MAX_FILTERS, |&(name, bytes)| (Reverse(bytes), name));
+    let kept: HashSet<&str> = kept.map(|(name, _)| name).collect();
     let shown = |name: &str| if kept.contains(name) { name } else { rest }.to_owned();
     names
         .iter()

@@ -5,48 +5,35 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use heaplens_analysis::model::heap::Moment;
-use heaplens_analysis::snapshot::SnapshotData;
 
 use crate::diagnosis::verdict::Diagnosis;
 use crate::inputs::Loaded;
 
-#[derive(Clone, Copy)]
-pub struct SnapshotFile<'a> {
-    pub path: &'a Path,
-    pub snapshot: &'a SnapshotData,
-}
-
-impl SnapshotFile<'_> {
-    fn moment(self) -> Moment {
-        self.snapshot.state().moment
-    }
+fn moment(file: &Loaded) -> Moment {
+    file.snapshot.state().moment
 }
 
 /// By time, but those of one folder stay together, and within it those of one run. Otherwise tests
 /// or processes that ran at once would be interleaved.
 pub struct Ordered<'a> {
-    pub all: Vec<SnapshotFile<'a>>,
+    pub all: Vec<&'a Loaded>,
     /// What the diagnoses compare: the later snapshot, and the earlier.
     compared: Vec<(usize, Option<usize>)>,
 }
 
 impl<'a> Ordered<'a> {
     pub fn new(snapshots: &'a [Loaded], diagnoses: &[Diagnosis]) -> Self {
-        let files = snapshots.iter().map(|loaded| SnapshotFile {
-            path: &loaded.path,
-            snapshot: &loaded.snapshot,
-        });
-        let mut all: Vec<_> = files.collect();
+        let mut all: Vec<_> = snapshots.iter().collect();
         let mut starts = HashMap::new();
         for file in &all {
-            let Moment { run, time, .. } = file.moment();
+            let Moment { run, time, .. } = moment(file);
             for group in [None, Some(run)] {
                 let start = starts.entry((file.path.parent(), group)).or_insert(time);
                 *start = time.min(*start);
             }
         }
         all.sort_by_key(|file| {
-            let (folder, Moment { run, time, .. }) = (file.path.parent(), file.moment());
+            let (folder, Moment { run, time, .. }) = (file.path.parent(), moment(file));
             let start = |group| starts[&(folder, group)];
             // At one moment, the whole process comes before a part of it.
             let size = Reverse(file.snapshot.block_count());
@@ -81,13 +68,13 @@ impl<'a> Ordered<'a> {
         let folder = |index: usize| self.all.get(index).map(|file| file.path.parent());
         let starts_folder = folder(index) != folder(previous) && folder(index) == folder(index + 1);
         let (before, after) = (self.all[previous], self.all[index]);
-        let is_part = before.moment().time == after.moment().time
+        let is_part = moment(before).time == moment(after).time
             && before.snapshot.block_count() != after.snapshot.block_count();
-        let runs = [before.moment().run, after.moment().run];
+        let runs = [moment(before).run, moment(after).run];
         let of_both_runs = self
             .all
             .iter()
-            .filter(|file| runs.contains(&file.moment().run));
+            .filter(|file| runs.contains(&moment(file).run));
         let starts_run = runs[0] != runs[1] && of_both_runs.count() > 2;
         (!starts_folder && !is_part && !starts_run).then_some(previous)
     }

@@ -1,23 +1,13 @@
 //! Numbers for values that recur.
 
 use std::borrow::Borrow;
-use std::collections::HashMap;
 use std::hash::Hash;
 
-/// Distinct values, numbered from 0 in the order in which they came.
-pub struct Pool<T> {
-    values: Vec<T>,
-    numbers: HashMap<T, u32>,
-}
+use indexmap::IndexSet;
 
-impl<T> Default for Pool<T> {
-    fn default() -> Self {
-        Self {
-            values: Vec::new(),
-            numbers: HashMap::new(),
-        }
-    }
-}
+/// Distinct values, numbered from 0 in the order in which they came.
+#[derive(Default)]
+pub struct Pool<T>(IndexSet<T>);
 
 impl<T: Hash + Eq> Pool<T> {
     pub fn number<V>(&mut self, value: &V) -> u32
@@ -25,20 +15,15 @@ impl<T: Hash + Eq> Pool<T> {
         V: Hash + Eq + ToOwned<Owned = T> + ?Sized,
         T: Borrow<V>,
     {
-        if let Some(&number) = self.numbers.get(value) {
-            return number;
-        }
-        let number = self.values.len() as u32;
-        self.values.push(value.to_owned());
-        self.numbers.insert(value.to_owned(), number);
-        number
+        let known = self.0.get_index_of(value);
+        known.unwrap_or_else(|| self.0.insert_full(value.to_owned()).0) as u32
     }
 
-    pub fn values(&self) -> &[T] {
-        &self.values
+    pub fn values(&self) -> &IndexSet<T> {
+        &self.0
     }
 
     pub fn into_values(self) -> Vec<T> {
-        self.values
+        self.0.into_iter().collect()
     }
 }

@@ -81,14 +81,10 @@ pub fn all(timelines: &[Timeline], snapshots: &[ReportSnapshot]) -> Vec<RunData>
 fn run(timeline: &Timeline, max_samples: usize) -> RunData {
     let samples = thinned(&timeline.samples, max_samples);
     let counters = counters::ALL.iter().filter_map(|&counter| {
-        let values: Vec<_> = samples
-            .iter()
-            .map(|sample| sample.counters.get(counter))
-            .collect();
-        values
-            .iter()
-            .any(Option::is_some)
-            .then(|| (counter.name(), values))
+        let value = |sample: &&Sample| sample.counters.get(counter);
+        let values: Vec<_> = samples.iter().map(value).collect();
+        let is_known = values.iter().any(Option::is_some);
+        is_known.then(|| (counter.name(), values))
     });
     let phases = timeline.phases.iter().map(|phase| Phase {
         at: phase.at.as_secs_f64(),
@@ -101,23 +97,20 @@ fn run(timeline: &Timeline, max_samples: usize) -> RunData {
     let all = &timeline.samples;
     let others = all.iter().rfind(|sample| !sample.others.is_empty());
     let others = others.map_or(&[][..], |sample| &sample.others);
+    let times = samples.iter().map(|sample| sample.at.as_secs_f64());
+    let memory = |last: &Sample| process::memory(&last.counters, others);
     RunData {
         program: timeline.run.program.clone(),
         process_id: timeline.run.process_id,
         started: seconds(timeline.run.started),
         samples: Packed::of(&Samples {
-            at: samples
-                .iter()
-                .map(|sample| sample.at.as_secs_f64())
-                .collect(),
+            at: times.collect(),
             counters: counters.collect(),
         }),
         phases: phases.collect(),
         snapshots: Vec::new(),
         notes: notes.take(MAX_NOTES).collect(),
-        last: all
-            .last()
-            .map(|last| process::memory(&last.counters, others)),
+        last: all.last().map(memory),
     }
 }
 

@@ -7,7 +7,7 @@ use heaplens_analysis::graph::View;
 
 use super::blocks::Blocks;
 
-/// How many of the last blocks of a long path are kept, besides those up to `Route::head_end`.
+/// How many of the last blocks of a long path are kept, besides those up to `BestPath::head_end`.
 const TAIL_STEPS: usize = 12;
 const REFERENCES_PER_BLOCK: usize = 3;
 
@@ -34,11 +34,9 @@ pub fn choose(blocks: &Blocks, limit: usize) -> Vec<usize> {
     for group in ranked.chunk_by(|one, other| one.0 == other.0) {
         let members = group.iter().map(|&(.., index)| index);
         let bytes: u64 = members.clone().map(|index| all[index].size).sum();
-        turns.extend(
-            (0..limit)
-                .zip(members)
-                .map(|(turn, index)| (turn, Reverse(bytes), index)),
-        );
+        for (turn, index) in members.take(limit).enumerate() {
+            turns.push((turn, Reverse(bytes), index));
+        }
     }
     turns.sort_unstable();
 

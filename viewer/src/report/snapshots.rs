@@ -11,11 +11,12 @@ use heaplens_analysis::snapshot::SnapshotData;
 use serde::Serialize;
 
 use super::heaps::{HeapData, Limits, Shared, SharedData};
-use super::order::{Ordered, SnapshotFile};
+use super::order::Ordered;
 use super::packed::Packed;
 use super::pool::Pool;
 use super::process::{AddressMap, MemoryData};
 use super::{Options, code, process};
+use crate::inputs::Loaded;
 
 #[derive(Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
@@ -90,14 +91,11 @@ impl<'a> Builder<'a> {
     }
 
     /// Takes the snapshots of `ordered`, one after the other.
-    pub fn add(&mut self, SnapshotFile { path, snapshot }: SnapshotFile) {
+    pub fn add(&mut self, Loaded { path, snapshot, .. }: &Loaded) {
         let (heap, index) = (snapshot.state(), self.done.len());
         let run = self.runs.number(&heap.moment.run);
-        let program = heap
-            .stacks
-            .modules
-            .iter()
-            .find(|module| module.is_executable);
+        let modules = &heap.stacks.modules;
+        let program = modules.iter().find(|module| module.is_executable);
         let build = match program.map_or(&[][..], |program| &program.build_id) {
             [] => self.builds.number(&heap.moment.run.to_le_bytes()[..]),
             id => self.builds.number(id),
@@ -150,14 +148,13 @@ impl<'a> Builder<'a> {
         } else {
             "All heaps"
         };
-        let whole = self
-            .shared
-            .add_heap(title, snapshot, &bases(0), self.limits);
-        let (mut heaps, named) = (vec![whole], &snapshot.state().stacks.heaps.list);
+        let named = &snapshot.state().stacks.heaps.list;
+        let mut heaps = vec![
+            self.shared
+                .add_heap(title, snapshot, &bases(0), self.limits),
+        ];
         for (at, &name) in (1..).zip(&self.heap_names) {
-            let limits = self
-                .limits
-                .for_part(parts[at].block_count(), snapshot.block_count());
+            let limits = self.limits.for_part(&parts[at], snapshot);
             let mut data = self.shared.add_heap(name, &parts[at], &bases(at), limits);
             if let Some(heap) = named.iter().find(|heap| *heap.title == *name) {
                 data.add_usage(heap, snapshot);

@@ -6,8 +6,6 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use super::packed::Packed;
-
 const LINES_AROUND: usize = 2;
 const MAX_LINE_CHARS: usize = 200;
 const MAX_FILE_BYTES: u64 = 8 << 20;
@@ -26,7 +24,7 @@ pub struct Excerpt {
 pub struct Excerpts {
     /// A file that cannot be read is empty.
     files: HashMap<String, String>,
-    by_frame: BTreeMap<u32, Excerpt>,
+    pub by_frame: BTreeMap<u32, Excerpt>,
 }
 
 impl Excerpts {
@@ -45,10 +43,6 @@ impl Excerpts {
         if (first..first + lines.len()).contains(&line) {
             self.by_frame.insert(frame, Excerpt { first, lines });
         }
-    }
-
-    pub fn finish(self) -> Packed<BTreeMap<u32, Excerpt>> {
-        Packed::of(&self.by_frame)
     }
 }
 

@@ -9,7 +9,7 @@ use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::snapshot::SnapshotData;
 
 use super::blocks::Blocks;
-use super::names::Names;
+use super::names::{Names, Owner};
 use super::packed::{PackedTable, columns};
 
 const MAX_LINKS: usize = 20_000;
@@ -95,7 +95,7 @@ pub fn sites(blocks: &Blocks, max_rows: usize, names: &mut Names) -> PackedTable
             excess = excess.saturating_sub(site.len() - 1);
             for &(mut key, amounts) in site {
                 if is_merged {
-                    key[OWNER] = names.any_owner();
+                    key[OWNER] = names.owners.number(&Owner::default());
                 }
                 sums.add(key, amounts);
             }
@@ -138,10 +138,8 @@ pub fn links(blocks: &Blocks, names: &mut Names) -> (PackedTable<LinkColumn>, bo
     edges.dedup();
     let mut sums = Sums::default();
     for [from, label, kind, target] in edges {
-        let (block, types) = (
-            &blocks.heap.blocks[target as usize],
-            blocks.types[target as usize],
-        );
+        let block = &blocks.heap.blocks[target as usize];
+        let types = blocks.types[target as usize];
         let key = [from, label, kind, types.best, blocks.owner(block)];
         sums.add(key, [1, block.size]);
     }
