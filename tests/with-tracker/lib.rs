@@ -1,4 +1,5 @@
-//! `use with_tracker as _;` gives a doctest the tracker. The rest is set-up that examples hide.
+//! Gives the tracker to a doctest that names this crate, if only by `use with_tracker as _;`. The rest
+//! is set-up that examples hide.
 //!
 //! Rustdoc links a doctest that declares an allocator as a program of its own, which takes seconds.
 //! Those that use this crate are linked once, and each still runs in its own process.
@@ -13,6 +14,9 @@ use std::{env, fs, process, thread};
 
 #[global_allocator]
 static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
+
+/// Whether this platform has the heap graph.
+pub const HAS_REFERENCES: bool = cfg!(target_os = "linux");
 
 /// Set in the child of [`is_the_child`].
 const CHILD: &str = "WITH_TRACKER_CHILD";

@@ -1,7 +1,7 @@
 //! The one error type.
 
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{fmt, io};
 
 use heaplens_analysis::export::printable;
 use heaplens_analysis::export::wording::size;
@@ -22,6 +22,9 @@ use crate::config::values::InvalidValue;
 /// assert!(error.to_string().starts_with("cannot load missing.heaplens: "));
 /// assert_eq!(error.io_error_kind(), Some(std::io::ErrorKind::NotFound));
 /// ```
+#[derive(derive_more::Debug, thiserror::Error)]
+#[error("{}", self.cause())]
+#[debug("{self}")] // `unwrap` and an error returned from `main` print this.
 pub struct Error(
     /// `None` if memory has run out, which must be reported without allocating.
     Option<Box<Cause>>,
@@ -159,18 +162,3 @@ impl From<Cause> for Error {
         own_memory(|| Self(Some(Box::new(cause))))
     }
 }
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self.cause(), f)
-    }
-}
-
-/// The same as `Display`, because `unwrap` and an error returned from `main` print this.
-impl fmt::Debug for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
-
-impl std::error::Error for Error {}

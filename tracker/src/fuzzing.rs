@@ -27,10 +27,8 @@ pub fn patterns(file: &[u8]) -> Result<Vec<String>, Box<dyn Error>> {
     let mut suppressions = Suppressions::default();
     suppressions.add_lines(&text_file::decode(file))?;
     std::hint::black_box(suppressions.summary());
-    Ok(suppressions
-        .counts()
-        .map(|(pattern, _)| pattern.to_owned())
-        .collect())
+    let patterns = suppressions.counts().map(|(pattern, _)| pattern.to_owned());
+    Ok(patterns.collect())
 }
 
 /// `None` if the pattern is not valid.

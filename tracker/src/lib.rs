@@ -50,6 +50,20 @@ macro_rules! cfg_if {
     (if #[cfg($condition:meta)] { $($item:item)* }) => { $(#[cfg($condition)] $item)* };
 }
 
+/// Implements `Debug` with the values of some of the type's methods.
+#[cfg(feature = "tracking")]
+macro_rules! impl_debug {
+    ($type:ident$(<$lifetime:lifetime>)?: $($method:ident),*) => {
+        impl std::fmt::Debug for $type$(<$lifetime>)? {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.debug_struct(stringify!($type))
+                    $(.field(stringify!($method), &self.$method()))*
+                    .finish_non_exhaustive()
+            }
+        }
+    };
+}
+
 mod marks;
 
 cfg_if! {
@@ -57,21 +71,20 @@ cfg_if! {
         mod check;
         #[allow(missing_docs)] // Parts are public only through `__private`.
         mod config;
-        mod tracking;
         mod entry;
         mod error;
         mod evidence;
         mod fail;
         mod leak_test;
-        #[allow(missing_docs)] // Parts are public only through `__private`.
         mod loss;
-        mod wait;
         mod monitor;
         mod render;
         mod report;
         mod scope;
         mod snapshot;
         mod suppress;
+        mod tracking;
+        mod wait;
 
         #[doc(hidden)]
         #[path = "private.rs"]

@@ -8,9 +8,9 @@ use std::thread;
 use std::time::Duration;
 
 use heaplens_analysis::snapshot::SnapshotData;
-use heaplens_inspect::capture::{self, Threads};
+use heaplens_inspect::capture;
 
-use crate::{Capture, Error};
+use crate::Error;
 
 /// Before each further capture. A thread that is starting or ending cannot always be stopped.
 pub(crate) const RETRY_DELAYS: [Duration; 3] = [
@@ -18,18 +18,6 @@ pub(crate) const RETRY_DELAYS: [Duration; 3] = [
     Duration::from_millis(100),
     Duration::from_millis(500),
 ];
-
-/// The cheapest capture that has every block.
-pub(crate) fn all_blocks() -> Capture {
-    Capture::new().whole_process(true).without_counters()
-}
-
-pub(crate) fn with_references(capture: Capture, threads: Threads) -> Capture {
-    match threads {
-        Threads::Stopped => capture.references(true).with_dead_pointers(),
-        Threads::Running => capture.references(true).without_signals(),
-    }
-}
 
 /// What one capture shows of the blocks that the caller asks about.
 pub(crate) struct Search<T> {

@@ -283,8 +283,7 @@ impl<'a> Finding<'a> {
     /// Whether nothing refers to the blocks any more. `None` without the heap graph.
     ///
     /// ```
-    /// # use with_tracker as _;
-    /// # if cfg!(not(target_os = "linux")) { return; }
+    /// # if !with_tracker::HAS_REFERENCES { return; }
     /// let report = heaplens::check(|| std::mem::forget(vec![0u8; 100]));
     /// assert_eq!(report.findings().next().unwrap().is_lost(), Some(true));
     /// ```
@@ -295,8 +294,7 @@ impl<'a> Finding<'a> {
     /// The type of the blocks that make up most of it, or of the root of lost ones, if it is known.
     ///
     /// ```
-    /// # use with_tracker as _;
-    /// # if cfg!(not(target_os = "linux")) { return; }
+    /// # if !with_tracker::HAS_REFERENCES { return; }
     /// let report = heaplens::check(|| std::mem::forget(format!("{:>100}", 1)));
     /// assert_eq!(report.findings().next().unwrap().type_name(), Some("String"));
     /// ```
@@ -319,8 +317,7 @@ impl<'a> Finding<'a> {
     /// Who holds the blocks, if that is known: one typical path, which stands for them all.
     ///
     /// ```
-    /// # use with_tracker as _;
-    /// # if cfg!(not(target_os = "linux")) { return; }
+    /// # if !with_tracker::HAS_REFERENCES { return; }
     /// static LOG: std::sync::Mutex<Vec<String>> = std::sync::Mutex::new(Vec::new());
     ///
     /// let check = heaplens::Check::new().max_iterations(1000);
@@ -356,13 +353,4 @@ impl<'a> Finding<'a> {
     }
 }
 
-impl fmt::Debug for Finding<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Finding")
-            .field("verdict", &self.verdict())
-            .field("resource", &self.resource())
-            .field("per_iteration", &self.per_iteration())
-            .field("amount", &self.amount())
-            .finish_non_exhaustive()
-    }
-}
+impl_debug!(Finding<'_>: verdict, resource, per_iteration, amount);

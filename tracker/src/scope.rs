@@ -105,7 +105,6 @@ impl Scope {
     /// Makes `future` run in the scope, on whichever thread polls it.
     ///
     /// ```
-    /// # use with_tracker as _;
     /// # with_tracker::block_on(async {
     /// let scope = heaplens::Scope::new();
     /// let _page = scope.wrap(async { vec![0u8; 100] }).await;
@@ -228,7 +227,8 @@ impl fmt::Debug for ScopeGuard<'_> {
 /// let (_, usage) = heaplens::measure(|| Vec::<u8>::with_capacity(10).reserve_exact(30));
 /// assert_eq!((usage.allocations(), usage.allocated_bytes()), (2, 40));
 /// ```
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, derive_more::Debug, PartialEq, Eq)]
+#[debug("{_0:?}")]
 pub struct Usage(ScopeUsage);
 
 impl Usage {
@@ -286,12 +286,6 @@ impl Usage {
     /// ```
     pub fn live_blocks(&self) -> u64 {
         self.0.live_blocks
-    }
-}
-
-impl fmt::Debug for Usage {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(out)
     }
 }
 

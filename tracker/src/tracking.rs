@@ -25,7 +25,6 @@ use crate::error::{Cause, Error};
 /// let table = vec![0u8; 1 << 20];
 /// heaplens::resume();
 /// assert_eq!(heaplens::snapshot().diff(&before).bytes(), 0);
-/// # drop(table);
 /// ```
 pub fn pause() {
     STATUS.set_paused(true);
@@ -66,7 +65,6 @@ pub fn is_paused() -> bool {
 /// let before = heaplens::snapshot();
 /// let fixture = heaplens::untracked(|| vec![0u8; 1 << 20]);
 /// assert_eq!(heaplens::snapshot().diff(&before).bytes(), 0);
-/// # drop(fixture);
 /// ```
 pub fn untracked<R>(work: impl FnOnce() -> R) -> R {
     record::unlisted(work)
@@ -107,7 +105,6 @@ pub(crate) fn spawn_untracked(
 /// let heap = heaplens::snapshot();
 /// assert!((8_000_000..12_000_000).contains(&heap.sites().next().unwrap().bytes()));
 /// assert_eq!(heap.gaps().sample_interval(), Some(4096));
-/// # drop(rows);
 /// # Ok::<(), heaplens::Error>(())
 /// ```
 pub fn start_sampling(interval: impl Size) -> Result<(), Error> {

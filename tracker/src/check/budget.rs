@@ -4,10 +4,8 @@ use std::time::Duration;
 
 use heaplens_analysis::model::outcome::Ending;
 
-use super::Options;
-
-/// No trend shows in fewer, so these run whatever time they take.
-pub(super) const MIN_ITERATIONS: u64 = 4;
+use super::error::CheckError;
+use super::{MIN_ITERATIONS, Options};
 
 /// Fast work runs this long before it passes, for a leak that is rare or starts late. With the
 /// check's own measuring, that is about a second.
@@ -62,14 +60,6 @@ impl Progress {
     }
 }
 
-#[derive(Debug, thiserror::Error)]
-pub(super) enum BudgetError {
-    #[error("a trend takes at least {MIN_ITERATIONS} iterations, and only {0} are allowed")]
-    TooFewIterations(u64),
-    #[error("`min_iterations` is {min}, which is more than `max_iterations`, {max}")]
-    MinAboveMax { min: u64, max: u64 },
-}
-
 #[derive(Clone, Copy)]
 pub(super) struct Budget {
     pub min_iterations: u64,
@@ -80,16 +70,16 @@ pub(super) struct Budget {
 
 impl Budget {
     /// A default gives way to what the user asked for.
-    pub fn of(options: &Options) -> Result<Self, BudgetError> {
+    pub fn of(options: &Options) -> Result<Self, CheckError> {
         let max = options.max_iterations.unwrap_or(u64::MAX);
         let min = options
             .min_iterations
             .unwrap_or(DEFAULT_MIN_ITERATIONS.min(max));
         if max < MIN_ITERATIONS {
-            return Err(BudgetError::TooFewIterations(max));
+            return Err(CheckError::TooFewIterations(max));
         }
         if min > max {
-            return Err(BudgetError::MinAboveMax { min, max });
+            return Err(CheckError::MinAboveMax { min, max });
         }
         Ok(Self {
             min_iterations: min.max(MIN_ITERATIONS),

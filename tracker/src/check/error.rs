@@ -2,14 +2,16 @@
 
 use heaplens_inspect::capture::CaptureError;
 
-use super::budget::BudgetError;
+use super::MIN_ITERATIONS;
 use crate::Error;
 use crate::suppress::SuppressionError;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum CheckError {
-    #[error(transparent)]
-    Budget(#[from] BudgetError),
+    #[error("a trend takes at least {MIN_ITERATIONS} iterations, and only {0} are allowed")]
+    TooFewIterations(u64),
+    #[error("`min_iterations` is {min}, which is more than `max_iterations`, {max}")]
+    MinAboveMax { min: u64, max: u64 },
     #[error(transparent)]
     Suppressions(#[from] SuppressionError),
     #[error(transparent)]

@@ -6,7 +6,6 @@
 //! | `budget`, `backlog` | how long it goes on, and whether growth goes away by itself |
 //! | `sampling` | the cheap readings: live bytes by site, and the process's counters |
 //! | `evaluation` | what the samples, and censuses of the heap graph, show so far |
-//! | `loss` | the proof that blocks are lost, which leak tests use too |
 //! | `outcome`, `error` | the report and the evidence |
 //!
 //! Those allocate in `own_memory`, which `Session`'s methods enter.
@@ -38,6 +37,9 @@ use self::session::{Session, Step};
 use crate::config::size_argument;
 use crate::suppress::Suppressions;
 use crate::{Report, Resource, Size, Verdict};
+
+/// No trend shows in fewer, so these run whatever time they take.
+const MIN_ITERATIONS: u64 = 4;
 
 /// Runs `work` again and again, until it can tell a leak from a cache. Each result is dropped.
 ///
@@ -195,7 +197,6 @@ impl Check {
     /// Adds the `leak:PATTERN` lines of a file. A relative path starts at the package's folder.
     ///
     /// ```
-    /// # use with_tracker as _;
     /// # fn intern(name: &str) -> &'static str { name.to_owned().leak() }
     /// # let _folder = with_tracker::ScratchFolder::enter();
     /// let file = std::path::absolute("leaks.supp").unwrap();
@@ -274,7 +275,6 @@ impl Check {
     /// its thread while it measures.
     ///
     /// ```
-    /// # use with_tracker as _;
     /// # async fn fetch(page: u32) -> String { page.to_string() }
     /// # with_tracker::block_on(async {
     /// let mut page = 0;

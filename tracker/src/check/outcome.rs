@@ -91,12 +91,12 @@ pub(super) fn report(
             "note: lost blocks cannot be told from held ones: {doubt}"
         ));
     }
-    if sampler.before.state().gaps.pauses > 0 {
+    if run.before.state().gaps.pauses > 0 {
         let note =
             "note: tracking was paused earlier; replacing a block from then looks like growth";
         outcome.footer.push(note.to_owned());
     }
-    let [before, after] = [&sampler.before, &heap].map(|heap| watched_part(heap, sampler, options));
+    let [before, after] = [&run.before, &heap].map(|heap| watched_part(heap, sampler, options));
     let report = Report::new(outcome.clone(), Some(heap.clone()));
     outcome
         .footer
@@ -143,10 +143,8 @@ fn save(
 
 /// The live blocks of the threads and the heap that the check covers.
 fn watched_part(heap: &SnapshotData, sampler: &Sampler, options: &Options) -> SnapshotData {
-    let (roles, heaps) = (
-        sampler.roles_of_owners(heap.state()),
-        &heap.state().stacks.heaps,
-    );
+    let roles = sampler.roles_of_owners(heap.state());
+    let heaps = &heap.state().stacks.heaps;
     let coverage = Coverage {
         family: sampler.calling_threads.first().copied(),
         ..Coverage::default()

@@ -9,21 +9,22 @@ use std::mem;
 use std::time::{Duration, Instant};
 
 use heaplens_analysis::model::outcome::Ending;
+use heaplens_analysis::snapshot::SnapshotData;
 use heaplens_analysis::trend::curve::MIN_PAUSE;
 use heaplens_analysis::trend::schedule::{SampleDensity, Schedule};
 use heaplens_analysis::usage::Usage;
 use heaplens_inspect::os::{self, resources};
 
-use super::Options;
 use super::backlog::{DRAIN_STEP, Drain};
-use super::budget::{Budget, Growth, MIN_ITERATIONS, Progress};
+use super::budget::{Budget, Growth, Progress};
 use super::error::CheckError;
 use super::evaluation::{Context, Evaluation, Evaluator};
 use super::sampling::Sampler;
 use super::sampling::scarcity::Allowance;
 use super::sampling::thread_load::{AddedThreads, LoadMeasurement, MEASURING_TIME};
-use crate::Resource;
+use super::{MIN_ITERATIONS, Options};
 use crate::wait::{Activity, POLL_INTERVAL, Wait, WaitEnd};
+use crate::{Capture, Resource};
 
 /// Other threads get to catch up after so many iterations. If they did only once in a window, their
 /// queues and pools would grow with the windows, just as a leak does.
@@ -64,6 +65,8 @@ enum Phase {
 
 pub(super) struct Run {
     pub iteration: u64,
+    /// Every block that was live at the start.
+    pub before: SnapshotData,
     pub sampler: Sampler,
     pub evaluator: Evaluator,
     pub budget: Budget,
@@ -97,9 +100,11 @@ pub(super) struct Run {
 impl Run {
     pub fn start(options: &Options, is_async: bool) -> Result<Self, CheckError> {
         let budget = Budget::of(options)?;
+        let before = Capture::all_blocks().take_data()?;
         Ok(Self {
             iteration: 0,
-            sampler: Sampler::start(options)?,
+            sampler: Sampler::start(options, before.state())?,
+            before,
             evaluator: Evaluator::default(),
             phase: Phase::Running(1),
             phase_start: Instant::now(),
@@ -374,14 +379,14 @@ impl Run {
     fn start_next_window(&mut self) {
         let is_still = self.sampler.history.is_still() && self.sampler.last_unowned_rise == 0;
         let is_early = self.budget.is_early(&self.progress);
-        // Lengths are read at evaluations, which the sparsest pace skips.
+        // Lengths are read at evaluations, which the sparsest sampling skips.
         let needs_censuses =
             self.evaluator.has_rising_length || self.iteration >= self.budget.max_iterations() / 8;
-        let pace = match SampleDensity::of(self.sampler.blocks_in_process, is_still, is_early) {
+        let density = match SampleDensity::of(self.sampler.blocks_in_process, is_still, is_early) {
             SampleDensity::Sparse if needs_censuses => SampleDensity::Coarse,
-            pace => pace,
+            density => density,
         };
-        let end = self.schedule.next_sample(self.iteration, pace);
+        let end = self.schedule.next_sample(self.iteration, density);
         self.start_window(end);
     }
 

@@ -41,12 +41,6 @@ pub(crate) struct InvalidSize {
     cause: &'static str,
 }
 
-impl From<InvalidSize> for String {
-    fn from(error: InvalidSize) -> Self {
-        error.to_string()
-    }
-}
-
 /// Call it inside `own_memory`.
 pub(crate) fn bytes(size: &dyn Size) -> Result<u64, InvalidSize> {
     let text = size.to_string();

@@ -10,6 +10,7 @@ use heaplens_analysis::export::printable;
 use heaplens_inspect::os::handlers;
 
 use self::Kind::{Checked, Text};
+use super::text_file::unquoted;
 use super::values::{
     InvalidValue, Parsed, bytes, check_disk_limit, check_memory_limit, period, sample_interval,
     share, signal, switch, unless_off,
@@ -165,12 +166,6 @@ impl Environment {
 }
 
 /// A value from an environment file can come with its quotes and line ending.
-fn unquoted(value: &str) -> &str {
-    let value = value.trim();
-    let inside = |quote| value.strip_prefix(quote)?.strip_suffix(quote);
-    inside('"').or(inside('\'')).map_or(value, str::trim)
-}
-
 fn is_blank(value: &OsStr) -> bool {
     unquoted(&value.to_string_lossy()).is_empty()
 }
@@ -195,23 +190,9 @@ fn intended_name(name: &str) -> Option<&'static str> {
     let (typos, nearest) = NAMES
         .iter()
         .filter(|known| known.len().abs_diff(name.len()) <= MAX_TYPOS)
-        .map(|&known| (edit_distance(known, &in_capitals), known))
+        .map(|&known| (strsim::levenshtein(known, &in_capitals), known))
         .min()?;
     (typos <= MAX_TYPOS && nearest != name).then_some(nearest)
-}
-
-/// The Levenshtein distance, in bytes.
-fn edit_distance(from: &str, to: &str) -> usize {
-    let mut row: Vec<_> = (0..=to.len()).collect();
-    for (done, from_byte) in from.bytes().enumerate() {
-        let mut diagonal = std::mem::replace(&mut row[0], done + 1);
-        for (at, to_byte) in to.bytes().enumerate() {
-            let replaced = diagonal + usize::from(from_byte != to_byte);
-            let best = replaced.min(row[at] + 1).min(row[at + 1] + 1);
-            diagonal = std::mem::replace(&mut row[at + 1], best);
-        }
-    }
-    row[to.len()]
 }
 
 #[cfg(test)]

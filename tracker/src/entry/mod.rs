@@ -10,6 +10,7 @@ use heaplens_recorder::record;
 
 pub(crate) use self::debugger::take_snapshot;
 use crate::config::variables::PREFIX;
+use crate::evidence::journal::{self, Entry};
 use crate::monitor;
 
 #[used]
@@ -48,9 +49,9 @@ extern "C" fn before_main() {
     ));
     // A program without the tracker, such as the viewer, may have inherited the variables.
     if has_variables() && !heaplens_inspect::os::handlers::is_privileged() {
-        let has_tracker = record::is_installed();
-        record::own_memory(|| crate::evidence::journal::started(has_tracker));
-        if has_tracker {
+        let tracker = record::is_installed();
+        record::own_memory(|| journal::append(Entry::Started { tracker }));
+        if tracker {
             record::own_memory(monitor::start_from_environment);
         }
     }

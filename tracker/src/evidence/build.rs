@@ -8,7 +8,7 @@ use heaplens_inspect::capture::memory_needs;
 
 use super::invocation::Invocation;
 use super::layout::{Kind, Layout};
-use super::workspace::{Target, Workspace};
+use super::workspace::{Package, Target, Workspace};
 
 /// The memory that must be free to read cargo's description of the workspace. A test may have failed
 /// under a limit on memory, and an allocation that fails would abort it without its message.
@@ -50,22 +50,29 @@ impl Build {
         })
     }
 
+    pub fn packages(&self) -> impl Iterator<Item = &Package> {
+        self.workspace
+            .iter()
+            .flat_map(|workspace| &workspace.packages)
+    }
+
     /// The targets that this program may be: a library and a binary often have one name. `source` is a
     /// file of its code, which decides between them if it is the root of one.
     pub fn targets(&self, source: Option<&Path>) -> Vec<&Target> {
         let crate_name = |name: &str| name.replace('-', "_");
-        let mut targets: Vec<_> = self
-            .workspace
-            .iter()
-            .flat_map(|workspace| &workspace.targets)
-            .collect();
-        targets.retain(|target| {
-            Some(&target.package) == self.package.as_ref()
-                && crate_name(&target.name) == crate_name(&self.layout.name)
-        });
+        let is_this = |target: &&Target| {
+            crate_name(&target.name) == crate_name(&self.layout.name)
+                && !target.selector().is_empty()
+        };
+        let ours = self
+            .packages()
+            .filter(|package| Some(&package.name) == self.package.as_ref());
+        let targets = ours.flat_map(|package| &package.targets);
+        let targets: Vec<_> = targets.filter(is_this).collect();
         // The code of a library also runs in the tests of the package's other targets.
         let is_root = |target: &&&Target| {
-            target.flag != "--lib" && source.is_some_and(|file| target.source.ends_with(file))
+            target.selector() != ["--lib"]
+                && source.is_some_and(|file| target.src_path.ends_with(file))
         };
         match targets.iter().find(is_root) {
             Some(target) => vec![target],
@@ -84,11 +91,8 @@ impl Build {
     pub fn target_folder(&self) -> PathBuf {
         let invocation = self.invocation.as_ref();
         let given = invocation.and_then(|invocation| {
-            Some(
-                invocation
-                    .folder
-                    .join(invocation.values("--target-dir").last()?),
-            )
+            let folder = invocation.values("--target-dir").last()?;
+            Some(invocation.folder.join(folder))
         });
         // A relative one starts where cargo was run, which only the invocation tells.
         let variable = env::var_os("CARGO_TARGET_DIR").map(PathBuf::from);
@@ -97,16 +101,17 @@ impl Build {
         let described = self.workspace.as_ref().filter(|workspace| {
             let is_described = |root: &Path| {
                 let root = root.canonicalize().ok();
-                let folders = [&workspace.build_folder, &workspace.target_folder];
-                folders
+                let mut folders = workspace
+                    .build_directory
                     .iter()
-                    .any(|folder| folder.canonicalize().ok() == root)
+                    .chain([&workspace.target_directory]);
+                folders.any(|folder| folder.canonicalize().ok() == root)
             };
             invocation.is_some() || root.is_none_or(is_described)
         });
         given
             .or(variable.filter(|folder| folder.is_absolute()))
-            .or(described.map(|workspace| workspace.target_folder.clone()))
+            .or(described.map(|workspace| workspace.target_directory.clone()))
             .or(root.map(Path::to_owned))
             .unwrap_or_else(|| workspace_folder().join("target"))
     }

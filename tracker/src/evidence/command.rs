@@ -5,6 +5,7 @@ use std::path::Path;
 
 use heaplens_analysis::export::escape::quoted;
 use heaplens_common::own_code::PACKAGES;
+use itertools::Itertools;
 
 use super::build::Build;
 use super::invocation::{Invocation, Runner};
@@ -41,10 +42,7 @@ pub(super) fn rerun(build: &Build, source: Option<&Path>, test: Option<&str>) ->
         let value = env::var(name).ok()?;
         Some(format!("{name}={}", quoted(&value)).into())
     });
-    let line = variables
-        .chain(words.into_iter().map(quoted))
-        .collect::<Vec<_>>()
-        .join(" ");
+    let line = variables.chain(words.into_iter().map(quoted)).join(" ");
     Some(match (&build.invocation, build.layout.profile()) {
         (Some(_), _) => line,
         (None, Some(_)) => line + "  # add the features that you used",
@@ -105,7 +103,8 @@ pub(super) fn arguments<'a>(
 fn selects_one_package(build: &Build, invocation: &Invocation) -> bool {
     match invocation.values("--package").collect::<Vec<_>>()[..] {
         _ if invocation.has("--workspace") || invocation.has("--all") => false,
-        [] => (build.workspace.as_ref()).is_some_and(|workspace| workspace.default_members == 1),
+        [] => (build.workspace.as_ref())
+            .is_some_and(|workspace| workspace.workspace_default_members.len() == 1),
         [only] => Some(only) == build.package.as_deref(),
         _ => false,
     }
@@ -113,15 +112,9 @@ fn selects_one_package(build: &Build, invocation: &Invocation) -> bool {
 
 /// Whether what selects `targets` may select those of other packages too.
 fn selects_other_packages(build: &Build, targets: &[&Target]) -> bool {
-    let all = build
-        .workspace
-        .iter()
-        .flat_map(|workspace| &workspace.targets);
-    let selected = all.filter(|target| {
-        targets
-            .iter()
-            .any(|ours| ours.selector() == target.selector())
-    });
+    let selectors: Vec<_> = targets.iter().map(|target| target.selector()).collect();
+    let all = build.packages().flat_map(|package| &package.targets);
+    let selected = all.filter(|target| selectors.contains(&target.selector()));
     targets.is_empty() || selected.count() > targets.len()
 }
 

@@ -1,7 +1,10 @@
 //! The command line of the cargo or nextest that runs this test, which Linux shows in `/proc`.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
+
+use lexopt::Arg::{Long, Short, Value};
 
 /// The options that decide what is built: the long name, the letter, and whether a value follows.
 const OPTIONS: [(&str, Option<char>, bool); 19] = [
@@ -25,9 +28,6 @@ const OPTIONS: [(&str, Option<char>, bool); 19] = [
     ("--config", None, true),
     ("-Z", Some('Z'), true),
 ];
-
-/// With these, nextest runs what an earlier command built.
-const PREBUILT: [&str; 2] = ["--archive-file", "--binaries-metadata"];
 
 /// Rustdoc, a runner's script or a test that starts itself can stand between cargo and a test.
 const MAX_ANCESTORS: usize = 8;
@@ -63,10 +63,7 @@ impl Invocation {
             let line = fs::read_to_string(process.join("cmdline")).ok()?;
             let words: Vec<_> = line.split_terminator('\0').collect();
             let (program, words) = words.split_first()?;
-            let runner = match Path::new(program)
-                .file_name()
-                .and_then(|name| name.to_str())
-            {
+            let runner = match Path::new(program).file_name().and_then(OsStr::to_str) {
                 Some("cargo") => Runner::Cargo,
                 Some("cargo-nextest") => Runner::Nextest,
                 _ => continue,
@@ -77,29 +74,30 @@ impl Invocation {
     }
 
     pub fn parse(runner: Runner, words: &[&str], folder: PathBuf) -> Option<Self> {
-        let mut words = words.iter().copied().take_while(|word| *word != "--");
+        let mut parser = lexopt::Parser::from_args(words.iter().take_while(|word| **word != "--"));
         let (mut options, mut plain) = (Vec::new(), Vec::new());
-        while let Some(word) = words.next() {
-            if word == "--color" {
+        while let Some(argument) = parser.next().ok()? {
+            let known = OPTIONS.iter().find(|(name, letter, _)| match argument {
+                Long(long) => name.strip_prefix("--") == Some(long),
+                Short(short) => *letter == Some(short),
+                Value(_) => false,
+            });
+            match (argument, known) {
+                (_, Some(&(name, _, has_value))) => {
+                    let value = has_value.then(|| parser.value().ok()?.into_string().ok());
+                    options.push((name, value.flatten()));
+                }
+                (Value(word), _) => plain.push(word),
+                // With these, nextest runs what an earlier command built.
+                (Long("archive-file" | "binaries-metadata"), _) => return None,
                 // It may come before the subcommand, which its value would pass for.
-                words.next();
-            } else if word.starts_with("--") {
-                let (name, attached) = word.split_once('=').unzip();
-                let name = name.unwrap_or(word);
-                if PREBUILT.contains(&name) {
-                    return None;
-                }
-                if let Some(&(name, _, has_value)) = OPTIONS.iter().find(|option| option.0 == name)
-                {
-                    let value = has_value.then(|| attached.or_else(|| words.next()));
-                    options.push((name, value.flatten().map(str::to_owned)));
-                }
-            } else if let Some(letters) = word.strip_prefix('-') {
-                options.extend(short_options(letters, &mut words));
-            } else {
-                plain.push(word);
+                (Long("color"), _) => drop(parser.value()),
+                // The rest of a word such as `-qr` is more options, and that of any other a value.
+                (Short('q' | 'v'), _) => {}
+                _ => drop(parser.optional_value()),
             }
         }
+        let plain: Vec<_> = plain.iter().filter_map(|word| word.to_str()).collect();
         let runs_tests = match runner {
             Runner::Cargo => matches!(plain[..], ["test" | "t", ..]),
             Runner::Nextest => matches!(plain[..], ["nextest", "run" | "r", ..]),
@@ -119,28 +117,4 @@ impl Invocation {
     pub fn has(&self, name: &str) -> bool {
         self.options.iter().any(|option| option.0 == name)
     }
-}
-
-/// Those in a word such as `-qrp`, whose end is the value of the first option that takes one.
-fn short_options<'a>(
-    letters: &'a str,
-    later_words: &mut impl Iterator<Item = &'a str>,
-) -> Vec<(&'static str, Option<String>)> {
-    let mut options = Vec::new();
-    for (at, letter) in letters.char_indices() {
-        match OPTIONS.iter().find(|option| option.1 == Some(letter)) {
-            Some(&(name, _, false)) => options.push((name, None)),
-            Some(&(name, _, true)) => {
-                let value = match &letters[at + 1..] {
-                    "" => later_words.next(),
-                    attached => attached.strip_prefix('=').or(Some(attached)),
-                };
-                options.push((name, value.map(str::to_owned)));
-                break;
-            }
-            None if matches!(letter, 'q' | 'v') => {}
-            None => break,
-        }
-    }
-    options
 }

@@ -2,61 +2,32 @@
 
 use std::fs::File;
 use std::io::Write;
-use std::path::Path;
 
 use heaplens_analysis::model::json;
 use serde::Serialize;
 
-/// The variable that names the file. Each line is a JSON object.
-pub const JOURNAL_VARIABLE: &str = "HEAPLENS_JOURNAL";
+use crate::config::variables::HEAPLENS_JOURNAL;
 
+/// One line of the file, as a JSON object.
 #[derive(Serialize)]
 #[serde(untagged)]
-enum Entry<'a> {
-    Started {
-        tracker: bool,
-    },
+pub(crate) enum Entry<'a> {
+    /// A program that links the library, with or without the tracker, is about to call `main`.
+    Started { tracker: bool },
     Failure {
         folder: &'a str,
         message: &'a str,
+        /// The harness's name for the test, where that is known.
         test: Option<&'a str>,
     },
-    Unsettled {
-        unsettled: &'a [&'a str],
-    },
-    LateFailure {
-        late_failure: &'a str,
-    },
+    /// One of these tests may have lost memory on a thread that they share.
+    Unattributed { unsettled: &'a [&'a str] },
+    /// The harness has counted this test as passed, and its `Failure` has come since.
+    LateFailure { late_failure: &'a str },
 }
 
-/// A program that links the library is about to call `main`.
-pub(crate) fn started(has_tracker: bool) {
-    append(Entry::Started {
-        tracker: has_tracker,
-    });
-}
-
-/// `test` is the harness's name for the test, where that is known.
-pub(super) fn failure(folder: &Path, test: Option<&str>, message: &str) {
-    append(Entry::Failure {
-        folder: &folder.to_string_lossy(),
-        message,
-        test,
-    });
-}
-
-/// One of these tests may have lost memory on a thread that they share.
-pub(crate) fn unsettled(tests: &[&str]) {
-    append(Entry::Unsettled { unsettled: tests });
-}
-
-/// The harness has counted this test as passed, and its `failure` has come since.
-pub(crate) fn late_failure(test: &str) {
-    append(Entry::LateFailure { late_failure: test });
-}
-
-fn append(entry: Entry) {
-    if let Some(path) = std::env::var_os(JOURNAL_VARIABLE)
+pub(crate) fn append(entry: Entry) {
+    if let Ok(Some(path)) = HEAPLENS_JOURNAL.get()
         && let Ok(mut file) = File::options().append(true).open(path)
     {
         // One write, so that the lines of parallel tests do not mix.

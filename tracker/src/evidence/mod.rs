@@ -51,10 +51,8 @@ impl Evidence {
         let build = Build::of_this_program();
         // Rustdoc merges doctests into a file whose folder changes with every run.
         let source = Path::new(caller.file());
-        let file = source
-            .file_name()
-            .filter(|_| source.is_absolute())
-            .unwrap_or(source.as_ref());
+        let name = source.file_name().filter(|_| source.is_absolute());
+        let file = name.unwrap_or(source.as_ref());
         let place = format!("{}-{}", file.display(), caller.line());
         match running_test() {
             Some(test) if build.layout.kind == Kind::Test => {
@@ -103,8 +101,11 @@ impl Evidence {
     /// Keeps the failure's message, without its footer, for reports.
     pub fn message(&mut self, message: &str) {
         self.text("failure.txt", &format!("{message}\n"));
-        let whole = format!("{message}\n{}", self.footer());
-        journal::failure(&self.folder, self.test.as_deref(), &whole);
+        journal::append(journal::Entry::Failure {
+            folder: &self.folder.to_string_lossy(),
+            message: &format!("{message}\n{}", self.footer()),
+            test: self.test.as_deref(),
+        });
     }
 
     /// Has `write` make a file, such as a flamegraph, and returns whether it did.

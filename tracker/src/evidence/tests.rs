@@ -1,5 +1,4 @@
 use super::invocation::{Invocation, Runner};
-use super::workspace::Workspace;
 use super::*;
 
 #[test]
@@ -57,7 +56,7 @@ fn build(folder: &str, name: &str, line: &str) -> Build {
         layout: Layout::at(path.as_ref()),
         package: Some("app".to_owned()),
         invocation: invocation(line),
-        workspace: Workspace::parse(METADATA.as_bytes()),
+        workspace: heaplens_analysis::model::json::from_slice(METADATA.as_bytes()),
     }
 }
 

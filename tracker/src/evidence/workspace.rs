@@ -10,45 +10,28 @@ use serde::de::IgnoredAny;
 
 use super::invocation::Invocation;
 
-#[derive(Debug)]
+/// The parts of its output that are used.
+#[derive(Debug, Deserialize)]
 pub(super) struct Workspace {
-    pub target_folder: PathBuf,
-    pub build_folder: PathBuf,
-    /// How many packages cargo takes if none is named.
-    pub default_members: usize,
+    pub target_directory: PathBuf,
+    pub build_directory: Option<PathBuf>,
+    /// The packages that cargo takes if none is named.
+    pub workspace_default_members: Vec<IgnoredAny>,
+    pub packages: Vec<Package>,
+}
+
+#[derive(Debug, Deserialize)]
+pub(super) struct Package {
+    pub name: String,
     pub targets: Vec<Target>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug, Deserialize)]
 pub(super) struct Target {
-    pub package: String,
     pub name: String,
-    /// What selects its kind, such as `--test`.
-    pub flag: &'static str,
-    /// The root of its crate.
-    pub source: PathBuf,
-}
-
-/// The parts of the output of `cargo metadata` that are used.
-#[derive(Deserialize)]
-struct Metadata {
-    target_directory: PathBuf,
-    build_directory: Option<PathBuf>,
-    workspace_default_members: Vec<IgnoredAny>,
-    packages: Vec<Package>,
-}
-
-#[derive(Deserialize)]
-struct Package {
-    name: String,
-    targets: Vec<PackageTarget>,
-}
-
-#[derive(Deserialize)]
-struct PackageTarget {
-    name: String,
     kind: Vec<String>,
-    src_path: PathBuf,
+    /// The root of its crate.
+    pub src_path: PathBuf,
 }
 
 impl Workspace {
@@ -62,50 +45,20 @@ impl Workspace {
                 .flat_map(|invocation| invocation.values(name));
             command.args(values.flat_map(|value| [name, value]));
         }
-        Self::parse(&command.current_dir(folder).output().ok()?.stdout)
-    }
-
-    pub fn parse(metadata: &[u8]) -> Option<Self> {
-        let metadata: Metadata = json::from_slice(metadata)?;
-        let mut targets = Vec::new();
-        for package in metadata.packages {
-            let listed = package.targets.into_iter();
-            targets.extend(listed.filter_map(|target| Target::new(&package.name, target)));
-        }
-        Some(Self {
-            target_folder: metadata.target_directory.clone(),
-            build_folder: metadata
-                .build_directory
-                .unwrap_or(metadata.target_directory),
-            default_members: metadata.workspace_default_members.len(),
-            targets,
-        })
+        json::from_slice(&command.current_dir(folder).output().ok()?.stdout)
     }
 }
 
 impl Target {
-    fn new(package: &str, target: PackageTarget) -> Option<Self> {
-        let flag = match target.kind.first()?.as_str() {
-            "bin" => "--bin",
-            "test" => "--test",
-            "example" => "--example",
-            "bench" => "--bench",
-            "custom-build" => return None,
-            _ => "--lib",
-        };
-        Some(Self {
-            package: package.to_owned(),
-            name: target.name,
-            flag,
-            source: target.src_path,
-        })
-    }
-
-    /// What selects it on cargo's command line, in every selected package.
+    /// What selects it on cargo's command line, in every selected package. Empty for a build script.
     pub fn selector(&self) -> Vec<&str> {
-        match self.flag {
-            "--lib" => vec![self.flag],
-            _ => vec![self.flag, &self.name],
+        match self.kind.first().map(String::as_str) {
+            Some("bin") => vec!["--bin", &self.name],
+            Some("test") => vec!["--test", &self.name],
+            Some("example") => vec!["--example", &self.name],
+            Some("bench") => vec!["--bench", &self.name],
+            Some("custom-build") | None => vec![],
+            Some(_) => vec!["--lib"],
         }
     }
 }

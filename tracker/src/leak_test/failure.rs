@@ -32,7 +32,7 @@ pub(super) fn report(
     caller: &Location,
     leak: Option<Leak>,
     excess: Excess,
-    suppressions: Vec<String>,
+    suppressions: &[String],
 ) -> TestError {
     let mut evidence = Evidence::of_running_test(caller);
     let process = match &leak {
@@ -52,7 +52,7 @@ pub(super) fn report(
         }
     }
     lines.extend(leak.map(|leak| leak.save_and_describe(&mut evidence)));
-    lines.extend(suppressions);
+    lines.extend_from_slice(suppressions);
     evidence.message(&lines.join("\n"));
     lines.push(evidence.footer());
     TestError::Reported(lines.join("\n"))

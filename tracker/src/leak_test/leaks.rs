@@ -28,9 +28,9 @@ use super::error::TestError;
 use super::failure::Leak;
 use super::shared_threads::{self, SharedBlocks, SharedThreads};
 use super::{BlockId, Test, at_exit, id_of};
-use crate::loss::{self, RETRY_DELAYS, Search};
+use crate::loss::{RETRY_DELAYS, Search};
 use crate::suppress::{Match, Suppressions, is_output_capture};
-use crate::{Error, Snapshot, snapshot};
+use crate::{Capture, Error, Snapshot, snapshot};
 
 /// A test whose body has returned.
 pub(super) struct FinishedBody<'a> {
@@ -150,10 +150,10 @@ impl Searcher<'_> {
     }
 
     fn search(&self, threads: Threads) -> Result<Search<Classified>, Error> {
-        let capture = loss::with_references(loss::all_blocks(), threads);
+        let capture = Capture::all_blocks().references_for_loss(threads);
         let process = capture.take_after(Some(snapshot::EndedTest {
             blocks: &|heap| self.blocks_of_test(heap),
-            neighbours: &shared_threads::threads_past_their_body(),
+            other_ended_threads: &shared_threads::threads_past_their_body(),
         }))?;
         // The graph is indexed by all blocks, cached ones too.
         let process = process.whole().clone();
@@ -263,7 +263,7 @@ impl FinishedBody<'_> {
     }
 
     fn left_more_than_output(&self) -> Result<bool, Error> {
-        let process = loss::all_blocks().take_data()?;
+        let process = Capture::all_blocks().take_data()?;
         let is_owner = survivors::responsible_owners(process.state(), self.scope, self.is_alone);
         let left = process.subset(self.coverage(), |block| is_owner[block.owner as usize]);
         let table = left.frames(SiteList::Live);

@@ -7,10 +7,11 @@ use heaplens_inspect::capture;
 use heaplens_recorder::record::own_memory;
 
 use super::error::TestError;
+use super::failure::{self, Leak};
 use super::leaks::{self, FinishedBody};
 use super::limits::{self, Excess, Figures};
 use super::shared_threads::{self, SharedThreads};
-use super::{Test, at_exit, failure};
+use super::{Test, at_exit};
 use crate::suppress::Suppressions;
 use crate::{Check, Scope};
 
@@ -73,17 +74,22 @@ impl<'a> TestRun<'a> {
             let mut suppressions = self.suppressions.clone();
             let leak = leaks::find(&body, &mut suppressions)?;
             let summary = suppressions.summary();
-            if leak.is_none() && excess.lines.is_empty() {
-                return Ok(summary);
-            }
-            Err(failure::report(
-                self.test,
-                self.caller,
-                leak,
-                excess,
-                summary,
-            ))
+            self.fail_for(leak, excess, &summary).map(|()| summary)
         })
+    }
+
+    /// Passes if there is neither a leak nor an excess. Call it inside `own_memory`.
+    fn fail_for(
+        &self,
+        leak: Option<Leak>,
+        excess: Excess,
+        summary: &[String],
+    ) -> Result<(), TestError> {
+        if leak.is_none() && excess.lines.is_empty() {
+            return Ok(());
+        }
+        let (test, caller) = (self.test, self.caller);
+        Err(failure::report(test, caller, leak, excess, summary))
     }
 
     /// Runs `body` under a check until it returns false, which means that the test has failed.
@@ -128,20 +134,9 @@ impl<'a> TestRun<'a> {
         // The report tells which suppressions were used.
         eprintln!("{report}");
         self.require_full_record()?;
-        own_memory(|| {
-            let excess = limits::excess(self.test, worst)?;
-            if !excess.lines.is_empty() {
-                return Err(failure::report(
-                    self.test,
-                    self.caller,
-                    None,
-                    excess,
-                    Vec::new(),
-                ));
-            }
-            self.note_passed();
-            Ok(())
-        })
+        own_memory(|| self.fail_for(None, limits::excess(self.test, worst)?, &[]))?;
+        self.note_passed();
+        Ok(())
     }
 
     fn require_full_record(&self) -> Result<(), TestError> {

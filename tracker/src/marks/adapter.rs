@@ -41,7 +41,6 @@ impl Heap {
     ///
     /// let numbers = Vec::<u32, _>::with_capacity_in(100, SCRATCH.mark(Global));
     /// assert_eq!(heaplens::snapshot().heap("scratch").bytes(), 400);
-    /// # drop(numbers);
     /// ```
     pub const fn mark<A: Allocator>(&'static self, allocator: A) -> Marked<A> {
         Marked {

@@ -49,7 +49,7 @@ pub fn hand_outs() -> usize {
 pub const ANY_HAND_OUTS: usize = usize::MAX;
 
 /// A block to mark as handed out. It is separate from the value, which can then stay in registers.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Block {
     address: *const u8,
     size: usize,
@@ -61,11 +61,7 @@ impl Block {
     #[inline(always)]
     pub fn of<B: HeapBlock>(value: &B, size: Size) -> Self {
         let Some((address, own_size)) = value.extent() else {
-            return Self {
-                address: std::ptr::null(),
-                size: 0,
-                type_name: "",
-            };
+            return Self::default();
         };
         let (size, type_name) = match size {
             Size::Own => (own_size, B::shown_type()),

@@ -30,7 +30,6 @@ impl Monitor {
     /// What every request must carry: as a bearer token, or as the password of basic authentication.
     ///
     /// ```
-    /// # use with_tracker as _;
     /// # use with_tracker::status_of;
     /// heaplens::Monitor::new().listen("127.0.0.1:0").token("secret").start()?;
     /// # let address = heaplens::Monitor::address().unwrap();
@@ -47,7 +46,6 @@ impl Monitor {
     /// `"*"` allows any.
     ///
     /// ```
-    /// # use with_tracker as _;
     /// # use with_tracker::status_of;
     /// heaplens::Monitor::new().listen("127.0.0.1:0").hosts(["shop.example"]).start()?;
     /// # let address = heaplens::Monitor::address().unwrap();

@@ -16,8 +16,8 @@ const MAX_FILES: usize = 2000;
 #[derive(Clone)]
 pub struct Folder {
     /// Absolute, since the program may change its working directory.
-    path: PathBuf,
-    max_disk: u64,
+    pub(super) path: PathBuf,
+    pub(super) max_disk: u64,
 }
 
 impl Folder {
@@ -26,14 +26,6 @@ impl Folder {
             std::path::absolute(path).and_then(|path| fs::create_dir_all(&path).map(|()| path));
         let path = created.map_err(|cause| Error::write(path, cause))?;
         Ok(Self { path, max_disk })
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.path
-    }
-
-    pub fn max_disk(&self) -> u64 {
-        self.max_disk
     }
 
     pub fn save(&self, name: &str, contents: &[u8]) -> Result<(), Error> {
@@ -116,36 +108,12 @@ pub(crate) fn run_name(program: &str, started: SystemTime, process_id: u32) -> S
     let is_unsafe = |letter: char| !letter.is_ascii_alphanumeric() && letter != '-';
     let mut program = program.trim_start_matches('-').replace(is_unsafe, "_");
     program.truncate(64);
-    let seconds = started
-        .duration_since(UNIX_EPOCH)
-        .unwrap_or_default()
-        .as_secs();
-    let (year, month, day) = date(seconds / 86_400);
-    let (hour, minute, second) = (seconds / 3600 % 24, seconds / 60 % 60, seconds % 60);
-    format!("{program}-{year:04}{month:02}{day:02}T{hour:02}{minute:02}{second:02}Z-{process_id}")
+    let time = humantime::format_rfc3339_seconds(started.max(UNIX_EPOCH)).to_string();
+    format!("{program}-{}-{process_id}", time.replace(['-', ':'], ""))
 }
 
 pub(crate) fn snapshot_name(run: &str, number: u32, trigger: &str) -> String {
     format!("{run}-{number:04}-{trigger}.heaplens")
-}
-
-/// The year, month and day, given the days since 1970-01-01.
-fn date(mut days: u64) -> (u64, u64, u64) {
-    let (mut year, mut month) = (1970u64, 1);
-    loop {
-        let is_leap =
-            year.is_multiple_of(4) && (!year.is_multiple_of(100) || year.is_multiple_of(400));
-        let length = match month {
-            2 => 28 + u64::from(is_leap),
-            4 | 6 | 9 | 11 => 30,
-            _ => 31,
-        };
-        if days < length {
-            return (year, month, days + 1);
-        }
-        days -= length;
-        (year, month) = (year + month / 12, month % 12 + 1);
-    }
 }
 
 #[cfg(test)]

@@ -144,7 +144,7 @@ fn start_worker(settings: Monitor) -> Result<JoinHandle<()>, Error> {
     let worker = Worker::new(settings)?;
     alarm::listen(true);
     let guard = AlarmGuard;
-    worker.arm();
+    worker.triggers.arm();
     // These signals do not end the first process of a container.
     if at_exit && std::process::id() != 1 {
         for signal in handlers::TERMINATION_SIGNALS {

@@ -45,7 +45,7 @@ impl Log {
         let (mut id, mut attempt) = (name.clone(), 1);
         // In a container every restart has the same process id, and may fall in the same second.
         let path = loop {
-            let path = folder.path().join(format!("{id}.{EXTENSION}"));
+            let path = folder.path.join(format!("{id}.{EXTENSION}"));
             match File::create_new(&path) {
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => attempt += 1,
                 Err(error) => return Err(Error::write(&path, error)),
@@ -60,7 +60,7 @@ impl Log {
             started,
             watched,
         };
-        let max_bytes = MAX_BYTES.min(folder.max_disk() / 4);
+        let max_bytes = MAX_BYTES.min(folder.max_disk / 4);
         let mut log = Self {
             run: run.clone(),
             start,

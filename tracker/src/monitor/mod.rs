@@ -29,6 +29,7 @@ use std::time::Duration;
 
 use heaplens_inspect::capture::counters::reported;
 use heaplens_recorder::record::own_memory;
+use smart_default::SmartDefault;
 
 pub(crate) use self::lifecycle::start_from_environment;
 use crate::config::size_argument::{self, InvalidSize, Size};
@@ -42,7 +43,6 @@ use crate::error::{Cause, Error};
 /// says. In the examples, `gets_file` waits for a file whose name ends as given.
 ///
 /// ```
-/// # use with_tracker as _;
 /// use heaplens::Monitor;
 /// use std::time::{Duration, Instant};
 ///
@@ -60,49 +60,30 @@ use crate::error::{Cause, Error};
 /// # assert!(with_tracker::gets_file("runs", ".timeline"));
 /// # Ok::<(), heaplens::Error>(())
 /// ```
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, SmartDefault)]
 #[must_use]
 pub struct Monitor {
     folder: Option<PathBuf>,
     interval: Option<Duration>,
+    #[default(folder::DEFAULT_MAX_DISK)]
     max_disk: u64,
     memory_limit: Option<u64>,
     every: Option<Duration>,
     signal: Option<i32>,
     above: Option<u64>,
+    #[default(Some(0.9))]
     share: Option<f64>,
     at_peak: bool,
     trend: bool,
+    #[default(true)]
     at_exit: bool,
+    #[default(true)]
     on_failure: bool,
     references: bool,
     #[cfg(feature = "remote")]
     endpoint: crate::remote::endpoint::Settings,
     /// The first size that could not be read. `start` returns it.
     invalid_size: Option<InvalidSize>,
-}
-
-impl Default for Monitor {
-    fn default() -> Self {
-        Self {
-            folder: None,
-            interval: None,
-            max_disk: folder::DEFAULT_MAX_DISK,
-            memory_limit: None,
-            every: None,
-            signal: None,
-            above: None,
-            share: Some(0.9),
-            at_peak: false,
-            trend: false,
-            at_exit: true,
-            on_failure: true,
-            references: false,
-            #[cfg(feature = "remote")]
-            endpoint: Default::default(),
-            invalid_size: None,
-        }
-    }
 }
 
 impl Monitor {
@@ -165,7 +146,6 @@ impl Monitor {
     /// treated as the control group's is.
     ///
     /// ```
-    /// # use with_tracker as _;
     /// # let _folder = with_tracker::ScratchFolder::enter();
     /// heaplens::Monitor::new().memory_limit("2 GiB").start()?;
     /// assert_eq!(heaplens::snapshot().counter(heaplens::Counter::DeclaredLimit), Some(2 << 30));
@@ -302,8 +282,7 @@ impl Monitor {
     /// Gives the snapshots [references](crate::Capture::references), if enough memory is left.
     ///
     /// ```
-    /// # use with_tracker as _;
-    /// # if cfg!(not(target_os = "linux")) { return Ok(()); }
+    /// # if !with_tracker::HAS_REFERENCES { return Ok(()); }
     /// # let _folder = with_tracker::ScratchFolder::enter();
     /// heaplens::Monitor::new().snapshot_at_peak(true).snapshot_references(true).start()?;
     /// drop(vec![0u8; 2 << 20]);
@@ -320,7 +299,6 @@ impl Monitor {
     /// called. It replaces a monitor that the environment started.
     ///
     /// ```
-    /// # use with_tracker as _;
     /// # let _folder = with_tracker::ScratchFolder::enter();
     /// let monitor = heaplens::Monitor::new();
     /// monitor.start()?;
@@ -344,7 +322,6 @@ impl Monitor {
     /// Finishes the timeline, closes the endpoint and ends the monitor's threads, if there are any.
     ///
     /// ```
-    /// # use with_tracker as _;
     /// # let _folder = with_tracker::ScratchFolder::enter();
     /// use heaplens::Monitor;
     ///
@@ -383,7 +360,6 @@ impl Monitor {
     /// Marks the start of a phase on the timeline, which lasts until the next.
     ///
     /// ```
-    /// # use with_tracker as _;
     /// # let _folder = with_tracker::ScratchFolder::enter();
     /// use heaplens::Monitor;
     ///

@@ -8,6 +8,7 @@ use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::model::timeline::{LISTED_SITES, SiteLevel};
 use heaplens_inspect::capture::Held;
 use heaplens_inspect::capture::counters::LiveSites;
+use itertools::Itertools;
 
 use super::symbolizer::Symbolizer;
 use crate::snapshot::budget;
@@ -62,16 +63,11 @@ impl Sites {
 
 /// The `LISTED_SITES` heaviest, without sorting or copying the rest.
 fn largest(sites: &[Site], weight: impl Fn(&Site) -> u64) -> Vec<Site> {
-    let mut best: Vec<(u64, Site)> = Vec::new();
-    let mut threshold = 0;
-    for site in sites {
-        let weight = weight(site);
-        if weight > threshold {
-            let place = best.partition_point(|&(other, _)| other >= weight);
-            best.insert(place, (weight, *site));
-            best.truncate(LISTED_SITES);
-            threshold = best.get(LISTED_SITES - 1).map_or(0, |&(last, _)| last);
-        }
-    }
-    best.into_iter().map(|(_, site)| site).collect()
+    let weighted = sites.iter().map(|site| Reverse(weight(site))).zip(0..);
+    let heaviest = weighted
+        .filter(|&(Reverse(weight), _)| weight > 0)
+        .k_smallest(LISTED_SITES);
+    heaviest
+        .map(|(_, index): (_, usize)| sites[index])
+        .collect()
 }

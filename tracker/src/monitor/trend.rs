@@ -5,6 +5,8 @@
 
 use std::time::{Duration, Instant};
 
+use smart_default::SmartDefault;
+
 /// A shorter run is not diagnosed, and the start of a longer one is left out.
 const FIRST_AT: Duration = Duration::from_secs(1);
 /// The gap to the next is the run's age divided by this, so the last is near the end of any run.
@@ -25,8 +27,11 @@ const FIRST_COST_FACTOR: u32 = 3;
 /// A shorter run may have too few snapshots for a diagnosis, which then relies on the one at exit.
 const SHORT_RUN: Duration = Duration::from_secs(6);
 
+#[derive(SmartDefault)]
 pub(super) struct Trend {
+    #[default(Instant::now())]
     start: Instant,
+    #[default(Instant::now() + FIRST_AT)]
     pub next: Instant,
     /// The cost of the first snapshot of the trend, plus that of the first at a peak.
     setup_cost: Duration,
@@ -36,17 +41,6 @@ pub(super) struct Trend {
 }
 
 impl Trend {
-    pub fn new() -> Self {
-        let start = Instant::now();
-        Self {
-            start,
-            next: start + FIRST_AT,
-            setup_cost: Duration::ZERO,
-            trend_cost: None,
-            peak_cost: None,
-        }
-    }
-
     pub fn is_short_run(&self) -> bool {
         self.start.elapsed() < SHORT_RUN
     }

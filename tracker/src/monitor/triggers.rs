@@ -72,8 +72,9 @@ impl Latch {
     }
 }
 
+#[derive(Default)]
 pub(super) struct Triggers {
-    settings: Monitor,
+    pub settings: Monitor,
     next_timer: Option<Instant>,
     trend: Option<Trend>,
     next_peak: Option<u64>,
@@ -83,21 +84,16 @@ pub(super) struct Triggers {
     /// while there is no limit.
     limit_threshold: Option<u64>,
     failures: u32,
-    last_failure: Instant,
+    last_failure: Option<Instant>,
 }
 
 impl Triggers {
     pub fn new(settings: &Monitor) -> Self {
         let mut triggers = Self {
             settings: settings.clone(),
-            next_timer: None,
-            trend: settings.trend.then(Trend::new),
+            trend: settings.trend.then(Trend::default),
             next_peak: settings.at_peak.then_some(MIN_PEAK_BYTES),
-            above: Latch::default(),
-            near_limit: Latch::default(),
-            limit_threshold: None,
-            failures: 0,
-            last_failure: Instant::now(),
+            ..Self::default()
         };
         triggers.restart_timer();
         triggers.observe(&counters::limits());
@@ -157,8 +153,9 @@ impl Triggers {
     /// Tells the allocator what to wake us for.
     pub fn arm(&self) {
         self.set_threshold(self.wanted_peak());
-        let is_ready =
-            self.failures < MAX_FAILURES_BEFORE_COOLDOWN || self.last_failure.elapsed() >= COOLDOWN;
+        let has_cooled = |time: Instant| time.elapsed() >= COOLDOWN;
+        let is_ready = self.failures < MAX_FAILURES_BEFORE_COOLDOWN
+            || self.last_failure.is_some_and(has_cooled);
         alarm::arm_failure(self.settings.on_failure && is_ready);
     }
 
@@ -170,7 +167,7 @@ impl Triggers {
 
     pub fn end_failure(&mut self) {
         self.failures = self.failures.saturating_add(1);
-        self.last_failure = Instant::now();
+        self.last_failure = Some(Instant::now());
         alarm::end_failure(self.failures < MAX_FAILURES_BEFORE_COOLDOWN);
     }
 

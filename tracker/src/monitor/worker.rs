@@ -23,13 +23,12 @@ const POLL_INTERVAL: Duration = Duration::from_millis(200);
 const CAPTURE_LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(super) struct Worker {
-    settings: Monitor,
     folder: Folder,
     shared: Arc<Shared>,
     timeline: PathBuf,
     /// `None` once the run has ended.
     sampler: Option<Sampler>,
-    triggers: Triggers,
+    pub triggers: Triggers,
     /// Snapshots of the trend are counted separately, so that they do not change the others' names.
     snapshot_counts: [u32; 2],
 }
@@ -47,15 +46,10 @@ impl Worker {
             triggers: Triggers::new(&settings),
             sampler: Some(sampler),
             snapshot_counts: [0; 2],
-            settings,
             folder,
             shared,
             timeline,
         })
-    }
-
-    pub fn arm(&self) {
-        self.triggers.arm();
     }
 
     pub fn run(mut self) {
@@ -80,7 +74,7 @@ impl Worker {
         if let Some(sampler) = self.sampler.take_if(|_| alarm != Alarm::Termination) {
             sampler.finish();
         }
-        if self.settings.at_exit && alarm != Alarm::Stop {
+        if self.triggers.settings.at_exit && alarm != Alarm::Stop {
             self.snapshot(Trigger::Exit, false);
         }
         let mut state = self.shared.lock();

@@ -103,7 +103,6 @@ pub fn allocs_profile() -> Result<Vec<u8>, Error> {
 /// and then names are left out.
 ///
 /// ```
-/// # use with_tracker as _;
 /// # let _folder = with_tracker::ScratchFolder::enter();
 /// let _table = vec![0u8; 100_000];
 /// std::fs::write("download.heaplens", heaplens::remote::snapshot()?).unwrap();

@@ -37,7 +37,6 @@ use crate::error::{Cause, Error};
 /// let kept = vec![0u8; 4096];
 /// let diff = heaplens::snapshot().diff(&before);
 /// assert_eq!((diff.bytes(), diff.blocks()), (4096, 1));
-/// # drop(kept);
 /// ```
 #[must_use]
 #[track_caller]
@@ -82,7 +81,7 @@ pub(crate) struct EndedTest<'a> {
     /// For each block, whether it is the test's.
     pub blocks: &'a dyn Fn(&HeapState) -> Vec<bool>,
     /// The threads of the other tests whose bodies have returned, by heaplens's ids.
-    pub neighbours: &'a HashSet<u64>,
+    pub other_ended_threads: &'a HashSet<u64>,
 }
 
 impl Capture {
@@ -116,8 +115,7 @@ impl Capture {
     /// The other threads are stopped for a moment. It works on Linux, on x86_64 and aarch64.
     ///
     /// ```
-    /// # use with_tracker as _;
-    /// # if cfg!(not(target_os = "linux")) { return Ok(()); }
+    /// # if !with_tracker::HAS_REFERENCES { return Ok(()); }
     /// let _rows = std::hint::black_box(vec![vec![0u8; 1000]; 10]);
     /// let heap = heaplens::Capture::new().references(true).take()?;
     /// assert!(heap.instances().any(|block| block.retained_bytes() == Some(block.size() + 10_000)));
@@ -132,8 +130,7 @@ impl Capture {
     /// implies [`references`](Self::references). The snapshot and its file may then hold secrets.
     ///
     /// ```
-    /// # use with_tracker as _;
-    /// # if cfg!(not(target_os = "linux")) { return Ok(()); }
+    /// # if !with_tracker::HAS_REFERENCES { return Ok(()); }
     /// let _secret = std::hint::black_box(format!("{:*>20}", "swordfish"));
     /// let heap = heaplens::Capture::new().contents(true).take()?;
     /// assert!(heap.instances().flat_map(|block| block.preview()).any(|text| text.contains("swordfish")));
@@ -178,23 +175,19 @@ impl Capture {
         self
     }
 
-    /// Lets the other threads run. The references then prove that a block is held, not that it is
-    /// lost.
-    pub(crate) fn without_signals(mut self) -> Self {
-        self.without_signals = true;
-        self
+    /// The cheapest capture that has every block: the counters and the address map take milliseconds.
+    pub(crate) fn all_blocks() -> Self {
+        let mut capture = Self::new().whole_process(true);
+        capture.without_counters = true;
+        capture
     }
 
-    /// Also notes where the addresses of unreachable blocks were seen.
-    pub(crate) fn with_dead_pointers(mut self) -> Self {
-        self.wants_dead_pointers = true;
-        self
-    }
-
-    /// Leaves out the counters and the address map, which take milliseconds.
-    pub(crate) fn without_counters(mut self) -> Self {
-        self.without_counters = true;
-        self
+    /// With the other threads running, the references prove that a block is held, not that it is
+    /// lost. With them stopped, it also notes where the addresses of unreachable blocks were seen.
+    pub(crate) fn references_for_loss(mut self, threads: Threads) -> Self {
+        self.without_signals = threads == Threads::Running;
+        self.wants_dead_pointers = threads == Threads::Stopped;
+        self.references(true)
     }
 
     /// Does not ask the allocator for its figures. That takes all its locks, and a stopped thread
@@ -292,7 +285,7 @@ impl Capture {
         self.add_counters(&mut heap);
         let ended: HashSet<u64> = (heap.threads.iter())
             .filter(|thread| !thread.exited)
-            .filter(|thread| test.is_some_and(|test| test.neighbours.contains(&thread.id)))
+            .filter(|thread| test.is_some_and(|test| test.other_ended_threads.contains(&thread.id)))
             .filter_map(|thread| thread.os_id)
             .collect();
         for thread in areas.threads.iter_mut() {
@@ -322,7 +315,7 @@ impl Capture {
 /// How full the buffers of the chosen owners are. Sends no signal, and reads no debug info. Call it
 /// inside `own_memory`.
 pub(crate) fn fill_levels(
-    of_owners: &dyn Fn(&HeapState) -> Vec<bool>,
+    of_owners: impl Fn(&HeapState) -> Vec<bool>,
 ) -> Result<FillLevels, Error> {
     references_available()?;
     let read = || {

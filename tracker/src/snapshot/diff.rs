@@ -25,7 +25,6 @@ use crate::render;
 /// assert!(diff.sites().map(|site| site.bytes()).eq([600, -1000]));
 /// assert_eq!(diff.survivors().unwrap().bytes(), 600);
 /// println!("{diff}");
-/// # drop(new);
 /// ```
 #[derive(Clone)]
 pub struct Diff(pub(crate) DiffData);
@@ -109,8 +108,7 @@ impl Diff {
     /// references.
     ///
     /// ```
-    /// # use with_tracker as _;
-    /// # if cfg!(not(target_os = "linux")) { return Ok(()); }
+    /// # if !with_tracker::HAS_REFERENCES { return Ok(()); }
     /// static LOG: std::sync::Mutex<Vec<String>> = std::sync::Mutex::new(Vec::new());
     ///
     /// let capture = heaplens::Capture::new().references(true);

@@ -7,6 +7,7 @@ use heaplens_analysis::graph::references::Referent;
 use heaplens_analysis::graph::{cycles, paths, suspects};
 use heaplens_analysis::model::graph::EdgeKind;
 use heaplens_analysis::snapshot::SnapshotData;
+use heaplens_recorder::record::own_memory;
 
 use super::Instance;
 use crate::render;
@@ -99,9 +100,8 @@ impl fmt::Display for RootPath {
 
 impl fmt::Debug for RootPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("RootPath")
-            .field(&format_args!("\"{self}\""))
-            .finish()
+        let text = own_memory(|| self.0.path.to_string());
+        f.debug_tuple("RootPath").field(&text).finish()
     }
 }
 
@@ -209,15 +209,7 @@ impl<'a> Reference<'a> {
     }
 }
 
-impl fmt::Debug for Reference<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Reference")
-            .field("field", &self.field())
-            .field("kind", &self.kind())
-            .field("target", &self.target())
-            .finish_non_exhaustive()
-    }
-}
+impl_debug!(Reference<'_>: field, kind, target);
 
 /// A holder of much of the heap, or of much of its growth.
 ///

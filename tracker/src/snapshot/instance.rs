@@ -25,8 +25,9 @@ use super::{Frame, Reachability, Reference, RootPath};
 #[derive(Clone, Copy)]
 pub struct Instance<'a> {
     snapshot: &'a SnapshotData,
-    block: &'a Block,
-    node: u32,
+    pub(super) block: &'a Block,
+    /// Its index among all blocks of the capture, of which the snapshot may cover only some.
+    pub(super) node: u32,
 }
 
 impl<'a> Instance<'a> {
@@ -40,15 +41,6 @@ impl<'a> Instance<'a> {
 
     pub(crate) fn all(snapshot: &'a SnapshotData) -> impl ExactSizeIterator<Item = Self> + Clone {
         (0..snapshot.state().blocks.len()).map(|index| Self::new(snapshot, index))
-    }
-
-    pub(crate) fn block(&self) -> &'a Block {
-        self.block
-    }
-
-    /// Its index among all blocks of the capture, of which the snapshot may cover only some.
-    pub(crate) fn node(&self) -> u32 {
-        self.node
     }
 
     pub(crate) fn block_type(&self) -> BlockType {

@@ -1,7 +1,5 @@
 //! What a snapshot is known to be missing.
 
-use std::fmt;
-
 use heaplens_analysis::model::heap;
 
 /// What the tracker is known to have missed, from the start of the run up to a snapshot.
@@ -15,7 +13,8 @@ use heaplens_analysis::model::heap;
 /// heaplens::resume();
 /// assert_eq!(heaplens::snapshot().gaps().pauses(), 1);
 /// ```
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, derive_more::Debug, PartialEq, Eq)]
+#[debug("{_0:?}")]
 pub struct Gaps(pub(crate) heap::Gaps);
 
 impl Gaps {
@@ -88,11 +87,5 @@ impl Gaps {
     /// ```
     pub fn missed_frees(&self) -> u64 {
         self.0.missed_frees
-    }
-}
-
-impl fmt::Debug for Gaps {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
     }
 }

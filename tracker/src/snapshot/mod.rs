@@ -1,18 +1,5 @@
 //! Taking snapshots, comparing them, and reading what they hold.
 
-/// Implements `Debug` with the values of some of the type's methods.
-macro_rules! impl_debug {
-    ($type:ident$(<$lifetime:lifetime>)?: $($method:ident),*) => {
-        impl std::fmt::Debug for $type$(<$lifetime>)? {
-            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.debug_struct(stringify!($type))
-                    $(.field(stringify!($method), &self.$method()))*
-                    .finish_non_exhaustive()
-            }
-        }
-    };
-}
-
 pub(crate) mod budget;
 mod capture;
 mod capture_lock;
@@ -55,7 +42,6 @@ use crate::{Counter, Error, render};
 /// a snapshot's own memory never shows in another.
 ///
 /// ```
-/// # use with_tracker as _;
 /// let table = vec![0u8; 1 << 20];
 /// let heap = heaplens::snapshot();
 /// println!("{heap}");
@@ -64,7 +50,6 @@ use crate::{Counter, Error, render};
 /// # let _folder = with_tracker::ScratchFolder::enter();
 /// heap.save("now.heaplens")?;
 /// assert_eq!(heaplens::Snapshot::load("now.heaplens")?.bytes(), heap.bytes());
-/// # drop(table);
 /// # Ok::<(), heaplens::Error>(())
 /// ```
 #[derive(Clone)]

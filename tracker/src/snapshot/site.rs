@@ -23,7 +23,6 @@ use super::{Frame, Instance, RootPath, Type};
 /// for frame in largest.frames() {
 ///     println!("{frame}");
 /// }
-/// # drop(page);
 /// ```
 #[derive(Clone, Copy)]
 pub struct Site<'a> {
@@ -147,7 +146,7 @@ impl<'a> Site<'a> {
     /// ```
     pub fn paths_to_root(&self) -> impl ExactSizeIterator<Item = RootPath> + use<> {
         let node = |instance: Instance| {
-            (instance.block().stack == self.usage.stack).then_some(instance.node())
+            (instance.block.stack == self.usage.stack).then_some(instance.node)
         };
         let snapshot = self.snapshot;
         let paths = match self.only {

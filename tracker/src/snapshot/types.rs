@@ -152,8 +152,8 @@ impl<'a> Type<'a> {
         } = *self;
         let (kinds, thresholds) = (snapshot.kinds(), Thresholds::at(snapshot.state().moment));
         Instance::all(snapshot).filter(move |instance| {
-            kinds.of(instance.block_type(), instance.block().stack) == usage.kind
-                && generation.is_none_or(|wanted| wanted == thresholds.generation(instance.block()))
+            kinds.of(instance.block_type(), instance.block.stack) == usage.kind
+                && generation.is_none_or(|wanted| wanted == thresholds.generation(instance.block))
         })
     }
 
@@ -170,7 +170,7 @@ impl<'a> Type<'a> {
     pub fn paths_to_root(&self) -> impl ExactSizeIterator<Item = RootPath> + use<> {
         let paths = self
             .snapshot
-            .merged_paths(self.instances().map(|block| block.node()));
+            .merged_paths(self.instances().map(|block| block.node));
         paths.into_iter().map(RootPath)
     }
 
@@ -185,7 +185,7 @@ impl<'a> Type<'a> {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn references(&self) -> impl ExactSizeIterator<Item = Reference<'a>> + use<'a> {
-        let (snapshot, nodes) = (self.snapshot, self.instances().map(|block| block.node()));
+        let (snapshot, nodes) = (self.snapshot, self.instances().map(|block| block.node));
         let merged = own_memory(|| Some(references::merged(snapshot.view()?, nodes)));
         let merged = merged.unwrap_or_default().into_iter();
         merged.map(move |referent| Reference { snapshot, referent })
@@ -307,7 +307,6 @@ impl_debug!(TypeChange<'_>: name, bytes, blocks);
 /// let heap = heaplens::snapshot();
 /// let large = heap.generations().find(|generation| generation.name() == "large").unwrap();
 /// assert_eq!((large.bytes(), large.types().count()), (85_000, 1));
-/// # drop(image);
 /// ```
 #[derive(Clone, Copy)]
 pub struct Generation<'a> {

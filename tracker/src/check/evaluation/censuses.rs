@@ -76,7 +76,7 @@ impl CensusTaker {
         };
         if is_due
             && !self.is_filling
-            && let Ok(levels) = crate::snapshot::fill_levels(&of_owners)
+            && let Ok(levels) = crate::snapshot::fill_levels(of_owners)
         {
             let earlier = self.fill_levels.as_ref();
             self.is_filling = earlier.is_some_and(|(_, earlier)| levels.have_risen_since(earlier));

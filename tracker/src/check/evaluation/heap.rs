@@ -120,15 +120,11 @@ impl Evaluator {
                 .settled
                 .extend(declared_cache(sampler, sites, limit));
         }
-        let parts = assessment
-            .leaks
-            .iter()
-            .map(|leak| DraftFinding::of(leak, censuses));
-        let parts: Vec<_> = parts.collect();
-        evaluation
-            .growing
-            .extend(parts.iter().map(|part| part.found.clone()));
-        evaluation.ungrouped = snapshot.map(|snapshot| (snapshot, parts));
+        let draft = |leak| DraftFinding::of(leak, censuses);
+        let drafts: Vec<_> = assessment.leaks.iter().map(draft).collect();
+        let growing = drafts.iter().map(|draft| draft.found.clone());
+        evaluation.growing.extend(growing);
+        evaluation.ungrouped = snapshot.map(|snapshot| (snapshot, drafts));
         Ok(())
     }
 
@@ -207,9 +203,9 @@ impl Evaluator {
                 && sampler.heaps.cached_by(series.site.stack).is_none()
         };
         let candidates: Vec<_> = all.iter().filter(may_be_replaced).collect();
-        let shrinking_sites = sites::shrinking_sites(&sampler.history, &candidates);
+        let shrinking = sites::shrinking_sites(&sampler.history, &candidates);
         let is_related = |new, old| self.labels.have_one_origin(new, old).then_some(true);
-        sites::split_off_replacements(&sampler.history, suspects, &shrinking_sites, is_related)
+        sites::split_off_replacements(&sampler.history, suspects, &shrinking, is_related)
     }
 
     /// Goes through the sites that are not growing, and returns those that are the work's and have no
@@ -293,7 +289,7 @@ impl Evaluator {
             caches,
             ..
         } = evaluation;
-        let Some((snapshot, parts)) = evaluation.ungrouped.take() else {
+        let Some((snapshot, drafts)) = evaluation.ungrouped.take() else {
             return settled.append(caches);
         };
         let taker = &mut self.census_taker;
@@ -301,8 +297,8 @@ impl Evaluator {
         // What a declared cache has lost is no cache.
         let is_lost = |found: &FindingData| lost.iter().any(|lost| lost.stack == found.stack);
         settled.retain(|found| found.declared.is_none() || !is_lost(found));
-        growing.truncate(growing.len() - parts.len());
-        if !parts.is_empty() || !caches.is_empty() {
+        growing.truncate(growing.len() - drafts.len());
+        if !drafts.is_empty() || !caches.is_empty() {
             let places = Collections::new(&snapshot.dated, &taker.censuses, &mut taker.numbering);
             let census = taker.censuses.latest().expect("one has just been taken");
             let caches = caches.drain(..).map(|found| DraftFinding {
@@ -314,7 +310,7 @@ impl Evaluator {
             });
             // A holder that nothing reaches has been reported as lost.
             let is_held = |found: &FindingData| found.lost.is_some() || lost.is_empty();
-            growing.extend(places.merge(parts).into_iter().filter(is_held));
+            growing.extend(places.merge(drafts).into_iter().filter(is_held));
             settled.extend(places.merge(caches.collect()).into_iter().filter(is_held));
         }
         evaluation.heap = Some(snapshot.dated.heap);

@@ -9,7 +9,7 @@ use heaplens_analysis::trend::history::SiteChanges;
 
 use crate::check::Options;
 use crate::suppress::{Match, Suppressions};
-use crate::{Error, loss};
+use crate::{Capture, Error};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Label {
@@ -50,7 +50,7 @@ impl Labels {
         if new.is_empty() {
             return Ok(());
         }
-        let table = loss::all_blocks().take_data()?.name(&new);
+        let table = Capture::all_blocks().take_data()?.name(&new);
         for &stack in &new {
             let matches =
                 |(pattern, _): &(Suppressions, u64)| pattern.find(&table, stack).is_some();

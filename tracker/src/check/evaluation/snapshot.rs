@@ -17,7 +17,7 @@ use heaplens_recorder::record;
 use super::Context;
 use super::labels::{Label, Labels};
 use crate::check::sampling::Sampler;
-use crate::{Capture, Error, Resource, loss};
+use crate::{Capture, Error, Resource};
 
 pub(super) struct WorkSnapshot {
     pub dated: HeapByRound,
@@ -36,7 +36,7 @@ impl WorkSnapshot {
         } = context;
         let mut capture = Capture::new().whole_process(true).count_cached(true);
         if let Some(threads) = threads {
-            capture = loss::with_references(capture, threads);
+            capture = capture.references_for_loss(threads);
         }
         let heap = capture.take_data()?.whole().clone();
         let state = heap.state();
@@ -86,10 +86,8 @@ impl WorkSnapshot {
     }
 
     fn all_unreachable(&self) -> &[u32] {
-        self.dated
-            .heap
-            .best_paths()
-            .map_or(&[], |best_paths| best_paths.unreachable())
+        let paths = self.dated.heap.best_paths();
+        paths.map_or(&[], |paths| paths.unreachable())
     }
 
     /// The blocks that no root reaches, ascending. `is_wanted` is asked once for each of their sites.

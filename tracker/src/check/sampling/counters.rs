@@ -5,6 +5,7 @@ use heaplens_inspect::capture::ThreadTreeUsage;
 use heaplens_inspect::os::malloc::{self, Backing};
 use heaplens_inspect::os::resources::{self, Reading};
 use heaplens_recorder::record;
+use smart_default::SmartDefault;
 
 use crate::Resource;
 
@@ -43,7 +44,9 @@ impl SystemFigures {
     }
 }
 
+#[derive(SmartDefault)]
 pub(super) struct Counters {
+    #[default(malloc::backing())]
     pub backing: Backing,
     /// These are peaks. Allocators rarely hand address space back, so if what is subtracted for them
     /// shrank, the difference would pass for growth.
@@ -57,18 +60,6 @@ pub(super) struct Counters {
 }
 
 impl Counters {
-    pub fn new() -> Self {
-        Self {
-            backing: malloc::backing(),
-            peak_arena_bytes: 0,
-            peak_rust_bytes: 0,
-            peak_rust_blocks: 0,
-            peak_native_slack: 0,
-            own_growth: [0; 4],
-            latest: [0; 4],
-        }
-    }
-
     /// The levels of `COUNTERS`, of which only changes mean anything.
     pub fn levels(&mut self, system: SystemFigures, usage: &ThreadTreeUsage) -> [i64; 4] {
         let malloc = usage.malloc.unwrap_or_default();

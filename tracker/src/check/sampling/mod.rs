@@ -10,7 +10,6 @@ use std::time::{Duration, Instant};
 
 use heaplens_analysis::model::heap::{Gaps, HeapState};
 use heaplens_analysis::model::heaps::{Heaps, NATIVE};
-use heaplens_analysis::snapshot::SnapshotData;
 use heaplens_analysis::test_threads;
 use heaplens_analysis::trend::attribution::{Attribution, attribute};
 use heaplens_analysis::trend::history::{
@@ -21,21 +20,23 @@ use heaplens_analysis::usage::Usage;
 use heaplens_inspect::capture::{self, CaptureError, Held, ThreadTreeUsage};
 use heaplens_inspect::os::resources;
 use heaplens_recorder::record;
+use smart_default::SmartDefault;
 
 use self::counters::{Counters, SystemFigures};
 use self::scarcity::Gauges;
 use self::thread_caches::FirstRise;
 use super::Options;
 use super::error::CheckError;
-use crate::{Resource, loss};
+use crate::Resource;
 
 /// So many of the oldest descendants, of the newest, and of the shared threads are asked whether they
 /// are busy.
 const MAX_POLLED_THREADS: usize = 32;
 
+#[derive(SmartDefault)]
 pub(super) struct Sampler {
     pub history: History,
-    pub before: SnapshotData,
+    gaps_at_start: Gaps,
     /// The threads that have run the work, by heaplens's ids. Only a future has several.
     pub calling_threads: Vec<u64>,
     pub watched: Vec<Resource>,
@@ -49,6 +50,7 @@ pub(super) struct Sampler {
     pub has_seen_other_tests: bool,
     /// A descendant has lived through a whole window, so others may have sent it work.
     pub has_seen_workers: bool,
+    #[default(Instant::now())]
     start: Instant,
     counters: Counters,
     live_after_set_up: Usage,
@@ -66,33 +68,18 @@ pub(super) struct Sampler {
 
 impl Sampler {
     /// Takes the first sample.
-    pub fn start(options: &Options) -> Result<Self, CheckError> {
-        let before = loss::all_blocks().take_data()?;
+    pub fn start(options: &Options, before: &HeapState) -> Result<Self, CheckError> {
         let mut watched = vec![Resource::Heap];
         if options.heap.is_none() {
             watched.extend(SystemFigures::now().resources());
         }
         watched.retain(|resource| !options.ignored.contains(resource));
         let mut sampler = Self {
-            history: History::default(),
+            gaps_at_start: before.gaps,
             calling_threads: vec![record::current_thread_id()],
             watched,
-            first_native_rise: FirstRise::default(),
-            last_unowned_rise: 0,
-            rounds: vec![(0, before.state().moment.epoch)],
-            before,
-            has_seen_unrelated_threads: false,
-            has_seen_other_tests: false,
-            has_seen_workers: false,
-            start: Instant::now(),
-            counters: Counters::new(),
-            live_after_set_up: Usage::default(),
-            live: Usage::default(),
-            gauges: Gauges::default(),
-            blocks_in_process: 0,
-            heaps: Heaps::default(),
-            descendants: Vec::new(),
-            shared: Vec::new(),
+            rounds: vec![(0, before.moment.epoch)],
+            ..Self::default()
         };
         sampler.sample(0, options)?;
         Ok(sampler)
@@ -128,8 +115,7 @@ impl Sampler {
             (SiteKey { role, stack }, Usage { bytes, blocks })
         };
         let sites: Vec<_> = usage.sites.iter().map(site).collect();
-        self.live = Usage::default();
-        sites.iter().for_each(|&(_, live)| self.live += live);
+        self.live = sites.iter().map(|&(_, live)| live).sum();
         let at = iteration;
         self.history.push(Sample { at, time, counters }, &sites);
         self.note_threads(&usage);
@@ -194,15 +180,10 @@ impl Sampler {
     /// What the sites and C code have gained since the first iteration.
     pub fn gain(&self) -> Usage {
         let gain = self.live.minus(self.live_after_set_up);
-        let native = match (
-            counter_index(Resource::Native),
-            self.history.samples().get(1),
-        ) {
-            (Some(at), Some(start)) if self.watched.contains(&Resource::Native) => {
-                self.gauges.counters[at] - start.counters[at]
-            }
-            _ => 0,
-        };
+        let at = counter_index(Resource::Native).filter(|&at| self.watched.contains(&COUNTERS[at]));
+        let native = (at.zip(self.history.samples().get(1))).map_or(0, |(at, start)| {
+            self.gauges.counters[at] - start.counters[at]
+        });
         Usage {
             bytes: (gain.bytes.max(0) + native.max(0)) as u64,
             blocks: gain.blocks.max(0) as u64,
@@ -229,7 +210,7 @@ impl Sampler {
     }
 
     fn require_full_record(&self) -> Result<(), CheckError> {
-        let (then, now) = (self.before.state().gaps, capture::gaps());
+        let (then, now) = (self.gaps_at_start, capture::gaps());
         let missed = |gaps: Gaps| gaps.missed_allocations + gaps.missed_frees;
         if now.sample_interval != 0 {
             Err(CheckError::Sampled)

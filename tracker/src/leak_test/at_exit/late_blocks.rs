@@ -12,7 +12,7 @@ use heaplens_recorder::record::{Reserved, ScopeHandle};
 
 use super::{Attributed, Cause};
 use crate::leak_test::{Test, id_of, map_stacks, shared_threads};
-use crate::{Error, loss, snapshot};
+use crate::{Capture, Error, snapshot};
 
 thread_local! {
     /// The destructor that was registered last runs first. This one is set when the test has passed,
@@ -73,7 +73,7 @@ impl PassedTests {
         {
             return Ok(());
         }
-        let process = loss::all_blocks().take_data()?;
+        let process = Capture::all_blocks().take_data()?;
         let heap = process.state();
         self.attribute_jobs(&process, attributed);
         for ThreadExit { test, scope, .. } in exits {
@@ -89,10 +89,8 @@ impl PassedTests {
     }
 
     fn attribute_jobs(&self, process: &SnapshotData, attributed: &mut Attributed) {
-        let (heap, epochs) = (
-            process.state(),
-            self.outlived.iter().map(|&(_, epoch)| epoch),
-        );
+        let heap = process.state();
+        let epochs = self.outlived.iter().map(|&(_, epoch)| epoch);
         let Some(earliest) = epochs.min() else { return };
         // The harness runs each test on a child of the first thread.
         let is_below_a_test = |id| {

@@ -20,9 +20,10 @@ use heaplens_recorder::record::{self, own_memory};
 use self::late_blocks::PassedTests;
 use super::failure::{self, Leak};
 use super::{BlockId, Global, Test, id_of, lock, shared_threads};
-use crate::Error;
-use crate::evidence::{Evidence, journal};
-use crate::loss::{self, RETRY_DELAYS, Search};
+use crate::evidence::Evidence;
+use crate::evidence::journal::{self, Entry};
+use crate::loss::{RETRY_DELAYS, Search};
+use crate::{Capture, Error};
 
 /// The test harness exits with this when a test has failed.
 const FAILURE_STATUS: i32 = 101;
@@ -55,11 +56,8 @@ static PENDING: Global<Pending> = LazyLock::new(|| {
 /// For blocks of shared threads that may be those of `test`.
 pub(super) fn add_unattributed(test: &'static str, blocks: &[BlockId]) {
     for &block in blocks {
-        lock(&PENDING)
-            .unattributed
-            .entry(block)
-            .or_default()
-            .push(test);
+        let mut pending = lock(&PENDING);
+        pending.unattributed.entry(block).or_default().push(test);
     }
 }
 
@@ -117,7 +115,7 @@ fn print_unattributed(process: &SnapshotData, lost: &[u32], unattributed: &Unatt
             failure::leak_report([group], 0, process),
             printable(&tests.join(", "))
         ));
-        journal::unsettled(&tests);
+        journal::append(Entry::Unattributed { unsettled: &tests });
     }
 }
 
@@ -146,7 +144,7 @@ fn print_failures(process: &SnapshotData, lost: &[u32], pending: &Pending) -> bo
         };
         let message = causes + &leak.save_and_describe(&mut evidence);
         evidence.message(&message);
-        journal::late_failure(test);
+        journal::append(Entry::LateFailure { late_failure: test });
         os::write_to_stderr(&format!(
             "\nheaplens: test {} has failed after all:\n{message}\n{}\n",
             printable(test),
@@ -176,7 +174,7 @@ fn proven_lost<T>(blocks: &HashMap<BlockId, T>) -> Option<Search<()>> {
         return None;
     }
     // Most have been freed by now, which a capture without the graph shows.
-    let process = loss::all_blocks()
+    let process = Capture::all_blocks()
         .take_data()
         .map_err(print_unjudged)
         .ok()?;
@@ -195,7 +193,9 @@ fn proven_lost<T>(blocks: &HashMap<BlockId, T>) -> Option<Search<()>> {
 }
 
 fn search<T>(blocks: &HashMap<BlockId, T>, threads: Threads) -> Result<Search<()>, Error> {
-    let process = loss::with_references(loss::all_blocks(), threads).take_data()?;
+    let process = Capture::all_blocks()
+        .references_for_loss(threads)
+        .take_data()?;
     let process = process.whole().clone();
     // Only a stopped thread shows which words of its stack are stale.
     let holds = |root: &Root| threads == Threads::Stopped || root.kind != RootKind::StackWord;

@@ -19,7 +19,7 @@ use heaplens_recorder::record;
 use self::wakeups::Wakeups;
 use super::{BlockId, Global, id_of, lock, map_stacks};
 use crate::suppress::Suppressions;
-use crate::{Error, loss};
+use crate::{Capture, Error};
 
 /// What the leak tests of a process know of each other.
 #[derive(Default)]
@@ -98,7 +98,7 @@ impl SharedThreads {
         if !record::concurrent_threads().has_helpers {
             return Ok(shared);
         }
-        let process = loss::all_blocks().take_data()?;
+        let process = Capture::all_blocks().take_data()?;
         self.searched_epoch.set(Some(process.state().moment.epoch));
         // Another test may have begun meanwhile, or a timer fired.
         let is_alone = is_alone && self.is_test_alone();

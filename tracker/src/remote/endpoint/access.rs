@@ -2,6 +2,10 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
+use constant_time_eq::constant_time_eq;
+
 use super::Settings;
 use super::response::Response;
 use crate::error::ListenError;
@@ -56,13 +60,9 @@ impl Access {
         let Some(token) = &self.token else {
             return Ok(());
         };
+        let is_token = |secret: Vec<u8>| constant_time_eq(&secret, token.as_bytes());
         match headers("authorization")[..] {
-            [given]
-                if secret(given)
-                    .is_some_and(|secret| constant_time_eq(&secret, token.as_bytes())) =>
-            {
-                Ok(())
-            }
+            [given] if secret(given).is_some_and(is_token) => Ok(()),
             _ => Err(Response::text(401, "the token is missing or wrong")),
         }
     }
@@ -112,28 +112,9 @@ fn secret(authorization: &str) -> Option<Vec<u8>> {
     if scheme.eq_ignore_ascii_case("bearer") {
         return Some(value.trim().into());
     }
-    let pair = from_base64(value.trim()).filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
+    let pair = STANDARD_NO_PAD.decode(value.trim().trim_end_matches('='));
+    let pair = pair.ok().filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
     pair.splitn(2, |&byte| byte == b':').nth(1).map(Vec::from)
-}
-
-fn from_base64(text: &str) -> Option<Vec<u8>> {
-    const DIGITS: &str = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    let (mut bytes, mut bits, mut count) = (Vec::new(), 0usize, 0);
-    for digit in text.trim_end_matches('=').chars() {
-        (bits, count) = (bits << 6 | DIGITS.find(digit)?, count + 6);
-        if count >= 8 {
-            count -= 8;
-            bytes.push((bits >> count) as u8);
-        }
-    }
-    Some(bytes)
-}
-
-/// The time that it takes does not reveal where the first difference is.
-fn constant_time_eq(given: &[u8], token: &[u8]) -> bool {
-    let pairs = given.iter().zip(token);
-    let difference = pairs.fold(0, |sum, (a, b)| std::hint::black_box(sum | (a ^ b)));
-    given.len() == token.len() && difference == 0
 }
 
 #[cfg(test)]

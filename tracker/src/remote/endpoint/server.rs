@@ -34,7 +34,7 @@ pub(super) fn serve(
     should_stop: &AtomicBool,
 ) {
     let mut connections = Vec::<Connection>::new();
-    let (mut sleep, mut metrics) = (MIN_SLEEP, Metrics::new());
+    let (mut sleep, mut metrics) = (MIN_SLEEP, Metrics::default());
     while !should_stop.load(Ordering::Acquire) {
         listener = match listener.reopen_if_closed() {
             Some(listener) => listener,
