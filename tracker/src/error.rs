@@ -109,10 +109,6 @@ impl Error {
         matches!(self.cause(), Cause::Capture(CaptureError::Untrusted(_)))
     }
 
-    pub(crate) fn load(path: &Path, cause: FileError) -> Self {
-        own_memory(|| Cause::Load(path.to_owned(), cause).into())
-    }
-
     pub(crate) fn write(path: &Path, cause: impl Into<FileError>) -> Self {
         own_memory(|| Cause::Write(path.to_owned(), cause.into()).into())
     }

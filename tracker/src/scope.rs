@@ -145,11 +145,8 @@ impl Scope {
         if let Err(cause) = heaplens_inspect::capture::require_tracker() {
             panic!("{cause}");
         }
-        match self
-            .0
-            .as_ref()
-            .and_then(|handle| handle.usage(running_threads))
-        {
+        let handle = self.0.as_ref();
+        match handle.and_then(|handle| handle.usage(running_threads)) {
             Some(usage) => Usage(usage),
             None => fail("heaplens could not record this scope".to_owned()),
         }
@@ -209,15 +206,11 @@ impl fmt::Debug for Scope {
 /// assert!(heaplens::Scope::current().is_none());
 /// ```
 #[must_use = "the thread leaves the scope when the guard is dropped"]
+#[derive(derive_more::Debug)]
+#[debug("ScopeGuard {{ .. }}")]
 pub struct ScopeGuard<'scope> {
     _entered: Option<Entered>,
     _scope: &'scope Scope,
-}
-
-impl fmt::Debug for ScopeGuard<'_> {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.debug_struct("ScopeGuard").finish_non_exhaustive()
-    }
 }
 
 /// The exact figures of a [`Scope`]. A `realloc` counts as a free and an allocation.

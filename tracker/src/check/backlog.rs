@@ -16,7 +16,7 @@ const BACKLOG_DIVISOR: i64 = 4;
 
 /// A pause of the work, to see whether what has grown falls again.
 pub(super) struct Drain {
-    start: Instant,
+    pub start: Instant,
     /// Each resource, its latest level, and the smallest fall that counts.
     levels: Vec<(Resource, i64, i64)>,
     heap_level_at_start: i64,
@@ -42,10 +42,6 @@ impl Drain {
             heap_level_at_start: sampler.level(Resource::Heap),
             heap_growth,
         })
-    }
-
-    pub fn elapsed(&self) -> Duration {
-        self.start.elapsed()
     }
 
     /// Since the last call.

@@ -9,11 +9,9 @@ use heaplens_analysis::model::heaps::{Heaps, NATIVE};
 use heaplens_analysis::model::outcome::{Ending, FindingData, Outcome, Suppressed};
 use heaplens_analysis::snapshot::SnapshotData;
 
-use super::Options;
 use super::error::CheckError;
 use super::evaluation::Evaluation;
 use super::run::Run;
-use super::sampling::Sampler;
 use crate::evidence::Evidence;
 use crate::{Capture, Report, Resource, Verdict};
 
@@ -24,14 +22,11 @@ pub(super) fn report(
     run: &Run,
     ending: Ending,
     mut evaluation: Evaluation,
-    options: &Options,
     caller: &Location,
 ) -> Result<Report, CheckError> {
-    let (sampler, heaps) = (&run.sampler, &run.sampler.heaps);
-    if let Some(cause) = options
-        .heap
-        .as_ref()
-        .and_then(|name| heaps.unknown_heap_message(name))
+    let (options, sampler, heaps) = (&run.options, &run.sampler, &run.sampler.heaps);
+    if let Some(name) = &options.heap
+        && let Some(cause) = heaps.unknown_heap_message(name)
     {
         return Err(CheckError::UnknownHeap(cause));
     }
@@ -67,7 +62,7 @@ pub(super) fn report(
         verdict: verdicts.fold(min_verdict, Verdict::max),
         ending,
         iterations: run.iteration,
-        elapsed: sampler.elapsed(),
+        elapsed: sampler.start.elapsed(),
         findings,
         unattributed: evaluation.unattributed,
         one_time_blocks: evaluation.one_time.blocks,
@@ -96,7 +91,7 @@ pub(super) fn report(
             "note: tracking was paused earlier; replacing a block from then looks like growth";
         outcome.footer.push(note.to_owned());
     }
-    let [before, after] = [&run.before, &heap].map(|heap| watched_part(heap, sampler, options));
+    let [before, after] = [&run.before, &heap].map(|heap| watched_part(heap, run));
     let report = Report::new(outcome.clone(), Some(heap.clone()));
     outcome
         .footer
@@ -142,17 +137,17 @@ fn save(
 }
 
 /// The live blocks of the threads and the heap that the check covers.
-fn watched_part(heap: &SnapshotData, sampler: &Sampler, options: &Options) -> SnapshotData {
-    let roles = sampler.roles_of_owners(heap.state());
+fn watched_part(heap: &SnapshotData, run: &Run) -> SnapshotData {
+    let roles = run.sampler.roles_of_owners(heap.state());
     let heaps = &heap.state().stacks.heaps;
     let coverage = Coverage {
-        family: sampler.calling_threads.first().copied(),
+        family: run.sampler.calling_threads.first().copied(),
         ..Coverage::default()
     };
     let part = heap.subset(coverage, |block| {
         roles[block.owner as usize].is_some() && heaps.cached_by(block.stack).is_none()
     });
-    match &options.heap {
+    match &run.options.heap {
         Some(name) => part.heap(name),
         None => part,
     }

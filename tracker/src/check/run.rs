@@ -64,6 +64,7 @@ enum Phase {
 }
 
 pub(super) struct Run {
+    pub options: Options,
     pub iteration: u64,
     /// Every block that was live at the start.
     pub before: SnapshotData,
@@ -98,13 +99,14 @@ pub(super) struct Run {
 }
 
 impl Run {
-    pub fn start(options: &Options, is_async: bool) -> Result<Self, CheckError> {
-        let budget = Budget::of(options)?;
+    pub fn start(options: Options, is_async: bool) -> Result<Self, CheckError> {
+        let budget = Budget::of(&options)?;
         let before = Capture::all_blocks().take_data()?;
         Ok(Self {
             iteration: 0,
-            sampler: Sampler::start(options, before.state())?,
+            sampler: Sampler::start(&options, before.state())?,
             before,
+            options,
             evaluator: Evaluator::default(),
             phase: Phase::Running(1),
             phase_start: Instant::now(),
@@ -130,7 +132,7 @@ impl Run {
         })
     }
 
-    pub fn next(&mut self, options: &Options) -> Result<Next, CheckError> {
+    pub fn next(&mut self) -> Result<Next, CheckError> {
         if self.is_async {
             self.sampler.add_calling_thread();
         }
@@ -146,9 +148,9 @@ impl Run {
                         self.start_burst();
                         continue;
                     }
-                    self.end_running_window(options)?
+                    self.end_running_window()?
                 }
-                _ => self.end_wait(options)?,
+                _ => self.end_wait()?,
             };
             if let Some(next) = next {
                 return Ok(next);
@@ -187,10 +189,10 @@ impl Run {
         false
     }
 
-    fn end_running_window(&mut self, options: &Options) -> Result<Option<Next>, CheckError> {
+    fn end_running_window(&mut self) -> Result<Option<Next>, CheckError> {
         // Decided before this window is seen: idling only after a rise would bias the comparison.
         let is_paired = self.sampler.last_unowned_rise > self.iteration / 3;
-        self.sampler.sample(self.iteration, options)?;
+        self.sampler.sample(self.iteration, &self.options)?;
         if self.iteration == 1 {
             self.set_up = (Instant::now(), resources::time_queued(os::thread_id()));
             self.progress.worked = Duration::ZERO;
@@ -203,7 +205,7 @@ impl Run {
             return Ok(Some(Next::Wait(MEASURING_TIME)));
         }
         if !is_paired {
-            return self.decide(options);
+            return self.decide();
         }
         let max_wait = self.budget.max_wait();
         let scale = if self.idled < BASE_IDLING || self.wants_idle && self.idled < max_wait {
@@ -219,22 +221,22 @@ impl Run {
         Ok(Some(Next::Wait(time)))
     }
 
-    fn end_wait(&mut self, options: &Options) -> Result<Option<Next>, CheckError> {
-        self.sampler.sample(self.iteration, options)?;
+    fn end_wait(&mut self) -> Result<Option<Next>, CheckError> {
+        self.sampler.sample(self.iteration, &self.options)?;
         match mem::replace(&mut self.phase, Phase::Idling) {
             Phase::Draining(mut drain) => {
                 let is_falling = drain.has_fallen(&self.sampler);
-                if is_falling && drain.elapsed() < self.budget.max_wait() {
+                if is_falling && drain.start.elapsed() < self.budget.max_wait() {
                     self.phase = Phase::Draining(drain);
                     return Ok(Some(Next::Wait(DRAIN_STEP)));
                 }
                 if drain.was_backlog(&self.sampler) {
                     self.evaluator.had_backlog = true;
                     // Other threads were doing the work meanwhile.
-                    self.progress.worked += drain.elapsed();
+                    self.progress.worked += drain.start.elapsed();
                 }
                 self.drained = Some((self.iteration, is_falling));
-                self.evaluate(options)
+                self.evaluate()
             }
             Phase::Resting => {
                 // Many caches evict expired entries only when they are used.
@@ -243,9 +245,9 @@ impl Run {
             }
             Phase::MeasuringLoad(load) if load.is_high() => {
                 self.scarce.get_or_insert(Resource::Threads);
-                self.decide(options)
+                self.decide()
             }
-            _ => self.decide(options),
+            _ => self.decide(),
         }
     }
 
@@ -266,7 +268,7 @@ impl Run {
     }
 
     /// After a window: evaluates if it is time to, or starts the next window.
-    fn decide(&mut self, options: &Options) -> Result<Option<Next>, CheckError> {
+    fn decide(&mut self) -> Result<Option<Next>, CheckError> {
         self.update_progress();
         let is_enough = self.budget.is_enough(&self.progress);
         let is_slow = !self.has_evaluated
@@ -279,26 +281,26 @@ impl Run {
             || self.budget.limit(&self.progress).is_some()
             || self.scarce.is_some()
         {
-            return self.evaluate(options);
+            return self.evaluate();
         }
         self.start_next_window();
         Ok(None)
     }
 
     /// Ends the run, waits, or starts the next window. No verdict rests on an outdated census.
-    fn evaluate(&mut self, options: &Options) -> Result<Option<Next>, CheckError> {
+    fn evaluate(&mut self) -> Result<Option<Next>, CheckError> {
         self.schedule.note_evaluated(self.iteration);
         self.has_evaluated = true;
         self.sampler.end_round()?;
         for is_for_verdict in [false, true] {
             let context = Context {
                 sampler: &self.sampler,
-                options,
+                options: &self.options,
                 worked: self.progress.worked,
                 is_for_verdict,
             };
             let mut evaluation = self.evaluator.evaluate(context)?;
-            self.sampler.discount_own_work(options)?;
+            self.sampler.discount_own_work(&self.options)?;
             let (gain, growth) = (self.sampler.gain(), evaluation.growth());
             self.excused = Usage {
                 bytes: gain.bytes.saturating_sub(growth.bytes),

@@ -82,27 +82,21 @@ impl Session {
                 {
                     return Err(error.into());
                 }
-                let run = Run::start(&self.options, self.is_async)?;
+                let run = Run::start(self.options.clone(), self.is_async)?;
                 if is_untracked {
                     return Err(CheckError::Untracked);
                 }
                 self.run.insert(Box::new(run))
             }
         };
-        Ok(match run.next(&self.options)? {
+        Ok(match run.next()? {
             Next::Run => Step::Run,
             Next::Wait(time) => {
                 self.wait = time;
                 Step::Wait
             }
             Next::End(ending, evaluation) => {
-                self.report = Some(outcome::report(
-                    run,
-                    ending,
-                    *evaluation,
-                    &self.options,
-                    self.caller,
-                )?);
+                self.report = Some(outcome::report(run, ending, *evaluation, self.caller)?);
                 Step::Done
             }
         })

@@ -72,8 +72,8 @@ pub(super) struct File(PathBuf);
 impl File {
     /// `heaplens-baselines/<platform>/<profile>/<crate>/<test>.txt` in the package's folder.
     pub fn of(test: &Test) -> Self {
-        let (crate_name, in_crate) = test.path.split_once("::").unwrap_or(("", test.path));
-        let name = evidence::running_test().unwrap_or_else(|| in_crate.to_owned());
+        let (crate_name, _) = test.path.split_once("::").unwrap_or_default();
+        let name = evidence::running_test().unwrap_or_else(|| test.name().to_owned());
         let by_assertions = if cfg!(debug_assertions) {
             "debug"
         } else {

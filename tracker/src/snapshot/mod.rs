@@ -33,6 +33,7 @@ pub use self::instance::{Instance, Thread};
 pub use self::missed::Gaps;
 pub use self::site::{Site, SiteChange};
 pub use self::types::{Generation, Type, TypeChange};
+use crate::error::Cause;
 use crate::{Counter, Error, render};
 
 /// The blocks that were live at one moment, and the stacks that allocated them.
@@ -336,13 +337,13 @@ impl Snapshot {
         let path = path.as_ref();
         // For the decompressor and one chunk. Decoding checks for the rest as it goes.
         THIS_PROCESS.require_memory(|| 1 << 20)?;
-        let stored = own_memory(|| file::load(path)).map_err(|cause| Error::load(path, cause))?;
-        if stored.listed.is_some() {
-            own_memory(|| memory_needs::for_parts(&stored.heap, 1)).map_err(Error::capture)?;
-        }
-        Ok(own_memory(|| {
-            Self(SnapshotData::from_stored(&THIS_PROCESS, stored))
-        }))
+        own_memory(|| {
+            let stored = file::load(path).map_err(|cause| Cause::Load(path.to_owned(), cause))?;
+            if stored.listed.is_some() {
+                memory_needs::for_parts(&stored.heap, 1).map_err(Error::capture)?;
+            }
+            Ok(Self(SnapshotData::from_stored(&THIS_PROCESS, stored)))
+        })
     }
 
     /// Writes an SVG flamegraph in which width is live bytes.

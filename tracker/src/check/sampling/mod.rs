@@ -6,7 +6,7 @@ pub(super) mod thread_caches;
 pub(super) mod thread_load;
 
 use std::collections::HashSet;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use heaplens_analysis::model::heap::{Gaps, HeapState};
 use heaplens_analysis::model::heaps::{Heaps, NATIVE};
@@ -51,7 +51,7 @@ pub(super) struct Sampler {
     /// A descendant has lived through a whole window, so others may have sent it work.
     pub has_seen_workers: bool,
     #[default(Instant::now())]
-    start: Instant,
+    pub start: Instant,
     counters: Counters,
     live_after_set_up: Usage,
 
@@ -85,10 +85,6 @@ impl Sampler {
         Ok(sampler)
     }
 
-    pub fn elapsed(&self) -> Duration {
-        self.start.elapsed()
-    }
-
     /// Of the latest sample.
     pub fn iteration(&self) -> u64 {
         self.history.samples().last().map_or(0, |sample| sample.at)
@@ -108,7 +104,7 @@ impl Sampler {
 
     pub fn sample(&mut self, iteration: u64, options: &Options) -> Result<(), CheckError> {
         self.require_full_record()?;
-        let (system, time) = (SystemFigures::now(), self.elapsed());
+        let (system, time) = (SystemFigures::now(), self.start.elapsed());
         let usage = self.usage(options)?;
         let counters = self.counters.levels(system, &usage);
         let site = |&(role, stack, Held { bytes, blocks }): &_| {

@@ -114,10 +114,8 @@ impl SharedThreads {
         }));
         let of_stack = map_stacks(&process, &blocks, |table, stack| {
             let is_suppressed = suppressions.find(table, stack).is_some();
-            (
-                test_threads::test_on_stack(table.frames(stack), &tests),
-                is_suppressed,
-            )
+            let test = test_threads::test_on_stack(table.frames(stack), &tests);
+            (test, is_suppressed)
         });
 
         for block in blocks {
