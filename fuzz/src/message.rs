@@ -44,9 +44,9 @@ impl Message {
         for (tag, value) in &self.0 {
             let (head, body) = match value {
                 Value::Number(number) => (pack([tag << 3, *number]), &[][..]),
-                Value::Bytes(it) => (pack([tag << 3 | 2, it.len() as u64]), &it[..]),
-                Value::Fixed(it) if it.len() == 8 => (pack([tag << 3 | 1]), &it[..]),
-                Value::Fixed(it) => (pack([tag << 3 | 5]), &it[..]),
+                Value::Bytes(bytes) => (pack([tag << 3 | 2, bytes.len() as u64]), &bytes[..]),
+                Value::Fixed(bytes) if bytes.len() == 8 => (pack([tag << 3 | 1]), &bytes[..]),
+                Value::Fixed(bytes) => (pack([tag << 3 | 5]), &bytes[..]),
             };
             bytes.extend(head);
             bytes.extend(body);

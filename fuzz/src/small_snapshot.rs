@@ -33,7 +33,7 @@ pub fn chunk(rng: &mut Rng) -> Message {
     let has_references = rng.u8(..4) != 0;
     let outside = outside * u64::from(has_references);
     let strings = STRINGS.iter().map(|text| text.as_bytes().to_vec());
-    let chunk = strings.fold(Message::default(), |all, it| all.bytes(1, it));
+    let chunk = strings.fold(Message::default(), |all, text| all.bytes(1, text));
     let mut maker = Maker { rng, stacks };
 
     let mut summary = maker.row(&[(3, Below(5)), (4, Amount), (5, Amount), (6, Text)]);

@@ -43,7 +43,7 @@ fn a_test_fails_for_its_leak_and_says_that_it_has_no_evidence() {
     let Some(output) = on_tiny_disk(script, &[FAILING_TESTS.as_ref()]) else {
         return;
     };
-    let says_why = |it: &&str| it.starts_with("evidence is incomplete") && it.contains(CAUSE);
+    let says_why = |line: &&str| line.starts_with("evidence is incomplete") && line.contains(CAUSE);
     assert_eq!(output.lines().filter(says_why).count(), 2, "{output}");
     assert_eq!(output.matches("\nleak: ").count(), 2, "{output}");
     assert!(!output.contains("open it:"), "{output}");
@@ -60,6 +60,6 @@ fn a_baseline_that_cannot_be_rewritten_is_kept() {
     let Some(output) = on_tiny_disk(script, &[FAILING_TESTS.as_ref()]) else {
         return;
     };
-    let says_why = |it: &str| it.contains("cannot write the baseline") && it.contains(CAUSE);
+    let says_why = |line: &str| line.contains("cannot write the baseline") && line.contains(CAUSE);
     assert!(output.lines().any(says_why), "{output}");
 }

@@ -65,7 +65,7 @@ fn with_a_tracker_two_crates_that_chose_one_name_stay_apart() {
             for name in ["red::buffers", "tan::buffers", "buffers"] {
                 print!("{} ", heap.heap(name).bytes());
             }
-            print!("{:?}", Vec::from_iter(heap.heaps().map(|it| (it.name(), it.cached_bytes(), it.misuses().count()))));
+            print!("{:?}", heap.heaps().map(|named| (named.name(), named.cached_bytes(), named.misuses().count())).collect::<Vec<_>>());
         }
     "#;
     let (source, program) = (scratch.join("main.rs"), scratch.join("program"));

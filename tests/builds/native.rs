@@ -25,12 +25,11 @@ fn leaked_bytes_equal_valgrinds_however_the_library_is_linked() {
     let statically = [link("c.o"), link("cpp.o"), "-Clink-arg=-lstdc++".to_owned()];
     let build = |linkage, libraries: &[String], flags: &[&str]| {
         let program = scratch.join("program");
-        let flags = Vec::from_iter(
-            libraries
-                .iter()
-                .map(String::as_str)
-                .chain(flags.iter().copied()),
-        );
+        let flags: Vec<_> = libraries
+            .iter()
+            .map(String::as_str)
+            .chain(flags.iter().copied())
+            .collect();
         compile_program(&fixture("native.rs"), &program, linkage, &flags);
         program
     };

@@ -25,7 +25,9 @@ fn repository() -> &'static Path {
 }
 
 fn files(folder: &Path) -> Vec<PathBuf> {
-    let paths = fs::read_dir(folder).unwrap().map(|it| it.unwrap().path());
+    let paths = fs::read_dir(folder)
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     let below = |path: PathBuf| {
         if path.is_dir() {
             files(&path)
@@ -104,8 +106,9 @@ fn a_planted_leak_fails_each_kind_of_test() {
     for folder in TESTS.map(|test| test.1).iter().chain(&doctests) {
         let files = files(&evidence.join(folder));
         for extension in ["heaplens", "svg"] {
-            let has_it = |file: &PathBuf| file.extension().is_some_and(|it| it == extension);
-            assert!(files.iter().any(has_it), "{folder} has {files:?}");
+            let has_extension =
+                |file: &PathBuf| file.extension().is_some_and(|found| found == extension);
+            assert!(files.iter().any(has_extension), "{folder} has {files:?}");
         }
     }
     let commands = rerun_commands(&output);
@@ -124,7 +127,10 @@ fn a_planted_leak_fails_each_kind_of_test() {
     assert!(output.contains("6 tests run: 0 passed, 6 failed"));
     let commands = rerun_commands(&output);
     for name in ["engine_unit", "'r#match'"] {
-        let command = commands.iter().find(|it| it.ends_with(name)).unwrap();
+        let command = commands
+            .iter()
+            .find(|command| command.ends_with(name))
+            .unwrap();
         assert!(command.starts_with("cargo nextest run "));
         assert!(with_a_leak(&workspace, command).contains("1 test run: 0 passed, 1 failed"));
     }
@@ -133,10 +139,15 @@ fn a_planted_leak_fails_each_kind_of_test() {
 #[test]
 fn the_manual_shows_the_code_that_is_tested() {
     let files = files(&fixture("workspace"));
-    let tested = String::from_iter(files.iter().map(|it| fs::read_to_string(it).unwrap()));
+    let tested: String = files
+        .iter()
+        .map(|file| fs::read_to_string(file).unwrap())
+        .collect();
     let manual = fs::read_to_string(repository().join("docs/tests.md")).unwrap();
-    let section = manual.split("\n## ").find(|it| it.starts_with("Recipes"));
-    let blocks = Vec::from_iter(section.unwrap().split("```").skip(1).step_by(2));
+    let section = manual
+        .split("\n## ")
+        .find(|section| section.starts_with("Recipes"));
+    let blocks: Vec<_> = section.unwrap().split("```").skip(1).step_by(2).collect();
     assert!(blocks.len() >= 3);
     for block in blocks {
         let (_language, code) = block.split_once('\n').unwrap();

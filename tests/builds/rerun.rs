@@ -49,7 +49,7 @@ impl Workspace {
         for (name, _) in env::vars_os() {
             if inherited
                 .iter()
-                .any(|it| name.to_string_lossy().starts_with(it))
+                .any(|prefix| name.to_string_lossy().starts_with(prefix))
             {
                 shell.env_remove(name);
             }
@@ -73,8 +73,11 @@ impl Workspace {
             assert!(output.contains(tally));
             assert!(evidence.join("shop/many-orders/order/failure.txt").exists());
             fs::remove_dir_all(&evidence).unwrap();
-            let mut commands = output.lines().filter_map(|it| it.strip_prefix("rerun:"));
-            let command = commands.find(|it| it.contains("--exact order") && !it.contains("again"));
+            let mut commands = output
+                .lines()
+                .filter_map(|line| line.strip_prefix("rerun:"));
+            let command =
+                commands.find(|line| line.contains("--exact order") && !line.contains("again"));
             (command.unwrap().trim().to_owned(), output)
         };
         let (command, _) = fail(line, "0 passed; 2 failed");

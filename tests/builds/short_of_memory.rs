@@ -27,7 +27,9 @@ fn whole_run(kibibytes: &str) -> String {
 
 fn value_of<'a>(name: &str, output: &'a str) -> &'a str {
     let mut lines = output.lines();
-    lines.find_map(|it| it.strip_prefix(name)).expect(output)
+    lines
+        .find_map(|line| line.strip_prefix(name))
+        .expect(output)
 }
 
 #[test]
@@ -37,8 +39,10 @@ fn a_program_gets_its_result_under_any_limit_that_fits_its_own_memory() {
     let program = PROGRAM.metadata().unwrap().len() / 1024;
     let steps_to_double = repetitions(1, 16) as f64;
     let extras = (0..).map(|step| (256.0 * (f64::from(step) / steps_to_double).exp2()) as u64);
-    let extras = extras.take_while(|&it| it < (64 << 10) + 6 * program);
-    let outputs = Vec::from_iter(extras.map(|it| whole_run(&(least + it).to_string())));
+    let extras = extras.take_while(|&extra| extra < (64 << 10) + 6 * program);
+    let outputs: Vec<_> = extras
+        .map(|extra| whole_run(&(least + extra).to_string()))
+        .collect();
 
     for output in &outputs {
         assert_eq!(value_of("result ", output), value_of("result ", &unlimited));
@@ -48,7 +52,7 @@ fn a_program_gets_its_result_under_any_limit_that_fits_its_own_memory() {
         "allocations could not be recorded",
         "names were left out",
     ] {
-        let is_seen = outputs.iter().any(|it| it.contains(outcome));
+        let is_seen = outputs.iter().any(|output| output.contains(outcome));
         assert!(is_seen, "no `{outcome}` in\n{}", outputs.concat());
     }
     let last = outputs.last().unwrap();

@@ -42,8 +42,9 @@ fn a_block_is_native_or_rusts_and_never_both() {
             &instance_at(&after, native).unwrap(),
             "from_c"
         ));
-        let total =
-            |it: &heaplens::Snapshot| it.all_sites().map(|it| it.allocations()).sum::<u64>();
+        let total = |heap: &heaplens::Snapshot| {
+            heap.all_sites().map(|site| site.allocations()).sum::<u64>()
+        };
         assert_eq!(total(&after) - total(&before), 2);
         free(native);
         drop(rusts);
@@ -100,13 +101,15 @@ fn spawning_and_joining_a_thread_loses_nothing() {
                     .stack_size(size)
                     .spawn(thread::current)
             };
-            let threads = Vec::from_iter((0..8).map(spawn));
-            threads.into_iter().for_each(|it| drop(it.unwrap().join()));
+            let threads: Vec<_> = (0..8).map(spawn).collect();
+            threads
+                .into_iter()
+                .for_each(|thread| drop(thread.unwrap().join()));
         }
         assert_unchanged_since(&before);
         let heap = references();
         assert!(
-            heap.instances().all(|it| it.is_lost() == Some(false)),
+            heap.instances().all(|block| block.is_lost() == Some(false)),
             "{heap}"
         );
         check(|| thread::spawn(|| ()).join().unwrap()).assert_no_leak();
@@ -207,14 +210,14 @@ fn a_rust_block_that_only_c_holds_is_not_lost_until_c_loses_it() {
             HOLDER.store(black_box(holder), Ordering::SeqCst);
         };
         let are_lost = || {
-            let look = || {
+            let capture = || {
                 let heap = references();
                 let ours = heap
                     .instances()
-                    .filter(|it| [4001, 4002].contains(&it.size()));
-                Vec::from_iter(ours.map(|it| it.is_lost()))
+                    .filter(|block| [4001, 4002].contains(&block.size()));
+                ours.map(|block| block.is_lost()).collect::<Vec<_>>()
             };
-            thread::spawn(look).join().unwrap()
+            thread::spawn(capture).join().unwrap()
         };
         thread::spawn(hand_over).join().unwrap();
         assert_eq!(are_lost(), [Some(false); 2]);
@@ -227,7 +230,7 @@ fn a_rust_block_that_only_c_holds_is_not_lost_until_c_loses_it() {
 fn check_gives_a_native_leak_its_stack_and_counts_it_once() {
     over_each_allocator(|| {
         let report = check(|| _ = from_c(200));
-        let [finding] = Vec::from_iter(report.findings())[..] else {
+        let [finding] = report.findings().collect::<Vec<_>>()[..] else {
             panic!("{report}");
         };
         let found = (

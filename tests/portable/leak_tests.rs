@@ -100,7 +100,9 @@ fn a_repeated_leak_fails_and_leaves_evidence() {
     let output = output_of("repeated_leak");
     let parts = ["1 failed", "leak: 72 B per iteration", "portable::lose"];
     assert_has(&output, &parts);
-    let folder = output.lines().find_map(|it| it.strip_prefix("evidence: "));
+    let folder = output
+        .lines()
+        .find_map(|line| line.strip_prefix("evidence: "));
     let file = std::path::Path::new(folder.expect(&output)).join("after.heaplens");
     assert!(heaplens::Snapshot::load(file).unwrap().bytes() >= 72);
 }

@@ -30,7 +30,7 @@ fn counters_follow_memory_and_handles() {
             assert!(level(Counter::Virtual) > level(Counter::Resident));
             // It counts neither, and a count that is missing must not read as 0.
             let counts = [Counter::MinorFaults, Counter::Handles];
-            assert_eq!(counts.map(|it| after.counter(it)), [None; 2]);
+            assert_eq!(counts.map(|counter| after.counter(counter)), [None; 2]);
         } else {
             assert!(is_the_block(Counter::Virtual));
             assert!(is_emulated() || rise(Counter::MinorFaults) > 0);
@@ -55,14 +55,22 @@ fn monitored_program() {
 fn a_variable_starts_the_monitor_which_takes_a_snapshot_at_exit() {
     let folder = Scratch::create();
     run(ignored_tests("monitored_program").env("HEAPLENS_DIR", &*folder));
-    let files = Vec::from_iter(fs::read_dir(&*folder).unwrap().map(|it| it.unwrap().path()));
+    let files: Vec<_> = fs::read_dir(&*folder)
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+        .collect();
     let file = |end| {
-        let found = files.iter().find(|it| it.to_string_lossy().ends_with(end));
+        let found = files
+            .iter()
+            .find(|file| file.to_string_lossy().ends_with(end));
         found.unwrap_or_else(|| panic!("no {end} in {files:?}"))
     };
     assert!(fs::metadata(file(".timeline")).unwrap().len() > 0);
     let heap = Snapshot::load(file("exit.heaplens")).unwrap();
-    let leak = heap.instances().find(|it| it.size() == 54_321).unwrap();
+    let leak = heap
+        .instances()
+        .find(|block| block.size() == 54_321)
+        .unwrap();
     assert_eq!(crate::own_functions(leak.frames())[0], "lose");
 }
 
@@ -73,7 +81,7 @@ fn a_variable_starts_the_monitor_which_takes_a_snapshot_at_exit() {
 fn exiting_program() {
     thread_local!(static BLOCKS: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) });
     static STARTED: Barrier = Barrier::new(4);
-    BLOCKS.set(Vec::from_iter((0..20_000).map(|_| vec![0; 1000])));
+    BLOCKS.set((0..20_000).map(|_| vec![0; 1000]).collect::<Vec<_>>());
     for _ in 0..3 {
         thread::spawn(|| {
             black_box(snapshot());

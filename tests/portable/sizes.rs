@@ -1,4 +1,4 @@
-//! A test that loses one block fails, whatever its size, and its clean twin passes.
+//! A test that loses one block fails, whatever its size, and the same test without the leak passes.
 //!
 //! Whether a stale word hides a block is a matter of chance, so this is tried many times: with
 //! `SOAK=n`, n times for each size from 1 to 512 in each of four ways.
@@ -71,7 +71,7 @@ fn block(size: usize) -> Vec<u8> {
     black_box(vec![1; size])
 }
 
-/// A held block costs as much to judge as a lost one, so only some twins have one.
+/// A held block costs as much to judge as a lost one, so only some clean tests have one.
 fn keep_now_and_then(size: usize) {
     if size % 7 == 1 {
         KEPT.lock().unwrap().push(block(size));
@@ -79,11 +79,11 @@ fn keep_now_and_then(size: usize) {
 }
 
 /// Runs some of a batch in one process, and returns what is wrong with their results.
-fn faults(first_size: usize, backtrace: &str, twins: &[&str], numbers: &[usize]) -> Vec<String> {
+fn faults(first_size: usize, backtrace: &str, modules: &[&str], numbers: &[usize]) -> Vec<String> {
     let tests = numbers
         .iter()
-        .flat_map(|&at| twins.iter().map(move |&twin| (twin, at)));
-    let name = |(twin, at): (&str, usize)| format!("{twin}::{}", NAMES[at]);
+        .flat_map(|&at| modules.iter().map(move |&module| (module, at)));
+    let name = |(module, at): (&str, usize)| format!("{module}::{}", NAMES[at]);
     let mut harness = command(env::current_exe().unwrap());
     harness.args(["--ignored", "--test-threads=8", "--exact"]);
     harness
@@ -93,14 +93,14 @@ fn faults(first_size: usize, backtrace: &str, twins: &[&str], numbers: &[usize])
         .env("FIRST_SIZE", first_size.to_string())
         .env("RUST_BACKTRACE", backtrace);
     let (_, output) = outcome(&mut harness);
-    let is_wrong = |&(twin, at): &(&str, usize)| match twin {
+    let is_wrong = |&(module, at): &(&str, usize)| match module {
         "loses" => !output.contains(&format!("leak: {} B lost", first_size + at)),
-        _ => !output.contains(&format!("test {} ... ok", name((twin, at)))),
+        _ => !output.contains(&format!("test {} ... ok", name((module, at)))),
     };
-    let fault = |(twin, at)| {
-        let (size, tests) = (first_size + at, numbers.len() * twins.len());
+    let fault = |(module, at)| {
+        let (size, tests) = (first_size + at, numbers.len() * modules.len());
         format!(
-            "{twin} {size} B, with RUST_BACKTRACE={backtrace} and {tests} in the process:\n{output}"
+            "{module} {size} B, with RUST_BACKTRACE={backtrace} and {tests} in the process:\n{output}"
         )
     };
     tests.filter(is_wrong).map(fault).collect()
@@ -111,20 +111,20 @@ fn assert_all_right(backtrace: &str) {
     let passes = env::var("SOAK").ok().map(|text| text.parse().unwrap());
     let (first_sizes, alone) = match passes {
         Some(passes) => (
-            Vec::from_iter((1..=512).step_by(BATCH)).repeat(passes),
+            (1..=512).step_by(BATCH).collect::<Vec<_>>().repeat(passes),
             BATCH,
         ),
         None => (vec![1], 2),
     };
-    let (all, mut wrong) = (Vec::from_iter(0..BATCH), Vec::new());
+    let (all, mut wrong) = ((0..BATCH).collect::<Vec<_>>(), Vec::new());
     for &first_size in &first_sizes {
         wrong.extend(faults(first_size, backtrace, &["loses", "keeps"], &all));
-        for twin in ["loses", "keeps"] {
-            wrong.extend((0..alone).flat_map(|at| faults(first_size, backtrace, &[twin], &[at])));
+        for module in ["loses", "keeps"] {
+            wrong.extend((0..alone).flat_map(|at| faults(first_size, backtrace, &[module], &[at])));
         }
     }
     let runs = first_sizes.len() * (BATCH + alone);
-    println!("{} wrong in {runs} runs of each twin", wrong.len());
+    println!("{} wrong in {runs} runs of each module", wrong.len());
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
 }
 

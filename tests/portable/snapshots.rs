@@ -34,7 +34,7 @@ fn plant_two_leaks() {
 fn a_planted_leak_is_named() {
     let diff = growth_in(plant_two_leaks);
     assert_eq!((diff.bytes(), diff.blocks()), (3200, 2));
-    let sizes = Vec::from_iter(diff.sites().map(|site| site.bytes()));
+    let sizes: Vec<_> = diff.sites().map(|site| site.bytes()).collect();
     assert_eq!(sizes, [3000, 200]);
 
     let site = diff.sites().next().unwrap();
@@ -152,7 +152,7 @@ fn a_flamegraph_runs_from_the_test_to_the_leak() {
     assert!(
         folded
             .split([';', '\n'])
-            .filter(|it| !it.is_empty())
+            .filter(|frame| !frame.is_empty())
             .all(is_rusts),
         "{folded}"
     );

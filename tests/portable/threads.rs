@@ -106,7 +106,9 @@ fn snapshots_and_busy_threads_lose_no_record() {
         while !workers.iter().all(|worker| worker.is_finished()) {
             black_box(snapshot());
         }
-        workers.into_iter().for_each(|it| it.join().unwrap());
+        workers
+            .into_iter()
+            .for_each(|worker| worker.join().unwrap());
         snapshot()
     });
     assert_eq!((heap.bytes(), heap.blocks()), (4 * 999, 4), "{heap}");

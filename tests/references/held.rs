@@ -127,7 +127,9 @@ fn leaked_references_iterators_and_channels() {
         });
         assert_held!(mpsc::Receiver<Box<[u64; 6]>>, {
             let (sender, receiver) = mpsc::channel();
-            boxes().into_iter().for_each(|it| sender.send(it).unwrap());
+            boxes()
+                .into_iter()
+                .for_each(|boxed| sender.send(boxed).unwrap());
             receiver
         });
     });
@@ -210,9 +212,9 @@ fn collections_that_other_threads_are_changing() {
         let mut vec = VEC.lock().unwrap();
         vec.extend(boxes());
         vec.insert(0, payload());
-        vec.sort_by_key(|it| it.as_ptr().addr().reverse_bits());
-        vec.retain(|it| it.as_ptr().addr() & 64 == 0);
-        vec.drain(..).for_each(|it| drop(black_box(it)));
+        vec.sort_by_key(|block| block.as_ptr().addr().reverse_bits());
+        vec.retain(|block| block.as_ptr().addr() & 64 == 0);
+        vec.drain(..).for_each(|block| drop(black_box(block)));
     };
     let change_maps = || {
         let mut map: std::collections::HashMap<_, _> = (0..).zip(boxes()).collect();

@@ -24,7 +24,7 @@ fn assert_share_is_right(heap: &Snapshot, expected: &[(&str, Mark, &str)], perce
     }
     let certain = expected
         .iter()
-        .filter(|it| it.1.find(heap).is_type_certain())
+        .filter(|case| case.1.find(heap).is_type_certain())
         .count();
     println!("{right} of {} right, {certain} certain", expected.len());
     assert!(right * 100 >= expected.len() * percent);

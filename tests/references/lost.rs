@@ -36,8 +36,10 @@ fn leak(payload: Payload) -> Mark {
 
 #[track_caller]
 fn assert_only_lost(marks: &[Mark], heap: &Snapshot) {
-    let lost = heap.instances().filter(|it| it.is_lost() == Some(true));
-    let lost: Vec<_> = lost.map(|it| it.address()).collect();
+    let lost = heap
+        .instances()
+        .filter(|block| block.is_lost() == Some(true));
+    let lost: Vec<_> = lost.map(|block| block.address()).collect();
     for (index, mark) in marks.iter().enumerate() {
         assert!(
             lost.contains(&mark.find(heap).address()),
@@ -133,7 +135,7 @@ fn a_pointer_left_in_a_slot_that_a_collection_gave_up() {
                 map.remove(&1),
                 tree.remove(&2),
             ]
-            .map(|it| leak(it.unwrap()))
+            .map(|removed| leak(removed.unwrap()))
         });
         assert_only_lost(&marks, &capture());
     });

@@ -67,8 +67,8 @@ fn through_a_variant_in_a_thread_local() {
             path.contains("::STATE of thread ") && path.ends_with(expected),
             "{path}"
         );
-        STATE.with_borrow(|it| {
-            assert!(matches!(it, State::Open { sessions } if sessions.len() == 1))
+        STATE.with_borrow(|state| {
+            assert!(matches!(state, State::Open { sessions } if sessions.len() == 1))
         });
     });
 }

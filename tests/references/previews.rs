@@ -66,6 +66,6 @@ fn only_on_request() {
         assert_eq!(preview(Mark::of(&values.map[&1])), "[(1, true)]");
         let long = preview(Mark::of(&*values.long));
         assert!(long.starts_with("[0, 1, 2, ") && long.ends_with(", ..]") && long.len() < 100);
-        assert!(capture().instances().all(|it| it.preview().is_none()));
+        assert!(capture().instances().all(|block| block.preview().is_none()));
     });
 }

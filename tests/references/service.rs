@@ -59,9 +59,9 @@ fn nearly_everything_has_a_type_and_nothing_is_lost() {
 
         let heap = capture();
         assert_nothing_lost(&heap);
-        let typed = || heap.instances().filter(|it| it.type_name().is_some());
+        let typed = || heap.instances().filter(|block| block.type_name().is_some());
         let (bytes, blocks) = (
-            typed().map(|it| it.size()).sum::<u64>(),
+            typed().map(|block| block.size()).sum::<u64>(),
             typed().count() as u64,
         );
         println!(
@@ -72,7 +72,7 @@ fn nearly_everything_has_a_type_and_nothing_is_lost() {
         assert!(bytes * 100 >= heap.bytes() * 95 && blocks * 100 >= heap.blocks() * 95);
 
         let task = "tokio task of references::service::connection::{async fn}";
-        let is_task = |it: &Instance| it.type_name() == Some(task);
+        let is_task = |block: &Instance| block.type_name() == Some(task);
         assert_eq!(
             heap.instances().filter(is_task).count(),
             CONNECTIONS as usize

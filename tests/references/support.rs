@@ -12,7 +12,8 @@ impl Mark {
 
     #[track_caller]
     pub fn find(self, heap: &Snapshot) -> Instance<'_> {
-        let contains = |it: &Instance| (it.address()..it.address() + it.size()).contains(&!self.0);
+        let contains =
+            |block: &Instance| (block.address()..block.address() + block.size()).contains(&!self.0);
         heap.instances().find(contains).expect("the block is live")
     }
 
@@ -39,14 +40,16 @@ pub fn apart<R>(work: impl FnOnce() -> R) -> R {
 
 #[track_caller]
 pub fn assert_nothing_lost(heap: &Snapshot) {
-    let describe = |it: Instance| {
-        let frames: Vec<_> = it
+    let describe = |block: Instance| {
+        let frames: Vec<_> = block
             .frames()
-            .filter_map(|it| it.function().map(str::to_owned))
+            .filter_map(|frame| frame.function().map(str::to_owned))
             .collect();
-        format!("{} B {:?} {frames:#?}", it.size(), it.type_name())
+        format!("{} B {:?} {frames:#?}", block.size(), block.type_name())
     };
-    let not_held = heap.instances().filter(|it| it.is_lost() != Some(false));
+    let not_held = heap
+        .instances()
+        .filter(|block| block.is_lost() != Some(false));
     let not_held: Vec<_> = not_held.take(3).map(describe).collect();
     assert!(not_held.is_empty(), "{}", not_held.join("\n"));
 }

@@ -9,10 +9,11 @@ const SECONDS: u32 = 60;
 
 /// The same command, killed if it runs away, and with so many MiB of address space.
 pub fn capped(command: &Command, mebibytes: u64) -> Command {
-    let limits = match is_emulated() {
+    let limits = if is_emulated() {
         // The limits would bind the emulator.
-        true => String::new(),
-        false => format!("ulimit -t {SECONDS} && ulimit -v {} && ", mebibytes << 10),
+        String::new()
+    } else {
+        format!("ulimit -t {SECONDS} && ulimit -v {} && ", mebibytes << 10)
     };
     let mut shell = Command::new("sh");
     shell.args(["-c", &format!("{limits}exec \"$@\""), "sh"]);

@@ -19,7 +19,7 @@ impl Answer {
             .set_read_timeout(Some(Duration::from_secs(170)))
             .unwrap();
         stream.read_to_end(&mut bytes).unwrap();
-        let end = bytes.windows(4).position(|it| it == b"\r\n\r\n");
+        let end = bytes.windows(4).position(|window| window == b"\r\n\r\n");
         let body = bytes.split_off(end.expect("an answer has a head") + 4);
         let head = String::from_utf8(bytes).unwrap();
         let status = head.split(' ').nth(1).unwrap().parse().unwrap();

@@ -256,8 +256,8 @@ fn a_block_in_realloc_is_listed_until_another_block_gets_its_memory() {
             allocate(OLD);
             choose(MOVED.0);
             let during = thread::scope(|scope| {
-                // SAFETY: the block is live with this layout, and the new size is not zero.
                 scope.spawn(|| {
+                    // SAFETY: the block is live with this layout, and the new size is not zero.
                     _ = unsafe { tracker.realloc(pointer(OLD.0), layout(OLD.1), MOVED.1) }
                 });
                 inner.meeting.wait();

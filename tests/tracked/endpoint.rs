@@ -208,7 +208,9 @@ fn slow_clients_keep_nobody_out_and_are_sent_away() {
     isolated(|| {
         serving(Monitor::new(), |server| {
             let open = descriptors();
-            let idle = Vec::from_iter((0..100).map(|_| TcpStream::connect(server).unwrap()));
+            let idle: Vec<_> = (0..100)
+                .map(|_| TcpStream::connect(server).unwrap())
+                .collect();
             ask(server, "GET /metrics", "").ok();
             ask(server, "GET /snapshot", "").ok();
             assert!(descriptors() <= open + idle.len() + 33);
@@ -240,12 +242,14 @@ fn captures_past_the_limit_are_refused_while_metrics_are_served() {
     isolated(|| {
         let request = "GET /snapshot HTTP/1.1\r\nHost: localhost\r\n\r\n";
         // It takes far longer to encode these than to read twenty requests.
-        let _blocks = black_box(Vec::from_iter((0..100_000).map(Box::new)));
+        let _blocks = black_box((0..100_000).map(Box::new).collect::<Vec<_>>());
         serving(Monitor::new(), |server| {
-            let clients = Vec::from_iter((0..20).map(|_| send(server, request)));
+            let clients: Vec<_> = (0..20).map(|_| send(server, request)).collect();
             ask(server, "GET /metrics", "").ok();
-            let mut statuses =
-                Vec::from_iter(clients.into_iter().map(|it| Answer::read(it).status));
+            let mut statuses: Vec<_> = clients
+                .into_iter()
+                .map(|client| Answer::read(client).status)
+                .collect();
             statuses.sort();
             statuses.dedup();
             assert_eq!(statuses, [200, 429]);

@@ -42,7 +42,7 @@ fn a_number_that_the_program_takes_over_is_left_to_it() {
             // SAFETY: closes the endpoint's socket, which it must survive.
             assert_eq!(unsafe { libc::dup2(own.as_raw_fd(), number) }, number);
             let client = TcpStream::connect(own.local_addr().unwrap()).unwrap();
-            let listens = |it| listens_on(it, server);
+            let listens = |descriptor| listens_on(descriptor, server);
             wait_until(|| (0..64).any(listens));
             ask(server, "GET /metrics", "").ok();
             own.set_nonblocking(true).unwrap();

@@ -159,13 +159,15 @@ fn stacks_without_number_take_bounded_memory_and_keep_their_functions() {
         let _kept = (parse(u64::MAX), known_site(20));
         let heap = snapshot();
         for (bytes, is_cut) in [(10, true), (20, false)] {
-            let mut sites = heap.sites().filter(|it| passes_through(it, "known_site"));
-            let site = sites.find(|it| it.bytes() == bytes).unwrap();
+            let mut sites = heap
+                .sites()
+                .filter(|site| passes_through(site, "known_site"));
+            let site = sites.find(|site| site.bytes() == bytes).unwrap();
             assert_eq!(site.is_truncated(), is_cut);
             assert_eq!(passes_through(&site, "halfway"), is_cut);
-            let mut functions = site.frames().filter_map(|it| it.function());
+            let mut functions = site.frames().filter_map(|frame| frame.function());
             assert!(
-                functions.any(|it| it.contains("stacks_without_number")),
+                functions.any(|name| name.contains("stacks_without_number")),
                 "{heap:#}"
             );
         }

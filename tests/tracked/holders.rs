@@ -58,14 +58,13 @@ fn a_session_map_is_the_one_suspect() {
         let path =
             "static tracked::holders::SESSIONS -> HashMap<u64, Session>[].history -> Vec<u64>";
         for suspects in [
-            Vec::from_iter(loaded.suspects()),
-            Vec::from_iter(diff.suspects()),
+            loaded.suspects().collect::<Vec<_>>(),
+            diff.suspects().collect::<Vec<_>>(),
         ] {
-            let found = Vec::from_iter(
-                suspects
-                    .iter()
-                    .map(|it| (it.collection(), it.path_to_root().to_string())),
-            );
+            let found: Vec<_> = suspects
+                .iter()
+                .map(|suspect| (suspect.collection(), suspect.path_to_root().to_string()))
+                .collect();
             assert_eq!(
                 found,
                 [("HashMap<u64, Session>", path.to_owned())],
@@ -86,7 +85,9 @@ fn a_session_map_is_the_one_suspect() {
             "{after}"
         );
         assert!(
-            after.instances().all(|it| it.is_lost() == Some(false)),
+            after
+                .instances()
+                .all(|block| block.is_lost() == Some(false)),
             "{after}"
         );
         let grown = diff.types().next().unwrap();
@@ -98,7 +99,7 @@ fn a_session_map_is_the_one_suspect() {
         assert_eq!(
             histories
                 .instances()
-                .filter(|it| it.snapshots_survived() == 1)
+                .filter(|block| block.snapshots_survived() == 1)
                 .count(),
             1000
         );
@@ -146,17 +147,20 @@ fn an_rc_cycle_is_lost_and_a_weak_one_is_freed() {
         assert_eq!((weak.blocks(), weak.cycles().len()), (0, 0), "{weak}");
 
         let heap = scope.run(|| (make_family(true), traced()).1);
-        let blocks = heap.instances().map(|it| (it.is_lost(), it.scope_name()));
+        let blocks = heap
+            .instances()
+            .map(|block| (block.is_lost(), block.scope_name()));
         assert!(blocks.eq([(Some(true), Some("family")); 2]), "{heap}");
-        let ring = match cfg!(debug_assertions) {
-            true => "Rc<Child>._parent -> Rc<Parent>.child -> (the first again)",
-            false => "Rc<Child>?._parent -> Rc<Parent>?.child -> (the first again)",
+        let ring = if cfg!(debug_assertions) {
+            "Rc<Child>._parent -> Rc<Parent>.child -> (the first again)"
+        } else {
+            "Rc<Child>?._parent -> Rc<Parent>?.child -> (the first again)"
         };
         let cycles = heap
             .cycles()
-            .map(|it| (it.to_string(), it.is_lost(), it.bytes()));
+            .map(|cycle| (cycle.to_string(), cycle.is_lost(), cycle.bytes()));
         assert_eq!(
-            Vec::from_iter(cycles),
+            cycles.collect::<Vec<_>>(),
             [(ring.to_owned(), Some(true), heap.bytes())]
         );
         let text = heap.to_string();
@@ -226,9 +230,10 @@ fn a_queue_of_wakers_is_blamed_for_finished_tasks() {
             "{path}"
         );
         // Behind a waker's raw pointer, optimised code gives only a guess.
-        let end = match cfg!(debug_assertions) {
-            true => "Arc<Task>.output -> Vec<u8>",
-            false => "Arc<Task>?.output -> Vec<u8>?",
+        let end = if cfg!(debug_assertions) {
+            "Arc<Task>.output -> Vec<u8>"
+        } else {
+            "Arc<Task>?.output -> Vec<u8>?"
         };
         assert!(path.ends_with(end), "{path}");
     });
@@ -286,7 +291,7 @@ fn only_a_file_with_contents_holds_a_secret() {
             assert_eq!(secret.as_bytes().windows(8).any(is_in_file), contents);
             let loaded = Snapshot::load(scratch.join("heap")).unwrap();
             let preview = instance_at(&loaded, secret.as_ptr()).unwrap().preview();
-            assert_eq!(preview.is_some_and(|it| it.contains(&secret)), contents);
+            assert_eq!(preview.is_some_and(|text| text.contains(&secret)), contents);
         }
     });
 }
@@ -314,7 +319,7 @@ fn blocks_planted_at_known_times_land_in_their_generations() {
         ] {
             let home = heap
                 .generations()
-                .find(|it| it.types().any(|ty| ty.name() == name));
+                .find(|generation| generation.types().any(|ty| ty.name() == name));
             let ages = home.expect(name).ages();
             assert!(
                 earliest - born < ages.end.saturating_add(COARSENESS),
@@ -342,6 +347,10 @@ fn references_can_be_switched_off_and_a_wrong_setting_is_named() {
         };
         assert!(error.to_string().contains(expected), "{error}");
         assert_eq!(error.is_unavailable(), is_off);
-        assert!(snapshot().instances().all(|it| it.is_lost().is_none()));
+        assert!(
+            snapshot()
+                .instances()
+                .all(|block| block.is_lost().is_none())
+        );
     });
 }

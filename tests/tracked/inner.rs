@@ -11,9 +11,10 @@ use mimalloc::MiMalloc;
 #[track_caller]
 pub fn over_each_allocator(body: impl FnOnce()) {
     // A sanitizer knows nothing of mimalloc's blocks, nor of the order in which threads get them.
-    let names: &[_] = match is_sanitized() {
-        true => &["system"],
-        false => &["system", "mimalloc"],
+    let names: &[_] = if is_sanitized() {
+        &["system"]
+    } else {
+        &["system", "mimalloc"]
     };
     Isolation::for_each("INNER_ALLOCATOR", names).run(body);
 }

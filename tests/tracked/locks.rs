@@ -43,7 +43,7 @@ fn thousands_of_threads_end_together() {
         assert!(
             snapshot()
                 .instances()
-                .all(|it| !was_allocated_in(&it, "known_site"))
+                .all(|block| !was_allocated_in(&block, "known_site"))
         );
     });
 }

@@ -74,9 +74,9 @@ fn running_totals_outlast_more_stacks_than_a_thread_keeps() {
         let after = snapshot();
         let totals = after
             .all_sites()
-            .map(|it| (it.allocated_bytes(), it.allocations()));
+            .map(|site| (site.allocated_bytes(), site.allocations()));
         let ours = totals.filter(|&(bytes, blocks)| bytes == 777 * blocks);
-        assert_eq!(ours.map(|it| it.1).sum::<u64>(), PATHS);
+        assert_eq!(ours.map(|totals| totals.1).sum::<u64>(), PATHS);
     });
 }
 
@@ -92,7 +92,7 @@ fn stacks_that_read_the_same_keep_their_own_running_totals() {
             .all_sites()
             .filter(|site| crate::support::passes_through(site, "first_site"));
         let totals = alike.map(|site| (site.bytes(), site.allocated_bytes(), site.allocations()));
-        assert_eq!(Vec::from_iter(totals), [(0, 100, 1), (20, 20, 1)]);
+        assert_eq!(totals.collect::<Vec<_>>(), [(0, 100, 1), (20, 20, 1)]);
     });
 }
 

@@ -45,7 +45,7 @@ fn estimates_of_small_and_large_blocks_have_no_bias() {
         assert_eq!(only_site(&heap, "exact").bytes(), 100);
         let passed = heap
             .all_sites()
-            .find(|it| passes_through(it, "passing"))
+            .find(|site| passes_through(site, "passing"))
             .unwrap();
         assert_eq!(passed.bytes(), 0);
         assert_near(passed.allocated_bytes(), 9_600_000);
@@ -55,9 +55,9 @@ fn estimates_of_small_and_large_blocks_have_no_bias() {
         assert_near(heap.bytes(), truth);
         assert_near(heap.counter(Counter::HeapBytes).unwrap(), truth);
         assert_near(heap.counter(Counter::HeapPeak).unwrap(), truth);
-        assert_eq!(heap.types().map(|it| it.bytes()).sum::<u64>(), heap.bytes());
+        assert_eq!(heap.types().map(|ty| ty.bytes()).sum::<u64>(), heap.bytes());
         assert_eq!(
-            heap.sites().map(|it| it.blocks()).sum::<u64>(),
+            heap.sites().map(|site| site.blocks()).sum::<u64>(),
             heap.blocks()
         );
         assert!(heap.instances().len() < 15_000);

@@ -66,7 +66,7 @@ fn an_outer_scope_keeps_the_totals_of_recycled_inner_ones() {
 }
 
 #[test]
-fn an_heirs_recycled_scopes_count_once_it_has_ended() {
+fn a_spawned_threads_recycled_scopes_count_once_it_has_ended() {
     isolated(|| {
         let requests = || (0..1000).for_each(|_| drop(measure(|| block(100_000))));
         let ((), usage) = measure(|| thread::spawn(requests).join().unwrap());

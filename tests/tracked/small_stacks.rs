@@ -75,9 +75,12 @@ fn a_threads_variables_hold_while_heaplens_works_for_it() {
                 let kept = black_box(vec![0u8; 7001]);
                 for _ in 0..3 {
                     let heap = with_references();
-                    let mut blocks = heap.instances().filter(|it| it.size() == 7001).peekable();
+                    let mut blocks = heap
+                        .instances()
+                        .filter(|block| block.size() == 7001)
+                        .peekable();
                     assert!(blocks.peek().is_some());
-                    assert!(blocks.all(|it| it.is_lost() != Some(true)), "{heap}");
+                    assert!(blocks.all(|block| block.is_lost() != Some(true)), "{heap}");
                 }
                 drop(kept);
             })

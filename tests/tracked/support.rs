@@ -41,9 +41,12 @@ pub fn passes_through(site: &Site<'_>, function: &str) -> bool {
 
 /// Whether the last part of a path is `function`, before the generic arguments of a v0 name.
 fn is_named(path: Option<&str>, function: &str) -> bool {
-    let plain = path.and_then(|path| match path.ends_with('>') {
-        true => path.split("::<").next(),
-        false => Some(path),
+    let plain = path.and_then(|path| {
+        if path.ends_with('>') {
+            path.split("::<").next()
+        } else {
+            Some(path)
+        }
     });
     plain.and_then(|path| path.rsplit("::").next()) == Some(function)
 }

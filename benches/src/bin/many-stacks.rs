@@ -77,7 +77,7 @@ fn churn(slots: &mut [Option<Held>], seed: usize, stacks: usize) {
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let arguments = Vec::from_iter(env::args().skip(1));
+    let arguments: Vec<_> = env::args().skip(1).collect();
     let [folder, snapshots, blocks, stacks] = &arguments[..] else {
         return Err("usage: many-stacks FOLDER SNAPSHOTS BLOCKS STACKS".into());
     };
@@ -89,7 +89,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     );
     fs::create_dir_all(&folder)?;
 
-    let mut slots = Vec::from_iter((0..blocks).map(|_| None));
+    let mut slots: Vec<_> = (0..blocks).map(|_| None).collect();
     for round in 0..snapshots {
         thread::scope(|threads| {
             for (number, share) in slots.chunks_mut(blocks.div_ceil(THREADS)).enumerate() {

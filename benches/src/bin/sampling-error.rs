@@ -19,7 +19,10 @@ fn allocated_bytes() -> HashMap<String, u64> {
     let mut totals = HashMap::new();
     for site in heaplens::snapshot().all_sites() {
         let is_libraries = |file: &str| file.contains("/registry/") || file.contains("workloads/");
-        if let Some(frame) = site.frames().find(|it| it.file().is_some_and(is_libraries)) {
+        if let Some(frame) = site
+            .frames()
+            .find(|frame| frame.file().is_some_and(is_libraries))
+        {
             *totals
                 .entry(frame.function().unwrap_or_default().to_owned())
                 .or_default() += site.allocated_bytes();
@@ -35,7 +38,7 @@ fn main() {
     black_box(workloads::run(&name, rounds));
     let twice = allocated_bytes();
     let least = exact.values().sum::<u64>() / 20;
-    let mut top = Vec::from_iter(exact.iter().filter(|(_, bytes)| **bytes >= least));
+    let mut top: Vec<_> = exact.iter().filter(|(_, bytes)| **bytes >= least).collect();
     top.sort_by_key(|(_, bytes)| std::cmp::Reverse(**bytes));
     top.truncate(3);
     // What a channel allocates depends on scheduling, so no other run has its exact figure.

@@ -12,7 +12,7 @@ const STACK_BYTES: usize = 64 << 10;
 
 /// `scope` runs its argument in a scope, if the program has those.
 pub fn main(scope: fn(&dyn Fn() -> u64) -> u64) {
-    let arguments = Vec::from_iter(std::env::args());
+    let arguments: Vec<_> = std::env::args().collect();
     let threads = arguments[2].parse().unwrap();
     // The tracker's start-up is no thread's cost.
     black_box(vec![0u8; 100]);
@@ -31,7 +31,11 @@ pub fn main(scope: fn(&dyn Fn() -> u64) -> u64) {
 fn meet(threads: usize) -> u64 {
     let barrier = Barrier::new(threads);
     let work = || {
-        let blocks = black_box(Vec::from_iter((1..=10).map(|it| vec![0u8; it * 16])));
+        let blocks = black_box(
+            (1..=10)
+                .map(|step| vec![0u8; step * 16])
+                .collect::<Vec<_>>(),
+        );
         barrier.wait();
         blocks.len() as u64
     };
@@ -44,8 +48,11 @@ fn meet(threads: usize) -> u64 {
                 std::process::exit(2)
             })
         };
-        let handles = Vec::from_iter((0..threads).map(spawn));
-        handles.into_iter().map(|it| it.join().unwrap()).sum()
+        let handles: Vec<_> = (0..threads).map(spawn).collect();
+        handles
+            .into_iter()
+            .map(|handle| handle.join().unwrap())
+            .sum()
     })
 }
 

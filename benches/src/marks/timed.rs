@@ -51,7 +51,7 @@ fn allocated(_: &mut Pool) {
 }
 
 pub fn main() {
-    let arguments = Vec::from_iter(std::env::args());
+    let arguments: Vec<_> = std::env::args().collect();
     let step = match arguments[1].as_str() {
         "marked" => marked,
         "unmarked" => unmarked,

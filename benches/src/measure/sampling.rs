@@ -43,7 +43,11 @@ fn run(
         .to_vec(),
     ];
     let (mut slowdowns, mut worst_error) = ([Vec::new(), Vec::new()], 0f64);
-    for workload in options.workloads.iter().filter(|it| it.is_realistic) {
+    for workload in options
+        .workloads
+        .iter()
+        .filter(|workload| workload.is_realistic)
+    {
         eprintln!("timing {} (sampling)", workload.name);
         let rounds = options.scaled(workload.rounds(Program::Heaplens, profile));
         let run = |program, rounds| programs.run(program, profile, workload.name, rounds);
@@ -51,7 +55,7 @@ fn run(
         for turn in 0..options.repeats * RUNS_PER_REPEAT {
             // Each takes each place in the order.
             let mut seconds = [0.0; 3];
-            for at in [turn, turn + 1, turn + 2].map(|it| it % 3) {
+            for at in [turn, turn + 1, turn + 2].map(|place| place % 3) {
                 let program = [Program::Untracked, Program::Paused, Program::Sampled][at];
                 seconds[at] = run(program, rounds)?.elapsed.as_secs_f64();
             }

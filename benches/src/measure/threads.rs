@@ -29,7 +29,7 @@ fn run(
     profile: Profile,
     report: &mut Report,
 ) -> Result<()> {
-    let counts = COUNTS.map(|it| options.scaled(it));
+    let counts = COUNTS.map(|count| options.scaled(count));
     let mut micros = RUNS.map(|_| COUNTS.map(|_| Vec::new()));
     for _ in 0..options.repeats {
         for (column, threads) in counts.into_iter().enumerate() {
@@ -41,17 +41,17 @@ fn run(
     }
     let [untracked, tracked @ ..] = micros.map(|row| row.map(|times| median(&times)));
     let row = |name: &str, cells: [String; COUNTS.len()]| {
-        Vec::from_iter([name.into()].into_iter().chain(cells))
+        [name.into()].into_iter().chain(cells).collect::<Vec<_>>()
     };
     let profile = profile.name();
     let heading = format!("Processor time for each thread, {profile}");
     let mut rows = vec![
-        row(&heading, counts.map(|it| it.to_string())),
-        row(RUNS[0].0, untracked.map(|it| format!("{it:.0} µs"))),
+        row(&heading, counts.map(|count| count.to_string())),
+        row(RUNS[0].0, untracked.map(|micros| format!("{micros:.0} µs"))),
     ];
     for ((name, ..), times) in RUNS[1..].iter().zip(tracked) {
         let ratios = std::array::from_fn(|at| times[at] / untracked[at]);
-        rows.push(row(name, ratios.map(|it| format!("{it:.2}x"))));
+        rows.push(row(name, ratios.map(|ratio| format!("{ratio:.2}x"))));
         let worst = ratios[FEW + 1..].iter().copied().fold(0.0, f64::max);
         let few = counts[FEW];
         let measure =

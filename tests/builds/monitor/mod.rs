@@ -28,10 +28,10 @@ fn program() -> &'static Path {
     BUILT.get_or_init(|| crate::shared_program("monitored"))
 }
 
-fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+fn eventually<T>(what: &str, mut poll: impl FnMut() -> Option<T>) -> T {
     let start = Instant::now();
     loop {
-        if let Some(found) = look() {
+        if let Some(found) = poll() {
             return found;
         }
         assert!(start.elapsed() < PATIENCE, "still no {what}");

@@ -27,7 +27,7 @@ impl Edited {
             objcopy.arg(format!("--dump-section={name}={name}"));
         }
         run(objcopy.arg(original).arg(&program).current_dir(&*folder));
-        let sections = names.filter_map(|it| Some((it, fs::read(folder.join(it)).ok()?)));
+        let sections = names.filter_map(|name| Some((name, fs::read(folder.join(name)).ok()?)));
         Self {
             sections: sections.collect(),
             folder,
@@ -46,7 +46,12 @@ impl Edited {
     }
 
     fn section(&mut self, name: &str) -> &mut Vec<u8> {
-        &mut self.sections.iter_mut().find(|it| it.0 == name).unwrap().1
+        &mut self
+            .sections
+            .iter_mut()
+            .find(|section| section.0 == name)
+            .unwrap()
+            .1
     }
 
     pub fn has(&mut self, text: &str) -> bool {
@@ -56,8 +61,12 @@ impl Edited {
     /// The two are equally long. Returns how often it was found.
     pub fn replace(&mut self, old: &str, new: &str) -> usize {
         let mut count = 0;
-        for (_, bytes) in self.sections.iter_mut().filter(|it| NAMES.contains(&it.0)) {
-            for at in Vec::from_iter(memchr::memmem::find_iter(bytes, old)) {
+        for (_, bytes) in self
+            .sections
+            .iter_mut()
+            .filter(|section| NAMES.contains(&section.0))
+        {
+            for at in memchr::memmem::find_iter(bytes, old).collect::<Vec<_>>() {
                 bytes[at..at + old.len()].copy_from_slice(new.as_bytes());
                 count += 1;
             }
@@ -69,8 +78,11 @@ impl Edited {
     fn for_each_own_unit(&mut self, mut edit: impl FnMut(&mut Self, UnitRef<Reader>)) {
         let sections = self.sections.clone();
         let load = |id: gimli::SectionId| {
-            let section = sections.iter().find(|it| it.0 == id.name());
-            gimli::Result::Ok(Reader::new(section.map_or(&[], |it| &it.1), LittleEndian))
+            let section = sections.iter().find(|section| section.0 == id.name());
+            gimli::Result::Ok(Reader::new(
+                section.map_or(&[], |section| &section.1),
+                LittleEndian,
+            ))
         };
         let dwarf = Dwarf::load(load).unwrap();
         let mut headers = dwarf.units();
@@ -78,7 +90,7 @@ impl Edited {
             let unit = dwarf.unit(header).unwrap();
             if unit
                 .name
-                .is_some_and(|it| it.to_string_lossy().contains("toolchain.rs"))
+                .is_some_and(|name| name.to_string_lossy().contains("toolchain.rs"))
             {
                 edit(self, unit.unit_ref(&dwarf));
             }
@@ -134,7 +146,7 @@ fn entries_named(unit: UnitRef<Reader>, tag: gimli::DwTag, wanted: &str) -> Vec<
         let name = entry
             .attr_value(gimli::DW_AT_name)
             .filter(|_| entry.tag() == tag);
-        if name.is_some_and(|it| unit.attr_string(it).unwrap().slice() == wanted.as_bytes()) {
+        if name.is_some_and(|name| unit.attr_string(name).unwrap().slice() == wanted.as_bytes()) {
             found.push(entry.offset().0);
         }
     }

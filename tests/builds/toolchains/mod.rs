@@ -38,12 +38,15 @@ fn assert_right(tests: &mut Command) {
     let source = fs::read_to_string(fixture("toolchain.rs")).unwrap();
     let line = source
         .lines()
-        .position(|it| it.ends_with("allocating line."));
+        .position(|line| line.ends_with("allocating line."));
     let allocated = output
         .lines()
-        .find(|it| it.contains("allocated  program::handle "));
+        .find(|line| line.contains("allocated  program::handle "));
     let place = format!("toolchain.rs:{}", line.unwrap() + 1);
-    assert!(allocated.is_some_and(|it| it.ends_with(&place)), "{output}");
+    assert!(
+        allocated.is_some_and(|line| line.ends_with(&place)),
+        "{output}"
+    );
     for part in [
         "2 passed; 3 failed",
         "passes_printing ... ok",
@@ -71,7 +74,7 @@ fn a_standard_library_in_a_distributions_folder() {
     let version = printed_by("rustc", &["-vV"]);
     let commit = version
         .lines()
-        .find_map(|it| it.strip_prefix("commit-hash: "));
+        .find_map(|line| line.strip_prefix("commit-hash: "));
     let (mut program, official) = (Edited::of(&PROGRAM), format!("/rustc/{}", commit.unwrap()));
     let debians = format!("{:0<1$}", "/usr/src/rustc-1.", official.len());
     // A distribution's own toolchain needs no edit.

@@ -153,8 +153,8 @@ fn a_timeout_ends_between_captures_and_never_early() {
                 (wait(&theirs, time), start.elapsed())
             })
         };
-        let waiters = Vec::from_iter(all_waits().into_iter().map(start));
-        while waiters.iter().any(|it| !it.is_finished()) {
+        let waiters: Vec<_> = all_waits().into_iter().map(start).collect();
+        while waiters.iter().any(|waiter| !waiter.is_finished()) {
             capture();
         }
         for (at, waiter) in waiters.into_iter().enumerate() {
@@ -178,7 +178,7 @@ fn the_time_before_a_capture_counts() {
         thread::sleep(Duration::from_secs(4));
         capture();
         start(sleep, 3).join().unwrap();
-        assert_eq!(early.map(|it| it.is_finished()), [true; 4]);
+        assert_eq!(early.map(|waiter| waiter.is_finished()), [true; 4]);
     });
 }
 
@@ -204,7 +204,9 @@ fn short_calls_in_a_row_never_fail() {
             capture();
         }
         IS_OVER.store(true, SeqCst);
-        threads.into_iter().for_each(|it| it.join().unwrap());
+        threads
+            .into_iter()
+            .for_each(|thread| thread.join().unwrap());
     });
 }
 
@@ -300,7 +302,7 @@ fn the_main_thread_still_gets_the_signals_of_the_process() {
             capture();
         }
         // Any thread that returns from the kernel may take one that the main thread has yet to.
-        let [elsewhere, on_main] = COUNTS.each_ref().map(|it| it.load(SeqCst));
+        let [elsewhere, on_main] = COUNTS.each_ref().map(|count| count.load(SeqCst));
         assert!(
             elsewhere * 20 < on_main,
             "{elsewhere} elsewhere, {on_main} on the main thread"

@@ -130,9 +130,10 @@ fn a_refused_clone_is_replaced_by_a_fork_or_explained() {
 fn children() -> Vec<i32> {
     let parent = format!("\nPPid:\t{}\n", std::process::id());
     let names = fs::read_dir("/proc").unwrap().flatten();
-    let ids = names.filter_map(|it| it.file_name().to_str()?.parse().ok());
+    let ids = names.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
     ids.filter(|id| {
-        fs::read_to_string(format!("/proc/{id}/status")).is_ok_and(|it| it.contains(&parent))
+        fs::read_to_string(format!("/proc/{id}/status"))
+            .is_ok_and(|status| status.contains(&parent))
     })
     .collect()
 }
@@ -147,7 +148,7 @@ fn await_clone() -> i32 {
 }
 
 #[test]
-fn the_clone_holds_no_file_and_is_no_stranger_to_wait() {
+fn the_clone_holds_no_file_and_is_invisible_to_wait() {
     isolated(|| {
         let path = std::env::current_exe().unwrap();
         let rounds_within_a_capture = || loop {

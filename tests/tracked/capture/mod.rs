@@ -18,7 +18,7 @@ fn capture() -> Snapshot {
 /// Whether the one block of that size is lost.
 #[track_caller]
 fn is_lost(heap: &Snapshot, size: usize) -> Option<bool> {
-    let mut blocks = heap.instances().filter(|it| it.size() == size as u64);
+    let mut blocks = heap.instances().filter(|block| block.size() == size as u64);
     let block = blocks.next().expect("a block of that size");
     assert!(blocks.next().is_none(), "several blocks of {size} bytes");
     block.is_lost()

@@ -53,14 +53,20 @@ fn busy_threads_lose_nothing() {
     isolated(|| {
         *CHAIN.lock().unwrap() = (0..50).fold(None, |next, _| Some(Box::new(Link(next))));
         let check = || {
-            let rounds = match is_emulated() {
-                true => repetitions(2, 40),
-                false => repetitions(dev_or_release(20, 200), 200),
+            let rounds = if is_emulated() {
+                repetitions(2, 40)
+            } else {
+                repetitions(dev_or_release(20, 200), 200)
             };
             for round in 0..rounds {
                 let heap = capture();
                 for block in heap.instances() {
-                    let frames = || block.frames().map(|it| it.to_string()).collect::<Vec<_>>();
+                    let frames = || {
+                        block
+                            .frames()
+                            .map(|frame| frame.to_string())
+                            .collect::<Vec<_>>()
+                    };
                     assert_eq!(
                         block.is_lost(),
                         Some(false),
@@ -91,13 +97,13 @@ fn shared_and_read_only_mappings_hold_their_blocks() {
         // SAFETY: each writes within a new mapping.
         unsafe {
             // Too large to search, but for its pages that exist.
-            leak(7001, |it| {
+            leak(7001, |address| {
                 let shared = libc::mmap(ptr::null_mut(), 4 << 30, access, flags, -1, 0);
-                *shared.cast::<usize>().add(1 << 24) = it;
+                *shared.cast::<usize>().add(1 << 24) = address;
             });
-            leak(7002, |it| {
+            leak(7002, |address| {
                 let sealed = map(1 << 20);
-                *sealed.add(9999) = it;
+                *sealed.add(9999) = address;
                 assert_eq!(libc::mprotect(sealed.cast(), 1 << 20, libc::PROT_READ), 0);
             });
         }
@@ -126,7 +132,7 @@ fn every_kind_of_root_holds_its_block() {
             });
             for (size, key) in [(7003, keys[0]), (7004, keys[39])] {
                 // SAFETY: the key exists.
-                let set = |it| _ = unsafe { libc::pthread_setspecific(key, it as _) };
+                let set = |address| _ = unsafe { libc::pthread_setspecific(key, address as _) };
                 plant(size, set);
             }
             let mut suspended = corosensei::Coroutine::new(|yielder, ()| {
@@ -152,13 +158,13 @@ fn every_kind_of_root_holds_its_block() {
             // Only now, or `hold` could be given a stack with stale copies of these addresses.
             // SAFETY: each writes within memory that it has just been given.
             unsafe {
-                leak(7007, |it| {
-                    *black_box(libc::malloc(64)).cast::<usize>().add(3) = it
+                leak(7007, |address| {
+                    *black_box(libc::malloc(64)).cast::<usize>().add(3) = address
                 });
-                leak(7008, |it| {
-                    *black_box(libc::malloc(1 << 20)).cast::<usize>().add(9999) = it
+                leak(7008, |address| {
+                    *black_box(libc::malloc(1 << 20)).cast::<usize>().add(9999) = address
                 });
-                leak(7009, |it| *map(64 << 20).add(1 << 20) = it);
+                leak(7009, |address| *map(64 << 20).add(1 << 20) = address);
             }
             leak(7010, |_| ());
             let heap = capture();
@@ -192,7 +198,7 @@ fn an_arc_that_c_code_was_given_is_held() {
         thread::spawn(give).join().unwrap();
         let heap = capture();
         assert!(
-            heap.instances().all(|it| it.is_lost() == Some(false)),
+            heap.instances().all(|block| block.is_lost() == Some(false)),
             "{heap}"
         );
     });
@@ -260,7 +266,7 @@ fn the_first_chunk_that_a_c_thread_gets_can_hold_a_block() {
         leak(7002, |_| ());
         let heap = capture();
         assert_eq!(
-            [7001, 7002].map(|it| is_lost(&heap, it)),
+            [7001, 7002].map(|size| is_lost(&heap, size)),
             [Some(false), Some(true)]
         );
     });

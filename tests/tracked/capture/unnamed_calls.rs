@@ -27,10 +27,12 @@ impl Sleeper {
     /// # Safety
     /// The call may be made with these arguments, for as long as the process lives.
     unsafe fn start(number: i64, arguments: &[usize]) -> Self {
-        let [a, b, c, d, e, f] = std::array::from_fn(|at| arguments.get(at).map_or(0, |it| *it));
+        let [a, b, c, d, e, f] =
+            std::array::from_fn(|at| arguments.get(at).map_or(0, |word| *word));
         let (result, (tell, told)) = (Arc::new(OnceLock::new()), mpsc::channel());
         let theirs = result.clone();
-        // SAFETY: the caller's promise; `gettid` has no precondition.
+        // SAFETY: the arguments stay valid for this call while the process lives, so each retry is
+        // sound too. `gettid` has no precondition.
         thread::spawn(move || unsafe {
             tell.send(libc::gettid()).unwrap();
             theirs.set(loop {
@@ -151,8 +153,8 @@ fn a_call_that_was_stopped_and_continued_goes_on() {
             while grep -qv ') T ' /proc/$0/task/*/stat; do sleep 0.01; done
             kill -CONT $0";
         run(Command::new("sh").args(["-c", script, &std::process::id().to_string()]));
-        let continued = all().filter(|it| it.number != libc::SYS_ppoll);
-        continued.for_each(|it| it.await_call(libc::SYS_restart_syscall));
+        let continued = all().filter(|sleeper| sleeper.number != libc::SYS_ppoll);
+        continued.for_each(|sleeper| sleeper.await_call(libc::SYS_restart_syscall));
 
         assert_eq!(is_lost(&capture(), 7001), Some(true));
         all().for_each(Sleeper::assert_sleeps_on);
@@ -202,7 +204,7 @@ fn the_usual_waits_go_on_after_setuid() {
             }
         }
         ours.write_all(b"x").unwrap();
-        epolls.iter().for_each(|it| it.0.assert_returns_one());
+        epolls.iter().for_each(|epoll| epoll.0.assert_returns_one());
     });
 }
 

@@ -42,7 +42,8 @@ fn an_arena_counts_once_and_a_reset_or_drop_leaves_its_sibling_alone() {
         }
         for_b(&other);
         assert_eq!(change_since(&before), (5001 * 64, 5001));
-        let reserved = [&one, &other].map(|it| it.0.allocated_bytes_including_metadata() as u64);
+        let reserved =
+            [&one, &other].map(|arena| arena.0.allocated_bytes_including_metadata() as u64);
         assert_eq!(figures("arena")[2], reserved.iter().sum::<u64>());
         let with_cached = Capture::new().count_cached(true).take().unwrap();
         assert_eq!(
@@ -82,7 +83,7 @@ fn an_arena_that_is_reset_is_no_leak_and_one_that_is_not_is() {
         assert_eq!(report.verdict(), Verdict::Clean, "{report}");
 
         let report = Check::new().max_iterations(4000).run(|| _ = for_b(&arena));
-        let [finding] = Vec::from_iter(report.findings())[..] else {
+        let [finding] = report.findings().collect::<Vec<_>>()[..] else {
             panic!("{report}");
         };
         assert_eq!(
@@ -115,7 +116,7 @@ fn paths_lead_to_an_arenas_blocks_and_through_them() {
             // SAFETY: the arena is never reset, nor dropped.
             *FIRST.lock().unwrap() = Some(unsafe { &*first });
             ARENAS.lock().unwrap().push(arena);
-            [first.addr(), note_at, unreferenced.addr()].map(|it| !it)
+            [first.addr(), note_at, unreferenced.addr()].map(|address| !address)
         })
         .join()
         .unwrap();
@@ -132,7 +133,7 @@ fn paths_lead_to_an_arenas_blocks_and_through_them() {
             path(unreferenced)
         );
         assert!(
-            heap.instances().all(|it| it.is_lost() == Some(false)),
+            heap.instances().all(|block| block.is_lost() == Some(false)),
             "{heap}"
         );
     });
@@ -155,7 +156,9 @@ fn a_slot_that_is_never_given_back_is_lost_though_its_slab_is_held() {
         std::thread::spawn(fill).join().unwrap();
         let heap = Capture::new().references(true).take().unwrap().heap("slab");
         assert_eq!(
-            Vec::from_iter(heap.instances().map(|it| it.is_lost())),
+            heap.instances()
+                .map(|block| block.is_lost())
+                .collect::<Vec<_>>(),
             [Some(true); 2]
         );
     });
@@ -174,7 +177,7 @@ fn memory_that_is_no_block_can_be_a_heap() {
             .take()
             .unwrap()
             .heap("arena");
-        assert!(heap.instances().all(|it| it.is_lost() == Some(false)));
+        assert!(heap.instances().all(|block| block.is_lost() == Some(false)));
         ARENA.freed_within(STORE.as_ptr(), STORE.len());
         assert_eq!(figures("arena"), [0, 0, 0]);
     });
@@ -252,7 +255,9 @@ fn slots_that_go_by_index_are_not_lost() {
             .unwrap()
             .heap("arena");
         assert_eq!(
-            Vec::from_iter(heap.instances().map(|it| it.is_lost())),
+            heap.instances()
+                .map(|block| block.is_lost())
+                .collect::<Vec<_>>(),
             [Some(false); 63]
         );
     });

@@ -51,7 +51,7 @@ fn owning_values_count_with_their_capacity() {
         );
         assert_used(400 + 20 + 7);
         let snapshot = snapshot().heap("shapes");
-        let types = Vec::from_iter(snapshot.types().map(|it| it.name()));
+        let types: Vec<_> = snapshot.types().map(|ty| ty.name()).collect();
         assert_eq!(types, ["Vec<u32>", "String", "Box<dyn Send>"]);
         let _kept = (keep(1, numbers, ""), keep(2, words, ""), keep(3, thing, ""));
         assert_eq!(figures("shapes"), [0, 427, 427]);
@@ -128,11 +128,15 @@ fn references_and_pointers_count_with_their_size() {
             slab.slot(),
             slab.aligned(9, 8),
         );
-        let sizes = Vec::from_iter(snapshot().heap("shapes").instances().map(|it| it.size()));
+        let sizes: Vec<_> = snapshot()
+            .heap("shapes")
+            .instances()
+            .map(|block| block.size())
+            .collect();
         assert_eq!(sizes, [8, 32, 24, 40, 33, 9]);
         [0, 1, 10, 20, 30, 40]
             .into_iter()
-            .for_each(|it| slab.release(it));
+            .for_each(|shape| slab.release(shape));
         for layout in [Layout::new::<[u8; 77]>(), Layout::new::<()>()] {
             // SAFETY: the block is freed once, with its layout.
             unsafe {

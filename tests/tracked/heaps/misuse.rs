@@ -16,19 +16,19 @@ fn assert_misuse(kind: MisuseKind, count: u64, function: &str, text: &str) {
     let scratch = Scratch::create();
     snapshot().save(scratch.join("misused")).unwrap();
     let loaded = Snapshot::load(scratch.join("misused")).unwrap();
-    let misuses = Vec::from_iter(loaded.heaps().flat_map(|heap| heap.misuses()));
+    let misuses: Vec<_> = loaded.heaps().flat_map(|heap| heap.misuses()).collect();
     assert_eq!(
-        misuses.iter().map(|it| it.count()).sum::<u64>(),
+        misuses.iter().map(|misuse| misuse.count()).sum::<u64>(),
         count,
         "{loaded}"
     );
     for misuse in misuses {
         assert_eq!(misuse.kind(), kind);
-        assert!(
-            misuse
-                .frames()
-                .any(|it| it.function().is_some_and(|it| it.ends_with(function)))
-        );
+        assert!(misuse.frames().any(|frame| {
+            frame
+                .function()
+                .is_some_and(|name| name.ends_with(function))
+        }));
     }
     let report = loaded.to_string();
     let (_, shown) = report
@@ -82,7 +82,7 @@ fn blocks_that_overlap_nearby_far_apart_or_past_their_memory() {
         SLAB.allocated(memory[memory.len() - 10..].as_ptr(), 5000);
         let after = snapshot();
         let slab = after.heaps().next().unwrap();
-        assert_eq!(slab.misuses().map(|it| it.count()).sum::<u64>(), 5);
+        assert_eq!(slab.misuses().map(|misuse| misuse.count()).sum::<u64>(), 5);
         assert_eq!(slab.reserved_bytes(), 1 << 20);
     });
 }

@@ -12,7 +12,10 @@ use heaplens::{Site, Snapshot};
 #[track_caller]
 fn figures(name: &str) -> [u64; 3] {
     let snapshot = heaplens::snapshot();
-    let heap = snapshot.heaps().find(|it| it.name() == name).expect(name);
+    let heap = snapshot
+        .heaps()
+        .find(|heap| heap.name() == name)
+        .expect(name);
     assert_eq!(heap.misuses().count(), 0, "{snapshot}");
     assert_eq!(heap.used_bytes(), snapshot.heap(name).bytes());
     [
@@ -24,15 +27,14 @@ fn figures(name: &str) -> [u64; 3] {
 
 /// The bytes of each site, and the last part of the name of its innermost function.
 fn blame(snapshot: &Snapshot) -> Vec<(u64, &str)> {
-    Vec::from_iter(
-        snapshot
-            .sites()
-            .map(|site| (site.bytes(), innermost(&site))),
-    )
+    snapshot
+        .sites()
+        .map(|site| (site.bytes(), innermost(&site)))
+        .collect::<Vec<_>>()
 }
 
 fn innermost<'a>(site: &Site<'a>) -> &'a str {
-    let function = site.frames().next().and_then(|it| it.function());
+    let function = site.frames().next().and_then(|frame| frame.function());
     let mut parts = function.unwrap_or_default().rsplit("::");
     parts.find(|part| !part.starts_with('{')).unwrap()
 }

@@ -43,11 +43,11 @@ impl Chunk {
         let is_one_page = self
             .pages
             .iter()
-            .any(|it| it.range.len() == self.memory.capacity());
+            .any(|page| page.range.len() == self.memory.capacity());
         match (action, self.pages.get_mut(page)) {
             (0..=3, _) => {
                 let range = part(0..self.memory.capacity(), place);
-                if fits(&range, self.pages.iter().map(|it| &it.range)) {
+                if fits(&range, self.pages.iter().map(|page| &page.range)) {
                     outer.allocated(at(range.start), range.len());
                     self.pages.push(Page {
                         range,
@@ -103,18 +103,18 @@ impl Chunk {
 
 /// The used and the reserved bytes of `outer` and of `inner`.
 fn expected(chunks: &[Chunk]) -> [[usize; 2]; 2] {
-    let pages = || chunks.iter().flat_map(|it| &it.pages);
-    let marked = chunks.iter().filter(|it| it.is_marked);
+    let pages = || chunks.iter().flat_map(|chunk| &chunk.pages);
+    let marked = chunks.iter().filter(|chunk| chunk.is_marked);
     [
         [
-            pages().map(|it| it.range.len()).sum(),
-            marked.map(|it| it.memory.capacity()).sum(),
+            pages().map(|page| page.range.len()).sum(),
+            marked.map(|chunk| chunk.memory.capacity()).sum(),
         ],
         [
-            pages().flat_map(|it| &it.objects).map(Range::len).sum(),
+            pages().flat_map(|page| &page.objects).map(Range::len).sum(),
             pages()
-                .filter(|it| it.is_marked)
-                .map(|it| it.range.len())
+                .filter(|page| page.is_marked)
+                .map(|page| page.range.len())
                 .sum(),
         ],
     ]
@@ -142,13 +142,14 @@ fn heap_totals_agree_with_a_model() {
                 let all = Capture::new().count_cached(true).take().unwrap();
                 let wanted = expected(&chunks);
                 for heap in all.heaps() {
-                    let figures = [heap.used_bytes(), heap.reserved_bytes()].map(|it| it as usize);
+                    let figures =
+                        [heap.used_bytes(), heap.reserved_bytes()].map(|bytes| bytes as usize);
                     prop_assert_eq!(figures, wanted[usize::from(heap.name() == "inner")]);
                     prop_assert_eq!(heap.misuses().count(), 0);
                 }
-                let of_heaps = all.instances().filter(|it| it.heap_name().is_some());
+                let of_heaps = all.instances().filter(|block| block.heap_name().is_some());
                 prop_assert_eq!(
-                    of_heaps.map(|it| it.size() as usize).sum::<usize>(),
+                    of_heaps.map(|block| block.size() as usize).sum::<usize>(),
                     wanted[0][1]
                 );
             }

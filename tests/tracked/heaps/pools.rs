@@ -159,7 +159,7 @@ fn a_warm_pool_is_no_leak_and_a_buffer_that_is_never_returned_is() {
         let report = Check::new()
             .max_iterations(2000)
             .run(|| kept.push(for_b(&pool)));
-        let [finding] = Vec::from_iter(report.findings())[..] else {
+        let [finding] = report.findings().collect::<Vec<_>>()[..] else {
             panic!("{report}");
         };
         assert_eq!(
