@@ -6,6 +6,8 @@
     path = "clock_other.rs"
 )]
 mod clock;
+#[cfg(any(unix, windows))]
+mod keep_errno;
 #[cfg(target_os = "linux")]
 pub mod linux;
 #[cfg_attr(not(target_os = "linux"), path = "queue_other.rs")]
@@ -25,29 +27,21 @@ mod sys;
 mod exit;
 
 /// Declares a thread-local that is usable from the thread's first instruction to its last.
-#[cfg(not(all(
-    windows,
-    target_env = "gnu",
-    any(target_arch = "x86_64", target_arch = "x86")
-)))]
+#[cfg(not(windows))]
 pub(crate) use std::thread_local as lasting_thread_local;
 
 pub(crate) use clock::Clock;
 #[cfg(not(windows))]
 pub(crate) use exit::at_thread_exit;
+#[cfg(any(unix, windows))]
+pub use keep_errno::KeepErrno;
 pub(crate) use queue::Queue;
 pub use sys::*;
 pub(crate) use unwinder::for_each_frame;
 #[cfg(windows)]
-pub(crate) use windows::exit::*;
-#[cfg(all(
-    windows,
-    target_env = "gnu",
-    any(target_arch = "x86_64", target_arch = "x86")
-))]
-pub(crate) use windows::lasting::lasting_thread_local;
+pub use windows::threads::*;
 #[cfg(windows)]
-pub use windows::{KeepErrno, threads::*};
+pub(crate) use windows::{exit::*, lasting_thread_local};
 
 /// Length of one step of [`coarse_tick`].
 pub const TICK: std::time::Duration = std::time::Duration::from_millis(10);

@@ -2,32 +2,7 @@
 
 use std::ptr;
 
-use super::ThreadName;
-
-/// Puts `errno` back when dropped, so that the program never sees our system calls.
-pub struct KeepErrno(i32);
-
-impl KeepErrno {
-    #[allow(clippy::new_without_default)] // It reads `errno`, so it has no default value.
-    pub fn new() -> Self {
-        // SAFETY: the C library returns the address of this thread's `errno`.
-        Self(unsafe { *errno_address() })
-    }
-}
-
-impl Drop for KeepErrno {
-    fn drop(&mut self) {
-        // SAFETY: the C library returns the address of this thread's `errno`.
-        unsafe { *errno_address() = self.0 };
-    }
-}
-
-#[cfg(any(target_os = "android", target_os = "netbsd", target_os = "openbsd"))]
-use libc::__errno as errno_address;
-#[cfg(target_os = "linux")]
-use libc::__errno_location as errno_address;
-#[cfg(any(target_vendor = "apple", target_os = "freebsd"))]
-use libc::__error as errno_address;
+use super::{KeepErrno, ThreadName};
 
 /// Returns `bytes` of zeroed, page-aligned memory, or null.
 pub fn map_pages(bytes: usize) -> *mut u8 {

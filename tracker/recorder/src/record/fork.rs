@@ -23,10 +23,10 @@ extern "C" fn before_fork() {
     native::before_fork();
     #[cfg(target_os = "linux")]
     os::linux::objects::before_fork();
-    if let Some(frozen) = LockedRecorder::new() {
+    if let Some(locked) = LockedRecorder::new() {
         // SAFETY: this thread now holds every lock, and `local()` is its own state.
         unsafe {
-            *HELD_ACROSS_FORK.0.get() = Some(frozen);
+            *HELD_ACROSS_FORK.0.get() = Some(locked);
             (*local()).mode = Mode::Forking;
         }
     }
@@ -60,8 +60,8 @@ extern "C" fn after_fork_in_child() {
         (*local()).countdown = Countdown::NEW;
         (*local()).identity.thread
     };
-    if let Some(mut frozen) = after_fork() {
-        frozen.forget_moves();
-        frozen.owners.keep_only(thread);
+    if let Some(mut locked) = after_fork() {
+        locked.forget_moves();
+        locked.owners.keep_only(thread);
     }
 }

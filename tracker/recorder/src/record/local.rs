@@ -135,7 +135,7 @@ impl ModeGuard {
     }
 
     /// Enters `mode`, unless the thread is already kept from recording for a stronger reason.
-    fn at_least(mode: Mode) -> Self {
+    pub fn at_least(mode: Mode) -> Self {
         let local = local();
         // SAFETY: only this thread uses its `Local`. Cancelling the countdown sends the next
         // allocation to the hook, as these modes need.
@@ -176,11 +176,6 @@ fn on_own_stack<R>(work: impl FnOnce() -> R) -> R {
     let (mut work, mut result) = (Some(work), None);
     own_stack::switch(&mut || result = work.take().map(|work| work()));
     result.expect("the work has run")
-}
-
-/// `own_memory` for the hook, which stays on the thread's stack.
-pub(super) fn own_mode() -> ModeGuard {
-    ModeGuard::at_least(Mode::Own)
 }
 
 /// Runs the user's code from inside `own_memory`.

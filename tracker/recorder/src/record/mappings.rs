@@ -87,7 +87,7 @@ pub(super) fn table_bytes() -> usize {
     later_tables().map(size_of_val).sum()
 }
 
-/// Exact while the recorder is frozen.
+/// Exact while the recorder is locked.
 pub fn own_mappings() -> impl Iterator<Item = Range<usize>> {
     let listed = tables().flatten().filter_map(|[start, length]| {
         let start = start.load(Relaxed);

@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use super::flags::{FLAGS, HAS_QUARANTINE, IS_SPARSE};
 use super::hook;
 use super::intrinsics::deref;
-use super::local::{Mode, in_allocator, local, own_mode};
+use super::local::{Mode, ModeGuard, in_allocator, local};
 use crate::os;
 
 /// Clearing takes time, and a larger block is seldom searched for words without a type.
@@ -121,7 +121,7 @@ pub(super) unsafe fn push(block: *mut u8, size: usize) {
         // SAFETY: the word that was just read is writable too.
         unsafe { block.cast::<usize>().write_volatile(POISON) };
     }
-    let mode = own_mode();
+    let mode = ModeGuard::at_least(Mode::Own);
     // SAFETY: the state is the calling thread's, and there is no move.
     unsafe { hook::record_without_stack(local(), block as usize, size, None) };
     drop(mode);

@@ -4,8 +4,7 @@ use std::ffi::{c_char, c_void};
 use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
 use std::sync::atomic::{AtomicPtr, Ordering};
 
-use super::KeepErrno;
-use crate::os::ThreadName;
+use crate::os::{KeepErrno, ThreadName};
 
 const QUERY_LIMITED_INFORMATION: u32 = 0x800;
 

@@ -160,19 +160,12 @@ impl Entry {
 
     #[inline(always)]
     pub fn record(&self) -> Record {
-        let Self {
-            stack,
-            owner,
-            epoch,
-            tick,
-            ..
-        } = *self;
         Record {
             size: self.size_and_offset >> 8,
-            stack,
-            owner,
-            epoch,
-            tick,
+            stack: self.stack,
+            owner: self.owner,
+            epoch: self.epoch,
+            tick: self.tick,
         }
     }
 }

@@ -170,7 +170,7 @@ impl Owners {
     fn is_shared(&self, owner: &OwnerRecord, scope: &ScopeRecord) -> bool {
         let mut between = owner.scopes().take_while(|inner| inner.id() != scope.id());
         self.running_inheritor(owner, scope).is_some()
-            || between.any(|inner| self.is_running(inner.shared_opener(&self.token)))
+            || between.any(|inner| self.is_running(inner.shared_opener.get(&self.token)))
     }
 
     /// For an `owner` that inherited its scope: its thread if that runs, or else a running ancestor
@@ -179,7 +179,7 @@ impl Owners {
         let thread = self.thread(owner.thread()).filter(|_| owner.is_inherited());
         let has_inherited = |id| self.find_owner(id, scope, true).is_some();
         successors(thread, |thread| self.thread(thread.parent))
-            .take_while(|thread| thread.id > scope.last_older_thread(&self.token))
+            .take_while(|thread| thread.id > scope.last_older_thread.get(&self.token))
             .find(|thread| {
                 !thread.exited && (thread.id == owner.thread() || has_inherited(thread.id))
             })

@@ -18,7 +18,7 @@ pub struct ScopeRecord {
     parent: Link<ScopeRecord>,
     /// The thread that opened it, if that had only inherited the parent and so may be shared; else
     /// 0.
-    shared_opener: Locked<u64>,
+    pub(super) shared_opener: Locked<u64>,
     /// Whether that is not 0, for the hook.
     has_shared_opener: Flag,
     has_ended: Flag,
@@ -29,7 +29,7 @@ pub struct ScopeRecord {
     first_child: Locked<Option<&'static ScopeRecord>>,
     next_sibling: Locked<Option<&'static ScopeRecord>>,
     /// What `last_thread` was when it opened.
-    last_older_thread: Locked<u64>,
+    pub(super) last_older_thread: Locked<u64>,
     name: Locked<[u8; NAME_BYTES]>,
     name_len: Locked<u8>,
 }
@@ -50,10 +50,6 @@ impl ScopeRecord {
         self.has_shared_opener.get()
     }
 
-    pub(super) fn shared_opener(&self, token: &LockToken) -> u64 {
-        self.shared_opener.get(token)
-    }
-
     fn set_shared_opener(&self, token: &LockToken, thread: u64) {
         self.shared_opener.set(token, thread);
         self.has_shared_opener.set(thread != 0);
@@ -68,7 +64,7 @@ impl ScopeRecord {
         {
             self.parent.set(parent.parent());
             if !self.has_shared_opener() {
-                self.set_shared_opener(token, parent.shared_opener(token));
+                self.set_shared_opener(token, parent.shared_opener.get(token));
             }
         }
     }
@@ -88,10 +84,6 @@ impl ScopeRecord {
 
     pub fn nearest_open(&'static self) -> Option<&'static Self> {
         self.with_ancestors().find(|scope| !scope.has_ended())
-    }
-
-    pub(super) fn last_older_thread(&self, token: &LockToken) -> u64 {
-        self.last_older_thread.get(token)
     }
 
     pub(super) fn owners(&self, token: &LockToken) -> impl Iterator<Item = &'static OwnerRecord> {
