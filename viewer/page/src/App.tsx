@@ -96,6 +96,17 @@ function caveats({ snapshot, base }: Lens): string[] {
   return [...all];
 }
 
+function IconButton(props: { label: string; title?: string; onClick: () => void; children: ComponentChildren }) {
+  const { label, title = label, onClick, children } = props;
+  return (
+    <button type="button" class="icon" aria-label={label} title={title} onClick={onClick}>
+      <svg viewBox="0 0 20 20" aria-hidden="true">
+        {children}
+      </svg>
+    </button>
+  );
+}
+
 export function App() {
   const [view, lens] = [choice("view", VIEWS), currentLens()];
   return (
@@ -109,36 +120,20 @@ export function App() {
           <bdi>{report.title}</bdi>
         </h1>
         <nav class="tabs" aria-label="Views">
-          {VIEWS.map((it) => (
-            <a key={it.id} href={href({ view: it.id })} aria-current={it === view ? "page" : undefined}>
-              {it.title}
+          {VIEWS.map((tab) => (
+            <a key={tab.id} href={href({ view: tab.id })} aria-current={tab === view ? "page" : undefined}>
+              {tab.title}
             </a>
           ))}
         </nav>
-        <button
-          type="button"
-          class="icon"
-          aria-label="Switch between light and dark"
-          title="Light or dark"
-          onClick={toggleTheme}
-        >
-          <svg viewBox="0 0 20 20" aria-hidden="true">
-            <circle cx="10" cy="10" r="7" />
-            <path class="solid" d="M10 3a7 7 0 0 1 0 14z" />
-          </svg>
-        </button>
-        <button
-          type="button"
-          class="icon"
-          aria-label="Keyboard shortcuts"
-          title="Keyboard shortcuts"
-          onClick={showKeys}
-        >
-          <svg viewBox="0 0 20 20" aria-hidden="true">
-            <rect x="2" y="5" width="16" height="10" rx="2" />
-            <path d="M5.5 8.5h.01M8.5 8.5h.01M11.5 8.5h.01M14.5 8.5h.01M7 12h6" />
-          </svg>
-        </button>
+        <IconButton label="Switch between light and dark" title="Light or dark" onClick={toggleTheme}>
+          <circle cx="10" cy="10" r="7" />
+          <path class="solid" d="M10 3a7 7 0 0 1 0 14z" />
+        </IconButton>
+        <IconButton label="Keyboard shortcuts" onClick={showKeys}>
+          <rect x="2" y="5" width="16" height="10" rx="2" />
+          <path d="M5.5 8.5h.01M8.5 8.5h.01M11.5 8.5h.01M14.5 8.5h.01M7 12h6" />
+        </IconButton>
       </header>
       <Toolbar lens={lens} searches={view.searches} />
       {lens && caveats(lens).map((text) => <Note key={text}>{text}</Note>)}

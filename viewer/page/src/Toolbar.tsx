@@ -7,7 +7,7 @@ import { once } from "./model/memo";
 import { adjust, go, parameter } from "./model/route";
 
 const namesOf = (which: "thread" | "scope") =>
-  once(() => [...new Set(owners().flatMap((it) => it[which] ?? []))].sort());
+  once(() => [...new Set(owners().flatMap((owner) => owner[which] ?? []))].sort());
 const [threads, scopes] = [namesOf("thread"), namesOf("scope")];
 
 interface SelectProps {
@@ -57,8 +57,8 @@ function Filter({ name, label, all, names }: { name: string; label: string; all:
 
 function Choosers({ lens }: { lens: Lens }) {
   const { snapshot, base } = lens;
-  const others = report.snapshots.filter((it) => it !== snapshot);
-  const [own, ...named] = snapshot.heaps.map((it) => it.name);
+  const others = report.snapshots.filter((other) => other !== snapshot);
+  const [own, ...named] = snapshot.heaps.map((heap) => heap.name);
   return (
     <>
       <Select

@@ -21,6 +21,10 @@ export function size(bytes: number): string {
   return `${value.toFixed(decimals)} ${["kB", "MB", "GB", "TB", "PB", "EB"][unit]}`;
 }
 
+export function sizeInBlocks({ bytes, blocks }: { bytes: number; blocks: number }): string {
+  return `${size(bytes)} in ${counted(blocks, "block")}`;
+}
+
 export function signed(value: number, format: Format): string {
   return (value > 0 ? "+" : value < 0 ? "−" : "") + format(Math.abs(value));
 }

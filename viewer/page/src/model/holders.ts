@@ -89,7 +89,6 @@ export interface Keeper extends Amounts {
   role: number;
   type: number | undefined;
   isLost: boolean;
-  ownBytes: number;
   children: Keeper[];
 }
 
@@ -107,7 +106,6 @@ export const keeperTree = recent((lens: Lens): Keeper => {
         role: role[node],
         type: isBlock(role[node]) ? type[node] : undefined,
         isLost: role[node] === Role.Unreachable || (above?.isLost ?? false),
-        ownBytes: 0,
         children: [],
       };
       above?.children.push(made);
@@ -116,7 +114,6 @@ export const keeperTree = recent((lens: Lens): Keeper => {
   const top = keeper(0);
   tally(lens, groupsOf, (groups, at) => keeper(groups.keeper[at]));
   // Each came into the map after its parent.
-  for (const holder of keepers.values()) holder.ownBytes = holder.bytes;
   for (const holder of [...keepers.values()].reverse()) {
     if (holder !== top) addAmounts(keeper(parent[holder.node]), holder);
   }

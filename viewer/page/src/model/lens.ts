@@ -31,7 +31,7 @@ const filterOf = recent((thread: string | null, scope: string | null) => {
   return owners().map((owner) => passes(thread, owner.thread) && passes(scope, owner.scope));
 });
 
-export const lensOf = recent(
+const lensOf = recent(
   (
     snapshot: ReportSnapshot,
     base: ReportSnapshot | undefined,
@@ -84,6 +84,12 @@ export function addAmounts(total: Amounts, part: Amounts): void {
   total.blocksChange += part.blocksChange;
 }
 
+export function sumAmounts(parts: readonly Amounts[]): Amounts {
+  const total = noAmounts();
+  for (const part of parts) addAmounts(total, part);
+  return total;
+}
+
 export function isEmpty(amounts: Amounts): boolean {
   return amounts.blocks === 0 && amounts.blocksChange === 0;
 }
@@ -132,11 +138,11 @@ export function totalOf(lens: Lens): Amounts {
   return total;
 }
 
+export const withoutBase = (lens: Lens) =>
+  lensOf(lens.snapshot, undefined, lens.heapIndex, lens.filter, lens.justMyCode);
+
 /** Holders can be compared only if both sides have them. */
-export function forHolders(lens: Lens): Lens {
-  if (lens.typeColumn === "type") return lens;
-  return lensOf(lens.snapshot, undefined, lens.heapIndex, lens.filter, lens.justMyCode);
-}
+export const forHolders = (lens: Lens) => (lens.typeColumn === "type" ? lens : withoutBase(lens));
 
 /** Opens a type that was found in memory, which a comparison by stacks alone may not have. */
 export function opensType(type: number): Changes {

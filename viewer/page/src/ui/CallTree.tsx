@@ -2,21 +2,21 @@ import { frameName } from "../data/report";
 import type { Call } from "../model/calls";
 import { size } from "../model/format";
 import type { Lens } from "../model/lens";
-import { amountColumns, figureColumn, present } from "./figures";
+import { amountColumns, figureColumn, present, usualOrder } from "./figures";
 import { Grid } from "./Grid";
 import { FrameText } from "./parts";
 import type { Column, Sorting } from "./sorting";
 
 interface Props {
-  label: string;
+  label?: string;
   lens: Lens;
   calls: Call[];
-  sorting: Sorting;
+  sorting?: Sorting;
   withTotals?: boolean;
 }
 
 /** A top-down or bottom-up tree, open along its first rows. */
-export function CallTree({ label, lens, calls, sorting, withTotals }: Props) {
+export function CallTree({ label = "Allocation stacks", lens, calls, sorting, withTotals }: Props) {
   const columns = present<Column<Call>>(
     {
       id: "name",
@@ -34,7 +34,7 @@ export function CallTree({ label, lens, calls, sorting, withTotals }: Props) {
       rows={calls}
       columns={columns}
       keyOf={(call) => call.key}
-      sorting={sorting}
+      sorting={sorting ?? { parameter: "paneSort", usual: usualOrder(lens) }}
       childrenOf={(call) => call.children()}
       startsOpen={(_, place, depth) => place === 0 && depth < (lens.justMyCode ? 12 : 60)}
     />

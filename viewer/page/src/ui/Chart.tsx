@@ -96,20 +96,20 @@ function optionsOf(
         space: 90,
         incrs: TIME_STEPS,
         grid: { show: false },
-        values: (_, ticks) => ticks.map((it) => withoutZeros(duration(it))),
+        values: (_, ticks) => ticks.map((tick) => withoutZeros(duration(tick))),
       },
       {
         ...axis,
         size: 72,
         space: 34,
         values: (_, ticks) =>
-          ticks.map((it) => withoutZeros(format(it))).map((it, at, all) => (it === all[at - 1] ? "" : it)),
+          ticks.map((tick) => withoutZeros(format(tick))).map((text, at, all) => (text === all[at - 1] ? "" : text)),
       },
     ],
     series: [
       { label: "At", value: (plot, at: number | null) => duration(at ?? plot.data[0].at(-1) ?? 0) },
       ...lines.map((line, at): uPlot.Series => {
-        const [stroke, last] = [colour(line.colour), line.values.findLast((it) => it !== null) ?? null];
+        const [stroke, last] = [colour(line.colour), line.values.findLast((value) => value !== null) ?? null];
         const text = (value: number | null) => (value === null ? "unknown" : format(value));
         return {
           label: line.title,
@@ -124,7 +124,7 @@ function optionsOf(
     hooks: {
       draw: [
         ({ bbox, scales }) => {
-          const [left, width, height] = [bbox.left, bbox.width, bbox.height].map((it) => it / uPlot.pxRatio);
+          const [left, width, height] = [bbox.left, bbox.width, bbox.height].map((pixels) => pixels / uPlot.pxRatio);
           drawn({ left, width, height, from: scales.x.min ?? 0, to: scales.x.max ?? 1 });
         },
       ],
@@ -141,7 +141,7 @@ export function Chart({ plot, marks, phases }: Props) {
     if (!element) return;
     const chart = new uPlot(
       optionsOf(element, plot, end, setWindow),
-      [plot.at, ...plot.lines.map((it) => it.values)],
+      [plot.at, ...plot.lines.map((line) => line.values)],
       element,
     );
     const observer = new ResizeObserver(() => {
@@ -164,10 +164,10 @@ export function Chart({ plot, marks, phases }: Props) {
 function Overlay({ window, marks, phases }: { window: Window } & Omit<Props, "plot">) {
   const { left, width, height, from, to } = window;
   const x = (at: number) => ((Math.min(to, Math.max(from, at)) - from) / (to - from)) * width;
-  const inSight = marks.filter((it) => it.at >= from && it.at <= to);
-  const numbered = inSight.filter((it) => it.role !== "other");
+  const inSight = marks.filter((mark) => mark.at >= from && mark.at <= to);
+  const numbered = inSight.filter((mark) => mark.role !== "other");
   for (const mark of inSight) {
-    if (numbered.every((it) => Math.abs(x(it.at) - x(mark.at)) >= MARK_WIDTH)) numbered.push(mark);
+    if (numbered.every((other) => Math.abs(x(other.at) - x(mark.at)) >= MARK_WIDTH)) numbered.push(mark);
   }
   return (
     <div class="overlay" style={{ left: `${left}px`, top: `${TOP}px`, width: `${width}px`, height: `${height}px` }}>

@@ -11,7 +11,7 @@ const SPARE_ROWS = 6;
 const USUAL_ROWS = 16;
 const PAGE_ROWS = 15;
 /** Deeper rows are indented no further, or their names would leave the column. */
-const MOST_INDENTS = 24;
+const MAX_INDENTS = 24;
 
 interface Props<Row> {
   label: string;
@@ -117,7 +117,7 @@ export function Grid<Row>(props: Props<Row>) {
       else setOpen(line, true);
     } else if (event.key === "ArrowLeft" && childrenOf) {
       if (line.isOpen && hasChildren(line)) setOpen(line, false);
-      else if (line.depth > 0) moveTo(lines.findLastIndex((it, at) => at < current && it.depth < line.depth));
+      else if (line.depth > 0) moveTo(lines.findLastIndex((above, at) => at < current && above.depth < line.depth));
     } else return;
     event.preventDefault();
   };
@@ -125,12 +125,12 @@ export function Grid<Row>(props: Props<Row>) {
   const first = Math.max(0, Math.min(firstInSight, lines.length - inSight) - SPARE_ROWS);
   const shown = lines.slice(first, first + inSight + 2 * SPARE_ROWS);
   const spacer = (rows: number) => rows > 0 && <tr aria-hidden="true" style={{ height: `${rows * ROW_HEIGHT}px` }} />;
-  const leastWidth = columns.reduce((total, column) => total + (column.width ?? 150), 0);
+  const minWidth = columns.reduce((total, column) => total + (column.width ?? 150), 0);
 
   const twisty = (line: Line<Row>) => (
     <span
       class={hasChildren(line) ? (line.isOpen ? "twisty open" : "twisty closed") : "twisty"}
-      style={{ marginLeft: `${Math.min(line.depth, MOST_INDENTS) * 12}px` }}
+      style={{ marginLeft: `${Math.min(line.depth, MAX_INDENTS) * 12}px` }}
       onClick={() => setOpen(line, !line.isOpen)}
       onDblClick={(event) => event.stopPropagation()}
     />
@@ -147,7 +147,7 @@ export function Grid<Row>(props: Props<Row>) {
         aria-label={props.label}
         aria-rowcount={lines.length + 1}
         aria-activedescendant={current < 0 ? undefined : `${id}-${current}`}
-        style={{ minWidth: `${leastWidth}px` }}
+        style={{ minWidth: `${minWidth}px` }}
         tabIndex={0}
         onKeyDown={onKeyDown}
       >

@@ -11,12 +11,12 @@ import { go, parameter } from "../model/route";
 const BOX_HEIGHT = 22;
 /** A shallow tree has room for a second line, with the value. */
 const TALL_BOX_HEIGHT = 42;
-const MOST_TALL_ROWS = 10;
+const MAX_TALL_ROWS = 10;
 const CHARACTER_WIDTH = 7;
 /** The widest are drawn. Zooming in brings out the rest. */
-const MOST_BOXES = 400;
-const LEAST_SHARE = 0.002;
-const LEAST_SHARE_FOR_TEXT = 0.028;
+const MAX_BOXES = 400;
+const MIN_SHARE = 0.002;
+const MIN_SHARE_FOR_TEXT = 0.028;
 
 export interface Shape<Node> {
   keyOf: (node: Node) => number;
@@ -48,7 +48,7 @@ type Placed<Node> = HierarchyRectangularNode<Box<Node>>;
 function zoomPath<Node>(top: Node, shape: Shape<Node>, zoom: string): Node[] {
   const path = [top];
   for (const key of zoom.split(".")) {
-    const next = shape.childrenOf(path[path.length - 1]).find((it) => String(shape.keyOf(it)) === key);
+    const next = shape.childrenOf(path[path.length - 1]).find((child) => String(shape.keyOf(child)) === key);
     if (next === undefined || shape.valueOf(next) <= 0) break;
     path.push(next);
   }
@@ -66,23 +66,23 @@ function layOut<Node>(path: Node[], shape: Shape<Node>): Placed<Node>[] {
     opened.push([box, sum(children, shape.valueOf)]);
     for (const child of children) {
       const value = shape.valueOf(child);
-      if (value > whole * LEAST_SHARE) waiting.push({ node: child, value, parent: box });
+      if (value > whole * MIN_SHARE) waiting.push({ node: child, value, parent: box });
     }
   };
   open(top, focus);
-  while (waiting.length > 0 && opened.length < MOST_BOXES) {
-    const widest = waiting.reduce((best, it, at) => (it.value > waiting[best].value ? at : best), 0);
+  while (waiting.length > 0 && opened.length < MAX_BOXES) {
+    const widest = waiting.reduce((best, candidate, at) => (candidate.value > waiting[best].value ? at : best), 0);
     const [{ node, value, parent }] = waiting.splice(widest, 1);
     const box = { node, value, children: [] };
     parent.children.push(box);
     open(box, node);
   }
   for (const [box, below] of opened) {
-    const rest = below - sum(box.children, (it) => it.value);
-    if (rest > whole * LEAST_SHARE) box.children.push({ node: undefined, value: rest, children: [] });
+    const rest = below - sum(box.children, (child) => child.value);
+    if (rest > whole * MIN_SHARE) box.children.push({ node: undefined, value: rest, children: [] });
   }
   for (const node of path.slice(0, -1).reverse()) top = { node, value: whole, children: [top] };
-  const tree = hierarchy(top).sum((box) => box.value - sum(box.children, (it) => it.value));
+  const tree = hierarchy(top).sum((box) => box.value - sum(box.children, (child) => child.value));
   return partition<Box<Node>>()(tree).descendants();
 }
 
@@ -104,7 +104,7 @@ export function Icicle<Node>({ label, top, shape, classOf, detailsOf, format }: 
   const [pointed, setPointed] = useState<Node>();
   const id = useId();
 
-  const isTall = format !== undefined && boxes[0].height < MOST_TALL_ROWS;
+  const isTall = format !== undefined && boxes[0].height < MAX_TALL_ROWS;
   const height = isTall ? TALL_BOX_HEIGHT : BOX_HEIGHT;
   const focus = boxes[path.length - 1];
   const current = boxes.find((box) => pointed !== undefined && box.data.node === pointed) ?? focus;
@@ -187,8 +187,8 @@ export function Icicle<Node>({ label, top, shape, classOf, detailsOf, format }: 
                 onMouseEnter={() => setPointed(() => node)}
                 onClick={() => zoomTo(box)}
               >
-                {width >= LEAST_SHARE_FOR_TEXT && fitted(text, width * innerWidth)}
-                {width >= LEAST_SHARE_FOR_TEXT && isTall && <small>{format(shape.valueOf(node))}</small>}
+                {width >= MIN_SHARE_FOR_TEXT && fitted(text, width * innerWidth)}
+                {width >= MIN_SHARE_FOR_TEXT && isTall && <small>{format(shape.valueOf(node))}</small>}
               </div>
             );
           })}

@@ -27,6 +27,8 @@ export function Change({ value, format }: { value: number; format: Format }) {
   );
 }
 
+const widthFor = (title: string, minWidth: number) => Math.max(minWidth, 7 * title.length + 22);
+
 export function figureColumn<Row>(
   id: string,
   title: string,
@@ -34,28 +36,13 @@ export function figureColumn<Row>(
   value: (row: Row) => number,
   hint?: string,
 ): Column<Row> {
-  const width = Math.max(92, 7 * title.length + 22);
-  return {
-    id,
-    title,
-    hint,
-    width,
-    isNumber: true,
-    sortBy: value,
-    cell: (row) => <Figure value={value(row)} format={format} />,
-  };
+  const cell = (row: Row) => <Figure value={value(row)} format={format} />;
+  return { id, title, hint, width: widthFor(title, 92), isNumber: true, sortBy: value, cell };
 }
 
 export function changeColumn<Row>(id: string, title: string, format: Format, value: (row: Row) => number): Column<Row> {
-  const width = Math.max(112, 7 * title.length + 22);
-  return {
-    id,
-    title,
-    width,
-    isNumber: true,
-    sortBy: value,
-    cell: (row) => <Change value={value(row)} format={format} />,
-  };
+  const cell = (row: Row) => <Change value={value(row)} format={format} />;
+  return { id, title, width: widthFor(title, 112), isNumber: true, sortBy: value, cell };
 }
 
 export function textColumn<Row>(id: string, title: string, text: (row: Row) => string, width?: number): Column<Row> {

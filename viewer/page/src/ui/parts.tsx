@@ -17,18 +17,13 @@ export function Card(props: { title: string; aside?: ComponentChildren; class?: 
   );
 }
 
-interface Choice {
-  id: string;
-  title: string;
-}
-
 /** Links that each set one parameter of the URL. */
 export function Choices(props: {
   label: string;
   look: "tabs" | "segments";
   parameter: string;
-  all: readonly Choice[];
-  current: Choice;
+  all: readonly { id: string; title: string }[];
+  current: string;
   also?: Changes;
 }) {
   return (
@@ -37,7 +32,7 @@ export function Choices(props: {
         <a
           key={id}
           href={href({ ...props.also, [props.parameter]: id })}
-          aria-current={id === props.current.id ? "true" : undefined}
+          aria-current={id === props.current ? "true" : undefined}
         >
           {title}
         </a>

@@ -24,7 +24,7 @@ export interface Sorting {
 
 export function orderOf<Row>(columns: Column<Row>[], sorting: Sorting | undefined) {
   const find = (text: string | null) => {
-    const column = columns.find((it) => it.sortBy && it.id === text?.replace(/^-/, ""));
+    const column = columns.find(({ id, sortBy }) => sortBy && id === text?.replace(/^-/, ""));
     return column && { column, isDescending: text?.startsWith("-") ?? false };
   };
   return sorting && (find(parameter(sorting.parameter)) ?? find(sorting.usual));

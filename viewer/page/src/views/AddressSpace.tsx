@@ -22,7 +22,7 @@ const KINDS: Record<string, [title: string, tone: string] | undefined> = {
 };
 const kindOf = (kind: string) => KINDS[kind] ?? [kind, "series-grey"];
 /** A stretch of the map that is narrower joins the next. */
-const LEAST_SHARE = 0.002;
+const MIN_SHARE = 0.002;
 
 const mapOf = recent((packed: Packed<AddressMap>) => unpack(packed));
 
@@ -60,9 +60,9 @@ function rowsOf(map: AddressMap, base: AddressMap | undefined, search: string): 
       return made;
     });
     for (const figure of ["count", "mapped", "resident"] as const) {
-      for (const it of [kind, row]) {
-        it[`${figure}Change`] += sign * (group[figure] ?? 0);
-        if (sign > 0) it[figure] += group[figure] ?? 0;
+      for (const total of [kind, row]) {
+        total[`${figure}Change`] += sign * (group[figure] ?? 0);
+        if (sign > 0) total[figure] += group[figure] ?? 0;
       }
     }
     return row;
@@ -93,15 +93,12 @@ function Strip({
   title: string;
   onPoint: (region?: Region) => void;
 }) {
-  const [whole, search] = [sum(map.regions, (it) => it[measure] ?? 0), searchText()];
+  const [whole, search] = [sum(map.regions, (region) => region[measure] ?? 0), searchText()];
+  const minBytes = whole * MIN_SHARE;
   const stretches: { largest: Region; bytes: number }[] = [];
   for (const region of map.regions) {
     const [last, bytes] = [stretches.at(-1), region[measure] ?? 0];
-    if (
-      last &&
-      Math.min(last.bytes, bytes) < whole * LEAST_SHARE &&
-      (last.bytes < whole * LEAST_SHARE || last.largest.group === region.group)
-    ) {
+    if (last && (last.bytes < minBytes || (bytes < minBytes && last.largest.group === region.group))) {
       if (bytes > (last.largest[measure] ?? 0)) last.largest = region;
       last.bytes += bytes;
     } else stretches.push({ largest: region, bytes });
@@ -109,7 +106,7 @@ function Strip({
   return (
     <div class="strip">
       <span>
-        {title} <b>{size(sum(map.groups, (it) => it[measure] ?? 0))}</b>
+        {title} <b>{size(sum(map.groups, (group) => group[measure] ?? 0))}</b>
       </span>
       <div
         class="bar"
@@ -183,7 +180,7 @@ export function AddressSpace({ lens }: { lens: Lens }) {
     );
   }
   const [map, base] = [mapOf(lens.snapshot.map), lens.base?.map ? mapOf(lens.base.map) : undefined];
-  const hasResident = [map, base].every((it) => it?.groups.every((group) => group.resident !== null) ?? true);
+  const hasResident = [map, base].every((side) => side?.groups.every((group) => group.resident !== null) ?? true);
   const change = (id: "countChange" | "mappedChange" | "residentChange", title: string, format = size): Column<Row> => {
     const column = changeColumn<Row>(id, title, format, (row) => row[id]);
     return { ...column, cell: (row) => !row.region && column.cell(row) };
@@ -215,7 +212,7 @@ export function AddressSpace({ lens }: { lens: Lens }) {
     hasResident && figureColumn("resident", "Resident", size, (row) => row.resident),
     hasResident && base && change("residentChange", "Resident change"),
   );
-  const all = sum(map.groups, (it) => it.count);
+  const all = sum(map.groups, (group) => group.count);
   return (
     <>
       <Strips map={map} hasResident={hasResident} />

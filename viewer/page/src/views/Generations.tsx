@@ -5,8 +5,7 @@ import { useState } from "preact/hooks";
 
 import type { Generation } from "../data/schema";
 import { counted, duration, percent, size } from "../model/format";
-import { type Lens, lensOf, matches, opensType, searchText } from "../model/lens";
-import { sum } from "../model/memo";
+import { type Lens, matches, opensType, searchText, sumAmounts, withoutBase } from "../model/lens";
 import { type Changes, go, href, parameter } from "../model/route";
 import { type TypeRow, typeRows } from "../model/types";
 import { amountColumns } from "../ui/figures";
@@ -15,12 +14,12 @@ import { Card, Missing } from "../ui/parts";
 import type { Column } from "../ui/sorting";
 import { typeColumn } from "./Types";
 
-const MOST_SLICES = 12;
-const LEAST_SHARE = 0.008;
+const MAX_SLICES = 12;
+const MIN_SHARE = 0.008;
 /** Where the hole ends, and each of the two rings. */
 const RADII = [30, 58, 99];
 /** A slice with less of the circle has no label. */
-const LEAST_SHARE_FOR_TEXT = 0.025;
+const MIN_SHARE_FOR_TEXT = 0.025;
 
 interface Slice {
   name: string;
@@ -39,22 +38,16 @@ function ages({ from, to }: Generation): string {
 
 function typeSlices(rows: TypeRow[], tone: string, whole: number, opens: (row: TypeRow) => Changes): Slice[] {
   const largest = rows
-    .filter((it) => it.bytes > whole * LEAST_SHARE)
+    .filter((row) => row.bytes > whole * MIN_SHARE)
     .sort((one, other) => other.bytes - one.bytes)
-    .slice(0, MOST_SLICES);
+    .slice(0, MAX_SLICES);
   const slices = largest.map((row, at): Slice => {
     const opacity = 0.55 - (0.3 * at) / Math.max(3, largest.length - 1);
     return { name: row.name, bytes: row.bytes, tone, opacity, type: row.type, opens: opens(row), children: [] };
   });
-  const rest = sum(rows, (it) => it.bytes) - sum(largest, (it) => it.bytes);
-  if (rest > 0)
-    slices.push({
-      name: counted(rows.length - largest.length, "smaller type"),
-      bytes: rest,
-      tone,
-      opacity: 0.16,
-      children: [],
-    });
+  const rest = sumAmounts(rows).bytes - sumAmounts(largest).bytes;
+  const name = counted(rows.length - largest.length, "smaller type");
+  if (rest > 0) slices.push({ name, bytes: rest, tone, opacity: 0.16, children: [] });
   return slices;
 }
 
@@ -64,7 +57,7 @@ function arc(from: number, to: number, inner: number, outer: number): string {
     `${radius * Math.sin(share * 2 * Math.PI)} ${-radius * Math.cos(share * 2 * Math.PI)}`;
   const middle = (from + to) / 2;
   const along = (radius: number, sweep: number, end: number) =>
-    [middle, end].map((it) => `A${radius} ${radius} 0 0 ${sweep} ${at(it, radius)}`).join("");
+    [middle, end].map((share) => `A${radius} ${radius} 0 0 ${sweep} ${at(share, radius)}`).join("");
   return `M${at(from, outer)}${along(outer, 1, to)}L${at(to, inner)}${along(inner, 0, from)}Z`;
 }
 
@@ -82,9 +75,9 @@ function Label({ text, share, depth }: { text: string; share: number; depth: num
 
 function Pie({ top }: { top: Slice }) {
   const [pointed, setPointed] = useState<Slice>();
-  const tree = hierarchy(top).sum((it) => (it.children.length === 0 ? it.bytes : 0));
+  const tree = hierarchy(top).sum((slice) => (slice.children.length === 0 ? slice.bytes : 0));
   const slices = partition<Slice>()(tree).descendants().slice(1);
-  const shown = slices.find((it) => it.data === pointed)?.data ?? top;
+  const shown = slices.find((slice) => slice.data === pointed)?.data ?? top;
   return (
     <figure class="pie">
       <svg
@@ -104,7 +97,7 @@ function Pie({ top }: { top: Slice }) {
                 onMouseEnter={() => setPointed(data)}
               >
                 <path class={data.tone} fill-opacity={data.opacity} d={arc(x0, x1, RADII[depth - 1], RADII[depth])} />
-                {x1 - x0 > LEAST_SHARE_FOR_TEXT && (
+                {x1 - x0 > MIN_SHARE_FOR_TEXT && (
                   <Label
                     text={depth === 1 ? data.name.replace("-aged", "") : data.name}
                     share={(x0 + x1) / 2}
@@ -128,40 +121,23 @@ function Pie({ top }: { top: Slice }) {
 
 export function Generations(props: { lens: Lens }) {
   // Blocks move from one generation to the next, so a change would say little.
-  const { snapshot, heapIndex, filter, justMyCode } = props.lens;
-  const [lens, search] = [lensOf(snapshot, undefined, heapIndex, filter, justMyCode), searchText()];
-  const rowsOf = (index: number | undefined) => typeRows(lens, index).filter((it) => matches(search, it.name));
-  const all = snapshot.generations.map((generation, index) => {
+  const [lens, search] = [withoutBase(props.lens), searchText()];
+  const rowsOf = (index: number | undefined) => typeRows(lens, index).filter((row) => matches(search, row.name));
+  const all = lens.snapshot.generations.map((generation, index) => {
     const rows = rowsOf(index);
-    return {
-      generation,
-      rows,
-      tone: `series-${[2, 0, 1, 3][index]}`,
-      bytes: sum(rows, (it) => it.bytes),
-      blocks: sum(rows, (it) => it.blocks),
-    };
+    return { ...sumAmounts(rows), generation, rows, tone: `series-${[2, 0, 1, 3][index]}` };
   });
-  const chosen = all.find((it) => it.generation.name === parameter("generation"));
-  const [whole, drawn] = [sum(all, (it) => it.bytes), chosen ? [chosen] : all];
-  const bytes = sum(drawn, (it) => it.bytes);
-  const children = drawn.map(({ generation: { name }, rows, tone, ...amounts }): Slice => {
-    const opens = (row: TypeRow): Changes => (chosen ? opensType(row.type) : { generation: name });
-    return {
-      name,
-      bytes: amounts.bytes,
-      tone,
-      opacity: 1,
-      opens: { generation: chosen ? null : name },
-      children: typeSlices(rows, tone, bytes, opens),
-    };
+  const chosen = all.find((group) => group.generation.name === parameter("generation"));
+  const [whole, drawn] = [sumAmounts(all).bytes, chosen ? [chosen] : all];
+  const { bytes, blocks } = sumAmounts(drawn);
+  const children = drawn.map((group): Slice => {
+    const [name, tone] = [group.generation.name, group.tone];
+    const children = typeSlices(group.rows, tone, bytes, (row) =>
+      chosen ? opensType(row.type) : { generation: name },
+    );
+    return { name, bytes: group.bytes, tone, opacity: 1, opens: { generation: chosen ? null : name }, children };
   });
-  const top = {
-    name: chosen ? `The ${chosen.generation.name} generation` : "All generations",
-    bytes,
-    tone: "",
-    opacity: 1,
-    children,
-  };
+  const name = chosen ? `The ${chosen.generation.name} generation` : "All generations";
 
   const columns: Column<TypeRow>[] = [
     {
@@ -191,30 +167,27 @@ export function Generations(props: { lens: Lens }) {
         {bytes === 0 ? (
           <Missing title="No blocks">Try another generation, search or filter.</Missing>
         ) : (
-          <Pie top={top} />
+          <Pie top={{ name, bytes, tone: "", opacity: 1, children }} />
         )}
         <nav class="legend-rows" aria-label="Generations">
-          {all.map((it) => (
+          {all.map((group) => (
             <a
-              key={it.tone}
-              href={href({ generation: it === chosen ? null : it.generation.name })}
-              aria-current={it === chosen ? "true" : undefined}
+              key={group.tone}
+              href={href({ generation: group === chosen ? null : group.generation.name })}
+              aria-current={group === chosen ? "true" : undefined}
             >
-              <span class={`swatch ${it.tone}`} />
-              <b>{it.generation.name}</b>
-              <span class="faint">{ages(it.generation)}</span>
-              <span class="number">{size(it.bytes)}</span>
-              <span class="number faint">{percent(it.bytes, whole)}</span>
+              <span class={`swatch ${group.tone}`} />
+              <b>{group.generation.name}</b>
+              <span class="faint">{ages(group.generation)}</span>
+              <span class="number">{size(group.bytes)}</span>
+              <span class="number faint">{percent(group.bytes, whole)}</span>
             </a>
           ))}
         </nav>
       </Card>
       <Card
         title={chosen ? `Types in the ${chosen.generation.name} generation` : "Types in all generations"}
-        aside={counted(
-          sum(drawn, (it) => it.blocks),
-          "block",
-        )}
+        aside={counted(blocks, "block")}
       >
         <Grid
           label="Types of the generation"

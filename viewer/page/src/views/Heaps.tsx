@@ -7,7 +7,7 @@ import { type Amounts, type Lens, searchText, totalOf } from "../model/lens";
 import { go, href } from "../model/route";
 import { searched, stackWeights } from "../model/stacks";
 import { CallTree } from "../ui/CallTree";
-import { Figure, amountColumns, usualOrder } from "../ui/figures";
+import { Figure, amountColumns } from "../ui/figures";
 import { Grid } from "../ui/Grid";
 import { Card, Missing, Note, Tag } from "../ui/parts";
 import type { Column } from "../ui/sorting";
@@ -50,11 +50,8 @@ export function Heaps({ lens }: { lens: Lens }) {
     poolColumn("cachedBytes", "Cached", "Held by the heap, and not handed out"),
     poolColumn("reservedBytes", "Reserved", "Handed out and cached together"),
   ];
-  const named = snapshot.heaps.slice(2).map((it) => it.name);
-  const calls = bottomUp(
-    searched(stackWeights(lens, undefined, false), lens.justMyCode, searchText()),
-    lens.justMyCode,
-  );
+  const named = snapshot.heaps.slice(2).map((heap) => heap.name);
+  const stacks = searched(stackWeights(lens, undefined, false), lens.justMyCode, searchText());
   const chosen = (row: Row) => ({ heap: row.index === 0 ? null : row.heap.name });
   return (
     <>
@@ -72,7 +69,7 @@ export function Heaps({ lens }: { lens: Lens }) {
       </Card>
       {(!named.includes(NATIVE) || named.length < 2) && (
         <div class="halves">
-          {named.every((it) => it === NATIVE) && (
+          {named.every((name) => name === NATIVE) && (
             <div class="card">
               <Missing
                 title="No named heaps"
@@ -104,13 +101,7 @@ export function Heaps({ lens }: { lens: Lens }) {
         {lens.heap.misuse.map((text) => (
           <Note key={text}>{text}</Note>
         ))}
-        <CallTree
-          key={lens.heapIndex}
-          label="Allocation stacks"
-          lens={lens}
-          calls={calls}
-          sorting={{ parameter: "paneSort", usual: usualOrder(lens) }}
-        />
+        <CallTree key={lens.heapIndex} lens={lens} calls={bottomUp(stacks, lens.justMyCode)} />
       </Card>
     </>
   );

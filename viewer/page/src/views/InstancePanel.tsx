@@ -139,7 +139,7 @@ function Source({ frame, isInnermost }: { frame: number; isInnermost: boolean })
   if (!excerpt) return null;
   const lines = excerpt.lines
     .map((text, at) => ({ text, number: excerpt.first + at }))
-    .filter((it) => isInnermost || it.number === line);
+    .filter((shown) => isInnermost || shown.number === line);
   const indent = Math.min(...lines.map(({ text }) => (text.trim() === "" ? Infinity : text.search(/\S/))));
   return (
     <pre class="source">
@@ -164,19 +164,19 @@ function Neighbours({ lens, title, rows, empty }: { lens: Lens; title: string; r
     {
       id: "name",
       title,
-      cell: (it) => (
+      cell: (row) => (
         <>
-          {it.role === "remark" && <span class="faint">{it.text}</span>}
-          {it.role === "root" && <Tag tone="good">root</Tag>}
-          {it.role === "root" && <Code text={it.text} />}
-          {it.block !== undefined && (
-            <a class="quiet" tabIndex={-1} href={href(target(it.block))}>
-              <Code text={it.text} />
+          {row.role === "remark" && <span class="faint">{row.text}</span>}
+          {row.role === "root" && <Tag tone="good">root</Tag>}
+          {row.role === "root" && <Code text={row.text} />}
+          {row.block !== undefined && (
+            <a class="quiet" tabIndex={-1} href={href(target(row.block))}>
+              <Code text={row.text} />
             </a>
           )}
-          {kindText(it.kind) !== undefined && <Tag>{kindText(it.kind)}</Tag>}
-          {it.block !== undefined && (
-            <span class="detail code">{previewsOf(heap).at(it.block) ?? address(heap, it.block)}</span>
+          {kindText(row.kind) !== undefined && <Tag>{kindText(row.kind)}</Tag>}
+          {row.block !== undefined && (
+            <span class="detail code">{previewsOf(heap).at(row.block) ?? address(heap, row.block)}</span>
           )}
         </>
       ),
@@ -194,9 +194,9 @@ function Neighbours({ lens, title, rows, empty }: { lens: Lens; title: string; r
       label={title}
       rows={rows}
       columns={columns}
-      keyOf={(it) => it.key}
-      childrenOf={(it) => it.next()}
-      startsOpen={(it, _, depth) => it.isBest === true && depth < 40}
+      keyOf={(row) => row.key}
+      childrenOf={(row) => row.next()}
+      startsOpen={(row, _, depth) => row.isBest === true && depth < 40}
       onOpen={({ block }) => block !== undefined && go(target(block))}
       empty={empty}
     />

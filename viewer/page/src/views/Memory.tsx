@@ -35,8 +35,8 @@ interface Share {
 }
 
 function Shares({ label, shares }: { label: string; shares: Share[] }) {
-  const drawn = shares.filter((it) => it.tone !== undefined);
-  const whole = sum(drawn, (it) => it.bytes ?? 0);
+  const drawn = shares.filter((share) => share.tone !== undefined);
+  const whole = sum(drawn, (share) => share.bytes ?? 0);
   return (
     <>
       <div class="bar" aria-hidden="true">
@@ -125,11 +125,11 @@ function machineShares({ counters }: MemoryData): Share[] {
 function counterColumn(name: string, title: string, format: Format): Column<OtherProcess> {
   const cell = ({ counters: { [name]: value } }: OtherProcess) =>
     value === undefined ? <span class="faint">unknown</span> : format(value);
-  return { id: name, title, width: 88, isNumber: true, sortBy: (it) => it.counters[name] ?? -1, cell };
+  return { id: name, title, width: 88, isNumber: true, sortBy: (other) => other.counters[name] ?? -1, cell };
 }
 
 const OTHERS = present<Column<OtherProcess>>(
-  textColumn("name", "Largest other processes", (it) => `${it.name} (${it.processId})`),
+  textColumn("name", "Largest other processes", (other) => `${other.name} (${other.processId})`),
   counterColumn("threads", "Threads", count),
   counterColumn("handles", "Handles", count),
   counterColumn("resident_bytes", "Resident", size),
@@ -183,7 +183,7 @@ export function Memory({ lens }: { lens: Lens | undefined }) {
             label="Other processes"
             rows={memory.others}
             columns={OTHERS}
-            keyOf={(it) => it.processId}
+            keyOf={(other) => other.processId}
             sorting={{ parameter: "othersSort", usual: "-resident_bytes" }}
           />
         )}

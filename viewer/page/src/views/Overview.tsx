@@ -19,7 +19,7 @@ function Verdict({ diagnosis, isMain }: { diagnosis: DiagnosisData; isMain: bool
       <summary>
         <Tag tone={isLeak ? "bad" : isFine ? "good" : undefined}>{kind}</Tag>
         <b>
-          {report.diagnoses.some((it) => it.program !== program) && `${program}: `}
+          {report.diagnoses.some((other) => other.program !== program) && `${program}: `}
           {summary}
         </b>
       </summary>
@@ -38,7 +38,7 @@ function Failures() {
   return (
     <Card title="Failed tests" aside={counted(report.failures.length, "failure")}>
       {report.failures
-        .filter((it) => matches(search, it.name, it.message))
+        .filter((failure) => matches(search, failure.name, failure.message))
         .map(({ name, message, snapshot }, at) => (
           <details key={at} class="verdict" open={at < 5}>
             <summary>
@@ -64,8 +64,8 @@ export function Overview({ lens }: { lens: Lens | undefined }) {
       {failures.length > 0 && <Failures />}
       {(diagnoses.length > 0 || failures.length === 0) && (
         <Card title="Diagnosis">
-          {diagnoses.map((it, at) => (
-            <Verdict key={at} diagnosis={it} isMain={at === 0} />
+          {diagnoses.map((diagnosis, at) => (
+            <Verdict key={at} diagnosis={diagnosis} isMain={at === 0} />
           ))}
           {diagnoses.length === 0 && (
             <p class="hint">

@@ -2,7 +2,7 @@
 
 import { frameName, framePlace, types } from "../data/report";
 import { BlockState, type Cycle, Role } from "../data/schema";
-import { count, counted, percent, size } from "../model/format";
+import { count, counted, percent, size, sizeInBlocks } from "../model/format";
 import { type Keeper, keeperTree } from "../model/holders";
 import { holdText } from "../model/instances";
 import {
@@ -14,9 +14,10 @@ import {
   opensType,
   searchText,
   sitesOf,
+  sumAmounts,
   tally,
 } from "../model/lens";
-import { entry, recent, sum } from "../model/memo";
+import { entry, recent } from "../model/memo";
 import { go, href } from "../model/route";
 import { siteOf } from "../model/stacks";
 import { Change, amountColumns, figureColumn } from "../ui/figures";
@@ -26,10 +27,10 @@ import { Card, Code, FrameText, Missing, NoReferences, PathText, Tag, hueOf } fr
 import type { Column } from "../ui/sorting";
 
 const SHAPE: Shape<Keeper> = {
-  keyOf: (it) => it.node,
-  valueOf: (it) => it.bytes,
-  childrenOf: (it) => it.children,
-  textOf: (it) => (it.field === "" ? it.text : `${it.field}: ${it.text}`),
+  keyOf: (keeper) => keeper.node,
+  valueOf: (keeper) => keeper.bytes,
+  childrenOf: (keeper) => keeper.children,
+  textOf: (keeper) => (keeper.field === "" ? keeper.text : `${keeper.field}: ${keeper.text}`),
 };
 
 export function Retention(props: { lens: Lens }) {
@@ -41,24 +42,24 @@ export function Retention(props: { lens: Lens }) {
     );
   const [lens, search] = [forHolders(props.lens), searchText()];
   const top = keeperTree(lens);
-  const classOf = (it: Keeper) => {
-    if (search !== "") return matches(search, SHAPE.textOf(it)) ? "match" : "plain";
-    if (it.isLost) return "grew";
-    return it.type === undefined ? "plain" : hueOf(it.text);
+  const classOf = (keeper: Keeper) => {
+    if (search !== "") return matches(search, SHAPE.textOf(keeper)) ? "match" : "plain";
+    if (keeper.isLost) return "grew";
+    return keeper.type === undefined ? "plain" : hueOf(keeper.text);
   };
-  const detailsOf = (it: Keeper) => (
+  const detailsOf = (keeper: Keeper) => (
     <>
       <span class="what">
-        <Code text={SHAPE.textOf(it)} />
-        {it.role === Role.GuessedBlock && <Tag>a guess</Tag>}
+        <Code text={SHAPE.textOf(keeper)} />
+        {keeper.role === Role.GuessedBlock && <Tag>a guess</Tag>}
       </span>
       <span>
-        {it !== top && "retains "}
-        <b>{size(it.bytes)}</b> in {counted(it.blocks, "block")}
+        {keeper !== top && "retains "}
+        <b>{size(keeper.bytes)}</b> in {counted(keeper.blocks, "block")}
       </span>
-      {lens.base && <Change value={it.bytesChange} format={size} />}
-      <span class="faint">{percent(it.bytes, top.bytes)}</span>
-      {it.type !== undefined && <a href={href(opensType(it.type))}>Show type</a>}
+      {lens.base && <Change value={keeper.bytesChange} format={size} />}
+      <span class="faint">{percent(keeper.bytes, top.bytes)}</span>
+      {keeper.type !== undefined && <a href={href(opensType(keeper.type))}>Show type</a>}
     </>
   );
   return (
@@ -91,43 +92,40 @@ export const lostRows = recent((lens: Lens): LostRow[] => {
     const key = `${type}.${hold}.${frame ?? ""}`;
     return entry(found, key, () => ({ ...noAmounts(), key, type, hold, frame }));
   });
-  return [...found.values()].filter((it) => it.blocks > 0);
+  return [...found.values()].filter((row) => row.blocks > 0);
 });
 
 function Lost({ lens }: { lens: Lens }) {
   const [all, search] = [lostRows(lens), searchText()];
-  const name = (it: LostRow) => types()[it.type].name;
+  const name = (row: LostRow) => types()[row.type].name;
   const site = ({ frame }: LostRow) => (frame === undefined ? "" : `${frameName(frame)} ${framePlace(frame)}`);
   const columns: Column<LostRow>[] = [
     {
       id: "name",
       title: "Type",
       sortBy: name,
-      cell: (it) => (
-        <a class="quiet" tabIndex={-1} href={href(opensType(it.type))}>
-          <Code text={name(it)} />
+      cell: (row) => (
+        <a class="quiet" tabIndex={-1} href={href(opensType(row.type))}>
+          <Code text={name(row)} />
         </a>
       ),
     },
-    { id: "site", title: "Allocated in", sortBy: site, cell: (it) => <FrameText frame={it.frame} /> },
-    { id: "hold", title: "How", width: 120, sortBy: (it) => it.hold, cell: (it) => holdText(lens, it.hold) },
+    { id: "site", title: "Allocated in", sortBy: site, cell: (row) => <FrameText frame={row.frame} /> },
+    { id: "hold", title: "How", width: 120, sortBy: (row) => row.hold, cell: (row) => holdText(lens, row.hold) },
     ...amountColumns<LostRow>({ base: undefined }),
   ];
   return (
     <Card
       title={lens.snapshot.provesLoss ? "Lost blocks" : "Blocks with no holder found"}
-      aside={`${size(sum(all, (it) => it.bytes))} in ${counted(
-        sum(all, (it) => it.blocks),
-        "block",
-      )}`}
+      aside={sizeInBlocks(sumAmounts(all))}
     >
       <Grid
         label="Lost blocks"
-        rows={all.filter((it) => matches(search, name(it), site(it)))}
+        rows={all.filter((row) => matches(search, name(row), site(row)))}
         columns={columns}
-        keyOf={(it) => it.key}
+        keyOf={(row) => row.key}
         sorting={{ parameter: "sort", usual: "-bytes" }}
-        onOpen={(it) => go(opensType(it.type))}
+        onOpen={(row) => go(opensType(row.type))}
         empty={all.length === 0 ? "Every block has a holder." : undefined}
       />
     </Card>
@@ -141,10 +139,10 @@ function Cycles({ lens }: { lens: Lens }) {
     {
       id: "ring",
       title: "Ring",
-      sortBy: (it) => it.ring,
-      cell: (it) => (
-        <span title={it.ring}>
-          <PathText text={it.ring} />
+      sortBy: (cycle) => cycle.ring,
+      cell: (cycle) => (
+        <span title={cycle.ring}>
+          <PathText text={cycle.ring} />
         </span>
       ),
     },
@@ -153,10 +151,10 @@ function Cycles({ lens }: { lens: Lens }) {
       title: "State",
       width: 120,
       sortBy: state,
-      cell: (it) => <span class={it.isLost ? "up" : undefined}>{state(it)}</span>,
+      cell: (cycle) => <span class={cycle.isLost ? "up" : undefined}>{state(cycle)}</span>,
     },
-    figureColumn("count", "Count", count, (it) => it.count),
-    figureColumn("bytes", "Size", size, (it) => it.bytes),
+    figureColumn("count", "Count", count, (cycle) => cycle.count),
+    figureColumn("bytes", "Size", size, (cycle) => cycle.bytes),
   ];
   return (
     <Card
@@ -165,9 +163,9 @@ function Cycles({ lens }: { lens: Lens }) {
     >
       <Grid
         label="Cycles"
-        rows={cycles.filter((it) => matches(search, it.ring))}
+        rows={cycles.filter((cycle) => matches(search, cycle.ring))}
         columns={columns}
-        keyOf={(it) => `${state(it)} ${it.ring}`}
+        keyOf={(cycle) => `${state(cycle)} ${cycle.ring}`}
         sorting={{ parameter: "cycleSort", usual: "-bytes" }}
         empty={cycles.length === 0 ? "No Rc or Arc owns itself." : undefined}
       />

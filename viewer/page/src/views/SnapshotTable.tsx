@@ -57,13 +57,13 @@ function measureColumns(id: "bytes" | "blocks", title: string, format: Format): 
 export function SnapshotTable({ lens, class: look }: { lens: Lens; class?: string }) {
   const search = searchText();
   const rows = report.snapshots
-    .filter((it) => matches(search, it.label, it.file))
+    .filter((snapshot) => matches(search, snapshot.label, snapshot.file))
     .map((snapshot): Row => {
       const baseHeap =
         snapshot.previous === null ? undefined : report.snapshots[snapshot.previous].heaps[lens.heapIndex];
       return { snapshot, ...totalOf({ ...lens, heap: snapshot.heaps[lens.heapIndex], baseHeap }) };
     });
-  const hasManyRuns = report.snapshots.some((it) => it.run !== lens.snapshot.run);
+  const hasManyRuns = report.snapshots.some((snapshot) => snapshot.run !== lens.snapshot.run);
   const columns = present<Column<Row>>(
     { id: "number", title: "#", width: 48, sortBy: (row) => row.snapshot.index, cell: (row) => row.snapshot.index + 1 },
     {

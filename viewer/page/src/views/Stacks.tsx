@@ -41,33 +41,25 @@ export function Stacks({ lens }: { lens: Lens }) {
   const [form, measure] = [choice("form", FORMS), choice("measure", MEASURES)];
   const isTotal = measure.id === "total";
   const stacks = stackWeights(lens, undefined, isTotal);
-  const unsplit = totalOf(lens).bytes - sum(stacks, (it) => it.bytes);
+  const unsplit = totalOf(lens).bytes - sum(stacks, (stack) => stack.bytes);
   const tree = () => {
     const found = searched(stacks, lens.justMyCode, searchText());
     const calls =
       form.id === "top-down" ? topDown(found, lens.justMyCode).children() : bottomUp(found, lens.justMyCode);
     const sorting = { parameter: "sort", usual: measure.order };
-    return (
-      <CallTree
-        key={form.id}
-        label={`${form.title} stacks`}
-        lens={lens}
-        calls={calls}
-        sorting={sorting}
-        withTotals={isTotal}
-      />
-    );
+    const label = `${form.title} stacks`;
+    return <CallTree key={form.id} label={label} lens={lens} calls={calls} sorting={sorting} withTotals={isTotal} />;
   };
   return (
     <section class="card fill" aria-label="Stacks">
       <header class="with-tabs">
-        <Choices label="Form" look="tabs" parameter="form" all={FORMS} current={form} />
+        <Choices label="Form" look="tabs" parameter="form" all={FORMS} current={form.id} />
         <Choices
           label="Measure"
           look="segments"
           parameter="measure"
           all={MEASURES}
-          current={measure}
+          current={measure.id}
           also={{ sort: null }}
         />
       </header>

@@ -2,38 +2,33 @@
 
 import { frameName, framePlace, types } from "../data/report";
 import type { Suspect } from "../data/schema";
-import { counted, size, snapshotName } from "../model/format";
-import { type Lens, forHolders, matches, opensType, searchText } from "../model/lens";
-import { sum } from "../model/memo";
+import { counted, size, sizeInBlocks, snapshotName } from "../model/format";
+import { type Lens, forHolders, matches, opensType, searchText, sumAmounts } from "../model/lens";
 import { href } from "../model/route";
 import { type SiteRow, siteRows } from "../model/stacks";
 import { Change } from "../ui/figures";
 import { Card, Code, FrameText, PathText } from "../ui/parts";
 import { lostRows } from "./Retention";
 
-const MOST_SITES = 5;
+const MAX_SITES = 5;
 
 export function Suspects({ lens }: { lens: Lens }) {
   const { base, heap } = lens;
   const aside = base
     ? `What grew from ${snapshotName(base)} to ${snapshotName(lens.snapshot)}`
     : `What is largest in ${snapshotName(lens.snapshot)}`;
-  const lost = heap.hasReferences ? lostRows(forHolders(lens)) : [];
+  const lost = sumAmounts(heap.hasReferences ? lostRows(forHolders(lens)) : []);
   return (
     <Card title="Top suspects" aside={<bdi>{aside}</bdi>}>
       <div class="suspects">
         <div>
           <Holders lens={lens} />
-          {lost.length > 0 && (
+          {lost.blocks > 0 && (
             <a class="suspect" href={href({ view: "retention" })}>
-              <b class="amount up">{size(sum(lost, (it) => it.bytes))}</b>
+              <b class="amount up">{size(lost.bytes)}</b>
               <span>
-                {lens.snapshot.provesLoss ? "Lost" : "No holder found"}:{" "}
-                {counted(
-                  sum(lost, (it) => it.blocks),
-                  "block",
-                )}{" "}
-                that nothing leads to
+                {lens.snapshot.provesLoss ? "Lost" : "No holder found"}: {counted(lost.blocks, "block")} that nothing
+                leads to
               </span>
             </a>
           )}
@@ -49,11 +44,12 @@ export function Suspects({ lens }: { lens: Lens }) {
 function Holders({ lens }: { lens: Lens }) {
   const { suspects, hasReferences } = lens.heap;
   const known =
-    suspects.find((it) => it.base === (lens.base?.index ?? null)) ?? suspects.find((it) => it.base === null);
-  const list = known?.list.filter((it) => matches(searchText(), it.path)) ?? [];
+    suspects.find((group) => group.base === (lens.base?.index ?? null)) ??
+    suspects.find((group) => group.base === null);
+  const list = known?.list.filter((suspect) => matches(searchText(), suspect.path)) ?? [];
   const isGrowth = typeof known?.base === "number";
   const opens = ({ collection }: Suspect) => {
-    const type = types().findIndex((it) => it.name === collection.replace(/\?$/, ""));
+    const type = types().findIndex(({ name }) => name === collection.replace(/\?$/, ""));
     return href(type < 0 ? { view: "retention" } : { ...opensType(type), pane: "paths" });
   };
   return (
@@ -70,17 +66,16 @@ function Holders({ lens }: { lens: Lens }) {
       {hasReferences && list.length === 0 && (
         <p class="hint">{isGrowth ? "No holder grew." : "No holder stands out."}</p>
       )}
-      {list.map((it, at) => (
-        <a key={at} class="suspect" href={opens(it)}>
-          <b class="amount">{it.growth === null ? size(it.bytes) : <Change value={it.growth} format={size} />}</b>
+      {list.map((suspect, at) => (
+        <a key={at} class="suspect" href={opens(suspect)}>
+          <b class="amount">
+            {suspect.growth === null ? size(suspect.bytes) : <Change value={suspect.growth} format={size} />}
+          </b>
           <span>
-            <Code text={it.collection} />{" "}
-            <span class="place">
-              holds {size(it.bytes)} in {counted(it.blocks, "block")}
-            </span>
+            <Code text={suspect.collection} /> <span class="place">holds {sizeInBlocks(suspect)}</span>
           </span>
-          <span class="second" title={it.path}>
-            <PathText text={it.path} />
+          <span class="second" title={suspect.path}>
+            <PathText text={suspect.path} />
           </span>
         </a>
       ))}
@@ -110,12 +105,12 @@ function Sites({ lens }: { lens: Lens }) {
           {search !== "" ? "Nothing matches the search." : lens.base ? "No site grew." : "No block is live."}
         </p>
       )}
-      {sites.slice(0, MOST_SITES).map((row, at) => (
+      {sites.slice(0, MAX_SITES).map((row, at) => (
         <a key={at} class="suspect" href={opens(row)}>
           <b class="amount">{lens.base ? <Change value={row.bytesChange} format={size} /> : size(row.bytes)}</b>
           <FrameText frame={row.frame} />
           <span class="second">
-            {size(row.bytes)} in {counted(row.blocks, "block")}
+            {sizeInBlocks(row)}
             {row.call !== undefined && (
               <>
                 , through <Code text={frameName(row.call)} />

@@ -1,12 +1,12 @@
 // The counters of one run over time.
 
 import { unpack } from "../data/packed";
-import type { CounterData, RunData } from "../data/schema";
 import { report } from "../data/report";
+import type { CounterData, RunData } from "../data/schema";
 import { type Format, count, dateAndTime, size, snapshotName } from "../model/format";
 import type { Lens } from "../model/lens";
 import { recent } from "../model/memo";
-import { go, href, indexParameter, parameter } from "../model/route";
+import { choice, go, href, indexParameter, parameter } from "../model/route";
 import { Chart, type Mark, type Plot } from "../ui/Chart";
 import { Card, Choices, Missing, Note } from "../ui/parts";
 
@@ -66,9 +66,9 @@ function formatOf({ unit, isTotal }: CounterData): Format {
 /** A running total is drawn as its rate. */
 const plotOf = recent((run: RunData, id: string): Plot => {
   const { at, counters } = samplesOf(run);
-  const titles = PRESETS.find((it) => it.id === id)?.lines ?? { [id]: id };
+  const titles = PRESETS.find((preset) => preset.id === id)?.lines ?? { [id]: id };
   const known = Object.keys(titles).flatMap((name) =>
-    report.counters.filter((it) => it.name === name && counters[name]),
+    report.counters.filter((counter) => counter.name === name && counters[name]),
   );
   const lines = known.map(({ name, isTotal }) => {
     const values = counters[name] ?? [];
@@ -84,10 +84,10 @@ const plotOf = recent((run: RunData, id: string): Plot => {
       values: isTotal ? values.map(rate) : values,
     };
   });
-  const isFlatZero = (values: (number | null)[]) => values.every((it) => it === 0);
+  const isFlatZero = (values: (number | null)[]) => values.every((value) => value === 0);
   return {
     at,
-    lines: lines.filter((it, index) => index === 0 || !isFlatZero(it.values)),
+    lines: lines.filter((line, index) => index === 0 || !isFlatZero(line.values)),
     format: known.length > 0 ? formatOf(known[0]) : count,
   };
 });
@@ -96,7 +96,8 @@ const plotOf = recent((run: RunData, id: string): Plot => {
 export function currentRun(lens: Lens | undefined): RunData | undefined {
   const chosen = indexParameter("run", report.runs.length);
   if (chosen !== undefined) return report.runs[chosen];
-  return report.runs.find((run) => run.snapshots.some((it) => it.index === lens?.snapshot.index)) ?? report.runs.at(-1);
+  const hasSnapshot = (run: RunData) => run.snapshots.some(({ index }) => index === lens?.snapshot.index);
+  return report.runs.find(hasSnapshot) ?? report.runs.at(-1);
 }
 
 export const HOW_TO_RECORD = "cargo heaplens run";
@@ -113,13 +114,10 @@ export function Timeline({ lens }: { lens: Lens | undefined }) {
     );
   }
   const { counters } = samplesOf(run);
-  const presets = PRESETS.filter((it) => Object.keys(it.lines).some((name) => counters[name]));
-  const singles = report.counters.filter((it) => counters[it.name]);
-  const id =
-    [...presets.map((it) => it.id), ...singles.map((it) => it.name)].find((it) => it === parameter("chart")) ??
-    presets.at(0)?.id ??
-    "";
-  const single = singles.find((it) => it.name === id);
+  const presets = PRESETS.filter((preset) => Object.keys(preset.lines).some((name) => counters[name]));
+  const singles = report.counters.filter((counter) => counters[counter.name]);
+  const single = singles.find((counter) => counter.name === parameter("chart"));
+  const id = single?.name ?? (presets.length > 0 ? choice("chart", presets).id : "");
   const marks = run.snapshots.map(({ at, index }): Mark => ({
     at,
     text: String(index + 1),
@@ -135,23 +133,23 @@ export function Timeline({ lens }: { lens: Lens | undefined }) {
           value={report.runs.indexOf(run)}
           onChange={(event) => go({ run: event.currentTarget.value })}
         >
-          {report.runs.map((it, at) => (
+          {report.runs.map((other, at) => (
             <option key={at} value={at}>
-              {it.program} {it.processId}, {dateAndTime(it.started)}
+              {other.program} {other.processId}, {dateAndTime(other.started)}
             </option>
           ))}
         </select>
       )}
-      <Choices label="Chart" look="segments" parameter="chart" all={presets} current={{ id, title: "" }} />
+      <Choices label="Chart" look="segments" parameter="chart" all={presets} current={id} />
       <select
         aria-label="Counter"
         value={single?.name ?? ""}
         onChange={(event) => go({ chart: event.currentTarget.value || null })}
       >
         <option value="">Any counter…</option>
-        {singles.map((it) => (
-          <option key={it.name} value={it.name}>
-            {it.name}
+        {singles.map((counter) => (
+          <option key={counter.name} value={counter.name}>
+            {counter.name}
           </option>
         ))}
       </select>

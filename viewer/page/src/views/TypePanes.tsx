@@ -85,15 +85,7 @@ function Instances({ lens, row, instance }: Props) {
 }
 
 function TypeStacks({ lens, row }: Props) {
-  const calls = bottomUp(stackWeights(lens, row.type, false), lens.justMyCode);
-  return (
-    <CallTree
-      label="Allocation stacks"
-      lens={lens}
-      calls={calls}
-      sorting={{ parameter: "paneSort", usual: usualOrder(lens) }}
-    />
-  );
+  return <CallTree lens={lens} calls={bottomUp(stackWeights(lens, row.type, false), lens.justMyCode)} />;
 }
 
 function Paths(props: Props) {
@@ -128,15 +120,16 @@ function Paths(props: Props) {
 
 function Referenced({ lens, row }: Props) {
   if (!lens.heap.hasReferences) return <NoReferences />;
-  const text = (it: Referent) => (it.field === "" ? "" : `${it.field}: `) + types()[it.type].name;
+  const text = (referent: Referent) =>
+    (referent.field === "" ? "" : `${referent.field}: `) + types()[referent.type].name;
   const name: Column<Referent> = {
     id: "name",
     title: "Refers to",
     sortBy: text,
-    cell: (it) => (
+    cell: (referent) => (
       <>
-        <Code text={text(it)} />
-        {kindText(it.kind) !== undefined && <Tag>{kindText(it.kind)}</Tag>}
+        <Code text={text(referent)} />
+        {kindText(referent.kind) !== undefined && <Tag>{kindText(referent.kind)}</Tag>}
       </>
     ),
   };
@@ -149,13 +142,13 @@ function Referenced({ lens, row }: Props) {
         rows={referents(lens, row.type)}
         columns={[
           name,
-          figureColumn<Referent>("blocks", "Count", count, (it) => it.blocks, hint),
-          figureColumn<Referent>("bytes", "Size", size, (it) => it.bytes, hint),
+          figureColumn<Referent>("blocks", "Count", count, (referent) => referent.blocks, hint),
+          figureColumn<Referent>("bytes", "Size", size, (referent) => referent.bytes, hint),
         ]}
-        keyOf={(it) => it.key}
+        keyOf={(referent) => referent.key}
         sorting={{ parameter: "paneSort", usual: "-bytes" }}
-        childrenOf={(it) => referents(lens, it.type)}
-        onOpen={(it) => go({ type: it.type, instance: null, q: null })}
+        childrenOf={(referent) => referents(lens, referent.type)}
+        onOpen={(referent) => go({ type: referent.type, instance: null, q: null })}
         empty="Blocks of this type refer to no others."
       />
     </>

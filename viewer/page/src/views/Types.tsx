@@ -13,7 +13,7 @@ import { type Column, sorted } from "../ui/sorting";
 import { InstancePanel } from "./InstancePanel";
 import { PANES } from "./TypePanes";
 
-export function TypeText({ row }: { row: TypeRow }) {
+function TypeText({ row }: { row: TypeRow }) {
   const guesses = row.guessed > 0 ? `\nA guess for ${counted(row.guessed, "block")}` : "";
   return (
     <span class={row.isKnown ? "code" : "code foreign"} title={row.name + guesses}>
@@ -34,7 +34,7 @@ function instanceParameter(lens: Lens): number | undefined {
   const wanted = parameter("instance");
   if (wanted === null) return undefined;
   const low = parseInt(wanted.slice(2).slice(-8), 16);
-  const block = blocksOf(lens.heap).low.findIndex((it, at) => it === low && address(lens.heap, at) === wanted);
+  const block = blocksOf(lens.heap).low.findIndex((bits, at) => bits === low && address(lens.heap, at) === wanted);
   return block < 0 ? undefined : block;
 }
 
@@ -85,7 +85,7 @@ export function Types({ lens }: { lens: Lens }) {
       {selected && (
         <section class="card pane" aria-label="Selected type">
           <header class="with-tabs">
-            <Choices label="About the type" look="tabs" parameter="pane" all={PANES} current={pane} />
+            <Choices label="About the type" look="tabs" parameter="pane" all={PANES} current={pane.id} />
             <div class="aside">
               <TypeText row={selected} />
             </div>
