@@ -8,17 +8,21 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use flate2::Compression;
 use flate2::write::DeflateEncoder;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 /// A value as JSON, deflated and in base64.
-#[derive(Serialize)]
-#[serde(transparent)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 #[cfg_attr(
     test,
     ts(type = "string & { readonly holds?: T }", bound = "T: ts_rs::TS")
 )]
 pub struct Packed<T>(String, PhantomData<T>);
+
+impl<T> Serialize for Packed<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.0)
+    }
+}
 
 impl<T: Serialize> Packed<T> {
     pub fn of(value: &T) -> Self {
