@@ -60,11 +60,10 @@ pub(crate) fn display(
 ) -> fmt::Result {
     let (all_frames, sites) = (f.alternate(), f.precision());
     let text = own_memory(|| {
-        let folder = std::env::current_dir().ok();
         render(&Style {
             all_frames,
             sites,
-            working_directory: folder.as_deref(),
+            ..Style::plain()
         })
     });
     match text {

@@ -14,7 +14,6 @@ mod inputs;
 mod interrupts;
 mod limit;
 mod output;
-mod paint;
 mod progress;
 mod report;
 pub mod request;

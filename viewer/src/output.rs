@@ -6,21 +6,25 @@ use std::io::{self, Write};
 use std::path::Path;
 
 use anstream::{AutoStream, ColorChoice};
-use anstyle::{AnsiColor, Style};
+use anstyle::AnsiColor;
 use anyhow::{Context, Result, anyhow, bail};
 use heaplens_analysis::export::printable;
+use heaplens_analysis::export::style::Style;
 use heaplens_analysis::model::file::atomic;
 use heaplens_analysis::snapshot::{ExportError, OutOfMemory};
 
-use crate::paint::painted;
-
-const ERROR: Style = AnsiColor::Red.on_default().bold();
-const WARNING: Style = AnsiColor::Yellow.on_default().bold();
-const STATUS: Style = AnsiColor::Green.on_default().bold();
+const ERROR: anstyle::Style = AnsiColor::Red.on_default().bold();
+const WARNING: anstyle::Style = AnsiColor::Yellow.on_default().bold();
+const STATUS: anstyle::Style = AnsiColor::Green.on_default().bold();
 
 /// For `map_err`, on an export that did not fit in memory.
 pub fn cannot_export(_: OutOfMemory) -> anyhow::Error {
     anyhow!("cannot export: out of memory")
+}
+
+/// For `map_err`, on a text report that did not fit in memory.
+pub fn cannot_print(_: OutOfMemory) -> anyhow::Error {
+    anyhow!("cannot print the report: out of memory")
 }
 
 /// For `map_err`, on a picture or a snapshot that was meant for `path`.
@@ -37,13 +41,18 @@ pub fn print(contents: impl AsRef<[u8]>) -> Result<()> {
     send(io::stdout().lock(), contents.as_ref())
 }
 
-/// Prints a report for people, in colour where that is wanted.
+/// The style of a report for standard output: in colour where that is wanted.
+pub fn style() -> Style {
+    Style {
+        has_colour: AutoStream::choice(&io::stdout()) != ColorChoice::Never,
+        ..Style::plain()
+    }
+}
+
+/// Prints a report that was rendered in [`style`].
 pub fn print_text(text: &str) -> Result<()> {
     let text = format!("{}\n", text.trim_end());
-    match AutoStream::choice(&io::stdout()) {
-        ColorChoice::Never => print(text),
-        _ => send(anstream::stdout().lock(), painted(&text).as_bytes()),
-    }
+    send(anstream::stdout().lock(), text.as_bytes())
 }
 
 /// Escapes the control characters above ASCII: JSON allows them, but a terminal may obey them.

@@ -19,6 +19,12 @@ pub fn counted(number: u64, noun: &str) -> String {
     format!("{} {noun}{plural}", count(number))
 }
 
+/// `+15.2 kB`, `-3 blocks`, `0 B`: the sign of a change, and its magnitude as `show` gives it.
+pub fn signed(change: i64, show: impl Fn(u64) -> String) -> String {
+    let sign = ["-", "", "+"][(change.signum() + 1) as usize];
+    format!("{sign}{}", show(change.unsigned_abs()))
+}
+
 /// Exact below 10 kB, and to three digits from there: `4,096 B`, `15.2 kB`, `152 MB`.
 pub fn size(bytes: u64) -> String {
     if bytes < 10_000 {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
+use itertools::Itertools;
 
 use crate::diagnosis::verdict::Diagnosis;
 use crate::exit::Exit;
@@ -48,7 +49,8 @@ pub(super) fn print(diagnoses: &[Diagnosis], as_json: bool) -> Result<()> {
     if as_json {
         output::print_json(diagnosis::json(diagnoses))
     } else {
-        output::print_text(&diagnosis::text(diagnoses))
+        let style = output::style();
+        output::print_text(&diagnoses.iter().map(|one| one.text(&style)).join("\n"))
     }
 }
 

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use clap::Args;
 use heaplens::__private::parse_size;
+use heaplens_analysis::export::style::FAILURE;
 use heaplens_analysis::snapshot::DiffData;
 
 use super::heap::HeapChoice;
@@ -79,16 +80,22 @@ impl Diff {
             // Spliced in, since parsing the document would take several times its size.
             return Ok(json.replacen('{', &format!("{{\"limit\":{limit},"), 1));
         }
+        let mut style = self.listing.style();
+        style.has_colour &= !self.markdown;
         let text = if self.memory {
-            self.listing.text(|style| diff.memory_text(style))?
+            diff.memory_text(&style)
         } else {
-            self.listing.text(|style| diff.text(style))?
+            diff.text(&style)
         };
+        let text = text.map_err(output::cannot_print)? + "\n";
         Ok(match judgement {
             _ if self.markdown => {
                 summary::diff::markdown(diff, &text, judgement, self.listing.top())
             }
-            Some(judgement) => format!("{text}\n{judgement}\n"),
+            Some(judgement) if judgement.exit() == Exit::Found => {
+                format!("{text}\n{}", style.paint(FAILURE, judgement))
+            }
+            Some(judgement) => format!("{text}\n{judgement}"),
             None => text,
         })
     }

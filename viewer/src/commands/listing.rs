@@ -1,11 +1,11 @@
 //! The options that `show` and `diff` share.
 
-use anyhow::{Context, Result};
 use clap::Args;
-use heaplens_analysis::export::text::Style;
-use heaplens_analysis::snapshot::OutOfMemory;
+use heaplens_analysis::export::style::Style;
 
-#[derive(Args, Default)]
+use crate::output;
+
+#[derive(Args)]
 pub struct Listing {
     /// How many rows to list
     #[arg(long, value_name = "N")]
@@ -23,20 +23,11 @@ impl Listing {
         self.top.map(usize::from)
     }
 
-    /// Renders a report in the style that the options ask for.
-    pub fn text(
-        &self,
-        render: impl FnOnce(&Style) -> Result<String, OutOfMemory>,
-    ) -> Result<String> {
-        let folder = std::env::current_dir().ok();
-        let text = render(&Style {
+    pub fn style(&self) -> Style {
+        Style {
             all_frames: self.all_frames,
             sites: self.top(),
-            working_directory: folder.as_deref(),
-        });
-        Ok(text
-            .ok()
-            .context("cannot print the report: out of memory")?
-            + "\n")
+            ..output::style()
+        }
     }
 }

@@ -10,10 +10,10 @@ use std::{env, fs, io};
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Args;
 use heaplens::__private::{HEAPLENS_DIR, HEAPLENS_SNAPSHOT_AT_PEAK, HEAPLENS_SNAPSHOT_TREND};
+use heaplens_analysis::export::style::HEADING;
 use heaplens_analysis::model::timeline::Timeline;
 
 use super::diagnose;
-use super::listing::Listing;
 use crate::cargo::journal::{Entries, Journal};
 use crate::cargo::{self, Arguments, Program, Project, child, no_tracker};
 use crate::diagnosis::verdict::Kind;
@@ -166,18 +166,16 @@ fn print_short_run(timeline: &Timeline) -> Result<()> {
         .find(|event| event.trigger == "exit");
     let exit = exit.and_then(|event| files::snapshot_path(timeline, event));
     let largest = inputs::largest_snapshot(timeline).filter(|file| Some(file) != exit.as_ref());
-    let listing = Listing {
-        top: Some(3),
-        ..Listing::default()
-    };
+    let mut style = output::style();
+    style.sites = Some(3);
     for (title, file) in [
-        ("the largest snapshot", largest),
-        ("live at the exit", exit),
+        ("the largest snapshot:", largest),
+        ("live at the exit:", exit),
     ] {
         let Some(file) = file else { continue };
         let snapshot = inputs::snapshot(&file)?;
-        let text = listing.text(|style| snapshot.text(style))?;
-        output::print_text(&format!("\n{title}:\n{text}"))?;
+        let text = snapshot.text(&style).map_err(output::cannot_print)?;
+        output::print_text(&format!("\n{}\n{text}", style.paint(HEADING, title)))?;
     }
     Ok(())
 }

@@ -66,12 +66,13 @@ impl Show {
 
     fn render(&self, heap: &SnapshotData) -> Result<String> {
         let (listing, filter) = (&self.listing, self.type_filter.as_deref());
+        let style = listing.style();
         let view = match (self.view, filter) {
             (Some(View::Memory), None) if !listing.json => {
-                return listing.text(|style| heap.memory_text(style));
+                return heap.memory_text(&style).map_err(output::cannot_print);
             }
             (None | Some(View::Sites), None) if !listing.json => {
-                return listing.text(|style| heap.text(style));
+                return heap.text(&style).map_err(output::cannot_print);
             }
             (None | Some(View::Sites | View::Memory), None) => {
                 ensure!(
@@ -94,6 +95,6 @@ impl Show {
         if listing.json {
             return Ok(selection.json(view, listing.top()).to_string());
         }
-        listing.text(|style| Ok(selection.text(view, style)))
+        Ok(selection.text(view, &style))
     }
 }

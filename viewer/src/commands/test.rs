@@ -135,7 +135,7 @@ impl Test {
         } else if self.markdown {
             output::print(summary.markdown())?;
         } else if harness.has_run_tests || !failures.is_empty() {
-            output::print_text(&summary.text())?;
+            output::print_text(&summary.text(&output::style()))?;
         }
         written.map(|()| Exit::Fine)
     }

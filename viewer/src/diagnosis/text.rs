@@ -6,8 +6,11 @@ use heaplens_analysis::export::escape::quoted;
 use heaplens_analysis::export::outcome::figures::{Axis, total};
 use heaplens_analysis::export::outcome::finding::{details, headline};
 use heaplens_analysis::export::printable;
-use heaplens_analysis::export::text::{Style, note};
-use heaplens_analysis::export::wording::size;
+use heaplens_analysis::export::style::{FAILURE, HEADING, Style};
+use heaplens_analysis::export::text::note;
+use heaplens_analysis::figures::size;
+use heaplens_analysis::model::outcome::Verdict;
+use itertools::Itertools;
 
 use super::verdict::{Diagnosis, Finding, Kind};
 
@@ -17,39 +20,43 @@ const MAX_FINDING_LINES: usize = 21;
 /// A finding is only counted if it has less than the first one's bytes divided by this.
 const MINOR_FINDING_DIVISOR: u64 = 100;
 
+/// Without colour.
 pub fn text(diagnoses: &[Diagnosis]) -> String {
-    let one = |diagnosis: &Diagnosis| {
-        let (kind, program) = (diagnosis.kind.name(), printable(&diagnosis.program));
-        let summary = printable(&diagnosis.summary);
-        let mut lines = vec![format!("{kind} ({program}): {summary}")];
-        let evidence = diagnosis.evidence.iter();
+    let style = Style::plain();
+    diagnoses.iter().map(|one| one.text(&style)).join("\n")
+}
+
+impl Diagnosis {
+    pub fn text(&self, style: &Style) -> String {
+        let (kind, program) = (self.kind.name(), printable(&self.program));
+        let summary = printable(&self.summary);
+        let mut lines = vec![style.paint(HEADING, format!("{kind} ({program}): {summary}"))];
+        let evidence = self.evidence.iter();
         let evidence = evidence.map(|line| format!("  {}", printable(line)));
-        let answer = [findings_text(diagnosis), next_steps(diagnosis)].concat();
+        let answer = [finding_lines(self, style), next_steps(self)].concat();
         // The heap that comes with leaked threads or handles matters less than those do.
-        if answer.is_empty() || matches!(diagnosis.kind, Kind::ThreadLeak | Kind::HandleLeak) {
+        if answer.is_empty() || matches!(self.kind, Kind::ThreadLeak | Kind::HandleLeak) {
             lines.extend(evidence.chain(answer));
         } else {
             lines.extend(answer);
-            lines.push("evidence:".into());
+            lines.push(style.paint(HEADING, "evidence:"));
             lines.extend(evidence);
         }
         lines.join("\n") + "\n"
-    };
-    diagnoses.iter().map(one).collect::<Vec<_>>().join("\n")
+    }
 }
 
 /// The lines of its findings, in the form that a failed leak check prints.
 pub fn findings_text(diagnosis: &Diagnosis) -> Vec<String> {
-    let folder = std::env::current_dir().ok();
-    let style = Style {
-        working_directory: folder.as_deref(),
-        ..Style::default()
-    };
+    finding_lines(diagnosis, &Style::plain())
+}
+
+fn finding_lines(diagnosis: &Diagnosis, style: &Style) -> Vec<String> {
     let axis = Axis::Milliseconds(diagnosis.milliseconds);
     let all = &diagnosis.findings;
     let mut lines = Vec::new();
     for (at, Finding { found, table }) in all.iter().enumerate() {
-        let details = details(found, table.as_deref(), axis, &style);
+        let details = details(found, table.as_deref(), axis, style);
         let is_minor =
             found.lost != Some(true) && found.amount < all[0].found.amount / MINOR_FINDING_DIVISOR;
         if at > 0 && (is_minor || lines.len() + details.len() >= MAX_FINDING_LINES) {
@@ -61,13 +68,14 @@ pub fn findings_text(diagnosis: &Diagnosis) -> Vec<String> {
             Kind::Load if found.lost != Some(true) => {
                 format!("near the peak: {}", size(found.amount))
             }
+            _ if found.verdict == Verdict::Leak => style.paint(FAILURE, headline(found, axis)),
             _ => headline(found, axis),
         });
         lines.extend(details);
     }
     let table = all.first().and_then(|finding| finding.table.as_ref());
     let advice = table.and_then(|table| table.advice.as_deref());
-    lines.extend(advice.map(note));
+    lines.extend(advice.map(|advice| note(advice, style)));
     lines
 }
 

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use heaplens_analysis::blame;
 use heaplens_analysis::export::listing::short_path;
 use heaplens_analysis::export::wording;
-use heaplens_analysis::figures::{count, counted, size};
+use heaplens_analysis::figures::{count, counted, signed, size};
 use heaplens_analysis::snapshot::DiffData;
 use heaplens_analysis::usage::Delta;
 
@@ -89,9 +89,4 @@ fn grown_lines(diff: &DiffData) -> Vec<(Line, Delta)> {
     let mut lines: Vec<_> = lines.into_iter().collect();
     lines.sort_by_key(|&(_, sum)| Reverse(sum));
     lines
-}
-
-fn signed(change: i64, spell: impl Fn(u64) -> String) -> String {
-    let sign = ["-", "", "+"][(change.signum() + 1) as usize];
-    format!("{sign}{}", spell(change.unsigned_abs()))
 }

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use heaplens_analysis::export::printable;
+use heaplens_analysis::export::style::{HEADING, Style};
 use heaplens_analysis::figures::counted;
 use serde_json::{Value, json};
 
@@ -38,22 +39,21 @@ impl Summary<'_> {
         }
     }
 
-    pub fn text(&self) -> String {
-        let mut text = format!("heaplens: {}\n", self.headline());
+    pub fn text(&self, style: &Style) -> String {
+        let mut text = style.paint(HEADING, format!("heaplens: {}", self.headline())) + "\n";
         for failure in self.failures {
-            let message = printable_lines(&failure.message);
-            text += &format!("\n{}:\n{message}\n", printable(&failure.name()));
+            let name = style.paint(HEADING, format!("{}:", printable(&failure.name())));
+            text += &format!("\n{name}\n{}\n", printable_lines(&failure.message));
         }
         if !self.others.is_empty() {
-            text += "\nother failures:\n";
+            text += &format!("\n{}\n", style.paint(HEADING, "other failures:"));
             for name in self.others {
                 text += &format!("  {}\n", printable(name));
             }
         }
-        text.extend(
-            self.report
-                .map(|page| format!("\nreport: {}\n", shown(page))),
-        );
+        if let Some(page) = self.report {
+            text += &format!("\nreport: {}\n", shown(page));
+        }
         text
     }
 

@@ -2,8 +2,9 @@
 
 use heaplens_analysis::export::listing::Listing;
 use heaplens_analysis::export::sections::{self, MAX_PATH_CHARS, MAX_TYPE_CHARS};
-use heaplens_analysis::export::shortened;
-use heaplens_analysis::export::text::{self, Style, Table};
+use heaplens_analysis::export::style::{DETAIL, Style};
+use heaplens_analysis::export::table::Table;
+use heaplens_analysis::export::{shortened, text};
 use heaplens_analysis::figures::{counted, size};
 use heaplens_analysis::generations::Thresholds;
 use heaplens_analysis::graph::best_paths::Hold;
@@ -23,7 +24,7 @@ impl Selection<'_> {
         let (snapshot, filter, types) = (self.snapshot, self.filter, &self.types);
         let advice = snapshot.block_types().advice.as_deref();
         let incomplete = snapshot.graph().map_or(&[][..], |graph| &graph.incomplete);
-        let mut lines = text::heading(snapshot.overview(), advice, incomplete);
+        let mut lines = text::heading(snapshot.overview(), advice, incomplete, style);
         if types.is_empty() {
             lines.push(format!("no type's name contains {filter:?}"));
         }
@@ -41,7 +42,7 @@ impl Selection<'_> {
         if view == View::Types && filter.is_empty() {
             let thresholds = Thresholds::at(snapshot.state().moment);
             let generations = snapshot.generation_types();
-            lines.extend(sections::generations(generations, thresholds));
+            lines.extend(sections::generations(generations, thresholds, style));
         }
         lines.join("\n")
     }
@@ -55,12 +56,10 @@ impl Selection<'_> {
     }
 
     fn stack_lines(&self, prefix: &str, stack: StackId, style: &Style) -> Vec<String> {
-        let frames = self.snapshot.frames(SiteList::Live).frames(stack);
-        let listing = Listing::new(frames.collect(), style);
-        let mut lines = vec![format!("{prefix} {}", listing.headline(style))];
+        let listing = Listing::of(self.snapshot.frames(SiteList::Live), stack, style);
+        let mut lines = vec![style.paint(DETAIL, format!("{prefix} {}", listing.headline()))];
         if style.all_frames {
-            let details = listing.details(style);
-            lines.extend(details.iter().map(|line| format!("  {line}")));
+            lines.extend(listing.details().iter().map(|line| format!("  {line}")));
         }
         lines
     }

@@ -30,6 +30,26 @@ fn colour_follows_the_option_and_the_environment() {
     assert_eq!(diff(&["CLICOLOR_FORCE"], &["--color=never"]), plain);
     assert_eq!(diff(&[], &["--color", "always"]), painted);
     json(&diff(&["CLICOLOR_FORCE"], &["--json"]));
+    assert_eq!(
+        diff(&["CLICOLOR_FORCE"], &["--markdown"]),
+        diff(&[], &["--markdown"])
+    );
+}
+
+#[test]
+fn colour_changes_no_text() {
+    for arguments in [
+        &["show", AFTER][..],
+        &["show", AFTER, "--all-frames"],
+        &["show", AFTER, "--view=types"],
+        &["show", AFTER, "--view=instances"],
+        &["diff", BEFORE, AFTER, "--fail-above=1GB"],
+    ] {
+        let painted = printed(run(&[arguments, &["--color=always"]].concat()));
+        assert!(painted.starts_with("\x1b[1m"), "{painted}");
+        let stripped = anstream::adapter::strip_str(&painted).to_string();
+        assert_eq!(stripped, printed(run(arguments)));
+    }
 }
 
 #[test]

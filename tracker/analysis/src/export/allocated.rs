@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::listing::merged;
-use super::text::Style;
+use super::style::Style;
 use super::wording::Figures;
 use crate::frames::FrameTable;
 use crate::usage::Tally;
@@ -13,18 +13,14 @@ const MAX_STACK_LINES: usize = 2;
 
 /// The sites with the most bytes, or blocks. `tally` has what each allocated, freed or not.
 pub fn text(table: &FrameTable, tally: &Tally, by_blocks: bool) -> Vec<String> {
-    let folder = std::env::current_dir().ok();
-    let style = Style {
-        working_directory: folder.as_deref(),
-        ..Style::default()
-    };
+    let style = Style::plain();
     let mut rows = merged(table, tally, &style);
     rows.sort_by_key(|(_, sum)| Reverse((by_blocks.then_some(sum.blocks), *sum)));
 
     let mut lines = Vec::new();
     for (listing, sum) in rows.iter().take(MAX_SITES) {
-        lines.push(format!("  {}: {}", sum.phrase(), listing.headline(&style)));
-        let details = listing.details(&style).into_iter().take(MAX_STACK_LINES);
+        lines.push(format!("  {}: {}", sum.phrase(), listing.headline()));
+        let details = listing.details().into_iter().take(MAX_STACK_LINES);
         lines.extend(details.map(|detail| format!("      {detail}")));
     }
     lines

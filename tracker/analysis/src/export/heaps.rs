@@ -2,9 +2,9 @@
 
 use super::escape::shortened;
 use super::listing::Listing;
-use super::text::Style;
-use super::wording::{counted, size};
+use super::style::{HEADING, Style};
 use super::{Overview, SnapshotReport};
+use crate::figures::{counted, size};
 use crate::model::heaps::{MisuseKind, NamedHeap};
 
 const MAX_NAME_CHARS: usize = 60;
@@ -26,12 +26,15 @@ fn describe(kind: MisuseKind) -> &'static str {
 
 pub(super) fn text(report: SnapshotReport, style: &Style) -> Vec<String> {
     let (mut lines, mut misuses) = (Vec::new(), Vec::new());
-    let title = |heap: &NamedHeap| shortened(&heap.title, MAX_NAME_CHARS).to_string();
+    let title = |heap: &NamedHeap| shortened(&heap.title, MAX_NAME_CHARS);
     let widths = covered(report.overview).map(|heap| title(heap).chars().count());
     let width = widths.max().unwrap_or(0);
     for heap in covered(report.overview) {
         if lines.is_empty() {
-            lines = vec![String::new(), "heaps, in the whole process:".to_owned()];
+            lines = vec![
+                String::new(),
+                style.paint(HEADING, "heaps, in the whole process:"),
+            ];
         }
         let (used, blocks) = (size(heap.used_bytes), counted(heap.used_blocks, "block"));
         let mut line = format!("  {:width$}  {used} used in {blocks}", title(heap));
@@ -48,8 +51,8 @@ pub(super) fn text(report: SnapshotReport, style: &Style) -> Vec<String> {
         let (what, times) = (describe(misuse.kind), counted(misuse.count, "time"));
         lines.push(format!("misuse of heap {}: {what}, {times}", title(heap)));
         let listing = Listing::of(report.table, misuse.stack, style);
-        lines.push(format!("  at {}", listing.headline(style)));
-        let details = listing.details(style).into_iter();
+        lines.push(format!("  at {}", listing.headline()));
+        let details = listing.details().into_iter();
         lines.extend(details.map(|line| format!("     {line}")));
     }
     if misuses.len() > max_misuses {

@@ -8,7 +8,7 @@ use heaplens_common::toolchain::sources;
 
 use super::escape::shortened;
 use super::folded::NO_STACK;
-use super::text::Style;
+use super::style::{DETAIL, Style};
 use crate::blame;
 use crate::frames::{FrameTable, NamedFrame};
 use crate::model::stacks::StackId;
@@ -23,6 +23,7 @@ const MAX_CALL_CHARS: usize = 100;
 
 /// The frames that the text shows of a stack.
 pub struct Listing<'a> {
+    style: &'a Style,
     own: Option<&'a NamedFrame>,
     call: Option<&'a NamedFrame>,
     /// The line that allocated, if it is in a dependency.
@@ -33,76 +34,94 @@ pub struct Listing<'a> {
 }
 
 impl<'a> Listing<'a> {
-    pub fn new(frames: Vec<&'a NamedFrame>, style: &Style) -> Self {
-        let at = blame::blamed_frame(&frames);
-        let mut listing = Self {
-            own: at.map(|at| frames[at]),
-            call: None,
-            in_dependency: None,
-            others: Vec::new(),
+    pub fn of(table: &'a FrameTable, stack: StackId, style: &'a Style) -> Self {
+        let frames: Vec<_> = table.frames(stack).collect();
+        let own = blame::blamed_frame(&frames);
+        let start = own.filter(|_| !style.all_frames);
+        Self {
+            style,
+            own: own.map(|at| frames[at]),
+            call: start.and_then(|at| blame::call_made_by(&frames, at)),
+            in_dependency: start.and_then(|at| blame::in_dependency(&frames, at)),
             is_truncated: frames.iter().any(|frame| frame.origin == Origin::Gap),
-        };
-        let Some(at) = at.filter(|_| !style.all_frames) else {
-            return Self {
-                others: frames,
-                ..listing
-            };
-        };
-        let own = frames[at];
-        let count = match own.source.function {
-            Some(_) => MAX_CALLERS,
-            None => MAX_UNNAMED_CALLERS,
-        };
-        let callers = frames[at + 1..]
-            .iter()
-            .filter(|caller| caller.origin == own.origin);
-        listing.others.extend(callers.take(count));
-        listing.call = blame::call_made_by(&frames, at);
-        listing.in_dependency = blame::in_dependency(&frames, at);
-        listing
-    }
-
-    pub(super) fn of(table: &'a FrameTable, stack: StackId, style: &Style) -> Self {
-        Self::new(table.frames(stack).collect(), style)
-    }
-
-    pub fn headline(&self, style: &Style) -> String {
-        self.own
-            .map_or_else(|| NO_STACK.to_owned(), |frame| describe(frame, style))
-    }
-
-    pub fn details(&self, style: &Style) -> Vec<String> {
-        let others = self.others.iter().map(|frame| describe(frame, style));
-        if style.all_frames {
-            return others.map(|frame| format!("at {frame}")).collect();
+            others: match start {
+                Some(at) => nearest_callers(frames[at], &frames[at + 1..]),
+                None => frames,
+            },
         }
-        let call = self
-            .call
-            .map(|frame| format!("via  {}", shortened(&frame.label(), MAX_CALL_CHARS)));
-        let truncated = self
-            .is_truncated
-            .then(|| "(some frames of this stack are missing)".into());
-        call.into_iter()
-            .chain(others.map(|frame| format!("from {frame}")))
-            .chain(truncated)
-            .collect()
+    }
+
+    pub fn headline(&self) -> String {
+        self.own.map_or(NO_STACK.into(), |own| self.describe(own))
+    }
+
+    pub fn details(&self) -> Vec<String> {
+        let others = self.others.iter();
+        if self.style.all_frames {
+            return others.map(|frame| self.detail("at", frame)).collect();
+        }
+        let mut lines = Vec::new();
+        if let Some(call) = self.call {
+            let call = shortened(&call.label(), MAX_CALL_CHARS);
+            lines.push(self.style.paint(DETAIL, format!("via  {call}")));
+        }
+        lines.extend(others.map(|frame| self.detail("from", frame)));
+        if self.is_truncated {
+            lines.push("(some frames of this stack are missing)".into());
+        }
+        lines
+    }
+
+    /// The headline, and then the details.
+    pub(super) fn lines(&self) -> Vec<String> {
+        [vec![self.headline()], self.details()].concat()
     }
 
     /// For a leak: the call that was made, the line in a dependency, and the nearest caller.
-    pub fn leak_details(&self, style: &Style) -> Vec<String> {
-        let mut details = self.details(style);
-        if style.all_frames || self.own.is_none_or(|own| own.source.function.is_none()) {
+    pub fn leak_details(&self) -> Vec<String> {
+        let mut details = self.details();
+        if self.style.all_frames || self.own.is_none_or(|own| own.source.function.is_none()) {
             return details;
         }
         details.truncate(2);
         if let Some(frame) = self.in_dependency {
             let is_the_call = self.call.is_some_and(|call| call.id == frame.id);
             let after_call = usize::from(self.call.is_some());
-            let line = format!("in   {}", describe(frame, style));
+            let line = self.detail("in  ", frame);
             details.splice(after_call - usize::from(is_the_call)..after_call, [line]);
         }
         details
     }
+
+    fn detail(&self, prefix: &str, frame: &NamedFrame) -> String {
+        let line = format!("{prefix} {}", self.describe(frame));
+        self.style.paint(DETAIL, line)
+    }
+
+    /// `app::serve  src/main.rs:42`
+    fn describe(&self, frame: &NamedFrame) -> String {
+        let max_chars = if self.style.all_frames {
+            usize::MAX
+        } else {
+            MAX_NAME_CHARS
+        };
+        let mut text = shortened(&frame.label(), max_chars);
+        if let Some(file) = &frame.source.file {
+            let file = short_path(file, self.style.working_directory.as_deref());
+            text += &format!("  {}", shortened(file, max_chars));
+            text.extend(frame.source.line.map(|line| format!(":{line}")));
+        }
+        text
+    }
+}
+
+fn nearest_callers<'a>(own: &NamedFrame, callers: &[&'a NamedFrame]) -> Vec<&'a NamedFrame> {
+    let count = match own.source.function {
+        Some(_) => MAX_CALLERS,
+        None => MAX_UNNAMED_CALLERS,
+    };
+    let alike = callers.iter().filter(|caller| caller.origin == own.origin);
+    alike.take(count).copied().collect()
 }
 
 /// A frame's label, file and line.
@@ -124,7 +143,7 @@ pub(super) fn merged<'a>(
 
 /// Collects a value for each distinct listing, in the order of first appearance.
 pub(super) struct Merger<'a, T> {
-    style: &'a Style<'a>,
+    style: &'a Style,
     numbers: HashMap<FrameKey<'a>, u32>,
     row_of: HashMap<Vec<u32>, usize>,
     pub rows: Vec<(Listing<'a>, T)>,
@@ -138,7 +157,7 @@ pub(super) struct Numbered<'a> {
 }
 
 impl<'a, T: Default> Merger<'a, T> {
-    pub fn new(style: &'a Style<'a>) -> Self {
+    pub fn new(style: &'a Style) -> Self {
         Self {
             style,
             numbers: HashMap::new(),
@@ -174,24 +193,6 @@ impl<'a, T: Default> Merger<'a, T> {
         });
         &mut self.rows[row].1
     }
-}
-
-/// `app::serve  src/main.rs:42`
-fn describe(frame: &NamedFrame, style: &Style) -> String {
-    let max_chars = if style.all_frames {
-        usize::MAX
-    } else {
-        MAX_NAME_CHARS
-    };
-    let mut text = shortened(&frame.label(), max_chars);
-    if let Some(file) = &frame.source.file {
-        text += "  ";
-        text += &shortened(short_path(file, style.working_directory), max_chars);
-        if let Some(line) = frame.source.line {
-            text += &format!(":{line}");
-        }
-    }
-    text
 }
 
 /// A path from the working directory, from a dependency's folder or from the standard library's.

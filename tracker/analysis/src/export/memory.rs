@@ -1,7 +1,8 @@
 //! Where the memory is, the address map and the counters, as text.
 
 use super::shortened;
-use super::wording::{count, size};
+use super::style::{self, AMOUNT, HEADING, Style};
+use crate::figures::{count, signed, size};
 use crate::memory::{RegionGroup, group_changes, groups, parts};
 use crate::model::address_map::Region;
 use crate::model::counters::{self, Counter, Counters, ProcessState, Unit};
@@ -12,22 +13,22 @@ const NO_COUNTERS: &str =
 const MAX_GROUPS: usize = 12;
 
 /// Describes `after`, with the change from `before` if that is given. A state is `None` if its
-/// snapshot has no counters. `all` lists every region.
+/// snapshot has no counters. A style with all frames lists every region.
 pub fn text(
     before: Option<Option<&ProcessState>>,
     after: Option<&ProcessState>,
-    all: bool,
+    style: &Style,
 ) -> String {
     let (Some(after), None | Some(Some(_))) = (after, before) else {
         return NO_COUNTERS.into();
     };
     let before = before.flatten();
     let counters_before = before.map(|before| &before.counters);
-    let mut lines = part_lines(counters_before, &after.counters);
+    let mut lines = part_lines(counters_before, &after.counters, style);
     lines.extend(match before {
-        Some(before) => group_lines(&group_changes(&before.regions, &after.regions), true, all),
-        None if all => region_lines(&after.regions),
-        None => group_lines(&groups(&after.regions), false, false),
+        Some(before) => group_lines(&group_changes(&before.regions, &after.regions), true, style),
+        None if style.all_frames => region_lines(&after.regions),
+        None => group_lines(&groups(&after.regions), false, style),
     });
     lines.extend(counter_lines(counters_before, &after.counters));
     if !after.others.is_empty() {
@@ -37,8 +38,9 @@ pub fn text(
         let [resident, threads, handles] = [Counter::Resident, Counter::Threads, Counter::Handles]
             .map(|counter| value(counter, other.counters.get(counter)));
         let (name, id) = (shortened(&other.name, 40), other.process_id);
+        let resident = style.paint(AMOUNT, format!("{resident:>10}"));
         lines.push(format!(
-            "  {resident:>10}  {name} ({id}), threads: {threads}, handles: {handles}"
+            "  {resident}  {name} ({id}), threads: {threads}, handles: {handles}"
         ));
     }
     lines
@@ -72,30 +74,25 @@ fn size_if_known(bytes: Option<u64>) -> String {
     bytes.map_or(MISSING.into(), size)
 }
 
-fn part_lines(before: Option<&Counters>, after: &Counters) -> Vec<String> {
+fn part_lines(before: Option<&Counters>, after: &Counters, style: &Style) -> Vec<String> {
     let resident = size_if_known(after.get(Counter::Resident));
-    let mut lines = vec![format!(
-        "where the memory is, in the whole process: {resident} resident"
-    )];
+    let heading = format!("where the memory is, in the whole process: {resident} resident");
+    let mut lines = vec![style.paint(HEADING, heading)];
     let (earlier, width) = (before.map(parts), if before.is_some() { 11 } else { 0 });
     for (index, part) in parts(after).into_iter().enumerate() {
         let bytes_before = earlier.and_then(|parts| parts[index].bytes);
         let change = change(Counter::Resident, bytes_before, part.bytes);
-        let mut line = format!(
-            "  {:>10}{change:>width$}  {}",
-            size_if_known(part.bytes),
-            part.title
-        );
-        line.extend(
-            part.mapped
-                .map(|bytes| format!(", of {} mapped", size(bytes))),
-        );
+        let bytes = style.paint(AMOUNT, format!("{:>10}", size_if_known(part.bytes)));
+        let mut line = format!("  {bytes}{change:>width$}  {}", part.title);
+        if let Some(mapped) = part.mapped {
+            line += &format!(", of {} mapped", size(mapped));
+        }
         lines.push(line);
     }
     lines
 }
 
-fn group_lines(groups: &[RegionGroup], is_change: bool, all: bool) -> Vec<String> {
+fn group_lines(groups: &[RegionGroup], is_change: bool, style: &Style) -> Vec<String> {
     if groups.is_empty() {
         return Vec::new();
     }
@@ -103,20 +100,29 @@ fn group_lines(groups: &[RegionGroup], is_change: bool, all: bool) -> Vec<String
     let mut lines = vec![format!(
         "\n{prefix}address map\n    resident      mapped  regions"
     )];
-    let signed = |number: i64, show: fn(u64) -> String| match number.signum() {
-        -1 => format!("-{}", show(number.unsigned_abs())),
-        1 if is_change => format!("+{}", show(number.unsigned_abs())),
-        _ => show(number.unsigned_abs()),
+    let figure = |number: i64, show: fn(u64) -> String| {
+        if is_change {
+            signed(number, show)
+        } else {
+            show(number.unsigned_abs())
+        }
     };
-    let shown = if all { groups.len() } else { MAX_GROUPS };
+    let shown = if style.all_frames {
+        groups.len()
+    } else {
+        MAX_GROUPS
+    };
     for group in groups.iter().take(shown) {
-        let resident = group.resident.map(|bytes| signed(bytes, size));
-        let resident = resident.as_deref().unwrap_or(MISSING);
-        let (mapped, regions) = (signed(group.mapped, size), signed(group.regions, count));
+        let resident = group
+            .resident
+            .map_or(MISSING.into(), |bytes| figure(bytes, size));
+        let emphasis = style::of_change(group.resident.filter(|_| is_change).unwrap_or(0));
+        let resident = style.paint(emphasis, format!("{resident:>10}"));
+        let (mapped, regions) = (figure(group.mapped, size), figure(group.regions, count));
         let kind = group.kind.name();
         let name = shortened(group.name.as_deref().unwrap_or(""), 100);
         lines.push(format!(
-            "  {resident:>10}  {mapped:>10}  {regions:>7}  {kind:<9}  {name}"
+            "  {resident}  {mapped:>10}  {regions:>7}  {kind:<9}  {name}"
         ));
     }
     if shown < groups.len() {

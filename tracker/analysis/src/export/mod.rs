@@ -7,17 +7,18 @@ pub mod flamegraph;
 pub mod folded;
 mod heaps;
 pub mod json;
-pub mod memory_estimate;
-pub mod sections;
-
 pub mod listing;
 pub mod memory;
+pub mod memory_estimate;
 #[cfg(feature = "remote")]
 pub mod metrics;
 pub mod out_of_memory;
 pub mod outcome;
 #[cfg(feature = "remote")]
 pub mod pprof;
+pub mod sections;
+pub mod style;
+pub mod table;
 pub mod text;
 pub mod wording;
 

@@ -2,10 +2,11 @@
 
 use super::escape::shortened;
 use super::listing::Listing;
-use super::text::{Style, Table};
-use super::wording::{Figures, count, counted, size};
+use super::style::{DETAIL, Style};
+use super::table::Table;
+use super::wording::Figures;
 use super::{ReferenceChange, ReferenceSummary};
-use crate::figures::span;
+use crate::figures::{count, counted, size, span};
 use crate::frames::FrameTable;
 use crate::generations::{Generation, LARGE_BYTES, Thresholds};
 use crate::graph::lost::LostBlocks;
@@ -62,14 +63,10 @@ pub(super) fn losses(holding: ReferenceSummary, frames: &FrameTable, style: &Sty
     let heading = format!("{}: {total}", state(holding.proves_loss));
     let describe = |group: &LostBlocks| {
         let prefix = if group.is_direct { "" } else { "in" };
-        let site = Listing::of(frames, group.stack, style).headline(style);
-        vec![
-            format!(
-                "{}, {prefix}directly",
-                shortened(&group.name, MAX_TYPE_CHARS)
-            ),
-            format!("from {site}"),
-        ]
+        let name = shortened(&group.name, MAX_TYPE_CHARS);
+        let site = Listing::of(frames, group.stack, style).headline();
+        let site = style.paint(DETAIL, format!("from {site}"));
+        vec![format!("{name}, {prefix}directly"), site]
     };
     let table = Table::new(&heading, "site", MAX_ROWS, style);
     let mut lines = table.lines(&losses.groups, |group| group.usage, describe);
@@ -109,7 +106,7 @@ pub fn type_name(name: &str, is_guess: bool) -> String {
     shortened(name, MAX_TYPE_CHARS) + if is_guess { "?" } else { "" }
 }
 
-pub fn generations(types: [&[TypeUsage]; 4], thresholds: Thresholds) -> Vec<String> {
+pub fn generations(types: [&[TypeUsage]; 4], thresholds: Thresholds, style: &Style) -> Vec<String> {
     let describe = |&generation: &Generation| {
         let ages = thresholds.ages(generation);
         let (from, to) = (span(ages.start.as_secs_f64()), span(ages.end.as_secs_f64()));
@@ -125,12 +122,11 @@ pub fn generations(types: [&[TypeUsage]; 4], thresholds: Thresholds) -> Vec<Stri
         vec![format!("{} ({bounds}){largest}", generation.name())]
     };
     let total = |&generation: &Generation| total(types[generation as usize]);
-    let table = Table::new("generations:", "generation", 4, &Style::default());
+    let mut table = Table::new("generations:", "generation", 0, style);
+    table.max_rows = Generation::ALL.len();
     table.lines(&Generation::ALL, total, describe)
 }
 
 pub(super) fn total(types: &[TypeUsage]) -> Usage {
-    let mut sum = Usage::default();
-    types.iter().for_each(|usage| sum += usage.tally.total);
-    sum
+    types.iter().map(|usage| usage.tally.total).sum()
 }

@@ -2,26 +2,23 @@
 
 use std::ops::AddAssign;
 
-use super::Overview;
 use super::escape::shortened;
+use super::{Overview, style};
 use crate::diff::Pair;
+use crate::figures::signed;
 pub use crate::figures::{count, counted, size};
 use crate::model::heap::Gaps;
 use crate::usage::{Delta, Usage};
 
 const MAX_LABEL_CHARS: usize = 80;
 
-fn sign(change: i64) -> &'static str {
-    match change.signum() {
-        1 => "+",
-        -1 => "-",
-        _ => "",
-    }
-}
-
 /// An amount or a change, as bytes and as blocks.
 pub trait Figures: Copy + Default + AddAssign {
     fn figures(self) -> [String; 2];
+
+    fn emphasis(self) -> anstyle::Style {
+        style::AMOUNT
+    }
 
     /// `15.2 kB in 3 blocks`
     fn phrase(self) -> String {
@@ -37,11 +34,12 @@ impl Figures for Usage {
 
 impl Figures for Delta {
     fn figures(self) -> [String; 2] {
-        let blocks = counted(self.blocks.unsigned_abs(), "block");
-        [
-            format!("{}{}", sign(self.bytes), size(self.bytes.unsigned_abs())),
-            format!("{}{blocks}", sign(self.blocks)),
-        ]
+        let blocks = signed(self.blocks, |blocks| counted(blocks, "block"));
+        [signed(self.bytes, size), blocks]
+    }
+
+    fn emphasis(self) -> anstyle::Style {
+        style::of_change(self.bytes)
     }
 }
 

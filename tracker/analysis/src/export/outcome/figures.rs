@@ -1,7 +1,6 @@
 //! Amounts and rates, in the unit of each resource.
 
-use crate::export::wording::{count, counted, size};
-use crate::figures::span;
+use crate::figures::{count, counted, size, span};
 use crate::model::outcome::{FindingData, Resource};
 
 /// What growth was measured against, and how far it was followed.

@@ -5,8 +5,8 @@ use super::verdict_name;
 use crate::export::listing::Listing;
 use crate::export::sections::type_name;
 use crate::export::shortened;
-use crate::export::text::Style;
-use crate::export::wording::{counted, size};
+use crate::export::style::Style;
+use crate::figures::{counted, size};
 use crate::frames::FrameTable;
 use crate::model::outcome::{FindingData, Resource, Seen, ShortPath, Verdict};
 
@@ -85,8 +85,8 @@ pub fn details(
     add("what", vec![what(found, axis)]);
     if let Some((table, stack)) = table.zip(found.stack) {
         let listing = Listing::of(table, stack, style);
-        let mut texts = vec![listing.headline(style)];
-        texts.extend(listing.leak_details(style));
+        let mut texts = vec![listing.headline()];
+        texts.extend(listing.leak_details());
         let others = counted(found.other_stacks as u64, "other stack");
         texts.extend((found.other_stacks > 0).then(|| format!("and by {others}")));
         add("allocated", texts);

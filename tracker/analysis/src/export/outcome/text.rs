@@ -4,7 +4,7 @@ use super::figures::{Axis, total};
 use super::finding::{details, headline};
 use super::verdict_name;
 use crate::export::text::{Style, note};
-use crate::export::wording::{counted, size};
+use crate::figures::{counted, size};
 use crate::frames::FrameTable;
 use crate::model::outcome::{Ending, FindingData, Outcome, Resource, Verdict};
 
@@ -49,7 +49,7 @@ pub fn text(outcome: &Outcome, table: Option<&FrameTable>, style: &Style) -> Str
     }
     lines.extend(advice(outcome, &main).map(str::to_owned));
     let names_advice = table.and_then(|table| table.advice.as_deref());
-    lines.extend(names_advice.map(note));
+    lines.extend(names_advice.map(|advice| note(advice, style)));
     lines.extend(outcome.footer.iter().cloned());
     lines.join("\n")
 }
