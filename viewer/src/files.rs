@@ -73,10 +73,8 @@ pub fn load_runs(path: &Path) -> Result<Runs> {
         let none = anyhow!(
             "it holds no timeline; run a program that has the tracker with HEAPLENS_DIR set to it"
         );
-        return Err(runs
-            .unreadable
-            .pop()
-            .unwrap_or(none.context(cannot_load(path))));
+        let none = none.context(cannot_load(path));
+        return Err(runs.unreadable.pop().unwrap_or(none));
     }
     runs.timelines
         .sort_by_cached_key(|timeline| (timeline.run.started, timeline.run.id.clone()));

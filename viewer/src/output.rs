@@ -12,6 +12,7 @@ use heaplens_analysis::export::printable;
 use heaplens_analysis::export::style::Style;
 use heaplens_analysis::model::file::atomic;
 use heaplens_analysis::snapshot::{ExportError, OutOfMemory};
+use itertools::Itertools;
 
 const ERROR: anstyle::Style = AnsiColor::Red.on_default().bold();
 const WARNING: anstyle::Style = AnsiColor::Yellow.on_default().bold();
@@ -102,7 +103,7 @@ pub fn shown(path: &Path) -> String {
 
 /// Text of several lines, without other control characters.
 pub fn printable_lines(text: &str) -> String {
-    text.lines().map(printable).collect::<Vec<_>>().join("\n")
+    text.lines().map(printable).join("\n")
 }
 
 /// A line in the manner of cargo's `Compiling`.

@@ -29,11 +29,7 @@ pub fn request_snapshot(process_id: u32, references: bool, timeout: Duration) ->
     }
     // The file has whole milliseconds, and the wall clock may have been set since the run began.
     let age = asked.duration_since(known.run.started).unwrap_or_default();
-    let last_sample = known
-        .samples
-        .last()
-        .map(|sample| sample.at)
-        .unwrap_or_default();
+    let last_sample = known.samples.last().map_or(Duration::ZERO, |last| last.at);
     let since = last_sample.min(age.saturating_sub(Duration::from_millis(2)));
     let earlier_answer = last_answer(known).map(|answer| answer.at);
     let mut length = 0;

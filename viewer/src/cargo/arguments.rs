@@ -27,19 +27,15 @@ impl Arguments {
         [&self.options[..], &self.rest].join(&OsString::from("--"))
     }
 
-    fn options(&self) -> impl Iterator<Item = &OsString> {
-        self.options.iter()
-    }
-
     pub fn without_filters(&self) -> impl Iterator<Item = &OsString> {
-        self.options().filter(|word| is_option(word))
+        self.options.iter().filter(|word| is_option(word))
     }
 
     /// The options that are among `names`; or, unless `is_named`, all the others.
     pub fn select(&self, names: &[&str], is_named: bool) -> Vec<&OsString> {
         let is_wanted =
             |word: &&OsString| is_named == names.iter().any(|name| is_called(word, name));
-        self.options().filter(is_wanted).collect()
+        self.options.iter().filter(is_wanted).collect()
     }
 
     pub fn has(&self, names: &[&str]) -> bool {
@@ -48,7 +44,7 @@ impl Arguments {
 
     /// The value of the last option of this name.
     pub fn value(&self, name: &str) -> Option<OsString> {
-        let word = self.options().filter(|word| is_called(word, name)).last()?;
+        let word = self.options.iter().rfind(|word| is_called(word, name))?;
         let value = word.as_encoded_bytes().get(name.len() + 1..)?;
         #[cfg(unix)]
         return Some(<OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(value).into());

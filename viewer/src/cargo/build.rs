@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail};
 use cargo_metadata::Message;
 use heaplens::__private::HEAPLENS_JOURNAL;
 use heaplens_analysis::export::printable;
+use itertools::Itertools;
 
 use super::{Arguments, CANNOT_RUN, Project, building};
 use crate::exit::CargoFailed;
@@ -62,7 +63,7 @@ pub fn build_program(project: &Project, arguments: &Arguments) -> Result<Program
     }
     programs.sort();
     if programs.len() > 1 {
-        let names: Vec<_> = programs.into_iter().map(|(name, _)| name).collect();
+        let mut names = programs.iter().map(|(name, _)| name);
         bail!("choose a program with --bin: {}", names.join(", "));
     }
     let (name, executable) = programs

@@ -42,11 +42,8 @@ impl Harness {
             self.listed = Some(Vec::new());
         } else if let Some(result) = line.strip_prefix("test result: ") {
             let before = result.split(" passed").next().unwrap_or("");
-            let passed = before
-                .rsplit(' ')
-                .next()
-                .and_then(|count| count.parse().ok());
-            self.passed += passed.unwrap_or(0);
+            let passed = before.rsplit(' ').next().unwrap_or("");
+            self.passed += passed.parse().unwrap_or(0);
             self.has_run_tests = true;
             let names = self.listed.take().filter(|_| result.starts_with("FAILED"));
             self.failed.extend(names.into_iter().flatten());

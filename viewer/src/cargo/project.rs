@@ -5,6 +5,7 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 use cargo_metadata::{DependencyKind, Metadata, Package};
+use itertools::Itertools;
 
 use super::{Arguments, CANNOT_RUN, cargo};
 use crate::exit::CargoFailed;
@@ -55,15 +56,13 @@ impl Project {
     /// The program that `cargo run` picks among several.
     pub fn default_run(&self) -> Option<&str> {
         let packages = self.packages.iter();
-        let mut named = packages.filter_map(|package| package.default_run.as_deref());
-        named.next().filter(|_| named.next().is_none())
+        let named = packages.filter_map(|package| package.default_run.as_deref());
+        named.exactly_one().ok()
     }
 
     pub fn dependency(&self) -> Option<Dependency> {
-        let all = self
-            .packages
-            .iter()
-            .flat_map(|package| &package.dependencies);
+        let packages = self.packages.iter();
+        let all = packages.flat_map(|package| &package.dependencies);
         let kinds = all.filter_map(|dependency| match dependency.kind {
             _ if dependency.name != "heaplens" => None,
             DependencyKind::Normal if dependency.optional => Some(Dependency::Optional),

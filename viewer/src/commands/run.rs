@@ -104,18 +104,14 @@ impl Run {
         };
         let mut start = Some(Instant::now());
         let status = child::run(&mut cargo, || {
-            let is_due = start
-                .take_if(|start| start.elapsed() > TRACKER_CHECK_DELAY)
-                .is_some();
-            if is_due && journal.read().is_ok_and(has_no_tracker) {
+            let due = start.take_if(|start| start.elapsed() > TRACKER_CHECK_DELAY);
+            if due.is_some() && journal.read().is_ok_and(has_no_tracker) {
                 output::warning(no_tracker);
             }
         })?;
         // The program may have removed the folder.
-        Ok((
-            status,
-            journal.read().map_or(true, |entries| entries.has_tracker),
-        ))
+        let has_tracker = journal.read().map_or(true, |entries| entries.has_tracker);
+        Ok((status, has_tracker))
     }
 
     /// Leaves out the folder's earlier runs: their leak may be what this build has fixed.
@@ -160,10 +156,8 @@ impl Run {
 
 /// A run that is too short for a trend can still show what it held, and what it never freed.
 fn print_short_run(timeline: &Timeline) -> Result<()> {
-    let exit = timeline
-        .snapshots
-        .iter()
-        .find(|event| event.trigger == "exit");
+    let mut events = timeline.snapshots.iter();
+    let exit = events.find(|event| event.trigger == "exit");
     let exit = exit.and_then(|event| files::snapshot_path(timeline, event));
     let largest = inputs::largest_snapshot(timeline).filter(|file| Some(file) != exit.as_ref());
     let mut style = output::style();

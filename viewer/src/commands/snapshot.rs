@@ -5,7 +5,7 @@ use std::io::Cursor;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Error, Result, bail};
+use anyhow::{Context, Result, bail};
 use clap::Args;
 use heaplens::__private::{HEAPLENS_TOKEN, parse_duration};
 use heaplens_analysis::export::printable;
@@ -60,7 +60,6 @@ impl Snapshot {
             Err(_) => self.of_endpoint()?,
         };
         let stored = file::decode(Cursor::new(&contents))
-            .map_err(Error::msg)
             .with_context(|| format!("cannot use the answer of {source}"))?;
         let heap = SnapshotData::from_stored(&THIS_PROCESS, stored);
         let (bytes, blocks) = (heap.tally().total.bytes, heap.block_count());

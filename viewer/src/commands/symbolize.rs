@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Error, Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use clap::Args;
 use heaplens_analysis::export::printable;
 use heaplens_analysis::figures::counted;
@@ -63,8 +63,7 @@ impl Symbolize {
 
 /// The snapshot with the names that the debug files give, and for how many code addresses they do.
 fn symbolize(snapshot: &Path, debug_files: &[PathBuf]) -> Result<(SnapshotData, usize)> {
-    let loaded = file::load(snapshot).map_err(Error::msg);
-    let mut stored = loaded.with_context(|| cannot_load(snapshot))?;
+    let mut stored = file::load(snapshot).with_context(|| cannot_load(snapshot))?;
     let mut named = 0;
     for path in debug_files {
         let added = add_names(&mut stored, path)

@@ -9,6 +9,7 @@ use std::process::{Command, ExitStatus};
 use anyhow::{Result, ensure};
 use clap::Args;
 use heaplens_analysis::export::printable;
+use itertools::Itertools;
 
 use crate::cargo::harness::Harness;
 use crate::cargo::journal::{Entries, Journal};
@@ -53,11 +54,7 @@ impl Test {
 
         let mut harness = Harness::default();
         let mut status = self.run_tests(&mut cargo, &mut harness)?;
-        for test in journal
-            .read()
-            .map(|entries| entries.unsettled)
-            .unwrap_or_default()
-        {
+        for test in journal.read().unwrap_or_default().unsettled {
             if harness.failed.contains(&test) {
                 continue;
             }
@@ -107,17 +104,16 @@ impl Test {
         let mut failures = entries.failures;
         // A test may have expected its failure.
         failures.retain(|_| !has_passed);
-        harness.passed = (harness.passed).saturating_sub(entries.late_failures.len() as u64);
+        harness.passed = harness
+            .passed
+            .saturating_sub(entries.late_failures.len() as u64);
         harness.failed.extend(entries.late_failures);
         harness.claim(&mut failures);
 
         let page = folder.join("report.html");
         let mut written = Ok(());
         if !failures.is_empty() {
-            let folders: Vec<_> = failures
-                .iter()
-                .map(|failure| failure.folder.clone())
-                .collect();
+            let folders = failures.iter().map(|one| one.folder.clone()).collect_vec();
             written = super::report::write(&folders, "Failed leak tests", &[], &page);
         } else if harness.has_run_tests {
             // An earlier report would be taken for this run's.

@@ -56,24 +56,18 @@ impl Judgement {
 
 /// The bytes that sites gained, less those of blocks that have only moved to another stack.
 fn growth(diff: &DiffData) -> u64 {
-    let gains = diff
-        .changes()
-        .iter()
-        .map(|change| change.delta().bytes.max(0) as u64);
-    let heaps = diff
-        .snapshots()
-        .map(|side| (side.state(), side.block_types()));
-    let lost = diff.snapshots().map(|side| {
+    let deltas = diff.changes().iter().map(|change| change.delta().bytes);
+    let gains: u64 = deltas.map(|bytes| bytes.max(0) as u64).sum();
+    let snapshots = diff.snapshots();
+    let heaps = snapshots.map(|side| (side.state(), side.block_types()));
+    let lost = snapshots.map(|side| {
         let losses = side.losses().filter(|_| side.proves_loss())?;
         Some(losses.unreachable().bytes)
     });
     // A lost block always counts, even if a similar one was freed.
     let lost = lost.after.zip(lost.before);
     let newly_lost = lost.map_or(0, |(after, before)| after.saturating_sub(before));
-    gains
-        .sum::<u64>()
-        .min(moved::unmatched_bytes(heaps))
-        .max(newly_lost)
+    gains.min(moved::unmatched_bytes(heaps)).max(newly_lost)
 }
 
 impl fmt::Display for Judgement {

@@ -67,16 +67,9 @@ type Line = (String, Option<String>);
 fn grown_lines(diff: &DiffData) -> Vec<(Line, Delta)> {
     let folder = std::env::current_dir().ok();
     let mut lines = BTreeMap::<Line, Delta>::new();
-    for change in diff
-        .changes()
-        .iter()
-        .filter(|change| change.delta().bytes > 0)
-    {
-        let frames: Vec<_> = diff
-            .tables()
-            .get(change.side)
-            .frames(change.stack)
-            .collect();
+    let (changes, tables) = (diff.changes(), diff.tables());
+    for change in changes.iter().filter(|change| change.delta().bytes > 0) {
+        let frames: Vec<_> = tables.get(change.side).frames(change.stack).collect();
         let frame = blame::blamed_frame(&frames).map(|at| frames[at]);
         let function = frame.map_or("[no stack]".into(), |frame| frame.label().into());
         let place = frame.and_then(|frame| {

@@ -5,8 +5,9 @@ use std::io;
 
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
 use inferno::flamegraph::{Options, TextTruncateDirection};
+use itertools::Itertools;
 
-use super::folded::{NO_STACK, path, plain};
+use super::folded::{FrameNames, plain};
 use super::wording::{self, Figures};
 use super::{DiffReport, Overview, SnapshotReport};
 use crate::diff::Pair;
@@ -14,8 +15,6 @@ use crate::frames::FrameTable;
 use crate::graph::holders::{TOP, UNREACHABLE};
 use crate::graph::suspects::WeightedHolders;
 use crate::model::heap::Gaps;
-use crate::model::stacks::StackId;
-use crate::origin::Origin;
 use crate::usage::Tally;
 
 /// Stands in for `;` while inferno splits stacks. Labels have no control character of their own.
@@ -30,23 +29,16 @@ const fn grey(level: u8) -> Color {
 
 pub fn snapshot(report: SnapshotReport) -> io::Result<Vec<u8>> {
     let SnapshotReport { overview, table } = report;
-    let (graph, title) = (
-        Flamegraph::of(table, overview.tally),
-        wording::title_and_total(overview),
-    );
-    let coverage = wording::coverage(overview);
-    let legend = subtitle(
-        "width is live bytes",
-        &coverage,
-        overview.heap.gaps,
-        table.advice.as_deref(),
-    );
+    let (coverage, advice) = (wording::coverage(overview), table.advice.as_deref());
+    let legend = subtitle("width is live bytes", &coverage, overview.heap.gaps, advice);
+    let title = wording::title_and_total(overview);
+    let graph = Flamegraph::of(table, overview.tally);
     graph.draw(title, legend, "No memory is live.")
 }
 
 /// Each holder stands on the one that holds it.
-pub fn holders(overview: Overview, weighted_holders: WeightedHolders) -> io::Result<Vec<u8>> {
-    let (mut graph, holders) = (Flamegraph::default(), &weighted_holders.holders.all);
+pub fn holders(overview: Overview, weighted: WeightedHolders) -> io::Result<Vec<u8>> {
+    let (mut graph, holders) = (Flamegraph::default(), &weighted.holders.all);
     let mut names = Vec::new();
     for (index, holder) in (0..).zip(holders) {
         let tone = match index {
@@ -55,15 +47,16 @@ pub fn holders(overview: Overview, weighted_holders: WeightedHolders) -> io::Res
         };
         names.push(graph.name(&plain(&holder.name), tone, holder.parent == TOP));
     }
-    for (index, usage) in (0..)
-        .zip(weighted_holders.usage)
-        .filter(|(_, usage)| usage.bytes > 0)
-    {
-        let parent = |&child: &u32| Some(holders[child as usize].parent).filter(|&id| id != TOP);
-        let chain = std::iter::successors(Some(index), parent);
-        let mut stack: Vec<_> = chain.map(|holder| names[holder as usize]).collect();
-        stack.reverse();
-        *graph.stacks.entry(stack).or_default() += usage.bytes;
+    for (index, usage) in (0..).zip(weighted.usage) {
+        if usage.bytes > 0 {
+            let parent =
+                |&child: &u32| Some(holders[child as usize].parent).filter(|&id| id != TOP);
+            let chain: Vec<_> = std::iter::successors(Some(index), parent).collect();
+            graph.add(
+                chain.iter().rev().map(|&id| &names[id as usize]),
+                usage.bytes,
+            );
+        }
     }
     let (title, total) = (wording::title(overview), overview.tally.total.phrase());
     let coverage = wording::coverage(overview);
@@ -81,7 +74,8 @@ pub fn diff(report: DiffReport) -> io::Result<Vec<u8>> {
         let boxes = report.tables.map(|table| graph.boxes(table, tone));
         for change in report.changes {
             if let Ok(bytes) = u64::try_from(change.delta().bytes * sign) {
-                graph.add(Some(root), boxes.get(change.side), change.stack, bytes);
+                let path = boxes.get(change.side).path(change.stack);
+                graph.add([&root].into_iter().chain(path), bytes);
             }
         }
     }
@@ -153,13 +147,6 @@ impl Tone {
     }
 }
 
-/// The name that each frame of a table is drawn with, as an index into `Flamegraph::names`.
-struct Boxes<'a> {
-    table: &'a FrameTable,
-    by_frame: Vec<u32>,
-    no_stack: u32,
-}
-
 #[derive(Default)]
 struct Flamegraph {
     names: Vec<String>,
@@ -173,7 +160,7 @@ impl Flamegraph {
         let mut graph = Self::default();
         let boxes = graph.boxes(table, Tone::Live);
         for site in &tally.sites {
-            graph.add(None, &boxes, site.stack, site.live.bytes);
+            graph.add(boxes.path(site.stack), site.live.bytes);
         }
         graph
     }
@@ -187,29 +174,15 @@ impl Flamegraph {
         })
     }
 
-    fn boxes<'a>(&mut self, table: &'a FrameTable, tone: Tone) -> Boxes<'a> {
-        let by_frame = table
-            .all()
-            .iter()
-            .map(|frame| self.name(&plain(&frame.label()), tone, frame.origin == Origin::User));
-        Boxes {
-            table,
-            by_frame: by_frame.collect(),
-            no_stack: self.name(NO_STACK, tone, false),
-        }
+    fn boxes<'a>(&mut self, table: &'a FrameTable, tone: Tone) -> FrameNames<'a, u32> {
+        FrameNames::new(table, |label, is_own| self.name(label, tone, is_own))
     }
 
-    fn add(&mut self, root: Option<u32>, boxes: &Boxes, stack: StackId, bytes: u64) {
-        if bytes == 0 {
-            return;
+    fn add<'a>(&mut self, names: impl IntoIterator<Item = &'a u32>, bytes: u64) {
+        if bytes > 0 {
+            let names = names.into_iter().copied().collect();
+            *self.stacks.entry(names).or_default() += bytes;
         }
-        let frames = path(boxes.table, stack);
-        let mut names: Vec<_> = frames.map(|frame| boxes.by_frame[frame.id]).collect();
-        if names.is_empty() {
-            names.push(boxes.no_stack);
-        }
-        names.splice(..0, root);
-        *self.stacks.entry(names).or_default() += bytes;
     }
 
     fn draw(mut self, title: String, subtitle: String, if_empty: &str) -> io::Result<Vec<u8>> {
@@ -219,8 +192,8 @@ impl Flamegraph {
         // inferno sorts the lines as text. Without the annotations, `f::g` would sort between
         // `f` and `f;h` and cut the box of `f` in two.
         let line = |(names, bytes): (&Vec<u32>, &u64)| {
-            let names = names.iter().map(|&name| &*self.names[name as usize]);
-            format!("{} {bytes}", names.collect::<Vec<_>>().join(";"))
+            let mut names = names.iter().map(|&name| &*self.names[name as usize]);
+            format!("{} {bytes}", names.join(";"))
         };
         let lines: Vec<String> = self.stacks.iter().map(line).collect();
 

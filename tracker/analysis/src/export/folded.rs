@@ -2,20 +2,23 @@
 
 use std::collections::BTreeMap;
 
+use itertools::Itertools;
+
 use super::escape::is_unprintable;
 use super::{DiffReport, SnapshotReport};
 use crate::blame;
 use crate::frames::{FrameTable, NamedFrame};
 use crate::model::stacks::StackId;
+use crate::origin::Origin;
 
 pub(super) const NO_STACK: &str = "[no stack]";
 
 /// `root;caller;leaf BYTES`
 pub fn snapshot(report: SnapshotReport) -> String {
-    let names = FoldedNames::new(report.table);
+    let names = FrameNames::new(report.table, folded_name);
     let mut stacks = BTreeMap::new();
     for site in &report.overview.tally.sites {
-        *stacks.entry(names.fold(site.stack)).or_insert(0) += site.live.bytes;
+        *stacks.entry(names.path(site.stack).join(";")).or_insert(0) += site.live.bytes;
     }
     let line = |(stack, bytes)| format!("{stack} {bytes}\n");
     stacks.into_iter().map(line).collect()
@@ -23,22 +26,18 @@ pub fn snapshot(report: SnapshotReport) -> String {
 
 /// `root;caller;leaf BYTES_BEFORE BYTES_AFTER`, for the sites that changed.
 pub fn diff(report: DiffReport) -> String {
-    let names = report.tables.map(|table| FoldedNames::new(table));
+    let names = report
+        .tables
+        .map(|table| FrameNames::new(table, folded_name));
     let mut stacks = BTreeMap::new();
     for change in report.changes {
-        let stack = names.get(change.side).fold(change.stack);
+        let stack = names.get(change.side).path(change.stack).join(";");
         let (before, after) = stacks.entry(stack).or_insert((0, 0));
         *before += change.usage.before.bytes;
         *after += change.usage.after.bytes;
     }
     let line = |(stack, (before, after))| format!("{stack} {before} {after}\n");
     stacks.into_iter().map(line).collect()
-}
-
-/// The frames that a graph shows of a stack, root first.
-pub(super) fn path(table: &FrameTable, stack: StackId) -> impl Iterator<Item = &NamedFrame> {
-    let frames: Vec<_> = table.frames(stack).collect();
-    blame::without_runtime(&frames).into_iter().rev()
 }
 
 /// A label on one line, not blank, and not the start of a comment.
@@ -50,35 +49,38 @@ pub(super) fn plain(label: &str) -> String {
     }
 }
 
-struct FoldedNames<'a> {
+/// What each frame of a table is called in one output.
+pub(super) struct FrameNames<'a, Name> {
     table: &'a FrameTable,
-    /// Indexed by frame id.
-    names: Vec<String>,
+    by_frame: Vec<Name>,
+    no_stack: Name,
 }
 
-impl<'a> FoldedNames<'a> {
-    fn new(table: &'a FrameTable) -> Self {
+impl<'a, Name> FrameNames<'a, Name> {
+    /// `name` gets a [`plain`] label, and whether it is of the user's code.
+    pub fn new(table: &'a FrameTable, mut name: impl FnMut(&str, bool) -> Name) -> Self {
+        let of_frame =
+            |frame: &NamedFrame| name(&plain(&frame.label()), frame.origin == Origin::User);
         Self {
             table,
-            names: table.all().iter().map(folded_name).collect(),
+            by_frame: table.all().iter().map(of_frame).collect(),
+            no_stack: name(NO_STACK, false),
         }
     }
 
-    fn fold(&self, stack: StackId) -> String {
-        let names: Vec<&str> = path(self.table, stack)
-            .map(|frame| &*self.names[frame.id])
-            .collect();
-        if names.is_empty() {
-            NO_STACK.to_owned()
-        } else {
-            names.join(";")
-        }
+    /// The frames that a graph shows of a stack, root first.
+    pub fn path(&self, stack: StackId) -> impl Iterator<Item = &Name> {
+        let frames: Vec<_> = self.table.frames(stack).collect();
+        let shown = blame::without_runtime(&frames);
+        let no_stack = shown.is_empty().then_some(&self.no_stack);
+        let names = shown.into_iter().map(|frame| &self.by_frame[frame.id]);
+        names.rev().chain(no_stack)
     }
 }
 
 /// The format has no escapes: `;` always separates, and a last word of digits is a count.
-fn folded_name(frame: &NamedFrame) -> String {
-    let mut name = plain(&frame.label()).replace(';', ":");
+fn folded_name(label: &str, _is_own: bool) -> String {
+    let mut name = label.replace(';', ":");
     let is_numeric = |byte: u8| byte.is_ascii_digit() || byte == b'.';
     if let Some((_, word)) = name.rsplit_once(char::is_whitespace)
         && word.bytes().all(is_numeric)

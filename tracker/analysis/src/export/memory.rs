@@ -101,7 +101,7 @@ fn group_lines(groups: &[RegionGroup], is_change: bool, style: &Style) -> Vec<St
         "\n{prefix}address map\n    resident      mapped  regions"
     )];
     let figure = |number: i64, show: fn(u64) -> String| {
-        if is_change {
+        if is_change || number < 0 {
             signed(number, show)
         } else {
             show(number.unsigned_abs())

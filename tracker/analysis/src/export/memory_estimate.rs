@@ -42,41 +42,41 @@ pub struct ExportSize {
 }
 
 impl ExportSize {
-    pub fn of_stacks(table: &FrameTable, stacks: &mut dyn Iterator<Item = StackId>) -> Self {
-        let mut extent = Self::default();
-        extent.add_table(table);
-        stacks.for_each(|stack| extent.add_stack(table, stack));
-        extent
+    pub fn of_stacks(table: &FrameTable, stacks: impl Iterator<Item = StackId>) -> Self {
+        let mut size = Self::default();
+        size.add_table(table);
+        stacks.for_each(|stack| size.add_stack(table, stack));
+        size
     }
 
     pub fn of_snapshot(report: SnapshotReport) -> Self {
-        Self::of_stacks(report.table, &mut report.overview.tally.stacks())
+        Self::of_stacks(report.table, report.overview.tally.stacks())
     }
 
     pub fn of_diff(report: DiffReport) -> Self {
-        let mut extent = Self::default();
-        extent.add_table(report.tables.before);
-        extent.add_table(report.tables.after);
+        let mut size = Self::default();
+        size.add_table(report.tables.before);
+        size.add_table(report.tables.after);
         for change in report.changes {
-            extent.add_stack(report.tables.get(change.side), change.stack);
+            size.add_stack(report.tables.get(change.side), change.stack);
         }
-        extent
+        size
     }
 
     #[cfg(feature = "flamegraph")]
     pub fn of_holders(weighted_holders: WeightedHolders) -> Self {
-        let (mut extent, holders) = (Self::default(), &weighted_holders.holders.all);
+        let (mut size, holders) = (Self::default(), &weighted_holders.holders.all);
         for (holder, usage) in holders.iter().zip(weighted_holders.usage) {
-            extent.in_tree.add(&holder.name);
-            extent.distinct.add(&holder.name);
+            size.in_tree.add(&holder.name);
+            size.distinct.add(&holder.name);
             if usage.bytes > 0 {
                 let chain = std::iter::successors(Some(holder), |holder| {
                     (holder.parent != TOP).then(|| &holders[holder.parent as usize])
                 });
-                chain.for_each(|holder| extent.on_stacks.add(&holder.name));
+                chain.for_each(|holder| size.on_stacks.add(&holder.name));
             }
         }
-        extent
+        size
     }
 
     fn add_table(&mut self, table: &FrameTable) {
@@ -115,11 +115,8 @@ impl ExportSize {
     pub fn to_draw(&self) -> u64 {
         let lines = self.stacks * 200 + 2 * self.on_stacks.with_overhead(10);
         // Escaping lengthens the names of generic functions.
-        lines
-            + COPIES
-                * (self.in_tree.with_overhead(300)
-                    + self.in_tree.bytes
-                    + self.distinct.with_overhead(100))
+        let boxes = self.in_tree.with_overhead(300) + self.in_tree.bytes;
+        lines + COPIES * (boxes + self.distinct.with_overhead(100))
     }
 }
 

@@ -67,11 +67,11 @@ pub struct DeadPointer {
 
 /// Where a [`DeadPointer`] is.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Place {
+pub enum Place<Block = u32> {
     /// Past the length of the collection in this block.
-    SpareCapacity(u32),
+    SpareCapacity(Block),
     /// In a slot of this block of a channel, whose message has been received.
-    ConsumedSlot(u32),
+    ConsumedSlot(Block),
     /// In an inactive enum variant of the static or thread-local of this name.
     UnusedVariant(Arc<str>),
     /// In the frame of a call that has returned, on the thread of this name.

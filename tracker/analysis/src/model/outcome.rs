@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
+use smart_default::SmartDefault;
 
+use super::graph::Place;
 use super::path::PathToRoot;
 use super::stacks::StackId;
 
@@ -53,9 +55,11 @@ pub enum Resource {
 }
 
 /// One thing that grew. Amounts are in the resource's unit.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, SmartDefault)]
 pub struct FindingData {
+    #[default(Verdict::Clean)]
     pub verdict: Verdict,
+    #[default(Resource::Heap)]
     pub resource: Resource,
     /// `None` if it is not growing, or the work ran only once.
     pub rate: Option<f64>,
@@ -105,48 +109,14 @@ pub struct Collection {
     pub rate: Option<f64>,
 }
 
-/// Where a stale copy of a lost block's address is: a [`Place`](super::graph::Place), with each block
-/// replaced by its path to root.
-#[derive(Clone, Debug)]
-pub enum Seen {
-    SpareCapacity(Arc<str>),
-    ConsumedSlot(Arc<str>),
-    UnusedVariant(Arc<str>),
-    FinishedCall(Arc<str>),
-    EndingThreadLocal(Arc<str>),
-}
-
-// Not derived, since a default verdict or resource would be public.
-impl Default for FindingData {
-    fn default() -> Self {
-        Self {
-            verdict: Verdict::Clean,
-            resource: Resource::Heap,
-            rate: None,
-            block_rate: None,
-            amount: 0,
-            blocks: 0,
-            levelled_off_at: None,
-            declared: None,
-            stack: None,
-            other_stacks: 0,
-            lost: None,
-            type_name: None,
-            is_type_certain: false,
-            path_to_root: None,
-            holding: None,
-            collection: None,
-            ring: None,
-            seen: None,
-            lost_in: None,
-        }
-    }
-}
+/// Where a stale copy of a lost block's address is, with each block named by its path to root.
+pub type Seen = Place<Arc<str>>;
 
 /// Why the work was not run again.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub enum Ending {
     /// A test's body, which runs once.
+    #[default]
     RanOnce,
     Settled,
     LostBlocks,
@@ -172,8 +142,9 @@ pub struct Suppressed {
     pub pattern: String,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, SmartDefault)]
 pub struct Outcome {
+    #[default(Verdict::Clean)]
     pub verdict: Verdict,
     pub ending: Ending,
     pub iterations: u64,
@@ -199,17 +170,7 @@ impl Outcome {
     pub fn of(verdict: Verdict) -> Self {
         Self {
             verdict,
-            ending: Ending::RanOnce,
-            iterations: 0,
-            elapsed: Duration::ZERO,
-            findings: Vec::new(),
-            unattributed: Vec::new(),
-            one_time_blocks: 0,
-            one_time_bytes: 0,
-            replacing_stacks: 0,
-            watched: Vec::new(),
-            suppressions: Vec::new(),
-            footer: Vec::new(),
+            ..Self::default()
         }
     }
 

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use itertools::Itertools;
+
 use crate::model::graph::Root;
 
 /// One part of a path or a ring.
@@ -75,10 +77,10 @@ impl fmt::Display for Ring {
 
 /// With arrows, and three or more equal steps as one.
 fn joined(steps: &[Step]) -> String {
-    let runs = steps.chunk_by(PartialEq::eq).map(|run| match run {
+    let mut runs = steps.chunk_by(PartialEq::eq).map(|run| match run {
         [step] => step.to_string(),
         [first, second] => format!("{first} -> {second}"),
         _ => format!("{} ({} times)", run[0], run.len()),
     });
-    runs.collect::<Vec<_>>().join(" -> ")
+    runs.join(" -> ")
 }

@@ -44,8 +44,8 @@ impl SnapshotData {
     }
 
     fn bytes_to_list_sites(&self) -> u64 {
-        let mut stacks = self.all_site_usage().iter().map(|site| site.stack);
-        ExportSize::of_stacks(self.frames(SiteList::All), &mut stacks).to_list()
+        let stacks = self.all_site_usage().iter().map(|site| site.stack);
+        ExportSize::of_stacks(self.frames(SiteList::All), stacks).to_list()
     }
 
     /// The contents of its `.heaplens` file.
@@ -56,11 +56,8 @@ impl SnapshotData {
 
     pub fn text(&self, style: &Style) -> Result<String, OutOfMemory> {
         self.require_memory()?;
-        Ok(export::text::snapshot(
-            self.report(),
-            self.analyses(),
-            style,
-        ))
+        let (report, analyses) = (self.report(), self.analyses());
+        Ok(export::text::snapshot(report, analyses, style))
     }
 
     pub fn memory_text(&self, style: &Style) -> Result<String, OutOfMemory> {
@@ -107,13 +104,10 @@ impl SnapshotData {
     #[cfg(feature = "flamegraph")]
     pub fn holder_flamegraph(&self) -> Result<Vec<u8>, ExportError> {
         self.require_memory()?;
-        let weighted_holders = self.weighted_holders().ok_or(ExportError::NoReferences)?;
-        self.host()
-            .require_memory(|| ExportSize::of_holders(weighted_holders).to_draw())?;
-        Ok(export::flamegraph::holders(
-            self.overview(),
-            weighted_holders,
-        )?)
+        let holders = self.weighted_holders().ok_or(ExportError::NoReferences)?;
+        let bytes = || ExportSize::of_holders(holders).to_draw();
+        self.host().require_memory(bytes)?;
+        Ok(export::flamegraph::holders(self.overview(), holders)?)
     }
 }
 

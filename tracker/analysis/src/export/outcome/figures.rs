@@ -1,5 +1,7 @@
 //! Amounts and rates, in the unit of each resource.
 
+use itertools::Itertools;
+
 use crate::figures::{count, counted, size, span};
 use crate::model::outcome::{FindingData, Resource};
 
@@ -49,15 +51,12 @@ impl Axis {
 
 /// `15.2 kB, 3 threads`
 pub fn total(findings: &[&FindingData]) -> String {
-    let mut sums: Vec<(Resource, u64)> = Vec::new();
-    for found in findings {
-        match sums.iter_mut().find(|sum| sum.0 == found.resource) {
-            Some(sum) => sum.1 += found.amount,
-            None => sums.push((found.resource, found.amount)),
-        }
-    }
-    let parts = sums.iter().map(|&(resource, sum)| amount(resource, sum));
-    parts.collect::<Vec<_>>().join(", ")
+    let resources = findings.iter().map(|found| found.resource).unique();
+    let mut parts = resources.map(|resource| {
+        let alike = findings.iter().filter(|found| found.resource == resource);
+        amount(resource, alike.map(|found| found.amount).sum())
+    });
+    parts.join(", ")
 }
 
 pub(super) fn amount(resource: Resource, amount: u64) -> String {

@@ -14,10 +14,11 @@ use flate2::write::GzEncoder;
 use self::schema::{Label, Profile, Sample, ValueType};
 use self::tables::Tables;
 use super::{Overview, wording};
+use crate::figures::counted;
 use crate::frames::FrameTable;
 use crate::model::protobuf::Message;
 use crate::model::stacks::StackId;
-use crate::usage::{StackUsage, Usage, ever_allocated};
+use crate::usage::{StackUsage, ever_allocated};
 
 /// Pyroscope refuses more by default.
 const MAX_SAMPLES: usize = 16_000;
@@ -39,8 +40,8 @@ pub enum DefaultSampleType {
 
 struct Row {
     stack: StackId,
-    allocated: Usage,
-    live: Usage,
+    /// In the order of `SAMPLE_TYPES`.
+    values: [i64; 4],
 }
 
 /// `table` has the stacks of `sites`, which are all that have ever allocated.
@@ -70,29 +71,19 @@ fn by_importance(overview: Overview, sites: &[StackUsage]) -> Vec<Row> {
     let is_covered = |site: &&StackUsage| {
         choice.is_none_or(|choice| heaps.is_chosen(heaps.id_of(site.stack), choice))
     };
-    let mut rows: Vec<_> = sites
-        .iter()
-        .filter(is_covered)
-        .map(|site| Row {
-            stack: site.stack,
-            allocated: ever_allocated(&overview.heap.stacks, site.stack),
-            live: site.live,
-        })
-        .collect();
+    let row = |&StackUsage { stack, live }: &StackUsage| {
+        let allocated = ever_allocated(&overview.heap.stacks, stack);
+        let values = [allocated.blocks, allocated.bytes, live.blocks, live.bytes];
+        let values = values.map(|value| i64::try_from(value).unwrap_or(i64::MAX));
+        Row { stack, values }
+    };
+    let mut rows: Vec<_> = sites.iter().filter(is_covered).map(row).collect();
     let totals = totals(&rows);
     rows.sort_by_key(|row| {
         let share = |(value, total): (i64, i64)| (value as f64 / total.max(1) as f64).to_bits();
-        Reverse(row.values().into_iter().zip(totals).map(share).max())
+        Reverse(row.values.into_iter().zip(totals).map(share).max())
     });
     rows
-}
-
-impl Row {
-    fn values(&self) -> [i64; 4] {
-        let (allocated, live) = (self.allocated, self.live);
-        [allocated.blocks, allocated.bytes, live.blocks, live.bytes]
-            .map(|value| i64::try_from(value).unwrap_or(i64::MAX))
-    }
 }
 
 fn add(sums: &mut [i64; 4], values: &[i64; 4]) {
@@ -104,7 +95,7 @@ fn add(sums: &mut [i64; 4], values: &[i64; 4]) {
 fn totals(rows: &[Row]) -> [i64; 4] {
     let mut sums = [0; 4];
     for row in rows {
-        add(&mut sums, &row.values());
+        add(&mut sums, &row.values);
     }
     sums
 }
@@ -120,18 +111,16 @@ fn build(
     let mut samples = BTreeMap::new();
     for row in kept {
         let heap = overview.heap.stacks.heaps.title_of(row.stack);
-        let key = (
-            tables.stack(row.stack),
-            heap.map(|title| tables.string(title)),
-        );
-        add(samples.entry(key).or_default(), &row.values());
+        let locations = tables.stack(row.stack);
+        let key = (locations, heap.map(|title| tables.string(title)));
+        add(samples.entry(key).or_default(), &row.values);
     }
     let mut comments = vec![format!("covers {}", wording::coverage(overview))];
     comments.extend(wording::gaps(overview.heap.gaps));
     comments.extend(table.advice.clone());
     if !rest.is_empty() {
         samples.insert((tables.other_stacks(), None), totals(rest));
-        let stacks = wording::counted(rest.len() as u64, "small stack");
+        let stacks = counted(rest.len() as u64, "small stack");
         comments.push(format!("{stacks} are added up as {}", tables::OTHER_STACKS));
     }
 
@@ -159,6 +148,6 @@ fn build(
             DefaultSampleType::Live => "inuse_space",
             DefaultSampleType::Allocated => "alloc_space",
         }),
-        ..tables.finish()
+        ..tables.profile
     }
 }

@@ -19,7 +19,7 @@ const OTHER_STACKS_ADDRESS: u64 = 3;
 pub(super) struct Tables<'a> {
     modules: &'a [Module],
     frames: &'a FrameTable,
-    profile: Profile,
+    pub profile: Profile,
     strings: HashMap<String, i64>,
     functions: HashMap<(i64, i64), u64>,
     /// The id of the location that starts with each frame, or 0.
@@ -47,10 +47,6 @@ impl<'a> Tables<'a> {
             tables.mapping(program, modules[program].bias);
         }
         tables
-    }
-
-    pub fn finish(self) -> Profile {
-        self.profile
     }
 
     pub fn string(&mut self, text: &str) -> i64 {

@@ -33,6 +33,15 @@ pub enum FileError {
     TooLarge(Limit),
 }
 
+impl FileError {
+    pub fn kind(&self) -> io::ErrorKind {
+        match self {
+            Self::Io(error) => error.kind(),
+            _ => io::ErrorKind::InvalidData,
+        }
+    }
+}
+
 impl From<TryReserveError> for FileError {
     fn from(_: TryReserveError) -> Self {
         Self::Io(io::ErrorKind::OutOfMemory.into())
@@ -43,16 +52,12 @@ impl From<FileError> for io::Error {
     fn from(error: FileError) -> Self {
         match error {
             FileError::Io(error) => error,
-            error => Self::new(io::ErrorKind::InvalidData, error),
+            error => Self::new(error.kind(), error),
         }
     }
 }
 
 /// Fails as corrupt unless `holds`.
 pub(super) fn require(holds: bool, otherwise: &'static str) -> Result<(), FileError> {
-    if holds {
-        Ok(())
-    } else {
-        Err(FileError::Corrupt(otherwise))
-    }
+    holds.then_some(()).ok_or(FileError::Corrupt(otherwise))
 }

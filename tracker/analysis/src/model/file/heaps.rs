@@ -121,18 +121,14 @@ impl Tables {
                 epoch: row.epoch,
                 age_ticks: row.age_ticks,
             };
-            let previous = self
-                .stacks
-                .heaps
-                .lent
-                .last()
-                .map_or(0, |block| block.address);
+            let lent = &mut self.stacks.heaps.lent;
+            let previous = lent.last().map_or(0, |block| block.address);
             require(previous <= block.address, "blocks are out of order")?;
             let has_owner = (row.owner as usize) < self.owners.len();
             require(has_owner, "a block's owner is missing")?;
             self.lent_bytes = self.lent_bytes.saturating_add(row.size);
             limits::LIVE_BYTES.check(self.lent_bytes)?;
-            self.stacks.heaps.lent.push(block);
+            lent.push(block);
         }
         Ok(())
     }

@@ -5,6 +5,8 @@ use std::mem::take;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
+use itertools::izip;
+
 use super::container::ChunkReader;
 use super::error::{FileError, require};
 use super::limits::{self, Limit};
@@ -154,11 +156,11 @@ impl Tables {
             limits::FRAMES.check(self.frame_count)?;
             follow(&self.stacks.modules, row.module, "a module is missing")?;
             let mut frames = Vec::with_capacity(count);
-            for i in 0..count {
+            for (function, file, line) in izip!(row.functions, row.files, row.lines) {
                 frames.push(SourceFrame {
-                    function: self.string(row.functions[i])?,
-                    file: self.string(row.files[i])?,
-                    line: Some(row.lines[i]).filter(|&line| line != 0),
+                    function: self.string(function)?,
+                    file: self.string(file)?,
+                    line: Some(line).filter(|&line| line != 0),
                 });
             }
             let location = Location::Code {
@@ -197,15 +199,15 @@ impl Tables {
         let Stacks { totals, nodes, .. } = &mut self.stacks;
         reserve(totals, count, limits::NODES)?;
         let mut stack = StackId::EMPTY;
-        for i in 0..count {
-            stack = StackId(stack.0.saturating_add(stack_steps[i]));
+        for (step, bytes, blocks) in izip!(stack_steps, bytes, blocks) {
+            stack = StackId(stack.0.saturating_add(step));
             require(stack.index() < nodes.len(), "a stack is missing")?;
             let is_in_order = totals.last().is_none_or(|last| last.stack < stack);
             require(is_in_order, "totals are out of order")?;
             totals.push(Totals {
                 stack,
-                bytes: bytes[i],
-                blocks: blocks[i],
+                bytes,
+                blocks,
             });
         }
         Ok(())

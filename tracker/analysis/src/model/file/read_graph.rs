@@ -22,10 +22,8 @@ impl Tables {
         ] {
             let fits = table.len() + rows.len() <= max_rows;
             require(fits, "it has types for missing blocks or stacks")?;
-            let highest = rows
-                .iter()
-                .max()
-                .and_then(|&row| BlockType(row).name_index());
+            let highest = rows.iter().max();
+            let highest = highest.and_then(|&row| BlockType(row).name_index());
             let are_named = highest.is_none_or(|index| index < types.names.len());
             require(are_named, "a type is missing")?;
             reserve(table, rows.len(), limits::BLOCKS)?;

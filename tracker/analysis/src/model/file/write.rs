@@ -1,5 +1,6 @@
 //! Turns the model into a file. What `read` would refuse as too large is refused here already.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::time::{Duration, UNIX_EPOCH};
 
@@ -17,26 +18,20 @@ const ROWS_PER_CHUNK: usize = 16_384;
 pub fn encode(contents: Contents) -> Result<Vec<u8>, FileError> {
     let Contents { heap, names, .. } = contents;
     check_limits(heap)?;
-    let split = contents
-        .listed
-        .map(|listed| SplitBlocks::of(&heap.blocks, listed));
-    let (listed, outside, outside_before) = match &split {
-        Some(split) => (&*split.listed, &*split.outside, &*split.outside_before),
-        None => (&*heap.blocks, &[][..], &[][..]),
-    };
+    let (listed, outside, outside_before) = split_blocks(&heap.blocks, contents.listed);
     let mut writer = Writer::default();
-    writer.summary(contents, listed)?;
+    writer.summary(contents, &listed)?;
     writer.modules(&heap.stacks)?;
     writer.stacks(&heap.stacks, names)?;
     writer.threads(heap)?;
     writer.heaps(&heap.stacks.heaps)?;
-    writer.columns(listed, |chunk, rows| {
+    writer.columns(&listed, |chunk, rows| {
         chunk.blocks = Some(block_columns(rows))
     })?;
-    writer.columns(outside, |chunk, rows| {
+    writer.columns(&outside, |chunk, rows| {
         chunk.outside_blocks = Some(block_columns(rows))
     })?;
-    writer.columns(outside_before, |chunk, rows| {
+    writer.columns(&outside_before, |chunk, rows| {
         chunk.outside_before = rows.to_vec()
     })?;
     if let Some(process) = &heap.process {
@@ -51,25 +46,24 @@ pub fn encode(contents: Contents) -> Result<Vec<u8>, FileError> {
 
 /// The blocks that a snapshot covers are stored apart, so that a reader that knows nothing of
 /// references lists the right ones.
-#[derive(Default)]
-struct SplitBlocks {
-    listed: Vec<Block>,
-    outside: Vec<Block>,
-    outside_before: Vec<u32>,
-}
-
-impl SplitBlocks {
-    fn of(blocks: &[Block], listed: &[u32]) -> Self {
-        let (mut split, mut next) = (Self::default(), 0);
-        for &node in listed {
-            split.outside.extend(&blocks[next as usize..node as usize]);
-            split.outside_before.push(node - next);
-            split.listed.push(blocks[node as usize]);
-            next = node + 1;
-        }
-        split.outside.extend(&blocks[next as usize..]);
-        split
+///
+/// Returns those blocks, the others, and how many of the others come just before each covered one.
+fn split_blocks<'a>(
+    blocks: &'a [Block],
+    listed: Option<&[u32]>,
+) -> (Cow<'a, [Block]>, Vec<Block>, Vec<u32>) {
+    let Some(listed) = listed else {
+        return (blocks.into(), Vec::new(), Vec::new());
+    };
+    let (mut outside, mut outside_before, mut next) = (Vec::new(), Vec::new(), 0);
+    for &node in listed {
+        outside.extend(&blocks[next as usize..node as usize]);
+        outside_before.push(node - next);
+        next = node + 1;
     }
+    outside.extend(&blocks[next as usize..]);
+    let covered = listed.iter().map(|&node| blocks[node as usize]);
+    (covered.collect(), outside, outside_before)
 }
 
 fn check_limits(heap: &HeapState) -> Result<(), FileError> {

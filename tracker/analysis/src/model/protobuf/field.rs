@@ -51,9 +51,9 @@ macro_rules! varints {
             }
 
             fn read(&mut self, value: Value) -> Result<(), Malformed> {
-                let mut push = |$varint: u64| self.push($decode);
+                let push = |$varint: u64| self.push($decode);
                 match value {
-                    Value::Bytes(packed) => Reader::new(packed).varints(&mut push),
+                    Value::Bytes(packed) => Reader(packed).varints(push),
                     // Another writer may give each number a tag of its own.
                     _ => value.varint().map(push),
                 }

@@ -34,7 +34,12 @@ pub trait Message: Default {
 
     /// No message contains itself, so the schema bounds the depth of this recursion.
     fn merge(&mut self, bytes: &[u8]) -> Result<(), Malformed> {
-        Reader::new(bytes).fields(&mut |tag, value| self.read_field(tag, value))
+        let mut reader = Reader(bytes);
+        while !reader.0.is_empty() {
+            let (tag, value) = reader.field()?;
+            self.read_field(tag, value)?;
+        }
+        Ok(())
     }
 }
 

@@ -65,43 +65,32 @@ pub(super) fn write_varint(mut number: u64, out: &mut Vec<u8>) {
     out.push(number as u8);
 }
 
-pub(super) struct Reader<'a> {
-    rest: &'a [u8],
-}
+/// Holds the bytes that are left to read.
+pub(super) struct Reader<'a>(pub &'a [u8]);
 
 impl<'a> Reader<'a> {
-    pub fn new(bytes: &'a [u8]) -> Self {
-        Self { rest: bytes }
-    }
-
-    /// Reads to the end. Groups, which proto3 does not have, are refused.
-    pub fn fields(
-        mut self,
-        visit: &mut dyn FnMut(u32, Value<'a>) -> Result<(), Malformed>,
-    ) -> Result<(), Malformed> {
-        while !self.rest.is_empty() {
-            let key = self.varint()?;
-            if key >> 3 == 0 || key > u32::MAX.into() {
-                return Err(Malformed);
-            }
-            let value = match key & 7 {
-                VARINT => Value::Varint(self.varint()?),
-                FIXED_64 => Value::Fixed64(self.little_endian(8)?),
-                BYTES => {
-                    let length = self.varint()?;
-                    Value::Bytes(self.take(length)?)
-                }
-                FIXED_32 => Value::Fixed32(self.little_endian(4)? as u32),
-                _ => return Err(Malformed),
-            };
-            visit(key as u32 >> 3, value)?;
+    /// The next tag and its value. Groups, which proto3 does not have, are refused.
+    pub fn field(&mut self) -> Result<(u32, Value<'a>), Malformed> {
+        let key = self.varint()?;
+        if key >> 3 == 0 || key > u32::MAX.into() {
+            return Err(Malformed);
         }
-        Ok(())
+        let value = match key & 7 {
+            VARINT => Value::Varint(self.varint()?),
+            FIXED_64 => Value::Fixed64(u64::from_le_bytes(self.array()?)),
+            BYTES => {
+                let length = usize::try_from(self.varint()?).map_err(|_| Malformed)?;
+                Value::Bytes(self.0.split_off(..length).ok_or(Malformed)?)
+            }
+            FIXED_32 => Value::Fixed32(u32::from_le_bytes(self.array()?)),
+            _ => return Err(Malformed),
+        };
+        Ok((key as u32 >> 3, value))
     }
 
     /// Reads to the end.
-    pub fn varints(mut self, visit: &mut dyn FnMut(u64)) -> Result<(), Malformed> {
-        while !self.rest.is_empty() {
+    pub fn varints(mut self, mut visit: impl FnMut(u64)) -> Result<(), Malformed> {
+        while !self.0.is_empty() {
             visit(self.varint()?);
         }
         Ok(())
@@ -109,8 +98,8 @@ impl<'a> Reader<'a> {
 
     fn varint(&mut self) -> Result<u64, Malformed> {
         let (mut number, mut shift) = (0, 0);
-        while let [byte, rest @ ..] = self.rest {
-            self.rest = rest;
+        while let [byte, rest @ ..] = self.0 {
+            self.0 = rest;
             // The tenth byte has room for one bit.
             if shift == 63 && *byte > 1 {
                 break;
@@ -124,18 +113,8 @@ impl<'a> Reader<'a> {
         Err(Malformed)
     }
 
-    fn little_endian(&mut self, length: usize) -> Result<u64, Malformed> {
-        let mut bytes = [0; 8];
-        bytes[..length].copy_from_slice(self.take(length as u64)?);
-        Ok(u64::from_le_bytes(bytes))
-    }
-
-    fn take(&mut self, length: u64) -> Result<&'a [u8], Malformed> {
-        if length > self.rest.len() as u64 {
-            return Err(Malformed);
-        }
-        let (taken, rest) = self.rest.split_at(length as usize);
-        self.rest = rest;
-        Ok(taken)
+    fn array<const N: usize>(&mut self) -> Result<[u8; N], Malformed> {
+        let bytes = self.0.split_off(..N).ok_or(Malformed)?;
+        bytes.try_into().map_err(|_| Malformed)
     }
 }

@@ -11,6 +11,7 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
+use serde_tuple::{Deserialize_tuple, Serialize_tuple};
 
 #[cfg(any(test, fuzzing))]
 pub use self::read::decode;
@@ -72,55 +73,19 @@ pub struct Sample {
     pub others: Vec<OtherProcess>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "(u32, u64, u64)", into = "(u32, u64, u64)")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize_tuple, Deserialize_tuple)]
 pub struct SiteLevel {
     pub site: u32,
     pub bytes: u64,
     pub blocks: u64,
 }
 
-impl From<(u32, u64, u64)> for SiteLevel {
-    fn from((site, bytes, blocks): (u32, u64, u64)) -> Self {
-        Self {
-            site,
-            bytes,
-            blocks,
-        }
-    }
-}
-
-impl From<SiteLevel> for (u32, u64, u64) {
-    fn from(level: SiteLevel) -> Self {
-        (level.site, level.bytes, level.blocks)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(from = "FrameRow", into = "FrameRow")]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize_tuple, Deserialize_tuple)]
 pub struct SiteFrame {
     /// Or the module and offset, where there is no name.
     pub function: String,
     pub file: Option<String>,
     pub line: Option<u32>,
-}
-
-type FrameRow = (String, Option<String>, Option<u32>);
-
-impl From<FrameRow> for SiteFrame {
-    fn from((function, file, line): FrameRow) -> Self {
-        Self {
-            function,
-            file,
-            line,
-        }
-    }
-}
-
-impl From<SiteFrame> for FrameRow {
-    fn from(frame: SiteFrame) -> Self {
-        (frame.function, frame.file, frame.line)
-    }
 }
 
 /// An entry of `Timeline::sites`.
@@ -146,7 +111,6 @@ pub struct Phase {
 pub struct SnapshotEvent {
     #[serde(rename = "ms", with = "millis")]
     pub at: Duration,
-
     /// `timer`, `signal`, `size`, `limit`, `peak`, `exit`, `failure`, `request` or `trend`.
     pub trigger: String,
     /// Its name in the timeline's folder. It may have been removed since, to make room.

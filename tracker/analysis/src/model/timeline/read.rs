@@ -1,6 +1,6 @@
 //! Reads a timeline, also one that is being written or whose writer was killed.
 
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use serde::Deserialize;
@@ -17,21 +17,20 @@ const LINES: Limit = Limit::new(1_000_000, "lines");
 const SAMPLES: Limit = Limit::new(500_000, "samples");
 const OTHERS: Limit = Limit::new(500_000, "samples of other processes");
 
-pub fn load(path: &Path) -> io::Result<Timeline> {
+pub fn load(path: &Path) -> Result<Timeline, FileError> {
     let file = open_regular(path)?;
     FILE_BYTES.check(file.metadata()?.len())?;
     decode(BufReader::new(file))
 }
 
-/// If the contents are at fault, the error holds a [`FileError`].
-pub fn decode(mut file: impl BufRead) -> io::Result<Timeline> {
+pub fn decode(mut file: impl BufRead) -> Result<Timeline, FileError> {
     let mut line = Vec::new();
     let mut read_line = |line: &mut Vec<u8>| {
         line.clear();
         (&mut file).take(LINE_BYTES.max + 1).read_until(b'\n', line)
     };
     if read_line(&mut line)? == 0 {
-        return Err(FileError::Empty.into());
+        return Err(FileError::Empty);
     }
     let (mut timeline, mut other_count) = (Timeline::new(header(&line)?), 0);
     for number in 2u64.. {
@@ -55,7 +54,7 @@ pub fn decode(mut file: impl BufRead) -> io::Result<Timeline> {
             break;
         }
         if !is_valid {
-            return Err(FileError::CorruptLine(number).into());
+            return Err(FileError::CorruptLine(number));
         }
     }
     timeline.samples.sort_by_key(|sample| sample.at);
