@@ -4,7 +4,7 @@
 use std::fmt;
 use std::path::Path;
 
-use heaplens_analysis::export::text::Style;
+use heaplens_analysis::export::style::Style;
 use heaplens_analysis::export::{out_of_memory, printable};
 use heaplens_analysis::model::file::atomic;
 use heaplens_analysis::snapshot::{ExportError, OutOfMemory};

@@ -2,6 +2,8 @@
 
 use std::ffi::{OsStr, OsString};
 
+use clap_lex::OsStrExt;
+
 use super::partition::is_option;
 
 #[derive(Default)]
@@ -43,16 +45,12 @@ impl Arguments {
     }
 
     /// The value of the last option of this name.
-    pub fn value(&self, name: &str) -> Option<OsString> {
+    pub fn value(&self, name: &str) -> Option<&OsStr> {
         let word = self.options.iter().rfind(|word| is_called(word, name))?;
-        let value = word.as_encoded_bytes().get(name.len() + 1..)?;
-        #[cfg(unix)]
-        return Some(<OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(value).into());
-        #[cfg(not(unix))]
-        return Some(String::from_utf8_lossy(value).into_owned().into());
+        Some(word.split_once("=")?.1)
     }
 }
 
 fn is_called(word: &OsStr, name: &str) -> bool {
-    word.as_encoded_bytes().split(|&byte| byte == b'=').next() == Some(name.as_bytes())
+    word.split("=").next() == Some(name.as_ref())
 }

@@ -123,6 +123,7 @@ pub fn generations(types: [&[TypeUsage]; 4], thresholds: Thresholds, style: &Sty
     };
     let total = |&generation: &Generation| total(types[generation as usize]);
     let mut table = Table::new("generations:", "generation", 0, style);
+    // All are listed, however few sites the style asks for.
     table.max_rows = Generation::ALL.len();
     table.lines(&Generation::ALL, total, describe)
 }

@@ -10,6 +10,7 @@ use super::table::Table;
 use super::wording::{self, Figures};
 use super::{DiffAnalyses, DiffReport, Overview, SnapshotAnalyses, SnapshotReport, sections};
 use crate::diff::{Pair, Relation};
+use crate::figures::size;
 use crate::generations::Thresholds;
 use crate::model::heap::Gaps;
 use crate::usage::{Delta, Usage};
@@ -127,7 +128,7 @@ fn describe_change((listing, change): &&(Listing, SiteChange)) -> Vec<String> {
 fn diff_heading(report: DiffReport, style: &Style) -> Vec<String> {
     let overviews = report.overviews;
     let Pair { before, after } = overviews.map(|&overview| {
-        let size = wording::size(overview.tally.total.bytes);
+        let size = size(overview.tally.total.bytes);
         format!("{} ({size})", wording::title(overview))
     });
     let relation = match (report.relation, report.survivors) {

@@ -3,7 +3,7 @@
 use super::{DiffData, OutOfMemory, SiteList, SnapshotData};
 use crate::diff::Pair;
 use crate::export::memory_estimate::{self, ExportSize};
-use crate::export::text::Style;
+use crate::export::style::Style;
 use crate::export::{self, SnapshotReport};
 use crate::model::file::FileError;
 

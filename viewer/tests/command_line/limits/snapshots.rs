@@ -6,7 +6,7 @@ use cargo_heaplens::views::{Selection, View};
 use flate2::read::DeflateDecoder;
 use flate2::write::DeflateEncoder;
 use flate2::{Compress, Compression, Crc, FlushCompress};
-use heaplens_analysis::export::text::Style;
+use heaplens_analysis::export::style::Style;
 use heaplens_analysis::model::file::decode;
 use heaplens_analysis::snapshot::SnapshotData;
 use heaplens_inspect::THIS_PROCESS;

@@ -3,7 +3,8 @@
 use super::figures::{Axis, total};
 use super::finding::{details, headline};
 use super::verdict_name;
-use crate::export::text::{Style, note};
+use crate::export::style::Style;
+use crate::export::text::note;
 use crate::figures::{counted, size};
 use crate::frames::FrameTable;
 use crate::model::outcome::{Ending, FindingData, Outcome, Resource, Verdict};
