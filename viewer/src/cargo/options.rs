@@ -30,7 +30,9 @@ pub fn of_cargo(subcommand: &str) -> Vec<Declared> {
 }
 
 pub fn of_ours(command: &clap::Command) -> Vec<Declared> {
-    let options = command.get_arguments().filter(|arg| !arg.is_positional());
+    let options = command
+        .get_arguments()
+        .filter(|argument| !argument.is_positional());
     let declared = options.map(|option| Declared {
         short: option.get_short(),
         long: option.get_long().map(str::to_owned),

@@ -50,7 +50,8 @@ pub(super) fn print(diagnoses: &[Diagnosis], as_json: bool) -> Result<()> {
         output::print_json(diagnosis::json(diagnoses))
     } else {
         let style = output::style();
-        output::print_text(&diagnoses.iter().map(|one| one.text(&style)).join("\n"))
+        let mut texts = diagnoses.iter().map(|diagnosis| diagnosis.text(&style));
+        output::print_text(&texts.join("\n"))
     }
 }
 

@@ -9,7 +9,6 @@ use std::process::{Command, ExitStatus};
 use anyhow::{Result, ensure};
 use clap::Args;
 use heaplens_analysis::export::printable;
-use itertools::Itertools;
 
 use crate::cargo::harness::Harness;
 use crate::cargo::journal::{Entries, Journal};
@@ -113,7 +112,10 @@ impl Test {
         let page = folder.join("report.html");
         let mut written = Ok(());
         if !failures.is_empty() {
-            let folders = failures.iter().map(|one| one.folder.clone()).collect_vec();
+            let folders: Vec<_> = failures
+                .iter()
+                .map(|failure| failure.folder.clone())
+                .collect();
             written = super::report::write(&folders, "Failed leak tests", &[], &page);
         } else if harness.has_run_tests {
             // An earlier report would be taken for this run's.

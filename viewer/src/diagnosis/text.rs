@@ -23,7 +23,8 @@ const MINOR_FINDING_DIVISOR: u64 = 100;
 /// Without colour.
 pub fn text(diagnoses: &[Diagnosis]) -> String {
     let style = Style::plain();
-    diagnoses.iter().map(|one| one.text(&style)).join("\n")
+    let mut texts = diagnoses.iter().map(|diagnosis| diagnosis.text(&style));
+    texts.join("\n")
 }
 
 impl Diagnosis {
