@@ -43,7 +43,13 @@ fn colour_changes_no_text() {
         &["show", AFTER, "--all-frames"],
         &["show", AFTER, "--view=types"],
         &["show", AFTER, "--view=instances"],
-        &["diff", BEFORE, AFTER, "--fail-above=1GB"],
+        &[
+            "diff",
+            BEFORE,
+            AFTER,
+            "--fail-above=1GB",
+            "--allow-incomplete",
+        ],
     ] {
         let painted = printed(run(&[arguments, &["--color=always"]].concat()));
         assert!(painted.starts_with("\x1b[1m"), "{painted}");
