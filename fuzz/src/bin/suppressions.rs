@@ -27,7 +27,7 @@ fuzz_target!(|file: &[u8]| {
                 );
             }
         }
-        Err(cause) => assert_printable(&cause),
+        Err(cause) => assert_printable(&cause.to_string()),
     }
     if let Some((pattern, name)) = str::from_utf8(file)
         .ok()
