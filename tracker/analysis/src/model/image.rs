@@ -17,7 +17,7 @@ pub trait Memory {
         &self,
         _heap: &HeapState,
         _roots: &RootAreas,
-    ) -> Result<Vec<Range<u64>>, String> {
+    ) -> Result<Vec<Range<u64>>, SearchError> {
         Ok(Vec::new())
     }
 
@@ -25,6 +25,15 @@ pub trait Memory {
     fn has_failed(&self) -> bool {
         false
     }
+}
+
+/// Why the memory outside the roots and the heap was not searched.
+#[derive(Debug, thiserror::Error)]
+pub enum SearchError {
+#[error("heaplens misreads the `malloc` of this C library ({library})")]
+MisreadMalloc { library: String },
+#[error("the program has mapped {mebibytes} MiB outside the heap, too much to search for references")]
+TooLarge { mebibytes: u64 },
 }
 
 /// Everything outside the tracked heap that can refer into it.
@@ -74,7 +83,7 @@ pub struct KnownBlock {
     pub is_held: bool,
 }
 
-/// The graph of the planted heap was wrong.
+/// The graph of the known heap was wrong.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SelfCheckFailure {
     pub what: &'static str,
@@ -97,7 +106,7 @@ impl LoadedModule {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct StoppedThread {
     pub os_id: u64,
     pub name: Option<String>,

@@ -8,7 +8,7 @@ use std::os::unix::fs::FileExt;
 
 use heaplens_analysis::model::heap::{Block, HeapState};
 use heaplens_analysis::model::heaps::NATIVE;
-use heaplens_analysis::model::image::RootAreas;
+use heaplens_analysis::model::image::{RootAreas, SearchError};
 
 use super::image::Image;
 use super::known_heap;
@@ -24,19 +24,7 @@ const PAGE: u64 = 4096;
 const MAX_MAPPED_BYTES: u64 = 1 << 40;
 const MAX_TOUCHED_BYTES: u64 = 1 << 30;
 
-/// Why the memory was not searched.
-#[derive(Debug, thiserror::Error)]
-pub(super) enum SearchError {
-    #[error(
-        "heaplens misreads the `malloc` of this C library ({})",
-        sys::c_library()
-    )]
-    MisreadMalloc,
-    #[error(
-        "the program has mapped {mebibytes} MiB outside the heap, too much to search for references"
-    )]
-    TooLarge { mebibytes: u64 },
-}
+
 
 pub(super) fn areas(
     image: &Image,
@@ -66,7 +54,8 @@ pub(super) fn areas(
                 && !chunks.iter().chain(other_blocks).any(contains)
         };
         if known_heap::chunk().is_some_and(is_missed) {
-            return Err(SearchError::MisreadMalloc);
+            let library = sys::c_library();
+return Err(SearchError::MisreadMalloc { library });
         }
         areas = without(chunks, holes.clone());
         areas.extend(native_slack(heap, blocks));

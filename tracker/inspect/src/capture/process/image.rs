@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::ops::Range;
 
 use heaplens_analysis::model::heap::HeapState;
-use heaplens_analysis::model::image::{Memory, RootAreas};
+use heaplens_analysis::model::image::{Memory, RootAreas, SearchError};
 
 use super::extra_roots;
 use super::layout::AddressSpace;
@@ -41,9 +41,7 @@ impl Image {
     /// As many of `count` words as are readable.
     pub fn words(&self, address: u64, count: usize) -> Vec<u64> {
         let mut words = vec![0u64; count];
-        // SAFETY: the slice covers exactly the memory of `words`, and any bytes are valid words.
-        let bytes = unsafe { std::slice::from_raw_parts_mut(words.as_mut_ptr().cast(), count * 8) };
-        let readable = self.read(address, bytes);
+        let readable = self.read(address, object::pod::bytes_of_slice_mut(&mut words));
         words.truncate(readable / 8);
         words
     }
@@ -96,8 +94,8 @@ impl Memory for Image {
         done
     }
 
-    fn extra_roots(&self, heap: &HeapState, roots: &RootAreas) -> Result<Ranges, String> {
-        extra_roots::areas(self, heap, roots).map_err(|error| error.to_string())
+    fn extra_roots(&self, heap: &HeapState, roots: &RootAreas) -> Result<Ranges, SearchError> {
+        extra_roots::areas(self, heap, roots)
     }
 
     fn has_failed(&self) -> bool {

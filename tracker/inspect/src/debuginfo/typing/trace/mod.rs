@@ -57,7 +57,7 @@ use block_types::{Extent, Site};
 pub use fill_levels::FillLevels;
 use heaplens_analysis::model::graph::{Edge, Graph, Length, Place, Root};
 use heaplens_analysis::model::heap::{Block, HeapState};
-use heaplens_analysis::model::image::{Memory, RootAreas, SelfCheckFailure};
+use heaplens_analysis::model::image::{Memory, RootAreas, SearchError, SelfCheckFailure};
 use heaplens_analysis::model::types::{BlockType, Preview, Types};
 use index::BlockIndex;
 use pages::Pages;
@@ -136,8 +136,7 @@ struct Tracer<'a, 'p> {
     previews: Option<Vec<Preview>>,
     is_any_block_unreadable: bool,
     is_any_stack_unreadable: bool,
-    /// Why memory outside the heap was not searched.
-    unsearched: Option<String>,
+    search_error: Option<SearchError>,
 }
 
 struct FoundRoot {
@@ -176,7 +175,7 @@ impl<'a, 'p> Tracer<'a, 'p> {
             previews: None,
             is_any_block_unreadable: false,
             is_any_stack_unreadable: false,
-            unsearched: None,
+            search_error: None,
         }
     }
 
@@ -223,7 +222,8 @@ impl<'a, 'p> Tracer<'a, 'p> {
             (is_too_large, TOO_MANY_EDGES),
         ];
         graph.incomplete = self.areas.incomplete.clone();
-        graph.incomplete.extend(self.unsearched);
+        let search_error = self.search_error.map(|error| error.to_string());
+graph.incomplete.extend(search_error);
         for (_, reason) in limits.into_iter().filter(|&(applies, _)| applies) {
             graph.incomplete.push(reason.to_owned());
         }

@@ -65,12 +65,12 @@ impl Tracer<'_, '_> {
         }
         self.roots = roots;
         self.scan_all_flagged(&mut marking);
-        // Foreign memory is slow to search, so it comes last unless a verdict depends on it.
+        // Extra roots are slow to search, so they come last unless a verdict depends on them.
         if !self.is_any_test_block_unreached() {
             self.hold_for_harness(&mut marking);
         }
         if marking.count < self.states.len() {
-            self.add_foreign_root(&mut marking);
+            self.add_extra_root(&mut marking);
             self.scan_all_flagged(&mut marking);
         }
         self.hold_for_harness(&mut marking);
@@ -94,9 +94,9 @@ impl Tracer<'_, '_> {
     }
 
     /// The last resort: C code's memory and the program's own mappings.
-    fn add_foreign_root(&mut self, marking: &mut Marking) {
+    fn add_extra_root(&mut self, marking: &mut Marking) {
         let areas = self.pages.memory.extra_roots(self.heap, self.areas);
-        self.unsearched = areas.as_ref().err().cloned();
+        let areas = areas.map_err(|error| self.search_error = Some(error));
         let mut edges = Vec::new();
         for area in areas.unwrap_or_default() {
             for hit in self.hits(area, Alignment::Words).0 {

@@ -1,4 +1,4 @@
-//! Traces a planted heap, whose right answer is known, before any graph is trusted. A toolchain
+//! Traces a small heap, whose right answer is known, before any graph is trusted. A toolchain
 //! that has changed what `toolchain` lists would otherwise give wrong verdicts in silence.
 
 use std::sync::Arc;
@@ -12,10 +12,10 @@ use super::globals::root;
 use super::{Tracer, flag};
 use crate::debuginfo::typing::program::{Die, Kind, Program, Storage};
 
-/// Nothing outside the planted heap holds its blocks.
-struct WithoutForeignAreas<'a>(&'a dyn Memory);
+/// Nothing outside the known heap holds its blocks.
+struct WithoutExtraRoots<'a>(&'a dyn Memory);
 
-impl Memory for WithoutForeignAreas<'_> {
+impl Memory for WithoutExtraRoots<'_> {
     fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
         self.0.read(address, buffer)
     }
@@ -31,10 +31,8 @@ pub(super) fn first_mistake(
     let mut expected: Vec<_> = known_heap.blocks.iter().collect();
     expected.sort_by_key(|block| block.range.start);
     let (heap, areas) = (heap_of(&expected, real), RootAreas::default());
-    let (memory, die) = (
-        WithoutForeignAreas(memory),
-        planted_type(program, known_heap),
-    );
+    let memory = WithoutExtraRoots(memory);
+let die = root_type(program, known_heap);
 
     let mut tracer = Tracer::new(&heap, &areas, &memory, program);
     tracer.type_sites();
@@ -66,13 +64,13 @@ pub(super) fn first_mistake(
     };
     let blocks = expected.into_iter().enumerate();
     let wrong: Vec<_> = blocks.filter(|pair| !is_right(pair)).collect();
-    // The first as planted, since a collection that is misread makes its elements wrong too.
+    // The first as listed, since a collection that is misread makes its elements wrong too.
     let mut names = known_heap.blocks.iter().map(|block| block.what);
     names.find(|&what| wrong.iter().any(|(_, block)| block.what == what))
 }
 
-/// The type of the planted static, if heaplens was built with full debug info.
-fn planted_type(program: &mut Program, known_heap: &KnownHeap) -> Option<Die> {
+/// The type of the known heap's static, if heaplens was built with full debug info.
+fn root_type(program: &mut Program, known_heap: &KnownHeap) -> Option<Die> {
     let place = (
         Storage::Static,
         known_heap.root.start.wrapping_sub(program.bias),
