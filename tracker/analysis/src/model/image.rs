@@ -30,10 +30,12 @@ pub trait Memory {
 /// Why the memory outside the roots and the heap was not searched.
 #[derive(Debug, thiserror::Error)]
 pub enum SearchError {
-#[error("heaplens misreads the `malloc` of this C library ({library})")]
-MisreadMalloc { library: String },
-#[error("the program has mapped {mebibytes} MiB outside the heap, too much to search for references")]
-TooLarge { mebibytes: u64 },
+    #[error("heaplens misreads the `malloc` of this C library ({library})")]
+    MisreadMalloc { library: String },
+    #[error(
+        "the program has mapped {mebibytes} MiB outside the heap, too much to search for references"
+    )]
+    TooLarge { mebibytes: u64 },
 }
 
 /// Everything outside the tracked heap that can refer into it.

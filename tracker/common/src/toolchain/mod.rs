@@ -7,10 +7,6 @@
 pub mod fields;
 pub mod functions;
 pub mod glibc;
-#[cfg(all(
-    target_os = "linux",
-    any(target_arch = "x86_64", target_arch = "aarch64")
-))]
 pub mod kernel;
 pub mod sources;
 pub mod types;

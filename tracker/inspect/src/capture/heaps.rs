@@ -43,19 +43,20 @@ pub(super) struct HeapsCopy {
 }
 
 impl HeapsCopy {
-    pub fn has_room(&self, HeapLengths([marks, heaps, tagged, misuses]): HeapLengths) -> bool {
+    pub fn has_capacity(&self, HeapLengths([marks, heaps, tagged, misuses]): HeapLengths) -> bool {
         self.marks.capacity() >= marks
             && self.heaps.capacity() >= heaps
             && self.tagged.capacity() >= tagged
             && self.misuses.capacity() >= misuses
     }
 
-    pub fn make_room(&mut self, HeapLengths([marks, heaps, tagged, misuses]): HeapLengths) -> bool {
+    pub fn reserve(&mut self, lengths: HeapLengths) -> Result<(), CaptureError> {
+        let HeapLengths([marks, heaps, tagged, misuses]) = lengths;
         *self = Self::default();
-        reserve_with_margin(&mut self.marks, marks).is_ok()
-            && reserve_with_margin(&mut self.heaps, heaps).is_ok()
-            && reserve_with_margin(&mut self.tagged, tagged).is_ok()
-            && reserve_with_margin(&mut self.misuses, misuses).is_ok()
+        reserve_with_margin(&mut self.marks, marks)?;
+        reserve_with_margin(&mut self.heaps, heaps)?;
+        reserve_with_margin(&mut self.tagged, tagged)?;
+        reserve_with_margin(&mut self.misuses, misuses)
     }
 
     pub fn fill(&mut self, recorder: &LockedRecorder, now: u32) {
@@ -126,16 +127,14 @@ pub fn heap_names() -> Result<Heaps, CaptureError> {
     loop {
         let recorder = freeze()?;
         let lengths = HeapLengths([0, recorder.heaps().len(), recorder.tagged_stacks().len(), 0]);
-        if copy.has_room(lengths) {
+        if copy.has_capacity(lengths) {
             copy.heaps.extend_from_slice(recorder.heaps());
             copy.tagged.extend_from_slice(recorder.tagged_stacks());
             drop(recorder);
             return Ok(copy.into_heaps(&mut Vec::new()));
         }
         drop(recorder);
-        if !copy.make_room(lengths) {
-            return Err(CaptureError::OutOfMemory);
-        }
+        copy.reserve(lengths)?;
     }
 }
 

@@ -18,7 +18,7 @@ use heaplens_recorder::record::{
 
 use super::heaps::{HeapLengths, HeapsCopy};
 use super::owners::{self, ScopeRow};
-use super::{CaptureError, memory_needs};
+use super::{CaptureError, freeze, memory_needs, reserve_with_margin};
 use crate::os;
 
 const _: () = assert!(os::TICK.as_nanos() == Block::AGE_TICK.as_nanos());
@@ -138,30 +138,29 @@ pub(super) struct RecorderCopy {
 }
 
 impl RecorderCopy {
-    pub fn has_room(&self, needed: &Lengths) -> bool {
+    pub fn has_capacity(&self, needed: &Lengths) -> bool {
         self.blocks.capacity() >= needed.blocks
             && self.moving.capacity() >= needed.moving
             && self.nodes.capacity() >= needed.nodes
             && self.owners.capacity() >= needed.owners
             && self.threads.capacity() >= needed.threads
             && self.scopes.capacity() >= needed.scopes
-            && self.heaps.has_room(needed.heaps)
+            && self.heaps.has_capacity(needed.heaps)
     }
 
-    pub fn make_room(&mut self, needed: &Lengths) -> Result<(), CaptureError> {
-        /// With a margin, since other threads go on allocating.
-        fn reserve<T>(list: &mut Vec<T>, len: usize) -> bool {
+    pub fn reserve(&mut self, needed: &Lengths) -> Result<(), CaptureError> {
+        /// Even an empty list gets a margin, since any thread can add to it.
+        fn reserve<T>(list: &mut Vec<T>, len: usize) -> Result<(), CaptureError> {
             *list = Vec::new();
-            list.try_reserve_exact(len + len / 8 + 64).is_ok()
+            reserve_with_margin(list, len.max(1))
         }
-        let has_room = reserve(&mut self.blocks, needed.blocks)
-            && reserve(&mut self.moving, needed.moving)
-            && reserve(&mut self.nodes, needed.nodes)
-            && reserve(&mut self.owners, needed.owners)
-            && reserve(&mut self.threads, needed.threads)
-            && reserve(&mut self.scopes, needed.scopes)
-            && self.heaps.make_room(needed.heaps);
-        has_room.then_some(()).ok_or(CaptureError::OutOfMemory)?;
+        reserve(&mut self.blocks, needed.blocks)?;
+        reserve(&mut self.moving, needed.moving)?;
+        reserve(&mut self.nodes, needed.nodes)?;
+        reserve(&mut self.owners, needed.owners)?;
+        reserve(&mut self.threads, needed.threads)?;
+        reserve(&mut self.scopes, needed.scopes)?;
+        self.heaps.reserve(needed.heaps)?;
         memory_needs::require(|| needed.bytes_of_state())
     }
 
@@ -169,10 +168,10 @@ impl RecorderCopy {
     fn take() -> Result<Self, CaptureError> {
         let mut copy = Self::default();
         loop {
-            let mut recorder = LockedRecorder::new().ok_or(CaptureError::InsideRecorder)?;
+            let mut recorder = freeze()?;
             let mut needed = Lengths::without_blocks(&recorder);
             needed.blocks += recorder.block_count();
-            if copy.has_room(&needed) {
+            if copy.has_capacity(&needed) {
                 copy.fill_without_blocks(&mut recorder);
                 recorder.list_blocks(&mut copy.blocks, |blocks, address, record| {
                     add_block(blocks, address, record, copy.tick)
@@ -180,7 +179,7 @@ impl RecorderCopy {
                 return Ok(copy);
             }
             drop(recorder);
-            copy.make_room(&needed)?;
+            copy.reserve(&needed)?;
             // Page faults under the recorder's locks would hold up every thread that allocates.
             os::populate(&mut copy.blocks.spare_capacity_mut()[..needed.blocks]);
         }
@@ -327,15 +326,10 @@ pub(super) fn stacks(recorded: &[record::Node]) -> Stacks {
         ..Stacks::default()
     };
     for (index, node) in recorded.iter().enumerate() {
-        let module = if node.module == NO_MODULE {
-            None
-        } else {
-            Some(node.module)
-        };
         let location = match node.address {
             GAP => Location::Gap,
             address => Location::Code {
-                module,
+                module: (node.module != NO_MODULE).then_some(node.module),
                 address: address as u64,
             },
         };

@@ -125,7 +125,7 @@ impl Tables {
         self.thread_roles.len() >= recorder.threads().len()
             && self.owner_roles.len() >= recorder.owners().len()
             && self.by_stack.len() >= recorder.nodes().len()
-            && self.heaps.has_room(HeapLengths::of(recorder))
+            && self.heaps.has_capacity(HeapLengths::of(recorder))
             && (recorder.mark_count() == 0 || self.blocks.capacity() >= recorder.block_count())
     }
 
@@ -144,8 +144,8 @@ impl Tables {
         if lengths.marks() != 0 {
             reserve_with_margin(&mut tables.blocks, blocks)?;
         }
-        let has_room = tables.heaps.make_room(lengths);
-        has_room.then_some(tables).ok_or(CaptureError::OutOfMemory)
+        tables.heaps.reserve(lengths)?;
+        Ok(tables)
     }
 
     fn assign_roles(&mut self, recorder: &LockedRecorder, top_threads: &[u64]) {

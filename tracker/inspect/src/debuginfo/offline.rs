@@ -6,7 +6,7 @@ use heaplens_analysis::model::file::Stored;
 use heaplens_analysis::model::names::SourceFrame;
 use heaplens_analysis::model::stacks::{Location, Module};
 
-use super::binary::{Binary, Elf, MAX_SECTION_LEN, hex};
+use super::binary::{Binary, Elf, MAX_SECTION_LEN};
 use super::frames::without_tracker;
 use super::resolve::what_is_missing;
 
@@ -23,11 +23,11 @@ pub enum SymbolizeError {
     TooLarge,
     #[error("the program has no build id to match it by: link with `--build-id`")]
     ProgramHasNoBuildId,
-    #[error("it has no build id, and the program's is {}", hex(.program))]
+    #[error("it has no build id, and the program's is {}", hex::encode(.program))]
     NoBuildId { program: Vec<u8> },
     #[error(
         "it is of another build: its build id is {}, and the program's is {}",
-        hex(.file), hex(.program)
+        hex::encode(.file), hex::encode(.program)
     )]
     OtherBuild { file: Vec<u8>, program: Vec<u8> },
     #[error("it has no names for the snapshot's frames: it is stripped too")]

@@ -16,6 +16,12 @@ pub fn exit_at_once(status: c_int) -> ! {
     _exit(status)
 }
 
+/// Safe in a signal handler. There the signal takes effect when the handler returns.
+pub fn send_to_this_process(signal: c_int) {
+    let _errno = super::KeepErrno::new();
+    super::signal::send_signal(std::process::id(), signal);
+}
+
 pub use platform::*;
 
 #[cfg(unix)]
@@ -47,7 +53,7 @@ mod platform {
         named.collect()
     }
 
-    fn handler_of(signal: c_int) -> Option<usize> {
+    pub(crate) fn handler_of(signal: c_int) -> Option<usize> {
         let _errno = KeepErrno::new();
         // SAFETY: all zeros is a valid action, and the call only writes it.
         unsafe {
@@ -85,13 +91,6 @@ mod platform {
 
     pub fn restore_default(signal: c_int) {
         set_handler(signal, libc::SIG_DFL);
-    }
-
-    /// Safe in a signal handler. There the signal takes effect when the handler returns.
-    pub fn send_to_this_process(signal: c_int) {
-        let _errno = KeepErrno::new();
-        // SAFETY: neither call touches memory.
-        unsafe { libc::kill(libc::getpid(), signal) };
     }
 
     /// Safe in a signal handler. It does nothing outside Linux, where the only timer is the program's.
@@ -177,8 +176,6 @@ mod platform {
     }
 
     pub fn restore_default(_: c_int) {}
-
-    pub fn send_to_this_process(_: c_int) {}
 
     pub fn send_later(_: c_int, _: std::time::Duration) {}
 

@@ -46,13 +46,10 @@ pub unsafe fn chunk(address: usize, size: u64) -> u64 {
     }
 }
 
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-pub use glibc::*;
-#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
-pub use without_glibc::*;
+pub use platform::*;
 
 #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
-mod without_glibc {
+mod platform {
     pub use self::statistics as plain_statistics;
 
     pub fn statistics() -> Option<super::Statistics> {
@@ -69,7 +66,7 @@ mod without_glibc {
 }
 
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
-mod glibc {
+mod platform {
     use std::ffi::c_void;
     use std::hint::black_box;
     use std::sync::atomic::{AtomicUsize, Ordering};

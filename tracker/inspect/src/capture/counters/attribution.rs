@@ -1,11 +1,10 @@
 //! Divides the memory among the heaps, the allocator and the mappings.
 
-use std::sync::atomic::{AtomicU8, Ordering};
-
 use heaplens_analysis::model::address_map::{Region, RegionKind};
 use heaplens_analysis::model::counters::Counter::*;
 use heaplens_analysis::model::counters::Counters;
 use heaplens_recorder::record::{self, Levels};
+use once_cell::race::OnceBox;
 
 use super::HeapTotals;
 use super::reported::{self, AllocatorFigures};
@@ -24,8 +23,10 @@ pub(super) struct AllocatorState {
 
 impl AllocatorState {
     pub fn now() -> Self {
+        // Finding out takes hundreds of allocations, and the answer never changes.
+        static BACKING: OnceBox<Backing> = OnceBox::new();
         Self {
-            backing: backing(),
+            backing: *BACKING.get_or_init(|| Box::new(malloc::backing())),
             levels: record::levels(),
             glibc: malloc::plain_statistics(),
             figures: reported::allocator_figures(),
@@ -40,19 +41,6 @@ impl AllocatorState {
             figures: None,
         }
     }
-}
-
-/// Finding out takes hundreds of allocations, and the answer never changes.
-fn backing() -> Backing {
-    const ALL: [Backing; 3] = [Backing::Malloc, Backing::WithinMalloc, Backing::Other];
-    static KNOWN: AtomicU8 = AtomicU8::new(u8::MAX);
-    let known = KNOWN.load(Ordering::Relaxed);
-    let known = ALL.into_iter().find(|&backing| backing as u8 == known);
-    known.unwrap_or_else(|| {
-        let found = malloc::backing();
-        KNOWN.store(found as u8, Ordering::Relaxed);
-        found
-    })
 }
 
 pub(super) fn add_regions(counters: &mut Counters, regions: &[Region]) {
@@ -110,15 +98,20 @@ pub(super) fn add_heap(
     if let Some(glibc) = allocator.glibc {
         move_large_blocks(counters, glibc, totals, regions);
     }
-    match (allocator.backing, allocator.glibc) {
-        (Backing::Malloc | Backing::WithinMalloc, Some(glibc)) => add_malloc(
-            counters,
-            glibc,
-            totals,
-            allocator.backing == Backing::Malloc,
-        ),
-        _ => add_other_allocator(counters, totals, allocator),
-    }
+    let Some(glibc) = allocator
+        .glibc
+        .filter(|_| allocator.backing != Backing::Other)
+    else {
+        return add_other_allocator(counters, totals, allocator);
+    };
+    let in_use = glibc.in_use.saturating_sub(totals.own_chunks);
+    let rest = in_use.saturating_sub(totals.chunks);
+    let overhead = totals.chunks.saturating_sub(totals.live.bytes);
+    counters.set(AllocatorInUse, in_use);
+    counters.set(AllocatorFree, free_in(glibc));
+    counters.set(HeapOverhead, overhead);
+    // With a layer over `malloc`, the rest may be that layer's headers.
+    add_rest(counters, totals, rest, allocator.backing == Backing::Malloc);
 }
 
 /// Counts C code's large blocks as the allocator's. The map shows them as anonymous mappings.
@@ -146,19 +139,6 @@ fn move_large_blocks(
 
 fn free_in(glibc: Statistics) -> u64 {
     (glibc.arenas + glibc.mapped).saturating_sub(glibc.in_use)
-}
-
-fn add_malloc(counters: &mut Counters, glibc: Statistics, totals: &HeapTotals, has_no_layer: bool) {
-    let in_use = glibc.in_use.saturating_sub(totals.own_chunks);
-    let rest = in_use.saturating_sub(totals.chunks);
-    counters.set(AllocatorInUse, in_use);
-    counters.set(AllocatorFree, free_in(glibc));
-    counters.set(
-        HeapOverhead,
-        totals.chunks.saturating_sub(totals.live.bytes),
-    );
-    // With a layer over `malloc`, the rest may be that layer's headers.
-    add_rest(counters, totals, rest, has_no_layer);
 }
 
 /// `rest` is what the allocator has in use besides the listed blocks. It is C code's only if

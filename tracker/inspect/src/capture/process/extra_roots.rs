@@ -24,8 +24,6 @@ const PAGE: u64 = 4096;
 const MAX_MAPPED_BYTES: u64 = 1 << 40;
 const MAX_TOUCHED_BYTES: u64 = 1 << 30;
 
-
-
 pub(super) fn areas(
     image: &Image,
     heap: &HeapState,
@@ -55,7 +53,7 @@ pub(super) fn areas(
         };
         if known_heap::chunk().is_some_and(is_missed) {
             let library = sys::c_library();
-return Err(SearchError::MisreadMalloc { library });
+            return Err(SearchError::MisreadMalloc { library });
         }
         areas = without(chunks, holes.clone());
         areas.extend(native_slack(heap, blocks));

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use rangemap::RangeSet;
+
 use super::ranges::Ranges;
 use crate::os::linux::procfs::maps;
 
@@ -29,7 +31,9 @@ pub(super) struct WritableMapping {
 #[derive(Default)]
 pub(super) struct Layout {
     /// Ascending.
-    pub writable: Vec<WritableMapping>,
+    writable: Vec<WritableMapping>,
+    /// The same, with neighbours joined, since `madvise` or `mlock` on part of a mapping splits it.
+    joined: RangeSet<u64>,
     /// Private ones that no file backs, and that can now only be read.
     pub read_only: Vec<Range<u64>>,
     /// Shared ones that no file on a disk backs.
@@ -70,6 +74,7 @@ impl Layout {
                 }
             }
             if access.starts_with(b"rw") && !is_device(path) {
+                layout.joined.insert(range.clone());
                 layout.writable.push(WritableMapping {
                     is_private: access.ends_with(b"p"),
                     is_guarded: guard_end == range.start,
@@ -84,26 +89,8 @@ impl Layout {
         self.writable.iter().filter(|mapping| mapping.is_private)
     }
 
-    /// The writable memory around an address. Adjacent mappings are joined, since `madvise` or
-    /// `mlock` on part of a mapping splits it.
+    /// The writable memory around an address.
     pub fn around(&self, address: u64) -> Option<Range<u64>> {
-        let index = (self.writable).partition_point(|mapping| mapping.range.end <= address);
-        let (below, [found, above @ ..]) = self.writable.split_at(index) else {
-            return None;
-        };
-        let Range { mut start, mut end } = found.range;
-        for mapping in below.iter().rev() {
-            if mapping.range.end != start {
-                break;
-            }
-            start = mapping.range.start;
-        }
-        for mapping in above {
-            if mapping.range.start != end {
-                break;
-            }
-            end = mapping.range.end;
-        }
-        found.range.contains(&address).then_some(start..end)
+        self.joined.get(&address).cloned()
     }
 }

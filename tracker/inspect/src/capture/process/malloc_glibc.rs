@@ -39,12 +39,10 @@ fn library(areas: &RootAreas) -> Option<&LoadedModule> {
     } else {
         [function, libc::malloc as *const () as u64]
     };
-    let has =
-        |module: &LoadedModule, address| module.code.iter().any(|code| code.contains(address));
     let mut modules = areas.modules.iter();
     modules.find(|module| {
         version >= glibc::FIRST_VERSION_WITH_KEYS
-            && functions.iter().all(|address| has(module, address))
+            && functions.iter().all(|&address| module.has_code_at(address))
     })
 }
 

@@ -9,6 +9,7 @@ use heaplens_recorder::record;
 use crate::capture::recorder::module_path;
 use crate::os::linux::objects::{self, Object};
 
+#[derive(Default)]
 pub(super) struct Modules {
     pub list: Vec<LoadedModule>,
     pub thread_locals: Vec<ThreadLocals>,
@@ -24,18 +25,16 @@ pub(super) struct ThreadLocals {
 
 impl Modules {
     pub fn loaded() -> Self {
-        let (mut list, mut thread_locals) = (Vec::new(), Vec::new());
+        let mut modules = Self::default();
         objects::for_each(&mut |object, id| {
             for (range, _) in object.segments(libc::PT_TLS) {
-                let (module, id, size) = (list.len(), id as u64, range.len() as u64);
-                thread_locals.push(ThreadLocals { module, id, size });
+                let (module, id, size) = (modules.list.len(), id as u64, range.len() as u64);
+                let locals = ThreadLocals { module, id, size };
+                modules.thread_locals.push(locals);
             }
-            list.push(describe(&object));
+            modules.list.push(describe(&object));
         });
-        Self {
-            list,
-            thread_locals,
-        }
+        modules
     }
 }
 

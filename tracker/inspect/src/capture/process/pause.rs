@@ -56,7 +56,7 @@ pub(super) fn clone_process(threads: Threads) -> Result<Paused, CaptureError> {
         };
         let channel = Channel::new().map_err(refused)?;
         let needed = Lengths::without_blocks(&freeze()?);
-        copy.make_room(&needed)?;
+        copy.reserve(&needed)?;
 
         let start = Instant::now();
         let mut frozen = freeze_between_reallocs(&mut copy)?;
@@ -126,9 +126,9 @@ fn freeze_between_reallocs(copy: &mut RecorderCopy) -> Result<LockedRecorder, Ca
     loop {
         let frozen = freeze()?;
         let needed = Lengths::without_blocks(&frozen);
-        if !copy.has_room(&needed) {
+        if !copy.has_capacity(&needed) {
             drop(frozen);
-            copy.make_room(&needed)?;
+            copy.reserve(&needed)?;
         } else if waits < MAX_WAITS_FOR_REALLOC && is_reallocating(&frozen) {
             drop(frozen);
             waits += 1;

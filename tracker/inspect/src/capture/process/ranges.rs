@@ -3,25 +3,14 @@
 use std::ops::Range;
 
 use heaplens_analysis::model::heap::Block;
+use rangemap::RangeSet;
 
 pub(super) type Ranges = Vec<Range<u64>>;
 
 /// The parts of `ranges` that lie in none of `holes`.
-pub(super) fn without(ranges: Ranges, mut holes: Ranges) -> Ranges {
-    holes.retain(|hole| !hole.is_empty());
-    holes.sort_by_key(|hole| hole.start);
-    holes.dedup_by(|next, kept| {
-        let overlaps = next.start <= kept.end;
-        if overlaps {
-            kept.end = kept.end.max(next.end);
-        }
-        overlaps
-    });
-    let mut left = Vec::new();
-    for range in ranges {
-        BlockCursor::new(&[], &holes, range.start).add_gaps(range, &mut left);
-    }
-    left
+pub(super) fn without(ranges: Ranges, holes: Ranges) -> Ranges {
+    let holes: RangeSet<_> = holes.into_iter().filter(|hole| !hole.is_empty()).collect();
+    ranges.iter().flat_map(|range| holes.gaps(range)).collect()
 }
 
 /// Walks upwards through two ascending lists of blocks at once.

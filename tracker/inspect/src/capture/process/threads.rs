@@ -181,15 +181,9 @@ impl ThreadRootFinder<'_> {
         let thread = StoppedThread {
             os_id: id.into(),
             name: os::thread_name(id.into()),
-            is_caller: false,
-            is_harness: false,
-            instruction_pointer: 0,
-            registers: Vec::new(),
-            other_registers: Vec::new(),
-            stacks: Vec::new(),
             thread_locals,
             control_block,
-            stale_words: Vec::new(),
+            ..StoppedThread::default()
         };
         (thread, own_stack)
     }

@@ -46,7 +46,7 @@ pub(super) fn debug_file(stripped: &Elf, path: &Path) -> Result<Elf, Option<Prob
     let (build_id, link) = (&stripped.build_id, &stripped.debug_link);
     let mut candidates = Vec::new();
     if let Some((first, rest)) = build_id.split_first() {
-        let rest = hex(rest);
+        let rest = hex::encode(rest);
         candidates.push(format!("{SYSTEM_DEBUG_FOLDER}/.build-id/{first:02x}/{rest}.debug").into());
     }
     let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
@@ -76,8 +76,4 @@ pub(super) fn debug_file(stripped: &Elf, path: &Path) -> Result<Elf, Option<Prob
         problem = Some(Problem::DebugFileOfOtherBuild(candidate));
     }
     Err(problem)
-}
-
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }

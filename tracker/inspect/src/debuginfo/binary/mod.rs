@@ -14,7 +14,6 @@ pub(super) use elf::{Arena, Elf, MAX_SECTION_LEN};
 use gimli::{Dwarf, EndianSlice, NativeEndian, SectionId};
 use heaplens_analysis::model::names::SourceFrame;
 use heaplens_analysis::model::stacks::Module;
-pub(super) use locate::hex;
 use split::SplitUnits;
 pub(super) use symbols::{Symbol, Symbols};
 

@@ -49,7 +49,6 @@ impl<'data> SplitUnits<'data> {
         let mut loaded = self.loaded.borrow_mut();
         let entry = loaded.entry(unit.dwo_id).or_insert_with(|| {
             let dwarf = self.read_packaged(unit).or_else(|| self.read_loose(unit));
-
             dwarf.map(Arc::new)
         });
         entry.clone()

@@ -13,6 +13,7 @@ use heaplens_common::toolchain::sources::{self, SourceKind};
 use super::program::{Call, Die, Program};
 use super::type_name::{self, short};
 
+#[derive(Default)]
 pub(super) struct SiteType {
     pub name: String,
     /// An optimiser merges functions that differ only in their types, and a buffer can change
@@ -30,11 +31,11 @@ pub(super) struct SiteType {
 }
 
 /// What a block holds: one value, an array, a hashbrown table, or text.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) enum Shape {
+    #[default]
     One,
     Many,
-
     Table,
     Text,
 }
@@ -158,10 +159,8 @@ struct StdCall {
 fn library_calls(program: &mut Program, stacks: &Stacks, stack: StackId) -> Vec<StdCall> {
     let mut steps = Vec::new();
     for (depth, location) in stacks.locations(stack).take(MAX_LIBRARY_FRAMES).enumerate() {
-        let calls = match file_address(program, stacks, location) {
-            Some(probe) => program.calls_at(probe),
-            None => Arc::default(),
-        };
+        let calls = file_address(program, stacks, location).map(|probe| program.calls_at(probe));
+        let calls = calls.unwrap_or_default();
         let function = calls.last().map(|call| base_name(call));
         if steps.is_empty() && depth >= MAX_ALLOCATOR_FRAMES
             || !steps.is_empty() && calls.is_empty()
@@ -280,12 +279,8 @@ fn by_symbol(program: &mut Program, stacks: &Stacks, stack: StackId) -> Option<S
         if is_any(&functions::MAKING_STRINGS) {
             return Some(SiteType {
                 name: "String".to_owned(),
-                is_certain: false,
-                may_be_reused: false,
-                is_unoptimised: false,
-                is_counted: false,
                 shape: Shape::Text,
-                element: None,
+                ..SiteType::default()
             });
         }
         if !is_any(&functions::BELOW_STRINGS) && within_own_crate(name).is_none() {

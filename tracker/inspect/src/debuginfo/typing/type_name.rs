@@ -14,12 +14,10 @@ pub(super) fn split(name: &str) -> (&str, Vec<&str>) {
 
 /// The items up to the bracket that closes a list, and the text after it.
 fn list(text: &str) -> (Vec<&str>, &str) {
-    let bytes = text.as_bytes();
     let (mut items, mut start, mut depth) = (Vec::new(), 0, 0);
-    let mut index = 0;
-    while index < bytes.len() {
-        match bytes[index] {
-            b'-' if bytes.get(index + 1) == Some(&b'>') => index += 1,
+    for (index, byte) in text.bytes().enumerate() {
+        match byte {
+            b'>' if text[..index].ends_with('-') => {}
             b'<' | b'(' | b'[' => depth += 1,
             b'>' | b')' | b']' if depth > 0 => depth -= 1,
             end @ (b',' | b'>' | b')') if depth == 0 => {
@@ -31,7 +29,6 @@ fn list(text: &str) -> (Vec<&str>, &str) {
             }
             _ => {}
         }
-        index += 1;
     }
     (items, &text[start..])
 }

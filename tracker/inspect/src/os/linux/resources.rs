@@ -76,11 +76,8 @@ pub fn mapping_count() -> Option<u64> {
 
 /// How much more of each the process can have before a limit stops it.
 pub fn room() -> Headroom {
-    let (now, cgroups, mut system) = (
-        read(),
-        Cgroups::of(&ObservedProcess::this()),
-        Counters::default(),
-    );
+    let (now, mut system) = (read(), Counters::default());
+    let cgroups = Cgroups::of(&ObservedProcess::this());
     add_system_memory(&mut system);
     let left = |limit: Option<u64>, used: Option<u64>| Some(limit?.saturating_sub(used?));
     let least = |limits: &[Option<u64>]| limits.iter().flatten().copied().min();

@@ -7,7 +7,8 @@ use std::fs;
 use std::time::{Duration, UNIX_EPOCH};
 
 use super::procfs::{bytes_at, text};
-use super::suspend::{sys, tasks};
+use super::suspend::sys;
+use super::suspend::tasks::{self, millis};
 use crate::os::resources::{Timer, WakeSources};
 use crate::os::{TICK, coarse_time};
 
@@ -16,11 +17,6 @@ pub fn wake_sources(os_id: u64) -> Option<WakeSources> {
     let call = tasks::waiting(os_id as u32)?;
     let [first, second, third, fourth, fifth, _] = call.arguments;
 
-    let millis = |argument: u64| {
-        u64::try_from(argument as c_int)
-            .ok()
-            .map(Duration::from_millis)
-    };
     let (timer, may_be_external) = match call.number {
         libc::SYS_futex => (futex_timer(second as c_int, time_at(fourth)?)?, false),
         libc::SYS_nanosleep => (time_at(first)?.map(Timer::Lasts), false),
@@ -41,10 +37,8 @@ pub fn wake_sources(os_id: u64) -> Option<WakeSources> {
         | libc::SYS_recvmsg
         | libc::SYS_accept
         | libc::SYS_accept4 => {
-            return on_any(
-                [first],
-                sys::socket_timeout(first as c_int, libc::SO_RCVTIMEO),
-            );
+            let timeout = sys::socket_timeout(first as c_int, libc::SO_RCVTIMEO);
+            return on_any([first], timeout);
         }
         libc::SYS_pselect6 if fifth == 0 => (None, true),
         libc::SYS_rt_sigtimedwait => (time_at(third)?.map(Timer::Lasts), true),
@@ -135,20 +129,9 @@ fn time_left(descriptor: u64) -> Option<Option<Timer>> {
 
 /// Whether it is a Unix socket whose other end this process has made.
 fn has_own_peer(descriptor: u64) -> bool {
-    // The first field of a `ucred` is the process id.
-    let (mut peer, mut len) = ([0u32; 3], size_of::<libc::ucred>() as libc::socklen_t);
-    let (socket, at) = (descriptor as c_int, peer.as_mut_ptr().cast());
-    // SAFETY: a `ucred` is three 32-bit integers, and the call writes no more than `len` bytes.
-    unsafe {
-        libc::getsockopt(
-            socket,
-            libc::SOL_SOCKET,
-            libc::SO_PEERCRED,
-            at,
-            &raw mut len,
-        )
-    };
-    peer[0] == std::process::id()
+    // A `ucred` starts with the process id.
+    let [peer, _] = sys::socket_option(descriptor as c_int, libc::SO_PEERCRED);
+    peer as u32 == std::process::id()
 }
 
 /// The `timespec` at an address. `Some(None)` if the address is null.

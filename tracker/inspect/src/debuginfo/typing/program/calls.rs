@@ -39,11 +39,6 @@ impl Call {
     }
 }
 
-pub(super) struct Function {
-    symbol: Symbol,
-    has_aliases: bool,
-}
-
 impl Program<'_> {
     /// Innermost first. `probe` is an address in the file.
     pub fn calls_at(&mut self, probe: u64) -> Arc<[Arc<Call>]> {
@@ -55,10 +50,8 @@ impl Program<'_> {
             outermost.is_outermost = true;
             // Only an optimised build merges functions, and a dev build is slow to sort the
             // symbols.
-            outermost.has_aliases = !cfg!(debug_assertions)
-                && self
-                    .function_at(probe)
-                    .is_some_and(|function| function.has_aliases);
+            outermost.has_aliases =
+                !cfg!(debug_assertions) && matches!(self.symbols_at(probe), Some([_, _, ..]));
         }
         let calls: Arc<[_]> = calls.into_iter().map(Arc::new).collect();
         self.parsed.calls.insert(probe, Arc::clone(&calls));
@@ -123,23 +116,19 @@ impl Program<'_> {
     /// What the symbol table calls the function at `probe`.
     pub fn function_symbol(&mut self, probe: u64) -> Option<Arc<str>> {
         let symbols = self.binary()?.symbols;
-        Some(demangle(symbols.name(self.function_at(probe)?.symbol)))
+        Some(demangle(symbols.name(self.symbols_at(probe)?[0])))
     }
 
-    fn function_at(&mut self, probe: u64) -> Option<&Function> {
+    /// The symbol of the function at `probe`, and then its aliases.
+    fn symbols_at(&mut self, probe: u64) -> Option<&[Symbol]> {
         let symbols = self.binary()?.symbols;
         let functions = self.parsed.functions.get_or_insert_with(|| {
             let mut all: Vec<_> = symbols.of_kind(object::elf::STT_FUNC).collect();
             all.sort_by_key(|symbol| symbol.address);
-            let function = |aliases: &[Symbol]| Function {
-                symbol: aliases[0],
-                has_aliases: aliases.len() > 1,
-            };
-            let by_address = all.chunk_by(|a, b| a.address == b.address);
-            by_address.map(function).collect()
+            all
         });
-        let after = functions.partition_point(|function| function.symbol.address <= probe);
-        let function = functions[..after].last()?;
-        (probe - function.symbol.address < function.symbol.size).then_some(function)
+        let below = &functions[..functions.partition_point(|symbol| symbol.address <= probe)];
+        let aliases = below.chunk_by(|a, b| a.address == b.address).next_back()?;
+        (probe - aliases[0].address < aliases[0].size).then_some(aliases)
     }
 }

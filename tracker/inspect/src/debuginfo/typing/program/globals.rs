@@ -71,7 +71,7 @@ impl Program<'_> {
         }
         let mut globals = Globals::default();
         let by_symbol = self.symbols_into(&mut globals.variables);
-        for index in 0..self.unit_count() {
+        for index in 0..self.units().slots.len() {
             let Some(unit) = self.unit(index).filter(|unit| unit.is_rust()) else {
                 continue;
             };

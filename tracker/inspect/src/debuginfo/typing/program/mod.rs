@@ -31,7 +31,7 @@ struct Parsed {
     types: HashMap<Die, Arc<Type>>,
     calls: HashMap<u64, Arc<[Arc<Call>]>>,
     scopes: HashMap<u64, Arc<Scope>>,
-    functions: Option<Vec<calls::Function>>,
+    functions: Option<Vec<binary::Symbol>>,
     globals: Option<Arc<globals::Globals>>,
     level: Level,
     has_passed_self_check: bool,

@@ -23,7 +23,7 @@ type LazyUnit = OnceLock<Option<Arc<Unit>>>;
 
 pub(super) struct Units {
     /// Ascending by offset.
-    slots: Vec<(UnitHeader<Reader>, LazyUnit)>,
+    pub slots: Vec<(UnitHeader<Reader>, LazyUnit)>,
     by_dwo_id: OnceLock<HashMap<DwoId, usize>>,
 }
 
@@ -150,7 +150,7 @@ pub(super) fn number(entry: &Entry, name: DwAt) -> Option<u64> {
 }
 
 impl Program<'_> {
-    fn units(&mut self) -> &Units {
+    pub(super) fn units(&mut self) -> &Units {
         let mut headers = self.binary().map(|binary| binary.dwarf.units());
         self.parsed.units.get_or_insert_with(|| {
             let headers = std::iter::from_fn(|| headers.as_mut()?.next().ok()?);
@@ -159,10 +159,6 @@ impl Program<'_> {
                 by_dwo_id: OnceLock::new(),
             }
         })
-    }
-
-    pub(super) fn unit_count(&mut self) -> usize {
-        self.units().slots.len()
     }
 
     pub(super) fn unit(&mut self, index: usize) -> Option<Arc<Unit>> {

@@ -223,7 +223,7 @@ impl<'a, 'p> Tracer<'a, 'p> {
         ];
         graph.incomplete = self.areas.incomplete.clone();
         let search_error = self.search_error.map(|error| error.to_string());
-graph.incomplete.extend(search_error);
+        graph.incomplete.extend(search_error);
         for (_, reason) in limits.into_iter().filter(|&(applies, _)| applies) {
             graph.incomplete.push(reason.to_owned());
         }

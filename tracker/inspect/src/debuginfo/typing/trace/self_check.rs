@@ -32,7 +32,7 @@ pub(super) fn first_mistake(
     expected.sort_by_key(|block| block.range.start);
     let (heap, areas) = (heap_of(&expected, real), RootAreas::default());
     let memory = WithoutExtraRoots(memory);
-let die = root_type(program, known_heap);
+    let die = root_type(program, known_heap);
 
     let mut tracer = Tracer::new(&heap, &areas, &memory, program);
     tracer.type_sites();

@@ -34,6 +34,7 @@ const MAX_FRAMES: usize = 4096;
 /// More than any real `.eh_frame`, so that a damaged table cannot ask for a huge buffer.
 const MAX_TABLE_SIZE: u64 = 1 << 30;
 
+#[derive(Default)]
 pub(super) struct Frame {
     /// An address within the instruction that is running, or within the call.
     pub instruction: u64,
@@ -93,8 +94,7 @@ impl<'a> Unwinder<'a> {
         let mut next = Some(Frame {
             instruction: thread.instruction_pointer,
             registers: std::iter::zip(0.., thread.registers.iter().copied()).collect(),
-            top: None,
-            function: None,
+            ..Frame::default()
         });
         while let Some(mut frame) = next {
             next = self.caller(&mut frame, pages).filter(|caller| {
@@ -138,8 +138,7 @@ impl<'a> Unwinder<'a> {
         Some(Frame {
             instruction: return_address.checked_sub(1)?,
             registers,
-            top: None,
-            function: None,
+            ..Frame::default()
         })
     }
 

@@ -144,11 +144,9 @@ pub(super) fn counters_of(stat: &Stat) -> Counters {
     let mut counters = Counters::default();
     counters.set(MinorFaults, stat.minflt);
     counters.set(MajorFaults, stat.majflt);
-    counters.set(UserTime, stat.utime.checked_mul(units::clock_tick_nanos()));
-    counters.set(
-        SystemTime,
-        stat.stime.checked_mul(units::clock_tick_nanos()),
-    );
+    let tick_nanos = units::clock_tick_nanos();
+    counters.set(UserTime, stat.utime.checked_mul(tick_nanos));
+    counters.set(SystemTime, stat.stime.checked_mul(tick_nanos));
     counters.set(Threads, u64::try_from(stat.num_threads).ok());
     counters.set(Virtual, stat.vsize);
     counters.set(Resident, stat.rss.checked_mul(units::page_bytes()));

@@ -1,6 +1,6 @@
-//! Reads the files of `/proc` and `/sys`. These functions allocate.
+//! Reads the files of `/proc` and `/sys`. These functions allocate, unless they say otherwise.
 
-mod listing;
+pub(crate) mod listing;
 pub(crate) mod maps;
 
 use std::fs;

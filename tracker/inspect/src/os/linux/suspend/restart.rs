@@ -11,7 +11,7 @@ use super::activity::{Activity, WaitKind};
 use super::arch::{self, Resumption};
 use super::signal::Answer;
 use super::sys;
-use super::tasks::{self, Call, LastRun};
+use super::tasks::{self, Call, LastRun, millis};
 use crate::os::linux::stack::is_readable;
 
 /// What was seen of a thread in a system call, just before it was sent the signal.
@@ -108,11 +108,6 @@ fn time_since(then: LastRun, thread: u32) -> Option<Duration> {
 impl Timeout {
     fn of(call: &Call) -> Option<Self> {
         let [first, second, third, fourth, fifth, _] = call.arguments;
-        let millis = |argument: u64| {
-            u64::try_from(argument as c_int)
-                .ok()
-                .map(Duration::from_millis)
-        };
         // If the kernel writes the time left over the time asked for, a plain restart is right.
         let sleep = |time: u64, left: u64| time_at(time).filter(|_| time != left);
         let at = |left: u64, place| if left == 0 { Awaited::Nothing } else { place };

@@ -12,6 +12,7 @@ use std::{mem, ptr};
 
 use super::arch::{Resumption, thread_pointer};
 use super::sys::{self, syscall};
+use crate::os::handlers::handler_of;
 
 /// What the handler reports about the thread that it has stopped.
 #[derive(Clone, Copy)]
@@ -116,9 +117,10 @@ impl Signal {
         let all = numbers.rev().map(Self);
         let ours = handle as *const () as usize;
         let blocked = change_mask(libc::SIG_BLOCK, 0);
-        let is_unused = |signal: &Self| signal.handler() == Some(libc::SIG_DFL);
+        let is_unused = |signal: &Self| handler_of(signal.0) == Some(libc::SIG_DFL);
         let mut unused = all.clone().filter(is_unused);
-        let signal = (all.clone().find(|signal| signal.handler() == Some(ours)))
+        let is_ours = |signal: &Self| handler_of(signal.0) == Some(ours);
+        let signal = (all.clone().find(is_ours))
             .or_else(|| unused.clone().find(|signal| !signal.is_in(blocked)))
             .or_else(|| unused.next())?;
         signal.set_handler(ours).then_some(signal)
@@ -128,19 +130,11 @@ impl Signal {
     pub fn program_has_handlers(self) -> bool {
         let own = [self.0, libc::SIGSEGV, libc::SIGBUS];
         let mut others = (1..=libc::SIGRTMAX()).filter(|number| !own.contains(number));
-        others.any(|number| Self(number).handler() > Some(libc::SIG_IGN))
+        others.any(|number| handler_of(number) > Some(libc::SIG_IGN))
     }
 
     pub fn is_in(self, set: u64) -> bool {
         set >> (self.0 - 1) & 1 != 0
-    }
-
-    fn handler(self) -> Option<usize> {
-        // SAFETY: a `sigaction` is plain data, and this call only fills it.
-        unsafe {
-            let mut action: libc::sigaction = mem::zeroed();
-            (libc::sigaction(self.0, ptr::null(), &mut action) == 0).then_some(action.sa_sigaction)
-        }
     }
 
     fn set_handler(self, handler: usize) -> bool {

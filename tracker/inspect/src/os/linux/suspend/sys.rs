@@ -114,14 +114,20 @@ pub(super) fn on_processor<R>(processor: usize, work: impl FnOnce() -> R) -> Opt
     })
 }
 
+/// The first two words of an option's value, or zeros for no socket. May change `errno`.
+pub(crate) fn socket_option(socket: c_int, option: c_int) -> [u64; 2] {
+    let mut value = [0; 2];
+    let (at, mut len) = (value.as_mut_ptr().cast(), size_of_val(&value) as u32);
+    // SAFETY: the call writes no more than `len` bytes, which is the size of `value`.
+    unsafe { libc::getsockopt(socket, libc::SOL_SOCKET, option, at, &mut len) };
+    value
+}
+
 /// `None` if the descriptor is no socket, or has no such timeout. May change `errno`.
 pub(crate) fn socket_timeout(socket: c_int, option: c_int) -> Option<Duration> {
-    let mut time = [0u64; 2];
-    let (at, mut len) = (time.as_mut_ptr().cast(), size_of_val(&time) as u32);
-    // SAFETY: a `timeval` is two words, and the call writes no more than `len` bytes.
-    unsafe { libc::getsockopt(socket, libc::SOL_SOCKET, option, at, &mut len) };
-    Some(Duration::from_secs(time[0]) + Duration::from_micros(time[1]))
-        .filter(|time| !time.is_zero())
+    let [seconds, micros] = socket_option(socket, option);
+    let time = Duration::from_secs(seconds) + Duration::from_micros(micros);
+    (!time.is_zero()).then_some(time)
 }
 
 /// A file that is open for reading.

@@ -12,28 +12,20 @@ use crate::os::linux::procfs;
 /// Visits the id of each thread, oldest first. Returns whether that was all of them: the kernel
 /// can skip one when another exits meanwhile.
 pub fn for_each(mut visit: impl FnMut(u32)) -> Option<bool> {
-    const LENGTH_AT: usize = 16;
-    const NAME_AT: usize = 19;
     let folder = File::open(c"/proc/self/task")?;
     // When a thread exits, the listing can have it and skip another. The total then matches the
     // count afterwards, so only the count from before shows the gap.
     let links_before = folder.link_count();
     let (mut buffer, mut count) = ([0; 2048], 0);
     loop {
-        let mut entries = folder.read_entries(&mut buffer)?;
+        let entries = folder.read_entries(&mut buffer)?;
         if entries.is_empty() {
             // A folder has a link for each folder in it, and two more.
             return Some(links_before.max(folder.link_count()) <= count + 2);
         }
-        while !entries.is_empty() {
-            let length = u16::from_ne_bytes(*entries.get(LENGTH_AT..)?.first_chunk()?);
-            let (entry, rest) = entries.split_at_checked(length.into())?;
-            let name = CStr::from_bytes_until_nul(entry.get(NAME_AT..)?).ok()?;
-            if let Ok(id) = name.to_str().ok()?.parse() {
-                visit(id);
-                count += 1;
-            }
-            entries = rest;
+        for id in procfs::listing::numbered_entries(entries) {
+            visit(id);
+            count += 1;
         }
     }
 }
@@ -122,6 +114,11 @@ impl Call {
     pub(super) fn awaits_signals(&self) -> bool {
         self.number == libc::SYS_rt_sigtimedwait
     }
+}
+
+/// A timeout that a call was given in milliseconds. A negative one means none.
+pub(crate) fn millis(argument: u64) -> Option<Duration> {
+    Some(Duration::from_millis((argument as i32).try_into().ok()?))
 }
 
 /// What a thread's `syscall` file says.
