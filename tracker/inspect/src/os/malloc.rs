@@ -11,6 +11,8 @@ pub struct Statistics {
     pub arenas: u64,
     /// Blocks that have a mapping each.
     pub mapped: u64,
+    /// `program_break` at the moment of these figures.
+    pub program_break: u64,
 }
 
 /// Where the global allocator gets its blocks.
@@ -56,6 +58,10 @@ mod platform {
         None
     }
 
+    pub fn program_break() -> u64 {
+        0
+    }
+
     pub fn backing() -> super::Backing {
         super::Backing::Other
     }
@@ -87,6 +93,12 @@ mod platform {
     /// Leaves the heap as it is, so it varies by what threads have cached.
     pub fn plain_statistics() -> Option<Statistics> {
         is_glibc_malloc().then(totals)
+    }
+
+    /// The address at which the main arena ends.
+    pub fn program_break() -> u64 {
+        // SAFETY: an increment of 0 changes nothing.
+        unsafe { libc::sbrk(0) as u64 }
     }
 
     /// glibc rounds 1,001 bytes up to a word less than a multiple of 16. Other allocators round
@@ -197,6 +209,7 @@ mod platform {
             in_use: small + mapped,
             arenas,
             mapped,
+            program_break: program_break(),
         }
     }
 

@@ -19,14 +19,19 @@ const MAX_NOISE: [i64; 4] = [0, 0, 256, 0];
 pub(super) struct SystemFigures {
     pub process: Reading,
     recorder_bytes: u64,
+    program_break: u64,
 }
 
 impl SystemFigures {
     pub fn now() -> Self {
-        Self {
+        let read = || Self {
+            program_break: malloc::program_break(),
             process: resources::read(),
             recorder_bytes: record::own_bytes(),
-        }
+        };
+        // Reading allocates, which can move the break away from the address space that was read.
+        let is_consistent = |figures: &Self| figures.program_break == malloc::program_break();
+        Some(read()).filter(is_consistent).unwrap_or_else(read)
     }
 
     /// Those of `COUNTERS` that this system has.
@@ -50,10 +55,12 @@ pub(super) struct Counters {
     pub backing: Backing,
     /// These are peaks. Allocators rarely hand address space back, so if what is subtracted for them
     /// shrank, the difference would pass for growth.
-    peak_arena_bytes: u64,
     peak_rust_bytes: u64,
     peak_rust_blocks: u64,
     peak_native_slack: u64,
+    /// Of `malloc`'s arenas less the program break, so it changes only with those of other threads.
+    #[default(i64::MIN)]
+    peak_other_arenas: i64,
     /// What heaplens's own work has added.
     own_growth: [i64; 4],
     latest: [i64; 4],
@@ -62,8 +69,12 @@ pub(super) struct Counters {
 impl Counters {
     /// The levels of `COUNTERS`, of which only changes mean anything.
     pub fn levels(&mut self, system: SystemFigures, usage: &ThreadTreeUsage) -> [i64; 4] {
-        let malloc = usage.malloc.unwrap_or_default();
-        self.peak_arena_bytes = self.peak_arena_bytes.max(malloc.arenas);
+        // The main arena does hand address space back, and the break tells exactly how much it has.
+        let malloc_mapped = usage.malloc.map_or(0, |malloc| {
+            let others = malloc.arenas as i64 - malloc.program_break as i64;
+            self.peak_other_arenas = self.peak_other_arenas.max(others);
+            (malloc.mapped + system.program_break).saturating_add_signed(self.peak_other_arenas)
+        });
         self.peak_rust_bytes = self.peak_rust_bytes.max(usage.chunk_bytes);
         self.peak_native_slack = self.peak_native_slack.max(usage.native_slack_bytes);
         self.peak_rust_blocks = self.peak_rust_blocks.max(usage.process.blocks);
@@ -75,7 +86,7 @@ impl Counters {
             Backing::WithinMalloc => (self.peak_rust_bytes * 2 + headers, self.peak_rust_bytes / 2),
             Backing::Other => (0, self.peak_rust_bytes * 3),
         };
-        let explained = malloc.mapped + self.peak_arena_bytes + system.recorder_bytes + rust_mapped;
+        let explained = malloc_mapped + system.recorder_bytes + rust_mapped;
         let figures = [
             (system.process.threads, 0),
             (system.process.handles, 0),
@@ -104,5 +115,49 @@ impl Counters {
                 self.own_growth[at] += after[at] - before[at];
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use heaplens_inspect::os::malloc::Statistics;
+
+    use super::*;
+
+    const MB: u64 = 1 << 20;
+
+    /// The levels of a process whose main arena, other arenas and own mappings have these sizes.
+    fn levels(counters: &mut Counters, [main, others, mappings]: [u64; 3]) -> [i64; 4] {
+        let program_break = 0x5555_0000_0000 + main;
+        let system = SystemFigures {
+            process: Reading {
+                address_space: Some(100 * MB + main + others + mappings),
+                ..Reading::default()
+            },
+            recorder_bytes: 0,
+            program_break,
+        };
+        let usage = ThreadTreeUsage {
+            malloc: Some(Statistics {
+                arenas: main + others,
+                program_break,
+                ..Statistics::default()
+            }),
+            ..ThreadTreeUsage::default()
+        };
+        counters.levels(system, &usage)
+    }
+
+    #[test]
+    fn a_main_arena_that_is_trimmed_and_grows_again_is_no_mapping() {
+        let counters = &mut Counters::default();
+        let before = levels(counters, [8 * MB, MB, 0]);
+        let trimmed = levels(counters, [3 * MB, MB, 0]);
+        counters.discount(before, trimmed);
+        assert_eq!(levels(counters, [8 * MB, MB, 0]), before);
+        assert_eq!(levels(counters, [9 * MB, 4 * MB, 0]), before);
+
+        let [.., mappings] = levels(counters, [2 * MB, 4 * MB, MB]);
+        assert_eq!(mappings - before[3], MB as i64);
     }
 }
