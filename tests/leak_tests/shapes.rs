@@ -99,6 +99,16 @@ must_fail! {
     }
 }
 
+must_fail! {
+    ["did not panic"],
+    #[heaplens::test]
+    #[should_panic]
+    #[allow(clippy::unused_unit)]
+    fn nor_is_it_if_the_unit_type_is_written() -> () {
+        lose(55);
+    }
+}
+
 #[heaplens::test]
 #[test]
 pub(crate) fn a_second_test_attribute_and_an_inner_one() {

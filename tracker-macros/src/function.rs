@@ -1,37 +1,66 @@
 //! What the attributes ask of the function that they are on.
 
-use proc_macro2::{Delimiter, Span, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Group, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
-use syn::{AttrStyle, Attribute, Expr, Result, ReturnType, Stmt};
+use syn::visit_mut::{self, VisitMut};
+use syn::{Attribute, Expr, Result, ReturnType, Stmt, Type, parse_quote};
 
 /// It parses a free function too.
 pub type Function = syn::ImplItemFn;
 
-/// The body stays as the tokens that came in. Once those are taken apart, the compiler forgets the
-/// bounds of `macro_rules!` fragments, and would take `$sum * 2` for `1 + 1 * 2`.
+/// The body stays as the tokens that came in, so it may have syntax that syn does not know. Only
+/// one with inner attributes is parsed, since those must stay first.
 pub fn parse(attribute: &str, item: TokenStream) -> Result<Function> {
-    let Ok(mut function) = syn::parse2::<Function>(item.clone()) else {
+    let Some((header, body)) = split_body(item).filter(|(header, _)| mentions(header, "fn")) else {
         bail!(
             Span::call_site(),
             "`#[heaplens::{attribute}]` goes on a function that has a body"
         );
     };
-    let mut body = last_group(item);
-    for attribute in &function.attrs {
-        if let AttrStyle::Inner(_) = attribute.style {
-            // `#`, `!` and the brackets.
-            body = body.into_iter().skip(3).collect();
-        }
+    let start = body.stream().into_iter().take(2);
+    let mut function: Function;
+    if start.map(|token| token.to_string()).eq(["#", "!"]) {
+        function = syn::parse2(quote!(#header #body))?;
+    } else {
+        function = syn::parse2(quote!(#header {}))?;
+        function.block.brace_token.span = body.delim_span();
+        function.block.stmts = vec![Stmt::Expr(Expr::Verbatim(body.stream()), None)];
     }
-    function.block.stmts = vec![Stmt::Expr(Expr::Verbatim(body), None)];
+    Fragments.visit_impl_item_fn_mut(&mut function);
     Ok(function)
 }
 
-fn last_group(tokens: TokenStream) -> TokenStream {
-    match tokens.into_iter().last() {
-        Some(TokenTree::Group(group)) if group.delimiter() == Delimiter::Brace => group.stream(),
-        Some(TokenTree::Group(fragment)) => last_group(fragment.stream()),
-        _ => TokenStream::new(),
+fn split_body(item: TokenStream) -> Option<(TokenStream, Group)> {
+    let mut header: Vec<_> = item.into_iter().collect();
+    let body = match header.pop()? {
+        TokenTree::Group(body) if body.delimiter() == Delimiter::Brace => body,
+        TokenTree::Group(fragment) if fragment.delimiter() == Delimiter::None => {
+            let (rest, body) = split_body(fragment.stream())?;
+            header.extend(rest);
+            body
+        }
+        _ => return None,
+    };
+    Some((header.into_iter().collect(), body))
+}
+
+/// Puts `macro_rules!` fragments in parentheses. Once tokens have been taken apart, the compiler
+/// ignores their invisible groups, and would take `$sum * 2` for `1 + 1 * 2`.
+pub struct Fragments;
+
+impl VisitMut for Fragments {
+    fn visit_expr_mut(&mut self, expression: &mut Expr) {
+        visit_mut::visit_expr_mut(self, expression);
+        if let Expr::Group(fragment) = expression {
+            *expression = parse_quote!((#fragment));
+        }
+    }
+
+    fn visit_type_mut(&mut self, ty: &mut Type) {
+        visit_mut::visit_type_mut(self, ty);
+        if matches!(ty, Type::Group(fragment) if matches!(*fragment.elem, Type::TraitObject(_))) {
+            *ty = parse_quote!((#ty));
+        }
     }
 }
 

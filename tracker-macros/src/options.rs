@@ -6,7 +6,10 @@ use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream, Parser};
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
+use syn::visit_mut::VisitMut;
 use syn::{Expr, Ident, LitStr, Result, Token};
+
+use crate::function::Fragments;
 
 /// The option that marks an attribute which was moved below the others.
 pub const DEFERRED: &str = "__deferred";
@@ -73,6 +76,9 @@ impl Parse for Setting {
         while let Some(Expr::Group(group)) = value {
             value = Some(*group.expr);
         }
+        value
+            .iter_mut()
+            .for_each(|value| Fragments.visit_expr_mut(value));
         // Of a slip such as `1 MiB`, the option itself can say best what it takes.
         while !is_at_end() {
             let next: TokenTree = input.parse()?;

@@ -2,9 +2,10 @@
 
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};
-use syn::{Expr, ExprLit, Lit, Result, ReturnType, UnOp, parse_quote};
+use syn::{Expr, ExprLit, Lit, Result, UnOp, parse_quote};
 
 use crate::function::{Function, has_attribute, mentions, output_annotation, with_body};
+use crate::marks::types::is_unit;
 use crate::options::{DEFERRED, Options, REPEATABLE, Setting, generated_at};
 
 const BUDGETS: [&str; 4] = ["max_peak", "max_allocations", "max_allocated", "baseline"];
@@ -39,7 +40,7 @@ pub fn expand(tokens: TokenStream, item: TokenStream) -> Result<TokenStream> {
     let (name, output) = (sig.ident.to_string(), output_annotation(&function));
     // A closure that is never inlined: its frames carry the test's name, and are gone afterwards.
     let body = quote!(#[inline(never)] || -> #output #block);
-    let returns_nothing = matches!(sig.output, ReturnType::Default);
+    let returns_nothing = syn::parse2(output).is_ok_and(|output| is_unit(&output));
     let run = if returns_nothing && has_attribute(&function, &["should_panic"]) {
         quote!(run_expecting_panic(#body))
     } else {

@@ -505,10 +505,23 @@ fn a_macro_may_supply_the_parts_of_a_marked_function() {
 #[test]
 fn a_fragment_of_a_macro_stays_one_operand() {
     macro_rules! marked {
-        ($sum:expr) => {
+        ($sum:expr, $object:ty) => {
             #[allocator]
             fn plain() -> [usize; 2] {
                 [$sum * 2, vec![0u8; $sum * 2].len()]
+            }
+            #[allocator]
+            fn in_signature(array: [u8; $sum * 2], _: &$object) -> [u8; $sum * 2] {
+                array
+            }
+            #[allocator]
+            fn with_inner_attribute() -> usize {
+                #![allow(unused_mut)]
+                $sum * 2
+            }
+            #[allocator(heap = "shapes", size = $sum * 2)]
+            fn in_option() -> *mut u8 {
+                vec![0; 100].leak().as_mut_ptr()
             }
             #[allocator(heap = "shapes")]
             #[track_caller]
@@ -520,7 +533,13 @@ fn a_fragment_of_a_macro_stays_one_operand() {
             }
         };
     }
-    marked!(1 + 1);
+    marked!(1 + 1, dyn std::fmt::Debug + Send);
     assert_eq!(plain(), [4, 4]);
-    isolated(|| assert_eq!(tracking(false).capacity(), 4));
+    assert_eq!(in_signature([0; 4], &0).len(), 4);
+    assert_eq!(with_inner_attribute(), 4);
+    isolated(|| {
+        black_box(in_option());
+        assert_used(4);
+        assert_eq!(tracking(false).capacity(), 4);
+    });
 }

@@ -7,7 +7,7 @@
 mod async_trait;
 mod parameters;
 mod track_caller;
-mod types;
+pub mod types;
 
 use proc_macro2::{Span, TokenStream};
 use quote::{format_ident, quote, quote_spanned};

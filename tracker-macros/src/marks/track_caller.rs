@@ -7,7 +7,9 @@ use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
 use syn::{Expr, FnArg, GenericParam, Item, Macro, Pat, Path, Result, Visibility, parse_quote};
 
-use crate::function::{Function, has_attribute, is_cfg, mentions, output_annotation, with_body};
+use crate::function::{
+    Fragments, Function, has_attribute, is_cfg, mentions, output_annotation, with_body,
+};
 
 /// The attributes that must go where the body goes.
 const INHERITED: [&str; 3] = ["track_caller", "allow", "target_feature"];
@@ -24,6 +26,7 @@ pub fn body_as_block(function: &Function) -> Result<TokenStream> {
     let (mut block, mut returns) = (function.block.clone(), Returns::default());
     if mentions(&block, "return") {
         block = syn::parse2(quote!(#block))?;
+        Fragments.visit_block_mut(&mut block);
         returns.visit_block_mut(&mut block);
     }
     if let Some(call) = returns.in_macro {
@@ -52,9 +55,6 @@ impl VisitMut for Returns {
         if let Expr::Return(exit) = expression {
             let (attrs, value) = (&exit.attrs, &exit.expr);
             *expression = parse_quote!(#(#attrs)* break '__heaplens_body (#value));
-        } else if let Expr::Group(fragment) = expression {
-            // The compiler ignores the invisible group of a `macro_rules!` fragment once parsed.
-            *expression = parse_quote!((#fragment));
         }
     }
 
