@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use heaplens_analysis::export::printable;
-use heaplens_analysis::export::wording::size;
+use heaplens_analysis::figures::size;
 use heaplens_analysis::model::file::FileError;
 use heaplens_analysis::snapshot::OutOfMemory;
 use heaplens_inspect::capture::CaptureError;

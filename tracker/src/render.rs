@@ -5,9 +5,9 @@ use std::fmt;
 use std::path::Path;
 
 use heaplens_analysis::export::style::Style;
-use heaplens_analysis::export::{out_of_memory, printable};
+use heaplens_analysis::export::{ExportError, out_of_memory, printable};
 use heaplens_analysis::model::file::atomic;
-use heaplens_analysis::snapshot::{ExportError, OutOfMemory};
+use heaplens_analysis::snapshot::OutOfMemory;
 use heaplens_inspect::os;
 use heaplens_recorder::record::own_memory;
 

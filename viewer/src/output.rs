@@ -8,10 +8,10 @@ use std::path::Path;
 use anstream::{AutoStream, ColorChoice};
 use anstyle::AnsiColor;
 use anyhow::{Context, Result, anyhow, bail};
-use heaplens_analysis::export::printable;
 use heaplens_analysis::export::style::Style;
+use heaplens_analysis::export::{ExportError, printable};
 use heaplens_analysis::model::file::atomic;
-use heaplens_analysis::snapshot::{ExportError, OutOfMemory};
+use heaplens_analysis::snapshot::OutOfMemory;
 use itertools::Itertools;
 
 const ERROR: anstyle::Style = AnsiColor::Red.on_default().bold();

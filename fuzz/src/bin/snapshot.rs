@@ -13,7 +13,7 @@ use flate2::Crc;
 use heaplens::__private::data_of;
 use heaplens::__private::fuzzing::decode_snapshot;
 use heaplens::{Diff, Snapshot};
-use heaplens_analysis::export::text::Style;
+use heaplens_analysis::export::style::Style;
 use heaplens_fuzz::message::{Message, Value, unpack};
 use heaplens_fuzz::{assert_printable, replace, small_snapshot};
 use libfuzzer_sys::{fuzz_mutator, fuzz_target, fuzzer_mutate};

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use heaplens_analysis::export::wording::size;
+use heaplens_analysis::figures::size;
 use heaplens_analysis::model::counters::Counter;
 use heaplens_analysis::snapshot::SnapshotData;
 use heaplens_inspect::capture::counters;

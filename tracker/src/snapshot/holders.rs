@@ -94,13 +94,13 @@ impl RootPath {
 
 impl fmt::Display for RootPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        render::display(f, |_| Ok(printable(&self.0.path.to_string()).into_owned()))
+        render::display(f, |_| Ok(printable(&self.0.to_string()).into_owned()))
     }
 }
 
 impl fmt::Debug for RootPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let text = own_memory(|| self.0.path.to_string());
+        let text = own_memory(|| self.0.to_string());
         f.debug_tuple("RootPath").field(&text).finish()
     }
 }
@@ -327,8 +327,7 @@ impl<'a> Cycle<'a> {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn is_lost(&self) -> Option<bool> {
-        let is_lost = !self.cycle.is_reachable;
-        (!is_lost || self.snapshot.proves_loss()).then_some(is_lost)
+        self.cycle.is_lost(self.snapshot.proves_loss())
     }
 
     /// How many separate cycles have this ring.

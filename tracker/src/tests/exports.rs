@@ -181,12 +181,12 @@ mod svg {
             ("[no stack]", "1,600"),
             (&*markup, "800"),
         ];
-        let svg = flamegraph::snapshot(heap.0.report()).unwrap();
+        let svg = flamegraph::snapshot(&heap.0).unwrap();
         assert_boxes(&svg, &boxes);
         assert_boxes(&svg, &[("all", "3,150")]);
         assert!(texts(&svg, "text")[0].contains(MARKUP));
 
-        let svg = flamegraph::diff(diff.0.report()).unwrap();
+        let svg = flamegraph::diff(&diff.0).unwrap();
         assert_boxes(&svg, &boxes);
         assert_boxes(
             &svg,
@@ -217,13 +217,10 @@ mod svg {
     #[test]
     fn nothing_is_drawn_as_a_notice() {
         let heap = awkward().0;
-        let lines = texts(
-            &flamegraph::diff(heap.diff(&heap).0.report()).unwrap(),
-            "text",
-        );
+        let lines = texts(&flamegraph::diff(&heap.diff(&heap).0).unwrap(), "text");
         assert!(lines[0].contains(MARKUP));
         assert_eq!(lines[2], "No site grew or shrank.");
-        let svg = flamegraph::snapshot(Run::new(1, 1).snapshot().0.report()).unwrap();
+        let svg = flamegraph::snapshot(&Run::new(1, 1).snapshot().0).unwrap();
         assert_eq!(texts(&svg, "text")[2], "No memory is live.");
     }
 }

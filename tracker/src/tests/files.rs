@@ -114,8 +114,7 @@ pub(super) fn look_at(stored: Stored) {
     }
     #[cfg(feature = "flamegraph")]
     if let Some(weighted_holders) = heap.0.weighted_holders() {
-        heaplens_analysis::export::flamegraph::holders(heap.0.overview(), weighted_holders)
-            .unwrap();
+        heaplens_analysis::export::flamegraph::holders(&heap.0, weighted_holders).unwrap();
     }
     for diff in [heap.diff(&original), original.diff(&heap), heap.diff(&heap)] {
         let _ = (
@@ -135,10 +134,10 @@ pub(super) fn look_at(stored: Stored) {
             let _ = (site.is_truncated(), site.frames().count());
         }
         #[cfg(feature = "flamegraph")]
-        heaplens_analysis::export::flamegraph::diff(diff.0.report()).unwrap();
+        heaplens_analysis::export::flamegraph::diff(&diff.0).unwrap();
     }
     #[cfg(feature = "flamegraph")]
-    heaplens_analysis::export::flamegraph::snapshot(heap.0.report()).unwrap();
+    heaplens_analysis::export::flamegraph::snapshot(&heap.0).unwrap();
     heap.0.encode().unwrap();
 }
 

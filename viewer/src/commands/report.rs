@@ -96,5 +96,5 @@ fn write_with(
         None if !inputs.timelines.is_empty() => diagnose(&inputs.timelines),
         known => known.unwrap_or_default().to_vec(),
     };
-    output::write(page, report::html(&inputs, &diagnosed, options)?)
+    output::write(page, report::html(&inputs, &diagnosed, options))
 }

@@ -21,7 +21,6 @@ mod snapshots;
 mod source;
 mod totals;
 
-use anyhow::Result;
 use itertools::Itertools;
 use serde::Serialize;
 
@@ -77,7 +76,7 @@ struct Failure {
     snapshot: Option<usize>,
 }
 
-pub fn html(inputs: &Inputs, diagnoses: &[Diagnosis], options: &Options) -> Result<String> {
+pub fn html(inputs: &Inputs, diagnoses: &[Diagnosis], options: &Options) -> String {
     let ordered = Ordered::new(&inputs.snapshots, diagnoses);
     let progress = Progress::new("Analysing", ordered.all.len() + 1);
     let mut builder = Builder::new(&ordered, options);
@@ -92,7 +91,7 @@ pub fn html(inputs: &Inputs, diagnoses: &[Diagnosis], options: &Options) -> Resu
             snapshot: folders.rposition(|folder| folder == Some(&failure.folder)),
         }
     });
-    Ok(progress.step("the page", || {
+    progress.step("the page", || {
         let (snapshots, shared) = builder.finish();
         let given_title = options.title.clone();
         let data = ReportData {
@@ -110,7 +109,7 @@ pub fn html(inputs: &Inputs, diagnoses: &[Diagnosis], options: &Options) -> Resu
         // Without a `<`, no text can end the script element or start a comment in it.
         let json = String::from_utf8_lossy(&packed::json(&data)).replace('<', "\\u003c");
         PAGE.replacen("{{data}}", &json, 1)
-    }))
+    })
 }
 
 fn title(inputs: &Inputs, snapshots: &[ReportSnapshot]) -> String {

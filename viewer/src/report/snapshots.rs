@@ -101,7 +101,7 @@ impl<'a> Builder<'a> {
             id => self.builds.number(id),
         };
         let previous = self.ordered.previous(index);
-        let coverage = wording::coverage(snapshot.overview());
+        let coverage = wording::coverage(snapshot);
         let is_alike = |other: &ReportSnapshot| other.run == run && other.coverage == coverage;
         let first_of_run = self.done.iter().position(is_alike);
         let mut bases: Vec<_> = previous.into_iter().chain(first_of_run).collect();

@@ -29,7 +29,7 @@ pub fn markdown(
         page += &format!("**{judgement}**\n\n");
     }
     // That the figures are estimates, for one, must not be folded away with the details.
-    for gap in wording::gaps(wording::gaps_of_both(diff.report().overviews)) {
+    for gap in wording::gaps(wording::gaps_of_both(diff)) {
         page += &format!("{}\n\n", code(&format!("incomplete: {gap}")));
     }
     let rows = grown_lines(diff);

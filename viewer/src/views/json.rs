@@ -56,7 +56,7 @@ impl Selection<'_> {
     fn paths_json(&self, ty: &TypeUsage) -> Value {
         let (paths, referents) = self.neighbours(ty);
         let paths = paths.iter().map(|path| {
-            json!({"path_to_root": printable(&path.path.to_string()), "guess": path.path.is_guess(),
+            json!({"path_to_root": printable(&path.to_string()), "guess": path.path.is_guess(),
                    "bytes": path.usage.bytes, "blocks": path.usage.blocks})
         });
         let references = referents.iter().map(|referent| {
@@ -83,7 +83,7 @@ impl Selection<'_> {
             "scope": instance.scope_name(),
             "retained_bytes": instance.retained_bytes(),
             "lost": instance.hold().map(is_lost),
-            "path_to_root": instance.path_to_root().map(|path| printable(&path.path.to_string()).into_owned()),
+            "path_to_root": instance.path_to_root().map(|path| printable(&path.to_string()).into_owned()),
             "preview": instance.preview(),
             "frames": self.frames_json(instance.block.stack),
         })

@@ -6,7 +6,6 @@ use heaplens_analysis::export::style::{DETAIL, Style};
 use heaplens_analysis::export::table::Table;
 use heaplens_analysis::export::{shortened, text};
 use heaplens_analysis::figures::{counted, size};
-use heaplens_analysis::generations::Thresholds;
 use heaplens_analysis::graph::best_paths::Hold;
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::snapshot::SiteList;
@@ -23,8 +22,7 @@ impl Selection<'_> {
     pub fn text(&self, view: View, style: &Style) -> String {
         let (snapshot, filter, types) = (self.snapshot, self.filter, &self.types);
         let advice = snapshot.block_types().advice.as_deref();
-        let incomplete = snapshot.graph().map_or(&[][..], |graph| &graph.incomplete);
-        let mut lines = text::heading(snapshot.overview(), advice, incomplete, style);
+        let mut lines = text::heading(snapshot, advice, style);
         if types.is_empty() {
             lines.push(format!("no type's name contains {filter:?}"));
         }
@@ -40,9 +38,7 @@ impl Selection<'_> {
             ),
         });
         if view == View::Types && filter.is_empty() {
-            let thresholds = Thresholds::at(snapshot.state().moment);
-            let generations = snapshot.generation_types();
-            lines.extend(sections::generations(generations, thresholds, style));
+            lines.extend(sections::generations(snapshot, style));
         }
         lines.join("\n")
     }
@@ -78,7 +74,7 @@ impl Selection<'_> {
         let (paths, referents) = self.neighbours(ty);
         let mut lines = vec![self.headline(ty)];
         for path in paths.iter().take(MAX_DETAILS) {
-            let text = shortened(&path.path.to_string(), MAX_PATH_CHARS);
+            let text = shortened(&path.to_string(), MAX_PATH_CHARS);
             lines.push(format!("{} held by {text}", size(path.usage.bytes)));
         }
         lines.extend(more(paths.len(), "more path"));
@@ -118,10 +114,9 @@ impl Selection<'_> {
         lines.extend(self.stack_lines("from", block.stack, style));
         if self.snapshot.has_references() {
             lines.push(match (instance.path_to_root(), instance.hold()) {
-                (Some(path), _) => format!(
-                    "held by {}",
-                    shortened(&path.path.to_string(), MAX_PATH_CHARS)
-                ),
+                (Some(path), _) => {
+                    format!("held by {}", shortened(&path.to_string(), MAX_PATH_CHARS))
+                }
                 (None, Some(Hold::LostDirectly)) => "lost directly".into(),
                 (None, Some(_)) => "lost indirectly".into(),
                 (None, None) => "no holder found".into(),

@@ -9,12 +9,12 @@ use itertools::Itertools;
 
 use super::folded::{FrameNames, plain};
 use super::wording::{self, Figures};
-use super::{DiffReport, Overview, SnapshotReport};
 use crate::diff::Pair;
 use crate::frames::FrameTable;
 use crate::graph::holders::{TOP, UNREACHABLE};
 use crate::graph::suspects::WeightedHolders;
 use crate::model::heap::Gaps;
+use crate::snapshot::{DiffData, SiteList, SnapshotData};
 use crate::usage::Tally;
 
 /// Stands in for `;` while inferno splits stacks. Labels have no control character of their own.
@@ -27,17 +27,22 @@ const fn grey(level: u8) -> Color {
     Color { r, g, b }
 }
 
-pub fn snapshot(report: SnapshotReport) -> io::Result<Vec<u8>> {
-    let SnapshotReport { overview, table } = report;
-    let (coverage, advice) = (wording::coverage(overview), table.advice.as_deref());
-    let legend = subtitle("width is live bytes", &coverage, overview.heap.gaps, advice);
-    let title = wording::title_and_total(overview);
-    let graph = Flamegraph::of(table, overview.tally);
+pub fn snapshot(snapshot: &SnapshotData) -> io::Result<Vec<u8>> {
+    let table = snapshot.frames(SiteList::Live);
+    let (coverage, advice) = (wording::coverage(snapshot), table.advice.as_deref());
+    let legend = subtitle(
+        "width is live bytes",
+        &coverage,
+        snapshot.state().gaps,
+        advice,
+    );
+    let title = wording::title_and_total(snapshot);
+    let graph = Flamegraph::of(table, snapshot.tally());
     graph.draw(title, legend, "No memory is live.")
 }
 
 /// Each holder stands on the one that holds it.
-pub fn holders(overview: Overview, weighted: WeightedHolders) -> io::Result<Vec<u8>> {
+pub fn holders(snapshot: &SnapshotData, weighted: WeightedHolders) -> io::Result<Vec<u8>> {
     let (mut graph, holders) = (Flamegraph::default(), &weighted.holders.all);
     let mut names = Vec::new();
     for (index, holder) in (0..).zip(holders) {
@@ -58,8 +63,8 @@ pub fn holders(overview: Overview, weighted: WeightedHolders) -> io::Result<Vec<
             );
         }
     }
-    let (title, total) = (wording::title(overview), overview.tally.total.phrase());
-    let coverage = wording::coverage(overview);
+    let (title, total) = (wording::title(snapshot), snapshot.tally().total.phrase());
+    let coverage = wording::coverage(snapshot);
     let legend = format!("width is bytes held; a shared block is drawn once; covers {coverage}");
     let title = format!("{title}: who holds {total}");
     graph.draw(title, legend, "No memory is live.")
@@ -67,25 +72,25 @@ pub fn holders(overview: Overview, weighted: WeightedHolders) -> io::Result<Vec<
 
 /// Growth and shrinkage stand side by side, each as wide as its change. The usual differential
 /// graph is as wide as the later snapshot, where a stack that was freed entirely has no width.
-pub fn diff(report: DiffReport) -> io::Result<Vec<u8>> {
+pub fn diff(diff: &DiffData) -> io::Result<Vec<u8>> {
     let mut graph = Flamegraph::default();
     for (root, tone, sign) in [("grew", Tone::Grew, 1), ("shrank", Tone::Shrank, -1)] {
         let root = graph.name(root, tone, true);
-        let boxes = report.tables.map(|table| graph.boxes(table, tone));
-        for change in report.changes {
+        let boxes = diff.tables().map(|table| graph.boxes(table, tone));
+        for change in diff.changes() {
             if let Ok(bytes) = u64::try_from(change.delta().bytes * sign) {
                 let path = boxes.get(change.side).path(change.stack);
                 graph.add([&root].into_iter().chain(path), bytes);
             }
         }
     }
-    let Pair { before, after } = report.overviews.map(|&overview| wording::title(overview));
-    let title = format!("{} from {before} to {after}", report.delta().phrase());
+    let Pair { before, after } = diff.snapshots().map(wording::title);
+    let title = format!("{} from {before} to {after}", diff.delta().phrase());
     let legend = subtitle(
         "width is bytes gained (red) or freed (blue)",
-        &wording::coverage_of_both(report.overviews),
-        wording::gaps_of_both(report.overviews),
-        report.advice(),
+        &wording::coverage_of_both(diff),
+        wording::gaps_of_both(diff),
+        diff.advice(),
     );
     graph.draw(title, legend, "No site grew or shrank.")
 }

@@ -5,19 +5,19 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::escape::is_unprintable;
-use super::{DiffReport, SnapshotReport};
 use crate::blame;
 use crate::frames::{FrameTable, NamedFrame};
 use crate::model::stacks::StackId;
 use crate::origin::Origin;
+use crate::snapshot::{DiffData, SiteList, SnapshotData};
 
 pub(super) const NO_STACK: &str = "[no stack]";
 
 /// `root;caller;leaf BYTES`
-pub fn snapshot(report: SnapshotReport) -> String {
-    let names = FrameNames::new(report.table, folded_name);
+pub fn snapshot(snapshot: &SnapshotData) -> String {
+    let names = FrameNames::new(snapshot.frames(SiteList::Live), folded_name);
     let mut stacks = BTreeMap::new();
-    for site in &report.overview.tally.sites {
+    for site in &snapshot.tally().sites {
         *stacks.entry(names.path(site.stack).join(";")).or_insert(0) += site.live.bytes;
     }
     let line = |(stack, bytes)| format!("{stack} {bytes}\n");
@@ -25,12 +25,12 @@ pub fn snapshot(report: SnapshotReport) -> String {
 }
 
 /// `root;caller;leaf BYTES_BEFORE BYTES_AFTER`, for the sites that changed.
-pub fn diff(report: DiffReport) -> String {
-    let names = report
-        .tables
+pub fn diff(diff: &DiffData) -> String {
+    let names = diff
+        .tables()
         .map(|table| FrameNames::new(table, folded_name));
     let mut stacks = BTreeMap::new();
-    for change in report.changes {
+    for change in diff.changes() {
         let stack = names.get(change.side).path(change.stack).join(";");
         let (before, after) = stacks.entry(stack).or_insert((0, 0));
         *before += change.usage.before.bytes;

@@ -1,12 +1,12 @@
 //! Generous estimates of the memory that an export takes. Stacks share their callers in a snapshot
 //! and not in its exports, which can therefore be a hundred times as large.
 
-use super::{DiffReport, SnapshotReport};
 use crate::frames::{FrameTable, NamedFrame};
 #[cfg(feature = "flamegraph")]
 use crate::graph::{holders::TOP, suspects::WeightedHolders};
 use crate::model::counters::ProcessState;
 use crate::model::stacks::StackId;
+use crate::snapshot::{DiffData, SiteList, SnapshotData};
 
 /// How many times its length a text can take: its buffer doubles, and is then copied for the caller.
 const COPIES: u64 = 4;
@@ -49,16 +49,16 @@ impl ExportSize {
         size
     }
 
-    pub fn of_snapshot(report: SnapshotReport) -> Self {
-        Self::of_stacks(report.table, report.overview.tally.stacks())
+    pub fn of_snapshot(snapshot: &SnapshotData) -> Self {
+        Self::of_stacks(snapshot.frames(SiteList::Live), snapshot.tally().stacks())
     }
 
-    pub fn of_diff(report: DiffReport) -> Self {
-        let mut size = Self::default();
-        size.add_table(report.tables.before);
-        size.add_table(report.tables.after);
-        for change in report.changes {
-            size.add_stack(report.tables.get(change.side), change.stack);
+    pub fn of_diff(diff: &DiffData) -> Self {
+        let (mut size, tables) = (Self::default(), diff.tables());
+        size.add_table(tables.before);
+        size.add_table(tables.after);
+        for change in diff.changes() {
+            size.add_stack(tables.get(change.side), change.stack);
         }
         size
     }

@@ -5,12 +5,11 @@ use super::listing::Listing;
 use super::style::{DETAIL, Style};
 use super::table::Table;
 use super::wording::Figures;
-use super::{ReferenceChange, ReferenceSummary};
 use crate::figures::{count, counted, size, span};
-use crate::frames::FrameTable;
 use crate::generations::{Generation, LARGE_BYTES, Thresholds};
-use crate::graph::lost::LostBlocks;
+use crate::graph::lost::{Losses, LostBlocks};
 use crate::graph::suspects::Suspect;
+use crate::snapshot::{DiffData, SiteList, SnapshotData};
 use crate::types::{TypeDelta, TypeUsage};
 use crate::usage::{Delta, Usage};
 
@@ -18,17 +17,17 @@ const MAX_ROWS: usize = 5;
 pub const MAX_TYPE_CHARS: usize = 120;
 pub const MAX_PATH_CHARS: usize = 600;
 
-pub(super) fn suspects(holding: ReferenceSummary, style: &Style) -> Vec<String> {
+pub(super) fn suspects(snapshot: &SnapshotData, style: &Style) -> Vec<String> {
     let table = Table::new("suspects:", "suspect", MAX_ROWS, style);
-    table.lines(holding.suspects, |suspect| suspect.held, suspect)
+    table.lines(snapshot.suspect_list(), |suspect| suspect.held, suspect)
 }
 
-pub(super) fn grown_suspects(holding: ReferenceChange, style: &Style) -> Vec<String> {
+pub(super) fn grown_suspects(diff: &DiffData, unreachable: Delta, style: &Style) -> Vec<String> {
     let table = Table::new("suspects:", "suspect", MAX_ROWS, style);
     let growth = |suspect: &Suspect| suspect.growth.unwrap_or_default();
-    let mut lines = table.lines(holding.suspects, growth, suspect);
-    if holding.unreachable != Delta::ZERO {
-        let (state, change) = (state(holding.proves_loss), holding.unreachable.phrase());
+    let mut lines = table.lines(diff.suspect_list(), growth, suspect);
+    if unreachable != Delta::ZERO {
+        let (state, change) = (state(diff.proves_loss()), unreachable.phrase());
         lines.extend([String::new(), format!("{state}: {change}")]);
     }
     lines
@@ -38,7 +37,7 @@ fn suspect(suspect: &Suspect) -> Vec<String> {
     let collection = shortened(&suspect.collection, MAX_TYPE_CHARS);
     let mut lines = vec![
         format!("piling up in {collection}"),
-        shortened(&suspect.path.path.to_string(), MAX_PATH_CHARS),
+        shortened(&suspect.path.to_string(), MAX_PATH_CHARS),
     ];
     let [held, retained] = [suspect.held.bytes, suspect.retained_bytes].map(size);
     if held != retained {
@@ -57,10 +56,10 @@ fn state(proves_loss: bool) -> &'static str {
     }
 }
 
-pub(super) fn losses(holding: ReferenceSummary, frames: &FrameTable, style: &Style) -> Vec<String> {
-    let losses = holding.losses;
+pub(super) fn losses(snapshot: &SnapshotData, losses: &Losses, style: &Style) -> Vec<String> {
+    let frames = snapshot.frames(SiteList::Live);
     let total = losses.unreachable().phrase();
-    let heading = format!("{}: {total}", state(holding.proves_loss));
+    let heading = format!("{}: {total}", state(snapshot.proves_loss()));
     let describe = |group: &LostBlocks| {
         let prefix = if group.is_direct { "" } else { "in" };
         let name = shortened(&group.name, MAX_TYPE_CHARS);
@@ -70,8 +69,9 @@ pub(super) fn losses(holding: ReferenceSummary, frames: &FrameTable, style: &Sty
     };
     let table = Table::new(&heading, "site", MAX_ROWS, style);
     let mut lines = table.lines(&losses.groups, |group| group.usage, describe);
-    let cycles = holding.cycles.iter().filter(|cycle| !cycle.is_reachable);
-    for cycle in cycles.take(style.sites.unwrap_or(MAX_ROWS)) {
+    let cycles = snapshot.cycle_list().iter();
+    let unreachable = cycles.filter(|cycle| !cycle.is_reachable);
+    for cycle in unreachable.take(style.sites.unwrap_or(MAX_ROWS)) {
         let (size, count) = (size(cycle.bytes), counted(cycle.count, "cycle"));
         let ring = shortened(&cycle.ring, MAX_PATH_CHARS);
         lines.push(format!("  {size} in {count}: {ring}"));
@@ -106,7 +106,8 @@ pub fn type_name(name: &str, is_guess: bool) -> String {
     shortened(name, MAX_TYPE_CHARS) + if is_guess { "?" } else { "" }
 }
 
-pub fn generations(types: [&[TypeUsage]; 4], thresholds: Thresholds, style: &Style) -> Vec<String> {
+pub fn generations(snapshot: &SnapshotData, style: &Style) -> Vec<String> {
+    let thresholds = Thresholds::at(snapshot.state().moment);
     let describe = |&generation: &Generation| {
         let ages = thresholds.ages(generation);
         let (from, to) = (span(ages.start.as_secs_f64()), span(ages.end.as_secs_f64()));
@@ -116,12 +117,12 @@ pub fn generations(types: [&[TypeUsage]; 4], thresholds: Thresholds, style: &Sty
             Generation::Old => format!("{from} or more"),
             Generation::Large => format!("{} B or more", count(LARGE_BYTES)),
         };
-        let largest = types[generation as usize].first();
+        let largest = snapshot.by_type(Some(generation)).first();
         let largest = largest.map(|usage| type_name(&usage.name, usage.guessed_blocks > 0));
         let largest = largest.map_or(String::new(), |name| format!("; largest: {name}"));
         vec![format!("{} ({bounds}){largest}", generation.name())]
     };
-    let total = |&generation: &Generation| total(types[generation as usize]);
+    let total = |&generation: &Generation| total(snapshot.by_type(Some(generation)));
     let mut table = Table::new("generations:", "generation", 0, style);
     // All are listed, however few sites the style asks for.
     table.max_rows = Generation::ALL.len();

@@ -4,15 +4,14 @@ use std::cmp::Reverse;
 
 use super::escape::shortened;
 use super::listing::{Listing, Merger, merged};
-pub use super::style::Style;
-use super::style::{CAVEAT, HEADING};
+use super::sections;
+use super::style::{CAVEAT, HEADING, Style};
 use super::table::Table;
 use super::wording::{self, Figures};
-use super::{DiffAnalyses, DiffReport, Overview, SnapshotAnalyses, SnapshotReport, sections};
 use crate::diff::{Pair, Relation};
 use crate::figures::size;
-use crate::generations::Thresholds;
 use crate::model::heap::Gaps;
+use crate::snapshot::{DiffData, SiteList, SnapshotData};
 use crate::usage::{Delta, Usage};
 
 const MAX_SITES: usize = 10;
@@ -21,53 +20,43 @@ const MAX_MINOR_SITES: usize = 3;
 const MAX_ADVICE_CHARS: usize = 600;
 
 /// What a snapshot is and covers, and what it lacks.
-pub fn heading(
-    overview: Overview,
-    advice: Option<&str>,
-    incomplete: &[String],
-    style: &Style,
-) -> Vec<String> {
-    let (coverage, moment) = (wording::coverage(overview), overview.heap.moment);
+pub fn heading(snapshot: &SnapshotData, advice: Option<&str>, style: &Style) -> Vec<String> {
+    let (coverage, moment) = (wording::coverage(snapshot), snapshot.state().moment);
     let (pid, seconds) = (moment.process_id, moment.uptime.as_secs_f64());
     let mut covers = format!("covers {coverage}; pid {pid}, {seconds:.1} s into the run");
-    if !overview.heap.stacks.heaps.tracks_native() {
+    if !snapshot.state().stacks.heaps.tracks_native() {
         covers += "; native memory is not tracked";
     }
     let mut lines = vec![
-        style.paint(HEADING, wording::title_and_total(overview)),
+        style.paint(HEADING, wording::title_and_total(snapshot)),
         covers,
     ];
-    lines.extend(caveats(incomplete, overview.heap.gaps, advice, style));
+    let incomplete = snapshot.graph().map_or(&[][..], |graph| &graph.incomplete);
+    lines.extend(caveats(incomplete, snapshot.state().gaps, advice, style));
     lines
 }
 
-pub fn snapshot(report: SnapshotReport, analyses: SnapshotAnalyses, style: &Style) -> String {
-    let SnapshotReport { overview, table } = report;
+pub fn snapshot(snapshot: &SnapshotData, style: &Style) -> String {
+    let table = snapshot.frames(SiteList::Live);
     // Whatever restores names also restores types, so one note is enough.
-    let advice = table.advice.as_deref().or(analyses.advice);
-    let incomplete = analyses.holding.map_or(&[][..], |held| held.incomplete);
-    let mut lines = heading(overview, advice, incomplete, style);
-    if let Some(held) = analyses.holding {
-        lines.extend(sections::suspects(held, style));
-        lines.extend(sections::losses(held, table, style));
+    let type_advice = snapshot.block_types().advice.as_deref();
+    let mut lines = heading(snapshot, table.advice.as_deref().or(type_advice), style);
+    if let Some(losses) = snapshot.losses() {
+        lines.extend(sections::suspects(snapshot, style));
+        lines.extend(sections::losses(snapshot, losses, style));
     }
-    let types = sections::types(analyses.types, style);
-    let follows_other_lists = analyses.holding.is_some() || !types.is_empty();
+    let types = sections::types(snapshot.by_type(None), style);
+    let follows_other_lists = snapshot.has_references() || !types.is_empty();
     lines.extend(types);
 
-    let mut sites = merged(table, overview.tally, style);
+    let mut sites = merged(table, snapshot.tally(), style);
     sites.sort_by_key(|&(_, live)| Reverse(live));
     let title = if follows_other_lists { "sites:" } else { "" };
     let listed = Table::new(title, "site", MAX_SITES, style);
     lines.extend(listed.lines(&sites, |&(_, live)| live, |(listing, _)| listing.lines()));
-    lines.extend(super::heaps::text(report, style));
-    if analyses.holding.is_some() {
-        let thresholds = Thresholds::at(overview.heap.moment);
-        lines.extend(sections::generations(
-            analyses.generations,
-            thresholds,
-            style,
-        ));
+    lines.extend(super::heaps::text(snapshot, style));
+    if snapshot.has_references() {
+        lines.extend(sections::generations(snapshot, style));
     }
     lines.join("\n")
 }
@@ -78,14 +67,14 @@ struct SiteChange {
     survivors: Usage,
 }
 
-pub fn diff(report: DiffReport, analyses: DiffAnalyses, style: &Style) -> String {
-    let mut lines = diff_heading(report, style);
+pub fn diff(diff: &DiffData, style: &Style) -> String {
+    let mut lines = diff_heading(diff, style);
     let mut merger = Merger::<SiteChange>::new(style);
-    let numbered = report.tables.map(|table| merger.number(table));
-    for change in report.changes {
+    let numbered = diff.tables().map(|table| merger.number(table));
+    for change in diff.changes() {
         merger.row(numbered.get(change.side), change.stack).net += change.delta();
     }
-    for site in report.survivors.iter().flat_map(|tally| &tally.sites) {
+    for site in diff.survivor_tally().map_or(&[][..], |tally| &tally.sites) {
         merger.row(&numbered.after, site.stack).survivors += site.live;
     }
 
@@ -103,8 +92,8 @@ pub fn diff(report: DiffReport, analyses: DiffAnalyses, style: &Style) -> String
     if grew.is_empty() && shrank.is_empty() {
         lines.push("no site grew or shrank".to_owned());
     }
-    if let Some(held) = analyses.holding {
-        lines.extend(sections::grown_suspects(held, style));
+    if let Some(unreachable) = diff.unreachable() {
+        lines.extend(sections::grown_suspects(diff, unreachable, style));
     }
     let table = |heading, rows| Table::new(heading, "site", rows, style);
     lines.extend(table("grew:", MAX_SITES).lines(&grew, |row| row.1.net, describe_change));
@@ -112,7 +101,7 @@ pub fn diff(report: DiffReport, analyses: DiffAnalyses, style: &Style) -> String
     let minor = |heading| table(heading, MAX_MINOR_SITES);
     lines.extend(minor(heading).lines(&replaced, |row| row.1.survivors, describe_change));
     lines.extend(minor("shrank:").lines(&shrank, |row| row.1.net, describe_change));
-    lines.extend(sections::grown_types(analyses.types, style));
+    lines.extend(sections::grown_types(diff.type_changes(), style));
     lines.join("\n")
 }
 
@@ -125,13 +114,12 @@ fn describe_change((listing, change): &&(Listing, SiteChange)) -> Vec<String> {
     lines
 }
 
-fn diff_heading(report: DiffReport, style: &Style) -> Vec<String> {
-    let overviews = report.overviews;
-    let Pair { before, after } = overviews.map(|&overview| {
-        let size = size(overview.tally.total.bytes);
-        format!("{} ({size})", wording::title(overview))
+fn diff_heading(diff: &DiffData, style: &Style) -> Vec<String> {
+    let Pair { before, after } = diff.snapshots().map(|snapshot| {
+        let size = size(snapshot.tally().total.bytes);
+        format!("{} ({size})", wording::title(snapshot))
     });
-    let relation = match (report.relation, report.survivors) {
+    let relation = match (diff.relation(), diff.survivor_tally()) {
         (Relation::SameRun, Some(survivors)) => {
             let survivors = survivors.total.phrase();
             &format!("allocated in between and still live: {survivors}")
@@ -140,12 +128,12 @@ fn diff_heading(report: DiffReport, style: &Style) -> Vec<String> {
         (Relation::SameBuild, _) => "two runs of one build, matched by line",
         (Relation::OtherBuild, _) => "two builds, matched by function",
     };
-    let coverage = wording::coverage_of_both(overviews);
-    let title = format!("{} from {before} to {after}", report.delta().phrase());
+    let coverage = wording::coverage_of_both(diff);
+    let title = format!("{} from {before} to {after}", diff.delta().phrase());
     let covers = format!("covers {coverage}; {relation}");
     let mut lines = vec![style.paint(HEADING, title), covers];
-    let gaps = wording::gaps_of_both(overviews);
-    lines.extend(caveats(&[], gaps, report.advice(), style));
+    let gaps = wording::gaps_of_both(diff);
+    lines.extend(caveats(&[], gaps, diff.advice(), style));
     lines
 }
 

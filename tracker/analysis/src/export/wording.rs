@@ -3,11 +3,12 @@
 use std::ops::AddAssign;
 
 use super::escape::shortened;
-use super::{Overview, style};
+use super::style;
 use crate::diff::Pair;
-use crate::figures::signed;
-pub use crate::figures::{count, counted, size};
+pub use crate::figures::{count, size};
+use crate::figures::{counted, signed};
 use crate::model::heap::Gaps;
+use crate::snapshot::{DiffData, SnapshotData};
 use crate::usage::{Delta, Usage};
 
 const MAX_LABEL_CHARS: usize = 80;
@@ -44,9 +45,9 @@ impl Figures for Delta {
 }
 
 /// `snapshot 2 "after login"`, counting from 1.
-pub(super) fn title(overview: Overview) -> String {
-    let number = u64::from(overview.heap.moment.epoch) + 1;
-    match &overview.heap.label {
+pub(super) fn title(snapshot: &SnapshotData) -> String {
+    let number = u64::from(snapshot.state().moment.epoch) + 1;
+    match &snapshot.state().label {
         Some(label) => format!(
             "snapshot {number} \"{}\"",
             shortened(label, MAX_LABEL_CHARS)
@@ -56,13 +57,13 @@ pub(super) fn title(overview: Overview) -> String {
 }
 
 /// `snapshot 2: 15.2 kB in 3 blocks live`
-pub(super) fn title_and_total(overview: Overview) -> String {
-    let total = overview.tally.total.phrase();
-    format!("{}: {total} live", title(overview))
+pub(super) fn title_and_total(snapshot: &SnapshotData) -> String {
+    let total = snapshot.tally().total.phrase();
+    format!("{}: {total} live", title(snapshot))
 }
 
-pub fn coverage(overview: Overview) -> String {
-    let (heap, coverage, mut parts) = (overview.heap, overview.coverage, Vec::new());
+pub fn coverage(snapshot: &SnapshotData) -> String {
+    let (heap, coverage, mut parts) = (snapshot.state(), snapshot.coverage(), Vec::new());
     if let Some(id) = coverage.scope {
         let scope = heap.scopes.iter().find(|scope| scope.id == id);
         parts.push(match scope.and_then(|scope| scope.name.as_deref()) {
@@ -93,8 +94,8 @@ pub fn coverage(overview: Overview) -> String {
     text
 }
 
-pub(super) fn coverage_of_both(overviews: Pair<Overview>) -> String {
-    let Pair { before, after } = overviews.map(|&overview| coverage(overview));
+pub(super) fn coverage_of_both(diff: &DiffData) -> String {
+    let Pair { before, after } = diff.snapshots().map(coverage);
     if before == after {
         after
     } else {
@@ -103,8 +104,8 @@ pub(super) fn coverage_of_both(overviews: Pair<Overview>) -> String {
 }
 
 /// The gaps that bear on a diff: those of either snapshot.
-pub fn gaps_of_both(overviews: Pair<Overview>) -> Gaps {
-    let Pair { before, after } = overviews.map(|overview| overview.heap.gaps);
+pub fn gaps_of_both(diff: &DiffData) -> Gaps {
+    let Pair { before, after } = diff.snapshots().map(|snapshot| snapshot.state().gaps);
     Gaps {
         paused: before.paused || after.paused,
         pauses: before.pauses.max(after.pauses),
@@ -143,4 +144,17 @@ pub fn gaps(gaps: Gaps) -> Vec<String> {
         ));
     }
     sentences
+}
+
+impl SnapshotData {
+    /// Why an unreachable block may be held after all, one sentence each.
+    pub fn doubts(&self) -> Vec<String> {
+        self.host().run(|| {
+            let mut doubts = gaps(self.state().gaps);
+            if let Some(graph) = self.graph() {
+                doubts.extend_from_slice(&graph.incomplete);
+            }
+            doubts
+        })
+    }
 }

@@ -6,12 +6,11 @@ use std::sync::Arc;
 
 use super::{Host, Lazy, SiteList, SnapshotData};
 use crate::diff::{self, Change, Pair, Relation, Side};
-use crate::export::{DiffAnalyses, DiffReport, ReferenceChange};
 use crate::frames::FrameTable;
 use crate::graph::suspects::Suspect;
 use crate::model::coverage::Coverage;
 use crate::types::{self, TypeDelta};
-use crate::usage::Tally;
+use crate::usage::{Delta, Tally};
 
 /// What `heaplens::Diff` and the command line read. Cheap to clone.
 #[derive(Clone)]
@@ -51,13 +50,21 @@ impl DiffData {
         })
     }
 
-    pub(super) fn host(&self) -> &'static Host {
+    pub(crate) fn host(&self) -> &'static Host {
         self.0.snapshots.after.host()
     }
 
+    pub fn relation(&self) -> Relation {
+        self.0.relation
+    }
+
+    pub fn delta(&self) -> Delta {
+        let totals = self.0.snapshots.map(|side| side.tally().total);
+        totals.after.minus(totals.before)
+    }
+
     pub fn bytes(&self) -> i64 {
-        let bytes = self.0.snapshots.map(|side| side.tally().total.bytes);
-        bytes.after as i64 - bytes.before as i64
+        self.delta().bytes
     }
 
     pub fn blocks(&self) -> i64 {
@@ -170,29 +177,26 @@ impl DiffData {
         cache.suspects.get_or(host, || find().unwrap_or_default())
     }
 
-    pub fn analyses(&self) -> DiffAnalyses<'_> {
-        let Pair { before, after } = &self.0.snapshots;
-        let holding = || {
-            let unreachable = |side: &SnapshotData| Some(side.losses()?.unreachable());
-            Some(ReferenceChange {
-                unreachable: unreachable(after)?.minus(unreachable(before)?),
-                proves_loss: before.proves_loss() && after.proves_loss(),
-                suspects: self.suspect_list(),
-            })
-        };
-        DiffAnalyses {
-            types: self.type_changes(),
-            holding: self.have_references().then(holding).flatten(),
-        }
+    /// The change in unreachable blocks, if both snapshots have references.
+    pub fn unreachable(&self) -> Option<Delta> {
+        let Pair { before, after } = self.have_references().then_some(&self.0.snapshots)?;
+        let unreachable = |side: &SnapshotData| Some(side.losses()?.unreachable());
+        Some(unreachable(after)?.minus(unreachable(before)?))
     }
 
-    fn survivor_tally(&self) -> Option<&Tally> {
+    pub fn proves_loss(&self) -> bool {
+        self.0.snapshots.before.proves_loss() && self.0.snapshots.after.proves_loss()
+    }
+
+    /// The totals of `survivors`.
+    pub fn survivor_tally(&self) -> Option<&Tally> {
         let epoch = self.earlier_epoch()?;
         Some(self.0.cache.survivors.get_or(self.host(), || {
             Tally::born_after(self.0.snapshots.after.state(), epoch)
         }))
     }
 
+    /// Each has the stacks of the changes on its side, and `after` those of the survivors.
     pub fn tables(&self) -> Pair<&FrameTable> {
         let snapshots = &self.0.snapshots;
         if self.0.relation != Relation::SameRun {
@@ -209,13 +213,9 @@ impl DiffData {
         }
     }
 
-    pub fn report(&self) -> DiffReport<'_> {
-        DiffReport {
-            overviews: self.0.snapshots.map(SnapshotData::overview),
-            relation: self.0.relation,
-            changes: self.changes(),
-            survivors: self.survivor_tally(),
-            tables: self.tables(),
-        }
+    /// How to restore the names that are missing, if any are.
+    pub fn advice(&self) -> Option<&str> {
+        let Pair { before, after } = self.tables();
+        after.advice.as_deref().or(before.advice.as_deref())
     }
 }

@@ -1,7 +1,6 @@
 //! A snapshot or a diff, with each analysis of it, which runs when it is first needed.
 
 mod diff;
-mod exports;
 mod heaps;
 mod host;
 mod references;
@@ -9,9 +8,7 @@ mod references;
 use std::sync::Arc;
 
 pub use self::diff::DiffData;
-pub use self::exports::ExportError;
 pub use self::host::{Host, Lazy, OutOfMemory};
-use crate::export::{Overview, SnapshotAnalyses, SnapshotReport};
 use crate::frames::FrameTable;
 use crate::generations::Generation;
 use crate::graph::best_paths::BestPaths;
@@ -268,7 +265,7 @@ impl SnapshotData {
         })
     }
 
-    fn host(&self) -> &'static Host {
+    pub(crate) fn host(&self) -> &'static Host {
         self.0.host
     }
 
@@ -386,29 +383,5 @@ impl SnapshotData {
         shares.retain(|share| is_wanted(share.stack));
         let kinds = Kinds::new(&types, &shares, |stacks| self.name(stacks));
         types::by_type(&kinds, shares.iter())
-    }
-
-    pub fn overview(&self) -> Overview<'_> {
-        Overview {
-            heap: &self.0.heap,
-            coverage: self.0.coverage,
-            tally: self.tally(),
-        }
-    }
-
-    pub fn report(&self) -> SnapshotReport<'_> {
-        SnapshotReport {
-            overview: self.overview(),
-            table: self.frames(SiteList::Live),
-        }
-    }
-
-    pub fn analyses(&self) -> SnapshotAnalyses<'_> {
-        SnapshotAnalyses {
-            types: self.by_type(None),
-            generations: self.generation_types(),
-            advice: self.block_types().advice.as_deref(),
-            holding: self.holding(),
-        }
     }
 }

@@ -1,7 +1,6 @@
 //! The analyses of a snapshot's references. Each runs when it is first needed.
 
 use super::{References, SnapshotData, slot};
-use crate::export::{ReferenceSummary, wording};
 use crate::generations::{Generation, Thresholds};
 use crate::graph::View;
 use crate::graph::best_paths::BestPaths;
@@ -105,26 +104,5 @@ impl SnapshotData {
     pub fn proves_loss(&self) -> bool {
         let is_complete = |graph: &Graph| graph.incomplete.is_empty();
         self.state().gaps == Gaps::default() && self.graph().is_some_and(is_complete)
-    }
-
-    /// Why an unreachable block may be held after all, one sentence each.
-    pub fn doubts(&self) -> Vec<String> {
-        self.host().run(|| {
-            let mut doubts = wording::gaps(self.state().gaps);
-            if let Some(graph) = self.graph() {
-                doubts.extend_from_slice(&graph.incomplete);
-            }
-            doubts
-        })
-    }
-
-    pub(super) fn holding(&self) -> Option<ReferenceSummary<'_>> {
-        Some(ReferenceSummary {
-            incomplete: &self.graph()?.incomplete,
-            proves_loss: self.proves_loss(),
-            losses: self.losses()?,
-            suspects: self.suspect_list(),
-            cycles: self.cycle_list(),
-        })
     }
 }

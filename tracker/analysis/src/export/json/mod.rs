@@ -16,35 +16,30 @@ use serde::Serialize;
 pub use self::site::Frame;
 use self::site::Site;
 use self::summary::Summary;
-use super::{DiffAnalyses, DiffReport, SnapshotAnalyses, SnapshotReport};
 use crate::diff::Relation;
 use crate::generations::{Generation, Thresholds};
 use crate::model::json;
+use crate::snapshot::{DiffData, SiteList, SnapshotData};
 use crate::types::TypeUsage;
-use crate::usage::{Delta, StackUsage, Usage, ever_allocated};
+use crate::usage::{Delta, Usage, ever_allocated};
 
 /// Raised when a key is removed or changes its meaning.
 pub const VERSION: u32 = 1;
 
-/// `report` has the frames of `all_sites`, which include those that hold nothing now.
-pub fn snapshot(
-    report: SnapshotReport,
-    all_sites: &[StackUsage],
-    analyses: SnapshotAnalyses,
-    retained_by_kind: Option<&[u64]>,
-) -> String {
-    let SnapshotReport { overview, table } = report;
-    let (heap, heaps) = (overview.heap, &overview.heap.stacks.heaps);
+/// Its sites include those that hold nothing now.
+pub fn snapshot(snapshot: &SnapshotData) -> String {
+    let (table, all_sites) = (snapshot.frames(SiteList::All), snapshot.all_site_usage());
+    let (heap, heaps) = (snapshot.state(), &snapshot.state().stacks.heaps);
     let head = Summary {
         advice: Some(table.advice.as_deref()),
         kind: Some("snapshot"),
         process: Some(heap.process.as_deref().map(process::state)),
-        references: Some(analyses.holding.map(references::state)),
-        type_advice: Some(analyses.advice),
+        references: Some(references::state(snapshot)),
+        type_advice: Some(snapshot.block_types().advice.as_deref()),
         version: Some(VERSION),
-        ..Summary::of(overview)
+        ..Summary::of(snapshot)
     };
-    let named_heaps = super::heaps::covered(overview).map(|heap| {
+    let named_heaps = super::heaps::covered(snapshot).map(|heap| {
         let misuses = heaps.misuses_of(heap.id).map(|misuse| {
             let figures = MisuseCount {
                 count: misuse.count,
@@ -62,7 +57,7 @@ pub fn snapshot(
         }
     });
     let emptied = all_sites.iter().filter(|site| site.live.blocks == 0);
-    let sites = overview.tally.sites.iter().chain(emptied).map(|site| {
+    let sites = snapshot.tally().sites.iter().chain(emptied).map(|site| {
         let allocated = ever_allocated(&heap.stacks, site.stack);
         let figures = SiteTotals {
             allocated_bytes: allocated.bytes,
@@ -72,8 +67,9 @@ pub fn snapshot(
         };
         Site::new(figures, table, 0, site.stack)
     });
-    let site_index: HashMap<_, usize> = overview.tally.stacks().zip(0..).collect();
-    let types = analyses.types.iter().map(|usage| {
+    let site_index: HashMap<_, usize> = snapshot.tally().stacks().zip(0..).collect();
+    let retained_by_kind = snapshot.retained_by_kind(None);
+    let types = snapshot.by_type(None).iter().map(|usage| {
         let sites = usage.tally.sites.iter().map(|site| SiteOfType {
             live: site.live.into(),
             site: site_index.get(&site.stack).copied(),
@@ -86,7 +82,7 @@ pub fn snapshot(
     });
     let generations = Generation::ALL.map(|generation| {
         let ages = Thresholds::at(heap.moment).ages(generation);
-        let types = analyses.generations[generation as usize];
+        let types = snapshot.by_type(Some(generation));
         GenerationTotals {
             live: super::sections::total(types).into(),
             from_seconds: ages.start.as_secs_f64(),
@@ -105,39 +101,40 @@ pub fn snapshot(
         .finish()
 }
 
-pub fn diff(report: DiffReport, analyses: DiffAnalyses) -> String {
-    let processes = report.overviews.map(|side| side.heap.process.as_deref());
+pub fn diff(diff: &DiffData) -> String {
+    let (snapshots, tables) = (diff.snapshots(), diff.tables());
+    let processes = snapshots.map(|side| side.state().process.as_deref());
     let processes = processes.before.zip(processes.after);
     let head = DiffHead {
-        advice: report.advice(),
-        after: Summary::of(report.overviews.after),
-        before: Summary::of(report.overviews.before),
-        change: report.delta().into(),
+        advice: diff.advice(),
+        after: Summary::of(&snapshots.after),
+        before: Summary::of(&snapshots.before),
+        change: diff.delta().into(),
         kind: "diff",
-        matched_by: match report.relation {
+        matched_by: match diff.relation() {
             Relation::SameRun => "stack",
             Relation::SameBuild => "line",
             Relation::OtherBuild => "function",
         },
         process: processes.map(|(before, after)| process::change(before, after)),
-        references: analyses.holding.map(references::change),
-        survivors: report.survivors.map(|tally| tally.total.into()),
+        references: references::change(diff),
+        survivors: diff.survivor_tally().map(|tally| tally.total.into()),
         version: VERSION,
     };
     // The frames of `after` come first; those of `before` follow unless they are the same.
-    let (before, after) = (report.tables.before, report.tables.after);
+    let (before, after) = (tables.before, tables.after);
     let is_after = |table| std::ptr::eq(table, after);
     let more_frames = if is_after(before) { &[] } else { before.all() };
     let frames = after.all().iter().chain(more_frames);
 
-    let sites = report.changes.iter().map(|change| {
+    let sites = diff.changes().iter().map(|change| {
         let figures = SiteChange {
             blocks: change.delta().blocks,
             blocks_after: change.usage.after.blocks,
             bytes: change.delta().bytes,
             bytes_after: change.usage.after.bytes,
         };
-        let table = *report.tables.get(change.side);
+        let table = *tables.get(change.side);
         let first_id = if is_after(table) {
             0
         } else {
@@ -145,9 +142,11 @@ pub fn diff(report: DiffReport, analyses: DiffAnalyses) -> String {
         };
         Site::new(figures, table, first_id, change.stack)
     });
-    let survivors = report.survivors.iter().flat_map(|tally| &tally.sites);
-    let survivors = survivors.map(|site| Site::new(Amount::from(site.live), after, 0, site.stack));
-    let types = analyses.types.iter().map(|change| TypeChange {
+    let survivors = diff.survivor_tally().map_or(&[][..], |tally| &tally.sites);
+    let survivors = survivors
+        .iter()
+        .map(|site| Site::new(Amount::from(site.live), after, 0, site.stack));
+    let types = diff.type_changes().iter().map(|change| TypeChange {
         change: change.delta().into(),
         certain: change.is_known && !change.has_guesses,
         known: change.is_known,

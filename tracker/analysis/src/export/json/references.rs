@@ -3,8 +3,8 @@
 use serde::Serialize;
 
 use super::Amount;
-use crate::export::{ReferenceChange, ReferenceSummary};
 use crate::graph::suspects::Suspect;
+use crate::snapshot::{DiffData, SnapshotData};
 
 #[derive(Serialize)]
 pub(super) struct State<'a> {
@@ -25,22 +25,23 @@ struct CycleTotals<'a> {
     ring: &'a str,
 }
 
-pub(super) fn state(holding: ReferenceSummary<'_>) -> State<'_> {
-    let cycles = holding.cycles.iter().map(|cycle| CycleTotals {
+pub(super) fn state(snapshot: &SnapshotData) -> Option<State<'_>> {
+    let (losses, proves_loss) = (snapshot.losses()?, snapshot.proves_loss());
+    let cycles = snapshot.cycle_list().iter().map(|cycle| CycleTotals {
         bytes: cycle.bytes,
         count: cycle.count,
-        lost: (cycle.is_reachable || holding.proves_loss).then_some(!cycle.is_reachable),
+        lost: cycle.is_lost(proves_loss),
         ring: &cycle.ring,
     });
-    State {
+    Some(State {
         cycles: cycles.collect(),
-        held_by_stack_words: holding.losses.by_stack_words.into(),
-        incomplete: holding.incomplete,
-        lost_directly: holding.proves_loss.then(|| holding.losses.direct.into()),
-        lost_indirectly: holding.proves_loss.then(|| holding.losses.indirect.into()),
-        suspects: holding.suspects.iter().map(suspect).collect(),
-        unreachable: holding.losses.unreachable().into(),
-    }
+        held_by_stack_words: losses.by_stack_words.into(),
+        incomplete: &snapshot.graph()?.incomplete,
+        lost_directly: proves_loss.then(|| losses.direct.into()),
+        lost_indirectly: proves_loss.then(|| losses.indirect.into()),
+        suspects: snapshot.suspect_list().iter().map(suspect).collect(),
+        unreachable: losses.unreachable().into(),
+    })
 }
 
 #[derive(Serialize)]
@@ -50,12 +51,13 @@ pub(super) struct Change<'a> {
     unreachable: Amount<i64>,
 }
 
-pub(super) fn change(holding: ReferenceChange<'_>) -> Change<'_> {
-    Change {
-        lost: holding.proves_loss.then(|| holding.unreachable.into()),
-        suspects: holding.suspects.iter().map(suspect).collect(),
-        unreachable: holding.unreachable.into(),
-    }
+pub(super) fn change(diff: &DiffData) -> Option<Change<'_>> {
+    let unreachable = diff.unreachable()?.into();
+    Some(Change {
+        lost: diff.proves_loss().then_some(unreachable),
+        suspects: diff.suspect_list().iter().map(suspect).collect(),
+        unreachable,
+    })
 }
 
 #[derive(Serialize)]
@@ -75,7 +77,7 @@ fn suspect(suspect: &Suspect) -> SuspectTotals<'_> {
         collection: &suspect.collection,
         growth: suspect.growth.map(|growth| growth.bytes),
         guess: suspect.path.path.is_guess(),
-        path_to_root: suspect.path.path.to_string(),
+        path_to_root: suspect.path.to_string(),
         retained_bytes: suspect.retained_bytes,
     }
 }

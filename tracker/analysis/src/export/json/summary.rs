@@ -5,8 +5,8 @@ use std::time::UNIX_EPOCH;
 use serde::Serialize;
 
 use super::{process, references};
-use crate::export::Overview;
 use crate::model::heap::Gaps;
+use crate::snapshot::SnapshotData;
 
 /// The keys that can be skipped are those of a snapshot's own document, which a diff's `before` and
 /// `after` lack.
@@ -51,15 +51,15 @@ pub(super) struct CoveredScope<'a> {
 }
 
 impl<'a> Summary<'a> {
-    pub fn of(overview: Overview<'a>) -> Self {
-        let (heap, coverage) = (overview.heap, overview.coverage);
+    pub fn of(snapshot: &'a SnapshotData) -> Self {
+        let (heap, coverage) = (snapshot.state(), snapshot.coverage());
         let (moment, heaps) = (heap.moment, &heap.stacks.heaps);
         let unix_time = moment.time.duration_since(UNIX_EPOCH).unwrap_or_default();
         let heap_name = |choice| heaps.name_of_choice(choice).unwrap_or("");
         Self {
-            blocks: overview.tally.total.blocks,
+            blocks: snapshot.tally().total.blocks,
             born_after: coverage.born_after.map(|epoch| u64::from(epoch) + 1),
-            bytes: overview.tally.total.bytes,
+            bytes: snapshot.tally().total.bytes,
             counts_cached: coverage.counts_cached,
             covers: match (coverage.born_after, coverage.scope, coverage.family) {
                 (Some(_), ..) => "survivors",

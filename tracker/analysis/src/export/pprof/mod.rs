@@ -13,11 +13,11 @@ use flate2::write::GzEncoder;
 
 use self::schema::{Label, Profile, Sample, ValueType};
 use self::tables::Tables;
-use super::{Overview, wording};
+use super::wording;
 use crate::figures::counted;
-use crate::frames::FrameTable;
 use crate::model::protobuf::Message;
 use crate::model::stacks::StackId;
+use crate::snapshot::{SiteList, SnapshotData};
 use crate::usage::{StackUsage, ever_allocated};
 
 /// Pyroscope refuses more by default.
@@ -44,17 +44,12 @@ struct Row {
     values: [i64; 4],
 }
 
-/// `table` has the stacks of `sites`, which are all that have ever allocated.
-pub fn profile(
-    overview: Overview,
-    sites: &[StackUsage],
-    table: &FrameTable,
-    shown: DefaultSampleType,
-) -> Vec<u8> {
-    let rows = by_importance(overview, sites);
+/// Covers every stack that has ever allocated.
+pub fn profile(snapshot: &SnapshotData, shown: DefaultSampleType) -> Vec<u8> {
+    let rows = by_importance(snapshot);
     let mut kept = rows.len().min(MAX_SAMPLES - 1);
     loop {
-        let profile = build(overview, rows.split_at(kept), table, shown).encode_to_vec();
+        let profile = build(snapshot, rows.split_at(kept), shown).encode_to_vec();
         let length = profile.len();
         if length <= MAX_BYTES || kept == 0 {
             let mut gzip = GzEncoder::new(Vec::new(), Compression::fast());
@@ -66,18 +61,19 @@ pub fn profile(
 }
 
 /// Sorted by each stack's largest share of any of the four totals, largest first.
-fn by_importance(overview: Overview, sites: &[StackUsage]) -> Vec<Row> {
-    let (heaps, choice) = (&overview.heap.stacks.heaps, overview.coverage.heap);
+fn by_importance(snapshot: &SnapshotData) -> Vec<Row> {
+    let (heaps, choice) = (&snapshot.state().stacks.heaps, snapshot.coverage().heap);
     let is_covered = |site: &&StackUsage| {
         choice.is_none_or(|choice| heaps.is_chosen(heaps.id_of(site.stack), choice))
     };
     let row = |&StackUsage { stack, live }: &StackUsage| {
-        let allocated = ever_allocated(&overview.heap.stacks, stack);
+        let allocated = ever_allocated(&snapshot.state().stacks, stack);
         let values = [allocated.blocks, allocated.bytes, live.blocks, live.bytes];
         let values = values.map(|value| i64::try_from(value).unwrap_or(i64::MAX));
         Row { stack, values }
     };
-    let mut rows: Vec<_> = sites.iter().filter(is_covered).map(row).collect();
+    let sites = snapshot.all_site_usage().iter();
+    let mut rows: Vec<_> = sites.filter(is_covered).map(row).collect();
     let totals = totals(&rows);
     rows.sort_by_key(|row| {
         let share = |(value, total): (i64, i64)| (value as f64 / total.max(1) as f64).to_bits();
@@ -101,22 +97,22 @@ fn totals(rows: &[Row]) -> [i64; 4] {
 }
 
 fn build(
-    overview: Overview,
+    snapshot: &SnapshotData,
     (kept, rest): (&[Row], &[Row]),
-    table: &FrameTable,
     shown: DefaultSampleType,
 ) -> Profile {
-    let mut tables = Tables::new(&overview.heap.stacks.modules, table);
+    let (state, table) = (snapshot.state(), snapshot.frames(SiteList::All));
+    let mut tables = Tables::new(&state.stacks.modules, table);
     // Stacks that differ only inside the allocator become one.
     let mut samples = BTreeMap::new();
     for row in kept {
-        let heap = overview.heap.stacks.heaps.title_of(row.stack);
+        let heap = state.stacks.heaps.title_of(row.stack);
         let locations = tables.stack(row.stack);
         let key = (locations, heap.map(|title| tables.string(title)));
         add(samples.entry(key).or_default(), &row.values);
     }
-    let mut comments = vec![format!("covers {}", wording::coverage(overview))];
-    comments.extend(wording::gaps(overview.heap.gaps));
+    let mut comments = vec![format!("covers {}", wording::coverage(snapshot))];
+    comments.extend(wording::gaps(state.gaps));
     comments.extend(table.advice.clone());
     if !rest.is_empty() {
         samples.insert((tables.other_stacks(), None), totals(rest));
@@ -130,7 +126,7 @@ fn build(
     };
     let sample_types = SAMPLE_TYPES.map(&mut value_type).into();
     let period_type = Some(value_type(("space", "bytes")));
-    let time = overview.heap.moment.time.duration_since(UNIX_EPOCH);
+    let time = state.moment.time.duration_since(UNIX_EPOCH);
     let key = tables.string("heap");
     let sample = |((locations, heap), values): ((_, Option<i64>), [i64; 4])| Sample {
         locations,
@@ -140,7 +136,7 @@ fn build(
     Profile {
         sample_types,
         period_type,
-        period: overview.heap.gaps.sample_interval.max(1) as i64,
+        period: state.gaps.sample_interval.max(1) as i64,
         samples: samples.into_iter().map(sample).collect(),
         unix_nanos: time.map_or(0, |time| time.as_nanos() as i64),
         comments: comments.iter().map(|text| tables.string(text)).collect(),

@@ -1,11 +1,11 @@
 //! Snapshots and diffs in each format. Under a limit on memory, one that would not fit is refused.
 
-use super::{DiffData, OutOfMemory, SiteList, SnapshotData};
+use super::memory_estimate::{self, ExportSize};
+use super::style::Style;
 use crate::diff::Pair;
-use crate::export::memory_estimate::{self, ExportSize};
-use crate::export::style::Style;
-use crate::export::{self, SnapshotReport};
+use crate::export;
 use crate::model::file::FileError;
+use crate::snapshot::{DiffData, OutOfMemory, SiteList, SnapshotData};
 
 /// Why a snapshot could not be drawn or saved.
 #[derive(Debug)]
@@ -56,8 +56,7 @@ impl SnapshotData {
 
     pub fn text(&self, style: &Style) -> Result<String, OutOfMemory> {
         self.require_memory()?;
-        let (report, analyses) = (self.report(), self.analyses());
-        Ok(export::text::snapshot(report, analyses, style))
+        Ok(export::text::snapshot(self, style))
     }
 
     pub fn memory_text(&self, style: &Style) -> Result<String, OutOfMemory> {
@@ -67,38 +66,37 @@ impl SnapshotData {
     }
 
     pub fn folded(&self) -> Result<String, OutOfMemory> {
-        self.require_memory_and(|| ExportSize::of_snapshot(self.report()).to_fold())?;
-        Ok(export::folded::snapshot(self.report()))
+        self.require_memory_and(|| ExportSize::of_snapshot(self).to_fold())?;
+        Ok(export::folded::snapshot(self))
     }
 
     pub fn json(&self) -> Result<String, OutOfMemory> {
         self.require_memory()?;
-        let (analyses, retained) = (self.analyses(), self.retained_by_kind(None));
-        let report = SnapshotReport {
-            overview: self.overview(),
-            table: self.frames(SiteList::All),
-        };
-        let rows = analyses.types.len() + self.state().threads.len();
+        // The analyses run first, so that the next check counts the memory that they keep.
+        self.generation_types();
+        self.losses();
+        self.suspect_list();
+        self.cycle_list();
+        self.retained_by_kind(None);
+        let rows = self.by_type(None).len() + self.state().threads.len();
         self.host().require_memory(|| {
             self.bytes_to_list_sites()
                 + self.bytes_to_describe()
                 + memory_estimate::to_list_rows(rows)
         })?;
-        let sites = self.all_site_usage();
-        Ok(export::json::snapshot(report, sites, analyses, retained))
+        Ok(export::json::snapshot(self))
     }
 
     #[cfg(feature = "remote")]
     pub fn pprof(&self, shown: export::pprof::DefaultSampleType) -> Result<Vec<u8>, OutOfMemory> {
         self.require_memory_and(|| self.bytes_to_list_sites())?;
-        let (table, sites) = (self.frames(SiteList::All), self.all_site_usage());
-        Ok(export::pprof::profile(self.overview(), sites, table, shown))
+        Ok(export::pprof::profile(self, shown))
     }
 
     #[cfg(feature = "flamegraph")]
     pub fn flamegraph(&self) -> Result<Vec<u8>, ExportError> {
-        self.require_memory_and(|| ExportSize::of_snapshot(self.report()).to_draw())?;
-        Ok(export::flamegraph::snapshot(self.report())?)
+        self.require_memory_and(|| ExportSize::of_snapshot(self).to_draw())?;
+        Ok(export::flamegraph::snapshot(self)?)
     }
 
     #[cfg(feature = "flamegraph")]
@@ -107,7 +105,7 @@ impl SnapshotData {
         let holders = self.weighted_holders().ok_or(ExportError::NoReferences)?;
         let bytes = || ExportSize::of_holders(holders).to_draw();
         self.host().require_memory(bytes)?;
-        Ok(export::flamegraph::holders(self.overview(), holders)?)
+        Ok(export::flamegraph::holders(self, holders)?)
     }
 }
 
@@ -127,12 +125,12 @@ impl DiffData {
     fn require_memory_to(&self, cost: impl Fn(&ExportSize) -> u64) -> Result<(), OutOfMemory> {
         self.require_memory()?;
         self.host()
-            .require_memory(|| cost(&ExportSize::of_diff(self.report())))
+            .require_memory(|| cost(&ExportSize::of_diff(self)))
     }
 
     pub fn text(&self, style: &Style) -> Result<String, OutOfMemory> {
         self.require_memory()?;
-        Ok(export::text::diff(self.report(), self.analyses(), style))
+        Ok(export::text::diff(self, style))
     }
 
     pub fn memory_text(&self, style: &Style) -> Result<String, OutOfMemory> {
@@ -144,22 +142,25 @@ impl DiffData {
 
     pub fn folded(&self) -> Result<String, OutOfMemory> {
         self.require_memory_to(ExportSize::to_fold)?;
-        Ok(export::folded::diff(self.report()))
+        Ok(export::folded::diff(self))
     }
 
     pub fn json(&self) -> Result<String, OutOfMemory> {
         self.require_memory()?;
-        let (report, analyses) = (self.report(), self.analyses());
+        // The analyses run first, so that the next check counts the memory that they keep.
+        if self.unreachable().is_some() {
+            self.suspect_list();
+        }
         let rest = self.both(SnapshotData::bytes_to_describe)
-            + memory_estimate::to_list_rows(analyses.types.len());
+            + memory_estimate::to_list_rows(self.type_changes().len());
         self.host()
-            .require_memory(|| ExportSize::of_diff(report).to_list() + rest)?;
-        Ok(export::json::diff(report, analyses))
+            .require_memory(|| ExportSize::of_diff(self).to_list() + rest)?;
+        Ok(export::json::diff(self))
     }
 
     #[cfg(feature = "flamegraph")]
     pub fn flamegraph(&self) -> Result<Vec<u8>, ExportError> {
         self.require_memory_to(ExportSize::to_draw)?;
-        Ok(export::flamegraph::diff(self.report())?)
+        Ok(export::flamegraph::diff(self)?)
     }
 }
