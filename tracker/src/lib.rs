@@ -106,6 +106,7 @@ pub use {
     check::{Check, check},
     config::size_argument::Size,
     error::Error,
+    heaplens_analysis::graph::best_paths::Reachability,
     heaplens_analysis::model::counters::Counter,
     heaplens_analysis::model::heaps::MisuseKind,
     heaplens_analysis::model::outcome::{Resource, Verdict},
@@ -115,9 +116,9 @@ pub use {
     report::{Finding, Report},
     scope::{Scope, ScopeGuard, Usage, measure},
     snapshot::{
-        Capture, Cycle, Diff, Frame, Gaps, Generation, HeapUsage, Instance, Misuse, Reachability,
-        Reference, ReferenceKind, RootPath, Site, SiteChange, Snapshot, Suspect, Thread, Type,
-        TypeChange, snapshot,
+        Capture, Cycle, Diff, Frame, Gaps, Generation, HeapUsage, Instance, Misuse, Reference,
+        ReferenceKind, RootPath, Site, SiteChange, Snapshot, Suspect, Thread, Type, TypeChange,
+        snapshot,
     },
     tracking::{is_paused, pause, resume, start_sampling, untracked},
 };

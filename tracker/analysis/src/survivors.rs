@@ -13,10 +13,7 @@ pub fn responsible_owners(heap: &HeapState, scope: u64, is_alone: bool) -> Vec<b
         return inside;
     }
     let inheriting = inheriting_threads(heap, &inside);
-    let thread = |id| {
-        let at = heap.threads.binary_search_by_key(&id, |thread| thread.id);
-        Some(&heap.threads[at.ok()?])
-    };
+    let thread = |id| Thread::with_id(&heap.threads, id);
     let is_shared =
         |thread: &Thread| !thread.exited && inheriting.binary_search(&thread.id).is_ok();
     let works_for_others =

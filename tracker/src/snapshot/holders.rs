@@ -6,36 +6,11 @@ use heaplens_analysis::export::printable;
 use heaplens_analysis::graph::references::Referent;
 use heaplens_analysis::graph::{cycles, paths, suspects};
 use heaplens_analysis::model::graph::EdgeKind;
-use heaplens_analysis::snapshot::SnapshotData;
+use heaplens_analysis::snapshot::{InstanceData, SnapshotData};
 use heaplens_recorder::record::own_memory;
 
 use super::Instance;
 use crate::render;
-
-/// Whether anything still leads to a block.
-///
-/// ```
-/// use heaplens::Reachability::{LostDirectly, LostIndirectly};
-///
-/// let heap = heaplens::Snapshot::load("tests/fixtures/club-v1.heaplens")?;
-/// let members = heap.types().find(|ty| ty.name() == "Rc<Member>").unwrap();
-/// let states = members.instances().flat_map(|block| block.reachability()).collect::<Vec<_>>();
-/// assert!(states.contains(&LostDirectly) && states.contains(&LostIndirectly));
-/// # Ok::<(), heaplens::Error>(())
-/// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Reachability {
-    /// A static, a thread-local, a local variable or an untracked block leads to it.
-    Held,
-    /// Only a register or a word on a stack that belongs to no known variable leads to it. The word
-    /// may be stale, and the block lost.
-    HeldByStackWord,
-    /// Nothing leads to it, or it represents a cycle to which nothing leads.
-    LostDirectly,
-    /// Only lost blocks lead to it.
-    LostIndirectly,
-}
 
 /// How a block is held. It displays as a root, and then each type with the field that leads to the next:
 ///
@@ -181,7 +156,10 @@ impl<'a> Reference<'a> {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn target(&self) -> Instance<'a> {
-        Instance::new(self.snapshot.whole(), self.referent.target as usize)
+        Instance(InstanceData::new(
+            self.snapshot.whole(),
+            self.referent.target,
+        ))
     }
 
     /// The bytes of the blocks referred to.

@@ -3,14 +3,13 @@
 use std::fmt;
 use std::time::Duration;
 
-use heaplens_analysis::graph::best_paths::Hold;
-use heaplens_analysis::graph::{paths, references};
-use heaplens_analysis::model::heap::{self, Block};
-use heaplens_analysis::model::types::BlockType;
-use heaplens_analysis::snapshot::{SiteList, SnapshotData};
+use heaplens_analysis::graph::best_paths::Reachability;
+use heaplens_analysis::graph::references;
+use heaplens_analysis::model::heap;
+use heaplens_analysis::snapshot::{InstanceData, SiteList};
 use heaplens_recorder::record::own_memory;
 
-use super::{Frame, Reachability, Reference, RootPath};
+use super::{Frame, Reference, RootPath};
 
 /// One live block.
 ///
@@ -23,32 +22,9 @@ use super::{Frame, Reachability, Reference, RootPath};
 /// println!("{:?} old, from {:?}", block.age(), block.thread());
 /// ```
 #[derive(Clone, Copy)]
-pub struct Instance<'a> {
-    snapshot: &'a SnapshotData,
-    pub(super) block: &'a Block,
-    /// Its index among all blocks of the capture, of which the snapshot may cover only some.
-    pub(super) node: u32,
-}
+pub struct Instance<'a>(pub(crate) InstanceData<'a>);
 
 impl<'a> Instance<'a> {
-    pub(crate) fn new(snapshot: &'a SnapshotData, index: usize) -> Self {
-        Self {
-            snapshot,
-            block: &snapshot.state().blocks[index],
-            node: snapshot.node(index),
-        }
-    }
-
-    pub(crate) fn all(snapshot: &'a SnapshotData) -> impl ExactSizeIterator<Item = Self> + Clone {
-        (0..snapshot.state().blocks.len()).map(|index| Self::new(snapshot, index))
-    }
-
-    pub(crate) fn block_type(&self) -> BlockType {
-        self.snapshot
-            .block_types()
-            .of_block(self.node as usize, self.block)
-    }
-
     /// Where the block was in its process.
     ///
     /// ```
@@ -57,7 +33,7 @@ impl<'a> Instance<'a> {
     /// assert!(heaplens::snapshot().instances().any(|block| block.address() == text.as_ptr() as u64));
     /// ```
     pub fn address(&self) -> u64 {
-        self.block.address
+        self.0.block.address
     }
 
     /// Its size in bytes, as the program requested it.
@@ -68,7 +44,7 @@ impl<'a> Instance<'a> {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn size(&self) -> u64 {
-        self.block.size
+        self.0.block.size
     }
 
     /// Roughly how long before the snapshot it was allocated, or last reallocated.
@@ -82,7 +58,7 @@ impl<'a> Instance<'a> {
     /// assert!(block.age().as_millis() >= 100);
     /// ```
     pub fn age(&self) -> Duration {
-        self.block.age()
+        self.0.block.age()
     }
 
     /// How many earlier snapshots of its run it was live in.
@@ -96,8 +72,7 @@ impl<'a> Instance<'a> {
     /// assert_eq!(block.snapshots_survived(), 2);
     /// ```
     pub fn snapshots_survived(&self) -> u64 {
-        let now = self.snapshot.state().moment.epoch;
-        now.saturating_sub(self.block.epoch).into()
+        self.0.snapshots_survived()
     }
 
     /// The name of the innermost named [`Scope`](crate::Scope) that it belongs to.
@@ -110,8 +85,7 @@ impl<'a> Instance<'a> {
     /// assert_eq!(block.scope_name(), Some("import"));
     /// ```
     pub fn scope_name(&self) -> Option<&'a str> {
-        let heap = self.snapshot.state();
-        heap.scope_name(heap.owners[self.block.owner as usize].scope)
+        self.0.scope_name()
     }
 
     /// The name of the custom allocator's heap that it is in, or `native`. `None` for the global
@@ -124,8 +98,8 @@ impl<'a> Instance<'a> {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn heap_name(&self) -> Option<&'a str> {
-        let heaps = &self.snapshot.state().stacks.heaps;
-        heaps.title_of(self.block.stack)
+        let heaps = &self.0.snapshot.state().stacks.heaps;
+        heaps.title_of(self.0.block.stack)
     }
 
     /// The thread that allocated it, if that is known.
@@ -136,8 +110,8 @@ impl<'a> Instance<'a> {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn thread(&self) -> Option<Thread<'a>> {
-        let heap = self.snapshot.state();
-        Thread::with_id(&heap.threads, heap.owners[self.block.owner as usize].thread)
+        let (all, thread) = (&self.0.snapshot.state().threads, self.0.thread()?);
+        Some(Thread { all, thread })
     }
 
     /// The stack that allocated it, innermost call first.
@@ -149,7 +123,7 @@ impl<'a> Instance<'a> {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn frames(&self) -> impl Iterator<Item = Frame<'a>> + Clone + use<'a> {
-        Frame::of_stack(self.snapshot.frames(SiteList::Live), self.block.stack)
+        Frame::of_stack(self.0.snapshot.frames(SiteList::Live), self.0.block.stack)
     }
 
     /// Its type without module paths, such as `Vec<Order>`. The first call on a snapshot reads the
@@ -162,7 +136,7 @@ impl<'a> Instance<'a> {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn type_name(&self) -> Option<&'a str> {
-        Some(self.snapshot.block_types().name(self.block_type())?)
+        self.0.type_name()
     }
 
     /// False if its type is a guess, or unknown.
@@ -174,7 +148,7 @@ impl<'a> Instance<'a> {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn is_type_certain(&self) -> bool {
-        self.block_type().is_certain()
+        self.0.block_type().is_certain()
     }
 
     /// The start of its value on one line, if [`contents`](crate::Capture::contents) were asked
@@ -186,8 +160,7 @@ impl<'a> Instance<'a> {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn preview(&self) -> Option<&'a str> {
-        self.snapshot.graph()?;
-        self.snapshot.block_types().preview(self.node as usize)
+        self.0.preview()
     }
 
     /// Whether nothing leads to it any more. `None` if [`reachability`](Self::reachability) is.
@@ -199,11 +172,7 @@ impl<'a> Instance<'a> {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn is_lost(&self) -> Option<bool> {
-        use Reachability::{LostDirectly, LostIndirectly};
-        Some(matches!(
-            self.reachability()?,
-            LostDirectly | LostIndirectly
-        ))
+        self.0.is_lost()
     }
 
     /// How it is held or lost. `None` without references, and if no holder was found but one may
@@ -216,13 +185,7 @@ impl<'a> Instance<'a> {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn reachability(&self) -> Option<Reachability> {
-        match self.snapshot.best_paths()?.of_block[self.node as usize].hold {
-            Hold::Root => Some(Reachability::Held),
-            Hold::StackWord => Some(Reachability::HeldByStackWord),
-            _ if !self.snapshot.proves_loss() => None,
-            Hold::LostDirectly => Some(Reachability::LostDirectly),
-            Hold::LostIndirectly => Some(Reachability::LostIndirectly),
-        }
+        self.0.reachability()
     }
 
     /// Its size, and that of every block that is held only through it: what other tools call its
@@ -235,7 +198,7 @@ impl<'a> Instance<'a> {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn retained_bytes(&self) -> Option<u64> {
-        Some(self.snapshot.retention()?.bytes[self.node as usize])
+        self.0.retained_bytes()
     }
 
     /// The best path from a root to it. `None` without references, or if no root leads to it.
@@ -247,7 +210,7 @@ impl<'a> Instance<'a> {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn path_to_root(&self) -> Option<RootPath> {
-        own_memory(|| paths::of_block(self.snapshot.view()?, self.node).map(RootPath))
+        own_memory(|| self.0.path_to_root().map(RootPath))
     }
 
     /// What it refers to. Empty without references.
@@ -259,7 +222,7 @@ impl<'a> Instance<'a> {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn references(&self) -> impl Iterator<Item = Reference<'a>> + use<'a> {
-        let Self { snapshot, node, .. } = *self;
+        let InstanceData { snapshot, node, .. } = self.0;
         let blocks = &snapshot.whole().state().blocks;
         let graph = snapshot.graph().into_iter();
         let referents = graph.flat_map(move |graph| references::of_block(blocks, graph, node));
@@ -291,11 +254,6 @@ pub struct Thread<'a> {
 }
 
 impl<'a> Thread<'a> {
-    fn with_id(all: &'a [heap::Thread], id: u64) -> Option<Self> {
-        let thread = &all[all.binary_search_by_key(&id, |thread| thread.id).ok()?];
-        Some(Self { all, thread })
-    }
-
     /// heaplens's number for the thread. It counts from 1 and is not reused within a run.
     ///
     /// ```
@@ -327,7 +285,8 @@ impl<'a> Thread<'a> {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn parent(&self) -> Option<Thread<'a>> {
-        Self::with_id(self.all, self.thread.parent?)
+        let thread = heap::Thread::with_id(self.all, self.thread.parent?)?;
+        Some(Self { thread, ..*self })
     }
 }
 

@@ -28,7 +28,7 @@ pub(crate) use self::capture::{EndedTest, fill_levels, references_available};
 pub use self::diff::Diff;
 pub use self::frame::Frame;
 pub use self::heaps::{HeapUsage, Misuse};
-pub use self::holders::{Cycle, Reachability, Reference, ReferenceKind, RootPath, Suspect};
+pub use self::holders::{Cycle, Reference, ReferenceKind, RootPath, Suspect};
 pub use self::instance::{Instance, Thread};
 pub use self::missed::Gaps;
 pub use self::site::{Site, SiteChange};
@@ -164,7 +164,7 @@ impl Snapshot {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn instances(&self) -> impl ExactSizeIterator<Item = Instance<'_>> + Clone {
-        Instance::all(&self.0)
+        self.0.instances().map(Instance)
     }
 
     /// The live blocks by type, largest first. The first call reads the debug info.

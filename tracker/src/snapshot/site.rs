@@ -145,13 +145,13 @@ impl<'a> Site<'a> {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn paths_to_root(&self) -> impl ExactSizeIterator<Item = RootPath> + use<> {
-        let node = |instance: Instance| {
+        let node = |Instance(instance): Instance| {
             (instance.block.stack == self.usage.stack).then_some(instance.node)
         };
         let snapshot = self.snapshot;
         let paths = match self.only {
             Some(only) => snapshot.merged_paths(only.instances().filter_map(node)),
-            None => snapshot.merged_paths(Instance::all(snapshot).filter_map(node)),
+            None => snapshot.merged_paths(snapshot.instances().map(Instance).filter_map(node)),
         };
         paths.into_iter().map(RootPath)
     }

@@ -150,11 +150,12 @@ impl<'a> Type<'a> {
             generation,
             usage,
         } = *self;
-        let (kinds, thresholds) = (snapshot.kinds(), Thresholds::at(snapshot.state().moment));
-        Instance::all(snapshot).filter(move |instance| {
-            kinds.of(instance.block_type(), instance.block.stack) == usage.kind
+        let thresholds = Thresholds::at(snapshot.state().moment);
+        let instances = snapshot.instances().filter(move |instance| {
+            instance.kind() == usage.kind
                 && generation.is_none_or(|wanted| wanted == thresholds.generation(instance.block))
-        })
+        });
+        instances.map(Instance)
     }
 
     /// How its reachable blocks are held: one path for all that are held in the same way, largest
@@ -170,7 +171,7 @@ impl<'a> Type<'a> {
     pub fn paths_to_root(&self) -> impl ExactSizeIterator<Item = RootPath> + use<> {
         let paths = self
             .snapshot
-            .merged_paths(self.instances().map(|block| block.node));
+            .merged_paths(self.instances().map(|block| block.0.node));
         paths.into_iter().map(RootPath)
     }
 
@@ -185,7 +186,7 @@ impl<'a> Type<'a> {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn references(&self) -> impl ExactSizeIterator<Item = Reference<'a>> + use<'a> {
-        let (snapshot, nodes) = (self.snapshot, self.instances().map(|block| block.node));
+        let (snapshot, nodes) = (self.snapshot, self.instances().map(|block| block.0.node));
         let merged = own_memory(|| Some(references::merged(snapshot.view()?, nodes)));
         let merged = merged.unwrap_or_default().into_iter();
         merged.map(move |referent| Reference { snapshot, referent })

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use heaplens_analysis::generations::Thresholds;
 use heaplens_analysis::graph::View;
-use heaplens_analysis::graph::best_paths::Hold;
+use heaplens_analysis::graph::best_paths::Reachability;
 use heaplens_analysis::kinds::{Kinds, Share};
 use heaplens_analysis::model::heap::{Block, HeapState};
 use heaplens_analysis::model::stacks::StackId;
@@ -86,12 +86,15 @@ impl<'a> Blocks<'a> {
     }
 
     pub fn state(&self, index: usize) -> BlockState {
-        match self.view.map(|view| view.best_paths.of_block[index].hold) {
-            None => BlockState::Unknown,
-            Some(Hold::Root) => BlockState::Held,
-            Some(Hold::StackWord) => BlockState::ByStackWord,
-            Some(Hold::LostDirectly) => BlockState::LostDirectly,
-            Some(Hold::LostIndirectly) => BlockState::LostIndirectly,
+        match self
+            .view
+            .map(|view| view.best_paths.of_block[index].reachability)
+        {
+            Some(Reachability::Held) => BlockState::Held,
+            Some(Reachability::HeldByStackWord) => BlockState::ByStackWord,
+            Some(Reachability::LostDirectly) => BlockState::LostDirectly,
+            Some(Reachability::LostIndirectly) => BlockState::LostIndirectly,
+            _ => BlockState::Unknown,
         }
     }
 }

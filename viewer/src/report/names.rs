@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use heaplens_analysis::kinds::Kinds;
-use heaplens_analysis::model::heap::{BlockOwner, HeapState};
+use heaplens_analysis::model::heap::{BlockOwner, HeapState, Thread};
 use itertools::Itertools;
 use serde::Serialize;
 
@@ -70,8 +70,7 @@ impl Names {
 }
 
 fn thread_name(heap: &HeapState, id: u64) -> String {
-    let at = heap.threads.binary_search_by_key(&id, |thread| thread.id);
-    match at.ok().and_then(|at| heap.threads[at].name.clone()) {
+    match Thread::with_id(&heap.threads, id).and_then(|thread| thread.name.clone()) {
         Some(name) => name,
         None if id == 0 => "(unknown thread)".to_owned(),
         None => format!("thread {id}"),

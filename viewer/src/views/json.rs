@@ -3,14 +3,13 @@
 use heaplens_analysis::export::json::VERSION;
 use heaplens_analysis::export::printable;
 use heaplens_analysis::frames::NamedFrame;
-use heaplens_analysis::graph::best_paths::Hold;
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::origin::Origin;
-use heaplens_analysis::snapshot::SiteList;
+use heaplens_analysis::snapshot::{InstanceData, SiteList};
 use heaplens_analysis::types::TypeUsage;
 use serde_json::{Value, json};
 
-use super::{Instance, Selection, View};
+use super::{Selection, View};
 
 /// A heap can have millions.
 const DEFAULT_INSTANCES: usize = 1000;
@@ -60,7 +59,7 @@ impl Selection<'_> {
                    "bytes": path.usage.bytes, "blocks": path.usage.blocks})
         });
         let references = referents.iter().map(|referent| {
-            let target = Instance::new(self.snapshot, referent.target);
+            let target = InstanceData::new(self.snapshot, referent.target);
             json!({"field": referent.field, "type": target.type_name(),
                    "bytes": referent.usage.bytes, "blocks": referent.usage.blocks})
         });
@@ -69,20 +68,19 @@ impl Selection<'_> {
         row
     }
 
-    fn instance_json(&self, instance: &Instance) -> Value {
-        let is_lost = |hold| matches!(hold, Hold::LostDirectly | Hold::LostIndirectly);
+    fn instance_json(&self, instance: &InstanceData) -> Value {
         let thread = instance.thread();
         json!({
             // A string, because many readers round numbers to 53 bits.
             "address": format!("{:#x}", instance.block.address),
             "bytes": instance.block.size,
             "type": instance.type_name(),
-            "certain": instance.ty.is_certain(),
+            "certain": instance.block_type().is_certain(),
             "age_seconds": instance.block.age().as_secs_f64(),
             "thread": thread.map(|thread| json!({"id": thread.id, "name": thread.name.as_deref()})),
             "scope": instance.scope_name(),
             "retained_bytes": instance.retained_bytes(),
-            "lost": instance.hold().map(is_lost),
+            "lost": instance.is_lost(),
             "path_to_root": instance.path_to_root().map(|path| printable(&path.to_string()).into_owned()),
             "preview": instance.preview(),
             "frames": self.frames_json(instance.block.stack),

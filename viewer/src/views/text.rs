@@ -6,13 +6,13 @@ use heaplens_analysis::export::style::{DETAIL, Style};
 use heaplens_analysis::export::table::Table;
 use heaplens_analysis::export::{shortened, text};
 use heaplens_analysis::figures::{counted, size};
-use heaplens_analysis::graph::best_paths::Hold;
+use heaplens_analysis::graph::best_paths::Reachability;
 use heaplens_analysis::model::stacks::StackId;
-use heaplens_analysis::snapshot::SiteList;
+use heaplens_analysis::snapshot::{InstanceData, SiteList};
 use heaplens_analysis::types::TypeUsage;
 use heaplens_analysis::usage::Usage;
 
-use super::{Instance, Selection, View};
+use super::{Selection, View};
 
 const DEFAULT_ROWS: usize = 20;
 /// How many stacks, paths or references are listed under a type.
@@ -82,7 +82,7 @@ impl Selection<'_> {
         let losses = ty.tally.total.bytes - held;
         lines.extend((losses > 0).then(|| format!("{} with no holder found", size(losses))));
         for referent in referents.iter().take(MAX_DETAILS) {
-            let target = type_label(&Instance::new(self.snapshot, referent.target));
+            let target = type_label(&InstanceData::new(self.snapshot, referent.target));
             let mut line = format!("refers to {} of {target}", size(referent.usage.bytes));
             if !referent.field.is_empty() {
                 line += &format!(" through {}", shortened(referent.field, MAX_TYPE_CHARS));
@@ -93,10 +93,10 @@ impl Selection<'_> {
         lines
     }
 
-    fn instance_lines(&self, instance: &Instance, style: &Style) -> Vec<String> {
-        let (block, now) = (instance.block, self.snapshot.state().moment.epoch);
+    fn instance_lines(&self, instance: &InstanceData, style: &Style) -> Vec<String> {
+        let block = instance.block;
         let quoted = |name| format!("\"{}\"", shortened(name, MAX_TYPE_CHARS));
-        let survived = counted(now.saturating_sub(block.epoch).into(), "snapshot");
+        let survived = counted(instance.snapshots_survived(), "snapshot");
         let age = block.age().as_secs_f64();
         let mut facts = vec![format!("{age:.2} s old, survived {survived}")];
         facts.extend(instance.thread().map(|thread| match &thread.name {
@@ -113,11 +113,11 @@ impl Selection<'_> {
         lines.extend(preview.map(|value| format!("= {}", shortened(value, MAX_PATH_CHARS))));
         lines.extend(self.stack_lines("from", block.stack, style));
         if self.snapshot.has_references() {
-            lines.push(match (instance.path_to_root(), instance.hold()) {
+            lines.push(match (instance.path_to_root(), instance.reachability()) {
                 (Some(path), _) => {
                     format!("held by {}", shortened(&path.to_string(), MAX_PATH_CHARS))
                 }
-                (None, Some(Hold::LostDirectly)) => "lost directly".into(),
+                (None, Some(Reachability::LostDirectly)) => "lost directly".into(),
                 (None, Some(_)) => "lost indirectly".into(),
                 (None, None) => "no holder found".into(),
             });
@@ -126,9 +126,9 @@ impl Selection<'_> {
     }
 }
 
-fn type_label(instance: &Instance) -> String {
+fn type_label(instance: &InstanceData) -> String {
     match instance.type_name() {
-        Some(name) => sections::type_name(name, !instance.ty.is_certain()),
+        Some(name) => sections::type_name(name, !instance.block_type().is_certain()),
         None => "unknown type".into(),
     }
 }

@@ -4,6 +4,7 @@ use super::memory_estimate::{self, ExportSize};
 use super::style::Style;
 use crate::diff::Pair;
 use crate::export;
+use crate::generations::Generation;
 use crate::model::file::FileError;
 use crate::snapshot::{DiffData, OutOfMemory, SiteList, SnapshotData};
 
@@ -73,7 +74,9 @@ impl SnapshotData {
     pub fn json(&self) -> Result<String, OutOfMemory> {
         self.require_memory()?;
         // The analyses run first, so that the next check counts the memory that they keep.
-        self.generation_types();
+        for generation in Generation::ALL {
+            self.by_type(Some(generation));
+        }
         self.losses();
         self.suspect_list();
         self.cycle_list();

@@ -15,19 +15,34 @@ use crate::model::types::Types;
 /// How many blocks at the start of a long path can be found without walking all of it.
 pub(super) const HEAD_STEPS: u32 = 12;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Hold {
-    Root,
-    StackWord,
-    /// Unreachable, and the start of its path.
+/// Whether anything still leads to a block.
+///
+/// ```
+/// use heaplens::Reachability::{LostDirectly, LostIndirectly};
+///
+/// let heap = heaplens::Snapshot::load("../tests/fixtures/club-v1.heaplens")?;
+/// let members = heap.types().find(|ty| ty.name() == "Rc<Member>").unwrap();
+/// let states = members.instances().flat_map(|block| block.reachability()).collect::<Vec<_>>();
+/// assert!(states.contains(&LostDirectly) && states.contains(&LostIndirectly));
+/// # Ok::<(), heaplens::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Reachability {
+    /// A static, a thread-local, a local variable or an untracked block leads to it.
+    Held,
+    /// Only a register or a word on a stack that belongs to no known variable leads to it. The word
+    /// may be stale, and the block lost.
+    HeldByStackWord,
+    /// Nothing leads to it, or it represents a cycle to which nothing leads.
     LostDirectly,
-    /// Unreachable, as the blocks that refer to it are.
+    /// Only lost blocks lead to it.
     LostIndirectly,
 }
 
-impl Hold {
-    pub fn is_reachable(self) -> bool {
-        matches!(self, Self::Root | Self::StackWord)
+impl Reachability {
+    pub(crate) fn is_reachable(self) -> bool {
+        matches!(self, Self::Held | Self::HeldByStackWord)
     }
 }
 
@@ -41,7 +56,7 @@ pub struct BestPath {
     pub length: u32,
     /// The last of the path's first `HEAD_STEPS` blocks.
     pub head_end: u32,
-    pub hold: Hold,
+    pub reachability: Reachability,
     /// Whether any edge of the path is a guess.
     pub is_guess: bool,
 }
@@ -53,8 +68,8 @@ impl BestPath {
     }
 
     pub(super) fn caveat(&self) -> Option<Caveat> {
-        match self.hold {
-            Hold::StackWord => Some(Caveat::StackWord),
+        match self.reachability {
+            Reachability::HeldByStackWord => Some(Caveat::StackWord),
             _ => self.is_guess.then_some(Caveat::Guess),
         }
     }
@@ -83,7 +98,7 @@ impl BestPaths {
             label_and_kind: 0,
             length: 0,
             head_end: NONE,
-            hold: Hold::LostIndirectly,
+            reachability: Reachability::LostIndirectly,
             is_guess: false,
         };
         let mut of_block = vec![unreached; block_count];
@@ -95,13 +110,13 @@ impl BestPaths {
             scanned: 0,
             raw: VecDeque::new(),
             guessed: VecDeque::new(),
-            hold: Hold::Root,
+            reachability: Reachability::Held,
         };
         let mut node = block_count as u32;
         for roots in graph.roots.chunk_by(|one, other| one.kind == other.kind) {
             if roots[0].kind >= RootKind::StackWord {
                 search.follow_all();
-                search.hold = Hold::StackWord;
+                search.reachability = Reachability::HeldByStackWord;
             }
             for _ in roots {
                 search.scan(node);
@@ -115,9 +130,9 @@ impl BestPaths {
         if reachable < block_count {
             let candidates = leader_candidates(graph, types, search.of_block);
             for start in candidates.into_iter().rev() {
-                search.hold = Hold::LostDirectly;
+                search.reachability = Reachability::LostDirectly;
                 search.reach(NONE, Edge::new(start, EdgeKind::Owning, 0));
-                search.hold = Hold::LostIndirectly;
+                search.reachability = Reachability::LostIndirectly;
                 search.follow_all();
             }
         }
@@ -142,7 +157,7 @@ struct Search<'a> {
     scanned: usize,
     raw: VecDeque<(u32, Edge)>,
     guessed: VecDeque<(u32, Edge)>,
-    hold: Hold,
+    reachability: Reachability,
 }
 
 impl Search<'_> {
@@ -171,7 +186,7 @@ impl Search<'_> {
             label_and_kind: edge.label_and_kind,
             length: 1,
             head_end: edge.target,
-            hold: self.hold,
+            reachability: self.reachability,
             is_guess: matches!(edge.kind(), EdgeKind::Maybe),
         };
         if (from as usize) < self.of_block.len() {

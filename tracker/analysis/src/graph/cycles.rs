@@ -49,7 +49,7 @@ pub fn find(view: View, retention: &Retention) -> Vec<Cycle> {
         let shape = ring
             .iter()
             .map(|&(block, edge)| (view.kind(block), edge.label()));
-        let is_reachable = view.best_path(start).hold.is_reachable();
+        let is_reachable = view.best_path(start).reachability.is_reachable();
         let group = by_shape.entry((is_reachable, shape.collect::<Vec<_>>()));
         let (_, count, bytes) = group.or_insert((ring, 0, 0));
         *count += 1;
@@ -78,7 +78,7 @@ pub fn find(view: View, retention: &Retention) -> Vec<Cycle> {
 
 /// The shortest ring of owners through an unreachable block, if it is on one.
 pub fn ring_through(view: View, block: u32) -> Option<Ring> {
-    let is_lost = |block: u32| !view.best_path(block).hold.is_reachable();
+    let is_lost = |block: u32| !view.best_path(block).reachability.is_reachable();
     let ring = shortest_ring(view.graph, block, is_lost)?;
     Some(named(view, &ring, ref_counted(view.types)))
 }

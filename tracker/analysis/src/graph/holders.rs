@@ -107,7 +107,7 @@ impl Holders {
                 None => best_path.from,
             };
             let parent = match above {
-                NONE if best_path.hold.is_reachable() => shared,
+                NONE if best_path.reachability.is_reachable() => shared,
                 NONE => UNREACHABLE,
                 node if (node as usize) < holders.len() => holders[node as usize],
                 node => of_root[node as usize - holders.len()],
@@ -146,7 +146,7 @@ impl Holders {
                     && is_folded[other as usize]
                     && self.all[other as usize].kind() == self.all[one as usize].kind()
                     && matches!(edge.kind(), EdgeKind::Owning | EdgeKind::Raw)
-                    && view.best_paths.of_block[block].hold.is_reachable()
+                    && view.best_paths.of_block[block].reachability.is_reachable()
                 {
                     parts.insert(one.max(other), one.min(other));
                 }

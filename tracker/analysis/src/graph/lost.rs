@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use super::View;
-use super::best_paths::{BestPath, Hold};
+use super::best_paths::{BestPath, Reachability};
 use crate::model::stacks::StackId;
 use crate::usage::Usage;
 
@@ -31,17 +31,17 @@ impl Losses {
     pub fn find(view: View) -> Self {
         let (mut losses, mut groups) = (Self::default(), BTreeMap::new());
         let paths = &view.best_paths.of_block;
-        for ((index, block), &BestPath { hold, .. }) in (0..).zip(view.blocks).zip(paths) {
-            let sum = match hold {
-                Hold::Root => continue,
+        for ((index, block), &BestPath { reachability, .. }) in (0..).zip(view.blocks).zip(paths) {
+            let sum = match reachability {
+                Reachability::Held => continue,
                 _ if !view.is_listed(index) => continue,
-                Hold::StackWord => &mut losses.by_stack_words,
-                Hold::LostDirectly => &mut losses.direct,
-                Hold::LostIndirectly => &mut losses.indirect,
+                Reachability::HeldByStackWord => &mut losses.by_stack_words,
+                Reachability::LostDirectly => &mut losses.direct,
+                Reachability::LostIndirectly => &mut losses.indirect,
             };
             *sum += Usage::of_block(block.size);
-            if !hold.is_reachable() {
-                let is_direct = hold == Hold::LostDirectly;
+            if !reachability.is_reachable() {
+                let is_direct = reachability == Reachability::LostDirectly;
                 let key = (block.stack, view.types.by_block[index as usize], is_direct);
                 let group = groups.entry(key).or_insert_with(|| LostBlocks {
                     is_direct,

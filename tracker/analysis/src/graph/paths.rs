@@ -22,7 +22,7 @@ pub struct HeldBlocks {
 /// time.
 pub fn to_root(view: View, block: u32) -> Option<PathToRoot> {
     let best_path = view.best_path(block);
-    if !best_path.hold.is_reachable() {
+    if !best_path.reachability.is_reachable() {
         return None;
     }
     let mut head: Vec<_> = view.towards_root(best_path.head_end).collect();

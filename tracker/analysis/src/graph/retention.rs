@@ -1,6 +1,6 @@
 //! Retained size: a block, and all that can be reached only through it.
 
-use super::best_paths::{BestPaths, Hold};
+use super::best_paths::{BestPaths, Reachability};
 use super::dominators::{self, Dominators};
 use super::{NONE, View};
 use crate::model::graph::{Edge, Graph};
@@ -16,14 +16,16 @@ impl Retention {
     pub fn find(blocks: &[Block], graph: &Graph, best_paths: &BestPaths) -> Self {
         let (of_block, block_count) = (&best_paths.of_block[..], blocks.len() as u32);
         let roots = block_count..block_count + graph.roots.len() as u32;
-        let is_leader = |block: &u32| of_block[*block as usize].hold == Hold::LostDirectly;
+        let is_leader =
+            |block: &u32| of_block[*block as usize].reachability == Reachability::LostDirectly;
         let leaders = best_paths.unreachable().iter().copied().filter(is_leader);
         // A borrow does not retain a block that has an owner, nor does a lost block retain a live one.
         let retains = |from: u32, edge: Edge| {
             let best = &of_block[edge.target as usize];
             edge.kind() as u8 <= best.edge().kind() as u8
                 && (from >= block_count
-                    || of_block[from as usize].hold.is_reachable() == best.hold.is_reachable())
+                    || of_block[from as usize].reachability.is_reachable()
+                        == best.reachability.is_reachable())
         };
         let dominators = dominators::find(graph, roots.clone().chain(leaders), retains);
 

@@ -3,13 +3,11 @@
 
 use std::collections::HashSet;
 
-use itertools::chain;
-
 use super::View;
 use crate::figures::count;
 use crate::model::graph::{Field, Root};
 use crate::model::outcome::ShortPath;
-use crate::model::path::{Caveat, Step};
+use crate::model::path::Step;
 
 /// A longer name of a type loses its innermost generic arguments.
 const MAX_NAME_CHARS: usize = 60;
@@ -37,7 +35,7 @@ pub fn holding(
     is_collection: impl Fn(u32) -> bool,
 ) -> Option<ShortPath> {
     let best_path = view.best_path(block);
-    if !best_path.hold.is_reachable() {
+    if !best_path.reachability.is_reachable() {
         return None;
     }
     let is_users =
@@ -79,8 +77,9 @@ pub fn holding(
     }
     Some(ShortPath {
         own_field: own_field.map(|(owner, label)| owner + users_part(&fields, label)),
-        steps: chain([start], steps.iter().map(Step::to_string)).collect(),
-        caveat: best_path.caveat().map(Caveat::text),
+        start,
+        steps,
+        caveat: best_path.caveat(),
     })
 }
 

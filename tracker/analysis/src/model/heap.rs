@@ -181,3 +181,10 @@ pub struct Thread {
     /// The thread that spawned it, where that is known. Always less than `id`.
     pub parent: Option<u64>,
 }
+
+impl Thread {
+    /// `all` ascends by id.
+    pub fn with_id(all: &[Self], id: u64) -> Option<&Self> {
+        Some(&all[all.binary_search_by_key(&id, |thread| thread.id).ok()?])
+    }
+}

@@ -8,7 +8,7 @@ use serde::Serialize;
 use smart_default::SmartDefault;
 
 use super::graph::Place;
-use super::path::PathToRoot;
+use super::path::{Caveat, PathToRoot, Step};
 use super::stacks::StackId;
 
 /// Whether repeating some work leaks. The order is from best to worst, and there will be no others.
@@ -95,9 +95,10 @@ pub struct FindingData {
 pub struct ShortPath {
     /// The user's last type and field before the collection: `App.tokens`.
     pub own_field: Option<String>,
-    /// From the root on.
-    pub steps: Vec<String>,
-    pub caveat: Option<&'static str>,
+    /// The root, with the label of the reference that leaves it.
+    pub start: String,
+    pub steps: Vec<Step>,
+    pub caveat: Option<Caveat>,
 }
 
 /// All collections at one path, as one.

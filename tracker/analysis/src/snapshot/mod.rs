@@ -3,12 +3,14 @@
 mod diff;
 mod heaps;
 mod host;
+mod instance;
 mod references;
 
 use std::sync::Arc;
 
 pub use self::diff::DiffData;
 pub use self::host::{Host, Lazy, OutOfMemory};
+pub use self::instance::InstanceData;
 use crate::frames::FrameTable;
 use crate::generations::Generation;
 use crate::graph::best_paths::BestPaths;
@@ -201,7 +203,7 @@ impl SnapshotData {
     }
 
     /// The index of a block in `whole`.
-    pub fn node(&self, index: usize) -> u32 {
+    fn node(&self, index: usize) -> u32 {
         match &self.0.references {
             References::Part { nodes, .. } => nodes[index],
             _ => index as u32,
@@ -368,10 +370,6 @@ impl SnapshotData {
                 |share: &&Share| generation.is_none_or(|wanted| wanted == share.generation);
             types::by_type(self.kinds(), self.shares().iter().filter(is_wanted))
         })
-    }
-
-    pub fn generation_types(&self) -> [&[TypeUsage]; 4] {
-        Generation::ALL.map(|generation| self.by_type(Some(generation)))
     }
 
     /// As `by_type`, for the wanted stacks, with the types that stacks alone suggest.

@@ -133,9 +133,9 @@ fn held_by(holding: &ShortPath) -> Vec<String> {
     let mut lines: Vec<_> = own_field
         .map(|field| shortened(field, MAX_LINE_CHARS))
         .collect();
-    let mut line = String::new();
+    let mut line = shortened(&holding.start, MAX_LINE_CHARS);
     for step in &holding.steps {
-        let step = shortened(step, MAX_LINE_CHARS);
+        let step = shortened(&step.to_string(), MAX_LINE_CHARS);
         if line.is_empty() {
             line = step;
         } else if line.chars().count() + step.chars().count() > WRAP_AT_CHARS {
@@ -144,7 +144,7 @@ fn held_by(holding: &ShortPath) -> Vec<String> {
             line += &format!(" -> {step}");
         }
     }
-    line.extend(holding.caveat.map(|caveat| format!(" ({caveat})")));
+    line.extend(holding.caveat.map(|caveat| format!(" ({})", caveat.text())));
     lines.push(line);
     lines
 }
