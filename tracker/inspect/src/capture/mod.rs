@@ -26,7 +26,7 @@ use heaplens_recorder::record::LockedRecorder;
 pub use heaps::heap_names;
 pub use process::{bytes_of_c_code, last_pause, process_image, references_available};
 pub use recorder::{are_still_live, gaps, heap_state, require_tracker};
-pub use thread_tree::{Held, ThreadTreeUsage, end_epoch, live_by_stack};
+pub use thread_tree::{ThreadTreeUsage, end_epoch, live_by_stack};
 
 /// Locks the recorder's tables. Nothing can be allocated until the result is dropped, so callers
 /// reserve their lists first, and start again if the tables have outgrown them.

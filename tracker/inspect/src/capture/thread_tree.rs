@@ -5,6 +5,8 @@ use std::mem::take;
 use heaplens_analysis::model::heap::{Block, ThreadRole};
 use heaplens_analysis::model::heaps::{Heaps, NATIVE};
 use heaplens_analysis::model::stacks::StackId;
+use heaplens_analysis::trend::history::SiteKey;
+use heaplens_analysis::usage::Usage;
 use heaplens_common::FIRST_THREAD;
 use heaplens_recorder::record::{LockedRecorder, Record};
 
@@ -14,17 +16,10 @@ use super::{CaptureError, freeze, reserve_with_margin};
 use crate::os;
 use crate::os::malloc::{self, Backing, Statistics};
 
-/// The live blocks of one stack, or of the process.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Held {
-    pub bytes: u64,
-    pub blocks: u64,
-}
-
 #[derive(Clone, Debug, Default)]
 pub struct ThreadTreeUsage {
     /// Ascending, without those that hold nothing.
-    pub sites: Vec<(ThreadRole, StackId, Held)>,
+    pub sites: Vec<(SiteKey, Usage)>,
     /// The kernel's ids of the running descendants, oldest first; 0 where it has none.
     pub descendants: Vec<u64>,
     /// The same for the shared threads.
@@ -32,7 +27,7 @@ pub struct ThreadTreeUsage {
     /// Whether a thread runs that is neither in the tree nor an ancestor of its first thread.
     pub has_unrelated_threads: bool,
     /// Every recorded block, hidden ones and heaplens's own too.
-    pub process: Held,
+    pub process: Usage,
     /// What `malloc` takes for those, if they are its blocks.
     pub chunk_bytes: u64,
     /// Read while heaplens has the same blocks of its own as are counted above.
@@ -86,18 +81,18 @@ pub fn live_by_stack(
     usage.malloc = malloc::statistics();
     usage.heaps = tables.add_marks(only);
     // This loop runs unoptimised over every node, so it makes no call for an empty one.
-    let (mut rest, mut stack) = (&tables.by_stack[..], 0);
+    let (mut rest, mut stack) = (&tables.by_stack[..], StackId(0));
     while let &[counts @ [_, own, _, descendants, _, shared], ref later @ ..] = rest {
         if own | descendants | shared != 0 {
             let roles = [ThreadRole::Own, ThreadRole::Descendant, ThreadRole::Shared];
             for (role, &[bytes, blocks]) in roles.into_iter().zip(counts.as_chunks().0) {
-                let site = (role, StackId(stack), Held { bytes, blocks });
+                let site = (SiteKey { role, stack }, Usage { bytes, blocks });
                 usage.sites.extend((blocks != 0).then_some(site));
             }
         }
-        (rest, stack) = (later, stack + 1);
+        (rest, stack) = (later, StackId(stack.0 + 1));
     }
-    usage.sites.sort_by_key(|site| site.0);
+    usage.sites.sort_by_key(|(site, _)| site.role);
     Ok(usage)
 }
 

@@ -10,7 +10,7 @@ pub use super::linux::waits::wake_sources;
 
 /// What the process has now.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Reading {
+pub struct ProcessUsage {
     pub threads: Option<u64>,
     pub handles: Option<u64>,
     pub address_space: Option<u64>,
@@ -60,13 +60,13 @@ pub use elsewhere::*;
 
 #[cfg(not(target_os = "linux"))]
 mod elsewhere {
-    use super::{Headroom, Reading};
+    use super::{Headroom, ProcessUsage};
 
-    pub fn read() -> Reading {
-        Reading::default()
+    pub fn usage() -> ProcessUsage {
+        ProcessUsage::default()
     }
 
-    pub fn room() -> Headroom {
+    pub fn headroom() -> Headroom {
         Headroom::default()
     }
 
@@ -90,7 +90,7 @@ mod elsewhere {
         false
     }
 
-    pub fn turns(_os_id: u64) -> Option<u64> {
+    pub fn times_scheduled(_os_id: u64) -> Option<u64> {
         None
     }
 

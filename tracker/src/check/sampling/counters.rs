@@ -3,7 +3,7 @@
 use heaplens_analysis::trend::history::COUNTERS;
 use heaplens_inspect::capture::ThreadTreeUsage;
 use heaplens_inspect::os::malloc::{self, Backing};
-use heaplens_inspect::os::resources::{self, Reading};
+use heaplens_inspect::os::resources::{self, ProcessUsage};
 use heaplens_recorder::record;
 use smart_default::SmartDefault;
 
@@ -17,7 +17,7 @@ const MAX_NOISE: [i64; 4] = [0, 0, 256, 0];
 /// The system's figures at one moment.
 #[derive(Clone, Copy)]
 pub(super) struct SystemFigures {
-    pub process: Reading,
+    pub process: ProcessUsage,
     recorder_bytes: u64,
     program_break: u64,
 }
@@ -26,7 +26,7 @@ impl SystemFigures {
     pub fn now() -> Self {
         let read = || Self {
             program_break: malloc::program_break(),
-            process: resources::read(),
+            process: resources::usage(),
             recorder_bytes: record::own_bytes(),
         };
         // Reading allocates, which can move the break away from the address space that was read.
@@ -130,9 +130,9 @@ mod tests {
     fn levels(counters: &mut Counters, [main, others, mappings]: [u64; 3]) -> [i64; 4] {
         let program_break = 0x5555_0000_0000 + main;
         let system = SystemFigures {
-            process: Reading {
+            process: ProcessUsage {
                 address_space: Some(100 * MB + main + others + mappings),
-                ..Reading::default()
+                ..ProcessUsage::default()
             },
             recorder_bytes: 0,
             program_break,

@@ -17,7 +17,7 @@ use heaplens_analysis::trend::history::{
 };
 use heaplens_analysis::trend::schedule::ROUND;
 use heaplens_analysis::usage::Usage;
-use heaplens_inspect::capture::{self, CaptureError, Held, ThreadTreeUsage};
+use heaplens_inspect::capture::{self, CaptureError, ThreadTreeUsage};
 use heaplens_inspect::os::resources;
 use heaplens_recorder::record;
 use smart_default::SmartDefault;
@@ -107,13 +107,10 @@ impl Sampler {
         let (system, time) = (SystemFigures::now(), self.start.elapsed());
         let usage = self.usage(options)?;
         let counters = self.counters.levels(system, &usage);
-        let site = |&(role, stack, Held { bytes, blocks }): &_| {
-            (SiteKey { role, stack }, Usage { bytes, blocks })
-        };
-        let sites: Vec<_> = usage.sites.iter().map(site).collect();
-        self.live = sites.iter().map(|&(_, live)| live).sum();
+        self.live = usage.sites.iter().map(|&(_, live)| live).sum();
         let at = iteration;
-        self.history.push(Sample { at, time, counters }, &sites);
+        self.history
+            .push(Sample { at, time, counters }, &usage.sites);
         self.note_threads(&usage);
 
         let has_risen = |at: usize| {
@@ -200,7 +197,7 @@ impl Sampler {
         if options.ignored.contains(&Resource::Native) {
             usage
                 .sites
-                .retain(|&(_, stack, _)| usage.heaps.id_of(stack) != NATIVE);
+                .retain(|(site, _)| usage.heaps.id_of(site.stack) != NATIVE);
         }
         Ok(usage)
     }

@@ -1,6 +1,6 @@
 //! Stops a check before the work's leak uses something up.
 
-use heaplens_inspect::os::resources::{self, Reading};
+use heaplens_inspect::os::resources::{self, ProcessUsage};
 
 use crate::Resource;
 
@@ -29,7 +29,7 @@ pub(in crate::check) struct Gauges {
     pub heap_bytes: i64,
     /// As `Sample::counters`.
     pub counters: [i64; 4],
-    pub process: Reading,
+    pub process: ProcessUsage,
 }
 
 impl Gauges {
@@ -105,15 +105,15 @@ impl Allowance {
 }
 
 fn shares_of_what_is_left() -> Amounts {
-    let room = resources::room();
+    let headroom = resources::headroom();
     let left = [
-        room.threads,
-        room.handles,
-        room.memory,
-        room.memory,
-        room.memory,
-        room.address_space,
-        room.mappings,
+        headroom.threads,
+        headroom.handles,
+        headroom.memory,
+        headroom.memory,
+        headroom.memory,
+        headroom.address_space,
+        headroom.mappings,
     ];
     std::array::from_fn(|at| {
         let (_, divisor, max) = LIMITS[at];

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use heaplens_inspect::capture::own_threads;
 use heaplens_inspect::os;
 use heaplens_inspect::os::resources::{
-    Timer, is_busy_or_sleeping, time_queued, turns, wake_sources,
+    Timer, is_busy_or_sleeping, time_queued, times_scheduled, wake_sources,
 };
 use heaplens_recorder::record;
 
@@ -34,8 +34,7 @@ pub(super) struct Wakeups {
 /// A thread that will wake by itself.
 struct PendingTimer {
     thread: u64,
-    /// How often it had been scheduled.
-    turns: Option<u64>,
+    times_scheduled: Option<u64>,
     earliest: Instant,
 }
 
@@ -91,13 +90,13 @@ impl Wakeups {
         // All threads are read twice, which shows whether they were all asleep at one moment.
         let first_pass = threads
             .iter()
-            .map(|&thread| (thread, turns(thread), wake_sources(thread)));
+            .map(|&thread| (thread, times_scheduled(thread), wake_sources(thread)));
         for (thread, count, mut wait) in first_pass.collect::<Vec<_>>() {
             let asleep_after = match last_sleeps.get(&thread) {
                 Some(&(last_count, since)) if Some(last_count) == count => Some(since),
                 _ => count.and(last_read).or_else(before_first_allocation),
             };
-            if os::is_thread_runnable(thread) || turns(thread) != count {
+            if os::is_thread_runnable(thread) || times_scheduled(thread) != count {
                 active.push(thread);
                 wait = None;
             } else if let Some(sleep) = count.zip(asleep_after) {
@@ -110,12 +109,12 @@ impl Wakeups {
                 Timer::Lasts(all) => asleep_after.map_or(Some(now), |start| start.checked_add(all)),
             };
             wakeups.may_be_external |= wait.as_ref().is_none_or(|wait| wait.may_be_external);
-            let turns = wait.as_ref().and(count);
+            let times_scheduled = wait.as_ref().and(count);
             let earliest = wait.map_or(Some(now), |wait| wait.timers.iter().filter_map(end).min());
             if let Some(earliest) = earliest {
                 wakeups.timers.push(PendingTimer {
                     thread,
-                    turns,
+                    times_scheduled,
                     earliest,
                 });
             }
@@ -131,7 +130,8 @@ impl Wakeups {
     pub fn may_have_happened(&self) -> bool {
         let may_have_fired = |timer: &PendingTimer| {
             timer.earliest <= Instant::now()
-                && (timer.turns.is_none() || turns(timer.thread) != timer.turns)
+                && (timer.times_scheduled.is_none()
+                    || times_scheduled(timer.thread) != timer.times_scheduled)
         };
         self.started_tests != Some(record::concurrent_threads().tests)
             || self.timers.iter().any(may_have_fired)

@@ -6,10 +6,11 @@ use std::sync::Arc;
 use heaplens_analysis::model::heap::{Gaps, HeapState};
 use heaplens_analysis::model::heaps::{GLOBAL, Heaps, NATIVE};
 use heaplens_analysis::model::stacks::{StackId, Stacks};
+use heaplens_analysis::usage::{StackUsage, Usage};
 use heaplens_recorder::record::{self, Node};
 
 use super::attribution::AllocatorState;
-use crate::capture::{CaptureError, Held, freeze, gaps, heap_names, recorder, reserve_with_margin};
+use crate::capture::{CaptureError, freeze, gaps, heap_names, recorder, reserve_with_margin};
 use crate::os::malloc::{self, Backing};
 
 /// From this size `malloc` may give a block a mapping of its own.
@@ -19,8 +20,8 @@ const MAX_ADDRESSES: usize = 4096;
 
 #[derive(Default)]
 pub(super) struct HeapTotals {
-    pub live: Held,
-    pub allocated: Held,
+    pub live: Usage,
+    pub allocated: Usage,
     pub named_bytes: Option<u64>,
     /// What `malloc` takes for the live blocks, for heaplens's own, and for those of `untracked`.
     pub chunks: u64,
@@ -42,7 +43,7 @@ pub struct LiveSites {
     nodes: Vec<Node>,
     heaps: Heaps,
     /// Ascending by stack, without stacks that hold nothing.
-    pub sites: Vec<(StackId, Held)>,
+    pub sites: Vec<StackUsage>,
 }
 
 impl LiveSites {
@@ -109,7 +110,7 @@ impl HeapTotals {
             }
         }
         let (heap_of, mut named_bytes) = (&heap_of[..], 0);
-        let mut held = vec![Held::default(); nodes.len()];
+        let mut held = vec![Usage::default(); nodes.len()];
         let (by_stack, stacks) = (&mut held[..], nodes.len());
         let mut megabyte = 0;
         let walked = record::for_each_block_rolling(|address, record| {
@@ -157,7 +158,8 @@ impl HeapTotals {
                     totals.allocated.blocks += node.blocks;
                 }
                 if by_stack[stack].blocks != 0 {
-                    sites.push((StackId(stack as u32), by_stack[stack]));
+                    let (stack, live) = (StackId(stack as u32), by_stack[stack]);
+                    sites.push(StackUsage { stack, live });
                 }
             }
             (rest, stack) = (later, stack + 1);

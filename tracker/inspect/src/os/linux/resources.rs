@@ -9,16 +9,16 @@ use procfs_core::process::{Schedstat, Stat};
 
 use super::counters::{Cgroups, ObservedProcess, add_system_memory, counters_of, max_mappings};
 use super::procfs::{maps, numbers_in, parse, text};
-use crate::os::resources::{Headroom, Reading};
+use crate::os::resources::{Headroom, ProcessUsage};
 
 /// A figure is `None` where `/proc` does not give it.
-pub fn read() -> Reading {
+pub fn usage() -> ProcessUsage {
     let process = ObservedProcess::this();
     let counters = process
         .stat()
         .map(|stat| counters_of(&stat))
         .unwrap_or_default();
-    Reading {
+    ProcessUsage {
         // An emulator may leave them 0.
         threads: counters.get(Counter::Threads).filter(|&count| count > 0),
         address_space: counters.get(Counter::Virtual).filter(|&bytes| bytes > 0),
@@ -64,7 +64,7 @@ pub fn time_running(os_id: u64) -> Duration {
 }
 
 /// How often a thread has been given a processor.
-pub fn turns(os_id: u64) -> Option<u64> {
+pub fn times_scheduled(os_id: u64) -> Option<u64> {
     // A kernel that does not count gives 0.
     Some(schedstat(os_id)?.pcount).filter(|&count| count != 0)
 }
@@ -75,8 +75,8 @@ pub fn mapping_count() -> Option<u64> {
 }
 
 /// How much more of each the process can have before a limit stops it.
-pub fn room() -> Headroom {
-    let (now, mut system) = (read(), Counters::default());
+pub fn headroom() -> Headroom {
+    let (now, mut system) = (usage(), Counters::default());
     let cgroups = Cgroups::of(&ObservedProcess::this());
     add_system_memory(&mut system);
     let left = |limit: Option<u64>, used: Option<u64>| Some(limit?.saturating_sub(used?));
