@@ -28,6 +28,7 @@ fn no_dependency_adds_a_comparison_to_a_type_of_the_standard_library() {
         let _ = Vec::<u8>::new() < "b".into();
         let _ = [0u8][..] < *Box::leak(Default::default());
         let _ = &[0u8][..] < Default::default();
+        let _ = std::time::Duration::from([std::time::Duration::ZERO].iter().sum());
     "#;
     let scratch = Scratch::create();
     let source = scratch.join("main.rs");

@@ -1,6 +1,6 @@
 //! Limits on what a test allocates.
 
-use heaplens_analysis::export::wording::{count, size};
+use heaplens_analysis::figures::{count, size};
 
 use super::Test;
 use super::baseline::{self, BaselineError};

@@ -108,8 +108,31 @@ pub(crate) fn run_name(program: &str, started: SystemTime, process_id: u32) -> S
     let is_unsafe = |letter: char| !letter.is_ascii_alphanumeric() && letter != '-';
     let mut program = program.trim_start_matches('-').replace(is_unsafe, "_");
     program.truncate(64);
-    let time = humantime::format_rfc3339_seconds(started.max(UNIX_EPOCH)).to_string();
-    format!("{program}-{}-{process_id}", time.replace(['-', ':'], ""))
+    let since_1970 = started.duration_since(UNIX_EPOCH).unwrap_or_default();
+    let seconds = since_1970.as_secs();
+    let (year, month, day) = date(seconds / 86_400);
+    let (hour, minute, second) = (seconds / 3600 % 24, seconds / 60 % 60, seconds % 60);
+    format!("{program}-{year:04}{month:02}{day:02}T{hour:02}{minute:02}{second:02}Z-{process_id}")
+}
+
+/// The year, month and day that lie so many days after 1970 began. Date crates add
+/// conversions to `SystemTime`, which can break type inference in the user's code.
+fn date(mut days: u64) -> (u64, u64, u64) {
+    let (mut year, mut month) = (1970u64, 1);
+    loop {
+        let is_leap =
+            year.is_multiple_of(4) && (!year.is_multiple_of(100) || year.is_multiple_of(400));
+        let length = match month {
+            2 => 28 + u64::from(is_leap),
+            4 | 6 | 9 | 11 => 30,
+            _ => 31,
+        };
+        if days < length {
+            return (year, month, days + 1);
+        }
+        days -= length;
+        (year, month) = (year + month / 12, month % 12 + 1);
+    }
 }
 
 pub(crate) fn snapshot_name(run: &str, number: u32, trigger: &str) -> String {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use heaplens_analysis::export::wording::size;
+use heaplens_analysis::figures::size;
 use heaplens_analysis::model::counters::Counter::*;
 use heaplens_analysis::model::counters::Counters;
 use heaplens_inspect::capture::counters;

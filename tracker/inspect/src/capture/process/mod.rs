@@ -1,4 +1,4 @@
-//! A consistent image of the running process. `docs/capture.md` describes the protocol.
+//! A consistent image of the running process. `docs/architecture/heap-graph.md` describes the protocol.
 
 mod extra_roots;
 mod image;
