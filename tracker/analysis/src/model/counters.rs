@@ -30,7 +30,7 @@ pub struct Description {
 
 macro_rules! counters {
     ($($variant:ident $name:literal $unit:ident $help:literal,)*) => {
-        /// A figure of the process or its machine, for [`Snapshot::counter`](crate::Snapshot::counter).
+        /// A figure of the process or its machine, for `Snapshot::counter`.
         ///
         /// `docs/counters.md` gives the source of each.
         ///

@@ -40,7 +40,7 @@ type Hook = fn() -> Option<AllocatorFigures>;
 
 static HOOK: AtomicPtr<()> = AtomicPtr::new(std::ptr::null_mut());
 
-/// Tells heaplens how to ask the allocator inside the [`Tracker`](crate::Tracker) for its figures.
+/// Tells heaplens how to ask the allocator inside the `Tracker` for its figures.
 ///
 /// Over glibc's `malloc` its own figures are used instead. With another allocator and no figures,
 /// fragmentation and its own overhead show as unattributed. `read` is called for every snapshot and
