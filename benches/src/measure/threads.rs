@@ -9,7 +9,7 @@ use crate::statistics::median;
 
 pub const MEASURE: Measure = Measure {
     name: "threads",
-    programs: |_| vec![Program::CrowdUntracked, Program::CrowdTracked],
+    programs: |_| vec![Program::ThreadsUntracked, Program::ThreadsTracked],
     run,
 };
 
@@ -18,9 +18,9 @@ const COUNTS: [usize; 5] = [1, 10, 100, 1000, 10_000];
 const FEW: usize = 2;
 
 const RUNS: [(&str, Program, &str); 3] = [
-    ("System", Program::CrowdUntracked, "plain"),
-    ("heaplens", Program::CrowdTracked, "plain"),
-    ("heaplens in a scope", Program::CrowdTracked, "scoped"),
+    ("System", Program::ThreadsUntracked, "plain"),
+    ("heaplens", Program::ThreadsTracked, "plain"),
+    ("heaplens in a scope", Program::ThreadsTracked, "scoped"),
 ];
 
 fn run(

@@ -4,6 +4,7 @@ mod arenas;
 mod attributes;
 mod misuse;
 mod model;
+mod other_macros;
 mod pools;
 
 use heaplens::{Site, Snapshot};

@@ -14,14 +14,14 @@ use heaplens_tests::{Scratch, isolated};
 use crate::support::*;
 
 /// A process that knows nothing of heaplens, and runs until its input is closed.
-fn stranger() -> Child {
+fn untracked_process() -> Child {
     Command::new("cat").stdin(Stdio::piped()).spawn().unwrap()
 }
 
 #[test]
 fn watch_ends_cleanly_with_its_process_an_interrupt_or_its_time() {
     for ending in ["exit", "interrupt", "time"] {
-        let (folder, mut target) = (Scratch::create(), stranger());
+        let (folder, mut target) = (Scratch::create(), untracked_process());
         let (logs, id) = (path_in(&folder, "logs"), target.id().to_string());
         let mut command = heaplens(&["watch", &id, "-o", &logs, "--json", "--interval=100ms"]);
         command.args((ending == "time").then_some("--for=1s"));
@@ -49,7 +49,7 @@ fn watch_ends_cleanly_with_its_process_an_interrupt_or_its_time() {
 
 #[test]
 fn a_process_that_cannot_answer_is_named_and_left_alone() {
-    let (folder, mut target) = (Scratch::create(), stranger());
+    let (folder, mut target) = (Scratch::create(), untracked_process());
     let (output, id) = (path_in(&folder, "output"), target.id().to_string());
     // Above any limit on process ids.
     let nobody = "99999999";

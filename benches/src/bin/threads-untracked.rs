@@ -1,6 +1,6 @@
 //! Many threads on the system allocator.
 
-#[path = "../crowd/timed.rs"]
+#[path = "../threads/timed.rs"]
 mod timed;
 
 fn main() {

@@ -1,6 +1,6 @@
 //! Many threads under heaplens.
 
-#[path = "../crowd/timed.rs"]
+#[path = "../threads/timed.rs"]
 mod timed;
 
 #[global_allocator]
