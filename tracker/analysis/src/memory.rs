@@ -1,11 +1,14 @@
 //! Where the memory is, and how the address space changed.
 
 use std::collections::BTreeMap;
+use std::ops::AddAssign;
 use std::sync::Arc;
 
 use crate::model::address_map::{Region, RegionKind};
 use crate::model::counters::Counter::{self, *};
 use crate::model::counters::Counters;
+use crate::model::heap::HeapState;
+use crate::model::stacks::StackId;
 
 /// One of the places that memory can be in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -104,4 +107,42 @@ pub fn group_changes(before: &[Region], after: &[Region]) -> Vec<RegionGroup> {
         std::cmp::Reverse((resident, group.mapped.unsigned_abs()))
     });
     groups
+}
+
+/// Some large blocks, and how much of them is in memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+pub struct Residence {
+    pub blocks: u64,
+    pub bytes: u64,
+    pub resident_bytes: u64,
+}
+
+impl AddAssign for Residence {
+    fn add_assign(&mut self, other: Self) {
+        self.blocks += other.blocks;
+        self.bytes += other.bytes;
+        self.resident_bytes += other.resident_bytes;
+    }
+}
+
+/// The measured blocks of each site that has some. They are not scaled up if the heap is sampled.
+pub fn residence_by_site(heap: &HeapState) -> BTreeMap<StackId, Residence> {
+    let mut sites = BTreeMap::<_, Residence>::new();
+    for measured in heap
+        .process
+        .iter()
+        .flat_map(|process| &process.large_blocks)
+    {
+        let found = heap
+            .blocks
+            .binary_search_by_key(&measured.address, |block| block.address);
+        if let Ok(block) = found.map(|index| &heap.blocks[index]) {
+            *sites.entry(block.stack).or_default() += Residence {
+                blocks: 1,
+                bytes: block.size,
+                resident_bytes: measured.resident.min(block.size),
+            };
+        }
+    }
+    sites
 }

@@ -47,7 +47,7 @@ enum View {
     Instances,
     /// Types with what holds them and what they refer to
     Paths,
-    /// Where the process's memory is, its address map and its counters
+    /// Where the process's memory is, what is resident of each site, the address map and the counters
     Memory,
 }
 

@@ -177,3 +177,42 @@ fn long_work_shows_progress_on_a_terminal_and_nowhere_else() {
     let (_, log) = ended_with(0, run(&watch));
     assert!(!log.contains("Sampling") && !log.contains('\x1b'), "{log}");
 }
+
+#[inline(never)]
+fn reserved() -> Vec<u8> {
+    std::hint::black_box(Vec::with_capacity(1_000_000_000))
+}
+
+#[inline(never)]
+fn touched() -> Vec<u8> {
+    std::hint::black_box(vec![1; 20_000_000])
+}
+
+#[test]
+fn the_memory_view_tells_a_reserved_block_from_a_touched_one() {
+    let (folder, _blocks) = (Scratch::create(), [reserved(), touched()]);
+    let file = path_in(&folder, "large.heaplens");
+    heaplens::snapshot().save(&file).unwrap();
+    let snapshot = json(&printed(run(&["show", &file, "--view=memory", "--json"])));
+    let large_blocks = |function: &str| {
+        let mut sites = snapshot["sites"].as_array().unwrap().iter();
+        let name = format!("command_line::processes::{function}");
+        let site = sites
+            .find(|site| site["own_frame"]["function"] == *name)
+            .unwrap();
+        ["bytes", "resident_bytes"].map(|key| site["large_blocks"][key].as_u64().unwrap())
+    };
+    assert_eq!(large_blocks("touched"), [20_000_000; 2]);
+    // Its header may have made a huge page resident.
+    assert!(matches!(
+        large_blocks("reserved"),
+        [1_000_000_000, ..5_000_000]
+    ));
+    assert_has(
+        &printed(run(&["show", &file, "--view=memory"])),
+        &[
+            "of 1.00 GB in 1 block  command_line::processes::reserved",
+            "20.0 MB  of 20.0 MB in 1 block",
+        ],
+    );
+}

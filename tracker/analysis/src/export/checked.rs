@@ -62,8 +62,7 @@ impl SnapshotData {
 
     pub fn memory_text(&self, style: &Style) -> Result<String, OutOfMemory> {
         self.host().require_memory(|| self.bytes_to_describe())?;
-        let process = self.state().process.as_deref();
-        Ok(export::memory::text(None, process, style))
+        Ok(export::memory::snapshot(self, style))
     }
 
     pub fn folded(&self) -> Result<String, OutOfMemory> {
@@ -140,7 +139,7 @@ impl DiffData {
         self.host()
             .require_memory(|| self.both(SnapshotData::bytes_to_describe))?;
         let Pair { before, after } = self.snapshots().map(|side| side.state().process.as_deref());
-        Ok(export::memory::text(Some(before), after, style))
+        Ok(export::memory::diff(before, after, style))
     }
 
     pub fn folded(&self) -> Result<String, OutOfMemory> {

@@ -1,22 +1,40 @@
 //! Where the memory is, the address map and the counters, as text.
 
+use std::cmp::Reverse;
+
+use super::listing::Merger;
 use super::shortened;
 use super::style::{self, AMOUNT, HEADING, Style};
-use crate::figures::{count, signed, size};
-use crate::memory::{RegionGroup, group_changes, groups, parts};
+use super::table::Table;
+use super::wording::Figures;
+use crate::figures::{count, counted, signed, size};
+use crate::memory::{RegionGroup, Residence, group_changes, groups, parts, residence_by_site};
 use crate::model::address_map::Region;
 use crate::model::counters::{self, Counter, Counters, ProcessState, Unit};
+use crate::snapshot::SnapshotData;
 
 const MISSING: &str = "unknown";
 const NO_COUNTERS: &str =
     "there are no counters: leak tests leave them out of the snapshots that they take\n";
 const MAX_GROUPS: usize = 12;
+const MAX_SITES: usize = 10;
 
-/// Describes `after`, with the change from `before` if that is given. A state is `None` if its
-/// snapshot has no counters. A style with all frames lists every region.
-pub fn text(
+pub fn snapshot(snapshot: &SnapshotData, style: &Style) -> String {
+    let process = snapshot.state().process.as_deref();
+    text(None, process, site_lines(snapshot, style), style)
+}
+
+/// A state is `None` if its snapshot has no counters.
+pub fn diff(before: Option<&ProcessState>, after: Option<&ProcessState>, style: &Style) -> String {
+    text(Some(before), after, Vec::new(), style)
+}
+
+/// Describes `after`, with the change from `before` if that is given. A style with all frames lists
+/// every region.
+fn text(
     before: Option<Option<&ProcessState>>,
     after: Option<&ProcessState>,
+    site_lines: Vec<String>,
     style: &Style,
 ) -> String {
     let (Some(after), None | Some(Some(_))) = (after, before) else {
@@ -25,6 +43,7 @@ pub fn text(
     let before = before.flatten();
     let counters_before = before.map(|before| &before.counters);
     let mut lines = part_lines(counters_before, &after.counters, style);
+    lines.extend(site_lines);
     lines.extend(match before {
         Some(before) => group_lines(&group_changes(&before.regions, &after.regions), true, style),
         None if style.all_frames => region_lines(&after.regions),
@@ -90,6 +109,40 @@ fn part_lines(before: Option<&Counters>, after: &Counters, style: &Style) -> Vec
         lines.push(line);
     }
     lines
+}
+
+impl Figures for Residence {
+    fn figures(self) -> [String; 2] {
+        let whole = format!(
+            "of {} in {}",
+            size(self.bytes),
+            counted(self.blocks, "block")
+        );
+        [size(self.resident_bytes), whole]
+    }
+
+    fn phrase(self) -> String {
+        self.figures().join(" ")
+    }
+}
+
+fn site_lines(snapshot: &SnapshotData, style: &Style) -> Vec<String> {
+    let sites = residence_by_site(snapshot.state());
+    let table = snapshot.name(&sites.keys().copied().collect::<Vec<_>>());
+    let mut merger = Merger::<Residence>::new(style);
+    let numbered = merger.number(&table);
+    for (stack, residence) in sites {
+        *merger.row(&numbered, stack) += residence;
+    }
+    let mut rows = merger.rows;
+    rows.sort_by_key(|(_, site)| Reverse((site.bytes, site.resident_bytes)));
+    let table = Table::new(
+        "resident part of large blocks, by site",
+        "site",
+        MAX_SITES,
+        style,
+    );
+    table.lines(&rows, |(_, site)| *site, |(listing, _)| listing.lines())
 }
 
 fn group_lines(groups: &[RegionGroup], is_change: bool, style: &Style) -> Vec<String> {

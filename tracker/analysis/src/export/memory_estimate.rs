@@ -122,7 +122,9 @@ impl ExportSize {
 
 /// For the address map and the counters, as text or as JSON.
 pub fn to_describe(process: Option<&ProcessState>) -> u64 {
-    process.map_or(0, |process| process.regions.len() as u64 * 2000)
+    process.map_or(0, |process| {
+        (process.regions.len() + process.large_blocks.len()) as u64 * 2000
+    })
 }
 
 /// For this many types, threads or findings in JSON.

@@ -60,3 +60,15 @@ impl Region {
         str::from_utf8(&self.permissions).unwrap_or("????")
     }
 }
+
+/// How much of one block is in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ResidentBlock {
+    pub address: u64,
+    pub resident: u64,
+}
+
+impl ResidentBlock {
+    /// Each block costs a system call, and a smaller one has few pages to itself.
+    pub const MIN_BYTES: u64 = 128 << 10;
+}

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::address_map::Region;
+use super::address_map::{Region, ResidentBlock};
 
 /// What a counter's number stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -264,4 +264,6 @@ pub struct ProcessState {
     pub others: Vec<OtherProcess>,
     /// Ascending by address; empty where the system gives no map.
     pub regions: Vec<Region>,
+    /// Ascending by address: the blocks of [`ResidentBlock::MIN_BYTES`] or more, on Linux.
+    pub large_blocks: Vec<ResidentBlock>,
 }

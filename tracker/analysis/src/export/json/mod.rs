@@ -18,6 +18,7 @@ use self::site::Site;
 use self::summary::Summary;
 use crate::diff::Relation;
 use crate::generations::{Generation, Thresholds};
+use crate::memory::{Residence, residence_by_site};
 use crate::model::json;
 use crate::snapshot::{DiffData, SiteList, SnapshotData};
 use crate::types::TypeUsage;
@@ -57,6 +58,7 @@ pub fn snapshot(snapshot: &SnapshotData) -> String {
         }
     });
     let emptied = all_sites.iter().filter(|site| site.live.blocks == 0);
+    let residence = residence_by_site(heap);
     let sites = snapshot.tally().sites.iter().chain(emptied).map(|site| {
         let allocated = ever_allocated(&heap.stacks, site.stack);
         let figures = SiteTotals {
@@ -64,6 +66,7 @@ pub fn snapshot(snapshot: &SnapshotData) -> String {
             allocations: allocated.blocks,
             live: site.live.into(),
             heap: heaps.title_of(site.stack),
+            large_blocks: residence.get(&site.stack).copied(),
         };
         Site::new(figures, table, 0, site.stack)
     });
@@ -228,6 +231,8 @@ struct SiteTotals<'a> {
     #[serde(flatten)]
     live: Amount,
     heap: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    large_blocks: Option<Residence>,
 }
 
 #[derive(Serialize)]

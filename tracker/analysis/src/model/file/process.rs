@@ -4,7 +4,7 @@ use super::error::{FileError, require};
 use super::read::{Tables, reserve};
 use super::write::Writer;
 use super::{limits, schema};
-use crate::model::address_map::{Region, RegionKind};
+use crate::model::address_map::{Region, RegionKind, ResidentBlock};
 use crate::model::counters::{self, Counters, OtherProcess, ProcessState};
 
 impl Writer {
@@ -37,6 +37,10 @@ impl Writer {
                 resident: region.resident,
             };
             self.push(row, |chunk| &mut chunk.regions)?;
+        }
+        for &ResidentBlock { address, resident } in &process.large_blocks {
+            let row = schema::ResidentBlock { address, resident };
+            self.push(row, |chunk| &mut chunk.resident_blocks)?;
         }
         self.flush()
     }
@@ -84,6 +88,13 @@ impl Tables {
                 name,
                 resident: row.resident,
             });
+        }
+        for &schema::ResidentBlock { address, resident } in &chunk.resident_blocks {
+            let blocks = &mut self.process.get_or_insert_default().large_blocks;
+            let follows = blocks.last().is_none_or(|last| last.address < address);
+            require(follows, "resident blocks are out of order")?;
+            reserve(blocks, 1, limits::BLOCKS)?;
+            blocks.push(ResidentBlock { address, resident });
         }
         Ok(())
     }

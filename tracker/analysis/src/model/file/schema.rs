@@ -65,6 +65,8 @@ messages! {
         processes: Vec<Process> = 30,
         /// Ascending by address.
         regions: Vec<Region> = 31,
+        /// Ascending by address.
+        resident_blocks: Vec<ResidentBlock> = 40,
     }
 
     pub struct Summary {
@@ -237,6 +239,11 @@ messages! {
         /// Reference to a string.
         name: u32 = 5,
         resident: Option<u64> = 6,
+    }
+
+    pub struct ResidentBlock {
+        address: u64 = 1,
+        resident: u64 = 2,
     }
 
     /// All but the kind are references to strings.

@@ -1,6 +1,7 @@
 //! Where the address map cannot be read.
 
-use heaplens_analysis::model::address_map::Region;
+use heaplens_analysis::model::address_map::{Region, ResidentBlock};
+use heaplens_analysis::model::heap::Block;
 
 use super::{HeapTotals, ObservedProcess};
 
@@ -16,4 +17,8 @@ impl AddressMap {
     pub fn regions(self, _: Option<&HeapTotals>) -> Vec<Region> {
         Vec::new()
     }
+}
+
+pub(super) fn large_blocks(_: &[Block], _: &[Region]) -> Vec<ResidentBlock> {
+    Vec::new()
 }

@@ -9,7 +9,8 @@ use std::fs::File;
 use std::ops::Range;
 use std::sync::Arc;
 
-use heaplens_analysis::model::address_map::{Region, RegionKind};
+use heaplens_analysis::model::address_map::{Region, RegionKind, ResidentBlock};
+use heaplens_analysis::model::heap::Block;
 use heaplens_recorder::record;
 
 use super::{HeapTotals, ObservedProcess};
@@ -73,6 +74,38 @@ impl AddressMap {
         }
         pieces
     }
+}
+
+/// Measures the large ones among `blocks`, but for those that have been unmapped since.
+pub(super) fn large_blocks(mut blocks: &[Block], regions: &[Region]) -> Vec<ResidentBlock> {
+    let mut measured = Vec::new();
+    // This loop runs unoptimised over every block, so it makes no call for most.
+    while let [block, later @ ..] = blocks {
+        if block.size >= ResidentBlock::MIN_BYTES {
+            measured.extend(measure(block, regions));
+        }
+        blocks = later;
+    }
+    measured.dedup_by_key(|block| block.address);
+    measured
+}
+
+fn measure(block: &Block, regions: &[Region]) -> Option<ResidentBlock> {
+    let page = units::page_bytes();
+    let pages = block.address / page * page..block.end().next_multiple_of(page);
+    // `mincore` counts a page that was only read, which takes no memory. A region's figure does not.
+    let first = regions.partition_point(|region| region.end <= pages.start);
+    let around = regions[first..]
+        .iter()
+        .take_while(|region| region.start < pages.end);
+    let most = around
+        .map(|region| region.resident)
+        .reduce(|sum, next| Some(sum? + next?));
+    let most = most.flatten().unwrap_or(u64::MAX).min(block.size);
+    Some(ResidentBlock {
+        address: block.address,
+        resident: units::resident_bytes(pages)?.min(most),
+    })
 }
 
 /// The recorder's tables, and the files that are mapped for their debug info.
