@@ -14,8 +14,8 @@ pub use crate::config::size::parse as parse_size;
 pub use crate::config::text_file::read as read_text;
 pub use crate::config::values::{check_period, duration as parse_duration};
 pub use crate::config::variables::{
-    HEAPLENS_DIR, HEAPLENS_JOURNAL, HEAPLENS_SNAPSHOT_AT_PEAK, HEAPLENS_SNAPSHOT_TREND,
-    HEAPLENS_TOKEN,
+    HEAPLENS_BLOCK_LOG, HEAPLENS_DIR, HEAPLENS_JOURNAL, HEAPLENS_SNAPSHOT_AT_PEAK,
+    HEAPLENS_SNAPSHOT_TREND, HEAPLENS_TOKEN,
 };
 pub use crate::leak_test::{Returned, Test, Value};
 pub use crate::monitor::folder::{DEFAULT_MAX_DISK, Folder};

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod block_log;
 pub mod own_code;
 pub mod sampling;
 pub mod toolchain;

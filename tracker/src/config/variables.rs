@@ -57,6 +57,7 @@ variables! {
     HEAPLENS_SUPPRESSIONS: PathBuf = Text(path);
     HEAPLENS_UPDATE_BASELINES: bool = Checked(switch);
     HEAPLENS_JOURNAL: PathBuf = Text(path);
+    HEAPLENS_BLOCK_LOG: PathBuf = Text(path);
 }
 
 pub struct Variable<T> {

@@ -9,7 +9,7 @@ use std::hint::black_box;
 use heaplens_recorder::record;
 
 pub(crate) use self::debugger::take_snapshot;
-use crate::config::variables::PREFIX;
+use crate::config::variables::{HEAPLENS_BLOCK_LOG, PREFIX};
 use crate::evidence::journal::{self, Entry};
 use crate::monitor;
 
@@ -52,8 +52,15 @@ extern "C" fn before_main() {
         let tracker = record::is_installed();
         record::own_memory(|| journal::append(Entry::Started { tracker }));
         if tracker {
+            record::own_memory(start_block_log);
             record::own_memory(monitor::start_from_environment);
         }
+    }
+}
+
+fn start_block_log() {
+    if let Ok(Some(path)) = HEAPLENS_BLOCK_LOG.get() {
+        record::block_log::start(path);
     }
 }
 

@@ -29,6 +29,8 @@
 
 pub mod alarm;
 mod all_locks;
+#[cfg_attr(not(target_os = "linux"), path = "no_block_log.rs")]
+pub mod block_log;
 mod flags;
 mod fork;
 mod heaps;

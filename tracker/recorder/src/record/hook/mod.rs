@@ -7,6 +7,8 @@ pub(super) mod fast_path;
 
 use std::sync::atomic::Ordering;
 
+use heaplens_common::block_log::MIN_BYTES as MIN_LOGGED_BYTES;
+
 use crate::record::flags::{FLAGS, IS_PAUSED, IS_SAMPLING, IS_SPARSE, has_flag};
 use crate::record::intrinsics::{compiler_barrier, deref, deref_mut, load_acquire};
 use crate::record::live::{CachedPlace, Move, OWN, Place, Record, Shard, UNLISTED};
@@ -20,7 +22,7 @@ use crate::record::scopes::scoped_owner;
 use crate::record::sites::Site;
 use crate::record::status::STATUS;
 pub(super) use crate::record::unwind::{allocated, allocated_fast};
-use crate::record::{alarm, reallocs};
+use crate::record::{alarm, block_log, reallocs};
 
 /// Records `block`, which is null if the allocator failed, and returns it. Reached through
 /// [`allocated`], which adds its caller's registers, and from [`fast_path`].
@@ -177,6 +179,9 @@ pub(super) unsafe fn store(
         }
         place.shard.lock.release();
     }
+    if record.size >= MIN_LOGGED_BYTES {
+        block_log::allocated(place.address, record.size, record.stack);
+    }
 }
 
 /// Ends the move and returns with `new` locked, so that no snapshot comes before the insertion.
@@ -309,8 +314,9 @@ unsafe fn take<const IS_RUST: bool>(address: usize, moving: Option<&Move>) -> bo
         deref_mut(local).mode = Mode::Busy;
         compiler_barrier();
         place.shard.lock.acquire();
-        let mut is_moving = false;
+        let (mut is_moving, mut size) = (false, 0);
         if let Some(record) = place.remove() {
+            size = record.size;
             record.count_free();
             if record.is_listed() {
                 deref_mut(local).unreported -= record.size as isize
@@ -326,6 +332,9 @@ unsafe fn take<const IS_RUST: bool>(address: usize, moving: Option<&Move>) -> bo
             }
         }
         place.shard.lock.release();
+        if size >= MIN_LOGGED_BYTES {
+            block_log::freed(address);
+        }
         // A thread without a workspace will not report when it exits.
         if deref(local).unreported < const { -BATCH } || deref(local).workspace as usize == 0 {
             live_bytes::report(local);

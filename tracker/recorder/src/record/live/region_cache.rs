@@ -51,7 +51,7 @@ pub(super) unsafe fn try_insert(
 
 /// Like `Place`, for a block of the global allocator, but it looks only in the cache.
 pub(in crate::record) struct CachedPlace {
-    address: usize,
+    pub address: usize,
     /// Address of the slot, or 0 if the region is not cached.
     slot: usize,
     pub shard: &'static Shard,
