@@ -10,6 +10,7 @@ use heaplens_analysis::model::timeline::{SnapshotEvent, Timeline};
 use heaplens_analysis::snapshot::SnapshotData;
 
 use crate::diagnosis::diagnose;
+use crate::fault_profile::{self, FaultProfile};
 use crate::files::{self, is_snapshot, is_timeline, load_timeline};
 use crate::output::{self, shown};
 use crate::progress::Progress;
@@ -24,6 +25,7 @@ pub struct Inputs {
     /// Oldest first.
     pub timelines: Vec<Timeline>,
     pub failures: Vec<Failure>,
+    pub faults: Vec<FaultProfile>,
 }
 
 pub struct Loaded {
@@ -75,6 +77,8 @@ impl Inputs {
     fn add(&mut self, path: PathBuf) -> Result<()> {
         if path.ends_with(FAILURE_FILE) {
             self.failures.push(Failure::load(&path)?);
+        } else if path.ends_with(fault_profile::FILE) {
+            self.faults.push(FaultProfile::load(&path)?);
         } else if is_timeline(&path) {
             self.timelines.push(load_timeline(&path)?);
         } else {
@@ -165,7 +169,11 @@ fn files_below(folder: &Path) -> Result<Vec<PathBuf>> {
             let path = entry.path();
             if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
                 folders.push(path);
-            } else if path.ends_with(FAILURE_FILE) || is_snapshot(&path) || is_timeline(&path) {
+            } else if path.ends_with(FAILURE_FILE)
+                || path.ends_with(fault_profile::FILE)
+                || is_snapshot(&path)
+                || is_timeline(&path)
+            {
                 files.push(path);
             }
         }

@@ -2,13 +2,14 @@
 //!
 //! It is a library only so that heaplens's own tests can call it, and promises no compatibility.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod cargo;
 mod commands;
 pub mod diagnosis;
 pub mod download;
 mod exit;
+pub mod fault_profile;
 pub mod files;
 mod inputs;
 mod interrupts;
@@ -20,6 +21,14 @@ pub mod request;
 mod summary;
 pub mod views;
 pub mod watch;
+#[cfg_attr(
+    not(all(
+        target_os = "linux",
+        any(target_arch = "x86_64", target_arch = "aarch64")
+    )),
+    path = "no_working_set.rs"
+)]
+mod working_set;
 
 use std::process::ExitCode;
 

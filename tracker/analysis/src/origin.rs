@@ -30,8 +30,21 @@ pub enum Origin {
     User,
 }
 
+impl Origin {
+    /// Its name in JSON.
+    pub fn key(self) -> &'static str {
+        match self {
+            Self::Gap => "gap",
+            Self::Runtime => "runtime",
+            Self::Container | Self::Std => "std",
+            Self::Library => "library",
+            Self::User => "user",
+        }
+    }
+}
+
 /// What `track_native!` defines.
-const MALLOC_FAMILY: &[&str] = &[
+pub const MALLOC_FAMILY: &[&str] = &[
     "malloc",
     "calloc",
     "realloc",

@@ -8,6 +8,7 @@ import { adjust, choice, go, href, parameter } from "./model/route";
 import { Toolbar, toggleJustMyCode } from "./Toolbar";
 import { NoSnapshots, Note } from "./ui/parts";
 import { AddressSpace } from "./views/AddressSpace";
+import { PageFaults } from "./views/Faults";
 import { Generations } from "./views/Generations";
 import { Heaps } from "./views/Heaps";
 import { Overview, Snapshots } from "./views/Overview";
@@ -26,7 +27,7 @@ function withSnapshot(View: (props: { lens: Lens }) => ComponentChildren) {
     );
 }
 
-const VIEWS = [
+const HEAP_VIEWS = [
   { id: "overview", title: "Overview", searches: "suspects", View: Overview },
   { id: "snapshots", title: "Snapshots", searches: "labels", View: withSnapshot(Snapshots) },
   { id: "types", title: "Types", searches: "types", View: withSnapshot(Types) },
@@ -37,8 +38,12 @@ const VIEWS = [
   { id: "address-space", title: "Address space", searches: "regions", View: withSnapshot(AddressSpace) },
 ];
 
+const FAULTS = { id: "faults", title: "Page faults", searches: "functions and files", View: PageFaults };
+const hasHeap = report.snapshots.length + report.runs.length + report.failures.length > 0;
+const VIEWS = report.faults.length === 0 ? HEAP_VIEWS : hasHeap ? [...HEAP_VIEWS, FAULTS] : [FAULTS];
+
 const KEYS = [
-  ["1 – 8", "Go to a view"],
+  [`1 – ${VIEWS.length}`, "Go to a view"],
   ["[  ]", "Previous and next snapshot"],
   ["/", "Search"],
   ["m", "Just my code"],
@@ -108,7 +113,8 @@ function IconButton(props: { label: string; title?: string; onClick: () => void;
 }
 
 export function App() {
-  const [view, lens] = [choice("view", VIEWS), currentLens()];
+  const view = choice("view", VIEWS);
+  const lens = view === FAULTS ? undefined : currentLens();
   return (
     <>
       <header class="top">

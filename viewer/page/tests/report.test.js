@@ -4,5 +4,6 @@ import "./suites/walk.js";
 import "./suites/graphs.js";
 import "./suites/process.js";
 import "./suites/heaps.js";
+import "./suites/faults.js";
 import "./suites/everywhere.js";
 import "./suites/inputs.js";

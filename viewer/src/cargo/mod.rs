@@ -20,13 +20,13 @@ pub use self::build::{Program, build_program};
 pub use self::partition::set_own_options_apart;
 pub use self::project::Project;
 
-const CANNOT_RUN: &str = "cannot run cargo";
+pub const CANNOT_RUN: &str = "cannot run cargo";
 
 /// The `test` profile, and any other that is not optimised, inherits these. An incremental build
 /// has too many codegen units to optimise well.
 const OPTIMISED: [&str; 2] = ["opt-level=3", "incremental=false"];
 
-fn cargo(subcommand: &str) -> Command {
+pub fn cargo(subcommand: &str) -> Command {
     let mut cargo = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     cargo.arg(subcommand);
     match ColorChoice::global() {

@@ -9,7 +9,10 @@ use super::options::{self, Declared, Takes};
 /// Reorders a subcommand's words as `OURS -- CARGO'S -- REST`, because clap cannot skip unknown
 /// options. Each option becomes one word, under its long name: `-rp a` is `--release --package=a`.
 pub fn set_own_options_apart(words: Vec<OsString>, own: &clap::Command) -> Vec<OsString> {
-    let subcommand = own.get_name();
+    let subcommand = match own.get_name() {
+        "faults" | "order" => "run",
+        same => same,
+    };
     let (ours, cargos) = (options::of_ours(own), options::of_cargo(subcommand));
     sort(words, &ours, &cargos, subcommand == "run")
 }

@@ -3,8 +3,11 @@
 mod diagnose;
 mod diff;
 mod export;
+mod faults;
 mod heap;
+mod launch;
 mod listing;
+mod order;
 mod report;
 mod run;
 mod show;
@@ -57,6 +60,10 @@ pub enum Command {
     Diagnose(diagnose::Diagnose),
     Snapshot(snapshot::Snapshot),
     Symbolize(symbolize::Symbolize),
+    Faults(faults::Faults),
+    Order(order::Order),
+    #[command(hide = true)]
+    Launch(launch::Launch),
 }
 
 impl Command {
@@ -72,6 +79,9 @@ impl Command {
             Self::Diagnose(command) => command.run(),
             Self::Snapshot(command) => command.run(),
             Self::Symbolize(command) => command.run(),
+            Self::Faults(command) => command.run(),
+            Self::Order(command) => command.run(),
+            Self::Launch(command) => command.run(),
         }
     }
 }
@@ -97,7 +107,9 @@ fn with_cargo_options_apart(mut words: Vec<OsString>) -> Vec<OsString> {
     all.build();
     let mut numbered = words.iter().enumerate().skip(1);
     let found = numbered.find_map(|(at, word)| Some((at, all.find_subcommand(word)?)));
-    if let Some((at, own)) = found.filter(|(_, own)| matches!(own.get_name(), "run" | "test")) {
+    if let Some((at, own)) =
+        found.filter(|(_, own)| matches!(own.get_name(), "run" | "test" | "faults" | "order"))
+    {
         let own_first = set_own_options_apart(words.split_off(at + 1), own);
         words.extend(own_first);
     }

@@ -26,10 +26,12 @@ use serde::Serialize;
 
 use self::heaps::SharedData;
 use self::order::Ordered;
+use self::packed::Packed;
 use self::process::CounterData;
 use self::runs::{DiagnosisData, RunData};
 use self::snapshots::{Builder, ReportSnapshot};
 use crate::diagnosis::verdict::Diagnosis;
+use crate::fault_profile::FaultProfile;
 use crate::inputs::Inputs;
 use crate::output::shown;
 use crate::progress::Progress;
@@ -63,6 +65,7 @@ struct ReportData {
     counters: Vec<CounterData>,
     runs: Vec<RunData>,
     snapshots: Vec<ReportSnapshot>,
+    faults: Vec<Packed<FaultProfile>>,
     #[serde(flatten)]
     shared: SharedData,
 }
@@ -104,6 +107,7 @@ pub fn html(inputs: &Inputs, diagnoses: &[Diagnosis], options: &Options) -> Stri
             counters: process::counters(),
             runs: runs::all(&inputs.timelines, &snapshots),
             snapshots,
+            faults: inputs.faults.iter().map(Packed::of).collect(),
             shared,
         };
         // Without a `<`, no text can end the script element or start a comment in it.
@@ -121,6 +125,10 @@ fn title(inputs: &Inputs, snapshots: &[ReportSnapshot]) -> String {
         .iter()
         .map(|timeline| &timeline.run.program);
     let of_snapshots = snapshots.iter().flat_map(|snapshot| &snapshot.program);
-    let only = of_runs.chain(of_snapshots).all_equal_value();
+    let of_faults = inputs.faults.iter().map(|profile| &profile.program);
+    let only = of_runs
+        .chain(of_snapshots)
+        .chain(of_faults)
+        .all_equal_value();
     only.map_or("Memory report", String::as_str).to_owned()
 }

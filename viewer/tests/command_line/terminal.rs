@@ -7,7 +7,9 @@ use crate::support::*;
 #[test]
 fn every_subcommand_has_help_with_examples_and_json() {
     let help = printed(run(&["--help"]));
-    for name in "run test show diff report export watch diagnose snapshot symbolize".split(' ') {
+    for name in
+        "run test show diff report export watch diagnose snapshot symbolize faults order".split(' ')
+    {
         assert_has(&help, &[&format!("\n  {name} "), "Exit codes"]);
         let example = format!("Examples:\n  cargo heaplens {name}");
         let help = printed(run(&["heaplens", name, "--help"]));
@@ -98,5 +100,13 @@ fn a_closed_pipe_is_no_error_and_hides_no_verdict() {
         drop(reader);
         let output = heaplens(arguments).stdout(writer).output().unwrap();
         assert_eq!(ended_with(code, output).1, "");
+    }
+}
+
+#[test]
+#[cfg(not(target_os = "linux"))]
+fn faults_and_order_refuse_other_systems() {
+    for name in ["faults", "order"] {
+        assert_has(&complaint(run(&[name])), &["works only on Linux"]);
     }
 }

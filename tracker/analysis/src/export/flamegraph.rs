@@ -14,6 +14,7 @@ use crate::frames::FrameTable;
 use crate::graph::holders::{TOP, UNREACHABLE};
 use crate::graph::suspects::WeightedHolders;
 use crate::model::heap::Gaps;
+use crate::model::stacks::StackId;
 use crate::snapshot::{DiffData, SiteList, SnapshotData};
 use crate::usage::Tally;
 
@@ -107,6 +108,26 @@ pub fn allocated(table: &FrameTable, tally: &Tally) -> io::Result<Vec<u8>> {
     Flamegraph::of(table, tally).draw(title, legend, "No stack passes through the test's body.")
 }
 
+/// Each stack is as wide as its page faults.
+pub fn faults(table: &FrameTable, stacks: &[(StackId, u64)], title: String) -> io::Result<Vec<u8>> {
+    let mut graph = Flamegraph {
+        unit: Some("faults"),
+        ..Flamegraph::default()
+    };
+    let boxes = graph.boxes(table, Tone::Live);
+    for &(stack, faults) in stacks {
+        graph.add(boxes.path(stack), faults);
+    }
+    let advice = table.advice.as_deref();
+    let legend = subtitle(
+        "width is page faults",
+        "all threads",
+        Gaps::default(),
+        advice,
+    );
+    graph.draw(title, legend, "No fault was sampled.")
+}
+
 fn subtitle(width: &str, coverage: &str, gaps: Gaps, advice: Option<&str>) -> String {
     let mut text = format!("{width}; your code is darker; covers {coverage}");
     if gaps != Gaps::default() {
@@ -158,6 +179,8 @@ struct Flamegraph {
     numbers: HashMap<String, u32>,
     palette: PaletteMap,
     stacks: HashMap<Vec<u32>, u64>,
+    /// What the widths count, if not bytes.
+    unit: Option<&'static str>,
 }
 
 impl Flamegraph {
@@ -206,7 +229,7 @@ impl Flamegraph {
         let mut options = Options::default();
         options.title = title;
         options.subtitle = Some(subtitle);
-        options.count_name = "bytes".to_owned();
+        options.count_name = self.unit.unwrap_or("bytes").to_owned();
         options.bgcolors = Some(BackgroundColor::Flat(BACKGROUND));
         options.text_truncate_direction = TextTruncateDirection::Right;
         // inferno's default lets long names run past their box in common monospace fonts.

@@ -73,7 +73,7 @@ impl<'a> Listing<'a> {
     }
 
     /// The headline, and then the details.
-    pub(super) fn lines(&self) -> Vec<String> {
+    pub fn lines(&self) -> Vec<String> {
         [vec![self.headline()], self.details()].concat()
     }
 
@@ -142,7 +142,7 @@ pub(super) fn merged<'a>(
 }
 
 /// Collects a value for each distinct listing, in the order of first appearance.
-pub(super) struct Merger<'a, T> {
+pub struct Merger<'a, T> {
     style: &'a Style,
     numbers: HashMap<FrameKey<'a>, u32>,
     row_of: HashMap<Vec<u32>, usize>,
@@ -150,7 +150,7 @@ pub(super) struct Merger<'a, T> {
 }
 
 /// A table whose frames a `Merger` has numbered, so that those that read the same are equal.
-pub(super) struct Numbered<'a> {
+pub struct Numbered<'a> {
     table: &'a FrameTable,
     with_place: Vec<u32>,
     by_label: Vec<u32>,

@@ -28,6 +28,6 @@ mod typing;
 
 pub use cache::is_in_use;
 #[cfg(target_os = "linux")]
-pub use offline::{SymbolizeError, symbolize};
+pub use offline::{SymbolizeError, names_from_files, symbolize};
 pub use resolve::names;
 pub use typing::*;

@@ -3,12 +3,12 @@
 use std::path::Path;
 
 use heaplens_analysis::model::file::Stored;
-use heaplens_analysis::model::names::SourceFrame;
-use heaplens_analysis::model::stacks::{Location, Module};
+use heaplens_analysis::model::names::{Names, SourceFrame};
+use heaplens_analysis::model::stacks::{Location, Module, StackId, Stacks};
 
 use super::binary::{Binary, Elf, MAX_SECTION_LEN};
 use super::frames::without_tracker;
-use super::resolve::what_is_missing;
+use super::resolve::{addresses_by_module, what_is_missing};
 
 /// Why a debug file is of no use.
 #[derive(Debug, thiserror::Error)]
@@ -58,6 +58,38 @@ pub fn symbolize(stored: &mut Stored, path: &Path) -> Result<usize, SymbolizeErr
         }
     }
     (named > 0).then_some(named).ok_or(SymbolizeError::Stripped)
+}
+
+/// Names the `wanted` stacks of another process from its modules' files, with the tracker's frames
+/// left in. What is read is never freed, so this is for the command line.
+pub fn names_from_files(stacks: &Stacks, wanted: &[StackId]) -> Names {
+    let mut names = Names::default();
+    for (index, addresses) in addresses_by_module(stacks, wanted) {
+        let Some(module) = index.map(|index| &stacks.modules[index as usize]) else {
+            continue;
+        };
+        let Some(elf) = Elf::open(&module.path).filter(|elf| elf.build_id == module.build_id)
+        else {
+            continue;
+        };
+        let binary = Binary::read(&elf, &module.path, module.is_executable, None);
+        let lists = binary.frames(module.bias, &addresses);
+        if module.is_executable {
+            let unnamed = SourceFrame::default();
+            let frames = lists.iter().map(|list| list.first().unwrap_or(&unnamed));
+            let missing = what_is_missing(frames.chain(lists.iter().flatten()));
+            names.advice = missing.map(|general| binary.problem().unwrap_or(general).to_string());
+        }
+        let named = std::iter::zip(addresses, lists).filter(|(_, list)| !list.is_empty());
+        let location = |address| Location::Code {
+            module: index,
+            address,
+        };
+        names
+            .frames
+            .extend(named.map(|(address, list)| (location(address), list.into())));
+    }
+    names
 }
 
 fn name_frames(stored: &mut Stored, index: u32, module: &Module, binary: &Binary) -> usize {

@@ -57,7 +57,10 @@ pub fn names(stacks: &Stacks, wanted: &[StackId]) -> Names {
 }
 
 /// The distinct return addresses of the `wanted` stacks, ascending within each module.
-fn addresses_by_module(stacks: &Stacks, wanted: &[StackId]) -> BTreeMap<Option<u32>, Vec<u64>> {
+pub(super) fn addresses_by_module(
+    stacks: &Stacks,
+    wanted: &[StackId],
+) -> BTreeMap<Option<u32>, Vec<u64>> {
     let mut by_module = BTreeMap::<_, Vec<_>>::new();
     let mut seen = vec![false; stacks.nodes.len()];
     for mut stack in wanted.iter().copied() {

@@ -2,6 +2,8 @@
 //! plain dev build of heaplens with the other tests that make projects.
 
 mod answer;
+mod faults;
+mod order;
 mod run;
 mod symbolize;
 mod test;
@@ -60,7 +62,7 @@ impl Project {
         let mut words: Vec<_> = line.split(' ').collect();
         if let Some(at) = words
             .iter()
-            .position(|word| matches!(*word, "run" | "test"))
+            .position(|word| matches!(*word, "run" | "test" | "faults"))
         {
             words.splice(at + 1..at + 1, PLAIN_BUILD);
         }

@@ -48,13 +48,7 @@ impl<'a> From<&'a NamedFrame> for Frame<'a> {
             line: frame.source.line,
             module: frame.module.as_deref(),
             offset: (frame.origin != Origin::Gap).then(|| format!("{:#x}", frame.offset)),
-            origin: match frame.origin {
-                Origin::Gap => "gap",
-                Origin::Runtime => "runtime",
-                Origin::Container | Origin::Std => "std",
-                Origin::Library => "library",
-                Origin::User => "user",
-            },
+            origin: frame.origin.key(),
         }
     }
 }

@@ -1,0 +1,85 @@
+// The page faults of a run, as call trees.
+
+import { unpack } from "../data/packed";
+import { report } from "../data/report";
+import type { FaultFrame, FaultProfile, FaultSite, FaultTarget, Faults } from "../data/schema";
+import { entry, once, recent, sum } from "./memo";
+
+export const profiles = once(() => report.faults.map(unpack));
+
+export const both = ({ minor, major }: Faults) => minor + major;
+
+export interface FaultCall extends Faults {
+  /** Unique among its siblings. */
+  key: number;
+  /** None at the top, and for an empty stack. */
+  frame: FaultFrame | undefined;
+  children: () => FaultCall[];
+}
+
+interface Path {
+  faults: Faults;
+  frames: FaultFrame[];
+}
+
+export const placeOf = ({ file, line }: FaultFrame) => (file ?? "") + (line === null ? "" : `:${line}`);
+
+/** Innermost first. A stack with no frame of the user's keeps those that come closest. */
+function framesOf(profile: FaultProfile, site: FaultSite, justMyCode: boolean): FaultFrame[] {
+  const all = site.stack.map((index) => profile.frames[index]);
+  return justMyCode ? all.filter((frame) => frame.origin === site.own_frame?.origin) : all;
+}
+
+function call(key: number, paths: Path[], depth: number, nameOf: (frame: FaultFrame) => string): FaultCall {
+  const children = once(() => {
+    const groups = new Map<string, Path[]>();
+    for (const path of paths) {
+      if (depth < path.frames.length) entry(groups, nameOf(path.frames[depth]), () => []).push(path);
+    }
+    const calls = [...groups.values()].map((group, at) => call(at, group, depth + 1, nameOf));
+    return calls.sort((one, other) => both(other) - both(one));
+  });
+  return {
+    key,
+    frame: depth === 0 ? undefined : paths[0].frames[depth - 1],
+    minor: sum(paths, (path) => path.faults.minor),
+    major: sum(paths, (path) => path.faults.major),
+    children,
+  };
+}
+
+const matches = (frame: FaultFrame, search: string) =>
+  `${frame.function} ${placeOf(frame)}`.toLowerCase().includes(search);
+
+function pathsOf(profile: FaultProfile, justMyCode: boolean, search: string): Path[] {
+  const all = profile.stacks.map((stack) => ({ faults: stack, frames: framesOf(profile, stack, justMyCode) }));
+  return all.filter(({ frames }) => search === "" || frames.some((frame) => matches(frame, search)));
+}
+
+const byLine = (frame: FaultFrame) => `${frame.function} ${placeOf(frame)}`;
+
+/** From where threads start. Calls of one function are one node. */
+export const faultsTopDown = recent((profile: FaultProfile, justMyCode: boolean, search: string) => {
+  const paths = pathsOf(profile, justMyCode, search);
+  for (const path of paths) path.frames.reverse();
+  return call(0, paths, 0, (frame) => frame.function);
+});
+
+/** From the lines that fault to their callers. */
+export const faultsBottomUp = recent((profile: FaultProfile, justMyCode: boolean, search: string) =>
+  call(0, pathsOf(profile, justMyCode, search), 0, byLine).children(),
+);
+
+export interface TargetRow extends FaultCall {
+  /** None for the callers of a site, which are the rows below it. */
+  target?: FaultTarget;
+}
+
+export const targetRows = recent((profile: FaultProfile, justMyCode: boolean, search: string): TargetRow[] =>
+  profile.targets.flatMap((target, key) => {
+    const frames = target.site ? framesOf(profile, target.site, justMyCode) : [];
+    const name = `${target.kind} ${target.name ?? ""}`.toLowerCase();
+    if (!name.includes(search) && !frames.some((frame) => matches(frame, search))) return [];
+    return { ...call(key, [{ faults: target, frames }], Math.min(1, frames.length), byLine), target };
+  }),
+);

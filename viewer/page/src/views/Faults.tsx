@@ -1,0 +1,151 @@
+// Page faults: a flamegraph, and the lists by call and by what was touched.
+
+import type { FaultFrame, TargetKind } from "../data/schema";
+import {
+  type FaultCall,
+  type TargetRow,
+  both,
+  faultsBottomUp,
+  faultsTopDown,
+  placeOf,
+  profiles,
+  targetRows,
+} from "../model/faults";
+import { count, counted, percent } from "../model/format";
+import { searchText } from "../model/lens";
+import { choice, parameter } from "../model/route";
+import { figureColumn } from "../ui/figures";
+import { Grid } from "../ui/Grid";
+import { Icicle, type Shape } from "../ui/Icicle";
+import { Choices, Code, Missing, Note, hueOf } from "../ui/parts";
+import type { Column } from "../ui/sorting";
+
+const FORMS = [
+  { id: "flamegraph", title: "Flamegraph" },
+  { id: "calls", title: "By call" },
+  { id: "targets", title: "By what was touched" },
+];
+
+const CODE = [
+  { id: "own", title: "Just my code" },
+  { id: "all", title: "All frames" },
+];
+
+const KINDS: Record<TargetKind, string> = {
+  heap: "Heap",
+  stack: "Stacks",
+  code: "Code",
+  file: "Data",
+  other: "Other mappings",
+  heaplens: "heaplens itself",
+};
+
+const SHAPE: Shape<FaultCall> = {
+  keyOf: (call) => call.key,
+  valueOf: both,
+  childrenOf: (call) => call.children(),
+  textOf: (call) => call.frame?.function ?? "All stacks",
+};
+
+const FIGURES = [
+  figureColumn<FaultCall>("minor", "Minor", count, (row) => row.minor),
+  figureColumn<FaultCall>("major", "Major", count, (row) => row.major, "These had to wait for a disk"),
+];
+
+function Frame({ frame }: { frame: FaultFrame }) {
+  return (
+    <span title={`${frame.function}\n${placeOf(frame)}`}>
+      <span class={frame.origin === "user" ? "code" : "code foreign"}>{frame.function}</span>{" "}
+      <span class="place">{placeOf(frame)}</span>
+    </span>
+  );
+}
+
+function nameOf({ target, frame }: TargetRow) {
+  return (
+    <>
+      {target && `${KINDS[target.kind]} `}
+      {target?.name != null && <Code text={target.name} />}
+      {target?.kind === "heap" && <span class="faint">{frame ? "allocated by " : "at no known site"}</span>}
+      {frame && <Frame frame={frame} />}
+    </>
+  );
+}
+
+function Tree({ label, title, rows }: { label: string; title: string; rows: TargetRow[] }) {
+  const columns: Column<TargetRow>[] = [{ id: "name", title, cell: nameOf }, ...FIGURES];
+  return (
+    <Grid
+      key={label}
+      label={label}
+      rows={rows}
+      columns={columns}
+      keyOf={(row) => row.key}
+      sorting={{ parameter: "sort", usual: "-minor" }}
+      childrenOf={(row) => row.children()}
+    />
+  );
+}
+
+function Flamegraph({ top }: { top: FaultCall }) {
+  if (both(top) === 0) return <Missing title="No faults">Try another search.</Missing>;
+  const detailsOf = (call: FaultCall) => (
+    <>
+      <span class="what">{call.frame ? <Frame frame={call.frame} /> : "All stacks"}</span>
+      <span>
+        <b>{count(call.minor)}</b> minor, <b>{count(call.major)}</b> major
+      </span>
+      <span class="faint">{percent(both(call), both(top))}</span>
+    </>
+  );
+  return (
+    <Icicle
+      label="Flamegraph of faults"
+      top={top}
+      shape={SHAPE}
+      classOf={({ frame }) => (frame?.origin === "user" ? hueOf(frame.function) : "plain")}
+      format={(faults) => counted(faults, "fault")}
+      detailsOf={detailsOf}
+    />
+  );
+}
+
+export function PageFaults() {
+  const runs = profiles().map((profile, at) => ({ id: String(at + 1), title: profile.program, profile }));
+  const [run, form, justMyCode] = [choice("run", runs), choice("form", FORMS), parameter("code") !== "all"];
+  const { total, sampled, lost, unseen, notes } = run.profile;
+  const shown = [run.profile, justMyCode, searchText()] as const;
+  const also = { zoom: null };
+  return (
+    <section class="card fill" aria-label="Page faults">
+      <header class="with-tabs">
+        <Choices label="Form" look="tabs" parameter="form" all={FORMS} current={form.id} />
+        {runs.length > 1 && (
+          <Choices label="Run" look="segments" parameter="run" all={runs} current={run.id} also={also} />
+        )}
+        <Choices
+          label="Frames"
+          look="segments"
+          parameter="code"
+          all={CODE}
+          current={justMyCode ? "own" : "all"}
+          also={also}
+        />
+      </header>
+      <Note>
+        {count(total.minor)} minor and {count(total.major)} major page faults: {count(both(sampled))} sampled,{" "}
+        {count(both(lost))} lost, {count(both(unseen))} inside the kernel without an event
+      </Note>
+      {notes.map((text) => (
+        <Note key={text}>{text}</Note>
+      ))}
+      {form.id === "flamegraph" ? (
+        <Flamegraph top={faultsTopDown(...shown)} />
+      ) : form.id === "calls" ? (
+        <Tree label="Faults by call" title="Function" rows={faultsBottomUp(...shown)} />
+      ) : (
+        <Tree label="Faults by what was touched" title="Memory" rows={targetRows(...shown)} />
+      )}
+    </section>
+  );
+}
