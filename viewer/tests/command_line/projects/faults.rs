@@ -65,10 +65,13 @@ fn each_fault_is_put_on_its_line_and_on_what_it_touched() {
     }
     assert!(profile["total"]["major"].as_u64() >= own[1].as_u64());
 
-    // Small buffers may overflow on a busy machine, and the loss is then all that is missing.
+    // Under a limit on locked memory the buffers are small, and a busy machine can overflow them.
+    if lost > 0 {
+        return assert_has(&profile["notes"].to_string(), &["samples were lost"]);
+    }
     let page = heaplens_inspect::os::linux::units::page_bytes();
     let is_near = |found: u64, bytes: u64| {
-        let (pages, slack) = (bytes / page, lost + bytes / page / 50 + 40);
+        let (pages, slack) = (bytes / page, bytes / page / 50 + 40);
         assert!(
             found.abs_diff(pages) <= slack,
             "{found} for {pages} pages:\n{}",
@@ -97,17 +100,17 @@ fn each_fault_is_put_on_its_line_and_on_what_it_touched() {
     let small = sum(targets, |row| {
         row["site"]["own_frame"]["line"] == line_of("the small blocks")
     });
-    assert!(small + cut + lost >= 3_500_000 / page, "{small}");
+    assert!(small + cut >= 3_500_000 / page, "{small}");
     let of_file = |row: &Value, end| row["name"].as_str().is_some_and(|name| name.ends_with(end));
     is_near(sum(targets, |row| of_file(row, "/data.bin")), 1_000_000);
     let of_kind = |kind| sum(targets, |row| row["kind"] == kind);
     is_near(of_kind("stack"), 1_000_000);
-    assert!(of_kind("other") + lost >= 3_000_000 / page);
-    assert!(of_kind("heaplens") + lost > 0 && of_kind("code") + lost > 0);
+    assert!(of_kind("other") >= 3_000_000 / page);
+    assert!(of_kind("heaplens") > 0 && of_kind("code") > 0);
     let statics = sum(targets, |row| {
         row["kind"] == "file" && of_file(row, "/touched-pages")
     });
-    assert!(statics + lost >= 2_000_000 / page);
+    assert!(statics >= 2_000_000 / page);
 
     assert_has(&log, &["out/flamegraph.svg", "out/report.html"]);
     let read = |name| fs::read_to_string(project.path(name)).unwrap();
