@@ -25,6 +25,7 @@ mod shapes;
 mod stale;
 mod support;
 mod suppressions;
+mod tasks;
 mod threads;
 
 #[global_allocator]

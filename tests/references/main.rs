@@ -12,6 +12,7 @@ mod paths;
 mod previews;
 mod service;
 mod support;
+mod tasks;
 mod zoo;
 
 #[global_allocator]

@@ -116,9 +116,9 @@ pub use {
     report::{Finding, Report},
     scope::{Scope, ScopeGuard, Usage, measure},
     snapshot::{
-        Capture, Cycle, Diff, Frame, Gaps, Generation, HeapUsage, Instance, Misuse, Reference,
-        ReferenceKind, RootPath, Site, SiteChange, Snapshot, Suspect, Thread, Type, TypeChange,
-        snapshot,
+        Await, Capture, Cycle, Diff, Frame, Gaps, Generation, HeapUsage, Instance, Misuse,
+        Reference, ReferenceKind, RootPath, Site, SiteChange, Snapshot, Suspect, TaskChange,
+        TaskGroup, TaskState, TaskVariable, Thread, Type, TypeChange, snapshot,
     },
     tracking::{is_paused, pause, resume, start_sampling, untracked},
 };

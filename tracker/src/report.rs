@@ -14,7 +14,7 @@ use heaplens_analysis::usage::Usage;
 use heaplens_inspect::THIS_PROCESS;
 
 use crate::fail::fail;
-use crate::{Frame, RootPath, render};
+use crate::{Frame, RootPath, TaskGroup, render};
 
 /// What a leak check found.
 ///
@@ -333,6 +333,17 @@ impl<'a> Finding<'a> {
                 blocks: self.found.blocks,
             },
         }))
+    }
+
+    /// The async tasks that retain it, if any do.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let report = heaplens::check(|| std::mem::forget(vec![0u8; 100]));
+    /// assert!(report.findings().next().unwrap().tasks().is_none());
+    /// ```
+    pub fn tasks(&self) -> Option<TaskGroup<'a>> {
+        Some(TaskGroup(&self.found.tasks.as_ref()?.group))
     }
 
     /// The stack that allocated it, innermost call first. Only heaps have stacks.

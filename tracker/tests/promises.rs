@@ -24,10 +24,11 @@ promise!(Capture, Check, Monitor, Scope:
 promise!(Tracker, Heap: Send + Sync + UnwindSafe + RefUnwindSafe + 'static);
 promise!(Error: std::error::Error + Send + Sync + 'static);
 promise!(Gaps, Usage, AllocatorFigures: Copy + Eq + Send + Sync + 'static);
-promise!(Counter, MisuseKind, Reachability, ReferenceKind, Resource, Verdict:
+promise!(Counter, MisuseKind, Reachability, ReferenceKind, Resource, TaskState, Verdict:
     Copy + Eq + Hash + Send + Sync + 'static);
-promise!(Cycle, Finding, Frame, Generation, HeapUsage, Instance, Misuse, Reference, Site,
-    SiteChange, Suspect, Thread, Type, TypeChange: Copy + Send + Sync + UnwindSafe);
+promise!(Await, Cycle, Finding, Frame, Generation, HeapUsage, Instance, Misuse, Reference, Site,
+    SiteChange, Suspect, TaskChange, TaskGroup, TaskVariable, Thread, Type, TypeChange:
+    Copy + Send + Sync + UnwindSafe);
 
 /// A guard puts its own thread back, so it must stay there. With `Send`, both impls would apply
 /// and the call would be ambiguous.
@@ -64,6 +65,7 @@ const _: fn(&Snapshot, &Diff, &Report, &Scope, &Check) = |heap, diff, report, sc
         diff.suspects(),
         diff.memory(),
     ));
+    send((heap.tasks(), diff.tasks()));
     send((report.findings(), report.unattributed()));
     heap.sites()
         .for_each(|site| send((site.frames(), site.paths_to_root())));

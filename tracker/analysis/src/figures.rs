@@ -13,6 +13,16 @@ pub fn count(number: u64) -> String {
     text
 }
 
+/// Two digits, or the whole number if that has more: `0.0031`, `2.5`, `16`, `1,024`.
+pub fn decimal(number: f64) -> String {
+    if number >= 10.0 || number <= 0.0 {
+        return count(number.round() as u64);
+    }
+    let decimals = (1.0 - number.log10().floor()) as usize;
+    let text = format!("{number:.decimals$}");
+    text.trim_end_matches('0').trim_end_matches('.').to_owned()
+}
+
 /// `1 block`, `2,000 blocks`
 pub fn counted(number: u64, noun: &str) -> String {
     let plural = if number == 1 { "" } else { "s" };
@@ -60,6 +70,12 @@ pub fn span(seconds: f64) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn rates_keep_two_digits() {
+        let texts = [0.0, 0.003_14, 0.999, 2.5, 9.99, 16.4, 1024.0].map(decimal);
+        assert_eq!(texts, ["0", "0.0031", "1", "2.5", "10", "16", "1,024"]);
+    }
 
     #[test]
     fn sizes_round_across_units() {

@@ -9,9 +9,10 @@ use crate::blame;
 use crate::frames::{FrameTable, NamedFrame};
 use crate::graph::{View, cycles, groups, paths, summary};
 use crate::model::graph::Place;
-use crate::model::outcome::{FindingData, Seen};
+use crate::model::outcome::{FindingData, Seen, TaskFinding};
 use crate::model::path::Ring;
 use crate::model::stacks::StackId;
+use crate::model::tasks::TaskGroup;
 use crate::origin::{Origin, crate_of_function};
 use crate::snapshot::SnapshotData;
 use crate::usage::Usage;
@@ -99,12 +100,59 @@ pub fn held(heap: &SnapshotData, blocks: &[u32]) -> Vec<BlockGroup> {
     largest_first(members.into_iter().map(group).collect())
 }
 
+/// One for each group of `tasks`, which ascend and are stuck, with all that they retain.
+pub fn stuck(heap: &SnapshotData, tasks: &[u32]) -> Vec<BlockGroup> {
+    let Some(all) = heap.task_view().filter(|_| !tasks.is_empty()) else {
+        return Vec::new();
+    };
+    let groups = heap.groups_of_tasks(|block| tasks.binary_search(&block).is_ok());
+    let members = groups.iter().enumerate();
+    let members = members.flat_map(|(at, group)| group.blocks.iter().map(move |&it| (it, at)));
+    let group_of: HashMap<u32, usize> = members.collect();
+    let mut retained = vec![Vec::new(); groups.len()];
+    for (block, task) in (0..).zip(&all.memory.task_of) {
+        if let Some(&at) = task.and_then(|task| group_of.get(&all.tasks.all[task as usize].block)) {
+            retained[at].push(block);
+        }
+    }
+    let finding = |(group, blocks): (TaskGroup, Vec<u32>)| BlockGroup {
+        found: FindingData {
+            lost: Some(false),
+            other_stacks: 0,
+            tasks: Some(TaskFinding {
+                group: group.clone().into(),
+                rate: None,
+            }),
+            ..finding_of(all.view, group.blocks[0], &blocks)
+        },
+        blocks,
+    };
+    groups.into_iter().zip(retained).map(finding).collect()
+}
+
+/// If a task retains `example`, the largest group of those that were spawned as it was.
+fn tasks_behind(heap: &SnapshotData, example: u32) -> Option<TaskFinding> {
+    let all = heap.task_view()?;
+    let task = all.tasks.all[all.memory.task_of[example as usize]? as usize].block;
+    let groups = heap.groups_of_tasks(|block| all.view.kind(block) == all.view.kind(task));
+    let own = groups
+        .iter()
+        .find(|it| it.blocks.binary_search(&task).is_ok())?;
+    let alike = groups.iter().filter(|group| group.spawned == own.spawned);
+    let largest = alike.max_by_key(|group| group.retained_bytes)?;
+    Some(TaskFinding {
+        group: largest.clone().into(),
+        rate: None,
+    })
+}
+
 /// Fills in the type of `example` and who holds it. `collection` is a holder on its path.
 pub fn add_holder(heap: &SnapshotData, example: u32, collection: u32, found: &mut FindingData) {
     let (Some(view), Some(holders)) = (heap.view(), heap.holders()) else {
         return;
     };
     add_type(view, example, found);
+    found.tasks = tasks_behind(heap, example);
     let Some(path) = paths::to_root(view, example) else {
         return;
     };

@@ -20,6 +20,7 @@ pub mod model;
 pub mod origin;
 pub mod snapshot;
 pub mod survivors;
+pub mod tasks;
 pub mod test_threads;
 pub mod trend;
 pub mod types;

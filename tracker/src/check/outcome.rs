@@ -10,7 +10,7 @@ use heaplens_analysis::model::outcome::{Ending, FindingData, Outcome, Suppressed
 use heaplens_analysis::snapshot::SnapshotData;
 
 use super::error::CheckError;
-use super::evaluation::Evaluation;
+use super::evaluation::{Evaluation, stuck_tasks};
 use super::run::Run;
 use crate::evidence::Evidence;
 use crate::{Capture, Report, Resource, Verdict};
@@ -36,6 +36,7 @@ pub(super) fn report(
         ..found
     }));
     findings.extend(evaluation.lost);
+    stuck_tasks::merge(&mut findings, evaluation.stuck);
     findings.retain(|found| found.verdict > Verdict::Bounded || !is_noise(found));
     evaluation.unattributed.retain(|found| !is_noise(found));
     tell_heaps_apart(&mut findings, heaps);

@@ -319,6 +319,13 @@ impl Run {
             }
             let Some(ending) = ending else { break };
             if evaluation.is_final {
+                let context = Context {
+                    sampler: &self.sampler,
+                    options: &self.options,
+                    worked: self.progress.worked,
+                    is_for_verdict: true,
+                };
+                self.evaluator.find_stuck_tasks(context, &mut evaluation);
                 self.evaluator.group_by_holder(&mut evaluation);
                 return Ok(Some(Next::End(ending, Box::new(evaluation))));
             }

@@ -25,6 +25,8 @@ pub(super) struct Leak {
     /// The same by their index in `process`: those that nothing holds, and the rest.
     pub lost: Vec<u32>,
     pub held: Vec<u32>,
+    /// Of that rest, the tasks that can never be woken are here instead.
+    pub stuck: Vec<u32>,
 }
 
 pub(super) fn report(
@@ -65,7 +67,8 @@ impl Leak {
         evidence.file("leaked.svg", |path| {
             crate::render::file(path, || self.blocks.flamegraph())
         });
-        let mut groups = findings::lost(&self.process, &self.lost);
+        let mut groups = findings::stuck(&self.process, &self.stuck);
+        groups.extend(findings::lost(&self.process, &self.lost));
         groups.extend(findings::held(&self.process, &self.held));
         leak_report(groups, 1, &self.blocks).to_string()
     }

@@ -8,6 +8,9 @@
 //!
 //! A block that only stacks hold may be lost, since their words can be stale. Step 3 shows which words
 //! of a waiting thread are. For a running thread the search is repeated, to outlast a parallel test.
+//!
+//! A task that can never be woken fails the test although its runtime holds it. That search is
+//! repeated too, to outlast a runtime that is shutting down on other threads.
 
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -78,7 +81,7 @@ pub(super) fn find(
     };
     let mut found = searcher.search_until_proven()?;
     for delay in RETRY_DELAYS {
-        if !found.may_hide_a_loss {
+        if !found.may_hide_a_loss && found.leak.stuck.is_empty() {
             break;
         }
         thread::sleep(delay);
@@ -171,7 +174,10 @@ impl Searcher<'_> {
             is_tests[at] && !is_excused[at] && !(is_held[at] && self.is_shared(&blocks[at]))
         };
         let suspects: Vec<_> = (0..blocks.len()).filter(is_suspect).collect();
-        let Claims { claimed, mut rest } = self.suppressions.claim(&process, &suspects);
+        let Claims {
+            mut claimed,
+            mut rest,
+        } = self.suppressions.claim(&process, &suspects);
         let unattributed = self.split_off_background(heap, &is_held, &is_tests, &mut rest);
 
         let on_stacks = survivors::held_only_by_stacks(graph, &is_held).filter(|&at| is_tests[at]);
@@ -182,12 +188,21 @@ impl Searcher<'_> {
             && !survivors::has_running_inherited_thread(heap, body.scope)
             && on_stacks.iter().any(|&at| !self.is_shared(&blocks[at]));
 
-        let failing: Vec<_> = rest.iter().map(|&at| at as u32).collect();
+        let mut failing: Vec<_> = rest.iter().map(|&at| at as u32).collect();
         let (held, lost): (Vec<_>, Vec<_>) = failing.iter().partition(|&&at| is_held[at as usize]);
+        let tasks = self.suspected_tasks(&process, |at| is_tests[at] && is_excused[at]);
+        let is_in_doubt = !(lost.is_empty() && on_stacks.is_empty() && tasks.rest.is_empty());
+        let mut stuck = Vec::new();
+        if process.proves_loss() {
+            claimed.extend(tasks.claimed);
+            stuck.extend(tasks.rest.iter().map(|&at| at as u32));
+            failing.extend(&stuck);
+            failing.sort_unstable();
+        }
         Ok(Search {
             process: process.clone(),
             unreachable: lost.clone(),
-            needs_stop: threads == Threads::Running && !(lost.is_empty() && on_stacks.is_empty()),
+            needs_stop: threads == Threads::Running && is_in_doubt,
             details: Classified {
                 suppressed: claimed
                     .iter()
@@ -201,9 +216,25 @@ impl Searcher<'_> {
                     process,
                     lost,
                     held,
+                    stuck,
                 },
             },
         })
+    }
+
+    /// The wanted tasks that seem stuck, unless their runtime ends with the test's thread.
+    fn suspected_tasks(
+        &self,
+        process: &SnapshotData,
+        is_wanted: impl Fn(usize) -> bool,
+    ) -> Claims<Match> {
+        let tasks = process.suspected_tasks().into_iter().map(|at| at as usize);
+        let mut tasks: Vec<_> = tasks.filter(|&at| is_wanted(at)).collect();
+        if !tasks.is_empty() {
+            let stays_held = held_past_own_thread(process);
+            tasks.retain(|&at| stays_held[at]);
+        }
+        self.suppressions.claim(process, &tasks)
     }
 
     fn held_by_own_thread_locals(
@@ -212,12 +243,7 @@ impl Searcher<'_> {
         is_held: &[bool],
         is_tests: &[bool],
     ) -> Vec<BlockId> {
-        let graph = process.graph().expect("references were asked for");
-        let own_name = os::thread_name(os::thread_id());
-        let outlives_thread = |root: &Root| {
-            root.kind != RootKind::ThreadLocal || root.thread.as_deref() != own_name.as_deref()
-        };
-        let stays_held = survivors::reachable(graph, outlives_thread);
+        let stays_held = held_past_own_thread(process);
         let is_suspect = |&at: &usize| is_tests[at] && is_held[at] && !stays_held[at];
         let suspects: Vec<_> = (0..is_held.len()).filter(is_suspect).collect();
         let rest = self.suppressions.claim(process, &suspects).rest;
@@ -252,6 +278,16 @@ impl Searcher<'_> {
         let blocks = failing.extract_if(.., |at| is_background(&heap.blocks[*at]));
         blocks.map(|at| id_of(&heap.blocks[at])).collect()
     }
+}
+
+/// For each block, whether a root holds it that is no thread-local of this thread's.
+fn held_past_own_thread(process: &SnapshotData) -> Vec<bool> {
+    let graph = process.graph().expect("references were asked for");
+    let own_name = os::thread_name(os::thread_id());
+    let outlives_thread = |root: &Root| {
+        root.kind != RootKind::ThreadLocal || root.thread.as_deref() != own_name.as_deref()
+    };
+    survivors::reachable(graph, outlives_thread)
 }
 
 impl FinishedBody<'_> {

@@ -10,6 +10,7 @@ mod holders;
 mod instance;
 mod missed;
 mod site;
+mod tasks;
 mod types;
 
 use std::fmt;
@@ -32,6 +33,7 @@ pub use self::holders::{Cycle, Reference, ReferenceKind, RootPath, Suspect};
 pub use self::instance::{Instance, Thread};
 pub use self::missed::Gaps;
 pub use self::site::{Site, SiteChange};
+pub use self::tasks::{Await, TaskChange, TaskGroup, TaskState, TaskVariable};
 pub use self::types::{Generation, Type, TypeChange};
 use crate::error::Cause;
 use crate::{Counter, Error, render};

@@ -1,6 +1,6 @@
 //! Files of format version 1, which every later heaplens must open. Never record them again.
 
-use heaplens::{Frame, Snapshot};
+use heaplens::{Frame, Snapshot, TaskState};
 
 fn load(name: &str) -> Snapshot {
     Snapshot::load(crate::fixture(name)).unwrap()
@@ -16,6 +16,20 @@ fn shop_frames<'a>(frames: impl Iterator<Item = Frame<'a>>) -> Vec<String> {
         .filter(in_shop)
         .map(|frame| frame.to_string())
         .collect()
+}
+
+#[test]
+fn version_1_has_tasks_only_if_they_were_read() {
+    assert_eq!(load("club-v1.heaplens").tasks().len(), 0);
+    let heap = load("relay-v1.heaplens");
+    let groups = heap
+        .tasks()
+        .map(|it| (it.count(), it.state(), it.can_never_wake()));
+    assert!(groups.eq([
+        (10, TaskState::Parked, true),
+        (2, TaskState::Finished, false),
+        (3, TaskState::Parked, false)
+    ]));
 }
 
 #[test]

@@ -65,6 +65,11 @@ impl SnapshotData {
         Ok(export::memory::snapshot(self, style))
     }
 
+    pub fn tasks_text(&self, style: &Style) -> Result<String, OutOfMemory> {
+        self.require_memory()?;
+        Ok(export::tasks::view(self, style))
+    }
+
     pub fn folded(&self) -> Result<String, OutOfMemory> {
         self.require_memory_and(|| ExportSize::of_snapshot(self).to_fold())?;
         Ok(export::folded::snapshot(self))
@@ -79,6 +84,7 @@ impl SnapshotData {
         self.losses();
         self.suspect_list();
         self.cycle_list();
+        self.task_groups();
         self.retained_by_kind(None);
         let rows = self.by_type(None).len() + self.state().threads.len();
         self.host().require_memory(|| {
@@ -152,6 +158,7 @@ impl DiffData {
         // The analyses run first, so that the next check counts the memory that they keep.
         if self.unreachable().is_some() {
             self.suspect_list();
+            self.task_changes();
         }
         let rest = self.both(SnapshotData::bytes_to_describe)
             + memory_estimate::to_list_rows(self.type_changes().len());

@@ -20,6 +20,7 @@ pub mod pprof;
 pub mod sections;
 pub mod style;
 pub mod table;
+pub mod tasks;
 pub mod text;
 pub mod wording;
 

@@ -44,6 +44,7 @@ pub fn snapshot(snapshot: &SnapshotData, style: &Style) -> String {
     if let Some(losses) = snapshot.losses() {
         lines.extend(sections::suspects(snapshot, style));
         lines.extend(sections::losses(snapshot, losses, style));
+        lines.extend(super::tasks::section(snapshot, style));
     }
     let types = sections::types(snapshot.by_type(None), style);
     let follows_other_lists = snapshot.has_references() || !types.is_empty();
@@ -94,6 +95,7 @@ pub fn diff(diff: &DiffData, style: &Style) -> String {
     }
     if let Some(unreachable) = diff.unreachable() {
         lines.extend(sections::grown_suspects(diff, unreachable, style));
+        lines.extend(super::tasks::grown(diff, style));
     }
     let table = |heading, rows| Table::new(heading, "site", rows, style);
     lines.extend(table("grew:", MAX_SITES).lines(&grew, |row| row.1.net, describe_change));

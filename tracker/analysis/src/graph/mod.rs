@@ -103,7 +103,7 @@ impl<'a> View<'a> {
 }
 
 /// Returns a test of whether a block is an `Rc` or an `Arc`.
-fn ref_counted(types: &Types) -> impl Fn(u32) -> bool {
+pub(crate) fn ref_counted(types: &Types) -> impl Fn(u32) -> bool {
     let is_counted = |name: &str| name.starts_with("Rc<") || name.starts_with("Arc<");
     let by_name: Vec<_> = types.names.iter().map(|name| is_counted(name)).collect();
     move |block| {

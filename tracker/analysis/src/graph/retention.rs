@@ -44,6 +44,22 @@ impl Retention {
         }
     }
 
+    /// For each node, the position in `owners` of the nearest of those blocks that retains it.
+    pub fn nearest_owners(&self, owners: impl Iterator<Item = u32>) -> Vec<Option<u32>> {
+        let Dominators { order, of_node } = &self.dominators;
+        let mut nearest = vec![None; of_node.len()];
+        for (position, block) in (0..).zip(owners) {
+            nearest[block as usize] = Some(position);
+        }
+        for &node in order {
+            let above = of_node[node as usize];
+            if above != NONE && nearest[node as usize].is_none() {
+                nearest[node as usize] = nearest[above as usize];
+            }
+        }
+        nearest
+    }
+
     /// For each kind, the bytes that its wanted blocks retain, with no byte counted twice.
     pub fn by_kind(&self, view: View, is_wanted: impl Fn(&Block) -> bool) -> Vec<u64> {
         let mut retained = vec![0; view.kinds.count()];

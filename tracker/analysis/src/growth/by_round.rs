@@ -46,6 +46,19 @@ impl HeapByRound {
         (self.birth)(block)
     }
 
+    /// How fast these blocks were born in the middle half of the run. Earlier ones may be set-up,
+    /// and later ones still in use.
+    pub fn birth_rate(&self, blocks: &[u32]) -> Option<f64> {
+        let end = *self.rounds.last()?;
+        let round_at = |at: u64| self.rounds.partition_point(|&end| end < at);
+        let (first, last) = (round_at(end / 4), round_at(end - end / 4));
+        let is_born_then = |&&block: &&u32| {
+            (first + 1..=last).contains(&self.round_of(&self.blocks()[block as usize]))
+        };
+        let born = blocks.iter().filter(is_born_then).count();
+        (born > 1).then(|| born as f64 / (self.rounds[last] - self.rounds[first]) as f64)
+    }
+
     /// The index of each block's holder, and the number that each holder has throughout the run.
     /// Without references, stacks stand in for holders.
     pub(super) fn holders(&self, numbering: &mut Numbering) -> (Vec<u32>, Vec<u32>) {

@@ -84,6 +84,9 @@ impl<'a> Collections<'a> {
             found.stack = Some(self.snapshot.blocks()[example as usize].stack);
             findings::add_holder(&self.snapshot.heap, example, collection, &mut found);
         }
+        if let Some(tasks) = found.tasks.as_mut().filter(|_| found.rate.is_some()) {
+            tasks.rate = self.snapshot.birth_rate(&tasks.group.blocks);
+        }
         found.collection = self.collection(collection);
         found
     }

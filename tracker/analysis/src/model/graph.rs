@@ -19,6 +19,8 @@ use std::sync::Arc;
 
 use heaplens_common::own_code::within_own_crate;
 
+use super::tasks::Tasks;
+
 /// The references among the blocks of one `HeapState`, in compressed sparse rows.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Graph {
@@ -48,6 +50,8 @@ pub struct Details {
     pub dead_pointers: Vec<DeadPointer>,
     /// Each field that a label names.
     pub fields: Vec<Field>,
+    /// `None` in a file from before tasks were read.
+    pub tasks: Option<Tasks>,
 }
 
 /// How many elements a collection has in one of its blocks.

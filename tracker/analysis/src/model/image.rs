@@ -21,6 +21,12 @@ pub trait Memory {
         Ok(Vec::new())
     }
 
+    /// The words that the kernel will hand back to the program, such as the tokens of an `epoll`.
+    /// `None` if there may be some that cannot be read.
+    fn words_in_kernel(&self) -> Option<Vec<u64>> {
+        Some(Vec::new())
+    }
+
     /// Whether the memory went away, so that reads have come up short.
     fn has_failed(&self) -> bool {
         false

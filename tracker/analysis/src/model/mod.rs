@@ -15,5 +15,6 @@ pub mod outcome;
 pub mod path;
 pub mod protobuf;
 pub mod stacks;
+pub mod tasks;
 pub mod timeline;
 pub mod types;

@@ -10,6 +10,7 @@ use smart_default::SmartDefault;
 use super::graph::Place;
 use super::path::{Caveat, PathToRoot, Step};
 use super::stacks::StackId;
+use super::tasks::TaskGroup;
 
 /// Whether repeating some work leaks. The order is from best to worst, and there will be no others.
 ///
@@ -88,6 +89,21 @@ pub struct FindingData {
     pub seen: Option<Seen>,
     /// The iterations in which its lost blocks were allocated, or a few more.
     pub lost_in: Option<RangeInclusive<u64>>,
+    /// The async tasks that retain it.
+    pub tasks: Option<TaskFinding>,
+}
+
+#[derive(Clone, Debug)]
+pub struct TaskFinding {
+    pub group: Arc<TaskGroup>,
+    /// Of tasks. `None` if they do not multiply.
+    pub rate: Option<f64>,
+}
+
+impl FindingData {
+    pub fn has_stuck_tasks(&self) -> bool {
+        self.tasks.as_ref().is_some_and(|it| it.group.is_stuck)
+    }
 }
 
 /// A path to root, made short. Nothing in it is escaped yet.

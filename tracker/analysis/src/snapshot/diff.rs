@@ -9,6 +9,7 @@ use crate::diff::{self, Change, Pair, Relation, Side};
 use crate::frames::FrameTable;
 use crate::graph::suspects::Suspect;
 use crate::model::coverage::Coverage;
+use crate::tasks::{self, TaskDelta};
 use crate::types::{self, TypeDelta};
 use crate::usage::{Delta, Tally};
 
@@ -33,6 +34,7 @@ struct Cache {
     /// Indexed as `types`.
     changes_of_types: Lazy<Vec<Lazy<Vec<Change>>>>,
     suspects: Lazy<Vec<Suspect>>,
+    tasks: Lazy<Vec<TaskDelta>>,
 }
 
 impl DiffData {
@@ -175,6 +177,21 @@ impl DiffData {
         let find = || after.suspects_since(Some(before.weighted_holders()?));
         let (host, cache) = (self.host(), &self.0.cache);
         cache.suspects.get_or(host, || find().unwrap_or_default())
+    }
+
+    /// Empty unless the tasks of both snapshots were read.
+    pub fn task_changes(&self) -> &[TaskDelta] {
+        self.0.cache.tasks.get_or(self.host(), || {
+            let snapshots = &self.0.snapshots;
+            if snapshots.before.tasks().is_none() || snapshots.after.tasks().is_none() {
+                return Vec::new();
+            }
+            let uptimes = snapshots.map(|side| side.state().moment.uptime);
+            let elapsed = uptimes.after.saturating_sub(uptimes.before);
+            let is_known = self.earlier_epoch().is_some() && !elapsed.is_zero();
+            let groups = snapshots.map(SnapshotData::task_groups);
+            tasks::changes(groups, self.0.relation, is_known.then_some(elapsed))
+        })
     }
 
     /// The change in unreachable blocks, if both snapshots have references.

@@ -5,6 +5,7 @@ mod heaps;
 mod host;
 mod instance;
 mod references;
+mod tasks;
 
 use std::sync::Arc;
 
@@ -26,7 +27,9 @@ use crate::model::graph::Graph;
 use crate::model::heap::{Block, HeapState};
 use crate::model::names::Names;
 use crate::model::stacks::StackId;
+use crate::model::tasks::TaskGroup;
 use crate::model::types::Types;
+use crate::tasks::TaskMemory;
 use crate::types::{self, TypeUsage};
 use crate::usage::{StackUsage, Tally, Usage};
 
@@ -74,11 +77,12 @@ struct Cache {
     all_sites: Lazy<Vec<StackUsage>>,
     types: Lazy<Arc<Types>>,
     shares: Lazy<Vec<Share>>,
-    /// Of this and the next three, a part uses those of its whole snapshot.
+    /// Of this and the next four, a part uses those of its whole snapshot.
     kinds: Lazy<Kinds>,
     best_paths: Lazy<BestPaths>,
     retention: Lazy<Retention>,
     holders: Lazy<Holders>,
+    task_memory: Lazy<TaskMemory>,
     /// This and the next are indexed by `slot`.
     by_type: [Lazy<Vec<TypeUsage>>; 5],
     retained_by_kind: [Lazy<Vec<u64>>; 5],
@@ -86,6 +90,7 @@ struct Cache {
     suspects: Lazy<Vec<Suspect>>,
     cycles: Lazy<Vec<Cycle>>,
     losses: Lazy<Losses>,
+    task_groups: Lazy<Vec<TaskGroup>>,
 }
 
 /// Where a value for a generation, or for all blocks, is cached.

@@ -16,3 +16,9 @@ pub const POLL_OR_SELECT: [&str; 1] = ["poll_schedule"];
 
 // https://github.com/torvalds/linux/blob/master/kernel/signal.c
 pub const SIGNALS: &str = "sigtimedwait";
+
+/// What `/proc/self/fd` calls two kinds of descriptor, and what comes before each token of an
+/// `epoll` in `/proc/self/fdinfo`. <https://docs.kernel.org/filesystems/proc.html>
+pub const EPOLL_FILE: &str = "anon_inode:[eventpoll]";
+pub const IO_URING_FILE: &str = "anon_inode:[io_uring]";
+pub const EPOLL_TOKEN: &str = "data:";

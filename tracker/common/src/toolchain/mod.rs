@@ -1,11 +1,13 @@
-//! All that heaplens knows of the private parts of std, libtest, hashbrown, tokio, crossbeam, glibc
-//! and Linux.
+//! All that heaplens knows of the private parts of std, libtest, hashbrown, tokio, async-task,
+//! futures, crossbeam, glibc and Linux.
 //!
 //! Each entry links to its source. What can be learnt from the running program is not listed, and
 //! `debuginfo::typing::trace::self_check` tries the entries for std before any graph is trusted.
 
+pub mod executors;
 pub mod fields;
 pub mod functions;
+pub mod futures;
 pub mod glibc;
 pub mod kernel;
 pub mod sources;

@@ -126,7 +126,7 @@ pub const DEFAULT_ARGUMENTS: [&str; 4] = [
 ];
 
 /// Libraries whose fields are an implementation detail of a container or a lock.
-pub const WITH_HIDDEN_FIELDS: [&str; 7] = [
+pub const WITH_HIDDEN_FIELDS: [&str; 10] = [
     "core::",
     "alloc::",
     "std::",
@@ -134,6 +134,9 @@ pub const WITH_HIDDEN_FIELDS: [&str; 7] = [
     "lock_api::",
     "once_cell::",
     "tokio::loom::",
+    "tokio::runtime::task::core::Cell<",
+    "tokio::runtime::task::core::Core",
+    "tokio::runtime::task::core::Stage<",
 ];
 
 /// What `thread_local!` wraps a value in. Its second argument is `!` if it has no destructor.

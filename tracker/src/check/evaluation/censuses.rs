@@ -179,7 +179,7 @@ impl CensusTaker {
 }
 
 /// Whether what is lost at a site is the work's doing, and not a parallel test's.
-fn is_loss_of_work(
+pub(super) fn is_loss_of_work(
     context: Context,
     snapshot: &WorkSnapshot,
     all: &[SiteChanges],

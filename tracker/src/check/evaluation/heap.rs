@@ -22,7 +22,7 @@ use crate::{Error, Resource, Verdict};
 /// Makes the evaluations of one check, and keeps what they have learnt.
 #[derive(Default)]
 pub(in crate::check) struct Evaluator {
-    labels: Labels,
+    pub(super) labels: Labels,
     pub census_taker: CensusTaker,
     /// The sample at which the latest census was taken.
     census_sample: Option<usize>,

@@ -5,6 +5,7 @@ mod counters;
 mod heap;
 mod labels;
 mod snapshot;
+pub(super) mod stuck_tasks;
 
 use std::time::Duration;
 
@@ -40,6 +41,8 @@ pub(super) struct Context<'a> {
 pub(super) struct Evaluation {
     /// What the work has lost after its first iteration.
     pub lost: Vec<FindingData>,
+    /// The work's tasks that can never be woken. Only the last evaluation looks for them.
+    pub stuck: Vec<FindingData>,
     /// The work's growth, whose verdict depends on how the run ends. That of the heap comes last.
     pub growing: Vec<FindingData>,
     /// Caches, what the first iteration lost, and declared caches that outgrew their size.

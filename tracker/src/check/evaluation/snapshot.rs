@@ -75,7 +75,7 @@ impl WorkSnapshot {
     }
 
     /// `None` unless the work may have allocated it.
-    fn site_of(&self, block: &Block) -> Option<SiteKey> {
+    pub fn site_of(&self, block: &Block) -> Option<SiteKey> {
         if block.epoch <= self.start_epoch || !self.is_watched[block.stack.index()] {
             return None;
         }

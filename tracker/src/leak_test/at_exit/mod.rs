@@ -141,6 +141,7 @@ fn print_failures(process: &SnapshotData, lost: &[u32], pending: &Pending) -> bo
             blocks: process.part(Coverage::default(), lost.clone()),
             lost,
             held: Vec::new(),
+            stuck: Vec::new(),
         };
         let message = causes + &leak.save_and_describe(&mut evidence);
         evidence.message(&message);

@@ -7,6 +7,7 @@ mod process;
 mod references;
 mod site;
 mod summary;
+mod tasks;
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -16,6 +17,7 @@ use serde::Serialize;
 pub use self::site::Frame;
 use self::site::Site;
 use self::summary::Summary;
+pub use self::tasks::TaskTotals;
 use crate::diff::Relation;
 use crate::generations::{Generation, Thresholds};
 use crate::memory::{Residence, residence_by_site};

@@ -1,8 +1,9 @@
-//! The value of the key `references`: suspects, cycles and lost blocks.
+//! The value of the key `references`: suspects, cycles, lost blocks and tasks.
 
 use serde::Serialize;
 
 use super::Amount;
+use super::tasks::{TaskChange, TaskTotals};
 use crate::graph::suspects::Suspect;
 use crate::snapshot::{DiffData, SnapshotData};
 
@@ -14,6 +15,8 @@ pub(super) struct State<'a> {
     lost_directly: Option<Amount>,
     lost_indirectly: Option<Amount>,
     suspects: Vec<SuspectTotals<'a>>,
+    task_notes: &'a [String],
+    tasks: Option<Vec<TaskTotals<'a>>>,
     unreachable: Amount,
 }
 
@@ -40,6 +43,8 @@ pub(super) fn state(snapshot: &SnapshotData) -> Option<State<'_>> {
         lost_directly: proves_loss.then(|| losses.direct.into()),
         lost_indirectly: proves_loss.then(|| losses.indirect.into()),
         suspects: snapshot.suspect_list().iter().map(suspect).collect(),
+        task_notes: snapshot.tasks().map_or(&[], |tasks| &tasks.notes),
+        tasks: (snapshot.tasks()).map(|_| snapshot.task_groups().iter().map(Into::into).collect()),
         unreachable: losses.unreachable().into(),
     })
 }
@@ -48,6 +53,7 @@ pub(super) fn state(snapshot: &SnapshotData) -> Option<State<'_>> {
 pub(super) struct Change<'a> {
     lost: Option<Amount<i64>>,
     suspects: Vec<SuspectTotals<'a>>,
+    tasks: Vec<TaskChange<'a>>,
     unreachable: Amount<i64>,
 }
 
@@ -56,6 +62,7 @@ pub(super) fn change(diff: &DiffData) -> Option<Change<'_>> {
     Some(Change {
         lost: diff.proves_loss().then_some(unreachable),
         suspects: diff.suspect_list().iter().map(suspect).collect(),
+        tasks: diff.task_changes().iter().map(Into::into).collect(),
         unreachable,
     })
 }

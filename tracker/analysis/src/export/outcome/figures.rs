@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::figures::{count, counted, size, span};
+use crate::figures::{count, counted, decimal, size, span};
 use crate::model::outcome::{FindingData, Resource};
 
 /// What growth was measured against, and how far it was followed.
@@ -82,25 +82,4 @@ pub(super) fn rate_of(resource: Resource, rate: f64) -> String {
 pub(super) fn fraction(number: f64, noun: &str) -> String {
     let number = decimal(number);
     format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
-}
-
-/// Two digits, or the whole number if that has more: `0.0031`, `2.5`, `16`, `1,024`.
-fn decimal(number: f64) -> String {
-    if number >= 10.0 || number <= 0.0 {
-        return count(number.round() as u64);
-    }
-    let decimals = (1.0 - number.log10().floor()) as usize;
-    let text = format!("{number:.decimals$}");
-    text.trim_end_matches('0').trim_end_matches('.').to_owned()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn rates_keep_two_digits() {
-        let texts = [0.0, 0.003_14, 0.999, 2.5, 9.99, 16.4, 1024.0].map(decimal);
-        assert_eq!(texts, ["0", "0.0031", "1", "2.5", "10", "16", "1,024"]);
-    }
 }

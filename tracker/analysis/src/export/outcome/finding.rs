@@ -4,11 +4,11 @@ use super::figures::{Axis, amount, fraction, rate_of};
 use super::verdict_name;
 use crate::export::listing::Listing;
 use crate::export::sections::type_name;
-use crate::export::shortened;
 use crate::export::style::Style;
-use crate::figures::{counted, size};
+use crate::export::{shortened, tasks};
+use crate::figures::{counted, decimal, size};
 use crate::frames::FrameTable;
-use crate::model::outcome::{FindingData, Resource, Seen, ShortPath, Verdict};
+use crate::model::outcome::{FindingData, Resource, Seen, ShortPath, TaskFinding, Verdict};
 
 const MAX_LINE_CHARS: usize = 240;
 /// A path goes on in the next line after this many characters.
@@ -26,6 +26,13 @@ pub fn headline(found: &FindingData, axis: Axis) -> String {
         }
         (Verdict::Bounded, None, None) => return format!("cache: {held}"),
         _ => {}
+    }
+    if let Some(tasks) = found.tasks.as_ref().filter(|_| is_only_stuck(found)) {
+        let tasks = counted(tasks.group.count(), "task");
+        return format!(
+            "{}: {tasks} can never be woken, with {held}",
+            verdict_name(found.verdict)
+        );
     }
     let show = |rate| rate_of(found.resource, rate);
     let rate = found.rate.map(|rate| axis.per(rate, show));
@@ -57,6 +64,11 @@ pub fn headline(found: &FindingData, axis: Axis) -> String {
     format!("{}: {state}", verdict_name(found.verdict))
 }
 
+/// Whether it is a finding because its tasks are stuck, and not because they multiply.
+fn is_only_stuck(found: &FindingData) -> bool {
+    found.has_stuck_tasks() && found.rate.is_none() && found.holding.is_none()
+}
+
 /// `table` has its stack, if it has one.
 pub fn details(
     found: &FindingData,
@@ -83,7 +95,24 @@ pub fn details(
         return lines;
     }
     add("what", vec![what(found, axis)]);
-    if let Some((table, stack)) = table.zip(found.stack) {
+    if let Some(TaskFinding { group, rate }) = &found.tasks {
+        let growth = rate.map(|rate| format!("growing by {}", axis.per(rate, decimal)));
+        add("tasks", vec![tasks::headline(group, growth)]);
+        for (label, texts) in tasks::details(group, style) {
+            add(label, texts);
+        }
+    }
+    // The stack of a task is that of its spawn.
+    let is_spawn = |stack| {
+        found
+            .tasks
+            .as_ref()
+            .is_some_and(|it| it.group.stack == stack)
+    };
+    let stack = found
+        .stack
+        .filter(|&stack| style.all_frames || !is_spawn(stack));
+    if let Some((table, stack)) = table.zip(stack) {
         let listing = Listing::of(table, stack, style);
         let mut texts = vec![listing.headline()];
         texts.extend(listing.leak_details());

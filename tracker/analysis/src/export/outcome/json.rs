@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::verdict_name;
-use crate::export::json::{Frame, VERSION};
+use crate::export::json::{Frame, TaskTotals, VERSION};
 use crate::frames::FrameTable;
 use crate::model::json;
 use crate::model::outcome::{Ending, FindingData, Outcome, Resource, Suppressed};
@@ -83,6 +83,9 @@ pub struct Finding<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     per_iteration: Option<f64>,
     resource: &'a str,
+    tasks: Option<TaskTotals<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tasks_per_iteration: Option<Option<f64>>,
     r#type: Option<&'a str>,
     verdict: &'a str,
 }
@@ -109,6 +112,7 @@ pub fn without_rates<'a>(found: &'a FindingData, table: Option<&'a FrameTable>) 
         other_stacks: found.other_stacks,
         path_to_root: found.path_to_root.as_deref().map(PathToRoot::to_string),
         resource: resource_name(found.resource),
+        tasks: found.tasks.as_ref().map(|it| TaskTotals::from(&*it.group)),
         r#type: found.type_name.as_deref(),
         verdict: verdict_name(found.verdict),
         ..Finding::default()
@@ -123,6 +127,7 @@ fn with_rates<'a>(found: &'a FindingData, table: Option<&'a FrameTable>) -> Find
         elements_per_iteration: Some(collection.and_then(|collection| collection.rate)),
         levelled_off_at: Some(found.levelled_off_at),
         per_iteration: Some(found.rate.unwrap_or(0.0)),
+        tasks_per_iteration: Some(found.tasks.as_ref().and_then(|it| it.rate)),
         ..without_rates(found, table)
     }
 }

@@ -95,7 +95,8 @@ fn not_leaks(outcome: &Outcome) -> Option<String> {
 
 fn advice(outcome: &Outcome, main: &[&FindingData]) -> Option<&'static str> {
     let may_be_cache = |found: &&FindingData| {
-        found.stack.is_some() && found.lost != Some(true) && found.declared.is_none()
+        let is_proven = found.lost == Some(true) || found.has_stuck_tasks();
+        found.stack.is_some() && !is_proven && found.declared.is_none()
     };
     match (&outcome.ending, outcome.verdict) {
         (Ending::Time | Ending::Backlog, Verdict::Undecided) => Some(

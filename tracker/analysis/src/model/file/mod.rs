@@ -13,6 +13,7 @@ mod process;
 mod read;
 mod read_graph;
 pub mod schema;
+mod tasks;
 mod write;
 mod write_graph;
 

@@ -63,6 +63,7 @@ pub(super) struct Tables {
     pub listed: Vec<u32>,
     pub types: Types,
     pub preview_bytes: u64,
+    pub await_links: usize,
     pub graph: Graph,
     pub process: Option<ProcessState>,
     /// Bytes of strings copied out of the table, which many rows could otherwise multiply.
@@ -100,6 +101,7 @@ impl Tables {
         self.add_heaps(&chunk)?;
         self.add_types(&mut chunk)?;
         self.add_details(&mut chunk)?;
+        self.add_tasks(&mut chunk)?;
         self.add_graph(chunk)
     }
 

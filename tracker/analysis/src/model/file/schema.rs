@@ -6,6 +6,7 @@
 
 use crate::model::graph::RootKind;
 use crate::model::protobuf::{Fixed, messages};
+use crate::model::tasks::TaskState;
 
 /// Only ever appended to.
 pub(super) const ROOT_KINDS: [RootKind; 6] = [
@@ -15,6 +16,14 @@ pub(super) const ROOT_KINDS: [RootKind; 6] = [
     RootKind::UnlistedBlock,
     RootKind::StackWord,
     RootKind::Register,
+];
+
+/// Only ever appended to.
+pub(super) const TASK_STATES: [TaskState; 4] = [
+    TaskState::NotStarted,
+    TaskState::Running,
+    TaskState::Parked,
+    TaskState::Finished,
 ];
 
 messages! {
@@ -67,6 +76,15 @@ messages! {
         regions: Vec<Region> = 31,
         /// Ascending by address.
         resident_blocks: Vec<ResidentBlock> = 40,
+        /// Set in one chunk if tasks were looked for.
+        has_tasks: bool = 50,
+        /// References to strings.
+        task_notes: Vec<u32> = 51,
+        await_points: Vec<AwaitPoint> = 52,
+        await_links: Vec<AwaitLink> = 53,
+        variables: Vec<Variable> = 54,
+        tasks: Option<Tasks> = 55,
+        holdings: Option<Holdings> = 56,
     }
 
     pub struct Summary {
@@ -268,6 +286,48 @@ messages! {
     pub struct FieldName {
         owner: u32 = 1,
         name: u32 = 2,
+    }
+
+    /// All but the line and the flag are references to strings.
+    pub struct AwaitPoint {
+        name: u32 = 1,
+        is_leaf: bool = 2,
+        file: u32 = 3,
+        line: Option<u32> = 4,
+        object: u32 = 5,
+    }
+
+    /// The start of the next chain, or else the next link of the latest.
+    pub struct AwaitLink {
+        /// Reference to a point; none starts a chain.
+        point: u32 = 1,
+        depth: u32 = 2,
+    }
+
+    pub struct Variable {
+        /// Reference to a string, as is the next.
+        name: u32 = 1,
+        type_name: u32 = 2,
+        inline_bytes: u32 = 3,
+    }
+
+    /// Ascending by block.
+    pub struct Tasks {
+        /// The index of a block, minus the one before it in this chunk.
+        block_steps: Vec<u32> = 1,
+        /// Indexes of chains.
+        chains: Vec<u32> = 2,
+        /// An index into `TASK_STATES`, shifted left over a bit that is set if it seems stuck.
+        states: Vec<u32> = 3,
+    }
+
+    pub struct Holdings {
+        /// The index of a task, minus the one before it in this chunk.
+        task_steps: Vec<u32> = 1,
+        /// Indexes of variables.
+        variables: Vec<u32> = 2,
+        /// References to blocks.
+        blocks: Vec<u32> = 3,
     }
 
     pub struct Edges {

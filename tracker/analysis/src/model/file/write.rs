@@ -78,7 +78,7 @@ fn check_limits(heap: &HeapState) -> Result<(), FileError> {
 #[derive(Default)]
 pub(super) struct Writer {
     chunks: ChunkWriter,
-    pending: Chunk,
+    pub pending: Chunk,
     pending_bytes: usize,
     strings: HashMap<Box<str>, u32>,
     text_bytes: usize,

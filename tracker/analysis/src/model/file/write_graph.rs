@@ -88,6 +88,9 @@ impl Writer {
             };
             self.push(row, |chunk| &mut chunk.fields)?;
         }
+        if let Some(tasks) = &details.tasks {
+            self.tasks(tasks)?;
+        }
         self.flush()
     }
 }

@@ -98,6 +98,10 @@ impl Memory for Image {
         extra_roots::areas(self, heap, roots)
     }
 
+    fn words_in_kernel(&self) -> Option<Vec<u64>> {
+        super::kernel_words::read()
+    }
+
     fn has_failed(&self) -> bool {
         self.windows.borrow().child.has_failed()
     }

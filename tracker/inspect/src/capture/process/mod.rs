@@ -2,6 +2,7 @@
 
 mod extra_roots;
 mod image;
+mod kernel_words;
 mod known_heap;
 mod layout;
 #[cfg_attr(target_env = "musl", path = "malloc_musl.rs")]

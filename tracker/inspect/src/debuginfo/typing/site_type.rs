@@ -148,6 +148,27 @@ pub(super) fn requester(program: &mut Program, stacks: &Stacks, stack: StackId) 
     Requester::Unknown
 }
 
+/// The calls of a stack from the first outward that is not the standard library's or the allocator's.
+pub(super) fn callers<'a>(
+    program: &'a mut Program,
+    stacks: &'a Stacks,
+    stack: StackId,
+) -> impl Iterator<Item = Arc<Call>> {
+    let locations = stacks.locations(stack).take(MAX_LIBRARY_FRAMES);
+    let calls = locations.flat_map(move |location| {
+        let calls = file_address(program, stacks, location).map(|probe| program.calls_at(probe));
+        calls.unwrap_or_default().to_vec()
+    });
+    calls
+        .skip_while(|call| {
+            matches!(
+                kind_of(call),
+                None | Some(SourceKind::Core | SourceKind::Other)
+            )
+        })
+        .skip_while(|call| call.is_std() || kind_of(call).is_some())
+}
+
 /// A call in the standard library or hashbrown.
 struct StdCall {
     call: Arc<Call>,

@@ -65,7 +65,7 @@ pub(super) fn short(name: &str) -> String {
 }
 
 /// `app::{impl#1}::run::{async_fn#0}::{async_block_env#0}` is `app::run::{async block}`.
-fn anonymous(path: &str) -> String {
+pub(super) fn anonymous(path: &str) -> String {
     let is_noise =
         |segment: &&str| segment.starts_with("{impl#") || segment.starts_with("{async_fn#");
     let segments = path.split("::").filter(|segment| !is_noise(segment));

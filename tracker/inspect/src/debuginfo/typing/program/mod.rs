@@ -1,6 +1,8 @@
 //! The DWARF entries of the module that heaplens is linked into, read on demand and kept.
 
+mod awaits;
 mod calls;
+mod declarations;
 mod globals;
 mod locals;
 mod summary;
@@ -14,7 +16,7 @@ pub(super) use calls::Call;
 pub(super) use globals::{Global, Storage};
 use heaplens_analysis::model::stacks::Module;
 pub(super) use locals::{Local, LocationExpr, Scope};
-pub(super) use types::{Field, Kind, Type};
+pub(super) use types::{Field, Kind, Type, Variant};
 pub(super) use units::Die;
 
 use crate::debuginfo::binary::{self, Binary};
@@ -22,6 +24,9 @@ use crate::debuginfo::cache::{self, Cache};
 use crate::debuginfo::problem::Problem;
 
 pub(super) type Reader = binary::Reader<'static>;
+
+/// A file, and a line of it.
+pub(super) type SourceLine = (Arc<str>, u32);
 
 static PARSED: Cache<Parsed> = Cache::new();
 
@@ -31,6 +36,7 @@ struct Parsed {
     types: HashMap<Die, Arc<Type>>,
     calls: HashMap<u64, Arc<[Arc<Call>]>>,
     scopes: HashMap<u64, Arc<Scope>>,
+    await_lines: HashMap<Die, Option<SourceLine>>,
     functions: Option<Vec<binary::Symbol>>,
     globals: Option<Arc<globals::Globals>>,
     level: Level,

@@ -55,6 +55,8 @@ pub struct Variant {
     pub tag: Option<u64>,
     /// A struct of the variant's fields, as large as the enum.
     pub fields: Field,
+    /// The entry that says where it is in the source, which for a future is an `.await`.
+    pub declaration: Die,
 }
 
 impl Type {
@@ -189,8 +191,12 @@ impl Program<'_> {
                 } else {
                     None
                 };
-                let fields = self.read_field(unit, unit.children(&child).first()?)?;
-                variants.push(Variant { tag, fields });
+                let member = unit.children(&child).into_iter().next()?;
+                variants.push(Variant {
+                    tag,
+                    fields: self.read_field(unit, &member)?,
+                    declaration: unit.die(member.offset()),
+                });
             }
         }
         Some(Kind::Enum { tag, variants })

@@ -1,6 +1,7 @@
 //! Compilation units, and the entries in them.
 
 use std::collections::HashMap;
+use std::mem::replace;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
@@ -32,6 +33,8 @@ pub(super) struct Unit {
     index: usize,
     dwarf: Arc<Dwarf<Reader>>,
     parsed: gimli::Unit<Reader>,
+    /// For split debug info, the unit that has the table of files.
+    skeleton: Option<(Arc<Dwarf<Reader>>, gimli::Unit<Reader>)>,
     summary: OnceLock<Summary>,
 }
 
@@ -39,6 +42,7 @@ impl Unit {
     fn load(binary: &Binary<'static>, index: usize, header: UnitHeader<Reader>) -> Option<Self> {
         let mut dwarf = Arc::clone(&binary.dwarf);
         let mut parsed = dwarf.unit(header).ok()?;
+        let mut skeleton = None;
 
         if let Some(dwo_id) = parsed.dwo_id
             && let Some(split) = binary.split.load(&addr2line::SplitDwarfLoad {
@@ -48,21 +52,28 @@ impl Unit {
                 parent: Arc::clone(&dwarf),
             })
         {
-            let skeleton = parsed;
-            parsed = split.unit(split.units().next().ok()??).ok()?;
-            parsed.copy_relocated_attributes(&skeleton);
-            dwarf = split;
+            let mut whole = split.unit(split.units().next().ok()??).ok()?;
+            whole.copy_relocated_attributes(&parsed);
+            skeleton = Some((replace(&mut dwarf, split), replace(&mut parsed, whole)));
         }
         Some(Self {
             index,
             dwarf,
             parsed,
+            skeleton,
             summary: OnceLock::new(),
         })
     }
 
     pub fn gimli(&self) -> UnitRef<'_, Reader> {
         self.parsed.unit_ref(&self.dwarf)
+    }
+
+    pub fn with_files(&self) -> UnitRef<'_, Reader> {
+        match &self.skeleton {
+            Some((dwarf, skeleton)) => skeleton.unit_ref(dwarf),
+            None => self.gimli(),
+        }
     }
 
     pub fn summary(&self) -> &Summary {

@@ -324,7 +324,7 @@ impl Tracer<'_, '_> {
         true
     }
 
-    fn accept(&mut self, visit: Visit, block_type: BlockType) {
+    pub fn accept(&mut self, visit: Visit, block_type: BlockType) {
         let state = &mut self.states[visit.block as usize];
         state.block_type = block_type;
         state.flags |= flag::CLAIMED;

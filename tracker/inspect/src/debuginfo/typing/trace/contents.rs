@@ -1,6 +1,7 @@
 //! The *contents* of a block: the name of its type, and how values of that type are laid out in it.
 
 use heaplens_common::toolchain::fields::tree;
+use heaplens_common::toolchain::futures::coroutine;
 use heaplens_common::toolchain::types::Known;
 
 use super::pages::Pages;
@@ -24,6 +25,8 @@ pub(super) struct Contents {
     pub header: u64,
     /// What a pointer to a B-tree's leaf leads to when the block is a branch.
     pub larger: Option<ContentsId>,
+    /// It is one value, whose type names an async function or block.
+    pub may_be_future: bool,
 }
 
 /// The pointer that owns a block. `Box` stands for any whose block has no counts.
@@ -41,6 +44,8 @@ pub(super) enum Key {
     Table(Die),
     Vtable(u64, PointerKind),
     Raw(Die),
+    /// A task, and the part of it that is in use.
+    Task(Die, Option<Die>),
 }
 
 /// The strong and the weak count.
@@ -116,13 +121,18 @@ impl Plans<'_, '_> {
             return None;
         }
         let label = if shape == Shape::One { "" } else { "[]" };
+        let mut member = Member::new(die, 0, label);
+        if Known::of(&value.name) == Some(Known::TokioTask) {
+            member = member.as_future();
+        }
         Some(Contents {
             name: self.names.intern(name),
             shape,
-            value: Some((die, self.plan(vec![Member::new(die, 0, label)]))),
+            value: Some((die, self.plan(vec![member]))),
             stride: value.size,
             header: via.header(value.align),
             larger: None,
+            may_be_future: shape == Shape::One && value.name.contains(coroutine::ANY),
         })
     }
 
@@ -168,6 +178,7 @@ impl Plans<'_, '_> {
                 stride: 1,
                 header: via.header(1),
                 larger: None,
+                may_be_future: false,
             })
         })
     }
@@ -223,6 +234,27 @@ impl Plans<'_, '_> {
             }
             let name = type_name::container(&value.name).unwrap_or_else(|| short(&value.name));
             plans.values(&name, Shape::One, die, PointerKind::Box)
+        })
+    }
+
+    /// A block of `size` bytes that has no type of its own, but a header and some other parts.
+    pub fn of_parts(
+        &mut self,
+        key: Key,
+        name: &str,
+        size: u64,
+        parts: Vec<Member>,
+    ) -> Option<ContentsId> {
+        self.cached(key, |plans| {
+            Some(Contents {
+                name: plans.names.intern(name),
+                shape: Shape::One,
+                value: Some((parts.first()?.die, plans.plan(parts))),
+                stride: size,
+                header: 0,
+                larger: None,
+                may_be_future: false,
+            })
         })
     }
 

@@ -71,6 +71,7 @@ impl Tracer<'_, '_> {
             for hit in words.extract_if(.., is_dead) {
                 let place = Place::FinishedCall(roots.name.clone());
                 self.ignored.push((hit.block, place));
+                roots.stale_words.push(hit);
             }
         }
     }

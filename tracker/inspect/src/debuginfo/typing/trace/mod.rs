@@ -5,11 +5,12 @@
 //!    block: it gives the block a type and queues it to be walked in turn (`block_types`, `walk`).
 //! 2. Give each block that is left the type that its stack, or a raw pointer, suggests.
 //! 3. Scan the rest conservatively, for words that look like pointers (`scan`).
-//! 4. Mark what is reachable, keeping stack words only where nothing better holds (`reachability`).
+//! 4. Read the async tasks, while every edge is still there (`tasks`).
+//! 5. Mark what is reachable, keeping stack words only where nothing better holds (`reachability`).
 //!
 //! The walk skips dead words, such as a `Vec`'s spare capacity or a channel's consumed slots, and
 //! that is what exposes leaks. But a type can be wrong, and a thread can be halfway through a
-//! change. Such a block is flagged `NEEDS_SCAN`, and step 4 scans all of it before it calls
+//! change. Such a block is flagged `NEEDS_SCAN`, and step 5 scans all of it before it calls
 //! anything lost.
 //!
 //! # Adding a collection
@@ -43,6 +44,7 @@ mod queue;
 mod reachability;
 mod scan;
 mod self_check;
+mod tasks;
 mod threads;
 mod unwind;
 mod walk;
@@ -54,6 +56,7 @@ use std::sync::Arc;
 
 use block_state::{State, flag};
 use block_types::{Extent, Site};
+use contents::ContentsId;
 pub use fill_levels::FillLevels;
 use heaplens_analysis::model::graph::{Edge, Graph, Length, Place, Root};
 use heaplens_analysis::model::heap::{Block, HeapState};
@@ -96,11 +99,15 @@ pub fn trace(
             let mut threads = tracer.read_threads();
             tracer.walk_globals();
             tracer.walk_threads(&mut threads);
+            let spawned = tracer.find_tasks();
             tracer.claim_the_rest();
             tracer.drop_edges_of_vacant_slots();
             tracer.flag_blocks_in_use(&threads);
+            let tasks = tracer.read_tasks(spawned, &threads);
             tracer.mark_reachable();
-            Ok(tracer.finish())
+            let (types, mut graph) = tracer.finish();
+            graph.details.tasks = Some(tasks);
+            Ok((types, graph))
         })
     })
 }
@@ -133,6 +140,8 @@ struct Tracer<'a, 'p> {
     raw_targets: Vec<(u32, Die)>,
     /// The elements in use, for the buffers that a stack points to.
     extents: HashMap<u32, Extent>,
+    /// The blocks whose contents may be a future.
+    boxed_futures: Vec<(u32, ContentsId)>,
     previews: Option<Vec<Preview>>,
     is_any_block_unreadable: bool,
     is_any_stack_unreadable: bool,
@@ -172,6 +181,7 @@ impl<'a, 'p> Tracer<'a, 'p> {
             lengths: Vec::new(),
             raw_targets: Vec::new(),
             extents: HashMap::new(),
+            boxed_futures: Vec::new(),
             previews: None,
             is_any_block_unreadable: false,
             is_any_stack_unreadable: false,

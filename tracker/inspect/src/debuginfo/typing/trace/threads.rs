@@ -33,6 +33,8 @@ pub(super) struct ThreadRoots {
     pub stack_words: Vec<Hit>,
     /// Their `address` means nothing.
     pub registers: Vec<Hit>,
+    /// What was taken out of those two lists, as the leftovers of a finished call.
+    pub stale_words: Vec<Hit>,
 }
 
 pub(super) fn thread_name(thread: &StoppedThread) -> Arc<str> {
@@ -107,6 +109,7 @@ impl Tracer<'_, '_> {
             frames,
             stack_words,
             registers,
+            stale_words: Vec::new(),
         };
         if is_waiting {
             self.drop_stale_words(thread, &mut roots);
@@ -178,7 +181,7 @@ impl Tracer<'_, '_> {
             .then(|| frame.instruction - bias)
     }
 
-    fn calls_in(&mut self, frame: &Frame) -> Arc<[Arc<Call>]> {
+    pub fn calls_in(&mut self, frame: &Frame) -> Arc<[Arc<Call>]> {
         let probe = self.probe(frame);
         probe.map_or_else(Arc::default, |probe| self.plans.program.calls_at(probe))
     }

@@ -103,6 +103,9 @@ impl Tracer<'_, '_> {
         if contents.header != 0 {
             self.set(visit.block, flag::COUNTED);
         }
+        if contents.may_be_future && !is_dropped {
+            self.boxed_futures.push((visit.block, visit.contents));
+        }
     }
 
     fn walk_values(

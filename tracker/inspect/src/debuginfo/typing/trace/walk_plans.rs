@@ -68,6 +68,9 @@ pub(super) struct Member {
     hides_fields: bool,
     /// The type that wraps a buffer and gives it its name, as `String` does.
     pub wrapper: Option<&'static str>,
+    /// How long the label was where the outermost future began. A variable of an async function is
+    /// named from there, without the futures on the way to it.
+    future_start: Option<usize>,
     depth: u32,
 }
 
@@ -80,7 +83,18 @@ impl Member {
             may_be_stale: false,
             hides_fields: false,
             wrapper: None,
+            future_start: None,
             depth: 0,
+        }
+    }
+
+    /// The same value, as the outermost future or as one inside that.
+    pub fn as_future(&self) -> Self {
+        let start = self.future_start.unwrap_or(self.label.len());
+        Self {
+            label: self.label[..start].to_owned(),
+            future_start: Some(start),
+            ..*self
         }
     }
 
@@ -278,6 +292,11 @@ impl<'a, 'p> Plans<'a, 'p> {
         let is_future = of.is_closure_or_future();
         steps.extend(is_future.then_some(Step::NeedsScan));
         let hides_fields = is_hidden(of);
+        let member = if is_future {
+            &member.as_future()
+        } else {
+            member
+        };
         let member_of = |fields: &Field| {
             let is_named = !is_future && !hides_fields;
             let label = is_named.then(|| field_label(fields.name));
@@ -315,7 +334,7 @@ impl<'a, 'p> Plans<'a, 'p> {
 }
 
 /// Whether a path to root leaves the fields of this type out.
-fn is_hidden(of: &Type) -> bool {
+pub(super) fn is_hidden(of: &Type) -> bool {
     let is_in = |prefix: &&str| of.name.starts_with(prefix);
     of.name.starts_with(['&', '*']) || WITH_HIDDEN_FIELDS.iter().any(is_in)
 }

@@ -1,0 +1,319 @@
+//! Finds the tasks of tokio and async-task.
+//!
+//! The stack of a block says that it is a task, and its vtable gives its layout. That must then
+//! agree with the block: in its size, in where the vtable is, and in whether the state word says
+//! that there is a future.
+
+use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
+
+use heaplens_analysis::model::stacks::StackId;
+use heaplens_analysis::model::types::BlockType;
+use heaplens_common::toolchain::executors::{
+    ASYNC_TASK, EXECUTORS, Executor, SCHEDULERS, WAKER_LIST, tokio,
+};
+
+use super::Note;
+use super::layouts::{Layout, Parts, Unread};
+use super::values::Value;
+use crate::debuginfo::typing::site_type;
+use crate::debuginfo::typing::trace::block_types::Extent;
+use crate::debuginfo::typing::trace::contents::Key;
+use crate::debuginfo::typing::trace::queue::Visit;
+use crate::debuginfo::typing::trace::walk_plans::Member;
+use crate::debuginfo::typing::trace::{Tracer, flag};
+use crate::debuginfo::typing::type_name::short;
+
+/// The pointer to a task's vtable is within so many bytes of its start.
+const MAX_HEADER_BYTES: u64 = 128;
+
+/// What the blocks of a stack are to an executor.
+#[derive(Clone, Default)]
+pub(super) enum Purpose {
+    #[default]
+    None,
+    /// With the executor's version.
+    Task(&'static Executor, Option<Rc<str>>),
+    /// See `executors::SCHEDULERS`.
+    Scheduling,
+    /// See `executors::WAKER_LIST`.
+    WakerList,
+}
+
+/// The tasks of the known executors.
+#[derive(Default)]
+pub(in super::super) struct Spawned {
+    /// Ascending by block.
+    pub(super) tasks: Vec<SpawnedTask>,
+    /// Indexed by stack.
+    pub(super) purposes: Vec<Purpose>,
+    pub(super) notes: BTreeSet<Note>,
+}
+
+pub(super) struct SpawnedTask {
+    pub block: u32,
+    pub layout: Rc<Layout>,
+    state: u64,
+    pub is_version_known: bool,
+    /// Neither is there while it is being polled, when they may be half written.
+    pub future: Option<Value>,
+    pub output: Option<Value>,
+}
+
+impl Spawned {
+    pub(super) fn is_of_executor(&self, stack: StackId) -> bool {
+        matches!(self.purposes[stack.index()], Purpose::Task(..))
+    }
+
+    /// The index in `tasks`.
+    pub(super) fn position(&self, block: u32) -> Option<usize> {
+        let found = self.tasks.binary_search_by_key(&block, |task| task.block);
+        found.ok()
+    }
+}
+
+impl SpawnedTask {
+    fn has(&self, bits: u64) -> bool {
+        self.state & bits != 0
+    }
+
+    pub fn is_being_polled(&self) -> bool {
+        self.has(self.layout.executor.bits.running)
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.has(self.layout.executor.bits.complete)
+    }
+
+    pub fn is_parked(&self) -> bool {
+        let bits = &self.layout.executor.bits;
+        !self.has(bits.running | bits.scheduled | bits.complete | bits.closed)
+    }
+
+    /// Not one that is over, of which only the memory is left, nor a blocking one before its end.
+    pub fn is_listed(&self) -> bool {
+        let bits = &self.layout.executor.bits;
+        if self.is_complete() {
+            self.output.is_some() && self.has(bits.has_handle)
+        } else {
+            !self.layout.is_blocking && !self.has(bits.closed)
+        }
+    }
+
+    /// How many wakers and handles a parked task has.
+    pub fn references(&self) -> Option<u64> {
+        let bits = &self.layout.executor.bits;
+        let counted = Some(self.state >> bits.count_shift).filter(|&count| count > 0)?;
+        let uncounted = self.has(bits.has_handle) && !bits.counts_handle;
+        Some(counted + u64::from(uncounted) - u64::from(bits.counts_list))
+    }
+}
+
+impl Tracer<'_, '_> {
+    /// Also types the tasks of async-task, so call it before `claim_the_rest`.
+    pub fn find_tasks(&mut self) -> Spawned {
+        let mut spawned = Spawned {
+            purposes: vec![Purpose::None; self.sites.len()],
+            ..Spawned::default()
+        };
+        let (mut is_seen, mut layouts) = (vec![false; self.sites.len()], HashMap::new());
+        for (index, block) in (0..).zip(self.blocks) {
+            let stack = block.stack.index();
+            if !std::mem::replace(&mut is_seen[stack], true) {
+                spawned.purposes[stack] = self.purpose_of(block.stack);
+            }
+            let Purpose::Task(executor, version) = &spawned.purposes[stack] else {
+                continue;
+            };
+            let package = executor.package;
+            let is_known = version.as_ref().is_some_and(|it| executor.knows(it));
+            let version = || {
+                version
+                    .as_deref()
+                    .unwrap_or("of unknown version")
+                    .to_owned()
+            };
+            match self.read_task(index, executor, is_known, &mut layouts) {
+                Ok(task) => {
+                    if !is_known {
+                        let version = version();
+                        spawned
+                            .notes
+                            .insert(Note::UnknownVersion { package, version });
+                    }
+                    self.claim_task(&task);
+                    spawned.tasks.push(task);
+                }
+                Err(Unread::NoTypes) => _ = spawned.notes.insert(Note::NoTypes(package)),
+                // A thread may be halfway through making it.
+                Err(_) if self.has(index, flag::ON_STACK) || !self.areas.incomplete.is_empty() => {}
+                Err(Unread::Mismatch) => {
+                    let version = version();
+                    spawned.notes.insert(Note::Misread { package, version });
+                }
+            }
+        }
+        for note in &spawned.notes {
+            if let Note::Misread { package, .. } = note {
+                (spawned.tasks).retain(|task| task.layout.executor.package != *package);
+            }
+        }
+        spawned
+    }
+
+    fn purpose_of(&mut self, stack: StackId) -> Purpose {
+        let mut callers = site_type::callers(self.plans.program, &self.heap.stacks, stack);
+        let Some(first) = callers.next() else {
+            return Purpose::None;
+        };
+        let path = first.path();
+        let is_in = |prefix: &str| path.trim_start_matches('<').starts_with(prefix);
+        if let Some(executor) = EXECUTORS.iter().find(|executor| is_in(executor.allocator))
+            && (executor.is_boxed || self.sites[stack.index()].block_type == BlockType::UNKNOWN)
+        {
+            let version = first.file.as_deref().and_then(|it| executor.version_in(it));
+            return Purpose::Task(executor, version.map(Rc::from));
+        }
+        if SCHEDULERS.into_iter().any(is_in) {
+            return Purpose::Scheduling;
+        }
+        let (container, caller) = WAKER_LIST;
+        let mut paths = callers.map(|call| call.path());
+        let is_list = is_in(container)
+            && (paths.find(|path| !path.starts_with(container)))
+                .is_some_and(|path| path.starts_with(caller));
+        if is_list {
+            Purpose::WakerList
+        } else {
+            Purpose::None
+        }
+    }
+
+    fn read_task(
+        &mut self,
+        index: u32,
+        executor: &'static Executor,
+        is_version_known: bool,
+        layouts: &mut HashMap<u64, Result<Rc<Layout>, Unread>>,
+    ) -> Result<SpawnedTask, Unread> {
+        let block = self.blocks[index as usize];
+        let header = self
+            .pages
+            .window(block.address, block.size.min(MAX_HEADER_BYTES));
+        let mut found = Err(Unread::Mismatch);
+        for (offset, &word) in (0..).step_by(8).zip(&header.words) {
+            if word < self.plans.program.bias.max(1)
+                || word & 7 != 0
+                || self.index.find(word).is_some()
+            {
+                continue;
+            }
+            match (layouts.entry(word)).or_insert_with(|| self.layout_of(word, executor)) {
+                Ok(layout) if (layout.vtable_at, layout.size) == (offset, block.size) => {
+                    found = Ok(Rc::clone(layout));
+                    break;
+                }
+                Err(Unread::NoTypes) => found = Err(Unread::NoTypes),
+                _ => {}
+            }
+        }
+        let layout = found?;
+        let mut task = SpawnedTask {
+            block: index,
+            state: self.integer(block.address + layout.state_at, 8),
+            is_version_known,
+            future: None,
+            output: None,
+            layout,
+        };
+        if !task.is_being_polled() {
+            self.find_stage(&mut task).ok_or(Unread::Mismatch)?;
+        }
+        Ok(task)
+    }
+
+    /// Fills in the future or the output. `None` if they contradict the state word.
+    fn find_stage(&mut self, task: &mut SpawnedTask) -> Option<()> {
+        let address = self.blocks[task.block as usize].address + task.layout.stage.start;
+        let at = |die| Some(Value { die, address });
+        match task.layout.parts {
+            Parts::AsyncTask(_) if task.has(ASYNC_TASK.bits.closed) => {}
+            Parts::AsyncTask([.., output]) if task.is_complete() => task.output = at(output.die),
+            Parts::AsyncTask([.., future, _]) => task.future = at(future.die),
+            Parts::Tokio(die) => {
+                let stage = self.type_of(die);
+                let (_, variant) = self.variant(&stage, address)?;
+                let fields = &self.type_of(variant.fields.die).fields;
+                let value = fields.first().map(|field| Value::of(field, address));
+                match variant.fields.name {
+                    tokio::FUTURE => task.future = value,
+                    tokio::OUTPUT => task.output = value,
+                    _ => {}
+                }
+                return (task.future.is_some() != task.is_complete()).then_some(());
+            }
+        }
+        Some(())
+    }
+
+    /// Whether the byte at `address` is in a value of the task's, and not in a link of its executor's.
+    pub(super) fn is_used_by(&mut self, task: &SpawnedTask, address: u64) -> bool {
+        let (layout, start) = (&task.layout, self.blocks[task.block as usize].address);
+        if layout
+            .links
+            .iter()
+            .any(|link| link.contains(&(address - start)))
+        {
+            return false;
+        }
+        let values = match layout.parts {
+            _ if task.is_being_polled() => return true,
+            Parts::Tokio(_) => vec![Value {
+                die: layout.die,
+                address: start,
+            }],
+            Parts::AsyncTask([header, schedule, ..]) => {
+                // A task that has been cancelled may still have either.
+                let stage = task.future.or(task.output);
+                if stage.is_none() && layout.stage.contains(&(address - start)) {
+                    return true;
+                }
+                let parts = [header, schedule].map(|part| Value::of(&part, start));
+                parts.into_iter().chain(stage).collect()
+            }
+        };
+        values.into_iter().any(|value| {
+            address.wrapping_sub(value.address) < self.type_of(value.die).size
+                && !self.is_unused(value, address)
+        })
+    }
+
+    /// Types a task of async-task's. tokio's is a `Box`, whose stack tells its type.
+    fn claim_task(&mut self, task: &SpawnedTask) {
+        let Parts::AsyncTask([header, schedule, future, _]) = task.layout.parts else {
+            return;
+        };
+        let stage = task.future.or(task.output).map(|value| value.die);
+        let mut parts = vec![
+            Member::new(header.die, 0, ""),
+            Member::new(schedule.die, schedule.offset, ".schedule"),
+        ];
+        parts.extend(stage.map(|die| Member::new(die, future.offset, "").as_future()));
+        let name = format!("async-task of {}", short(&self.type_of(future.die).name));
+        let key = Key::Task(task.layout.die, stage);
+        if !self.has(task.block, flag::CLAIMED)
+            && let Some(contents) = self.plans.of_parts(key, &name, task.layout.size, parts)
+        {
+            let visit = Visit {
+                block: task.block,
+                contents,
+                extent: Some(Extent::all(1)),
+            };
+            self.set(task.block, flag::NEEDS_SCAN);
+            let name = self.plans.contents(contents).name;
+            let is_certain = cfg!(debug_assertions);
+            self.accept(visit, BlockType::new(name, is_certain));
+            self.drain_queue();
+        }
+    }
+}
