@@ -14,6 +14,7 @@ import { Heaps } from "./views/Heaps";
 import { Overview, Snapshots } from "./views/Overview";
 import { Retention } from "./views/Retention";
 import { Stacks } from "./views/Stacks";
+import { Tasks } from "./views/Tasks";
 import { Types } from "./views/Types";
 
 function withSnapshot(View: (props: { lens: Lens }) => ComponentChildren) {
@@ -36,14 +37,18 @@ const HEAP_VIEWS = [
   { id: "generations", title: "Generations", searches: "types", View: withSnapshot(Generations) },
   { id: "heaps", title: "Heaps", searches: "functions and files", View: withSnapshot(Heaps) },
   { id: "address-space", title: "Address space", searches: "regions", View: withSnapshot(AddressSpace) },
+  { id: "tasks", title: "Tasks", searches: "functions and variables", View: withSnapshot(Tasks) },
 ];
 
 const FAULTS = { id: "faults", title: "Page faults", searches: "functions and files", View: PageFaults };
 const hasHeap = report.snapshots.length + report.runs.length + report.failures.length > 0;
 const VIEWS = report.faults.length === 0 ? HEAP_VIEWS : hasHeap ? [...HEAP_VIEWS, FAULTS] : [FAULTS];
 
+/** The row of digits, which ends with 0. */
+const keyOfView = (index: number) => String((index + 1) % 10);
+
 const KEYS = [
-  [`1 – ${VIEWS.length}`, "Go to a view"],
+  [`1 – ${keyOfView(VIEWS.length - 1)}`, "Go to a view"],
   ["[  ]", "Previous and next snapshot"],
   ["/", "Search"],
   ["m", "Just my code"],
@@ -78,7 +83,7 @@ export function onKey(event: KeyboardEvent): void {
     return;
   }
   const actions = new Map<string, () => void>([
-    ...VIEWS.map(({ id }, at) => [String(at + 1), () => go({ view: id })] as const),
+    ...VIEWS.map(({ id }, at) => [keyOfView(at), () => go({ view: id })] as const),
     ["[", () => stepSnapshot(-1)],
     ["]", () => stepSnapshot(1)],
     ["/", () => document.getElementById("search")?.focus()],

@@ -5,5 +5,6 @@ import "./suites/graphs.js";
 import "./suites/process.js";
 import "./suites/heaps.js";
 import "./suites/faults.js";
+import "./suites/tasks.js";
 import "./suites/everywhere.js";
 import "./suites/inputs.js";

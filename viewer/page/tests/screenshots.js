@@ -22,6 +22,7 @@ const SHOTS = {
   generations: ["view=generations"],
   heaps: ["view=heaps"],
   "address-space": ["view=address-space"],
+  tasks: ["view=tasks"],
 };
 
 const [report, folder, ...wanted] = process.argv.slice(2);

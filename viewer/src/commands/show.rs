@@ -14,12 +14,13 @@ use crate::progress::Progress;
 use crate::views::{self, Selection};
 use crate::{inputs, output};
 
-/// Print holders, types and sites, or instances or paths to root
+/// Print holders, types and sites, or instances, paths to root or async tasks
 #[derive(Args)]
 #[command(after_help = "Examples:
   cargo heaplens show target/heaplens/runs/shop
   cargo heaplens show after.heaplens --top 30
   cargo heaplens show after.heaplens --view paths --type Session
+  cargo heaplens show after.heaplens --view tasks
   cargo heaplens show after.heaplens --view instances --json")]
 pub struct Show {
     /// A saved snapshot, or the folder of a run or a failed test
@@ -47,6 +48,8 @@ enum View {
     Instances,
     /// Types with what holds them and what they refer to
     Paths,
+    /// Async tasks: where they are parked, what they hold, and which can never be woken
+    Tasks,
     /// Where the process's memory is, what is resident of each site, the address map and the counters
     Memory,
 }
@@ -81,7 +84,8 @@ impl Show {
                 );
                 return heap.json().map_err(output::cannot_export);
             }
-            (Some(View::Sites | View::Memory), Some(_)) => {
+            (Some(View::Tasks), None) => return self.render_tasks(heap),
+            (Some(View::Sites | View::Memory | View::Tasks), Some(_)) => {
                 bail!("--type goes with the views types, instances and paths");
             }
             (None | Some(View::Types), _) => views::View::Types,
@@ -96,5 +100,19 @@ impl Show {
             return Ok(selection.json(view, listing.top()).to_string());
         }
         Ok(selection.text(view, &style))
+    }
+
+    fn render_tasks(&self, heap: &SnapshotData) -> Result<String> {
+        inputs::require_references(heap, &self.file)?;
+        ensure!(
+            heap.tasks().is_some(),
+            "{} was saved by a heaplens that did not read tasks; record it again",
+            shown(&self.file)
+        );
+        if self.listing.json {
+            return Ok(views::tasks_json(heap, self.listing.top())?.to_string());
+        }
+        let text = heap.tasks_text(&self.listing.style());
+        text.map_err(output::cannot_print)
     }
 }

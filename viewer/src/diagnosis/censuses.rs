@@ -12,6 +12,7 @@ use heaplens_analysis::model::counters::Counter;
 use heaplens_analysis::model::heap::Block;
 use heaplens_analysis::model::heaps::NATIVE;
 use heaplens_analysis::model::outcome::{FindingData, Resource, Verdict};
+use heaplens_analysis::model::tasks::TaskGroup;
 use heaplens_analysis::model::timeline::{SnapshotEvent, Timeline};
 use heaplens_analysis::trend::census::Censuses;
 use heaplens_analysis::trend::curve::JUDGED;
@@ -186,6 +187,15 @@ impl CensusSource for RunCensuses {
         let numbering = &mut self.numbering.borrow_mut();
         let collections = Collections::new(&self.latest, &self.censuses, numbering);
         self.with_stacks(collections.merge(parts))
+    }
+
+    fn stuck_tasks(&self) -> Vec<TaskGroup> {
+        let heap = &self.latest.heap;
+        let tasks = heap.suspected_tasks();
+        if tasks.is_empty() || !heap.proves_loss() {
+            return Vec::new();
+        }
+        heap.groups_of_tasks(|block| tasks.binary_search(&block).is_ok())
     }
 
     fn problem(&self) -> Option<String> {

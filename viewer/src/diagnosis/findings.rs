@@ -8,6 +8,7 @@ use heaplens_analysis::frames::FrameTable;
 use heaplens_analysis::model::names::{Names, SourceFrame};
 use heaplens_analysis::model::outcome::FindingData;
 use heaplens_analysis::model::stacks::{Location, Node, StackId, Stacks};
+use heaplens_analysis::model::tasks::TaskGroup;
 use heaplens_analysis::model::timeline::{SiteFrame, Timeline};
 use heaplens_analysis::trend::census::Censuses;
 use heaplens_analysis::trend::parts::{self, DraftFinding};
@@ -24,6 +25,11 @@ pub trait CensusSource {
 
     /// One finding for each collection that the parts pile up in. All of them have a holder.
     fn describe(&self, parts: Vec<DraftFinding>) -> Vec<Finding>;
+
+    /// The tasks that can never be woken, in the latest snapshot.
+    fn stuck_tasks(&self) -> Vec<TaskGroup> {
+        Vec::new()
+    }
 
     /// Why a snapshot that was taken could not be used.
     fn problem(&self) -> Option<String>;

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use heaplens_analysis::blame;
-use heaplens_analysis::export::json::VERSION;
+use heaplens_analysis::export::json::{TaskTotals, VERSION};
 use heaplens_analysis::export::outcome::json::without_rates;
 use serde_json::{Value, json};
 
@@ -34,6 +34,7 @@ fn diagnosis(diagnosis: &Diagnosis) -> Value {
         "seconds_to_limit": limit.map(|limit| limit.seconds_left),
         "sites": diagnosis.findings.iter().map(site).collect::<Value>(),
         "findings": diagnosis.findings.iter().map(finding).collect::<Value>(),
+        "stuck_tasks": diagnosis.stuck_tasks.iter().map(TaskTotals::from).collect::<Vec<_>>(),
         "before": compared.and_then(|(_, before)| file_name(before.as_ref()?)),
         "after": compared.and_then(|(after, _)| file_name(after)),
     })
@@ -50,6 +51,7 @@ fn finding(Finding { found, table }: &Finding) -> Value {
     finding["per_hour"] = per_hour(found.rate);
     finding["blocks_per_hour"] = per_hour(found.block_rate);
     finding["elements_per_hour"] = per_hour(elements.and_then(|elements| elements.rate));
+    finding["tasks_per_hour"] = per_hour(found.tasks.as_ref().and_then(|tasks| tasks.rate));
     finding
 }
 

@@ -98,6 +98,9 @@ fn of_samples(
     let causes = causes::find(&curves, heap.verdict, heap.native_rate);
     let mut all: Vec<_> = causes.iter().map(diagnosis).collect();
     all.sort_by_key(|found| !found.kind.is_leak());
+    if let Some((main, source)) = all.first_mut().zip(source) {
+        main.stuck_tasks = source.stuck_tasks();
+    }
     Some(all)
 }
 

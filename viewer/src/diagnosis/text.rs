@@ -5,11 +5,12 @@ use std::path::Path;
 use heaplens_analysis::export::escape::quoted;
 use heaplens_analysis::export::outcome::figures::{Axis, total};
 use heaplens_analysis::export::outcome::finding::{details, headline};
-use heaplens_analysis::export::printable;
 use heaplens_analysis::export::style::{FAILURE, HEADING, Style};
 use heaplens_analysis::export::text::note;
-use heaplens_analysis::figures::size;
+use heaplens_analysis::export::{printable, tasks};
+use heaplens_analysis::figures::{counted, size};
 use heaplens_analysis::model::outcome::Verdict;
+use heaplens_analysis::model::tasks::TaskGroup;
 use itertools::Itertools;
 
 use super::verdict::{Diagnosis, Finding, Kind};
@@ -74,10 +75,26 @@ fn finding_lines(diagnosis: &Diagnosis, style: &Style) -> Vec<String> {
         });
         lines.extend(details);
     }
+    lines.extend(other_stuck_tasks(diagnosis, style));
     let table = all.first().and_then(|finding| finding.table.as_ref());
     let advice = table.and_then(|table| table.advice.as_deref());
     lines.extend(advice.map(|advice| note(advice, style)));
     lines
+}
+
+/// The largest group of stuck tasks that is in no finding.
+fn other_stuck_tasks(diagnosis: &Diagnosis, style: &Style) -> Vec<String> {
+    let findings = diagnosis.findings.iter();
+    let shown: Vec<_> = findings.filter_map(|it| it.found.tasks.as_ref()).collect();
+    let is_new = |group: &&TaskGroup| shown.iter().all(|it| it.group.blocks != group.blocks);
+    let others: Vec<_> = diagnosis.stuck_tasks.iter().filter(is_new).collect();
+    let Some((largest, rest)) = others.split_first() else {
+        return Vec::new();
+    };
+    let text = format!("stuck: {}", tasks::group_text(largest, style));
+    let more: u64 = rest.iter().map(|group| group.count()).sum();
+    let more = (more > 0).then(|| format!("and {}", counted(more, "more stuck task")));
+    text.lines().map(str::to_owned).chain(more).collect()
 }
 
 fn next_steps(diagnosis: &Diagnosis) -> Vec<String> {
@@ -89,9 +106,20 @@ fn next_steps(diagnosis: &Diagnosis) -> Vec<String> {
     // A diff helps only if blocks multiply: a table may not have doubled between the two.
     let main = diagnosis.findings.first();
     let gains_blocks = main.is_some_and(|finding| finding.found.block_rate > Some(0.0));
+    let is_about_tasks = match main {
+        Some(main) => main
+            .found
+            .tasks
+            .as_ref()
+            .is_some_and(|it| it.rate.is_some()),
+        None => !diagnosis.stuck_tasks.is_empty(),
+    };
     let open = match (&diagnosis.compared, diagnosis.kind) {
         (Some((latest, _)), Kind::Fragmentation | Kind::MappingLeak | Kind::Unattributed) => {
             Some(format!("show {} --view memory", shown(latest)))
+        }
+        (Some((latest, _)), _) if is_about_tasks => {
+            Some(format!("show {} --view tasks", shown(latest)))
         }
         _ if diagnosis.findings.is_empty() => None,
         (Some((latest, Some(base))), Kind::HeapLeak | Kind::NativeLeak | Kind::Undecided)

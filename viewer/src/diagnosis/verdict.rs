@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use heaplens_analysis::frames::FrameTable;
 use heaplens_analysis::model::outcome::FindingData;
+use heaplens_analysis::model::tasks::TaskGroup;
 use heaplens_analysis::model::timeline::Timeline;
 
 use super::phrases::Unit;
@@ -55,6 +56,8 @@ pub struct Diagnosis {
     pub forecast: Option<Forecast>,
     /// For growth of a heap that is tracked, largest first.
     pub(crate) findings: Vec<Finding>,
+    /// Whether or not they multiply. Only the main diagnosis of a run has them.
+    pub(crate) stuck_tasks: Vec<TaskGroup>,
     /// How much of the run was judged.
     pub(crate) milliseconds: u64,
     /// The snapshots from the growth that show it best: the later, and an earlier one if there is one.

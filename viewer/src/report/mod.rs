@@ -19,6 +19,7 @@ mod schema_tests;
 mod selection;
 mod snapshots;
 mod source;
+mod tasks;
 mod totals;
 
 use itertools::Itertools;

@@ -6,8 +6,13 @@ use std::hash::Hash;
 use indexmap::IndexSet;
 
 /// Distinct values, numbered from 0 in the order in which they came.
-#[derive(Default)]
 pub struct Pool<T>(IndexSet<T>);
+
+impl<T> Default for Pool<T> {
+    fn default() -> Self {
+        Self(IndexSet::new())
+    }
+}
 
 impl<T: Hash + Eq> Pool<T> {
     pub fn number<V>(&mut self, value: &V) -> u32

@@ -15,6 +15,7 @@ use super::order::Ordered;
 use super::packed::Packed;
 use super::pool::Pool;
 use super::process::{AddressMap, MemoryData};
+use super::tasks::{TaskGroups, TasksData};
 use super::{Options, code, process};
 use crate::inputs::Loaded;
 
@@ -45,6 +46,7 @@ pub struct ReportSnapshot {
     heaps: Vec<HeapData>,
     memory: Option<Packed<MemoryData>>,
     map: Option<Packed<AddressMap>>,
+    tasks: Option<Packed<TasksData>>,
 }
 
 /// Its ages are in seconds.
@@ -64,6 +66,7 @@ pub struct Builder<'a> {
     /// Build ids; without one, a run is a build of its own.
     builds: Pool<Vec<u8>>,
     heap_names: Vec<&'a str>,
+    task_groups: TaskGroups,
     /// For each snapshot that is done, the snapshots of its heaps.
     parts: Vec<Vec<SnapshotData>>,
     done: Vec<ReportSnapshot>,
@@ -81,6 +84,7 @@ impl<'a> Builder<'a> {
         Self {
             ordered,
             heap_names,
+            task_groups: TaskGroups::default(),
             parts: Vec::new(),
             shared: Shared::new(options),
             limits: Limits::for_each_of(copies, options),
@@ -132,6 +136,7 @@ impl<'a> Builder<'a> {
             heaps,
             memory: state.map(|state| process::memory(&state.counters, &state.others)),
             map: mapped.map(|state| process::address_map(&state.regions, self.limits.regions)),
+            tasks: self.task_groups.add(snapshot),
         });
     }
 

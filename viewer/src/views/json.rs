@@ -1,11 +1,11 @@
 //! The views as JSON.
 
-use heaplens_analysis::export::json::VERSION;
+use heaplens_analysis::export::json::{TaskTotals, VERSION};
 use heaplens_analysis::export::printable;
 use heaplens_analysis::frames::NamedFrame;
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::origin::Origin;
-use heaplens_analysis::snapshot::{InstanceData, SiteList};
+use heaplens_analysis::snapshot::{InstanceData, OutOfMemory, SiteList, SnapshotData};
 use heaplens_analysis::types::TypeUsage;
 use serde_json::{Value, json};
 
@@ -13,6 +13,19 @@ use super::{Selection, View};
 
 /// A heap can have millions.
 const DEFAULT_INSTANCES: usize = 1000;
+
+/// The first `top` groups of tasks.
+pub fn tasks_json(snapshot: &SnapshotData, top: Option<usize>) -> Result<Value, OutOfMemory> {
+    snapshot.require_memory()?;
+    let groups = snapshot.task_groups();
+    let listed = groups.iter().take(top.unwrap_or(usize::MAX));
+    let rows: Vec<_> = listed.map(TaskTotals::from).collect();
+    let notes = snapshot.tasks().map(|tasks| &tasks.notes);
+    Ok(
+        json!({"kind": "tasks", "version": VERSION, "count": groups.len(), "rows": rows,
+              "notes": notes, "sample_interval": null}),
+    )
+}
 
 impl Selection<'_> {
     /// The `top` largest rows.

@@ -10,6 +10,8 @@ use heaplens_analysis::graph::references::{self, Referent};
 use heaplens_analysis::snapshot::{InstanceData, OutOfMemory, SnapshotData};
 use heaplens_analysis::types::TypeUsage;
 
+pub use self::json::tasks_json;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum View {
     /// Types with their stacks, and the generations.

@@ -6,7 +6,17 @@ import { test } from "node:test";
 import { assertDescending, column, follow, grid, link, row, rows, says, total } from "../page.js";
 import { last, openShop } from "../shop.js";
 
-const VIEWS = ["Overview", "Snapshots", "Types", "Stacks", "Retention", "Generations", "Heaps", "Address space"];
+const VIEWS = [
+  "Overview",
+  "Snapshots",
+  "Types",
+  "Stacks",
+  "Retention",
+  "Generations",
+  "Heaps",
+  "Address space",
+  "Tasks",
+];
 
 test("the filters by thread and scope hold in every view", () =>
   openShop("view=types&snapshot=4&base=none", async (page) => {
