@@ -75,6 +75,7 @@ cfg_if! {
         mod error;
         mod evidence;
         mod fail;
+        mod injected_scope;
         mod leak_test;
         mod loss;
         mod monitor;

@@ -11,6 +11,7 @@ pub mod download;
 mod exit;
 pub mod fault_profile;
 pub mod files;
+mod inject;
 mod inputs;
 mod interrupts;
 mod limit;
@@ -19,6 +20,7 @@ mod progress;
 mod report;
 pub mod request;
 mod summary;
+mod test_run;
 pub mod views;
 pub mod watch;
 #[cfg_attr(
@@ -36,8 +38,6 @@ use crate::exit::Exit;
 
 /// Runs the subcommand that the process's arguments name.
 pub fn run() -> ExitCode {
-    commands::parse()
-        .run()
-        .unwrap_or_else(Exit::of_error)
-        .into()
+    let result = inject::wrapper::run().unwrap_or_else(|| commands::parse().run());
+    result.unwrap_or_else(Exit::of_error).into()
 }

@@ -82,6 +82,15 @@ pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
     atomic::write(path, contents.as_ref()).with_context(|| format!("cannot write {}", shown(path)))
 }
 
+/// Also creates its folder. Cargo takes a file that is written again for a changed one.
+pub fn write_if_changed(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
+    if fs::read(path).is_ok_and(|old| old == contents.as_ref()) {
+        return Ok(());
+    }
+    path.parent().map_or(Ok(()), create_folder)?;
+    write(path, contents)
+}
+
 pub fn create_folder(path: &Path) -> Result<()> {
     fs::create_dir_all(path).with_context(|| format!("cannot create {}", shown(path)))
 }

@@ -1,12 +1,15 @@
 //! Tells heaplens's own functions and statics from the program's, by their paths.
 
-/// The library's packages.
-pub const PACKAGES: [&str; 5] = [
+/// The crate through which the command line puts the tracker into a program.
+pub const INJECTED_CRATE: &str = "heaplens_injected";
+
+const CRATES: [&str; 6] = [
     "heaplens",
-    "heaplens-analysis",
-    "heaplens-common",
-    "heaplens-inspect",
-    "heaplens-recorder",
+    "heaplens_analysis",
+    "heaplens_common",
+    "heaplens_inspect",
+    "heaplens_recorder",
+    INJECTED_CRATE,
 ];
 
 // The tracer and the symboliser know these by name, so renaming one means changing it here.
@@ -19,10 +22,9 @@ pub const UNTRACKED: &str = "untracked";
 /// The recorder's module, and its folder below `src`. Its frames are left out of stacks.
 pub const RECORDER_MODULE: &str = "record";
 
-/// Whether the crate of this name is one of [`PACKAGES`].
+/// Whether the crate of this name is part of the library.
 pub fn is_own_crate(name: &str) -> bool {
-    let is_named = |package: &&str| name.split('_').eq(package.split('-'));
-    PACKAGES.iter().any(is_named)
+    CRATES.contains(&name)
 }
 
 /// What follows the crate's name in a path of heaplens's: `record::Tracker as Drop>::drop` of

@@ -22,7 +22,7 @@ pub(super) fn report(
     run: &Run,
     ending: Ending,
     mut evaluation: Evaluation,
-    caller: &Location,
+    caller: &Location<'static>,
 ) -> Result<Report, CheckError> {
     let (options, sampler, heaps) = (&run.options, &run.sampler, &run.sampler.heaps);
     if let Some(name) = &options.heap
@@ -122,9 +122,9 @@ fn save(
     report: &Report,
     before: &SnapshotData,
     after: &SnapshotData,
-    caller: &Location,
+    caller: &Location<'static>,
 ) -> Evidence {
-    let mut evidence = Evidence::of_running_test(caller);
+    let mut evidence = Evidence::of_running_test(caller.into());
     evidence.text("report.json", &report.to_json());
     evidence.snapshot("before", before);
     evidence.snapshot("after", after);
@@ -133,7 +133,7 @@ fn save(
         let diff = || heaplens_analysis::snapshot::DiffData::new(before, after);
         crate::render::file(path, || diff().flamegraph())
     });
-    evidence.message(&report.to_string());
+    evidence.message(&report.to_string(), Some(report));
     evidence
 }
 

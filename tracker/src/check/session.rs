@@ -75,6 +75,9 @@ impl Session {
         let run = match &mut self.run {
             Some(run) => run,
             None => {
+                if self.options.suppressions.counts().next().is_some() {
+                    crate::injected_scope::note_own_rules();
+                }
                 self.options.suppressions.add_from_environment()?;
                 // A misspelt `HEAPLENS_REFERENCES` must not pass for `off`.
                 if let Err(error) = references_available()

@@ -58,6 +58,7 @@ variables! {
     HEAPLENS_UPDATE_BASELINES: bool = Checked(switch);
     HEAPLENS_JOURNAL: PathBuf = Text(path);
     HEAPLENS_BLOCK_LOG: PathBuf = Text(path);
+    HEAPLENS_CACHE_DIR: PathBuf = Text(path);
 }
 
 pub struct Variable<T> {

@@ -50,7 +50,10 @@ extern "C" fn before_main() {
     // A program without the tracker, such as the viewer, may have inherited the variables.
     if has_variables() && !heaplens_inspect::os::handlers::is_privileged() {
         let tracker = record::is_installed();
-        record::own_memory(|| journal::append(Entry::Started { tracker }));
+        record::own_memory(|| {
+            let program = journal::program();
+            journal::append(Entry::Started { tracker, program });
+        });
         if tracker {
             record::own_memory(start_block_log);
             record::own_memory(monitor::start_from_environment);

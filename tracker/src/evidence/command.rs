@@ -4,12 +4,12 @@ use std::env;
 use std::path::Path;
 
 use heaplens_analysis::export::escape::quoted;
-use heaplens_common::own_code::PACKAGES;
+use heaplens_recorder::record;
 use itertools::Itertools;
 
 use super::build::Build;
 use super::invocation::{Invocation, Runner};
-use super::layout::Kind;
+use super::layout::{INJECTED_BUILD_FOLDER, Kind};
 use super::workspace::Target;
 use crate::config::variables::{HEAPLENS_REFERENCES, HEAPLENS_SUPPRESSIONS};
 
@@ -30,7 +30,10 @@ pub(super) fn rerun(build: &Build, source: Option<&Path>, test: Option<&str>) ->
     let toolchain = chosen_toolchain();
     let mut words = vec!["cargo"];
     words.extend(toolchain.as_deref());
+    let is_injected = build.target_folder().ends_with(INJECTED_BUILD_FOLDER);
+    words.extend(is_injected.then_some("heaplens"));
     words.extend(arguments(build, runner, source)?);
+    words.extend((is_injected && record::tracks_native()).then_some("--native"));
     if let Some(test) = test {
         words.extend(["--", "--exact", test]);
     }
@@ -79,13 +82,7 @@ pub(super) fn arguments<'a>(
     match &build.invocation {
         Some(invocation) => {
             for (name, value) in &invocation.options {
-                // How heaplens itself is optimised changes no verdict.
-                let is_for = |package| {
-                    let key = format!(".package.{package}.");
-                    value.as_ref().is_some_and(|value| value.contains(&key))
-                };
-                let is_ours = PACKAGES.into_iter().any(is_for);
-                if !(is_ours || is_alone && *name == "--package") {
+                if !(is_alone && *name == "--package") {
                     words.push(name);
                     words.extend(value.as_deref());
                 }

@@ -12,6 +12,9 @@ use std::env;
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+/// The folder in the project's target folder that `cargo heaplens` builds in.
+pub const INJECTED_BUILD_FOLDER: &str = "heaplens-build";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Kind {
     Test,
@@ -23,7 +26,7 @@ pub(super) enum Kind {
 pub(crate) struct Layout {
     pub(super) kind: Kind,
     /// A test's is that of its crate, so it has `_` for `-`.
-    pub(super) name: String,
+    pub name: String,
     /// `None` if the program is not where cargo put it.
     profile_folder: Option<PathBuf>,
 }

@@ -19,14 +19,35 @@ use heaplens_analysis::export::escape::quoted;
 use heaplens_analysis::snapshot::SnapshotData;
 
 use self::build::Build;
+pub use self::layout::INJECTED_BUILD_FOLDER;
 use self::layout::Kind;
 pub(crate) use self::layout::Layout;
-use crate::Error;
 use crate::config::text_file::shown;
 use crate::render::{self, write_atomically};
+use crate::{Error, Frame, Report, Verdict};
 
 /// File systems allow 255.
 const MAX_NAME_BYTES: usize = 120;
+
+/// How many of a failure's leaks the journal has, and how many lines of each.
+const MAX_LEAKS: usize = 50;
+const MAX_LINES: usize = 16;
+
+/// The place in the source that asked for a verdict.
+#[derive(Clone, Copy)]
+pub struct Caller {
+    /// As the compiler names it.
+    pub file: &'static str,
+    /// From 1.
+    pub line: u32,
+}
+
+impl From<&Location<'static>> for Caller {
+    fn from(location: &Location<'static>) -> Self {
+        let (file, line) = (location.file(), location.line());
+        Self { file, line }
+    }
+}
 
 /// The folder of one failure. An error in writing it never hides the failure: the footer names it.
 pub(crate) struct Evidence {
@@ -47,13 +68,13 @@ enum WriteError {
 
 impl Evidence {
     /// For the test that the calling thread runs. Outside a test, `caller` names the folder.
-    pub fn of_running_test(caller: &Location) -> Self {
+    pub fn of_running_test(caller: Caller) -> Self {
         let build = Build::of_this_program();
         // Rustdoc merges doctests into a file whose folder changes with every run.
-        let source = Path::new(caller.file());
+        let source = Path::new(caller.file);
         let name = source.file_name().filter(|_| source.is_absolute());
         let file = name.unwrap_or(source.as_ref());
-        let place = format!("{}-{}", file.display(), caller.line());
+        let place = format!("{}-{}", file.display(), caller.line);
         match running_test() {
             Some(test) if build.layout.kind == Kind::Test => {
                 Self::open(Some(source), &test, Some(&test))
@@ -71,7 +92,11 @@ impl Evidence {
         let build = Build::of_this_program();
         let target = build.target_name(source);
         let package = build.package.as_deref().unwrap_or(target);
-        let mut folder = build.target_folder().join("heaplens");
+        let mut folder = build.target_folder();
+        if folder.ends_with(INJECTED_BUILD_FOLDER) {
+            folder.pop();
+        }
+        folder.push("heaplens");
         folder.extend([package, target, name].map(file_name));
         // The files of an earlier failure would pass for this one's.
         let _ = fs::remove_dir_all(&folder);
@@ -98,13 +123,24 @@ impl Evidence {
         self.file(name, |path| write_atomically(path, text.as_bytes()));
     }
 
-    /// Keeps the failure's message, without its footer, for reports.
-    pub fn message(&mut self, message: &str) {
+    /// Keeps the failure's message, without its footer, and the lines of its leaks, for reports.
+    pub fn message(&mut self, message: &str, report: Option<&Report>) {
         self.text("failure.txt", &format!("{message}\n"));
+        let findings = report.into_iter().flat_map(Report::findings);
+        let leaks = findings.filter(|finding| finding.verdict() > Verdict::Bounded);
+        let leaks = leaks.take(MAX_LEAKS).map(|finding| {
+            let frames = finding.frames().filter(Frame::is_users);
+            let lines = frames.filter_map(|frame| frame.file().zip(frame.line()));
+            journal::Leak {
+                lines: lines.take(MAX_LINES).collect(),
+            }
+        });
         journal::append(journal::Entry::Failure {
             folder: &self.folder.to_string_lossy(),
             message: &format!("{message}\n{}", self.footer()),
             test: self.test.as_deref(),
+            program: journal::program(),
+            leaks: leaks.collect(),
         });
     }
 

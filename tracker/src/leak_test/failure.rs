@@ -1,7 +1,5 @@
 //! The message and the evidence of a failed test. Call it inside `own_memory`.
 
-use std::panic::Location;
-
 use heaplens_analysis::export;
 use heaplens_analysis::findings::{self, BlockGroup};
 use heaplens_analysis::frames::NamedFrame;
@@ -13,7 +11,7 @@ use heaplens_inspect::THIS_PROCESS;
 use super::Test;
 use super::error::TestError;
 use super::limits::Excess;
-use crate::evidence::Evidence;
+use crate::evidence::{Caller, Evidence};
 use crate::suppress::is_output_capture;
 use crate::{Capture, Report};
 
@@ -31,7 +29,7 @@ pub(super) struct Leak {
 
 pub(super) fn report(
     test: &Test,
-    caller: &Location,
+    caller: Caller,
     leak: Option<Leak>,
     excess: Excess,
     suppressions: &[String],
@@ -53,15 +51,16 @@ pub(super) fn report(
             }
         }
     }
-    lines.extend(leak.map(|leak| leak.save_and_describe(&mut evidence)));
+    let report = leak.map(|leak| leak.save_and_report(&mut evidence));
+    lines.extend(report.iter().map(Report::to_string));
     lines.extend_from_slice(suppressions);
-    evidence.message(&lines.join("\n"));
+    evidence.message(&lines.join("\n"), report.as_ref());
     lines.push(evidence.footer());
     TestError::Reported(lines.join("\n"))
 }
 
 impl Leak {
-    pub fn save_and_describe(self, evidence: &mut Evidence) -> String {
+    pub fn save_and_report(self, evidence: &mut Evidence) -> Report {
         evidence.snapshot("leaked", &self.blocks);
         #[cfg(feature = "flamegraph")]
         evidence.file("leaked.svg", |path| {
@@ -70,7 +69,7 @@ impl Leak {
         let mut groups = findings::stuck(&self.process, &self.stuck);
         groups.extend(findings::lost(&self.process, &self.lost));
         groups.extend(findings::held(&self.process, &self.held));
-        leak_report(groups, 1, &self.blocks).to_string()
+        leak_report(groups, 1, &self.blocks)
     }
 }
 

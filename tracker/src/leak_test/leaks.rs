@@ -60,7 +60,7 @@ pub(super) fn find(
     }
     match snapshot::references_available() {
         Ok(()) => {}
-        Err(cause) if cause.is_unavailable() => return body.give_notice(&cause).map(|()| None),
+        Err(cause) if cause.is_unavailable() => return body.without_graph(cause).map(|()| None),
         Err(cause) => return Err(TestError::References(cause)),
     }
     let shared = body
@@ -307,9 +307,13 @@ impl FinishedBody<'_> {
         Ok(stacks.any(|stack| !is_output_capture(table.frames(stack))))
     }
 
-    /// Once for each process. It bypasses the harness, which would hide a passing test's output.
-    fn give_notice(&self, cause: &Error) -> Result<(), TestError> {
+    /// The command line names each plain test that left blocks. The others get one notice for each
+    /// process, which bypasses the harness, since that would hide a passing test's output.
+    fn without_graph(&self, cause: Error) -> Result<(), TestError> {
         static GIVEN: AtomicBool = AtomicBool::new(false);
+        if self.test.injected && self.live_blocks > 0 && self.left_more_than_output()? {
+            return Err(TestError::NoGraph(cause));
+        }
         if self.live_blocks > 0
             && !GIVEN.load(Ordering::Relaxed)
             && self.left_more_than_output()?

@@ -1,8 +1,9 @@
-//! What `#[heaplens::test]` expands to.
+//! What `#[heaplens::test]` expands to, and what the command line makes of a plain test.
 //!
 //! | File | Job |
 //! |---|---|
 //! | `run` | one test from start to verdict |
+//! | `injected` | the same for a plain test or a doctest |
 //! | `returned` | what the body's value means |
 //! | `limits`, `baseline` | the limits on a scope's figures |
 //! | `leaks` | which of the blocks that outlive the body fail the test |
@@ -16,12 +17,14 @@ mod at_exit;
 pub(crate) mod baseline;
 mod error;
 mod failure;
+pub mod injected;
 mod leaks;
 mod limits;
 mod returned;
 mod run;
 mod shared_threads;
 
+use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
 use std::hint::black_box;
 use std::panic::{self, Location};
@@ -40,6 +43,9 @@ use crate::fail::fail;
 use crate::suppress::{SuppressionError, Suppressions};
 use crate::untracked;
 
+/// The test harness exits with this when a test has failed.
+const FAILURE_STATUS: i32 = 101;
+
 /// A test's options, as the attribute documents them.
 #[allow(missing_docs)]
 #[derive(Clone)]
@@ -57,6 +63,8 @@ pub struct Test {
     pub iterations: Option<u64>,
     pub patterns: &'static [&'static str],
     pub pattern_files: &'static [&'static str],
+    /// It has no attribute: the command line has made it a leak test.
+    pub injected: bool,
 }
 
 impl Test {
@@ -74,13 +82,14 @@ impl Test {
         iterations: None,
         patterns: &[],
         pattern_files: &[],
+        injected: false,
     };
 
     /// Runs `body`, and panics if it leaks or exceeds a limit. A failure of its own comes first.
     #[track_caller]
     #[inline(never)]
     pub fn run<R>(&self, body: fn() -> R, meaning: fn(&R) -> Value) -> R {
-        let run = or_fail(TestRun::start(self, Location::caller()));
+        let run = or_fail(TestRun::start(self, Location::caller().into()));
         if self.repeat {
             let mut last = None;
             or_fail(run.repeat(&mut || meaning(last.insert(body())) != Value::Failure));
@@ -106,7 +115,7 @@ impl Test {
     #[track_caller]
     #[inline(never)]
     pub fn run_expecting_panic(&self, body: fn()) {
-        let run = match TestRun::start(self, Location::caller()) {
+        let run = match TestRun::start(self, Location::caller().into()) {
             Ok(run) => run,
             Err(error) => return withhold_panic(&error),
         };
@@ -116,7 +125,7 @@ impl Test {
         let Err(payload) = run.scope.run(|| panic::catch_unwind(body)) else {
             return;
         };
-        match keeping_reachable(payload, || run.finish()) {
+        match keeping_reachable(untracked_payload(payload), || run.finish()) {
             (payload, Ok(())) => panic::resume_unwind(payload),
             (_, Err(error)) => withhold_panic(&error),
         }
@@ -124,7 +133,7 @@ impl Test {
 
     /// Call it inside `own_memory`.
     fn suppressions(&self) -> Result<Suppressions, SuppressionError> {
-        let mut suppressions = Suppressions::default();
+        let mut suppressions = Suppressions::of_test(self.name());
         for pattern in self.patterns {
             suppressions.add_pattern(pattern)?;
         }
@@ -195,6 +204,19 @@ fn keeping_reachable<T, R>(value: T, work: impl FnOnce() -> R) -> (T, R) {
     (*black_box(kept), result)
 }
 
+/// A message is copied out of the test's scope, so that a test that leaves nothing else needs no graph.
+fn untracked_payload(payload: Box<dyn Any + Send>) -> Box<dyn Any + Send> {
+    untracked(|| {
+        if let Some(&message) = payload.downcast_ref::<&'static str>() {
+            Box::new(message)
+        } else if let Some(message) = payload.downcast_ref::<String>() {
+            Box::new(message.clone())
+        } else {
+            payload
+        }
+    })
+}
+
 #[track_caller]
 fn or_fail<T>(result: Result<T, TestError>) -> T {
     match result {
@@ -208,7 +230,8 @@ fn withhold_panic(error: &TestError) {
     eprintln!("{message}\nnote: heaplens fails a `#[should_panic]` test by not panicking");
 }
 
-/// Printing a backtrace takes megabytes, and a limit must not depend on `RUST_BACKTRACE`.
+/// Printing a backtrace takes megabytes, and a limit must not depend on `RUST_BACKTRACE`. A printed
+/// message would also make the test search the heap.
 fn hide_panic_hook() {
     static HIDDEN: Once = Once::new();
     HIDDEN.call_once(|| {

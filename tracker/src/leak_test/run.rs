@@ -1,7 +1,5 @@
 //! One test from its start to its verdict.
 
-use std::panic::Location;
-
 use heaplens_analysis::model::heap::Gaps;
 use heaplens_inspect::capture;
 use heaplens_recorder::record::own_memory;
@@ -12,20 +10,21 @@ use super::leaks::{self, FinishedBody};
 use super::limits::{self, Excess, Figures};
 use super::shared_threads::{self, SharedThreads};
 use super::{Test, at_exit};
+use crate::evidence::Caller;
 use crate::suppress::Suppressions;
-use crate::{Check, Scope};
+use crate::{Check, Scope, injected_scope};
 
 pub(super) struct TestRun<'a> {
     pub scope: Scope,
     test: &'a Test,
-    caller: &'static Location<'static>,
+    caller: Caller,
     suppressions: Suppressions,
     gaps_at_start: Gaps,
     shared: SharedThreads,
 }
 
 impl<'a> TestRun<'a> {
-    pub fn start(test: &'a Test, caller: &'static Location<'static>) -> Result<Self, TestError> {
+    pub fn start(test: &'a Test, caller: Caller) -> Result<Self, TestError> {
         capture::require_tracker()?;
         let run = Self {
             suppressions: own_memory(|| test.suppressions())?,
@@ -36,6 +35,11 @@ impl<'a> TestRun<'a> {
             caller,
         };
         run.require_full_record()?;
+        if test.injected {
+            injected_scope::begin(run.scope.id());
+        } else {
+            injected_scope::note_own_rules();
+        }
         Ok(run)
     }
 
@@ -48,7 +52,9 @@ impl<'a> TestRun<'a> {
         self.require_full_record()?;
         let figures = limits::figures(self.scope.usage());
         let excess = own_memory(|| limits::excess(self.test, figures))?;
-        for line in self.verify(&self.scope, excess)? {
+        let summary = self.verify(&self.scope, excess)?;
+        // A plain test's output stays its own.
+        for line in summary.iter().filter(|_| !self.test.injected) {
             eprintln!("{line}");
         }
         self.note_passed();

@@ -18,6 +18,7 @@ use heaplens_recorder::record::{self, own_memory};
 use super::Snapshot;
 use crate::config::variables::HEAPLENS_REFERENCES;
 use crate::error::{Cause, Error};
+use crate::injected_scope;
 
 /// Takes a snapshot of the live heap: of the innermost [`Scope`](crate::Scope) that the calling
 /// thread is in, or else of the whole process.
@@ -256,7 +257,7 @@ impl Capture {
                 (self.copy().map_err(Error::capture)?, None)
             };
             heap.label = self.label.as_deref().cloned();
-            let is_whole = scope == 0 || self.whole_process;
+            let is_whole = scope == 0 || self.whole_process || injected_scope::is(scope);
             let parts = u64::from(heap.stacks.heaps.has_caches()) + u64::from(!is_whole);
             memory_needs::for_parts(&heap, parts).map_err(Error::capture)?;
             let whole = SnapshotData::of_this_process(&THIS_PROCESS, heap, traced)

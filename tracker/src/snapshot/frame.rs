@@ -22,6 +22,10 @@ use heaplens_analysis::origin::Origin;
 pub struct Frame<'a>(&'a NamedFrame);
 
 impl<'a> Frame<'a> {
+    pub(crate) fn is_users(&self) -> bool {
+        self.0.origin == Origin::User
+    }
+
     pub(crate) fn of_stack(
         table: &'a FrameTable,
         stack: StackId,

@@ -2,6 +2,7 @@
 //!
 //! Everything here allocates, so call it inside `own_memory`.
 
+pub(crate) mod accepted;
 mod harness;
 mod pattern;
 #[cfg(test)]
@@ -13,12 +14,14 @@ use std::path::{Path, PathBuf};
 
 use heaplens_analysis::export::shortened;
 use heaplens_analysis::export::wording::Figures;
+use heaplens_analysis::figures::counted;
 use heaplens_analysis::frames::{FrameTable, NamedFrame};
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::snapshot::SnapshotData;
 use heaplens_analysis::survivors::{self, Claims};
 use heaplens_analysis::usage::Usage;
 
+use self::accepted::{ACCEPTED_FILE, Accepted};
 pub(crate) use self::harness::is_output_capture;
 pub(crate) use self::pattern::Pattern;
 use crate::config::text_file::{self, LineError, unquoted};
@@ -46,13 +49,18 @@ pub(crate) enum SuppressionError {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Suppressions {
     rules: Vec<Rule>,
-    known: HashSet<Pattern>,
+    known: HashSet<(Pattern, bool)>,
+    /// The test whose [`Accepted`] lines count.
+    test: Option<&'static str>,
+    /// The most blocks that those lines excuse together.
+    max_accepted: u64,
 }
 
 #[derive(Clone, Debug)]
 struct Rule {
     pattern: Pattern,
     matched: Usage,
+    is_accepted: bool,
 }
 
 /// What suppresses a stack.
@@ -63,9 +71,17 @@ pub(crate) enum Match {
 }
 
 impl Suppressions {
+    /// For the test of this name.
+    pub fn of_test(name: &'static str) -> Self {
+        Self {
+            test: Some(name),
+            ..Self::default()
+        }
+    }
+
     /// Adds one pattern, with or without its `leak:`.
     pub fn add_pattern(&mut self, text: &str) -> Result<(), SuppressionError> {
-        self.add(after_kind(text).unwrap_or(text))
+        self.add(after_kind(text).unwrap_or(text), false)
             .map_err(|cause| SuppressionError::Pattern(text.to_owned(), cause))
     }
 
@@ -78,8 +94,14 @@ impl Suppressions {
             .map_err(|cause| SuppressionError::Line(path, cause))
     }
 
-    /// Adds the file that `HEAPLENS_SUPPRESSIONS` names, if it is set.
+    /// Adds the project's files, and the one that `HEAPLENS_SUPPRESSIONS` names.
     pub fn add_from_environment(&mut self) -> Result<(), SuppressionError> {
+        let package = std::env::var_os("CARGO_MANIFEST_DIR").map(PathBuf::from);
+        let folders = package.iter().flat_map(|package| package.ancestors());
+        let files = folders.map(|folder| folder.join(ACCEPTED_FILE));
+        for file in files.filter(|file| file.exists()) {
+            self.add_file(&file)?;
+        }
         let path = HEAPLENS_SUPPRESSIONS.get().unwrap_or_default();
         path.map_or(Ok(()), |path| self.add_file(&path))
             .map_err(|cause| SuppressionError::Variable(Box::new(cause)))
@@ -87,36 +109,60 @@ impl Suppressions {
 
     pub fn add_lines(&mut self, text: &str) -> Result<(), LineError> {
         text_file::lines(text).try_for_each(|line| {
-            after_kind(unquoted(line.text))
-                .ok_or("each line is `leak:PATTERN`, or a comment that starts with `#`")
-                .and_then(|pattern| self.add(unquoted(pattern)))
-                .map_err(|cause| line.error(cause))
+            let added = match Accepted::parse(line.text) {
+                Some(accepted) => accepted.and_then(|accepted| self.add_accepted(&accepted)),
+                None => after_kind(unquoted(line.text))
+                    .ok_or("each line is `leak:PATTERN`, or a comment that starts with `#`")
+                    .and_then(|pattern| self.add(unquoted(pattern), false)),
+            };
+            added.map_err(|cause| line.error(cause))
         })
     }
 
-    fn add(&mut self, pattern: &str) -> Result<(), &'static str> {
+    fn add_accepted(&mut self, accepted: &Accepted) -> Result<(), &'static str> {
+        if self.test != Some(&accepted.test) {
+            return Ok(());
+        }
+        let rules = self.rules.len();
+        self.add(&accepted.pattern, true)?;
+        // A merge can leave a line twice, and a file can be read twice.
+        if self.rules.len() > rules {
+            let blocks = accepted.max_blocks.unwrap_or(u64::MAX);
+            self.max_accepted = self.max_accepted.saturating_add(blocks);
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, pattern: &str, is_accepted: bool) -> Result<(), &'static str> {
         let pattern = Pattern::new(pattern)?;
-        if self.known.contains(&pattern) {
+        if self.known.contains(&(pattern.clone(), is_accepted)) {
             return Ok(());
         }
         if self.rules.len() == MAX_PATTERNS {
             return Err("there are too many patterns: the limit is 10000");
         }
-        self.known.insert(pattern.clone());
-        let matched = Usage::default();
-        self.rules.push(Rule { pattern, matched });
+        self.known.insert((pattern.clone(), is_accepted));
+        self.rules.push(Rule {
+            pattern,
+            matched: Usage::default(),
+            is_accepted,
+        });
         Ok(())
     }
 
-    /// The built-in suppression, or else the first pattern that matches the function, file or
-    /// module of any frame.
+    /// The built-in suppression, or else the first pattern for all tests that matches the function,
+    /// file or module of any frame.
     pub fn find(&self, table: &FrameTable, stack: StackId) -> Option<Match> {
         if is_output_capture(table.frames_with_allocators(stack)) {
             return Some(Match::OutputCapture);
         }
+        self.find_rule(table, stack, false)
+    }
+
+    fn find_rule(&self, table: &FrameTable, stack: StackId, is_accepted: bool) -> Option<Match> {
         let matches = |rule: &Rule| {
             let mut names = table.frames_with_allocators(stack).flat_map(names_of);
-            names.any(|name| rule.pattern.matches(name))
+            rule.is_accepted == is_accepted && names.any(|name| rule.pattern.matches(name))
         };
         self.rules.iter().position(matches).map(Match::Pattern)
     }
@@ -131,13 +177,22 @@ impl Suppressions {
         stacks.sort();
         stacks.dedup();
         let table = process.name(&stacks);
-        let matches: Vec<_> = stacks
-            .iter()
-            .map(|&stack| self.find(&table, stack))
-            .collect();
-        let match_of = |at: usize| matches[stacks.binary_search(&blocks[at].stack).ok()?];
         let graph = process.graph().expect("the snapshot has references");
-        survivors::claim(graph, suspects, match_of)
+        let claim = |suspects: &[usize], find: &dyn Fn(StackId) -> Option<Match>| {
+            let matches: Vec<_> = stacks.iter().map(|&stack| find(stack)).collect();
+            let match_of = |at: usize| matches[stacks.binary_search(&blocks[at].stack).ok()?];
+            survivors::claim(graph, suspects, match_of)
+        };
+        let mut claims = claim(suspects, &|stack| self.find(&table, stack));
+        if self.max_accepted > 0 {
+            let accepted = claim(&claims.rest, &|stack| self.find_rule(&table, stack, true));
+            // Past the count, nothing tells the new blocks from the known.
+            if accepted.claimed.len() as u64 <= self.max_accepted {
+                claims.claimed.extend(accepted.claimed);
+                claims.rest = accepted.rest;
+            }
+        }
+        claims
     }
 
     /// Notes memory that would have been reported but for this match.
@@ -156,18 +211,21 @@ impl Suppressions {
 
     /// A line for the patterns that matched and a line for the rest, if there are any.
     pub fn summary(&self) -> Vec<String> {
-        let (used, unused): (Vec<_>, Vec<_>) = self
-            .counts()
-            .partition(|(_, matched)| *matched != Usage::default());
-        let used = used
-            .iter()
-            .map(|(text, matched)| format!("leak:{} ({})", shown(text), matched.phrase()));
-        let unused = unused
-            .iter()
-            .map(|(text, _)| format!("leak:{}", shown(text)));
+        let is_used = |rule: &&Rule| rule.matched != Usage::default();
+        let line = |rule: &Rule| format!("leak:{}", shown(rule.pattern.text()));
+        let (used, unused): (Vec<_>, Vec<_>) = self.rules.iter().partition(is_used);
+        let (accepted, unused): (Vec<_>, Vec<_>) =
+            unused.into_iter().partition(|rule| rule.is_accepted);
+        let used = used.into_iter();
+        let used = used.map(|rule| format!("{} ({})", line(rule), rule.matched.phrase()));
+        let allowance = match self.max_accepted {
+            u64::MAX => "this test may lose blocks at".to_owned(),
+            count => format!("this test may lose {} at", counted(count, "block")),
+        };
         let lines = [
             list("suppressed", used),
-            list("unused suppressions", unused),
+            list("unused suppressions", unused.into_iter().map(line)),
+            list(&allowance, accepted.into_iter().map(line)),
         ];
         lines.into_iter().flatten().collect()
     }

@@ -29,6 +29,21 @@ impl Arguments {
         [&self.options[..], &self.rest].join(&OsString::from("--"))
     }
 
+    /// For a build in a folder of heaplens's, which that option would override.
+    pub fn without_target_folder(&self) -> Self {
+        let options = self.select(&["--target-dir"], false);
+        Self {
+            options: options.into_iter().cloned().collect(),
+            rest: self.rest.clone(),
+        }
+    }
+
+    /// Cargo's profile, if one is named. Nextest's `--profile` is its own, which does no harm here.
+    pub fn profile(&self) -> Option<&str> {
+        let named = self.value("--cargo-profile").or(self.value("--profile"));
+        named?.to_str()
+    }
+
     pub fn without_filters(&self) -> impl Iterator<Item = &OsString> {
         self.options.iter().filter(|word| is_option(word))
     }

@@ -22,14 +22,12 @@ struct Child {
     interrupts: Interrupts,
 }
 
-/// Calls `meanwhile` many times a second.
-pub fn run(command: &mut Command, mut meanwhile: impl FnMut()) -> Result<ExitStatus> {
+pub fn run(command: &mut Command) -> Result<ExitStatus> {
     let mut child = Child::spawn(command)?;
     loop {
         if let Some(status) = child.status()? {
             return Ok(status);
         }
-        meanwhile();
         thread::sleep(TICK);
     }
 }

@@ -1,4 +1,5 @@
-//! The file in which test programs say that they have a tracker, and where they left evidence.
+//! The file in which programs say that they have a tracker, which tests it has judged, and where they
+//! left evidence.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
@@ -16,9 +17,13 @@ pub struct Journal(PathBuf);
 
 #[derive(Default)]
 pub struct Entries {
-    /// A program that links the library has got as far as `main`.
-    pub has_started: bool,
-    pub has_tracker: bool,
+    /// The programs that have a tracker. A library of the first release gives an empty path.
+    pub tracked: BTreeSet<PathBuf>,
+    /// The programs in which every test is a leak test.
+    pub harnesses: BTreeSet<PathBuf>,
+    pub passed: BTreeSet<TestId>,
+    /// The tests that could not be judged, and why.
+    pub unchecked: BTreeMap<TestId, String>,
     /// By folder. A test may have expected its failure, and so have passed.
     pub failures: Vec<Failure>,
     /// The tests that were running when a thread that they share lost memory.
@@ -27,12 +32,37 @@ pub struct Entries {
     pub late_failures: BTreeSet<String>,
 }
 
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TestId {
+    pub program: PathBuf,
+    pub name: String,
+}
+
 #[derive(Deserialize)]
 #[serde(untagged)]
 enum Line {
-    Started { tracker: bool },
-    Unsettled { unsettled: Vec<String> },
-    Late { late_failure: String },
+    Started {
+        tracker: bool,
+        program: Option<PathBuf>,
+    },
+    Harness {
+        harness: PathBuf,
+    },
+    Passed {
+        passed: String,
+        program: PathBuf,
+    },
+    Unchecked {
+        unchecked: String,
+        cause: String,
+        program: PathBuf,
+    },
+    Unsettled {
+        unsettled: Vec<String>,
+    },
+    Late {
+        late_failure: String,
+    },
     Failed(Failure),
 }
 
@@ -42,20 +72,28 @@ pub struct Failure {
     /// As the harness calls it; unknown in a doctest, or on a thread of the test's own.
     pub test: Option<String>,
     pub message: String,
+    #[serde(default)]
+    pub program: PathBuf,
+    #[serde(default)]
+    pub leaks: Vec<Leak>,
+}
+
+/// One finding of a failure.
+#[derive(Deserialize)]
+pub struct Leak {
+    /// The files and lines of the user's code on its stack, innermost first.
+    pub lines: Vec<(PathBuf, u32)>,
 }
 
 impl Journal {
-    /// Makes the programs that `cargo` starts write to a new journal in `folder`.
-    pub fn create(folder: &Path, cargo: &mut Command) -> Result<Self> {
+    pub fn create(folder: &Path) -> Result<Self> {
         output::create_folder(folder)?;
         let path = std::path::absolute(folder.join(format!(".journal-{}", std::process::id())))?;
         output::write(&path, "")?;
-        let journal = Self(path);
-        journal.add_to(cargo);
-        Ok(journal)
+        Ok(Self(path))
     }
 
-    /// Makes the programs of a further command write to it too.
+    /// Makes the programs that `cargo` starts write to it.
     pub fn add_to(&self, cargo: &mut Command) {
         cargo.env(HEAPLENS_JOURNAL.name, &self.0);
     }
@@ -65,9 +103,24 @@ impl Journal {
         let (mut entries, mut failures) = (Entries::default(), BTreeMap::new());
         for line in text.split(|&byte| byte == b'\n') {
             match serde_json::from_slice(line) {
-                Ok(Line::Started { tracker }) => {
-                    entries.has_started = true;
-                    entries.has_tracker |= tracker;
+                Ok(Line::Started { tracker, program }) => {
+                    entries
+                        .tracked
+                        .extend(tracker.then(|| program.unwrap_or_default()));
+                }
+                Ok(Line::Harness { harness }) => entries.harnesses.extend([harness]),
+                Ok(Line::Passed {
+                    passed: name,
+                    program,
+                }) => {
+                    entries.passed.insert(TestId { program, name });
+                }
+                Ok(Line::Unchecked {
+                    unchecked: name,
+                    cause,
+                    program,
+                }) => {
+                    entries.unchecked.insert(TestId { program, name }, cause);
                 }
                 Ok(Line::Unsettled { unsettled }) => entries.unsettled.extend(unsettled),
                 Ok(Line::Late { late_failure }) => entries.late_failures.extend([late_failure]),

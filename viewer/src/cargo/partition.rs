@@ -11,7 +11,8 @@ use super::options::{self, Declared, Takes};
 pub fn set_own_options_apart(words: Vec<OsString>, own: &clap::Command) -> Vec<OsString> {
     let subcommand = match own.get_name() {
         "faults" | "order" => "run",
-        same => same,
+        "nextest" => "nextest run",
+        name => name,
     };
     let (ours, cargos) = (options::of_ours(own), options::of_cargo(subcommand));
     sort(words, &ours, &cargos, subcommand == "run")

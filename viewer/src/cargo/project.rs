@@ -4,25 +4,25 @@ use std::path::PathBuf;
 use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
-use cargo_metadata::{DependencyKind, Metadata, Package};
+use cargo_metadata::{Dependency, DependencyKind, Metadata, Package};
+use heaplens::__private::INJECTED_BUILD_FOLDER;
 use itertools::Itertools;
 
 use super::{Arguments, CANNOT_RUN, cargo};
 use crate::exit::CargoFailed;
 
 pub struct Project {
+    /// The workspace's folder.
+    pub root: PathBuf,
     /// Where heaplens keeps its files: `heaplens` in the target folder.
     pub folder: PathBuf,
+    /// The target folder and the build folder of a build with the tracker. Usually they are one.
+    pub injected_target: PathBuf,
+    pub injected_build: PathBuf,
+    /// Whether any package of the workspace depends on heaplens.
+    pub names_heaplens: bool,
     /// Those that the arguments select.
     packages: Vec<Package>,
-}
-
-/// How a package depends on heaplens.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Dependency {
-    Dev,
-    Optional,
-    Normal,
 }
 
 impl Project {
@@ -38,17 +38,34 @@ impl Project {
         let mut metadata: Metadata = serde_json::from_slice(&output.stdout)
             .context("cannot read the output of cargo metadata")?;
 
-        let spec = arguments.value("--package");
-        metadata.packages.retain(|package| match &spec {
-            Some(spec) => spec.to_string_lossy().split('@').next() == Some(&package.name),
-            None if arguments.has(&["--workspace", "--all"]) => true,
-            None => metadata.workspace_default_members.contains(&package.id),
+        let all = metadata.packages.iter();
+        let mut dependencies = all.flat_map(|package| &package.dependencies);
+        let names_heaplens = dependencies.any(|dependency| dependency.name == "heaplens");
+        let specs = arguments.select(&["--package"], true);
+        let is_named = |package: &Package| {
+            let specs = specs
+                .iter()
+                .filter_map(|option| option.to_str()?.split_once('='));
+            let mut names = specs.map(|(_, spec)| spec.split('@').next());
+            names.any(|name| name == Some(&package.name))
+        };
+        let is_all = arguments.has(&["--workspace", "--all"]);
+        metadata.packages.retain(|package| {
+            let is_default = metadata.workspace_default_members.contains(&package.id);
+            is_all || is_named(package) || specs.is_empty() && is_default
         });
-        let target = arguments.value("--target-dir").map(PathBuf::from);
+        let build = metadata.build_directory;
+        let build = build.filter(|folder| *folder != metadata.target_directory);
+        let target = match arguments.value("--target-dir") {
+            Some(folder) => std::path::absolute(folder)?,
+            None => metadata.target_directory.into(),
+        };
         Ok(Self {
-            folder: target
-                .unwrap_or(metadata.target_directory.into())
-                .join("heaplens"),
+            root: metadata.workspace_root.into(),
+            folder: target.join("heaplens"),
+            injected_target: target.join(INJECTED_BUILD_FOLDER),
+            injected_build: build.map_or(target, Into::into).join(INJECTED_BUILD_FOLDER),
+            names_heaplens,
             packages: metadata.packages,
         })
     }
@@ -60,16 +77,19 @@ impl Project {
         named.exactly_one().ok()
     }
 
-    pub fn dependency(&self) -> Option<Dependency> {
-        let packages = self.packages.iter();
-        let all = packages.flat_map(|package| &package.dependencies);
-        let kinds = all.filter_map(|dependency| match dependency.kind {
-            _ if dependency.name != "heaplens" => None,
-            DependencyKind::Normal if dependency.optional => Some(Dependency::Optional),
-            DependencyKind::Normal => Some(Dependency::Normal),
-            DependencyKind::Development => Some(Dependency::Dev),
-            _ => None,
-        });
-        kinds.max()
+    /// Whether each selected package is sure to have a heaplens with its tracker, in its tests or else
+    /// in its programs.
+    pub fn always_has_own_copy(&self, in_tests: bool) -> bool {
+        let is_copy = |dependency: &Dependency| {
+            let is_tracking = |feature: &String| feature == "tracking";
+            let is_for_tests = dependency.kind == DependencyKind::Development;
+            dependency.name == "heaplens"
+                && (dependency.kind == DependencyKind::Normal || in_tests && is_for_tests)
+                && (dependency.uses_default_features || dependency.features.iter().any(is_tracking))
+                && !dependency.optional
+                && dependency.target.is_none()
+        };
+        let has_copy = |package: &Package| package.dependencies.iter().any(is_copy);
+        !self.packages.is_empty() && self.packages.iter().all(has_copy)
     }
 }

@@ -23,6 +23,7 @@ use clap::{ColorChoice, CommandFactory, Parser, Subcommand};
 
 use crate::cargo::set_own_options_apart;
 use crate::exit::Exit;
+use crate::test_run::Runner;
 
 /// Finds memory leaks in Rust programs
 #[derive(Parser)]
@@ -51,7 +52,16 @@ struct Arguments {
 #[derive(Subcommand)]
 pub enum Command {
     Run(run::Run),
+    /// Run every test as a leak test, and make one report of all that fail
+    #[command(override_usage = "cargo heaplens test [OPTIONS] [CARGO OPTIONS] [FILTER] [-- ARGS]")]
+    #[command(after_help = test::CARGO_HELP)]
     Test(test::Test),
+    /// The same through cargo-nextest, with a process for each test
+    #[command(
+        override_usage = "cargo heaplens nextest [run] [OPTIONS] [NEXTEST OPTIONS] [FILTERS]"
+    )]
+    #[command(after_help = test::NEXTEST_HELP)]
+    Nextest(test::Test),
     Show(show::Show),
     Diff(diff::Diff),
     Report(report::Report),
@@ -70,7 +80,8 @@ impl Command {
     pub fn run(self) -> Result<Exit> {
         match self {
             Self::Run(command) => command.run(),
-            Self::Test(command) => command.run(),
+            Self::Test(command) => command.run(Runner::Cargo),
+            Self::Nextest(command) => command.run(Runner::Nextest),
             Self::Show(command) => command.run(),
             Self::Diff(command) => command.run(),
             Self::Report(command) => command.run(),
@@ -107,10 +118,18 @@ fn with_cargo_options_apart(mut words: Vec<OsString>) -> Vec<OsString> {
     all.build();
     let mut numbered = words.iter().enumerate().skip(1);
     let found = numbered.find_map(|(at, word)| Some((at, all.find_subcommand(word)?)));
-    if let Some((at, own)) =
-        found.filter(|(_, own)| matches!(own.get_name(), "run" | "test" | "faults" | "order"))
-    {
-        let own_first = set_own_options_apart(words.split_off(at + 1), own);
+    if let Some((at, own)) = found.filter(|(_, own)| {
+        matches!(
+            own.get_name(),
+            "run" | "test" | "nextest" | "faults" | "order"
+        )
+    }) {
+        let mut rest = words.split_off(at + 1);
+        // As in `cargo nextest run`.
+        if own.get_name() == "nextest" && rest.first().is_some_and(|word| word == "run") {
+            rest.remove(0);
+        }
+        let own_first = set_own_options_apart(rest, own);
         words.extend(own_first);
     }
     words

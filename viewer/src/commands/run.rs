@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::ExitStatus;
-use std::time::{Duration, Instant};
+use std::process::{Command, ExitStatus};
 use std::{env, fs, io};
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -14,19 +13,16 @@ use heaplens_analysis::export::style::HEADING;
 use heaplens_analysis::model::timeline::Timeline;
 
 use super::diagnose;
-use crate::cargo::journal::{Entries, Journal};
-use crate::cargo::{self, Arguments, Program, Project, child, no_tracker};
+use crate::cargo::journal::Journal;
+use crate::cargo::{self, Arguments, Project, child};
 use crate::diagnosis::verdict::Kind;
 use crate::exit::Exit;
+use crate::inject::{Injection, Subject};
 use crate::output::{self, shown};
 use crate::progress::Progress;
 use crate::{diagnosis, files, inputs};
 
-/// When to check that the program has a tracker. A server without one would otherwise run for hours
-/// before anything says so.
-const TRACKER_CHECK_DELAY: Duration = Duration::from_secs(5);
-
-/// Build and run a program, record it, and say which kind of growth it has
+/// Build and run a program with the tracker in it, and say which kind of growth it has
 #[derive(Args)]
 #[command(override_usage = "cargo heaplens run [OPTIONS] [CARGO OPTIONS] [--] [ARGS]")]
 #[command(
@@ -46,6 +42,9 @@ pub struct Run {
     /// Print the diagnosis as JSON; the program prints to standard error
     #[arg(long)]
     json: bool,
+    /// Also record what C code takes from malloc
+    #[arg(long)]
+    native: bool,
     #[arg(last = true, hide = true)]
     others: Vec<OsString>,
 }
@@ -54,18 +53,24 @@ impl Run {
     pub fn run(self) -> Result<Exit> {
         let arguments = Arguments::new(&self.others);
         let project = Project::find(&arguments)?;
-        let program = cargo::build_program(&project, &arguments)?;
+        let arguments = arguments.without_target_folder();
+        let injection = Injection::prepare(&project, &arguments, Subject::Programs, self.native)?;
+        let program = cargo::build_program(injection.cargo("build"), &project, &arguments)?;
         let name = &program.name;
-        let remedy = no_tracker::in_program(program.has_library, project.dependency());
-        let no_tracker = || format!("{name} has no tracker, so it is not recorded.\n{remedy}");
-        ensure!(program.has_library, no_tracker());
+        let cause = program.not_injected.as_deref();
+        let no_tracker = || {
+            let cause = cause.unwrap_or("it has not started");
+            format!("{name} has no tracker, so it is not recorded: {cause}")
+        };
+        // One that has heaplens already may install the tracker by itself.
+        ensure!(cause.is_none() || project.names_heaplens, no_tracker());
 
         let usual = || project.folder.join("runs").join(name);
         let folder = self.output.clone().unwrap_or_else(usual);
         output::create_folder(&folder)?;
         let earlier = files_in(&folder)?;
         output::status("Recording", format_args!("{name} into {}", shown(&folder)));
-        let (status, has_tracker) = self.record(&arguments, &program, &folder, &no_tracker())?;
+        let (status, has_tracker) = self.record(injection.cargo("run"), &arguments, &folder)?;
         let reported = if has_tracker {
             self.report(name, &folder, &earlier)
         } else {
@@ -77,12 +82,10 @@ impl Run {
     /// Also returns whether the program has a tracker.
     fn record(
         &self,
+        mut cargo: Command,
         arguments: &Arguments,
-        program: &Program,
         folder: &Path,
-        no_tracker: &str,
     ) -> Result<(ExitStatus, bool)> {
-        let mut cargo = cargo::building("run", arguments);
         if !arguments.has(&["--quiet", "--verbose"]) {
             cargo.arg("--quiet");
         }
@@ -98,19 +101,13 @@ impl Run {
         if self.json {
             cargo.stdout(io::stderr());
         }
-        let journal = Journal::create(folder, &mut cargo)?;
-        let has_no_tracker = |entries: Entries| {
-            !entries.has_tracker && (entries.has_started || program.lacks_library())
-        };
-        let mut start = Some(Instant::now());
-        let status = child::run(&mut cargo, || {
-            let due = start.take_if(|start| start.elapsed() > TRACKER_CHECK_DELAY);
-            if due.is_some() && journal.read().is_ok_and(has_no_tracker) {
-                output::warning(no_tracker);
-            }
-        })?;
+        let journal = Journal::create(folder)?;
+        journal.add_to(&mut cargo);
+        let status = child::run(&mut cargo)?;
         // The program may have removed the folder.
-        let has_tracker = journal.read().map_or(true, |entries| entries.has_tracker);
+        let has_tracker = journal
+            .read()
+            .map_or(true, |entries| !entries.tracked.is_empty());
         Ok((status, has_tracker))
     }
 

@@ -1,148 +1,126 @@
-//! `cargo heaplens test`
+//! `cargo heaplens test` and `cargo heaplens nextest`
 
 use std::ffi::OsString;
 use std::fs;
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus};
 
 use anyhow::{Result, ensure};
-use clap::Args;
-use heaplens_analysis::export::printable;
+use clap::{Args, ValueEnum};
 
-use crate::cargo::harness::Harness;
-use crate::cargo::journal::{Entries, Journal};
-use crate::cargo::{self, Arguments, Project, child, no_tracker};
+use crate::cargo::{Arguments, Project};
 use crate::exit::Exit;
+use crate::inject::{Injection, Subject};
 use crate::output;
 use crate::summary::test_run::Summary;
+use crate::summary::{github, junit};
+use crate::test_run::{Results, Runner, TestRun, accept};
 
-/// Run the tests, and make one report of all that leak or pass a limit
-#[derive(Args)]
-#[command(override_usage = "cargo heaplens test [OPTIONS] [CARGO OPTIONS] [FILTER] [-- ARGS]")]
-#[command(
-    after_help = "Other options go to `cargo test`, and ARGS to the test harness.
+pub const CARGO_HELP: &str = "Other options go to `cargo test`, and ARGS to the test harness.
 
 Examples:
   cargo heaplens test
   cargo heaplens test --workspace --release sessions -- --include-ignored
-  cargo heaplens test -o leaks --markdown > comment.md"
-)]
+  cargo heaplens test --accept
+  cargo heaplens test -o leaks --markdown > comment.md";
+
+pub const NEXTEST_HELP: &str = "Other options go to `cargo nextest run`.
+
+Examples:
+  cargo heaplens nextest
+  cargo heaplens nextest --workspace -E 'test(sessions)' --format junit > leaks.xml";
+
+#[derive(Args)]
 pub struct Test {
     /// The folder for report.html [default: target/heaplens]
     #[arg(short, long, value_name = "DIR")]
     output: Option<PathBuf>,
-    /// Print Markdown for a pull request; the tests print to standard error
-    #[arg(long, conflicts_with = "json")]
-    markdown: bool,
-    /// Print JSON; the tests print to standard error
+    /// Add the losses that are found to heaplens.supp, so that only new ones fail
     #[arg(long)]
+    accept: bool,
+    /// Also record what C code takes from malloc
+    #[arg(long)]
+    native: bool,
+    /// The form of the summary; with any but text, the tests print to standard error
+    #[arg(long, default_value = "text", group = "form")]
+    format: Format,
+    /// Short for --format markdown
+    #[arg(long, group = "form")]
+    markdown: bool,
+    /// Short for --format json
+    #[arg(long, group = "form")]
     json: bool,
     #[arg(last = true, hide = true)]
     others: Vec<OsString>,
 }
 
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    Text,
+    Json,
+    /// For a comment on a pull request
+    Markdown,
+    /// XML, with the file and line of each leak
+    Junit,
+    /// An annotation on the line of each leak, in GitHub Actions
+    Github,
+}
+
 impl Test {
-    pub fn run(self) -> Result<Exit> {
+    pub fn run(mut self, runner: Runner) -> Result<Exit> {
+        if self.json {
+            self.format = Format::Json;
+        } else if self.markdown {
+            self.format = Format::Markdown;
+        }
         let arguments = Arguments::new(&self.others);
         let project = Project::find(&arguments)?;
-        let mut cargo = cargo_test(&arguments);
-        cargo.args(arguments.all());
+        let arguments = arguments.without_target_folder();
+        let injection = Injection::prepare(&project, &arguments, Subject::Tests, self.native)?;
         let folder = self.output.as_ref().unwrap_or(&project.folder);
-        let journal = Journal::create(folder, &mut cargo)?;
-
-        let mut harness = Harness::default();
-        let mut status = self.run_tests(&mut cargo, &mut harness)?;
-        for test in journal.read().unwrap_or_default().unsettled {
-            if harness.failed.contains(&test) {
-                continue;
-            }
-            eprintln!("heaplens: running {} alone", printable(&test));
-            let mut cargo = cargo_test(&arguments);
-            cargo.args(arguments.without_filters());
-            cargo.args(["--", "--include-ignored", "--exact", &test]);
-            journal.add_to(&mut cargo);
-            let (passed, failed) = (harness.passed, harness.failed.len());
-            let alone = self.run_tests(&mut cargo, &mut harness)?;
-            // The first run has counted it as passed already.
-            harness.passed = passed.saturating_sub((harness.failed.len() - failed) as u64);
-            if status.success() {
-                status = alone;
-            }
-        }
-        let reported = journal.read().and_then(|entries| {
-            if harness.has_run_tests && !entries.has_tracker {
-                let advice = no_tracker::in_tests(project.dependency());
-                ensure!(!status.success(), advice);
-                output::error(advice);
-            }
-            self.report(status.success(), entries, harness, folder)
-        });
-        Ok(Exit::after(status, reported))
+        let run = TestRun {
+            runner,
+            injection: &injection,
+            arguments: &arguments,
+            root: &project.root,
+            folder,
+            prints_to_stderr: self.format != Format::Text,
+        };
+        let results = if self.accept {
+            accept::until_settled(&project.root, || run.execute())?
+        } else {
+            run.execute()?
+        };
+        let reported = self.report(&results, &project.root, folder);
+        Ok(Exit::after(results.status, reported))
     }
 
-    fn run_tests(&self, cargo: &mut Command, harness: &mut Harness) -> Result<ExitStatus> {
-        child::run_piped(cargo, |piece| {
-            harness.read(piece);
-            // The tests go on if nobody reads.
-            if self.json || self.markdown {
-                drop(io::stderr().write_all(piece))
-            } else {
-                drop(output::print(piece))
-            }
-        })
-    }
-
-    fn report(
-        &self,
-        has_passed: bool,
-        entries: Entries,
-        mut harness: Harness,
-        folder: &Path,
-    ) -> Result<Exit> {
-        let mut failures = entries.failures;
-        // A test may have expected its failure.
-        failures.retain(|_| !has_passed);
-        harness.passed = harness
-            .passed
-            .saturating_sub(entries.late_failures.len() as u64);
-        harness.failed.extend(entries.late_failures);
-        harness.claim(&mut failures);
-
+    fn report(&self, results: &Results, root: &Path, folder: &Path) -> Result<Exit> {
         let page = folder.join("report.html");
+        let failures = &results.failures;
         let mut written = Ok(());
         if !failures.is_empty() {
-            let folders: Vec<_> = failures
-                .iter()
-                .map(|failure| failure.folder.clone())
-                .collect();
+            let folders = failures.iter().map(|failure| failure.folder.clone());
+            let folders: Vec<_> = folders.collect();
             written = super::report::write(&folders, "Failed leak tests", &[], &page);
-        } else if harness.has_run_tests {
+        } else if results.has_run_tests {
             // An earlier report would be taken for this run's.
             let _ = fs::remove_file(&page);
         }
         let summary = Summary {
-            has_passed,
-            passed: harness.passed,
-            failures: &failures,
-            others: &harness.failed,
+            results,
             report: Some(&*page).filter(|_| written.is_ok() && !failures.is_empty()),
         };
-        if self.json {
-            output::print_json(summary.json())?;
-        } else if self.markdown {
-            output::print(summary.markdown())?;
-        } else if harness.has_run_tests || !failures.is_empty() {
-            output::print_text(&summary.text(&output::style()))?;
+        match self.format {
+            Format::Json => output::print_json(summary.json())?,
+            Format::Markdown => output::print(summary.markdown())?,
+            Format::Junit => output::print(junit::report(results, root)?)?,
+            Format::Github => output::print(github::annotations(&summary, root))?,
+            Format::Text if results.has_run_tests || !failures.is_empty() => {
+                output::print_text(&summary.text(&output::style()))?;
+            }
+            Format::Text => {}
         }
+        ensure!(!results.is_nothing_checked, "nothing was checked");
         written.map(|()| Exit::Fine)
     }
-}
-
-fn cargo_test(arguments: &Arguments) -> Command {
-    let mut cargo = cargo::building("test", arguments);
-    if !arguments.has(&["--no-fail-fast"]) {
-        cargo.arg("--no-fail-fast");
-    }
-    cargo
 }

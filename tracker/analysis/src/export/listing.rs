@@ -12,7 +12,7 @@ use super::style::{DETAIL, Style};
 use crate::blame;
 use crate::frames::{FrameTable, NamedFrame};
 use crate::model::stacks::StackId;
-use crate::origin::Origin;
+use crate::origin::{Origin, crate_of_function};
 use crate::usage::{Tally, Usage};
 
 const MAX_CALLERS: usize = 3;
@@ -121,7 +121,20 @@ fn nearest_callers<'a>(own: &NamedFrame, callers: &[&'a NamedFrame]) -> Vec<&'a 
         None => MAX_UNNAMED_CALLERS,
     };
     let alike = callers.iter().filter(|caller| caller.origin == own.origin);
-    alike.take(count).copied().collect()
+    let mut alike: Vec<_> = alike.copied().collect();
+    if let Some((outermost, inner)) = alike.split_last()
+        && calls_test(outermost, inner.last().copied().unwrap_or(own), callers)
+    {
+        alike.pop();
+    }
+    alike.truncate(count);
+    alike
+}
+
+/// Whether `caller` is the closure that `#[test]` generates, which only calls the test's function.
+fn calls_test(caller: &NamedFrame, callee: &NamedFrame, stack: &[&NamedFrame]) -> bool {
+    caller.label().strip_suffix("::{{closure}}") == Some(&callee.label())
+        && (stack.iter()).any(|frame| crate_of_function(&frame.label()) == Some("test"))
 }
 
 /// A frame's label, file and line.

@@ -66,3 +66,6 @@ pub fn write_fmt(function: &str) -> Option<WriteFmt> {
         }
     })
 }
+
+/// One of the functions that `#[global_allocator]` generates.
+pub const ALLOCATOR_ENTRY: &str = "__rust_alloc_zeroed";

@@ -19,14 +19,11 @@ use heaplens_recorder::record::{self, own_memory};
 
 use self::late_blocks::PassedTests;
 use super::failure::{self, Leak};
-use super::{BlockId, Global, Test, id_of, lock, shared_threads};
+use super::{BlockId, FAILURE_STATUS, Global, Test, id_of, lock, shared_threads};
 use crate::evidence::Evidence;
 use crate::evidence::journal::{self, Entry};
 use crate::loss::{RETRY_DELAYS, Search};
 use crate::{Capture, Error};
-
-/// The test harness exits with this when a test has failed.
-const FAILURE_STATUS: i32 = 101;
 
 /// Why a block that is lost at exit fails a test.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -143,8 +140,9 @@ fn print_failures(process: &SnapshotData, lost: &[u32], pending: &Pending) -> bo
             held: Vec::new(),
             stuck: Vec::new(),
         };
-        let message = causes + &leak.save_and_describe(&mut evidence);
-        evidence.message(&message);
+        let report = leak.save_and_report(&mut evidence);
+        let message = format!("{causes}{report}");
+        evidence.message(&message, Some(&report));
         journal::append(Entry::LateFailure { late_failure: test });
         os::write_to_stderr(&format!(
             "\nheaplens: test {} has failed after all:\n{message}\n{}\n",

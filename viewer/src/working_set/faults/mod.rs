@@ -26,6 +26,7 @@ use super::launch::Launch;
 use crate::cargo::{self, Arguments, Project, child};
 use crate::exit::Exit;
 use crate::fault_profile::{self, Faults};
+use crate::inject::{Injection, Subject};
 use crate::inputs::Inputs;
 use crate::output::{self, shown};
 use crate::progress::Progress;
@@ -39,8 +40,10 @@ pub fn faults(
 ) -> Result<Exit> {
     events::check_access()?;
     let project = Project::find(arguments)?;
-    let program = cargo::build_program(&project, arguments)?;
-    let mut run = cargo::building("run", arguments);
+    let arguments = &arguments.without_target_folder();
+    let injection = Injection::prepare(&project, arguments, Subject::Programs, false)?;
+    let program = cargo::build_program(injection.cargo("build"), &project, arguments)?;
+    let mut run = injection.cargo("run");
     if !arguments.has(&["--quiet", "--verbose"]) {
         run.arg("--quiet");
     }
@@ -70,7 +73,7 @@ fn record(launch: &Launch, is_json: bool) -> Result<(ExitStatus, Collector, Tota
     command.env(HEAPLENS_BLOCK_LOG.name, log.path());
     let recording = Recording::start(true, Collector::new(launch.path(), log))?;
     let before = faults_of_children()?;
-    let status = child::run(&mut command, || {});
+    let status = child::run(&mut command);
     let (after, includes_kernel) = (faults_of_children()?, recording.includes_kernel);
     let (collector, lost) = recording.finish()?;
     let counted = Faults {

@@ -1,0 +1,128 @@
+//! Plain tests and doctests, which the command line makes leak tests.
+//!
+//! Their authors asked for no verdict. So where the program or the system rules one out, such a test
+//! keeps its own result, and the journal says that it was not checked.
+
+use std::ffi::c_int;
+use std::hint::black_box;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::LazyLock;
+
+use heaplens_recorder::record::own_memory;
+
+use super::error::TestError;
+use super::run::TestRun;
+use super::{
+    FAILURE_STATUS, Test, hide_panic_hook, keeping_reachable, untracked_payload, withhold_panic,
+};
+use crate::evidence::journal::{self, Entry};
+use crate::evidence::{Caller, Layout};
+use crate::injected_scope;
+
+/// The name of every doctest in a file of suppressions. Rustdoc's has a line number in it.
+pub const DOCTEST: &str = "doctest";
+
+/// Call it before the harness starts.
+pub fn announce_harness() {
+    hide_panic_hook();
+    own_memory(|| {
+        let harness = journal::program();
+        journal::append(Entry::Harness { harness });
+    });
+}
+
+/// Runs the test that the harness calls `name`. An error fails it, as a panic would.
+#[inline(never)]
+pub fn run_test(
+    name: &str,
+    caller: Caller,
+    should_panic: bool,
+    body: fn() -> Result<(), String>,
+) -> Result<(), String> {
+    let test = described(name);
+    let run = TestRun::start(&test, caller);
+    // Unseen by the optimiser, so that its frames are gone afterwards.
+    let body = || within(&run, black_box(body));
+    if !should_panic {
+        body()?;
+        return judge(name, run).map_err(|error| {
+            eprintln!("{}", own_memory(|| error.to_string()));
+            String::new()
+        });
+    }
+    let payload = match panic::catch_unwind(AssertUnwindSafe(body)) {
+        Ok(result) => return result,
+        Err(payload) => payload,
+    };
+    match keeping_reachable(untracked_payload(payload), || judge(name, run)) {
+        (payload, Ok(())) => panic::resume_unwind(payload),
+        (_, Err(error)) => withhold_panic(&error),
+    }
+    Ok(())
+}
+
+/// Runs the C `main` of a doctest's process, and returns its exit code.
+#[inline(never)]
+pub fn run_doctest(caller: Caller, main: &dyn Fn() -> c_int) -> c_int {
+    let test = described(DOCTEST);
+    let run = TestRun::start(&test, caller);
+    let status = within(&run, black_box(main));
+    if status != 0 {
+        return status;
+    }
+    let name = own_memory(|| format!("{} #{}", caller.file, caller.line));
+    judge(&name, run).map_or_else(
+        |error| {
+            eprintln!("{}", own_memory(|| error.to_string()));
+            FAILURE_STATUS
+        },
+        |()| 0,
+    )
+}
+
+fn described(name: &str) -> Test {
+    static CRATE: LazyLock<String> = LazyLock::new(|| Layout::of_this_program().name);
+    Test {
+        // It is needed until the program ends.
+        path: own_memory(|| format!("{}::{name}", *CRATE).leak()),
+        injected: true,
+        ..Test::PLAIN
+    }
+}
+
+fn within<R>(run: &Result<TestRun, TestError>, body: impl FnOnce() -> R) -> R {
+    let _entered = run.as_ref().map(|run| run.scope.enter());
+    body()
+}
+
+/// Call it once the body has passed.
+fn judge(name: &str, run: Result<TestRun, TestError>) -> Result<(), TestError> {
+    let verdict = run.and_then(|run| {
+        if injected_scope::has_own_rules() {
+            run.scope.end();
+            return Ok(());
+        }
+        run.finish()
+    });
+    own_memory(|| {
+        let program = journal::program();
+        match verdict {
+            Ok(()) => journal::append(Entry::Passed {
+                passed: name,
+                program,
+            }),
+            Err(
+                cause @ (TestError::Recorder(_)
+                | TestError::NoGraph(_)
+                | TestError::Sampled
+                | TestError::Paused),
+            ) => journal::append(Entry::Unchecked {
+                unchecked: name,
+                cause: &cause.to_string(),
+                program,
+            }),
+            Err(error) => return Err(error),
+        }
+        Ok(())
+    })
+}
