@@ -1,29 +1,64 @@
-//! The scope that the command line puts around a plain test.
+//! The scopes that the command line puts around plain tests.
 //!
-//! The test was not written for it, so it must not change what the test's own calls of heaplens mean.
+//! A test was not written for its scope, so that must not change what the test's own calls of heaplens
+//! mean.
 
-use std::cell::Cell;
+use std::sync::{Mutex, PoisonError};
 
-thread_local! {
-    /// The id of the scope around this thread's test, or 0.
-    static SCOPE: Cell<u64> = const { Cell::new(0) };
-    static HAS_OWN_RULES: Cell<bool> = const { Cell::new(false) };
+use heaplens_recorder::record::{self, own_memory};
+
+struct Running {
+    scope: u64,
+    thread: u64,
+    has_own_verdict: bool,
 }
 
-pub(crate) fn begin(scope: u64) {
-    SCOPE.set(scope);
-    HAS_OWN_RULES.set(false);
+static RUNNING: Mutex<Vec<Running>> = Mutex::new(Vec::new());
+
+/// `None` in a forked child, where the lock may never be released.
+fn with_running<R>(work: impl FnOnce(&mut Vec<Running>) -> R) -> Option<R> {
+    let lock = || RUNNING.lock().unwrap_or_else(PoisonError::into_inner);
+    (!record::is_forked_child()).then(|| own_memory(|| work(&mut lock())))
 }
 
-pub(crate) fn is(scope: u64) -> bool {
-    SCOPE.get() == scope
+/// A test's scope counts as injected until this is dropped.
+pub(crate) struct InjectedScope(u64);
+
+impl InjectedScope {
+    /// Call it on the test's thread.
+    pub fn begin(scope: u64) -> Self {
+        let test = Running {
+            scope,
+            thread: record::current_thread_id(),
+            has_own_verdict: false,
+        };
+        with_running(|running| running.push(test));
+        Self(scope)
+    }
+
+    pub fn has_own_verdict(&self) -> bool {
+        let has = |test: &Running| test.scope == self.0 && test.has_own_verdict;
+        with_running(|running| running.iter().any(has)) == Some(true)
+    }
 }
 
-/// The test on this thread has options or suppressions of its own, so its own verdict stands.
-pub(crate) fn note_own_rules() {
-    HAS_OWN_RULES.set(true);
+impl Drop for InjectedScope {
+    fn drop(&mut self) {
+        with_running(|running| running.retain(|test| test.scope != self.0));
+    }
 }
 
-pub(crate) fn has_own_rules() -> bool {
-    HAS_OWN_RULES.get()
+pub(crate) fn is_injected(scope: u64) -> bool {
+    with_running(|running| running.iter().any(|test| test.scope == scope)) == Some(true)
+}
+
+/// The test that the calling thread works for has the attribute, or a check that has excused or
+/// reported a loss. What the test makes of that stands.
+pub(crate) fn note_own_verdict() {
+    let (scope, thread) = (record::current_scope_id(), record::current_thread_id());
+    with_running(|running| {
+        for test in running {
+            test.has_own_verdict |= test.scope == scope || test.thread == thread;
+        }
+    });
 }

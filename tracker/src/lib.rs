@@ -39,6 +39,7 @@
 //! | `tracking` | yes | the tracker and all that reads it; without it only the marks are left, and do nothing |
 //! | `flamegraph` | yes | SVG flamegraphs, through inferno, whose licence is CDDL |
 //! | `remote` | yes | pprof profiles, Prometheus metrics and the HTTP endpoint |
+//! | `global-allocator` | no | the allocator line, in each program that names this crate; for a dev-dependency |
 //! | `allocator-api2` | no | `Heap::mark` |
 
 #![deny(unsafe_code)]
@@ -123,6 +124,10 @@ pub use {
     },
     tracking::{is_paused, pause, resume, start_sampling, untracked},
 };
+
+#[cfg(feature = "global-allocator")]
+#[global_allocator]
+static ALLOCATOR: Tracker = Tracker::system();
 
 /// `heaplens_snapshot` under a short path: in Rust code gdb knows functions only by their paths.
 #[cfg(feature = "tracking")]

@@ -11,7 +11,7 @@ use super::error::CheckError;
 use super::run::{Next, Run};
 use super::{Options, outcome};
 use crate::snapshot::references_available;
-use crate::{Report, Verdict};
+use crate::{Finding, Report, Verdict, injected_scope};
 
 /// It has no fields: their padding would carry stale words into the frame that holds the work.
 #[derive(Clone, Copy)]
@@ -27,6 +27,7 @@ pub(super) struct Session {
     options: Options,
     caller: &'static Location<'static>,
     is_async: bool,
+    has_own_suppressions: bool,
     /// `None` before the first step, which a future takes on the thread that polls it.
     run: Option<Box<Run>>,
     pub wait: Duration,
@@ -39,6 +40,7 @@ impl Session {
             options: own_memory(|| options.clone()),
             caller,
             is_async,
+            has_own_suppressions: options.suppressions.counts().next().is_some(),
             run: None,
             wait: Duration::ZERO,
             report: None,
@@ -58,7 +60,15 @@ impl Session {
     }
 
     pub fn into_report(self) -> Report {
-        self.report.expect("the last step makes it")
+        let report = self.report.expect("the last step makes it");
+        let is_loss = |finding: Finding| finding.is_lost() == Some(true);
+        if self.has_own_suppressions
+            || report.verdict() > Verdict::Bounded
+            || report.findings().any(is_loss)
+        {
+            injected_scope::note_own_verdict();
+        }
+        report
     }
 
     fn give_up(&mut self, message: String) -> Step {
@@ -75,9 +85,6 @@ impl Session {
         let run = match &mut self.run {
             Some(run) => run,
             None => {
-                if self.options.suppressions.counts().next().is_some() {
-                    crate::injected_scope::note_own_rules();
-                }
                 self.options.suppressions.add_from_environment()?;
                 // A misspelt `HEAPLENS_REFERENCES` must not pass for `off`.
                 if let Err(error) = references_available()

@@ -17,7 +17,7 @@ use super::{
 };
 use crate::evidence::journal::{self, Entry};
 use crate::evidence::{Caller, Layout};
-use crate::injected_scope;
+use crate::injected_scope::InjectedScope;
 
 /// The name of every doctest in a file of suppressions. Rustdoc's has a line number in it.
 pub const DOCTEST: &str = "doctest";
@@ -40,7 +40,7 @@ pub fn run_test(
     body: fn() -> Result<(), String>,
 ) -> Result<(), String> {
     let test = described(name);
-    let run = TestRun::start(&test, caller);
+    let run = start(&test, caller);
     // Unseen by the optimiser, so that its frames are gone afterwards.
     let body = || within(&run, black_box(body));
     if !should_panic {
@@ -65,7 +65,7 @@ pub fn run_test(
 #[inline(never)]
 pub fn run_doctest(caller: Caller, main: &dyn Fn() -> c_int) -> c_int {
     let test = described(DOCTEST);
-    let run = TestRun::start(&test, caller);
+    let run = start(&test, caller);
     let status = within(&run, black_box(main));
     if status != 0 {
         return status;
@@ -90,15 +90,23 @@ fn described(name: &str) -> Test {
     }
 }
 
-fn within<R>(run: &Result<TestRun, TestError>, body: impl FnOnce() -> R) -> R {
-    let _entered = run.as_ref().map(|run| run.scope.enter());
+type Started<'a> = Result<(TestRun<'a>, InjectedScope), TestError>;
+
+fn start(test: &Test, caller: Caller) -> Started<'_> {
+    let run = TestRun::start(test, caller)?;
+    let scope = InjectedScope::begin(run.scope.id());
+    Ok((run, scope))
+}
+
+fn within<R>(run: &Started, body: impl FnOnce() -> R) -> R {
+    let _entered = run.as_ref().map(|(run, _)| run.scope.enter());
     body()
 }
 
 /// Call it once the body has passed.
-fn judge(name: &str, run: Result<TestRun, TestError>) -> Result<(), TestError> {
-    let verdict = run.and_then(|run| {
-        if injected_scope::has_own_rules() {
+fn judge(name: &str, run: Started) -> Result<(), TestError> {
+    let verdict = run.and_then(|(run, scope)| {
+        if scope.has_own_verdict() {
             run.scope.end();
             return Ok(());
         }

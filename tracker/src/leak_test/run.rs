@@ -35,10 +35,8 @@ impl<'a> TestRun<'a> {
             caller,
         };
         run.require_full_record()?;
-        if test.injected {
-            injected_scope::begin(run.scope.id());
-        } else {
-            injected_scope::note_own_rules();
+        if !test.injected {
+            injected_scope::note_own_verdict();
         }
         Ok(run)
     }

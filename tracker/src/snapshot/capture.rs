@@ -257,7 +257,7 @@ impl Capture {
                 (self.copy().map_err(Error::capture)?, None)
             };
             heap.label = self.label.as_deref().cloned();
-            let is_whole = scope == 0 || self.whole_process || injected_scope::is(scope);
+            let is_whole = scope == 0 || self.whole_process || injected_scope::is_injected(scope);
             let parts = u64::from(heap.stacks.heaps.has_caches()) + u64::from(!is_whole);
             memory_needs::for_parts(&heap, parts).map_err(Error::capture)?;
             let whole = SnapshotData::of_this_process(&THIS_PROCESS, heap, traced)

@@ -99,3 +99,22 @@ fn the_summary_counts_matches_and_names_unused_patterns() {
         ]
     );
 }
+
+#[test]
+fn a_line_for_one_test_counts_in_that_test_alone() {
+    let file = "test:a::b blocks:2 leak:^one$\n\tTEST : a::b  Blocks: 3  leak: 'two' # why\n\
+                test:a::b blocks:2 leak:^one$\ntest:other leak:three";
+    let mut suppressions = Suppressions::of_test("a::b");
+    suppressions.add_lines(file).unwrap();
+    let allowed = "this test may lose 5 blocks at: leak:^one$, leak:two";
+    assert_eq!(suppressions.summary(), [allowed]);
+    assert_eq!(patterns(file.as_bytes()).unwrap(), [""; 0]);
+
+    for (line, cause) in [
+        ("test:a blocks:-1 leak:b", "a whole number"),
+        ("test:a b", "`test:NAME blocks:COUNT leak:PATTERN`"),
+    ] {
+        let error = patterns(line.as_bytes()).unwrap_err().to_string();
+        assert!(error.contains(cause), "{error}");
+    }
+}

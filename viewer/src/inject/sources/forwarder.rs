@@ -3,8 +3,9 @@
 macro_rules! forward_to {
     ($allocator:ident) => {
         #[unsafe(no_mangle)]
-        static mut HEAPLENS_ACTIVE_ALLOCATOR: &(dyn ::core::alloc::GlobalAlloc
-              + ::core::marker::Sync) = &$allocator;
+        static mut HEAPLENS_ACTIVE_ALLOCATOR: &(
+             dyn ::core::alloc::GlobalAlloc + ::core::marker::Sync
+         ) = &$allocator;
 
         #[::core::prelude::v1::global_allocator]
         static HEAPLENS_FORWARDER: HeaplensForwarder = HeaplensForwarder;

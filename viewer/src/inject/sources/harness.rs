@@ -64,7 +64,9 @@ fn as_leak_tests(tests: &[&TestDescAndFn]) -> &'static [&'static TestDescAndFn] 
 /// A static test cannot be a closure, but libtest names each thread after its test.
 fn run_this_threads_test() -> Result<(), String> {
     let thread = std::thread::current();
-    let found = thread.name().and_then(|name| TESTS.get()?.get_key_value(name));
+    let found = thread
+        .name()
+        .and_then(|name| TESTS.get()?.get_key_value(name));
     let (name, (test, body)) = found.expect("heaplens needs a thread for each test");
     let caller = Caller {
         file: test.source_file,

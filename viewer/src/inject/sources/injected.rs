@@ -68,7 +68,12 @@ pub fn run_doctest(
     main: &dyn Fn() -> std::ffi::c_int,
 ) -> std::ffi::c_int {
     // A program of merged doctests starts itself once for each, with its number in this variable.
-    let number = || std::env::var("RUSTDOC_DOCTEST_RUN_NB_TEST").ok()?.parse().ok();
+    let number = || {
+        std::env::var("RUSTDOC_DOCTEST_RUN_NB_TEST")
+            .ok()?
+            .parse()
+            .ok()
+    };
     match line.or_else(number) {
         Some(line) => __private::injected::run_doctest(__private::Caller { file, line }, main),
         None => main(),

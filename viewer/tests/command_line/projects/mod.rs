@@ -1,12 +1,14 @@
-//! Real cargo projects. They share our lock file and target folder, so that they share one
-//! plain dev build of heaplens with the other tests that make projects.
+//! Real cargo projects. They share our lock file and target folder, so that they share one build of
+//! each dependency, and one of heaplens for those that have none.
 
+mod accept;
 mod answer;
 mod faults;
 mod order;
 mod run;
 mod symbolize;
 mod test;
+mod untouched;
 
 use std::path::Path;
 use std::process::{Command, Output};
@@ -17,11 +19,6 @@ use heaplens_tests::{Scratch, target_folder};
 use crate::support::{heaplens, path_in};
 
 const SHOP: &str = include_str!("../sources/shop.rs");
-/// Undoes the command's own settings, whose build takes minutes.
-const PLAIN_BUILD: [&str; 2] = [
-    "--config=profile.dev.package.heaplens.opt-level=0",
-    "--config=profile.dev.package.heaplens.incremental=true",
-];
 
 struct Project {
     folder: Scratch,
@@ -59,18 +56,17 @@ impl Project {
     }
 
     fn command(&self, line: &str) -> Command {
-        let mut words: Vec<_> = line.split(' ').collect();
-        if let Some(at) = words
-            .iter()
-            .position(|word| matches!(*word, "run" | "test" | "faults"))
-        {
-            words.splice(at + 1..at + 1, PLAIN_BUILD);
-        }
-        self.exact_command(&words)
+        let words: Vec<_> = line.split(' ').collect();
+        self.set_up(heaplens(&words))
     }
 
-    fn exact_command(&self, words: &[&str]) -> Command {
-        let mut command = heaplens(words);
+    fn cargo(&self, line: &str) -> Command {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.args(line.split(' '));
+        self.set_up(cargo)
+    }
+
+    fn set_up(&self, mut command: Command) -> Command {
         for (name, _) in env::vars_os() {
             if name.to_string_lossy().starts_with("NEXTEST") {
                 command.env_remove(name);
@@ -78,6 +74,7 @@ impl Project {
         }
         command.current_dir(&*self.folder);
         command.env("CARGO_TARGET_DIR", target_folder());
+        command.env("HEAPLENS_CACHE_DIR", target_folder().join("heaplens-cache"));
         command.envs([("RUST_BACKTRACE", "0"), ("CARGO_TERM_COLOR", "never")]);
         command
     }
@@ -93,4 +90,14 @@ impl Project {
         let paths = entries.map(|entry| entry.unwrap().path().display().to_string());
         paths.filter(|path| path.ends_with(end)).collect()
     }
+}
+
+/// The names of the tests that have failed on memory, in order.
+fn failed_tests(summary: &serde_json::Value) -> Vec<&str> {
+    let failures = summary["failures"].as_array().unwrap().iter();
+    let mut names: Vec<_> = failures
+        .map(|failure| failure["test"].as_str().unwrap())
+        .collect();
+    names.sort();
+    names
 }

@@ -8,7 +8,7 @@ use std::process::Stdio;
 use heaplens_inspect::os::signal::send_signal;
 use heaplens_tests::target_folder;
 
-use super::{PLAIN_BUILD, Project, SHOP};
+use super::{Project, SHOP};
 use crate::support::*;
 
 const DEPENDENCY: &str = "[dependencies]\nHEAPLENS\n[features]\ndiscounts = []";
@@ -113,36 +113,6 @@ fn a_short_option_that_only_a_newer_cargo_has_reaches_each_use_of_cargo() {
 }
 
 #[test]
-fn only_heaplens_is_optimised_in_a_dev_build() {
-    // The real library takes minutes to optimise.
-    let stand_in =
-        "[package]\nname = 'heaplens'\n[features]\ndefault = ['tracking']\ntracking = []";
-    let files = [
-        ("src/main.rs", EMPTY),
-        ("stand-in/Cargo.toml", stand_in),
-        ("stand-in/src/lib.rs", ""),
-    ];
-    let sections = "[dependencies]\nheaplens.path = 'stand-in'";
-    let project = Project::new("slow-shop", sections, &files);
-    let levels = |options: &[&str]| {
-        let words = [&["run", "--message-format", "json", "-o", "logs"], options].concat();
-        let (out, log) = ended_with(2, project.exact_command(&words).output().unwrap());
-        assert_has(&log, &["Recording", "has no tracker"]);
-        ["heaplens", "slow-shop"].map(|name| {
-            let lines = out
-                .lines()
-                .filter(|line| line.contains("compiler-artifact"));
-            let found = lines
-                .map(json)
-                .find(|message| message["target"]["name"] == name);
-            found.expect(&out)["profile"]["opt_level"].clone()
-        })
-    };
-    assert_eq!(levels(&[]), ["3", "0"]);
-    assert_eq!(levels(&PLAIN_BUILD[..1]), ["0", "0"]);
-}
-
-#[test]
 fn an_interrupt_ends_the_program_and_the_diagnosis_follows() {
     let project = Project::new("endless-shop", DEPENDENCY, &[("src/main.rs", SHOP)]);
     for signal in [2, 15] {
@@ -159,21 +129,18 @@ fn an_interrupt_ends_the_program_and_the_diagnosis_follows() {
 }
 
 #[test]
-fn a_program_with_no_tracker_is_told_what_to_add() {
+fn a_program_without_the_allocator_line_is_recorded_whatever_it_depends_on() {
     let optional = "[dependencies]\nHEAPLENS\nheaplens.optional = true";
-    for (name, sections, advice) in [
-        ("bare", "", "Add heaplens to [dependencies]"),
-        (
-            "tested",
-            "[dev-dependencies]\nHEAPLENS",
-            "only a dev-dependency",
-        ),
-        ("optional", optional, "--features"),
-        ("unused", DEPENDENCY, "\nAdd this to its main.rs"),
+    let source = "fn main() {\n    std::mem::forget(vec![1u8; 70_000]);\n}";
+    for (name, sections) in [
+        ("bare", ""),
+        ("tested", "[dev-dependencies]\nHEAPLENS"),
+        ("optional", optional),
+        ("unused", DEPENDENCY),
     ] {
-        let project = Project::new(name, sections, &[("src/main.rs", EMPTY)]);
-        let log = complaint(project.run("run -o logs"));
-        assert_has(&log, &["has no tracker", advice, "#[global_allocator]"]);
+        let project = Project::new(name, sections, &[("src/main.rs", source)]);
+        let (out, _) = ended_with(0, project.run("run -o logs"));
+        assert_has(&out, &["70.0 kB", &format!("{name}::main  src/main.rs:2")]);
     }
 }
 
@@ -182,39 +149,4 @@ fn one_of_several_programs_must_be_chosen() {
     let files = [("src/bin/left.rs", EMPTY), ("src/bin/right.rs", EMPTY)];
     let log = complaint(Project::new("twins", "", &files).run("run"));
     assert_has(&log, &["--bin: left, right"]);
-}
-
-#[test]
-fn only_proof_that_there_is_no_tracker_warns_while_the_program_runs() {
-    let sleep = "std::thread::sleep(std::time::Duration::from_secs(7));";
-    let tracked = "#[global_allocator]\nstatic A: heaplens::Tracker = heaplens::Tracker::system();\nfn main() {}";
-    let cases = [
-        ("late-start", tracked.to_owned(), 0),
-        ("never-named", format!("fn main() {{ {sleep} }}"), 2),
-        (
-            "only-linked",
-            format!("fn main() {{ heaplens::untracked(|| {{ {sleep} }}) }}"),
-            2,
-        ),
-    ];
-    let check = |(name, source, code): &(&str, String, i32)| {
-        let runner = "[target.'cfg(unix)']\nrunner = ['sh', '-c', 'sleep 7; exec \"$0\"']";
-        let config = if *code == 0 { runner } else { "" };
-        let files = [("src/main.rs", &**source), (".cargo/config.toml", config)];
-        let (_, log) = ended_with(
-            *code,
-            Project::new(name, DEPENDENCY, &files).run("run -o logs"),
-        );
-        // Once while it runs, and once at the end.
-        assert_eq!(
-            log.matches("has no tracker").count(),
-            *code as usize,
-            "{log}"
-        );
-    };
-    std::thread::scope(|scope| {
-        cases
-            .iter()
-            .for_each(|case| _ = scope.spawn(|| check(case)))
-    });
 }

@@ -14,7 +14,7 @@ fn a_stripped_programs_snapshot_gets_names_lines_and_types() {
     let sections = "[dependencies]\nHEAPLENS\n[features]\ndiscounts = []";
     let project = Project::new("shipped-shop", sections, &[("src/main.rs", SHOP)]);
     ended_with(0, project.run("run -o first -- idle 0"));
-    let built = path_in(&target_folder(), "debug/shipped-shop");
+    let built = path_in(&target_folder(), "heaplens-build/debug/shipped-shop");
     let (stripped, debug) = (project.path("stripped"), project.path("shop.debug"));
     for (option, output) in [("--strip-all", &stripped), ("--only-keep-debug", &debug)] {
         heaplens_tests::run(Command::new("objcopy").args([option, &built, output]));

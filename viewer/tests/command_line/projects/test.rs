@@ -2,7 +2,9 @@
 
 use std::fs;
 
-use super::Project;
+use heaplens_tests::target_folder;
+
+use super::{Project, failed_tests};
 use crate::markdown;
 use crate::support::*;
 
@@ -93,31 +95,46 @@ fn a_loss_on_a_shared_thread_is_settled_by_running_its_tests_alone() {
 }
 
 #[test]
-fn tests_with_no_tracker_are_told_what_to_add() {
-    for (name, sections, source, code, advice) in [
-        ("bare-tests", "", "#[test] fn t() {}", 2, "cargo add --dev"),
-        (
-            "plain-tests",
-            DEPENDENCY,
-            "#[test] fn t() {}",
-            2,
-            "\nAdd this",
-        ),
-        (
-            "marked-tests",
-            DEPENDENCY,
-            "#[heaplens::test] fn t() {}",
-            101,
-            "\nAdd this",
-        ),
-    ] {
-        let project = Project::new(name, sections, &[("src/lib.rs", source)]);
-        let (_, log) = ended_with(code, project.run("test --lib"));
-        assert_has(
-            &log,
-            &["nothing was checked", advice, "#[global_allocator]"],
-        );
-    }
+fn a_project_keeps_its_own_copy_and_its_plain_tests_are_checked_too() {
+    let files = [
+        ("src/lib.rs", include_str!("../sources/own_copy.rs")),
+        ("tests/bare.rs", "#[heaplens::test] fn good() {}"),
+    ];
+    let project = Project::new("own-copy", DEPENDENCY, &files);
+    let summary = json(&ended_with(101, project.run("test --json -o leaks")).0);
+    assert_eq!(failed_tests(&summary), ["bad_beside_a_check", "bad_plain"]);
+    assert_eq!(summary["other_failures"], serde_json::json!([]));
+    assert_eq!(summary["checked"], 8);
+}
+
+#[test]
+fn the_recipe_tracks_tests_and_leaves_programs_alone() {
+    let manual = include_str!("../../../../docs/tests.md");
+    let features = r#"features = ["global-allocator"]"#;
+    assert_has(manual, &[features]);
+    let source = "fn main() {}\n#[test] fn bad() { heaplens::measure(|| Box::leak(Box::new(1))); }";
+    let files = [
+        ("src/main.rs", source),
+        ("tests/marked.rs", "#[heaplens::test] fn good() {}"),
+    ];
+    let project = Project::new(
+        "recipe",
+        &format!("{DEPENDENCY}\nheaplens.{features}"),
+        &files,
+    );
+    // The folder in which the other tests have built its dependencies.
+    let mut cargo = project.cargo("test");
+    cargo.env("CARGO_TARGET_DIR", target_folder().join("heaplens-build"));
+    ended_with(0, cargo.output().unwrap());
+    let (tree, _) = ended_with(0, project.cargo("tree --edges=normal").output().unwrap());
+    assert_eq!(tree.lines().count(), 1, "{tree}");
+    project.write("src/main.rs", source);
+    let summary = json(&ended_with(101, project.run("test --json -o leaks")).0);
+    assert_eq!(failed_tests(&summary), ["bad"]);
+}
+
+#[test]
+fn tests_that_do_not_build_are_reported_so() {
     let project = Project::new("broken-tests", "", &[("src/lib.rs", "broken")]);
     let (out, log) = ended_with(101, project.run("test --markdown"));
     assert!(
