@@ -14,8 +14,16 @@ const MEBIBYTE: u64 = 1 << 20;
 
 allocation_sites!(known_site);
 
-/// With huge pages, touching one more byte can add 2 MiB, and after that as much again adds nothing.
-fn count_small_pages() {
+/// Makes resident memory follow what is in use.
+fn count_used_pages() {
+    // Left to itself, glibc raises this limit, and then keeps the pages of large blocks that were freed.
+    #[cfg(target_env = "gnu")]
+    // SAFETY: takes plain integers.
+    assert_eq!(
+        unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10) },
+        1
+    );
+    // With huge pages, touching one more byte can add 2 MiB, and after that as much again adds nothing.
     // SAFETY: takes plain integers.
     let result = unsafe { libc::prctl(libc::PR_SET_THP_DISABLE, 1usize, 0usize, 0usize, 0usize) };
     assert_eq!(result, 0);
@@ -71,7 +79,7 @@ fn the_first_report_leaves_an_empty_diff() {
 #[test]
 fn resident_memory_is_flat_over_100_reports() {
     isolated(|| {
-        count_small_pages();
+        count_used_pages();
         let scratch = Scratch::create();
         let start = snapshot();
         // Enough that keeping each snapshot would show.
@@ -91,7 +99,7 @@ fn memory_and_file_size_follow_the_live_set_not_the_allocation_count() {
     const LIVE: usize = 1000;
     let many = repetitions(dev_or_release(1_000_000, 100_000_000), 100_000_000);
     isolated(|| {
-        count_small_pages();
+        count_used_pages();
         let scratch = Scratch::create();
         let file = scratch.join("heap.heaplens");
         let mut live = vec![Vec::new(); LIVE];
