@@ -6,9 +6,6 @@ use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 use std::{env, thread};
 
-#[global_allocator]
-static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
-
 const RECENT_KEPT: usize = 200;
 
 struct Message {

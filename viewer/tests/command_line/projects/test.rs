@@ -2,8 +2,6 @@
 
 use std::fs;
 
-use heaplens_tests::target_folder;
-
 use super::{Project, failed_tests};
 use crate::markdown;
 use crate::support::*;
@@ -122,13 +120,9 @@ fn the_recipe_tracks_tests_and_leaves_programs_alone() {
         &format!("{DEPENDENCY}\nheaplens.{features}"),
         &files,
     );
-    // The folder in which the other tests have built its dependencies.
-    let mut cargo = project.cargo("test");
-    cargo.env("CARGO_TARGET_DIR", target_folder().join("heaplens-build"));
-    ended_with(0, cargo.output().unwrap());
+    ended_with(0, project.cargo("test").output().unwrap());
     let (tree, _) = ended_with(0, project.cargo("tree --edges=normal").output().unwrap());
     assert_eq!(tree.lines().count(), 1, "{tree}");
-    project.write("src/main.rs", source);
     let summary = json(&ended_with(101, project.run("test --json -o leaks")).0);
     assert_eq!(failed_tests(&summary), ["bad"]);
 }

@@ -160,13 +160,13 @@ fn the_users_settings_keep_working_and_their_build_stays_fresh() {
     let source = r#"
         #![allow(unexpected_cfgs)]
         fn main() {
-            assert!(cfg!(flagged) && std::env::var("RUNNER").is_ok());
-            println!("{} {} {}", env!("WRAPPED"), env!("SCRIPT"), file!());
+            assert!(cfg!(all(flagged, wrapped)) && std::env::var("RUNNER").is_ok());
+            println!("{} {}", env!("SCRIPT"), file!());
         }
         #[test] fn good() { main() }"#;
     let files = [
         (".cargo/config.toml", config),
-        ("wrapper", "#!/bin/sh\nWRAPPED=wrapped exec \"$@\""),
+        ("wrapper", "#!/bin/sh\nexec \"$@\" --cfg=wrapped"),
         (
             "build.rs",
             r#"fn main() { println!("cargo::rustc-env=SCRIPT=scripted") }"#,
@@ -179,7 +179,7 @@ fn the_users_settings_keep_working_and_their_build_stays_fresh() {
     assert_has(&plain_build(), &["Compiling configured"]);
     assert_has(
         &ended_with(0, project.run("run")).0,
-        &["wrapped scripted src/main.rs"],
+        &["scripted src/main.rs"],
     );
     assert_has(&ended_with(0, project.run("test")).0, &["1 test checked"]);
     let log = plain_build();
