@@ -13,7 +13,7 @@ fn refuse(subcommand: &str, needed: &str) -> Result<Exit> {
     bail!("`{subcommand}` works only on Linux, on x86_64 and aarch64: it needs {needed}")
 }
 
-pub fn faults(_: &Arguments, _: Option<PathBuf>, _: &Style, _: bool) -> Result<Exit> {
+pub fn faults(_: &Arguments, _: bool, _: Option<PathBuf>, _: &Style, _: bool) -> Result<Exit> {
     refuse("faults", "perf events")
 }
 

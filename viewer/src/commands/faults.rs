@@ -27,6 +27,9 @@ pub struct Faults {
     /// [default: target/heaplens/faults/PROGRAM]
     #[arg(short, long, value_name = "DIR")]
     output: Option<PathBuf>,
+    /// Run the program as cargo builds it. That spares the tracker's own faults, and gives few sites
+    #[arg(long)]
+    no_tracker: bool,
     #[command(flatten)]
     listing: Listing,
     #[arg(last = true, hide = true)]
@@ -36,6 +39,12 @@ pub struct Faults {
 impl Faults {
     pub fn run(self) -> Result<Exit> {
         let (arguments, listing) = (Arguments::new(&self.others), &self.listing);
-        working_set::faults(&arguments, self.output, &listing.style(), listing.json)
+        working_set::faults(
+            &arguments,
+            !self.no_tracker,
+            self.output,
+            &listing.style(),
+            listing.json,
+        )
     }
 }

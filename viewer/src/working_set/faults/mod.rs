@@ -34,21 +34,19 @@ use crate::report;
 
 pub fn faults(
     arguments: &Arguments,
+    with_tracker: bool,
     folder: Option<PathBuf>,
     style: &Style,
     is_json: bool,
 ) -> Result<Exit> {
     events::check_access()?;
     let project = Project::find(arguments)?;
-    let arguments = &arguments.without_target_folder();
-    let injection = Injection::prepare(&project, arguments, Subject::Programs, false)?;
-    let program = cargo::build_program(injection.cargo("build"), &project, arguments)?;
-    let mut run = injection.cargo("run");
-    if !arguments.has(&["--quiet", "--verbose"]) {
-        run.arg("--quiet");
-    }
-    let launch = Launch::of(run, arguments)?;
-    let name = &program.name;
+    let launch = if with_tracker {
+        build_with_tracker(&project, &arguments.without_target_folder())?
+    } else {
+        Launch::of(cargo::cargo("run"), arguments)?
+    };
+    let name = &launch.name();
     let folder = folder.unwrap_or_else(|| project.folder.join("faults").join(name));
     output::create_folder(&folder)?;
 
@@ -65,6 +63,20 @@ pub fn faults(
         status,
         report(&findings, &folder, style, is_json),
     ))
+}
+
+fn build_with_tracker(project: &Project, arguments: &Arguments) -> Result<Launch> {
+    let injection = Injection::prepare(project, arguments, Subject::Programs, false)?;
+    let program = cargo::build_program(injection.cargo("build"), project, arguments)?;
+    if let Some(cause) = &program.not_injected {
+        let name = &program.name;
+        output::warning(format_args!("the tracker was not put into {name}: {cause}"));
+    }
+    let mut run = injection.cargo("run");
+    if !arguments.has(&["--quiet", "--verbose"]) {
+        run.arg("--quiet");
+    }
+    Launch::of(run, arguments)
 }
 
 fn record(launch: &Launch, is_json: bool) -> Result<(ExitStatus, Collector, Totals)> {

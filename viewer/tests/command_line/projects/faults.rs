@@ -11,7 +11,7 @@ use crate::support::*;
 const PAGES: &str = include_str!("../sources/pages.rs");
 
 fn project(name: &str) -> Project {
-    Project::new(name, "[dependencies]\nHEAPLENS", &[("src/main.rs", PAGES)])
+    Project::new(name, "", &[("src/main.rs", PAGES)])
 }
 
 /// Where the kernel gives no perf events, all there is to test is that the message says what to do.
@@ -125,9 +125,13 @@ fn each_fault_is_put_on_its_line_and_on_what_it_touched() {
 
 #[test]
 fn a_crash_is_named_above_the_lists() {
-    let output = project("crashing-pages").run("faults -o out --top 3 crash");
+    let output = project("crashing-pages").run("faults -o out --no-tracker --top 3 crash");
     if !is_refused(&output) {
         let (out, _) = ended_with(128 + 6, output);
+        assert!(
+            out.contains("has no tracker") && !out.contains("heaplens itself"),
+            "{out}"
+        );
         let crash = "crashing-pages was ended by SIGABRT";
         assert_has(
             &out,

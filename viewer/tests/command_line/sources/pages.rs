@@ -4,9 +4,6 @@ use std::hint::black_box;
 use std::os::fd::AsRawFd;
 use std::{env, fs, thread};
 
-#[global_allocator]
-static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
-
 const MEGABYTE: usize = 1_000_000;
 const FLAGS_OF_ANONYMOUS: i32 = 0x22;
 const NO_HUGE_PAGES: i32 = 41;
