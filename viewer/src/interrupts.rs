@@ -1,37 +1,49 @@
 //! Catches Ctrl-C and SIGTERM, so that a loop can poll for them.
 
-use std::sync::Arc;
+use std::io;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock};
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
-/// Once it is dropped, the signals end the program again.
-pub struct Interrupts {
+/// A handler cannot be taken back, so they are registered once.
+static FLAGS: LazyLock<io::Result<Flags>> = LazyLock::new(|| {
+    let flags = Flags::default();
+    for signal in [SIGINT, SIGTERM] {
+        flag::register_conditional_default(signal, Arc::clone(&flags.is_fatal))?;
+        flag::register_usize(signal, Arc::clone(&flags.caught), signal as usize)?;
+    }
+    Ok(flags)
+});
+
+#[derive(Default)]
+struct Flags {
     caught: Arc<AtomicUsize>,
-    is_over: Arc<AtomicBool>,
+    is_fatal: Arc<AtomicBool>,
 }
+
+/// Once it is dropped, the signals end the program again. There is one at a time.
+pub struct Interrupts(&'static Flags);
 
 impl Interrupts {
     pub fn catch() -> Result<Self> {
-        let (caught, is_over) = (Arc::default(), Arc::default());
-        for signal in [SIGINT, SIGTERM] {
-            flag::register_conditional_default(signal, Arc::clone(&is_over))
-                .and_then(|_| flag::register_usize(signal, Arc::clone(&caught), signal as usize))
-                .context("cannot handle signals")?;
-        }
-        Ok(Self { caught, is_over })
+        let flags = FLAGS.as_ref();
+        let flags = flags.map_err(|cause| anyhow!("cannot handle signals: {cause}"))?;
+        flags.caught.store(0, Ordering::Relaxed);
+        flags.is_fatal.store(false, Ordering::Relaxed);
+        Ok(Self(flags))
     }
 
     /// The latest signal since the last call.
     pub fn take(&self) -> Option<i32> {
-        Some(self.caught.swap(0, Ordering::Relaxed) as i32).filter(|&signal| signal != 0)
+        Some(self.0.caught.swap(0, Ordering::Relaxed) as i32).filter(|&signal| signal != 0)
     }
 }
 
 impl Drop for Interrupts {
     fn drop(&mut self) {
-        self.is_over.store(true, Ordering::Relaxed);
+        self.0.is_fatal.store(true, Ordering::Relaxed);
     }
 }

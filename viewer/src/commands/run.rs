@@ -71,6 +71,8 @@ impl Run {
         let earlier = files_in(&folder)?;
         output::status("Recording", format_args!("{name} into {}", shown(&folder)));
         let (status, has_tracker) = self.record(injection.cargo("run"), &arguments, &folder)?;
+        // An interrupt would now end this process before the lock file is put back.
+        drop(injection);
         let reported = if has_tracker {
             self.report(name, &folder, &earlier)
         } else {

@@ -90,6 +90,8 @@ impl Test {
         } else {
             run.execute()?
         };
+        // An interrupt would now end this process before the lock file is put back.
+        drop(injection);
         let reported = self.report(&results, &project.root, folder);
         Ok(Exit::after(results.status, reported))
     }
