@@ -44,7 +44,8 @@ pub static TOKIO: Executor = Executor {
     versions: (1, 42)..=(1, 55),
     allocator: "tokio::runtime::task::core::Cell<",
     is_boxed: true,
-    poll: ("tokio::runtime::task::raw::", "poll"),
+    // That of `raw`, or that of `Harness`, which is all that it calls.
+    poll: ("tokio::runtime::task::", "poll"),
     task_type: ("tokio::runtime::task::core", "Cell"),
     bits: StateBits {
         running: 1,

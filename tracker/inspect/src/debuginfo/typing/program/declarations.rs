@@ -1,4 +1,4 @@
-//! Where an entry is declared, and what is declared beside a function.
+//! Where an entry is declared, and the entry that has a name.
 
 use std::path::PathBuf;
 
@@ -32,14 +32,22 @@ impl Program<'_> {
         Some((path.to_string_lossy().into(), line as u32))
     }
 
-    /// The type `name` of `module`, in a unit that describes `call`.
-    pub fn type_beside(&mut self, call: &Call, module: &str, name: &str) -> Option<Die> {
-        let entries = self.with_origins(call.die?);
-        entries.iter().find_map(|(unit, _)| {
+    /// The struct `name` of `module`. The unit that has `call` is searched first.
+    pub fn type_named(&mut self, module: &str, name: &str, call: &Call) -> Option<Die> {
+        let path = format!("{module}::{name}");
+        if let Some(&known) = self.parsed.named_types.get(&path) {
+            return known;
+        }
+        let first = call.die.map(|die| die.unit);
+        let mut units = first.into_iter().chain(0..self.units().slots.len());
+        let found = units.find_map(|index| {
+            let unit = self.unit(index).filter(|unit| unit.is_rust())?;
             let mut named = unit.entries_named(module, name).into_iter();
             let found = named.find(|entry| entry.tag() == gimli::DW_TAG_structure_type)?;
             Some(unit.die(found.offset()))
-        })
+        });
+        self.parsed.named_types.insert(path, found);
+        found
     }
 }
 

@@ -174,7 +174,7 @@ impl Tracer<'_, '_> {
     }
 
     /// A thread can be halfway through changing a value, but does not write to its padding.
-    fn is_in_padding(&mut self, index: u32, address: u64) -> bool {
+    pub fn is_in_padding(&mut self, index: u32, address: u64) -> bool {
         let Some(id) = self.site_of(index).contents else {
             return false;
         };

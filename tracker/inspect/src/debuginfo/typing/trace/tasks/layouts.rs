@@ -60,18 +60,14 @@ impl Tracer<'_, '_> {
         });
         let (address, poll) = poll.ok_or(Unread::Mismatch)?;
         let program = &mut *self.plans.program;
-        if !program.describes_variables(address - program.bias) {
-            return Err(Unread::NoTypes);
-        }
         let (module, name) = executor.task_type;
         let name = [name, &poll.name[function.len()..]].concat();
-        let layout = program.type_beside(&poll, module, &name).and_then(|die| {
-            if *executor == ASYNC_TASK {
-                self.async_task_layout(die)
-            } else {
-                self.tokio_layout(die, executor)
-            }
-        });
+        let layout = match program.type_named(module, &name, &poll) {
+            Some(die) if *executor == ASYNC_TASK => self.async_task_layout(die),
+            Some(die) => self.tokio_layout(die, executor),
+            None if program.describes_variables(address - program.bias) => None,
+            None => return Err(Unread::NoTypes),
+        };
         layout.map(Rc::new).ok_or(Unread::Mismatch)
     }
 

@@ -3,11 +3,12 @@
 //! | File | Job |
 //! |---|---|
 //! | `spawned`, `layouts` | which blocks are an executor's tasks, and where their parts are |
-//! | `values` | one value in memory: its variant, its variables, its unused bytes |
+//! | `values` | one value in memory: its variant and its variables |
 //! | `awaits`, `sets` | the futures that a task awaits |
 //! | `points` | what those are called |
 //! | `variables` | the blocks that a task's variables hold |
-//! | `wakers`, `idle_threads` | which tasks can never be woken |
+//! | `wakers` | which tasks can never be woken |
+//! | `unused`, `idle_threads` | which words of a task and of a stack cannot wake one |
 
 mod awaits;
 mod idle_threads;
@@ -15,6 +16,7 @@ mod layouts;
 mod points;
 mod sets;
 mod spawned;
+mod unused;
 mod values;
 mod variables;
 mod wakers;

@@ -256,38 +256,6 @@ impl Tracer<'_, '_> {
         Some(())
     }
 
-    /// Whether the byte at `address` is in a value of the task's, and not in a link of its executor's.
-    pub(super) fn is_used_by(&mut self, task: &SpawnedTask, address: u64) -> bool {
-        let (layout, start) = (&task.layout, self.blocks[task.block as usize].address);
-        if layout
-            .links
-            .iter()
-            .any(|link| link.contains(&(address - start)))
-        {
-            return false;
-        }
-        let values = match layout.parts {
-            _ if task.is_being_polled() => return true,
-            Parts::Tokio(_) => vec![Value {
-                die: layout.die,
-                address: start,
-            }],
-            Parts::AsyncTask([header, schedule, ..]) => {
-                // A task that has been cancelled may still have either.
-                let stage = task.future.or(task.output);
-                if stage.is_none() && layout.stage.contains(&(address - start)) {
-                    return true;
-                }
-                let parts = [header, schedule].map(|part| Value::of(&part, start));
-                parts.into_iter().chain(stage).collect()
-            }
-        };
-        values.into_iter().any(|value| {
-            address.wrapping_sub(value.address) < self.type_of(value.die).size
-                && !self.is_unused(value, address)
-        })
-    }
-
     /// Types a task of async-task's. tokio's is a `Box`, whose stack tells its type.
     fn claim_task(&mut self, task: &SpawnedTask) {
         let Parts::AsyncTask([header, schedule, future, _]) = task.layout.parts else {

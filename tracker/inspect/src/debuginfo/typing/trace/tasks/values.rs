@@ -1,4 +1,4 @@
-//! One value in the frozen memory: its variant, its variables, and which of its bytes are unused.
+//! One value in the frozen memory: its variant, and its variables if it is a future.
 
 use std::collections::HashSet;
 
@@ -8,8 +8,6 @@ use crate::debuginfo::typing::program::{Die, Field, Kind, Type, Variant};
 use crate::debuginfo::typing::trace::Tracer;
 use crate::debuginfo::typing::trace::pages::size_mask;
 
-/// Only damaged debug info nests the values of one block more deeply.
-const MAX_NESTING: usize = 1024;
 /// How many locks and cells a field of a library's may be in.
 const MAX_WRAPPERS: u32 = 8;
 
@@ -113,54 +111,6 @@ impl Tracer<'_, '_> {
             is_complete: ends_with_captures && are_distinct,
             fields,
         }
-    }
-
-    /// Whether the word at `address`, within `value`, can be no pointer in use: it is padding, belongs
-    /// to another variant, or starts with a small field that was written over a stale pointer.
-    pub(super) fn is_unused(&mut self, mut value: Value, address: u64) -> bool {
-        for _ in 0..MAX_NESTING {
-            let (of, offset) = (self.type_of(value.die), address - value.address);
-            let saved;
-            let fields = match (&of.kind, of.target) {
-                // A type without fields may stand for a foreign one.
-                (Kind::Struct, _) if !of.fields.is_empty() => &of.fields,
-                (Kind::Enum { .. }, _) => {
-                    let Some((index, variant)) = self.variant(&of, value.address) else {
-                        return false;
-                    };
-                    saved = if is_coroutine(&of) {
-                        self.saved(&of, index)
-                    } else {
-                        Saved {
-                            fields: self.type_of(variant.fields.die).fields.clone(),
-                            is_complete: true,
-                        }
-                    };
-                    if !saved.is_complete {
-                        return false;
-                    }
-                    &saved.fields
-                }
-                (Kind::Primitive(_) | Kind::Constants(_), _) => return of.size < 8,
-                // An array of bytes may store values of any type.
-                (&Kind::Array { len }, Some(die)) if offset < of.size && of.size / len >= 8 => {
-                    let address = address - offset % (of.size / len);
-                    value = Value { die, address };
-                    continue;
-                }
-                _ => return false,
-            };
-            let covers = |field: &&Field| {
-                let inner = self.type_of(field.die);
-                let is_unknown = matches!(inner.kind, Kind::Opaque);
-                offset >= field.offset && (offset - field.offset < inner.size || is_unknown)
-            };
-            match fields.iter().find(covers) {
-                Some(field) => value = Value::of(field, value.address),
-                None => return true,
-            }
-        }
-        false
     }
 
     /// The outermost field of this name at any depth of structs, with its offset in the whole.

@@ -18,6 +18,7 @@ use heaplens_analysis::model::graph::{EdgeKind, RootKind};
 
 use super::Note;
 use super::spawned::{Purpose, Spawned, SpawnedTask};
+use super::unused::UnusedWords;
 use super::values::Value;
 use crate::debuginfo::typing::trace::scan::{Alignment, Hit};
 use crate::debuginfo::typing::trace::threads::ThreadRoots;
@@ -107,14 +108,15 @@ impl<'t, 'a, 'p> Proof<'t, 'a, 'p> {
             pending: Vec::new(),
             are_waker_vtables: HashMap::new(),
         };
+        let mut unused = UnusedWords::default();
         for (&block, &future) in boxes {
             let mut hits = proof.hits(block);
-            hits.retain(|hit| !proof.tracer.is_unused(future, hit.address));
+            hits.retain(|hit| !unused.is_unused(proof.tracer, future, hit.address));
             proof.of_futures.insert(block, hits);
         }
         for task in &spawned.tasks {
             let mut hits = proof.hits(task.block);
-            hits.retain(|hit| proof.tracer.is_used_by(task, hit.address));
+            hits.retain(|hit| !unused.is_unused_in_task(proof.tracer, task, hit.address));
             proof.of_futures.insert(task.block, hits);
             proof.is_task[task.block as usize] = true;
         }
@@ -341,40 +343,52 @@ impl<'t, 'a, 'p> Proof<'t, 'a, 'p> {
 
     fn drain(&mut self, in_full: bool) {
         while let Some(block) = self.pending.pop() {
-            if let Some(hits) = self.of_futures.remove(&block) {
-                for hit in &hits {
-                    self.clear(hit.block);
-                }
-                // It needs no second search.
-                self.of_futures.insert(block, Vec::new());
-                continue;
-            }
-            let (state, purpose) = (self.tracer.states[block as usize], self.purpose(block));
-            let is_executors = !matches!(purpose, Purpose::None);
-            for at in state.edges() {
-                let target = self.tracer.edges[at].target;
-                if !(is_executors && self.is_task[target as usize]) {
-                    self.clear(target);
-                }
-            }
-            let may_have_missed = state.has(flag::NEEDS_SCAN)
-                || state.has(flag::BUFFER | flag::SHARED)
-                || state.has(flag::STD_PRIVATE)
-                || state.is_unconfirmed();
-            if !(is_executors || in_full && may_have_missed) {
-                continue;
-            }
-            for hit in self.hits(block) {
-                let is_listing = self.is_to_header(&hit)
-                    && match purpose {
-                        Purpose::None => false,
-                        Purpose::WakerList => true,
-                        Purpose::Scheduling | Purpose::Task(..) => !self.is_in_waker(&hit),
-                    };
-                if !is_listing {
-                    self.clear(hit.block);
-                }
+            match self.of_futures.get_mut(&block).map(std::mem::take) {
+                Some(hits) => hits.iter().for_each(|hit| self.clear(hit.block)),
+                None => self.clear_from_block(block, in_full),
             }
         }
+    }
+
+    fn clear_from_block(&mut self, block: u32, in_full: bool) {
+        let (state, purpose) = (self.tracer.states[block as usize], self.purpose(block));
+        // Only the word itself tells whether an executor's edge to a task is more than a link.
+        let mut in_doubt = Vec::new();
+        for at in state.edges() {
+            let target = self.tracer.edges[at].target;
+            if self.is_task[target as usize] && !matches!(purpose, Purpose::None) {
+                in_doubt.push(target);
+            } else {
+                self.clear(target);
+            }
+        }
+        let may_have_missed = state.has(flag::NEEDS_SCAN)
+            || state.has(flag::BUFFER | flag::SHARED)
+            || state.has(flag::STD_PRIVATE)
+            || state.is_unconfirmed();
+        let counts_every_word = in_full && may_have_missed;
+        if in_doubt.is_empty() && !counts_every_word {
+            return;
+        }
+        in_doubt.sort_unstable();
+        for hit in self.hits(block) {
+            let counts = counts_every_word || in_doubt.binary_search(&hit.block).is_ok();
+            if counts
+                && !self.tracer.is_in_padding(block, hit.address)
+                && !self.is_link(purpose, &hit)
+            {
+                self.clear(hit.block);
+            }
+        }
+    }
+
+    /// Whether a word in a block of this purpose only lists or queues a task.
+    fn is_link(&mut self, purpose: &Purpose, hit: &Hit) -> bool {
+        self.is_to_header(hit)
+            && match purpose {
+                Purpose::None => false,
+                Purpose::WakerList => true,
+                Purpose::Scheduling | Purpose::Task(..) => !self.is_in_waker(hit),
+            }
     }
 }
