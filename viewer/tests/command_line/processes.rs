@@ -188,9 +188,27 @@ fn touched() -> Vec<u8> {
     std::hint::black_box(vec![1; 20_000_000])
 }
 
+/// Every other page is read, so the kernel lists them in many runs.
+#[inline(never)]
+fn only_read() -> Vec<u8> {
+    let block = std::hint::black_box(vec![0; 60_000_000]);
+    assert!(block.iter().step_by(8192).all(|&byte| byte == 0));
+    block
+}
+
+fn kernel_tells_zero_pages() -> bool {
+    let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
+    let numbers = release
+        .split('.')
+        .map_while(|part| part.parse::<u32>().ok());
+    numbers.ge([6, 7])
+}
+
 #[test]
 fn the_memory_view_tells_a_reserved_block_from_a_touched_one() {
-    let (folder, _blocks) = (Scratch::create(), [reserved(), touched()]);
+    let (folder, mut blocks) = (Scratch::create(), vec![reserved(), touched()]);
+    // The kernel merges its mapping with those, and gives one figure for all.
+    blocks.extend(kernel_tells_zero_pages().then(only_read));
     let file = path_in(&folder, "large.heaplens");
     heaplens::snapshot().save(&file).unwrap();
     let snapshot = json(&printed(run(&["show", &file, "--view=memory", "--json"])));
@@ -208,6 +226,9 @@ fn the_memory_view_tells_a_reserved_block_from_a_touched_one() {
         large_blocks("reserved"),
         [1_000_000_000, ..5_000_000]
     ));
+    if kernel_tells_zero_pages() {
+        assert!(matches!(large_blocks("only_read"), [_, ..5_000_000]));
+    }
     assert_has(
         &printed(run(&["show", &file, "--view=memory"])),
         &[

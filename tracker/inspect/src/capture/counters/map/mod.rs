@@ -93,7 +93,7 @@ pub(super) fn large_blocks(mut blocks: &[Block], regions: &[Region]) -> Vec<Resi
 fn measure(block: &Block, regions: &[Region]) -> Option<ResidentBlock> {
     let page = units::page_bytes();
     let pages = block.address / page * page..block.end().next_multiple_of(page);
-    // `mincore` counts a page that was only read, which takes no memory. A region's figure does not.
+    // An old kernel counts the pages that were only read, but not in a region's figure.
     let first = regions.partition_point(|region| region.end <= pages.start);
     let around = regions[first..]
         .iter()
