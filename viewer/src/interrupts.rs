@@ -1,10 +1,11 @@
 //! Catches Ctrl-C and SIGTERM, so that a loop can poll for them.
 
-use std::io;
+use std::io::{self, IsTerminal};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use anyhow::{Result, anyhow};
+use heaplens_inspect::os::signal::send_signal;
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
@@ -39,6 +40,17 @@ impl Interrupts {
     /// The latest signal since the last call.
     pub fn take(&self) -> Option<i32> {
         Some(self.0.caught.swap(0, Ordering::Relaxed) as i32).filter(|&signal| signal != 0)
+    }
+
+    /// Takes the latest signal, and sees to it that the child of this id has it too.
+    pub fn forward_to(&self, child: u32) -> Option<i32> {
+        let signal = self.take()?;
+        // A terminal sends Ctrl-C to the child too, and a second one would cut its clean-up short.
+        let has_terminal = io::stdin().is_terminal() || io::stderr().is_terminal();
+        if signal != SIGINT || !has_terminal {
+            send_signal(child, signal);
+        }
+        Some(signal)
     }
 }
 

@@ -1,14 +1,12 @@
 //! Runs cargo to its end. An interrupt ends the child and not us, so that there is still a report.
 
-use std::io::{self, IsTerminal, Read};
+use std::io::Read;
 use std::process::{self, Command, ExitStatus, Stdio};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use heaplens_inspect::os::signal::send_signal;
-use signal_hook::consts::SIGINT;
 
 use super::CANNOT_RUN;
 use crate::interrupts::Interrupts;
@@ -66,13 +64,8 @@ impl Child {
 
     fn status(&mut self) -> Result<Option<ExitStatus>> {
         let status = self.process.try_wait().context(CANNOT_RUN)?;
-        // A terminal sends Ctrl-C to the child too, and a second one would cut its clean-up short.
-        let has_terminal = || io::stdin().is_terminal() || io::stderr().is_terminal();
-        if let Some(signal) = self.interrupts.take()
-            && status.is_none()
-            && !(signal == SIGINT && has_terminal())
-        {
-            send_signal(self.process.id(), signal);
+        if status.is_none() {
+            self.interrupts.forward_to(self.process.id());
         }
         Ok(status)
     }

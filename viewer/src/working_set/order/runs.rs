@@ -1,7 +1,6 @@
 //! The runs of the program: one that notes its calls, and those that measure it.
 
 use std::collections::HashMap;
-use std::io::{self, IsTerminal};
 use std::process::ExitStatus;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
@@ -9,7 +8,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use heaplens_inspect::os::linux::units::page_bytes;
-use heaplens_inspect::os::signal::send_signal;
 use serde::Serialize;
 
 use super::input::Input;
@@ -84,6 +82,9 @@ impl<'a> Runs<'a> {
         let recorded = recording.map(Recording::finish).transpose()?;
         let Trace { status, code, .. } = trace?;
         let whole = recorded.filter(|(_, lost)| *lost == Faults::default());
+        if self.has_perf_events && whole.is_none() {
+            output::warning("faults are not counted: samples were lost");
+        }
         let measurement = code.map(|(addresses, resident_pages)| Measurement {
             code_pages: program.pages().count() as u64,
             called_pages: program.pages_of(called),
@@ -107,15 +108,7 @@ impl<'a> Runs<'a> {
         thread::scope(|scope| {
             scope.spawn(move || {
                 while ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
-                    let Some(signal) = interrupts.take() else {
-                        continue;
-                    };
-                    *interrupt = Some(signal);
-                    // A terminal sends Ctrl-C to the program too.
-                    let has_terminal = io::stdin().is_terminal() || io::stderr().is_terminal();
-                    if signal != libc::SIGINT || !has_terminal {
-                        send_signal(id, signal);
-                    }
+                    *interrupt = interrupts.forward_to(id).or(*interrupt);
                 }
             });
             let _running = running;
