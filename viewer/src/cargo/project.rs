@@ -70,6 +70,12 @@ impl Project {
         })
     }
 
+    /// Whether several packages are selected, whose features cargo then unifies.
+    #[allow(dead_code)] // Where `order` runs.
+    pub fn has_several_packages(&self) -> bool {
+        self.packages.len() > 1
+    }
+
     /// The program that `cargo run` picks among several.
     pub fn default_run(&self) -> Option<&str> {
         let packages = self.packages.iter();

@@ -14,7 +14,7 @@
 mod library;
 mod lock_file;
 mod plan;
-mod toolchain;
+pub mod toolchain;
 pub mod wrapper;
 
 use std::ffi::OsString;

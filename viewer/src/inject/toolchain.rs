@@ -12,7 +12,7 @@ use cargo_metadata::Message;
 use rustc_version::{Version, VersionMeta};
 
 use super::plan::Role;
-use crate::cargo::{self, Arguments, CANNOT_RUN};
+use crate::cargo::{self, Arguments, CANNOT_RUN, Project};
 use crate::output;
 
 const PROBE: [(&str, &str); 3] = [
@@ -89,6 +89,15 @@ impl Toolchain {
         cargo.envs([("RUSTC_WRAPPER", ""), ("RUSTC_WORKSPACE_WRAPPER", "")]);
         cargo
     }
+}
+
+/// The user's own, wherever they are set.
+#[allow(dead_code)] // Where `order` runs.
+pub fn rustflags(project: &Project, arguments: &Arguments) -> Result<Vec<String>> {
+    let answers = probe(&project.injected_build.join("probe"), arguments)?;
+    let first = answers.first().context("cargo ran no build script")?;
+    let flags = first["CARGO_ENCODED_RUSTFLAGS"].split_terminator('\x1f');
+    Ok(flags.map(Into::into).collect())
 }
 
 fn select(command: &mut Command, toolchain: &str) {

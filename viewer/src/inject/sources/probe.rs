@@ -7,6 +7,7 @@ fn main() {
         "CARGO",
         "CARGO_CFG_TARGET_FEATURE",
         "CARGO_CFG_TARGET_OS",
+        "CARGO_ENCODED_RUSTFLAGS",
         "RUSTC",
         "RUSTC_WRAPPER",
         "RUSTDOC",

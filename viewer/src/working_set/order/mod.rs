@@ -22,17 +22,21 @@ use itertools::Itertools;
 use serde_json::json;
 
 use self::file::Ordering;
+use self::link::Linker;
 use self::outcome::Outcome;
 use self::program::Program;
 use self::runs::{Measurement, Runs};
 use super::launch::Launch;
-use crate::cargo::{Arguments, Project, cargo};
+use crate::cargo::{Arguments, cargo};
 use crate::exit::Exit;
 use crate::output::{self, shown};
 
+/// What a Rust program exits with when its main thread panics.
+const PANIC_CODE: i32 = 101;
+
 /// The user's own build, with symbols.
 struct Build<'a> {
-    arguments: &'a Arguments,
+    linker: Linker<'a>,
     launch: Launch,
     program: Program,
     /// The ordering file.
@@ -42,9 +46,10 @@ struct Build<'a> {
 impl<'a> Build<'a> {
     fn new(arguments: &'a Arguments, file: Option<PathBuf>) -> Result<Self> {
         let launch = Launch::of(cargo("run"), arguments)?;
+        let linker = Linker::new(arguments)?;
         let mut program = Program::read(launch.path())?;
         if program.functions.is_empty() {
-            link::with_symbols(&launch, arguments)?;
+            linker.with_symbols(&launch)?;
             program = Program::read(launch.path())?;
         }
         ensure!(
@@ -54,7 +59,7 @@ impl<'a> Build<'a> {
         );
         let file = file.unwrap_or_else(|| format!("{}.order", launch.name()).into());
         Ok(Self {
-            arguments,
+            linker,
             launch,
             program,
             file,
@@ -94,8 +99,7 @@ impl<'a> Build<'a> {
                 .ok_or_else(|| anyhow!("{name} became another program, so it cannot be measured"))
         };
         let before = measure(&self.program, "as it is")?;
-        let folder = Project::find(self.arguments)?.folder.join("order");
-        link::in_order(launch, self.arguments, &ordering.to_string(), &folder)?;
+        self.linker.in_order(launch, &ordering.to_string())?;
         let ordered = Program::read(launch.path())?;
         ensure!(
             ordered.follows(&ordering.names()),
@@ -133,7 +137,8 @@ pub fn order(
         ));
     }
     // A server ends by an interrupt, and what it has called until then is worth keeping.
-    let has_crashed = trace.status.signal().is_some() && runs.interrupt().is_none();
+    let is_abnormal = trace.status.signal().is_some() || trace.status.code() == Some(PANIC_CODE);
+    let has_crashed = is_abnormal && runs.interrupt().is_none();
     if has_crashed || !trace.has_started {
         let failure = launch
             .failure(trace.status)

@@ -86,10 +86,10 @@ fn the_order_of_first_calls_cuts_resident_code_and_lasts_until_an_edit() {
         "{out}"
     );
     let faults = |side: &str| outcome[side]["code_faults"].as_u64();
-    assert!(
-        faults("after") < faults("before") || log.contains("faults are not counted"),
-        "{out}"
-    );
+    match (faults("before"), faults("after")) {
+        (Some(before), Some(after)) => assert!(after < before, "{out}"),
+        _ => assert_has(&log, &["faults are not counted"]),
+    }
 
     let (out, _) = ended_with(0, project.run("order --merge other"));
     assert_has(
@@ -121,6 +121,54 @@ fn the_order_of_first_calls_cuts_resident_code_and_lasts_until_an_edit() {
         &log,
         &["Cargo.toml: it was not written by `cargo heaplens order`"],
     );
+}
+
+#[test]
+fn the_ordered_program_has_the_features_that_the_workspace_gives_it() {
+    let manifest =
+        |name: &str, rest: &str| format!("[package]\nname = '{name}'\nedition = '2024'\n{rest}");
+    let main = "fn main() { println!(\"{} {}\", dep::has_feature(), cfg!(flagged)) }";
+    let project = Project::new(
+        "unified-steps",
+        "",
+        &[
+            (
+                "Cargo.toml",
+                "[workspace]\nresolver = '3'\nmembers = ['app', 'other']",
+            ),
+            (
+                ".cargo/config.toml",
+                "build.rustflags = ['--cfg=flagged', '-Aunexpected_cfgs']",
+            ),
+            (
+                "app/Cargo.toml",
+                &manifest("unified-steps", "[dependencies]\ndep.path = '../dep'"),
+            ),
+            ("app/src/main.rs", main),
+            (
+                "other/Cargo.toml",
+                &manifest(
+                    "other",
+                    "[dependencies]\ndep = { path = '../dep', features = ['x'] }",
+                ),
+            ),
+            ("other/src/lib.rs", ""),
+            ("dep/Cargo.toml", &manifest("dep", "[features]\nx = []")),
+            (
+                "dep/src/lib.rs",
+                "pub fn has_feature() -> bool { cfg!(feature = \"x\") }",
+            ),
+        ],
+    );
+    let output = project.run("order");
+    if !is_refused(&output) {
+        let (out, _) = ended_with(0, output);
+        let runs: Vec<_> = out.lines().take(3).collect();
+        assert!(
+            runs[0].starts_with("true ") && runs == [runs[0]; 3],
+            "{out}"
+        );
+    }
 }
 
 #[test]
@@ -179,6 +227,8 @@ fn a_crash_or_an_interrupt_is_named_and_leaves_no_process() {
     }
     let crash = "ended-steps was ended by SIGABRT, so ended-steps.order was not written";
     assert_has(&ended_with(128 + 6, output).1, &[crash]);
+    let panic = "exited with code 101, so ended-steps.order was not written";
+    assert_has(&ended_with(101, project.run("order panic")).1, &[panic]);
     assert!(project.files("", ".order").is_empty());
 
     let serve = |mut command: Command, signal| {

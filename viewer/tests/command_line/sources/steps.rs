@@ -88,6 +88,7 @@ fn main() {
         Some("daemon") => daemon(),
         Some("other") => step(5),
         Some("crash") => process::abort(),
+        Some("panic") => panic!(),
         Some("serve") => {
             println!("{}", process::id());
             wait_until(|| false);
