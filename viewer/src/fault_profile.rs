@@ -48,11 +48,23 @@ pub struct Faults {
     pub major: u64,
 }
 
+/// How many of a row's faults may belong to another row, since their stack is another fault's.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+#[cfg_attr(test, derive(ts_rs::TS))]
+pub struct Guessed {
+    /// Those whose outer callers are a guess.
+    pub callers: u64,
+    /// Those among them for which the frame to blame is one too.
+    pub line: u64,
+}
+
 #[derive(Serialize, Deserialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub struct FaultingStack {
     #[serde(flatten)]
     pub faults: Faults,
+    #[serde(default)]
+    pub guessed: Guessed,
     #[serde(flatten)]
     pub site: FaultSite,
 }
@@ -72,6 +84,9 @@ pub struct FaultSite {
 pub struct FaultTarget {
     #[serde(flatten)]
     pub faults: Faults,
+    /// Of the site, which is the faulting stack if the fault was inside the allocator.
+    #[serde(default)]
+    pub guessed: Guessed,
     pub kind: TargetKind,
     /// The path of a file, or the kernel's name for a mapping.
     pub name: Option<String>,

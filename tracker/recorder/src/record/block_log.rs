@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use heaplens_common::block_log::{HEADER_WORDS, MAX_FRAMES};
+use heaplens_common::block_log::{HEADER_WORDS, IN_REGION, MAX_FRAMES, REGION_BYTES};
 
 use super::stacks::STACKS;
 use crate::os::KeepErrno;
@@ -42,6 +42,18 @@ pub(super) fn allocated(address: usize, size: u64, mut stack: u32) {
 pub(super) fn freed(address: usize) {
     if let Some(path) = PATH.get() {
         append(path, address, 0, &mut [0; HEADER_WORDS]);
+    }
+}
+
+/// Takes no lock. A block that is larger than its region may have a mapping of its own, which says
+/// nothing of what lies beside it.
+#[cold]
+#[inline(never)]
+pub(super) fn first_in_region(address: usize, size: u64) {
+    if let Some(path) = PATH.get()
+        && size < REGION_BYTES
+    {
+        append(path, address, IN_REGION, &mut [0; HEADER_WORDS]);
     }
 }
 

@@ -2,7 +2,7 @@
 
 import { unpack } from "../data/packed";
 import { report } from "../data/report";
-import type { FaultFrame, FaultProfile, FaultSite, FaultTarget, Faults } from "../data/schema";
+import type { FaultFrame, FaultProfile, FaultSite, FaultTarget, Faults, Guessed } from "../data/schema";
 import { entry, once, recent, sum } from "./memo";
 
 export const profiles = once(() => report.faults.map(unpack));
@@ -10,6 +10,8 @@ export const profiles = once(() => report.faults.map(unpack));
 export const both = ({ minor, major }: Faults) => minor + major;
 
 export interface FaultCall extends Faults {
+  /** How many have the stack of another fault. */
+  guessed: number;
   /** Unique among its siblings. */
   key: number;
   /** None at the top, and for an empty stack. */
@@ -18,7 +20,7 @@ export interface FaultCall extends Faults {
 }
 
 interface Path {
-  faults: Faults;
+  faults: Faults & { guessed: Guessed };
   frames: FaultFrame[];
 }
 
@@ -44,6 +46,7 @@ function call(key: number, paths: Path[], depth: number, nameOf: (frame: FaultFr
     frame: depth === 0 ? undefined : paths[0].frames[depth - 1],
     minor: sum(paths, (path) => path.faults.minor),
     major: sum(paths, (path) => path.faults.major),
+    guessed: sum(paths, (path) => path.faults.guessed.callers),
     children,
   };
 }

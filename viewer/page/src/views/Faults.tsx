@@ -50,6 +50,13 @@ const SHAPE: Shape<FaultCall> = {
 const FIGURES = [
   figureColumn<FaultCall>("minor", "Minor", count, (row) => row.minor),
   figureColumn<FaultCall>("major", "Major", count, (row) => row.major, "These had to wait for a disk"),
+  figureColumn<FaultCall>(
+    "guessed",
+    "Guessed",
+    count,
+    (row) => row.guessed,
+    "These have the stack of a similar fault, so they may belong to another row",
+  ),
 ];
 
 function Frame({ frame }: { frame: FaultFrame }) {
@@ -94,6 +101,7 @@ function Flamegraph({ top }: { top: FaultCall }) {
       <span class="what">{call.frame ? <Frame frame={call.frame} /> : "All stacks"}</span>
       <span>
         <b>{count(call.minor)}</b> minor, <b>{count(call.major)}</b> major
+        {call.guessed > 0 && `, ${count(call.guessed)} with guessed callers`}
       </span>
       <span class="faint">{percent(both(call), both(top))}</span>
     </>

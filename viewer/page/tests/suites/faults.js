@@ -22,11 +22,11 @@ function profileFolder() {
     sampled: faults(1000, 4),
     lost: faults(5),
     unseen: faults(2),
-    guessed_stacks: 0,
+    guessed_stacks: 800,
     cut_stacks: 0,
     notes: ["the lists lack 5 faults"],
     stacks: [
-      { ...faults(900), ...site(1, 2, 1, 0) },
+      { ...faults(900), guessed: { callers: 800, line: 0 }, ...site(1, 2, 1, 0) },
       { ...faults(100, 4), ...site(3, 3, 0) },
     ],
     targets: [
@@ -45,20 +45,20 @@ test("page faults are drawn, and listed by call and by what was touched", async 
   await open(await report([profileFolder()]), "", async (page) => {
     await says(card(page, "Page faults"), /1,007 minor and 4 major page faults: 1,004 sampled, 5 lost.*lack 5 faults/);
     await box(page, "app::fill").waitFor();
-    const listed = async (name) => (await rows(page, name)).map((it) => Object.values(it).slice(0, 3));
+    const listed = async (name) => (await rows(page, name)).map((it) => Object.values(it).slice(0, 4));
 
     await follow(link(page, "By call"));
     assert.deepEqual(await listed("Faults by call"), [
-      ["app::fill src/main.rs:9", 900, 0],
-      [`${MARKUP} src/main.rs:20`, 100, 4],
+      ["app::fill src/main.rs:9", 900, 0, 800],
+      [`${MARKUP} src/main.rs:20`, 100, 4, 0],
     ]);
     await follow(link(page, "All frames"));
     assert.match((await listed("Faults by call"))[0][0], /^memset/);
 
     await follow(link(page, "By what was touched"));
     assert.deepEqual(await listed("Faults by what was touched"), [
-      ["Heap allocated by app::fill src/main.rs:9", 900, 0],
-      ["Data /data/index", 100, 4],
+      ["Heap allocated by app::fill src/main.rs:9", 900, 0, 0],
+      ["Data /data/index", 100, 4, 0],
     ]);
   });
 });

@@ -2,7 +2,7 @@
 
 use std::{fs, io};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail, ensure};
 use nix::poll::PollTimeout;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use perf_event::events::Software;
@@ -45,6 +45,15 @@ pub enum Refused {
          use a kernel that has CONFIG_PERF_EVENTS"
     )]
     Missing,
+    #[error(
+        "perf events are refused, since their buffers exceed the limit on locked memory: raise \
+         `ulimit -l` or kernel.perf_event_mlock_kb"
+    )]
+    LockedMemory,
+    #[error(
+        "perf events are refused, since each processor takes five descriptors: raise `ulimit -n`"
+    )]
+    Descriptors,
 }
 
 impl Refused {
@@ -97,12 +106,10 @@ impl Buffers {
             match Self::with_size(&processors, bytes, with_stacks, includes_kernel) {
                 Err(error) if matches!(error.raw_os_error(), Some(libc::EPERM | libc::ENOMEM)) => {
                     bytes /= 2;
-                    if bytes < MIN_BUFFER_BYTES {
-                        return Err(error).context(
-                            "cannot map the buffers of the perf events: raise `ulimit -l` or \
-                             kernel.perf_event_mlock_kb",
-                        );
-                    }
+                    ensure!(bytes >= MIN_BUFFER_BYTES, Refused::LockedMemory);
+                }
+                Err(error) if error.raw_os_error() == Some(libc::EMFILE) => {
+                    bail!(Refused::Descriptors)
                 }
                 opened => return opened.context("cannot open the perf events"),
             }

@@ -14,7 +14,7 @@ pub struct Entry {
     time: u64,
     pub process: u32,
     pub address: u64,
-    /// 0 if the block was freed.
+    /// 0 if the block was freed, or `IN_REGION`.
     pub size: u64,
     /// Innermost first.
     pub return_addresses: Vec<u64>,
@@ -23,6 +23,8 @@ pub struct Entry {
 /// The file has no name, so nothing is left of it however this process ends.
 pub struct BlockLog {
     file: File,
+    /// Ours in `/proc`.
+    folder: File,
     read_bytes: i64,
     /// The start of an entry that is still being written.
     partial: Vec<u8>,
@@ -33,14 +35,18 @@ impl BlockLog {
     pub fn create() -> io::Result<Self> {
         Ok(Self {
             file: memfd_create("heaplens-blocks", MFdFlags::MFD_CLOEXEC)?.into(),
+            folder: File::open("/proc/self")?,
             read_bytes: 0,
             partial: Vec::new(),
             entries: VecDeque::new(),
         })
     }
 
+    /// A child may outlive us, and another process get our id. The way through a descriptor of our
+    /// own folder then leads nowhere, and not to one of that process's files.
     pub fn path(&self) -> String {
-        format!("/proc/{}/fd/{}", process::id(), self.file.as_raw_fd())
+        let [folder, file] = [&self.folder, &self.file].map(File::as_raw_fd);
+        format!("/proc/{}/fd/{folder}/fd/{file}", process::id())
     }
 
     /// Whether a tracker has written to it.
@@ -84,5 +90,20 @@ impl BlockLog {
 
     pub fn next_before(&mut self, time: u64) -> Option<Entry> {
         self.entries.pop_front_if(|entry| entry.time <= time)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn its_path_leads_to_no_file_that_gets_its_descriptor_later() {
+        let log = BlockLog::create().unwrap();
+        let path = log.path();
+        assert!(File::open(&path).is_ok());
+        drop(log);
+        let _others = [(); 16].map(|()| File::open("/dev/null").unwrap());
+        assert!(File::open(&path).is_err());
     }
 }

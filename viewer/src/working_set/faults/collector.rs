@@ -5,6 +5,7 @@ use std::path::Path;
 
 use framehop::{FrameAddress, Unwinder};
 use heaplens_analysis::model::stacks::{Location, StackId};
+use heaplens_common::block_log::IN_REGION;
 
 use super::block_log::BlockLog;
 use super::space::{Space, Target};
@@ -46,11 +47,19 @@ struct Thread {
     waiting: HashMap<Place, Faults>,
 }
 
+/// What some faults have in common.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Key {
+    pub stack: StackId,
+    /// If `stack` is another fault's, the part of it that is known to be theirs.
+    pub known: Option<StackId>,
+    pub target: Target,
+}
+
 #[derive(Default)]
 pub struct Tally {
-    pub faults: HashMap<(StackId, Target), Faults>,
-    /// Those whose full sample was lost: with the stack of another, and with none.
-    pub guessed_stacks: u64,
+    pub faults: HashMap<Key, Faults>,
+    /// Those whose full sample was lost, and for which no other fault had a stack.
     pub cut_stacks: u64,
 }
 
@@ -84,6 +93,8 @@ impl Consumer for Collector {
             };
             if entry.size == 0 {
                 space.free(entry.address);
+            } else if entry.size == IN_REGION {
+                space.add_heap_region(entry.address);
             } else {
                 let stack = entry.return_addresses.iter();
                 let stack: Vec<_> = stack
@@ -254,14 +265,13 @@ impl Thread {
             return;
         };
         if let Some(stack) = stack {
-            let earlier = self.waiting.remove(&place).unwrap_or_default();
-            tally.guessed_stacks += earlier.sum();
-            tally.add(stack, &place, earlier);
-            tally.add(stack, &place, faults);
+            if let Some(earlier) = self.waiting.remove(&place) {
+                tally.add(stack, Some(place.innermost), &place, earlier);
+            }
+            tally.add(stack, None, &place, faults);
             self.seen.insert(place, stack);
         } else if let Some(&stack) = self.seen.get(&place) {
-            tally.guessed_stacks += faults.sum();
-            tally.add(stack, &place, faults);
+            tally.add(stack, Some(place.innermost), &place, faults);
         } else {
             *self.waiting.entry(place).or_default() += faults;
         }
@@ -271,16 +281,21 @@ impl Thread {
         self.settle(tally);
         for (place, faults) in self.waiting {
             tally.cut_stacks += faults.sum();
-            tally.add(place.innermost, &place, faults);
+            tally.add(place.innermost, None, &place, faults);
         }
     }
 }
 
 impl Tally {
-    fn add(&mut self, stack: StackId, place: &Place, faults: Faults) {
+    fn add(&mut self, stack: StackId, known: Option<StackId>, place: &Place, faults: Faults) {
+        let target = place.target.clone();
         *self
             .faults
-            .entry((stack, place.target.clone()))
+            .entry(Key {
+                stack,
+                known,
+                target,
+            })
             .or_default() += faults;
     }
 }
@@ -291,7 +306,7 @@ mod tests {
     use crate::fault_profile::TargetKind;
 
     #[test]
-    fn a_lost_stack_is_taken_only_from_the_same_place() {
+    fn a_lost_stack_is_taken_only_from_the_same_place_and_marked() {
         let (mut thread, mut tally) = (Thread::default(), Tally::default());
         let target = Target::of(TargetKind::Heap);
         for (stack_pointer, stack) in [(8, None), (8, Some(5)), (8, None), (16, None), (8, Some(6))]
@@ -309,10 +324,16 @@ mod tests {
             });
         }
         thread.end(&mut tally);
-        let on = |stack| tally.faults[&(StackId(stack), target.clone())].minor;
-        assert_eq!(
-            [on(5), on(1), tally.guessed_stacks, tally.cut_stacks],
-            [3, 1, 2, 1]
-        );
+        let on = |stack, known: Option<u32>| {
+            let (stack, known, target) = (StackId(stack), known.map(StackId), target.clone());
+            tally.faults[&Key {
+                stack,
+                known,
+                target,
+            }]
+                .minor
+        };
+        assert_eq!([on(5, None), on(5, Some(1)), on(6, None)], [1, 2, 1]);
+        assert_eq!([on(1, None), tally.cut_stacks], [1, 1]);
     }
 }

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::ops::AddAssign;
 use std::sync::Arc;
 
 use heaplens_analysis::blame::blamed_frame;
@@ -15,9 +16,9 @@ use heaplens_analysis::origin::{MALLOC_FAMILY, Origin};
 use heaplens_common::own_code::within_own_crate;
 use heaplens_inspect::debuginfo::names_from_files;
 
-use super::collector::{Collector, Tally};
+use super::collector::{Collector, Key, Tally};
 use super::space::Target;
-use crate::fault_profile::{Faults, TargetKind};
+use crate::fault_profile::{Faults, Guessed, TargetKind};
 
 /// Stands for every stack of the tracker's. No code is at this address.
 const TRACKER: Location = Location::Code {
@@ -40,12 +41,27 @@ pub struct Totals {
     pub includes_kernel: bool,
 }
 
+/// The figures of one row.
+#[derive(Clone, Copy, Default)]
+pub struct Count {
+    pub faults: Faults,
+    pub guessed: Guessed,
+}
+
+impl AddAssign for Count {
+    fn add_assign(&mut self, other: Self) {
+        self.faults += other.faults;
+        self.guessed.callers += other.guessed.callers;
+        self.guessed.line += other.guessed.line;
+    }
+}
+
 pub struct Findings {
     pub program: String,
     pub frames: FrameTable,
     /// Most faults first, as is the next.
-    pub stacks: Vec<(StackId, Faults)>,
-    pub targets: Vec<(Target, Faults)>,
+    pub stacks: Vec<(StackId, Count)>,
+    pub targets: Vec<(Target, Count)>,
     pub total: Faults,
     pub sampled: Faults,
     pub lost: Faults,
@@ -62,7 +78,7 @@ impl Findings {
         let tracker = tree.add(&[TRACKER]);
         // A site is the same whether or not its outermost callers are known.
         let mut as_site = BTreeMap::new();
-        for &(stack, _) in tally.faults.keys() {
+        for &Key { stack, .. } in tally.faults.keys() {
             let mut locations = tree.locations(stack);
             locations.pop_if(|last| *last == Location::Gap);
             as_site.insert(stack, tree.add(&locations));
@@ -71,7 +87,8 @@ impl Findings {
             .iter()
             .flat_map(|(&stack, &site)| [stack, site])
             .collect();
-        wanted.extend(tally.faults.keys().filter_map(|(_, target)| target.site));
+        let keys = tally.faults.keys();
+        wanted.extend(keys.flat_map(|key| [key.known, key.target.site]).flatten());
         wanted.push(tracker);
         let all = Arc::new(tree.into_stacks(collector.modules));
         let mut names = names_from_files(&all, &wanted);
@@ -83,17 +100,24 @@ impl Findings {
         let frames = FrameTable::new(&all, &names, &wanted);
 
         let (mut stacks, mut targets) = (BTreeMap::new(), BTreeMap::new());
-        let mut sampled = Faults::default();
-        for (&(mut stack, ref target), &faults) in &tally.faults {
-            let calls: Vec<_> = frames.frames_with_allocators(stack).collect();
-            let target = settled(target, &calls, as_site[&stack]);
-            if target.kind == TargetKind::Heaplens {
-                stack = tracker;
+        let mut sum = Count::default();
+        for (key, &faults) in &tally.faults {
+            let calls: Vec<_> = frames.frames_with_allocators(key.stack).collect();
+            let target = settled(&key.target, &calls, as_site[&key.stack]);
+            let (stack, guessed) = match target.kind {
+                TargetKind::Heaplens => (tracker, Guessed::default()),
+                _ => (key.stack, guessed(key, faults, &frames)),
+            };
+            let mut count = Count { faults, guessed };
+            *stacks.entry(stack).or_default() += count;
+            sum += count;
+            // The site of a logged block owes nothing to the stack of the fault.
+            if target.site.is_none() || key.target.site.is_some() {
+                count.guessed = Guessed::default();
             }
-            *stacks.entry(stack).or_default() += faults;
-            *targets.entry(target).or_default() += faults;
-            sampled += faults;
+            *targets.entry(target).or_default() += count;
         }
+        let (sampled, guessed_stacks) = (sum.faults, sum.guessed.callers);
         let mut total = sampled;
         total += totals.lost;
         let unseen = Faults {
@@ -101,7 +125,7 @@ impl Findings {
             major: totals.counted.major.saturating_sub(total.major),
         };
         total += unseen;
-        let mut notes = notes(&tally, &totals, unseen, total, has_tracker);
+        let mut notes = notes(&tally, &totals, guessed_stacks, unseen, total, has_tracker);
         notes.extend(frames.advice.clone());
         Self {
             program: program.to_owned(),
@@ -112,10 +136,22 @@ impl Findings {
             sampled,
             lost: totals.lost,
             unseen,
-            guessed_stacks: tally.guessed_stacks,
+            guessed_stacks,
             cut_stacks: tally.cut_stacks,
             notes,
         }
+    }
+}
+
+/// The frame to blame is the innermost of the user's, so it is certain if one of those is known.
+fn guessed(key: &Key, faults: Faults, frames: &FrameTable) -> Guessed {
+    let Some(known) = key.known else {
+        return Guessed::default();
+    };
+    let has_line = (frames.frames(known)).any(|frame| frame.origin == Origin::User);
+    Guessed {
+        callers: faults.sum(),
+        line: if has_line { 0 } else { faults.sum() },
     }
 }
 
@@ -136,12 +172,14 @@ fn settled(target: &Target, calls: &[&NamedFrame], stack: StackId) -> Target {
         functions().any(|(origin, name)| origin == Origin::Runtime && is_wanted(name))
     };
     let is_unplaced = target.is_anonymous() || *target == Target::of(TargetKind::Heap);
+    let has_caller = calls.iter().any(|frame| frame.origin > Origin::Runtime);
     match target.site {
         // The tracker gives no stack for a block of its own, or of `untracked`.
         Some(StackId::EMPTY) => Target::of(TargetKind::Heap),
         _ if !is_unplaced => target.clone(),
         // The allocator writes headers and zeros into fresh pages before the block is logged.
-        _ if is_in(allocates) => Target::block(stack),
+        _ if is_in(allocates) && has_caller => Target::block(stack),
+        _ if is_in(allocates) => Target::of(TargetKind::Heap),
         _ if is_in(|name| name.contains("pthread_create")) => Target::of(TargetKind::Stack),
         _ => target.clone(),
     }
@@ -158,30 +196,31 @@ fn allocates(function: &str) -> bool {
 /// Sites that read the same are one: the tracker's stack for a block, and that of a fault inside
 /// its allocation, differ in the allocator's frames.
 fn with_sites_merged(
-    targets: BTreeMap<Target, Faults>,
+    targets: BTreeMap<Target, Count>,
     frames: &FrameTable,
-) -> BTreeMap<Target, Faults> {
+) -> BTreeMap<Target, Count> {
     let (style, mut merged) = (Style::plain(), BTreeMap::new());
     let mut merger = Merger::<Option<StackId>>::new(&style);
     let numbered = merger.number(frames);
-    for (mut target, faults) in most_first(targets) {
+    for (mut target, count) in most_first(targets) {
         target.site = target
             .site
             .map(|site| *merger.row(&numbered, site).get_or_insert(site));
-        *merged.entry(target).or_default() += faults;
+        *merged.entry(target).or_default() += count;
     }
     merged
 }
 
-pub fn most_first<T>(rows: impl IntoIterator<Item = (T, Faults)>) -> Vec<(T, Faults)> {
+pub fn most_first<T>(rows: impl IntoIterator<Item = (T, Count)>) -> Vec<(T, Count)> {
     let mut rows: Vec<_> = rows.into_iter().collect();
-    rows.sort_by_key(|(_, faults)| Reverse(faults.sum()));
+    rows.sort_by_key(|(_, count)| Reverse(count.faults.sum()));
     rows
 }
 
 fn notes(
     tally: &Tally,
     totals: &Totals,
+    guessed_stacks: u64,
     unseen: Faults,
     total: Faults,
     has_tracker: bool,
@@ -194,11 +233,11 @@ fn notes(
             "the lists lack {lost} whose samples were lost, and may misplace later ones: {MORE_ROOM}"
         ));
     }
-    if tally.guessed_stacks > 0 {
-        let guessed = counted(tally.guessed_stacks, "fault");
+    if guessed_stacks > 0 {
+        let guessed = counted(guessed_stacks, "fault");
         notes.push(format!(
-            "the outer callers of {guessed} are a guess, from another fault with the same instruction, \
-             stack pointer and target"
+            "{guessed} came too fast for whole stacks, so their outer callers are a guess, from \
+             another fault with the same instruction, stack pointer and target"
         ));
     }
     if tally.cut_stacks > 0 {

@@ -13,10 +13,10 @@ use heaplens_analysis::figures::count;
 use heaplens_analysis::frames::NamedFrame;
 use heaplens_analysis::model::stacks::StackId;
 
-use super::findings::{Findings, most_first};
+use super::findings::{Count, Findings, most_first};
 use super::space::Target;
 use crate::fault_profile::{
-    FaultFrame, FaultProfile, FaultSite, FaultTarget, FaultingStack, Faults, KIND, TargetKind,
+    FaultFrame, FaultProfile, FaultSite, FaultTarget, FaultingStack, Guessed, KIND, TargetKind,
 };
 
 const DEFAULT_ROWS: usize = 10;
@@ -39,17 +39,37 @@ pub fn text(findings: &Findings, style: &Style) -> String {
     let notes = findings.notes.iter();
     lines.extend(notes.map(|note| style.paint(CAVEAT, format!("note: {}", printable(note)))));
 
-    let mut merger = Merger::<Faults>::new(style);
+    let mut merger = Merger::<Count>::new(style);
     let numbered = merger.number(&findings.frames);
-    for &(stack, faults) in &findings.stacks {
-        *merger.row(&numbered, stack) += faults;
+    for &(stack, count) in &findings.stacks {
+        *merger.row(&numbered, stack) += count;
     }
-    let table = Table::new("by call", "stack", DEFAULT_ROWS, style);
-    lines.extend(table.lines(&most_first(merger.rows), |row| row.1, |row| row.0.lines()));
-    let table = Table::new("by what was touched", "target", DEFAULT_ROWS, style);
-    let describe = |(target, _): &(Target, Faults)| target_lines(target, findings, style);
-    lines.extend(table.lines(&findings.targets, |row| row.1, describe));
+    lines.extend(Table::new("by call", "stack", DEFAULT_ROWS, style).lines(
+        &most_first(merger.rows),
+        |(_, count)| count.faults,
+        |(listing, count)| marked(listing.lines(), count.guessed, style),
+    ));
+    lines.extend(
+        Table::new("by what was touched", "target", DEFAULT_ROWS, style).lines(
+            &findings.targets,
+            |(_, count)| count.faults,
+            |(target, count)| marked(target_lines(target, findings, style), count.guessed, style),
+        ),
+    );
     lines.join("\n")
+}
+
+fn marked(mut lines: Vec<String>, guessed: Guessed, style: &Style) -> Vec<String> {
+    let (what, faults) = match guessed {
+        Guessed { callers: 0, .. } => return lines,
+        Guessed { callers, line: 0 } => ("the callers are", callers),
+        Guessed { line, .. } => ("this line is", line),
+    };
+    lines.push(style.paint(
+        CAVEAT,
+        format!("({what} a guess for {} of these)", count(faults)),
+    ));
+    lines
 }
 
 fn target_lines(target: &Target, findings: &Findings, style: &Style) -> Vec<String> {
@@ -74,9 +94,13 @@ fn target_lines(target: &Target, findings: &Findings, style: &Style) -> Vec<Stri
 pub fn flamegraph(findings: &Findings) -> io::Result<Vec<u8>> {
     let stacks = findings.stacks.iter();
     let stacks: Vec<_> = stacks
-        .map(|&(stack, faults)| (stack, faults.sum()))
+        .map(|&(stack, count)| (stack, count.faults.sum()))
         .collect();
-    flamegraph::faults(&findings.frames, &stacks, title(findings))
+    let mut title = title(findings);
+    if findings.guessed_stacks > 0 {
+        title += &format!(", {} with guessed callers", count(findings.guessed_stacks));
+    }
+    flamegraph::faults(&findings.frames, &stacks, title)
 }
 
 pub fn profile(findings: &Findings) -> FaultProfile {
@@ -96,12 +120,14 @@ pub fn profile(findings: &Findings) -> FaultProfile {
         }
     };
     let stacks = findings.stacks.iter();
-    let stacks = stacks.map(|&(stack, faults)| FaultingStack {
+    let stacks = stacks.map(|&(stack, Count { faults, guessed })| FaultingStack {
         faults,
+        guessed,
         site: site(stack),
     });
-    let targets = findings.targets.iter().map(|(target, faults)| FaultTarget {
-        faults: *faults,
+    let targets = findings.targets.iter().map(|(target, count)| FaultTarget {
+        faults: count.faults,
+        guessed: count.guessed,
         kind: target.kind,
         name: target.name.as_deref().map(Into::into),
         site: target.site.map(site),

@@ -7,8 +7,9 @@ use std::sync::Arc;
 
 use framehop::Unwinder as _;
 use heaplens_analysis::model::stacks::{Location, StackId};
+use heaplens_common::block_log::REGION_BYTES;
 use heaplens_inspect::os::linux::units::page_bytes;
-use rangemap::RangeMap;
+use rangemap::{RangeMap, RangeSet};
 
 use super::stacks::Modules;
 use crate::fault_profile::TargetKind;
@@ -63,6 +64,8 @@ pub struct Space {
     statics: RangeMap<u64, Target>,
     /// The site of each large block, and its address, which keeps neighbours apart.
     blocks: RangeMap<u64, (StackId, u64)>,
+    /// Where the allocator has put small blocks.
+    heap: RangeSet<u64>,
     pub unwinder: Unwinder<Arc<[u8]>>,
 }
 
@@ -127,6 +130,11 @@ impl Space {
         }
     }
 
+    pub fn add_heap_region(&mut self, address: u64) {
+        let start = address / REGION_BYTES * REGION_BYTES;
+        self.heap.insert(start..start.saturating_add(REGION_BYTES));
+    }
+
     pub fn free(&mut self, address: u64) {
         if let Some((block, _)) = self.blocks.get_key_value(&address) {
             self.blocks.remove(block.clone());
@@ -142,6 +150,7 @@ impl Space {
             (Some(mapped), _) if mapped.name.is_some() => mapped.clone(),
             _ if stack.contains(&address) => Target::of(TargetKind::Stack),
             (_, Some(module)) => module.clone(),
+            _ if self.heap.contains(&address) => Target::of(TargetKind::Heap),
             (mapped, None) => mapped.cloned().unwrap_or(Target::of(TargetKind::Other)),
         }
     }

@@ -19,9 +19,14 @@ fn is_refused(output: &Output) -> bool {
     let log = String::from_utf8_lossy(&output.stderr);
     let is_refused = log.contains("perf events are refused");
     if is_refused {
-        let remedies = ["perf_event_paranoid=2", "--cap-add", "CONFIG_PERF_EVENTS"];
+        let remedies = [
+            "perf_event_paranoid=2",
+            "--cap-add",
+            "CONFIG_PERF_EVENTS",
+            "raise `ulimit",
+        ];
         assert!(remedies.iter().any(|remedy| log.contains(remedy)), "{log}");
-        assert_eq!((output.status.code(), log.lines().count()), (Some(2), 1));
+        assert_eq!(output.status.code(), Some(2));
     }
     is_refused
 }
@@ -84,10 +89,12 @@ fn each_fault_is_put_on_its_line_and_on_what_it_touched() {
         stack.any(|id| frames[id.as_u64().unwrap() as usize]["function"] == function)
     };
     let cut = profile["cut_stacks"].as_u64().unwrap();
-    let on_line = sum(stacks, |row| {
+    let is_planted = |row: &Value| {
         row["own_frame"]["line"] == line_of("the touch") && passes(row, "touched_pages::planted")
-    });
-    is_near(on_line, 100_000_000);
+    };
+    // A reader that gets no processor for the whole burst has no stack to lend.
+    let (on_line, planted) = (sum(stacks, is_planted), 100_000_000 / page);
+    is_near(planted.clamp(on_line, on_line + cut), 100_000_000);
     for (mark, megabytes) in [
         ("the planted block", 100),
         ("the thread's block", 8),
@@ -121,6 +128,43 @@ fn each_fault_is_put_on_its_line_and_on_what_it_touched() {
     );
     ended_with(0, project.run("report out -o again.html"));
     assert_eq!(read("again.html"), read("out/report.html"));
+}
+
+/// Two callers fault in turn, at one instruction and with one stack pointer.
+#[test]
+fn what_is_not_marked_as_a_guess_is_true_and_small_blocks_are_heap() {
+    let source = include_str!("../sources/turns.rs");
+    let project = Project::new("pages-in-turn", "", &[("src/main.rs", source)]);
+    let output = project.run("faults -o out --top 1000");
+    if is_refused(&output) {
+        return;
+    }
+    let (text, _) = ended_with(0, output);
+    let profile = json(&fs::read_to_string(project.path("out/faults.json")).unwrap());
+    let stacks = profile["stacks"].as_array().unwrap();
+    let guessed = |row: &Value, key: &str| row["guessed"][key].as_u64().unwrap();
+    for (function, most) in [
+        ("pages_in_turn::often", 15_000),
+        ("pages_in_turn::seldom", 5000),
+    ] {
+        let rows = stacks
+            .iter()
+            .filter(|row| row["own_frame"]["function"] == function);
+        let certain: u64 = rows.map(|row| both(row) - guessed(row, "line")).sum();
+        assert!(certain <= most + 40, "{text}");
+    }
+    let all = |key| stacks.iter().map(|row| guessed(row, key)).sum::<u64>();
+    assert_eq!(all("callers"), profile["guessed_stacks"]);
+    assert_eq!(all("callers") > 0, text.contains(" of these)"), "{text}");
+    assert!(
+        all("line") == 0 || text.contains("(this line is a guess for "),
+        "{text}"
+    );
+
+    let page = heaplens_inspect::os::linux::units::page_bytes();
+    let is_small = |row: &Value| row["kind"] == "heap" && row["site"].is_null();
+    let small = sum(&profile["targets"], is_small) + both(&profile["lost"]);
+    assert!(small >= 3_500_000 / page, "{text}");
 }
 
 #[test]

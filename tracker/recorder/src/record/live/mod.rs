@@ -41,6 +41,7 @@ use super::sampling::sample_interval;
 
 const LINE_SHIFT: usize = 7;
 const REGION_SHIFT: usize = 16;
+const _: () = assert!(1 << REGION_SHIFT == heaplens_common::block_log::REGION_BYTES);
 const LINES: usize = 1 << (REGION_SHIFT - LINE_SHIFT);
 const LINE_MASK: usize = LINES - 1;
 const OFFSET_MASK: usize = (1 << LINE_SHIFT) - 1;

@@ -6,7 +6,7 @@ use super::{
     ALL_SHARDS, DIRECTORY, Entry, Move, MoveState, REGION_SHIFT, Record, SHARDS, Shard, bucket_of,
 };
 use crate::record::intrinsics::{deref, load_acquire};
-use crate::record::live_bytes;
+use crate::record::{block_log, live_bytes};
 
 /// Where the record of one address belongs.
 pub(in crate::record) struct Place {
@@ -69,7 +69,10 @@ impl Place {
         // SAFETY: the lock of the region's shard is held, and a published region is never freed.
         unsafe {
             let region = match region {
-                0 => Region::add(address, 0),
+                0 => {
+                    block_log::first_in_region(address, record.size);
+                    Region::add(address, 0)
+                }
                 _ => Some(deref(region as *const Region)),
             };
             let Some(region) = region else {

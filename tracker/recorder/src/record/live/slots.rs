@@ -29,6 +29,8 @@ const EPOCH_SHIFT: u64 = SIZE_SHIFT + SIZE_BITS;
 const EPOCH_BITS: u64 = 32 - EPOCH_SHIFT;
 const SIZE: u64 = (1 << SIZE_BITS) - 1;
 pub(super) const MAX_SIZE: usize = SIZE as usize;
+// The fast path, which takes the blocks that fit a slot, logs nothing.
+const _: () = assert!(SIZE < heaplens_common::block_log::MIN_BYTES);
 
 #[repr(C, align(16))]
 pub(super) struct Slot {
