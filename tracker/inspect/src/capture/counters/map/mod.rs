@@ -23,6 +23,8 @@ const MAX_SMAPS_COUNT: usize = 8192;
 
 pub(super) struct AddressMap {
     mappings: Vec<Mapping>,
+    /// What captures share with their clones. It may be unmapped soon after the map is read.
+    channels: Vec<Range<u64>>,
     /// As the kernel counts them.
     pub count: u64,
 }
@@ -40,7 +42,12 @@ impl AddressMap {
                 None => mappings.push(mapping),
             }
         }
-        Some(Self { mappings, count })
+        let channels = mappings.iter().filter(|it| is_channel(it, process));
+        Some(Self {
+            channels: channels.map(|channel| channel.range.clone()).collect(),
+            mappings,
+            count,
+        })
     }
 
     /// `totals` are given for this process, whose blocks and own mappings are then told apart.
@@ -50,7 +57,8 @@ impl AddressMap {
             kinds::find_other_allocator(&mut regions, &self.mappings, &[]);
             return regions;
         };
-        let mut cuts: Vec<_> = own_ranges().map(|range| (range, RegionKind::Own)).collect();
+        let own = own_ranges().chain(self.channels.iter().cloned());
+        let mut cuts: Vec<_> = own.map(|range| (range, RegionKind::Own)).collect();
         if totals.is_in_malloc {
             let blocks = totals.large_blocks.iter();
             cuts.extend(blocks.map(|block| (block.clone(), RegionKind::Heap)));
@@ -106,6 +114,26 @@ fn measure(block: &Block, regions: &[Region]) -> Option<ResidentBlock> {
         address: block.address,
         resident: units::resident_bytes(pages)?.min(most),
     })
+}
+
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+fn is_channel(mapping: &Mapping, process: &ObservedProcess) -> bool {
+    use std::os::unix::fs::FileExt;
+
+    use crate::os::linux::suspend::child::Channel;
+
+    let Range { start, end } = mapping.range;
+    let first_word = || {
+        let (memory, mut word) = (File::open(process.folder.join("mem")).ok()?, [0; 8]);
+        memory.read_exact_at(&mut word, start).ok()?;
+        Some(u64::from_ne_bytes(word))
+    };
+    mapping.name.starts_with(b"/dev/zero") && Channel::recognises(end - start, first_word)
+}
+
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+fn is_channel(_: &Mapping, _: &ObservedProcess) -> bool {
+    false
 }
 
 /// The recorder's tables, and the files that are mapped for their debug info.

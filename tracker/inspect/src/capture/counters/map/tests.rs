@@ -20,7 +20,12 @@ ffffffffff600000-ffffffffff601000 --xp 00000000 00:00 0    [vsyscall]
 #[cfg(target_pointer_width = "64")]
 fn regions_are_told_apart_by_their_shape() {
     let mappings = maps::parse(MAPS.as_bytes(), 100).unwrap();
-    let regions = AddressMap { mappings, count: 0 }.regions(None);
+    let regions = AddressMap {
+        mappings,
+        channels: Vec::new(),
+        count: 0,
+    }
+    .regions(None);
     let kinds = regions
         .iter()
         .map(|region| region.kind.name())
