@@ -1,6 +1,6 @@
 //! Says in plain words what a cause rests on.
 
-use heaplens_analysis::figures::span;
+use heaplens_analysis::figures::{count, span};
 use heaplens_analysis::model::counters::Counter::{self, *};
 use heaplens_analysis::model::timeline::{Sample, Timeline};
 
@@ -259,7 +259,15 @@ fn forecast_lines(forecast: &Forecast) -> Vec<String> {
     };
     let mut lines = vec![format!("the rate is {} per hour", show(forecast.per_hour))];
     if let Some(rate) = forecast.per_request {
-        lines[0] += &format!(", or {} per request", show(rate));
+        let is_rare = forecast.unit != Unit::Bytes && rate > 0.0 && rate <= 0.5;
+        lines[0] += &if is_rare {
+            format!(
+                ", or one in {} requests",
+                count(rate.recip().round() as u64)
+            )
+        } else {
+            format!(", or {} per request", show(rate))
+        };
     }
     if let Some(time) = forecast.response_time {
         let verb = if time.worsens {
