@@ -5,6 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
+use heaplens_analysis::export::escape::quoted;
 use heaplens_analysis::model::counters::Counter;
 use heaplens_analysis::model::timeline::{SnapshotEvent, Timeline};
 use heaplens_analysis::snapshot::SnapshotData;
@@ -37,8 +38,10 @@ pub struct Loaded {
 pub struct Failure {
     /// Its snapshots are those in this folder.
     pub folder: PathBuf,
-    /// `package/target/test`
+    /// As the harness calls it, or else the file and line that asked for the verdict.
     pub name: String,
+    /// `package/target`
+    pub place: String,
     /// What the test printed.
     pub message: String,
 }
@@ -93,12 +96,24 @@ impl Failure {
     fn load(file: &Path) -> Result<Self> {
         let folder = file.parent().unwrap_or(file).to_owned();
         let whole = std::path::absolute(&folder).unwrap_or_else(|_| folder.clone());
-        let names: Vec<_> = whole.iter().map(|name| name.to_string_lossy()).collect();
-        Ok(Self {
-            name: names[names.len().saturating_sub(3)..].join("/"),
+        let mut names = whole.iter().rev().map(|name| name.to_string_lossy());
+        let [name, target, package] = [(); 3].map(|()| names.next().unwrap_or_default());
+        let mut failure = Self {
+            name: name.to_string(),
+            place: format!("{package}/{target}"),
             message: files::load_text(file)?,
             folder,
-        })
+        };
+        // A test's folder is its path with dots. Any other, and one that was shortened, has a `-`.
+        if !name.contains('-') {
+            failure.name = name.replace('.', "::");
+            let [package, test] = [&*package, &failure.name].map(quoted);
+            failure.message = format!(
+                "{}\nrerun:    cargo test -p {package} -- --exact {test}  # add the options that you used",
+                failure.message.trim_end()
+            );
+        }
+        Ok(failure)
     }
 }
 

@@ -3,9 +3,13 @@
 import type { ComponentChildren } from "preact";
 
 import { report } from "./data/report";
+import { size } from "./model/format";
 import { type Lens, currentLens } from "./model/lens";
 import { adjust, choice, go, href, parameter } from "./model/route";
+import { showsSnapshot } from "./model/runs";
+import { unsplitBytes } from "./model/stacks";
 import { Toolbar, toggleJustMyCode } from "./Toolbar";
+import { focusResults } from "./ui/focus";
 import { NoSnapshots, Note } from "./ui/parts";
 import { AddressSpace } from "./views/AddressSpace";
 import { PageFaults } from "./views/Faults";
@@ -31,7 +35,7 @@ function withSnapshot(View: (props: { lens: Lens }) => ComponentChildren) {
 const HEAP_VIEWS = [
   { id: "overview", title: "Overview", searches: "suspects", View: Overview },
   { id: "snapshots", title: "Snapshots", searches: "labels", View: withSnapshot(Snapshots) },
-  { id: "types", title: "Types", searches: "types", View: withSnapshot(Types) },
+  { id: "types", title: "Types", searches: "types, or file:line", View: withSnapshot(Types) },
   { id: "stacks", title: "Stacks", searches: "functions and files", View: withSnapshot(Stacks) },
   { id: "retention", title: "Retention", searches: "holders", View: withSnapshot(Retention) },
   { id: "generations", title: "Generations", searches: "types", View: withSnapshot(Generations) },
@@ -54,6 +58,7 @@ const KEYS = [
   ["m", "Just my code"],
   ["t", "Light or dark"],
   ["↑ ↓ ← →", "Move in a table, a tree or a graph"],
+  ["+  -", "Zoom the timeline"],
   ["Enter", "Open a row, or zoom in"],
   ["Esc", "Close the instance, or zoom out"],
   ["?", "This list"],
@@ -71,15 +76,18 @@ const showKeys = () => document.querySelector("dialog")?.showModal();
 
 function stepSnapshot(step: number): void {
   const index = (currentLens()?.snapshot.index ?? 0) + step;
-  if (index >= 0 && index < report.snapshots.length) go({ snapshot: index + 1, instance: null });
+  if (index >= 0 && index < report.snapshots.length) go(showsSnapshot(report.snapshots[index]));
 }
 
 export function onKey(event: KeyboardEvent): void {
   const { key, target } = event;
   if (event.defaultPrevented || event.ctrlKey || event.metaKey || document.querySelector("dialog[open]")) return;
   if (target instanceof HTMLInputElement && target.type === "search") {
-    if (key === "Enter" || key === "ArrowDown") document.querySelector<HTMLElement>("main [tabindex='0']")?.focus();
-    if (key === "Escape" && target.value === "") target.blur();
+    if (key === "Enter" || key === "ArrowDown") {
+      event.preventDefault();
+      focusResults();
+    }
+    if (key === "Escape" && target.value === "") focusResults();
     return;
   }
   const actions = new Map<string, () => void>([
@@ -92,17 +100,25 @@ export function onKey(event: KeyboardEvent): void {
     ["?", showKeys],
     ["Escape", () => adjust({ instance: null })],
   ]);
-  const action = target instanceof HTMLSelectElement ? undefined : actions.get(key);
+  const action = actions.get(key);
   if (!action) return;
   event.preventDefault();
   action();
 }
 
 /** What the reader must know before trusting the figures. */
-function caveats({ snapshot, base }: Lens): string[] {
+function caveats(lens: Lens): string[] {
+  const { snapshot, base } = lens;
   const all = new Set([...snapshot.notes, ...(base?.notes ?? [])]);
   if (snapshot.coverage !== "the whole process") all.add(`This snapshot covers ${snapshot.coverage}.`);
   if (base && base.coverage !== snapshot.coverage) all.add(`The one it is compared to covers ${base.coverage}.`);
+  if (base && base.time > snapshot.time) all.add("It is compared to a later snapshot, so growth shows as a decline.");
+  const unsplit = unsplitBytes(lens);
+  if (unsplit > 0) {
+    all.add(
+      `Lists of stacks, lines and lost blocks lack ${size(unsplit)} that pass the filters: this report does not split small stacks by thread and scope.`,
+    );
+  }
   return [...all];
 }
 
@@ -147,8 +163,8 @@ export function App() {
         </IconButton>
       </header>
       <Toolbar lens={lens} searches={view.searches} />
-      {lens && caveats(lens).map((text) => <Note key={text}>{text}</Note>)}
-      <main key={view.id}>
+      <main key={view.id} tabIndex={-1}>
+        {lens && caveats(lens).map((text) => <Note key={text}>{text}</Note>)}
         <view.View lens={lens} />
       </main>
       <dialog aria-label="Keyboard shortcuts" onClick={(event) => event.currentTarget.close()}>

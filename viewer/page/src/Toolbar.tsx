@@ -5,6 +5,7 @@ import { snapshotName } from "./model/format";
 import type { Lens } from "./model/lens";
 import { once } from "./model/memo";
 import { adjust, go, parameter } from "./model/route";
+import { showsSnapshot } from "./model/runs";
 
 const namesOf = (which: "thread" | "scope") =>
   once(() => [...new Set(owners().flatMap((owner) => owner[which] ?? []))].sort());
@@ -65,7 +66,7 @@ function Choosers({ lens }: { lens: Lens }) {
         label="Snapshot"
         options={report.snapshots.map(snapshotName)}
         chosen={snapshot.index}
-        onChoose={(at) => go({ snapshot: at + 1, instance: null })}
+        onChoose={(at) => go(showsSnapshot(report.snapshots[at]))}
       />
       <Select
         label="Compare to"
@@ -91,7 +92,7 @@ export function toggleJustMyCode(): void {
 
 export function Toolbar({ lens, searches }: { lens: Lens | undefined; searches: string }) {
   return (
-    <div class="toolbar">
+    <section class="toolbar" aria-label="Toolbar">
       {lens && <Choosers lens={lens} />}
       <div class="search">
         <input
@@ -102,10 +103,12 @@ export function Toolbar({ lens, searches }: { lens: Lens | undefined; searches: 
           autocomplete="off"
           spellcheck={false}
           value={parameter("q") ?? ""}
-          onInput={({ currentTarget: { value } }) => adjust({ q: value === "" ? null : value })}
+          onInput={({ currentTarget: { value } }) =>
+            adjust({ q: value === "" ? null : value, type: null, instance: null })
+          }
         />
         <kbd aria-hidden="true">/</kbd>
       </div>
-    </div>
+    </section>
   );
 }

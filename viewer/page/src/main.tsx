@@ -4,16 +4,18 @@ import "./style/frame.css";
 import "./style/grid.css";
 import "./style/graphs.css";
 import "./style/views.css";
+import "./style/narrow.css";
 
 import { render } from "preact";
 
 import { App, darkScheme, onKey, theme } from "./App";
 import { report } from "./data/report";
 import { onRoute } from "./model/route";
+import { keepingFocus } from "./ui/focus";
 
 function draw(): void {
   document.documentElement.dataset.theme = theme();
-  render(<App />, document.getElementById("app") ?? document.body);
+  keepingFocus(() => render(<App />, document.getElementById("app") ?? document.body));
 }
 
 document.title = `${report.title} – heaplens`;

@@ -30,8 +30,34 @@ export async function rows(page, name) {
     return [...table.querySelectorAll("tbody tr[id]")].map((line) => ({
       ...Object.fromEntries([...line.cells].map((cell, at) => [titles[at], valueOf(cell)])),
       level: Number(line.ariaLevel),
+      index: Number(line.ariaRowIndex),
     }));
   });
+}
+
+/** As `rows`, but it scrolls through all of them. */
+export async function allRows(page, name) {
+  const found = new Map();
+  if ((await grid(page, name).count()) === 0) return [];
+  const count = Number(await grid(page, name).getAttribute("aria-rowcount")) - 1;
+  for (;;) {
+    for (const it of await rows(page, name)) found.set(it.index, it);
+    if (found.size >= count) return [...found.values()];
+    await grid(page, name).evaluate(async (table) => {
+      table.parentElement.scrollTop += table.parentElement.clientHeight;
+      await new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+    });
+  }
+}
+
+/** Goes to a fragment, and waits until it is drawn. */
+export function show(page, fragment) {
+  return page.evaluate(async (fragment) => {
+    const before = location.hash;
+    location.hash = fragment;
+    if (location.hash !== before) await new Promise((done) => addEventListener("hashchange", done, { once: true }));
+    await new Promise((done) => setTimeout(done));
+  }, fragment);
 }
 
 export async function column(page, name, title) {

@@ -7,4 +7,7 @@ import "./suites/heaps.js";
 import "./suites/faults.js";
 import "./suites/tasks.js";
 import "./suites/everywhere.js";
+import "./suites/statements.js";
+import "./suites/runs.js";
+import "./suites/properties.js";
 import "./suites/inputs.js";

@@ -1,4 +1,5 @@
 // Draws every view in both themes: node tests/screenshots.js REPORT.html FOLDER [NAME...]
+// WIDTH in the environment sets the window's width.
 
 import { join, resolve } from "node:path";
 
@@ -23,20 +24,28 @@ const SHOTS = {
   heaps: ["view=heaps"],
   "address-space": ["view=address-space"],
   tasks: ["view=tasks"],
+  faults: ["view=faults"],
 };
 
 const [report, folder, ...wanted] = process.argv.slice(2);
+const viewport = { width: Number(process.env.WIDTH ?? 1440), height: 900 };
 const browser = await launch();
 for (const [name, [fragment, prepare]] of Object.entries(SHOTS)) {
   if (wanted.length > 0 && !wanted.includes(name)) continue;
-  await visit(browser, resolve(report), fragment, async (page) => {
-    await prepare?.(page);
-    await page.mouse.move(0, 0);
-    for (const colorScheme of ["light", "dark"]) {
-      await page.emulateMedia({ colorScheme });
-      await page.locator(`html[data-theme=${colorScheme}]`).waitFor();
-      await page.screenshot({ path: join(folder, `${name}-${colorScheme}.png`) });
-    }
-  });
+  await visit(
+    browser,
+    resolve(report),
+    fragment,
+    async (page) => {
+      await prepare?.(page);
+      await page.mouse.move(0, 0);
+      for (const colorScheme of ["light", "dark"]) {
+        await page.emulateMedia({ colorScheme });
+        await page.locator(`html[data-theme=${colorScheme}]`).waitFor();
+        await page.screenshot({ path: join(folder, `${name}-${colorScheme}.png`), fullPage: true });
+      }
+    },
+    { viewport },
+  );
 }
 await browser.close();

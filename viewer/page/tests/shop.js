@@ -3,9 +3,8 @@
 import { join } from "node:path";
 import { after } from "node:test";
 
-import { launch, report, run, scratch, visit } from "./support.js";
+import { MARKUP, launch, report, run, scratch, visit } from "./support.js";
 
-export const MARKUP = `</script><img src=x onerror=alert(1)><!--{{data}}$&"'`;
 export const [folder, markupFolder] = [join(scratch, "shop"), join(scratch, "markup")];
 
 const [browser] = await Promise.all([launch(), run("leaky-shop", [folder]), run("leaky-shop", [markupFolder, MARKUP])]);

@@ -1,4 +1,4 @@
-// Records the examples, makes reports of them, and opens those in Chromium.
+// Records the examples, makes reports of them, and opens those in a browser.
 
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
@@ -8,10 +8,12 @@ import { delimiter, join, resolve } from "node:path";
 import { pathToFileURL } from "node:url";
 import { promisify } from "node:util";
 
-import { chromium } from "playwright-core";
+import { chromium, firefox } from "playwright-core";
 
 export const root = resolve(import.meta.dirname, "../../..");
 const target = resolve(root, process.env.CARGO_TARGET_DIR ?? "target");
+
+export const MARKUP = `</script><img src=x onerror=alert(1)><!--{{data}}$&"'`;
 
 /** A folder that is removed when the process ends. */
 export const scratch = mkdtempSync(join(tmpdir(), "heaplens-page-"));
@@ -19,7 +21,7 @@ process.on("exit", () => rmSync(scratch, { recursive: true, force: true }));
 
 /** Runs a program of the workspace and gives what it printed. */
 export async function run(program, args, { profile = "debug", env = {} } = {}) {
-  const path = join(target, profile, program);
+  const path = resolve(target, profile, program);
   assert(existsSync(path), `${path} is not built: viewer/page/test builds it`);
   const options = { cwd: scratch, env: { ...process.env, ...env }, maxBuffer: 1 << 30 };
   return (await promisify(execFile)(path, args, options)).stdout;
@@ -34,15 +36,21 @@ export async function report(args, options) {
   return path;
 }
 
-export function launch() {
+function onPath(...names) {
   const folders = (process.env.PATH ?? "").split(delimiter);
-  const candidates = ["chromium", "chromium-browser", "google-chrome"].flatMap((name) =>
-    folders.map((it) => join(it, name)),
-  );
-  const executablePath = candidates.find((it) => existsSync(it));
-  assert(executablePath, "Chromium is not on PATH: on Debian, install the package chromium");
+  const found = names.flatMap((name) => folders.map((it) => join(it, name))).find((it) => existsSync(it));
+  assert(found, `${names[0]} is not on PATH: on Debian, install the package of that name`);
+  return found;
+}
+
+export function launch() {
+  const executablePath = onPath("chromium", "chromium-browser", "google-chrome");
   return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
 }
+
+/** This channel drives an ordinary Firefox, through WebDriver BiDi. */
+export const launchFirefox = () =>
+  firefox.launch({ channel: "moz-firefox", executablePath: onPath("firefox-esr", "firefox") });
 
 /** Opens a report from its file and has `use` drive it. Any error, warning, dialog or request fails. */
 export async function visit(browser, path, fragment, use, options = {}) {

@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use clap::Args;
 use serde_json::json;
 
+use crate::cargo::journal::Failure;
 use crate::cargo::{Arguments, Project};
 use crate::diagnosis::diagnose;
 use crate::diagnosis::verdict::Diagnosis;
@@ -58,7 +59,12 @@ impl Report {
             contents: self.contents,
             instances: self.instances,
         };
-        write_with(&self.paths, &options, None, &self.output)?;
+        let inputs = load(&self.paths, &self.output)?;
+        let mut diagnoses = Vec::new();
+        if !inputs.timelines.is_empty() {
+            diagnoses = diagnose(&inputs.timelines);
+        }
+        output::write(&self.output, report::html(&inputs, &diagnoses, &options))?;
         if self.json {
             output::print_json(json!({"output": self.output.to_string_lossy()}))?
         } else {
@@ -68,33 +74,46 @@ impl Report {
     }
 }
 
-/// The page that `run` and `test` leave.
+/// The page that `run` leaves.
 pub(super) fn write(
     paths: &[PathBuf],
     title: &str,
     diagnoses: &[Diagnosis],
     page: &Path,
 ) -> Result<()> {
-    let options = report::Options {
-        title: Some(title.to_owned()),
-        ..report::Options::default()
-    };
-    write_with(paths, &options, Some(diagnoses), page)
+    let inputs = load(paths, page)?;
+    output::write(page, report::html(&inputs, diagnoses, &titled(title)))
 }
 
-fn write_with(
-    paths: &[PathBuf],
-    options: &report::Options,
-    diagnoses: Option<&[Diagnosis]>,
-    page: &Path,
-) -> Result<()> {
+/// The page that `test` leaves. The journal has each test's name and its exact command, which the
+/// folders lack.
+pub(super) fn write_failures(failures: &[Failure], page: &Path) -> Result<()> {
+    let folders: Vec<_> = failures.iter().map(|it| it.folder.clone()).collect();
+    let mut inputs = load(&folders, page)?;
+    for loaded in &mut inputs.failures {
+        if let Some(known) = failures.iter().rfind(|it| it.folder == loaded.folder) {
+            loaded.message.clone_from(&known.message);
+            if let Some(test) = &known.test {
+                loaded.name.clone_from(test);
+            }
+        }
+    }
+    output::write(
+        page,
+        report::html(&inputs, &[], &titled("Failed leak tests")),
+    )
+}
+
+fn titled(title: &str) -> report::Options {
+    report::Options {
+        title: Some(title.to_owned()),
+        ..report::Options::default()
+    }
+}
+
+fn load(paths: &[PathBuf], page: &Path) -> Result<Inputs> {
     for path in paths {
         output::refuse_to_overwrite(path, page)?;
     }
-    let inputs = Inputs::load(paths)?;
-    let diagnosed = match diagnoses {
-        None if !inputs.timelines.is_empty() => diagnose(&inputs.timelines),
-        known => known.unwrap_or_default().to_vec(),
-    };
-    output::write(page, report::html(&inputs, &diagnosed, options))
+    Inputs::load(paths)
 }

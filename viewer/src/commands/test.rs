@@ -101,9 +101,7 @@ impl Test {
         let failures = &results.failures;
         let mut written = Ok(());
         if !failures.is_empty() {
-            let folders = failures.iter().map(|failure| failure.folder.clone());
-            let folders: Vec<_> = folders.collect();
-            written = super::report::write(&folders, "Failed leak tests", &[], &page);
+            written = super::report::write_failures(failures, &page);
         } else if results.has_run_tests {
             // An earlier report would be taken for this run's.
             let _ = fs::remove_file(&page);

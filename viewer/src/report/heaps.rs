@@ -12,14 +12,14 @@ use serde::Serialize;
 
 use super::blocks::Blocks;
 use super::code::{Code, CodeData};
+use super::cycles::{Cycle, cycles};
 use super::holders::{HolderColumn, HolderTree};
 use super::instances::{InstancesData, instances};
 use super::names::{Names, Owner, TypeName};
 use super::packed::{Packed, PackedTable};
-use super::totals::{AllocatedColumn, GroupColumn, LinkColumn, SiteColumn};
+use super::totals::{AllocatedColumn, GroupColumn, LinkColumn, RetainedColumn, SiteColumn};
 use super::{Options, totals};
 
-const MAX_CYCLES: usize = 1000;
 const MAX_MISUSES: usize = 5;
 const MIN_INSTANCES: usize = 200;
 
@@ -68,6 +68,7 @@ pub struct HeapData {
     suspects: Vec<Suspects>,
     cycles: Vec<Cycle>,
     groups: PackedTable<GroupColumn>,
+    retained: PackedTable<RetainedColumn>,
     sites: PackedTable<SiteColumn>,
     allocated: PackedTable<AllocatedColumn>,
     links: PackedTable<LinkColumn>,
@@ -135,16 +136,6 @@ struct Suspect {
     growth: Option<i64>,
 }
 
-#[derive(Serialize)]
-#[cfg_attr(test, derive(ts_rs::TS))]
-#[serde(rename_all = "camelCase")]
-struct Cycle {
-    ring: String,
-    count: u64,
-    bytes: u64,
-    is_lost: Option<bool>,
-}
-
 /// What the heaps of all snapshots refer to by number.
 #[derive(Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
@@ -193,12 +184,6 @@ impl Shared {
         let dominating = graph.map(|(view, retention)| Holders::by_dominator(view, retention));
         let by_dominator = self.by_dominator.add(&blocks, dominating.as_ref(), names);
         let (links, are_links_cut) = totals::links(&blocks, names);
-        let cycles = heap.cycle_list().iter().map(|cycle| Cycle {
-            ring: printable(&cycle.ring).into_owned(),
-            count: cycle.count,
-            bytes: cycle.bytes,
-            is_lost: cycle.is_lost(heap.proves_loss()),
-        });
         HeapData {
             name: name.to_owned(),
             bytes: heap.tally().total.bytes,
@@ -208,8 +193,9 @@ impl Shared {
             misuse: Vec::new(),
             has_references: heap.has_references(),
             suspects: suspects(heap, bases),
-            cycles: cycles.take(MAX_CYCLES).collect(),
+            cycles: cycles(&blocks),
             groups: totals::groups(&blocks, &by_path, &by_dominator),
+            retained: totals::retained(&blocks),
             sites: totals::sites(&blocks, limits.site_rows, names),
             allocated: totals::allocated(heap, stacks),
             links,

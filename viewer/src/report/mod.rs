@@ -5,6 +5,8 @@
 
 mod blocks;
 mod code;
+mod cycles;
+mod gaps;
 mod heaps;
 mod holders;
 mod instances;
@@ -61,8 +63,6 @@ struct ReportData {
     with_contents: bool,
     failures: Vec<Failure>,
     diagnoses: Vec<DiagnosisData>,
-    /// The snapshot that the page opens on.
-    first_shown: Option<usize>,
     counters: Vec<CounterData>,
     runs: Vec<RunData>,
     snapshots: Vec<ReportSnapshot>,
@@ -75,6 +75,8 @@ struct ReportData {
 #[cfg_attr(test, derive(ts_rs::TS))]
 struct Failure {
     name: String,
+    /// Its package and target.
+    place: String,
     message: String,
     /// The one that shows it best.
     snapshot: Option<usize>,
@@ -91,6 +93,7 @@ pub fn html(inputs: &Inputs, diagnoses: &[Diagnosis], options: &Options) -> Stri
         let mut folders = ordered.all.iter().map(|file| file.path.parent());
         Failure {
             name: failure.name.clone(),
+            place: failure.place.clone(),
             message: failure.message.clone(),
             snapshot: folders.rposition(|folder| folder == Some(&failure.folder)),
         }
@@ -103,10 +106,12 @@ pub fn html(inputs: &Inputs, diagnoses: &[Diagnosis], options: &Options) -> Stri
             version: env!("CARGO_PKG_VERSION"),
             with_contents: options.contents,
             failures: failures.collect(),
-            diagnoses: diagnoses.iter().map(runs::diagnosis).collect(),
-            first_shown: ordered.first_shown(),
+            diagnoses: diagnoses
+                .iter()
+                .map(|it| runs::diagnosis(it, &inputs.timelines))
+                .collect(),
             counters: process::counters(),
-            runs: runs::all(&inputs.timelines, &snapshots),
+            runs: runs::all(&inputs.timelines, &snapshots, &ordered.diagnosed()),
             snapshots,
             faults: inputs.faults.iter().map(Packed::of).collect(),
             shared,

@@ -26,7 +26,7 @@ pub struct TypeName {
 #[derive(Clone, Default, PartialEq, Eq, Hash, Serialize)]
 #[cfg_attr(test, derive(ts_rs::TS))]
 pub struct Owner {
-    /// `None` in a row that adds up several threads and scopes.
+    /// Both are `None` in a row that adds up several threads and scopes.
     thread: Option<String>,
     scope: Option<String>,
 }
@@ -63,6 +63,7 @@ impl Names {
         let scopes = largest(scopes, &bytes, "(other scopes)");
         let owners = threads.into_iter().zip(scopes).zip(bytes);
         let numbers = owners.map(|((thread, scope), bytes)| {
+            let scope = scope.or_else(|| Some("(no scope)".to_owned()));
             bytes.map_or(0, |_| self.owners.number(&Owner { thread, scope }))
         });
         numbers.collect()

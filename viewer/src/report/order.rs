@@ -52,10 +52,9 @@ impl<'a> Ordered<'a> {
         Self { all, compared }
     }
 
-    /// The one that the main diagnosis rests on, or else the last.
-    pub fn first_shown(&self) -> Option<usize> {
-        let diagnosed = self.compared.first().map(|&(after, _)| after);
-        diagnosed.or(self.all.len().checked_sub(1))
+    /// The snapshots that the diagnoses rest on, in their order.
+    pub fn diagnosed(&self) -> Vec<usize> {
+        self.compared.iter().map(|&(after, _)| after).collect()
     }
 
     /// What a diagnosis compares the snapshot at `index` to. Failing that it is the one before,

@@ -6,6 +6,7 @@ use heaplens_analysis::model::counters::{self, Counter};
 use heaplens_analysis::model::timeline::{Sample, Timeline};
 use serde::Serialize;
 
+use super::gaps::{Gap, gaps};
 use super::packed::Packed;
 use super::process::{self, MemoryData};
 use super::snapshots::{ReportSnapshot, seconds};
@@ -27,8 +28,11 @@ pub struct RunData {
     process_id: u32,
     started: f64,
     samples: Packed<Samples>,
+    gaps: Vec<Gap>,
     phases: Vec<Phase>,
     snapshots: Vec<SnapshotAt>,
+    /// The snapshot that its diagnosis rests on, or else its last.
+    first_shown: Option<usize>,
     /// Why a snapshot lacks something, or was not taken.
     notes: Vec<String>,
     last: Option<Packed<MemoryData>>,
@@ -55,8 +59,12 @@ struct Samples {
     counters: BTreeMap<&'static str, Vec<Option<u64>>>,
 }
 
-/// `timelines` are oldest first.
-pub fn all(timelines: &[Timeline], snapshots: &[ReportSnapshot]) -> Vec<RunData> {
+/// `timelines` are oldest first, and `diagnosed` are the snapshots that diagnoses rest on.
+pub fn all(
+    timelines: &[Timeline],
+    snapshots: &[ReportSnapshot],
+    diagnosed: &[usize],
+) -> Vec<RunData> {
     let max_samples = (MAX_SAMPLES / timelines.len().max(1)).max(MIN_SAMPLES);
     let runs = timelines.iter().map(|timeline| run(timeline, max_samples));
     let mut runs: Vec<_> = runs.collect();
@@ -71,9 +79,21 @@ pub fn all(timelines: &[Timeline], snapshots: &[ReportSnapshot]) -> Vec<RunData>
             run.snapshots.push(SnapshotAt { at, index });
         }
     }
-    for run in &mut runs {
+    for (run, timeline) in runs.iter_mut().zip(timelines) {
         run.snapshots
             .sort_by(|one, other| one.at.total_cmp(&other.at));
+        let last = run.snapshots.last();
+        let has = |index: &usize| run.snapshots.iter().any(|own| own.index == *index);
+        run.first_shown = diagnosed
+            .iter()
+            .copied()
+            .find(has)
+            .or(last.map(|last| last.index));
+        let times = timeline
+            .samples
+            .iter()
+            .map(|sample| sample.at.as_secs_f64());
+        run.gaps = gaps(&times.collect::<Vec<_>>(), last.map_or(0.0, |last| last.at));
     }
     runs
 }
@@ -108,7 +128,9 @@ fn run(timeline: &Timeline, max_samples: usize) -> RunData {
             counters: counters.collect(),
         }),
         phases: phases.collect(),
+        gaps: Vec::new(),
         snapshots: Vec::new(),
+        first_shown: None,
         notes: notes.take(MAX_NOTES).collect(),
         last: all.last().map(memory),
     }
@@ -137,17 +159,21 @@ pub struct DiagnosisData {
     kind: &'static str,
     is_leak: bool,
     program: String,
+    /// The run whose figures it states.
+    run: Option<usize>,
     summary: String,
     evidence: Vec<String>,
     /// Lines of text, as a failed check has them.
     findings: String,
 }
 
-pub fn diagnosis(diagnosis: &Diagnosis) -> DiagnosisData {
+pub fn diagnosis(diagnosis: &Diagnosis, timelines: &[Timeline]) -> DiagnosisData {
+    let is_its_run = |timeline: &Timeline| Some(&timeline.run.id) == diagnosis.runs.last();
     DiagnosisData {
         kind: diagnosis.kind.name(),
         is_leak: diagnosis.kind.is_leak(),
         program: diagnosis.program.clone(),
+        run: timelines.iter().position(is_its_run),
         summary: diagnosis.summary.clone(),
         evidence: diagnosis.evidence.clone(),
         findings: crate::diagnosis::findings_text(diagnosis).join("\n"),

@@ -11,12 +11,14 @@ use heaplens_analysis::snapshot::SnapshotData;
 use super::blocks::Blocks;
 use super::names::{Names, Owner};
 use super::packed::{PackedTable, columns};
+use super::pool::Pool;
 
 const MAX_LINKS: usize = 20_000;
 
 columns! {
-    GroupColumn: Type, TypeByStack, Owner, Generation, Holder, Keeper, Blocks, Bytes, Retained, Guessed
+    GroupColumn: Type, TypeByStack, Owner, Generation, Holder, Keeper, Blocks, Bytes, Guessed
 }
+columns! { RetainedColumn: Type, Owner, Bytes }
 columns! { SiteColumn: Stack, Type, TypeByStack, Hold, Owner, Blocks, Bytes }
 columns! { AllocatedColumn: Stack, Bytes }
 columns! { LinkColumn: From, Label, Kind, Type, Owner, Blocks, Bytes }
@@ -50,12 +52,6 @@ impl<const K: usize, const S: usize> Sums<K, S> {
 
 /// By everything but the stack. `by_path` and `by_dominator` give each block's holder.
 pub fn groups(blocks: &Blocks, by_path: &[u32], by_dominator: &[u32]) -> PackedTable<GroupColumn> {
-    // A block that another of its type retains adds nothing to what the type retains.
-    let mut retained = vec![0; blocks.heap.blocks.len()];
-    if let Some((view, retention)) = blocks.view.zip(blocks.snapshot.retention()) {
-        let count = |block: u32| retained[block as usize] = retention.bytes[block as usize];
-        retention.visit_outermost(view, |_| true, count);
-    }
     let mut sums = Sums::default();
     for (index, block) in blocks.listed() {
         let (types, (bytes, count)) = (blocks.types[index], blocks.heap.estimate(block));
@@ -68,9 +64,61 @@ pub fn groups(blocks: &Blocks, by_path: &[u32], by_dominator: &[u32]) -> PackedT
             by_dominator[index],
         ];
         let guessed = if types.is_guess { count } else { 0 };
-        sums.add(key, [count, bytes, retained[index], guessed]);
+        sums.add(key, [count, bytes, guessed]);
     }
     sums.table(GroupColumn::ALL)
+}
+
+/// The bytes of each owner that the listed blocks of each type retain. A block counts once for a
+/// type, however many of its dominators have that type.
+pub fn retained(blocks: &Blocks) -> PackedTable<RetainedColumn> {
+    let Some(retention) = blocks.snapshot.retention() else {
+        return Sums::<2, 1>::default().table(RetainedColumn::ALL);
+    };
+    let dominators = &retention.dominators;
+    let mut sets = TypeSets::default();
+    // For each node, the types of its dominators and its own.
+    let mut set_of = vec![TypeSets::EMPTY; dominators.of_node.len()];
+    let mut by_set = Sums::default();
+    for node in dominators.order.iter().map(|&node| node as usize) {
+        let Some(block) = blocks.heap.blocks.get(node) else {
+            continue;
+        };
+        let above = set_of.get(dominators.of_node[node] as usize);
+        let mut set = above.copied().unwrap_or(TypeSets::EMPTY);
+        if blocks.is_listed(node) {
+            set = sets.with(set, blocks.types[node].best);
+        }
+        set_of[node] = set;
+        by_set.add([set, blocks.owner(block)], [block.size]);
+    }
+    let mut sums = Sums::default();
+    for ([set, owner], bytes) in by_set.0 {
+        for type_number in sets.members(set) {
+            sums.add([type_number, owner], bytes);
+        }
+    }
+    sums.table(RetainedColumn::ALL)
+}
+
+/// Sets of types by number. Entry `i` is set `i + 1`: a smaller set, and one more type.
+#[derive(Default)]
+struct TypeSets(Pool<(u32, u32)>);
+
+impl TypeSets {
+    const EMPTY: u32 = 0;
+
+    fn with(&mut self, set: u32, type_number: u32) -> u32 {
+        if self.members(set).any(|member| member == type_number) {
+            return set;
+        }
+        self.0.number(&(set, type_number)) + 1
+    }
+
+    fn members(&self, set: u32) -> impl Iterator<Item = u32> {
+        let entry = |set: u32| Some(self.0.values()[set.checked_sub(1)? as usize]);
+        std::iter::successors(entry(set), move |&(rest, _)| entry(rest)).map(|(_, member)| member)
+    }
 }
 
 /// By stack. Past `max_rows`, the smallest stacks are no longer split by thread and scope.

@@ -7,7 +7,7 @@
 use super::NONE;
 use crate::model::graph::{Edge, Graph};
 
-pub(super) struct Dominators {
+pub struct Dominators {
     /// The nodes that were reached, each after its dominator.
     pub order: Vec<u32>,
     /// The immediate dominator of each node; `NONE` if no single node dominates it.

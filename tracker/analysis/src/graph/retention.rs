@@ -7,7 +7,7 @@ use crate::model::graph::{Edge, Graph};
 use crate::model::heap::Block;
 
 pub struct Retention {
-    pub(super) dominators: Dominators,
+    pub dominators: Dominators,
     /// Indexed by node.
     pub bytes: Vec<u64>,
 }

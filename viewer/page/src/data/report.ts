@@ -24,8 +24,9 @@ export function framePlace(frame: number): string {
   return words()[file[frame] - 1] + (line[frame] === 0 ? "" : `:${line[frame]}`);
 }
 
-/** As `framePlace`, with no more folders than it takes to tell which `mod.rs` it is. */
-export function shortPlace(frame: number): string {
-  const place = framePlace(frame);
+/** A place with no more folders than it takes to tell which `mod.rs` it is. */
+export function shortened(place: string): string {
   return /(?:[^/]+\/(?:src\/)?(?:mod|lib|main)\.rs(?::\d+)?|[^/]*)$/.exec(place)?.[0] ?? place;
 }
+
+export const shortPlace = (frame: number) => shortened(framePlace(frame));

@@ -11,17 +11,21 @@ export interface Call extends Weights {
   key: number;
   /** Its heaviest frame; none at the top. */
   frame: number | undefined;
+  /** All frames whose figures it includes. */
+  lines: number[];
   /** The bytes by which its stacks grew and shrank, added up without their signs. */
   moved: number;
   children: () => Call[];
 }
 
 const MEASURES = ["bytes", "blocks", "bytesChange", "blocksChange", "total", "moved"] as const;
+export type CallMeasure = (typeof MEASURES)[number];
 
 const emptyCall = (key: number, frame: number | undefined, children: () => Call[]): Call => ({
   key,
   frame,
   children,
+  lines: frame === undefined ? [] : [frame],
   bytes: 0,
   blocks: 0,
   bytesChange: 0,
@@ -57,8 +61,8 @@ const layoutOf = recent(({ back, leaf }: FrameTree) => {
   return { firstChild, nextSibling, start, below, rank };
 });
 
-/** From where threads start to where they allocate. Calls of one function are one node. */
-export const topDown = recent((stacks: StackWeights[], justMyCode: boolean): Call => {
+/** From where threads start to where they allocate. Calls of one function are one node, at the line that is heaviest `by`. */
+export const topDown = recent((stacks: StackWeights[], justMyCode: boolean, by: CallMeasure): Call => {
   const [tree, { name }] = [frameTree(justMyCode), frames()];
   const { firstChild, nextSibling, start, below, rank } = layoutOf(tree);
 
@@ -79,12 +83,17 @@ export const topDown = recent((stacks: StackWeights[], justMyCode: boolean): Cal
     sums[(start[node] + below[node]) * width + measure] - sums[start[node] * width + measure];
 
   const callOf = (key: number, nodes: number[]): Call => {
-    const heaviest = nodes.reduce((best, node) => (amount(node, 0) > amount(best, 0) ? node : best));
+    const byFrame = new Map<number, number>();
+    for (const node of nodes) {
+      byFrame.set(tree.frame[node], (byFrame.get(tree.frame[node]) ?? 0) + amount(node, MEASURES.indexOf(by)));
+    }
+    const [heaviest] = [...byFrame].reduce((best, line) => (line[1] > best[1] ? line : best));
     const call = emptyCall(
       key,
-      heaviest === 0 ? undefined : tree.frame[heaviest],
+      nodes[0] === 0 ? undefined : heaviest,
       once(() => calleesOf(nodes)),
     );
+    if (nodes[0] !== 0) call.lines = [...byFrame.keys()];
     MEASURES.forEach((measure, at) => {
       for (const node of nodes) call[measure] += amount(node, at);
     });

@@ -7,6 +7,9 @@ import { entry, once, recent, sum } from "./memo";
 
 export const profiles = once(() => report.faults.map(unpack));
 
+/** The key of the call that is above all. */
+export const TOP = -1;
+
 export const both = ({ minor, major }: Faults) => minor + major;
 
 export interface FaultCall extends Faults {
@@ -14,8 +17,10 @@ export interface FaultCall extends Faults {
   guessed: number;
   /** Unique among its siblings. */
   key: number;
-  /** None at the top, and for an empty stack. */
+  /** The heaviest. None at the top, and for an empty stack. */
   frame: FaultFrame | undefined;
+  /** How many more lines of the function its figures include. */
+  otherLines: number;
   children: () => FaultCall[];
 }
 
@@ -36,14 +41,21 @@ function call(key: number, paths: Path[], depth: number, nameOf: (frame: FaultFr
   const children = once(() => {
     const groups = new Map<string, Path[]>();
     for (const path of paths) {
-      if (depth < path.frames.length) entry(groups, nameOf(path.frames[depth]), () => []).push(path);
+      const frame = path.frames.at(depth);
+      if (frame || depth === 0) entry(groups, frame ? nameOf(frame) : "", () => []).push(path);
     }
     const calls = [...groups.values()].map((group, at) => call(at, group, depth + 1, nameOf));
     return calls.sort((one, other) => both(other) - both(one));
   });
+  const lines = new Map<string, { frame: FaultFrame; faults: number }>();
+  for (const { frames, faults } of depth === 0 ? [] : paths) {
+    const frame = frames.at(depth - 1);
+    if (frame) entry(lines, placeOf(frame), () => ({ frame, faults: 0 })).faults += both(faults);
+  }
   return {
     key,
-    frame: depth === 0 ? undefined : paths[0].frames[depth - 1],
+    frame: [...lines.values()].sort((one, other) => other.faults - one.faults).at(0)?.frame,
+    otherLines: Math.max(0, lines.size - 1),
     minor: sum(paths, (path) => path.faults.minor),
     major: sum(paths, (path) => path.faults.major),
     guessed: sum(paths, (path) => path.faults.guessed.callers),
@@ -65,7 +77,7 @@ const byLine = (frame: FaultFrame) => `${frame.function} ${placeOf(frame)}`;
 export const faultsTopDown = recent((profile: FaultProfile, justMyCode: boolean, search: string) => {
   const paths = pathsOf(profile, justMyCode, search);
   for (const path of paths) path.frames.reverse();
-  return call(0, paths, 0, (frame) => frame.function);
+  return call(TOP, paths, 0, (frame) => frame.function);
 });
 
 /** From the lines that fault to their callers. */
@@ -83,6 +95,6 @@ export const targetRows = recent((profile: FaultProfile, justMyCode: boolean, se
     const frames = target.site ? framesOf(profile, target.site, justMyCode) : [];
     const name = `${target.kind} ${target.name ?? ""}`.toLowerCase();
     if (!name.includes(search) && !frames.some((frame) => matches(frame, search))) return [];
-    return { ...call(key, [{ faults: target, frames }], Math.min(1, frames.length), byLine), target };
+    return { ...call(key, [{ faults: target, frames }], 1, byLine), target };
   }),
 );

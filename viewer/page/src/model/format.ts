@@ -14,6 +14,7 @@ export function counted(value: number, noun: string): string {
 
 /** Exact below 10 kB, and to three digits from there. */
 export function size(bytes: number): string {
+  if (bytes < 0) return `−${size(-bytes)}`;
   if (bytes < 10_000) return `${count(bytes)} B`;
   let [value, unit] = [bytes / 1000, 0];
   while (value >= 999.5) [value, unit] = [value / 1000, unit + 1];
@@ -51,4 +52,9 @@ export function percent(part: number, whole: number): string {
 
 export function snapshotName(snapshot: ReportSnapshot): string {
   return `#${snapshot.index + 1} ${snapshot.label ?? snapshot.file}`;
+}
+
+/** A root, a path or a ring of the library's, without what only a terminal needs. */
+export function pathText(text: string): string {
+  return text.replaceAll(" -> ", " → ").replace(/`([^`]+)`/g, "$1");
 }

@@ -3,12 +3,14 @@
 import { table } from "../data/packed";
 import { labels, report, types } from "../data/report";
 import { type HolderColumn, type PackedTable, Role } from "../data/schema";
+import { pathText } from "./format";
 import { type Amounts, type Lens, addAmounts, groupsOf, isEmpty, noAmounts, tally } from "./lens";
 import { entry, once, recent } from "./memo";
 
 /** A root, with the field of it that leads on: `static app::STATE → State.log`. */
 export function rootText(name: string, type: string, field: string): string {
-  return field === "" || type === "" || field.startsWith("+") ? name + field : `${name} → ${type}${field}`;
+  const root = pathText(name);
+  return field === "" || type === "" || field.startsWith("+") ? root + field : `${root} → ${type}${field}`;
 }
 
 export function unreachableText(lens: Lens): string {
@@ -19,7 +21,7 @@ function holderText(lens: Lens, packed: PackedTable<HolderColumn>, node: number,
   const { role, type, label } = table(packed);
   switch (role[node]) {
     case Role.Top:
-      return "All live blocks";
+      return lens.filter ? "All blocks that pass the filters" : "All live blocks";
     case Role.Root:
       return rootText(labels()[label[node]], labels()[type[node]], field);
     case Role.Unreachable:
@@ -70,16 +72,20 @@ function stepsUp(lens: Lens, walkers: [number, Amounts][]): PathStep[] {
 }
 
 /** What holds the blocks of a type, as a tree that ends in roots. */
-export const pathsOfType = recent((lens: Lens, column: Lens["typeColumn"], type: number): PathStep[] => {
-  const byHolder = new Map<number, Amounts>();
-  tally(lens, groupsOf, (groups, at) =>
-    groups[column][at] === type ? entry(byHolder, groups.holder[at], noAmounts) : undefined,
-  );
-  return stepsUp(
-    lens,
-    [...byHolder].filter(([, amounts]) => !isEmpty(amounts)),
-  );
-});
+export const pathsOfType = recent(
+  (lens: Lens, column: Lens["typeColumn"], type: number, generation: number | undefined): PathStep[] => {
+    const byHolder = new Map<number, Amounts>();
+    tally(lens, groupsOf, (groups, at) =>
+      groups[column][at] === type && (generation === undefined || groups.generation[at] === generation)
+        ? entry(byHolder, groups.holder[at], noAmounts)
+        : undefined,
+    );
+    return stepsUp(
+      lens,
+      [...byHolder].filter(([, amounts]) => !isEmpty(amounts)),
+    );
+  },
+);
 
 /** A node of the merged dominator tree. Its amounts are what it retains. */
 export interface Keeper extends Amounts {

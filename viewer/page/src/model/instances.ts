@@ -3,9 +3,13 @@
 import { table, unpack } from "../data/packed";
 import { labels, types } from "../data/report";
 import { BlockState, EdgeKind, type GraphData, type HeapData } from "../data/schema";
+import { counted } from "./format";
 import { rootText, unreachableText } from "./holders";
 import type { Lens } from "./lens";
 import { entry, recent } from "./memo";
+
+/** How many steps of a long path are shown at each end. */
+const END_STEPS = 4;
 
 export const blocksOf = (heap: HeapData) => table(heap.instances.blocks);
 
@@ -37,11 +41,12 @@ export function holdText(lens: Lens, hold: number): string {
 }
 
 /** The listed blocks of a type that pass the filters. */
-export const instancesOfType = recent((lens: Lens, type: number): number[] => {
+export const instancesOfType = recent((lens: Lens, type: number, generation: number | undefined): number[] => {
   const [blocks, found] = [blocksOf(lens.heap), [] as number[]];
   for (let block = 0; block < blocks.rows; block++) {
     const passes = blocks.isListed[block] === 1 && lens.filter?.[blocks.owner[block]] !== false;
-    if (passes && blocks[lens.typeColumn][block] === type) found.push(block);
+    const isOfAge = generation === undefined || blocks.generation[block] === generation;
+    if (passes && isOfAge && blocks[lens.typeColumn][block] === type) found.push(block);
   }
   return found;
 });
@@ -83,22 +88,34 @@ export function referrers(lens: Lens, graph: GraphData, block: number, seen: num
   };
 
   const from = paths.from[block] - 1;
-  const skipped = from >= 0 && from < paths.rows ? paths.length[block] - paths.length[from] - 1 : 0;
+  const isBlock = (node: number) => node >= 0 && node < paths.rows;
+  const isCut = isBlock(from) && paths.length[block] - paths.length[from] > 1;
+  // The middle of a long path is folded, so that its root is in sight.
+  let resumed = from;
+  if (seen.length > END_STEPS && paths.length[block] > 2 * END_STEPS) {
+    while (isBlock(resumed) && paths.length[resumed] > END_STEPS && isBlock(paths.from[resumed] - 1)) {
+      resumed = paths.from[resumed] - 1;
+    }
+  }
+  const skipped = isBlock(resumed) ? paths.length[block] - paths.length[resumed] - 1 : 0;
   const known = edgesBy(graph, "to").get(block) ?? [];
-  const best = known.find((edge) => edges.from[edge] === from && edges.label[edge] === paths.label[block]);
+  const best =
+    skipped > 0
+      ? undefined
+      : known.find((edge) => edges.from[edge] === from && edges.label[edge] === paths.label[block]);
   const steps = known.map((edge) => step(edges.from[edge], edges.label[edge], edges.kind[edge], edge === best));
   steps.sort((one, other) => Number(other.isBest) - Number(one.isBest));
   if (skipped > 0) {
-    const next = () => [{ ...step(from, paths.label[block], undefined, true), text: typeName(lens.heap, from) }];
+    const next = () => [{ ...step(resumed, paths.label[block], undefined, true), text: typeName(lens.heap, resumed) }];
     steps.unshift({
-      ...remark(`${skipped.toLocaleString("en")} blocks in between`),
+      ...remark(`${counted(skipped, "block")} in between`),
       key: "between",
       isBest: true,
       next,
     });
   }
   if (from < 0) steps.unshift({ ...remark(unreachableText(lens)), key: "lost" });
-  return [...steps, ...leftOut(paths.referrers[block] - known.length - Number(skipped > 0))];
+  return [...steps, ...leftOut(paths.referrers[block] - known.length - Number(isCut))];
 }
 
 /** What a block refers to. */

@@ -4,7 +4,8 @@ import { table } from "../data/packed";
 import { owners, report } from "../data/report";
 import type { HeapData, ReportSnapshot } from "../data/schema";
 import { recent } from "./memo";
-import { type Changes, indexParameter, parameter } from "./route";
+import { parameter } from "./route";
+import { currentSnapshot, snapshotParameter } from "./runs";
 
 export interface Lens {
   snapshot: ReportSnapshot;
@@ -17,12 +18,6 @@ export interface Lens {
   justMyCode: boolean;
   /** Types from memory are used only if both sides have them, or blocks would seem to change type. */
   typeColumn: "type" | "typeByStack";
-}
-
-/** Snapshots count from 1 in the URL, as they do on the page. */
-function snapshotParameter(name: string): ReportSnapshot | undefined {
-  const number = indexParameter(name, report.snapshots.length + 1);
-  return number === undefined || number === 0 ? undefined : report.snapshots[number - 1];
 }
 
 const filterOf = recent((thread: string | null, scope: string | null) => {
@@ -47,7 +42,7 @@ const lensOf = recent(
 
 /** Nothing if the report has no snapshot. */
 export function currentLens(): Lens | undefined {
-  const snapshot = snapshotParameter("snapshot") ?? report.snapshots.at(report.firstShown ?? -1);
+  const snapshot = currentSnapshot();
   if (!snapshot) return undefined;
   const previous = snapshot.previous === null ? undefined : report.snapshots[snapshot.previous];
   const base = parameter("base") === null ? previous : snapshotParameter("base");
@@ -67,6 +62,14 @@ export function searchText(): string {
 export function matches(search: string, ...texts: (string | null | undefined)[]): boolean {
   return search === "" || texts.some((text) => text?.toLowerCase().includes(search));
 }
+
+/** Why a list is empty. Without a `lens`, the filters do not apply to it. */
+export function whyEmpty(lens: Lens | undefined, otherwise: string): string {
+  if (searchText() !== "") return `Nothing matches the search${lens?.filter ? " and the filters" : ""}.`;
+  return lens?.filter ? "Nothing here passes the filters." : otherwise;
+}
+
+export const NO_FILTERS = { thread: null, scope: null };
 
 export interface Amounts {
   bytes: number;
@@ -141,11 +144,8 @@ export function totalOf(lens: Lens): Amounts {
 export const withoutBase = (lens: Lens) =>
   lensOf(lens.snapshot, undefined, lens.heapIndex, lens.filter, lens.justMyCode);
 
+export const withoutFilters = (lens: Lens) =>
+  lensOf(lens.snapshot, lens.base, lens.heapIndex, undefined, lens.justMyCode);
+
 /** Holders can be compared only if both sides have them. */
 export const forHolders = (lens: Lens) => (lens.typeColumn === "type" ? lens : withoutBase(lens));
-
-/** Opens a type that was found in memory, which a comparison by stacks alone may not have. */
-export function opensType(type: number): Changes {
-  const changes = { view: "types", type };
-  return currentLens()?.typeColumn === "typeByStack" ? { ...changes, base: "none" } : changes;
-}

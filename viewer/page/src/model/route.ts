@@ -4,7 +4,7 @@
 export type Changes = Record<string, string | number | null>;
 
 /** What stays the same when the reader goes to another view. */
-const SHARED_BY_VIEWS = ["snapshot", "base", "heap", "thread", "scope", "code", "theme"];
+const SHARED_BY_VIEWS = ["snapshot", "base", "heap", "thread", "scope", "code", "theme", "run", "chart", "time"];
 
 const read = () => new URLSearchParams(location.hash.slice(1));
 let current = read();

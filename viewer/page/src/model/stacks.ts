@@ -1,8 +1,8 @@
 // The tree of frames, and how much each stack weighs.
 
 import { table } from "../data/packed";
-import { frames, report, words } from "../data/report";
-import { type Amounts, type Lens, noAmounts, sitesOf, tally } from "./lens";
+import { frameName, framePlace, frames, report, shortPlace, words } from "../data/report";
+import { type Amounts, type Lens, addAmounts, noAmounts, sitesOf, tally, totalOf } from "./lens";
 import { entry, recent } from "./memo";
 
 /** Node 0 is above all, and a caller comes before its callees. */
@@ -38,7 +38,7 @@ export interface StackWeights extends Weights {
 
 /** The stacks of one type or of all, with what they hold and, if wanted, what they ever allocated. */
 export const stackWeights = recent((lens: Lens, type: number | undefined, withTotals: boolean): StackWeights[] => {
-  const merged = lens.base && lens.base.build !== lens.snapshot.build ? sameFunctions(lens) : undefined;
+  const merged = isOfTwoBuilds(lens) ? sameFunctions(lens) : undefined;
   const byStack = new Array<StackWeights | undefined>(report.code.stacks.rows).fill(undefined);
   const found: StackWeights[] = [];
   const weights = (own: number) => {
@@ -74,11 +74,34 @@ function sameFunctions(lens: Lens): number[] {
   return Array.from(leaf, (node, stack) => entry(chosen, pathOf[node], () => stack));
 }
 
-/** For each frame, whether its function or file contains `search`. */
+/** The line that a search such as `main.rs:42` asks for. */
+export const searchedLine = (search: string) => Number(/:(\d+)$/.exec(search)?.[1] ?? NaN);
+
+/** For each frame, whether its function or file contains `search`, or it is at the line that is named. */
 export const matchingFrames = recent((search: string): Uint8Array => {
-  const [{ name, file }, isMatch] = [frames(), words().map((word) => word.toLowerCase().includes(search))];
-  return Uint8Array.from(name, (word, frame) => Number(isMatch[word] || (file[frame] > 0 && isMatch[file[frame] - 1])));
+  const [{ name, file, line }, isMatch] = [frames(), words().map((word) => word.toLowerCase().includes(search))];
+  const wanted = searchedLine(search);
+  const isAtLine = (frame: number) =>
+    line[frame] === wanted &&
+    [framePlace, shortPlace].some((place) => `${frameName(frame)} ${place(frame)}`.toLowerCase().includes(search));
+  return Uint8Array.from(name, (word, frame) =>
+    Number(isMatch[word] || (file[frame] > 0 && isMatch[file[frame] - 1]) || isAtLine(frame)),
+  );
 });
+
+export function matchesFrame(search: string, frame: number | undefined): boolean {
+  return search === "" || (frame !== undefined && matchingFrames(search)[frame] === 1);
+}
+
+/** The bytes that pass the filters, but whose stacks the report does not split by thread and scope. */
+export const unsplitBytes = recent((lens: Lens): number => {
+  if (!lens.filter) return 0;
+  const split = noAmounts();
+  tally(lens, sitesOf, () => split);
+  return totalOf(lens).bytes - split.bytes;
+});
+
+export const isOfTwoBuilds = ({ snapshot, base }: Lens) => base !== undefined && base.build !== snapshot.build;
 
 /** The stacks that have a frame that matches. */
 export const searched = recent((stacks: StackWeights[], justMyCode: boolean, search: string): StackWeights[] => {
@@ -89,14 +112,14 @@ export const searched = recent((stacks: StackWeights[], justMyCode: boolean, sea
   return stacks.filter(({ stack }) => hasMatch[leaf[stack]] === 1);
 });
 
-export interface SiteRow extends Amounts {
+interface Site {
   /** The innermost of the user's frames, if the stack has any frame. */
   frame: number | undefined;
   /** What that frame called. */
   call: number | undefined;
 }
 
-export function siteOf(stack: number): Pick<SiteRow, "frame" | "call"> {
+export function siteOf(stack: number): Site {
   const [{ frame, leaf }, { call }] = [frameTree(true), table(report.code.stacks)];
   return {
     frame: leaf[stack] === 0 ? undefined : frame[leaf[stack]],
@@ -104,14 +127,37 @@ export function siteOf(stack: number): Pick<SiteRow, "frame" | "call"> {
   };
 }
 
+export interface SiteRow extends Amounts {
+  frame: number | undefined;
+  /** Its amounts by the function that it called, which is "" for none. */
+  calls: Map<string, Amounts>;
+}
+
 /** Blocks by the line of the user's code that allocated them; between builds, by its function. */
 export const siteRows = recent((lens: Lens): SiteRow[] => {
-  const [{ frame, leaf }, found] = [frameTree(true), new Map<number, SiteRow>()];
-  const names = lens.base && lens.base.build !== lens.snapshot.build ? frames().name : undefined;
-  tally(lens, sitesOf, (sites, at) => {
-    const node = leaf[sites.stack[at]];
-    const key = node === 0 ? -1 : (names?.[frame[node]] ?? frame[node]);
-    return found.get(key) ?? entry(found, key, () => ({ ...noAmounts(), ...siteOf(sites.stack[at]) }));
-  });
+  const [found, byStack] = [new Map<number, SiteRow>(), new Map<number, Amounts>()];
+  const names = isOfTwoBuilds(lens) ? frames().name : undefined;
+  const amountsOf = (stack: number) => {
+    const { frame, call } = siteOf(stack);
+    const key = frame === undefined ? -1 : (names?.[frame] ?? frame);
+    const row = entry(found, key, (): SiteRow => ({ ...noAmounts(), frame, calls: new Map() }));
+    return entry(row.calls, call === undefined ? "" : frameName(call), noAmounts);
+  };
+  tally(
+    lens,
+    sitesOf,
+    ({ stack }, at) => byStack.get(stack[at]) ?? entry(byStack, stack[at], () => amountsOf(stack[at])),
+  );
+  for (const row of found.values()) row.calls.forEach((amounts) => addAmounts(row, amounts));
   return [...found.values()];
+});
+
+/** The types that are allocated at a line that matches. */
+export const typesAllocatedAt = recent((lens: Lens, search: string): Set<number> => {
+  const found = new Set<number>();
+  tally(lens, sitesOf, (sites, at) => {
+    if (matchesFrame(search, siteOf(sites.stack[at]).frame)) found.add(sites[lens.typeColumn][at]);
+    return undefined;
+  });
+  return found;
 });

@@ -2,41 +2,79 @@
 
 import { table } from "../data/packed";
 import { labels, types } from "../data/report";
-import { type Amounts, type Lens, groupsOf, noAmounts, tally } from "./lens";
+import { type Amounts, type Lens, NO_FILTERS, groupsOf, noAmounts, tally, withoutBase } from "./lens";
 import { entry, recent } from "./memo";
+import type { Changes } from "./route";
 
 export interface TypeRow extends Amounts {
   type: number;
   name: string;
   isKnown: boolean;
   guessed: number;
+  /** The bytes that pass the filters and that any of its blocks retains, as in the tree of holders. */
   retained: number;
   retainedChange: number;
 }
 
-export const typeRows = recent((lens: Lens, generation: number | undefined): TypeRow[] => {
+export const emptyTypeRow = (type: number): TypeRow => ({
+  ...noAmounts(),
+  ...types()[type],
+  type,
+  guessed: 0,
+  retained: 0,
+  retainedChange: 0,
+});
+
+export const hasRetained = (lens: Lens, generation: number | undefined) =>
+  lens.heap.hasReferences && lens.typeColumn === "type" && generation === undefined;
+
+function ownRows(lens: Lens, generation: number | undefined): Map<number, TypeRow> {
   const found = new Map<number, TypeRow>();
   tally(lens, groupsOf, (groups, at, sign) => {
     if (generation !== undefined && groups.generation[at] !== generation) return undefined;
     const type = groups[lens.typeColumn][at];
-    const row = entry(found, type, () => ({
-      ...noAmounts(),
-      ...types()[type],
-      type,
-      guessed: 0,
-      retained: 0,
-      retainedChange: 0,
-    }));
-    row.retainedChange += sign * groups.retained[at];
-    if (sign > 0) {
-      row.retained += groups.retained[at];
-      if (type === groups.type[at]) row.guessed += groups.guessed[at];
-    }
+    const row = entry(found, type, () => emptyTypeRow(type));
+    if (sign > 0 && type === groups.type[at]) row.guessed += groups.guessed[at];
     return row;
   });
+  return found;
+}
+
+/** A type whose own blocks are filtered out still has a row if it retains some that are not. */
+export const typeRows = recent((lens: Lens, generation: number | undefined): TypeRow[] => {
+  const found = ownRows(lens, generation);
+  for (const heap of hasRetained(lens, generation) ? [lens.heap, lens.baseHeap] : []) {
+    if (!heap) continue;
+    const { rows, type, owner, bytes } = table(heap.retained);
+    for (let at = 0; at < rows; at++) {
+      if (lens.filter?.[owner[at]] === false) continue;
+      const row = entry(found, type[at], () => emptyTypeRow(type[at]));
+      row.retainedChange += heap === lens.heap ? bytes[at] : -bytes[at];
+      if (heap === lens.heap) row.retained += bytes[at];
+    }
+  }
   // Rows that a column finds equal stay in this order.
   return [...found.values()].sort((one, other) => other.bytes - one.bytes);
 }, 8);
+
+const typesInSight = recent((lens: Lens) => new Set(typeRows(lens, undefined).map((row) => row.type)));
+
+/** Selects a type that was found in memory, and drops whatever would hide it. */
+export function selectsType(lens: Lens, type: number): Changes {
+  // A comparison by stacks alone may not have it.
+  const isByStack = lens.typeColumn === "typeByStack";
+  const isHidden = !typesInSight(isByStack ? withoutBase(lens) : lens).has(type);
+  return {
+    type,
+    instance: null,
+    q: null,
+    generation: null,
+    ...(isByStack ? { base: "none" } : {}),
+    ...(isHidden ? { ...NO_FILTERS, heap: null } : {}),
+  };
+}
+
+export const opensType = (lens: Lens, type: number): Changes => ({ view: "types", ...selectsType(lens, type) });
 
 export interface Referent {
   key: string;

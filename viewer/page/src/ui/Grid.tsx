@@ -3,15 +3,19 @@
 import type { ComponentChildren } from "preact";
 import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
 
+import { fit } from "./fitting";
 import { type Column, type Sorting, orderOf, sortByColumn, sorted } from "./sorting";
 
 /** As `--row` in the style sheet. */
 const ROW_HEIGHT = 26;
+/** What each further line of text adds. */
+const LINE_HEIGHT = 18;
 const SPARE_ROWS = 6;
 const USUAL_ROWS = 16;
 const PAGE_ROWS = 15;
 /** Deeper rows are indented no further, or their names would leave the column. */
 const MAX_INDENTS = 24;
+const MAX_TIGHT_INDENTS = 6;
 
 interface Props<Row> {
   label: string;
@@ -28,7 +32,8 @@ interface Props<Row> {
   onSelect?: (row: Row) => void;
   /** On Enter and on a double click. */
   onOpen?: (row: Row) => void;
-  empty?: ComponentChildren;
+  /** Says why there is no row. */
+  empty: ComponentChildren;
 }
 
 interface Line<Row> {
@@ -54,7 +59,10 @@ function linesOf<Row>(props: Props<Row>, toggled: ReadonlyMap<string, boolean>):
 }
 
 export function Grid<Row>(props: Props<Row>) {
-  const { columns, childrenOf, sorting } = props;
+  const { childrenOf, sorting } = props;
+  const [room, setRoom] = useState<number>();
+  const { columns, width, textLines } = fit(props.columns, sorting, room);
+  const rowHeight = ROW_HEIGHT + (textLines - 1) * LINE_HEIGHT;
   const [toggled, setToggled] = useState<ReadonlyMap<string, boolean>>(new Map());
   const [cursor, setCursor] = useState<string>();
   const [firstInSight, setFirstInSight] = useState(0);
@@ -76,14 +84,15 @@ export function Grid<Row>(props: Props<Row>) {
   useLayoutEffect(() => {
     const box = scroller.current;
     if (!box || !isChosen || current < 0) return;
-    const top = current * ROW_HEIGHT;
-    box.scrollTop = Math.min(top, Math.max(box.scrollTop, top + 2 * ROW_HEIGHT + 2 - box.clientHeight));
-  }, [current, isChosen]);
+    const top = current * rowHeight;
+    box.scrollTop = Math.min(top, Math.max(box.scrollTop, top + rowHeight + ROW_HEIGHT + 2 - box.clientHeight));
+  }, [current, isChosen, rowHeight]);
 
-  const windowHeight = innerHeight;
+  // Each change of the window's size draws the page again, which makes new lines.
   useLayoutEffect(() => {
     setInSight(Math.max(USUAL_ROWS, Math.ceil((scroller.current?.clientHeight ?? 0) / ROW_HEIGHT)));
-  }, [lines, windowHeight]);
+    setRoom(scroller.current?.clientWidth);
+  }, [lines, textLines]);
 
   const hasChildren = (line: Line<Row>) => (childrenOf?.(line.row).length ?? 0) > 0;
   const setOpen = (line: Line<Row>, isOpen: boolean) => setToggled(new Map(toggled).set(line.path, isOpen));
@@ -124,13 +133,14 @@ export function Grid<Row>(props: Props<Row>) {
 
   const first = Math.max(0, Math.min(firstInSight, lines.length - inSight) - SPARE_ROWS);
   const shown = lines.slice(first, first + inSight + 2 * SPARE_ROWS);
-  const spacer = (rows: number) => rows > 0 && <tr aria-hidden="true" style={{ height: `${rows * ROW_HEIGHT}px` }} />;
-  const minWidth = columns.reduce((total, column) => total + (column.width ?? 150), 0);
+  const spacer = (rows: number) => rows > 0 && <tr aria-hidden="true" style={{ height: `${rows * rowHeight}px` }} />;
+  const indent = (depth: number) =>
+    width === undefined ? Math.min(depth, MAX_INDENTS) * 12 : Math.min(depth, MAX_TIGHT_INDENTS) * 6;
 
   const twisty = (line: Line<Row>) => (
     <span
       class={hasChildren(line) ? (line.isOpen ? "twisty open" : "twisty closed") : "twisty"}
-      style={{ marginLeft: `${Math.min(line.depth, MAX_INDENTS) * 12}px` }}
+      style={{ marginLeft: `${indent(line.depth)}px` }}
       onClick={() => setOpen(line, !line.isOpen)}
       onDblClick={(event) => event.stopPropagation()}
     />
@@ -140,14 +150,15 @@ export function Grid<Row>(props: Props<Row>) {
     <div
       class="grid"
       ref={scroller}
-      onScroll={(event) => setFirstInSight(Math.floor(event.currentTarget.scrollTop / ROW_HEIGHT / 4) * 4)}
+      onScroll={(event) => setFirstInSight(Math.floor(event.currentTarget.scrollTop / rowHeight / 4) * 4)}
     >
       <table
         role={childrenOf ? "treegrid" : "grid"}
         aria-label={props.label}
         aria-rowcount={lines.length + 1}
-        aria-activedescendant={current < 0 ? undefined : `${id}-${current}`}
-        style={{ minWidth: `${minWidth}px` }}
+        aria-activedescendant={current < first || current >= first + shown.length ? undefined : `${id}-${current}`}
+        class={textLines > 1 ? "wraps" : undefined}
+        style={{ width: width === undefined ? undefined : `${width}px`, "--lines": textLines }}
         tabIndex={0}
         onKeyDown={onKeyDown}
       >
@@ -190,8 +201,14 @@ export function Grid<Row>(props: Props<Row>) {
             >
               {columns.map((column, place) => (
                 <td key={column.id} class={column.isNumber ? "number" : undefined}>
-                  {place === 0 && childrenOf && twisty(line)}
-                  {column.cell(line.row)}
+                  {column.width === undefined ? (
+                    <div class="name">
+                      {place === 0 && childrenOf && twisty(line)}
+                      <div>{column.cell(line.row)}</div>
+                    </div>
+                  ) : (
+                    column.cell(line.row)
+                  )}
                 </td>
               ))}
             </tr>
@@ -199,7 +216,7 @@ export function Grid<Row>(props: Props<Row>) {
           {spacer(lines.length - first - shown.length)}
         </tbody>
       </table>
-      {lines.length === 0 && <div class="no-rows">{props.empty ?? "Nothing matches the search and the filters."}</div>}
+      {lines.length === 0 && <div class="no-rows">{props.empty}</div>}
     </div>
   );
 }

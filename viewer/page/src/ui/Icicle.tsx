@@ -32,6 +32,8 @@ interface Props<Node> {
   shape: Shape<Node>;
   classOf: (node: Node) => string;
   detailsOf: (node: Node) => ComponentChildren;
+  /** A link for the box that was clicked or reached by key. The pointer can pass other boxes on its way there. */
+  linkOf?: (node: Node) => ComponentChildren;
   format: Format | undefined;
 }
 
@@ -97,30 +99,33 @@ function fitted(text: string, pixels: number): string {
   return shown;
 }
 
-export function Icicle<Node>({ label, top, shape, classOf, detailsOf, format }: Props<Node>) {
+export function Icicle<Node>({ label, top, shape, classOf, detailsOf, linkOf, format }: Props<Node>) {
   const zoom = parameter("zoom") ?? "";
   const path = useMemo(() => zoomPath(top, shape, zoom), [top, shape, zoom]);
   const boxes = useMemo(() => layOut(path, shape), [path, shape]);
   const [pointed, setPointed] = useState<Node>();
+  const [keyed, setKeyed] = useState<Node>();
   const id = useId();
 
   const isTall = format !== undefined && boxes[0].height < MAX_TALL_ROWS;
   const height = isTall ? TALL_BOX_HEIGHT : BOX_HEIGHT;
   const focus = boxes[path.length - 1];
-  const current = boxes.find((box) => pointed !== undefined && box.data.node === pointed) ?? focus;
+  const boxOf = (node: Node | undefined) => boxes.find((box) => node !== undefined && box.data.node === node);
+  const chosen = boxOf(keyed) ?? focus;
+  const current = boxOf(pointed) ?? chosen;
   const zoomTo = (box: Placed<Node>) => {
     const keys = box
       .ancestors()
       .reverse()
       .slice(1)
       .flatMap(({ data }) => (data.node === undefined ? [] : [shape.keyOf(data.node)]));
+    setKeyed(undefined);
     go({ zoom: keys.length === 0 ? null : keys.join(".") });
   };
-  const [keyed, setKeyed] = useState<number>();
-  useLayoutEffect(
-    () => document.getElementById(`${id}-${keyed ?? ""}`)?.scrollIntoView({ block: "nearest" }),
-    [id, keyed],
-  );
+  const keyedId = keyed === undefined ? "" : `${id}-${boxes.indexOf(chosen)}`;
+  useLayoutEffect(() => {
+    if (keyedId !== "") document.getElementById(keyedId)?.scrollIntoView({ block: "nearest" });
+  }, [keyedId]);
 
   const onKeyDown = (event: KeyboardEvent) => {
     if (event.altKey || event.metaKey) return;
@@ -133,8 +138,8 @@ export function Icicle<Node>({ label, top, shape, classOf, detailsOf, format }: 
     };
     const next = neighbours[event.key];
     if (next?.data.node !== undefined) {
-      setPointed(() => next.data.node);
-      setKeyed(boxes.indexOf(next));
+      setPointed(undefined);
+      setKeyed(() => next.data.node);
     } else if (event.key === "Enter") zoomTo(current);
     else if (event.key === "Escape") zoomTo(boxes[0]);
     else if (!(event.key in neighbours)) return;
@@ -145,6 +150,7 @@ export function Icicle<Node>({ label, top, shape, classOf, detailsOf, format }: 
     <div class="icicle">
       <div class="details">
         <div role="status">{detailsOf(current.data.node ?? top)}</div>
+        {linkOf?.(chosen.data.node ?? top)}
         {path.length > 1 && (
           <button type="button" class="button" onClick={() => zoomTo(boxes[0])}>
             Reset zoom
@@ -158,6 +164,7 @@ export function Icicle<Node>({ label, top, shape, classOf, detailsOf, format }: 
         aria-activedescendant={`${id}-${boxes.indexOf(current)}`}
         tabIndex={0}
         onKeyDown={onKeyDown}
+        onMouseLeave={() => setPointed(undefined)}
       >
         <div style={{ height: `${(boxes[0].height + 1) * height}px`, "--box": `${height}px` }}>
           {boxes.map((box, at) => {

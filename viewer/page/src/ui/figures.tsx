@@ -54,7 +54,7 @@ export function amountColumns<Row extends Amounts>(lens: Pick<Lens, "base">): Co
   return present<Column<Row>>(
     figureColumn("blocks", "Count", count, (row) => row.blocks),
     lens.base && changeColumn("blocksChange", "Count change", count, (row) => row.blocksChange),
-    figureColumn("bytes", "Size", size, (row) => row.bytes),
+    { ...figureColumn<Row>("bytes", "Size", size, (row) => row.bytes), isMain: true },
     lens.base && changeColumn("bytesChange", "Size change", size, (row) => row.bytesChange),
   );
 }

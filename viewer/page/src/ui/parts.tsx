@@ -3,6 +3,7 @@
 import type { ComponentChildren } from "preact";
 
 import { frameName, framePlace, frames, shortPlace } from "../data/report";
+import { counted, pathText } from "../model/format";
 import { type Changes, href } from "../model/route";
 
 export function Card(props: { title: string; aside?: ComponentChildren; class?: string; children: ComponentChildren }) {
@@ -45,7 +46,7 @@ export function Choices(props: {
 export function Missing(props: { title: string; how?: string; children?: ComponentChildren }) {
   return (
     <div class="missing" role="note">
-      <h3>{props.title}</h3>
+      <b>{props.title}</b>
       {props.children && <p>{props.children}</p>}
       {props.how !== undefined && <pre>{props.how}</pre>}
     </div>
@@ -74,10 +75,15 @@ export function NoSnapshots() {
   );
 }
 
+/** A sentence of the command line's, which has code between backticks. */
+export function Prose({ text }: { text: string }) {
+  return <>{text.split(/`([^`\n]+)`/).map((part, at) => (at % 2 === 0 ? part : <code key={at}>{part}</code>))}</>;
+}
+
 export function Note({ children }: { children: ComponentChildren }) {
   return (
     <p class="note" role="note">
-      {children}
+      {typeof children === "string" ? <Prose text={children} /> : children}
     </p>
   );
 }
@@ -94,28 +100,42 @@ export function Code({ text }: { text: string }) {
   );
 }
 
-/** A function and its place. Code that is not the user's is fainter. */
-export function FrameText({ frame }: { frame: number | undefined }) {
-  if (frame === undefined) return <span class="faint">(no stack)</span>;
-  const [name, place] = [frameName(frame), framePlace(frame)];
+/** A function and its place. Where room is short, the start of the name gives way. */
+export function FunctionAt(props: { name: string; place: string; title: string; isOwn: boolean; otherLines: number }) {
+  const { name, place, title, isOwn, otherLines } = props;
   return (
-    <span title={`${name}\n${place}`}>
-      <span class={frames().isOwn[frame] === 1 ? "code" : "code foreign"}>{name}</span>{" "}
-      <span class="place">{shortPlace(frame)}</span>
+    <span class="function" title={title}>
+      <span class={isOwn ? "code" : "code foreign"}>
+        <bdi dir="ltr">{name}</bdi>
+      </span>{" "}
+      <span class="place">
+        {place}
+        {otherLines > 0 && ` and ${counted(otherLines, "more line")}`}
+      </span>
     </span>
   );
+}
+
+/** Code that is not the user's is fainter. */
+export function FrameText({ frame, otherLines = 0 }: { frame: number | undefined; otherLines?: number }) {
+  if (frame === undefined) return <span class="faint">(no stack)</span>;
+  const [name, isOwn] = [frameName(frame), frames().isOwn[frame] === 1];
+  const title = `${name}\n${framePlace(frame)}`;
+  return <FunctionAt name={name} place={shortPlace(frame)} title={title} isOwn={isOwn} otherLines={otherLines} />;
 }
 
 /** A path or a ring, as the library spells it. */
 export function PathText({ text }: { text: string }) {
   return (
     <span class="code path">
-      {text.split(" -> ").map((step, at) => (
-        <>
-          {at > 0 && <span class="faint"> → </span>}
-          {step}
-        </>
-      ))}
+      {pathText(text)
+        .split(" → ")
+        .map((step, at) => (
+          <>
+            {at > 0 && <span class="faint"> → </span>}
+            {step}
+          </>
+        ))}
     </span>
   );
 }

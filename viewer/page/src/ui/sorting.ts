@@ -10,6 +10,8 @@ export interface Column<Row> {
   /** In pixels. Columns without one share the rest. */
   width?: number;
   isNumber?: boolean;
+  /** Whether it comes first where not all columns fit. */
+  isMain?: boolean;
   hint?: string;
   cell: (row: Row) => ComponentChildren;
   sortBy?: (row: Row) => number | string;

@@ -3,7 +3,8 @@
 import { useState } from "preact/hooks";
 
 import { unpack } from "../data/packed";
-import type { AddressMap, Packed, Region, RegionGroup } from "../data/schema";
+import type { AddressMap, Region, RegionGroup, ReportSnapshot } from "../data/schema";
+import { TONES } from "../model/charts";
 import { count, counted, size } from "../model/format";
 import { type Lens, matches, searchText } from "../model/lens";
 import { entry, recent, sum } from "../model/memo";
@@ -11,20 +12,42 @@ import { Figure, changeColumn, figureColumn, present } from "../ui/figures";
 import { Grid } from "../ui/Grid";
 import { Card, Code, Missing, Note } from "../ui/parts";
 import type { Column } from "../ui/sorting";
+import { memoryOf } from "./Memory";
 
 const KINDS: Record<string, [title: string, tone: string] | undefined> = {
-  heap: ["Heap", "series-1"],
-  stack: ["Thread stacks", "series-6"],
-  anonymous: ["Other mappings", "series-5"],
-  code: ["Code", "series-0"],
-  file: ["Files", "series-8"],
+  heap: ["Heap", TONES.rustHeap],
+  stack: ["Thread stacks", TONES.stacks],
+  anonymous: ["Other mappings", TONES.mappings],
+  code: ["Code", TONES.code],
+  file: ["Files", TONES.files],
   heaplens: ["heaplens itself", "series-grey"],
 };
 const kindOf = (kind: string) => KINDS[kind] ?? [kind, "series-grey"];
 /** A stretch of the map that is narrower joins the next. */
 const MIN_SHARE = 0.002;
 
-const mapOf = recent((packed: Packed<AddressMap>) => unpack(packed));
+/**
+ * The counters know more than the kinds of regions: which bytes are heaplens's blocks, and which
+ * mappings are `malloc`'s. Groups without regions move those, so that the totals are the overview's.
+ */
+const mapOf = recent(({ map: packed, memory }: ReportSnapshot): AddressMap | undefined => {
+  if (!packed) return undefined;
+  const [map, counters] = [unpack(packed), memory ? memoryOf(memory).counters : {}];
+  if (map.groups.some((group) => group.resident === null)) return map;
+  const resident = (kind: string) => sum(map.groups, (group) => (group.kind === kind ? (group.resident ?? 0) : 0));
+  const move = (what: string, bytes: number, from: string, to: string) => {
+    if (bytes <= 0) return;
+    const none = { count: 0, mapped: 0 };
+    map.groups.push(
+      { ...none, kind: from, name: `less ${what}`, resident: -Math.min(bytes, resident(from)) },
+      { ...none, kind: to, name: `${what}, drawn elsewhere in the map`, resident: bytes },
+    );
+  };
+  const large = resident("anonymous") - (counters.anonymous_resident_bytes ?? Infinity);
+  move("large blocks of malloc", large, "anonymous", "heap");
+  move("the blocks of heaplens", (counters.own_bytes ?? 0) - resident("heaplens"), "heap", "heaplens");
+  return map;
+});
 
 interface Row extends Record<`${"count" | "mapped" | "resident"}${"" | "Change"}`, number> {
   key: string;
@@ -167,7 +190,8 @@ function Strips({ map, hasResident }: { map: AddressMap; hasResident: boolean })
 }
 
 export function AddressSpace({ lens }: { lens: Lens }) {
-  if (!lens.snapshot.map) {
+  const [map, base] = [mapOf(lens.snapshot), lens.base && mapOf(lens.base)];
+  if (!map) {
     return (
       <Card title="Address space" class="fill">
         <Missing
@@ -179,7 +203,6 @@ export function AddressSpace({ lens }: { lens: Lens }) {
       </Card>
     );
   }
-  const [map, base] = [mapOf(lens.snapshot.map), lens.base?.map ? mapOf(lens.base.map) : undefined];
   const hasResident = [map, base].every((side) => side?.groups.every((group) => group.resident !== null) ?? true);
   const change = (id: "countChange" | "mappedChange" | "residentChange", title: string, format = size): Column<Row> => {
     const column = changeColumn<Row>(id, title, format, (row) => row[id]);
@@ -212,11 +235,15 @@ export function AddressSpace({ lens }: { lens: Lens }) {
     hasResident && figureColumn("resident", "Resident", size, (row) => row.resident),
     hasResident && base && change("residentChange", "Resident change"),
   );
-  const all = sum(map.groups, (group) => group.count);
+  const [all, rows] = [sum(map.groups, (group) => group.count), rowsOf(map, base, searchText())];
+  const found = counted(
+    sum(rows, (row) => row.count),
+    "region",
+  );
   return (
     <>
       <Strips map={map} hasResident={hasResident} />
-      <Card title="Regions" aside={counted(all, "region")} class="fill">
+      <Card title="Regions" aside={lens.filter ? `${found}, of all threads and scopes` : found} class="fill">
         {map.regions.length < all && (
           <Note>
             This report lists and draws the {count(map.regions.length)} largest regions. The totals are exact.
@@ -224,7 +251,8 @@ export function AddressSpace({ lens }: { lens: Lens }) {
         )}
         <Grid
           label="Regions"
-          rows={rowsOf(map, base, searchText())}
+          rows={rows}
+          empty="Nothing matches the search."
           columns={columns}
           keyOf={(row) => row.key}
           sorting={{ parameter: "sort", usual: hasResident ? "-resident" : "-mapped" }}

@@ -1,9 +1,11 @@
 // Page faults: a flamegraph, and the lists by call and by what was touched.
 
+import { shortened } from "../data/report";
 import type { FaultFrame, TargetKind } from "../data/schema";
 import {
   type FaultCall,
   type TargetRow,
+  TOP,
   both,
   faultsBottomUp,
   faultsTopDown,
@@ -12,12 +14,12 @@ import {
   targetRows,
 } from "../model/faults";
 import { count, counted, percent } from "../model/format";
-import { searchText } from "../model/lens";
+import { searchText, whyEmpty } from "../model/lens";
 import { choice, parameter } from "../model/route";
 import { figureColumn } from "../ui/figures";
 import { Grid } from "../ui/Grid";
 import { Icicle, type Shape } from "../ui/Icicle";
-import { Choices, Code, Missing, Note, hueOf } from "../ui/parts";
+import { Choices, Code, FunctionAt, Missing, Note, hueOf } from "../ui/parts";
 import type { Column } from "../ui/sorting";
 
 const FORMS = [
@@ -44,8 +46,12 @@ const SHAPE: Shape<FaultCall> = {
   keyOf: (call) => call.key,
   valueOf: both,
   childrenOf: (call) => call.children(),
-  textOf: (call) => call.frame?.function ?? "All stacks",
+  textOf: (call) =>
+    call.frame?.function ??
+    (call.key !== TOP ? "(no stack)" : searchText() === "" ? "All stacks" : "Stacks that match"),
 };
+
+const NO_FAULTS = "No fault was sampled.";
 
 const FIGURES = [
   figureColumn<FaultCall>("minor", "Minor", count, (row) => row.minor),
@@ -59,22 +65,27 @@ const FIGURES = [
   ),
 ];
 
-function Frame({ frame }: { frame: FaultFrame }) {
+function Frame({ frame, otherLines }: { frame: FaultFrame; otherLines: number }) {
+  const [name, place, isOwn] = [frame.function, placeOf(frame), frame.origin === "user"];
   return (
-    <span title={`${frame.function}\n${placeOf(frame)}`}>
-      <span class={frame.origin === "user" ? "code" : "code foreign"}>{frame.function}</span>{" "}
-      <span class="place">{placeOf(frame)}</span>
-    </span>
+    <FunctionAt
+      name={name}
+      place={shortened(place)}
+      title={`${name}\n${place}`}
+      isOwn={isOwn}
+      otherLines={otherLines}
+    />
   );
 }
 
-function nameOf({ target, frame }: TargetRow) {
+function nameOf({ target, frame, otherLines }: TargetRow) {
   return (
     <>
       {target && `${KINDS[target.kind]} `}
       {target?.name != null && <Code text={target.name} />}
       {target?.kind === "heap" && <span class="faint">{frame ? "allocated by " : "at no known site"}</span>}
-      {frame && <Frame frame={frame} />}
+      {frame && <Frame frame={frame} otherLines={otherLines} />}
+      {!target && !frame && <span class="faint">(no stack)</span>}
     </>
   );
 }
@@ -89,16 +100,19 @@ function Tree({ label, title, rows }: { label: string; title: string; rows: Targ
       columns={columns}
       keyOf={(row) => row.key}
       sorting={{ parameter: "sort", usual: "-minor" }}
+      empty={whyEmpty(undefined, NO_FAULTS)}
       childrenOf={(row) => row.children()}
     />
   );
 }
 
 function Flamegraph({ top }: { top: FaultCall }) {
-  if (both(top) === 0) return <Missing title="No faults">Try another search.</Missing>;
+  if (both(top) === 0) return <Missing title="No faults">{whyEmpty(undefined, NO_FAULTS)}</Missing>;
   const detailsOf = (call: FaultCall) => (
     <>
-      <span class="what">{call.frame ? <Frame frame={call.frame} /> : "All stacks"}</span>
+      <span class="what">
+        {call.frame ? <Frame frame={call.frame} otherLines={call.otherLines} /> : SHAPE.textOf(call)}
+      </span>
       <span>
         <b>{count(call.minor)}</b> minor, <b>{count(call.major)}</b> major
         {call.guessed > 0 && `, ${count(call.guessed)} with guessed callers`}
@@ -120,7 +134,7 @@ function Flamegraph({ top }: { top: FaultCall }) {
 
 export function PageFaults() {
   const runs = profiles().map((profile, at) => ({ id: String(at + 1), title: profile.program, profile }));
-  const [run, form, justMyCode] = [choice("run", runs), choice("form", FORMS), parameter("code") !== "all"];
+  const [run, form, justMyCode] = [choice("profile", runs), choice("form", FORMS), parameter("code") !== "all"];
   const { total, sampled, lost, unseen, notes } = run.profile;
   const shown = [run.profile, justMyCode, searchText()] as const;
   const also = { zoom: null };
@@ -129,7 +143,7 @@ export function PageFaults() {
       <header class="with-tabs">
         <Choices label="Form" look="tabs" parameter="form" all={FORMS} current={form.id} />
         {runs.length > 1 && (
-          <Choices label="Run" look="segments" parameter="run" all={runs} current={run.id} also={also} />
+          <Choices label="Run" look="segments" parameter="profile" all={runs} current={run.id} also={also} />
         )}
         <Choices
           label="Frames"

@@ -5,9 +5,9 @@ import { useState } from "preact/hooks";
 
 import type { Generation } from "../data/schema";
 import { counted, duration, percent, size } from "../model/format";
-import { type Lens, matches, opensType, searchText, sumAmounts, withoutBase } from "../model/lens";
+import { type Lens, matches, searchText, sumAmounts, whyEmpty, withoutBase } from "../model/lens";
 import { type Changes, go, href, parameter } from "../model/route";
-import { type TypeRow, typeRows } from "../model/types";
+import { type TypeRow, opensType, typeRows } from "../model/types";
 import { amountColumns } from "../ui/figures";
 import { Grid } from "../ui/Grid";
 import { Card, Missing } from "../ui/parts";
@@ -122,7 +122,8 @@ function Pie({ top }: { top: Slice }) {
 export function Generations(props: { lens: Lens }) {
   // Blocks move from one generation to the next, so a change would say little.
   const [lens, search] = [withoutBase(props.lens), searchText()];
-  const rowsOf = (index: number | undefined) => typeRows(lens, index).filter((row) => matches(search, row.name));
+  const rowsOf = (index: number | undefined) =>
+    typeRows(lens, index).filter((row) => row.blocks > 0 && matches(search, row.name));
   const all = lens.snapshot.generations.map((generation, index) => {
     const rows = rowsOf(index);
     return { ...sumAmounts(rows), generation, rows, tone: `series-${[2, 0, 1, 3][index]}` };
@@ -130,20 +131,24 @@ export function Generations(props: { lens: Lens }) {
   const chosen = all.find((group) => group.generation.name === parameter("generation"));
   const [whole, drawn] = [sumAmounts(all).bytes, chosen ? [chosen] : all];
   const { bytes, blocks } = sumAmounts(drawn);
+  const opens = (row: TypeRow): Changes => ({
+    ...opensType(lens, row.type),
+    base: "none",
+    generation: chosen?.generation.name ?? null,
+  });
   const children = drawn.map((group): Slice => {
     const [name, tone] = [group.generation.name, group.tone];
-    const children = typeSlices(group.rows, tone, bytes, (row) =>
-      chosen ? opensType(row.type) : { generation: name },
-    );
+    const children = typeSlices(group.rows, tone, bytes, (row) => (chosen ? opens(row) : { generation: name }));
     return { name, bytes: group.bytes, tone, opacity: 1, opens: { generation: chosen ? null : name }, children };
   });
-  const name = chosen ? `The ${chosen.generation.name} generation` : "All generations";
+  const part = search !== "" ? ", types that match the search" : lens.filter ? ", under the filters" : "";
+  const name = (chosen ? `The ${chosen.generation.name} generation` : "All generations") + part;
 
   const columns: Column<TypeRow>[] = [
     {
       ...typeColumn,
       cell: (row) => (
-        <a class="quiet" tabIndex={-1} href={href(opensType(row.type))}>
+        <a class="quiet" tabIndex={-1} href={href(opens(row))}>
           {typeColumn.cell(row)}
         </a>
       ),
@@ -169,7 +174,7 @@ export function Generations(props: { lens: Lens }) {
         ) : (
           <Pie top={{ name, bytes, tone: "", opacity: 1, children }} />
         )}
-        <nav class="legend-rows" aria-label="Generations">
+        <nav class="legend-rows" aria-label="Choose a generation">
           {all.map((group) => (
             <a
               key={group.tone}
@@ -195,7 +200,8 @@ export function Generations(props: { lens: Lens }) {
           columns={columns}
           keyOf={(row) => row.type}
           sorting={{ parameter: "sort", usual: "-bytes" }}
-          onOpen={(row) => go(opensType(row.type))}
+          empty={whyEmpty(lens, "No block is of this age.")}
+          onOpen={(row) => go(opens(row))}
         />
       </Card>
     </div>

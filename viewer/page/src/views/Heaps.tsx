@@ -1,6 +1,6 @@
 // The Rust heap, the named heaps and native allocations, side by side.
 
-import type { HeapData } from "../data/schema";
+import type { HeapData, ReportSnapshot } from "../data/schema";
 import { bottomUp } from "../model/calls";
 import { size } from "../model/format";
 import { type Amounts, type Lens, searchText, totalOf } from "../model/lens";
@@ -11,6 +11,7 @@ import { Figure, amountColumns } from "../ui/figures";
 import { Grid } from "../ui/Grid";
 import { Card, Missing, Note, Tag } from "../ui/parts";
 import type { Column } from "../ui/sorting";
+import { memoryOf } from "./Memory";
 
 const NATIVE = "native";
 
@@ -23,6 +24,34 @@ function poolColumn(id: "cachedBytes" | "reservedBytes", title: string, hint: st
   const cell = ({ heap: { [id]: bytes } }: Row) =>
     bytes === null ? <span class="faint">–</span> : <Figure value={bytes} format={size} />;
   return { id, title, hint, width: 104, isNumber: true, sortBy: (row) => row.heap[id] ?? -1, cell };
+}
+
+/** Why the overview, which has the allocator's figures, gives a heap another size. */
+function differences({ memory, heaps }: ReportSnapshot): string[] {
+  const counters = memory ? memoryOf(memory).counters : {};
+  const rust = heaps.at(1) ?? heaps[0];
+  const native = heaps.slice(2).find((heap) => heap.name === NATIVE);
+  const reasons: [string, HeapData | undefined, number | undefined, string][] = [
+    [
+      "Rust heap",
+      rust,
+      counters.heap_bytes,
+      heaps.length > 1
+        ? "it includes the blocks that named heaps hand out or cache"
+        : "it counts the whole process, and this snapshot lists or samples a part",
+    ],
+    [
+      "native heap",
+      native,
+      counters.native_bytes,
+      "it is all that `malloc` has in use besides Rust’s blocks, with its headers and what was not recorded",
+    ],
+  ];
+  return reasons.flatMap(([title, heap, bytes, why]) =>
+    heap && bytes !== undefined && bytes !== heap.bytes
+      ? [`The overview gives ${size(bytes)} for the ${title}: ${why}.`]
+      : [],
+  );
 }
 
 export function Heaps({ lens }: { lens: Lens }) {
@@ -65,7 +94,12 @@ export function Heaps({ lens }: { lens: Lens }) {
           selected={lens.heapIndex}
           onSelect={(row) => go(chosen(row))}
           onOpen={(row) => go({ view: "types", ...chosen(row) })}
+          empty="This snapshot has no heap."
         />
+        {differences(snapshot).map((text) => (
+          <Note key={text}>{text}</Note>
+        ))}
+        {lens.filter && named.length > 0 && <Note>Cached and reserved bytes are of all threads and scopes.</Note>}
       </Card>
       {(!named.includes(NATIVE) || named.length < 2) && (
         <div class="halves">
@@ -81,7 +115,7 @@ export function Heaps({ lens }: { lens: Lens }) {
           )}
           {!named.includes(NATIVE) && (
             <div class="card">
-              <Missing title="No native allocations" how="heaplens::track_native!();">
+              <Missing title="Native allocations are not recorded" how="heaplens::track_native!();">
                 To record what C and C++ code allocates, add this beside the tracker:
               </Missing>
             </div>

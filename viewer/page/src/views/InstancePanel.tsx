@@ -1,5 +1,7 @@
 // One block: its value, the stack that allocated it, what holds it and what it refers to.
 
+import { useLayoutEffect, useRef } from "preact/hooks";
+
 import { excerpts, frameName, framePlace, frames, owners, report, shortPlace } from "../data/report";
 import { BlockState } from "../data/schema";
 import { counted, duration, size } from "../model/format";
@@ -15,7 +17,7 @@ import {
   retained,
   typeName,
 } from "../model/instances";
-import type { Lens } from "../model/lens";
+import { type Lens, NO_FILTERS } from "../model/lens";
 import { go, href } from "../model/route";
 import { framesOfStack, siteOf } from "../model/stacks";
 import { Figure, present } from "../ui/figures";
@@ -32,6 +34,11 @@ export function InstancePanel({ lens, block }: Props) {
   const { heap, snapshot } = lens;
   const [blocks, { graph }] = [blocksOf(heap), heap.instances];
   const [owner, hold, held] = [owners()[blocks.owner[block]], blocks.hold[block], retained(heap, block)];
+  const panel = useRef<HTMLElement>(null);
+  // In a narrow window it is below the list.
+  useLayoutEffect(() => {
+    panel.current?.scrollIntoView({ block: "nearest" });
+  }, []);
   const facts = present<[string, string]>(
     ["Address", address(heap, block)],
     ["Size", size(blocks.size[block])],
@@ -40,10 +47,10 @@ export function InstancePanel({ lens, block }: Props) {
     ["Generation", snapshot.generations[blocks.generation[block]].name],
     ["Survived", counted(blocks.survived[block], "snapshot")],
     ["Thread", threadText(owner.thread ?? "", blocks.thread[block])],
-    ["Scope", owner.scope ?? "none"],
+    ["Scope", owner.scope ?? ""],
   );
   return (
-    <aside class="card instance" aria-label="Instance">
+    <aside ref={panel} class="card instance" aria-label="Instance">
       <header>
         <h2>
           <Code text={typeName(heap, block)} />
@@ -55,7 +62,7 @@ export function InstancePanel({ lens, block }: Props) {
           ×
         </a>
       </header>
-      <div class="scrolls">
+      <div class="scrolls" tabIndex={0} role="group" aria-label="About the instance">
         <dl class="facts">
           {facts.map(([name, value]) => (
             <div key={name}>
@@ -117,7 +124,7 @@ function Stack({ lens, stack }: { lens: Lens; stack: number }) {
   const shown = present(lens.justMyCode && site.call, ...framesOfStack(stack, lens.justMyCode));
   if (shown.length === 0) return <p class="hint">Its stack could not be unwound.</p>;
   return (
-    <ol class="stack" aria-label="Allocation stack">
+    <ol class="stack" tabIndex={0} aria-label="Allocation stack">
       {shown.map((frame, at) => (
         <li key={at}>
           <div class={frames().isOwn[frame] === 1 ? "frame" : "frame foreign"}>
@@ -159,6 +166,8 @@ function Neighbours({ lens, title, rows, empty }: { lens: Lens; title: string; r
     type: blocksOf(heap)[lens.typeColumn][block],
     instance: address(heap, block),
     q: null,
+    generation: null,
+    ...(lens.filter?.[blocksOf(heap).owner[block]] === false ? NO_FILTERS : {}),
   });
   const columns: Column<Neighbour>[] = [
     {

@@ -2,28 +2,31 @@
 
 import { unpack } from "../data/packed";
 import type { MemoryData, OtherProcess, Packed } from "../data/schema";
+import { TONES } from "../model/charts";
 import { type Format, count, percent, size, snapshotName } from "../model/format";
 import type { Lens } from "../model/lens";
 import { recent, sum } from "../model/memo";
+import { href } from "../model/route";
+import { currentRun } from "../model/runs";
 import { Change, present, textColumn } from "../ui/figures";
 import { Grid } from "../ui/Grid";
 import { Card, Missing } from "../ui/parts";
 import type { Column } from "../ui/sorting";
-import { HOW_TO_RECORD, currentRun } from "./Timeline";
+import { HOW_TO_RECORD } from "./Timeline";
 
-const memoryOf = recent((packed: Packed<MemoryData>) => unpack(packed));
+export const memoryOf = recent((packed: Packed<MemoryData>) => unpack(packed));
 
-/** In the order of the library's parts. They match the timeline's lines, and heaplens itself has none. */
+/** In the order of the library's parts. heaplens itself has none. */
 const PART_TONES = [
-  "series-1",
-  "series-4",
-  "series-2",
-  "series-3",
-  "series-7",
-  "series-6",
-  "series-5",
-  "series-0",
-  "series-8",
+  TONES.rustHeap,
+  TONES.namedHeaps,
+  TONES.nativeHeap,
+  TONES.slack,
+  TONES.unattributed,
+  TONES.stacks,
+  TONES.mappings,
+  TONES.code,
+  TONES.files,
 ];
 
 interface Share {
@@ -66,15 +69,15 @@ function Shares({ label, shares }: { label: string; shares: Share[] }) {
   );
 }
 
-function Facts({ memory, names }: { memory: MemoryData; names: [string, string, Format][] }) {
+function Facts({ memory, names }: { memory: MemoryData; names: [string, string, Format, absent?: string][] }) {
   return (
     <dl class="facts four">
-      {names.map(([title, name, format]) => {
+      {names.map(([title, name, format, absent = "unknown"]) => {
         const value = memory.counters[name];
         return (
           <div key={name}>
             <dt>{title}</dt>
-            <dd>{value === undefined ? <span class="faint">unknown</span> : format(value)}</dd>
+            <dd>{value === undefined ? <span class="faint">{absent}</span> : format(value)}</dd>
           </div>
         );
       })}
@@ -114,10 +117,10 @@ function machineShares({ counters }: MemoryData): Share[] {
     {
       title: counters.own_bytes === undefined ? "This process" : "This process, with heaplens",
       bytes: own,
-      tone: "series-0",
+      tone: TONES.resident,
     },
     { title: "Everything else in use", bytes: rest, tone: "series-grey" },
-    { title: "Kernel, unreclaimable", bytes: kernel, tone: "series-3" },
+    { title: "Kernel, unreclaimable", bytes: kernel, tone: TONES.kernel },
     { title: "Available", bytes: available, tone: "series-empty" },
   ];
 }
@@ -137,7 +140,7 @@ const OTHERS = present<Column<OtherProcess>>(
 
 export function Memory({ lens }: { lens: Lens | undefined }) {
   const own = lens?.snapshot.memory;
-  const packed = own ?? currentRun(lens)?.last;
+  const packed = own ?? currentRun()?.last;
   if (!packed) {
     return (
       <Card title="Process and machine">
@@ -151,7 +154,15 @@ export function Memory({ lens }: { lens: Lens | undefined }) {
   const when = <bdi>{own ? `At ${snapshotName(lens.snapshot)}` : "At the last sample"}</bdi>;
   return (
     <div class="halves">
-      <Card title="Process memory" aside={when}>
+      <Card
+        title="Process memory"
+        aside={
+          <>
+            {when}
+            {lens?.filter && <span>Of all threads and scopes</span>}
+          </>
+        }
+      >
         <Facts
           memory={memory}
           names={[
@@ -166,6 +177,12 @@ export function Memory({ lens }: { lens: Lens | undefined }) {
           ]}
         />
         <Shares label="Process memory" shares={processShares(memory, base)} />
+        {own && lens.snapshot.heaps.length > 1 && (
+          <p class="hint">
+            The heaps are as the allocator counts them. <a href={href({ view: "heaps" })}>Heaps</a> has the blocks that
+            were handed out, and says where the two differ.
+          </p>
+        )}
       </Card>
       <Card title="Machine memory" aside={when} class="machine">
         <Facts
@@ -174,7 +191,12 @@ export function Memory({ lens }: { lens: Lens | undefined }) {
             ["Total", "system_total_bytes", size],
             ["Committed", "system_committed_bytes", size],
             ["Control group", "cgroup_usage_bytes", size],
-            ["Its limit", "cgroup_limit_bytes", size],
+            [
+              "Its limit",
+              "cgroup_limit_bytes",
+              size,
+              memory.counters.cgroup_usage_bytes === undefined ? "unknown" : "none",
+            ],
           ]}
         />
         <Shares label="Machine memory" shares={machineShares(memory)} />
@@ -185,6 +207,7 @@ export function Memory({ lens }: { lens: Lens | undefined }) {
             columns={OTHERS}
             keyOf={(other) => other.processId}
             sorting={{ parameter: "othersSort", usual: "-resident_bytes" }}
+            empty="No other process is known."
           />
         )}
       </Card>

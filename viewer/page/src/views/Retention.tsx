@@ -2,7 +2,7 @@
 
 import { frameName, framePlace, types } from "../data/report";
 import { BlockState, type Cycle, Role } from "../data/schema";
-import { count, counted, percent, size, sizeInBlocks } from "../model/format";
+import { count, counted, pathText, percent, size, sizeInBlocks } from "../model/format";
 import { type Keeper, keeperTree } from "../model/holders";
 import { holdText } from "../model/instances";
 import {
@@ -11,15 +11,18 @@ import {
   forHolders,
   matches,
   noAmounts,
-  opensType,
   searchText,
   sitesOf,
   sumAmounts,
   tally,
+  whyEmpty,
+  withoutFilters,
+  NO_FILTERS,
 } from "../model/lens";
 import { entry, recent } from "../model/memo";
 import { go, href } from "../model/route";
-import { siteOf } from "../model/stacks";
+import { matchesFrame, siteOf } from "../model/stacks";
+import { opensType } from "../model/types";
 import { Change, amountColumns, figureColumn } from "../ui/figures";
 import { Grid } from "../ui/Grid";
 import { Icicle, type Shape } from "../ui/Icicle";
@@ -59,20 +62,37 @@ export function Retention(props: { lens: Lens }) {
       </span>
       {lens.base && <Change value={keeper.bytesChange} format={size} />}
       <span class="faint">{percent(keeper.bytes, top.bytes)}</span>
-      {keeper.type !== undefined && <a href={href(opensType(keeper.type))}>Show type</a>}
     </>
   );
+  const linkOf = ({ type, text }: Keeper) =>
+    type !== undefined && (
+      <a href={href(opensType(props.lens, type))}>
+        Show <Code text={text} />
+      </a>
+    );
   return (
     <div class="retention">
-      <Card title="Holders" aside="Each box retains the boxes below it. Width is retained bytes." class="holders">
+      <Card
+        title="Holders"
+        aside="A box is as wide as what it retains. Click one to zoom in, and for its type."
+        class="holders"
+      >
         {top.bytes === 0 ? (
           <Missing title="No blocks">Try another snapshot or filter.</Missing>
         ) : (
-          <Icicle label="Holders" top={top} shape={SHAPE} classOf={classOf} format={size} detailsOf={detailsOf} />
+          <Icicle
+            label="Holders"
+            top={top}
+            shape={SHAPE}
+            classOf={classOf}
+            format={size}
+            detailsOf={detailsOf}
+            linkOf={linkOf}
+          />
         )}
       </Card>
-      <Lost lens={lens} />
-      <Cycles lens={lens} />
+      <Lost lens={props.lens} />
+      <Cycles lens={props.lens} />
     </div>
   );
 }
@@ -96,16 +116,18 @@ export const lostRows = recent((lens: Lens): LostRow[] => {
 });
 
 function Lost({ lens }: { lens: Lens }) {
-  const [all, search] = [lostRows(lens), searchText()];
+  const [all, search] = [lostRows(forHolders(lens)), searchText()];
   const name = (row: LostRow) => types()[row.type].name;
   const site = ({ frame }: LostRow) => (frame === undefined ? "" : `${frameName(frame)} ${framePlace(frame)}`);
+  const rows = all.filter((row) => matches(search, name(row)) || matchesFrame(search, row.frame));
+  const isNone = lostRows(withoutFilters(forHolders(lens))).length === 0;
   const columns: Column<LostRow>[] = [
     {
       id: "name",
       title: "Type",
       sortBy: name,
       cell: (row) => (
-        <a class="quiet" tabIndex={-1} href={href(opensType(row.type))}>
+        <a class="quiet" tabIndex={-1} href={href(opensType(lens, row.type))}>
           <Code text={name(row)} />
         </a>
       ),
@@ -117,16 +139,16 @@ function Lost({ lens }: { lens: Lens }) {
   return (
     <Card
       title={lens.snapshot.provesLoss ? "Lost blocks" : "Blocks with no holder found"}
-      aside={sizeInBlocks(sumAmounts(all))}
+      aside={sizeInBlocks(sumAmounts(rows))}
     >
       <Grid
         label="Lost blocks"
-        rows={all.filter((row) => matches(search, name(row), site(row)))}
+        rows={rows}
         columns={columns}
         keyOf={(row) => row.key}
         sorting={{ parameter: "sort", usual: "-bytes" }}
-        onOpen={(row) => go(opensType(row.type))}
-        empty={all.length === 0 ? "Every block has a holder." : undefined}
+        onOpen={(row) => go(opensType(lens, row.type))}
+        empty={isNone ? "Every block has a holder." : whyEmpty(lens, "")}
       />
     </Card>
   );
@@ -135,21 +157,33 @@ function Lost({ lens }: { lens: Lens }) {
 function Cycles({ lens }: { lens: Lens }) {
   const [{ cycles }, search] = [lens.heap, searchText()];
   const state = ({ isLost }: Cycle) => (isLost === null ? "no holder" : isLost ? "lost" : "held");
+  const frameOf = ({ example }: Cycle) => (example ? siteOf(example.stack).frame : undefined);
+  const opens = ({ example }: Cycle) =>
+    example && { ...opensType(withoutFilters(lens), example.type), ...NO_FILTERS, instance: example.address };
   const columns: Column<Cycle>[] = [
     {
       id: "ring",
       title: "Ring",
       sortBy: (cycle) => cycle.ring,
-      cell: (cycle) => (
-        <span title={cycle.ring}>
-          <PathText text={cycle.ring} />
-        </span>
-      ),
+      cell: (cycle) => {
+        const target = opens(cycle);
+        return (
+          <a class="quiet" tabIndex={-1} title={cycle.ring} href={target ? href(target) : undefined}>
+            <PathText text={cycle.ring} />
+          </a>
+        );
+      },
+    },
+    {
+      id: "site",
+      title: "Allocated in",
+      hint: "Of one block of the ring. It is known for cycles that no root holds",
+      cell: (cycle) => (cycle.example ? <FrameText frame={frameOf(cycle)} /> : <span class="faint">–</span>),
     },
     {
       id: "state",
       title: "State",
-      width: 120,
+      width: 90,
       sortBy: state,
       cell: (cycle) => <span class={cycle.isLost ? "up" : undefined}>{state(cycle)}</span>,
     },
@@ -163,11 +197,15 @@ function Cycles({ lens }: { lens: Lens }) {
     >
       <Grid
         label="Cycles"
-        rows={cycles.filter((cycle) => matches(search, cycle.ring))}
+        rows={cycles.filter((cycle) => matches(search, pathText(cycle.ring)) || matchesFrame(search, frameOf(cycle)))}
         columns={columns}
         keyOf={(cycle) => `${state(cycle)} ${cycle.ring}`}
         sorting={{ parameter: "cycleSort", usual: "-bytes" }}
-        empty={cycles.length === 0 ? "No Rc or Arc owns itself." : undefined}
+        onOpen={(cycle) => {
+          const target = opens(cycle);
+          if (target) go(target);
+        }}
+        empty={cycles.length === 0 ? "No Rc or Arc owns itself." : "Nothing matches the search."}
       />
     </Card>
   );

@@ -5,6 +5,7 @@ import type { ReportSnapshot } from "../data/schema";
 import { type Format, count, dateAndTime, duration, size } from "../model/format";
 import { type Amounts, type Lens, matches, searchText, totalOf } from "../model/lens";
 import { type Changes, go, href } from "../model/route";
+import { showsSnapshot } from "../model/runs";
 import { Change, Figure, present, textColumn } from "../ui/figures";
 import { Grid } from "../ui/Grid";
 import { Card, Tag } from "../ui/parts";
@@ -14,9 +15,10 @@ interface Row extends Amounts {
   snapshot: ReportSnapshot;
 }
 
-function opens({ snapshot }: Row, measure: keyof Amounts): Changes {
-  const base = measure.endsWith("Change") && snapshot.previous !== null ? snapshot.previous + 1 : "none";
-  return { view: "types", snapshot: snapshot.index + 1, base, sort: `-${measure}` };
+/** The first type is the one that has most to do with the figure: for a fall, the one that fell most. */
+function opens(row: Row, measure: keyof Amounts): Changes {
+  const [base, order] = [measure.endsWith("Change") ? null : "none", row[measure] < 0 ? "" : "-"];
+  return { view: "types", snapshot: row.snapshot.index + 1, base, sort: order + measure };
 }
 
 function measureColumns(id: "bytes" | "blocks", title: string, format: Format): Column<Row>[] {
@@ -26,6 +28,7 @@ function measureColumns(id: "bytes" | "blocks", title: string, format: Format): 
       id,
       title,
       width: 104,
+      isMain: id === "bytes",
       isNumber: true,
       sortBy: (row) => row[id],
       cell: (row) => (
@@ -39,6 +42,7 @@ function measureColumns(id: "bytes" | "blocks", title: string, format: Format): 
       id: change,
       title: `${title} change`,
       width: 128,
+      isMain: id === "bytes",
       isNumber: true,
       hint: "From the snapshot before",
       sortBy: (row) => (row.snapshot.previous === null ? 0 : row[change]),
@@ -107,7 +111,8 @@ export function SnapshotTable({ lens, class: look }: { lens: Lens; class?: strin
         keyOf={(row) => row.snapshot.index}
         sorting={{ parameter: "sort", usual: "number" }}
         selected={lens.snapshot.index}
-        onSelect={(row) => go({ snapshot: row.snapshot.index + 1, base: null })}
+        onSelect={(row) => go(showsSnapshot(row.snapshot))}
+        empty="Nothing matches the search."
         onOpen={(row) => go(opens(row, row.snapshot.previous === null ? "bytes" : "bytesChange"))}
       />
     </Card>

@@ -1,10 +1,9 @@
 // Where blocks were allocated: the flamegraph and the two call trees.
 
 import { frameName, frames } from "../data/report";
-import { type Call, bottomUp, topDown } from "../model/calls";
+import { type Call, type CallMeasure, bottomUp, topDown } from "../model/calls";
 import { count, counted, percent, size } from "../model/format";
-import { type Lens, searchText, totalOf } from "../model/lens";
-import { sum } from "../model/memo";
+import { type Lens, searchText } from "../model/lens";
 import { choice } from "../model/route";
 import { type StackWeights, matchingFrames, searched, stackWeights } from "../model/stacks";
 import { CallTree } from "../ui/CallTree";
@@ -18,7 +17,7 @@ const FORMS = [
   { id: "bottom-up", title: "Bottom-up" },
 ];
 
-function measureOf(id: string, title: string, width: "bytes" | "blocks" | "total" | "moved", order: string) {
+function measureOf(id: string, title: string, width: CallMeasure, order: string) {
   const shape: Shape<Call> = {
     keyOf: (call) => call.key,
     valueOf: (call) => call[width],
@@ -41,11 +40,12 @@ export function Stacks({ lens }: { lens: Lens }) {
   const [form, measure] = [choice("form", FORMS), choice("measure", MEASURES)];
   const isTotal = measure.id === "total";
   const stacks = stackWeights(lens, undefined, isTotal);
-  const unsplit = totalOf(lens).bytes - sum(stacks, (stack) => stack.bytes);
   const tree = () => {
     const found = searched(stacks, lens.justMyCode, searchText());
     const calls =
-      form.id === "top-down" ? topDown(found, lens.justMyCode).children() : bottomUp(found, lens.justMyCode);
+      form.id === "top-down"
+        ? topDown(found, lens.justMyCode, measure.width).children()
+        : bottomUp(found, lens.justMyCode);
     const sorting = { parameter: "sort", usual: measure.order };
     const label = `${form.title} stacks`;
     return <CallTree key={form.id} label={label} lens={lens} calls={calls} sorting={sorting} withTotals={isTotal} />;
@@ -66,11 +66,6 @@ export function Stacks({ lens }: { lens: Lens }) {
       {isTotal && lens.filter && (
         <Note>Freed blocks have no thread or scope, so the filters do not apply to the total allocated.</Note>
       )}
-      {unsplit > 0 && (
-        <Note>
-          {size(unsplit)} more pass the filters, in small stacks that this report does not split by thread and scope.
-        </Note>
-      )}
       {measure.id === "change" && !lens.base ? (
         <Missing title="Nothing to compare to">
           Pick another snapshot under “Compare to”. If there is none, save two and name both for the report.
@@ -85,8 +80,8 @@ export function Stacks({ lens }: { lens: Lens }) {
 }
 
 function Flamegraph({ lens, stacks, measure }: { lens: Lens; stacks: StackWeights[]; measure: Measure }) {
-  const [top, search] = [topDown(stacks, lens.justMyCode), searchText()];
   const { width } = measure;
+  const [top, search] = [topDown(stacks, lens.justMyCode, width), searchText()];
   if (top[width] === 0) {
     return (
       <Missing title={width === "moved" ? "No stack changed" : "No blocks"}>
@@ -95,11 +90,14 @@ function Flamegraph({ lens, stacks, measure }: { lens: Lens; stacks: StackWeight
     );
   }
   const format = width === "blocks" ? (blocks: number) => counted(blocks, "block") : size;
-  const matched = search === "" ? 0 : topDown(searched(stacks, lens.justMyCode, search), lens.justMyCode)[width];
+  const matched = search === "" ? 0 : topDown(searched(stacks, lens.justMyCode, search), lens.justMyCode, width)[width];
+  // A box stands for several lines, of which the search may name any.
+  const isMatch = (call: Call) => call.lines.some((line) => matchingFrames(search)[line] === 1);
 
-  const classOf = ({ frame, bytesChange, moved }: Call) => {
+  const classOf = (call: Call) => {
+    const { frame, bytesChange, moved } = call;
     if (frame === undefined) return "plain";
-    if (search !== "") return matchingFrames(search)[frame] === 1 ? "match" : "plain";
+    if (search !== "") return isMatch(call) ? "match" : "plain";
     const isOwn = frames().isOwn[frame] === 1;
     if (width !== "moved") return isOwn ? hueOf(frameName(frame)) : "plain";
     if (Math.abs(bytesChange) < moved / 10) return "plain";
@@ -107,7 +105,9 @@ function Flamegraph({ lens, stacks, measure }: { lens: Lens; stacks: StackWeight
   };
   const detailsOf = (call: Call) => (
     <>
-      <span class="what">{call.frame === undefined ? "All stacks" : <FrameText frame={call.frame} />}</span>
+      <span class="what">
+        {call.frame === undefined ? "All stacks" : <FrameText frame={call.frame} otherLines={call.lines.length - 1} />}
+      </span>
       {width === "total" ? (
         <b>{size(call.total)} allocated</b>
       ) : (

@@ -2,13 +2,13 @@
 
 import { unpack } from "../data/packed";
 import type { ReportSnapshot, TaskGroupData } from "../data/schema";
-import { count, counted, duration, size } from "../model/format";
+import { count, counted, duration, pathText, size } from "../model/format";
 import { type Lens, matches, searchText } from "../model/lens";
 import { adjust, parameter } from "../model/route";
 import { Change, Figure } from "../ui/figures";
 import { Grid } from "../ui/Grid";
 import { Card, Code, Missing, NoReferences, Note, Tag } from "../ui/parts";
-import type { Column } from "../ui/sorting";
+import { type Column, sorted } from "../ui/sorting";
 
 interface Row extends TaskGroupData {
   change: number;
@@ -28,7 +28,7 @@ function rowsOf(groups: TaskGroupData[], before: TaskGroupData[]): Row[] {
 
 function figure(id: "count" | "bytes" | "oldest", title: string, format: (value: number) => string): Column<Row> {
   const cell = (row: Row) => <Figure value={row[id]} format={format} />;
-  return { id, title, width: 104, isNumber: true, sortBy: (row) => row[id], cell };
+  return { id, title, width: 104, isNumber: true, isMain: id === "count", sortBy: (row) => row[id], cell };
 }
 
 const CHANGE: Column<Row> = {
@@ -62,7 +62,7 @@ export function Tasks({ lens }: { lens: Lens }) {
       id: "state",
       title: "State",
       hint: "First those that can never be woken, and then the largest",
-      width: 200,
+      width: 160,
       sortBy: (row) => places.get(row.key) ?? 0,
       cell: (row) => (row.isStuck ? <Tag tone="bad">can never be woken</Tag> : row.state),
     },
@@ -71,15 +71,16 @@ export function Tasks({ lens }: { lens: Lens }) {
     figure("bytes", "Retained", size),
     figure("oldest", "Oldest", duration),
   ];
-  const selected = rows.find((row) => String(row.key) === parameter("task")) ?? rows.at(0);
+  const sorting = { parameter: "sort", usual: "state" };
+  const selected = rows.find((row) => String(row.key) === parameter("task")) ?? sorted(rows, columns, sorting).at(0);
   const total = counted(
-    all.reduce((sum, row) => sum + row.count, 0),
+    rows.reduce((sum, row) => sum + row.count, 0),
     "task",
   );
   return (
     <>
       {tasks.notes.map((text) => (
-        <Note key={text}>Note: {text}</Note>
+        <Note key={text}>{`Note: ${text}`}</Note>
       ))}
       <Card title="Tasks" class="fill" aside={lens.filter ? `${total}, in all threads and scopes` : total}>
         <Grid
@@ -87,19 +88,22 @@ export function Tasks({ lens }: { lens: Lens }) {
           rows={rows}
           columns={columns}
           keyOf={(row) => row.key}
-          sorting={{ parameter: "sort", usual: "state" }}
+          sorting={sorting}
           selected={selected?.key}
           onSelect={(row) => adjust({ task: row.key })}
           empty={search === "" ? "No async task was found." : "Nothing matches the search."}
         />
       </Card>
       {selected && (
-        <Card title="Where it waits" aside={<Code text={selected.name} />}>
+        <Card
+          title={selected.count > 0 ? "Where it waits" : "Where it waited in the other snapshot"}
+          aside={<Code text={selected.name} />}
+        >
           <dl class="task" tabIndex={0}>
             {(lens.justMyCode ? selected.details : selected.allDetails).map(({ label, lines }) => (
               <div key={label}>
                 <dt>{label}</dt>
-                <dd class="code">{lines.join("\n")}</dd>
+                <dd class="code">{pathText(lines.join("\n"))}</dd>
               </div>
             ))}
           </dl>

@@ -1,109 +1,39 @@
 // The counters of one run over time.
 
-import { unpack } from "../data/packed";
 import { report } from "../data/report";
-import type { CounterData, RunData } from "../data/schema";
-import { type Format, count, dateAndTime, size, snapshotName } from "../model/format";
+import type { RunData } from "../data/schema";
+import { countersOf, plotOf, presetsOf, usualChart } from "../model/charts";
+import { counted, duration, snapshotName } from "../model/format";
 import type { Lens } from "../model/lens";
-import { recent } from "../model/memo";
-import { choice, go, href, indexParameter, parameter } from "../model/route";
-import { Chart, type Mark, type Plot } from "../ui/Chart";
-import { Card, Choices, Missing, Note } from "../ui/parts";
+import { adjust, go, href, parameter } from "../model/route";
+import { currentRun, runName, showsRun, showsSnapshot } from "../model/runs";
+import { Chart, type Mark, type Span } from "../ui/Chart";
+import { Card, Choices, Missing, Note, Prose } from "../ui/parts";
 
-interface Preset {
-  /** The name of no counter. */
-  id: string;
-  title: string;
-  /** Titles by counter. All have one unit. */
-  lines: Record<string, string>;
+const MAX_NAMED_GAPS = 3;
+
+/** The URL has the run's number too, since a zoom means nothing in another. */
+function zoomOf(run: RunData): Span | undefined {
+  const [index, from, to] = (parameter("time") ?? "").split("_").map(Number);
+  return report.runs[index] === run && from >= 0 && to > from && Number.isFinite(to) ? { from, to } : undefined;
 }
 
-const PRESETS: Preset[] = [
-  {
-    id: "memory",
-    title: "Memory",
-    lines: {
-      program_resident_bytes: "Resident",
-      heap_bytes: "Rust heap",
-      native_bytes: "Native heap",
-      allocator_free_bytes: "Free but kept",
-      named_heap_bytes: "Named heaps",
-      anonymous_resident_bytes: "Other mappings",
-    },
-  },
-  { id: "allocation", title: "Allocation", lines: { allocated_bytes_total: "Allocated" } },
-  {
-    id: "resources",
-    title: "Threads and handles",
-    lines: { threads: "Threads", handles: "Handles", socket_handles: "Sockets", mappings: "Mappings" },
-  },
-  {
-    id: "processor",
-    title: "CPU",
-    lines: { cpu_user_nanoseconds_total: "Program", cpu_system_nanoseconds_total: "Kernel" },
-  },
-  { id: "load", title: "Load", lines: { requests_total: "Requests" } },
-  {
-    id: "machine",
-    title: "Machine",
-    lines: {
-      system_available_bytes: "Available",
-      cgroup_usage_bytes: "Control group",
-      cgroup_limit_bytes: "Its limit",
-      system_kernel_unreclaimable_bytes: "Kernel, unreclaimable",
-    },
-  },
-];
-
-const samplesOf = recent((run: RunData) => unpack(run.samples));
-
-function formatOf({ unit, isTotal }: CounterData): Format {
-  if (unit === "nanoseconds") return (value) => `${(value / 1e7).toFixed(0)}%`;
-  const amount = unit === "bytes" || unit === "bytesPerSecond" ? size : count;
-  return isTotal || unit.endsWith("PerSecond") ? (value) => `${amount(value)}/s` : amount;
+function setZoom(run: RunData, zoom: Span | undefined): void {
+  adjust({ time: zoom ? [report.runs.indexOf(run), zoom.from.toFixed(3), zoom.to.toFixed(3)].join("_") : null });
 }
 
-/** A running total is drawn as its rate. */
-const plotOf = recent((run: RunData, id: string): Plot => {
-  const { at, counters } = samplesOf(run);
-  const titles = PRESETS.find((preset) => preset.id === id)?.lines ?? { [id]: id };
-  const known = Object.keys(titles).flatMap((name) =>
-    report.counters.filter((counter) => counter.name === name && counters[name]),
-  );
-  const lines = known.map(({ name, isTotal }) => {
-    const values = counters[name] ?? [];
-    const rate = (value: number | null, index: number) => {
-      const before = index === 0 ? null : values[index - 1];
-      return value === null || before === null || at[index] <= at[index - 1]
-        ? null
-        : Math.max(0, value - before) / (at[index] - at[index - 1]);
-    };
-    return {
-      title: titles[name],
-      colour: `--series-${Object.keys(titles).indexOf(name)}`,
-      values: isTotal ? values.map(rate) : values,
-    };
-  });
-  const isFlatZero = (values: (number | null)[]) => values.every((value) => value === 0);
-  return {
-    at,
-    lines: lines.filter((line, index) => index === 0 || !isFlatZero(line.values)),
-    format: known.length > 0 ? formatOf(known[0]) : count,
-  };
-});
-
-/** The one that the reader chose, or else the snapshot's, or else the latest. */
-export function currentRun(lens: Lens | undefined): RunData | undefined {
-  const chosen = indexParameter("run", report.runs.length);
-  if (chosen !== undefined) return report.runs[chosen];
-  const hasSnapshot = (run: RunData) => run.snapshots.some(({ index }) => index === lens?.snapshot.index);
-  return report.runs.find(hasSnapshot) ?? report.runs.at(-1);
+function gapsText({ gaps }: RunData): string {
+  const longest = gaps.toSorted((one, other) => other.to - other.from - (one.to - one.from)).slice(0, MAX_NAMED_GAPS);
+  const named = gaps.filter((gap) => longest.includes(gap));
+  const spans = named.map(({ from, to }) => `from ${duration(from)} to ${duration(to)}`);
+  if (gaps.length > named.length) spans.push(`in ${counted(gaps.length - named.length, "shorter gap")}`);
+  return `No sample was taken ${new Intl.ListFormat("en").format(spans)}, so nothing is drawn there.`;
 }
 
 export const HOW_TO_RECORD = "cargo heaplens run";
 
 export function Timeline({ lens }: { lens: Lens | undefined }) {
-  const run = currentRun(lens);
+  const run = currentRun();
   if (!run) {
     return (
       <Card title="Timeline">
@@ -113,16 +43,17 @@ export function Timeline({ lens }: { lens: Lens | undefined }) {
       </Card>
     );
   }
-  const { counters } = samplesOf(run);
-  const presets = PRESETS.filter((preset) => Object.keys(preset.lines).some((name) => counters[name]));
-  const singles = report.counters.filter((counter) => counters[counter.name]);
+  const [presets, singles] = [presetsOf(run), countersOf(run)];
   const single = singles.find((counter) => counter.name === parameter("chart"));
-  const id = single?.name ?? (presets.length > 0 ? choice("chart", presets).id : "");
+  const presetNamed = (wanted: string | null | undefined) => presets.find((preset) => preset.id === wanted);
+  const id =
+    single?.name ?? (presetNamed(parameter("chart")) ?? presetNamed(usualChart(run)) ?? presets.at(0))?.id ?? "";
+  const plot = singles.length === 0 ? undefined : plotOf(run, id);
   const marks = run.snapshots.map(({ at, index }): Mark => ({
     at,
     text: String(index + 1),
     title: `Snapshot ${snapshotName(report.snapshots[index])}`,
-    href: href({ snapshot: index + 1, base: null }),
+    href: href(showsSnapshot(report.snapshots[index])),
     role: index === lens?.snapshot.index ? "current" : index === lens?.base?.index ? "base" : "other",
   }));
   const controls = (
@@ -131,11 +62,11 @@ export function Timeline({ lens }: { lens: Lens | undefined }) {
         <select
           aria-label="Run"
           value={report.runs.indexOf(run)}
-          onChange={(event) => go({ run: event.currentTarget.value })}
+          onChange={(event) => go(showsRun(Number(event.currentTarget.value)))}
         >
           {report.runs.map((other, at) => (
             <option key={at} value={at}>
-              {other.program} {other.processId}, {dateAndTime(other.started)}
+              {runName(other)}
             </option>
           ))}
         </select>
@@ -160,14 +91,25 @@ export function Timeline({ lens }: { lens: Lens | undefined }) {
       {run.notes.map((note) => (
         <Note key={note}>{note}</Note>
       ))}
-      {singles.length === 0 ? (
+      {!plot ? (
         <Missing title="The run ended before its first sample" />
       ) : (
-        <Chart plot={plotOf(run, id)} marks={marks} phases={run.phases} />
+        <Chart
+          plot={plot}
+          marks={marks}
+          phases={run.phases}
+          gaps={run.gaps}
+          zoom={zoomOf(run)}
+          onZoom={(zoom) => setZoom(run, zoom)}
+        />
       )}
+      {run.gaps.length > 0 && <Note>{gapsText(run)}</Note>}
+      {plot?.partial.map((title) => (
+        <Note key={title}>{title}: some samples lack it, and its line is broken there.</Note>
+      ))}
       {single && (
         <p class="hint">
-          {single.help}
+          <Prose text={single.help} />
           {single.isTotal && " Drawn as a rate."}
         </p>
       )}

@@ -6,12 +6,13 @@ import { bottomUp } from "../model/calls";
 import { count, counted, duration, size } from "../model/format";
 import { type PathStep, pathsOfType } from "../model/holders";
 import { address, blocksOf, holdText, instancesOfType, kindText, previewsOf, retained } from "../model/instances";
-import { type Lens, forHolders } from "../model/lens";
-import { adjust, go } from "../model/route";
+import { type Lens, NO_FILTERS, forHolders, withoutFilters } from "../model/lens";
+import { adjust, go, href } from "../model/route";
 import { siteOf, stackWeights } from "../model/stacks";
-import { type Referent, type TypeRow, referents } from "../model/types";
+import { type Referent, type TypeRow, referents, selectsType, typeRows } from "../model/types";
 import { CallTree } from "../ui/CallTree";
 import { amountColumns, figureColumn, present, textColumn, usualOrder } from "../ui/figures";
+import { focusFirst } from "../ui/focus";
 import { Grid } from "../ui/Grid";
 import { Code, FrameText, NoReferences, Note, Tag } from "../ui/parts";
 import type { Column } from "../ui/sorting";
@@ -19,14 +20,30 @@ import type { Column } from "../ui/sorting";
 interface Props {
   lens: Lens;
   row: TypeRow;
+  generation: number | undefined;
   instance: number | undefined;
 }
 
-const ALL_FREED = "No block of this type is live in this snapshot.";
+/** Says why the type has no block, and offers to drop what hides them. */
+function NoBlocks({ lens, row, generation }: Props) {
+  const isLive = typeRows(withoutFilters(lens), undefined).some(({ type, blocks }) => type === row.type && blocks > 0);
+  if (!isLive) return `No block of this type is in this ${lens.heapIndex === 0 ? "snapshot" : "heap"}.`;
+  return (
+    <>
+      {generation === undefined
+        ? "The filters hide the blocks of this type."
+        : "The filters or the generation hide its blocks."}{" "}
+      <a href={href({ ...NO_FILTERS, generation: null, type: row.type })}>Show them</a>
+    </>
+  );
+}
 
-function Instances({ lens, row, instance }: Props) {
+const ALL_AGES = <Note>This list is of all generations.</Note>;
+
+function Instances(props: Props) {
+  const { lens, row, generation, instance } = props;
   const { heap, snapshot } = lens;
-  const [blocks, listed, previews] = [blocksOf(heap), instancesOfType(lens, row.type), previewsOf(heap)];
+  const [blocks, listed, previews] = [blocksOf(heap), instancesOfType(lens, row.type, generation), previewsOf(heap)];
   const isLost = (block: number) => blocks.hold[block] >= BlockState.LostDirectly;
   const columns = present<Column<number>>(
     {
@@ -77,15 +94,26 @@ function Instances({ lens, row, instance }: Props) {
         sorting={{ parameter: "paneSort", usual: heap.hasReferences ? "-retained" : "-bytes" }}
         selected={instance}
         onSelect={(block) => adjust({ type: row.type, instance: address(heap, block) })}
-        onOpen={() => document.querySelector<HTMLElement>(".instance table")?.focus()}
-        empty={row.blocks === 0 ? ALL_FREED : "List them with: cargo heaplens show FILE --view instances"}
+        onOpen={() => focusFirst(".instance table", ".instance .scrolls")}
+        empty={row.blocks === 0 ? <NoBlocks {...props} /> : "List them with: cargo heaplens show FILE --view instances"}
       />
     </>
   );
 }
 
-function TypeStacks({ lens, row }: Props) {
-  return <CallTree lens={lens} calls={bottomUp(stackWeights(lens, row.type, false), lens.justMyCode)} />;
+function TypeStacks(props: Props) {
+  const { lens, row, generation } = props;
+  const calls = bottomUp(stackWeights(lens, row.type, false), lens.justMyCode);
+  return (
+    <>
+      {generation !== undefined && ALL_AGES}
+      <CallTree
+        lens={lens}
+        calls={calls}
+        empty={row.blocks === 0 ? <NoBlocks {...props} /> : "Its stacks show without the filters."}
+      />
+    </>
+  );
 }
 
 function Paths(props: Props) {
@@ -106,19 +134,35 @@ function Paths(props: Props) {
   return (
     <Grid
       label="Paths to root"
-      rows={pathsOfType(lens, props.lens.typeColumn, props.row.type)}
+      rows={pathsOfType(lens, props.lens.typeColumn, props.row.type, props.generation)}
       columns={[name, ...amountColumns<PathStep>(lens)]}
       keyOf={(step) => step.key}
       sorting={{ parameter: "paneSort", usual: usualOrder(lens) }}
       childrenOf={(step) => step.next()}
       startsOpen={(_, place) => place === 0}
-      onOpen={(step) => step.type !== undefined && go({ type: step.type, instance: null, q: null })}
-      empty={ALL_FREED}
+      onOpen={(step) => step.type !== undefined && go(selectsType(props.lens, step.type))}
+      empty={<NoBlocks {...props} />}
     />
   );
 }
 
-function Referenced({ lens, row }: Props) {
+function NoReferents(props: Props) {
+  const { lens, row } = props;
+  if (referents(withoutFilters(lens), row.type).length > 0) {
+    return (
+      <>
+        The filters hide the blocks that this type refers to.{" "}
+        <a href={href({ ...NO_FILTERS, type: row.type })}>Show them</a>
+      </>
+    );
+  }
+  if (row.blocks === 0) return <NoBlocks {...props} />;
+  if (lens.typeColumn !== "type") return "Compare to nothing, to see what the types in memory refer to.";
+  return lens.heap.areLinksCut ? "This report lists none." : "Blocks of this type refer to no others.";
+}
+
+function Referenced(props: Props) {
+  const { lens, row, generation } = props;
   if (!lens.heap.hasReferences) return <NoReferences />;
   const text = (referent: Referent) =>
     (referent.field === "" ? "" : `${referent.field}: `) + types()[referent.type].name;
@@ -136,6 +180,7 @@ function Referenced({ lens, row }: Props) {
   const hint = "Of all the blocks that this field of its type refers to";
   return (
     <>
+      {generation !== undefined && ALL_AGES}
       {lens.heap.areLinksCut && <Note>This report leaves out the smallest references between types.</Note>}
       <Grid
         label="Referenced objects"
@@ -148,8 +193,8 @@ function Referenced({ lens, row }: Props) {
         keyOf={(referent) => referent.key}
         sorting={{ parameter: "paneSort", usual: "-bytes" }}
         childrenOf={(referent) => referents(lens, referent.type)}
-        onOpen={(referent) => go({ type: referent.type, instance: null, q: null })}
-        empty="Blocks of this type refer to no others."
+        onOpen={(referent) => go(selectsType(lens, referent.type))}
+        empty={<NoReferents {...props} />}
       />
     </>
   );

@@ -2,11 +2,13 @@
 
 import { types } from "../data/report";
 import { count, counted, size } from "../model/format";
-import { blocksOf, address } from "../model/instances";
-import { type Lens, matches, searchText, totalOf } from "../model/lens";
-import { adjust, choice, indexParameter, parameter } from "../model/route";
-import { type TypeRow, typeRows } from "../model/types";
+import { address, blocksOf } from "../model/instances";
+import { type Lens, matches, searchText, sumAmounts, whyEmpty } from "../model/lens";
+import { adjust, choice, href, indexParameter, parameter } from "../model/route";
+import { searchedLine, typesAllocatedAt } from "../model/stacks";
+import { type TypeRow, emptyTypeRow, hasRetained, typeRows } from "../model/types";
 import { Change, amountColumns, changeColumn, figureColumn, present, usualOrder } from "../ui/figures";
+import { focusFirst } from "../ui/focus";
 import { Grid } from "../ui/Grid";
 import { Card, Choices, Note } from "../ui/parts";
 import { type Column, sorted } from "../ui/sorting";
@@ -39,20 +41,30 @@ function instanceParameter(lens: Lens): number | undefined {
 }
 
 export function Types({ lens }: { lens: Lens }) {
-  const search = searchText();
-  const rows = typeRows(lens, undefined).filter((row) => matches(search, row.name));
-  const hasRetained = lens.heap.hasReferences && lens.typeColumn === "type";
-  const hint = "Its blocks, and all that is held only through them";
+  const [search, { generations }] = [searchText(), lens.snapshot];
+  const named = generations.findIndex(({ name }) => name === parameter("generation"));
+  const generation = named < 0 ? undefined : named;
+  const atLine = searchedLine(search) > 0 ? typesAllocatedAt(lens, search) : undefined;
+  const all = typeRows(lens, generation);
+  const rows = all.filter((row) => matches(search, row.name) || atLine?.has(row.type));
+  const withRetained = hasRetained(lens, generation);
+  const hint = lens.filter
+    ? "The blocks that pass the filters and are of this type, or held only through it"
+    : "Its blocks, and all that is held only through them";
   const columns = present<Column<TypeRow>>(
     typeColumn,
     ...amountColumns<TypeRow>(lens),
-    hasRetained && figureColumn("retained", "Retained size", size, (row) => row.retained, hint),
-    hasRetained && lens.base && changeColumn("retainedChange", "Retained change", size, (row) => row.retainedChange),
+    withRetained && figureColumn("retained", "Retained size", size, (row) => row.retained, hint),
+    withRetained && lens.base && changeColumn("retainedChange", "Retained change", size, (row) => row.retainedChange),
   );
   const sorting = { parameter: "sort", usual: usualOrder(lens) };
   const wanted = indexParameter("type", types().length);
-  const selected = rows.find((row) => row.type === wanted) ?? sorted(rows, columns, sorting).at(0);
-  const [pane, instance, total] = [choice("pane", PANES), instanceParameter(lens), totalOf(lens)];
+  // A type that the URL names is never replaced by another, even if the list hides it.
+  const selected =
+    wanted === undefined
+      ? sorted(rows, columns, sorting).at(0)
+      : (all.find((row) => row.type === wanted) ?? emptyTypeRow(wanted));
+  const [pane, instance, total] = [choice("pane", PANES), instanceParameter(lens), sumAmounts(rows)];
 
   const summary = (
     <>
@@ -71,6 +83,14 @@ export function Types({ lens }: { lens: Lens }) {
         {lens.typeColumn !== "type" && (
           <Note>Only one of the two snapshots has references, so types here are what allocation stacks alone say.</Note>
         )}
+        {generation !== undefined && (
+          <Note>
+            Only the {generations[generation].name} generation. <a href={href({ generation: null })}>Show all ages</a>
+          </Note>
+        )}
+        {atLine && rows.length > 0 && (
+          <Note>These types are allocated at that line. Their figures include other lines.</Note>
+        )}
         <Grid
           label="Types"
           rows={rows}
@@ -79,7 +99,8 @@ export function Types({ lens }: { lens: Lens }) {
           sorting={sorting}
           selected={selected?.type}
           onSelect={(row) => adjust({ type: row.type, instance: null })}
-          onOpen={() => document.querySelector<HTMLElement>(".pane table")?.focus()}
+          onOpen={() => focusFirst(".pane table")}
+          empty={whyEmpty(lens, generation === undefined ? "No block is live." : "No block is of this age.")}
         />
       </Card>
       {selected && (
@@ -90,7 +111,7 @@ export function Types({ lens }: { lens: Lens }) {
               <TypeText row={selected} />
             </div>
           </header>
-          <pane.View key={selected.type} lens={lens} row={selected} instance={instance} />
+          <pane.View key={selected.type} lens={lens} row={selected} generation={generation} instance={instance} />
         </section>
       )}
       {instance !== undefined && <InstancePanel key={instance} lens={lens} block={instance} />}

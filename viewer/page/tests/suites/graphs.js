@@ -84,7 +84,7 @@ test("a holder is as wide as what it retains, above the lost blocks and cycles",
     );
 
     await box(page, "[].history: Vec<Event>").click();
-    await follow(link(page, "Show type"));
+    await follow(link(page, "Show Vec<Event>"));
     await says(card(page, "Selected type").locator(".aside"), /^Vec<Event>$/);
   }));
 

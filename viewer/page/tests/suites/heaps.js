@@ -23,6 +23,8 @@ test("each named heap and malloc has its figures, and its own stacks and types",
       assert.deepEqual([heap.Size, heap.Cached], [Number(used), name === "native" ? "–" : Number(cached)]);
     }
 
+    await says(card(page, "Heaps"), /The overview gives .* for the Rust heap: .*named heaps/);
+
     await row(page, "Heaps", "frames").click();
     const [blamed] = await rows(page, "Allocation stacks");
     assert.match(blamed.Function, /^pools::Server::audit/);

@@ -8,8 +8,8 @@ import { inflateRawSync } from "node:zlib";
 
 import { box, card, column, follow, link, row, rows, says, total } from "../page.js";
 import { rename } from "../rename.js";
-import { MARKUP, diff, file, last, markupFolder, open, page as fullReport } from "../shop.js";
-import { report, root, scratch } from "../support.js";
+import { diff, file, last, markupFolder, open, page as fullReport } from "../shop.js";
+import { MARKUP, report, root, scratch } from "../support.js";
 
 const fixture = (name) => join(root, "tracker/tests/fixtures", `${name}.heaplens`);
 
@@ -138,7 +138,7 @@ test("snapshots of two builds, one with references, differ as the command line s
 test("each failed test has its message and a way to its snapshots", async () => {
   const tests = join(scratch, "failures");
   for (const [name, numbers] of [
-    ["first", [1, 2]],
+    ["tests.first", [1, 2]],
     ["second", [3, 4]],
   ]) {
     const evidence = join(tests, "shop/server", name);
@@ -147,9 +147,15 @@ test("each failed test has its message and a way to its snapshots", async () => 
     numbers.forEach((number, at) => cpSync(file(number), join(evidence, `${["before", "after"][at]}.heaplens`)));
   }
   await open(await report([tests, "--instances", "50"]), "", async (page) => {
-    await says(card(page, "Failed tests"), /shop\/server\/first.*leak in <b>first<\/b>.*shop\/server\/second/);
+    await says(
+      card(page, "Failed tests"),
+      /secondshop\/server.*tests::firstshop\/server.*leak in <b>tests.first<\/b>.*cargo test -p shop -- --exact tests::first/s,
+    );
     assert.equal((await column(page, "Snapshots", "Bytes change"))[2], "–");
-    await follow(link(page, "Open its snapshot"));
+    await says(card(page, "Top suspects"), /in 90 cycles: Rc<.*→ Rc</);
+    await follow(page.getByRole("link", { name: "Open its snapshot" }).last());
+    assert.equal((await rows(page, "Cycles"))[0].Count, 30);
+    await follow(link(page, "Types"));
     assert.equal((await rows(page, "Types"))[0].Count, 200);
   });
 });

@@ -19,12 +19,13 @@ test("the overview starts with the diagnosis that the command line gives", async
   const printed = await run("cargo-heaplens", ["diagnose", folder, "--json"]).catch((error) => error.stdout);
   const [{ kind, summary, evidence }] = JSON.parse(printed).diagnoses;
   await openShop("", async (page) => {
-    assert.deepEqual((await page.getByRole("heading", { level: 2 }).allTextContents()).slice(0, 2), [
+    assert.deepEqual((await page.getByRole("heading", { level: 2 }).allTextContents()).slice(0, 3), [
       "Diagnosis",
+      "Timeline",
       "Top suspects",
     ]);
     const shown = await card(page, "Diagnosis").locator("details").first().textContent();
-    for (const text of [kind, summary, ...evidence]) assert(shown.includes(text), text);
+    for (const text of [kind, summary, ...evidence]) assert(shown.includes(text.replaceAll("`", "")), text);
   });
 });
 
