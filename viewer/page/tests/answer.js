@@ -34,6 +34,6 @@ export async function assertAnswerIsReadable(page) {
   const instance = page.getByRole("complementary");
   const { y } = await instance.boundingBox();
   assert(y >= 0 && y < page.viewportSize().height / 2, "the instance opens out of sight");
-  await reads(instance.getByRole("listitem").filter({ hasText: "Session::open" }), "Session::open", line);
+  await reads(instance.getByRole("listitem").filter({ hasText: "Session::open" }).first(), "Session::open", line);
   await reads(row(page, "Paths to root", "SESSIONS"), HOLDER);
 }

@@ -87,5 +87,7 @@ test("the main paths work in Firefox", async () => {
       await assertAnswerIsReadable(page);
     });
   };
-  await visit(browser, shop, "", drive, { offline: false }).finally(() => browser.close());
+  // Firefox cannot emulate these, which Playwright does unless told otherwise.
+  const options = { offline: false, colorScheme: null, contrast: null, forcedColors: null, reducedMotion: null };
+  await visit(browser, shop, "", drive, options).finally(() => browser.close());
 });

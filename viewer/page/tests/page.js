@@ -5,7 +5,11 @@ import assert from "node:assert/strict";
 export const grid = (page, name) => page.locator(`table[aria-label=${JSON.stringify(name)}]`);
 export const row = (page, name, text) => grid(page, name).locator("tbody tr").filter({ hasText: text }).first();
 export const card = (page, name) => page.getByRole("region", { name, exact: true });
-export const box = (page, name) => page.getByRole("treeitem", { name, exact: true }).first();
+export const box = (page, name) =>
+  page
+    .getByRole("treeitem")
+    .and(page.getByTitle(name, { exact: true }))
+    .first();
 
 /** Follows a link, and waits until the page shows what it leads to. */
 export async function follow(link, options) {

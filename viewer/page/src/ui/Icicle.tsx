@@ -186,7 +186,7 @@ export function Icicle<Node>({ label, top, shape, classOf, detailsOf, linkOf, fo
                 key={at}
                 id={`${id}-${at}`}
                 role="treeitem"
-                aria-label={text}
+                title={text}
                 aria-level={box.depth + 1}
                 aria-selected={box === current}
                 class={`box ${classOf(node)}${box.depth < focus.depth ? " above" : ""}`}

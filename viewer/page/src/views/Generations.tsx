@@ -92,10 +92,10 @@ function Pie({ top }: { top: Slice }) {
               <a
                 key={at}
                 href={data.opens && href(data.opens)}
-                tabIndex={-1}
-                aria-label={data.name}
+                tabIndex={data.opens && -1}
                 onMouseEnter={() => setPointed(data)}
               >
+                <title>{data.name}</title>
                 <path class={data.tone} fill-opacity={data.opacity} d={arc(x0, x1, RADII[depth - 1], RADII[depth])} />
                 {x1 - x0 > MIN_SHARE_FOR_TEXT && (
                   <Label

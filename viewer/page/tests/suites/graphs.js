@@ -40,7 +40,7 @@ test("the flamegraph zooms and is searched", () =>
     await page.getByRole("button", { name: "Reset zoom" }).click();
 
     await page.getByRole("searchbox").fill("THUMB");
-    assert.deepEqual(await page.locator(".box.match").evaluateAll((all) => all.map((it) => it.ariaLabel)), [
+    assert.deepEqual(await page.locator(".box.match").evaluateAll((all) => all.map((it) => it.title)), [
       "leaky_shop::show_thumbnail",
     ]);
     await says(page.getByRole("status"), /Matches: 395 kB/);
