@@ -22,6 +22,7 @@ const WIDTHS = [1280, 640, 390];
 
 /** What a reader must find in the overview of some inputs. */
 const OVERVIEWS = {
+  "past the limits": /in 2 blocks, of which [\d,]+ B through alloc::fmt::format/,
   watch: /Resident[\d.]+ [kM]B.*At the last sample/s,
   "failed tests": /tests::ring_is_freed.*--exact tests::ring_is_freed.*tests::stays_within_its_limit.*in 1 cycle: Rc</s,
 };
@@ -87,7 +88,5 @@ test("the main paths work in Firefox", async () => {
       await assertAnswerIsReadable(page);
     });
   };
-  // Firefox cannot emulate these, which Playwright does unless told otherwise.
-  const options = { offline: false, colorScheme: null, contrast: null, forcedColors: null, reducedMotion: null };
-  await visit(browser, shop, "", drive, options).finally(() => browser.close());
+  await visit(browser, shop, "", drive, { offline: false }).finally(() => browser.close());
 });

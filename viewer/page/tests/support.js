@@ -48,7 +48,7 @@ export function launch() {
   return chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
 }
 
-/** This channel drives an ordinary Firefox, through WebDriver BiDi. */
+/** This channel drives an ordinary Firefox. Playwright 1.66 sends it a command that Firefox ESR 153 lacks. */
 export const launchFirefox = () =>
   firefox.launch({ channel: "moz-firefox", executablePath: onPath("firefox-esr", "firefox") });
 

@@ -34,11 +34,20 @@ mod tests {
 #[test]
 fn crowded() {
     for number in 0..130 {
-        let keep = move || KEPT.lock().unwrap().extend((0..170).map(|_| vec![0; 1 + number]));
+        let keep = move || {
+            KEPT.lock()
+                .unwrap()
+                .extend((0..170).map(|_| vec![0; 1 + number]))
+        };
         let in_scope = move || heaplens::Scope::named(&format!("job {number}")).run(keep);
         let thread = std::thread::Builder::new().name(format!("worker {number}"));
         thread.spawn(in_scope).unwrap().join().unwrap();
     }
-    let capture = heaplens::Capture::new().whole_process(true).references(true);
+    let mut names = Vec::new();
+    names.push(format!("{:>900}", 1));
+    let capture = heaplens::Capture::new()
+        .whole_process(true)
+        .references(true);
     capture.take().unwrap().save("crowded.heaplens").unwrap();
+    black_box(names);
 }
