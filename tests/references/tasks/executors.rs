@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 use tokio::task::LocalSet;
 
 use super::{HOUR, Slot, elsewhere, group, owns_its_sender, runtime, stuck, wait_in};
-use crate::support::capture;
+use crate::support::{apart, capture};
 
 async fn naps(note: String) {
     Timer::after(HOUR).await;
@@ -94,14 +94,15 @@ fn the_tasks_of_a_local_set_are_too() {
     }
     isolated(|| {
         let (runtime, set, notify) = (runtime(), LocalSet::new(), Arc::new(Notify::new()));
-        set.block_on(&runtime, async {
+        let spawn = async {
             tokio::task::spawn_local(is_notified(notify.clone()));
             for _ in 0..100 {
                 tokio::task::spawn_local(owns_its_sender());
                 tokio::task::yield_now().await;
             }
             tokio::task::yield_now().await;
-        });
+        };
+        apart(|| set.block_on(&runtime, spawn));
         let heap = capture();
         assert_some_are_stuck(&heap, 100);
         assert!(!group(&heap, "is_notified").can_never_wake());

@@ -62,7 +62,8 @@ fn tasks_are_grouped_by_state_with_what_they_hold() {
         let own = heap.types().find(|it| it.name() == audits.type_name());
         assert_eq!(audits.retained_bytes(), own.unwrap().bytes() + 7000);
         let rows = heap.instances().find(|block| block.size() == 500).unwrap();
-        let path = rows.path_to_root().unwrap().to_string();
+        // In an optimised build the types are guesses.
+        let path = rows.path_to_root().unwrap().to_string().replace('?', "");
         assert!(path.contains("audit::{async fn}.rows -> Vec<"), "{path}");
 
         let waiting = group(&heap, "unstarted");

@@ -50,7 +50,11 @@ fn keep_on_a_thread(value: impl Send + 'static) {
 
 fn keep_in_malloc<T>(value: T) {
     // SAFETY: the chunk is large enough, and aligned for any of the values.
-    unsafe { libc::malloc(size_of::<T>()).cast::<T>().write(value) }
+    unsafe {
+        black_box(libc::malloc(size_of::<T>()))
+            .cast::<T>()
+            .write(value)
+    }
 }
 
 fn keep_in_a_mapping<T>(value: T) {

@@ -5,10 +5,65 @@ use heaplens_analysis::model::file::*;
 use heaplens_analysis::model::graph::{EdgeKind, Field, Length, RootKind};
 use heaplens_analysis::model::heap::Scope;
 use heaplens_analysis::model::protobuf::Message;
+use heaplens_analysis::model::tasks::{
+    AwaitPoint, Holding, Link, Task, TaskState, Tasks, Variable,
+};
 use heaplens_analysis::model::types::{BlockType, Preview};
+use heaplens_analysis::tasks::suspects;
 
 use crate::tests::files::{Damage, assert_refused, chunks_of, from_file, look_at, mutate, to_file};
 use crate::tests::graphs::GraphBuilder;
+
+/// Both await `pending()`: the first in the user's code, and the second in a library's.
+fn sample_tasks() -> Tasks {
+    let point = |name: &str, file: Option<&str>| AwaitPoint {
+        name: name.into(),
+        is_leaf: file.is_none(),
+        file: file.map(Into::into),
+        line: file.map(|_| 7),
+        object: None,
+    };
+    let chain = |point| vec![Link { depth: 0, point }, Link { depth: 1, point: 2 }];
+    let task = |block, chain| Task {
+        block,
+        chain,
+        state: TaskState::Parked,
+        seems_stuck: true,
+    };
+    let holding = |block| Holding {
+        task: 0,
+        variable: 0,
+        block,
+    };
+    Tasks {
+        all: vec![task(1, 0), task(3, 1)],
+        chains: vec![chain(0), chain(1)],
+        points: vec![
+            point("app::idle\x1b[2J", Some("/app/src/main.rs")),
+            point("web::serve", Some("/registry/src/all/web-1.0.0/src/lib.rs")),
+            point("std::future::pending", None),
+        ],
+        holdings: vec![holding(None), holding(Some(2))],
+        variables: vec![Variable {
+            name: "buffer".into(),
+            type_name: "Buffer".into(),
+            inline_bytes: 300,
+        }],
+        notes: vec!["a note".into()],
+    }
+}
+
+#[test]
+fn a_task_that_a_library_parks_for_good_is_listed_but_fails_nothing() {
+    assert_eq!(suspects(&sample_tasks(), &[]), [1]);
+    let heap = super::snapshot(sample());
+    assert_eq!(heap.tasks().len(), 2);
+    let text = heap.to_string();
+    assert!(
+        text.contains("app::idle") && !text.contains('\x1b'),
+        "{text}"
+    );
+}
 
 fn sample() -> Stored {
     let mut web = GraphBuilder::new();
@@ -30,6 +85,7 @@ fn sample() -> Stored {
             elements: 3,
         })
         .into();
+    details.tasks = Some(sample_tasks());
     details.fields.push(Field {
         owner: "app::Node".into(),
         name: "next".into(),
@@ -131,6 +187,19 @@ fn each_broken_invariant_of_references_is_named() {
         ("block or label is missing", |chunk| {
             chunk.labels.truncate(1)
         }),
+        ("in no chain", |chunk| _ = chunk.await_links.remove(0)),
+        ("point or caller", |chunk| chunk.await_links[1].point = 9),
+        ("point or caller", |chunk| chunk.await_links[2].depth = 2),
+        ("task's block", |chunk| {
+            chunk.tasks.as_mut().unwrap().block_steps[1] = 0
+        }),
+        ("task's chain", |chunk| {
+            chunk.tasks.as_mut().unwrap().chains[0] = 2
+        }),
+        ("unknown state", |chunk| {
+            chunk.tasks.as_mut().unwrap().states[0] = 8
+        }),
+        ("a variable, its task", |chunk| chunk.variables.clear()),
     ];
     assert_refused(&sample_chunk(), cases);
 }

@@ -356,3 +356,42 @@ fn one_heap_or_the_memory_of_the_process_can_be_shown() {
         }
     });
 }
+
+#[test]
+fn show_and_diff_list_tasks() {
+    let [before, after] =
+        ["-before", ""].map(|end| format!("../tracker/tests/fixtures/relay-v1{end}.heaplens"));
+    let stuck = "relay::forward  /relay/src/main.rs:29  on tokio::sync::oneshot::Receiver";
+    assert_has(
+        &printed(run(&["show", &after, "--view=tasks"])),
+        &[
+            "tasks: 15, of which 10 can never be woken",
+            stuck,
+            "message: String 10.0 kB",
+            "finished but never joined",
+            "on tokio::sync::Notify (Relay.ready)",
+        ],
+    );
+    assert_has(
+        &printed(run(&["diff", &before, &after])),
+        &["+6, growing by", stuck],
+    );
+
+    let listed = json(&printed(run(&[
+        "show",
+        &after,
+        "--view=tasks",
+        "--json",
+        "--top=1",
+    ])));
+    assert_eq!(
+        (&listed["kind"], &listed["count"]),
+        (&"tasks".into(), &3.into())
+    );
+    assert_eq!(listed["rows"].as_array().unwrap().len(), 1);
+    assert_eq!(listed["rows"][0]["can_never_wake"], true);
+
+    for (file, cause) in [(AFTER, "references(true)"), (TRACED, "did not read tasks")] {
+        assert_has(&complaint(run(&["show", file, "--view=tasks"])), &[cause]);
+    }
+}

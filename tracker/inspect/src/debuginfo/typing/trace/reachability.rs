@@ -111,7 +111,7 @@ impl Tracer<'_, '_> {
     }
 
     /// Whether the word may come from `Arc::into_raw`, which points past the two counts.
-    fn may_be_counted_value(&mut self, hit: &Hit) -> bool {
+    pub fn may_be_counted_value(&mut self, hit: &Hit) -> bool {
         let start = self.blocks[hit.block as usize].address;
         let is_count = |at| matches!(self.pages.word(at), Some(1..0x1_0000));
         hit.word == start + 16 && [start, start + 8].into_iter().all(is_count)

@@ -16,9 +16,10 @@ use heaplens_common::toolchain::executors::{
 use super::Note;
 use super::layouts::{Layout, Parts, Unread};
 use super::values::Value;
+use crate::debuginfo::typing::program::Field;
 use crate::debuginfo::typing::site_type;
 use crate::debuginfo::typing::trace::block_types::Extent;
-use crate::debuginfo::typing::trace::contents::Key;
+use crate::debuginfo::typing::trace::contents::{ContentsId, Key};
 use crate::debuginfo::typing::trace::queue::Visit;
 use crate::debuginfo::typing::trace::walk_plans::Member;
 use crate::debuginfo::typing::trace::{Tracer, flag};
@@ -110,7 +111,7 @@ impl SpawnedTask {
 }
 
 impl Tracer<'_, '_> {
-    /// Also types the tasks of async-task, so call it before `claim_the_rest`.
+    /// It also types tasks, so call it before `claim_the_rest`.
     pub fn find_tasks(&mut self) -> Spawned {
         let mut spawned = Spawned {
             purposes: vec![Purpose::None; self.sites.len()],
@@ -256,11 +257,38 @@ impl Tracer<'_, '_> {
         Some(())
     }
 
-    /// Types a task of async-task's. tokio's is a `Box`, whose stack tells its type.
+    /// Types a task, unless its stack tells the same. That of async-task's never does, and that of
+    /// tokio's may not in optimised code.
     fn claim_task(&mut self, task: &SpawnedTask) {
-        let Parts::AsyncTask([header, schedule, future, _]) = task.layout.parts else {
+        let contents = match task.layout.parts {
+            Parts::Tokio(_) => self.plans.of_allocation(task.layout.die),
+            Parts::AsyncTask(parts) => self.async_task_contents(task, parts),
+        };
+        let Some(contents) = contents else {
             return;
         };
+        let name = self.plans.contents(contents).name;
+        let site = self.site_of(task.block);
+        let is_told =
+            site.contents.is_some() && site.block_type.name_index() == Some(name as usize);
+        if is_told || self.has(task.block, flag::CLAIMED) {
+            return;
+        }
+        let visit = Visit {
+            block: task.block,
+            contents,
+            extent: Some(Extent::all(1)),
+        };
+        self.set(task.block, flag::NEEDS_SCAN);
+        self.accept(visit, BlockType::new(name, cfg!(debug_assertions)));
+        self.drain_queue();
+    }
+
+    fn async_task_contents(
+        &mut self,
+        task: &SpawnedTask,
+        [header, schedule, future, _]: [Field; 4],
+    ) -> Option<ContentsId> {
         let stage = task.future.or(task.output).map(|value| value.die);
         let mut parts = vec![
             Member::new(header.die, 0, ""),
@@ -269,19 +297,6 @@ impl Tracer<'_, '_> {
         parts.extend(stage.map(|die| Member::new(die, future.offset, "").as_future()));
         let name = format!("async-task of {}", short(&self.type_of(future.die).name));
         let key = Key::Task(task.layout.die, stage);
-        if !self.has(task.block, flag::CLAIMED)
-            && let Some(contents) = self.plans.of_parts(key, &name, task.layout.size, parts)
-        {
-            let visit = Visit {
-                block: task.block,
-                contents,
-                extent: Some(Extent::all(1)),
-            };
-            self.set(task.block, flag::NEEDS_SCAN);
-            let name = self.plans.contents(contents).name;
-            let is_certain = cfg!(debug_assertions);
-            self.accept(visit, BlockType::new(name, is_certain));
-            self.drain_queue();
-        }
+        self.plans.of_parts(key, &name, task.layout.size, parts)
     }
 }

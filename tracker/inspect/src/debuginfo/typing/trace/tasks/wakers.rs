@@ -321,7 +321,8 @@ impl<'t, 'a, 'p> Proof<'t, 'a, 'p> {
             .collect();
         let areas = tracer.pages.memory.extra_roots(tracer.heap, tracer.areas);
         for area in areas.map_err(|error| Note::NotSearched(error.to_string()))? {
-            let hits = tracer.hits(area, Alignment::Words).0;
+            let mut hits = tracer.hits(area, Alignment::Words).0;
+            hits.retain(|hit| !tracer.may_be_malloc_link(hit) || tracer.may_be_counted_value(hit));
             blocks.extend(hits.iter().map(|hit| hit.block));
         }
         for block in blocks {
