@@ -42,9 +42,10 @@ fn wait_until(is_so: impl Fn() -> bool) {
 fn busy() {
     let barrier = Barrier::new(4);
     thread::scope(|scope| {
-        for _ in 0..4 {
-            scope.spawn(|| (barrier.wait(), step(1)));
-        }
+        let threads = [(); 4].map(|()| scope.spawn(|| (barrier.wait(), step(1))));
+        // The scope alone does not wait until they have exited, and one could hold a lock of std's
+        // at the fork.
+        threads.map(|thread| thread.join().unwrap())
     });
     let (parent, mut status) = (process::id(), 0);
     unsafe {
