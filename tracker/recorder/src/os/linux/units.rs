@@ -39,7 +39,12 @@ pub fn resident_bytes(pages: Range<u64>) -> Option<u64> {
     Some((resident * page).saturating_sub(zero_page_bytes(pages).unwrap_or(0)))
 }
 
-/// How much of them was only read. All such pages are the kernel's one page of zeros and take no
+/// Whether [`resident_bytes`] leaves out the pages that were only read.
+pub fn tells_zero_pages() -> bool {
+    zero_page_bytes(0..page_bytes()).is_some()
+}
+
+/// How much of these pages was only read. All such pages are the kernel's one page of zeros and take no
 /// memory, although `mincore` counts them. Linux tells from 6.7 on.
 fn zero_page_bytes(pages: Range<u64>) -> Option<u64> {
     /// The kernel's `pm_scan_arg`.

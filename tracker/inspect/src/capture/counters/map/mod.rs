@@ -86,6 +86,9 @@ impl AddressMap {
 
 /// Measures the large ones among `blocks`, but for those that have been unmapped since.
 pub(super) fn large_blocks(mut blocks: &[Block], regions: &[Region]) -> Vec<ResidentBlock> {
+    // The regions were read earlier, so their figures are a limit only where nothing is better.
+    let is_exact = units::tells_zero_pages();
+    let regions = if is_exact { &[] } else { regions };
     let mut measured = Vec::new();
     // This loop runs unoptimised over every block, so it makes no call for most.
     while let [block, later @ ..] = blocks {
