@@ -269,8 +269,8 @@ impl Tracer<'_, '_> {
         };
         let name = self.plans.contents(contents).name;
         let site = self.site_of(task.block);
-        let is_told =
-            site.contents.is_some() && site.block_type.name_index() == Some(name as usize);
+        let told = site.contents.map(|id| self.plans.contents(id));
+        let is_told = told.is_some_and(|told| (told.name, told.stride) == (name, task.layout.size));
         if is_told || self.has(task.block, flag::CLAIMED) {
             return;
         }
