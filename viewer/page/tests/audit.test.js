@@ -42,7 +42,7 @@ for (const [name, make] of Object.entries(INPUTS)) {
       const filter = (await choicesOf(page, "Thread")).at(-1) ?? "";
       if (input.last) {
         const snapshots = await page.getByLabel("Snapshot", { exact: true }).locator("option").count();
-        await assertFiguresAddUp(page, `snapshot=${snapshots}&base=none`, await shown(input.last));
+        await assertFiguresAddUp(page, `snapshot=${snapshots}&base=none`, await shown(input.last), input.filters);
       }
       for (const fragment of new Set(["", filter])) await assertLinksLand(page, fragment, 8);
       await assertViewsAreSound(page, `${filter}&q=zzz`);

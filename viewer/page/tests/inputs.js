@@ -64,6 +64,7 @@ export const INPUTS = {
   },
   async "past the limits"() {
     await run(awkwardProgram(), ["crowded"]);
-    return files(join(scratch, "crowded.heaplens"));
+    // Each thread has one scope, and a hundred choices take a while.
+    return { ...files(join(scratch, "crowded.heaplens")), filters: ["Scope"] };
   },
 };

@@ -6,7 +6,7 @@ import type { Column, Sorting } from "./sorting";
 const MIN_NAME = 300;
 const FULL_NAME = 400;
 /** The first figure stays in sight if it leaves this much. */
-const MIN_WRAPPED_NAME = 230;
+const MIN_WRAPPED_NAME = 200;
 
 export interface Fit<Row> {
   columns: Column<Row>[];

@@ -63,6 +63,7 @@ export function Tasks({ lens }: { lens: Lens }) {
       title: "State",
       hint: "First those that can never be woken, and then the largest",
       width: 160,
+      isMain: true,
       sortBy: (row) => places.get(row.key) ?? 0,
       cell: (row) => (row.isStuck ? <Tag tone="bad">can never be woken</Tag> : row.state),
     },
