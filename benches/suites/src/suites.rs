@@ -34,9 +34,9 @@ const BYTES: &[&str] = &["bytes@1.12.2"];
 const LRU: &[&str] = &["lru@0.19.3"];
 const RAYON_CORE: &[&str] = &["rayon-core@1.13.0"];
 const GREP: &[&str] = &[
-    "grep-matcher@0.1.10",
-    "grep-regex@0.1.15",
-    "grep-searcher@0.1.18",
+    "grep-matcher@0.1.8",
+    "grep-regex@0.1.14",
+    "grep-searcher@0.1.16",
 ];
 
 pub const SUITES: &[Suite] = &[
