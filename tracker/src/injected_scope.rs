@@ -10,6 +10,8 @@ use heaplens_recorder::record::{self, own_memory};
 struct Running {
     scope: u64,
     thread: u64,
+    /// As the journal has it.
+    name: &'static str,
     has_own_verdict: bool,
 }
 
@@ -26,10 +28,11 @@ pub(crate) struct InjectedScope(u64);
 
 impl InjectedScope {
     /// Call it on the test's thread.
-    pub fn begin(scope: u64) -> Self {
+    pub fn begin(scope: u64, name: &'static str) -> Self {
         let test = Running {
             scope,
             thread: record::current_thread_id(),
+            name,
             has_own_verdict: false,
         };
         with_running(|running| running.push(test));
@@ -46,6 +49,12 @@ impl Drop for InjectedScope {
     fn drop(&mut self) {
         with_running(|running| running.retain(|test| test.scope != self.0));
     }
+}
+
+/// The names of the tests that have begun and have not been judged.
+pub(crate) fn unfinished() -> Vec<&'static str> {
+    let names = |running: &mut Vec<Running>| running.iter().map(|test| test.name).collect();
+    with_running(names).unwrap_or_default()
 }
 
 pub(crate) fn is_injected(scope: u64) -> bool {

@@ -19,6 +19,8 @@ static FLAGS: LazyLock<io::Result<Flags>> = LazyLock::new(|| {
     Ok(flags)
 });
 
+static HAS_TAKEN_ANY: AtomicBool = AtomicBool::new(false);
+
 #[derive(Default)]
 struct Flags {
     caught: Arc<AtomicUsize>,
@@ -39,7 +41,14 @@ impl Interrupts {
 
     /// The latest signal since the last call.
     pub fn take(&self) -> Option<i32> {
-        Some(self.0.caught.swap(0, Ordering::Relaxed) as i32).filter(|&signal| signal != 0)
+        let signal = self.0.caught.swap(0, Ordering::Relaxed) as i32;
+        HAS_TAKEN_ANY.fetch_or(signal != 0, Ordering::Relaxed);
+        Some(signal).filter(|&signal| signal != 0)
+    }
+
+    /// Whether an earlier step was interrupted.
+    pub fn has_taken_any() -> bool {
+        HAS_TAKEN_ANY.load(Ordering::Relaxed)
     }
 
     /// Takes the latest signal, and sees to it that the child of this id has it too.

@@ -1,7 +1,8 @@
 //! Tells `cargo heaplens run` and `test` what their programs did, in a file that it names.
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use heaplens_analysis::model::json;
@@ -33,11 +34,25 @@ pub(crate) enum Entry<'a> {
         test: Option<&'a str>,
         program: &'a str,
         leaks: Vec<Leak<'a>>,
+        leak_test: Option<&'a LeakTest>,
     },
+    /// This program writes its evidence to the folder.
+    Claim { claim: &'a str, program: &'a str },
     /// One of these tests may have lost memory on a thread that they share.
     Unattributed { unsettled: &'a [&'a str] },
     /// The harness has counted this test as passed, and its `Failure` has come since.
     LateFailure { late_failure: &'a str },
+}
+
+/// The leak test that has failed.
+#[derive(Serialize)]
+pub(crate) struct LeakTest {
+    /// Its name in a file of suppressions.
+    pub id: String,
+    /// Its file and line.
+    pub place: Option<(&'static str, u32)>,
+    /// It has no attribute, so it cannot have expected to fail.
+    pub injected: bool,
 }
 
 /// A finding of a failure.
@@ -56,11 +71,40 @@ pub(crate) fn program() -> &'static str {
     &PATH
 }
 
+/// The variable is read once, before `main`, since a test may clear the environment.
+fn open() -> Option<File> {
+    static PATH: LazyLock<Option<PathBuf>> = LazyLock::new(|| HEAPLENS_JOURNAL.get().ok()?);
+    File::options()
+        .read(true)
+        .append(true)
+        .open(PATH.as_ref()?)
+        .ok()
+}
+
 pub(crate) fn append(entry: Entry) {
-    if let Ok(Some(path)) = HEAPLENS_JOURNAL.get()
-        && let Ok(mut file) = File::options().append(true).open(path)
-    {
+    if let Some(mut file) = open() {
         // One write, so that the lines of parallel tests do not mix.
         let _ = file.write_all((json::to_string(&entry) + "\n").as_bytes());
+    }
+}
+
+/// False if another program of the same command has its evidence there: a library and a binary can
+/// have one name, and so can their tests.
+pub(crate) fn claim(folder: &Path) -> bool {
+    let Some(file) = open().filter(|file| file.lock().is_ok()) else {
+        return true;
+    };
+    let claim = &*folder.to_string_lossy();
+    let line = |program| json::to_string(&Entry::Claim { claim, program });
+    let (anyones, own) = (line(""), line(program()));
+    let start = anyones.trim_end_matches(['"', '}']);
+    let mut lines = BufReader::new(&file).lines().map_while(Result::ok);
+    match lines.find(|line| line.starts_with(start)) {
+        Some(earlier) => earlier == own,
+        None => {
+            let program = program();
+            append(Entry::Claim { claim, program });
+            true
+        }
     }
 }

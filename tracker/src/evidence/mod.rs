@@ -53,6 +53,7 @@ impl From<&Location<'static>> for Caller {
 pub(crate) struct Evidence {
     folder: PathBuf,
     test: Option<String>,
+    pub leak_test: Option<journal::LeakTest>,
     command: Option<String>,
     last_snapshot: Option<PathBuf>,
     first_error: Option<WriteError>,
@@ -98,6 +99,12 @@ impl Evidence {
         }
         folder.push("heaplens");
         folder.extend([package, target, name].map(file_name));
+        for number in 2.. {
+            if journal::claim(&folder) {
+                break;
+            }
+            folder.set_file_name(format!("{}-{number}", file_name(name)));
+        }
         // The files of an earlier failure would pass for this one's.
         let _ = fs::remove_dir_all(&folder);
         let first_error = fs::create_dir_all(&folder).err();
@@ -105,6 +112,7 @@ impl Evidence {
         Self {
             folder,
             test: test.map(str::to_owned),
+            leak_test: None,
             command: command::rerun(build, source, test),
             last_snapshot: None,
             first_error,
@@ -141,6 +149,7 @@ impl Evidence {
             test: self.test.as_deref(),
             program: journal::program(),
             leaks: leaks.collect(),
+            leak_test: self.leak_test.as_ref(),
         });
     }
 

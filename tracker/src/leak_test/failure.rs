@@ -35,6 +35,7 @@ pub(super) fn report(
     suppressions: &[String],
 ) -> TestError {
     let mut evidence = Evidence::of_running_test(caller);
+    evidence.leak_test = Some(test.in_journal(Some(caller)));
     let process = match &leak {
         Some(leak) => Ok(leak.process.clone()),
         None => Capture::new().whole_process(true).take_data(),

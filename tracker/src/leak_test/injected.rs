@@ -8,6 +8,7 @@ use std::hint::black_box;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::LazyLock;
 
+use heaplens_inspect::os;
 use heaplens_recorder::record::own_memory;
 
 use super::error::TestError;
@@ -17,14 +18,12 @@ use super::{
 };
 use crate::evidence::journal::{self, Entry};
 use crate::evidence::{Caller, Layout};
-use crate::injected_scope::InjectedScope;
-
-/// The name of every doctest in a file of suppressions. Rustdoc's has a line number in it.
-pub const DOCTEST: &str = "doctest";
+use crate::injected_scope::{self, InjectedScope};
 
 /// Call it before the harness starts.
 pub fn announce_harness() {
     hide_panic_hook();
+    os::handlers::at_exit(report_unfinished);
     own_memory(|| {
         let harness = journal::program();
         journal::append(Entry::Harness { harness });
@@ -40,7 +39,7 @@ pub fn run_test(
     body: fn() -> Result<(), String>,
 ) -> Result<(), String> {
     let test = described(name);
-    let run = start(&test, caller);
+    let run = start(&test, caller, test.name());
     // Unseen by the optimiser, so that its frames are gone afterwards.
     let body = || within(&run, black_box(body));
     if !should_panic {
@@ -61,23 +60,35 @@ pub fn run_test(
     Ok(())
 }
 
-/// Runs the C `main` of a doctest's process, and returns its exit code.
+/// Runs the C `main` of a doctest's process, and returns its exit code. `name` is its name in a file of
+/// suppressions.
 #[inline(never)]
-pub fn run_doctest(caller: Caller, main: &dyn Fn() -> c_int) -> c_int {
-    let test = described(DOCTEST);
-    let run = start(&test, caller);
+pub fn run_doctest(name: &str, caller: Caller, main: &dyn Fn() -> c_int) -> c_int {
+    os::handlers::at_exit(report_unfinished);
+    let test = described(name);
+    let shown = own_memory(|| &*format!("{} #{}", caller.file, caller.line).leak());
+    let run = start(&test, caller, shown);
+    // Only rustdoc knows whether it should panic, so one that has is judged too.
     let status = within(&run, black_box(main));
-    if status != 0 {
-        return status;
-    }
-    let name = own_memory(|| format!("{} #{}", caller.file, caller.line));
-    judge(&name, run).map_or_else(
-        |error| {
+    match judge(shown, run) {
+        Ok(()) => status,
+        Err(error) => {
             eprintln!("{}", own_memory(|| error.to_string()));
-            FAILURE_STATUS
-        },
-        |()| 0,
-    )
+            if status == 0 { FAILURE_STATUS } else { status }
+        }
+    }
+}
+
+extern "C" fn report_unfinished() {
+    own_memory(|| {
+        for unchecked in injected_scope::unfinished() {
+            journal::append(Entry::Unchecked {
+                unchecked,
+                cause: "the process exited while it ran, so it and any later test were not judged",
+                program: journal::program(),
+            });
+        }
+    });
 }
 
 fn described(name: &str) -> Test {
@@ -92,9 +103,9 @@ fn described(name: &str) -> Test {
 
 type Started<'a> = Result<(TestRun<'a>, InjectedScope), TestError>;
 
-fn start(test: &Test, caller: Caller) -> Started<'_> {
+fn start<'a>(test: &'a Test, caller: Caller, name: &'static str) -> Started<'a> {
     let run = TestRun::start(test, caller)?;
-    let scope = InjectedScope::begin(run.scope.id());
+    let scope = InjectedScope::begin(run.scope.id(), name);
     Ok((run, scope))
 }
 

@@ -39,6 +39,8 @@ use heaplens_recorder::record::own_memory;
 use self::error::TestError;
 pub use self::returned::{Returned, Value};
 use self::run::TestRun;
+use crate::evidence::Caller;
+use crate::evidence::journal::LeakTest;
 use crate::fail::fail;
 use crate::suppress::{SuppressionError, Suppressions};
 use crate::untracked;
@@ -133,7 +135,7 @@ impl Test {
 
     /// Call it inside `own_memory`.
     fn suppressions(&self) -> Result<Suppressions, SuppressionError> {
-        let mut suppressions = Suppressions::of_test(self.name());
+        let mut suppressions = Suppressions::of_test(self.id());
         for pattern in self.patterns {
             suppressions.add_pattern(pattern)?;
         }
@@ -149,6 +151,22 @@ impl Test {
         self.path
             .split_once("::")
             .map_or(self.path, |(_, name)| name)
+    }
+
+    /// `package/crate/name`, which no other test of the workspace has. Call it inside `own_memory`.
+    fn id(&self) -> String {
+        // A test may clear the environment.
+        static PACKAGE: LazyLock<String> =
+            LazyLock::new(|| std::env::var("CARGO_PKG_NAME").unwrap_or_default());
+        format!("{}/{}", *PACKAGE, self.path.replacen("::", "/", 1))
+    }
+
+    fn in_journal(&self, caller: Option<Caller>) -> LeakTest {
+        LeakTest {
+            id: self.id(),
+            place: caller.map(|caller| (caller.file, caller.line)),
+            injected: self.injected,
+        }
     }
 
     fn has_limits(&self) -> bool {

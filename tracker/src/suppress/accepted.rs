@@ -1,10 +1,14 @@
 //! The lines that excuse a known loss in one test alone, as `cargo heaplens test --accept` writes them:
 //!
 //! ```text
-//! test:lists::clearing blocks:3 leak:^app::Node::new$
+//! test:app/lists/clearing blocks:3 leak:^app::Node::new$
 //! ```
 
 use std::fmt;
+
+use heaplens_analysis::blame::blamed_frame;
+use heaplens_analysis::frames::FrameTable;
+use heaplens_analysis::model::stacks::StackId;
 
 use super::after_kind;
 use crate::config::text_file::{self, unquoted};
@@ -18,11 +22,12 @@ const FORM: &str = "a line for one test is `test:NAME blocks:COUNT leak:PATTERN`
 /// One such line.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Accepted {
-    /// As the harness calls it.
+    /// `package/crate/name`
     pub test: String,
     /// `None` stands for any number.
     pub max_blocks: Option<u64>,
-    /// Without its `leak:`.
+    /// Without its `leak:`. It is matched with [`blamed_function`] alone, since the test itself is on
+    /// every stack.
     pub pattern: String,
 }
 
@@ -59,6 +64,13 @@ impl fmt::Display for Accepted {
         }
         write!(out, " leak:{}", self.pattern)
     }
+}
+
+/// The function that a report gives for a stack.
+pub fn blamed_function(table: &FrameTable, stack: StackId) -> &str {
+    let frames: Vec<_> = table.frames(stack).collect();
+    let function = blamed_frame(&frames).and_then(|at| frames[at].source.function.as_deref());
+    function.unwrap_or("unnamed")
 }
 
 /// The word after `key:`, and the rest of the line.

@@ -21,7 +21,7 @@ use heaplens_analysis::snapshot::SnapshotData;
 use heaplens_analysis::survivors::{self, Claims};
 use heaplens_analysis::usage::Usage;
 
-use self::accepted::{ACCEPTED_FILE, Accepted};
+use self::accepted::{ACCEPTED_FILE, Accepted, blamed_function};
 pub(crate) use self::harness::is_output_capture;
 pub(crate) use self::pattern::Pattern;
 use crate::config::text_file::{self, LineError, unquoted};
@@ -51,7 +51,7 @@ pub(crate) struct Suppressions {
     rules: Vec<Rule>,
     known: HashSet<(Pattern, bool)>,
     /// The test whose [`Accepted`] lines count.
-    test: Option<&'static str>,
+    test: Option<String>,
     /// The most blocks that those lines excuse together.
     max_accepted: u64,
 }
@@ -72,7 +72,7 @@ pub(crate) enum Match {
 
 impl Suppressions {
     /// For the test of this name.
-    pub fn of_test(name: &'static str) -> Self {
+    pub fn of_test(name: String) -> Self {
         Self {
             test: Some(name),
             ..Self::default()
@@ -120,7 +120,7 @@ impl Suppressions {
     }
 
     fn add_accepted(&mut self, accepted: &Accepted) -> Result<(), &'static str> {
-        if self.test != Some(&accepted.test) {
+        if self.test.as_ref() != Some(&accepted.test) {
             return Ok(());
         }
         let rules = self.rules.len();
@@ -156,14 +156,16 @@ impl Suppressions {
         if is_output_capture(table.frames_with_allocators(stack)) {
             return Some(Match::OutputCapture);
         }
-        self.find_rule(table, stack, false)
-    }
-
-    fn find_rule(&self, table: &FrameTable, stack: StackId, is_accepted: bool) -> Option<Match> {
         let matches = |rule: &Rule| {
             let mut names = table.frames_with_allocators(stack).flat_map(names_of);
-            rule.is_accepted == is_accepted && names.any(|name| rule.pattern.matches(name))
+            !rule.is_accepted && names.any(|name| rule.pattern.matches(name))
         };
+        self.rules.iter().position(matches).map(Match::Pattern)
+    }
+
+    fn find_accepted(&self, table: &FrameTable, stack: StackId) -> Option<Match> {
+        let function = blamed_function(table, stack);
+        let matches = |rule: &Rule| rule.is_accepted && rule.pattern.matches(function);
         self.rules.iter().position(matches).map(Match::Pattern)
     }
 
@@ -185,7 +187,7 @@ impl Suppressions {
         };
         let mut claims = claim(suspects, &|stack| self.find(&table, stack));
         if self.max_accepted > 0 {
-            let accepted = claim(&claims.rest, &|stack| self.find_rule(&table, stack, true));
+            let accepted = claim(&claims.rest, &|stack| self.find_accepted(&table, stack));
             // Past the count, nothing tells the new blocks from the known.
             if accepted.claimed.len() as u64 <= self.max_accepted {
                 claims.claimed.extend(accepted.claimed);
@@ -229,6 +231,11 @@ impl Suppressions {
         ];
         lines.into_iter().flatten().collect()
     }
+}
+
+/// Reads a file as a test would.
+pub fn validate(path: &Path) -> Result<(), impl std::error::Error + Send + Sync + use<>> {
+    Suppressions::default().add_file(path)
 }
 
 /// The pattern of `leak:PATTERN`. In `leak::function` the first word is a crate, but

@@ -104,7 +104,7 @@ fn the_summary_counts_matches_and_names_unused_patterns() {
 fn a_line_for_one_test_counts_in_that_test_alone() {
     let file = "test:a::b blocks:2 leak:^one$\n\tTEST : a::b  Blocks: 3  leak: 'two' # why\n\
                 test:a::b blocks:2 leak:^one$\ntest:other leak:three";
-    let mut suppressions = Suppressions::of_test("a::b");
+    let mut suppressions = Suppressions::of_test("a::b".to_owned());
     suppressions.add_lines(file).unwrap();
     let allowed = "this test may lose 5 blocks at: leak:^one$, leak:two";
     assert_eq!(suppressions.summary(), [allowed]);

@@ -59,7 +59,7 @@ impl Harness {
         }
     }
 
-    /// Keeps the failures whose test did fail, and takes those tests out of `failed`.
+    /// Keeps the failures that are certain or whose test did fail, and takes those tests out of `failed`.
     pub fn claim(&mut self, failures: &mut Vec<Failure>) {
         // A program that aborts lists nothing.
         if self.failed.is_empty() {
@@ -69,10 +69,8 @@ impl Harness {
             if let Some(test) = self.evidence.get(&shown(&failure.folder)) {
                 failure.test = Some(test.clone());
             }
-            failure
-                .test
-                .as_ref()
-                .is_some_and(|test| self.failed.contains(test))
+            let has_failed = |test: &String| self.failed.contains(test);
+            failure.is_certain() || failure.test.as_ref().is_some_and(has_failed)
         });
         for failure in failures {
             let same = |test: &String| Some(test) == failure.test.as_ref();

@@ -76,6 +76,17 @@ pub struct Failure {
     pub program: PathBuf,
     #[serde(default)]
     pub leaks: Vec<Leak>,
+    /// `None` for a check.
+    pub leak_test: Option<LeakTest>,
+}
+
+#[derive(Deserialize)]
+pub struct LeakTest {
+    /// Its name in a file of suppressions.
+    pub id: String,
+    /// Its file and line.
+    pub place: Option<(PathBuf, u32)>,
+    injected: bool,
 }
 
 /// One finding of a failure.
@@ -127,7 +138,7 @@ impl Journal {
                 Ok(Line::Failed(failure)) => {
                     drop(failures.insert(failure.folder.as_os_str().to_owned(), failure))
                 }
-                // A test that was killed has left it unfinished.
+                // It is for other programs, or a test that was killed has left it unfinished.
                 Err(_) => {}
             }
         }
@@ -143,6 +154,11 @@ impl Drop for Journal {
 }
 
 impl Failure {
+    /// A test that uses heaplens itself may have expected its failure, and so have passed.
+    pub fn is_certain(&self) -> bool {
+        self.leak_test.as_ref().is_some_and(|test| test.injected)
+    }
+
     /// `package/target/test`
     pub fn name(&self) -> String {
         let names = self.folder.iter().rev().take(3);

@@ -21,6 +21,8 @@ pub struct Project {
     pub injected_build: PathBuf,
     /// Whether any package of the workspace depends on heaplens.
     pub names_heaplens: bool,
+    /// Whether a package of the workspace lies outside its folder.
+    pub has_outside_member: bool,
     /// Those that the arguments select.
     packages: Vec<Package>,
 }
@@ -41,6 +43,11 @@ impl Project {
         let all = metadata.packages.iter();
         let mut dependencies = all.flat_map(|package| &package.dependencies);
         let names_heaplens = dependencies.any(|dependency| dependency.name == "heaplens");
+        let mut manifests = metadata
+            .packages
+            .iter()
+            .map(|package| &package.manifest_path);
+        let has_outside_member = manifests.any(|path| !path.starts_with(&metadata.workspace_root));
         let specs = arguments.select(&["--package"], true);
         let is_named = |package: &Package| {
             let specs = specs
@@ -66,6 +73,7 @@ impl Project {
             injected_target: target.join(INJECTED_BUILD_FOLDER),
             injected_build: build.map_or(target, Into::into).join(INJECTED_BUILD_FOLDER),
             names_heaplens,
+            has_outside_member,
             packages: metadata.packages,
         })
     }

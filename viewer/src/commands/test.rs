@@ -81,7 +81,7 @@ impl Test {
             runner,
             injection: &injection,
             arguments: &arguments,
-            root: &project.root,
+            project: &project,
             folder,
             prints_to_stderr: self.format != Format::Text,
         };
@@ -121,6 +121,6 @@ impl Test {
             Format::Text => {}
         }
         ensure!(!results.is_nothing_checked, "nothing was checked");
-        written.map(|()| Exit::Fine)
+        written.map(|()| Exit::found_if(!failures.is_empty()))
     }
 }

@@ -48,6 +48,11 @@ impl Injection {
         native: bool,
     ) -> Result<Self> {
         let folder = &project.injected_build;
+        // Cargo tags a target folder for backup tools only if it creates that itself.
+        if let Some(target) = project.folder.parent().filter(|target| !target.exists()) {
+            let tag = "Signature: 8a477f597d28d172789f06886806bc55\n";
+            output::write_if_changed(&target.join("CACHEDIR.TAG"), tag)?;
+        }
         let toolchain = Toolchain::ask_cargo(&folder.join("probe"), arguments)?;
         let mut plan = Plan::new(project, &toolchain, subject, native);
         if !project.always_has_own_copy(subject == Subject::Tests) {

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use heaplens::__private::INJECTED_BUILD_FOLDER;
 use itertools::Itertools;
 
 use crate::cargo::journal::Failure;
@@ -25,18 +26,26 @@ pub fn repository(root: &Path) -> PathBuf {
 }
 
 /// For each leak, the innermost line of its stack that is in the repository, and is not generated.
+/// Without any, it is the test's own line.
 pub fn of_failure(failure: &Failure, root: &Path, repository: &Path) -> Vec<Line> {
     let in_repository = |(file, number): &(PathBuf, u32)| {
         let path = fs::canonicalize(root.join(file)).ok()?;
         let relative = path.strip_prefix(repository).ok()?;
-        // Cargo marks its target folder so.
-        let is_built = |folder: &Path| repository.join(folder).join("CACHEDIR.TAG").exists();
-        (!relative.ancestors().any(is_built)).then(|| Line {
+        let is_built = relative.iter().any(|part| part == INJECTED_BUILD_FOLDER);
+        (!is_built).then(|| Line {
             file: relative.iter().map(|part| part.to_string_lossy()).join("/"),
             number: *number,
         })
     };
     let leaks = failure.leaks.iter();
     let lines = leaks.filter_map(|leak| leak.lines.iter().find_map(in_repository));
-    lines.unique().collect()
+    let mut lines: Vec<_> = lines.unique().collect();
+    let place = failure
+        .leak_test
+        .as_ref()
+        .and_then(|test| test.place.as_ref());
+    if lines.is_empty() {
+        lines.extend(place.and_then(in_repository));
+    }
+    lines
 }

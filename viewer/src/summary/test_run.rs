@@ -27,7 +27,7 @@ impl Summary<'_> {
         let tests = |count: usize| counted(count as u64, "test");
         let passed = format!("{} passed", counted(self.results.passed, "test"));
         match (self.results.failures.len(), self.results.others.len()) {
-            (0, 0) if self.results.status.success() => passed,
+            (0, 0) if self.results.is_success() => passed,
             (0, 0) => format!("the tests did not build or did not finish; {passed}"),
             (0, others) => format!("{} failed, none on memory; {passed}", tests(others)),
             (ours, 0) => format!("{} failed on memory; {passed}", tests(ours)),
@@ -134,7 +134,7 @@ impl Summary<'_> {
         json!({
             "kind": "tests",
             "version": 1,
-            "success": self.results.status.success(),
+            "success": self.results.is_success(),
             "passed": self.results.passed,
             "checked": self.results.checked(),
             "not_checked": unchecked.collect::<Value>(),

@@ -4,15 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::Result;
-use heaplens::__private::injected::DOCTEST;
-use heaplens::__private::{ACCEPTED_FILE, Accepted};
-use heaplens_analysis::blame::blamed_frame;
+use heaplens::__private::{ACCEPTED_FILE, Accepted, blamed_function};
 use heaplens_analysis::figures::counted;
 use heaplens_analysis::snapshot::SiteList;
 use itertools::Itertools;
 
-use super::{Results, crate_name};
+use super::Results;
 use crate::cargo::journal::Failure;
+use crate::interrupts::Interrupts;
 use crate::output::{self, shown};
 use crate::{files, inputs};
 
@@ -31,7 +30,7 @@ type Key = (String, String);
 pub fn until_settled(root: &Path, run: impl Fn() -> Result<Results>) -> Result<Results> {
     let path = root.join(ACCEPTED_FILE);
     let (mut results, mut seen) = (run()?, BTreeSet::new());
-    for _ in 1..MAX_RUNS {
+    for _ in (1..MAX_RUNS).take_while(|_| !Interrupts::has_taken_any()) {
         let losses = losses(&results.failures)?;
         let old = if path.exists() {
             files::load_text(&path)?
@@ -72,21 +71,16 @@ fn losses(failures: &[Failure]) -> Result<BTreeMap<Key, u64>> {
     let mut all: BTreeMap<Key, u64> = BTreeMap::new();
     for failure in failures {
         let file = failure.folder.join("leaked.heaplens");
-        let is_doctest = crate_name(&failure.program) == "doctests";
-        let test = is_doctest.then_some(DOCTEST).or(failure.test.as_deref());
-        let Some(test) = test.filter(|_| file.exists()) else {
+        let Some(test) = failure.leak_test.as_ref().filter(|_| file.exists()) else {
             continue;
         };
         let lost = inputs::snapshot(&file)?;
         let (table, mut of_test) = (lost.frames(SiteList::Live), BTreeMap::<Key, u64>::new());
         for site in &lost.tally().sites {
-            let frames: Vec<_> = table.frames(site.stack).collect();
-            let function =
-                blamed_frame(&frames).and_then(|at| frames[at].source.function.as_deref());
-            let key = (test.to_owned(), pattern(function, is_doctest));
+            let key = (test.id.clone(), pattern(blamed_function(table, site.stack)));
             *of_test.entry(key).or_default() += site.live.blocks;
         }
-        // Tests of two programs can have one name.
+        // A library and a binary can have one name, and so can their tests.
         for (key, blocks) in of_test {
             let most = all.entry(key).or_default();
             *most = blocks.max(*most);
@@ -96,11 +90,8 @@ fn losses(failures: &[Failure]) -> Result<BTreeMap<Key, u64>> {
 }
 
 /// A function outlasts edits, which a line number does not. A doctest's name has such a number.
-fn pattern(function: Option<&str>, is_doctest: bool) -> String {
-    let Some(function) = function else {
-        return "*".to_owned();
-    };
-    if is_doctest && function.contains("_doctest_") {
+fn pattern(function: &str) -> String {
+    if function.contains("_doctest_") {
         let mut parts = function.split(|c: char| c.is_ascii_digit());
         format!(
             "^{}$",
@@ -159,7 +150,7 @@ mod tests {
     fn a_doctests_pattern_survives_its_move_to_another_line() {
         let function = "rust_out::main::_doctest_main_src_lib_rs_120_0";
         let expected = "^rust_out::main::_doctest_main_src_lib_rs_*_*$";
-        assert_eq!(pattern(Some(function), true), expected);
-        assert_eq!(pattern(Some("app::utf16"), true), "^app::utf16$");
+        assert_eq!(pattern(function), expected);
+        assert_eq!(pattern("app::utf16"), "^app::utf16$");
     }
 }

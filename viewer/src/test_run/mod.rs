@@ -4,16 +4,17 @@ pub mod accept;
 mod results;
 
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus};
 
 use anyhow::Result;
+use heaplens::__private::{ACCEPTED_FILE, HEAPLENS_SUPPRESSIONS, validate_suppressions};
 use heaplens_analysis::export::printable;
 
 pub use self::results::{Results, crate_name};
 use crate::cargo::harness::Harness;
 use crate::cargo::journal::Journal;
-use crate::cargo::{self, Arguments, child, nextest};
+use crate::cargo::{self, Arguments, Project, child, nextest};
 use crate::exit::CargoFailed;
 use crate::inject::Injection;
 use crate::output;
@@ -28,8 +29,7 @@ pub struct TestRun<'a> {
     pub runner: Runner,
     pub injection: &'a Injection,
     pub arguments: &'a Arguments,
-    /// The workspace's folder.
-    pub root: &'a Path,
+    pub project: &'a Project,
     /// For the journal.
     pub folder: &'a Path,
     pub prints_to_stderr: bool,
@@ -37,11 +37,19 @@ pub struct TestRun<'a> {
 
 impl TestRun<'_> {
     pub fn execute(&self) -> Result<Results> {
+        // An error in it would fail each test.
+        if let Some(file) = self.accepted_file() {
+            validate_suppressions(&file)?;
+        }
         let journal = Journal::create(self.folder)?;
         match self.runner {
             Runner::Cargo => self.with_cargo(&journal),
             Runner::Nextest => self.with_nextest(&journal),
         }
+    }
+
+    fn accepted_file(&self) -> Option<PathBuf> {
+        Some(self.project.root.join(ACCEPTED_FILE)).filter(|file| file.exists())
     }
 
     fn with_cargo(&self, journal: &Journal) -> Result<Results> {
@@ -83,7 +91,7 @@ impl TestRun<'_> {
         harness.passed = harness.passed.saturating_sub(late.len() as u64);
         harness.failed.extend(late);
         let results = Results::new(status, entries, harness);
-        Ok(results.with_programs(&programs, self.root))
+        Ok(results.with_programs(&programs, &self.project.root))
     }
 
     fn with_nextest(&self, journal: &Journal) -> Result<Results> {
@@ -109,6 +117,13 @@ impl TestRun<'_> {
             cargo.arg("--no-fail-fast");
         }
         journal.add_to(&mut cargo);
+        // A test looks for the file only in its package's folder and above.
+        if self.project.has_outside_member && matches!(HEAPLENS_SUPPRESSIONS.get(), Ok(None)) {
+            cargo.envs(
+                self.accepted_file()
+                    .map(|file| (HEAPLENS_SUPPRESSIONS.name, file)),
+            );
+        }
         cargo
     }
 

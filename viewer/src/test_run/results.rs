@@ -5,6 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
+use heaplens_common::own_code::INJECTED_CRATE;
+
 use crate::cargo::Executable;
 use crate::cargo::harness::Harness;
 use crate::cargo::journal::{Entries, Failure, TestId};
@@ -40,10 +42,11 @@ pub struct Unchecked {
 impl Results {
     pub fn new(status: ExitStatus, entries: Entries, mut harness: Harness) -> Self {
         let mut failures = entries.failures;
-        // A test may have expected its failure.
-        failures.retain(|_| !status.success());
+        failures.retain(|failure| failure.is_certain() || !status.success());
         harness.claim(&mut failures);
         let mut clean = entries.passed;
+        // A test can do its work in a process that it starts.
+        clean.retain(|test| !entries.unchecked.contains_key(test));
         for failure in &failures {
             let (program, name) = (failure.program.clone(), failure.test.clone());
             name.map(|name| clean.remove(&TestId { program, name }));
@@ -52,7 +55,7 @@ impl Results {
             .unchecked
             .into_iter()
             .map(|(test, cause)| Unchecked {
-                name: format!("{}/{}", test.crate_name(), test.name),
+                name: test.shown(),
                 cause,
             });
         Self {
@@ -69,31 +72,31 @@ impl Results {
         }
     }
 
+    pub fn is_success(&self) -> bool {
+        self.status.success() && self.failures.is_empty()
+    }
+
     pub fn checked(&self) -> u64 {
         (self.clean.len() + self.failures.len()) as u64
     }
 
     /// Notes those of cargo's test programs whose tests have not been made leak tests.
     pub fn with_programs(mut self, programs: &[Executable], root: &Path) -> Self {
-        // A program knows itself by the path without links.
-        let real = |path: &PathBuf| fs::canonicalize(path).unwrap_or_else(|_| path.clone());
-        let harnesses: BTreeSet<_> = self.harnesses.iter().map(real).collect();
-        let tracked: BTreeSet<_> = self.tracked.iter().map(real).collect();
-        let mut checks_itself = tracked.contains(Path::new(""));
+        // A runner may have copied the program, and its file's name has a hash.
+        let has = |set: &BTreeSet<PathBuf>, path: &Path| {
+            set.iter()
+                .any(|other| other.file_name() == path.file_name())
+        };
+        let mut checks_itself = self.tracked.contains(Path::new(""));
         for program in programs {
-            let path = real(&program.path);
             // With `--no-run` no program has started, and after an interrupt some have not.
             let has_run = self.has_run_tests && self.status.code().is_some();
-            if has_run && !harnesses.contains(&path) {
-                checks_itself |= tracked.contains(&path);
+            if has_run && !has(&self.harnesses, &program.path) {
+                checks_itself |= has(&self.tracked, &program.path);
                 let source = program.source.strip_prefix(root).unwrap_or(&program.source);
                 self.unchecked.push(Unchecked {
                     name: shown(source),
-                    cause: program
-                        .not_injected
-                        .as_deref()
-                        .unwrap_or(OWN_HARNESS)
-                        .to_owned(),
+                    cause: why_unchecked(program).to_owned(),
                 });
             }
         }
@@ -102,13 +105,13 @@ impl Results {
 
     /// Notes those of nextest's tests that no tracker has told of.
     pub fn with_passed_tests(mut self, passed: &[Ended]) -> Self {
-        let harnesses = self.harnesses.iter().map(|program| crate_name(program));
-        let harnesses: BTreeSet<_> = harnesses.collect();
-        let targets = passed.iter().map(|ended| &*ended.target);
-        let missed = targets.filter(|target| !harnesses.contains(&target.replace('-', "_")));
-        let missed: BTreeSet<_> = missed.collect();
-        self.unchecked.extend(missed.iter().map(|target| Unchecked {
-            name: (*target).to_owned(),
+        let clean = self.clean.iter().map(TestId::shown);
+        let unchecked = self.unchecked.iter().map(|test| test.name.clone());
+        let known: BTreeSet<_> = clean.chain(unchecked).collect();
+        let name = |ended: &Ended| format!("{}/{}", ended.target.replace('-', "_"), ended.test);
+        let missed = passed.iter().map(name).filter(|name| !known.contains(name));
+        self.unchecked.extend(missed.map(|name| Unchecked {
+            name,
             cause: format!("{OWN_HARNESS}, or else a warning of the build says why"),
         }));
         let checks_itself = !self.tracked.is_subset(&self.harnesses);
@@ -122,7 +125,22 @@ impl Results {
     }
 }
 
+fn why_unchecked(program: &Executable) -> &str {
+    let contents = fs::read(&program.path).unwrap_or_default();
+    match &program.not_injected {
+        Some(cause) => cause,
+        None if memchr::memmem::find(&contents, INJECTED_CRATE.as_bytes()).is_some() => {
+            "its tracker has not reported; a runner must pass on the variable HEAPLENS_JOURNAL"
+        }
+        None => OWN_HARNESS,
+    }
+}
+
 impl TestId {
+    fn shown(&self) -> String {
+        format!("{}/{}", self.crate_name(), self.name)
+    }
+
     pub fn crate_name(&self) -> String {
         crate_name(&self.program)
     }

@@ -35,6 +35,7 @@ mod flags;
 mod fork;
 mod heaps;
 mod hook;
+mod interposer;
 mod intrinsics;
 #[cfg(test)]
 mod intrinsics_tests;
@@ -79,6 +80,7 @@ pub use heaps::{
     FIRST_NAMED, HeapKey, HeapRecord, HeapSource, MisuseKind, MisuseRecord, NATIVE, Returned,
     TaggedStack, free_within, hand_out, hand_outs, take_back,
 };
+pub use interposer::Interposer;
 pub use live::{Record, for_each_block_rolling};
 pub use live_bytes::{Levels, levels, raise_peak};
 pub use local::{is_installed, is_tracked, own_memory, unlisted, user_memory};

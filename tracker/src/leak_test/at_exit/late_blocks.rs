@@ -2,6 +2,7 @@
 //! thread-locals, and by the jobs that it left on other threads. Call it inside `own_memory`.
 
 use std::cell::OnceCell;
+use std::collections::HashMap;
 
 use heaplens_analysis::model::heap::Block;
 use heaplens_analysis::snapshot::SnapshotData;
@@ -22,6 +23,7 @@ thread_local! {
 
 #[derive(Default)]
 pub(super) struct PassedTests {
+    pub by_name: HashMap<&'static str, Test>,
     thread_exits: Vec<ThreadExit>,
     /// The tests that shared threads outlived, each with the last epoch that it has searched.
     outlived: Vec<(Test, u32)>,
@@ -46,6 +48,7 @@ impl ThreadExit {
 impl PassedTests {
     /// `test` has passed on the calling thread.
     pub fn add(&mut self, test: &Test, epoch: Option<u32>) {
+        self.by_name.insert(test.name(), test.clone());
         self.outlived
             .extend(epoch.map(|epoch| (test.clone(), epoch)));
         let is_running = |exit: &ThreadExit| os::thread_name(exit.os_id).is_some();
@@ -121,17 +124,8 @@ impl PassedTests {
 
     /// Takes out of `lost`, which ascends, what the test of this name suppresses.
     pub fn remove_suppressed(&self, name: &str, process: &SnapshotData, lost: &mut Vec<u32>) {
-        let outlived = self.outlived.iter().map(|(test, _)| test);
-        let mut tests = self
-            .thread_exits
-            .iter()
-            .map(|exit| &exit.test)
-            .chain(outlived);
         // An error in the suppressions would have failed the test when it began.
-        if let Some(Ok(suppressions)) = tests
-            .find(|test| test.name() == name)
-            .map(Test::suppressions)
-        {
+        if let Some(Ok(suppressions)) = self.by_name.get(name).map(Test::suppressions) {
             let suspects: Vec<_> = lost.iter().map(|&at| at as usize).collect();
             let rest = suppressions.claim(process, &suspects).rest;
             *lost = rest.iter().map(|&at| at as u32).collect();

@@ -132,6 +132,8 @@ fn print_failures(process: &SnapshotData, lost: &[u32], pending: &Pending) -> bo
         let causes: BTreeSet<Cause> = lost.iter().map(|&at| attribution(at).1).collect();
         let causes: String = causes.into_iter().map(Cause::line).collect();
         let mut evidence = Evidence::of_test(test);
+        let passed = pending.passed.by_name.get(test);
+        evidence.leak_test = passed.map(|test| test.in_journal(None));
         evidence.snapshot("process", process);
         let leak = Leak {
             process: process.clone(),

@@ -20,8 +20,7 @@ pub fn global_allocator(_: TokenStream, item: TokenStream) -> TokenStream {
 }
 
 fn name_of_static(item: TokenStream) -> Option<TokenTree> {
-    let is_keyword = |token: &TokenTree| token.to_string() == "static";
-    item.into_iter()
-        .skip_while(|token| !is_keyword(token))
-        .nth(1)
+    let mut tokens = item.into_iter();
+    tokens.find(|token| token.to_string() == "static")?;
+    tokens.find(|token| token.to_string() != "mut")
 }

@@ -3,9 +3,9 @@
 macro_rules! forward_to {
     ($allocator:ident) => {
         #[unsafe(no_mangle)]
-        static mut HEAPLENS_ACTIVE_ALLOCATOR: &(
-             dyn ::core::alloc::GlobalAlloc + ::core::marker::Sync
-         ) = &$allocator;
+        static mut HEAPLENS_ACTIVE_ALLOCATOR: &dyn ::core::alloc::GlobalAlloc =
+            // SAFETY: std takes the same reference, also to a `static mut`.
+            unsafe { &*&raw const $allocator };
 
         #[::core::prelude::v1::global_allocator]
         static HEAPLENS_FORWARDER: HeaplensForwarder = HeaplensForwarder;

@@ -5,7 +5,8 @@
 //! | `own_allocator` | the tracker in front of the program's allocator, and not of the system's |
 //! | `native` | the tracking of `malloc` |
 //! | `harness` | the crate `test`, with every test a leak test |
-//! | `doctest_process` | a macro that makes the whole process a leak test |
+//! | `doctest_process` | the whole process as a leak test |
+//! | `own_copy` | nothing, but says that `heaplens` is the project's |
 
 #![cfg_attr(harness, feature(test))]
 
@@ -35,47 +36,5 @@ pub use {
     libtest::*,
 };
 
-/// Makes the process a leak test of the doctest near this line, or with `None` of one of
-/// many merged ones. The linker needs `--wrap=main`.
 #[cfg(doctest_process)]
-#[macro_export]
-macro_rules! doctest {
-    ($file:expr, $line:expr) => {
-        const _: () = {
-            use ::core::ffi::{c_char, c_int};
-
-            unsafe extern "C" {
-                fn __real_main(count: c_int, arguments: *const *const c_char) -> c_int;
-            }
-
-            #[unsafe(no_mangle)]
-            unsafe extern "C" fn __wrap_main(
-                count: c_int,
-                arguments: *const *const c_char,
-            ) -> c_int {
-                // SAFETY: it is the program's `main`, called once, with what the C runtime gave for it.
-                $crate::run_doctest($file, $line, &|| unsafe { __real_main(count, arguments) })
-            }
-        };
-    };
-}
-
-#[cfg(doctest_process)]
-#[doc(hidden)]
-pub fn run_doctest(
-    file: &'static str,
-    line: Option<u32>,
-    main: &dyn Fn() -> std::ffi::c_int,
-) -> std::ffi::c_int {
-    // A program of merged doctests starts itself once for each, with its number in this variable.
-    let number = || {
-        std::env::var("RUSTDOC_DOCTEST_RUN_NB_TEST")
-            .ok()?
-            .parse()
-            .ok()
-    };
-    match line.or_else(number) {
-        Some(line) => __private::injected::run_doctest(__private::Caller { file, line }, main),
-        None => main(),
-    }
-}
+mod doctest;

@@ -2,9 +2,9 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 
-use heaplens::Tracker;
+use heaplens::__private::{Interposer, is_installed};
 
-type Allocator = &'static (dyn GlobalAlloc + Sync);
+type Allocator = &'static dyn GlobalAlloc;
 
 unsafe extern "Rust" {
     /// The forwarder defines it, and calls what it points to.
@@ -12,7 +12,7 @@ unsafe extern "Rust" {
 }
 
 static mut PROGRAMS_ALLOCATOR: Allocator = &System;
-static TRACKER: Tracker<Programs> = Tracker::new(Programs);
+static TRACKER: Interposer<Programs> = Interposer::new(Programs);
 
 /// Before all other constructors, since they may allocate.
 #[used]
@@ -28,8 +28,9 @@ static TRACKER: Tracker<Programs> = Tracker::new(Programs);
 static INSTALL: extern "C" fn() = install;
 
 extern "C" fn install() {
-    // The program's allocator may be a tracker, or call one.
-    if !heaplens::__private::is_installed() {
+    // The allocator may be a tracker of the project's copy, or call one. Asking calls it, which is too
+    // early for one that a constructor sets up.
+    if !(cfg!(own_copy) && is_installed()) {
         // SAFETY: only this constructor writes them, and no other thread runs Rust code yet. The
         // tracker passes on the free of a block that it has not seen.
         unsafe {

@@ -19,6 +19,7 @@ type Sources = &'static [(&'static str, &'static str)];
 
 const INJECTED: Sources = &[
     ("injected.rs", include_str!("../sources/injected.rs")),
+    ("doctest.rs", include_str!("../sources/doctest.rs")),
     ("harness.rs", include_str!("../sources/harness.rs")),
     (
         "own_allocator.rs",

@@ -73,6 +73,15 @@ impl<'a> Call<'a> {
         Ok(())
     }
 
+    pub fn root(&self) -> &Path {
+        self.root.as_ref()
+    }
+
+    /// The root's text, once it has been read from standard input.
+    pub fn source(&self) -> Option<&str> {
+        self.source.as_deref()
+    }
+
     /// Each value of the option that is Unicode, as all are that cargo makes.
     pub fn values(&self, name: &str) -> impl Iterator<Item = &str> {
         let named = self.options.iter().filter(move |option| option.0 == name);

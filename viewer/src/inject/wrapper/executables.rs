@@ -6,8 +6,8 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::Write;
+use std::iter;
 use std::process::{ExitStatus, Output};
-use std::{env, iter};
 
 use anyhow::{Context, Result, bail, ensure};
 use cargo_metadata::diagnostic::{Diagnostic, DiagnosticLevel};
@@ -18,7 +18,7 @@ use serde_json::json;
 
 use super::added_crates::{self, ATTRIBUTE_CRATE, USE_ATTRIBUTE};
 use super::call::{Call, extern_option, release};
-use super::own_copy;
+use super::{doctests, own_copy};
 use crate::cargo::NOT_INJECTED;
 use crate::inject::plan::Library;
 
@@ -85,16 +85,14 @@ fn attempt(
         Executable::Doctest => {
             cfgs.push("doctest_process");
             arguments.push("-Clink-arg=-Wl,--wrap=main".into());
-            code += &match doctest_place() {
-                Some((file, line)) => format!("{name}::doctest!({file:?}, Some({line}));"),
-                None => format!("{name}::doctest!(\"merged doctests\", None);"),
-            };
+            code += &doctests::list(call)?;
         }
         Executable::Program => code += &format!("extern crate {name} as _;"),
     }
     cfgs.extend(native.then_some("native"));
     if own_allocator {
         cfgs.push("own_allocator");
+        cfgs.extend(own_copy::find(call).map(|_| "own_copy"));
         arguments.extend(extern_option(
             ATTRIBUTE_CRATE,
             &added_crates::attribute(call)?,
@@ -113,13 +111,6 @@ fn attempt(
         );
     }
     Ok(output)
-}
-
-/// Its file, and a number near its line. Rustdoc gives them only for a doctest that is compiled alone.
-fn doctest_place() -> Option<(String, u32)> {
-    let offset: i64 = env::var("UNSTABLE_RUSTDOC_TEST_LINE").ok()?.parse().ok()?;
-    let file = env::var("UNSTABLE_RUSTDOC_TEST_PATH").ok()?;
-    Some((file, offset.max(0) as u32))
 }
 
 fn first_error(output: &Output) -> String {
@@ -156,7 +147,7 @@ fn report(call: &Call, cause: &str) -> Result<()> {
         });
         writeln!(std::io::stderr(), "{warning}")?;
     } else if let Some(journal) = HEAPLENS_JOURNAL.get()? {
-        let name = doctest_place().map_or("merged doctests".to_owned(), |(file, line)| {
+        let name = doctests::place().map_or("merged doctests".to_owned(), |(file, line)| {
             format!("{file} #{line}")
         });
         let entry = json!({"unchecked": name, "cause": cause, "program": "doctests"});

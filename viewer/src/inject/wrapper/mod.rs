@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `call` | a command line of rustc, and the ways to run it |
 //! | `executables` | tests, doctests and programs, which get the tracker |
+//! | `doctests` | what is known of the code that rustdoc generates |
 //! | `libraries` | libraries, which change only if they have a global allocator |
 //! | `added_crates` | builds what is added to them |
 //! | `mirror` | adds a line to a crate's root without writing to it |
@@ -11,6 +12,7 @@
 
 mod added_crates;
 mod call;
+mod doctests;
 mod executables;
 mod libraries;
 mod mirror;
@@ -92,11 +94,15 @@ fn compile_doctest(mut call: Call) -> Result<ExitStatus> {
         return call.run_unchanged();
     }
     call.read_source()?;
-    if call.has("--test") {
-        executables::compile(&call, Executable::Tests)
+    let status = if call.has("--test") {
+        executables::compile(&call, Executable::Tests)?
     } else {
-        executables::compile(&call, Executable::Doctest)
+        executables::compile(&call, Executable::Doctest)?
+    };
+    if !status.success() && !call.plan.rust_version.contains("nightly") {
+        eprint!("{}", doctests::expected_codes().unwrap_or_default());
     }
+    Ok(status)
 }
 
 fn document(plan: &Plan, folder: &Path, words: &[OsString]) -> Result<ExitStatus> {

@@ -29,9 +29,9 @@ fn only_new_losses_fail_once_the_old_ones_are_accepted() {
     let file = fs::read_to_string(project.path("heaplens.supp")).unwrap();
     let lines: Vec<_> = file.lines().filter(|line| !line.starts_with('#')).collect();
     let expected = [
-        "test:t0 blocks:2 leak:^adopted::node$",
-        "test:t1 blocks:1 leak:^adopted::node$",
-        "test:t3 leak:^adopted::label$",
+        "test:adopted/adopted/t0 blocks:2 leak:^adopted::node$",
+        "test:adopted/adopted/t1 blocks:1 leak:^adopted::node$",
+        "test:adopted/adopted/t3 leak:^adopted::label$",
     ];
     assert_eq!(lines, expected);
 
@@ -51,8 +51,38 @@ fn only_new_losses_fail_once_the_old_ones_are_accepted() {
 
     ended_with(0, project.run("test --lib -o leaks --accept"));
     project.write("heaplens.supp", "test:t0 blocks:two leak:node");
-    let (out, _) = ended_with(101, project.run("test --lib -o leaks"));
-    assert_has(&out, &["heaplens.supp, line 1", "a whole number"]);
+    let error = complaint(project.run("test --lib -o leaks"));
+    assert_has(&error, &["heaplens.supp, line 1", "a whole number"]);
+}
+
+#[test]
+fn an_accepted_loss_excuses_no_callee_no_namesake_and_no_other_doctest() {
+    let lose = "std::mem::forget(std::hint::black_box(vec![1u8; 9]));";
+    let doctest = |code: &str| format!("/// ```\n/// {code}\n/// ```\n");
+    let late = "#[test] fn late() { thread_local!(static KEPT: std::cell::Cell<Option<&'static u64>> = \
+                Default::default()); KEPT.set(Some(Box::leak(Box::new(1)))) }\n";
+    let library = |doctests: &str, body: &str| {
+        format!(
+            "{doctests}pub fn old() {{ {lose} }}\n{late}#[test] fn own() {{ {body} }}\n#[test] fn same() {{ old() }}"
+        )
+    };
+    let files = [
+        ("src/lib.rs", &*library(&doctest(lose), lose)),
+        ("tests/other.rs", "#[test] fn same() {}"),
+    ];
+    let project = Project::new("narrow", "", &files);
+    ended_with(0, project.run("test -o leaks --accept -- --test-threads=1"));
+    let file = fs::read_to_string(project.path("heaplens.supp")).unwrap();
+    assert_eq!(file.matches(" blocks:1 ").count(), 4, "{file}");
+
+    let doctests = doctest(&format!("let _new = 1; {lose}")) + &doctest(lose);
+    project.write("src/lib.rs", &library(&doctests, "old()"));
+    project.write("tests/other.rs", "#[test] fn same() { narrow::old() }");
+    let summary = json(&ended_with(101, project.run("test -o leaks --json")).0);
+    assert_eq!(
+        failed_tests(&summary),
+        ["own", "same", "src/lib.rs - old (line 1)"]
+    );
 }
 
 #[test]

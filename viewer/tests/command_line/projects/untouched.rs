@@ -68,7 +68,7 @@ fn every_kind_of_test_in_a_workspace_is_a_leak_test() {
     assert_eq!(by_cargo["other_failures"], json!(["tests::otherwise"]));
     assert_eq!(
         (&by_cargo["checked"], &by_cargo["passed"]),
-        (&json!(11), &json!(6))
+        (&json!(12), &json!(6))
     );
     assert_eq!(by_cargo["not_checked"].as_array().unwrap().len(), 1);
     assert_eq!(by_cargo["not_checked"][0]["name"], "tests/own.rs");
@@ -240,5 +240,52 @@ fn what_cannot_take_the_tracker_runs_unchanged_and_is_named() {
     assert_has(
         &out,
         &["0 tests checked", "HEAPLENS_REFERENCES", "  stubborn/bad"],
+    );
+}
+
+#[test]
+fn an_allocator_gets_only_the_programs_calls_and_none_before_its_constructor() {
+    let source = include_str!("../sources/capped.rs");
+    let project = Project::new("capped", "", &[("src/lib.rs", source)]);
+    let line = "test --lib --json -o leaks -- --test-threads=1";
+    let summary = support::json(&ended_with(101, project.run(line)).0);
+    assert_eq!(failed_tests(&summary), ["bad"]);
+    assert_eq!(summary["passed"], 2);
+}
+
+#[test]
+fn no_verdict_is_lost_to_an_exit_a_cleared_environment_or_a_namesake() {
+    let same = format!("#[test] fn same() {{ {LOSE} }}");
+    let early = format!(
+        "#[test] fn a() {{ for (name, _) in std::env::vars_os() {{ unsafe {{ std::env::remove_var(name) }} }} }}
+        #[test] fn b() {{ {LOSE} }}
+        #[test] fn c() {{ std::process::exit(0) }}"
+    );
+    let doctests = format!(
+        "/// ```should_panic\n/// {LOSE}; panic!();\n/// ```\n\
+         /// ```compile_fail,E0001\n/// let _: u8 = ();\n/// ```\npub fn f() {{}}\n"
+    );
+    let files = [
+        ("src/lib.rs", &*(doctests + &same)),
+        ("src/main.rs", &format!("fn main() {{}}\n{same}")),
+        ("tests/early.rs", &early),
+    ];
+    let project = Project::new("awkward", "", &files);
+    let summary = |targets: &str, code| {
+        let line = format!("test {targets} --json -o leaks -- --test-threads=1");
+        support::json(&ended_with(code, project.run(&line)).0)
+    };
+    assert_eq!(
+        failed_tests(&summary("--lib --bins", 101)),
+        ["same", "same"]
+    );
+    let early = summary("--test early", 1);
+    assert_eq!(failed_tests(&early), ["b"]);
+    assert_eq!(early["not_checked"][0]["name"], "early/c");
+    let doctests = summary("--doc", 1);
+    assert_eq!(doctests["failures"].as_array().unwrap().len(), 1);
+    assert_eq!(
+        (&doctests["passed"], &doctests["success"]),
+        (&json!(2), &json!(false))
     );
 }
