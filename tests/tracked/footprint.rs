@@ -18,11 +18,11 @@ allocation_sites!(known_site);
 fn count_used_pages() {
     // Left to itself, glibc raises this limit, and then keeps the pages of large blocks that were freed.
     #[cfg(target_env = "gnu")]
-    // SAFETY: takes plain integers.
-    assert_eq!(
-        unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10) },
-        1
-    );
+    {
+        // SAFETY: takes plain integers.
+        let result = unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10) };
+        assert_eq!(result, 1);
+    }
     // With huge pages, touching one more byte can add 2 MiB, and after that as much again adds nothing.
     // SAFETY: takes plain integers.
     let result = unsafe { libc::prctl(libc::PR_SET_THP_DISABLE, 1usize, 0usize, 0usize, 0usize) };

@@ -63,6 +63,7 @@ pub fn expected_codes() -> Option<String> {
         word.strip_prefix('E')
             .is_some_and(|rest| rest.parse::<u16>().is_ok())
     };
-    let codes = words.filter(is_code).unique().join(", ");
-    (!codes.is_empty()).then(|| format!("note: stable Rust does not check the codes {codes}\n"))
+    let codes = words.filter(is_code).unique();
+    let codes = codes.map(|code| format!("error[{code}]")).join(", ");
+    (!codes.is_empty()).then(|| format!("note: stable Rust does not check for {codes}\n"))
 }
