@@ -80,7 +80,7 @@ fn the_first_screen_has_the_kind_the_line_the_holder_and_the_next_command() {
             .as_u64()
             .map(|index| &data["snapshots"][index as usize])
     };
-    let first = snapshot(&data["firstShown"]).unwrap();
+    let first = snapshot(&data["runs"][0]["firstShown"]).unwrap();
     assert_eq!(first["file"], main["after"]);
     assert_eq!(
         snapshot(&first["previous"]).map(|snapshot| &snapshot["file"]),
