@@ -13,6 +13,7 @@ mod previews;
 mod service;
 mod support;
 mod tasks;
+mod waste;
 mod zoo;
 
 #[global_allocator]

@@ -120,7 +120,7 @@ pub use {
     snapshot::{
         Await, Capture, Cycle, Diff, Frame, Gaps, Generation, HeapUsage, Instance, Misuse,
         Reference, ReferenceKind, RootPath, Site, SiteChange, Snapshot, Suspect, TaskChange,
-        TaskGroup, TaskState, TaskVariable, Thread, Type, TypeChange, snapshot,
+        TaskGroup, TaskState, TaskVariable, Thread, Type, TypeChange, Waste, WasteKind, snapshot,
     },
     tracking::{is_paused, pause, resume, start_sampling, untracked},
 };

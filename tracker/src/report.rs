@@ -346,6 +346,18 @@ impl<'a> Finding<'a> {
         Some(TaskGroup(&self.found.tasks.as_ref()?.group))
     }
 
+    /// The unused capacity of what holds it, and the parts of buffers that no slice covers, if they are
+    /// over a quarter of that memory. Only a check looks for them.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let report = heaplens::check(|| std::mem::forget(vec![0u8; 100]));
+    /// assert_eq!(report.findings().next().unwrap().unused_bytes(), None);
+    /// ```
+    pub fn unused_bytes(&self) -> Option<u64> {
+        Some(self.found.unused.as_ref()?.bytes)
+    }
+
     /// The stack that allocated it, innermost call first. Only heaps have stacks.
     ///
     /// ```

@@ -36,6 +36,30 @@ fn elements_that_need_no_new_block_are_a_leak() {
 }
 
 #[test]
+fn a_finding_says_when_it_is_mostly_unused() {
+    isolated(|| {
+        let mut tags = VecDeque::new();
+        let report = short().run(|| {
+            tags.push_front(bytes::Bytes::from(vec![1; 4096]).slice(..16));
+            tags.truncate(200);
+        });
+        assert_verdict(&report, Verdict::Bounded);
+        let unused = report.findings().next().unwrap().unused_bytes().unwrap();
+        assert!((200 * 4080..210 * 4080).contains(&unused), "{report}");
+        assert!(
+            report.to_string().contains("3,200 B of 819 kB in use"),
+            "{report}"
+        );
+
+        // Nearly half of it is unused, but will not stay so.
+        let mut ids = Vec::new();
+        let report = Check::new().max_iterations(4_200).run(|| ids.push(7u64));
+        assert_verdict(&report, Verdict::Leak);
+        assert_eq!(report.findings().next().unwrap().unused_bytes(), None);
+    });
+}
+
+#[test]
 fn a_workers_local_has_its_length_judged() {
     isolated(|| {
         let (sender, receiver) = std::sync::mpsc::sync_channel(0);

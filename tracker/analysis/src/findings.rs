@@ -3,7 +3,7 @@
 //! A block is given as its index in a snapshot of the whole process that has references.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
 use crate::blame;
 use crate::frames::{FrameTable, NamedFrame};
@@ -13,7 +13,6 @@ use crate::model::outcome::{FindingData, Seen, TaskFinding};
 use crate::model::path::Ring;
 use crate::model::stacks::StackId;
 use crate::model::tasks::TaskGroup;
-use crate::origin::{Origin, crate_of_function};
 use crate::snapshot::SnapshotData;
 use crate::usage::Usage;
 
@@ -34,7 +33,7 @@ enum Cause {
 pub fn lost(heap: &SnapshotData, blocks: &[u32]) -> Vec<BlockGroup> {
     let view = heap.view().expect("the snapshot has references");
     let heads = groups::heads(view, blocks);
-    let table = heap.name(&stacks_of(view, &heads));
+    let table = heap.name(&view.stacks_of(&heads));
     let mut causes = HashMap::new();
     let mut members: BTreeMap<Cause, (u32, Vec<u32>)> = BTreeMap::new();
     for (&block, &head) in blocks.iter().zip(&heads) {
@@ -54,7 +53,7 @@ pub fn lost(heap: &SnapshotData, blocks: &[u32]) -> Vec<BlockGroup> {
     for (stack, (mut cause, head, blocks)) in causes {
         if matches!(cause, Cause::Ring(_)) {
             cause = rings_of_stacks.get(&stack).cloned().unwrap_or(cause);
-            for member in stacks_of(view, &blocks) {
+            for member in view.stacks_of(&blocks) {
                 (rings_of_stacks.entry(member)).or_insert_with(|| cause.clone());
             }
         }
@@ -156,13 +155,9 @@ pub fn add_holder(heap: &SnapshotData, example: u32, collection: u32, found: &mu
     let Some(path) = paths::to_root(view, example) else {
         return;
     };
-    let table = heap.name(&stacks_of(view, &summary::blocks_shown(view, example)));
-    let is_users = |frame: &&NamedFrame| frame.origin == Origin::User;
-    let users = table.all().iter().filter(is_users);
-    let functions = users.filter_map(|frame| frame.source.function.as_deref());
-    let user_crates: HashSet<&str> = functions.filter_map(crate_of_function).collect();
+    let fields = heap.users_fields(view, &[example]);
     let is_collection = |block: u32| holders.of_block[block as usize] == collection;
-    found.holding = summary::holding(view, example, &user_crates, is_collection);
+    found.holding = summary::holding(view, example, &fields, is_collection);
     (found.lost, found.path_to_root) = (Some(false), Some(path.into()));
 }
 
@@ -178,7 +173,7 @@ fn finding_of(view: View, example: u32, blocks: &[u32]) -> FindingData {
         amount: usage.bytes,
         blocks: usage.blocks,
         stack: Some(view.blocks[example as usize].stack),
-        other_stacks: stacks_of(view, blocks).len() - 1,
+        other_stacks: view.stacks_of(blocks).len() - 1,
         ..FindingData::default()
     };
     add_type(view, example, &mut found);
@@ -188,17 +183,6 @@ fn finding_of(view: View, example: u32, blocks: &[u32]) -> FindingData {
 fn largest_first(mut groups: Vec<BlockGroup>) -> Vec<BlockGroup> {
     groups.sort_by_key(|group| Reverse(group.found.amount));
     groups
-}
-
-/// Distinct, and ascending.
-fn stacks_of(view: View, blocks: &[u32]) -> Vec<StackId> {
-    let stack = |&block: &u32| view.blocks[block as usize].stack;
-    let mut stacks: Vec<_> = blocks.iter().map(stack).collect();
-    // Neighbours mostly have one stack, so this leaves little to sort.
-    stacks.dedup();
-    stacks.sort();
-    stacks.dedup();
-    stacks
 }
 
 /// What a report shows of a stack: the line in a dependency, the frame to blame, and its caller.

@@ -25,3 +25,4 @@ pub mod test_threads;
 pub mod trend;
 pub mod types;
 pub mod usage;
+pub mod waste;

@@ -8,6 +8,7 @@ use heaplens_analysis::model::graph::Graph;
 use heaplens_analysis::model::heap::HeapState;
 use heaplens_analysis::model::image::Memory;
 use heaplens_analysis::model::types::Types;
+use heaplens_analysis::model::waste::WasteSearch;
 use heaplens_analysis::snapshot::SnapshotData;
 use heaplens_inspect::capture::counters::SystemCounters;
 use heaplens_inspect::capture::{CaptureError, Threads, memory_needs};
@@ -72,6 +73,8 @@ pub struct Capture {
     counts_cached: bool,
     without_signals: bool,
     wants_dead_pointers: bool,
+    /// `None` for all kinds.
+    waste: Option<WasteSearch>,
     without_counters: bool,
     without_allocator_figures: bool,
 }
@@ -110,8 +113,8 @@ impl Capture {
         self
     }
 
-    /// Also finds who refers to each block, which gives paths to root, retained sizes, lost blocks
-    /// and better types.
+    /// Also finds who refers to each block, which gives paths to root, retained sizes, lost blocks,
+    /// [waste](Snapshot::waste) and better types.
     ///
     /// The other threads are stopped for a moment. It works on Linux, on x86_64 and aarch64.
     ///
@@ -185,10 +188,18 @@ impl Capture {
 
     /// With the other threads running, the references prove that a block is held, not that it is
     /// lost. With them stopped, it also notes where the addresses of unreachable blocks were seen.
+    /// It looks for no waste.
     pub(crate) fn references_for_loss(mut self, threads: Threads) -> Self {
+        self.waste = Some(WasteSearch::None);
         self.without_signals = threads == Threads::Running;
         self.wants_dead_pointers = threads == Threads::Stopped;
         self.references(true)
+    }
+
+    /// Looks for only the waste that a finding reports.
+    pub(crate) fn unused_memory(mut self) -> Self {
+        self.waste = Some(WasteSearch::Unused);
+        self
     }
 
     /// Does not ask the allocator for its figures. That takes all its locks, and a stopped thread
@@ -282,7 +293,8 @@ impl Capture {
         };
         memory_needs::to_clone()?;
         let (mut heap, mut areas, memory) = capture::process_image(threads)?;
-        memory_needs::to_trace(&heap)?;
+        areas.waste = self.waste.unwrap_or(WasteSearch::All);
+        memory_needs::to_trace(&heap, areas.waste)?;
         self.add_counters(&mut heap);
         let ended: HashSet<u64> = (heap.threads.iter())
             .filter(|thread| !thread.exited)
@@ -322,7 +334,7 @@ pub(crate) fn fill_levels(
     let read = || {
         memory_needs::to_clone()?;
         let (heap, areas, memory) = capture::process_image(Threads::Running)?;
-        memory_needs::to_trace(&heap)?;
+        memory_needs::to_trace(&heap, WasteSearch::None)?;
         Ok(FillLevels::read(&heap, &areas, &memory, &of_owners(&heap)))
     };
     read().map_err(Error::capture)

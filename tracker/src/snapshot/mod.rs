@@ -12,6 +12,7 @@ mod missed;
 mod site;
 mod tasks;
 mod types;
+mod waste;
 
 use std::fmt;
 use std::path::Path;
@@ -35,6 +36,7 @@ pub use self::missed::Gaps;
 pub use self::site::{Site, SiteChange};
 pub use self::tasks::{Await, TaskChange, TaskGroup, TaskState, TaskVariable};
 pub use self::types::{Generation, Type, TypeChange};
+pub use self::waste::{Waste, WasteKind};
 use crate::error::Cause;
 use crate::{Counter, Error, render};
 

@@ -96,6 +96,8 @@ pub(super) fn look_at(stored: Stored) {
         format!("{heap} {heap:#} {heap:?}"),
         heap.to_json(),
         heap.to_folded(),
+        heap.waste()
+            .map(|all| all.map(|it| it.to_string()).collect::<String>()),
     );
     assert_eq!(
         heap.all_sites().map(|site| site.bytes()).sum::<u64>(),

@@ -9,6 +9,7 @@ use heaplens_analysis::model::tasks::{
     AwaitPoint, Holding, Link, Task, TaskState, Tasks, Variable,
 };
 use heaplens_analysis::model::types::{BlockType, Preview};
+use heaplens_analysis::model::waste::{Cause, Waste, WasteAmount, WasteKind, Wasted};
 use heaplens_analysis::tasks::suspects;
 
 use crate::tests::files::{Damage, assert_refused, chunks_of, from_file, look_at, mutate, to_file};
@@ -65,6 +66,45 @@ fn a_task_that_a_library_parks_for_good_is_listed_but_fails_nothing() {
     );
 }
 
+fn sample_waste() -> Waste {
+    let row = |(block, cause)| Wasted {
+        block,
+        cause,
+        amount: WasteAmount {
+            bytes: 4,
+            part: 1,
+            whole: 3,
+        },
+    };
+    let padding = Cause {
+        subject: "Node\x1b[2J".into(),
+        size: 24,
+        smaller_size: 20,
+        ..Cause::of(WasteKind::Padding)
+    };
+    Waste {
+        has_all_kinds: true,
+        causes: vec![Cause::of(WasteKind::Duplicate), padding],
+        rows: [(0, 0), (1, 0), (1, 1)].map(row).into(),
+    }
+}
+
+#[test]
+fn waste_is_of_the_listed_blocks_and_never_more_than_their_size() {
+    let heap = super::snapshot(sample());
+    let rows: Vec<_> = heap.waste().unwrap().map(|it| it.to_string()).collect();
+    assert!(
+        rows.len() == 2 && !rows.concat().contains('\x1b'),
+        "{rows:?}"
+    );
+
+    let mut stored = sample();
+    let details = &mut stored.graph.as_mut().unwrap().details;
+    details.waste.as_mut().unwrap().rows[1].amount.bytes = u64::MAX;
+    let heap = super::snapshot(from_file(&to_file(&stored)).unwrap());
+    assert_eq!(heap.waste().unwrap().map(|it| it.bytes()).sum::<u64>(), 24);
+}
+
 fn sample() -> Stored {
     let mut web = GraphBuilder::new();
     let roots = [RootKind::Static, RootKind::Register].map(|kind| web.root(kind, "R"));
@@ -86,6 +126,7 @@ fn sample() -> Stored {
         })
         .into();
     details.tasks = Some(sample_tasks());
+    details.waste = Some(sample_waste());
     details.fields.push(Field {
         owner: "app::Node".into(),
         name: "next".into(),
@@ -198,6 +239,13 @@ fn each_broken_invariant_of_references_is_named() {
         }),
         ("unknown state", |chunk| {
             chunk.tasks.as_mut().unwrap().states[0] = 8
+        }),
+        ("waste is of an unknown kind", |chunk| {
+            chunk.waste_causes[0].kind = 6
+        }),
+        ("of some waste", |chunk| chunk.waste_causes.truncate(1)),
+        ("of some waste", |chunk| {
+            chunk.wasted.as_mut().unwrap().block_steps[2] = 9
         }),
         ("a variable, its task", |chunk| chunk.variables.clear()),
     ];

@@ -20,6 +20,7 @@ import { Retention } from "./views/Retention";
 import { Stacks } from "./views/Stacks";
 import { Tasks } from "./views/Tasks";
 import { Types } from "./views/Types";
+import { Waste } from "./views/Waste";
 
 function withSnapshot(View: (props: { lens: Lens }) => ComponentChildren) {
   return ({ lens }: { lens: Lens | undefined }) =>
@@ -42,6 +43,7 @@ const HEAP_VIEWS = [
   { id: "heaps", title: "Heaps", searches: "functions and files", View: withSnapshot(Heaps) },
   { id: "address-space", title: "Address space", searches: "regions", View: withSnapshot(AddressSpace) },
   { id: "tasks", title: "Tasks", searches: "functions and variables", View: withSnapshot(Tasks) },
+  { id: "waste", title: "Waste", searches: "holders and kinds", View: withSnapshot(Waste) },
 ];
 
 const FAULTS = { id: "faults", title: "Page faults", searches: "functions and files", View: PageFaults };
@@ -50,9 +52,10 @@ const VIEWS = report.faults.length === 0 ? HEAP_VIEWS : hasHeap ? [...HEAP_VIEWS
 
 /** The row of digits, which ends with 0. */
 const keyOfView = (index: number) => String((index + 1) % 10);
+const VIEWS_WITH_KEYS = VIEWS.slice(0, 10);
 
 const KEYS = [
-  [`1 – ${keyOfView(VIEWS.length - 1)}`, "Go to a view"],
+  [`1 – ${keyOfView(VIEWS_WITH_KEYS.length - 1)}`, "Go to a view"],
   ["[  ]", "Previous and next snapshot"],
   ["/", "Search"],
   ["m", "Just my code"],
@@ -91,7 +94,7 @@ export function onKey(event: KeyboardEvent): void {
     return;
   }
   const actions = new Map<string, () => void>([
-    ...VIEWS.map(({ id }, at) => [keyOfView(at), () => go({ view: id })] as const),
+    ...VIEWS_WITH_KEYS.map(({ id }, at) => [keyOfView(at), () => go({ view: id })] as const),
     ["[", () => stepSnapshot(-1)],
     ["]", () => stepSnapshot(1)],
     ["/", () => document.getElementById("search")?.focus()],

@@ -43,6 +43,7 @@ export const INPUTS = {
   sampled: () => files(fixture("pantry-v1-sampled")),
   "two builds": () => files(fixture("shop-v1"), fixture("club-v1")),
   tasks: () => files(fixture("relay-v1-before"), fixture("relay-v1")),
+  waste: () => files(fixture("depot-v1")),
   faults: () => ({ args: [profileFolder()] }),
   "several runs": () => ({ args: [folder, markupFolder, writeGap(writeLeakAndFix(join(scratch, "runs")))] }),
   async "named heaps"() {

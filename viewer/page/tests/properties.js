@@ -34,6 +34,11 @@ const LISTS = [
 
 const sumOf = (list) => ({ bytes: total(list.map((it) => it.Size)), blocks: total(list.map((it) => it.Count)) });
 
+async function wasteOf(page, fragment) {
+  await show(page, `view=waste&${fragment}`);
+  return total((await allRows(page, "Waste")).map((it) => it["Could save"]));
+}
+
 async function figuresOf(page, fragment) {
   const found = [];
   for (const [view, name] of LISTS) {
@@ -45,7 +50,9 @@ async function figuresOf(page, fragment) {
   for (const it of types) assert(!(it["Retained size"] < it.Size), `${it.Type} retains less than its size`);
   await show(page, `view=retention&${fragment}`);
   const lost = total((await allRows(page, "Lost blocks")).map((it) => it.Size));
-  return { ...sumOf(types), lost, retained: total(types.map((it) => it["Retained size"] ?? 0)) };
+  const waste = await wasteOf(page, fragment);
+  assert(waste <= sumOf(types).bytes, `more is wasted than is live under ${fragment}`);
+  return { ...sumOf(types), lost, waste, retained: total(types.map((it) => it["Retained size"] ?? 0)) };
 }
 
 /** All lists agree under each choice of each filter, and the choices add up to what `show --json` gives. */
@@ -56,7 +63,8 @@ export async function assertFiguresAddUp(page, fragment, shown, filters = ["Thre
     const parts = [];
     for (const choice of await choicesOf(page, label)) parts.push(await figuresOf(page, `${fragment}&${choice}`));
     // A block can retain one of another heap, and a report may have only one.
-    const figures = label !== "Heap" ? Object.keys(whole) : parts.length > 0 ? ["bytes", "blocks", "lost"] : [];
+    const figures =
+      label !== "Heap" ? Object.keys(whole) : parts.length > 0 ? ["bytes", "blocks", "lost", "waste"] : [];
     for (const figure of figures) {
       assert.equal(total(parts.map((it) => it[figure])), whole[figure], `${figure} by ${label}`);
     }

@@ -50,6 +50,8 @@ enum View {
     Paths,
     /// Async tasks: where they are parked, what they hold, and which can never be woken
     Tasks,
+    /// Unused capacity, buffers that slices keep alive, duplicates, large variants and padding
+    Waste,
     /// Where the process's memory is, what is resident of each site, the address map and the counters
     Memory,
 }
@@ -85,7 +87,8 @@ impl Show {
                 return heap.json().map_err(output::cannot_export);
             }
             (Some(View::Tasks), None) => return self.render_tasks(heap),
-            (Some(View::Sites | View::Memory | View::Tasks), Some(_)) => {
+            (Some(View::Waste), None) => return self.render_waste(heap),
+            (Some(View::Sites | View::Memory | View::Tasks | View::Waste), Some(_)) => {
                 bail!("--type goes with the views types, instances and paths");
             }
             (None | Some(View::Types), _) => views::View::Types,
@@ -100,6 +103,19 @@ impl Show {
             return Ok(selection.json(view, listing.top()).to_string());
         }
         Ok(selection.text(view, &style))
+    }
+
+    fn render_waste(&self, heap: &SnapshotData) -> Result<String> {
+        inputs::require_references(heap, &self.file)?;
+        let (file, why) = (shown(&self.file), views::waste::ABSENT);
+        ensure!(
+            heap.waste().is_some(),
+            "{file} has no figures of waste: it {why}"
+        );
+        if self.listing.json {
+            return Ok(views::waste::json(heap, self.listing.top())?.to_string());
+        }
+        views::waste::text(heap, &self.listing.style()).map_err(output::cannot_print)
     }
 
     fn render_tasks(&self, heap: &SnapshotData) -> Result<String> {

@@ -23,6 +23,7 @@ use heaplens_analysis::trend::schedule::ROUND;
 use super::findings::{CensusSource, NoCensus};
 use super::series;
 use super::stats::START_UP;
+use super::unused::UnusedHeap;
 use super::verdict::Finding;
 use crate::files;
 
@@ -196,6 +197,10 @@ impl CensusSource for RunCensuses {
             return Vec::new();
         }
         heap.groups_of_tasks(|block| tasks.binary_search(&block).is_ok())
+    }
+
+    fn unused(&self) -> Option<UnusedHeap> {
+        UnusedHeap::of(&self.latest.heap)
     }
 
     fn problem(&self) -> Option<String> {

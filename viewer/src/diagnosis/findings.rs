@@ -13,6 +13,7 @@ use heaplens_analysis::model::timeline::{SiteFrame, Timeline};
 use heaplens_analysis::trend::census::Censuses;
 use heaplens_analysis::trend::parts::{self, DraftFinding};
 
+use super::unused::UnusedHeap;
 use super::verdict::Finding;
 
 /// What the snapshots with references show of a run. The simulation has one without snapshots.
@@ -29,6 +30,11 @@ pub trait CensusSource {
     /// The tasks that can never be woken, in the latest snapshot.
     fn stuck_tasks(&self) -> Vec<TaskGroup> {
         Vec::new()
+    }
+
+    /// What is unused in the latest snapshot, if that is notable.
+    fn unused(&self) -> Option<UnusedHeap> {
+        None
     }
 
     /// Why a snapshot that was taken could not be used.

@@ -7,6 +7,7 @@ use heaplens_analysis::export::json::{TaskTotals, VERSION};
 use heaplens_analysis::export::outcome::json::without_rates;
 use serde_json::{Value, json};
 
+use super::unused::UnusedHeap;
 use super::verdict::{Diagnosis, Finding};
 
 const MAX_SITE_FRAMES: usize = 8;
@@ -35,6 +36,7 @@ fn diagnosis(diagnosis: &Diagnosis) -> Value {
         "sites": diagnosis.findings.iter().map(site).collect::<Value>(),
         "findings": diagnosis.findings.iter().map(finding).collect::<Value>(),
         "stuck_tasks": diagnosis.stuck_tasks.iter().map(TaskTotals::from).collect::<Vec<_>>(),
+        "unused": diagnosis.unused.as_ref().map(UnusedHeap::json),
         "before": compared.and_then(|(_, before)| file_name(before.as_ref()?)),
         "after": compared.and_then(|(after, _)| file_name(after)),
     })

@@ -30,6 +30,7 @@ mod stats;
 mod tests;
 mod text;
 mod troughs;
+mod unused;
 pub mod verdict;
 
 use std::collections::BTreeMap;

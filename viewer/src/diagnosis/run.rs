@@ -100,6 +100,9 @@ fn of_samples(
     all.sort_by_key(|found| !found.kind.is_leak());
     if let Some((main, source)) = all.first_mut().zip(source) {
         main.stuck_tasks = source.stuck_tasks();
+        if matches!(main.kind, Kind::Steady | Kind::Cache) {
+            main.unused = source.unused();
+        }
     }
     Some(all)
 }

@@ -9,7 +9,7 @@ use heaplens_analysis::export::style::{FAILURE, HEADING, Style};
 use heaplens_analysis::export::text::note;
 use heaplens_analysis::export::{printable, tasks};
 use heaplens_analysis::figures::{counted, size};
-use heaplens_analysis::model::outcome::Verdict;
+use heaplens_analysis::model::outcome::{FindingData, Verdict};
 use heaplens_analysis::model::tasks::TaskGroup;
 use itertools::Itertools;
 
@@ -58,6 +58,12 @@ fn finding_lines(diagnosis: &Diagnosis, style: &Style) -> Vec<String> {
     let all = &diagnosis.findings;
     let mut lines = Vec::new();
     for (at, Finding { found, table }) in all.iter().enumerate() {
+        // The diagnosis says so itself, with each holder.
+        let unused = found.unused.clone().filter(|_| diagnosis.unused.is_none());
+        let found = &FindingData {
+            unused,
+            ..found.clone()
+        };
         let details = details(found, table.as_deref(), axis, style);
         let is_minor =
             found.lost != Some(true) && found.amount < all[0].found.amount / MINOR_FINDING_DIVISOR;
@@ -75,6 +81,7 @@ fn finding_lines(diagnosis: &Diagnosis, style: &Style) -> Vec<String> {
         });
         lines.extend(details);
     }
+    lines.extend(diagnosis.unused.iter().flat_map(|it| it.lines(style)));
     lines.extend(other_stuck_tasks(diagnosis, style));
     let table = all.first().and_then(|finding| finding.table.as_ref());
     let advice = table.and_then(|table| table.advice.as_deref());
@@ -120,6 +127,9 @@ fn next_steps(diagnosis: &Diagnosis) -> Vec<String> {
         }
         (Some((latest, _)), _) if is_about_tasks => {
             Some(format!("show {} --view tasks", shown(latest)))
+        }
+        (Some((latest, _)), _) if diagnosis.unused.is_some() => {
+            Some(format!("show {} --view waste", shown(latest)))
         }
         _ if diagnosis.findings.is_empty() => None,
         (Some((latest, Some(base))), Kind::HeapLeak | Kind::NativeLeak | Kind::Undecided)

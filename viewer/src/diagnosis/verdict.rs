@@ -9,6 +9,7 @@ use heaplens_analysis::model::tasks::TaskGroup;
 use heaplens_analysis::model::timeline::Timeline;
 
 use super::phrases::Unit;
+use super::unused::UnusedHeap;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, strum::IntoStaticStr)]
 #[strum(serialize_all = "kebab-case")]
@@ -58,6 +59,8 @@ pub struct Diagnosis {
     pub(crate) findings: Vec<Finding>,
     /// Whether or not they multiply. Only the main diagnosis of a run has them.
     pub(crate) stuck_tasks: Vec<TaskGroup>,
+    /// Only of a heap that does not keep growing.
+    pub(crate) unused: Option<UnusedHeap>,
     /// How much of the run was judged.
     pub(crate) milliseconds: u64,
     /// The snapshots from the growth that show it best: the later, and an earlier one if there is one.

@@ -18,6 +18,7 @@ use super::instances::{InstancesData, instances};
 use super::names::{Names, Owner, TypeName};
 use super::packed::{Packed, PackedTable};
 use super::totals::{AllocatedColumn, GroupColumn, LinkColumn, RetainedColumn, SiteColumn};
+use super::waste::{WasteData, waste};
 use super::{Options, totals};
 
 const MAX_MISUSES: usize = 5;
@@ -74,6 +75,7 @@ pub struct HeapData {
     links: PackedTable<LinkColumn>,
     are_links_cut: bool,
     instances: InstancesData,
+    waste: Option<WasteData>,
 }
 
 impl HeapData {
@@ -201,6 +203,7 @@ impl Shared {
             links,
             are_links_cut,
             instances: instances(&blocks, limits.instances, self.with_previews, names),
+            waste: waste(&blocks),
         }
     }
 

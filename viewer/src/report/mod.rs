@@ -23,6 +23,7 @@ mod snapshots;
 mod source;
 mod tasks;
 mod totals;
+mod waste;
 
 use itertools::Itertools;
 use serde::Serialize;

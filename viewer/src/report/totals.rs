@@ -25,10 +25,10 @@ columns! { LinkColumn: From, Label, Kind, Type, Owner, Blocks, Bytes }
 
 /// Rows of `S` sums by a key of `K` numbers.
 #[derive(Default)]
-struct Sums<const K: usize, const S: usize>(HashMap<[u32; K], [u64; S]>);
+pub struct Sums<const K: usize, const S: usize>(HashMap<[u32; K], [u64; S]>);
 
 impl<const K: usize, const S: usize> Sums<K, S> {
-    fn add(&mut self, key: [u32; K], amounts: [u64; S]) {
+    pub fn add(&mut self, key: [u32; K], amounts: [u64; S]) {
         let sums = self.0.entry(key).or_insert([0; S]);
         for (sum, amount) in sums.iter_mut().zip(amounts) {
             *sum = sum.saturating_add(amount);
@@ -41,7 +41,7 @@ impl<const K: usize, const S: usize> Sums<K, S> {
         rows
     }
 
-    fn table<C, const N: usize>(self, columns: [C; N]) -> PackedTable<C> {
+    pub fn table<C, const N: usize>(self, columns: [C; N]) -> PackedTable<C> {
         const { assert!(N == K + S) };
         let rows = self.sorted().into_iter().map(|(key, sums)| {
             std::array::from_fn(|at| if at < K { key[at].into() } else { sums[at - K] })

@@ -2,6 +2,7 @@
 
 mod json;
 mod text;
+pub mod waste;
 
 use std::cmp::Reverse;
 

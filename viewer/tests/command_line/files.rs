@@ -358,6 +358,29 @@ fn one_heap_or_the_memory_of_the_process_can_be_shown() {
 }
 
 #[test]
+fn show_lists_waste() {
+    let depot = "../tracker/tests/fixtures/depot-v1.heaplens";
+    assert_has(
+        &printed(run(&["show", depot, "--view=waste"])),
+        &[
+            "Depot.backlog: Vec<u128>",
+            "unused capacity: 3 of 100,000 elements in use",
+            "`shrink_to_fit`",
+            "Depot.tokens: Bytes buffer",
+            "Event takes 328 B and could take 16 B; 10 of 1,000 are Inspected",
+        ],
+    );
+    let all = json(&printed(run(&["show", depot, "--view=waste", "--json"])));
+    let rows = all["rows"].as_array().unwrap().iter();
+    let sum: u64 = rows.map(|row| row["bytes"].as_u64().unwrap()).sum();
+    assert_eq!(all["bytes"], sum);
+    assert_eq!(all["by_kind"]["unused_buffer"], 50 * (8192 - 16));
+    for (file, cause) in [(AFTER, "references(true)"), (TRACED, "no figures of waste")] {
+        assert_has(&complaint(run(&["show", file, "--view=waste"])), &[cause]);
+    }
+}
+
+#[test]
 fn show_and_diff_list_tasks() {
     let [before, after] =
         ["-before", ""].map(|end| format!("../tracker/tests/fixtures/relay-v1{end}.heaplens"));

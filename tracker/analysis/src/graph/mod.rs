@@ -32,6 +32,7 @@ use super::kinds::Kinds;
 use crate::model::graph::{Graph, Root};
 use crate::model::heap::Block;
 use crate::model::path::Step;
+use crate::model::stacks::StackId;
 use crate::model::types::Types;
 use crate::usage::Usage;
 
@@ -72,6 +73,17 @@ impl<'a> View<'a> {
 
     pub fn usage(&self, block: u32) -> Usage {
         Usage::of_block(self.blocks[block as usize].size)
+    }
+
+    /// Distinct, and ascending.
+    pub fn stacks_of(&self, blocks: &[u32]) -> Vec<StackId> {
+        let stack = |&block: &u32| self.blocks[block as usize].stack;
+        let mut stacks: Vec<_> = blocks.iter().map(stack).collect();
+        // Neighbours mostly have one stack, so this leaves little to sort.
+        stacks.dedup();
+        stacks.sort();
+        stacks.dedup();
+        stacks
     }
 
     fn best_path(&self, block: u32) -> &'a BestPath {

@@ -27,34 +27,41 @@ pub fn blocks_shown(view: View, block: u32) -> Vec<u32> {
     visits.map(|visit| visit.block).collect()
 }
 
+/// The fields that the user's own types declare.
+pub struct UsersFields<'a>(Vec<&'a Field>);
+
+impl<'a> UsersFields<'a> {
+    pub fn new(view: View<'a>, user_crates: &HashSet<&str>) -> Self {
+        let is_users =
+            |field: &&Field| user_crates.contains(field.owner.split("::").next().unwrap_or(""));
+        Self(view.graph.details.fields.iter().filter(is_users).collect())
+    }
+}
+
 /// `None` for an unreachable block. Those for which `is_collection` holds are always shown.
 pub fn holding(
     view: View,
     block: u32,
-    user_crates: &HashSet<&str>,
+    UsersFields(fields): &UsersFields,
     is_collection: impl Fn(u32) -> bool,
 ) -> Option<ShortPath> {
     let best_path = view.best_path(block);
     if !best_path.reachability.is_reachable() {
         return None;
     }
-    let is_users =
-        |field: &&Field| user_crates.contains(field.owner.split("::").next().unwrap_or(""));
-    let fields: Vec<_> = view.graph.details.fields.iter().filter(is_users).collect();
-
     let (root, root_label) = view.root_of(view.towards_root(best_path.head_end).last()?);
     let root_type = root.type_name.as_deref().unwrap_or_default();
     let (mut own_field, start) = if is_checked_closure(root) {
         (None, abridged(root_type) + root_label)
     } else {
-        let field = users_field(&fields, root_type, root_label);
+        let field = users_field(fields, root_type, root_label);
         (field, root.describe(root_label))
     };
 
     let (mut steps, mut inner, mut is_past_collection) = (Vec::new(), Vec::new(), false);
     for visit in visits(view, block) {
         let name = view.name(visit.block);
-        let field = users_field(&fields, &name, visit.label);
+        let field = users_field(fields, &name, visit.label);
         let label = field.as_ref().map_or(visit.label, |(_, label)| label);
         let label = match visit.repeats {
             0 => label.to_owned(),
@@ -76,7 +83,7 @@ pub fn holding(
         own_field = field.filter(|_| !is_past_collection).or(own_field);
     }
     Some(ShortPath {
-        own_field: own_field.map(|(owner, label)| owner + users_part(&fields, label)),
+        own_field: own_field.map(|(owner, label)| owner + users_part(fields, label)),
         start,
         steps,
         caveat: best_path.caveat(),

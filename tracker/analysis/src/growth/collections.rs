@@ -88,6 +88,11 @@ impl<'a> Collections<'a> {
             tasks.rate = self.snapshot.birth_rate(&tasks.group.blocks);
         }
         found.collection = self.collection(collection);
+        let unused = self
+            .snapshot
+            .heap
+            .unused_below(collection, found.rate.is_some());
+        found.unused = unused.map(Into::into);
         found
     }
 

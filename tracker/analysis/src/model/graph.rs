@@ -20,6 +20,7 @@ use std::sync::Arc;
 use heaplens_common::own_code::within_own_crate;
 
 use super::tasks::Tasks;
+use super::waste::Waste;
 
 /// The references among the blocks of one `HeapState`, in compressed sparse rows.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -52,6 +53,8 @@ pub struct Details {
     pub fields: Vec<Field>,
     /// `None` in a file from before tasks were read.
     pub tasks: Option<Tasks>,
+    /// `None` if it was not looked for.
+    pub waste: Option<Waste>,
 }
 
 /// How many elements a collection has in one of its blocks.

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::heap::HeapState;
 use super::stacks::Module;
+use super::waste::WasteSearch;
 
 /// The memory of a frozen process.
 pub trait Memory {
@@ -59,6 +60,7 @@ pub struct RootAreas {
     pub of_test: Vec<bool>,
     /// Whether to search dead memory for the addresses of lost blocks.
     pub wants_dead_pointers: bool,
+    pub waste: WasteSearch,
     pub known_heap: Option<KnownHeap>,
 }
 

@@ -18,3 +18,4 @@ pub mod stacks;
 pub mod tasks;
 pub mod timeline;
 pub mod types;
+pub mod waste;

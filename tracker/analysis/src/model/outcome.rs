@@ -11,6 +11,7 @@ use super::graph::Place;
 use super::path::{Caveat, PathToRoot, Step};
 use super::stacks::StackId;
 use super::tasks::TaskGroup;
+use super::waste::Unused;
 
 /// Whether repeating some work leaks. The order is from best to worst, and there will be no others.
 ///
@@ -91,6 +92,7 @@ pub struct FindingData {
     pub lost_in: Option<RangeInclusive<u64>>,
     /// The async tasks that retain it.
     pub tasks: Option<TaskFinding>,
+    pub unused: Option<Arc<Unused>>,
 }
 
 #[derive(Clone, Debug)]

@@ -6,6 +6,7 @@ mod host;
 mod instance;
 mod references;
 mod tasks;
+mod waste;
 
 use std::sync::Arc;
 
@@ -29,6 +30,7 @@ use crate::model::names::Names;
 use crate::model::stacks::StackId;
 use crate::model::tasks::TaskGroup;
 use crate::model::types::Types;
+use crate::model::waste::WasteGroup;
 use crate::tasks::TaskMemory;
 use crate::types::{self, TypeUsage};
 use crate::usage::{StackUsage, Tally, Usage};
@@ -91,6 +93,7 @@ struct Cache {
     cycles: Lazy<Vec<Cycle>>,
     losses: Lazy<Losses>,
     task_groups: Lazy<Vec<TaskGroup>>,
+    waste_groups: Lazy<Vec<WasteGroup>>,
 }
 
 /// Where a value for a generation, or for all blocks, is cached.

@@ -9,9 +9,11 @@ use crate::graph::holders::Holders;
 use crate::graph::lost::Losses;
 use crate::graph::paths::{self, HeldBlocks};
 use crate::graph::retention::Retention;
+use crate::graph::summary::{self, UsersFields};
 use crate::graph::suspects::{self, Suspect, WeightedHolders};
 use crate::model::graph::Graph;
 use crate::model::heap::{Block, Gaps};
+use crate::origin::{Origin, crate_of_function};
 
 /// Each gives `None`, or an empty list, if the snapshot has no references. A block is given as its
 /// index in `whole`.
@@ -98,6 +100,15 @@ impl SnapshotData {
     pub fn merged_paths(&self, blocks: impl Iterator<Item = u32>) -> Vec<HeldBlocks> {
         let merge = || Some(paths::merged(self.view()?, self.holders()?, blocks));
         self.host().run(merge).unwrap_or_default()
+    }
+
+    /// The user's crates are taken to be those whose code allocated something on the way to `blocks`.
+    pub(crate) fn users_fields<'a>(&self, view: View<'a>, blocks: &[u32]) -> UsersFields<'a> {
+        let shown = (blocks.iter()).flat_map(|&block| summary::blocks_shown(view, block));
+        let table = self.name(&view.stacks_of(&shown.collect::<Vec<_>>()));
+        let users = table.all().iter().filter(|it| it.origin == Origin::User);
+        let functions = users.filter_map(|frame| frame.source.function.as_deref());
+        UsersFields::new(view, &functions.filter_map(crate_of_function).collect())
     }
 
     /// Whether an unreachable block is certainly lost.

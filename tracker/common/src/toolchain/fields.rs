@@ -27,6 +27,20 @@ pub mod string {
     pub const LEN: Field = &["vec", "len"];
 }
 
+/// Of a `Bytes` or a `BytesMut`.
+pub mod bytes {
+    use super::Field;
+
+    pub const ADDRESS: Field = &["ptr"];
+    pub const LEN: Field = &["len"];
+    pub const DATA: Field = &["data"];
+    /// A `BytesMut` that shares nothing keeps its offset in `DATA`, above so many bits.
+    pub const OFFSET_SHIFT: u32 = 5;
+    /// Of what several `BytesMut`s share, which is the largest header.
+    pub const SHARED_ADDRESS: Field = &["vec", "buf", "inner", "ptr"];
+    pub const MAX_HEADER_BYTES: u64 = 40;
+}
+
 pub mod table {
     use super::Field;
 

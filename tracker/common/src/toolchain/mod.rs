@@ -1,5 +1,5 @@
 //! All that heaplens knows of the private parts of std, libtest, hashbrown, tokio, async-task,
-//! futures, crossbeam, glibc and Linux.
+//! futures, crossbeam, bytes, glibc and Linux.
 //!
 //! Each entry links to its source. What can be learnt from the running program is not listed, and
 //! `debuginfo::typing::trace::self_check` tries the entries for std before any graph is trusted.

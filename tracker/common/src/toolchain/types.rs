@@ -26,6 +26,9 @@ pub enum Known {
     LazyLock,
     LazyThreadLocal,
     ManuallyDrop,
+    MaybeUninit,
+    /// The enums of std whose variants a program can box.
+    OptionOrResult,
     Channel,
     ChannelBlock,
     /// One slot of an unbounded channel.
@@ -34,11 +37,19 @@ pub enum Known {
     Ring,
     TokioReceiver,
     TokioTask,
+    Bytes,
+    BytesMut,
+    /// What several `BytesMut`s share.
+    SharedBytes,
 }
 
 /// The one `Known::Buffer` that does not hold text.
 pub const BINARY_HEAP: &str = "BinaryHeap";
 
+/// The type shown for the block behind a `Bytes` or a `BytesMut`.
+pub const BYTES_BUFFER: &str = "Bytes buffer";
+
+const BYTES: &[&str] = &["bytes"];
 const TOKIO: &[&str] = &["tokio"];
 const QUEUES: &[&str] = &["crossbeam_channel", "crossbeam_queue", "crossbeam_deque"];
 
@@ -85,6 +96,10 @@ const TYPES: &[(&[&str], &str, Known)] = &[
     (STD, "::native::lazy::Storage", Known::LazyThreadLocal),
     // https://doc.rust-lang.org/1.95.0/src/core/mem/manually_drop.rs.html
     (STD, "::ManuallyDrop", Known::ManuallyDrop),
+    // https://doc.rust-lang.org/1.95.0/src/core/mem/maybe_uninit.rs.html
+    (STD, "::MaybeUninit", Known::MaybeUninit),
+    (STD, "::Option", Known::OptionOrResult),
+    (STD, "::Result", Known::OptionOrResult),
     // https://github.com/rust-lang/rust/tree/1.95.0/library/std/src/sync/mpmc
     (STD, "::counter::Counter", Known::Channel),
     (STD, "::list::Block", Known::ChannelBlock),
@@ -101,6 +116,10 @@ const TYPES: &[(&[&str], &str, Known)] = &[
     (TOKIO, "::list::Rx", Known::TokioReceiver),
     // https://docs.rs/crate/tokio/1.48.0/source/src/runtime/task/core.rs
     (TOKIO, "::task::core::Cell", Known::TokioTask),
+    // https://docs.rs/crate/bytes/1.10.1/source/src/
+    (BYTES, "::Bytes", Known::Bytes),
+    (BYTES, "::BytesMut", Known::BytesMut),
+    (BYTES, "::bytes_mut::Shared", Known::SharedBytes),
 ];
 
 impl Known {

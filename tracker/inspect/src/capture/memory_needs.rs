@@ -2,6 +2,7 @@
 //! `try_reserve`. These are generous estimates of the rest, whose failure would abort the program.
 
 use heaplens_analysis::model::heap::{Block, HeapState};
+use heaplens_analysis::model::waste::WasteSearch;
 
 use super::CaptureError;
 use crate::os::probe::{has_memory_for, program_bytes, unmapped_program_bytes};
@@ -25,9 +26,14 @@ pub fn to_clone() -> Result<(), CaptureError> {
     require(|| (96 << 20) + unmapped_program_bytes() + program_bytes())
 }
 
-/// For the graph, and for the debug info, which is mapped and then indexed.
-pub fn to_trace(heap: &HeapState) -> Result<(), CaptureError> {
-    let graph = heap.blocks.len() as u64 * 200;
+/// For the graph, the notes and rows of waste, and the debug info, which is mapped and then indexed.
+pub fn to_trace(heap: &HeapState, waste: WasteSearch) -> Result<(), CaptureError> {
+    let of_waste = match waste {
+        WasteSearch::None => 0,
+        WasteSearch::Unused => 100,
+        WasteSearch::All => 250,
+    };
+    let graph = heap.blocks.len() as u64 * (200 + of_waste);
     require(|| (16 << 20) + graph + unmapped_program_bytes() + program_bytes())
 }
 

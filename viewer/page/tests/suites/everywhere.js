@@ -16,6 +16,7 @@ const VIEWS = [
   "Heaps",
   "Address space",
   "Tasks",
+  "Waste",
 ];
 
 test("the filters by thread and scope hold in every view", () =>

@@ -47,6 +47,10 @@ fn the_first_screen_has_the_kind_the_line_the_holder_and_the_next_command() {
     assert_has(&screen(&cycle), &parts);
     assert_has(&screen(&cache), &["cache (desk)", "Desk.inbox"]);
     assert_has(
+        &screen(&cache),
+        &["unused: 2.2", "Desk.tickets", "--view waste"],
+    );
+    assert_has(
         &screen(&job),
         &["ended by itself", "peak was", "Desk.inbox"],
     );

@@ -34,6 +34,9 @@ fn main() {
     if words[0] == "cycle" {
         desk.inbox.extend((0..length).map(|_| vec![1; 4096]));
     }
+    if words[0] == "cache" {
+        desk.tickets.reserve(100_000);
+    }
     for tick in 0..length {
         match &*words[0] {
             "table" => (0..50).for_each(|it| _ = desk.tickets.insert(tick * 50 + it, tick)),

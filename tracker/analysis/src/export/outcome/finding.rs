@@ -130,6 +130,15 @@ pub fn details(
         }
         add("length", vec![text]);
     }
+    if let Some(unused) = &found.unused {
+        let (bytes, of_bytes) = (size(unused.bytes), size(unused.of_bytes));
+        let facts = unused.cause.facts(unused.amount);
+        let remedy = unused.cause.remedy().to_owned();
+        add(
+            "unused",
+            vec![format!("{bytes} of its {of_bytes}: {facts}"), remedy],
+        );
+    }
     if let Some(ring) = &found.ring {
         let advice = "make one of these a `Weak`".to_owned();
         add("cycle", vec![shortened(ring, MAX_LINE_CHARS), advice]);

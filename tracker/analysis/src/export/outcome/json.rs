@@ -87,6 +87,7 @@ pub struct Finding<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     tasks_per_iteration: Option<Option<f64>>,
     r#type: Option<&'a str>,
+    unused_bytes: Option<u64>,
     verdict: &'a str,
 }
 
@@ -114,6 +115,7 @@ pub fn without_rates<'a>(found: &'a FindingData, table: Option<&'a FrameTable>) 
         resource: resource_name(found.resource),
         tasks: found.tasks.as_ref().map(|it| TaskTotals::from(&*it.group)),
         r#type: found.type_name.as_deref(),
+        unused_bytes: found.unused.as_ref().map(|unused| unused.bytes),
         verdict: verdict_name(found.verdict),
         ..Finding::default()
     }

@@ -14,6 +14,7 @@ mod read;
 mod read_graph;
 pub mod schema;
 mod tasks;
+mod waste;
 mod write;
 mod write_graph;
 

@@ -102,6 +102,7 @@ impl Tables {
         self.add_types(&mut chunk)?;
         self.add_details(&mut chunk)?;
         self.add_tasks(&mut chunk)?;
+        self.add_waste(&mut chunk)?;
         self.add_graph(chunk)
     }
 

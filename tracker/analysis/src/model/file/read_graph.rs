@@ -214,6 +214,9 @@ impl Tables {
                 self.blocks[length.block as usize].size / u64::from(length.element_bytes.max(1));
             length.elements = length.elements.min(capacity);
         }
+        if let Some(waste) = &mut graph.details.waste {
+            waste.fit_to(&self.blocks);
+        }
         Ok(Some(graph))
     }
 }

@@ -7,6 +7,7 @@
 use crate::model::graph::RootKind;
 use crate::model::protobuf::{Fixed, messages};
 use crate::model::tasks::TaskState;
+use crate::model::waste::WasteKind;
 
 /// Only ever appended to.
 pub(super) const ROOT_KINDS: [RootKind; 6] = [
@@ -24,6 +25,16 @@ pub(super) const TASK_STATES: [TaskState; 4] = [
     TaskState::Running,
     TaskState::Parked,
     TaskState::Finished,
+];
+
+/// A reader refuses any other, so a new kind needs tables of its own.
+pub(super) const WASTE_KINDS: [WasteKind; 6] = [
+    WasteKind::UnusedCapacity,
+    WasteKind::UnusedBuffer,
+    WasteKind::Duplicate,
+    WasteKind::LargeVariant,
+    WasteKind::LargeFuture,
+    WasteKind::Padding,
 ];
 
 messages! {
@@ -85,6 +96,10 @@ messages! {
         variables: Vec<Variable> = 54,
         tasks: Option<Tasks> = 55,
         holdings: Option<Holdings> = 56,
+        /// In one chunk if waste was looked for. False if only unused capacity and buffers were.
+        has_all_waste: Option<bool> = 80,
+        waste_causes: Vec<WasteCause> = 81,
+        wasted: Option<Wasted> = 82,
     }
 
     pub struct Summary {
@@ -328,6 +343,28 @@ messages! {
         variables: Vec<u32> = 2,
         /// References to blocks.
         blocks: Vec<u32> = 3,
+    }
+
+    /// As `model::waste::Cause`.
+    pub struct WasteCause {
+        /// Index into `WASTE_KINDS`.
+        kind: u32 = 1,
+        /// Reference to a string, as is the next.
+        subject: u32 = 2,
+        largest: u32 = 3,
+        size: u64 = 4,
+        smaller_size: u64 = 5,
+    }
+
+    /// Ascending by block.
+    pub struct Wasted {
+        /// The index of a block, minus the one before it in this chunk.
+        block_steps: Vec<u32> = 1,
+        /// Indexes of causes.
+        causes: Vec<u32> = 2,
+        bytes: Vec<u64> = 3,
+        parts: Vec<u64> = 4,
+        wholes: Vec<u64> = 5,
     }
 
     pub struct Edges {

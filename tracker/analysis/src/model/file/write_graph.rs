@@ -91,6 +91,9 @@ impl Writer {
         if let Some(tasks) = &details.tasks {
             self.tasks(tasks)?;
         }
+        if let Some(waste) = &details.waste {
+            self.waste(waste)?;
+        }
         self.flush()
     }
 }

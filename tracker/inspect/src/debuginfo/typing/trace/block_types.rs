@@ -3,6 +3,7 @@
 use heaplens_analysis::model::graph::{Edge, EdgeKind, Length};
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::model::types::BlockType;
+use heaplens_analysis::model::waste::WasteSearch;
 
 use super::block_state::guess_if;
 use super::collections::{Pointer, Referent};
@@ -102,6 +103,17 @@ impl Tracer<'_, '_> {
         let target = &self.blocks[block as usize];
         let offset = (word & ADDRESS_MASK) - (target.address & ADDRESS_MASK);
         let may_be_stale = pointer.may_be_stale || walk.is_local || walk.may_be_unused;
+        let is_trusted = walk.is_certain && !may_be_stale;
+        if !matches!(self.plans.waste, WasteSearch::None)
+            && let by @ (Referent::Buffer(..) | Referent::Slice { .. }) = pointer.referent
+            && let Ok(Some(visit)) = self.visit_for(by, block, window, base)
+            && offset == self.expected_offset(visit)
+        {
+            self.note_length(visit, base + pointer.offset, is_trusted, walk);
+        }
+        if walk.is_unproven {
+            return;
+        }
         let mut kind = pointer.kind;
         match pointer.referent {
             Referent::Raw(die) => {
@@ -113,7 +125,6 @@ impl Tracer<'_, '_> {
                 }
             }
             referent => {
-                let is_trusted = walk.is_certain && !may_be_stale;
                 let is_plausible = match self.visit_for(referent, block, window, base) {
                     Ok(Some(visit)) => {
                         offset == self.expected_offset(visit)

@@ -41,7 +41,7 @@ pub(super) struct BufferFields {
 }
 
 impl Plans<'_, '_> {
-    /// Adds nothing, and returns `None`, for a type that needs no special handling.
+    /// Returns `None`, having added a note at most, for a type whose fields tell its pointers.
     pub fn add_known(&mut self, member: &Member, of: &Type, steps: &mut Vec<Step>) -> Option<()> {
         let step = match Known::of(&of.name)? {
             Known::Box => self.boxed(member, of)?,
@@ -70,7 +70,10 @@ impl Plans<'_, '_> {
                 self.add_steps(&buffer, steps);
                 return Some(());
             }
-            _ => return None,
+            known => {
+                steps.extend(self.note_step(member, of, known));
+                return None;
+            }
         };
         steps.push(step);
         // A custom allocator is a field too, and may hold pointers.

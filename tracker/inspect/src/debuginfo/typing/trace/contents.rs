@@ -51,6 +51,12 @@ pub(super) enum Key {
 /// The strong and the weak count.
 const COUNTS_SIZE: u64 = 16;
 
+impl ContentsId {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
 impl PointerKind {
     pub fn name_for(self, value: &str) -> String {
         match self {

@@ -7,6 +7,7 @@
 //! 3. Scan the rest conservatively, for words that look like pointers (`scan`).
 //! 4. Read the async tasks, while every edge is still there (`tasks`).
 //! 5. Mark what is reachable, keeping stack words only where nothing better holds (`reachability`).
+//! 6. Add up what the walk has noted of unused and repeated bytes (`waste`).
 //!
 //! The walk skips dead words, such as a `Vec`'s spare capacity or a channel's consumed slots, and
 //! that is what exposes leaks. But a type can be wrong, and a thread can be halfway through a
@@ -49,6 +50,7 @@ mod threads;
 mod unwind;
 mod walk;
 mod walk_plans;
+mod waste;
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -66,6 +68,7 @@ use index::BlockIndex;
 use pages::Pages;
 use queue::Queue;
 use walk_plans::Plans;
+use waste::Notes;
 
 use super::program::{Die, Program, Type};
 
@@ -105,7 +108,9 @@ pub fn trace(
             tracer.flag_blocks_in_use(&threads);
             let tasks = tracer.read_tasks(spawned, &threads);
             tracer.mark_reachable();
+            let waste = tracer.find_waste(&tasks);
             let (types, mut graph) = tracer.finish();
+            graph.details.waste = waste;
             graph.details.tasks = Some(tasks);
             Ok((types, graph))
         })
@@ -142,6 +147,7 @@ struct Tracer<'a, 'p> {
     extents: HashMap<u32, Extent>,
     /// The blocks whose contents may be a future.
     boxed_futures: Vec<(u32, ContentsId)>,
+    notes: Notes,
     previews: Option<Vec<Preview>>,
     is_any_block_unreadable: bool,
     is_any_stack_unreadable: bool,
@@ -168,7 +174,7 @@ impl<'a, 'p> Tracer<'a, 'p> {
             areas,
             index: BlockIndex::new(&heap.blocks, heap.stacks.heaps.parents(&heap.blocks)),
             pages: Pages::new(memory),
-            plans: Plans::new(program),
+            plans: Plans::new(program, areas.waste),
             sites: Vec::new(),
             states: vec![State::default(); heap.blocks.len()],
             queue: Queue::new(heap.blocks.len()),
@@ -182,6 +188,7 @@ impl<'a, 'p> Tracer<'a, 'p> {
             raw_targets: Vec::new(),
             extents: HashMap::new(),
             boxed_futures: Vec::new(),
+            notes: Notes::new(areas.waste, heap.blocks.len()),
             previews: None,
             is_any_block_unreadable: false,
             is_any_stack_unreadable: false,

@@ -24,6 +24,10 @@ pub(super) struct Walk {
     pub is_local: bool,
     /// The value may lie in a buffer's spare capacity.
     pub may_be_unused: bool,
+    /// The value is in a `MaybeUninit`, whose words have their edges. The walk only takes notes.
+    pub is_unproven: bool,
+    /// The block that the value is in, if it is known to be in use.
+    pub block: Option<u32>,
     /// Set by the walk when it may have missed a pointer.
     pub needs_scan: bool,
     /// If it is `Some`, the walk claims no block, and lists here where raw pointers lead.
@@ -63,6 +67,7 @@ impl Tracer<'_, '_> {
         let mut walk = Walk {
             is_certain: self.states[index].block_type.is_certain(),
             may_be_unused: visit.extent.is_none(),
+            block: visit.extent.map(|_| visit.block),
             ..Walk::default()
         };
         let extent = match visit.extent {
@@ -85,6 +90,9 @@ impl Tracer<'_, '_> {
                     self.walk_values(&steps, &contents, start, wrapped, &mut walk);
                 }
             }
+        }
+        if !is_dropped {
+            self.note_visit(visit, &contents);
         }
         if self.previews.is_some() && !is_dropped {
             self.add_preview(visit.block, &contents, visit.extent);
@@ -171,12 +179,13 @@ impl Tracer<'_, '_> {
     }
 
     /// Finds the pointers in the value at `base`. It recurses only as deep as types nest.
-    fn run(&mut self, steps: &[Step], window: &Window, base: u64, walk: &mut Walk) {
+    pub fn run(&mut self, steps: &[Step], window: &Window, base: u64, walk: &mut Walk) {
         // Plain loops, because iterators are several times slower at opt-level 0.
         let mut index = 0;
         while index < steps.len() {
             match &steps[index] {
                 Step::Pointer(pointer) => self.follow(pointer, window, base, walk),
+                Step::Words { .. } if walk.is_unproven => {}
                 &Step::Words { offset, len, label } => {
                     self.scan_field(window, base + offset, len, label, walk.is_local);
                 }
@@ -208,6 +217,7 @@ impl Tracer<'_, '_> {
                 Step::Slots(_) if walk.is_local || walk.may_be_unused => {}
                 Step::Slots(slots) => self.find_vacant_slots(slots, window, base),
                 Step::NeedsScan => walk.needs_scan = true,
+                Step::Note(note) => self.take_note(note, window, base, walk),
             }
             index += 1;
         }

@@ -3,14 +3,17 @@
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use heaplens_analysis::model::graph::{self, EdgeKind};
+use heaplens_analysis::model::waste::WasteSearch;
 use heaplens_common::toolchain::types::WITH_HIDDEN_FIELDS;
 
 use super::channels::Slots;
 use super::collections::{Pointer, Referent};
 use super::contents::{Contents, ContentsId, Key};
 use super::pages::size_mask;
+use super::waste::{Enums, Note, room_in_variants};
 use crate::debuginfo::typing::Interner;
 use crate::debuginfo::typing::program::{Die, Field, Kind, Program, Type};
 
@@ -37,6 +40,8 @@ pub(super) enum Step {
     Slots(Box<Slots>),
     /// The other steps may miss a pointer.
     NeedsScan,
+    /// Finds no pointer, but tells of waste.
+    Note(Box<Note>),
 }
 
 /// One of several plans, by the value of the tag of `size` bytes at `offset`.
@@ -71,6 +76,8 @@ pub(super) struct Member {
     /// How long the label was where the outermost future began. A variable of an async function is
     /// named from there, without the futures on the way to it.
     future_start: Option<usize>,
+    /// By how much at most shrinking it shrinks the outermost value.
+    pub room: u64,
     depth: u32,
 }
 
@@ -84,6 +91,7 @@ impl Member {
             hides_fields: false,
             wrapper: None,
             future_start: None,
+            room: u64::MAX,
             depth: 0,
         }
     }
@@ -126,15 +134,17 @@ pub(super) struct Plans<'a, 'p> {
     pub fields: HashSet<graph::Field>,
     pub contents: Vec<Contents>,
     pub contents_by_key: HashMap<Key, Option<ContentsId>>,
+    pub waste: WasteSearch,
+    pub enums: Enums,
     plans: Vec<Plan>,
     of_variables: HashMap<Die, PlanId>,
 }
 
 /// Deeper values are scanned as words, which bounds the recursion.
-const MAX_DEPTH: u32 = 96;
+pub(super) const MAX_DEPTH: u32 = 96;
 
 impl<'a, 'p> Plans<'a, 'p> {
-    pub fn new(program: &'a mut Program<'p>) -> Self {
+    pub fn new(program: &'a mut Program<'p>, waste: WasteSearch) -> Self {
         let mut labels = Interner::default();
         labels.intern("");
         Self {
@@ -146,6 +156,8 @@ impl<'a, 'p> Plans<'a, 'p> {
             fields: HashSet::new(),
             contents: Vec::new(),
             contents_by_key: HashMap::new(),
+            waste,
+            enums: Enums::default(),
             plans: Vec::new(),
             of_variables: HashMap::new(),
         }
@@ -284,7 +296,7 @@ impl<'a, 'p> Plans<'a, 'p> {
         })
     }
 
-    fn add_enum_steps(&mut self, member: &Member, of: &Type, steps: &mut Vec<Step>) {
+    fn add_enum_steps(&mut self, member: &Member, of: &Arc<Type>, steps: &mut Vec<Step>) {
         let Kind::Enum { tag, variants } = &of.kind else {
             return;
         };
@@ -297,25 +309,29 @@ impl<'a, 'p> Plans<'a, 'p> {
         } else {
             member
         };
-        let member_of = |fields: &Field| {
+        steps.extend(self.variant_step(member, of));
+        let room = room_in_variants(self, variants);
+        let member_of = |index: usize| {
+            let fields = variants[index].fields;
             let is_named = !is_future && !hides_fields;
             let label = is_named.then(|| field_label(fields.name));
             Member {
                 may_be_stale: member.may_be_stale || is_future,
                 hides_fields,
+                room: member.room.min(room[index]),
                 ..member.inner(fields.die, fields.offset, &label.unwrap_or_default())
             }
         };
         let unknown = self.words(member, of.size);
         match (tag, &variants[..]) {
-            (None, [only]) => self.add_steps(&member_of(&only.fields), steps),
+            (None, [_]) => self.add_steps(&member_of(0), steps),
             // The others are uninhabited, but nothing says which.
             (None, _) => steps.push(unknown),
             (Some(tag), _) => {
                 let size = self.program.type_of(tag.die).size.min(8);
                 let (mut cases, mut otherwise) = (Vec::new(), None);
-                for variant in variants {
-                    let plan = self.plan(vec![member_of(&variant.fields)]);
+                for (index, variant) in variants.iter().enumerate() {
+                    let plan = self.plan(vec![member_of(index)]);
                     match variant.tag {
                         Some(value) => cases.push((value & size_mask(size), plan)),
                         None => otherwise = Some(plan),

@@ -48,10 +48,11 @@ impl ChainReader<'_, '_, '_> {
     pub fn holdings(&mut self, variables: &[(u32, Value)]) -> Vec<(u32, Option<u32>)> {
         let (mut holdings, mut pointers) = (Vec::new(), Vec::new());
         for &(variable, value) in variables.iter().rev() {
+            let size = self.tracer.type_of(value.die).size;
             if self.variables.list[variable as usize].inline_bytes > 0 {
                 holdings.push((variable, None));
+                self.tracer.note_variable(variable, value.address, size);
             }
-            let size = self.tracer.type_of(value.die).size;
             let window = self.tracer.pages.window(value.address, size);
             let mut walk = Walk {
                 is_local: true,

@@ -1,0 +1,376 @@
+//! What is said to be wasted, against what the remedy then saves.
+
+#![allow(dead_code, reason = "the fields are there to take up room")]
+
+use std::collections::{BTreeMap, BinaryHeap, HashMap, HashSet, VecDeque};
+use std::hint::black_box;
+use std::mem::MaybeUninit;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::task::{Context, Waker};
+
+use bytes::{Buf, Bytes, BytesMut};
+use heaplens::{Snapshot, WasteKind};
+use heaplens_tests::isolated;
+
+use crate::support::{Mark, apart, capture};
+
+/// Of the holders whose name starts so.
+fn wasted(heap: &Snapshot, holder: &str, kind: WasteKind) -> u64 {
+    let all = heap.waste().expect("waste is looked for");
+    let own = all.filter(|waste| waste.kind() == kind && waste.holder().starts_with(holder));
+    own.map(|waste| waste.bytes()).sum()
+}
+
+fn listing(heap: &Snapshot) -> String {
+    let lines = heap.waste().unwrap().map(|waste| format!("{waste}\n"));
+    lines.collect()
+}
+
+fn saved_by(remedy: impl FnOnce()) -> u64 {
+    let before = heaplens::snapshot();
+    remedy();
+    -heaplens::snapshot().diff(&before).bytes() as u64
+}
+
+#[derive(Default)]
+struct Store {
+    rows: Vec<[u64; 4]>,
+    text: String,
+    queue: VecDeque<u32>,
+    heap: BinaryHeap<u16>,
+    maps: Vec<HashMap<u32, u64>>,
+    sets: Vec<HashSet<u8>>,
+    hidden: Option<MaybeUninit<String>>,
+}
+
+#[test]
+fn unused_capacity_is_what_shrinking_saves() {
+    isolated(|| {
+        let mut store = black_box(Box::<Store>::default());
+        apart(|| {
+            store.rows.reserve(1000);
+            store.rows.extend([[1; 4]; 3]);
+            store.text = "text".repeat(500);
+            store.text.truncate(7);
+            store.queue.extend(0..900);
+            store.queue.drain(..800);
+            store.heap.reserve(300);
+            store.heap.push(1);
+            for len in 0..120 {
+                store.maps.push((0..100).map(|key| (key, 0)).collect());
+                store.maps[len].retain(|&key, _| (key as usize) < len);
+                store.sets.push((0..100).collect());
+                store.sets[len].retain(|&key| (key as usize) < len);
+            }
+            store.hidden = Some(MaybeUninit::new(String::with_capacity(555)));
+        });
+        let heap = capture();
+        let check = |field: &str, saved: u64| {
+            let found = wasted(&heap, field, WasteKind::UnusedCapacity);
+            assert!(
+                saved > 0 && found == saved,
+                "{field} saved {saved}\n{}",
+                listing(&heap)
+            );
+        };
+        check("Store.rows", saved_by(|| store.rows.shrink_to_fit()));
+        check("Store.text", saved_by(|| store.text.shrink_to_fit()));
+        check("Store.queue", saved_by(|| store.queue.shrink_to_fit()));
+        check("Store.heap", saved_by(|| store.heap.shrink_to_fit()));
+        let maps = saved_by(|| {
+            store.maps.iter_mut().for_each(HashMap::shrink_to_fit);
+            store.maps.shrink_to_fit();
+        });
+        check("Store.maps", maps);
+        let sets = saved_by(|| {
+            store.sets.iter_mut().for_each(HashSet::shrink_to_fit);
+            store.sets.shrink_to_fit();
+        });
+        check("Store.sets", sets);
+        check("Store.hidden", 555);
+    });
+}
+
+#[test]
+fn the_length_in_a_variable_that_was_moved_from_is_not_believed() {
+    isolated(|| {
+        let rows = black_box(Vec::with_capacity(1000));
+        let mut store = Box::new(Store {
+            rows,
+            ..Store::default()
+        });
+        store.rows.resize(1000, [1; 4]);
+        let heap = capture();
+        let mut all = heap.waste().unwrap();
+        assert!(
+            all.all(|waste| waste.type_name() != "Vec<[u64; 4]>"),
+            "{}",
+            listing(&heap)
+        );
+        black_box(store);
+    });
+}
+
+#[derive(Default)]
+struct Proxy {
+    alone: Vec<Bytes>,
+    shared: Vec<Bytes>,
+    cached: Vec<MaybeUninit<Bytes>>,
+    inboxes: Vec<BytesMut>,
+    partly_known: Vec<Bytes>,
+    disguised: Vec<[usize; 4]>,
+}
+
+#[test]
+fn a_buffer_is_unused_where_no_slice_covers_it() {
+    isolated(|| {
+        let mut proxy = black_box(Box::<Proxy>::default());
+        let marks = apart(|| {
+            let mut alone = Bytes::from(vec![1; 1000]);
+            alone.advance(990);
+            proxy.alone.push(alone);
+
+            let whole = Bytes::from(vec![2; 2000]);
+            let slices = [0..10, 5..20, 5..20, 100..130].map(|range| whole.slice(range));
+            proxy.shared.extend(slices);
+
+            let mut read = BytesMut::zeroed(3000);
+            proxy
+                .cached
+                .push(MaybeUninit::new(read.split_to(16).freeze()));
+
+            let (mut split, mut advanced) = (BytesMut::zeroed(4000), BytesMut::zeroed(5000));
+            drop(split.split());
+            advanced.advance(4900);
+            proxy.inboxes.extend([split, advanced]);
+
+            let whole = Bytes::from(vec![3; 6000]);
+            proxy.partly_known.push(whole.slice(..1));
+            // SAFETY: a `Bytes` is four initialised words, and this one is never used again.
+            proxy
+                .disguised
+                .push(unsafe { std::mem::transmute::<Bytes, [usize; 4]>(whole) });
+            [
+                proxy.alone[0].as_ptr(),
+                read.as_ptr(),
+                proxy.inboxes[1].as_ptr(),
+            ]
+            .map(Mark::of)
+        });
+        let heap = capture();
+        let fields = [
+            "alone",
+            "shared",
+            "cached",
+            "inboxes",
+            "partly_known",
+            "disguised",
+        ];
+        let found = fields.map(|it| wasted(&heap, &format!("Proxy.{it}"), WasteKind::UnusedBuffer));
+        assert_eq!(found, [990, 1950, 2984, 8900, 0, 0], "{}", listing(&heap));
+        for mark in marks {
+            assert_eq!(mark.find(&heap).type_name(), Some("Bytes buffer"));
+        }
+        // The `Vec` inside a shared buffer has a length too, which means nothing.
+        let is_of_buffer = |waste: &heaplens::Waste| waste.type_name() == "Bytes buffer";
+        let mut of_buffers = heap.waste().unwrap().filter(is_of_buffer);
+        assert!(of_buffers.all(|waste| waste.kind() == WasteKind::UnusedBuffer));
+        black_box(proxy);
+    });
+}
+
+struct Names {
+    roomy: Vec<String>,
+    mixed: (Vec<u8>, Box<str>, Arc<str>, Bytes),
+    one_arc: Vec<Arc<str>>,
+    distinct: Vec<Vec<u8>>,
+    large: Vec<Vec<u8>>,
+}
+
+#[test]
+fn each_copy_of_a_value_counts_once_and_only_for_its_length() {
+    isolated(|| {
+        let roomy = |_| String::with_capacity(100) + "a header's value";
+        let (text, mut large) = ("the same in four types", vec![vec![7; 300_001]; 3]);
+        large[2][300_000] = 8;
+        // They differ in one bit, or only in their length.
+        let with_bit = |bit: usize| (0..21).map(move |at| u8::from(at == bit / 8) << (bit % 8));
+        let distinct = (0..168).map(|bit| with_bit(bit).collect());
+        let names = black_box(Box::new(Names {
+            roomy: (0..50).map(roomy).collect(),
+            mixed: (
+                text.into(),
+                text.into(),
+                text.into(),
+                Bytes::copy_from_slice(text.as_bytes()),
+            ),
+            one_arc: vec![Arc::from("shared already"); 50],
+            distinct: distinct.chain((100..140).map(|len| vec![0; len])).collect(),
+            large,
+        }));
+        let heap = capture();
+        let fields = ["roomy", "mixed", "one_arc", "distinct", "large"];
+        let found = fields.map(|it| wasted(&heap, &format!("Names.{it}"), WasteKind::Duplicate));
+        assert_eq!(
+            found,
+            [49 * 16, 3 * 22, 0, 0, 300_001],
+            "{}",
+            listing(&heap)
+        );
+        assert_eq!(
+            wasted(&heap, "Names.roomy", WasteKind::UnusedCapacity),
+            50 * 84
+        );
+        black_box(names);
+    });
+}
+
+enum Message<Large> {
+    Ping,
+    Move(u64, u64),
+    Photo(Large),
+}
+
+struct Padded {
+    id: u64,
+    is_read: bool,
+}
+
+#[repr(align(64))]
+struct OwnCacheLine(u64);
+
+struct Mail {
+    rare: Vec<Message<[u64; 50]>>,
+    in_tree: BTreeMap<u64, Option<Message<[u64; 60]>>>,
+    common: Vec<Message<[u64; 70]>>,
+    optional: Vec<Option<[u64; 30]>>,
+    padded: Vec<[Padded; 2]>,
+    aligned: Vec<OwnCacheLine>,
+}
+
+/// Of a thousand, every `period`th is large.
+fn messages<Large>(period: u64, large: fn() -> Large) -> impl Iterator<Item = Message<Large>> {
+    (0..1000).map(move |at| match at % period {
+        0 => Message::Photo(large()),
+        1 => Message::Ping,
+        _ => Message::Move(at, at),
+    })
+}
+
+/// The bytes that a value has on the heap.
+fn live<T>(make: impl FnOnce() -> T) -> u64 {
+    heaplens::measure(|| black_box(make())).1.live_bytes()
+}
+
+#[test]
+fn a_rare_variant_wastes_what_boxing_it_saves() {
+    isolated(|| {
+        let padded = || Padded {
+            id: 1,
+            is_read: true,
+        };
+        let optional = |at| (at % 10 == 0).then_some([at; 30]);
+        let mail = black_box(Box::new(Mail {
+            rare: messages(20, || [1; 50]).collect(),
+            in_tree: (0..).zip(messages(20, || [1; 60]).map(Some)).collect(),
+            common: messages(1, || [1; 70]).collect(),
+            optional: (0..1000).map(optional).collect(),
+            padded: (0..1000).map(|_| [padded(), padded()]).collect(),
+            aligned: (0..1000).map(OwnCacheLine).collect(),
+        }));
+        let heap = capture();
+        let rare = live(|| Vec::from_iter(messages(20, || [1u64; 50])))
+            - live(|| Vec::from_iter(messages(20, || Box::new([1u64; 50]))));
+        let optional = live(|| Vec::from_iter((0..1000).map(optional)))
+            - live(|| Vec::from_iter((0..1000).map(|at| optional(at).map(Box::new))));
+        let found = |field, kind| wasted(&heap, &format!("Mail.{field}"), kind);
+        let variants = ["rare", "optional", "common"].map(|it| found(it, WasteKind::LargeVariant));
+        assert_eq!(variants, [rare, optional, 0], "{}", listing(&heap));
+        // Each node's share is rounded down.
+        let in_tree = 1000 * (488 - 24) - 50 * 480;
+        assert!((in_tree - 200..=in_tree).contains(&found("in_tree", WasteKind::LargeVariant)));
+        assert!(listing(&heap).contains("takes 408 B and could take 24 B; 50 of 1,000 are Photo"));
+        let padding = ["padded", "aligned"].map(|it| found(it, WasteKind::Padding));
+        assert_eq!(padding, [14_000, 0]);
+        assert!(heap.waste().unwrap().map(|it| it.bytes()).sum::<u64>() < heap.bytes());
+        black_box(mail);
+    });
+}
+
+async fn upload() {
+    let buffer = black_box([0u8; 8000]);
+    std::future::pending::<()>().await;
+    black_box(&buffer);
+}
+
+async fn session<Upload: Future>(is_uploading: bool, upload: fn() -> Upload) {
+    if is_uploading {
+        upload().await;
+    }
+    std::future::pending().await
+}
+const UPLOAD_LINE: u32 = line!() - 4;
+
+struct Server(Vec<Pin<Box<dyn Future<Output = ()>>>>);
+
+impl Server {
+    /// The large state is that of a future inside the one that is boxed.
+    fn new<Upload: Future + 'static>(upload: fn() -> Upload) -> Box<Self> {
+        let start = |at| {
+            let mut future = Box::pin(async move { session(at % 50 == 0, upload).await });
+            _ = future
+                .as_mut()
+                .poll(&mut Context::from_waker(Waker::noop()));
+            future as _
+        };
+        Box::new(Self((0..200).map(start).collect()))
+    }
+}
+
+#[test]
+fn a_large_future_wastes_about_what_boxing_its_largest_await_saves() {
+    isolated(|| {
+        let server = black_box(Server::new(upload));
+        let heap = capture();
+        let saved = live(|| Server::new(upload)) - live(|| Server::new(|| Box::pin(upload())));
+        let found = wasted(&heap, "", WasteKind::LargeFuture);
+        let text = listing(&heap);
+        assert!(found.abs_diff(saved) < saved / 100, "{saved}\n{text}");
+        assert!(
+            text.contains(&format!("4 of 200 are at waste.rs:{UPLOAD_LINE}")),
+            "{text}"
+        );
+        black_box(server);
+    });
+}
+
+async fn download() {
+    let first = {
+        let buffer = black_box([0u8; 8000]);
+        buffer[0]
+    };
+    std::future::pending::<()>().await;
+    black_box(first);
+}
+
+#[test]
+fn a_variable_that_waiting_futures_keep_wastes_what_ending_its_scope_saves() {
+    fn parked<Work: Future<Output = ()> + 'static>(work: fn() -> Work) -> Box<Server> {
+        let start = |_| {
+            let mut future = Box::pin(work());
+            _ = (future.as_mut()).poll(&mut Context::from_waker(Waker::noop()));
+            future as _
+        };
+        Box::new(Server((0..200).map(start).collect()))
+    }
+    isolated(|| {
+        let servers = black_box((parked(upload), parked(download)));
+        let heap = capture();
+        let saved = live(|| parked(upload)) - live(|| parked(download));
+        let (found, text) = (wasted(&heap, "", WasteKind::LargeFuture), listing(&heap));
+        assert!(found.abs_diff(saved) < saved / 100, "{saved}\n{text}");
+        assert!(text.contains("`buffer: [u8; 8000]`"), "{text}");
+        black_box(servers);
+    });
+}

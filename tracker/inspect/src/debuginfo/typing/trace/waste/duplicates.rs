@@ -1,0 +1,111 @@
+//! Strings and byte buffers with equal contents. Their hashes never leave this file.
+
+use std::cmp::Reverse;
+use std::collections::HashMap;
+use std::ops::Range;
+
+use heaplens_analysis::model::waste::{Cause, WasteKind};
+
+use super::Found;
+use crate::debuginfo::typing::site_type::Shape;
+use crate::debuginfo::typing::trace::Tracer;
+use crate::debuginfo::typing::trace::contents::Contents;
+use crate::debuginfo::typing::trace::walk::CHUNK;
+
+/// Odd, and without a pattern in its bits: 2^64 divided by the golden ratio.
+const MULTIPLIER: u128 = 0x9e37_79b9_7f4a_7c15;
+
+impl Tracer<'_, '_> {
+    /// `values` are some blocks, each with its bytes in use. It adds those of the collections.
+    pub(super) fn add_duplicates(&mut self, mut values: Vec<(u32, Range<u64>)>, found: &mut Found) {
+        self.add_byte_collections(&mut values);
+        // A large value is read only if another has its length.
+        let mut large = HashMap::<u64, u32>::new();
+        for (_, range) in &values {
+            if range.end - range.start > CHUNK {
+                *large.entry(range.end - range.start).or_default() += 1;
+            }
+        }
+        // For each hash, the oldest block that has it and how many do.
+        let (mut places, mut sets) = (HashMap::new(), Vec::<(u32, u32)>::new());
+        let mut members = Vec::new();
+        for (block, range) in values {
+            let len = range.end - range.start;
+            if len == 0 || len > CHUNK && large[&len] == 1 {
+                continue;
+            }
+            let Some(hash) = self.hash(range) else {
+                continue;
+            };
+            let place = *places.entry(hash).or_insert(sets.len());
+            if place == sets.len() {
+                sets.push((block, 0));
+            }
+            // Within one tick of age, the stack that was seen first has the lower id.
+            let birth = |block: u32| {
+                let block = &self.blocks[block as usize];
+                (Reverse(block.age_ticks), block.stack)
+            };
+            let (oldest, count) = &mut sets[place];
+            *count += 1;
+            if *count > 1 && birth(block) < birth(*oldest) {
+                *oldest = block;
+            }
+            members.push((block, place, len));
+        }
+        let cause = found.cause(Cause::of(WasteKind::Duplicate));
+        for (block, place, len) in members {
+            match sets[place] {
+                (_, 1) => {}
+                (oldest, _) if oldest == block => found.add(block, cause, 0, [0, 1]),
+                _ => found.add(block, cause, len, [1, 1]),
+            }
+        }
+    }
+
+    fn add_byte_collections(&mut self, values: &mut Vec<(u32, Range<u64>)>) {
+        let mut are_bytes = vec![None; self.plans.contents.len()];
+        for block in 0..self.blocks.len() {
+            let Some(fill) = self.notes.fills[block] else {
+                continue;
+            };
+            let contents = *self.plans.contents(fill.contents);
+            let are_bytes = &mut are_bytes[fill.contents.index()];
+            if fill.is_at_start && *are_bytes.get_or_insert_with(|| self.are_bytes(&contents)) {
+                let start = self.blocks[block].address + contents.header;
+                values.push((block as u32, start..start + fill.len));
+            }
+        }
+    }
+
+    fn are_bytes(&mut self, contents: &Contents) -> bool {
+        match (contents.shape, contents.value) {
+            (Shape::Many, Some((element, _))) => self.type_of(element).name == "u8",
+            (shape, _) => shape == Shape::Text,
+        }
+    }
+
+    /// Of the length and the bytes. `None` if some cannot be read.
+    ///
+    /// A plain loop over words, because hashers are many times slower at opt-level 0.
+    fn hash(&mut self, range: Range<u64>) -> Option<u64> {
+        let mix = |word: u64| {
+            let product = word as u128 * MULTIPLIER;
+            product as u64 ^ (product >> 64) as u64
+        };
+        let (mut next, mut hash) = (range.start, mix(range.end - range.start));
+        while next < range.end {
+            let end = range.end.min(next + CHUNK);
+            let window = self.pages.window(next, end - next);
+            if window.has_holes {
+                return None;
+            }
+            while next < end {
+                // The addition keeps a hash of 0 from staying 0 over a run of zeros.
+                hash = mix(hash ^ window.read(next, end - next)).wrapping_add(MULTIPLIER as u64);
+                next += 8;
+            }
+        }
+        Some(hash)
+    }
+}
