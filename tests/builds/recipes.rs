@@ -138,19 +138,20 @@ fn a_planted_leak_fails_each_kind_of_test() {
 
 #[test]
 fn the_manual_shows_the_code_that_is_tested() {
-    let files = files(&fixture("workspace"));
-    let tested: String = files
-        .iter()
-        .map(|file| fs::read_to_string(file).unwrap())
-        .collect();
-    let manual = fs::read_to_string(repository().join("docs/tests.md")).unwrap();
-    let section = manual
-        .split("\n## ")
-        .find(|section| section.starts_with("Recipes"));
-    let blocks: Vec<_> = section.unwrap().split("```").skip(1).step_by(2).collect();
-    assert!(blocks.len() >= 3);
-    for block in blocks {
-        let (_language, code) = block.split_once('\n').unwrap();
-        assert!(tested.contains(code), "not in the workspace:\n{code}");
+    let benchmarks = ["criterion.rs", "divan.rs"];
+    let benchmarks = benchmarks.map(|name| repository().join("benches/recipes").join(name));
+    for (page, title, files) in [
+        ("tests.md", "Recipes", files(&fixture("workspace"))),
+        ("peak-and-churn.md", "In benchmarks", benchmarks.into()),
+    ] {
+        let tested = String::from_iter(files.iter().map(|file| fs::read_to_string(file).unwrap()));
+        let manual = fs::read_to_string(repository().join("docs").join(page)).unwrap();
+        let section = manual.split("\n## ").find(|it| it.starts_with(title));
+        let blocks: Vec<_> = section.unwrap().split("```").skip(1).step_by(2).collect();
+        assert!(blocks.len() >= 3);
+        for block in blocks {
+            let (_language, code) = block.split_once('\n').unwrap();
+            assert!(tested.contains(code), "not tested:\n{code}");
+        }
     }
 }

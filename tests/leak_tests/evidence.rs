@@ -65,8 +65,18 @@ fn a_passed_limit_leaves_a_flamegraph_of_what_was_allocated() {
     fails(&mut into(&target, "budgets::bytes::planted"), &[]);
     let folder = target.join("heaplens/heaplens-tests/leak_tests/budgets.bytes.planted");
     let flamegraph = fs::read_to_string(folder.join("allocated.svg")).unwrap();
-    assert!(flamegraph.contains("3,000 B in 3 blocks") && flamegraph.contains("budgets::work"));
+    assert!(
+        flamegraph.contains("3,000 B in 3 allocations") && flamegraph.contains("budgets::work")
+    );
     Snapshot::load(folder.join("process.heaplens")).unwrap();
+
+    fails(
+        &mut into(&target, "budgets::peak::planted"),
+        &["at the peak:"],
+    );
+    let folder = folder.with_file_name("budgets.peak.planted");
+    let flamegraph = fs::read_to_string(folder.join("peak.svg")).unwrap();
+    assert!(flamegraph.contains("2,024 B in ") && flamegraph.contains("budgets::work"));
 }
 
 #[test]

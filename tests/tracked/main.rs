@@ -19,6 +19,7 @@ mod holders;
 mod inner;
 mod locks;
 mod pausing;
+mod peak_and_churn;
 mod plugins;
 mod records;
 mod sampling;

@@ -40,7 +40,7 @@ pub fn passes_through(site: &Site<'_>, function: &str) -> bool {
 }
 
 /// Whether the last part of a path is `function`, before the generic arguments of a v0 name.
-fn is_named(path: Option<&str>, function: &str) -> bool {
+pub fn is_named(path: Option<&str>, function: &str) -> bool {
     let plain = path.and_then(|path| {
         if path.ends_with('>') {
             path.split("::<").next()

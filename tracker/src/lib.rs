@@ -118,9 +118,10 @@ pub use {
     report::{Finding, Report},
     scope::{Scope, ScopeGuard, Usage, measure},
     snapshot::{
-        Await, Capture, Cycle, Diff, Frame, Gaps, Generation, HeapUsage, Instance, Misuse,
-        Reference, ReferenceKind, RootPath, Site, SiteChange, Snapshot, Suspect, TaskChange,
-        TaskGroup, TaskState, TaskVariable, Thread, Type, TypeChange, Waste, WasteKind, snapshot,
+        Await, Capture, Churn, ChurnSite, Cycle, Diff, Frame, Gaps, Generation, HeapUsage,
+        Instance, Misuse, Peak, Reference, ReferenceKind, RootPath, Site, SiteChange, Snapshot,
+        Suspect, TaskChange, TaskGroup, TaskState, TaskVariable, Thread, Type, TypeChange, Waste,
+        WasteKind, snapshot,
     },
     tracking::{is_paused, pause, resume, start_sampling, untracked},
 };

@@ -5,11 +5,15 @@ use std::future::{Future, poll_fn};
 use std::pin::pin;
 use std::time::Duration;
 
-use heaplens_inspect::os;
+use heaplens_analysis::export::churn;
+use heaplens_analysis::figures::{counted, size};
+use heaplens_analysis::snapshot::SnapshotData;
+use heaplens_inspect::{THIS_PROCESS, capture, os};
 use heaplens_recorder::record::{Entered, ScopeHandle, ScopeUsage, own_memory};
 
 use crate::fail::fail;
 use crate::wait::{Activity, Wait};
+use crate::{Churn, Peak};
 
 /// A group of allocations, such as those of one test or one request.
 ///
@@ -56,6 +60,11 @@ impl Scope {
     #[must_use]
     pub fn named(name: impl AsRef<str>) -> Self {
         Self(ScopeHandle::open(name.as_ref()))
+    }
+
+    /// The same, and it also keeps its figures by stack, for `totals`.
+    pub(crate) fn with_totals(name: &str) -> Self {
+        Self(ScopeHandle::open_with_totals(name))
     }
 
     /// The innermost scope that the calling thread is in, for handing to a shared pool.
@@ -142,12 +151,15 @@ impl Scope {
     /// As `usage`, and optionally with the inherited threads that still run.
     #[track_caller]
     pub(crate) fn usage_with(&self, running_threads: bool) -> Usage {
-        if let Err(cause) = heaplens_inspect::capture::require_tracker() {
+        if let Err(cause) = capture::require_tracker() {
             panic!("{cause}");
         }
         let handle = self.0.as_ref();
         match handle.and_then(|handle| handle.usage(running_threads)) {
-            Some(usage) => Usage(usage),
+            Some(figures) => Usage {
+                figures,
+                scope: self.id(),
+            },
             None => fail("heaplens could not record this scope".to_owned()),
         }
     }
@@ -215,14 +227,44 @@ pub struct ScopeGuard<'scope> {
 
 /// The exact figures of a [`Scope`]. A `realloc` counts as a free and an allocation.
 ///
+/// `{}` prints them and, after [`measure`], the sites that allocated most often.
+///
 /// ```
 /// # use with_tracker as _;
 /// let (_, usage) = heaplens::measure(|| Vec::<u8>::with_capacity(10).reserve_exact(30));
 /// assert_eq!((usage.allocations(), usage.allocated_bytes()), (2, 40));
 /// ```
-#[derive(Clone, Copy, derive_more::Debug, PartialEq, Eq)]
-#[debug("{_0:?}")]
-pub struct Usage(ScopeUsage);
+#[derive(Clone, Copy, derive_more::Debug, Eq)]
+#[debug("{figures:?}")]
+pub struct Usage {
+    figures: ScopeUsage,
+    scope: u64,
+}
+
+impl PartialEq for Usage {
+    fn eq(&self, other: &Self) -> bool {
+        self.figures == other.figures
+    }
+}
+
+impl fmt::Display for Usage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let [allocated, peak, live] =
+            [self.allocated_bytes(), self.peak_bytes(), self.live_bytes()];
+        crate::render::display(f, |style| {
+            let [allocated, peak, live] = [allocated, peak, live].map(size);
+            let allocations = counted(self.allocations(), "allocation");
+            let mut lines = vec![format!(
+                "{allocated} in {allocations}; {peak} live at the peak, and {live} now"
+            )];
+            if let Some(totals) = self.totals() {
+                totals.require_memory()?;
+                lines.extend(churn::top(&totals, "", style));
+            }
+            Ok(lines.join("\n"))
+        })
+    }
+}
 
 impl Usage {
     /// How many blocks were allocated.
@@ -233,7 +275,7 @@ impl Usage {
     /// assert_eq!(usage.allocations(), 0);
     /// ```
     pub fn allocations(&self) -> u64 {
-        self.0.allocations
+        self.figures.allocations
     }
 
     /// How many bytes were allocated, freed or not.
@@ -244,7 +286,7 @@ impl Usage {
     /// assert_eq!(usage.allocated_bytes(), 300);
     /// ```
     pub fn allocated_bytes(&self) -> u64 {
-        self.0.allocated_bytes
+        self.figures.allocated_bytes
     }
 
     /// The most bytes that were live at once. While an inherited thread is left out, it is a lower
@@ -256,7 +298,7 @@ impl Usage {
     /// assert_eq!(usage.peak_bytes(), 700);
     /// ```
     pub fn peak_bytes(&self) -> u64 {
-        self.0.peak_bytes
+        self.figures.peak_bytes
     }
 
     /// How many of the bytes are still live.
@@ -267,7 +309,7 @@ impl Usage {
     /// assert_eq!(usage.live_bytes(), 10);
     /// ```
     pub fn live_bytes(&self) -> u64 {
-        self.0.live_bytes
+        self.figures.live_bytes
     }
 
     /// How many of the blocks are still live.
@@ -278,7 +320,43 @@ impl Usage {
     /// assert_eq!(usage.live_blocks(), 4);
     /// ```
     pub fn live_blocks(&self) -> u64 {
-        self.0.live_blocks
+        self.figures.live_blocks
+    }
+
+    /// The sites behind [`allocations`](Self::allocations), with those of the threads that the work
+    /// started and that still run.
+    ///
+    /// Only [`measure`] counts by site, so it is `None` for another scope. Call it before the thread
+    /// has measured 16 more times; after that it may be `None` too.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let (_, usage) = heaplens::measure(|| (0..3).for_each(|_| drop(vec![0u8; 100])));
+    /// assert!(usage.churn().unwrap().sites().map(|site| site.allocations()).eq([3]));
+    /// ```
+    #[must_use]
+    pub fn churn(&self) -> Option<Churn> {
+        Churn::of(&self.totals()?, true)
+    }
+
+    /// The sites behind [`peak_bytes`](Self::peak_bytes), on the terms of [`churn`](Self::churn).
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// let (_, usage) = heaplens::measure(|| (vec![0u8; 700].len(), vec![0u8; 200].len()));
+    /// assert_eq!(usage.peak().unwrap().bytes(), usage.peak_bytes());
+    /// ```
+    #[must_use]
+    pub fn peak(&self) -> Option<Peak> {
+        Peak::of(&self.totals()?, true)
+    }
+
+    /// The scope's figures by stack, as a snapshot with no blocks.
+    pub(crate) fn totals(&self) -> Option<SnapshotData> {
+        own_memory(|| {
+            let state = capture::scope_totals(self.scope).ok()??;
+            Some(SnapshotData::of_this_process(&THIS_PROCESS, state, None))
+        })
     }
 }
 
@@ -288,19 +366,20 @@ impl Usage {
 /// ```
 /// # use with_tracker as _;
 /// let (text, usage) = heaplens::measure(|| "ab".repeat(500));
-/// assert_eq!((usage.allocations(), usage.live_bytes()), (1, text.len() as u64));
+/// assert_eq!(usage.live_bytes(), text.len() as u64);
+/// assert_eq!(usage.allocations(), 1, "{usage}"); // A failure lists the sites.
 /// ```
 ///
 /// # Panics
 /// If the figures cannot be known: the tracker is not installed, was paused or dropped records.
 #[track_caller]
 pub fn measure<R>(work: impl FnOnce() -> R) -> (R, Usage) {
-    let before = heaplens_inspect::capture::gaps();
-    let scope = Scope::new();
+    let before = capture::gaps();
+    let scope = Scope::with_totals("");
     let result = scope.run(work);
     scope.wait_for_exiting_threads();
     let usage = scope.usage();
-    if before.paused || heaplens_inspect::capture::gaps() != before {
+    if before.paused || capture::gaps() != before {
         let why = "tracking was paused, or records were dropped";
         fail(format!("heaplens cannot measure this: {why}"));
     }

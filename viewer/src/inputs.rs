@@ -125,6 +125,19 @@ pub fn snapshot(path: &Path) -> Result<SnapshotData> {
 /// rests on, since the one at the exit lacks what `main` has dropped; else that run's largest; else
 /// the newest.
 pub fn snapshot_in(path: &Path) -> Result<PathBuf> {
+    choose_snapshot(path, |timeline| {
+        let largest = largest_snapshot(&timeline);
+        let diagnosed = diagnose(&[timeline]).swap_remove(0).compared;
+        diagnosed.map(|(after, _)| after).or(largest)
+    })
+}
+
+/// The same, but of a run the last, whose peak and churn cover the most of it.
+pub fn newest_snapshot_in(path: &Path) -> Result<PathBuf> {
+    choose_snapshot(path, |timeline| last_snapshot(&timeline))
+}
+
+fn choose_snapshot(path: &Path, of_run: fn(Timeline) -> Option<PathBuf>) -> Result<PathBuf> {
     if !path.is_dir() {
         return Ok(path.to_owned());
     }
@@ -134,19 +147,21 @@ pub fn snapshot_in(path: &Path) -> Result<PathBuf> {
     let timelines = files.iter().filter(|file| is_timeline(file));
     let timelines = timelines.filter_map(|file| load_timeline(file).ok());
     let latest = timelines.max_by_key(|timeline| timeline.run.started);
-    let of_run = latest.and_then(|timeline| {
-        let largest = largest_snapshot(&timeline);
-        let diagnosed = diagnose(&[timeline]).swap_remove(0).compared;
-        diagnosed.map(|(after, _)| after).or(largest)
-    });
-    let chosen = of_run.or_else(|| files.into_iter().rfind(|file| is_snapshot(file)));
+    let chosen =
+        (latest.and_then(of_run)).or_else(|| files.into_iter().rfind(|file| is_snapshot(file)));
     let chosen = chosen.with_context(|| format!("{} holds no snapshot", shown(path)))?;
     output::status("Showing", shown(&chosen));
     Ok(chosen)
 }
 
+pub fn last_snapshot(timeline: &Timeline) -> Option<PathBuf> {
+    let events = timeline.snapshots.iter();
+    let mut files = events.filter_map(|event| files::snapshot_path(timeline, event));
+    files.rfind(|file| file.exists())
+}
+
 /// The snapshot of a run that was taken when the heap was largest.
-pub fn largest_snapshot(timeline: &Timeline) -> Option<PathBuf> {
+fn largest_snapshot(timeline: &Timeline) -> Option<PathBuf> {
     let with_level = |event: &SnapshotEvent| {
         let file = files::snapshot_path(timeline, event)?;
         let next = timeline

@@ -6,6 +6,7 @@
 
 mod cargo;
 mod commands;
+mod dhat;
 pub mod diagnosis;
 pub mod download;
 mod exit;

@@ -22,7 +22,7 @@ struct Leak {
     to: &'static str,
 }
 
-const fn untouched(name: &'static str, packages: &'static [&'static str]) -> Suite {
+pub const fn untouched(name: &'static str, packages: &'static [&'static str]) -> Suite {
     Suite {
         name,
         packages,
@@ -47,7 +47,6 @@ pub const SUITES: &[Suite] = &[
     untouched("hashlink", &["hashlink@0.12.3"]),
     untouched("intrusive-collections", &["intrusive-collections@0.9.2"]),
     untouched("lru", LRU),
-    untouched("once_cell", &["once_cell@1.21.4"]),
     untouched("rayon-core", RAYON_CORE),
     untouched("slab", &["slab@0.4.12"]),
     untouched("smallvec", &["smallvec@1.16.7"]),

@@ -98,9 +98,7 @@ pub fn snapshot() -> Snapshot {
             seen.young.insert(0, (address, record.size));
         }
     });
-    let mut nodes = recorder.nodes().to_vec();
-    recorder.add_thread_totals(&mut nodes);
-    seen.allocations = nodes.iter().map(|node| node.blocks).sum();
+    recorder.for_each_row(None, &mut |row| seen.allocations += row.blocks);
     seen.moving.sort_unstable();
     assert_eq!(recorder.block_count(), seen.blocks.len());
     seen

@@ -7,6 +7,7 @@ extern crate loom_std as std;
 #[allow(dead_code, unused_imports)]
 #[path = "../../../tracker/recorder/src/record/intrinsics.rs"]
 mod intrinsics;
+#[allow(dead_code)]
 #[path = "../../../tracker/recorder/src/record/lock.rs"]
 mod lock;
 

@@ -35,7 +35,7 @@ pub fn in_dependency<'a>(frames: &[&'a NamedFrame], caller: usize) -> Option<&'a
 
 /// Leaves out the runtime and the standard library, but for the call into it that allocated. A
 /// stack that has nothing else keeps the frames that come closest to the user's.
-pub(crate) fn without_runtime<'a>(frames: &[&'a NamedFrame]) -> Vec<&'a NamedFrame> {
+pub fn without_runtime<'a>(frames: &[&'a NamedFrame]) -> Vec<&'a NamedFrame> {
     let best = blamed_frame(frames).map_or(Origin::Gap, |at| frames[at].origin);
     let min_origin = best.min(Origin::Library);
     let innermost = frames.iter().position(|frame| frame.origin >= min_origin);

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use super::blame;
 use super::frames::FrameTable;
 use super::generations::{Generation, Thresholds};
-use super::usage::Usage;
+use super::usage::{StackUsage, Usage};
 use crate::model::heap::HeapState;
 use crate::model::stacks::StackId;
 use crate::model::types::{BlockType, Types};
@@ -28,6 +28,19 @@ pub struct Share {
 }
 
 impl Share {
+    /// For blocks whose sizes and ages are not known.
+    pub fn sizeless(site: &StackUsage, block_type: BlockType) -> Self {
+        Self {
+            stack: site.stack,
+            block_type,
+            generation: Generation::Young,
+            usage: site.live,
+            smallest: u64::MAX,
+            largest: 0,
+            previous: u32::MAX,
+        }
+    }
+
     /// Adds up the blocks, with the types that their stacks alone suggest.
     pub fn by_stack(heap: &HeapState, types: &Types) -> Vec<Self> {
         let mut shares = Self::all(heap, &[], &[]);
@@ -155,7 +168,9 @@ impl Kinds {
 
     /// As `name`, but an unknown kind also states the sizes of its blocks.
     pub fn sized_name(&self, kind: u32, smallest: u64, largest: u64) -> Arc<str> {
-        if smallest == largest {
+        if smallest > largest {
+            self.name(kind)
+        } else if smallest == largest {
             self.name_with(kind, &format!(" {smallest} B"))
         } else {
             self.name_with(kind, &format!(" {smallest} to {largest} B"))

@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 pub mod blame;
+pub mod churn;
 pub mod diff;
 pub mod export;
 pub mod figures;

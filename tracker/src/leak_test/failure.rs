@@ -1,18 +1,13 @@
 //! The message and the evidence of a failed test. Call it inside `own_memory`.
 
-use heaplens_analysis::export;
 use heaplens_analysis::findings::{self, BlockGroup};
-use heaplens_analysis::frames::NamedFrame;
 use heaplens_analysis::model::outcome::{FindingData, Outcome, Verdict};
-use heaplens_analysis::snapshot::{OutOfMemory, SiteList, SnapshotData};
-use heaplens_analysis::usage::{StackUsage, Tally, Usage};
-use heaplens_inspect::THIS_PROCESS;
+use heaplens_analysis::snapshot::SnapshotData;
 
-use super::Test;
 use super::error::TestError;
 use super::limits::Excess;
+use super::{Test, over_budget};
 use crate::evidence::{Caller, Evidence};
-use crate::suppress::is_output_capture;
 use crate::{Capture, Report};
 
 /// The blocks that fail a test.
@@ -45,11 +40,9 @@ pub(super) fn report(
         Err(error) => lines.push(format!("the stacks that allocated are not known: {error}")),
         Ok(process) => {
             evidence.snapshot("process", process);
-            if !lines.is_empty() {
-                let sites = allocating_sites(test, process, excess.is_of_blocks, &mut evidence);
-                // One screen has no room for both lists.
-                lines.extend(sites.into_iter().filter(|_| leak.is_none()));
-            }
+            let sites = over_budget::sites(excess.runs, &mut evidence);
+            // One screen has no room for both lists.
+            lines.extend(sites.into_iter().filter(|_| leak.is_none()));
         }
     }
     let report = leak.map(|leak| leak.save_and_report(&mut evidence));
@@ -89,46 +82,4 @@ pub(super) fn leak_report(
         ..Outcome::of(Verdict::Leak)
     };
     Report::new(outcome, Some(heap.clone()))
-}
-
-/// The recorder keeps totals by stack and not by scope, so this finds the stacks that pass
-/// through the test's body or a closure in it.
-fn allocating_sites(
-    test: &Test,
-    process: &SnapshotData,
-    by_blocks: bool,
-    evidence: &mut Evidence,
-) -> Vec<String> {
-    if let Err(OutOfMemory) = THIS_PROCESS.require_memory(|| process.bytes_to_report()) {
-        return vec!["not enough memory is left to list the stacks that allocated".to_owned()];
-    }
-    let body = format!("{}::", test.path.replace("r#", ""));
-    let table = process.frames(SiteList::All);
-    let is_body = |frame: &NamedFrame| frame.label().starts_with(&body);
-    let mut tally = Tally::default();
-    for totals in &process.state().stacks.totals {
-        if table.frames(totals.stack).any(is_body) {
-            let (stack, bytes, blocks) = (totals.stack, totals.bytes, totals.blocks);
-            let live = Usage { bytes, blocks };
-            tally.total += live;
-            tally.sites.push(StackUsage { stack, live });
-        }
-    }
-    #[cfg(feature = "flamegraph")]
-    evidence.file("allocated.svg", |path| {
-        let extent = || export::memory_estimate::ExportSize::of_stacks(table, &mut tally.stacks());
-        THIS_PROCESS.require_memory(|| extent().to_draw())?;
-        crate::render::file(path, || Ok(export::flamegraph::allocated(table, &tally)?))
-    });
-    #[cfg(not(feature = "flamegraph"))]
-    let _ = evidence;
-
-    let mut lines = export::allocated::text(table, &tally, by_blocks);
-    if tally
-        .stacks()
-        .any(|stack| is_output_capture(table.frames(stack)))
-    {
-        lines.push("note: printing allocates too; wrap it in `heaplens::untracked`".to_owned());
-    }
-    lines
 }

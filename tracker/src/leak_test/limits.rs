@@ -1,6 +1,7 @@
 //! Limits on what a test allocates.
 
 use heaplens_analysis::figures::{count, size};
+use itertools::izip;
 
 use super::Test;
 use super::baseline::{self, BaselineError};
@@ -59,24 +60,27 @@ pub(super) fn figures(usage: Usage) -> Figures {
 pub(super) struct Excess {
     /// One for each limit that it exceeded.
     pub lines: Vec<String>,
-    /// Whether it is the number of blocks that is too high, and not their size.
-    pub is_of_blocks: bool,
+    /// For each of `FIGURES` that is too high, the run of the body that it is from.
+    pub runs: [Option<Usage>; 3],
 }
 
+/// `worst` has, for each of `FIGURES`, the run in which it was highest.
+///
 /// Rewrites the baseline instead of reading it, if the environment asks for that.
-pub(super) fn excess(test: &Test, measured: Figures) -> Result<Excess, BaselineError> {
+pub(super) fn excess(test: &Test, worst: [Usage; 3]) -> Result<Excess, BaselineError> {
+    let measured: Figures = std::array::from_fn(|at| figures(worst[at])[at]);
     let mut excess = Excess::default();
-    let mut note = |figure: &Figure, found, limit: String| {
-        let (found, description) = (figure.amount(found), figure.description);
-        excess.is_of_blocks |= !figure.is_size;
+    let mut note = |at: usize, limit: String| {
+        let (found, description) = (FIGURES[at].amount(measured[at]), FIGURES[at].description);
+        excess.runs[at] = Some(worst[at]);
         excess
             .lines
             .push(format!("over budget: {found} {description}; {limit}"));
     };
-    for ((figure, found), limit) in FIGURES.iter().zip(measured).zip(test.limits()) {
+    for (at, figure, found, limit) in izip!(0.., &FIGURES, measured, test.limits()) {
         if let Some(limit) = limit.filter(|&limit| found > limit) {
             let (name, limit) = (figure.name, figure.amount(limit));
-            note(figure, found, format!("`max_{name}` is {limit}"));
+            note(at, format!("`max_{name}` is {limit}"));
         }
     }
     if !test.baseline {
@@ -88,11 +92,11 @@ pub(super) fn excess(test: &Test, measured: Figures) -> Result<Excess, BaselineE
         return file.write(measured).map(|()| excess);
     }
     let (tolerance, mut has_grown) = (test.tolerance_percent, false);
-    for ((figure, found), before) in FIGURES.iter().zip(measured).zip(file.read()?) {
+    for (at, figure, found, before) in izip!(0.., &FIGURES, measured, file.read()?) {
         if found.saturating_sub(before) as f64 * 100.0 > before as f64 * tolerance {
             let before = figure.amount(before);
             let limit = format!("the baseline is {before}, with a `tolerance` of {tolerance}%");
-            note(figure, found, limit);
+            note(at, limit);
             has_grown = true;
         }
     }

@@ -20,6 +20,7 @@ mod failure;
 pub mod injected;
 mod leaks;
 mod limits;
+mod over_budget;
 mod returned;
 mod run;
 mod shared_threads;

@@ -7,12 +7,12 @@ use heaplens_recorder::record::own_memory;
 use super::error::TestError;
 use super::failure::{self, Leak};
 use super::leaks::{self, FinishedBody};
-use super::limits::{self, Excess, Figures};
+use super::limits::{self, Excess};
 use super::shared_threads::{self, SharedThreads};
 use super::{Test, at_exit};
 use crate::evidence::Caller;
 use crate::suppress::Suppressions;
-use crate::{Check, Scope, injected_scope};
+use crate::{Check, Scope, Usage, injected_scope};
 
 pub(super) struct TestRun<'a> {
     pub scope: Scope,
@@ -30,7 +30,10 @@ impl<'a> TestRun<'a> {
             suppressions: own_memory(|| test.suppressions())?,
             gaps_at_start: capture::gaps(),
             shared: own_memory(|| SharedThreads::at_start_of(test.name())),
-            scope: Scope::named(test.path),
+            scope: match test.has_limits() {
+                true => Scope::with_totals(test.path),
+                false => Scope::named(test.path),
+            },
             test,
             caller,
         };
@@ -48,8 +51,8 @@ impl<'a> TestRun<'a> {
         self.scope.end();
         own_memory(shared_threads::note_body_returned);
         self.require_full_record()?;
-        let figures = limits::figures(self.scope.usage());
-        let excess = own_memory(|| limits::excess(self.test, figures))?;
+        let usage = self.scope.usage();
+        let excess = own_memory(|| limits::excess(self.test, [usage; 3]))?;
         let summary = self.verify(&self.scope, excess)?;
         // A plain test's output stays its own.
         for line in summary.iter().filter(|_| !self.test.injected) {
@@ -106,17 +109,26 @@ impl<'a> TestRun<'a> {
         if let Some(name) = self.test.heap {
             check = check.heap(name);
         }
-        let (mut is_passing, mut worst) = (true, Figures::default());
+        // For each figure, the run in which it was highest, and its scope, which keeps its sites.
+        let (mut is_passing, mut worst) = (true, <[Option<(Usage, Scope)>; 3]>::default());
         // Boxed, because a stale word in a wide enum's padding could hide a leak from the check.
         let (mut first_error, mut is_first) = (None, true);
         let report = self.scope.run(|| {
             check.run(|| {
                 if is_passing && (is_first || self.test.has_limits()) {
-                    let scope = Scope::new();
+                    let scope = Scope::with_totals("");
                     is_passing = scope.run(&mut *body);
                     scope.wait_for_exiting_threads();
-                    let figures = limits::figures(scope.usage());
-                    worst = std::array::from_fn(|at| worst[at].max(figures[at]));
+                    let usage = scope.usage();
+                    for (at, worst) in worst.iter_mut().enumerate() {
+                        let figure = |usage: Usage| limits::figures(usage)[at];
+                        if worst
+                            .as_ref()
+                            .is_none_or(|(high, _)| figure(*high) < figure(usage))
+                        {
+                            *worst = Some((usage, scope.clone()));
+                        }
+                    }
                     // A check excuses what the first iteration leaves, and the plain test does not.
                     if std::mem::take(&mut is_first)
                         && is_passing
@@ -125,6 +137,7 @@ impl<'a> TestRun<'a> {
                         first_error = Some(own_memory(|| Box::new(error)));
                         is_passing = false;
                     }
+                    scope.end();
                 } else if is_passing {
                     is_passing = body();
                 }
@@ -138,7 +151,10 @@ impl<'a> TestRun<'a> {
         // The report tells which suppressions were used.
         eprintln!("{report}");
         self.require_full_record()?;
-        own_memory(|| self.fail_for(None, limits::excess(self.test, worst)?, &[]))?;
+        if let [Some(peak), Some(allocations), Some(allocated)] = &worst {
+            let worst = [peak.0, allocations.0, allocated.0];
+            own_memory(|| self.fail_for(None, limits::excess(self.test, worst)?, &[]))?;
+        }
         self.note_passed();
         Ok(())
     }

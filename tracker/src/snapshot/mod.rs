@@ -3,12 +3,14 @@
 pub(crate) mod budget;
 mod capture;
 mod capture_lock;
+mod churn;
 mod diff;
 mod frame;
 mod heaps;
 mod holders;
 mod instance;
 mod missed;
+mod peak;
 mod site;
 mod tasks;
 mod types;
@@ -27,12 +29,14 @@ use heaplens_recorder::record::own_memory;
 
 pub use self::capture::{Capture, snapshot};
 pub(crate) use self::capture::{EndedTest, fill_levels, references_available};
+pub use self::churn::{Churn, ChurnSite};
 pub use self::diff::Diff;
 pub use self::frame::Frame;
 pub use self::heaps::{HeapUsage, Misuse};
 pub use self::holders::{Cycle, Reference, ReferenceKind, RootPath, Suspect};
 pub use self::instance::{Instance, Thread};
 pub use self::missed::Gaps;
+pub use self::peak::Peak;
 pub use self::site::{Site, SiteChange};
 pub use self::tasks::{Await, TaskChange, TaskGroup, TaskState, TaskVariable};
 pub use self::types::{Generation, Type, TypeChange};
@@ -158,6 +162,35 @@ impl Snapshot {
             .all_site_usage()
             .iter()
             .map(|&usage| Site::new(&self.0, SiteList::All, usage))
+    }
+
+    /// What made up the process's heap at its highest point so far. That point is found to within
+    /// 64 KiB for each thread, and with one thread to within 0.4%.
+    ///
+    /// `None` if the heap is sampled, or the file is from a heaplens that did not record it.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// drop(vec![0u8; 50_000_000]);
+    /// assert!(heaplens::snapshot().peak().unwrap().bytes() >= 50_000_000);
+    /// ```
+    #[must_use]
+    pub fn peak(&self) -> Option<Peak> {
+        Peak::of(&self.0, false)
+    }
+
+    /// How often each stack of the process has allocated, and how its blocks ended. `None` where
+    /// [`peak`](Self::peak) is.
+    ///
+    /// ```
+    /// # use with_tracker as _;
+    /// (0..10_000).for_each(|n| drop(Box::new(n)));
+    /// let churn = heaplens::snapshot().churn().unwrap();
+    /// assert_eq!(churn.sites().next().unwrap().temporary_allocations(), 10_000);
+    /// ```
+    #[must_use]
+    pub fn churn(&self) -> Option<Churn> {
+        Churn::of(&self.0, false)
     }
 
     /// Every live block, by ascending address.

@@ -2,6 +2,7 @@
 
 use std::io::{Cursor, Read};
 use std::sync::Arc;
+use std::time::Duration;
 
 use heaplens_analysis::model::file::container::{
     ChunkReader, ChunkWriter, HEADER_BYTES, Header, checksum,
@@ -11,6 +12,7 @@ use heaplens_analysis::model::file::*;
 use heaplens_analysis::model::heap::{Block, Gaps};
 use heaplens_analysis::model::names::SourceFrame;
 use heaplens_analysis::model::protobuf::Message;
+use heaplens_analysis::model::stacks::{Churn, Peak};
 use proptest::prelude::*;
 use proptest::sample::Index;
 
@@ -37,6 +39,21 @@ fn sample() -> Stored {
     };
     run.stored.names.advice = Some("advice".into());
     run.stored.coverage.born_after = Some(0);
+    let stacks = Arc::make_mut(&mut run.stored.heap.stacks);
+    let churn = Churn {
+        frees: 1,
+        temporaries: 1,
+        lifetime_ticks: 7,
+        longest_ticks: 6,
+        reallocations: 2,
+        copied_bytes: 5,
+        growths: 1,
+    };
+    stacks.churn = vec![churn; stacks.totals.len()];
+    stacks.peak = Some(Peak {
+        uptime: Duration::from_millis(30),
+        stacks: stacks.totals[1..].to_vec(),
+    });
     run.stored
 }
 
@@ -109,6 +126,9 @@ pub(super) fn look_at(stored: Stored) {
             site.is_truncated(),
             site.frames().count(),
         );
+    }
+    if let Some((peak, churn)) = heap.peak().zip(heap.churn()) {
+        let _ = format!("{peak} {peak:#} {churn} {churn:#}");
     }
     for block in heap.instances() {
         let ancestors = std::iter::successors(block.thread(), |thread| thread.parent());
@@ -328,6 +348,22 @@ fn each_broken_invariant_is_named() {
         }),
         ("totals are out of order", |chunk| {
             chunk.totals.as_mut().unwrap().stack_steps[1] = 0
+        }),
+        ("the peak has no time", |chunk| {
+            chunk.peak_uptime_nanos = None
+        }),
+        ("churn but no peak", |chunk| {
+            (chunk.peak_uptime_nanos, chunk.peak) = (None, None)
+        }),
+        ("churn is not of every stack", |chunk| chunk.churn = None),
+        ("columns differ", |chunk| {
+            chunk.churn.as_mut().unwrap().frees.push(0)
+        }),
+        ("has never allocated", |chunk| {
+            chunk.peak.as_mut().unwrap().stack_steps[0] -= 1
+        }),
+        ("live bytes", |chunk| {
+            chunk.peak.as_mut().unwrap().bytes.fill(u64::MAX)
         }),
         ("threads are out of order", |chunk| chunk.threads.reverse()),
         ("older than its parent", |chunk| {

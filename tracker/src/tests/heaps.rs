@@ -58,10 +58,9 @@ impl Run {
             scopes: Vec::new(),
             threads: vec![thread(1, None), thread(2, Some(1))],
             stacks: Arc::new(Stacks {
-                heaps: Default::default(),
                 nodes: vec![root],
-                totals: Vec::new(),
                 modules: vec![executable],
+                ..Stacks::default()
             }),
         };
         let stored = Stored {

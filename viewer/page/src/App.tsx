@@ -12,10 +12,12 @@ import { Toolbar, toggleJustMyCode } from "./Toolbar";
 import { focusResults } from "./ui/focus";
 import { NoSnapshots, Note } from "./ui/parts";
 import { AddressSpace } from "./views/AddressSpace";
+import { Churn } from "./views/Churn";
 import { PageFaults } from "./views/Faults";
 import { Generations } from "./views/Generations";
 import { Heaps } from "./views/Heaps";
 import { Overview, Snapshots } from "./views/Overview";
+import { Peak } from "./views/Peak";
 import { Retention } from "./views/Retention";
 import { Stacks } from "./views/Stacks";
 import { Tasks } from "./views/Tasks";
@@ -33,7 +35,16 @@ function withSnapshot(View: (props: { lens: Lens }) => ComponentChildren) {
     );
 }
 
-const HEAP_VIEWS = [
+interface ViewEntry {
+  id: string;
+  /** For a view past the first nine, which have their digits. */
+  key?: string;
+  title: string;
+  searches: string;
+  View: (props: { lens: Lens | undefined }) => ComponentChildren;
+}
+
+const HEAP_VIEWS: ViewEntry[] = [
   { id: "overview", title: "Overview", searches: "suspects", View: Overview },
   { id: "snapshots", title: "Snapshots", searches: "labels", View: withSnapshot(Snapshots) },
   { id: "types", title: "Types", searches: "types, or file:line", View: withSnapshot(Types) },
@@ -43,19 +54,24 @@ const HEAP_VIEWS = [
   { id: "heaps", title: "Heaps", searches: "functions and files", View: withSnapshot(Heaps) },
   { id: "address-space", title: "Address space", searches: "regions", View: withSnapshot(AddressSpace) },
   { id: "tasks", title: "Tasks", searches: "functions and variables", View: withSnapshot(Tasks) },
-  { id: "waste", title: "Waste", searches: "holders and kinds", View: withSnapshot(Waste) },
+  { id: "peak", key: "p", title: "Peak", searches: "functions and types", View: withSnapshot(Peak) },
+  { id: "churn", key: "c", title: "Churn", searches: "functions and files", View: withSnapshot(Churn) },
+  { id: "waste", key: "w", title: "Waste", searches: "holders and kinds", View: withSnapshot(Waste) },
 ];
 
-const FAULTS = { id: "faults", title: "Page faults", searches: "functions and files", View: PageFaults };
+const FAULTS: ViewEntry = {
+  id: "faults",
+  key: "0",
+  title: "Page faults",
+  searches: "functions and files",
+  View: PageFaults,
+};
 const hasHeap = report.snapshots.length + report.runs.length + report.failures.length > 0;
 const VIEWS = report.faults.length === 0 ? HEAP_VIEWS : hasHeap ? [...HEAP_VIEWS, FAULTS] : [FAULTS];
 
-/** The row of digits, which ends with 0. */
-const keyOfView = (index: number) => String((index + 1) % 10);
-const VIEWS_WITH_KEYS = VIEWS.slice(0, 10);
-
 const KEYS = [
-  [`1 – ${keyOfView(VIEWS_WITH_KEYS.length - 1)}`, "Go to a view"],
+  ...(VIEWS.length > 1 ? [["1 – 9", "Go to a view"]] : []),
+  ...VIEWS.flatMap(({ key, title }) => (key === undefined ? [] : [[key, title]])),
   ["[  ]", "Previous and next snapshot"],
   ["/", "Search"],
   ["m", "Just my code"],
@@ -94,7 +110,7 @@ export function onKey(event: KeyboardEvent): void {
     return;
   }
   const actions = new Map<string, () => void>([
-    ...VIEWS_WITH_KEYS.map(({ id }, at) => [keyOfView(at), () => go({ view: id })] as const),
+    ...VIEWS.map(({ id, key }, at) => [key ?? String(at + 1), () => go({ view: id })] as const),
     ["[", () => stepSnapshot(-1)],
     ["]", () => stepSnapshot(1)],
     ["/", () => document.getElementById("search")?.focus()],

@@ -7,6 +7,8 @@ import { allRows, card, grid, rows, show, total } from "./page.js";
 const FORMS = {
   types: ["pane=instances", "pane=stacks", "pane=paths", "pane=references"],
   stacks: ["form=flamegraph", "form=top-down", "form=bottom-up"],
+  peak: ["form=stacks", "form=types", "form=flamegraph"],
+  churn: ["form=lines", "form=flamegraph"],
   faults: ["form=flamegraph", "form=calls", "form=targets"],
 };
 

@@ -6,6 +6,7 @@ import "./suites/process.js";
 import "./suites/heaps.js";
 import "./suites/faults.js";
 import "./suites/tasks.js";
+import "./suites/peak-and-churn.js";
 import "./suites/waste.js";
 import "./suites/everywhere.js";
 import "./suites/statements.js";

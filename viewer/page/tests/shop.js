@@ -7,7 +7,11 @@ import { MARKUP, launch, report, run, scratch, visit } from "./support.js";
 
 export const [folder, markupFolder] = [join(scratch, "shop"), join(scratch, "markup")];
 
-const [browser] = await Promise.all([launch(), run("leaky-shop", [folder]), run("leaky-shop", [markupFolder, MARKUP])]);
+export const [browser] = await Promise.all([
+  launch(),
+  run("leaky-shop", [folder]),
+  run("leaky-shop", [markupFolder, MARKUP]),
+]);
 after(() => browser.close());
 
 /** The shop's snapshots count from 1, as on the page. */

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
 use heaplens_analysis::export::pprof::DefaultSampleType;
+use heaplens_analysis::export::wording;
 use heaplens_analysis::snapshot::{DiffData, SnapshotData};
 use serde_json::json;
 
@@ -13,12 +14,14 @@ use super::heap::HeapChoice;
 use crate::exit::Exit;
 use crate::output::shown;
 use crate::progress::Progress;
-use crate::{inputs, output};
+use crate::views::peak_and_churn;
+use crate::{dhat, inputs, output};
 
 /// Write a snapshot, or its change since another, in a format for other tools
 #[derive(Args)]
 #[command(after_help = "Examples:
   cargo heaplens export after.heaplens --format flamegraph -o heap.svg
+  cargo heaplens export after.heaplens --format flamegraph --view peak -o peak.svg
   cargo heaplens export after.heaplens --format pprof -o heap.pb.gz
   cargo heaplens export after.heaplens --since before.heaplens --format folded")]
 pub struct Export {
@@ -38,6 +41,9 @@ pub struct Export {
     /// Export the change since this snapshot
     #[arg(long, value_name = "BEFORE")]
     since: Option<PathBuf>,
+    /// Draw this, and not the live blocks
+    #[arg(long, conflicts_with = "since")]
+    view: Option<View>,
     #[command(flatten)]
     heap: HeapChoice,
     /// Say what was written, as JSON
@@ -57,12 +63,25 @@ enum Format {
     Json,
     /// A flamegraph of who holds the memory; needs references
     Holders,
+    /// Allocations, lifetimes and the peak, for the viewer of Valgrind's DHAT
+    Dhat,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum View {
+    /// The bytes at the heap's highest point so far
+    Peak,
+    /// The number of allocations, freed or not
+    Churn,
 }
 
 impl Export {
     pub fn run(self) -> Result<Exit> {
         if self.format == Format::Pprof && self.output.is_none() && io::stdout().is_terminal() {
             bail!("a pprof profile is no text; name a file with --output");
+        }
+        if self.view.is_some() && self.format != Format::Flamegraph {
+            bail!("--view goes with --format flamegraph");
         }
         let load_diff = |since: &PathBuf| self.heap.load_diff(since, &self.file);
         let diff = self.since.as_ref().map(load_diff).transpose()?;
@@ -95,7 +114,17 @@ impl Export {
         let text = |text: Result<String, _>| Ok(text.map_err(output::cannot_export)?.into());
         let path = self.output.as_deref().unwrap_or("".as_ref());
         let picture = |svg: Result<_, _>| svg.map_err(|cause| output::cannot_encode(cause, path));
+        if let Some(view) = self.view {
+            let (peak, _) = peak_and_churn::require(snapshot, &shown(&self.file))?;
+            let covers = wording::coverage_of_stacks(snapshot);
+            return picture(match view {
+                View::Peak => peak.peak_flamegraph(&covers),
+                View::Churn => snapshot.churn_flamegraph(&covers, true),
+            });
+        }
         match (self.format, diff) {
+            (Format::Dhat, None) => Ok(dhat::profile(snapshot, &shown(&self.file))?.into()),
+            (Format::Dhat, Some(_)) => bail!("DHAT's viewer shows one snapshot; leave out --since"),
             (Format::Folded, None) => text(snapshot.folded()),
             (Format::Folded, Some(diff)) => text(diff.folded()),
             (Format::Json, None) => text(snapshot.json()),

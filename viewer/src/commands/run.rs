@@ -11,15 +11,18 @@ use clap::Args;
 use heaplens::__private::{HEAPLENS_DIR, HEAPLENS_SNAPSHOT_AT_PEAK, HEAPLENS_SNAPSHOT_TREND};
 use heaplens_analysis::export::style::HEADING;
 use heaplens_analysis::model::timeline::Timeline;
+use heaplens_analysis::origin::Origin;
+use heaplens_analysis::snapshot::{SiteList, SnapshotData};
 
 use super::diagnose;
 use crate::cargo::journal::Journal;
 use crate::cargo::{self, Arguments, Project, child};
-use crate::diagnosis::verdict::Kind;
+use crate::diagnosis::verdict::{Diagnosis, Kind};
 use crate::exit::Exit;
 use crate::inject::{Injection, Subject};
 use crate::output::{self, shown};
 use crate::progress::Progress;
+use crate::views::peak_and_churn;
 use crate::{diagnosis, files, inputs};
 
 /// Build and run a program with the tracker in it, and say which kind of growth it has
@@ -129,8 +132,10 @@ impl Run {
         let diagnoses =
             Progress::new("Diagnosing", 1).step(name, || diagnosis::diagnose(&timelines));
         diagnose::print(&diagnoses, self.json)?;
-        if !self.json && diagnoses[0].kind == Kind::Undecided && diagnoses[0].compared.is_none() {
-            print_short_run(&timelines[0])?;
+        let last = inputs::last_snapshot(&timelines[0]);
+        let last = last.filter(|_| !diagnoses[0].kind.is_leak());
+        if let Some(last) = last.as_ref().filter(|_| !self.json) {
+            print_without_leak(&diagnoses[0], &timelines[0], last)?;
         }
 
         // The other snapshots of the trend would only make the page large and slow to write.
@@ -141,7 +146,8 @@ impl Run {
             pairs.any(|(after, before)| after == file || before.as_ref() == Some(file))
         };
         new.retain(|file| {
-            !file.to_string_lossy().ends_with("-trend.heaplens") || is_compared(file)
+            let is_of_trend = file.to_string_lossy().ends_with("-trend.heaplens");
+            !is_of_trend || is_compared(file) || last.as_ref() == Some(file)
         });
         let page = folder.join("report.html");
         match super::report::write(&new, name, &diagnoses, &page) {
@@ -153,24 +159,30 @@ impl Run {
     }
 }
 
-/// A run that is too short for a trend can still show what it held, and what it never freed.
-fn print_short_run(timeline: &Timeline) -> Result<()> {
-    let mut events = timeline.snapshots.iter();
-    let exit = events.find(|event| event.trigger == "exit");
-    let exit = exit.and_then(|event| files::snapshot_path(timeline, event));
-    let largest = inputs::largest_snapshot(timeline).filter(|file| Some(file) != exit.as_ref());
+/// What is left to ask of a run with no leak: what made it big, and what it allocates most often.
+/// One that is too short for a trend can also show what it never freed. `last` is its last snapshot.
+fn print_without_leak(diagnosis: &Diagnosis, timeline: &Timeline, last: &Path) -> Result<()> {
+    let snapshot = inputs::snapshot(last)?;
     let mut style = output::style();
     style.sites = Some(3);
-    for (title, file) in [
-        ("the largest snapshot:", largest),
-        ("live at the exit:", exit),
-    ] {
-        let Some(file) = file else { continue };
-        let snapshot = inputs::snapshot(&file)?;
+    snapshot.require_memory().map_err(output::cannot_print)?;
+    let mut parts = vec![peak_and_churn::tops(&snapshot, &style).join("\n")];
+    let is_short = diagnosis.kind == Kind::Undecided && diagnosis.compared.is_none();
+    let is_at_exit = (timeline.snapshots.last()).is_some_and(|event| event.trigger == "exit");
+    let has_lost = (snapshot.losses()).is_some_and(|losses| losses.unreachable().blocks > 0);
+    if is_short && is_at_exit && (has_lost || has_more_than_std(&snapshot)) {
         let text = snapshot.text(&style).map_err(output::cannot_print)?;
-        output::print_text(&format!("\n{}\n{text}", style.paint(HEADING, title)))?;
+        let heading = style.paint(HEADING, "live at the exit:");
+        parts.insert(usize::from(!has_lost), format!("\n{heading}\n{text}"));
     }
-    Ok(())
+    output::print_text(&parts.join("\n"))
+}
+
+/// Every program ends with a few blocks that the standard library keeps for itself.
+fn has_more_than_std(snapshot: &SnapshotData) -> bool {
+    let table = snapshot.frames(SiteList::Live);
+    let mut frames = (snapshot.tally().stacks()).flat_map(|stack| table.frames(stack));
+    frames.any(|frame| frame.origin > Origin::Std)
 }
 
 /// The snapshots and timelines.

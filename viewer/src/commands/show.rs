@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use clap::{Args, ValueEnum};
+use heaplens_analysis::export::wording;
 use heaplens_analysis::snapshot::SnapshotData;
 
 use super::heap::HeapChoice;
@@ -11,16 +12,17 @@ use super::listing::Listing;
 use crate::exit::Exit;
 use crate::output::shown;
 use crate::progress::Progress;
-use crate::views::{self, Selection};
+use crate::views::{self, Selection, peak_and_churn};
 use crate::{inputs, output};
 
-/// Print holders, types and sites, or instances, paths to root or async tasks
+/// Print holders, types and sites, or another view of a snapshot
 #[derive(Args)]
 #[command(after_help = "Examples:
   cargo heaplens show target/heaplens/runs/shop
   cargo heaplens show after.heaplens --top 30
   cargo heaplens show after.heaplens --view paths --type Session
   cargo heaplens show after.heaplens --view tasks
+  cargo heaplens show target/heaplens/runs/shop --view peak
   cargo heaplens show after.heaplens --view instances --json")]
 pub struct Show {
     /// A saved snapshot, or the folder of a run or a failed test
@@ -50,6 +52,10 @@ enum View {
     Paths,
     /// Async tasks: where they are parked, what they hold, and which can never be woken
     Tasks,
+    /// The types and the sites at the heap's highest point so far
+    Peak,
+    /// The sites that allocate most often: temporary blocks, lifetimes and reallocations
+    Churn,
     /// Unused capacity, buffers that slices keep alive, duplicates, large variants and padding
     Waste,
     /// Where the process's memory is, what is resident of each site, the address map and the counters
@@ -58,7 +64,10 @@ enum View {
 
 impl Show {
     pub fn run(mut self) -> Result<Exit> {
-        self.file = inputs::snapshot_in(&self.file)?;
+        self.file = match self.view {
+            Some(View::Peak | View::Churn) => inputs::newest_snapshot_in(&self.file)?,
+            _ => inputs::snapshot_in(&self.file)?,
+        };
         let heap = self.heap.load(&self.file)?;
         let text = Progress::new("Analysing", 1).step(shown(&self.file), || self.render(&heap))?;
         if self.listing.json {
@@ -88,7 +97,20 @@ impl Show {
             }
             (Some(View::Tasks), None) => return self.render_tasks(heap),
             (Some(View::Waste), None) => return self.render_waste(heap),
-            (Some(View::Sites | View::Memory | View::Tasks | View::Waste), Some(_)) => {
+            (Some(view @ (View::Peak | View::Churn)), None) => {
+                return self.render_peak_or_churn(heap, matches!(view, View::Peak));
+            }
+            (
+                Some(
+                    View::Sites
+                    | View::Memory
+                    | View::Tasks
+                    | View::Peak
+                    | View::Churn
+                    | View::Waste,
+                ),
+                Some(_),
+            ) => {
                 bail!("--type goes with the views types, instances and paths");
             }
             (None | Some(View::Types), _) => views::View::Types,
@@ -103,6 +125,18 @@ impl Show {
             return Ok(selection.json(view, listing.top()).to_string());
         }
         Ok(selection.text(view, &style))
+    }
+
+    fn render_peak_or_churn(&self, heap: &SnapshotData, is_peak: bool) -> Result<String> {
+        let (peak, churn) = peak_and_churn::require(heap, &shown(&self.file))?;
+        let (listing, covers) = (&self.listing, wording::coverage_of_stacks(heap));
+        let text = match (is_peak, listing.json) {
+            (true, true) => Ok(peak_and_churn::peak_json(peak, listing.top()).to_string()),
+            (false, true) => Ok(peak_and_churn::churn_json(heap, churn, listing.top()).to_string()),
+            (true, false) => peak.peak_text(&covers, &listing.style()),
+            (false, false) => heap.churn_text(&covers, &listing.style()),
+        };
+        text.map_err(output::cannot_print)
     }
 
     fn render_waste(&self, heap: &SnapshotData) -> Result<String> {

@@ -17,6 +17,7 @@ use super::holders::{HolderColumn, HolderTree};
 use super::instances::{InstancesData, instances};
 use super::names::{Names, Owner, TypeName};
 use super::packed::{Packed, PackedTable};
+use super::peak_and_churn::{self, ChurnColumn, PeakData};
 use super::totals::{AllocatedColumn, GroupColumn, LinkColumn, RetainedColumn, SiteColumn};
 use super::waste::{WasteData, waste};
 use super::{Options, totals};
@@ -72,6 +73,8 @@ pub struct HeapData {
     retained: PackedTable<RetainedColumn>,
     sites: PackedTable<SiteColumn>,
     allocated: PackedTable<AllocatedColumn>,
+    peak: Option<PeakData>,
+    churn: Option<PackedTable<ChurnColumn>>,
     links: PackedTable<LinkColumn>,
     are_links_cut: bool,
     instances: InstancesData,
@@ -200,6 +203,8 @@ impl Shared {
             retained: totals::retained(&blocks),
             sites: totals::sites(&blocks, limits.site_rows, names),
             allocated: totals::allocated(heap, stacks),
+            peak: peak_and_churn::peak(heap, stacks),
+            churn: peak_and_churn::churn(heap, stacks),
             links,
             are_links_cut,
             instances: instances(&blocks, limits.instances, self.with_previews, names),

@@ -13,6 +13,7 @@ mod instances;
 mod names;
 mod order;
 mod packed;
+mod peak_and_churn;
 mod pool;
 mod process;
 mod runs;

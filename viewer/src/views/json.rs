@@ -2,7 +2,7 @@
 
 use heaplens_analysis::export::json::{TaskTotals, VERSION};
 use heaplens_analysis::export::printable;
-use heaplens_analysis::frames::NamedFrame;
+use heaplens_analysis::frames::{FrameTable, NamedFrame};
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::origin::Origin;
 use heaplens_analysis::snapshot::{InstanceData, OutOfMemory, SiteList, SnapshotData};
@@ -101,12 +101,17 @@ impl Selection<'_> {
     }
 
     fn frames_json(&self, stack: StackId) -> Value {
-        let frames = self.snapshot.frames(SiteList::Live).frames(stack);
-        let calls = frames.filter(|frame| frame.origin != Origin::Gap);
-        let calls = calls.map(|NamedFrame { source, .. }| {
-            json!({"function": source.function.as_deref(), "file": source.file.as_deref(),
-                   "line": source.line})
-        });
-        calls.collect()
+        frames_json(self.snapshot.frames(SiteList::Live), stack)
     }
+}
+
+pub(super) fn frames_json(table: &FrameTable, stack: StackId) -> Value {
+    let calls = table
+        .frames(stack)
+        .filter(|frame| frame.origin != Origin::Gap);
+    let calls = calls.map(|NamedFrame { source, .. }| {
+        json!({"function": source.function.as_deref(), "file": source.file.as_deref(),
+               "line": source.line})
+    });
+    calls.collect()
 }

@@ -1,6 +1,7 @@
 //! The views of `show` that list types or single blocks, as text and as JSON.
 
 mod json;
+pub mod peak_and_churn;
 mod text;
 pub mod waste;
 

@@ -8,6 +8,8 @@ mod markdown;
 #[cfg(target_os = "linux")]
 mod no_room;
 #[cfg(target_os = "linux")]
+mod peak_and_churn;
+#[cfg(target_os = "linux")]
 mod processes;
 #[cfg(target_os = "linux")]
 mod projects;

@@ -206,34 +206,36 @@ fn kernel_tells_zero_pages() -> bool {
 
 #[test]
 fn the_memory_view_tells_a_reserved_block_from_a_touched_one() {
-    let (folder, mut blocks) = (Scratch::create(), vec![reserved(), touched()]);
-    // The kernel merges its mapping with those, and gives one figure for all.
-    blocks.extend(kernel_tells_zero_pages().then(only_read));
-    let file = path_in(&folder, "large.heaplens");
-    heaplens::snapshot().save(&file).unwrap();
-    let snapshot = json(&printed(run(&["show", &file, "--view=memory", "--json"])));
-    let large_blocks = |function: &str| {
-        let mut sites = snapshot["sites"].as_array().unwrap().iter();
-        let name = format!("command_line::processes::{function}");
-        let site = sites
-            .find(|site| site["own_frame"]["function"] == *name)
-            .unwrap();
-        ["bytes", "resident_bytes"].map(|key| site["large_blocks"][key].as_u64().unwrap())
-    };
-    assert_eq!(large_blocks("touched"), [20_000_000; 2]);
-    // Its header may have made a huge page resident.
-    assert!(matches!(
-        large_blocks("reserved"),
-        [1_000_000_000, ..5_000_000]
-    ));
-    if kernel_tells_zero_pages() {
-        assert!(matches!(large_blocks("only_read"), [_, ..5_000_000]));
-    }
-    assert_has(
-        &printed(run(&["show", &file, "--view=memory"])),
-        &[
-            "of 1.00 GB in 1 block  command_line::processes::reserved",
-            "20.0 MB  of 20.0 MB in 1 block",
-        ],
-    );
+    isolated(|| {
+        let (folder, mut blocks) = (Scratch::create(), vec![reserved(), touched()]);
+        // The kernel merges its mapping with those, and gives one figure for all.
+        blocks.extend(kernel_tells_zero_pages().then(only_read));
+        let file = path_in(&folder, "large.heaplens");
+        heaplens::snapshot().save(&file).unwrap();
+        let snapshot = json(&printed(run(&["show", &file, "--view=memory", "--json"])));
+        let large_blocks = |function: &str| {
+            let mut sites = snapshot["sites"].as_array().unwrap().iter();
+            let name = format!("command_line::processes::{function}");
+            let site = sites
+                .find(|site| site["own_frame"]["function"] == *name)
+                .unwrap();
+            ["bytes", "resident_bytes"].map(|key| site["large_blocks"][key].as_u64().unwrap())
+        };
+        assert_eq!(large_blocks("touched"), [20_000_000; 2]);
+        // Its header may have made a huge page resident.
+        assert!(matches!(
+            large_blocks("reserved"),
+            [1_000_000_000, ..5_000_000]
+        ));
+        if kernel_tells_zero_pages() {
+            assert!(matches!(large_blocks("only_read"), [_, ..5_000_000]));
+        }
+        assert_has(
+            &printed(run(&["show", &file, "--view=memory"])),
+            &[
+                "of 1.00 GB in 1 block  command_line::processes::reserved",
+                "20.0 MB  of 20.0 MB in 1 block",
+            ],
+        );
+    });
 }

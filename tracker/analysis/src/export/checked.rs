@@ -70,6 +70,19 @@ impl SnapshotData {
         Ok(export::tasks::view(self, style))
     }
 
+    /// For the result of `peak`. `covers` says whose it is.
+    pub fn peak_text(&self, covers: &str, style: &Style) -> Result<String, OutOfMemory> {
+        self.require_memory()?;
+        Ok(export::peak::view(self, covers, style))
+    }
+
+    /// Empty if no churn was recorded.
+    pub fn churn_text(&self, covers: &str, style: &Style) -> Result<String, OutOfMemory> {
+        self.require_memory()?;
+        let view = |tally| export::churn::view(self, tally, covers, style);
+        Ok(self.churn().map(view).unwrap_or_default())
+    }
+
     pub fn folded(&self) -> Result<String, OutOfMemory> {
         self.require_memory_and(|| ExportSize::of_snapshot(self).to_fold())?;
         Ok(export::folded::snapshot(self))
@@ -86,7 +99,9 @@ impl SnapshotData {
         self.cycle_list();
         self.task_groups();
         self.retained_by_kind(None);
-        let rows = self.by_type(None).len() + self.state().threads.len();
+        self.churn();
+        let peak_types = self.peak().map_or(0, |peak| peak.by_type(None).len());
+        let rows = peak_types + self.by_type(None).len() + self.state().threads.len();
         self.host().require_memory(|| {
             self.bytes_to_list_sites()
                 + self.bytes_to_describe()
@@ -105,6 +120,23 @@ impl SnapshotData {
     pub fn flamegraph(&self) -> Result<Vec<u8>, ExportError> {
         self.require_memory_and(|| ExportSize::of_snapshot(self).to_draw())?;
         Ok(export::flamegraph::snapshot(self)?)
+    }
+
+    /// For the result of `peak`. `covers` says whose it is.
+    #[cfg(feature = "flamegraph")]
+    pub fn peak_flamegraph(&self, covers: &str) -> Result<Vec<u8>, ExportError> {
+        self.require_memory_and(|| ExportSize::of_snapshot(self).to_draw())?;
+        Ok(export::flamegraph::peak(self, covers)?)
+    }
+
+    /// Width is the number of allocations, or else their bytes.
+    #[cfg(feature = "flamegraph")]
+    pub fn churn_flamegraph(&self, covers: &str, by_blocks: bool) -> Result<Vec<u8>, ExportError> {
+        let stacks = || self.all_site_usage().iter().map(|site| site.stack);
+        self.require_memory_and(|| {
+            ExportSize::of_stacks(self.frames(SiteList::All), stacks()).to_draw()
+        })?;
+        Ok(export::flamegraph::churn(self, covers, by_blocks)?)
     }
 
     #[cfg(feature = "flamegraph")]

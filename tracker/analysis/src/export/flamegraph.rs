@@ -9,6 +9,7 @@ use itertools::Itertools;
 
 use super::folded::{FrameNames, plain};
 use super::wording::{self, Figures};
+use crate::churn::ChurnTally;
 use crate::diff::Pair;
 use crate::frames::FrameTable;
 use crate::graph::holders::{TOP, UNREACHABLE};
@@ -16,7 +17,7 @@ use crate::graph::suspects::WeightedHolders;
 use crate::model::heap::Gaps;
 use crate::model::stacks::StackId;
 use crate::snapshot::{DiffData, SiteList, SnapshotData};
-use crate::usage::Tally;
+use crate::usage::{Tally, Usage};
 
 /// Stands in for `;` while inferno splits stacks. Labels have no control character of their own.
 const SEMICOLON: char = '\u{1}';
@@ -96,16 +97,37 @@ pub fn diff(diff: &DiffData) -> io::Result<Vec<u8>> {
     graph.draw(title, legend, "No site grew or shrank.")
 }
 
-/// `tally` has what each stack of one test allocated, freed or not.
-pub fn allocated(table: &FrameTable, tally: &Tally) -> io::Result<Vec<u8>> {
+pub fn peak(peak: &SnapshotData, covers: &str) -> io::Result<Vec<u8>> {
+    let (table, gaps) = (peak.frames(SiteList::Live), peak.state().gaps);
+    let width = "width is bytes live at the peak";
+    let legend = subtitle(width, covers, gaps, table.advice.as_deref());
+    let graph = Flamegraph::of(table, peak.tally());
+    graph.draw(super::peak::title(peak), legend, "Nothing was allocated.")
+}
+
+pub fn churn(snapshot: &SnapshotData, covers: &str, by_blocks: bool) -> io::Result<Vec<u8>> {
+    let (table, none) = (snapshot.frames(SiteList::All), ChurnTally::default());
+    let tally = snapshot.churn().unwrap_or(&none);
+    let mut graph = Flamegraph {
+        unit: by_blocks.then_some("allocations"),
+        ..Flamegraph::default()
+    };
+    let boxes = graph.boxes(table, Tone::Live);
+    for (stack, turnover) in &tally.sites {
+        let Usage { bytes, blocks } = turnover.allocated;
+        graph.add(boxes.path(*stack), if by_blocks { blocks } else { bytes });
+    }
+    let width = format!(
+        "width is {}, freed or not",
+        graph.unit.unwrap_or("bytes allocated")
+    );
     let legend = subtitle(
-        "width is bytes allocated, freed or not",
-        "the test's body and its closures",
-        Gaps::default(),
+        &width,
+        covers,
+        snapshot.state().gaps,
         table.advice.as_deref(),
     );
-    let title = format!("{} allocated", tally.total.phrase());
-    Flamegraph::of(table, tally).draw(title, legend, "No stack passes through the test's body.")
+    graph.draw(super::churn::title(tally), legend, "Nothing was allocated.")
 }
 
 /// Each stack is as wide as its page faults.

@@ -77,6 +77,13 @@ impl<'a> Listing<'a> {
         [vec![self.headline()], self.details()].concat()
     }
 
+    /// The headline, and the first of the details.
+    pub fn first_lines(&self, details: usize) -> Vec<String> {
+        let mut lines = self.lines();
+        lines.truncate(details.saturating_add(1));
+        lines
+    }
+
     /// For a leak: the call that was made, the line in a dependency, and the nearest caller.
     pub fn leak_details(&self) -> Vec<String> {
         let mut details = self.details();

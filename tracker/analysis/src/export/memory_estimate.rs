@@ -98,7 +98,7 @@ impl ExportSize {
 
     /// For JSON and pprof, where a stack is a list of numbers.
     pub fn to_list(&self) -> u64 {
-        COPIES * (self.stacks * 300 + self.on_stacks.count * 8 + self.distinct.with_overhead(200))
+        COPIES * (self.stacks * 650 + self.on_stacks.count * 8 + self.distinct.with_overhead(200))
     }
 
     /// For a format that repeats each frame's function and file in each stack.

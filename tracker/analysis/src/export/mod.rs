@@ -1,7 +1,7 @@
 //! Snapshots and diffs as text, JSON, folded stacks and flamegraphs.
 
-pub mod allocated;
 mod checked;
+pub mod churn;
 pub mod escape;
 #[cfg(feature = "flamegraph")]
 pub mod flamegraph;
@@ -15,6 +15,7 @@ pub mod memory_estimate;
 pub mod metrics;
 pub mod out_of_memory;
 pub mod outcome;
+pub mod peak;
 #[cfg(feature = "remote")]
 pub mod pprof;
 pub mod sections;

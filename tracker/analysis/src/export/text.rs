@@ -139,7 +139,12 @@ fn diff_heading(diff: &DiffData, style: &Style) -> Vec<String> {
     lines
 }
 
-fn caveats(incomplete: &[String], gaps: Gaps, advice: Option<&str>, style: &Style) -> Vec<String> {
+pub(super) fn caveats(
+    incomplete: &[String],
+    gaps: Gaps,
+    advice: Option<&str>,
+    style: &Style,
+) -> Vec<String> {
     let reasons = incomplete
         .iter()
         .map(|why| shortened(why, MAX_ADVICE_CHARS));

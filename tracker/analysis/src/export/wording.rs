@@ -12,6 +12,8 @@ use crate::snapshot::{DiffData, SnapshotData};
 use crate::usage::{Delta, Usage};
 
 const MAX_LABEL_CHARS: usize = 80;
+/// What the peak and the churn of a scope cover.
+pub const MEASURED_WORK: &str = "the measured work, and the threads that it started";
 
 /// An amount or a change, as bytes and as blocks.
 pub trait Figures: Copy + Default + AddAssign {
@@ -92,6 +94,14 @@ pub fn coverage(snapshot: &SnapshotData) -> String {
         text += ", with what heaps have cached";
     }
     text
+}
+
+/// The same for its peak and its churn, which only a choice of heap narrows.
+pub fn coverage_of_stacks(snapshot: &SnapshotData) -> String {
+    match snapshot.peak() {
+        Some(peak) => coverage(peak),
+        None => coverage(snapshot),
+    }
 }
 
 pub(super) fn coverage_of_both(diff: &DiffData) -> String {

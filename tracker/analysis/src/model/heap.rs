@@ -28,6 +28,21 @@ pub struct HeapState {
 }
 
 impl HeapState {
+    /// For what is known only by stack.
+    pub fn without_blocks(moment: Moment, gaps: Gaps, stacks: Arc<Stacks>) -> Self {
+        Self {
+            moment,
+            label: None,
+            gaps,
+            blocks: Vec::new(),
+            owners: Vec::new(),
+            threads: Vec::new(),
+            scopes: Vec::new(),
+            stacks,
+            process: None,
+        }
+    }
+
     /// The bytes and the blocks that one of its blocks stands for: itself, unless it was sampled.
     pub fn estimate(&self, block: &Block) -> (u64, u64) {
         if !self.owners[block.owner as usize].is_sampled {

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::heaps::Heaps;
 
@@ -13,6 +14,10 @@ pub struct Stacks {
     pub nodes: Vec<Node>,
     /// Ascending by stack, one entry for each stack that has allocated.
     pub totals: Vec<Totals>,
+    /// Absent if the heap is sampled, and in the files of a heaplens that did not record it.
+    pub peak: Option<Peak>,
+    /// One for each of `totals`; empty if there is no `peak`.
+    pub churn: Vec<Churn>,
     /// Indexed by `Location::Code::module`. Within a run it only grows, as `nodes` does.
     pub modules: Vec<Module>,
     pub heaps: Heaps,
@@ -62,12 +67,38 @@ pub enum Location {
     Gap,
 }
 
-/// Everything that one stack has ever allocated.
+/// An amount of one stack: all that it has ever allocated, or what it held at the peak.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Totals {
     pub stack: StackId,
     pub bytes: u64,
     pub blocks: u64,
+}
+
+/// The moment with the most live bytes so far.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Peak {
+    /// Time since the first allocation.
+    pub uptime: Duration,
+    /// Ascending by stack, without those that held nothing.
+    pub stacks: Vec<Totals>,
+}
+
+/// How one stack's blocks came and went. A `realloc` frees a block and allocates another. All zeros
+/// for a named heap, whose frees are not counted.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Churn {
+    pub frees: u64,
+    /// Blocks whose free was their thread's next call of the allocator.
+    pub temporaries: u64,
+    /// The sum and the longest of the freed blocks' lifetimes, in units of `Block::AGE_TICK`.
+    pub lifetime_ticks: u64,
+    pub longest_ticks: u64,
+    pub reallocations: u64,
+    /// What those had to move to another address.
+    pub copied_bytes: u64,
+    /// Blocks that took the place of a smaller one: by `realloc`, or as a hash table's do.
+    pub growths: u64,
 }
 
 /// An executable or shared library, as it was loaded. It may have been unloaded since.

@@ -4,6 +4,7 @@ mod diff;
 mod heaps;
 mod host;
 mod instance;
+mod peak_and_churn;
 mod references;
 mod tasks;
 mod waste;
@@ -13,6 +14,7 @@ use std::sync::Arc;
 pub use self::diff::DiffData;
 pub use self::host::{Host, Lazy, OutOfMemory};
 pub use self::instance::InstanceData;
+use crate::churn::ChurnTally;
 use crate::frames::FrameTable;
 use crate::generations::Generation;
 use crate::graph::best_paths::BestPaths;
@@ -55,6 +57,8 @@ struct Inner {
     /// From its file or from tracing. Without them, the stacks are typed on demand.
     stored_types: Option<Arc<Types>>,
     references: References,
+    /// It is the result of `peak`.
+    is_peak: bool,
     cache: Cache,
 }
 
@@ -79,6 +83,8 @@ struct Cache {
     all_sites: Lazy<Vec<StackUsage>>,
     types: Lazy<Arc<Types>>,
     shares: Lazy<Vec<Share>>,
+    peak: Lazy<Option<SnapshotData>>,
+    churn: Lazy<Option<ChurnTally>>,
     /// Of this and the next four, a part uses those of its whole snapshot.
     kinds: Lazy<Kinds>,
     best_paths: Lazy<BestPaths>,
@@ -117,6 +123,7 @@ impl SnapshotData {
             stored_names: names.map(Arc::new),
             stored_types: types.map(Arc::new),
             references: graph.map_or(References::None, |graph| References::Whole(graph.into())),
+            is_peak: false,
             cache: Cache::default(),
         }))
     }
@@ -198,6 +205,7 @@ impl SnapshotData {
             stored_names: self.0.stored_names.clone(),
             stored_types: self.0.stored_types.clone(),
             references,
+            is_peak: false,
             cache: Cache::default(),
         }))
     }
@@ -239,7 +247,7 @@ impl SnapshotData {
             heap: whole.state(),
             coverage: self.0.coverage,
             names: &self.names(&whole.all_stacks()),
-            types: self.block_types(),
+            types: &self.types_to_store(),
             graph: self.graph(),
             listed: match &self.0.references {
                 References::Part { nodes, .. } => Some(nodes),
@@ -255,7 +263,7 @@ impl SnapshotData {
         advice: Option<String>,
     ) -> Result<Vec<u8>, FileError> {
         let names = if with_names {
-            self.names(&self.live_stacks())
+            self.names(&[self.live_stacks(), self.typed_peak_stacks()].concat())
         } else {
             Arc::new(Names {
                 advice: advice.clone(),
@@ -342,7 +350,10 @@ impl SnapshotData {
 
     /// Indexed as the blocks of `whole`.
     pub fn block_types(&self) -> &Types {
-        let infer = || self.types_of(&self.live_stacks());
+        let infer = || match self.0.is_peak {
+            true => self.types_of(&self.typed_peak_stacks()),
+            false => self.types_of(&self.live_stacks()),
+        };
         let stored = self.0.stored_types.as_ref();
         stored.unwrap_or_else(|| self.0.cache.types.get_or(self.host(), infer))
     }
@@ -357,7 +368,9 @@ impl SnapshotData {
     fn shares(&self) -> &[Share] {
         self.0.cache.shares.get_or(self.host(), || {
             let types = self.block_types();
-            if self.has_references() {
+            if self.0.is_peak {
+                self.peak_shares()
+            } else if self.has_references() {
                 Share::all(self.whole().state(), &types.by_block, self.is_listed())
             } else {
                 Share::by_stack(self.state(), types)

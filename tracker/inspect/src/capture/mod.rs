@@ -18,6 +18,7 @@ mod owners;
 )]
 mod process;
 mod recorder;
+mod stacks;
 mod thread_tree;
 
 pub use counters::counters;
@@ -25,7 +26,7 @@ pub use error::CaptureError;
 use heaplens_recorder::record::LockedRecorder;
 pub use heaps::heap_names;
 pub use process::{bytes_of_c_code, last_pause, process_image, references_available};
-pub use recorder::{are_still_live, gaps, heap_state, require_tracker};
+pub use recorder::{are_still_live, gaps, heap_state, require_tracker, scope_totals};
 pub use thread_tree::{ThreadTreeUsage, end_epoch, live_by_stack};
 
 /// Locks the recorder's tables. Nothing can be allocated until the result is dropped, so callers

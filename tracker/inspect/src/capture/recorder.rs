@@ -3,21 +3,20 @@
 use std::cmp::Reverse;
 use std::hash::{BuildHasher, RandomState};
 use std::hint::black_box;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, SystemTime};
 
 use heaplens_analysis::model::heap::{Block, BlockOwner, Gaps, HeapState, Moment};
 use heaplens_analysis::model::heaps::{Heaps, NATIVE};
-use heaplens_analysis::model::stacks::{Location, Module, Node, StackId, Stacks, Totals};
+use heaplens_analysis::model::stacks::StackId;
 use heaplens_common::sampling::estimate;
-use heaplens_recorder::record::{
-    self, GAP, LockedRecorder, NO_MODULE, Record, STATUS, ThreadRecord,
-};
+use heaplens_recorder::record::{self, LockedRecorder, Record, STATUS, ThreadRecord};
 
-use super::heaps::{HeapLengths, HeapsCopy};
+use super::heaps::{HeapLengths, HeapsCopy, heap_names};
 use super::owners::{self, ScopeRow};
+use super::stacks::{StackLengths, StacksCopy};
 use super::{CaptureError, freeze, memory_needs, reserve_with_margin};
 use crate::os;
 
@@ -61,6 +60,23 @@ pub fn heap_state() -> Result<HeapState, CaptureError> {
     })
 }
 
+/// The stacks with the totals of one scope, and no blocks. `None` if the scope has no totals, or no
+/// longer. Call it inside `own_memory`.
+pub fn scope_totals(scope: u64) -> Result<Option<HeapState>, CaptureError> {
+    let copy = StacksCopy::take(Some(scope))?;
+    // A scope's table always has a peak.
+    if copy.peak_tick.is_none() {
+        return Ok(None);
+    }
+    let stacks = Arc::new(copy.to_stacks(heap_names()?));
+    let moment = moment(0, os::coarse_tick());
+    Ok(Some(HeapState::without_blocks(
+        moment,
+        Gaps::default(),
+        stacks,
+    )))
+}
+
 /// Whether none of `blocks` has been freed. One that has was not lost: some thread still had it.
 pub fn are_still_live(blocks: &[Block]) -> Result<bool, CaptureError> {
     let now = heap_state()?.blocks;
@@ -89,7 +105,7 @@ pub fn gaps() -> Gaps {
 pub(super) struct Lengths {
     blocks: usize,
     moving: usize,
-    nodes: usize,
+    stacks: StackLengths,
     owners: usize,
     threads: usize,
     scopes: usize,
@@ -103,7 +119,7 @@ impl Lengths {
         Self {
             blocks: moving,
             moving,
-            nodes: recorder.nodes().len(),
+            stacks: StackLengths::of(recorder, None),
             owners: recorder.owners().len(),
             threads: recorder.threads().len(),
             scopes: recorder.scopes().len(),
@@ -118,7 +134,8 @@ impl Lengths {
             marks => self.blocks + marks,
         };
         let named = self.threads + self.scopes;
-        nested as u64 * 56 + self.nodes as u64 * 64 + self.owners as u64 * 64 + named as u64 * 400
+        let stacks = self.stacks.nodes as u64 * 64 + self.stacks.rows as u64 * 256;
+        nested as u64 * 56 + stacks + self.owners as u64 * 64 + named as u64 * 400
     }
 }
 
@@ -127,7 +144,7 @@ pub(super) struct RecorderCopy {
     /// Ascending by address.
     pub blocks: Vec<Block>,
     moving: Vec<Block>,
-    nodes: Vec<record::Node>,
+    stacks: StacksCopy,
     owners: Vec<BlockOwner>,
     pub threads: Vec<ThreadRecord>,
     scopes: Vec<ScopeRow>,
@@ -141,7 +158,7 @@ impl RecorderCopy {
     pub fn has_capacity(&self, needed: &Lengths) -> bool {
         self.blocks.capacity() >= needed.blocks
             && self.moving.capacity() >= needed.moving
-            && self.nodes.capacity() >= needed.nodes
+            && self.stacks.has_capacity(needed.stacks)
             && self.owners.capacity() >= needed.owners
             && self.threads.capacity() >= needed.threads
             && self.scopes.capacity() >= needed.scopes
@@ -156,7 +173,7 @@ impl RecorderCopy {
         }
         reserve(&mut self.blocks, needed.blocks)?;
         reserve(&mut self.moving, needed.moving)?;
-        reserve(&mut self.nodes, needed.nodes)?;
+        self.stacks.reserve(needed.stacks)?;
         reserve(&mut self.owners, needed.owners)?;
         reserve(&mut self.threads, needed.threads)?;
         reserve(&mut self.scopes, needed.scopes)?;
@@ -210,8 +227,7 @@ impl RecorderCopy {
         recorder.for_each_moving_block(|address, record| {
             add_block(&mut self.moving, address, record, self.tick)
         });
-        self.nodes.extend_from_slice(recorder.nodes());
-        recorder.add_thread_totals(&mut self.nodes);
+        self.stacks.fill(recorder, None);
         self.owners.extend(recorder.owners().map(owners::owner));
         self.scopes.extend(
             recorder
@@ -266,15 +282,8 @@ impl RecorderCopy {
         }
         let (threads, scopes) =
             owners::in_use(&self.blocks, &mut self.owners, &self.threads, &self.scopes);
-        let first_tick = STATUS.first_tick.load(Ordering::Relaxed);
         HeapState {
-            moment: Moment {
-                run: run_id(),
-                process_id: std::process::id(),
-                epoch: self.epoch,
-                time: SystemTime::now(),
-                uptime: os::TICK * self.tick.wrapping_sub(first_tick),
-            },
+            moment: moment(self.epoch, self.tick),
             label: None,
             process: None,
             gaps: self.gaps,
@@ -282,10 +291,7 @@ impl RecorderCopy {
             owners: self.owners,
             threads,
             scopes,
-            stacks: Arc::new(Stacks {
-                heaps,
-                ..stacks(&self.nodes)
-            }),
+            stacks: Arc::new(self.stacks.to_stacks(heaps)),
         }
     }
 }
@@ -311,6 +317,16 @@ pub(super) fn block(address: usize, record: Record, now: u32) -> Block {
     }
 }
 
+fn moment(epoch: u32, tick: u32) -> Moment {
+    Moment {
+        run: run_id(),
+        process_id: std::process::id(),
+        epoch,
+        time: SystemTime::now(),
+        uptime: os::TICK * tick.wrapping_sub(STATUS.first_tick.load(Ordering::Relaxed)),
+    }
+}
+
 /// Random, and different in a forked child, whose ids go their own way.
 fn run_id() -> u64 {
     static SEED: AtomicUsize = AtomicUsize::new(0);
@@ -318,60 +334,4 @@ fn run_id() -> u64 {
     let seed = SEED.compare_exchange(0, random, Ordering::Relaxed, Ordering::Relaxed);
     let forks = STATUS.forks.load(Ordering::Relaxed) as u64;
     seed.err().unwrap_or(random) as u64 ^ u64::from(std::process::id()) << 32 ^ forks << 1
-}
-
-pub(super) fn stacks(recorded: &[record::Node]) -> Stacks {
-    let mut stacks = Stacks {
-        nodes: Vec::with_capacity(recorded.len()),
-        ..Stacks::default()
-    };
-    for (index, node) in recorded.iter().enumerate() {
-        let location = match node.address {
-            GAP => Location::Gap,
-            address => Location::Code {
-                module: (node.module != NO_MODULE).then_some(node.module),
-                address: address as u64,
-            },
-        };
-        stacks.nodes.push(Node {
-            caller: StackId(node.caller),
-            location,
-        });
-        if node.blocks != 0 {
-            let stack = StackId(index as u32);
-            stacks.totals.push(Totals {
-                stack,
-                bytes: node.bytes,
-                blocks: node.blocks,
-            });
-        }
-    }
-    if stacks.nodes.is_empty() {
-        stacks.nodes.push(Node {
-            caller: StackId::EMPTY,
-            location: Location::Gap,
-        });
-    }
-    stacks
-        .modules
-        .extend(record::all_modules().map(|module| Module {
-            path: module_path(module.path, module.is_executable),
-            build_id: module.build_id.to_vec(),
-            bias: module.bias as u64,
-            is_executable: module.is_executable,
-            retained_file:
-                (module.retained_file.as_ref()).map(|file| file.start as u64..file.end as u64),
-        }));
-    stacks.modules.reverse();
-    stacks
-}
-
-pub(super) fn module_path(path: &[u8], is_executable: bool) -> PathBuf {
-    if is_executable && let Some(path) = os::program_path() {
-        return path;
-    }
-    #[cfg(unix)]
-    return <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(path).into();
-    #[cfg(not(unix))]
-    String::from_utf8_lossy(path).into_owned().into()
 }

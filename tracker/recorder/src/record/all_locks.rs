@@ -9,8 +9,8 @@ use super::lock::Guard;
 use super::memory::Arena;
 use super::modules::MODULES;
 use super::owners::{OWNERS, OwnerRecord, Owners, ScopeRecord, ThreadRecord, owner_at};
-use super::sites::Sites;
 use super::stacks::{Node, STACKS, Stacks};
+use super::totals::{self, ThreadTotals, Totals};
 use super::unwind::{RULES, Rules};
 
 /// Holds every lock of the recorder, so every other thread that allocates waits. The holder must
@@ -72,12 +72,32 @@ impl LockedRecorder {
         &self.stacks.nodes
     }
 
-    /// Adds what threads have counted to a copy of `nodes`.
-    pub fn add_thread_totals(&self, nodes: &mut [Node]) {
-        for workspace in self.owners.workspaces() {
-            // SAFETY: workspaces are never freed, and every lock is held.
-            unsafe { Sites::add_totals(&raw const (*workspace).sites, nodes) };
+    fn thread_totals(&self) -> impl Iterator<Item = *const ThreadTotals> {
+        // SAFETY: workspaces are never freed.
+        (self.owners.workspaces()).map(|workspace| unsafe { &raw const (*workspace).totals })
+    }
+
+    /// How many rows `for_each_row` visits.
+    pub fn row_count(&self, scope: Option<u64>) -> usize {
+        match scope.map(|scope| self.owners.table_of(scope)) {
+            Some(table) => table.map_or(0, |table| table.lock().row_count()),
+            // SAFETY: every lock is held.
+            None => unsafe { totals::row_count(self.thread_totals()) },
         }
+    }
+
+    /// Visits the totals of the process, or of a scope. A stack may have several rows, which are to
+    /// be added up. Returns when the peak was; `None` if the process has had none, or if the scope has
+    /// no table.
+    pub fn for_each_row(&self, scope: Option<u64>, visit: &mut dyn FnMut(&Totals)) -> Option<u32> {
+        let Some(scope) = scope else {
+            // SAFETY: every lock is held.
+            unsafe { totals::for_each_row(self.thread_totals(), visit) };
+            return super::live_bytes::peak_tick();
+        };
+        let table = self.owners.table_of(scope)?.lock();
+        table.for_each_row(visit);
+        Some(table.peak_tick)
     }
 
     /// By `Record::owner_index`, unused ones included.

@@ -1,20 +1,39 @@
 //! The process's live bytes and their peak, without a shared write for each allocation: a thread
-//! adds up its changes in `Local::unreported`, and reports them once they pass `BATCH`.
+//! adds up its changes in `Local::unreported`, and reports them once they pass `BATCH`. Near the
+//! peak it reports sooner, so that a small peak is found too.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicIsize, AtomicUsize};
+use std::sync::atomic::{AtomicIsize, AtomicU32, AtomicUsize};
 
 use heaplens_common::toolchain::glibc::usual_chunk;
 
+use super::intrinsics::load_acquire;
 use super::live::{OWN, Record, UNLISTED};
 use super::local::Local;
 use super::{alarm, sampling};
 
-pub(super) const BATCH: isize = 64 << 10;
+/// Each thread's total can be off by this much either way, so the peak can be missed by twice that.
+pub(super) const BATCH: isize = 32 << 10;
+/// More than a thread allocates before it knows its parent: see `learn_parent`.
+pub(super) const FIRST_REPORT: isize = 1 << 10;
+/// One thread does not pass the peak by more than this part of it unreported.
+const PEAK_PARTS: isize = 256;
+
+/// The hook reads it on each call, so it shares its cache lines with nothing that is written more.
+#[repr(align(128))]
+struct Peak {
+    bytes: AtomicUsize,
+    tick: AtomicU32,
+}
 
 /// Negative for a while if one thread reports frees before another reports the allocations.
 static LIVE: AtomicIsize = AtomicIsize::new(0);
-static PEAK: AtomicIsize = AtomicIsize::new(0);
+static PEAK: Peak = Peak {
+    bytes: AtomicUsize::new(0),
+    tick: AtomicU32::new(0),
+};
+/// Apart from `PEAK`, which may rise only at the moment that it describes.
+static COUNTED_PEAK: AtomicUsize = AtomicUsize::new(0);
 static OWN_CHUNKS: AtomicIsize = AtomicIsize::new(0);
 static OWN_ALLOCATED: AtomicUsize = AtomicUsize::new(0);
 static UNLISTED_CHUNKS: AtomicIsize = AtomicIsize::new(0);
@@ -45,11 +64,23 @@ pub fn levels() -> Levels {
 
 /// Raises the peak to an exact count of the live bytes, and returns the peak.
 pub fn raise_peak(live: u64) -> u64 {
-    let live = live.min(isize::MAX as u64) as isize;
-    PEAK.fetch_max(live, Relaxed).max(live) as u64
+    let live = live.min(isize::MAX as u64) as usize;
+    COUNTED_PEAK.fetch_max(live, Relaxed).max(live).max(peak()) as u64
 }
 
-/// Returns the process's live bytes.
+/// The most live bytes that were ever reported.
+#[inline(always)]
+pub(super) fn peak() -> usize {
+    load_acquire(&PEAK.bytes)
+}
+
+/// When that was, if there has been a report.
+pub(super) fn peak_tick() -> Option<u32> {
+    (peak() != 0).then(|| PEAK.tick.load(Relaxed))
+}
+
+/// Returns the process's live bytes. A large allocation is reported after it is in the totals and a
+/// large free before, so that the totals at a peak lack no part of it.
 ///
 /// # Safety
 /// `local` is the calling thread's.
@@ -57,10 +88,19 @@ pub fn raise_peak(live: u64) -> u64 {
 pub(super) unsafe fn report(local: *mut Local) -> isize {
     // SAFETY: `local` is this thread's, so nothing else touches `unreported`.
     let change = unsafe { std::ptr::replace(&raw mut (*local).unreported, 0) };
-    let live = sampling::lower_bound(LIVE.fetch_add(change, Relaxed).wrapping_add(change));
-    if live > PEAK.load(Relaxed) {
-        PEAK.fetch_max(live, Relaxed);
+    let before = LIVE.fetch_add(change, Relaxed);
+    let live = sampling::lower_bound(before.wrapping_add(change));
+    // The thread that reached `before` may not have got as far as this yet.
+    let highest = live.max(sampling::lower_bound(before));
+    let mut peak = peak() as isize;
+    if highest > peak {
+        PEAK.tick.store(crate::os::coarse_tick(), Relaxed);
+        PEAK.bytes.fetch_max(highest as usize, Relaxed);
+        peak = highest;
     }
+    let room = (peak.saturating_sub(live)).saturating_add(peak / PEAK_PARTS);
+    // SAFETY: `local` is this thread's.
+    unsafe { (*local).report_above = room.min(BATCH) };
     live
 }
 

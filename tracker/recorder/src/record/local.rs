@@ -10,6 +10,7 @@ use super::owners::{Identity, OWNERS, SCOPED};
 use super::sampling::Countdown;
 use super::sites::Sites;
 use super::status::STATUS;
+use super::totals::ThreadTotals;
 use super::unwind::Unwinder;
 use super::{fork, own_stack};
 use crate::os;
@@ -53,6 +54,8 @@ pub(super) struct Local {
     pub workspace: *mut Workspace,
     /// Its change to the live bytes that it has not yet added to the process's total.
     pub unreported: isize,
+    /// It reports once that is above this.
+    pub report_above: isize,
     /// How many blocks it has marked as handed out.
     pub hand_outs: usize,
     /// The address of the last mark that it returned, inverted so that a capture does not take it
@@ -70,6 +73,7 @@ pub(super) struct Local {
 pub(super) struct Workspace {
     pub unwinder: Unwinder,
     pub sites: Sites,
+    pub totals: ThreadTotals,
     pub backings: Backings,
 }
 
@@ -78,6 +82,7 @@ impl Workspace {
         Some(Self {
             unwinder: Unwinder::new()?,
             sites: Sites::new()?,
+            totals: ThreadTotals::new()?,
             backings: Backings::new(),
         })
     }
@@ -96,6 +101,7 @@ os::lasting_thread_local! {
             identity: Identity { thread: 0, owner: 0 },
             workspace: ptr::null_mut(),
             unreported: 0,
+            report_above: super::live_bytes::FIRST_REPORT,
             stack: 0..0,
         })
     };

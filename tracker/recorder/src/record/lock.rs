@@ -114,6 +114,11 @@ impl<T> Lock<T> {
         self.raw.acquire();
         Guard(self, PhantomData)
     }
+
+    /// Gives up after some milliseconds: for a caller that may itself be the holder.
+    pub fn try_lock(&self) -> Option<Guard<'_, T>> {
+        self.raw.try_acquire().then(|| Guard(self, PhantomData))
+    }
 }
 
 /// Like a `&mut T`, it is `Sync` only if `T` is.

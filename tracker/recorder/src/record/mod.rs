@@ -6,7 +6,8 @@
 //! | Term | Meaning |
 //! |---|---|
 //! | block, record | a live allocation, and its size, stack, owner and time |
-//! | site | a stack that allocates, with one thread's totals for it |
+//! | site | a stack that allocates, as one thread knows it |
+//! | totals | what a stack has allocated and freed, and what it held at the peak |
 //! | owner | a thread in a scope, or in none |
 //! | epoch | the number of snapshots taken before a block was allocated |
 //! | move | a block that is inside `realloc` |
@@ -21,7 +22,7 @@
 //! - A thread holds a lock only in the modes `Busy` and `Forking`. So a signal handler that
 //!   allocates can tell whether it is safe to take one.
 //! - The lock order is `OWNERS`, `MODULES`, `RULES`, `STACKS`, shards by ascending index,
-//!   `REGIONS`. None is held while unwinding or while the wrapped allocator runs.
+//!   and then `REGIONS` or one table of totals. None is held while unwinding or while the wrapped allocator runs.
 //!
 //! Users build this crate at opt-level 0, where every method of a slice, an iterator or an atomic
 //! is a real call. So the few functions that run for each allocation are not generic and use plain
@@ -71,6 +72,7 @@ mod scopes;
 mod sites;
 mod stacks;
 mod status;
+mod totals;
 mod tracker;
 mod unwind;
 
@@ -97,4 +99,5 @@ pub use scopes::{
 };
 pub use stacks::{GAP, Node};
 pub use status::{STATUS, has_started, is_forked_child};
+pub use totals::Totals;
 pub use tracker::Tracker;

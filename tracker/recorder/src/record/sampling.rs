@@ -12,6 +12,7 @@ use super::live_bytes;
 use super::local::{Local, Mode, ModeGuard, Phase, local};
 use super::owners::{SAMPLED, SCOPED};
 use super::sites::Site;
+use super::totals::Totals;
 use crate::os;
 
 /// The mean number of bytes between two picks; 0 until sampling starts.
@@ -147,7 +148,7 @@ pub(super) unsafe fn choose(local: *mut Local, size: usize, moving: Option<&Move
 /// Adds the unsampled blocks that a sample represents to its site's totals, and returns its owner.
 ///
 /// # Safety
-/// `local` and `site` are the calling thread's, which is `Busy` and holds no lock.
+/// `local` and `site` are the calling thread's, which is `Busy`, attached and holds no lock.
 #[cold]
 pub(super) unsafe fn as_sample(
     local: *mut Local,
@@ -160,8 +161,9 @@ pub(super) unsafe fn as_sample(
         let (bytes, blocks) = estimate(size as u64, sample_interval(), !(*local).countdown.random);
         let shard = Place::of(address).shard;
         shard.lock.acquire();
-        (*site).bytes = (*site).bytes.wrapping_add(bytes - size as u64);
-        (*site).blocks += blocks - 1;
+        let mut unsampled = Totals::new((*site).stack);
+        (unsampled.bytes, unsampled.blocks) = (bytes - size as u64, blocks - 1);
+        (*(*local).workspace).totals.change(&unsampled);
         shard.lock.release();
         (*local).identity.owner | SCOPED | SAMPLED
     }

@@ -77,6 +77,13 @@ impl ScopeHandle {
         with_identity(|owners, identity| owners.open_scope(*identity, name)).map(Self)
     }
 
+    /// The same, and it keeps totals by stack, which `LockedRecorder` reads.
+    pub fn open_with_totals(name: &str) -> Option<Self> {
+        let scope = Self::open(name)?;
+        with_identity(|owners, identity| owners.lend_table(scope.0, identity.thread))?;
+        Some(scope)
+    }
+
     pub fn current() -> Option<Self> {
         with_identity(|owners, identity| {
             scope_of(identity).inspect(|scope| owners.add_handle(scope))

@@ -1,47 +1,28 @@
-//! One thread's view of the stacks: their ids, and what it has allocated at each. Keeping the
-//! totals here spares threads from sharing a counter.
-//!
-//! A snapshot reads the totals while it holds every lock. So their thread changes them only under a
-//! shard's lock, and adds or moves sites only under the lock of `STACKS`.
+//! One thread's view of the stacks: their ids, and where it counts each. No other thread reads it.
 
 use super::heaps::Tag;
-use super::intrinsics::{deref, deref_mut};
+use super::intrinsics::deref;
 use super::memory::PageVec;
-use super::stacks::{Node, STACKS, Stacks};
+use super::stacks::{STACKS, Stacks};
 use super::unwind::Hint;
 
 const MIN_KEYS: usize = 128;
-/// For 98,303 sites. A thread with more stacks flushes its totals to `STACKS` and starts again.
+/// For 98,303 sites. A thread with more stacks starts again.
 const MAX_KEYS: usize = 1 << 17;
 const SITE: usize = size_of::<Site>();
 const KEY: usize = size_of::<Key>();
 
 /// All zeros is a site that is no stack's.
 #[derive(Clone, Copy)]
-#[repr(C, align(32))]
+#[repr(C, align(64))]
 pub(super) struct Site {
     hash: u64,
-    pub bytes: u64,
-    pub blocks: u64,
+    /// Where its thread last found its totals: see `ThreadTotals::has_row`.
+    pub row: usize,
     pub stack: u32,
     /// Offset of the tagged site that was last looked up from this one.
     last_tagged: u32,
     pub hint: Hint,
-}
-
-impl Site {
-    /// Adds a block to its totals.
-    ///
-    /// # Safety
-    /// `this` is the calling thread's, which holds a shard's lock.
-    #[inline(always)]
-    pub unsafe fn count(this: *mut Self, size: u64) {
-        // SAFETY: `this` is this thread's site, and the shard's lock keeps snapshots from reading
-        // it.
-        let site = unsafe { deref_mut(this) };
-        site.bytes = site.bytes.wrapping_add(size);
-        site.blocks += 1;
-    }
 }
 
 #[derive(Clone, Copy)]
@@ -161,14 +142,13 @@ impl Sites {
         hash: u64,
         intern: &mut dyn FnMut(&mut Stacks) -> Option<u32>,
     ) -> *mut Site {
-        let mut stacks = STACKS.lock();
-        let Some(stack) = intern(&mut stacks) else {
+        let Some(stack) = intern(&mut STACKS.lock()) else {
             return std::ptr::null_mut();
         };
-        // SAFETY: the lock keeps snapshots out, and the table is this thread's.
+        // SAFETY: the table is this thread's.
         let this = unsafe { &mut *this };
         if this.used_bytes == this.bound() / 4 * 3 * SITE && this.grow().is_none() {
-            this.flush(&mut stacks);
+            this.clear();
         }
         let site = (this.start + this.used_bytes) as *mut Site;
         // SAFETY: there is room for it, and it is all zeros.
@@ -202,35 +182,12 @@ impl Sites {
         Some(())
     }
 
-    fn flush(&mut self, stacks: &mut Stacks) {
-        // SAFETY: only this thread changes the totals, and the lock of `stacks` keeps readers out.
-        // Zeros are an unused site and an unused key.
+    fn clear(&mut self) {
+        // SAFETY: zeros are an unused site and an unused key.
         unsafe {
-            Self::add_totals(self, &mut stacks.nodes);
             self.sites.as_mut_ptr().write_bytes(0, self.sites.len());
             self.keys.as_mut_ptr().write_bytes(0, self.keys.len());
         }
         self.used_bytes = SITE;
-    }
-
-    /// Adds the table's totals to `nodes`. Its thread may be writing hints and `last_tagged`, so
-    /// this makes no reference to the table or a site.
-    ///
-    /// # Safety
-    /// `this` is valid, and the caller holds every lock, or is its thread and holds that of
-    /// `STACKS`.
-    pub unsafe fn add_totals(this: *const Self, nodes: &mut [Node]) {
-        // SAFETY: the fields that are read change only under a lock.
-        unsafe {
-            let mut address = (*this).start + SITE;
-            while address < (*this).start + (*this).used_bytes {
-                let site = address as *const Site;
-                if let Some(node) = nodes.get_mut((*site).stack as usize) {
-                    node.bytes = node.bytes.wrapping_add((*site).bytes);
-                    node.blocks += (*site).blocks;
-                }
-                address += SITE;
-            }
-        }
     }
 }

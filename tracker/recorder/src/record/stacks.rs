@@ -49,9 +49,6 @@ pub struct Node {
     pub address: usize,
     pub caller: u32,
     pub module: u32,
-    /// The totals ever allocated here, excluding what is still in the threads' own `Sites`.
-    pub bytes: u64,
-    pub blocks: u64,
     /// The first of the stacks that are one frame deeper, or 0. They form a binary tree through
     /// `siblings`, which branches on the bits of a hash, since generated code can make thousands.
     callees: u32,
@@ -131,8 +128,6 @@ impl Stacks {
             address: step.address,
             caller,
             module: step.module,
-            bytes: 0,
-            blocks: 0,
             callees: 0,
             siblings: [0, 0],
             next_tagged: 0,

@@ -2,6 +2,7 @@
 
 import { table } from "../data/packed";
 import { frameName, framePlace, frames, report, shortPlace, words } from "../data/report";
+import type { ChurnColumn, PackedTable, PeakColumn } from "../data/schema";
 import { type Amounts, type Lens, addAmounts, noAmounts, sitesOf, tally, totalOf } from "./lens";
 import { entry, recent } from "./memo";
 
@@ -59,6 +60,18 @@ export const stackWeights = recent((lens: Lens, type: number | undefined, withTo
     for (let at = 0; at < allocated.rows; at++) weights(allocated.stack[at]).total += allocated.bytes[at];
   }
   return found;
+});
+
+/** The stacks of a table that is not of live blocks, and so has no owners and no change. */
+export const weightsOf = recent((packed: PackedTable<PeakColumn | ChurnColumn>): StackWeights[] => {
+  const [rows, found] = [table(packed), new Map<number, StackWeights>()];
+  for (let at = 0; at < rows.rows; at++) {
+    const stack = rows.stack[at];
+    const weights = entry(found, stack, (): StackWeights => ({ ...noAmounts(), stack, total: 0 }));
+    weights.bytes += rows.bytes[at];
+    weights.blocks += rows.blocks[at];
+  }
+  return [...found.values()];
 });
 
 /** An edit moves lines, so between builds a stack stands for all that have the same functions. */

@@ -16,6 +16,8 @@ const VIEWS = [
   "Heaps",
   "Address space",
   "Tasks",
+  "Peak",
+  "Churn",
   "Waste",
 ];
 

@@ -28,6 +28,7 @@ fn a_leak_is_diagnosed_and_not_held_against_the_next_run() {
 
     let (out, _) = ended_with(0, project.run("run -o logs -- idle 0"));
     assert_has(&out, &["undecided", "live at the exit", "keep_receipt"]);
+    assert_has(&out, &["\npeak: ", "\nchurn: "]);
     let timelines = project.files("logs", ".timeline");
     assert_eq!(timelines.len(), 2);
     assert_has(

@@ -3,6 +3,7 @@
 //! Keys are in alphabetical order, and so are the fields of every struct that is serialised here,
 //! those of the model included.
 
+mod peak_and_churn;
 mod process;
 mod references;
 mod site;
@@ -14,6 +15,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
+pub use self::peak_and_churn::{ChurnTotals, PeakTotals};
 pub use self::site::Frame;
 use self::site::Site;
 use self::summary::Summary;
@@ -35,7 +37,9 @@ pub fn snapshot(snapshot: &SnapshotData) -> String {
     let (heap, heaps) = (snapshot.state(), &snapshot.state().stacks.heaps);
     let head = Summary {
         advice: Some(table.advice.as_deref()),
+        churn: Some(snapshot.churn().map(|tally| (&tally.total).into())),
         kind: Some("snapshot"),
+        peak: Some(snapshot.peak().map(PeakTotals::of)),
         process: Some(heap.process.as_deref().map(process::state)),
         references: Some(references::state(snapshot)),
         type_advice: Some(snapshot.block_types().advice.as_deref()),
@@ -61,14 +65,23 @@ pub fn snapshot(snapshot: &SnapshotData) -> String {
     });
     let emptied = all_sites.iter().filter(|site| site.live.blocks == 0);
     let residence = residence_by_site(heap);
+    let at_peak = snapshot.peak().map(|peak| {
+        let sites = peak.tally().sites.iter();
+        HashMap::<_, _>::from_iter(sites.map(|site| (site.stack, site.live)))
+    });
+    let churn = snapshot.churn().into_iter().flat_map(|tally| &tally.sites);
+    let churn: HashMap<_, _> = churn.map(|(stack, turnover)| (*stack, turnover)).collect();
     let sites = snapshot.tally().sites.iter().chain(emptied).map(|site| {
         let allocated = ever_allocated(&heap.stacks, site.stack);
         let figures = SiteTotals {
             allocated_bytes: allocated.bytes,
             allocations: allocated.blocks,
             live: site.live.into(),
+            churn: churn.get(&site.stack).map(|&turnover| turnover.into()),
             heap: heaps.title_of(site.stack),
             large_blocks: residence.get(&site.stack).copied(),
+            peak: (at_peak.as_ref())
+                .map(|held| held.get(&site.stack).copied().unwrap_or_default().into()),
         };
         Site::new(figures, table, 0, site.stack)
     });
@@ -232,9 +245,11 @@ struct SiteTotals<'a> {
     allocations: u64,
     #[serde(flatten)]
     live: Amount,
+    churn: Option<ChurnTotals>,
     heap: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     large_blocks: Option<Residence>,
+    peak: Option<Amount>,
 }
 
 #[derive(Serialize)]

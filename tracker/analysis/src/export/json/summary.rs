@@ -4,7 +4,7 @@ use std::time::UNIX_EPOCH;
 
 use serde::Serialize;
 
-use super::{process, references};
+use super::{ChurnTotals, PeakTotals, process, references};
 use crate::model::heap::Gaps;
 use crate::snapshot::SnapshotData;
 
@@ -17,6 +17,8 @@ pub(super) struct Summary<'a> {
     pub blocks: u64,
     pub born_after: Option<u64>,
     pub bytes: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub churn: Option<Option<ChurnTotals>>,
     pub counts_cached: bool,
     pub covers: &'a str,
     pub estimated: bool,
@@ -26,6 +28,8 @@ pub(super) struct Summary<'a> {
     pub kind: Option<&'a str>,
     pub label: Option<&'a str>,
     pub number: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub peak: Option<Option<PeakTotals<'a>>>,
     pub pid: u32,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub process: Option<Option<process::State<'a>>>,

@@ -9,6 +9,7 @@ pub mod container;
 mod error;
 mod heaps;
 pub(super) mod limits;
+mod peak_and_churn;
 mod process;
 mod read;
 mod read_graph;

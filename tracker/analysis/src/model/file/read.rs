@@ -83,7 +83,9 @@ impl Tables {
         self.add_modules(take(&mut chunk.modules))?;
         self.add_locations(take(&mut chunk.locations))?;
         self.add_nodes(chunk.nodes.take().unwrap_or_default())?;
-        self.add_totals(chunk.totals.take().unwrap_or_default())?;
+        let totals = chunk.totals.take().unwrap_or_default();
+        append_totals(&mut self.stacks.totals, totals, self.stacks.nodes.len())?;
+        self.add_peak_and_churn(&mut chunk)?;
         self.add_threads(take(&mut chunk.threads))?;
         reserve(&mut self.owners, chunk.owners.len(), limits::OWNERS)?;
         let owners = chunk.owners.iter().map(|row| BlockOwner {
@@ -196,26 +198,6 @@ impl Tables {
         Ok(())
     }
 
-    fn add_totals(&mut self, columns: schema::Totals) -> Result<(), FileError> {
-        let (stack_steps, bytes, blocks) = (columns.stack_steps, columns.bytes, columns.blocks);
-        let count = row_count(&[stack_steps.len(), bytes.len(), blocks.len()])?;
-        let Stacks { totals, nodes, .. } = &mut self.stacks;
-        reserve(totals, count, limits::NODES)?;
-        let mut stack = StackId::EMPTY;
-        for (step, bytes, blocks) in izip!(stack_steps, bytes, blocks) {
-            stack = StackId(stack.0.saturating_add(step));
-            require(stack.index() < nodes.len(), "a stack is missing")?;
-            let is_in_order = totals.last().is_none_or(|last| last.stack < stack);
-            require(is_in_order, "totals are out of order")?;
-            totals.push(Totals {
-                stack,
-                bytes,
-                blocks,
-            });
-        }
-        Ok(())
-    }
-
     fn add_threads(&mut self, rows: Vec<schema::Thread>) -> Result<(), FileError> {
         reserve(&mut self.threads, rows.len(), limits::THREADS)?;
         for row in rows {
@@ -309,6 +291,7 @@ impl Tables {
             "the blocks do not add up to the stated totals",
         )?;
         limits::LIVE_BYTES.check(self.live_bytes.saturating_add(self.outside_bytes))?;
+        self.check_peak_and_churn()?;
         let listed = self.merge_outside()?;
         let graph = self.finish_graph(summary.has_references, listed.is_some())?;
         self.types.advice = self.copy_string(summary.type_advice)?;
@@ -353,6 +336,29 @@ impl Tables {
             listed,
         })
     }
+}
+
+pub(super) fn append_totals(
+    totals: &mut Vec<Totals>,
+    columns: schema::Totals,
+    stack_count: usize,
+) -> Result<(), FileError> {
+    let (stack_steps, bytes, blocks) = (columns.stack_steps, columns.bytes, columns.blocks);
+    let count = row_count(&[stack_steps.len(), bytes.len(), blocks.len()])?;
+    reserve(totals, count, limits::NODES)?;
+    let mut stack = StackId::EMPTY;
+    for (step, bytes, blocks) in izip!(stack_steps, bytes, blocks) {
+        stack = StackId(stack.0.saturating_add(step));
+        require(stack.index() < stack_count, "a stack is missing")?;
+        let is_in_order = totals.last().is_none_or(|last| last.stack < stack);
+        require(is_in_order, "totals are out of order")?;
+        totals.push(Totals {
+            stack,
+            bytes,
+            blocks,
+        });
+    }
+    Ok(())
 }
 
 /// Makes room for rows that have been read, never for rows that a file only announces.

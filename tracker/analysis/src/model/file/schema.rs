@@ -96,6 +96,11 @@ messages! {
         variables: Vec<Variable> = 54,
         tasks: Option<Tasks> = 55,
         holdings: Option<Holdings> = 56,
+        /// In one chunk if the peak and the churn were recorded.
+        peak_uptime_nanos: Option<u64> = 60,
+        peak: Option<Totals> = 61,
+        /// One row for each of `totals`.
+        churn: Option<Churn> = 62,
         /// In one chunk if waste was looked for. False if only unused capacity and buffers were.
         has_all_waste: Option<bool> = 80,
         waste_causes: Vec<WasteCause> = 81,
@@ -209,6 +214,17 @@ messages! {
         stack_steps: Vec<u32> = 1,
         bytes: Vec<u64> = 2,
         blocks: Vec<u64> = 3,
+    }
+
+    /// Lifetimes are in units of 10 ms.
+    pub struct Churn {
+        frees: Vec<u64> = 1,
+        temporaries: Vec<u64> = 2,
+        lifetimes: Vec<u64> = 3,
+        longest_lifetimes: Vec<u64> = 4,
+        reallocations: Vec<u64> = 5,
+        copied_bytes: Vec<u64> = 6,
+        growths: Vec<u64> = 7,
     }
 
     pub struct Thread {

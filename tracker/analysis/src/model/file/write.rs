@@ -10,10 +10,10 @@ use super::{Contents, FileError, limits};
 use crate::model::heap::{Block, HeapState};
 use crate::model::names::{Names, SourceFrame};
 use crate::model::protobuf::Message;
-use crate::model::stacks::{Location, Stacks};
+use crate::model::stacks::{Location, Stacks, Totals};
 
 /// A row of a table stored by column takes at most 40 bytes, so these fit a chunk.
-const ROWS_PER_CHUNK: usize = 16_384;
+pub(super) const ROWS_PER_CHUNK: usize = 16_384;
 
 pub fn encode(contents: Contents) -> Result<Vec<u8>, FileError> {
     let Contents { heap, names, .. } = contents;
@@ -23,6 +23,7 @@ pub fn encode(contents: Contents) -> Result<Vec<u8>, FileError> {
     writer.summary(contents, &listed)?;
     writer.modules(&heap.stacks)?;
     writer.stacks(&heap.stacks, names)?;
+    writer.peak_and_churn(&heap.stacks)?;
     writer.threads(heap)?;
     writer.heaps(&heap.stacks.heaps)?;
     writer.columns(&listed, |chunk, rows| {
@@ -161,11 +162,7 @@ impl Writer {
             self.flush()?;
         }
         self.columns(&stacks.totals, |chunk, rows| {
-            chunk.totals = Some(schema::Totals {
-                stack_steps: steps(rows.iter().map(|row| row.stack.0)).collect(),
-                bytes: rows.iter().map(|row| row.bytes).collect(),
-                blocks: rows.iter().map(|row| row.blocks).collect(),
-            })
+            chunk.totals = Some(totals_columns(rows))
         })
     }
 
@@ -305,6 +302,14 @@ impl Writer {
 pub(super) fn steps(values: impl Iterator<Item = u32>) -> impl Iterator<Item = u32> {
     let mut previous = 0;
     values.map(move |value| value.wrapping_sub(std::mem::replace(&mut previous, value)))
+}
+
+pub(super) fn totals_columns(rows: &[Totals]) -> schema::Totals {
+    schema::Totals {
+        stack_steps: steps(rows.iter().map(|row| row.stack.0)).collect(),
+        bytes: rows.iter().map(|row| row.bytes).collect(),
+        blocks: rows.iter().map(|row| row.blocks).collect(),
+    }
 }
 
 /// One plain loop, since iterators are slow in an unoptimised build and blocks are many.

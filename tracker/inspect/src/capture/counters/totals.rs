@@ -7,10 +7,11 @@ use heaplens_analysis::model::heap::{Gaps, HeapState};
 use heaplens_analysis::model::heaps::{GLOBAL, Heaps, NATIVE};
 use heaplens_analysis::model::stacks::{StackId, Stacks};
 use heaplens_analysis::usage::{StackUsage, Usage};
-use heaplens_recorder::record::{self, Node};
+use heaplens_recorder::record;
 
 use super::attribution::AllocatorState;
-use crate::capture::{CaptureError, freeze, gaps, heap_names, recorder, reserve_with_margin};
+use crate::capture::stacks::StacksCopy;
+use crate::capture::{CaptureError, gaps, heap_names};
 use crate::os::malloc::{self, Backing};
 
 /// From this size `malloc` may give a block a mapping of its own.
@@ -40,7 +41,7 @@ pub(super) struct HeapTotals {
 
 /// The live blocks by stack.
 pub struct LiveSites {
-    nodes: Vec<Node>,
+    stacks: StacksCopy,
     heaps: Heaps,
     /// Ascending by stack, without stacks that hold nothing.
     pub sites: Vec<StackUsage>,
@@ -48,10 +49,7 @@ pub struct LiveSites {
 
 impl LiveSites {
     pub fn into_stacks(self) -> Arc<Stacks> {
-        Arc::new(Stacks {
-            heaps: self.heaps,
-            ..recorder::stacks(&self.nodes)
-        })
+        Arc::new(self.stacks.to_stacks(self.heaps))
     }
 }
 
@@ -101,22 +99,22 @@ impl HeapTotals {
         allocator: &AllocatorState,
     ) -> Result<(Self, LiveSites), CaptureError> {
         let mut totals = Self::new(allocator, gaps());
-        let nodes = nodes_with_totals()?;
+        let stacks = StacksCopy::take(None)?;
         let heaps = heap_names()?;
-        let mut heap_of = vec![GLOBAL; nodes.len()];
+        let mut heap_of = vec![GLOBAL; stacks.node_count()];
         for tag in &heaps.tags {
             if let Some(heap) = heap_of.get_mut(tag.stack.index()) {
                 *heap = tag.heap;
             }
         }
         let (heap_of, mut named_bytes) = (&heap_of[..], 0);
-        let mut held = vec![Usage::default(); nodes.len()];
-        let (by_stack, stacks) = (&mut held[..], nodes.len());
+        let mut held = vec![Usage::default(); stacks.node_count()];
+        let (by_stack, stack_count) = (&mut held[..], stacks.node_count());
         let mut megabyte = 0;
         let walked = record::for_each_block_rolling(|address, record| {
             let stack = record.stack as usize;
             let (bytes, blocks) = record.estimate(address);
-            if stack < stacks {
+            if stack < stack_count {
                 by_stack[stack].bytes += bytes;
                 by_stack[stack].blocks += blocks;
                 // Native blocks are left out: all that is in use and not Rust's counts as C code's.
@@ -149,23 +147,19 @@ impl HeapTotals {
         totals.sample_addresses.sort_unstable();
         totals.named_bytes = heaps.has_caches().then_some(named_bytes);
 
-        let (mut sites, mut stack) = (Vec::new(), 0);
-        let (mut rest, by_stack) = (&nodes[..], &held[..]);
-        while let [node, later @ ..] = rest {
-            if node.blocks != 0 {
-                if heap_of[stack] == GLOBAL {
-                    totals.allocated.bytes = totals.allocated.bytes.wrapping_add(node.bytes);
-                    totals.allocated.blocks += node.blocks;
-                }
-                if by_stack[stack].blocks != 0 {
-                    let (stack, live) = (StackId(stack as u32), by_stack[stack]);
-                    sites.push(StackUsage { stack, live });
-                }
+        let mut sites = Vec::new();
+        stacks.for_each_row(|row| {
+            let (stack, live) = (StackId(row.stack), held[row.stack as usize]);
+            if heap_of[stack.index()] == GLOBAL {
+                totals.allocated.bytes = totals.allocated.bytes.wrapping_add(row.bytes);
+                totals.allocated.blocks += row.blocks;
             }
-            (rest, stack) = (later, stack + 1);
-        }
+            if live.blocks != 0 {
+                sites.push(StackUsage { stack, live });
+            }
+        });
         let by_stack = LiveSites {
-            nodes,
+            stacks,
             heaps,
             sites,
         };
@@ -180,20 +174,5 @@ impl HeapTotals {
         if size >= MIN_LARGE_BYTES && self.large_blocks.len() < MAX_ADDRESSES {
             self.large_blocks.push(address..address + size);
         }
-    }
-}
-
-fn nodes_with_totals() -> Result<Vec<Node>, CaptureError> {
-    let mut nodes = Vec::new();
-    loop {
-        let recorder = freeze()?;
-        let needed = recorder.nodes().len();
-        if nodes.capacity() >= needed {
-            nodes.extend_from_slice(recorder.nodes());
-            recorder.add_thread_totals(&mut nodes);
-            return Ok(nodes);
-        }
-        drop(recorder);
-        reserve_with_margin(&mut nodes, needed)?;
     }
 }

@@ -6,7 +6,7 @@ use heaplens_analysis::model::image::LoadedModule;
 use heaplens_analysis::model::stacks::Module;
 use heaplens_recorder::record;
 
-use crate::capture::recorder::module_path;
+use crate::capture::stacks::module_path;
 use crate::os::linux::objects::{self, Object};
 
 #[derive(Default)]

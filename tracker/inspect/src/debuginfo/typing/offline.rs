@@ -15,6 +15,8 @@ pub fn add_types(stored: &mut Stored, bias: u64, binary: &Binary<'static>) {
         names.intern(name);
     }
     let mut stacks: Vec<_> = heap.blocks.iter().map(|block| block.stack).collect();
+    let at_peak = heap.stacks.peak.iter().flat_map(|peak| &peak.stacks);
+    stacks.extend(at_peak.map(|row| row.stack));
     stacks.sort_unstable();
     stacks.dedup();
     stacks.retain(|&stack| types.of_stack(stack) == BlockType::UNKNOWN);

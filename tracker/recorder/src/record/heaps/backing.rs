@@ -97,9 +97,10 @@ pub(super) unsafe fn exclude_backing(
 /// Takes a block out of its scope's figures by counting a free. If its owner is `undo_for`, which
 /// must be the calling thread's, its allocation is undone instead.
 pub(super) fn leave_scope(block: &mut Entry, undo_for: Option<u32>) {
+    let Record { stack, size, .. } = block.record();
     match block.leave_scope() {
-        Some(owner) if Some(owner) == undo_for => undo_allocation(owner, block.size() as u64),
-        Some(owner) => count_free(owner, block.size() as u64),
+        Some(owner) if Some(owner) == undo_for => undo_allocation(owner, stack, size),
+        Some(owner) => count_free(owner, stack, size),
         None => {}
     }
 }
@@ -240,7 +241,7 @@ pub(in crate::record) fn restore_marks(address: usize, old_size: usize, size: us
             if fits && place.add_mark(mark.layer, &record).is_none() {
                 STATUS.miss_allocation();
             } else if fits && record.owner >= SCOPED {
-                undo_free(record.owner, record.size);
+                undo_free(record.owner, record.stack, record.size);
             }
             place.shard.lock.release();
         }

@@ -10,6 +10,7 @@ use super::registry::{FreeMethod, HeapSource, MisuseKind, Tag};
 use super::stack::{Job, Request};
 use crate::os;
 use crate::record::flags::{FLAGS, HAS_MULTIPLE_HEAPS, IS_PAUSED, IS_SAMPLING, has_flag};
+use crate::record::hook::count_at;
 use crate::record::intrinsics::{compiler_barrier, deref, deref_mut, load_acquire};
 use crate::record::live::{
     Entry, Layers, Place, RETURNED, Record, UNLISTED, may_be_marked, retain_marks,
@@ -202,11 +203,13 @@ pub(super) unsafe fn put(
             place.add_mark(layer, &{ record })
         };
         if site as usize != 0 {
-            Site::count(site, record.size);
+            count_at(local, site, address, record.size);
         }
         match overlaps {
             None => STATUS.miss_allocation(),
-            Some(_) if record.owner >= SCOPED => count_allocation(record.owner, record.size),
+            Some(_) if record.owner >= SCOPED => {
+                count_allocation(record.owner, record.stack, record.size)
+            }
             Some(_) => {}
         }
         place.shard.lock.release();

@@ -5,7 +5,7 @@ use super::registry::{MisuseKind, Tag};
 use crate::record::hook::{self, Insertion};
 use crate::record::intrinsics::{compiler_barrier, deref, deref_mut};
 use crate::record::live::{CachedPlace, Move, Record, UNLISTED};
-use crate::record::live_bytes::{self, BATCH};
+use crate::record::live_bytes;
 use crate::record::local::{Local, Mode, Phase, attach, detach};
 use crate::record::owners::SCOPED;
 use crate::record::sampling::as_sample;
@@ -92,7 +92,7 @@ pub(in crate::record) unsafe extern "C" fn record(
                     live_bytes::count(&{ record }, 1)
                 }
                 let place = CachedPlace::to(address);
-                hook::store(&place, record, Insertion::New(site), moving);
+                hook::store(&place, record, Insertion::New(local, site), moving);
                 None
             }
             Job::HandOut(may_repeat) => {
@@ -115,7 +115,7 @@ pub(in crate::record) unsafe extern "C" fn record(
         }
         compiler_barrier();
         deref_mut(local).mode = mode;
-        if deref(local).unreported > BATCH || record.is_sample() {
+        if deref(local).unreported > deref(local).report_above || record.is_sample() {
             live_bytes::report_growth(local);
         }
     }

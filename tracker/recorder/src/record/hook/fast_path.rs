@@ -5,12 +5,12 @@
 
 use std::hint::black_box;
 
-use super::{record_at, take};
+use super::{counting, record_at, take};
 use crate::record::intrinsics::{compiler_barrier, deref, deref_mut};
-use crate::record::live::{CachedPlace, Record, Shard};
+use crate::record::live::{CachedPlace, Origin, Record, Shard};
 use crate::record::live_bytes::{self, BATCH};
 use crate::record::local::{Local, Mode, Phase, local};
-use crate::record::owners::{SCOPED, count_free};
+use crate::record::owners::SCOPED;
 use crate::record::sites::Site;
 use crate::record::status::STATUS;
 
@@ -86,11 +86,13 @@ unsafe fn fill_slot(
     site: *mut Site,
     place: &CachedPlace,
 ) -> *mut u8 {
-    // SAFETY: `local` and `site` are this thread's. The slot and the site's totals change only
+    // SAFETY: `local` and `site` are this thread's. The slot and the totals change only
     // while the shard's lock is held.
     unsafe {
         let owner = deref(local).identity.owner;
+        let totals = &raw mut (*deref(local).workspace).totals;
         if owner >= SCOPED
+            || !deref(totals).has_row(deref(site))
             || !place.has_slot_for(size)
             || !deref(local).clock.is_current()
             || !place.shard.lock.acquire_if_free()
@@ -108,7 +110,7 @@ unsafe fn fill_slot(
             place.shard.lock.release();
             return record_slowly(block, size, local, site);
         }
-        Site::count(site, size as u64);
+        deref_mut(totals).count_allocation(deref(site).row, block as usize, size as u64);
         place.shard.lock.release();
         deref_mut(local).unreported += size as isize;
         end_allocation(block, local)
@@ -139,7 +141,7 @@ unsafe fn end_allocation(block: *mut u8, local: *mut Local) -> *mut u8 {
     unsafe {
         compiler_barrier();
         deref_mut(local).mode = Mode::Recording;
-        if deref(local).unreported > BATCH {
+        if deref(local).unreported > deref(local).report_above {
             return report_growth(block, local);
         }
     }
@@ -175,11 +177,9 @@ pub(in crate::record) extern "C" fn freeing(block: *mut u8) -> *mut u8 {
         deref_mut(local).mode = Mode::Busy;
         compiler_barrier();
         if place.shard.lock.acquire_if_free() {
-            let (size, owner) = place.remove_if_listed();
-            if size != 0 && owner >= SCOPED {
-                return end_scoped_free(block, local, place.shard, size, owner);
-            } else if size != 0 {
-                return end_free(block, local, place.shard, size);
+            let (size, tick, origin) = place.remove_if_listed();
+            if size != 0 {
+                return end_free(block, local, place.shard, size, tick, origin);
             }
             place.shard.lock.release();
         }
@@ -197,26 +197,26 @@ extern "C" fn free_slowly(block: *mut u8) -> *mut u8 {
 }
 
 /// # Safety
-/// `local` is the calling thread's, which was `Recording` and holds the lock of `shard`.
-#[inline(never)]
-unsafe extern "C" fn end_scoped_free(
+/// `local` is the calling thread's, which was `Recording`, is attached and holds the lock of
+/// `shard`.
+#[inline(always)]
+unsafe fn end_free(
     block: *mut u8,
     local: *mut Local,
     shard: &Shard,
     size: u64,
-    owner: u32,
+    tick: u32,
+    origin: Origin,
 ) -> *mut u8 {
-    count_free(owner, size);
-    // SAFETY: `local` is this thread's, and it holds the lock of `shard`.
-    unsafe { end_free(block, local, shard, size) }
-}
-
-/// # Safety
-/// `local` is the calling thread's, which was `Recording` and holds the lock of `shard`.
-#[inline(always)]
-unsafe fn end_free(block: *mut u8, local: *mut Local, shard: &Shard, size: u64) -> *mut u8 {
-    // SAFETY: `local` is this thread's, and it holds the lock of `shard`.
+    // SAFETY: `local` and its workspace are this thread's, and it holds the lock of `shard`.
     unsafe {
+        let totals = deref_mut(&raw mut (*deref(local).workspace).totals);
+        let row = totals.find(origin.stack);
+        if row == 0 || origin.owner >= SCOPED || !deref(local).clock.is_current() {
+            return end_free_slowly(block, local, shard, size, tick, origin);
+        }
+        let lifetime = deref(local).clock.last_tick().wrapping_sub(tick);
+        totals.count_free(row, block as usize, size, lifetime);
         shard.lock.release();
         deref_mut(local).unreported -= size as isize;
         if deref(local).unreported < const { -BATCH } {
@@ -226,6 +226,34 @@ unsafe fn end_free(block: *mut u8, local: *mut Local, shard: &Shard, size: u64) 
         deref_mut(local).mode = Mode::Recording;
     }
     block
+}
+
+/// # Safety
+/// `local` is the calling thread's, which was `Recording` and holds the lock of `shard`.
+#[inline(never)]
+unsafe extern "C" fn end_free_slowly(
+    block: *mut u8,
+    local: *mut Local,
+    shard: &Shard,
+    size: u64,
+    tick: u32,
+    Origin { stack, owner }: Origin,
+) -> *mut u8 {
+    let record = Record {
+        size,
+        stack,
+        owner,
+        epoch: 0,
+        tick,
+    };
+    // SAFETY: `local` is this thread's, and it holds the lock of `shard`.
+    unsafe {
+        counting::free(local, block as usize, &record);
+        shard.lock.release();
+        compiler_barrier();
+        deref_mut(local).mode = Mode::Recording;
+    }
+    black_box(block)
 }
 
 /// # Safety

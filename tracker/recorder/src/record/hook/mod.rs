@@ -3,24 +3,27 @@
 //! An allocation verifies a predicted stack, or else unwinds, and takes one shard's lock. A free
 //! takes one shard's lock. Most calls end in `fast_path`; this file handles every case.
 
+mod counting;
 pub(super) mod fast_path;
 
 use std::sync::atomic::Ordering;
 
 use heaplens_common::block_log::MIN_BYTES as MIN_LOGGED_BYTES;
 
+pub(super) use self::counting::count_at;
 use crate::record::flags::{FLAGS, IS_PAUSED, IS_SAMPLING, IS_SPARSE, has_flag};
 use crate::record::intrinsics::{compiler_barrier, deref, deref_mut, load_acquire};
 use crate::record::live::{CachedPlace, Move, OWN, Place, Record, Shard, UNLISTED};
-use crate::record::live_bytes::{self, BATCH};
+use crate::record::live_bytes;
 use crate::record::local::{
     Local, Mode, ModeGuard, Phase, attach, detach, learn_parent, local, start_once,
 };
-use crate::record::owners::{SCOPED, count_allocation, undo_free};
+use crate::record::owners::{SCOPED, count_allocation, count_free_reentrantly, undo_free};
 use crate::record::sampling::{self, Choice, as_sample};
 use crate::record::scopes::scoped_owner;
 use crate::record::sites::Site;
 use crate::record::status::STATUS;
+use crate::record::totals::{self, Totals};
 pub(super) use crate::record::unwind::{allocated, allocated_fast};
 use crate::record::{alarm, block_log, reallocs};
 
@@ -73,7 +76,7 @@ pub(super) unsafe extern "C" fn record(
         }
         compiler_barrier();
         (*local).mode = Mode::Recording;
-        if (*local).unreported > BATCH || is_sample {
+        if (*local).unreported > (*local).report_above || is_sample {
             live_bytes::report_growth(local);
         }
     }
@@ -110,7 +113,7 @@ unsafe fn record_at(
             tick: deref_mut(local).clock.tick(),
         };
         let place = CachedPlace::to(address);
-        store(&place, record, Insertion::New(site), moving);
+        store(&place, record, Insertion::New(local, site), moving);
         deref_mut(local).unreported += size as isize;
     }
 }
@@ -143,7 +146,7 @@ unsafe fn choose(local: *mut Local, address: usize, size: usize, moving: Option<
 
 pub(super) enum Insertion {
     /// A new block, which counts towards the totals of this site of the calling thread's.
-    New(*mut Site),
+    New(*mut Local, *mut Site),
     /// The record is complete as it is.
     Existing,
 }
@@ -165,16 +168,21 @@ pub(super) unsafe fn store(
             None => place.shard.lock.acquire(),
             Some(moving) => end_move_and_lock(moving, place.shard),
         }
-        if let Insertion::New(site) = insertion {
-            Site::count(site, record.size);
+        if let Insertion::New(local, site) = insertion {
+            count_at(local, site, place.address, record.size);
             record.epoch = place.shard.epoch();
+            if let Some(moving) = moving {
+                counting::reallocation(local, moving, place.address, &{ record });
+            }
+        } else if record.is_listed() {
+            counting::undo_free(&{ record });
         }
         if !place.insert(&record) {
             STATUS.miss_allocation();
         } else if record.owner >= SCOPED {
             match insertion {
-                Insertion::New(_) => count_allocation(record.owner, record.size),
-                Insertion::Existing => undo_free(record.owner, record.size),
+                Insertion::New(..) => count_allocation(record.owner, record.stack, record.size),
+                Insertion::Existing => undo_free(record.owner, record.stack, record.size),
             }
         }
         place.shard.lock.release();
@@ -317,10 +325,10 @@ unsafe fn take<const IS_RUST: bool>(address: usize, moving: Option<&Move>) -> bo
         let (mut is_moving, mut size) = (false, 0);
         if let Some(record) = place.remove() {
             size = record.size;
-            record.count_free();
             if record.is_listed() {
-                deref_mut(local).unreported -= record.size as isize
+                counting::free(local, address, &record);
             } else {
+                record.count_free();
                 live_bytes::count(&record, -1);
                 if IS_RUST && moving.is_none() && record.is_own() {
                     wipe(address, record.size);
@@ -334,10 +342,6 @@ unsafe fn take<const IS_RUST: bool>(address: usize, moving: Option<&Move>) -> bo
         place.shard.lock.release();
         if size >= MIN_LOGGED_BYTES {
             block_log::freed(address);
-        }
-        // A thread without a workspace will not report when it exits.
-        if deref(local).unreported < const { -BATCH } || deref(local).workspace as usize == 0 {
-            live_bytes::report(local);
         }
         compiler_barrier();
         deref_mut(local).mode = mode;
@@ -408,8 +412,13 @@ fn remove_reentrantly(address: usize, mode: Mode) {
     let remove = || {
         // SAFETY: called with the shard's lock held.
         if let Some(record) = unsafe { place.remove() } {
-            record.count_free();
+            if record.owner >= SCOPED {
+                count_free_reentrantly(record.owner, record.size);
+            }
             live_bytes::count(&record, -1);
+            if record.is_listed() {
+                totals::try_change_shared(&Totals::of_free(record.stack, record.size, 1));
+            }
         }
     };
     if mode == Mode::Forking {

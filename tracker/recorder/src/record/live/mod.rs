@@ -33,6 +33,7 @@ pub(super) use self::locked::LockedTable;
 pub(super) use self::place::Place;
 pub(super) use self::region_cache::CachedPlace;
 pub use self::rolling::for_each_block_rolling;
+pub(super) use self::slots::Origin;
 use super::intrinsics::{deref, store_release};
 use super::lock::{Lock, RawLock};
 use super::memory::{Arena, PageVec};
@@ -115,7 +116,7 @@ impl Record {
     #[inline(always)]
     pub(super) fn count_free(&self) {
         if self.owner >= SCOPED {
-            count_free(self.owner, self.size);
+            count_free(self.owner, self.stack, self.size);
         }
     }
 }
@@ -137,7 +138,7 @@ impl Entry {
     #[inline(always)]
     pub fn count_free(&self) {
         if self.owner >= SCOPED {
-            count_free(self.owner, self.size_and_offset >> 8);
+            count_free(self.owner, self.stack, self.size_and_offset >> 8);
         }
     }
 

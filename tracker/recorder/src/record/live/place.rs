@@ -6,6 +6,7 @@ use super::{
     ALL_SHARDS, DIRECTORY, Entry, Move, MoveState, REGION_SHIFT, Record, SHARDS, Shard, bucket_of,
 };
 use crate::record::intrinsics::{deref, load_acquire};
+use crate::record::totals::{self, Totals};
 use crate::record::{block_log, live_bytes};
 
 /// Where the record of one address belongs.
@@ -81,6 +82,9 @@ impl Place {
             if let Some(replaced) = region.remove(shard, address) {
                 replaced.count_free();
                 live_bytes::count(&replaced, -1);
+                if replaced.is_listed() {
+                    totals::change_shared(&Totals::of_free(replaced.stack, replaced.size, 1));
+                }
             }
             region.insert(shard, address, record)
         }

@@ -8,7 +8,7 @@
 use std::cell::UnsafeCell;
 use std::sync::atomic::AtomicUsize;
 
-use super::slots::{MAX_SIZE, Slot, slot_of};
+use super::slots::{MAX_SIZE, Origin, Slot, slot_of};
 use super::{ALL_SHARDS, OWN, Place, REGION_SHIFT, Record, SHARDS, Shard, bucket_of};
 use crate::record::intrinsics::{
     deref, deref_mut, load_acquire, prefetch, prefetch_to_write, store_release,
@@ -118,23 +118,23 @@ impl CachedPlace {
         unsafe { self.slot != 0 && self.fill(record) || Place::insert(self.address, &{ *record }) }
     }
 
-    /// Removes the record if it is in the slot and snapshots list it, as most are. Returns its size
-    /// and owner; the size is 0 if it did nothing.
+    /// Removes the record if it is in the slot and snapshots list it, as most are. Returns its
+    /// size, tick and origin; the size is 0 if it did nothing.
     ///
     /// # Safety
     /// The caller holds the shard's lock, and there is a slot.
     #[inline(always)]
-    pub unsafe fn remove_if_listed(&self) -> (u64, u32) {
+    pub unsafe fn remove_if_listed(&self) -> (u64, u32, Origin) {
         // SAFETY: slots are never freed, and the lock guards them and the count.
         unsafe {
             let slot = deref(self.slot as *const Slot);
-            let (size, origin) = (slot.size_at(self.address), deref(slot.origin()));
+            let (size, origin) = (slot.size_at(self.address), *deref(slot.origin()));
             if size == 0 || origin.stack >= OWN {
-                return (0, 0);
+                return (0, 0, origin);
             }
-            slot.vacate();
+            let tick = slot.vacate();
             *deref_mut(self.shard.cached_blocks.get()) -= 1;
-            (size, origin.owner)
+            (size, tick, origin)
         }
     }
 }

@@ -41,7 +41,7 @@ pub(super) struct Slot {
 
 #[derive(Clone, Copy)]
 #[repr(C)]
-pub(super) struct Origin {
+pub(in crate::record) struct Origin {
     pub stack: u32,
     pub owner: u32,
 }
@@ -120,10 +120,12 @@ impl Slot {
         true
     }
 
-    /// Only with the shard's lock held.
+    /// Only with the shard's lock held. Returns the tick of the block that it had.
     #[inline(always)]
-    pub fn vacate(&self) {
-        store_release(&self.state, (self.state() & SPILLED) as usize);
+    pub fn vacate(&self) -> u32 {
+        let state = self.state();
+        store_release(&self.state, (state & SPILLED) as usize);
+        (state >> 32) as u32
     }
 
     /// Valid while the shard's lock is held.

@@ -8,8 +8,9 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::fields::{LockToken, Locked};
-use super::{OwnerRecord, Owners, SAMPLED, ScopeRecord, owner_at};
+use super::{OwnerRecord, Owners, SAMPLED, ScopeRecord, change_tables, is_within_table, owner_at};
 use crate::record::sampling::count_unsampled;
+use crate::record::totals::Totals;
 
 pub(super) struct OwnerCounts {
     /// Written only by the owner's thread.
@@ -96,9 +97,12 @@ impl ScopeCounts {
 
 /// The calling thread has allocated a block under its scoped owner.
 #[inline(never)]
-pub fn count_allocation(owner: u32, size: u64) {
+pub fn count_allocation(owner: u32, stack: u32, size: u64) {
     if owner & SAMPLED != 0 {
         return count_unsampled(size, 1);
+    }
+    if is_within_table(owner) {
+        change_tables(owner, &Totals::of_allocation(stack, size, 1));
     }
     let owner = owner_at(owner);
     let counts = &owner.counts;
@@ -114,7 +118,16 @@ pub fn count_allocation(owner: u32, size: u64) {
 }
 
 #[inline(never)]
-pub fn count_free(owner: u32, size: u64) {
+pub fn count_free(owner: u32, stack: u32, size: u64) {
+    if is_within_table(owner) {
+        change_tables(owner, &Totals::of_free(stack, size, 1));
+    }
+    count_free_reentrantly(owner, size);
+}
+
+/// Leaves the tables alone, since a signal handler's thread may hold one.
+#[inline(always)]
+pub fn count_free_reentrantly(owner: u32, size: u64) {
     if owner & SAMPLED != 0 {
         return count_unsampled(size, -1);
     }
@@ -125,7 +138,10 @@ pub fn count_free(owner: u32, size: u64) {
 }
 
 /// Undoes `count_allocation`, on the thread that called it.
-pub fn undo_allocation(owner: u32, size: u64) {
+pub fn undo_allocation(owner: u32, stack: u32, size: u64) {
+    if is_within_table(owner) {
+        change_tables(owner, &Totals::of_allocation(stack, size, -1));
+    }
     let owner = owner_at(owner);
     owner.counts.allocations.fetch_sub(1, Relaxed);
     owner.counts.allocated_bytes.fetch_sub(size, Relaxed);
@@ -133,9 +149,12 @@ pub fn undo_allocation(owner: u32, size: u64) {
 }
 
 /// Undoes `count_free`: the block lives on, with this size.
-pub fn undo_free(owner: u32, size: u64) {
+pub fn undo_free(owner: u32, stack: u32, size: u64) {
     if owner & SAMPLED != 0 {
         return count_unsampled(size, 1);
+    }
+    if is_within_table(owner) {
+        change_tables(owner, &Totals::of_free(stack, size, -1));
     }
     let owner = owner_at(owner);
     owner.counts.frees.fetch_sub(1, Relaxed);

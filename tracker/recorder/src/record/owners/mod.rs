@@ -10,6 +10,7 @@ mod fields;
 mod owner;
 mod scope;
 mod sweep;
+mod tables;
 
 use std::iter::successors;
 use std::ptr;
@@ -17,11 +18,15 @@ use std::ptr;
 use heaplens_common::FIRST_THREAD;
 
 pub use self::counts::ScopeUsage;
-pub(super) use self::counts::{count_allocation, count_free, undo_allocation, undo_free};
+pub(super) use self::counts::{
+    count_allocation, count_free, count_free_reentrantly, undo_allocation, undo_free,
+};
 use self::fields::LockToken;
 pub use self::owner::OwnerRecord;
 pub(super) use self::owner::{INDEX, NO_OWNER, SAMPLED, SCOPED, owner_at};
 pub use self::scope::ScopeRecord;
+use self::tables::Loan;
+pub(super) use self::tables::{change_tables, is_within_table};
 use super::local::Workspace;
 use super::lock::Lock;
 use super::memory::{Arena, PageVec};
@@ -78,6 +83,7 @@ pub(super) struct Owners {
     pub scopes: PageVec<&'static ScopeRecord>,
     unused_scopes: PageVec<&'static ScopeRecord>,
     last_scope: u64,
+    loans: PageVec<Loan>,
     until_sweep: usize,
     arena: Arena,
     /// Addresses of all workspaces, and of those that no thread has.
@@ -96,6 +102,7 @@ pub(super) static OWNERS: Lock<Owners> = Lock::new(Owners {
     scopes: PageVec::new(),
     unused_scopes: PageVec::new(),
     last_scope: 0,
+    loans: PageVec::new(),
     until_sweep: sweep::MIN_INTERVAL,
     arena: Arena::new(),
     workspaces: PageVec::new(),

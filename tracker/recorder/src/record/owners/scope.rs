@@ -8,6 +8,8 @@ use super::counts::ScopeCounts;
 use super::fields::{Flag, Link, LockToken, Locked};
 use super::{Identity, OwnerRecord, Owners, owner_at};
 use crate::record::live::LockedTable;
+use crate::record::lock::Lock;
+use crate::record::totals::ScopeTotals;
 
 /// A longer name is cut.
 const NAME_BYTES: usize = 255;
@@ -23,6 +25,10 @@ pub struct ScopeRecord {
     has_shared_opener: Flag,
     has_ended: Flag,
     pub(super) counts: ScopeCounts,
+    /// Its totals by stack, if it has asked for them.
+    pub(super) table: Link<Lock<ScopeTotals>>,
+    /// It has a table, or a scope around it had one when it opened.
+    pub(super) is_within_table: Flag,
     pub(super) handles: Locked<usize>,
     pub(super) is_needed: Locked<bool>,
     first_owner: Locked<Option<&'static OwnerRecord>>,
@@ -149,6 +155,9 @@ impl Owners {
         scope.set_shared_opener(&self.token, if is_inherited { opener.thread } else { 0 });
         scope.has_ended.set(false);
         scope.counts.reset(&self.token);
+        scope.table.set(None);
+        let is_within_table = parent.is_some_and(|parent| parent.is_within_table.get());
+        scope.is_within_table.set(is_within_table);
         scope.last_older_thread.set(&self.token, self.last_thread);
         scope.handles.set(&self.token, 1);
         scope.unlink_members(&self.token);
@@ -179,6 +188,7 @@ impl Owners {
         scope.handles.set(&self.token, handles);
         if handles == 0 {
             scope.end();
+            self.return_table(scope);
         }
     }
 }

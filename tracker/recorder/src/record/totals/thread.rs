@@ -1,0 +1,142 @@
+//! One thread's table, which the hook changes on each allocation and free.
+
+use super::table::Table;
+use super::{SHARED, Totals};
+use crate::record::intrinsics::{deref, deref_mut};
+use crate::record::live_bytes::peak;
+use crate::record::sites::Site;
+
+/// A thread with more stacks moves its rows to the shared table, and starts again.
+const MAX_ROWS: usize = (1 << 16) - 1;
+
+/// How a block's life ended.
+#[derive(Clone, Copy)]
+pub(in crate::record) enum Ending {
+    Plain,
+    /// Its free was the thread's next call after its allocation.
+    Temporary,
+    /// The thread has just allocated a far larger one at the same stack, as a hash table does.
+    Outgrown,
+}
+
+pub(in crate::record) struct ThreadTotals {
+    pub(super) table: Table,
+    /// If the thread's last call was an allocation, the offset of its row; else 0.
+    last_row: usize,
+    last_address: usize,
+    /// 0 after a `realloc`, whose growth is counted already.
+    last_size: u64,
+}
+
+impl ThreadTotals {
+    pub fn new() -> Option<Self> {
+        Some(Self {
+            table: Table::new()?,
+            last_row: 0,
+            last_address: 0,
+            last_size: 0,
+        })
+    }
+
+    /// Whether the site knows its row, as `count_allocation` needs.
+    #[inline(always)]
+    pub fn has_row(&self, site: &Site) -> bool {
+        // SAFETY: a site's offset is of its own workspace's table, so it leads to a row.
+        unsafe { deref((self.table.start + site.row) as *const Totals).stack == site.stack }
+    }
+
+    /// Only under a shard's lock, as are all that follow.
+    #[cold]
+    pub fn give_row(&mut self, site: &mut Site) {
+        site.row = self.offset(site.stack);
+    }
+
+    fn offset(&mut self, stack: u32) -> usize {
+        // SAFETY: a thread's table has memory from the start.
+        if self.table.len() == MAX_ROWS && unsafe { self.table.find(stack) } == 0 {
+            let (mut shared, peak) = (SHARED.lock(), peak());
+            (self.table).for_each(peak, &mut |row| shared.row(row.stack).change(row, peak));
+            self.table.clear();
+            self.last_row = 0;
+        }
+        self.table.offset(stack)
+    }
+
+    /// `row` is the offset that a site knows.
+    #[inline(always)]
+    pub fn count_allocation(&mut self, row: usize, address: usize, size: u64) {
+        self.last_row = row;
+        self.last_address = address;
+        self.last_size = size;
+        // SAFETY: an offset leads to a row, which the table's borrow covers.
+        let row = unsafe { deref_mut((self.table.start + row) as *mut Totals) };
+        row.catch_up(peak());
+        row.bytes = row.bytes.wrapping_add(size);
+        row.blocks += 1;
+    }
+
+    /// Follows `count_allocation` for the new block.
+    #[inline(always)]
+    pub fn count_reallocation(&mut self, old_size: u64, size: u64, has_moved: bool) {
+        self.last_size = 0;
+        // SAFETY: an offset leads to a row, which the table's borrow covers.
+        let row = unsafe { deref_mut((self.table.start + self.last_row) as *mut Totals) };
+        row.add_reallocation(old_size, size, has_moved);
+    }
+
+    /// The offset of the stack's row, or 0 if the thread has none yet.
+    #[inline(always)]
+    pub fn find(&self, stack: u32) -> usize {
+        // SAFETY: an offset leads to a row, and a thread's table has memory from the start.
+        unsafe {
+            if deref((self.table.start + self.last_row) as *const Totals).stack == stack {
+                return self.last_row;
+            }
+            self.table.find(stack)
+        }
+    }
+
+    /// As `find`, but adds the row.
+    #[inline(always)]
+    pub fn find_or_add(&mut self, stack: u32) -> usize {
+        match self.find(stack) {
+            0 => self.offset(stack),
+            row => row,
+        }
+    }
+
+    /// `row` is the offset of the block's stack, and `lifetime` is in ticks.
+    #[inline(always)]
+    pub fn count_free(&mut self, row: usize, address: usize, size: u64, lifetime: u32) -> Ending {
+        let follows_allocation = row == self.last_row;
+        self.last_row = 0;
+        // SAFETY: an offset leads to a row, which the table's borrow covers.
+        let row = unsafe { deref_mut((self.table.start + row) as *mut Totals) };
+        row.catch_up(peak());
+        row.freed_bytes = row.freed_bytes.wrapping_add(size);
+        row.frees = row.frees.wrapping_add(1);
+        if lifetime != 0 {
+            row.lifetimes = row.lifetimes.wrapping_add(lifetime as u64);
+            if lifetime > row.longest_lifetime {
+                row.longest_lifetime = lifetime;
+            }
+        }
+        if !follows_allocation {
+            Ending::Plain
+        } else if address == self.last_address {
+            row.temporaries += 1;
+            Ending::Temporary
+        } else if self.last_size >= size + size / 2 {
+            row.growths += 1;
+            Ending::Outgrown
+        } else {
+            Ending::Plain
+        }
+    }
+
+    pub fn change(&mut self, change: &Totals) {
+        let row = self.find_or_add(change.stack);
+        // SAFETY: an offset leads to a row, which the table's borrow covers.
+        unsafe { deref_mut((self.table.start + row) as *mut Totals) }.change(change, peak());
+    }
+}
