@@ -101,6 +101,8 @@ async fn scenario(number: u32, app: Arc<App>) {
 }
 
 const SCENARIOS: u32 = 15;
+/// Those that own the sender of their channel.
+const STUCK: u64 = 4;
 
 /// Each line of this file that a task is at, with the one that it was called from, or 0.
 type Calls = BTreeSet<(u32, u32)>;
@@ -157,15 +159,10 @@ fn compare(runtime: Runtime) {
     assert_eq!(ours, theirs, "{heap:.100}");
     assert!(ours.len() > SCENARIOS as usize && ours.iter().all(|calls| !calls.is_empty()));
 
-    // A stale word can clear one of the four that own the sender of their channel.
-    let stuck: Vec<_> = heap.tasks().filter(|it| it.can_never_wake()).collect();
-    let has_channel = |group: &heaplens::TaskGroup| {
-        let mut names = group.variables().map(|variable| variable.name());
-        names.any(|name| ["_sender", "receiver"].contains(&name))
-    };
-    assert!(!stuck.is_empty() && stuck.iter().all(has_channel), "{heap}");
-    let (chains, stuck) = (ours.len(), stuck.len());
-    println!("  {chains} chains agree, and {stuck} of 4 stuck tasks are found");
+    let stuck = heap.tasks().filter(|group| group.can_never_wake());
+    let stuck: u64 = stuck.map(|group| group.count()).sum();
+    assert_eq!(stuck, STUCK, "{heap:.100}");
+    println!("  {} chains agree, and {stuck} tasks are stuck", ours.len());
 }
 
 fn main() {

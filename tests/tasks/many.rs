@@ -41,7 +41,8 @@ fn time_for(count: u32) -> Duration {
         groups.iter().map(|it| it.count()).sum::<u64>(),
         u64::from(count)
     );
-    assert!(groups[0].can_never_wake() && groups[0].count() > u64::from(count) * 49 / 100);
+    assert!(groups[0].can_never_wake());
+    assert_eq!(groups[0].count(), u64::from(count / 2));
     time
 }
 

@@ -208,3 +208,46 @@ fn a_chain_of_any_depth_is_cut_short() {
         assert_eq!(heap.tasks().len(), 1);
     });
 }
+
+/// In debug info a function has the name of a pointer to it, so the two futures have one name.
+#[test]
+fn futures_of_one_name_and_different_layouts_are_told_apart() {
+    async fn calls<F: Fn() -> bool>(function: F) {
+        match function() {
+            true => nap().await,
+            false => SHUTDOWN.notified().await,
+        }
+    }
+    fn yes() -> bool {
+        true
+    }
+    isolated(|| {
+        let runtime = runtime();
+        park(&runtime, || {
+            tokio::spawn(calls(yes));
+            tokio::spawn(calls::<fn() -> bool>(|| false));
+        });
+        let heap = capture();
+        let leaves = heap.tasks().filter_map(|group| group.awaits().last());
+        let mut leaves: Vec<_> = leaves.map(|leaf| leaf.name()).collect();
+        leaves.sort_unstable();
+        assert_eq!(
+            leaves,
+            ["tokio::sync::Notify", "tokio::time::Sleep"],
+            "{heap}"
+        );
+    });
+}
+
+#[test]
+fn the_members_of_a_set_that_a_task_awaits_are_no_tasks_themselves() {
+    isolated(|| {
+        let runtime = runtime();
+        park(&runtime, || {
+            drop(tokio::spawn(unordered(Arc::default(), 5)))
+        });
+        let heap = capture();
+        let counts: Vec<_> = heap.tasks().map(|group| group.count()).collect();
+        assert_eq!(counts, [1], "{heap}");
+    });
+}

@@ -6,7 +6,7 @@ use std::task::{Context, Waker};
 
 use async_executor::Executor;
 use async_io::Timer;
-use heaplens::{Snapshot, TaskState};
+use heaplens::TaskState;
 use heaplens_tests::isolated;
 use tokio::sync::Notify;
 use tokio::task::LocalSet;
@@ -20,18 +20,6 @@ async fn naps(note: String) {
 }
 
 async fn unstarted() {}
-
-/// Stale words clear some: on the stack of a thread that is still there, and in a block that is
-/// reused after it was an executor's list.
-#[track_caller]
-fn assert_some_are_stuck(heap: &Snapshot, spawned: usize) {
-    let names = stuck(heap);
-    assert!(
-        names.iter().all(|&name| name == "owns_its_sender"),
-        "{heap}"
-    );
-    assert!(names.len() > spawned / 10, "{heap}");
-}
 
 #[test]
 fn the_tasks_of_smol_are_read_and_judged() {
@@ -52,7 +40,7 @@ fn the_tasks_of_smol_are_read_and_judged() {
             (slot, unjoined)
         });
         let heap = capture();
-        assert_some_are_stuck(&heap, 100);
+        assert_eq!(stuck(&heap), ["owns_its_sender"; 100], "{heap}");
         let napping = group(&heap, "naps");
         assert_eq!(napping.awaits().last().unwrap().name(), "async_io::Timer");
         let note = napping.variables().next().unwrap();
@@ -82,7 +70,7 @@ fn an_executor_of_ones_own_on_async_task_is_too() {
             run(naps(String::new()));
         });
         let heap = capture();
-        assert_some_are_stuck(&heap, 100);
+        assert_eq!(stuck(&heap), ["owns_its_sender"; 100], "{heap}");
         assert_eq!(group(&heap, "naps").state(), TaskState::Parked);
     });
 }
@@ -104,7 +92,7 @@ fn the_tasks_of_a_local_set_are_too() {
         };
         apart(|| set.block_on(&runtime, spawn));
         let heap = capture();
-        assert_some_are_stuck(&heap, 100);
+        assert_eq!(stuck(&heap), ["owns_its_sender"; 100], "{heap}");
         assert!(!group(&heap, "is_notified").can_never_wake());
     });
 }

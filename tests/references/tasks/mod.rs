@@ -4,6 +4,7 @@ mod chains;
 mod checks;
 mod executors;
 mod groups;
+mod keepers;
 mod stuck;
 mod wakeable;
 

@@ -1,9 +1,11 @@
 //! Tasks that can never be woken.
 
-use std::future::pending;
+use std::future::{pending, poll_fn};
 use std::sync::Arc;
+use std::task::Poll;
 use std::time::{Duration, Instant};
 
+use futures_util::FutureExt;
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use heaplens_tests::isolated;
 use tokio::runtime::Builder;
@@ -58,6 +60,11 @@ async fn polls_a_set() {
     set.next().await;
 }
 
+/// The channel has a waker of the shared future, and that has the task's.
+async fn shares() {
+    owns_its_sender().shared().await;
+}
+
 #[test]
 fn each_kind_of_deadlock_is_proved() {
     isolated(|| {
@@ -81,13 +88,63 @@ fn each_kind_of_deadlock_is_proved() {
             tokio::spawn(joins_stuck_child());
             tokio::spawn(supervises());
             tokio::spawn(polls_a_set());
+            tokio::spawn(shares());
             tokio::spawn(wait_in(Slot::default()));
         });
         let heap = capture();
         let expected = "actor alone_with has_no_waker has_no_waker has_no_waker joins_stuck_child \
-                        owns_its_sender owns_its_sender owns_its_sender polls_a_set supervises \
-                        takes_both takes_both wait_in waits_for_peer waits_for_peer watches_itself";
+                        owns_its_sender owns_its_sender owns_its_sender polls_a_set shares \
+                        supervises takes_both takes_both wait_in waits_for_peer waits_for_peer \
+                        watches_itself";
         assert_eq!(stuck(&heap).join(" "), expected, "{heap:.100}");
+    });
+}
+
+/// Each channel is made where the one before it was, and is copied to the heap with what that left.
+#[test]
+fn a_task_that_can_be_woken_clears_none_of_those_before_it() {
+    async fn receives(is_shared: bool, shared: Arc<std::sync::Mutex<Vec<Box<dyn Send>>>>) {
+        let (once, (many, mut inbox)) = (oneshot::channel::<Vec<u8>>(), mpsc::channel::<()>(1));
+        let (latest, mut changes) = watch::channel(None::<String>);
+        if is_shared {
+            shared.lock().unwrap().push(Box::new(many.clone()));
+        }
+        _ = tokio::join!(once.1, inbox.recv(), changes.changed());
+        drop((once.0, many, latest));
+    }
+    isolated(|| {
+        let (runtime, shared) = (runtime(), Arc::default());
+        park(&runtime, || {
+            for index in 0..100 {
+                tokio::spawn(receives(index % 10 == 9, Arc::clone(&shared)));
+            }
+        });
+        let heap = capture();
+        assert_eq!(stuck(&heap).len(), 90, "{heap}");
+    });
+}
+
+#[test]
+fn a_stale_address_clears_no_task_whose_wakers_are_all_known() {
+    async fn tells_its_address(addresses: std::sync::mpsc::Sender<usize>, is_notified: bool) {
+        let address = poll_fn(|context| Poll::Ready(context.waker().data().addr())).await;
+        addresses.send(address).unwrap();
+        match is_notified {
+            true => alone_with(Arc::default()).await,
+            false => owns_its_sender().await,
+        }
+    }
+    isolated(|| {
+        let (runtime, (sender, receiver)) = (runtime(), std::sync::mpsc::channel());
+        park(&runtime, || {
+            for is_notified in [false, true] {
+                tokio::spawn(tells_its_address(sender.clone(), is_notified));
+            }
+        });
+        let on_stack = [(); 2].map(|()| receiver.recv().unwrap());
+        let in_block = on_stack.to_vec();
+        assert_eq!(stuck(&capture()), ["tells_its_address"; 2]);
+        std::hint::black_box((&on_stack, in_block));
     });
 }
 

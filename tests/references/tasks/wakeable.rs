@@ -2,6 +2,7 @@
 
 use std::future::{pending, poll_fn};
 use std::hint::black_box;
+use std::io::{Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -26,7 +27,7 @@ async fn own_waker() -> Waker {
 }
 
 /// Parks for good, after `keep` has got its only waker. The variable stays behind, moved from.
-async fn hands_over(keep: impl FnOnce(Waker)) {
+pub async fn hands_over(keep: impl FnOnce(Waker)) {
     let waker = own_waker().await;
     black_box(&waker);
     keep(waker);
@@ -34,7 +35,7 @@ async fn hands_over(keep: impl FnOnce(Waker)) {
 }
 
 /// The same for the sender of the channel that it waits on.
-async fn sends_away(keep: impl FnOnce(oneshot::Sender<()>)) {
+pub async fn sends_away(keep: impl FnOnce(oneshot::Sender<()>)) {
     let (sender, receiver) = oneshot::channel();
     black_box(&sender);
     keep(sender);
@@ -96,6 +97,25 @@ async fn shadows(first: oneshot::Sender<()>, second: oneshot::Sender<()>) {
     drop(sender);
 }
 
+/// Its only pointer to the channel is not aligned.
+async fn packs(sender: oneshot::Sender<()>) {
+    #[repr(C, packed)]
+    struct Packed(u8, oneshot::Sender<()>);
+    #[repr(align(8))]
+    struct Aligned(Packed);
+    let packed = Aligned(Packed(1, sender));
+    sleep(HOUR).await;
+    black_box(packed.0);
+}
+
+/// The channel is left with the bytes of a waker that it has dropped.
+async fn stops_listening() {
+    let (_sender, mut receiver) = oneshot::channel::<()>();
+    _ = futures_util::poll!(&mut receiver);
+    receiver.close();
+    hands_over(keep_on_a_thread).await;
+}
+
 #[test]
 fn no_task_is_accused_whose_waker_is_in_reach() {
     static WAKERS: Mutex<Vec<Waker>> = Mutex::new(Vec::new());
@@ -131,6 +151,8 @@ fn no_task_is_accused_whose_waker_is_in_reach() {
                     drop(tokio::spawn(shadows(first, second)))
                 }));
             }));
+            tokio::spawn(sends_away(|sender| drop(tokio::spawn(packs(sender)))));
+            tokio::spawn(stops_listening());
             tokio::spawn(waits_for_the_kernel());
 
             let slot = Slot::default();
@@ -148,7 +170,33 @@ fn no_task_is_accused_whose_waker_is_in_reach() {
         let heap = capture();
         assert!(stuck(&heap).is_empty(), "{heap:.100}");
         let parked = heap.tasks().filter(|it| it.state() == TaskState::Parked);
-        assert_eq!(parked.map(|it| it.count()).sum::<u64>(), 22);
+        assert_eq!(parked.map(|it| it.count()).sum::<u64>(), 25, "{heap}");
+    });
+}
+
+/// Nothing in the process tells this sender from one that was forgotten.
+#[test]
+fn a_task_whose_sender_is_out_of_sight_gets_a_note_and_no_verdict() {
+    isolated(|| {
+        let (runtime, (mut there, mut back)) = (runtime(), UnixStream::pair().unwrap());
+        park(&runtime, || {
+            let notify = Arc::new(Notify::new());
+            let address = Arc::into_raw(notify.clone()).expose_provenance();
+            there.write_all(&address.to_ne_bytes()).unwrap();
+            tokio::spawn(async move { notify.notified().await });
+        });
+        let heap = capture();
+        assert!(stuck(&heap).is_empty(), "{heap}");
+        let note = "1 parked task may be stuck";
+        assert!(heap.to_string().contains(note), "{heap}");
+
+        let mut address = [0; 8];
+        back.read_exact(&mut address).unwrap();
+        let notify = std::ptr::with_exposed_provenance(usize::from_ne_bytes(address));
+        // SAFETY: the address is the one from `into_raw`, and is used once.
+        unsafe { Arc::<Notify>::from_raw(notify) }.notify_one();
+        park(&runtime, || ());
+        assert_eq!(runtime.metrics().num_alive_tasks(), 0);
     });
 }
 

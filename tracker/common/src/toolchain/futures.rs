@@ -112,6 +112,13 @@ pub mod unordered {
     pub const FUTURE: Field = &["future"];
 }
 
+/// Of `Known::TokioOneshot`. <https://docs.rs/crate/tokio/1.55.0/source/src/sync/oneshot.rs>
+pub mod oneshot {
+    pub const STATE: &str = "state";
+    /// Each field has a waker only while its bit of the state is set.
+    pub const WAKERS: [(&str, u64); 2] = [("rx_task", 1), ("tx_task", 1 << 3)];
+}
+
 /// <https://docs.rs/crate/tokio/1.55.0/source/src/util/idle_notified_set.rs>
 pub mod join_set {
     use super::Field;

@@ -29,6 +29,7 @@ pub enum Known {
     MaybeUninit,
     /// The enums of std whose variants a program can box.
     OptionOrResult,
+    Waker,
     Channel,
     ChannelBlock,
     /// One slot of an unbounded channel.
@@ -36,6 +37,8 @@ pub enum Known {
     /// A bounded channel or queue.
     Ring,
     TokioReceiver,
+    /// What the two ends of a `oneshot` channel share.
+    TokioOneshot,
     TokioTask,
     Bytes,
     BytesMut,
@@ -100,6 +103,8 @@ const TYPES: &[(&[&str], &str, Known)] = &[
     (STD, "::MaybeUninit", Known::MaybeUninit),
     (STD, "::Option", Known::OptionOrResult),
     (STD, "::Result", Known::OptionOrResult),
+    // https://doc.rust-lang.org/1.95.0/src/core/task/wake.rs.html
+    (STD, "::wake::Waker", Known::Waker),
     // https://github.com/rust-lang/rust/tree/1.95.0/library/std/src/sync/mpmc
     (STD, "::counter::Counter", Known::Channel),
     (STD, "::list::Block", Known::ChannelBlock),
@@ -114,6 +119,8 @@ const TYPES: &[(&[&str], &str, Known)] = &[
     // https://docs.rs/crate/tokio/1.48.0/source/src/sync/mpsc/
     (TOKIO, "::block::Block", Known::ChannelBlock),
     (TOKIO, "::list::Rx", Known::TokioReceiver),
+    // https://docs.rs/crate/tokio/1.55.0/source/src/sync/oneshot.rs
+    (TOKIO, "::oneshot::Inner", Known::TokioOneshot),
     // https://docs.rs/crate/tokio/1.48.0/source/src/runtime/task/core.rs
     (TOKIO, "::task::core::Cell", Known::TokioTask),
     // https://docs.rs/crate/bytes/1.10.1/source/src/

@@ -74,7 +74,7 @@ pub(super) fn of_stack(program: &mut Program, stacks: &Stacks, stack: StackId) -
     let index = unmerged.or_else(|| calls.iter().position(names_element))?;
     let (step, outer) = (&calls[index], &calls[index + 1..]);
     let full = element_name(step)?;
-    let mut element = program.first_type_argument(&step.call);
+    let mut element = program.type_arguments(&step.call).first().copied();
 
     let (name, shape) = match first {
         SourceKind::Buffer(_) => buffer(full, outer),

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use heaplens_common::toolchain::sources;
 
-use super::units::Entry;
 use super::{Die, Level, Program};
 use crate::debuginfo::binary::Symbol;
 use crate::debuginfo::frames::{demangle, own_source_path};
@@ -102,15 +101,21 @@ impl Program<'_> {
         unit.is_some_and(|unit| unit.summary().describes_fields)
     }
 
-    /// For a slice this is its element, since DWARF has no type for a slice itself.
-    pub fn first_type_argument(&mut self, call: &Call) -> Option<Die> {
+    /// For a slice it has the element, since DWARF has no type for a slice itself.
+    pub fn type_arguments(&mut self, call: &Call) -> Vec<Die> {
+        let entries = call.die.map(|die| self.with_origins(die));
         // Declarations come last and have the fewest children to read.
-        let is_argument = |child: &Entry| child.tag() == gimli::DW_TAG_template_type_parameter;
-        let entries = self.with_origins(call.die?);
-        entries.iter().rev().find_map(|(unit, entry)| {
-            let first = unit.children(entry).into_iter().find(is_argument)?;
-            self.reference(unit, &first, gimli::DW_AT_type)
-        })
+        for (unit, entry) in entries.iter().flatten().rev() {
+            let children = unit.children(entry).into_iter();
+            let arguments: Vec<_> = children
+                .filter(|child| child.tag() == gimli::DW_TAG_template_type_parameter)
+                .map_while(|child| self.reference(unit, &child, gimli::DW_AT_type))
+                .collect();
+            if !arguments.is_empty() {
+                return arguments;
+            }
+        }
+        Vec::new()
     }
 
     /// What the symbol table calls the function at `probe`.

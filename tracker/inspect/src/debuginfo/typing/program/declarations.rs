@@ -32,22 +32,41 @@ impl Program<'_> {
         Some((path.to_string_lossy().into(), line as u32))
     }
 
-    /// The struct `name` of `module`. The unit that has `call` is searched first.
-    pub fn type_named(&mut self, module: &str, name: &str, call: &Call) -> Option<Die> {
-        let path = format!("{module}::{name}");
-        if let Some(&known) = self.parsed.named_types.get(&path) {
+    /// The struct `name` of `module` that has the generic arguments of `call`.
+    ///
+    /// Its name is not enough: all functions of one signature are spelled like a pointer to them, and
+    /// two versions of a crate have the same paths.
+    pub fn type_with_arguments_of(&mut self, module: &str, name: &str, call: &Call) -> Option<Die> {
+        let (function, path) = (call.die?, format!("{module}::{name}"));
+        if let Some(&known) = self.parsed.named_types.get(&(function, path.clone())) {
             return known;
         }
-        let first = call.die.map(|die| die.unit);
+        let arguments = self.type_arguments(call);
+        let name = [name, &call.name[call.name.find('<')?..]].concat();
+        let first = arguments.first().map(|die| die.unit);
         let mut units = first.into_iter().chain(0..self.units().slots.len());
         let found = units.find_map(|index| {
             let unit = self.unit(index).filter(|unit| unit.is_rust())?;
-            let mut named = unit.entries_named(module, name).into_iter();
-            let found = named.find(|entry| entry.tag() == gimli::DW_TAG_structure_type)?;
-            Some(unit.die(found.offset()))
+            let named = unit.entries_named(module, &name).into_iter();
+            let structs = named.filter(|entry| entry.tag() == gimli::DW_TAG_structure_type);
+            let candidates = structs.filter_map(|entry| {
+                let die = unit.die(entry.offset());
+                Some((self.other_entries(die, &arguments)?, die))
+            });
+            Some(candidates.min_by_key(|&(others, _)| others)?.1)
         });
-        self.parsed.named_types.insert(path, found);
+        self.parsed.named_types.insert((function, path), found);
         found
+    }
+
+    /// How many generic arguments of `die` are other entries than those wanted, as in another unit they
+    /// are. `None` if one has another size.
+    fn other_entries(&mut self, die: Die, wanted: &[Die]) -> Option<usize> {
+        let of = self.type_of(die);
+        let mut others = of.arguments.iter().zip(wanted).filter(|(a, b)| a != b);
+        others.try_fold(0, |count, (&own, &wanted)| {
+            (self.type_of(own).size == self.type_of(wanted).size).then_some(count + 1)
+        })
     }
 }
 

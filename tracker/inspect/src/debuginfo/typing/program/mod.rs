@@ -36,7 +36,7 @@ struct Parsed {
     types: HashMap<Die, Arc<Type>>,
     calls: HashMap<u64, Arc<[Arc<Call>]>>,
     scopes: HashMap<u64, Arc<Scope>>,
-    named_types: HashMap<String, Option<Die>>,
+    named_types: HashMap<(Die, String), Option<Die>>,
     await_lines: HashMap<Die, Option<SourceLine>>,
     functions: Option<Vec<binary::Symbol>>,
     globals: Option<Arc<globals::Globals>>,

@@ -42,7 +42,7 @@ pub(super) mod flag {
     pub const REACHED: u16 = 1 << 10;
     /// It was allocated as a `Box`, and no pointer has said that it still has that type.
     pub const MAY_BE_REUSED: u16 = 1 << 11;
-    /// A raw pointer or a reference agrees with the type that it was allocated as.
+    /// A pointer agrees with the type that it was allocated as.
     pub const CONFIRMED: u16 = 1 << 12;
     /// It was allocated as a `Box`, and a pointer that may be stale gives it another type.
     pub const DISPUTED: u16 = 1 << 13;

@@ -307,6 +307,9 @@ impl Tracer<'_, '_> {
         if !is_trusted {
             state.flags |= flag::TENTATIVE;
         }
+        if stack_agrees {
+            state.flags |= flag::CONFIRMED;
+        }
         if let (Referent::Buffer(..), Some(extent)) = (by, visit.extent) {
             state.flags |= flag::BUFFER;
             if walk.is_local {

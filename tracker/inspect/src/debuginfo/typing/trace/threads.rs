@@ -91,13 +91,7 @@ impl Tracer<'_, '_> {
         if !is_in_call || cfg!(target_arch = "aarch64") {
             words.extend(&thread.other_registers);
         }
-        let hit = |word| {
-            Some(Hit {
-                address: 0,
-                word,
-                block: self.index.find(word)?,
-            })
-        };
+        let hit = |word| self.in_register(word);
         let registers: Vec<_> = words.iter().copied().filter_map(hit).collect();
         let mut roots = ThreadRoots {
             name: thread_name(thread),
@@ -118,6 +112,15 @@ impl Tracer<'_, '_> {
             self.set(hit.block, flag::ON_STACK);
         }
         roots
+    }
+
+    /// The hit of a register that has this word.
+    pub fn in_register(&self, word: u64) -> Option<Hit> {
+        Some(Hit {
+            address: 0,
+            word,
+            block: self.index.find(word)?,
+        })
     }
 
     /// The C library's record of a thread keeps the start routine and then its argument, which Rust

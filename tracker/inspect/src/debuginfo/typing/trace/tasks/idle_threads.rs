@@ -9,15 +9,16 @@ use heaplens_common::toolchain::executors::idle;
 
 use crate::debuginfo::typing::program::Call;
 use crate::debuginfo::typing::trace::Tracer;
+use crate::debuginfo::typing::trace::scan::Hit;
 use crate::debuginfo::typing::trace::threads::ThreadRoots;
 
 impl Tracer<'_, '_> {
-    /// The blocks that the thread's stack and registers point into.
-    pub(super) fn blocks_in_reach(&mut self, thread: &ThreadRoots) -> Vec<u32> {
+    /// Those of the thread's stack and registers that point into a block.
+    pub(super) fn words_in_reach(&mut self, thread: &ThreadRoots) -> Vec<Hit> {
         let words = [&thread.stack_words, &thread.registers, &thread.stale_words];
-        let words = words.into_iter().flatten();
+        let words = words.into_iter().flatten().copied();
         let Some(first) = self.first_frame_in_use(thread) else {
-            return words.map(|hit| hit.block).collect();
+            return words.collect();
         };
         // A register's address is 0. Unwinding has restored those that the frame still needs.
         let frame = &thread.frames[first];
@@ -26,8 +27,10 @@ impl Tracer<'_, '_> {
             address == 0 || stack.is_some_and(|it| (it.start..frame.bottom()).contains(&address))
         };
         let in_use = words.filter(|hit| !is_idle(hit.address));
-        let registers = frame.register_values().filter_map(|it| self.index.find(it));
-        in_use.map(|hit| hit.block).chain(registers).collect()
+        let registers = frame
+            .register_values()
+            .filter_map(|it| self.in_register(it));
+        in_use.chain(registers).collect()
     }
 
     /// `None` unless the frames inside that one are those of an idle runtime.

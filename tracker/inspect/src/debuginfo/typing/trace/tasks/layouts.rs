@@ -61,8 +61,7 @@ impl Tracer<'_, '_> {
         let (address, poll) = poll.ok_or(Unread::Mismatch)?;
         let program = &mut *self.plans.program;
         let (module, name) = executor.task_type;
-        let name = [name, &poll.name[function.len()..]].concat();
-        let layout = match program.type_named(module, &name, &poll) {
+        let layout = match program.type_with_arguments_of(module, name, &poll) {
             Some(die) if *executor == ASYNC_TASK => self.async_task_layout(die),
             Some(die) => self.tokio_layout(die, executor),
             None if program.describes_variables(address - program.bias) => None,

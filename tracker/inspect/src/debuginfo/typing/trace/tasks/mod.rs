@@ -8,22 +8,26 @@
 //! | `points` | what those are called |
 //! | `variables` | the blocks that a task's variables hold |
 //! | `wakers` | which tasks can never be woken |
-//! | `unused`, `idle_threads` | which words of a task and of a stack cannot wake one |
+//! | `counts` | whether a block has owners that were not found |
+//! | `words`, `usage`, `idle_threads` | which words of a block and of a stack cannot wake one |
 
 mod awaits;
+mod counts;
 mod idle_threads;
 mod layouts;
 mod points;
 mod sets;
 mod spawned;
-mod unused;
+mod usage;
 mod values;
 mod variables;
 mod wakers;
+mod words;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::hash::Hash;
 
+use heaplens_analysis::figures::counted;
 use heaplens_analysis::model::graph::EdgeKind;
 use heaplens_analysis::model::tasks::{Holding, Task, TaskState, Tasks};
 
@@ -59,6 +63,12 @@ enum Note {
     KernelMayWake,
     #[error("which tasks can never be woken is not known: {0}")]
     NotSearched(String),
+    #[error(
+        "{} may be stuck: no waker is in reach, but a reference count shows one, or a sender, that \
+         was forgotten or is kept out of sight",
+        counted(*.0, "parked task")
+    )]
+    OwnerNotFound(u64),
 }
 
 impl Tracer<'_, '_> {
@@ -67,17 +77,18 @@ impl Tracer<'_, '_> {
         let unowned = self.futures_outside(&spawned);
         let mut reader = ChainReader::new(self, &spawned);
         let (mut found, mut boxes) = (Vec::new(), HashMap::new());
+        // A future that a task or another future awaits is part of that one's chain.
+        let mut inner = HashSet::new();
         for task in spawned.tasks.iter().filter(|task| task.is_listed()) {
             let awaits = reader.of_task(task);
+            inner.extend(awaits.entered.iter().copied());
             boxes.extend(awaits.boxes.iter().copied());
             found.push(reader.describe(task.block, state_of(task, &awaits), awaits));
         }
-        // One that another of them awaits is part of that one's chain.
-        let mut inner: HashSet<u32> = boxes.keys().copied().collect();
         let mut others = Vec::new();
         for (block, future) in unowned {
             let awaits = reader.of_value(future, false);
-            inner.extend(&awaits.entered);
+            inner.extend(awaits.entered.iter().copied());
             if let Some(is_started) = awaits.is_started {
                 let state = if is_started {
                     TaskState::Parked

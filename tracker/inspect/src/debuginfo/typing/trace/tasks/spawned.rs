@@ -163,6 +163,9 @@ impl Tracer<'_, '_> {
     }
 
     fn purpose_of(&mut self, stack: StackId) -> Purpose {
+        // A runtime also boxes a large future of the program's.
+        let contents = self.sites[stack.index()].contents;
+        let is_future = contents.is_some_and(|id| self.plans.contents(id).may_be_future);
         let mut callers = site_type::callers(self.plans.program, &self.heap.stacks, stack);
         let Some(first) = callers.next() else {
             return Purpose::None;
@@ -175,7 +178,7 @@ impl Tracer<'_, '_> {
             let version = first.file.as_deref().and_then(|it| executor.version_in(it));
             return Purpose::Task(executor, version.map(Rc::from));
         }
-        if SCHEDULERS.into_iter().any(is_in) {
+        if SCHEDULERS.into_iter().any(is_in) && !is_future {
             return Purpose::Scheduling;
         }
         let (container, caller) = WAKER_LIST;
