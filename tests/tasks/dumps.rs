@@ -165,7 +165,12 @@ fn compare(runtime: Runtime) {
     println!("  {} chains agree, and {stuck} tasks are stuck", ours.len());
 }
 
+/// Each runtime gets a process, since dropping one leaves stale addresses that the next reuses.
 fn main() {
-    compare(Builder::new_current_thread().enable_all().build().unwrap());
-    compare(Builder::new_multi_thread().enable_all().build().unwrap());
+    let mut builder = match std::env::args().nth(1).as_deref() {
+        Some("current-thread") => Builder::new_current_thread(),
+        Some("multi-thread") => Builder::new_multi_thread(),
+        _ => panic!("the argument is current-thread or multi-thread"),
+    };
+    compare(builder.enable_all().build().unwrap());
 }

@@ -136,7 +136,10 @@ fn keepers<T: Send + Sync + 'static>() -> Vec<fn(T)> {
             })
         },
         |it| spawn(async { drop((black_box(it), sleep(HOUR).await)) }),
-        |it| spawn(async { (async move || holds(it).await)().await }),
+        |it| {
+            let closure = async move || holds(it).await;
+            spawn(async { closure().await })
+        },
         |it| spawn(holds((it, [0u8; 20_000]))),
         |it| spawn(holds(it).boxed()),
         |it| spawn(holds(it).shared()),
