@@ -51,6 +51,8 @@ fn a_failure_fits_a_screen_and_leaves_its_evidence() {
     );
 
     assert!(!folder.join("stale.svg").exists());
+    let command = fs::read_to_string(folder.join("rerun.txt")).unwrap();
+    assert!(output.contains(&format!("rerun:    {command}")));
     let leaked = Snapshot::load(folder.join("leaked.heaplens")).unwrap();
     assert_eq!((leaked.bytes(), leaked.blocks()), (9006 + 20_100, 204));
     let process = Snapshot::load(folder.join("process.heaplens")).unwrap();

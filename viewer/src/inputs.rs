@@ -5,7 +5,6 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use heaplens_analysis::export::escape::quoted;
 use heaplens_analysis::model::counters::Counter;
 use heaplens_analysis::model::timeline::{SnapshotEvent, Timeline};
 use heaplens_analysis::snapshot::SnapshotData;
@@ -107,11 +106,11 @@ impl Failure {
         // A test's folder is its path with dots. Any other, and one that was shortened, has a `-`.
         if !name.contains('-') {
             failure.name = name.replace('.', "::");
-            let [package, test] = [&*package, &failure.name].map(quoted);
-            failure.message = format!(
-                "{}\nrerun:    cargo test -p {package} -- --exact {test}  # add the options that you used",
-                failure.message.trim_end()
-            );
+        }
+        let rerun = file.with_file_name("rerun.txt");
+        if rerun.exists() {
+            let (message, command) = (failure.message.trim_end(), files::load_text(&rerun)?);
+            failure.message = format!("{message}\nrerun:    {command}");
         }
         Ok(failure)
     }

@@ -131,9 +131,12 @@ impl Evidence {
         self.file(name, |path| write_atomically(path, text.as_bytes()));
     }
 
-    /// Keeps the failure's message, without its footer, and the lines of its leaks, for reports.
+    /// Keeps the failure's message, its command and the lines of its leaks, for reports.
     pub fn message(&mut self, message: &str, report: Option<&Report>) {
         self.text("failure.txt", &format!("{message}\n"));
+        if let Some(command) = self.command.clone() {
+            self.text("rerun.txt", &format!("{command}\n"));
+        }
         let findings = report.into_iter().flat_map(Report::findings);
         let leaks = findings.filter(|finding| finding.verdict() > Verdict::Bounded);
         let leaks = leaks.take(MAX_LEAKS).map(|finding| {

@@ -265,6 +265,29 @@ fn blocks_that_only_moved_to_another_stack_are_no_growth() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_page_has_a_block_of_a_cycle_that_is_still_held() {
+    struct Node(std::cell::OnceCell<std::rc::Rc<Node>>);
+    isolated(|| {
+        let node = std::rc::Rc::new(Node(Default::default()));
+        node.0.get_or_init(|| node.clone());
+        let folder = Scratch::create();
+        let [file, page] = ["ring.heaplens", "page.html"].map(|name| path_in(&folder, name));
+        let heap = heaplens::Capture::new().references(true).take().unwrap();
+        heap.save(&file).unwrap();
+        ended_with(0, run(&["report", &file, "-o", &page]));
+        let page = fs::read_to_string(page).unwrap();
+        let (_, cycle) = page.split_once(r#""isLost":false,"example":"#).unwrap();
+        // The block starts with its two counts.
+        let address = std::rc::Rc::as_ptr(black_box(&node)).addr() - 2 * size_of::<usize>();
+        assert_has(
+            cycle.split('}').next().unwrap(),
+            &[&format!("{address:#x}")],
+        );
+    });
+}
+
+#[test]
 fn a_page_compares_within_a_run() {
     let folder = Scratch::create();
     let page = path_in(&folder, "page.html");

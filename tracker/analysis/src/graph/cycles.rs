@@ -20,6 +20,8 @@ pub struct Cycle {
     pub count: u64,
     /// Their blocks, and what those retain.
     pub bytes: u64,
+    /// A listed block of one of them, on its ring if that has one.
+    pub member: u32,
 }
 
 impl Cycle {
@@ -34,15 +36,16 @@ pub fn find(view: View, retention: &Retention) -> Vec<Cycle> {
     let is_counted = ref_counted(view.types);
     let starts = (0..view.blocks.len() as u32).filter(|&block| is_counted(block));
     // Components are many and their shapes few, so names are looked up once for each shape.
-    let mut by_shape: BTreeMap<_, (_, u64, u64)> = BTreeMap::new();
+    let mut by_shape: BTreeMap<_, (_, u32, u64, u64)> = BTreeMap::new();
     for_each_component(view.graph, starts, |component, is_member| {
         let counted = component.iter().copied().filter(|&block| is_counted(block));
         let Some(start) = counted.min_by_key(|&block| view.kind(block)) else {
             return;
         };
-        if !component.iter().any(|&block| view.is_listed(block)) {
+        let is_listed = |&block: &u32| view.is_listed(block);
+        let Some(listed) = component.iter().copied().find(is_listed) else {
             return;
-        }
+        };
         let Some(ring) = shortest_ring(view.graph, start, is_member) else {
             return;
         };
@@ -51,7 +54,8 @@ pub fn find(view: View, retention: &Retention) -> Vec<Cycle> {
             .map(|&(block, edge)| (view.kind(block), edge.label()));
         let is_reachable = view.best_path(start).reachability.is_reachable();
         let group = by_shape.entry((is_reachable, shape.collect::<Vec<_>>()));
-        let (_, count, bytes) = group.or_insert((ring, 0, 0));
+        let member = ring.iter().map(|step| step.0).find(is_listed);
+        let (_, _, count, bytes) = group.or_insert((ring, member.unwrap_or(listed), 0, 0));
         *count += 1;
         for &block in component {
             if !is_member(retention.dominators.of_node[block as usize]) {
@@ -60,13 +64,14 @@ pub fn find(view: View, retention: &Retention) -> Vec<Cycle> {
         }
     });
     let mut by_ring = BTreeMap::new();
-    for ((is_reachable, _), (ring, count, bytes)) in by_shape {
+    for ((is_reachable, _), (ring, member, count, bytes)) in by_shape {
         let key = (is_reachable, named(view, &ring, &is_counted));
         let cycle = by_ring.entry(key).or_insert_with_key(|(_, ring)| Cycle {
             ring: ring.to_string().into(),
             is_reachable,
             count: 0,
             bytes: 0,
+            member,
         });
         cycle.count += count;
         cycle.bytes = cycle.bytes.saturating_add(bytes);

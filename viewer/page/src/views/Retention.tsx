@@ -157,28 +157,28 @@ function Lost({ lens }: { lens: Lens }) {
 function Cycles({ lens }: { lens: Lens }) {
   const [{ cycles }, search] = [lens.heap, searchText()];
   const state = ({ isLost }: Cycle) => (isLost === null ? "no holder" : isLost ? "lost" : "held");
-  const frameOf = ({ example }: Cycle) => (example ? siteOf(example.stack).frame : undefined);
-  const opens = ({ example }: Cycle) =>
-    example && { ...opensType(withoutFilters(lens), example.type), ...NO_FILTERS, instance: example.address };
+  const frameOf = ({ example }: Cycle) => siteOf(example.stack).frame;
+  const opens = ({ example }: Cycle) => ({
+    ...opensType(withoutFilters(lens), example.type),
+    ...NO_FILTERS,
+    instance: example.address,
+  });
   const columns: Column<Cycle>[] = [
     {
       id: "ring",
       title: "Ring",
       sortBy: (cycle) => cycle.ring,
-      cell: (cycle) => {
-        const target = opens(cycle);
-        return (
-          <a class="quiet" tabIndex={-1} title={cycle.ring} href={target ? href(target) : undefined}>
-            <PathText text={cycle.ring} />
-          </a>
-        );
-      },
+      cell: (cycle) => (
+        <a class="quiet" tabIndex={-1} title={cycle.ring} href={href(opens(cycle))}>
+          <PathText text={cycle.ring} />
+        </a>
+      ),
     },
     {
       id: "site",
       title: "Allocated in",
-      hint: "Of one block of the ring. It is known for cycles that no root holds",
-      cell: (cycle) => (cycle.example ? <FrameText frame={frameOf(cycle)} /> : <span class="faint">–</span>),
+      hint: "Of one block of the ring",
+      cell: (cycle) => <FrameText frame={frameOf(cycle)} />,
     },
     {
       id: "state",
@@ -201,10 +201,7 @@ function Cycles({ lens }: { lens: Lens }) {
         columns={columns}
         keyOf={(cycle) => `${state(cycle)} ${cycle.ring}`}
         sorting={{ parameter: "cycleSort", usual: "-bytes" }}
-        onOpen={(cycle) => {
-          const target = opens(cycle);
-          if (target) go(target);
-        }}
+        onOpen={(cycle) => go(opens(cycle))}
         empty={cycles.length === 0 ? "No Rc or Arc owns itself." : "Nothing matches the search."}
       />
     </Card>

@@ -144,12 +144,13 @@ test("each failed test has its message and a way to its snapshots", async () => 
     const evidence = join(tests, "shop/server", name);
     mkdirSync(evidence, { recursive: true });
     writeFileSync(join(evidence, "failure.txt"), `leak in <b>${name}</b>`);
+    writeFileSync(join(evidence, "rerun.txt"), `cargo test --features=fast -- ${name}`);
     numbers.forEach((number, at) => cpSync(file(number), join(evidence, `${["before", "after"][at]}.heaplens`)));
   }
   await open(await report([tests, "--instances", "50"]), "", async (page) => {
     await says(
       card(page, "Failed tests"),
-      /secondshop\/server.*tests::firstshop\/server.*leak in <b>tests.first<\/b>.*cargo test -p shop -- --exact tests::first/s,
+      /secondshop\/server.*tests::firstshop\/server.*leak in <b>tests.first<\/b>.*cargo test --features=fast -- tests.first/s,
     );
     assert.equal((await column(page, "Snapshots", "Bytes change"))[2], "–");
     await says(card(page, "Top suspects"), /in 90 cycles: Rc<.*→ Rc</);
