@@ -275,6 +275,16 @@ fn advice_to_reserve_goes_only_to_what_grows_in_steps() {
         }));
         assert!(!advises(|| (1..100).for_each(|size| drop(first_site(size)))));
         assert!(!advises(|| resizing_site(&mut first_site(1000), 10)));
+        fn assign(sizes: &[usize]) {
+            let mut variable = Vec::new();
+            for &size in sizes.iter().cycle().take(1000) {
+                variable = first_site(size);
+            }
+            drop(variable);
+        }
+        assert!(!advises(|| assign(&[1])));
+        assert!(!advises(|| assign(&[100, 200])));
+        assert!(!advises(|| assign(&[100, 1000, 10_000])));
     });
 }
 
@@ -290,5 +300,80 @@ fn a_lifetime_ends_at_the_free() {
         assert!(lifetime >= Some(Duration::from_millis(80)), "{lifetime:?}");
         assert_eq!(site("first_site").mean_lifetime(), lifetime);
         assert_eq!(site("second_site").mean_lifetime(), None);
+    });
+}
+
+#[test]
+fn the_sites_leave_out_a_running_thread_as_the_figures_do() {
+    isolated(|| {
+        let (_, usage) = measure(|| {
+            let (send, receive) = mpsc::channel();
+            thread::spawn(move || {
+                send.send(first_site(50 * MB).capacity()).unwrap();
+                loop {
+                    thread::park();
+                }
+            });
+            receive.recv().unwrap();
+            drop(second_site(2 * MB));
+        });
+        let (peak, churn) = (usage.peak().unwrap(), usage.churn().unwrap());
+        assert_eq!(
+            SITES.map(|site| held(&peak, site)),
+            [0, 2 * MB as u64, 0, 0]
+        );
+        assert_eq!(churn.allocations(), usage.allocations());
+    });
+}
+
+#[test]
+fn a_marked_block_counts_once() {
+    #[heaplens::allocator(heap = "buffers")]
+    fn take(size: usize) -> Vec<u8> {
+        first_site(size)
+    }
+    isolated(|| {
+        let (_kept, usage) = measure(|| (second_site(100), take(5 * MB)));
+        assert_eq!(usage.peak().unwrap().bytes(), 5 * MB as u64 + 100);
+        assert_eq!(usage.churn().unwrap().allocations(), 2);
+
+        let heap = snapshot();
+        let large = |churn: Churn| {
+            churn
+                .sites()
+                .filter(|it| it.allocated_bytes() == 5 * MB as u64)
+                .count()
+        };
+        assert_eq!(heap.churn().map(large), Some(1));
+        assert_eq!(heap.heap("buffers").churn().map(large), Some(1));
+        assert!(heap.heap("buffers").peak().is_none());
+    });
+}
+
+#[test]
+fn many_threads_with_little_each_make_a_peak() {
+    const THREADS: usize = 300;
+    isolated(|| {
+        drop(second_site(3 * MB));
+        let together = Barrier::new(THREADS);
+        let hold = || {
+            let _blocks = (first_site(2000), first_site(30_000));
+            together.wait();
+        };
+        thread::scope(|scope| (0..THREADS).for_each(|_| drop(scope.spawn(hold))));
+        let peak = snapshot().peak().unwrap();
+        assert!(held(&peak, "first_site") > 3 * MB as u64, "{peak}");
+    });
+}
+
+#[test]
+fn a_failed_realloc_makes_no_later_peak() {
+    isolated(|| {
+        let mut kept = first_site(30_000);
+        let blocks = Vec::from_iter((0..200).map(|_| second_site(1000)));
+        assert!(kept.try_reserve_exact(isize::MAX as usize / 2).is_err());
+        drop((blocks, kept));
+        let peak = snapshot().peak().unwrap();
+        assert!(held(&peak, "second_site") >= 199_000, "{peak}");
     });
 }

@@ -9,7 +9,7 @@ use heaplens_analysis::export::churn;
 use heaplens_analysis::figures::{counted, size};
 use heaplens_analysis::snapshot::SnapshotData;
 use heaplens_inspect::{THIS_PROCESS, capture, os};
-use heaplens_recorder::record::{Entered, ScopeHandle, ScopeUsage, own_memory};
+use heaplens_recorder::record::{Entered, ScopeHandle, ScopePart, ScopeUsage, own_memory};
 
 use crate::fail::fail;
 use crate::wait::{Activity, Wait};
@@ -323,8 +323,8 @@ impl Usage {
         self.figures.live_blocks
     }
 
-    /// The sites behind [`allocations`](Self::allocations), with those of the threads that the work
-    /// started and that still run.
+    /// The sites behind [`allocations`](Self::allocations). While a thread that the work started
+    /// still runs, they are only those of the threads that entered the scope.
     ///
     /// Only [`measure`] counts by site, so it is `None` for another scope. Call it before the thread
     /// has measured 16 more times; after that it may be `None` too.
@@ -336,7 +336,7 @@ impl Usage {
     /// ```
     #[must_use]
     pub fn churn(&self) -> Option<Churn> {
-        Churn::of(&self.totals()?, true)
+        Churn::of(&self.totals()?)
     }
 
     /// The sites behind [`peak_bytes`](Self::peak_bytes), on the terms of [`churn`](Self::churn).
@@ -348,13 +348,21 @@ impl Usage {
     /// ```
     #[must_use]
     pub fn peak(&self) -> Option<Peak> {
-        Peak::of(&self.totals()?, true)
+        Peak::of(&self.totals()?)
+    }
+
+    pub(crate) fn leaves_out_threads(&self) -> bool {
+        self.figures.leaves_out_threads
     }
 
     /// The scope's figures by stack, as a snapshot with no blocks.
     pub(crate) fn totals(&self) -> Option<SnapshotData> {
         own_memory(|| {
-            let state = capture::scope_totals(self.scope).ok()??;
+            let state = capture::scope_totals(ScopePart {
+                scope: self.scope,
+                is_of_entered: self.leaves_out_threads(),
+            });
+            let state = state.ok()??;
             Some(SnapshotData::of_this_process(&THIS_PROCESS, state, None))
         })
     }

@@ -29,7 +29,8 @@ struct Point {
 
 /// `name` is that of the snapshot's file.
 pub fn profile(snapshot: &SnapshotData, name: &str) -> Result<String> {
-    let (peak, churn) = peak_and_churn::require(snapshot, name)?;
+    let peak = peak_and_churn::peak_of(snapshot, name)?;
+    let churn = peak_and_churn::churn_of(snapshot, name)?;
     let (state, table) = (snapshot.state(), snapshot.frames(SiteList::All));
     ensure!(
         snapshot.coverage() == Coverage::default() && !state.stacks.heaps.has_caches(),

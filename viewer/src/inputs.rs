@@ -14,6 +14,7 @@ use crate::fault_profile::{self, FaultProfile};
 use crate::files::{self, is_snapshot, is_timeline, load_timeline};
 use crate::output::{self, shown};
 use crate::progress::Progress;
+use crate::views::peak_and_churn;
 
 /// The message of a failed test, in the folder of its evidence.
 pub const FAILURE_FILE: &str = "failure.txt";
@@ -133,7 +134,12 @@ pub fn snapshot_in(path: &Path) -> Result<PathBuf> {
 
 /// The same, but of a run the last, whose peak and churn cover the most of it.
 pub fn newest_snapshot_in(path: &Path) -> Result<PathBuf> {
-    choose_snapshot(path, |timeline| last_snapshot(&timeline))
+    choose_snapshot(path, |timeline| {
+        if let Some(note) = peak_and_churn::unsaved_part(&timeline) {
+            output::warning(note);
+        }
+        last_snapshot(&timeline)
+    })
 }
 
 fn choose_snapshot(path: &Path, of_run: fn(Timeline) -> Option<PathBuf>) -> Result<PathBuf> {

@@ -40,6 +40,9 @@ pub(super) fn sites(runs: [Option<Usage>; 3], evidence: &mut Evidence) -> Vec<St
         lines.extend(churn::first_sites(&rows, "allocated:", &style));
     }
     lines.retain(|line| !line.is_empty());
+    if tally.total.allocated.blocks < run.allocations() && run.leaves_out_threads() {
+        lines.push("note: join all threads of the test to see their sites too".to_owned());
+    }
     let table = allocated.frames(SiteList::All);
     if (tally.sites.iter()).any(|&(stack, _)| is_output_capture(table.frames(stack))) {
         lines.push("note: printing allocates too; wrap it in `heaplens::untracked`".to_owned());

@@ -28,13 +28,12 @@ use crate::render;
 #[derive(Clone)]
 pub struct Churn {
     data: SnapshotData,
-    is_of_scope: bool,
 }
 
 impl Churn {
-    pub(crate) fn of(snapshot: &SnapshotData, is_of_scope: bool) -> Option<Self> {
+    pub(crate) fn of(snapshot: &SnapshotData) -> Option<Self> {
         let data = snapshot.churn().map(|_| snapshot.clone())?;
-        Some(Self { data, is_of_scope })
+        Some(Self { data })
     }
 
     fn tally(&self) -> &ChurnTally {
@@ -92,7 +91,7 @@ impl Churn {
     /// As [`Snapshot::write_flamegraph`](super::Snapshot::write_flamegraph).
     #[cfg(feature = "flamegraph")]
     pub fn write_flamegraph(&self, path: impl AsRef<std::path::Path>) -> Result<(), crate::Error> {
-        let covers = || covers(&self.data, self.is_of_scope);
+        let covers = || covers(&self.data);
         render::file(path.as_ref(), || {
             self.data.churn_flamegraph(&covers(), true)
         })
@@ -101,7 +100,7 @@ impl Churn {
 
 impl fmt::Display for Churn {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let covers = || covers(&self.data, self.is_of_scope);
+        let covers = || covers(&self.data);
         render::display(f, |style| self.data.churn_text(&covers(), style))
     }
 }

@@ -167,7 +167,7 @@ impl Snapshot {
     /// What made up the process's heap at its highest point so far. That point is found to within
     /// 64 KiB for each thread, and with one thread to within 0.4%.
     ///
-    /// `None` if the heap is sampled, or the file is from a heaplens that did not record it.
+    /// `None` for a named heap, if the heap is sampled, or if the file is from a heaplens that did not record it.
     ///
     /// ```
     /// # use with_tracker as _;
@@ -176,11 +176,11 @@ impl Snapshot {
     /// ```
     #[must_use]
     pub fn peak(&self) -> Option<Peak> {
-        Peak::of(&self.0, false)
+        Peak::of(&self.0)
     }
 
-    /// How often each stack of the process has allocated, and how its blocks ended. `None` where
-    /// [`peak`](Self::peak) is.
+    /// How often each stack of the process has allocated, and how its blocks ended. `None` if the
+    /// heap is sampled, or the file lacks it.
     ///
     /// ```
     /// # use with_tracker as _;
@@ -190,7 +190,7 @@ impl Snapshot {
     /// ```
     #[must_use]
     pub fn churn(&self) -> Option<Churn> {
-        Churn::of(&self.0, false)
+        Churn::of(&self.0)
     }
 
     /// Every live block, by ascending address.

@@ -25,21 +25,20 @@ use crate::render;
 #[derive(Clone)]
 pub struct Peak {
     data: SnapshotData,
-    is_of_scope: bool,
 }
 
 /// What the peak or the churn of `data` covers.
-pub(super) fn covers(data: &SnapshotData, is_of_scope: bool) -> String {
-    match is_of_scope {
-        true => wording::MEASURED_WORK.to_owned(),
-        false => wording::coverage_of_stacks(data),
+pub(super) fn covers(data: &SnapshotData) -> String {
+    if data.state().stacks.is_of_scope {
+        return wording::MEASURED_WORK.to_owned();
     }
+    wording::coverage_of_stacks(data)
 }
 
 impl Peak {
-    pub(crate) fn of(snapshot: &SnapshotData, is_of_scope: bool) -> Option<Self> {
+    pub(crate) fn of(snapshot: &SnapshotData) -> Option<Self> {
         let data = snapshot.peak()?.clone();
-        Some(Self { data, is_of_scope })
+        Some(Self { data })
     }
 
     /// The bytes that were live.
@@ -114,14 +113,14 @@ impl Peak {
     /// As [`Snapshot::write_flamegraph`](super::Snapshot::write_flamegraph).
     #[cfg(feature = "flamegraph")]
     pub fn write_flamegraph(&self, path: impl AsRef<std::path::Path>) -> Result<(), crate::Error> {
-        let covers = || covers(&self.data, self.is_of_scope);
+        let covers = || covers(&self.data);
         render::file(path.as_ref(), || self.data.peak_flamegraph(&covers()))
     }
 }
 
 impl fmt::Display for Peak {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let covers = || covers(&self.data, self.is_of_scope);
+        let covers = || covers(&self.data);
         render::display(f, |style| self.data.peak_text(&covers(), style))
     }
 }

@@ -115,11 +115,13 @@ impl Export {
         let path = self.output.as_deref().unwrap_or("".as_ref());
         let picture = |svg: Result<_, _>| svg.map_err(|cause| output::cannot_encode(cause, path));
         if let Some(view) = self.view {
-            let (peak, _) = peak_and_churn::require(snapshot, &shown(&self.file))?;
-            let covers = wording::coverage_of_stacks(snapshot);
+            let (name, covers) = (shown(&self.file), wording::coverage_of_stacks(snapshot));
             return picture(match view {
-                View::Peak => peak.peak_flamegraph(&covers),
-                View::Churn => snapshot.churn_flamegraph(&covers, true),
+                View::Peak => peak_and_churn::peak_of(snapshot, &name)?.peak_flamegraph(&covers),
+                View::Churn => {
+                    peak_and_churn::churn_of(snapshot, &name)?;
+                    snapshot.churn_flamegraph(&covers, true)
+                }
             });
         }
         match (self.format, diff) {

@@ -166,7 +166,7 @@ fn print_without_leak(diagnosis: &Diagnosis, timeline: &Timeline, last: &Path) -
     let mut style = output::style();
     style.sites = Some(3);
     snapshot.require_memory().map_err(output::cannot_print)?;
-    let mut parts = vec![peak_and_churn::tops(&snapshot, &style).join("\n")];
+    let mut parts = vec![peak_and_churn::tops(&snapshot, timeline, &style).join("\n")];
     let is_short = diagnosis.kind == Kind::Undecided && diagnosis.compared.is_none();
     let is_at_exit = (timeline.snapshots.last()).is_some_and(|event| event.trigger == "exit");
     let has_lost = (snapshot.losses()).is_some_and(|losses| losses.unreachable().blocks > 0);

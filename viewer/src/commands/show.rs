@@ -97,9 +97,8 @@ impl Show {
             }
             (Some(View::Tasks), None) => return self.render_tasks(heap),
             (Some(View::Waste), None) => return self.render_waste(heap),
-            (Some(view @ (View::Peak | View::Churn)), None) => {
-                return self.render_peak_or_churn(heap, matches!(view, View::Peak));
-            }
+            (Some(View::Peak), None) => return self.render_peak(heap),
+            (Some(View::Churn), None) => return self.render_churn(heap),
             (
                 Some(
                     View::Sites
@@ -127,15 +126,21 @@ impl Show {
         Ok(selection.text(view, &style))
     }
 
-    fn render_peak_or_churn(&self, heap: &SnapshotData, is_peak: bool) -> Result<String> {
-        let (peak, churn) = peak_and_churn::require(heap, &shown(&self.file))?;
-        let (listing, covers) = (&self.listing, wording::coverage_of_stacks(heap));
-        let text = match (is_peak, listing.json) {
-            (true, true) => Ok(peak_and_churn::peak_json(peak, listing.top()).to_string()),
-            (false, true) => Ok(peak_and_churn::churn_json(heap, churn, listing.top()).to_string()),
-            (true, false) => peak.peak_text(&covers, &listing.style()),
-            (false, false) => heap.churn_text(&covers, &listing.style()),
-        };
+    fn render_peak(&self, heap: &SnapshotData) -> Result<String> {
+        let peak = peak_and_churn::peak_of(heap, &shown(&self.file))?;
+        if self.listing.json {
+            return Ok(peak_and_churn::peak_json(peak, self.listing.top()).to_string());
+        }
+        let text = peak.peak_text(&wording::coverage_of_stacks(heap), &self.listing.style());
+        text.map_err(output::cannot_print)
+    }
+
+    fn render_churn(&self, heap: &SnapshotData) -> Result<String> {
+        let churn = peak_and_churn::churn_of(heap, &shown(&self.file))?;
+        if self.listing.json {
+            return Ok(peak_and_churn::churn_json(heap, churn, self.listing.top()).to_string());
+        }
+        let text = heap.churn_text(&wording::coverage_of_stacks(heap), &self.listing.style());
         text.map_err(output::cannot_print)
     }
 

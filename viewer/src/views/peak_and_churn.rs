@@ -3,42 +3,74 @@
 use anyhow::{Result, anyhow};
 use heaplens_analysis::churn::ChurnTally;
 use heaplens_analysis::export::json::{ChurnTotals, PeakTotals, VERSION};
-use heaplens_analysis::export::style::{HEADING, Style};
-use heaplens_analysis::export::{churn, peak};
+use heaplens_analysis::export::style::{CAVEAT, HEADING, Style};
+use heaplens_analysis::export::{churn, peak, text};
+use heaplens_analysis::figures::size;
+use heaplens_analysis::model::counters::Counter::HeapPeak;
+use heaplens_analysis::model::timeline::{Sample, Timeline};
 use heaplens_analysis::snapshot::{SiteList, SnapshotData};
 use serde_json::{Value, json};
 
 use super::json::frames_json;
 
-/// Why a snapshot has neither.
-pub fn absence(snapshot: &SnapshotData) -> &'static str {
+/// Why a snapshot has no peak.
+fn absence(snapshot: &SnapshotData) -> &'static str {
     match snapshot.state().gaps.sample_interval {
-        0 => "it was saved by a heaplens that did not record them",
+        0 if snapshot.churn().is_some() => {
+            "that of the process has the blocks that this heap cuts up"
+        }
+        0 => "it was saved by a heaplens that did not record it",
         _ => "the heap was sampled",
     }
 }
 
-/// The peak and the churn, which a snapshot has both or neither of. `name` is its file's.
-pub fn require<'a>(
-    snapshot: &'a SnapshotData,
-    name: &str,
-) -> Result<(&'a SnapshotData, &'a ChurnTally)> {
+/// `name` is that of the snapshot's file.
+pub fn peak_of<'a>(snapshot: &'a SnapshotData, name: &str) -> Result<&'a SnapshotData> {
     snapshot.require_memory()?;
-    let both = snapshot.peak().zip(snapshot.churn());
-    both.ok_or_else(|| anyhow!("{name} has no peak and no churn: {}", absence(snapshot)))
+    (snapshot.peak()).ok_or_else(|| anyhow!("{name} has no peak: {}", absence(snapshot)))
 }
 
-/// The top of both, for the first screen of a run.
-pub fn tops(snapshot: &SnapshotData, style: &Style) -> Vec<String> {
+pub fn churn_of<'a>(snapshot: &'a SnapshotData, name: &str) -> Result<&'a ChurnTally> {
+    snapshot.require_memory()?;
+    (snapshot.churn()).ok_or_else(|| anyhow!("{name} has no churn: {}", absence(snapshot)))
+}
+
+/// The top of both, for the first screen of a run. `snapshot` is the last of `timeline`.
+pub fn tops(snapshot: &SnapshotData, timeline: &Timeline, style: &Style) -> Vec<String> {
     let Some((at_peak, tally)) = snapshot.peak().zip(snapshot.churn()) else {
         let heading = style.paint(HEADING, "no peak and no churn:");
         return vec![String::new(), format!("{heading} {}", absence(snapshot))];
     };
     let seconds = at_peak.state().moment.uptime.as_secs_f64();
-    let heading = format!("{}, {seconds:.1} s into the run", peak::title(at_peak));
-    let mut lines = peak::top(at_peak, &heading, style);
+    let mut heading = format!("{}, {seconds:.1} s into the run", peak::title(at_peak));
+    let mut lines = Vec::new();
+    if let Some(note) = unsaved_part(timeline) {
+        lines.extend([String::new(), style.paint(CAVEAT, note)]);
+        heading.insert_str(0, "until then, ");
+    }
+    lines.extend(peak::top(at_peak, &heading, style));
+    lines.extend(text::caveats(&[], snapshot.state().gaps, None, style));
     lines.extend(churn::top(snapshot, &churn::title(tally), style));
     lines
+}
+
+/// For a run that crashed, was killed or goes on: what its last snapshot cannot know.
+pub fn unsaved_part(timeline: &Timeline) -> Option<String> {
+    let last = timeline.snapshots.iter().rfind(|it| it.file.is_some());
+    let seconds = last
+        .filter(|event| event.trigger != "exit")?
+        .at
+        .as_secs_f64();
+    let mut note =
+        format!("the run has no snapshot at its exit, so its sites end at {seconds:.1} s");
+    let peak_at = |sample: &Sample| sample.counters.get(HeapPeak).map(|peak| (sample.at, peak));
+    if let Some((at, peak)) = timeline.samples.iter().rev().find_map(peak_at) {
+        let later = at.as_secs_f64();
+        if later > seconds {
+            note += &format!("; by {later:.1} s the heap's peak was {}", size(peak));
+        }
+    }
+    Some(note)
 }
 
 /// The first `top` stacks.

@@ -66,7 +66,7 @@ fn a_released_file_says_that_it_has_neither() {
         &["show", AFTER, "--view=churn", "--json"],
         &["export", AFTER, "--format=dhat"],
     ] {
-        let cause = ["has no peak and no churn", "did not record"];
+        let cause = [" has no ", "did not record"];
         assert_has(&complaint(run(command)), &cause);
     }
     let all = json(&printed(run(&["show", AFTER, "--json"])));

@@ -139,7 +139,7 @@ fn diff_heading(diff: &DiffData, style: &Style) -> Vec<String> {
     lines
 }
 
-pub(super) fn caveats(
+pub fn caveats(
     incomplete: &[String],
     gaps: Gaps,
     advice: Option<&str>,

@@ -18,6 +18,8 @@ pub struct Stacks {
     pub peak: Option<Peak>,
     /// One for each of `totals`; empty if there is no `peak`.
     pub churn: Vec<Churn>,
+    /// Whether those three are one scope's, and not the process's. No file has a scope's.
+    pub is_of_scope: bool,
     /// Indexed by `Location::Code::module`. Within a run it only grows, as `nodes` does.
     pub modules: Vec<Module>,
     pub heaps: Heaps,

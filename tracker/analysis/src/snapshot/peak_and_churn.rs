@@ -8,6 +8,7 @@ use crate::churn::ChurnTally;
 use crate::kinds::Share;
 use crate::model::coverage::Coverage;
 use crate::model::heap::{HeapState, Moment};
+use crate::model::heaps::{GLOBAL, NATIVE};
 use crate::model::stacks::StackId;
 use crate::model::types::{BlockType, Types};
 use crate::usage::{StackUsage, Tally, Usage};
@@ -16,10 +17,15 @@ use crate::usage::{StackUsage, Tally, Usage};
 const MAX_TYPED_STACKS: usize = 1000;
 
 impl SnapshotData {
-    /// Only a choice of heap narrows the peak and the churn, since they know no single blocks.
+    /// Only a choice of heap narrows the peak and the churn, since they know no single blocks. With
+    /// none, the process counts the blocks that marks lie in, and a scope the marks.
     fn covers_stack(&self, stack: StackId) -> bool {
-        let heaps = &self.state().stacks.heaps;
-        (self.coverage().heap).is_none_or(|choice| heaps.is_chosen(heaps.id_of(stack), choice))
+        let stacks = &self.state().stacks;
+        let heap = stacks.heaps.id_of(stack);
+        match self.coverage().heap {
+            Some(choice) => stacks.heaps.is_chosen(heap, choice),
+            None => stacks.is_of_scope || matches!(heap, GLOBAL | NATIVE),
+        }
     }
 
     /// `None` if it was not recorded.
@@ -28,7 +34,8 @@ impl SnapshotData {
         self.0.cache.churn.get_or(self.host(), tally).as_ref()
     }
 
-    /// The moment of the peak, as a snapshot that has sites and types but lists no block.
+    /// The moment of the peak, as a snapshot that has sites and types but lists no block. `None`
+    /// if it was not recorded, as for a named heap.
     pub fn peak(&self) -> Option<&SnapshotData> {
         let peak = || self.at_peak();
         self.0.cache.peak.get_or(self.host(), peak).as_ref()
@@ -36,6 +43,10 @@ impl SnapshotData {
 
     fn at_peak(&self) -> Option<SnapshotData> {
         let (state, host) = (self.state(), self.host());
+        if let Some(choice) = self.coverage().heap {
+            let is_chosen = |heap: &u16| state.stacks.heaps.is_chosen(*heap, choice);
+            [GLOBAL, NATIVE].into_iter().find(is_chosen)?;
+        }
         let mut sites = self.peak_sites();
         sites.retain(|site| self.covers_stack(site.stack));
         let moment = Moment {

@@ -62,7 +62,7 @@ pub fn heap_state() -> Result<HeapState, CaptureError> {
 
 /// The stacks with the totals of one scope, and no blocks. `None` if the scope has no totals, or no
 /// longer. Call it inside `own_memory`.
-pub fn scope_totals(scope: u64) -> Result<Option<HeapState>, CaptureError> {
+pub fn scope_totals(scope: record::ScopePart) -> Result<Option<HeapState>, CaptureError> {
     let copy = StacksCopy::take(Some(scope))?;
     // A scope's table always has a peak.
     if copy.peak_tick.is_none() {

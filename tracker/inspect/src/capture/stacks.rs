@@ -7,7 +7,7 @@ use heaplens_analysis::model::heaps::{GLOBAL, Heaps, NATIVE};
 use heaplens_analysis::model::stacks::{
     Churn, Location, Module, Node, Peak, StackId, Stacks, Totals,
 };
-use heaplens_recorder::record::{self, GAP, LockedRecorder, NO_MODULE, STATUS};
+use heaplens_recorder::record::{self, GAP, LockedRecorder, NO_MODULE, STATUS, ScopePart};
 
 use super::{CaptureError, freeze, reserve_with_margin};
 use crate::os;
@@ -21,7 +21,7 @@ pub(super) struct StackLengths {
 
 impl StackLengths {
     /// For the totals of the process, or of a scope.
-    pub fn of(recorder: &LockedRecorder, scope: Option<u64>) -> Self {
+    pub fn of(recorder: &LockedRecorder, scope: Option<ScopePart>) -> Self {
         let nodes = recorder.nodes().len();
         let rows = recorder.row_count(scope).min(nodes);
         Self { nodes, rows }
@@ -34,13 +34,13 @@ pub(super) struct StacksCopy {
     /// By stack, the index of its row plus one, or 0.
     row_numbers: Vec<u32>,
     rows: Vec<record::Totals>,
-    scope: Option<u64>,
+    scope: Option<ScopePart>,
     pub peak_tick: Option<u32>,
     tick: u32,
 }
 
 impl StacksCopy {
-    pub fn take(scope: Option<u64>) -> Result<Self, CaptureError> {
+    pub fn take(scope: Option<ScopePart>) -> Result<Self, CaptureError> {
         let mut copy = Self::default();
         loop {
             let recorder = freeze()?;
@@ -75,7 +75,7 @@ impl StacksCopy {
         Ok(())
     }
 
-    pub fn fill(&mut self, recorder: &LockedRecorder, scope: Option<u64>) {
+    pub fn fill(&mut self, recorder: &LockedRecorder, scope: Option<ScopePart>) {
         self.nodes.extend_from_slice(recorder.nodes());
         let (numbers, rows) = (&mut self.row_numbers[..], &mut self.rows);
         self.peak_tick =
@@ -93,12 +93,12 @@ impl StacksCopy {
         self.nodes.len()
     }
 
-    /// Visits the stacks that have allocated, in ascending order.
+    /// Visits the stacks that have a row, in ascending order.
     pub fn for_each_row(&self, mut visit: impl FnMut(&record::Totals)) {
         // This loop runs unoptimised over every node, so it makes no call for most.
         let (mut rest, rows) = (&self.row_numbers[..], &self.rows[..]);
         while let &[number, ref later @ ..] = rest {
-            if number != 0 && rows[number as usize - 1].blocks != 0 {
+            if number != 0 {
                 visit(&rows[number as usize - 1]);
             }
             rest = later;
@@ -110,6 +110,7 @@ impl StacksCopy {
             nodes: self.tree(),
             modules: modules(),
             heaps,
+            is_of_scope: self.scope.is_some(),
             ..Stacks::default()
         };
         // A sample has too few of a thread's calls to tell either.
@@ -118,6 +119,13 @@ impl StacksCopy {
         self.for_each_row(|row| {
             let stack = StackId(row.stack);
             let (bytes, blocks) = (row.bytes, row.blocks);
+            if blocks == 0 {
+                // A scope's peak may have had a block that a mark has since taken the place of.
+                if self.scope.is_some() {
+                    add_held(&mut at_peak, stack, row.bytes_at_peak, row.blocks_at_peak);
+                }
+                return;
+            }
             stacks.totals.push(Totals {
                 stack,
                 bytes,

@@ -10,7 +10,7 @@ use super::memory::Arena;
 use super::modules::MODULES;
 use super::owners::{OWNERS, OwnerRecord, Owners, ScopeRecord, ThreadRecord, owner_at};
 use super::stacks::{Node, STACKS, Stacks};
-use super::totals::{self, ThreadTotals, Totals};
+use super::totals::{self, ScopePart, ThreadTotals, Totals};
 use super::unwind::{RULES, Rules};
 
 /// Holds every lock of the recorder, so every other thread that allocates waits. The holder must
@@ -78,26 +78,31 @@ impl LockedRecorder {
     }
 
     /// How many rows `for_each_row` visits.
-    pub fn row_count(&self, scope: Option<u64>) -> usize {
-        match scope.map(|scope| self.owners.table_of(scope)) {
-            Some(table) => table.map_or(0, |table| table.lock().row_count()),
+    pub fn row_count(&self, scope: Option<ScopePart>) -> usize {
+        let Some(which) = scope else {
             // SAFETY: every lock is held.
-            None => unsafe { totals::row_count(self.thread_totals()) },
-        }
+            return unsafe { totals::row_count(self.thread_totals()) };
+        };
+        let table = self.owners.table_of(which.scope);
+        table.map_or(0, |table| table.lock().part(which).row_count())
     }
 
     /// Visits the totals of the process, or of a scope. A stack may have several rows, which are to
     /// be added up. Returns when the peak was; `None` if the process has had none, or if the scope has
     /// no table.
-    pub fn for_each_row(&self, scope: Option<u64>, visit: &mut dyn FnMut(&Totals)) -> Option<u32> {
-        let Some(scope) = scope else {
+    pub fn for_each_row(
+        &self,
+        scope: Option<ScopePart>,
+        visit: &mut dyn FnMut(&Totals),
+    ) -> Option<u32> {
+        let Some(which) = scope else {
             // SAFETY: every lock is held.
             unsafe { totals::for_each_row(self.thread_totals(), visit) };
             return super::live_bytes::peak_tick();
         };
-        let table = self.owners.table_of(scope)?.lock();
-        table.for_each_row(visit);
-        Some(table.peak_tick)
+        let table = self.owners.table_of(which.scope)?.lock();
+        table.part(which).for_each_row(visit);
+        Some(table.part(which).peak_tick)
     }
 
     /// By `Record::owner_index`, unused ones included.

@@ -34,6 +34,8 @@ static PEAK: Peak = Peak {
 };
 /// Apart from `PEAK`, which may rise only at the moment that it describes.
 static COUNTED_PEAK: AtomicUsize = AtomicUsize::new(0);
+/// The threads that record.
+static THREADS: AtomicIsize = AtomicIsize::new(0);
 static OWN_CHUNKS: AtomicIsize = AtomicIsize::new(0);
 static OWN_ALLOCATED: AtomicUsize = AtomicUsize::new(0);
 static UNLISTED_CHUNKS: AtomicIsize = AtomicIsize::new(0);
@@ -99,8 +101,10 @@ pub(super) unsafe fn report(local: *mut Local) -> isize {
         peak = highest;
     }
     let room = (peak.saturating_sub(live)).saturating_add(peak / PEAK_PARTS);
+    // Every thread may use its share before it reports.
+    let share = (room / THREADS.load(Relaxed).max(1)).max(FIRST_REPORT);
     // SAFETY: `local` is this thread's.
-    unsafe { (*local).report_above = room.min(BATCH) };
+    unsafe { (*local).report_above = share.min(room).min(BATCH) };
     live
 }
 
@@ -128,4 +132,8 @@ pub(super) fn count(record: &Record, sign: isize) {
 
 pub(super) fn add(bytes: isize) {
     LIVE.fetch_add(bytes, Relaxed);
+}
+
+pub(super) fn count_threads(change: isize) {
+    THREADS.fetch_add(change, Relaxed);
 }

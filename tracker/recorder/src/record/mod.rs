@@ -99,5 +99,5 @@ pub use scopes::{
 };
 pub use stacks::{GAP, Node};
 pub use status::{STATUS, has_started, is_forked_child};
-pub use totals::Totals;
+pub use totals::{ScopePart, Totals};
 pub use tracker::Tracker;

@@ -41,7 +41,11 @@ export function NotRecorded({ lens, what }: { lens: Lens; what: string }) {
   return (
     <div class="card fill">
       <Missing title={`This snapshot has no ${what}`}>
-        {lens.snapshot.isEstimate ? "Its heap was sampled." : "It was saved by a heaplens that did not record it."}
+        {lens.snapshot.isEstimate
+          ? "Its heap was sampled."
+          : lens.heap.churn
+            ? "A named heap has none. That of the process has the blocks that this heap cuts up."
+            : "It was saved by a heaplens that did not record it."}
       </Missing>
     </div>
   );

@@ -15,6 +15,25 @@ const DEPENDENCY: &str = "[dependencies]\nHEAPLENS\n[features]\ndiscounts = []";
 const EMPTY: &str = "fn main() {}";
 
 #[test]
+fn a_peak_that_no_snapshot_has_is_not_passed_over() {
+    let source = "fn main() {
+        let nap = || std::thread::sleep(std::time::Duration::from_secs(1));
+        let _kept = std::hint::black_box(vec![0u8; 2_000_000]);
+        nap();
+        drop(std::hint::black_box(vec![0u8; 300_000_000]));
+        nap();
+        std::process::abort();
+    }";
+    let project = Project::new("aborting", "", &[("src/main.rs", source)]);
+    let (out, _) = ended_with(134, project.run("run -o logs"));
+    let (shown, warning) = ended_with(0, project.run("show logs --view peak"));
+    // Whether the spike gets a snapshot depends on how long the earlier ones took.
+    for text in [out, shown + &warning] {
+        assert_has(&text, &["no snapshot at its exit", "302 MB"]);
+    }
+}
+
+#[test]
 fn a_leak_is_diagnosed_and_not_held_against_the_next_run() {
     let project = Project::new("leaking-shop", DEPENDENCY, &[("src/main.rs", SHOP)]);
     let (out, log) = ended_with(1, project.run("run --json -o logs -- leak 10"));

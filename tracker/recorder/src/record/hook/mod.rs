@@ -226,10 +226,18 @@ pub(super) unsafe fn carry_over(address: usize, size: usize, moving: Option<&Mov
     if address != 0 {
         (new_address, record.size) = (address, size as u64);
     }
-    live_bytes::count(&record, 1);
-    let place = CachedPlace::to(new_address);
-    // SAFETY: the thread is `Busy` and holds no lock.
-    unsafe { store(&place, record, Insertion::Existing, moving) };
+    let (place, local) = (CachedPlace::to(new_address), local());
+    // SAFETY: the thread is `Busy` and holds no lock, and `local` is its own.
+    unsafe {
+        store(&place, record, Insertion::Existing, moving);
+        if record.is_listed() {
+            // With its free, which may be unreported, so that the sum makes no false peak.
+            (*local).unreported += record.size as isize;
+            live_bytes::report(local);
+        } else {
+            live_bytes::count(&record, 1);
+        }
+    }
 }
 
 /// # Safety

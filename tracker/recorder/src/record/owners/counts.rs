@@ -40,6 +40,8 @@ pub struct ScopeUsage {
     pub live_blocks: u64,
     pub live_bytes: u64,
     pub peak_bytes: u64,
+    /// Whether shared threads have allocated, and are left out.
+    pub leaves_out_threads: bool,
 }
 
 impl ScopeUsage {
@@ -51,6 +53,7 @@ impl ScopeUsage {
             live_blocks: self.live_blocks + other.live_blocks,
             live_bytes: self.live_bytes.saturating_add(other.live_bytes),
             peak_bytes: self.peak_bytes.max(other.peak_bytes),
+            leaves_out_threads: false,
         }
     }
 }
@@ -70,6 +73,7 @@ impl OwnerCounts {
             live_blocks: live(allocations, frees),
             live_bytes: live(allocated_bytes, freed_bytes),
             peak_bytes: self.peak.load(Relaxed),
+            leaves_out_threads: false,
         })
     }
 
@@ -222,6 +226,7 @@ impl Owners {
         let peak = scope.counts.peak_of_entered.load(Relaxed);
         ScopeUsage {
             peak_bytes: own.peak_bytes.max(peak).max(own.live_bytes),
+            leaves_out_threads: true,
             ..own
         }
     }

@@ -27,6 +27,7 @@ pub(super) use self::owner::{INDEX, NO_OWNER, SAMPLED, SCOPED, owner_at};
 pub use self::scope::ScopeRecord;
 use self::tables::Loan;
 pub(super) use self::tables::{change_tables, is_within_table};
+use super::live_bytes;
 use super::local::Workspace;
 use super::lock::Lock;
 use super::memory::{Arena, PageVec};
@@ -209,7 +210,11 @@ impl Owners {
 
     /// A workspace for the calling thread alone, or null.
     pub fn take_workspace(&mut self) -> *mut Workspace {
+        live_bytes::count_threads(1);
         if let Some(idle) = self.idle_workspaces.pop() {
+            // SAFETY: workspaces are never freed, and no thread has this one. Our lock keeps
+            // snapshots out.
+            unsafe { (*(idle as *mut Workspace)).totals.forget_last_call() };
             return idle as *mut Workspace;
         }
         let added = Workspace::new().and_then(|workspace| {
@@ -224,6 +229,7 @@ impl Owners {
 
     /// The totals stay in it, and the next thread adds to them.
     pub fn return_workspace(&mut self, workspace: *mut Workspace) {
+        live_bytes::count_threads(-1);
         // If this fails, the workspace is only never used again.
         let _ = self.idle_workspaces.push(workspace as usize);
     }

@@ -89,7 +89,8 @@ pub fn is_within_table(owner: u32) -> bool {
 /// Counts in the tables of the owner's scopes. Only under a shard's lock.
 #[cold]
 pub fn change_tables(owner: u32, change: &Totals) {
-    let mut next = owner_at(owner).scope();
+    let owner = owner_at(owner);
+    let (mut next, mut is_inherited) = (owner.scope(), owner.is_inherited());
     while let Some(scope) = next {
         if let Some(table) = scope.table.get()
             && !scope.has_ended()
@@ -97,9 +98,10 @@ pub fn change_tables(owner: u32, change: &Totals) {
             let mut table = table.lock();
             // It may have been lent to another scope since it was looked up.
             if table.scope == scope.id() {
-                table.change(change);
+                table.change(change, is_inherited);
             }
         }
+        is_inherited |= scope.has_shared_opener();
         next = scope.parent();
     }
 }

@@ -12,6 +12,7 @@ mod scope;
 mod table;
 mod thread;
 
+pub use self::scope::ScopePart;
 pub(super) use self::scope::ScopeTotals;
 use self::table::Table;
 pub(super) use self::thread::{Ending, ThreadTotals};
@@ -41,6 +42,8 @@ pub struct Totals {
     pub copied_bytes: u64,
     /// Blocks that took the place of a smaller one.
     pub growths: u64,
+    /// Whether the last block that was replaced here was replaced by a smaller one.
+    has_shrunk: bool,
 }
 
 /// What threads without a table have counted, and what the full tables of others had. It is locked
@@ -64,6 +67,7 @@ impl Totals {
             reallocations: 0,
             copied_bytes: 0,
             growths: 0,
+            has_shrunk: false,
         }
     }
 

@@ -15,7 +15,7 @@ pub(in crate::record) enum Ending {
     Plain,
     /// Its free was the thread's next call after its allocation.
     Temporary,
-    /// The thread has just allocated a far larger one at the same stack, as a hash table does.
+    /// The thread has just allocated one of about twice its size at the same stack, as a hash table does.
     Outgrown,
 }
 
@@ -126,12 +126,27 @@ impl ThreadTotals {
         } else if address == self.last_address {
             row.temporaries += 1;
             Ending::Temporary
-        } else if self.last_size >= size + size / 2 {
-            row.growths += 1;
-            Ending::Outgrown
         } else {
-            Ending::Plain
+            self.count_replacement(row, size)
         }
+    }
+
+    /// For a block of `size` that is freed just after the next was allocated at its stack. A
+    /// variable that is assigned again does that too, but its sizes also fall.
+    #[inline(always)]
+    fn count_replacement(&self, row: &mut Totals, size: u64) -> Ending {
+        let (new, had_shrunk) = (self.last_size, row.has_shrunk);
+        row.has_shrunk = new < size;
+        if had_shrunk || new <= size + size / 2 || new > 2 * size {
+            return Ending::Plain;
+        }
+        row.growths += 1;
+        Ending::Outgrown
+    }
+
+    /// For a table that passes to another thread.
+    pub fn forget_last_call(&mut self) {
+        self.last_row = 0;
     }
 
     pub fn change(&mut self, change: &Totals) {
