@@ -1,7 +1,8 @@
 //! Schedules the snapshots that a diagnosis compares, so that they take under 5% of the run's time.
 //!
 //! Costs are in processor time, since a snapshot that waits on a busy machine takes nothing from the
-//! program.
+//! program. One snapshot at a time may come before it is paid for, when the heap has settled at a
+//! size that the last one does not explain. The next then waits for longer.
 
 use std::time::{Duration, Instant};
 
@@ -26,6 +27,11 @@ const AMORTIZATION_PER_COST: u32 = 40;
 const FIRST_COST_FACTOR: u32 = 3;
 /// A shorter run may have too few snapshots for a diagnosis, which then relies on the one at exit.
 const SHORT_RUN: Duration = Duration::from_secs(6);
+/// The heap is level while it stays within its size divided by this. Steady growth that has doubled
+/// it adds twice that in a gap.
+const LEVEL_PER_SWING: u64 = 32;
+/// A smaller heap is not worth an early snapshot.
+const MIN_EARLY_BYTES: u64 = 1 << 20;
 
 #[derive(SmartDefault)]
 pub(super) struct Trend {
@@ -38,6 +44,14 @@ pub(super) struct Trend {
     /// The cost of the later snapshots of each kind. `None` before the first.
     trend_cost: Option<Duration>,
     peak_cost: Option<Duration>,
+    /// The live bytes, and since when they have been level.
+    level: u64,
+    #[default(Instant::now())]
+    level_since: Instant,
+    /// The level at the last snapshot. `None` before the first.
+    shown: Option<u64>,
+    /// The last snapshot was not paid for.
+    is_early: bool,
 }
 
 impl Trend {
@@ -45,11 +59,30 @@ impl Trend {
         self.start.elapsed() < SHORT_RUN
     }
 
+    /// Makes a snapshot due if the heap has settled at over twice what the last one shows.
+    pub fn observe(&mut self, now: Instant, live: u64) {
+        if live.abs_diff(self.level) > self.level / LEVEL_PER_SWING {
+            (self.level, self.level_since) = (live, now);
+        }
+        let is_level = now - self.level_since >= self.gap(now);
+        let has_doubled = (self.shown).is_some_and(|shown| live > MIN_EARLY_BYTES.max(2 * shown));
+        if now >= self.next {
+            self.is_early = false;
+        } else if is_level && has_doubled && !self.is_early {
+            (self.next, self.is_early) = (now, true);
+        }
+    }
+
+    fn gap(&self, now: Instant) -> Duration {
+        ((now - self.start) / AGE_PER_GAP).max(MIN_GAP)
+    }
+
     pub fn record_snapshot(&mut self, cost: Duration) {
+        self.shown = Some(self.level);
         let next_cost = self.trend_cost.map_or(cost / FIRST_COST_FACTOR, |_| cost);
         charge(&mut self.trend_cost, &mut self.setup_cost, cost);
         let spent = self.trend_cost.unwrap_or_default() + self.peak_cost.unwrap_or_default();
-        let by_age = Instant::now() + (self.start.elapsed() / AGE_PER_GAP).max(MIN_GAP);
+        let by_age = Instant::now() + self.gap(Instant::now());
         self.next = by_age.max(self.start + age_to_afford(spent + next_cost, self.setup_cost));
     }
 
@@ -81,6 +114,31 @@ fn age_to_afford(spent: Duration, setup_cost: Duration) -> Duration {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// The tenths of a second at which snapshots of 2 s each are taken in the first 40 s.
+    fn snapshots(live_at: impl Fn(u64) -> u64) -> Vec<u64> {
+        let mut trend = Trend::default();
+        trend.next = trend.start + FIRST_AT;
+        let is_taken = |&tenths: &u64| {
+            let now = trend.start + Duration::from_millis(tenths * 100 + 50);
+            trend.observe(now, live_at(tenths));
+            let is_due = now >= trend.next;
+            if is_due {
+                trend.record_snapshot(Duration::from_secs(2));
+            }
+            is_due
+        };
+        (0..400).filter(is_taken).collect()
+    }
+
+    #[test]
+    fn a_heap_that_settles_at_a_far_larger_size_gets_one_early_snapshot() {
+        let burst = |tenths| if tenths < 30 { 400_000 } else { 50_000_000 };
+        assert_eq!(snapshots(burst), [10, 35]);
+        assert_eq!(snapshots(|tenths| 1 << (20 + 2 * (tenths / 30))), [10, 35]);
+        assert_eq!(snapshots(|tenths| 5_000_000 + tenths * 100_000), [10]);
+        assert_eq!(snapshots(|_| 50_000_000), [10]);
+    }
 
     #[test]
     fn from_twenty_seconds_on_the_first_snapshot_is_paid_for_too() {

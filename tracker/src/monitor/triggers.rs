@@ -100,6 +100,12 @@ impl Triggers {
         triggers
     }
 
+    pub fn observe_heap(&mut self) {
+        if let Some(trend) = &mut self.trend {
+            trend.observe(Instant::now(), record::levels().live);
+        }
+    }
+
     /// The next snapshot that goes by the clock.
     pub fn next_timer(&self) -> Option<(Instant, Trigger)> {
         let timer = self.next_timer.map(|due| (due, Trigger::Timer));

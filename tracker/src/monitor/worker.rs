@@ -117,6 +117,7 @@ impl Worker {
         if let Some(references) = request::take(&self.timeline) {
             self.snapshot(Trigger::Request, references);
         }
+        self.triggers.observe_heap();
         let timer = self.triggers.next_timer();
         if let Some((_, trigger)) = timer.filter(|&(due, _)| due <= Instant::now()) {
             self.snapshot(trigger, false);

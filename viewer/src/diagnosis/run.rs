@@ -101,7 +101,8 @@ fn of_samples(
     if let Some((main, source)) = all.first_mut().zip(source) {
         main.stuck_tasks = source.stuck_tasks();
         if matches!(main.kind, Kind::Steady | Kind::Cache) {
-            main.unused = source.unused();
+            let heap_bytes = latest(samples, Counter::HeapBytes).unwrap_or(0);
+            main.unused = source.unused().filter(|it| it.is_about(heap_bytes));
         }
     }
     Some(all)

@@ -38,6 +38,11 @@ impl UnusedHeap {
         })
     }
 
+    /// Whether its snapshot tells of a heap of this size, and not of one from before a burst.
+    pub(super) fn is_about(&self, heap_bytes: u64) -> bool {
+        (heap_bytes / 2..=heap_bytes.saturating_mul(2)).contains(&self.live_bytes)
+    }
+
     pub(super) fn lines(&self, style: &Style) -> Vec<String> {
         let (bytes, live) = (size(self.bytes), size(self.live_bytes));
         let mut lines = vec![style.paint(HEADING, format!("unused: {bytes} of the heap's {live}"))];
