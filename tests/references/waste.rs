@@ -2,11 +2,13 @@
 
 #![allow(dead_code, reason = "the fields are there to take up room")]
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BinaryHeap, HashMap, HashSet, VecDeque};
 use std::hint::black_box;
+use std::io::{BufWriter, Sink, sink};
 use std::mem::MaybeUninit;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Waker};
 
 use bytes::{Buf, Bytes, BytesMut};
@@ -42,6 +44,9 @@ struct Store {
     maps: Vec<HashMap<u32, u64>>,
     sets: Vec<HashSet<u8>>,
     hidden: Option<MaybeUninit<String>>,
+    borrowed_or_not: Cow<'static, [u32]>,
+    locked: Mutex<Vec<u8>>,
+    log: Option<BufWriter<Sink>>,
 }
 
 #[test]
@@ -64,6 +69,9 @@ fn unused_capacity_is_what_shrinking_saves() {
                 store.sets[len].retain(|&key| (key as usize) < len);
             }
             store.hidden = Some(MaybeUninit::new(String::with_capacity(555)));
+            store.borrowed_or_not = Cow::Owned(Vec::with_capacity(100));
+            store.locked = Mutex::new(Vec::with_capacity(777));
+            store.log = Some(BufWriter::new(sink()));
         });
         let heap = capture();
         let check = |field: &str, saved: u64| {
@@ -89,6 +97,9 @@ fn unused_capacity_is_what_shrinking_saves() {
         });
         check("Store.sets", sets);
         check("Store.hidden", 555);
+        check("Store.borrowed_or_not", 400);
+        check("Store.locked", 777);
+        assert_eq!(wasted(&heap, "Store.log", WasteKind::UnusedCapacity), 0);
     });
 }
 
@@ -184,12 +195,13 @@ struct Names {
     roomy: Vec<String>,
     mixed: (Vec<u8>, Box<str>, Arc<str>, Bytes),
     one_arc: Vec<Arc<str>>,
+    many_arcs: Vec<Arc<str>>,
     distinct: Vec<Vec<u8>>,
     large: Vec<Vec<u8>>,
 }
 
 #[test]
-fn each_copy_of_a_value_counts_once_and_only_for_its_length() {
+fn each_copy_of_a_value_counts_once_and_without_its_spare_capacity() {
     isolated(|| {
         let roomy = |_| String::with_capacity(100) + "a header's value";
         let (text, mut large) = ("the same in four types", vec![vec![7; 300_001]; 3]);
@@ -206,15 +218,23 @@ fn each_copy_of_a_value_counts_once_and_only_for_its_length() {
                 Bytes::copy_from_slice(text.as_bytes()),
             ),
             one_arc: vec![Arc::from("shared already"); 50],
+            many_arcs: (0..50).map(|_| Arc::from("apart")).collect(),
             distinct: distinct.chain((100..140).map(|len| vec![0; len])).collect(),
             large,
         }));
         let heap = capture();
-        let fields = ["roomy", "mixed", "one_arc", "distinct", "large"];
+        let fields = [
+            "roomy",
+            "mixed",
+            "one_arc",
+            "many_arcs",
+            "distinct",
+            "large",
+        ];
         let found = fields.map(|it| wasted(&heap, &format!("Names.{it}"), WasteKind::Duplicate));
         assert_eq!(
             found,
-            [49 * 16, 3 * 22, 0, 0, 300_001],
+            [49 * 16, 22 + 40 + 22, 0, 49 * 24, 0, 300_001],
             "{}",
             listing(&heap)
         );
@@ -240,9 +260,17 @@ struct Padded {
 #[repr(align(64))]
 struct OwnCacheLine(u64);
 
+struct Sender {
+    avatar: Mutex<Option<[u64; 20]>>,
+    key: Option<[u64; 20]>,
+    last_seen: Option<u64>,
+}
+
 struct Mail {
     rare: Vec<Message<[u64; 50]>>,
     in_tree: BTreeMap<u64, Option<Message<[u64; 60]>>>,
+    in_table: HashMap<u64, Message<[u64; 80]>>,
+    senders: Vec<Sender>,
     common: Vec<Message<[u64; 70]>>,
     optional: Vec<Option<[u64; 30]>>,
     padded: Vec<[Padded; 2]>,
@@ -270,10 +298,17 @@ fn a_rare_variant_wastes_what_boxing_it_saves() {
             id: 1,
             is_read: true,
         };
+        let sender = |_| Sender {
+            avatar: Mutex::new(None),
+            key: Some([1; 20]),
+            last_seen: None,
+        };
         let optional = |at| (at % 10 == 0).then_some([at; 30]);
         let mail = black_box(Box::new(Mail {
             rare: messages(20, || [1; 50]).collect(),
             in_tree: (0..).zip(messages(20, || [1; 60]).map(Some)).collect(),
+            in_table: (0..).zip(messages(20, || [1; 80])).collect(),
+            senders: (0..100).map(sender).collect(),
             common: messages(1, || [1; 70]).collect(),
             optional: (0..1000).map(optional).collect(),
             padded: (0..1000).map(|_| [padded(), padded()]).collect(),
@@ -288,8 +323,16 @@ fn a_rare_variant_wastes_what_boxing_it_saves() {
         let variants = ["rare", "optional", "common"].map(|it| found(it, WasteKind::LargeVariant));
         assert_eq!(variants, [rare, optional, 0], "{}", listing(&heap));
         // Each node's share is rounded down.
-        let in_tree = 1000 * (488 - 24) - 50 * 480;
+        let in_tree = live(|| BTreeMap::from_iter((0u64..).zip(messages(20, || [1u64; 60]))))
+            - live(|| BTreeMap::from_iter((0u64..).zip(messages(20, || Box::new([1u64; 60])))));
         assert!((in_tree - 200..=in_tree).contains(&found("in_tree", WasteKind::LargeVariant)));
+        fn table<Large>(large: fn() -> Large) -> HashMap<u64, Message<Large>> {
+            (0..).zip(messages(20, large)).collect()
+        }
+        let in_table = live(|| table(|| [1u64; 80])) - live(|| table(|| Box::new([1u64; 80])));
+        assert_eq!(found("in_table", WasteKind::LargeVariant), in_table);
+        assert_eq!(found("senders", WasteKind::LargeVariant), 100 * 160);
+        assert!(listing(&heap).contains("Sender.avatar: Option<[u64; 20]> takes 168 B"));
         assert!(listing(&heap).contains("takes 408 B and could take 24 B; 50 of 1,000 are Photo"));
         let padding = ["padded", "aligned"].map(|it| found(it, WasteKind::Padding));
         assert_eq!(padding, [14_000, 0]);
@@ -300,8 +343,9 @@ fn a_rare_variant_wastes_what_boxing_it_saves() {
 
 async fn upload() {
     let buffer = black_box([0u8; 8000]);
+    let checksum = black_box(None::<[u64; 4]>);
     std::future::pending::<()>().await;
-    black_box(&buffer);
+    black_box((&buffer, &checksum));
 }
 
 async fn session<Upload: Future>(is_uploading: bool, upload: fn() -> Upload) {

@@ -7,6 +7,7 @@ use crate::graph::holders::Holders;
 use crate::graph::summary::{self, UsersFields};
 use crate::graph::suspects::WeightedHolders;
 use crate::graph::{View, paths};
+use crate::model::outcome::ShortPath;
 use crate::model::waste::{Cause, Unused, Waste, WasteAmount, WasteGroup, WasteKind};
 
 /// Finding a holder's field takes a while, and a large program has tens of thousands.
@@ -90,7 +91,14 @@ fn empty_group(cause: Cause, holder: &str) -> WasteGroup {
 fn named_group(view: View, fields: &UsersFields, cause: Cause, example: u32) -> WasteGroup {
     let holding = summary::holding(view, example, fields, |_| false);
     let holder = match &holding {
-        Some(path) => path.own_field.as_ref().unwrap_or(&path.start),
+        Some(ShortPath {
+            own_field: Some(field),
+            ..
+        }) => field,
+        // Without the library's fields by which the path leaves the root.
+        Some(ShortPath { start, .. }) => {
+            start.split_once(" -> ").map_or(&**start, |(root, _)| root)
+        }
         None => "no holder found",
     };
     let unnamed = empty_group(cause, holder);

@@ -6,7 +6,7 @@ use heaplens_analysis::model::types::BlockType;
 use heaplens_analysis::model::waste::WasteSearch;
 
 use super::block_state::guess_if;
-use super::collections::{Pointer, Referent};
+use super::collections::{BufferFields, Pointer, Referent};
 use super::contents::ContentsId;
 use super::index::ADDRESS_MASK;
 use super::pages::Window;
@@ -105,7 +105,13 @@ impl Tracer<'_, '_> {
         let may_be_stale = pointer.may_be_stale || walk.is_local || walk.may_be_unused;
         let is_trusted = walk.is_certain && !may_be_stale;
         if !matches!(self.plans.waste, WasteSearch::None)
-            && let by @ (Referent::Buffer(..) | Referent::Slice { .. }) = pointer.referent
+            && let by @ (Referent::Buffer(
+                _,
+                BufferFields {
+                    is_fixed: false, ..
+                },
+            )
+            | Referent::Slice { .. }) = pointer.referent
             && let Ok(Some(visit)) = self.visit_for(by, block, window, base)
             && offset == self.expected_offset(visit)
         {

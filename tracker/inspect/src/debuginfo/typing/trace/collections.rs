@@ -38,6 +38,8 @@ pub(super) struct BufferFields {
     pub capacity: u64,
     pub len: u64,
     pub head: Option<u64>,
+    /// No program can shrink it.
+    pub is_fixed: bool,
 }
 
 impl Plans<'_, '_> {
@@ -174,6 +176,8 @@ impl Plans<'_, '_> {
 
     fn buffer(&mut self, member: &Member, of: &Type, known: Known) -> Option<Step> {
         let at = self.offset_of(of, buffer::ADDRESS)?;
+        let is_fixed = member.wrapper.is_none()
+            && self.declaration(member, of).is_some_and(|it| it.is_fixed());
         let mut offset_of = |field| Some(member.offset + self.offset_of(of, field)?);
         let (container, head) = match known {
             Known::VecDeque => ("VecDeque", Some(offset_of(buffer::HEAD)?)),
@@ -183,6 +187,7 @@ impl Plans<'_, '_> {
             capacity: offset_of(buffer::CAPACITY)?,
             len: offset_of(buffer::LEN)?,
             head,
+            is_fixed,
         };
         let contents = match member.wrapper {
             None | Some(BINARY_HEAP) => {
@@ -236,7 +241,11 @@ impl Plans<'_, '_> {
             }));
         }
         let entry_size = (self.program.type_of(key).size + self.program.type_of(value).size) as u32;
-        steps.push(Step::Length { len_at, entry_size });
+        steps.push(Step::Length {
+            len_at,
+            entry_size,
+            capacity,
+        });
         // An iterator that owns the tree keeps only leaves, and finds the rest through this.
         steps.push(self.pointer(member, parent_at, EdgeKind::Raw, Referent::Unknown));
         Some(())

@@ -210,8 +210,14 @@ impl Tracer<'_, '_> {
                         self.run(&steps, window, base + element * repeat.stride, walk);
                     }
                 }
-                &Step::Length { len_at, entry_size } => {
-                    walk.length = Some((window.read(base + len_at, 2), entry_size));
+                &Step::Length {
+                    len_at,
+                    entry_size,
+                    capacity,
+                } => {
+                    let len = window.read(base + len_at, 2);
+                    walk.length = Some((len, entry_size));
+                    self.note_node(len, capacity, walk);
                 }
                 // A local may be a stale copy of the channel.
                 Step::Slots(_) if walk.is_local || walk.may_be_unused => {}

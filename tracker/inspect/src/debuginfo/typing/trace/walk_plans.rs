@@ -13,7 +13,7 @@ use super::channels::Slots;
 use super::collections::{Pointer, Referent};
 use super::contents::{Contents, ContentsId, Key};
 use super::pages::size_mask;
-use super::waste::{Enums, Note, room_in_variants};
+use super::waste::{Enclosing, Enums, Note, room_in_variants};
 use crate::debuginfo::typing::Interner;
 use crate::debuginfo::typing::program::{Die, Field, Kind, Program, Type};
 
@@ -35,6 +35,7 @@ pub(super) enum Step {
     Length {
         len_at: u64,
         entry_size: u32,
+        capacity: u64,
     },
     /// Part of a channel, which tells the slots that have no message.
     Slots(Box<Slots>),
@@ -70,7 +71,7 @@ pub(super) struct Member {
     /// It may have been moved away or dropped.
     pub may_be_stale: bool,
     /// It is a variant of an enum such as `Option`, whose fields a path to root leaves out.
-    hides_fields: bool,
+    pub hides_fields: bool,
     /// The type that wraps a buffer and gives it its name, as `String` does.
     pub wrapper: Option<&'static str>,
     /// How long the label was where the outermost future began. A variable of an async function is
@@ -78,6 +79,8 @@ pub(super) struct Member {
     future_start: Option<usize>,
     /// By how much at most shrinking it shrinks the outermost value.
     pub room: u64,
+    /// Index into `Plans::enclosing`.
+    pub enclosing: Option<u32>,
     depth: u32,
 }
 
@@ -92,6 +95,7 @@ impl Member {
             wrapper: None,
             future_start: None,
             room: u64::MAX,
+            enclosing: None,
             depth: 0,
         }
     }
@@ -136,6 +140,7 @@ pub(super) struct Plans<'a, 'p> {
     pub contents_by_key: HashMap<Key, Option<ContentsId>>,
     pub waste: WasteSearch,
     pub enums: Enums,
+    pub enclosing: Vec<Enclosing>,
     plans: Vec<Plan>,
     of_variables: HashMap<Die, PlanId>,
 }
@@ -158,6 +163,7 @@ impl<'a, 'p> Plans<'a, 'p> {
             contents_by_key: HashMap::new(),
             waste,
             enums: Enums::default(),
+            enclosing: Vec::new(),
             plans: Vec::new(),
             of_variables: HashMap::new(),
         }
@@ -227,7 +233,9 @@ impl<'a, 'p> Plans<'a, 'p> {
                         });
                         &field_label(field.name)
                     };
-                    self.add_steps(&member.inner(field.die, field.offset, label), steps);
+                    let mut inner = member.inner(field.die, field.offset, label);
+                    inner.enclosing = self.enclose(member, &of, field.name);
+                    self.add_steps(&inner, steps);
                 }
             }
             Kind::Enum { .. } => self.add_enum_steps(member, &of, steps),

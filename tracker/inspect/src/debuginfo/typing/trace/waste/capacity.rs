@@ -97,6 +97,15 @@ impl Tracer<'_, '_> {
         }
     }
 
+    /// The entries of a hash table, and the buckets that it has after `shrink_to_fit`.
+    pub(super) fn table_slots(&self, block: u32) -> Option<(u64, u64)> {
+        let fill = self.notes.fills[block as usize]?;
+        let contents =
+            Some(self.plans.contents(fill.contents)).filter(|it| it.shape == Shape::Table)?;
+        let (_, needed) = table_fit(contents, self.blocks[block as usize].size, fill.len);
+        Some((fill.len, contents.table_layout(needed)?.0))
+    }
+
     pub(super) fn add_unused_capacity(&self, found: &mut Found) {
         let mut causes = vec![None; self.plans.contents.len()];
         for (block, fill) in self.notes.fills.iter().enumerate() {

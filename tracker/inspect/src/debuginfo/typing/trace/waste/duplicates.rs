@@ -8,9 +8,9 @@ use heaplens_analysis::model::waste::{Cause, WasteKind};
 
 use super::Found;
 use crate::debuginfo::typing::site_type::Shape;
-use crate::debuginfo::typing::trace::Tracer;
 use crate::debuginfo::typing::trace::contents::Contents;
 use crate::debuginfo::typing::trace::walk::CHUNK;
+use crate::debuginfo::typing::trace::{Tracer, flag};
 
 /// Odd, and without a pattern in its bits: 2^64 divided by the golden ratio.
 const MULTIPLIER: u128 = 0x9e37_79b9_7f4a_7c15;
@@ -58,6 +58,10 @@ impl Tracer<'_, '_> {
             match sets[place] {
                 (_, 1) => {}
                 (oldest, _) if oldest == block => found.add(block, cause, 0, [0, 1]),
+                // The counts of an `Rc` or an `Arc` go too.
+                _ if self.has(block, flag::COUNTED) => {
+                    found.add(block, cause, self.blocks[block as usize].size, [1, 1]);
+                }
                 _ => found.add(block, cause, len, [1, 1]),
             }
         }

@@ -11,16 +11,20 @@
 //! | `variants` | enums and futures that are larger than most of their values need |
 //! | `variables` | futures that keep a large variable while they wait |
 //! | `padding` | the gaps in structs |
+//! | `declarations` | the field that would have to change |
 //!
 //! A value in a `MaybeUninit` is *unproven*: it may be garbage. Containers such as `lru` and
 //! `smallvec` keep their elements there, so it is read too, and believed if it fits its block.
 
 mod capacity;
+mod declarations;
 mod duplicates;
 mod padding;
 mod slices;
 mod variables;
 mod variants;
+
+use std::collections::HashMap;
 
 use heaplens_analysis::model::graph::EdgeKind;
 use heaplens_analysis::model::tasks::Tasks;
@@ -28,6 +32,7 @@ use heaplens_analysis::model::waste::{Cause, Waste, WasteAmount, WasteSearch, Wa
 use heaplens_common::toolchain::types::Known;
 
 use self::capacity::{Fill, UnprovenFill};
+pub(super) use self::declarations::Enclosing;
 use self::slices::{Slice, SliceFields};
 use self::variables::LargeVariable;
 pub(super) use self::variants::{Enums, room_in_variants};
@@ -59,6 +64,8 @@ pub(super) struct Notes {
     /// The blocks that are the buffer of a `Bytes` or a `BytesMut`.
     sliced: Vec<u32>,
     tallies: Vec<Tally>,
+    /// Of the B-tree nodes that have tallies: the entries, and the slots for them.
+    nodes: HashMap<u32, (u64, u64)>,
     variables: Vec<LargeVariable>,
 }
 

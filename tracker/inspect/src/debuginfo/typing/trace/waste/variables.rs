@@ -1,8 +1,7 @@
 //! Futures that are large because of one variable, which they keep across the `.await` that they
 //! wait at. Boxing saves nothing there, so `variants` has no row for them.
 
-use std::cmp::Reverse;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
 use heaplens_analysis::model::tasks::Variable;
 use heaplens_analysis::model::waste::{Cause, WasteKind, WasteSearch};
@@ -28,26 +27,37 @@ impl Tracer<'_, '_> {
         }
     }
 
-    /// It leaves out the blocks that have a row already, as for a large variant.
+    /// Less the other rows of its block, which may be about the same bytes.
     pub(super) fn add_large_variables(&mut self, variables: &[Variable], found: &mut Found) {
-        let large = &mut self.notes.variables;
-        if large.is_empty() {
-            return;
+        // For each block, its largest variable and the bytes of that which are in no row.
+        let mut largest = BTreeMap::<u32, (u64, u32)>::new();
+        for &LargeVariable { block, variable } in &self.notes.variables {
+            let size = u64::from(variables[variable as usize].inline_bytes);
+            let known = largest.entry(block).or_default();
+            *known = (size, variable).max(*known);
         }
-        large.sort_by_key(|it| Reverse(variables[it.variable as usize].inline_bytes));
-        let mut counted: HashSet<u32> = found.0.rows.iter().map(|row| row.block).collect();
+        for row in &found.0.rows {
+            if let Some((bytes, _)) = largest.get_mut(&row.block) {
+                let kind = found.0.causes[row.cause as usize].kind;
+                let is_to_be_boxed = kind == WasteKind::LargeFuture && row.amount.part > 0;
+                *bytes = bytes.saturating_sub(if is_to_be_boxed {
+                    *bytes
+                } else {
+                    row.amount.bytes
+                });
+            }
+        }
         let mut causes = HashMap::new();
-        for it in large.iter().filter(|it| counted.insert(it.block)) {
-            let variable = &variables[it.variable as usize];
-            let size = u64::from(variable.inline_bytes);
-            let cause = *causes.entry(it.variable).or_insert_with(|| {
+        for (block, (bytes, index)) in largest.into_iter().filter(|(_, (bytes, _))| *bytes > 0) {
+            let cause = *causes.entry(index).or_insert_with(|| {
+                let variable = &variables[index as usize];
                 found.cause(Cause {
                     subject: format!("{}: {}", variable.name, variable.type_name).into(),
-                    size,
+                    size: variable.inline_bytes.into(),
                     ..Cause::of(WasteKind::LargeFuture)
                 })
             });
-            found.add(it.block, cause, size, [1, 1]);
+            found.add(block, cause, bytes, [1, 1]);
         }
     }
 }

@@ -7,7 +7,8 @@
 //! ```
 //!
 //! A type changes everywhere or nowhere, so `k` is chosen over the whole heap. The saving is then
-//! shared among the values that need no box.
+//! shared among the values that need no box. The vacant slots that a table or a B-tree must have
+//! shrink too. An `Option` or a `Result` changes in one field at a time.
 
 use std::cmp::Reverse;
 use std::collections::HashMap;
@@ -25,18 +26,22 @@ use crate::debuginfo::typing::trace::walk_plans::{Member, Plans, Step, is_hidden
 use crate::debuginfo::typing::type_name::short;
 
 const POINTER_BYTES: u64 = 8;
+/// No variant of this size is large. A `Waker` and most `Option`s in a library's types are not.
+const WIDE_POINTER_BYTES: u64 = 16;
 const MAX_NAMED_VARIANTS: usize = 3;
 
 /// The enums that boxing could shrink.
 #[derive(Default)]
 pub(in super::super) struct Enums {
     all: Vec<Shrinkable>,
-    /// By name, since each unit has its own copy of a type, and by `Member::room`.
-    indexes: HashMap<(String, u64), Option<u32>>,
+    /// By name, since each unit has its own copy of a type, by field and by `Member::room`.
+    indexes: HashMap<(String, Option<String>, u64), Option<u32>>,
 }
 
 struct Shrinkable {
     of: Arc<Type>,
+    /// The one that declares an `Option` or a `Result`.
+    field: Option<String>,
     /// Largest first.
     variants: Vec<Ranked>,
 }
@@ -107,16 +112,27 @@ impl Plans<'_, '_> {
             return None;
         };
         let room = member.room.min(of.size);
-        if room == 0 || is_hidden(of) && Known::of(&of.name) != Some(Known::OptionOrResult) {
+        let is_generic = Known::of(&of.name) == Some(Known::OptionOrResult);
+        let declaration = self.declaration(member, of).filter(|_| is_generic);
+        if room == 0 || is_hidden(of) && !is_generic || declaration.is_some_and(|it| it.is_fixed())
+        {
             return None;
         }
+        let field = declaration.map(|it| it.name());
         let size = self.program.type_of(tag.die).size.min(8);
-        let known = self.enums.indexes.entry((of.name.clone(), room));
+        let known = self
+            .enums
+            .indexes
+            .entry((of.name.clone(), field.clone(), room));
         let index = *known.or_insert_with(|| {
             let variants = ranked(self.program, of, variants, size, room);
             variants.iter().any(|it| it.shrinks_by > 0).then(|| {
                 let of = Arc::clone(of);
-                self.enums.all.push(Shrinkable { of, variants });
+                self.enums.all.push(Shrinkable {
+                    of,
+                    field,
+                    variants,
+                });
                 self.enums.all.len() as u32 - 1
             })
         });
@@ -154,7 +170,10 @@ fn ranked(
             index,
             tag: variants[index].tag.map(|tag| tag & size_mask(tag_size)),
             bytes,
-            shrinks_by: of.size.saturating_sub(smaller).min(room),
+            shrinks_by: match bytes {
+                ..=WIDE_POINTER_BYTES => 0,
+                _ => of.size.saturating_sub(smaller).min(room),
+            },
             count: 0,
         }
     };
@@ -166,6 +185,8 @@ struct Boxing {
     /// How many of the largest variants.
     variants: usize,
     saved: u64,
+    /// Of each value.
+    shrinks_by: u64,
     /// How many values need no box.
     small_values: u64,
 }
@@ -186,6 +207,7 @@ impl Shrinkable {
                 best = Some(Boxing {
                     variants: rank + 1,
                     saved,
+                    shrinks_by: variant.shrinks_by,
                     small_values,
                 });
             }
@@ -218,10 +240,13 @@ impl Shrinkable {
             } else {
                 WasteKind::LargeVariant
             },
-            subject: short(&of.name).into(),
+            subject: match &self.field {
+                Some(field) => format!("{field}: {}", short(&of.name)).into(),
+                None => short(&of.name).into(),
+            },
             largest: names.join(" or ").into(),
             size: of.size,
-            smaller_size: of.size - boxed[boxed.len() - 1].shrinks_by,
+            smaller_size: of.size - boxing.shrinks_by,
         }
     }
 }
@@ -259,6 +284,15 @@ impl Tracer<'_, '_> {
         });
     }
 
+    /// Call it after the walk of the node's entries.
+    pub fn note_node(&mut self, len: u64, capacity: u64, walk: &Walk) {
+        if let Some(tally) = self.notes.tallies.last()
+            && walk.block == Some(tally.block)
+        {
+            self.notes.nodes.insert(tally.block, (len, capacity));
+        }
+    }
+
     pub(super) fn add_large_variants(&mut self, found: &mut Found) {
         let (program, enums) = (&mut *self.plans.program, &self.plans.enums.all);
         let choose = |shrinkable: &Shrinkable| {
@@ -266,8 +300,11 @@ impl Tracer<'_, '_> {
             Some((found.cause(shrinkable.cause(&boxing, program)), boxing))
         };
         let chosen: Vec<_> = enums.iter().map(choose).collect();
-        let by_block = self.notes.tallies.chunk_by_mut(|a, b| a.block == b.block);
-        for tallies in by_block {
+        let mut tallies = std::mem::take(&mut self.notes.tallies);
+        for tallies in tallies.chunk_by_mut(|a, b| a.block == b.block) {
+            let block = tallies[0].block;
+            let node = self.notes.nodes.get(&block).copied();
+            let (len, slots) = node.or_else(|| self.table_slots(block)).unwrap_or((1, 1));
             tallies.sort_unstable_by_key(|tally| tally.index);
             for tallies in tallies.chunk_by(|a, b| a.index == b.index) {
                 let Some((cause, boxing)) = &chosen[tallies[0].index as usize] else {
@@ -281,8 +318,10 @@ impl Tracer<'_, '_> {
                     }
                 }
                 let share = u128::from(boxing.saved) * u128::from(all - large);
+                let vacant = all.saturating_mul(slots.saturating_sub(len)) / len.max(1);
                 let bytes = (share / u128::from(boxing.small_values)) as u64;
-                found.add(tallies[0].block, *cause, bytes, [large, all]);
+                let bytes = bytes.saturating_add(vacant.saturating_mul(boxing.shrinks_by));
+                found.add(block, *cause, bytes, [large, all]);
             }
         }
     }
