@@ -133,7 +133,7 @@ pub fn details(
     if let Some(unused) = &found.unused {
         let (bytes, of_bytes) = (size(unused.bytes), size(unused.of_bytes));
         let facts = unused.cause.facts(unused.amount);
-        let remedy = unused.cause.remedy().to_owned();
+        let remedy = format!("to save it, {}", unused.cause.remedy());
         add(
             "unused",
             vec![format!("{bytes} of its {of_bytes}: {facts}"), remedy],
