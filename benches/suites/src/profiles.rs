@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use crate::process::output_of;
+use crate::process::{self, output_of};
 use crate::suites::{Suite, untouched};
 
 const MAX_DIFFERENCE: f64 = 0.02;
@@ -33,7 +33,7 @@ const PROGRAMS: [Program; 3] = [
         options: &["--enable-tables"],
         input: |n| {
             format!(
-                "# Part {n}\n\n[link {n}][r{n}] *and* `code`\n\n|a|b|\n|-|-|\n|{n}|x|\n\n[r{n}]: /{n}\n\n"
+                "# Part {n}\n\n[link {n}][r{n}] [a](/b\\_{n} \"&amp; a title\") *and* `code`\n\n|a|b|\n|-|-|\n|{n}|x|\n\n[r{n}]: /{n}\n\n"
             )
         },
         lines: 3000,
@@ -80,13 +80,17 @@ impl Program {
             folder.join("input"),
             String::from_iter((0..self.lines).map(self.input)),
         )?;
-        let run = |program: &Path, arguments: &[&str], has_input: bool| {
+        let command = |program: &Path, arguments: &[&str], has_input: bool| {
             let mut command = Command::new(program);
             command.args(arguments).current_dir(folder);
             if has_input {
                 command.args(self.options).arg("input");
             }
-            output_of(command.env_remove("CARGO_TARGET_DIR"))
+            command.env_remove("CARGO_TARGET_DIR");
+            command
+        };
+        let run = |program: &Path, arguments: &[&str], has_input| {
+            output_of(&mut command(program, arguments, has_input))
         };
 
         run(heaplens, &["run", "-o", "logs", "--bin", name, "--"], true)?;
@@ -114,10 +118,15 @@ impl Program {
         let points = dhat["pps"].as_array().context("DHAT has no points")?;
         let sum = |key| points.iter().flat_map(|point| point[key].as_u64()).sum();
 
-        let log = run("heaptrack".as_ref(), &["-o", "heaptrack", &plain], true)?;
-        let file = between(&log, "will be written to \"", '"')?;
-        let report = run("heaptrack_print".as_ref(), &[file], false)?;
-        let temporaries = between(&report, "\ntemporary memory allocations: ", ' ')?.parse()?;
+        // `heaptrack_print` has a higher count than this, which the recording prints.
+        let mut heaptrack = command("heaptrack".as_ref(), &["-o", "heaptrack", &plain], true);
+        let log = String::from_utf8(process::run(&mut heaptrack)?.stderr)?;
+        let mut lines = log.lines().map(str::trim);
+        let count = lines.find_map(|line| line.strip_prefix("temporary allocations:"));
+        let temporaries = count
+            .context("heaptrack printed no count")?
+            .trim()
+            .parse()?;
 
         let theirs = ["gb", "gbk", "tb", "tbk"]
             .map(sum)
@@ -129,11 +138,4 @@ impl Program {
             .zip(theirs)
             .collect())
     }
-}
-
-fn between<'a>(text: &'a str, start: &str, end: char) -> Result<&'a str> {
-    let found = text
-        .split_once(start)
-        .and_then(|(_, rest)| rest.split(end).next());
-    found.with_context(|| format!("heaptrack did not print {start:?}"))
 }

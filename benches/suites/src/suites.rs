@@ -123,12 +123,12 @@ fn download(name: &str, version: &str, work: &Path) -> Result<PathBuf> {
          [dependencies]\n{name} = '={version}'\n"
     );
     fs::write(folder.join("Cargo.toml"), manifest)?;
-    let metadata = cargo_metadata::MetadataCommand::new()
-        .current_dir(folder)
-        .exec()?;
-    let mut packages = metadata.packages.into_iter();
-    let package = packages.find(|package| package.name == name);
-    let mut path = package.context("cargo did not fetch it")?.manifest_path;
-    path.pop();
-    Ok(path.into())
+    // `cargo metadata` leaves out a package that has no library.
+    let mut vendor = Command::new("cargo");
+    output_of(
+        vendor
+            .args(["vendor", "--versioned-dirs"])
+            .current_dir(&folder),
+    )?;
+    Ok(folder.join(format!("vendor/{name}-{version}")))
 }
