@@ -1,10 +1,13 @@
 //! The curve of each gauge over a run.
 
+use std::ops::Range;
+
 use heaplens_analysis::model::counters::Counter::*;
 use heaplens_analysis::model::counters::Counters;
 use heaplens_analysis::model::timeline::{Sample, SnapshotEvent};
 use heaplens_analysis::trend::curve::{Growth, JUDGED};
 use heaplens_analysis::trend::statistics::level_at;
+use itertools::Itertools;
 use strum::IntoEnumIterator;
 
 use super::gauge::Gauge;
@@ -132,6 +135,9 @@ pub(super) struct Curves {
     /// rounding of sizes is estimated for glibc and unknown for others.
     pub rounding: f64,
     pub is_sampled: bool,
+    /// When the first snapshot of each trigger began and ended. It makes heaplens's code resident,
+    /// which counts as the program's.
+    first_snapshots: Vec<Range<u64>>,
 }
 
 impl Curves {
@@ -146,7 +152,13 @@ impl Curves {
         };
         let curve = |gauge| Curve::new(gauge, samples_for(gauge));
         let is_glibc = readings(samples, HeapOverhead).next().is_some();
+        let first_snapshots = snapshots.iter().unique_by(|event| &event.trigger);
+        let first_snapshots = first_snapshots.map(|event| {
+            let end = event.at + event.took.unwrap_or_default();
+            event.at.as_millis() as u64..end.as_millis() as u64
+        });
         Self {
+            first_snapshots: first_snapshots.collect(),
             all: Gauge::iter().filter_map(curve).collect(),
             is_sampled: latest(samples, SampleInterval).is_some(),
             rounding: if is_glibc { 0.1 } else { 0.3 },
@@ -177,7 +189,13 @@ impl Curves {
             (level_at(floor, to) - level_at(floor, from)) as f64 / (to - from).max(1) as f64
         };
         let (step, end) = (growth.last_rise, floor.last().map_or(0, |point| point.at));
-        let before = pace(step * 6 / 10, step * 9 / 10);
+        let (from, to) = (step * 6 / 10, step * 9 / 10);
+        let earlier = self.first_snapshots.iter().filter(|span| span.start < to);
+        let settled = earlier.map(|span| span.end).max().unwrap_or(0);
+        let Some(undisturbed) = floor.iter().find(|point| (settled..to).contains(&point.at)) else {
+            return false;
+        };
+        let before = pace(from.max(undisturbed.at), to);
         before >= growth.rate / 2.0 && pace(end - end / JUDGED, end) < before / 4.0
     }
 

@@ -1,5 +1,7 @@
 //! Which kind of growth is blamed, and which is noise or an effect.
 
+use heaplens_analysis::model::timeline::SnapshotEvent;
+
 use super::*;
 
 #[test]
@@ -136,4 +138,30 @@ fn a_large_table_on_a_sampled_heap_is_counted_exactly() {
         });
     }
     assert_eq!(kinds(&[run]), [Kind::HeapLeak]);
+}
+
+#[test]
+fn what_a_slow_first_snapshot_makes_resident_is_no_vector_that_has_stopped_filling() {
+    for took in 1..10 {
+        let mut timeline = simulate(15.0, 150, |time| {
+            let table = (time / 11.5).max(0.01).log2().floor().exp2() * 2.2 * MB;
+            let code = if time > 1.0 + took as f64 {
+                2.7 * MB
+            } else {
+                0.0
+            };
+            vec![
+                (HeapBytes, table),
+                (ProgramResident, 8.0 * MB + table + code),
+            ]
+        });
+        timeline.snapshots.push(SnapshotEvent {
+            at: Duration::from_secs(1),
+            trigger: "trend".into(),
+            file: None,
+            note: None,
+            took: Some(Duration::from_secs(took)),
+        });
+        assert_eq!(main_of(timeline).kind, Kind::HeapLeak, "after {took} s");
+    }
 }
