@@ -202,8 +202,9 @@ pub(super) unsafe fn put(
             // A copy, so that the fast path keeps the record in registers.
             place.add_mark(layer, &{ record })
         };
-        if site as usize != 0 {
-            count_at(local, site, address, record.size);
+        if site as usize != 0 && !count_at(local, site, address, record.size) && overlaps.is_some()
+        {
+            STATUS.miss_allocation();
         }
         match overlaps {
             None => STATUS.miss_allocation(),

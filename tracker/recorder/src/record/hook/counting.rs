@@ -18,7 +18,7 @@ unsafe fn totals_of<'a>(local: *mut Local) -> &'a mut ThreadTotals {
     unsafe { deref_mut(&raw mut (*deref(local).workspace).totals) }
 }
 
-/// Counts a new block of `site`.
+/// Counts a new block of `site`. Returns false if our memory ran out.
 ///
 /// # Safety
 /// `local` and `site` are the calling thread's, which is attached, `Busy` and holds a shard's lock.
@@ -28,13 +28,12 @@ pub(in crate::record) unsafe fn count_at(
     site: *mut Site,
     address: usize,
     size: u64,
-) {
+) -> bool {
     // SAFETY: both are this thread's, and the shard's lock keeps snapshots out.
     let (totals, site) = unsafe { (totals_of(local), deref_mut(site)) };
-    if !totals.has_row(site) {
-        totals.give_row(site);
-    }
+    let has_row = totals.has_row(site) || totals.give_row(site);
     totals.count_allocation(site.row, address, size);
+    has_row
 }
 
 /// Follows `count_at` for the new block of a `realloc`.

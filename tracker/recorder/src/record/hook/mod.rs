@@ -168,8 +168,9 @@ pub(super) unsafe fn store(
             None => place.shard.lock.acquire(),
             Some(moving) => end_move_and_lock(moving, place.shard),
         }
+        let mut is_counted = true;
         if let Insertion::New(local, site) = insertion {
-            count_at(local, site, place.address, record.size);
+            is_counted = count_at(local, site, place.address, record.size);
             record.epoch = place.shard.epoch();
             if let Some(moving) = moving {
                 counting::reallocation(local, moving, place.address, &{ record });
@@ -177,7 +178,7 @@ pub(super) unsafe fn store(
         } else if record.is_listed() {
             counting::undo_free(&{ record });
         }
-        if !place.insert(&record) {
+        if !is_counted || !place.insert(&record) {
             STATUS.miss_allocation();
         } else if record.owner >= SCOPED {
             match insertion {

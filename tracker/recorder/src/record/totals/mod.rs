@@ -46,8 +46,9 @@ pub struct Totals {
     has_shrunk: bool,
 }
 
-/// What threads without a table have counted, and what the full tables of others had. It is locked
-/// only under a shard's lock.
+/// What threads without a table have counted, and what the full tables of others had. A stack gets
+/// its row before its first block counts, so neither needs memory. It is locked only under a shard's
+/// lock.
 static SHARED: Lock<Table> = Lock::new(Table::EMPTY);
 
 impl Totals {
@@ -143,13 +144,13 @@ impl Totals {
 
 /// Counts for the process, on a thread that has no table. Only under a shard's lock.
 pub(super) fn change_shared(change: &Totals) {
-    SHARED.lock().row(change.stack).change(change, peak());
+    SHARED.lock().change(change, peak());
 }
 
 /// The same for a signal handler, whose thread may hold the table. The change is then left out.
 pub(super) fn try_change_shared(change: &Totals) {
     if let Some(mut shared) = SHARED.try_lock() {
-        shared.row(change.stack).change(change, peak());
+        shared.change(change, peak());
     }
 }
 

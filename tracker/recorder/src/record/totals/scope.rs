@@ -2,6 +2,7 @@
 
 use super::Totals;
 use super::table::Table;
+use crate::record::status::STATUS;
 
 /// Which totals of a scope to read.
 #[derive(Clone, Copy)]
@@ -77,7 +78,9 @@ impl Part {
     }
 
     fn change(&mut self, change: &Totals) {
-        self.table.row(change.stack).change(change, self.peak);
+        if !self.table.change(change, self.peak) {
+            STATUS.miss_allocation();
+        }
         let growth = change.bytes.wrapping_sub(change.freed_bytes);
         self.live_bytes = self.live_bytes.wrapping_add(growth as isize);
         if self.live_bytes > self.peak as isize {

@@ -3,7 +3,6 @@
 use super::{NO_STACK, Totals};
 use crate::record::intrinsics::{deref, deref_mut};
 use crate::record::memory::PageVec;
-use crate::record::status::STATUS;
 
 const ROW: usize = size_of::<Totals>();
 const SLOT: usize = size_of::<u32>();
@@ -23,8 +22,6 @@ pub(super) struct Table {
     first_slot: usize,
     /// Keeps a byte offset inside `slots`, and on a slot.
     mask: usize,
-    /// Stands in for a row that there is no memory for.
-    spare: Totals,
 }
 
 impl Table {
@@ -37,7 +34,6 @@ impl Table {
         slots: PageVec::new(),
         first_slot: 0,
         mask: 0,
-        spare: Totals::new(NO_STACK),
     };
 
     pub fn new() -> Option<Self> {
@@ -87,20 +83,19 @@ impl Table {
         }
         // SAFETY: a table with a row has memory.
         match unsafe { self.find(stack) } {
-            0 => self.add(stack).unwrap_or_else(|| {
-                STATUS.miss_allocation();
-                0
-            }),
+            0 => self.add(stack).unwrap_or(0),
             offset => offset,
         }
     }
 
-    pub fn row(&mut self, stack: u32) -> &mut Totals {
-        match self.offset(stack) {
-            0 => &mut self.spare,
+    /// Adds what has just happened. Returns false if there is no memory for its row.
+    pub fn change(&mut self, change: &Totals, peak: usize) -> bool {
+        let offset = self.offset(change.stack);
+        if offset != 0 {
             // SAFETY: an offset leads to a row, which the table's borrow covers.
-            offset => unsafe { deref_mut((self.start + offset) as *mut Totals) },
+            unsafe { deref_mut((self.start + offset) as *mut Totals) }.change(change, peak);
         }
+        offset != 0 || change.stack == NO_STACK
     }
 
     fn add(&mut self, stack: u32) -> Option<usize> {

@@ -1,12 +1,12 @@
 //! One thread's table, which the hook changes on each allocation and free.
 
 use super::table::Table;
-use super::{SHARED, Totals};
+use super::{NO_STACK, SHARED, Totals};
 use crate::record::intrinsics::{deref, deref_mut};
 use crate::record::live_bytes::peak;
 use crate::record::sites::Site;
 
-/// A thread with more stacks moves its rows to the shared table, and starts again.
+/// A thread with more stacks, or with no memory for them, moves its rows to the shared table, and starts again.
 const MAX_ROWS: usize = (1 << 16) - 1;
 
 /// How a block's life ended.
@@ -45,20 +45,31 @@ impl ThreadTotals {
         unsafe { deref((self.table.start + site.row) as *const Totals).stack == site.stack }
     }
 
-    /// Only under a shard's lock, as are all that follow.
+    /// Returns false if our memory ran out. Only under a shard's lock, as are all that follow.
     #[cold]
-    pub fn give_row(&mut self, site: &mut Site) {
-        site.row = self.offset(site.stack);
+    pub fn give_row(&mut self, site: &mut Site) -> bool {
+        let has_shared_row = SHARED.lock().offset(site.stack) != 0;
+        site.row = if has_shared_row {
+            self.offset(site.stack)
+        } else {
+            0
+        };
+        has_shared_row || site.stack == NO_STACK
     }
 
     fn offset(&mut self, stack: u32) -> usize {
-        // SAFETY: a thread's table has memory from the start.
-        if self.table.len() == MAX_ROWS && unsafe { self.table.find(stack) } == 0 {
-            let (mut shared, peak) = (SHARED.lock(), peak());
-            (self.table).for_each(peak, &mut |row| shared.row(row.stack).change(row, peak));
-            self.table.clear();
-            self.last_row = 0;
+        let offset = match self.table.len() {
+            // SAFETY: a thread's table has memory from the start.
+            MAX_ROWS => unsafe { self.table.find(stack) },
+            _ => self.table.offset(stack),
+        };
+        if offset != 0 || stack == NO_STACK {
+            return offset;
         }
+        let (mut shared, peak) = (SHARED.lock(), peak());
+        (self.table).for_each(peak, &mut |row| _ = shared.change(row, peak));
+        self.table.clear();
+        self.last_row = 0;
         self.table.offset(stack)
     }
 
