@@ -32,7 +32,7 @@ pub(in crate::record) unsafe fn count_at(
     // SAFETY: both are this thread's, and the shard's lock keeps snapshots out.
     let (totals, site) = unsafe { (totals_of(local), deref_mut(site)) };
     let has_row = totals.has_row(site) || totals.give_row(site);
-    totals.count_allocation(site.row, address, size);
+    totals.count_allocation(site, address, size);
     has_row
 }
 
@@ -72,8 +72,10 @@ pub(super) unsafe fn free(local: *mut Local, address: usize, record: &Record) {
         let mut ending = Ending::Plain;
         if is_attached {
             let totals = totals_of(local);
-            let row = totals.find_or_add(stack);
-            ending = totals.count_free(row, address, size, lifetime);
+            if !totals.has_room() {
+                totals.make_room();
+            }
+            ending = totals.count_free(stack, address, size, lifetime);
         } else {
             free_unattached(stack, size, lifetime);
         }

@@ -110,7 +110,7 @@ unsafe fn fill_slot(
             place.shard.lock.release();
             return record_slowly(block, size, local, site);
         }
-        deref_mut(totals).count_allocation(deref(site).row, block as usize, size as u64);
+        deref_mut(totals).count_allocation(deref(site), block as usize, size as u64);
         place.shard.lock.release();
         deref_mut(local).unreported += size as isize;
         end_allocation(block, local)
@@ -211,12 +211,11 @@ unsafe fn end_free(
     // SAFETY: `local` and its workspace are this thread's, and it holds the lock of `shard`.
     unsafe {
         let totals = deref_mut(&raw mut (*deref(local).workspace).totals);
-        let row = totals.find(origin.stack);
-        if row == 0 || origin.owner >= SCOPED || !deref(local).clock.is_current() {
+        if !totals.has_room() || origin.owner >= SCOPED || !deref(local).clock.is_current() {
             return end_free_slowly(block, local, shard, size, tick, origin);
         }
         let lifetime = deref(local).clock.last_tick().wrapping_sub(tick);
-        totals.count_free(row, block as usize, size, lifetime);
+        totals.count_free(origin.stack, block as usize, size, lifetime);
         shard.lock.release();
         deref_mut(local).unreported -= size as isize;
         if deref(local).unreported < const { -BATCH } {

@@ -8,6 +8,7 @@
 //! wrap, and only those of all tables together mean something. Tables change only under the lock of
 //! a shard, which keeps snapshots out.
 
+mod pending;
 mod scope;
 mod table;
 mod thread;
@@ -112,6 +113,18 @@ impl Totals {
         }
     }
 
+    #[inline(always)]
+    fn add_free(&mut self, size: u64, lifetime: u32) {
+        self.freed_bytes = self.freed_bytes.wrapping_add(size);
+        self.frees = self.frees.wrapping_add(1);
+        if lifetime != 0 {
+            self.lifetimes = self.lifetimes.wrapping_add(lifetime as u64);
+            if lifetime > self.longest_lifetime {
+                self.longest_lifetime = lifetime;
+            }
+        }
+    }
+
     /// Call it before each change.
     #[inline(always)]
     fn catch_up(&mut self, peak: usize) {
@@ -160,7 +173,7 @@ pub(super) fn try_change_shared(change: &Totals) {
 /// The caller holds the lock of every shard, and the tables are valid.
 pub(super) unsafe fn row_count(threads: impl Iterator<Item = *const ThreadTotals>) -> usize {
     // SAFETY: a table changes only under a shard's lock.
-    let of_threads = threads.map(|thread| unsafe { (*thread).table.len() });
+    let of_threads = threads.map(|thread| unsafe { (*thread).row_count() });
     of_threads.sum::<usize>() + SHARED.lock().len()
 }
 
@@ -176,7 +189,7 @@ pub(super) unsafe fn for_each_row(
     let peak = peak();
     for thread in threads {
         // SAFETY: a table changes only under a shard's lock.
-        unsafe { (*thread).table.for_each(peak, visit) };
+        unsafe { (*thread).for_each_row(peak, visit) };
     }
     SHARED.lock().for_each(peak, visit);
 }

@@ -1,7 +1,7 @@
 //! Rows by stack.
 
 use super::{NO_STACK, Totals};
-use crate::record::intrinsics::{deref, deref_mut};
+use crate::record::intrinsics::{deref, deref_mut, prefetch};
 use crate::record::memory::PageVec;
 
 const ROW: usize = size_of::<Totals>();
@@ -52,7 +52,7 @@ impl Table {
     /// The table has memory.
     #[inline(always)]
     unsafe fn slot_of(&self, stack: u32) -> *mut u32 {
-        let mut at = ((stack as u64 * 0x9e37_79b9) >> 8) as usize;
+        let mut at = hash(stack);
         loop {
             at &= self.mask;
             // SAFETY: the mask keeps it inside `slots`, and an offset leads to a row.
@@ -64,6 +64,17 @@ impl Table {
             }
             at += SLOT;
         }
+    }
+
+    /// Starts loading what is most likely the stack's row.
+    ///
+    /// # Safety
+    /// The table has memory.
+    #[inline(always)]
+    pub unsafe fn prefetch_row(&self, stack: u32) {
+        let slot = (self.first_slot + (hash(stack) & self.mask)) as *const u32;
+        // SAFETY: the mask keeps it inside `slots`.
+        prefetch(self.start + unsafe { *deref(slot) } as usize);
     }
 
     /// The offset of the stack's row, or 0.
@@ -157,4 +168,9 @@ impl Table {
             at += 1;
         }
     }
+}
+
+#[inline(always)]
+fn hash(stack: u32) -> usize {
+    ((stack as u64 * 0x9e37_79b9) >> 8) as usize
 }
