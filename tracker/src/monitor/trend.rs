@@ -2,7 +2,8 @@
 //!
 //! Costs are in processor time, since a snapshot that waits on a busy machine takes nothing from the
 //! program. One snapshot at a time may come before it is paid for, when the heap has settled at a
-//! size that the last one does not explain. The next then waits for longer.
+//! size that the last one does not explain. The next then waits for longer. Nor does a heap that
+//! grows go without one until the last counts as start-up, which would leave its diagnosis no holder.
 
 use std::time::{Duration, Instant};
 
@@ -32,6 +33,8 @@ const SHORT_RUN: Duration = Duration::from_secs(6);
 const LEVEL_PER_SWING: u64 = 32;
 /// A smaller heap is not worth an early snapshot.
 const MIN_EARLY_BYTES: u64 = 1 << 20;
+/// A diagnosis reads no snapshot from the first twentieth of a run. This leaves time to write the next.
+const MAX_AGE_RATIO: u32 = 10;
 
 #[derive(SmartDefault)]
 pub(super) struct Trend {
@@ -48,8 +51,10 @@ pub(super) struct Trend {
     level: u64,
     #[default(Instant::now())]
     level_since: Instant,
-    /// The level at the last snapshot. `None` before the first.
-    shown: Option<u64>,
+    /// The run's age when the level was last read.
+    age: Duration,
+    /// The level and the age at the last snapshot. `None` before the first.
+    shown: Option<(u64, Duration)>,
     /// The last snapshot was not paid for.
     is_early: bool,
 }
@@ -59,16 +64,22 @@ impl Trend {
         self.start.elapsed() < SHORT_RUN
     }
 
-    /// Makes a snapshot due if the heap has settled at over twice what the last one shows.
+    /// Makes a snapshot due if the heap has settled at over twice what the last one shows, or has
+    /// grown since one that is far too old.
     pub fn observe(&mut self, now: Instant, live: u64) {
         if live.abs_diff(self.level) > self.level / LEVEL_PER_SWING {
             (self.level, self.level_since) = (live, now);
         }
+        self.age = now - self.start;
+        let Some((shown, shown_at)) = self.shown else {
+            return;
+        };
         let is_level = now - self.level_since >= self.gap(now);
-        let has_doubled = (self.shown).is_some_and(|shown| live > MIN_EARLY_BYTES.max(2 * shown));
+        let has_doubled = live > MIN_EARLY_BYTES.max(2 * shown);
+        let is_outdated = self.level > shown && self.age >= shown_at * MAX_AGE_RATIO;
         if now >= self.next {
             self.is_early = false;
-        } else if is_level && has_doubled && !self.is_early {
+        } else if is_outdated || is_level && has_doubled && !self.is_early {
             (self.next, self.is_early) = (now, true);
         }
     }
@@ -78,7 +89,7 @@ impl Trend {
     }
 
     pub fn record_snapshot(&mut self, cost: Duration) {
-        self.shown = Some(self.level);
+        self.shown = Some((self.level, self.age));
         let next_cost = self.trend_cost.map_or(cost / FIRST_COST_FACTOR, |_| cost);
         charge(&mut self.trend_cost, &mut self.setup_cost, cost);
         let spent = self.trend_cost.unwrap_or_default() + self.peak_cost.unwrap_or_default();
@@ -135,9 +146,16 @@ mod tests {
     fn a_heap_that_settles_at_a_far_larger_size_gets_one_early_snapshot() {
         let burst = |tenths| if tenths < 30 { 400_000 } else { 50_000_000 };
         assert_eq!(snapshots(burst), [10, 35]);
-        assert_eq!(snapshots(|tenths| 1 << (20 + 2 * (tenths / 30))), [10, 35]);
-        assert_eq!(snapshots(|tenths| 5_000_000 + tenths * 100_000), [10]);
+        assert_eq!(
+            snapshots(|tenths| 1 << (20 + 2 * (tenths / 30))),
+            [10, 35, 355]
+        );
         assert_eq!(snapshots(|_| 50_000_000), [10]);
+    }
+
+    #[test]
+    fn a_heap_that_grows_gets_a_snapshot_after_its_start_up_whatever_that_costs() {
+        assert_eq!(snapshots(|tenths| 5_000_000 + tenths * 100_000), [10, 105]);
     }
 
     #[test]
