@@ -1,8 +1,9 @@
 //! Times a capture and its groups of tasks, for ever more of them.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
+use tokio::runtime::{Builder, Runtime};
 use tokio::sync::{Notify, oneshot};
 
 #[global_allocator]
@@ -21,14 +22,13 @@ async fn owns_its_sender(_note: String) {
     _ = receiver.await;
 }
 
-fn time_for(count: u32) -> Duration {
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .build()
-        .unwrap();
-    let news = Arc::new(Notify::new());
+/// Adds tasks until there are `count`.
+fn time_for(runtime: &Runtime, count: u32) -> Duration {
+    let missing = count - runtime.metrics().num_alive_tasks() as u32;
+    static NEWS: LazyLock<Arc<Notify>> = LazyLock::new(Arc::default);
     runtime.block_on(async {
-        for _ in 0..count / 2 {
-            tokio::spawn(listens(news.clone(), "note".into()));
+        for _ in 0..missing / 2 {
+            tokio::spawn(listens(NEWS.clone(), "note".into()));
             tokio::spawn(owns_its_sender("note".into()));
         }
         tokio::spawn(async {}).await.unwrap();
@@ -47,10 +47,11 @@ fn time_for(count: u32) -> Duration {
 }
 
 fn main() {
+    let runtime = Builder::new_current_thread().build().unwrap();
     // The first capture also reads the debug info.
-    time_for(1000);
+    time_for(&runtime, 1000);
     let each = COUNTS.map(|count| {
-        let time = time_for(count);
+        let time = time_for(&runtime, count);
         println!("  {count} tasks: {time:.2?}");
         time / count
     });
