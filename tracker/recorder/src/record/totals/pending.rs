@@ -6,6 +6,7 @@
 use super::{Ending, Totals};
 use crate::record::intrinsics::deref_mut;
 use crate::record::live_bytes::peak;
+use crate::record::memory::PageVec;
 
 const CAPACITY: usize = 64;
 const FREE: usize = size_of::<Free>();
@@ -22,19 +23,23 @@ pub(super) struct PendingFrees {
     /// The peak under which they all happened.
     pub peak: usize,
     used_bytes: usize,
-    frees: [Free; CAPACITY],
+    /// Not inline: a dev build would copy it many times, on a thread's stack that may be tiny.
+    frees: PageVec<Free>,
+    /// `frees.address()`.
+    start: usize,
 }
 
 impl PendingFrees {
-    pub const EMPTY: Self = Self {
-        peak: 0,
-        used_bytes: 0,
-        frees: [Free {
-            stack: 0,
-            lifetime: 0,
-            size: 0,
-        }; CAPACITY],
-    };
+    pub fn new() -> Option<Self> {
+        // SAFETY: a free consists of integers, so zeros are valid.
+        let frees = unsafe { PageVec::zeroed(CAPACITY)? };
+        Some(Self {
+            peak: 0,
+            used_bytes: 0,
+            start: frees.address(),
+            frees,
+        })
+    }
 
     #[inline(always)]
     pub fn has_room(&self) -> bool {
@@ -45,8 +50,8 @@ impl PendingFrees {
     /// `has_room` or `clear` has come since the last one.
     #[inline(always)]
     pub unsafe fn push(&mut self, free: Free) {
-        let place = &raw mut self.frees as usize + self.used_bytes;
-        // SAFETY: `used_bytes` is a multiple of a free's size, and below that of the array.
+        let place = self.start + self.used_bytes;
+        // SAFETY: `used_bytes` is a multiple of a free's size, and below that of `frees`.
         unsafe { *deref_mut(place as *mut Free) = free };
         self.used_bytes += FREE;
     }

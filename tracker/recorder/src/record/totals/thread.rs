@@ -41,7 +41,7 @@ impl ThreadTotals {
             last_row: 0,
             last_address: 0,
             last_size: 0,
-            pending: PendingFrees::EMPTY,
+            pending: PendingFrees::new()?,
         })
     }
 
