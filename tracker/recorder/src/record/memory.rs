@@ -61,8 +61,9 @@ impl Arena {
         const { assert!(align_of::<T>() <= Self::ALIGNMENT) };
         let bytes = (size_of::<T>() * count.max(1)).next_multiple_of(Self::ALIGNMENT);
         if self.end - self.next < bytes {
-            // Small programs stay small; large ones get chunks that can be huge pages.
-            let is_small = self.total < 1 << 20;
+            // Small programs stay small; large ones get chunks that can be huge pages. One chunk
+            // at most doubles the arena.
+            let is_small = self.total < HUGE_PAGE_BYTES;
             let min_chunk = if is_small { 128 << 10 } else { HUGE_PAGE_BYTES };
             let chunk = bytes.next_multiple_of(PAGE_BYTES).max(min_chunk);
             self.next = map(chunk)?.as_ptr() as usize;
