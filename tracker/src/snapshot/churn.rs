@@ -55,7 +55,10 @@ impl Churn {
     ///
     /// ```
     /// # use with_tracker as _;
-    /// let (_kept, usage) = heaplens::measure(|| (vec![0u8; 100].len(), vec![0u8; 100]));
+    /// let (_kept, usage) = heaplens::measure(|| {
+    ///     drop(vec![0u8; 100]);
+    ///     vec![0u8; 100]
+    /// });
     /// assert_eq!(usage.churn().unwrap().temporary_allocations(), 1);
     /// ```
     pub fn temporary_allocations(&self) -> u64 {

@@ -60,6 +60,7 @@ test("DHAT's viewer opens the export, and has the same totals", async () => {
   await run("cargo-heaplens", ["export", file(4), "--format", "dhat", "-o", path]);
   await page.goto("file:///usr/libexec/valgrind/dh_view.html");
   await page.locator("input[type=file]").setInputFiles(path);
+  await page.getByText("At t-gmax:").first().waitFor();
   for (const [label, bytes] of [
     ["Total", last.churn.allocated_bytes],
     ["At t-gmax", last.peak.bytes],
