@@ -153,6 +153,28 @@ fn without_a_graph_survivors_give_one_visible_notice() {
     ]);
     let output = ends(&mut tests, "3 passed; 0 failed", &[]);
     assert_eq!(output.matches("blocks outlive a test").count(), 1);
+    assert_eq!(output.matches("heaplens: not checked: ").count(), 3);
+}
+
+/// The journal is how the command line learns of it.
+#[test]
+fn without_a_graph_a_test_that_leaves_blocks_is_not_checked_wherever_they_are() {
+    for test in [
+        "live_blocks::a_forgotten_block::planted",
+        "threads::a_leak_in_a_thread_that_stays_when_the_test_is_alone::planted",
+        "destructors::planted::loses",
+    ] {
+        let folder = heaplens_tests::Scratch::create();
+        let journal = folder.join("journal");
+        std::fs::write(&journal, "").unwrap();
+        let mut command = only(test);
+        command.env("HEAPLENS_REFERENCES", "off");
+        let notice = format!("heaplens: not checked: {test}");
+        passes(command.env("HEAPLENS_JOURNAL", &journal), &[&notice]);
+        let entries = std::fs::read_to_string(journal).unwrap();
+        let entry = format!(r#"{{"unchecked":"{test}""#);
+        assert!(entries.contains(&entry), "{entries}");
+    }
 }
 
 #[test]

@@ -52,9 +52,25 @@ fn monitored_program() {
 }
 
 #[test]
+#[ignore = "ends the process"]
+fn monitored_exit() {
+    lose(54_321);
+    process::exit(0);
+}
+
+#[test]
 fn a_variable_starts_the_monitor_which_takes_a_snapshot_at_exit() {
+    assert_has_exit_snapshot("monitored_program");
+}
+
+#[test]
+fn so_it_does_if_the_program_calls_exit() {
+    assert_has_exit_snapshot("monitored_exit");
+}
+
+fn assert_has_exit_snapshot(program: &str) {
     let folder = Scratch::create();
-    run(ignored_tests("monitored_program").env("HEAPLENS_DIR", &*folder));
+    run(ignored_tests(program).env("HEAPLENS_DIR", &*folder));
     let files: Vec<_> = fs::read_dir(&*folder)
         .unwrap()
         .map(|entry| entry.unwrap().path())

@@ -180,7 +180,7 @@ impl Scope {
         const MAX_WAIT: Duration = Duration::from_millis(500);
         let Some(handle) = &self.0 else { return };
         let mut threads = [0; 64];
-        let is_runnable = |&thread: &u64| own_memory(|| os::is_thread_runnable(thread));
+        let is_runnable = |&thread: &u64| own_memory(|| os::resources::is_thread_runnable(thread));
         Wait::at_most(MAX_WAIT).block(|| match handle.running_inherited_threads(&mut threads) {
             0 => Activity::Idle,
             count if threads[..count].iter().any(is_runnable) => Activity::busy_if(true),

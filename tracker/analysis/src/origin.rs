@@ -7,8 +7,8 @@ use heaplens_common::own_code::is_own_crate;
 use heaplens_common::toolchain::functions::{
     CONTAINER_CRATES, RUNTIME_PATHS, RUNTIME_PREFIXES, STD_COLLECTIONS, STD_CRATES,
 };
-use heaplens_common::toolchain::glibc;
 use heaplens_common::toolchain::sources::{self, StdFile};
+use heaplens_common::toolchain::{glibc, systems};
 
 use crate::model::names::{Names, SourceFrame};
 use crate::model::stacks::Module;
@@ -129,6 +129,7 @@ impl Classifier {
         let is_system = |name: &String| {
             starts_with_any(name, &glibc::C_LIBRARY)
                 || starts_with_any(name, &glibc::OTHER_LIBRARIES)
+                || systems::is_system_library(name)
         };
         Self {
             user_crates,

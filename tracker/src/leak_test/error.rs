@@ -18,8 +18,6 @@ pub(super) enum TestError {
     Recorder(#[from] CaptureError),
     #[error(transparent)]
     References(Error),
-    #[error("blocks outlive it, and whether they are lost is not known: {0}")]
-    NoGraph(Error),
     #[error(transparent)]
     Suppressions(#[from] SuppressionError),
     #[error(transparent)]

@@ -65,8 +65,11 @@ pub fn run_test(
 #[inline(never)]
 pub fn run_doctest(name: &str, caller: Caller, main: &dyn Fn() -> c_int) -> c_int {
     os::handlers::at_exit(report_unfinished);
-    let test = described(name);
     let shown = own_memory(|| &*format!("{} #{}", caller.file, caller.line).leak());
+    let test = Test {
+        doctest: Some(shown),
+        ..described(name)
+    };
     let run = start(&test, caller, shown);
     // Only rustdoc knows whether it should panic, so one that has is judged too.
     let status = within(&run, black_box(main));
@@ -126,20 +129,18 @@ fn judge(name: &str, run: Started) -> Result<(), TestError> {
     own_memory(|| {
         let program = journal::program();
         match verdict {
+            // An earlier or later `Unchecked` overrides it.
             Ok(()) => journal::append(Entry::Passed {
                 passed: name,
                 program,
             }),
-            Err(
-                cause @ (TestError::Recorder(_)
-                | TestError::NoGraph(_)
-                | TestError::Sampled
-                | TestError::Paused),
-            ) => journal::append(Entry::Unchecked {
-                unchecked: name,
-                cause: &cause.to_string(),
-                program,
-            }),
+            Err(cause @ (TestError::Recorder(_) | TestError::Sampled | TestError::Paused)) => {
+                journal::append(Entry::Unchecked {
+                    unchecked: name,
+                    cause: &cause.to_string(),
+                    program,
+                })
+            }
             Err(error) => return Err(error),
         }
         Ok(())

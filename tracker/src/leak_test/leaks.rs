@@ -13,7 +13,6 @@
 //! repeated too, to outlast a runtime that is shutting down on other threads.
 
 use std::collections::HashSet;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
 use heaplens_analysis::model::coverage::Coverage;
@@ -30,7 +29,7 @@ use heaplens_recorder::record;
 use super::error::TestError;
 use super::failure::Leak;
 use super::shared_threads::{self, SharedBlocks, SharedThreads};
-use super::{BlockId, Test, at_exit, id_of};
+use super::{BlockId, Test, at_exit, id_of, unchecked};
 use crate::loss::{RETRY_DELAYS, Search};
 use crate::suppress::{Match, Suppressions, is_output_capture};
 use crate::{Capture, Error, Snapshot, snapshot};
@@ -58,14 +57,16 @@ pub(super) fn find(
     if body.live_blocks == 0 && !record::concurrent_threads().has_helpers {
         return Ok(None);
     }
-    match snapshot::references_available() {
-        Ok(()) => {}
-        Err(cause) if cause.is_unavailable() => return body.without_graph(cause).map(|()| None),
-        Err(cause) => return Err(TestError::References(cause)),
-    }
+    let no_graph = match snapshot::references_available() {
+        Err(cause) if !cause.is_unavailable() => return Err(TestError::References(cause)),
+        available => available.err(),
+    };
     let shared = body
         .shared
         .blocks(body.scope, body.is_alone, suppressions)?;
+    if let Some(cause) = no_graph {
+        return body.without_graph(&shared, &cause).map(|()| None);
+    }
     at_exit::add_unattributed(body.test.name(), &shared.unattributed);
     // What the harness keeps of a test's output is one block, and needs no graph.
     if shared.of_test.is_empty()
@@ -79,7 +80,14 @@ pub(super) fn find(
         shared: &shared,
         suppressions,
     };
-    let mut found = searcher.search_until_proven()?;
+    let mut found = match searcher.search_until_proven() {
+        Ok(found) => found,
+        // The first capture can show that this system has no graph after all.
+        Err(error) => match snapshot::references_available() {
+            Ok(()) => return Err(error),
+            Err(cause) => return body.without_graph(&shared, &cause).map(|()| None),
+        },
+    };
     for delay in RETRY_DELAYS {
         if !found.may_hide_a_loss && found.leak.stuck.is_empty() {
             break;
@@ -307,22 +315,10 @@ impl FinishedBody<'_> {
         Ok(stacks.any(|stack| !is_output_capture(table.frames(stack))))
     }
 
-    /// The command line names each plain test that left blocks. The others get one notice for each
-    /// process, which bypasses the harness, since that would hide a passing test's output.
-    fn without_graph(&self, cause: Error) -> Result<(), TestError> {
-        static GIVEN: AtomicBool = AtomicBool::new(false);
-        if self.test.injected && self.live_blocks > 0 && self.left_more_than_output()? {
-            return Err(TestError::NoGraph(cause));
-        }
-        if self.live_blocks > 0
-            && !GIVEN.load(Ordering::Relaxed)
-            && self.left_more_than_output()?
-            && !GIVEN.swap(true, Ordering::Relaxed)
-        {
-            os::write_to_stderr(&format!(
-                "\nheaplens: blocks outlive a test, but whether they are lost is not checked: {cause}\n\
-                 heaplens: budgets and `repeat` work as usual\n"
-            ));
+    fn without_graph(&self, shared: &SharedBlocks, cause: &Error) -> Result<(), TestError> {
+        let on_shared_threads = !shared.of_test.is_empty() || !shared.unattributed.is_empty();
+        if on_shared_threads || self.live_blocks > 0 && self.left_more_than_output()? {
+            unchecked::report(self.test, cause);
         }
         Ok(())
     }

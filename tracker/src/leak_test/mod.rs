@@ -24,6 +24,7 @@ mod over_budget;
 mod returned;
 mod run;
 mod shared_threads;
+mod unchecked;
 
 use std::any::Any;
 use std::collections::{BTreeMap, BTreeSet};
@@ -68,6 +69,8 @@ pub struct Test {
     pub pattern_files: &'static [&'static str],
     /// It has no attribute: the command line has made it a leak test.
     pub injected: bool,
+    /// A doctest's file and line, which the command line knows it by.
+    pub doctest: Option<&'static str>,
 }
 
 impl Test {
@@ -86,6 +89,7 @@ impl Test {
         patterns: &[],
         pattern_files: &[],
         injected: false,
+        doctest: None,
     };
 
     /// Runs `body`, and panics if it leaks or exceeds a limit. A failure of its own comes first.

@@ -1,5 +1,5 @@
 //! All that heaplens knows of the private parts of std, libtest, hashbrown, tokio, async-task,
-//! futures, crossbeam, bytes, glibc and Linux.
+//! futures, crossbeam, bytes, glibc, Linux, macOS and Windows.
 //!
 //! Each entry links to its source. What can be learnt from the running program is not listed, and
 //! `debuginfo::typing::trace::self_check` tries the entries for std before any graph is trusted.
@@ -11,6 +11,7 @@ pub mod futures;
 pub mod glibc;
 pub mod kernel;
 pub mod sources;
+pub mod systems;
 pub mod types;
 
 /// The crates of the standard library between which an item can move.

@@ -15,6 +15,12 @@ pub(super) fn demangle(symbol: &[u8]) -> Arc<str> {
     }
 }
 
+/// A symbol of Mach-O, which puts an underscore before each name that the source has.
+#[cfg(any(test, not(target_os = "linux")))]
+pub(super) fn without_underscore(symbol: &[u8]) -> &[u8] {
+    symbol.strip_prefix(b"_").unwrap_or(symbol)
+}
+
 /// Spells a path of the v0 scheme, Rust's default from 1.97 on, as the older scheme does, so that
 /// suppressions and comparisons of snapshots outlast an upgrade: `<a::B>::f::<u8>::{closure#0}` is
 /// `a::B::f::{{closure}}`.
@@ -119,6 +125,18 @@ mod tests {
             ("malloc", "malloc"),
         ] {
             assert_eq!(&*demangle(symbol.as_bytes()), expected);
+        }
+    }
+
+    #[test]
+    fn a_symbol_of_mach_o_is_spelt_as_in_the_source() {
+        for (symbol, expected) in [
+            ("_main", "main"),
+            ("__pthread_start", "_pthread_start"),
+            ("start", "start"),
+            ("__RNvMCs1234_3appNtB2_1B4main", "app::B::main"),
+        ] {
+            assert_eq!(&*demangle(without_underscore(symbol.as_bytes())), expected);
         }
     }
 

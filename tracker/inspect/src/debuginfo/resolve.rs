@@ -37,9 +37,7 @@ pub fn names(stacks: &Stacks, wanted: &[StackId]) -> Names {
         for (module, addresses) in addresses_by_module(stacks, wanted) {
             let loaded = module.and_then(|index| stacks.modules.get(index as usize));
             let all = resolve(loaded, &addresses);
-            if loaded.map_or(cfg!(not(target_os = "linux")), |module| {
-                module.is_executable
-            }) {
+            if loaded.map_or(stacks.modules.is_empty(), |module| module.is_executable) {
                 let frames = all.iter().flat_map(|(_, resolved)| &*resolved.frames);
                 let known = all
                     .iter()
@@ -151,14 +149,19 @@ fn read_names(module: Option<&Module>, addresses: &[u64]) -> Result<Batch, Probl
 /// Where the binary is not ELF, the platform's own symboliser gives the names.
 #[cfg(not(target_os = "linux"))]
 fn read_names(_: Option<&Module>, addresses: &[u64]) -> Result<Batch, Problem> {
-    use super::frames::demangle;
+    use super::frames::{demangle, without_underscore};
 
     let frames_at = |&address: &u64| {
         let mut frames = Vec::new();
         let address = std::ptr::without_provenance_mut(address as usize);
         backtrace::resolve(address, |symbol| {
+            let mut name = symbol.name().map(|name| name.as_bytes());
+            // Without a file, the name is the symbol table's.
+            if cfg!(target_vendor = "apple") && symbol.filename().is_none() {
+                name = name.map(without_underscore);
+            }
             frames.push(SourceFrame {
-                function: symbol.name().map(|name| demangle(name.as_bytes())),
+                function: name.map(demangle),
                 file: symbol.filename().map(|file| file.to_string_lossy().into()),
                 line: symbol.lineno().filter(|&line| line != 0),
             });

@@ -7,7 +7,10 @@ unsafe extern "C" {
     safe fn _exit(status: c_int) -> !;
 }
 
+/// The callback runs when `main` returns or `process::exit` is called, while other threads still run.
 pub fn at_exit(callback: extern "C" fn()) {
+    #[cfg(windows)]
+    let callback = super::windows::exit::also_at_exit_process(callback);
     atexit(callback);
 }
 

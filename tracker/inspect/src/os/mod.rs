@@ -4,13 +4,15 @@
 #![allow(unsafe_code)]
 
 #[cfg(not(target_os = "linux"))]
-#[path = "portable_counters/mod.rs"]
+#[path = "portable_counters.rs"]
 pub(crate) mod counters;
 #[cfg(target_os = "linux")]
 pub mod file;
 pub mod handlers;
 #[cfg(target_os = "linux")]
 pub mod linux;
+#[cfg(target_os = "macos")]
+pub mod macos;
 pub mod malloc;
 pub mod probe;
 mod program;
@@ -18,8 +20,14 @@ pub mod resources;
 pub mod signal;
 #[cfg_attr(not(unix), path = "socket_other.rs")]
 pub mod socket;
+#[cfg(windows)]
+pub mod windows;
 
 pub use heaplens_recorder::os::*;
 #[cfg(target_os = "linux")]
 pub(crate) use linux::counters;
+#[cfg(target_os = "macos")]
+pub(crate) use macos as system;
 pub use program::program_path;
+#[cfg(windows)]
+pub(crate) use windows as system;

@@ -98,6 +98,10 @@ mod elsewhere {
         None
     }
 
+    pub fn is_thread_runnable(_os_id: u64) -> bool {
+        true
+    }
+
     pub fn is_busy(_os_id: u64) -> bool {
         false
     }

@@ -1,5 +1,8 @@
 //! What differs by platform. Unless it says otherwise, a function here may run inside the
 //! allocator: it does not allocate through it, panic or change `errno`.
+//!
+//! `linux`, `macos` and `windows` each have `objects`, the loaded modules, and `stack`, the memory
+//! that an unwinder may read. `system` is the one that this is built for.
 
 #[cfg_attr(
     not(all(target_os = "linux", target_arch = "x86_64", not(heaplens_portable))),
@@ -10,15 +13,22 @@ mod clock;
 mod keep_errno;
 #[cfg(target_os = "linux")]
 pub mod linux;
+#[cfg(target_os = "macos")]
+pub mod macos;
 #[cfg_attr(not(target_os = "linux"), path = "queue_other.rs")]
 mod queue;
+#[cfg(all(unix, any(target_arch = "x86_64", target_arch = "aarch64")))]
+#[cfg_attr(target_arch = "x86_64", path = "registers/x86_64.rs")]
+#[cfg_attr(target_arch = "aarch64", path = "registers/aarch64.rs")]
+pub mod registers;
 mod unwinder;
 pub(crate) mod wake;
 #[cfg(windows)]
 pub mod windows;
 
 #[cfg_attr(unix, path = "unix.rs")]
-#[cfg_attr(not(unix), path = "other.rs")]
+#[cfg_attr(windows, path = "windows/sys.rs")]
+#[cfg_attr(not(any(unix, windows)), path = "other.rs")]
 mod sys;
 
 #[cfg(not(windows))]
@@ -35,16 +45,26 @@ pub(crate) use clock::Clock;
 pub(crate) use exit::at_thread_exit;
 #[cfg(any(unix, windows))]
 pub use keep_errno::KeepErrno;
+#[cfg(target_os = "linux")]
+pub(crate) use linux as system;
+#[cfg(target_os = "macos")]
+pub(crate) use macos as system;
+#[cfg(target_os = "macos")]
+pub use macos::threads::*;
 pub(crate) use queue::Queue;
 pub use sys::*;
 pub(crate) use unwinder::for_each_frame;
 #[cfg(windows)]
-pub use windows::threads::*;
+pub use windows::{exit::*, threads::*};
 #[cfg(windows)]
-pub(crate) use windows::{exit::*, lasting_thread_local};
+pub(crate) use {windows as system, windows::lasting_thread_local};
 
 /// Length of one step of [`coarse_tick`].
 pub const TICK: std::time::Duration = std::time::Duration::from_millis(10);
 
 /// A thread's name as the system keeps it, padded with zeros.
 pub type ThreadName = [u8; 32];
+
+/// Only Windows needs it: elsewhere the destructor that was registered last runs first.
+#[cfg(not(windows))]
+pub fn before_destructors(_: fn()) {}

@@ -1,4 +1,4 @@
-//! Pages, time and threads where there is no Unix, through the standard library.
+//! Pages, time and threads on any other system, through the standard library.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::sync::OnceLock;
@@ -17,7 +17,9 @@ pub fn map_pages(bytes: usize) -> *mut u8 {
     }
 }
 
-/// Only Linux keeps freed blocks in a quarantine.
+pub(crate) const MAX_PLAIN_ALIGNMENT: usize = 0;
+
+/// There is no quarantine here.
 ///
 /// # Safety
 /// Always safe. It is `unsafe` to match the Unix version.
@@ -55,14 +57,16 @@ pub fn coarse_tick() -> u32 {
 }
 
 pub fn sleep_micros(micros: u32) {
-    #[cfg(windows)]
-    let _errno = super::KeepErrno::new();
     std::thread::sleep(Duration::from_micros(micros.into()));
 }
 
 /// Not known here.
-#[cfg(not(windows))]
 pub fn thread_id() -> u64 {
+    0
+}
+
+/// Not known here.
+pub fn main_thread_id() -> u64 {
     0
 }
 
@@ -72,7 +76,6 @@ pub fn thread_handle() -> usize {
 }
 
 /// Not known here.
-#[cfg(not(windows))]
 pub(crate) fn own_thread_name() -> super::ThreadName {
     [0; 32]
 }
@@ -81,14 +84,8 @@ pub(crate) fn own_thread_name() -> super::ThreadName {
 pub fn name_own_thread(_: &std::ffi::CStr) {}
 
 /// Not known here.
-#[cfg(not(windows))]
 pub fn thread_name(_os_id: u64) -> Option<String> {
     None
-}
-
-/// Not known here, so assumed.
-pub fn is_thread_runnable(_os_id: u64) -> bool {
-    true
 }
 
 /// There is no `fork` here.

@@ -31,6 +31,9 @@ pub unsafe fn unmap_pages(pages: *mut u8, bytes: usize) {
     unsafe { libc::munmap(pages.cast(), bytes) };
 }
 
+/// The greatest alignment of a block that `free_system_block` takes.
+pub(crate) const MAX_PLAIN_ALIGNMENT: usize = usize::MAX;
+
 /// Frees a block of `System`'s, which on Unix is `malloc`'s, without its layout.
 ///
 /// # Safety
@@ -48,7 +51,10 @@ pub(crate) unsafe fn system_block_size(#[allow(unused_variables)] block: *mut u8
     #[cfg(target_os = "linux")]
     // SAFETY: `System` made the block with a function of the `malloc` family.
     return unsafe { libc::malloc_usable_size(block.cast()) };
-    #[cfg(not(target_os = "linux"))]
+    #[cfg(target_os = "macos")]
+    // SAFETY: the same.
+    return unsafe { libc::malloc_size(block.cast()) };
+    #[cfg(not(any(target_os = "linux", target_os = "macos")))]
     0
 }
 
@@ -145,12 +151,19 @@ pub fn sleep_micros(micros: u32) {
 }
 
 /// The kernel's id of the calling thread, or 0.
+#[cfg(not(target_os = "macos"))]
 pub fn thread_id() -> u64 {
     #[cfg(target_os = "linux")]
     // SAFETY: takes no argument and cannot fail.
     return unsafe { libc::syscall(libc::SYS_gettid) } as u64;
     #[cfg(not(target_os = "linux"))]
     0
+}
+
+/// The kernel's id of the thread that runs `main`.
+#[cfg(not(target_os = "macos"))]
+pub fn main_thread_id() -> u64 {
+    std::process::id().into()
 }
 
 /// The C library's handle of the calling thread.
@@ -187,21 +200,13 @@ pub fn name_own_thread(_name: &std::ffi::CStr) {
 }
 
 /// The name of a running thread of this process. Allocates.
+#[cfg(not(target_os = "macos"))]
 pub fn thread_name(os_id: u64) -> Option<String> {
     if !cfg!(target_os = "linux") {
         return None;
     }
     let name = std::fs::read(format!("/proc/self/task/{os_id}/comm")).ok()?;
     Some(String::from_utf8_lossy(name.strip_suffix(b"\n")?).into_owned())
-}
-
-/// Whether a thread of this process is running or waiting for a processor; true if that cannot be
-/// known. Allocates.
-pub fn is_thread_runnable(os_id: u64) -> bool {
-    let stat = std::fs::read(format!("/proc/self/task/{os_id}/stat")).unwrap_or_default();
-    // The state follows the name, which can hold anything.
-    let after_name = stat.rsplit(|&byte| byte == b')').next();
-    after_name.and_then(|rest| rest.get(1)) != Some(&b'S')
 }
 
 /// Runs the callbacks on the forking thread: before `fork`, and after it in each process.

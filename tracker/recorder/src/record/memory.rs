@@ -197,3 +197,40 @@ impl<T: Copy> Drop for PageVec<T> {
         }
     }
 }
+
+/// Zeroed memory that counts as heaplens's own. Getting it takes no lock that a stopped thread can
+/// hold.
+pub struct OwnPages {
+    start: NonNull<u8>,
+    len: usize,
+}
+
+impl OwnPages {
+    pub fn new(len: usize) -> Option<Self> {
+        let len = len.max(1);
+        map(len).map(|start| Self { start, len })
+    }
+}
+
+impl Deref for OwnPages {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the `len` bytes are mapped, initialised and ours until `drop`.
+        unsafe { &*ptr::slice_from_raw_parts(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl DerefMut for OwnPages {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: the `len` bytes are mapped, initialised and ours until `drop`.
+        unsafe { &mut *ptr::slice_from_raw_parts_mut(self.start.as_ptr(), self.len) }
+    }
+}
+
+impl Drop for OwnPages {
+    fn drop(&mut self) {
+        // SAFETY: `new` mapped exactly this, and every reference into it borrows `self`.
+        unsafe { unmap(self.start, self.len) };
+    }
+}

@@ -87,7 +87,7 @@ pub use live::{Record, for_each_block_rolling};
 pub use live_bytes::{Levels, levels, raise_peak};
 pub use local::{is_installed, is_tracked, own_memory, unlisted, user_memory};
 pub use mappings::own_mappings;
-pub use memory::own_bytes;
+pub use memory::{OwnPages, own_bytes};
 pub use modules::{NO_MODULE, all_modules};
 pub use owners::{ConcurrentThreads, OwnerRecord, ScopeRecord, ScopeUsage, ThreadRecord};
 pub use quarantine::enable_quarantine;

@@ -10,7 +10,10 @@ use super::memory::Arena;
 pub const NO_MODULE: u32 = u32::MAX;
 
 /// Never changed or freed once it is listed.
-#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+#[cfg_attr(
+    not(any(target_os = "linux", target_os = "macos", windows)),
+    allow(dead_code)
+)]
 pub struct Module {
     older: Option<&'static Module>,
     pub index: u32,
@@ -20,7 +23,7 @@ pub struct Module {
     pub bias: usize,
     pub(super) span: Range<usize>,
     #[allow(dead_code)] // Read by the fast unwinder, where there is one.
-    pub(super) eh_frame_hdr: Option<Range<usize>>,
+    pub(super) unwind_table: Option<Range<usize>>,
     pub retained_file: Option<Range<usize>>,
     pub is_executable: bool,
     /// Its addresses can never come to mean another module's code.
@@ -55,10 +58,10 @@ impl ModuleFinder {
             self.0 = all_modules()
                 .filter(|module| module.is_permanent)
                 .find(holds_call);
-            #[cfg(target_os = "linux")]
+            #[cfg(any(target_os = "linux", target_os = "macos", windows))]
             if self.0.is_none() {
                 // SAFETY: the call is on this thread's stack, which keeps its module loaded.
-                let object = unsafe { crate::os::linux::objects::at(call) };
+                let object = unsafe { crate::os::system::objects::at(call) };
                 self.0 = object.and_then(|object| loaded::module_of(&object));
             }
         }
@@ -66,10 +69,10 @@ impl ModuleFinder {
     }
 }
 
-#[cfg(target_os = "linux")]
+#[cfg(any(target_os = "linux", target_os = "macos", windows))]
 mod loaded {
     use super::{Arena, MODULES, Module, NEWEST, Ordering, all_modules};
-    use crate::os::linux::objects::Object;
+    use crate::os::system::objects::Object;
 
     /// An index must fit in 16 bits, and leave one value for `NO_MODULE`.
     const MAX_MODULES: u32 = 0xffff;
@@ -82,38 +85,46 @@ mod loaded {
             module.bias == object.bias
                 && module.build_id == build_id
                 && module.layout == layout
-                && module.path == object.path.to_bytes()
+                && object.has_path(module.path)
         };
         let known = || all_modules().find(is_same);
         known().or_else(|| {
-            let mut arena = MODULES.lock();
-            known().or_else(|| add(object, &mut arena))
+            // These can take the loader's lock, so they come before ours.
+            let (is_executable, is_permanent) = (object.is_executable(), object.is_permanent());
+            object.with_path(|path| {
+                let mut arena = MODULES.lock();
+                known().or_else(|| add(object, path, [is_executable, is_permanent], &mut arena))
+            })
         })
     }
 
     #[cold]
-    fn add(object: &Object<'_>, arena: &mut Arena) -> Option<&'static Module> {
+    fn add(
+        object: &Object<'_>,
+        path: &[u8],
+        [is_executable, is_permanent]: [bool; 2],
+        arena: &mut Arena,
+    ) -> Option<&'static Module> {
         let older = all_modules().next();
         let index = older.map_or(0, |module| module.index + 1);
         if index >= MAX_MODULES {
             return None;
         }
         let place = arena.take::<Module>(1)?;
-        let is_executable = object.is_executable();
         let retained = all_modules().filter(|module| module.retained_file.is_some());
         let retain = !is_executable && retained.count() < MAX_RETAINED_FILES;
         let module = Module {
             older,
             index,
-            path: keep(object.path.to_bytes(), arena)?,
+            path: keep(path, arena)?,
             build_id: keep(object.build_id(), arena)?,
             layout: keep(object.layout(), arena)?,
             bias: object.bias,
             span: object.span(),
-            eh_frame_hdr: object.eh_frame_hdr(),
+            unwind_table: object.unwind_table(),
             retained_file: retain.then(|| object.retain_file()).flatten(),
             is_executable,
-            is_permanent: object.is_permanent(),
+            is_permanent,
         };
         // SAFETY: the arena's memory is ours for ever.
         unsafe { place.write(module) };

@@ -7,8 +7,8 @@ use corosensei::stack::{Stack, StackPointer};
 
 use super::local::local;
 use super::memory;
-use crate::os::linux::registers::CallerRegisters;
 use crate::os::linux::stack;
+use crate::os::registers::CallerRegisters;
 
 /// Unoptimised, the compressor's state is copied through several frames.
 const NEEDED_BYTES: usize = 1 << 20;

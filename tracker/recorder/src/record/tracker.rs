@@ -127,8 +127,7 @@ impl<A: GlobalAlloc> Tracker<A> {
         }
         // SAFETY: the caller has given the block up, and its record is gone.
         unsafe {
-            if flags & HAS_QUARANTINE != 0 && quarantine::is_quarantined::<A>(flags, layout.size())
-            {
+            if flags & HAS_QUARANTINE != 0 && quarantine::is_quarantined::<A>(flags, layout) {
                 quarantine::push(block, layout.size());
             } else {
                 forward!(flags, self.inner.dealloc(block, layout));
@@ -170,7 +169,7 @@ impl<A: GlobalAlloc> Tracker<A> {
         let old_size = layout.size();
         let must_move = old_size < size
             && old_size <= quarantine::MAX_MOVED_BYTES
-            && quarantine::is_quarantined::<A>(flags, old_size);
+            && quarantine::is_quarantined::<A>(flags, layout);
         // SAFETY: `realloc`'s caller vouches for the new layout, and gives the old block up if
         // there is a new one. That is the larger, and only `old_size` of its bytes are written.
         unsafe {

@@ -1,7 +1,7 @@
 //! The blocks that are allocated for a test once it has passed: by the destructors of its thread's
 //! thread-locals, and by the jobs that it left on other threads. Call it inside `own_memory`.
 
-use std::cell::OnceCell;
+use std::cell::RefCell;
 use std::collections::HashMap;
 
 use heaplens_analysis::model::heap::Block;
@@ -13,12 +13,12 @@ use heaplens_recorder::record::{Reserved, ScopeHandle};
 
 use super::{Attributed, Cause};
 use crate::leak_test::{Test, id_of, map_stacks, shared_threads};
-use crate::{Capture, Error, snapshot};
+use crate::{Capture, Error};
 
 thread_local! {
     /// The destructor that was registered last runs first. This one is set when the test has passed,
     /// so it can put the thread in a scope before those of the test's thread-locals run.
-    static FIRST_DESTRUCTOR: OnceCell<Reserved> = const { OnceCell::new() };
+    static FIRST_DESTRUCTOR: RefCell<Option<Reserved>> = const { RefCell::new(None) };
 }
 
 #[derive(Default)]
@@ -56,11 +56,12 @@ impl PassedTests {
             .retain(|exit| is_running(exit) || exit.has_blocks());
         // The access fails if the test itself runs in a destructor.
         let _ = FIRST_DESTRUCTOR.try_with(|first| {
-            if first.get().is_none()
+            if first.borrow().is_none()
                 && let Some(scope) = ScopeHandle::open(test.path)
                 && let Some(reserved) = scope.reserve()
             {
-                first.get_or_init(|| reserved);
+                first.replace(Some(reserved));
+                os::before_destructors(|| drop(FIRST_DESTRUCTOR.try_with(RefCell::take)));
                 let (test, os_id) = (test.clone(), os::thread_id());
                 self.thread_exits.push(ThreadExit { test, os_id, scope });
             }
@@ -72,8 +73,7 @@ impl PassedTests {
     pub fn attribute(&self, attributed: &mut Attributed) -> Result<(), Error> {
         let exits = self.thread_exits.iter();
         let exits: Vec<_> = exits.filter(|exit| exit.has_blocks()).collect();
-        if exits.is_empty() && self.outlived.is_empty() || snapshot::references_available().is_err()
-        {
+        if exits.is_empty() && self.outlived.is_empty() {
             return Ok(());
         }
         let process = Capture::all_blocks().take_data()?;

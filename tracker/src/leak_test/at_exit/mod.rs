@@ -19,11 +19,11 @@ use heaplens_recorder::record::{self, own_memory};
 
 use self::late_blocks::PassedTests;
 use super::failure::{self, Leak};
-use super::{BlockId, FAILURE_STATUS, Global, Test, id_of, lock, shared_threads};
+use super::{BlockId, FAILURE_STATUS, Global, Test, id_of, lock, shared_threads, unchecked};
 use crate::evidence::Evidence;
 use crate::evidence::journal::{self, Entry};
 use crate::loss::{RETRY_DELAYS, Search};
-use crate::{Capture, Error};
+use crate::{Capture, Error, snapshot};
 
 /// Why a block that is lost at exit fails a test.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -70,10 +70,7 @@ pub(super) fn add_held_by_thread_locals(test: &'static str, blocks: &[BlockId]) 
 /// For a test that has passed on the calling thread. The blocks of shared threads have been searched
 /// up to `epoch`.
 pub(super) fn watch_late_blocks(test: &Test, epoch: Option<u32>) {
-    // Elsewhere no loss can be proven.
-    if cfg!(target_os = "linux") {
-        lock(&PENDING).passed.add(test, epoch);
-    }
+    lock(&PENDING).passed.add(test, epoch);
 }
 
 extern "C" fn report_losses() {
@@ -84,6 +81,13 @@ extern "C" fn report_losses() {
         let mut pending = std::mem::take(&mut *lock(&PENDING));
         if let Err(error) = pending.passed.attribute(&mut pending.attributed) {
             print_unjudged(error);
+        }
+        if let Err(cause) = snapshot::references_available() {
+            let tests: BTreeSet<_> = pending.attributed.values().map(|&(test, _)| test).collect();
+            let passed = tests
+                .iter()
+                .filter_map(|test| pending.passed.by_name.get(test));
+            return passed.for_each(|test| unchecked::report(test, &cause));
         }
         pending.unattributed.retain(|block, _| {
             !shared_threads::is_blamed(*block) && !pending.attributed.contains_key(block)

@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use heaplens_inspect::capture::own_threads;
 use heaplens_inspect::os;
 use heaplens_inspect::os::resources::{
-    Timer, is_busy_or_sleeping, time_queued, times_scheduled, wake_sources,
+    Timer, is_busy_or_sleeping, is_thread_runnable, time_queued, times_scheduled, wake_sources,
 };
 use heaplens_recorder::record;
 
@@ -96,7 +96,7 @@ impl Wakeups {
                 Some(&(last_count, since)) if Some(last_count) == count => Some(since),
                 _ => count.and(last_read).or_else(before_first_allocation),
             };
-            if os::is_thread_runnable(thread) || times_scheduled(thread) != count {
+            if is_thread_runnable(thread) || times_scheduled(thread) != count {
                 active.push(thread);
                 wait = None;
             } else if let Some(sleep) = count.zip(asleep_after) {

@@ -61,6 +61,6 @@ fn describe(object: &Object<'_>) -> LoadedModule {
         },
         code: segments(libc::PF_X),
         data: segments(libc::PF_W),
-        eh_frame_hdr: object.eh_frame_hdr().map(wide),
+        eh_frame_hdr: object.unwind_table().map(wide),
     }
 }

@@ -27,6 +27,15 @@ pub fn usage() -> ProcessUsage {
     }
 }
 
+/// Whether a thread of this process is running or waiting for a processor; true if that cannot be
+/// known.
+pub fn is_thread_runnable(os_id: u64) -> bool {
+    let stat = std::fs::read(format!("/proc/self/task/{os_id}/stat")).unwrap_or_default();
+    // The state follows the name, which can hold anything.
+    let after_name = stat.rsplit(|&byte| byte == b')').next();
+    after_name.and_then(|rest| rest.get(1)) != Some(&b'S')
+}
+
 /// Whether a thread of this process is running or waiting for a processor or a disk.
 pub fn is_busy(os_id: u64) -> bool {
     let stat = parse::<Stat>(format!("/proc/self/task/{os_id}/stat"));

@@ -5,10 +5,6 @@ pub(super) mod futex;
 pub mod glibc;
 pub mod objects;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-#[cfg_attr(target_arch = "x86_64", path = "x86_64/registers.rs")]
-#[cfg_attr(target_arch = "aarch64", path = "aarch64/registers.rs")]
-pub mod registers;
-#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 #[cfg_attr(heaplens_portable, allow(dead_code))]
 pub mod stack;
 pub mod units;

@@ -46,7 +46,8 @@ impl<'loaded> Object<'loaded> {
             .unwrap_or(0..0)
     }
 
-    pub fn eh_frame_hdr(&self) -> Option<Range<usize>> {
+    /// Its `.eh_frame_hdr`.
+    pub fn unwind_table(&self) -> Option<Range<usize>> {
         self.segments(libc::PT_GNU_EH_FRAME)
             .next()
             .map(|(range, _)| range)
@@ -81,6 +82,14 @@ impl<'loaded> Object<'loaded> {
     pub fn layout(&self) -> &'loaded [u8] {
         // SAFETY: program headers are integers without padding.
         unsafe { slice::from_raw_parts(self.headers.as_ptr().cast(), size_of_val(self.headers)) }
+    }
+
+    pub fn has_path(&self, path: &[u8]) -> bool {
+        self.path.to_bytes() == path
+    }
+
+    pub fn with_path<R>(&self, work: impl FnOnce(&[u8]) -> R) -> R {
+        work(self.path.to_bytes())
     }
 
     /// Maps the object's whole file for good, so that its names outlive a rebuild. Unlike a

@@ -13,7 +13,7 @@ use crate::os::KeepErrno;
 const MAX_STACK_BYTES: usize = 120 << 20;
 
 /// The calling thread's own stack; empty if unknown. May call the C library's `malloc`.
-pub(crate) fn own_bounds() -> Range<usize> {
+pub fn own_bounds() -> Range<usize> {
     let _errno = KeepErrno::new();
     let mut attributes = MaybeUninit::uninit();
     let (mut low, mut size) = (std::ptr::null_mut(), 0);

@@ -16,9 +16,11 @@ unsafe extern "C" {
 macro_rules! lasting_thread_local {
     (static $name:ident: $type:ty = const $first:block;) => {
         #[unsafe(link_section = ".tls$")]
-        // SAFETY: the static is in `.tls$`, and its value is a constant without a destructor.
-        static $name: $crate::os::windows::lasting::Lasting<$type> =
-            unsafe { $crate::os::windows::lasting::Lasting::new($first) };
+        static $name: $crate::os::windows::lasting::Lasting<$type> = {
+            let first = $first;
+            // SAFETY: the static is in `.tls$`, and its value is a constant without a destructor.
+            unsafe { $crate::os::windows::lasting::Lasting::new(first) }
+        };
     };
 }
 pub(crate) use lasting_thread_local;

@@ -3,7 +3,12 @@
 pub(super) mod exit;
 #[cfg(all(target_env = "gnu", any(target_arch = "x86_64", target_arch = "x86")))]
 pub(crate) mod lasting;
+pub mod objects;
+#[cfg(target_arch = "x86_64")]
+pub mod stack;
 pub(super) mod threads;
+#[cfg(target_arch = "x86_64")]
+pub mod unwind_info;
 
 #[cfg(not(all(target_env = "gnu", any(target_arch = "x86_64", target_arch = "x86"))))]
 pub(crate) use std::thread_local as lasting_thread_local;

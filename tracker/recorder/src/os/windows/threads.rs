@@ -1,38 +1,46 @@
 //! The ids and names of threads.
 
-use std::ffi::{c_char, c_void};
+use std::ffi::{CStr, c_void};
 use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
-use std::sync::atomic::{AtomicPtr, Ordering};
+use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering};
 
+use windows_sys::Win32::Foundation::LocalFree;
+use windows_sys::Win32::System::Threading::{
+    GetCurrentThread, GetCurrentThreadId, OpenThread, THREAD_QUERY_LIMITED_INFORMATION,
+};
+
+use super::objects::system_function;
 use crate::os::{KeepErrno, ThreadName};
 
-const QUERY_LIMITED_INFORMATION: u32 = 0x800;
-
-#[link(name = "kernel32")]
-unsafe extern "system" {
-    safe fn GetCurrentThread() -> *mut c_void;
-    safe fn GetCurrentThreadId() -> u32;
-    safe fn OpenThread(access: u32, inherit: i32, id: u32) -> *mut c_void;
-    fn GetModuleHandleA(name: *const c_char) -> *mut c_void;
-    fn GetProcAddress(module: *mut c_void, name: *const c_char) -> *mut c_void;
-    fn LocalFree(block: *mut c_void) -> *mut c_void;
-}
+/// The thread on which the loader has started this module.
+pub(super) static MAIN_THREAD: AtomicU64 = AtomicU64::new(0);
 
 /// `GetThreadDescription`, which Windows 10 lacks before version 1607; else null.
 static GET_DESCRIPTION: AtomicPtr<c_void> = AtomicPtr::new(std::ptr::null_mut());
 
 /// Looks for the way to read names. Takes the loader's lock.
 pub(crate) fn prepare_thread_names() {
-    let _errno = KeepErrno::new();
-    let (library, name) = (c"kernelbase.dll", c"GetThreadDescription");
-    // SAFETY: both are C strings, and that library is never unloaded.
-    let function = unsafe { GetProcAddress(GetModuleHandleA(library.as_ptr()), name.as_ptr()) };
-    GET_DESCRIPTION.store(function, Ordering::Release);
+    let function = system_function(c"kernelbase.dll", c"GetThreadDescription");
+    GET_DESCRIPTION.store(function.unwrap_or(0) as *mut c_void, Ordering::Release);
 }
 
 pub fn thread_id() -> u64 {
-    GetCurrentThreadId().into()
+    // SAFETY: takes no argument and cannot fail.
+    unsafe { GetCurrentThreadId() }.into()
 }
+
+/// The id of the thread that runs `main`, or that has loaded the library with heaplens in it.
+pub fn main_thread_id() -> u64 {
+    MAIN_THREAD.load(Ordering::Relaxed)
+}
+
+/// Not needed here.
+pub fn thread_handle() -> usize {
+    0
+}
+
+/// Not done here.
+pub fn name_own_thread(_: &CStr) {}
 
 pub(crate) fn own_thread_name() -> ThreadName {
     let _errno = KeepErrno::new();
@@ -42,7 +50,8 @@ pub(crate) fn own_thread_name() -> ThreadName {
 
 /// The name of a running thread of this process. Allocates.
 pub fn thread_name(os_id: u64) -> Option<String> {
-    let handle = OpenThread(QUERY_LIMITED_INFORMATION, 0, os_id.try_into().ok()?);
+    // SAFETY: the call takes only integers, and fails for an id that names no thread.
+    let handle = unsafe { OpenThread(THREAD_QUERY_LIMITED_INFORMATION, 0, os_id.try_into().ok()?) };
     if handle.is_null() {
         return None;
     }

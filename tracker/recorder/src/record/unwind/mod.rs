@@ -5,8 +5,10 @@ mod portable;
 
 #[cfg_attr(
     not(all(
-        target_os = "linux",
-        any(target_arch = "x86_64", target_arch = "aarch64"),
+        any(
+            all(target_arch = "x86_64", any(target_os = "linux", windows)),
+            all(target_arch = "aarch64", any(target_os = "linux", target_os = "macos"))
+        ),
         not(heaplens_portable)
     )),
     path = "no_fast.rs"

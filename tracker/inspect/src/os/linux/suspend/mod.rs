@@ -15,7 +15,7 @@ pub(crate) mod sys;
 pub(crate) mod tasks;
 
 pub(crate) use arch::{RED_ZONE, STACK_POINTER, saved_registers, thread_pointer};
-pub use heaplens_recorder::os::linux::registers::CallerRegisters;
+pub use heaplens_recorder::os::registers::CallerRegisters;
 pub(crate) use signal::{Answer, BlockedSignals};
 
 /// The registers of one thread.

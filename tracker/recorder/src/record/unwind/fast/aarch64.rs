@@ -2,17 +2,13 @@
 
 use std::arch::asm;
 
-/// DWARF register numbers.
-pub const FRAME_POINTER: u64 = 29;
-pub const STACK_POINTER: u64 = 31;
-
 /// The bits of a saved return address that are the address; the rest can be a signature.
-pub const ADDRESS_BITS: usize = (1 << 48) - 1;
+pub const ADDRESS_BITS: usize = (1 << if cfg!(target_os = "macos") { 47 } else { 48 }) - 1;
 
 /// The body of a function that passes its three arguments on, with the caller's registers. Having
 /// no frame, it sees those exactly, and no frame of ours needs unwinding.
 macro_rules! jump_with_registers {
-    ($record:path) => {
+    ($_from:path, $record:path) => {
         std::arch::naked_asm!(
             ".cfi_startproc",
             "hint #34", // A landing pad, where branch targets are checked.

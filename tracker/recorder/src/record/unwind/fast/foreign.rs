@@ -1,10 +1,11 @@
 //! Walking a stack whose extent is unknown: a coroutine's, a signal handler's, one that `stacker`
 //! grew. The kernel is asked whether each page is readable.
 
+use super::ENDS_AT_NULL_FRAME_POINTER;
 use super::arch::{ADDRESS_BITS, read_slot};
-use super::cfi::Kind;
+use super::recipe::Kind;
 use super::rules::RuleTable;
-use crate::os::linux::stack::is_readable;
+use crate::os::system::stack::is_readable;
 use crate::record::modules::ModuleFinder;
 use crate::record::stacks::Step;
 use crate::record::unwind::frame_list::FrameList;
@@ -48,6 +49,7 @@ pub unsafe fn walk(
         }
         let end = match recipe.kind {
             Kind::FromStackPointer => sp.wrapping_add(recipe.size as usize),
+            Kind::FromFramePointer if ENDS_AT_NULL_FRAME_POINTER && fp == 0 => return,
             Kind::FromFramePointer => fp.wrapping_add(recipe.size as usize),
             Kind::Outermost | Kind::NoFrame => return,
             Kind::Unknown | Kind::Complex => break,

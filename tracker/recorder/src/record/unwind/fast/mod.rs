@@ -1,4 +1,4 @@
-//! The unwinder of x86_64 and aarch64 Linux. It tries these in turn:
+//! The unwinder of x86_64 and aarch64. It tries these in turn:
 //!
 //! 1. `predictor` proposes stacks that it has seen, and `fingerprint` verifies them without
 //!    unwinding.
@@ -8,18 +8,22 @@
 #[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 mod arch;
-mod cfi;
 mod check;
-mod eh_frame;
 mod fingerprint;
 mod foreign;
 mod last_stack;
 mod predictor;
+mod recipe;
 mod rules;
+#[cfg_attr(all(target_os = "linux", not(heaplens_as_macos)), path = "cfi/mod.rs")]
+#[cfg_attr(
+    any(target_os = "macos", heaplens_as_macos),
+    path = "frame_pointers.rs"
+)]
+#[cfg_attr(windows, path = "unwind_info.rs")]
+mod tables;
 
 use std::sync::atomic::Ordering;
-
-use heaplens_common::toolchain::glibc::REUSED_STACK_BYTES;
 
 use self::fingerprint::Fingerprints;
 use self::last_stack::{LastStack, Walk};
@@ -28,7 +32,7 @@ use self::predictor::Predictor;
 pub(in crate::record) use self::rules::{RULES, Rules};
 use super::frame_list::{self, FrameList};
 use super::portable;
-use crate::os::linux::stack;
+use crate::os::system::stack;
 use crate::record::heaps::{self, Request};
 use crate::record::hook;
 use crate::record::intrinsics::deref;
@@ -37,6 +41,9 @@ use crate::record::local::local;
 use crate::record::sites::{Site, Sites};
 use crate::record::status::STATUS;
 
+/// Without tables, only a frame pointer of 0 says that a frame has no caller.
+const ENDS_AT_NULL_FRAME_POINTER: bool = cfg!(any(target_os = "macos", heaplens_as_macos));
+
 /// With less stack left than this, the system's unwinder could overflow it.
 const FALLBACK_STACK_BYTES: usize = 12 << 10;
 
@@ -44,14 +51,14 @@ const FALLBACK_STACK_BYTES: usize = 12 << 10;
 // SAFETY: it fills in the last three arguments and jumps, leaving the stack as it was.
 #[unsafe(naked)]
 pub extern "C" fn allocated(block: *mut u8, size: usize, moving: Option<&Move>) -> *mut u8 {
-    arch::jump_with_registers!(hook::record)
+    arch::jump_with_registers!(allocated, hook::record)
 }
 
 /// The same for a block that is new, while every block is recorded.
 // SAFETY: it fills in the last three arguments and jumps. The third argument is not read.
 #[unsafe(naked)]
 pub extern "C" fn allocated_fast(block: *mut u8, size: usize) -> *mut u8 {
-    arch::jump_with_registers!(hook::fast_path::record)
+    arch::jump_with_registers!(allocated_fast, hook::fast_path::record)
 }
 
 /// Carries out `request` with the caller's stack.
@@ -65,7 +72,7 @@ pub(in crate::record) unsafe extern "C" fn with_stack(
     size: usize,
     request: &Request<'_>,
 ) {
-    arch::jump_with_registers!(heaps::record)
+    arch::jump_with_registers!(with_stack, heaps::record)
 }
 
 /// The C library and the system's unwinder call `malloc` while they hold locks, so it must not
@@ -94,6 +101,9 @@ impl Unwinder {
 
     /// Makes it the calling thread's.
     pub fn attach_thread(&mut self) {
+        #[cfg(not(target_os = "linux"))]
+        let stack = stack::own_bounds();
+        #[cfg(target_os = "linux")]
         let stack = if is_in_malloc() {
             stack::own_bounds_without_locks()
         } else {
@@ -103,9 +113,11 @@ impl Unwinder {
         self.last_stack.start_on(stack);
     }
 
-    /// Wipes the dead frames of the calling thread, which is exiting.
+    /// Wipes the dead frames of the calling thread, which is exiting, where its stack is reused.
     pub fn detach_thread(&self) {
-        if self.last_stack.room_left() >= 2 * REUSED_STACK_BYTES {
+        #[cfg(target_os = "linux")]
+        if self.last_stack.room_left() >= 2 * heaplens_common::toolchain::glibc::REUSED_STACK_BYTES
+        {
             stack::wipe();
         }
     }

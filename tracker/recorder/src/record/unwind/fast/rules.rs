@@ -6,7 +6,8 @@
 
 use std::sync::atomic::AtomicUsize;
 
-use super::cfi::{self, Recipe};
+use super::recipe::Recipe;
+use super::tables;
 use crate::record::intrinsics::{load_acquire, store_release};
 use crate::record::lock::Lock;
 use crate::record::memory;
@@ -111,11 +112,8 @@ impl RuleTable {
             // SAFETY: a listed rule never changes.
             return unsafe { &*rule };
         }
-        let recipe = match &module.eh_frame_hdr {
-            // SAFETY: the module is loaded, since it has a frame on this stack.
-            Some(header) => unsafe { cfi::recipe_at(address - 1, header.start, &module.span) },
-            None => Recipe::COMPLEX,
-        };
+        // SAFETY: the module is loaded, since it has a frame on this stack.
+        let recipe = unsafe { tables::recipe_in(module, address - 1) };
         let mut rules = RULES.lock();
         let Some(table) = rules.table_with_room() else {
             return &UNKNOWN;

@@ -2,17 +2,14 @@
 
 use std::arch::asm;
 
-/// DWARF register numbers.
-pub const FRAME_POINTER: u64 = 6;
-pub const STACK_POINTER: u64 = 7;
-
 /// The bits of a saved return address that are the address.
 pub const ADDRESS_BITS: usize = usize::MAX;
 
 /// The body of a function that passes its three arguments on, with the caller's registers. Having
 /// no frame, it sees those exactly, and no frame of ours needs unwinding.
+#[cfg(not(windows))]
 macro_rules! jump_with_registers {
-    ($record:path) => {
+    ($_from:path, $record:path) => {
         std::arch::naked_asm!(
             ".cfi_startproc",
             "mov rcx, [rsp]",
@@ -20,6 +17,30 @@ macro_rules! jump_with_registers {
             "mov r9, rbp",
             "jmp {record}",
             ".cfi_endproc",
+            record = sym $record,
+        )
+    };
+}
+/// On Windows the last two arguments go on the stack, so it needs a frame, and a table that tells
+/// the system's unwinder of that.
+#[cfg(windows)]
+macro_rules! jump_with_registers {
+    ($from:path, $record:path) => {
+        std::arch::naked_asm!(
+            ".seh_proc {from}",
+            "sub rsp, 56",
+            ".seh_stackalloc 56",
+            ".seh_endprologue",
+            "mov r9, [rsp + 56]",
+            "lea rax, [rsp + 64]",
+            "mov [rsp + 32], rax",
+            "mov [rsp + 40], rbp",
+            "call {record}",
+            "nop", // A return address at the epilogue would be taken to be inside it.
+            "add rsp, 56",
+            "ret",
+            ".seh_endproc",
+            from = sym $from,
             record = sym $record,
         )
     };

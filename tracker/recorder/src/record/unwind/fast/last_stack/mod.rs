@@ -7,8 +7,8 @@ mod walk;
 
 use std::ops::Range;
 
-use super::cfi::Kind;
 use super::check::{CHECK, Check};
+use super::recipe::Kind;
 use super::rules::{Rule, RuleTable, UNKNOWN};
 use crate::record::memory::PageVec;
 use crate::record::modules::{ModuleFinder, NO_MODULE};

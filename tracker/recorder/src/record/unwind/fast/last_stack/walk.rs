@@ -4,9 +4,10 @@ use super::{BY_SP_MASK, FOUND, FRAME, Found, Frame, LastStack, Walk};
 use crate::record::intrinsics::{deref, deref_mut};
 use crate::record::modules::ModuleFinder;
 use crate::record::stacks::extend_hash;
+use crate::record::unwind::fast::ENDS_AT_NULL_FRAME_POINTER;
 use crate::record::unwind::fast::arch::{ADDRESS_BITS, first_failed_check, read_slot};
-use crate::record::unwind::fast::cfi::Kind;
 use crate::record::unwind::fast::check::{CHECK, Check, terminate};
+use crate::record::unwind::fast::recipe::Kind;
 use crate::record::unwind::fast::rules::Rule;
 use crate::record::unwind::frame_list::DEPTH_LIMIT;
 
@@ -198,6 +199,9 @@ impl LastStack {
                     _ if self.unwind(rule, *found, address, sp, fp) => *found += FOUND,
                     _ if *found == self.found.end => return Err(None),
                     Kind::Outermost | Kind::Unknown => {
+                        break cursor.old = self.restart(rule, *address, *sp);
+                    }
+                    Kind::FromFramePointer if ENDS_AT_NULL_FRAME_POINTER && *fp == 0 => {
                         break cursor.old = self.restart(rule, *address, *sp);
                     }
                     Kind::Complex => return Err(Some(Walk::ComplexRule)),

@@ -54,7 +54,7 @@ fn expected(row: &gimli::UnwindTableRow<usize>, return_address: Register) -> Rec
 fn recipes_agree_with_gimli_on_every_loaded_module() {
     let mut modules = Vec::new();
     objects::for_each(&mut |object, _| {
-        modules.extend(object.eh_frame_hdr().map(|header| {
+        modules.extend(object.unwind_table().map(|header| {
             let segments = object.segments(libc::PT_LOAD).map(|(range, _)| range);
             (header, object.span(), segments.collect::<Vec<_>>())
         }));

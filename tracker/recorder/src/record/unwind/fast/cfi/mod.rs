@@ -1,64 +1,31 @@
 //! Runs a function's call frame instructions, following only the three values that a walk needs:
 //! where the frame ends (DWARF's CFA), the return address and the frame pointer.
 
+mod eh_frame;
+
 use std::ops::Range;
 
-use super::arch::{FRAME_POINTER, STACK_POINTER};
-use super::eh_frame::{self, Function, Missing, Reader};
+use self::eh_frame::{Function, Missing, Reader};
+use crate::record::modules::Module;
+use crate::record::unwind::fast::recipe::{Kind, Recipe};
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-#[repr(u8)]
-pub enum Kind {
-    /// There is no frame: the return address was 0. Zeroed memory is this recipe.
-    #[allow(dead_code)]
-    NoFrame = 0,
-    /// The frame ends `size` bytes above the stack pointer, and holds both saved values.
-    FromStackPointer,
-    /// It ends `size` bytes above the frame pointer.
-    FromFramePointer,
-    /// The frame has no caller.
-    Outermost,
-    /// It has callers, but no safe way to them: generated code, or a signal's interruption.
-    Unknown,
-    /// It takes a full unwinder.
-    Complex,
-}
+/// DWARF register numbers.
+const FRAME_POINTER: u64 = if cfg!(target_arch = "x86_64") { 6 } else { 29 };
+const STACK_POINTER: u64 = if cfg!(target_arch = "x86_64") { 7 } else { 31 };
 
-/// Where a frame ends, and where it saves the registers of its caller.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Recipe {
-    pub kind: Kind,
-    pub size: u32,
-    /// How far below the frame's end the return address is saved.
-    pub return_address_depth: u16,
-    /// The same for the caller's frame pointer; 0 if it is still in its register.
-    pub frame_pointer_depth: u16,
-}
-
-impl Recipe {
-    pub const UNKNOWN: Self = Self::only(Kind::Unknown);
-    pub const COMPLEX: Self = Self::only(Kind::Complex);
-
-    /// How far below the frame's end it reads.
-    #[inline(always)]
-    pub fn reach(&self) -> usize {
-        let (a, b) = (self.return_address_depth, self.frame_pointer_depth);
-        (if a > b { a } else { b }) as usize
-    }
-
-    const fn only(kind: Kind) -> Self {
-        Self {
-            kind,
-            size: 0,
-            return_address_depth: 0,
-            frame_pointer_depth: 0,
-        }
+/// # Safety
+/// `module` stays loaded during the call.
+pub unsafe fn recipe_in(module: &Module, address: usize) -> Recipe {
+    match &module.unwind_table {
+        // SAFETY: that is the module's `.eh_frame_hdr`.
+        Some(header) => unsafe { recipe_at(address, header.start, &module.span) },
+        None => Recipe::COMPLEX,
     }
 }
 
 /// # Safety
 /// `header` is the `.eh_frame_hdr` of the loaded module at `span`.
-pub unsafe fn recipe_at(address: usize, header: usize, span: &Range<usize>) -> Recipe {
+unsafe fn recipe_at(address: usize, header: usize, span: &Range<usize>) -> Recipe {
     // SAFETY: `header` belongs to the module at `span`, which stays loaded during this call.
     let function = match unsafe { eh_frame::function_at(address, header, span) } {
         Ok(function) if !function.is_signal_trampoline => function,
@@ -216,5 +183,4 @@ fn run(function: &Function, mut code: Reader, mut initial: Row, address: usize) 
 }
 
 #[cfg(test)]
-#[path = "cfi_tests.rs"]
 mod tests;

@@ -6,7 +6,7 @@ use std::io;
 use heaplens_analysis::model::counters::Counter::*;
 use heaplens_analysis::model::counters::Counters;
 
-pub(super) fn counters(process_id: u32) -> io::Result<Counters> {
+pub(crate) fn counters(process_id: u32) -> io::Result<Counters> {
     // SAFETY: a `proc_taskinfo` is plain integers, for which zeros are valid.
     let mut task: libc::proc_taskinfo = unsafe { std::mem::zeroed() };
     let size = size_of_val(&task) as c_int;
@@ -20,7 +20,7 @@ pub(super) fn counters(process_id: u32) -> io::Result<Counters> {
     // The kernel's counts have 32 bits.
     let count = |value: i32| Some(u64::from(value as u32));
     let mut counters = Counters::default();
-    counters.set(Resident, task.pti_resident_size);
+    counters.set(Resident, footprint(process_id as c_int));
     counters.set(Virtual, task.pti_virtual_size);
     counters.set(
         MinorFaults,
@@ -30,6 +30,18 @@ pub(super) fn counters(process_id: u32) -> io::Result<Counters> {
     counters.set(Threads, count(task.pti_threadnum));
     counters.set(Handles, handles(process_id as c_int));
     Ok(counters)
+}
+
+/// What the system charges the process for. Unlike its resident size, this has the pages that were
+/// compressed, as those of a leak soon are.
+fn footprint(process_id: c_int) -> Option<u64> {
+    // SAFETY: the structure is plain integers, and is the one that this flavor writes.
+    unsafe {
+        let mut usage: libc::rusage_info_v0 = std::mem::zeroed();
+        let result =
+            libc::proc_pid_rusage(process_id, libc::RUSAGE_INFO_V0, (&raw mut usage).cast());
+        (result == 0).then_some(usage.ri_phys_footprint)
+    }
 }
 
 fn handles(process_id: c_int) -> Option<u64> {

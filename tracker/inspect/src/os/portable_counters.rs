@@ -1,10 +1,5 @@
 //! The few counters that there are without `/proc`.
 
-#[cfg(target_os = "macos")]
-mod macos;
-#[cfg(windows)]
-mod windows;
-
 use std::io;
 
 use heaplens_analysis::model::counters::{Counters, OtherProcess};
@@ -28,10 +23,8 @@ impl ObservedProcess {
     }
 
     pub fn counters(&self) -> io::Result<Counters> {
-        #[cfg(target_os = "macos")]
-        return macos::counters(self.0);
-        #[cfg(windows)]
-        return windows::counters(self.0);
+        #[cfg(any(target_os = "macos", windows))]
+        return super::system::counters::counters(self.0);
         #[cfg(not(any(target_os = "macos", windows)))]
         Err(io::ErrorKind::Unsupported.into())
     }

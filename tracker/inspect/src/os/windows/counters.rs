@@ -13,7 +13,7 @@ use windows_sys::Win32::System::Threading::{
     GetExitCodeProcess, GetProcessHandleCount, OpenProcess, PROCESS_QUERY_LIMITED_INFORMATION,
 };
 
-pub(super) fn counters(process_id: u32) -> io::Result<Counters> {
+pub(crate) fn counters(process_id: u32) -> io::Result<Counters> {
     // SAFETY: the call takes only integers, and fails for an id that names no process.
     let handle = unsafe { OpenProcess(PROCESS_QUERY_LIMITED_INFORMATION, 0, process_id) };
     if handle.is_null() {

@@ -1,0 +1,5 @@
+//! macOS.
+
+pub(crate) mod counters;
+
+pub use heaplens_recorder::os::macos::*;

@@ -1,0 +1,34 @@
+//! The tests that leave blocks behind where there is no heap graph to judge them by. They keep their
+//! own result, and never count as checked. Call it inside `own_memory`.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use heaplens_analysis::export::printable;
+use heaplens_inspect::os;
+
+use super::Test;
+use crate::Error;
+use crate::evidence::journal::{self, Entry};
+
+/// Tells the command line, and names a test that has the attribute. That bypasses the harness, which
+/// would hide a passing test's output. The cause is printed once.
+pub(super) fn report(test: &Test, cause: &Error) {
+    static IS_EXPLAINED: AtomicBool = AtomicBool::new(false);
+    journal::append(Entry::Unchecked {
+        unchecked: test.doctest.unwrap_or(test.name()),
+        cause: &format!("blocks outlive it, and whether they are lost is not known: {cause}"),
+        program: journal::program(),
+    });
+    if test.injected {
+        return;
+    }
+    let mut text = "\n".to_owned();
+    if !IS_EXPLAINED.swap(true, Ordering::Relaxed) {
+        text += &format!(
+            "heaplens: blocks outlive a test, but whether they are lost is not checked: {cause}\n\
+             heaplens: budgets and `repeat` work as usual\n"
+        );
+    }
+    text += &format!("heaplens: not checked: {}\n", printable(test.name()));
+    os::write_to_stderr(&text);
+}
