@@ -4,7 +4,7 @@ import type { ComponentChildren } from "preact";
 
 import { report } from "./data/report";
 import { size } from "./model/format";
-import { type Lens, currentLens } from "./model/lens";
+import { type Lens, currentLens, withoutBase } from "./model/lens";
 import { adjust, choice, go, href, parameter } from "./model/route";
 import { showsSnapshot } from "./model/runs";
 import { unsplitBytes } from "./model/stacks";
@@ -41,22 +41,45 @@ interface ViewEntry {
   key?: string;
   title: string;
   searches: string;
+  /** Whether "Compare to" changes nothing in it. */
+  ignoresBase?: boolean;
   View: (props: { lens: Lens | undefined }) => ComponentChildren;
 }
 
 const HEAP_VIEWS: ViewEntry[] = [
   { id: "overview", title: "Overview", searches: "suspects", View: Overview },
-  { id: "snapshots", title: "Snapshots", searches: "labels", View: withSnapshot(Snapshots) },
+  { id: "snapshots", title: "Snapshots", searches: "labels", ignoresBase: true, View: withSnapshot(Snapshots) },
   { id: "types", title: "Types", searches: "types, or file:line", View: withSnapshot(Types) },
   { id: "stacks", title: "Stacks", searches: "functions and files", View: withSnapshot(Stacks) },
   { id: "retention", title: "Retention", searches: "holders", View: withSnapshot(Retention) },
-  { id: "generations", title: "Generations", searches: "types", View: withSnapshot(Generations) },
+  { id: "generations", title: "Generations", searches: "types", ignoresBase: true, View: withSnapshot(Generations) },
   { id: "heaps", title: "Heaps", searches: "functions and files", View: withSnapshot(Heaps) },
   { id: "address-space", title: "Address space", searches: "regions", View: withSnapshot(AddressSpace) },
   { id: "tasks", title: "Tasks", searches: "functions and variables", View: withSnapshot(Tasks) },
-  { id: "peak", key: "p", title: "Peak", searches: "functions and types", View: withSnapshot(Peak) },
-  { id: "churn", key: "c", title: "Churn", searches: "functions and files", View: withSnapshot(Churn) },
-  { id: "waste", key: "w", title: "Waste", searches: "holders and kinds", View: withSnapshot(Waste) },
+  {
+    id: "peak",
+    key: "p",
+    title: "Peak",
+    searches: "functions, files and types",
+    ignoresBase: true,
+    View: withSnapshot(Peak),
+  },
+  {
+    id: "churn",
+    key: "c",
+    title: "Churn",
+    searches: "functions and files",
+    ignoresBase: true,
+    View: withSnapshot(Churn),
+  },
+  {
+    id: "waste",
+    key: "w",
+    title: "Waste",
+    searches: "holders and kinds",
+    ignoresBase: true,
+    View: withSnapshot(Waste),
+  },
 ];
 
 const FAULTS: ViewEntry = {
@@ -181,9 +204,9 @@ export function App() {
           <path d="M5.5 8.5h.01M8.5 8.5h.01M11.5 8.5h.01M14.5 8.5h.01M7 12h6" />
         </IconButton>
       </header>
-      <Toolbar lens={lens} searches={view.searches} />
+      <Toolbar lens={lens} searches={view.searches} compares={!view.ignoresBase} />
       <main key={view.id} tabIndex={-1}>
-        {lens && caveats(lens).map((text) => <Note key={text}>{text}</Note>)}
+        {lens && caveats(view.ignoresBase ? withoutBase(lens) : lens).map((text) => <Note key={text}>{text}</Note>)}
         <view.View lens={lens} />
       </main>
       <dialog aria-label="Keyboard shortcuts" onClick={(event) => event.currentTarget.close()}>

@@ -56,7 +56,7 @@ function Filter({ name, label, all, names }: { name: string; label: string; all:
   );
 }
 
-function Choosers({ lens }: { lens: Lens }) {
+function Choosers({ lens, compares }: { lens: Lens; compares: boolean }) {
   const { snapshot, base } = lens;
   const others = report.snapshots.filter((other) => other !== snapshot);
   const [own, ...named] = snapshot.heaps.map((heap) => heap.name);
@@ -70,8 +70,8 @@ function Choosers({ lens }: { lens: Lens }) {
       />
       <Select
         label="Compare to"
-        options={["Nothing", ...others.map(snapshotName)]}
-        chosen={base ? others.indexOf(base) + 1 : 0}
+        options={compares ? ["Nothing", ...others.map(snapshotName)] : ["Not in this view"]}
+        chosen={compares && base ? others.indexOf(base) + 1 : 0}
         onChoose={(at) => go({ base: at === 0 ? "none" : others[at - 1].index + 1 })}
       />
       <span class="divider" />
@@ -90,10 +90,10 @@ export function toggleJustMyCode(): void {
   go({ code: parameter("code") === "all" ? null : "all", zoom: null });
 }
 
-export function Toolbar({ lens, searches }: { lens: Lens | undefined; searches: string }) {
+export function Toolbar({ lens, searches, compares }: { lens: Lens | undefined; searches: string; compares: boolean }) {
   return (
     <section class="toolbar" aria-label="Toolbar">
-      {lens && <Choosers lens={lens} />}
+      {lens && <Choosers lens={lens} compares={compares} />}
       <div class="search">
         <input
           id="search"

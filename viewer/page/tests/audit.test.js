@@ -9,12 +9,14 @@ import { assertAnswerIsReadable } from "./answer.js";
 import { INPUTS } from "./inputs.js";
 import { card, grid, says, show } from "./page.js";
 import {
+  assertComparisonIsNeverIgnored,
   assertFiguresAddUp,
   assertKeyboardWorks,
   assertLinksLand,
   assertViewsAreSound,
   choicesOf,
 } from "./properties.js";
+import { assertPrintedTextIsFound } from "./search.js";
 import { last, open, openShop, page as shop, shown } from "./shop.js";
 import { launchFirefox, report, visit } from "./support.js";
 
@@ -44,6 +46,8 @@ for (const [name, make] of Object.entries(INPUTS)) {
         const snapshots = await page.getByLabel("Snapshot", { exact: true }).locator("option").count();
         await assertFiguresAddUp(page, `snapshot=${snapshots}&base=none`, await shown(input.last), input.filters);
       }
+      await assertPrintedTextIsFound(page, "");
+      await assertComparisonIsNeverIgnored(page);
       for (const fragment of new Set(["", filter])) await assertLinksLand(page, fragment, 8);
       await assertViewsAreSound(page, `${filter}&q=zzz`);
       await assertKeyboardWorks(page, "");
@@ -55,7 +59,7 @@ for (const [name, make] of Object.entries(INPUTS)) {
 test("the holder and the line can be read at each width", () =>
   openShop("", (page) => atEachWidth(page, () => assertAnswerIsReadable(page))));
 
-for (const name of ["shop", "tasks", "faults", "failed tests"]) {
+for (const name of ["shop", "tasks", "waste", "faults", "failed tests"]) {
   test(`axe finds no fault in any view of ${name}, in either theme`, async () => {
     await open(await report((await INPUTS[name]()).args), "", async (page) => {
       await page.evaluate(axe.source);
@@ -82,6 +86,7 @@ test("the main paths work in Firefox", async () => {
     await card(page, "Timeline").locator("canvas").waitFor();
     await assertFiguresAddUp(page, "snapshot=4&base=none", last, ["Scope"]);
     await assertLinksLand(page, "snapshot=4", 3);
+    assert((await assertPrintedTextIsFound(page, "snapshot=4")) > 30);
     await assertKeyboardWorks(page, "snapshot=4");
     await atEachWidth(page, async () => {
       await assertViewsAreSound(page, "snapshot=4");

@@ -7,19 +7,17 @@ import { join } from "node:path";
 
 import { profileFolder } from "./profile.js";
 import { file, folder, markupFolder } from "./shop.js";
-import { root, run, scratch } from "./support.js";
+import { fixture, root, run, scratch } from "./support.js";
 import { writeGap, writeLeakAndFix } from "./timelines.js";
 
-const fixture = (name) => join(root, "tracker/tests/fixtures", `${name}.heaplens`);
 const files = (...args) => ({ args, last: args.at(-1) });
 
 let awkward;
 
-/** Links `programs/awkward.rs` to the library that the workspace's tests use, in the layout that cargo would. */
+/** Links `programs/awkward.rs` to the library that the examples use, in the layout that cargo would. */
 function awkwardProgram() {
   if (awkward) return awkward;
-  const build = ["test", "--quiet", "--locked", "--workspace", "--no-run", "--message-format=json"];
-  const messages = execFileSync("cargo", build, { cwd: root, maxBuffer: 1 << 30 })
+  const messages = execFileSync(join(root, "viewer/page/programs"), ["--message-format=json"], { maxBuffer: 1 << 30 })
     .toString()
     .trim()
     .split("\n");

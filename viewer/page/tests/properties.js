@@ -131,9 +131,13 @@ function flawsInSight() {
   const flaws = [];
   const [text, asked] = [document.querySelector("main").innerText, new URLSearchParams(location.hash.slice(1))];
   flaws.push(...(text.match(/`|\bNaN\b|\bundefined\b|\bInfinity\b|\[object/g) ?? []));
+  flaws.push(...(text.match(/% of 0 B|\b0 (B|allocations), [\d.]+%/g) ?? []));
   if (!asked.has("q") && text.includes("matches the search")) flaws.push("speaks of a search");
   if (!asked.has("thread") && !asked.has("scope") && /the filters/.test(text)) flaws.push("speaks of filters");
   if (document.documentElement.scrollWidth > innerWidth) flaws.push("is wider than the window");
+  for (const bar of document.querySelectorAll("main .card > header, main .details")) {
+    if (bar.scrollHeight > bar.clientHeight + 1) flaws.push(`has no room for ${bar.textContent}`);
+  }
   for (const place of document.querySelectorAll("main .function .place, main .frame .place")) {
     const { left, right, bottom, width } = place.getBoundingClientRect();
     const around = (place.closest(".name > div") ?? place.closest(".card")).getBoundingClientRect();
@@ -145,30 +149,99 @@ function flawsInSight() {
   return flaws;
 }
 
-/** No view has raw text or a false excuse, is too wide, or cuts a line's number. */
+/** The columns that a list is read for. In a narrow window they stay in sight. */
+const ANSWERS = {
+  Tasks: ["Task", "State", "Count"],
+  Churn: ["Function", "Via", "Allocations"],
+  Waste: ["Holder", "Kind", "Could save"],
+  "Lost blocks": ["Type", "Allocated in", "How", "Size"],
+  Cycles: ["Ring", "Allocated in", "State", "Size"],
+};
+
+/** What is wrong with the lists in sight. Only a preview and the start of a function's name may be cut. */
+function flawsOfLists(answers) {
+  const flaws = [];
+  for (const table of document.querySelectorAll("main .grid table:has(tr[id])")) {
+    const [name, edge] = [table.ariaLabel, table.parentElement.getBoundingClientRect().right + 1];
+    const inSight = [...table.querySelectorAll("th > *")].filter((it) => it.getBoundingClientRect().right <= edge);
+    if (!inSight.some((it) => it.closest(".number"))) flaws.push(`${name} shows no figure`);
+    for (const title of answers[name] ?? []) {
+      if (!inSight.some((it) => it.textContent === title)) flaws.push(`${name} hides ${title}`);
+    }
+    for (const cell of table.querySelectorAll("th, td, .text")) {
+      const isCut = cell.scrollWidth > cell.clientWidth + 1 || cell.scrollHeight > cell.clientHeight + 2;
+      if (isCut) flaws.push(`${name} cuts ${cell.textContent}`);
+    }
+    const labels = [...table.querySelectorAll("tr[id]:is([aria-level='1'], :not([aria-level]))")].map((row) =>
+      [...row.querySelectorAll(".text")].map((it) => it.textContent).join(" "),
+    );
+    const twice = labels.find((label, at) => labels.indexOf(label) !== at);
+    if (twice !== undefined) flaws.push(`${name} has two rows of ${twice}`);
+  }
+  return flaws;
+}
+
+/** Selecting a row brings the card about it into sight, and leaves the row in sight too. */
+async function assertDetailsOpenInSight(page, where) {
+  if ((await page.locator(".about-row").count()) === 0) return;
+  const isInSight = (element) => {
+    const { left, top, bottom } = element.getBoundingClientRect();
+    return [top + 3, bottom - 3].every((y) => element.contains(document.elementFromPoint(left + 20, y)));
+  };
+  for (const key of ["End", "Home"]) {
+    await page.locator("main .grid table").press(key);
+    await page.evaluate(() => new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done))));
+    assert(await page.locator(".about-row").evaluate(isInSight), `${key} opens the details out of sight, in ${where}`);
+    const selected = page.getByRole("row", { selected: true });
+    assert(await selected.evaluate(isInSight), `${key} selects a row out of sight, in ${where}`);
+  }
+}
+
+/** No view has raw text or a false excuse, is too wide, or cuts or hides an answer. */
 export async function assertViewsAreSound(page, fragment, also = () => {}) {
   for (const view of await viewsOf(page)) {
     await show(page, `${view}&${fragment}`);
     const where = `${view}&${fragment} at ${page.viewportSize().width} px`;
-    assert.deepEqual([...new Set(await page.evaluate(flawsInSight))], [], where);
+    const flaws = [...(await page.evaluate(flawsInSight)), ...(await page.evaluate(flawsOfLists, ANSWERS))];
+    assert.deepEqual([...new Set(flaws)], [], where);
+    await assertDetailsOpenInSight(page, where);
     await also(where);
+  }
+}
+
+/** Every view follows "Compare to", or turns it off, or says what it lacks. */
+export async function assertComparisonIsNeverIgnored(page) {
+  const snapshots = await page.getByLabel("Snapshot", { exact: true }).locator("option").count();
+  for (const view of snapshots < 2 ? [] : await viewsOf(page)) {
+    const drawn = [];
+    for (const base of ["none", 1]) {
+      await show(page, `${view}&snapshot=${snapshots}&base=${base}`);
+      drawn.push(await page.locator("main").innerText());
+    }
+    const isOffered = (await page.locator("select[aria-label='Compare to']:enabled").count()) > 0;
+    const isMissing = (await page.locator("main .missing").count()) > 0;
+    assert(!isOffered || isMissing || drawn[0] !== drawn[1], `${view} ignores the comparison`);
   }
 }
 
 /** Whether `wanted` is in an element, and nothing cuts it off. */
 export function isReadable(locator, wanted) {
   return locator.evaluate((element, wanted) => {
-    const walker = document.createTreeWalker(element, NodeFilter.SHOW_TEXT);
-    while (walker.nextNode() && !walker.currentNode.data.includes(wanted));
-    const [node, range] = [walker.currentNode, new Range()];
-    const start = node.data?.indexOf(wanted) ?? -1;
+    const [start, range] = [element.textContent.indexOf(wanted), new Range()];
     if (start < 0) return false;
-    range.setStart(node, start);
-    range.setEnd(node, start + wanted.length);
+    const positionOf = (offset) => {
+      const walker = document.createTreeWalker(element, NodeFilter.SHOW_TEXT);
+      while (offset >= walker.nextNode().length) offset -= walker.currentNode.length;
+      return [walker.currentNode, offset];
+    };
+    const [[node, first], [lastNode, last]] = [start, start + wanted.length - 1].map(positionOf);
+    range.setStart(node, first);
+    range.setEnd(lastNode, last + 1);
     if (range.getBoundingClientRect().bottom > innerHeight || range.getBoundingClientRect().top < 0) {
       element.scrollIntoView({ block: "center", inline: "nearest" });
     }
-    return [...range.getClientRects()].every(({ left, right, top, bottom }) =>
+    const boxes = [...range.getClientRects()].filter(({ width }) => width > 0);
+    return boxes.every(({ left, right, top, bottom }) =>
       [left + 1, right - 1].every((x) => node.parentElement.contains(document.elementFromPoint(x, (top + bottom) / 2))),
     );
   }, wanted);

@@ -10,6 +10,7 @@ import "./suites/peak-and-churn.js";
 import "./suites/waste.js";
 import "./suites/everywhere.js";
 import "./suites/statements.js";
+import "./suites/model.js";
 import "./suites/runs.js";
 import "./suites/properties.js";
 import "./suites/inputs.js";

@@ -24,6 +24,10 @@ const SHOTS = {
   heaps: ["view=heaps"],
   "address-space": ["view=address-space"],
   tasks: ["view=tasks"],
+  peak: ["view=peak"],
+  "peak-types": ["view=peak&form=types"],
+  churn: ["view=churn"],
+  waste: ["view=waste"],
   faults: ["view=faults"],
 };
 
@@ -39,7 +43,7 @@ for (const [name, [fragment, prepare]] of Object.entries(SHOTS)) {
     async (page) => {
       await prepare?.(page);
       await page.mouse.move(0, 0);
-      for (const colorScheme of ["light", "dark"]) {
+      for (const colorScheme of ["dark", "light"]) {
         await page.emulateMedia({ colorScheme });
         await page.locator(`html[data-theme=${colorScheme}]`).waitFor();
         await page.screenshot({ path: join(folder, `${name}-${colorScheme}.png`), fullPage: true });

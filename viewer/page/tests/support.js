@@ -52,20 +52,40 @@ export function launch() {
 export const launchFirefox = () =>
   firefox.launch({ channel: "moz-firefox", executablePath: onPath("firefox-esr", "firefox") });
 
+/** The tabs of each browser that no test is using. Starting one takes longer than most tests. */
+const idleTabs = new WeakMap();
+let visits = 0;
+
 /** Opens a report from its file and has `use` drive it. Any error, warning, dialog or request fails. */
 export async function visit(browser, path, fragment, use, options = {}) {
-  const context = await browser.newContext({ viewport: { width: 1440, height: 900 }, offline: true, ...options });
-  const [page, trouble, url] = [await context.newPage(), [], pathToFileURL(path).href];
+  const { viewport = { width: 1440, height: 900 }, offline = true } = options;
+  if (!idleTabs.has(browser)) idleTabs.set(browser, []);
+  const page = idleTabs.get(browser).pop() ?? (await browser.newPage({ viewport, offline }));
+  // The query makes it load anew.
+  const [trouble, url] = [[], `${pathToFileURL(path).href}?${++visits}`];
+  const listeners = Object.entries({
+    console: (message) => trouble.push(`${message.type()}: ${message.text()}`),
+    pageerror: (error) => trouble.push(error.stack),
+    dialog: (dialog) => trouble.push(`dialog: ${dialog.message()}`),
+    request: (request) => request.url() === url || trouble.push(`request: ${request.url()}`),
+  });
   page.setDefaultTimeout(60_000);
-  page.on("console", (message) => trouble.push(`${message.type()}: ${message.text()}`));
-  page.on("pageerror", (error) => trouble.push(error.stack));
-  page.on("dialog", (dialog) => trouble.push(`dialog: ${dialog.message()}`));
-  page.on("request", (request) => request.url() === url || trouble.push(`request: ${request.url()}`));
+  for (const [event, listener] of listeners) page.on(event, listener);
   try {
+    await page.setViewportSize(viewport);
     await page.goto(`${url}#${fragment}`);
-    return await use(page);
+    const result = await use(page);
+    // This leaves nothing under the pointer, and waits for what the page has yet to report.
+    await page.mouse.move(0, 0);
+    for (const [event, listener] of listeners) page.off(event, listener);
+    idleTabs.get(browser).push(page);
+    return result;
+  } catch (error) {
+    await page.close();
+    throw error;
   } finally {
-    await context.close();
     assert.deepEqual(trouble, []);
   }
 }
+
+export const fixture = (name) => join(root, "tracker/tests/fixtures", `${name}.heaplens`);

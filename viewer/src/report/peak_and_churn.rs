@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::packed::{Packed, PackedTable, columns};
 
-columns! { PeakColumn: Stack, Blocks, Bytes }
+columns! { PeakColumn: Stack, Type, Blocks, Bytes }
 columns! {
     ChurnColumn: Stack, Blocks, Bytes, Frees, Temporaries, Lifetimes, Longest, Reallocations, Copied,
     Growths
@@ -23,6 +23,7 @@ pub struct PeakData {
     uptime: f64,
     bytes: u64,
     blocks: u64,
+    /// Its types are indexes into `types`.
     sites: PackedTable<PeakColumn>,
     types: Packed<Vec<PeakType>>,
 }
@@ -33,22 +34,22 @@ pub struct PeakData {
 struct PeakType {
     name: String,
     is_guess: bool,
-    bytes: u64,
-    blocks: u64,
 }
 
 /// `numbers` has the report's number for each stack. Several stacks can have one.
 pub fn peak(snapshot: &SnapshotData, numbers: &HashMap<StackId, u32>) -> Option<PeakData> {
     let peak = snapshot.peak()?;
-    let row = |stack, blocks, bytes| [u64::from(numbers[&stack]), blocks, bytes];
-    let sites = peak.tally().sites.iter();
-    let mut rows: Vec<_> = (sites.map(|it| row(it.stack, it.live.blocks, it.live.bytes))).collect();
+    let mut rows = Vec::new();
+    for (number, ty) in (0..).zip(peak.by_type(None)) {
+        for site in &ty.tally.sites {
+            let stack = u64::from(numbers[&site.stack]);
+            rows.push([stack, number, site.live.blocks, site.live.bytes]);
+        }
+    }
     rows.sort_unstable();
     let types = peak.by_type(None).iter().map(|ty| PeakType {
         name: printable(&ty.name).into_owned(),
         is_guess: ty.guessed_blocks > 0,
-        bytes: ty.tally.total.bytes,
-        blocks: ty.tally.total.blocks,
     });
     Some(PeakData {
         uptime: peak.state().moment.uptime.as_secs_f64(),

@@ -1,8 +1,10 @@
 // The page faults of a run, as call trees.
 
 import { unpack } from "../data/packed";
-import { report } from "../data/report";
-import type { FaultFrame, FaultProfile, FaultSite, FaultTarget, Faults, Guessed } from "../data/schema";
+import { report, shortened } from "../data/report";
+import type { FaultFrame, FaultProfile, FaultSite, FaultTarget, Faults, Guessed, TargetKind } from "../data/schema";
+import { NO_STACK } from "./format";
+import { matches } from "./lens";
 import { entry, once, recent, sum } from "./memo";
 
 export const profiles = once(() => report.faults.map(unpack));
@@ -63,12 +65,14 @@ function call(key: number, paths: Path[], depth: number, nameOf: (frame: FaultFr
   };
 }
 
-const matches = (frame: FaultFrame, search: string) =>
-  `${frame.function} ${placeOf(frame)}`.toLowerCase().includes(search);
+const hasMatch = (frames: FaultFrame[], search: string) =>
+  frames.some((frame) => matches(search, byLine(frame), `${frame.function} ${shortened(placeOf(frame))}`));
 
 function pathsOf(profile: FaultProfile, justMyCode: boolean, search: string): Path[] {
   const all = profile.stacks.map((stack) => ({ faults: stack, frames: framesOf(profile, stack, justMyCode) }));
-  return all.filter(({ frames }) => search === "" || frames.some((frame) => matches(frame, search)));
+  return all.filter(({ frames }) =>
+    frames.length === 0 ? matches(search, NO_STACK) : search === "" || hasMatch(frames, search),
+  );
 }
 
 const byLine = (frame: FaultFrame) => `${frame.function} ${placeOf(frame)}`;
@@ -85,6 +89,19 @@ export const faultsBottomUp = recent((profile: FaultProfile, justMyCode: boolean
   call(0, pathsOf(profile, justMyCode, search), 0, byLine).children(),
 );
 
+export const TARGET_KINDS: Record<TargetKind, string> = {
+  heap: "Heap",
+  stack: "Stacks",
+  code: "Code",
+  file: "Data",
+  other: "Other mappings",
+  heaplens: "heaplens itself",
+};
+
+/** The words between a target and the first frame of its site. */
+export const originOf = ({ kind }: FaultTarget, frame: FaultFrame | undefined) =>
+  kind !== "heap" ? undefined : frame ? "allocated by" : "at no known site";
+
 export interface TargetRow extends FaultCall {
   /** None for the callers of a site, which are the rows below it. */
   target?: FaultTarget;
@@ -93,8 +110,8 @@ export interface TargetRow extends FaultCall {
 export const targetRows = recent((profile: FaultProfile, justMyCode: boolean, search: string): TargetRow[] =>
   profile.targets.flatMap((target, key) => {
     const frames = target.site ? framesOf(profile, target.site, justMyCode) : [];
-    const name = `${target.kind} ${target.name ?? ""}`.toLowerCase();
-    if (!name.includes(search) && !frames.some((frame) => matches(frame, search))) return [];
+    const name = [TARGET_KINDS[target.kind], target.name, originOf(target, frames.at(0))].filter(Boolean).join(" ");
+    if (!matches(search, name) && !hasMatch(frames, search)) return [];
     return { ...call(key, [{ faults: target, frames }], 1, byLine), target };
   }),
 );

@@ -1,9 +1,9 @@
 // The tree of frames, and how much each stack weighs.
 
-import { table } from "../data/packed";
+import { type Table, table } from "../data/packed";
 import { frameName, framePlace, frames, report, shortPlace, words } from "../data/report";
-import type { ChurnColumn, PackedTable, PeakColumn } from "../data/schema";
-import { type Amounts, type Lens, addAmounts, noAmounts, sitesOf, tally, totalOf } from "./lens";
+import { NO_STACK } from "./format";
+import { type Amounts, type Lens, addAmounts, matches, noAmounts, sitesOf, tally, totalOf } from "./lens";
 import { entry, recent } from "./memo";
 
 /** Node 0 is above all, and a caller comes before its callees. */
@@ -62,17 +62,26 @@ export const stackWeights = recent((lens: Lens, type: number | undefined, withTo
   return found;
 });
 
-/** The stacks of a table that is not of live blocks, and so has no owners and no change. */
-export const weightsOf = recent((packed: PackedTable<PeakColumn | ChurnColumn>): StackWeights[] => {
-  const [rows, found] = [table(packed), new Map<number, StackWeights>()];
+type RunTable = Table<"stack" | "bytes" | "blocks">;
+
+/** The stacks of the wanted rows of a table that is not of live blocks, and so has no owners and no change. */
+export function weightsOfRows(rows: RunTable, isWanted: (row: number) => boolean): StackWeights[] {
+  const found = new Map<number, StackWeights>();
   for (let at = 0; at < rows.rows; at++) {
+    if (!isWanted(at)) continue;
     const stack = rows.stack[at];
     const weights = entry(found, stack, (): StackWeights => ({ ...noAmounts(), stack, total: 0 }));
     weights.bytes += rows.bytes[at];
     weights.blocks += rows.blocks[at];
   }
   return [...found.values()];
-});
+}
+
+export const weightsOf = recent((rows: RunTable) => weightsOfRows(rows, () => true));
+
+/** The stacks of such a table that have a frame that matches. */
+export const matchingStacks = (rows: RunTable, justMyCode: boolean, search: string) =>
+  new Set(searched(weightsOf(rows), justMyCode, search).map(({ stack }) => stack));
 
 /** An edit moves lines, so between builds a stack stands for all that have the same functions. */
 function sameFunctions(lens: Lens): number[] {
@@ -103,7 +112,7 @@ export const matchingFrames = recent((search: string): Uint8Array => {
 });
 
 export function matchesFrame(search: string, frame: number | undefined): boolean {
-  return search === "" || (frame !== undefined && matchingFrames(search)[frame] === 1);
+  return frame === undefined ? matches(search, NO_STACK) : search === "" || matchingFrames(search)[frame] === 1;
 }
 
 /** The bytes that pass the filters, but whose stacks the report does not split by thread and scope. */
@@ -122,7 +131,9 @@ export const searched = recent((stacks: StackWeights[], justMyCode: boolean, sea
   const [{ back, frame, leaf }, isMatch] = [frameTree(justMyCode), matchingFrames(search)];
   const hasMatch = new Uint8Array(back.length);
   for (let node = 1; node < back.length; node++) hasMatch[node] = hasMatch[node - back[node]] | isMatch[frame[node]];
-  return stacks.filter(({ stack }) => hasMatch[leaf[stack]] === 1);
+  return stacks.filter(({ stack }) =>
+    leaf[stack] === 0 ? matchesFrame(search, undefined) : hasMatch[leaf[stack]] === 1,
+  );
 });
 
 interface Site {

@@ -2,6 +2,7 @@
 
 import { table } from "../data/packed";
 import { labels, types } from "../data/report";
+import { guessText } from "./format";
 import { type Amounts, type Lens, NO_FILTERS, groupsOf, noAmounts, tally, withoutBase } from "./lens";
 import { entry, recent } from "./memo";
 import type { Changes } from "./route";
@@ -24,6 +25,8 @@ export const emptyTypeRow = (type: number): TypeRow => ({
   retained: 0,
   retainedChange: 0,
 });
+
+export const typeText = (row: TypeRow) => guessText(row.name, row.guessed > 0);
 
 export const hasRetained = (lens: Lens, generation: number | undefined) =>
   lens.heap.hasReferences && lens.typeColumn === "type" && generation === undefined;

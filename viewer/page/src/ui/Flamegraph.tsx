@@ -4,7 +4,7 @@ import { frameName, frames } from "../data/report";
 import { type Call, type CallMeasure, topDown } from "../model/calls";
 import { count, counted, percent, size } from "../model/format";
 import { searchText } from "../model/lens";
-import { type StackWeights, matchingFrames, searched } from "../model/stacks";
+import { type StackWeights, matchingFrames, searched, siteOf } from "../model/stacks";
 import { Change } from "./figures";
 import { Icicle, type Shape } from "./Icicle";
 import { FrameText, Missing, hueOf } from "./parts";
@@ -21,6 +21,8 @@ export type Width = keyof typeof SHAPES;
 
 interface Props {
   stacks: StackWeights[];
+  /** The stacks that the search finds, if it looks at more than their frames. */
+  found?: StackWeights[];
   width: Width;
   justMyCode: boolean;
   withChange?: boolean;
@@ -28,7 +30,7 @@ interface Props {
   noun?: string;
 }
 
-export function Flamegraph({ stacks, width, justMyCode, withChange, noun = "block" }: Props) {
+export function Flamegraph({ stacks, found, width, justMyCode, withChange, noun = "block" }: Props) {
   const [top, search] = [topDown(stacks, justMyCode, width), searchText()];
   if (top[width] === 0) {
     return (
@@ -38,9 +40,13 @@ export function Flamegraph({ stacks, width, justMyCode, withChange, noun = "bloc
     );
   }
   const format = width === "blocks" ? (blocks: number) => counted(blocks, noun) : size;
-  const matched = search === "" ? 0 : topDown(searched(stacks, justMyCode, search), justMyCode, width)[width];
+  const byFrame = searched(stacks, justMyCode, search);
+  const matched = search === "" ? 0 : topDown(found ?? byFrame, justMyCode, width)[width];
+  // A stack that is found for another reason than its frames is marked where it allocates.
+  const known = new Set(found && byFrame.map(({ stack }) => stack));
+  const ends = new Set(found?.filter(({ stack }) => !known.has(stack)).map(({ stack }) => siteOf(stack).frame));
   // A box stands for several lines, of which the search may name any.
-  const isMatch = (call: Call) => call.lines.some((line) => matchingFrames(search)[line] === 1);
+  const isMatch = (call: Call) => call.lines.some((line) => matchingFrames(search)[line] === 1 || ends.has(line));
 
   const classOf = (call: Call) => {
     const { frame, bytesChange, moved } = call;
@@ -73,7 +79,9 @@ export function Flamegraph({ stacks, width, justMyCode, withChange, noun = "bloc
       <span class="faint">{percent(call[width], top[width])}</span>
       {search !== "" && (
         <span class="found">
-          Matches: {format(matched)}, {percent(matched, top[width])}
+          {matched === 0
+            ? "Nothing matches the search"
+            : `Matches: ${format(matched)}, ${percent(matched, top[width])}`}
         </span>
       )}
     </>

@@ -1,17 +1,12 @@
 // A table or a tree with sortable columns. Only the rows in sight are in the document.
 
 import type { ComponentChildren } from "preact";
-import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useId, useRef, useState } from "preact/hooks";
 
 import { fit } from "./fitting";
+import { useScrolling } from "./scrolling";
 import { type Column, type Sorting, orderOf, sortByColumn, sorted } from "./sorting";
 
-/** As `--row` in the style sheet. */
-const ROW_HEIGHT = 26;
-/** What each further line of text adds. */
-const LINE_HEIGHT = 18;
-const SPARE_ROWS = 6;
-const USUAL_ROWS = 16;
 const PAGE_ROWS = 15;
 /** Deeper rows are indented no further, or their names would leave the column. */
 const MAX_INDENTS = 24;
@@ -59,15 +54,9 @@ function linesOf<Row>(props: Props<Row>, toggled: ReadonlyMap<string, boolean>):
 }
 
 export function Grid<Row>(props: Props<Row>) {
-  const { childrenOf, sorting } = props;
-  const [room, setRoom] = useState<number>();
-  const { columns, width, textLines } = fit(props.columns, sorting, room);
-  const rowHeight = ROW_HEIGHT + (textLines - 1) * LINE_HEIGHT;
+  const { columns, childrenOf, sorting } = props;
   const [toggled, setToggled] = useState<ReadonlyMap<string, boolean>>(new Map());
   const [cursor, setCursor] = useState<string>();
-  const [firstInSight, setFirstInSight] = useState(0);
-  const [inSight, setInSight] = useState(USUAL_ROWS);
-  const scroller = useRef<HTMLDivElement>(null);
   const id = useId();
 
   // Scrolling and moving the cursor leave the props as they are, and need no new sort.
@@ -79,20 +68,9 @@ export function Grid<Row>(props: Props<Row>) {
   const currentPath = props.onSelect ? props.selected?.toString() : cursor;
   const current = currentPath === undefined ? -1 : lines.findIndex((line) => line.path === currentPath);
 
+  const { scroller, onScroll, room, first, end, above, below } = useScrolling(lines, current);
+  const { cells, width } = fit(columns, sorting, room);
   const order = orderOf(columns, sorting);
-  const isChosen = props.selected !== undefined || cursor !== undefined;
-  useLayoutEffect(() => {
-    const box = scroller.current;
-    if (!box || !isChosen || current < 0) return;
-    const top = current * rowHeight;
-    box.scrollTop = Math.min(top, Math.max(box.scrollTop, top + rowHeight + ROW_HEIGHT + 2 - box.clientHeight));
-  }, [current, isChosen, rowHeight]);
-
-  // Each change of the window's size draws the page again, which makes new lines.
-  useLayoutEffect(() => {
-    setInSight(Math.max(USUAL_ROWS, Math.ceil((scroller.current?.clientHeight ?? 0) / ROW_HEIGHT)));
-    setRoom(scroller.current?.clientWidth);
-  }, [lines, textLines]);
 
   const hasChildren = (line: Line<Row>) => (childrenOf?.(line.row).length ?? 0) > 0;
   const setOpen = (line: Line<Row>, isOpen: boolean) => setToggled(new Map(toggled).set(line.path, isOpen));
@@ -126,14 +104,12 @@ export function Grid<Row>(props: Props<Row>) {
       else setOpen(line, true);
     } else if (event.key === "ArrowLeft" && childrenOf) {
       if (line.isOpen && hasChildren(line)) setOpen(line, false);
-      else if (line.depth > 0) moveTo(lines.findLastIndex((above, at) => at < current && above.depth < line.depth));
+      else if (line.depth > 0) moveTo(lines.findLastIndex((other, at) => at < current && other.depth < line.depth));
     } else return;
     event.preventDefault();
   };
 
-  const first = Math.max(0, Math.min(firstInSight, lines.length - inSight) - SPARE_ROWS);
-  const shown = lines.slice(first, first + inSight + 2 * SPARE_ROWS);
-  const spacer = (rows: number) => rows > 0 && <tr aria-hidden="true" style={{ height: `${rows * rowHeight}px` }} />;
+  const spacer = (pixels: number) => pixels > 0 && <tr aria-hidden="true" style={{ height: `${pixels}px` }} />;
   const indent = (depth: number) =>
     width === undefined ? Math.min(depth, MAX_INDENTS) * 12 : Math.min(depth, MAX_TIGHT_INDENTS) * 6;
 
@@ -146,47 +122,55 @@ export function Grid<Row>(props: Props<Row>) {
     />
   );
 
+  const heading = (column: Column<Row>) =>
+    sorting && column.sortBy ? (
+      <button
+        key={column.id}
+        type="button"
+        class={order?.column === column ? "sorted" : undefined}
+        title={column.hint}
+        onClick={() => sortByColumn(column, columns, sorting)}
+      >
+        {column.title}
+      </button>
+    ) : (
+      <span key={column.id} title={column.hint}>
+        {column.title}
+      </span>
+    );
+
   return (
-    <div
-      class="grid"
-      ref={scroller}
-      onScroll={(event) => setFirstInSight(Math.floor(event.currentTarget.scrollTop / rowHeight / 4) * 4)}
-    >
+    <div class="grid" ref={scroller} onScroll={onScroll}>
       <table
         role={childrenOf ? "treegrid" : "grid"}
         aria-label={props.label}
         aria-rowcount={lines.length + 1}
-        aria-activedescendant={current < first || current >= first + shown.length ? undefined : `${id}-${current}`}
-        class={textLines > 1 ? "wraps" : undefined}
-        style={{ width: width === undefined ? undefined : `${width}px`, "--lines": textLines }}
+        aria-activedescendant={current < first || current >= end ? undefined : `${id}-${current}`}
+        class={width === undefined ? undefined : "tight"}
+        style={width === undefined ? undefined : { width: `${width}px` }}
         tabIndex={0}
         onKeyDown={onKeyDown}
       >
         <thead>
           <tr>
-            {columns.map((column) => (
+            {cells.map((inCell) => (
               <th
-                key={column.id}
+                key={inCell[0].id}
                 scope="col"
-                class={column.isNumber ? "number" : undefined}
-                style={column.width === undefined ? undefined : { width: `${column.width}px` }}
-                title={column.hint}
-                aria-sort={order?.column === column ? (order.isDescending ? "descending" : "ascending") : undefined}
+                class={inCell[0].isNumber ? "number" : undefined}
+                style={inCell[0].width === undefined ? undefined : { width: `${inCell[0].width}px` }}
+                aria-sort={
+                  order && inCell.includes(order.column) ? (order.isDescending ? "descending" : "ascending") : undefined
+                }
               >
-                {sorting && column.sortBy ? (
-                  <button type="button" onClick={() => sortByColumn(column, columns, sorting)}>
-                    {column.title}
-                  </button>
-                ) : (
-                  column.title
-                )}
+                {inCell.map(heading)}
               </th>
             ))}
           </tr>
         </thead>
         <tbody>
-          {spacer(first)}
-          {shown.map((line, at) => (
+          {spacer(above)}
+          {lines.slice(first, end).map((line, at) => (
             <tr
               key={first + at}
               id={`${id}-${first + at}`}
@@ -199,21 +183,29 @@ export function Grid<Row>(props: Props<Row>) {
               }}
               onDblClick={() => open(line)}
             >
-              {columns.map((column, place) => (
-                <td key={column.id} class={column.isNumber ? "number" : undefined}>
-                  {column.width === undefined ? (
+              {cells.map((inCell, place) =>
+                inCell[0].isNumber ? (
+                  <td key={inCell[0].id} class="number">
+                    {inCell[0].cell(line.row)}
+                  </td>
+                ) : (
+                  <td key={inCell[0].id}>
                     <div class="name">
                       {place === 0 && childrenOf && twisty(line)}
-                      <div>{column.cell(line.row)}</div>
+                      <div>
+                        {inCell.map((column) => (
+                          <div key={column.id} class="text">
+                            {column.cell(line.row)}
+                          </div>
+                        ))}
+                      </div>
                     </div>
-                  ) : (
-                    column.cell(line.row)
-                  )}
-                </td>
-              ))}
+                  </td>
+                ),
+              )}
             </tr>
           ))}
-          {spacer(lines.length - first - shown.length)}
+          {spacer(below)}
         </tbody>
       </table>
       {lines.length === 0 && <div class="no-rows">{props.empty}</div>}

@@ -3,7 +3,7 @@
 import type { ComponentChildren } from "preact";
 
 import { frameName, framePlace, frames, shortPlace } from "../data/report";
-import { counted, pathText } from "../model/format";
+import { NO_STACK, counted, pathText } from "../model/format";
 import { type Changes, href } from "../model/route";
 
 export function Card(props: { title: string; aside?: ComponentChildren; class?: string; children: ComponentChildren }) {
@@ -92,11 +92,26 @@ export function Tag({ tone, children }: { tone?: "bad" | "good"; children: Compo
   return <span class={`tag ${tone ?? ""}`}>{children}</span>;
 }
 
+/** Where it wraps, it breaks between the parts of a path. */
 export function Code({ text }: { text: string }) {
   return (
     <span class="code" title={text}>
-      {text}
+      {text.split(/(?<=::)/).flatMap((part, at) => (at === 0 ? part : [<wbr />, part]))}
     </span>
+  );
+}
+
+/** A name, and what tells its row from others of that name. */
+export function Distinguished({ name, distinctions }: { name: string; distinctions: string[] }) {
+  return (
+    <>
+      <Code text={name} />
+      {distinctions.map((text, at) => (
+        <span key={at} class="detail">
+          {text}
+        </span>
+      ))}
+    </>
   );
 }
 
@@ -118,7 +133,7 @@ export function FunctionAt(props: { name: string; place: string; title: string; 
 
 /** Code that is not the user's is fainter. */
 export function FrameText({ frame, otherLines = 0 }: { frame: number | undefined; otherLines?: number }) {
-  if (frame === undefined) return <span class="faint">(no stack)</span>;
+  if (frame === undefined) return <span class="faint">{NO_STACK}</span>;
   const [name, isOwn] = [frameName(frame), frames().isOwn[frame] === 1];
   const title = `${name}\n${framePlace(frame)}`;
   return <FunctionAt name={name} place={shortPlace(frame)} title={title} isOwn={isOwn} otherLines={otherLines} />;

@@ -10,7 +10,7 @@ export interface Column<Row> {
   /** In pixels. Columns without one share the rest. */
   width?: number;
   isNumber?: boolean;
-  /** Whether it comes first where not all columns fit. */
+  /** Where not all columns fit, a main text goes below the name, and a main figure before other figures. */
   isMain?: boolean;
   hint?: string;
   cell: (row: Row) => ComponentChildren;

@@ -71,13 +71,22 @@ const emptyRow = (key: string, text: string): Row => ({
 
 const nameOf = (group: RegionGroup) => group.name ?? "(anonymous)";
 
+const keyOf = (group: RegionGroup) => `${group.kind} ${nameOf(group)}`;
+
+/** Whether the search names a group, or one of its regions in `map`. */
+const matcherOf = recent((map: AddressMap, search: string) => {
+  const named = search === "" ? [] : map.regions.filter((it) => matches(search, `0x${it.start} ${it.permissions}`));
+  const keys = new Set(named.map((region) => keyOf(map.groups[region.group])));
+  return (group: RegionGroup) => matches(search, kindOf(group.kind)[0], nameOf(group)) || keys.has(keyOf(group));
+});
+
 function rowsOf(map: AddressMap, base: AddressMap | undefined, search: string): Row[] {
   const [kinds, groups] = [new Map<string, Row>(), new Map<string, Row>()];
   const add = (group: RegionGroup, sign: 1 | -1) => {
     const [title, tone] = kindOf(group.kind);
-    if (!matches(search, title, group.name)) return undefined;
+    if (!matcherOf(map, search)(group)) return undefined;
     const kind = entry(kinds, group.kind, () => ({ ...emptyRow(group.kind, title), tone }));
-    const row = entry(groups, `${group.kind} ${nameOf(group)}`, () => {
+    const row = entry(groups, keyOf(group), () => {
       const made = emptyRow(nameOf(group), nameOf(group));
       kind.children.push(made);
       return made;
@@ -139,8 +148,7 @@ function Strip({
       >
         {stretches.map(({ largest, bytes }) => {
           const group = map.groups[largest.group];
-          const [kind, tone] = kindOf(group.kind);
-          const look = matches(search, kind, group.name) ? tone : "series-empty";
+          const look = matcherOf(map, search)(group) ? kindOf(group.kind)[1] : "series-empty";
           return (
             bytes > 0 && (
               <span
@@ -242,6 +250,7 @@ export function AddressSpace({ lens }: { lens: Lens }) {
   );
   return (
     <>
+      {lens.base && !base && <Note>The other snapshot has no map to compare to.</Note>}
       <Strips map={map} hasResident={hasResident} />
       <Card title="Regions" aside={lens.filter ? `${found}, of all threads and scopes` : found} class="fill">
         {map.regions.length < all && (

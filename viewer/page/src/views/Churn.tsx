@@ -1,16 +1,18 @@
 // Which lines allocate most often, and how their blocks end.
 
-import type { ChurnColumn, PackedTable } from "../data/schema";
-import { type ChurnRow, TICK, churnRows, growsInSteps } from "../model/churn";
-import { count, counted, duration, percent, size } from "../model/format";
+import { type Table, table } from "../data/packed";
+import type { ChurnColumn } from "../data/schema";
+import { type ChurnRow, GROWS_IN_STEPS, churnRows, growsInSteps } from "../model/churn";
+import { TICK, count, counted, percent, size, span } from "../model/format";
 import { type Lens, searchText, whyEmpty } from "../model/lens";
 import { sum } from "../model/memo";
 import { adjust, choice, parameter } from "../model/route";
-import { searched, weightsOf } from "../model/stacks";
-import { figureColumn } from "../ui/figures";
+import { weightsOf } from "../model/stacks";
+import { Details, type Entry } from "../ui/Details";
+import { figureColumn, present } from "../ui/figures";
 import { Flamegraph } from "../ui/Flamegraph";
 import { Grid } from "../ui/Grid";
-import { Card, Choices, Code, FrameText, Prose, Tag } from "../ui/parts";
+import { Choices, Code, FrameText, Prose, Tag } from "../ui/parts";
 import { type Column, sorted } from "../ui/sorting";
 import { NotRecorded, WholeRunNotes } from "./Peak";
 
@@ -19,20 +21,29 @@ const FORMS = [
   { id: "flamegraph", title: "Flamegraph" },
 ];
 
+/** With room for the billions of a long run. */
+const countColumn = (id: "blocks" | "temporaries" | "reallocations", title: string, hint?: string) => ({
+  ...figureColumn<ChurnRow>(id, title, count, (row) => row[id], hint),
+  width: 120,
+});
+
 const COLUMNS: Column<ChurnRow>[] = [
+  { id: "name", title: "Function", cell: (row) => <FrameText frame={row.frame} /> },
   {
-    id: "name",
-    title: "Function",
+    id: "call",
+    title: "Via",
+    hint: "The library function that the line called",
+    sortBy: (row) => row.call,
     cell: (row) => (
       <>
-        <FrameText frame={row.frame} /> {growsInSteps(row) && <Tag tone="bad">grows in steps</Tag>}
+        {row.call !== "" && <Code text={row.call} />} {growsInSteps(row) && <Tag tone="bad">{GROWS_IN_STEPS}</Tag>}
       </>
     ),
   },
-  { ...figureColumn<ChurnRow>("blocks", "Allocations", count, (row) => row.blocks), isMain: true },
-  figureColumn("bytes", "Allocated", size, (row) => row.bytes, "Freed or not"),
-  figureColumn("temporaries", "Temporary", count, (row) => row.temporaries, "Freed by their thread's next call"),
-  figureColumn("reallocations", "Reallocations", count, (row) => row.reallocations),
+  countColumn("blocks", "Allocations"),
+  { ...figureColumn<ChurnRow>("bytes", "Allocated", size, (row) => row.bytes, "Freed or not"), isMain: true },
+  countColumn("temporaries", "Temporary", "Freed by their thread's next call"),
+  countColumn("reallocations", "Reallocations"),
   figureColumn("copied", "Copied", size, (row) => row.copied, "What reallocations moved to another address"),
 ];
 
@@ -41,44 +52,30 @@ const SORTING = { parameter: "sort", usual: "-blocks" };
 /** A lifetime of `n` ticks was under `n + 1`. */
 function lifetimesOf({ frees, lifetimes, longest }: ChurnRow): string {
   if (frees === 0) return "No free of these blocks was counted.";
-  const [freed, limit, mean] = [`${counted(frees, "block")} freed`, duration((longest + 1) * TICK), lifetimes / frees];
+  const [freed, limit, mean] = [`${counted(frees, "block")} freed`, span((longest + 1) * TICK), lifetimes / frees];
   if (longest <= 1) return `${freed}, within ${limit}.`;
-  return `${freed}, ${mean < 1 ? `within ${duration(TICK)}` : `after ${duration(mean * TICK)}`} on average and ${limit} at most.`;
+  return `${freed}, ${mean < 1 ? `within ${span(TICK)}` : `after ${span(mean * TICK)}`} on average and ${limit} at most.`;
 }
 
-function Details({ row }: { row: ChurnRow }) {
+function SelectedLine({ row }: { row: ChurnRow }) {
   const advice = `Reserving room with \`with_capacity\` or \`reserve\` would save up to ${counted(row.growths, "allocation")}.`;
+  const entries = present<Entry>(
+    ["lifetimes", lifetimesOf(row)],
+    growsInSteps(row) && ["remedy", <Prose text={advice} />],
+  );
   return (
-    <Card title="Selected line" aside={<FrameText frame={row.frame} />}>
-      <dl class="task" tabIndex={0}>
-        {row.call !== "" && (
-          <div>
-            <dt>via</dt>
-            <dd>
-              <Code text={row.call} />
-            </dd>
-          </div>
-        )}
-        <div>
-          <dt>lifetimes</dt>
-          <dd>{lifetimesOf(row)}</dd>
-        </div>
-        {growsInSteps(row) && (
-          <div>
-            <dt>remedy</dt>
-            <dd>
-              <Prose text={advice} />
-            </dd>
-          </div>
-        )}
-      </dl>
-    </Card>
+    <Details
+      title="Selected line"
+      name={<FrameText frame={row.frame} />}
+      chosen={parameter("line")}
+      entries={entries}
+    />
   );
 }
 
-function Recorded({ lens, churn }: { lens: Lens; churn: PackedTable<ChurnColumn> }) {
-  const [form, stacks] = [choice("form", FORMS), weightsOf(churn)];
-  const rows = churnRows(churn, form.id === "lines" ? searched(stacks, lens.justMyCode, searchText()) : stacks);
+function Recorded({ lens, churn }: { lens: Lens; churn: Table<ChurnColumn> }) {
+  const form = choice("form", FORMS);
+  const rows = churnRows(churn, lens.justMyCode, form.id === "lines" ? searchText() : "");
   const selected = rows.find((row) => row.key === parameter("line")) ?? sorted(rows, COLUMNS, SORTING).at(0);
   const [blocks, temporaries] = [sum(rows, (row) => row.blocks), sum(rows, (row) => row.temporaries)];
   return (
@@ -87,13 +84,15 @@ function Recorded({ lens, churn }: { lens: Lens; churn: PackedTable<ChurnColumn>
       <section class="card fill" aria-label="Churn">
         <header class="with-tabs">
           <Choices label="Form" look="tabs" parameter="form" all={FORMS} current={form.id} />
-          <div class="aside">
-            {size(sum(rows, (row) => row.bytes))} in {counted(blocks, "allocation")}, {percent(temporaries, blocks)}{" "}
-            temporary
-          </div>
+          {blocks > 0 && (
+            <div class="aside">
+              {size(sum(rows, (row) => row.bytes))} in {counted(blocks, "allocation")}, {percent(temporaries, blocks)}{" "}
+              temporary
+            </div>
+          )}
         </header>
         {form.id === "flamegraph" ? (
-          <Flamegraph stacks={stacks} width="blocks" justMyCode={lens.justMyCode} noun="allocation" />
+          <Flamegraph stacks={weightsOf(churn)} width="blocks" justMyCode={lens.justMyCode} noun="allocation" />
         ) : (
           <Grid
             label="Churn"
@@ -107,12 +106,12 @@ function Recorded({ lens, churn }: { lens: Lens; churn: PackedTable<ChurnColumn>
           />
         )}
       </section>
-      {form.id === "lines" && selected && <Details row={selected} />}
+      {form.id === "lines" && selected && <SelectedLine row={selected} />}
     </>
   );
 }
 
 export function Churn({ lens }: { lens: Lens }) {
   const { churn } = lens.heap;
-  return churn ? <Recorded lens={lens} churn={churn} /> : <NotRecorded lens={lens} what="churn" />;
+  return churn ? <Recorded lens={lens} churn={table(churn)} /> : <NotRecorded lens={lens} what="churn" />;
 }

@@ -1,19 +1,21 @@
 // Page faults: a flamegraph, and the lists by call and by what was touched.
 
 import { shortened } from "../data/report";
-import type { FaultFrame, TargetKind } from "../data/schema";
+import type { FaultFrame } from "../data/schema";
 import {
   type FaultCall,
   type TargetRow,
+  TARGET_KINDS,
   TOP,
   both,
   faultsBottomUp,
   faultsTopDown,
+  originOf,
   placeOf,
   profiles,
   targetRows,
 } from "../model/faults";
-import { count, counted, percent } from "../model/format";
+import { NO_STACK, count, counted, percent } from "../model/format";
 import { searchText, whyEmpty } from "../model/lens";
 import { choice, parameter } from "../model/route";
 import { figureColumn } from "../ui/figures";
@@ -33,22 +35,12 @@ const CODE = [
   { id: "all", title: "All frames" },
 ];
 
-const KINDS: Record<TargetKind, string> = {
-  heap: "Heap",
-  stack: "Stacks",
-  code: "Code",
-  file: "Data",
-  other: "Other mappings",
-  heaplens: "heaplens itself",
-};
-
 const SHAPE: Shape<FaultCall> = {
   keyOf: (call) => call.key,
   valueOf: both,
   childrenOf: (call) => call.children(),
   textOf: (call) =>
-    call.frame?.function ??
-    (call.key !== TOP ? "(no stack)" : searchText() === "" ? "All stacks" : "Stacks that match"),
+    call.frame?.function ?? (call.key !== TOP ? NO_STACK : searchText() === "" ? "All stacks" : "Stacks that match"),
 };
 
 const NO_FAULTS = "No fault was sampled.";
@@ -81,11 +73,11 @@ function Frame({ frame, otherLines }: { frame: FaultFrame; otherLines: number })
 function nameOf({ target, frame, otherLines }: TargetRow) {
   return (
     <>
-      {target && `${KINDS[target.kind]} `}
+      {target && `${TARGET_KINDS[target.kind]} `}
       {target?.name != null && <Code text={target.name} />}
-      {target?.kind === "heap" && <span class="faint">{frame ? "allocated by " : "at no known site"}</span>}
+      {target?.kind === "heap" && <span class="faint">{originOf(target, frame)} </span>}
       {frame && <Frame frame={frame} otherLines={otherLines} />}
-      {!target && !frame && <span class="faint">(no stack)</span>}
+      {!target && !frame && <span class="faint">{NO_STACK}</span>}
     </>
   );
 }

@@ -4,10 +4,10 @@ import { hierarchy, partition } from "d3-hierarchy";
 import { useState } from "preact/hooks";
 
 import type { Generation } from "../data/schema";
-import { counted, duration, percent, size } from "../model/format";
+import { counted, percent, size, span } from "../model/format";
 import { type Lens, matches, searchText, sumAmounts, whyEmpty, withoutBase } from "../model/lens";
 import { type Changes, go, href, parameter } from "../model/route";
-import { type TypeRow, opensType, typeRows } from "../model/types";
+import { type TypeRow, opensType, typeRows, typeText } from "../model/types";
 import { amountColumns } from "../ui/figures";
 import { Grid } from "../ui/Grid";
 import { Card, Missing } from "../ui/parts";
@@ -32,8 +32,8 @@ interface Slice {
 }
 
 function ages({ from, to }: Generation): string {
-  if (to === null) return from === 0 ? "85 kB or more, of any age" : `older than ${duration(from)}`;
-  return from === 0 ? `younger than ${duration(to)}` : `${duration(from)} to ${duration(to)} old`;
+  if (to === null) return from === 0 ? "85 kB or more, of any age" : `older than ${span(from)}`;
+  return from === 0 ? `younger than ${span(to)}` : `${span(from)} to ${span(to)} old`;
 }
 
 function typeSlices(rows: TypeRow[], tone: string, whole: number, opens: (row: TypeRow) => Changes): Slice[] {
@@ -123,7 +123,7 @@ export function Generations(props: { lens: Lens }) {
   // Blocks move from one generation to the next, so a change would say little.
   const [lens, search] = [withoutBase(props.lens), searchText()];
   const rowsOf = (index: number | undefined) =>
-    typeRows(lens, index).filter((row) => row.blocks > 0 && matches(search, row.name));
+    typeRows(lens, index).filter((row) => row.blocks > 0 && matches(search, typeText(row)));
   const all = lens.snapshot.generations.map((generation, index) => {
     const rows = rowsOf(index);
     return { ...sumAmounts(rows), generation, rows, tone: `series-${[2, 0, 1, 3][index]}` };

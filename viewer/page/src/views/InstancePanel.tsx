@@ -185,7 +185,7 @@ function Neighbours({ lens, title, rows, empty }: { lens: Lens; title: string; r
           )}
           {kindText(row.kind) !== undefined && <Tag>{kindText(row.kind)}</Tag>}
           {row.block !== undefined && (
-            <span class="detail code">{previewsOf(heap).at(row.block) ?? address(heap, row.block)}</span>
+            <span class="detail code preview">{previewsOf(heap).at(row.block) ?? address(heap, row.block)}</span>
           )}
         </>
       ),

@@ -1,15 +1,15 @@
 // What made up the heap at its highest point.
 
-import { unpack } from "../data/packed";
+import { table } from "../data/packed";
 import { report } from "../data/report";
-import type { PeakData, PeakType } from "../data/schema";
+import type { PeakData } from "../data/schema";
 import { bottomUp } from "../model/calls";
 import { count, duration, size, sizeInBlocks, snapshotName } from "../model/format";
-import { type Lens, matches, searchText, whyEmpty, withoutBase, withoutFilters } from "../model/lens";
-import { recent } from "../model/memo";
+import { type Lens, searchText, sumAmounts, whyEmpty, withoutBase, withoutFilters } from "../model/lens";
+import { type PeakTypeRow, searchedPeak } from "../model/peak";
 import { choice, href } from "../model/route";
 import { showsSnapshot } from "../model/runs";
-import { searched, weightsOf } from "../model/stacks";
+import { weightsOf } from "../model/stacks";
 import { CallTree } from "../ui/CallTree";
 import { figureColumn } from "../ui/figures";
 import { Flamegraph } from "../ui/Flamegraph";
@@ -23,19 +23,18 @@ const FORMS = [
   { id: "flamegraph", title: "Flamegraph" },
 ];
 
-const TYPE_COLUMNS: Column<PeakType>[] = [
+const TYPE_COLUMNS: Column<PeakTypeRow>[] = [
   {
     id: "name",
     title: "Type",
     sortBy: (it) => it.name,
-    cell: (it) => <Code text={it.name + (it.isGuess ? "?" : "")} />,
+    cell: (it) => <Code text={it.name} />,
   },
   figureColumn("blocks", "Count", count, (it) => it.blocks),
-  { ...figureColumn<PeakType>("bytes", "Size", size, (it) => it.bytes), isMain: true },
+  { ...figureColumn<PeakTypeRow>("bytes", "Size", size, (it) => it.bytes), isMain: true },
 ];
 
 const SORTING = { parameter: "sort", usual: "-bytes" };
-const typesOf = recent((peak: PeakData) => unpack(peak.types));
 
 export function NotRecorded({ lens, what }: { lens: Lens; what: string }) {
   return (
@@ -76,7 +75,8 @@ export function WholeRunNotes({ lens, view }: { lens: Lens; view: "peak" | "chur
 }
 
 function Recorded({ lens, peak }: { lens: Lens; peak: PeakData }) {
-  const [form, stacks, search] = [choice("form", FORMS), weightsOf(peak.sites), searchText()];
+  const [form, search] = [choice("form", FORMS), searchText()];
+  const found = searchedPeak(peak, lens.justMyCode, search);
   const empty = whyEmpty(undefined, "This heap had no part in the peak.");
   return (
     <>
@@ -85,17 +85,25 @@ function Recorded({ lens, peak }: { lens: Lens; peak: PeakData }) {
         <header class="with-tabs">
           <Choices label="Form" look="tabs" parameter="form" all={FORMS} current={form.id} also={{ sort: null }} />
           <div class="aside">
-            The peak had {sizeInBlocks(peak)}, {duration(peak.uptime)} into the run
+            {search !== "" && form.id !== "flamegraph" && <span>{sizeInBlocks(sumAmounts(found.stacks))} match</span>}
+            <span>
+              The peak had {sizeInBlocks(peak)}, {duration(peak.uptime)} into the run
+            </span>
           </div>
         </header>
         {form.id === "flamegraph" ? (
-          <Flamegraph stacks={stacks} width="bytes" justMyCode={lens.justMyCode} />
+          <Flamegraph
+            stacks={weightsOf(table(peak.sites))}
+            found={found.stacks}
+            width="bytes"
+            justMyCode={lens.justMyCode}
+          />
         ) : form.id === "types" ? (
           <Grid
             label="Types at the peak"
-            rows={typesOf(peak).filter((it) => matches(search, it.name))}
+            rows={found.types}
             columns={TYPE_COLUMNS}
-            keyOf={(it) => it.name}
+            keyOf={(it) => it.key}
             sorting={SORTING}
             empty={empty}
           />
@@ -103,7 +111,7 @@ function Recorded({ lens, peak }: { lens: Lens; peak: PeakData }) {
           <CallTree
             label="Stacks at the peak"
             lens={withoutFilters(withoutBase(lens))}
-            calls={bottomUp(searched(stacks, lens.justMyCode, search), lens.justMyCode)}
+            calls={bottomUp(found.stacks, lens.justMyCode)}
             sorting={SORTING}
             empty={empty}
           />

@@ -26,7 +26,7 @@ import { opensType } from "../model/types";
 import { Change, amountColumns, figureColumn } from "../ui/figures";
 import { Grid } from "../ui/Grid";
 import { Icicle, type Shape } from "../ui/Icicle";
-import { Card, Code, FrameText, Missing, NoReferences, PathText, Tag, hueOf } from "../ui/parts";
+import { Card, Code, FrameText, Missing, NoReferences, Note, PathText, Tag, hueOf } from "../ui/parts";
 import type { Column } from "../ui/sorting";
 
 const SHAPE: Shape<Keeper> = {
@@ -72,6 +72,7 @@ export function Retention(props: { lens: Lens }) {
     );
   return (
     <div class="retention">
+      {props.lens.base && !lens.base && <Note>The other snapshot has no holders to compare to.</Note>}
       <Card
         title="Holders"
         aside="A box is as wide as what it retains. Click one to zoom in, and for its type."
@@ -119,7 +120,9 @@ function Lost({ lens }: { lens: Lens }) {
   const [all, search] = [lostRows(forHolders(lens)), searchText()];
   const name = (row: LostRow) => types()[row.type].name;
   const site = ({ frame }: LostRow) => (frame === undefined ? "" : `${frameName(frame)} ${framePlace(frame)}`);
-  const rows = all.filter((row) => matches(search, name(row)) || matchesFrame(search, row.frame));
+  const rows = all.filter(
+    (row) => matches(search, name(row), holdText(lens, row.hold)) || matchesFrame(search, row.frame),
+  );
   const isNone = lostRows(withoutFilters(forHolders(lens))).length === 0;
   const columns: Column<LostRow>[] = [
     {
@@ -133,7 +136,14 @@ function Lost({ lens }: { lens: Lens }) {
       ),
     },
     { id: "site", title: "Allocated in", sortBy: site, cell: (row) => <FrameText frame={row.frame} /> },
-    { id: "hold", title: "How", width: 120, sortBy: (row) => row.hold, cell: (row) => holdText(lens, row.hold) },
+    {
+      id: "hold",
+      title: "How",
+      width: 124,
+      isMain: true,
+      sortBy: (row) => row.hold,
+      cell: (row) => holdText(lens, row.hold),
+    },
     ...amountColumns<LostRow>({ base: undefined }),
   ];
   return (
@@ -184,6 +194,7 @@ function Cycles({ lens }: { lens: Lens }) {
       id: "state",
       title: "State",
       width: 90,
+      isMain: true,
       sortBy: state,
       cell: (cycle) => <span class={cycle.isLost ? "up" : undefined}>{state(cycle)}</span>,
     },
@@ -197,7 +208,9 @@ function Cycles({ lens }: { lens: Lens }) {
     >
       <Grid
         label="Cycles"
-        rows={cycles.filter((cycle) => matches(search, pathText(cycle.ring)) || matchesFrame(search, frameOf(cycle)))}
+        rows={cycles.filter(
+          (cycle) => matches(search, pathText(cycle.ring), state(cycle)) || matchesFrame(search, frameOf(cycle)),
+        )}
         columns={columns}
         keyOf={(cycle) => `${state(cycle)} ${cycle.ring}`}
         sorting={{ parameter: "cycleSort", usual: "-bytes" }}

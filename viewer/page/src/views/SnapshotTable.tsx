@@ -58,16 +58,29 @@ function measureColumns(id: "bytes" | "blocks", title: string, format: Format): 
   ];
 }
 
+const processOf = (snapshot: ReportSnapshot) => `${snapshot.program ?? "pid"} ${snapshot.processId}`;
+const tagsOf = (snapshot: ReportSnapshot) =>
+  present(snapshot.heaps[0].hasReferences && "references", snapshot.isEstimate && "sampled");
+
 export function SnapshotTable({ lens, class: look }: { lens: Lens; class?: string }) {
   const search = searchText();
+  const hasManyRuns = report.snapshots.some((snapshot) => snapshot.run !== lens.snapshot.run);
   const rows = report.snapshots
-    .filter((snapshot) => matches(search, snapshot.label, snapshot.file))
+    .filter((snapshot) =>
+      matches(
+        search,
+        snapshot.label,
+        snapshot.file,
+        dateAndTime(snapshot.time),
+        ...tagsOf(snapshot),
+        hasManyRuns ? processOf(snapshot) : null,
+      ),
+    )
     .map((snapshot): Row => {
       const baseHeap =
         snapshot.previous === null ? undefined : report.snapshots[snapshot.previous].heaps[lens.heapIndex];
       return { snapshot, ...totalOf({ ...lens, heap: snapshot.heaps[lens.heapIndex], baseHeap }) };
     });
-  const hasManyRuns = report.snapshots.some((snapshot) => snapshot.run !== lens.snapshot.run);
   const columns = present<Column<Row>>(
     { id: "number", title: "#", width: 48, sortBy: (row) => row.snapshot.index, cell: (row) => row.snapshot.index + 1 },
     {
@@ -92,13 +105,13 @@ export function SnapshotTable({ lens, class: look }: { lens: Lens; class?: strin
       cell: ({ snapshot }) => (
         <span title={`${snapshot.file}\nCovers ${snapshot.coverage}`}>
           <bdi class={snapshot.label === null ? "faint" : undefined}>{snapshot.label ?? snapshot.file}</bdi>
-          {snapshot.heaps[0].hasReferences && <Tag>references</Tag>}
-          {snapshot.isEstimate && <Tag>sampled</Tag>}
+          {tagsOf(snapshot).map((tag) => (
+            <Tag key={tag}>{tag}</Tag>
+          ))}
         </span>
       ),
     },
-    hasManyRuns &&
-      textColumn("process", "Process", ({ snapshot }) => `${snapshot.program ?? "pid"} ${snapshot.processId}`, 190),
+    hasManyRuns && textColumn("process", "Process", ({ snapshot }) => processOf(snapshot), 190),
     ...measureColumns("blocks", "Blocks", count),
     ...measureColumns("bytes", "Bytes", size),
   );

@@ -126,7 +126,7 @@ function Through({ row, weight }: { row: SiteRow; weight: (amounts: Amounts) => 
 function Sites({ lens }: { lens: Lens }) {
   const [search, weight] = [searchText(), (row: Amounts) => (lens.base ? row.bytesChange : row.bytes)];
   const sites = siteRows(lens)
-    .filter((row) => weight(row) > 0 && matchesFrame(search, row.frame))
+    .filter((row) => weight(row) > 0 && (matchesFrame(search, row.frame) || matches(search, ...row.calls.keys())))
     .sort((one, other) => weight(other) - weight(one));
   // Between builds a row is a function. Without debug info there is no line.
   const searchFor = (frame: number) =>

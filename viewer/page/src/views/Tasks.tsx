@@ -1,43 +1,48 @@
 // Async tasks: where they are parked, what they hold, and which can never be woken.
 
 import { unpack } from "../data/packed";
-import type { ReportSnapshot, TaskGroupData } from "../data/schema";
-import { count, counted, duration, pathText, size } from "../model/format";
-import { type Lens, matches, searchText } from "../model/lens";
+import type { ReportSnapshot, TaskGroupData, TasksData } from "../data/schema";
+import { withDistinctions } from "../model/distinctions";
+import { TICK, count, counted, pathText, size, span } from "../model/format";
+import { type Lens, matches, searchText, whyEmpty } from "../model/lens";
+import { recent, sum } from "../model/memo";
 import { adjust, parameter } from "../model/route";
-import { Change, Figure } from "../ui/figures";
+import { Details } from "../ui/Details";
+import { changeColumn, figureColumn, present } from "../ui/figures";
 import { Grid } from "../ui/Grid";
-import { Card, Code, Missing, NoReferences, Note, Tag } from "../ui/parts";
+import { Card, Code, Distinguished, Missing, NoReferences, Note, Tag } from "../ui/parts";
 import { type Column, sorted } from "../ui/sorting";
 
 interface Row extends TaskGroupData {
   change: number;
+  distinctions: string[];
 }
 
-const tasksOf = (snapshot: ReportSnapshot | undefined) => (snapshot?.tasks ? unpack(snapshot.tasks) : undefined);
+const tasksOf = recent((snapshot: ReportSnapshot | undefined) =>
+  snapshot?.tasks ? unpack(snapshot.tasks) : undefined,
+);
+const stateOf = (group: TaskGroupData) => (group.isStuck ? "can never be woken" : group.state);
+
+const linesOf = ({ details, allDetails }: TaskGroupData) =>
+  [...details, ...allDetails].flatMap(({ label, lines }) => lines.map((line) => `${label} ${pathText(line).trim()}`));
 
 /** The groups of the snapshot, and then those that only its base has. */
-function rowsOf(groups: TaskGroupData[], before: TaskGroupData[]): Row[] {
-  const rows = new Map(groups.map((group): [number, Row] => [group.key, { ...group, change: group.count }]));
-  for (const group of before) {
+const rowsOf = recent((tasks: TasksData, before: TasksData | undefined): Row[] => {
+  const rows = new Map(tasks.groups.map((group) => [group.key, { ...group, change: group.count }]));
+  for (const group of before?.groups ?? []) {
     const row = rows.get(group.key) ?? { ...group, count: 0, bytes: 0, oldest: 0, change: 0 };
     rows.set(group.key, { ...row, change: row.change - group.count });
   }
-  return [...rows.values()];
-}
+  return withDistinctions([...rows.values()], (row) => `${row.name} ${stateOf(row)}`, linesOf);
+});
 
-function figure(id: "count" | "bytes" | "oldest", title: string, format: (value: number) => string): Column<Row> {
-  const cell = (row: Row) => <Figure value={row[id]} format={format} />;
-  return { id, title, width: 104, isNumber: true, isMain: id === "count", sortBy: (row) => row[id], cell };
-}
-
-const CHANGE: Column<Row> = {
-  id: "change",
-  title: "Count change",
-  width: 120,
+const OLDEST: Column<Row> = {
+  id: "oldest",
+  title: "Oldest",
+  width: 104,
   isNumber: true,
-  sortBy: (row) => row.change,
-  cell: (row) => <Change value={row.change} format={count} />,
+  sortBy: (row) => row.oldest,
+  cell: (row) => (row.count === 0 ? "–" : row.oldest === 0 ? `under ${span(TICK)}` : span(row.oldest)),
 };
 
 export function Tasks({ lens }: { lens: Lens }) {
@@ -53,29 +58,34 @@ export function Tasks({ lens }: { lens: Lens }) {
       </div>
     );
   }
-  const [search, all] = [searchText(), rowsOf(tasks.groups, before?.groups ?? [])];
-  const rows = all.filter((row) => matches(search, row.name, ...row.allDetails.flatMap((it) => it.lines)));
+  const [search, all] = [searchText(), rowsOf(tasks, before)];
+  const rows = all.filter((row) => matches(search, row.name, row.state, stateOf(row), ...linesOf(row)));
   const places = new Map(all.map((row, at) => [row.key, at]));
-  const columns: Column<Row>[] = [
-    { id: "name", title: "Task", sortBy: (row) => row.name, cell: (row) => <Code text={row.name} /> },
+  const columns = present<Column<Row>>(
+    {
+      id: "name",
+      title: "Task",
+      sortBy: (row) => row.name,
+      cell: (row) => <Distinguished name={row.name} distinctions={row.distinctions} />,
+    },
     {
       id: "state",
       title: "State",
       hint: "First those that can never be woken, and then the largest",
-      width: 160,
+      width: 190,
       isMain: true,
       sortBy: (row) => places.get(row.key) ?? 0,
-      cell: (row) => (row.isStuck ? <Tag tone="bad">can never be woken</Tag> : row.state),
+      cell: (row) => (row.isStuck ? <Tag tone="bad">{stateOf(row)}</Tag> : stateOf(row)),
     },
-    figure("count", "Count", count),
-    ...(before ? [CHANGE] : []),
-    figure("bytes", "Retained", size),
-    figure("oldest", "Oldest", duration),
-  ];
+    { ...figureColumn<Row>("count", "Count", count, (row) => row.count), isMain: true },
+    before && changeColumn("change", "Count change", count, (row) => row.change),
+    figureColumn("bytes", "Retained", size, (row) => row.bytes),
+    OLDEST,
+  );
   const sorting = { parameter: "sort", usual: "state" };
   const selected = rows.find((row) => String(row.key) === parameter("task")) ?? sorted(rows, columns, sorting).at(0);
   const total = counted(
-    rows.reduce((sum, row) => sum + row.count, 0),
+    sum(rows, (row) => row.count),
     "task",
   );
   return (
@@ -83,6 +93,7 @@ export function Tasks({ lens }: { lens: Lens }) {
       {tasks.notes.map((text) => (
         <Note key={text}>{`Note: ${text}`}</Note>
       ))}
+      {lens.base && !before && <Note>The other snapshot has no tasks to compare to.</Note>}
       <Card title="Tasks" class="fill" aside={lens.filter ? `${total}, in all threads and scopes` : total}>
         <Grid
           label="Tasks"
@@ -92,23 +103,19 @@ export function Tasks({ lens }: { lens: Lens }) {
           sorting={sorting}
           selected={selected?.key}
           onSelect={(row) => adjust({ task: row.key })}
-          empty={search === "" ? "No async task was found." : "Nothing matches the search."}
+          empty={whyEmpty(undefined, "No async task was found.")}
         />
       </Card>
       {selected && (
-        <Card
-          title={selected.count > 0 ? "Where it waits" : "Where it waited in the other snapshot"}
-          aside={<Code text={selected.name} />}
-        >
-          <dl class="task" tabIndex={0}>
-            {(lens.justMyCode ? selected.details : selected.allDetails).map(({ label, lines }) => (
-              <div key={label}>
-                <dt>{label}</dt>
-                <dd class="code">{pathText(lines.join("\n"))}</dd>
-              </div>
-            ))}
-          </dl>
-        </Card>
+        <Details
+          title={selected.count > 0 ? "Selected tasks" : "Selected tasks, in the other snapshot"}
+          name={<Code text={selected.name} />}
+          chosen={parameter("task")}
+          entries={(lens.justMyCode ? selected.details : selected.allDetails).map(({ label, lines }) => [
+            label,
+            <span class="code">{pathText(lines.join("\n"))}</span>,
+          ])}
+        />
       )}
     </>
   );

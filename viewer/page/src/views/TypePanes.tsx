@@ -50,6 +50,7 @@ function Instances(props: Props) {
       id: "address",
       title: "Address",
       width: listed.some(isLost) ? 250 : 140,
+      isMain: true,
       sortBy: (block) => block,
       cell: (block) => (
         <>
@@ -63,7 +64,11 @@ function Instances(props: Props) {
           id: "value",
           title: "Value",
           sortBy: (block) => previews[block] ?? "",
-          cell: (block) => <Code text={previews[block] ?? ""} />,
+          cell: (block) => (
+            <span class="code preview" title={previews[block] ?? ""}>
+              {previews[block]}
+            </span>
+          ),
         }
       : {
           id: "site",

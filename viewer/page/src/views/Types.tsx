@@ -6,7 +6,7 @@ import { address, blocksOf } from "../model/instances";
 import { type Lens, matches, searchText, sumAmounts, whyEmpty } from "../model/lens";
 import { adjust, choice, href, indexParameter, parameter } from "../model/route";
 import { searchedLine, typesAllocatedAt } from "../model/stacks";
-import { type TypeRow, emptyTypeRow, hasRetained, typeRows } from "../model/types";
+import { type TypeRow, emptyTypeRow, hasRetained, typeRows, typeText } from "../model/types";
 import { Change, amountColumns, changeColumn, figureColumn, present, usualOrder } from "../ui/figures";
 import { focusFirst } from "../ui/focus";
 import { Grid } from "../ui/Grid";
@@ -46,7 +46,7 @@ export function Types({ lens }: { lens: Lens }) {
   const generation = named < 0 ? undefined : named;
   const atLine = searchedLine(search) > 0 ? typesAllocatedAt(lens, search) : undefined;
   const all = typeRows(lens, generation);
-  const rows = all.filter((row) => matches(search, row.name) || atLine?.has(row.type));
+  const rows = all.filter((row) => matches(search, typeText(row)) || atLine?.has(row.type));
   const withRetained = hasRetained(lens, generation);
   const hint = lens.filter
     ? "The blocks that pass the filters and are of this type, or held only through it"

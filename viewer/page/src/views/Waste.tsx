@@ -3,23 +3,27 @@
 import { table, unpack } from "../data/packed";
 import { types } from "../data/report";
 import type { WasteData, WasteGroupData } from "../data/schema";
+import { withDistinctions } from "../model/distinctions";
 import { count, pathText, percent, size } from "../model/format";
 import { type Lens, matches, searchText, totalOf, whyEmpty } from "../model/lens";
 import { recent, sum } from "../model/memo";
 import { adjust, go, href, parameter } from "../model/route";
 import { opensType } from "../model/types";
-import { figureColumn, textColumn } from "../ui/figures";
+import { Details, type Entry } from "../ui/Details";
+import { figureColumn, present, textColumn } from "../ui/figures";
 import { Grid } from "../ui/Grid";
-import { Card, Code, Missing, NoReferences, Note, PathText, Prose } from "../ui/parts";
+import { Card, Code, Distinguished, Missing, NoReferences, Note, PathText, Prose } from "../ui/parts";
 import { type Column, sorted } from "../ui/sorting";
 
-interface Row extends WasteGroupData {
+interface Group extends WasteGroupData {
   key: number;
   blocks: number;
   bytes: number;
   part: number;
   whole: number;
 }
+
+type Row = Group & { distinctions: string[] };
 
 /** The groups that waste something in the blocks that pass the filters. */
 const rowsOf = recent((waste: WasteData, filter: Lens["filter"]): Row[] => {
@@ -30,18 +34,28 @@ const rowsOf = recent((waste: WasteData, filter: Lens["filter"]): Row[] => {
     const row = rows[amounts.group[at]];
     for (const figure of ["blocks", "bytes", "part", "whole"] as const) row[figure] += amounts[figure][at];
   }
-  return rows.filter((row) => row.bytes > 0);
+  const wasting = rows.filter((row) => row.bytes > 0);
+  return withDistinctions(
+    wasting,
+    (row) => `${nameOf(row)} ${row.kind}`,
+    (row) => [facts(row)],
+  );
 });
 
-function facts(row: Row): string {
+function facts(row: Group): string {
   const format = row.countsBytes ? size : count;
   return row.facts.replace("{part}", format(row.part)).replace("{whole}", format(row.whole));
 }
 
-const nameOf = (row: Row) => pathText(row.typeName === "" ? row.holder : `${row.holder}: ${row.typeName}`);
+const nameOf = (row: Group) => pathText(row.typeName === "" ? row.holder : `${row.holder}: ${row.typeName}`);
 
 const COLUMNS: Column<Row>[] = [
-  { id: "holder", title: "Holder", sortBy: nameOf, cell: (row) => <Code text={nameOf(row)} /> },
+  {
+    id: "holder",
+    title: "Holder",
+    sortBy: nameOf,
+    cell: (row) => <Distinguished name={nameOf(row)} distinctions={row.distinctions} />,
+  },
   { ...textColumn<Row>("kind", "Kind", (row) => row.kind, 140), isMain: true },
   figureColumn("blocks", "Blocks", count, (row) => row.blocks),
   figureColumn("bytes", "Could save", size, (row) => row.bytes, "No byte is in two rows"),
@@ -49,40 +63,22 @@ const COLUMNS: Column<Row>[] = [
 
 const SORTING = { parameter: "sort", usual: "-bytes" };
 
-function Details({ lens, row }: { lens: Lens; row: Row }) {
+const typeOf = ({ typeNumber }: Row) => (typeNumber === null ? null : types()[typeNumber].name);
+
+function Remedy({ lens, row }: { lens: Lens; row: Row }) {
+  const entries = present<Entry>(
+    ["what", `${row.kind}: ${facts(row)}`],
+    ["remedy", <Prose text={row.remedy} />],
+    row.path !== null && ["held by", <PathText text={row.path} />],
+    row.typeNumber !== null && [
+      "type",
+      <a class="code" href={href(opensType(lens, row.typeNumber))}>
+        {typeOf(row)}
+      </a>,
+    ],
+  );
   return (
-    <Card title="How to save it" aside={<Code text={nameOf(row)} />}>
-      <dl class="task" tabIndex={0}>
-        <div>
-          <dt>what</dt>
-          <dd>{`${row.kind}: ${facts(row)}`}</dd>
-        </div>
-        <div>
-          <dt>remedy</dt>
-          <dd>
-            <Prose text={row.remedy} />
-          </dd>
-        </div>
-        {row.path !== null && (
-          <div>
-            <dt>held by</dt>
-            <dd>
-              <PathText text={row.path} />
-            </dd>
-          </div>
-        )}
-        {row.typeNumber !== null && (
-          <div>
-            <dt>type</dt>
-            <dd>
-              <a class="code" href={href(opensType(lens, row.typeNumber))}>
-                {types()[row.typeNumber].name}
-              </a>
-            </dd>
-          </div>
-        )}
-      </dl>
-    </Card>
+    <Details title="How to save it" name={<Code text={nameOf(row)} />} chosen={parameter("waste")} entries={entries} />
   );
 }
 
@@ -102,7 +98,9 @@ export function Waste({ lens }: { lens: Lens }) {
     );
   }
   const search = searchText();
-  const rows = rowsOf(waste, lens.filter).filter((row) => matches(search, nameOf(row), row.kind, facts(row)));
+  const rows = rowsOf(waste, lens.filter).filter((row) =>
+    matches(search, nameOf(row), `${row.kind}: ${facts(row)}`, pathText(row.path ?? ""), typeOf(row)),
+  );
   const selected = rows.find((row) => String(row.key) === parameter("waste")) ?? sorted(rows, COLUMNS, SORTING).at(0);
   const [bytes, live] = [sum(rows, (row) => row.bytes), totalOf(lens).bytes];
   const open = ({ typeNumber }: Row) => {
@@ -111,7 +109,11 @@ export function Waste({ lens }: { lens: Lens }) {
   return (
     <>
       {waste.note !== null && <Note>{`Note: ${waste.note}`}</Note>}
-      <Card title="Waste" class="fill" aside={`${size(bytes)}, ${percent(bytes, live)} of ${size(live)} live`}>
+      <Card
+        title="Waste"
+        class="fill"
+        aside={bytes > 0 && `${size(bytes)}, ${percent(bytes, live)} of ${size(live)} live`}
+      >
         <Grid
           label="Waste"
           rows={rows}
@@ -124,7 +126,7 @@ export function Waste({ lens }: { lens: Lens }) {
           empty={whyEmpty(lens, "No waste was found.")}
         />
       </Card>
-      {selected && <Details lens={lens} row={selected} />}
+      {selected && <Remedy lens={lens} row={selected} />}
     </>
   );
 }

@@ -61,6 +61,7 @@ test("search, order, selection and theme are kept in the URL", () =>
       await again.goto(again.url().replace("theme=dark", "theme=light"));
       await again.locator("html[data-theme=light]").waitFor();
       assert.notEqual(await again.evaluate(() => getComputedStyle(document.body).backgroundColor), before[1]);
+      await again.emulateMedia({ colorScheme: "light" });
     });
   }));
 

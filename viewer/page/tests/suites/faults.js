@@ -1,13 +1,12 @@
 // Page faults.
 
 import assert from "node:assert/strict";
-import { join } from "node:path";
 import { test } from "node:test";
 
 import { box, card, follow, link, rows, says } from "../page.js";
 import { profileFolder } from "../profile.js";
 import { open } from "../shop.js";
-import { MARKUP, report, root } from "../support.js";
+import { MARKUP, fixture, report } from "../support.js";
 
 test("page faults are drawn, and listed by call and by what was touched", async () => {
   await open(await report([profileFolder()]), "", async (page) => {
@@ -32,7 +31,7 @@ test("page faults are drawn, and listed by call and by what was touched", async 
 });
 
 test("page faults get a view beside those of the heap", async () => {
-  const snapshot = join(root, "tracker/tests/fixtures/shop-v1.heaplens");
+  const snapshot = fixture("shop-v1");
   await open(await report([snapshot, profileFolder()]), "", async (page) => {
     await card(page, "Top suspects").waitFor();
     await follow(link(page, "Page faults"));

@@ -9,9 +9,7 @@ import { inflateRawSync } from "node:zlib";
 import { box, card, column, follow, link, row, rows, says, total } from "../page.js";
 import { rename } from "../rename.js";
 import { diff, file, last, markupFolder, open, page as fullReport } from "../shop.js";
-import { MARKUP, report, root, scratch } from "../support.js";
-
-const fixture = (name) => join(root, "tracker/tests/fixtures", `${name}.heaplens`);
+import { MARKUP, fixture, report, scratch } from "../support.js";
 
 /** The file's text, and that of everything that is packed in it. */
 function everything(path) {

@@ -4,9 +4,9 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
 
-import { allRows, card, says, show, total } from "../page.js";
+import { allRows, card, column, says, show, total } from "../page.js";
 import { browser, file, first, last, open, openShop } from "../shop.js";
-import { report, root, run, scratch } from "../support.js";
+import { fixture, report, run, scratch } from "../support.js";
 
 const sumOf = (rows, column) => total(rows.filter((it) => it.level <= 1).map((it) => it[column]));
 
@@ -39,16 +39,36 @@ test("the peak and the churn are the command line's, under any filter", async ()
       );
     }
     await says(page.locator("main"), /churn is of all threads and scopes/);
-    await says(card(page, "Selected line"), /lifetimes/);
+    await says(card(page, "Selected line"), /lifetimes.*freed, (within|after) \d+ ms/);
   });
 });
+
+test("the search finds the stacks of a type at the peak, the types of a line, and the churn of a call", () =>
+  openShop("view=peak&snapshot=4&form=types&q=Vec<Event>", async (page) => {
+    const types = await allRows(page, "Types at the peak");
+    await show(page, "view=peak&snapshot=4&q=Vec<Event>");
+    const [line, ...others] = (await allRows(page, "Stacks at the peak")).filter((it) => it.level === 1);
+    assert.match(line.Function, /^leaky_shop::Session::open /);
+    assert.deepEqual([line.Size, others], [sumOf(types, "Size"), []]);
+    await show(page, `view=peak&snapshot=4&form=types&q=${line.Function}`);
+    assert.deepEqual(await allRows(page, "Types at the peak"), types);
+    await show(page, "view=peak&snapshot=4&form=flamegraph&q=Vec<Event>");
+    assert.deepEqual(await page.locator(".box.match").evaluateAll((all) => all.map((it) => it.title)), [
+      "leaky_shop::Session::open",
+    ]);
+
+    await show(page, "view=churn&snapshot=4&q=fmt::format");
+    const calls = (await column(page, "Churn", "Via")).map((it) => it.split(" ")[0]);
+    assert.deepEqual(new Set(calls), new Set(["alloc::fmt::format"]));
+    assert(await page.getByLabel("Compare to").isDisabled());
+  }));
 
 test("an early snapshot leads to the run's higher peak, and a file from before them says so", async () => {
   await openShop("view=peak&snapshot=1", async (page) => {
     await page.getByRole("link", { name: /Show it up to #4/ }).click();
     await says(page.locator("main"), /^(?!.*higher one).*The peak had/s);
   });
-  await open(await report([join(root, "tracker/tests/fixtures/club-v1.heaplens")]), "view=peak", async (page) => {
+  await open(await report([fixture("club-v1")]), "view=peak", async (page) => {
     await says(page.locator("main"), /no peak.*did not record/s);
     await show(page, "view=churn");
     await says(page.locator("main"), /no churn.*did not record/s);

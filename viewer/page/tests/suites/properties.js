@@ -1,9 +1,9 @@
-// The properties of every view, on the shop. `viewer/page/audit` holds them on other inputs.
+// The properties of every view, on the shop. `viewer/page/audit` holds them, and the slow ones, on every input.
 
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { assertFiguresAddUp, assertKeyboardWorks, assertLinksLand, assertViewsAreSound } from "../properties.js";
+import { assertFiguresAddUp, assertLinksLand, assertViewsAreSound } from "../properties.js";
 import { assertAnswerIsReadable } from "../answer.js";
 import { last, openShop } from "../shop.js";
 
@@ -24,5 +24,3 @@ test("in the narrowest window every view is sound, and the holder and the line c
     },
     { viewport: { width: 390, height: 800 } },
   ));
-
-test("no key drops the focus in any view", () => openShop("", (page) => assertKeyboardWorks(page, "snapshot=4")));

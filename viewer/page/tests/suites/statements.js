@@ -86,7 +86,9 @@ test("a comparison follows the snapshot, and stays if that is clicked again", ()
 
     await show(page, "view=snapshots&snapshot=4&base=2");
     await row(page, "Snapshots", "evening").getByText("evening").click();
+    await follow(link(page, "Types"));
     assert.equal(await base(), "#2 morning");
+    await follow(link(page, "Snapshots"));
     await follow(row(page, "Snapshots", "lunch rush").getByRole("link").nth(1));
     assert((await column(page, "Types", "Count change"))[0] < 0);
   }));

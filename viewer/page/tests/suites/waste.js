@@ -1,15 +1,13 @@
 // Waste.
 
 import assert from "node:assert/strict";
-import { join } from "node:path";
 import { test } from "node:test";
 
 import { card, follow, grid, row, rows, says, show } from "../page.js";
 import { assertFiguresAddUp, isReadable } from "../properties.js";
 import { open, shown } from "../shop.js";
-import { report, root, run } from "../support.js";
+import { fixture, report, run } from "../support.js";
 
-const fixture = (name) => join(root, "tracker/tests/fixtures", `${name}.heaplens`);
 const depot = await report([fixture("depot-v1")]);
 
 test("waste is listed as the command line lists it, and adds up under each filter", async () => {
