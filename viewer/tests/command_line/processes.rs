@@ -196,20 +196,11 @@ fn only_read() -> Vec<u8> {
     block
 }
 
-fn kernel_tells_zero_pages() -> bool {
-    let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
-    let numbers = release
-        .split('.')
-        .map_while(|part| part.parse::<u32>().ok());
-    numbers.ge([6, 7])
-}
-
 #[test]
 fn the_memory_view_tells_a_reserved_block_from_a_touched_one() {
     isolated(|| {
-        let (folder, mut blocks) = (Scratch::create(), vec![reserved(), touched()]);
-        // The kernel merges its mapping with those, and gives one figure for all.
-        blocks.extend(kernel_tells_zero_pages().then(only_read));
+        // The kernel merges their mappings, and gives one figure for all.
+        let (folder, _blocks) = (Scratch::create(), [reserved(), touched(), only_read()]);
         let file = path_in(&folder, "large.heaplens");
         heaplens::snapshot().save(&file).unwrap();
         let snapshot = json(&printed(run(&["show", &file, "--view=memory", "--json"])));
@@ -227,9 +218,7 @@ fn the_memory_view_tells_a_reserved_block_from_a_touched_one() {
             large_blocks("reserved"),
             [1_000_000_000, ..5_000_000]
         ));
-        if kernel_tells_zero_pages() {
-            assert!(matches!(large_blocks("only_read"), [_, ..5_000_000]));
-        }
+        assert!(matches!(large_blocks("only_read"), [_, ..5_000_000]));
         assert_has(
             &printed(run(&["show", &file, "--view=memory"])),
             &[

@@ -61,7 +61,7 @@ impl SystemCounters {
         let seconds = heap.moment.uptime.max(crate::os::TICK).as_secs_f64();
         let rate = totals.allocated.bytes as f64 / seconds;
         state.counters.set(Counter::AllocationRate, rate as u64);
-        state.large_blocks = map::large_blocks(&heap.blocks, &state.regions);
+        state.large_blocks = map::large_blocks(&heap.blocks);
         state.others = recent_other_processes();
         state
     }

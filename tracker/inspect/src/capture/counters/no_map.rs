@@ -19,6 +19,6 @@ impl AddressMap {
     }
 }
 
-pub(super) fn large_blocks(_: &[Block], _: &[Region]) -> Vec<ResidentBlock> {
+pub(super) fn large_blocks(_: &[Block]) -> Vec<ResidentBlock> {
     Vec::new()
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod counters;
 pub(crate) mod procfs;
+pub(crate) mod resident;
 pub mod resources;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 pub(crate) mod suspend;

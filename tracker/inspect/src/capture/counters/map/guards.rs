@@ -5,10 +5,10 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
 use crate::os::linux::procfs::maps::Mapping;
+use crate::os::linux::resident::PRESENT;
 use crate::os::linux::units;
 
-/// In an entry of `pagemap`, the top byte's bits for a page that is in memory, and for a guard.
-const PRESENT: u8 = 1 << 7;
+/// In an entry of `pagemap`, the top byte's bit for a guard.
 const GUARD: u8 = 1 << 2;
 
 /// One mapping for each guard and what lies above it. `None` if `pagemap` cannot be read.

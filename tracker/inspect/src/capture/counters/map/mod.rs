@@ -16,6 +16,7 @@ use heaplens_recorder::record;
 use super::{HeapTotals, ObservedProcess};
 use crate::os;
 use crate::os::linux::procfs::maps::{self, Mapping};
+use crate::os::linux::resident::resident_bytes;
 use crate::os::linux::units;
 
 /// `smaps` has 25 lines for each mapping. Past this many, resident sizes cost too much.
@@ -85,15 +86,12 @@ impl AddressMap {
 }
 
 /// Measures the large ones among `blocks`, but for those that have been unmapped since.
-pub(super) fn large_blocks(mut blocks: &[Block], regions: &[Region]) -> Vec<ResidentBlock> {
-    // The regions were read earlier, so their figures are a limit only where nothing is better.
-    let is_exact = units::tells_zero_pages();
-    let regions = if is_exact { &[] } else { regions };
+pub(super) fn large_blocks(mut blocks: &[Block]) -> Vec<ResidentBlock> {
     let mut measured = Vec::new();
     // This loop runs unoptimised over every block, so it makes no call for most.
     while let [block, later @ ..] = blocks {
         if block.size >= ResidentBlock::MIN_BYTES {
-            measured.extend(measure(block, regions));
+            measured.extend(measure(block));
         }
         blocks = later;
     }
@@ -101,21 +99,12 @@ pub(super) fn large_blocks(mut blocks: &[Block], regions: &[Region]) -> Vec<Resi
     measured
 }
 
-fn measure(block: &Block, regions: &[Region]) -> Option<ResidentBlock> {
+fn measure(block: &Block) -> Option<ResidentBlock> {
     let page = units::page_bytes();
     let pages = block.address / page * page..block.end().next_multiple_of(page);
-    // An old kernel counts the pages that were only read, but not in a region's figure.
-    let first = regions.partition_point(|region| region.end <= pages.start);
-    let around = regions[first..]
-        .iter()
-        .take_while(|region| region.start < pages.end);
-    let most = around
-        .map(|region| region.resident)
-        .reduce(|sum, next| Some(sum? + next?));
-    let most = most.flatten().unwrap_or(u64::MAX).min(block.size);
     Some(ResidentBlock {
         address: block.address,
-        resident: units::resident_bytes(pages)?.min(most),
+        resident: resident_bytes(pages)?.min(block.size),
     })
 }
 
@@ -177,7 +166,7 @@ fn take_front<'a>(
         if end == rest.end {
             all
         } else {
-            units::resident_bytes(rest.start..end).map_or(0, |front| front.min(all))
+            resident_bytes(rest.start..end).map_or(0, |front| front.min(all))
         }
     });
     regions.push(Region {
