@@ -7,7 +7,7 @@ use super::curve::{Growth, growth};
 use super::history::History;
 use super::statistics::median;
 
-/// Each half of the windows must be this unlikely by chance, as a negative logarithm: 1 in 300.
+/// A series of windows must be this unlikely by chance, as a negative logarithm: 1 in 300.
 const MIN_EVIDENCE: f64 = 5.7;
 /// What a window that speaks against the work subtracts from that.
 const COUNTER_EVIDENCE: f64 = 2.0;
@@ -34,6 +34,21 @@ struct WindowPair {
 
 /// `levels` has one entry for each sample.
 pub fn attribute(history: &History, levels: &[i64]) -> Attribution {
+    attribute_by(reproduces, history, levels)
+}
+
+/// For the verdict of a check beside which no other test ran. That is a single look, so one
+/// series of windows is enough. A busy machine may leave no time for two.
+pub fn attribute_at_last(history: &History, levels: &[i64]) -> Attribution {
+    let is_proof = |pairs: &[WindowPair]| reproduces(pairs) || against(pairs) == 0 && blames(pairs);
+    attribute_by(is_proof, history, levels)
+}
+
+fn attribute_by(
+    is_proof: fn(&[WindowPair]) -> bool,
+    history: &History,
+    levels: &[i64],
+) -> Attribution {
     let samples = history.samples();
     let seconds = |from: usize, to: usize| {
         let time = samples[to].time.saturating_sub(samples[from].time);
@@ -67,7 +82,7 @@ pub fn attribute(history: &History, levels: &[i64]) -> Attribution {
     // An unrelated thread that has finished meanwhile leaves the later windows clear.
     let end = samples.last().map_or(0, |sample| sample.at);
     let recent = &pairs[pairs.partition_point(|pair| pair.iteration <= end / 2)..];
-    if reproduces(&pairs) || reproduces(recent) {
+    if is_proof(&pairs) || is_proof(recent) {
         let background = median(idle_rates.split_off(idle_rates.len() / 2)).max(0.0);
         let mut own = vec![0; levels.len()];
         for at in 1..levels.len() {
@@ -93,10 +108,10 @@ fn against(pairs: &[WindowPair]) -> usize {
 /// Whether the first half of the pairs blames the work, and so does the second.
 fn reproduces(pairs: &[WindowPair]) -> bool {
     let (first, second) = pairs.split_at(pairs.len() / 2);
-    [first, second].into_iter().all(|half| {
-        let each = half
-            .iter()
-            .map(|pair| pair.evidence.unwrap_or(-COUNTER_EVIDENCE));
-        against(half) * 8 <= half.len() && each.sum::<f64>() >= MIN_EVIDENCE
-    })
+    blames(first) && blames(second)
+}
+
+fn blames(pairs: &[WindowPair]) -> bool {
+    let each = (pairs.iter()).map(|pair| pair.evidence.unwrap_or(-COUNTER_EVIDENCE));
+    against(pairs) * 8 <= pairs.len() && each.sum::<f64>() >= MIN_EVIDENCE
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use heaplens_simulation::Random;
 
-use super::attribution::{Attribution, attribute};
+use super::attribution::{Attribution, attribute, attribute_at_last};
 use super::history::{History, Sample};
 use super::schedule::{SampleDensity, Schedule};
 
@@ -61,5 +61,47 @@ fn growth_that_follows_the_work_has_its_own_rate() {
             panic!("{leak:?} beside {gap:?} was not attributed");
         };
         assert!((growth.rate / rate - 1.0).abs() < 0.1, "{growth:?}");
+    }
+}
+
+/// A buffer doubles with `axis` of the iteration and the time. The machine is so busy that the time to
+/// idle runs out after 250 iterations.
+fn starved_doubling(seed: u64, axis: impl Fn(u64, u64) -> u64) -> History {
+    let (mut history, mut schedule) = (History::default(), Schedule::new(1000, BUDGET));
+    let (mut random, mut iteration, mut micros) = (Random(seed), 0, 0);
+    let mut sample = |iteration: u64, micros: u64| {
+        let sample = Sample {
+            at: iteration,
+            time: Duration::from_micros(micros),
+            counters: [axis(iteration, micros).next_power_of_two() as i64, 0, 0, 0],
+        };
+        history.push(sample, &[]);
+    };
+    sample(0, 0);
+    while iteration < BUDGET {
+        schedule.note_evaluated(iteration);
+        let length = schedule.next_sample(iteration, SampleDensity::Fine) - iteration;
+        let time = length * random.between(1000, 4000);
+        (iteration, micros) = (iteration + length, micros + time);
+        sample(iteration, micros);
+        micros += time * random.between(20, 60) / if iteration < 250 { 10 } else { 100 };
+        sample(iteration, micros);
+    }
+    history
+}
+
+#[test]
+fn on_a_busy_machine_the_verdict_blames_a_doubling_only_if_it_follows_the_work() {
+    let is_blamed = |history: History| {
+        let found = attribute_at_last(&history, &history.counter(0));
+        matches!(found, Attribution::Follows(_))
+    };
+    for seed in 0..300 {
+        let by_work = starved_doubling(seed, |iteration, _| iteration);
+        let during_the_run = attribute(&by_work, &by_work.counter(0));
+        assert_eq!(during_the_run, Attribution::Likely, "seed {seed}");
+        assert!(is_blamed(by_work), "seed {seed}");
+        let by_clock = starved_doubling(seed, |_, micros| micros / (1000 + seed * 7));
+        assert!(!is_blamed(by_clock), "seed {seed}");
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use heaplens_analysis::growth::Collections;
 use heaplens_analysis::model::outcome::FindingData;
-use heaplens_analysis::trend::attribution::{Attribution, attribute};
+use heaplens_analysis::trend::attribution::{Attribution, attribute, attribute_at_last};
 use heaplens_analysis::trend::curve;
 use heaplens_analysis::trend::history::{SiteChanges, SiteKey, ThreadRole};
 use heaplens_analysis::trend::leaks::{self, Assessment, Leak};
@@ -87,7 +87,7 @@ impl Evaluator {
             (snapshot, evaluation.lost) = (Some(taken), lost);
         }
 
-        let mut suspects = self.suspects(sampler, &all, has_graph, evaluation);
+        let mut suspects = self.suspects(context, &all, has_graph, evaluation);
         let mut replacing = Vec::new();
         if !has_graph && !suspects.is_empty() {
             replacing = self.split_off_replacements(sampler, &all, &mut suspects);
@@ -155,12 +155,12 @@ impl Evaluator {
     /// The growth that is the work's. The rest is listed as unattributed.
     fn suspects<'a>(
         &self,
-        sampler: &Sampler,
+        context: Context,
         all: &'a [SiteChanges],
         has_graph: bool,
         evaluation: &mut Evaluation,
     ) -> Vec<GrowingSite<'a>> {
-        let history = &sampler.history;
+        let (sampler, history) = (context.sampler, &context.sampler.history);
         let census = self.census_taker.censuses.latest().filter(|_| has_graph);
         let mut suspects = sites::suspects(history, &self.labels.select(all, Label::Plain), census);
         suspects.retain_mut(|suspect| {
@@ -168,10 +168,12 @@ impl Evaluator {
             let attribution = if self.had_backlog && suspect.block_rate == 0.0 {
                 // A buffer that grows in size is then taken for the queue of the backlog.
                 Attribution::Unrelated
-            } else if suspect.sites.iter().any(is_shared) {
-                attribute(history, &suspect.levels.bytes)
-            } else {
+            } else if !suspect.sites.iter().any(is_shared) {
                 return true;
+            } else if context.is_for_verdict && !sampler.has_seen_other_tests {
+                attribute_at_last(history, &suspect.levels.bytes)
+            } else {
+                attribute(history, &suspect.levels.bytes)
             };
             evaluation.note_doubt_at(suspect.sites[0].site, attribution);
             let Attribution::Follows(growth) = attribution else {
