@@ -103,7 +103,7 @@ impl<T: Copy> PageVec<T> {
         Some(zeroed)
     }
 
-    fn reserve(&mut self, wanted: usize) -> Option<()> {
+    pub fn reserve(&mut self, wanted: usize) -> Option<()> {
         if wanted > self.capacity {
             // Each step touches new pages for a copy, so the steps are few while that is cheap.
             let is_small = self.capacity * size_of::<T>() < 8 << 20;

@@ -10,16 +10,16 @@
 
 mod pending;
 mod scope;
+mod shared;
 mod table;
 mod thread;
 
 pub use self::scope::ScopePart;
 pub(super) use self::scope::ScopeTotals;
-use self::table::Table;
+use self::shared::SHARED;
 pub(super) use self::thread::{Ending, ThreadTotals};
 use super::live::UNLISTED;
 use super::live_bytes::peak;
-use super::lock::Lock;
 
 /// One stack's row. The first cache line has all that the common allocation and free change.
 #[derive(Clone, Copy, Debug)]
@@ -46,11 +46,6 @@ pub struct Totals {
     /// Whether the last block that was replaced here was replaced by a smaller one.
     has_shrunk: bool,
 }
-
-/// What threads without a table have counted, and what the full tables of others had. A stack gets
-/// its row before its first block counts, so neither needs memory. It is locked only under a shard's
-/// lock.
-static SHARED: Lock<Table> = Lock::new(Table::EMPTY);
 
 impl Totals {
     pub const fn new(stack: u32) -> Self {
@@ -157,13 +152,13 @@ impl Totals {
 
 /// Counts for the process, on a thread that has no table. Only under a shard's lock.
 pub(super) fn change_shared(change: &Totals) {
-    SHARED.lock().change(change, peak());
+    SHARED.lock().table.change(change, peak());
 }
 
 /// The same for a signal handler, whose thread may hold the table. The change is then left out.
 pub(super) fn try_change_shared(change: &Totals) {
     if let Some(mut shared) = SHARED.try_lock() {
-        shared.change(change, peak());
+        shared.table.change(change, peak());
     }
 }
 
@@ -174,7 +169,7 @@ pub(super) fn try_change_shared(change: &Totals) {
 pub(super) unsafe fn row_count(threads: impl Iterator<Item = *const ThreadTotals>) -> usize {
     // SAFETY: a table changes only under a shard's lock.
     let of_threads = threads.map(|thread| unsafe { (*thread).row_count() });
-    of_threads.sum::<usize>() + SHARED.lock().len()
+    of_threads.sum::<usize>() + SHARED.lock().table.len()
 }
 
 /// Visits the rows of all the process's tables, each as it would be after catching up.
@@ -191,7 +186,7 @@ pub(super) unsafe fn for_each_row(
         // SAFETY: a table changes only under a shard's lock.
         unsafe { (*thread).for_each_row(peak, visit) };
     }
-    SHARED.lock().for_each(peak, visit);
+    SHARED.lock().table.for_each(peak, visit);
 }
 
 /// The stack of the first row of each table, which takes what is not to be counted.

@@ -110,21 +110,31 @@ impl Table {
     }
 
     fn add(&mut self, stack: u32) -> Option<usize> {
-        let offset = u32::try_from(self.used * ROW).ok()?;
-        if self.used * 2 >= self.slots.count() {
+        self.reserve(self.used)?;
+        let offset = self.used * ROW;
+        if self.used == self.rows.count() {
+            self.rows.push(Totals::new(stack))?;
+        } else {
+            self.rows[self.used].stack = stack;
+        }
+        // SAFETY: the table has memory.
+        unsafe { *self.slot_of(stack) = offset as u32 };
+        self.used += 1;
+        Some(offset)
+    }
+
+    /// Maps what this many rows need besides the first, and touches none of it.
+    #[inline(always)]
+    pub fn reserve(&mut self, len: usize) -> Option<()> {
+        if len > const { u32::MAX as usize / ROW } {
+            return None;
+        }
+        self.rows.reserve(len + 1)?;
+        self.start = self.rows.address();
+        while len * 2 >= self.slots.count() {
             self.grow()?;
         }
-        if self.used == self.rows.count() {
-            self.rows.push(Totals::new(NO_STACK))?;
-            self.start = self.rows.address();
-        }
-        // SAFETY: the table has memory, and `rows` has that row.
-        unsafe {
-            *self.slot_of(stack) = offset;
-            *((self.start + offset as usize) as *mut Totals) = Totals::new(stack);
-        }
-        self.used += 1;
-        Some(offset as usize)
+        Some(())
     }
 
     #[cold]

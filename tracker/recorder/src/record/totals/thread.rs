@@ -55,13 +55,15 @@ impl ThreadTotals {
     /// Returns false if our memory ran out. Only under a shard's lock, as are all that follow.
     #[cold]
     pub fn give_row(&mut self, site: &mut Site) -> bool {
-        let has_shared_row = SHARED.lock().offset(site.stack) != 0;
-        site.row = if has_shared_row {
-            add_row(&mut self.table, site.stack)
-        } else {
-            0
-        };
-        has_shared_row || site.stack == NO_STACK
+        // SAFETY: a thread's table has memory from the start.
+        site.row = unsafe { self.table.find(site.stack) };
+        if site.row == 0 && site.stack != NO_STACK {
+            if !SHARED.lock().reserve_row(site.stack) {
+                return false;
+            }
+            site.row = add_row(&mut self.table, site.stack);
+        }
+        true
     }
 
     #[inline(always)]
@@ -208,7 +210,7 @@ fn add_row(table: &mut Table, stack: u32) -> usize {
         return offset;
     }
     let (mut shared, peak) = (SHARED.lock(), peak());
-    table.for_each(peak, &mut |row| _ = shared.change(row, peak));
+    table.for_each(peak, &mut |row| _ = shared.table.change(row, peak));
     table.clear();
     table.offset(stack)
 }
