@@ -1,18 +1,18 @@
-//! Catches Ctrl-C and SIGTERM, so that a loop can poll for them.
+//! Catches Ctrl-C, SIGTERM and a terminal's hangup, so that a loop can poll for them.
 
 use std::io::{self, IsTerminal};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
 use anyhow::{Result, anyhow};
-use heaplens_inspect::os::signal::send_signal;
+use heaplens_inspect::os::signal::{hangup_signal, send_signal};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
 /// A handler cannot be taken back, so they are registered once.
 static FLAGS: LazyLock<io::Result<Flags>> = LazyLock::new(|| {
     let flags = Flags::default();
-    for signal in [SIGINT, SIGTERM] {
+    for signal in [SIGINT, SIGTERM].into_iter().chain(hangup_signal()) {
         flag::register_conditional_default(signal, Arc::clone(&flags.is_fatal))?;
         flag::register_usize(signal, Arc::clone(&flags.caught), signal as usize)?;
     }

@@ -149,6 +149,22 @@ fn an_interrupt_ends_the_program_and_the_diagnosis_follows() {
 }
 
 #[test]
+fn a_terminal_that_closes_leaves_no_lock_file_behind() {
+    let source = "fn main() { eprintln!(\"ready\"); loop { std::thread::park() } }";
+    let project = Project::new("hung-up", "", &[("src/main.rs", source)]);
+    fs::remove_file(project.path("Cargo.lock")).unwrap();
+    let mut command = project.command("run -o logs");
+    let command = command.stdin(Stdio::null()).stdout(Stdio::null());
+    let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
+    let mut log = BufReader::new(child.stderr.take().unwrap()).lines();
+    assert!(log.any(|line| line.unwrap() == "ready"));
+    drop(log);
+    send_signal(child.id(), 1);
+    assert_eq!(child.wait().unwrap().code(), Some(129));
+    assert!(!fs::exists(project.path("Cargo.lock")).unwrap());
+}
+
+#[test]
 fn a_program_without_the_allocator_line_is_recorded_whatever_it_depends_on() {
     let optional = "[dependencies]\nHEAPLENS\nheaplens.optional = true";
     let source = "fn main() {\n    std::mem::forget(vec![1u8; 70_000]);\n}";
