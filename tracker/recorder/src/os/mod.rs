@@ -21,6 +21,13 @@ mod queue;
 #[cfg_attr(target_arch = "x86_64", path = "registers/x86_64.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "registers/aarch64.rs")]
 pub mod registers;
+#[cfg_attr(
+    all(
+        target_os = "linux",
+        any(target_arch = "x86_64", target_arch = "aarch64")
+    ),
+    path = "linux/unwinder.rs"
+)]
 mod unwinder;
 pub(crate) mod wake;
 #[cfg(windows)]
