@@ -195,6 +195,24 @@ fn lost_blocks_have_their_own_rate_among_those_that_their_stack_keeps() {
 }
 
 #[test]
+fn what_a_reused_buffer_had_before_hides_no_loss() {
+    isolated(|| {
+        let mut inside_buffer = 0;
+        let report = check(counting(|call| {
+            if call == 5 {
+                let address = lose_entry(41).leak().as_ptr() as usize;
+                drop(black_box(vec![address; 100]));
+                // A bare address, so the buffer is searched in full.
+                inside_buffer = add_entry(800).leak().as_ptr() as usize + 100;
+            }
+        }));
+        assert_verdict(&report, Verdict::Leak);
+        assert_eq!(leaks(&report, Heap)[0].amount(), 41, "{report}");
+        black_box(inside_buffer);
+    });
+}
+
+#[test]
 fn a_sawtooth_is_no_leak_unless_it_keeps_something() {
     without_graph(|| {
         for period in [64, 1_500, 7_000] {

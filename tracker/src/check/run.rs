@@ -101,6 +101,7 @@ pub(super) struct Run {
 impl Run {
     pub fn start(options: Options, is_async: bool) -> Result<Self, CheckError> {
         let budget = Budget::of(&options)?;
+        heaplens_recorder::record::enable_clearing();
         let before = Capture::all_blocks().take_data()?;
         Ok(Self {
             iteration: 0,

@@ -2,7 +2,7 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 
-use super::flags::{FLAGS, HAS_MARKS, HAS_NATIVE, HAS_QUARANTINE, IS_SPARSE};
+use super::flags::{CLEARS_BLOCKS, FLAGS, HAS_MARKS, HAS_NATIVE, HAS_QUARANTINE, IS_SPARSE};
 use super::heaps::{release_marks, restore_marks, take_marks};
 use super::intrinsics::load_acquire;
 use super::live::Move;
@@ -154,12 +154,12 @@ impl<A: GlobalAlloc> Tracker<A> {
         }
     }
 
-    /// `realloc` with the quarantine on, which must get the old block if it moves.
+    /// `realloc` that clears what it adds. The quarantine, if it is on, must get a block that moves.
     ///
     /// # Safety
     /// The conditions of `GlobalAlloc::realloc` hold, and the block has no record.
     #[inline(never)]
-    unsafe fn realloc_quarantined(
+    unsafe fn realloc_cleared(
         &self,
         block: *mut u8,
         layout: Layout,
@@ -205,10 +205,10 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Tracker<A> {
                 self.alloc_aligned(layout, flags)
             }
         };
-        if flags & const { IS_SPARSE | HAS_QUARANTINE } == 0 {
+        if flags & const { IS_SPARSE | CLEARS_BLOCKS } == 0 {
             return hook::allocated_fast(block, layout.size());
         }
-        if flags & HAS_QUARANTINE != 0 {
+        if flags & CLEARS_BLOCKS != 0 {
             // SAFETY: the block is null, or has this size and is not yet written.
             unsafe { quarantine::clear(flags, block, 0, layout.size()) };
         }
@@ -254,9 +254,9 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Tracker<A> {
             }
             let is_moving = may_be_recorded!(flags, block) && hook::moving(block as usize, &moving);
             let has_marks = flags & HAS_MARKS != 0 && take_marks(block as usize, layout.size());
-            let new_block = match flags & HAS_QUARANTINE {
+            let new_block = match flags & CLEARS_BLOCKS {
                 0 => forward!(flags, self.inner.realloc(block, layout, size)),
-                _ => self.realloc_quarantined(block, layout, size, flags),
+                _ => self.realloc_cleared(block, layout, size, flags),
             };
             if is_moving {
                 hook::allocated(new_block, size, Some(&moving));
