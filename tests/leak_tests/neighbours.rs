@@ -372,3 +372,47 @@ fn the_stack_of_a_test_whose_body_has_returned_holds_nothing() {
     tests.args(["--test-threads=2", "--exact"]).args(pair);
     ends(&mut tests, "1 passed; 1 failed", &["leak: 77 B lost"]);
 }
+
+/// The second starts when the first has passed.
+mod outlasted {
+    use super::*;
+
+    static STEP: Barrier = Barrier::new(2);
+    static WORKER: Mutex<Option<thread::JoinHandle<()>>> = Mutex::new(None);
+
+    #[heaplens::test]
+    #[ignore = "fails on purpose"]
+    fn first_hands_over_two_blocks() {
+        let (lost, freed) = (vec![0u8; 430].leak().as_ptr() as usize, vec![0u8; 50]);
+        let (sender, receiver) = std::sync::mpsc::channel();
+        let work = move || {
+            let blocks: (usize, Vec<u8>) = receiver.recv().unwrap();
+            drop(receiver);
+            STEP.wait();
+            STEP.wait();
+            black_box(blocks);
+        };
+        *WORKER.lock().unwrap() = Some(thread::spawn(work));
+        sender.send((lost, freed)).unwrap();
+        STEP.wait();
+    }
+
+    #[test]
+    #[ignore = "needs its neighbour"]
+    fn second_ends_the_worker() {
+        STEP.wait();
+        WORKER.lock().unwrap().take().unwrap().join().unwrap();
+    }
+}
+
+#[test]
+fn a_block_that_only_a_stack_held_is_judged_again_at_the_end() {
+    let mut tests = harness();
+    tests.args(["--test-threads=1", "neighbours::outlasted::"]);
+    let parts = [
+        "first_hands_over_two_blocks has failed after all",
+        "only another thread's stack had",
+        "leak: 430 B lost",
+    ];
+    ends(&mut tests, "2 passed; 0 failed", &parts);
+}

@@ -8,6 +8,7 @@
 //!
 //! A block that only stacks hold may be lost, since their words can be stale. Step 3 shows which words
 //! of a waiting thread are. For a running thread the search is repeated, to outlast a parallel test.
+//! What stacks hold even then is judged again when the program ends.
 //!
 //! A task that can never be woken fails the test although its runtime holds it. That search is
 //! repeated too, to outlast a runtime that is shutting down on other threads.
@@ -26,6 +27,7 @@ use heaplens_inspect::capture::Threads;
 use heaplens_inspect::{capture, os};
 use heaplens_recorder::record;
 
+use super::at_exit::Cause;
 use super::error::TestError;
 use super::failure::Leak;
 use super::shared_threads::{self, SharedBlocks, SharedThreads};
@@ -104,7 +106,9 @@ pub(super) fn find(
     }
     at_exit::add_unattributed(body.test.name(), &found.unattributed);
     if found.leak.blocks.block_count() == 0 {
-        at_exit::add_held_by_thread_locals(body.test.name(), &found.of_thread_locals);
+        let name = body.test.name();
+        at_exit::add_held(name, Cause::HeldByStack, &found.of_stacks);
+        at_exit::add_held(name, Cause::HeldByThreadLocal, &found.of_thread_locals);
         return Ok(None);
     }
     shared_threads::note_blamed(found.leak.blocks.state().blocks.iter().map(id_of));
@@ -126,6 +130,8 @@ struct Classified {
     unattributed: Vec<BlockId>,
     /// Held only by thread-locals that end with the test's thread.
     of_thread_locals: Vec<BlockId>,
+    /// Held only by the stacks of other threads, and not allocated by a shared one.
+    of_stacks: Vec<BlockId>,
     /// Nothing fails the test, but a parallel test's stack may be all that holds one of its blocks.
     may_hide_a_loss: bool,
 }
@@ -190,11 +196,15 @@ impl Searcher<'_> {
 
         let on_stacks = survivors::held_only_by_stacks(graph, &is_held).filter(|&at| is_tests[at]);
         let on_stacks: Vec<_> = on_stacks.collect();
+        let of_stacks = on_stacks.iter().copied();
+        let of_stacks: Vec<_> = of_stacks
+            .filter(|&at| !self.is_shared(&blocks[at]))
+            .collect();
         // A thread that the test left running has good reason to hold its blocks.
         let may_hide_a_loss = rest.is_empty()
             && !body.is_alone
             && !survivors::has_running_inherited_thread(heap, body.scope)
-            && on_stacks.iter().any(|&at| !self.is_shared(&blocks[at]));
+            && !of_stacks.is_empty();
 
         let mut failing: Vec<_> = rest.iter().map(|&at| at as u32).collect();
         let (held, lost): (Vec<_>, Vec<_>) = failing.iter().partition(|&&at| is_held[at as usize]);
@@ -218,6 +228,7 @@ impl Searcher<'_> {
                     .collect(),
                 unattributed,
                 of_thread_locals: self.held_by_own_thread_locals(&process, &is_held, &is_tests),
+                of_stacks: of_stacks.iter().map(|&at| id_of(&blocks[at])).collect(),
                 may_hide_a_loss,
                 leak: Leak {
                     blocks: process.part(body.coverage(), failing),

@@ -1,7 +1,8 @@
 //! The blocks that can be judged only when the program ends. Call it inside `own_memory`.
 //!
 //! What a shared thread has lost, and no test has failed for, is printed. A test that has passed fails
-//! after all if a block is lost that only its thread-locals held, or one of its [`late_blocks`].
+//! after all if a block is lost that only its thread-locals or other threads' stacks held, or one of its
+//! [`late_blocks`].
 
 mod late_blocks;
 
@@ -27,7 +28,8 @@ use crate::{Capture, Error, snapshot};
 
 /// Why a block that is lost at exit fails a test.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Cause {
+pub(super) enum Cause {
+    HeldByStack,
     HeldByThreadLocal,
     AllocatedByDestructor,
     AllocatedByJob,
@@ -58,12 +60,10 @@ pub(super) fn add_unattributed(test: &'static str, blocks: &[BlockId]) {
     }
 }
 
-/// For blocks that only the thread-locals of `test`'s thread hold.
-pub(super) fn add_held_by_thread_locals(test: &'static str, blocks: &[BlockId]) {
+/// For blocks of `test` whose only holder may not last.
+pub(super) fn add_held(test: &'static str, cause: Cause, blocks: &[BlockId]) {
     for &block in blocks {
-        lock(&PENDING)
-            .attributed
-            .insert(block, (test, Cause::HeldByThreadLocal));
+        lock(&PENDING).attributed.insert(block, (test, cause));
     }
 }
 
@@ -162,6 +162,9 @@ fn print_failures(process: &SnapshotData, lost: &[u32], pending: &Pending) -> bo
 impl Cause {
     fn line(self) -> &'static str {
         match self {
+            Self::HeldByStack => {
+                "only another thread's stack had the address of this memory when the test ended\n"
+            }
             Self::HeldByThreadLocal => {
                 "a thread-local held this memory, and did not free it when the test's thread ended\n"
             }
@@ -220,7 +223,7 @@ fn search<T>(blocks: &HashMap<BlockId, T>, threads: Threads) -> Result<Search<()
 
 fn print_unjudged(cause: impl ToString) {
     os::write_to_stderr(&format!(
-        "\nheaplens: blocks that tests left with thread-locals or shared threads could not be judged: {}\n",
+        "\nheaplens: blocks that tests left with thread-locals or other threads could not be judged: {}\n",
         printable(&cause.to_string())
     ));
 }
