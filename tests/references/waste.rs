@@ -123,6 +123,41 @@ fn the_length_in_a_variable_that_was_moved_from_is_not_believed() {
     });
 }
 
+#[test]
+fn a_length_is_not_believed_while_more_is_in_use() {
+    fn filled(mut jobs: Vec<u32>) -> Vec<u32> {
+        jobs.extend(0..9999);
+        jobs
+    }
+    fn check(what: &str) {
+        let heap = capture();
+        let is_of_jobs = |it: &heaplens::Waste| it.type_name().ends_with("<u32>") && it.bytes() > 4;
+        let is_empty = !heap.waste().unwrap().any(|it| is_of_jobs(&it));
+        assert!(is_empty, "{what}\n{}", listing(&heap));
+        assert_eq!(wasted(&heap, "Store.rows", WasteKind::UnusedCapacity), 320);
+    }
+    isolated(|| {
+        let mut store = black_box(Box::<Store>::default());
+        store.rows.reserve(10);
+        let mut jobs = Box::new((Vec::<u32>::new(), VecDeque::from_iter(0..10_000u32)));
+        (jobs.0).extend((0..10_000).map(|at| {
+            _ = (at == 9999).then(|| check("extend"));
+            at + 1
+        }));
+        let mut task = Box::pin(async {
+            for _ in jobs.0.drain(..).zip(jobs.1.drain(..)) {
+                std::future::pending::<()>().await;
+            }
+        });
+        _ = task.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+        check("drain");
+        let (first, second) = (Vec::with_capacity(10_000), Vec::with_capacity(10_000));
+        let (iterator, slice) = (filled(first).into_iter(), &*filled(second).leak());
+        check("moved");
+        black_box((&iterator, &slice, &store));
+    });
+}
+
 #[derive(Default)]
 struct Proxy {
     alone: Vec<Bytes>,
@@ -198,6 +233,8 @@ struct Names {
     many_arcs: Vec<Arc<str>>,
     distinct: Vec<Vec<u8>>,
     large: Vec<Vec<u8>>,
+    short_pairs: Vec<Box<str>>,
+    arrays: Vec<(Box<[u8; 64]>,)>,
 }
 
 #[test]
@@ -221,6 +258,8 @@ fn each_copy_of_a_value_counts_once_and_without_its_spare_capacity() {
             many_arcs: (0..50).map(|_| Arc::from("apart")).collect(),
             distinct: distinct.chain((100..140).map(|len| vec![0; len])).collect(),
             large,
+            short_pairs: (0..100).map(|at| format!("{:08}", at / 2).into()).collect(),
+            arrays: (0..10).map(|_| (Box::new([9; 64]),)).collect(),
         }));
         let heap = capture();
         let fields = [
@@ -230,11 +269,22 @@ fn each_copy_of_a_value_counts_once_and_without_its_spare_capacity() {
             "many_arcs",
             "distinct",
             "large",
+            "short_pairs",
+            "arrays",
         ];
         let found = fields.map(|it| wasted(&heap, &format!("Names.{it}"), WasteKind::Duplicate));
         assert_eq!(
             found,
-            [49 * 16, 22 + 40 + 22, 0, 49 * 24, 0, 300_001],
+            [
+                50 * 16 - 32,
+                3 * 22,
+                0,
+                49 * 24,
+                0,
+                2 * 300_001 - 300_024,
+                0,
+                10 * 64 - 80
+            ],
             "{}",
             listing(&heap)
         );
@@ -341,6 +391,49 @@ fn a_rare_variant_wastes_what_boxing_it_saves() {
     });
 }
 
+enum Wide<Large> {
+    Small(u128),
+    Large(Large),
+}
+
+enum Siblings {
+    Both(Message<[u64; 32]>, Message<[i64; 32]>),
+    Other([u64; 60]),
+}
+
+#[repr(align(256))]
+struct OwnLines(Option<[u64; 16]>);
+
+struct Layouts {
+    wide: Vec<Wide<[u128; 10]>>,
+    empty: Vec<Option<[u64; 32]>>,
+    full: Vec<Option<[u64; 32]>>,
+    siblings: Vec<Siblings>,
+    aligned: Vec<OwnLines>,
+}
+
+#[test]
+fn a_variant_is_promised_only_what_its_field_can_save() {
+    isolated(|| {
+        let both = |_| Siblings::Both(Message::Ping, Message::Ping);
+        let layouts = black_box(Box::new(Layouts {
+            wide: (0..100).map(Wide::Small).collect(),
+            empty: vec![None; 100],
+            full: vec![Some([1; 32]); 100],
+            siblings: (0..100).map(both).collect(),
+            aligned: (0..100).map(|_| OwnLines(None)).collect(),
+        }));
+        let heap = capture();
+        let found = ["wide", "empty", "full", "siblings", "aligned"]
+            .map(|it| wasted(&heap, &format!("Layouts.{it}"), WasteKind::LargeVariant) as usize);
+        let wide = size_of::<Wide<[u128; 10]>>() - size_of::<Wide<Box<u8>>>();
+        let siblings = size_of::<Siblings>() - size_of::<[u64; 60]>();
+        let expected = [wide, 256, 0, siblings, 0].map(|each| 100 * each);
+        assert_eq!(found, expected, "{}", listing(&heap));
+        black_box(layouts);
+    });
+}
+
 async fn upload() {
     let buffer = black_box([0u8; 8000]);
     let checksum = black_box(None::<[u64; 4]>);
@@ -415,6 +508,14 @@ fn a_variable_that_waiting_futures_keep_wastes_what_ending_its_scope_saves() {
         let (found, text) = (wasted(&heap, "", WasteKind::LargeFuture), listing(&heap));
         assert!(found.abs_diff(saved) < saved / 100, "{saved}\n{text}");
         assert!(text.contains("`buffer: [u8; 8000]`"), "{text}");
-        black_box(servers);
+        drop(servers);
+
+        async fn send(packet: [u8; 4000]) {
+            std::future::pending::<()>().await;
+            black_box(&packet);
+        }
+        let server = black_box(parked(|| send([1; 4000])));
+        assert_eq!(wasted(&capture(), "", WasteKind::LargeFuture), 200 * 4000);
+        black_box(server);
     });
 }

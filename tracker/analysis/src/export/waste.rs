@@ -57,7 +57,7 @@ impl Cause {
             }
             WasteKind::LargeVariant => "put the fields of the large variant in a `Box`",
             WasteKind::LargeFuture if self.is_of_variable() => {
-                "end the variable's scope before the `.await`, or make it after"
+                "end the variable's scope before the `.await`, or make it after; borrow an argument"
             }
             WasteKind::LargeFuture => "`Box::pin` what it awaits there, or box the large variable",
             WasteKind::Padding => {

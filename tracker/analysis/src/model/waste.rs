@@ -39,8 +39,8 @@ pub enum WasteKind {
     /// An enum is as large as a variant that most of its values do not have.
     #[display("large variant")]
     LargeVariant,
-    /// A future is as large as a state that most of its values are not in, or is mostly one variable
-    /// that it keeps while it waits.
+    /// A future is as large as a state that most of its values are not in, or keeps a large variable
+    /// while it waits.
     #[display("large future")]
     LargeFuture,
     /// Alignment leaves gaps in a struct or a tuple.

@@ -163,7 +163,10 @@ pub(super) unsafe fn as_sample(
         shard.lock.acquire();
         let mut unsampled = Totals::new((*site).stack);
         (unsampled.bytes, unsampled.blocks) = (bytes - size as u64, blocks - 1);
-        (*(*local).workspace).totals.change(&unsampled);
+        let totals = &mut (*(*local).workspace).totals;
+        if totals.has_row(&*site) || totals.give_row(&mut *site) {
+            totals.change(&unsampled);
+        }
         shard.lock.release();
         (*local).identity.owner | SCOPED | SAMPLED
     }

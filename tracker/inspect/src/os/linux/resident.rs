@@ -10,6 +10,7 @@ use std::os::unix::fs::FileExt;
 
 use super::units::page_bytes;
 
+const PAGES_PER_READ: usize = 4096;
 const PAGEMAP: &str = "/proc/thread-self/pagemap";
 /// In an entry of `pagemap`, the top byte's bit for a page that is in memory.
 pub(crate) const PRESENT: u8 = 1 << 7;
@@ -29,7 +30,7 @@ pub(crate) fn resident_bytes(pages: Range<u64>) -> Option<u64> {
 
 /// Counts the pages that were only read, too.
 fn mapped_bytes(pages: Range<u64>) -> Option<u64> {
-    let (page, mut flags, mut resident) = (page_bytes(), [0u8; 4096], 0);
+    let (page, mut flags, mut resident) = (page_bytes(), [0u8; PAGES_PER_READ], 0);
     for start in pages.clone().step_by(flags.len() * page as usize) {
         let count = flags.len().min(((pages.end - start) / page) as usize);
         // SAFETY: the kernel writes one flag for each page, and reads none of the pages.
@@ -98,15 +99,18 @@ fn find_zero_pages(pagemap: &File, pages: Range<u64>) -> Option<u64> {
     let (page, memory) = (page_bytes(), File::open("/proc/thread-self/mem").ok()?);
     // Not on the stack, where the program's addresses would stay behind.
     let (mut contents, zeros) = (vec![0; page as usize], vec![0u8; page as usize]);
-    let mut entries = vec![0; ((pages.end - pages.start) / page) as usize * 8];
-    (pagemap.read_exact_at(&mut entries, pages.start / page * 8)).ok()?;
-    let (mut rest, mut address, mut bytes) = (&entries[..], pages.start, 0);
-    while let [_, _, _, _, _, _, _, flags, later @ ..] = rest {
-        if flags & (PRESENT | EXCLUSIVE) == PRESENT {
-            memory.read_exact_at(&mut contents, address).ok()?;
-            bytes += if contents == zeros { page } else { 0 };
+    let mut bytes = 0;
+    for start in pages.clone().step_by(PAGES_PER_READ * page as usize) {
+        let mut entries = vec![0; PAGES_PER_READ.min(((pages.end - start) / page) as usize) * 8];
+        pagemap.read_exact_at(&mut entries, start / page * 8).ok()?;
+        let (mut rest, mut address) = (&entries[..], start);
+        while let [_, _, _, _, _, _, _, flags, later @ ..] = rest {
+            if flags & (PRESENT | EXCLUSIVE) == PRESENT {
+                memory.read_exact_at(&mut contents, address).ok()?;
+                bytes += if contents == zeros { page } else { 0 };
+            }
+            (rest, address) = (later, address + page);
         }
-        (rest, address) = (later, address + page);
     }
     Some(bytes)
 }

@@ -33,6 +33,9 @@ pub(in crate::record) unsafe fn count_at(
     let (totals, site) = unsafe { (totals_of(local), deref_mut(site)) };
     let has_row = totals.has_row(site) || totals.give_row(site);
     totals.count_allocation(site, address, size);
+    if !has_row {
+        totals.forget_last_call();
+    }
     has_row
 }
 

@@ -177,11 +177,12 @@ impl ThreadTotals {
         Ending::Outgrown
     }
 
-    /// For a table that passes to another thread.
+    /// For a table that passes to another thread, or a call that got no row.
     pub fn forget_last_call(&mut self) {
         self.last_stack = NO_STACK;
     }
 
+    /// The stack must have had [`give_row`](Self::give_row) on some thread.
     pub fn change(&mut self, change: &Totals) {
         if self.table.len() == MAX_ROWS || !self.table.change(change, peak()) {
             super::change_shared(change);

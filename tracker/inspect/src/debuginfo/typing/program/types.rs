@@ -181,15 +181,20 @@ impl Program<'_> {
     }
 
     fn read_variants(&mut self, unit: &Unit, part: &Entry) -> Option<Kind> {
-        let (mut tag, mut variants) = (None, Vec::new());
+        let (mut tag, mut variants, mut is_wide) = (None, Vec::new(), false);
         for child in unit.children(part) {
             if child.tag() == gimli::DW_TAG_member {
                 tag = Some(self.read_field(unit, &child)?);
             } else if child.tag() == gimli::DW_TAG_variant {
-                let tag = if child.has_attr(gimli::DW_AT_discr_value) {
-                    Some(number(&child, gimli::DW_AT_discr_value)?)
-                } else {
-                    None
+                let tag = match child.attr_value(gimli::DW_AT_discr_value) {
+                    Some(AttributeValue::Block(bytes)) => {
+                        let (low, high) = bytes.slice().split_first_chunk()?;
+                        is_wide = true;
+                        high.iter().all(|&byte| byte == 0).then_some(())?;
+                        Some(u64::from_le_bytes(*low))
+                    }
+                    Some(_) => Some(number(&child, gimli::DW_AT_discr_value)?),
+                    None => None,
                 };
                 let member = unit.children(&child).into_iter().next()?;
                 variants.push(Variant {
@@ -199,7 +204,9 @@ impl Program<'_> {
                 });
             }
         }
-        Some(Kind::Enum { tag, variants })
+        // Only the low half of a 128-bit tag is read, which cannot tell a niche from a value.
+        let is_readable = !is_wide || variants.iter().all(|variant| variant.tag.is_some());
+        is_readable.then_some(Kind::Enum { tag, variants })
     }
 
     fn read_field(&mut self, unit: &Unit, entry: &Entry) -> Option<Field> {

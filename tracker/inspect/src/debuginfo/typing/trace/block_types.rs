@@ -90,6 +90,11 @@ impl Tracer<'_, '_> {
             let edge = block.map(|block| Edge::new(block, pointer.kind, 0));
             return self.edges.extend(edge);
         }
+        if matches!(pointer.referent, Referent::Raw(_))
+            && !matches!(self.plans.waste, WasteSearch::None)
+        {
+            self.note_reach(word);
+        }
         let Some(mut block) = self.index.find(word) else {
             return;
         };

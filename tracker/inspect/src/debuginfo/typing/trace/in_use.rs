@@ -14,7 +14,7 @@ use super::threads::ThreadRoots;
 use super::{FoundRoot, Tracer, flag};
 
 /// A collection has the pointer to its buffer within this many bytes of its start.
-const HEADER_SIZE: u64 = 32;
+pub(super) const HEADER_SIZE: u64 = 32;
 
 impl Tracer<'_, '_> {
     /// Needs the lengths of buffers, which are known once all collections are walked.

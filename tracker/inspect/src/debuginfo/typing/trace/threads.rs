@@ -197,6 +197,7 @@ impl Tracer<'_, '_> {
         for roots in threads {
             for frame in &roots.frames {
                 if self.walk_locals(frame, &roots.name) {
+                    self.note_changing_frame(frame);
                     roots.is_in_collection = true;
                     roots.is_in_optimised_collection |= !self.has_variables(frame);
                 }

@@ -13,7 +13,7 @@ use super::channels::Slots;
 use super::collections::{Pointer, Referent};
 use super::contents::{Contents, ContentsId, Key};
 use super::pages::size_mask;
-use super::waste::{Enclosing, Enums, Note, room_in_variants};
+use super::waste::{Enclosing, Enums, Note, room_in_field, room_in_variants};
 use crate::debuginfo::typing::Interner;
 use crate::debuginfo::typing::program::{Die, Field, Kind, Program, Type};
 
@@ -223,6 +223,7 @@ impl<'a, 'p> Plans<'a, 'p> {
                 let is_hidden = member.hides_fields || is_hidden(&of);
                 let is_newtype = matches!(of.fields[..], [Field { name: "__0", .. }]);
                 steps.extend(self.slots_step(member, &of));
+                steps.extend(self.borrow_step(member, &of));
                 for field in &of.fields {
                     let label = if is_hidden || is_newtype {
                         ""
@@ -234,6 +235,8 @@ impl<'a, 'p> Plans<'a, 'p> {
                         &field_label(field.name)
                     };
                     let mut inner = member.inner(field.die, field.offset, label);
+                    inner.room =
+                        room_in_field(member.room, &of, self.program.type_of(field.die).size);
                     inner.enclosing = self.enclose(member, &of, field.name);
                     self.add_steps(&inner, steps);
                 }
@@ -289,7 +292,8 @@ impl<'a, 'p> Plans<'a, 'p> {
     }
 
     fn array(&mut self, member: &Member, array: &Type, len: u64) -> Option<Step> {
-        let first = member.inner(array.target?, 0, "[]");
+        let mut first = member.inner(array.target?, 0, "[]");
+        first.room = room_in_field(member.room, array, array.size / len);
         let stride = array.size / len;
         Some(match stride {
             // An array of bytes may store values of any type.

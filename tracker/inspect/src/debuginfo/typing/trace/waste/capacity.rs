@@ -2,7 +2,7 @@
 
 use heaplens_analysis::model::waste::{Cause, WasteKind, WasteSearch};
 
-use super::Found;
+use super::{Found, reach};
 use crate::debuginfo::typing::site_type::Shape;
 use crate::debuginfo::typing::trace::contents::{Contents, ContentsId};
 use crate::debuginfo::typing::trace::queue::Visit;
@@ -84,9 +84,18 @@ impl Tracer<'_, '_> {
             };
             let contents = self.plans.contents(fill.contents);
             let size = self.blocks[block].size;
+            let used = fill.len.saturating_mul(contents.stride);
             // A table's length is the one thing about it that its size does not confirm.
-            let is_too_long = fill.len.saturating_mul(contents.stride) > size;
+            let is_too_long = used > size;
+            let is_too_short = match self.notes.reach.get(&(block as u32)) {
+                Some(&reach) if contents.shape == Shape::Table || !fill.is_at_start => {
+                    reach == reach::UNKNOWN
+                }
+                Some(&reach) => reach > used.saturating_add(contents.header),
+                None => false,
+            };
             if is_too_long
+                || is_too_short && contents.shape != Shape::One
                 || state.has(flag::BACKING)
                 || state.block_type.is_certain()
                     && state.block_type.name_index() != Some(contents.name as usize)

@@ -14,6 +14,8 @@ use crate::debuginfo::typing::trace::{Tracer, flag};
 
 /// Odd, and without a pattern in its bits: 2^64 divided by the golden ratio.
 const MULTIPLIER: u128 = 0x9e37_79b9_7f4a_7c15;
+/// What an `Arc` adds to a value.
+const COUNTS_BYTES: u64 = 16;
 
 impl Tracer<'_, '_> {
     /// `values` are some blocks, each with its bytes in use. It adds those of the collections.
@@ -53,16 +55,36 @@ impl Tracer<'_, '_> {
             }
             members.push((block, place, len));
         }
+        // The counts of an `Rc` or an `Arc` go too.
+        let bytes_of = |block: u32, len: u64| {
+            let is_counted = self.has(block, flag::COUNTED);
+            if is_counted {
+                self.blocks[block as usize].size
+            } else {
+                len
+            }
+        };
+        let shared_bytes = |len: u64| (COUNTS_BYTES + len).next_multiple_of(8);
+        // For each set, its bytes, and those that the oldest would gain by being shared.
+        let mut balances = vec![(0, 0); sets.len()];
+        for &(block, place, len) in &members {
+            balances[place].0 += bytes_of(block, len);
+            if sets[place].0 == block {
+                balances[place].1 = shared_bytes(len).saturating_sub(bytes_of(block, len));
+            }
+        }
         let cause = found.cause(Cause::of(WasteKind::Duplicate));
         for (block, place, len) in members {
-            match sets[place] {
-                (_, 1) => {}
-                (oldest, _) if oldest == block => found.add(block, cause, 0, [0, 1]),
-                // The counts of an `Rc` or an `Arc` go too.
-                _ if self.has(block, flag::COUNTED) => {
-                    found.add(block, cause, self.blocks[block as usize].size, [1, 1]);
-                }
-                _ => found.add(block, cause, len, [1, 1]),
+            let ((oldest, count), (total, cost)) = (sets[place], &mut balances[place]);
+            if count == 1 || *total <= shared_bytes(len) {
+                continue;
+            }
+            if oldest == block {
+                found.add(block, cause, 0, [0, 1]);
+            } else {
+                let paid = bytes_of(block, len).min(*cost);
+                *cost -= paid;
+                found.add(block, cause, bytes_of(block, len) - paid, [1, 1]);
             }
         }
     }
@@ -77,7 +99,7 @@ impl Tracer<'_, '_> {
             let are_bytes = &mut are_bytes[fill.contents.index()];
             if fill.is_at_start && *are_bytes.get_or_insert_with(|| self.are_bytes(&contents)) {
                 let start = self.blocks[block].address + contents.header;
-                values.push((block as u32, start..start + fill.len));
+                values.push((block as u32, start..start + fill.len * contents.stride));
             }
         }
     }
@@ -85,6 +107,7 @@ impl Tracer<'_, '_> {
     fn are_bytes(&mut self, contents: &Contents) -> bool {
         match (contents.shape, contents.value) {
             (Shape::Many, Some((element, _))) => self.type_of(element).name == "u8",
+            (Shape::One, Some((value, _))) => self.type_of(value).name.starts_with("[u8; "),
             (shape, _) => shape == Shape::Text,
         }
     }

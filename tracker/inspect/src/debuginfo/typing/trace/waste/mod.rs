@@ -6,6 +6,7 @@
 //! | File | Finds |
 //! |---|---|
 //! | `capacity` | how full each collection is |
+//! | `reach` | lengths that are too low |
 //! | `slices` | what is in use of the buffers behind `Bytes` and `BytesMut` |
 //! | `duplicates` | equal strings and byte buffers |
 //! | `variants` | enums and futures that are larger than most of their values need |
@@ -20,11 +21,13 @@ mod capacity;
 mod declarations;
 mod duplicates;
 mod padding;
+mod reach;
 mod slices;
 mod variables;
 mod variants;
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use heaplens_analysis::model::graph::EdgeKind;
 use heaplens_analysis::model::tasks::Tasks;
@@ -35,7 +38,7 @@ use self::capacity::{Fill, UnprovenFill};
 pub(super) use self::declarations::Enclosing;
 use self::slices::{Slice, SliceFields};
 use self::variables::LargeVariable;
-pub(super) use self::variants::{Enums, room_in_variants};
+pub(super) use self::variants::{Enums, room_in_field, room_in_variants};
 use self::variants::{Tag, Tally};
 use super::Tracer;
 use super::pages::Window;
@@ -48,6 +51,13 @@ pub(super) enum Note {
     Slice(SliceFields),
     /// The offset of the address in what several `BytesMut`s share.
     SharedBuffer(u64),
+    BorrowedSlice {
+        address_at: u64,
+        len_at: u64,
+        stride: u64,
+    },
+    /// The offsets of a `Drain` or its like.
+    Draining(Range<u64>),
     Variant(Tag),
     Unproven(PlanId),
 }
@@ -59,6 +69,8 @@ pub(super) struct Notes {
     /// How many words that only look like pointers to it are in no value that was read. Such a word
     /// may be the real owner, or one more slice.
     unexplained: Vec<i32>,
+    /// How many of a block's first bytes a raw pointer or a borrowed slice shows to be in use.
+    reach: HashMap<u32, u64>,
     unproven: Vec<UnprovenFill>,
     slices: Vec<Slice>,
     /// The blocks that are the buffer of a `Bytes` or a `BytesMut`.
@@ -119,6 +131,18 @@ impl Tracer<'_, '_> {
             _ if walk.raw_pointers.is_some() => {}
             Note::Slice(fields) => self.note_slice(fields, window, base, walk),
             &Note::SharedBuffer(at) => self.note_shared_buffer(window.read(base + at, 8)),
+            &Note::BorrowedSlice {
+                address_at,
+                len_at,
+                stride,
+            } => {
+                let bytes = window.read(base + len_at, 8).wrapping_mul(stride);
+                self.note_reach(window.read(base + address_at, 8).wrapping_add(bytes));
+            }
+            Note::Draining(range) => {
+                let offsets = range.clone().step_by(8);
+                self.note_changing(offsets.map(|at| window.read(base + at, 8)).collect());
+            }
             Note::Variant(tag) => self.note_variant(tag, window, base, walk),
             &Note::Unproven(plan) => {
                 let mut unproven = Walk {

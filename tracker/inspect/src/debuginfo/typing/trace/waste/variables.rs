@@ -9,7 +9,7 @@ use heaplens_analysis::model::waste::{Cause, WasteKind, WasteSearch};
 use super::Found;
 use crate::debuginfo::typing::trace::Tracer;
 
-/// A variable that takes up most of its block.
+/// A variable that takes up over a third of its block. Not a half, since a future has an argument twice.
 pub(super) struct LargeVariable {
     block: u32,
     /// Index into `Tasks::variables`.
@@ -20,7 +20,7 @@ impl Tracer<'_, '_> {
     pub fn note_variable(&mut self, variable: u32, address: u64, size: u64) {
         if self.plans.waste == WasteSearch::All
             && let Some(block) = self.index.find(address)
-            && size > self.blocks[block as usize].size / 2
+            && size > self.blocks[block as usize].size / 3
         {
             let large = LargeVariable { block, variable };
             self.notes.variables.push(large);

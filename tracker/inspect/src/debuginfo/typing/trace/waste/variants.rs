@@ -14,6 +14,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use heaplens_analysis::model::graph::EdgeKind;
 use heaplens_analysis::model::waste::{Cause, WasteKind, WasteSearch};
 use heaplens_common::toolchain::types::Known;
 
@@ -38,6 +39,7 @@ pub(in super::super) struct Enums {
     indexes: HashMap<(String, Option<String>, u64), Option<u32>>,
 }
 
+#[derive(Clone)]
 struct Shrinkable {
     of: Arc<Type>,
     /// The one that declares an `Option` or a `Result`.
@@ -46,6 +48,7 @@ struct Shrinkable {
     variants: Vec<Ranked>,
 }
 
+#[derive(Clone)]
 struct Ranked {
     /// Index into the type's variants.
     index: usize,
@@ -98,6 +101,21 @@ pub(in super::super) fn room_in_variants(plans: &mut Plans, variants: &[Variant]
     room
 }
 
+/// The part of the room of `outer` that a field or element of `size` bytes has. Fields share it, or each
+/// would promise the same bytes.
+pub(in super::super) fn room_in_field(room: u64, outer: &Type, size: u64) -> u64 {
+    let share = match room {
+        u64::MAX => room,
+        // A variant's struct has the size of the whole enum.
+        _ if outer.fields.len() == 1 => room,
+        _ => (u128::from(room) * u128::from(size)).div_ceil(outer.size.max(1).into()) as u64,
+    };
+    match outer.align {
+        ..=WIDE_POINTER_BYTES => share,
+        align => share.min(size / align * align),
+    }
+}
+
 impl Plans<'_, '_> {
     /// Counts the variants of an enum, if boxing some would shrink its block.
     pub fn variant_step(&mut self, member: &Member, of: &Arc<Type>) -> Option<Step> {
@@ -112,7 +130,7 @@ impl Plans<'_, '_> {
             return None;
         };
         let room = member.room.min(of.size);
-        let is_generic = Known::of(&of.name) == Some(Known::OptionOrResult);
+        let is_generic = is_option_or_result(of);
         let declaration = self.declaration(member, of).filter(|_| is_generic);
         if room == 0 || is_hidden(of) && !is_generic || declaration.is_some_and(|it| it.is_fixed())
         {
@@ -142,6 +160,10 @@ impl Plans<'_, '_> {
             size,
         }))))
     }
+}
+
+fn is_option_or_result(of: &Type) -> bool {
+    Known::of(&of.name) == Some(Known::OptionOrResult)
 }
 
 fn ranked(
@@ -255,7 +277,7 @@ impl Tracer<'_, '_> {
     pub(super) fn note_variant(&mut self, tag: &Tag, window: &Window, base: u64, walk: &Walk) {
         let Some(block) = walk.block else { return };
         let value = window.read(base + tag.offset, tag.size);
-        let variants = &mut self.plans.enums.all[tag.index as usize].variants[..];
+        let variants = &self.plans.enums.all[tag.index as usize].variants[..];
         // Plain loops, because iterators are several times slower at opt-level 0.
         let (mut at, mut rank) = (0, None);
         while at < variants.len() {
@@ -266,7 +288,6 @@ impl Tracer<'_, '_> {
             }
         }
         let Some(rank) = rank else { return };
-        variants[rank].count += 1;
         let (tallies, rank) = (&mut self.notes.tallies, rank as u32);
         let mut at = tallies.len();
         while at > 0 && tallies[at - 1].block == block {
@@ -293,14 +314,50 @@ impl Tracer<'_, '_> {
         }
     }
 
+    /// Adds the tallies up, and gives each the index of its sum. An `Option` or a `Result` that is an
+    /// element is declared by the field that has its collection, so each such field has its own sum.
+    fn add_up(&self, tallies: &mut [Tally]) -> Vec<Shrinkable> {
+        let mut labels = vec![
+            0;
+            if tallies.is_empty() {
+                0
+            } else {
+                self.blocks.len()
+            }
+        ];
+        let of_roots = self.roots.iter().flat_map(|found| &found.edges);
+        for edge in of_roots.chain(&self.edges) {
+            if edge.kind() == EdgeKind::Owning
+                && let Some(label) = labels.get_mut(edge.target as usize)
+            {
+                *label = edge.label();
+            }
+        }
+        let all = &self.plans.enums.all;
+        let is_element = |it: &Shrinkable| it.field.is_none() && is_option_or_result(&it.of);
+        let are_elements: Vec<_> = all.iter().map(is_element).collect();
+        let (mut sums, mut places) = (Vec::new(), HashMap::new());
+        for tally in tallies {
+            let index = tally.index as usize;
+            let label = are_elements[index].then(|| labels[tally.block as usize]);
+            tally.index = *places.entry((index, label)).or_insert_with(|| {
+                sums.push(all[index].clone());
+                sums.len() as u32 - 1
+            });
+            sums[tally.index as usize].variants[tally.rank as usize].count +=
+                u64::from(tally.count);
+        }
+        sums
+    }
+
     pub(super) fn add_large_variants(&mut self, found: &mut Found) {
-        let (program, enums) = (&mut *self.plans.program, &self.plans.enums.all);
+        let mut tallies = std::mem::take(&mut self.notes.tallies);
+        let (enums, program) = (self.add_up(&mut tallies), &mut *self.plans.program);
         let choose = |shrinkable: &Shrinkable| {
             let boxing = shrinkable.best_boxing()?;
             Some((found.cause(shrinkable.cause(&boxing, program)), boxing))
         };
         let chosen: Vec<_> = enums.iter().map(choose).collect();
-        let mut tallies = std::mem::take(&mut self.notes.tallies);
         for tallies in tallies.chunk_by_mut(|a, b| a.block == b.block) {
             let block = tallies[0].block;
             let node = self.notes.nodes.get(&block).copied();
