@@ -5,34 +5,36 @@
 
 use super::table::Table;
 use crate::record::lock::Lock;
+use crate::record::memory::PageVec;
 
 /// It is locked only under a shard's lock.
 pub(super) static SHARED: Lock<Shared> = Lock::new(Shared {
     table: Table::EMPTY,
+    has_room: PageVec::new(),
     reserved: 0,
-    highest_stack: 0,
 });
 
 pub(super) struct Shared {
     pub table: Table,
-    /// No fewer than the stacks that have counted.
+    /// A bit for each stack.
+    has_room: PageVec<u64>,
+    /// How many of those are set.
     reserved: usize,
-    highest_stack: u32,
 }
 
 impl Shared {
-    /// For a stack that is new to some thread. Returns false if our memory ran out.
-    pub fn reserve_row(&mut self, stack: u32) -> bool {
-        if stack > self.highest_stack {
-            self.highest_stack = stack;
+    /// `None` if our memory ran out.
+    pub fn reserve_row(&mut self, stack: u32) -> Option<()> {
+        let (word, bit) = (stack as usize / 64, 1 << (stack % 64));
+        while self.has_room.count() <= word {
+            self.has_room.push(0)?;
         }
-        // Each thread asks for the same stacks again, but there are no more stacks than ids.
-        if self.reserved <= self.highest_stack as usize {
-            if self.table.reserve(self.reserved + 1).is_none() {
-                return false;
-            }
+        let bits = &mut self.has_room[word];
+        if *bits & bit == 0 {
+            self.table.reserve(self.reserved + 1)?;
+            *bits |= bit;
             self.reserved += 1;
         }
-        true
+        Some(())
     }
 }

@@ -58,7 +58,7 @@ impl ThreadTotals {
         // SAFETY: a thread's table has memory from the start.
         site.row = unsafe { self.table.find(site.stack) };
         if site.row == 0 && site.stack != NO_STACK {
-            if !SHARED.lock().reserve_row(site.stack) {
+            if SHARED.lock().reserve_row(site.stack).is_none() {
                 return false;
             }
             site.row = add_row(&mut self.table, site.stack);

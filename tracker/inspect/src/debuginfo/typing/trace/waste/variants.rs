@@ -330,7 +330,7 @@ impl Tracer<'_, '_> {
             if edge.kind() == EdgeKind::Owning
                 && let Some(label) = labels.get_mut(edge.target as usize)
             {
-                *label = edge.label();
+                *label = edge.label() as u32;
             }
         }
         let all = &self.plans.enums.all;
