@@ -37,20 +37,23 @@ fn test(name: &str, package: &Path, bytes: usize) -> Command {
 }
 
 pub fn file_of_usual(package: &Path) -> PathBuf {
-    let library = if cfg!(target_env = "musl") {
-        "musl"
-    } else {
-        "gnu"
-    };
+    let libraries = [
+        (cfg!(target_env = "gnu"), "-gnu"),
+        (cfg!(target_env = "musl"), "-musl"),
+        (cfg!(target_env = "msvc"), "-msvc"),
+    ];
+    let library = libraries.iter().find(|it| it.0).map_or("", |it| it.1);
     let profile = if cfg!(debug_assertions) {
         "debug"
     } else {
         "release"
     };
-    package.join(format!(
-        "heaplens-baselines/{}-linux-{library}/{profile}/leak_tests/baselines.usual.txt",
-        env::consts::ARCH
-    ))
+    let platform = format!("{}-{}{library}", env::consts::ARCH, env::consts::OS);
+    let folder = package.join("heaplens-baselines").join(platform);
+    folder
+        .join(profile)
+        .join("leak_tests")
+        .join("baselines.usual.txt")
 }
 
 #[test]

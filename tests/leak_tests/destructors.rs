@@ -1,7 +1,7 @@
 //! What the destructors of a test's thread-locals allocate, once the harness has counted the test.
 
 use std::cell::Cell;
-use std::sync::{Barrier, Mutex};
+use std::sync::Mutex;
 
 use heaplens_tests::outcome;
 
@@ -41,14 +41,18 @@ mod planted {
         panic!("as expected");
     }
 
+    /// On Windows no thread can start while such a destructor runs.
+    #[cfg(not(windows))]
     #[heaplens::test]
     #[ignore = "fails on purpose"]
     fn loses_on_a_new_thread() {
         when_the_thread_ends(|| std::thread::spawn(|| lose(340)).join().unwrap());
     }
 
-    static STEP: Barrier = Barrier::new(2);
+    #[cfg(target_os = "linux")]
+    static STEP: std::sync::Barrier = std::sync::Barrier::new(2);
 
+    #[cfg(target_os = "linux")]
     extern "C" fn destructor(_: *mut libc::c_void) {
         STEP.wait();
         STEP.wait();
@@ -56,6 +60,7 @@ mod planted {
     }
 
     /// This destructor runs after the recorder has seen the thread exit, as every destructor does with musl.
+    #[cfg(target_os = "linux")]
     #[heaplens::test]
     #[ignore = "fails on purpose"]
     #[allow(unsafe_code)]
@@ -114,7 +119,9 @@ fn a_loss_fails_the_program_and_names_its_test() {
             ("loses has", "leak: 310 B lost"),
             ("loses_after_its_panic has", "leak: 330 B lost"),
             ("loses_after_repeating has", "leak: 320 B lost"),
+            #[cfg(not(windows))]
             ("loses_on_a_new_thread has", "leak: 340 B lost"),
+            #[cfg(target_os = "linux")]
             ("loses_under_a_key has", "leak: 345 B lost"),
         ];
         assert!(!has_passed && failures.len() == expected.len(), "{output}");

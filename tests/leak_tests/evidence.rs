@@ -1,7 +1,7 @@
 //! What a failure leaves behind.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use heaplens::Snapshot;
@@ -31,7 +31,8 @@ fn into(target: &Path, test: &str) -> Command {
 #[test]
 fn a_failure_fits_a_screen_and_leaves_its_evidence() {
     let target = Scratch::create();
-    let folder = target.join("heaplens/heaplens-tests/leak_tests/evidence.größe");
+    let parts = ["heaplens", "heaplens-tests", "leak_tests", "evidence.größe"];
+    let folder = target.join(PathBuf::from_iter(parts));
     fs::create_dir_all(&folder).unwrap();
     fs::write(folder.join("stale.svg"), "").unwrap();
 

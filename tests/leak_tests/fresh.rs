@@ -1,20 +1,21 @@
 //! What clearing new blocks and keeping freed ones must not do to a program.
 
-use std::fs;
 use std::hint::black_box;
 
-use heaplens_tests::{isolated, outcome};
+use heaplens_tests::outcome;
 
 use crate::support::only;
 
+#[cfg(target_os = "linux")]
 fn resident_pages() -> usize {
-    let figures = fs::read_to_string("/proc/self/statm").unwrap();
+    let figures = std::fs::read_to_string("/proc/self/statm").unwrap();
     figures.split(' ').nth(1).unwrap().parse().unwrap()
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn a_reservation_takes_no_memory() {
-    isolated(|| {
+    heaplens_tests::isolated(|| {
         let before = resident_pages();
         let reserved = [(); 200].map(|()| black_box(Vec::<u8>::with_capacity(1 << 20)));
         assert!(resident_pages() < before + reserved.len() * 25);

@@ -1,10 +1,7 @@
 //! Stale words in the test harness's memory hide no leak.
 
 use std::hint::black_box;
-use std::path::PathBuf;
-use std::sync::OnceLock;
-use std::thread;
-use std::time::Duration;
+use std::sync::Barrier;
 
 use crate::support::{ends, fails, harness, lose, only};
 
@@ -32,15 +29,21 @@ fn the_spare_capacity_of_captured_output_holds_nothing() {
 mod trio {
     use super::*;
 
-    static LOSER: OnceLock<PathBuf> = OnceLock::new();
+    static LOSER_HAS_ENDED: Barrier = Barrier::new(2);
+
+    struct AtThreadEnd;
+
+    impl Drop for AtThreadEnd {
+        fn drop(&mut self) {
+            LOSER_HAS_ENDED.wait();
+        }
+    }
 
     /// Its thread has a sender of the harness's channel.
     #[test]
     #[ignore = "needs its neighbours"]
     fn first_outlasts_the_others() {
-        while LOSER.wait().exists() {
-            thread::sleep(Duration::from_millis(10));
-        }
+        LOSER_HAS_ENDED.wait();
     }
 
     #[test]
@@ -55,8 +58,8 @@ mod trio {
     #[heaplens::test]
     #[ignore = "fails on purpose"]
     fn third_loses() {
-        let task = heaplens::untracked(|| std::fs::canonicalize("/proc/thread-self"));
-        LOSER.set(task.unwrap()).unwrap();
+        thread_local!(static LAST: AtThreadEnd = const { AtThreadEnd });
+        LAST.with(|_| {});
         (0..50).for_each(|_| lose(2000));
     }
 }

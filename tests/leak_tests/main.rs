@@ -2,7 +2,10 @@
 //!
 //! A test that must fail is ignored, and the test beside it runs it in a child process.
 
-#![cfg(target_os = "linux")]
+#![cfg(any(
+    all(target_arch = "x86_64", any(target_os = "linux", windows)),
+    all(target_arch = "aarch64", any(target_os = "linux", target_os = "macos"))
+))]
 #![deny(unsafe_code)]
 
 mod asynchronous;
@@ -25,6 +28,8 @@ mod shapes;
 mod stale;
 mod support;
 mod suppressions;
+// Only Linux lists what the kernel will hand back, without which no task is called stuck.
+#[cfg(target_os = "linux")]
 mod tasks;
 mod threads;
 

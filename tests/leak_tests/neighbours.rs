@@ -1,9 +1,7 @@
 //! Tests that run at the same time.
 
 use std::hint::black_box;
-use std::io::{Read, Write};
-use std::os::unix::net::UnixStream;
-use std::sync::{Barrier, LazyLock, Mutex, OnceLock};
+use std::sync::{Barrier, LazyLock, Mutex};
 use std::thread;
 use std::time::Duration;
 
@@ -123,8 +121,6 @@ fn among_many_tests_only_planted_leaks_fail() {
 /// Words on other threads' stacks that look like references.
 mod stale_words {
     use std::mem::MaybeUninit;
-    use std::sync::atomic::AtomicUsize;
-    use std::sync::atomic::Ordering::SeqCst;
 
     use super::*;
     use crate::support::{fails, only};
@@ -154,7 +150,12 @@ mod stale_words {
         fails(&mut only(test), &["leak: 201 B lost"]);
     }
 
+    #[cfg(target_os = "linux")]
     mod pair {
+        use std::sync::OnceLock;
+        use std::sync::atomic::AtomicUsize;
+        use std::sync::atomic::Ordering::SeqCst;
+
         use super::*;
 
         static INVERTED_ADDRESS: AtomicUsize = AtomicUsize::new(0);
@@ -191,6 +192,7 @@ mod stale_words {
         }
     }
 
+    #[cfg(target_os = "linux")]
     #[test]
     fn a_neighbours_are_outlasted() {
         let mut tests = harness();
@@ -262,7 +264,12 @@ fn the_test_that_started_a_pool_is_not_blamed_for_others() {
 }
 
 /// A read with a timeout fails when any signal arrives, whatever the handler's flags.
+#[cfg(target_os = "linux")]
 mod listening {
+    use std::io::{Read, Write};
+    use std::os::unix::net::UnixStream;
+    use std::sync::OnceLock;
+
     use super::*;
 
     static PAIR: LazyLock<(UnixStream, UnixStream)> = LazyLock::new(|| UnixStream::pair().unwrap());
@@ -316,6 +323,7 @@ mod listening {
     }
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn a_neighbours_timed_read_goes_on() {
     for (test, tally) in [

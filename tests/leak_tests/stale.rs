@@ -93,28 +93,34 @@ must_fail! {
     }
 }
 
-/// Frees what `BARE` points to.
-struct Guard;
+/// With MinGW, std takes away even a thread-local without a destructor, perhaps before the guard runs.
+#[cfg(not(all(windows, target_env = "gnu")))]
+mod guarded {
+    use super::*;
 
-impl Drop for Guard {
-    #[allow(unsafe_code)]
-    fn drop(&mut self) {
-        // SAFETY: each test that makes a guard puts a box there.
-        drop(unsafe { Box::from_raw(BARE.get()) });
+    /// Frees what `BARE` points to.
+    struct Guard;
+
+    impl Drop for Guard {
+        #[allow(unsafe_code)]
+        fn drop(&mut self) {
+            // SAFETY: each test that makes a guard puts a box there.
+            drop(unsafe { Box::from_raw(BARE.get()) });
+        }
     }
-}
 
-#[heaplens::test]
-fn a_pointer_that_a_guard_frees_is_held() {
-    thread_local!(static GUARD: Guard = const { Guard });
-    GUARD.with(|_| BARE.set(Box::into_raw(parcel())));
-}
+    #[heaplens::test]
+    fn a_pointer_that_a_guard_frees_is_held() {
+        thread_local!(static GUARD: Guard = const { Guard });
+        GUARD.with(|_| BARE.set(Box::into_raw(parcel())));
+    }
 
-#[heaplens::test]
-fn a_guard_may_be_inside_a_type_of_the_standard_library() {
-    thread_local!(static GUARD: Cell<Option<Guard>> = const { Cell::new(None) });
-    GUARD.set(Some(Guard));
-    BARE.set(Box::into_raw(parcel()));
+    #[heaplens::test]
+    fn a_guard_may_be_inside_a_type_of_the_standard_library() {
+        thread_local!(static GUARD: Cell<Option<Guard>> = const { Cell::new(None) });
+        GUARD.set(Some(Guard));
+        BARE.set(Box::into_raw(parcel()));
+    }
 }
 
 #[heaplens::test]

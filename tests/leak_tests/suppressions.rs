@@ -79,10 +79,12 @@ fn the_environment_names_a_file_for_every_test() {
         &[],
     );
     passes(&mut test("leak:^leak_tests-"), &[]);
-    fails(
-        &mut test("leak:other"),
-        &["99 B lost", "rerun:    HEAPLENS_SUPPRESSIONS="],
-    );
+    // The shells of Windows have no common way to set a variable.
+    let rerun = match cfg!(unix) {
+        true => "rerun:    HEAPLENS_SUPPRESSIONS=",
+        false => "rerun:    cargo",
+    };
+    fails(&mut test("leak:other"), &["99 B lost", rerun]);
     fails(
         &mut test("\nsupport::lose"),
         &["leaks.supp, line 2: `support::lose`"],

@@ -17,9 +17,12 @@ use heaplens::Frame;
 #[global_allocator]
 static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
 
-const HAS_HEAP_GRAPH: bool = cfg!(all(
-    target_os = "linux",
-    any(target_arch = "x86_64", target_arch = "aarch64")
+const HAS_HEAP_GRAPH: bool = cfg!(any(
+    all(target_arch = "x86_64", any(target_os = "linux", windows)),
+    all(
+        target_arch = "aarch64",
+        any(target_os = "linux", target_os = "macos")
+    )
 ));
 
 const LOSING_LINE: u32 = line!() + 3;

@@ -13,6 +13,8 @@ impl Scratch {
         static CREATED: AtomicUsize = AtomicUsize::new(0);
         let number = CREATED.fetch_add(1, Ordering::Relaxed);
         let path = target_folder().join(format!("tmp/{}-{number}", process::id()));
+        // Under Wine it has no drive yet.
+        let path = std::path::absolute(path).unwrap();
         // A crashed test with the same process id may have left one.
         let _ = fs::remove_dir_all(&path);
         fs::create_dir_all(&path).unwrap();

@@ -16,7 +16,13 @@ use std::{env, fs, process, thread};
 static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
 
 /// Whether this platform has the heap graph.
-pub const HAS_REFERENCES: bool = cfg!(target_os = "linux");
+pub const HAS_REFERENCES: bool = cfg!(any(
+    all(target_arch = "x86_64", any(target_os = "linux", windows)),
+    all(
+        target_arch = "aarch64",
+        any(target_os = "linux", target_os = "macos")
+    )
+));
 
 /// Set in the child of [`is_the_child`].
 const CHILD: &str = "WITH_TRACKER_CHILD";

@@ -212,8 +212,8 @@ pub use heaplens_macros::deallocator;
 /// format. `heap = "NAME"` limits the search for leaks to one [`Heap`]. `crate = path` names this
 /// crate where it is renamed or re-exported.
 ///
-/// Where there is no heap graph, as on macOS and Windows, limits and `repeat` work, and blocks
-/// that outlive a test give one notice and no failure.
+/// Where there is no heap graph, as on a 32-bit system, limits and `repeat` work. A test that
+/// leaves blocks behind is named as not checked, and does not fail.
 ///
 /// ```standalone_crate,test_harness
 /// #[global_allocator]

@@ -1,10 +1,11 @@
 //! Blocks that are lost on a pool which another test started.
+//!
+//! Only Linux says whether a sleeping thread has a timer, and so whether a test has run alone.
 
 mod timed;
 
-use std::io::Read;
-use std::process::{Command, Stdio};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Barrier, LazyLock};
 use std::thread;
 use std::time::Duration;
@@ -65,6 +66,7 @@ mod in_turn {
     }
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn a_test_that_ran_alone_answers_for_them() {
     for _ in 0..repetitions(1, 100) {
@@ -77,6 +79,19 @@ fn a_test_that_ran_alone_answers_for_them() {
         let output = run("in_turn", 1, "2 passed; 2 failed", &failed);
         assert!(!output.contains("no test has failed for it"));
     }
+}
+
+#[cfg(not(target_os = "linux"))]
+#[test]
+fn what_a_test_may_have_lost_there_is_printed_and_fails_it_when_it_is_run_alone() {
+    let printed = ["no test has failed for it", "pools::in_turn::b_loses"];
+    run("in_turn", 1, "4 passed; 0 failed", &printed);
+    let failed = ["700 B lost", "900 B lost"];
+    ends(
+        &mut in_order("in_turn", &["b_loses"]),
+        "0 passed; 1 failed",
+        &failed,
+    );
 }
 
 mod together {
@@ -216,7 +231,12 @@ fn in_order(module: &str, names: &[&str]) -> Command {
     tests
 }
 
+#[cfg(target_os = "linux")]
 mod twice {
+    use std::io::Read;
+    use std::process::Stdio;
+    use std::sync::atomic::AtomicUsize;
+
     use super::*;
 
     #[test]
@@ -272,6 +292,7 @@ mod twice {
     }
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn a_plain_tests_loss_at_the_same_stack_excuses_no_test() {
     let failed = ["b_loses ... FAILED", "700 B lost", "900 B lost"];
@@ -282,6 +303,7 @@ fn a_plain_tests_loss_at_the_same_stack_excuses_no_test() {
     }
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn a_thread_that_loses_blocks_for_another_process_fails_no_test() {
     let mut tests = in_order("twice", &["a_listens", "b_is_innocent"]);
@@ -290,6 +312,7 @@ fn a_thread_that_loses_blocks_for_another_process_fails_no_test() {
 }
 
 /// The kernel keeps only `pools::cut_at::` of these tests' names.
+#[cfg(target_os = "linux")]
 mod cut_at {
     use super::*;
 
@@ -310,6 +333,7 @@ mod cut_at {
     }
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn a_function_that_starts_like_a_tests_name_excuses_no_test() {
     let mut tests = in_order("cut_at", &["a_starts", "b_loses"]);

@@ -2,9 +2,7 @@
 //!
 //! Each `a_` test leaves a job on one kind of timer, which `b_is_innocent` outlasts while it uses the pools.
 
-use std::os::unix::net::UnixStream;
-
-use heaplens_tests::{Scratch, outcome};
+use heaplens_tests::outcome;
 
 use super::*;
 
@@ -73,10 +71,13 @@ fn a_sleep() {
     schedule_with(|| thread::sleep(PERIOD));
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 #[ignore = "leaves a job"]
 fn a_socket() {
-    let ends = UnixStream::pair().unwrap();
+    use std::io::Read;
+
+    let ends = std::os::unix::net::UnixStream::pair().unwrap();
     ends.0.set_read_timeout(Some(PERIOD)).unwrap();
     schedule_with(move || {
         let (near, _far) = &ends;
@@ -84,6 +85,7 @@ fn a_socket() {
     });
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 #[ignore = "leaves a job"]
 #[allow(unsafe_code)]
@@ -93,6 +95,7 @@ fn a_poll() {
 }
 
 /// As the reactor of smol and async-std waits.
+#[cfg(target_os = "linux")]
 #[test]
 #[ignore = "leaves a job"]
 #[allow(unsafe_code)]
@@ -180,8 +183,11 @@ fn a_job_that_an_earlier_test_put_on_a_timer_fails_no_later_one() {
         "a_deadline",
         "a_timeout",
         "a_sleep",
+        #[cfg(target_os = "linux")]
         "a_socket",
+        #[cfg(target_os = "linux")]
         "a_poll",
+        #[cfg(target_os = "linux")]
         "a_descriptor",
     ] {
         for _ in 0..repetitions(1, 30) {
@@ -191,6 +197,7 @@ fn a_job_that_an_earlier_test_put_on_a_timer_fails_no_later_one() {
     }
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn a_timer_that_is_over_or_not_yet_due_excuses_no_test() {
     let failed = ["c_loses ... FAILED", "700 B lost", "900 B lost"];
@@ -198,7 +205,7 @@ fn a_timer_that_is_over_or_not_yet_due_excuses_no_test() {
         let mut tests = in_order("timed", &["a_deadline", "b_is_innocent", "c_loses"]);
         ends(&mut tests, "2 passed; 1 failed", &failed);
         let mut tests = in_order("timed", &["a_distant", "c_loses"]);
-        let folder = Scratch::create();
+        let folder = heaplens_tests::Scratch::create();
         tests.env("FOLDER", folder.join("monitor"));
         ends(&mut tests, "1 passed; 1 failed", &failed);
     }

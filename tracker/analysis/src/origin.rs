@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use heaplens_common::own_code::is_own_crate;
 use heaplens_common::toolchain::functions::{
-    CONTAINER_CRATES, RUNTIME_PATHS, RUNTIME_PREFIXES, STD_COLLECTIONS, STD_CRATES,
+    CONTAINER_CRATES, RUNTIME_PATHS, RUNTIME_PREFIXES, STD_COLLECTIONS, STD_CRATES, is_global_alloc,
 };
 use heaplens_common::toolchain::sources::{self, StdFile};
 use heaplens_common::toolchain::{glibc, systems};
@@ -225,7 +225,7 @@ fn is_runtime_function(function: &str) -> bool {
         || MALLOC_FAMILY.contains(&function.rsplit("::_::").next().unwrap_or_default())
         || starts_with_any(function, &["operator new", "_Znw", "_Zna"])
         // An allocator of the user's that wraps the tracker is no more to blame than the tracker.
-        || function.contains("::GlobalAlloc>::")
+        || is_global_alloc(function)
 }
 
 fn origin_of_file(file: &str, std_folders: &[String]) -> Origin {
@@ -351,6 +351,14 @@ mod tests {
                 Runtime,
             ),
             ("__rustc::__rust_alloc", "src/main.rs", Runtime),
+            ("shop::impl$0::alloc", r"C:\shop\src\main.rs", Runtime),
+            ("shop::impl$1::clone", r"C:\shop\src\main.rs", User),
+            ("shop::Arena::alloc", r"C:\shop\src\main.rs", User),
+            (
+                "alloc::string::impl$21::to_string",
+                r"/rustc/abc/library\alloc\src\string.rs",
+                Container,
+            ),
             (
                 "heaplens::untracked",
                 "/crate_name/heaplens/src/control.rs",

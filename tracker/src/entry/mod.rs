@@ -31,10 +31,12 @@ static BEFORE_MAIN: extern "C" fn() = before_main;
 #[macro_export]
 macro_rules! __announce_test {
     () => {
-        #[cfg(target_os = "linux")]
+        #[cfg(any(target_os = "linux", target_os = "macos", windows))]
         const _: () = {
             #[used]
-            #[unsafe(link_section = ".init_array")]
+            #[cfg_attr(target_os = "linux", unsafe(link_section = ".init_array"))]
+            #[cfg_attr(target_os = "macos", unsafe(link_section = "__DATA,__mod_init_func"))]
+            #[cfg_attr(windows, unsafe(link_section = ".CRT$XCU"))]
             static ANNOUNCE: extern "C" fn() = $crate::__private::enable_quarantine;
         };
     };

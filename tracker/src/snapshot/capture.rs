@@ -116,7 +116,8 @@ impl Capture {
     /// Also finds who refers to each block, which gives paths to root, retained sizes, lost blocks,
     /// [waste](Snapshot::waste) and better types.
     ///
-    /// The other threads are stopped for a moment. It works on Linux, on x86_64 and aarch64.
+    /// The other threads are stopped for a moment. It works on Linux on x86_64 and aarch64, on
+    /// Windows on x86_64, and on macOS on arm64.
     ///
     /// ```
     /// # if !with_tracker::HAS_REFERENCES { return Ok(()); }
@@ -302,7 +303,7 @@ impl Capture {
             .filter_map(|thread| thread.os_id)
             .collect();
         for thread in areas.threads.iter_mut() {
-            let is_main = thread.os_id == u64::from(std::process::id());
+            let is_main = thread.os_id == heaplens_inspect::os::main_thread_id();
             thread.is_harness =
                 test.is_some() && (thread.is_caller || is_main) || ended.contains(&thread.os_id);
             // What heaplens's own threads point to is not held by the program.
@@ -340,7 +341,7 @@ pub(crate) fn fill_levels(
     read().map_err(Error::capture)
 }
 
-/// Whether the platform and the environment allow cloning the process, as references need.
+/// Whether the platform and the environment allow a capture with references.
 pub(crate) fn references_available() -> Result<(), Error> {
     own_memory(|| {
         let setting = (HEAPLENS_REFERENCES.get())

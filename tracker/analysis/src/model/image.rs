@@ -69,7 +69,9 @@ impl RootAreas {
     pub fn globals(&self) -> impl Iterator<Item = &Range<u64>> {
         let statics = self.modules.iter().flat_map(|module| &module.data);
         let thread_locals = self.threads.iter().flat_map(|thread| &thread.thread_locals);
-        statics.chain(thread_locals.map(|(_, range)| range))
+        let keyed = self.threads.iter().flat_map(|thread| &thread.keyed_values);
+        let keyed = keyed.map(|(_, range)| range);
+        (statics.chain(thread_locals.map(|(_, range)| range))).chain(keyed)
     }
 }
 
@@ -107,7 +109,8 @@ pub struct LoadedModule {
     pub code: Vec<Range<u64>>,
     /// Writable segments: the statics.
     pub data: Vec<Range<u64>>,
-    pub eh_frame_hdr: Option<Range<u64>>,
+    /// Its `.eh_frame_hdr`, or on Windows its `.pdata`.
+    pub unwind_table: Option<Range<u64>>,
 }
 
 impl LoadedModule {
@@ -134,6 +137,9 @@ pub struct StoppedThread {
     pub stacks: Vec<Range<u64>>,
     /// The thread's block of thread-locals for a module, by index into `RootAreas::modules`.
     pub thread_locals: Vec<(usize, Range<u64>)>,
+    /// Where std has no such blocks, as with Windows's GNU toolchain, it allocates each thread-local
+    /// behind a key of the system's. These are the keys and what they lead to.
+    pub keyed_values: Vec<(u32, Range<u64>)>,
     /// The C library's own record of the thread, which holds `pthread_setspecific` values.
     pub control_block: Range<u64>,
     /// The addresses of words in `control_block` that hold nothing any more.

@@ -85,6 +85,9 @@ pub const LAZY_LOCK: Lazy = Lazy {
     when_empty: None,
     ..ONCE_LOCK
 };
+/// Of a `KEYED_STORAGE`. It has the key plus one.
+/// <https://github.com/rust-lang/rust/blob/1.95.0/library/std/src/sys/thread_local/key/windows.rs>
+pub const THREAD_LOCAL_KEY: Field = &["key", "key"];
 pub const THREAD_LOCAL: Lazy = Lazy {
     state: &["state"],
     value: &["value"],

@@ -59,12 +59,21 @@ pub enum WriteFmt {
 pub fn write_fmt(function: &str) -> Option<WriteFmt> {
     let is_io = function.contains("::io::") && function.contains("write_fmt");
     is_io.then(|| {
-        if function.contains("write_fmt::Adapter") {
+        if function.contains("write_fmt::Adapter") || function.contains("write_fmt::impl$") {
             WriteFmt::Adapter
         } else {
             WriteFmt::Outer
         }
     })
+}
+
+/// Whether it is a method of `GlobalAlloc` that allocates. MSVC's debug info has only a number in the
+/// place of the type and the trait, as in `app::impl$0::alloc`.
+pub fn is_global_alloc(function: &str) -> bool {
+    let mut segments = function.rsplit("::");
+    function.contains("::GlobalAlloc>::")
+        || matches!(segments.next(), Some("alloc" | "alloc_zeroed" | "realloc"))
+            && segments.next().is_some_and(|it| it.starts_with("impl$"))
 }
 
 /// One of the functions that `#[global_allocator]` generates.

@@ -169,6 +169,19 @@ pub const WITH_HIDDEN_FIELDS: [&str; 10] = [
 /// <https://doc.rust-lang.org/1.95.0/src/std/sys/thread_local/native/mod.rs.html>
 pub const THREAD_LOCAL_STORAGE: &str = "std::sys::thread_local::";
 
+/// The wrapper where a thread-local is behind a key of the system's, followed by that key.
+/// <https://github.com/rust-lang/rust/blob/1.95.0/library/std/src/sys/thread_local/os.rs>
+pub const KEYED_STORAGE: &str = "std::sys::thread_local::os::Storage<";
+/// What follows the name of the thread-local in the path of that static.
+pub const KEYED_STORAGE_PATH: &str = "::{closure#0}::__RUST_STD_INTERNAL_VAL";
+/// Types that have a destructor only if their first argument has.
+pub const PLAIN_WRAPPERS: [&str; 4] = [
+    "core::cell::Cell<",
+    "core::cell::RefCell<",
+    "core::cell::UnsafeCell<",
+    "core::option::Option<",
+];
+
 /// Modules of locks and cells. A root of such a type is shown as its first argument.
 pub const CELLS: [&str; 7] = [
     "core::cell::",

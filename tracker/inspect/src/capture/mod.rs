@@ -10,9 +10,9 @@ pub mod memory_needs;
 pub mod own_threads;
 mod owners;
 #[cfg_attr(
-    not(all(
-        target_os = "linux",
-        any(target_arch = "x86_64", target_arch = "aarch64")
+    not(any(
+        all(target_arch = "x86_64", any(target_os = "linux", windows)),
+        all(target_arch = "aarch64", any(target_os = "linux", target_os = "macos"))
     )),
     path = "no_process.rs"
 )]
@@ -46,7 +46,7 @@ fn reserve_with_margin<T>(list: &mut Vec<T>, len: usize) -> Result<(), CaptureEr
 pub enum Threads {
     /// A signal stops each, which can take some milliseconds until it is scheduled.
     Stopped,
-    /// They get no signal. Their registers are unknown, and so are the stacks of those that do
+    /// On Linux they get no signal, and elsewhere they are stopped all the same. Their registers are unknown, and so are the stacks of those that do
     /// not wait in a system call: the image can show that a block is held, not that it is lost.
     Running,
 }

@@ -1,4 +1,4 @@
-//! Stands in for `process` on platforms where the process cannot be stopped and cloned.
+//! Stands in for `process` on platforms where the process cannot be captured.
 
 use std::time::Duration;
 
@@ -7,7 +7,9 @@ use heaplens_analysis::model::image::{Memory, RootAreas};
 
 use super::{CaptureError, Threads};
 
-const REFUSAL: CaptureError = CaptureError::NotAvailable("they need Linux on x86_64 or aarch64");
+const REFUSAL: CaptureError = CaptureError::NotAvailable(
+    "they need Linux on x86_64 or aarch64, Windows on x86_64, or macOS on arm64",
+);
 
 enum NoMemory {}
 

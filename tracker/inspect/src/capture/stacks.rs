@@ -1,6 +1,5 @@
 //! Copies the recorder's stacks and their totals into the model.
 
-use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 
 use heaplens_analysis::model::heaps::{GLOBAL, Heaps, NATIVE};
@@ -210,7 +209,7 @@ fn churn(row: &record::Totals) -> Churn {
 
 fn modules() -> Vec<Module> {
     let modules = record::all_modules().map(|module| Module {
-        path: module_path(module.path, module.is_executable),
+        path: os::module_path(module.path, module.is_executable),
         build_id: module.build_id.to_vec(),
         bias: module.bias as u64,
         is_executable: module.is_executable,
@@ -220,14 +219,4 @@ fn modules() -> Vec<Module> {
     let mut modules: Vec<_> = modules.collect();
     modules.reverse();
     modules
-}
-
-pub(super) fn module_path(path: &[u8], is_executable: bool) -> PathBuf {
-    if is_executable && let Some(path) = os::program_path() {
-        return path;
-    }
-    #[cfg(unix)]
-    return <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(path).into();
-    #[cfg(not(unix))]
-    String::from_utf8_lossy(path).into_owned().into()
 }

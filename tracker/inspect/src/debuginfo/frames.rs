@@ -1,5 +1,6 @@
 //! Demangles the frames of one address, and drops the recorder's own.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use heaplens_analysis::model::names::SourceFrame;
@@ -51,7 +52,7 @@ fn as_legacy(path: &str) -> String {
 }
 
 /// If `text` starts with `<`, the part up to the matching `>`, and the rest.
-fn split_brackets(text: &str) -> Option<(&str, &str)> {
+pub(super) fn split_brackets(text: &str) -> Option<(&str, &str)> {
     let mut depth = 0;
     for (at, byte) in text.bytes().enumerate() {
         match byte {
@@ -77,7 +78,8 @@ fn is_tracker(frame: &SourceFrame) -> bool {
         let module = within_own_crate(function).and_then(|path| path.split("::").next());
         return module == Some(RECORDER_MODULE) && !function.contains("::tests::");
     }
-    let path = frame.file.as_deref().and_then(own_source_path);
+    let file = frame.file.as_deref().map(with_slashes);
+    let path = file.as_deref().and_then(own_source_path);
     path.is_some_and(|path| path.starts_with(RECORDER_MODULE))
 }
 
@@ -87,9 +89,18 @@ pub(super) fn has_path(function: &str) -> bool {
     before_generics.is_some_and(|name| name.contains("::"))
 }
 
-/// The part of `file` below `src`, if it is in one of the library's crates.
+/// A path from Windows's debug info has both kinds of separator.
+pub(super) fn with_slashes(file: &str) -> Cow<'_, str> {
+    if cfg!(windows) && file.contains('\\') {
+        file.replace('\\', "/").into()
+    } else {
+        file.into()
+    }
+}
+
+/// The part of `file` below `src`, if it is in one of the library's crates. It is `with_slashes`.
 pub(super) fn own_source_path(file: &str) -> Option<&str> {
-    source_path_beside(file!(), file)
+    source_path_beside(&with_slashes(file!()), file)
 }
 
 /// The crates' folders start alike: `tracker` and `tracker/inspect` in the repository,

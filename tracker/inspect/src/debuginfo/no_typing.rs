@@ -7,7 +7,7 @@ use heaplens_analysis::model::stacks::{StackId, Stacks};
 use heaplens_analysis::model::types::Types;
 
 pub fn types_from_stacks(_: &Stacks, _: &[StackId]) -> Types {
-    let advice = "types are known only on Linux, on x86_64 and aarch64";
+    let advice = "types are known only on x86_64 Linux and Windows, and on aarch64 Linux and macOS";
     heaplens_recorder::record::own_memory(|| Types {
         advice: Some(advice.to_owned()),
         ..Types::default()

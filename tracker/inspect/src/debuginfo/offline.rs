@@ -6,7 +6,7 @@ use heaplens_analysis::model::file::Stored;
 use heaplens_analysis::model::names::{Names, SourceFrame};
 use heaplens_analysis::model::stacks::{Location, Module, StackId, Stacks};
 
-use super::binary::{Binary, Elf, MAX_SECTION_LEN};
+use super::binary::{Binary, MAX_SECTION_LEN, ObjectFile};
 use super::frames::without_tracker;
 use super::resolve::{addresses_by_module, what_is_missing};
 
@@ -41,14 +41,16 @@ pub fn symbolize(stored: &mut Stored, path: &Path) -> Result<usize, SymbolizeErr
         return Err(SymbolizeError::NotAFile);
     }
     std::fs::File::open(path)?;
-    let elf = Elf::open(path).ok_or(SymbolizeError::NotElf)?;
+    let elf = ObjectFile::open(path).ok_or(SymbolizeError::NotElf)?;
     if elf.is_too_large() {
         return Err(SymbolizeError::TooLarge);
     }
     let modules = stored.heap.stacks.modules.clone();
-    let matches = |module: &Module| !elf.build_id.is_empty() && module.build_id == elf.build_id;
+    let matches = |module: &Module| {
+        !elf.contents.build_id.is_empty() && module.build_id == elf.contents.build_id
+    };
     if !modules.iter().any(matches) {
-        return Err(mismatch(elf.build_id, &modules));
+        return Err(mismatch(elf.contents.build_id, &modules));
     }
     let (binary, mut named) = (Binary::read(&elf, path, true, None), 0);
     for (index, module) in (0..).zip(&modules).filter(|(_, module)| matches(module)) {
@@ -68,7 +70,8 @@ pub fn names_from_files(stacks: &Stacks, wanted: &[StackId]) -> Names {
         let Some(module) = index.map(|index| &stacks.modules[index as usize]) else {
             continue;
         };
-        let Some(elf) = Elf::open(&module.path).filter(|elf| elf.build_id == module.build_id)
+        let Some(elf) =
+            ObjectFile::open(&module.path).filter(|elf| elf.contents.build_id == module.build_id)
         else {
             continue;
         };

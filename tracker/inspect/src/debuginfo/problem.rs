@@ -58,4 +58,9 @@ pub(super) enum Problem {
          zstd: link with `--compress-debug-sections=zlib` or without compression"
     )]
     CannotDecompress,
+    #[error(
+        "heaplens reads no types from the PDB files of the MSVC toolchain, so few blocks have a type, \
+         and paths show offsets instead of fields: the target `x86_64-pc-windows-gnu` has them"
+    )]
+    TypesInPdb,
 }

@@ -11,7 +11,7 @@ use heaplens_common::toolchain::sources;
 use once_cell::race::OnceBox;
 
 use super::cache::Cache;
-use super::frames::without_tracker;
+use super::frames::{with_slashes, without_tracker};
 use super::problem::Problem;
 
 /// By the hash of the module as well as the address, since an unloaded library's addresses are used
@@ -146,29 +146,37 @@ fn read_names(module: Option<&Module>, addresses: &[u64]) -> Result<Batch, Probl
     }
 }
 
-/// Where the binary is not ELF, the platform's own symboliser gives the names.
+/// The program's own DWARF is read once, for types too. The system's symboliser does the rest.
 #[cfg(not(target_os = "linux"))]
-fn read_names(_: Option<&Module>, addresses: &[u64]) -> Result<Batch, Problem> {
-    use super::frames::{demangle, without_underscore};
-
-    let frames_at = |&address: &u64| {
-        let mut frames = Vec::new();
-        let address = std::ptr::without_provenance_mut(address as usize);
-        backtrace::resolve(address, |symbol| {
-            let mut name = symbol.name().map(|name| name.as_bytes());
-            // Without a file, the name is the symbol table's.
-            if cfg!(target_vendor = "apple") && symbol.filename().is_none() {
-                name = name.map(without_underscore);
-            }
-            frames.push(SourceFrame {
-                function: name.map(demangle),
-                file: symbol.filename().map(|file| file.to_string_lossy().into()),
-                line: symbol.lineno().filter(|&line| line != 0),
-            });
-        });
-        frames
-    };
-    Ok((addresses.iter().map(frames_at).collect(), None))
+#[cfg_attr(
+    any(
+        target_env = "msvc",
+        not(any(
+            all(windows, target_arch = "x86_64"),
+            all(target_os = "macos", target_arch = "aarch64")
+        ))
+    ),
+    expect(unused_variables)
+)]
+fn read_names(module: Option<&Module>, addresses: &[u64]) -> Result<Batch, Problem> {
+    #[cfg(all(
+        not(target_env = "msvc"),
+        any(
+            all(windows, target_arch = "x86_64"),
+            all(target_os = "macos", target_arch = "aarch64")
+        )
+    ))]
+    if let Some(module) = module.filter(|module| module.is_executable && !addresses.is_empty()) {
+        let read = |binary: &super::binary::Binary| binary.frames(module.bias, addresses);
+        if let Ok(lists) = super::binary::with_permanent(module, module.bias, |it| it.map(read)) {
+            return Ok((lists, None));
+        }
+    }
+    let lists = addresses
+        .iter()
+        .copied()
+        .map(super::system_names::frames_at);
+    Ok((lists.collect(), None))
 }
 
 /// Judges by the frames rather than by the sections, because a program built without debug info
@@ -183,7 +191,9 @@ pub(super) fn what_is_missing<'a>(
         any_unnamed |= function.is_none();
         any_rust_name |= is_rust;
         match frame.file.as_deref() {
-            Some(file) if !sources::is_std(file) && file.ends_with(".rs") => return None,
+            Some(file) if !sources::is_std(&with_slashes(file)) && file.ends_with(".rs") => {
+                return None;
+            }
             Some(_) => {}
             // The allocator shims never have lines.
             None => any_line_missing |= is_rust && !function?.starts_with("__rust"),

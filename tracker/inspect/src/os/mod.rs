@@ -9,6 +9,7 @@ pub(crate) mod counters;
 #[cfg(target_os = "linux")]
 pub mod file;
 pub mod handlers;
+pub(crate) mod interface;
 #[cfg(target_os = "linux")]
 pub mod linux;
 #[cfg(target_os = "macos")]
@@ -24,10 +25,12 @@ pub mod socket;
 pub mod windows;
 
 pub use heaplens_recorder::os::*;
-#[cfg(target_os = "linux")]
-pub(crate) use linux::counters;
 #[cfg(target_os = "macos")]
 pub(crate) use macos as system;
 pub use program::program_path;
+pub(crate) use program::{module_path, path_from_bytes};
 #[cfg(windows)]
 pub(crate) use windows as system;
+#[cfg(target_os = "linux")]
+#[allow(unused_imports)] // Only some processors have the heap graph.
+pub(crate) use {linux as system, linux::counters};

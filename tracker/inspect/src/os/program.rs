@@ -29,3 +29,16 @@ pub(super) fn through_loader() -> Option<PathBuf> {
     });
     super::file::mapped_path(start?)
 }
+
+/// From the loader's name for a module, which for the executable may be empty or relative.
+pub(crate) fn module_path(path: &[u8], is_executable: bool) -> PathBuf {
+    let of_program = is_executable.then(program_path).flatten();
+    of_program.unwrap_or_else(|| path_from_bytes(path))
+}
+
+pub(crate) fn path_from_bytes(path: &[u8]) -> PathBuf {
+    #[cfg(unix)]
+    return <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(path).into();
+    #[cfg(not(unix))]
+    String::from_utf8_lossy(path).into_owned().into()
+}

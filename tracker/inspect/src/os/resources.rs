@@ -1,4 +1,4 @@
-//! What the process uses besides the Rust heap, and what its threads do. Only Linux tells.
+//! What the process uses besides the Rust heap, and what its threads do. Linux tells most.
 
 #[cfg(target_os = "linux")]
 pub use super::linux::resources::*;
@@ -42,7 +42,16 @@ pub enum Timer {
 
 /// The kernel's ids of all threads but the first and the caller.
 pub fn other_threads() -> Vec<u64> {
-    let known = [super::thread_id(), std::process::id().into()];
+    let known = [super::thread_id(), super::main_thread_id()];
+    #[cfg(any(
+        all(windows, target_arch = "x86_64"),
+        all(target_os = "macos", target_arch = "aarch64")
+    ))]
+    let threads = super::system::threads::others().into_iter();
+    #[cfg(not(any(
+        all(windows, target_arch = "x86_64"),
+        all(target_os = "macos", target_arch = "aarch64")
+    )))]
     let threads = threads().into_iter().flatten();
     threads.filter(|id| !known.contains(id)).collect()
 }
@@ -61,9 +70,27 @@ pub use elsewhere::*;
 #[cfg(not(target_os = "linux"))]
 mod elsewhere {
     use super::{Headroom, ProcessUsage};
+    use crate::os::interface::Activity;
+    #[cfg(any(
+        all(windows, target_arch = "x86_64"),
+        all(target_os = "macos", target_arch = "aarch64")
+    ))]
+    use crate::os::system::threads::activity;
+
+    #[cfg(not(any(
+        all(windows, target_arch = "x86_64"),
+        all(target_os = "macos", target_arch = "aarch64")
+    )))]
+    fn activity(_os_id: u64) -> Option<Activity> {
+        None
+    }
 
     pub fn usage() -> ProcessUsage {
-        ProcessUsage::default()
+        ProcessUsage {
+            #[cfg(all(windows, target_arch = "x86_64"))]
+            threads: crate::os::system::threads::count(),
+            ..ProcessUsage::default()
+        }
     }
 
     pub fn headroom() -> Headroom {
@@ -86,8 +113,8 @@ mod elsewhere {
         std::time::Duration::ZERO
     }
 
-    pub fn is_busy_or_sleeping(_os_id: u64) -> bool {
-        false
+    pub fn is_busy_or_sleeping(os_id: u64) -> bool {
+        activity(os_id).is_some_and(|activity| activity != Activity::Idle)
     }
 
     pub fn times_scheduled(_os_id: u64) -> Option<u64> {
@@ -98,8 +125,8 @@ mod elsewhere {
         None
     }
 
-    pub fn is_thread_runnable(_os_id: u64) -> bool {
-        true
+    pub fn is_thread_runnable(os_id: u64) -> bool {
+        activity(os_id).is_none_or(|activity| activity == Activity::Running)
     }
 
     pub fn is_busy(_os_id: u64) -> bool {

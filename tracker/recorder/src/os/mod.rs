@@ -13,6 +13,9 @@ mod clock;
 mod keep_errno;
 #[cfg(target_os = "linux")]
 pub mod linux;
+#[cfg(all(test, target_os = "linux"))]
+#[path = "macos/headers.rs"]
+mod mach_o_headers;
 #[cfg(target_os = "macos")]
 pub mod macos;
 #[cfg_attr(not(target_os = "linux"), path = "queue_other.rs")]

@@ -134,6 +134,10 @@ pub(super) unsafe fn push(block: *mut u8, size: usize) {
         // SAFETY: the word that was just read is writable too.
         unsafe { block.cast::<usize>().write_volatile(POISON) };
     }
+    // On Windows a thread can still be new after its first free, and must stay so: see `learn_parent`.
+    #[cfg(windows)]
+    // SAFETY: only this thread uses its `Local`.
+    let phase = unsafe { (*local()).phase };
     let mode = ModeGuard::at_least(Mode::Own);
     // SAFETY: the state is the calling thread's, and there is no move.
     unsafe { hook::record_without_stack(local(), block as usize, size, None) };
@@ -148,4 +152,9 @@ pub(super) unsafe fn push(block: *mut u8, size: usize) {
         // SAFETY: the swap took the only copy of the address of a block that was given up.
         in_allocator(|| unsafe { os::free_system_block(oldest) });
     }
+    #[cfg(windows)]
+    // SAFETY: only this thread uses its `Local`.
+    unsafe {
+        (*local()).phase = phase
+    };
 }

@@ -111,9 +111,16 @@ fn link(original: &Path, link: &Path) -> io::Result<()> {
 
 #[cfg(windows)]
 fn link(original: &Path, link: &Path) -> io::Result<()> {
-    if original.is_dir() {
+    const PRIVILEGE_NOT_HELD: i32 = 1314;
+    let result = if original.is_dir() {
         std::os::windows::fs::symlink_dir(original, link)
     } else {
         std::os::windows::fs::symlink_file(original, link)
-    }
+    };
+    result.map_err(|error| match error.raw_os_error() {
+        Some(PRIVILEGE_NOT_HELD) => {
+            io::Error::other("symbolic links need Windows's Developer Mode")
+        }
+        _ => error,
+    })
 }

@@ -3,7 +3,7 @@
 //! What allocates here is called inside `own_memory`.
 
 mod attribution;
-#[cfg_attr(not(target_os = "linux"), path = "no_map.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "portable_map.rs")]
 mod map;
 pub mod reported;
 mod totals;
@@ -58,6 +58,11 @@ impl SystemCounters {
     pub fn of_snapshot(self, heap: &HeapState) -> ProcessState {
         let totals = HeapTotals::of_snapshot(heap, &self.allocator);
         let mut state = self.join(&totals);
+        #[cfg(any(
+            all(windows, target_arch = "x86_64"),
+            all(target_os = "macos", target_arch = "aarch64")
+        ))]
+        state.regions.extend(map::regions_now(&totals));
         let seconds = heap.moment.uptime.max(crate::os::TICK).as_secs_f64();
         let rate = totals.allocated.bytes as f64 / seconds;
         state.counters.set(Counter::AllocationRate, rate as u64);

@@ -1,6 +1,7 @@
 //! A few values of heaplens's own whose graph is known. The first capture of a process traces
 //! them, to check that it reads this toolchain's collections correctly.
 
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::ops::Range;
 use std::rc::Rc;
@@ -33,7 +34,7 @@ unsafe impl Sync for Values {}
 
 static VALUES: OnceLock<Values> = OnceLock::new();
 
-/// Call it inside `own_memory`, before the process is cloned.
+/// Call it inside `own_memory`, before the process is captured.
 pub(super) fn build() {
     if VALUES.get().is_some() {
         return;
@@ -52,8 +53,8 @@ pub(super) fn build() {
         arc: Arc::new([0; 24]),
         integer: Box::into_raw(block()) as usize,
         forgotten: !forgotten,
-        // SAFETY: `calloc` takes any sizes, and its result is used only as a number.
-        chunk: unsafe { libc::calloc(1, 24) } as usize,
+        // SAFETY: the layout is not empty, and the result is used only as a number.
+        chunk: unsafe { System.alloc_zeroed(Layout::new::<[u64; 3]>()) } as usize,
     });
 }
 

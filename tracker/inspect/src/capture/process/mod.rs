@@ -1,17 +1,18 @@
 //! A consistent image of the running process. `docs/architecture/heap-graph.md` describes the protocol.
+//!
+//! There are two ways to one. Linux can `clone` the process, which is quick however large it is.
+//! Elsewhere a capture has to `copy` its memory, through `os::interface`.
 
-mod extra_roots;
-mod image;
-mod kernel_words;
 mod known_heap;
-mod layout;
-#[cfg_attr(target_env = "musl", path = "malloc_musl.rs")]
-#[cfg_attr(not(target_env = "musl"), path = "malloc_glibc.rs")]
-mod malloc;
-mod modules;
-mod pause;
+mod lock;
 mod ranges;
-mod threads;
+mod reallocs;
+#[cfg_attr(
+    all(target_os = "linux", not(heaplens_as_macos)),
+    path = "clone/mod.rs"
+)]
+#[cfg_attr(any(not(target_os = "linux"), heaplens_as_macos), path = "copy/mod.rs")]
+mod way;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -19,13 +20,15 @@ use std::time::Duration;
 use heaplens_analysis::model::heap::HeapState;
 use heaplens_analysis::model::image::{Memory, RootAreas};
 use heaplens_recorder::record;
-use image::Image;
-use modules::Modules;
+pub use way::{bytes_of_c_code, references_available};
 
 use super::{CaptureError, Threads};
 use crate::os::KeepErrno;
-use crate::os::linux::suspend::CallerRegisters;
-use crate::os::linux::suspend::capture_lock::CaptureLock;
+
+/// How much is taken of a stack whose end is unknown.
+const MAX_COROUTINE_STACK_BYTES: u64 = 256 << 10;
+/// With more memory than this outside the heap, none is searched for references.
+const MAX_SEARCHED_BYTES: u64 = 1 << 30;
 
 static LAST_PAUSE_NANOS: AtomicU64 = AtomicU64::new(0);
 
@@ -34,9 +37,8 @@ pub fn last_pause() -> Duration {
     Duration::from_nanos(LAST_PAUSE_NANOS.load(Ordering::Relaxed))
 }
 
-/// Whether this platform has `process_image`.
-pub fn references_available() -> Result<(), CaptureError> {
-    Ok(())
+fn note_pause(length: Duration) {
+    LAST_PAUSE_NANOS.store(length.as_nanos() as u64, Ordering::Relaxed);
 }
 
 /// The live blocks, the roots and the memory of the process, all at one moment.
@@ -49,65 +51,5 @@ pub fn process_image(
 ) -> Result<(HeapState, RootAreas, impl Memory), CaptureError> {
     super::require_tracker()?;
     let _errno = KeepErrno::new();
-    record::own_memory(|| capture(threads))
-}
-
-/// How much of `malloc`'s heaps is in use and is no block of Rust's. It sends no signal.
-pub fn bytes_of_c_code() -> Option<u64> {
-    let _errno = KeepErrno::new();
-    record::own_memory(|| {
-        let (heap, areas, image) = capture(Threads::Running).ok()?;
-        extra_roots::malloc_bytes(&image, &heap, &areas).filter(|_| !image.has_failed())
-    })
-}
-
-/// The calling thread's stack is searched from this frame up, so the frame must last until the
-/// clone is made.
-#[inline(never)]
-fn capture(threads: Threads) -> Result<(HeapState, RootAreas, Image), CaptureError> {
-    if would_start_a_namespace() {
-        return Err(CaptureError::NotAvailable(
-            "a clone would be the first process of a new PID namespace",
-        ));
-    }
-    let lock = CaptureLock::acquire();
-    known_heap::build();
-    let registers = CallerRegisters::now().into();
-    let modules = Modules::loaded();
-    let mut paused = pause::clone_process(threads)?;
-    LAST_PAUSE_NANOS.store(paused.length.as_nanos() as u64, Ordering::Relaxed);
-    let (address_space, unlisted_blocks) = paused.receive_lists()?;
-
-    let heap = paused.copy.into_state();
-    let mut image = Image::new(paused.child, lock, address_space);
-    let mut areas = RootAreas {
-        unlisted_blocks,
-        incomplete: paused.incomplete,
-        known_heap: known_heap::describe(&image.address_space.other_blocks),
-        ..RootAreas::default()
-    };
-    let finder = threads::ThreadRootFinder {
-        image: &image,
-        modules: &modules,
-        heap: &heap,
-    };
-    let mut stacks = finder.add_caller(registers, &mut areas).to_vec();
-    for thread in &paused.others {
-        stacks.extend(finder.add_other(thread, &mut areas));
-    }
-    areas.modules = modules.list;
-    image.address_space.stacks = stacks;
-    if image.has_failed() {
-        Err(CaptureError::CloneLost)
-    } else {
-        Ok((heap, areas, image))
-    }
-}
-
-/// After `unshare(CLONE_NEWPID)` the first child is the namespace's init, and once that has ended
-/// the program could never fork again. Until there is one, this link leads nowhere.
-fn would_start_a_namespace() -> bool {
-    let link = std::path::Path::new("/proc/thread-self/ns/pid_for_children");
-    let dangles = |error: std::io::Error| error.kind() == std::io::ErrorKind::NotFound;
-    link.read_link().is_err_and(dangles) && link.is_symlink()
+    record::own_memory(|| way::capture(threads))
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use heaplens_analysis::model::heap::Block;
+use heaplens_analysis::model::image::SearchError;
 use rangemap::RangeSet;
 
 pub(super) type Ranges = Vec<Range<u64>>;
@@ -11,6 +12,20 @@ pub(super) type Ranges = Vec<Range<u64>>;
 pub(super) fn without(ranges: Ranges, holes: Ranges) -> Ranges {
     let holes: RangeSet<_> = holes.into_iter().filter(|hole| !hole.is_empty()).collect();
     ranges.iter().flat_map(|range| holes.gaps(range)).collect()
+}
+
+pub(super) fn within(ranges: Ranges, max_bytes: u64) -> Result<Ranges, SearchError> {
+    let bytes = total_bytes(&ranges);
+    if bytes > max_bytes {
+        return Err(SearchError::TooLarge {
+            mebibytes: bytes >> 20,
+        });
+    }
+    Ok(ranges)
+}
+
+pub(super) fn total_bytes(ranges: &Ranges) -> u64 {
+    ranges.iter().map(|range| range.end - range.start).sum()
 }
 
 /// Walks upwards through two ascending lists of blocks at once.

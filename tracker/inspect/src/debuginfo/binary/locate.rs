@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use heaplens_analysis::model::stacks::Module;
 
-use super::elf::{Elf, Source};
+use super::file::{ObjectFile, Source};
 use crate::debuginfo::problem::Problem;
 use crate::os::file::{map_own_executable, mapped_path};
 
@@ -12,10 +12,10 @@ const SYSTEM_DEBUG_FOLDER: &str = "/usr/lib/debug";
 
 /// The file that `module` was loaded from, and the path beside which its debug files would be.
 /// `address` is any address in the module.
-pub(super) fn module_file(module: &Module, address: u64) -> Option<(Elf, PathBuf)> {
+pub(super) fn module_file(module: &Module, address: u64) -> Option<(ObjectFile, PathBuf)> {
     let accept = |source: Option<Source>| {
-        Elf::parse(source?).filter(|elf| {
-            elf.build_id == module.build_id
+        ObjectFile::parse(source?).filter(|elf| {
+            elf.contents.build_id == module.build_id
                 && (!module.build_id.is_empty() || elf.is_loaded_at(module.bias))
         })
     };
@@ -42,8 +42,11 @@ pub(super) fn module_file(module: &Module, address: u64) -> Option<(Elf, PathBuf
 
 /// The separate debug file of `stripped`, looked for where gdb looks. The error says why a file
 /// that it links to is of no use.
-pub(super) fn debug_file(stripped: &Elf, path: &Path) -> Result<Elf, Option<Problem>> {
-    let (build_id, link) = (&stripped.build_id, &stripped.debug_link);
+pub(super) fn debug_file(
+    stripped: &ObjectFile,
+    path: &Path,
+) -> Result<ObjectFile, Option<Problem>> {
+    let (build_id, link) = (&stripped.contents.build_id, &stripped.contents.debug_link);
     let mut candidates = Vec::new();
     if let Some((first, rest)) = build_id.split_first() {
         let rest = hex::encode(rest);
@@ -63,12 +66,12 @@ pub(super) fn debug_file(stripped: &Elf, path: &Path) -> Result<Elf, Option<Prob
         .into_iter()
         .filter(|candidate| *candidate != path)
     {
-        let Some(elf) = Elf::open(&candidate) else {
+        let Some(elf) = ObjectFile::open(&candidate) else {
             continue;
         };
         let is_same_build = match link {
             Some((_, crc)) if build_id.is_empty() => elf.crc32() == Some(*crc),
-            _ => elf.build_id == *build_id,
+            _ => elf.contents.build_id == *build_id,
         };
         if is_same_build {
             return Ok(elf);

@@ -1,7 +1,19 @@
-//! The debug info and symbols of one ELF module.
+//! The debug info and symbols of one module.
 
+#[cfg(any(test, not(target_os = "linux")))]
+mod convert;
+#[cfg(target_os = "linux")]
 mod elf;
+mod file;
+#[cfg_attr(not(target_os = "linux"), path = "locate_by_path.rs")]
 mod locate;
+#[cfg(any(all(test, unix), target_os = "macos"))]
+mod macho;
+#[cfg_attr(not(any(all(test, unix), target_os = "macos")), path = "no_objects.rs")]
+mod objects;
+mod part;
+#[cfg(windows)]
+mod pe;
 mod split;
 mod symbols;
 
@@ -10,10 +22,14 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
-pub(super) use elf::{Arena, Elf, MAX_SECTION_LEN};
-use gimli::{Dwarf, EndianSlice, NativeEndian, SectionId};
+#[cfg(target_os = "linux")]
+pub(super) use file::MAX_SECTION_LEN;
+pub(super) use file::{Arena, ObjectFile};
+use gimli::{EndianSlice, NativeEndian};
 use heaplens_analysis::model::names::SourceFrame;
 use heaplens_analysis::model::stacks::Module;
+use objects::Objects;
+pub(super) use part::Part;
 use split::SplitUnits;
 pub(super) use symbols::{Symbol, Symbols};
 
@@ -36,8 +52,9 @@ const MAX_FOREIGN_COMPRESSED_LEN: u64 = 256 << 10;
 
 pub(super) struct Binary<'data> {
     pub symbols: Symbols<'data>,
-    pub dwarf: Arc<Dwarf<Reader<'data>>>,
-    pub context: Option<addr2line::Context<Reader<'data>>>,
+    /// Its own DWARF, or that of its debug file.
+    whole: Part<'data>,
+    objects: Objects<'data>,
     pub split: SplitUnits<'data>,
     /// Such as `rustc version 1.95.0 (59807616e 2026-04-14)`.
     pub compiler: Option<String>,
@@ -74,8 +91,13 @@ impl<'data> Binary<'data> {
     }
 
     /// `is_required` lifts `MAX_FOREIGN_COMPRESSED_LEN`.
-    pub fn read(file: &Elf, path: &Path, is_required: bool, arena: Option<&'data Arena>) -> Self {
-        let separate = (!file.has(".debug_info")).then(|| locate::debug_file(file, path));
+    pub fn read(
+        file: &ObjectFile,
+        path: &Path,
+        is_required: bool,
+        arena: Option<&'data Arena>,
+    ) -> Self {
+        let separate = (!file.has(".debug_info")).then(|| debug_file(file, path));
         let (debug_file, mut problem) = match &separate {
             Some(Ok(separate)) => (separate, None),
             Some(Err(problem)) => (file, problem.clone()),
@@ -87,15 +109,14 @@ impl<'data> Binary<'data> {
         let is_worth_reading = is_required
             || compressed_len.is_none_or(|len| len <= MAX_FOREIGN_COMPRESSED_LEN)
             || symbols.has_rust_code();
-        let dwarf = is_worth_reading.then(|| load_dwarf(debug_file, arena));
-        let dwarf = Arc::new(dwarf.flatten().unwrap_or_default());
-        if compressed_len.is_some() && matches!(dwarf.units().next(), Ok(None)) {
+        let whole = Part::read(is_worth_reading.then_some(debug_file), arena);
+        if compressed_len.is_some() && matches!(whole.dwarf.units().next(), Ok(None)) {
             problem = Some(Problem::CannotDecompress);
         }
         Self {
             symbols,
-            context: addr2line::Context::from_arc_dwarf(Arc::clone(&dwarf)).ok(),
-            dwarf,
+            whole,
+            objects: Objects::new(&debug_file.contents.debug_map, path, symbols, arena),
             split: SplitUnits::new(path, arena),
             compiler: compiler(file),
             problem,
@@ -140,8 +161,27 @@ impl<'data> Binary<'data> {
 
     /// Innermost first. `probe` is an address in the file.
     pub fn frames_at(&self, probe: u64) -> Option<addr2line::FrameIter<'_, Reader<'data>>> {
-        let lookup = self.context.as_ref()?.find_frames(probe);
+        let (_, part, probe) = self.part_with_code(probe)?;
+        let lookup = part.context.as_ref()?.find_frames(probe);
         self.split.complete(lookup).ok()
+    }
+
+    pub fn part_count(&self) -> usize {
+        1 + self.objects.count()
+    }
+
+    pub fn part(&self, index: usize) -> Option<&Part<'data>> {
+        match index {
+            0 => Some(&self.whole),
+            _ => self.objects.get(index - 1),
+        }
+    }
+
+    /// With its index, and the address that it has for `probe`.
+    pub fn part_with_code(&self, probe: u64) -> Option<(usize, &Part<'data>, u64)> {
+        let index = self.objects.with_code(probe).map_or(0, |object| object + 1);
+        let part = self.part(index)?;
+        Some((index, part, part.address_in_dwarf(probe)?))
     }
 
     fn dwarf_frames(&self, probe: u64, text: &mut SharedText<'data>) -> Vec<SourceFrame> {
@@ -161,22 +201,19 @@ impl<'data> Binary<'data> {
     }
 }
 
-fn compiler(file: &Elf) -> Option<String> {
+fn compiler(file: &ObjectFile) -> Option<String> {
     let comments = file.read(".comment")?;
     let mut comments = comments.split(|&byte| byte == 0);
     let rustc = comments.find(|comment| comment.starts_with(b"rustc"))?;
     Some(String::from_utf8_lossy(rustc).into_owned())
 }
 
-fn load_dwarf<'data>(elf: &Elf, arena: Option<&'data Arena>) -> Option<Dwarf<Reader<'data>>> {
-    let section = |id: SectionId| match id {
-        SectionId::DebugMacinfo | SectionId::DebugMacro | SectionId::DebugNames => Ok(reader(&[])),
-        _ => gimli::Result::Ok(reader(elf.load(id.name(), arena))),
-    };
-    let mut dwarf = Dwarf::load(section).ok()?;
-    // With LTO all units share one large table.
-    dwarf.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::Duplicates);
-    Some(dwarf)
+fn debug_file(file: &ObjectFile, path: &Path) -> Result<ObjectFile, Option<Problem>> {
+    #[cfg(any(all(test, unix), target_os = "macos"))]
+    if let Some(found) = macho::debug_file(file, path) {
+        return Ok(found);
+    }
+    locate::debug_file(file, path)
 }
 
 /// One copy of each name and path in a batch.

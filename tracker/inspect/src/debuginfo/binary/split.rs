@@ -2,15 +2,13 @@
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use addr2line::{LookupContinuation, LookupResult, SplitDwarfLoad};
 use gimli::{Dwarf, DwarfPackage, DwoId, SectionId};
 
-use super::elf::{Arena, Elf};
+use super::file::{Arena, ObjectFile};
 use super::{Reader, reader};
 use crate::debuginfo::problem::Problem;
 
@@ -61,23 +59,23 @@ impl<'data> SplitUnits<'data> {
 
     fn read_packaged(&self, unit: &SplitDwarfLoad<Reader<'data>>) -> Option<Dwarf<Reader<'data>>> {
         let package = self.package.get_or_init(|| {
-            let elf = Elf::open(&self.package_path)?;
+            let elf = ObjectFile::open(&self.package_path)?;
             DwarfPackage::load(|id| self.section(&elf, id), reader(&[])).ok()
         });
         package.as_ref()?.find_cu(unit.dwo_id, &unit.parent).ok()?
     }
 
     fn read_loose(&self, unit: &SplitDwarfLoad<Reader<'data>>) -> Option<Dwarf<Reader<'data>>> {
-        let as_path = |text: Reader| PathBuf::from(OsStr::from_bytes(text.slice()));
+        let as_path = |text: Reader| crate::os::path_from_bytes(text.slice());
         let folder = unit.comp_dir.map(as_path).unwrap_or_default();
-        let elf = Elf::open(&folder.join(as_path(unit.path?)))?;
+        let elf = ObjectFile::open(&folder.join(as_path(unit.path?)))?;
         let mut dwarf = Dwarf::load(|id| self.section(&elf, id)).ok()?;
         dwarf.make_dwo(&unit.parent);
         let first = dwarf.unit(dwarf.units().next().ok()??).ok()?;
         (first.dwo_id == Some(unit.dwo_id)).then_some(dwarf)
     }
 
-    fn section(&self, elf: &Elf, id: SectionId) -> gimli::Result<Reader<'data>> {
+    fn section(&self, elf: &ObjectFile, id: SectionId) -> gimli::Result<Reader<'data>> {
         let bytes = id.dwo_name().map(|name| elf.load(name, self.arena));
         Ok(reader(bytes.unwrap_or_default()))
     }

@@ -1,9 +1,9 @@
-//! The ELF symbol table, which names functions and statics where DWARF does not.
+//! The symbol table, which names functions and statics where DWARF does not. It is in ELF's form.
 
 use object::read::elf::Sym;
 use object::{NativeEndian, StringTable, elf, pod};
 
-use super::elf::{Arena, Elf};
+use super::file::{Arena, ObjectFile};
 
 #[cfg(target_pointer_width = "64")]
 type Entry = elf::Sym64<NativeEndian>;
@@ -26,7 +26,7 @@ pub struct Symbol {
 
 impl<'data> Symbols<'data> {
     /// The full table of the first file that has one, or else the exported names.
-    pub(super) fn read(files: &[&Elf], arena: Option<&'data Arena>) -> Self {
+    pub(super) fn read(files: &[&ObjectFile], arena: Option<&'data Arena>) -> Self {
         for (entries, names) in [(".symtab", ".strtab"), (".dynsym", ".dynstr")] {
             if let Some(elf) = files.iter().find(|elf| elf.has(entries)) {
                 let entries = pod::slice_from_all_bytes(elf.load(entries, arena));

@@ -1,6 +1,9 @@
 //! The Rust types of heap blocks, from the debug info of the module that heaplens is linked into.
 
+#[cfg(all(test, target_os = "linux"))]
+mod mach_o_tests;
 mod marked_types;
+#[cfg(target_os = "linux")]
 mod offline;
 mod program;
 mod site_type;
@@ -12,6 +15,7 @@ use std::sync::Arc;
 
 use heaplens_analysis::model::stacks::{StackId, Stacks};
 use heaplens_analysis::model::types::{BlockType, Types};
+#[cfg(target_os = "linux")]
 pub(super) use offline::add_types;
 use program::Program;
 pub use trace::{FillLevels, trace};

@@ -116,3 +116,32 @@ fn is_writable(segment: &SegmentCommand64<LE>) -> bool {
     segment.initprot(LE).contains(macho::VM_PROT_WRITE)
         && !segment.flags(LE).contains(macho::SG_READ_ONLY)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs programs for macOS"]
+    fn a_real_program_has_its_parts_where_it_is_loaded() {
+        const START: usize = 0x1_0234_0000;
+        let folder = std::env::var("MACH_O_BUILDS").expect("run `.ci/platforms macos`");
+        let file = std::fs::read(folder + "/in-objects/mach_o").unwrap();
+        let len = Headers::whole_len(&file[..HEADER_BYTES]).unwrap();
+        let headers = Headers::parse(START, &file[..len]).unwrap();
+        assert!(headers.is_executable() && !headers.is_systems());
+        assert_eq!((headers.text().start, headers.uuid().len()), (START, 16));
+
+        // `__DATA_CONST` lies between the two, and is writable only for the loader.
+        let [data] = &headers.data().collect::<Vec<_>>()[..] else {
+            panic!("there is one segment of statics");
+        };
+        let constants: Vec<_> = headers.constants().collect();
+        assert_eq!(
+            constants[..2],
+            [headers.text(), headers.text().end..data.start]
+        );
+        let (descriptors, size) = headers.thread_locals().unwrap();
+        assert!(data.contains(&descriptors) && (64..4096).contains(&size));
+    }
+}

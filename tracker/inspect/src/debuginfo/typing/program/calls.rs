@@ -6,7 +6,7 @@ use heaplens_common::toolchain::sources;
 
 use super::{Die, Level, Program};
 use crate::debuginfo::binary::Symbol;
-use crate::debuginfo::frames::{demangle, own_source_path};
+use crate::debuginfo::frames::{demangle, own_source_path, with_slashes};
 
 /// One function, inlined or not, that is running at an address.
 pub struct Call {
@@ -74,7 +74,7 @@ impl Program<'_> {
             calls.push(Call {
                 name: name.unwrap_or_default(),
                 symbol: frame.function.map_or(&[], |function| function.name.slice()),
-                file: file.map(Box::from),
+                file: file.map(|file| with_slashes(file).into()),
                 is_outermost: false,
                 has_aliases: false,
                 is_precompiled,
@@ -120,6 +120,17 @@ impl Program<'_> {
 
     /// What the symbol table calls the function at `probe`.
     pub fn function_symbol(&mut self, probe: u64) -> Option<Arc<str>> {
+        #[cfg(target_env = "msvc")]
+        if self.symbols_at(probe).is_none() {
+            let address = self.bias.wrapping_add(probe + 1);
+            let find = || {
+                crate::debuginfo::system_names::frames_at(address)
+                    .pop()?
+                    .function
+            };
+            let known = self.parsed.names_in_pdb.entry(probe);
+            return known.or_insert_with(find).clone();
+        }
         let symbols = self.binary()?.symbols;
         Some(demangle(symbols.name(self.symbols_at(probe)?[0])))
     }

@@ -48,6 +48,12 @@ enum Name {
 }
 
 impl Global {
+    /// Whether all of its size is its own. Only ELF's symbols have a size, and the others are taken to
+    /// reach to the next, over whatever has no name.
+    pub fn has_exact_size(&self) -> bool {
+        self.die.is_some() || cfg!(target_os = "linux")
+    }
+
     /// The path that the user wrote, without what `thread_local!` puts below it.
     pub fn name(&self) -> Arc<str> {
         let full = match &self.name {
@@ -128,7 +134,11 @@ impl Program<'_> {
         let symbol = unit.text(entry, gimli::DW_AT_linkage_name);
         let (storage, address) = match symbol.and_then(|symbol| by_symbol.get(symbol.as_bytes())) {
             Some(&offset) => (Storage::ThreadLocal, offset),
-            None => (Storage::Static, address(unit, entry)?),
+            None => {
+                let part = self.binary()?.part(unit.part)?;
+                let address = part.address_in_module(address(unit, entry)?);
+                (Storage::Static, address?)
+            }
         };
         let die = self.reference(unit, entry, gimli::DW_AT_type)?;
         let name = unit.full_name(entry)?;

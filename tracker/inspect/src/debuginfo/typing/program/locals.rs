@@ -57,6 +57,7 @@ impl Program<'_> {
     fn read_scope(&mut self, probe: u64) -> Option<Scope> {
         let calls = self.calls_at(probe);
         let (unit, function) = self.entry(calls.last()?.die?)?;
+        let (_, _, probe) = self.binary()?.part_with_code(probe)?;
         let mut scope = Scope {
             frame_base: expression_at(&unit, &function, gimli::DW_AT_frame_base, probe),
             locals: Vec::new(),

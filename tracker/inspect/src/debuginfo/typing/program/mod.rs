@@ -39,6 +39,8 @@ struct Parsed {
     named_types: HashMap<(Die, String), Option<Die>>,
     await_lines: HashMap<Die, Option<SourceLine>>,
     functions: Option<Vec<binary::Symbol>>,
+    #[cfg(target_env = "msvc")]
+    names_in_pdb: HashMap<u64, Option<Arc<str>>>,
     globals: Option<Arc<globals::Globals>>,
     level: Level,
     has_passed_self_check: bool,
@@ -94,6 +96,7 @@ impl<'a> Program<'a> {
     }
 
     /// The program of another process, which had it loaded at `bias`.
+    #[cfg(target_os = "linux")]
     pub fn of_file(bias: u64, binary: &Binary<'static>, work: impl FnOnce(&mut Program)) {
         work(&mut Program {
             bias,
@@ -126,6 +129,7 @@ impl<'a> Program<'a> {
             Err(problem) => Some(problem.clone()),
         };
         let missing = match self.parsed.level {
+            Level::None if cfg!(target_env = "msvc") => Some(Problem::TypesInPdb),
             Level::None => Some(Problem::NoTypes),
             Level::Lines if wants_fields => Some(Problem::NoFields),
             _ => None,

@@ -10,6 +10,7 @@ use gimli::{AttributeValue, DwAt, Dwarf, DwoId, UnitHeader, UnitOffset, UnitRef}
 use super::summary::Summary;
 use super::{Program, Reader};
 use crate::debuginfo::binary::Binary;
+use crate::debuginfo::frames::with_slashes;
 
 /// Where a debugging information entry is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -23,14 +24,15 @@ pub(super) type Entry = gimli::DebuggingInformationEntry<Reader>;
 type LazyUnit = OnceLock<Option<Arc<Unit>>>;
 
 pub(super) struct Units {
-    /// Ascending by offset.
-    pub slots: Vec<(UnitHeader<Reader>, LazyUnit)>,
+    /// Ascending by the index of their part, and then by offset.
+    pub slots: Vec<(usize, UnitHeader<Reader>, LazyUnit)>,
     by_dwo_id: OnceLock<HashMap<DwoId, usize>>,
 }
 
 /// A unit that holds entries: for split debug info, the one that the skeleton stands for.
 pub(super) struct Unit {
     index: usize,
+    pub part: usize,
     dwarf: Arc<Dwarf<Reader>>,
     parsed: gimli::Unit<Reader>,
     /// For split debug info, the unit that has the table of files.
@@ -39,8 +41,13 @@ pub(super) struct Unit {
 }
 
 impl Unit {
-    fn load(binary: &Binary<'static>, index: usize, header: UnitHeader<Reader>) -> Option<Self> {
-        let mut dwarf = Arc::clone(&binary.dwarf);
+    fn load(
+        binary: &Binary<'static>,
+        index: usize,
+        part: usize,
+        header: UnitHeader<Reader>,
+    ) -> Option<Self> {
+        let mut dwarf = Arc::clone(&binary.part(part)?.dwarf);
         let mut parsed = dwarf.unit(header).ok()?;
         let mut skeleton = None;
 
@@ -58,6 +65,7 @@ impl Unit {
         }
         Some(Self {
             index,
+            part,
             dwarf,
             parsed,
             skeleton,
@@ -144,7 +152,7 @@ impl Unit {
     pub fn root_file(&self) -> String {
         let [folder, name] = [self.parsed.comp_dir, self.parsed.name]
             .map(|text| text.map(|text| text.to_string_lossy()).unwrap_or_default());
-        Path::new(&*folder).join(&*name).display().to_string()
+        with_slashes(&Path::new(&*folder).join(&*name).to_string_lossy()).into_owned()
     }
 
     pub fn is_rust(&self) -> bool {
@@ -162,20 +170,23 @@ pub(super) fn number(entry: &Entry, name: DwAt) -> Option<u64> {
 
 impl Program<'_> {
     pub(super) fn units(&mut self) -> &Units {
-        let mut headers = self.binary().map(|binary| binary.dwarf.units());
+        let binary = self.binary();
         self.parsed.units.get_or_insert_with(|| {
-            let headers = std::iter::from_fn(|| headers.as_mut()?.next().ok()?);
-            Units {
-                slots: headers.map(|header| (header, OnceLock::new())).collect(),
-                by_dwo_id: OnceLock::new(),
+            let mut slots = Vec::new();
+            for index in 0..binary.map_or(0, Binary::part_count) {
+                let mut headers = binary.and_then(|binary| Some(binary.part(index)?.dwarf.units()));
+                let headers = std::iter::from_fn(|| headers.as_mut()?.next().ok()?);
+                slots.extend(headers.map(|header| (index, header, OnceLock::new())));
             }
+            let by_dwo_id = OnceLock::new();
+            Units { slots, by_dwo_id }
         })
     }
 
     pub(super) fn unit(&mut self, index: usize) -> Option<Arc<Unit>> {
         let binary = self.binary()?;
-        let (header, loaded) = self.units().slots.get(index)?;
-        let load = || Unit::load(binary, index, *header).map(Arc::new);
+        let (part, header, loaded) = self.units().slots.get(index)?;
+        let load = || Unit::load(binary, index, *part, *header).map(Arc::new);
         loaded.get_or_init(load).clone()
     }
 
@@ -185,12 +196,13 @@ impl Program<'_> {
         Some((unit, entry))
     }
 
-    /// The entry at an offset into `.debug_info`.
-    fn die_at(&mut self, offset: usize) -> Option<Die> {
+    /// The entry at an offset into the `.debug_info` of a part.
+    fn die_at(&mut self, part: usize, offset: usize) -> Option<Die> {
         let slots = &self.units().slots;
-        let after = slots.partition_point(|(header, _)| header.offset().0 <= offset);
-        let unit = after.checked_sub(1)?;
-        let offset = offset - slots[unit].0.offset().0;
+        let after =
+            slots.partition_point(|(of, header, _)| (*of, header.offset().0) <= (part, offset));
+        let unit = after.checked_sub(1).filter(|&unit| slots[unit].0 == part)?;
+        let offset = offset - slots[unit].1.offset().0;
         Some(Die { unit, offset })
     }
 
@@ -199,7 +211,7 @@ impl Program<'_> {
         match entry.attr_value(name)? {
             AttributeValue::UnitRef(offset) => Some(unit.die(offset)),
             AttributeValue::DebugInfoRef(offset) if unit.parsed.dwo_id.is_none() => {
-                self.die_at(offset.0)
+                self.die_at(unit.part, offset.0)
             }
             _ => None,
         }
@@ -208,15 +220,16 @@ impl Program<'_> {
     /// The unit that has the code at `probe`.
     pub(super) fn unit_with_code(&mut self, probe: u64) -> Option<usize> {
         let binary = self.binary()?;
-        let lookup = binary.context.as_ref()?.find_dwarf_and_unit(probe);
+        let (index, part, probe) = binary.part_with_code(probe)?;
+        let lookup = part.context.as_ref()?.find_dwarf_and_unit(probe);
         let unit = binary.split.complete(lookup)?;
         let Some(dwo_id) = unit.dwo_id else {
-            return Some(self.die_at(unit.header.offset().0)?.unit);
+            return Some(self.die_at(index, unit.header.offset().0)?.unit);
         };
         let units = self.units();
         let by_dwo_id = units.by_dwo_id.get_or_init(|| {
-            let entry = |(index, (header, _)): (usize, &(_, _))| {
-                Some((binary.dwarf.unit(*header).ok()?.dwo_id?, index))
+            let entry = |(index, (part, header, _)): (usize, &(_, _, _))| {
+                Some((binary.part(*part)?.dwarf.unit(*header).ok()?.dwo_id?, index))
             };
             units.slots.iter().enumerate().filter_map(entry).collect()
         });

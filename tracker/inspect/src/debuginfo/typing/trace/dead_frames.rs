@@ -21,22 +21,6 @@ use super::walk::Walk;
 use crate::debuginfo::typing::program::Die;
 
 impl Tracer<'_, '_> {
-    /// Whether the thread was stopped at a system call, which has yet to restart or has just
-    /// failed.
-    pub fn is_waiting(&mut self, thread: &StoppedThread) -> bool {
-        // The instructions `syscall` and `svc #0`.
-        let call: &[u8] = if cfg!(target_arch = "x86_64") {
-            &[0x0f, 0x05]
-        } else {
-            &[0x01, 0x00, 0x00, 0xd4]
-        };
-        let len = call.len() as u64;
-        let start = thread.instruction_pointer.saturating_sub(len);
-        let code = self.pages.window(start, 2 * len);
-        let mut instructions = code.bytes(start, 2 * len).chunks(call.len());
-        instructions.any(|instruction| instruction == call)
-    }
-
     /// `thread` must be waiting.
     pub fn drop_stale_words(&mut self, thread: &StoppedThread, roots: &mut ThreadRoots) {
         let threads = &self.heap.threads;

@@ -17,6 +17,11 @@ use super::{FoundRoot, Tracer, flag};
 use crate::debuginfo::typing::program::{Global, Storage};
 use crate::debuginfo::typing::type_name::split;
 
+/// Whether it is the thread of the test that has returned. The main one lasts as long as the process.
+pub(super) fn is_ending(thread: &StoppedThread) -> bool {
+    thread.is_harness && thread.is_caller && thread.os_id != crate::os::main_thread_id()
+}
+
 impl Tracer<'_, '_> {
     pub fn add_harness_stack(&mut self, thread: &StoppedThread) {
         let mut edges = Vec::new();
@@ -32,7 +37,7 @@ impl Tracer<'_, '_> {
     }
 
     /// Whether nothing will free what this thread-local points to. Offsets count from `origin`.
-    pub fn is_abandoned(&mut self, variable: &Global, origin: u64) -> bool {
+    pub fn is_abandoned(&mut self, variable: &Global, thread: &StoppedThread, origin: u64) -> bool {
         let name = variable.name();
         let crate_name = name.split("::").next().unwrap_or_default();
         if crate_name == "std" || self.dropped_type(variable).is_some() {
@@ -47,13 +52,19 @@ impl Tracer<'_, '_> {
         };
         let is_guarded = others.any(|other| {
             self.dropped_type(other).is_some_and(may_have_guard)
-                && self.is_initialised(other, origin)
+                && self.is_initialised(other, thread, origin)
         });
         !is_guarded
     }
 
     /// The type of a thread-local that has a destructor.
     fn dropped_type(&mut self, variable: &Global) -> Option<String> {
+        #[cfg(windows)]
+        if let Some(value) = self.keyed_type(variable) {
+            return self
+                .may_need_drop(value)
+                .then(|| self.type_of(value).name.clone());
+        }
         let is_thread_local = variable.storage == Storage::ThreadLocal;
         let storage = self.type_of(variable.die.filter(|_| is_thread_local)?);
         let (path, arguments) = split(&storage.name);
@@ -61,7 +72,12 @@ impl Tracer<'_, '_> {
         Some((*arguments.first().filter(|_| is_dropped)?).to_owned())
     }
 
-    fn is_initialised(&mut self, variable: &Global, origin: u64) -> bool {
+    #[cfg_attr(not(windows), expect(unused_variables))]
+    fn is_initialised(&mut self, variable: &Global, thread: &StoppedThread, origin: u64) -> bool {
+        #[cfg(windows)]
+        if self.keyed_type(variable).is_some() {
+            return self.keyed_value(variable, thread).is_some();
+        }
         let storage = variable.die.map(|die| self.type_of(die));
         let state = storage.and_then(|wrapper| self.plans.field_at(&wrapper, THREAD_LOCAL.state));
         state.is_none_or(|(offset, _)| {

@@ -9,6 +9,7 @@ use heaplens_common::own_code::within_own_crate;
 use heaplens_common::toolchain::glibc;
 
 use super::Tracer;
+use super::ended_test::is_ending;
 use super::scan::{Alignment, Hit};
 use super::threads::thread_name;
 use super::walk::Walk;
@@ -47,6 +48,8 @@ impl Tracer<'_, '_> {
                     Some(thread),
                 );
             }
+            #[cfg(windows)]
+            self.walk_keyed_values(thread);
         }
         let unlisted = areas.unlisted_blocks.iter();
         let hits: Vec<_> = unlisted.flat_map(|range| self.root_hits(range)).collect();
@@ -67,10 +70,7 @@ impl Tracer<'_, '_> {
         origin: u64,
         thread: Option<&StoppedThread>,
     ) {
-        // The main thread lasts as long as the process.
-        let is_ending = thread.is_some_and(|thread| {
-            thread.is_harness && thread.is_caller && thread.os_id != u64::from(std::process::id())
-        });
+        let ending = thread.filter(|thread| is_ending(thread));
         let thread = thread.map(thread_name);
         let thread = thread.as_ref();
         let kind = match storage {
@@ -110,14 +110,16 @@ impl Tracer<'_, '_> {
                 continue;
             };
             let (name, address) = (variable.name(), origin + variable.address);
-            if within_own_crate(&name).is_some() || &*name == glibc::MAIN_ARENA {
+            if within_own_crate(&name).is_some() && variable.has_exact_size()
+                || &*name == glibc::MAIN_ARENA
+            {
                 continue;
             }
             let root = root(kind, &name, thread);
             match variable.die.filter(|_| variable.size <= MAX_VARIABLE_SIZE) {
                 Some(die) => {
                     self.add_typed_root(root, die, address..address + variable.size, hits);
-                    if is_ending && self.is_abandoned(variable, origin) {
+                    if ending.is_some_and(|thread| self.is_abandoned(variable, thread, origin)) {
                         self.abandon_last_root();
                     }
                 }

@@ -37,6 +37,8 @@ mod fill_levels;
 mod globals;
 mod in_use;
 mod index;
+#[cfg(windows)]
+mod keyed_values;
 mod local_values;
 mod nested_blocks;
 mod pages;

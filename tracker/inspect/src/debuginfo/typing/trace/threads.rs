@@ -13,10 +13,17 @@ use heaplens_common::toolchain::{self, sources};
 use super::globals::root;
 use super::local_values::Locator;
 use super::scan::{Alignment, Hit};
-use super::unwind::{Frame, Unwinder};
+use super::unwind::{Frame, Unwinder, is_at_system_call, preserved_vectors};
 use super::walk::Walk;
 use super::{Tracer, flag};
 use crate::debuginfo::typing::program::Call;
+
+/// Stands for the name of a thread-local that the system keeps.
+pub(super) const KEY: &str = if cfg!(windows) {
+    "(TLS slot)"
+} else {
+    "(pthread key)"
+};
 
 /// What one thread holds, without heaplens's own frames.
 pub(super) struct ThreadRoots {
@@ -45,7 +52,7 @@ pub(super) fn thread_name(thread: &StoppedThread) -> Arc<str> {
 impl Tracer<'_, '_> {
     pub fn read_threads(&mut self) -> Vec<ThreadRoots> {
         let areas = self.areas;
-        let mut unwinder = Unwinder::new(areas, self.pages.memory);
+        let mut unwinder = Unwinder::new(areas);
         let mut threads = Vec::new();
         for thread in &areas.threads {
             if thread.is_harness {
@@ -85,12 +92,13 @@ impl Tracer<'_, '_> {
             stack_words.retain(|hit| !range.contains(&hit.address));
         }
         let mut words: Vec<_> = frames[0].register_values().collect();
-        let is_waiting = !thread.is_caller && self.is_waiting(thread);
+        let is_waiting =
+            !thread.is_caller && is_at_system_call(thread.instruction_pointer, &mut self.pages);
         let is_in_call = own_frames > 0 || is_waiting && self.probe(&frames[0]).is_none();
-        // On x86_64 a call preserves no vector register.
-        if !is_in_call || cfg!(target_arch = "aarch64") {
-            words.extend(&thread.other_registers);
-        }
+        words.extend(match is_in_call {
+            true => preserved_vectors(&thread.other_registers),
+            false => &thread.other_registers,
+        });
         let hit = |word| self.in_register(word);
         let registers: Vec<_> = words.iter().copied().filter_map(hit).collect();
         let mut roots = ThreadRoots {
@@ -135,7 +143,7 @@ impl Tracer<'_, '_> {
             !is_argument && !thread.stale_words.iter().any(covers)
         });
         let name = thread_name(thread);
-        let root = root(RootKind::ThreadLocal, "(pthread key)", Some(&name));
+        let root = root(RootKind::ThreadLocal, KEY, Some(&name));
         self.add_untyped_root(root, &hits, None);
     }
 

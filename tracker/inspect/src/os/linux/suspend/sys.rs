@@ -21,7 +21,7 @@ pub fn thread_id() -> u32 {
 
 /// Sleeps while `word` is `value`, and returns whether the whole time passed. Works across
 /// processes.
-pub(super) fn wait(word: &AtomicU32, value: u32, timeout: Duration) -> bool {
+pub(crate) fn wait(word: &AtomicU32, value: u32, timeout: Duration) -> bool {
     let time = [timeout.as_secs(), timeout.subsec_nanos().into()];
     let (word, time) = (word.as_ptr() as usize, &raw const time as usize);
     let operation = libc::FUTEX_WAIT as usize;
@@ -30,7 +30,7 @@ pub(super) fn wait(word: &AtomicU32, value: u32, timeout: Duration) -> bool {
     result == -libc::ETIMEDOUT as isize
 }
 
-pub(super) fn wake_all(word: &AtomicU32) {
+pub(crate) fn wake_all(word: &AtomicU32) {
     let (word, operation) = (word.as_ptr() as usize, libc::FUTEX_WAKE as usize);
     // SAFETY: a wake uses the address only as a key, and neither reads nor writes it.
     unsafe { syscall(libc::SYS_futex, word, operation, i32::MAX as usize, 0) };

@@ -58,7 +58,7 @@ enum Note {
         version: String,
     },
     #[error(
-        "which tasks can never be woken is not known: the kernel may hold wakers, as in an io_uring"
+        "which tasks can never be woken is not known: the kernel may hold wakers, as in an io_uring, a completion port or a kqueue"
     )]
     KernelMayWake,
     #[error("which tasks can never be woken is not known: {0}")]

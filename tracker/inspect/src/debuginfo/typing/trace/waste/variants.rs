@@ -244,7 +244,10 @@ impl Shrinkable {
             let line = is_future.then(|| program.line_of_state(of, variant.index));
             match (line.flatten(), &of.kind) {
                 (Some((file, line)), _) => {
-                    format!("{}:{line}", file.rsplit('/').next().unwrap_or_default())
+                    format!(
+                        "{}:{line}",
+                        file.rsplit(['/', '\\']).next().unwrap_or_default()
+                    )
                 }
                 (None, Kind::Enum { variants, .. }) => variants[variant.index].fields.name.into(),
                 (None, _) => String::new(),

@@ -10,8 +10,6 @@ use super::{CallerRegisters, ReadWords, Registers};
 
 /// How far below the stack pointer a function may keep values.
 pub(crate) const RED_ZONE: u64 = 128;
-/// The DWARF number of the register.
-pub(crate) const STACK_POINTER: usize = 7;
 
 /// Returns minus the error number on failure, and leaves `errno` alone.
 ///

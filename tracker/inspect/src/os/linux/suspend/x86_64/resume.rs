@@ -9,6 +9,7 @@ use libc::{
     REG_RSP, ucontext_t,
 };
 
+use crate::os::interface::STACK_POINTER;
 use crate::os::linux::stack::is_readable;
 use crate::os::linux::suspend::restart::{Awaited, Timeout};
 use crate::os::linux::suspend::tasks::Call;
@@ -238,7 +239,7 @@ pub(super) fn leave_wait(registers: &mut Registers, read: ReadWords<'_>) {
     // By DWARF number, in the order in which they are saved.
     const SAVED: [usize; 5] = [8, 10, 1, 4, 5];
     let start = wait_then_restart as *const () as u64;
-    let frame = registers.general[super::STACK_POINTER];
+    let frame = registers.general[STACK_POINTER];
     if registers.general[SAVED[0]] == start
         && (start..start + CODE_BYTES).contains(&registers.instruction_pointer)
         && let [ref arguments @ .., _, _, return_address] = read(frame + 32, 8)[..]
@@ -246,7 +247,7 @@ pub(super) fn leave_wait(registers: &mut Registers, read: ReadWords<'_>) {
         for (&number, &value) in SAVED.iter().zip(arguments) {
             registers.general[number] = value;
         }
-        registers.general[super::STACK_POINTER] = frame + FRAME_BYTES;
+        registers.general[STACK_POINTER] = frame + FRAME_BYTES;
         registers.instruction_pointer = return_address;
     }
 }

@@ -6,21 +6,33 @@ use heaplens_analysis::model::image::LoadedModule;
 use heaplens_analysis::model::stacks::Module;
 use heaplens_recorder::record;
 
-use crate::capture::stacks::module_path;
-use crate::os::linux::objects::{self, Object};
+use super::objects::{self, Object};
+use crate::os::interface::ReadWords;
+use crate::os::module_path;
+
+const IS_MUSL: bool = cfg!(target_env = "musl");
+/// From the thread pointer to the address of the thread's table of blocks of thread-locals.
+const TABLE_OFFSET: i64 = match (cfg!(target_arch = "x86_64"), IS_MUSL) {
+    (true, _) => 8,
+    (false, true) => -8,
+    (false, false) => 0,
+};
 
 #[derive(Default)]
-pub(super) struct Modules {
+pub(crate) struct Modules {
     pub list: Vec<LoadedModule>,
-    pub thread_locals: Vec<ThreadLocals>,
+    /// Where code and constants are, which no thread changes.
+    #[cfg(heaplens_as_macos)]
+    pub constants: Vec<Range<u64>>,
+    thread_locals: Vec<ThreadLocals>,
 }
 
 /// The block of thread-locals that each thread has for one module.
-pub(super) struct ThreadLocals {
-    pub module: usize,
+struct ThreadLocals {
+    module: usize,
     /// Index into a thread's table of blocks.
-    pub id: u64,
-    pub size: u64,
+    id: u64,
+    size: u64,
 }
 
 impl Modules {
@@ -32,9 +44,27 @@ impl Modules {
                 let locals = ThreadLocals { module, id, size };
                 modules.thread_locals.push(locals);
             }
+            #[cfg(heaplens_as_macos)]
+            (modules.constants).push(object.span().start as u64..object.span().end as u64);
             modules.list.push(describe(&object));
         });
         modules
+    }
+
+    /// A thread's blocks, each with the index of its module. One that the thread has not yet used
+    /// can have any address.
+    pub fn thread_locals(&self, thread_pointer: u64, read: ReadWords) -> Vec<(usize, Range<u64>)> {
+        let (entry_bytes, length_offset) = if IS_MUSL { (8, 0) } else { (16, -16) };
+        let word = |address: u64, offset| read(address.wrapping_add_signed(offset), 1).pop();
+        let table = word(thread_pointer, TABLE_OFFSET).unwrap_or(0);
+        let length = word(table, length_offset).unwrap_or(0);
+        (self.thread_locals.iter())
+            .filter(|locals| (1..=length).contains(&locals.id))
+            .filter_map(|locals| {
+                let start = word(table, locals.id as i64 * entry_bytes)?;
+                Some((locals.module, start..start.checked_add(locals.size)?))
+            })
+            .collect()
     }
 }
 
@@ -61,6 +91,6 @@ fn describe(object: &Object<'_>) -> LoadedModule {
         },
         code: segments(libc::PF_X),
         data: segments(libc::PF_W),
-        eh_frame_hdr: object.unwind_table().map(wide),
+        unwind_table: object.unwind_table().map(wide),
     }
 }

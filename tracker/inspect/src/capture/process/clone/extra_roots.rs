@@ -14,7 +14,8 @@ use super::image::Image;
 use super::known_heap;
 use super::layout::WritableMapping;
 use super::malloc::Malloc;
-use super::ranges::{BlockCursor, Ranges, without};
+use super::ranges::{BlockCursor, Ranges, total_bytes, within, without};
+use crate::capture::process::MAX_SEARCHED_BYTES;
 use crate::os::linux::suspend::child::Channel;
 use crate::os::linux::suspend::{sys, tasks};
 use crate::os::linux::units;
@@ -22,7 +23,6 @@ use crate::os::malloc::usual_chunk;
 
 const PAGE: u64 = 4096;
 const MAX_MAPPED_BYTES: u64 = 1 << 40;
-const MAX_TOUCHED_BYTES: u64 = 1 << 30;
 
 pub(super) fn areas(
     image: &Image,
@@ -90,7 +90,7 @@ pub(super) fn areas(
             blocks_from(part.start).add_gaps(part, &mut touched);
         }
     }
-    let touched = within(touched, MAX_TOUCHED_BYTES)?;
+    let touched = within(touched, MAX_SEARCHED_BYTES)?;
     let dead_stacks = thread_stacks(image, &touched);
     areas.extend(without(touched, dead_stacks));
     Ok(areas)
@@ -129,20 +129,6 @@ fn without_statics<'a>(
     let pages = statics.map(|data| data.start & !(PAGE - 1)..data.end.next_multiple_of(PAGE));
     let ranges = mappings.map(|mapping| mapping.range.clone());
     without(ranges.collect(), pages.collect())
-}
-
-fn within(ranges: Ranges, max_bytes: u64) -> Result<Ranges, SearchError> {
-    let bytes = total_bytes(&ranges);
-    if bytes > max_bytes {
-        return Err(SearchError::TooLarge {
-            mebibytes: bytes >> 20,
-        });
-    }
-    Ok(ranges)
-}
-
-fn total_bytes(ranges: &Ranges) -> u64 {
-    ranges.iter().map(|range| range.end - range.start).sum()
 }
 
 /// Leaves out what was never written, where the kernel tells.

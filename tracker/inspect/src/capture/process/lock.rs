@@ -4,7 +4,18 @@ use std::marker::PhantomData;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
 use std::time::Duration;
 
-use super::sys;
+use crate::os;
+#[cfg(target_os = "linux")]
+use crate::os::linux::suspend::sys::{wait, wake_all};
+
+/// Without a futex the waiters poll.
+#[cfg(not(target_os = "linux"))]
+fn wait(_: &AtomicU32, _: u32, _: Duration) {
+    os::sleep_micros(1000);
+}
+
+#[cfg(not(target_os = "linux"))]
+fn wake_all(_: &AtomicU32) {}
 
 /// The holder's process id above its thread id, or 0. A forked child sees that the holder is not
 /// one of its threads.
@@ -19,12 +30,12 @@ pub struct CaptureLock {
 
 impl CaptureLock {
     pub fn acquire() -> Self {
-        let me = u64::from(sys::process_id()) << 32 | u64::from(sys::thread_id());
+        let me = u64::from(std::process::id()) << 32 | u64::from(os::thread_id() as u32);
         loop {
             let releases = RELEASES.load(Ordering::SeqCst);
             let holder = HOLDER.load(Ordering::SeqCst);
             if holder != me && holder >> 32 == me >> 32 {
-                sys::wait(&RELEASES, releases, Duration::from_secs(1));
+                wait(&RELEASES, releases, Duration::from_secs(1));
             } else if HOLDER
                 .compare_exchange(holder, me, Ordering::SeqCst, Ordering::SeqCst)
                 .is_ok()
@@ -43,7 +54,7 @@ impl Drop for CaptureLock {
         if self.is_outermost {
             HOLDER.store(0, Ordering::SeqCst);
             RELEASES.fetch_add(1, Ordering::SeqCst);
-            sys::wake_all(&RELEASES);
+            wake_all(&RELEASES);
         }
     }
 }

@@ -9,12 +9,12 @@ use heaplens_analysis::model::image::{Memory, RootAreas, SearchError};
 use super::extra_roots;
 use super::layout::AddressSpace;
 use super::ranges::Ranges;
-use crate::os::linux::suspend::capture_lock::CaptureLock;
+use crate::capture::process::lock::CaptureLock;
 use crate::os::linux::suspend::child::{Child, PAGE_BYTES, SLOT_BYTES, SLOTS};
 
-pub(super) struct Image {
+pub(in crate::capture::process) struct Image {
     windows: RefCell<Windows>,
-    pub address_space: AddressSpace,
+    pub(super) address_space: AddressSpace,
     _lock: CaptureLock,
 }
 
@@ -25,7 +25,7 @@ struct Windows {
 }
 
 impl Image {
-    pub fn new(child: Child, lock: CaptureLock, address_space: AddressSpace) -> Self {
+    pub(super) fn new(child: Child, lock: CaptureLock, address_space: AddressSpace) -> Self {
         let shown = [None; SLOTS];
         Self {
             windows: RefCell::new(Windows { child, shown }),

@@ -9,12 +9,13 @@ use heaplens_common::toolchain::glibc;
 use heaplens_recorder::record::own_stack::CALLER_BYTES;
 
 use super::image::Image;
-use super::modules::Modules;
+use crate::capture::process::MAX_COROUTINE_STACK_BYTES;
 use crate::os;
+use crate::os::interface::{Registers, STACK_POINTER};
+use crate::os::linux::modules::Modules;
 use crate::os::linux::suspend::child::PAGE_BYTES;
 use crate::os::linux::suspend::{
-    Answer, CallerRegisters, RED_ZONE, Registers, STACK_POINTER, saved_registers, sys,
-    thread_pointer,
+    Answer, CallerRegisters, RED_ZONE, saved_registers, sys, thread_pointer,
 };
 
 const IS_MUSL: bool = cfg!(target_env = "musl");
@@ -24,14 +25,6 @@ const CONTROL_BLOCK_BYTES: u64 = if IS_MUSL {
 } else {
     glibc::CONTROL_BLOCK_BYTES
 };
-/// From the thread pointer to the address of the thread's table of blocks of thread-locals.
-const TABLE_OFFSET: i64 = match (cfg!(target_arch = "x86_64"), IS_MUSL) {
-    (true, _) => 8,
-    (false, true) => -8,
-    (false, false) => 0,
-};
-/// How much is taken of a stack whose end is unknown.
-const MAX_COROUTINE_STACK_BYTES: u64 = 256 << 10;
 
 pub(super) enum OtherThread {
     Stopped {
@@ -189,19 +182,10 @@ impl ThreadRootFinder<'_> {
     }
 
     fn thread_locals(&self, thread_pointer: u64) -> Vec<(usize, Range<u64>)> {
-        let (entry_bytes, length_offset) = if IS_MUSL { (8, 0) } else { (16, -16) };
-        let word = |address: u64, offset| self.image.word(address.wrapping_add_signed(offset));
-        let table = word(thread_pointer, TABLE_OFFSET).unwrap_or(0);
-        let length = word(table, length_offset).unwrap_or(0);
-        let in_table = self.modules.thread_locals.iter();
-        in_table
-            .filter(|locals| (1..=length).contains(&locals.id))
-            .filter_map(|locals| {
-                let start = word(table, locals.id as i64 * entry_bytes)?;
-                self.around(start)?;
-                Some((locals.module, start..start + locals.size))
-            })
-            .collect()
+        let read = |address, count| self.image.words(address, count);
+        let mut blocks = self.modules.thread_locals(thread_pointer, &read);
+        blocks.retain(|(_, block)| self.around(block.start).is_some());
+        blocks
     }
 
     /// glibc's control block keeps the argument of the thread's start function, just after that

@@ -3,22 +3,21 @@
 use std::time::{Duration, Instant};
 
 use heaplens_analysis::model::heap::Block;
-use heaplens_recorder::record::{self, HeldReallocs, LockedRecorder};
+use heaplens_recorder::record::{self, LockedRecorder};
 
 use super::layout::{AddressSpace, Layout};
 use super::ranges::Ranges;
 use super::threads::OtherThread;
+use crate::capture::process::reallocs::{STAYED_INSIDE, freeze_between_reallocs, is_reallocating};
 use crate::capture::recorder::{Lengths, RecorderCopy, block};
 use crate::capture::{CaptureError, Threads, freeze, memory_needs};
+use crate::os;
 use crate::os::linux::suspend::child::{Channel, Child, List, Server};
 use crate::os::linux::suspend::stop::{StopError, StopOutcome, StopState, Stopper, ThreadToStop};
 use crate::os::linux::suspend::sys::{self, File};
 use crate::os::linux::suspend::{BlockedSignals, tasks};
-use crate::os::{self, sleep_micros};
 
 const MAX_STOP_ATTEMPTS: u32 = 5;
-/// Each is a little longer than the last: two seconds in all.
-const MAX_WAITS_FOR_REALLOC: u32 = 200;
 
 // SAFETY: the numbers are less than `SLOTS`, and 0 names no other list.
 const BLOCKS: List<Block> = unsafe { List::new(0) };
@@ -84,7 +83,7 @@ pub(super) fn clone_process(threads: Threads) -> Result<Paused, CaptureError> {
             continue;
         };
         if was_reallocating {
-            incomplete.push("a thread stayed inside realloc".to_owned());
+            incomplete.push(STAYED_INSIDE.to_owned());
         }
         if outcome != StopOutcome::Complete {
             incomplete.push("not every thread could be stopped".to_owned());
@@ -111,32 +110,6 @@ pub(super) fn clone_process(threads: Threads) -> Result<Paused, CaptureError> {
 fn is_only_thread() -> bool {
     let mut count = 0;
     tasks::for_each(|_| count += 1) == Some(true) && count == 1
-}
-
-fn is_reallocating(frozen: &LockedRecorder) -> bool {
-    let mut is_any = false;
-    frozen.for_each_moving_block(|_, record| is_any |= !record.is_own());
-    is_any
-}
-
-/// Inside `realloc`, a block's contents are at an address that the recorder does not know yet.
-fn freeze_between_reallocs(copy: &mut RecorderCopy) -> Result<LockedRecorder, CaptureError> {
-    let _held = HeldReallocs::hold();
-    let mut waits = 0;
-    loop {
-        let frozen = freeze()?;
-        let needed = Lengths::without_blocks(&frozen);
-        if !copy.has_capacity(&needed) {
-            drop(frozen);
-            copy.reserve(&needed)?;
-        } else if waits < MAX_WAITS_FOR_REALLOC && is_reallocating(&frozen) {
-            drop(frozen);
-            waits += 1;
-            sleep_micros(waits * 100);
-        } else {
-            return Ok(frozen);
-        }
-    }
 }
 
 /// Runs in the child, where the recorder stays frozen while the program goes on.
