@@ -66,6 +66,26 @@ enum Line {
     Failed(Failure),
 }
 
+impl Line {
+    /// A program that runs under Wine has the root of this system as its drive `Z:`.
+    fn with_own_paths(mut self) -> Self {
+        let paths = match &mut self {
+            Self::Started { program, .. } => program.iter_mut().collect(),
+            Self::Harness { harness: program }
+            | Self::Passed { program, .. }
+            | Self::Unchecked { program, .. } => vec![program],
+            Self::Failed(failure) => vec![&mut failure.folder, &mut failure.program],
+            Self::Unsettled { .. } | Self::Late { .. } => Vec::new(),
+        };
+        for path in paths.into_iter().filter(|_| cfg!(unix)) {
+            if let Some(below) = path.to_str().and_then(|path| path.strip_prefix(r"Z:\")) {
+                *path = Path::new("/").join(below.replace('\\', "/"));
+            }
+        }
+        self
+    }
+}
+
 #[derive(Deserialize)]
 pub struct Failure {
     pub folder: PathBuf,
@@ -113,7 +133,7 @@ impl Journal {
         let text = fs::read(&self.0).with_context(|| format!("cannot read {}", shown(&self.0)))?;
         let (mut entries, mut failures) = (Entries::default(), BTreeMap::new());
         for line in text.split(|&byte| byte == b'\n') {
-            match serde_json::from_slice(line) {
+            match serde_json::from_slice(line).map(Line::with_own_paths) {
                 Ok(Line::Started { tracker, program }) => {
                     entries
                         .tracked

@@ -1,4 +1,4 @@
-//! Linux: the [interface](super::interface) of the heap graph, `/proc`, and cloning the process.
+//! Linux: the `interface` of the heap graph, `/proc`, and cloning the process.
 
 pub(crate) mod counters;
 #[cfg(heaplens_as_macos)]

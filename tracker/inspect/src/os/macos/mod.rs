@@ -1,4 +1,4 @@
-//! macOS: the [interface](super::interface) of the heap graph on arm64, and counters.
+//! macOS: the `interface` of the heap graph on arm64, and counters.
 
 pub(crate) mod counters;
 #[cfg(target_arch = "aarch64")]

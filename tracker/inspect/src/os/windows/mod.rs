@@ -1,4 +1,4 @@
-//! Windows: the [interface](super::interface) of the heap graph on x86_64, counters and the exit.
+//! Windows: the `interface` of the heap graph on x86_64, counters and the exit.
 
 pub(crate) mod counters;
 pub(super) mod exit;

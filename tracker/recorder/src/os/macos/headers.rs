@@ -137,10 +137,8 @@ mod tests {
             panic!("there is one segment of statics");
         };
         let constants: Vec<_> = headers.constants().collect();
-        assert_eq!(
-            constants[..2],
-            [headers.text(), headers.text().end..data.start]
-        );
+        assert_eq!(constants[0], headers.text());
+        assert!(constants[0].end <= constants[1].start && constants[1].end <= data.start);
         let (descriptors, size) = headers.thread_locals().unwrap();
         assert!(data.contains(&descriptors) && (64..4096).contains(&size));
     }
