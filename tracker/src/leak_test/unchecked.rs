@@ -1,18 +1,18 @@
-//! The tests that leave blocks behind where there is no heap graph to judge them by. They keep their
+//! The tests that leave blocks behind which no heap graph could judge. They keep their
 //! own result, and never count as checked. Call it inside `own_memory`.
 
+use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use heaplens_analysis::export::printable;
 use heaplens_inspect::os;
 
 use super::Test;
-use crate::Error;
 use crate::evidence::journal::{self, Entry};
 
 /// Tells the command line, and names a test that has the attribute. That bypasses the harness, which
 /// would hide a passing test's output. The cause is printed once.
-pub(super) fn report(test: &Test, cause: &Error) {
+pub(super) fn report(test: &Test, cause: &dyn Display) {
     static IS_EXPLAINED: AtomicBool = AtomicBool::new(false);
     journal::append(Entry::Unchecked {
         unchecked: test.doctest.unwrap_or(test.name()),

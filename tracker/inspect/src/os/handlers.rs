@@ -7,7 +7,8 @@ unsafe extern "C" {
     safe fn _exit(status: c_int) -> !;
 }
 
-/// The callback runs when `main` returns or `process::exit` is called, while other threads still run.
+/// The callback runs when `main` returns or `process::exit` is called. Other threads still run then,
+/// unless heaplens is in a DLL.
 pub fn at_exit(callback: extern "C" fn()) {
     #[cfg(windows)]
     let callback = super::windows::exit::also_at_exit_process(callback);

@@ -7,6 +7,7 @@
 mod late_blocks;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::slice;
 use std::sync::LazyLock;
 
 use heaplens_analysis::export::printable;
@@ -24,7 +25,7 @@ use super::{BlockId, FAILURE_STATUS, Global, Test, id_of, lock, shared_threads, 
 use crate::evidence::Evidence;
 use crate::evidence::journal::{self, Entry};
 use crate::loss::{RETRY_DELAYS, Search};
-use crate::{Capture, Error, snapshot};
+use crate::{Capture, Error};
 
 /// Why a block that is lost at exit fails a test.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -82,21 +83,17 @@ extern "C" fn report_losses() {
         if let Err(error) = pending.passed.attribute(&mut pending.attributed) {
             print_unjudged(error);
         }
-        if let Err(cause) = snapshot::references_available() {
-            let tests: BTreeSet<_> = pending.attributed.values().map(|&(test, _)| test).collect();
-            let passed = tests
-                .iter()
-                .filter_map(|test| pending.passed.by_name.get(test));
-            return passed.for_each(|test| unchecked::report(test, &cause));
-        }
         pending.unattributed.retain(|block, _| {
             !shared_threads::is_blamed(*block) && !pending.attributed.contains_key(block)
         });
-        if let Some(lost) = proven_lost(&pending.unattributed) {
+        if let Some(lost) = proven_lost(&pending.unattributed, Vec::as_slice, &pending.passed) {
             print_unattributed(&lost.process, &lost.unreachable, &pending.unattributed);
         }
-        if let Some(lost) = proven_lost(&pending.attributed)
-            && print_failures(&lost.process, &lost.unreachable, &pending)
+        if let Some(lost) = proven_lost(
+            &pending.attributed,
+            |it| slice::from_ref(&it.0),
+            &pending.passed,
+        ) && print_failures(&lost.process, &lost.unreachable, &pending)
         {
             os::handlers::exit_at_once(FAILURE_STATUS);
         }
@@ -176,28 +173,37 @@ impl Cause {
     }
 }
 
-/// `None` if none of `blocks` is lost, or if that cannot be told, which it then prints.
-fn proven_lost<T>(blocks: &HashMap<BlockId, T>) -> Option<Search<()>> {
+/// `None` if none of `blocks` is lost, or if that cannot be told. Their tests then count as not checked.
+fn proven_lost<T>(
+    blocks: &HashMap<BlockId, T>,
+    tests_of: fn(&T) -> &[&'static str],
+    passed: &PassedTests,
+) -> Option<Search<()>> {
     if blocks.is_empty() {
         return None;
     }
     // Most have been freed by now, which a capture without the graph shows.
-    let process = Capture::all_blocks()
-        .take_data()
-        .map_err(print_unjudged)
-        .ok()?;
-    let live = &process.whole().state().blocks;
-    if !live.iter().any(|block| blocks.contains_key(&id_of(block))) {
+    let live: Vec<&T> = match Capture::all_blocks().take_data() {
+        Ok(process) => {
+            let all = process.whole().state().blocks.iter();
+            all.filter_map(|block| blocks.get(&id_of(block))).collect()
+        }
+        Err(_) => blocks.values().collect(),
+    };
+    let tests: BTreeSet<_> = live.into_iter().flat_map(tests_of).collect();
+    if tests.is_empty() {
         return None;
     }
-    drop(process);
     let proof = search(blocks, Threads::Running)
         .and_then(|first| first.prove(&RETRY_DELAYS, || search(blocks, Threads::Stopped)));
-    let (lost, is_proven) = proof.map_err(print_unjudged).ok()?;
-    if !is_proven {
-        print_unjudged(lost.doubts());
-    }
-    (is_proven && !lost.unreachable.is_empty()).then_some(lost)
+    let cause = match proof {
+        Ok((lost, true)) => return (!lost.unreachable.is_empty()).then_some(lost),
+        Ok((search, false)) => search.doubts(),
+        Err(error) => error.to_string(),
+    };
+    let tests = tests.into_iter().filter_map(|&it| passed.by_name.get(it));
+    tests.for_each(|test| unchecked::report(test, &cause));
+    None
 }
 
 fn search<T>(blocks: &HashMap<BlockId, T>, threads: Threads) -> Result<Search<()>, Error> {

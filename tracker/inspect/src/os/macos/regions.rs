@@ -7,7 +7,7 @@ use mach2::kern_return::{KERN_SUCCESS, kern_return_t};
 use mach2::port::mach_port_t;
 use mach2::vm::mach_vm_region_recurse;
 use mach2::vm_prot::{VM_PROT_EXECUTE, VM_PROT_READ, VM_PROT_WRITE};
-use mach2::vm_region::vm_region_submap_info_64;
+use mach2::vm_region::{SM_SHARED, SM_TRUESHARED, vm_region_submap_info_64};
 use mach2::vm_statistics::*;
 
 use super::own_task;
@@ -62,19 +62,31 @@ pub(crate) fn for_each(visit: &mut dyn FnMut(Region)) {
                 letter(VM_PROT_READ, b'r'),
                 letter(VM_PROT_WRITE, b'w'),
                 letter(VM_PROT_EXECUTE, b'x'),
-                b'p',
+                if is_shared(&info) { b's' } else { b'p' },
             ],
         });
         start = end;
     }
 }
 
+/// Reading a device's memory can change the device.
+fn is_of_device(info: &vm_region_submap_info_64) -> bool {
+    matches!(
+        info.user_tag,
+        VM_MEMORY_IOKIT | VM_MEMORY_IOSURFACE | VM_MEMORY_IOACCELERATOR
+    )
+}
+
+fn is_shared(info: &vm_region_submap_info_64) -> bool {
+    let is_file = info.external_pager != 0 && matches!(info.share_mode, SM_SHARED | SM_TRUESHARED);
+    is_file || is_of_device(info) || info.is_submap != 0
+}
+
 fn kind_of(info: &vm_region_submap_info_64) -> RegionKind {
     match info.user_tag {
         _ if info.is_submap != 0 => RegionKind::Code,
         _ if info.external_pager != 0 => RegionKind::File,
-        // Reading a device's memory can change the device.
-        VM_MEMORY_IOKIT | VM_MEMORY_IOSURFACE | VM_MEMORY_IOACCELERATOR => RegionKind::File,
+        _ if is_of_device(info) => RegionKind::File,
         VM_MEMORY_STACK => RegionKind::Stack,
         VM_MEMORY_MALLOC..=VM_MEMORY_MALLOC_PROB_GUARD => RegionKind::Heap,
         _ => RegionKind::Anonymous,

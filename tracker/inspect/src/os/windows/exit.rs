@@ -3,7 +3,7 @@
 //! That calls `ExitProcess`, which skips the C library's handlers and kills the other threads before
 //! it tells any module. So this module's imports of it are pointed to a function that first runs ours.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Mutex, Once, PoisonError};
 
 use windows_sys::Win32::System::Diagnostics::Debug::IMAGE_DIRECTORY_ENTRY_IAT;
@@ -29,6 +29,15 @@ pub fn also_at_exit_process(handler: extern "C" fn()) -> extern "C" fn() {
 }
 
 extern "C" fn run_handlers() {
+    // A second thread that exits would end the first in the middle of a handler.
+    static EXITING_THREAD: AtomicU64 = AtomicU64::new(0);
+    let own = crate::os::thread_id();
+    let first = EXITING_THREAD.compare_exchange(0, own, Ordering::Relaxed, Ordering::Relaxed);
+    if first.is_err_and(|first| first != own) {
+        loop {
+            crate::os::sleep_micros(1_000_000);
+        }
+    }
     let latest = || {
         HANDLERS
             .lock()

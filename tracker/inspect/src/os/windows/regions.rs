@@ -47,7 +47,12 @@ pub(crate) fn for_each(visit: &mut dyn FnMut(Region)) {
             PAGE_EXECUTE_READWRITE | PAGE_EXECUTE_WRITECOPY => b"rwx",
             _ => b"---",
         };
-        let sharing = if info.Type == MEM_MAPPED { b's' } else { b'p' };
+        let is_copied = info.AllocationProtect & (PAGE_WRITECOPY | PAGE_EXECUTE_WRITECOPY) != 0;
+        let sharing = if info.Type == MEM_MAPPED && !is_copied {
+            b's'
+        } else {
+            b'p'
+        };
         visit(Region {
             range: info.BaseAddress as u64..end_of(&info),
             kind,
@@ -66,7 +71,9 @@ fn kind_of(first: &MEMORY_BASIC_INFORMATION) -> RegionKind {
     };
     match first.Type {
         MEM_IMAGE => RegionKind::Code,
-        MEM_MAPPED if first.Protect != PAGE_READWRITE || has_file(start) => RegionKind::File,
+        MEM_MAPPED if first.AllocationProtect != PAGE_READWRITE || has_file(start) => {
+            RegionKind::File
+        }
         MEM_PRIVATE if first.Protect != PAGE_READWRITE && has_guard() => RegionKind::Stack,
         _ => RegionKind::Anonymous,
     }

@@ -1,7 +1,7 @@
 //! The image as a copy of the process's memory, made while the other threads are stopped.
 //!
-//! Memory is left out of the search only where it is known to be dead. So whatever a system does
-//! not tell can hide a lost block, but cannot make one up.
+//! Memory is left out of the search only where it is known to be dead, since hiding a lost block is
+//! better than making one up. `docs/capture.md` lists what still can.
 
 mod extra_roots;
 mod image;

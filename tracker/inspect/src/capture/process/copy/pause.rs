@@ -235,7 +235,8 @@ impl Lists {
     }
 
     fn add_region(&mut self, region: Region) {
-        let may_have_pointers = !matches!(region.kind, RegionKind::Code | RegionKind::File);
+        let may_have_pointers = !matches!(region.kind, RegionKind::Code | RegionKind::File)
+            || matches!(region.permissions, [_, b'w', _, b'p']);
         if !may_have_pointers || region.permissions[0] != b'r' {
             return;
         }

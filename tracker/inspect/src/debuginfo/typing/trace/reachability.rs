@@ -101,9 +101,7 @@ impl Tracer<'_, '_> {
         for area in areas.unwrap_or_default() {
             for hit in self.hits(area, Alignment::Words).0 {
                 let is_link = self.may_be_malloc_link(&hit) && !self.may_be_counted_value(&hit);
-                // Wine's heap is so low that counters and times fall into it.
-                let is_number = cfg!(windows) && hit.word < 1 << 32 && hit.word & 7 != 0;
-                if !is_link && !is_number && self.needs_holder(hit.block) {
+                if !is_link && self.needs_holder(hit.block) {
                     edges.push(hit.edge(0));
                     self.mark(hit.block, marking);
                 }

@@ -13,6 +13,7 @@ use windows_sys::Win32::Foundation::{HANDLE, NTSTATUS, STATUS_NO_MORE_ENTRIES, W
 use windows_sys::Win32::System::Threading::*;
 
 use self::context::{Context, ContextReader};
+use super::heap::Heap;
 use super::objects::system_function;
 use crate::os::interface::{Activity, ReadWords, Region, STACK_POINTER, Thread};
 use crate::os::thread_id;
@@ -341,7 +342,8 @@ fn call_of(thread: &Handle) -> Option<Option<usize>> {
     const FUNCTION_BYTES: u64 = 32;
     static STARTS: LazyLock<[Option<usize>; WAITS.len()]> =
         LazyLock::new(|| WAITS.map(|(name, _)| system_function(c"ntdll.dll", name)));
-    let suspending = lock();
+    // `ExitProcess` waits for the heap. Otherwise it could end this thread, and then stay suspended.
+    let suspending = (Heap::lock(), lock());
     thread.suspend().then_some(())?;
     let instruction = context::instruction_pointer(thread.raw());
     thread.resume();
