@@ -80,7 +80,7 @@ fn of_samples(
         let forecast = leaking.map(|gauge| forecast::of(gauge, cause.rate, &curves, samples));
         let mut evidence = case.evidence(forecast.as_ref());
         let missing = read.as_ref().err().filter(|_| case.has_findings);
-        evidence.extend(missing.map(|why| format!("there are no types or holders: {why}")));
+        evidence.extend(missing.map(|why| format!("the diagnosis has no types or holders: {why}")));
         evidence.extend(source.and_then(CensusSource::problem));
         let unproven = leaking.filter(|_| !findings.iter().any(is_proven_loss));
         let mut diagnosis = Diagnosis {
