@@ -86,7 +86,10 @@ impl Run {
             .flat_map(|suspect| &suspect.sites)
             .map(|series| series.site)
             .collect();
-        let assessment = leaks::assess(&self.censuses, suspects);
+        let mut assessment = leaks::assess(&self.censuses, suspects);
+        if is_for_verdict {
+            assessment.decide_by_samples(&self.censuses);
+        }
         self.has_rising_length = assessment.has_rising_length;
         let mut rest = series
             .iter()

@@ -37,6 +37,21 @@ pub struct Assessment<'a> {
     pub unproven: Vec<Leak<'a>>,
 }
 
+impl Assessment<'_> {
+    /// For a check's verdict, which has no time for more censuses. Where those are too few to judge a
+    /// length that has risen at each, the growth of its bytes decides.
+    pub fn decide_by_samples(&mut self, censuses: &Censuses) {
+        let is_rising = |holder| {
+            !censuses.can_judge_length(holder)
+                && censuses.is_length_rising(holder)
+                && censuses.has_just_risen(holder) == Some(true)
+        };
+        let is_leak =
+            |leak: &mut Leak| !leak.suspects.is_empty() && leak.holder.is_some_and(is_rising);
+        self.leaks.extend(self.unproven.extract_if(.., is_leak));
+    }
+}
+
 pub fn assess<'a>(censuses: &Censuses, suspects: Vec<GrowingSite<'a>>) -> Assessment<'a> {
     let mut assessment = Assessment::default();
     let mut by_holder: BTreeMap<u32, Vec<GrowingSite>> = BTreeMap::new();

@@ -1,12 +1,16 @@
-//! Attribution, on synthetic runs with the real schedule.
+//! Attribution and assessment, on synthetic runs with the real schedule.
 
 use std::time::Duration;
 
 use heaplens_simulation::Random;
 
 use super::attribution::{Attribution, attribute, attribute_at_last};
-use super::history::{History, Sample};
+use super::census::{Census, Censuses, HolderUsage, Length};
+use super::history::{History, Sample, SiteKey, ThreadRole};
 use super::schedule::{SampleDensity, Schedule};
+use super::{leaks, sites};
+use crate::model::stacks::StackId;
+use crate::usage::Usage;
 
 const BUDGET: u64 = 20_000;
 
@@ -104,4 +108,45 @@ fn on_a_busy_machine_the_verdict_blames_a_doubling_only_if_it_follows_the_work()
         let by_clock = starved_doubling(seed, |_, micros| micros / (1000 + seed * 7));
         assert!(!is_blamed(by_clock), "seed {seed}");
     }
+}
+
+#[test]
+fn a_buffer_that_doubles_is_a_leak_also_if_censuses_are_slow() {
+    let (stack, role) = (StackId(1), ThreadRole::Own);
+    let (mut history, mut schedule) = (History::default(), Schedule::new(1000, BUDGET));
+    let mut at = 0;
+    while history.samples().last().is_none_or(|last| last.at < BUDGET) {
+        let usage = Usage::of_block(at.max(4u64).next_power_of_two() * 16);
+        let sample = Sample {
+            at,
+            ..Sample::default()
+        };
+        history.push(sample, &[(SiteKey { role, stack }, usage)]);
+        at = schedule.next_sample(at, SampleDensity::Fine);
+    }
+    let series = history.series();
+    let leaks_with = |lengths: [u64; 3]| {
+        let mut censuses = Censuses::default();
+        for (at, elements) in [1024, 17_000, BUDGET].into_iter().zip(lengths) {
+            let usage = HolderUsage {
+                length: Some(Length {
+                    elements,
+                    element_bytes: 16,
+                }),
+                ..HolderUsage::default()
+            };
+            censuses.push(Census {
+                rounds: vec![0, 1, at],
+                holders: [(0, usage)].into(),
+                of_stack: [(stack, 0)].into(),
+            });
+        }
+        let suspects = sites::suspects(&history, &[&series[0]], censuses.latest());
+        let mut assessment = leaks::assess(&censuses, suspects);
+        assert!(assessment.leaks.is_empty());
+        assessment.decide_by_samples(&censuses);
+        assessment.leaks.len()
+    };
+    assert_eq!(leaks_with([1024, 17_000, 20_000]), 1);
+    assert_eq!(leaks_with([1024, 17_000, 17_000]), 0);
 }

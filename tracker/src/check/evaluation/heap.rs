@@ -95,6 +95,9 @@ impl Evaluator {
         let assessed = sites_of(suspects.iter().chain(&replacing));
         let censuses = &self.census_taker.censuses;
         let mut assessment = leaks::assess(censuses, suspects);
+        if context.is_for_verdict {
+            assessment.decide_by_samples(censuses);
+        }
         let is_replaced = |leak: &Leak| {
             replacing
                 .iter()
