@@ -148,3 +148,54 @@ fn a_pool_that_another_test_started_is_covered() {
         on_pool(|| drop(block(900))).assert_no_leak();
     });
 }
+
+/// Leaves the addresses of freed blocks of each size where the caller's next frame will be.
+#[inline(never)]
+fn leave_dangling_words() {
+    let blocks: [_; 64] = std::array::from_fn(|at| block(8 + 16 * at));
+    black_box(&blocks.each_ref().map(|block| block.as_ptr() as usize));
+}
+
+/// Most of its frame is never written.
+#[inline(never)]
+fn check_from_a_large_frame(work: impl FnMut()) -> Report {
+    if black_box(false) {
+        let unused = [0usize; 1_024];
+        black_box(&unused);
+    }
+    black_box(check(work))
+}
+
+#[test]
+fn words_that_are_older_than_a_check_hide_no_loss() {
+    isolated(|| {
+        let mut total = 0;
+        let work = counting(|call| {
+            for size in (8..1_032).step_by(16).filter(|_| call == 5) {
+                for _ in 0..12 {
+                    total += size as u64;
+                    mem::forget(block(size));
+                }
+            }
+        });
+        leave_dangling_words();
+        let report = check_from_a_large_frame(work);
+        assert_lost(&report);
+        assert_eq!(leaks(&report, Heap)[0].amount(), total, "{report}");
+        assert!(!report.to_string().contains("one-time"), "{report}");
+    });
+}
+
+#[test]
+fn a_variable_holds_a_block_at_the_address_that_it_had_before_the_check() {
+    isolated(|| {
+        let mut slots: [_; 64] = std::array::from_fn(|at| Some(block(8 + 16 * at)));
+        slots.iter_mut().for_each(|slot| *slot = None);
+        let report = check(counting(|call| {
+            for (at, slot) in slots.iter_mut().enumerate().filter(|_| call == 5) {
+                *slot = Some(block(8 + 16 * at));
+            }
+        }));
+        assert_verdict(&report, Verdict::Clean);
+    });
+}

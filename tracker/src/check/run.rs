@@ -8,11 +8,13 @@
 use std::mem;
 use std::time::{Duration, Instant};
 
+use heaplens_analysis::model::image::StackWord;
 use heaplens_analysis::model::outcome::Ending;
 use heaplens_analysis::snapshot::SnapshotData;
 use heaplens_analysis::trend::curve::MIN_PAUSE;
 use heaplens_analysis::trend::schedule::{SampleDensity, Schedule};
 use heaplens_analysis::usage::Usage;
+use heaplens_inspect::capture;
 use heaplens_inspect::os::{self, resources};
 
 use super::backlog::{DRAIN_STEP, Drain};
@@ -68,6 +70,7 @@ pub(super) struct Run {
     pub iteration: u64,
     /// Every block that was live at the start.
     pub before: SnapshotData,
+    dangling_words: Vec<StackWord>,
     pub sampler: Sampler,
     pub evaluator: Evaluator,
     pub budget: Budget,
@@ -99,12 +102,18 @@ pub(super) struct Run {
 }
 
 impl Run {
-    pub fn start(options: Options, is_async: bool) -> Result<Self, CheckError> {
+    /// The frames of the check's callers lie above `stack_address`.
+    pub fn start(
+        options: Options,
+        is_async: bool,
+        stack_address: usize,
+    ) -> Result<Self, CheckError> {
         let budget = Budget::of(&options)?;
         heaplens_recorder::record::enable_clearing();
         let before = Capture::all_blocks().take_data()?;
         Ok(Self {
             iteration: 0,
+            dangling_words: capture::dangling_words(stack_address, &before.state().blocks),
             sampler: Sampler::start(&options, before.state())?,
             before,
             options,
@@ -297,6 +306,7 @@ impl Run {
             let context = Context {
                 sampler: &self.sampler,
                 options: &self.options,
+                dangling_words: &self.dangling_words,
                 worked: self.progress.worked,
                 is_for_verdict,
             };
@@ -323,6 +333,7 @@ impl Run {
                 let context = Context {
                     sampler: &self.sampler,
                     options: &self.options,
+                    dangling_words: &self.dangling_words,
                     worked: self.progress.worked,
                     is_for_verdict: true,
                 };

@@ -51,10 +51,11 @@ impl Session {
     #[inline(never)]
     pub fn next(&mut self) -> Step {
         let is_untracked = self.run.is_none() && !is_recording();
+        let stack_address = &raw const is_untracked as usize;
         own_memory(|| match self.options.first_mistake.take() {
             Some(message) => self.give_up(message),
             None => self
-                .try_next(is_untracked)
+                .try_next(is_untracked, stack_address)
                 .unwrap_or_else(|error| self.give_up(error.to_string())),
         })
     }
@@ -81,7 +82,7 @@ impl Session {
         Step::Done
     }
 
-    fn try_next(&mut self, is_untracked: bool) -> Result<Step, CheckError> {
+    fn try_next(&mut self, is_untracked: bool, stack_address: usize) -> Result<Step, CheckError> {
         let run = match &mut self.run {
             Some(run) => run,
             None => {
@@ -92,7 +93,7 @@ impl Session {
                 {
                     return Err(error.into());
                 }
-                let run = Run::start(self.options.clone(), self.is_async)?;
+                let run = Run::start(self.options.clone(), self.is_async, stack_address)?;
                 if is_untracked {
                     return Err(CheckError::Untracked);
                 }

@@ -269,7 +269,12 @@ impl Evaluator {
     fn add_caches(&self, sampler: &Sampler, plain: &[&SiteChanges], evaluation: &mut Evaluation) {
         let remainder = sites::remainder(&sampler.history, plain);
         evaluation.one_time = remainder.one_time;
-        for lost in &self.census_taker.lost_once {
+        let is_one_time = |lost: &&FindingData| {
+            let is_site = |series: &&SiteChanges| Some(series.site.stack) == lost.stack;
+            plain.iter().any(is_site) && !remainder.caches.iter().any(|(site, _)| is_site(site))
+        };
+        let lost = evaluation.lost.iter().filter(is_one_time);
+        for lost in lost.chain(&self.census_taker.lost_once) {
             evaluation.one_time.bytes = evaluation.one_time.bytes.saturating_sub(lost.amount);
             evaluation.one_time.blocks = evaluation.one_time.blocks.saturating_sub(lost.blocks);
         }

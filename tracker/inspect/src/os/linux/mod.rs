@@ -3,7 +3,7 @@
 pub(crate) mod counters;
 #[cfg(heaplens_as_macos)]
 pub(crate) mod heap;
-#[cfg(heaplens_as_macos)]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 pub(crate) mod memory;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 pub(crate) mod modules;
