@@ -1,6 +1,7 @@
 //! Runs the test suites of published crates under `cargo heaplens test` and under Valgrind.
 //!
-//! It fails unless both name the same tests, and heaplens takes at most a third of the time in all.
+//! It fails if heaplens misses a test that Valgrind names, names another that does not run a planted
+//! leak, or takes more than a third of the time in all.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -21,6 +22,8 @@ struct Row {
     checked: u64,
     by_heaplens: BTreeSet<String>,
     by_valgrind: BTreeSet<String>,
+    /// Those that only heaplens names, and that do run the planted leak.
+    missed_by_valgrind: BTreeSet<String>,
     /// What failed in another way, or was not checked.
     problems: Vec<String>,
     /// Untracked, under heaplens and under Valgrind, without building.
@@ -50,8 +53,12 @@ pub fn compare(heaplens: &Path, work: &Path, names: &[String]) -> Result<bool> {
     }
     total.print("all");
 
+    for test in &total.missed_by_valgrind {
+        println!("Valgrind misses {test}, which runs the planted leak");
+    }
+    let leaking = &total.by_valgrind | &total.missed_by_valgrind;
     for (tool, found, other) in [
-        ("heaplens", &total.by_heaplens, &total.by_valgrind),
+        ("heaplens", &total.by_heaplens, &leaking),
         ("Valgrind", &total.by_valgrind, &total.by_heaplens),
     ] {
         let only = found.difference(other);
@@ -100,9 +107,9 @@ fn measure(heaplens: &Path, folder: &Path) -> Result<Row> {
     let mut row = Row {
         checked: summary["checked"].as_u64().unwrap_or(0),
         by_heaplens: names.map(str::to_owned).collect(),
-        by_valgrind: BTreeSet::new(),
         problems: others.chain(unchecked).collect(),
         seconds: [untracked, ours, theirs],
+        ..Row::default()
     };
     for (program, loses) in programs.iter().zip(lose) {
         let name = |test: &String| format!("{}/{test}", program.name);
@@ -116,6 +123,11 @@ fn measure(heaplens: &Path, folder: &Path) -> Result<Row> {
             row.by_valgrind
                 .extend(program.losing_alone(group)?.iter().map(name));
         }
+        for test in &named {
+            if !row.by_valgrind.contains(&name(test)) && program.runs_planted_leak(test)? {
+                row.missed_by_valgrind.insert(name(test));
+            }
+        }
     }
     Ok(row)
 }
@@ -128,6 +140,7 @@ impl Row {
             .extend(row.by_heaplens.into_iter().map(in_suite));
         self.by_valgrind
             .extend(row.by_valgrind.into_iter().map(in_suite));
+        (self.missed_by_valgrind).extend(row.missed_by_valgrind.into_iter().map(in_suite));
         self.problems.extend(row.problems.into_iter().map(in_suite));
         self.seconds = std::array::from_fn(|at| self.seconds[at] + row.seconds[at]);
     }

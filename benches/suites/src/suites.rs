@@ -8,6 +8,9 @@ use anyhow::{Context, Result, ensure};
 
 use crate::process::output_of;
 
+/// With this variable, a program ends at a planted leak, with that code.
+pub const STOP_AT_LEAK: (&str, i32) = ("STOP_AT_PLANTED_LEAK", 97);
+
 pub struct Suite {
     pub name: &'static str,
     /// Each is `NAME@VERSION`. Several are made one workspace.
@@ -102,7 +105,12 @@ impl Suite {
             if let Some(Leak { file, from, to }) = &self.leak {
                 let text = fs::read_to_string(member.join(file))?;
                 ensure!(text.contains(from), "{package} has no `{from}` in {file}");
-                fs::write(member.join(file), text.replacen(from, to, 1))?;
+                let (variable, code) = STOP_AT_LEAK;
+                let to = format!(
+                    "{{ extern crate std; if std::env::var_os({variable:?}).is_some() \
+                     {{ std::process::exit({code}) }} }} {to}"
+                );
+                fs::write(member.join(file), text.replacen(from, &to, 1))?;
             }
             if self.packages.len() > 1 {
                 root += &format!("{name}.path = 'crates/{name}'\n");

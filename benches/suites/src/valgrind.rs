@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 use cargo_metadata::Message;
 
 use crate::process::{output_of, run};
+use crate::suites::STOP_AT_LEAK;
 
 /// Its fastest settings that still find leaks. Without fair scheduling a spinning thread never yields.
 const OPTIONS: [&str; 4] = [
@@ -61,6 +62,13 @@ impl Program {
         let list = output_of(self.under(Command::new(&self.file)).arg("--list"))?;
         let names = list.lines().filter_map(|line| line.strip_suffix(": test"));
         Ok(names.map(str::to_owned).collect())
+    }
+
+    pub fn runs_planted_leak(&self, test: &str) -> Result<bool> {
+        let (variable, code) = STOP_AT_LEAK;
+        let mut command = self.under(Command::new(&self.file));
+        let output = run(command.args(["--exact", test]).env(variable, "1"))?;
+        Ok(output.status.code() == Some(code))
     }
 
     /// Whether a block is definitely lost after these tests, or with none named after all.
