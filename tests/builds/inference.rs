@@ -22,9 +22,10 @@ fn no_dependency_adds_a_comparison_to_a_type_of_the_standard_library() {
         body += &format!("let _ = Vec::<{name}>::new() == [];\n");
     }
     // std itself compares these for equality with several types, but orders them only with their own.
-    // `str` is missing because it fails: inferno brings arrayvec, which orders it with `ArrayString`.
     body += r#"
         let _ = String::new() < "b".into();
+        let _ = *"a" < *Box::leak(Default::default());
+        let _ = "a" < Default::default();
         let _ = Vec::<u8>::new() < "b".into();
         let _ = [0u8][..] < *Box::leak(Default::default());
         let _ = &[0u8][..] < Default::default();

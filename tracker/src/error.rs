@@ -1,5 +1,6 @@
 //! The one error type.
 
+use std::fmt;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -22,13 +23,19 @@ use crate::config::values::InvalidValue;
 /// assert!(error.to_string().starts_with("cannot load missing.heaplens: "));
 /// assert_eq!(error.io_error_kind(), Some(std::io::ErrorKind::NotFound));
 /// ```
-#[derive(derive_more::Debug, thiserror::Error)]
+#[derive(thiserror::Error)]
 #[error("{}", self.cause())]
-#[debug("{self}")] // `unwrap` and an error returned from `main` print this.
 pub struct Error(
     /// `None` if memory has run out, which must be reported without allocating.
     Option<Box<Cause>>,
 );
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // `unwrap` and an error returned from `main` print this.
+        write!(f, "{self}")
+    }
+}
 
 /// Make any text or path in it inside `own_memory`.
 #[derive(Debug, thiserror::Error)]

@@ -37,7 +37,7 @@
 //! | Feature | Default | Adds |
 //! |---|---|---|
 //! | `tracking` | yes | the tracker and all that reads it; without it only the marks are left, and do nothing |
-//! | `flamegraph` | yes | SVG flamegraphs, through inferno, whose licence is CDDL |
+//! | `flamegraph` | yes | SVG flamegraphs |
 //! | `remote` | yes | pprof profiles, Prometheus metrics and the HTTP endpoint |
 //! | `global-allocator` | no | the allocator line, in each program that names this crate; for a dev-dependency |
 //! | `allocator-api2` | no | `Heap::mark` |

@@ -218,11 +218,15 @@ impl fmt::Debug for Scope {
 /// assert!(heaplens::Scope::current().is_none());
 /// ```
 #[must_use = "the thread leaves the scope when the guard is dropped"]
-#[derive(derive_more::Debug)]
-#[debug("ScopeGuard {{ .. }}")]
 pub struct ScopeGuard<'scope> {
     _entered: Option<Entered>,
     _scope: &'scope Scope,
+}
+
+impl fmt::Debug for ScopeGuard<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ScopeGuard").finish_non_exhaustive()
+    }
 }
 
 /// The exact figures of a [`Scope`]. A `realloc` counts as a free and an allocation.
@@ -234,11 +238,16 @@ pub struct ScopeGuard<'scope> {
 /// let (_, usage) = heaplens::measure(|| Vec::<u8>::with_capacity(10).reserve_exact(30));
 /// assert_eq!((usage.allocations(), usage.allocated_bytes()), (2, 40));
 /// ```
-#[derive(Clone, Copy, derive_more::Debug, Eq)]
-#[debug("{figures:?}")]
+#[derive(Clone, Copy, Eq)]
 pub struct Usage {
     figures: ScopeUsage,
     scope: u64,
+}
+
+impl fmt::Debug for Usage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.figures.fmt(f)
+    }
 }
 
 impl PartialEq for Usage {

@@ -1,5 +1,5 @@
-// Bundles the page into ../src/report/page.html, which is committed so that installing needs no
-// Node. With --check it writes nothing, and fails if that file is not what it would write.
+// Bundles the page, and the script of flamegraph files. Both are committed so that installing needs
+// no Node. With --check it writes nothing, and fails if a file is not what it would write.
 
 import { createHash } from "node:crypto";
 import { readFileSync, writeFileSync } from "node:fs";
@@ -8,12 +8,11 @@ import { join } from "node:path";
 import { build } from "esbuild";
 
 const here = import.meta.dirname;
-const target = join(here, "../src/report/page.html");
 const read = (...path) => readFileSync(join(here, ...path), "utf8");
 
 const { outputFiles } = await build({
   absWorkingDir: here,
-  entryPoints: ["src/main.tsx"],
+  entryPoints: ["src/main.tsx", "src/flamegraph-file.ts"],
   outdir: "bundle",
   write: false,
   bundle: true,
@@ -22,7 +21,9 @@ const { outputFiles } = await build({
   legalComments: "none",
   target: ["chrome111", "firefox121", "safari16.4"],
 });
-const [script, style] = [".js", ".css"].map((end) => outputFiles.find((file) => file.path.endsWith(end)).text);
+const bundled = (name) => outputFiles.find((file) => file.path.endsWith(name)).text;
+const [script, style, flamegraphScript] = ["main.js", "main.css", "flamegraph-file.js"].map(bundled);
+if (flamegraphScript.includes("]]>")) throw new Error("the script would end its own section");
 if (/<\/script|<!--/i.test(script)) throw new Error("the script would end its own element");
 
 const notices = Object.entries(JSON.parse(read("package.json")).dependencies).map(
@@ -37,9 +38,15 @@ const parts = {
 const page = read("src/template.html").replace(/\{\{(\w+)\}\}/g, (whole, name) => parts[name] ?? whole);
 if (page.split("{{data}}").length !== 2) throw new Error("the page must have one place for its data");
 
-if (!process.argv.includes("--check")) {
-  writeFileSync(target, page);
-} else if (page !== readFileSync(target, "utf8")) {
-  console.error("viewer/src/report/page.html is out of date: run `npm run build` in viewer/page");
-  process.exitCode = 1;
+const files = {
+  "viewer/src/report/page.html": page,
+  "tracker/analysis/src/export/flamegraph/script.js": flamegraphScript,
+};
+for (const [name, text] of Object.entries(files)) {
+  if (!process.argv.includes("--check")) {
+    writeFileSync(join(here, "../..", name), text);
+  } else if (text !== read("../..", name)) {
+    console.error(`${name} is out of date: run \`npm run build\` in viewer/page`);
+    process.exitCode = 1;
+  }
 }

@@ -3,12 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use derive_more::{Add, AddAssign, Sum};
-
 use crate::model::heap::{Block, HeapState};
 use crate::model::stacks::{StackId, Stacks};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Add, AddAssign, Sum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Usage {
     pub bytes: u64,
     pub blocks: u64,
@@ -28,11 +26,38 @@ impl Usage {
 }
 
 /// A change of usage. It orders by bytes, then blocks.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Add, AddAssign, Sum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Delta {
     pub bytes: i64,
     pub blocks: i64,
 }
+
+macro_rules! add_by_field {
+    ($($name:ident),*) => {$(
+        impl std::ops::AddAssign for $name {
+            fn add_assign(&mut self, other: Self) {
+                self.bytes += other.bytes;
+                self.blocks += other.blocks;
+            }
+        }
+
+        impl std::ops::Add for $name {
+            type Output = Self;
+
+            fn add(mut self, other: Self) -> Self {
+                self += other;
+                self
+            }
+        }
+
+        impl std::iter::Sum for $name {
+            fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+                all.fold(Self::default(), std::ops::Add::add)
+            }
+        }
+    )*};
+}
+add_by_field!(Usage, Delta);
 
 impl Delta {
     pub const ZERO: Self = Self {

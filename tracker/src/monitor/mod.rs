@@ -29,7 +29,6 @@ use std::time::Duration;
 
 use heaplens_inspect::capture::counters::reported;
 use heaplens_recorder::record::own_memory;
-use smart_default::SmartDefault;
 
 pub(crate) use self::lifecycle::start_from_environment;
 use crate::config::size_argument::{self, InvalidSize, Size};
@@ -60,30 +59,49 @@ use crate::error::{Cause, Error};
 /// # assert!(with_tracker::gets_file("runs", ".timeline"));
 /// # Ok::<(), heaplens::Error>(())
 /// ```
-#[derive(Clone, Debug, SmartDefault)]
+#[derive(Clone, Debug)]
 #[must_use]
 pub struct Monitor {
     folder: Option<PathBuf>,
     interval: Option<Duration>,
-    #[default(folder::DEFAULT_MAX_DISK)]
     max_disk: u64,
     memory_limit: Option<u64>,
     every: Option<Duration>,
     signal: Option<i32>,
     above: Option<u64>,
-    #[default(Some(0.9))]
     share: Option<f64>,
     at_peak: bool,
     trend: bool,
-    #[default(true)]
     at_exit: bool,
-    #[default(true)]
     on_failure: bool,
     references: bool,
     #[cfg(feature = "remote")]
     endpoint: crate::remote::endpoint::Settings,
     /// The first size that could not be read. `start` returns it.
     invalid_size: Option<InvalidSize>,
+}
+
+impl Default for Monitor {
+    fn default() -> Self {
+        Self {
+            folder: None,
+            interval: None,
+            max_disk: folder::DEFAULT_MAX_DISK,
+            memory_limit: None,
+            every: None,
+            signal: None,
+            above: None,
+            share: Some(0.9),
+            at_peak: false,
+            trend: false,
+            at_exit: true,
+            on_failure: true,
+            references: false,
+            #[cfg(feature = "remote")]
+            endpoint: crate::remote::endpoint::Settings::default(),
+            invalid_size: None,
+        }
+    }
 }
 
 impl Monitor {

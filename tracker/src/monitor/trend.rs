@@ -7,8 +7,6 @@
 
 use std::time::{Duration, Instant};
 
-use smart_default::SmartDefault;
-
 /// A shorter run is not diagnosed, and the start of a longer one is left out.
 const FIRST_AT: Duration = Duration::from_secs(1);
 /// The gap to the next is the run's age divided by this, so the last is near the end of any run.
@@ -36,11 +34,8 @@ const MIN_EARLY_BYTES: u64 = 1 << 20;
 /// A diagnosis reads no snapshot from the first twentieth of a run. This leaves time to write the next.
 const MAX_AGE_RATIO: u32 = 10;
 
-#[derive(SmartDefault)]
 pub(super) struct Trend {
-    #[default(Instant::now())]
     start: Instant,
-    #[default(Instant::now() + FIRST_AT)]
     pub next: Instant,
     /// The cost of the first snapshot of the trend, plus that of the first at a peak.
     setup_cost: Duration,
@@ -49,7 +44,6 @@ pub(super) struct Trend {
     peak_cost: Option<Duration>,
     /// The live bytes, and since when they have been level.
     level: u64,
-    #[default(Instant::now())]
     level_since: Instant,
     /// The run's age when the level was last read.
     age: Duration,
@@ -57,6 +51,23 @@ pub(super) struct Trend {
     shown: Option<(u64, Duration)>,
     /// The last snapshot was not paid for.
     is_early: bool,
+}
+
+impl Default for Trend {
+    fn default() -> Self {
+        Self {
+            start: Instant::now(),
+            next: Instant::now() + FIRST_AT,
+            setup_cost: Duration::ZERO,
+            trend_cost: None,
+            peak_cost: None,
+            level: 0,
+            level_since: Instant::now(),
+            age: Duration::ZERO,
+            shown: None,
+            is_early: false,
+        }
+    }
 }
 
 impl Trend {

@@ -1,5 +1,7 @@
 //! What a snapshot is known to be missing.
 
+use std::fmt;
+
 use heaplens_analysis::model::heap;
 
 /// What the tracker is known to have missed, from the start of the run up to a snapshot.
@@ -13,9 +15,14 @@ use heaplens_analysis::model::heap;
 /// heaplens::resume();
 /// assert_eq!(heaplens::snapshot().gaps().pauses(), 1);
 /// ```
-#[derive(Clone, Copy, derive_more::Debug, PartialEq, Eq)]
-#[debug("{_0:?}")]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Gaps(pub(crate) heap::Gaps);
+
+impl fmt::Debug for Gaps {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
 
 impl Gaps {
     /// Whether nothing was missed.

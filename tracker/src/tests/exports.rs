@@ -139,8 +139,7 @@ mod svg {
     use super::*;
 
     /// The text of each element of one kind. Panics unless the document is well formed.
-    fn texts(svg: &[u8], element: &str) -> Vec<String> {
-        let svg = std::str::from_utf8(svg).unwrap();
+    fn texts(svg: &str, element: &str) -> Vec<String> {
         assert!(!svg.contains(|c: char| c.is_control() && !c.is_ascii_whitespace()));
         let mut reader = quick_xml::Reader::from_str(svg);
         let mut texts = Vec::new();
@@ -158,7 +157,7 @@ mod svg {
         }
     }
 
-    fn assert_boxes(svg: &[u8], expected: &[(&str, &str)]) {
+    fn assert_boxes(svg: &str, expected: &[(&str, &str)]) {
         let titles = texts(svg, "title");
         for (name, bytes) in expected {
             let start = format!("{name} ({bytes} bytes");
@@ -181,12 +180,12 @@ mod svg {
             ("[no stack]", "1,600"),
             (&*markup, "800"),
         ];
-        let svg = flamegraph::snapshot(&heap.0).unwrap();
+        let svg = flamegraph::snapshot(&heap.0);
         assert_boxes(&svg, &boxes);
         assert_boxes(&svg, &[("all", "3,150")]);
         assert!(texts(&svg, "text")[0].contains(MARKUP));
 
-        let svg = flamegraph::diff(&diff.0).unwrap();
+        let svg = flamegraph::diff(&diff.0);
         assert_boxes(&svg, &boxes);
         assert_boxes(
             &svg,
@@ -205,7 +204,7 @@ mod svg {
         options.count_name = "bytes".into();
         inferno::flamegraph::from_lines(&mut options, folded.lines(), &mut svg).unwrap();
         assert_boxes(
-            &svg,
+            str::from_utf8(&svg).unwrap(),
             &[
                 ("all", "3,150"),
                 ("app::worker 12_", "200"),
@@ -217,10 +216,10 @@ mod svg {
     #[test]
     fn nothing_is_drawn_as_a_notice() {
         let heap = awkward().0;
-        let lines = texts(&flamegraph::diff(&heap.diff(&heap).0).unwrap(), "text");
+        let lines = texts(&flamegraph::diff(&heap.diff(&heap).0), "text");
         assert!(lines[0].contains(MARKUP));
         assert_eq!(lines[2], "No site grew or shrank.");
-        let svg = flamegraph::snapshot(&Run::new(1, 1).snapshot().0).unwrap();
+        let svg = flamegraph::snapshot(&Run::new(1, 1).snapshot().0);
         assert_eq!(texts(&svg, "text")[2], "No memory is live.");
     }
 }

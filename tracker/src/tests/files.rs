@@ -136,7 +136,7 @@ pub(super) fn look_at(stored: Stored) {
     }
     #[cfg(feature = "flamegraph")]
     if let Some(weighted_holders) = heap.0.weighted_holders() {
-        heaplens_analysis::export::flamegraph::holders(&heap.0, weighted_holders).unwrap();
+        heaplens_analysis::export::flamegraph::holders(&heap.0, weighted_holders);
     }
     for diff in [heap.diff(&original), original.diff(&heap), heap.diff(&heap)] {
         let _ = (
@@ -156,10 +156,10 @@ pub(super) fn look_at(stored: Stored) {
             let _ = (site.is_truncated(), site.frames().count());
         }
         #[cfg(feature = "flamegraph")]
-        heaplens_analysis::export::flamegraph::diff(&diff.0).unwrap();
+        heaplens_analysis::export::flamegraph::diff(&diff.0);
     }
     #[cfg(feature = "flamegraph")]
-    heaplens_analysis::export::flamegraph::snapshot(&heap.0).unwrap();
+    heaplens_analysis::export::flamegraph::snapshot(&heap.0);
     heap.0.encode().unwrap();
 }
 

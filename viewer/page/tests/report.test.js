@@ -2,6 +2,7 @@
 
 import "./suites/walk.js";
 import "./suites/graphs.js";
+import "./suites/flamegraph-file.js";
 import "./suites/process.js";
 import "./suites/heaps.js";
 import "./suites/faults.js";

@@ -28,8 +28,6 @@ const LOCK: &str = "heaplens.lock";
 
 /// Debug info would slow down the linking of every test program. Without it the level must be 2: below
 /// that a crate shares its instances of generic functions with the project's, which then lack their types.
-///
-/// `flamegraph` is left out, since its dependencies can break the project's type inference.
 const MANIFEST: &str = "
 [package]
 name = 'heaplens-library'
@@ -47,17 +45,19 @@ incremental = false
 lto = 'off'
 panic = 'unwind'
 [dependencies.heaplens]
-default-features = false
-features = ['tracking', 'remote']
 ";
 
-const FLAGS: [&str; 4] = [
+const FLAGS: [&str; 7] = [
     // Keeps its crates apart from the project's builds of the same ones.
     "-Cmetadata=heaplens",
     // These few passes give most of the speed, and LLVM's usual ones take far longer to run.
     "-Cno-prepopulate-passes",
     "-Cpasses=function(sroa,simplifycfg),cgscc(inline,function(sroa,early-cse,simplifycfg)),globaldce",
     "-Cllvm-args=-fast-isel",
+    // Inlining takes the longest of them, and only that of small functions pays.
+    "-Cllvm-args=-inline-threshold=30",
+    "-Cllvm-args=-inlinehint-threshold=60",
+    "--cap-lints=allow",
 ];
 
 pub fn build_once(

@@ -119,14 +119,14 @@ impl SnapshotData {
     #[cfg(feature = "flamegraph")]
     pub fn flamegraph(&self) -> Result<Vec<u8>, ExportError> {
         self.require_memory_and(|| ExportSize::of_snapshot(self).to_draw())?;
-        Ok(export::flamegraph::snapshot(self)?)
+        Ok(export::flamegraph::snapshot(self).into_bytes())
     }
 
     /// For the result of `peak`. `covers` says whose it is.
     #[cfg(feature = "flamegraph")]
     pub fn peak_flamegraph(&self, covers: &str) -> Result<Vec<u8>, ExportError> {
         self.require_memory_and(|| ExportSize::of_snapshot(self).to_draw())?;
-        Ok(export::flamegraph::peak(self, covers)?)
+        Ok(export::flamegraph::peak(self, covers).into_bytes())
     }
 
     /// Width is the number of allocations, or else their bytes.
@@ -136,7 +136,7 @@ impl SnapshotData {
         self.require_memory_and(|| {
             ExportSize::of_stacks(self.frames(SiteList::All), stacks()).to_draw()
         })?;
-        Ok(export::flamegraph::churn(self, covers, by_blocks)?)
+        Ok(export::flamegraph::churn(self, covers, by_blocks).into_bytes())
     }
 
     #[cfg(feature = "flamegraph")]
@@ -145,7 +145,7 @@ impl SnapshotData {
         let holders = self.weighted_holders().ok_or(ExportError::NoReferences)?;
         let bytes = || ExportSize::of_holders(holders).to_draw();
         self.host().require_memory(bytes)?;
-        Ok(export::flamegraph::holders(self, holders)?)
+        Ok(export::flamegraph::holders(self, holders).into_bytes())
     }
 }
 
@@ -202,6 +202,6 @@ impl DiffData {
     #[cfg(feature = "flamegraph")]
     pub fn flamegraph(&self) -> Result<Vec<u8>, ExportError> {
         self.require_memory_to(ExportSize::to_draw)?;
-        Ok(export::flamegraph::diff(self)?)
+        Ok(export::flamegraph::diff(self).into_bytes())
     }
 }

@@ -113,10 +113,9 @@ impl ExportSize {
 
     #[cfg(feature = "flamegraph")]
     pub fn to_draw(&self) -> u64 {
-        let lines = self.stacks * 200 + 2 * self.on_stacks.with_overhead(10);
-        // Escaping lengthens the names of generic functions.
-        let boxes = self.in_tree.with_overhead(300) + self.in_tree.bytes;
-        lines + COPIES * (boxes + self.distinct.with_overhead(100))
+        // A box has its name twice, and escaping lengthens the names of generic functions.
+        let boxes = self.in_tree.with_overhead(300) + 2 * self.in_tree.bytes;
+        COPIES * (boxes + self.distinct.with_overhead(100))
     }
 }
 

@@ -1,6 +1,7 @@
 //! The path to root of one block, or those of many merged by holder.
 
 use std::cmp::Reverse;
+use std::fmt;
 use std::sync::Arc;
 
 use super::best_paths::HEAD_STEPS;
@@ -10,12 +11,17 @@ use crate::model::path::{Caveat, PathToRoot, Step};
 use crate::usage::Usage;
 
 /// A path to root, and the blocks at its end. It is displayed as the path.
-#[derive(Clone, Debug, derive_more::Display)]
-#[display("{path}")]
+#[derive(Clone, Debug)]
 pub struct HeldBlocks {
     /// Shared, so that a copy for the user allocates nothing.
     pub path: Arc<PathToRoot>,
     pub usage: Usage,
+}
+
+impl fmt::Display for HeldBlocks {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.path)
+    }
 }
 
 /// `None` for an unreachable block. The middle of a long path is left out, so this takes constant

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Serialize;
-use smart_default::SmartDefault;
 
 use super::graph::Place;
 use super::path::{Caveat, PathToRoot, Step};
@@ -57,11 +56,9 @@ pub enum Resource {
 }
 
 /// One thing that grew. Amounts are in the resource's unit.
-#[derive(Clone, Debug, SmartDefault)]
+#[derive(Clone, Debug)]
 pub struct FindingData {
-    #[default(Verdict::Clean)]
     pub verdict: Verdict,
-    #[default(Resource::Heap)]
     pub resource: Resource,
     /// `None` if it is not growing, or the work ran only once.
     pub rate: Option<f64>,
@@ -93,6 +90,34 @@ pub struct FindingData {
     /// The async tasks that retain it.
     pub tasks: Option<TaskFinding>,
     pub unused: Option<Arc<Unused>>,
+}
+
+impl Default for FindingData {
+    fn default() -> Self {
+        Self {
+            verdict: Verdict::Clean,
+            resource: Resource::Heap,
+            rate: None,
+            block_rate: None,
+            amount: 0,
+            blocks: 0,
+            levelled_off_at: None,
+            declared: None,
+            stack: None,
+            other_stacks: 0,
+            lost: None,
+            type_name: None,
+            is_type_certain: false,
+            path_to_root: None,
+            holding: None,
+            collection: None,
+            ring: None,
+            seen: None,
+            lost_in: None,
+            tasks: None,
+            unused: None,
+        }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -161,9 +186,8 @@ pub struct Suppressed {
     pub pattern: String,
 }
 
-#[derive(Clone, Debug, SmartDefault)]
+#[derive(Clone, Debug)]
 pub struct Outcome {
-    #[default(Verdict::Clean)]
     pub verdict: Verdict,
     pub ending: Ending,
     pub iterations: u64,
@@ -182,6 +206,25 @@ pub struct Outcome {
     pub suppressions: Vec<Suppressed>,
     /// Finished lines for the end of the text: suppressions, notes, evidence.
     pub footer: Vec<String>,
+}
+
+impl Default for Outcome {
+    fn default() -> Self {
+        Self {
+            verdict: Verdict::Clean,
+            ending: Ending::default(),
+            iterations: 0,
+            elapsed: Duration::ZERO,
+            findings: Vec::new(),
+            unattributed: Vec::new(),
+            one_time_blocks: 0,
+            one_time_bytes: 0,
+            replacing_stacks: 0,
+            watched: Vec::new(),
+            suppressions: Vec::new(),
+            footer: Vec::new(),
+        }
+    }
 }
 
 impl Outcome {

@@ -3,6 +3,7 @@
 //! A task's *chain* is the tree of futures that it awaits, in preorder. It branches at a `select!`
 //! or the like, and ends in *leaves*: futures that are no async function or block.
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -40,21 +41,28 @@ pub struct Task {
 /// ```
 /// assert_eq!(heaplens::TaskState::NotStarted.to_string(), "not started");
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum TaskState {
     /// It has never been polled.
-    #[display("not started")]
     NotStarted,
     /// It is being polled, or has been woken and waits for its turn.
-    #[display("running")]
     Running,
     /// It waits at an `.await`.
-    #[display("parked")]
     Parked,
     /// It has ended, and its handle still keeps it and its output.
-    #[display("finished but never joined")]
     Finished,
+}
+
+impl fmt::Display for TaskState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::NotStarted => "not started",
+            Self::Running => "running",
+            Self::Parked => "parked",
+            Self::Finished => "finished but never joined",
+        })
+    }
 }
 
 /// One future of a chain.

@@ -3,6 +3,7 @@
 //! No byte is in two rows. Unused capacity lies past the values in use, a duplicate is the bytes in
 //! use, padding lies between a struct's fields, and the room for a larger variant within one of them.
 
+use std::fmt;
 use std::sync::Arc;
 
 use super::heap::Block;
@@ -24,28 +25,35 @@ pub enum WasteSearch {
 /// ```
 /// assert_eq!(heaplens::WasteKind::UnusedCapacity.to_string(), "unused capacity");
 /// ```
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum WasteKind {
     /// A vector, string, deque or hash table is larger than its elements need.
-    #[display("unused capacity")]
     UnusedCapacity,
     /// Part of the buffer behind a `Bytes` or a `BytesMut` is in no slice.
-    #[display("unused buffer")]
     UnusedBuffer,
     /// A string or a byte buffer has the same contents as an older one.
-    #[display("duplicate")]
     Duplicate,
     /// An enum is as large as a variant that most of its values do not have.
-    #[display("large variant")]
     LargeVariant,
     /// A future is as large as a state that most of its values are not in, or keeps a large variable
     /// while it waits.
-    #[display("large future")]
     LargeFuture,
     /// Alignment leaves gaps in a struct or a tuple.
-    #[display("padding")]
     Padding,
+}
+
+impl fmt::Display for WasteKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::UnusedCapacity => "unused capacity",
+            Self::UnusedBuffer => "unused buffer",
+            Self::Duplicate => "duplicate",
+            Self::LargeVariant => "large variant",
+            Self::LargeFuture => "large future",
+            Self::Padding => "padding",
+        })
+    }
 }
 
 impl WasteKind {

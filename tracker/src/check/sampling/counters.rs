@@ -5,7 +5,6 @@ use heaplens_inspect::capture::ThreadTreeUsage;
 use heaplens_inspect::os::malloc::{self, Backing};
 use heaplens_inspect::os::resources::{self, ProcessUsage};
 use heaplens_recorder::record;
-use smart_default::SmartDefault;
 
 use crate::Resource;
 
@@ -49,9 +48,7 @@ impl SystemFigures {
     }
 }
 
-#[derive(SmartDefault)]
 pub(super) struct Counters {
-    #[default(malloc::backing())]
     pub backing: Backing,
     /// These are peaks. Allocators rarely hand address space back, so if what is subtracted for them
     /// shrank, the difference would pass for growth.
@@ -59,11 +56,24 @@ pub(super) struct Counters {
     peak_rust_blocks: u64,
     peak_native_slack: u64,
     /// Of `malloc`'s arenas less the program break, so it changes only with those of other threads.
-    #[default(i64::MIN)]
     peak_other_arenas: i64,
     /// What heaplens's own work has added.
     own_growth: [i64; 4],
     latest: [i64; 4],
+}
+
+impl Default for Counters {
+    fn default() -> Self {
+        Self {
+            backing: malloc::backing(),
+            peak_rust_bytes: 0,
+            peak_rust_blocks: 0,
+            peak_native_slack: 0,
+            peak_other_arenas: i64::MIN,
+            own_growth: [0; 4],
+            latest: [0; 4],
+        }
+    }
 }
 
 impl Counters {

@@ -20,7 +20,6 @@ use heaplens_analysis::usage::Usage;
 use heaplens_inspect::capture::{self, CaptureError, ThreadTreeUsage};
 use heaplens_inspect::os::resources;
 use heaplens_recorder::record;
-use smart_default::SmartDefault;
 
 use self::counters::{Counters, SystemFigures};
 use self::scarcity::Gauges;
@@ -33,7 +32,6 @@ use crate::Resource;
 /// are busy.
 const MAX_POLLED_THREADS: usize = 32;
 
-#[derive(SmartDefault)]
 pub(super) struct Sampler {
     pub history: History,
     gaps_at_start: Gaps,
@@ -50,7 +48,6 @@ pub(super) struct Sampler {
     pub has_seen_other_tests: bool,
     /// A descendant has lived through a whole window, so others may have sent it work.
     pub has_seen_workers: bool,
-    #[default(Instant::now())]
     pub start: Instant,
     counters: Counters,
     live_after_set_up: Usage,
@@ -64,6 +61,32 @@ pub(super) struct Sampler {
     pub descendants: Vec<u64>,
     /// Those of some shared threads, while no other test runs: their work is then ours to wait for.
     shared: Vec<u64>,
+}
+
+impl Default for Sampler {
+    fn default() -> Self {
+        Self {
+            history: History::default(),
+            gaps_at_start: Gaps::default(),
+            calling_threads: Vec::new(),
+            watched: Vec::new(),
+            first_native_rise: FirstRise::default(),
+            last_unowned_rise: 0,
+            rounds: Vec::new(),
+            has_seen_unrelated_threads: false,
+            has_seen_other_tests: false,
+            has_seen_workers: false,
+            start: Instant::now(),
+            counters: Counters::default(),
+            live_after_set_up: Usage::default(),
+            live: Usage::default(),
+            gauges: Gauges::default(),
+            blocks_in_process: 0,
+            heaps: Heaps::default(),
+            descendants: Vec::new(),
+            shared: Vec::new(),
+        }
+    }
 }
 
 impl Sampler {

@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 use heaplens_analysis::export::out_of_memory;
 use heaplens_analysis::snapshot::OutOfMemory;
 use heaplens_recorder::record::own_memory;
-use smart_default::SmartDefault;
 
 use super::connection::Answer;
 use super::response::Response;
@@ -18,13 +17,21 @@ const COOLDOWN_FACTOR: u32 = 20;
 /// A client that would wait longer than this for a new reading gets the last one.
 const MAX_WAIT: Duration = Duration::from_secs(1);
 
-#[derive(SmartDefault)]
 pub(super) struct Metrics {
     /// `None` if the function given to `set_allocator_figures` has panicked.
     last: Option<Result<String, OutOfMemory>>,
-    #[default(Instant::now())]
     next_reading: Instant,
     waiting: Vec<Sender<Response>>,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        Self {
+            last: None,
+            next_reading: Instant::now(),
+            waiting: Vec::new(),
+        }
+    }
 }
 
 impl Metrics {

@@ -127,7 +127,7 @@ fn report(findings: &Findings, folder: &Path, style: &Style, is_json: bool) -> R
     };
     let page = report::html(&inputs, &[], &report::Options::default());
     for (name, contents) in [
-        ("flamegraph.svg", render::flamegraph(findings)?),
+        ("flamegraph.svg", render::flamegraph(findings)),
         ("report.html", page.into()),
     ] {
         output::write(&folder.join(name), contents)?;

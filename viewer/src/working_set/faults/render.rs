@@ -1,7 +1,5 @@
 //! The findings as text, as a profile and as a flamegraph.
 
-use std::io;
-
 use heaplens_analysis::blame::blamed_frame;
 use heaplens_analysis::export::json::VERSION;
 use heaplens_analysis::export::listing::{Listing, Merger, short_path};
@@ -91,7 +89,7 @@ fn target_lines(target: &Target, findings: &Findings, style: &Style) -> Vec<Stri
     }]
 }
 
-pub fn flamegraph(findings: &Findings) -> io::Result<Vec<u8>> {
+pub fn flamegraph(findings: &Findings) -> Vec<u8> {
     let stacks = findings.stacks.iter();
     let stacks: Vec<_> = stacks
         .map(|&(stack, count)| (stack, count.faults.sum()))
@@ -100,7 +98,7 @@ pub fn flamegraph(findings: &Findings) -> io::Result<Vec<u8>> {
     if findings.guessed_stacks > 0 {
         title += &format!(", {} with guessed callers", count(findings.guessed_stacks));
     }
-    flamegraph::faults(&findings.frames, &stacks, title)
+    flamegraph::faults(&findings.frames, &stacks, &title).into_bytes()
 }
 
 pub fn profile(findings: &Findings) -> FaultProfile {

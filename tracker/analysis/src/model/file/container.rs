@@ -5,7 +5,6 @@ use std::io::{self, Read, Seek, SeekFrom, Write};
 use flate2::read::DeflateDecoder;
 use flate2::write::DeflateEncoder;
 use flate2::{Compression, Crc, CrcWriter};
-use smart_default::SmartDefault;
 
 use super::error::{FileError, require};
 use super::limits;
@@ -96,12 +95,19 @@ pub fn checksum(bytes: &[u8]) -> u32 {
     crc.sum()
 }
 
-#[derive(SmartDefault)]
 pub struct ChunkWriter {
     /// At the fastest level, because this mostly runs unoptimised.
-    #[default(DeflateEncoder::new(vec![0; HEADER_BYTES], Compression::fast()))]
     encoder: DeflateEncoder<Vec<u8>>,
     content_bytes: u64,
+}
+
+impl Default for ChunkWriter {
+    fn default() -> Self {
+        Self {
+            encoder: DeflateEncoder::new(vec![0; HEADER_BYTES], Compression::fast()),
+            content_bytes: 0,
+        }
+    }
 }
 
 impl ChunkWriter {

@@ -10,8 +10,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use serde::{Deserialize, Serialize};
-use serde_tuple::{Deserialize_tuple, Serialize_tuple};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 #[cfg(any(test, fuzzing))]
 pub use self::read::decode;
@@ -73,19 +72,53 @@ pub struct Sample {
     pub others: Vec<OtherProcess>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize_tuple, Deserialize_tuple)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SiteLevel {
     pub site: u32,
     pub bytes: u64,
     pub blocks: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize_tuple, Deserialize_tuple)]
+impl Serialize for SiteLevel {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (self.site, self.bytes, self.blocks).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for SiteLevel {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (site, bytes, blocks) = Deserialize::deserialize(deserializer)?;
+        Ok(Self {
+            site,
+            bytes,
+            blocks,
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct SiteFrame {
     /// Or the module and offset, where there is no name.
     pub function: String,
     pub file: Option<String>,
     pub line: Option<u32>,
+}
+
+impl Serialize for SiteFrame {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (&self.function, &self.file, self.line).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for SiteFrame {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (function, file, line) = Deserialize::deserialize(deserializer)?;
+        Ok(Self {
+            function,
+            file,
+            line,
+        })
+    }
 }
 
 /// An entry of `Timeline::sites`.
