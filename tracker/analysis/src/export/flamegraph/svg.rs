@@ -118,6 +118,7 @@ impl Boxes {
         let mut svg = format!(
             r##"<?xml version="1.0" encoding="UTF-8"?>
 <svg xmlns="http://www.w3.org/2000/svg" width="1200" height="{height}" font-family="monospace" font-size="12">
+<style>#boxes rect {{ stroke: #fafafa; stroke-width: 0.5 }}</style>
 <rect width="100%" height="100%" fill="#fafafa"/>
 <text x="50%" y="24" text-anchor="middle" font-size="17">{title}</text>
 <text x="50%" y="48" text-anchor="middle">{subtitle}</text>
