@@ -9,6 +9,7 @@ pub(crate) mod heaps;
 mod holders;
 #[cfg(feature = "remote")]
 mod pprof;
+mod suspects;
 mod text;
 
 use heaplens_analysis::model::file::Stored;
