@@ -18,7 +18,7 @@ pub struct Reach {
     pub max: u64,
 }
 
-pub const HEALTHY: u64 = 17;
+pub const HEALTHY: u64 = 18;
 pub const LEAKY: u64 = 14;
 
 /// Keeps up to `len` entries, and evicts the oldest or a random one.
@@ -190,6 +190,19 @@ pub fn healthy(
                 }
             };
             ("queue whose stacks shift", Box::new(work))
+        }
+        16 => {
+            let (mut table, mut entries) = (Collection::new(0, 24), Vec::new());
+            let work = move |heap: &mut Heap, at| {
+                let place = random.between(0, at - 1) as usize;
+                if at <= len {
+                    entries.push(table.add(heap, 0, size));
+                } else if let Some(entry) = entries.get_mut(place) {
+                    table.remove(heap, *entry);
+                    *entry = table.add(heap, 0, size);
+                }
+            };
+            ("the largest so far", Box::new(work))
         }
         _ => {
             let mut buffer = Collection::new(0, 1);

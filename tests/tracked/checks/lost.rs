@@ -187,15 +187,28 @@ fn words_that_are_older_than_a_check_hide_no_loss() {
 }
 
 #[test]
-fn a_variable_holds_a_block_at_the_address_that_it_had_before_the_check() {
+fn a_moved_variable_and_spare_capacity_from_before_a_check_hide_no_loss() {
     isolated(|| {
-        let mut slots: [_; 64] = std::array::from_fn(|at| Some(block(8 + 16 * at)));
-        slots.iter_mut().for_each(|slot| *slot = None);
-        let report = check(counting(|call| {
-            for (at, slot) in slots.iter_mut().enumerate().filter(|_| call == 5) {
-                *slot = Some(block(8 + 16 * at));
-            }
-        }));
-        assert_verdict(&report, Verdict::Clean);
+        let (reply, mut replies) = (block(500), vec![]);
+        replies.extend((0..3_000).map(|_| block(500)));
+        replies.clear();
+        drop(reply);
+        assert_lost(&losing(|call| call == 5));
+        black_box(&replies);
     });
+}
+
+/// Only a slice leads to the slots, and they get the same sizes as they had before.
+#[test]
+fn a_temporary_that_is_filled_again_during_a_check_holds_its_blocks() {
+    fn refill(slots: &mut [Option<Vec<u8>>]) {
+        slots.iter_mut().rev().for_each(|slot| *slot = None);
+        slots.iter_mut().for_each(|slot| *slot = Some(block(700)));
+    }
+    fn check_refills(slots: &mut [Option<Vec<u8>>]) {
+        refill(slots);
+        slots.iter_mut().rev().for_each(|slot| *slot = None);
+        assert_verdict(&check(|| refill(slots)), Verdict::Clean);
+    }
+    isolated(|| check_refills(&mut [None, None, None]));
 }

@@ -15,6 +15,7 @@ mod budget;
 mod drop_work;
 mod error;
 mod evaluation;
+mod freed_memory;
 mod outcome;
 mod run;
 mod sampling;

@@ -8,13 +8,11 @@
 use std::mem;
 use std::time::{Duration, Instant};
 
-use heaplens_analysis::model::image::StackWord;
 use heaplens_analysis::model::outcome::Ending;
 use heaplens_analysis::snapshot::SnapshotData;
 use heaplens_analysis::trend::curve::MIN_PAUSE;
 use heaplens_analysis::trend::schedule::{SampleDensity, Schedule};
 use heaplens_analysis::usage::Usage;
-use heaplens_inspect::capture;
 use heaplens_inspect::os::{self, resources};
 
 use super::backlog::{DRAIN_STEP, Drain};
@@ -24,7 +22,7 @@ use super::evaluation::{Context, Evaluation, Evaluator};
 use super::sampling::Sampler;
 use super::sampling::scarcity::Allowance;
 use super::sampling::thread_load::{AddedThreads, LoadMeasurement, MEASURING_TIME};
-use super::{MIN_ITERATIONS, Options};
+use super::{MIN_ITERATIONS, Options, freed_memory};
 use crate::wait::{Activity, POLL_INTERVAL, Wait, WaitEnd};
 use crate::{Capture, Resource};
 
@@ -70,7 +68,7 @@ pub(super) struct Run {
     pub iteration: u64,
     /// Every block that was live at the start.
     pub before: SnapshotData,
-    dangling_words: Vec<StackWord>,
+    _freed_memory: Vec<Vec<u8>>,
     pub sampler: Sampler,
     pub evaluator: Evaluator,
     pub budget: Budget,
@@ -102,18 +100,14 @@ pub(super) struct Run {
 }
 
 impl Run {
-    /// The frames of the check's callers lie above `stack_address`.
-    pub fn start(
-        options: Options,
-        is_async: bool,
-        stack_address: usize,
-    ) -> Result<Self, CheckError> {
+    pub fn start(options: Options, is_async: bool) -> Result<Self, CheckError> {
         let budget = Budget::of(&options)?;
         heaplens_recorder::record::enable_clearing();
+        let freed_memory = freed_memory::occupy();
         let before = Capture::all_blocks().take_data()?;
         Ok(Self {
             iteration: 0,
-            dangling_words: capture::dangling_words(stack_address, &before.state().blocks),
+            _freed_memory: freed_memory,
             sampler: Sampler::start(&options, before.state())?,
             before,
             options,
@@ -306,7 +300,6 @@ impl Run {
             let context = Context {
                 sampler: &self.sampler,
                 options: &self.options,
-                dangling_words: &self.dangling_words,
                 worked: self.progress.worked,
                 is_for_verdict,
             };
@@ -333,7 +326,6 @@ impl Run {
                 let context = Context {
                     sampler: &self.sampler,
                     options: &self.options,
-                    dangling_words: &self.dangling_words,
                     worked: self.progress.worked,
                     is_for_verdict: true,
                 };

@@ -51,11 +51,10 @@ impl Session {
     #[inline(never)]
     pub fn next(&mut self) -> Step {
         let is_untracked = self.run.is_none() && !is_recording();
-        let stack_address = &raw const is_untracked as usize;
         own_memory(|| match self.options.first_mistake.take() {
             Some(message) => self.give_up(message),
             None => self
-                .try_next(is_untracked, stack_address)
+                .try_next(is_untracked)
                 .unwrap_or_else(|error| self.give_up(error.to_string())),
         })
     }
@@ -82,7 +81,7 @@ impl Session {
         Step::Done
     }
 
-    fn try_next(&mut self, is_untracked: bool, stack_address: usize) -> Result<Step, CheckError> {
+    fn try_next(&mut self, is_untracked: bool) -> Result<Step, CheckError> {
         let run = match &mut self.run {
             Some(run) => run,
             None => {
@@ -93,7 +92,7 @@ impl Session {
                 {
                     return Err(error.into());
                 }
-                let run = Run::start(self.options.clone(), self.is_async, stack_address)?;
+                let run = Run::start(self.options.clone(), self.is_async)?;
                 if is_untracked {
                     return Err(CheckError::Untracked);
                 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use heaplens_analysis::model::coverage::Coverage;
 use heaplens_analysis::model::graph::Graph;
 use heaplens_analysis::model::heap::HeapState;
-use heaplens_analysis::model::image::{Memory, StackWord};
+use heaplens_analysis::model::image::Memory;
 use heaplens_analysis::model::types::Types;
 use heaplens_analysis::model::waste::WasteSearch;
 use heaplens_analysis::snapshot::SnapshotData;
@@ -74,7 +74,6 @@ pub struct Capture {
     without_signals: bool,
     wants_dead_pointers: bool,
     /// `None` for all kinds.
-    dangling_words: Vec<StackWord>,
     waste: Option<WasteSearch>,
     without_counters: bool,
     without_allocator_figures: bool,
@@ -198,12 +197,6 @@ impl Capture {
         self.references(true)
     }
 
-    /// These hold no block if they are still on the caller's stack. Call it inside `own_memory`.
-    pub(crate) fn dangling_words(mut self, words: &[StackWord]) -> Self {
-        self.dangling_words = words.to_vec();
-        self
-    }
-
     /// Looks for only the waste that a finding reports.
     pub(crate) fn unused_memory(mut self) -> Self {
         self.waste = Some(WasteSearch::Unused);
@@ -322,7 +315,6 @@ impl Capture {
             }
         }
         areas.of_test = test.map(|test| (test.blocks)(&heap)).unwrap_or_default();
-        areas.dangling_words.clone_from(&self.dangling_words);
         areas.wants_dead_pointers = self.wants_dead_pointers;
         let traced = debuginfo::trace(&heap, &areas, &memory, self.contents);
         if memory.has_failed() {

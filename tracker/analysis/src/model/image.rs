@@ -58,8 +58,6 @@ pub struct RootAreas {
     /// For each block, whether it may belong to a test whose body has returned. Empty outside a
     /// test.
     pub of_test: Vec<bool>,
-    /// The words of the caller's stack that pointed to no block when its check began. Ascending.
-    pub dangling_words: Vec<StackWord>,
     /// Whether to search dead memory for the addresses of lost blocks.
     pub wants_dead_pointers: bool,
     pub waste: WasteSearch,
@@ -75,12 +73,6 @@ impl RootAreas {
         let keyed = keyed.map(|(_, range)| range);
         (statics.chain(thread_locals.map(|(_, range)| range))).chain(keyed)
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct StackWord {
-    pub address: u64,
-    pub value: u64,
 }
 
 /// A small heap that heaplens builds to test the tracer on, since its right graph is known.

@@ -8,7 +8,7 @@
 use std::collections::HashMap;
 
 use super::curve::{self, Growth, JUDGED, Point};
-use super::statistics::{level_at, median};
+use super::statistics::median;
 use crate::model::stacks::StackId;
 use crate::usage::Usage;
 
@@ -200,17 +200,17 @@ impl Censuses {
         (is_even && block_rates.len() >= MIN_ROUNDS).then(|| (usual(&byte_rates), blocks))
     }
 
-    /// Whether the holder and the heap have both kept their level since half-way, while some of the
-    /// holder's stacks gained along these curves: as in a cache whose entries come from changing stacks.
-    pub fn is_level(&self, holder: u32, stacks: &[&[Point]]) -> bool {
+    /// Whether the holder and the heap have both kept their level since half-way, though a leak would
+    /// have added `gain` between two iterations: as in a cache whose entries come from changing stacks,
+    /// or a sample of all that the work has made.
+    pub fn is_level(&self, holder: u32, gain: impl Fn(u64, u64) -> f64) -> bool {
         let (Some(then), Some(now)) = (self.earlier(), self.latest()) else {
             return false;
         };
         let start = then.end().min(now.end() / 2);
         let half = self.0.partition_point(|census| census.end() < start);
         let recent = &self.0[half..];
-        let gain = |curve: &&[Point]| level_at(curve, now.end()) - level_at(curve, recent[0].end());
-        let bound = REPLACED_SHARE * stacks.iter().map(gain).sum::<i64>() as f64;
+        let bound = REPLACED_SHARE * gain(recent[0].end(), now.end());
         let own = recent.iter().map(|census| census.holders.get(&holder));
         let own = own.map(|usage| usage.map_or(0, |usage| usage.bytes_until(ALL_ROUNDS)));
         let range = own.clone().max().unwrap_or(0) - own.min().unwrap_or(0);

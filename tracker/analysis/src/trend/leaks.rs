@@ -13,6 +13,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::census::{Censuses, HolderUsage};
 use super::sites::GrowingSite;
+use super::statistics::level_at;
 
 /// One holder that grows, or sites that no census has placed.
 #[derive(Clone, Debug, Default)]
@@ -130,9 +131,16 @@ pub fn assess<'a>(censuses: &Censuses, suspects: Vec<GrowingSite<'a>>) -> Assess
 
 /// Whether the holder gives up as much as its stacks gain.
 fn is_exchange(censuses: &Censuses, holder: u32, leak: &Leak) -> bool {
-    let curves = leak.suspects.iter().map(|suspect| &suspect.curve[..]);
+    let gain = |from: u64, to: u64| {
+        if leak.suspects.is_empty() {
+            return leak.rate * (to - from) as f64;
+        }
+        let curves = leak.suspects.iter().map(|suspect| &suspect.curve);
+        let gains = curves.map(|curve| level_at(curve, to) - level_at(curve, from));
+        gains.sum::<i64>() as f64
+    };
     censuses.is_replacing(holder, leak.rate)
-        || leak.block_rate > 0.0 && censuses.is_level(holder, &curves.collect::<Vec<_>>())
+        || leak.block_rate > 0.0 && censuses.is_level(holder, gain)
 }
 
 /// Whether a site's growth is only collections reserving capacity now and then. Their lengths are

@@ -25,9 +25,7 @@ pub use counters::counters;
 pub use error::CaptureError;
 use heaplens_recorder::record::LockedRecorder;
 pub use heaps::heap_names;
-pub use process::{
-    bytes_of_c_code, dangling_words, last_pause, process_image, references_available,
-};
+pub use process::{bytes_of_c_code, last_pause, process_image, references_available};
 pub use recorder::{are_still_live, gaps, heap_state, require_tracker, scope_totals};
 pub use thread_tree::{ThreadTreeUsage, end_epoch, live_by_stack};
 

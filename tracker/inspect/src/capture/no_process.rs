@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use heaplens_analysis::model::heap::{Block, HeapState};
-use heaplens_analysis::model::image::{Memory, RootAreas, StackWord};
+use heaplens_analysis::model::heap::HeapState;
+use heaplens_analysis::model::image::{Memory, RootAreas};
 
 use super::{CaptureError, Threads};
 
@@ -25,10 +25,6 @@ pub fn last_pause() -> Duration {
 
 pub fn bytes_of_c_code() -> Option<u64> {
     None
-}
-
-pub fn dangling_words(_: usize, _: &[Block]) -> Vec<StackWord> {
-    Vec::new()
 }
 
 pub fn references_available() -> Result<(), CaptureError> {

@@ -11,7 +11,7 @@
 //!
 //! What is called while threads are stopped must not allocate, since one may hold the allocator's lock.
 //!
-//! Linux can clone the process instead, which needs only `modules` and `memory`. The others are built with
+//! Linux can clone the process instead, which needs only `modules`. Its other four are built with
 //! `--cfg heaplens_as_macos`, to run the capture of macOS where there is no Mac.
 
 // Each system and each way of capturing leaves some of this unused.

@@ -9,7 +9,6 @@ pub(super) mod stuck_tasks;
 
 use std::time::Duration;
 
-use heaplens_analysis::model::image::StackWord;
 use heaplens_analysis::model::outcome::{Ending, FindingData};
 use heaplens_analysis::snapshot::SnapshotData;
 use heaplens_analysis::trend::attribution::Attribution;
@@ -32,8 +31,6 @@ const MIN_RISES: usize = 48;
 pub(super) struct Context<'a> {
     pub sampler: &'a Sampler,
     pub options: &'a Options,
-    /// Of the caller's stack, as the check began.
-    pub dangling_words: &'a [StackWord],
     /// How long the work has run.
     pub worked: Duration,
     /// The check is about to end, so a census is taken whatever it costs.

@@ -37,7 +37,6 @@ impl WorkSnapshot {
         let mut capture = Capture::new().whole_process(true).count_cached(true);
         if let Some(threads) = threads {
             capture = capture.references_for_loss(threads).unused_memory();
-            capture = capture.dangling_words(context.dangling_words);
         }
         let heap = capture.take_data()?.whole().clone();
         let state = heap.state();

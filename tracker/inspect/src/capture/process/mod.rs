@@ -3,7 +3,6 @@
 //! There are two ways to one. Linux can `clone` the process, which is quick however large it is.
 //! Elsewhere a capture has to `copy` its memory, through `os::interface`.
 
-mod dangling_words;
 mod known_heap;
 mod lock;
 mod ranges;
@@ -18,7 +17,6 @@ mod way;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-pub use dangling_words::dangling_words;
 use heaplens_analysis::model::heap::HeapState;
 use heaplens_analysis::model::image::{Memory, RootAreas};
 use heaplens_recorder::record;

@@ -9,7 +9,6 @@ pub(crate) fn read(address: u64, buffer: &mut [u8]) -> bool {
 }
 
 /// How much a copy of the process may take.
-#[cfg(heaplens_as_macos)]
 pub(crate) fn spare_bytes() -> Option<u64> {
     Some(super::resources::headroom().memory? / 2)
 }

@@ -4,7 +4,7 @@ pub(crate) mod counters;
 #[cfg(heaplens_as_macos)]
 #[path = "../macos/heap.rs"]
 pub(crate) mod heap;
-#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+#[cfg(heaplens_as_macos)]
 pub(crate) mod memory;
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 pub(crate) mod modules;

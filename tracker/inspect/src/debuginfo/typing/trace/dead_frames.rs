@@ -1,5 +1,5 @@
 //! Ignores stale pointers that a finished call has left on the stack of a waiting thread, such as a
-//! pool's worker, or in the frames that called a check.
+//! pool's worker.
 //!
 //! Comparing a block's stack with the thread's tells which frames were entered after the allocating
 //! call had returned. Their unused slots still have the words that it left. Such a frame can own
@@ -8,7 +8,7 @@
 use std::collections::{HashMap, HashSet};
 
 use heaplens_analysis::model::graph::Place;
-use heaplens_analysis::model::image::{StackWord, StoppedThread};
+use heaplens_analysis::model::image::StoppedThread;
 use heaplens_analysis::model::stacks::{Location, StackId};
 
 use super::Tracer;
@@ -45,37 +45,12 @@ impl Tracer<'_, '_> {
         let frames = roots.frames.iter();
         let described = frames.take_while(|frame| self.has_variables(frame));
         let described = described.last().and_then(|frame| frame.top).unwrap_or(0);
-        // A register's address is 0, so it counts as the innermost frame's.
-        self.drop_unless_in_variable(roots, |hit| {
-            let limit = limits.get(&hit.block).filter(|&&limit| limit < described);
-            limit.is_some_and(|&limit| hit.address < limit)
-        });
-    }
-
-    /// A word that pointed to no block when a check began, and has not changed, is older than the
-    /// block that is there now. Only a variable can have been given the same address again.
-    pub fn drop_dangling_words(&mut self, roots: &mut ThreadRoots) {
-        let mut stale = HashSet::new();
-        for hit in &roots.stack_words {
-            let (address, value) = (hit.address, hit.word);
-            let is_around = |frame: &&Frame| frame.top.is_some_and(|top| address < top);
-            if (self.areas.dangling_words)
-                .binary_search(&StackWord { address, value })
-                .is_ok()
-                && (roots.frames.iter().find(is_around))
-                    .is_some_and(|frame| self.has_variables(frame))
-            {
-                stale.insert(address);
-            }
-        }
-        if !stale.is_empty() {
-            self.drop_unless_in_variable(roots, |hit| stale.contains(&hit.address));
-        }
-    }
-
-    fn drop_unless_in_variable(&mut self, roots: &mut ThreadRoots, is_old: impl Fn(&Hit) -> bool) {
         let in_variables = self.blocks_in_variables(roots);
-        let is_dead = |hit: &mut Hit| is_old(hit) && !in_variables.contains(&hit.block);
+        // A register's address is 0, so it counts as the innermost frame's.
+        let is_dead = |hit: &mut Hit| {
+            let limit = limits.get(&hit.block).filter(|&&limit| limit < described);
+            limit.is_some_and(|&limit| hit.address < limit) && !in_variables.contains(&hit.block)
+        };
         for words in [&mut roots.stack_words, &mut roots.registers] {
             for hit in words.extract_if(.., is_dead) {
                 let place = Place::FinishedCall(roots.name.clone());

@@ -115,8 +115,6 @@ impl Tracer<'_, '_> {
         };
         if is_waiting {
             self.drop_stale_words(thread, &mut roots);
-        } else if thread.is_caller {
-            self.drop_dangling_words(&mut roots);
         }
         for hit in roots.stack_words.iter().chain(&roots.registers) {
             self.set(hit.block, flag::ON_STACK);
