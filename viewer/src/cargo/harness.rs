@@ -1,6 +1,7 @@
 //! Reads from the test harness's output which tests failed.
 
 use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 
 use super::journal::Failure;
 use crate::output::shown;
@@ -13,6 +14,7 @@ pub struct Harness {
     pub has_run_tests: bool,
     pub passed: u64,
     pub failed: Vec<String>,
+    doctests: Vec<Doctest>,
     /// The folders of evidence that the output of failed tests names, and those tests.
     evidence: HashMap<String, String>,
     line: Vec<u8>,
@@ -56,6 +58,28 @@ impl Harness {
                 self.evidence
                     .insert(folder.to_owned(), self.current_test.clone());
             }
+        } else {
+            self.doctests.extend(Doctest::of_result(line));
+        }
+    }
+
+    /// The doctest that starts at this line, or a few lines later.
+    pub fn doctest_at(&self, file: &Path, line: u32) -> Option<&Doctest> {
+        let all = self.doctests.iter();
+        let later = all.filter(|test| file.ends_with(&test.file) && test.line >= line);
+        later.min_by_key(|test| test.line)
+    }
+
+    /// Rustdoc shows no output of a `should_panic` doctest that has leaked, and counts it as passed.
+    pub fn claim_passed_doctests(&mut self, failures: &mut [Failure]) {
+        for failure in failures.iter_mut().filter(|failure| failure.test.is_none()) {
+            if let Some(test) = failure.leak_test.as_ref().filter(|it| it.is_doctest())
+                && let Some((file, line)) = &test.place
+                && let Some(doctest) = self.doctest_at(file, *line).filter(|it| it.has_passed)
+            {
+                failure.test = Some(doctest.name.clone());
+                self.passed = self.passed.saturating_sub(1);
+            }
         }
     }
 
@@ -78,5 +102,27 @@ impl Harness {
                 self.failed.remove(at);
             }
         }
+    }
+}
+
+pub struct Doctest {
+    pub name: String,
+    file: PathBuf,
+    line: u32,
+    has_passed: bool,
+}
+
+impl Doctest {
+    /// From `test FILE - ITEM (line N) ... ok`. One that is only compiled has more after its name.
+    fn of_result(line: &str) -> Option<Self> {
+        let (name, result) = line.strip_prefix("test ")?.rsplit_once(" ... ")?;
+        let name = name.trim_end_matches(" - should panic");
+        let (_, number) = name.strip_suffix(')')?.rsplit_once("(line ")?;
+        Some(Self {
+            name: name.to_owned(),
+            file: name.split_once(" - ")?.0.into(),
+            line: number.parse().ok()?,
+            has_passed: result == "ok",
+        })
     }
 }

@@ -173,6 +173,12 @@ impl Drop for Journal {
     }
 }
 
+impl LeakTest {
+    pub fn is_doctest(&self) -> bool {
+        self.id.contains("doctest-")
+    }
+}
+
 impl Failure {
     /// A test that uses heaplens itself may have expected its failure, and so have passed.
     pub fn is_certain(&self) -> bool {

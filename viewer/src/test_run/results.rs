@@ -44,6 +44,7 @@ impl Results {
         let mut failures = entries.failures;
         failures.retain(|failure| failure.is_certain() || !status.success());
         harness.claim(&mut failures);
+        harness.claim_passed_doctests(&mut failures);
         let mut clean = entries.passed;
         // A test can do its work in a process that it starts.
         clean.retain(|test| !entries.unchecked.contains_key(test));
@@ -51,6 +52,10 @@ impl Results {
             let (program, name) = (failure.program.clone(), failure.test.clone());
             name.map(|name| clean.remove(&TestId { program, name }));
         }
+        let clean = clean
+            .into_iter()
+            .map(|test| test.renamed_by(&harness))
+            .collect();
         let unchecked = entries
             .unchecked
             .into_iter()
@@ -137,6 +142,17 @@ fn why_unchecked(program: &Executable) -> &str {
 }
 
 impl TestId {
+    /// A doctest knows itself only as `FILE #LINE`.
+    fn renamed_by(self, harness: &Harness) -> Self {
+        let place = self.name.rsplit_once(" #");
+        let doctest =
+            place.and_then(|(file, line)| harness.doctest_at(file.as_ref(), line.parse().ok()?));
+        Self {
+            name: doctest.map_or(self.name, |doctest| doctest.name.clone()),
+            ..self
+        }
+    }
+
     fn shown(&self) -> String {
         format!("{}/{}", self.crate_name(), self.name)
     }

@@ -8,6 +8,9 @@ use itertools::Itertools;
 
 use super::call::Call;
 
+/// Rustdoc puts a doctest that has no `main` into a function of this name, with `FILE_LINE_INDEX`.
+const WRAPPER: &str = "_doctest_main_";
+
 /// Its file, and a number near its line. Rustdoc gives them only for a doctest that is compiled alone.
 pub fn place() -> Option<(String, i64)> {
     let offset: i64 = env::var("UNSTABLE_RUSTDOC_TEST_LINE").ok()?.parse().ok()?;
@@ -19,10 +22,9 @@ pub fn list(call: &Call) -> Result<String> {
     let arms = match call.source() {
         Some(source) => {
             let (file, line) = place().context("rustdoc has not said where it is")?;
+            let line = exact_line(source).unwrap_or(line);
             // That line has the doctest's own number in it.
-            let mut lines = source
-                .lines()
-                .filter(|line| !line.contains("_doctest_main_"));
+            let mut lines = source.lines().filter(|line| !line.contains(WRAPPER));
             format!("_ => ({file:?}, {line}, {:?}),", name(&lines.join("\n")))
         }
         None => {
@@ -44,6 +46,11 @@ pub fn list(call: &Call) -> Result<String> {
         }
     };
     Ok(format!("{INJECTED_CRATE}::doctests! {{ {arms} }}"))
+}
+
+fn exact_line(source: &str) -> Option<i64> {
+    let (name, _) = source.split_once(WRAPPER)?.1.split_once('(')?;
+    name.rsplit('_').nth(1)?.parse().ok()
 }
 
 /// For a file of suppressions. Rustdoc's own name changes whenever the doctest moves.

@@ -283,9 +283,9 @@ fn no_verdict_is_lost_to_an_exit_a_cleared_environment_or_a_namesake() {
     assert_eq!(failed_tests(&early), ["b"]);
     assert_eq!(early["not_checked"][0]["name"], "early/c");
     let doctests = summary("--doc", 1);
-    assert_eq!(doctests["failures"].as_array().unwrap().len(), 1);
+    assert_eq!(failed_tests(&doctests), ["src/lib.rs - f (line 1)"]);
     assert_eq!(
         (&doctests["passed"], &doctests["success"]),
-        (&json!(2), &json!(false))
+        (&json!(1), &json!(false))
     );
 }
