@@ -5,8 +5,10 @@ use heaplens_analysis::model::image::Memory;
 const PAGE: u64 = 16 << 10;
 /// The smallest page of any system, and so the unit in which memory is readable or not.
 const PIECE: u64 = 4 << 10;
-/// At most 256 MiB are kept.
-const SLOTS: usize = 16 << 10;
+/// At most 32 MiB are kept.
+const SLOTS: usize = 2 << 10;
+/// A window this large is seldom read twice, so it is not kept.
+const MIN_UNCACHED_BYTES: u64 = 8 * PAGE;
 
 pub(super) struct Pages<'a> {
     pub memory: &'a dyn Memory,
@@ -42,7 +44,19 @@ impl<'a> Pages<'a> {
 
     pub fn window(&mut self, address: u64, len: u64) -> Window {
         let (start, end) = (address & !7, address.saturating_add(len));
-        let mut words = Vec::with_capacity(((end - start + 7) >> 3) as usize);
+        let count = ((end - start + 7) >> 3) as usize;
+        if len >= MIN_UNCACHED_BYTES {
+            let mut words: Box<[u64]> = vec![0; count].into();
+            let bytes = object::pod::bytes_of_slice_mut(&mut words);
+            if self.memory.read(start, bytes) == count * 8 {
+                return Window {
+                    start,
+                    words,
+                    has_holes: false,
+                };
+            }
+        }
+        let mut words = Vec::with_capacity(count);
         let (mut next, mut has_holes) = (start, false);
         while next < end {
             let page = self.page(next & !(PAGE - 1));
@@ -68,7 +82,7 @@ impl<'a> Pages<'a> {
     fn page(&mut self, start: u64) -> &Page {
         // malloc's arenas start at multiples of 64 MiB, so the high bits have to count.
         let number = start / PAGE;
-        let page = &mut self.slots[(number + (number >> 14) * 2477) as usize % SLOTS];
+        let page = &mut self.slots[(number + number / SLOTS as u64 * 781) as usize % SLOTS];
         if page.words.is_empty() {
             page.words = vec![0; PAGE as usize / 8].into();
         } else if page.start == start {
@@ -159,5 +173,10 @@ mod tests {
         assert_eq!(pages.word(0x6000), Some(0x0706_0504_0302_0100));
         assert_eq!(pages.word(0x7ffd), Some(0x0403_0201_00ff_fefd));
         assert_eq!(pages.window(0x3fff, 3).bytes(0x3fff, 3), [0xff, 0, 1]);
+        for (start, has_holes) in [(0x4000, true), (0x6000, false)] {
+            let large = pages.window(start + 1, MIN_UNCACHED_BYTES);
+            assert_eq!(large.has_holes, has_holes);
+            assert_eq!(large.bytes(start + MIN_UNCACHED_BYTES - 1, 2), [0xff, 0]);
+        }
     }
 }

@@ -11,7 +11,7 @@ use super::queue::Visit;
 use super::walk_plans::Step;
 use super::{Tracer, flag};
 use crate::debuginfo::typing::program::Die;
-use crate::debuginfo::typing::site_type::Shape;
+use crate::debuginfo::typing::site_type::{Requester, Shape};
 
 /// Large blocks are copied out of the image in pieces of about this size.
 pub(super) const CHUNK: u64 = 256 << 10;
@@ -76,7 +76,14 @@ impl Tracer<'_, '_> {
         };
         let is_dropped = contents.header != 0 && self.pages.word(block.address) == Some(0);
         let first_edge = self.edges.len();
-        if !is_dropped && let Some((_, plan)) = contents.value {
+        // Std keeps no pointer in a buffer of bytes, and a test's captured output can be large.
+        let is_plain_data = contents.stride == 1
+            && visit.extent.is_none()
+            && self.site_of(visit.block).requester == Requester::Std;
+        if !is_dropped
+            && !is_plain_data
+            && let Some((_, plan)) = contents.value
+        {
             let steps = self.plans.steps(plan);
             if contents.shape == Shape::Table {
                 self.walk_table(&steps, &contents, block, &mut walk);
@@ -105,7 +112,7 @@ impl Tracer<'_, '_> {
             });
         }
         self.set_edges(visit.block, first_edge);
-        if walk.needs_scan || !walk.is_certain {
+        if walk.needs_scan || !walk.is_certain && !is_plain_data {
             self.set(visit.block, flag::NEEDS_SCAN);
         }
         if contents.header != 0 {
