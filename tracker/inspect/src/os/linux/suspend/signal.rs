@@ -164,16 +164,25 @@ impl Signal {
         kill(sys::process_id(), thread, self.0);
     }
 
-    /// Sends it only if the thread has not run since its processor time was `time`. Nothing slow
-    /// may come between the check and the sending.
+    /// Sends it only if the thread has not run since its processor time was `time`.
+    ///
+    /// Nothing slow may come between the check and the sending. The thread may wake and preempt this
+    /// one just after a check, so a check that took much longer than the one before is made again.
     pub fn send_unless_run(self, thread: u32, time: [u64; 2]) -> bool {
-        let process = sys::process_id();
-        let [seconds, nanos] = sys::processor_time(thread);
-        let is_still = seconds == time[0] && nanos == time[1];
-        if is_still {
-            kill(process, thread, self.0);
+        let (process, mut max_nanos) = (sys::process_id(), -1);
+        loop {
+            let start = sys::monotonic_nanos();
+            let [seconds, nanos] = sys::processor_time(thread);
+            let taken = sys::monotonic_nanos() - start;
+            if seconds != time[0] || nanos != time[1] {
+                return false;
+            }
+            if taken <= max_nanos {
+                kill(process, thread, self.0);
+                return true;
+            }
+            max_nanos = taken + taken / 2;
         }
-        is_still
     }
 }
 

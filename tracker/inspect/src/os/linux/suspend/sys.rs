@@ -50,6 +50,18 @@ pub(super) fn processor_time(thread: u32) -> [u64; 2] {
     time
 }
 
+/// Without a system call, on whose return the thread could be preempted.
+#[inline(always)]
+pub(super) fn monotonic_nanos() -> i64 {
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
+    // SAFETY: the call writes one `timespec`.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &raw mut time) };
+    time.tv_sec * 1_000_000_000 + time.tv_nsec
+}
+
 /// How often the calling thread has gone to sleep.
 #[inline(always)]
 pub(super) fn own_sleep_count() -> u64 {
