@@ -15,6 +15,10 @@ use super::census::{Censuses, HolderUsage};
 use super::sites::GrowingSite;
 use super::statistics::level_at;
 
+/// Where no sample shows the growth, the holder may swing, and its censuses could agree by chance. So
+/// only this share of the gain counts towards how closely they must.
+const UNSEEN_GAIN_SHARE: f64 = 0.1;
+
 /// One holder that grows, or sites that no census has placed.
 #[derive(Clone, Debug, Default)]
 pub struct Leak<'a> {
@@ -133,7 +137,7 @@ pub fn assess<'a>(censuses: &Censuses, suspects: Vec<GrowingSite<'a>>) -> Assess
 fn is_exchange(censuses: &Censuses, holder: u32, leak: &Leak) -> bool {
     let gain = |from: u64, to: u64| {
         if leak.suspects.is_empty() {
-            return leak.rate * (to - from) as f64;
+            return UNSEEN_GAIN_SHARE * leak.rate * (to - from) as f64;
         }
         let curves = leak.suspects.iter().map(|suspect| &suspect.curve);
         let gains = curves.map(|curve| level_at(curve, to) - level_at(curve, from));
