@@ -13,6 +13,7 @@ use heaplens_analysis::snapshot::SnapshotData;
 use heaplens_analysis::trend::curve::MIN_PAUSE;
 use heaplens_analysis::trend::schedule::{SampleDensity, Schedule};
 use heaplens_analysis::usage::Usage;
+use heaplens_inspect::capture;
 use heaplens_inspect::os::{self, resources};
 
 use super::backlog::{DRAIN_STEP, Drain};
@@ -24,7 +25,7 @@ use super::sampling::scarcity::Allowance;
 use super::sampling::thread_load::{AddedThreads, LoadMeasurement, MEASURING_TIME};
 use super::{MIN_ITERATIONS, Options, freed_memory};
 use crate::wait::{Activity, POLL_INTERVAL, Wait, WaitEnd};
-use crate::{Capture, Resource};
+use crate::{Capture, Error, Resource};
 
 /// Other threads get to catch up after so many iterations. If they did only once in a window, their
 /// queues and pools would grow with the windows, just as a leak does.
@@ -103,6 +104,7 @@ impl Run {
     pub fn start(options: Options, is_async: bool) -> Result<Self, CheckError> {
         let budget = Budget::of(&options)?;
         heaplens_recorder::record::enable_clearing();
+        capture::require_tracker().map_err(Error::capture)?;
         let freed_memory = freed_memory::occupy();
         let before = Capture::all_blocks().take_data()?;
         Ok(Self {
