@@ -25,7 +25,7 @@ pub fn usage() -> String {
 
 Each list is shown with its default. Exits with 1 if a target is missed.
   --measures   {measures}
-  --tools      {tools} (heaptrack if it is installed)
+  --tools      {tools} (those that are installed)
   --profiles   {profiles}
   --workloads  {workloads}
   --repeats    runs to take the median of: 5, and at most 3 for slow ones

@@ -50,11 +50,20 @@ pub enum Program {
     Heapscope,
     Heaptrack,
     Dhat,
+    LeakSanitizer,
+    Jemalloc,
+    JemallocSampled,
 }
 
 impl Program {
     /// The profilers that are compared.
-    pub const TOOLS: [Self; 4] = [Self::Heaplens, Self::Heapscope, Self::Heaptrack, Self::Dhat];
+    pub const TOOLS: [Self; 5] = [
+        Self::Heaplens,
+        Self::LeakSanitizer,
+        Self::Heapscope,
+        Self::Heaptrack,
+        Self::Dhat,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -72,16 +81,38 @@ impl Program {
             Self::Heapscope => "heapscope",
             Self::Heaptrack => "heaptrack",
             Self::Dhat => "dhat",
+            Self::LeakSanitizer => "LeakSanitizer",
+            Self::Jemalloc => "jemalloc",
+            Self::JemallocSampled => "jemalloc's profiler",
         }
     }
 
     pub fn is_available(self) -> bool {
-        self != Self::Heaptrack || Command::new("heaptrack").arg("--version").output().is_ok()
+        if self == Self::Heaptrack {
+            return Command::new("heaptrack").arg("--version").output().is_ok();
+        }
+        self.preloaded().is_none_or(|library| {
+            let found = Command::new("cc")
+                .arg(format!("-print-file-name={library}"))
+                .output();
+            found.is_ok_and(|found| found.stdout.starts_with(b"/"))
+        })
+    }
+
+    /// The system's library that takes the place of `malloc`.
+    fn preloaded(self) -> Option<&'static str> {
+        match self {
+            Self::LeakSanitizer => Some("liblsan.so.0"),
+            Self::Jemalloc | Self::JemallocSampled => Some("libjemalloc.so.2"),
+            _ => None,
+        }
     }
 
     fn binary(self) -> &'static str {
         match self {
-            Self::Untracked | Self::Heaptrack => "untracked",
+            Self::Untracked | Self::Heaptrack | Self::Jemalloc | Self::JemallocSampled => {
+                "untracked"
+            }
             Self::Heaplens | Self::Paused | Self::Sampled => "tracked",
             Self::SamplingError => "sampling-error",
             Self::MarksTracked => "marks-tracked",
@@ -92,6 +123,7 @@ impl Program {
             Self::TimedReferences => "timed-references",
             Self::Heapscope => "under-heapscope",
             Self::Dhat => "under-dhat",
+            Self::LeakSanitizer => "under-lsan",
         }
     }
 }
@@ -139,8 +171,14 @@ impl Programs {
         command.envs(match program {
             Program::Paused => Some(("START_PAUSED", "1")),
             Program::Sampled => Some(("HEAPLENS_SAMPLE", "512 KiB")),
+            Program::LeakSanitizer => Some(("LSAN_OPTIONS", "leak_check_at_exit=0")),
+            // The same interval. It aborts if it was built without its profiler.
+            Program::JemallocSampled => {
+                Some(("MALLOC_CONF", "abort_conf:true,prof:true,lg_prof_sample:19"))
+            }
             _ => None,
         });
+        command.envs(program.preloaded().map(|library| ("LD_PRELOAD", library)));
         let output = command.args([workload, &rounds.to_string()]).output()?;
         match Sample::find(&String::from_utf8_lossy(&output.stdout)) {
             Some(sample) if output.status.success() => Ok(sample),
@@ -165,14 +203,20 @@ fn build(program: Program, profile: Profile, target: &Path) -> Result<PathBuf> {
         "--bin",
         program.binary(),
     ]);
-    if matches!(program, Program::Dhat | Program::Heapscope) {
+    if matches!(
+        program,
+        Program::Dhat | Program::Heapscope | Program::LeakSanitizer
+    ) {
         seed_lock_file(benches)?;
         cargo.current_dir(benches.join("peers"));
-        cargo.args(["--ignore-rust-version", "--features", program.name()]);
+        cargo.arg("--ignore-rust-version");
+        if program.preloaded().is_none() {
+            cargo.args(["--features", program.name()]);
+        }
     } else {
         cargo.current_dir(benches);
     }
-    if program == Program::Heapscope {
+    if matches!(program, Program::Heapscope | Program::LeakSanitizer) {
         cargo.env("RUSTFLAGS", "-C force-frame-pointers=yes");
         target.push("frame-pointers");
     }

@@ -59,8 +59,13 @@ fn run(
     report.print_table(&rows);
 
     let [allocated, marked, idle, unmarked] = nanos;
-    let measure = format!("marked take and give over tracked allocation and free, {profile}");
-    report.judge(Target::at_most(measure, 1.0, marked / allocated, "x"));
+    let measure = format!("what marks add, over a tracked allocation and free, {profile}");
+    report.judge(Target::at_most(
+        measure,
+        1.0,
+        (marked - unmarked) / allocated,
+        "x",
+    ));
     let measure = format!("what marks add with no tracker, over the same, {profile}");
     report.judge(Target::at_most(
         measure,

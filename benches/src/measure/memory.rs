@@ -40,6 +40,6 @@ fn run(
     }
     report.print_table(&[heading, row]);
     let measure = format!("extra memory per live block, {}", profile.name());
-    report.judge(Target::at_most(measure, 40.0, mean(&costs), " B"));
+    report.judge(Target::at_most(measure, 24.0, mean(&costs), " B"));
     Ok(())
 }

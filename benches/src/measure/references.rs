@@ -56,6 +56,12 @@ fn run(
     }
     report.print_table(&rows);
     let ((few, small), (many, large)) = (&costs[0], &costs[1]);
+    if profile == Profile::Release {
+        for (at, (limit, unit)) in [(400.0, " ms"), (150.0, " MB")].into_iter().enumerate() {
+            let measure = format!("references at {few}, release");
+            report.judge(Target::at_most(measure, limit, small[at], unit));
+        }
+    }
     for (at, cost) in ["time", "peak memory"].into_iter().enumerate() {
         let measure = format!(
             "{cost} of references at {many} over that at {few}, {}",

@@ -1,4 +1,5 @@
 //! What a paused and a sampling tracker cost, and how far a sample's top sites are off.
+//! jemalloc's profiler is measured against jemalloc itself, if that is installed.
 
 use super::Measure;
 use crate::Result;
@@ -15,6 +16,8 @@ pub const MEASURE: Measure = Measure {
             Program::Paused,
             Program::Sampled,
             Program::SamplingError,
+            Program::Jemalloc,
+            Program::JemallocSampled,
         ]
     },
     run,
@@ -38,6 +41,7 @@ fn run(
             "paused",
             "every 512 KiB",
             "error of top sites",
+            Program::JemallocSampled.name(),
         ]
         .map(String::from)
         .to_vec(),
@@ -63,12 +67,25 @@ fn run(
             ratios[1].push(seconds[2] / seconds[0]);
         }
         let [paused, sampled] = ratios.map(|ratios| median(&ratios));
+        let mut of_peer = Vec::new();
+        for _ in (0..options.repeats).filter(|_| Program::Jemalloc.is_available()) {
+            let baseline = run(Program::Jemalloc, rounds)?.elapsed;
+            of_peer.push(
+                run(Program::JemallocSampled, rounds)?
+                    .elapsed
+                    .div_duration_f64(baseline),
+            );
+        }
         let error = run(Program::SamplingError, rounds)?.checksum as f64 / 10.0;
         rows.push(vec![
             workload.name.into(),
             format!("{paused:.3}x"),
             format!("{sampled:.3}x"),
             format!("{error:.1}%"),
+            match of_peer[..] {
+                [] => "not installed".into(),
+                _ => format!("{:.3}x", median(&of_peer)),
+            },
         ]);
         slowdowns[0].push(paused);
         slowdowns[1].push(sampled);

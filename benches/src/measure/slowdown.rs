@@ -171,12 +171,18 @@ fn table(results: &Results, options: &Options, profile: Profile) -> Vec<Vec<Stri
 fn judge(results: &Results, options: &Options, profile: Profile, report: &mut Report) {
     let ours = |workload| results.slowdown(Program::Heaplens, workload);
     if let Some(mean) = results.mean(Program::Heaplens) {
-        let limit = match profile {
-            Profile::Release => 1.4,
-            Profile::Dev => 1.5,
+        let (limit, limit_of_each) = match profile {
+            Profile::Release => (1.25, 1.5),
+            Profile::Dev => (1.35, 1.8),
         };
         let measure = format!("geometric mean slowdown, {}", profile.name());
         report.judge(Target::at_most(measure, limit, mean, "x"));
+        let realistic = WORKLOADS.iter().filter(|workload| workload.is_realistic);
+        let worst = realistic
+            .filter_map(|workload| ours(workload.name))
+            .fold(0.0, f64::max);
+        let measure = format!("worst slowdown of a realistic workload, {}", profile.name());
+        report.judge(Target::at_most(measure, limit_of_each, worst, "x"));
     }
     if let (Some(one), Some(two)) = (ours("churn"), ours("churn2")) {
         let measure = format!("slowdown of churn2 over that of churn, {}", profile.name());

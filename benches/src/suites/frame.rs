@@ -8,18 +8,27 @@ use workloads::subject::Sample;
 
 static START: OnceLock<Instant> = OnceLock::new();
 
-/// Declares 512 empty tests with this attribute.
+/// Declares a test once, and twice as often for each `x`.
 macro_rules! tests {
+    ([x $($levels:tt)*] $test:item) => {
+        mod a { tests!([$($levels)*] $test); }
+        mod b { tests!([$($levels)*] $test); }
+    };
+    ([] $test:item) => {
+        $test
+    };
+}
+
+/// Declares 512 empty tests with this attribute, and 64 that should panic.
+macro_rules! passing_tests {
     ($attribute:meta) => {
-        tests!($attribute, x x x x x x x x x);
-    };
-    ($attribute:meta, x $($levels:tt)*) => {
-        mod a { tests!($attribute, $($levels)*); }
-        mod b { tests!($attribute, $($levels)*); }
-    };
-    ($attribute:meta,) => {
-        #[$attribute]
-        fn empty() {}
+        mod empty {
+            tests!([x x x x x x x x x] #[$attribute] fn test() {});
+        }
+
+        mod panics {
+            tests!([x x x x x x] #[$attribute] #[should_panic] fn test() { panic!() });
+        }
     };
 }
 

@@ -1,4 +1,4 @@
-//! Empty tests of both kinds, under the tracker.
+//! Tests of both kinds, under the tracker.
 
 #[macro_use]
 mod frame;
@@ -9,9 +9,23 @@ static ALLOC: heaplens::Tracker = heaplens::Tracker::system();
 stopwatch!();
 
 mod plain {
-    tests!(test);
+    passing_tests!(test);
 }
 
 mod watched {
-    tests!(heaplens::test);
+    passing_tests!(heaplens::test);
+}
+
+fn lose() {
+    std::mem::forget(std::hint::black_box(vec![1u8; 40]));
+}
+
+/// It runs before the stopwatch starts, and reads the debug info.
+#[heaplens::test]
+fn a_first_loses() {
+    lose();
+}
+
+mod loses {
+    tests!([x x x x] #[heaplens::test] fn test() { crate::lose() });
 }

@@ -1,4 +1,4 @@
-//! Empty tests with no tracker.
+//! Tests with no tracker.
 
 #[macro_use]
 mod frame;
@@ -6,5 +6,5 @@ mod frame;
 stopwatch!();
 
 mod plain {
-    tests!(test);
+    passing_tests!(test);
 }
