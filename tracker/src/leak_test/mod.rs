@@ -126,9 +126,7 @@ impl Test {
             Ok(run) => run,
             Err(error) => return withhold_panic(&error),
         };
-        if self.has_limits() {
-            hide_panic_hook();
-        }
+        hide_panic_hook();
         let Err(payload) = run.scope.run(|| panic::catch_unwind(body)) else {
             return;
         };
