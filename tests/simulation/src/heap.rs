@@ -73,6 +73,11 @@ impl Heap {
             .collect()
     }
 
+    /// A holder's number stands for the address of its length.
+    pub fn length_at(&self, address: u64) -> u64 {
+        self.lengths[address as usize].map_or(0, |length| length.elements)
+    }
+
     pub fn census(&self) -> Census {
         let holding = |holder: usize| HolderUsage {
             parent: (holder % 2 == 1).then(|| holder as u32 - 1),
@@ -82,6 +87,7 @@ impl Heap {
                 .collect(),
             own: self.by_round[holder].clone(),
             length: self.lengths[holder],
+            length_addresses: self.lengths[holder].map_or(Vec::new(), |_| vec![holder as u64]),
             is_excused: false,
         };
         let is_young = |holder: usize| {

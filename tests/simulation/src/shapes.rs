@@ -18,8 +18,8 @@ pub struct Reach {
     pub max: u64,
 }
 
-pub const HEALTHY: u64 = 18;
-pub const LEAKY: u64 = 14;
+pub const HEALTHY: u64 = 20;
+pub const LEAKY: u64 = 15;
 
 /// Keeps up to `len` entries, and evicts the oldest or a random one.
 fn cache(
@@ -79,6 +79,15 @@ fn batches(period: u64, size: u64, kept: u64) -> Work {
         if at % period == 0 {
             batch.drain(..).for_each(|block| list.remove(heap, block));
         }
+    })
+}
+
+/// Elements without blocks, swept every `period` but for as many as `kept` gives by then.
+fn swept(period: u64, mut kept: impl FnMut(u64) -> u64 + 'static) -> Work {
+    let mut list = Collection::new(0, 8);
+    Box::new(move |heap, at| {
+        let len = if at % period == 0 { kept(at) } else { u64::MAX };
+        list.set_len(heap, len.min(list.len + 1));
     })
 }
 
@@ -204,6 +213,17 @@ pub fn healthy(
             };
             ("the largest so far", Box::new(work))
         }
+        17 => {
+            let period = random.spread(2, len);
+            (
+                "swept, up to a limit",
+                swept(period, move |at| at.min(len) / stacks),
+            )
+        }
+        18 => (
+            "swept of the older",
+            swept(len, move |_| random.between(0, len / stacks)),
+        ),
         _ => {
             let mut buffer = Collection::new(0, 1);
             let work = move |heap: &mut Heap, _| {
@@ -280,6 +300,14 @@ pub fn leaky(
                 list.add(heap, random.between(0, 60) as usize, size);
             };
             ("from many stacks", Box::new(work), 2.0 * bytes)
+        }
+        13 => {
+            let every = random.spread(2, len);
+            (
+                "among what is swept",
+                swept(len, move |at| at / every),
+                8.0 / every as f64,
+            )
         }
         _ => {
             let work = move |heap: &mut Heap, _| {

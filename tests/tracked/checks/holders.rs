@@ -146,6 +146,24 @@ fn a_leak_is_found_under_swings_that_are_larger() {
 }
 
 #[test]
+fn a_leak_of_plain_values_is_found_under_swings_that_are_larger() {
+    isolated(|| {
+        let sweeping = |is_kept: fn(usize) -> bool| {
+            let mut ids = Vec::new();
+            Check::new().max_iterations(200_000).run(counting(|id| {
+                ids.push(id);
+                if id % 5_000 == 0 {
+                    ids.retain(|&id| is_kept(id));
+                }
+            }))
+        };
+        let report = sweeping(|id| id % 500 == 0);
+        assert_one_leak(&report, 8.0 / 500.0, &["Vec<usize> has "]);
+        sweeping(|id| id < 700).assert_no_leak();
+    });
+}
+
+#[test]
 fn large_caches_are_bounded() {
     isolated(|| {
         let (mut entries, mut order) = (HashMap::new(), VecDeque::new());

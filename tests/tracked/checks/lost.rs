@@ -167,6 +167,23 @@ fn check_from_a_large_frame(work: impl FnMut()) -> Report {
 }
 
 #[test]
+fn a_pointer_to_what_an_earlier_iteration_freed_hides_no_loss() {
+    isolated(|| {
+        let mut dangling = std::ptr::null();
+        let report = check(counting(|call| {
+            let reply = block(200);
+            match call {
+                3 => dangling = reply.as_ptr(),
+                500 => mem::forget(reply),
+                _ => {}
+            }
+        }));
+        black_box(dangling);
+        assert_lost(&report);
+    });
+}
+
+#[test]
 fn words_that_are_older_than_a_check_hide_no_loss() {
     isolated(|| {
         let mut total = 0;

@@ -29,7 +29,6 @@ mod stats;
 #[cfg(test)]
 mod tests;
 mod text;
-mod troughs;
 mod unused;
 pub mod verdict;
 

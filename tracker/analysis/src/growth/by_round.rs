@@ -152,5 +152,12 @@ impl HeapByRound {
             sum.elements += length.elements;
             usage.is_excused |= !(work.is_own_length)(block);
         }
+        for &(block, address) in &graph.details.length_addresses {
+            let usage = &mut usages[of_block[block as usize] as usize];
+            usage.length_addresses.push(address);
+        }
+        for usage in usages {
+            usage.length_addresses.sort_unstable();
+        }
     }
 }

@@ -8,7 +8,9 @@
 use std::collections::HashMap;
 
 use super::curve::{self, Growth, JUDGED, Point};
+use super::length_watch::LengthWatch;
 use super::statistics::median;
+use super::troughs;
 use crate::model::stacks::StackId;
 use crate::usage::Usage;
 
@@ -39,6 +41,8 @@ pub struct HolderUsage {
     pub own: Vec<Usage>,
     /// Added up over its collections.
     pub length: Option<Length>,
+    /// Where the program keeps the lengths of the larger ones, ascending.
+    pub length_addresses: Vec<u64>,
     /// Whether anyone but the work may be filling it, or a pattern excuses what it holds.
     pub is_excused: bool,
 }
@@ -83,28 +87,33 @@ impl Census {
 
 /// The censuses of one check or run, oldest first.
 #[derive(Debug, Default)]
-pub struct Censuses(Vec<Census>);
+pub struct Censuses {
+    all: Vec<Census>,
+    pub watch: LengthWatch,
+}
 
 impl Censuses {
     /// A census takes the place of one at the same iteration.
     pub fn push(&mut self, census: Census) {
-        self.0.pop_if(|last| last.end() == census.end());
-        self.0.push(census);
+        if self.all.pop_if(|last| last.end() == census.end()).is_none() {
+            self.watch.choose(self.all.last(), &census);
+        }
+        self.all.push(census);
     }
 
     pub fn latest(&self) -> Option<&Census> {
-        self.0.last()
+        self.all.last()
     }
 
     /// The latest census that is well before the latest of all.
     pub fn earlier(&self) -> Option<&Census> {
         let most = self.latest()?.end() as f64 * EARLIER_CENSUS;
-        self.0.iter().rfind(|census| census.end() as f64 <= most)
+        self.all.iter().rfind(|census| census.end() as f64 <= most)
     }
 
     /// Whether a rising length cannot be judged at this iteration without a census there.
     pub fn are_too_few(&self, at: u64) -> bool {
-        self.0.len() <= MIN_RISES_OF_A_LENGTH + 1
+        self.all.len() <= MIN_RISES_OF_A_LENGTH + 1
             || self.latest().is_some_and(|census| census.end() * 2 <= at)
     }
 
@@ -116,12 +125,21 @@ impl Censuses {
                 level: census.holders.get(&holder)?.length?.elements as i64,
             })
         };
-        self.0.iter().filter_map(point).collect()
+        self.all.iter().filter_map(point).collect()
     }
 
     /// In elements.
     pub fn length_growth(&self, holder: u32) -> Option<Growth> {
-        curve::growth(&self.lengths(holder)).filter(|growth| growth.rises >= MIN_RISES_OF_A_LENGTH)
+        let growth = curve::growth(&self.lengths(holder)).filter(has_enough_rises);
+        growth.or_else(|| self.trough_growth(holder))
+    }
+
+    fn trough_growth(&self, holder: u32) -> Option<Growth> {
+        troughs::exact_growth(self.watch.curve(holder)?).filter(has_enough_rises)
+    }
+
+    pub fn has_rising_troughs(&self, holder: u32) -> bool {
+        self.watch.curve(holder).is_some_and(troughs::are_rising)
     }
 
     /// `None` if too few censuses have found it to tell, and else whether the latest saw it longer.
@@ -148,6 +166,9 @@ impl Censuses {
     }
 
     pub fn elements_gained(&self, holder: u32) -> u64 {
+        if let Some(growth) = self.trough_growth(holder) {
+            return (growth.rate * growth.last_rise as f64) as u64;
+        }
         match &self.lengths(holder)[..] {
             [first, .., last] => (last.level - first.level).max(0) as u64,
             _ => 0,
@@ -208,8 +229,8 @@ impl Censuses {
             return false;
         };
         let start = then.end().min(now.end() / 2);
-        let half = self.0.partition_point(|census| census.end() < start);
-        let recent = &self.0[half..];
+        let half = self.all.partition_point(|census| census.end() < start);
+        let recent = &self.all[half..];
         let bound = REPLACED_SHARE * gain(recent[0].end(), now.end());
         let own = recent.iter().map(|census| census.holders.get(&holder));
         let own = own.map(|usage| usage.map_or(0, |usage| usage.bytes_until(ALL_ROUNDS)));
@@ -239,4 +260,8 @@ impl Censuses {
             // The total must agree, or the blocks have only moved to another holder.
             && is_enough(then.bytes_until(old), now.bytes_until(old))
     }
+}
+
+fn has_enough_rises(growth: &Growth) -> bool {
+    growth.rises >= MIN_RISES_OF_A_LENGTH
 }

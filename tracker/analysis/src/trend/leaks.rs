@@ -1,10 +1,11 @@
-//! Which holders leak. Three kinds of evidence can show it:
+//! Which holders leak. Four kinds of evidence can show it:
 //!
 //! | Evidence | From | Shows a leak |
 //! |---|---|---|
 //! | a site's bytes grow | samples | of any kind, even a rare one |
 //! | every round has left survivors | one census | of blocks, under swings of any size |
 //! | a length grows | several censuses | of elements that fill reserved capacity |
+//! | the troughs of a length rise | readings between iterations | of elements without blocks, under swings of any size |
 //!
 //! And the censuses clear a growing site whose holder frees as much, or whose collections have only
 //! reserved capacity for elements that are no longer coming.
@@ -100,6 +101,7 @@ pub fn assess<'a>(censuses: &Censuses, suspects: Vec<GrowingSite<'a>>) -> Assess
             None if usage.is_excused && capacity.is_empty() => {}
             None => {
                 let leak = of_length(censuses, holder, usage, capacity);
+                assessment.has_rising_length |= censuses.has_rising_troughs(holder);
                 // If the elements have blocks of their own, the samples of those are better
                 // evidence.
                 let gained = censuses.elements_gained(holder);

@@ -15,10 +15,8 @@ pub(super) const HAS_MULTIPLE_HEAPS: usize = 1 << 1;
 pub(super) const HAS_NATIVE: usize = 1 << 2;
 pub(super) const IS_PAUSED: usize = 1 << 3;
 pub(super) const IS_SAMPLING: usize = 1 << 4;
-/// The program has leak tests, or has begun a check.
-pub(super) const CLEARS_BLOCKS: usize = 1 << 5;
-/// It has leak tests, so freed blocks are quarantined too.
-pub(super) const HAS_QUARANTINE: usize = 1 << 6;
+/// New blocks are cleared, and freed ones wait in a quarantine.
+pub(super) const HAS_QUARANTINE: usize = 1 << 5;
 /// Paused or sampling: most blocks get no record.
 pub(super) const IS_SPARSE: usize = IS_PAUSED | IS_SAMPLING;
 

@@ -90,7 +90,7 @@ pub use mappings::own_mappings;
 pub use memory::{OwnPages, own_bytes};
 pub use modules::{NO_MODULE, all_modules};
 pub use owners::{ConcurrentThreads, OwnerRecord, ScopeRecord, ScopeUsage, ThreadRecord};
-pub use quarantine::{enable_clearing, enable_quarantine};
+pub use quarantine::enable_quarantine;
 pub use reallocs::HeldReallocs;
 pub use sampling::{sample_interval, start_sampling};
 pub use scopes::{

@@ -11,7 +11,7 @@ use std::alloc::{Layout, System};
 use std::any::type_name;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use super::flags::{CLEARS_BLOCKS, FLAGS, HAS_QUARANTINE, IS_SPARSE};
+use super::flags::{FLAGS, HAS_QUARANTINE, IS_SPARSE};
 use super::hook;
 use super::intrinsics::deref;
 use super::local::{Mode, ModeGuard, in_allocator, local};
@@ -60,21 +60,16 @@ impl<const SLOTS: usize> Ring<SLOTS> {
     }
 }
 
-/// Call it before `main`: what the test harness frees as it starts is what a test is given next.
+/// Leak tests call it before `main`: what the harness frees as it starts is what a test is given next.
 pub extern "C" fn enable_quarantine() {
-    FLAGS.fetch_or(CLEARS_BLOCKS | HAS_QUARANTINE, Ordering::SeqCst);
+    FLAGS.fetch_or(HAS_QUARANTINE, Ordering::SeqCst);
 }
 
-/// From now on new blocks are cleared. That alone changes none of the figures that a check watches.
-pub fn enable_clearing() {
-    FLAGS.fetch_or(CLEARS_BLOCKS, Ordering::SeqCst);
-}
-
-/// Whether `flag` is set, and the calling thread is running the program's code.
+/// Whether it is enabled, and the calling thread is running the program's code.
 #[inline(never)]
-fn is_enabled(flag: usize, flags: usize) -> bool {
+fn is_enabled(flags: usize) -> bool {
     // SAFETY: only this thread uses its `Local`.
-    flags & (flag | IS_SPARSE) == flag
+    flags & (HAS_QUARANTINE | IS_SPARSE) == HAS_QUARANTINE
         && unsafe { deref(local()).mode as u8 } <= Mode::Unlisted as u8
 }
 
@@ -84,7 +79,7 @@ fn is_enabled(flag: usize, flags: usize) -> bool {
 /// `block` is null, or has `size` bytes of which its owner has written none from `start` on.
 #[inline(never)]
 pub(super) unsafe fn clear(flags: usize, block: *mut u8, start: usize, size: usize) {
-    if block as usize != 0 && start < size && is_enabled(CLEARS_BLOCKS, flags) {
+    if block as usize != 0 && start < size && is_enabled(flags) {
         // SAFETY: the range is inside the block, and holds no value.
         unsafe { os::clear(block.add(start), MAX_CLEARED_BYTES.min(size - start)) };
     }
@@ -101,7 +96,7 @@ pub(super) fn is_quarantined<A>(flags: usize, layout: Layout) -> bool {
     // `TypeId` would need `A: 'static`, which `Tracker` does not ask for.
     layout.size() <= LARGE_BYTES
         && is_plain
-        && is_enabled(HAS_QUARANTINE, flags)
+        && is_enabled(flags)
         && type_name::<A>() == type_name::<System>()
 }
 

@@ -2,7 +2,7 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 
-use super::flags::{CLEARS_BLOCKS, FLAGS, HAS_MARKS, HAS_NATIVE, HAS_QUARANTINE, IS_SPARSE};
+use super::flags::{FLAGS, HAS_MARKS, HAS_NATIVE, HAS_QUARANTINE, IS_SPARSE};
 use super::heaps::{release_marks, restore_marks, take_marks};
 use super::intrinsics::load_acquire;
 use super::live::Move;
@@ -205,10 +205,10 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Tracker<A> {
                 self.alloc_aligned(layout, flags)
             }
         };
-        if flags & const { IS_SPARSE | CLEARS_BLOCKS } == 0 {
+        if flags & const { IS_SPARSE | HAS_QUARANTINE } == 0 {
             return hook::allocated_fast(block, layout.size());
         }
-        if flags & CLEARS_BLOCKS != 0 {
+        if flags & HAS_QUARANTINE != 0 {
             // SAFETY: the block is null, or has this size and is not yet written.
             unsafe { quarantine::clear(flags, block, 0, layout.size()) };
         }
@@ -254,7 +254,7 @@ unsafe impl<A: GlobalAlloc> GlobalAlloc for Tracker<A> {
             }
             let is_moving = may_be_recorded!(flags, block) && hook::moving(block as usize, &moving);
             let has_marks = flags & HAS_MARKS != 0 && take_marks(block as usize, layout.size());
-            let new_block = match flags & CLEARS_BLOCKS {
+            let new_block = match flags & HAS_QUARANTINE {
                 0 => forward!(flags, self.inner.realloc(block, layout, size)),
                 _ => self.realloc_cleared(block, layout, size, flags),
             };

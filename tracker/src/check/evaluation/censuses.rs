@@ -30,7 +30,7 @@ const FILL_LEVEL_FACTOR: u64 = 16;
 
 #[derive(Default)]
 pub(in crate::check) struct CensusTaker {
-    pub(super) censuses: Censuses,
+    pub censuses: Censuses,
     pub(super) numbering: Numbering,
     /// For the report: why the graph could not be captured, or could not prove a loss.
     pub doubt: Option<String>,

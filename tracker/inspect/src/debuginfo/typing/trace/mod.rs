@@ -143,6 +143,7 @@ struct Tracer<'a, 'p> {
     /// Blocks whose address was ignored, since it is in a part of a root that is taken to be dead.
     ignored: Vec<(u32, Place)>,
     lengths: Vec<Length>,
+    length_addresses: Vec<(u32, u64)>,
     /// Blocks with no known type, and what a raw pointer to their start says they hold.
     raw_targets: Vec<(u32, Die)>,
     /// The elements in use, for the buffers that a stack points to.
@@ -187,6 +188,7 @@ impl<'a, 'p> Tracer<'a, 'p> {
             unused_variants: Vec::new(),
             ignored: Vec::new(),
             lengths: Vec::new(),
+            length_addresses: Vec::new(),
             raw_targets: Vec::new(),
             extents: HashMap::new(),
             boxed_futures: Vec::new(),
@@ -216,6 +218,7 @@ impl<'a, 'p> Tracer<'a, 'p> {
             graph.details.dead_pointers = self.dead_pointers();
         }
         graph.details.lengths = self.lengths;
+        graph.details.length_addresses = self.length_addresses;
         graph.details.fields = self.plans.fields.into_iter().collect();
         self.roots.retain(|found| !found.edges.is_empty());
         self.roots.sort_by_key(|found| found.root.kind);
