@@ -34,6 +34,15 @@ pub(crate) fn map_own_executable() -> io::Result<&'static [u8]> {
     Ok(unsafe { std::slice::from_raw_parts(start.cast(), len) })
 }
 
+/// Takes the pages that were read of that mapping out of the program's resident memory. The kernel
+/// keeps them in its cache, and maps them again when they are next read.
+pub(crate) fn release_executable_pages() {
+    if let Some(mapped) = mapped_executable() {
+        // SAFETY: the mapping is of a file and was never written, so its contents stay the same.
+        unsafe { libc::madvise(mapped.start as *mut _, mapped.len(), libc::MADV_DONTNEED) };
+    }
+}
+
 /// The file that is mapped at an address.
 pub(crate) fn mapped_path(address: u64) -> Option<PathBuf> {
     let mut mappings = super::linux::procfs::maps::own()?.into_iter();

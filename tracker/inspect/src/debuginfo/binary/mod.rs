@@ -69,13 +69,21 @@ pub(super) fn with_permanent<R>(
     work: impl FnOnce(Result<&Binary<'static>, Problem>) -> R,
 ) -> R {
     PERMANENT.with(|binaries| {
-        work(match binaries.entry(module.clone()) {
+        let result = work(match binaries.entry(module.clone()) {
             Entry::Occupied(entry) => Ok(&*entry.into_mut()),
             Entry::Vacant(entry) => {
                 Binary::open(module, inside, None).map(|binary| &*entry.insert(binary))
             }
-        })
+        });
+        release_pages();
+        result
     })
+}
+
+/// Debug info is often larger than the program's heap, so it should not stay resident.
+pub(super) fn release_pages() {
+    #[cfg(target_os = "linux")]
+    crate::os::file::release_executable_pages();
 }
 
 impl<'data> Binary<'data> {

@@ -8,8 +8,11 @@ use object::elf::{STT_OBJECT, STT_TLS};
 
 use super::units::{Entry, Unit};
 use super::{Die, Program};
-use crate::debuginfo::binary::Symbol;
+use crate::debuginfo::binary::{self, Symbol};
 use crate::debuginfo::frames::demangle;
+
+/// Releasing after each would map the pages of shared names again and again.
+const UNITS_BETWEEN_RELEASES: usize = 8;
 
 #[derive(Default)]
 pub struct Globals {
@@ -84,6 +87,9 @@ impl Program<'_> {
             let offsets = unit.summary().variables.iter();
             for entry in offsets.filter_map(|&offset| unit.entry(offset)) {
                 self.read_global(&unit, &entry, &by_symbol, &mut globals);
+            }
+            if index % UNITS_BETWEEN_RELEASES == 0 {
+                binary::release_pages();
             }
         }
         let variables = &mut globals.variables;
