@@ -1,7 +1,8 @@
 //! The tables of named heaps in a file.
 
+use super::columns::rows;
 use super::error::require;
-use super::read::{Tables, reserve, row_count};
+use super::read::{Tables, reserve};
 use super::write::Writer;
 use super::{FileError, limits, schema};
 use crate::model::heap::Block;
@@ -72,8 +73,8 @@ impl Tables {
             limits::LIVE_BYTES.check(row.used_bytes.saturating_add(row.cached_bytes))?;
             let heap = NamedHeap {
                 id,
-                name: self.string(row.name)?.unwrap_or_default(),
-                title: self.string(row.title)?.unwrap_or_default(),
+                name: self.text(row.name)?,
+                title: self.text(row.title)?,
                 place: self.string(row.file)?.map(|file| (file, row.line)),
                 cache_stack: row.cache_stack.map(|id| self.stack(id)).transpose()?,
                 used_bytes: row.used_bytes,
@@ -83,8 +84,7 @@ impl Tables {
             };
             self.stacks.heaps.list.push(heap);
         }
-        row_count(&[chunk.tagged_stacks.len(), chunk.stack_heaps.len()])?;
-        for (&stack, &heap) in chunk.tagged_stacks.iter().zip(&chunk.stack_heaps) {
+        for (&stack, &heap) in rows!(&chunk.tagged_stacks, &chunk.stack_heaps)? {
             let (stack, heap) = (self.stack(stack)?, self.heap(heap)?);
             let tags = &mut self.stacks.heaps.tags;
             let previous = tags.last().map_or(StackId::EMPTY, |tag| tag.stack);

@@ -5,6 +5,7 @@
 //! `read` refuses whatever breaks an invariant of the model.
 
 pub mod atomic;
+mod columns;
 pub mod container;
 mod error;
 mod heaps;

@@ -2,11 +2,10 @@
 
 use std::time::Duration;
 
-use itertools::izip;
-
+use super::columns::rows;
 use super::error::{FileError, require};
 use super::limits;
-use super::read::{Tables, append_totals, reserve, row_count};
+use super::read::{Tables, append_totals, reserve};
 use super::schema::{self, Chunk};
 use super::write::{Writer, totals_columns};
 use crate::model::stacks::{Churn, Peak, Stacks};
@@ -57,19 +56,17 @@ impl Tables {
             append_totals(&mut peak.stacks, columns, stacks.nodes.len())?;
         }
         let columns = chunk.churn.take().unwrap_or_default();
-        let columns = [
+        let rows = rows!(
             columns.frees,
             columns.temporaries,
             columns.lifetimes,
             columns.longest_lifetimes,
             columns.reallocations,
             columns.copied_bytes,
-            columns.growths,
-        ];
-        let count = row_count(&columns.each_ref().map(Vec::len))?;
-        reserve(&mut stacks.churn, count, limits::NODES)?;
-        let [a, b, c, d, e, f, g] = columns;
-        for row in izip!(a, b, c, d, e, f, g) {
+            columns.growths
+        )?;
+        reserve(&mut stacks.churn, rows.len(), limits::NODES)?;
+        for row in rows {
             stacks.churn.push(Churn {
                 frees: row.0,
                 temporaries: row.1,

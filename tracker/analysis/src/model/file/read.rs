@@ -5,8 +5,7 @@ use std::mem::take;
 use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
-use itertools::izip;
-
+use super::columns::{row_count, rows, sums};
 use super::container::ChunkReader;
 use super::error::{FileError, require};
 use super::limits::{self, Limit};
@@ -123,6 +122,16 @@ impl Tables {
         Ok(follow(&self.strings, reference, "a string is missing")?.cloned())
     }
 
+    /// Empty for no reference.
+    pub fn text(&self, reference: u32) -> Result<Arc<str>, FileError> {
+        Ok(self.string(reference)?.unwrap_or_default())
+    }
+
+    /// With those that the snapshot does not cover.
+    pub fn block_count(&self) -> usize {
+        self.blocks.len() + self.outside.len()
+    }
+
     pub fn copy_string(&mut self, reference: u32) -> Result<Option<String>, FileError> {
         let Some(text) = self.string(reference)? else {
             return Ok(None);
@@ -155,13 +164,14 @@ impl Tables {
         reserve(&mut self.locations, rows.len(), limits::LOCATIONS)?;
         self.names.frames.try_reserve(rows.len())?;
         for row in rows {
-            let count = row_count(&[row.functions.len(), row.files.len(), row.lines.len()])?;
+            let sources = rows!(row.functions, row.files, row.lines)?;
+            let count = sources.len();
             self.frame_count += count;
             limits::INLINE_DEPTH.check(count)?;
             limits::FRAMES.check(self.frame_count)?;
             follow(&self.stacks.modules, row.module, "a module is missing")?;
             let mut frames = Vec::with_capacity(count);
-            for (function, file, line) in izip!(row.functions, row.files, row.lines) {
+            for (function, file, line) in sources {
                 frames.push(SourceFrame {
                     function: self.string(function)?,
                     file: self.string(file)?,
@@ -179,10 +189,10 @@ impl Tables {
     }
 
     fn add_nodes(&mut self, columns: schema::Nodes) -> Result<(), FileError> {
-        let count = row_count(&[columns.caller_distances.len(), columns.locations.len()])?;
-        reserve(&mut self.stacks.nodes, count, limits::NODES)?;
-        reserve(&mut self.depths, count, limits::NODES)?;
-        for (&distance, &location) in columns.caller_distances.iter().zip(&columns.locations) {
+        let rows = rows!(columns.caller_distances, columns.locations)?;
+        reserve(&mut self.stacks.nodes, rows.len(), limits::NODES)?;
+        reserve(&mut self.depths, rows.len(), limits::NODES)?;
+        for (distance, location) in rows {
             let id = self.stacks.nodes.len() as u32;
             require((1..=id).contains(&distance), "a stack's caller is missing")?;
             let caller = StackId(id - distance);
@@ -343,12 +353,10 @@ pub(super) fn append_totals(
     columns: schema::Totals,
     stack_count: usize,
 ) -> Result<(), FileError> {
-    let (stack_steps, bytes, blocks) = (columns.stack_steps, columns.bytes, columns.blocks);
-    let count = row_count(&[stack_steps.len(), bytes.len(), blocks.len()])?;
-    reserve(totals, count, limits::NODES)?;
-    let mut stack = StackId::EMPTY;
-    for (step, bytes, blocks) in izip!(stack_steps, bytes, blocks) {
-        stack = StackId(stack.0.saturating_add(step));
+    let rows = rows!(sums(&columns.stack_steps), columns.bytes, columns.blocks)?;
+    reserve(totals, rows.len(), limits::NODES)?;
+    for (stack, bytes, blocks) in rows {
+        let stack = StackId(stack);
         require(stack.index() < stack_count, "a stack is missing")?;
         let is_in_order = totals.last().is_none_or(|last| last.stack < stack);
         require(is_in_order, "totals are out of order")?;
@@ -375,11 +383,4 @@ fn follow<'a, T>(
 ) -> Result<Option<&'a T>, FileError> {
     let row = |index: u32| table.get(index as usize).ok_or(FileError::Corrupt(missing));
     reference.checked_sub(1).map(row).transpose()
-}
-
-pub(super) fn row_count(column_lengths: &[usize]) -> Result<usize, FileError> {
-    let count = column_lengths[0];
-    let are_equal = column_lengths.iter().all(|&length| length == count);
-    require(are_equal, "columns differ in length")?;
-    Ok(count)
 }

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use super::columns::{row_count, rows, sums};
 use super::error::{FileError, require};
-use super::read::{Tables, reserve, row_count};
+use super::read::{Tables, reserve};
 use super::{limits, schema};
 use crate::model::graph::{Edge, Field, Graph, Length, Root};
 use crate::model::heap::Block;
@@ -14,7 +15,7 @@ impl Tables {
         let names = self.texts(&chunk.type_names)?;
         reserve(&mut self.types.names, names.len(), limits::TYPES)?;
         self.types.names.extend(names);
-        let (block_count, types) = (self.blocks.len() + self.outside.len(), &mut self.types);
+        let (block_count, types) = (self.block_count(), &mut self.types);
         let stack_count = self.stacks.nodes.len();
         for (table, rows, max_rows) in [
             (&mut types.by_stack, &chunk.stack_types, stack_count),
@@ -51,22 +52,17 @@ impl Tables {
         reserve(fields, chunk.fields.len(), limits::FIELDS)?;
         for row in &chunk.fields {
             let field = Field {
-                owner: self.string(row.owner)?.unwrap_or_default(),
+                owner: self.text(row.owner)?,
                 name: self.copy_string(row.name)?.unwrap_or_default().into(),
             };
             self.graph.details.fields.push(field);
         }
         let columns = chunk.lengths.take().unwrap_or_default();
-        let count = row_count(&[
-            columns.block_steps.len(),
-            columns.element_bytes.len(),
-            columns.elements.len(),
-        ])?;
-        let block_count = self.blocks.len() + self.outside.len();
-        let (lengths, mut block) = (&mut self.graph.details.lengths, 0u32);
-        reserve(lengths, count, limits::BLOCKS)?;
-        for row in 0..count {
-            block = block.saturating_add(columns.block_steps[row]);
+        let blocks = sums(&columns.block_steps);
+        let rows = rows!(blocks, columns.element_bytes, columns.elements)?;
+        let (block_count, lengths) = (self.block_count(), &mut self.graph.details.lengths);
+        reserve(lengths, rows.len(), limits::BLOCKS)?;
+        for (block, element_bytes, elements) in rows {
             let is_in_order = lengths.last().is_none_or(|last| last.block < block);
             require(
                 is_in_order && (block as usize) < block_count,
@@ -74,8 +70,8 @@ impl Tables {
             )?;
             lengths.push(Length {
                 block,
-                element_bytes: columns.element_bytes[row],
-                elements: columns.elements[row],
+                element_bytes,
+                elements,
             });
         }
         Ok(())
@@ -92,7 +88,7 @@ impl Tables {
         }
         self.add_roots(chunk.roots)?;
 
-        let block_count = self.blocks.len() + self.outside.len();
+        let block_count = self.block_count();
         let (first_edge, edges) = (&mut self.graph.first_edge, &mut self.graph.edges);
         let count = chunk.edge_counts.len();
         let fits = first_edge.len() + count <= block_count + self.graph.roots.len() + 1;
@@ -135,7 +131,7 @@ impl Tables {
             require(is_in_order, "roots are out of order")?;
             self.graph.roots.push(Root {
                 kind,
-                name: self.string(row.name)?.unwrap_or_default(),
+                name: self.text(row.name)?,
                 type_name: self.string(row.type_name)?,
                 function: self.string(row.function)?,
                 thread: self.string(row.thread)?,
@@ -145,8 +141,7 @@ impl Tables {
     }
 
     fn texts(&self, references: &[u32]) -> Result<Vec<Arc<str>>, FileError> {
-        let text = |&reference| Ok(self.string(reference)?.unwrap_or_default());
-        references.iter().map(text).collect()
+        references.iter().map(|&row| self.text(row)).collect()
     }
 
     pub(super) fn add_listed(&mut self, steps: &[u32]) -> Result<(), FileError> {
@@ -165,7 +160,7 @@ impl Tables {
         if self.outside.is_empty() {
             return Ok(None);
         }
-        let count = self.blocks.len() + self.outside.len();
+        let count = self.block_count();
         require(
             self.listed.len() == self.blocks.len()
                 && self

@@ -37,6 +37,11 @@ pub(super) const WASTE_KINDS: [WasteKind; 6] = [
     WasteKind::Padding,
 ];
 
+/// The number that a file has for `value`, which is in one of the lists above.
+pub(super) fn index_in<T: PartialEq>(list: &[T], value: T) -> u32 {
+    list.iter().take_while(|other| **other != value).count() as u32
+}
+
 messages! {
     pub struct Chunk {
         strings: Vec<String> = 1,

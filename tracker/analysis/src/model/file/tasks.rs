@@ -1,9 +1,11 @@
 //! Writes and reads the tables of async tasks, checking every index.
 
+use super::columns::{rows, steps, sums};
 use super::error::{FileError, require};
-use super::read::{Tables, reserve, row_count};
-use super::write::{Writer, steps};
-use super::{limits, schema};
+use super::limits;
+use super::read::{Tables, reserve};
+use super::schema::{self, AwaitLink, Holdings};
+use super::write::Writer;
 use crate::model::tasks::{AwaitPoint, Holding, Link, Task, Tasks, Variable};
 
 impl Writer {
@@ -29,7 +31,7 @@ impl Writer {
         for chain in &tasks.chains {
             let links = chain.iter().map(|link| (link.point + 1, link.depth));
             for (point, depth) in [(0, 0)].into_iter().chain(links) {
-                let row = schema::AwaitLink { point, depth };
+                let row = AwaitLink { point, depth };
                 self.push(row, |chunk| &mut chunk.await_links)?;
             }
         }
@@ -42,10 +44,7 @@ impl Writer {
             self.push(row, |chunk| &mut chunk.variables)?;
         }
         let state = |task: &Task| {
-            let before = schema::TASK_STATES
-                .iter()
-                .take_while(|&&it| it != task.state);
-            (before.count() as u32) << 1 | u32::from(task.seems_stuck)
+            schema::index_in(&schema::TASK_STATES, task.state) << 1 | u32::from(task.seems_stuck)
         };
         self.columns(&tasks.all, |chunk, rows| {
             chunk.tasks = Some(schema::Tasks {
@@ -56,7 +55,7 @@ impl Writer {
         })?;
         self.columns(&tasks.holdings, |chunk, rows| {
             let block = |row: &Holding| row.block.map_or(0, |block| block + 1);
-            chunk.holdings = Some(schema::Holdings {
+            chunk.holdings = Some(Holdings {
                 task_steps: steps(rows.iter().map(|row| row.task)).collect(),
                 variables: rows.iter().map(|row| row.variable).collect(),
                 blocks: rows.iter().map(block).collect(),
@@ -73,139 +72,93 @@ impl Tables {
         };
         reserve(&mut tasks.notes, chunk.task_notes.len(), limits::TASK_NOTES)?;
         for &note in &chunk.task_notes {
-            tasks
-                .notes
-                .push(self.copy_string(note)?.unwrap_or_default());
+            let note = self.copy_string(note)?;
+            tasks.notes.push(note.unwrap_or_default());
         }
-        reserve(
-            &mut tasks.points,
-            chunk.await_points.len(),
-            limits::AWAIT_POINTS,
-        )?;
         for row in &chunk.await_points {
+            reserve(&mut tasks.points, 1, limits::AWAIT_POINTS)?;
             tasks.points.push(AwaitPoint {
-                name: self.string(row.name)?.unwrap_or_default(),
+                name: self.text(row.name)?,
                 is_leaf: row.is_leaf,
                 file: self.string(row.file)?,
                 line: row.line,
                 object: self.string(row.object)?,
             });
         }
-        self.await_links += chunk
-            .await_links
-            .iter()
-            .filter(|row| row.point != 0)
-            .count();
-        limits::AWAIT_LINKS.check(self.await_links)?;
-        add_links(&mut tasks, &chunk.await_links)?;
-        reserve(
-            &mut tasks.variables,
-            chunk.variables.len(),
-            limits::VARIABLES,
-        )?;
+        self.add_links(&mut tasks, &chunk.await_links)?;
         for row in &chunk.variables {
+            reserve(&mut tasks.variables, 1, limits::VARIABLES)?;
             tasks.variables.push(Variable {
-                name: self.string(row.name)?.unwrap_or_default(),
-                type_name: self.string(row.type_name)?.unwrap_or_default(),
+                name: self.text(row.name)?,
+                type_name: self.text(row.type_name)?,
                 inline_bytes: row.inline_bytes,
             });
         }
-        let block_count = self.blocks.len() + self.outside.len();
-        add_rows(
-            &mut tasks,
-            chunk.tasks.take().unwrap_or_default(),
-            block_count,
-        )?;
-        add_holdings(
-            &mut tasks,
-            chunk.holdings.take().unwrap_or_default(),
-            block_count,
-        )?;
+        self.add_rows(&mut tasks, chunk.tasks.take().unwrap_or_default())?;
+        self.add_holdings(&mut tasks, chunk.holdings.take().unwrap_or_default())?;
         self.graph.details.tasks = Some(tasks);
         Ok(())
     }
-}
 
-fn add_links(tasks: &mut Tasks, rows: &[schema::AwaitLink]) -> Result<(), FileError> {
-    for &schema::AwaitLink { point, depth } in rows {
-        let Some(point) = point.checked_sub(1) else {
-            reserve(&mut tasks.chains, 1, limits::AWAIT_CHAINS)?;
-            tasks.chains.push(Vec::new());
-            continue;
-        };
-        let chain = tasks.chains.last_mut();
-        let chain = chain.ok_or(FileError::Corrupt("an await is in no chain"))?;
-        let deepest = chain.last().map_or(0, |last| last.depth + 1);
-        let is_linked = depth <= deepest && (point as usize) < tasks.points.len();
-        require(is_linked, "an await's point or caller is missing")?;
-        limits::AWAIT_DEPTH.check(depth)?;
-        reserve(chain, 1, limits::AWAIT_LINKS)?;
-        chain.push(Link { depth, point });
+    fn add_links(&mut self, tasks: &mut Tasks, rows: &[AwaitLink]) -> Result<(), FileError> {
+        self.await_links += rows.iter().filter(|row| row.point != 0).count();
+        limits::AWAIT_LINKS.check(self.await_links)?;
+        for &AwaitLink { point, depth } in rows {
+            let Some(point) = point.checked_sub(1) else {
+                reserve(&mut tasks.chains, 1, limits::AWAIT_CHAINS)?;
+                tasks.chains.push(Vec::new());
+                continue;
+            };
+            let chain = tasks.chains.last_mut();
+            let chain = chain.ok_or(FileError::Corrupt("an await is in no chain"))?;
+            let deepest = chain.last().map_or(0, |last| last.depth + 1);
+            let is_linked = depth <= deepest && (point as usize) < tasks.points.len();
+            require(is_linked, "an await's point or caller is missing")?;
+            limits::AWAIT_DEPTH.check(depth)?;
+            reserve(chain, 1, limits::AWAIT_LINKS)?;
+            chain.push(Link { depth, point });
+        }
+        Ok(())
     }
-    Ok(())
-}
 
-fn add_rows(
-    tasks: &mut Tasks,
-    columns: schema::Tasks,
-    block_count: usize,
-) -> Result<(), FileError> {
-    let schema::Tasks {
-        block_steps,
-        chains,
-        states,
-    } = columns;
-    let count = row_count(&[block_steps.len(), chains.len(), states.len()])?;
-    reserve(&mut tasks.all, count, limits::BLOCKS)?;
-    let mut block = 0u32;
-    for row in 0..count {
-        block = block.saturating_add(block_steps[row]);
-        let is_in_order = tasks.all.last().is_none_or(|last| last.block < block);
-        require(
-            is_in_order && (block as usize) < block_count,
-            "a task's block is missing or out of order",
-        )?;
-        require(
-            (chains[row] as usize) < tasks.chains.len(),
-            "a task's chain is missing",
-        )?;
-        let state = schema::TASK_STATES.get(states[row] as usize >> 1);
-        tasks.all.push(Task {
-            block,
-            chain: chains[row],
-            state: *state.ok_or(FileError::Corrupt("a task is in an unknown state"))?,
-            seems_stuck: states[row] & 1 == 1,
-        });
+    fn add_rows(&self, tasks: &mut Tasks, columns: schema::Tasks) -> Result<(), FileError> {
+        let rows = rows!(sums(&columns.block_steps), columns.chains, columns.states)?;
+        reserve(&mut tasks.all, rows.len(), limits::BLOCKS)?;
+        for (block, chain, state_and_flag) in rows {
+            let is_in_order = tasks.all.last().is_none_or(|last| last.block < block);
+            require(
+                is_in_order && (block as usize) < self.block_count(),
+                "a task's block is missing or out of order",
+            )?;
+            let has_chain = (chain as usize) < tasks.chains.len();
+            require(has_chain, "a task's chain is missing")?;
+            let state = schema::TASK_STATES.get(state_and_flag as usize >> 1);
+            tasks.all.push(Task {
+                block,
+                chain,
+                state: *state.ok_or(FileError::Corrupt("a task is in an unknown state"))?,
+                seems_stuck: state_and_flag & 1 == 1,
+            });
+        }
+        Ok(())
     }
-    Ok(())
-}
 
-fn add_holdings(
-    tasks: &mut Tasks,
-    columns: schema::Holdings,
-    block_count: usize,
-) -> Result<(), FileError> {
-    let schema::Holdings {
-        task_steps,
-        variables,
-        blocks,
-    } = columns;
-    let count = row_count(&[task_steps.len(), variables.len(), blocks.len()])?;
-    reserve(&mut tasks.holdings, count, limits::EDGES)?;
-    let mut task = 0u32;
-    for row in 0..count {
-        task = task.saturating_add(task_steps[row]);
-        require(
-            (task as usize) < tasks.all.len()
-                && (variables[row] as usize) < tasks.variables.len()
-                && blocks[row] as usize <= block_count,
-            "a variable, its task or its block is missing",
-        )?;
-        tasks.holdings.push(Holding {
-            task,
-            variable: variables[row],
-            block: blocks[row].checked_sub(1),
-        });
+    fn add_holdings(&self, tasks: &mut Tasks, columns: Holdings) -> Result<(), FileError> {
+        let rows = rows!(sums(&columns.task_steps), columns.variables, columns.blocks)?;
+        reserve(&mut tasks.holdings, rows.len(), limits::EDGES)?;
+        for (task, variable, block) in rows {
+            require(
+                (task as usize) < tasks.all.len()
+                    && (variable as usize) < tasks.variables.len()
+                    && block as usize <= self.block_count(),
+                "a variable, its task or its block is missing",
+            )?;
+            tasks.holdings.push(Holding {
+                task,
+                variable,
+                block: block.checked_sub(1),
+            });
+        }
+        Ok(())
     }
-    Ok(())
 }

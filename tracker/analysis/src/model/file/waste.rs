@@ -1,8 +1,9 @@
 //! Writes and reads the tables of waste, checking every index.
 
+use super::columns::{rows, steps, sums};
 use super::error::{FileError, require};
-use super::read::{Tables, reserve, row_count};
-use super::write::{Writer, steps};
+use super::read::{Tables, reserve};
+use super::write::Writer;
 use super::{limits, schema};
 use crate::model::waste::{Cause, Waste, WasteAmount, Wasted};
 
@@ -12,9 +13,8 @@ impl Writer {
         limits::WASTE_ROWS.check(waste.rows.len())?;
         self.pending.has_all_waste = Some(waste.has_all_kinds);
         for cause in &waste.causes {
-            let kinds = schema::WASTE_KINDS.iter();
             let row = schema::WasteCause {
-                kind: kinds.take_while(|&&kind| kind != cause.kind).count() as u32,
+                kind: schema::index_in(&schema::WASTE_KINDS, cause.kind),
                 subject: self.string(Some(&cause.subject))?,
                 largest: self.string(Some(&cause.largest))?,
                 size: cause.size,
@@ -23,17 +23,13 @@ impl Writer {
             self.push(row, |chunk| &mut chunk.waste_causes)?;
         }
         self.columns(&waste.rows, |chunk, rows| {
-            let mut columns = schema::Wasted {
+            chunk.wasted = Some(schema::Wasted {
                 block_steps: steps(rows.iter().map(|row| row.block)).collect(),
-                ..Default::default()
-            };
-            for row in rows {
-                columns.causes.push(row.cause);
-                columns.bytes.push(row.amount.bytes);
-                columns.parts.push(row.amount.part);
-                columns.wholes.push(row.amount.whole);
-            }
-            chunk.wasted = Some(columns);
+                causes: rows.iter().map(|row| row.cause).collect(),
+                bytes: rows.iter().map(|row| row.amount.bytes).collect(),
+                parts: rows.iter().map(|row| row.amount.part).collect(),
+                wholes: rows.iter().map(|row| row.amount.whole).collect(),
+            });
         })
     }
 }
@@ -53,40 +49,28 @@ impl Tables {
             let kind = schema::WASTE_KINDS.get(row.kind as usize);
             waste.causes.push(Cause {
                 kind: *kind.ok_or(FileError::Corrupt("waste is of an unknown kind"))?,
-                subject: self.string(row.subject)?.unwrap_or_default(),
-                largest: self.string(row.largest)?.unwrap_or_default(),
+                subject: self.text(row.subject)?,
+                largest: self.text(row.largest)?,
                 size: row.size,
                 smaller_size: row.smaller_size,
             });
         }
         let columns = chunk.wasted.take().unwrap_or_default();
-        let count = row_count(&[
-            columns.block_steps.len(),
-            columns.causes.len(),
-            columns.bytes.len(),
-            columns.parts.len(),
-            columns.wholes.len(),
-        ])?;
-        reserve(&mut waste.rows, count, limits::WASTE_ROWS)?;
-        let (block_count, mut block) = (self.blocks.len() + self.outside.len(), 0u32);
-        for row in 0..count {
-            block = block.saturating_add(columns.block_steps[row]);
-            let cause = columns.causes[row];
+        let blocks = sums(&columns.block_steps);
+        let (bytes, parts, wholes) = (columns.bytes, columns.parts, columns.wholes);
+        let rows = rows!(blocks, columns.causes, bytes, parts, wholes)?;
+        reserve(&mut waste.rows, rows.len(), limits::WASTE_ROWS)?;
+        for (block, cause, bytes, part, whole) in rows {
             require(
                 waste.rows.last().is_none_or(|last| last.block <= block)
-                    && (block as usize) < block_count
+                    && (block as usize) < self.block_count()
                     && (cause as usize) < waste.causes.len(),
                 "the block or the cause of some waste is missing or out of order",
             )?;
-            let amount = WasteAmount {
-                bytes: columns.bytes[row],
-                part: columns.parts[row],
-                whole: columns.wholes[row],
-            };
             waste.rows.push(Wasted {
                 block,
                 cause,
-                amount,
+                amount: WasteAmount { bytes, part, whole },
             });
         }
         self.graph.details.waste = Some(waste);

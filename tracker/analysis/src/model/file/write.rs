@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::time::{Duration, UNIX_EPOCH};
 
+use super::columns::steps;
 use super::container::ChunkWriter;
 use super::schema::{self, Chunk};
 use super::{Contents, FileError, limits};
@@ -296,12 +297,6 @@ impl Writer {
         }
         self.chunks.push(&chunk)
     }
-}
-
-/// Each value minus the one before it, starting from zero and wrapping.
-pub(super) fn steps(values: impl Iterator<Item = u32>) -> impl Iterator<Item = u32> {
-    let mut previous = 0;
-    values.map(move |value| value.wrapping_sub(std::mem::replace(&mut previous, value)))
 }
 
 pub(super) fn totals_columns(rows: &[Totals]) -> schema::Totals {

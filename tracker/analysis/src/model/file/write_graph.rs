@@ -1,6 +1,7 @@
 //! Writes types, previews and references.
 
-use super::write::{Writer, steps};
+use super::columns::steps;
+use super::write::Writer;
 use super::{FileError, limits, schema};
 use crate::model::graph::{Details, Graph};
 use crate::model::types::{BlockType, Types};
@@ -41,9 +42,8 @@ impl Writer {
             .min(limits::INCOMPLETE_REASONS.max as usize);
         self.push_strings(&graph.incomplete[..kept], |chunk| &mut chunk.incomplete)?;
         for root in &graph.roots {
-            let kinds = schema::ROOT_KINDS.iter();
             let row = schema::Root {
-                kind: kinds.take_while(|&&kind| kind != root.kind).count() as u32,
+                kind: schema::index_in(&schema::ROOT_KINDS, root.kind),
                 name: self.string(Some(&root.name))?,
                 type_name: self.string(root.type_name.as_deref())?,
                 function: self.string(root.function.as_deref())?,
