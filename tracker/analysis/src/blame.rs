@@ -1,7 +1,8 @@
 //! Which frames of a stack are worth showing. Each function takes and gives them innermost first.
 
-use super::frames::NamedFrame;
+use super::frames::{FrameTable, NamedFrame};
 use super::origin::Origin;
+use crate::model::stacks::StackId;
 
 /// The frame to blame: the innermost of those closest to being the user's own.
 pub fn blamed_frame(frames: &[&NamedFrame]) -> Option<usize> {
@@ -16,6 +17,14 @@ pub fn blamed_frame(frames: &[&NamedFrame]) -> Option<usize> {
         }
     }
     blamed
+}
+
+impl FrameTable {
+    /// The [`blamed_frame`] of one of its stacks.
+    pub fn blamed(&self, stack: StackId) -> Option<&NamedFrame> {
+        let frames: Vec<_> = self.frames(stack).collect();
+        blamed_frame(&frames).map(|at| frames[at])
+    }
 }
 
 /// The library function through which the frame at `caller` allocated.

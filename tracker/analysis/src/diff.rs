@@ -9,6 +9,7 @@ use super::blame;
 use super::frames::{FrameTable, NamedFrame};
 use super::origin::file_name;
 use super::usage::{Delta, StackUsage, Tally, Usage};
+use crate::indexed::Indexed;
 use crate::model::heap::HeapState;
 use crate::model::stacks::{Module, StackId};
 
@@ -123,8 +124,7 @@ pub fn by_name(
 ) -> Vec<Change> {
     let with_lines = relation != Relation::OtherBuild;
     let mut numbers = HashMap::new();
-    let mut group_of: HashMap<Vec<u32>, usize> = HashMap::new();
-    let mut groups: Vec<Pair<Vec<StackUsage>>> = Vec::new();
+    let mut groups = Indexed::<Vec<u32>, Pair<Vec<StackUsage>>>::default();
     for side in [Side::Before, Side::After] {
         let table = *tables.get(side);
         let numbered = table.numbered(&mut numbers, |frame| {
@@ -137,14 +137,10 @@ pub fn by_name(
                 frames = blame::without_runtime(&frames);
             }
             let key: Vec<_> = frames.iter().map(|frame| numbered[frame.id]).collect();
-            let group = *group_of.entry(key).or_insert_with(|| {
-                groups.push(Pair::default());
-                groups.len() - 1
-            });
-            groups[group].get_mut(side).push(site);
+            groups.entry(key, Pair::default).get_mut(side).push(site);
         }
     }
-    sorted(groups.iter().filter_map(change_of_group))
+    sorted(groups.values.iter().filter_map(change_of_group))
 }
 
 /// The change of stacks that have the same frames, attributed to the one that best explains it: the

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 
-use super::blame;
 use super::frames::FrameTable;
 use super::generations::{Generation, Thresholds};
 use super::usage::{StackUsage, Usage};
@@ -189,16 +188,15 @@ impl Kinds {
 
 /// Without a line, so that it survives an edit.
 fn site_name(table: &FrameTable, stack: StackId) -> String {
-    let frames: Vec<_> = table.frames(stack).collect();
-    let Some(blamed) = blame::blamed_frame(&frames) else {
+    let Some(blamed) = table.blamed(stack) else {
         return "no stack".to_owned();
     };
-    if let Some(function) = &frames[blamed].source.function {
+    if let Some(function) = &blamed.source.function {
         return function.to_string();
     }
     // Without names, every stack would be blamed on the same frame of the allocator.
     let mut hasher = DefaultHasher::new();
-    for frame in frames {
+    for frame in table.frames(stack) {
         frame.label().hash(&mut hasher);
     }
     format!("unnamed stack {:08x}", hasher.finish() as u32)

@@ -15,6 +15,7 @@ pub mod frames;
 pub mod generations;
 pub mod graph;
 pub mod growth;
+pub mod indexed;
 pub mod kinds;
 pub mod memory;
 pub mod model;

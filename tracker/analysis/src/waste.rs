@@ -1,12 +1,13 @@
 //! Waste, added up by holder and field.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use crate::graph::holders::Holders;
 use crate::graph::summary::{self, UsersFields};
 use crate::graph::suspects::WeightedHolders;
 use crate::graph::{View, paths};
+use crate::indexed::Indexed;
 use crate::model::outcome::ShortPath;
 use crate::model::waste::{Cause, Unused, Waste, WasteAmount, WasteGroup, WasteKind};
 
@@ -47,7 +48,7 @@ pub(crate) fn groups<'a>(
     let named = parts.iter().take(MAX_NAMED);
     let examples: Vec<_> = named.map(|(.., rows)| worst_block(waste, rows)).collect();
     let fields = fields_on_paths_to(&examples);
-    let (mut groups, mut places) = (Vec::<WasteGroup>::new(), HashMap::new());
+    let mut groups = Indexed::default();
     for (at, (cause, amount, rows)) in parts.into_iter().enumerate() {
         let cause = waste.causes[cause as usize].clone();
         let group = match examples.get(at) {
@@ -59,13 +60,11 @@ pub(crate) fn groups<'a>(
             group.type_name.trim_end_matches('?').to_owned(),
             group.cause.clone(),
         );
-        let place = *places.entry(key).or_insert_with(|| {
-            groups.push(group);
-            groups.len() - 1
-        });
-        groups[place].amount += amount;
-        groups[place].rows.extend(rows);
+        let group = groups.entry(key, || group);
+        group.amount += amount;
+        group.rows.extend(rows);
     }
+    let mut groups = groups.values;
     groups.sort_by_key(|group| Reverse(group.amount.bytes));
     groups
 }

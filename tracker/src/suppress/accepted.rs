@@ -6,7 +6,6 @@
 
 use std::fmt;
 
-use heaplens_analysis::blame::blamed_frame;
 use heaplens_analysis::frames::FrameTable;
 use heaplens_analysis::model::stacks::StackId;
 
@@ -68,9 +67,10 @@ impl fmt::Display for Accepted {
 
 /// The function that a report gives for a stack.
 pub fn blamed_function(table: &FrameTable, stack: StackId) -> &str {
-    let frames: Vec<_> = table.frames(stack).collect();
-    let function = blamed_frame(&frames).and_then(|at| frames[at].source.function.as_deref());
-    function.unwrap_or("unnamed")
+    let frame = table.blamed(stack);
+    frame
+        .and_then(|frame| frame.source.function.as_deref())
+        .unwrap_or("unnamed")
 }
 
 /// The word after `key:`, and the rest of the line.

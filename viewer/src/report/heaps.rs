@@ -1,6 +1,5 @@
 //! The data of one heap in one snapshot.
 
-use heaplens_analysis::blame;
 use heaplens_analysis::export::printable;
 use heaplens_analysis::frames::FrameTable;
 use heaplens_analysis::graph::holders::Holders;
@@ -111,8 +110,7 @@ impl HeapData {
 
 /// `shop::free (main.rs:7)`
 fn blamed_line(table: &FrameTable, stack: StackId) -> String {
-    let frames: Vec<_> = table.frames(stack).collect();
-    let Some(frame) = blame::blamed_frame(&frames).map(|at| frames[at]) else {
+    let Some(frame) = table.blamed(stack) else {
         return "unknown code".to_owned();
     };
     let path = frame.source.file.as_deref();

@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use heaplens_analysis::blame;
 use heaplens_analysis::export::listing::short_path;
 use heaplens_analysis::export::wording;
 use heaplens_analysis::figures::{count, counted, signed, size};
@@ -69,8 +68,7 @@ fn grown_lines(diff: &DiffData) -> Vec<(Line, Delta)> {
     let mut lines = BTreeMap::<Line, Delta>::new();
     let (changes, tables) = (diff.changes(), diff.tables());
     for change in changes.iter().filter(|change| change.delta().bytes > 0) {
-        let frames: Vec<_> = tables.get(change.side).frames(change.stack).collect();
-        let frame = blame::blamed_frame(&frames).map(|at| frames[at]);
+        let frame = tables.get(change.side).blamed(change.stack);
         let function = frame.map_or("[no stack]".into(), |frame| frame.label().into());
         let place = frame.and_then(|frame| {
             let file = short_path(frame.source.file.as_deref()?, folder.as_deref());

@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use super::listing::{Listing, Merger};
-use super::peak::{MAX_SITES, TOP_SITES, TOP_STACK_LINES};
+use super::listing::{self, Listing};
+use super::peak::{TOP_SITES, TOP_STACK_LINES};
+use super::sections::MAX_SITES;
 use super::style::{CAVEAT, HEADING, Style};
 use super::table::Table;
 use super::text;
@@ -38,12 +39,8 @@ pub fn view(snapshot: &SnapshotData, tally: &ChurnTally, covers: &str, style: &S
     let advice = snapshot.frames(SiteList::All).advice.as_deref();
     lines.extend(text::caveats(&[], snapshot.state().gaps, advice, style));
     let rows = merged(snapshot, tally, style);
-    lines.extend(sites(
-        &rows,
-        Table::new("", "site", MAX_SITES, style),
-        usize::MAX,
-        style,
-    ));
+    let table = Table::new("", "site", MAX_SITES, style);
+    lines.extend(sites(&rows, table, usize::MAX, style));
     lines.join("\n")
 }
 
@@ -65,13 +62,10 @@ pub fn merged<'a>(
     tally: &ChurnTally,
     style: &'a Style,
 ) -> Vec<(Listing<'a>, Turnover)> {
-    let mut merger = Merger::<Turnover>::new(style);
-    let numbered = merger.number(snapshot.frames(SiteList::All));
-    for &(stack, turnover) in &tally.sites {
-        *merger.row(&numbered, stack) += turnover;
-    }
-    merger.rows.sort_by_key(|(_, turnover)| turnover.rank());
-    merger.rows
+    let table = snapshot.frames(SiteList::All);
+    let mut rows = listing::merged(table, tally.sites.iter().copied(), style);
+    rows.sort_by_key(|(_, turnover)| turnover.rank());
+    rows
 }
 
 /// The first rows, each with at most `details` lines of its stack.

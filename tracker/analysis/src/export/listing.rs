@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::ops::AddAssign;
 use std::path::Path;
 
 use heaplens_common::toolchain::sources;
@@ -11,9 +12,9 @@ use super::folded::NO_STACK;
 use super::style::{DETAIL, Style};
 use crate::blame;
 use crate::frames::{FrameTable, NamedFrame};
+use crate::indexed::Indexed;
 use crate::model::stacks::StackId;
 use crate::origin::{Origin, crate_of_function};
-use crate::usage::{Tally, Usage};
 
 const MAX_CALLERS: usize = 3;
 /// Without names the allocator's frames cannot be hidden, so it takes more to get past them.
@@ -147,26 +148,25 @@ fn calls_test(caller: &NamedFrame, callee: &NamedFrame, stack: &[&NamedFrame]) -
 /// A frame's label, file and line.
 type FrameKey<'a> = (Cow<'a, str>, Option<&'a str>, Option<u32>);
 
-/// The sites of `tally`, with those that the text shows alike added up.
-pub(super) fn merged<'a>(
+/// Adds up the amounts of the stacks that the text shows alike, in the order of first appearance.
+pub fn merged<'a, T: Default + AddAssign>(
     table: &'a FrameTable,
-    tally: &Tally,
+    amounts: impl IntoIterator<Item = (StackId, T)>,
     style: &'a Style,
-) -> Vec<(Listing<'a>, Usage)> {
+) -> Vec<(Listing<'a>, T)> {
     let mut merger = Merger::new(style);
     let numbered = merger.number(table);
-    for site in &tally.sites {
-        *merger.row(&numbered, site.stack) += site.live;
+    for (stack, amount) in amounts {
+        *merger.row(&numbered, stack) += amount;
     }
-    merger.rows
+    merger.into_rows()
 }
 
 /// Collects a value for each distinct listing, in the order of first appearance.
 pub struct Merger<'a, T> {
     style: &'a Style,
     numbers: HashMap<FrameKey<'a>, u32>,
-    row_of: HashMap<Vec<u32>, usize>,
-    pub rows: Vec<(Listing<'a>, T)>,
+    rows: Indexed<Vec<u32>, (Listing<'a>, T)>,
 }
 
 /// A table whose frames a `Merger` has numbered, so that those that read the same are equal.
@@ -181,8 +181,7 @@ impl<'a, T: Default> Merger<'a, T> {
         Self {
             style,
             numbers: HashMap::new(),
-            row_of: HashMap::new(),
-            rows: Vec::new(),
+            rows: Indexed::default(),
         }
     }
 
@@ -207,11 +206,11 @@ impl<'a, T: Default> Merger<'a, T> {
             listing.is_truncated.into(),
         ];
         key.extend(listing.others.iter().copied().map(with_place));
-        let row = *self.row_of.entry(key).or_insert_with(|| {
-            self.rows.push((listing, T::default()));
-            self.rows.len() - 1
-        });
-        &mut self.rows[row].1
+        &mut self.rows.entry(key, || (listing, T::default())).1
+    }
+
+    pub fn into_rows(self) -> Vec<(Listing<'a>, T)> {
+        self.rows.values
     }
 }
 

@@ -2,7 +2,8 @@
 
 use std::cmp::Reverse;
 
-use super::listing::Merger;
+use super::listing::merged;
+use super::sections::MAX_SITES;
 use super::shortened;
 use super::style::{self, AMOUNT, HEADING, Style};
 use super::table::Table;
@@ -17,7 +18,6 @@ const MISSING: &str = "unknown";
 const NO_COUNTERS: &str =
     "there are no counters: leak tests leave them out of the snapshots that they take\n";
 const MAX_GROUPS: usize = 12;
-const MAX_SITES: usize = 10;
 
 pub fn snapshot(snapshot: &SnapshotData, style: &Style) -> String {
     let process = snapshot.state().process.as_deref();
@@ -129,12 +129,7 @@ impl Figures for Residence {
 fn site_lines(snapshot: &SnapshotData, style: &Style) -> Vec<String> {
     let sites = residence_by_site(snapshot.state());
     let table = snapshot.name(&sites.keys().copied().collect::<Vec<_>>());
-    let mut merger = Merger::<Residence>::new(style);
-    let numbered = merger.number(&table);
-    for (stack, residence) in sites {
-        *merger.row(&numbered, stack) += residence;
-    }
-    let mut rows = merger.rows;
+    let mut rows = merged(&table, sites, style);
     rows.sort_by_key(|(_, site)| Reverse((site.bytes, site.resident_bytes)));
     let table = Table::new(
         "resident part of large blocks, by site",

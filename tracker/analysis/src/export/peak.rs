@@ -1,15 +1,11 @@
 //! The peak as text.
 
-use std::cmp::Reverse;
-
-use super::listing::merged;
 use super::style::{HEADING, Style};
 use super::table::Table;
 use super::wording::Figures;
 use super::{sections, text};
 use crate::snapshot::{SiteList, SnapshotData};
 
-pub(super) const MAX_SITES: usize = 10;
 pub(super) const TOP_SITES: usize = 3;
 pub(super) const TOP_STACK_LINES: usize = 2;
 
@@ -27,27 +23,12 @@ pub fn view(peak: &SnapshotData, covers: &str, style: &Style) -> String {
     ];
     let advice = peak.frames(SiteList::Live).advice.as_deref();
     lines.extend(text::caveats(&[], peak.state().gaps, advice, style));
-    let types = sections::types(peak.by_type(None), style);
-    let heading = if types.is_empty() { "" } else { "sites:" };
-    lines.extend(types);
-    let table = Table::new(heading, "site", MAX_SITES, style);
-    lines.extend(sites(peak, table, usize::MAX, style));
+    lines.extend(sections::types_and_sites(peak, style));
     lines.join("\n")
 }
 
 /// The few largest sites, for a screen that has more to say.
 pub fn top(peak: &SnapshotData, heading: &str, style: &Style) -> Vec<String> {
     let table = Table::new(heading, "site", TOP_SITES, style);
-    sites(peak, table, TOP_STACK_LINES, style)
-}
-
-/// The largest sites, each with at most `details` lines of its stack.
-fn sites(peak: &SnapshotData, table: Table, details: usize, style: &Style) -> Vec<String> {
-    let mut sites = merged(peak.frames(SiteList::Live), peak.tally(), style);
-    sites.sort_by_key(|&(_, held)| Reverse(held));
-    table.lines(
-        &sites,
-        |&(_, held)| held,
-        |(listing, _)| listing.first_lines(details),
-    )
+    sections::sites(peak, table, TOP_STACK_LINES, style)
 }

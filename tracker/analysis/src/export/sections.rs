@@ -1,7 +1,9 @@
-//! The parts of a text report about holders, types and generations.
+//! The parts of a text report about holders, types, sites and generations.
+
+use std::cmp::Reverse;
 
 use super::escape::shortened;
-use super::listing::Listing;
+use super::listing::{Listing, merged};
 use super::style::{DETAIL, Style};
 use super::table::Table;
 use super::wording::Figures;
@@ -14,6 +16,7 @@ use crate::types::{TypeDelta, TypeUsage};
 use crate::usage::{Delta, Usage};
 
 const MAX_ROWS: usize = 5;
+pub(super) const MAX_SITES: usize = 10;
 pub const MAX_TYPE_CHARS: usize = 120;
 pub const MAX_PATH_CHARS: usize = 600;
 
@@ -84,8 +87,26 @@ pub(super) fn losses(snapshot: &SnapshotData, losses: &Losses, style: &Style) ->
     lines
 }
 
+pub(super) fn types_and_sites(snapshot: &SnapshotData, style: &Style) -> Vec<String> {
+    let mut lines = types(snapshot.by_type(None), style);
+    let follows_other_lists = snapshot.has_references() || !lines.is_empty();
+    let heading = if follows_other_lists { "sites:" } else { "" };
+    let table = Table::new(heading, "site", MAX_SITES, style);
+    lines.extend(sites(snapshot, table, usize::MAX, style));
+    lines
+}
+
+/// The largest sites, each with at most `details` lines of its stack.
+pub(super) fn sites(of: &SnapshotData, table: Table, details: usize, style: &Style) -> Vec<String> {
+    let amounts = of.tally().sites.iter().map(|site| (site.stack, site.live));
+    let mut sites = merged(of.frames(SiteList::Live), amounts, style);
+    sites.sort_by_key(|&(_, live)| Reverse(live));
+    let describe = |(listing, _): &(Listing, Usage)| listing.first_lines(details);
+    table.lines(&sites, |&(_, live)| live, describe)
+}
+
 /// Empty if no type is known, since it would then repeat the sites.
-pub(super) fn types(types: &[TypeUsage], style: &Style) -> Vec<String> {
+fn types(types: &[TypeUsage], style: &Style) -> Vec<String> {
     if !types.iter().any(|usage| usage.is_known) {
         return Vec::new();
     }

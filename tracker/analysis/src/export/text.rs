@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use super::escape::shortened;
-use super::listing::{Listing, Merger, merged};
-use super::sections;
+use super::listing::{Listing, Merger};
+use super::sections::{self, MAX_SITES};
 use super::style::{CAVEAT, HEADING, Style};
 use super::table::Table;
 use super::wording::{self, Figures};
@@ -14,7 +14,6 @@ use crate::model::heap::Gaps;
 use crate::snapshot::{DiffData, SiteList, SnapshotData};
 use crate::usage::{Delta, Usage};
 
-const MAX_SITES: usize = 10;
 /// For the parts of a diff that follow its growth.
 const MAX_MINOR_SITES: usize = 3;
 const MAX_ADVICE_CHARS: usize = 600;
@@ -46,15 +45,7 @@ pub fn snapshot(snapshot: &SnapshotData, style: &Style) -> String {
         lines.extend(sections::losses(snapshot, losses, style));
         lines.extend(super::tasks::section(snapshot, style));
     }
-    let types = sections::types(snapshot.by_type(None), style);
-    let follows_other_lists = snapshot.has_references() || !types.is_empty();
-    lines.extend(types);
-
-    let mut sites = merged(table, snapshot.tally(), style);
-    sites.sort_by_key(|&(_, live)| Reverse(live));
-    let title = if follows_other_lists { "sites:" } else { "" };
-    let listed = Table::new(title, "site", MAX_SITES, style);
-    lines.extend(listed.lines(&sites, |&(_, live)| live, |(listing, _)| listing.lines()));
+    lines.extend(sections::types_and_sites(snapshot, style));
     lines.extend(super::heaps::text(snapshot, style));
     if snapshot.has_references() {
         lines.extend(sections::generations(snapshot, style));
@@ -79,8 +70,8 @@ pub fn diff(diff: &DiffData, style: &Style) -> String {
         merger.row(&numbered.after, site.stack).survivors += site.live;
     }
 
-    let (mut grew, others): (Vec<_>, Vec<_>) = merger
-        .rows
+    let rows = merger.into_rows();
+    let (mut grew, others): (Vec<_>, Vec<_>) = rows
         .iter()
         .partition(|(_, change)| change.net > Delta::ZERO);
     let (mut replaced, mut shrank) = (others.clone(), others);

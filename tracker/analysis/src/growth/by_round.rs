@@ -1,8 +1,7 @@
 //! A snapshot whose blocks are added up by holder, and by when they were born.
 
-use std::collections::HashMap;
-
 use crate::graph::groups::Numbering;
+use crate::indexed::Indexed;
 use crate::model::heap::Block;
 use crate::snapshot::SnapshotData;
 use crate::trend::census::{Census, FIRST_ROUND_OF_WORK, HolderUsage, Length};
@@ -75,7 +74,7 @@ impl HeapByRound {
     pub fn census(&self, mut work: Work, numbering: &mut Numbering) -> Census {
         let (of_block, numbers) = self.holders(numbering);
         let mut usages = vec![HolderUsage::default(); numbers.len()];
-        let (mut sites, mut indexes) = (Vec::<SiteUsage>::new(), HashMap::new());
+        let mut sites = Indexed::<_, SiteUsage>::default();
         // By stack, its latest entry of `sites`. That is mostly the right one, which saves hashing.
         let mut latest = vec![usize::MAX; self.heap.state().stacks.nodes.len()];
         for (block, &holder) in self.blocks().iter().zip(&of_block) {
@@ -89,29 +88,27 @@ impl HeapByRound {
                 continue;
             };
             let at = &mut latest[block.stack.0 as usize];
-            if *at == usize::MAX || sites[*at].holder != holder || sites[*at].site.role != site.role
-            {
-                *at = *indexes.entry((site, holder)).or_insert_with(|| {
-                    let (is_own, young) = ((work.is_own)(site), Usage::default());
-                    sites.push(SiteUsage {
-                        site,
-                        holder,
-                        is_own,
-                        young,
-                    });
-                    sites.len() - 1
+            let is_other =
+                |known: &SiteUsage| known.holder != holder || known.site.role != site.role;
+            if *at == usize::MAX || is_other(&sites.values[*at]) {
+                *at = sites.index((site, holder), |_| SiteUsage {
+                    site,
+                    holder,
+                    is_own: (work.is_own)(site),
+                    young: Usage::default(),
                 });
             }
-            if sites[*at].is_own {
+            let site = &mut sites.values[*at];
+            if site.is_own {
                 usage.own[round] += Usage::of_block(block.size);
             }
             if round >= FIRST_ROUND_OF_WORK {
-                sites[*at].young += Usage::of_block(block.size);
+                site.young += Usage::of_block(block.size);
             }
         }
         self.add_lengths(&mut work, &of_block, &mut usages);
 
-        let tree = self.heap.holders();
+        let (tree, mut sites) = (self.heap.holders(), sites.values);
         let parent = |holder: usize| Some(tree?.all[holder].parent as usize);
         sites.retain(|site| site.young.blocks > 0);
         for site in sites.iter().filter(|site| !site.is_own) {

@@ -1,11 +1,11 @@
 //! How the groups of tasks changed between two snapshots.
 
 use std::cmp::Reverse;
-use std::collections::HashMap;
 use std::hash::Hash;
 use std::time::Duration;
 
-use crate::diff::{Pair, Relation};
+use crate::diff::{Pair, Relation, Side};
+use crate::indexed::Indexed;
 use crate::model::tasks::TaskGroup;
 
 #[derive(Clone, Debug)]
@@ -30,30 +30,20 @@ pub fn changes(
     relation: Relation,
     elapsed: Option<Duration>,
 ) -> Vec<TaskDelta> {
-    let (mut deltas, mut indices) = (Vec::new(), HashMap::new());
-    let after = groups.after.iter().map(|group| (group, true));
-    for (group, is_after) in after.chain(groups.before.iter().map(|group| (group, false))) {
-        let index = *indices.entry(key(group, relation)).or_insert_with(|| {
-            deltas.push(TaskDelta {
+    let mut deltas = Indexed::default();
+    for (side, sign) in [(Side::After, 1), (Side::Before, -1)] {
+        for group in *groups.get(side) {
+            let delta = deltas.entry(key(group, relation), || TaskDelta {
                 group: group.clone(),
-                counts: Pair {
-                    before: 0,
-                    after: 0,
-                },
+                counts: Pair::default(),
                 retained_bytes: 0,
                 per_second: None,
             });
-            deltas.len() - 1
-        });
-        let delta = &mut deltas[index];
-        if is_after {
-            delta.counts.after += group.count();
-            delta.retained_bytes += group.retained_bytes as i64;
-        } else {
-            delta.counts.before += group.count();
-            delta.retained_bytes -= group.retained_bytes as i64;
+            *delta.counts.get_mut(side) += group.count();
+            delta.retained_bytes += sign * group.retained_bytes as i64;
         }
     }
+    let mut deltas = deltas.values;
     deltas.retain(|delta| delta.count() != 0 || delta.retained_bytes != 0);
     for delta in &mut deltas {
         delta.per_second = elapsed.map(|time| delta.count() as f64 / time.as_secs_f64());

@@ -1,8 +1,7 @@
 //! The findings as text, as a profile and as a flamegraph.
 
-use heaplens_analysis::blame::blamed_frame;
 use heaplens_analysis::export::json::VERSION;
-use heaplens_analysis::export::listing::{Listing, Merger, short_path};
+use heaplens_analysis::export::listing::{Listing, merged, short_path};
 use heaplens_analysis::export::style::{CAVEAT, HEADING, Style};
 use heaplens_analysis::export::table::Table;
 use heaplens_analysis::export::wording::Figures;
@@ -37,13 +36,9 @@ pub fn text(findings: &Findings, style: &Style) -> String {
     let notes = findings.notes.iter();
     lines.extend(notes.map(|note| style.paint(CAVEAT, format!("note: {}", printable(note)))));
 
-    let mut merger = Merger::<Count>::new(style);
-    let numbered = merger.number(&findings.frames);
-    for &(stack, count) in &findings.stacks {
-        *merger.row(&numbered, stack) += count;
-    }
+    let rows = merged(&findings.frames, findings.stacks.iter().copied(), style);
     lines.extend(Table::new("by call", "stack", DEFAULT_ROWS, style).lines(
-        &most_first(merger.rows),
+        &most_first(rows),
         |(_, count)| count.faults,
         |(listing, count)| marked(listing.lines(), count.guessed, style),
     ));
@@ -110,12 +105,10 @@ pub fn profile(findings: &Findings) -> FaultProfile {
         line: frame.source.line,
         origin: frame.origin.key().into(),
     };
-    let site = |stack: StackId| {
-        let frames: Vec<_> = findings.frames.frames(stack).collect();
-        FaultSite {
-            own_frame: blamed_frame(&frames).map(|at| frame(frames[at])),
-            stack: frames.iter().map(|frame| frame.id).collect(),
-        }
+    let table = &findings.frames;
+    let site = |stack: StackId| FaultSite {
+        own_frame: table.blamed(stack).map(frame),
+        stack: table.frames(stack).map(|frame| frame.id).collect(),
     };
     let stacks = findings.stacks.iter();
     let stacks = stacks.map(|&(stack, Count { faults, guessed })| FaultingStack {

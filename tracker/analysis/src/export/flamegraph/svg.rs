@@ -8,6 +8,7 @@ use std::fmt::Write;
 
 use crate::export::escape::printable;
 use crate::figures::count;
+use crate::indexed::Indexed;
 
 /// Built from `viewer/page/src/flamegraph-file.ts`.
 const SCRIPT: &str = include_str!("script.js");
@@ -32,8 +33,7 @@ struct Node {
 
 /// The tree of all stacks, root first.
 pub(super) struct Boxes {
-    names: Vec<(String, Color)>,
-    name_ids: HashMap<(String, Color), NameId>,
+    names: Indexed<(String, Color)>,
     /// A parent comes before its children.
     nodes: Vec<Node>,
     children: HashMap<(usize, NameId), usize>,
@@ -43,26 +43,22 @@ pub(super) struct Boxes {
 
 impl Boxes {
     pub fn counting(unit: &'static str) -> Self {
+        let mut names = Indexed::default();
         Self {
-            names: vec![("all".to_owned(), [222; 3])],
-            name_ids: HashMap::new(),
             nodes: vec![Node {
                 parent: ROOT,
-                name: 0,
+                name: names.intern(("all".to_owned(), [222; 3])) as NameId,
                 depth: 0,
                 amount: 0,
             }],
+            names,
             children: HashMap::new(),
             unit,
         }
     }
 
     pub fn name(&mut self, label: &str, color: Color) -> NameId {
-        let entry = self.name_ids.entry((label.to_owned(), color));
-        *entry.or_insert_with_key(|name| {
-            self.names.push(name.clone());
-            self.names.len() - 1
-        })
+        self.names.intern((label.to_owned(), color)) as NameId
     }
 
     pub fn add<'a>(&mut self, stack: impl IntoIterator<Item = &'a NameId>, amount: u64) {
@@ -95,7 +91,7 @@ impl Boxes {
         let mut shown: Vec<_> = (0..self.nodes.len()).filter(is_shown).collect();
         shown.sort_by_key(|&at| {
             let node = &self.nodes[at];
-            (node.depth, &self.names[node.name])
+            (node.depth, &self.names.values[node.name])
         });
         let mut next_child_start = vec![0; self.nodes.len()];
         let place = |at: usize| {
@@ -128,7 +124,7 @@ impl Boxes {
             bottom + FOOTER_HEIGHT / 2,
         );
         for (node, start) in layout {
-            let (name, [red, green, blue]) = &self.names[node.name];
+            let (name, [red, green, blue]) = &self.names.values[node.name];
             let (x, width) = (self.percent(start), self.percent(node.amount));
             let y = bottom - (node.depth + 1) * ROW_HEIGHT;
             // An inner `svg` clips its text, whatever the font and the zoom.

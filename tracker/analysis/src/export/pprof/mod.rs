@@ -144,6 +144,6 @@ fn build(
             DefaultSampleType::Live => "inuse_space",
             DefaultSampleType::Allocated => "alloc_space",
         }),
-        ..tables.profile
+        ..tables.into_profile()
     }
 }

@@ -6,6 +6,7 @@ use super::schema::{Function, Line, Location, Mapping, Profile};
 use crate::export::folded::NO_STACK;
 use crate::export::printable;
 use crate::frames::{FrameTable, NamedFrame};
+use crate::indexed::Indexed;
 use crate::model::stacks::{self, Module, StackId};
 use crate::origin::Origin;
 
@@ -19,9 +20,9 @@ const OTHER_STACKS_ADDRESS: u64 = 3;
 pub(super) struct Tables<'a> {
     modules: &'a [Module],
     frames: &'a FrameTable,
-    pub profile: Profile,
-    strings: HashMap<String, i64>,
-    functions: HashMap<(i64, i64), u64>,
+    profile: Profile,
+    strings: Indexed<String>,
+    functions: Indexed<(i64, i64), Function>,
     /// The id of the location that starts with each frame, or 0.
     locations: Vec<u64>,
     placeholders: HashMap<u64, u64>,
@@ -35,8 +36,8 @@ impl<'a> Tables<'a> {
             modules,
             frames,
             profile: Profile::default(),
-            strings: HashMap::new(),
-            functions: HashMap::new(),
+            strings: Indexed::default(),
+            functions: Indexed::default(),
             locations: vec![0; frames.all().len()],
             placeholders: HashMap::new(),
             mappings: vec![0; modules.len()],
@@ -50,14 +51,15 @@ impl<'a> Tables<'a> {
     }
 
     pub fn string(&mut self, text: &str) -> i64 {
-        let text = printable(text);
-        if let Some(&index) = self.strings.get(&*text) {
-            return index;
+        self.strings.intern(printable(text).into_owned()).into()
+    }
+
+    pub fn into_profile(self) -> Profile {
+        Profile {
+            strings: self.strings.values,
+            functions: self.functions.values,
+            ..self.profile
         }
-        let index = self.profile.strings.len() as i64;
-        self.profile.strings.push(text.to_string());
-        self.strings.insert(text.into_owned(), index);
-        index
     }
 
     /// Leaves out the allocator and the containers, so that the leaf is the code that asked for
@@ -124,12 +126,10 @@ impl<'a> Tables<'a> {
 
     fn function(&mut self, name: &str, file: Option<&str>) -> u64 {
         let (name, file) = (self.string(name), self.string(file.unwrap_or("")));
-        let functions = &mut self.profile.functions;
-        *self.functions.entry((name, file)).or_insert_with(|| {
-            let id = functions.len() as u64 + 1;
-            functions.push(Function { id, name, file });
-            id
-        })
+        let id = self.functions.values.len() as u64 + 1;
+        self.functions
+            .entry((name, file), || Function { id, name, file })
+            .id
     }
 
     /// A snapshot does not know where a module ends, so its mapping grows to hold each address.

@@ -6,12 +6,12 @@
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
+use heaplens_analysis::indexed::Indexed;
 use heaplens_analysis::model::tasks::{AwaitPoint, Link, Variable};
 use heaplens_common::toolchain::fields::buffer;
 use heaplens_common::toolchain::futures::{self, KnownFuture, coroutine};
 use heaplens_common::toolchain::types::Known;
 
-use super::Table;
 use super::spawned::{Spawned, SpawnedTask};
 use super::values::{Value, is_coroutine, variants};
 use crate::debuginfo::typing::program::{Die, Field, Kind, Type};
@@ -70,9 +70,9 @@ pub(super) struct State {
 pub(super) struct ChainReader<'t, 'a, 'p> {
     pub tracer: &'t mut Tracer<'a, 'p>,
     pub spawned: &'t Spawned,
-    pub chains: Table<Vec<Link>>,
-    pub points: Table<AwaitPoint>,
-    pub variables: Table<Variable>,
+    pub chains: Indexed<Vec<Link>>,
+    pub points: Indexed<AwaitPoint>,
+    pub variables: Indexed<Variable>,
     /// By the type that is pointed into and the offset, or by the address of a static.
     pub objects: HashMap<(Option<Die>, u64), Option<std::sync::Arc<str>>>,
     states: HashMap<(Die, usize), Rc<State>>,
@@ -85,9 +85,9 @@ impl<'t, 'a, 'p> ChainReader<'t, 'a, 'p> {
         Self {
             tracer,
             spawned,
-            chains: Table::default(),
-            points: Table::default(),
-            variables: Table::default(),
+            chains: Indexed::default(),
+            points: Indexed::default(),
+            variables: Indexed::default(),
             objects: HashMap::new(),
             states: HashMap::new(),
             roles: HashMap::new(),

@@ -25,7 +25,6 @@ mod wakers;
 mod words;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::hash::Hash;
 
 use heaplens_analysis::figures::counted;
 use heaplens_analysis::model::graph::EdgeKind;
@@ -167,9 +166,9 @@ impl ChainReader<'_, '_, '_> {
 
     fn finish(self) -> Tasks {
         Tasks {
-            chains: self.chains.list,
-            points: self.points.list,
-            variables: self.variables.list,
+            chains: self.chains.values,
+            points: self.points.values,
+            variables: self.variables.values,
             ..Tasks::default()
         }
     }
@@ -184,29 +183,5 @@ fn state_of(task: &SpawnedTask, awaits: &Awaits) -> TaskState {
         TaskState::NotStarted
     } else {
         TaskState::Running
-    }
-}
-
-/// Numbers distinct values from 0.
-struct Table<T> {
-    list: Vec<T>,
-    indices: HashMap<T, u32>,
-}
-
-impl<T> Default for Table<T> {
-    fn default() -> Self {
-        Self {
-            list: Vec::new(),
-            indices: HashMap::new(),
-        }
-    }
-}
-
-impl<T: Clone + Eq + Hash> Table<T> {
-    fn intern(&mut self, value: T) -> u32 {
-        *self.indices.entry(value).or_insert_with_key(|value| {
-            self.list.push(value.clone());
-            self.list.len() as u32 - 1
-        })
     }
 }

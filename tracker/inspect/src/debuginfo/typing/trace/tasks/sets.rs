@@ -140,7 +140,7 @@ impl ChainReader<'_, '_, '_> {
         // By name, since the numbers of points differ between snapshots.
         let mut branches = Vec::from_iter(branches);
         branches.sort_by_cached_key(|branch| {
-            let point = |link: &Link| (link.depth, self.points.list[link.point as usize].clone());
+            let point = |link: &Link| (link.depth, self.points.values[link.point as usize].clone());
             branch.iter().map(point).collect::<Vec<_>>()
         });
         awaits.links.extend(branches.into_iter().flatten());

@@ -49,7 +49,7 @@ impl ChainReader<'_, '_, '_> {
         let (mut holdings, mut pointers) = (Vec::new(), Vec::new());
         for &(variable, value) in variables.iter().rev() {
             let size = self.tracer.type_of(value.die).size;
-            if self.variables.list[variable as usize].inline_bytes > 0 {
+            if self.variables.values[variable as usize].inline_bytes > 0 {
                 holdings.push((variable, None));
                 self.tracer.note_variable(variable, value.address, size);
             }

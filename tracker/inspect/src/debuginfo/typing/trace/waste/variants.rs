@@ -14,6 +14,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use heaplens_analysis::indexed::Indexed;
 use heaplens_analysis::model::graph::EdgeKind;
 use heaplens_analysis::model::waste::{Cause, WasteKind, WasteSearch};
 use heaplens_common::toolchain::types::Known;
@@ -320,14 +321,10 @@ impl Tracer<'_, '_> {
     /// Adds the tallies up, and gives each the index of its sum. An `Option` or a `Result` that is an
     /// element is declared by the field that has its collection, so each such field has its own sum.
     fn add_up(&self, tallies: &mut [Tally]) -> Vec<Shrinkable> {
-        let mut labels = vec![
-            0;
-            if tallies.is_empty() {
-                0
-            } else {
-                self.blocks.len()
-            }
-        ];
+        if tallies.is_empty() {
+            return Vec::new();
+        }
+        let mut labels = vec![0; self.blocks.len()];
         let of_roots = self.roots.iter().flat_map(|found| &found.edges);
         for edge in of_roots.chain(&self.edges) {
             if edge.kind() == EdgeKind::Owning
@@ -339,18 +336,15 @@ impl Tracer<'_, '_> {
         let all = &self.plans.enums.all;
         let is_element = |it: &Shrinkable| it.field.is_none() && is_option_or_result(&it.of);
         let are_elements: Vec<_> = all.iter().map(is_element).collect();
-        let (mut sums, mut places) = (Vec::new(), HashMap::new());
+        let mut sums = Indexed::default();
         for tally in tallies {
             let index = tally.index as usize;
             let label = are_elements[index].then(|| labels[tally.block as usize]);
-            tally.index = *places.entry((index, label)).or_insert_with(|| {
-                sums.push(all[index].clone());
-                sums.len() as u32 - 1
-            });
-            sums[tally.index as usize].variants[tally.rank as usize].count +=
-                u64::from(tally.count);
+            let sum = sums.index((index, label), |_| all[index].clone());
+            sums.values[sum].variants[tally.rank as usize].count += u64::from(tally.count);
+            tally.index = sum as u32;
         }
-        sums
+        sums.values
     }
 
     pub(super) fn add_large_variants(&mut self, found: &mut Found) {
