@@ -184,7 +184,7 @@ impl Test {
     fn heap_filter(&self, heap: &HeapState) -> impl Fn(&Block) -> bool {
         let heaps = &heap.stacks.heaps;
         let choice = self.heap.map(|name| heaps.choose(name));
-        move |block| choice.is_none_or(|choice| heaps.is_chosen(heaps.id_of(block.stack), choice))
+        move |block| heaps.covers(choice, block.stack)
     }
 }
 

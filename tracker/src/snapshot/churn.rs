@@ -8,7 +8,6 @@ use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::snapshot::{SiteList, SnapshotData};
 
 use super::Frame;
-use super::peak::covers;
 use crate::render;
 
 /// All that was allocated, freed or not, from [`Snapshot::churn`](super::Snapshot::churn) or
@@ -26,18 +25,15 @@ use crate::render;
 /// assert!(usage.churn().unwrap().to_string().contains("`with_capacity`"));
 /// ```
 #[derive(Clone)]
-pub struct Churn {
-    data: SnapshotData,
-}
+pub struct Churn(SnapshotData);
 
 impl Churn {
     pub(crate) fn of(snapshot: &SnapshotData) -> Option<Self> {
-        let data = snapshot.churn().map(|_| snapshot.clone())?;
-        Some(Self { data })
+        snapshot.churn().map(|_| Self(snapshot.clone()))
     }
 
     fn tally(&self) -> &ChurnTally {
-        self.data.churn().expect("it was there at the start")
+        self.0.churn().expect("it was there at the start")
     }
 
     /// How many blocks were allocated. A `realloc` counts as one.
@@ -74,7 +70,7 @@ impl Churn {
     /// ```
     pub fn sites(&self) -> impl ExactSizeIterator<Item = ChurnSite<'_>> + Clone {
         (self.tally().sites.iter()).map(|(stack, turnover)| ChurnSite {
-            snapshot: &self.data,
+            snapshot: &self.0,
             stack: *stack,
             turnover,
         })
@@ -94,17 +90,14 @@ impl Churn {
     /// As [`Snapshot::write_flamegraph`](super::Snapshot::write_flamegraph).
     #[cfg(feature = "flamegraph")]
     pub fn write_flamegraph(&self, path: impl AsRef<std::path::Path>) -> Result<(), crate::Error> {
-        let covers = || covers(&self.data);
-        render::file(path.as_ref(), || {
-            self.data.churn_flamegraph(&covers(), true)
-        })
+        let covers = || heaplens_analysis::export::wording::coverage_of_stacks(&self.0);
+        render::file(path.as_ref(), || self.0.churn_flamegraph(&covers(), true))
     }
 }
 
 impl fmt::Display for Churn {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let covers = || covers(&self.data);
-        render::display(f, |style| self.data.churn_text(&covers(), style))
+        render::display(f, |style| self.0.churn_text(style))
     }
 }
 

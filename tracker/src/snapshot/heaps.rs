@@ -83,7 +83,7 @@ impl<'a> HeapUsage<'a> {
     /// # Ok::<(), heaplens::Error>(())
     /// ```
     pub fn reserved_bytes(&self) -> u64 {
-        self.heap.used_bytes + self.heap.cached_bytes
+        self.heap.reserved_bytes()
     }
 
     /// The stacks at which its marks have contradicted each other so far.
@@ -96,9 +96,8 @@ impl<'a> HeapUsage<'a> {
     /// ```
     pub fn misuses(&self) -> impl Iterator<Item = Misuse<'a>> + Clone + use<'a> {
         let (snapshot, id) = (self.snapshot, self.heap.id);
-        let all = snapshot.state().stacks.heaps.misuses.iter();
-        all.filter(move |misuse| misuse.heap == id)
-            .map(move |misuse| Misuse { snapshot, misuse })
+        let all = snapshot.state().stacks.heaps.misuses_of(id);
+        all.map(move |misuse| Misuse { snapshot, misuse })
     }
 }
 

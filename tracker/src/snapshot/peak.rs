@@ -3,7 +3,6 @@
 use std::fmt;
 use std::time::Duration;
 
-use heaplens_analysis::export::wording;
 use heaplens_analysis::snapshot::{SiteList, SnapshotData};
 
 use super::{Site, Type};
@@ -23,22 +22,11 @@ use crate::render;
 /// println!("{peak}");
 /// ```
 #[derive(Clone)]
-pub struct Peak {
-    data: SnapshotData,
-}
-
-/// What the peak or the churn of `data` covers.
-pub(super) fn covers(data: &SnapshotData) -> String {
-    if data.state().stacks.is_of_scope {
-        return wording::MEASURED_WORK.to_owned();
-    }
-    wording::coverage_of_stacks(data)
-}
+pub struct Peak(SnapshotData);
 
 impl Peak {
     pub(crate) fn of(snapshot: &SnapshotData) -> Option<Self> {
-        let data = snapshot.peak()?.clone();
-        Some(Self { data })
+        snapshot.peak().cloned().map(Self)
     }
 
     /// The bytes that were live.
@@ -49,7 +37,7 @@ impl Peak {
     /// assert_eq!(usage.peak().unwrap().bytes(), 700);
     /// ```
     pub fn bytes(&self) -> u64 {
-        self.data.tally().total.bytes
+        self.0.tally().total.bytes
     }
 
     /// How many blocks were live.
@@ -60,7 +48,7 @@ impl Peak {
     /// assert_eq!(usage.peak().unwrap().blocks(), 4);
     /// ```
     pub fn blocks(&self) -> u64 {
-        self.data.tally().total.blocks
+        self.0.tally().total.blocks
     }
 
     /// How long after the process's first allocation it was, to 10 ms.
@@ -73,7 +61,7 @@ impl Peak {
     /// assert!(heaplens::snapshot().peak().unwrap().uptime().as_millis() >= 30);
     /// ```
     pub fn uptime(&self) -> Duration {
-        self.data.state().moment.uptime
+        self.0.state().moment.uptime
     }
 
     /// The stacks that held blocks, largest first. Their `bytes` and `blocks` are those of the peak.
@@ -84,8 +72,8 @@ impl Peak {
     /// assert!(usage.peak().unwrap().sites().map(|site| site.bytes()).eq([300, 10]));
     /// ```
     pub fn sites(&self) -> impl ExactSizeIterator<Item = Site<'_>> + Clone {
-        let sites = self.data.tally().sites.iter();
-        sites.map(|&usage| Site::new(&self.data, SiteList::Live, usage))
+        let sites = self.0.tally().sites.iter();
+        sites.map(|&usage| Site::new(&self.0, SiteList::Live, usage))
     }
 
     /// The same by the type that each of the 1,000 largest stacks allocates, largest first.
@@ -96,7 +84,7 @@ impl Peak {
     /// assert_eq!(usage.peak().unwrap().types().map(|ty| ty.bytes()).sum::<u64>(), 1210);
     /// ```
     pub fn types(&self) -> impl ExactSizeIterator<Item = Type<'_>> + Clone {
-        Type::all(&self.data, None)
+        Type::all(&self.0, None)
     }
 
     /// Writes an SVG flamegraph in which width is bytes at the peak.
@@ -113,15 +101,14 @@ impl Peak {
     /// As [`Snapshot::write_flamegraph`](super::Snapshot::write_flamegraph).
     #[cfg(feature = "flamegraph")]
     pub fn write_flamegraph(&self, path: impl AsRef<std::path::Path>) -> Result<(), crate::Error> {
-        let covers = || covers(&self.data);
-        render::file(path.as_ref(), || self.data.peak_flamegraph(&covers()))
+        let covers = || heaplens_analysis::export::wording::coverage_of_stacks(&self.0);
+        render::file(path.as_ref(), || self.0.peak_flamegraph(&covers()))
     }
 }
 
 impl fmt::Display for Peak {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let covers = || covers(&self.data);
-        render::display(f, |style| self.data.peak_text(&covers(), style))
+        render::display(f, |style| self.0.peak_text(style))
     }
 }
 

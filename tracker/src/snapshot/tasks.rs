@@ -185,16 +185,7 @@ impl fmt::Display for TaskGroup<'_> {
     }
 }
 
-impl fmt::Debug for TaskGroup<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("TaskGroup")
-            .field("type_name", &self.type_name())
-            .field("count", &self.count())
-            .field("state", &self.state())
-            .field("can_never_wake", &self.can_never_wake())
-            .finish_non_exhaustive()
-    }
-}
+impl_debug!(TaskGroup<'_>: type_name, count, state, can_never_wake);
 
 /// One future that a task awaits: an async function or block at one of its `.await`s, or a *leaf*,
 /// which is any other future.

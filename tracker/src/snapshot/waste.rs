@@ -142,14 +142,4 @@ impl fmt::Display for Waste<'_> {
     }
 }
 
-impl fmt::Debug for Waste<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Waste")
-            .field("kind", &self.kind())
-            .field("holder", &self.holder())
-            .field("type_name", &self.type_name())
-            .field("bytes", &self.bytes())
-            .field("blocks", &self.blocks())
-            .finish_non_exhaustive()
-    }
-}
+impl_debug!(Waste<'_>: kind, holder, type_name, bytes, blocks);

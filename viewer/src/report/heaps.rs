@@ -1,10 +1,11 @@
 //! The data of one heap in one snapshot.
 
+use heaplens_analysis::export::heaps::describe;
 use heaplens_analysis::export::printable;
 use heaplens_analysis::frames::FrameTable;
 use heaplens_analysis::graph::holders::Holders;
 use heaplens_analysis::graph::suspects;
-use heaplens_analysis::model::heaps::{MisuseKind, NATIVE_NAME, NamedHeap};
+use heaplens_analysis::model::heaps::{NATIVE_NAME, NamedHeap};
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::snapshot::{DiffData, SiteList, SnapshotData};
 use serde::Serialize;
@@ -86,17 +87,12 @@ impl HeapData {
         // What `malloc` caches is not tracked memory, so 0 would be wrong.
         if *heap.title != *NATIVE_NAME {
             self.cached_bytes = Some(heap.cached_bytes);
-            self.reserved_bytes = Some(heap.used_bytes + heap.cached_bytes);
+            self.reserved_bytes = Some(heap.reserved_bytes());
         }
-        let misuses = snapshot.state().stacks.heaps.misuses.iter();
-        let mut misuses = misuses.filter(|misuse| misuse.heap == heap.id);
+        let mut misuses = snapshot.state().stacks.heaps.misuses_of(heap.id);
         for misuse in misuses.by_ref().take(MAX_MISUSES) {
-            let what = match misuse.kind {
-                MisuseKind::UnknownBlock => "Free of an unknown block",
-                MisuseKind::DoubleFree => "Double free",
-                MisuseKind::Overlap => "Overlapping block",
-                _ => "Misuse",
-            };
+            let mut what = describe(misuse.kind).to_owned();
+            what[..1].make_ascii_uppercase();
             let site = blamed_line(snapshot.whole().frames(SiteList::All), misuse.stack);
             self.misuse
                 .push(format!("{what} in {site}: {} so far", misuse.count));

@@ -160,8 +160,7 @@ pub fn allocated(
     let (stacks, choice) = (&snapshot.state().stacks, snapshot.coverage().heap);
     let mut sums = Sums::default();
     for totals in stacks.totals.iter().filter(|totals| totals.bytes > 0) {
-        let heap = stacks.heaps.id_of(totals.stack);
-        if choice.is_none_or(|choice| stacks.heaps.is_chosen(heap, choice)) {
+        if stacks.heaps.covers(choice, totals.stack) {
             sums.add([numbers[&totals.stack]], [totals.bytes]);
         }
     }

@@ -44,9 +44,9 @@ impl SnapshotData {
         memory_estimate::to_describe(self.state().process.as_deref())
     }
 
-    fn bytes_to_list_sites(&self) -> u64 {
+    fn size_of_all_sites(&self) -> ExportSize {
         let stacks = self.all_site_usage().iter().map(|site| site.stack);
-        ExportSize::of_stacks(self.frames(SiteList::All), stacks).to_list()
+        ExportSize::of_stacks(self.frames(SiteList::All), stacks)
     }
 
     /// The contents of its `.heaplens` file.
@@ -70,16 +70,16 @@ impl SnapshotData {
         Ok(export::tasks::view(self, style))
     }
 
-    /// For the result of `peak`. `covers` says whose it is.
-    pub fn peak_text(&self, covers: &str, style: &Style) -> Result<String, OutOfMemory> {
+    /// For the result of `peak`.
+    pub fn peak_text(&self, style: &Style) -> Result<String, OutOfMemory> {
         self.require_memory()?;
-        Ok(export::peak::view(self, covers, style))
+        Ok(export::peak::view(self, style))
     }
 
     /// Empty if no churn was recorded.
-    pub fn churn_text(&self, covers: &str, style: &Style) -> Result<String, OutOfMemory> {
+    pub fn churn_text(&self, style: &Style) -> Result<String, OutOfMemory> {
         self.require_memory()?;
-        let view = |tally| export::churn::view(self, tally, covers, style);
+        let view = |tally| export::churn::view(self, tally, style);
         Ok(self.churn().map(view).unwrap_or_default())
     }
 
@@ -103,7 +103,7 @@ impl SnapshotData {
         let peak_types = self.peak().map_or(0, |peak| peak.by_type(None).len());
         let rows = peak_types + self.by_type(None).len() + self.state().threads.len();
         self.host().require_memory(|| {
-            self.bytes_to_list_sites()
+            self.size_of_all_sites().to_list()
                 + self.bytes_to_describe()
                 + memory_estimate::to_list_rows(rows)
         })?;
@@ -112,7 +112,7 @@ impl SnapshotData {
 
     #[cfg(feature = "remote")]
     pub fn pprof(&self, shown: export::pprof::DefaultSampleType) -> Result<Vec<u8>, OutOfMemory> {
-        self.require_memory_and(|| self.bytes_to_list_sites())?;
+        self.require_memory_and(|| self.size_of_all_sites().to_list())?;
         Ok(export::pprof::profile(self, shown))
     }
 
@@ -132,10 +132,7 @@ impl SnapshotData {
     /// Width is the number of allocations, or else their bytes.
     #[cfg(feature = "flamegraph")]
     pub fn churn_flamegraph(&self, covers: &str, by_blocks: bool) -> Result<Vec<u8>, ExportError> {
-        let stacks = || self.all_site_usage().iter().map(|site| site.stack);
-        self.require_memory_and(|| {
-            ExportSize::of_stacks(self.frames(SiteList::All), stacks()).to_draw()
-        })?;
+        self.require_memory_and(|| self.size_of_all_sites().to_draw())?;
         Ok(export::flamegraph::churn(self, covers, by_blocks).into_bytes())
     }
 

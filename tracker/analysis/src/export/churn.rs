@@ -8,7 +8,7 @@ use super::sections::MAX_SITES;
 use super::style::{CAVEAT, HEADING, Style};
 use super::table::Table;
 use super::text;
-use super::wording::Figures;
+use super::wording::{Figures, coverage_of_stacks};
 use crate::churn::{ChurnTally, Turnover};
 use crate::figures::{count, counted, size, span};
 use crate::model::heap::Block;
@@ -30,8 +30,9 @@ pub fn title(tally: &ChurnTally) -> String {
     )
 }
 
-/// `tally` is the churn of `snapshot`, and `covers` says whose it is.
-pub fn view(snapshot: &SnapshotData, tally: &ChurnTally, covers: &str, style: &Style) -> String {
+/// `tally` is the churn of `snapshot`.
+pub fn view(snapshot: &SnapshotData, tally: &ChurnTally, style: &Style) -> String {
+    let covers = coverage_of_stacks(snapshot);
     let mut lines = vec![
         style.paint(HEADING, title(tally)),
         format!("covers {covers}; a temporary block is freed by its thread's next call"),

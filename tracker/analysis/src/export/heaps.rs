@@ -16,7 +16,7 @@ pub(super) fn covered(snapshot: &SnapshotData) -> impl Iterator<Item = &NamedHea
     heaps.list.iter().filter(move |heap| is_covered(heap.id))
 }
 
-fn describe(kind: MisuseKind) -> &'static str {
+pub fn describe(kind: MisuseKind) -> &'static str {
     match kind {
         MisuseKind::UnknownBlock => "free of an unknown block",
         MisuseKind::DoubleFree => "double free",

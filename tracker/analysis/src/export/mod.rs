@@ -6,7 +6,7 @@ pub mod escape;
 #[cfg(feature = "flamegraph")]
 pub mod flamegraph;
 pub mod folded;
-mod heaps;
+pub mod heaps;
 pub mod json;
 pub mod listing;
 pub mod memory;

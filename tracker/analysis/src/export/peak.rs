@@ -2,7 +2,7 @@
 
 use super::style::{HEADING, Style};
 use super::table::Table;
-use super::wording::Figures;
+use super::wording::{Figures, coverage_of_stacks};
 use super::{sections, text};
 use crate::snapshot::{SiteList, SnapshotData};
 
@@ -14,8 +14,9 @@ pub fn title(peak: &SnapshotData) -> String {
     format!("peak: {} live", peak.tally().total.phrase())
 }
 
-/// `peak` is what `SnapshotData::peak` gives, and `covers` says whose it is.
-pub fn view(peak: &SnapshotData, covers: &str, style: &Style) -> String {
+/// `peak` is what `SnapshotData::peak` gives.
+pub fn view(peak: &SnapshotData, style: &Style) -> String {
+    let covers = coverage_of_stacks(peak);
     let seconds = peak.state().moment.uptime.as_secs_f64();
     let mut lines = vec![
         style.paint(HEADING, title(peak)),

@@ -12,8 +12,6 @@ use crate::snapshot::{DiffData, SnapshotData};
 use crate::usage::{Delta, Usage};
 
 const MAX_LABEL_CHARS: usize = 80;
-/// What the peak and the churn of a scope cover.
-pub const MEASURED_WORK: &str = "the measured work, and the threads that it started";
 
 /// An amount or a change, as bytes and as blocks.
 pub trait Figures: Copy + Default + AddAssign {
@@ -96,12 +94,12 @@ pub fn coverage(snapshot: &SnapshotData) -> String {
     text
 }
 
-/// The same for its peak and its churn, which only a choice of heap narrows.
+/// The same for its peak and its churn, which only a choice of heap or `measure` narrows.
 pub fn coverage_of_stacks(snapshot: &SnapshotData) -> String {
-    match snapshot.peak() {
-        Some(peak) => coverage(peak),
-        None => coverage(snapshot),
+    if snapshot.state().stacks.is_of_scope {
+        return "the measured work, and the threads that it started".to_owned();
     }
+    coverage(snapshot.peak().unwrap_or(snapshot))
 }
 
 pub(super) fn coverage_of_both(diff: &DiffData) -> String {

@@ -140,7 +140,7 @@ impl Heaps {
             .filter(|heap| heap.cache_stack == Some(stack))
     }
 
-    pub fn misuses_of(&self, id: u16) -> impl Iterator<Item = &Misuse> {
+    pub fn misuses_of(&self, id: u16) -> impl Iterator<Item = &Misuse> + Clone {
         self.misuses.iter().filter(move |misuse| misuse.heap == id)
     }
 
@@ -174,6 +174,11 @@ impl Heaps {
             HeapChoice::SameName(chosen) => name(id) == name(chosen),
             HeapChoice::Nothing => false,
         }
+    }
+
+    /// Whether the blocks of `stack` are in a chosen heap. With no choice, all are.
+    pub fn covers(&self, choice: Option<HeapChoice>, stack: StackId) -> bool {
+        choice.is_none_or(|choice| self.is_chosen(self.id_of(stack), choice))
     }
 
     pub fn name_of_choice(&self, choice: HeapChoice) -> Option<&str> {

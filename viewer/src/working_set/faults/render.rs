@@ -86,14 +86,12 @@ fn target_lines(target: &Target, findings: &Findings, style: &Style) -> Vec<Stri
 
 pub fn flamegraph(findings: &Findings) -> Vec<u8> {
     let stacks = findings.stacks.iter();
-    let stacks: Vec<_> = stacks
-        .map(|&(stack, count)| (stack, count.faults.sum()))
-        .collect();
+    let stacks = stacks.map(|&(stack, count)| (stack, count.faults.sum()));
     let mut title = title(findings);
     if findings.guessed_stacks > 0 {
         title += &format!(", {} with guessed callers", count(findings.guessed_stacks));
     }
-    flamegraph::faults(&findings.frames, &stacks, &title).into_bytes()
+    flamegraph::faults(&findings.frames, stacks, &title).into_bytes()
 }
 
 pub fn profile(findings: &Findings) -> FaultProfile {

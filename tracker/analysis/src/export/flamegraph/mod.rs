@@ -13,19 +13,14 @@ use crate::graph::suspects::WeightedHolders;
 use crate::model::heap::Gaps;
 use crate::model::stacks::StackId;
 use crate::snapshot::{DiffData, SiteList, SnapshotData};
-use crate::usage::{Tally, Usage};
+use crate::usage::Usage;
 
 pub fn snapshot(snapshot: &SnapshotData) -> String {
-    let table = snapshot.frames(SiteList::Live);
-    let (coverage, advice) = (wording::coverage(snapshot), table.advice.as_deref());
-    let legend = subtitle(
-        "width is live bytes",
-        &coverage,
-        snapshot.state().gaps,
-        advice,
+    let (title, covers) = (
+        wording::title_and_total(snapshot),
+        wording::coverage(snapshot),
     );
-    let title = wording::title_and_total(snapshot);
-    let graph = live_bytes(table, snapshot.tally());
+    let (graph, legend) = live_bytes(snapshot, "width is live bytes", &covers);
     graph.draw(&title, &legend, "No memory is live.")
 }
 
@@ -87,65 +82,56 @@ pub fn diff(diff: &DiffData) -> String {
 }
 
 pub fn peak(peak: &SnapshotData, covers: &str) -> String {
-    let (table, gaps) = (peak.frames(SiteList::Live), peak.state().gaps);
-    let width = "width is bytes live at the peak";
-    let legend = subtitle(width, covers, gaps, table.advice.as_deref());
-    let graph = live_bytes(table, peak.tally());
+    let (graph, legend) = live_bytes(peak, "width is bytes live at the peak", covers);
     graph.draw(&super::peak::title(peak), &legend, "Nothing was allocated.")
 }
 
 pub fn churn(snapshot: &SnapshotData, covers: &str, by_blocks: bool) -> String {
     let (table, none) = (snapshot.frames(SiteList::All), ChurnTally::default());
     let tally = snapshot.churn().unwrap_or(&none);
-    let mut graph = Boxes::counting(if by_blocks { "allocations" } else { "bytes" });
-    let names = name_frames(&mut graph, table, Tone::Live);
-    for (stack, turnover) in &tally.sites {
+    let (unit, width) = if by_blocks {
+        ("allocations", "width is allocations, freed or not")
+    } else {
+        ("bytes", "width is bytes allocated, freed or not")
+    };
+    let amounts = tally.sites.iter().map(|(stack, turnover)| {
         let Usage { bytes, blocks } = turnover.allocated;
-        graph.add(names.path(*stack), if by_blocks { blocks } else { bytes });
-    }
-    let width = format!(
-        "width is {}, freed or not",
-        if by_blocks {
-            "allocations"
-        } else {
-            "bytes allocated"
-        }
-    );
-    let legend = subtitle(
-        &width,
-        covers,
-        snapshot.state().gaps,
-        table.advice.as_deref(),
-    );
-    graph.draw(
-        &super::churn::title(tally),
-        &legend,
-        "Nothing was allocated.",
-    )
+        (*stack, if by_blocks { blocks } else { bytes })
+    });
+    let (gaps, title) = (snapshot.state().gaps, super::churn::title(tally));
+    let legend = subtitle(width, covers, gaps, table.advice.as_deref());
+    of_stacks(table, unit, amounts).draw(&title, &legend, "Nothing was allocated.")
 }
 
 /// Each stack is as wide as its page faults.
-pub fn faults(table: &FrameTable, stacks: &[(StackId, u64)], title: &str) -> String {
-    let mut graph = Boxes::counting("faults");
-    let names = name_frames(&mut graph, table, Tone::Live);
-    for &(stack, faults) in stacks {
-        graph.add(names.path(stack), faults);
-    }
-    let advice = table.advice.as_deref();
-    let legend = subtitle(
-        "width is page faults",
-        "all threads",
-        Gaps::default(),
-        advice,
-    );
-    graph.draw(title, &legend, "No fault was sampled.")
+pub fn faults(
+    table: &FrameTable,
+    stacks: impl Iterator<Item = (StackId, u64)>,
+    title: &str,
+) -> String {
+    let (gaps, advice) = (Gaps::default(), table.advice.as_deref());
+    let legend = subtitle("width is page faults", "all threads", gaps, advice);
+    of_stacks(table, "faults", stacks).draw(title, &legend, "No fault was sampled.")
 }
 
-fn live_bytes(table: &FrameTable, tally: &Tally) -> Boxes {
-    let mut graph = Boxes::counting("bytes");
+/// The graph, and its subtitle.
+fn live_bytes(snapshot: &SnapshotData, width: &str, covers: &str) -> (Boxes, String) {
+    let (table, sites) = (snapshot.frames(SiteList::Live), &snapshot.tally().sites);
+    let amounts = sites.iter().map(|site| (site.stack, site.live.bytes));
+    let (gaps, advice) = (snapshot.state().gaps, table.advice.as_deref());
+    let legend = subtitle(width, covers, gaps, advice);
+    (of_stacks(table, "bytes", amounts), legend)
+}
+
+fn of_stacks(
+    table: &FrameTable,
+    unit: &'static str,
+    amounts: impl Iterator<Item = (StackId, u64)>,
+) -> Boxes {
+    let mut graph = Boxes::counting(unit);
     let names = name_frames(&mut graph, table, Tone::Live);
-    for site in &tally.sites {
-        graph.add(names.path(site.stack), site.live.bytes);
+    for (stack, amount) in amounts {
+        graph.add(names.path(stack), amount);
     }
     graph
 }

@@ -63,9 +63,7 @@ pub fn profile(snapshot: &SnapshotData, shown: DefaultSampleType) -> Vec<u8> {
 /// Sorted by each stack's largest share of any of the four totals, largest first.
 fn by_importance(snapshot: &SnapshotData) -> Vec<Row> {
     let (heaps, choice) = (&snapshot.state().stacks.heaps, snapshot.coverage().heap);
-    let is_covered = |site: &&StackUsage| {
-        choice.is_none_or(|choice| heaps.is_chosen(heaps.id_of(site.stack), choice))
-    };
+    let is_covered = |site: &&StackUsage| heaps.covers(choice, site.stack);
     let row = |&StackUsage { stack, live }: &StackUsage| {
         let allocated = ever_allocated(&snapshot.state().stacks, stack);
         let values = [allocated.blocks, allocated.bytes, live.blocks, live.bytes];
