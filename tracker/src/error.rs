@@ -4,7 +4,7 @@ use std::fmt;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use heaplens_analysis::export::printable;
+use heaplens_analysis::export::escape::shown;
 use heaplens_analysis::figures::size;
 use heaplens_analysis::model::file::FileError;
 use heaplens_analysis::snapshot::OutOfMemory;
@@ -46,9 +46,9 @@ pub(crate) enum Cause {
     ReferencesSetting(String),
     #[error("the snapshot has no references: take it with `Capture::new().references(true)`")]
     NoReferences,
-    #[error("cannot load {}: {}", printable(&.0.to_string_lossy()), .1)]
+    #[error("cannot load {}: {}", shown(.0), .1)]
     Load(PathBuf, FileError),
-    #[error("cannot write {}: {}", printable(&.0.to_string_lossy()), .1)]
+    #[error("cannot write {}: {}", shown(.0), .1)]
     Write(PathBuf, FileError),
     #[error("cannot save the snapshot: {0}")]
     Encode(FileError),

@@ -8,6 +8,7 @@ use std::path::Path;
 use anstream::{AutoStream, ColorChoice};
 use anstyle::AnsiColor;
 use anyhow::{Context, Result, anyhow, bail};
+pub use heaplens_analysis::export::escape::shown;
 use heaplens_analysis::export::style::Style;
 use heaplens_analysis::export::{ExportError, printable};
 use heaplens_analysis::model::file::atomic;
@@ -103,11 +104,6 @@ pub fn refuse_to_overwrite(input: &Path, output: &Path) -> Result<()> {
         bail!("cannot write {}: it is an input", shown(output));
     }
     Ok(())
-}
-
-/// A path as text without control characters.
-pub fn shown(path: &Path) -> String {
-    printable(&path.to_string_lossy()).into_owned()
 }
 
 /// Text of several lines, without other control characters.

@@ -7,7 +7,7 @@ use std::hint::black_box;
 use std::io::Read;
 use std::sync::LazyLock;
 
-use cargo_heaplens::views::{Selection, View};
+use cargo_heaplens::views::{Rows, Selection};
 use fastrand::Rng;
 use flate2::Crc;
 use heaplens::__private::data_of;
@@ -40,7 +40,7 @@ fn use_all(heap: &Snapshot) {
     use_snapshot(heap);
     black_box((heap.to_folded(), format!("{heap:#} {:#}", heap.memory())));
     let selection = Selection::new(data_of(heap), "").unwrap();
-    for view in [View::Types, View::Instances, View::Paths] {
+    for view in [Rows::Types, Rows::Instances, Rows::Paths] {
         black_box((
             selection.text(view, &Style::default()),
             selection.json(view, Some(3)),

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use heaplens_analysis::export::{printable, shortened};
+use heaplens_analysis::export::shortened;
 
 const MAX_BYTES: u64 = 16 << 20;
 const MAX_SHOWN_CHARS: usize = 100;
@@ -77,11 +77,6 @@ pub(crate) fn unquoted(value: &str) -> &str {
     let value = value.trim();
     let inside = |quote| value.strip_prefix(quote)?.strip_suffix(quote);
     inside('"').or(inside('\'')).map_or(value, str::trim)
-}
-
-/// A path as a message shows it.
-pub(crate) fn shown(path: &Path) -> String {
-    printable(&path.to_string_lossy()).into_owned()
 }
 
 /// A relative path starts at the package's folder under cargo, even if a test has changed the

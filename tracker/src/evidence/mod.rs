@@ -15,14 +15,13 @@ use std::panic::Location;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io, thread};
 
-use heaplens_analysis::export::escape::quoted;
+use heaplens_analysis::export::escape::{quoted, shown};
 use heaplens_analysis::snapshot::SnapshotData;
 
 use self::build::Build;
 pub use self::layout::INJECTED_BUILD_FOLDER;
 use self::layout::Kind;
 pub(crate) use self::layout::Layout;
-use crate::config::text_file::shown;
 use crate::render::{self, write_atomically};
 use crate::{Error, Frame, Report, Verdict};
 

@@ -7,13 +7,13 @@ use std::env::consts::{ARCH, OS};
 use std::path::PathBuf;
 use std::{fs, io};
 
-use heaplens_analysis::export::shortened;
+use heaplens_analysis::export::escape::{shortened, shown};
 use heaplens_analysis::model::file::atomic;
 
 use super::Test;
 use super::limits::{FIGURES, Figures};
 use crate::config::size;
-use crate::config::text_file::{self, LineError, shown, unquoted};
+use crate::config::text_file::{self, LineError, unquoted};
 use crate::config::variables::HEAPLENS_UPDATE_BASELINES;
 use crate::evidence::{self, Layout, file_name};
 

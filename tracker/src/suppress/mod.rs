@@ -12,7 +12,7 @@ use std::collections::HashSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use heaplens_analysis::export::shortened;
+use heaplens_analysis::export::escape::{self, shortened};
 use heaplens_analysis::export::wording::Figures;
 use heaplens_analysis::figures::counted;
 use heaplens_analysis::frames::{FrameTable, NamedFrame};
@@ -37,9 +37,9 @@ const MAX_LISTED: usize = 5;
 pub(crate) enum SuppressionError {
     #[error("invalid suppression `{}`: {}", shown(.0), .1)]
     Pattern(String, &'static str),
-    #[error("cannot read the suppressions in {}: {}", text_file::shown(.0), .1)]
+    #[error("cannot read the suppressions in {}: {}", escape::shown(.0), .1)]
     Read(PathBuf, io::Error),
-    #[error("invalid suppression in {}, {}", text_file::shown(.0), .1)]
+    #[error("invalid suppression in {}, {}", escape::shown(.0), .1)]
     Line(PathBuf, LineError),
     #[error("{}: {}", HEAPLENS_SUPPRESSIONS.name, .0)]
     Variable(Box<Self>),

@@ -43,7 +43,8 @@ pub struct TestId {
 enum Line {
     Started {
         tracker: bool,
-        program: Option<PathBuf>,
+        #[serde(default)]
+        program: PathBuf,
     },
     Harness {
         harness: PathBuf,
@@ -70,8 +71,8 @@ impl Line {
     /// A program that runs under Wine has the root of this system as its drive `Z:`.
     fn with_own_paths(mut self) -> Self {
         let paths = match &mut self {
-            Self::Started { program, .. } => program.iter_mut().collect(),
-            Self::Harness { harness: program }
+            Self::Started { program, .. }
+            | Self::Harness { harness: program }
             | Self::Passed { program, .. }
             | Self::Unchecked { program, .. } => vec![program],
             Self::Failed(failure) => vec![&mut failure.folder, &mut failure.program],
@@ -133,33 +134,26 @@ impl Journal {
         let text = fs::read(&self.0).with_context(|| format!("cannot read {}", shown(&self.0)))?;
         let (mut entries, mut failures) = (Entries::default(), BTreeMap::new());
         for line in text.split(|&byte| byte == b'\n') {
-            match serde_json::from_slice(line).map(Line::with_own_paths) {
-                Ok(Line::Started { tracker, program }) => {
-                    entries
-                        .tracked
-                        .extend(tracker.then(|| program.unwrap_or_default()));
-                }
-                Ok(Line::Harness { harness }) => entries.harnesses.extend([harness]),
-                Ok(Line::Passed {
-                    passed: name,
-                    program,
-                }) => {
-                    entries.passed.insert(TestId { program, name });
-                }
-                Ok(Line::Unchecked {
-                    unchecked: name,
+            // Another line is for other programs, or a test that was killed has left it unfinished.
+            let Ok(line) = serde_json::from_slice(line) else {
+                continue;
+            };
+            let id = |program, name| TestId { program, name };
+            match Line::with_own_paths(line) {
+                Line::Started { tracker: false, .. } => {}
+                Line::Started { program, .. } => _ = entries.tracked.insert(program),
+                Line::Harness { harness } => _ = entries.harnesses.insert(harness),
+                Line::Passed { passed, program } => _ = entries.passed.insert(id(program, passed)),
+                Line::Unchecked {
+                    unchecked,
                     cause,
                     program,
-                }) => {
-                    entries.unchecked.insert(TestId { program, name }, cause);
+                } => _ = entries.unchecked.insert(id(program, unchecked), cause),
+                Line::Unsettled { unsettled } => entries.unsettled.extend(unsettled),
+                Line::Late { late_failure } => _ = entries.late_failures.insert(late_failure),
+                Line::Failed(failure) => {
+                    _ = failures.insert(failure.folder.as_os_str().to_owned(), failure)
                 }
-                Ok(Line::Unsettled { unsettled }) => entries.unsettled.extend(unsettled),
-                Ok(Line::Late { late_failure }) => entries.late_failures.extend([late_failure]),
-                Ok(Line::Failed(failure)) => {
-                    drop(failures.insert(failure.folder.as_os_str().to_owned(), failure))
-                }
-                // It is for other programs, or a test that was killed has left it unfinished.
-                Err(_) => {}
             }
         }
         entries.failures = failures.into_values().collect();

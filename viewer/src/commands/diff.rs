@@ -9,7 +9,7 @@ use heaplens_analysis::export::style::FAILURE;
 use heaplens_analysis::snapshot::DiffData;
 
 use super::heap::HeapChoice;
-use super::listing::Listing;
+use super::listing::{JSON_IS_WHOLE, Listing};
 use crate::exit::Exit;
 use crate::limit::Judgement;
 use crate::output::shown;
@@ -47,7 +47,7 @@ pub struct Diff {
 impl Diff {
     pub fn run(self) -> Result<Exit> {
         if self.listing.json && self.listing.top().is_some() {
-            bail!("the JSON has every site; leave out --top");
+            bail!(JSON_IS_WHOLE);
         }
         let diff = self.heap.load_diff(&self.before, &self.after)?;
         let (judgement, text) = Progress::new("Comparing", 1).step(shown(&self.after), || {

@@ -5,6 +5,8 @@ use heaplens_analysis::export::style::Style;
 
 use crate::output;
 
+pub const JSON_IS_WHOLE: &str = "the JSON has every site; leave out --top";
+
 #[derive(Args)]
 pub struct Listing {
     /// How many rows to list

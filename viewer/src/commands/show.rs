@@ -4,15 +4,14 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
 use clap::{Args, ValueEnum};
-use heaplens_analysis::export::wording;
 use heaplens_analysis::snapshot::SnapshotData;
 
 use super::heap::HeapChoice;
-use super::listing::Listing;
+use super::listing::{JSON_IS_WHOLE, Listing};
 use crate::exit::Exit;
-use crate::output::shown;
+use crate::output::{cannot_print, shown};
 use crate::progress::Progress;
-use crate::views::{self, Selection, peak_and_churn};
+use crate::views::{self, Rows, Selection, peak_and_churn};
 use crate::{inputs, output};
 
 /// Print holders, types and sites, or another view of a snapshot
@@ -79,51 +78,35 @@ impl Show {
     }
 
     fn render(&self, heap: &SnapshotData) -> Result<String> {
-        let (listing, filter) = (&self.listing, self.type_filter.as_deref());
-        let style = listing.style();
-        let view = match (self.view, filter) {
-            (Some(View::Memory), None) if !listing.json => {
-                return heap.memory_text(&style).map_err(output::cannot_print);
-            }
-            (None | Some(View::Sites), None) if !listing.json => {
-                return heap.text(&style).map_err(output::cannot_print);
-            }
-            (None | Some(View::Sites | View::Memory), None) => {
-                ensure!(
-                    listing.top.is_none(),
-                    "the JSON has every site; leave out --top"
-                );
-                return heap.json().map_err(output::cannot_export);
-            }
-            (Some(View::Tasks), None) => return self.render_tasks(heap),
-            (Some(View::Waste), None) => return self.render_waste(heap),
-            (Some(View::Peak), None) => return self.render_peak(heap),
-            (Some(View::Churn), None) => return self.render_churn(heap),
-            (
-                Some(
-                    View::Sites
-                    | View::Memory
-                    | View::Tasks
-                    | View::Peak
-                    | View::Churn
-                    | View::Waste,
-                ),
-                Some(_),
-            ) => {
-                bail!("--type goes with the views types, instances and paths");
-            }
-            (None | Some(View::Types), _) => views::View::Types,
-            (Some(View::Instances), _) => views::View::Instances,
-            (Some(View::Paths), _) => {
+        let (listing, has_filter) = (&self.listing, self.type_filter.is_some());
+        let default = if has_filter { View::Types } else { View::Sites };
+        match self.view.unwrap_or(default) {
+            View::Types => self.render_selection(heap, Rows::Types),
+            View::Instances => self.render_selection(heap, Rows::Instances),
+            View::Paths => {
                 inputs::require_references(heap, &self.file)?;
-                views::View::Paths
+                self.render_selection(heap, Rows::Paths)
             }
-        };
-        let selection = Selection::new(heap, filter.unwrap_or(""))?;
-        if listing.json {
-            return Ok(selection.json(view, listing.top()).to_string());
+            _ if has_filter => bail!("--type goes with the views types, instances and paths"),
+            View::Sites | View::Memory if listing.json => {
+                ensure!(listing.top.is_none(), JSON_IS_WHOLE);
+                heap.json().map_err(output::cannot_export)
+            }
+            View::Sites => heap.text(&listing.style()).map_err(cannot_print),
+            View::Memory => heap.memory_text(&listing.style()).map_err(cannot_print),
+            View::Tasks => self.render_tasks(heap),
+            View::Waste => self.render_waste(heap),
+            View::Peak => self.render_peak(heap),
+            View::Churn => self.render_churn(heap),
         }
-        Ok(selection.text(view, &style))
+    }
+
+    fn render_selection(&self, heap: &SnapshotData, rows: Rows) -> Result<String> {
+        let selection = Selection::new(heap, self.type_filter.as_deref().unwrap_or(""))?;
+        if self.listing.json {
+            return Ok(selection.json(rows, self.listing.top()).to_string());
+        }
+        Ok(selection.text(rows, &self.listing.style()))
     }
 
     fn render_peak(&self, heap: &SnapshotData) -> Result<String> {
@@ -131,8 +114,7 @@ impl Show {
         if self.listing.json {
             return Ok(peak_and_churn::peak_json(peak, self.listing.top()).to_string());
         }
-        let text = peak.peak_text(&wording::coverage_of_stacks(heap), &self.listing.style());
-        text.map_err(output::cannot_print)
+        peak.peak_text(&self.listing.style()).map_err(cannot_print)
     }
 
     fn render_churn(&self, heap: &SnapshotData) -> Result<String> {
@@ -140,8 +122,7 @@ impl Show {
         if self.listing.json {
             return Ok(peak_and_churn::churn_json(heap, churn, self.listing.top()).to_string());
         }
-        let text = heap.churn_text(&wording::coverage_of_stacks(heap), &self.listing.style());
-        text.map_err(output::cannot_print)
+        heap.churn_text(&self.listing.style()).map_err(cannot_print)
     }
 
     fn render_waste(&self, heap: &SnapshotData) -> Result<String> {
@@ -154,7 +135,7 @@ impl Show {
         if self.listing.json {
             return Ok(views::waste::json(heap, self.listing.top())?.to_string());
         }
-        views::waste::text(heap, &self.listing.style()).map_err(output::cannot_print)
+        views::waste::text(heap, &self.listing.style()).map_err(cannot_print)
     }
 
     fn render_tasks(&self, heap: &SnapshotData) -> Result<String> {
@@ -167,7 +148,6 @@ impl Show {
         if self.listing.json {
             return Ok(views::tasks_json(heap, self.listing.top())?.to_string());
         }
-        let text = heap.tasks_text(&self.listing.style());
-        text.map_err(output::cannot_print)
+        heap.tasks_text(&self.listing.style()).map_err(cannot_print)
     }
 }

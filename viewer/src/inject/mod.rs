@@ -13,7 +13,7 @@
 
 mod library;
 mod lock_file;
-mod plan;
+pub mod plan;
 pub mod toolchain;
 pub mod wrapper;
 

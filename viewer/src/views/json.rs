@@ -4,49 +4,52 @@ use heaplens_analysis::export::json::{TaskTotals, VERSION};
 use heaplens_analysis::export::printable;
 use heaplens_analysis::frames::{FrameTable, NamedFrame};
 use heaplens_analysis::model::stacks::StackId;
+use heaplens_analysis::model::tasks::TaskGroup;
 use heaplens_analysis::origin::Origin;
 use heaplens_analysis::snapshot::{InstanceData, OutOfMemory, SiteList, SnapshotData};
 use heaplens_analysis::types::TypeUsage;
 use serde_json::{Value, json};
 
-use super::{Selection, View};
+use super::{Rows, Selection};
 
 /// A heap can have millions.
 const DEFAULT_INSTANCES: usize = 1000;
 
+/// The keys that every view has, with the first `top` of its `rows`.
+pub(super) fn document<R>(
+    kind: &str,
+    rows: &[R],
+    top: Option<usize>,
+    row_json: impl FnMut(&R) -> Value,
+) -> Value {
+    let listed = rows.iter().take(top.unwrap_or(usize::MAX)).map(row_json);
+    json!({"kind": kind, "version": VERSION, "count": rows.len(), "rows": Value::from_iter(listed),
+           "sample_interval": null})
+}
+
 /// The first `top` groups of tasks.
 pub fn tasks_json(snapshot: &SnapshotData, top: Option<usize>) -> Result<Value, OutOfMemory> {
     snapshot.require_memory()?;
-    let groups = snapshot.task_groups();
-    let listed = groups.iter().take(top.unwrap_or(usize::MAX));
-    let rows: Vec<_> = listed.map(TaskTotals::from).collect();
-    let notes = snapshot.tasks().map(|tasks| &tasks.notes);
-    Ok(
-        json!({"kind": "tasks", "version": VERSION, "count": groups.len(), "rows": rows,
-              "notes": notes, "sample_interval": null}),
-    )
+    let row = |group: &TaskGroup| json!(TaskTotals::from(group));
+    let mut json = document("tasks", snapshot.task_groups(), top, row);
+    json["notes"] = json!(snapshot.tasks().map(|tasks| &tasks.notes));
+    Ok(json)
 }
 
 impl Selection<'_> {
     /// The `top` largest rows.
-    pub fn json(&self, view: View, top: Option<usize>) -> Value {
-        let of_types = |row: fn(&Self, &TypeUsage) -> Value| {
-            let listed = self.types.iter().take(top.unwrap_or(usize::MAX));
-            (self.types.len(), listed.map(|ty| row(self, ty)).collect())
-        };
-        let (kind, (count, rows)): (_, (_, Value)) = match view {
-            View::Types => ("types", of_types(Self::sites_json)),
-            View::Paths => ("paths", of_types(Self::paths_json)),
-            View::Instances => {
-                let all = self.instances();
-                let listed = all.iter().take(top.unwrap_or(DEFAULT_INSTANCES));
-                let rows = listed.map(|instance| self.instance_json(instance));
-                ("instances", (all.len(), rows.collect()))
+    pub fn json(&self, rows: Rows, top: Option<usize>) -> Value {
+        let mut json = match rows {
+            Rows::Types => document("types", &self.types, top, |ty| self.sites_json(ty)),
+            Rows::Paths => document("paths", &self.types, top, |ty| self.paths_json(ty)),
+            Rows::Instances => {
+                let (all, top) = (self.instances(), top.or(Some(DEFAULT_INSTANCES)));
+                document("instances", &all, top, |one| self.instance_json(one))
             }
         };
         let interval = self.snapshot.state().gaps.sample_interval;
-        json!({"kind": kind, "version": VERSION, "count": count, "rows": rows,
-               "sample_interval": (interval != 0).then_some(interval)})
+        json["sample_interval"] = json!((interval != 0).then_some(interval));
+        json
     }
 
     fn type_json(&self, ty: &TypeUsage) -> Value {

@@ -1,4 +1,4 @@
-//! The views of `show` that list types or single blocks, as text and as JSON.
+//! The views of `show`, as text and as JSON. Text that the library prints too is in its `export`.
 
 mod json;
 pub mod peak_and_churn;
@@ -14,8 +14,9 @@ use heaplens_analysis::types::TypeUsage;
 
 pub use self::json::tasks_json;
 
+/// What is listed of a [`Selection`].
 #[derive(Clone, Copy, PartialEq)]
-pub enum View {
+pub enum Rows {
     /// Types with their stacks, and the generations.
     Types,
     /// Single blocks.

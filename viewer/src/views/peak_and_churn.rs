@@ -2,7 +2,7 @@
 
 use anyhow::{Result, anyhow};
 use heaplens_analysis::churn::ChurnTally;
-use heaplens_analysis::export::json::{ChurnTotals, PeakTotals, VERSION};
+use heaplens_analysis::export::json::{ChurnTotals, PeakTotals};
 use heaplens_analysis::export::style::{CAVEAT, HEADING, Style};
 use heaplens_analysis::export::{churn, peak, text};
 use heaplens_analysis::figures::size;
@@ -11,7 +11,7 @@ use heaplens_analysis::model::timeline::{Sample, Timeline};
 use heaplens_analysis::snapshot::{SiteList, SnapshotData};
 use serde_json::{Value, json};
 
-use super::json::frames_json;
+use super::json::{document, frames_json};
 
 /// Why a snapshot has no peak.
 fn absence(snapshot: &SnapshotData) -> &'static str {
@@ -76,25 +76,25 @@ pub fn unsaved_part(timeline: &Timeline) -> Option<String> {
 /// The first `top` stacks.
 pub fn peak_json(peak: &SnapshotData, top: Option<usize>) -> Value {
     let (sites, table) = (&peak.tally().sites, peak.frames(SiteList::Live));
-    let rows = sites.iter().take(top.unwrap_or(usize::MAX)).map(|site| {
+    let mut json = document("peak", sites, top, |site| {
         let types = peak.block_types();
         let ty = types.of_stack(site.stack);
         json!({"bytes": site.live.bytes, "blocks": site.live.blocks,
                "type": types.name(ty).map(|name| &**name), "certain": ty.is_certain(),
                "frames": frames_json(table, site.stack)})
     });
-    json!({"kind": "peak", "version": VERSION, "count": sites.len(), "rows": Value::from_iter(rows),
-           "total": PeakTotals::of(peak), "sample_interval": null})
+    json["total"] = json!(PeakTotals::of(peak));
+    json
 }
 
 /// The first `top` stacks.
 pub fn churn_json(snapshot: &SnapshotData, tally: &ChurnTally, top: Option<usize>) -> Value {
     let (sites, table) = (&tally.sites, snapshot.frames(SiteList::All));
-    let rows = (sites.iter().take(top.unwrap_or(usize::MAX))).map(|(stack, turnover)| {
+    let mut json = document("churn", sites, top, |(stack, turnover)| {
         let mut row = json!(ChurnTotals::from(turnover));
         row["frames"] = frames_json(table, *stack);
         row
     });
-    json!({"kind": "churn", "version": VERSION, "count": sites.len(), "rows": Value::from_iter(rows),
-           "total": ChurnTotals::from(&tally.total), "sample_interval": null})
+    json["total"] = json!(ChurnTotals::from(&tally.total));
+    json
 }

@@ -12,14 +12,14 @@ use heaplens_analysis::snapshot::{InstanceData, SiteList};
 use heaplens_analysis::types::TypeUsage;
 use heaplens_analysis::usage::Usage;
 
-use super::{Selection, View};
+use super::{Rows, Selection};
 
 const DEFAULT_ROWS: usize = 20;
 /// How many stacks, paths or references are listed under a type.
 const MAX_DETAILS: usize = 3;
 
 impl Selection<'_> {
-    pub fn text(&self, view: View, style: &Style) -> String {
+    pub fn text(&self, rows: Rows, style: &Style) -> String {
         let (snapshot, filter, types) = (self.snapshot, self.filter, &self.types);
         let advice = snapshot.block_types().advice.as_deref();
         let mut lines = text::heading(snapshot, advice, style);
@@ -28,16 +28,16 @@ impl Selection<'_> {
         }
         let table = |noun| Table::new("", noun, DEFAULT_ROWS, style);
         let usage = |ty: &&TypeUsage| ty.tally.total;
-        lines.extend(match view {
-            View::Types => table("type").lines(types, usage, |ty| self.site_lines(ty, style)),
-            View::Paths => table("type").lines(types, usage, |ty| self.path_lines(ty)),
-            View::Instances => table("instance").lines(
+        lines.extend(match rows {
+            Rows::Types => table("type").lines(types, usage, |ty| self.site_lines(ty, style)),
+            Rows::Paths => table("type").lines(types, usage, |ty| self.path_lines(ty)),
+            Rows::Instances => table("instance").lines(
                 &self.instances(),
                 |instance| Usage::of_block(instance.block.size),
                 |instance| self.instance_lines(instance, style),
             ),
         });
-        if view == View::Types && filter.is_empty() {
+        if rows == Rows::Types && filter.is_empty() {
             lines.extend(sections::generations(snapshot, style));
         }
         lines.join("\n")

@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 
-use heaplens_analysis::export::json::VERSION;
 use heaplens_analysis::export::sections::{MAX_PATH_CHARS, MAX_TYPE_CHARS};
 use heaplens_analysis::export::style::{DETAIL, HEADING, Style};
 use heaplens_analysis::export::table::Table;
@@ -13,6 +12,8 @@ use heaplens_analysis::snapshot::{OutOfMemory, SnapshotData};
 use heaplens_analysis::usage::Usage;
 use itertools::Itertools;
 use serde_json::{Value, json};
+
+use super::json::document;
 
 const DEFAULT_ROWS: usize = 10;
 
@@ -83,20 +84,13 @@ pub fn path(group: &WasteGroup) -> Option<String> {
 /// The first `top` rows.
 pub fn json(snapshot: &SnapshotData, top: Option<usize>) -> Result<Value, OutOfMemory> {
     snapshot.require_memory()?;
-    let groups = snapshot.waste_groups();
-    let kinds = by_kind(groups);
-    let rows = groups.iter().take(top.unwrap_or(usize::MAX));
-    Ok(json!({
-        "kind": "waste",
-        "version": VERSION,
-        "bytes": kinds.iter().map(|(_, bytes)| bytes).sum::<u64>(),
-        "live_bytes": snapshot.tally().total.bytes,
-        "by_kind": kinds.iter().map(|&(kind, bytes)| (key(kind), bytes)).collect::<Value>(),
-        "count": groups.len(),
-        "rows": rows.map(row_json).collect::<Value>(),
-        "notes": note(snapshot).as_slice(),
-        "sample_interval": null,
-    }))
+    let kinds = by_kind(snapshot.waste_groups());
+    let mut json = document("waste", snapshot.waste_groups(), top, row_json);
+    json["bytes"] = kinds.iter().map(|(_, bytes)| bytes).sum::<u64>().into();
+    json["live_bytes"] = snapshot.tally().total.bytes.into();
+    json["by_kind"] = Value::from_iter(kinds.iter().map(|&(kind, bytes)| (key(kind), bytes)));
+    json["notes"] = note(snapshot).as_slice().into();
+    Ok(json)
 }
 
 pub fn row_json(group: &WasteGroup) -> Value {

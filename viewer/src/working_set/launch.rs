@@ -11,7 +11,6 @@ use std::time::Duration;
 use std::{env, io, thread};
 
 use anyhow::{Context, Result, ensure};
-use heaplens_analysis::export::printable;
 use nix::sys::signal::Signal;
 use procfs_core::FromRead;
 use procfs_core::process::Status;
@@ -127,5 +126,5 @@ pub fn launch(tracer: Option<u32>, mut words: Vec<OsString>) -> Result<Exit> {
         thread::sleep(Duration::from_millis(1));
     }
     let cause = Command::new(&program).args(words).exec();
-    Err(cause).with_context(|| format!("cannot run {}", printable(&program.to_string_lossy())))
+    Err(cause).with_context(|| format!("cannot run {}", shown(program.as_ref())))
 }

@@ -1,6 +1,7 @@
 //! Keeps names and labels from being read as anything but text.
 
 use std::borrow::Cow;
+use std::path::Path;
 
 /// Whether a character can steer a terminal, end or reorder a line, or make XML ill-formed.
 pub(super) fn is_unprintable(c: char) -> bool {
@@ -22,6 +23,11 @@ pub fn printable(text: &str) -> Cow<'_, str> {
         }
     }
     Cow::Owned(spelled)
+}
+
+/// A path as a message shows it.
+pub fn shown(path: &Path) -> String {
+    printable(&path.to_string_lossy()).into_owned()
 }
 
 /// Printable, and with its middle cut out if it is longer than `max_chars` characters. The cut is

@@ -69,7 +69,7 @@ impl Refused {
     }
 }
 
-/// Returns whether faults in the kernel may be sampled too.
+/// Returns whether faults in the kernel may be sampled too. Fails with [`Refused`] if none may.
 pub fn check_access() -> Result<bool> {
     let mut event = Builder::new(Software::PAGE_FAULTS_MIN);
     if let Err(error) = event.build() {

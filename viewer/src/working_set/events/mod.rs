@@ -16,7 +16,7 @@ use anyhow::{Context, Result, anyhow};
 use nix::time::{ClockId, clock_gettime};
 
 use self::buffers::Buffers;
-pub use self::buffers::Refused;
+pub use self::buffers::{Refused, check_access};
 pub use self::record::{Change, Event, Mapping, Sample};
 use crate::fault_profile::Faults;
 
@@ -45,14 +45,9 @@ struct Batch {
     complete_until: u64,
 }
 
-/// Fails with [`Refused`] if the kernel does not allow it.
-pub fn check_access() -> Result<()> {
-    buffers::check_access().map(drop)
-}
-
 impl<C: Consumer> Recording<C> {
     pub fn start(with_stacks: bool, consumer: C) -> Result<Self> {
-        let includes_kernel = buffers::check_access()?;
+        let includes_kernel = check_access()?;
         let mut buffers = Buffers::open(with_stacks, includes_kernel)?;
         let (is_over, queued) = (Arc::<AtomicBool>::default(), Arc::<AtomicUsize>::default());
         let (sender, batches) = mpsc::channel();

@@ -2,7 +2,6 @@
 
 use std::cell::OnceCell;
 use std::ffi::OsString;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::{fs, io};
@@ -10,6 +9,7 @@ use std::{fs, io};
 use anyhow::{Context, Result, ensure};
 
 use crate::cargo::{Arguments, CANNOT_RUN, Project, cargo};
+use crate::inject::plan::hash;
 use crate::inject::toolchain;
 use crate::output::{self, shown};
 use crate::working_set::launch::Launch;
@@ -43,7 +43,7 @@ impl<'a> Linker<'a> {
     pub fn in_order(&self, launch: &Launch, ordering: &str) -> Result<()> {
         // Cargo links again when a flag changes, but not when a file that it names does.
         let folder = self.project.folder.join("order");
-        let copy = folder.join(format!("{:016x}.order", hash(ordering)));
+        let copy = folder.join(format!("{}.order", hash(ordering)));
         output::create_folder(&folder)?;
         output::write(&copy, ordering)?;
         ensure!(
@@ -103,10 +103,6 @@ fn package(launch: &Launch) -> OsString {
     OsString::from_iter(["--package=".as_ref(), name, "@".as_ref(), version])
 }
 
-fn hash(value: impl Hash) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::new().hash_one(value)
-}
-
 pub fn needs_lld(what: &str) -> String {
     format!(
         "the link with the ordering file {what}. It takes lld: install that, and add \
@@ -122,9 +118,10 @@ fn flags(file: &Path) -> Result<Vec<String>> {
         "--symbol-ordering-file={}",
         file.to_str().with_context(not_text)?
     );
-    let mut words = match option.contains(',') {
-        true => vec!["-Xlinker".into(), option],
-        false => vec![format!("-Wl,{option}")],
+    let mut words = if option.contains(',') {
+        vec!["-Xlinker".into(), option]
+    } else {
+        vec![format!("-Wl,{option}")]
     };
     words.push("-Wl,--no-warn-symbol-ordering".into());
     Ok(words

@@ -2,7 +2,7 @@
 
 use std::io::{Cursor, Read, Write};
 
-use cargo_heaplens::views::{Selection, View};
+use cargo_heaplens::views::{Rows, Selection};
 use flate2::read::DeflateDecoder;
 use flate2::write::DeflateEncoder;
 use flate2::{Compress, Compression, Crc, FlushCompress};
@@ -368,7 +368,7 @@ fn no_damage_that_still_loads_panics_a_view() {
         };
         let snapshot = SnapshotData::from_stored(&THIS_PROCESS, stored);
         let selection = Selection::new(&snapshot, "").unwrap();
-        for view in [View::Types, View::Instances, View::Paths] {
+        for view in [Rows::Types, Rows::Instances, Rows::Paths] {
             selection.text(view, &Style::default());
             selection.json(view, Some(3));
         }
