@@ -1,5 +1,6 @@
 //! A list whose values are found by key.
 
+use std::borrow::Borrow;
 use std::collections::HashMap;
 use std::hash::Hash;
 
@@ -33,7 +34,12 @@ impl<K: Eq + Hash, V> Indexed<K, V> {
 
 impl<T: Clone + Eq + Hash> Indexed<T> {
     /// Numbers distinct values from 0.
-    pub fn intern(&mut self, value: T) -> u32 {
-        self.index(value, T::clone) as u32
+    pub fn intern<V>(&mut self, value: &V) -> u32
+    where
+        V: Eq + Hash + ToOwned<Owned = T> + ?Sized,
+        T: Borrow<V>,
+    {
+        let known = self.indexes.get(value).copied();
+        known.unwrap_or_else(|| self.index(value.to_owned(), T::clone)) as u32
     }
 }

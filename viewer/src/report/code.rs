@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use heaplens_analysis::blame;
 use heaplens_analysis::export::listing::short_path;
 use heaplens_analysis::frames::{FrameTable, NamedFrame};
+use heaplens_analysis::indexed::Indexed;
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::origin::Origin;
 use heaplens_analysis::snapshot::{SiteList, SnapshotData};
@@ -14,7 +15,6 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::packed::{Packed, PackedTable, columns, optional};
-use super::pool::Pool;
 use super::source::{Excerpt, Excerpts};
 
 columns! { FrameColumn: Name, File, Line, IsOwn }
@@ -34,19 +34,19 @@ pub struct CodeData {
 
 /// Each entry is a caller and a frame. Node 0 is above all, so entry `i` is node `i + 1`.
 #[derive(Default)]
-struct CallTree(Pool<(u32, u32)>);
+struct CallTree(Indexed<(u32, u32)>);
 
 impl CallTree {
     fn node(&mut self, innermost_first: &[&NamedFrame], numbers: &[u32]) -> u32 {
         let frames = innermost_first.iter().rev();
         frames.fold(0, |caller, frame| {
-            self.0.number(&(caller, numbers[frame.id])) + 1
+            self.0.intern(&(caller, numbers[frame.id])) + 1
         })
     }
 
     /// A node says how far back its caller is. That is mostly 1, which compresses well.
     fn table(&self) -> PackedTable<CallColumn> {
-        let nodes = (1..).zip(self.0.values());
+        let nodes = (1..).zip(&self.0.values);
         let rows = nodes.map(|(node, &(caller, frame))| [node - caller, frame]);
         PackedTable::new(CallColumn::ALL, std::iter::once([0, 0]).chain(rows))
     }
@@ -56,13 +56,13 @@ impl CallTree {
 pub struct Code {
     /// Paths below it are shortened.
     folder: Option<PathBuf>,
-    words: Pool<String>,
+    words: Indexed<String>,
     /// Rows of `FrameColumn`.
-    frames: Pool<[u32; 4]>,
+    frames: Indexed<[u32; 4]>,
     all: CallTree,
     own: CallTree,
     /// Rows of `StackColumn`.
-    stacks: Pool<[u32; 3]>,
+    stacks: Indexed<[u32; 3]>,
     excerpts: Option<Excerpts>,
     /// The run that `numbers` is valid for, and the advice that says which names it lacked.
     numbered_for: (u64, Option<String>),
@@ -103,11 +103,11 @@ impl Code {
     fn add_frame(&mut self, frame: &NamedFrame) -> u32 {
         let (file, line) = (frame.source.file.as_deref(), frame.source.line);
         let is_own = frame.origin == Origin::User;
-        let name = self.words.number(&*frame.label());
+        let name = self.words.intern(&*frame.label());
         let short_file = file.map(|file| short_path(file, self.folder.as_deref()));
-        let short_file = optional(short_file.map(|file| self.words.number(file)));
+        let short_file = optional(short_file.map(|file| self.words.intern(file)));
         let row = [name, short_file, line.unwrap_or(0), is_own.into()];
-        let number = self.frames.number(&row);
+        let number = self.frames.intern(&row);
         if is_own && let (Some(excerpts), Some(file), Some(line)) = (&mut self.excerpts, file, line)
         {
             excerpts.add(number, file, line);
@@ -126,16 +126,16 @@ impl Code {
         frames.retain(|frame| frame.origin == best);
         let own = self.own.node(&frames, numbers);
         self.stacks
-            .number(&[all, own, optional(call.map(|frame| numbers[frame.id]))])
+            .intern(&[all, own, optional(call.map(|frame| numbers[frame.id]))])
     }
 
     pub fn finish(self) -> CodeData {
         CodeData {
-            words: Packed::of(&self.words.into_values()),
-            frames: PackedTable::new(FrameColumn::ALL, self.frames.into_values()),
+            words: Packed::of(&self.words.values),
+            frames: PackedTable::new(FrameColumn::ALL, self.frames.values),
             all: self.all.table(),
             own: self.own.table(),
-            stacks: PackedTable::new(StackColumn::ALL, self.stacks.into_values()),
+            stacks: PackedTable::new(StackColumn::ALL, self.stacks.values),
             excerpts: self.excerpts.map(|all| Packed::of(&all.by_frame)),
         }
     }

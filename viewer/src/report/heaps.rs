@@ -209,9 +209,9 @@ impl Shared {
     pub fn finish(self) -> SharedData {
         SharedData {
             code: self.code.finish(),
-            types: Packed::of(&self.names.types.into_values()),
-            owners: Packed::of(&self.names.owners.into_values()),
-            labels: Packed::of(&self.names.labels.into_values()),
+            types: Packed::of(&self.names.types.values),
+            owners: Packed::of(&self.names.owners.values),
+            labels: Packed::of(&self.names.labels.values),
             holders: self.by_path.table(),
             keepers: self.by_dominator.table(),
         }

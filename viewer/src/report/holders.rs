@@ -4,11 +4,11 @@ use std::cmp::Reverse;
 
 use heaplens_analysis::graph::View;
 use heaplens_analysis::graph::holders::{self, Holder, Holders, TOP};
+use heaplens_analysis::indexed::Indexed;
 
 use super::blocks::Blocks;
 use super::names::Names;
 use super::packed::{PackedTable, columns};
-use super::pool::Pool;
 
 /// Of one snapshot. Smaller holders are added up in a `Role::Rest` under their parent.
 const MAX_HOLDERS: usize = 4000;
@@ -38,12 +38,12 @@ struct Node {
 }
 
 /// A parent comes before its children.
-pub struct HolderTree(Pool<Node>);
+pub struct HolderTree(Indexed<Node>);
 
 impl Default for HolderTree {
     fn default() -> Self {
-        let mut nodes = Pool::default();
-        nodes.number(&Node::default());
+        let mut nodes = Indexed::default();
+        nodes.intern(&Node::default());
         Self(nodes)
     }
 }
@@ -74,12 +74,12 @@ impl HolderTree {
             let holder = &holders.all[index];
             let parent = numbers[holder.parent as usize];
             numbers[index] = if rank < MAX_HOLDERS {
-                self.0.number(&node(parent, holder, view, blocks, names))
-            } else if self.0.values()[parent as usize].role == Role::Rest {
+                self.0.intern(&node(parent, holder, view, blocks, names))
+            } else if self.0.values[parent as usize].role == Role::Rest {
                 parent
             } else {
                 let role = Role::Rest;
-                self.0.number(&Node {
+                self.0.intern(&Node {
                     parent,
                     role,
                     ..Node::default()
@@ -92,7 +92,7 @@ impl HolderTree {
 
     pub fn table(&self) -> PackedTable<HolderColumn> {
         let row = |node: &Node| [node.parent, node.role as u32, node.type_number, node.label];
-        PackedTable::new(HolderColumn::ALL, self.0.values().iter().map(row))
+        PackedTable::new(HolderColumn::ALL, self.0.values.iter().map(row))
     }
 }
 
@@ -103,7 +103,7 @@ fn node(parent: u32, holder: &Holder, view: View, blocks: &Blocks, names: &mut N
         holders::Role::Shared => (Role::Shared, 0, 0),
         holders::Role::Root { type_name } => {
             let texts = [type_name.as_deref().unwrap_or_default(), &holder.name];
-            let [type_label, label] = texts.map(|text| names.labels.number(text));
+            let [type_label, label] = texts.map(|text| names.labels.intern(text));
             (Role::Root, type_label, label)
         }
         holders::Role::Blocks(reference) => {
@@ -114,7 +114,7 @@ fn node(parent: u32, holder: &Holder, view: View, blocks: &Blocks, names: &mut N
             };
             let field = holders::field(&view.graph.labels[reference.label as usize]);
             let type_number = blocks.types[holder.example as usize].best;
-            (role, type_number, names.labels.number(field))
+            (role, type_number, names.labels.intern(field))
         }
     };
     Node {

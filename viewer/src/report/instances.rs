@@ -1,13 +1,13 @@
 //! The blocks that a report lists one by one, and the references among them.
 
 use heaplens_analysis::graph::View;
+use heaplens_analysis::indexed::Indexed;
 use heaplens_analysis::model::graph::EdgeKind;
 use serde::Serialize;
 
 use super::blocks::Blocks;
 use super::names::Names;
 use super::packed::{Packed, PackedTable, columns, optional};
-use super::pool::Pool;
 use super::selection;
 
 /// On average. The references on a best path are kept even past this.
@@ -92,9 +92,9 @@ fn graph_among(
     for (row, &block) in (0..).zip(chosen) {
         row_of[block] = Some(row);
     }
-    let mut roots = Pool::<usize>::default();
+    let mut roots = Indexed::<usize>::default();
     let mut node_of = |node: u32| match (node as usize).checked_sub(best_paths.len()) {
-        Some(root) => Some(chosen.len() as u32 + roots.number(&root)),
+        Some(root) => Some(chosen.len() as u32 + roots.intern(&root)),
         None => row_of[node as usize],
     };
 
@@ -109,7 +109,7 @@ fn graph_among(
                 || best_paths[edge.target as usize].previous() == Some(source))
                 && let Some(from) = node_of(source)
             {
-                let label = names.labels.number(graph.label(edge));
+                let label = names.labels.intern(graph.label(edge));
                 edges.push([from, to, label, edge.kind() as u32]);
             }
         }
@@ -122,7 +122,7 @@ fn graph_among(
         let from = from.and_then(|from| node_of(from).or_else(|| node_of(path.head_end)));
         [
             optional(from).into(),
-            names.labels.number(graph.label(path.edge())).into(),
+            names.labels.intern(graph.label(path.edge())).into(),
             (path.edge().kind() == EdgeKind::Maybe).into(),
             path.length.into(),
             retained[block],
@@ -131,10 +131,10 @@ fn graph_among(
         ]
     });
     let paths = PackedTable::new(PathColumn::ALL, paths);
-    let roots = roots.values().iter().map(|&root| {
+    let roots = roots.values.iter().map(|&root| {
         let root = &graph.roots[root];
         let type_name = root.type_name.as_deref().unwrap_or_default();
-        [&root.describe(""), type_name].map(|text: &str| names.labels.number(text))
+        [&root.describe(""), type_name].map(|text: &str| names.labels.intern(text))
     });
     GraphData {
         paths,

@@ -14,7 +14,6 @@ mod names;
 mod order;
 mod packed;
 mod peak_and_churn;
-mod pool;
 mod process;
 mod runs;
 #[cfg(test)]

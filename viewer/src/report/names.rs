@@ -3,12 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
+use heaplens_analysis::indexed::Indexed;
 use heaplens_analysis::kinds::Kinds;
 use heaplens_analysis::model::heap::{BlockOwner, HeapState, Thread};
 use itertools::Itertools;
 use serde::Serialize;
-
-use super::pool::Pool;
 
 /// How many threads, and how many scopes, of one snapshot can be filtered by. The rest are one.
 const MAX_FILTERS: usize = 100;
@@ -33,10 +32,10 @@ pub struct Owner {
 
 #[derive(Default)]
 pub struct Names {
-    pub types: Pool<TypeName>,
-    pub owners: Pool<Owner>,
+    pub types: Indexed<TypeName>,
+    pub owners: Indexed<Owner>,
     /// Fields and roots.
-    pub labels: Pool<String>,
+    pub labels: Indexed<String>,
 }
 
 impl Names {
@@ -44,7 +43,7 @@ impl Names {
     pub fn add_types(&mut self, kinds: &Kinds) -> Vec<u32> {
         let types = (0..kinds.count() as u32).map(|kind| {
             let (name, is_known) = (kinds.name(kind).to_string(), kinds.is_type(kind));
-            self.types.number(&TypeName { name, is_known })
+            self.types.intern(&TypeName { name, is_known })
         });
         types.collect()
     }
@@ -64,7 +63,7 @@ impl Names {
         let owners = threads.into_iter().zip(scopes).zip(bytes);
         let numbers = owners.map(|((thread, scope), bytes)| {
             let scope = scope.or_else(|| Some("(no scope)".to_owned()));
-            bytes.map_or(0, |_| self.owners.number(&Owner { thread, scope }))
+            bytes.map_or(0, |_| self.owners.intern(&Owner { thread, scope }))
         });
         numbers.collect()
     }

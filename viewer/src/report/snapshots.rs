@@ -6,6 +6,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use heaplens_analysis::export::wording;
 use heaplens_analysis::generations::{self, Thresholds};
+use heaplens_analysis::indexed::Indexed;
 use heaplens_analysis::origin::file_name;
 use heaplens_analysis::snapshot::SnapshotData;
 use serde::Serialize;
@@ -13,7 +14,6 @@ use serde::Serialize;
 use super::heaps::{HeapData, Limits, Shared, SharedData};
 use super::order::Ordered;
 use super::packed::Packed;
-use super::pool::Pool;
 use super::process::{AddressMap, MemoryData};
 use super::tasks::{TaskGroups, TasksData};
 use super::{Options, code, process};
@@ -62,9 +62,9 @@ pub struct Builder<'a> {
     ordered: &'a Ordered<'a>,
     shared: Shared,
     limits: Limits,
-    runs: Pool<u64>,
+    runs: Indexed<u64>,
     /// Build ids; without one, a run is a build of its own.
-    builds: Pool<Vec<u8>>,
+    builds: Indexed<Vec<u8>>,
     heap_names: Vec<&'a str>,
     task_groups: TaskGroups,
     /// For each snapshot that is done, the snapshots of its heaps.
@@ -88,8 +88,8 @@ impl<'a> Builder<'a> {
             parts: Vec::new(),
             shared: Shared::new(options),
             limits: Limits::for_each_of(copies, options),
-            runs: Pool::default(),
-            builds: Pool::default(),
+            runs: Indexed::default(),
+            builds: Indexed::default(),
             done: Vec::new(),
         }
     }
@@ -97,12 +97,12 @@ impl<'a> Builder<'a> {
     /// Takes the snapshots of `ordered`, one after the other.
     pub fn add(&mut self, Loaded { path, snapshot, .. }: &Loaded) {
         let (heap, index) = (snapshot.state(), self.done.len());
-        let run = self.runs.number(&heap.moment.run);
+        let run = self.runs.intern(&heap.moment.run);
         let modules = &heap.stacks.modules;
         let program = modules.iter().find(|module| module.is_executable);
         let build = match program.map_or(&[][..], |program| &program.build_id) {
-            [] => self.builds.number(&heap.moment.run.to_le_bytes()[..]),
-            id => self.builds.number(id),
+            [] => self.builds.intern(&heap.moment.run.to_le_bytes()[..]),
+            id => self.builds.intern(id),
         };
         let previous = self.ordered.previous(index);
         let coverage = wording::coverage(snapshot);

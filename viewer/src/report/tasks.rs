@@ -5,13 +5,13 @@ use std::sync::Arc;
 use heaplens_analysis::export::printable;
 use heaplens_analysis::export::style::Style;
 use heaplens_analysis::export::tasks::details;
+use heaplens_analysis::indexed::Indexed;
 use heaplens_analysis::model::names::SourceFrame;
 use heaplens_analysis::model::tasks::{AwaitStep, TaskGroup, TaskState};
 use heaplens_analysis::snapshot::SnapshotData;
 use serde::Serialize;
 
 use super::packed::Packed;
-use super::pool::Pool;
 
 /// Of one snapshot.
 const MAX_GROUPS: usize = 1000;
@@ -59,7 +59,7 @@ type Identity = (
 
 /// Numbers the groups of all snapshots.
 #[derive(Default)]
-pub struct TaskGroups(Pool<Identity>);
+pub struct TaskGroups(Indexed<Identity>);
 
 impl TaskGroups {
     /// `None` if the snapshot's tasks were not read.
@@ -98,7 +98,7 @@ impl TaskGroups {
             group.awaits.clone(),
         );
         TaskGroupData {
-            key: self.0.number(&identity),
+            key: self.0.intern(&identity),
             name: printable(own.map_or(&group.type_name, |step| &step.point.name)).into_owned(),
             state: group.state.to_string(),
             is_stuck: group.is_stuck,

@@ -5,13 +5,13 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use heaplens_analysis::graph::holders::field;
+use heaplens_analysis::indexed::Indexed;
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::snapshot::SnapshotData;
 
 use super::blocks::Blocks;
 use super::names::{Names, Owner};
 use super::packed::{PackedTable, columns};
-use super::pool::Pool;
 
 const MAX_LINKS: usize = 20_000;
 
@@ -103,7 +103,7 @@ pub fn retained(blocks: &Blocks) -> PackedTable<RetainedColumn> {
 
 /// Sets of types by number. Entry `i` is set `i + 1`: a smaller set, and one more type.
 #[derive(Default)]
-struct TypeSets(Pool<(u32, u32)>);
+struct TypeSets(Indexed<(u32, u32)>);
 
 impl TypeSets {
     const EMPTY: u32 = 0;
@@ -112,11 +112,11 @@ impl TypeSets {
         if self.members(set).any(|member| member == type_number) {
             return set;
         }
-        self.0.number(&(set, type_number)) + 1
+        self.0.intern(&(set, type_number)) + 1
     }
 
     fn members(&self, set: u32) -> impl Iterator<Item = u32> {
-        let entry = |set: u32| Some(self.0.values()[set.checked_sub(1)? as usize]);
+        let entry = |set: u32| Some(self.0.values[set.checked_sub(1)? as usize]);
         std::iter::successors(entry(set), move |&(rest, _)| entry(rest)).map(|(_, member)| member)
     }
 }
@@ -143,7 +143,7 @@ pub fn sites(blocks: &Blocks, max_rows: usize, names: &mut Names) -> PackedTable
             excess = excess.saturating_sub(site.len() - 1);
             for &(mut key, amounts) in site {
                 if is_merged {
-                    key[OWNER] = names.owners.number(&Owner::default());
+                    key[OWNER] = names.owners.intern(&Owner::default());
                 }
                 sums.add(key, amounts);
             }
@@ -173,7 +173,7 @@ pub fn links(blocks: &Blocks, names: &mut Names) -> (PackedTable<LinkColumn>, bo
     let mut edges = Vec::new();
     if let Some(graph) = blocks.snapshot.graph() {
         let fields = graph.labels.iter().map(|label| field(label));
-        let fields: Vec<_> = fields.map(|field| names.labels.number(field)).collect();
+        let fields: Vec<_> = fields.map(|field| names.labels.intern(field)).collect();
         for (index, _) in blocks.listed() {
             let from = blocks.types[index].best;
             for edge in graph.edges_of(index) {

@@ -35,21 +35,23 @@ impl Types {
         known.copied().unwrap_or(BlockType::UNKNOWN)
     }
 
+    /// The index of `name` in `names`, to which it is added if it is new.
+    pub fn intern(&mut self, name: &Arc<str>) -> u32 {
+        let known = self.names.iter().position(|known| known == name);
+        known.unwrap_or_else(|| {
+            self.names.push(Arc::clone(name));
+            self.names.len() - 1
+        }) as u32
+    }
+
     /// Takes over the stacks that `other` has a type for.
     pub fn add_stacks(&mut self, other: &Self) {
-        let mut index_of = |name: &Arc<str>| {
-            let known = self.names.iter().position(|known| known == name);
-            known.unwrap_or_else(|| {
-                self.names.push(Arc::clone(name));
-                self.names.len() - 1
-            })
-        };
-        let indexes: Vec<usize> = other.names.iter().map(&mut index_of).collect();
+        let indexes: Vec<_> = other.names.iter().map(|name| self.intern(name)).collect();
         let stack_count = self.by_stack.len().max(other.by_stack.len());
         self.by_stack.resize(stack_count, BlockType::UNKNOWN);
         for (ours, theirs) in self.by_stack.iter_mut().zip(&other.by_stack) {
             if let Some(index) = theirs.name_index() {
-                *ours = BlockType::new(indexes[index] as u32, theirs.is_certain());
+                *ours = BlockType::new(indexes[index], theirs.is_certain());
             }
         }
     }

@@ -142,7 +142,7 @@ fn spawn_lines(
     let table = name(&line_of.keys().copied().collect::<Vec<_>>());
     let mut lines = Indexed::default();
     for (&stack, line) in &mut line_of {
-        *line = lines.intern(table.blamed(stack).map(|frame| frame.source.clone())) as usize;
+        *line = lines.intern(&table.blamed(stack).map(|frame| frame.source.clone())) as usize;
     }
     (lines.values, line_of)
 }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use framehop::ExplicitModuleSectionInfo;
+use heaplens_analysis::indexed::Indexed;
 use heaplens_analysis::model::stacks::{Location, Module, Node, StackId, Stacks};
-use indexmap::IndexSet;
 use object::{Object, ObjectSection};
 
 use crate::working_set::elf::{self, Elf, Segment};
@@ -88,13 +88,13 @@ fn unwind_tables(elf: &Elf) -> ExplicitModuleSectionInfo<Arc<[u8]>> {
 
 /// Each entry is a caller and a location. Entry `i` is stack `i + 1`.
 #[derive(Default)]
-pub struct StackTree(IndexSet<(StackId, Location)>);
+pub struct StackTree(Indexed<(StackId, Location)>);
 
 impl StackTree {
     pub fn add(&mut self, innermost_first: &[Location]) -> StackId {
         let outermost_first = innermost_first.iter().rev();
         outermost_first.fold(StackId::EMPTY, |caller, &location| {
-            StackId(self.0.insert_full((caller, location)).0 as u32 + 1)
+            StackId(self.0.intern(&(caller, location)) + 1)
         })
     }
 
@@ -102,14 +102,16 @@ impl StackTree {
     pub fn locations(&self, mut stack: StackId) -> Vec<Location> {
         let mut locations = Vec::new();
         while let Some(index) = stack.index().checked_sub(1) {
-            locations.push(self.0[index].1);
-            stack = self.0[index].0;
+            locations.push(self.0.values[index].1);
+            stack = self.0.values[index].0;
         }
         locations
     }
 
     pub fn into_stacks(self, modules: Modules) -> Stacks {
-        let all = [(StackId::EMPTY, Location::Gap)].into_iter().chain(self.0);
+        let all = [(StackId::EMPTY, Location::Gap)]
+            .into_iter()
+            .chain(self.0.values);
         Stacks {
             nodes: all
                 .map(|(caller, location)| Node { caller, location })

@@ -47,7 +47,7 @@ impl Boxes {
         Self {
             nodes: vec![Node {
                 parent: ROOT,
-                name: names.intern(("all".to_owned(), [222; 3])) as NameId,
+                name: names.intern(&("all".to_owned(), [222; 3])) as NameId,
                 depth: 0,
                 amount: 0,
             }],
@@ -58,7 +58,7 @@ impl Boxes {
     }
 
     pub fn name(&mut self, label: &str, color: Color) -> NameId {
-        self.names.intern((label.to_owned(), color)) as NameId
+        self.names.intern(&(label.to_owned(), color)) as NameId
     }
 
     pub fn add<'a>(&mut self, stack: impl IntoIterator<Item = &'a NameId>, amount: u64) {

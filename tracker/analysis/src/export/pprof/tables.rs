@@ -51,7 +51,7 @@ impl<'a> Tables<'a> {
     }
 
     pub fn string(&mut self, text: &str) -> i64 {
-        self.strings.intern(printable(text).into_owned()).into()
+        self.strings.intern(&*printable(text)).into()
     }
 
     pub fn into_profile(self) -> Profile {

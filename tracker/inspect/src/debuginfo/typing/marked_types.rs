@@ -1,7 +1,6 @@
 //! The types that marked allocators hand out. They need no debug info.
 
 use std::collections::HashMap;
-use std::sync::Arc;
 
 use heaplens_analysis::model::heap::Block;
 use heaplens_analysis::model::stacks::Stacks;
@@ -15,15 +14,10 @@ pub(super) fn add(types: &mut Types, stacks: &Stacks, blocks: &[Block]) {
     let mut known = HashMap::new();
     for tag in &stacks.heaps.tags {
         let Some(full) = tag.type_name else { continue };
-        let name = *known.entry(full).or_insert_with(|| {
-            let name = Arc::<str>::from(short(full));
-            let index = types.names.iter().position(|other| *other == name);
-            index.unwrap_or_else(|| {
-                types.names.push(name);
-                types.names.len() - 1
-            })
-        });
-        types.by_stack[tag.stack.index()] = BlockType::new(name as u32, false);
+        let name = *known
+            .entry(full)
+            .or_insert_with(|| types.intern(&short(full).into()));
+        types.by_stack[tag.stack.index()] = BlockType::new(name, false);
     }
     if known.is_empty() {
         return;

@@ -157,7 +157,7 @@ impl ChainReader<'_, '_, '_> {
     ) -> (Task, Vec<(u32, Option<u32>)>) {
         let task = Task {
             block,
-            chain: self.chains.intern(awaits.links),
+            chain: self.chains.intern(&awaits.links),
             state,
             seems_stuck: false,
         };

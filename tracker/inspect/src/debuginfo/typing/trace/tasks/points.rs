@@ -29,7 +29,7 @@ impl ChainReader<'_, '_, '_> {
         };
         let fields = self.tracer.saved(of, index).fields;
         State {
-            point: self.points.intern(point),
+            point: self.points.intern(&point),
             awaited: fields
                 .iter()
                 .find(|it| it.name == coroutine::AWAITED)
@@ -75,7 +75,7 @@ impl ChainReader<'_, '_, '_> {
                 .integer(Value::of(field, value.address).address, 8);
             self.object(Value { die, address })
         });
-        let point = self.points.intern(AwaitPoint {
+        let point = self.points.intern(&AwaitPoint {
             name: name.into(),
             is_leaf: true,
             object,

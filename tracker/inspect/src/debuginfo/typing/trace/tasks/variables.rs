@@ -20,7 +20,7 @@ impl ChainReader<'_, '_, '_> {
     pub fn variable(&mut self, name: &str, die: Die) -> u32 {
         let of = self.tracer.type_of(die);
         let is_large = of.size >= LARGE_BYTES;
-        self.variables.intern(Variable {
+        self.variables.intern(&Variable {
             name: name.into(),
             type_name: short(&of.name).into(),
             inline_bytes: if is_large { of.size as u32 } else { 0 },

@@ -129,7 +129,7 @@ impl Tracer<'_, '_> {
             };
             if needed < size {
                 let cause = *causes[fill.contents.index()].get_or_insert_with(|| {
-                    found.cause(Cause {
+                    found.causes.intern(&Cause {
                         size: contents.stride + u64::from(contents.shape == Shape::Table),
                         ..Cause::of(WasteKind::UnusedCapacity)
                     })

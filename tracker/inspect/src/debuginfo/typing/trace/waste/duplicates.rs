@@ -73,7 +73,7 @@ impl Tracer<'_, '_> {
                 balances[place].1 = shared_bytes(len).saturating_sub(bytes_of(block, len));
             }
         }
-        let cause = found.cause(Cause::of(WasteKind::Duplicate));
+        let cause = found.causes.intern(&Cause::of(WasteKind::Duplicate));
         for (block, place, len) in members {
             let ((oldest, count), (total, cost)) = (sets[place], &mut balances[place]);
             if count == 1 || *total <= shared_bytes(len) {

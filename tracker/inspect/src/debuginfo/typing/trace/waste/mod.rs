@@ -29,6 +29,7 @@ mod variants;
 use std::collections::HashMap;
 use std::ops::Range;
 
+use heaplens_analysis::indexed::Indexed;
 use heaplens_analysis::model::graph::EdgeKind;
 use heaplens_analysis::model::tasks::Tasks;
 use heaplens_analysis::model::waste::{Cause, Waste, WasteAmount, WasteSearch, Wasted};
@@ -176,8 +177,11 @@ impl Tracer<'_, '_> {
             self.add_padding(&mut found);
         }
         self.notes = Notes::default();
-        let Found(mut waste) = found;
-        waste.has_all_kinds = search == WasteSearch::All;
+        let mut waste = Waste {
+            has_all_kinds: search == WasteSearch::All,
+            causes: found.causes.values,
+            rows: found.rows,
+        };
         waste.rows.sort_by_key(|row| row.block);
         waste.fit_to(self.blocks);
         Some(waste)
@@ -200,21 +204,14 @@ impl Tracer<'_, '_> {
 }
 
 #[derive(Default)]
-struct Found(Waste);
+struct Found {
+    causes: Indexed<Cause>,
+    rows: Vec<Wasted>,
+}
 
 impl Found {
-    /// It searches, so ask once for many blocks.
-    fn cause(&mut self, cause: Cause) -> u32 {
-        let causes = &mut self.0.causes;
-        let known = causes.iter().position(|known| *known == cause);
-        known.unwrap_or_else(|| {
-            causes.push(cause);
-            causes.len() - 1
-        }) as u32
-    }
-
     fn add(&mut self, block: u32, cause: u32, bytes: u64, [part, whole]: [u64; 2]) {
-        self.0.rows.push(Wasted {
+        self.rows.push(Wasted {
             block,
             cause,
             amount: WasteAmount { bytes, part, whole },

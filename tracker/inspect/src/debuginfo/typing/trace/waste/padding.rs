@@ -30,7 +30,7 @@ impl Tracer<'_, '_> {
                         smaller_size: of.size - bytes,
                         ..Cause::of(WasteKind::Padding)
                     };
-                    (found.cause(cause), bytes)
+                    (found.causes.intern(&cause), bytes)
                 })
             });
             if let Some((cause, bytes)) = *padded {

@@ -169,7 +169,7 @@ impl Tracer<'_, '_> {
             }
             if used < size {
                 let cause = *causes[usize::from(is_mut)].get_or_insert_with(|| {
-                    found.cause(Cause {
+                    found.causes.intern(&Cause {
                         subject: if is_mut { "BytesMut" } else { "Bytes" }.into(),
                         ..Cause::of(WasteKind::UnusedBuffer)
                     })

@@ -1,7 +1,7 @@
 //! Futures that are large because of one variable, which they keep across the `.await` that they
 //! wait at. Boxing saves nothing there, so `variants` has no row for them.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use heaplens_analysis::model::tasks::Variable;
 use heaplens_analysis::model::waste::{Cause, WasteKind, WasteSearch};
@@ -36,9 +36,9 @@ impl Tracer<'_, '_> {
             let known = largest.entry(block).or_default();
             *known = (size, variable).max(*known);
         }
-        for row in &found.0.rows {
+        for row in &found.rows {
             if let Some((bytes, _)) = largest.get_mut(&row.block) {
-                let kind = found.0.causes[row.cause as usize].kind;
+                let kind = found.causes.values[row.cause as usize].kind;
                 let is_to_be_boxed = kind == WasteKind::LargeFuture && row.amount.part > 0;
                 *bytes = bytes.saturating_sub(if is_to_be_boxed {
                     *bytes
@@ -47,11 +47,11 @@ impl Tracer<'_, '_> {
                 });
             }
         }
-        let mut causes = HashMap::new();
+        let mut causes = BTreeMap::new();
         for (block, (bytes, index)) in largest.into_iter().filter(|(_, (bytes, _))| *bytes > 0) {
             let cause = *causes.entry(index).or_insert_with(|| {
                 let variable = &variables[index as usize];
-                found.cause(Cause {
+                found.causes.intern(&Cause {
                     subject: format!("{}: {}", variable.name, variable.type_name).into(),
                     size: variable.inline_bytes.into(),
                     ..Cause::of(WasteKind::LargeFuture)

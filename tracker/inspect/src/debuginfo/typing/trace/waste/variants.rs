@@ -352,7 +352,10 @@ impl Tracer<'_, '_> {
         let (enums, program) = (self.add_up(&mut tallies), &mut *self.plans.program);
         let choose = |shrinkable: &Shrinkable| {
             let boxing = shrinkable.best_boxing()?;
-            Some((found.cause(shrinkable.cause(&boxing, program)), boxing))
+            Some((
+                found.causes.intern(&shrinkable.cause(&boxing, program)),
+                boxing,
+            ))
         };
         let chosen: Vec<_> = enums.iter().map(choose).collect();
         for tallies in tallies.chunk_by_mut(|a, b| a.block == b.block) {
