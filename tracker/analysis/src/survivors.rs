@@ -1,6 +1,6 @@
 //! Which of the blocks that outlive a scope are attributed to it, and which are held or suppressed.
 
-use crate::model::graph::{EdgeKind, Graph, Root, RootKind};
+use crate::model::graph::{EdgeKind, Graph, Root};
 use crate::model::heap::{HeapState, Thread};
 
 /// For each owner, whether its blocks are attributed to `scope`.
@@ -43,8 +43,7 @@ pub fn has_running_inherited_thread(heap: &HeapState, scope: u64) -> bool {
 
 /// Those of the `held` blocks to which only locals, stack words and registers lead.
 pub fn held_only_by_stacks(graph: &Graph, held: &[bool]) -> impl Iterator<Item = usize> {
-    let on_stacks = [RootKind::Local, RootKind::StackWord, RootKind::Register];
-    let otherwise = reachable(graph, |root| !on_stacks.contains(&root.kind));
+    let otherwise = reachable(graph, |root| !root.kind.is_on_stack());
     (0..held.len()).filter(move |&at| held[at] && !otherwise[at])
 }
 

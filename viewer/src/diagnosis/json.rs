@@ -1,4 +1,4 @@
-//! Diagnoses as JSON, with the keys that `docs/monitor.md` lists.
+//! Diagnoses as JSON, with the keys that `docs/file-formats.md` lists.
 
 use std::path::Path;
 

@@ -42,7 +42,7 @@ pub use self::json::json;
 use self::phrases::sentence;
 use self::run::{MIN_SECONDS, seconds_of};
 use self::stats::MIN_SAMPLES;
-pub use self::text::{findings_text, text};
+pub use self::text::{finding_lines, text};
 use self::verdict::{Diagnosis, Kind};
 
 /// Never empty, and the main one comes first. The runs of one program are diagnosed together.

@@ -48,12 +48,8 @@ impl Diagnosis {
     }
 }
 
-/// The lines of its findings, in the form that a failed leak check prints.
-pub fn findings_text(diagnosis: &Diagnosis) -> Vec<String> {
-    finding_lines(diagnosis, &Style::plain())
-}
-
-fn finding_lines(diagnosis: &Diagnosis, style: &Style) -> Vec<String> {
+/// In the form that a failed leak check prints.
+pub fn finding_lines(diagnosis: &Diagnosis, style: &Style) -> Vec<String> {
     let axis = Axis::Milliseconds(diagnosis.milliseconds);
     let all = &diagnosis.findings;
     let mut lines = Vec::new();

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use heaplens_analysis::export::style::Style;
 use heaplens_analysis::model::counters::{self, Counter};
 use heaplens_analysis::model::timeline::{Sample, Timeline};
 use serde::Serialize;
@@ -176,7 +177,7 @@ pub fn diagnosis(diagnosis: &Diagnosis, timelines: &[Timeline]) -> DiagnosisData
         run: timelines.iter().position(is_its_run),
         summary: diagnosis.summary.clone(),
         evidence: diagnosis.evidence.clone(),
-        findings: crate::diagnosis::findings_text(diagnosis).join("\n"),
+        findings: crate::diagnosis::finding_lines(diagnosis, &Style::plain()).join("\n"),
     }
 }
 

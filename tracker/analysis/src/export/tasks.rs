@@ -171,24 +171,19 @@ fn place(file: &Option<Arc<str>>, line: Option<u32>, style: &Style) -> String {
 
 /// One line of a chain: a function, what it waits on, or both.
 #[derive(Default)]
-pub struct AwaitLine {
+struct AwaitLine {
     /// With the indentation and the dash of a branch.
-    pub function: String,
-    pub place: String,
-    pub waits_on: String,
+    function: String,
+    place: String,
+    waits_on: String,
 }
 
 /// A chain as it is shown. Unless the style asks for all frames, it leaves out the functions of
 /// libraries, but for the first below the user's last.
-pub fn shown_awaits(steps: &[AwaitStep], style: &Style) -> Vec<AwaitLine> {
+fn await_lines(steps: &[AwaitStep], style: &Style) -> Vec<String> {
     let shows_all = style.all_frames || !steps.iter().any(|step| step.is_users);
     let mut lines = Vec::new();
     add_lines(&visible(steps, shows_all), "", style, &mut lines);
-    lines
-}
-
-fn await_lines(steps: &[AwaitStep], style: &Style) -> Vec<String> {
-    let mut lines = shown_awaits(steps, style);
     let omitted = lines.len().saturating_sub(MAX_AWAIT_LINES);
     let omitted = if style.all_frames { 0 } else { omitted };
     // The innermost awaits tell most.

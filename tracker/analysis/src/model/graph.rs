@@ -187,6 +187,13 @@ pub enum RootKind {
     Register,
 }
 
+impl RootKind {
+    /// Whether it is of a thread's stack or registers.
+    pub fn is_on_stack(self) -> bool {
+        matches!(self, Self::Local | Self::StackWord | Self::Register)
+    }
+}
+
 impl Root {
     /// The start of a path that leaves this root by an edge labelled `label`.
     pub fn describe(&self, label: &str) -> String {

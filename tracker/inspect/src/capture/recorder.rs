@@ -84,7 +84,7 @@ pub fn are_still_live(blocks: &[Block]) -> Result<bool, CaptureError> {
         // Of the blocks at one address, the last is the one that is handed out.
         let end = now.partition_point(|block| block.address <= then.address);
         let found = now[..end].last();
-        found.is_some_and(|block| (block.address, block.epoch) == (then.address, then.epoch))
+        found.is_some_and(|block| block.identity() == then.identity())
     }))
 }
 

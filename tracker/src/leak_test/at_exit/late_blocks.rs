@@ -4,7 +4,7 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use heaplens_analysis::model::heap::Block;
+use heaplens_analysis::model::heap::{Block, Thread};
 use heaplens_analysis::snapshot::SnapshotData;
 use heaplens_analysis::{survivors, test_threads};
 use heaplens_common::FIRST_THREAD;
@@ -97,8 +97,8 @@ impl PassedTests {
         let Some(earliest) = epochs.min() else { return };
         // The harness runs each test on a child of the first thread.
         let is_below_a_test = |id| {
-            let at = heap.threads.binary_search_by_key(&id, |thread| thread.id);
-            id != FIRST_THREAD && at.is_ok_and(|at| heap.threads[at].parent != Some(FIRST_THREAD))
+            let thread = Thread::with_id(&heap.threads, id);
+            id != FIRST_THREAD && thread.is_some_and(|thread| thread.parent != Some(FIRST_THREAD))
         };
         let is_late = |block: &&Block| {
             let owner = &heap.owners[block.owner as usize];

@@ -34,19 +34,17 @@ impl Target {
         }
     }
 
-    pub const fn block(site: StackId) -> Self {
+    pub fn block(site: StackId) -> Self {
         Self {
-            kind: TargetKind::Heap,
-            name: None,
             site: Some(site),
+            ..Self::of(TargetKind::Heap)
         }
     }
 
     fn named(kind: TargetKind, name: &OsStr) -> Self {
         Self {
-            kind,
             name: Some(name.to_string_lossy().into()),
-            site: None,
+            ..Self::of(kind)
         }
     }
 

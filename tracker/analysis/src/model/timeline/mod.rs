@@ -79,23 +79,6 @@ pub struct SiteLevel {
     pub blocks: u64,
 }
 
-impl Serialize for SiteLevel {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (self.site, self.bytes, self.blocks).serialize(serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for SiteLevel {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let (site, bytes, blocks) = Deserialize::deserialize(deserializer)?;
-        Ok(Self {
-            site,
-            bytes,
-            blocks,
-        })
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct SiteFrame {
     /// Or the module and offset, where there is no name.
@@ -104,22 +87,24 @@ pub struct SiteFrame {
     pub line: Option<u32>,
 }
 
-impl Serialize for SiteFrame {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        (&self.function, &self.file, self.line).serialize(serializer)
-    }
-}
+/// A file has such a struct as a list of its fields.
+macro_rules! serialize_as_tuple {
+    ($type:ident: $($field:ident),*) => {
+        impl Serialize for $type {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                ($(&self.$field),*).serialize(serializer)
+            }
+        }
 
-impl<'de> Deserialize<'de> for SiteFrame {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let (function, file, line) = Deserialize::deserialize(deserializer)?;
-        Ok(Self {
-            function,
-            file,
-            line,
-        })
-    }
+        impl<'de> Deserialize<'de> for $type {
+            fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
+                Deserialize::deserialize(input).map(|($($field),*)| Self { $($field),* })
+            }
+        }
+    };
 }
+serialize_as_tuple!(SiteLevel: site, bytes, blocks);
+serialize_as_tuple!(SiteFrame: function, file, line);
 
 /// An entry of `Timeline::sites`.
 #[derive(Serialize, Deserialize)]

@@ -14,7 +14,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use heaplens_analysis::model::graph::{EdgeKind, RootKind};
+use heaplens_analysis::model::graph::EdgeKind;
 
 use super::Note;
 use super::counts::Counts;
@@ -161,19 +161,17 @@ impl<'t, 'a, 'p> Proof<'t, 'a, 'p> {
     fn clear_from_roots(&mut self) {
         let tracer = &*self.reader.tracer;
         let mut blocks: Vec<_> = tracer.unused_variants.iter().map(|&(_, it)| it).collect();
-        let is_on_stack = |kind| {
-            matches!(
-                kind,
-                RootKind::Local | RootKind::StackWord | RootKind::Register
-            )
-        };
-        for found in tracer.roots.iter().filter(|it| !is_on_stack(it.root.kind)) {
+        for found in tracer
+            .roots
+            .iter()
+            .filter(|found| !found.root.kind.is_on_stack())
+        {
             blocks.extend(found.edges.iter().map(|edge| edge.target));
             blocks.extend(&found.fallbacks);
         }
         for found in &tracer.harness_roots {
             let is_stale =
-                |block: u32| is_on_stack(found.root.kind) && tracer.areas.of_test[block as usize];
+                |block: u32| found.root.kind.is_on_stack() && tracer.areas.of_test[block as usize];
             let targets = found.edges.iter().map(|edge| edge.target);
             blocks.extend(targets.filter(|&it| !is_stale(it)));
             blocks.extend(&found.fallbacks);
