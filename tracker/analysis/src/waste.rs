@@ -8,7 +8,6 @@ use crate::graph::summary::{self, UsersFields};
 use crate::graph::suspects::WeightedHolders;
 use crate::graph::{View, paths};
 use crate::indexed::Indexed;
-use crate::model::outcome::ShortPath;
 use crate::model::waste::{Cause, Unused, Waste, WasteAmount, WasteGroup, WasteKind};
 
 /// Finding a holder's field takes a while, and a large program has tens of thousands.
@@ -55,11 +54,9 @@ pub(crate) fn groups<'a>(
             Some(&example) => named_group(view, &fields, cause, example),
             None => empty_group(cause, "other holders"),
         };
-        let key = (
-            group.holder.clone(),
-            group.type_name.trim_end_matches('?').to_owned(),
-            group.cause.clone(),
-        );
+        // A guessed type and the same one when certain are one group.
+        let type_name = (examples.get(at)).map(|&block| summary::abridged(&view.plain_name(block)));
+        let key = (group.holder.clone(), type_name, group.cause.clone());
         let group = groups.entry(key, || group);
         group.amount += amount;
         group.rows.extend(rows);
@@ -90,14 +87,7 @@ fn empty_group(cause: Cause, holder: &str) -> WasteGroup {
 fn named_group(view: View, fields: &UsersFields, cause: Cause, example: u32) -> WasteGroup {
     let holding = summary::holding(view, example, fields, |_| false);
     let holder = match &holding {
-        Some(ShortPath {
-            own_field: Some(field),
-            ..
-        }) => field,
-        // Without the library's fields by which the path leaves the root.
-        Some(ShortPath { start, .. }) => {
-            start.split_once(" -> ").map_or(&**start, |(root, _)| root)
-        }
+        Some(path) => path.own_field.as_ref().unwrap_or(&path.root),
         None => "no holder found",
     };
     let unnamed = empty_group(cause, holder);

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use heaplens_analysis::export::sections::{MAX_PATH_CHARS, MAX_TYPE_CHARS};
 use heaplens_analysis::export::style::{DETAIL, HEADING, Style};
 use heaplens_analysis::export::table::Table;
+use heaplens_analysis::export::waste::key;
 use heaplens_analysis::export::{shortened, text};
 use heaplens_analysis::figures::size;
 use heaplens_analysis::model::waste::{WasteGroup, WasteKind};
@@ -113,10 +114,6 @@ pub fn row_json(group: &WasteGroup) -> Value {
         "path_to_root": path.map(ToString::to_string),
         "guess": path.is_some_and(|path| path.is_guess()),
     })
-}
-
-fn key(kind: WasteKind) -> String {
-    kind.to_string().replace(' ', "_")
 }
 
 /// Largest first.

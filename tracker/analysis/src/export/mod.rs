@@ -23,7 +23,7 @@ pub mod style;
 pub mod table;
 pub mod tasks;
 pub mod text;
-mod waste;
+pub mod waste;
 pub mod wording;
 
 pub use self::checked::ExportError;

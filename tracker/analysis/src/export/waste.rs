@@ -3,6 +3,18 @@
 use crate::figures::{count, size};
 use crate::model::waste::{Cause, WasteAmount, WasteKind};
 
+/// Its name in JSON.
+pub fn key(kind: WasteKind) -> &'static str {
+    match kind {
+        WasteKind::UnusedCapacity => "unused_capacity",
+        WasteKind::UnusedBuffer => "unused_buffer",
+        WasteKind::Duplicate => "duplicate",
+        WasteKind::LargeVariant => "large_variant",
+        WasteKind::LargeFuture => "large_future",
+        WasteKind::Padding => "padding",
+    }
+}
+
 impl Cause {
     /// Whether `part` and `whole` of its amounts are bytes.
     pub fn counts_bytes(&self) -> bool {

@@ -27,6 +27,8 @@ pub mod retention;
 pub mod summary;
 pub mod suspects;
 
+use std::sync::Arc;
+
 use self::best_paths::{BestPath, BestPaths};
 use super::kinds::Kinds;
 use crate::model::graph::{Graph, Root};
@@ -62,10 +64,15 @@ impl<'a> View<'a> {
             .of(self.types.by_block[index], self.blocks[index].stack)
     }
 
-    /// A block's type with `?` after a guess, or else its size and site.
+    /// A block's type, or else its size and site.
+    pub fn plain_name(&self, block: u32) -> Arc<str> {
+        let size = self.blocks[block as usize].size;
+        self.kinds.sized_name(self.kind(block), size, size)
+    }
+
+    /// The same, with `?` after a guess.
     pub fn name(&self, block: u32) -> String {
-        let (kind, size) = (self.kind(block), self.blocks[block as usize].size);
-        let name = self.kinds.sized_name(kind, size, size);
+        let (kind, name) = (self.kind(block), self.plain_name(block));
         let is_guess =
             self.kinds.is_type(kind) && !self.types.by_block[block as usize].is_certain();
         format!("{name}{}", if is_guess { "?" } else { "" })

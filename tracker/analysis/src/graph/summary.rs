@@ -58,6 +58,13 @@ pub fn holding(
         (field, root.describe(root_label))
     };
 
+    let has_fields = !is_checked_closure(root) && root.type_before(root_label).is_some();
+    let root = if has_fields {
+        root.describe("")
+    } else {
+        start.clone()
+    };
+
     let (mut steps, mut inner, mut is_past_collection) = (Vec::new(), Vec::new(), false);
     for visit in visits(view, block) {
         let name = view.name(visit.block);
@@ -85,6 +92,7 @@ pub fn holding(
     Some(ShortPath {
         own_field: own_field.map(|(owner, label)| owner + users_part(fields, label)),
         start,
+        root,
         steps,
         caveat: best_path.caveat(),
     })

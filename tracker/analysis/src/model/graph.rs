@@ -214,11 +214,17 @@ impl Root {
             (None, Some(thread)) => text += &format!(" of thread {thread}"),
             (None, None) => {}
         }
-        match &self.type_name {
-            _ if label.is_empty() => text,
-            Some(type_name) if !label.starts_with('+') => format!("{text} -> {type_name}{label}"),
-            _ => text + label,
+        match self.type_before(label) {
+            Some(type_name) => format!("{text} -> {type_name}{label}"),
+            None => text + label,
         }
+    }
+
+    /// Its type, if `label` names fields of that and is no mere offset.
+    pub fn type_before(&self, label: &str) -> Option<&str> {
+        self.type_name
+            .as_deref()
+            .filter(|_| !label.is_empty() && !label.starts_with('+'))
     }
 
     /// A block whose allocation triggered the snapshot is held only by the allocator hook, where its

@@ -140,6 +140,8 @@ pub struct ShortPath {
     pub own_field: Option<String>,
     /// The root, with the label of the reference that leaves it.
     pub start: String,
+    /// The same without the fields of the root's type, which may be a library's.
+    pub root: String,
     pub steps: Vec<Step>,
     pub caveat: Option<Caveat>,
 }
