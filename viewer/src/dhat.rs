@@ -69,17 +69,21 @@ pub fn profile(snapshot: &SnapshotData, name: &str) -> Result<String> {
         let sum =
             |figure: fn(&Point) -> u64| points.iter().map(figure).fold(0, u64::saturating_add);
         let lifetimes =
-            sum(|it| it.lifetime_ticks).saturating_mul(Block::AGE_TICK.as_micros() as u64);
-        json!({"tb": sum(|it| it.allocated.bytes), "tbk": sum(|it| it.allocated.blocks),
-               "gb": sum(|it| it.at_peak.bytes), "gbk": sum(|it| it.at_peak.blocks),
-               "eb": sum(|it| it.live.bytes), "ebk": sum(|it| it.live.blocks),
+            sum(|point| point.lifetime_ticks).saturating_mul(Block::AGE_TICK.as_micros() as u64);
+        json!({"tb": sum(|point| point.allocated.bytes), "tbk": sum(|point| point.allocated.blocks),
+               "gb": sum(|point| point.at_peak.bytes), "gbk": sum(|point| point.at_peak.blocks),
+               "eb": sum(|point| point.live.bytes), "ebk": sum(|point| point.live.blocks),
                "tl": lifetimes, "mb": UNKNOWN, "mbk": UNKNOWN, "fs": path})
     });
-    let program = state.stacks.modules.iter().find(|it| it.is_executable);
+    let program = state
+        .stacks
+        .modules
+        .iter()
+        .find(|module| module.is_executable);
     let profile = json!({
         "dhatFileVersion": 2, "mode": "rust-heap", "verb": "Allocated", "bklt": true, "bkacc": false,
         "tu": "µs", "Mtu": "s", "tuth": Block::AGE_TICK.as_micros() as u64,
-        "cmd": program.map_or(name.into(), |it| it.path.to_string_lossy()),
+        "cmd": program.map_or(name.into(), |module| module.path.to_string_lossy()),
         "pid": state.moment.process_id,
         "tg": peak.state().moment.uptime.as_micros() as u64,
         "te": state.moment.uptime.as_micros() as u64,

@@ -24,7 +24,7 @@ pub struct BlockGroup {
 
 /// What lost blocks have in common if they are one leak.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-enum Cause {
+enum LeakKey {
     Ring(Ring),
     Lines(Vec<(String, Option<u32>)>),
 }
@@ -35,12 +35,12 @@ pub fn lost(heap: &SnapshotData, blocks: &[u32]) -> Vec<BlockGroup> {
     let heads = groups::heads(view, blocks);
     let table = heap.name(&view.stacks_of(&heads));
     let mut causes = HashMap::new();
-    let mut members: BTreeMap<Cause, (u32, Vec<u32>)> = BTreeMap::new();
+    let mut members: BTreeMap<LeakKey, (u32, Vec<u32>)> = BTreeMap::new();
     for (&block, &head) in blocks.iter().zip(&heads) {
         let stack = view.blocks[head as usize].stack;
         let (.., of_stack) = causes.entry(stack).or_insert_with(|| {
             let ring = cycles::ring_through(view, head);
-            let cause = ring.map_or_else(|| Cause::Lines(lines_of(&table, stack)), Cause::Ring);
+            let cause = ring.map_or_else(|| LeakKey::Lines(lines_of(&table, stack)), LeakKey::Ring);
             (cause, head, Vec::new())
         });
         of_stack.push(block);
@@ -49,9 +49,9 @@ pub fn lost(heap: &SnapshotData, blocks: &[u32]) -> Vec<BlockGroup> {
     causes.sort_by_key(|&(stack, (_, head, _))| (Reverse(view.usage(head)), stack));
     // A cycle's leader depends on addresses, so cycles from the same stacks can have different
     // shortest rings. They are one leak all the same.
-    let mut rings_of_stacks: HashMap<StackId, Cause> = HashMap::new();
+    let mut rings_of_stacks: HashMap<StackId, LeakKey> = HashMap::new();
     for (stack, (mut cause, head, blocks)) in causes {
-        if matches!(cause, Cause::Ring(_)) {
+        if matches!(cause, LeakKey::Ring(_)) {
             cause = rings_of_stacks.get(&stack).cloned().unwrap_or(cause);
             for member in view.stacks_of(&blocks) {
                 (rings_of_stacks.entry(member)).or_insert_with(|| cause.clone());
@@ -60,12 +60,12 @@ pub fn lost(heap: &SnapshotData, blocks: &[u32]) -> Vec<BlockGroup> {
         let (_, of_cause) = members.entry(cause).or_insert((head, Vec::new()));
         of_cause.extend(blocks);
     }
-    let group = |(cause, (head, blocks)): (Cause, (u32, Vec<u32>))| BlockGroup {
+    let group = |(cause, (head, blocks)): (LeakKey, (u32, Vec<u32>))| BlockGroup {
         found: FindingData {
             lost: Some(true),
             ring: match cause {
-                Cause::Ring(ring) => Some(ring.to_string().into()),
-                Cause::Lines(_) => None,
+                LeakKey::Ring(ring) => Some(ring.to_string().into()),
+                LeakKey::Lines(_) => None,
             },
             seen: seen(view, &blocks),
             ..finding_of(view, head, &blocks)
@@ -106,7 +106,8 @@ pub fn stuck(heap: &SnapshotData, tasks: &[u32]) -> Vec<BlockGroup> {
     };
     let groups = heap.groups_of_tasks(|block| tasks.binary_search(&block).is_ok());
     let members = groups.iter().enumerate();
-    let members = members.flat_map(|(at, group)| group.blocks.iter().map(move |&it| (it, at)));
+    let members =
+        members.flat_map(|(at, group)| group.blocks.iter().map(move |&block| (block, at)));
     let group_of: HashMap<u32, usize> = members.collect();
     let mut retained = vec![Vec::new(); groups.len()];
     for (block, task) in (0..).zip(&all.memory.task_of) {
@@ -136,7 +137,7 @@ fn tasks_behind(heap: &SnapshotData, example: u32) -> Option<TaskFinding> {
     let groups = heap.groups_of_tasks(|block| all.view.kind(block) == all.view.kind(task));
     let own = groups
         .iter()
-        .find(|it| it.blocks.binary_search(&task).is_ok())?;
+        .find(|group| group.blocks.binary_search(&task).is_ok())?;
     let alike = groups.iter().filter(|group| group.spawned == own.spawned);
     let largest = alike.max_by_key(|group| group.retained_bytes)?;
     Some(TaskFinding {

@@ -27,7 +27,7 @@ use heaplens_inspect::capture::Threads;
 use heaplens_inspect::{capture, os};
 use heaplens_recorder::record;
 
-use super::at_exit::Cause;
+use super::at_exit::LateLoss;
 use super::error::TestError;
 use super::failure::Leak;
 use super::shared_threads::{self, SharedBlocks, SharedThreads};
@@ -107,8 +107,8 @@ pub(super) fn find(
     at_exit::add_unattributed(body.test.name(), &found.unattributed);
     if found.leak.blocks.block_count() == 0 {
         let name = body.test.name();
-        at_exit::add_held(name, Cause::HeldByStack, &found.of_stacks);
-        at_exit::add_held(name, Cause::HeldByThreadLocal, &found.of_thread_locals);
+        at_exit::add_held(name, LateLoss::HeldByStack, &found.of_stacks);
+        at_exit::add_held(name, LateLoss::HeldByThreadLocal, &found.of_thread_locals);
         return Ok(None);
     }
     shared_threads::note_blamed(found.leak.blocks.state().blocks.iter().map(id_of));

@@ -30,9 +30,10 @@ impl<'a> TestRun<'a> {
             suppressions: own_memory(|| test.suppressions())?,
             gaps_at_start: capture::gaps(),
             shared: own_memory(|| SharedThreads::at_start_of(test.name())),
-            scope: match test.has_limits() {
-                true => Scope::with_totals(test.path),
-                false => Scope::named(test.path),
+            scope: if test.has_limits() {
+                Scope::with_totals(test.path)
+            } else {
+                Scope::named(test.path)
             },
             test,
             caller,

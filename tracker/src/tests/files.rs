@@ -114,7 +114,7 @@ pub(super) fn look_at(stored: Stored) {
         heap.to_json(),
         heap.to_folded(),
         heap.waste()
-            .map(|all| all.map(|it| it.to_string()).collect::<String>()),
+            .map(|all| all.map(|item| item.to_string()).collect::<String>()),
     );
     assert_eq!(
         heap.all_sites().map(|site| site.bytes()).sum::<u64>(),

@@ -92,7 +92,7 @@ fn sample_waste() -> Waste {
 #[test]
 fn waste_is_of_the_listed_blocks_and_never_more_than_their_size() {
     let heap = super::snapshot(sample());
-    let rows: Vec<_> = heap.waste().unwrap().map(|it| it.to_string()).collect();
+    let rows: Vec<_> = heap.waste().unwrap().map(|row| row.to_string()).collect();
     assert!(
         rows.len() == 2 && !rows.concat().contains('\x1b'),
         "{rows:?}"
@@ -102,7 +102,10 @@ fn waste_is_of_the_listed_blocks_and_never_more_than_their_size() {
     let details = &mut stored.graph.as_mut().unwrap().details;
     details.waste.as_mut().unwrap().rows[1].amount.bytes = u64::MAX;
     let heap = super::snapshot(from_file(&to_file(&stored)).unwrap());
-    assert_eq!(heap.waste().unwrap().map(|it| it.bytes()).sum::<u64>(), 24);
+    assert_eq!(
+        heap.waste().unwrap().map(|row| row.bytes()).sum::<u64>(),
+        24
+    );
 }
 
 fn sample() -> Stored {

@@ -24,7 +24,7 @@ fn version_1_has_tasks_only_if_they_were_read() {
     let heap = load("relay-v1.heaplens");
     let groups = heap
         .tasks()
-        .map(|it| (it.count(), it.state(), it.can_never_wake()));
+        .map(|group| (group.count(), group.state(), group.can_never_wake()));
     assert!(groups.eq([
         (10, TaskState::Parked, true),
         (2, TaskState::Finished, false),

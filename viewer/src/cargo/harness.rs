@@ -73,9 +73,9 @@ impl Harness {
     /// Rustdoc shows no output of a `should_panic` doctest that has leaked, and counts it as passed.
     pub fn claim_passed_doctests(&mut self, failures: &mut [Failure]) {
         for failure in failures.iter_mut().filter(|failure| failure.test.is_none()) {
-            if let Some(test) = failure.leak_test.as_ref().filter(|it| it.is_doctest())
+            if let Some(test) = failure.leak_test.as_ref().filter(|test| test.is_doctest())
                 && let Some((file, line)) = &test.place
-                && let Some(doctest) = self.doctest_at(file, *line).filter(|it| it.has_passed)
+                && let Some(doctest) = self.doctest_at(file, *line).filter(|test| test.has_passed)
             {
                 failure.test = Some(doctest.name.clone());
                 self.passed = self.passed.saturating_sub(1);

@@ -88,10 +88,13 @@ pub(super) fn write(
 /// The page that `test` leaves. The journal has each test's name and its exact command, which the
 /// folders lack.
 pub(super) fn write_failures(failures: &[Failure], page: &Path) -> Result<()> {
-    let folders: Vec<_> = failures.iter().map(|it| it.folder.clone()).collect();
+    let folders: Vec<_> = failures
+        .iter()
+        .map(|failure| failure.folder.clone())
+        .collect();
     let mut inputs = load(&folders, page)?;
     for loaded in &mut inputs.failures {
-        if let Some(known) = failures.iter().rfind(|it| it.folder == loaded.folder) {
+        if let Some(known) = failures.iter().rfind(|known| known.folder == loaded.folder) {
             loaded.message.clone_from(&known.message);
             if let Some(test) = &known.test {
                 loaded.name.clone_from(test);

@@ -102,7 +102,7 @@ fn of_samples(
         main.stuck_tasks = source.stuck_tasks();
         if matches!(main.kind, Kind::Steady | Kind::Cache) {
             let heap_bytes = latest(samples, Counter::HeapBytes).unwrap_or(0);
-            main.unused = source.unused().filter(|it| it.is_about(heap_bytes));
+            main.unused = source.unused().filter(|unused| unused.is_about(heap_bytes));
         }
     }
     Some(all)

@@ -77,7 +77,12 @@ pub fn finding_lines(diagnosis: &Diagnosis, style: &Style) -> Vec<String> {
         });
         lines.extend(details);
     }
-    lines.extend(diagnosis.unused.iter().flat_map(|it| it.lines(style)));
+    lines.extend(
+        diagnosis
+            .unused
+            .iter()
+            .flat_map(|unused| unused.lines(style)),
+    );
     lines.extend(other_stuck_tasks(diagnosis, style));
     let table = all.first().and_then(|finding| finding.table.as_ref());
     let advice = table.and_then(|table| table.advice.as_deref());
@@ -88,8 +93,10 @@ pub fn finding_lines(diagnosis: &Diagnosis, style: &Style) -> Vec<String> {
 /// The largest group of stuck tasks that is in no finding.
 fn other_stuck_tasks(diagnosis: &Diagnosis, style: &Style) -> Vec<String> {
     let findings = diagnosis.findings.iter();
-    let shown: Vec<_> = findings.filter_map(|it| it.found.tasks.as_ref()).collect();
-    let is_new = |group: &&TaskGroup| shown.iter().all(|it| it.group.blocks != group.blocks);
+    let shown: Vec<_> = findings
+        .filter_map(|finding| finding.found.tasks.as_ref())
+        .collect();
+    let is_new = |group: &&TaskGroup| shown.iter().all(|tasks| tasks.group.blocks != group.blocks);
     let others: Vec<_> = diagnosis.stuck_tasks.iter().filter(is_new).collect();
     let Some((largest, rest)) = others.split_first() else {
         return Vec::new();
@@ -114,7 +121,7 @@ fn next_steps(diagnosis: &Diagnosis) -> Vec<String> {
             .found
             .tasks
             .as_ref()
-            .is_some_and(|it| it.rate.is_some()),
+            .is_some_and(|tasks| tasks.rate.is_some()),
         None => !diagnosis.stuck_tasks.is_empty(),
     };
     let open = match (&diagnosis.compared, diagnosis.kind) {

@@ -6,10 +6,10 @@
 mod blocks;
 mod code;
 mod cycles;
-mod gaps;
 mod heaps;
 mod holders;
 mod instances;
+mod missing_samples;
 mod names;
 mod order;
 mod packed;
@@ -109,7 +109,7 @@ pub fn html(inputs: &Inputs, diagnoses: &[Diagnosis], options: &Options) -> Stri
             failures: failures.collect(),
             diagnoses: diagnoses
                 .iter()
-                .map(|it| runs::diagnosis(it, &inputs.timelines))
+                .map(|found| runs::diagnosis(found, &inputs.timelines))
                 .collect(),
             counters: process::counters(),
             runs: runs::all(&inputs.timelines, &snapshots, &ordered.diagnosed()),

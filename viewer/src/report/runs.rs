@@ -7,7 +7,7 @@ use heaplens_analysis::model::counters::{self, Counter};
 use heaplens_analysis::model::timeline::{Sample, Timeline};
 use serde::Serialize;
 
-use super::gaps::{Gap, gaps};
+use super::missing_samples::{Gap, gaps};
 use super::packed::Packed;
 use super::process::{self, MemoryData};
 use super::snapshots::{ReportSnapshot, seconds};

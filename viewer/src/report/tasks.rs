@@ -87,7 +87,8 @@ impl TaskGroups {
         };
         // Below a branch, no one function is where the task waits.
         let depths = || group.awaits.iter().map(|step| step.depth);
-        let is_only = |step: &&AwaitStep| depths().filter(|&it| it == step.depth).count() == 1;
+        let is_only =
+            |step: &&AwaitStep| depths().filter(|&depth| depth == step.depth).count() == 1;
         let trunk = group.awaits.iter().take_while(is_only);
         let own = trunk.filter(|step| step.is_users).last();
         let identity = (

@@ -56,7 +56,10 @@ pub fn tops(snapshot: &SnapshotData, timeline: &Timeline, style: &Style) -> Vec<
 
 /// For a run that crashed, was killed or goes on: what its last snapshot cannot know.
 pub fn unsaved_part(timeline: &Timeline) -> Option<String> {
-    let last = timeline.snapshots.iter().rfind(|it| it.file.is_some());
+    let last = timeline
+        .snapshots
+        .iter()
+        .rfind(|event| event.file.is_some());
     let seconds = last
         .filter(|event| event.trigger != "exit")?
         .at

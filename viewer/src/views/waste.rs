@@ -118,7 +118,9 @@ pub fn row_json(group: &WasteGroup) -> Value {
 
 /// Largest first.
 fn by_kind(groups: &[WasteGroup]) -> Vec<(WasteKind, u64)> {
-    let amounts = groups.iter().map(|it| (it.cause.kind, it.amount.bytes));
+    let amounts = groups
+        .iter()
+        .map(|group| (group.cause.kind, group.amount.bytes));
     let sums = amounts.into_grouping_map().sum().into_iter();
     sums.sorted_by_key(|&(kind, bytes)| (Reverse(bytes), kind))
         .collect()

@@ -152,7 +152,7 @@ pub fn details(group: &TaskGroup, style: &Style) -> Vec<(&'static str, Vec<Strin
 
 fn variable(VariableUsage { variable, bytes }: &VariableUsage) -> String {
     let [name, type_name] =
-        [&variable.name, &variable.type_name].map(|it| shortened(it, MAX_TYPE_CHARS));
+        [&variable.name, &variable.type_name].map(|text| shortened(text, MAX_TYPE_CHARS));
     match bytes {
         0 => format!("{name}: {type_name}"),
         _ => format!("{name}: {type_name} {}", size(*bytes)),
@@ -252,8 +252,9 @@ fn add_lines(siblings: &[Node], indent: &str, style: &Style, lines: &mut Vec<Awa
         }
         if node.is_end {
             line.waits_on = format!("on {}", shortened(&node.step.point.name, MAX_NAME_CHARS));
-            let object = node.object.map(|it| shortened(it, MAX_NAME_CHARS));
-            line.waits_on.extend(object.map(|it| format!(" ({it})")));
+            let object = node.object.map(|name| shortened(name, MAX_NAME_CHARS));
+            line.waits_on
+                .extend(object.map(|name| format!(" ({name})")));
         }
         lines.push(line);
         add_lines(&node.children, &deeper, style, lines);

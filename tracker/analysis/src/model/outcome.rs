@@ -129,7 +129,9 @@ pub struct TaskFinding {
 
 impl FindingData {
     pub fn has_stuck_tasks(&self) -> bool {
-        self.tasks.as_ref().is_some_and(|it| it.group.is_stuck)
+        self.tasks
+            .as_ref()
+            .is_some_and(|tasks| tasks.group.is_stuck)
     }
 }
 

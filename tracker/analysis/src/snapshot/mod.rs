@@ -350,9 +350,12 @@ impl SnapshotData {
 
     /// Indexed as the blocks of `whole`.
     pub fn block_types(&self) -> &Types {
-        let infer = || match self.0.is_peak {
-            true => self.types_of(&self.typed_peak_stacks()),
-            false => self.types_of(&self.live_stacks()),
+        let infer = || {
+            if self.0.is_peak {
+                self.types_of(&self.typed_peak_stacks())
+            } else {
+                self.types_of(&self.live_stacks())
+            }
         };
         let stored = self.0.stored_types.as_ref();
         stored.unwrap_or_else(|| self.0.cache.types.get_or(self.host(), infer))

@@ -106,7 +106,10 @@ impl SnapshotData {
     pub(crate) fn users_fields<'a>(&self, view: View<'a>, blocks: &[u32]) -> UsersFields<'a> {
         let shown = (blocks.iter()).flat_map(|&block| summary::blocks_shown(view, block));
         let table = self.name(&view.stacks_of(&shown.collect::<Vec<_>>()));
-        let users = table.all().iter().filter(|it| it.origin == Origin::User);
+        let users = table
+            .all()
+            .iter()
+            .filter(|frame| frame.origin == Origin::User);
         let functions = users.filter_map(|frame| frame.source.function.as_deref());
         UsersFields::new(view, &functions.filter_map(crate_of_function).collect())
     }

@@ -73,7 +73,9 @@ pub fn is_global_alloc(function: &str) -> bool {
     let mut segments = function.rsplit("::");
     function.contains("::GlobalAlloc>::")
         || matches!(segments.next(), Some("alloc" | "alloc_zeroed" | "realloc"))
-            && segments.next().is_some_and(|it| it.starts_with("impl$"))
+            && segments
+                .next()
+                .is_some_and(|segment| segment.starts_with("impl$"))
 }
 
 /// One of the functions that `#[global_allocator]` generates.

@@ -168,7 +168,9 @@ fn read_names(module: Option<&Module>, addresses: &[u64]) -> Result<Batch, Probl
     ))]
     if let Some(module) = module.filter(|module| module.is_executable && !addresses.is_empty()) {
         let read = |binary: &super::binary::Binary| binary.frames(module.bias, addresses);
-        if let Ok(lists) = super::binary::with_permanent(module, module.bias, |it| it.map(read)) {
+        if let Ok(lists) =
+            super::binary::with_permanent(module, module.bias, |binary| binary.map(read))
+        {
             return Ok((lists, None));
         }
     }

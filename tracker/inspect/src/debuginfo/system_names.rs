@@ -53,7 +53,13 @@ fn from_pdb(name: &str) -> String {
         )
     };
     let segments = plain.split("::");
-    let segments = segments.map(|it| if is_closure(it) { "{{closure}}" } else { it });
+    let segments = segments.map(|part| {
+        if is_closure(part) {
+            "{{closure}}"
+        } else {
+            part
+        }
+    });
     segments.collect::<Vec<_>>().join("::")
 }
 

@@ -11,7 +11,7 @@ use heaplens_common::FIRST_THREAD;
 use heaplens_inspect::os;
 use heaplens_recorder::record::{Reserved, ScopeHandle};
 
-use super::{Attributed, Cause};
+use super::{Attributed, LateLoss};
 use crate::leak_test::{Test, id_of, map_stacks, shared_threads};
 use crate::{Capture, Error};
 
@@ -84,7 +84,7 @@ impl PassedTests {
             let is_watched = test.heap_filter(heap);
             for block in &heap.blocks {
                 if is_owner[block.owner as usize] && is_watched(block) {
-                    attributed.insert(id_of(block), (test.name(), Cause::AllocatedByDestructor));
+                    attributed.insert(id_of(block), (test.name(), LateLoss::AllocatedByDestructor));
                 }
             }
         }
@@ -117,7 +117,7 @@ impl PassedTests {
                 && block.epoch > *epoch
                 && test.heap_filter(heap)(block)
             {
-                attributed.insert(id_of(block), (test.name(), Cause::AllocatedByJob));
+                attributed.insert(id_of(block), (test.name(), LateLoss::AllocatedByJob));
             }
         }
     }

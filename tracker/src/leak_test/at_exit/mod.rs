@@ -29,7 +29,7 @@ use crate::{Capture, Error};
 
 /// Why a block that is lost at exit fails a test.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Cause {
+pub(super) enum LateLoss {
     HeldByStack,
     HeldByThreadLocal,
     AllocatedByDestructor,
@@ -37,7 +37,7 @@ pub(super) enum Cause {
 }
 
 /// Each block with the name of the test that fails if it is lost.
-type Attributed = HashMap<BlockId, (&'static str, Cause)>;
+type Attributed = HashMap<BlockId, (&'static str, LateLoss)>;
 /// Each block with the names of the tests that were running when it was allocated.
 type Unattributed = HashMap<BlockId, Vec<&'static str>>;
 
@@ -62,7 +62,7 @@ pub(super) fn add_unattributed(test: &'static str, blocks: &[BlockId]) {
 }
 
 /// For blocks of `test` whose only holder may not last.
-pub(super) fn add_held(test: &'static str, cause: Cause, blocks: &[BlockId]) {
+pub(super) fn add_held(test: &'static str, cause: LateLoss, blocks: &[BlockId]) {
     for &block in blocks {
         lock(&PENDING).attributed.insert(block, (test, cause));
     }
@@ -91,7 +91,7 @@ extern "C" fn report_losses() {
         }
         if let Some(lost) = proven_lost(
             &pending.attributed,
-            |it| slice::from_ref(&it.0),
+            |blame| slice::from_ref(&blame.0),
             &pending.passed,
         ) && print_failures(&lost.process, &lost.unreachable, &pending)
         {
@@ -130,8 +130,8 @@ fn print_failures(process: &SnapshotData, lost: &[u32], pending: &Pending) -> bo
     });
     let has_failures = !by_test.is_empty();
     for (test, lost) in by_test {
-        let causes: BTreeSet<Cause> = lost.iter().map(|&at| attribution(at).1).collect();
-        let causes: String = causes.into_iter().map(Cause::line).collect();
+        let causes: BTreeSet<LateLoss> = lost.iter().map(|&at| attribution(at).1).collect();
+        let causes: String = causes.into_iter().map(LateLoss::line).collect();
         let mut evidence = Evidence::of_test(test);
         let passed = pending.passed.by_name.get(test);
         evidence.leak_test = passed.map(|test| test.in_journal(None));
@@ -156,7 +156,7 @@ fn print_failures(process: &SnapshotData, lost: &[u32], pending: &Pending) -> bo
     has_failures
 }
 
-impl Cause {
+impl LateLoss {
     fn line(self) -> &'static str {
         match self {
             Self::HeldByStack => {
@@ -201,7 +201,9 @@ fn proven_lost<T>(
         Ok((search, false)) => search.doubts(),
         Err(error) => error.to_string(),
     };
-    let tests = tests.into_iter().filter_map(|&it| passed.by_name.get(it));
+    let tests = tests
+        .into_iter()
+        .filter_map(|&name| passed.by_name.get(name));
     tests.for_each(|test| unchecked::report(test, &cause));
     None
 }

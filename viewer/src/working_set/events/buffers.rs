@@ -8,7 +8,7 @@ use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
 use perf_event::events::Software;
 use perf_event::{Builder, Clock, SampleFlag, Sampler};
 
-use super::{Change, Event};
+use super::{Event, EventKind};
 use crate::fault_profile::Faults;
 use crate::working_set::processor::SAMPLED_REGISTERS;
 
@@ -196,7 +196,7 @@ impl Buffers {
                 {
                     left -= 1;
                     if is_wanted && let Some(event) = Event::of(&record, buffer.counts_as) {
-                        buffer.received += u64::from(matches!(event.change, Change::Fault(..)));
+                        buffer.received += u64::from(matches!(event.kind, EventKind::Fault(..)));
                         events.push(event);
                     }
                 }

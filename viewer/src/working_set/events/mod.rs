@@ -17,7 +17,7 @@ use nix::time::{ClockId, clock_gettime};
 
 use self::buffers::Buffers;
 pub use self::buffers::{Refused, check_access};
-pub use self::record::{Change, Event, Mapping, Sample};
+pub use self::record::{Event, EventKind, Mapping, Sample};
 use crate::fault_profile::Faults;
 
 /// Stacks that wait to be unwound are dropped beyond this.
@@ -106,8 +106,8 @@ fn consume<C: Consumer>(batches: Receiver<Batch>, queued: &AtomicUsize, mut cons
 }
 
 fn stack_bytes(events: &[Event]) -> usize {
-    let of_event = |event: &Event| match &event.change {
-        Change::Stack(sample) => sample.stack.len(),
+    let of_event = |event: &Event| match &event.kind {
+        EventKind::Stack(sample) => sample.stack.len(),
         _ => 0,
     };
     events.iter().map(of_event).sum()

@@ -13,10 +13,10 @@ pub struct Event {
     /// Nanoseconds of the monotonic clock.
     pub time: u64,
     pub process: u32,
-    pub change: Change,
+    pub kind: EventKind,
 }
 
-pub enum Change {
+pub enum EventKind {
     /// One fault, with the top of its stack.
     Fault(Sample, Faults),
     /// A second sample of a fault, with more of the stack. It comes just before or after the first.
@@ -55,7 +55,7 @@ pub struct Mapping {
 impl Event {
     /// `counts_as` is what a sample of this buffer stands for, unless it only brings a stack.
     pub(super) fn of(raw: &perf_event::Record, counts_as: Option<Faults>) -> Option<Self> {
-        let (process, change) = match raw.parse_record().ok()? {
+        let (process, kind) = match raw.parse_record().ok()? {
             Record::Sample(parsed) => {
                 let registers = parsed.regs_user().map(|user| user.regs.to_vec());
                 let sample = Sample {
@@ -67,9 +67,9 @@ impl Event {
                 return Some(Self {
                     time: parsed.time()?,
                     process: parsed.pid()?,
-                    change: match counts_as {
-                        Some(faults) => Change::Fault(sample, faults),
-                        None => Change::Stack(sample),
+                    kind: match counts_as {
+                        Some(faults) => EventKind::Fault(sample, faults),
+                        None => EventKind::Stack(sample),
                     },
                 });
             }
@@ -80,14 +80,14 @@ impl Event {
                     is_code: map.prot & libc::PROT_EXEC as u32 != 0,
                     name: map.filename_os().to_owned(),
                 };
-                (map.pid, Change::Map(mapping))
+                (map.pid, EventKind::Map(mapping))
             }
             Record::Fork(task) if task.pid != task.ppid => {
-                (task.pid, Change::Fork { parent: task.ppid })
+                (task.pid, EventKind::Fork { parent: task.ppid })
             }
-            Record::Fork(task) => (task.pid, Change::ThreadStart { thread: task.tid }),
-            Record::Exit(task) => (task.pid, Change::ThreadExit { thread: task.tid }),
-            Record::Comm(name) if raw.misc() & MISC_COMM_EXEC != 0 => (name.pid, Change::Exec),
+            Record::Fork(task) => (task.pid, EventKind::ThreadStart { thread: task.tid }),
+            Record::Exit(task) => (task.pid, EventKind::ThreadExit { thread: task.tid }),
+            Record::Comm(name) if raw.misc() & MISC_COMM_EXEC != 0 => (name.pid, EventKind::Exec),
             _ => return None,
         };
         // The parser keeps the time of these to itself. As they are set up, it is their last word.
@@ -95,7 +95,7 @@ impl Event {
         Some(Self {
             time,
             process,
-            change,
+            kind,
         })
     }
 }

@@ -11,7 +11,7 @@ use super::block_log::BlockLog;
 use super::space::{Space, Target};
 use super::stacks::{Modules, StackTree};
 use crate::fault_profile::Faults;
-use crate::working_set::events::{Change, Consumer, Event, Sample};
+use crate::working_set::events::{Consumer, Event, EventKind, Sample};
 use crate::working_set::processor::{UnwindCache, unwind_registers};
 
 const MAX_FRAMES: usize = 512;
@@ -57,7 +57,7 @@ pub struct Key {
 }
 
 #[derive(Default)]
-pub struct Tally {
+pub struct FaultTally {
     pub faults: HashMap<Key, Faults>,
     /// Those whose full sample was lost, and for which no other fault had a stack.
     pub cut_stacks: u64,
@@ -67,7 +67,7 @@ pub struct Collector {
     pub log: BlockLog,
     pub modules: Modules,
     pub stacks: StackTree,
-    tally: Tally,
+    tally: FaultTally,
     spaces: HashMap<u32, Space>,
     /// By the id of the process, and its own.
     threads: HashMap<u32, HashMap<u32, Thread>>,
@@ -84,7 +84,7 @@ impl Consumer for Collector {
         Event {
             time,
             process,
-            change,
+            kind,
         }: Event,
     ) {
         while let Some(entry) = self.log.next_before(time) {
@@ -103,25 +103,25 @@ impl Consumer for Collector {
                 space.allocate(entry.address, entry.size, self.stacks.add(&stack));
             }
         }
-        match change {
-            Change::Map(mapping) => {
+        match kind {
+            EventKind::Map(mapping) => {
                 let space = self.spaces.entry(process).or_default();
                 space.map(&mapping, &mut self.modules);
             }
-            Change::Fork { parent } => {
+            EventKind::Fork { parent } => {
                 let space = self.spaces.get(&parent).cloned().unwrap_or_default();
                 self.spaces.insert(process, space);
                 self.thread(process, process);
             }
-            Change::Exec => {
+            EventKind::Exec => {
                 self.end_threads(process);
                 self.spaces.insert(process, Space::default());
                 self.thread(process, process);
             }
-            Change::ThreadStart { thread } => _ = self.thread(process, thread),
-            Change::ThreadExit { thread } => self.end_thread(process, thread),
-            Change::Fault(sample, faults) => self.add_fault(process, &sample, faults),
-            Change::Stack(sample) => {
+            EventKind::ThreadStart { thread } => _ = self.thread(process, thread),
+            EventKind::ThreadExit { thread } => self.end_thread(process, thread),
+            EventKind::Fault(sample, faults) => self.add_fault(process, &sample, faults),
+            EventKind::Stack(sample) => {
                 let (stack, _) = self.unwind(process, &sample);
                 let thread = self.thread(process, sample.thread);
                 match &mut thread.latest {
@@ -145,14 +145,14 @@ impl Collector {
             log,
             modules: Modules::new(program),
             stacks: StackTree::default(),
-            tally: Tally::default(),
+            tally: FaultTally::default(),
             spaces: HashMap::new(),
             threads: HashMap::new(),
             cache: Box::default(),
         }
     }
 
-    pub fn finish(&mut self) -> Tally {
+    pub fn finish(&mut self) -> FaultTally {
         for process in self.threads.keys().copied().collect::<Vec<_>>() {
             self.end_threads(process);
         }
@@ -254,7 +254,7 @@ impl Collector {
 
 impl Thread {
     /// Counts the latest fault.
-    fn settle(&mut self, tally: &mut Tally) {
+    fn settle(&mut self, tally: &mut FaultTally) {
         let Some(Fault {
             place,
             faults,
@@ -277,7 +277,7 @@ impl Thread {
         }
     }
 
-    fn end(mut self, tally: &mut Tally) {
+    fn end(mut self, tally: &mut FaultTally) {
         self.settle(tally);
         for (place, faults) in self.waiting {
             tally.cut_stacks += faults.sum();
@@ -286,7 +286,7 @@ impl Thread {
     }
 }
 
-impl Tally {
+impl FaultTally {
     fn add(&mut self, stack: StackId, known: Option<StackId>, place: &Place, faults: Faults) {
         let target = place.target.clone();
         *self
@@ -307,7 +307,7 @@ mod tests {
 
     #[test]
     fn a_lost_stack_is_taken_only_from_the_same_place_and_marked() {
-        let (mut thread, mut tally) = (Thread::default(), Tally::default());
+        let (mut thread, mut tally) = (Thread::default(), FaultTally::default());
         let target = Target::of(TargetKind::Heap);
         for (stack_pointer, stack) in [(8, None), (8, Some(5)), (8, None), (16, None), (8, Some(6))]
         {

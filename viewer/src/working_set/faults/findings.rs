@@ -16,7 +16,7 @@ use heaplens_analysis::origin::{MALLOC_FAMILY, Origin};
 use heaplens_common::own_code::within_own_crate;
 use heaplens_inspect::debuginfo::names_from_files;
 
-use super::collector::{Collector, Key, Tally};
+use super::collector::{Collector, FaultTally, Key};
 use super::space::Target;
 use crate::fault_profile::{Faults, Guessed, TargetKind};
 
@@ -218,7 +218,7 @@ pub fn most_first<T>(rows: impl IntoIterator<Item = (T, Count)>) -> Vec<(T, Coun
 }
 
 fn notes(
-    tally: &Tally,
+    tally: &FaultTally,
     totals: &Totals,
     guessed_stacks: u64,
     unseen: Faults,

@@ -16,7 +16,7 @@ use super::tracer::{self, Trace};
 use crate::fault_profile::Faults;
 use crate::interrupts::Interrupts;
 use crate::output;
-use crate::working_set::events::{Change, Consumer, Event, Recording, Refused};
+use crate::working_set::events::{Consumer, Event, EventKind, Recording, Refused};
 use crate::working_set::launch::Launch;
 
 const TICK: Duration = Duration::from_millis(20);
@@ -126,10 +126,10 @@ struct FaultsByPage {
 
 impl Consumer for FaultsByPage {
     fn take(&mut self, event: Event) {
-        match event.change {
+        match event.kind {
             _ if *self.process.get_or_insert(event.process) != event.process => {}
-            Change::Exec => self.pages.clear(),
-            Change::Fault(sample, _) => {
+            EventKind::Exec => self.pages.clear(),
+            EventKind::Fault(sample, _) => {
                 *self.pages.entry(sample.address / page_bytes()).or_default() += 1;
             }
             _ => {}

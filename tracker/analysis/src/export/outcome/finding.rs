@@ -107,7 +107,7 @@ pub fn details(
         found
             .tasks
             .as_ref()
-            .is_some_and(|it| it.group.stack == stack)
+            .is_some_and(|tasks| tasks.group.stack == stack)
     };
     let stack = found
         .stack

@@ -113,7 +113,10 @@ pub fn without_rates<'a>(found: &'a FindingData, table: Option<&'a FrameTable>) 
         other_stacks: found.other_stacks,
         path_to_root: found.path_to_root.as_deref().map(PathToRoot::to_string),
         resource: resource_name(found.resource),
-        tasks: found.tasks.as_ref().map(|it| TaskTotals::from(&*it.group)),
+        tasks: found
+            .tasks
+            .as_ref()
+            .map(|tasks| TaskTotals::from(&*tasks.group)),
         r#type: found.type_name.as_deref(),
         unused_bytes: found.unused.as_ref().map(|unused| unused.bytes),
         verdict: verdict_name(found.verdict),
@@ -129,7 +132,7 @@ fn with_rates<'a>(found: &'a FindingData, table: Option<&'a FrameTable>) -> Find
         elements_per_iteration: Some(collection.and_then(|collection| collection.rate)),
         levelled_off_at: Some(found.levelled_off_at),
         per_iteration: Some(found.rate.unwrap_or(0.0)),
-        tasks_per_iteration: Some(found.tasks.as_ref().and_then(|it| it.rate)),
+        tasks_per_iteration: Some(found.tasks.as_ref().and_then(|tasks| tasks.rate)),
         ..without_rates(found, table)
     }
 }

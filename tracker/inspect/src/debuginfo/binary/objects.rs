@@ -81,7 +81,9 @@ impl<'data> Objects<'data> {
         Self {
             map: map.clone(),
             parts: map.objects.iter().map(|_| OnceCell::new()).collect(),
-            statics: statics.map(|it| (symbols.name(it), it.address)).collect(),
+            statics: statics
+                .map(|symbol| (symbols.name(symbol), symbol.address))
+                .collect(),
             linked: path.metadata().and_then(|file| file.modified()).ok(),
             members: RefCell::default(),
             arena,
@@ -95,7 +97,7 @@ impl<'data> Objects<'data> {
     pub fn with_code(&self, address: u64) -> Option<usize> {
         let functions = &self.map.functions;
         let (range, index) =
-            functions.get(functions.partition_point(|(it, _)| it.end <= address))?;
+            functions.get(functions.partition_point(|(range, _)| range.end <= address))?;
         range.contains(&address).then_some(*index)
     }
 

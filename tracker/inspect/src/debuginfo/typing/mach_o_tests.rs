@@ -58,8 +58,13 @@ fn statics_and_thread_locals_have_places_and_types() {
         Program::of_file(0, &binary, |program| {
             let globals = program.globals();
             let mut find = |name: &str, storage| {
-                let mut variables = globals.variables.iter().filter(|it| it.storage == storage);
-                let variable = variables.find(|it| &*it.name() == name).expect(name);
+                let mut variables = globals
+                    .variables
+                    .iter()
+                    .filter(|global| global.storage == storage);
+                let variable = variables
+                    .find(|global| &*global.name() == name)
+                    .expect(name);
                 let range = variable.address..variable.address + variable.size;
                 (
                     range,
@@ -104,7 +109,11 @@ fn a_frame_has_variables_with_fields() {
         let function = symbol(&binary, STT_FUNC, "mach_o::place");
         Program::of_file(0, &binary, |program| {
             let scope = program.scope_at(function.address + function.size / 2);
-            let order = scope.locals.iter().find(|it| it.name == "order").unwrap();
+            let order = scope
+                .locals
+                .iter()
+                .find(|local| local.name == "order")
+                .unwrap();
             assert!(order.location.is_some() && scope.frame_base.is_some());
             let order = program.type_of(order.die);
             let note = program.type_of(order.field("note").unwrap().die);

@@ -60,7 +60,8 @@ impl Stopper {
         let inner = self.inner.as_mut()?;
         if self.signals.is_none() {
             self.signals = Some(BlockedSignals::new());
-            let is_refused = |it: &stop::ThreadToStop| matches!(it.state, StopState::Refused(_));
+            let is_refused =
+                |thread: &stop::ThreadToStop| matches!(thread.state, StopState::Refused(_));
             self.is_complete =
                 inner.stop() == StopOutcome::Complete && !inner.threads.iter().any(is_refused);
         }

@@ -121,7 +121,10 @@ impl Stopper {
             let listing = Threads::now()?;
             for port in listing.all() {
                 let is_known = self.threads.iter().any(|thread| thread.port == port.0);
-                let is_other = || port.identity().is_some_and(|it| it.thread_id != caller);
+                let is_other = || {
+                    port.identity()
+                        .is_some_and(|identity| identity.thread_id != caller)
+                };
                 if is_known || !is_other() {
                     continue;
                 }

@@ -75,14 +75,18 @@ impl<'data> Headers<'data> {
 
     /// The other segments that can be read, such as the one with the vtables.
     pub fn constants(&self) -> impl Iterator<Item = Range<usize>> {
-        self.ranges(|it| it.initprot(LE).contains(macho::VM_PROT_READ) && !is_writable(it))
+        self.ranges(|segment| {
+            segment.initprot(LE).contains(macho::VM_PROT_READ) && !is_writable(segment)
+        })
     }
 
     fn sections(&self, kind: macho::SectionType) -> impl Iterator<Item = Range<usize>> {
         let sections = self.segments();
-        let sections = sections.flat_map(|(it, data)| it.sections(LE, data).unwrap_or_default());
-        let range = |it: &Section64<LE>| self.range(it.addr.get(LE), it.size.get(LE));
-        (sections.filter(move |it| it.flags.get(LE).typ() == kind)).map(range)
+        let sections =
+            sections.flat_map(|(segment, data)| segment.sections(LE, data).unwrap_or_default());
+        let range =
+            |section: &Section64<LE>| self.range(section.addr.get(LE), section.size.get(LE));
+        (sections.filter(move |section| section.flags.get(LE).typ() == kind)).map(range)
     }
 
     /// Where the first descriptor of a thread-local is, and the size of each thread's block of them.

@@ -70,7 +70,11 @@ impl Threads {
     }
 
     pub fn find(&self, os_id: u64) -> Option<&Thread> {
-        let has_id = |thread: &&Thread| thread.identity().is_some_and(|it| it.thread_id == os_id);
+        let has_id = |thread: &&Thread| {
+            thread
+                .identity()
+                .is_some_and(|identity| identity.thread_id == os_id)
+        };
         self.0.iter().find(has_id)
     }
 }

@@ -43,7 +43,9 @@ impl AddressMap {
                 None => mappings.push(mapping),
             }
         }
-        let channels = mappings.iter().filter(|it| is_channel(it, process));
+        let channels = mappings
+            .iter()
+            .filter(|mapping| is_channel(mapping, process));
         Some(Self {
             channels: channels.map(|channel| channel.range.clone()).collect(),
             mappings,

@@ -22,9 +22,9 @@ impl Program<'_> {
         }
         let start = self.declared_at(variants[coroutine::NOT_STARTED].declaration);
         let mut line = self.declared_at(variant.declaration);
-        if line.as_ref().map(|it| &it.0) != start.as_ref().map(|it| &it.0) {
+        if line.as_ref().map(|place| &place.0) != start.as_ref().map(|place| &place.0) {
             let awaited = self.type_of(variant.fields.die).field(coroutine::AWAITED);
-            let in_body = awaited.and_then(|it| self.line_in_body(of, it.die));
+            let in_body = awaited.and_then(|field| self.line_in_body(of, field.die));
             line = in_body.or(start);
         }
         (self.parsed.await_lines).insert(variant.declaration, line.clone());

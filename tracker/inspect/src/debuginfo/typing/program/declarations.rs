@@ -77,11 +77,12 @@ impl Unit {
         let mut found: Vec<(Option<usize>, Option<Entry>)> = vec![(None, None)];
         for segment in module.split("::") {
             let namespaces = self.summary().namespaces.iter().enumerate();
-            let below = namespaces.filter(|(_, it)| found.iter().any(|(at, _)| *at == it.parent));
+            let below =
+                namespaces.filter(|(_, child)| found.iter().any(|(at, _)| *at == child.parent));
             let named = below.filter_map(|(index, namespace)| {
                 let entry = self
                     .entry(namespace.start)
-                    .filter(|it| has_name(it, segment))?;
+                    .filter(|entry| has_name(entry, segment))?;
                 Some((Some(index), Some(entry)))
             });
             found = named.collect();

@@ -177,7 +177,9 @@ impl Plans<'_, '_> {
     fn buffer(&mut self, member: &Member, of: &Type, known: Known) -> Option<Step> {
         let at = self.offset_of(of, buffer::ADDRESS)?;
         let is_fixed = member.wrapper.is_none()
-            && self.declaration(member, of).is_some_and(|it| it.is_fixed());
+            && self
+                .declaration(member, of)
+                .is_some_and(|field| field.is_fixed());
         let mut offset_of = |field| Some(member.offset + self.offset_of(of, field)?);
         let (container, head) = match known {
             Known::VecDeque => ("VecDeque", Some(offset_of(buffer::HEAD)?)),

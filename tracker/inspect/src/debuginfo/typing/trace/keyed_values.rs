@@ -74,7 +74,7 @@ impl Tracer<'_, '_> {
         let own_type = self.type_of(die);
         let is_wrapper = PLAIN_WRAPPERS
             .iter()
-            .any(|it| own_type.name.starts_with(it));
+            .any(|prefix| own_type.name.starts_with(prefix));
         match own_type.kind {
             Kind::Primitive(_) | Kind::Constants(_) => false,
             // A `Box` is a pointer too, with a name of its own.
@@ -82,7 +82,7 @@ impl Tracer<'_, '_> {
             _ if is_wrapper => own_type
                 .arguments
                 .first()
-                .is_none_or(|&it| self.may_need_drop(it)),
+                .is_none_or(|&die| self.may_need_drop(die)),
             _ => true,
         }
     }

@@ -95,9 +95,10 @@ impl Tracer<'_, '_> {
         let is_waiting =
             !thread.is_caller && is_at_system_call(thread.instruction_pointer, &mut self.pages);
         let is_in_call = own_frames > 0 || is_waiting && self.probe(&frames[0]).is_none();
-        words.extend(match is_in_call {
-            true => preserved_vectors(&thread.other_registers),
-            false => &thread.other_registers,
+        words.extend(if is_in_call {
+            preserved_vectors(&thread.other_registers)
+        } else {
+            &thread.other_registers
         });
         let hit = |word| self.in_register(word);
         let registers: Vec<_> = words.iter().copied().filter_map(hit).collect();

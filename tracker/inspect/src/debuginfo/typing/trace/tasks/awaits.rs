@@ -154,7 +154,7 @@ impl<'t, 'a, 'p> ChainReader<'t, 'a, 'p> {
                 let closure = of
                     .fields
                     .first()
-                    .map_or(value, |it| Value::of(it, value.address));
+                    .map_or(value, |field| Value::of(field, value.address));
                 if self.read_branches(closure, at, awaits).is_none() {
                     self.read(closure, inside, awaits);
                 }
@@ -197,16 +197,21 @@ impl<'t, 'a, 'p> ChainReader<'t, 'a, 'p> {
             _ if nesting > MAX_NESTING => Vec::new(),
             Role::Vec => of.arguments.iter().copied().take(1).collect(),
             Role::Pointer => {
-                let elements = of.field("data_ptr").map(|it| self.tracer.type_of(it.die));
+                let elements = of
+                    .field("data_ptr")
+                    .map(|field| self.tracer.type_of(field.die));
                 elements
-                    .map_or(of.target, |it| it.target)
+                    .map_or(of.target, |pointer| pointer.target)
                     .into_iter()
                     .collect()
             }
             Role::Other | Role::Known(KnownFuture::Optional) => match of.kind {
                 Kind::Struct => of.fields.iter().map(|field| field.die).collect(),
                 Kind::Array { .. } => of.target.into_iter().collect(),
-                _ => variants(&of).iter().map(|it| it.fields.die).collect(),
+                _ => variants(&of)
+                    .iter()
+                    .map(|variant| variant.fields.die)
+                    .collect(),
             },
             Role::Coroutine | Role::Known(_) => {
                 self.have_futures.insert(die, true);
@@ -349,7 +354,7 @@ impl<'t, 'a, 'p> ChainReader<'t, 'a, 'p> {
             let field = of
                 .fields
                 .iter()
-                .find(|it| field_label(it.name)[1..] == *name)?;
+                .find(|field| field_label(field.name)[1..] == *name)?;
             let mut value = Value::of(field, closure.address);
             // The closure has a reference, or a reference to that.
             for _ in 0..2 {
@@ -362,7 +367,7 @@ impl<'t, 'a, 'p> ChainReader<'t, 'a, 'p> {
             Some((value.address, self.tracer.type_of(value.die)))
         };
         let (address, tuple) =
-            captured(futures::BRANCHES).filter(|(_, it)| it.name.starts_with('('))?;
+            captured(futures::BRANCHES).filter(|(_, of)| of.name.starts_with('('))?;
         let mask = captured(futures::DISABLED_BRANCHES);
         let mask = mask.map_or(0, |(address, of)| {
             self.tracer.integer(address, of.size.clamp(1, 8))

@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use heaplens_analysis::model::graph::EdgeKind;
 
 use super::spawned::Purpose;
-use super::usage::Usage;
-use super::words::WordReader;
+use super::usage::WordUse;
+use super::word_reader::WordReader;
 use crate::debuginfo::typing::trace::flag;
 use crate::debuginfo::typing::trace::scan::Alignment;
 
@@ -57,7 +57,7 @@ impl Counts {
             raw,
         } = self.found(block);
         if let Some(task) = reader.task(block) {
-            return task.references().is_some_and(|it| it <= counted);
+            return task.references().is_some_and(|count| count <= counted);
         }
         if !reader.tracer.has(block, flag::COUNTED) {
             return true;
@@ -107,16 +107,16 @@ impl Counts {
         owned.sort_unstable();
         let may_have_handles = !matches!(reader.purpose(block), Purpose::Scheduling);
         for (hit, usage) in reader.read(block, Alignment::Words, |_| true) {
-            if usage == Usage::Unused {
+            if usage == WordUse::Unused {
                 continue;
             }
             if reader.is_to_header(&hit) {
                 let is_in_waker = reader.is_in_waker(&hit);
                 let count = self.0.entry(hit.block).or_default();
                 count.counted += u64::from(is_in_waker || may_have_handles && hit.block != block);
-                count.wakers += u64::from(is_in_waker && usage == Usage::Waker);
+                count.wakers += u64::from(is_in_waker && usage == WordUse::Waker);
             } else if reader.tracer.has(hit.block, flag::COUNTED) {
-                self.0.entry(hit.block).or_default().wakers += u64::from(usage == Usage::Waker);
+                self.0.entry(hit.block).or_default().wakers += u64::from(usage == WordUse::Waker);
                 if is_future {
                     let is_owned = owned.binary_search(&hit.block).is_ok();
                     self.add(hit.block, is_owned && reader.is_to_start(&hit));

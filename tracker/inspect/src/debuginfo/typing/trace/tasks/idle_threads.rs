@@ -23,13 +23,17 @@ impl Tracer<'_, '_> {
         // A register's address is 0. Unwinding has restored those that the frame still needs.
         let frame = &thread.frames[first];
         let is_idle = |address: u64| {
-            let stack = thread.stacks.iter().find(|it| it.contains(&frame.bottom()));
-            address == 0 || stack.is_some_and(|it| (it.start..frame.bottom()).contains(&address))
+            let stack = thread
+                .stacks
+                .iter()
+                .find(|stack| stack.contains(&frame.bottom()));
+            address == 0
+                || stack.is_some_and(|stack| (stack.start..frame.bottom()).contains(&address))
         };
         let in_use = words.filter(|hit| !is_idle(hit.address));
         let registers = frame
             .register_values()
-            .filter_map(|it| self.in_register(it));
+            .filter_map(|value| self.in_register(value));
         in_use.chain(registers).collect()
     }
 
@@ -56,7 +60,7 @@ impl Tracer<'_, '_> {
                 if is_idle && !is_runtime {
                     return Some(index);
                 }
-                is_idle |= is_runtime && idle::FUNCTIONS.iter().any(|it| path.ends_with(it));
+                is_idle |= is_runtime && idle::FUNCTIONS.iter().any(|name| path.ends_with(name));
                 if !is_idle {
                     return None;
                 }

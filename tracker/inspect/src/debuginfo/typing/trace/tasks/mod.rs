@@ -9,7 +9,7 @@
 //! | `variables` | the blocks that a task's variables hold |
 //! | `wakers` | which tasks can never be woken |
 //! | `counts` | whether a block has owners that were not found |
-//! | `words`, `usage`, `idle_threads` | which words of a block and of a stack cannot wake one |
+//! | `word_reader`, `usage`, `idle_threads` | which words of a block and of a stack cannot wake one |
 
 mod awaits;
 mod counts;
@@ -22,7 +22,7 @@ mod usage;
 mod values;
 mod variables;
 mod wakers;
-mod words;
+mod word_reader;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 

@@ -32,7 +32,7 @@ impl ChainReader<'_, '_, '_> {
             point: self.points.intern(&point),
             awaited: fields
                 .iter()
-                .find(|it| it.name == coroutine::AWAITED)
+                .find(|field| field.name == coroutine::AWAITED)
                 .copied(),
             variables: self.variables_among(&fields),
         }
@@ -118,7 +118,8 @@ impl ChainReader<'_, '_, '_> {
     fn in_static(&mut self, value: Value) -> Option<String> {
         let address = value.address.wrapping_sub(self.tracer.plans.program.bias);
         let globals = self.tracer.plans.program.globals();
-        let is_before = |it: &Global| (it.storage, it.address) <= (Storage::Static, address);
+        let is_before =
+            |global: &Global| (global.storage, global.address) <= (Storage::Static, address);
         let global = globals.variables[..globals.variables.partition_point(is_before)].last()?;
         let offset = Some(address - global.address).filter(|&offset| offset < global.size)?;
         let fields = global.die.map(|die| self.fields_to(die, offset, value.die));

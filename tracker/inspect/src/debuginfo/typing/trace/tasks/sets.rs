@@ -96,7 +96,7 @@ impl ChainReader<'_, '_, '_> {
                     .tracer
                     .index
                     .find(task)
-                    .and_then(|it| self.spawned.position(it));
+                    .and_then(|block| self.spawned.position(block));
                 members.extend(task.and_then(|at| self.spawned.tasks[at].future));
             }
         }

@@ -127,7 +127,9 @@ impl Tracer<'_, '_> {
                 continue;
             };
             let package = executor.package;
-            let is_known = version.as_ref().is_some_and(|it| executor.knows(it));
+            let is_known = version
+                .as_ref()
+                .is_some_and(|version| executor.knows(version));
             let version = || {
                 version
                     .as_deref()
@@ -175,7 +177,10 @@ impl Tracer<'_, '_> {
         if let Some(executor) = EXECUTORS.iter().find(|executor| is_in(executor.allocator))
             && (executor.is_boxed || self.sites[stack.index()].block_type == BlockType::UNKNOWN)
         {
-            let version = first.file.as_deref().and_then(|it| executor.version_in(it));
+            let version = first
+                .file
+                .as_deref()
+                .and_then(|file| executor.version_in(file));
             return Purpose::Task(executor, version.map(Rc::from));
         }
         if SCHEDULERS.into_iter().any(is_in) && !is_future {

@@ -20,7 +20,7 @@ use crate::debuginfo::typing::trace::Tracer;
 const MAX_NESTING: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Usage {
+pub(super) enum WordUse {
     Unused,
     Possible,
     /// It is part of a `Waker` that cannot have been moved away, and so is a counted reference.
@@ -32,7 +32,7 @@ type Place = (Die, Option<usize>, u64);
 
 /// What the types alone say of a place.
 enum Rule {
-    Always(Usage),
+    Always(WordUse),
     /// It depends on the variant of this enum, which starts so many bytes before the place.
     ByVariant(Die, Arc<Type>, u64),
     /// It is in a waker if `bit` is set in another word, whose distance wraps around.
@@ -44,15 +44,15 @@ enum Rule {
 
 /// Each rule, and whether the way to it leads through a value that may have been moved away.
 #[derive(Default)]
-pub(super) struct Usages(HashMap<Place, (Rule, bool)>);
+pub(super) struct WordUses(HashMap<Place, (Rule, bool)>);
 
-impl Usages {
+impl WordUses {
     /// The links by which its executor lists the task count as unused.
-    pub fn in_task(&mut self, tracer: &mut Tracer, task: &SpawnedTask, address: u64) -> Usage {
+    pub fn in_task(&mut self, tracer: &mut Tracer, task: &SpawnedTask, address: u64) -> WordUse {
         let (layout, start) = (&task.layout, tracer.blocks[task.block as usize].address);
         let offset = address - start;
         if layout.links.iter().any(|link| link.contains(&offset)) {
-            return Usage::Unused;
+            return WordUse::Unused;
         }
         let value = match layout.parts {
             _ if task.is_being_polled() => None,
@@ -67,11 +67,13 @@ impl Usages {
             }
             Parts::AsyncTask([_, schedule, ..]) => Some(Value::of(&schedule, start)),
         };
-        value.map_or(Usage::Possible, |it| self.in_value(tracer, it, address))
+        value.map_or(WordUse::Possible, |value| {
+            self.in_value(tracer, value, address)
+        })
     }
 
     /// `address` is in the block of `value`.
-    pub fn in_value(&mut self, tracer: &mut Tracer, value: Value, address: u64) -> Usage {
+    pub fn in_value(&mut self, tracer: &mut Tracer, value: Value, address: u64) -> WordUse {
         let mut place = (value.die, None, address.wrapping_sub(value.address));
         let mut may_be_moved = false;
         for _ in 0..MAX_NESTING {
@@ -84,8 +86,8 @@ impl Usages {
                 Rule::Always(usage) => usage,
                 Rule::ByBit { distance, bit } => {
                     match tracer.integer(address.wrapping_add(distance), 8) & bit {
-                        0 => Usage::Unused,
-                        _ => Usage::Waker,
+                        0 => WordUse::Unused,
+                        _ => WordUse::Waker,
                     }
                 }
                 Rule::ByVariant(die, ref of, offset) => {
@@ -94,16 +96,16 @@ impl Usages {
                             place = (die, Some(index), offset);
                             continue;
                         }
-                        None => Usage::Possible,
+                        None => WordUse::Possible,
                     }
                 }
             };
             return match usage {
-                Usage::Waker if may_be_moved => Usage::Possible,
+                WordUse::Waker if may_be_moved => WordUse::Possible,
                 usage => usage,
             };
         }
-        Usage::Possible
+        WordUse::Possible
     }
 }
 
@@ -114,8 +116,8 @@ fn rule_of(tracer: &mut Tracer, place: Place, is_movable: &mut bool) -> Rule {
         let known = Known::of(&of.name);
         let (fields, are_all_fields) = match (&of.kind, of.target, variant.take()) {
             (Kind::Opaque, ..) => break,
-            _ if offset >= of.size => return Rule::Always(Usage::Unused),
-            _ if known == Some(Known::Waker) => return Rule::Always(Usage::Waker),
+            _ if offset >= of.size => return Rule::Always(WordUse::Unused),
+            _ if known == Some(Known::Waker) => return Rule::Always(WordUse::Waker),
             (Kind::Enum { .. }, _, None) => return Rule::ByVariant(die, of, offset),
             (_, _, Some(index)) if is_coroutine(&of) => {
                 let saved = tracer.saved(&of, index);
@@ -128,7 +130,7 @@ fn rule_of(tracer: &mut Tracer, place: Place, is_movable: &mut bool) -> Rule {
             // A type without fields may stand for a foreign one.
             (Kind::Struct, ..) => (of.fields.clone(), !of.fields.is_empty()),
             (Kind::Primitive(_) | Kind::Constants(_), ..) if of.size < 8 => {
-                return Rule::Always(Usage::Unused);
+                return Rule::Always(WordUse::Unused);
             }
             // An array of bytes may store values of any type.
             (&Kind::Array { len }, Some(element), _) if of.size / len >= 8 => {
@@ -144,11 +146,11 @@ fn rule_of(tracer: &mut Tracer, place: Place, is_movable: &mut bool) -> Rule {
         });
         let field = match covering {
             Some(field) => field,
-            None if are_all_fields => return Rule::Always(Usage::Unused),
+            None if are_all_fields => return Rule::Always(WordUse::Unused),
             None => break,
         };
         if known == Some(Known::TokioOneshot)
-            && let Some(&(_, bit)) = oneshot::WAKERS.iter().find(|it| it.0 == field.name)
+            && let Some(&(_, bit)) = oneshot::WAKERS.iter().find(|waker| waker.0 == field.name)
             && let Some(state) = of.field(oneshot::STATE)
         {
             let distance = state.offset.wrapping_sub(offset);
@@ -158,5 +160,5 @@ fn rule_of(tracer: &mut Tracer, place: Place, is_movable: &mut bool) -> Rule {
             || is_coroutine(&of) && field.name != coroutine::AWAITED;
         (die, offset) = (field.die, offset - field.offset);
     }
-    Rule::Always(Usage::Possible)
+    Rule::Always(WordUse::Possible)
 }

@@ -79,8 +79,11 @@ impl Tracer<'_, '_> {
         };
         let size = self.type_of(tag.die).size.clamp(1, 8);
         let value = self.integer(address.wrapping_add(tag.offset), size);
-        let has_value =
-            |variant: &Variant| variant.tag.is_some_and(|it| it & size_mask(size) == value);
+        let has_value = |variant: &Variant| {
+            variant
+                .tag
+                .is_some_and(|tag| tag & size_mask(size) == value)
+        };
         let index = variants.iter().position(has_value);
         let index = index.or_else(|| variants.iter().position(|variant| variant.tag.is_none()))?;
         Some((index, &variants[index]))

@@ -19,9 +19,9 @@ use heaplens_analysis::model::graph::EdgeKind;
 use super::Note;
 use super::counts::Counts;
 use super::spawned::{Purpose, Spawned, SpawnedTask};
-use super::usage::Usage;
+use super::usage::WordUse;
 use super::values::Value;
-use super::words::WordReader;
+use super::word_reader::WordReader;
 use crate::debuginfo::typing::trace::scan::{Alignment, Hit};
 use crate::debuginfo::typing::trace::threads::ThreadRoots;
 use crate::debuginfo::typing::trace::{Tracer, flag};
@@ -51,7 +51,9 @@ impl Tracer<'_, '_> {
         if parked.is_empty() {
             return Vec::new();
         }
-        let on_threads = threads.iter().flat_map(|it| self.words_in_reach(it));
+        let on_threads = threads
+            .iter()
+            .flat_map(|thread| self.words_in_reach(thread));
         let on_threads: Vec<_> = on_threads.collect();
         let reader = WordReader::new(self, spawned, boxes, &on_threads);
         let mut proof = Proof::new(reader, &parked);
@@ -99,7 +101,7 @@ impl<'t, 'a, 'p> Proof<'t, 'a, 'p> {
     fn clear_all(&mut self, on_threads: &[Hit]) -> Result<Option<Note>, Note> {
         self.clear_from_roots();
         for hit in on_threads {
-            self.clear_unless_stale(hit, Usage::Possible);
+            self.clear_unless_stale(hit, WordUse::Possible);
         }
         self.search(false);
         // The rest is slow, and a healthy program seldom gets this far.
@@ -132,14 +134,14 @@ impl<'t, 'a, 'p> Proof<'t, 'a, 'p> {
         }
     }
 
-    fn clear_unless_stale(&mut self, hit: &Hit, usage: Usage) {
+    fn clear_unless_stale(&mut self, hit: &Hit, usage: WordUse) {
         let is_stale = match usage {
-            Usage::Unused => true,
-            Usage::Possible => {
+            WordUse::Unused => true,
+            WordUse::Possible => {
                 self.reader.is_to_header(hit)
                     && self.counts.has_only_known_wakers(&self.reader, hit.block)
             }
-            Usage::Waker => false,
+            WordUse::Waker => false,
         };
         if !is_stale {
             self.clear(hit.block);
@@ -160,7 +162,11 @@ impl<'t, 'a, 'p> Proof<'t, 'a, 'p> {
     /// But for the stacks and registers of the threads that may still run the program's code.
     fn clear_from_roots(&mut self) {
         let tracer = &*self.reader.tracer;
-        let mut blocks: Vec<_> = tracer.unused_variants.iter().map(|&(_, it)| it).collect();
+        let mut blocks: Vec<_> = tracer
+            .unused_variants
+            .iter()
+            .map(|&(_, block)| block)
+            .collect();
         for found in tracer
             .roots
             .iter()
@@ -173,7 +179,7 @@ impl<'t, 'a, 'p> Proof<'t, 'a, 'p> {
             let is_stale =
                 |block: u32| found.root.kind.is_on_stack() && tracer.areas.of_test[block as usize];
             let targets = found.edges.iter().map(|edge| edge.target);
-            blocks.extend(targets.filter(|&it| !is_stale(it)));
+            blocks.extend(targets.filter(|&block| !is_stale(block)));
             blocks.extend(&found.fallbacks);
         }
         for block in blocks {
@@ -186,7 +192,7 @@ impl<'t, 'a, 'p> Proof<'t, 'a, 'p> {
         let tracer = &mut *self.reader.tracer;
         let words = tracer.pages.memory.words_in_kernel();
         let words = words.ok_or(Note::KernelMayWake)?.into_iter();
-        let mut blocks: Vec<_> = words.filter_map(|it| tracer.index.find(it)).collect();
+        let mut blocks: Vec<_> = words.filter_map(|word| tracer.index.find(word)).collect();
         let areas = tracer.pages.memory.extra_roots(tracer.heap, tracer.areas);
         for area in areas.map_err(|error| Note::NotSearched(error.to_string()))? {
             let mut hits = tracer.hits(area, Alignment::Words).0;
@@ -219,9 +225,10 @@ impl<'t, 'a, 'p> Proof<'t, 'a, 'p> {
     fn clear_from_block(&mut self, block: u32, in_full: bool) {
         let state = self.reader.tracer.states[block as usize];
         let is_future = self.reader.is_future(block);
-        let purpose = match is_future {
-            true => &Purpose::None,
-            false => self.reader.purpose(block),
+        let purpose = if is_future {
+            &Purpose::None
+        } else {
+            self.reader.purpose(block)
         };
         // Only the word itself tells whether such an edge is in use, and is more than a link. Each
         // target comes with whether its word has been found.
@@ -244,9 +251,10 @@ impl<'t, 'a, 'p> Proof<'t, 'a, 'p> {
         if in_doubt.is_empty() && !counts_every_word {
             return;
         }
-        let alignment = match in_full {
-            true => Alignment::Any,
-            false => Alignment::Words,
+        let alignment = if in_full {
+            Alignment::Any
+        } else {
+            Alignment::Words
         };
         let is_suspect = |target| self.is_suspect[target as usize];
         for (hit, usage) in self.reader.read(block, alignment, is_suspect) {

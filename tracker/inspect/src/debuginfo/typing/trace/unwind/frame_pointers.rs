@@ -32,7 +32,7 @@ impl Tables {
         );
         let kept = arch::CALLEE_SAVED
             .iter()
-            .filter_map(|&it| frame.register(it));
+            .filter_map(|&number| frame.register(number));
         let mut values: Vec<_> = kept.chain(saved.words).collect();
         values.extend(&frame.unnamed_values);
         values.sort_unstable();
@@ -61,8 +61,10 @@ impl Tables {
             (Register(FRAME_POINTER), RegisterRule::Offset(-16)),
             (Register(arch::RETURN_ADDRESS), RegisterRule::Offset(-8)),
         ];
-        let others = arch::CALLEE_SAVED.iter().filter(|&&it| it != FRAME_POINTER);
-        saved.extend(others.map(|&it| (Register(it), RegisterRule::Undefined)));
+        let others = arch::CALLEE_SAVED
+            .iter()
+            .filter(|&&number| number != FRAME_POINTER);
+        saved.extend(others.map(|&number| (Register(number), RegisterRule::Undefined)));
         Some(Rule {
             function: None,
             top_register: FRAME_POINTER,

@@ -109,8 +109,8 @@ impl Tracer<'_, '_> {
     /// The entries of a hash table, and the buckets that it has after `shrink_to_fit`.
     pub(super) fn table_slots(&self, block: u32) -> Option<(u64, u64)> {
         let fill = self.notes.fills[block as usize]?;
-        let contents =
-            Some(self.plans.contents(fill.contents)).filter(|it| it.shape == Shape::Table)?;
+        let contents = Some(self.plans.contents(fill.contents))
+            .filter(|contents| contents.shape == Shape::Table)?;
         let (_, needed) = table_fit(contents, self.blocks[block as usize].size, fill.len);
         Some((fill.len, contents.table_layout(needed)?.0))
     }

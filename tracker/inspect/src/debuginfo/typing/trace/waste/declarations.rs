@@ -55,7 +55,7 @@ impl Plans<'_, '_> {
     /// The innermost field whose owner was not given `of` as a generic argument, as a `Mutex` is.
     pub fn declaration(&self, member: &Member, of: &Type) -> Option<&Enclosing> {
         let at = |index: Option<u32>| Some(&self.enclosing[index? as usize]);
-        let mut outwards = std::iter::successors(at(member.enclosing), |it| at(it.outer));
-        outwards.find(|it| !it.owner.name.contains(&of.name))
+        let mut outwards = std::iter::successors(at(member.enclosing), |field| at(field.outer));
+        outwards.find(|field| !field.owner.name.contains(&of.name))
     }
 }

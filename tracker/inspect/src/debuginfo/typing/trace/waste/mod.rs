@@ -40,7 +40,7 @@ pub(super) use self::declarations::Enclosing;
 use self::slices::{Slice, SliceFields};
 use self::variables::LargeVariable;
 pub(super) use self::variants::{Enums, room_in_field, room_in_variants};
-use self::variants::{Tag, Tally};
+use self::variants::{Tag, VariantCount};
 use super::Tracer;
 use super::pages::Window;
 use super::walk::Walk;
@@ -76,7 +76,7 @@ pub(super) struct Notes {
     slices: Vec<Slice>,
     /// The blocks that are the buffer of a `Bytes` or a `BytesMut`.
     sliced: Vec<u32>,
-    tallies: Vec<Tally>,
+    tallies: Vec<VariantCount>,
     /// Of the B-tree nodes that have tallies: the entries, and the slots for them.
     nodes: HashMap<u32, (u64, u64)>,
     variables: Vec<LargeVariable>,

@@ -69,7 +69,7 @@ pub(in super::super) struct Tag {
 }
 
 /// So many values in a block have one variant.
-pub(super) struct Tally {
+pub(super) struct VariantCount {
     block: u32,
     index: u32,
     rank: u32,
@@ -81,7 +81,10 @@ fn by_size(program: &mut Program, variants: &[Variant]) -> Vec<(usize, u64)> {
     let mut sizes = Vec::new();
     for (index, variant) in variants.iter().enumerate() {
         let fields = program.type_of(variant.fields.die);
-        let of_fields = fields.fields.iter().map(|it| program.type_of(it.die).size);
+        let of_fields = fields
+            .fields
+            .iter()
+            .map(|field| program.type_of(field.die).size);
         sizes.push((index, of_fields.sum::<u64>().min(fields.size)));
     }
     sizes.sort_by_key(|&(_, bytes)| Reverse(bytes));
@@ -133,11 +136,13 @@ impl Plans<'_, '_> {
         let room = member.room.min(of.size);
         let is_generic = is_option_or_result(of);
         let declaration = self.declaration(member, of).filter(|_| is_generic);
-        if room == 0 || is_hidden(of) && !is_generic || declaration.is_some_and(|it| it.is_fixed())
+        if room == 0
+            || is_hidden(of) && !is_generic
+            || declaration.is_some_and(|field| field.is_fixed())
         {
             return None;
         }
-        let field = declaration.map(|it| it.name());
+        let field = declaration.map(|field| field.name());
         let size = self.program.type_of(tag.die).size.min(8);
         let known = self
             .enums
@@ -145,15 +150,18 @@ impl Plans<'_, '_> {
             .entry((of.name.clone(), field.clone(), room));
         let index = *known.or_insert_with(|| {
             let variants = ranked(self.program, of, variants, size, room);
-            variants.iter().any(|it| it.shrinks_by > 0).then(|| {
-                let of = Arc::clone(of);
-                self.enums.all.push(Shrinkable {
-                    of,
-                    field,
-                    variants,
-                });
-                self.enums.all.len() as u32 - 1
-            })
+            variants
+                .iter()
+                .any(|ranked| ranked.shrinks_by > 0)
+                .then(|| {
+                    let of = Arc::clone(of);
+                    self.enums.all.push(Shrinkable {
+                        of,
+                        field,
+                        variants,
+                    });
+                    self.enums.all.len() as u32 - 1
+                })
         });
         Some(Step::Note(Box::new(Note::Variant(Tag {
             index: index?,
@@ -217,7 +225,7 @@ struct Boxing {
 impl Shrinkable {
     /// `None` unless it saves something, and most values need no box.
     fn best_boxing(&self) -> Option<Boxing> {
-        let values: u64 = self.variants.iter().map(|it| it.count).sum();
+        let values: u64 = self.variants.iter().map(|ranked| ranked.count).sum();
         let (mut boxes, mut box_bytes, mut best) = (0, 0, None::<Boxing>);
         for (rank, variant) in self.variants.iter().enumerate() {
             boxes += variant.count;
@@ -301,7 +309,7 @@ impl Tracer<'_, '_> {
                 return tally.count += 1;
             }
         }
-        tallies.push(Tally {
+        tallies.push(VariantCount {
             block,
             index: tag.index,
             rank,
@@ -320,7 +328,7 @@ impl Tracer<'_, '_> {
 
     /// Adds the tallies up, and gives each the index of its sum. An `Option` or a `Result` that is an
     /// element is declared by the field that has its collection, so each such field has its own sum.
-    fn add_up(&self, tallies: &mut [Tally]) -> Vec<Shrinkable> {
+    fn add_up(&self, tallies: &mut [VariantCount]) -> Vec<Shrinkable> {
         if tallies.is_empty() {
             return Vec::new();
         }
@@ -334,7 +342,9 @@ impl Tracer<'_, '_> {
             }
         }
         let all = &self.plans.enums.all;
-        let is_element = |it: &Shrinkable| it.field.is_none() && is_option_or_result(&it.of);
+        let is_element = |shrinkable: &Shrinkable| {
+            shrinkable.field.is_none() && is_option_or_result(&shrinkable.of)
+        };
         let are_elements: Vec<_> = all.iter().map(is_element).collect();
         let mut sums = Indexed::default();
         for tally in tallies {

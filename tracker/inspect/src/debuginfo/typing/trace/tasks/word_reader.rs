@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::spawned::{Purpose, Spawned, SpawnedTask};
-use super::usage::{Usage, Usages};
+use super::usage::{WordUse, WordUses};
 use super::values::Value;
 use crate::debuginfo::typing::site_type::Shape;
 use crate::debuginfo::typing::trace::scan::{Alignment, Hit};
@@ -21,7 +21,7 @@ pub(super) struct WordReader<'t, 'a, 'p> {
     in_change: HashSet<u32>,
     /// Indexed by block.
     tasks: Vec<Option<&'t SpawnedTask>>,
-    usages: Usages,
+    usages: WordUses,
     are_waker_vtables: HashMap<u64, bool>,
 }
 
@@ -42,7 +42,7 @@ impl<'t, 'a, 'p> WordReader<'t, 'a, 'p> {
             boxes,
             in_change: on_threads.iter().map(|hit| hit.block).collect(),
             tasks,
-            usages: Usages::default(),
+            usages: WordUses::default(),
             are_waker_vtables: HashMap::new(),
         }
     }
@@ -75,7 +75,7 @@ impl<'t, 'a, 'p> WordReader<'t, 'a, 'p> {
         block: u32,
         alignment: Alignment,
         is_wanted: impl Fn(u32) -> bool,
-    ) -> Vec<(Hit, Usage)> {
+    ) -> Vec<(Hit, WordUse)> {
         let whole = self.tracer.blocks[block as usize];
         let (mut hits, has_holes) = self.tracer.hits(whole.address..whole.end(), alignment);
         self.tracer.is_any_block_unreadable |= has_holes;
@@ -84,11 +84,11 @@ impl<'t, 'a, 'p> WordReader<'t, 'a, 'p> {
         let value = value.or_else(|| self.shared_value(block));
         let with_usage = |hit: Hit| {
             let usage = match (self.task(block), value) {
-                _ if self.tracer.is_vacant(hit.address) => Usage::Unused,
+                _ if self.tracer.is_vacant(hit.address) => WordUse::Unused,
                 (Some(task), _) => self.usages.in_task(self.tracer, task, hit.address),
                 (_, Some(value)) => self.usages.in_value(self.tracer, value, hit.address),
-                _ if self.tracer.is_in_padding(block, hit.address) => Usage::Unused,
-                _ => Usage::Possible,
+                _ if self.tracer.is_in_padding(block, hit.address) => WordUse::Unused,
+                _ => WordUse::Possible,
             };
             (hit, usage)
         };
