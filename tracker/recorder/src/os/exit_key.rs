@@ -29,7 +29,7 @@ pub(crate) fn at_thread_exit(callback: fn()) {
         }
     }
     if let Some(key) = EXIT_KEY.load(Ordering::Acquire).checked_sub(1) {
-        // SAFETY: the key exists.
+        // SAFETY: `EXIT_KEY` holds a key from `pthread_key_create`, whose destructor expects a `fn()`.
         unsafe { libc::pthread_setspecific(key as _, callback as *const c_void) };
     }
 }

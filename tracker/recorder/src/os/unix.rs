@@ -52,7 +52,7 @@ pub(crate) unsafe fn system_block_size(#[allow(unused_variables)] block: *mut u8
     // SAFETY: `System` made the block with a function of the `malloc` family.
     return unsafe { libc::malloc_usable_size(block.cast()) };
     #[cfg(target_os = "macos")]
-    // SAFETY: the same.
+    // SAFETY: `System` made the block in a malloc zone, and it is live.
     return unsafe { libc::malloc_size(block.cast()) };
     #[cfg(not(any(target_os = "linux", target_os = "macos")))]
     0

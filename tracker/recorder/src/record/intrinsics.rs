@@ -84,7 +84,7 @@ mod atomics {
 
     #[inline(always)]
     pub fn compiler_barrier() {
-        // SAFETY: no instruction.
+        // SAFETY: the template is empty, so it changes no register and no memory.
         unsafe { asm!("", options(nostack)) };
     }
 }

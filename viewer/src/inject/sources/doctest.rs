@@ -23,7 +23,7 @@ macro_rules! doctests {
     };
 }
 
-// SAFETY: the macro defines it so.
+// SAFETY: `doctests!` defines the function with this signature.
 unsafe extern "Rust" {
     safe fn heaplens_doctest(number: Option<usize>) -> Option<(&'static str, usize, &'static str)>;
 }

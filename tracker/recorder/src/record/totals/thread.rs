@@ -109,7 +109,7 @@ impl ThreadTotals {
         let follows_allocation = stack == self.last_stack;
         self.last_stack = NO_STACK;
         if !follows_allocation {
-            // SAFETY: there is room.
+            // SAFETY: `pending` has a free slot, as `has_room` found or `make_room` left it.
             unsafe {
                 self.pending.push(Free {
                     stack,
