@@ -9,6 +9,8 @@ use heaplens_analysis::usage::Usage;
 
 /// Each collection is a holder, and the blocks of its elements are the next.
 const HOLDERS: usize = 8;
+/// As many words as a census hashes.
+const MAX_HASHED: usize = 1 << 18;
 
 #[derive(Clone, Copy)]
 pub struct Block {
@@ -28,6 +30,9 @@ pub struct Heap {
     stacks: Vec<(Usage, usize)>,
     by_round: [Vec<Usage>; HOLDERS],
     lengths: [Option<Length>; HOLDERS],
+    /// Each is a new number. The newest leave first, which makes the most of them last.
+    elements: [Option<Vec<u64>>; HOLDERS],
+    added: u64,
 }
 
 impl Heap {
@@ -73,11 +78,6 @@ impl Heap {
             .collect()
     }
 
-    /// A holder's number stands for the address of its length.
-    pub fn length_at(&self, address: u64) -> u64 {
-        self.lengths[address as usize].map_or(0, |length| length.elements)
-    }
-
     pub fn census(&self) -> Census {
         let holding = |holder: usize| HolderUsage {
             parent: (holder % 2 == 1).then(|| holder as u32 - 1),
@@ -87,8 +87,10 @@ impl Heap {
                 .collect(),
             own: self.by_round[holder].clone(),
             length: self.lengths[holder],
-            length_addresses: self.lengths[holder].map_or(Vec::new(), |_| vec![holder as u64]),
-            is_excused: false,
+            element_hashes: self.elements[holder]
+                .clone()
+                .filter(|all| all.len() <= MAX_HASHED),
+            ..HolderUsage::default()
         };
         let is_young = |holder: usize| {
             let mut rounds = self.by_round[holder].iter().skip(FIRST_ROUND_OF_WORK);
@@ -154,6 +156,11 @@ impl Collection {
                 element_bytes: self.element_bytes,
             });
             sum.elements = sum.elements + len - self.len;
+            let elements = heap.elements[2 * self.number].get_or_insert_default();
+            elements.resize_with((sum.elements as usize).min(MAX_HASHED + 1), || {
+                heap.added += 1;
+                heap.added
+            });
         }
         self.len = len;
     }

@@ -1,6 +1,6 @@
 //! Growth that only the heap itself shows, and caches that only time or its length can clear.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -148,18 +148,27 @@ fn a_leak_is_found_under_swings_that_are_larger() {
 #[test]
 fn a_leak_of_plain_values_is_found_under_swings_that_are_larger() {
     isolated(|| {
-        let sweeping = |is_kept: fn(usize) -> bool| {
-            let mut ids = Vec::new();
-            Check::new().max_iterations(200_000).run(counting(|id| {
-                ids.push(id);
-                if id % 5_000 == 0 {
-                    ids.retain(|&id| is_kept(id));
+        struct Segment<C>(C);
+        // Each sweep makes a new collection in a new block.
+        fn sweeping<C>(is_kept: fn(&usize) -> bool) -> Report
+        where
+            C: Default + Extend<usize> + FromIterator<usize> + IntoIterator<Item = usize>,
+        {
+            let mut ids = Box::new(Segment(C::default()));
+            Check::new().max_iterations(60_000).run(counting(|id| {
+                ids.0.extend([id]);
+                if id % 1_013 == 0 {
+                    let kept = std::mem::take(&mut ids.0).into_iter().filter(is_kept);
+                    ids = Box::new(Segment(kept.collect()));
                 }
             }))
-        };
-        let report = sweeping(|id| id % 500 == 0);
+        }
+        let is_missed = |id: &usize| id.is_multiple_of(500);
+        let report = sweeping::<Vec<_>>(is_missed);
         assert_one_leak(&report, 8.0 / 500.0, &["Vec<usize> has "]);
-        sweeping(|id| id < 700).assert_no_leak();
+        assert_one_leak(&sweeping::<HashSet<_>>(is_missed), 9.0 / 500.0, &[]);
+        assert_verdict(&sweeping::<BTreeSet<_>>(is_missed), Verdict::Leak);
+        sweeping::<Vec<_>>(|&id| id < 700).assert_no_leak();
     });
 }
 

@@ -21,7 +21,6 @@ use super::budget::{Budget, Growth, Progress};
 use super::error::CheckError;
 use super::evaluation::{Context, Evaluation, Evaluator};
 use super::sampling::Sampler;
-use super::sampling::lengths::LengthReader;
 use super::sampling::scarcity::Allowance;
 use super::sampling::thread_load::{AddedThreads, LoadMeasurement, MEASURING_TIME};
 use super::{MIN_ITERATIONS, Options, freed_memory};
@@ -72,7 +71,6 @@ pub(super) struct Run {
     pub before: SnapshotData,
     _freed_memory: Vec<Vec<u8>>,
     pub sampler: Sampler,
-    lengths: LengthReader,
     pub evaluator: Evaluator,
     pub budget: Budget,
     phase: Phase,
@@ -115,7 +113,6 @@ impl Run {
             sampler: Sampler::start(&options, before.state())?,
             before,
             options,
-            lengths: LengthReader::default(),
             evaluator: Evaluator::default(),
             phase: Phase::Running(1),
             phase_start: Instant::now(),
@@ -168,7 +165,6 @@ impl Run {
     }
 
     fn run_until(&mut self, until: u64) -> Option<Next> {
-        self.read_lengths();
         let is_first = self.iteration == self.sampler.iteration();
         if self.iteration < until && (is_first || !self.is_window_overdue()) {
             self.iteration += 1;
@@ -178,11 +174,6 @@ impl Run {
         self.phase = Phase::Settling(Wait::at_most(MAX_SETTLING));
         self.phase_start = Instant::now();
         None
-    }
-
-    fn read_lengths(&mut self) {
-        let watch = &mut self.evaluator.census_taker.censuses.watch;
-        self.phase_start += self.lengths.read_if_due(watch, self.iteration);
     }
 
     /// Work that has become slow must not overrun the budget within one window.
@@ -237,7 +228,6 @@ impl Run {
     }
 
     fn end_wait(&mut self) -> Result<Option<Next>, CheckError> {
-        self.read_lengths();
         self.sampler.sample(self.iteration, &self.options)?;
         match mem::replace(&mut self.phase, Phase::Idling) {
             Phase::Draining(mut drain) => {

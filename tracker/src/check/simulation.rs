@@ -6,7 +6,6 @@ use heaplens_analysis::model::outcome::Ending;
 use heaplens_analysis::trend::census::Censuses;
 use heaplens_analysis::trend::curve::MIN_PAUSE;
 use heaplens_analysis::trend::history::{History, Sample};
-use heaplens_analysis::trend::length_watch::WORK_OVER_READING;
 use heaplens_analysis::trend::schedule::{ROUND, SampleDensity, Schedule};
 use heaplens_analysis::trend::{leaks, sites};
 use heaplens_analysis::usage::Usage;
@@ -20,8 +19,6 @@ use super::evaluation::censuses::CHEAP_CENSUS;
 
 /// As measured in a dev build: a census's fixed cost and that of each block.
 const CENSUS_COST: (Duration, Duration) = (Duration::from_millis(50), Duration::from_micros(5));
-/// Of the lengths that are watched.
-const READING_COST: Duration = Duration::from_micros(20);
 const MAX_WRONG: f64 = 0.005;
 
 struct Run {
@@ -122,7 +119,6 @@ fn check(heap: Heap, mut work: Work, cost: Duration, mut random: Random) -> (Opt
     };
     run.sample();
     let (mut rests, mut until, mut was_enough) = (0, 1, false);
-    let mut next_reading = Duration::ZERO;
     loop {
         // A machine's speed varies.
         let cost = cost * random.between(70, 130) as u32 / 100;
@@ -131,12 +127,6 @@ fn check(heap: Heap, mut work: Work, cost: Duration, mut random: Random) -> (Opt
             run.progress.worked += cost;
             run.heap.now += cost;
             work(&mut run.heap, run.progress.iterations);
-            let watch = &mut run.censuses.watch;
-            if !watch.addresses().is_empty() && run.progress.worked >= next_reading {
-                let words = watch.addresses().iter().map(|&at| run.heap.length_at(at));
-                watch.add_reading(run.progress.iterations, &words.collect::<Vec<_>>());
-                next_reading = run.progress.worked + READING_COST * WORK_OVER_READING;
-            }
         }
         run.sample();
         let done = run.progress.iterations;

@@ -73,6 +73,7 @@ pub struct Capture {
     counts_cached: bool,
     without_signals: bool,
     wants_dead_pointers: bool,
+    wants_element_hashes: bool,
     /// `None` for all kinds.
     waste: Option<WasteSearch>,
     without_counters: bool,
@@ -197,8 +198,9 @@ impl Capture {
         self.references(true)
     }
 
-    /// Looks for only the waste that a finding reports.
-    pub(crate) fn unused_memory(mut self) -> Self {
+    /// Hashes the elements of collections, and looks for only the waste that a finding reports.
+    pub(crate) fn for_census(mut self) -> Self {
+        self.wants_element_hashes = true;
         self.waste = Some(WasteSearch::Unused);
         self
     }
@@ -316,6 +318,7 @@ impl Capture {
         }
         areas.of_test = test.map(|test| (test.blocks)(&heap)).unwrap_or_default();
         areas.wants_dead_pointers = self.wants_dead_pointers;
+        areas.wants_element_hashes = self.wants_element_hashes;
         let traced = debuginfo::trace(&heap, &areas, &memory, self.contents);
         if memory.has_failed() {
             return Err(CaptureError::CloneLost);

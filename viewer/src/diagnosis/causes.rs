@@ -1,10 +1,9 @@
 //! Tells which growth is a cause, and which only the effect of another.
 
-use heaplens_analysis::trend::statistics::{correlation, mean};
-
 use super::curves::{Curve, Curves};
 use super::gauge::Gauge;
 use super::phrases::Unit;
+use super::series::{correlation, mean};
 use super::stats::Shape;
 use super::verdict::Kind;
 

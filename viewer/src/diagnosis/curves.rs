@@ -7,12 +7,11 @@ use heaplens_analysis::model::counters::Counters;
 use heaplens_analysis::model::timeline::{Sample, SnapshotEvent};
 use heaplens_analysis::trend::curve::{Growth, JUDGED};
 use heaplens_analysis::trend::statistics::level_at;
-use heaplens_analysis::trend::statistics::mean;
 use itertools::Itertools;
 use strum::IntoEnumIterator;
 
 use super::gauge::Gauge;
-use super::series::{Series, follows_at_once, latest, milliseconds, readings};
+use super::series::{Series, follows_at_once, latest, mean, milliseconds, readings};
 use super::stats::{MIN_SAMPLES, Shape, Stats};
 
 /// What glibc's cache of one thread can hold, from version 2.43 on. Before that it is under half.

@@ -29,6 +29,7 @@ mod stats;
 #[cfg(test)]
 mod tests;
 mod text;
+mod troughs;
 mod unused;
 pub mod verdict;
 

@@ -3,7 +3,7 @@
 use heaplens_analysis::model::counters::{Counter, Counters};
 use heaplens_analysis::model::timeline::Sample;
 use heaplens_analysis::trend::curve::Point;
-use heaplens_analysis::trend::statistics::{correlation, median, residuals, slope};
+use heaplens_analysis::trend::statistics::median;
 
 /// A petabyte. It keeps sums of levels within an `i64`, whatever a damaged file says.
 const MAX_LEVEL: i64 = 1 << 50;
@@ -135,6 +135,40 @@ impl Series {
     pub fn since(&self, at: u64) -> &[Point] {
         &self.0[self.0.partition_point(|point| point.at < at)..]
     }
+}
+
+pub(super) fn mean(values: &[f64]) -> f64 {
+    values.iter().sum::<f64>() / values.len().max(1) as f64
+}
+
+fn covariance(a: &[f64], b: &[f64]) -> f64 {
+    let (mean_a, mean_b) = (mean(a), mean(b));
+    let products = a.iter().zip(b).map(|(a, b)| (a - mean_a) * (b - mean_b));
+    products.sum()
+}
+
+/// 0 if either is constant.
+pub(super) fn correlation(a: &[f64], b: &[f64]) -> f64 {
+    covariance(a, b) / (covariance(a, a) * covariance(b, b)).sqrt().max(1e-6)
+}
+
+fn slope(y: &[f64], x: &[f64]) -> f64 {
+    covariance(y, x) / covariance(x, x).max(1e-9)
+}
+
+/// `y` less its regression on `x`.
+fn residuals(y: &[f64], x: &[f64]) -> Vec<f64> {
+    let slope = slope(y, x);
+    y.iter().zip(x).map(|(y, x)| y - slope * x).collect()
+}
+
+/// The slope of the line of least squares, and the standard deviation from it.
+pub(super) fn fit(points: &[Point]) -> (f64, f64) {
+    let coordinates = |point: &Point| (point.at as f64, point.level as f64);
+    let (times, levels): (Vec<_>, Vec<_>) = points.iter().map(coordinates).unzip();
+    let errors = residuals(&levels, &times);
+    let variance = covariance(&errors, &errors) / points.len() as f64;
+    (slope(&levels, &times), variance.sqrt())
 }
 
 /// How closely a figure follows the requests since the sample before. Nothing is smoothed, which

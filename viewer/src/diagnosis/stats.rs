@@ -2,9 +2,9 @@
 
 use heaplens_analysis::trend::curve::{self, Growth, JUDGED, Point};
 use heaplens_analysis::trend::statistics::{floor, level_at, peak, span, swing};
-use heaplens_analysis::trend::troughs::{self, lowest, lows};
 
 use super::series::Series;
+use super::troughs::{self, lowest, lows};
 
 /// Only the lowest point in each of this many windows is judged, which leaves out brief peaks.
 pub(super) const WINDOWS: u64 = 48;

@@ -149,12 +149,9 @@ impl HeapByRound {
             sum.elements += length.elements;
             usage.is_excused |= !(work.is_own_length)(block);
         }
-        for &(block, address) in &graph.details.length_addresses {
-            let usage = &mut usages[of_block[block as usize] as usize];
-            usage.length_addresses.push(address);
-        }
-        for usage in usages {
-            usage.length_addresses.sort_unstable();
+        for (block, hashes) in &graph.details.element_hashes {
+            let usage = &mut usages[of_block[*block as usize] as usize];
+            usage.element_hashes.get_or_insert_default().extend(hashes);
         }
     }
 }

@@ -47,8 +47,8 @@ pub struct Graph {
 pub struct Details {
     /// The lengths of the collections whose holder was found, in no order.
     pub lengths: Vec<Length>,
-    /// The block of each larger collection, and the address of its length. Not saved.
-    pub length_addresses: Vec<(u32, u64)>,
+    /// For a check: the block of each larger collection, and a hash of each element. Not saved.
+    pub element_hashes: Vec<(u32, Vec<u64>)>,
     /// Ascending by block. Not saved.
     pub dead_pointers: Vec<DeadPointer>,
     /// Each field that a label names.

@@ -60,6 +60,7 @@ pub struct RootAreas {
     pub of_test: Vec<bool>,
     /// Whether to search dead memory for the addresses of lost blocks.
     pub wants_dead_pointers: bool,
+    pub wants_element_hashes: bool,
     pub waste: WasteSearch,
     pub known_heap: Option<KnownHeap>,
 }

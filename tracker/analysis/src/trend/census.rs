@@ -4,13 +4,13 @@
 //!   stack.
 //! - A **round** is a span of the axis. Rounds 0 and 1 are set-up: all before a check and its first
 //!   iteration, or a run's start. Each block's record tells the round in which it was born.
+//! - An element is **lasting** if an earlier census found it too. A length that swings hides a slow
+//!   leak, but the number of lasting elements does not swing.
 
 use std::collections::HashMap;
 
 use super::curve::{self, Growth, JUDGED, Point};
-use super::length_watch::LengthWatch;
-use super::statistics::median;
-use super::troughs;
+use super::statistics::{level_at, median, swing};
 use crate::model::stacks::StackId;
 use crate::usage::Usage;
 
@@ -28,6 +28,8 @@ const EVEN_SHARE: f64 = 0.5;
 const REPLACED_SHARE: f64 = 0.5;
 /// Two censuses are compared only if the earlier was at most this far into the run.
 const EARLIER_CENSUS: f64 = 0.9;
+/// Before `1 / RECENT_CENSUS` of the run, a slow leak may not have left an element yet.
+const RECENT_CENSUS: u64 = 4;
 /// At how many censuses a length must rise. With fewer, a random walk would often pass.
 const MIN_RISES_OF_A_LENGTH: usize = 4;
 
@@ -41,8 +43,10 @@ pub struct HolderUsage {
     pub own: Vec<Usage>,
     /// Added up over its collections.
     pub length: Option<Length>,
-    /// Where the program keeps the lengths of the larger ones, ascending.
-    pub length_addresses: Vec<u64>,
+    /// Of the elements of its larger collections, or of the words of text.
+    pub element_hashes: Option<Vec<u64>>,
+    /// How many elements are lasting, and where the earlier census was. [`Censuses::push`] counts them.
+    pub lasting: Option<Point>,
     /// Whether anyone but the work may be filling it, or a pattern excuses what it holds.
     pub is_excused: bool,
 }
@@ -87,33 +91,52 @@ impl Census {
 
 /// The censuses of one check or run, oldest first.
 #[derive(Debug, Default)]
-pub struct Censuses {
-    all: Vec<Census>,
-    pub watch: LengthWatch,
-}
+pub struct Censuses(Vec<Census>);
 
 impl Censuses {
     /// A census takes the place of one at the same iteration.
-    pub fn push(&mut self, census: Census) {
-        if self.all.pop_if(|last| last.end() == census.end()).is_none() {
-            self.watch.choose(self.all.last(), &census);
+    pub fn push(&mut self, mut census: Census) {
+        self.0.pop_if(|last| last.end() == census.end());
+        let earlier = self.index_well_before(census.end());
+        for (holder, usage) in &mut census.holders {
+            let Some(hashes) = &mut usage.element_hashes else {
+                continue;
+            };
+            hashes.sort_unstable();
+            let is_text = usage.length.is_some_and(|it| it.element_bytes == 1);
+            usage.lasting = earlier.map(|at| &self.0[at]).and_then(|earlier| {
+                let old = earlier.holders.get(holder)?.element_hashes.as_ref()?;
+                let level = count_common(old, hashes) * if is_text { 8 } else { 1 };
+                let at = earlier.end();
+                Some(Point { at, level })
+            });
         }
-        self.all.push(census);
+        // No later census is compared with these.
+        for old in &mut self.0[..earlier.unwrap_or(0)] {
+            old.holders
+                .values_mut()
+                .for_each(|it| it.element_hashes = None);
+        }
+        self.0.push(census);
     }
 
     pub fn latest(&self) -> Option<&Census> {
-        self.all.last()
+        self.0.last()
     }
 
     /// The latest census that is well before the latest of all.
     pub fn earlier(&self) -> Option<&Census> {
-        let most = self.latest()?.end() as f64 * EARLIER_CENSUS;
-        self.all.iter().rfind(|census| census.end() as f64 <= most)
+        Some(&self.0[self.index_well_before(self.latest()?.end())?])
+    }
+
+    fn index_well_before(&self, end: u64) -> Option<usize> {
+        let most = end as f64 * EARLIER_CENSUS;
+        (self.0.iter()).rposition(|census| census.end() as f64 <= most)
     }
 
     /// Whether a rising length cannot be judged at this iteration without a census there.
     pub fn are_too_few(&self, at: u64) -> bool {
-        self.all.len() <= MIN_RISES_OF_A_LENGTH + 1
+        self.0.len() <= MIN_RISES_OF_A_LENGTH + 1
             || self.latest().is_some_and(|census| census.end() * 2 <= at)
     }
 
@@ -125,21 +148,57 @@ impl Censuses {
                 level: census.holders.get(&holder)?.length?.elements as i64,
             })
         };
-        self.all.iter().filter_map(point).collect()
+        self.0.iter().filter_map(point).collect()
     }
 
     /// In elements.
     pub fn length_growth(&self, holder: u32) -> Option<Growth> {
-        let growth = curve::growth(&self.lengths(holder)).filter(has_enough_rises);
-        growth.or_else(|| self.trough_growth(holder))
+        (self.lasting_growth(holder)).or_else(|| growth_of_length(&self.lengths(holder)))
     }
 
-    fn trough_growth(&self, holder: u32) -> Option<Growth> {
-        troughs::exact_growth(self.watch.curve(holder)?).filter(has_enough_rises)
+    /// Only of a length that has fallen: any other is more recent evidence.
+    fn lasting_growth(&self, holder: u32) -> Option<Growth> {
+        self.latest()?.holders.get(&holder)?.lasting?;
+        growth_of_length(&self.lasting(holder)).filter(|_| self.has_length_fallen(holder))
     }
 
-    pub fn has_rising_troughs(&self, holder: u32) -> bool {
-        self.watch.curve(holder).is_some_and(troughs::are_rising)
+    fn has_length_fallen(&self, holder: u32) -> bool {
+        swing(&self.lengths(holder)) > 0
+    }
+
+    /// Whether some collection of the work's could hide a leak beneath its swings.
+    pub fn has_swinging_length(&self) -> bool {
+        let mut holders = self.latest().into_iter().flat_map(|census| &census.holders);
+        holders.any(|(&holder, usage)| {
+            usage.element_hashes.is_some() && !usage.is_excused && self.has_length_fallen(holder)
+        })
+    }
+
+    /// Each at the census from which they have lasted. Where all did, no sweep has come between.
+    fn lasting(&self, holder: u32) -> Vec<Point> {
+        let lengths = self.lengths(holder);
+        let count = |census: &Census| census.holders.get(&holder)?.lasting;
+        let mut points: Vec<Point> = Vec::new();
+        for point in self.0.iter().filter_map(count) {
+            points.pop_if(|last| last.at == point.at);
+            points.extend((point.level < level_at(&lengths, point.at)).then_some(point));
+        }
+        points
+    }
+
+    /// Whether the length changes, and more censuses may show that ever more elements last.
+    pub fn may_gain_lasting(&self, holder: u32) -> bool {
+        let [then, now] = [self.earlier(), self.latest()].map(|it| it?.holders.get(&holder));
+        let elements = |usage: Option<&HolderUsage>| Some(usage?.length?.elements);
+        let end = self.latest().map_or(0, Census::end);
+        let is_recent = |point: &Point| point.at >= end / RECENT_CENSUS;
+        now.is_some_and(|usage| usage.lasting.is_some())
+            && elements(then) != elements(now)
+            && match &self.lasting(holder)[..] {
+                [] => false,
+                [.., before, last] if is_recent(before) => last.level > before.level,
+                [.., last] => last.level > 0 || !is_recent(last),
+            }
     }
 
     /// `None` if too few censuses have found it to tell, and else whether the latest saw it longer.
@@ -166,10 +225,11 @@ impl Censuses {
     }
 
     pub fn elements_gained(&self, holder: u32) -> u64 {
-        if let Some(growth) = self.trough_growth(holder) {
-            return (growth.rate * growth.last_rise as f64) as u64;
-        }
-        match &self.lengths(holder)[..] {
+        let lengths = match self.lasting_growth(holder) {
+            Some(_) => self.lasting(holder),
+            None => self.lengths(holder),
+        };
+        match &lengths[..] {
             [first, .., last] => (last.level - first.level).max(0) as u64,
             _ => 0,
         }
@@ -229,8 +289,8 @@ impl Censuses {
             return false;
         };
         let start = then.end().min(now.end() / 2);
-        let half = self.all.partition_point(|census| census.end() < start);
-        let recent = &self.all[half..];
+        let half = self.0.partition_point(|census| census.end() < start);
+        let recent = &self.0[half..];
         let bound = REPLACED_SHARE * gain(recent[0].end(), now.end());
         let own = recent.iter().map(|census| census.holders.get(&holder));
         let own = own.map(|usage| usage.map_or(0, |usage| usage.bytes_until(ALL_ROUNDS)));
@@ -262,6 +322,18 @@ impl Censuses {
     }
 }
 
-fn has_enough_rises(growth: &Growth) -> bool {
-    growth.rises >= MIN_RISES_OF_A_LENGTH
+fn growth_of_length(curve: &[Point]) -> Option<Growth> {
+    curve::growth(curve).filter(|growth| growth.rises >= MIN_RISES_OF_A_LENGTH)
+}
+
+/// How many values two ascending lists share. A value that both repeat counts that often.
+fn count_common(one: &[u64], other: &[u64]) -> i64 {
+    let (mut a, mut b, mut count) = (0, 0, 0);
+    while a < one.len() && b < other.len() {
+        let (left, right) = (one[a], other[b]);
+        count += i64::from(left == right);
+        a += usize::from(left <= right);
+        b += usize::from(right <= left);
+    }
+    count
 }

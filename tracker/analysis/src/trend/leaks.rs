@@ -1,11 +1,10 @@
-//! Which holders leak. Four kinds of evidence can show it:
+//! Which holders leak. Three kinds of evidence can show it:
 //!
 //! | Evidence | From | Shows a leak |
 //! |---|---|---|
 //! | a site's bytes grow | samples | of any kind, even a rare one |
 //! | every round has left survivors | one census | of blocks, under swings of any size |
-//! | a length grows | several censuses | of elements that fill reserved capacity |
-//! | the troughs of a length rise | readings between iterations | of elements without blocks, under swings of any size |
+//! | a length grows, or the number of lasting elements | several censuses | of elements that fill reserved capacity, or that a sweep misses |
 //!
 //! And the censuses clear a growing site whose holder frees as much, or whose collections have only
 //! reserved capacity for elements that are no longer coming.
@@ -101,7 +100,7 @@ pub fn assess<'a>(censuses: &Censuses, suspects: Vec<GrowingSite<'a>>) -> Assess
             None if usage.is_excused && capacity.is_empty() => {}
             None => {
                 let leak = of_length(censuses, holder, usage, capacity);
-                assessment.has_rising_length |= censuses.has_rising_troughs(holder);
+                assessment.has_rising_length |= censuses.may_gain_lasting(holder);
                 // If the elements have blocks of their own, the samples of those are better
                 // evidence.
                 let gained = censuses.elements_gained(holder);
@@ -169,7 +168,10 @@ fn of_sites(holder: Option<u32>, suspects: Vec<GrowingSite>) -> Leak {
     Leak {
         holder,
         rate: suspects.iter().map(|suspect| suspect.growth.rate).sum(),
-        block_rate: suspects.iter().map(|suspect| suspect.block_rate).sum(),
+        block_rate: suspects
+            .iter()
+            .map(|suspect| suspect.block_rate)
+            .fold(0.0, |sum, rate| sum + rate),
         suspects,
         is_by_length: false,
     }

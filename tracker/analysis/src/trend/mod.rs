@@ -16,11 +16,9 @@ pub mod census;
 pub mod curve;
 pub mod history;
 pub mod leaks;
-pub mod length_watch;
 pub mod parts;
 pub mod schedule;
 pub mod sites;
 pub mod statistics;
 #[cfg(test)]
 mod tests;
-pub mod troughs;

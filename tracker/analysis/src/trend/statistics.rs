@@ -1,4 +1,4 @@
-//! Statistics of a curve.
+//! Statistics of a curve that single outliers do not upset.
 
 /// A level, at a place on the axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,38 +52,4 @@ pub fn median(mut values: Vec<f64>) -> f64 {
         0 => 0.0,
         count => *values.select_nth_unstable_by(count / 2, f64::total_cmp).1,
     }
-}
-
-pub fn mean(values: &[f64]) -> f64 {
-    values.iter().sum::<f64>() / values.len().max(1) as f64
-}
-
-fn covariance(a: &[f64], b: &[f64]) -> f64 {
-    let (mean_a, mean_b) = (mean(a), mean(b));
-    let products = a.iter().zip(b).map(|(a, b)| (a - mean_a) * (b - mean_b));
-    products.sum()
-}
-
-/// 0 if either is constant.
-pub fn correlation(a: &[f64], b: &[f64]) -> f64 {
-    covariance(a, b) / (covariance(a, a) * covariance(b, b)).sqrt().max(1e-6)
-}
-
-pub fn slope(y: &[f64], x: &[f64]) -> f64 {
-    covariance(y, x) / covariance(x, x).max(1e-9)
-}
-
-/// `y` less its regression on `x`.
-pub fn residuals(y: &[f64], x: &[f64]) -> Vec<f64> {
-    let slope = slope(y, x);
-    y.iter().zip(x).map(|(y, x)| y - slope * x).collect()
-}
-
-/// The slope of the line of least squares, and the standard deviation from it.
-pub fn fit(points: &[Point]) -> (f64, f64) {
-    let coordinates = |point: &Point| (point.at as f64, point.level as f64);
-    let (times, levels): (Vec<_>, Vec<_>) = points.iter().map(coordinates).unzip();
-    let errors = residuals(&levels, &times);
-    let variance = covariance(&errors, &errors) / points.len() as f64;
-    (slope(&levels, &times), variance.sqrt())
 }

@@ -23,7 +23,6 @@ pub mod signal;
 pub mod socket;
 #[cfg(windows)]
 pub mod windows;
-pub mod words;
 
 pub use heaplens_recorder::os::*;
 #[cfg(target_os = "macos")]

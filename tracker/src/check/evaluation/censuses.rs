@@ -30,7 +30,7 @@ const FILL_LEVEL_FACTOR: u64 = 16;
 
 #[derive(Default)]
 pub(in crate::check) struct CensusTaker {
-    pub censuses: Censuses,
+    pub(super) censuses: Censuses,
     pub(super) numbering: Numbering,
     /// For the report: why the graph could not be captured, or could not prove a loss.
     pub doubt: Option<String>,
@@ -79,7 +79,8 @@ impl CensusTaker {
             && let Ok(levels) = crate::snapshot::fill_levels(of_owners)
         {
             let earlier = self.fill_levels.as_ref();
-            self.is_filling = earlier.is_some_and(|(_, earlier)| levels.have_risen_since(earlier));
+            self.is_filling =
+                earlier.is_some_and(|(_, earlier)| levels.have_changed_since(earlier));
             self.fill_levels = Some((iteration, levels));
         }
         self.is_filling

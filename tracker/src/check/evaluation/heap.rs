@@ -141,17 +141,19 @@ impl Evaluator {
         });
         // It takes two censuses to compare lengths.
         let cannot_compare = taker.censuses.earlier().is_none();
+        // With a limit on the iterations, there will be no later time for the censuses that are needed.
+        let is_last_chance = context.options.max_iterations.is_some_and(|max| {
+            let is_judged = context.sampler.iteration() >= max / curve::JUDGED;
+            cannot_compare || is_judged && taker.censuses.has_swinging_length()
+        });
         let is_wanted = has_new_blocks
             || self.has_rising_length
             || self.has_leaks
             || match self.census_sample {
-                Some(_) => is_for_verdict || cannot_compare,
+                Some(_) => is_for_verdict || cannot_compare || is_last_chance,
                 None => taker.is_filling(context),
             };
-        // With few iterations to go, there will be no later time for a second one.
-        let is_urgent = self.has_rising_length
-            || taker.needs_second_census()
-            || context.options.max_iterations.is_some() && cannot_compare;
+        let is_urgent = self.has_rising_length || taker.needs_second_census() || is_last_chance;
         is_wanted && (is_for_verdict || taker.is_affordable(context, is_urgent))
     }
 

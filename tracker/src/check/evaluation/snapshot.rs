@@ -36,7 +36,7 @@ impl WorkSnapshot {
         } = context;
         let mut capture = Capture::new().whole_process(true).count_cached(true);
         if let Some(threads) = threads {
-            capture = capture.references_for_loss(threads).unused_memory();
+            capture = capture.references_for_loss(threads).for_census();
         }
         let heap = capture.take_data()?.whole().clone();
         let state = heap.state();

@@ -1,7 +1,6 @@
 //! Takes the samples of one check: the live bytes of each site, and the process's counters.
 
 mod counters;
-pub(super) mod lengths;
 pub(super) mod scarcity;
 pub(super) mod thread_caches;
 pub(super) mod thread_load;

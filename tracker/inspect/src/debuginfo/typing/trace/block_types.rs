@@ -16,9 +16,6 @@ use super::{Tracer, flag};
 use crate::debuginfo::typing::program::Die;
 use crate::debuginfo::typing::site_type::{self, Requester, Shape};
 
-/// The length of a smaller collection cannot swing enough to hide a leak from a few censuses.
-const MIN_WATCHED_BYTES: u64 = 256;
-
 /// What the stack that allocates says about its blocks.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Site {
@@ -142,7 +139,7 @@ impl Tracer<'_, '_> {
                 let is_plausible = match self.visit_for(referent, block, window, base) {
                     Ok(Some(visit)) => {
                         offset == self.expected_offset(visit)
-                            && self.claim(visit, referent, base, is_trusted, walk)
+                            && self.claim(visit, referent, is_trusted, walk)
                     }
                     Ok(None) => offset == 0 || kind == EdgeKind::Raw,
                     Err(WrongSize) => false,
@@ -276,14 +273,7 @@ impl Tracer<'_, '_> {
 
     /// Gives the block the type that a pointer says, and queues it. `is_trusted` is false for a
     /// pointer that may be stale. Returns false if the block is known to hold something else.
-    fn claim(
-        &mut self,
-        visit: Visit,
-        by: Referent,
-        base: u64,
-        is_trusted: bool,
-        walk: &Walk,
-    ) -> bool {
+    fn claim(&mut self, visit: Visit, by: Referent, is_trusted: bool, walk: &Walk) -> bool {
         let index = visit.block as usize;
         let name = self.plans.contents(visit.contents).name;
         let site = self.site_of(visit.block);
@@ -354,14 +344,7 @@ impl Tracer<'_, '_> {
                 element_bytes: contents.stride as u32 + u32::from(contents.shape == Shape::Table),
                 elements: extent.len,
             });
-            // A variable that is in registers, or in pieces, has a base of 0.
-            if let Referent::Buffer(_, BufferFields { len: len_at, .. })
-            | Referent::Slice { len_at, .. } = by
-                && base != 0
-                && self.blocks[index].size >= MIN_WATCHED_BYTES
-            {
-                self.length_addresses.push((visit.block, base + len_at));
-            }
+            self.note_buffer_to_hash(visit.block, *contents, extent);
         }
         self.accept(visit, claimed);
         true

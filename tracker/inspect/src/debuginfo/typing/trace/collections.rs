@@ -245,6 +245,7 @@ impl Plans<'_, '_> {
         let entry_size = (self.program.type_of(key).size + self.program.type_of(value).size) as u32;
         steps.push(Step::Length {
             len_at,
+            keys: (member.offset + keys.0, self.program.type_of(key).size),
             entry_size,
             capacity,
         });

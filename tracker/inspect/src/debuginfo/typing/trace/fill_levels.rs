@@ -67,10 +67,10 @@ impl FillLevels {
         Self(levels)
     }
 
-    pub fn have_risen_since(&self, earlier: &Self) -> bool {
+    pub fn have_changed_since(&self, earlier: &Self) -> bool {
         self.0.iter().any(|now| {
             let found = earlier.0.binary_search_by(|then| then[..2].cmp(&now[..2]));
-            found.is_ok_and(|at| earlier.0[at][2] < now[2])
+            found.is_ok_and(|at| earlier.0[at][2] != now[2])
         })
     }
 }

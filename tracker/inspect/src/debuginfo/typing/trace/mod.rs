@@ -32,6 +32,7 @@ mod collections;
 mod contents;
 mod dead_frames;
 mod dead_pointers;
+mod element_hashes;
 mod ended_test;
 mod fill_levels;
 mod globals;
@@ -61,6 +62,7 @@ use std::sync::Arc;
 use block_state::{State, flag};
 use block_types::{Extent, Site};
 use contents::ContentsId;
+use element_hashes::Elements;
 pub use fill_levels::FillLevels;
 use heaplens_analysis::model::graph::{Edge, Graph, Length, Place, Root};
 use heaplens_analysis::model::heap::{Block, HeapState};
@@ -143,7 +145,7 @@ struct Tracer<'a, 'p> {
     /// Blocks whose address was ignored, since it is in a part of a root that is taken to be dead.
     ignored: Vec<(u32, Place)>,
     lengths: Vec<Length>,
-    length_addresses: Vec<(u32, u64)>,
+    elements_to_hash: Vec<Elements>,
     /// Blocks with no known type, and what a raw pointer to their start says they hold.
     raw_targets: Vec<(u32, Die)>,
     /// The elements in use, for the buffers that a stack points to.
@@ -188,7 +190,7 @@ impl<'a, 'p> Tracer<'a, 'p> {
             unused_variants: Vec::new(),
             ignored: Vec::new(),
             lengths: Vec::new(),
-            length_addresses: Vec::new(),
+            elements_to_hash: Vec::new(),
             raw_targets: Vec::new(),
             extents: HashMap::new(),
             boxed_futures: Vec::new(),
@@ -217,8 +219,8 @@ impl<'a, 'p> Tracer<'a, 'p> {
         if self.areas.wants_dead_pointers {
             graph.details.dead_pointers = self.dead_pointers();
         }
+        graph.details.element_hashes = self.element_hashes();
         graph.details.lengths = self.lengths;
-        graph.details.length_addresses = self.length_addresses;
         graph.details.fields = self.plans.fields.into_iter().collect();
         self.roots.retain(|found| !found.edges.is_empty());
         self.roots.sort_by_key(|found| found.root.kind);

@@ -1,5 +1,7 @@
 //! A page cache over the frozen process's memory, since each read of that is a system call.
 
+use std::ops::Range;
+
 use heaplens_analysis::model::image::Memory;
 
 const PAGE: u64 = 16 << 10;
@@ -9,6 +11,8 @@ const PIECE: u64 = 4 << 10;
 const SLOTS: usize = 2 << 10;
 /// A window this large is seldom read twice, so it is not kept.
 const MIN_UNCACHED_BYTES: u64 = 8 * PAGE;
+/// Odd, and without a pattern in its bits: 2^64 divided by the golden ratio.
+const MULTIPLIER: u128 = 0x9e37_79b9_7f4a_7c15;
 
 pub(super) struct Pages<'a> {
     pub memory: &'a dyn Memory,
@@ -131,12 +135,28 @@ impl Window {
         value & size_mask(size)
     }
 
+    /// Continues `hash`. A plain loop over words, because hashers are many times slower at opt-level 0.
+    pub fn hash(&self, mut hash: u64, Range { mut start, end }: Range<u64>) -> u64 {
+        while start < end {
+            // The addition keeps a hash of 0 from staying 0 over a run of zeros.
+            hash = mix(hash ^ self.read(start, end - start)).wrapping_add(MULTIPLIER as u64);
+            start += 8;
+        }
+        hash
+    }
+
     pub fn bytes(&self, address: u64, len: u64) -> &[u8] {
         let all = object::pod::bytes_of_slice(&self.words);
         let offset = address.wrapping_sub(self.start) as usize;
         let rest = all.get(offset..).unwrap_or_default();
         &rest[..rest.len().min(len as usize)]
     }
+}
+
+#[inline(always)]
+pub(super) fn mix(word: u64) -> u64 {
+    let product = word as u128 * MULTIPLIER;
+    product as u64 ^ (product >> 64) as u64
 }
 
 /// The bits of an integer of `size` bytes.

@@ -6,6 +6,7 @@ use heaplens_common::toolchain::types::MAYBE_UNINIT;
 
 use super::block_types::Extent;
 use super::contents::Contents;
+use super::element_hashes::Elements;
 use super::pages::Window;
 use super::queue::Visit;
 use super::walk_plans::Step;
@@ -163,7 +164,25 @@ impl Tracer<'_, '_> {
         let Some((buckets, control)) = layout.filter(|_| !steps.is_empty()) else {
             return;
         };
-        let (control, stride) = (block.address + control, contents.stride);
+        let control = block.address + control;
+        self.for_each_entry(
+            control,
+            buckets,
+            contents.stride,
+            |tracer, entries, address| {
+                tracer.run(steps, entries, address, walk);
+            },
+        );
+    }
+
+    /// Visits the full buckets of the hash table whose control bytes are at `control`.
+    pub fn for_each_entry(
+        &mut self,
+        control: u64,
+        buckets: u64,
+        stride: u64,
+        mut visit: impl FnMut(&mut Self, &Window, u64),
+    ) {
         let mut bucket = 0;
         while bucket < buckets {
             let count = (buckets - bucket).min(CHUNK / stride.max(1) + 1);
@@ -172,7 +191,7 @@ impl Tracer<'_, '_> {
             let entries = self.read_block(control - end * stride, count * stride);
             while bucket < end {
                 if states.read(control + bucket, 1) & 0x80 == 0 {
-                    self.run(steps, &entries, control - (bucket + 1) * stride, walk);
+                    visit(self, &entries, control - (bucket + 1) * stride);
                 }
                 bucket += 1;
             }
@@ -219,12 +238,22 @@ impl Tracer<'_, '_> {
                 }
                 &Step::Length {
                     len_at,
+                    keys: (keys_at, stride),
                     entry_size,
                     capacity,
                 } => {
                     let len = window.read(base + len_at, 2);
                     walk.length = Some((len, entry_size));
                     self.note_node(len, capacity, walk);
+                    if let Some(block) = walk.block.filter(|_| self.areas.wants_element_hashes) {
+                        self.elements_to_hash.push(Elements {
+                            block,
+                            address: base + keys_at,
+                            len: len.min(capacity),
+                            stride,
+                            buckets: None,
+                        });
+                    }
                 }
                 // A local may be a stale copy of the channel.
                 Step::Slots(_) if walk.is_local || walk.may_be_unused => {}

@@ -34,6 +34,8 @@ pub(super) enum Step {
     /// The `u16` that counts the entries of a B-tree's node.
     Length {
         len_at: u64,
+        /// The offset of the first key, and the size of each.
+        keys: (u64, u64),
         entry_size: u32,
         capacity: u64,
     },

@@ -9,11 +9,10 @@ use heaplens_analysis::model::waste::{Cause, WasteKind};
 use super::Found;
 use crate::debuginfo::typing::site_type::Shape;
 use crate::debuginfo::typing::trace::contents::Contents;
+use crate::debuginfo::typing::trace::pages::mix;
 use crate::debuginfo::typing::trace::walk::CHUNK;
 use crate::debuginfo::typing::trace::{Tracer, flag};
 
-/// Odd, and without a pattern in its bits: 2^64 divided by the golden ratio.
-const MULTIPLIER: u128 = 0x9e37_79b9_7f4a_7c15;
 /// What an `Arc` adds to a value.
 const COUNTS_BYTES: u64 = 16;
 
@@ -113,13 +112,7 @@ impl Tracer<'_, '_> {
     }
 
     /// Of the length and the bytes. `None` if some cannot be read.
-    ///
-    /// A plain loop over words, because hashers are many times slower at opt-level 0.
     fn hash(&mut self, range: Range<u64>) -> Option<u64> {
-        let mix = |word: u64| {
-            let product = word as u128 * MULTIPLIER;
-            product as u64 ^ (product >> 64) as u64
-        };
         let (mut next, mut hash) = (range.start, mix(range.end - range.start));
         while next < range.end {
             let end = range.end.min(next + CHUNK);
@@ -127,11 +120,7 @@ impl Tracer<'_, '_> {
             if window.has_holes {
                 return None;
             }
-            while next < end {
-                // The addition keeps a hash of 0 from staying 0 over a run of zeros.
-                hash = mix(hash ^ window.read(next, end - next)).wrapping_add(MULTIPLIER as u64);
-                next += 8;
-            }
+            (hash, next) = (window.hash(hash, next..end), end);
         }
         Some(hash)
     }

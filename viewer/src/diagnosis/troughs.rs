@@ -4,15 +4,17 @@
 //! of one twelfth of the run. Peaks follow the work, so it is rising troughs that show a leak. The
 //! **swing** is the deepest fall, and the **scatter** is how far troughs lie from their trend line.
 
-use super::curve::{Growth, JUDGED, KEPT_PACE, Point};
-use super::statistics::{fit, swing};
+use heaplens_analysis::trend::curve::{Growth, JUDGED, KEPT_PACE, Point};
+use heaplens_analysis::trend::statistics::swing;
+
+use super::series::fit;
 
 pub const WINDOWS: u64 = 12;
 /// Troughs must rise by this many times their scatter. Noise does so once in 10,000 runs.
 const RISE_OVER_SCATTER: f64 = 6.0;
 /// The scatter must be this much smaller than the swing. That of a random drift is not.
 const SWING_OVER_SCATTER: f64 = 10.0;
-/// Sampled troughs follow the work a little too, so they must rise by the swing divided by this.
+/// Troughs follow the work a little too, so they must rise by the swing divided by this.
 const SWING_OVER_RISE: f64 = 20.0;
 /// A peak or trough must be followed by a move of the swing divided by this.
 const SWING_OVER_TURN: i64 = 3;
@@ -20,46 +22,13 @@ const SWING_OVER_TURN: i64 = 3;
 const SAMPLES_IN_A_SWING: f64 = 5.5;
 /// Cycles are regular if the longest is at most so many times the shortest.
 const MAX_PERIOD_RATIO: f64 = 1.4;
-/// With this many cycles, each third of the judged part has a trough.
-const CYCLES_FOR_THIRDS: usize = 5;
 
 /// `Some` if the troughs lie on a rising line, and each half of them keeps its pace. If there are
 /// only two troughs, the peaks must keep it.
 pub fn growth(curve: &[Point]) -> Option<Growth> {
-    growth_above(curve, swing(curve) as f64 / SWING_OVER_RISE)
-}
-
-/// The same for a curve that has the very bottom of each trough, so that any rise counts.
-pub(super) fn exact_growth(curve: &[Point]) -> Option<Growth> {
-    growth_above(curve, 0.0)
-}
-
-/// Whether more cycles could show growth: the level swings, and its troughs so far have risen.
-pub(super) fn are_rising(curve: &[Point]) -> bool {
-    let ((peaks, mut troughs), judged) = (turns(curve), judged(curve));
-    if troughs.len() >= CYCLES_FOR_THIRDS {
-        troughs = lows(judged, 3);
-    } else if let Some(peak) = peaks.get(troughs.len()) {
-        // It has not yet come far out of its latest trough.
-        troughs.extend(lowest(
-            &curve[curve.partition_point(|it| it.at <= peak.at)..],
-        ));
-    }
-    let end = curve.last().map_or(0, |point| point.at);
-    let has_cycle = |peak: &Point| peak.at > end / 2 && peak.level > curve[0].level;
-    peaks.iter().any(has_cycle)
-        && troughs.last().is_some_and(|trough| trough.level > 0)
-        && troughs.is_sorted_by(|one, next| one.level < next.level)
-}
-
-fn judged(curve: &[Point]) -> &[Point] {
-    let start = curve.last().map_or(0, |point| point.at / JUDGED);
-    &curve[curve.partition_point(|point| point.at < start)..]
-}
-
-fn growth_above(curve: &[Point], min_rise: f64) -> Option<Growth> {
-    let depth = swing(curve) as f64;
-    let troughs = of_cycles(curve).unwrap_or_else(|| lows(judged(curve), WINDOWS));
+    let (end, depth) = (curve.last()?.at, swing(curve) as f64);
+    let judged = &curve[curve.partition_point(|point| point.at < end / JUDGED)..];
+    let troughs = of_cycles(curve).unwrap_or_else(|| lows(judged, WINDOWS));
     let [first, .., last] = troughs[..] else {
         return None;
     };
@@ -71,7 +40,7 @@ fn growth_above(curve: &[Point], min_rise: f64) -> Option<Growth> {
         2 => [&peaks[..]; 2],
         count => [&troughs[..=count / 2], &troughs[(count - 1) / 2..]],
     };
-    let is_growth = rise > (RISE_OVER_SCATTER * scatter).max(min_rise)
+    let is_growth = rise > (RISE_OVER_SCATTER * scatter).max(depth / SWING_OVER_RISE)
         && scatter * SWING_OVER_SCATTER < depth
         && checks
             .iter()
