@@ -78,6 +78,16 @@ impl Heap {
             .collect()
     }
 
+    /// With the hashes of elements, as a check takes it.
+    pub fn census_with_hashes(&self) -> Census {
+        let mut census = self.census();
+        for (&holder, usage) in &mut census.holders {
+            let elements = self.elements[holder as usize].as_ref();
+            usage.element_hashes = elements.filter(|all| all.len() <= MAX_HASHED).cloned();
+        }
+        census
+    }
+
     pub fn census(&self) -> Census {
         let holding = |holder: usize| HolderUsage {
             parent: (holder % 2 == 1).then(|| holder as u32 - 1),
@@ -87,9 +97,6 @@ impl Heap {
                 .collect(),
             own: self.by_round[holder].clone(),
             length: self.lengths[holder],
-            element_hashes: self.elements[holder]
-                .clone()
-                .filter(|all| all.len() <= MAX_HASHED),
             ..HolderUsage::default()
         };
         let is_young = |holder: usize| {

@@ -18,8 +18,11 @@ pub struct Reach {
     pub max: u64,
 }
 
-pub const HEALTHY: u64 = 20;
-pub const LEAKY: u64 = 15;
+pub const HEALTHY: u64 = 18;
+pub const LEAKY: u64 = 14;
+/// With the sweeps of plain values, which are judged by the hashes that only a check has.
+pub const HEALTHY_IN_A_CHECK: u64 = 20;
+pub const LEAKY_IN_A_CHECK: u64 = 15;
 
 /// Keeps up to `len` entries, and evicts the oldest or a random one.
 fn cache(
@@ -214,17 +217,6 @@ pub fn healthy(
             ("the largest so far", Box::new(work))
         }
         17 => {
-            let period = random.spread(2, len);
-            (
-                "swept, up to a limit",
-                swept(period, move |at| at.min(len) / stacks),
-            )
-        }
-        18 => (
-            "swept of the older",
-            swept(len, move |_| random.between(0, len / stacks)),
-        ),
-        _ => {
             let mut buffer = Collection::new(0, 1);
             let work = move |heap: &mut Heap, _| {
                 let wanted = (64_000_000 / random.between(1, 1_000_000)).min(64 * len);
@@ -233,6 +225,17 @@ pub fn healthy(
             };
             ("high-water mark", Box::new(work))
         }
+        18 => {
+            let period = random.spread(2, len);
+            (
+                "swept, up to a limit",
+                swept(period, move |at| at.min(len) / stacks),
+            )
+        }
+        _ => (
+            "swept of the older",
+            swept(len, move |_| random.between(0, len / stacks)),
+        ),
     }
 }
 
@@ -302,19 +305,19 @@ pub fn leaky(
             ("from many stacks", Box::new(work), 2.0 * bytes)
         }
         13 => {
+            let work = move |heap: &mut Heap, _| {
+                list.stack = 100 + random.between(0, 30) as usize;
+                list.set_len(heap, list.len + 1);
+            };
+            ("doubling at any stack", Box::new(work), bytes)
+        }
+        _ => {
             let every = random.spread(2, len);
             (
                 "among what is swept",
                 swept(len, move |at| at / every),
                 8.0 / every as f64,
             )
-        }
-        _ => {
-            let work = move |heap: &mut Heap, _| {
-                list.stack = 100 + random.between(0, 30) as usize;
-                list.set_len(heap, list.len + 1);
-            };
-            ("doubling at any stack", Box::new(work), bytes)
         }
     }
 }

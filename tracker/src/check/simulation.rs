@@ -71,7 +71,7 @@ impl Run {
         let is_needed = self.censuses.are_too_few(self.progress.iterations);
         let is_urgent = self.has_rising_length && (is_needed || cost <= CHEAP_CENSUS);
         if is_for_verdict || is_urgent || self.progress.worked >= self.next_census {
-            self.censuses.push(self.heap.census());
+            self.censuses.push(self.heap.census_with_hashes());
             self.heap.now += cost;
             self.next_census = self.progress.worked + cost;
         }
@@ -187,8 +187,12 @@ fn few_leaks_are_missed_or_given_a_wrong_rate() {
     assert_rarely_wrong("misses", MAX_WRONG, |seed| {
         let (mut random, mut heap) = (Random(seed), Heap::default());
         let (cost, reach) = speed(&mut random);
-        let (name, work, rate) =
-            shapes::leaky(seed % shapes::LEAKY, random.fork(), reach, &mut heap);
+        let (name, work, rate) = shapes::leaky(
+            seed % shapes::LEAKY_IN_A_CHECK,
+            random.fork(),
+            reach,
+            &mut heap,
+        );
         match check(heap, work, cost, random) {
             // Room that is made for elements counts too.
             (Some(found), _) if (rate / 3.0..rate * 3.0).contains(&found) => None,
@@ -202,7 +206,12 @@ fn few_healthy_shapes_are_called_leaks() {
     assert_rarely_wrong("false alarms", MAX_WRONG, |seed| {
         let (mut random, mut heap) = (Random(!seed), Heap::default());
         let (cost, reach) = speed(&mut random);
-        let (name, work) = shapes::healthy(seed % shapes::HEALTHY, random.fork(), reach, &mut heap);
+        let (name, work) = shapes::healthy(
+            seed % shapes::HEALTHY_IN_A_CHECK,
+            random.fork(),
+            reach,
+            &mut heap,
+        );
         let (found, done) = check(heap, work, cost, random);
         found.map(|rate| format!("{seed} {name}: {rate} after {done}"))
     });

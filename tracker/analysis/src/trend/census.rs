@@ -103,7 +103,7 @@ impl Censuses {
                 continue;
             };
             hashes.sort_unstable();
-            let is_text = usage.length.is_some_and(|it| it.element_bytes == 1);
+            let is_text = usage.length.is_some_and(|length| length.element_bytes == 1);
             usage.lasting = earlier.map(|at| &self.0[at]).and_then(|earlier| {
                 let old = earlier.holders.get(holder)?.element_hashes.as_ref()?;
                 let level = count_common(old, hashes) * if is_text { 8 } else { 1 };
@@ -115,7 +115,7 @@ impl Censuses {
         for old in &mut self.0[..earlier.unwrap_or(0)] {
             old.holders
                 .values_mut()
-                .for_each(|it| it.element_hashes = None);
+                .for_each(|usage| usage.element_hashes = None);
         }
         self.0.push(census);
     }
@@ -188,7 +188,8 @@ impl Censuses {
 
     /// Whether the length changes, and more censuses may show that ever more elements last.
     pub fn may_gain_lasting(&self, holder: u32) -> bool {
-        let [then, now] = [self.earlier(), self.latest()].map(|it| it?.holders.get(&holder));
+        let [then, now] =
+            [self.earlier(), self.latest()].map(|census| census?.holders.get(&holder));
         let elements = |usage: Option<&HolderUsage>| Some(usage?.length?.elements);
         let end = self.latest().map_or(0, Census::end);
         let is_recent = |point: &Point| point.at >= end / RECENT_CENSUS;

@@ -81,7 +81,7 @@ pub(in crate::check) fn merge(findings: &mut Vec<FindingData>, stuck: Vec<Findin
         };
         match findings
             .iter_mut()
-            .filter(|it| it.rate.is_some())
+            .filter(|found| found.rate.is_some())
             .find(has_them)
         {
             Some(found) => (found.verdict, found.tasks) = (stuck.verdict, stuck.tasks),
