@@ -175,6 +175,16 @@ must_fail! {
 }
 
 must_fail! {
+    ["leak: 140 kB lost"],
+    #[heaplens::test]
+    fn spelt_by_a_shifted_address_and_the_sign_of_its_neighbour() {
+        static WORDS: Mutex<[u64; 4]> = Mutex::new([0; 4]);
+        let region = (vec![1u8; 140_000].leak().as_ptr() as u64 >> 16) + 1;
+        *WORDS.lock().unwrap() = [0, region, u64::MAX, region];
+    }
+}
+
+must_fail! {
     ["leak: 300 B lost"],
     #[heaplens::test]
     fn popped_while_another_thread_is_inside_a_collection() {

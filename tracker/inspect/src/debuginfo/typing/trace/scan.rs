@@ -76,7 +76,19 @@ impl Tracer<'_, '_> {
             }
             next += CHUNK;
         }
+        if alignment == Alignment::Any {
+            hits.retain(|hit| !self.is_shifted_address(hit));
+        }
         (hits, has_holes)
+    }
+
+    /// The recorder leaves addresses on stacks that are shifted right by two bytes. Behind the sign
+    /// bytes of the word before, one reads as a pointer into whatever block spans its 64 KiB's edge.
+    fn is_shifted_address(&mut self, hit: &Hit) -> bool {
+        hit.address & 7 == 6
+            && matches!(hit.word as u16, 0 | u16::MAX)
+            && hit.word != self.blocks[hit.block as usize].address
+            && !self.may_be_counted_value(hit)
     }
 
     /// malloc's lists point at chunk headers, which overlap the end of the block before.
