@@ -13,6 +13,9 @@ mod baselines;
 mod budgets;
 mod destructors;
 mod evidence;
+#[cfg(windows)]
+#[allow(unsafe_code)]
+mod fiber_storage;
 #[allow(unsafe_code)]
 mod fresh;
 mod harness;
