@@ -45,7 +45,7 @@ use crate::evidence::Caller;
 use crate::evidence::journal::LeakTest;
 use crate::fail::fail;
 use crate::suppress::{SuppressionError, Suppressions};
-use crate::untracked;
+use crate::{Scope, untracked};
 
 /// The test harness exits with this when a test has failed.
 const FAILURE_STATUS: i32 = 101;
@@ -252,13 +252,14 @@ fn withhold_panic(error: &TestError) {
 }
 
 /// Printing a backtrace takes megabytes, and a limit must not depend on `RUST_BACKTRACE`. A printed
-/// message would also make the test search the heap.
+/// message would also make the test search the heap. The hook's blocks stay tracked, in a scope of their
+/// own: untracked ones are roots, whose padding would hide the test's losses.
 fn hide_panic_hook() {
     static HIDDEN: Once = Once::new();
     HIDDEN.call_once(|| {
         untracked(|| {
-            let hook = panic::take_hook();
-            panic::set_hook(Box::new(move |info| untracked(|| hook(info))));
+            let (hook, scope) = (panic::take_hook(), Scope::named("panic hook"));
+            panic::set_hook(Box::new(move |info| scope.run(|| hook(info))));
         })
     });
 }
