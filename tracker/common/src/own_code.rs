@@ -17,6 +17,8 @@ const CRATES: [&str; 6] = [
 /// The function that calls the closure of a `check`. Its frame holds all that the closure owns, so
 /// it is a root although it is heaplens's.
 pub const CHECK_LOOP: &str = "repeat_work";
+/// The modules that take a capture, and that judge a check between its iterations.
+pub const INSPECTING: [&str; 2] = ["heaplens_inspect::capture::", "heaplens::check::run::"];
 /// `heaplens::untracked`, into which the user's closure may be inlined.
 pub const UNTRACKED: &str = "untracked";
 /// The recorder's module, and its folder below `src`. Its frames are left out of stacks.

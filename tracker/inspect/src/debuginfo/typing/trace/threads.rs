@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use heaplens_analysis::model::graph::{Root, RootKind};
 use heaplens_analysis::model::image::StoppedThread;
-use heaplens_common::own_code::{CHECK_LOOP, UNTRACKED, within_own_crate};
+use heaplens_common::own_code::{CHECK_LOOP, INSPECTING, UNTRACKED, within_own_crate};
 use heaplens_common::toolchain::types::DRAINING;
 use heaplens_common::toolchain::{self, sources};
 
@@ -68,11 +68,10 @@ impl Tracer<'_, '_> {
 
     fn read_thread(&mut self, thread: &StoppedThread, unwinder: &mut Unwinder) -> ThreadRoots {
         let mut frames = unwinder.frames(thread, &mut self.pages);
-        let own_frames = if thread.is_caller {
-            self.count_own_frames(&frames)
-        } else {
-            0
-        };
+        let mut own_frames = self.count_own_frames(&frames);
+        if !thread.is_caller && !self.is_inspecting(&frames[..own_frames]) {
+            own_frames = 0;
+        }
         frames.drain(..own_frames);
         self.add_control_block_root(thread, &frames);
 
@@ -181,6 +180,13 @@ impl Tracer<'_, '_> {
             }
         }
         count
+    }
+
+    /// Whether another thread is at the same work as the caller, which leaves all blocks' addresses
+    /// in its frames. Elsewhere in heaplens it may have the only pointer to a block.
+    fn is_inspecting(&mut self, own_frames: &[Frame]) -> bool {
+        let mut names = own_frames.iter().filter_map(|frame| self.symbol_of(frame));
+        names.any(|name| INSPECTING.iter().any(|module| name.starts_with(module)))
     }
 
     /// Where the frame's code is in the program's file, if it is there.
