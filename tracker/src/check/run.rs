@@ -85,7 +85,7 @@ pub(super) struct Run {
     window_end: u64,
     /// As of the latest sample, but for `worked`, which goes up to the start of the burst.
     progress: Progress,
-    /// When the first iteration was over, and how long the thread had been queued by then.
+    /// When the budget of time began, after the first iteration, and how long the thread had been queued by then.
     set_up: (Instant, Duration),
     idled: Duration,
     settled: Duration,
@@ -305,7 +305,12 @@ impl Run {
                 worked: self.progress.worked,
                 is_for_verdict,
             };
+            let (start, had_census) = (Instant::now(), self.evaluator.has_census());
             let mut evaluation = self.evaluator.evaluate(context)?;
+            if !had_census {
+                // Reading a large program's debug info could use up the time that the work needs.
+                self.set_up.0 += start.elapsed();
+            }
             self.sampler.discount_own_work(&self.options)?;
             let (gain, growth) = (self.sampler.gain(), evaluation.growth());
             self.excused = Usage {

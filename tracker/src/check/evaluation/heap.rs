@@ -46,6 +46,10 @@ impl Evaluator {
         Ok(evaluation)
     }
 
+    pub fn has_census(&self) -> bool {
+        self.census_sample.is_some()
+    }
+
     /// How many elements the fastest growing collection will have gained by this iteration.
     pub fn elements_by(&self, iteration: u64) -> u64 {
         if self.has_rising_length || self.has_leaks {

@@ -67,8 +67,8 @@ impl<'loaded> Object<'loaded> {
 
     fn sections_with(&self, flag: pe::SectionFlags) -> impl Iterator<Item = Range<usize>> {
         let sections = self.sections.iter();
-        let sections =
-            sections.filter(move |it| it.characteristics.get(LittleEndian).contains(flag));
+        let sections = sections
+            .filter(move |section| section.characteristics.get(LittleEndian).contains(flag));
         sections.map(|section| {
             let (offset, size) = section.pe_address_range();
             self.range(offset, size)

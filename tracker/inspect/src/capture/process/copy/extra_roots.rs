@@ -44,7 +44,7 @@ pub(super) fn areas(
     holes.extend(image.native.extents.iter().cloned());
     let is_outside_extents = |chunk: &&Range<u64>| {
         let extents = &image.native.extents;
-        let next = extents.get(extents.partition_point(|it| it.end <= chunk.start));
+        let next = extents.get(extents.partition_point(|range| range.end <= chunk.start));
         next.is_none_or(|extent| extent.start > chunk.start)
     };
     holes.extend(
@@ -62,7 +62,7 @@ pub(super) fn areas(
             image
                 .regions
                 .iter()
-                .map(|it| it.range.clone())
+                .map(|region| region.range.clone())
                 .filter(has_block),
         );
     }

@@ -40,7 +40,7 @@ impl NativeHeap {
     pub fn rest_of_chunk(&self, address: u64) -> Option<Range<u64>> {
         let chunk = self
             .in_use
-            .get(self.in_use.partition_point(|it| it.end <= address))?;
+            .get(self.in_use.partition_point(|range| range.end <= address))?;
         (chunk.start <= address).then_some(address..chunk.end)
     }
 }

@@ -196,7 +196,8 @@ impl Lists {
             .places()
             .chain([(lowest, caller.control_block.clone())])
         {
-            let stack = region_at(&self.regions, lowest).filter(|it| it.kind == RegionKind::Stack);
+            let stack =
+                region_at(&self.regions, lowest).filter(|region| region.kind == RegionKind::Stack);
             if let Some(stack) = stack {
                 push(&mut self.holes, stack.range.start..lowest & !7);
             }

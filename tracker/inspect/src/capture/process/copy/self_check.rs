@@ -59,7 +59,8 @@ pub(super) fn verify(
     if HAS_PASSED.load(Ordering::Relaxed) {
         return Ok(());
     }
-    let is_in = |ranges: &[Range<u64>], address| ranges.iter().any(|it| it.contains(&address));
+    let is_in =
+        |ranges: &[Range<u64>], address| ranges.iter().any(|range| range.contains(&address));
     let has_word = |address: u64| image.words(address, 1) == [WORD];
     let is_found = |ranges: &[Range<u64>], address| is_in(ranges, address) && has_word(address);
     let globals: Vec<_> = areas.globals().cloned().collect();

@@ -169,7 +169,7 @@ pub(crate) fn remains(live: &[Thread], regions: &[Region], read: ReadWords) -> V
     let ranges = regions.iter().map(|region| &region.range);
     let pages = ranges
         .filter(has_environments)
-        .flat_map(|it| it.clone().step_by(4096));
+        .flat_map(|range| range.clone().step_by(4096));
     let mut remains = Vec::new();
     for page in pages {
         // It has the top and the bottom of its stack, and its own address.
