@@ -149,7 +149,7 @@ fn a_leak_is_found_under_swings_that_are_larger() {
 fn a_leak_of_plain_values_is_found_under_swings_that_are_larger() {
     isolated(|| {
         struct Segment<C>(C);
-        // Each sweep makes a new collection in a new block.
+        #[expect(clippy::replace_box, reason = "each sweep is to move the collection")]
         fn sweeping<C>(is_kept: fn(&usize) -> bool) -> Report
         where
             C: Default + Extend<usize> + FromIterator<usize> + IntoIterator<Item = usize>,
