@@ -50,6 +50,8 @@ pub(super) struct Progress {
     pub elapsed: Duration,
     /// How long the thread has waited for a processor.
     pub queued: Duration,
+    /// The part of that which is known to have held up the work.
+    pub queued_in_work: Duration,
     pub growth: Growth,
 }
 
@@ -97,12 +99,14 @@ impl Budget {
         self.max_time.unwrap_or(DEFAULT_TIME)
     }
 
-    /// Whether a check in which nothing is in doubt may pass.
+    /// Whether a check in which nothing is in doubt may pass. However busy the machine is, fast work
+    /// gets as far as on an idle one.
     pub fn is_enough(&self, progress: &Progress) -> bool {
         let is_slow = progress.worked >= self.max_wait() && progress.iterations >= MIN_ITERATIONS;
         is_slow
             || progress.iterations >= self.min_iterations
                 && progress.has_taken(progress.worked, MIN_TIME)
+                && progress.worked >= MIN_TIME + progress.queued_in_work
     }
 
     /// Whether the run so far will be within the first eighth of the whole, which no rule reads.

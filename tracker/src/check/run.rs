@@ -87,6 +87,7 @@ pub(super) struct Run {
     progress: Progress,
     /// When the budget of time began, after the first iteration, and how long the thread had been queued by then.
     set_up: (Instant, Duration),
+    queued_in_evaluations: Duration,
     idled: Duration,
     settled: Duration,
     timeouts: u32,
@@ -126,6 +127,7 @@ impl Run {
             window_end: 1,
             progress: Progress::default(),
             set_up: (Instant::now(), Duration::ZERO),
+            queued_in_evaluations: Duration::ZERO,
             idled: Duration::ZERO,
             settled: Duration::ZERO,
             timeouts: 0,
@@ -200,7 +202,7 @@ impl Run {
         let is_paired = self.sampler.last_unowned_rise > self.iteration / 3;
         self.sampler.sample(self.iteration, &self.options)?;
         if self.iteration == 1 {
-            self.set_up = (Instant::now(), resources::time_queued(os::thread_id()));
+            self.set_up = (Instant::now(), time_queued());
             self.progress.worked = Duration::ZERO;
         }
         let (length, gauges) = (self.window_start.elapsed(), self.sampler.gauges);
@@ -259,12 +261,20 @@ impl Run {
 
     fn update_progress(&mut self) {
         let gain = self.sampler.gain();
+        let queued = time_queued().saturating_sub(self.set_up.1);
+        // With helpers, most of it may have been spent polling them.
+        let queued_in_work = if self.is_async || self.sampler.has_helpers() {
+            Duration::ZERO
+        } else {
+            queued.saturating_sub(self.queued_in_evaluations)
+        };
         self.progress = Progress {
             iterations: self.iteration,
             worked: self.progress.worked,
             elapsed: (self.set_up.0.elapsed() + self.evaluator.census_taker.cost)
                 .saturating_sub(self.idled),
-            queued: resources::time_queued(os::thread_id()).saturating_sub(self.set_up.1),
+            queued,
+            queued_in_work,
             growth: Growth {
                 bytes: gain.bytes.saturating_sub(self.excused.bytes),
                 blocks: gain.blocks.saturating_sub(self.excused.blocks),
@@ -306,7 +316,9 @@ impl Run {
                 is_for_verdict,
             };
             let (start, had_census) = (Instant::now(), self.evaluator.has_census());
+            let queued = time_queued();
             let mut evaluation = self.evaluator.evaluate(context)?;
+            self.queued_in_evaluations += time_queued().saturating_sub(queued);
             if !had_census {
                 // Reading a large program's debug info could use up the time that the work needs.
                 self.set_up.0 += start.elapsed();
@@ -422,4 +434,9 @@ impl Run {
         }
         (self.phase, self.phase_start) = (Phase::Running(until), Instant::now());
     }
+}
+
+/// How long the calling thread has waited for a processor.
+fn time_queued() -> Duration {
+    resources::time_queued(os::thread_id())
 }
