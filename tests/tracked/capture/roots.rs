@@ -115,6 +115,32 @@ fn shared_and_read_only_mappings_hold_their_blocks() {
 }
 
 #[test]
+fn the_token_of_an_epoll_holds_its_block_while_it_is_registered() {
+    isolated(|| {
+        // SAFETY: the calls take integers, and an event that outlives them.
+        unsafe {
+            let epoll = libc::epoll_create1(0);
+            let register = |address: usize| {
+                let (events, u64) = (libc::EPOLLIN as u32, address as u64);
+                let (file, mut event) = (libc::eventfd(0, 0), libc::epoll_event { events, u64 });
+                assert_eq!(
+                    libc::epoll_ctl(epoll, libc::EPOLL_CTL_ADD, file, &raw mut event),
+                    0
+                );
+                file
+            };
+            leak(7001, |address| _ = register(address));
+            leak(7002, |address| _ = libc::close(register(address)));
+        }
+        let heap = capture();
+        assert_eq!(
+            [7001, 7002].map(|size| is_lost(&heap, size)),
+            [Some(false), Some(true)]
+        );
+    });
+}
+
+#[test]
 fn every_kind_of_root_holds_its_block() {
     thread_local!(static HELD: Cell<usize> = const { Cell::new(0) });
     isolated(|| {

@@ -93,7 +93,7 @@ impl Tracer<'_, '_> {
         }
     }
 
-    /// The last resort: C code's memory and the program's own mappings.
+    /// The last resort: C code's memory, the program's own mappings, and what it has left with the kernel.
     fn add_extra_root(&mut self, marking: &mut Marking) {
         let areas = self.pages.memory.extra_roots(self.heap, self.areas);
         let areas = areas.map_err(|error| self.search_error = Some(error));
@@ -105,6 +105,16 @@ impl Tracer<'_, '_> {
                     edges.push(hit.edge(0));
                     self.mark(hit.block, marking);
                 }
+            }
+        }
+        for word in self.pages.memory.words_in_kernel().unwrap_or_default() {
+            if let Some(block) = self
+                .index
+                .find(word)
+                .filter(|&block| self.needs_holder(block))
+            {
+                edges.push(Edge::new(block, EdgeKind::Maybe, 0));
+                self.mark(block, marking);
             }
         }
         self.add_root(root(RootKind::UnlistedBlock, "", None), edges, Vec::new());
