@@ -36,10 +36,10 @@ impl<T: Clone + Eq + Hash> Indexed<T> {
     /// Numbers distinct values from 0.
     pub fn intern<V>(&mut self, value: &V) -> u32
     where
-        V: Eq + Hash + ToOwned<Owned = T> + ?Sized,
-        T: Borrow<V>,
+        V: Eq + Hash + ToOwned + ?Sized,
+        T: Borrow<V> + From<V::Owned>,
     {
         let known = self.indexes.get(value).copied();
-        known.unwrap_or_else(|| self.index(value.to_owned(), T::clone)) as u32
+        known.unwrap_or_else(|| self.index(value.to_owned().into(), T::clone)) as u32
     }
 }

@@ -6,11 +6,12 @@ mod debugger;
 
 use std::hint::black_box;
 
+use heaplens_analysis::model::journal::Entry;
 use heaplens_recorder::record;
 
 pub(crate) use self::debugger::take_snapshot;
 use crate::config::variables::{HEAPLENS_BLOCK_LOG, PREFIX};
-use crate::evidence::journal::{self, Entry};
+use crate::evidence::journal;
 use crate::monitor;
 
 #[used]

@@ -5,70 +5,22 @@ use std::io::{BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use heaplens_analysis::model::journal::{Claim, Entry};
 use heaplens_analysis::model::json;
 use heaplens_inspect::os;
-use serde::Serialize;
 
 use crate::config::variables::HEAPLENS_JOURNAL;
 
-/// One line of the file, as a JSON object.
-#[derive(Serialize)]
-#[serde(untagged)]
-pub(crate) enum Entry<'a> {
-    /// A program that links the library, with or without the tracker, is about to call `main`.
-    Started { tracker: bool, program: &'a str },
-    /// All tests of this program will be leak tests.
-    Harness { harness: &'a str },
-    /// A test of such a program has lost nothing.
-    Passed { passed: &'a str, program: &'a str },
-    /// Such a test has not failed, but could not be judged.
-    Unchecked {
-        unchecked: &'a str,
-        cause: &'a str,
-        program: &'a str,
-    },
-    Failure {
-        folder: &'a str,
-        message: &'a str,
-        /// The harness's name for the test, where that is known.
-        test: Option<&'a str>,
-        program: &'a str,
-        leaks: Vec<Leak<'a>>,
-        leak_test: Option<&'a LeakTest>,
-    },
-    /// This program writes its evidence to the folder.
-    Claim { claim: &'a str, program: &'a str },
-    /// One of these tests may have lost memory on a thread that they share.
-    Unattributed { unsettled: &'a [&'a str] },
-    /// The harness has counted this test as passed, and its `Failure` has come since.
-    LateFailure { late_failure: &'a str },
-}
-
-/// The leak test that has failed.
-#[derive(Serialize)]
-pub(crate) struct LeakTest {
-    /// Its name in a file of suppressions.
-    pub id: String,
-    /// Its file and line.
-    pub place: Option<(&'static str, u32)>,
-    /// It has no attribute, so it cannot have expected to fail.
-    pub injected: bool,
-}
-
-/// A finding of a failure.
-#[derive(Serialize)]
-pub(crate) struct Leak<'a> {
-    /// The files and lines of the user's code on its stack, innermost first.
-    pub lines: Vec<(&'a str, u32)>,
-}
-
 /// The path of this program, by which the command line knows it.
-pub(crate) fn program() -> &'static str {
-    static PATH: LazyLock<String> = LazyLock::new(|| {
-        let path = os::program_path().unwrap_or_default();
-        path.to_string_lossy().into_owned()
-    });
-    &PATH
+pub(crate) fn program() -> PathBuf {
+    static PATH: LazyLock<PathBuf> =
+        LazyLock::new(|| in_unicode(&os::program_path().unwrap_or_default()));
+    PATH.clone()
+}
+
+/// JSON can hold no other path.
+pub(super) fn in_unicode(path: &Path) -> PathBuf {
+    path.to_string_lossy().into_owned().into()
 }
 
 /// The variable is read once, before `main`, since a test may clear the environment.
@@ -94,16 +46,13 @@ pub(crate) fn claim(folder: &Path) -> bool {
     let Some(file) = open().filter(|file| file.lock().is_ok()) else {
         return true;
     };
-    let claim = &*folder.to_string_lossy();
-    let line = |program| json::to_string(&Entry::Claim { claim, program });
-    let (anyones, own) = (line(""), line(program()));
-    let start = anyones.trim_end_matches(['"', '}']);
-    let mut lines = BufReader::new(&file).lines().map_while(Result::ok);
-    match lines.find(|line| line.starts_with(start)) {
-        Some(earlier) => earlier == own,
+    let (claim, program) = (in_unicode(folder), program());
+    let lines = BufReader::new(&file).split(b'\n').map_while(Result::ok);
+    let mut claims = lines.filter_map(|line| json::from_slice::<Claim>(&line));
+    match claims.find(|earlier| earlier.claim == claim) {
+        Some(earlier) => earlier.program == program,
         None => {
-            let program = program();
-            append(Entry::Claim { claim, program });
+            append(Entry::Claim(Claim { claim, program }));
             true
         }
     }

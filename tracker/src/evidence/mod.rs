@@ -16,6 +16,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io, thread};
 
 use heaplens_analysis::export::escape::{quoted, shown};
+use heaplens_analysis::model::journal::{Entry, Failure, Leak, LeakTest};
 use heaplens_analysis::snapshot::SnapshotData;
 
 use self::build::Build;
@@ -52,7 +53,7 @@ impl From<&Location<'static>> for Caller {
 pub(crate) struct Evidence {
     folder: PathBuf,
     test: Option<String>,
-    pub leak_test: Option<journal::LeakTest>,
+    pub leak_test: Option<LeakTest>,
     command: Option<String>,
     last_snapshot: Option<PathBuf>,
     first_error: Option<WriteError>,
@@ -140,19 +141,19 @@ impl Evidence {
         let leaks = findings.filter(|finding| finding.verdict() > Verdict::Bounded);
         let leaks = leaks.take(MAX_LEAKS).map(|finding| {
             let frames = finding.frames().filter(Frame::is_users);
-            let lines = frames.filter_map(|frame| frame.file().zip(frame.line()));
-            journal::Leak {
+            let lines = frames.filter_map(|frame| Some((frame.file()?.into(), frame.line()?)));
+            Leak {
                 lines: lines.take(MAX_LINES).collect(),
             }
         });
-        journal::append(journal::Entry::Failure {
-            folder: &self.folder.to_string_lossy(),
-            message: &format!("{message}\n{}", self.footer()),
-            test: self.test.as_deref(),
+        journal::append(Entry::Failure(Failure {
+            folder: journal::in_unicode(&self.folder),
+            message: format!("{message}\n{}", self.footer()),
+            test: self.test.clone(),
             program: journal::program(),
             leaks: leaks.collect(),
-            leak_test: self.leak_test.as_ref(),
-        });
+            leak_test: self.leak_test.clone(),
+        }));
     }
 
     /// Has `write` make a file, such as a flamegraph, and returns whether it did.

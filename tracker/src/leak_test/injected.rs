@@ -8,6 +8,7 @@ use std::hint::black_box;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::LazyLock;
 
+use heaplens_analysis::model::journal::Entry;
 use heaplens_inspect::os;
 use heaplens_recorder::record::own_memory;
 
@@ -16,7 +17,7 @@ use super::run::TestRun;
 use super::{
     FAILURE_STATUS, Test, hide_panic_hook, keeping_reachable, untracked_payload, withhold_panic,
 };
-use crate::evidence::journal::{self, Entry};
+use crate::evidence::journal;
 use crate::evidence::{Caller, Layout};
 use crate::injected_scope::{self, InjectedScope};
 
@@ -44,7 +45,7 @@ pub fn run_test(
     let body = || within(&run, black_box(body));
     if !should_panic {
         body()?;
-        return judge(name, run).map_err(|error| {
+        return judge(name, None, run).map_err(|error| {
             eprintln!("{}", own_memory(|| error.to_string()));
             String::new()
         });
@@ -53,7 +54,7 @@ pub fn run_test(
         Ok(result) => return result,
         Err(payload) => payload,
     };
-    match keeping_reachable(untracked_payload(payload), || judge(name, run)) {
+    match keeping_reachable(untracked_payload(payload), || judge(name, None, run)) {
         (payload, Ok(())) => panic::resume_unwind(payload),
         (_, Err(error)) => withhold_panic(&error),
     }
@@ -73,7 +74,7 @@ pub fn run_doctest(name: &str, caller: Caller, main: &dyn Fn() -> c_int) -> c_in
     let run = start(&test, caller, shown);
     // Only rustdoc knows whether it should panic, so one that has is judged too.
     let status = within(&run, black_box(main));
-    match judge(shown, run) {
+    match judge(shown, Some(caller), run) {
         Ok(()) => status,
         Err(error) => {
             eprintln!("{}", own_memory(|| error.to_string()));
@@ -83,11 +84,12 @@ pub fn run_doctest(name: &str, caller: Caller, main: &dyn Fn() -> c_int) -> c_in
 }
 
 extern "C" fn report_unfinished() {
+    const CAUSE: &str = "the process exited while it ran, so it and any later test were not judged";
     own_memory(|| {
         for unchecked in injected_scope::unfinished() {
             journal::append(Entry::Unchecked {
-                unchecked,
-                cause: "the process exited while it ran, so it and any later test were not judged",
+                unchecked: unchecked.into(),
+                cause: CAUSE.into(),
                 program: journal::program(),
             });
         }
@@ -118,7 +120,7 @@ fn within<R>(run: &Started, body: impl FnOnce() -> R) -> R {
 }
 
 /// Call it once the body has passed.
-fn judge(name: &str, run: Started) -> Result<(), TestError> {
+fn judge(name: &str, doctest: Option<Caller>, run: Started) -> Result<(), TestError> {
     let verdict = run.and_then(|(run, scope)| {
         if scope.has_own_verdict() {
             run.scope.end();
@@ -131,13 +133,14 @@ fn judge(name: &str, run: Started) -> Result<(), TestError> {
         match verdict {
             // An earlier or later `Unchecked` overrides it.
             Ok(()) => journal::append(Entry::Passed {
-                passed: name,
+                passed: name.into(),
                 program,
+                doctest: doctest.map(|caller| (caller.file.into(), caller.line)),
             }),
             Err(cause @ (TestError::Recorder(_) | TestError::Sampled | TestError::Paused)) => {
                 journal::append(Entry::Unchecked {
-                    unchecked: name,
-                    cause: &cause.to_string(),
+                    unchecked: name.into(),
+                    cause: cause.to_string(),
                     program,
                 })
             }

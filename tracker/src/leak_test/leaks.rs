@@ -18,7 +18,7 @@ use std::thread;
 
 use heaplens_analysis::model::coverage::Coverage;
 use heaplens_analysis::model::graph::{Root, RootKind};
-use heaplens_analysis::model::heap::{Block, HeapState};
+use heaplens_analysis::model::heap::{Block, HeapState, Identity};
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::snapshot::{SiteList, SnapshotData};
 use heaplens_analysis::survivors::{self, Claims};
@@ -31,7 +31,7 @@ use super::at_exit::LateLoss;
 use super::error::TestError;
 use super::failure::Leak;
 use super::shared_threads::{self, SharedBlocks, SharedThreads};
-use super::{BlockId, Test, at_exit, id_of, unchecked};
+use super::{Test, at_exit, unchecked};
 use crate::loss::{RETRY_DELAYS, Search};
 use crate::suppress::{Match, Suppressions, is_output_capture};
 use crate::{Capture, Error, Snapshot, snapshot};
@@ -111,7 +111,7 @@ pub(super) fn find(
         at_exit::add_held(name, LateLoss::HeldByThreadLocal, &found.of_thread_locals);
         return Ok(None);
     }
-    shared_threads::note_blamed(found.leak.blocks.state().blocks.iter().map(id_of));
+    shared_threads::note_blamed(found.leak.blocks.state().blocks.iter().map(Block::identity));
     Ok(Some(found.leak))
 }
 
@@ -127,11 +127,11 @@ struct Classified {
     /// Each with its size.
     suppressed: Vec<(Match, u64)>,
     /// Lost on a shared thread that loses such blocks without the test too.
-    unattributed: Vec<BlockId>,
+    unattributed: Vec<Identity>,
     /// Held only by thread-locals that end with the test's thread.
-    of_thread_locals: Vec<BlockId>,
+    of_thread_locals: Vec<Identity>,
     /// Held only by the stacks of other threads, and not allocated by a shared one.
-    of_stacks: Vec<BlockId>,
+    of_stacks: Vec<Identity>,
     /// Nothing fails the test, but a parallel test's stack may be all that holds one of its blocks.
     may_hide_a_loss: bool,
 }
@@ -163,7 +163,7 @@ impl Searcher<'_> {
 
     fn is_shared(&self, block: &Block) -> bool {
         let blocks = &self.shared.of_test;
-        !blocks.is_empty() && blocks.binary_search(&id_of(block)).is_ok()
+        !blocks.is_empty() && blocks.binary_search(&block.identity()).is_ok()
     }
 
     fn search(&self, threads: Threads) -> Result<Search<Classified>, Error> {
@@ -228,7 +228,7 @@ impl Searcher<'_> {
                     .collect(),
                 unattributed,
                 of_thread_locals: self.held_by_own_thread_locals(&process, &is_held, &is_tests),
-                of_stacks: of_stacks.iter().map(|&at| id_of(&blocks[at])).collect(),
+                of_stacks: of_stacks.iter().map(|&at| blocks[at].identity()).collect(),
                 may_hide_a_loss,
                 leak: Leak {
                     blocks: process.part(body.coverage(), failing),
@@ -261,13 +261,13 @@ impl Searcher<'_> {
         process: &SnapshotData,
         is_held: &[bool],
         is_tests: &[bool],
-    ) -> Vec<BlockId> {
+    ) -> Vec<Identity> {
         let stays_held = held_past_own_thread(process);
         let is_suspect = |&at: &usize| is_tests[at] && is_held[at] && !stays_held[at];
         let suspects: Vec<_> = (0..is_held.len()).filter(is_suspect).collect();
         let rest = self.suppressions.claim(process, &suspects).rest;
         let blocks = &process.state().blocks;
-        rest.iter().map(|&at| id_of(&blocks[at])).collect()
+        rest.iter().map(|&at| blocks[at].identity()).collect()
     }
 
     /// Takes out of `failing` what shared threads may have lost for another process.
@@ -281,7 +281,7 @@ impl Searcher<'_> {
         is_held: &[bool],
         is_tests: &[bool],
         failing: &mut Vec<usize>,
-    ) -> Vec<BlockId> {
+    ) -> Vec<Identity> {
         if !self.body.shared.can_be_woken_externally() {
             return Vec::new();
         }
@@ -289,13 +289,13 @@ impl Searcher<'_> {
         let background: HashSet<StackId> = lost_outside
             .map(|at| &heap.blocks[at])
             .filter(|block| !self.shared.naming_stacks.contains(&block.stack))
-            .filter(|block| !shared_threads::is_blamed(id_of(block)))
+            .filter(|block| !shared_threads::is_blamed(block.identity()))
             .map(|block| block.stack)
             .collect();
         let is_background =
             |block: &Block| background.contains(&block.stack) && self.is_shared(block);
         let blocks = failing.extract_if(.., |at| is_background(&heap.blocks[*at]));
-        blocks.map(|at| id_of(&heap.blocks[at])).collect()
+        blocks.map(|at| heap.blocks[at].identity()).collect()
     }
 }
 

@@ -34,6 +34,7 @@ use std::sync::{LazyLock, Mutex, MutexGuard, Once, PoisonError};
 
 use heaplens_analysis::frames::FrameTable;
 use heaplens_analysis::model::heap::{Block, HeapState};
+use heaplens_analysis::model::journal::LeakTest;
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::snapshot::SnapshotData;
 use heaplens_recorder::record::own_memory;
@@ -42,7 +43,6 @@ use self::error::TestError;
 pub use self::returned::{Returned, Value};
 use self::run::TestRun;
 use crate::evidence::Caller;
-use crate::evidence::journal::LeakTest;
 use crate::fail::fail;
 use crate::suppress::{SuppressionError, Suppressions};
 use crate::{Scope, untracked};
@@ -167,8 +167,9 @@ impl Test {
     fn in_journal(&self, caller: Option<Caller>) -> LeakTest {
         LeakTest {
             id: self.id(),
-            place: caller.map(|caller| (caller.file, caller.line)),
+            place: caller.map(|caller| (caller.file.into(), caller.line)),
             injected: self.injected,
+            is_doctest: self.doctest.is_some(),
         }
     }
 
@@ -186,13 +187,6 @@ impl Test {
         let choice = self.heap.map(|name| heaps.choose(name));
         move |block| heaps.covers(choice, block.stack)
     }
-}
-
-/// A block's address and its epoch, which no other block of the run has.
-type BlockId = (u64, u32);
-
-fn id_of(block: &Block) -> BlockId {
-    (block.address, block.epoch)
 }
 
 /// Names the stacks of `blocks`, and calls `describe` once for each distinct one.

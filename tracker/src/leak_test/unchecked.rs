@@ -5,18 +5,19 @@ use std::fmt::Display;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use heaplens_analysis::export::printable;
+use heaplens_analysis::model::journal::Entry;
 use heaplens_inspect::os;
 
 use super::Test;
-use crate::evidence::journal::{self, Entry};
+use crate::evidence::journal;
 
 /// Tells the command line, and names a test that has the attribute. That bypasses the harness, which
 /// would hide a passing test's output. The cause is printed once.
 pub(super) fn report(test: &Test, cause: &dyn Display) {
     static IS_EXPLAINED: AtomicBool = AtomicBool::new(false);
     journal::append(Entry::Unchecked {
-        unchecked: test.doctest.unwrap_or(test.name()),
-        cause: &format!("blocks outlive it, and whether they are lost is not known: {cause}"),
+        unchecked: test.doctest.unwrap_or(test.name()).into(),
+        cause: format!("blocks outlive it, and whether they are lost is not known: {cause}"),
         program: journal::program(),
     });
     if test.injected {

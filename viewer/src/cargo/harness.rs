@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
-use super::journal::Failure;
+use heaplens_analysis::model::journal::Failure;
+
 use crate::output::shown;
 
 /// Only a test's own output has longer lines.
@@ -73,7 +74,7 @@ impl Harness {
     /// Rustdoc shows no output of a `should_panic` doctest that has leaked, and counts it as passed.
     pub fn claim_passed_doctests(&mut self, failures: &mut [Failure]) {
         for failure in failures.iter_mut().filter(|failure| failure.test.is_none()) {
-            if let Some(test) = failure.leak_test.as_ref().filter(|test| test.is_doctest())
+            if let Some(test) = failure.leak_test.as_ref().filter(|test| test.is_doctest)
                 && let Some((file, line)) = &test.place
                 && let Some(doctest) = self.doctest_at(file, *line).filter(|test| test.has_passed)
             {

@@ -8,7 +8,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use heaplens::__private::HEAPLENS_JOURNAL;
-use serde::Deserialize;
+use heaplens_analysis::model::journal::{Entry, Failure, SourceLine};
 
 use crate::output::{self, shown};
 
@@ -21,7 +21,8 @@ pub struct Entries {
     pub tracked: BTreeSet<PathBuf>,
     /// The programs in which every test is a leak test.
     pub harnesses: BTreeSet<PathBuf>,
-    pub passed: BTreeSet<TestId>,
+    /// With the place of each doctest.
+    pub passed: BTreeMap<TestId, Option<SourceLine>>,
     /// The tests that could not be judged, and why.
     pub unchecked: BTreeMap<TestId, String>,
     /// By folder. A test may have expected its failure, and so have passed.
@@ -38,83 +39,22 @@ pub struct TestId {
     pub name: String,
 }
 
-#[derive(Deserialize)]
-#[serde(untagged)]
-enum Line {
-    Started {
-        tracker: bool,
-        #[serde(default)]
-        program: PathBuf,
-    },
-    Harness {
-        harness: PathBuf,
-    },
-    Passed {
-        passed: String,
-        program: PathBuf,
-    },
-    Unchecked {
-        unchecked: String,
-        cause: String,
-        program: PathBuf,
-    },
-    Unsettled {
-        unsettled: Vec<String>,
-    },
-    Late {
-        late_failure: String,
-    },
-    Failed(Failure),
-}
-
-impl Line {
-    /// A program that runs under Wine has the root of this system as its drive `Z:`.
-    fn with_own_paths(mut self) -> Self {
-        let paths = match &mut self {
-            Self::Started { program, .. }
-            | Self::Harness { harness: program }
-            | Self::Passed { program, .. }
-            | Self::Unchecked { program, .. } => vec![program],
-            Self::Failed(failure) => vec![&mut failure.folder, &mut failure.program],
-            Self::Unsettled { .. } | Self::Late { .. } => Vec::new(),
-        };
-        for path in paths.into_iter().filter(|_| cfg!(unix)) {
-            if let Some(below) = path.to_str().and_then(|path| path.strip_prefix(r"Z:\")) {
-                *path = Path::new("/").join(below.replace('\\', "/"));
-            }
+/// A program that runs under Wine has the root of this system as its drive `Z:`.
+fn with_own_paths(mut entry: Entry) -> Entry {
+    let paths = match &mut entry {
+        Entry::Started { program, .. }
+        | Entry::Harness { harness: program }
+        | Entry::Passed { program, .. }
+        | Entry::Unchecked { program, .. } => vec![program],
+        Entry::Failure(failure) => vec![&mut failure.folder, &mut failure.program],
+        Entry::Unattributed { .. } | Entry::LateFailure { .. } | Entry::Claim(_) => Vec::new(),
+    };
+    for path in paths.into_iter().filter(|_| cfg!(unix)) {
+        if let Some(below) = path.to_str().and_then(|path| path.strip_prefix(r"Z:\")) {
+            *path = Path::new("/").join(below.replace('\\', "/"));
         }
-        self
     }
-}
-
-#[derive(Deserialize)]
-pub struct Failure {
-    pub folder: PathBuf,
-    /// As the harness calls it; unknown in a doctest, or on a thread of the test's own.
-    pub test: Option<String>,
-    pub message: String,
-    #[serde(default)]
-    pub program: PathBuf,
-    #[serde(default)]
-    pub leaks: Vec<Leak>,
-    /// `None` for a check.
-    pub leak_test: Option<LeakTest>,
-}
-
-#[derive(Deserialize)]
-pub struct LeakTest {
-    /// Its name in a file of suppressions.
-    pub id: String,
-    /// Its file and line.
-    pub place: Option<(PathBuf, u32)>,
-    injected: bool,
-}
-
-/// One finding of a failure.
-#[derive(Deserialize)]
-pub struct Leak {
-    /// The files and lines of the user's code on its stack, innermost first.
-    pub lines: Vec<(PathBuf, u32)>,
+    entry
 }
 
 impl Journal {
@@ -134,24 +74,30 @@ impl Journal {
         let text = fs::read(&self.0).with_context(|| format!("cannot read {}", shown(&self.0)))?;
         let (mut entries, mut failures) = (Entries::default(), BTreeMap::new());
         for line in text.split(|&byte| byte == b'\n') {
-            // Another line is for other programs, or a test that was killed has left it unfinished.
+            // A test that was killed may have left its line unfinished.
             let Ok(line) = serde_json::from_slice(line) else {
                 continue;
             };
             let id = |program, name| TestId { program, name };
-            match Line::with_own_paths(line) {
-                Line::Started { tracker: false, .. } => {}
-                Line::Started { program, .. } => _ = entries.tracked.insert(program),
-                Line::Harness { harness } => _ = entries.harnesses.insert(harness),
-                Line::Passed { passed, program } => _ = entries.passed.insert(id(program, passed)),
-                Line::Unchecked {
+            match with_own_paths(line) {
+                Entry::Started { tracker: false, .. } | Entry::Claim(_) => {}
+                Entry::Started { program, .. } => _ = entries.tracked.insert(program),
+                Entry::Harness { harness } => _ = entries.harnesses.insert(harness),
+                Entry::Passed {
+                    passed,
+                    program,
+                    doctest,
+                } => _ = entries.passed.insert(id(program, passed), doctest),
+                Entry::Unchecked {
                     unchecked,
                     cause,
                     program,
                 } => _ = entries.unchecked.insert(id(program, unchecked), cause),
-                Line::Unsettled { unsettled } => entries.unsettled.extend(unsettled),
-                Line::Late { late_failure } => _ = entries.late_failures.insert(late_failure),
-                Line::Failed(failure) => {
+                Entry::Unattributed { unsettled } => entries.unsettled.extend(unsettled),
+                Entry::LateFailure { late_failure } => {
+                    _ = entries.late_failures.insert(late_failure)
+                }
+                Entry::Failure(failure) => {
                     _ = failures.insert(failure.folder.as_os_str().to_owned(), failure)
                 }
             }
@@ -164,29 +110,5 @@ impl Journal {
 impl Drop for Journal {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.0);
-    }
-}
-
-impl LeakTest {
-    pub fn is_doctest(&self) -> bool {
-        self.id.contains("doctest-")
-    }
-}
-
-impl Failure {
-    /// A test that uses heaplens itself may have expected its failure, and so have passed.
-    pub fn is_certain(&self) -> bool {
-        self.leak_test.as_ref().is_some_and(|test| test.injected)
-    }
-
-    /// `package/target/test`
-    pub fn name(&self) -> String {
-        let names = self.folder.iter().rev().take(3);
-        let mut names: Vec<_> = names.map(|name| name.to_string_lossy()).collect();
-        if let Some((last, test)) = names.first_mut().zip(self.test.as_ref()) {
-            *last = test.into();
-        }
-        names.reverse();
-        names.join("/")
     }
 }

@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use heaplens_analysis::model::journal::Failure;
+
 use anyhow::{Result, bail};
 use clap::Args;
 use serde_json::json;
 
-use crate::cargo::journal::Failure;
 use crate::cargo::{Arguments, Project};
 use crate::diagnosis::diagnose;
 use crate::diagnosis::verdict::Diagnosis;

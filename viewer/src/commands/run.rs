@@ -145,9 +145,13 @@ impl Run {
                 .filter_map(|diagnosis| diagnosis.compared.as_ref());
             pairs.any(|(after, before)| after == file || before.as_ref() == Some(file))
         };
+        let of_trend = |timeline| {
+            let events = diagnosis::censuses::of_trend(timeline);
+            events.filter_map(|event| files::snapshot_path(timeline, event))
+        };
+        let of_trend: BTreeSet<_> = timelines.iter().flat_map(of_trend).collect();
         new.retain(|file| {
-            let is_of_trend = file.to_string_lossy().ends_with("-trend.heaplens");
-            !is_of_trend || is_compared(file) || last.as_ref() == Some(file)
+            !of_trend.contains(file) || is_compared(file) || last.as_ref() == Some(file)
         });
         let page = folder.join("report.html");
         match super::report::write(&new, name, &diagnoses, &page) {

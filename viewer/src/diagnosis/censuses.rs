@@ -111,7 +111,7 @@ pub(super) fn choose(timeline: &Timeline, end: u64) -> Vec<(u64, PathBuf)> {
     all.into_iter().rev().step_by(step).rev().collect()
 }
 
-fn of_trend(timeline: &Timeline) -> impl Iterator<Item = &SnapshotEvent> {
+pub fn of_trend(timeline: &Timeline) -> impl Iterator<Item = &SnapshotEvent> {
     let events = timeline.snapshots.iter();
     events.filter(|event| event.trigger == "trend")
 }

@@ -11,7 +11,7 @@
 //! This file merges the diagnoses of several runs. Times and rates are in milliseconds throughout.
 
 mod causes;
-mod censuses;
+pub mod censuses;
 mod curves;
 mod ending;
 mod evidence;

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use heaplens_analysis::model::journal::Failure;
+
 use heaplens::__private::INJECTED_BUILD_FOLDER;
 use itertools::Itertools;
-
-use crate::cargo::journal::Failure;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Line {

@@ -6,11 +6,11 @@ use std::path::Path;
 use anyhow::Result;
 use heaplens::__private::{ACCEPTED_FILE, Accepted, blamed_function};
 use heaplens_analysis::figures::counted;
+use heaplens_analysis::model::journal::Failure;
 use heaplens_analysis::snapshot::SiteList;
 use itertools::Itertools;
 
 use super::Results;
-use crate::cargo::journal::Failure;
 use crate::interrupts::Interrupts;
 use crate::output::{self, shown};
 use crate::{files, inputs};

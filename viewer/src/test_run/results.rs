@@ -5,11 +5,12 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 
+use heaplens_analysis::model::journal::Failure;
 use heaplens_common::own_code::INJECTED_CRATE;
 
 use crate::cargo::Executable;
 use crate::cargo::harness::Harness;
-use crate::cargo::journal::{Entries, Failure, TestId};
+use crate::cargo::journal::{Entries, TestId};
 use crate::cargo::nextest::Ended;
 use crate::output::shown;
 
@@ -47,14 +48,21 @@ impl Results {
         harness.claim_passed_doctests(&mut failures);
         let mut clean = entries.passed;
         // A test can do its work in a process that it starts.
-        clean.retain(|test| !entries.unchecked.contains_key(test));
+        clean.retain(|test, _| !entries.unchecked.contains_key(test));
         for failure in &failures {
             let (program, name) = (failure.program.clone(), failure.test.clone());
             name.map(|name| clean.remove(&TestId { program, name }));
         }
         let clean = clean
             .into_iter()
-            .map(|test| test.renamed_by(&harness))
+            .map(|(mut test, place)| {
+                if let Some(doctest) =
+                    place.and_then(|(file, line)| harness.doctest_at(&file, line))
+                {
+                    test.name.clone_from(&doctest.name);
+                }
+                test
+            })
             .collect();
         let unchecked = entries
             .unchecked
@@ -142,17 +150,6 @@ fn why_unchecked(program: &Executable) -> &str {
 }
 
 impl TestId {
-    /// A doctest knows itself only as `FILE #LINE`.
-    fn renamed_by(self, harness: &Harness) -> Self {
-        let place = self.name.rsplit_once(" #");
-        let doctest =
-            place.and_then(|(file, line)| harness.doctest_at(file.as_ref(), line.parse().ok()?));
-        Self {
-            name: doctest.map_or(self.name, |doctest| doctest.name.clone()),
-            ..self
-        }
-    }
-
     fn shown(&self) -> String {
         format!("{}/{}", self.crate_name(), self.name)
     }

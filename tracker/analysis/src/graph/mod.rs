@@ -35,7 +35,7 @@ use crate::model::graph::{Graph, Root};
 use crate::model::heap::Block;
 use crate::model::path::Step;
 use crate::model::stacks::StackId;
-use crate::model::types::Types;
+use crate::model::types::{Types, kind};
 use crate::usage::Usage;
 
 /// Not a node.
@@ -123,7 +123,7 @@ impl<'a> View<'a> {
 
 /// Returns a test of whether a block is an `Rc` or an `Arc`.
 pub(crate) fn ref_counted(types: &Types) -> impl Fn(u32) -> bool {
-    let is_counted = |name: &str| name.starts_with("Rc<") || name.starts_with("Arc<");
+    let is_counted = |name: &str| name.starts_with(kind::RC) || name.starts_with(kind::ARC);
     let by_name: Vec<_> = types.names.iter().map(|name| is_counted(name)).collect();
     move |block| {
         let name = types.by_block[block as usize].name_index();

@@ -7,6 +7,7 @@ use crate::findings;
 use crate::graph::groups::{self, Numbering};
 use crate::graph::summary;
 use crate::model::outcome::{Collection, FindingData};
+use crate::model::types::kind;
 use crate::trend::census::{Censuses, FIRST_ROUND_OF_WORK};
 use crate::trend::parts::{self, DraftFinding};
 
@@ -133,7 +134,7 @@ impl<'a> Collections<'a> {
         let name = view.name(tree.all[holder as usize].example);
         let growth = self.censuses.length_growth(number);
         Some(Collection {
-            type_name: summary::abridged(name.trim_end_matches(" node")),
+            type_name: summary::abridged(name.trim_end_matches(kind::NODE)),
             elements: length.elements,
             rate: growth.map(|growth| growth.rate),
         })

@@ -131,7 +131,7 @@ pub struct Block {
 }
 
 /// Equal for a block in two snapshots of one run, and for no other block in either.
-pub(crate) type Identity = (u64, u32);
+pub type Identity = (u64, u32);
 
 impl Block {
     pub const AGE_TICK: Duration = Duration::from_millis(10);

@@ -9,6 +9,7 @@ pub mod heap;
 pub mod heaps;
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
 pub mod image;
+pub mod journal;
 pub mod json;
 pub mod names;
 pub mod outcome;

@@ -5,6 +5,15 @@ use std::sync::Arc;
 use super::heap::Block;
 use super::stacks::StackId;
 
+/// Files store a type as its name alone, so these marks of its kind are part of their format.
+pub mod kind {
+    /// Starts the name of a block with the counts and the value of an `Rc`.
+    pub const RC: &str = "Rc<";
+    pub const ARC: &str = "Arc<";
+    /// Follows the name of a collection, for one of its many blocks.
+    pub const NODE: &str = " node";
+}
+
 /// The types of the blocks of one `HeapState`. The default knows none.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Types {

@@ -12,7 +12,7 @@ use heaplens_inspect::os;
 use heaplens_recorder::record::{Reserved, ScopeHandle};
 
 use super::{Attributed, LateLoss};
-use crate::leak_test::{Test, id_of, map_stacks, shared_threads};
+use crate::leak_test::{Test, map_stacks, shared_threads};
 use crate::{Capture, Error};
 
 thread_local! {
@@ -84,7 +84,10 @@ impl PassedTests {
             let is_watched = test.heap_filter(heap);
             for block in &heap.blocks {
                 if is_owner[block.owner as usize] && is_watched(block) {
-                    attributed.insert(id_of(block), (test.name(), LateLoss::AllocatedByDestructor));
+                    attributed.insert(
+                        block.identity(),
+                        (test.name(), LateLoss::AllocatedByDestructor),
+                    );
                 }
             }
         }
@@ -105,7 +108,7 @@ impl PassedTests {
             block.epoch > earliest
                 && (owner.scope == 0 || owner.inherited)
                 && is_below_a_test(owner.thread)
-                && !shared_threads::is_blamed(id_of(block))
+                && !shared_threads::is_blamed(block.identity())
         };
         let blocks: Vec<_> = heap.blocks.iter().filter(is_late).collect();
         let paths: Vec<_> = self.outlived.iter().map(|(test, _)| test.path).collect();
@@ -117,7 +120,7 @@ impl PassedTests {
                 && block.epoch > *epoch
                 && test.heap_filter(heap)(block)
             {
-                attributed.insert(id_of(block), (test.name(), LateLoss::AllocatedByJob));
+                attributed.insert(block.identity(), (test.name(), LateLoss::AllocatedByJob));
             }
         }
     }

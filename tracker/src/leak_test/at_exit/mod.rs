@@ -13,6 +13,8 @@ use std::sync::LazyLock;
 use heaplens_analysis::export::printable;
 use heaplens_analysis::model::coverage::Coverage;
 use heaplens_analysis::model::graph::{Root, RootKind};
+use heaplens_analysis::model::heap::Identity;
+use heaplens_analysis::model::journal::Entry;
 use heaplens_analysis::snapshot::SnapshotData;
 use heaplens_analysis::{findings, survivors};
 use heaplens_inspect::capture::Threads;
@@ -21,9 +23,9 @@ use heaplens_recorder::record::{self, own_memory};
 
 use self::late_blocks::PassedTests;
 use super::failure::{self, Leak};
-use super::{BlockId, FAILURE_STATUS, Global, Test, id_of, lock, shared_threads, unchecked};
+use super::{FAILURE_STATUS, Global, Test, lock, shared_threads, unchecked};
 use crate::evidence::Evidence;
-use crate::evidence::journal::{self, Entry};
+use crate::evidence::journal;
 use crate::loss::{RETRY_DELAYS, Search};
 use crate::{Capture, Error};
 
@@ -37,9 +39,9 @@ pub(super) enum LateLoss {
 }
 
 /// Each block with the name of the test that fails if it is lost.
-type Attributed = HashMap<BlockId, (&'static str, LateLoss)>;
+type Attributed = HashMap<Identity, (&'static str, LateLoss)>;
 /// Each block with the names of the tests that were running when it was allocated.
-type Unattributed = HashMap<BlockId, Vec<&'static str>>;
+type Unattributed = HashMap<Identity, Vec<&'static str>>;
 
 #[derive(Default)]
 struct Pending {
@@ -54,7 +56,7 @@ static PENDING: Global<Pending> = LazyLock::new(|| {
 });
 
 /// For blocks of shared threads that may be those of `test`.
-pub(super) fn add_unattributed(test: &'static str, blocks: &[BlockId]) {
+pub(super) fn add_unattributed(test: &'static str, blocks: &[Identity]) {
     for &block in blocks {
         let mut pending = lock(&PENDING);
         pending.unattributed.entry(block).or_default().push(test);
@@ -62,7 +64,7 @@ pub(super) fn add_unattributed(test: &'static str, blocks: &[BlockId]) {
 }
 
 /// For blocks of `test` whose only holder may not last.
-pub(super) fn add_held(test: &'static str, cause: LateLoss, blocks: &[BlockId]) {
+pub(super) fn add_held(test: &'static str, cause: LateLoss, blocks: &[Identity]) {
     for &block in blocks {
         lock(&PENDING).attributed.insert(block, (test, cause));
     }
@@ -101,7 +103,7 @@ extern "C" fn report_losses() {
 }
 
 fn print_unattributed(process: &SnapshotData, lost: &[u32], unattributed: &Unattributed) {
-    let tests_of = |&at: &u32| &unattributed[&id_of(&process.state().blocks[at as usize])];
+    let tests_of = |&at: &u32| &unattributed[&process.state().blocks[at as usize].identity()];
     for group in findings::lost(process, lost) {
         let tests: BTreeSet<_> = group.blocks.iter().flat_map(tests_of).copied().collect();
         let tests: Vec<_> = tests.into_iter().collect();
@@ -113,13 +115,14 @@ fn print_unattributed(process: &SnapshotData, lost: &[u32], unattributed: &Unatt
             failure::leak_report([group], 0, process),
             printable(&tests.join(", "))
         ));
-        journal::append(Entry::Unattributed { unsettled: &tests });
+        let unsettled = tests.into_iter().map(String::from).collect();
+        journal::append(Entry::Unattributed { unsettled });
     }
 }
 
 /// Returns whether any test has failed.
 fn print_failures(process: &SnapshotData, lost: &[u32], pending: &Pending) -> bool {
-    let attribution = |at: u32| pending.attributed[&id_of(&process.state().blocks[at as usize])];
+    let attribution = |at: u32| pending.attributed[&process.state().blocks[at as usize].identity()];
     let mut by_test: BTreeMap<&str, Vec<u32>> = BTreeMap::new();
     for &at in lost {
         by_test.entry(attribution(at).0).or_default().push(at);
@@ -146,7 +149,9 @@ fn print_failures(process: &SnapshotData, lost: &[u32], pending: &Pending) -> bo
         let report = leak.save_and_report(&mut evidence);
         let message = format!("{causes}{report}");
         evidence.message(&message, Some(&report));
-        journal::append(Entry::LateFailure { late_failure: test });
+        journal::append(Entry::LateFailure {
+            late_failure: test.into(),
+        });
         os::write_to_stderr(&format!(
             "\nheaplens: test {} has failed after all:\n{message}\n{}\n",
             printable(test),
@@ -175,7 +180,7 @@ impl LateLoss {
 
 /// `None` if none of `blocks` is lost, or if that cannot be told. Their tests then count as not checked.
 fn proven_lost<T>(
-    blocks: &HashMap<BlockId, T>,
+    blocks: &HashMap<Identity, T>,
     tests_of: fn(&T) -> &[&'static str],
     passed: &PassedTests,
 ) -> Option<Search<()>> {
@@ -186,7 +191,8 @@ fn proven_lost<T>(
     let live: Vec<&T> = match Capture::all_blocks().take_data() {
         Ok(process) => {
             let all = process.whole().state().blocks.iter();
-            all.filter_map(|block| blocks.get(&id_of(block))).collect()
+            all.filter_map(|block| blocks.get(&block.identity()))
+                .collect()
         }
         Err(_) => blocks.values().collect(),
     };
@@ -208,7 +214,7 @@ fn proven_lost<T>(
     None
 }
 
-fn search<T>(blocks: &HashMap<BlockId, T>, threads: Threads) -> Result<Search<()>, Error> {
+fn search<T>(blocks: &HashMap<Identity, T>, threads: Threads) -> Result<Search<()>, Error> {
     let process = Capture::all_blocks()
         .references_for_loss(threads)
         .take_data()?;
@@ -218,7 +224,7 @@ fn search<T>(blocks: &HashMap<BlockId, T>, threads: Threads) -> Result<Search<()
     let is_held = survivors::reachable(process.graph().expect("references were asked for"), holds);
     let unreachable: Vec<_> = (0..)
         .zip(&process.state().blocks)
-        .filter(|&(at, block)| !is_held[at as usize] && blocks.contains_key(&id_of(block)))
+        .filter(|&(at, block)| !is_held[at as usize] && blocks.contains_key(&block.identity()))
         .map(|(at, _)| at)
         .collect();
     Ok(Search {

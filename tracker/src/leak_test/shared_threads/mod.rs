@@ -10,14 +10,14 @@ use std::cell::Cell;
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
-use heaplens_analysis::model::heap::{Block, HeapState};
+use heaplens_analysis::model::heap::{Block, HeapState, Identity};
 use heaplens_analysis::model::stacks::StackId;
 use heaplens_analysis::{survivors, test_threads};
 use heaplens_inspect::capture;
 use heaplens_recorder::record;
 
 use self::wakeups::Wakeups;
-use super::{BlockId, Global, id_of, lock, map_stacks};
+use super::{Global, lock, map_stacks};
 use crate::suppress::Suppressions;
 use crate::{Capture, Error};
 
@@ -27,7 +27,7 @@ struct Registry {
     /// Every leak test that has begun, as the harness names it.
     tests: Vec<&'static str>,
     /// The blocks that have failed a test.
-    blamed: HashSet<BlockId>,
+    blamed: HashSet<Identity>,
     /// The threads on which a test's body has returned, and no other has begun.
     past_their_body: HashSet<u64>,
 }
@@ -38,10 +38,10 @@ static REGISTRY: Global<Registry> = LazyLock::new(Default::default);
 #[derive(Default)]
 pub(super) struct SharedBlocks {
     /// Ascending.
-    pub of_test: Vec<BlockId>,
+    pub of_test: Vec<Identity>,
     /// Those of their stacks that name the test.
     pub naming_stacks: HashSet<StackId>,
-    pub unattributed: Vec<BlockId>,
+    pub unattributed: Vec<Identity>,
 }
 
 /// The other threads as they were when a test began.
@@ -121,14 +121,14 @@ impl SharedThreads {
         for block in blocks {
             match of_stack[&block.stack] {
                 (Some(0), _) => {
-                    shared.of_test.push(id_of(block));
+                    shared.of_test.push(block.identity());
                     shared.naming_stacks.insert(block.stack);
                 }
-                (None, _) if is_alone => shared.of_test.push(id_of(block)),
+                (None, _) if is_alone => shared.of_test.push(block.identity()),
                 // That test is responsible for it, at the latest when the program ends.
                 (Some(other), _) if other < leak_tests => {}
                 (_, is_suppressed) if is_suppressed => {}
-                _ => shared.unattributed.push(id_of(block)),
+                _ => shared.unattributed.push(block.identity()),
             }
         }
         shared.of_test.sort();
@@ -169,10 +169,10 @@ pub(super) fn threads_past_their_body() -> HashSet<u64> {
 }
 
 /// Notes that these blocks have failed a test.
-pub(super) fn note_blamed(blocks: impl Iterator<Item = BlockId>) {
+pub(super) fn note_blamed(blocks: impl Iterator<Item = Identity>) {
     lock(&REGISTRY).blamed.extend(blocks);
 }
 
-pub(super) fn is_blamed(block: BlockId) -> bool {
+pub(super) fn is_blamed(block: Identity) -> bool {
     lock(&REGISTRY).blamed.contains(&block)
 }

@@ -12,6 +12,7 @@ use std::process::{ExitStatus, Output};
 use anyhow::{Context, Result, bail, ensure};
 use cargo_metadata::diagnostic::{Diagnostic, DiagnosticLevel};
 use heaplens::__private::HEAPLENS_JOURNAL;
+use heaplens_analysis::model::journal::Entry;
 use heaplens_common::own_code::INJECTED_CRATE;
 use itertools::iproduct;
 use serde_json::json;
@@ -150,7 +151,11 @@ fn report(call: &Call, cause: &str) -> Result<()> {
         let name = doctests::place().map_or("merged doctests".to_owned(), |(file, line)| {
             format!("{file} #{line}")
         });
-        let entry = json!({"unchecked": name, "cause": cause, "program": "doctests"});
+        let entry = serde_json::to_string(&Entry::Unchecked {
+            unchecked: name,
+            cause: cause.into(),
+            program: "doctests".into(),
+        })?;
         let mut journal = File::options().append(true).open(journal)?;
         journal.write_all(format!("{entry}\n").as_bytes())?;
     }

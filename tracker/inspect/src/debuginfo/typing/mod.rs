@@ -10,9 +10,9 @@ mod site_type;
 mod trace;
 mod type_name;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use heaplens_analysis::indexed::Indexed;
 use heaplens_analysis::model::stacks::{StackId, Stacks};
 use heaplens_analysis::model::types::{BlockType, Types};
 #[cfg(target_os = "linux")]
@@ -40,13 +40,13 @@ pub fn types_from_stacks(stacks: &Stacks, wanted: &[StackId]) -> Types {
             let mut by_stack = vec![BlockType::UNKNOWN; stacks.nodes.len()];
             for &stack in wanted {
                 if let Some(site) = site_type::of_stack(program, stacks, stack) {
-                    let name = names.intern(&site.name);
+                    let name = names.intern(&*site.name);
                     let is_certain = site.is_certain && !site.may_be_reused;
                     by_stack[stack.index()] = BlockType::new(name, is_certain);
                 }
             }
             let mut types = Types {
-                names: names.list,
+                names: names.values,
                 by_stack,
                 advice: program.advice(false),
                 ..Types::default()
@@ -58,20 +58,4 @@ pub fn types_from_stacks(stacks: &Stacks, wanted: &[StackId]) -> Types {
 }
 
 /// Numbers distinct strings from 0.
-#[derive(Default)]
-struct Interner {
-    list: Vec<Arc<str>>,
-    indices: HashMap<Arc<str>, u32>,
-}
-
-impl Interner {
-    fn intern(&mut self, text: &str) -> u32 {
-        if let Some(&index) = self.indices.get(text) {
-            return index;
-        }
-        let (text, index) = (Arc::from(text), self.list.len() as u32);
-        self.list.push(Arc::clone(&text));
-        self.indices.insert(text, index);
-        index
-    }
-}
+type Interner = Indexed<Arc<str>>;

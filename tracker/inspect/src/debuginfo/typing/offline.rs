@@ -28,7 +28,7 @@ pub fn add_types(stored: &mut Stored, bias: u64, binary: &Binary<'static>) {
         for stack in stacks {
             if let Some(site) = site_type::of_stack(program, &heap.stacks, stack) {
                 // A guess, since nothing here tells whether the program was optimised.
-                types.by_stack[stack.index()] = BlockType::new(names.intern(&site.name), false);
+                types.by_stack[stack.index()] = BlockType::new(names.intern(&*site.name), false);
                 found_any = true;
             }
         }
@@ -38,7 +38,7 @@ pub fn add_types(stored: &mut Stored, bias: u64, binary: &Binary<'static>) {
             *traced = types.by_stack[block.stack.index()];
         }
     }
-    types.names = names.list;
+    types.names = names.values;
     if found_any {
         let advice = "the program had no debug info when it ran, so paths show offsets, not fields";
         types.advice = stored.graph.as_ref().map(|_| advice.to_owned());

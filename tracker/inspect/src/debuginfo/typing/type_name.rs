@@ -2,6 +2,7 @@
 //!
 //! The allocation stack and the typed walk both name blocks here, so that they can be compared.
 
+use heaplens_analysis::model::types::kind::{ARC, NODE, RC};
 use heaplens_common::toolchain::types::{CELLS, DEFAULT_ARGUMENTS, GENERATED, Known, SET_VALUE};
 
 /// Splits `a::B<C, D<E>>` into `a::B` and its arguments.
@@ -90,13 +91,13 @@ pub(super) fn container(full: &str) -> Option<String> {
     let (path, arguments) = split(full);
     let argument = |index: usize| short(arguments.get(index).unwrap_or(&"_"));
     Some(match Known::of(path)? {
-        Known::ArcBlock => format!("Arc<{}>", argument(0)),
-        Known::RcBlock => format!("Rc<{}>", argument(0)),
+        Known::ArcBlock => format!("{ARC}{}>", argument(0)),
+        Known::RcBlock => format!("{RC}{}>", argument(0)),
         Known::TreeLeaf | Known::TreeBranch => match argument(1).as_str() {
-            SET_VALUE => format!("BTreeSet<{}> node", argument(0)),
-            value => format!("BTreeMap<{}, {value}> node", argument(0)),
+            SET_VALUE => format!("BTreeSet<{}>{NODE}", argument(0)),
+            value => format!("BTreeMap<{}, {value}>{NODE}", argument(0)),
         },
-        Known::ListNode => format!("LinkedList<{}> node", argument(0)),
+        Known::ListNode => format!("LinkedList<{}>{NODE}", argument(0)),
         Known::Channel => {
             let (_, of_flavour) = split(arguments.first().unwrap_or(&""));
             format!("channel of {}", short(of_flavour.first().unwrap_or(&"_")))

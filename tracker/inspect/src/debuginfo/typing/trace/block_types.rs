@@ -66,7 +66,7 @@ impl Tracer<'_, '_> {
         for index in (0..is_used.len()).filter(|&index| is_used[index]) {
             let stack = StackId(index as u32);
             if let Some(site) = site_type::of_stack(self.plans.program, stacks, stack) {
-                let name = self.plans.names.intern(&site.name);
+                let name = self.plans.names.intern(&*site.name);
                 self.sites[index] = Site {
                     block_type: BlockType::new(name, site.is_certain),
                     is_unoptimised: site.is_unoptimised,

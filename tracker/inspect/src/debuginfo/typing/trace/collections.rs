@@ -90,7 +90,7 @@ impl Plans<'_, '_> {
         Step::Pointer(Pointer {
             offset: member.offset + at,
             kind,
-            label: self.labels.intern(&member.label),
+            label: self.labels.intern(&*member.label),
             may_be_stale: member.may_be_stale,
             referent: to,
         })

@@ -1,5 +1,6 @@
 //! The *contents* of a block: the name of its type, and how values of that type are laid out in it.
 
+use heaplens_analysis::model::types::kind::{ARC, RC};
 use heaplens_common::toolchain::fields::tree;
 use heaplens_common::toolchain::futures::coroutine;
 use heaplens_common::toolchain::types::Known;
@@ -61,8 +62,8 @@ impl PointerKind {
     pub fn name_for(self, value: &str) -> String {
         match self {
             Self::Box => type_name::boxed(value),
-            Self::Rc => format!("Rc<{}>", short(value)),
-            Self::Arc => format!("Arc<{}>", short(value)),
+            Self::Rc => format!("{RC}{}>", short(value)),
+            Self::Arc => format!("{ARC}{}>", short(value)),
         }
     }
 

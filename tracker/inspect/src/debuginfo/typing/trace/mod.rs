@@ -252,7 +252,7 @@ impl<'a, 'p> Tracer<'a, 'p> {
             graph.incomplete.push(reason.to_owned());
         }
         graph.roots = self.roots.into_iter().map(|found| found.root).collect();
-        graph.labels = self.plans.labels.list;
+        graph.labels = self.plans.labels.values;
 
         let mut previews = self.previews.unwrap_or_default();
         previews.sort_by_key(|preview| preview.block);
@@ -263,7 +263,7 @@ impl<'a, 'p> Tracer<'a, 'p> {
             previews,
             advice: self.plans.program.advice(true),
         };
-        keep_used_names(&mut types, &self.plans.names.list);
+        keep_used_names(&mut types, &self.plans.names.values);
         super::marked_types::add(&mut types, &self.heap.stacks, self.blocks);
         (types, graph)
     }

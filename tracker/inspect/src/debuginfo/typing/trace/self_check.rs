@@ -53,7 +53,7 @@ pub(super) fn first_mistake(
             return is_reached || !block.is_held;
         }
         let name = state.block_type.name_index();
-        let name = name.map_or("", |index| &tracer.plans.names.list[index]);
+        let name = name.map_or("", |index| &tracer.plans.names.values[index]);
         let length = tracer
             .lengths
             .iter()

@@ -137,7 +137,7 @@ impl Tracer<'_, '_> {
             // A buffer of bytes may store values of any type.
             [] if stride == 1 => {
                 // In `MaybeUninit<u8>` they may be packed at any offset.
-                let name = &self.plans.names.list[contents.name as usize];
+                let name = &self.plans.names.values[contents.name as usize];
                 walk.needs_scan |= name.contains(MAYBE_UNINIT);
                 self.scan_words(start..end, self.plans.element_label);
             }

@@ -280,7 +280,7 @@ impl<'a, 'p> Plans<'a, 'p> {
         }
         while self.offset_labels.len() <= offset as usize / 8 {
             let label = format!("+{}", self.offset_labels.len() * 8);
-            self.offset_labels.push(self.labels.intern(&label));
+            self.offset_labels.push(self.labels.intern(&*label));
         }
         self.offset_labels[offset as usize / 8]
     }
@@ -289,7 +289,7 @@ impl<'a, 'p> Plans<'a, 'p> {
         Step::Words {
             offset: member.offset,
             len,
-            label: self.labels.intern(&member.label),
+            label: self.labels.intern(&*member.label),
         }
     }
 
