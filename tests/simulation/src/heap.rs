@@ -9,7 +9,7 @@ use heaplens_analysis::usage::Usage;
 
 /// Each collection is a holder, and the blocks of its elements are the next.
 const HOLDERS: usize = 8;
-/// As many words as a census hashes.
+/// As many elements as a census hashes.
 const MAX_HASHED: usize = 1 << 18;
 
 #[derive(Clone, Copy)]
@@ -83,7 +83,8 @@ impl Heap {
         let mut census = self.census();
         for (&holder, usage) in &mut census.holders {
             let elements = self.elements[holder as usize].as_ref();
-            usage.element_hashes = elements.filter(|all| all.len() <= MAX_HASHED).cloned();
+            let elements = elements.filter(|all| all.len() <= MAX_HASHED);
+            usage.element_hashes = elements.map(|all| [all.clone(), Vec::new()]);
         }
         census
     }

@@ -173,6 +173,80 @@ fn a_leak_of_plain_values_is_found_under_swings_that_are_larger() {
 }
 
 #[test]
+fn missed_elements_are_found_though_they_change_or_are_large() {
+    isolated(|| {
+        fn requeueing<const BYTES: usize>() -> Report {
+            struct Job<const BYTES: usize> {
+                id: u32,
+                tries: u32,
+                _body: [u8; BYTES],
+            }
+            let mut jobs = Vec::<Job<BYTES>>::new();
+            Check::new().max_iterations(60_000).run(counting(|call| {
+                jobs.push(Job {
+                    id: call as u32,
+                    tries: 0,
+                    _body: [0; BYTES],
+                });
+                if call % 1_013 == 0 {
+                    jobs.retain(|job| job.id.is_multiple_of(500));
+                    jobs.iter_mut().for_each(|job| job.tries += 1);
+                }
+            }))
+        }
+        assert_one_leak(&requeueing::<0>(), 8.0 / 500.0, &[]);
+        assert_one_leak(&requeueing::<4_000>(), 4_008.0 / 500.0, &[]);
+    });
+}
+
+#[test]
+fn missed_elements_are_found_in_many_small_lists_and_beside_elements_with_blocks() {
+    isolated(|| {
+        let mut lists = vec![Vec::with_capacity(16); 300];
+        let report = Check::new().max_iterations(60_000).run(counting(|id| {
+            lists[id % 300].push(id);
+            if id % 1_013 == 0 {
+                (lists.iter_mut()).for_each(|list| list.retain(|id| id.is_multiple_of(499)));
+            }
+        }));
+        assert_verdict(&report, Verdict::Leak);
+
+        let mut jobs = Vec::new();
+        let report = Check::new().max_iterations(60_000).run(counting(|id| {
+            jobs.push((id, (id % 500 != 0).then(|| block(8))));
+            if id % 1_013 == 0 {
+                jobs.retain(|(_, work)| work.is_none());
+            }
+        }));
+        assert_verdict(&report, Verdict::Leak);
+    });
+}
+
+#[test]
+fn a_collection_that_is_no_longer_swept_is_judged_by_its_length() {
+    isolated(|| {
+        let mut is_valid = HashMap::new();
+        let loading = Check::new().max_iterations(120_000).run(counting(|id| {
+            if id < 20_000 {
+                is_valid.insert(id, id % 20 == 0);
+            }
+            if id % 509 == 0 {
+                is_valid.retain(|_, is_valid| *is_valid);
+            }
+        }));
+        loading.assert_no_leak();
+
+        // Ever more of its elements stay as they are.
+        let mut levels: Vec<usize> = vec![0; 30_000];
+        let settling = Check::new().max_iterations(40_000).run(counting(|call| {
+            levels.truncate(if call < 2_000 { 30_000 } else { 20_000 });
+            levels[call / 2 % 20_000] = call + 1;
+        }));
+        settling.assert_no_leak();
+    });
+}
+
+#[test]
 fn large_caches_are_bounded() {
     isolated(|| {
         let (mut entries, mut order) = (HashMap::new(), VecDeque::new());

@@ -151,7 +151,10 @@ impl HeapByRound {
         }
         for (block, hashes) in &graph.details.element_hashes {
             let usage = &mut usages[of_block[*block as usize] as usize];
-            usage.element_hashes.get_or_insert_default().extend(hashes);
+            let all = usage.element_hashes.get_or_insert_default();
+            for (all, hashes) in all.iter_mut().zip(hashes) {
+                all.extend(hashes);
+            }
         }
     }
 }

@@ -47,8 +47,8 @@ pub struct Graph {
 pub struct Details {
     /// The lengths of the collections whose holder was found, in no order.
     pub lengths: Vec<Length>,
-    /// For a check: the block of each larger collection, and a hash of each element. Not saved.
-    pub element_hashes: Vec<(u32, Vec<u64>)>,
+    /// For a check: the block of each collection, and a hash of each element. Not saved.
+    pub element_hashes: Vec<(u32, ElementHashes)>,
     /// Ascending by block. Not saved.
     pub dead_pointers: Vec<DeadPointer>,
     /// Each field that a label names.
@@ -88,6 +88,10 @@ pub enum Place<Block = u32> {
     /// In the thread-local of this name, which has no destructor and ends with its thread.
     EndingThreadLocal(Arc<str>),
 }
+
+/// Two ways to recognise the elements of a collection: by their values, and by their first fields,
+/// such as a map's keys, which stay when the rest changes. The second is empty if they have no fields.
+pub type ElementHashes = [Vec<u64>; 2];
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Field {

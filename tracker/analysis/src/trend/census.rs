@@ -10,7 +10,8 @@
 use std::collections::HashMap;
 
 use super::curve::{self, Growth, JUDGED, Point};
-use super::statistics::{level_at, median, swing};
+use super::statistics::{level_at, median, span, swing};
+use crate::model::graph::ElementHashes;
 use crate::model::stacks::StackId;
 use crate::usage::Usage;
 
@@ -43,10 +44,11 @@ pub struct HolderUsage {
     pub own: Vec<Usage>,
     /// Added up over its collections.
     pub length: Option<Length>,
-    /// Of the elements of its larger collections, or of the words of text.
-    pub element_hashes: Option<Vec<u64>>,
-    /// How many elements are lasting, and where the earlier census was. [`Censuses::push`] counts them.
-    pub lasting: Option<Point>,
+    /// Of the elements of its collections, or of the words of text.
+    pub element_hashes: Option<ElementHashes>,
+    /// For each way to recognise them, how many elements are lasting, and where the earlier census was.
+    /// [`Censuses::push`] counts them.
+    pub lasting: [Option<Point>; 2],
     /// Whether anyone but the work may be filling it, or a pattern excuses what it holds.
     pub is_excused: bool,
 }
@@ -102,13 +104,20 @@ impl Censuses {
             let Some(hashes) = &mut usage.element_hashes else {
                 continue;
             };
-            hashes.sort_unstable();
+            hashes.iter_mut().for_each(|hashes| hashes.sort_unstable());
+            let [_, first_fields] = hashes;
+            // A field that repeats, such as a kind or a count, recognises no element.
+            if !first_fields.is_sorted_by(|one, next| one < next) {
+                first_fields.clear();
+            }
             let is_text = usage.length.is_some_and(|length| length.element_bytes == 1);
-            usage.lasting = earlier.map(|at| &self.0[at]).and_then(|earlier| {
-                let old = earlier.holders.get(holder)?.element_hashes.as_ref()?;
-                let level = count_common(old, hashes) * if is_text { 8 } else { 1 };
+            usage.lasting = std::array::from_fn(|way| {
+                let earlier = &self.0[earlier?];
+                let old = &earlier.holders.get(holder)?.element_hashes.as_ref()?[way];
+                let level = count_common(old, &hashes[way]) * if is_text { 8 } else { 1 };
                 let at = earlier.end();
-                Some(Point { at, level })
+                (way == 0 || !old.is_empty() && !hashes[way].is_empty())
+                    .then_some(Point { at, level })
             });
         }
         // No later census is compared with these.
@@ -153,17 +162,25 @@ impl Censuses {
 
     /// In elements.
     pub fn length_growth(&self, holder: u32) -> Option<Growth> {
-        (self.lasting_growth(holder)).or_else(|| growth_of_length(&self.lengths(holder)))
+        growth_of_length(&self.best_curve(holder))
     }
 
-    /// Only of a length that has fallen: any other is more recent evidence.
-    fn lasting_growth(&self, holder: u32) -> Option<Growth> {
-        self.latest()?.holders.get(&holder)?.lasting?;
-        growth_of_length(&self.lasting(holder)).filter(|_| self.has_length_fallen(holder))
+    /// The number of lasting elements if that grows under swings that still go on, and else the length.
+    fn best_curve(&self, holder: u32) -> Vec<Point> {
+        let earlier = self.earlier().map(Census::end);
+        let is_evidence = |curve: &Vec<Point>| {
+            curve.last().map(|point| point.at) == earlier
+                && growth_of_length(curve).is_some()
+                && self.has_length_fallen(holder)
+        };
+        let lasting = self.lasting(holder).find(is_evidence);
+        lasting.unwrap_or_else(|| self.lengths(holder))
     }
 
+    /// In the part of the run that is judged.
     fn has_length_fallen(&self, holder: u32) -> bool {
-        swing(&self.lengths(holder)) > 0
+        let end = self.latest().map_or(0, Census::end);
+        swing(span(&self.lengths(holder), end / JUDGED, end)) > 0
     }
 
     /// Whether some collection of the work's could hide a leak beneath its swings.
@@ -174,16 +191,20 @@ impl Censuses {
         })
     }
 
-    /// Each at the census from which they have lasted. Where all did, no sweep has come between.
-    fn lasting(&self, holder: u32) -> Vec<Point> {
+    /// A curve for each way in which the latest census has counted them. Each point is at the census from
+    /// which they have lasted. Where all did, no sweep has come between, and there is no point.
+    fn lasting(&self, holder: u32) -> impl Iterator<Item = Vec<Point>> {
         let lengths = self.lengths(holder);
-        let count = |census: &Census| census.holders.get(&holder)?.lasting;
-        let mut points: Vec<Point> = Vec::new();
-        for point in self.0.iter().filter_map(count) {
-            points.pop_if(|last| last.at == point.at);
-            points.extend((point.level < level_at(&lengths, point.at)).then_some(point));
-        }
-        points
+        (0..2).filter_map(move |way| {
+            let count = |census: &Census| census.holders.get(&holder)?.lasting[way];
+            count(self.latest()?)?;
+            let mut points: Vec<Point> = Vec::new();
+            for point in self.0.iter().filter_map(count) {
+                points.pop_if(|last| last.at == point.at);
+                points.extend((point.level < level_at(&lengths, point.at)).then_some(point));
+            }
+            Some(points)
+        })
     }
 
     /// Whether the length changes, and more censuses may show that ever more elements last.
@@ -193,13 +214,12 @@ impl Censuses {
         let elements = |usage: Option<&HolderUsage>| Some(usage?.length?.elements);
         let end = self.latest().map_or(0, Census::end);
         let is_recent = |point: &Point| point.at >= end / RECENT_CENSUS;
-        now.is_some_and(|usage| usage.lasting.is_some())
-            && elements(then) != elements(now)
-            && match &self.lasting(holder)[..] {
+        elements(then) != elements(now)
+            && self.lasting(holder).any(|curve| match &curve[..] {
                 [] => false,
                 [.., before, last] if is_recent(before) => last.level > before.level,
                 [.., last] => last.level > 0 || !is_recent(last),
-            }
+            })
     }
 
     /// `None` if too few censuses have found it to tell, and else whether the latest saw it longer.
@@ -226,14 +246,25 @@ impl Censuses {
     }
 
     pub fn elements_gained(&self, holder: u32) -> u64 {
-        let lengths = match self.lasting_growth(holder) {
-            Some(_) => self.lasting(holder),
-            None => self.lengths(holder),
-        };
-        match &lengths[..] {
+        match self.best_curve(holder)[..] {
             [first, .., last] => (last.level - first.level).max(0) as u64,
             _ => 0,
         }
+    }
+
+    /// Whether most elements that a holder has gained own blocks, which are those of `members`. Elements
+    /// that have come since the last that were counted do not count.
+    pub fn gains_blocks(&self, holder: u32, members: &[&HolderUsage]) -> bool {
+        let until = self
+            .best_curve(holder)
+            .last()
+            .map_or(u64::MAX, |last| last.at);
+        let rounds = self.latest().map_or(0, |census| {
+            census.rounds.partition_point(|&end| end <= until)
+        });
+        let young = (members.iter())
+            .flat_map(|usage| usage.own.iter().take(rounds).skip(FIRST_ROUND_OF_WORK));
+        young.map(|round| round.blocks).sum::<u64>() * 2 > self.elements_gained(holder)
     }
 
     /// How many elements the collections of one holder will have gained by this iteration, at the

@@ -70,10 +70,13 @@ pub fn assess<'a>(censuses: &Censuses, suspects: Vec<GrowingSite<'a>>) -> Assess
     let Some(census) = census else {
         return assessment;
     };
-    let mut members: HashMap<u32, u64> = HashMap::new();
+    let mut members: HashMap<u32, Vec<&HolderUsage>> = HashMap::new();
     for (&number, usage) in &census.holders {
         by_holder.entry(number).or_default();
-        *members.entry(usage.parent.unwrap_or(number)).or_default() += usage.young().blocks;
+        members
+            .entry(usage.parent.unwrap_or(number))
+            .or_default()
+            .push(usage);
     }
 
     let mut containers = Vec::new();
@@ -103,9 +106,8 @@ pub fn assess<'a>(censuses: &Censuses, suspects: Vec<GrowingSite<'a>>) -> Assess
                 assessment.has_rising_length |= censuses.may_gain_lasting(holder);
                 // If the elements have blocks of their own, the samples of those are better
                 // evidence.
-                let gained = censuses.elements_gained(holder);
-                let blocks = members.get(&holder).copied().unwrap_or(0);
-                if !usage.is_excused && blocks * 2 > gained {
+                let members = members.get(&holder).map_or(&[][..], Vec::as_slice);
+                if !usage.is_excused && censuses.gains_blocks(holder, members) {
                     containers.push(leak);
                     continue;
                 }

@@ -1,20 +1,28 @@
-//! A hash of each element of the larger collections, by which a check recognises those that stay.
+//! A hash of each element of a collection, by which a check recognises those that stay.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
+use heaplens_analysis::model::graph::ElementHashes;
 use heaplens_analysis::model::stacks::StackId;
 
 use super::Tracer;
 use super::block_types::Extent;
 use super::contents::Contents;
 use super::pages::Window;
+use super::walk::CHUNK;
+use crate::debuginfo::typing::program::{Die, Kind};
 use crate::debuginfo::typing::site_type::Shape;
 
-/// The length of a smaller buffer cannot swing enough to hide a leak from a few censuses.
-const MIN_BUFFER_BYTES: u64 = 256;
-/// Of the collections that one stack has allocated. A dev build hashes and sorts 2 MiB of words in a
-/// few tenths of a second.
-const MAX_BYTES: u64 = 2 << 20;
+/// Shorter text is a value, and no collection that is swept.
+const MIN_TEXT_BYTES: u64 = 256;
+/// Reading a collection takes as long as hashing so many elements.
+const ELEMENTS_PER_READ: u64 = 8;
+/// Of the collections that one stack has allocated. A dev build hashes and sorts as many in a few tenths
+/// of a second.
+const MAX_ELEMENTS: u64 = 1 << 18;
+/// Of one element or field. Its start is enough to tell it from most others.
+const MAX_HASHED_BYTES: u64 = 64;
 
 /// Elements of one size in one block.
 pub(super) struct Elements {
@@ -25,12 +33,25 @@ pub(super) struct Elements {
     pub stride: u64,
     /// Of a hash table.
     pub buckets: Option<u64>,
+    /// The type of each, if it may have fields.
+    pub die: Option<Die>,
+}
+
+impl Elements {
+    /// The bytes for each hash. Text is hashed by the word.
+    fn unit(&self) -> u64 {
+        if self.stride <= 1 && self.buckets.is_none() {
+            8
+        } else {
+            self.stride
+        }
+    }
 }
 
 impl Tracer<'_, '_> {
     pub fn note_buffer_to_hash(&mut self, block: u32, contents: Contents, extent: Extent) {
         let (buffer, stride) = (self.blocks[block as usize], contents.stride);
-        if !self.areas.wants_element_hashes || buffer.size < MIN_BUFFER_BYTES {
+        if !self.areas.wants_element_hashes || stride <= 1 && buffer.size < MIN_TEXT_BYTES {
             return;
         }
         let elements = |offset: u64, len: u64, buckets: Option<u64>| Elements {
@@ -39,48 +60,75 @@ impl Tracer<'_, '_> {
             len,
             stride,
             buckets,
+            die: contents.value.map(|(die, _)| die),
         };
         if contents.shape == Shape::Table {
             // Each bucket must be read, even in a table that is nearly empty.
             let layout = contents.table_layout(buffer.size);
-            let layout = layout.filter(|&(buckets, _)| buckets <= MAX_BYTES / 2);
+            let layout = layout.filter(|&(buckets, _)| buckets <= 4 * MAX_ELEMENTS);
             let table = |(buckets, control)| elements(control, extent.len, Some(buckets));
             self.elements_to_hash.extend(layout.map(table));
         } else {
             let before_end = extent.len.min(extent.capacity - extent.first);
-            self.elements_to_hash.extend([
-                elements(extent.first * stride, before_end, None),
-                elements(0, extent.len - before_end, None),
-            ]);
+            self.elements_to_hash
+                .push(elements(extent.first * stride, before_end, None));
+            if before_end < extent.len {
+                self.elements_to_hash
+                    .push(elements(0, extent.len - before_end, None));
+            }
         }
     }
 
-    /// With the block of each collection. Text is hashed by the word.
-    pub fn element_hashes(&mut self) -> Vec<(u32, Vec<u64>)> {
+    /// With the block of each collection.
+    pub fn element_hashes(&mut self) -> Vec<(u32, ElementHashes)> {
         let mut all = std::mem::take(&mut self.elements_to_hash);
         let stack_of = |elements: &Elements| self.blocks[elements.block as usize].stack;
-        let mut bytes = HashMap::<StackId, u64>::new();
+        let mut counts = HashMap::<StackId, u64>::new();
         for elements in &all {
-            *bytes.entry(stack_of(elements)).or_default() += elements.len * elements.stride;
+            *counts.entry(stack_of(elements)).or_default() +=
+                (elements.len * elements.stride / elements.unit().max(1)).max(ELEMENTS_PER_READ);
         }
-        all.retain(|elements| bytes[&stack_of(elements)] <= MAX_BYTES);
+        all.retain(|elements| counts[&stack_of(elements)] <= MAX_ELEMENTS);
         let hashes = |elements: Elements| (elements.block, self.hash_elements(&elements));
         all.into_iter().map(hashes).collect()
     }
 
-    fn hash_elements(&mut self, elements: &Elements) -> Vec<u64> {
-        let (address, stride) = (elements.address, elements.stride);
+    fn hash_elements(&mut self, elements: &Elements) -> ElementHashes {
+        let (address, unit) = (elements.address, elements.unit());
+        let field = elements.die.and_then(|die| self.first_field(die));
+        let (hashed, mut values, mut fields) = (unit.min(MAX_HASHED_BYTES), Vec::new(), Vec::new());
+        let mut add = |_: &mut Self, window: &Window, at: u64| {
+            values.push(window.hash(0, at..at + hashed));
+            if let Some(field) = &field {
+                fields.push(window.hash(0, at + field.start..at + field.end));
+            }
+        };
         if let Some(buckets) = elements.buckets {
-            let mut hashes = Vec::new();
-            let add = |_: &mut Self, window: &Window, at: u64| {
-                hashes.push(window.hash(0, at..at + stride));
-            };
-            self.for_each_entry(address, buckets, stride, add);
-            return hashes;
+            self.for_each_entry(address, buckets, unit, add);
+        } else {
+            let (end, step) = (
+                address + elements.len * elements.stride,
+                unit * (CHUNK / unit + 1),
+            );
+            for start in (address..end).step_by(step as usize) {
+                let bytes = step.min(end - start);
+                let window = self.pages.window(start, bytes);
+                (0..bytes / unit).for_each(|index| add(self, &window, start + index * unit));
+            }
         }
-        let (bytes, unit) = (elements.len * stride, if stride <= 1 { 8 } else { stride });
-        let window = self.pages.window(address, bytes);
-        let starts = (0..bytes / unit).map(|index| address + index * unit);
-        starts.map(|at| window.hash(0, at..at + unit)).collect()
+        [values, fields]
+    }
+
+    /// The bytes to hash of the field that a struct or tuple declares first. A wrapper is looked through.
+    fn first_field(&mut self, die: Die) -> Option<Range<u64>> {
+        let of = self.type_of(die);
+        let field = of
+            .fields
+            .first()
+            .filter(|_| matches!(of.kind, Kind::Struct))?;
+        match self.type_of(field.die).size {
+            size if size == of.size => self.first_field(field.die),
+            size => Some(field.offset..field.offset + size.min(MAX_HASHED_BYTES)),
+        }
     }
 }

@@ -252,6 +252,7 @@ impl Tracer<'_, '_> {
                             len: len.min(capacity),
                             stride,
                             buckets: None,
+                            die: None,
                         });
                     }
                 }
