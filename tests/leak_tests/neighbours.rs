@@ -413,6 +413,54 @@ mod outlasted {
     }
 }
 
+/// The worker is older than the leak test, and is still at that test's job when it ends.
+mod outlasted_on_a_pool {
+    use std::sync::mpsc::{Sender, channel};
+
+    use super::*;
+
+    static STEP: Barrier = Barrier::new(2);
+    static JOBS: Mutex<Option<Sender<fn()>>> = Mutex::new(None);
+    static WORKER: Mutex<Option<thread::JoinHandle<()>>> = Mutex::new(None);
+
+    #[test]
+    #[ignore = "needs its neighbours"]
+    fn a_starts_the_worker() {
+        let (sender, jobs) = channel::<fn()>();
+        *JOBS.lock().unwrap() = Some(sender);
+        *WORKER.lock().unwrap() = Some(thread::spawn(|| jobs.into_iter().for_each(|job| job())));
+    }
+
+    #[heaplens::test]
+    #[ignore = "fails on purpose"]
+    fn b_leaves_a_job() {
+        let job = || {
+            let block = black_box(vec![0u8; 431]);
+            STEP.wait();
+            STEP.wait();
+            std::mem::forget(black_box(block));
+        };
+        JOBS.lock().unwrap().as_ref().unwrap().send(job).unwrap();
+        STEP.wait();
+    }
+
+    #[test]
+    #[ignore = "needs its neighbours"]
+    fn c_ends_the_worker() {
+        STEP.wait();
+        JOBS.lock().unwrap().take();
+        WORKER.lock().unwrap().take().unwrap().join().unwrap();
+    }
+}
+
+#[test]
+fn a_block_that_a_pool_still_held_for_the_test_is_judged_again_at_the_end() {
+    let mut tests = harness();
+    tests.args(["--test-threads=1", "neighbours::outlasted_on_a_pool::"]);
+    let parts = ["b_leaves_a_job has failed after all", "leak: 431 B lost"];
+    ends(&mut tests, "3 passed; 0 failed", &parts);
+}
+
 #[test]
 fn a_block_that_only_a_stack_held_is_judged_again_at_the_end() {
     let mut tests = harness();

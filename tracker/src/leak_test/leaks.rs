@@ -130,7 +130,7 @@ struct Classified {
     unattributed: Vec<Identity>,
     /// Held only by thread-locals that end with the test's thread.
     of_thread_locals: Vec<Identity>,
-    /// Held only by the stacks of other threads, and not allocated by a shared one.
+    /// Held only by the stacks of other threads, and certainly the test's if they are lost later.
     of_stacks: Vec<Identity>,
     /// Nothing fails the test, but a parallel test's stack may be all that holds one of its blocks.
     may_hide_a_loss: bool,
@@ -196,10 +196,11 @@ impl Searcher<'_> {
 
         let on_stacks = survivors::held_only_by_stacks(graph, &is_held).filter(|&at| is_tests[at]);
         let on_stacks: Vec<_> = on_stacks.collect();
-        let of_stacks = on_stacks.iter().copied();
-        let of_stacks: Vec<_> = of_stacks
-            .filter(|&at| !self.is_shared(&blocks[at]))
-            .collect();
+        // A shared thread may lose a buffer of its own later, for another test.
+        let stays_tests = |&at: &usize| {
+            !self.is_shared(&blocks[at]) || self.shared.naming_stacks.contains(&blocks[at].stack)
+        };
+        let of_stacks: Vec<_> = on_stacks.iter().copied().filter(stays_tests).collect();
         // A thread that the test left running has good reason to hold its blocks.
         let may_hide_a_loss = rest.is_empty()
             && !body.is_alone
