@@ -98,8 +98,8 @@ fn growth_by(all: &[Rise], curve: &[Point], floor: &[Point]) -> Option<Growth> {
             }
             if is_stepped {
                 // A step adds capacity that is filled only afterwards, so the last one does not
-                // count yet, and the one before the later part does.
-                (sum(later) - last.size + before.size) as f64 / (last.middle() - before.middle())
+                // count yet. Where each step lies is only roughly known, so all of them count.
+                (sum(judged) - last.size) as f64 / (last.middle() - judged[0].middle())
             } else {
                 sum(later) as f64 / (last.by - before.by) as f64
             }
