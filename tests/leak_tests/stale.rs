@@ -175,6 +175,31 @@ must_fail! {
 }
 
 must_fail! {
+    ["leak: 32 B lost", "Arc<Ring>"],
+    #[heaplens::test]
+    fn cycle_whose_address_is_in_uninitialised_memory_of_a_held_block() {
+        use std::mem::MaybeUninit;
+        use std::sync::Arc;
+        struct Ring(Mutex<Option<Arc<Ring>>>);
+        static SLOT: Mutex<Option<Box<MaybeUninit<usize>>>> = Mutex::new(None);
+        let ring = Arc::new(Ring(Mutex::new(None)));
+        *ring.0.lock().unwrap() = Some(Arc::clone(&ring));
+        *SLOT.lock().unwrap() = Some(Box::new(MaybeUninit::new(Arc::as_ptr(&ring) as usize)));
+    }
+}
+
+#[heaplens::test]
+fn cycle_with_an_owner_in_a_union_is_held() {
+    use std::mem::MaybeUninit;
+    use std::sync::Arc;
+    struct Ring(Mutex<Option<Arc<Ring>>>);
+    static SLOT: Mutex<Option<Box<MaybeUninit<Arc<Ring>>>>> = Mutex::new(None);
+    let ring = Arc::new(Ring(Mutex::new(None)));
+    *ring.0.lock().unwrap() = Some(Arc::clone(&ring));
+    *SLOT.lock().unwrap() = Some(Box::new(MaybeUninit::new(ring)));
+}
+
+must_fail! {
     ["leak: 140 kB lost"],
     #[heaplens::test]
     fn spelt_by_a_shifted_address_and_the_sign_of_its_neighbour() {

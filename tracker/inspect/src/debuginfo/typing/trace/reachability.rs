@@ -23,6 +23,8 @@ pub(super) struct Marking {
     pending: Vec<u32>,
     /// Reached, and still to be scanned in full.
     to_scan: Vec<u32>,
+    /// Reached, with a word that points to an `Rc` or `Arc` and is none of its owners.
+    with_stale_words: Vec<u32>,
 }
 
 impl Tracer<'_, '_> {
@@ -74,6 +76,12 @@ impl Tracer<'_, '_> {
             self.scan_all_flagged(&mut marking);
         }
         self.hold_for_harness(&mut marking);
+        marking.with_stale_words.dedup();
+        for block in marking.with_stale_words {
+            self.retain_edges(block, |tracer, edge| {
+                edge.kind() != EdgeKind::Maybe || tracer.has(edge.target, flag::REACHED)
+            });
+        }
     }
 
     pub fn scan_all_flagged(&mut self, marking: &mut Marking) {
@@ -175,9 +183,14 @@ impl Tracer<'_, '_> {
             if state.has(flag::NEEDS_SCAN) || is_shared_buffer || state.is_unconfirmed() {
                 marking.to_scan.push(block);
             }
-            for edge in &self.edges[state.edges()] {
-                if !matches!(edge.kind(), EdgeKind::Weak) {
-                    marking.pending.push(edge.target);
+            for at in state.edges() {
+                let edge = self.edges[at];
+                match edge.kind() {
+                    EdgeKind::Weak => {}
+                    EdgeKind::Maybe if self.has_only_known_owners(edge.target) => {
+                        marking.with_stale_words.push(block);
+                    }
+                    _ => marking.pending.push(edge.target),
                 }
             }
         }
