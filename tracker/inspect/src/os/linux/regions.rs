@@ -6,6 +6,8 @@ use super::suspend::sys::File;
 pub(crate) use super::units::page_bytes;
 use crate::os::interface::Region;
 
+const MAX_GUARD_BYTES: u64 = 64 << 10;
+
 /// Ascending.
 pub(crate) fn for_each(visit: &mut dyn FnMut(Region)) {
     let Some(file) = File::open(c"/proc/self/maps") else {
@@ -19,8 +21,8 @@ pub(crate) fn for_each(visit: &mut dyn FnMut(Region)) {
                 line[len] = byte;
                 len = (len + 1).min(line.len() - 1);
             } else if let Some(region) = parse(&line[..std::mem::take(&mut len)], guard_end) {
-                // A guard can have any size, since the kernel joins it with an inaccessible neighbour.
-                if region.permissions.starts_with(b"---") {
+                let is_small = region.range.end - region.range.start <= MAX_GUARD_BYTES;
+                if is_small && region.permissions.starts_with(b"---") {
                     guard_end = region.range.end;
                 }
                 visit(region);

@@ -81,9 +81,21 @@ impl Stopper {
         })
     }
 
-    /// For each thread, the lowest address that matters on its stack, and its control block.
+    /// The lowest address that matters on a stack, and a part to copy: for each thread its own stack and
+    /// its control block, and then the stack that its signal handler is on, and the registers there.
     pub fn places(&self) -> impl Iterator<Item = (u64, Range<u64>)> {
-        (self.answers()).map(|answer| (answer.context, control_block(answer.thread_pointer)))
+        self.answers().flat_map(|answer| {
+            // SAFETY: the thread is stopped, so the context that its handler was given stays in place.
+            let context = unsafe { &*(answer.context as *const libc::ucontext_t) };
+            let registers = answer.context..answer.context + size_of_val(context) as u64;
+            [
+                (
+                    context.uc_mcontext.sp - RED_ZONE,
+                    control_block(answer.thread_pointer),
+                ),
+                (answer.context, registers),
+            ]
+        })
     }
 
     /// As they were while stopped. Allocates.
