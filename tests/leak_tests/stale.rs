@@ -175,7 +175,7 @@ must_fail! {
 }
 
 must_fail! {
-    ["leak: 32 B lost", "Arc<Ring>"],
+    ["leak: 32 B lost", "Arc<Ring>", "or other union of static"],
     #[heaplens::test]
     fn cycle_whose_address_is_in_uninitialised_memory_of_a_held_block() {
         use std::mem::MaybeUninit;
@@ -189,6 +189,19 @@ must_fail! {
 }
 
 #[heaplens::test]
+fn operation_that_owns_itself_is_held_by_a_list_of_handles() {
+    use std::sync::Arc;
+    struct Operation(Mutex<Option<Arc<Operation>>>);
+    static PENDING: Mutex<Vec<usize>> = Mutex::new(Vec::new());
+    let operation = Arc::new(Operation(Mutex::new(None)));
+    *operation.0.lock().unwrap() = Some(Arc::clone(&operation));
+    PENDING
+        .lock()
+        .unwrap()
+        .push(Arc::as_ptr(&operation) as usize);
+}
+
+#[heaplens::test]
 fn cycle_with_an_owner_in_a_union_is_held() {
     use std::mem::MaybeUninit;
     use std::sync::Arc;
@@ -197,6 +210,20 @@ fn cycle_with_an_owner_in_a_union_is_held() {
     let ring = Arc::new(Ring(Mutex::new(None)));
     *ring.0.lock().unwrap() = Some(Arc::clone(&ring));
     *SLOT.lock().unwrap() = Some(Box::new(MaybeUninit::new(ring)));
+}
+
+must_fail! {
+    ["leak: 300 B lost"],
+    #[heaplens::test]
+    #[allow(unsafe_code)]
+    fn in_a_context_that_c_code_has_freed() {
+        // SAFETY: the write is within the chunk, which is freed once.
+        unsafe {
+            let context = libc::malloc(200).cast::<*mut [u8; 300]>();
+            context.add(10).write_volatile(Box::into_raw(parcel()));
+            libc::free(context.cast());
+        }
+    }
 }
 
 must_fail! {

@@ -209,6 +209,7 @@ fn seen(view: View, blocks: &[u32]) -> Option<Seen> {
     Some(match &dead_pointers[at].place {
         &Place::SpareCapacity(holder) => Seen::SpareCapacity(path(holder)?),
         &Place::ConsumedSlot(holder) => Seen::ConsumedSlot(path(holder)?),
+        &Place::Union(holder) => Seen::Union(path(holder)?),
         Place::UnusedVariant(name) => Seen::UnusedVariant(name.clone()),
         Place::FinishedCall(thread) => Seen::FinishedCall(thread.clone()),
         Place::EndingThreadLocal(name) => Seen::EndingThreadLocal(name.clone()),

@@ -81,6 +81,8 @@ pub enum Place<Block = u32> {
     SpareCapacity(Block),
     /// In a slot of this block of a channel, whose message has been received.
     ConsumedSlot(Block),
+    /// In a union of this block, though a strong count shows that it is no owner.
+    Union(Block),
     /// In an inactive enum variant of the static or thread-local of this name.
     UnusedVariant(Arc<str>),
     /// In the frame of a call that has returned, on the thread of this name.

@@ -191,6 +191,11 @@ fn seen(seen: &Seen) -> String {
     let (place, name, remark) = match seen {
         Seen::SpareCapacity(path) => ("the spare capacity of", path, ""),
         Seen::ConsumedSlot(path) => ("a consumed slot of", path, ""),
+        Seen::Union(path) => (
+            "a `MaybeUninit` or other union of",
+            path,
+            ", which is not counted as an owner",
+        ),
         Seen::UnusedVariant(name) => ("an unused variant of", name, ""),
         Seen::FinishedCall(thread) => (
             "what a finished call left on the stack of thread",

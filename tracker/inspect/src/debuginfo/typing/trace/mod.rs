@@ -152,6 +152,8 @@ struct Tracer<'a, 'p> {
     extents: HashMap<u32, Extent>,
     /// The blocks whose contents may be a future.
     boxed_futures: Vec<(u32, ContentsId)>,
+    /// By block: whether it has a union, such as `MaybeUninit`, which a move can fill from the stack.
+    has_union: Vec<bool>,
     notes: Notes,
     previews: Option<Vec<Preview>>,
     is_any_block_unreadable: bool,
@@ -194,6 +196,7 @@ impl<'a, 'p> Tracer<'a, 'p> {
             raw_targets: Vec::new(),
             extents: HashMap::new(),
             boxed_futures: Vec::new(),
+            has_union: vec![false; heap.blocks.len()],
             notes: Notes::new(areas.waste, heap.blocks.len()),
             previews: None,
             is_any_block_unreadable: false,

@@ -7,7 +7,7 @@
 use std::collections::HashSet;
 use std::mem::take;
 
-use heaplens_analysis::model::graph::{Edge, EdgeKind, RootKind};
+use heaplens_analysis::model::graph::{Edge, EdgeKind, Place, RootKind};
 use heaplens_analysis::model::types::BlockType;
 
 use super::globals::root;
@@ -23,7 +23,7 @@ pub(super) struct Marking {
     pending: Vec<u32>,
     /// Reached, and still to be scanned in full.
     to_scan: Vec<u32>,
-    /// Reached, with a word that points to an `Rc` or `Arc` and is none of its owners.
+    /// Reached, with a union that points to an `Rc` or `Arc` and is none of its owners.
     with_stale_words: Vec<u32>,
 }
 
@@ -183,11 +183,13 @@ impl Tracer<'_, '_> {
             if state.has(flag::NEEDS_SCAN) || is_shared_buffer || state.is_unconfirmed() {
                 marking.to_scan.push(block);
             }
+            let has_union = self.has_union[block as usize];
             for at in state.edges() {
                 let edge = self.edges[at];
                 match edge.kind() {
                     EdgeKind::Weak => {}
-                    EdgeKind::Maybe if self.has_only_known_owners(edge.target) => {
+                    EdgeKind::Maybe if has_union && self.has_only_known_owners(edge.target) => {
+                        self.ignored.push((edge.target, Place::Union(block)));
                         marking.with_stale_words.push(block);
                     }
                     _ => marking.pending.push(edge.target),

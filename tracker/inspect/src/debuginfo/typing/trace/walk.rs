@@ -31,6 +31,8 @@ pub(super) struct Walk {
     pub block: Option<u32>,
     /// Set by the walk when it may have missed a pointer.
     pub needs_scan: bool,
+    /// Set by the walk of a union.
+    pub has_union: bool,
     /// If it is `Some`, the walk claims no block, and lists here where raw pointers lead.
     pub raw_pointers: Option<Vec<(u64, Die)>>,
     /// Set by the walk of a B-tree's node: its entries, and the size of each.
@@ -113,6 +115,7 @@ impl Tracer<'_, '_> {
             });
         }
         self.set_edges(visit.block, first_edge);
+        self.has_union[index] = walk.has_union;
         if walk.needs_scan || !walk.is_certain && !is_plain_data {
             self.set(visit.block, flag::NEEDS_SCAN);
         }
@@ -260,6 +263,7 @@ impl Tracer<'_, '_> {
                 Step::Slots(_) if walk.is_local || walk.may_be_unused => {}
                 Step::Slots(slots) => self.find_vacant_slots(slots, window, base),
                 Step::NeedsScan => walk.needs_scan = true,
+                Step::Union => walk.has_union = true,
                 Step::Note(note) => self.take_note(note, window, base, walk),
             }
             index += 1;

@@ -43,6 +43,8 @@ pub(super) enum Step {
     Slots(Box<Slots>),
     /// The other steps may miss a pointer.
     NeedsScan,
+    /// The words before it are a union's, so they may never have been written.
+    Union,
     /// Finds no pointer, but tells of waste.
     Note(Box<Note>),
 }
@@ -213,7 +215,7 @@ impl<'a, 'p> Plans<'a, 'p> {
             _ if self.add_known(member, &of, steps).is_some() => {}
             Kind::Primitive(_) | Kind::Constants(_) => steps.push(self.words(member, of.size)),
             Kind::Union => {
-                steps.push(self.words(member, of.size));
+                steps.extend([self.words(member, of.size), Step::Union]);
                 steps.extend((of.align < 8).then_some(Step::NeedsScan));
             }
             Kind::Pointer => {
