@@ -18,6 +18,45 @@ fn made_on_one_thread_and_freed_on_another() {
     drop(thread.join().unwrap());
 }
 
+/// Loses 617 B on a thread that std knows nothing of, and waits for its end.
+#[allow(unsafe_code)]
+fn lose_on_a_thread_of_the_system() {
+    #[cfg(unix)]
+    // SAFETY: the function has the signature of a start routine, and the thread is joined once.
+    unsafe {
+        extern "C" fn work(nothing: *mut libc::c_void) -> *mut libc::c_void {
+            lose(617);
+            nothing
+        }
+        let (mut thread, null) = (std::mem::zeroed(), std::ptr::null_mut());
+        assert_eq!(
+            libc::pthread_create(&raw mut thread, std::ptr::null(), work, null),
+            0
+        );
+        libc::pthread_join(thread, std::ptr::null_mut());
+    }
+    #[cfg(windows)]
+    // SAFETY: the function has the signature of a start routine, and the handle is never closed.
+    unsafe {
+        use std::ptr::{null, null_mut};
+        use windows_sys::Win32::System::Threading::{CreateThread, INFINITE, WaitForSingleObject};
+        extern "system" fn work(_: *mut std::ffi::c_void) -> u32 {
+            lose(617);
+            0
+        }
+        let thread = CreateThread(null(), 0, Some(work), null(), 0, null_mut());
+        assert_eq!(WaitForSingleObject(thread, INFINITE), 0);
+    }
+}
+
+must_fail! {
+    ["leak: 617 B lost"],
+    #[heaplens::test]
+    fn a_leak_in_a_joined_thread_of_c_code() {
+        lose_on_a_thread_of_the_system();
+    }
+}
+
 must_fail! {
     ["leak: 616 B lost"],
     #[heaplens::test]

@@ -2,7 +2,7 @@
 //!
 //! The harness runs each test on a child of the first thread. The threads below those are
 //! *helpers*. One that is still running, such as a pool's worker, is *shared*: it may work for any
-//! test, and so may the threads that it spawns.
+//! test. So may the threads that it spawns, and those whose parent is not known, such as C code's.
 
 use heaplens_common::FIRST_THREAD;
 
@@ -23,10 +23,8 @@ pub fn shared_threads(heap: &HeapState, observer: u64) -> Vec<u64> {
     let mut shared = Vec::new();
     // Parents come first.
     for thread in heap.threads.iter().filter(|thread| is_helper(thread)) {
-        let has_shared_parent = thread
-            .parent
-            .is_some_and(|id| shared.binary_search(&id).is_ok());
-        if !thread.exited || has_shared_parent {
+        let is_shared = |id| shared.binary_search(&id).is_ok();
+        if !thread.exited || thread.parent.is_none_or(is_shared) {
             shared.push(thread.id);
         }
     }

@@ -25,7 +25,6 @@ use heaplens_analysis::survivors::{self, Claims};
 use heaplens_analysis::usage::Usage;
 use heaplens_inspect::capture::Threads;
 use heaplens_inspect::{capture, os};
-use heaplens_recorder::record;
 
 use super::at_exit::LateLoss;
 use super::error::TestError;
@@ -56,7 +55,7 @@ pub(super) fn find(
     {
         return Err(TestError::UnknownHeap(cause));
     }
-    if body.live_blocks == 0 && !record::concurrent_threads().has_helpers {
+    if body.live_blocks == 0 && !body.shared.exist() {
         return Ok(None);
     }
     let no_graph = match snapshot::references_available() {

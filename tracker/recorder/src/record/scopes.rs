@@ -56,6 +56,7 @@ pub fn concurrent_threads() -> ConcurrentThreads {
         has_helpers: false,
         tests: 0,
         last_thread: u64::MAX,
+        last_without_parent: 0,
     })
 }
 

@@ -81,6 +81,12 @@ impl SharedThreads {
         !self.wakeups.may_have_happened()
     }
 
+    /// Whether one is running, or one of C code's has been since the test began.
+    pub fn exist(&self) -> bool {
+        let threads = record::concurrent_threads();
+        threads.has_helpers || threads.last_without_parent > self.last_thread
+    }
+
     /// Whether another process could give a shared thread work.
     pub fn can_be_woken_externally(&self) -> bool {
         self.wakeups.may_be_external
@@ -95,7 +101,7 @@ impl SharedThreads {
     ) -> Result<SharedBlocks, Error> {
         let mut shared = SharedBlocks::default();
         wakeups::wait_for_jobs();
-        if !record::concurrent_threads().has_helpers {
+        if !self.exist() {
             return Ok(shared);
         }
         let process = Capture::all_blocks().take_data()?;

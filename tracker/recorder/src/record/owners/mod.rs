@@ -60,6 +60,8 @@ pub struct ConcurrentThreads {
     /// How many tests have been started.
     pub tests: u64,
     pub last_thread: u64,
+    /// The latest thread whose parent is not known, even if it has exited.
+    pub last_without_parent: u64,
 }
 
 /// A thread's entry in the registry.
@@ -179,6 +181,8 @@ impl Owners {
             has_helpers: false,
             tests: if runs_tests { self.tests } else { 0 },
             last_thread: self.last_thread,
+            last_without_parent: (self.threads.iter().rfind(|thread| thread.parent == 0))
+                .map_or(0, |thread| thread.id),
         };
         for thread in self.threads.iter().filter(|thread| !thread.exited) {
             match thread.parent {
