@@ -419,14 +419,16 @@ mod outlasted_on_a_pool {
 
     use super::*;
 
+    type Job = fn();
+
     static STEP: Barrier = Barrier::new(2);
-    static JOBS: Mutex<Option<Sender<fn()>>> = Mutex::new(None);
+    static JOBS: Mutex<Option<Sender<Job>>> = Mutex::new(None);
     static WORKER: Mutex<Option<thread::JoinHandle<()>>> = Mutex::new(None);
 
     #[test]
     #[ignore = "needs its neighbours"]
     fn a_starts_the_worker() {
-        let (sender, jobs) = channel::<fn()>();
+        let (sender, jobs) = channel::<Job>();
         *JOBS.lock().unwrap() = Some(sender);
         *WORKER.lock().unwrap() = Some(thread::spawn(|| jobs.into_iter().for_each(|job| job())));
     }

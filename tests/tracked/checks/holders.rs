@@ -202,7 +202,7 @@ fn missed_elements_are_found_though_they_change_or_are_large() {
 #[test]
 fn missed_elements_are_found_in_many_small_lists_and_beside_elements_with_blocks() {
     isolated(|| {
-        let mut lists = vec![Vec::with_capacity(16); 300];
+        let mut lists = vec![Vec::new(); 300];
         let report = Check::new().max_iterations(60_000).run(counting(|id| {
             lists[id % 300].push(id);
             if id % 1_013 == 0 {

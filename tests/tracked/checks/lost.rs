@@ -229,3 +229,28 @@ fn a_temporary_that_is_filled_again_during_a_check_holds_its_blocks() {
     }
     isolated(|| check_refills(&mut [None, None, None]));
 }
+
+#[test]
+fn a_loss_on_the_short_lived_threads_of_c_code_is_a_leak() {
+    fn on_a_thread<const IS_LOST: bool>() {
+        extern "C" fn work<const IS_LOST: bool>(nothing: *mut libc::c_void) -> *mut libc::c_void {
+            let block = block(90);
+            if IS_LOST {
+                std::mem::forget(block);
+            }
+            nothing
+        }
+        // SAFETY: the function has the signature of a start routine, and the thread is joined once.
+        unsafe {
+            let (mut thread, null) = (std::mem::zeroed(), std::ptr::null_mut());
+            let started =
+                libc::pthread_create(&raw mut thread, std::ptr::null(), work::<IS_LOST>, null);
+            assert_eq!(started, 0);
+            libc::pthread_join(thread, std::ptr::null_mut());
+        }
+    }
+    isolated(|| {
+        check(on_a_thread::<false>).assert_no_leak();
+        assert_lost(&check(on_a_thread::<true>));
+    });
+}

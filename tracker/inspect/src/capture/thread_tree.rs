@@ -167,9 +167,11 @@ impl Tables {
             next = recorder.thread_index(recorder.threads()[index].parent);
         }
         for (index, thread) in recorder.threads().iter().enumerate() {
-            // The first thread's children are tests. What those start may be a pool that all use.
+            // The first thread's children are tests. What those start may be a pool that all use, and
+            // a thread without a known parent may have worked for any.
             let is_helper = thread.id != FIRST_THREAD && thread.parent != FIRST_THREAD;
-            let is_shared = !thread.exited || role_of(roles, thread.parent) == SHARED;
+            let is_shared =
+                !thread.exited || thread.parent == 0 || role_of(roles, thread.parent) == SHARED;
             if roles[index] == UNRELATED && is_helper && is_shared {
                 roles[index] = SHARED;
             }
